@@ -1,0 +1,153 @@
+// Package auth decides who is asking and what they may do. A token is the only
+// credential: where a request comes from never counts.
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"regexp"
+	"slices"
+	"sync"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+// Scope is a kind of access.
+type Scope string
+
+// The scopes. Run includes Read, and Admin includes all.
+const (
+	Read    Scope = "read"
+	Run     Scope = "run"
+	Approve Scope = "approve"
+	Admin   Scope = "admin"
+)
+
+// Scopes lists every scope.
+var Scopes = []Scope{Read, Run, Approve, Admin}
+
+// rootName stands for the gateway's own token, which has every scope.
+const rootName = "root"
+
+// Grant is what a token may do.
+type Grant struct {
+	Name   string
+	Scopes []Scope
+}
+
+// Allows reports whether the grant includes a scope.
+func (g Grant) Allows(s Scope) bool {
+	return slices.ContainsFunc(g.Scopes, func(have Scope) bool { return have == s || have == Admin || have == Run && s == Read })
+}
+
+// ErrUnauthorized refuses a token that is missing, wrong or revoked.
+var ErrUnauthorized error = &run.Error{
+	Code:    run.CodeUnauthorized,
+	Message: "the token is missing, wrong or revoked: use auth.token, the file `token` in the data folder, or one from `reins tokens create`",
+}
+
+// Authority checks, issues and revokes tokens.
+type Authority struct {
+	store    *store.Store
+	rootHash string
+
+	// revoking keeps a revocation from missing a use that is being admitted.
+	revoking sync.RWMutex
+	uses     sync.Map // a set of *use
+}
+
+// use is a request or connection that lasts only as long as its token.
+type use struct {
+	name string
+	end  context.CancelCauseFunc
+}
+
+// New makes an Authority. root is the gateway's own token.
+func New(s *store.Store, root string) *Authority {
+	return &Authority{store: s, rootHash: hash(root)}
+}
+
+// Tokens are random, so a plain hash protects them as well as a slow one.
+func hash(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}
+
+// NewToken returns a token of 256 random bits.
+func NewToken() string {
+	var b [32]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return "reins_" + hex.EncodeToString(b[:])
+}
+
+// Admit checks a token. The context that it returns ends, with ErrUnauthorized
+// as its cause, if the token is revoked.
+func (a *Authority) Admit(ctx context.Context, token string) (context.Context, Grant, error) {
+	if token == "" {
+		return nil, Grant{}, ErrUnauthorized
+	}
+	digest := hash(token)
+	if subtle.ConstantTimeCompare([]byte(digest), []byte(a.rootHash)) == 1 {
+		return ctx, Grant{Name: rootName, Scopes: []Scope{Admin}}, nil
+	}
+	a.revoking.RLock()
+	defer a.revoking.RUnlock()
+	t, err := a.store.TokenByHash(ctx, digest)
+	if errors.Is(err, store.ErrNotFound) {
+		err = ErrUnauthorized
+	}
+	if err != nil {
+		return nil, Grant{}, err
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	u := &use{name: t.Name, end: end}
+	a.uses.Store(u, nil)
+	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
+	grant := Grant{Name: t.Name}
+	for _, s := range t.Scopes {
+		grant.Scopes = append(grant.Scopes, Scope(s))
+	}
+	return ctx, grant, nil
+}
+
+var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+// Issue makes a token. The secret is not stored, and cannot be shown again.
+func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {
+	if !tokenName.MatchString(name) || name == rootName {
+		return t, "", run.Errorf(run.CodeInvalid, "a token's name is up to 64 letters, digits, dots, _ and -, and is not %q", rootName)
+	}
+	if len(scopes) == 0 || slices.ContainsFunc(scopes, func(s string) bool { return !slices.Contains(Scopes, Scope(s)) }) {
+		return t, "", run.Errorf(run.CodeInvalid, "scopes must be one or more of %v", Scopes)
+	}
+	t = store.Token{Name: name, Scopes: slices.Compact(slices.Sorted(slices.Values(scopes))), CreatedAt: run.Now()}
+	secret = NewToken()
+	return t, secret, a.store.AddToken(ctx, t, hash(secret))
+}
+
+// List lists the issued tokens, newest first.
+func (a *Authority) List(ctx context.Context, p store.Page) (tokens []store.Token, next string, err error) {
+	return a.store.Tokens(ctx, p)
+}
+
+// Revoke deletes a token, and ends the streams and connections that use it.
+func (a *Authority) Revoke(ctx context.Context, name string) error {
+	if err := a.store.DeleteToken(ctx, name); errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no token named %.80q", name)
+	} else if err != nil {
+		return err
+	}
+	a.revoking.Lock()
+	defer a.revoking.Unlock()
+	for key := range a.uses.Range {
+		if u := key.(*use); u.name == name {
+			u.end(ErrUnauthorized)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+// Package datadir is the data folder: what it holds, and the lock that gives
+// it to one process at a time.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Dir is the path of a data folder.
+type Dir string
+
+// The files of a data folder.
+const (
+	Database = "reins.db"
+	Token    = "token"
+	address  = "address"
+	lock     = "lock"
+)
+
+// ErrBusy means that another process has the folder.
+var ErrBusy = errors.New("in use by another Reins process")
+
+// Path returns the path of something in the folder.
+func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Workspaces is the folder of the workspaces of agents that name none.
+func (d Dir) Workspaces() string { return d.Path("workspaces") }
+
+// Lock makes the folder if need be, and takes it until release is called or
+// the process ends, however it ends.
+func (d Dir) Lock() (release func(), err error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w; choose another with --data-dir", err)
+	}
+	f, err := os.OpenFile(d.Path(lock), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder: %w; choose another with --data-dir", err)
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		_ = f.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, fmt.Errorf("the data folder %s is %w: stop that one, or choose another folder with --data-dir", d, ErrBusy)
+		}
+		return nil, fmt.Errorf("lock the data folder %s: %w", d, err)
+	}
+	d.Withdraw() // what a killed process left
+	return func() {
+		d.Withdraw()
+		_ = f.Close()
+	}, nil
+}
+
+// Advertise leaves the gateway's URL for commands to find.
+func (d Dir) Advertise(url string) error { return d.write(address, url) }
+
+// Withdraw undoes Advertise.
+func (d Dir) Withdraw() { _ = os.Remove(d.Path(address)) }
+
+// Address returns the advertised URL, or "". It is true only while Lock gives ErrBusy.
+func (d Dir) Address() string {
+	url, _ := d.Read(address)
+	return url
+}
+
+// Read returns a one-line file's content.
+func (d Dir) Read(name string) (string, error) {
+	text, err := os.ReadFile(d.Path(name))
+	return strings.TrimSpace(string(text)), err
+}
+
+// Keep returns a one-line file's content, first filling it from generate if it
+// is missing or empty. The caller holds the lock.
+func (d Dir) Keep(name string, generate func() string) (string, error) {
+	value, err := d.Read(name)
+	if value != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return value, err
+	}
+	value = generate()
+	return value, d.write(name, value)
+}
+
+// write replaces a file whole or not at all. Only its owner can read it.
+func (d Dir) write(name, value string) error {
+	f, err := os.OpenFile(d.Path(name+".new"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(value + "\n")
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), d.Path(name))
+}

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+// Say implements run.Journal.
+func (w *worker) Say(delta string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.say(delta)
+	if w.speech.unstored() >= pieceBytes {
+		w.storePiece()
+	} else if w.speech.unstored() > 0 && w.speech.timer == nil {
+		w.speech.timer = time.AfterFunc(pieceDelay, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.storePiece()
+		})
+	}
+}
+
+func (w *worker) say(delta string) {
+	if delta != "" {
+		w.e.hub.publish(&Update{Run: w.shown, Live: w.speech.add(delta, w.lastSeq)})
+	}
+}
+
+// storePiece fails only when the run is ending, which stores the text anyway.
+func (w *worker) storePiece() {
+	if w.speech.unstored() > 0 {
+		_ = w.record(w.ctx, run.Step{}, w.claim.Run.State)
+	}
+}
+
+// Record implements run.Journal.
+func (w *worker) Record(ctx context.Context, step run.Step) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := w.record(ctx, step, w.claim.Run.State)
+	if err == nil {
+		w.speech.end()
+	}
+	return err
+}
+
+// record is commit, tried until it works. The caller holds w.mu.
+func (w *worker) record(ctx context.Context, step run.Step, state run.State) error {
+	return w.e.persist(ctx, func() error { return w.commit(ctx, step, state) })
+}
+
+// commit stores a step, after any text that is not yet stored.
+func (w *worker) commit(ctx context.Context, step run.Step, state run.State) error {
+	step.Events = append(w.speech.piece(), step.Events...)
+	events, err := w.e.store.Record(ctx, w.claim, store.Progress{Step: step, State: state, Usage: w.usage, Worked: w.clock.read()})
+	if errors.Is(err, store.ErrStale) {
+		w.stop(err)
+	}
+	if err != nil {
+		return err
+	}
+	w.speech.markStored()
+	shown := w.claim.Run
+	w.shown = &shown
+	w.publish(events)
+	return nil
+}
+
+func (w *worker) publish(events []run.Event) {
+	for _, event := range events {
+		w.lastSeq = event.Seq
+		w.e.hub.publish(&Update{Run: w.shown, Event: event})
+	}
+}
+
+// Charge implements run.Journal.
+func (w *worker) Charge(u run.Usage) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.usage = w.usage.Add(u)
+}
+
+// Idle implements run.Journal. Waits may overlap: the run is idle from the
+// start of the first to the end of the last.
+func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) error {
+	w.idling.Lock()
+	w.waits++
+	err := w.enter(ctx, state, w.clock.pause)
+	w.e.yield(w)
+	w.idling.Unlock()
+
+	if err == nil {
+		err = wait()
+	}
+
+	w.idling.Lock()
+	defer w.idling.Unlock()
+	if w.waits--; w.waits > 0 {
+		return err
+	}
+	// The caller's context may be what ended the wait; the run goes on regardless.
+	if err := w.e.regain(w); err != nil {
+		return err
+	}
+	return errors.Join(err, w.enter(w.ctx, run.Running, w.clock.resume))
+}
+
+func (w *worker) enter(ctx context.Context, state run.State, setClock func()) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	setClock()
+	if state == w.claim.Run.State {
+		return nil
+	}
+	return w.record(ctx, run.Step{}, state)
+}
+
+// History implements run.Journal.
+func (w *worker) History(ctx context.Context) (history []run.Message, err error) {
+	err = w.e.persist(ctx, func() (err error) {
+		history, err = w.e.store.History(ctx, w.sessionID)
+		return err
+	})
+	return history, err
+}
+
+// File implements run.Journal.
+func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
+	err = w.e.persist(ctx, func() (err error) {
+		data, err = w.e.store.File(ctx, w.sessionID, id)
+		return err
+	})
+	return data, missing(err, "saved file", id)
+}
+
+// stopwatch measures a run's working time, and rings when it is used up.
+type stopwatch struct {
+	limit, spent time.Duration
+	since        time.Time // zero while paused
+	alarm        *time.Timer
+}
+
+func (s *stopwatch) arm(limit time.Duration, ring func()) {
+	s.limit, s.since, s.alarm = limit, time.Now(), time.AfterFunc(limit-s.spent, ring)
+}
+
+func (s *stopwatch) read() time.Duration {
+	if s.since.IsZero() {
+		return s.spent
+	}
+	return s.spent + time.Since(s.since)
+}
+
+func (s *stopwatch) pause() {
+	s.spent, s.since = s.read(), time.Time{}
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
+}
+
+func (s *stopwatch) resume() {
+	s.since = time.Now()
+	s.alarm.Reset(s.limit - s.spent)
+}

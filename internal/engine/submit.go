@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+// Request is a run as a door received it. The engine checks all of it.
+type Request struct {
+	store.Identity
+	Agent string
+	// SessionKey, or else SessionID, names the session. With neither, the run
+	// has one of its own.
+	SessionKey string
+	SessionID  string
+	Label      string
+	SpawnedBy  string
+
+	Message     string
+	Attachments []run.Upload
+	Options     run.Options
+
+	// Channel is a channel's name, or "last". It takes the place of Wish.Channel.
+	Channel string
+	Wish    session.Wish
+}
+
+// Submit accepts a run, and returns once it is on disk. If the request's
+// identity is known, it returns that run instead, with fresh unset.
+func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool, err error) {
+	open := e.open.Add(1)
+	defer func() {
+		if !fresh {
+			e.open.Add(-1)
+		}
+	}()
+	acceptance, err := e.prepare(ctx, req)
+	switch {
+	case e.draining.Load():
+		err = run.ErrStopping
+	case open > int64(e.opts.QueuedRuns):
+		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)
+	}
+	if err != nil {
+		// Whoever repeats a key is owed its run, whatever stands in a new one's way.
+		if r, earlierErr := e.store.Earlier(ctx, req.Identity); earlierErr == nil {
+			return r, false, nil
+		}
+		return run.Run{}, false, err
+	}
+	// Even a failed commit may have stored the run.
+	defer e.wake()
+	return e.store.Accept(ctx, acceptance)
+}
+
+func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, error) {
+	if err := req.check(); err != nil {
+		return store.Acceptance{}, err
+	}
+	files, err := run.DecodeUploads(req.Attachments)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	if req.Wish.Channel, err = session.ParseChannel(req.Channel); err != nil {
+		return store.Acceptance{}, invalid(err)
+	}
+	id := run.NewID()
+	key, err := e.sessionFor(ctx, req, id)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	agent, err := e.opts.Agents.Get(key.Agent)
+	if err != nil {
+		return store.Acceptance{}, invalid(err)
+	}
+	if req.KeyIsID {
+		id = req.Key
+	}
+
+	base := run.Run{ID: id, Door: req.Door, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
+	base.Message, base.Options = req.Message, req.Options
+	if req.SessionKey != base.SessionKey {
+		base.Options.CallerKey = req.SessionKey
+	}
+	for _, f := range files {
+		base.Attachments = append(base.Attachments, f.FileInfo)
+	}
+	blank := run.NewSession(key)
+	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
+
+	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, Make: func(s run.Session) (run.Run, error) {
+		r := base
+		r.SessionID = s.ID
+		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom)
+		if r.Route.Deliver && s.SendPolicy == "deny" {
+			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
+		}
+		r.Options.Model = cmp.Or(r.Options.Model, s.ModelOverride)
+		r.Options.Thinking = cmp.Or(r.Options.Thinking, s.Thinking)
+		r.Options.Verbose = s.Verbose != "off" && (s.Verbose != "" || agent.Verbose)
+		return r, nil
+	}}, nil
+}
+
+func (req Request) check() error {
+	switch {
+	case len(req.Message)+len(req.Options.Instructions) > run.MaxMessageBytes:
+		return run.Errorf(run.CodeTooLarge, "message is over the limit of %d MiB: send the long part as an attachment", run.MaxMessageBytes>>20)
+	case strings.TrimSpace(req.Message) == "" && len(req.Attachments) == 0 && req.Options.Compact == nil:
+		return run.Errorf(run.CodeInvalid, "message is empty")
+	case req.KeyIsID && strings.Trim(req.Key, "./ ") == "":
+		return run.Errorf(run.CodeInvalid, "an idempotency key is required: use a new UUID for each run")
+	}
+	return cmp.Or(
+		run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes),
+		run.CheckName("the session id", req.SessionID, run.MaxKeyBytes),
+		run.CheckName("label", req.Label, run.MaxLabelBytes),
+		run.CheckName("the parent session", req.SpawnedBy, 512),
+		run.CheckName("to", req.Wish.To, 512),
+		run.CheckName("the account", req.Wish.Account, 256),
+		run.CheckName("the thread", req.Wish.Thread, 256),
+	)
+}
+
+func (e *Engine) sessionFor(ctx context.Context, req Request, unique string) (session.Key, error) {
+	raw := strings.TrimSpace(req.SessionKey)
+	if raw == "" && req.SessionID != "" {
+		found, _, err := e.store.Sessions(ctx, store.SessionFilter{ID: req.SessionID}, store.Page{Limit: 1})
+		if err != nil {
+			return session.Key{}, err
+		}
+		raw = "explicit:" + req.SessionID
+		if len(found) > 0 {
+			raw = found[0].Key
+		}
+	}
+	key, err := session.Parse(raw, req.Agent)
+	if err != nil {
+		return key, invalid(err)
+	}
+	if raw == "" {
+		return session.Own(key.Agent, unique), nil
+	}
+	return key, nil
+}
+
+func invalid(err error) error { return run.Errorf(run.CodeInvalid, "%v", err) }
+
+// missing turns the store's ErrNotFound into an error that names the thing.
+func missing(err error, what, name string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no %s %.300q", what, name)
+	}
+	return err
+}

@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+var errCancelled = &run.Error{Code: run.CodeCancelled, Message: "the run was cancelled"}
+
+// worker takes one claimed run to its end. It is also that run's run.Journal.
+type worker struct {
+	e                         *Engine
+	runID, agentID, sessionID string
+	life                      context.Context // ends only when the gateway stops
+	ctx                       context.Context // ends also on cancel and timeout
+	stop                      context.CancelCauseFunc
+
+	// Guarded by Engine.mu.
+	hasSlot bool
+	granted chan struct{}
+
+	// idling is held while the count of waits changes, with what follows from it.
+	idling sync.Mutex
+	waits  int
+
+	mu      sync.Mutex // held across a commit, which keeps a run's updates in order
+	claim   *store.Claim
+	shown   *run.Run // what listeners are given; never changed in place
+	lastSeq int64
+	usage   run.Usage
+	speech  speech
+	clock   stopwatch
+}
+
+func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
+	shown := c.Run
+	w := &worker{e: e, runID: c.Run.ID, agentID: c.Run.Agent, sessionID: c.Run.SessionID, life: life, claim: c, shown: &shown, usage: c.Run.Usage}
+	w.ctx, w.stop = context.WithCancelCause(life)
+	w.clock.spent = c.Worked
+	if c.Cancelled {
+		w.stop(errCancelled)
+	}
+	return w
+}
+
+func (w *worker) work() {
+	defer w.e.retire(w)
+	defer w.stop(nil)
+	w.publish([]run.Event{w.claim.Opened})
+	result, err := w.attempt()
+	if err != nil && w.ctx.Err() != nil {
+		err = context.Cause(w.ctx)
+	}
+	if errors.Is(err, run.ErrStopping) {
+		w.suspend()
+		return
+	}
+	w.finish(result, err)
+}
+
+func (w *worker) attempt() (result run.Result, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the runtime panicked: %v\n%s", p, debug.Stack())
+		}
+	}()
+	if err := w.ctx.Err(); err != nil {
+		return result, err
+	}
+	agent, runtime, err := w.e.opts.Agents.Runtime(w.agentID)
+	if err != nil {
+		return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
+	}
+	r := w.claim.Run
+	limit := agent.Budget.OrDefault().Timeout
+	limit = min(limit, cmp.Or(r.Options.Timeout, limit))
+	w.clock.arm(time.Duration(limit), func() {
+		w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
+	})
+	return runtime.Run(w.ctx, run.Task{Run: r, Agent: agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w})
+}
+
+// suspend leaves the run for the next start, saving what it has used so far.
+func (w *worker) suspend() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clock.pause()
+	if err := w.commit(context.WithoutCancel(w.life), run.Step{}, w.claim.Run.State); err != nil {
+		w.e.opts.Log.Warn("a stopped run's latest usage was not stored", "run", w.runID, "err", err)
+	}
+	w.speech.end()
+}
+
+func (w *worker) finish(result run.Result, failure error) {
+	if run.CodeOf(failure) == run.CodeInternal && !errors.Is(failure, store.ErrStale) {
+		w.e.opts.Log.Error("a run failed", "run", w.runID, "err", failure)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clock.pause()
+	if w.speech.text() == "" {
+		w.say(result.Output) // listeners that follow text alone must get the reply too
+	}
+	r := w.claim.Run
+	r.Usage = w.usage
+	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model}
+	r = w.e.conclude(r, failure)
+	ending := store.Ending{Run: r, Step: run.Step{Events: w.speech.piece()}}
+	if r.Options.Compact == nil {
+		ending.Messages = []run.Message{reply(r, result)}
+	}
+	w.speech.end()
+
+	var ended store.Ending
+	err := w.e.persist(w.life, func() (err error) {
+		ctx := context.WithoutCancel(w.life)
+		if ended, err = w.e.store.Finish(ctx, w.claim, ending); errors.Is(err, store.ErrStale) {
+			// Perhaps an earlier try did end it, and its confirmation was lost.
+			ended, err = w.e.stored(ctx, w.runID, w.lastSeq)
+		}
+		return err
+	})
+	if err != nil {
+		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
+		return
+	}
+	w.e.announce(ended)
+}
+
+// stored reads a run and its events after a given one.
+func (e *Engine) stored(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
+	if ending.Run, err = e.store.Run(ctx, id); err == nil && ending.Run.State.Ended() {
+		ending.Events, err = e.store.Events(ctx, id, after, eventPage)
+	}
+	return ending, err
+}
+
+// conclude gives a run its final state.
+func (e *Engine) conclude(r run.Run, failure error) run.Run {
+	switch {
+	case failure == nil:
+		r.State = run.Succeeded
+	case run.CodeOf(failure) == run.CodeCancelled:
+		r.State, r.Error = run.Cancelled, run.Public(failure)
+	default:
+		r.State, r.Error = run.Failed, run.Public(failure)
+	}
+	if r.Route.Deliver {
+		to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom)
+		if err == nil {
+			err = fmt.Errorf("channel %s is not connected", r.Route.Channel)
+		}
+		r.Delivery = &session.Delivery{State: session.DeliveryFailed, To: to, Error: err.Error()}
+	}
+	return r
+}
+
+// reply is the transcript entry that closes a run.
+func reply(r run.Run, result run.Result) run.Message {
+	if result.Reply != nil {
+		return *result.Reply
+	}
+	m := run.Message{Role: run.RoleAssistant, Stop: run.StopEnd}
+	if r.Output != "" {
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: r.Output}}
+	}
+	switch r.State {
+	case run.Cancelled:
+		m.Stop = run.StopCancelled
+	case run.Failed:
+		m.Stop, m.Error = run.StopError, r.Error
+	}
+	return m
+}
+
+// announce tells everyone that a run has ended, if the ending says so.
+func (e *Engine) announce(ending store.Ending) {
+	if len(ending.Events) == 0 {
+		return
+	}
+	e.open.Add(-1)
+	if e.opts.OnEnd != nil {
+		e.opts.OnEnd(ending.Run)
+	}
+	for i, event := range ending.Events {
+		e.hub.publish(&Update{Run: &ending.Run, Event: event, Last: i == len(ending.Events)-1})
+	}
+}
+
+// Cancel asks a run to end, and returns it as it then stands. A run that is
+// being worked on ends a moment later; one that has ended stays as it is.
+func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
+	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return e.conclude(r, errCancelled) })
+	if err != nil {
+		return run.Run{}, missing(err, "run", id)
+	}
+	e.announce(ending)
+
+	e.claiming.Lock()
+	e.mu.Lock()
+	if w := e.workers[id]; w != nil {
+		w.stop(errCancelled)
+	}
+	e.mu.Unlock()
+	e.claiming.Unlock()
+	e.wake()
+	return ending.Run, nil
+}

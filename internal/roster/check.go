@@ -1,0 +1,42 @@
+package roster
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"reins/internal/run"
+	"reins/internal/session"
+)
+
+// Check refuses an agent's settings with a run.FieldError. The config file's
+// agents and the API's go through it alike.
+func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
+	if err := session.CheckAgentID(a.ID); err != nil {
+		return run.BadField("id", "%v", err)
+	}
+	if err := run.CheckName("it", a.Name, 256); err != nil {
+		return run.BadField("name", "%v", err)
+	}
+	switch {
+	case len(a.Instructions) > maxInstructions:
+		return run.BadField("instructions", "over the limit of %d KiB", maxInstructions>>10)
+	case a.ConcurrentRuns < 0:
+		return run.BadField("concurrent_runs", "cannot be negative")
+	case a.Budget.Turns < 0:
+		return run.BadField("budget.turns", "cannot be negative")
+	}
+	runtime, err := runtimeOf(a, runtimes)
+	if err != nil {
+		return err
+	}
+	return runtime.Check(a)
+}
+
+func runtimeOf(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) (run.Runtime, error) {
+	runtime, ok := runtimes[cmp.Or(a.Runtime, run.RuntimeBuiltin)]
+	if !ok {
+		return nil, run.BadField("runtime", "%.40q is not a runtime: use one of %v", a.Runtime, slices.Sorted(maps.Keys(runtimes)))
+	}
+	return runtime, nil
+}

@@ -1,0 +1,198 @@
+// Package roster knows the agents: those that the config file declares, which
+// belong to it, and those in the database, which the API edits.
+package roster
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+// EchoAgent is the diagnostic agent that every gateway has.
+const EchoAgent = "echo"
+
+const (
+	maxAgents       = 1000
+	maxInstructions = 64 << 10
+)
+
+// Entry is an agent, and where it is declared.
+type Entry struct {
+	store.Agent
+	File string // the config file, or "" for the database
+}
+
+// Options configure a Roster.
+type Options struct {
+	Store    *store.Store
+	Runtimes map[run.RuntimeName]run.Runtime
+	// Declared are the agents of the config file at File, already checked. One
+	// hides a stored agent of the same id.
+	Declared []run.Agent
+	File     string
+}
+
+// Roster is the set of agents.
+type Roster struct {
+	opts    Options
+	editing sync.Mutex
+	current atomic.Pointer[snapshot]
+}
+
+type snapshot struct {
+	list   []Entry
+	byID   map[string]Entry
+	limits map[string]int
+}
+
+// Load reads the stored agents, and stores main and echo if nothing declares them.
+func Load(ctx context.Context, opts Options) (*Roster, error) {
+	r := &Roster{opts: opts}
+	if err := r.refresh(ctx); err != nil {
+		return nil, err
+	}
+	for _, a := range []run.Agent{
+		{ID: EchoAgent, Name: "Echo (diagnostic)", Runtime: run.RuntimeEcho},
+		{ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
+	} {
+		if _, err := r.Get(a.ID); err != nil {
+			if err := r.put(ctx, a); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r *Roster) refresh(ctx context.Context) error {
+	stored, err := r.opts.Store.Agents(ctx)
+	if err != nil {
+		return err
+	}
+	s := &snapshot{byID: map[string]Entry{}, limits: map[string]int{}}
+	for _, a := range stored {
+		s.byID[a.ID] = Entry{Agent: a}
+	}
+	for _, a := range r.opts.Declared {
+		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: r.opts.File}
+	}
+	for id, e := range s.byID {
+		if e.ConcurrentRuns > 0 {
+			s.limits[id] = e.ConcurrentRuns
+		}
+	}
+	s.list = slices.SortedFunc(maps.Values(s.byID), func(a, b Entry) int {
+		if newer := b.CreatedAt.Compare(a.CreatedAt); newer != 0 {
+			return newer
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
+	r.current.Store(s)
+	return nil
+}
+
+// List returns every agent: the stored ones, newest first, then the file's.
+func (r *Roster) List() []Entry { return r.current.Load().list }
+
+// Limits returns the concurrency limit of each agent that has one.
+func (r *Roster) Limits() map[string]int { return r.current.Load().limits }
+
+// Get returns an agent.
+func (r *Roster) Get(id string) (Entry, error) {
+	e, ok := r.current.Load().byID[id]
+	if !ok {
+		return e, run.Errorf(run.CodeNotFound, "there is no agent %.80q: `reins agents list` shows those there are", id)
+	}
+	return e, nil
+}
+
+// Runtime returns an agent with the runtime that carries out its runs.
+func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
+	e, err := r.Get(id)
+	if err != nil {
+		return run.Agent{}, nil, err
+	}
+	runtime, err := runtimeOf(e.Agent.Agent, r.opts.Runtimes)
+	return e.Agent.Agent, runtime, err
+}
+
+// Create stores a new agent.
+func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if _, err := r.Get(a.ID); err == nil {
+		return Entry{}, run.Errorf(run.CodeConflict, "agent %q exists: change it, or choose another id", a.ID)
+	}
+	if len(r.List()) >= maxAgents {
+		return Entry{}, run.Errorf(run.CodeConflict, "the limit of %d agents is reached: delete one first", maxAgents)
+	}
+	return r.save(ctx, a)
+}
+
+// Update stores what change makes of an agent.
+func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	e, err := r.editable(id)
+	if err != nil {
+		return Entry{}, err
+	}
+	a, err := change(e.Agent.Agent)
+	if err != nil {
+		return Entry{}, err
+	}
+	a.ID = id
+	return r.save(ctx, a)
+}
+
+// Delete removes a stored agent.
+func (r *Roster) Delete(ctx context.Context, id string) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if _, err := r.editable(id); err != nil {
+		return err
+	}
+	if id == session.DefaultAgent || id == EchoAgent {
+		return run.Errorf(run.CodeConflict, "every gateway has an agent %q: it can be changed, but not deleted", id)
+	}
+	if err := r.opts.Store.DeleteAgent(ctx, id); err != nil {
+		return err
+	}
+	return r.refresh(context.WithoutCancel(ctx))
+}
+
+func (r *Roster) editable(id string) (Entry, error) {
+	e, err := r.Get(id)
+	if err == nil && e.File != "" {
+		err = run.Errorf(run.CodeConflict, "agent %q is declared in %s: change it there", id, e.File)
+	}
+	return e, err
+}
+
+func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
+	if err := Check(a, r.opts.Runtimes); err != nil {
+		if _, ok := errors.AsType[*run.FieldError](err); ok {
+			err = run.Errorf(run.CodeInvalid, "%v", err)
+		}
+		return Entry{}, err
+	}
+	if err := r.put(ctx, a); err != nil {
+		return Entry{}, err
+	}
+	return r.Get(a.ID)
+}
+
+func (r *Roster) put(ctx context.Context, a run.Agent) error {
+	if err := r.opts.Store.PutAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
+		return err
+	}
+	return r.refresh(context.WithoutCancel(ctx))
+}

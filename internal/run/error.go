@@ -1,0 +1,68 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code classifies an error for programs. One list serves every door.
+type Code string
+
+// Why a request was refused.
+const (
+	CodeInvalid      Code = "invalid"
+	CodeUnauthorized Code = "unauthorized"
+	CodeForbidden    Code = "forbidden"
+	CodeNotFound     Code = "not_found"
+	CodeConflict     Code = "conflict"
+	CodeTooLarge     Code = "too_large"
+	CodeQueueFull    Code = "queue_full"
+	CodeUnavailable  Code = "unavailable"
+	CodeStorage      Code = "storage"
+	CodeInternal     Code = "internal"
+)
+
+// Why a run did not succeed.
+const (
+	CodeCancelled        Code = "cancelled"
+	CodeTimeout          Code = "timeout"
+	CodeAgentUnavailable Code = "agent_unavailable"
+	CodeNoModel          Code = "no_model"
+	CodeModelRejected    Code = "model_rejected"
+	CodeModelUnavailable Code = "model_unavailable"
+	CodeRateLimited      Code = "rate_limited"
+	CodeContextOverflow  Code = "context_overflow"
+	CodeBudgetExceeded   Code = "budget_exceeded"
+)
+
+// Error is a failure that may be shown to whoever asked: its message names the
+// cause and, where there is one, the next step.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf makes an Error.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// CodeOf returns the code of the Error in err's chain: CodeInternal if there
+// is none, and "" for nil.
+func CodeOf(err error) Code {
+	if err == nil {
+		return ""
+	}
+	return Public(err).Code
+}
+
+// Public returns the Error in err's chain. Any other error may hold details
+// that are not the caller's to see, and becomes a plain internal one.
+func Public(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return Errorf(CodeInternal, "internal error: the gateway's log has the cause")
+}

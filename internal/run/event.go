@@ -1,0 +1,98 @@
+package run
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+)
+
+// Stream says what an event is about, and so which type its data has.
+type Stream string
+
+// The streams.
+const (
+	StreamLifecycle Stream = "lifecycle" // Lifecycle
+	StreamAssistant Stream = "assistant" // Text
+	StreamTool      Stream = "tool"      // ToolStep
+	StreamNotice    Stream = "notice"    // Notice
+)
+
+// Event is one entry in a run's log. Stored events are numbered from 1 with no
+// gaps; a live text delta has no Seq.
+type Event struct {
+	Seq    int64
+	Stream Stream
+	Time   time.Time
+	Data   json.RawMessage
+}
+
+// NewEvent makes an event that is yet to be numbered.
+func NewEvent(stream Stream, data any) Event {
+	return Event{Stream: stream, Time: Now(), Data: JSON(data)}
+}
+
+// Phase is the step that a Lifecycle or ToolStep event reports.
+type Phase string
+
+// The phases.
+const (
+	PhaseStart  Phase = "start"
+	PhaseResume Phase = "resume" // the run goes on after a restart
+	PhaseResult Phase = "result" // of a tool call
+	PhaseEnd    Phase = "end"
+)
+
+// Lifecycle reports that a run started, resumed or ended.
+type Lifecycle struct {
+	Phase Phase  `json:"phase"`
+	State State  `json:"state"`
+	Error *Error `json:"error,omitempty"`
+}
+
+// Text is a piece of what the agent says. A stored piece supersedes the live
+// deltas since the stored event before it.
+type Text struct {
+	Delta string `json:"delta"`
+	Start bool   `json:"start,omitempty"` // the piece begins a new message
+}
+
+// ToolStep reports the start or the result of a tool call.
+type ToolStep struct {
+	Phase   Phase           `json:"phase"`
+	ID      string          `json:"id"`
+	Name    string          `json:"name"`
+	Input   json.RawMessage `json:"input,omitempty"`
+	Output  string          `json:"output,omitempty"`
+	IsError bool            `json:"is_error,omitempty"`
+}
+
+// Notice tells whoever watches a run why it is slow or what it changed.
+type Notice struct {
+	Kind    NoticeKind `json:"kind"`
+	Message string     `json:"message"`
+}
+
+// NoticeKind classifies a Notice.
+type NoticeKind string
+
+// The kinds of notice.
+const (
+	NoticeRetry      NoticeKind = "retry" // text of the message under way is void
+	NoticeCompaction NoticeKind = "compaction"
+	NoticeWarning    NoticeKind = "warning"
+)
+
+// Now is the time at the ledger's precision.
+func Now() time.Time { return time.UnixMilli(time.Now().UnixMilli()) }
+
+// JSON encodes a value of one of Reins's own types, which cannot fail, without
+// escaping it for HTML.
+func JSON(v any) json.RawMessage {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}

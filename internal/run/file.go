@@ -1,0 +1,97 @@
+package run
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/google/uuid"
+)
+
+// FileInfo describes a file that is kept with a session: an attachment, or the
+// whole of a long tool result.
+type FileInfo struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	MIME string `json:"mime"`
+	Size int    `json:"size"`
+}
+
+// IsImage reports whether the file is of a type that models can see.
+func (f FileInfo) IsImage() bool {
+	switch f.MIME {
+	case "image/png", "image/jpeg", "image/gif", "image/webp":
+		return true
+	}
+	return false
+}
+
+// File is a FileInfo with its content.
+type File struct {
+	FileInfo
+	Data []byte
+}
+
+// NewFile gives content an id and a type. The sniffed type beats the declared
+// one, so that nothing reaches a model as an image that is not one.
+func NewFile(name, declared string, data []byte) File {
+	info := FileInfo{ID: NewID(), Name: name, Size: len(data)}
+	info.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
+	vague := info.MIME == "text/plain" || info.MIME == "application/octet-stream"
+	if vague && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {
+		info.MIME = declared
+	}
+	return File{FileInfo: info, Data: data}
+}
+
+// Upload is an attachment as a door received it.
+type Upload struct {
+	Name   string
+	MIME   string
+	Base64 string // with or without a "data:…;base64," prefix
+}
+
+// DecodeUploads checks attachments against the limits and decodes them.
+func DecodeUploads(uploads []Upload) ([]File, error) {
+	if len(uploads) > MaxAttachments {
+		return nil, Errorf(CodeTooLarge, "%d attachments: the limit is %d", len(uploads), MaxAttachments)
+	}
+	var files []File
+	for i, u := range uploads {
+		name := cmp.Or(fileName(u.Name), "attachment-"+strconv.Itoa(i+1))
+		text := strings.TrimSpace(u.Base64)
+		if head, rest, ok := strings.Cut(text, ";base64,"); ok && strings.HasPrefix(head, "data:") {
+			text, u.MIME = rest, cmp.Or(u.MIME, head[len("data:"):])
+		}
+		data, err := base64.StdEncoding.DecodeString(text)
+		switch {
+		case err != nil:
+			return nil, Errorf(CodeInvalid, "attachment %q is not padded base64: %v", name, err)
+		case len(data) == 0:
+			return nil, Errorf(CodeInvalid, "attachment %q is empty", name)
+		case len(data) > MaxAttachmentBytes:
+			return nil, Errorf(CodeTooLarge, "attachment %q is over the limit of %d MiB", name, MaxAttachmentBytes>>20)
+		}
+		files = append(files, NewFile(name, u.MIME, data))
+	}
+	return files, nil
+}
+
+// fileName reduces what a caller sent to a short name that is safe as the last
+// part of a path, or to "".
+func fileName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return -1
+		}
+		return r
+	}, path.Base(strings.ReplaceAll(name, `\`, "/")))
+	return Head(strings.Trim(name, "./ "), 120)
+}
+
+// NewID returns a UUID that sorts by time, which keeps the store's indexes compact.
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }

@@ -1,0 +1,57 @@
+package run
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits on what a door takes in.
+const (
+	MaxMessageBytes    = 1 << 20
+	MaxAttachments     = 10
+	MaxAttachmentBytes = 10 << 20
+	MaxRequestBytes    = 25 << 20
+	MaxJSONDepth       = 64
+	MaxKeyBytes        = 256 // an idempotency key
+)
+
+// CheckName refuses an identifier that is too long, or that could disturb a
+// log, a terminal or a database.
+func CheckName(what, name string, maxBytes int) error {
+	switch {
+	case len(name) > maxBytes:
+		return Errorf(CodeInvalid, "%s is over the limit of %d bytes", what, maxBytes)
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return Errorf(CodeInvalid, "%s must be UTF-8 text with no control characters", what)
+	}
+	return nil
+}
+
+// Head returns at most the first n bytes of s, and never half a character.
+func Head(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for n > 0 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
+}
+
+// Tail returns at most the last n bytes of s, and never half a character.
+func Tail(s string, n int) string {
+	i := max(0, len(s)-n)
+	for i > 0 && i < len(s) && !utf8.RuneStart(s[i]) {
+		i++
+	}
+	return s[i:]
+}
+
+// Clip is Head, with an ellipsis where it cut.
+func Clip(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return Head(s, n) + "…"
+}

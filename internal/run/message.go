@@ -1,0 +1,116 @@
+package run
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// Role says who a transcript message is from.
+type Role string
+
+// The roles.
+const (
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+	RoleTool      Role = "tool"    // holds one BlockToolResult
+	RoleSummary   Role = "summary" // stands for what came before it; see Message.Keeps
+)
+
+// Stop says why an assistant message ended.
+type Stop string
+
+// The reasons to stop.
+const (
+	StopEnd       Stop = "end"
+	StopTools     Stop = "tools"
+	StopLength    Stop = "length"
+	StopRefusal   Stop = "refusal"
+	StopCancelled Stop = "cancelled"
+	StopError     Stop = "error"
+)
+
+// Message is one entry of a session's transcript, in no provider's format.
+type Message struct {
+	Role   Role     `json:"role"`
+	Blocks []Block  `json:"blocks,omitempty"`
+	Model  ModelRef `json:"model,omitzero"`
+	Usage  Usage    `json:"usage,omitzero"`
+	Stop   Stop     `json:"stop,omitempty"`
+	Error  *Error   `json:"error,omitempty"` // with StopError
+	// Keeps, on a summary, counts the messages just before it that it does not
+	// stand for: a model is shown the summary, then those, then the later ones.
+	Keeps int `json:"keeps,omitempty"`
+	// Plain marks a reply that came only once the history had been simplified.
+	// What precedes it is simplified in every later request too.
+	Plain bool `json:"plain,omitempty"`
+
+	// The store sets these.
+	Seq   int64     `json:"-"`
+	RunID string    `json:"-"`
+	Time  time.Time `json:"-"`
+}
+
+// BlockType says which fields of a Block are in use.
+type BlockType string
+
+// The types of block.
+const (
+	BlockText       BlockType = "text"        // Text
+	BlockFile       BlockType = "file"        // File
+	BlockThinking   BlockType = "thinking"    // Text, Opaque
+	BlockToolCall   BlockType = "tool_call"   // ID, Name, Input, Opaque; Text holds input that was not JSON
+	BlockToolResult BlockType = "tool_result" // ID, Name, Text, IsError; File holds the whole of a cut Text
+)
+
+// Block is one part of a message.
+type Block struct {
+	Type    BlockType       `json:"type"`
+	Text    string          `json:"text,omitempty"`
+	ID      string          `json:"id,omitempty"`
+	Name    string          `json:"name,omitempty"`
+	Input   json.RawMessage `json:"input,omitempty"`
+	IsError bool            `json:"is_error,omitempty"`
+	File    *FileInfo       `json:"file,omitempty"`
+	// Opaque is what the model that wrote the block wants back with it, such
+	// as a signature. It means nothing to any other model.
+	Opaque json.RawMessage `json:"opaque,omitempty"`
+	// Data is an image's content, loaded for a request and never stored here.
+	Data []byte `json:"-"`
+}
+
+// TextMessage makes a message of one text block.
+func TextMessage(role Role, text string) Message {
+	return Message{Role: role, Blocks: []Block{{Type: BlockText, Text: text}}}
+}
+
+// Text joins the message's text blocks.
+func (m Message) Text() string {
+	var parts []string
+	for _, b := range m.Blocks {
+		if b.Type == BlockText {
+			parts = append(parts, b.Text)
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+// Calls returns the message's tool calls.
+func (m Message) Calls() []Block {
+	var calls []Block
+	for _, b := range m.Blocks {
+		if b.Type == BlockToolCall {
+			calls = append(calls, b)
+		}
+	}
+	return calls
+}
+
+// UserMessage is the transcript entry for what a run was asked.
+func (in Input) UserMessage() Message {
+	m := TextMessage(RoleUser, in.Message)
+	for _, f := range in.Attachments {
+		m.Blocks = append(m.Blocks, Block{Type: BlockFile, File: &f})
+	}
+	return m
+}

@@ -1,0 +1,82 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Runtime carries out runs.
+type Runtime interface {
+	// Check refuses settings that the runtime could not work with, with a
+	// FieldError.
+	Check(Agent) error
+
+	// Run works on a task until it is done or ctx ends. After a restart it is
+	// called again for the same run, and goes on from what it recorded. A
+	// failure that the caller may see is an *Error; the Result counts even then.
+	Run(ctx context.Context, task Task) (Result, error)
+}
+
+// Task is a run handed to a runtime.
+type Task struct {
+	Run   Run
+	Agent Agent
+	// Resumed is set when an earlier attempt was cut off, and Checkpoint is then
+	// the last one that attempt recorded.
+	Resumed    bool
+	Checkpoint json.RawMessage
+	Journal
+}
+
+// Journal is a runtime's way to the ledger. It is safe for concurrent use.
+type Journal interface {
+	// Say adds to the message under way. Listeners have the text at once, and
+	// it is stored in pieces. The next Record ends the message.
+	Say(delta string)
+
+	// Record stores a step as one transaction, and returns when it is on disk.
+	// While the store fails it keeps trying, until ctx ends.
+	Record(ctx context.Context, step Step) error
+
+	// Charge adds measured use to the run. It is stored with the next step.
+	Charge(Usage)
+
+	// Idle calls wait with the run's worker slot given up and its timeout
+	// paused. The run keeps its session, and shows the given state meanwhile.
+	Idle(ctx context.Context, state State, wait func() error) error
+
+	// History returns the transcript, oldest first, back to the first message
+	// that the latest summary keeps. The run's own user message is in it.
+	History(ctx context.Context) ([]Message, error)
+
+	// File returns the content of a file of the run's session.
+	File(ctx context.Context, id string) ([]byte, error)
+}
+
+// Step is what one transaction adds to a run and its session.
+type Step struct {
+	Events   []Event
+	Messages []Message
+	Files    []File
+	// Checkpoint, if not nil, replaces the run's checkpoint.
+	Checkpoint json.RawMessage
+}
+
+// NoticeStep is a step of one notice.
+func NoticeStep(kind NoticeKind, message string) Step {
+	return Step{Events: []Event{NewEvent(StreamNotice, Notice{Kind: kind, Message: message})}}
+}
+
+// Result is what a runtime made of a run. It is stored in the transaction that
+// ends the run.
+type Result struct {
+	Output string
+	Data   json.RawMessage
+	Model  ModelRef
+	// Reply is the transcript's last entry. If nil, one is made from Output.
+	Reply *Message
+}
+
+// ErrStopping is the cause with which a task's context ends when the gateway
+// stops. The run has not ended: it is handed over again at the next start.
+var ErrStopping error = &Error{Code: CodeUnavailable, Message: "the gateway is stopping: try again when it is back"}

@@ -1,0 +1,23 @@
+// Package echo is a diagnostic runtime: it answers with the message it was
+// given. It shows that doors, ledger and delivery work, with no model.
+package echo
+
+import (
+	"context"
+
+	"reins/internal/run"
+)
+
+// Runtime implements run.Runtime.
+type Runtime struct{}
+
+// Check accepts any agent.
+func (Runtime) Check(run.Agent) error { return nil }
+
+// Run answers "Echo: " and the message.
+func (Runtime) Run(_ context.Context, task run.Task) (run.Result, error) {
+	if task.Run.Options.Compact != nil {
+		return run.Result{}, nil
+	}
+	return run.Result{Output: "Echo: " + task.Run.Message}, nil
+}

@@ -1,0 +1,95 @@
+-- One text serves both databases. SERIAL_KEY, BYTES and CLUSTERED are replaced
+-- for each; see dialect.go. Times are Unix milliseconds. What people and models
+-- write is kept in JSON columns, where any character is safe.
+
+-- A session that was reset or deleted has no key. It stays, like one made for a
+-- single run, until retention removes it with its messages and files.
+CREATE TABLE sessions (
+  id         TEXT PRIMARY KEY,
+  key        TEXT UNIQUE,
+  agent      TEXT NOT NULL,
+  expires    INTEGER NOT NULL,
+  label      TEXT NOT NULL,
+  spawned_by TEXT NOT NULL,
+  settings   TEXT NOT NULL,
+  totals     TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  updated_at BIGINT NOT NULL
+);
+CREATE INDEX sessions_by_update ON sessions (updated_at, id);
+
+CREATE TABLE messages (
+  session_id TEXT NOT NULL,
+  seq        BIGINT NOT NULL,
+  run_id     TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  body       TEXT NOT NULL,
+  PRIMARY KEY (session_id, seq)
+);
+
+CREATE TABLE files (
+  session_id TEXT NOT NULL,
+  id         TEXT NOT NULL,
+  data       BYTES NOT NULL,
+  PRIMARY KEY (session_id, id)
+);
+
+-- n is the order in which runs were accepted.
+CREATE TABLE runs (
+  n               SERIAL_KEY,
+  id              TEXT NOT NULL UNIQUE,
+  door            TEXT NOT NULL,
+  idempotency_key TEXT,
+  fingerprint     TEXT NOT NULL,
+  agent           TEXT NOT NULL,
+  session_key     TEXT NOT NULL,
+  session_id      TEXT NOT NULL,
+  state           TEXT NOT NULL,
+  created_at      BIGINT NOT NULL,
+  started_at      BIGINT NOT NULL,
+  ended_at        BIGINT NOT NULL,
+  usage           TEXT NOT NULL,
+  input           TEXT NOT NULL,
+  outcome         TEXT NOT NULL
+);
+CREATE UNIQUE INDEX runs_by_key ON runs (door, idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX runs_by_session ON runs (session_key, n);
+CREATE INDEX runs_by_agent ON runs (agent, n);
+CREATE INDEX runs_by_state ON runs (state, n) WHERE state <> 'succeeded';
+
+CREATE TABLE events (
+  run        BIGINT NOT NULL,
+  seq        BIGINT NOT NULL,
+  stream     TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  data       TEXT NOT NULL,
+  PRIMARY KEY (run, seq)
+) CLUSTERED;
+
+-- One row for each run that has not ended; see the package comment.
+CREATE TABLE queue (
+  run         BIGINT NOT NULL PRIMARY KEY,
+  agent       TEXT NOT NULL,
+  session_key TEXT NOT NULL,
+  status      TEXT NOT NULL,
+  claim       BIGINT NOT NULL DEFAULT 0,
+  step        BIGINT NOT NULL DEFAULT 0,
+  cancelled   INTEGER NOT NULL DEFAULT 0,
+  worked_ms   BIGINT NOT NULL DEFAULT 0,
+  checkpoint  TEXT
+) CLUSTERED;
+CREATE INDEX queue_by_session ON queue (session_key, run);
+CREATE INDEX queue_ready ON queue (agent, run) WHERE status = 'ready';
+
+CREATE TABLE agents (
+  id         TEXT PRIMARY KEY,
+  settings   TEXT NOT NULL,
+  created_at BIGINT NOT NULL
+);
+
+CREATE TABLE tokens (
+  name       TEXT PRIMARY KEY,
+  hash       TEXT NOT NULL UNIQUE,
+  scopes     TEXT NOT NULL,
+  created_at BIGINT NOT NULL
+);

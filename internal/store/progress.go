@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/run"
+)
+
+// Progress is a step, with the run's state, usage and working time as of it.
+type Progress struct {
+	run.Step
+	State  run.State
+	Usage  run.Usage
+	Worked time.Duration
+}
+
+// Record stores a claimed run's progress and returns its events, numbered.
+// After a failure it must be called with the same step or not at all: if that
+// step was stored after all, nothing is added and no events are returned.
+func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, error) {
+	events, err := writeValue(ctx, s, func(tx *tx) ([]run.Event, error) {
+		if step, err := tx.stepOf(c); err != nil || step > c.step {
+			return nil, err
+		}
+		var checkpoint any
+		if p.Checkpoint != nil {
+			checkpoint = string(p.Checkpoint)
+		}
+		err := tx.exec(`UPDATE queue SET step = step + 1, worked_ms = ?, checkpoint = coalesce(?, checkpoint) WHERE run = ?`,
+			p.Worked.Milliseconds(), checkpoint, c.n)
+		if err == nil && (p.State != c.Run.State || p.Usage != c.Run.Usage) {
+			err = tx.exec(`UPDATE runs SET state = ?, usage = ? WHERE n = ?`, p.State, encode(p.Usage), c.n)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return tx.addStep(c.n, c.Run, p.Step)
+	})
+	if err == nil {
+		c.step++
+		c.Run.State, c.Run.Usage = p.State, p.Usage
+	}
+	return events, err
+}
+
+// stepOf returns the count of a run's stored steps, if the claim still holds.
+func (t *tx) stepOf(c *Claim) (int64, error) {
+	step, err := one(t, scalar[int64], `SELECT step FROM queue WHERE run = ? AND claim = ?`, c.n, c.number)
+	if errors.Is(err, ErrNotFound) {
+		return 0, ErrStale
+	}
+	return step, err
+}
+
+// Ending is a run in its final state, with its last step.
+type Ending struct {
+	Run run.Run
+	run.Step
+}
+
+// Finish ends a claimed run. The Ending that it returns has the stored events,
+// the last of which is the lifecycle's end.
+func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) {
+	return writeValue(ctx, s, func(tx *tx) (Ending, error) {
+		if _, err := tx.stepOf(c); err != nil {
+			return Ending{}, err
+		}
+		return tx.end(c.n, e)
+	})
+}
+
+// Cancel asks for a run to end. One that no worker has is ended here, in the
+// state that conclude gives it. A claimed one is marked, so that the wish
+// outlives a crash, and must be stopped by its worker. The Ending has events
+// only if this call ended the run.
+func (s *Store) Cancel(ctx context.Context, id string, conclude func(run.Run) run.Run) (Ending, error) {
+	return writeValue(ctx, s, func(tx *tx) (Ending, error) {
+		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, id)
+		if err != nil || row.State.Ended() {
+			return Ending{Run: row.Run}, err
+		}
+		// A run that has started is left to a worker, which closes its transcript.
+		if !row.StartedAt.IsZero() {
+			return Ending{Run: row.Run}, tx.exec(`UPDATE queue SET cancelled = 1 WHERE run = ?`, row.n)
+		}
+		return tx.end(row.n, Ending{Run: conclude(row.Run)})
+	})
+}
+
+func (t *tx) end(n int64, e Ending) (Ending, error) {
+	r := e.Run
+	last := run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: run.PhaseEnd, State: r.State, Error: r.Error})
+	e.Run.EndedAt = last.Time
+	e.Events = append(e.Events[:len(e.Events):len(e.Events)], last)
+
+	err := t.exec(`UPDATE runs SET state = ?, ended_at = ?, usage = ?, outcome = ? WHERE n = ?`,
+		r.State, last.Time, encode(r.Usage), encode(r.Outcome), n)
+	if err != nil {
+		return Ending{}, err
+	}
+	if e.Events, err = t.addStep(n, r, e.Step); err != nil {
+		return Ending{}, err
+	}
+	if err := t.addToTotals(e.Run); err != nil {
+		return Ending{}, err
+	}
+	if err := t.exec(`DELETE FROM queue WHERE run = ?`, n); err != nil {
+		return Ending{}, err
+	}
+	return e, t.exec(`UPDATE queue SET status = 'ready'
+		WHERE status = 'blocked' AND run = (SELECT min(run) FROM queue WHERE session_key = ?)`, r.SessionKey)
+}
+
+// addStep stores a step's files, messages and events, and returns the events
+// numbered.
+func (t *tx) addStep(n int64, r run.Run, step run.Step) ([]run.Event, error) {
+	if err := t.addFiles(r.SessionID, step.Files); err != nil {
+		return nil, err
+	}
+	if err := t.addMessages(r, step.Messages); err != nil {
+		return nil, err
+	}
+	return t.addEvents(n, step.Events)
+}

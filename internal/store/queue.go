@@ -1,0 +1,159 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"reins/internal/run"
+)
+
+// ErrStale is returned to a worker whose claim no longer holds.
+var ErrStale = errors.New("the run is no longer this worker's")
+
+// Claim is a worker's hold on a run. Its methods of Store must be called one
+// at a time.
+type Claim struct {
+	Run run.Run
+	// Opened is the lifecycle event that the claim stored.
+	Opened     run.Event
+	Resumed    bool
+	Cancelled  bool          // a cancel was asked for during an earlier claim
+	Worked     time.Duration // by earlier claims
+	Checkpoint json.RawMessage
+
+	n, number, step int64
+}
+
+// Capacity says which runs may be claimed.
+type Capacity struct {
+	Total int
+	// Agents has the room left for each agent that has a limit of its own.
+	Agents map[string]int
+	// Sessions, if not nil, lists the only sessions to take runs from.
+	Sessions []string
+}
+
+// Claim takes the oldest ready runs that there is room for, and starts them.
+func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
+	return writeValue(ctx, s, func(tx *tx) ([]*Claim, error) {
+		ready, err := tx.readyRuns(room)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(ready, func(a, b readyRun) int { return cmp.Compare(a.n, b.n) })
+		var claims []*Claim
+		taken := map[string]int{}
+		for _, r := range ready {
+			if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
+				continue
+			}
+			taken[r.agent]++
+			c, err := tx.claim(r.n)
+			if err != nil {
+				return nil, err
+			}
+			claims = append(claims, c)
+		}
+		return claims, nil
+	})
+}
+
+type readyRun struct {
+	n     int64
+	agent string
+}
+
+func scanReady(r *readyRun) []any { return []any{&r.n, &r.agent} }
+
+// readyRuns returns each agent's oldest ready runs. Going agent by agent keeps
+// one agent's backlog from slowing the others.
+func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
+	var ready []readyRun
+	if room.Sessions != nil {
+		for _, key := range room.Sessions {
+			some, err := all(t, scanReady, `SELECT run, agent FROM queue WHERE session_key = ? AND status = 'ready'`, key)
+			if err != nil {
+				return nil, err
+			}
+			ready = append(ready, some...)
+		}
+		return ready, nil
+	}
+	for after := ""; ; {
+		some, err := all(t, scanReady, `SELECT run, agent FROM queue WHERE status = 'ready'
+			AND agent = (SELECT min(agent) FROM queue WHERE status = 'ready' AND agent > ?) ORDER BY run LIMIT ?`, after, room.Total)
+		if err != nil || len(some) == 0 {
+			return ready, err
+		}
+		ready, after = append(ready, some...), some[0].agent
+	}
+}
+
+func (t *tx) claim(n int64) (*Claim, error) {
+	var workedMS int64
+	c, err := one(t, func(c *Claim) []any {
+		return []any{&c.n, &c.number, &c.step, &c.Cancelled, &workedMS, document{&c.Checkpoint, nil}}
+	}, `UPDATE queue SET status = 'claimed', claim = claim + 1 WHERE run = ? RETURNING run, claim, step, cancelled, worked_ms, checkpoint`, n)
+	if err != nil {
+		return nil, err
+	}
+	row, err := one(t, scanRun, selectRuns+` WHERE n = ?`, n)
+	if err != nil {
+		return nil, err
+	}
+	c.Run, c.Resumed, c.Worked = row.Run, !row.StartedAt.IsZero(), time.Duration(workedMS)*time.Millisecond
+	c.Run.State = run.Running
+
+	phase := run.PhaseStart
+	if c.Resumed {
+		phase = run.PhaseResume
+	}
+	step := run.Step{Events: []run.Event{run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: phase, State: run.Running})}}
+	if !c.Resumed {
+		c.Run.StartedAt = step.Events[0].Time
+		if c.Run.Options.Compact == nil {
+			step.Messages = []run.Message{c.Run.UserMessage()}
+		}
+	}
+	if err := t.exec(`UPDATE runs SET state = ?, started_at = ? WHERE n = ?`, c.Run.State, c.Run.StartedAt, n); err != nil {
+		return nil, err
+	}
+	events, err := t.addStep(n, c.Run, step)
+	if err != nil {
+		return nil, err
+	}
+	c.Opened = events[0]
+	return &c, nil
+}
+
+// Release makes every claimed run ready again, but for those with the given
+// ids. It returns the number of runs that have not ended.
+func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, err error) {
+	return writeValue(ctx, s, func(tx *tx) (int, error) {
+		claimed, err := all(tx, func(r *runRow) []any { return []any{&r.n, &r.ID} },
+			`SELECT n, id FROM queue JOIN runs ON n = run WHERE status = 'claimed'`)
+		if err != nil {
+			return 0, err
+		}
+		for _, r := range claimed {
+			if keep[r.ID] {
+				continue
+			}
+			if err := tx.exec(`UPDATE queue SET status = 'ready', claim = claim + 1 WHERE run = ?`, r.n); err != nil {
+				return 0, err
+			}
+		}
+		return one(tx, scalar[int], `SELECT count(*) FROM queue`)
+	})
+}
+
+// OpenRuns returns the ids of up to limit runs of a session that have not
+// ended, newest first.
+func (s *Store) OpenRuns(ctx context.Context, sessionKey string, limit int) ([]string, error) {
+	return all(s.reader(ctx), scalar[string],
+		`SELECT id FROM queue JOIN runs ON n = run WHERE queue.session_key = ? ORDER BY run DESC LIMIT ?`, sessionKey, limit)
+}

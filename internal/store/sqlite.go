@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/pressly/goose/v3"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+func sqliteDialect() dialect {
+	return dialect{
+		goose:       goose.DialectSQLite3,
+		types:       strings.NewReplacer("SERIAL_KEY", "INTEGER PRIMARY KEY", "BYTES", "BLOB", "CLUSTERED", "WITHOUT ROWID"),
+		hasVersions: `SELECT count(*) FROM sqlite_schema WHERE name = '` + versionTable + `'`,
+		begin:       "BEGIN IMMEDIATE",
+		shrink:      "PRAGMA incremental_vacuum",
+		adopt:       func(context.Context, *sql.Conn) error { return nil },
+		// A context that can end costs the driver a goroutine for each statement,
+		// and could not stop a stuck fsync anyway.
+		batchContext: func() (context.Context, context.CancelFunc) { return context.Background(), func() {} },
+		isFull: func(err error) bool {
+			e, ok := errors.AsType[*sqlite.Error](err)
+			return ok && e.Code()&0xff == sqlite3.SQLITE_FULL
+		},
+	}
+}
+
+func openSQLite(ctx context.Context, opts Options) (database, error) {
+	// SQLite would make the file readable by all; its side files copy the mode.
+	// An existing file is left alone: closing it would drop this process's locks.
+	f, err := os.OpenFile(opts.File, os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		err = f.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return database{}, fmt.Errorf("make the database: %w", err)
+	}
+	open := func(query string) *sql.DB {
+		dsn := url.URL{Scheme: "file", OmitHost: true, Path: opts.File, RawQuery: "_busy_timeout=5000&" + query}
+		db, _ := sql.Open("sqlite", dsn.String()) // fails only for an unknown driver
+		return db
+	}
+	db := database{
+		dialect: sqliteDialect(),
+		readers: open("mode=ro"),
+		// fullfsync makes a commit durable on macOS, whose fsync is not.
+		writers: open("_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=journal_size_limit(16777216)"),
+	}
+	db.readers.SetMaxOpenConns(4)
+	db.readers.SetMaxIdleConns(4)
+	db.readers.SetConnMaxIdleTime(time.Minute)
+	if err := db.migrate(ctx); err != nil {
+		return database{}, errors.Join(fmt.Errorf("database %s: %w", opts.File, err), db.readers.Close(), db.writers.Close())
+	}
+	return db, nil
+}

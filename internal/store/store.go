@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync"
+)
+
+// ErrNotFound is returned for a row that does not exist.
+var ErrNotFound = errors.New("not found")
+
+// Store is an open database.
+type Store struct {
+	dialect dialect
+	readers *sql.DB
+	reads   sync.Map // SQL text → *sql.Stmt
+	writer  *writer
+}
+
+// Options say which database to open.
+type Options struct {
+	// URL names a PostgreSQL database. If it is empty, File names a SQLite one,
+	// which the caller must keep other processes from opening.
+	URL  string
+	File string
+}
+
+// Open opens the database, and makes or updates its tables. One that a newer
+// version of Reins has written is refused, and is not changed.
+func Open(ctx context.Context, opts Options) (*Store, error) {
+	open := openSQLite
+	if opts.URL != "" {
+		open = openPostgres
+	}
+	db, err := open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dialect: db.dialect, readers: db.readers, writer: startWriter(db)}
+	// Take the writer's connection now, so that a refusal stops the start.
+	if err := s.write(ctx, func(*tx) error { return nil }); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close finishes the write under way and closes the database.
+func (s *Store) Close() error {
+	return errors.Join(s.readers.Close(), s.writer.close())
+}
+
+// database is what a dialect's open function makes.
+type database struct {
+	dialect dialect
+	readers *sql.DB
+	writers *sql.DB
+}

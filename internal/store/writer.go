@@ -1,0 +1,226 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"strings"
+
+	"reins/internal/run"
+)
+
+// maxBatch bounds how long the first write of a batch waits for the last.
+const maxBatch = 256
+
+// writer owns the one connection that writes.
+type writer struct {
+	db      database
+	waiting chan *write
+	stop    chan struct{}
+	stopped chan struct{}
+
+	conn  *sql.Conn // nil until needed, and after a failure
+	stmts map[string]*sql.Stmt
+}
+
+type write struct {
+	do   func(*tx) error
+	err  error
+	done chan struct{}
+}
+
+func startWriter(db database) *writer {
+	w := &writer{db: db, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
+	go w.run()
+	return w
+}
+
+// write runs do in a transaction and returns when that is on disk. ctx can
+// stop it only before it begins: after that the caller must learn the outcome.
+func (s *Store) write(ctx context.Context, do func(*tx) error) error {
+	wr := &write{do: do, done: make(chan struct{})}
+	select {
+	case s.writer.waiting <- wr:
+		<-wr.done
+		return wr.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.writer.stop:
+		return run.ErrStopping
+	}
+}
+
+// writeValue is write for a function with a result.
+func writeValue[T any](ctx context.Context, s *Store, do func(*tx) (T, error)) (T, error) {
+	var value, zero T
+	err := s.write(ctx, func(tx *tx) (err error) {
+		value, err = do(tx)
+		return err
+	})
+	if err != nil {
+		return zero, err
+	}
+	return value, nil
+}
+
+func (w *writer) run() {
+	defer close(w.stopped)
+	for {
+		select {
+		case <-w.stop:
+			return
+		case first := <-w.waiting:
+			w.settle(w.gather(first))
+		}
+	}
+}
+
+func (w *writer) gather(first *write) []*write {
+	batch := []*write{first}
+	for len(batch) < maxBatch {
+		select {
+		case wr := <-w.waiting:
+			batch = append(batch, wr)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+// settle commits a batch and tells each write its outcome.
+func (w *writer) settle(batch []*write) {
+	oneAtFault, err := w.commit(batch)
+	if oneAtFault && len(batch) > 1 {
+		for _, wr := range batch {
+			w.settle([]*write{wr})
+		}
+		return
+	}
+	for _, wr := range batch {
+		if err != nil {
+			wr.err = w.db.dialect.explain(err)
+		}
+		close(wr.done)
+	}
+}
+
+// commit runs a batch as one transaction. oneAtFault reports that a single
+// write failed, so the others may yet succeed without it.
+func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
+	ctx, cancel := w.db.dialect.batchContext()
+	defer cancel()
+	if err := w.connect(ctx); err != nil {
+		return false, err
+	}
+	t := &tx{ctx: ctx, w: w}
+	defer func() {
+		if err != nil && t.exec("ROLLBACK") != nil {
+			w.disconnect()
+		}
+	}()
+	if err := t.exec(w.db.dialect.begin); err != nil {
+		return false, err
+	}
+	for _, wr := range batch {
+		t.touched = false
+		if wr.err = wr.do(t); wr.err != nil && t.touched {
+			return true, wr.err
+		}
+	}
+	return false, t.exec("COMMIT")
+}
+
+func (w *writer) connect(ctx context.Context) (err error) {
+	if w.conn != nil {
+		return nil
+	}
+	if w.conn, err = w.db.writers.Conn(ctx); err != nil {
+		return err
+	}
+	w.stmts = map[string]*sql.Stmt{}
+	if err := w.db.dialect.adopt(ctx, w.conn); err != nil {
+		w.disconnect()
+		return err
+	}
+	return nil
+}
+
+// disconnect closes the connection for good, which also ends any transaction.
+func (w *writer) disconnect() {
+	if w.conn == nil {
+		return
+	}
+	for _, stmt := range w.stmts {
+		_ = stmt.Close()
+	}
+	_ = w.conn.Raw(func(any) error { return driver.ErrBadConn })
+	w.conn = nil
+}
+
+func (w *writer) close() error {
+	close(w.stop)
+	<-w.stopped
+	w.disconnect()
+	return w.db.writers.Close()
+}
+
+// explain gives a database's failure a message for whoever was refused.
+func (d dialect) explain(err error) error {
+	switch {
+	case run.CodeOf(err) != run.CodeInternal:
+		return err
+	case d.isFull(err):
+		return fmt.Errorf("%w (%w)", run.Errorf(run.CodeStorage, "the database's disk is full: free some space, then try again"), err)
+	}
+	return fmt.Errorf("%w (%w)", run.Errorf(run.CodeStorage, "the database failed: check its disk or server, then try again"), err)
+}
+
+// tx is one write's view of the batch's transaction.
+type tx struct {
+	ctx context.Context
+	w   *writer
+	// touched is set once the write has changed something or met a database
+	// error. From then on, its failure must undo the transaction.
+	touched bool
+}
+
+func (t *tx) prepare(query string) (*sql.Stmt, error) {
+	t.touched = t.touched || !strings.HasPrefix(query, "SELECT")
+	stmt, ok := t.w.stmts[query]
+	if !ok {
+		var err error
+		if stmt, err = t.w.conn.PrepareContext(t.ctx, t.w.db.dialect.bind(query)); err != nil {
+			return nil, t.failed(err)
+		}
+		t.w.stmts[query] = stmt
+	}
+	return stmt, nil
+}
+
+func (t *tx) context() context.Context { return t.ctx }
+
+func (t *tx) failed(err error) error {
+	t.touched = true
+	return err
+}
+
+func (t *tx) exec(query string, args ...any) error {
+	_, err := t.change(query, args...)
+	return err
+}
+
+// change is exec, and reports whether any row was affected.
+func (t *tx) change(query string, args ...any) (bool, error) {
+	stmt, err := t.prepare(query)
+	if err != nil {
+		return false, err
+	}
+	result, err := stmt.ExecContext(t.ctx, cleaned(args)...)
+	if err != nil {
+		return false, err
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
