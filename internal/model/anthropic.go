@@ -1,0 +1,276 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+const anthropicVersion = "2023-06-01"
+
+type anthropicWire struct{}
+
+type anthropicRequest struct {
+	Model        string             `json:"model"`
+	MaxTokens    int                `json:"max_tokens"`
+	Stream       bool               `json:"stream"`
+	Thinking     *anthropicThinking `json:"thinking,omitempty"`
+	OutputConfig *anthropicOutput   `json:"output_config,omitempty"`
+	Tools        []anthropicTool    `json:"tools,omitempty"`
+	System       []anthropicBlock   `json:"system,omitempty"`
+	Messages     []anthropicMessage `json:"messages"`
+}
+
+type anthropicThinking struct {
+	Type   string `json:"type"`
+	Budget int    `json:"budget_tokens,omitempty"`
+}
+
+type anthropicOutput struct {
+	Effort run.Thinking `json:"effort"`
+}
+
+type anthropicTool struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Schema      json.RawMessage `json:"input_schema"`
+}
+
+type anthropicMessage struct {
+	Role    run.Role         `json:"role"`
+	Content []anthropicBlock `json:"content"`
+}
+
+type anthropicBlock struct {
+	Type     string           `json:"type"`
+	Text     string           `json:"text,omitempty"`
+	Source   *anthropicSource `json:"source,omitempty"`
+	Thinking *string          `json:"thinking,omitempty"` // sent even if empty
+	sealed
+	ID        string          `json:"id,omitempty"`
+	Name      string          `json:"name,omitempty"`
+	Input     json.RawMessage `json:"input,omitempty"`
+	ToolUseID string          `json:"tool_use_id,omitempty"`
+	Content   string          `json:"content,omitempty"`
+	IsError   bool            `json:"is_error,omitempty"`
+	Cache     json.RawMessage `json:"cache_control,omitempty"`
+}
+
+// sealed is the Opaque of a thinking block: its signature, or its redacted form.
+type sealed struct {
+	Signature string `json:"signature,omitempty"`
+	Data      string `json:"data,omitempty"`
+}
+
+type anthropicSource struct {
+	Type string `json:"type"`
+	MIME string `json:"media_type"`
+	Data []byte `json:"data"`
+}
+
+const cacheHere = `{"type":"ephemeral"}`
+
+func (anthropicWire) path() string { return "/messages" }
+
+func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
+	out := anthropicRequest{Model: t.ref.Name, MaxTokens: t.maxOutput, Stream: true}
+	for _, tool := range req.Tools {
+		out.Tools = append(out.Tools, anthropicTool(tool))
+	}
+	if req.System != "" {
+		out.System = []anthropicBlock{{Type: "text", Text: req.System, Cache: json.RawMessage(cacheHere)}}
+	}
+	for _, m := range req.Messages {
+		role := run.RoleUser
+		if m.Role == run.RoleAssistant {
+			role = m.Role
+		}
+		blocks := anthropicBlocks(m, t)
+		if n := len(out.Messages); n > 0 && out.Messages[n-1].Role == role {
+			out.Messages[n-1].Content = append(out.Messages[n-1].Content, blocks...)
+		} else if len(blocks) > 0 {
+			out.Messages = append(out.Messages, anthropicMessage{Role: role, Content: blocks})
+		}
+	}
+	// The last mark writes the cache. The one before is where the previous turn
+	// wrote it, which may be further back than the server looks by itself.
+	for i, marks := len(out.Messages)-1, 0; i >= 0 && marks < 2; i-- {
+		if m := out.Messages[i]; m.Role == run.RoleUser {
+			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheHere)
+			marks++
+		}
+	}
+	suspects := out.think(req.Thinking, t)
+	return run.JSON(out), suspects
+}
+
+func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
+	unsupported := suspect{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
+	switch {
+	case level == "" || t.has(noThinking):
+		return nil
+	case level == run.ThinkingOff:
+		out.Thinking = &anthropicThinking{Type: "disabled"}
+		return []suspect{unsupported}
+	case !t.has(budgetThinking):
+		out.Thinking = &anthropicThinking{Type: "adaptive"}
+		out.OutputConfig = &anthropicOutput{Effort: level}
+		if level == run.ThinkingMinimal {
+			out.OutputConfig.Effort = run.ThinkingLow
+		}
+		return []suspect{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
+	}
+	budget := min(out.MaxTokens*3/4, map[run.Thinking]int{
+		run.ThinkingMinimal: 1024, run.ThinkingLow: 2048, run.ThinkingMedium: 6144, run.ThinkingHigh: 12288, run.ThinkingXHigh: 32768,
+	}[level])
+	// A turn that began without thinking must end without it.
+	if n := len(out.Messages); budget < 1024 || n > 1 && out.Messages[n-1].Content[0].Type == "tool_result" && !out.turnBeganThinking() {
+		return nil
+	}
+	out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
+	return []suspect{unsupported}
+}
+
+func (out *anthropicRequest) turnBeganThinking() bool {
+	i := len(out.Messages) - 1
+	for i > 1 && out.Messages[i].Content[0].Type == "tool_result" {
+		i -= 2
+	}
+	return i+1 < len(out.Messages) && strings.HasSuffix(out.Messages[i+1].Content[0].Type, "thinking")
+}
+
+func anthropicBlocks(m run.Message, t target) []anthropicBlock {
+	var blocks []anthropicBlock
+	onlyThinking := true
+	for _, b := range m.Blocks {
+		switch b.Type {
+		case run.BlockThinking:
+			// Only the model that signed a block can take it back.
+			var seal sealed
+			if m.Model != t.ref || json.Unmarshal(b.Opaque, &seal) != nil {
+				continue
+			}
+			if seal.Data != "" {
+				blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", sealed: seal})
+			} else if seal.Signature != "" {
+				blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &b.Text, sealed: seal})
+			}
+			continue
+		case run.BlockText:
+			if strings.TrimSpace(b.Text) == "" {
+				continue
+			}
+			blocks = append(blocks, anthropicBlock{Type: "text", Text: b.Text})
+		case run.BlockFile:
+			blocks = append(blocks, anthropicBlock{Type: "image", Source: &anthropicSource{"base64", b.File.MIME, b.Data}})
+		case run.BlockToolCall:
+			blocks = append(blocks, anthropicBlock{Type: "tool_use", ID: anthropicID(b.ID), Name: toolName(b.Name), Input: b.Input})
+		case run.BlockToolResult:
+			blocks = append(blocks, anthropicBlock{Type: "tool_result", ToolUseID: anthropicID(b.ID), Content: b.Text, IsError: b.IsError})
+		}
+		onlyThinking = false
+	}
+	if onlyThinking {
+		return nil
+	}
+	return blocks
+}
+
+var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+
+// anthropicID replaces an id from another server that the API would refuse.
+func anthropicID(id string) string {
+	if plainName.MatchString(id) {
+		return id
+	}
+	return hashedID(id)
+}
+
+func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(id))) }
+
+// toolName replaces a name that a model made up and that no API would take back.
+func toolName(name string) string {
+	if plainName.MatchString(name) {
+		return name
+	}
+	return "unknown_tool"
+}
+
+func (w anthropicWire) decode(r *reply, data gjson.Result) error {
+	switch data.Get("type").Str {
+	case "message": // not streamed
+		w.meter(r, data)
+		for i, block := range data.Get("content").Array() {
+			if p := w.open(r, int64(i), block); p.kind == run.BlockToolCall {
+				r.write(p, block.Get("input").Raw)
+			}
+		}
+		r.stop, r.done = anthropicStop(data.Get("stop_reason").Str), true
+	case "message_start":
+		w.meter(r, data.Get("message"))
+	case "content_block_start":
+		w.open(r, data.Get("index").Int(), data.Get("content_block"))
+	case "content_block_delta":
+		index, delta := data.Get("index").Int(), data.Get("delta")
+		p := r.latest(func(p *part) bool { return p.index == index })
+		if p == nil {
+			return fmt.Errorf("it sent a piece of block %d, which it had not begun", index)
+		}
+		r.write(p, delta.Get("text").Str+delta.Get("thinking").Str+delta.Get("partial_json").Str)
+		signature := delta.Get("signature").Str
+		p.sign, r.size = p.sign+signature, r.size+len(signature)
+	case "message_delta":
+		w.meter(r, data)
+		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
+	case "message_stop":
+		r.done = true
+	}
+	return nil
+}
+
+func (anthropicWire) open(r *reply, index int64, block gjson.Result) *part {
+	p := r.open("", index)
+	switch block.Get("type").Str {
+	case "text":
+		p.kind = run.BlockText
+	case "thinking":
+		p.kind, p.sign = run.BlockThinking, block.Get("signature").Str
+	case "redacted_thinking":
+		p.kind, p.opaque = run.BlockThinking, run.JSON(sealed{Data: block.Get("data").Str})
+	case "tool_use":
+		p.kind, p.id, p.name = run.BlockToolCall, block.Get("id").Str, block.Get("name").Str
+	}
+	r.size += len(p.sign) + len(p.opaque) + len(p.id) + len(p.name)
+	r.write(p, block.Get("text").Str+block.Get("thinking").Str)
+	return p
+}
+
+// meter reads counts, each of which is a running total.
+func (anthropicWire) meter(r *reply, holder gjson.Result) {
+	usage := holder.Get("usage")
+	r.usage.InputTokens = max(r.usage.InputTokens, count(usage, "input_tokens"))
+	r.usage.OutputTokens = max(r.usage.OutputTokens, count(usage, "output_tokens"))
+	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, count(usage, "cache_read_input_tokens"))
+	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, count(usage, "cache_creation_input_tokens"))
+}
+
+// count reads a number of tokens, and keeps nonsense out of the sums.
+func count(usage gjson.Result, path string) int64 { return min(max(usage.Get(path).Int(), 0), 1e9) }
+
+func anthropicStop(reason string) run.Stop {
+	switch reason {
+	case "":
+		return ""
+	case "max_tokens", "model_context_window_exceeded":
+		return run.StopLength
+	case "refusal":
+		return run.StopRefusal
+	}
+	return run.StopEnd
+}

@@ -1,0 +1,163 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+// Options configure a Catalog. They have been checked.
+type Options struct {
+	Providers map[string]Provider
+	Models    map[string]Settings // by alias
+	UserAgent string
+	// Backoff is the first wait after a passing fault; half a second by default.
+	Backoff time.Duration
+}
+
+// Catalog is the configured models.
+type Catalog struct {
+	models    map[string]*Model
+	client    *http.Client
+	userAgent string
+	backoff   time.Duration
+}
+
+// Model is one model, and what has been learnt of it while running.
+type Model struct {
+	Alias    string
+	settings Settings
+	provider Provider
+	catalog  *Catalog
+
+	mu        sync.Mutex
+	name      string
+	asked     bool // the server has been asked for the name
+	window    int
+	quirks    quirk
+	coolUntil time.Time
+}
+
+// NewCatalog makes a catalog. It contacts no server.
+func NewCatalog(opts Options) *Catalog {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 512, 256
+	c := &Catalog{
+		models: map[string]*Model{}, userAgent: opts.UserAgent, backoff: cmp.Or(opts.Backoff, 500*time.Millisecond),
+		// A redirect would carry the key to another host.
+		client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+	}
+	for alias, s := range opts.Models {
+		m := &Model{Alias: alias, settings: s, provider: opts.Providers[s.Provider], catalog: c, name: s.Name, window: s.ContextTokens}
+		if m.window == 0 {
+			m.window = map[API]int{Anthropic: 200_000, OpenAI: 128_000}[m.provider.API]
+		}
+		if m.provider.API == OpenAI && m.provider.BaseURL == "" {
+			m.quirks = completionTokens
+		}
+		c.models[alias] = m
+	}
+	return c
+}
+
+// Close drops idle connections.
+func (c *Catalog) Close() { c.client.CloseIdleConnections() }
+
+// List returns the models, by alias.
+func (c *Catalog) List() []*Model {
+	return slices.SortedFunc(maps.Values(c.models), func(a, b *Model) int { return strings.Compare(a.Alias, b.Alias) })
+}
+
+// Find returns a model by its alias, or else by "provider/alias",
+// "provider/name" or its name. An empty name means the model called "default",
+// or the only one.
+func (c *Catalog) Find(name string) (*Model, error) {
+	if m := c.models[cmp.Or(name, DefaultAlias)]; m != nil {
+		return m, nil
+	}
+	var aliases []string
+	for _, m := range c.List() {
+		ref := m.Ref()
+		if name == "" && len(c.models) == 1 || slices.Contains([]string{ref.Provider + "/" + m.Alias, ref.Provider + "/" + ref.Name, ref.Name}, name) {
+			return m, nil
+		}
+		aliases = append(aliases, m.Alias)
+	}
+	switch {
+	case len(aliases) == 0:
+		return nil, run.Errorf(run.CodeNoModel, "no model is set up: %s", SetupHint)
+	case name == "":
+		return nil, run.Errorf(run.CodeNoModel, "the agent names no model: set its model to one of %s", strings.Join(aliases, ", "))
+	}
+	return nil, run.Errorf(run.CodeNoModel, "there is no model %.80q: use one of %s", name, strings.Join(aliases, ", "))
+}
+
+// Ref names the model as its provider does.
+func (m *Model) Ref() run.ModelRef {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return run.ModelRef{Provider: m.settings.Provider, Name: m.name}
+}
+
+// Window is the model's context size in tokens: as configured, or as its server
+// has since said.
+func (m *Model) Window() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.window
+}
+
+// MaxOutput is the most tokens that the model is asked for.
+func (m *Model) MaxOutput() int {
+	window := m.Window()
+	return min(cmp.Or(m.settings.MaxOutputTokens, min(16384, window/4)), window/2)
+}
+
+// chain is the model, then its fallbacks.
+func (m *Model) chain() []*Model {
+	chain := []*Model{m}
+	for _, alias := range m.settings.Fallback {
+		chain = append(chain, m.catalog.models[alias])
+	}
+	return chain
+}
+
+// discover asks the server for its models, until it has answered once.
+func (m *Model) discover(ctx context.Context) {
+	m.mu.Lock()
+	asked := m.asked
+	m.mu.Unlock()
+	if asked || !m.settings.Discover {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	resp, err := m.send(ctx, http.MethodGet, "/models", nil)
+	if err != nil {
+		return // the call that follows reports it
+	}
+	defer func() { _ = resp.Body.Close() }()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
+	var names []string
+	for _, id := range gjson.GetBytes(body, "data.#.id").Array() {
+		if !strings.Contains(id.Str, "embed") {
+			names = append(names, id.Str)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A long list is a hosted service's, where the first is no sensible choice.
+	if m.asked = true; len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
+		m.name = names[0]
+	}
+}

@@ -1,0 +1,188 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"reins/internal/run"
+)
+
+const (
+	// maxTries is for each model of a chain. With the default backoff, the
+	// waits between them are about 0.5, 2 and 8 seconds.
+	maxTries = 4
+	// maxWait is the longest that a caller is kept waiting for a rate limit.
+	maxWait = 90 * time.Second
+)
+
+// Listener follows a call as it goes.
+type Listener interface {
+	// Say is given the reply's text as it arrives.
+	Say(delta string)
+	// Notify reports a retry, which voids the text so far, or gives a warning.
+	Notify(ctx context.Context, kind run.NoticeKind, message string) error
+	// Charge is given what each attempt used, whether or not it worked.
+	Charge(run.Usage)
+}
+
+// candidate is a model that a call may still try.
+type candidate struct {
+	*Model
+	tries   int
+	retryAt time.Time
+}
+
+func (c *candidate) wait() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(0, time.Until(c.retryAt), time.Until(c.coolUntil))
+}
+
+// Complete gets the model's next message. It tries again after a passing
+// fault, and goes on to the model's fallbacks while it is failing or rate
+// limited. A failure is a *run.Error, unless it is ctx's or the listener's.
+func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Message, error) {
+	var left []*candidate
+	for _, model := range m.chain() {
+		left = append(left, &candidate{Model: model})
+	}
+	var failure *run.Error // the latest
+	for len(left) > 0 {
+		c := m.catalog.choose(left)
+		if err := pause(ctx, c, failure, l); err != nil {
+			return run.Message{}, err
+		}
+		message, f, err := c.call(ctx, req, l)
+		if f == nil || err != nil {
+			return message, err
+		}
+		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, f.message)
+		c.tries++
+		wait := max(f.wait, m.catalog.backoff<<(2*(c.tries-1)))
+		c.retryAt = time.Now().Add(wait + rand.N(wait/10+1))
+		switch f.kind {
+		case rejected:
+			return message, run.Errorf(run.CodeModelRejected, "%s", failure.Message)
+		case overflow:
+			c.learnWindow(f.window)
+			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
+		case limited:
+			failure.Code = run.CodeRateLimited
+			c.coolDown(c.retryAt)
+		}
+		if f.kind == barred || c.tries == maxTries {
+			left = slices.DeleteFunc(left, func(other *candidate) bool { return other == c })
+		}
+	}
+	return run.Message{}, failure
+}
+
+// choose prefers the earliest model of the chain that is ready or nearly so:
+// one hiccup is no reason to leave a model and its cache.
+func (c *Catalog) choose(left []*candidate) *candidate {
+	if i := slices.IndexFunc(left, func(m *candidate) bool { return m.wait() <= 2*c.backoff }); i >= 0 {
+		return left[i]
+	}
+	return slices.MinFunc(left, func(a, b *candidate) int { return cmp.Compare(a.wait(), b.wait()) })
+}
+
+// pause waits until a model may be tried, and says why.
+func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) error {
+	wait := c.wait()
+	if after == nil && wait == 0 {
+		return nil
+	}
+	if after == nil {
+		after = run.Errorf(run.CodeRateLimited, "model %s is rate limited", c.Alias)
+	}
+	if wait > maxWait {
+		return run.Errorf(after.Code, "%s; try again in %s", after.Message, wait.Round(time.Second))
+	}
+	next := "now"
+	if wait > 0 {
+		next = "in " + max(time.Second, wait.Round(time.Second)).String()
+	}
+	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", after.Message, c.Alias, next)); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(wait):
+		return nil
+	}
+}
+
+// call tries the model, and again at once for each quirk that its refusals give away.
+func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *fault, error) {
+	m.discover(ctx)
+	t := target{ref: m.Ref(), maxOutput: m.MaxOutput()}
+	t.maxOutput = min(t.maxOutput, cmp.Or(req.MaxOutput, t.maxOutput))
+	m.mu.Lock()
+	t.quirks = m.quirks
+	m.mu.Unlock()
+	for {
+		body, suspects := wireOf(m.provider.API).encode(req, t)
+		message, usage, f := m.attempt(ctx, req, body, l.Say)
+		l.Charge(usage)
+		if f == nil {
+			message.Model, message.Usage = t.ref, usage
+			return m.review(ctx, req, message, t, l)
+		}
+		if ctx.Err() != nil {
+			return run.Message{}, nil, context.Cause(ctx)
+		}
+		i := slices.IndexFunc(suspects, func(s suspect) bool { return !t.has(s.quirk) && f.mentions(s.words...) })
+		if f.kind != rejected || i < 0 {
+			return run.Message{}, f, nil
+		}
+		t.quirks |= suspects[i].quirk
+	}
+}
+
+// review checks a whole reply, and learns the quirks that got it.
+func (m *Model) review(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *fault, error) {
+	// Silence is a fair answer to a tool's result, and to nothing else.
+	if message.Stop == run.StopEnd && message.Text() == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
+		return run.Message{}, &fault{message: "sent an empty reply"}, nil
+	}
+	m.mu.Lock()
+	learnt := t.quirks &^ m.quirks
+	m.quirks |= learnt
+	m.mu.Unlock()
+
+	warning := ""
+	if call, ok := textCall(message.Text(), req.Tools); ok && message.Stop != run.StopTools {
+		if m.settings.TextToolCalls {
+			message.Blocks, message.Stop = []run.Block{call}, run.StopTools
+		} else {
+			warning = "wrote a call to " + call.Name + " as plain text, so nothing ran: check the server's tool parser, or set text_tool_calls: true on the model"
+		}
+	} else if learnt&noTools != 0 {
+		warning = "takes no tools, so it runs without them: check the server's tool parser, or choose another model"
+	}
+	if warning == "" {
+		return message, nil, nil
+	}
+	return message, nil, l.Notify(ctx, run.NoticeWarning, "model "+m.Alias+" "+warning)
+}
+
+func (m *Model) coolDown(until time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if until.After(m.coolUntil) {
+		m.coolUntil = until
+	}
+}
+
+func (m *Model) learnWindow(window int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if window >= 256 {
+		m.window = min(m.window, window)
+	}
+}

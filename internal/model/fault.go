@@ -1,0 +1,108 @@
+package model
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+// fault is why one attempt failed.
+type fault struct {
+	kind    faultKind
+	message string // finishes the sentence "Model x …"
+	body    string // all that the server said, in lower case
+	wait    time.Duration
+	window  int // the true context size, if the server told it
+}
+
+type faultKind int
+
+const (
+	passing  faultKind = iota // may work if tried again
+	limited                   // the same, and everyone should wait
+	barred                    // this model will not serve anyone: key, credit, name
+	rejected                  // no model is likely to take this request
+	overflow                  // the request is larger than the context
+)
+
+func (f *fault) Error() string { return f.message }
+
+func (f *fault) mentions(words ...string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(f.body, w) })
+}
+
+var statedWindow = regexp.MustCompile(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
+
+// classify reads a server's error: a response with a bad status, or an error
+// in the middle of a stream, whose status is 0.
+func classify(status int, header http.Header, body string) *fault {
+	doc := gjson.Parse(body)
+	if doc.IsArray() { // Gemini
+		doc = doc.Get("0")
+	}
+	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
+	f := &fault{body: strings.ToLower(body + " " + said), wait: retryAfter(header), message: "reported an error: " + oneLine(said)}
+	if status != 0 {
+		f.message = "answered " + strconv.Itoa(status) + ": " + oneLine(said)
+	} else if f.mentions("rate_limit") {
+		status = http.StatusTooManyRequests
+	} else if f.mentions("invalid_request_error") {
+		status = http.StatusBadRequest
+	} else {
+		status = int(cmp.Or(doc.Get("error.code").Int(), doc.Get("code").Int()))
+	}
+
+	switch {
+	case f.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
+		f.kind = barred
+	case status == http.StatusTooManyRequests:
+		f.kind = limited
+	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
+		"context limit", "exceed_context_size", "prompt is too long", "maximum number of tokens allowed", "maximum model length"):
+		f.kind = overflow
+		if m := statedWindow.FindStringSubmatch(f.body); m != nil {
+			f.window, _ = strconv.Atoi(m[1])
+		}
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		f.kind, f.message = barred, f.message+" (check the provider's api_key)"
+	case status == http.StatusNotFound, status/100 == 3:
+		f.kind, f.message = barred, f.message+" (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
+	case status == http.StatusPaymentRequired:
+		f.kind = barred
+	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusConflict,
+		f.mentions("--jinja", "image input is not supported"): // llama.cpp gives these a 500
+		f.kind = rejected
+	}
+	return f
+}
+
+// retryAfter reads Retry-After, as seconds or a date, and OpenAI's finer form.
+func retryAfter(h http.Header) time.Duration {
+	var wait float64
+	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
+		wait = ms / 1000
+	} else if seconds, err := strconv.ParseFloat(h.Get("Retry-After"), 64); err == nil {
+		wait = seconds
+	} else if at, err := http.ParseTime(h.Get("Retry-After")); err == nil {
+		wait = time.Until(at).Seconds()
+	}
+	if !(wait > 0) {
+		return 0
+	}
+	return time.Duration(min(wait, time.Hour.Seconds()) * float64(time.Second))
+}
+
+// oneLine makes what a server said fit to show.
+func oneLine(s string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return cmp.Or(run.Clip(strings.Join(words, " "), 400), "(nothing more)")
+}

@@ -1,0 +1,242 @@
+package model
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+type openAIWire struct{}
+
+type openAIRequest struct {
+	Model               string          `json:"model"`
+	Stream              bool            `json:"stream"`
+	StreamOptions       json.RawMessage `json:"stream_options,omitempty"`
+	MaxTokens           int             `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
+	ReasoningEffort     string          `json:"reasoning_effort,omitempty"`
+	Tools               []openAITool    `json:"tools,omitempty"`
+	Messages            []openAIMessage `json:"messages"`
+}
+
+type openAITool struct {
+	Type     string         `json:"type"`
+	Function openAIFunction `json:"function"`
+}
+
+type openAIFunction struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Schema      json.RawMessage `json:"parameters"`
+}
+
+type openAIMessage struct {
+	Role string `json:"role"`
+	// Content is a string, or []openAIPart where there are images: many servers
+	// take only the first.
+	Content    any          `json:"content"`
+	Reasoning  string       `json:"reasoning_content,omitempty"`
+	ToolCalls  []openAICall `json:"tool_calls,omitempty"`
+	ToolCallID string       `json:"tool_call_id,omitempty"`
+}
+
+type openAIPart struct {
+	Type  string       `json:"type"`
+	Text  string       `json:"text,omitempty"`
+	Image *openAIImage `json:"image_url,omitempty"`
+}
+
+type openAIImage struct {
+	URL string `json:"url"`
+}
+
+type openAICall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	Extra json.RawMessage `json:"extra_content,omitempty"` // Gemini's thought signature
+}
+
+const (
+	// sendBack is the Opaque of reasoning that came as reasoning_content, which
+	// the servers that use that name want back along with tool calls.
+	sendBack = `"reasoning_content"`
+	// unsigned is what Gemini accepts for a call that it did not make.
+	unsigned = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+)
+
+func (openAIWire) path() string { return "/chat/completions" }
+
+func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
+	out := openAIRequest{Model: t.ref.Name, Stream: true}
+	suspects := []suspect{{needsSignatures, []string{"thought_signature"}}}
+	if t.has(completionTokens) {
+		out.MaxCompletionTokens = t.maxOutput
+	} else {
+		out.MaxTokens = t.maxOutput
+		suspects = append(suspects, suspect{completionTokens, []string{"max_completion_tokens"}})
+	}
+	if !t.has(noStreamOptions) {
+		out.StreamOptions = json.RawMessage(`{"include_usage":true}`)
+		suspects = append(suspects, suspect{noStreamOptions, []string{"stream_options"}})
+	}
+	if req.Thinking != "" && !t.has(noThinking) {
+		out.ReasoningEffort = strings.Replace(string(req.Thinking), "off", "none", 1)
+		suspects = append(suspects, suspect{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
+	}
+	if len(req.Tools) > 0 && !t.has(noTools) {
+		for _, tool := range req.Tools {
+			out.Tools = append(out.Tools, openAITool{"function", openAIFunction(tool)})
+		}
+		suspects = append(suspects, suspect{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
+	}
+	if req.System != "" {
+		out.Messages = append(out.Messages, openAIMessage{Role: "system", Content: req.System})
+	}
+	for _, m := range req.Messages {
+		switch m.Role {
+		case run.RoleAssistant:
+			out.Messages = append(out.Messages, openAIAssistant(m, t))
+		case run.RoleTool:
+			out.Messages = append(out.Messages, openAIMessage{Role: "tool", ToolCallID: openAIID(m.Blocks[0].ID), Content: m.Blocks[0].Text})
+		default:
+			out.Messages = append(out.Messages, openAIUser(m))
+		}
+	}
+	return run.JSON(out), suspects
+}
+
+func openAIUser(m run.Message) openAIMessage {
+	var texts []string
+	var parts []openAIPart
+	for _, b := range m.Blocks {
+		if b.Type == run.BlockFile {
+			url := "data:" + b.File.MIME + ";base64," + base64.StdEncoding.EncodeToString(b.Data)
+			parts = append(parts, openAIPart{Type: "image_url", Image: &openAIImage{url}})
+		} else if b.Text != "" {
+			texts, parts = append(texts, b.Text), append(parts, openAIPart{Type: "text", Text: b.Text})
+		}
+	}
+	if len(texts) == len(parts) {
+		return openAIMessage{Role: "user", Content: strings.Join(texts, "\n\n")}
+	}
+	return openAIMessage{Role: "user", Content: parts}
+}
+
+func openAIAssistant(m run.Message, t target) openAIMessage {
+	out := openAIMessage{Role: "assistant", Content: m.Text()}
+	own := m.Model == t.ref
+	for i, b := range m.Calls() {
+		call := openAICall{ID: openAIID(b.ID), Type: "function"}
+		call.Function.Name, call.Function.Arguments = toolName(b.Name), string(b.Input)
+		if own {
+			call.Extra = b.Opaque
+		}
+		if call.Extra == nil && i == 0 && t.has(needsSignatures) {
+			call.Extra = json.RawMessage(unsigned)
+		}
+		out.ToolCalls = append(out.ToolCalls, call)
+	}
+	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == sendBack }); i >= 0 && own && out.ToolCalls != nil {
+		out.Reasoning = m.Blocks[i].Text
+	}
+	return out
+}
+
+// openAIID replaces an id from another server that is longer than OpenAI allows.
+func openAIID(id string) string {
+	if len(id) <= 40 {
+		return id
+	}
+	return hashedID(id)
+}
+
+func (w openAIWire) decode(r *reply, data gjson.Result) error {
+	if usage := data.Get("usage"); usage.IsObject() {
+		prompt := count(usage, "prompt_tokens")
+		cached := min(prompt, max(count(usage, "prompt_tokens_details.cached_tokens"), count(usage, "prompt_cache_hit_tokens")))
+		// Gemini counts its thinking in the total alone.
+		output := max(count(usage, "completion_tokens"), count(usage, "total_tokens")-prompt)
+		r.usage = run.Usage{InputTokens: prompt - cached, CacheReadTokens: cached, OutputTokens: output}
+	}
+	choice := data.Get("choices.0")
+	delta := choice.Get("delta")
+	if !delta.Exists() {
+		delta = choice.Get("message") // not streamed
+		r.done = delta.Exists()
+	}
+	if text := delta.Get("reasoning_content").Str; text != "" {
+		r.extend(run.BlockThinking, text).opaque = json.RawMessage(sendBack)
+	} else if text := delta.Get("reasoning").Str; text != "" {
+		r.extend(run.BlockThinking, text)
+	}
+	for _, content := range delta.Get("content").Array() { // a string, or a list of parts
+		r.leading.write(r, content.Str+content.Get("text").Str)
+	}
+	if refusal := delta.Get("refusal").Str; refusal != "" {
+		r.extend(run.BlockText, refusal)
+	}
+	for _, call := range delta.Get("tool_calls").Array() {
+		w.addCall(r, call)
+	}
+	switch choice.Get("finish_reason").Str {
+	case "":
+	case "length":
+		r.stop = run.StopLength
+	case "content_filter":
+		r.stop = run.StopRefusal
+	default:
+		r.stop = run.StopEnd
+	}
+	return nil
+}
+
+// addCall takes in a piece of a tool call. Servers number calls rightly, give
+// them all index 0 (Ollama), or give no index (Gemini); some give no id, and
+// some repeat the id and name on every piece.
+func (openAIWire) addCall(r *reply, piece gjson.Result) {
+	index, id := int64(-1), piece.Get("id").Str
+	if i := piece.Get("index"); i.Type == gjson.Number {
+		index = i.Int()
+	}
+	name, args := piece.Get("function.name").Str, piece.Get("function.arguments")
+	text := args.Str
+	if args.IsObject() {
+		text = args.Raw
+	}
+
+	p := r.latest(func(p *part) bool {
+		return p.kind == run.BlockToolCall && (index < 0 || p.index == index) && (id == "" || p.id == "" || p.id == id || name == "")
+	})
+	if p == nil || name != "" && p.name != "" && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
+		p = r.open(run.BlockToolCall, index)
+	}
+	if p.id == "" {
+		p.id, r.size = id, r.size+len(id)
+	}
+	if p.name == "" {
+		p.name, r.size = name, r.size+len(name)
+	}
+	if extra := piece.Get("extra_content"); extra.IsObject() {
+		p.opaque, r.size = json.RawMessage(extra.Raw), r.size+len(extra.Raw)
+	}
+	r.write(p, text)
+}
+
+// extend adds text to the reply's one part of a kind.
+func (r *reply) extend(kind run.BlockType, text string) *part {
+	p := r.latest(func(p *part) bool { return p.kind == kind })
+	if p == nil {
+		p = r.open(kind, -1)
+	}
+	r.write(p, text)
+	return p
+}

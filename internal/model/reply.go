@@ -1,0 +1,125 @@
+package model
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+const (
+	maxReplyBytes  = 4 << 20
+	maxReplyBlocks = 256
+)
+
+var errReplyTooLarge = fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
+
+// reply gathers a model's answer as it streams in.
+type reply struct {
+	onText  func(string)
+	parts   []*part
+	size    int
+	usage   run.Usage
+	stop    run.Stop
+	done    bool // the stream's last event has come
+	leading thinkTags
+}
+
+// part is a block under construction.
+type part struct {
+	kind     run.BlockType
+	index    int64 // the stream's number for it; -1 if it has none
+	id, name string
+	text     strings.Builder // text, thinking or a call's arguments
+	opaque   json.RawMessage
+	sign     string
+}
+
+func (r *reply) open(kind run.BlockType, index int64) *part {
+	p := &part{kind: kind, index: index}
+	r.parts = append(r.parts, p)
+	return p
+}
+
+// latest returns the last part that matches, or nil.
+func (r *reply) latest(match func(*part) bool) *part {
+	for i := len(r.parts) - 1; i >= 0; i-- {
+		if match(r.parts[i]) {
+			return r.parts[i]
+		}
+	}
+	return nil
+}
+
+func (r *reply) write(p *part, s string) {
+	if s == "" {
+		return
+	}
+	r.size += len(s)
+	p.text.WriteString(s)
+	if p.kind == run.BlockText && r.onText != nil {
+		r.onText(s)
+	}
+}
+
+func (r *reply) check() error {
+	if r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks {
+		return errReplyTooLarge
+	}
+	return nil
+}
+
+// message finishes the reply.
+func (r *reply) message() (run.Message, error) {
+	if r.stop == "" && !r.done {
+		return run.Message{}, errors.New("its reply was cut off")
+	}
+	m := run.Message{Role: run.RoleAssistant, Stop: r.stop}
+	ids := map[string]bool{"": true}
+	for _, p := range r.parts {
+		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
+		if p.sign != "" {
+			b.Opaque = run.JSON(sealed{Signature: p.sign})
+		}
+		switch {
+		case p.kind == run.BlockToolCall:
+			if ids[p.id] {
+				p.id = newCallID()
+			}
+			ids[p.id] = true
+			b.ID, b.Name = p.id, p.name
+			b.Input, b.Text = arguments(b.Text)
+			m.Stop = run.StopTools // whatever the server said
+		case p.kind == "" || b.Text == "" && b.Opaque == nil:
+			continue
+		}
+		m.Blocks = append(m.Blocks, b)
+	}
+	if m.Stop == "" || m.Stop == run.StopTools && len(m.Calls()) == 0 {
+		m.Stop = run.StopEnd
+	}
+	return m, nil
+}
+
+func newCallID() string { return "call_" + rand.Text() }
+
+// arguments returns a call's input as a JSON object. If it is none, the object
+// is empty and the text comes back as broken.
+func arguments(text string) (input json.RawMessage, broken string) {
+	text = strings.TrimSpace(text)
+	if v := gjson.Parse(text); v.Type == gjson.String {
+		text = strings.TrimSpace(v.Str) // encoded twice
+	}
+	if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) {
+		return json.RawMessage(strings.ToValidUTF8(text, "\uFFFD")), ""
+	}
+	if text == "null" {
+		text = ""
+	}
+	return json.RawMessage("{}"), text
+}
