@@ -1,0 +1,54 @@
+package sandbox
+
+import (
+	"fmt"
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// devices are the only ones that a child can open.
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+
+// confine binds the calling thread, and whatever it executes, to the plan.
+func confine(pl plan) error {
+	if pl.Isolated {
+		if err := enterView(pl); err != nil {
+			return fmt.Errorf("make its view of the files: %w", err)
+		}
+	}
+	if err := dropPrivileges(); err != nil {
+		return err
+	}
+	abi := landlockABI()
+	if err := applyLandlock(pl, abi); err != nil {
+		return fmt.Errorf("apply Landlock: %w", err)
+	}
+	return applySeccomp(refusals(pl, abi))
+}
+
+// dropPrivileges gives up all capabilities, and the descriptors that Reins
+// inherited. With no_new_privs, not even root gets capabilities back on exec.
+func dropPrivileges() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	var none [2]unix.CapUserData
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+		return os.NewSyscallError("capset", err)
+	}
+	return os.NewSyscallError("close_range", unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
+}
+
+// pin opens a path in name only. It follows no link, so a link made since the
+// path was resolved cannot redirect a grant.
+func pin(path string) (fd int, isDir bool, err error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	if fd, err = unix.Openat2(unix.AT_FDCWD, path, &how); err != nil {
+		return -1, false, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	var info unix.Stat_t
+	isDir = unix.Fstat(fd, &info) == nil && info.Mode&unix.S_IFMT == unix.S_IFDIR
+	return fd, isDir, nil
+}

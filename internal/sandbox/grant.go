@@ -1,0 +1,120 @@
+package sandbox
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// system is what every program may need to read.
+var system = []string{
+	"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/opt", "/nix/store", "/etc",
+	"/etc/resolv.conf", // often a link into /run
+	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
+}
+
+// grant opens a path, and all beneath it, to the child.
+type grant struct {
+	route
+	Write  bool
+	Except []string // paths beneath it that stay closed
+}
+
+// grants lists all that a child may open: what its profile names, and what it
+// takes to run the program and those on the search path.
+func (p Profile) grants(home, program, searchPath string) (all []grant) {
+	writable := append(p.writable(), resolve(home))
+	for _, r := range writable {
+		all = append(all, grant{route: r, Write: true})
+	}
+	for _, r := range resolveAll(p.Read) {
+		all = append(all, grant{route: r})
+	}
+
+	hidden := resolveAll(p.Hidden)
+	closed := append(private("/etc"), userHome())
+	for _, h := range hidden {
+		closed = append(closed, h.Path)
+	}
+	for _, r := range resolveAll(slices.Concat(system, installation(program), toolchains(searchPath))) {
+		// A child must not widen the next one's view by planting a link.
+		if _, planted := r.linkIn(writable); planted || r.in(hidden) || r.Path == "/" {
+			continue
+		}
+		if except := beneath(r.Path, closed); !slices.Contains(except, r.Path) {
+			all = append(all, grant{route: r, Except: except})
+		}
+	}
+	return slices.DeleteFunc(all, func(g grant) bool { return !exists(g.Path) })
+}
+
+// toolchains returns the folders of a search path, with what their programs need.
+func toolchains(searchPath string) (paths []string) {
+	for _, dir := range filepath.SplitList(searchPath) {
+		if filepath.IsAbs(dir) && !within(userHome(), resolve(dir).Path) {
+			paths = append(append(paths, dir), prefix(dir)...)
+		}
+	}
+	return paths
+}
+
+// installation returns a program, with what was installed along with it.
+func installation(program string) []string {
+	path := resolve(program).Path
+	if project, _, ok := strings.Cut(path, "/node_modules/"); ok {
+		return []string{program, project + "/node_modules"}
+	}
+	return append(prefix(filepath.Dir(path)), program)
+}
+
+// prefix returns the installation that a folder of programs belongs to, such as
+// /usr/local/go for its bin. One is known by its libraries, which keeps out the
+// likes of ~/.cargo and ~/.docker, where credentials lie beside bin. Of a folder
+// that also holds the user's own files, only the libraries are returned.
+func prefix(bin string) []string {
+	bin = resolve(bin).Path
+	if !slices.Contains([]string{"bin", "sbin", "shims"}, filepath.Base(bin)) {
+		return nil
+	}
+	root := filepath.Dir(bin)
+	libraries := []string{filepath.Join(root, "lib"), filepath.Join(root, "libexec")}
+	if within(userHome(), root) || filepath.Base(root) == ".local" || !slices.ContainsFunc(libraries, exists) {
+		return libraries
+	}
+	return []string{root}
+}
+
+// private lists what in a folder is not for everyone to read. A child of root
+// would otherwise read it as its owner.
+func private(folder string) (paths []string) {
+	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil && info.Mode()&0o004 != 0 {
+			return nil
+		}
+		paths = append(paths, path)
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return paths
+}
+
+// beneath returns those of the paths that are within folder.
+func beneath(folder string, paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !within(path, folder) })
+}
+
+// userHome is the home folder of the user that Reins runs as, or "/" if it has none.
+func userHome() string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "/"
+	}
+	return resolve(home).Path
+}

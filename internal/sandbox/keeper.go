@@ -1,0 +1,141 @@
+package sandbox
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+const (
+	// sweepEvery is how often a dying tree is searched for late forks.
+	sweepEvery = 10 * time.Millisecond
+	// sweepLimit ends the wait for a process that cannot be killed, such as one
+	// stuck in a device or started by sudo.
+	sweepLimit = 5 * time.Second
+)
+
+// keeper watches over one program's tree.
+type keeper struct {
+	child    int // the program's pid and process group
+	isolated bool
+	code     int // the program's exit code, once exited is closed
+	exited   chan struct{}
+	empty    chan struct{} // closed when the keeper has no child left
+}
+
+// keep is the keeper's life. SIGTERM asks it to pass that on to the tree; the
+// end of the line, to kill the tree. It returns the program's exit code.
+func keep(pl plan, line *net.UnixConn) int {
+	defer removeHome(pl.Home)
+	term := make(chan os.Signal, 1)
+	signal.Notify(term, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+
+	k := &keeper{isolated: pl.Isolated, exited: make(chan struct{}), empty: make(chan struct{})}
+	listeners, err := k.start(pl)
+	if err != nil {
+		report{Error: err.Error()}.send(line, nil)
+		return exitFailed
+	}
+	started := report{Child: identify(k.child)} // before collect can free the pid
+	go k.collect()
+	started.send(line, listeners)
+
+	cut := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, line)
+		close(cut)
+	}()
+	select {
+	case <-k.exited:
+	case <-cut:
+	case <-term:
+		k.signal(syscall.SIGTERM)
+		select {
+		case <-k.empty:
+		case <-cut:
+		}
+	}
+	k.sweep()
+	select {
+	case <-k.exited:
+		return k.code
+	default:
+		return 128 + int(syscall.SIGKILL)
+	}
+}
+
+// start returns once the program runs, with the listeners that Reins must relay.
+func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
+	if err := adoptOrphans(); err != nil {
+		return nil, err
+	}
+	if pl.Isolated && !pl.Network {
+		if listeners, err = openLoopback(pl); err != nil {
+			return nil, err
+		}
+	}
+	cmd := reexec(launcherRole, launcherAttr(pl))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	line, err := spawn(cmd, pl)
+	if err != nil {
+		return nil, err
+	}
+	defer line.Close()
+	if reason, err := io.ReadAll(line); err != nil || len(reason) > 0 {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		return nil, errors.Join(errors.New(string(reason)), err)
+	}
+	k.child = cmd.Process.Pid
+	return listeners, nil
+}
+
+// collect waits for the program and for every orphan that the keeper adopts.
+func (k *keeper) collect() {
+	defer close(k.empty)
+	for running := true; ; {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		if err != nil && err != syscall.EINTR {
+			return
+		}
+		if running && pid == k.child {
+			running, k.code = false, exitCode(status)
+			close(k.exited)
+		}
+	}
+}
+
+// sweep kills the tree and waits for it to be gone.
+func (k *keeper) sweep() {
+	limit := time.After(sweepLimit)
+	for {
+		k.signal(syscall.SIGKILL)
+		select {
+		case <-k.empty:
+			return
+		case <-limit:
+			return
+		case <-time.After(sweepEvery):
+		}
+	}
+}
+
+func (k *keeper) signal(sig syscall.Signal) {
+	if k.isolated && os.Getpid() == 1 {
+		_ = syscall.Kill(-1, sig) // all others in the keeper's own PID namespace
+		return
+	}
+	signalTree(os.Getpid(), k.child, sig)
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}

@@ -1,0 +1,143 @@
+package sandbox
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// The versions of Landlock that brought what is used here.
+const (
+	abiRefer    = 2 // Linux 5.19; before it, no file can be moved between folders
+	abiTruncate = 3 // Linux 6.2
+	abiTCP      = 4 // Linux 6.7
+	abiScope    = 6 // Linux 6.12: signals and abstract Unix sockets
+)
+
+// Sets of rights to files.
+const (
+	rightsFirst = ll.AccessFSRefer - 1 // all that the first version knows
+	rightsRead  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
+	rightsWrite = (rightsFirst | ll.AccessFSRefer | ll.AccessFSTruncate) &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
+	rightsFile  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate // those that a plain file can have
+)
+
+// landlockABI is the kernel's version of Landlock, or 0 for none.
+func landlockABI() int {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0
+	}
+	return abi
+}
+
+// ruleset refuses all that it handles, but for what is then allowed.
+type ruleset struct {
+	fd      int
+	handled ll.RulesetAttr
+}
+
+func applyLandlock(pl plan, abi int) (err error) {
+	r := ruleset{handled: handled(pl, abi)}
+	if r.fd, err = ll.LandlockCreateRuleset(&r.handled, 0); err != nil {
+		return err
+	}
+	defer unix.Close(r.fd)
+
+	errs := []error{
+		r.allow("/proc", rightsRead, nil),
+		r.allowPorts(pl.Connect, ll.AccessNetConnectTCP),
+		r.allowPorts(pl.Listen, ll.AccessNetBindTCP),
+	}
+	for _, device := range devices {
+		errs = append(errs, r.allow(device, rightsFile, nil))
+	}
+	if pl.Isolated {
+		errs = append(errs, r.allow(sharedMemory, rightsWrite, nil))
+	}
+	for _, g := range pl.Grants {
+		rights := uint64(rightsRead)
+		if g.Write {
+			rights = rightsWrite
+		}
+		errs = append(errs, r.allow(g.Path, rights, g.Except))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return ll.LandlockRestrictSelf(r.fd, 0)
+}
+
+func handled(pl plan, abi int) ll.RulesetAttr {
+	attr := ll.RulesetAttr{HandledAccessFS: rightsFirst}
+	if abi >= abiRefer {
+		attr.HandledAccessFS |= ll.AccessFSRefer
+	}
+	if abi >= abiTruncate {
+		attr.HandledAccessFS |= ll.AccessFSTruncate
+	}
+	if abi >= abiTCP && !pl.Network && !pl.Isolated {
+		attr.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
+	}
+	if abi >= abiScope {
+		attr.Scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
+	}
+	return attr
+}
+
+// allow opens a path but for the exceptions beneath it. Landlock can only
+// allow, so a folder that holds an exception is opened entry by entry: it
+// cannot be listed, and what is later put in it stays closed.
+func (r ruleset) allow(path string, rights uint64, except []string) error {
+	if except = beneath(path, except); len(except) == 0 {
+		return r.allowWhole(path, rights)
+	}
+	if slices.Contains(except, path) {
+		return nil
+	}
+	entries, _ := os.ReadDir(path) // what cannot be listed stays closed
+	for _, entry := range entries {
+		if entry.Type() == fs.ModeSymlink {
+			continue // judged by where it leads
+		}
+		if err := r.allow(filepath.Join(path, entry.Name()), rights, except); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r ruleset) allowWhole(path string, rights uint64) error {
+	fd, isDir, err := pin(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil // out of reach, with or without a rule
+	} else if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if !isDir {
+		rights &= rightsFile
+	}
+	rule := ll.PathBeneathAttr{ParentFd: fd, AllowedAccess: rights & r.handled.HandledAccessFS}
+	if err := ll.LandlockAddPathBeneathRule(r.fd, &rule, 0); err != nil {
+		return &os.PathError{Op: "allow", Path: path, Err: err}
+	}
+	return nil
+}
+
+func (r ruleset) allowPorts(ports []int, right uint64) error {
+	if r.handled.HandledAccessNet == 0 {
+		return nil
+	}
+	for _, port := range ports {
+		if err := ll.LandlockAddNetPortRule(r.fd, &ll.NetPortAttr{AllowedAccess: right, Port: uint64(port)}, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}

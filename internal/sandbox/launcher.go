@@ -1,0 +1,41 @@
+package sandbox
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"syscall"
+)
+
+// launch is the launcher's life. It tells the keeper why it could not become
+// the program; on success the line closes with nothing said.
+func launch(pl plan, line *net.UnixConn) int {
+	if err := become(pl); err != nil {
+		_, _ = io.WriteString(line, err.Error())
+		return exitFailed
+	}
+	return 0
+}
+
+func become(pl plan) error {
+	// Confinement binds one thread, and exec keeps only the one that calls it.
+	runtime.LockOSThread()
+	if !pl.Off {
+		if err := confine(pl); err != nil {
+			return fmt.Errorf("confine the child: %w; %s", err, adviceOff)
+		}
+	}
+	if err := os.Chdir(pl.Dir); err != nil {
+		return fmt.Errorf("enter the workspace: %w; make it a folder that Reins's user owns", err)
+	}
+	if pl.Program == "" {
+		return nil
+	}
+	err := syscall.Exec(pl.Program, pl.Argv, pl.Env)
+	if !pl.Off && (err == syscall.ENOENT || err == syscall.EACCES) {
+		return fmt.Errorf("cannot run %s in the sandbox: %w; keep it out of the data folder, and add its interpreter's folder to sandbox.read", pl.Program, err)
+	}
+	return fmt.Errorf("cannot run %s: %w; correct the command", pl.Program, err)
+}

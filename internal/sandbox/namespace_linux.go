@@ -1,0 +1,66 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// keeperAttr gives the keeper a session with no terminal and, if isolated, all
+// of the child's namespaces but that of mounts: it must still be able to remove
+// the home. The user keeps its own ids there.
+func keeperAttr(pl plan) *syscall.SysProcAttr {
+	attr := &syscall.SysProcAttr{Setsid: true}
+	if !pl.Isolated {
+		return attr
+	}
+	attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+	if !pl.Network {
+		attr.Cloneflags |= unix.CLONE_NEWNET
+	}
+	uid, gid := os.Geteuid(), os.Getegid()
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
+	return attr
+}
+
+func launcherAttr(pl plan) *syscall.SysProcAttr {
+	attr := &syscall.SysProcAttr{Setpgid: true}
+	if pl.Isolated {
+		attr.Cloneflags = unix.CLONE_NEWNS
+	}
+	return attr
+}
+
+// openLoopback readies the keeper's private network. It relays the host's
+// listeners on the Listen ports, which follow the line among its descriptors,
+// and returns listeners on the Connect ports for Reins to relay.
+func openLoopback(pl plan) ([]*os.File, error) {
+	if err := raiseLoopback(); err != nil {
+		return nil, fmt.Errorf("bring up the child's loopback: %w", err)
+	}
+	for i := range pl.Listen {
+		fd := lineFD + 1 + i
+		syscall.CloseOnExec(fd)
+		go relay(context.Background(), os.NewFile(uintptr(fd), "listener"))
+	}
+	return listenAll(pl.Connect)
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+}

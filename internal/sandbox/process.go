@@ -1,0 +1,143 @@
+package sandbox
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// outputLimit ends the wait for output once the keeper is gone, since a
+// process that got away from it could hold the pipes open for good.
+const outputLimit = 10 * time.Second
+
+// Process is a running child, with all its descendants.
+type Process struct {
+	keeper *exec.Cmd
+	line   *net.UnixConn
+	done   chan struct{}
+}
+
+// Start returns once the program is running under the profile.
+//
+// A Listen port may accept connections before the program serves on it, and
+// then closes them: only an answer shows that the program is ready.
+func Start(c Command, p Profile) (*Process, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	return start(c, p, !p.Off && Support().Isolated)
+}
+
+func start(c Command, p Profile, isolated bool) (*Process, error) {
+	home, err := makeHome()
+	if err != nil {
+		return nil, err
+	}
+	pl, err := newPlan(c, p, home, isolated)
+	if err != nil {
+		removeHome(home)
+		return nil, err
+	}
+	return startPlan(c, pl)
+}
+
+// startPlan takes charge of the plan's home, even when it fails.
+func startPlan(c Command, pl plan) (*Process, error) {
+	p := &Process{done: make(chan struct{})}
+	if err := p.startKeeper(c, pl); err != nil {
+		removeHome(pl.Home)
+		return nil, err
+	}
+	child, listeners, err := receiveReport(p.line)
+	if pl.Isolated {
+		child = identify(p.keeper.Process.Pid) // its end is the whole namespace's
+	}
+	trace := trace{identity: child, Home: pl.Home}
+	if err == nil {
+		err = trace.save(c.PIDFile)
+	}
+	go p.watch(trace, c.PIDFile, listeners)
+	if err != nil {
+		p.Stop(0)
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Process) startKeeper(c Command, pl plan) (err error) {
+	p.keeper = reexec(keeperRole, keeperAttr(pl))
+	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputLimit
+	if pl.Isolated {
+		if p.keeper.ExtraFiles, err = listenAll(pl.Listen); err != nil {
+			return err
+		}
+		defer closeAll(p.keeper.ExtraFiles)
+	}
+	// Given a plain reader, exec.Cmd would wait for it to end.
+	var input io.WriteCloser
+	if file, ok := c.Stdin.(*os.File); ok {
+		p.keeper.Stdin = file
+	} else if c.Stdin != nil {
+		if input, err = p.keeper.StdinPipe(); err != nil {
+			return err
+		}
+	}
+	if p.line, err = spawn(p.keeper, pl); err == nil && input != nil {
+		go func() {
+			_, _ = io.Copy(input, c.Stdin)
+			_ = input.Close()
+		}()
+	}
+	return err
+}
+
+// watch relays the Connect ports until the keeper ends, then clears up.
+func (p *Process) watch(t trace, pidFile string, listeners []*os.File) {
+	defer close(p.done)
+	ctx, cancel := context.WithCancel(context.Background())
+	var relays sync.WaitGroup
+	for _, listener := range listeners {
+		relays.Go(func() { relay(ctx, listener) })
+	}
+	_, _ = io.Copy(io.Discard, p.line)
+	_ = p.line.Close()
+	if t.PID != p.keeper.Process.Pid {
+		t.kill() // finds something only if the keeper was killed
+	}
+	_ = p.keeper.Wait()
+	cancel()
+	relays.Wait()
+	removeHome(t.Home)
+	if pidFile != "" {
+		_ = os.Remove(pidFile)
+	}
+}
+
+// Done is closed when the whole tree has ended, its output is copied and its
+// private home is removed.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// ExitCode waits for Done, and returns the program's exit status, or 128 plus
+// the number of the signal that ended it.
+func (p *Process) ExitCode() int {
+	<-p.done
+	return exitCode(p.keeper.ProcessState.Sys().(syscall.WaitStatus))
+}
+
+// Stop sends SIGTERM to the tree, and SIGKILL to what is left of it after
+// grace. It returns when Done is closed, and may be called any number of times.
+func (p *Process) Stop(grace time.Duration) {
+	_ = p.keeper.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-p.done:
+	case <-time.After(grace):
+		_ = p.line.CloseWrite()
+		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have stopped it
+		<-p.done
+	}
+}

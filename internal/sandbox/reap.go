@@ -1,0 +1,56 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// identity names one process for all time, as a pid alone does not.
+type identity struct {
+	PID  int    `json:"pid"`
+	Born string `json:"born"`
+}
+
+func identify(pid int) identity { return identity{pid, birth(pid)} }
+
+// kill ends the process, its group and its descendants, if the pid is still its own.
+func (id identity) kill() {
+	if id.PID > 1 && id.Born != "" && id == identify(id.PID) {
+		signalTree(id.PID, id.PID, syscall.SIGKILL)
+	}
+}
+
+// trace is what a pid file holds: enough to clear up when the keeper could not.
+type trace struct {
+	identity
+	Home string `json:"home"`
+}
+
+func (t trace) save(pidFile string) error {
+	if pidFile == "" {
+		return nil
+	}
+	text, _ := json.Marshal(t)
+	if err := os.WriteFile(pidFile, append(text, '\n'), 0o600); err != nil {
+		return fmt.Errorf("record the child's pid: %w; check that the folder exists and is writable", err)
+	}
+	return nil
+}
+
+// Reap clears up after a child of an earlier Reins, and removes its pid file.
+// It kills only if the pid still belongs to the process that the file was
+// written for, going by when that was started. A missing file is no fault.
+func Reap(pidFile string) {
+	text, err := os.ReadFile(pidFile)
+	if err != nil {
+		return
+	}
+	var t trace
+	if json.Unmarshal(text, &t) == nil {
+		t.kill()
+		removeHome(t.Home)
+	}
+	_ = os.Remove(pidFile)
+}

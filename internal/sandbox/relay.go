@@ -1,0 +1,96 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// maxRelayed bounds the connections of one port, and so the descriptors that
+	// a child can make Reins hold. Further ones wait to be accepted.
+	maxRelayed = 128
+	// acceptPause is the wait after a failed accept, as when descriptors run out.
+	acceptPause = 100 * time.Millisecond
+)
+
+// listenAll listens on ports of 127.0.0.1, for another process to relay.
+func listenAll(ports []int) (files []*os.File, err error) {
+	for _, port := range ports {
+		file, err := listen(port)
+		if err != nil {
+			closeAll(files)
+			return nil, fmt.Errorf("open port %d for the child: %w; choose another", port, err)
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+func listen(port int) (*os.File, error) {
+	l, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	return l.File()
+}
+
+// relay takes a listener that was made in another network namespace, and joins
+// each of its connections to the same address in this one, until ctx ends.
+func relay(ctx context.Context, file *os.File) {
+	l, err := net.FileListener(file)
+	_ = file.Close()
+	if err != nil {
+		return
+	}
+	context.AfterFunc(ctx, func() { _ = l.Close() })
+	var joined sync.WaitGroup
+	defer joined.Wait()
+	slots := make(chan struct{}, maxRelayed)
+	for ctx.Err() == nil {
+		slots <- struct{}{}
+		conn, err := l.Accept()
+		if err != nil {
+			<-slots
+			select {
+			case <-ctx.Done():
+			case <-time.After(acceptPause):
+			}
+			continue
+		}
+		joined.Go(func() {
+			join(ctx, conn, l.Addr().String())
+			<-slots
+		})
+	}
+}
+
+func join(ctx context.Context, caller net.Conn, address string) {
+	defer caller.Close()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp4", address)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() {
+		_ = caller.Close()
+		_ = server.Close()
+	})()
+	var back sync.WaitGroup
+	back.Go(func() { pour(caller, server) })
+	pour(server, caller)
+	back.Wait()
+}
+
+// pour copies one direction, and passes its end on.
+func pour(to, from net.Conn) {
+	if _, err := io.Copy(to, from); err != nil {
+		_ = to.Close()
+	}
+	_ = to.(*net.TCPConn).CloseWrite()
+}

@@ -1,0 +1,121 @@
+package sandbox
+
+import (
+	"math"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// refusal fails a system call, unless the masked value of one argument is among
+// those allowed.
+type refusal struct {
+	call    uint32
+	errno   unix.Errno
+	arg     uint32
+	mask    uint32
+	allowed []uint32
+}
+
+// absent makes a call look unimplemented, so that programs do without it.
+func absent(call uint32) refusal { return refusal{call: call, errno: unix.ENOSYS} }
+
+func only(call, arg, mask uint32, allowed ...uint32) refusal {
+	return refusal{call, unix.EACCES, arg, mask, allowed}
+}
+
+// refusals closes what Landlock and the namespaces leave open under a plan.
+func refusals(pl plan, abi int) []refusal {
+	const (
+		whole      = math.MaxUint32
+		socketType = 0xf // without the flags
+	)
+	all := []refusal{
+		absent(unix.SYS_IO_URING_SETUP), // its operations pass no filter
+		absent(unix.SYS_KEYCTL), absent(unix.SYS_ADD_KEY), absent(unix.SYS_REQUEST_KEY),
+	}
+	var families []uint32
+	if pl.Isolated || pl.Network || len(pl.Connect)+len(pl.Listen) > 0 {
+		families = append(families, unix.AF_INET, unix.AF_INET6)
+	}
+	if pl.Isolated || pl.Network {
+		families = append(families, unix.AF_NETLINK) // to list interfaces
+	} else {
+		// Landlock governs only plain TCP, and only through bind and connect.
+		all = append(all,
+			only(unix.SYS_SOCKET, 1, socketType, unix.SOCK_STREAM),
+			only(unix.SYS_SOCKET, 2, whole, 0, unix.IPPROTO_TCP),
+			only(unix.SYS_SENDTO, 3, unix.MSG_FASTOPEN, 0),
+			only(unix.SYS_SENDMSG, 2, unix.MSG_FASTOPEN, 0),
+			only(unix.SYS_SENDMMSG, 3, unix.MSG_FASTOPEN, 0))
+		if len(pl.Listen) == 0 {
+			all = append(all, refusal{call: unix.SYS_LISTEN, errno: unix.EACCES})
+		}
+	}
+	// The view hides the host's named Unix sockets; a private network, or
+	// Landlock's scope, hides its abstract ones.
+	if pl.Isolated && (!pl.Network || abi >= abiScope) {
+		families = append(families, unix.AF_UNIX)
+	} else {
+		// One of a datagram pair could be pointed elsewhere.
+		all = append(all, only(unix.SYS_SOCKETPAIR, 1, socketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
+	}
+	return append(all, only(unix.SYS_SOCKET, 0, whole, families...), only(unix.SYS_SOCKETPAIR, 0, whole, unix.AF_UNIX))
+}
+
+// auditArch is how seccomp names this architecture, or 0 if the filter was not
+// written for it.
+func auditArch() uint32 {
+	return map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+}
+
+// Instructions of classic BPF, and where they find things in struct seccomp_data.
+const (
+	opLoad    = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+	opAnd     = unix.BPF_ALU | unix.BPF_AND | unix.BPF_K
+	opEqual   = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K
+	opAtLeast = unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K
+	opReturn  = unix.BPF_RET | unix.BPF_K
+
+	atCall = 0
+	atArch = 4
+	atArgs = 16 // eight bytes each, the low half first
+
+	firstX32Call = 0x40000000
+)
+
+// compile makes a filter of the refusals. It kills a program that calls the
+// kernel by a 32-bit convention, whose calls have other numbers.
+func compile(refusals []refusal) []unix.SockFilter {
+	filter := []unix.SockFilter{
+		{Code: opLoad, K: atArch},
+		{Code: opEqual, K: auditArch(), Jf: 2},
+		{Code: opLoad, K: atCall},
+		{Code: opAtLeast, K: firstX32Call, Jf: 1},
+		{Code: opReturn, K: unix.SECCOMP_RET_KILL_PROCESS},
+	}
+	for _, r := range refusals {
+		n := uint8(len(r.allowed))
+		filter = append(filter,
+			unix.SockFilter{Code: opLoad, K: atCall},
+			unix.SockFilter{Code: opEqual, K: r.call, Jf: n + 3},
+			unix.SockFilter{Code: opLoad, K: atArgs + 8*r.arg},
+			unix.SockFilter{Code: opAnd, K: r.mask})
+		for i, value := range r.allowed {
+			filter = append(filter, unix.SockFilter{Code: opEqual, K: value, Jt: n - uint8(i)})
+		}
+		filter = append(filter, unix.SockFilter{Code: opReturn, K: unix.SECCOMP_RET_ERRNO | uint32(r.errno)})
+	}
+	return append(filter, unix.SockFilter{Code: opReturn, K: unix.SECCOMP_RET_ALLOW})
+}
+
+func applySeccomp(refusals []refusal) error {
+	filter := compile(refusals)
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return os.NewSyscallError("seccomp", errno)
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package sandbox
+
+import (
+	"runtime"
+	"strings"
+)
+
+func probe() Protections {
+	abi := landlockABI()
+	switch {
+	case auditArch() == 0:
+		return Protections{Reason: "Reins cannot confine programs on " + runtime.GOARCH}
+	case abi == 0:
+		return Protections{Reason: "the kernel lacks Landlock, which needs Linux 5.13 and landlock among its lsm= options"}
+	}
+	err := tryNamespaces()
+	if err == nil {
+		return Protections{Files: true, TCP: true, OtherNetwork: true, Processes: true, Isolated: true}
+	}
+	cause := strings.TrimSuffix(err.Error(), "; "+adviceOff)
+	if abi < abiTruncate {
+		return Protections{Reason: "it takes Linux 6.2, or user namespaces, which failed: " + cause}
+	}
+	return Protections{Files: true, TCP: abi >= abiTCP, OtherNetwork: true, Processes: abi >= abiScope, Reason: cause}
+}
+
+// checkMachine starts no child when the answer does not depend on one.
+func checkMachine() error {
+	if auditArch() != 0 && landlockABI() >= abiTruncate {
+		return nil
+	}
+	return Support().check()
+}
+
+// tryNamespaces goes through an isolated start, since some systems let a
+// namespace be made and then refuse what is done in it.
+func tryNamespaces() error {
+	home, err := makeHome()
+	if err != nil {
+		return err
+	}
+	grants := []grant{{route: resolve(home), Write: true}}
+	p, err := startPlan(Command{}, plan{Dir: home, Home: home, Isolated: true, Grants: grants})
+	if err != nil {
+		return err
+	}
+	<-p.Done()
+	return nil
+}

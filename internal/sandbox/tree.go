@@ -1,0 +1,29 @@
+package sandbox
+
+import "syscall"
+
+// kin is a process's place among the others.
+type kin struct{ pid, parent, group int }
+
+// signalTree signals, once each, the members of a process group, their
+// descendants, and the descendants of root.
+func signalTree(root, group int, sig syscall.Signal) {
+	children := map[int][]kin{}
+	queue := []kin{{pid: root, group: group}}
+	for _, p := range processes() {
+		if p.group == group {
+			queue = append(queue, p)
+		} else {
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	_ = syscall.Kill(-group, sig)
+	for i := 0; i < len(queue); i++ {
+		p := queue[i]
+		if p.group != group {
+			_ = syscall.Kill(p.pid, sig)
+		}
+		queue = append(queue, children[p.pid]...)
+		delete(children, p.pid)
+	}
+}

@@ -1,0 +1,33 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func self() string {
+	path, _ := os.Executable()
+	return path
+}
+
+// adoptOrphans does nothing: on macOS they all go to launchd.
+func adoptOrphans() error { return nil }
+
+func processes() (all []kin) {
+	list, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	for _, p := range list {
+		all = append(all, kin{int(p.Proc.P_pid), int(p.Eproc.Ppid), int(p.Eproc.Pgid)})
+	}
+	return all
+}
+
+// birth says when a process started, or is empty if there is none.
+func birth(pid int) string {
+	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
+	if err != nil || int(p.Proc.P_pid) != pid {
+		return ""
+	}
+	return fmt.Sprintf("%d.%06d", p.Proc.P_starttime.Sec, p.Proc.P_starttime.Usec)
+}
