@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"os"
 	"syscall"
 )
 
@@ -12,7 +11,7 @@ func checkMachine() error { return Support().check() }
 
 func confine(plan) error { return errors.ErrUnsupported }
 
-func openLoopback(plan) ([]*os.File, error) { return nil, errors.ErrUnsupported }
+func raiseLoopback() error { return errors.ErrUnsupported }
 
 func keeperAttr(plan) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 

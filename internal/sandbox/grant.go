@@ -3,6 +3,7 @@ package sandbox
 import (
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -112,9 +113,11 @@ func beneath(folder string, paths []string) []string {
 
 // userHome is the home folder of the user that Reins runs as, or "/" if it has none.
 func userHome() string {
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "/"
+	if home, err := os.UserHomeDir(); err == nil {
+		return resolve(home).Path
 	}
-	return resolve(home).Path
+	if u, err := user.Current(); err == nil && u.HomeDir != "" {
+		return resolve(u.HomeDir).Path
+	}
+	return "/"
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -35,6 +36,7 @@ func keep(pl plan, line *net.UnixConn) int {
 	signal.Notify(term, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 
 	k := &keeper{isolated: pl.Isolated, exited: make(chan struct{}), empty: make(chan struct{})}
+	defer relayAll(hostListeners(pl))()
 	listeners, err := k.start(pl)
 	if err != nil {
 		report{Error: err.Error()}.send(line, nil)
@@ -68,13 +70,31 @@ func keep(pl plan, line *net.UnixConn) int {
 	}
 }
 
-// start returns once the program runs, with the listeners that Reins must relay.
+// hostListeners returns those that Reins made on the Listen ports. They follow
+// the line among an isolated keeper's descriptors.
+func hostListeners(pl plan) (files []*os.File) {
+	if !pl.Isolated {
+		return nil
+	}
+	for i := range pl.Listen {
+		fd := lineFD + 1 + i
+		syscall.CloseOnExec(fd)
+		files = append(files, os.NewFile(uintptr(fd), "listener"))
+	}
+	return files
+}
+
+// start returns once the program runs, with listeners on the Connect ports for
+// Reins to relay.
 func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	if err := adoptOrphans(); err != nil {
 		return nil, err
 	}
 	if pl.Isolated && !pl.Network {
-		if listeners, err = openLoopback(pl); err != nil {
+		if err := raiseLoopback(); err != nil {
+			return nil, fmt.Errorf("bring up the child's loopback: %w", err)
+		}
+		if listeners, err = listenAll(pl.Connect); err != nil {
 			return nil, err
 		}
 	}

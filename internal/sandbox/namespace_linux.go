@@ -1,8 +1,6 @@
 package sandbox
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"syscall"
 
@@ -36,21 +34,7 @@ func launcherAttr(pl plan) *syscall.SysProcAttr {
 	return attr
 }
 
-// openLoopback readies the keeper's private network. It relays the host's
-// listeners on the Listen ports, which follow the line among its descriptors,
-// and returns listeners on the Connect ports for Reins to relay.
-func openLoopback(pl plan) ([]*os.File, error) {
-	if err := raiseLoopback(); err != nil {
-		return nil, fmt.Errorf("bring up the child's loopback: %w", err)
-	}
-	for i := range pl.Listen {
-		fd := lineFD + 1 + i
-		syscall.CloseOnExec(fd)
-		go relay(context.Background(), os.NewFile(uintptr(fd), "listener"))
-	}
-	return listenAll(pl.Connect)
-}
-
+// raiseLoopback brings up the one interface of the keeper's private network.
 func raiseLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -1,12 +1,10 @@
 package sandbox
 
 import (
-	"context"
 	"io"
 	"net"
 	"os"
 	"os/exec"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -57,11 +55,11 @@ func startPlan(c Command, pl plan) (*Process, error) {
 	if pl.Isolated {
 		child = identify(p.keeper.Process.Pid) // its end is the whole namespace's
 	}
-	trace := trace{identity: child, Home: pl.Home}
+	t := trace{identity: child, Home: pl.Home}
 	if err == nil {
-		err = trace.save(c.PIDFile)
+		err = t.save(c.PIDFile)
 	}
-	go p.watch(trace, c.PIDFile, listeners)
+	go p.watch(t, c.PIDFile, listeners)
 	if err != nil {
 		p.Stop(0)
 		return nil, err
@@ -99,19 +97,14 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 // watch relays the Connect ports until the keeper ends, then clears up.
 func (p *Process) watch(t trace, pidFile string, listeners []*os.File) {
 	defer close(p.done)
-	ctx, cancel := context.WithCancel(context.Background())
-	var relays sync.WaitGroup
-	for _, listener := range listeners {
-		relays.Go(func() { relay(ctx, listener) })
-	}
+	stopRelays := relayAll(listeners)
 	_, _ = io.Copy(io.Discard, p.line)
 	_ = p.line.Close()
 	if t.PID != p.keeper.Process.Pid {
-		t.kill() // finds something only if the keeper was killed
+		t.kill() // finds the program only if the keeper was killed
 	}
 	_ = p.keeper.Wait()
-	cancel()
-	relays.Wait()
+	stopRelays()
 	removeHome(t.Home)
 	if pidFile != "" {
 		_ = os.Remove(pidFile)

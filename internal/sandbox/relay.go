@@ -16,6 +16,8 @@ const (
 	maxRelayed = 128
 	// acceptPause is the wait after a failed accept, as when descriptors run out.
 	acceptPause = 100 * time.Millisecond
+	// drainLimit is how long a connection stays open for a child's last words.
+	drainLimit = time.Second
 )
 
 // listenAll listens on ports of 127.0.0.1, for another process to relay.
@@ -38,6 +40,20 @@ func listen(port int) (*os.File, error) {
 	}
 	defer l.Close()
 	return l.File()
+}
+
+// relayAll relays the listeners until stop is called, which waits for their
+// connections to end.
+func relayAll(listeners []*os.File) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var relays sync.WaitGroup
+	for _, listener := range listeners {
+		relays.Go(func() { relay(ctx, listener) })
+	}
+	return func() {
+		cancel()
+		relays.Wait()
+	}
 }
 
 // relay takes a listener that was made in another network namespace, and joins
@@ -78,8 +94,8 @@ func join(ctx context.Context, caller net.Conn, address string) {
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() {
-		_ = caller.Close()
-		_ = server.Close()
+		_ = caller.SetDeadline(time.Now().Add(drainLimit))
+		_ = server.SetDeadline(time.Now().Add(drainLimit))
 	})()
 	var back sync.WaitGroup
 	back.Go(func() { pour(caller, server) })
