@@ -63,7 +63,7 @@ func (e *Engine) wake() {
 // The workers that it starts live until life ends.
 func (e *Engine) dispatch(ctx, life context.Context) {
 	for {
-		unsure := false
+		unsure, limitsChanged := false, e.opts.Agents.Changed()
 		err := e.persist(ctx, func() error {
 			// A claim whose commit was not confirmed may hold runs that nobody has.
 			if unsure {
@@ -81,6 +81,7 @@ func (e *Engine) dispatch(ctx, life context.Context) {
 		case <-ctx.Done():
 			return
 		case <-e.wakeUp:
+		case <-limitsChanged:
 		}
 	}
 }
@@ -149,8 +150,10 @@ func (e *Engine) yield(w *worker) {
 func (e *Engine) regain(w *worker) error {
 	granted := make(chan struct{})
 	e.mu.Lock()
-	w.granted = granted
-	e.slots.wanted = append(e.slots.wanted, w)
+	if w.ctx.Err() == nil { // a worker that has retired would never give it back
+		w.granted = granted
+		e.slots.wanted = append(e.slots.wanted, w)
+	}
 	e.mu.Unlock()
 	e.wake()
 	select {

@@ -65,6 +65,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	opts.ConcurrentRuns = cmp.Or(opts.ConcurrentRuns, 256)
 	opts.QueuedRuns = cmp.Or(opts.QueuedRuns, 100_000)
 	opts.Drain = cmp.Or(opts.Drain, 10*time.Second)
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	open, err := opts.Store.Release(ctx, nil)
 	if err != nil {
 		return nil, err

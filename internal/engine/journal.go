@@ -13,6 +13,9 @@ import (
 func (w *worker) Say(delta string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.over {
+		return
+	}
 	w.say(delta)
 	if w.speech.unstored() >= pieceBytes {
 		w.storePiece()

@@ -40,7 +40,7 @@ func (e *Engine) Wait(ctx context.Context, id string) (run.Run, error) {
 	r, err := e.Get(ctx, id)
 	if err == nil {
 		e.demand(r)
-	} else if run.CodeOf(err) != run.CodeNotFound {
+	} else if id == "" || run.CodeOf(err) != run.CodeNotFound { // "" subscribes to every run
 		return r, err
 	}
 	for !r.State.Ended() {

@@ -39,6 +39,7 @@ type worker struct {
 	usage   run.Usage
 	speech  speech
 	clock   stopwatch
+	over    bool // the runtime has returned; what its stragglers say is dropped
 }
 
 func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
@@ -57,6 +58,9 @@ func (w *worker) work() {
 	defer w.stop(nil)
 	w.publish([]run.Event{w.claim.Opened})
 	result, err := w.attempt()
+	w.mu.Lock()
+	w.over = true
+	w.mu.Unlock()
 	if err != nil && w.ctx.Err() != nil {
 		err = context.Cause(w.ctx)
 	}
@@ -113,13 +117,26 @@ func (w *worker) finish(result run.Result, failure error) {
 	r := w.claim.Run
 	r.Usage = w.usage
 	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model}
-	r = w.e.conclude(r, failure)
-	ending := store.Ending{Run: r, Step: run.Step{Events: w.speech.piece()}}
+	unstored := w.speech.piece()
+	w.speech.end()
+
+	err := w.end(w.e.conclude(r, failure), result, unstored)
+	if run.CodeOf(err) == run.CodeInternal {
+		// A result that cannot be stored must not hold the session for ever.
+		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
+		err = w.end(w.e.conclude(w.claim.Run, err), run.Result{}, unstored)
+	}
+	if err != nil {
+		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
+	}
+}
+
+// end stores a concluded run with its last events, and announces it.
+func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
+	ending := store.Ending{Run: r, Step: run.Step{Events: events}}
 	if r.Options.Compact == nil {
 		ending.Messages = []run.Message{reply(r, result)}
 	}
-	w.speech.end()
-
 	var ended store.Ending
 	err := w.e.persist(w.life, func() (err error) {
 		ctx := context.WithoutCancel(w.life)
@@ -129,11 +146,10 @@ func (w *worker) finish(result run.Result, failure error) {
 		}
 		return err
 	})
-	if err != nil {
-		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
-		return
+	if err == nil {
+		w.e.announce(ended)
 	}
-	w.e.announce(ended)
+	return err
 }
 
 // stored reads a run and its events after a given one.

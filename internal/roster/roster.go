@@ -51,6 +51,7 @@ type snapshot struct {
 	list   []Entry
 	byID   map[string]Entry
 	limits map[string]int
+	stale  chan struct{} // closed when a newer snapshot takes its place
 }
 
 // Load reads the stored agents, and stores main and echo if nothing declares them.
@@ -77,7 +78,7 @@ func (r *Roster) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &snapshot{byID: map[string]Entry{}, limits: map[string]int{}}
+	s := &snapshot{byID: map[string]Entry{}, limits: map[string]int{}, stale: make(chan struct{})}
 	for _, a := range stored {
 		s.byID[a.ID] = Entry{Agent: a}
 	}
@@ -95,9 +96,14 @@ func (r *Roster) refresh(ctx context.Context) error {
 		}
 		return strings.Compare(a.ID, b.ID)
 	})
-	r.current.Store(s)
+	if old := r.current.Swap(s); old != nil {
+		close(old.stale)
+	}
 	return nil
 }
+
+// Changed returns a channel that is closed at the next change to any agent.
+func (r *Roster) Changed() <-chan struct{} { return r.current.Load().stale }
 
 // List returns every agent: the stored ones, newest first, then the file's.
 func (r *Roster) List() []Entry { return r.current.Load().list }

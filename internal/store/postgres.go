@@ -55,10 +55,12 @@ func openPostgres(ctx context.Context, opts Options) (database, error) {
 }
 
 // holdDatabase makes conn the schema's only writer, for as long as it is open.
-// It waits a little for the server to notice that a killed gateway is gone. It
+// It waits a little for the server to notice that a killed gateway is gone, and
+// has it notice a vanished host in half a minute rather than two hours. It
 // also overrides a server that confirms commits before they are on disk.
 func holdDatabase(ctx context.Context, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, `SET LOCAL lock_timeout = '3s';
+		SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
 		SELECT pg_advisory_lock(hashtext('reins ' || current_schema()));
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
 	if pgCode(err) == pgLockNotAvailable {

@@ -18,15 +18,17 @@ type Progress struct {
 
 // Record stores a claimed run's progress and returns its events, numbered.
 // After a failure it must be called with the same step or not at all: if that
-// step was stored after all, nothing is added and no events are returned.
+// step was stored after all, nothing is added and its events are returned again.
 func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, error) {
 	events, err := writeValue(ctx, s, func(tx *tx) ([]run.Event, error) {
-		if step, err := tx.stepOf(c); err != nil || step > c.step {
+		if step, err := tx.stepOf(c); err != nil {
 			return nil, err
+		} else if step > c.step {
+			return tx.lastEvents(c.n, len(p.Events))
 		}
 		var checkpoint any
 		if p.Checkpoint != nil {
-			checkpoint = string(p.Checkpoint)
+			checkpoint = encode(p.Checkpoint)
 		}
 		err := tx.exec(`UPDATE queue SET step = step + 1, worked_ms = ?, checkpoint = coalesce(?, checkpoint) WHERE run = ?`,
 			p.Worked.Milliseconds(), checkpoint, c.n)

@@ -112,6 +112,10 @@ func cleaned(args []any) []any {
 			if clean := strings.ReplaceAll(strings.ToValidUTF8(v, "\uFFFD"), "\x00", "\uFFFD"); clean != v {
 				args[i] = clean
 			}
+		case []byte:
+			if v == nil {
+				args[i] = []byte{} // not NULL
+			}
 		case time.Time:
 			args[i] = int64(0)
 			if !v.IsZero() {
@@ -158,6 +162,8 @@ func (d document) Scan(src any) error {
 	return json.Unmarshal(text, d.into)
 }
 
+// encode panics on what is not JSON, so that nothing is stored that could not
+// be read back; see write.apply.
 func encode(v any) string { return string(run.JSON(v)) }
 
 // conditions builds a WHERE clause from the filters that are set.
@@ -182,7 +188,7 @@ func (c *conditions) where() string {
 
 // Page asks for part of a list. Cursor is empty, or what the page before returned.
 type Page struct {
-	Limit  int
+	Limit  int // 100 if not set
 	Cursor string
 }
 
@@ -213,6 +219,9 @@ type listed[T any] interface {
 
 // paged runs a query that lacks only its LIMIT. next is "" on the last page.
 func paged[T any, R listed[T]](q querier, into scanner[R], limit int, query string, args ...any) (list []T, next string, err error) {
+	if limit <= 0 {
+		limit = 100
+	}
 	var last string
 	var size int
 	err = each(q, into, func(row R) bool {

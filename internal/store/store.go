@@ -16,6 +16,7 @@ type Store struct {
 	readers *sql.DB
 	reads   sync.Map // SQL text → *sql.Stmt
 	writer  *writer
+	close   func() error
 }
 
 // Options say which database to open.
@@ -38,6 +39,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dialect: db.dialect, readers: db.readers, writer: startWriter(db)}
+	s.close = sync.OnceValue(func() error { return errors.Join(s.readers.Close(), s.writer.close()) })
 	// Take the writer's connection now, so that a refusal stops the start.
 	if err := s.write(ctx, func(*tx) error { return nil }); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -45,10 +47,8 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	return s, nil
 }
 
-// Close finishes the write under way and closes the database.
-func (s *Store) Close() error {
-	return errors.Join(s.readers.Close(), s.writer.close())
-}
+// Close finishes the write under way and closes the database. It may be called twice.
+func (s *Store) Close() error { return s.close() }
 
 // database is what a dialect's open function makes.
 type database struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,10 @@ import (
 
 // maxBatch bounds how long the first write of a batch waits for the last.
 const maxBatch = 256
+
+// errDefect marks a write that no database would take, such as one of
+// malformed JSON. Unlike a storage error, it is not worth another try.
+var errDefect = errors.New("a write is defective")
 
 // writer owns the one connection that writes.
 type writer struct {
@@ -30,6 +35,16 @@ type write struct {
 	done chan struct{}
 }
 
+// apply keeps one write's panic from taking down every other run with it.
+func (wr *write) apply(t *tx) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = t.failed(fmt.Errorf("%w: %v", errDefect, p))
+		}
+	}()
+	return wr.do(t)
+}
+
 func startWriter(db database) *writer {
 	w := &writer{db: db, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go w.run()
@@ -39,6 +54,9 @@ func startWriter(db database) *writer {
 // write runs do in a transaction and returns when that is on disk. ctx can
 // stop it only before it begins: after that the caller must learn the outcome.
 func (s *Store) write(ctx context.Context, do func(*tx) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	wr := &write{do: do, done: make(chan struct{})}
 	select {
 	case s.writer.waiting <- wr:
@@ -111,40 +129,42 @@ func (w *writer) settle(batch []*write) {
 func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 	ctx, cancel := w.db.dialect.batchContext()
 	defer cancel()
-	if err := w.connect(ctx); err != nil {
+	t := &tx{ctx: ctx, w: w}
+	if err := w.begin(t); err != nil {
 		return false, err
 	}
-	t := &tx{ctx: ctx, w: w}
 	defer func() {
 		if err != nil && t.exec("ROLLBACK") != nil {
 			w.disconnect()
 		}
 	}()
-	if err := t.exec(w.db.dialect.begin); err != nil {
-		return false, err
-	}
 	for _, wr := range batch {
 		t.touched = false
-		if wr.err = wr.do(t); wr.err != nil && t.touched {
+		if wr.err = wr.apply(t); wr.err != nil && t.touched {
 			return true, wr.err
 		}
 	}
 	return false, t.exec("COMMIT")
 }
 
-func (w *writer) connect(ctx context.Context) (err error) {
-	if w.conn != nil {
+// begin starts a transaction, on a new connection if the old one has gone bad
+// since its last use.
+func (w *writer) begin(t *tx) (err error) {
+	if w.conn != nil && t.exec(w.db.dialect.begin) == nil {
 		return nil
 	}
-	if w.conn, err = w.db.writers.Conn(ctx); err != nil {
+	w.disconnect()
+	if w.conn, err = w.db.writers.Conn(t.ctx); err != nil {
 		return err
 	}
 	w.stmts = map[string]*sql.Stmt{}
-	if err := w.db.dialect.adopt(ctx, w.conn); err != nil {
-		w.disconnect()
-		return err
+	if err = w.db.dialect.adopt(t.ctx, w.conn); err == nil {
+		err = t.exec(w.db.dialect.begin)
 	}
-	return nil
+	if err != nil {
+		w.disconnect()
+	}
+	return err
 }
 
 // disconnect closes the connection for good, which also ends any transaction.
@@ -169,7 +189,7 @@ func (w *writer) close() error {
 // explain gives a database's failure a message for whoever was refused.
 func (d dialect) explain(err error) error {
 	switch {
-	case run.CodeOf(err) != run.CodeInternal:
+	case run.CodeOf(err) != run.CodeInternal, errors.Is(err, errDefect):
 		return err
 	case d.isFull(err):
 		return fmt.Errorf("%w (%w)", run.Errorf(run.CodeStorage, "the database's disk is full: free some space, then try again"), err)

@@ -1,0 +1,117 @@
+package engine_test
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"reins/internal/engine"
+	"reins/internal/run"
+	"reins/internal/store"
+	"reins/internal/store/storetest"
+)
+
+func TestARunResumesAfterAStop(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p := g.begin("s", "first")
+		g.submit("s", "second")
+		step := run.NoticeStep(run.NoticeWarning, "step")
+		step.Checkpoint = json.RawMessage(`{"turn":1}`)
+		check(t, p.Record(p.ctx, step))
+		p.Charge(run.Usage{InputTokens: 3})
+		p.Say("half")
+
+		g = g.restart()
+		p = g.next("first")
+		equal(t, []any{p.Resumed, string(p.Checkpoint)}, []any{true, `{"turn":1}`})
+		p.Charge(run.Usage{InputTokens: 4})
+		p.reply("whole")
+		equal(t, g.next("second").Resumed, false)
+		equal(t, must(g.Session(g.ctx, "s")).Usage.InputTokens, 7)
+		equal(t, rest(g.follow(p.Run.ID, 0)), []string{"1 start", "2 step", "3 ^half", "4 resume", "5 ^whole", "6 end"})
+		equal(t, g.transcript("s"), []string{"first", "whole end", "second"})
+	})
+}
+
+func TestDrain(t *testing.T) {
+	each(t, engine.Options{Drain: time.Hour}, func(t *testing.T, g *gateway) {
+		busy, idle, queued := g.begin("s", "busy"), g.begin("", "idle"), g.submit("s", "queued")
+		idle.idle()
+		lines := g.follow(idle.Run.ID, 0)
+		equal(t, receive(lines), "1 start")
+
+		g.drain()
+		receive(idle.ctx.Done())
+		equal(t, g.Accepting(), false)
+		g.refuses(engine.Request{Message: "late"}, run.CodeUnavailable)
+		busy.reply("in time")
+		g.stop()
+		equal(t, []run.State{g.state(busy.Run.ID), g.state(idle.Run.ID), g.state(queued)}, []run.State{run.Succeeded, run.WaitingApproval, run.Queued})
+		equal(t, rest(lines), []string{run.ErrStopping.Error()})
+	})
+}
+
+func TestAStaleWorkerChangesNothing(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		old := g.begin("s", "hi")
+		must(g.opts.Store.Release(g.ctx, nil))
+		equal(t, errors.Is(old.Record(old.ctx, run.NoticeStep(run.NoticeWarning, "late")), store.ErrStale), true)
+		g.next("hi").reply("bye")
+		equal(t, g.ends(old.Run.ID, run.Succeeded, "").Output, "bye")
+		equal(t, rest(g.follow(old.Run.ID, 0)), []string{"1 start", "2 resume", "3 ^bye", "4 end"})
+	})
+}
+
+func TestAFailingDatabaseOnlyDelaysRuns(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p, second, db := g.begin("s", "first"), g.submit("s", "second"), storetest.SQL(t, g.db)
+		must(db.Exec(`ALTER TABLE sessions RENAME TO away`))
+		g.refuses(engine.Request{Message: "refused"}, run.CodeStorage)
+		p.reply("kept")
+		equal(t, strings.Contains(receive(g.logged), "the ledger is failing"), true)
+		equal(t, g.state(p.Run.ID), run.Running)
+
+		must(db.Exec(`ALTER TABLE away RENAME TO sessions`))
+		g.next("second").reply("too")
+		g.ends(second, run.Succeeded, "")
+		equal(t, g.transcript("s"), []string{"first", "kept end", "second", "too end"})
+	})
+}
+
+func TestAFaultyRuntimeFailsOnlyItsRun(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		for _, end := range []func(puppet) (run.Result, error){
+			func(puppet) (run.Result, error) { panic("secret") },
+			func(puppet) (run.Result, error) { return run.Result{}, errors.New("secret") },
+			func(puppet) (run.Result, error) { return run.Result{Data: json.RawMessage("secret")}, nil },
+			func(p puppet) (run.Result, error) {
+				p.Charge(run.Usage{CostUSD: math.Inf(1)})
+				return run.Result{}, nil
+			},
+		} {
+			p := g.begin("s", "hi")
+			p.end <- func() (run.Result, error) { return end(p) }
+			equal(t, strings.Contains(g.ends(p.Run.ID, run.Failed, run.CodeInternal).Error.Message, "secret"), false)
+			equal(t, strings.Contains(receive(g.logged), p.Run.ID), true)
+		}
+	})
+}
+
+func TestAJournalIsInertOnceItsRunHasEnded(t *testing.T) {
+	each(t, engine.Options{ConcurrentRuns: 1}, func(t *testing.T, g *gateway) {
+		p := g.begin("", "first")
+		p.reply("bye")
+		next := g.begin("", "second")
+		sub := g.Subscribe(p.Run.ID)
+		defer sub.Close()
+		p.Say("late")
+		equal(t, len(must(sub.Take())), 0)
+
+		equal(t, p.Idle(g.ctx, run.Running, func() error { return nil }) != nil, true)
+		next.reply("")
+		g.begin("", "the slot is still there")
+	})
+}

@@ -1,0 +1,120 @@
+package engine_test
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"reins/internal/engine"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+func keyed(key, message string) engine.Request {
+	return engine.Request{Identity: store.Identity{Door: run.DoorREST, Key: key, Fingerprint: message}, Message: message}
+}
+
+func (g *gateway) refuses(req engine.Request, code run.Code) {
+	g.t.Helper()
+	_, _, err := g.Submit(g.ctx, req)
+	equal(g.t, run.CodeOf(err), code)
+}
+
+func TestOneKeyOneRun(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		var ids sync.Map
+		var made atomic.Int64
+		for range 2 {
+			var wg sync.WaitGroup
+			for range 20 {
+				wg.Go(func() {
+					r, fresh, err := g.Submit(g.ctx, keyed("k1", "hi"))
+					if first, _ := ids.LoadOrStore("k1", r.ID); err != nil || first != r.ID {
+						t.Errorf("got run %q, %v; want %q", r.ID, err, first)
+					}
+					if fresh {
+						made.Add(1)
+					}
+				})
+			}
+			wg.Wait()
+			g = g.restart()
+		}
+		equal(t, made.Load(), 1)
+		g.refuses(keyed("k1", "changed"), run.CodeConflict)
+
+		rpc := keyed("k1", "another door")
+		rpc.Door, rpc.KeyIsID = run.DoorRPC, true
+		equal(t, []string{g.send(rpc), g.send(rpc)}, []string{"k1", "k1"})
+	})
+}
+
+func TestBadRequestsLeaveNothing(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		for _, req := range []engine.Request{
+			{Message: " \n"},
+			{Message: "hi", Agent: "nobody"},
+			{Message: "hi", Agent: "echo", SessionKey: "agent:main:x"},
+			{Message: "hi", Channel: "pigeon"},
+			{Message: "hi", Identity: store.Identity{KeyIsID: true}},
+			{Message: "hi", Attachments: []run.Upload{{Base64: "!"}}},
+			keyed("a\x00b", "hi"),
+		} {
+			g.refuses(req, run.CodeInvalid)
+		}
+		g.refuses(engine.Request{Message: strings.Repeat("x", run.MaxMessageBytes+1)}, run.CodeTooLarge)
+		equal(t, g.Load(), engine.Load{})
+		equal(t, must(g.CountSessions(g.ctx)), 0)
+	})
+}
+
+func TestQueueLimit(t *testing.T) {
+	each(t, engine.Options{QueuedRuns: 2}, func(t *testing.T, g *gateway) {
+		first := g.send(keyed("1", "hi"))
+		g.send(keyed("2", "hi"))
+		g = g.restart()
+		g.refuses(keyed("3", "hi"), run.CodeQueueFull)
+		equal(t, g.send(keyed("1", "hi")), first)
+		must(g.Cancel(g.ctx, first))
+		g.ends(first, run.Cancelled, run.CodeCancelled)
+		g.send(keyed("3", "hi"))
+	})
+}
+
+func TestRetentionFreesAKey(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		g.send(keyed("k", "hi"))
+		p := g.next("hi")
+		p.reply("bye")
+		g.ends(p.Run.ID, run.Succeeded, "")
+		g.opts.Retention = time.Nanosecond
+		g = g.restart()
+		equal(t, strings.Contains(receive(g.logged), "runs=1"), true)
+		equal(t, g.send(keyed("k", "changed")) != p.Run.ID, true)
+	})
+}
+
+func TestSessions(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		must(g.UpdateSession(g.ctx, "s", func(s *run.Session) error { s.ModelOverride = "big"; return nil }))
+		g.send(engine.Request{SessionKey: "s", Message: "one", Attachments: []run.Upload{{Name: "a.txt", Base64: "aGk="}}})
+		p, queued := g.next("one"), g.submit("s", "two")
+		equal(t, p.Run.Options.Model, "big")
+		equal(t, string(must(p.File(g.ctx, p.Run.Attachments[0].ID))), "hi")
+
+		reset := must(g.ResetSession(g.ctx, "s"))
+		g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled)
+		g.ends(queued, run.Cancelled, run.CodeCancelled)
+		g.send(engine.Request{SessionID: reset.ID, Message: "three"})
+		p = g.next("three")
+		equal(t, p.Run.Options.Model, "big")
+		equal(t, g.transcript("s"), []string{"three"})
+
+		check(t, g.DeleteSession(g.ctx, "s", true))
+		equal(t, len(must(p.History(g.ctx))), 0)
+		equal(t, run.CodeOf(g.DeleteSession(g.ctx, "s", true)), run.CodeNotFound)
+		equal(t, run.CodeOf(g.DeleteSession(g.ctx, "main", true)), run.CodeInvalid)
+	})
+}

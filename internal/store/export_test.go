@@ -1,0 +1,8 @@
+package store
+
+import "context"
+
+// ExecOnWriter runs a statement on the writer's own connection.
+func (s *Store) ExecOnWriter(ctx context.Context, query string) error {
+	return s.write(ctx, func(tx *tx) error { return tx.exec(query) })
+}

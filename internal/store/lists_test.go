@@ -1,0 +1,130 @@
+package store_test
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+// pages reads a whole list, and names the items of each page.
+func pages[T any](t *testing.T, limit int, list func(store.Page) ([]T, string, error), name func(T) string) (names []string) {
+	t.Helper()
+	for p := (store.Page{Limit: limit}); ; {
+		items, next, err := list(p)
+		check(t, err)
+		page := ""
+		for _, item := range items {
+			page += name(item)
+		}
+		if names, p.Cursor = append(names, page), next; next == "" {
+			return names
+		}
+	}
+}
+
+func (l ledger) runs(f store.RunFilter, limit int) []string {
+	return pages(l.t, limit, func(p store.Page) ([]run.Run, string, error) { return l.Runs(l.t.Context(), f, p) },
+		func(r run.Run) string { return r.Message[:1] })
+}
+
+func (l ledger) labels(f store.SessionFilter) []string {
+	return pages(l.t, 2, func(p store.Page) ([]run.Session, string, error) { return l.Sessions(l.t.Context(), f, p) },
+		func(s run.Session) string { return s.Label })
+}
+
+func TestRunsArePaged(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		l.finish(l.start("agent:a:1", "0"))
+		for i, key := range []string{"agent:a:1", "agent:a:2", "agent:b:1"} {
+			l.accept(key, strconv.Itoa(i+1))
+		}
+		equal(t, l.runs(store.RunFilter{}, 2), []string{"32", "10"})
+		equal(t, l.runs(store.RunFilter{}, 0), []string{"3210"})
+		equal(t, l.runs(store.RunFilter{Agent: "a", State: run.Queued}, 1), []string{"2", "1"})
+		equal(t, l.runs(store.RunFilter{State: run.Succeeded}, 9), []string{"0"})
+		equal(t, l.runs(store.RunFilter{SessionKey: "agent:a:1"}, 9), []string{"10"})
+		_, _, err := l.Runs(t.Context(), store.RunFilter{}, store.Page{Limit: 1, Cursor: "x"})
+		refused(t, err, run.CodeInvalid, "cursor")
+	})
+}
+
+func TestSessionsArePagedAndSearched(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		at := run.Now()
+		for i, label := range []string{"A", "B%", "C", "D", "E"} {
+			must(l.UpdateSession(t.Context(), blank(strconv.Itoa(i)), func(s *run.Session) error {
+				s.Label, s.ID, s.UpdatedAt = label, "id."+strconv.Itoa(i), at
+				return nil
+			}))
+		}
+		equal(t, l.labels(store.SessionFilter{}), []string{"ED", "CB%", "A"})
+		equal(t, l.labels(store.SessionFilter{Search: "b%"}), []string{"B%"})
+		equal(t, l.labels(store.SessionFilter{Search: "_"}), []string{""})
+		equal(t, l.labels(store.SessionFilter{ActiveSince: at.Add(time.Second)}), []string{""})
+
+		_, err := l.UpdateSession(t.Context(), blank("0"), func(s *run.Session) error { s.ID = "id.1"; return nil })
+		refused(t, err, run.CodeConflict, "another session")
+		check(t, l.DeleteSession(t.Context(), "agent:main:4", false))
+		equal(t, l.labels(store.SessionFilter{Without: []string{"agent:main:0", "agent:main:1"}}), []string{"DC"})
+		equal(t, must(l.CountSessions(t.Context())), 4)
+	})
+}
+
+func TestHistoryBeginsWithWhatTheSummaryKeeps(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		c := l.start("a", "hi")
+		add := func(messages ...run.Message) []run.Message {
+			must(l.Record(t.Context(), c, store.Progress{State: run.Running, Step: run.Step{Messages: messages}}))
+			return must(l.History(t.Context(), c.Run.SessionID))
+		}
+		equal(t, len(add(slices.Repeat([]run.Message{{Role: run.RoleUser}}, 299)...)), 300)
+		history := add(run.Message{Role: run.RoleSummary, Keeps: 2}, run.Message{Role: run.RoleUser})
+		equal(t, []int64{history[0].Seq, int64(len(history))}, []int64{299, 4})
+	})
+}
+
+func TestStrangeText(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		const sent, kept = "a\x00b\xff'?$1\u2028😀", "a\x00b\uFFFD'?$1\u2028😀"
+		ctx, c := t.Context(), l.start("a", "hi")
+		equal(t, must(l.Run(ctx, l.accept("a", sent).ID)).Message, kept)
+
+		p := notice(sent)
+		p.Messages = []run.Message{run.TextMessage(run.RoleAssistant, sent)}
+		p.Files = []run.File{run.NewFile("f", "", []byte(sent)), run.NewFile("empty", "", []byte{}), run.NewFile("nil", "", nil)}
+		equal(t, must(l.Record(ctx, c, p)), must(l.Events(ctx, c.Run.ID, 1, 9)))
+		equal(t, must(l.History(ctx, c.Run.SessionID))[1].Text(), kept)
+		for _, f := range p.Files {
+			equal(t, string(must(l.File(ctx, c.Run.SessionID, f.ID))), string(f.Data))
+		}
+		_, err := l.File(ctx, "another session", p.Files[0].ID)
+		is(t, err, store.ErrNotFound)
+		_, err = l.Run(ctx, sent)
+		is(t, err, store.ErrNotFound)
+		equal(t, l.labels(store.SessionFilter{Search: sent}), []string{""})
+	})
+}
+
+func TestPrune(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		ctx := t.Context()
+		l.finish(l.start("lasting", strings.Repeat("1", 1<<20)))
+		l.finish(l.start("deleted", "2"))
+		check(t, l.DeleteSession(ctx, "agent:main:deleted", false))
+		l.start("busy", "3")
+		equal(t, must(l.Prune(ctx, time.Now().Add(-time.Hour))), 0)
+		equal(t, l.count("sessions"), 3)
+
+		equal(t, must(l.Prune(ctx, time.Now().Add(time.Hour))), 2)
+		equal(t, l.runs(store.RunFilter{}, 9), []string{"3"})
+		equal(t, []int{l.count("events"), l.count("sessions"), l.count("messages")}, []int{1, 2, 2})
+		if l.opts.File != "" {
+			equal(t, l.count("pragma_freelist_count WHERE freelist_count > 0"), 0)
+		}
+	})
+}
