@@ -1,0 +1,150 @@
+// Package leak finds credentials in text and replaces them with markers.
+//
+// It knows two sorts: the exact secrets that Reins holds, found anywhere, and
+// keys of well-known formats, found by their prefix at the start of a word.
+// One state machine reads each byte once and serves whole texts and streams
+// alike, so the two cannot disagree. Findings that overlap become one marker.
+//
+// This guards against accidents. A secret that was encoded, split or reversed
+// on purpose is not found.
+package leak
+
+import (
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// minSecretBytes keeps placeholders such as "none" from matching everywhere.
+const minSecretBytes = 8
+
+const markerPrefix = "[REDACTED:"
+
+// Kind says what was found, such as "github_token". It is safe to log.
+type Kind string
+
+const (
+	configuredSecret Kind = "configured_secret"
+	privateKey       Kind = "private_key"
+)
+
+func (k Kind) marker() string { return markerPrefix + string(k) + "]" }
+
+// HasMarker reports whether text holds a marker, so that a caller can refuse
+// to write one over the value that it stands for.
+func HasMarker(text string) bool {
+	for {
+		_, rest, found := strings.Cut(text, markerPrefix)
+		if !found {
+			return false
+		}
+		text = strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz_")
+		if len(text) < len(rest) && strings.HasPrefix(text, "]") {
+			return true
+		}
+	}
+}
+
+// Scanner finds credentials. It is safe for concurrent use.
+type Scanner struct {
+	secrets  *trie // a node's value is the length of the longest secret that ends there
+	prefixes *trie // a node's value is an index into formats, plus one
+}
+
+// New returns a Scanner for the well-known formats and the given secrets, as
+// they are and as Go quoting and URL queries spell them. It trims the space
+// around a secret, and ignores one that is then under 8 bytes or that a marker
+// itself would spell out.
+func New(secrets ...string) *Scanner {
+	s := &Scanner{secrets: newTrie(), prefixes: prefixes()}
+	for _, secret := range secrets {
+		secret = strings.TrimSpace(secret)
+		if len(secret) < minSecretBytes || isInMarker(secret) {
+			continue
+		}
+		quoted := strconv.Quote(secret)
+		for _, spelling := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret)} {
+			s.secrets.add(spelling, len(spelling))
+		}
+	}
+	s.secrets.link()
+	return s
+}
+
+func isInMarker(secret string) bool {
+	return strings.Contains(configuredSecret.marker(), secret) ||
+		slices.ContainsFunc(formats, func(f format) bool { return strings.Contains(f.kind.marker(), secret) })
+}
+
+// Redact replaces each finding with a marker such as [REDACTED:github_token],
+// and lists the distinct kinds in order of appearance. Clean text costs no
+// allocation, and redacted text is clean.
+func (s *Scanner) Redact(text string) (string, []Kind) {
+	found := find(s, text)
+	if len(found) == 0 {
+		return text, nil
+	}
+	out, kinds := replace(text, found)
+	return string(out), kinds
+}
+
+// Writer returns a writer for logs. It redacts each Write on its own, seeing
+// through quoting and escapes, and passes it to w in one Write.
+func (s *Scanner) Writer(w io.Writer) io.Writer { return writer{s, w} }
+
+type writer struct {
+	scanner *Scanner
+	to      io.Writer
+}
+
+func (w writer) Write(line []byte) (int, error) {
+	out, _ := redactBytes(line, w.scanner.findEscaped(line, maxEscapeDepth))
+	if _, err := w.to.Write(out); err != nil {
+		return 0, err
+	}
+	return len(line), nil
+}
+
+// span is a finding: the bytes from start up to end.
+type span struct {
+	start, end int
+	kind       Kind
+}
+
+// merge adds next to spans, which are in order and disjoint, and none of which
+// begins after next ends. The finding that begins first names the whole; in a
+// tie, a configured secret does.
+func merge(spans []span, next span) []span {
+	for len(spans) > 0 && next.start < spans[len(spans)-1].end {
+		last := spans[len(spans)-1]
+		if last.start < next.start || last.start == next.start && next.kind != configuredSecret {
+			next.start, next.kind = last.start, last.kind
+		}
+		next.end = max(next.end, last.end)
+		spans = spans[:len(spans)-1]
+	}
+	return append(spans, next)
+}
+
+func replace[T string | []byte](text T, found []span) (out []byte, kinds []Kind) {
+	out = make([]byte, 0, len(text))
+	done := 0
+	for _, f := range found {
+		out = append(out, text[done:f.start]...)
+		out = append(out, f.kind.marker()...)
+		done = f.end
+		if !slices.Contains(kinds, f.kind) {
+			kinds = append(kinds, f.kind)
+		}
+	}
+	return append(out, text[done:]...), kinds
+}
+
+func redactBytes(text []byte, found []span) ([]byte, []Kind) {
+	if len(found) == 0 {
+		return text, nil
+	}
+	return replace(text, found)
+}

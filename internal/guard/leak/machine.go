@@ -1,0 +1,208 @@
+package leak
+
+const (
+	// A prefix shorter than shortPrefix turns up by chance in megabytes of
+	// base64, so it does not count after blobBytes of that alphabet.
+	shortPrefix = 6
+	blobBytes   = 64
+
+	maxSeparators = 16 // between a key's name and the key
+
+	// maxCandidates is more than the formats can have open at once, even on a
+	// text of nothing but prefixes.
+	maxCandidates = 32
+)
+
+// machine is the state of one scan. It does bounded work for each byte and
+// never looks back at the text.
+type machine struct {
+	*Scanner
+	pos    int    // how many bytes it has read
+	found  []span // in order and disjoint
+	secret int32  // where it stands in Scanner.secrets
+	before context
+	tail   class // the bytes that lengthen the key just found
+	pem    pem
+	open   int // how many candidates are in use
+	cands  [maxCandidates]candidate
+}
+
+// candidate is what may yet prove to be a key of a well-known format.
+type candidate struct {
+	start   int
+	format  *format // nil until the whole prefix has been read
+	node    int32   // where the prefix stands in Scanner.prefixes
+	length  uint8   // of the body so far
+	skipped uint8   // separators
+	seen    class
+	inBlob  bool
+}
+
+func find[T string | []byte](s *Scanner, text T) []span {
+	m := machine{Scanner: s}
+	feed(&m, text)
+	return m.found
+}
+
+func feed[T string | []byte](m *machine, text T) {
+	for i := range len(text) {
+		c := text[i]
+		m.pos++
+		if m.secret = m.secrets.next(m.secret, c); m.secret != 0 {
+			if n := m.secrets.nodes[m.secret].value; n != 0 {
+				m.cover(m.pos-int(n), configuredSecret)
+			}
+		}
+		if m.tail.has(c) {
+			m.cover(m.pos-2, "") // overlaps the key, and so takes its kind
+		} else {
+			m.tail = 0
+		}
+		if m.pem.open && m.pem.read(c) {
+			m.coverPEM()
+		}
+		if m.prefixes.first[c] != 0 && m.before.allows(c) {
+			m.push(candidate{start: m.pos - 1, inBlob: m.before.blob >= blobBytes})
+		}
+		if m.open > 0 {
+			m.advance(c)
+		}
+		m.before.read(c)
+		if n := len(m.found); n > 0 && m.found[n-1].end == m.pos {
+			// What follows will follow a marker. Reading it that way now is
+			// why a second scan finds nothing new.
+			m.before = context{}
+		}
+	}
+}
+
+// cover records a finding that runs from start through the byte just read.
+func (m *machine) cover(start int, kind Kind) {
+	m.found = merge(m.found, span{start, m.pos, kind})
+}
+
+func (m *machine) coverPEM() {
+	m.cover(m.pem.from, privateKey)
+	m.pem.from = m.pos - 1
+}
+
+func (m *machine) push(k candidate) {
+	if m.open < len(m.cands) {
+		m.cands[m.open] = k
+		m.open++
+	}
+}
+
+// advance gives c to each candidate, and drops those that it settles.
+func (m *machine) advance(c byte) {
+	waiting, kept := m.open, 0
+	for i := 0; i < m.open; i++ {
+		k := &m.cands[i]
+		// One that readPrefix has just pushed begins with the next byte.
+		if i >= waiting || k.format == nil && m.readPrefix(k, c) || k.format != nil && m.readBody(k, c) {
+			m.cands[kept] = *k
+			kept++
+		}
+	}
+	m.open = kept
+}
+
+// readPrefix reports whether k may still become a prefix. One prefix can begin
+// another, so the body that follows a whole one is a candidate of its own.
+func (m *machine) readPrefix(k *candidate, c byte) bool {
+	if k.node = m.prefixes.child(k.node, c); k.node == 0 {
+		return false
+	}
+	n := m.prefixes.nodes[k.node]
+	if n.value == 0 || k.inBlob && m.pos-k.start < shortPrefix {
+		return true
+	}
+	switch f := &formats[n.value-1]; f.role {
+	case keyStart:
+		m.push(candidate{start: k.start, format: f})
+	case keyName:
+		m.push(candidate{start: m.pos, format: f})
+	case pemHeader:
+		m.pem = pem{open: true, from: k.start}
+	case pemFooter:
+		if m.pem.open && m.pem.proven {
+			m.coverPEM()
+		}
+		m.pem = pem{}
+	}
+	return n.child != 0
+}
+
+// readBody reports whether k is still undecided.
+func (m *machine) readBody(k *candidate, c byte) bool {
+	f := k.format
+	if f.role == keyName && k.length == 0 && separator.has(c) {
+		k.start = m.pos
+		k.skipped++
+		return k.skipped <= maxSeparators
+	}
+	if !f.body.has(c) || f.role == keyName && k.skipped == 0 {
+		return false
+	}
+	k.seen |= classes[c]
+	if k.length++; int(k.length) < f.length {
+		return true
+	}
+	if f.needs == 0 || k.seen&f.needs != 0 {
+		m.cover(k.start, f.kind)
+		m.tail |= f.body
+	}
+	return false
+}
+
+// settled returns the position before which no new finding can begin.
+func (m *machine) settled() int {
+	pos := m.pos - int(m.secrets.nodes[m.secret].depth)
+	for _, k := range m.cands[:m.open] {
+		pos = min(pos, k.start)
+	}
+	if m.pem.open {
+		pos = min(pos, m.pem.from)
+	}
+	return pos
+}
+
+// context is what a scan remembers of the bytes before the current one.
+type context struct {
+	last byte
+	lead byte // the last byte that was no letter or digit
+	word int  // how many letters and digits have followed lead
+	blob int  // how many bytes in a row could be base64
+}
+
+func (x *context) read(c byte) {
+	x.last = c
+	x.word++
+	x.blob++
+	if !alnum.has(c) {
+		x.lead, x.word = c, 0
+		if !(dash | plusSlash).has(c) {
+			x.blob = 0
+		}
+	}
+}
+
+// allows reports whether a prefix may begin here with c: at the start of a
+// word, so that "task-ant-…" is no key, or just after an escape.
+func (x *context) allows(c byte) bool {
+	switch {
+	case c == ':':
+		return digit.has(x.last)
+	case c == '-' || x.word == 0:
+		return true
+	}
+	switch x.lead {
+	case '\\': // \n, \x1b, \u003c
+		return x.word == 1 || x.word == 3 || x.word == 5
+	case '%': // %20
+		return x.word == 2
+	case '[', ';': // a terminal's colour code
+		return x.word <= 3 && x.last == 'm'
+	}
+	return false
+}

@@ -1,0 +1,69 @@
+package leak
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// Stream redacts a text that arrives in pieces. However the text is split,
+// what Write and Flush return adds up to Redact of the whole. It is not safe
+// for concurrent use.
+type Stream struct {
+	m    machine
+	held string // the last bytes read, neither shown nor replaced yet
+}
+
+// Stream starts a stream.
+func (s *Scanner) Stream() *Stream { return &Stream{m: machine{Scanner: s}} }
+
+// Write takes the next piece and returns what is safe to show now, never
+// ending inside a character. It holds back only a tail that could still become
+// a finding: some 300 bytes at most, or the length of the longest secret.
+func (st *Stream) Write(chunk string) string {
+	st.held += chunk
+	feed(&st.m, chunk)
+	undecided := min(st.m.pos-st.m.settled(), len(st.held))
+	settled := st.held[:len(st.held)-undecided]
+	return st.release(st.m.pos - undecided - partialRune(settled))
+}
+
+// Flush ends the text and returns the rest of it. The next Write begins a new
+// text.
+func (st *Stream) Flush() string {
+	rest := st.release(st.m.pos)
+	*st = *st.m.Stream()
+	return rest
+}
+
+// release returns the text before limit, with each finding that begins there
+// replaced in full.
+func (st *Stream) release(limit int) string {
+	var out strings.Builder
+	done := st.m.pos - len(st.held)
+	rest := func() string { return st.held[len(st.held)-(st.m.pos-done):] }
+	for len(st.m.found) > 0 && st.m.found[0].start < limit {
+		f := st.m.found[0]
+		st.m.found = st.m.found[1:]
+		if f.start >= done { // otherwise it lengthens one whose marker is out
+			out.WriteString(rest()[:f.start-done])
+			out.WriteString(f.kind.marker())
+		}
+		done = f.end
+	}
+	if done < limit {
+		out.WriteString(rest()[:limit-done])
+		done = limit
+	}
+	st.held = strings.Clone(rest())
+	return out.String()
+}
+
+// partialRune returns the length of the unfinished character that ends s.
+func partialRune(s string) int {
+	for n := 1; n < utf8.UTFMax && n <= len(s); n++ {
+		if tail := s[len(s)-n:]; utf8.RuneStart(tail[0]) && !utf8.FullRuneInString(tail) {
+			return n
+		}
+	}
+	return 0
+}

@@ -1,0 +1,101 @@
+package leak_test
+
+import (
+	"encoding/json"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func TestStreamHoldsOnlyWhatCouldBeASecret(t *testing.T) {
+	st := scanner.Stream()
+	for _, step := range [][2]string{
+		{"Hello, world. ", "Hello, world. "},
+		{"It is correct-ho", "It is "},
+		{"use. Or correct-horse", "correct-house. Or "},
+		{"-battery. \xc3", mark + ". "},
+		{"\xa9 " + github, "é [REDACTED:github_token]"},
+		{body(5000), ""},
+		{" sk-", " "},
+	} {
+		if got := st.Write(step[0]); got != step[1] {
+			t.Fatalf("Write(%.40q) = %q, want %q", step[0], got, step[1])
+		}
+	}
+	if rest, again := st.Flush(), st.Flush(); rest != "sk-" || again != "" {
+		t.Errorf("Flush gave %q, then %q", rest, again)
+	}
+}
+
+func TestStreamHoldsABoundedTail(t *testing.T) {
+	for _, text := range []string{header + strings.Repeat(" ", 5000), strings.Repeat("-", 5000), strings.Repeat("xoxb-", 1000)} {
+		if held := len(text) - len(scanner.Stream().Write(text)); held > 300 {
+			t.Errorf("%.40q: holds %d bytes", text, held)
+		}
+	}
+}
+
+// checkProperties holds the package to its promises on one text.
+func checkProperties(t *testing.T, text string, seed uint64) {
+	whole, _ := scanner.Redact(text)
+	if strings.Contains(whole, secret) || strings.Contains(whole, awkward) {
+		t.Fatalf("a secret survives in %q", whole)
+	}
+	if again, _ := scanner.Redact(whole); again != whole {
+		t.Fatalf("%q became %q, then %q", text, whole, again)
+	}
+
+	random, st, streamed := rand.New(rand.NewPCG(seed, 0)), scanner.Stream(), ""
+	for rest := text; rest != ""; {
+		n := min(len(rest), random.IntN(2+int(seed%40)))
+		piece := st.Write(rest[:n])
+		if utf8.ValidString(text) && !utf8.ValidString(piece) {
+			t.Fatalf("%q: the piece %q splits a character", text, piece)
+		}
+		streamed, rest = streamed+piece, rest[n:]
+	}
+	if streamed += st.Flush(); streamed != whole {
+		t.Fatalf("%q\nstreamed %q\n   whole %q", text, streamed, whole)
+	}
+
+	if out, _ := scanner.RedactJSON([]byte(text)); json.Valid([]byte(text)) && !json.Valid(out) {
+		t.Fatalf("%q became invalid: %q", text, out)
+	}
+	out, _ := scanner.RedactJSON([]byte(quote(text)))
+	var decoded string
+	if err := json.Unmarshal(out, &decoded); err != nil || strings.Contains(decoded, secret) || strings.Contains(decoded, awkward) {
+		t.Fatalf("%q in JSON became %s (%v)", text, out, err)
+	}
+}
+
+func fragments() []string {
+	parts := append(slices.Sorted(maps.Keys(keys)), ordinary...)
+	for _, c := range redactions {
+		parts = append(parts, c.text)
+	}
+	return append(parts, awkward, header, footer, line, mark, " ", "\n", `\`, `"`, "-", "é😀", `\u00`)
+}
+
+func TestPropertiesOfSplicedTexts(t *testing.T) {
+	parts := fragments()
+	for seed := range uint64(5000) {
+		random, text := rand.New(rand.NewPCG(seed, 1)), ""
+		for range random.IntN(8) {
+			part := parts[random.IntN(len(parts))]
+			cut := random.IntN(len(part))
+			text += []string{part, part, part[:cut], part[cut:]}[random.IntN(4)]
+		}
+		checkProperties(t, text, seed)
+	}
+}
+
+func FuzzRedact(f *testing.F) {
+	for i, text := range fragments() {
+		f.Add(text, uint64(i))
+		f.Add(`{"k":`+quote(text)+`}`, uint64(i))
+	}
+	f.Fuzz(checkProperties)
+}
