@@ -1,0 +1,44 @@
+package run
+
+// Action is a sort of thing that an agent asks to do. An outside agent may
+// name others than those below.
+type Action string
+
+// The actions that Reins itself knows.
+const (
+	ActionReadFile   Action = "READ_FILE"
+	ActionApplyPatch Action = "APPLY_PATCH"
+	ActionRunShell   Action = "RUN_SHELL_FREEFORM"
+	ActionFetchURL   Action = "FETCH_URL"
+	ActionCallTool   Action = "CALL_TOOL"
+	ActionOpenPR     Action = "OPEN_PR"
+)
+
+// Effect is what a policy decides.
+type Effect string
+
+// The effects, from the most lenient to the strictest.
+const (
+	Allow Effect = "allow"
+	Ask   Effect = "ask"
+	Deny  Effect = "deny"
+)
+
+// Policy says what an agent may do. The strictest rule that matches wins.
+type Policy struct {
+	// Default is for what no rule matches. If it is empty, reading and writing
+	// inside the workspace are allowed and all else asks.
+	Default Effect `json:"default,omitempty"`
+	Rules   []Rule `json:"rules,omitempty"`
+}
+
+// Rule matches a request for its action that fits every field it sets.
+type Rule struct {
+	Action   Action `json:"action"`
+	Tool     string `json:"tool,omitempty"`      // such as "github_*"
+	Command  string `json:"command,omitempty"`   // such as "go test *"
+	Path     string `json:"path,omitempty"`      // such as ".github/**"
+	Host     string `json:"host,omitempty"`      // such as "*.example.com"
+	MinScore int    `json:"min_score,omitempty"` // the rule holds only while the agent's credit score reaches it
+	Effect   Effect `json:"effect"`
+}
