@@ -67,7 +67,7 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 	var message run.Message
 	if err == nil {
 		r.leading.flush(r)
-		message, err = r.message()
+		message, err = r.message(req.Messages)
 	}
 	usage := m.measure(req, r, err == nil)
 	if f, ok := errors.AsType[*fault](err); ok {

@@ -45,6 +45,7 @@ type Model struct {
 	asked     bool // the server has been asked for the name
 	window    int
 	quirks    quirk
+	byLevel   map[run.Thinking]quirk // the levelQuirks
 	coolUntil time.Time
 }
 
@@ -59,6 +60,7 @@ func NewCatalog(opts Options) *Catalog {
 	}
 	for alias, s := range opts.Models {
 		m := &Model{Alias: alias, settings: s, provider: opts.Providers[s.Provider], catalog: c, name: s.Name, window: s.ContextTokens}
+		m.byLevel = map[run.Thinking]quirk{}
 		if m.window == 0 {
 			m.window = map[API]int{Anthropic: 200_000, OpenAI: 128_000}[m.provider.API]
 		}
@@ -147,7 +149,10 @@ func (m *Model) discover(ctx context.Context) {
 		return // the call that follows reports it
 	}
 	defer func() { _ = resp.Body.Close() }()
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
+	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
+		return // it may still be loading its model
+	}
 	var names []string
 	for _, id := range gjson.GetBytes(body, "data.#.id").Array() {
 		if !strings.Contains(id.Str, "embed") {

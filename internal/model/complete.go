@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"reins/internal/run"
@@ -60,7 +61,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		if f == nil || err != nil {
 			return message, err
 		}
-		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, f.message)
+		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.withoutKey(f.message))
 		c.tries++
 		wait := max(f.wait, m.catalog.backoff<<(2*(c.tries-1)))
 		c.retryAt = time.Now().Add(wait + rand.N(wait/10+1))
@@ -73,6 +74,9 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		case limited:
 			failure.Code = run.CodeRateLimited
 			c.coolDown(c.retryAt)
+			if len(left) == 1 && c.tries == maxTries {
+				return message, tryLater(failure, c.wait())
+			}
 		}
 		if f.kind == barred || c.tries == maxTries {
 			left = slices.DeleteFunc(left, func(other *candidate) bool { return other == c })
@@ -100,11 +104,11 @@ func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) erro
 		after = run.Errorf(run.CodeRateLimited, "model %s is rate limited", c.Alias)
 	}
 	if wait > maxWait {
-		return run.Errorf(after.Code, "%s; try again in %s", after.Message, wait.Round(time.Second))
+		return tryLater(after, wait)
 	}
 	next := "now"
 	if wait > 0 {
-		next = "in " + max(time.Second, wait.Round(time.Second)).String()
+		next = "in " + roughly(wait)
 	}
 	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", after.Message, c.Alias, next)); err != nil {
 		return err
@@ -117,13 +121,19 @@ func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) erro
 	}
 }
 
+func tryLater(failure *run.Error, wait time.Duration) error {
+	return run.Errorf(failure.Code, "%s; try again in %s", failure.Message, roughly(wait))
+}
+
+func roughly(wait time.Duration) string { return max(time.Second, wait.Round(time.Second)).String() }
+
 // call tries the model, and again at once for each quirk that its refusals give away.
 func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *fault, error) {
 	m.discover(ctx)
 	t := target{ref: m.Ref(), maxOutput: m.MaxOutput()}
 	t.maxOutput = min(t.maxOutput, cmp.Or(req.MaxOutput, t.maxOutput))
 	m.mu.Lock()
-	t.quirks = m.quirks
+	t.quirks = m.quirks | m.byLevel[req.Thinking]
 	m.mu.Unlock()
 	for {
 		body, suspects := wireOf(m.provider.API).encode(req, t)
@@ -147,12 +157,13 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 // review checks a whole reply, and learns the quirks that got it.
 func (m *Model) review(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *fault, error) {
 	// Silence is a fair answer to a tool's result, and to nothing else.
-	if message.Stop == run.StopEnd && message.Text() == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
+	if message.Stop == run.StopEnd && strings.TrimSpace(message.Text()) == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
 		return run.Message{}, &fault{message: "sent an empty reply"}, nil
 	}
 	m.mu.Lock()
 	learnt := t.quirks &^ m.quirks
-	m.quirks |= learnt
+	m.quirks |= learnt &^ levelQuirks
+	m.byLevel[req.Thinking] |= learnt & levelQuirks
 	m.mu.Unlock()
 
 	warning := ""

@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -101,7 +102,7 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 	if req.System != "" {
 		out.Messages = append(out.Messages, openAIMessage{Role: "system", Content: req.System})
 	}
-	for _, m := range req.Messages {
+	for _, m := range tidied(req.Messages) {
 		switch m.Role {
 		case run.RoleAssistant:
 			out.Messages = append(out.Messages, openAIAssistant(m, t))
@@ -112,6 +113,23 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 		}
 	}
 	return run.JSON(out), suspects
+}
+
+// tidied leaves out the replies that say nothing and joins the user messages
+// that then meet, since many servers refuse the one or the other.
+func tidied(messages []run.Message) []run.Message {
+	var out []run.Message
+	fromUser := func(m run.Message) bool { return m.Role != run.RoleAssistant && m.Role != run.RoleTool }
+	for _, m := range messages {
+		switch last := len(out) - 1; {
+		case m.Role == run.RoleAssistant && strings.TrimSpace(m.Text()) == "" && len(m.Calls()) == 0:
+		case last >= 0 && fromUser(out[last]) && fromUser(m):
+			out[last].Blocks = slices.Concat(out[last].Blocks, m.Blocks)
+		default:
+			out = append(out, m)
+		}
+	}
+	return out
 }
 
 func openAIUser(m run.Message) openAIMessage {
@@ -187,8 +205,10 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 	for _, call := range delta.Get("tool_calls").Array() {
 		w.addCall(r, call)
 	}
-	switch choice.Get("finish_reason").Str {
+	switch reason := choice.Get("finish_reason").Str; reason {
 	case "":
+	case "abort", "error":
+		return fmt.Errorf("its reply was cut off (finish_reason %q)", reason)
 	case "length":
 		r.stop = run.StopLength
 	case "content_filter":
@@ -225,7 +245,7 @@ func (openAIWire) addCall(r *reply, piece gjson.Result) {
 	if p.name == "" {
 		p.name, r.size = name, r.size+len(name)
 	}
-	if extra := piece.Get("extra_content"); extra.IsObject() {
+	if extra := piece.Get("extra_content"); extra.IsObject() && !run.TooDeep([]byte(extra.Raw)) {
 		p.opaque, r.size = json.RawMessage(extra.Raw), r.size+len(extra.Raw)
 	}
 	r.write(p, text)

@@ -74,13 +74,19 @@ func (r *reply) check() error {
 	return nil
 }
 
-// message finishes the reply.
-func (r *reply) message() (run.Message, error) {
+// message finishes the reply. Each call gets an id that is new to the history:
+// some servers count from zero on every turn, and others refuse a repeat.
+func (r *reply) message(history []run.Message) (run.Message, error) {
 	if r.stop == "" && !r.done {
 		return run.Message{}, errors.New("its reply was cut off")
 	}
 	m := run.Message{Role: run.RoleAssistant, Stop: r.stop}
 	ids := map[string]bool{"": true}
+	for _, earlier := range history {
+		for _, call := range earlier.Calls() {
+			ids[call.ID] = true
+		}
+	}
 	for _, p := range r.parts {
 		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
 		if p.sign != "" {
@@ -115,7 +121,7 @@ func arguments(text string) (input json.RawMessage, broken string) {
 	if v := gjson.Parse(text); v.Type == gjson.String {
 		text = strings.TrimSpace(v.Str) // encoded twice
 	}
-	if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) {
+	if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) && !run.TooDeep([]byte(text)) {
 		return json.RawMessage(strings.ToValidUTF8(text, "\uFFFD")), ""
 	}
 	if text == "null" {

@@ -69,6 +69,10 @@ const (
 	needsSignatures // Gemini wants one even on another model's tool calls
 )
 
+// levelQuirks are learnt for one level of thinking at a time: a model that
+// refuses one level may well take the others.
+const levelQuirks = budgetThinking | noThinking
+
 // suspect is a quirk that may be why a request was refused, with the words by
 // which a server's error gives it away.
 type suspect struct {

@@ -36,7 +36,8 @@ func checkConversation(messages []run.Message) error {
 			if at < 0 {
 				return fmt.Errorf("messages.%d: tool result %q answers no open tool call", i, result.ID)
 			}
-			result.Name, open = open[at].Name, slices.Delete(open, at, at+1)
+			result.Name = open[at].Name
+			open = slices.Delete(open, at, at+1)
 			continue
 		}
 		if len(open) > 0 {

@@ -127,7 +127,8 @@ func routes(script Script, keep func(Request)) http.Handler {
 			}
 			x := exchange{w, gjson.ParseBytes(body), Request{Context: r.Context(), API: api, Header: r.Header, Body: body}}
 			x.Model = x.doc.Get("model").Str
-			err = cmp.Or(checkEnvelope(x.Request), p.decode(&x.Request, x.doc), checkConversation(x.Messages))
+			err = p.decode(&x.Request, x.doc)
+			err = cmp.Or(checkEnvelope(x.Request), err, checkConversation(x.Messages))
 			keep(x.Request)
 			if err != nil {
 				x.answer(p, Turn{Status: http.StatusBadRequest, Body: string(run.JSON(

@@ -1,0 +1,166 @@
+package model_test
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/internal/model"
+	"reins/internal/model/modeltest"
+	"reins/internal/run"
+)
+
+var readA = modeltest.Call{ID: "one", Name: "read_file", Input: `{"path":"é.txt"}`}
+
+func TestTextStreamsAndIsPriced(t *testing.T) {
+	bothAPIs(t, func(t *testing.T, api model.API) {
+		heard := make(chan struct{}, 2) // the turn ends only once some text has been heard
+		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Pieces: []string{"Hel", "lo"}, Hold: heard, InputTokens: 1e6, OutputTokens: 2e6}),
+			func(_ *model.Provider, a *model.Settings) { a.Price = &model.Price{Input: 3, Output: 15} })
+		req := chat()
+		req.System = "Be brief."
+		c := r.complete(t.Context(), "a", req, &call{onSay: func() { heard <- struct{}{} }})
+
+		want := run.TextMessage(run.RoleAssistant, "Hello")
+		want.Stop, want.Model, want.Usage = run.StopEnd, r.model("a").Ref(), run.Usage{InputTokens: 1e6, OutputTokens: 2e6, CostUSD: 33}
+		equal(t, []any{c.Message, c.said, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
+		got := r.last()
+		equal(t, []any{got.Model, got.System, got.Tools, got.Messages}, []any{"model-a", "Be brief.", []string{"read_file"}, req.Messages})
+		contains(t, got.Header.Get("X-Api-Key")+got.Header.Get("Authorization"), apiKey)
+	})
+}
+
+func TestCachedTokensHaveTheirOwnPrices(t *testing.T) {
+	u := run.Usage{CacheReadTokens: 1e6, CacheWriteTokens: 2e6}
+	equal(t, (&model.Price{Input: 4}).Cost(u), 14)
+	equal(t, (&model.Price{Input: 4, CacheRead: new(0.5), CacheWrite: new(0.0)}).Cost(u), 0.5)
+}
+
+func TestImagesAndParallelCalls(t *testing.T) {
+	bothAPIs(t, func(t *testing.T, api model.API) {
+		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "On it.", Calls: []modeltest.Call{readA, {ID: "two", Name: "list"}}}, modeltest.Turn{}))
+		first := r.ask(chat())
+		equal(t, first.Stop, run.StopTools)
+		equal(t, first.Calls(), []run.Block{
+			{Type: run.BlockToolCall, ID: "one", Name: "read_file", Input: json.RawMessage(readA.Input)},
+			{Type: run.BlockToolCall, ID: "two", Name: "list", Input: json.RawMessage("{}")},
+		})
+
+		req := chat(answered(run.Message{Role: run.RoleAssistant, Blocks: first.Blocks})...)
+		req.Messages[0].Blocks = append(req.Messages[0].Blocks, run.Block{Type: run.BlockFile, File: &run.FileInfo{MIME: "image/png", Size: 4}, Data: []byte("\x89PNG")})
+		equal(t, r.ask(req).Text(), "") // silence is a fair answer to results
+		equal(t, r.last().Messages, req.Messages)
+	})
+}
+
+func TestCacheMarks(t *testing.T) {
+	r, ok := setUp(t, model.Anthropic, modeltest.Say("ok")), run.TextMessage(run.RoleAssistant, "ok")
+	req := chat(ok, user("two"), ok, user("three"))
+	req.System = "system"
+	r.ask(req)
+	equal(t, r.sent("[system.0.cache_control.type,messages.#(content.0.cache_control)#.content.0.text]"), `["ephemeral",["two","three"]]`)
+}
+
+func TestAnUntidyHistoryIsAccepted(t *testing.T) {
+	bothAPIs(t, func(t *testing.T, api model.API) {
+		r := setUp(t, api, modeltest.Say("ok"))
+		foreign := run.Block{Type: run.BlockToolCall, ID: "functions.read:" + strings.Repeat("0", 40), Name: "no such tool", Input: []byte("{}")}
+		r.ask(chat(append(answered(run.Message{Role: run.RoleAssistant, Blocks: []run.Block{foreign}}),
+			run.Message{Role: run.RoleAssistant}, user("one"),
+			run.TextMessage(run.RoleAssistant, "\n\n"), user("two"),
+			run.Message{Role: run.RoleAssistant, Blocks: []run.Block{{Type: run.BlockThinking, Text: "cut short"}}}, user("three"))...))
+		// Many chat templates refuse two user messages in a row.
+		equal(t, len(r.last().Messages), 4)
+		equal(t, strings.Join(strings.Fields(r.last().Last().Text()), ""), "onetwothree")
+	})
+}
+
+func TestAServerThatRepeatsCallIDs(t *testing.T) {
+	bothAPIs(t, func(t *testing.T, api model.API) {
+		r, req := setUp(t, api, modeltest.Sequence(modeltest.Turn{Calls: []modeltest.Call{readA, readA}})), chat()
+		for range 3 {
+			req.Messages = append(req.Messages, answered(r.ask(req).Message)...)
+		}
+	})
+}
+
+func TestThinkingGoesBackOnlySignedAndToItsOwnModel(t *testing.T) {
+	for name, c := range map[string]struct{ thinking, signature, next, want string }{
+		"signed":        {"hm", "sig", "a", `[{"type":"thinking","thinking":"hm","signature":"sig"}]`},
+		"without text":  {"", "sig", "a", `[{"type":"thinking","thinking":"","signature":"sig"}]`},
+		"unsigned":      {"hm", "", "a", `[]`},
+		"another model": {"hm", "sig", "b", `[]`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := setUp(t, model.Anthropic, modeltest.Sequence(
+				modeltest.Turn{Thinking: "never finished", Cut: true},
+				modeltest.Turn{Thinking: c.thinking, Signature: c.signature, Calls: []modeltest.Call{readA}}))
+			var stored run.Message
+			equal(t, json.Unmarshal(run.JSON(r.ask(chat()).Message), &stored), nil)
+			equal(t, r.complete(t.Context(), c.next, chat(answered(stored)...), &call{}).err, nil)
+			equal(t, r.sent(`messages.1.content.#(type!="tool_use")#`), c.want)
+		})
+	}
+}
+
+func TestReasoningAndSignaturesGoBackOverOpenAI(t *testing.T) {
+	r := setUp(t, model.OpenAI, modeltest.Sequence(modeltest.Turn{Thinking: "hm", Calls: []modeltest.Call{readA}}))
+	first := r.ask(chat()).Message
+	first.Blocks[1].Opaque = []byte(`{"google":{"thought_signature":"sig"}}`)
+	for alias, want := range map[string]string{"a": `["hm","sig"]`, "b": `[]`} {
+		equal(t, r.complete(t.Context(), alias, chat(answered(first)...), &call{}).err, nil)
+		equal(t, r.sent("messages.1.[reasoning_content,tool_calls.0.extra_content.google.thought_signature]"), want)
+	}
+}
+
+func TestACallWrittenAsText(t *testing.T) {
+	for _, text := range []string{
+		`{"name":"read_file","parameters":{"path":"a.txt"}}`,
+		"<tool_call>\n" + `{"name":"read_file","arguments":{"path":"a.txt"}}` + "\n</tool_call>",
+	} {
+		c := setUp(t, model.OpenAI, modeltest.Say(text)).ask(chat())
+		equal(t, c.Stop, run.StopEnd)
+		contains(t, strings.Join(c.notices, ""), "check the server's tool parser")
+
+		c = setUp(t, model.OpenAI, modeltest.Say(text), func(_ *model.Provider, a *model.Settings) { a.TextToolCalls = true }).ask(chat())
+		equal(t, []any{c.Stop, string(c.Blocks[0].Input)}, []any{run.StopTools, `{"path":"a.txt"}`})
+	}
+}
+
+// refusing answers 400 to a request whose body holds the given text.
+func refusing(text, message string) modeltest.Script {
+	return func(r modeltest.Request) modeltest.Turn {
+		if strings.Contains(string(r.Body), text) {
+			return modeltest.Turn{Status: 400, Body: `{"error":{"message":"` + message + `"}}`}
+		}
+		return modeltest.Turn{Text: "ok"}
+	}
+}
+
+func TestAServersQuirksAreLearntOnce(t *testing.T) {
+	for _, c := range []struct {
+		api                          model.API
+		refused, message, path, want string
+	}{
+		{model.OpenAI, `"max_tokens"`, "Use 'max_completion_tokens' instead.", "max_completion_tokens", "16384"},
+		{model.OpenAI, "stream_options", "Unknown field stream_options", "stream", "true"},
+		{model.OpenAI, `"tools"`, "gemma does not support tools", "tools", ""},
+		{model.OpenAI, "reasoning_effort", "llama does not support thinking", "reasoning_effort", ""},
+		{model.Anthropic, "adaptive", "adaptive thinking is not supported on this model", "thinking", `{"type":"enabled","budget_tokens":2048}`},
+	} {
+		r, req := setUp(t, c.api, refusing(c.refused, c.message)), chat()
+		req.Thinking = run.ThinkingLow
+		r.ask(req)
+		r.ask(req)
+		equal(t, []any{len(r.Requests()), r.sent(c.path)}, []any{3, c.want})
+	}
+}
+
+func TestARefusedThinkingLevelSparesTheOthers(t *testing.T) {
+	r, req := setUp(t, model.OpenAI, refusing(`"none"`, "'reasoning_effort' does not support 'none' with this model.")), chat()
+	for _, req.Thinking = range slices.Repeat([]run.Thinking{run.ThinkingOff, run.ThinkingHigh}, 2) {
+		r.ask(req)
+	}
+	equal(t, []any{len(r.Requests()), r.sent("reasoning_effort")}, []any{5, `"high"`})
+}

@@ -1,0 +1,153 @@
+package model_test
+
+import (
+	"context"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"go.uber.org/goleak"
+
+	"reins/internal/model"
+	"reins/internal/model/modeltest"
+	"reins/internal/run"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const apiKey = "sk-test/0123456789"
+
+// rig is a catalog of two models, a and b, on one fake server.
+type rig struct {
+	*modeltest.Server
+	t       *testing.T
+	catalog *model.Catalog
+}
+
+// A tweak changes the provider, or model a.
+type tweak func(*model.Provider, *model.Settings)
+
+func fallback(_ *model.Provider, a *model.Settings) { a.Fallback = []string{"b"} }
+
+func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
+	for _, api := range []model.API{model.Anthropic, model.OpenAI} {
+		t.Run(string(api), func(t *testing.T) { test(t, api) })
+	}
+}
+
+func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) rig {
+	server := modeltest.New(t, script)
+	p, a := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}, model.Settings{Provider: "p", Name: "model-a"}
+	for _, tweak := range tweaks {
+		tweak(&p, &a)
+	}
+	catalog := model.NewCatalog(model.Options{
+		Providers: map[string]model.Provider{"p": p},
+		Models:    map[string]model.Settings{"a": a, "b": {Provider: "p", Name: "model-b"}},
+		Backoff:   100 * time.Microsecond,
+	})
+	t.Cleanup(catalog.Close)
+	return rig{server, t, catalog}
+}
+
+// call is one Complete: what its listener was told, and what it returned.
+type call struct {
+	run.Message
+	err     error
+	said    string // since the last retry
+	notices []string
+	charged run.Usage
+	onSay   func()
+	onRetry func()
+}
+
+func (c *call) Say(delta string) {
+	if c.said += delta; c.onSay != nil {
+		c.onSay()
+	}
+}
+
+func (c *call) Charge(u run.Usage) { c.charged = c.charged.Add(u) }
+
+func (c *call) Notify(_ context.Context, kind run.NoticeKind, message string) error {
+	if c.notices = append(c.notices, message); kind != run.NoticeRetry {
+		return nil
+	}
+	if c.said = ""; c.onRetry != nil {
+		c.onRetry()
+	}
+	return nil
+}
+
+func (r rig) model(alias string) *model.Model {
+	m, err := r.catalog.Find(alias)
+	if err != nil {
+		panic(err)
+	}
+	return m
+}
+
+func (r rig) complete(ctx context.Context, alias string, req model.Request, c *call) *call {
+	c.Message, c.err = r.model(alias).Complete(ctx, req, c)
+	return c
+}
+
+func (r rig) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
+
+// ask is try, for a call that must work.
+func (r rig) ask(req model.Request) *call {
+	r.t.Helper()
+	c := r.try(req)
+	if c.err != nil {
+		r.t.Fatal(c.err)
+	}
+	return c
+}
+
+func (r rig) last() modeltest.Request { return r.Requests()[len(r.Requests())-1] }
+
+// sent returns part of the latest request's body.
+func (r rig) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
+
+// chat is a request that begins with a greeting, and goes on with later.
+func chat(later ...run.Message) model.Request {
+	return model.Request{
+		Messages: append([]run.Message{user("hi")}, later...),
+		Tools:    []model.Tool{{Name: "read_file", Schema: []byte(`{"type":"object"}`)}},
+	}
+}
+
+func user(text string) run.Message { return run.TextMessage(run.RoleUser, text) }
+
+// answered is a message followed by a result for each of its calls.
+func answered(m run.Message) []run.Message {
+	messages := []run.Message{m}
+	for _, c := range m.Calls() {
+		messages = append(messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.ID, Name: c.Name, Text: "ok"}}})
+	}
+	return messages
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func contains(t *testing.T, text, words string) {
+	t.Helper()
+	if !strings.Contains(text, words) {
+		t.Fatalf("got %q, want …%s…", text, words)
+	}
+}
+
+func (c *call) failed(t *testing.T, code run.Code, words string) {
+	t.Helper()
+	if run.CodeOf(c.err) != code {
+		t.Fatalf("got %q: %v; want %s", run.CodeOf(c.err), c.err, code)
+	}
+	contains(t, c.err.Error(), words)
+}
