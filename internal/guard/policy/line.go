@@ -1,0 +1,178 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"reins/internal/run"
+)
+
+// Limits on a shell line. What is past them is unreadable.
+const (
+	maxLineBytes = 32 << 10
+	maxWords     = 4096 // counting again those that a wrapper passes on
+	maxWrapping  = 8
+)
+
+// Why a part of a line is unreadable, as a verdict's reason gives it.
+const (
+	tooBig      = "the line is over the limit of 32 KiB, 4096 words or 8 nested wrappers"
+	badSyntax   = "the line does not parse"
+	oddSyntax   = "the line has syntax whose effect depends on the shell or on a variable"
+	hiddenInput = "the line runs commands that are not in its text"
+)
+
+// line is all that a shell line can be seen to do.
+type line struct {
+	commands   []command
+	redirects  []redirect
+	changesDir bool
+	expands    bool   // some text comes from a variable or a substitution
+	unreadable string // why there may be more; empty if there is not
+
+	// Wrappers could multiply the work, so it is counted.
+	wordsRead, bytesRead int
+}
+
+type command struct {
+	words   []word
+	wrapped bool // another command, or an assignment, stands before it
+}
+
+type redirect struct {
+	action run.Action
+	file   word
+}
+
+func readLine(text string) *line {
+	l := new(line)
+	l.addScript(text, 0)
+	return l
+}
+
+func (l *line) giveUp(why string) {
+	if l.unreadable == "" {
+		l.unreadable = why
+	}
+}
+
+// afford counts n more words, and reports whether they are within the limit.
+func (l *line) afford(n int) bool {
+	if l.wordsRead += n; l.wordsRead > maxWords {
+		l.giveUp(tooBig)
+	}
+	return l.wordsRead <= maxWords
+}
+
+// addScript reads shell text that is inside depth wrappers. It parses the text
+// as bash does; isPortable marks what a plainer sh would read otherwise.
+func (l *line) addScript(text string, depth int) {
+	if l.bytesRead += len(text); len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping {
+		l.giveUp(tooBig)
+		return
+	}
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(text), "")
+	if err != nil {
+		l.giveUp(badSyntax)
+		return
+	}
+	if !isPlainText(text) {
+		l.giveUp(oddSyntax)
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		if !isPortable(node, text) {
+			l.giveUp(oddSyntax)
+		}
+		switch node := node.(type) {
+		case *syntax.CallExpr:
+			l.addCall(node, depth)
+		case *syntax.DeclClause:
+			words := append([]word{newWord(node.Variant.Value, true)}, readAssigns(node.Args)...)
+			l.addCommand(words, depth)
+		case *syntax.Redirect:
+			l.addRedirect(node)
+		case *syntax.ParamExp, *syntax.CmdSubst:
+			l.expands = true
+		}
+		return true
+	})
+}
+
+func (l *line) addCall(call *syntax.CallExpr, depth int) {
+	var words []word
+	for _, arg := range call.Args {
+		words = append(words, readWord(arg))
+	}
+	if len(words) > 0 && strings.Contains(words[0].text, "=") {
+		words[0].known = false // a program must not pass for an assignment
+	}
+	if len(words) > 0 && !words[0].known { // it may be eval or cd
+		l.giveUp(hiddenInput)
+	}
+	if len(call.Assigns) > 0 {
+		// An assignment can change what a command does, so a pattern must name it.
+		l.record(slices.Concat(readAssigns(call.Assigns), words), depth)
+		depth++
+	}
+	l.addCommand(words, depth)
+}
+
+func readAssigns(assigns []*syntax.Assign) (words []word) {
+	for _, a := range assigns {
+		name, value := "", word{known: true}
+		if a.Name != nil {
+			name = a.Name.Value
+		}
+		if !a.Naked {
+			name += "="
+		}
+		if a.Value != nil {
+			value = readWord(a.Value)
+		}
+		w := newWord(name+value.text, value.known && !a.Append)
+		w.assigns = !a.Naked
+		words = append(words, w)
+	}
+	return words
+}
+
+// addCommand adds a command and those that it would start in turn.
+func (l *line) addCommand(words []word, depth int) {
+	if len(words) > 0 && l.record(words, depth) {
+		l.unwrap(words[0].program(), words[1:], depth+1)
+	}
+}
+
+func (l *line) record(words []word, depth int) bool {
+	if depth > maxWrapping || !l.afford(len(words)) {
+		l.giveUp(tooBig)
+		return false
+	}
+	l.commands = append(l.commands, command{words, depth > 0})
+	return true
+}
+
+func (l *line) addRedirect(r *syntax.Redirect) {
+	file := readWord(r.Word)
+	actions := []run.Action{run.ActionApplyPatch}
+	switch r.Op {
+	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc:
+		return
+	case syntax.DplIn, syntax.DplOut:
+		if file.known && (file.text == "-" || consistsOf(file.text, digits)) {
+			return
+		}
+	case syntax.RdrIn:
+		actions = []run.Action{run.ActionReadFile}
+	case syntax.RdrInOut:
+		actions = append(actions, run.ActionReadFile)
+	}
+	if file.known && file.text == "/dev/null" || !l.afford(1) {
+		return
+	}
+	for _, action := range actions {
+		l.redirects = append(l.redirects, redirect{action, file})
+	}
+}

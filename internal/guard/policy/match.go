@@ -1,0 +1,156 @@
+package policy
+
+import (
+	"net"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// matchStars matches s against a pattern in which * stands for any text.
+func matchStars(pattern, s string) bool {
+	first, pattern, hasStar := strings.Cut(pattern, "*")
+	s, ok := strings.CutPrefix(s, first)
+	if !hasStar {
+		return ok && s == ""
+	}
+	for ok {
+		piece, rest, more := strings.Cut(pattern, "*")
+		if !more {
+			return strings.HasSuffix(s, piece)
+		}
+		pattern = rest
+		_, s, ok = strings.Cut(s, piece)
+	}
+	return false
+}
+
+// fold gives one spelling to names that some file system takes for the same.
+func fold(s string) string { return strings.ToLower(strings.ToUpper(norm.NFC.String(s))) }
+
+// matchSequence matches n items against a pattern in which gap stands for any
+// number of them. fits says whether an item fits another part of the pattern;
+// an item that is elastic may stand for any number of parts.
+func matchSequence(pattern []string, gap string, n int, fits func(part, item int) bool, elastic func(item int) bool) bool {
+	// reached[p] says that the items so far can match pattern[:p].
+	reached := make([]bool, len(pattern)+1)
+	reached[0] = true
+	for item := 0; ; item++ {
+		stretches := item < n && elastic(item)
+		for p, part := range pattern {
+			reached[p+1] = reached[p+1] || reached[p] && (part == gap || stretches)
+		}
+		if item == n || !slices.Contains(reached, true) {
+			return reached[len(pattern)]
+		}
+		for p := len(pattern); p >= 0 && !stretches; p-- {
+			stays := reached[p] && p < len(pattern) && pattern[p] == gap
+			reached[p] = stays || p > 0 && reached[p-1] && fits(p-1, item)
+		}
+	}
+}
+
+func rigid(int) bool { return false }
+
+func fitPath(pattern, file string) fit {
+	switch {
+	case pattern == "":
+		return exactly
+	case file == "":
+		return misses
+	case matchPath(pattern, file):
+		return exactly
+	case matchPath(fold(pattern), fold(file)):
+		return broadly
+	}
+	return misses
+}
+
+func matchPath(pattern, file string) bool {
+	parts, names := strings.Split(pattern, "/"), strings.Split(path.Clean(file), "/")
+	return matchSequence(parts, "**", len(names), func(part, name int) bool {
+		ok, _ := path.Match(parts[part], names[name]) // Check has refused a bad pattern
+		return ok
+	}, rigid)
+}
+
+func fitHost(pattern, host string) fit {
+	switch {
+	case pattern == "":
+		return exactly
+	case host == "":
+		return misses
+	case !isASCII(host): // an HTTP client maps it to some other name
+		return perhaps
+	case matchStars(plainHost(pattern), plainHost(host)):
+		return exactly
+	}
+	return misses
+}
+
+func plainHost(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	if addr, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
+		return addr.Unmap().String()
+	}
+	return strings.ToLower(strings.TrimRight(host, "."))
+}
+
+func fitCommand(pattern string, words []word) fit {
+	parts := strings.Fields(pattern)
+	switch {
+	case pattern == "" || matchWritten(parts, words):
+		return exactly
+	case len(words) == 0:
+		return misses
+	case matchBroadly(parts, words, false):
+		return broadly
+	case matchBroadly(parts, words, true) || matchBroadly(parts, skipOptions(words, parts), true):
+		return perhaps
+	}
+	return misses
+}
+
+// matchWritten matches a command word for word, as it is written.
+func matchWritten(parts []string, words []word) bool {
+	if last := len(parts) - 1; last >= 0 && parts[last] == "*" && len(words) >= last {
+		parts, words = parts[:last], words[:last]
+	}
+	return slices.EqualFunc(parts, words, func(part string, w word) bool {
+		// "scripts/*" does not reach out of scripts.
+		return w.known && (part == w.text || matchStars(part, w.text) && !strings.Contains("/"+w.text+"/", "/../"))
+	})
+}
+
+// matchBroadly matches a command whatever its letter case and the path to its
+// program. If guessing, an unknown word stands for whatever words would match.
+func matchBroadly(parts []string, words []word, guessing bool) bool {
+	return matchSequence(parts, "*", len(words), func(p, i int) bool {
+		if !words[i].known {
+			return guessing && strings.Contains(parts[p], "=")
+		}
+		part, text := path.Clean(fold(parts[p])), path.Clean(words[i].folded)
+		return matchStars(part, text) ||
+			i == 0 && !words[i].assigns && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
+	}, func(i int) bool { return guessing && !words[i].known && !words[i].assigns })
+}
+
+// skipOptions drops the options that stand before a pattern's subcommand, so
+// that "git -C app push" might be "git push *".
+func skipOptions(words []word, parts []string) []word {
+	if len(parts) < 2 {
+		return words
+	}
+	for i := 1; i < len(words) && (words[i].isOption() || words[i-1].isOption()); i++ {
+		next := i + 1
+		if next < len(words) && (!words[next].known || matchStars(parts[1], words[next].text)) {
+			return slices.Concat(words[:1], words[next:])
+		}
+	}
+	return words
+}

@@ -1,0 +1,205 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+)
+
+// unwrap adds what a program would run, if it is one that runs its arguments.
+// It does not know each program's options, so it adds every reading: a wrong
+// one can only make the verdict stricter.
+func (l *line) unwrap(program string, args []word, depth int) {
+	switch program {
+	case "cd", "pushd", "popd":
+		l.changesDir = true
+	case "command":
+		if len(args) == 0 || args[0].folded != "-v" { // which only looks a name up
+			l.addOperands(args, 0, depth)
+		}
+	case "env", "sudo", "doas":
+		l.unwrapEnv(program, args, depth)
+	case "builtin", "exec", "nohup", "nice", "ionice", "time", "stdbuf", "setsid", "busybox", "toybox",
+		"strace", "ltrace", "caffeinate", "setpriv", "prlimit":
+		l.addOperands(args, 0, depth)
+	case "timeout", "taskset", "chrt":
+		l.addOperands(args, 1, depth)
+	case "chroot", "unshare", "nsenter", "fakeroot": // with no command, they start a shell
+		l.giveUp(hiddenInput)
+		l.addOperands(args, 1, depth)
+	case "flock":
+		l.addOperands(args, 1, depth)
+		if slices.ContainsFunc(args, func(w word) bool { return w.text == "-c" || w.text == "--command" }) {
+			l.addScripts(args, depth)
+		}
+	case "xargs":
+		l.unwrapXargs(args, depth)
+	case "find":
+		l.unwrapFind(args, depth)
+	case "eval":
+		if len(args) > 0 && args[0].text == "--" {
+			args = args[1:]
+		}
+		l.addScripts([]word{join(args)}, depth)
+	case "trap":
+		l.addScripts(args, depth)
+	case "alias", "hash", "enable", "fc", "su", "runuser", "sg", "script", "watch", "parallel", "fish", "csh", "tcsh":
+		l.giveUp(hiddenInput)
+	case ".", "source":
+		l.changesDir = true
+		l.unwrapShell(args, depth)
+	default:
+		if isShell(program) {
+			l.unwrapShell(args, depth)
+		}
+	}
+}
+
+func isShell(program string) bool {
+	return slices.Contains([]string{"sh", "bash", "rbash", "dash", "ash", "ksh", "mksh", "zsh"}, program)
+}
+
+// commandStarts lists where a wrapper's command may begin: after its options
+// and its own operands. A word after an option may be that option's value.
+func commandStarts(args []word, operands int) (starts []int) {
+	for i, w := range args {
+		isPlain := !w.isOption() && !strings.Contains(w.text, "=")
+		if isPlain || !w.known {
+			starts = append(starts, i)
+		}
+		if isPlain && w.known && (i == 0 || !args[i-1].isOption()) {
+			if operands--; operands < 0 {
+				break
+			}
+		}
+	}
+	return starts
+}
+
+func (l *line) addOperands(args []word, operands, depth int) {
+	for _, i := range commandStarts(args, operands) {
+		l.addCommand(args[i:], depth)
+	}
+}
+
+func (l *line) addScripts(scripts []word, depth int) {
+	for _, w := range scripts {
+		if !w.known {
+			l.giveUp(hiddenInput)
+		}
+		l.addScript(w.text, depth)
+	}
+}
+
+func join(words []word) word {
+	texts, known := make([]string, len(words)), true
+	for i, w := range words {
+		texts[i], known = w.text, known && w.known
+	}
+	return word{text: strings.Join(texts, " "), known: known}
+}
+
+// ownWords returns the arguments that may be the wrapper's and not its command's.
+func ownWords(args []word) []word {
+	if starts := commandStarts(args, 0); len(starts) > 0 {
+		if last := starts[len(starts)-1]; args[last].known && (last == 0 || !args[last-1].isOption()) {
+			return args[:last]
+		}
+	}
+	return args
+}
+
+// hasFlag reports whether a group of short options has one of the letters.
+func hasFlag(args []word, letters string) bool {
+	return slices.ContainsFunc(args, func(w word) bool {
+		return w.isOption() && !strings.HasPrefix(w.text, "--") && strings.ContainsAny(w.text, letters)
+	})
+}
+
+func hasPrefix(args []word, prefixes ...string) bool {
+	return slices.ContainsFunc(args, func(w word) bool {
+		return slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(w.text, p) })
+	})
+}
+
+func (l *line) unwrapEnv(program string, args []word, depth int) {
+	own := ownWords(args)
+	if hasFlag(own, "CD") || hasPrefix(own, "--c") {
+		l.changesDir = true
+	}
+	splitsText := hasFlag(own, "S") || hasPrefix(own, "--s")
+	startsShell := program != "env" && (hasFlag(own, "si") || hasPrefix(own, "--l"))
+	if splitsText || startsShell {
+		l.giveUp(hiddenInput)
+	}
+	l.addOperands(args, 0, depth)
+}
+
+// unwrapShell reads the script after -c, and takes a script file for a program.
+func (l *line) unwrapShell(args []word, depth int) {
+	switch own := shellOptions(args); {
+	case len(args) > 0 && isScriptFile(args[0]):
+		l.addCommand(args, depth)
+	case hasFlag(own, "c") && !hasFlag(own, "s"):
+		l.addScripts(args, depth)
+	case len(args) == 1 && args[0].text == "--version":
+	default:
+		l.giveUp(hiddenInput) // the script may come from a pipe
+		l.addOperands(args, 0, depth)
+	}
+}
+
+// shellOptions returns the arguments that a shell surely takes for options.
+func shellOptions(args []word) []word {
+	for i, w := range args {
+		isValue := i > 0 && hasFlag(args[i-1:i], "oO")
+		if w.text == "-" || w.text == "--" || !w.isOption() && !isValue {
+			return args[:i]
+		}
+	}
+	return args
+}
+
+func isScriptFile(w word) bool {
+	return w.known && strings.IndexAny(w.text, "-+") != 0 &&
+		!strings.Contains(w.folded, "dev/") && !strings.Contains(w.folded, "proc/")
+}
+
+// unwrapXargs adds a command with unknown words where xargs puts its input: at
+// the end, or with -I in place of any argument.
+func (l *line) unwrapXargs(args []word, depth int) {
+	own := ownWords(args)
+	replaces := hasFlag(own, "IiJ") || hasPrefix(own, "--r")
+	for _, i := range commandStarts(args, 0) {
+		words := append(slices.Clone(args[i:]), word{})
+		for k := 1; replaces && k < len(words); k++ {
+			words[k].known = false
+		}
+		if l.addCommand(words, depth); l.wordsRead > maxWords {
+			return
+		}
+	}
+}
+
+// unwrapFind adds the commands of -exec and its kin, with unknown words where
+// find puts a file's name.
+func (l *line) unwrapFind(args []word, depth int) {
+	var words []word
+	open := false
+	for _, w := range args {
+		switch {
+		case !open:
+			open = slices.Contains([]string{"-exec", "-execdir", "-ok", "-okdir"}, w.text)
+			l.changesDir = l.changesDir || open && strings.HasSuffix(w.text, "dir")
+			if !w.known { // it may hold -exec and any command
+				l.addCommand([]word{{}}, depth)
+			}
+		case w.text == ";" || w.text == "+" && len(words) > 0 && words[len(words)-1].text == "{}":
+			l.addCommand(words, depth)
+			words, open = nil, false
+		default:
+			w.known = w.known && !strings.Contains(w.text, "{}")
+			words = append(words, w)
+		}
+	}
+	l.addCommand(words, depth)
+}
