@@ -1,0 +1,128 @@
+// Package address keeps requests to URLs that others supply away from this
+// machine, its network and its cloud's metadata service.
+//
+// CheckURL gives an early, readable refusal. The guarantee is Transport's: it
+// resolves a name itself and dials only an address that it has judged, so
+// neither a redirect nor a changed DNS answer gets past it.
+package address
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const maxURLBytes = 2048
+
+// ErrRefused is in the chain of every refusal, whose text may be shown to
+// whoever supplied the URL. Trying again will not help.
+var ErrRefused = errors.New("address refused")
+
+func refuse(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
+}
+
+// Guard judges where a request may go. The zero value allows only public
+// addresses.
+type Guard struct {
+	// AllowPrivate admits loopback and private networks. Link-local, metadata
+	// and other special addresses stay refused.
+	AllowPrivate bool
+	// Switch is the config key that sets AllowPrivate, for errors to name.
+	Switch string
+	// RootCAs replaces the system's roots, if it is set.
+	RootCAs *x509.CertPool
+	// Resolve and Dial replace the system's, if they are set. Dial is given
+	// only literal addresses that have passed.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// CheckURL trims and parses an http or https URL, and judges its host as far as
+// it can with no DNS look-up. Whether plain http will do is for the caller to
+// say. Errors quote no more than the host: the rest may hold a credential.
+func (g Guard) CheckURL(raw string) (*url.URL, error) {
+	raw = strings.TrimSpace(raw)
+	switch {
+	case len(raw) > maxURLBytes:
+		return nil, refuse("the URL is over the limit of %d bytes", maxURLBytes)
+	case !strings.HasPrefix(raw, "https://") && !strings.HasPrefix(raw, "http://"):
+		return nil, refuse("the URL must start with https:// or http://")
+	case strings.Contains(raw, "#"):
+		return nil, refuse("the URL has a fragment: remove the # and what follows it")
+	}
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil:
+		return nil, refuse("the URL is malformed: check its host, port and escapes")
+	case u.User != nil:
+		return nil, refuse("the URL has a user name or password: remove what comes before the @")
+	case u.Port() != "" && !isPort(u.Port()):
+		return nil, refuse("the URL's port must be from 1 to 65535")
+	}
+	if err := g.checkHost(u.Hostname()); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+func isPort(s string) bool {
+	n, err := strconv.ParseUint(s, 10, 16)
+	return err == nil && n > 0
+}
+
+func (g Guard) checkHost(host string) error {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		if addr.Zone() != "" {
+			return refuse("the host has an IPv6 zone: remove the %% and what follows it")
+		}
+		return g.checkReach(host, reachOf(addr))
+	}
+	name := strings.ToLower(strings.TrimSuffix(host, "."))
+	lastLabel := name[strings.LastIndex(name, ".")+1:]
+	switch {
+	case lastLabel == "":
+		return refuse("the URL has no host name: write it as https://example.com/path")
+	case strings.ContainsFunc(host, isOddInName):
+		// HTTP clients map other characters to ASCII, after any check has run.
+		return refuse("the host may have only ASCII letters, digits, dots, hyphens and underscores: write an international name in its xn-- form")
+	case isNumber(lastLabel):
+		// Some resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses.
+		return refuse("the host is a number in an unusual form: write an IPv4 address as four decimal numbers")
+	case lastLabel == "localhost":
+		return g.checkReach(name, private)
+	}
+	return nil
+}
+
+func isOddInName(r rune) bool {
+	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
+}
+
+func isNumber(label string) bool {
+	if hex, ok := strings.CutPrefix(label, "0x"); ok {
+		return strings.Trim(hex, "0123456789abcdef") == ""
+	}
+	return strings.Trim(label, "0123456789") == ""
+}
+
+// checkReach words the refusal of a host. It never gives the address behind a
+// name, which would map the private network for whoever asked.
+func (g Guard) checkReach(host string, r reach) error {
+	switch {
+	case r == forbidden:
+		return refuse("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
+	case r == public || g.AllowPrivate:
+		return nil
+	case g.Switch == "":
+		return refuse("%s is a private address: use a public one", host)
+	}
+	return refuse("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
+}

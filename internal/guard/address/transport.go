@@ -1,0 +1,103 @@
+package address
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+)
+
+// Limits on a connection. The caller's context bounds the request as a whole,
+// and the caller bounds the body that it reads.
+const (
+	maxAddresses     = 8 // tried for one host
+	resolveTimeout   = 10 * time.Second
+	connectTimeout   = 10 * time.Second // for the last address
+	fallbackTimeout  = 2 * time.Second  // for one with others behind it; allows one lost packet
+	handshakeTimeout = 10 * time.Second
+	maxHeaderBytes   = 64 << 10
+)
+
+// Transport returns a new transport that connects only to addresses that the
+// guard allows, with TLS 1.2 or later. It ignores proxy variables, since a
+// proxy would hide the target. Keep it: it holds a pool of connections.
+func (g Guard) Transport() *http.Transport {
+	return &http.Transport{
+		DialContext:            g.dial,
+		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: g.RootCAs},
+		TLSHandshakeTimeout:    handshakeTimeout,
+		ForceAttemptHTTP2:      true,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		MaxIdleConns:           64,
+		IdleConnTimeout:        time.Minute,
+	}
+}
+
+func (g Guard) dial(ctx context.Context, network, target string) (conn net.Conn, err error) {
+	host, port, err := net.SplitHostPort(target)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := g.allowedAddresses(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	dial := g.Dial
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	for i, addr := range addrs {
+		timeout := fallbackTimeout
+		if i == len(addrs)-1 {
+			timeout = connectTimeout
+		}
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		conn, err = dial(attempt, network, net.JoinHostPort(addr.Unmap().String(), port))
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// allowedAddresses returns those of host's addresses that pass, or an error if
+// none does.
+func (g Guard) allowedAddresses(ctx context.Context, host string) ([]netip.Addr, error) {
+	if err := g.checkHost(host); err != nil {
+		return nil, err
+	}
+	addrs, err := g.resolve(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	var allowed []netip.Addr
+	var refusal error
+	for _, addr := range addrs {
+		if err := g.checkReach(host, reachOf(addr)); err != nil {
+			refusal = cmp.Or(refusal, err)
+		} else if len(allowed) < maxAddresses {
+			allowed = append(allowed, addr)
+		}
+	}
+	if len(allowed) == 0 {
+		return nil, cmp.Or(refusal, fmt.Errorf("%s has no address: check the name", host))
+	}
+	return allowed, nil
+}
+
+func (g Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	if g.Resolve != nil {
+		return g.Resolve(ctx, host)
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}
