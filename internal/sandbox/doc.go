@@ -27,7 +27,8 @@
 // home folder and whatever in /etc is not for everyone are cut out of the last
 // three. Landlock also keeps it from the memory, environment and descriptors
 // of other processes. It has no capabilities and can gain none, so a child of
-// root is bound by file modes like anyone else.
+// root is bound by file modes like anyone else, and cannot write a workspace
+// that belongs to another user.
 //
 // Namespaces isolate it, where the machine lets Reins make them. Only the
 // granted paths exist, read-only unless writable, which covers what Landlock

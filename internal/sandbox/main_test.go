@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,9 +23,9 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "act" {
 		if err := acts[os.Args[2]](os.Args[3:]); err != nil {
 			fmt.Println(err)
-			os.Exit(1)
+			syscall.Exit(1)
 		}
-		return
+		syscall.Exit(0) // os.Exit would add a warning under -cover, and a pause under -race
 	}
 	os.Exit(m.Run())
 }

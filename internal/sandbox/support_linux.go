@@ -17,9 +17,9 @@ func probe() Protections {
 	if err == nil {
 		return Protections{Files: true, TCP: true, OtherNetwork: true, Processes: true, Isolated: true}
 	}
-	cause := strings.TrimSuffix(err.Error(), "; "+adviceOff)
+	cause := "Reins is not allowed user namespaces here: " + strings.TrimSuffix(err.Error(), "; "+adviceOff)
 	if abi < abiTruncate {
-		return Protections{Reason: "it takes Linux 6.2, or user namespaces, which failed: " + cause}
+		return Protections{Reason: "the kernel is older than Linux 6.2, and " + cause}
 	}
 	return Protections{Files: true, TCP: abi >= abiTCP, OtherNetwork: true, Processes: abi >= abiScope, Reason: cause}
 }
