@@ -13,12 +13,13 @@ import (
 const (
 	maxLineBytes = 32 << 10
 	maxWords     = 4096 // counting again those that a wrapper passes on
+	maxParens    = 2048 // each can cost the parser kilobytes of stack
 	maxWrapping  = 8
 )
 
 // Why a part of a line is unreadable, as a verdict's reason gives it.
 const (
-	tooBig      = "the line is over the limit of 32 KiB, 4096 words or 8 nested wrappers"
+	tooBig      = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
 	badSyntax   = "the line does not parse"
 	oddSyntax   = "the line has syntax whose effect depends on the shell or on a variable"
 	hiddenInput = "the line runs commands that are not in its text"
@@ -69,7 +70,8 @@ func (l *line) afford(n int) bool {
 // addScript reads shell text that is inside depth wrappers. It parses the text
 // as bash does; isPortable marks what a plainer sh would read otherwise.
 func (l *line) addScript(text string, depth int) {
-	if l.bytesRead += len(text); len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping {
+	l.bytesRead += len(text)
+	if len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping || strings.Count(text, "(") > maxParens {
 		l.giveUp(tooBig)
 		return
 	}

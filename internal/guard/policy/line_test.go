@@ -79,6 +79,7 @@ func TestLinesOverALimitAsk(t *testing.T) {
 	for _, line := range []string{
 		"echo " + strings.Repeat("a", 32<<10),
 		"echo" + strings.Repeat(" a", 4096),
+		strings.Repeat("(", 2049),
 		strings.Repeat("eval ", 9) + "echo",
 		strings.Repeat("env -a ", 2000) + "echo",
 		strings.Repeat("xargs -a ", 2000) + "echo",
