@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ const (
 type Agent struct {
 	ID           string      `json:"-"`
 	Name         string      `json:"name,omitempty"`
-	Runtime      RuntimeName `json:"runtime"`
+	Runtime      RuntimeName `json:"runtime,omitempty"`
 	Model        string      `json:"model,omitempty"`
 	Instructions string      `json:"instructions,omitempty"`
 	Workspace    string      `json:"workspace,omitempty"`
@@ -31,6 +32,14 @@ type Agent struct {
 	// ConcurrentRuns caps this agent's share of the workers; 0 means no cap.
 	ConcurrentRuns int    `json:"concurrent_runs,omitempty"`
 	Budget         Budget `json:"budget,omitzero"`
+}
+
+// Paths points to each of the agent's settings that is a path, and is set.
+func (a *Agent) Paths() []*string {
+	if a.Workspace == "" {
+		return nil
+	}
+	return []*string{&a.Workspace}
 }
 
 // Budget bounds one run. A zero field takes its default.
@@ -91,4 +100,13 @@ func (e *FieldError) Error() string { return e.Field + ": " + e.Problem }
 // BadField makes a FieldError.
 func BadField(field, format string, args ...any) error {
 	return &FieldError{Field: field, Problem: fmt.Sprintf(format, args...)}
+}
+
+// Within makes a FieldError's field relative to the settings that hold the
+// given one. It returns any other error as it is.
+func Within(field string, err error) error {
+	if e, ok := errors.AsType[*FieldError](err); ok && field != "" {
+		return &FieldError{Field: field + "." + e.Field, Problem: e.Problem}
+	}
+	return err
 }

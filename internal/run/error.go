@@ -33,6 +33,7 @@ const (
 	CodeRateLimited      Code = "rate_limited"
 	CodeContextOverflow  Code = "context_overflow"
 	CodeBudgetExceeded   Code = "budget_exceeded"
+	CodeLoop             Code = "loop"
 )
 
 // Error is a failure that may be shown to whoever asked: its message names the

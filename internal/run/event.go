@@ -1,7 +1,6 @@
 package run
 
 import (
-	"bytes"
 	"encoding/json"
 	"time"
 )
@@ -84,15 +83,3 @@ const (
 
 // Now is the time at the ledger's precision.
 func Now() time.Time { return time.UnixMilli(time.Now().UnixMilli()) }
-
-// JSON encodes a value of one of Reins's own types, which cannot fail, without
-// escaping it for HTML.
-func JSON(v any) json.RawMessage {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		panic(err)
-	}
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
-}

@@ -1,0 +1,121 @@
+// Package agent is the model-and-tools loop.
+//
+// Each model turn and each tool result is recorded before the next begins, so
+// the transcript is the loop's whole state: after a crash it reads the
+// transcript and goes on. A tool that changes things is marked as begun before
+// it runs. If it has no result on resuming, it is not run again, and the model
+// is told that its outcome is unknown.
+//
+// The stored transcript is never edited. What a model is shown is derived from
+// it before each request (see view.go), which is how a session mends itself
+// after a cancel, a crash or a change of model.
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"reins/internal/agent/tool"
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+// Agent is a model with its instructions and tools.
+type Agent struct {
+	Model    *model.Model
+	System   string
+	Thinking run.Thinking
+	Tools    []tool.Tool
+	// Attached says where the model can find an attachment that it is not shown.
+	Attached func(run.FileInfo) string
+}
+
+// checkpoint is what the transcript cannot tell a resumed run. It is stored.
+type checkpoint struct {
+	Turns int `json:"turns"`
+	// Began is a call of the latest turn that may have had its effect.
+	Began string `json:"began,omitempty"`
+}
+
+// loop is one run of an Agent.
+type loop struct {
+	Agent
+	task    run.Task
+	history []run.Message
+	at      checkpoint
+	repeats repeats
+	images  map[string][]byte // by file id, for the latest request
+	// resultBytes is the limit on each result of the turn under way.
+	resultBytes int
+	last        run.ModelRef
+}
+
+// Run takes turns until the model answers without calling a tool.
+func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
+	l := &loop{Agent: a, task: task}
+	l.Tools = append(a.Tools[:len(a.Tools):len(a.Tools)], tool.Saved(task, func() int { return l.resultBytes }))
+	if l.history, err = task.History(ctx); err != nil {
+		return result, err
+	}
+	if task.Checkpoint != nil {
+		if err := json.Unmarshal(task.Checkpoint, &l.at); err != nil {
+			return result, fmt.Errorf("read the checkpoint: %w", err)
+		}
+	}
+	if wish := task.Run.Options.Compact; wish != nil {
+		result, err = l.compactOnRequest(ctx, wish.Keep)
+	} else {
+		result, err = l.converse(ctx)
+	}
+	result.Model = l.last
+	return result, err
+}
+
+func (l *loop) converse(ctx context.Context) (run.Result, error) {
+	for {
+		if err := l.callTools(ctx); err != nil {
+			return run.Result{}, err
+		}
+		if limit := l.task.Agent.Budget.OrDefault().Turns; l.at.Turns >= limit {
+			return run.Result{}, run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
+		}
+		reply, err := l.turn(ctx)
+		if err != nil {
+			return run.Result{}, err
+		}
+		if len(reply.Calls()) == 0 {
+			return conclude(reply)
+		}
+		l.at = checkpoint{Turns: l.at.Turns + 1}
+		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
+			return run.Result{}, err
+		}
+	}
+}
+
+// conclude makes a result of the last reply. One that was cut short is kept,
+// but one with nothing to show is no success.
+func conclude(reply run.Message) (run.Result, error) {
+	result := run.Result{Output: reply.Text(), Reply: &reply}
+	switch {
+	case result.Output == "" && reply.Stop == run.StopLength:
+		return result, run.Errorf(run.CodeModelUnavailable, "the model used up its output before it answered: lower thinking, or raise max_output_tokens")
+	case result.Output == "" && reply.Stop == run.StopRefusal:
+		return run.Result{}, run.Errorf(run.CodeModelRejected, "the model declined to answer")
+	}
+	return result, nil
+}
+
+// record stores a step with the checkpoint, and adds its messages to the history.
+func (l *loop) record(ctx context.Context, step run.Step) error {
+	step.Checkpoint = run.JSON(l.at)
+	if err := l.task.Record(ctx, step); err != nil {
+		return err
+	}
+	for _, m := range step.Messages {
+		m.RunID = l.task.Run.ID
+		l.history = append(l.history, m)
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"reins/internal/agent/tool"
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+const (
+	maxParallel    = 8
+	maxResultBytes = 64 << 10
+	// Events show a call; the transcript has all of it.
+	maxEventBytes = 8 << 10
+)
+
+var errOutcomeUnknown = errors.New("the gateway restarted during this call, so its outcome is unknown: " +
+	"it may or may not have had its effect, and it was not repeated; check before you try it again")
+
+// callTools makes the calls of the run's latest turn that have no result yet.
+// Read-only calls that stand next to each other go together; any other goes alone.
+func (l *loop) callTools(ctx context.Context) error {
+	i := lastIndex(l.history, func(m run.Message) bool { return m.Role != run.RoleTool })
+	if i < 0 || l.history[i].RunID != l.task.Run.ID {
+		return nil
+	}
+	calls := l.history[i].Calls()
+	// Together the results may fill about a third of the context.
+	l.resultBytes = min(maxResultBytes, max(tool.MinResultBytes, l.room()*model.BytesPerToken/3/max(1, len(calls))))
+	calls = slices.DeleteFunc(calls, func(call run.Block) bool {
+		_, done := resultOf(call, l.history[i+1:])
+		return done
+	})
+	for len(calls) > 0 {
+		n := 1
+		for n < min(len(calls), maxParallel) && l.tool(calls[0]).ReadOnly && l.tool(calls[n]).ReadOnly {
+			n++
+		}
+		if err := l.callTogether(ctx, calls[:n]); err != nil {
+			return err
+		}
+		calls = calls[n:]
+	}
+	return nil
+}
+
+// outcome is what came of a call. An error in it is the model's to deal with.
+type outcome struct {
+	text string
+	err  error
+}
+
+func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
+	outcomes, failures := make([]outcome, len(calls)), make([]error, len(calls))
+	var all sync.WaitGroup
+	for i := 1; i < len(calls); i++ {
+		all.Go(func() { outcomes[i], failures[i] = l.call(ctx, calls[i]) })
+	}
+	outcomes[0], failures[0] = l.call(ctx, calls[0])
+	all.Wait()
+	if err := cmp.Or(context.Cause(ctx), errors.Join(failures...)); err != nil {
+		return err
+	}
+
+	var step run.Step
+	var stuck error
+	for i, call := range calls {
+		text, failed := outcomes[i].text, outcomes[i].err != nil
+		if failed {
+			text = "Error: " + outcomes[i].err.Error()
+		}
+		stuck = cmp.Or(stuck, l.repeats.note(call, text))
+		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
+		var whole *run.File
+		if result.Text, whole = tool.Cut(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes); whole != nil {
+			result.File, step.Files = &whole.FileInfo, append(step.Files, *whole)
+		}
+		step.Messages = append(step.Messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
+		step.Events = append(step.Events, run.NewEvent(run.StreamTool, run.ToolStep{
+			Phase: run.PhaseResult, ID: call.ID, Name: call.Name, Output: run.Clip(result.Text, maxEventBytes), IsError: failed,
+		}))
+	}
+	return cmp.Or(l.record(ctx, step), stuck)
+}
+
+// call makes one call. Its own error, unlike the outcome's, ends the run.
+func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
+	t := l.tool(call)
+	switch {
+	case t.Plan == nil:
+		return outcome{err: fmt.Errorf("there is no tool %.80q", call.Name)}, nil
+	case call.Text != "":
+		return outcome{err: errors.New("the arguments were not a JSON object, or were cut off: send them again, in smaller parts if they are long")}, nil
+	case l.at.Began == call.ID:
+		return outcome{err: errOutcomeUnknown}, nil
+	}
+	plan, err := t.Plan(call.Input)
+	if err != nil {
+		return outcome{err: err}, nil
+	}
+	if !t.ReadOnly {
+		l.at.Began = call.ID
+		if err := l.record(ctx, run.Step{}); err != nil {
+			return outcome{}, err
+		}
+	}
+	text, err := plan.Do(ctx)
+	return outcome{text, err}, nil
+}
+
+// tool returns the tool that a call names, or the zero Tool.
+func (l *loop) tool(call run.Block) tool.Tool {
+	if i := slices.IndexFunc(l.Tools, func(t tool.Tool) bool { return t.Name == call.Name }); i >= 0 {
+		return l.Tools[i]
+	}
+	return tool.Tool{}
+}
+
+func startEvents(reply run.Message) []run.Event {
+	var events []run.Event
+	for _, call := range reply.Calls() {
+		step := run.ToolStep{Phase: run.PhaseStart, ID: call.ID, Name: call.Name}
+		if len(call.Input) <= maxEventBytes {
+			step.Input = call.Input
+		}
+		events = append(events, run.NewEvent(run.StreamTool, step))
+	}
+	return events
+}

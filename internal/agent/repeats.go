@@ -1,0 +1,30 @@
+package agent
+
+import (
+	"crypto/sha256"
+
+	"reins/internal/run"
+)
+
+const maxRepeats = 5
+
+// repeats finds a run that is going round in circles: one call has given one
+// result five times, with nothing new in between. Building after each of five
+// different edits is therefore no loop, and taking turns at two calls is.
+type repeats map[[sha256.Size]byte]int
+
+func (r *repeats) note(call run.Block, result string) error {
+	if *r == nil {
+		*r = repeats{}
+	}
+	key := sha256.Sum256([]byte(call.Name + "\x00" + string(call.Input) + "\x00" + result))
+	if _, seen := (*r)[key]; !seen {
+		for other := range *r {
+			(*r)[other] = 0
+		}
+	}
+	if (*r)[key]++; (*r)[key] < maxRepeats {
+		return nil
+	}
+	return run.Errorf(run.CodeLoop, "the agent was in a loop: %.80s gave the same result to the same input %d times", call.Name, maxRepeats)
+}

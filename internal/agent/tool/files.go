@@ -1,0 +1,180 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+var (
+	readFile = describe("read_file", "Read a text file in the workspace.",
+		required("path", "string", ""),
+		optional("offset", "integer", "first line, from 1"),
+		optional("limit", "integer", "number of lines"))
+	writeFile = describe("write_file", "Create or replace a file in the workspace, and the folders above it.",
+		required("path", "string", ""),
+		required("content", "string", ""))
+	editFile = describe("edit_file", "Replace exact text in a file. old_text must occur once, unless replace_all is set.",
+		required("path", "string", ""),
+		required("old_text", "string", ""),
+		required("new_text", "string", ""),
+		optional("replace_all", "boolean", ""))
+	listFiles = describe("list_files", "List a folder of the workspace.",
+		optional("path", "string", "default: the workspace"),
+		optional("recursive", "boolean", ""))
+	searchFiles = describe("search_files", "Find the lines that match a regular expression (RE2).",
+		required("pattern", "string", ""),
+		optional("path", "string", "default: the workspace"),
+		optional("glob", "string", "file names, such as *.go"))
+)
+
+// Files returns the tools that work on a workspace's files. A search looks only
+// into those that readable allows.
+func Files(w workspace.Workspace, readable func(workspace.Path) bool) []Tool {
+	f := files{w, readable}
+	return []Tool{
+		bind(readFile, true, f.read),
+		bind(writeFile, false, f.write),
+		bind(editFile, false, f.edit),
+		bind(listFiles, true, f.list),
+		bind(searchFiles, true, f.search),
+	}
+}
+
+type files struct {
+	w        workspace.Workspace
+	readable func(workspace.Path) bool
+}
+
+// at plans an action on the place that a name leads to.
+func (f files) at(name string, action run.Action, verb, detail string, do func(context.Context, workspace.Path) (string, error)) (Plan, error) {
+	p, err := f.w.Resolve(name)
+	return Plan{
+		Intent: run.Intent{Action: action, Path: string(p), Summary: strings.TrimSpace(verb + " " + string(p) + "\n\n" + detail)},
+		Do:     func(ctx context.Context) (string, error) { return do(ctx, p) },
+	}, err
+}
+
+type readInput struct {
+	Path   string `json:"path"`
+	Offset number `json:"offset"`
+	Limit  number `json:"limit"`
+}
+
+func (f files) read(in readInput) (Plan, error) {
+	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, p workspace.Path) (string, error) {
+		text, err := f.w.ReadText(p)
+		if err != nil || text == "" {
+			return "(the file is empty)", err
+		}
+		var part strings.Builder
+		first, n := max(1, in.Offset), number(0)
+		for line := range strings.Lines(text) {
+			if n++; n >= first && (in.Limit == 0 || n < first+in.Limit) {
+				part.WriteString(line)
+			}
+		}
+		if n < first {
+			return "", fmt.Errorf("%s has only %d lines", p, n)
+		}
+		if last := first + in.Limit - 1; in.Limit > 0 && last < n {
+			fmt.Fprintf(&part, "[lines %d to %d of %d]", first, last, n)
+		}
+		return part.String(), nil
+	})
+}
+
+type writeInput struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+func (f files) write(in writeInput) (Plan, error) {
+	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, p workspace.Path) (string, error) {
+		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), f.w.Write(p, []byte(in.Content))
+	})
+}
+
+type editInput struct {
+	Path string `json:"path"`
+	Old  string `json:"old_text"`
+	New  string `json:"new_text"`
+	All  flag   `json:"replace_all"`
+}
+
+func (f files) edit(in editInput) (Plan, error) {
+	if in.Old == "" {
+		return Plan{}, errors.New("old_text is empty: use write_file to make a file")
+	}
+	detail := "replace:\n" + in.Old + "\n\nwith:\n" + in.New
+	return f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, p workspace.Path) (string, error) {
+		text, err := f.w.ReadText(p)
+		if err != nil {
+			return "", err
+		}
+		// Models write \n whatever the file has.
+		if strings.Contains(text, "\r\n") && !strings.Contains(in.Old+in.New, "\r") {
+			in.Old, in.New = strings.ReplaceAll(in.Old, "\n", "\r\n"), strings.ReplaceAll(in.New, "\n", "\r\n")
+		}
+		n := strings.Count(text, in.Old)
+		switch {
+		case n == 0:
+			return "", fmt.Errorf("old_text is not in %s: read the file and copy the text exactly", p)
+		case n > 1 && !bool(in.All):
+			return "", fmt.Errorf("old_text is in %s %d times: add the lines around it, or set replace_all", p, n)
+		case len(text)+n*(len(in.New)-len(in.Old)) > workspace.MaxFileBytes:
+			return "", fmt.Errorf("%s would be over the limit of %d MiB", p, workspace.MaxFileBytes>>20)
+		}
+		return fmt.Sprintf("Replaced %d in %s.", n, p), f.w.Write(p, []byte(strings.ReplaceAll(text, in.Old, in.New)))
+	})
+}
+
+type listInput struct {
+	Path      string `json:"path"`
+	Recursive flag   `json:"recursive"`
+}
+
+func (f files) list(in listInput) (Plan, error) {
+	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, p workspace.Path) (string, error) {
+		entries, more, err := f.w.List(ctx, p, bool(in.Recursive))
+		return lines(entries, more, "(the folder is empty)", func(e workspace.Entry) string {
+			if e.IsDir {
+				return string(e.Path) + "/"
+			}
+			return fmt.Sprintf("%s (%d bytes)", e.Path, e.Size)
+		}), err
+	})
+}
+
+type searchInput struct {
+	Pattern string `json:"pattern"`
+	Path    string `json:"path"`
+	Glob    string `json:"glob"`
+}
+
+func (f files) search(in searchInput) (Plan, error) {
+	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, p workspace.Path) (string, error) {
+		// The place itself has been allowed, perhaps by a person.
+		readable := func(file workspace.Path) bool { return file == p || f.readable(file) }
+		matches, more, err := f.w.Search(ctx, p, workspace.Query{Pattern: in.Pattern, Glob: in.Glob, Readable: readable})
+		return lines(matches, more, "(no matches)", func(m workspace.Match) string {
+			return fmt.Sprintf("%s:%d: %s", m.Path, m.Line, m.Text)
+		}), err
+	})
+}
+
+func lines[T any](items []T, more bool, none string, format func(T) string) string {
+	var out []string
+	for _, item := range items {
+		out = append(out, format(item))
+	}
+	if more {
+		out = append(out, "[there is more: narrow the request]")
+	}
+	return cmp.Or(strings.Join(out, "\n"), none)
+}

@@ -1,0 +1,54 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+
+	"reins/internal/run"
+)
+
+var readSaved = describe("read_saved", "Read on in a long tool result that was cut.",
+	required("id", "string", ""),
+	required("offset", "integer", "in bytes"))
+
+type savedInput struct {
+	ID     string `json:"id"`
+	Offset number `json:"offset"`
+}
+
+// Saved returns the tool that pages through what Cut set aside, pageBytes at a time.
+func Saved(journal run.Journal, pageBytes func() int) Tool {
+	return bind(readSaved, true, func(in savedInput) (Plan, error) {
+		return Plan{Do: func(ctx context.Context) (string, error) {
+			data, err := journal.File(ctx, in.ID)
+			if err != nil {
+				return "", err
+			}
+			rest := run.Tail(string(data), max(0, len(data)-int(in.Offset)))
+			page := run.Head(rest, pageBytes()-noteBytes)
+			if len(page) == len(rest) {
+				return page + "\n[end]", nil
+			}
+			return fmt.Sprintf("%s\n[go on at offset %d of %d]", page, len(data)-len(rest)+len(page), len(data)), nil
+		}}, nil
+	})
+}
+
+// noteBytes is room for the note that says where a text goes on.
+const noteBytes = 200
+
+// MinResultBytes is the smallest limit that Cut and Saved can keep to.
+const MinResultBytes = 2 * noteBytes
+
+// Cut shortens a result to limit bytes, keeping its start and its end. If it
+// had to, it also returns the whole as a file to be stored.
+func Cut(text string, limit int) (string, *run.File) {
+	if len(text) <= limit {
+		return text, nil
+	}
+	whole := run.NewFile("result.txt", "text/plain", []byte(text))
+	room := limit - noteBytes
+	head, tail := run.Head(text, room*3/4), run.Tail(text, room/4)
+	return fmt.Sprintf("%s\n[%d bytes cut here; read_saved {\"id\":%q,\"offset\":%d} goes on]\n%s",
+		head, len(text)-len(head)-len(tail), whole.ID, len(head), tail), &whole
+}

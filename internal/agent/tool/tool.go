@@ -1,0 +1,97 @@
+// Package tool holds the built-in agent's tools. A call goes in two stages:
+// planning reads its input and says what it would do, and only then, once that
+// is allowed, is it done.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+// Tool is something that a model can call.
+type Tool struct {
+	model.Tool
+	// ReadOnly tools run side by side, and run again after a crash.
+	ReadOnly bool
+	// Plan's errors, like those of Do, are for the model to read.
+	Plan func(input json.RawMessage) (Plan, error)
+}
+
+// Plan is a call that is ready to be made.
+type Plan struct {
+	// Intent has no Action if the call reaches nothing outside its session.
+	Intent run.Intent
+	Do     func(context.Context) (string, error)
+}
+
+// param is one field of a tool's input.
+type param struct {
+	name, kind, about string
+	required          bool
+}
+
+func required(name, kind, about string) param { return param{name, kind, about, true} }
+func optional(name, kind, about string) param { return param{name, kind, about, false} }
+
+type schema struct {
+	Type        string            `json:"type"`
+	Description string            `json:"description,omitempty"`
+	Properties  map[string]schema `json:"properties,omitempty"`
+	Required    []string          `json:"required,omitempty"`
+}
+
+// describe makes the part of a tool that is the same for every run.
+func describe(name, about string, params ...param) model.Tool {
+	s := schema{Type: "object", Properties: map[string]schema{}}
+	for _, p := range params {
+		s.Properties[p.name] = schema{Type: p.kind, Description: p.about}
+		if p.required {
+			s.Required = append(s.Required, p.name)
+		}
+	}
+	return model.Tool{Name: name, Description: about, Schema: run.JSON(s)}
+}
+
+// bind makes a tool whose input is read into an In.
+func bind[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
+	return Tool{Tool: spec, ReadOnly: readOnly, Plan: func(input json.RawMessage) (Plan, error) {
+		for _, name := range gjson.GetBytes(spec.Schema, "required").Array() {
+			if gjson.GetBytes(input, name.Str).Type == gjson.Null {
+				return Plan{}, fmt.Errorf("%s needs %q", spec.Name, name.Str)
+			}
+		}
+		var in In
+		if err := json.Unmarshal(input, &in); err != nil {
+			if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+				err = fmt.Errorf("%q cannot be a %s", e.Field, e.Value)
+			}
+			return Plan{}, err
+		}
+		p, err := plan(in)
+		p.Intent.Tool = spec.Name
+		return p, err
+	}}
+}
+
+// number is an integer that small models may also write in quotes.
+type number int
+
+func (n *number) UnmarshalJSON(data []byte) error {
+	*n = number(min(max(gjson.ParseBytes(data).Int(), 0), 1<<30))
+	return nil
+}
+
+// flag is the same for a boolean.
+type flag bool
+
+func (f *flag) UnmarshalJSON(data []byte) error {
+	*f = flag(gjson.ParseBytes(data).Bool())
+	return nil
+}

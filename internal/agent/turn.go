@@ -1,0 +1,132 @@
+package agent
+
+import (
+	"context"
+	"reflect"
+
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+const (
+	maxImages     = 10
+	maxImageBytes = 18 << 20 // as base64, within what providers take in a request
+	// maxHistory has many small messages compacted too, so that reading a
+	// transcript stays cheap on a model with a huge context.
+	maxHistory = 2000
+)
+
+// turn gets the model's next message. Where the history is in the way, because
+// it is too long or holds something that the model refuses, it makes way and
+// tries again, a bounded number of times.
+func (l *loop) turn(ctx context.Context) (run.Message, error) {
+	req := l.request(false)
+	if req.Tokens() > l.room() || len(l.history) > maxHistory {
+		if _, err := l.compact(ctx, l.cut(l.room()/4)); err != nil {
+			return run.Message{}, err
+		}
+		req = l.request(false)
+	}
+	plain, overflows := false, 0
+	for {
+		reply, err := l.complete(ctx, req, true)
+		switch run.CodeOf(err) {
+		case run.CodeContextOverflow:
+			if overflows++; overflows > 2 {
+				return reply, tooLong(err)
+			}
+			cut := l.cut(min(l.room(), req.Tokens()) / 4)
+			if overflows == 2 || cut == 0 {
+				cut = l.cutAll()
+			}
+			if made, compactErr := l.compact(ctx, cut); compactErr != nil {
+				return reply, compactErr
+			} else if !made {
+				return reply, tooLong(err)
+			}
+			req = l.request(plain)
+		case run.CodeModelRejected:
+			simpler := l.request(true)
+			if plain || reflect.DeepEqual(simpler, req) {
+				return reply, err
+			}
+			if err := l.task.Record(ctx, run.NoticeStep(run.NoticeRetry, err.Error()+"; trying again with a simpler history")); err != nil {
+				return reply, err
+			}
+			req, plain = simpler, true
+		default:
+			reply.Plain = plain
+			return reply, err
+		}
+	}
+}
+
+func tooLong(err error) error {
+	return run.Errorf(run.CodeContextOverflow, "the message is too long for the model's context: shorten it, or send it as an attachment (%v)", err)
+}
+
+// room is how many tokens a request may have.
+func (l *loop) room() int { return l.Model.Window() - l.Model.MaxOutput() }
+
+func (l *loop) request(plain bool) model.Request {
+	v := view{plain: plain, attached: l.Attached}
+	req := model.Request{System: l.System, Thinking: l.Thinking, Messages: v.of(l.history)}
+	for _, t := range l.Tools {
+		req.Tools = append(req.Tools, t.Tool)
+	}
+	return req
+}
+
+// complete sends a request. Only a reply that is aloud reaches listeners.
+func (l *loop) complete(ctx context.Context, req model.Request, aloud bool) (run.Message, error) {
+	req, err := l.withImages(ctx, req)
+	if err != nil {
+		return run.Message{}, err
+	}
+	reply, err := l.Model.Complete(ctx, req, listener{l.task, aloud})
+	if err == nil {
+		l.last = reply.Model
+	}
+	return reply, err
+}
+
+// withImages returns a copy of a request with its images' content.
+func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request, error) {
+	kept := l.images
+	l.images = map[string][]byte{}
+	req.Messages = append([]run.Message(nil), req.Messages...)
+	for i, m := range req.Messages {
+		for j, b := range m.Blocks {
+			if b.Type != run.BlockFile {
+				continue
+			}
+			data, ok := kept[b.File.ID]
+			if !ok {
+				var err error
+				if data, err = l.task.File(ctx, b.File.ID); err != nil {
+					return req, err
+				}
+			}
+			l.images[b.File.ID] = data
+			req.Messages[i].Blocks = append([]run.Block(nil), req.Messages[i].Blocks...)
+			req.Messages[i].Blocks[j].Data = data
+		}
+	}
+	return req, nil
+}
+
+// listener passes what happens in a model call on to the run.
+type listener struct {
+	run.Task
+	aloud bool
+}
+
+func (l listener) Say(delta string) {
+	if l.aloud {
+		l.Task.Say(delta)
+	}
+}
+
+func (l listener) Notify(ctx context.Context, kind run.NoticeKind, message string) error {
+	return l.Record(ctx, run.NoticeStep(kind, message))
+}

@@ -1,0 +1,192 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"reins/internal/run"
+)
+
+const (
+	interrupted   = "This call was interrupted and has no result. It may or may not have had its effect."
+	summaryPrefix = "[Summary of the conversation so far, which is no longer shown]\n\n"
+	leftOut       = "[A message that the model's provider refused is left out here.]"
+)
+
+// view derives what a model is shown from a stored history. Whatever the
+// history holds, the view starts with a user message, has no empty message,
+// never has two user or two assistant messages in a row, and follows each tool
+// call with exactly one result under an id of its own.
+type view struct {
+	// plain leaves out all that a provider might be objecting to: reasoning,
+	// earlier images, and earlier runs that were refused.
+	plain    bool
+	attached func(run.FileInfo) string
+}
+
+func (v view) of(history []run.Message) []run.Message {
+	messages := summaryFirst(history)
+	plainUntil := len(messages)
+	if !v.plain {
+		plainUntil = lastIndex(messages, func(m run.Message) bool { return m.Plain })
+	}
+	if plainUntil > 0 {
+		messages = append(v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID), messages[plainUntil:]...)
+	}
+	return alternate(pair(v.showFiles(messages)))
+}
+
+// summaryFirst puts the latest summary before the messages that it kept.
+func summaryFirst(history []run.Message) []run.Message {
+	messages := make([]run.Message, 0, len(history))
+	if i := lastIndex(history, isSummary); i >= 0 {
+		messages = append(messages, run.TextMessage(run.RoleUser, summaryPrefix+history[i].Text()))
+	}
+	for _, m := range history {
+		if !isSummary(m) {
+			messages = append(messages, m)
+		}
+	}
+	return messages
+}
+
+func isSummary(m run.Message) bool { return m.Role == run.RoleSummary }
+
+func lastIndex(messages []run.Message, match func(run.Message) bool) int {
+	for i, m := range slices.Backward(messages) {
+		if match(m) {
+			return i
+		}
+	}
+	return -1
+}
+
+// simplify is what plain does. The images of the run that is named stay.
+func (v view) simplify(messages []run.Message, runID string) []run.Message {
+	refused := map[string]bool{}
+	for _, m := range messages {
+		if m.Error != nil && m.Error.Code == run.CodeModelRejected {
+			refused[m.RunID] = true
+		}
+	}
+	var out []run.Message
+	for _, m := range messages {
+		if refused[m.RunID] {
+			if m.Role == run.RoleUser {
+				out = append(out, run.TextMessage(run.RoleUser, leftOut))
+			}
+			continue
+		}
+		out = append(out, mapBlocks(m, func(b run.Block) (run.Block, bool) {
+			if b.Opaque = nil; b.Type == run.BlockFile && m.RunID != runID {
+				b = v.mention(*b.File)
+			}
+			return b, b.Type != run.BlockThinking
+		}))
+	}
+	return out
+}
+
+// showFiles leaves the newest images, and puts words in place of other files.
+func (v view) showFiles(messages []run.Message) []run.Message {
+	images, size := 0, 0
+	for i, m := range slices.Backward(messages) {
+		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
+			if b.Type != run.BlockFile {
+				return b, b.Type != run.BlockText || strings.TrimSpace(b.Text) != ""
+			}
+			if b.File.IsImage() {
+				if images, size = images+1, size+b.File.Size; images <= maxImages && size <= maxImageBytes {
+					return b, true
+				}
+			}
+			return v.mention(*b.File), true
+		})
+	}
+	return messages
+}
+
+func (v view) mention(f run.FileInfo) run.Block {
+	text := fmt.Sprintf("[The image %q is no longer shown.]", f.Name)
+	if !f.IsImage() {
+		text = fmt.Sprintf("[Attached: %s (%s, %d bytes)]", v.attached(f), f.MIME, f.Size)
+	}
+	return run.Block{Type: run.BlockText, Text: text}
+}
+
+// mapBlocks returns a message with what change makes of each block that it keeps.
+func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Message {
+	blocks := make([]run.Block, 0, len(m.Blocks))
+	for _, b := range m.Blocks {
+		if b, keep := change(b); keep {
+			blocks = append(blocks, b)
+		}
+	}
+	m.Blocks = blocks
+	return m
+}
+
+// pair follows each call with its result, makes up those that are missing, and
+// drops those that answer nothing. Its messages' blocks are its own to change.
+func pair(messages []run.Message) []run.Message {
+	out := make([]run.Message, 0, len(messages))
+	used := map[string]bool{"": true}
+	for i, m := range messages {
+		if m.Role == run.RoleTool {
+			continue
+		}
+		out = append(out, m)
+		for j, call := range m.Blocks {
+			if call.Type != run.BlockToolCall {
+				continue
+			}
+			result, ok := resultOf(call, messages[i+1:])
+			if !ok {
+				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interrupted, IsError: true}
+			}
+			// Some servers number their calls afresh in every turn.
+			result.ID = call.ID
+			for n := len(used); used[result.ID]; n++ {
+				result.ID = "call_" + strconv.Itoa(n)
+			}
+			used[result.ID], m.Blocks[j].ID = true, result.ID
+			out = append(out, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
+		}
+	}
+	return out
+}
+
+// resultOf looks for a call's result among the tool messages that follow it.
+func resultOf(call run.Block, following []run.Message) (run.Block, bool) {
+	for _, m := range following {
+		if m.Role != run.RoleTool {
+			break
+		}
+		if len(m.Blocks) > 0 && m.Blocks[0].ID == call.ID {
+			return m.Blocks[0], true
+		}
+	}
+	return run.Block{}, false
+}
+
+// alternate drops messages that say nothing, and joins neighbours of one role,
+// which many chat templates insist on.
+func alternate(messages []run.Message) []run.Message {
+	var out []run.Message
+	for _, m := range messages {
+		if !slices.ContainsFunc(m.Blocks, func(b run.Block) bool { return b.Type != run.BlockThinking }) {
+			continue
+		}
+		if len(out) == 0 && m.Role != run.RoleUser {
+			out = append(out, run.TextMessage(run.RoleUser, "[The start of the conversation is no longer shown.]"))
+		}
+		if n := len(out) - 1; n >= 0 && m.Role != run.RoleTool && out[n].Role == m.Role {
+			out[n].Blocks = append(out[n].Blocks, m.Blocks...)
+			continue
+		}
+		out = append(out, m)
+	}
+	return out
+}

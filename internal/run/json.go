@@ -1,0 +1,107 @@
+package run
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"reflect"
+	"strings"
+)
+
+// Decode reads JSON that came from outside. Unknown fields are ignored.
+func Decode(data []byte, into any) error { return decode(data, into, false) }
+
+// DecodeStrict is Decode, but refuses unknown fields.
+func DecodeStrict(data []byte, into any) error { return decode(data, into, true) }
+
+func decode(data []byte, into any, strict bool) error {
+	if TooDeep(data) {
+		return Errorf(CodeInvalid, "JSON is nested over the limit of %d deep", MaxJSONDepth)
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	if strict {
+		dec.DisallowUnknownFields()
+	}
+	err := dec.Decode(into)
+	if err == nil {
+		if len(bytes.TrimSpace(data[dec.InputOffset():])) > 0 {
+			return Errorf(CodeInvalid, "not valid JSON: there is more after the first value")
+		}
+		return nil
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return Errorf(CodeInvalid, "%s must be %s, not %.40s", fieldName(e.Field), kindName(e.Type), e.Value)
+	}
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return Errorf(CodeInvalid, "not valid JSON: %v at byte %d", e, e.Offset)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return Errorf(CodeInvalid, "not valid JSON: it is empty or ends too soon")
+	}
+	return Errorf(CodeInvalid, "%s", Clip(strings.TrimPrefix(err.Error(), "json: "), 200))
+}
+
+// fieldName leaves the names of embedded Go types out of a field's path.
+func fieldName(path string) string {
+	if path == "" {
+		return "the JSON"
+	}
+	for {
+		first, rest, nested := strings.Cut(path, ".")
+		if !nested || first == strings.ToLower(first) {
+			return path
+		}
+		path = rest
+	}
+}
+
+func kindName(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int, reflect.Int64:
+		return "a whole number"
+	case reflect.Float64:
+		return "a number"
+	}
+	return "text"
+}
+
+// TooDeep reports whether brackets outside strings nest over MaxJSONDepth.
+func TooDeep(data []byte) bool {
+	depth, inString := 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case inString:
+			if c == '\\' {
+				i++
+			}
+		case c == '{' || c == '[':
+			if depth++; depth > MaxJSONDepth {
+				return true
+			}
+		case c == '}' || c == ']':
+			depth = max(0, depth-1)
+		}
+	}
+	return false
+}
+
+// JSON encodes a value of one of Reins's own types, which cannot fail, without
+// escaping it for HTML.
+func JSON(v any) json.RawMessage {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+}

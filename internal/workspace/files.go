@@ -1,0 +1,99 @@
+package workspace
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+	"unicode/utf8"
+)
+
+// MaxFileBytes bounds a file that is read or written whole.
+const MaxFileBytes = 10 << 20
+
+// Read returns a file's content.
+func (w Workspace) Read(p Path) (data []byte, err error) {
+	err = w.within(p, func(root *os.Root) error {
+		data, err = read(root, p)
+		return err
+	})
+	return data, err
+}
+
+func read(root *os.Root, p Path) ([]byte, error) {
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	f, err := root.OpenFile(string(p), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	switch info, err := f.Stat(); {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a folder: list it, or name a file in it", p)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not an ordinary file", p)
+	case info.Size() > MaxFileBytes:
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", p, MaxFileBytes>>20)
+	}
+	return io.ReadAll(io.LimitReader(f, MaxFileBytes))
+}
+
+// ReadText is Read for a file that must be UTF-8 text.
+func (w Workspace) ReadText(p Path) (string, error) {
+	data, err := w.Read(p)
+	if err == nil && !isText(data) {
+		return "", fmt.Errorf("%s is not UTF-8 text (%d bytes)", p, len(data))
+	}
+	return string(data), err
+}
+
+func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 && utf8.Valid(data) }
+
+// Write replaces a file whole or not at all, keeping its mode, and makes the
+// folders above it.
+func (w Workspace) Write(p Path, data []byte) error {
+	if len(data) > MaxFileBytes {
+		return fmt.Errorf("the content is over the limit of %d MiB", MaxFileBytes>>20)
+	}
+	return w.within(p, func(root *os.Root) error {
+		old, err := root.Stat(string(p))
+		if err == nil && !old.Mode().IsRegular() {
+			return fmt.Errorf("%s exists and is not an ordinary file", p)
+		}
+		dir := path.Dir(string(p))
+		if err := root.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+		temp := path.Join(dir, ".reins-"+rand.Text())
+		if err = create(root, temp, data, old); err == nil {
+			err = root.Rename(temp, string(p))
+		}
+		if err != nil {
+			_ = root.Remove(temp)
+		}
+		return err
+	})
+}
+
+func create(root *os.Root, name string, data []byte, like fs.FileInfo) error {
+	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil && like != nil {
+		err = f.Chmod(like.Mode().Perm())
+	}
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+// Delete removes a file or an empty folder.
+func (w Workspace) Delete(p Path) error {
+	return w.within(p, func(root *os.Root) error { return root.Remove(string(p)) })
+}

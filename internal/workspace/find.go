@@ -1,0 +1,119 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"reins/internal/run"
+)
+
+// Bounds on one listing or search. One that reaches a bound says that there is more.
+const (
+	maxEntries = 1000
+	maxMatches = 200
+	maxVisited = 100_000
+)
+
+// Entry is a file or a folder.
+type Entry struct {
+	Path  Path  `json:"path"`
+	IsDir bool  `json:"is_dir"`
+	Size  int64 `json:"size"`
+}
+
+// List returns what a folder holds, in order of name.
+func (w Workspace) List(ctx context.Context, dir Path, recursive bool) (entries []Entry, more bool, err error) {
+	more, err = w.walk(ctx, dir, recursive, func(_ *os.Root, p Path, d fs.DirEntry) bool {
+		if len(entries) == maxEntries {
+			return false
+		}
+		e := Entry{Path: p, IsDir: d.IsDir()}
+		if info, err := d.Info(); err == nil && !e.IsDir {
+			e.Size = info.Size()
+		}
+		entries = append(entries, e)
+		return true
+	})
+	return entries, more, err
+}
+
+// Query is a search for lines.
+type Query struct {
+	Pattern string // a regular expression
+	Glob    string // if set, only files with such a name
+	// Readable says which files may be looked into.
+	Readable func(Path) bool
+}
+
+// Match is a line that a search found.
+type Match struct {
+	Path Path   `json:"path"`
+	Line int    `json:"line"`
+	Text string `json:"text"`
+}
+
+// Search looks through the text files at or below a path.
+func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Match, more bool, err error) {
+	pattern, err := regexp.Compile(q.Pattern)
+	if err != nil {
+		return nil, false, fmt.Errorf("the pattern is not a regular expression: %w", err)
+	}
+	glob := strings.TrimPrefix(q.Glob, "**/")
+	if _, err := path.Match(glob, ""); err != nil {
+		return nil, false, fmt.Errorf("%q is not a file name pattern: write one like *.go", q.Glob)
+	}
+	more, err = w.walk(ctx, dir, true, func(root *os.Root, p Path, d fs.DirEntry) bool {
+		if named, _ := path.Match(glob, d.Name()); !d.Type().IsRegular() || glob != "" && !named || !q.Readable(p) {
+			return true
+		}
+		data, err := read(root, p)
+		if err != nil || !isText(data) {
+			return true
+		}
+		n := 0
+		for line := range strings.Lines(string(data)) {
+			line = strings.TrimRight(line, "\r\n")
+			if n++; !pattern.MatchString(line) {
+				continue
+			}
+			if len(matches) == maxMatches {
+				return false
+			}
+			matches = append(matches, Match{Path: p, Line: n, Text: strings.Clone(run.Clip(line, 2000))})
+		}
+		return true
+	})
+	return matches, more, err
+}
+
+// walk visits what is below start until visit returns false. It follows no
+// link, and enters neither .git nor node_modules unless it starts there.
+func (w Workspace) walk(ctx context.Context, start Path, deep bool, visit func(*os.Root, Path, fs.DirEntry) bool) (cut bool, err error) {
+	err = w.within(start, func(root *os.Root) error {
+		visited := 0
+		return fs.WalkDir(root.FS(), string(start), func(name string, d fs.DirEntry, err error) error {
+			switch {
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			case Path(name) == start && (err != nil || d.IsDir()):
+				return err
+			case err != nil:
+				return fs.SkipDir
+			}
+			if visited++; visited > maxVisited || !visit(root, Path(name), d) {
+				cut = true
+				return fs.SkipAll
+			}
+			if d.IsDir() && (!deep || d.Name() == ".git" || d.Name() == "node_modules") {
+				return fs.SkipDir
+			}
+			return nil
+		})
+	})
+	return cut, err
+}

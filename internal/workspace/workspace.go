@@ -1,0 +1,100 @@
+// Package workspace is the folder that an agent works in. No path given to it
+// can leave that folder, by "..", by being absolute or by a symbolic link.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const maxLinks = 40
+
+// Workspace is the absolute path of an agent's folder, which is made on first use.
+type Workspace string
+
+// Path is a place in a workspace with every link followed: slash-separated,
+// relative, and "." for the folder itself. Policy judges this form.
+type Path string
+
+// Resolve finds where a name leads. It need not exist yet.
+func (w Workspace) Resolve(name string) (Path, error) {
+	if len(name) > 4096 || strings.ContainsRune(name, 0) {
+		return "", errors.New("that is not a usable path")
+	}
+	root, err := Real(string(w))
+	if err != nil {
+		return "", err
+	}
+	full := name
+	if !filepath.IsAbs(name) {
+		full = root + "/" + name
+	}
+	if full, err = Real(full); err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	rel, err := filepath.Rel(root, full)
+	if err != nil || !filepath.IsLocal(rel) {
+		return "", fmt.Errorf("%s is outside the workspace: use a path inside it", name)
+	}
+	return Path(rel), nil
+}
+
+// Real follows the links in an absolute path as the kernel would. Unlike
+// filepath.EvalSymlinks it goes on past what does not exist, and follows a link
+// to nothing, since a write would.
+func Real(path string) (string, error) {
+	done, links := "/", 0
+	for todo := path; todo != ""; {
+		var part string
+		part, todo, _ = strings.Cut(todo, "/")
+		next := filepath.Join(done, part)
+		target, err := os.Readlink(next)
+		if err != nil {
+			done = next
+			continue
+		}
+		if links++; links > maxLinks {
+			return "", errors.New("too many symbolic links")
+		}
+		if todo = target + "/" + todo; filepath.IsAbs(target) {
+			done = "/"
+		}
+	}
+	return done, nil
+}
+
+// Contains reports whether a path is the workspace or lies inside it.
+func (w Workspace) Contains(path string) bool {
+	_, err := w.Resolve(path)
+	return err == nil
+}
+
+// Make makes the folder if it is missing.
+func (w Workspace) Make() error {
+	if err := os.MkdirAll(string(w), 0o700); err != nil {
+		return fmt.Errorf("the workspace could not be made: %w", err)
+	}
+	return nil
+}
+
+// within calls do with the folder open. The kernel's own checks then hold even
+// if a link has changed since it was resolved.
+func (w Workspace) within(p Path, do func(*os.Root) error) error {
+	if err := w.Make(); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(string(w))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	err = do(root)
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%s: %w", p, e.Err)
+	}
+	return err
+}
