@@ -1,0 +1,82 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+)
+
+// Agent is an agent's settings, named as in reins.yaml. Durations are text,
+// such as "30m".
+type Agent struct {
+	ID             string `json:"id"`
+	Name           string `json:"name,omitempty"`
+	Runtime        string `json:"runtime,omitempty"`
+	Model          string `json:"model,omitempty"`
+	Instructions   string `json:"instructions,omitempty"`
+	Workspace      string `json:"workspace,omitempty"`
+	Thinking       string `json:"thinking,omitempty"`
+	Verbose        bool   `json:"verbose,omitempty"`
+	ConcurrentRuns int    `json:"concurrent_runs,omitempty"`
+	Budget         Budget `json:"budget,omitzero"`
+
+	// DeclaredIn is the config file that the agent belongs to, if any. The
+	// gateway sets it, and CreatedAt.
+	DeclaredIn string    `json:"declared_in,omitempty"`
+	CreatedAt  time.Time `json:"created_at,omitzero"`
+}
+
+// Budget bounds an agent's runs. A zero field takes its default.
+type Budget struct {
+	Turns   int    `json:"turns,omitempty"`
+	Timeout string `json:"timeout,omitempty"`
+}
+
+// AgentList is a page of agents.
+type AgentList struct {
+	Agents     []Agent `json:"agents"`
+	NextCursor string  `json:"next_cursor,omitempty"`
+}
+
+// Agents lists agents.
+func (c *Client) Agents(ctx context.Context, p Page) (AgentList, error) {
+	return get[AgentList](ctx, c, "/api/agents"+p.query())
+}
+
+// Agent returns an agent.
+func (c *Client) Agent(ctx context.Context, id string) (Agent, error) {
+	return get[Agent](ctx, c, "/api/agents/"+escape(id))
+}
+
+// CreateAgent stores a new agent.
+func (c *Client) CreateAgent(ctx context.Context, a Agent) (Agent, error) {
+	return send[Agent](ctx, c, http.MethodPost, "/api/agents", a)
+}
+
+// UpdateAgent applies a JSON merge patch, such as {"model": "small", "name": null}.
+func (c *Client) UpdateAgent(ctx context.Context, id string, patch json.RawMessage) (Agent, error) {
+	return send[Agent](ctx, c, http.MethodPatch, "/api/agents/"+escape(id), patch)
+}
+
+// DeleteAgent removes an agent. Its runs and sessions stay.
+func (c *Client) DeleteAgent(ctx context.Context, id string) error {
+	return c.remove(ctx, "/api/agents/"+escape(id))
+}
+
+// Model is a configured model.
+type Model struct {
+	Alias string `json:"alias"`
+	ModelRef
+	ContextTokens int `json:"context_tokens"`
+}
+
+// ModelList is every model.
+type ModelList struct {
+	Models []Model `json:"models"`
+}
+
+// Models lists the models.
+func (c *Client) Models(ctx context.Context) (ModelList, error) {
+	return get[ModelList](ctx, c, "/api/models")
+}

@@ -1,0 +1,124 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"net/http"
+	"strconv"
+	"time"
+
+	"reins/internal/sse"
+)
+
+// Stream says what an event is about, and so which type its Data has.
+type Stream string
+
+// The streams. Later versions add more.
+const (
+	StreamLifecycle Stream = "lifecycle" // Lifecycle
+	StreamAssistant Stream = "assistant" // Text
+	StreamTool      Stream = "tool"      // ToolStep
+	StreamNotice    Stream = "notice"    // Notice
+)
+
+// Event is an entry in a run's log. Live text has no Seq.
+type Event struct {
+	Seq    int64           `json:"seq,omitempty"`
+	Stream Stream          `json:"stream"`
+	Time   time.Time       `json:"ts"`
+	Data   json.RawMessage `json:"data"`
+}
+
+// Lifecycle reports that a run has reached a phase: start, resume or end.
+type Lifecycle struct {
+	Phase string `json:"phase"`
+	State State  `json:"state"`
+	Error *Error `json:"error,omitempty"`
+}
+
+// Text is a piece of what the agent says.
+type Text struct {
+	Delta string `json:"delta"`
+	Start bool   `json:"start,omitempty"` // the piece begins a new message
+}
+
+// ToolStep reports a tool call's phase: start or result.
+type ToolStep struct {
+	Phase   string          `json:"phase"`
+	ID      string          `json:"id"`
+	Name    string          `json:"name"`
+	Input   json.RawMessage `json:"input,omitempty"`
+	Output  string          `json:"output,omitempty"`
+	IsError bool            `json:"is_error,omitempty"`
+}
+
+// Notice says why a run is slow or what it changed. Its kind is retry,
+// compaction or warning. A retry voids the text of the message under way.
+type Notice struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+// Follow yields a run's events after the one numbered after, until the run has
+// ended or there is an error. It reconnects within Patience. Each piece of text
+// comes once: an assistant event holds only what live ones have not.
+func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		f := follower{seq: after}
+		err := c.patiently(ctx, func() (bool, error) {
+			header := http.Header{"Last-Event-Id": {strconv.FormatInt(f.seq, 10)}}
+			resp, err := c.open(ctx, request{method: http.MethodGet, path: "/api/runs/" + escape(id) + "/events", header: header})
+			if err != nil {
+				return false, err
+			}
+			defer func() { _ = resp.Body.Close() }()
+			return true, c.broken(ctx, f.read(resp.Body, yield))
+		})
+		if err != nil {
+			yield(Event{}, err)
+		}
+	}
+}
+
+type follower struct {
+	seq   int64 // of the last stored event
+	shown int   // bytes of live text yielded since then
+}
+
+// read yields one connection's events. The gateway ends a response properly
+// only when the run has ended.
+func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
+	received := 0 // bytes of live text since the last stored event
+	for events := sse.NewReader(body); ; {
+		raw, err := events.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		var e Event
+		if err == nil {
+			err = json.Unmarshal(raw.Data, &e)
+		}
+		var text Text
+		if err == nil && e.Stream == StreamAssistant {
+			err = json.Unmarshal(e.Data, &text)
+		}
+		if err != nil {
+			return err
+		}
+		repeated := f.shown - received
+		if received += len(text.Delta); e.Seq == 0 {
+			f.shown = max(f.shown, received)
+		} else {
+			repeated, f.seq, f.shown, received = f.shown, e.Seq, 0, 0
+		}
+		if e.Stream == StreamAssistant && repeated > 0 {
+			e.Data, _ = json.Marshal(Text{Delta: text.Delta[min(repeated, len(text.Delta)):]}) // cannot fail
+		}
+		if !yield(e, nil) {
+			return nil
+		}
+	}
+}

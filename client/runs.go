@@ -1,0 +1,161 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"time"
+)
+
+const idempotencyHeader = "Idempotency-Key"
+
+// State is where a run is in its life.
+type State string
+
+// A run ends in one of the last three states.
+const (
+	Queued          State = "queued"
+	Running         State = "running"
+	WaitingApproval State = "waiting_approval"
+	Succeeded       State = "succeeded"
+	Failed          State = "failed"
+	Cancelled       State = "cancelled"
+)
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// RunRequest asks for a run.
+type RunRequest struct {
+	Message string `json:"message"`
+	// Agent is "main" by default, or the agent that SessionKey names.
+	Agent string `json:"agent,omitempty"`
+	// SessionKey names a conversation. Without one the run has its own.
+	SessionKey  string       `json:"session_key,omitempty"`
+	Attachments []Attachment `json:"attachments,omitempty"`
+	// Deliver sends the reply to a chat: Channel and To, or the session's last.
+	Deliver bool   `json:"deliver,omitempty"`
+	Channel string `json:"channel,omitempty"`
+	To      string `json:"to,omitempty"`
+
+	// IdempotencyKey makes a repeat of the request give the same run. Submit
+	// makes one up if it is empty.
+	IdempotencyKey string `json:"-"`
+}
+
+// Attachment is a file sent with a message.
+type Attachment struct {
+	Name       string `json:"name,omitempty"`
+	MIME       string `json:"mime,omitempty"`
+	DataBase64 string `json:"data_base64"`
+}
+
+// File describes a file that is kept with a session.
+type File struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	MIME string `json:"mime"`
+	Size int    `json:"size"`
+}
+
+// Run is one piece of agent work.
+type Run struct {
+	ID          string    `json:"id"`
+	Agent       string    `json:"agent"`
+	SessionKey  string    `json:"session_key"`
+	SessionID   string    `json:"session_id"`
+	State       State     `json:"state"`
+	Message     string    `json:"message"`
+	Attachments []File    `json:"attachments,omitempty"`
+	Output      string    `json:"output"`
+	Error       *Error    `json:"error,omitempty"`
+	Route       Route     `json:"route"`
+	Delivery    *Delivery `json:"delivery,omitempty"`
+	Model       ModelRef  `json:"model,omitzero"`
+	Usage       Usage     `json:"usage"`
+	// Result's shape depends on the agent's runtime.
+	Result    json.RawMessage `json:"result,omitempty"`
+	CreatedAt time.Time       `json:"created_at"`
+	StartedAt time.Time       `json:"started_at,omitzero"`
+	EndedAt   time.Time       `json:"ended_at,omitzero"`
+}
+
+// Route is where a run's reply goes, as decided when the run was accepted.
+type Route struct {
+	Channel    string `json:"channel"`
+	To         string `json:"to,omitempty"`
+	Account    string `json:"account,omitempty"`
+	Thread     string `json:"thread,omitempty"`
+	Mode       string `json:"mode,omitempty"`
+	Deliver    bool   `json:"deliver"`
+	BestEffort bool   `json:"best_effort"`
+}
+
+// Delivery is the fate of a reply that was to be sent to a chat.
+type Delivery struct {
+	State string `json:"state"`
+	To    string `json:"to,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// ModelRef names a model as its provider does.
+type ModelRef struct {
+	Provider string `json:"provider"`
+	Name     string `json:"name"`
+}
+
+// Usage is measured model use. InputTokens leaves out cached tokens.
+type Usage struct {
+	InputTokens      int64   `json:"input_tokens"`
+	OutputTokens     int64   `json:"output_tokens"`
+	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
+	CostUSD          float64 `json:"cost_usd"`
+}
+
+// RunQuery narrows a list of runs.
+type RunQuery struct {
+	Page
+	Agent      string
+	State      State
+	SessionKey string
+}
+
+// RunList is a page of runs, newest first.
+type RunList struct {
+	Runs       []Run  `json:"runs"`
+	NextCursor string `json:"next_cursor,omitempty"`
+}
+
+// Submit starts a run, and returns once the gateway has it on disk.
+func (c *Client) Submit(ctx context.Context, r RunRequest) (Run, error) {
+	header := http.Header{idempotencyHeader: {cmp.Or(r.IdempotencyKey, rand.Text())}}
+	return call[Run](ctx, c, request{method: http.MethodPost, path: "/api/runs", header: header, body: r})
+}
+
+// Run returns a run as it stands.
+func (c *Client) Run(ctx context.Context, id string) (Run, error) {
+	return get[Run](ctx, c, "/api/runs/"+escape(id))
+}
+
+// Wait returns a run once it has ended.
+func (c *Client) Wait(ctx context.Context, id string) (Run, error) {
+	for {
+		r, err := get[Run](ctx, c, "/api/runs/"+escape(id)+"?wait=30s")
+		if err != nil || r.State.Ended() {
+			return r, err
+		}
+	}
+}
+
+// Runs lists runs.
+func (c *Client) Runs(ctx context.Context, q RunQuery) (RunList, error) {
+	return get[RunList](ctx, c, "/api/runs"+q.query("agent", q.Agent, "state", string(q.State), "session_key", q.SessionKey))
+}
+
+// Cancel asks a run to end. One that is being worked on ends a moment later.
+func (c *Client) Cancel(ctx context.Context, id string) (Run, error) {
+	return send[Run](ctx, c, http.MethodPost, "/api/runs/"+escape(id)+"/cancel", nil)
+}

@@ -1,0 +1,108 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+)
+
+// Session is a conversation. Its id changes when it is reset; its key does not.
+type Session struct {
+	Key       string `json:"key"`
+	ID        string `json:"id"`
+	Agent     string `json:"agent"`
+	SpawnedBy string `json:"spawned_by,omitempty"`
+	SessionSettings
+	LastChannel string    `json:"last_channel,omitempty"`
+	LastTo      string    `json:"last_to,omitempty"`
+	Usage       Usage     `json:"usage"`
+	CreatedAt   time.Time `json:"created_at"`
+	UpdatedAt   time.Time `json:"updated_at"`
+}
+
+// SessionSettings are what UpdateSession can change. Empty leaves the choice to the agent.
+type SessionSettings struct {
+	Label      string `json:"label,omitempty"`
+	Model      string `json:"model,omitempty"`
+	Thinking   string `json:"thinking,omitempty"`
+	Verbose    string `json:"verbose,omitempty"`     // off, on or full
+	SendPolicy string `json:"send_policy,omitempty"` // allow or deny
+}
+
+// SessionQuery narrows a list of sessions.
+type SessionQuery struct {
+	Page
+	Agent  string
+	Search string // part of the key, label or id
+}
+
+// SessionList is a page of sessions, the most recently used first.
+type SessionList struct {
+	Sessions   []Session `json:"sessions"`
+	NextCursor string    `json:"next_cursor,omitempty"`
+}
+
+// Message is an entry of a transcript. Its role is user, assistant, tool or summary.
+type Message struct {
+	Seq       int64     `json:"seq"`
+	RunID     string    `json:"run_id"`
+	Role      string    `json:"role"`
+	Blocks    []Block   `json:"blocks"`
+	Error     *Error    `json:"error,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// Block is a part of a message. Its type is text, file, thinking, tool_call or tool_result.
+type Block struct {
+	Type    string          `json:"type"`
+	Text    string          `json:"text,omitempty"`
+	ID      string          `json:"id,omitempty"`
+	Name    string          `json:"name,omitempty"`
+	Input   json.RawMessage `json:"input,omitempty"`
+	IsError bool            `json:"is_error,omitempty"`
+	File    *File           `json:"file,omitempty"`
+}
+
+// MessageList is a page of a transcript, newest first.
+type MessageList struct {
+	Messages   []Message `json:"messages"`
+	NextCursor string    `json:"next_cursor,omitempty"`
+}
+
+func sessionPath(key string) string { return "/api/sessions/" + escape(key) }
+
+// Sessions lists sessions.
+func (c *Client) Sessions(ctx context.Context, q SessionQuery) (SessionList, error) {
+	return get[SessionList](ctx, c, "/api/sessions"+q.query("agent", q.Agent, "search", q.Search))
+}
+
+// Session returns a session.
+func (c *Client) Session(ctx context.Context, key string) (Session, error) {
+	return get[Session](ctx, c, sessionPath(key))
+}
+
+// Messages lists a session's transcript.
+func (c *Client) Messages(ctx context.Context, key string, p Page) (MessageList, error) {
+	return get[MessageList](ctx, c, sessionPath(key)+"/messages"+p.query())
+}
+
+// UpdateSession applies a JSON merge patch to a session's SessionSettings.
+func (c *Client) UpdateSession(ctx context.Context, key string, patch json.RawMessage) (Session, error) {
+	return send[Session](ctx, c, http.MethodPatch, sessionPath(key), patch)
+}
+
+// ResetSession cancels a session's runs and starts it on an empty transcript.
+func (c *Client) ResetSession(ctx context.Context, key string) (Session, error) {
+	return send[Session](ctx, c, http.MethodPost, sessionPath(key)+"/reset", nil)
+}
+
+// CompactSession starts a run that summarises all but the latest of a session's messages.
+func (c *Client) CompactSession(ctx context.Context, key string) (Run, error) {
+	return send[Run](ctx, c, http.MethodPost, sessionPath(key)+"/compact", nil)
+}
+
+// DeleteSession cancels a session's runs, and removes it with its transcript.
+func (c *Client) DeleteSession(ctx context.Context, key string) error {
+	return c.remove(ctx, sessionPath(key))
+}

@@ -1,0 +1,43 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// TokenRequest asks for a token. Its scopes are read, run, approve or admin.
+type TokenRequest struct {
+	Name   string   `json:"name"`
+	Scopes []string `json:"scopes"`
+}
+
+// Token is a named API token.
+type Token struct {
+	Name   string   `json:"name"`
+	Scopes []string `json:"scopes"`
+	// Secret is given once, by CreateToken.
+	Secret    string    `json:"token,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// TokenList is a page of tokens, newest first.
+type TokenList struct {
+	Tokens     []Token `json:"tokens"`
+	NextCursor string  `json:"next_cursor,omitempty"`
+}
+
+// Tokens lists tokens.
+func (c *Client) Tokens(ctx context.Context, p Page) (TokenList, error) {
+	return get[TokenList](ctx, c, "/api/tokens"+p.query())
+}
+
+// CreateToken makes a token.
+func (c *Client) CreateToken(ctx context.Context, r TokenRequest) (Token, error) {
+	return send[Token](ctx, c, http.MethodPost, "/api/tokens", r)
+}
+
+// RevokeToken deletes a token, and ends the streams and connections that use it.
+func (c *Client) RevokeToken(ctx context.Context, name string) error {
+	return c.remove(ctx, "/api/tokens/"+escape(name))
+}

@@ -1,0 +1,10 @@
+// Reins is a self-hosted gateway for AI agents.
+package main
+
+import (
+	"os"
+
+	"reins/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

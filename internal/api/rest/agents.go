@@ -1,0 +1,83 @@
+package rest
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"time"
+
+	"reins/client"
+	"reins/internal/model"
+	"reins/internal/roster"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+// agent is an agent's public form: its settings as the config file names them.
+// The gateway sets the last two fields, and ignores them in a request.
+type agent struct {
+	ID string `json:"id"`
+	run.Agent
+	DeclaredIn string    `json:"declared_in,omitempty"`
+	CreatedAt  time.Time `json:"created_at,omitzero"`
+}
+
+type agentList struct {
+	Agents     []agent `json:"agents"`
+	NextCursor string  `json:"next_cursor,omitempty"`
+}
+
+func agentView(e roster.Entry) agent {
+	return agent{ID: e.ID, Agent: e.Agent.Agent, DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}
+}
+
+func (a agent) settings() run.Agent {
+	a.Agent.ID, a.Runtime = a.ID, cmp.Or(a.Runtime, run.RuntimeBuiltin)
+	return a.Agent
+}
+
+func (a *API) listAgents(r *http.Request) (out agentList, err error) {
+	out.Agents, out.NextCursor, err = list(r, agentView, func(p store.Page) ([]roster.Entry, string, error) {
+		all := a.Agents.List()
+		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
+		if err != nil {
+			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+		}
+		if to := int(from) + p.Limit; to < len(all) {
+			return all[from:to], strconv.Itoa(to), nil
+		}
+		return all[min(int(from), len(all)):], "", nil
+	})
+	return out, err
+}
+
+func (a *API) getAgent(r *http.Request) (agent, error) {
+	e, err := a.Agents.Get(r.PathValue("id"))
+	return agentView(e), err
+}
+
+func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
+	e, err := a.Agents.Create(r.Context(), in.settings())
+	return agentView(e), err
+}
+
+func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
+	e, err := a.Agents.Update(r.Context(), r.PathValue("id"), func(old run.Agent) (run.Agent, error) {
+		changed, err := p.apply(agent{ID: old.ID, Agent: old})
+		if err == nil && changed.ID != old.ID {
+			err = run.Errorf(run.CodeInvalid, "an agent's id cannot change: create another agent")
+		}
+		return changed.settings(), err
+	})
+	return agentView(e), err
+}
+
+func (a *API) deleteAgent(r *http.Request) error {
+	return a.Agents.Delete(r.Context(), r.PathValue("id"))
+}
+
+func (a *API) listModels(*http.Request) (client.ModelList, error) {
+	return client.ModelList{Models: views(a.Models.List(), func(m *model.Model) client.Model {
+		return client.Model{Alias: m.Alias, ModelRef: client.ModelRef(m.Ref()), ContextTokens: m.Window()}
+	})}, nil
+}

@@ -1,0 +1,167 @@
+package rest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+const (
+	// A client has this long to send a body, and to take each write.
+	readTimeout  = 2 * time.Minute
+	writeTimeout = time.Minute
+
+	defaultPage = 50
+	maxPage     = 500
+)
+
+// handler is a route's code, with the types that the OpenAPI document shows.
+type handler struct {
+	serve   func(http.ResponseWriter, *http.Request) error
+	status  int
+	media   string
+	in, out reflect.Type
+}
+
+// reply makes a handler that answers with JSON.
+func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
+	return handler{status: status, media: "application/json", out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
+		out, err := f(r)
+		if err != nil {
+			return err
+		}
+		return write(w, status, out)
+	}}
+}
+
+// accept is reply for a route that takes a JSON body.
+func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
+	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
+	h.serve = func(w http.ResponseWriter, r *http.Request) error {
+		var in In
+		if err := read(w, r, &in); err != nil {
+			return err
+		}
+		out, err := f(r, in)
+		if err != nil {
+			return err
+		}
+		return write(w, status, out)
+	}
+	return h
+}
+
+// remove makes a handler that answers with nothing.
+func remove(f func(*http.Request) error) handler {
+	return handler{status: http.StatusNoContent, serve: func(w http.ResponseWriter, r *http.Request) error {
+		err := f(r)
+		if err == nil {
+			w.WriteHeader(http.StatusNoContent)
+		}
+		return err
+	}}
+}
+
+// raw makes a handler that writes its own body.
+func raw(media string, f func(http.ResponseWriter, *http.Request) error) handler {
+	return handler{status: http.StatusOK, media: media, serve: f}
+}
+
+// stream is raw for server-sent events whose data is an Event.
+func stream[Event any](f func(http.ResponseWriter, *http.Request) error) handler {
+	h := raw("text/event-stream", f)
+	h.out = reflect.TypeFor[Event]()
+	return h
+}
+
+var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller attachments", run.MaxRequestBytes>>20)
+
+func read(w http.ResponseWriter, r *http.Request, into any) error {
+	if r.ContentLength > run.MaxRequestBytes {
+		return errTooLarge
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, run.MaxRequestBytes))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return errTooLarge
+	} else if err != nil {
+		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole: send it again")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return run.DecodeStrict(body, into)
+}
+
+// write sends a response. A failure to send means that the client has gone, and
+// is nobody's error.
+func write(w http.ResponseWriter, status int, v any) error {
+	body := append(run.JSON(v), '\n')
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+	return nil
+}
+
+// list answers for one page of a list, with each item in its public form.
+func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T, string, error)) (items []V, next string, err error) {
+	query := r.URL.Query()
+	page := store.Page{Limit: defaultPage, Cursor: query.Get("cursor")}
+	if limit := query.Get("limit"); limit != "" {
+		if page.Limit, err = strconv.Atoi(limit); err != nil || page.Limit < 1 || page.Limit > maxPage {
+			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPage)
+		}
+	}
+	found, next, err := fetch(page)
+	return views(found, view), next, err
+}
+
+// views converts a list, and never returns nil, which JSON would show as null.
+func views[T, V any](items []T, view func(T) V) []V {
+	out := make([]V, len(items))
+	for i, item := range items {
+		out[i] = view(item)
+	}
+	return out
+}
+
+// patch is a JSON merge patch (RFC 7386) to a T: null clears a field.
+type patch[T any] json.RawMessage
+
+func (p *patch[T]) UnmarshalJSON(data []byte) error {
+	*p = bytes.Clone(data)
+	return run.DecodeStrict(data, new(T))
+}
+
+func (patch[T]) target() reflect.Type { return reflect.TypeFor[T]() }
+
+func (p patch[T]) apply(to T) (result T, err error) {
+	err = run.DecodeStrict(merge(run.JSON(to), json.RawMessage(p)), &result)
+	return result, err
+}
+
+func merge(base, patch json.RawMessage) json.RawMessage {
+	var changes map[string]json.RawMessage
+	if json.Unmarshal(patch, &changes) != nil {
+		return patch
+	}
+	fields := map[string]json.RawMessage{}
+	_ = json.Unmarshal(base, &fields) // what is no object is replaced by one
+	for name, change := range changes {
+		if string(change) == "null" {
+			delete(fields, name)
+		} else {
+			fields[name] = merge(fields[name], change)
+		}
+	}
+	return run.JSON(fields)
+}

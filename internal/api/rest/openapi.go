@@ -1,0 +1,173 @@
+package rest
+
+import (
+	"encoding"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/run"
+)
+
+// The part of OpenAPI 3.1 that the document uses.
+type (
+	document struct {
+		OpenAPI string `json:"openapi"`
+		Info    struct {
+			Title   string `json:"title"`
+			Version string `json:"version"`
+		} `json:"info"`
+		Paths      map[string]map[string]operation `json:"paths"`
+		Components struct {
+			Schemas  schemas         `json:"schemas"`
+			Security json.RawMessage `json:"securitySchemes"`
+		} `json:"components"`
+	}
+	operation struct {
+		ID         string                `json:"operationId"`
+		Summary    string                `json:"summary"`
+		Security   []map[string][]string `json:"security"`
+		Parameters []parameter           `json:"parameters,omitempty"`
+		Body       *body                 `json:"requestBody,omitempty"`
+		Responses  map[string]body       `json:"responses"`
+	}
+	parameter struct {
+		Name        string  `json:"name"`
+		In          string  `json:"in"`
+		Description string  `json:"description,omitempty"`
+		Required    bool    `json:"required,omitempty"`
+		Schema      *schema `json:"schema"`
+	}
+	body struct {
+		Description string           `json:"description"`
+		Required    bool             `json:"required,omitempty"`
+		Content     map[string]media `json:"content,omitempty"`
+	}
+	media struct {
+		Schema *schema `json:"schema"`
+	}
+	schema struct {
+		Ref        string      `json:"$ref,omitempty"`
+		Type       string      `json:"type,omitempty"`
+		Format     string      `json:"format,omitempty"`
+		Enum       []run.State `json:"enum,omitempty"`
+		AnyOf      []*schema   `json:"anyOf,omitempty"`
+		Items      *schema     `json:"items,omitempty"`
+		Properties schemas     `json:"properties,omitempty"`
+		Values     *schema     `json:"additionalProperties,omitempty"`
+		Required   []string    `json:"required,omitempty"`
+	}
+	schemas map[string]*schema
+)
+
+func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
+	doc := document{OpenAPI: "3.1.0", Paths: map[string]map[string]operation{}}
+	doc.Info.Title, doc.Info.Version = "Reins", a.Version
+	doc.Components.Schemas = schemas{}
+	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"}}`)
+	for _, rt := range a.routes() {
+		method, path, _ := strings.Cut(rt.pattern, " ")
+		if doc.Paths[path] == nil {
+			doc.Paths[path] = map[string]operation{}
+		}
+		doc.Paths[path][strings.ToLower(method)] = rt.describe(doc.Components.Schemas)
+	}
+	return write(w, http.StatusOK, doc)
+}
+
+func (rt route) describe(named schemas) operation {
+	op := operation{ID: rt.name, Summary: rt.summary, Security: []map[string][]string{{"token": {string(rt.scope)}}}}
+	switch rt.scope {
+	case public:
+		op.Security = op.Security[:0]
+	case anyToken:
+		op.Security[0]["token"] = []string{}
+	}
+	text := &schema{Type: "string"}
+	for _, part := range strings.Split(rt.pattern, "{")[1:] {
+		name, _, _ := strings.Cut(part, "}")
+		op.Parameters = append(op.Parameters, parameter{Name: name, In: "path", Required: true, Schema: text})
+	}
+	for _, p := range rt.params {
+		in := "query"
+		if p.name != strings.ToLower(p.name) {
+			in = "header"
+		}
+		op.Parameters = append(op.Parameters, parameter{Name: p.name, In: in, Description: p.about, Schema: text})
+	}
+	if rt.in != nil {
+		op.Body = &body{Description: "Unknown fields are refused.", Required: true, Content: map[string]media{"application/json": {named.of(rt.in)}}}
+	}
+	success := body{Description: http.StatusText(rt.status)}
+	if rt.media != "" {
+		success.Content = map[string]media{rt.media: {named.of(rt.out)}}
+	}
+	op.Responses = map[string]body{
+		strconv.Itoa(rt.status): success,
+		"default":               {Description: "A refusal.", Content: map[string]media{"application/json": {named.of(reflect.TypeFor[refusal]())}}},
+	}
+	return op
+}
+
+// of describes a type, adding the structs in it to the named schemas.
+func (named schemas) of(t reflect.Type) *schema {
+	switch t {
+	case nil, reflect.TypeFor[json.RawMessage]():
+		return &schema{}
+	case reflect.TypeFor[time.Time]():
+		return &schema{Type: "string", Format: "date-time"}
+	case reflect.TypeFor[client.State]():
+		return &schema{Type: "string", Enum: run.States}
+	}
+	switch v := reflect.New(t).Interface().(type) {
+	case encoding.TextMarshaler:
+		return &schema{Type: "string"}
+	case interface{ target() reflect.Type }: // a patch, in which every field may be absent or null
+		s := named.object(v.target())
+		for name, field := range s.Properties {
+			s.Properties[name] = &schema{AnyOf: []*schema{field, {Type: "null"}}}
+		}
+		s.Required = nil
+		return s
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return named.of(t.Elem())
+	case reflect.Slice:
+		return &schema{Type: "array", Items: named.of(t.Elem())}
+	case reflect.Map:
+		return &schema{Type: "object", Values: named.of(t.Elem())}
+	case reflect.Struct:
+		name := strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
+		if named[name] == nil {
+			named[name] = named.object(t)
+		}
+		return &schema{Ref: "#/components/schemas/" + name}
+	case reflect.Bool:
+		return &schema{Type: "boolean"}
+	case reflect.Int, reflect.Int64:
+		return &schema{Type: "integer"}
+	case reflect.Float64:
+		return &schema{Type: "number"}
+	}
+	return &schema{Type: "string"}
+}
+
+func (named schemas) object(t reflect.Type) *schema {
+	s := &schema{Type: "object", Properties: schemas{}}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		s.Properties[name] = named.of(field.Type)
+		if options == "" {
+			s.Required = append(s.Required, name)
+		}
+	}
+	return s
+}

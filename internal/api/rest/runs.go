@@ -1,0 +1,90 @@
+package rest
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"time"
+
+	"reins/client"
+	"reins/internal/engine"
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+const maxWait = 10 * time.Minute
+
+func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
+	req := engine.Request{
+		Identity: store.Identity{Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key")},
+		Agent:    in.Agent, SessionKey: in.SessionKey, Message: in.Message,
+		Channel: in.Channel, Wish: session.Wish{To: in.To, Deliver: in.Deliver},
+	}
+	if req.Key != "" {
+		// Digests are stored, so a field added to RunRequest must be omitempty.
+		digest := sha256.Sum256(run.JSON(in))
+		req.Fingerprint = hex.EncodeToString(digest[:16])
+	}
+	for _, file := range in.Attachments {
+		req.Attachments = append(req.Attachments, run.Upload{Name: file.Name, MIME: file.MIME, Base64: file.DataBase64})
+	}
+	accepted, _, err := a.Engine.Submit(r.Context(), req)
+	return runView(accepted), err
+}
+
+func (a *API) listRuns(r *http.Request) (out client.RunList, err error) {
+	query := r.URL.Query()
+	filter := store.RunFilter{Agent: query.Get("agent"), State: run.State(query.Get("state")), SessionKey: query.Get("session_key")}
+	out.Runs, out.NextCursor, err = list(r, runView, func(p store.Page) ([]run.Run, string, error) { return a.Engine.Runs(r.Context(), filter, p) })
+	return out, err
+}
+
+func (a *API) getRun(r *http.Request) (client.Run, error) {
+	var wait run.Duration
+	if text := r.URL.Query().Get("wait"); text != "" && (wait.UnmarshalText([]byte(text)) != nil || time.Duration(wait) > maxWait) {
+		return client.Run{}, run.Errorf(run.CodeInvalid, "wait must be a duration like 10s, and at most %s", run.Duration(maxWait))
+	}
+	found, err := a.Engine.Get(r.Context(), r.PathValue("id"))
+	if err != nil || wait == 0 || found.State.Ended() {
+		return runView(found), err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(wait))
+	defer cancel()
+	if found, err = a.Engine.Wait(ctx, found.ID); errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrSlow) {
+		found, err = a.Engine.Get(r.Context(), r.PathValue("id"))
+	}
+	return runView(found), err
+}
+
+func (a *API) cancelRun(r *http.Request) (client.Run, error) {
+	found, err := a.Engine.Cancel(r.Context(), r.PathValue("id"))
+	return runView(found), err
+}
+
+func runView(r run.Run) client.Run {
+	view := client.Run{
+		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State),
+		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
+		Attachments: views(r.Attachments, func(f run.FileInfo) client.File { return client.File(f) }),
+		Route: client.Route{
+			Channel: string(r.Route.Channel), To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread,
+			Mode: string(r.Route.Mode), Deliver: r.Route.Deliver, BestEffort: r.Route.BestEffort,
+		},
+		Model: client.ModelRef(r.Model), Usage: client.Usage(r.Usage),
+		CreatedAt: r.CreatedAt.UTC(), StartedAt: r.StartedAt.UTC(), EndedAt: r.EndedAt.UTC(),
+	}
+	if d := r.Delivery; d != nil {
+		view.Delivery = &client.Delivery{State: string(d.State), To: d.To, Error: d.Error}
+	}
+	return view
+}
+
+func errorView(e *run.Error) *client.Error {
+	if e == nil {
+		return nil
+	}
+	return &client.Error{Code: string(e.Code), Message: e.Message}
+}

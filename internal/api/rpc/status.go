@@ -1,0 +1,117 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"reins/internal/session"
+)
+
+const sessionScope = "per-sender"
+
+// none is a list that Reins has nothing to put in.
+type none [0]struct{}
+
+type agentList struct {
+	DefaultID string      `json:"defaultId"`
+	MainKey   string      `json:"mainKey"`
+	Scope     string      `json:"scope"`
+	Agents    []agentInfo `json:"agents"`
+}
+
+type agentInfo struct {
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+}
+
+func (r *request) agentsList(context.Context, struct{}) (agentList, error) {
+	list := agentList{DefaultID: session.DefaultAgent, MainKey: session.MainKey, Scope: sessionScope}
+	for _, a := range r.Agents.List() {
+		list.Agents = append(list.Agents, agentInfo{a.ID, a.Name})
+	}
+	return list, nil
+}
+
+type modelList struct {
+	Models []modelEntry `json:"models"`
+}
+
+type modelEntry struct {
+	ID            string `json:"id"`
+	Name          string `json:"name"`
+	Provider      string `json:"provider"`
+	ContextWindow int    `json:"contextWindow"`
+	// Reasoning says that a thinking level may be set. A model that takes none
+	// is asked again without.
+	Reasoning bool `json:"reasoning"`
+}
+
+func (r *request) modelsList(context.Context, struct{}) (modelList, error) {
+	list := modelList{Models: []modelEntry{}}
+	for _, m := range r.Models.List() {
+		list.Models = append(list.Models, modelEntry{m.Alias, m.Ref().Name, m.Ref().Provider, m.Window(), true})
+	}
+	return list, nil
+}
+
+type sessionSummary struct {
+	Path     string        `json:"path"`
+	Paths    []string      `json:"paths"`
+	Count    int           `json:"count"`
+	Defaults modelInfo     `json:"defaults"`
+	Recent   []recentEntry `json:"recent"`
+}
+
+type recentEntry struct {
+	entry
+	Age   int64 `json:"age"`
+	Flags none  `json:"flags"`
+}
+
+func (r *request) summarise(ctx context.Context) (sessionSummary, error) {
+	list, err := r.sessionsList(ctx, listParams{Limit: 5})
+	if err != nil {
+		return sessionSummary{}, err
+	}
+	s := sessionSummary{Path: ledgerPath, Paths: []string{ledgerPath}, Defaults: list.Defaults, Recent: []recentEntry{}}
+	for _, e := range list.Sessions {
+		s.Recent = append(s.Recent, recentEntry{entry: e, Age: list.Time - e.UpdatedAt})
+	}
+	s.Count, err = r.Engine.CountSessions(ctx)
+	return s, err
+}
+
+type health struct {
+	OK               bool           `json:"ok"`
+	Time             int64          `json:"ts"`
+	Duration         int64          `json:"durationMs"`
+	Channels         struct{}       `json:"channels"`
+	ChannelOrder     none           `json:"channelOrder"`
+	ChannelLabels    struct{}       `json:"channelLabels"`
+	HeartbeatSeconds int            `json:"heartbeatSeconds"`
+	DefaultAgent     string         `json:"defaultAgentId"`
+	Agents           none           `json:"agents"`
+	Sessions         sessionSummary `json:"sessions"`
+}
+
+func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
+	began := time.Now()
+	sessions, err := r.summarise(ctx)
+	return health{OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent, Sessions: sessions}, err
+}
+
+type status struct {
+	Heartbeat struct {
+		DefaultAgent string `json:"defaultAgentId"`
+		Agents       none   `json:"agents"`
+	} `json:"heartbeat"`
+	ChannelSummary none           `json:"channelSummary"`
+	QueuedEvents   none           `json:"queuedSystemEvents"`
+	Sessions       sessionSummary `json:"sessions"`
+}
+
+func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) {
+	s.Heartbeat.DefaultAgent = session.DefaultAgent
+	s.Sessions, err = r.summarise(ctx)
+	return s, err
+}

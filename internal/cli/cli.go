@@ -1,0 +1,126 @@
+// Package cli is the reins command: it parses arguments, calls the gateway
+// through package client, and prints.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"reins/client"
+	"reins/internal/config"
+)
+
+// The exit statuses beside 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type commands struct {
+	Config  string `help:"Config file. Default: $$REINS_CONFIG, ./reins.yaml, or reins.yaml in the data folder." placeholder:"FILE"`
+	DataDir string `help:"Data folder. Default: $$REINS_DATA_DIR, the config's data_dir, or ~/.reins." placeholder:"DIR"`
+	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL"`
+	JSON    bool   `help:"Print JSON, for scripts."`
+
+	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
+	Run      runCmd      `cmd:"" help:"Send a message to an agent and print the reply."`
+	Runs     runsCmd     `cmd:"" help:"List, show, follow and cancel runs."`
+	Agents   agentsCmd   `cmd:"" help:"List and edit agents."`
+	Sessions sessionsCmd `cmd:"" help:"List, read and reset conversations."`
+	Tokens   tokensCmd   `cmd:"" help:"List, create and revoke API tokens."`
+	Import   importCmd   `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
+	Version  versionCmd  `cmd:"" help:"Print the version."`
+}
+
+// env is what every command is given.
+type env struct {
+	// ctx ends at the first SIGINT or SIGTERM; the second ends the process.
+	ctx    context.Context
+	source config.Source
+	url    string
+	json   bool
+	stdin  *os.File
+	stdout io.Writer
+	stderr io.Writer
+	local  *localGateway
+}
+
+// usageError is a fault in how a command was called.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command in os.Args, and returns its exit status.
+func Main() int {
+	var cmds commands
+	parser := kong.Must(&cmds, kong.Name("reins"), kong.Description("Reins is a self-hosted gateway for AI agents."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	args := os.Args[1:]
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(1, len(args)):], "--help")
+	} else if args[0] == "--version" {
+		args = []string{"version"}
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "reins: %v\nRun `reins --help`, or add --help to the command.\n", err)
+		return exitUsage
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	e := &env{
+		ctx: ctx, source: config.Source{File: cmds.Config, DataDir: cmds.DataDir, Env: os.LookupEnv}, url: cmds.URL, json: cmds.JSON,
+		stdin: os.Stdin, stdout: forTerminal(os.Stdout), stderr: forTerminal(os.Stderr),
+	}
+	// A command that takes a client is connected first.
+	if err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e), e.local.stop()); err == nil {
+		return 0
+	}
+	e.sayf("%v", err)
+	refusal, _ := errors.AsType[*client.Error](err)
+	if _, usage := errors.AsType[usageError](err); usage || refusal != nil && (refusal.Code == "invalid" || refusal.Code == "too_large") {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// sayf tells the person something, apart from the command's output.
+func (e *env) sayf(format string, args ...any) {
+	_, _ = fmt.Fprintf(e.stderr, "reins: "+format+"\n", args...)
+}
+
+func (e *env) printf(format string, args ...any) { _, _ = fmt.Fprintf(e.stdout, format, args...) }
+
+func (e *env) logger(level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(e.stderr, &slog.HandlerOptions{Level: level}))
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(e *env) error {
+	info := struct {
+		Version  string `json:"version"`
+		Go       string `json:"go"`
+		Platform string `json:"platform"`
+	}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	return e.show(info, func() { e.printf("reins %s (%s, %s)\n", info.Version, info.Go, info.Platform) })
+}
+
+// version is what the go command stamped from the repository's tags.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"reins/client"
+)
+
+type sessionsCmd struct {
+	List    sessionsList    `cmd:"" default:"withargs" help:"List sessions, the most recently used first."`
+	Show    sessionsShow    `cmd:"" help:"Show a session and the end of its transcript."`
+	Update  sessionsUpdate  `cmd:"" help:"Change a session's settings."`
+	Reset   sessionsReset   `cmd:"" help:"Start a session on an empty transcript."`
+	Compact sessionsCompact `cmd:"" help:"Summarise all but the end of a session."`
+	Delete  sessionsDelete  `cmd:"" help:"Delete a session and its transcript."`
+}
+
+type sessionsList struct {
+	listFlags
+	Agent  string `help:"Only this agent's."`
+	Search string `help:"Part of the key, label or id."`
+}
+
+func (l sessionsList) Run(e *env, c *client.Client) error {
+	list, err := c.Sessions(e.ctx, client.SessionQuery{Page: l.page(), Agent: l.Agent, Search: l.Search})
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Sessions, list.NextCursor, "no sessions: `reins run --session main hello` starts one", "KEY\tUSED\tCOST\tLAST ROUTE\tLABEL",
+			func(s client.Session) []string {
+				return []string{s.Key, when(s.UpdatedAt), dollars(s.Usage.CostUSD), s.LastChannel + " " + s.LastTo, s.Label}
+			})
+	})
+}
+
+type sessionKey struct {
+	Key string `arg:"" help:"The session's key, such as main."`
+}
+
+type sessionsShow struct {
+	sessionKey
+	listFlags
+}
+
+func (x sessionsShow) Run(e *env, c *client.Client) error {
+	s, err := c.Session(e.ctx, x.Key)
+	if err != nil {
+		return err
+	}
+	list, err := c.Messages(e.ctx, x.Key, x.page())
+	if err != nil {
+		return err
+	}
+	return e.show(struct {
+		client.Session
+		client.MessageList
+	}{s, list}, func() {
+		e.printSession(s)
+		if list.NextCursor != "" {
+			e.sayf("there are earlier messages: add --cursor %s", list.NextCursor)
+		}
+		e.printf("\n")
+		for _, m := range slices.Backward(list.Messages) {
+			e.fields(m.Role, messageText(m))
+		}
+	})
+}
+
+func (e *env) printSession(s client.Session) {
+	e.fields("key", s.Key, "id", s.ID, "label", s.Label, "model", s.Model, "thinking", s.Thinking, "verbose", s.Verbose, "send policy", s.SendPolicy,
+		"last route", strings.TrimSpace(s.LastChannel+" "+s.LastTo), "usage", spent(s.Usage), "used", when(s.UpdatedAt))
+}
+
+func messageText(m client.Message) string {
+	var lines []string
+	for _, b := range m.Blocks {
+		switch b.Type {
+		case "text":
+			lines = append(lines, b.Text)
+		case "file":
+			lines = append(lines, "[attached: "+b.File.Name+"]")
+		case "tool_call":
+			lines = append(lines, "["+b.Name+" "+brief(string(b.Input))+"]")
+		case "tool_result":
+			lines = append(lines, brief(b.Text))
+		}
+	}
+	if m.Error != nil {
+		lines = append(lines, "[failed: "+m.Error.Message+"]")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (e *env) showSession(s client.Session, err error) error {
+	if err != nil {
+		return err
+	}
+	return e.show(s, func() { e.printSession(s) })
+}
+
+type sessionsUpdate struct {
+	sessionKey
+	Settings []string `arg:"" help:"label, model, thinking, verbose or send_policy; key= clears one." name:"key=value"`
+}
+
+func (u sessionsUpdate) Run(e *env, c *client.Client) error {
+	patch, err := patchOf(u.Settings)
+	if err != nil {
+		return err
+	}
+	return e.showSession(c.UpdateSession(e.ctx, u.Key, patch))
+}
+
+type sessionsReset sessionKey
+
+func (r sessionsReset) Run(e *env, c *client.Client) error {
+	return e.showSession(c.ResetSession(e.ctx, r.Key))
+}
+
+type sessionsCompact sessionKey
+
+func (x sessionsCompact) Run(e *env, c *client.Client) error {
+	r, err := c.CompactSession(e.ctx, x.Key)
+	if err != nil {
+		return err
+	}
+	return e.follow(c, r.ID)
+}
+
+type sessionsDelete sessionKey
+
+func (d sessionsDelete) Run(e *env, c *client.Client) error { return c.DeleteSession(e.ctx, d.Key) }

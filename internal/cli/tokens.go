@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"strings"
+
+	"reins/client"
+)
+
+type tokensCmd struct {
+	List   tokensList   `cmd:"" default:"withargs" help:"List tokens."`
+	Create tokensCreate `cmd:"" help:"Create a token, and print it this once."`
+	Revoke tokensRevoke `cmd:"" help:"Revoke a token."`
+}
+
+type tokensList struct{ listFlags }
+
+func (l tokensList) Run(e *env, c *client.Client) error {
+	list, err := c.Tokens(e.ctx, l.page())
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Tokens, list.NextCursor, "no tokens but the gateway's own: `reins tokens create NAME` makes one", "NAME\tSCOPES\tCREATED",
+			func(t client.Token) []string { return []string{t.Name, strings.Join(t.Scopes, ","), when(t.CreatedAt)} })
+	})
+}
+
+type tokensCreate struct {
+	Name   string   `arg:"" help:"A name to know it by."`
+	Scopes []string `help:"Any of read, run, approve and admin." default:"run" aliases:"scope"`
+}
+
+func (x tokensCreate) Run(e *env, c *client.Client) error {
+	t, err := c.CreateToken(e.ctx, client.TokenRequest{Name: x.Name, Scopes: x.Scopes})
+	if err != nil {
+		return err
+	}
+	return e.show(t, func() {
+		e.printf("%s\n", t.Secret)
+		e.sayf("keep this token now: it cannot be shown again")
+	})
+}
+
+type tokensRevoke struct {
+	Name string `arg:"" help:"The token's name."`
+}
+
+func (r tokensRevoke) Run(e *env, c *client.Client) error { return c.RevokeToken(e.ctx, r.Name) }

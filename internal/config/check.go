@@ -1,0 +1,104 @@
+package config
+
+import (
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/session"
+)
+
+func (c *Config) check() error {
+	_, port, err := net.SplitHostPort(c.Listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return run.BadField("listen", "%.80q is not a host and port: write one like %s", c.Listen, defaultListen)
+	}
+	if u, err := url.Parse(c.PublicURL); c.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return run.BadField("public_url", "must be an http:// or https:// URL")
+	}
+	if c.Database != "" && !strings.HasPrefix(c.Database, "postgres://") && !strings.HasPrefix(c.Database, "postgresql://") {
+		return run.BadField("database", "must be a postgres:// URL; leave it out for SQLite")
+	}
+	if strings.ContainsFunc(c.Auth.Token, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
+		return run.BadField("auth.token", "must be printable ASCII, since it travels in a header")
+	}
+	for i, entry := range c.Channels.WhatsApp.AllowFrom {
+		if _, ok := session.WhatsAppAddress(entry); !ok && entry != "*" {
+			return run.BadField("channels.whatsapp.allow_from."+strconv.Itoa(i), "%.40q is not a number like +15550100001, a group id or *", entry)
+		}
+	}
+	for _, name := range sorted(c.Providers) {
+		if err := c.Providers[name].Check(); err != nil {
+			return run.Within("providers."+name, err)
+		}
+	}
+	for _, alias := range sorted(c.Models) {
+		if err := c.checkModel(alias, c.Models[alias]); err != nil {
+			return run.Within("models."+alias, err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkModel(alias string, m model.Settings) error {
+	if _, ok := c.Providers[m.Provider]; !ok {
+		return run.BadField("provider", "there is no provider %.80q under providers%s", m.Provider, suggest(m.Provider, sorted(c.Providers)))
+	}
+	if m.Name == "" {
+		return run.BadField("model", "is required: the provider's name for the model")
+	}
+	if m.ContextTokens > 0 && m.ContextTokens < 2048 {
+		return run.BadField("context_tokens", "must be at least 2048")
+	}
+	for i, other := range m.Fallback {
+		field := "fallback." + strconv.Itoa(i)
+		if _, ok := c.Models[other]; !ok {
+			return run.BadField(field, "there is no model %.80q%s", other, suggest(other, sorted(c.Models)))
+		}
+		if other == alias || slices.Contains(m.Fallback[:i], other) {
+			return run.BadField(field, "%s would be tried twice", other)
+		}
+	}
+	return nil
+}
+
+func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// suggest ends a sentence about an unknown name with the nearest known one, or
+// with all of them if none is near.
+func suggest(name string, known []string) string {
+	if len(known) == 0 {
+		return ""
+	}
+	name = strings.ToLower(run.Head(name, 64))
+	best := slices.MinFunc(known, func(a, b string) int { return distance(name, a) - distance(name, b) })
+	if distance(name, best) <= max(2, len(best)/3) {
+		return "; did you mean " + best + "?"
+	}
+	return "; use one of " + strings.Join(known, ", ")
+}
+
+// distance counts the single-byte edits that turn a into b.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

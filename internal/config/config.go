@@ -1,0 +1,202 @@
+// Package config loads reins.yaml. Every fault is reported with the file and
+// line, and the file is never written.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"reins/internal/datadir"
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+const (
+	// FileName is looked for in the current folder, then in the data folder.
+	FileName      = "reins.yaml"
+	defaultListen = "127.0.0.1:18789"
+)
+
+// Config is the whole configuration, with defaults filled in and paths absolute.
+type Config struct {
+	Listen    string                    `json:"listen"`
+	PublicURL string                    `json:"public_url"`
+	DataDir   datadir.Dir               `json:"data_dir"`
+	Database  string                    `json:"database"`
+	Auth      Auth                      `json:"auth"`
+	Limits    Limits                    `json:"limits"`
+	Retention Retention                 `json:"retention"`
+	Providers map[string]model.Provider `json:"providers"`
+	Models    map[string]model.Settings `json:"models"`
+	Agents    map[string]run.Agent      `json:"agents"`
+	Channels  Channels                  `json:"channels"`
+
+	// File is the file that was read, or "".
+	File  string         `json:"-"`
+	lines map[string]int // dotted key → line
+}
+
+// Auth holds the gateway's own token. If it is empty, one is kept in the data folder.
+type Auth struct {
+	Token string `json:"token"`
+}
+
+// Limits bound the engine. Zero means the default.
+type Limits struct {
+	ConcurrentRuns int          `json:"concurrent_runs"`
+	QueuedRuns     int          `json:"queued_runs"`
+	Drain          run.Duration `json:"drain"`
+}
+
+// Retention says how long ended runs are kept. Zero is for ever.
+type Retention struct {
+	Runs run.Duration `json:"runs"`
+}
+
+// Channels holds each chat service's settings.
+type Channels struct {
+	WhatsApp WhatsApp `json:"whatsapp"`
+}
+
+// WhatsApp holds the numbers that replies may go to when no target is named.
+type WhatsApp struct {
+	AllowFrom []string `json:"allow_from"`
+}
+
+// Source says where settings come from. Its fields are flags, which beat the
+// environment, which beats the file.
+type Source struct {
+	File    string
+	DataDir string
+	Listen  string
+	Env     func(name string) (string, bool)
+}
+
+func (s Source) getenv(name string) string {
+	value, _ := s.Env(name)
+	return value
+}
+
+// Load reads and checks the configuration. Agents are checked later, by their
+// runtimes; Blame places those faults.
+func Load(s Source) (*Config, error) {
+	c, err := read(s, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.addEnvironmentModel(s); err != nil {
+		return nil, err
+	}
+	return c, c.Blame("", c.check())
+}
+
+// Locate reads only what a command needs to find a running gateway, so that it
+// works in a shell that lacks the gateway's other variables.
+func Locate(s Source) (*Config, error) { return read(s, []string{"listen", "data_dir", "auth"}) }
+
+func read(s Source, only []string) (c *Config, err error) {
+	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}
+	dataDir := cmp.Or(s.DataDir, s.getenv("REINS_DATA_DIR"))
+	if c.File, err = s.find(cmp.Or(dataDir, "~/.reins")); err != nil {
+		return nil, err
+	}
+	if c.File != "" {
+		if err := decodeFile(c, s.Env, only); err != nil {
+			return nil, err
+		}
+	}
+	base := filepath.Dir(c.File)
+	if dataDir != "" {
+		c.DataDir, base = datadir.Dir(dataDir), "."
+	}
+	path, err := s.absolute(base, cmp.Or(string(c.DataDir), "~/.reins"))
+	if err != nil {
+		return nil, fmt.Errorf("%w: name the data folder with --data-dir", err)
+	}
+	c.DataDir = datadir.Dir(path)
+	if s.Listen != "" {
+		c.Listen = s.Listen
+		delete(c.lines, "listen")
+	}
+	c.Listen = cmp.Or(c.Listen, defaultListen)
+	c.Auth.Token = strings.TrimSpace(cmp.Or(s.getenv("REINS_TOKEN"), c.Auth.Token))
+
+	for id, a := range c.Agents {
+		a.ID, a.Runtime = id, cmp.Or(a.Runtime, run.RuntimeBuiltin)
+		for _, p := range a.Paths() {
+			if *p, err = s.absolute(filepath.Dir(c.File), *p); err != nil {
+				return nil, c.Blame("", run.BadField("agents."+id, "%v", err))
+			}
+		}
+		c.Agents[id] = a
+	}
+	return c, nil
+}
+
+// find returns the config file's absolute path, or "" if there is none.
+func (s Source) find(dataDir string) (string, error) {
+	if named := cmp.Or(s.File, s.getenv("REINS_CONFIG")); named != "" {
+		return s.absolute(".", named)
+	}
+	for _, dir := range []string{".", dataDir} {
+		path, err := s.absolute(".", filepath.Join(dir, FileName))
+		if err != nil {
+			continue
+		}
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path, nil
+		}
+	}
+	return "", nil
+}
+
+func (s Source) absolute(base, path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		home := s.getenv("HOME")
+		if home == "" {
+			return "", fmt.Errorf("%s needs HOME, which is not set", path)
+		}
+		path = home + path[1:]
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(base, path)
+	}
+	return filepath.Abs(path)
+}
+
+// addEnvironmentModel gives a config with no models the one that the usual
+// variables point to.
+func (c *Config) addEnvironmentModel(s Source) error {
+	provider, settings := model.FromEnvironment(s.getenv)
+	if len(c.Models) > 0 || settings.Provider == "" {
+		return nil
+	}
+	if err := provider.Check(); err != nil {
+		return fmt.Errorf("the environment's settings for %s: %w", settings.Provider, err)
+	}
+	c.Providers = map[string]model.Provider{settings.Provider: provider}
+	c.Models = map[string]model.Settings{model.DefaultAlias: settings}
+	return nil
+}
+
+// Blame turns a run.FieldError of the settings at a dotted key into an error
+// with the file and line. It returns any other error as it is.
+func (c *Config) Blame(key string, err error) error {
+	e, ok := errors.AsType[*run.FieldError](run.Within(key, err))
+	if !ok {
+		return err
+	}
+	// A missing key is blamed on the nearest one above it.
+	for at := e.Field; at != ""; at = at[:max(0, strings.LastIndexByte(at, '.'))] {
+		if line, ok := c.lines[at]; ok {
+			return fmt.Errorf("%s:%d: %w", c.File, line, e)
+		}
+	}
+	return e
+}

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+
+	"reins/internal/run"
+)
+
+const maxFileBytes = 1 << 20
+
+// decodeFile fills c from c.File. If only is set, other top-level keys are skipped.
+func decodeFile(c *Config, env func(string) (string, bool), only []string) error {
+	text, err := readText(c.File)
+	if err != nil {
+		return err
+	}
+	file, err := parser.ParseBytes([]byte(text), 0)
+	if e, ok := errors.AsType[yaml.Error](err); ok {
+		// The library's own text quotes the lines around, which may hold a key.
+		line, hint := e.GetToken().Position.Line, ""
+		if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) && strings.Contains(lines[line-1], " ${") {
+			hint = ` (inside {…} or […], put "${NAME}" in quotes)`
+		}
+		return fmt.Errorf("%s:%d: not valid YAML: %s%s", c.File, line, run.Clip(e.GetMessage(), 200), hint)
+	} else if err != nil {
+		return fmt.Errorf("%s: not valid YAML", c.File)
+	}
+	var root ast.Node
+	for _, doc := range file.Docs {
+		if _, directive := doc.Body.(*ast.DirectiveNode); directive || doc.Body == nil {
+			continue
+		}
+		if root != nil {
+			return fmt.Errorf("%s:%d: a second YAML document begins here: remove the --- above it", c.File, lineOf(doc.Body))
+		}
+		root = doc.Body
+	}
+	if root == nil {
+		return nil
+	}
+	d := &decoder{env: env, only: only, lines: c.lines, anchors: map[string]ast.Node{}}
+	ast.Walk(d, root)
+	if err := d.decode(root, reflect.ValueOf(c).Elem(), ""); err != nil {
+		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {
+			return fmt.Errorf("%s:%d: the file %s", c.File, lineOf(root), e.Problem)
+		}
+		return c.Blame("", err)
+	}
+	return nil
+}
+
+// readText reads a file as editors save them: with a byte order mark or
+// without, in UTF-8 or UTF-16, with any line ending.
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("read the config: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("read the config: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxFileBytes>>20)
+	}
+	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
+		if bytes.HasPrefix(data, []byte(mark)) {
+			units := make([]uint16, len(data)/2)
+			_, _ = binary.Decode(data, order, units) // units fits data
+			data = []byte(string(utf16.Decode(units)))
+		}
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\uFEFF"))
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", fmt.Errorf("%s:%d: not UTF-8 text: save the file as UTF-8", path, i+1)
+		}
+	}
+	// The parser's time grows with the square of the depth.
+	if run.TooDeep([]byte(text)) {
+		return "", fmt.Errorf("%s: brackets are nested over %d deep", path, run.MaxJSONDepth)
+	}
+	return text, nil
+}
+
+func lineOf(n ast.Node) int { return n.GetToken().Position.Line }
