@@ -58,6 +58,7 @@ func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err e
 	if l.history, err = task.History(ctx); err != nil {
 		return result, err
 	}
+	withhold(l.history, run.CodeLeak)
 	if task.Checkpoint != nil {
 		if err := json.Unmarshal(task.Checkpoint, &l.at); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)

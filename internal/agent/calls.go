@@ -76,6 +76,13 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 		if failed {
 			text = "Error: " + outcomes[i].err.Error()
 		}
+		// This comes before cutting, which could leave half of a credential.
+		text, err := l.task.Guard.Screen(ctx, text)
+		if run.CodeOf(err) == run.CodeLeak {
+			text, failed = "Error: the call was made, but its result holds a credential and is withheld", true
+		} else if err != nil {
+			return err
+		}
 		stuck = cmp.Or(stuck, l.repeats.note(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
 		var whole *run.File
@@ -104,6 +111,14 @@ func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
 	plan, err := t.Plan(call.Input)
 	if err != nil {
 		return outcome{err: err}, nil
+	}
+	if plan.Intent.Action != "" {
+		err := l.task.Guard.Permit(ctx, fmt.Sprintf("%d/%.200s", l.at.Turns, call.ID), plan.Intent)
+		if run.CodeOf(err) == run.CodeDenied {
+			return outcome{err: fmt.Errorf("%w; it was not done: do not work round this, but tell the user", err)}, nil
+		} else if err != nil {
+			return outcome{}, err
+		}
 	}
 	if !t.ReadOnly {
 		l.at.Began = call.ID

@@ -83,7 +83,7 @@ func (l *loop) complete(ctx context.Context, req model.Request, aloud bool) (run
 	if err != nil {
 		return run.Message{}, err
 	}
-	reply, err := l.Model.Complete(ctx, req, listener{l.task, aloud})
+	reply, err := l.Model.Complete(ctx, req, listener{l.task.Guard, l.task.Journal, aloud})
 	if err == nil {
 		l.last = reply.Model
 	}
@@ -117,16 +117,17 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 
 // listener passes what happens in a model call on to the run.
 type listener struct {
-	run.Task
-	aloud bool
+	run.ModelGate
+	journal run.Journal
+	aloud   bool
 }
 
 func (l listener) Say(delta string) {
 	if l.aloud {
-		l.Task.Say(delta)
+		l.journal.Say(delta)
 	}
 }
 
 func (l listener) Notify(ctx context.Context, kind run.NoticeKind, message string) error {
-	return l.Record(ctx, run.NoticeStep(kind, message))
+	return l.journal.Record(ctx, run.NoticeStep(kind, message))
 }

@@ -12,7 +12,7 @@ import (
 const (
 	interrupted   = "This call was interrupted and has no result. It may or may not have had its effect."
 	summaryPrefix = "[Summary of the conversation so far, which is no longer shown]\n\n"
-	leftOut       = "[A message that the model's provider refused is left out here.]"
+	leftOut       = "[A message that could not be sent to the model is left out here.]"
 )
 
 // view derives what a model is shown from a stored history. Whatever the
@@ -33,7 +33,7 @@ func (v view) of(history []run.Message) []run.Message {
 		plainUntil = lastIndex(messages, func(m run.Message) bool { return m.Plain })
 	}
 	if plainUntil > 0 {
-		messages = append(v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID), messages[plainUntil:]...)
+		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
 	}
 	return alternate(pair(v.showFiles(messages)))
 }
@@ -63,30 +63,35 @@ func lastIndex(messages []run.Message, match func(run.Message) bool) int {
 	return -1
 }
 
-// simplify is what plain does. The images of the run that is named stay.
-func (v view) simplify(messages []run.Message, runID string) []run.Message {
-	refused := map[string]bool{}
-	for _, m := range messages {
-		if m.Error != nil && m.Error.Code == run.CodeModelRejected {
-			refused[m.RunID] = true
+// withhold empties the messages of the runs that failed with a code, so that
+// they do not make every later run fail the same way.
+func withhold(messages []run.Message, code run.Code) {
+	failed := map[string]bool{}
+	for i, m := range slices.Backward(messages) {
+		if m.Error != nil && m.Error.Code == code {
+			failed[m.RunID] = true
+		}
+		switch {
+		case !failed[m.RunID] || isSummary(m):
+		case m.Role == run.RoleUser:
+			messages[i].Blocks = []run.Block{{Type: run.BlockText, Text: leftOut}}
+		default:
+			messages[i].Blocks = nil
 		}
 	}
-	var out []run.Message
-	for _, m := range messages {
-		if refused[m.RunID] {
-			if m.Role == run.RoleUser {
-				out = append(out, run.TextMessage(run.RoleUser, leftOut))
-			}
-			continue
-		}
-		out = append(out, mapBlocks(m, func(b run.Block) (run.Block, bool) {
+}
+
+// simplify is what plain does. The images of the run that is named stay.
+func (v view) simplify(messages []run.Message, runID string) {
+	withhold(messages, run.CodeModelRejected)
+	for i, m := range messages {
+		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
 			if b.Opaque = nil; b.Type == run.BlockFile && m.RunID != runID {
 				b = v.mention(*b.File)
 			}
 			return b, b.Type != run.BlockThinking
-		}))
+		})
 	}
-	return out
 }
 
 // showFiles leaves the newest images, and puts words in place of other files.

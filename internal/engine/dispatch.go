@@ -20,25 +20,32 @@ type slots struct {
 func (s *slots) take(w *worker) {
 	w.hasSlot = true
 	s.inUse++
-	s.held[w.agentID]++
+	if !w.hasShare {
+		w.hasShare = true
+		s.held[w.agentID]++
+	}
 }
 
-func (s *slots) give(w *worker) {
+// give takes back a worker's slot and, unless it is to keep that, its share of
+// its agent's limit.
+func (s *slots) give(w *worker, keepShare bool) {
 	s.wanted = slices.DeleteFunc(s.wanted, func(other *worker) bool { return other == w })
-	if !w.hasSlot {
-		return
+	if w.hasSlot {
+		w.hasSlot = false
+		s.inUse--
 	}
-	w.hasSlot = false
-	s.inUse--
-	if s.held[w.agentID]--; s.held[w.agentID] == 0 {
-		delete(s.held, w.agentID)
+	if w.hasShare && !keepShare {
+		w.hasShare = false
+		if s.held[w.agentID]--; s.held[w.agentID] == 0 {
+			delete(s.held, w.agentID)
+		}
 	}
 }
 
 // room serves the workers that want a slot back, and returns what is left.
 func (s *slots) room(limits map[string]int) store.Capacity {
 	s.wanted = slices.DeleteFunc(s.wanted, func(w *worker) bool {
-		if limit, ok := limits[w.agentID]; s.inUse >= s.total || ok && s.held[w.agentID] >= limit {
+		if limit, ok := limits[w.agentID]; s.inUse >= s.total || ok && !w.hasShare && s.held[w.agentID] >= limit {
 			return false
 		}
 		s.take(w)
@@ -137,8 +144,9 @@ func (e *Engine) demand(r run.Run) {
 
 // yield gives up a worker's slot.
 func (e *Engine) yield(w *worker) {
+	agent, _ := e.opts.Agents.Get(w.agentID)
 	e.mu.Lock()
-	e.slots.give(w)
+	e.slots.give(w, agent.OneAtATime())
 	e.mu.Unlock()
 	if e.draining.Load() {
 		w.stop(run.ErrStopping)
@@ -167,7 +175,7 @@ func (e *Engine) regain(w *worker) error {
 // retire forgets a worker.
 func (e *Engine) retire(w *worker) {
 	e.mu.Lock()
-	e.slots.give(w)
+	e.slots.give(w, false)
 	delete(e.workers, w.runID)
 	e.mu.Unlock()
 	e.wake()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,7 +38,7 @@ func (w *worker) say(delta string) {
 // storePiece fails only when the run is ending, which stores the text anyway.
 func (w *worker) storePiece() {
 	if w.speech.unstored() > 0 {
-		_ = w.record(w.ctx, run.Step{}, w.claim.Run.State)
+		_ = w.record(w.ctx, store.Progress{})
 	}
 }
 
@@ -45,22 +46,23 @@ func (w *worker) storePiece() {
 func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	err := w.record(ctx, step, w.claim.Run.State)
-	if err == nil {
+	err := w.record(ctx, store.Progress{Step: step})
+	if err == nil && step.EndsMessage() {
 		w.speech.end()
 	}
 	return err
 }
 
 // record is commit, tried until it works. The caller holds w.mu.
-func (w *worker) record(ctx context.Context, step run.Step, state run.State) error {
-	return w.e.persist(ctx, func() error { return w.commit(ctx, step, state) })
+func (w *worker) record(ctx context.Context, p store.Progress) error {
+	return w.e.persist(ctx, func() error { return w.commit(ctx, p) })
 }
 
-// commit stores a step, after any text that is not yet stored.
-func (w *worker) commit(ctx context.Context, step run.Step, state run.State) error {
-	step.Events = append(w.speech.piece(), step.Events...)
-	events, err := w.e.store.Record(ctx, w.claim, store.Progress{Step: step, State: state, Usage: w.usage, Worked: w.clock.read()})
+// commit stores progress, after the text and charges that are not yet stored.
+func (w *worker) commit(ctx context.Context, p store.Progress) error {
+	p.Events = append(w.speech.piece(), p.Events...)
+	p.State, p.Usage, p.Charges, p.Worked = cmp.Or(p.State, w.claim.Run.State), w.usage, w.charges, w.clock.read()
+	events, err := w.e.store.Record(ctx, w.claim, p)
 	if errors.Is(err, store.ErrStale) {
 		w.stop(err)
 	}
@@ -68,6 +70,7 @@ func (w *worker) commit(ctx context.Context, step run.Step, state run.State) err
 		return err
 	}
 	w.speech.markStored()
+	w.charges = nil
 	shown := w.claim.Run
 	w.shown = &shown
 	w.publish(events)
@@ -81,11 +84,18 @@ func (w *worker) publish(events []run.Event) {
 	}
 }
 
-// Charge implements run.Journal.
-func (w *worker) Charge(u run.Usage) {
+// Reserve implements run.Journal.
+func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spending) *run.Hold) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.usage = w.usage.Add(u)
+	return w.record(ctx, store.Progress{Reserve: &store.Reservation{Day: day, Decide: decide}})
+}
+
+// Charge implements run.Journal.
+func (w *worker) Charge(hold run.Hold, u run.Usage) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Hold: hold, Used: u})
 }
 
 // Idle implements run.Journal. Waits may overlap: the run is idle from the
@@ -120,7 +130,7 @@ func (w *worker) enter(ctx context.Context, state run.State, setClock func()) er
 	if state == w.claim.Run.State {
 		return nil
 	}
-	return w.record(ctx, run.Step{}, state)
+	return w.record(ctx, store.Progress{State: state})
 }
 
 // History implements run.Journal.

@@ -11,6 +11,8 @@ import (
 	"reins/internal/store"
 )
 
+const maxJobOptions = 64 << 10
+
 // Request is a run as a door received it. The engine checks all of it.
 type Request struct {
 	store.Identity
@@ -117,7 +119,12 @@ func (req Request) check() error {
 	case req.KeyIsID && strings.Trim(req.Key, "./ ") == "":
 		return run.Errorf(run.CodeInvalid, "an idempotency key is required: use a new UUID for each run")
 	}
+	if len(req.Options.Job.Options) > maxJobOptions {
+		return run.Errorf(run.CodeTooLarge, "job.options is over the limit of %d KiB", maxJobOptions>>10)
+	}
 	return cmp.Or(
+		run.CheckName("job.kind", req.Options.Job.Kind, 64),
+		run.CheckName("job.incident_id", req.Options.Job.IncidentID, 256),
 		run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes),
 		run.CheckName("the session id", req.SessionID, run.MaxKeyBytes),
 		run.CheckName("label", req.Label, run.MaxLabelBytes),

@@ -25,8 +25,9 @@ type worker struct {
 	stop                      context.CancelCauseFunc
 
 	// Guarded by Engine.mu.
-	hasSlot bool
-	granted chan struct{}
+	hasSlot  bool
+	hasShare bool // of its agent's limit
+	granted  chan struct{}
 
 	// idling is held while the count of waits changes, with what follows from it.
 	idling sync.Mutex
@@ -37,6 +38,7 @@ type worker struct {
 	shown   *run.Run // what listeners are given; never changed in place
 	lastSeq int64
 	usage   run.Usage
+	charges []store.Charge // not yet stored
 	speech  speech
 	clock   stopwatch
 	over    bool // the runtime has returned; what its stragglers say is dropped
@@ -98,7 +100,7 @@ func (w *worker) suspend() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock.pause()
-	if err := w.commit(context.WithoutCancel(w.life), run.Step{}, w.claim.Run.State); err != nil {
+	if err := w.commit(context.WithoutCancel(w.life), store.Progress{}); err != nil {
 		w.e.opts.Log.Warn("a stopped run's latest usage was not stored", "run", w.runID, "err", err)
 	}
 	w.speech.end()
@@ -133,7 +135,7 @@ func (w *worker) finish(result run.Result, failure error) {
 
 // end stores a concluded run with its last events, and announces it.
 func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
-	ending := store.Ending{Run: r, Step: run.Step{Events: events}}
+	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
 	if r.Options.Compact == nil {
 		ending.Messages = []run.Message{reply(r, result)}
 	}

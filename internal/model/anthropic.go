@@ -21,7 +21,11 @@ type anthropicRequest struct {
 	MaxTokens    int                `json:"max_tokens"`
 	Stream       bool               `json:"stream"`
 	Thinking     *anthropicThinking `json:"thinking,omitempty"`
-	OutputConfig *anthropicOutput   `json:"output_config,omitempty"`
+	OutputConfig anthropicOutput    `json:"output_config,omitzero"`
+	Temperature  *float64           `json:"temperature,omitempty"`
+	TopP         *float64           `json:"top_p,omitempty"`
+	Stop         []string           `json:"stop_sequences,omitempty"`
+	Choice       anthropicChoice    `json:"tool_choice,omitzero"`
 	Tools        []anthropicTool    `json:"tools,omitempty"`
 	System       []anthropicBlock   `json:"system,omitempty"`
 	Messages     []anthropicMessage `json:"messages"`
@@ -33,7 +37,19 @@ type anthropicThinking struct {
 }
 
 type anthropicOutput struct {
-	Effort run.Thinking `json:"effort"`
+	Effort run.Thinking     `json:"effort,omitempty"`
+	Format *anthropicFormat `json:"format,omitempty"`
+}
+
+type anthropicFormat struct {
+	Type   string          `json:"type"`
+	Schema json.RawMessage `json:"schema"`
+}
+
+type anthropicChoice struct {
+	Type   string `json:"type"`
+	Name   string `json:"name,omitempty"`
+	Single bool   `json:"disable_parallel_tool_use,omitempty"`
 }
 
 type anthropicTool struct {
@@ -106,8 +122,30 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 			marks++
 		}
 	}
+	out.tune(req)
 	suspects := out.think(req.Thinking, t)
 	return run.JSON(out), suspects
+}
+
+func (out *anthropicRequest) tune(req Request) {
+	// The API takes one of the two, and a temperature only up to 1.
+	if out.Stop, out.TopP = req.Stop, req.TopP; req.Temperature != nil {
+		out.Temperature, out.TopP = new(min(*req.Temperature, 1)), nil
+	}
+	if req.Format != nil {
+		out.OutputConfig.Format = &anthropicFormat{"json_schema", req.Format}
+	}
+	switch c := req.Choice; {
+	case c == Choice{} || len(req.Tools) == 0:
+	case c.None:
+		out.Choice = anthropicChoice{Type: "none"}
+	case c.Name != "":
+		out.Choice = anthropicChoice{"tool", c.Name, c.Single}
+	case c.Required:
+		out.Choice = anthropicChoice{"any", "", c.Single}
+	default:
+		out.Choice = anthropicChoice{"auto", "", c.Single}
+	}
 }
 
 func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
@@ -120,7 +158,7 @@ func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
 		return []suspect{unsupported}
 	case !t.has(budgetThinking):
 		out.Thinking = &anthropicThinking{Type: "adaptive"}
-		out.OutputConfig = &anthropicOutput{Effort: level}
+		out.OutputConfig.Effort = level
 		if level == run.ThinkingMinimal {
 			out.OutputConfig.Effort = run.ThinkingLow
 		}

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,7 +23,7 @@ import (
 )
 
 // send makes a request to the model's provider, with its key.
-func (m *Model) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+func (m *Model) send(ctx context.Context, method, path string, body []byte, extra http.Header) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, m.provider.endpoint(path), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -34,6 +36,7 @@ func (m *Model) send(ctx context.Context, method, path string, body []byte) (*ht
 	} else if m.provider.APIKey != "" {
 		req.Header.Set("Authorization", "Bearer "+m.provider.APIKey)
 	}
+	maps.Copy(req.Header, extra)
 	resp, err := m.catalog.client.Do(req)
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		err = e.Err // the URL may hold a key
@@ -41,48 +44,77 @@ func (m *Model) send(ctx context.Context, method, path string, body []byte) (*ht
 	return resp, err
 }
 
-// attempt makes one request. The usage counts even if it failed.
-func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (run.Message, run.Usage, *fault) {
-	idle := time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute)))
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(idle, func() {
-		cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(idle)))
+// exchange is one request to a provider, which may not stay silent for too long.
+type exchange struct {
+	*http.Response
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	idle     time.Duration
+	watchdog *time.Timer
+}
+
+func (m *Model) newExchange(ctx context.Context, leastIdle time.Duration) *exchange {
+	x := &exchange{idle: max(leastIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
+	x.watchdog = time.AfterFunc(x.idle, func() {
+		x.cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(x.idle)))
 	})
-	defer watchdog.Stop()
+	return x
+}
 
-	w := wireOf(m.provider.API)
-	resp, err := m.send(ctx, http.MethodPost, w.path(), body)
-	if err != nil {
-		return run.Message{}, run.Usage{}, &fault{message: "did not answer: " + cmp.Or(context.Cause(ctx), err).Error()}
+// Read reads the response's body.
+func (x *exchange) Read(p []byte) (int, error) {
+	n, err := x.Body.Read(p)
+	if n > 0 {
+		x.watchdog.Reset(x.idle)
 	}
-	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
-		said, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
-		return run.Message{}, run.Usage{}, classify(resp.StatusCode, resp.Header, m.withoutKey(string(said)))
-	}
+	return n, err
+}
 
-	r := &reply{onText: onText}
-	err = m.read(r, w, watched{resp.Body, func() { watchdog.Reset(idle) }})
-	var message run.Message
+// abandoned reports whether this side gave up, so that the provider may well
+// have gone on working and will bill for it.
+func (x *exchange) abandoned() bool { return x.ctx.Err() != nil }
+
+func (x *exchange) cause(err error) string { return cmp.Or(context.Cause(x.ctx), err).Error() }
+
+func (x *exchange) close(wentWell bool) {
+	if wentWell { // reading to the end lets the connection be used again
+		x.watchdog.Reset(100 * time.Millisecond)
+		_, _ = io.Copy(io.Discard, x.Body)
+	}
+	if x.Response != nil {
+		_ = x.Body.Close()
+	}
+	x.watchdog.Stop()
+	x.cancel(nil)
+}
+
+// attempt makes one request. The usage counts even if it failed.
+func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *fault) {
+	x, w, r := m.newExchange(ctx, 0), wireOf(m.provider.API), &reply{onText: onText}
+	defer func() { x.close(f == nil) }()
+	var err error
+	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, nil); err != nil {
+		return message, m.measure(x, req.Tokens(), r, false), &fault{message: "did not answer: " + x.cause(err)}
+	}
+	if x.StatusCode != http.StatusOK {
+		said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+		return message, usage, classify(x.StatusCode, x.Header, m.withoutKey(string(said)))
+	}
+	err = m.read(x, r, func(event sse.Event, _ bool) error { return m.take(r, w, event) })
 	if err == nil {
 		r.leading.flush(r)
 		message, err = r.message(req.Messages)
 	}
-	usage := m.measure(req, r, err == nil)
-	if f, ok := errors.AsType[*fault](err); ok {
-		return message, usage, f
-	} else if err != nil {
-		return message, usage, &fault{message: "failed: " + cmp.Or(context.Cause(ctx), err).Error()}
+	if f, _ = errors.AsType[*fault](err); f == nil && err != nil {
+		f = &fault{message: "failed: " + x.cause(err)}
 	}
-	// Reading to the end lets the connection be used again.
-	watchdog.Reset(100 * time.Millisecond)
-	_, _ = io.Copy(io.Discard, resp.Body)
-	return message, usage, nil
+	return message, m.measure(x, req.Tokens(), r, err == nil), f
 }
 
-// read takes in a stream, or the one JSON document that some servers send instead.
-func (m *Model) read(r *reply, w wire, body io.Reader) error {
+// read calls take for each event of a stream until the reply is done, or once
+// for the whole JSON document that comes in place of one.
+func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
 	if errors.Is(err, io.EOF) {
@@ -93,7 +125,7 @@ func (m *Model) read(r *reply, w wire, body io.Reader) error {
 	if strings.ContainsRune("{[<", rune(first[0])) {
 		whole, err := io.ReadAll(io.LimitReader(buffered, sse.MaxEventBytes))
 		if err == nil {
-			err = m.take(r, w, sse.Event{Data: whole})
+			err = take(sse.Event{Data: whole}, true)
 		}
 		if err == nil && !r.done {
 			err = errors.New("its reply holds no message: " + oneLine(m.withoutKey(string(whole))))
@@ -107,7 +139,7 @@ func (m *Model) read(r *reply, w wire, body io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if err := m.take(r, w, event); err != nil {
+		if err := take(event, false); err != nil {
 			return err
 		}
 	}
@@ -134,15 +166,21 @@ func (m *Model) take(r *reply, w wire, event sse.Event) error {
 
 // measure returns what the server counted, priced. What it did not count,
 // because it never does or was cut off, is estimated.
-func (m *Model) measure(req Request, r *reply, whole bool) run.Usage {
+func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
 	u := r.usage
-	if u.Tokens() == u.OutputTokens && (whole || r.size > 0) {
-		u.InputTokens = int64(req.Tokens())
+	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {
+		u.InputTokens = int64(inputTokens)
 	}
 	if u.OutputTokens == 0 || !whole {
 		u.OutputTokens = max(u.OutputTokens, int64((r.size+BytesPerToken-1)/BytesPerToken))
 	}
 	u.CostUSD = m.settings.Price.Cost(u)
+	// LiteLLM knows the true price, except on a stream, where it says 0.
+	if x.Response != nil {
+		if cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64); cost > 0 && cost < 1e6 {
+			u.CostUSD = cost
+		}
+	}
 	return u
 }
 
@@ -151,18 +189,4 @@ func (m *Model) withoutKey(text string) string {
 		return text
 	}
 	return strings.ReplaceAll(text, m.provider.APIKey, "[the API key]")
-}
-
-// watched calls alive each time that something is read.
-type watched struct {
-	io.Reader
-	alive func()
-}
-
-func (w watched) Read(p []byte) (int, error) {
-	n, err := w.Reader.Read(p)
-	if n > 0 {
-		w.alive()
-	}
-	return n, err
 }

@@ -125,8 +125,11 @@ func (m *Model) MaxOutput() int {
 	return min(cmp.Or(m.settings.MaxOutputTokens, min(16384, window/4)), window/2)
 }
 
-// chain is the model, then its fallbacks.
-func (m *Model) chain() []*Model {
+// API is the API that the model's provider speaks.
+func (m *Model) API() API { return m.provider.API }
+
+// Chain is the model, then its fallbacks.
+func (m *Model) Chain() []*Model {
 	chain := []*Model{m}
 	for _, alias := range m.settings.Fallback {
 		chain = append(chain, m.catalog.models[alias])
@@ -144,7 +147,7 @@ func (m *Model) discover(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	resp, err := m.send(ctx, http.MethodGet, "/models", nil)
+	resp, err := m.send(ctx, http.MethodGet, "/models", nil, nil)
 	if err != nil {
 		return // the call that follows reports it
 	}

@@ -18,6 +18,8 @@ const (
 	maxTries = 4
 	// maxWait is the longest that a caller is kept waiting for a rate limit.
 	maxWait = 90 * time.Second
+	// A call is not made if the budget leaves it less output than this.
+	leastUsefulOutput = 1024
 )
 
 // Listener follows a call as it goes.
@@ -26,8 +28,8 @@ type Listener interface {
 	Say(delta string)
 	// Notify reports a retry, which voids the text so far, or gives a warning.
 	Notify(ctx context.Context, kind run.NoticeKind, message string) error
-	// Charge is given what each attempt used, whether or not it worked.
-	Charge(run.Usage)
+	// Each attempt passes the gate, and is charged whether or not it worked.
+	run.ModelGate
 }
 
 // candidate is a model that a call may still try.
@@ -48,7 +50,7 @@ func (c *candidate) wait() time.Duration {
 // limited. A failure is a *run.Error, unless it is ctx's or the listener's.
 func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	var left []*candidate
-	for _, model := range m.chain() {
+	for _, model := range m.Chain() {
 		left = append(left, &candidate{Model: model})
 	}
 	var failure *run.Error // the latest
@@ -130,15 +132,24 @@ func roughly(wait time.Duration) string { return max(time.Second, wait.Round(tim
 // call tries the model, and again at once for each quirk that its refusals give away.
 func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *fault, error) {
 	m.discover(ctx)
-	t := target{ref: m.Ref(), maxOutput: m.MaxOutput()}
-	t.maxOutput = min(t.maxOutput, cmp.Or(req.MaxOutput, t.maxOutput))
+	t := target{ref: m.Ref()}
+	call := m.describe(req.Tokens(), min(m.MaxOutput(), cmp.Or(req.MaxOutput, m.MaxOutput())))
 	m.mu.Lock()
 	t.quirks = m.quirks | m.byLevel[req.Thinking]
 	m.mu.Unlock()
 	for {
+		hold, err := l.Admit(ctx, call)
+		if err != nil {
+			return run.Message{}, nil, err
+		}
+		t.maxOutput = int(hold.Usage.OutputTokens)
 		body, suspects := wireOf(m.provider.API).encode(req, t)
+		if body, err = l.ScreenJSON(ctx, body); err != nil {
+			l.Charge(hold, run.Usage{})
+			return run.Message{}, nil, err
+		}
 		message, usage, f := m.attempt(ctx, req, body, l.Say)
-		l.Charge(usage)
+		l.Charge(hold, usage)
 		if f == nil {
 			message.Model, message.Usage = t.ref, usage
 			return m.review(ctx, req, message, t, l)
@@ -152,6 +163,21 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 		}
 		t.quirks |= suspects[i].quirk
 	}
+}
+
+// describe tells the budget of a call. Its input is priced as if all of it were
+// written to the cache, where that costs more.
+func (m *Model) describe(inputTokens, maxOutput int) run.Call {
+	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, leastUsefulOutput), MaxOutput: maxOutput}
+	if price := m.settings.Price; price != nil {
+		call.Cost = func(u run.Usage) float64 {
+			if m.provider.API != Anthropic {
+				return price.Cost(u)
+			}
+			return max(price.Cost(u), price.Cost(run.Usage{CacheWriteTokens: u.InputTokens, OutputTokens: u.OutputTokens}))
+		}
+	}
+	return call
 }
 
 // review checks a whole reply, and learns the quirks that got it.

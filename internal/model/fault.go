@@ -18,6 +18,7 @@ import (
 // fault is why one attempt failed.
 type fault struct {
 	kind    faultKind
+	status  int    // the server's, or 0
 	message string // finishes the sentence "Model x …"
 	body    string // all that the server said, in lower case
 	wait    time.Duration
@@ -50,7 +51,7 @@ func classify(status int, header http.Header, body string) *fault {
 		doc = doc.Get("0")
 	}
 	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{body: strings.ToLower(body + " " + said), wait: retryAfter(header), message: "reported an error: " + oneLine(said)}
+	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: retryAfter(header), message: "reported an error: " + oneLine(said)}
 	if status != 0 {
 		f.message = "answered " + strconv.Itoa(status) + ": " + oneLine(said)
 	} else if f.mentions("rate_limit") {

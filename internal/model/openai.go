@@ -21,6 +21,12 @@ type openAIRequest struct {
 	MaxTokens           int             `json:"max_tokens,omitempty"`
 	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
 	ReasoningEffort     string          `json:"reasoning_effort,omitempty"`
+	Temperature         *float64        `json:"temperature,omitempty"`
+	TopP                *float64        `json:"top_p,omitempty"`
+	Stop                []string        `json:"stop,omitempty"`
+	Format              json.RawMessage `json:"response_format,omitempty"`
+	Choice              json.RawMessage `json:"tool_choice,omitempty"`
+	Parallel            *bool           `json:"parallel_tool_calls,omitempty"`
 	Tools               []openAITool    `json:"tools,omitempty"`
 	Messages            []openAIMessage `json:"messages"`
 }
@@ -112,7 +118,28 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 			out.Messages = append(out.Messages, openAIUser(m))
 		}
 	}
+	out.tune(req)
 	return run.JSON(out), suspects
+}
+
+func (out *openAIRequest) tune(req Request) {
+	out.Temperature, out.TopP, out.Stop = req.Temperature, req.TopP, req.Stop
+	if req.Format != nil {
+		out.Format = fmt.Appendf(nil, `{"type":"json_schema","json_schema":{"name":"answer","schema":%s}}`, req.Format)
+	}
+	switch c := req.Choice; {
+	case len(out.Tools) == 0:
+		return
+	case c.None:
+		out.Choice = run.JSON("none")
+	case c.Name != "":
+		out.Choice = fmt.Appendf(nil, `{"type":"function","function":{"name":%s}}`, run.JSON(c.Name))
+	case c.Required:
+		out.Choice = run.JSON("required")
+	}
+	if req.Choice.Single {
+		out.Parallel = new(false)
+	}
 }
 
 // tidied leaves out the replies that say nothing and joins the user messages

@@ -17,6 +17,21 @@ type Request struct {
 	Thinking run.Thinking
 	// MaxOutput, if set, lowers the model's own limit.
 	MaxOutput int
+
+	// The rest is set only by callers from outside.
+	Temperature, TopP *float64
+	Stop              []string
+	Choice            Choice
+	// Format is the JSON Schema that the answer must fit.
+	Format json.RawMessage
+}
+
+// Choice limits how a model uses its tools. The zero value leaves it free.
+type Choice struct {
+	None     bool
+	Required bool
+	Name     string // the one tool that it must call
+	Single   bool   // no calls in parallel
 }
 
 // Tool describes a tool to a model.

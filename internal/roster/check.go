@@ -23,8 +23,6 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 		return run.BadField("instructions", "over the limit of %d KiB", maxInstructions>>10)
 	case a.ConcurrentRuns < 0:
 		return run.BadField("concurrent_runs", "cannot be negative")
-	case a.Budget.Turns < 0:
-		return run.BadField("budget.turns", "cannot be negative")
 	}
 	runtime, err := runtimeOf(a, runtimes)
 	if err != nil {

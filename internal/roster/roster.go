@@ -86,7 +86,9 @@ func (r *Roster) refresh(ctx context.Context) error {
 		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: r.opts.File}
 	}
 	for id, e := range s.byID {
-		if e.ConcurrentRuns > 0 {
+		if e.OneAtATime() {
+			s.limits[id] = 1
+		} else if e.ConcurrentRuns > 0 {
 			s.limits[id] = e.ConcurrentRuns
 		}
 	}
@@ -184,6 +186,9 @@ func (r *Roster) editable(id string) (Entry, error) {
 }
 
 func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
+	if a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "command, env, url and token can come only from the config file: declare the agent there")
+	}
 	if err := Check(a, r.opts.Runtimes); err != nil {
 		if _, ok := errors.AsType[*run.FieldError](err); ok {
 			err = run.Errorf(run.CodeInvalid, "%v", err)

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,6 +17,7 @@ type RuntimeName string
 const (
 	RuntimeBuiltin RuntimeName = "builtin"
 	RuntimeEcho    RuntimeName = "echo"
+	RuntimeJob     RuntimeName = "job"
 )
 
 // Agent is an agent's settings. The config file, the API and the store all use
@@ -30,30 +32,91 @@ type Agent struct {
 	Thinking     Thinking    `json:"thinking,omitempty"`
 	Verbose      bool        `json:"verbose,omitempty"`
 	// ConcurrentRuns caps this agent's share of the workers; 0 means no cap.
-	ConcurrentRuns int    `json:"concurrent_runs,omitempty"`
-	Budget         Budget `json:"budget,omitzero"`
+	ConcurrentRuns int     `json:"concurrent_runs,omitempty"`
+	Budget         Budget  `json:"budget,omitzero"`
+	Policy         Policy  `json:"policy,omitzero"`
+	DLP            DLP     `json:"dlp,omitempty"`
+	Sandbox        Sandbox `json:"sandbox,omitzero"`
+	// Env is added to the environment of the agent's commands.
+	Env map[string]string `json:"env,omitempty"`
+
+	// A job agent is started with Command, or is already running at URL.
+	Command      []string `json:"command,omitempty"`
+	URL          string   `json:"url,omitempty"`
+	Token        string   `json:"token,omitempty"`
+	Repo         string   `json:"repo,omitempty"`
+	StartTimeout Duration `json:"start_timeout,omitempty"`
+	CancelGrace  Duration `json:"cancel_grace,omitempty"`
 }
+
+// OneAtATime reports whether a run keeps the agent to itself, even while it
+// waits for a person.
+func (a Agent) OneAtATime() bool { return a.Runtime == RuntimeJob }
 
 // Paths points to each of the agent's settings that is a path, and is set.
 func (a *Agent) Paths() []*string {
-	if a.Workspace == "" {
-		return nil
+	var paths []*string
+	if a.Workspace != "" {
+		paths = append(paths, &a.Workspace)
 	}
-	return []*string{&a.Workspace}
+	for _, list := range [][]string{a.Sandbox.Read, a.Sandbox.Write} {
+		for i := range list {
+			paths = append(paths, &list[i])
+		}
+	}
+	// A bare name is looked up on PATH.
+	if len(a.Command) > 0 && strings.Contains(a.Command[0], "/") {
+		paths = append(paths, &a.Command[0])
+	}
+	return paths
 }
 
-// Budget bounds one run. A zero field takes its default.
+// Budget bounds one run, and all of an agent's runs in a day. A field that is
+// not set takes its default.
 type Budget struct {
-	Turns   int      `json:"turns,omitempty"`
-	Timeout Duration `json:"timeout,omitempty"`
+	USD      *float64 `json:"usd,omitempty"`
+	Tokens   int64    `json:"tokens,omitempty"`
+	Turns    int      `json:"turns,omitempty"`
+	Timeout  Duration `json:"timeout,omitempty"`
+	DailyUSD *float64 `json:"daily_usd,omitempty"`
 }
 
 // OrDefault fills in the fields that are not set.
 func (b Budget) OrDefault() Budget {
 	return Budget{
-		Turns:   cmp.Or(b.Turns, 50),
-		Timeout: cmp.Or(b.Timeout, Duration(30*time.Minute)),
+		USD:      cmp.Or(b.USD, new(2.0)),
+		Tokens:   cmp.Or(b.Tokens, 2_000_000),
+		Turns:    cmp.Or(b.Turns, 50),
+		Timeout:  cmp.Or(b.Timeout, Duration(30*time.Minute)),
+		DailyUSD: cmp.Or(b.DailyUSD, new(20.0)),
 	}
+}
+
+// Sandbox is what an agent's processes may reach beyond their workspace.
+type Sandbox struct {
+	Off     bool     `json:"off,omitempty"`
+	Read    []string `json:"read,omitempty"`
+	Write   []string `json:"write,omitempty"`
+	Network bool     `json:"network,omitempty"`
+}
+
+// UnmarshalText reads the short form, "off".
+func (s *Sandbox) UnmarshalText(text []byte) error {
+	if string(text) != "off" {
+		return errors.New("a sandbox is off, or holds the keys read, write and network")
+	}
+	*s = Sandbox{Off: true}
+	return nil
+}
+
+// UnmarshalJSON reads either form.
+func (s *Sandbox) UnmarshalJSON(data []byte) error {
+	var short string
+	if string(data) != "null" && json.Unmarshal(data, &short) == nil {
+		return s.UnmarshalText([]byte(short))
+	}
+	type long Sandbox
+	return DecodeStrict(data, (*long)(s))
 }
 
 // Thinking is how hard a model is asked to reason. Empty leaves it to the model.

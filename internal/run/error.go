@@ -34,6 +34,10 @@ const (
 	CodeContextOverflow  Code = "context_overflow"
 	CodeBudgetExceeded   Code = "budget_exceeded"
 	CodeLoop             Code = "loop"
+	CodeDenied           Code = "policy_denied"
+	CodeLeak             Code = "leak_blocked"
+	CodeAgentCrashed     Code = "agent_crashed"
+	CodeInterrupted      Code = "interrupted"
 )
 
 // Error is a failure that may be shown to whoever asked: its message names the

@@ -14,6 +14,8 @@ const (
 	StreamAssistant Stream = "assistant" // Text
 	StreamTool      Stream = "tool"      // ToolStep
 	StreamNotice    Stream = "notice"    // Notice
+	StreamApproval  Stream = "approval"  // ApprovalStep
+	StreamJob       Stream = "job"       // a job agent's progress
 )
 
 // Event is one entry in a run's log. Stored events are numbered from 1 with no
@@ -63,6 +65,15 @@ type ToolStep struct {
 	Input   json.RawMessage `json:"input,omitempty"`
 	Output  string          `json:"output,omitempty"`
 	IsError bool            `json:"is_error,omitempty"`
+}
+
+// ApprovalStep reports that an approval was asked for, or decided. It leaves
+// out the summary, which is for approvers.
+type ApprovalStep struct {
+	ID     string        `json:"id"`
+	State  ApprovalState `json:"state"`
+	Action Action        `json:"action"`
+	Tool   string        `json:"tool,omitempty"`
 }
 
 // Notice tells whoever watches a run why it is slow or what it changed.

@@ -76,6 +76,14 @@ type Options struct {
 	CallerKey string `json:"caller_key,omitempty"`
 	// Compact makes the run summarise its session in place of taking a turn.
 	Compact *Compaction `json:"compact,omitempty"`
+	Job     Job         `json:"job,omitzero"`
+}
+
+// Job is passed on to a job agent.
+type Job struct {
+	Kind       string          `json:"kind,omitempty"`
+	IncidentID string          `json:"incident_id,omitempty"`
+	Options    json.RawMessage `json:"options,omitempty"`
 }
 
 // Compaction asks for a summary of all but the last Keep messages.

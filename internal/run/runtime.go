@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"encoding/json"
+	"slices"
 )
 
 // Runtime carries out runs.
@@ -26,20 +27,27 @@ type Task struct {
 	Resumed    bool
 	Checkpoint json.RawMessage
 	Journal
+	// Guard is set on the way from the engine to the runtime.
+	Guard Guard
 }
 
 // Journal is a runtime's way to the ledger. It is safe for concurrent use.
 type Journal interface {
 	// Say adds to the message under way. Listeners have the text at once, and
-	// it is stored in pieces. The next Record ends the message.
+	// it is stored in pieces. A step with a message or a retry notice ends it.
 	Say(delta string)
 
 	// Record stores a step as one transaction, and returns when it is on disk.
-	// While the store fails it keeps trying, until ctx ends.
+	// While the store fails it keeps trying, until ctx ends. The guard redacts
+	// the step in place, so that what a runtime goes on with is what was stored.
 	Record(ctx context.Context, step Step) error
 
-	// Charge adds measured use to the run. It is stored with the next step.
-	Charge(Usage)
+	// Reserve stores the hold, if any, that decide makes in view of what has been
+	// spent. decide may be called twice, and must not block.
+	Reserve(ctx context.Context, day Day, decide func(Spending) *Hold) error
+
+	// Charge replaces a hold with measured use. It is stored with the next step.
+	Charge(Hold, Usage)
 
 	// Idle calls wait with the run's worker slot given up and its timeout
 	// paused. The run keeps its session, and shows the given state meanwhile.
@@ -58,8 +66,17 @@ type Step struct {
 	Events   []Event
 	Messages []Message
 	Files    []File
+	Audit    []AuditEntry
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
+}
+
+// EndsMessage reports whether what is said after the step is a new message.
+func (s Step) EndsMessage() bool {
+	return len(s.Messages) > 0 || slices.ContainsFunc(s.Events, func(e Event) bool {
+		var notice Notice
+		return e.Stream == StreamNotice && json.Unmarshal(e.Data, &notice) == nil && notice.Kind == NoticeRetry
+	})
 }
 
 // NoticeStep is a step of one notice.

@@ -14,6 +14,9 @@ type Progress struct {
 	State  run.State
 	Usage  run.Usage
 	Worked time.Duration
+	// Charges are stored first, so that Reserve sees them.
+	Charges []Charge
+	Reserve *Reservation
 }
 
 // Record stores a claimed run's progress and returns its events, numbered.
@@ -34,6 +37,12 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 			p.Worked.Milliseconds(), checkpoint, c.n)
 		if err == nil && (p.State != c.Run.State || p.Usage != c.Run.Usage) {
 			err = tx.exec(`UPDATE runs SET state = ?, usage = ? WHERE n = ?`, p.State, encode(p.Usage), c.n)
+		}
+		if err == nil {
+			err = tx.charge(c.Run.Agent, p.Charges)
+		}
+		if err == nil && p.Reserve != nil {
+			err = tx.reserve(c.n, c.Run.Agent, p.Usage, *p.Reserve)
 		}
 		if err != nil {
 			return nil, err
@@ -60,6 +69,7 @@ func (t *tx) stepOf(c *Claim) (int64, error) {
 type Ending struct {
 	Run run.Run
 	run.Step
+	Charges []Charge
 }
 
 // Finish ends a claimed run. The Ending that it returns has the stored events,
@@ -69,7 +79,18 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		if _, err := tx.stepOf(c); err != nil {
 			return Ending{}, err
 		}
-		return tx.end(c.n, e)
+		if err := tx.charge(c.Run.Agent, e.Charges); err != nil {
+			return Ending{}, err
+		}
+		ending := e
+		var err error
+		if ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run); err != nil {
+			return Ending{}, err
+		}
+		if err := tx.withdrawApprovals(e.Run.ID); err != nil {
+			return Ending{}, err
+		}
+		return tx.end(c.n, ending)
 	})
 }
 
@@ -115,7 +136,7 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 		WHERE status = 'blocked' AND run = (SELECT min(run) FROM queue WHERE session_key = ?)`, r.SessionKey)
 }
 
-// addStep stores a step's files, messages and events, and returns the events
+// addStep stores a step's files, messages, audit entries and events, and returns the events
 // numbered.
 func (t *tx) addStep(n int64, r run.Run, step run.Step) ([]run.Event, error) {
 	if err := t.addFiles(r.SessionID, step.Files); err != nil {
@@ -123,6 +144,12 @@ func (t *tx) addStep(n int64, r run.Run, step run.Step) ([]run.Event, error) {
 	}
 	if err := t.addMessages(r, step.Messages); err != nil {
 		return nil, err
+	}
+	for _, entry := range step.Audit {
+		entry.RunID, entry.Agent = r.ID, r.Agent
+		if err := t.audit(entry); err != nil {
+			return nil, err
+		}
 	}
 	return t.addEvents(n, step.Events)
 }

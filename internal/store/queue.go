@@ -111,6 +111,9 @@ func (t *tx) claim(n int64) (*Claim, error) {
 	phase := run.PhaseStart
 	if c.Resumed {
 		phase = run.PhaseResume
+		if c.Run.Usage, err = t.chargeHolds(n, c.Run); err != nil {
+			return nil, err
+		}
 	}
 	step := run.Step{Events: []run.Event{run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: phase, State: run.Running})}}
 	if !c.Resumed {
@@ -119,7 +122,7 @@ func (t *tx) claim(n int64) (*Claim, error) {
 			step.Messages = []run.Message{c.Run.UserMessage()}
 		}
 	}
-	if err := t.exec(`UPDATE runs SET state = ?, started_at = ? WHERE n = ?`, c.Run.State, c.Run.StartedAt, n); err != nil {
+	if err := t.exec(`UPDATE runs SET state = ?, started_at = ?, usage = ? WHERE n = ?`, c.Run.State, c.Run.StartedAt, encode(c.Run.Usage), n); err != nil {
 		return nil, err
 	}
 	events, err := t.addStep(n, c.Run, step)

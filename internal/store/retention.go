@@ -8,8 +8,8 @@ import (
 // pruneBatch keeps each transaction of Prune short, so that runs go on.
 const pruneBatch = 200
 
-// Prune deletes the runs that ended before cutoff, with their events and
-// idempotency keys, and the expiring sessions that were last used before it.
+// Prune deletes the runs that ended before cutoff, with their events, approvals
+// and idempotency keys, and the expiring sessions that were last used before it.
 // It returns the number of runs deleted.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err error) {
 	for {
@@ -19,6 +19,10 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 				return err
 			}
 			if someSessions, err = tx.pruneSessions(cutoff); err != nil {
+				return err
+			}
+			if err := tx.exec(`DELETE FROM approvals WHERE expires_at < ? AND state <> 'pending' AND standing = 0
+				AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id)`, cutoff); err != nil {
 				return err
 			}
 			if someRuns+someSessions > 0 && s.dialect.shrink != "" {

@@ -2,9 +2,13 @@ package workspace
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
+	"regexp"
+	"slices"
 
 	"reins/internal/run"
+	"reins/internal/sandbox"
 )
 
 // Places says where agents work, and where they never may.
@@ -20,17 +24,42 @@ func (p Places) Of(a run.Agent) Workspace {
 	return Workspace(cmp.Or(a.Workspace, filepath.Join(p.Default, a.ID)))
 }
 
-// Check refuses a workspace from which an agent could read the gateway's token
-// and approve itself.
+// Shell returns how an agent's processes are started.
+func (p Places) Shell(a run.Agent) Shell {
+	// A private home has no Git identity, and a commit needs one.
+	name, email := "Reins agent "+a.ID, a.ID+"@reins.invalid"
+	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
+	maps.Copy(env, a.Env)
+	return Shell{Env: env, Profile: sandbox.Profile{
+		Off: a.Sandbox.Off, Workspace: string(p.Of(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: p.Hidden,
+	}}
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Check refuses paths through which an agent could read the gateway's token and
+// approve itself. Whether this machine has a sandbox shows when a child starts.
 func (p Places) Check(a run.Agent) error {
-	w := p.Of(a)
-	if !filepath.IsAbs(string(w)) {
+	for name := range a.Env {
+		if !variableName.MatchString(name) {
+			return run.BadField("env", "%.80q is not a variable's name", name)
+		}
+	}
+	profile := sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}
+	if !filepath.IsAbs(profile.Workspace) {
 		return run.BadField("workspace", "must be an absolute path")
 	}
-	for _, hidden := range p.Hidden {
-		if w.Contains(hidden) {
-			return run.BadField("workspace", "contains %s, which agents must not read: choose a folder beside it or below it", hidden)
-		}
+	if err := profile.Check(); err != nil {
+		return run.BadField("workspace", "%v", err)
+	}
+	if profile.Read, profile.Write = a.Sandbox.Read, a.Sandbox.Write; len(profile.Read)+len(profile.Write) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(slices.Concat(profile.Read, profile.Write), func(path string) bool { return !filepath.IsAbs(path) }) {
+		return run.BadField("sandbox", "its paths must be absolute")
+	}
+	if err := profile.Check(); err != nil {
+		return run.BadField("sandbox", "%v", err)
 	}
 	return nil
 }

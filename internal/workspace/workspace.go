@@ -25,7 +25,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if len(name) > 4096 || strings.ContainsRune(name, 0) {
 		return "", errors.New("that is not a usable path")
 	}
-	root, err := Real(string(w))
+	root, err := follow(string(w))
 	if err != nil {
 		return "", err
 	}
@@ -33,7 +33,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		full = root + "/" + name
 	}
-	if full, err = Real(full); err != nil {
+	if full, err = follow(full); err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	rel, err := filepath.Rel(root, full)
@@ -43,10 +43,10 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	return Path(rel), nil
 }
 
-// Real follows the links in an absolute path as the kernel would. Unlike
+// follow follows the links in an absolute path as the kernel would. Unlike
 // filepath.EvalSymlinks it goes on past what does not exist, and follows a link
 // to nothing, since a write would.
-func Real(path string) (string, error) {
+func follow(path string) (string, error) {
 	done, links := "/", 0
 	for todo := path; todo != ""; {
 		var part string
@@ -67,12 +67,6 @@ func Real(path string) (string, error) {
 	return done, nil
 }
 
-// Contains reports whether a path is the workspace or lies inside it.
-func (w Workspace) Contains(path string) bool {
-	_, err := w.Resolve(path)
-	return err == nil
-}
-
 // Make makes the folder if it is missing.
 func (w Workspace) Make() error {
 	if err := os.MkdirAll(string(w), 0o700); err != nil {
@@ -81,11 +75,14 @@ func (w Workspace) Make() error {
 	return nil
 }
 
-// within calls do with the folder open. The kernel's own checks then hold even
-// if a link has changed since it was resolved.
+// within calls do with the folder open, if the path still leads where it did
+// when it was judged. A link that changes even later still cannot lead outside.
 func (w Workspace) within(p Path, do func(*os.Root) error) error {
 	if err := w.Make(); err != nil {
 		return err
+	}
+	if now, err := w.Resolve(string(p)); err != nil || now != p {
+		return fmt.Errorf("%s has become a link to somewhere else: try again", p)
 	}
 	root, err := os.OpenRoot(string(w))
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"reins/internal/agent"
 	"reins/internal/agent/tool"
+	"reins/internal/guard/address"
 	"reins/internal/model"
 	"reins/internal/run"
 	"reins/internal/workspace"
@@ -27,6 +28,9 @@ const conduct = "You have a workspace folder, and tools that take paths relative
 type Runtime struct {
 	Models *model.Catalog
 	Places workspace.Places
+	// Addresses says where fetch_url may go.
+	Addresses address.Guard
+	UserAgent string
 }
 
 // Check refuses a model that is not configured, and an unsafe workspace. An
@@ -57,11 +61,14 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	// The date alone, so that the prompt stays cached all day.
 	system := []string{cmp.Or(task.Agent.Instructions, role), conduct, options.Instructions, "Today is " + time.Now().Format("Monday, 2 January 2006") + "."}
+	readable := func(p workspace.Path) bool {
+		return task.Guard.Allows(run.Intent{Action: run.ActionReadFile, Tool: "search_files", Path: string(p)})
+	}
 	return agent.Agent{
 		Model:    m,
 		System:   strings.Join(slices.DeleteFunc(system, func(s string) bool { return s == "" }), "\n\n"),
 		Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
-		Tools:    tool.Files(w, func(workspace.Path) bool { return true }),
+		Tools:    append(tool.Files(w, readable), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent)),
 		Attached: attachmentPath,
 	}.Run(ctx, task)
 }

@@ -93,3 +93,69 @@ CREATE TABLE tokens (
   scopes     TEXT NOT NULL,
   created_at BIGINT NOT NULL
 );
+
+-- Single values: the tenant id, and the head of the audit chain.
+CREATE TABLE facts (
+  name  TEXT PRIMARY KEY,
+  value TEXT NOT NULL
+);
+
+-- What is set aside for each model call that is under way.
+CREATE TABLE holds (
+  id            TEXT PRIMARY KEY,
+  run           BIGINT NOT NULL,
+  agent         TEXT NOT NULL,
+  day           TEXT NOT NULL,
+  provider      TEXT NOT NULL,
+  model         TEXT NOT NULL,
+  input_tokens  BIGINT NOT NULL,
+  output_tokens BIGINT NOT NULL,
+  cost_usd      DOUBLE PRECISION NOT NULL
+) CLUSTERED;
+
+-- Kept for ever. Days are UTC dates.
+CREATE TABLE spend (
+  day                TEXT NOT NULL,
+  agent              TEXT NOT NULL,
+  provider           TEXT NOT NULL,
+  model              TEXT NOT NULL,
+  calls              BIGINT NOT NULL,
+  input_tokens       BIGINT NOT NULL,
+  output_tokens      BIGINT NOT NULL,
+  cache_read_tokens  BIGINT NOT NULL,
+  cache_write_tokens BIGINT NOT NULL,
+  cost_usd           DOUBLE PRECISION NOT NULL,
+  PRIMARY KEY (day, agent, provider, model)
+) CLUSTERED;
+
+CREATE TABLE approvals (
+  n            SERIAL_KEY,
+  id           TEXT NOT NULL UNIQUE,
+  run_id       TEXT NOT NULL,
+  key          TEXT NOT NULL,
+  request_hash TEXT NOT NULL,
+  agent        TEXT NOT NULL,
+  session_key  TEXT NOT NULL,
+  state        TEXT NOT NULL,
+  action       TEXT NOT NULL,
+  tool         TEXT NOT NULL,
+  grantable    INTEGER NOT NULL,
+  standing     INTEGER NOT NULL,
+  created_at   BIGINT NOT NULL,
+  expires_at   BIGINT NOT NULL,
+  decided_at   BIGINT NOT NULL,
+  decided_by   TEXT NOT NULL,
+  summary      TEXT NOT NULL,
+  UNIQUE (run_id, key, request_hash)
+);
+CREATE INDEX approvals_pending ON approvals (n) WHERE state = 'pending';
+CREATE INDEX approvals_standing ON approvals (agent, request_hash) WHERE standing = 1;
+
+-- Kept for ever. See package audit for the chain.
+CREATE TABLE audit (
+  seq    BIGINT NOT NULL PRIMARY KEY,
+  run_id TEXT NOT NULL,
+  body   TEXT NOT NULL,
+  hash   TEXT NOT NULL
+) CLUSTERED;
+CREATE INDEX audit_by_run ON audit (run_id, seq);

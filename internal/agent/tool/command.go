@@ -1,0 +1,44 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+var runCommand = describe("run_command",
+	"Run a line with sh in the workspace. It has no input, and what it leaves running is ended. It may need a person's approval.",
+	required("command", "string", ""),
+	optional("timeout_seconds", "integer", "120 by default"))
+
+type commandInput struct {
+	Command string `json:"command"`
+	Timeout number `json:"timeout_seconds"`
+}
+
+// Command returns the tool that runs shell lines.
+func Command(shell workspace.Shell) Tool {
+	return bind(runCommand, false, func(in commandInput) (Plan, error) {
+		return Plan{
+			Intent: run.Intent{Action: run.ActionRunShell, Command: in.Command, Summary: in.Command},
+			Do: func(ctx context.Context) (string, error) {
+				out, err := shell.Run(ctx, in.Command, time.Duration(in.Timeout)*time.Second)
+				switch {
+				case err != nil:
+					return "", err
+				case out.TimedOut:
+					return "", fmt.Errorf("the command was stopped at its time limit; timeout_seconds can be up to %.0f\n%s", workspace.MaxTimeout.Seconds(), out.Text)
+				case out.ExitCode != 0:
+					return "", fmt.Errorf("exit status %d\n%s", out.ExitCode, out.Text)
+				case strings.TrimSpace(out.Text) == "":
+					return "(done, with no output)", nil
+				}
+				return out.Text, nil
+			},
+		}, shell.Check(in.Command)
+	})
+}

@@ -1,0 +1,186 @@
+// Package approval puts questions to people and waits for the answers. The
+// store decides what an approval's state is; this package adds the waiting, the
+// expiry, and the news of both.
+package approval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+const (
+	defaultTimeout  = 10 * time.Minute
+	maxSummaryBytes = 64 << 10
+	// maxBacklog is how far a watcher may fall behind before it is dropped.
+	maxBacklog = 1024
+)
+
+// Desk is where approvals are asked for and decided.
+type Desk struct {
+	store   *store.Store
+	timeout time.Duration
+
+	mu       sync.Mutex
+	watchers map[string][]chan run.Approval // by approval id; "" has all
+}
+
+// Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
+func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Desk, error) {
+	return &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan run.Approval{}}, s.ExpireApprovals(ctx)
+}
+
+// Ask stores a question, unless its step has asked it before, and returns it
+// once it is settled. pending, if set, is called when there is a wait ahead.
+func (d *Desk) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
+	a.ID, a.State, a.CreatedAt = cmp.Or(a.ID, run.NewID()), run.Pending, run.Now()
+	if latest := a.CreatedAt.Add(d.timeout); a.ExpiresAt.IsZero() || a.ExpiresAt.After(latest) {
+		a.ExpiresAt = latest
+	}
+	if n := len(a.Summary) - maxSummaryBytes; n > 0 {
+		a.Summary = fmt.Sprintf("%s\n[%d more bytes are not shown]", run.Head(a.Summary, maxSummaryBytes), n)
+	}
+	a, err := d.store.OpenApproval(ctx, a)
+	if err != nil || a.State != run.Pending {
+		return a, err
+	}
+	d.publish(a)
+	news, stop := d.watch(a.ID)
+	defer stop()
+	if pending != nil {
+		err = pending(a)
+	}
+	// Reading after the watch has begun misses no decision.
+	if now, readErr := d.store.Approval(ctx, a.ID); readErr == nil {
+		a = now
+	}
+	for expiry := time.After(time.Until(a.ExpiresAt)); a.State == run.Pending && err == nil; {
+		select {
+		case a = <-news:
+		case <-expiry:
+			return d.settle(ctx, a.ID, store.Decision{State: run.Expired})
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	// A run that is only pausing for a restart will wait for the same approval.
+	if err != nil && (a.RunID == "" || !errors.Is(err, run.ErrStopping)) {
+		_, _ = d.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // the run's end does it otherwise
+	}
+	return a, err
+}
+
+func (d *Desk) settle(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
+	a, changed, err := d.store.DecideApproval(ctx, id, decision)
+	if changed {
+		d.publish(a)
+	}
+	return a, err
+}
+
+// Decide gives a person's answer. An approval takes only one, and only in time.
+func (d *Desk) Decide(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
+	if decision.State != run.Approved && decision.State != run.Denied {
+		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
+	}
+	a, changed, err := d.store.DecideApproval(ctx, id, decision)
+	if changed {
+		d.publish(a)
+	}
+	switch {
+	case err != nil:
+		return a, missing(err, id)
+	case a.State == run.Expired:
+		return a, run.Errorf(run.CodeConflict, "approval %s has expired, which counts as a denial: ask the agent to try again", id)
+	case !changed:
+		return a, run.Errorf(run.CodeConflict, "approval %s was already %s by %s", id, a.State, a.DecidedBy)
+	}
+	return a, nil
+}
+
+// Standing returns the id of the approval that lets an agent do an action
+// without asking, or "".
+func (d *Desk) Standing(ctx context.Context, agent, hash string) (string, error) {
+	found, _, err := d.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
+	if len(found) == 0 {
+		return "", err
+	}
+	return found[0].ID, nil
+}
+
+// Revoke ends an approval's standing.
+func (d *Desk) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
+	a, err := d.store.RevokeApproval(ctx, id, by)
+	return a, missing(err, id)
+}
+
+// Get returns an approval.
+func (d *Desk) Get(ctx context.Context, id string) (run.Approval, error) {
+	a, err := d.store.Approval(ctx, id)
+	return a, missing(err, id)
+}
+
+// List lists approvals, newest first.
+func (d *Desk) List(ctx context.Context, f store.ApprovalFilter, p store.Page) (approvals []run.Approval, next string, err error) {
+	if !slices.Contains([]run.ApprovalState{"", run.Pending, run.Approved, run.Denied, run.Expired}, f.State) {
+		return nil, "", run.Errorf(run.CodeInvalid, "%.40q is not a state: use pending, approved, denied or expired", f.State)
+	}
+	return d.store.Approvals(ctx, f, p)
+}
+
+func missing(err error, id string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no approval %.80q", id)
+	}
+	return err
+}
+
+// Watch sends each approval as it is asked for and as it is settled, until stop
+// is called. The channel is closed if its reader falls too far behind.
+func (d *Desk) Watch() (news <-chan run.Approval, stop func()) { return d.watch("") }
+
+func (d *Desk) watch(id string) (<-chan run.Approval, func()) {
+	size := 4 // an approval has two pieces of news
+	if id == "" {
+		size = maxBacklog
+	}
+	news := make(chan run.Approval, size)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.watchers[id] = append(d.watchers[id], news)
+	return news, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.keep(id, func(other chan run.Approval) bool { return other != news })
+	}
+}
+
+func (d *Desk) publish(a run.Approval) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, id := range []string{"", a.ID} {
+		d.keep(id, func(news chan run.Approval) bool {
+			select {
+			case news <- a:
+				return true
+			default:
+				close(news)
+				return false
+			}
+		})
+	}
+}
+
+func (d *Desk) keep(id string, wanted func(chan run.Approval) bool) {
+	d.watchers[id] = slices.DeleteFunc(d.watchers[id], func(news chan run.Approval) bool { return !wanted(news) })
+	if len(d.watchers[id]) == 0 {
+		delete(d.watchers, id)
+	}
+}

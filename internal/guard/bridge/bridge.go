@@ -1,0 +1,247 @@
+// Package bridge is the guard's HTTP face, for agents in other processes: their
+// only way to a model, and a way to ask policy and to use the workspace. It
+// listens on loopback, and a token opens it only while that token's run is active.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+const (
+	// maxInFlight bounds one run's requests, and so its share of memory. More wait.
+	maxInFlight  = 32
+	readTimeout  = time.Minute
+	writeTimeout = time.Minute
+)
+
+// Bridge is the listener. It starts on first use.
+type Bridge struct {
+	// Listen is a loopback address; a free port if it is empty.
+	Listen string
+	Models *model.Catalog
+	Places workspace.Places
+	Log    *slog.Logger
+
+	mu     sync.Mutex
+	server *http.Server
+	addr   *net.TCPAddr
+	leases map[credential]*Lease
+}
+
+// door is a group of routes with a token of its own.
+type door int
+
+const (
+	modelDoor door = iota
+	policyDoor
+	workspaceDoor
+)
+
+// credential holds a digest, so that looking one up leaks nothing by its timing.
+type credential struct {
+	door   door
+	digest [sha256.Size]byte
+}
+
+func credentialOf(d door, token string) credential {
+	return credential{d, sha256.Sum256([]byte(token))}
+}
+
+// Access is what one run's agent presents, and what it is allowed to claim.
+type Access struct {
+	ModelKey, CallbackToken, WorkspaceToken string
+
+	JobID string
+	Repo  Repo
+}
+
+// Repo names a repository.
+type Repo struct {
+	Provider string `json:"provider"`
+	Org      string `json:"org"`
+	Repo     string `json:"repo"`
+}
+
+// Lease is a run's time on the bridge.
+type Lease struct {
+	Access
+	bridge *Bridge
+	task   run.Task
+	ctx    context.Context
+	end    context.CancelFunc
+	room   chan struct{}
+	active sync.WaitGroup
+
+	mu      sync.Mutex
+	used    run.ModelRef
+	refusal string
+}
+
+// Addr returns the bridge's address, and starts it if need be.
+func (b *Bridge) Addr() (*net.TCPAddr, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.addr != nil {
+		return b.addr, nil
+	}
+	listener, err := net.Listen("tcp", cmp.Or(b.Listen, "127.0.0.1:0"))
+	if err != nil {
+		return nil, fmt.Errorf("start the bridge: %w", err)
+	}
+	b.addr, b.leases = listener.Addr().(*net.TCPAddr), map[credential]*Lease{}
+	b.server = &http.Server{
+		Handler: b.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
+	}
+	go func() { _ = b.server.Serve(listener) }() // until Close
+	return b.addr, nil
+}
+
+// Close stops listening. Every lease has ended.
+func (b *Bridge) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.server != nil {
+		_ = b.server.Close()
+	}
+}
+
+// Open admits a run's agent until ctx ends or End is called. Addr has succeeded.
+func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease {
+	l := &Lease{Access: access, bridge: b, task: task, room: make(chan struct{}, maxInFlight)}
+	l.ctx, l.end = context.WithCancel(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range l.credentials() {
+		b.leases[c] = l
+	}
+	return l
+}
+
+func (l *Lease) credentials() []credential {
+	return []credential{credentialOf(modelDoor, l.ModelKey), credentialOf(policyDoor, l.CallbackToken), credentialOf(workspaceDoor, l.WorkspaceToken)}
+}
+
+// End cuts off the agent, and returns once its calls have been charged. It
+// reports the model that it last used, and the guard's last refusal of a call.
+func (l *Lease) End() (used run.ModelRef, refusal string) {
+	l.bridge.mu.Lock()
+	for _, c := range l.credentials() {
+		if l.bridge.leases[c] == l {
+			delete(l.bridge.leases, c)
+		}
+	}
+	l.bridge.mu.Unlock()
+	l.end()
+	l.active.Wait()
+	return l.used, l.refusal
+}
+
+// call is a request that has been let in.
+type call struct {
+	*Lease
+	ctx  context.Context
+	r    *http.Request
+	body []byte
+	*responder
+}
+
+func (b *Bridge) routes() http.Handler {
+	mux := http.NewServeMux()
+	route := func(pattern string, d door, api model.API, serve func(*call) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			out := &responder{w: w, api: api}
+			if err := b.admit(d, r, out, serve); err != nil {
+				if _, upstream := errors.AsType[*model.Failure](err); !upstream && run.CodeOf(err) == run.CodeInternal && !errors.Is(err, context.Canceled) {
+					b.Log.Error("a request to the bridge failed", "route", pattern, "err", err)
+				}
+				out.fail(err)
+			}
+		})
+	}
+	route("POST /v1/messages", modelDoor, model.Anthropic, (*call).complete)
+	route("POST /v1/messages/count_tokens", modelDoor, model.Anthropic, (*call).countTokens)
+	route("POST /v1/chat/completions", modelDoor, model.OpenAI, (*call).complete)
+	route("GET /v1/models", modelDoor, model.OpenAI, (*call).listModels)
+	route("POST /agent2/cp-request", policyDoor, "", (*call).checkPolicy)
+	route("GET /workspace/file-content", workspaceDoor, "", (*call).readFile)
+	route("GET /workspace/list-files", workspaceDoor, "", (*call).listFiles)
+	route("GET /workspace/search", workspaceDoor, "", (*call).search)
+	route("POST /workspace/write-file", workspaceDoor, "", (*call).writeFile)
+	route("POST /workspace/delete-file", workspaceDoor, "", (*call).deleteFile)
+	route("POST /workspace/run-command", workspaceDoor, "", (*call).runCommand)
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		(&responder{w: w}).fail(run.Errorf(run.CodeNotFound, "the bridge has no such route"))
+	})
+	return mux
+}
+
+var errUnauthorized = run.Errorf(run.CodeUnauthorized, "the token is missing or wrong, or its run has ended")
+
+func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call) error) error {
+	l := b.enter(d, r.Header)
+	if l == nil {
+		return errUnauthorized
+	}
+	defer l.active.Done()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	// An agent that stops reading or sending must not keep its run from ending.
+	control := http.NewResponseController(out.w)
+	defer context.AfterFunc(l.ctx, func() {
+		cancel()
+		out.cutOff()
+	})()
+	defer out.finish()
+	select {
+	case l.room <- struct{}{}:
+		defer func() { <-l.room }()
+	case <-ctx.Done():
+		return errUnauthorized
+	}
+	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
+	if ctx.Err() != nil {
+		return errUnauthorized
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB", run.MaxRequestBytes>>20)
+	} else if err != nil {
+		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	if err = serve(&call{Lease: l, ctx: ctx, r: r, body: body, responder: out}); err != nil && l.ctx.Err() != nil {
+		return errUnauthorized
+	}
+	return err
+}
+
+// enter finds the lease that a request's token belongs to, and counts the request in.
+func (b *Bridge) enter(d door, h http.Header) *Lease {
+	_, bearer, _ := strings.Cut(h.Get("Authorization"), " ")
+	tokens := map[door][]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}[d]
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, token := range tokens {
+		if l := b.leases[credentialOf(d, token)]; l != nil && token != "" && l.ctx.Err() == nil {
+			l.active.Add(1)
+			return l
+		}
+	}
+	return nil
+}

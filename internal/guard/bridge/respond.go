@@ -1,0 +1,123 @@
+package bridge
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"reins/internal/model"
+	"reins/internal/model/inbound"
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+// responder writes one response. It is a model.Sink.
+type responder struct {
+	w   http.ResponseWriter
+	api model.API // whose error shape to use; empty for the bridge's own
+	// sent is set once a whole response has gone, and streaming once a stream has begun.
+	sent, streaming bool
+	buf             []byte
+
+	mu            sync.Mutex
+	cut, finished bool
+}
+
+// cutOff ends any read or write that is under way. Later writes get a moment only.
+func (o *responder) cutOff() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.cut = true; !o.finished {
+		control := http.NewResponseController(o.w)
+		_ = control.SetReadDeadline(time.Now())
+		_ = control.SetWriteDeadline(time.Now().Add(time.Second))
+	}
+}
+
+// finish keeps cutOff from touching a connection that has gone on to another request.
+func (o *responder) finish() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.finished = true
+}
+
+func (o *responder) write(data []byte) error {
+	control := http.NewResponseController(o.w)
+	o.mu.Lock()
+	if !o.cut {
+		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	}
+	o.mu.Unlock()
+	if _, err := o.w.Write(data); err != nil {
+		return err
+	}
+	return control.Flush()
+}
+
+// Whole implements model.Sink. Of a provider's headers, only those that tell a
+// client whether to try again are passed on.
+func (o *responder) Whole(status int, header http.Header, body []byte) error {
+	for _, name := range []string{"Retry-After", "Retry-After-Ms", "X-Should-Retry", "Request-Id", "X-Request-Id"} {
+		if value := header.Get(name); value != "" {
+			o.w.Header().Set(name, value)
+		}
+	}
+	o.w.Header().Set("Content-Type", "application/json")
+	o.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	o.w.WriteHeader(status)
+	o.sent = true
+	return o.write(body)
+}
+
+// Event implements model.Sink.
+func (o *responder) Event(e sse.Event) error { return o.events(e) }
+
+func (o *responder) events(events ...sse.Event) error {
+	if !o.streaming {
+		o.streaming = true
+		o.w.Header().Set("Content-Type", "text/event-stream")
+	}
+	o.buf = o.buf[:0]
+	for _, e := range events {
+		o.buf = sse.Append(o.buf, e)
+	}
+	return o.write(o.buf)
+}
+
+func (o *responder) json(v any) error {
+	_ = o.Whole(http.StatusOK, nil, run.JSON(v)) // the agent has gone
+	return nil
+}
+
+type refusal struct {
+	OK      bool     `json:"ok"`
+	Error   run.Code `json:"error"`
+	Message string   `json:"message"`
+}
+
+func (o *responder) fail(err error) {
+	e, header := run.Public(err), http.Header{}
+	status := cmp.Or(map[run.Code]int{
+		run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeBudgetExceeded: http.StatusPaymentRequired,
+		run.CodeForbidden: http.StatusForbidden, run.CodeLeak: http.StatusForbidden, run.CodeDenied: http.StatusForbidden,
+		run.CodeNotFound: http.StatusNotFound, run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeStorage: http.StatusServiceUnavailable,
+	}[e.Code], http.StatusInternalServerError)
+	if f, ok := errors.AsType[*model.Failure](err); ok {
+		if e, status = run.Errorf(run.CodeModelUnavailable, "%s", f.Message), f.Status; f.RetryAfter > 0 {
+			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.RetryAfter.Seconds()))))
+		}
+	}
+	event := sse.Event{Data: run.JSON(refusal{Error: e.Code, Message: e.Message})}
+	if o.api != "" {
+		event = inbound.For(o.api).Error(status, e.Code, e.Message)
+	}
+	if o.streaming {
+		_ = o.events(event)
+	} else if !o.sent {
+		_ = o.Whole(status, header, event.Data)
+	}
+}

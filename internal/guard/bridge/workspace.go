@@ -1,0 +1,126 @@
+package bridge
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+type workspaceRequest struct {
+	Path    string  `json:"path"`
+	Content *string `json:"content"`
+	Command string  `json:"command"`
+	Timeout int     `json:"timeout_seconds"`
+}
+
+// workspaceAnswer has the fields of every route's answer.
+type workspaceAnswer struct {
+	OK       bool              `json:"ok"`
+	Content  *string           `json:"content,omitempty"`
+	Written  *int              `json:"written,omitempty"`
+	Entries  []workspace.Entry `json:"entries,omitzero"`
+	Matches  []workspace.Match `json:"matches,omitzero"`
+	More     bool              `json:"more,omitempty"`
+	Output   *string           `json:"output,omitempty"`
+	ExitCode *int              `json:"exit_code,omitempty"`
+	TimedOut bool              `json:"timed_out,omitempty"`
+}
+
+// answer sends what came of a call to the workspace.
+func (c *call) answer(a workspaceAnswer, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return run.Errorf(run.CodeNotFound, "%v", err)
+	case run.CodeOf(err) == run.CodeInternal:
+		return run.Errorf(run.CodeInvalid, "%v", err)
+	case err != nil:
+		return err
+	}
+	a.OK = true
+	return c.json(a)
+}
+
+// at does something to the place that a name leads to, if policy permits it.
+func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (workspaceAnswer, error)) error {
+	w := c.bridge.Places.Of(c.task.Agent)
+	p, err := w.Resolve(name)
+	if err != nil {
+		return run.Errorf(run.CodeForbidden, "%v", err)
+	}
+	intent := run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)}
+	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
+		return err
+	}
+	return c.answer(do(w, p))
+}
+
+func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
+
+func (c *call) readFile() error {
+	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+		text, err := w.ReadText(p)
+		return workspaceAnswer{Content: &text}, err
+	})
+}
+
+func (c *call) listFiles() error {
+	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+		entries, more, err := w.List(c.ctx, p, c.query("recursive") == "true")
+		return workspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
+	})
+}
+
+func (c *call) search() error {
+	const tool = "search_files"
+	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: c.query("pattern"), Glob: c.query("glob"), Readable: func(file workspace.Path) bool {
+			return file == p || c.task.Guard.Allows(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(file)})
+		}})
+		return workspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
+	})
+}
+
+func (c *call) writeFile() error {
+	var req workspaceRequest
+	if err := run.Decode(c.body, &req); err != nil {
+		return err
+	} else if req.Path == "" || req.Content == nil {
+		return run.Errorf(run.CodeInvalid, "path and content are required")
+	}
+	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+		return workspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
+	})
+}
+
+func (c *call) deleteFile() error {
+	var req workspaceRequest
+	if err := run.Decode(c.body, &req); err != nil {
+		return err
+	} else if req.Path == "" {
+		return run.Errorf(run.CodeInvalid, "path is required")
+	}
+	return c.at(req.Path, run.ActionApplyPatch, "delete_file", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+		return workspaceAnswer{}, w.Delete(p)
+	})
+}
+
+func (c *call) runCommand() error {
+	var req workspaceRequest
+	if err := run.Decode(c.body, &req); err != nil {
+		return err
+	}
+	shell := c.bridge.Places.Shell(c.task.Agent)
+	if err := shell.Check(req.Command); err != nil {
+		return run.Errorf(run.CodeInvalid, "%v", err)
+	}
+	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command}
+	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
+		return err
+	}
+	out, err := shell.Run(c.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
+	return c.answer(workspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut}, err)
+}

@@ -1,0 +1,79 @@
+// Package budget decides whether a model call fits an agent's budget. It is
+// pure: the store shows it what has been spent, and keeps the holds it makes.
+package budget
+
+import (
+	"errors"
+	"fmt"
+	"sort"
+
+	"reins/internal/run"
+)
+
+// ErrHeld means that a call does not fit now, but may once other calls have
+// been charged what they really cost.
+var ErrHeld = errors.New("other calls hold what is left of the budget")
+
+// rounding keeps a sum of floats from missing a limit that it meets exactly.
+const rounding = 1e-9
+
+// Check refuses a budget with a run.FieldError.
+func Check(b run.Budget) error {
+	b = b.OrDefault()
+	for field, value := range map[string]float64{"usd": *b.USD, "tokens": float64(b.Tokens), "turns": float64(b.Turns), "daily_usd": *b.DailyUSD} {
+		if value < 0 {
+			return run.BadField(field, "cannot be negative")
+		}
+	}
+	return nil
+}
+
+// Decide returns the usage to set aside for a call: the most that it can come
+// to. Where that does not fit, and nothing else is held, the call gets as much
+// output as does.
+func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
+	if call.Cost == nil && (b.USD != nil || b.DailyUSD != nil) {
+		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded,
+			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
+	}
+	b = b.OrDefault()
+	if worst := worstCase(call, call.MaxOutput); exceeded(b, worst, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
+		return worst, nil
+	}
+	if limit := exceeded(b, worstCase(call, call.MinOutput), s.Run, s.Day); limit != "" {
+		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded, "the next model call does not fit %s", limit)
+	}
+	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, worstCase(call, output), s.Run, s.Day) != "" })
+	most := worstCase(call, over-1)
+	if exceeded(b, most, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) != "" {
+		return run.Usage{}, ErrHeld
+	}
+	return most, nil
+}
+
+func worstCase(call run.Call, output int) run.Usage {
+	u := run.Usage{InputTokens: int64(call.InputTokens), OutputTokens: int64(output)}
+	if call.Cost != nil {
+		u.CostUSD = call.Cost(u)
+	}
+	return u
+}
+
+func add(a, b run.Amount) run.Amount {
+	return run.Amount{Tokens: a.Tokens + b.Tokens, USD: a.USD + b.USD}
+}
+
+// exceeded names the limit that some further usage would break, or returns "".
+// What costs nothing breaks no limit in dollars.
+func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
+	switch {
+	case byRun.Tokens+u.Tokens() > b.Tokens:
+		return fmt.Sprintf("the run's %d tokens, of which %d are used: ask for less at a time, or raise budget.tokens", b.Tokens, byRun.Tokens)
+	case u.CostUSD == 0:
+	case byRun.USD+u.CostUSD > *b.USD+rounding:
+		return fmt.Sprintf("the run's $%g, of which $%.4f is spent: ask for less at a time, or raise budget.usd", *b.USD, byRun.USD)
+	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
+		return fmt.Sprintf("the agent's $%g a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", *b.DailyUSD, byDay.USD)
+	}
+	return ""
+}

@@ -1,0 +1,76 @@
+// Package guard is the one way from a runtime to the world. Around wraps a
+// runtime so that each of its runs has a run.Guard, and so that nothing it says
+// or records holds a credential. The checks themselves are the packages below
+// this one; package bridge offers them over HTTP to agents in other processes.
+//
+// Every decision is in the audit log before it takes effect, and an error means no.
+package guard
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"reins/internal/guard/approval"
+	"reins/internal/guard/budget"
+	"reins/internal/guard/leak"
+	"reins/internal/guard/policy"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// Guard holds what the runs of a gateway share.
+type Guard struct {
+	Approvals *approval.Desk
+	Scanner   *leak.Scanner
+	Places    workspace.Places
+	Log       *slog.Logger
+
+	unpriced sync.Map // the models that have been warned of
+}
+
+// Around puts a runtime behind the guard.
+func (g *Guard) Around(inner run.Runtime) run.Runtime { return guarded{g, inner} }
+
+type guarded struct {
+	guard *Guard
+	inner run.Runtime
+}
+
+func (r guarded) Check(a run.Agent) error {
+	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
+		return run.BadField("dlp", "must be redact, block or off")
+	}
+	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), r.inner.Check(a))
+}
+
+func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	p := &pass{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
+	task.Guard = p
+	if task.Agent.DLP == run.DLPOff {
+		return r.inner.Run(ctx, task)
+	}
+	j := &redacting{pass: p, stream: r.guard.Scanner.Stream()}
+	task.Journal = j
+	result, err := r.inner.Run(ctx, task)
+	return j.conclude(ctx, result, err)
+}
+
+// pass is one run's run.Guard.
+type pass struct {
+	*Guard
+	run.Journal
+	run   run.Run
+	agent run.Agent
+
+	audited sync.Map // the leak entries made so far, each of which is made once
+}
+
+func (p *pass) audit(ctx context.Context, entries ...run.AuditEntry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	return p.Record(ctx, run.Step{Audit: entries})
+}

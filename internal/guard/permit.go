@@ -1,0 +1,102 @@
+package guard
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"reins/internal/guard/leak"
+	"reins/internal/guard/policy"
+	"reins/internal/run"
+)
+
+const reasonMarker = "it holds a redaction marker, which would be written over the real value"
+
+func (p *pass) verdict(i run.Intent) policy.Verdict {
+	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
+		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
+	}
+	return policy.Judge(p.agent.Policy, policy.Request{
+		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host,
+		Resolve: func(name string) (string, bool) {
+			path, err := p.Places.Of(p.agent).Resolve(name)
+			return string(path), err == nil
+		},
+	})
+}
+
+// hash binds a decision to all that an intent would do, and where. Standing
+// approvals are stored by it, so its input must not change.
+func (p *pass) hash(i run.Intent) string {
+	if i.Hash != "" {
+		return i.Hash
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{string(p.Places.Of(p.agent)), string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
+}
+
+// Allows implements run.Guard.
+func (p *pass) Allows(i run.Intent) bool { return p.verdict(i).Effect == run.Allow }
+
+// Judge implements run.Guard.
+func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
+	v := p.verdict(i)
+	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: p.hash(i)}
+	var err error
+	if v.Effect == run.Ask && i.Command != "" {
+		if entry.Approval, err = p.Approvals.Standing(ctx, p.agent.ID, entry.Hash); entry.Approval != "" {
+			v = policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}
+		}
+	}
+	if entry.Decision, entry.Reason = string(v.Effect), v.Reason; err == nil {
+		err = p.audit(ctx, entry)
+	}
+	if err != nil {
+		return run.Deny, "", err
+	}
+	return v.Effect, v.Reason, nil
+}
+
+// Permit implements run.Guard.
+func (p *pass) Permit(ctx context.Context, key string, i run.Intent) error {
+	_, err := p.permit(ctx, key, i, false)
+	return err
+}
+
+// Ask implements run.Guard.
+func (p *pass) Ask(ctx context.Context, key string, i run.Intent) (by string, err error) {
+	return p.permit(ctx, key, i, true)
+}
+
+func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool) (by string, err error) {
+	switch effect, reason, err := p.Judge(ctx, i); {
+	case err != nil:
+		return "", err
+	case effect == run.Deny:
+		return "policy", run.Errorf(run.CodeDenied, "policy denies this (%s)", reason)
+	case effect == run.Allow && !insist:
+		return "policy", nil
+	}
+	a := run.Approval{
+		RunID: p.run.ID, Key: key, Agent: p.agent.ID, SessionKey: p.run.SessionKey,
+		Action: i.Action, Tool: i.Tool, Hash: p.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
+	}
+	tell := func(a run.Approval) error {
+		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}
+		return p.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
+	}
+	err = p.Idle(ctx, run.WaitingApproval, func() (err error) {
+		if a, err = p.Approvals.Ask(ctx, a, tell); err != nil {
+			return err
+		}
+		return tell(a)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case a.State == run.Approved:
+		return a.DecidedBy, nil
+	case a.State == run.Denied:
+		return a.DecidedBy, run.Errorf(run.CodeDenied, "a person denied this")
+	}
+	return "expiry", run.Errorf(run.CodeDenied, "nobody approved this in time, which counts as a denial")
+}

@@ -1,0 +1,134 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"reins/internal/guard/leak"
+	"reins/internal/run"
+)
+
+// Screen implements run.Guard.
+func (p *pass) Screen(ctx context.Context, text string) (string, error) {
+	return screen(ctx, p, text, p.Scanner.Redact)
+}
+
+// ScreenJSON implements run.Guard.
+func (p *pass) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) {
+	return screen(ctx, p, body, p.Scanner.RedactJSON)
+}
+
+func screen[T any](ctx context.Context, p *pass, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
+	if p.agent.DLP == run.DLPOff {
+		return text, nil
+	}
+	redacted, kinds := redact(text)
+	mode := cmp.Or(p.agent.DLP, run.DLPRedact)
+	if err := p.audit(ctx, p.leaks(mode, kinds)...); err != nil {
+		return safe, err
+	}
+	if len(kinds) > 0 && mode == run.DLPBlock {
+		return safe, run.Errorf(run.CodeLeak, "a credential (%s) was about to be sent to the model, which dlp: block forbids: take it out, or reset the session", kinds[0])
+	}
+	return redacted, nil
+}
+
+// leaks returns the audit entries for the findings that are new to the run.
+func (p *pass) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
+	var entries []run.AuditEntry
+	for _, kind := range kinds {
+		entry := run.AuditEntry{Kind: run.AuditLeak, Decision: string(mode), Reason: string(kind)}
+		if _, made := p.audited.LoadOrStore(entry, nil); !made {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// redacting is a run.Journal that takes credentials out of what passes through.
+type redacting struct {
+	*pass
+	mu     sync.Mutex
+	stream *leak.Stream
+}
+
+func (j *redacting) Say(delta string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.pass.Say(j.stream.Write(delta))
+}
+
+// flush says the end of a message, which was held back in case it began a
+// secret. The end of one that was cut off may well be just that, and is dropped.
+func (j *redacting) flush(whole bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if rest := j.stream.Flush(); whole {
+		j.pass.Say(rest)
+	}
+}
+
+func (j *redacting) Record(ctx context.Context, step run.Step) error {
+	if step.EndsMessage() {
+		j.flush(len(step.Messages) > 0)
+	}
+	r := redactor{scanner: j.Scanner}
+	for i := range step.Messages {
+		r.message(&step.Messages[i])
+	}
+	for i := range step.Events {
+		step.Events[i].Data = r.json(step.Events[i].Data)
+	}
+	step.Audit = append(slices.Clip(step.Audit), j.leaks(run.DLPRedact, r.found)...)
+	return j.pass.Record(ctx, step)
+}
+
+// conclude redacts how a run ended.
+func (j *redacting) conclude(ctx context.Context, result run.Result, failure error) (run.Result, error) {
+	j.flush(failure == nil)
+	r := redactor{scanner: j.Scanner}
+	result.Output, result.Data = r.text(result.Output), r.json(result.Data)
+	if result.Reply != nil {
+		r.message(result.Reply)
+	}
+	if e, ok := errors.AsType[*run.Error](failure); ok {
+		if message := r.text(e.Message); message != e.Message {
+			failure = &run.Error{Code: e.Code, Message: message}
+		}
+	}
+	return result, cmp.Or(failure, j.audit(ctx, j.leaks(run.DLPRedact, r.found)...))
+}
+
+// redactor redacts several things, and keeps what it found.
+type redactor struct {
+	scanner *leak.Scanner
+	found   []leak.Kind
+}
+
+func (r *redactor) text(text string) string {
+	text, kinds := r.scanner.Redact(text)
+	r.found = append(r.found, kinds...)
+	return text
+}
+
+func (r *redactor) json(doc []byte) []byte {
+	if doc == nil {
+		return nil
+	}
+	doc, kinds := r.scanner.RedactJSON(doc)
+	r.found = append(r.found, kinds...)
+	return doc
+}
+
+func (r *redactor) message(m *run.Message) {
+	for i := range m.Blocks {
+		b, before := &m.Blocks[i], len(r.found)
+		b.Text, b.Input = r.text(b.Text), r.json(b.Input)
+		if b.Type == run.BlockThinking && len(r.found) > before {
+			b.Opaque = nil // its signature no longer holds
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+// A reply that is not streamed is silent until it is complete.
+const wholeReplyWait = 10 * time.Minute
+
+// Sink takes a provider's reply on its way to a caller from outside: the whole
+// of it, or its events one by one.
+type Sink interface {
+	Whole(status int, header http.Header, body []byte) error
+	Event(sse.Event) error
+}
+
+// Failure is a provider's failure, for a caller from outside to retry or not.
+type Failure struct {
+	Status     int
+	Message    string
+	RetryAfter time.Duration
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+func (m *Model) failure(f *fault) error {
+	status := f.status
+	if status < http.StatusBadRequest {
+		status = http.StatusBadGateway
+	}
+	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.withoutKey(f.message), RetryAfter: f.wait}
+}
+
+// Once is Complete with one try at this model alone. The provider's failure is a *Failure.
+func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message, error) {
+	message, f, err := m.call(ctx, req, l)
+	if f != nil {
+		err = m.failure(f)
+	}
+	return message, err
+}
+
+// Forward passes on a request that is in the provider's own API, under the
+// provider's key and model name, and passes back the reply as it comes.
+func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
+	m.discover(ctx)
+	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
+	call := m.describe(raw.Tokens(), asked*raw.choices)
+	call.MinOutput = min(asked, raw.thinkingBudget+4*leastUsefulOutput) * raw.choices
+	hold, err := gate.Admit(ctx, call)
+	if err != nil {
+		return err
+	}
+	var used run.Usage
+	defer func() { gate.Charge(hold, used) }()
+	body, err := gate.ScreenJSON(ctx, raw.rewrite(m, int(hold.Usage.OutputTokens)/raw.choices))
+	if err != nil {
+		return err
+	}
+
+	var leastIdle time.Duration
+	if !raw.Stream {
+		leastIdle = wholeReplyWait
+	}
+	x, w, r := m.newExchange(ctx, leastIdle), wireOf(m.provider.API), &reply{}
+	defer func() { x.close(err == nil) }()
+	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, raw.header); err == nil && x.StatusCode != http.StatusOK {
+		return m.passWhole(x, sink)
+	}
+	if err == nil {
+		err = m.read(x, r, m.passer(x, raw, r, sink))
+	}
+	if err == nil && !r.done && r.stop == "" {
+		err = errors.New("its reply was cut off")
+	}
+	used = m.measure(x, call.InputTokens, r, err == nil)
+	switch {
+	case err == nil, errors.Is(err, errPassedOn):
+		return nil
+	case !raw.Stream && x.abandoned() && !r.done:
+		used = hold.Usage // nothing shows how far the provider got
+	}
+	return m.failure(&fault{message: "failed: " + x.cause(err)})
+}
+
+// errPassedOn ends a stream in which the provider itself reported an error.
+var errPassedOn = errors.New("the provider's error has been passed on")
+
+// passer returns the function that counts each event of a reply and passes it on.
+func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
+	return func(event sse.Event, whole bool) error {
+		err := m.take(r, wireOf(m.provider.API), event)
+		if _, reported := errors.AsType[*fault](err); reported {
+			err = errPassedOn
+		} else if err != nil {
+			return err
+		}
+		if key := []byte(m.provider.APIKey); len(key) > 0 && bytes.Contains(event.Data, key) {
+			event.Data = []byte(m.withoutKey(string(event.Data)))
+		}
+		switch {
+		case whole:
+			return cmp.Or(sink.Whole(x.StatusCode, x.Header, event.Data), err)
+		case !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0":
+			return err // the chunk that only Reins asked for
+		}
+		return cmp.Or(sink.Event(event), err)
+	}
+}
+
+func (m *Model) passWhole(x *exchange, sink Sink) error {
+	said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+	if said = []byte(m.withoutKey(string(said))); x.StatusCode/100 == 3 || !json.Valid(said) {
+		return m.failure(classify(x.StatusCode, x.Header, string(said)))
+	}
+	return sink.Whole(x.StatusCode, x.Header, said)
+}
+
+// CountTokens answers Anthropic's count_tokens: the provider does if it speaks
+// that API, and otherwise the answer is an estimate.
+func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
+	if m.provider.API != Anthropic {
+		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
+	}
+	body, err := gate.ScreenJSON(ctx, raw.rewrite(m, 0))
+	if err != nil {
+		return err
+	}
+	x := m.newExchange(ctx, 0)
+	defer x.close(false)
+	if x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, raw.header); err != nil {
+		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
+	}
+	return m.passWhole(x, sink)
+}

@@ -1,0 +1,208 @@
+package inbound
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+type openAI struct{}
+
+func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
+	doc, req := raw.Doc, begin(raw, "stop")
+	if doc.Get("n").Int() > 1 {
+		return req, untranslatable("n over 1")
+	}
+	for _, tool := range doc.Get("tools").Array() {
+		f := tool.Get("function")
+		if !f.IsObject() {
+			return req, untranslatable("a tool of type %.40q", tool.Get("type").Str)
+		}
+		req.Tools = append(req.Tools, model.Tool{Name: f.Get("name").Str, Description: f.Get("description").Str, Schema: object(f.Get("parameters"), anyInput)})
+	}
+	choice := doc.Get("tool_choice")
+	req.Choice = model.Choice{
+		None: choice.Str == "none", Required: choice.Str == "required",
+		Name: choice.Get("function.name").Str, Single: doc.Get("parallel_tool_calls").Type == gjson.False,
+	}
+	_ = req.Thinking.UnmarshalText([]byte(strings.Replace(doc.Get("reasoning_effort").Str, "none", "off", 1))) // an unknown level is left to the model
+
+	var system []string
+	for _, m := range doc.Get("messages").Array() {
+		message, err := o.message(m)
+		if err != nil {
+			return req, err
+		}
+		switch m.Get("role").Str {
+		case "system", "developer":
+			system = append(system, message.Text())
+			continue
+		case "tool":
+			message = toolResult(m.Get("tool_call_id").Str, message.Text(), false)
+		case "assistant":
+			message.Role = run.RoleAssistant
+		}
+		req.Messages = append(req.Messages, message)
+	}
+	switch format := doc.Get("response_format"); format.Get("type").Str {
+	case "json_schema":
+		req.Format = object(format.Get("json_schema.schema"), anyInput)
+	case "json_object":
+		system = append(system, "Answer with one JSON object and nothing else.")
+	}
+	req.System = strings.Join(system, "\n\n")
+	return finish(req)
+}
+
+func (openAI) message(m gjson.Result) (run.Message, error) {
+	message := run.Message{Role: run.RoleUser}
+	for _, part := range m.Get("content").Array() {
+		switch kind, url := part.Get("type").Str, part.Get("image_url.url").Str; {
+		case part.Type == gjson.String || kind == "text" || kind == "refusal":
+			message.Blocks = append(message.Blocks, text(part.Str+part.Get("text").Str+part.Get("refusal").Str))
+		case strings.HasPrefix(url, "data:"):
+			block, err := image(url)
+			if err != nil {
+				return message, err
+			}
+			message.Blocks = append(message.Blocks, block)
+		case url != "":
+			return message, untranslatable("an image that is not a data: URL")
+		default:
+			return message, untranslatable("a part of type %.40q", kind)
+		}
+	}
+	for _, call := range m.Get("tool_calls").Array() {
+		message.Blocks = append(message.Blocks, run.Block{
+			Type: run.BlockToolCall, ID: call.Get("id").Str, Name: call.Get("function.name").Str,
+			Input: object(gjson.Parse(call.Get("function.arguments").Str), "{}"),
+		})
+	}
+	return message, nil
+}
+
+type (
+	completion struct {
+		ID      string       `json:"id"`
+		Object  string       `json:"object"`
+		Created int64        `json:"created"`
+		Model   string       `json:"model"`
+		Choices []choice     `json:"choices"`
+		Usage   *openAIUsage `json:"usage,omitempty"`
+	}
+	choice struct {
+		Index   int            `json:"index"`
+		Message *openAIMessage `json:"message,omitempty"`
+		Delta   *openAIMessage `json:"delta,omitempty"`
+		Finish  *string        `json:"finish_reason"`
+	}
+	openAIMessage struct {
+		Role    string       `json:"role,omitempty"`
+		Content *string      `json:"content"`
+		Calls   []openAICall `json:"tool_calls,omitempty"`
+	}
+	openAICall struct {
+		Index    int    `json:"index"`
+		ID       string `json:"id"`
+		Type     string `json:"type"`
+		Function struct {
+			Name      string `json:"name"`
+			Arguments string `json:"arguments"`
+		} `json:"function"`
+	}
+	openAIUsage struct {
+		Prompt     int64 `json:"prompt_tokens"`
+		Completion int64 `json:"completion_tokens"`
+		Total      int64 `json:"total_tokens"`
+		Details    struct {
+			Cached int64 `json:"cached_tokens"`
+		} `json:"prompt_tokens_details"`
+	}
+	openAIError struct {
+		Error struct {
+			Message string   `json:"message"`
+			Type    string   `json:"type"`
+			Code    run.Code `json:"code"`
+		} `json:"error"`
+	}
+)
+
+func (openAI) Error(status int, code run.Code, message string) sse.Event {
+	var e openAIError
+	e.Error.Message, e.Error.Code, e.Error.Type = message, code, "invalid_request_error"
+	switch {
+	case status == http.StatusPaymentRequired:
+		e.Error.Type = "insufficient_quota"
+	case status == http.StatusTooManyRequests:
+		e.Error.Type = "rate_limit_error"
+	case status >= http.StatusInternalServerError:
+		e.Error.Type = "server_error"
+	}
+	return sse.Event{Data: run.JSON(e)}
+}
+
+type openAIReply struct {
+	completion
+	wantsUsage, begun bool
+}
+
+func (openAI) Reply(raw *model.Raw) Reply {
+	return &openAIReply{completion: completion{ID: "chatcmpl-" + rand.Text(), Created: time.Now().Unix(), Model: raw.Model}, wantsUsage: raw.WantsUsage}
+}
+
+// ending returns a message's tool calls, why it ended, and its usage.
+func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
+	for i, b := range m.Calls() {
+		call := openAICall{Index: i, ID: b.ID, Type: "function"}
+		call.Function.Name, call.Function.Arguments = b.Name, cmp.Or(b.Text, string(b.Input))
+		calls = append(calls, call)
+	}
+	usage = &openAIUsage{Prompt: m.Usage.Tokens() - m.Usage.OutputTokens, Completion: m.Usage.OutputTokens, Total: m.Usage.Tokens()}
+	usage.Details.Cached = m.Usage.CacheReadTokens
+	reasons := map[run.Stop]string{run.StopTools: "tool_calls", run.StopLength: "length", run.StopRefusal: "content_filter"}
+	return calls, new(cmp.Or(reasons[stopOf(m)], "stop")), usage
+}
+
+func (r *openAIReply) Whole(m run.Message) json.RawMessage {
+	calls, finish, usage := ending(m)
+	message := &openAIMessage{Role: "assistant", Calls: calls}
+	if said := m.Text(); said != "" || calls == nil {
+		message.Content = &said
+	}
+	out := r.completion
+	out.Object, out.Choices, out.Usage = "chat.completion", []choice{{Message: message, Finish: finish}}, usage
+	return run.JSON(out)
+}
+
+func (r *openAIReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
+	if !r.begun {
+		r.begun, choices[0].Delta.Role = true, "assistant"
+	}
+	out := r.completion
+	out.Object, out.Choices, out.Usage = "chat.completion.chunk", append([]choice{}, choices...), usage
+	return sse.Event{Data: run.JSON(out)}
+}
+
+func (r *openAIReply) Text(delta string) []sse.Event {
+	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Content: &delta}})}
+}
+
+func (r *openAIReply) End(m run.Message) (events []sse.Event) {
+	calls, finish, usage := ending(m)
+	if calls != nil {
+		events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{Calls: calls}}))
+	}
+	if events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{}, Finish: finish})); r.wantsUsage {
+		events = append(events, r.chunk(usage))
+	}
+	return append(events, sse.Event{Data: []byte("[DONE]")})
+}

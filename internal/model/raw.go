@@ -1,0 +1,165 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"reins/internal/run"
+)
+
+const (
+	maxRawFields = 256
+	maxChoices   = 16
+)
+
+// Raw is a request from outside, of which only the top-level fields are read.
+type Raw struct {
+	Doc    gjson.Result
+	Model  string
+	Stream bool
+	// WantsUsage says that an OpenAI caller asked for a stream's usage chunk.
+	WantsUsage bool
+
+	header                             http.Header
+	fields                             [][2]gjson.Result // name and value
+	maxOutput, choices, thinkingBudget int
+}
+
+var (
+	// judged are the fields that decide what a request costs or may do.
+	judged = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
+	// rerouting are fields by which a router would take another model or server.
+	rerouting = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
+)
+
+// ParseRaw reads a request. It refuses one that a provider might read otherwise
+// than Reins does, as when a field is there twice.
+func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
+	if run.TooDeep(body) || !json.Valid(body) || !gjson.ParseBytes(body).IsObject() {
+		return nil, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
+	}
+	r := &Raw{Doc: gjson.ParseBytes(body), header: http.Header{}, choices: 1}
+	seen := map[string]bool{}
+	for name, value := range r.Doc.ForEach {
+		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
+		switch {
+		case seen[name.Str] || slices.ContainsFunc(judged, like) && !slices.Contains(judged, name.Str):
+			return nil, run.Errorf(run.CodeInvalid, "the field %.40q is there twice, or in the wrong case", name.Str)
+		case slices.ContainsFunc(rerouting, like):
+			return nil, run.Errorf(run.CodeForbidden, "the field %q would choose another model or server: leave it out", name.Str)
+		case len(seen) == maxRawFields:
+			return nil, run.Errorf(run.CodeInvalid, "the body is over the limit of %d fields", maxRawFields)
+		}
+		seen[name.Str] = true
+		if err := r.read(name, value); err != nil {
+			return nil, err
+		}
+	}
+	if api == Anthropic {
+		for _, name := range []string{"Anthropic-Version", "Anthropic-Beta"} {
+			if values := header[name]; values != nil {
+				r.header[name] = values
+			}
+		}
+	} else if values := header["Openai-Beta"]; values != nil {
+		r.header["Openai-Beta"] = values
+	}
+	return r, nil
+}
+
+func (r *Raw) read(name, value gjson.Result) error {
+	count := func(into *int, most int) error {
+		if value.Type == gjson.Number && value.Num >= 1 && value.Num <= float64(most) {
+			*into = max(*into, int(value.Num))
+		} else if value.Type != gjson.Null {
+			return run.Errorf(run.CodeInvalid, "%s must be a number from 1 to %d", name.Str, most)
+		}
+		return nil
+	}
+	r.fields = append(r.fields, [2]gjson.Result{name, value})
+	switch name.Str {
+	case "model":
+		r.Model = value.Str
+	case "stream":
+		r.Stream = value.Type == gjson.True
+	case "stream_options":
+		r.WantsUsage = value.Get("include_usage").Bool()
+	case "thinking":
+		r.thinkingBudget = int(min(max(value.Get("budget_tokens").Int(), 0), 1e7))
+	case "max_tokens", "max_completion_tokens":
+		return count(&r.maxOutput, 1e7)
+	case "n":
+		return count(&r.choices, maxChoices)
+	}
+	return nil
+}
+
+// MaxOutput is the limit that the caller set, or 0.
+func (r *Raw) MaxOutput() int { return r.maxOutput }
+
+// Tokens estimates the request's size. An image counts as one, however long its base64.
+func (r *Raw) Tokens() int {
+	size, images := len(r.Doc.Raw), 0
+	var visit func(blocks gjson.Result)
+	visit = func(blocks gjson.Result) {
+		for _, b := range blocks.ForEach {
+			if !b.IsObject() {
+				continue
+			}
+			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" {
+				size, images = size-len(b.Get("source.data").Raw)-len(b.Get("image_url.url").Raw), images+1
+			} else {
+				visit(b.Get("content"))
+			}
+		}
+	}
+	// A short request is not worth reading: it can hold only tiny images.
+	if size > 2*tokensPerImage*BytesPerToken {
+		visit(r.Doc.Get("messages"))
+	}
+	return size/BytesPerToken + images*tokensPerImage
+}
+
+// rewrite returns the body for a model's provider. A maxOutput of 0 sets no limit.
+func (r *Raw) rewrite(m *Model, maxOutput int) []byte {
+	body := append(make([]byte, 0, len(r.Doc.Raw)+256), `{"model":`...)
+	body = append(body, run.JSON(m.Ref().Name)...)
+	add := func(name, value string) { body = append(append(append(append(body, ','), name...), ':'), value...) }
+	m.mu.Lock()
+	quirks := m.quirks
+	m.mu.Unlock()
+	limit, options := "max_tokens", "{}"
+	if quirks&completionTokens != 0 && r.maxOutput == 0 {
+		limit = "max_completion_tokens"
+	}
+	for _, field := range r.fields {
+		switch name, value := field[0], field[1]; name.Str {
+		case "model", "metadata", "user":
+		case "max_tokens", "max_completion_tokens":
+			if value.Type != gjson.Null {
+				limit = name.Str
+			}
+		case "stream_options":
+			if value.IsObject() {
+				options = value.Raw
+			}
+		default:
+			add(name.Raw, value.Raw)
+		}
+	}
+	if maxOutput > 0 {
+		add(strconv.Quote(limit), strconv.Itoa(maxOutput))
+	}
+	if r.Stream && m.provider.API == OpenAI && quirks&noStreamOptions == 0 {
+		with, _ := sjson.Set(options, "include_usage", true)
+		add(`"stream_options"`, cmp.Or(with, `{"include_usage":true}`))
+	}
+	return append(body, '}')
+}

@@ -1,0 +1,77 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+
+	"reins/internal/run"
+)
+
+// maxQuestions bounds how often one job can call on people.
+const maxQuestions = 256
+
+// relay turns an agent's requests for approval into approvals of Reins's own,
+// and passes each decision back once.
+type relay struct {
+	*job
+	tasks *sync.WaitGroup
+	fail  func(error) // ends the job
+	taken map[string]bool
+}
+
+// start deals with the request that a frame names, or else with all that the agent lists.
+func (r *relay) start(ctx context.Context, id string) {
+	listed := []question{{ID: id}}
+	if id == "" {
+		err := r.insist(ctx, func() (err error) {
+			listed, err = r.agent.questions(ctx, r.Job)
+			return err
+		})
+		if statusOf(err) != 0 {
+			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval that it neither names nor lists (%v): update the agent", err))
+		}
+	}
+	if r.taken == nil {
+		r.taken = map[string]bool{}
+	}
+	for _, q := range listed {
+		if r.taken[q.ID] || !approvalID.MatchString(q.ID) {
+			continue
+		}
+		if r.taken[q.ID] = true; len(r.taken) > maxQuestions {
+			r.fail(run.Errorf(run.CodeLoop, "the agent asked for approval over %d times", maxQuestions))
+			return
+		}
+		r.tasks.Go(func() {
+			if err := r.ask(ctx, q.ID); err != nil {
+				r.fail(err)
+			}
+		})
+	}
+}
+
+// ask returns no error for an agent that has gone: its stream shows that.
+func (r *relay) ask(ctx context.Context, id string) error {
+	var q question
+	if r.insist(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err }) != nil {
+		return nil // or it is no longer open
+	}
+	// A request that is malformed, or another job's, is denied unasked.
+	decision := decisionBody{Decision: run.Denied, By: "reins"}
+	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
+		intent.Summary = q.Summary
+		by, err := r.task.Guard.Ask(ctx, id, intent)
+		if decision.By = cmp.Or(by, decision.By); err == nil {
+			decision.Decision = run.Approved
+		} else if run.CodeOf(err) != run.CodeDenied {
+			return err
+		}
+	}
+	err := r.insist(ctx, func() error { return r.agent.decide(ctx, id, decision) })
+	if status := statusOf(err); status != 0 && status != http.StatusConflict && status != http.StatusNotFound {
+		return run.Errorf(run.CodeAgentUnavailable, "the agent did not take the decision on its approval: %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,237 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+const (
+	// Progress within one state is stored at most this often.
+	coalesce = 100 * time.Millisecond
+	// maxKept bounds the events and the audit entries that one job can cause.
+	maxKept = 10_000
+)
+
+// job is one run at one agent.
+type job struct {
+	scope
+	task  run.Task
+	agent *agent
+}
+
+// see hands the job over and sees it to its end. If it must end early, the
+// agent is asked to stop, and then made to.
+func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
+	// The stream outlives ctx, since the answer to a cancel comes on it.
+	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, giveUp := context.WithCancelCause(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer stop()
+	defer giveUp(nil)
+
+	if err := j.submit(ctx, body); err != nil && (ctx.Err() == nil || statusOf(err) != 0) {
+		return run.Result{}, j.explain(err)
+	}
+	frames := make(chan frame)
+	var lost error
+	tasks.Go(func() {
+		defer close(frames)
+		lost = j.listen(listening, frames)
+	})
+
+	log := progressLog{task: j.task}
+	relay := relay{job: j, tasks: &tasks, fail: giveUp}
+	for ctx.Err() == nil {
+		var err error
+		select {
+		case <-ctx.Done():
+		case <-log.due:
+			err = log.flush(ctx)
+		case f, open := <-frames:
+			switch {
+			case !open:
+				return run.Result{}, cmp.Or(log.flush(ctx), j.explain(lost))
+			case f.result != nil:
+				return run.Result{Output: f.result.sentence(), Data: run.JSON(f.result)}, cmp.Or(log.flush(ctx), f.result.failure(log.errorCode))
+			}
+			if err = log.add(ctx, f); f.progress != nil && f.progress.State == stateWaiting {
+				relay.start(ctx, f.approvalID)
+			}
+		}
+		if err != nil {
+			giveUp(err)
+		}
+	}
+	j.halt(listening, context.Cause(ctx), frames)
+	return run.Result{}, context.Cause(ctx)
+}
+
+// failure is the error, if any, that a result ends its run with.
+func (r *result) failure(lastCode string) error {
+	switch r.Outcome {
+	case "failed":
+		code := cmp.Or(lastCode, codeUnknown)
+		return run.Errorf(run.Code(code), "the agent reported that the job failed (%s)", code)
+	case "cancelled":
+		return run.Errorf(run.CodeCancelled, "the agent cancelled the job")
+	}
+	return nil
+}
+
+func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
+	if errors.Is(cause, run.ErrStopping) && j.agent.process != nil {
+		j.agent.dismiss(stopGrace)
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(j.task.Agent.CancelGrace), defaultCancelGrace))
+	defer cancel()
+	_ = j.agent.cancel(ctx, j.Job, string(run.CodeOf(cause))) // what counts is whether a result follows
+	for {
+		select {
+		case f, open := <-frames:
+			if f.result != nil {
+				return
+			} else if open {
+				continue
+			}
+		case <-ctx.Done():
+		}
+		j.agent.dismiss(0)
+		return
+	}
+}
+
+// submit offers the job until the agent is free to take it. A repeat is harmless.
+func (j *job) submit(ctx context.Context, body jobBody) error {
+	for {
+		err := j.insist(ctx, func() error { return j.agent.submit(ctx, body) })
+		if statusOf(err) != http.StatusConflict || sleep(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
+			return err
+		}
+	}
+}
+
+// insist repeats a call that does not get through, while the agent's process
+// lives and for at most its start_timeout. Any answer ends it.
+func (j *job) insist(ctx context.Context, call func() error) error {
+	deadline := time.Now().Add(cmp.Or(time.Duration(j.task.Agent.StartTimeout), defaultStartTimeout))
+	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+		err := call()
+		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || sleep(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
+			return err
+		}
+	}
+}
+
+var errNoResult = errors.New("it finished the job without a result that can be read")
+
+// listen sends on each new frame until the result, opening the stream again
+// whenever it breaks.
+func (j *job) listen(ctx context.Context, frames chan<- frame) error {
+	for seen := int64(-1); ; {
+		// Asked first, so that a stream read afterwards is known to be complete.
+		finished := seen >= 0 && j.agent.finished(ctx, j.Job)
+		done := false
+		err := j.insist(ctx, func() error {
+			stream, err := j.agent.frames(ctx, j.Job)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = stream.Close() }()
+			seen = max(seen, 0)
+			for events := sse.NewReader(stream); !done; {
+				event, err := events.Next()
+				if err != nil {
+					finished = finished && errors.Is(err, io.EOF)
+					break
+				}
+				if f, keep := j.rebuild(event.Data); keep && f.seq >= seen {
+					seen, done = f.seq+1, f.result != nil
+					select {
+					case frames <- f:
+					case <-ctx.Done():
+					}
+				}
+			}
+			return nil
+		})
+		switch {
+		case done || err != nil:
+			return err
+		case finished:
+			return errNoResult
+		}
+		if err := sleep(ctx, coalesce, j.agent.gone()); err != nil {
+			return err
+		}
+	}
+}
+
+// explain gives the run's error for a job that was refused or lost. An agent
+// that has lost a job is not kept for another.
+func (j *job) explain(err error) error {
+	id := j.task.Agent.ID
+	if j.agent.isGone() {
+		return run.Errorf(run.CodeAgentCrashed, "agent %s exited with status %d during the job: the gateway's log has what it said", id, j.agent.process.ExitCode())
+	}
+	r, refused := errors.AsType[*refusal](err)
+	if refused && r.status != http.StatusNotFound {
+		return run.Errorf(run.Code(r.Code), "agent %s refused the job: %v", id, r)
+	}
+	j.agent.dismiss(0)
+	j.agent.dismissed = false
+	if !refused && !errors.Is(err, errNoResult) {
+		err = errors.New("it stopped answering")
+	}
+	return run.Errorf(run.CodeAgentCrashed, "agent %s lost the job: %v", id, err)
+}
+
+// progressLog stores what an agent reports.
+type progressLog struct {
+	task run.Task
+	step run.Step         // not yet stored
+	due  <-chan time.Time // set while step has anything
+	// state is that of the last progress, and errorCode the last real one.
+	state, errorCode string
+	kept             int
+}
+
+func (l *progressLog) add(ctx context.Context, f frame) error {
+	if f.progress != nil && f.progress.ErrorCode != "" && f.progress.ErrorCode != "none" {
+		l.errorCode = f.progress.ErrorCode
+	}
+	switch {
+	case l.kept == maxKept:
+		return nil
+	case f.report != nil:
+		l.step.Audit = append(l.step.Audit, *f.report)
+	case f.progress.State != l.state:
+		l.kept++
+		l.state, l.step.Events = f.progress.State, append(l.step.Events, run.NewEvent(run.StreamJob, f.progress))
+		return l.flush(ctx)
+	default:
+		l.kept -= len(l.step.Events)
+		l.step.Events = []run.Event{run.NewEvent(run.StreamJob, f.progress)}
+	}
+	if l.kept++; l.due == nil {
+		l.due = time.After(coalesce)
+	}
+	return nil
+}
+
+func (l *progressLog) flush(ctx context.Context) error {
+	step := l.step
+	if l.step, l.due = (run.Step{}), nil; step.Events == nil && step.Audit == nil {
+		return nil
+	}
+	return l.task.Record(ctx, step)
+}
