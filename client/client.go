@@ -107,7 +107,7 @@ func call[Out any](ctx context.Context, c *Client, r request) (out Out, err erro
 			return false, c.broken(ctx, err)
 		}
 		if err := json.Unmarshal(data, &out); err != nil {
-			return false, fmt.Errorf("%s did not answer as a Reins gateway does: %w", c.URL, err)
+			return false, c.unreadable(err)
 		}
 		return false, nil
 	}
@@ -172,6 +172,10 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, refusal.Error)
 	}
 	return nil, refusal.Error
+}
+
+func (c *Client) unreadable(err error) error {
+	return fmt.Errorf("%s did not answer as a Reins gateway does: %w", c.URL, err)
 }
 
 // broken explains a failure of the connection, if there was one.

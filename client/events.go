@@ -64,7 +64,8 @@ type Notice struct {
 
 // Follow yields a run's events after the one numbered after, until the run has
 // ended or there is an error. It reconnects within Patience. Each piece of text
-// comes once: an assistant event holds only what live ones have not.
+// comes once: an assistant event holds only what live ones have not. A resume
+// voids the message that was under way, and the agent begins it again.
 func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		f := follower{seq: after}
@@ -75,13 +76,19 @@ func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[E
 				return false, err
 			}
 			defer func() { _ = resp.Body.Close() }()
-			return true, c.broken(ctx, f.read(resp.Body, yield))
+			err = f.read(resp.Body, yield)
+			if errors.Is(err, errBadEvent) || errors.Is(err, sse.ErrTooLarge) {
+				return true, c.unreadable(err) // asking again would give the same
+			}
+			return true, c.broken(ctx, err)
 		})
 		if err != nil {
 			yield(Event{}, err)
 		}
 	}
 }
+
+var errBadEvent = errors.New("an event cannot be read")
 
 type follower struct {
 	seq   int64 // of the last stored event
@@ -96,17 +103,13 @@ func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
 		raw, err := events.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
+		} else if err != nil {
+			return err
 		}
 		var e Event
-		if err == nil {
-			err = json.Unmarshal(raw.Data, &e)
-		}
 		var text Text
-		if err == nil && e.Stream == StreamAssistant {
-			err = json.Unmarshal(e.Data, &text)
-		}
-		if err != nil {
-			return err
+		if json.Unmarshal(raw.Data, &e) != nil || e.Stream == StreamAssistant && json.Unmarshal(e.Data, &text) != nil {
+			return errBadEvent
 		}
 		repeated := f.shown - received
 		if received += len(text.Delta); e.Seq == 0 {

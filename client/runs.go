@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"time"
 )
@@ -144,6 +145,9 @@ func (c *Client) Run(ctx context.Context, id string) (Run, error) {
 func (c *Client) Wait(ctx context.Context, id string) (Run, error) {
 	for {
 		r, err := get[Run](ctx, c, "/api/runs/"+escape(id)+"?wait=30s")
+		if err == nil && r.State == "" {
+			err = c.unreadable(errors.New("the run has no state"))
+		}
 		if err != nil || r.State.Ended() {
 			return r, err
 		}

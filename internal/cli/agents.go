@@ -55,7 +55,7 @@ type agentsCreate struct {
 }
 
 func (x agentsCreate) Run(e *env, c *client.Client) error {
-	settings, err := patchOf(x.Settings)
+	settings, err := patchOf[client.Agent](x.Settings)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ type agentsUpdate struct {
 }
 
 func (u agentsUpdate) Run(e *env, c *client.Client) error {
-	patch, err := patchOf(u.Settings)
+	patch, err := patchOf[client.Agent](u.Settings)
 	if err != nil {
 		return err
 	}
@@ -83,9 +83,9 @@ type agentsDelete agentsShow
 
 func (d agentsDelete) Run(e *env, c *client.Client) error { return c.DeleteAgent(e.ctx, d.ID) }
 
-// patchOf makes a merge patch of key=value arguments. A value is JSON if it can
-// be, and otherwise text.
-func patchOf(settings []string) (patch json.RawMessage, err error) {
+// patchOf makes a merge patch to a T of key=value arguments. A value is JSON if
+// its field takes it so, and otherwise text: a name may be 2024.
+func patchOf[T any](settings []string) (patch json.RawMessage, err error) {
 	patch = json.RawMessage("{}")
 	for _, setting := range settings {
 		key, text, ok := strings.Cut(setting, "=")
@@ -93,7 +93,7 @@ func patchOf(settings []string) (patch json.RawMessage, err error) {
 			text, _ = filepath.Abs(text)
 		}
 		value := []byte(cmp.Or(text, "null"))
-		if !json.Valid(value) {
+		if alone, _ := sjson.SetRawBytes(nil, key, value); !json.Valid(value) || json.Unmarshal(alone, new(T)) != nil {
 			value = run.JSON(text)
 		}
 		if patch, err = sjson.SetRawBytes(patch, key, value); err != nil || !ok {

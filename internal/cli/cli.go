@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,12 +80,14 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
+	stdout := &checked{Writer: forTerminal(os.Stdout)}
 	e := &env{
 		ctx: ctx, source: config.Source{File: cmds.Config, DataDir: cmds.DataDir, Env: os.LookupEnv}, url: cmds.URL, json: cmds.JSON,
-		stdin: os.Stdin, stdout: forTerminal(os.Stdout), stderr: forTerminal(os.Stderr),
+		stdin: os.Stdin, stdout: stdout, stderr: forTerminal(os.Stderr),
 	}
 	// A command that takes a client is connected first.
-	if err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e), e.local.stop()); err == nil {
+	err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e))
+	if err = errors.Join(cmp.Or(err, stdout.err), e.local.stop()); err == nil {
 		return 0
 	}
 	e.sayf("%v", err)

@@ -88,6 +88,18 @@ func spent(u client.Usage) string {
 	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, dollars(u.CostUSD))
 }
 
+// checked keeps a writer's first error, so that lost output fails the command.
+type checked struct {
+	io.Writer
+	err error
+}
+
+func (w *checked) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.err = cmp.Or(w.err, err)
+	return n, err
+}
+
 // forTerminal keeps what agents and users wrote from steering a terminal. A
 // pipe or a file gets it unchanged.
 func forTerminal(f *os.File) io.Writer {

@@ -30,7 +30,7 @@ type runCmd struct {
 }
 
 func (r runCmd) Run(e *env) error {
-	req, err := r.request(e)
+	req, err := unlessInterrupted(e.ctx, func() (client.RunRequest, error) { return r.request(e) })
 	if err != nil {
 		return err
 	}
@@ -41,6 +41,9 @@ func (r runCmd) Run(e *env) error {
 	if req.Agent == "" && !strings.HasPrefix(strings.ToLower(req.SessionKey), "agent:") && lacksModel(e.ctx, c) {
 		req.Agent = roster.EchoAgent
 		e.sayf("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
+	}
+	if e.ctx.Err() != nil {
+		return context.Cause(e.ctx)
 	}
 	// An interrupt must not leave it unknown whether there is a run to cancel.
 	accepted, err := c.Submit(context.WithoutCancel(e.ctx), req)
@@ -62,6 +65,24 @@ func (r runCmd) Run(e *env) error {
 		return fmt.Errorf("run %s could not be cancelled: %w", accepted.ID, err)
 	}
 	return e.conclude(ctx, c, accepted.ID)
+}
+
+// unlessInterrupted returns what read does, or gives it up when ctx ends. A read
+// of a terminal or a pipe cannot be stopped, and ends with the process.
+func unlessInterrupted[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var v T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		v, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return v, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
 }
 
 func (r runCmd) request(e *env) (client.RunRequest, error) {

@@ -106,7 +106,7 @@ type sessionsUpdate struct {
 }
 
 func (u sessionsUpdate) Run(e *env, c *client.Client) error {
-	patch, err := patchOf(u.Settings)
+	patch, err := patchOf[client.SessionSettings](u.Settings)
 	if err != nil {
 		return err
 	}

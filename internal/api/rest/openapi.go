@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"encoding/json"
 	"net/http"
+	"path"
 	"reflect"
 	"strconv"
 	"strings"
@@ -126,13 +127,8 @@ func (named schemas) of(t reflect.Type) *schema {
 	switch v := reflect.New(t).Interface().(type) {
 	case encoding.TextMarshaler:
 		return &schema{Type: "string"}
-	case interface{ target() reflect.Type }: // a patch, in which every field may be absent or null
-		s := named.object(v.target())
-		for name, field := range s.Properties {
-			s.Properties[name] = &schema{AnyOf: []*schema{field, {Type: "null"}}}
-		}
-		s.Required = nil
-		return s
+	case interface{ target() reflect.Type }:
+		return named.patch(named.object(v.target()))
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -155,6 +151,25 @@ func (named schemas) of(t reflect.Type) *schema {
 		return &schema{Type: "number"}
 	}
 	return &schema{Type: "string"}
+}
+
+// patch describes a merge patch to a value: at any depth, a member may be absent or null.
+func (named schemas) patch(to *schema) *schema {
+	if to.Ref != "" {
+		to = named[path.Base(to.Ref)]
+	}
+	if to.Type != "object" {
+		return to
+	}
+	member := func(s *schema) *schema { return &schema{AnyOf: []*schema{named.patch(s), {Type: "null"}}} }
+	s := &schema{Type: "object", Properties: schemas{}}
+	for name, field := range to.Properties {
+		s.Properties[name] = member(field)
+	}
+	if to.Values != nil {
+		s.Values = member(to.Values)
+	}
+	return s
 }
 
 func (named schemas) object(t reflect.Type) *schema {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -118,6 +119,10 @@ func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		ctx, err := a.admit(r, scope)
+		// URL.Query drops what it cannot read, and a filter with it.
+		if _, bad := url.ParseQuery(r.URL.RawQuery); err == nil && bad != nil {
+			err = run.Errorf(run.CodeInvalid, "the query is not URL-encoded: %v", bad)
+		}
 		if err == nil {
 			err = serve(w, r.WithContext(ctx))
 		}

@@ -32,9 +32,9 @@ type sendAck struct {
 
 func (r *request) chatSend(ctx context.Context, p sendParams) (abortResult, error) {
 	if strings.EqualFold(strings.TrimSpace(p.Message), "/stop") {
-		return r.chatAbort(ctx, abortParams{SessionKey: p.SessionKey})
+		return r.chatAbort(ctx, abortParams{})
 	}
-	if strings.TrimSpace(p.SessionKey) == "" {
+	if r.session == "" {
 		return abortResult{}, run.Errorf(run.CodeInvalid, "sessionKey is required")
 	}
 	req := engine.Request{
@@ -67,7 +67,7 @@ type abortResult struct {
 
 func (r *request) chatAbort(ctx context.Context, p abortParams) (abortResult, error) {
 	if p.RunID == "" {
-		ids, err := r.Engine.CancelSession(ctx, p.SessionKey)
+		ids, err := r.Engine.CancelSession(ctx, r.session)
 		return abortResult{true, len(ids) > 0, append([]string{}, ids...)}, err
 	}
 	found, err := r.Engine.Get(ctx, p.RunID)
@@ -98,7 +98,7 @@ type history struct {
 
 func (r *request) chatHistory(ctx context.Context, p historyParams) (history, error) {
 	h := history{SessionKey: p.SessionKey, Messages: []message{}, Thinking: run.ThinkingOff}
-	s, err := r.Engine.Session(ctx, p.SessionKey)
+	s, err := r.Engine.Session(ctx, r.session)
 	if run.CodeOf(err) == run.CodeNotFound {
 		return h, nil
 	} else if err != nil {

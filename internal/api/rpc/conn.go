@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,7 +96,9 @@ type request struct {
 	*conn
 	id, method string
 	params     json.RawMessage
-	lane       string
+	// session is the canonical key of the session that the params name, or "".
+	session string
+	lane    string
 	// done is closed once the request has had its effect, if it is still to wait.
 	done     chan struct{}
 	yielding sync.Once
@@ -112,9 +115,8 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 	case !c.grant.Allows(m.scope):
 		return nil, c.missingScope(m.scope)
 	}
-	named := gjson.GetManyBytes(r.params, "sessionKey", "key", "agentId")
-	if key, err := session.Parse(cmp.Or(named[0].Str, named[1].Str), named[2].Str); err == nil && named[0].Str+named[1].Str+named[2].Str != "" {
-		r.lane = key.String()
+	if err := r.locate(); err != nil {
+		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -126,6 +128,24 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 		ahead, c.lanes[r.lane] = c.lanes[r.lane], r
 	}
 	return ahead, nil
+}
+
+// locate finds the session that a request names, and its lane. Every method
+// reads a key beside an agentId in this one way.
+func (r *request) locate() error {
+	p := gjson.GetManyBytes(r.params, "sessionKey", "key", "agentId", "sessionId", "to")
+	raw, agent, id, to := strings.TrimSpace(cmp.Or(p[0].Str, p[1].Str)), p[2].Str, p[3].Str, p[4].String()
+	switch key, err := session.Parse(raw, agent); {
+	case raw != "" && err != nil:
+		return run.Errorf(run.CodeInvalid, "%v", err)
+	case raw != "":
+		r.session, r.lane = key.String(), key.String()
+	case id != "":
+		r.lane = "id:" + id
+	case agent+to != "" && err == nil: // the agent's main session
+		r.lane = key.String()
+	}
+	return nil
 }
 
 func (r *request) run(ctx context.Context, ahead *request) {

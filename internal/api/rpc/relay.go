@@ -88,7 +88,7 @@ func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 	}
 	owed := c.owedFor(u.Run)
 	for _, a := range owed {
-		c.acknowledge(a, *u.Run, true)
+		c.acknowledge(a, *u.Run, u.Event.Seq == 1) // after its first event, the request is a repeat
 	}
 	t := tracks[u.Run.ID]
 	if t == nil {

@@ -7,7 +7,6 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/run"
-	"reins/internal/session"
 )
 
 // setting is a field of a patch: absent leaves the value, and null clears it.
@@ -28,7 +27,6 @@ func (s setting[T]) apply(to *T) {
 }
 
 type patchParams struct {
-	Key             string                `json:"key"`
 	Label           setting[string]       `json:"label"`
 	SpawnedBy       setting[string]       `json:"spawnedBy"`
 	Model           setting[string]       `json:"model"`
@@ -60,7 +58,7 @@ func (r *request) sessionsPatch(ctx context.Context, p patchParams) (changed, er
 		}
 		p.Model.value = m.Alias
 	}
-	s, err := r.Engine.UpdateSession(ctx, p.Key, func(s *run.Session) error {
+	s, err := r.Engine.UpdateSession(ctx, r.session, func(s *run.Session) error {
 		p.Label.apply(&s.Label)
 		p.SpawnedBy.apply(&s.SpawnedBy)
 		p.Model.apply(&s.ModelOverride)
@@ -76,14 +74,13 @@ func (r *request) sessionsPatch(ctx context.Context, p patchParams) (changed, er
 	return changed{true, ledgerPath, s.Key, r.entryOf(s)}, err
 }
 
-func (r *request) sessionsReset(ctx context.Context, p keyParams) (changed, error) {
-	s, err := r.Engine.ResetSession(ctx, p.Key)
+func (r *request) sessionsReset(ctx context.Context, _ struct{}) (changed, error) {
+	s, err := r.Engine.ResetSession(ctx, r.session)
 	return changed{true, ledgerPath, s.Key, r.entryOf(s)}, err
 }
 
 type deleteParams struct {
-	Key        string `json:"key"`
-	Transcript *bool  `json:"deleteTranscript"`
+	Transcript *bool `json:"deleteTranscript"`
 }
 
 type deleted struct {
@@ -94,17 +91,15 @@ type deleted struct {
 }
 
 func (r *request) sessionsDelete(ctx context.Context, p deleteParams) (deleted, error) {
-	key, _ := session.Parse(p.Key, "") // the engine reports a bad one
-	err := r.Engine.DeleteSession(ctx, p.Key, *cmp.Or(p.Transcript, new(true)))
+	err := r.Engine.DeleteSession(ctx, r.session, *cmp.Or(p.Transcript, new(true)))
 	if run.CodeOf(err) == run.CodeNotFound {
-		return deleted{OK: true, Key: key.String()}, nil
+		return deleted{OK: true, Key: r.session}, nil
 	}
-	return deleted{OK: true, Key: key.String(), Deleted: true}, err
+	return deleted{OK: true, Key: r.session, Deleted: true}, err
 }
 
 type compactParams struct {
-	Key      string `json:"key"`
-	MaxLines int    `json:"maxLines"`
+	MaxLines int `json:"maxLines"`
 }
 
 type compacted struct {
@@ -114,9 +109,8 @@ type compacted struct {
 }
 
 func (r *request) sessionsCompact(ctx context.Context, p compactParams) (compacted, error) {
-	key, _ := session.Parse(p.Key, "")
-	out := compacted{OK: true, Key: key.String()}
-	job, err := r.Engine.Compact(ctx, run.DoorRPC, p.Key, p.MaxLines)
+	out := compacted{OK: true, Key: r.session}
+	job, err := r.Engine.Compact(ctx, run.DoorRPC, r.session, p.MaxLines)
 	if run.CodeOf(err) == run.CodeNotFound {
 		return out, nil
 	} else if err != nil {

@@ -129,16 +129,12 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	return list, err
 }
 
-type keyParams struct {
-	Key string `json:"key"`
-}
-
 type description struct {
 	Session *entry `json:"session"`
 }
 
-func (r *request) sessionsDescribe(ctx context.Context, p keyParams) (description, error) {
-	s, err := r.Engine.Session(ctx, p.Key)
+func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (description, error) {
+	s, err := r.Engine.Session(ctx, r.session)
 	if run.CodeOf(err) == run.CodeNotFound {
 		return description{}, nil
 	}
@@ -164,7 +160,7 @@ func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolve
 		return resolved{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
 	}
 	if p.Key != "" {
-		s, err := r.Engine.Session(ctx, p.Key)
+		s, err := r.Engine.Session(ctx, r.session)
 		return resolved{true, s.Key}, err
 	}
 	filter := store.SessionFilter{ID: p.SessionID, Label: p.Label, Agent: strings.ToLower(p.AgentID), SpawnedBy: p.SpawnedBy}
@@ -240,15 +236,8 @@ type subscribed struct {
 
 // subscription answers a call that OpenClaw's TUI insists on. There is nothing
 // to change: every connection gets the agent and chat events of every session.
-func subscription(on bool) func(*request, context.Context, keyParams) (subscribed, error) {
-	return func(_ *request, _ context.Context, p keyParams) (subscribed, error) {
-		if p.Key == "" {
-			return subscribed{Subscribed: on}, nil
-		}
-		key, err := session.Parse(p.Key, "")
-		if err != nil {
-			return subscribed{}, run.Errorf(run.CodeInvalid, "%v", err)
-		}
-		return subscribed{on, key.String()}, nil
+func subscription(on bool) func(*request, context.Context, struct{}) (subscribed, error) {
+	return func(r *request, _ context.Context, _ struct{}) (subscribed, error) {
+		return subscribed{on, r.session}, nil
 	}
 }

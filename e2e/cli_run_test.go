@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+func TestRunWithNoConfig(t *testing.T) {
+	t.Parallel()
+	g := &rig{Gateway: reinstest.New(t, ""), t: t}
+	check(t, os.Remove(g.ConfigFile))
+	stdout, stderr, exit := g.CLI("run", "hello", "there")
+	equal(t, "output and status", fmt.Sprint(stdout, exit), "Echo: hello there\n0")
+	contains(t, stderr, "echo agent", "ANTHROPIC_API_KEY")
+	contains(t, g.fails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
+
+	model, clean := modeltest.New(t, modeltest.Say("from the model")), g.Env
+	for _, variables := range [][]string{
+		{"ANTHROPIC_API_KEY=k", "ANTHROPIC_BASE_URL=" + model.URL},
+		{"OPENAI_API_KEY=k", "OPENAI_BASE_URL=" + model.URL + "/v1"},
+		{"OLLAMA_HOST=" + strings.TrimPrefix(model.URL, "http://")},
+	} {
+		g.Env = append(append(variables, "REINS_MODEL=chosen"), clean...)
+		want(t, g.json("run", "hi"), "agent", "main", "output", "from the model", "model.name", "chosen")
+	}
+	want(t, g.json("runs"), "runs.#", 5)
+}
+
+func TestRunInputAndOutput(t *testing.T) {
+	g := start(t, "")
+	cmd := g.Command("run", "--agent", "echo", "-")
+	cmd.Stdin = strings.NewReader("two\nlines\n")
+	out, err := cmd.Output()
+	check(t, err)
+	equal(t, "output", string(out), "Echo: two\nlines\n")
+
+	write(t, filepath.Join(g.Dir, "a,b.txt"), "text")
+	want(t, g.json("run", "--attach", "a,b.txt", "--attach", "work/note.txt", "--channel", "slack", "--to", "C1", "hi"),
+		"attachments.#.name", `["a,b.txt","note.txt"]`, "attachments.0.size", 4, "route.to", "C1")
+
+	stdout, stderr, _ := g.CLI("run", "tool")
+	equal(t, "standard output", stdout, "read it\n")
+	contains(t, stderr, "read_file")
+	stdout, _, exit := g.CLI("run", "--json", "fail")
+	equal(t, "status", exit, 1)
+	want(t, gjson.Parse(stdout), "state", "failed")
+}
+
+// holding starts a command, and returns when it has printed a held run's text.
+func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
+	cmd, out := g.Command(args...), &reinstest.Output{}
+	cmd.Stdout, cmd.Stderr = out, out
+	check(g.t, cmd.Start())
+	reinstest.Until(g.t, "the text is printed", func() bool { return strings.Contains(out.String(), "first second") })
+	return cmd, out
+}
+
+func interrupt(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	check(t, cmd.Process.Signal(os.Interrupt))
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	reinstest.Until(t, "the command ends", func() bool { return len(ended) > 0 })
+	equal(t, "status", cmd.ProcessState.ExitCode(), 1)
+}
+
+func TestInterruptCancelsOnlyTheCommandsOwnRun(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "")
+	for _, serve := range []bool{false, true} {
+		if serve {
+			g.Start()
+		}
+		cmd, out := g.holding("run", "hold")
+		interrupt(t, cmd)
+		contains(t, out.String(), "cancelled")
+		want(t, g.json("runs"), "runs.0.state", "cancelled")
+	}
+	id := g.submit("hold", "").ID
+	cmd, _ := g.holding("runs", "follow", id)
+	interrupt(t, cmd)
+	want(t, g.json("runs", "show", id), "state", "running")
+}
+
+func TestInterruptWhileReadingSendsNothing(t *testing.T) {
+	g := start(t, "")
+	cmd := g.Command("run", "-")
+	stdin, err := cmd.StdinPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	_, err = io.WriteString(stdin, strings.Repeat("x", 512<<10)) // more than a pipe holds, so it is being read
+	check(t, err)
+	interrupt(t, cmd)
+	want(t, g.json("runs"), "runs", "[]")
+}
+
+func TestDetachedRunWaitsForAGateway(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "")
+	stdout, stderr, _ := g.CLI("run", "--detach", "later")
+	contains(t, stderr, "reins serve")
+	g.ok("run", "another")
+	want(t, g.json("runs", "show", strings.TrimSpace(stdout)), "state", "queued")
+	g.Start()
+	want(t, g.ended(strings.TrimSpace(stdout)), "output", "re: later")
+}
+
+func TestSeveralCommandsAtOnceWithNoGateway(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "")
+	var commands sync.WaitGroup
+	for i := range 6 {
+		commands.Go(func() { equal(t, "output", g.ok("run", "--session", "s", fmt.Sprint(i)), fmt.Sprintln("re:", i)) })
+		commands.Go(func() { g.ok("tokens", "create", fmt.Sprint("t", i)) })
+	}
+	commands.Wait()
+	want(t, g.json("runs", "--state", "succeeded"), "runs.#", 6)
+	equal(t, "model calls", len(g.model.Requests()), 6)
+}

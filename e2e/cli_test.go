@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/reinstest"
+)
+
+// ok runs a command that must succeed, and returns its standard output.
+func (g *rig) ok(args ...string) string {
+	g.t.Helper()
+	stdout, stderr, exit := g.CLI(args...)
+	if exit != 0 {
+		g.t.Errorf("reins %q: exit %d: %s", args, exit, stderr)
+	}
+	return stdout
+}
+
+// json is ok with --json.
+func (g *rig) json(args ...string) gjson.Result {
+	g.t.Helper()
+	out := g.ok(append(args, "--json")...)
+	equal(g.t, "the output is JSON", gjson.Valid(out), true)
+	return gjson.Get(out, "@ugly")
+}
+
+// fails runs a command that must exit with a status, and returns its standard error.
+func (g *rig) fails(status int, args ...string) string {
+	g.t.Helper()
+	_, stderr, exit := g.CLI(args...)
+	if exit != status {
+		g.t.Errorf("reins %q: exit %d, want %d: %s", args, exit, status, stderr)
+	}
+	return stderr
+}
+
+func TestExitStatuses(t *testing.T) {
+	g := start(t, "")
+	contains(t, g.ok(), "serve", "import")
+	contains(t, g.ok("help", "run"), "--attach")
+	contains(t, g.ok("--version"), "reins ")
+	want(t, g.json("version"), "go", "~go1.")
+	for args, says := range map[string]string{
+		"nonsense": "--help", "run": "--help", "run --bogus hi": "--bogus", "run --agent nobody hi": "nobody", "run --attach none.txt hi": "none.txt",
+		"run --attach work hi": "directory", "run --channel sms hi": "sms", "run -": "empty", "runs --state done": "succeeded", "runs --limit 9999": "500",
+		"agents create a nmae=x": "nmae", "agents update echo name": "key=value", "tokens create t --scopes all": "admin", "runs --url nowhere": "http://",
+	} {
+		contains(t, g.fails(2, strings.Fields(args)...), says)
+	}
+	for args, says := range map[string]string{
+		"run fail": "boom", "runs show none": "no run", "runs follow none": "no run", "runs cancel none": "no run", "sessions show none": "no session",
+		"agents delete main": g.ConfigFile, "tokens revoke none": "no token", "import none.json": "none.json", "runs --config none.yaml": "none.yaml",
+	} {
+		contains(t, g.fails(1, strings.Fields(args)...), says)
+	}
+}
+
+func TestOutputThatCannotBeWrittenIsAFailure(t *testing.T) {
+	g := start(t, "")
+	readOnly, err := os.Open(g.ConfigFile)
+	check(t, err)
+	defer func() { _ = readOnly.Close() }()
+	for _, args := range [][]string{{"tokens", "create", "t"}, {"agents"}, {"run", "hi"}} {
+		cmd := g.Command(args...)
+		cmd.Stdout = readOnly
+		_ = cmd.Run()
+		equal(t, args[0], cmd.ProcessState.ExitCode(), 1)
+	}
+}
+
+func TestManagingCommands(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"with a gateway", "with none"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newRig(t, "# a comment")
+			config, err := os.ReadFile(g.ConfigFile)
+			check(t, err)
+			if name == "with a gateway" {
+				g.Start()
+			}
+			id := g.json("run", "--session", "s", "tool").Get("id").Str
+			contains(t, g.ok("runs"), "STATE", id, "succeeded")
+			want(t, g.json("runs", "list", "--agent", "echo"), "runs", "[]")
+			contains(t, g.ok("runs", "show", id), "agent:main:s", "read it", "24 tokens in")
+			equal(t, "follow", g.ok("runs", "follow", id), "read it\n")
+			queued := strings.TrimSpace(g.ok("run", "--detach", "hold"))
+			equal(t, "cancel", g.ok("runs", "cancel", queued), queued+" cancelled\n")
+
+			contains(t, g.ok("agents", "create", "a", "name=2024", "budget.turns=7", "workspace=work"), `name: "2024"`, "turns: 7", g.Workspace)
+			want(t, g.json("agents", "update", "a", "name=", "instructions=true", "verbose=true"), "name", "", "instructions", "true", "verbose", true, "budget.turns", 7)
+			contains(t, g.ok("agents"), "the database", g.ConfigFile)
+			contains(t, g.ok("agents", "show", "a"), "id: a")
+			g.ok("agents", "delete", "a")
+
+			want(t, g.json("sessions", "update", "s", "label=42"), "label", "42")
+			contains(t, g.ok("sessions", "--search", "42"), "agent:main:s")
+			contains(t, g.ok("sessions", "show", "s"), "[read_file", "read it")
+			g.ok("sessions", "compact", "s")
+			g.ok("sessions", "reset", "s")
+			want(t, g.json("sessions", "show", "s"), "messages", "[]", "label", "42")
+			g.ok("sessions", "delete", "s")
+
+			contains(t, g.ok("tokens", "create", "ci", "--scopes", "read,approve"), "reins_")
+			contains(t, g.ok("tokens"), "approve,read")
+			g.ok("tokens", "revoke", "ci")
+			want(t, g.json("tokens"), "tokens", "[]")
+
+			after, err := os.ReadFile(g.ConfigFile)
+			check(t, err)
+			equal(t, "the config file", string(after), string(config))
+		})
+	}
+}
+
+func TestGatewayElsewhere(t *testing.T) {
+	g := start(t, "")
+	remote := &rig{Gateway: reinstest.New(t, ""), t: t}
+	remote.Env = append(remote.Env, "REINS_URL="+strings.Replace(g.URL, "http", "ws", 1))
+	contains(t, remote.fails(1, "runs"), "token")
+	remote.Env = append(remote.Env, "REINS_TOKEN="+g.token("run"))
+	equal(t, "output", remote.ok("run", "hi"), "re: hi\n")
+	contains(t, remote.fails(1, "tokens"), "scope admin")
+	g.Stop()
+	contains(t, remote.fails(1, "runs"), "not answering", g.URL)
+}
+
+func TestServeNeedsNoConfig(t *testing.T) {
+	t.Parallel()
+	g := &rig{Gateway: reinstest.New(t, ""), t: t}
+	check(t, os.Remove(g.ConfigFile))
+	g.StartCommand(g.Command("serve", "--listen", strings.TrimPrefix(g.URL, "http://")))
+	file := filepath.Join(g.Dir, "home", ".reins", "token")
+	contains(t, g.Log(), file)
+	info, err := os.Stat(file)
+	check(t, err)
+	equal(t, "the token's mode", info.Mode(), 0o600)
+	equal(t, "output", g.ok("run", "hi"), "Echo: hi\n")
+	g.Stop()
+}
+
+func TestBadConfigStopsTheStart(t *testing.T) {
+	t.Parallel()
+	g := &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    runtime: ecko"), t: t}
+	contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.runtime", "echo")
+}
+
+func TestImportIsRepeatable(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "")
+	write(t, filepath.Join(g.Dir, "s.json"), `{"main":{"sessionId":"m","updatedAt":1700000000000,"label":"Old"},"broken":{}}`)
+	want(t, g.json("import", "--dry-run", "s.json"), "found", 1, "imported", 0, "notes.0", "~broken")
+	_, err := os.Stat(g.DataDir)
+	equal(t, "a dry run makes no data folder", os.IsNotExist(err), true)
+	contains(t, g.ok("import", "s.json"), "imported: 1", "no sessionId")
+	g.ok("sessions", "update", "main", "label=New")
+	want(t, g.json("import", "s.json"), "found", 1, "imported", 0)
+	want(t, g.json("sessions", "show", "main"), "id", "m", "label", "New")
+}

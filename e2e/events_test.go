@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"encoding/json"
+	"io"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/sse"
+)
+
+func TestEventsAreReplayed(t *testing.T) {
+	g := start(t, "")
+	path := "/api/runs/" + g.Run(client.RunRequest{Message: "tool"}).ID + "/events"
+	all := []string{"lifecycle start", "tool start", "tool result", "assistant read it", "lifecycle end"}
+	for after := range len(all) + 1 {
+		_, body := g.HTTP("GET", path, "", "Last-Event-ID", strconv.Itoa(after))
+		events := sse.NewReader(strings.NewReader(body))
+		for i, summary := range all[after:] {
+			e, err := events.Next()
+			check(t, err)
+			data := gjson.ParseBytes(e.Data)
+			equal(t, "id and seq", e.ID+" "+data.Get("seq").Raw, strconv.Itoa(after+i+1)+" "+e.ID)
+			equal(t, "event", data.Get("stream").Str+" "+data.Get("data.phase").Str+data.Get("data.delta").Str, summary)
+		}
+		_, err := events.Next()
+		equal(t, "the end", err, io.EOF)
+	}
+	g.api(400, "GET", path, "", "Last-Event-ID", "-1")
+}
+
+func TestLiveTextThenRevocation(t *testing.T) {
+	g := start(t, "")
+	token, ahead, held := g.token("read"), g.hold("s"), g.submit("hold", "s")
+	resp, err := g.Open("GET", "/api/runs/"+held.ID+"/events", "", "Authorization", "Bearer "+token)
+	check(t, err)
+	defer func() { _ = resp.Body.Close() }()
+	equal(t, "type", resp.Header.Get("Content-Type"), "text/event-stream")
+	g.api(202, "POST", "/api/runs/"+ahead.ID+"/cancel", "") // the followed run begins only now
+	events := sse.NewReader(resp.Body)
+	for text := ""; text != "first second"; {
+		e, err := events.Next()
+		check(t, err)
+		if data := gjson.ParseBytes(e.Data); data.Get("stream").Str == "assistant" {
+			want(t, data, "seq", "")
+			text += data.Get("data.delta").Str
+		}
+	}
+	g.api(204, "DELETE", "/api/tokens/read", "")
+	_, err = io.Copy(io.Discard, resp.Body)
+	equal(t, "the stream is broken off", err, io.ErrUnexpectedEOF)
+}
+
+// A restart makes the model begin its message again; a follower hears of that,
+// and is given nothing that was stored twice.
+func TestFollowAcrossARestart(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*rig){"SIGKILL": (*rig).Kill, "SIGTERM": (*rig).Stop} {
+		t.Run(name, func(t *testing.T) {
+			g := start(t, "limits: {drain: 1ms}")
+			g.Client.Patience = time.Minute
+			var told string
+			for e, err := range g.Client.Follow(t.Context(), g.submit("hold", "").ID, 0) {
+				check(t, err)
+				var data struct{ Phase, Delta string }
+				check(t, json.Unmarshal(e.Data, &data))
+				if told += data.Delta; data.Phase != "" {
+					told += "<" + data.Phase + ">"
+				}
+				if told == "<start>first second" && data.Delta != "" {
+					stop(g)
+					g.release()
+					g.Start()
+				}
+			}
+			equal(t, "the follower was told", told, "<start>first second<resume>first second<end>")
+		})
+	}
+}
+
+func TestLargestMessageCanBeFollowed(t *testing.T) {
+	g := start(t, "")
+	message := strings.Repeat("\x01", 1<<20) // six times as long in JSON
+	var text client.Text
+	for e, err := range g.Client.Follow(t.Context(), g.Run(client.RunRequest{Agent: "echo", Message: message}).ID, 0) {
+		if check(t, err); e.Stream == client.StreamAssistant {
+			check(t, json.Unmarshal(e.Data, &text))
+		}
+	}
+	equal(t, "the text is whole", text.Delta == "Echo: "+message, true)
+}

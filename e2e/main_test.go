@@ -1,0 +1,147 @@
+// Package e2e tests the built binary through its doors.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+func TestMain(m *testing.M) { reinstest.Main(m) }
+
+// rig is a gateway whose main agent has a model that does as each message says:
+//
+//	hold…  says "first second", and does not end its turn until release
+//	tool   reads note.txt, and says "read it"
+//	fail   is refused with "boom"
+//
+// To anything else it says "re: " and the message.
+type rig struct {
+	*reinstest.Gateway
+	t       *testing.T
+	model   *modeltest.Server
+	release func()
+}
+
+func newRig(t *testing.T, yaml string) *rig {
+	t.Helper()
+	gate := make(chan struct{})
+	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		last := r.Last()
+		switch text := last.Text(); {
+		case last.Role == run.RoleTool:
+			return modeltest.Turn{Text: "read it"}
+		case strings.HasPrefix(text, "hold"):
+			return modeltest.Turn{Pieces: []string{"first ", "second"}, Hold: gate}
+		case text == "tool":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":"note.txt"}`}}}
+		case text == "fail":
+			return modeltest.Turn{Status: 400, Body: `{"error":{"message":"boom"}}`}
+		default:
+			return modeltest.Turn{Pieces: []string{"re: ", run.Head(text, 200)}}
+		}
+	})
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+"agents:\n  main: {model: test, workspace: ./work}\n"+yaml)
+	write(t, filepath.Join(g.Workspace, "note.txt"), "a note")
+	return &rig{g, t, model, sync.OnceFunc(func() { close(gate) })}
+}
+
+// start marks the test as parallel, and returns a running rig.
+func start(t *testing.T, yaml string) *rig {
+	t.Helper()
+	t.Parallel()
+	g := newRig(t, yaml)
+	g.Start()
+	return g
+}
+
+func (g *rig) submit(message, session string) client.Run {
+	g.t.Helper()
+	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})
+	check(g.t, err)
+	return r
+}
+
+// hold starts a run, and returns when the model is holding it.
+func (g *rig) hold(session string) client.Run {
+	g.t.Helper()
+	asked := len(g.model.Requests())
+	r := g.submit("hold", session)
+	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) > asked })
+	return r
+}
+
+// ended returns a run's JSON when it has ended.
+func (g *rig) ended(id string) gjson.Result {
+	g.t.Helper()
+	return g.api(200, "GET", "/api/runs/"+id+"?wait=50s", "")
+}
+
+// api makes a request that must get a status, and returns the response.
+func (g *rig) api(status int, method, path, body string, header ...string) gjson.Result {
+	g.t.Helper()
+	got, response := g.HTTP(method, path, body, header...)
+	if got != status {
+		g.t.Errorf("%s %.100s %.100s: got %d %.300s, want %d", method, path, body, got, response, status)
+	}
+	return gjson.Parse(response)
+}
+
+// token makes a token that is named for its one scope.
+func (g *rig) token(scope string) string {
+	g.t.Helper()
+	return g.api(201, "POST", "/api/tokens", fmt.Sprintf(`{"name":%q,"scopes":[%[1]q]}`, scope)).Get("token").Str
+}
+
+// want checks a document against pairs of a path and its value. A value of ""
+// allows absence, and one that starts with ~ need only be contained.
+func want(t *testing.T, doc gjson.Result, pairs ...any) {
+	t.Helper()
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		got, value := doc.Get(pairs[0].(string)).String(), fmt.Sprint(pairs[1])
+		if part, ok := strings.CutPrefix(value, "~"); ok && !strings.Contains(got, part) || !ok && got != value {
+			t.Errorf("%s is %.200q, want %.200q, in %.600s", pairs[0], got, value, doc.Raw)
+		}
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from %.1000q", part, text)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	check(t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+// onePixel is a PNG, in base64.
+const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

@@ -1,0 +1,171 @@
+package e2e
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/run"
+)
+
+// operations returns the document's operations by "METHOD /path".
+func operations(doc gjson.Result) map[string]gjson.Result {
+	ops := map[string]gjson.Result{}
+	for path, methods := range doc.Get("paths").Map() {
+		for method, op := range methods.Map() {
+			ops[strings.ToUpper(method)+" "+path] = op
+		}
+	}
+	return ops
+}
+
+func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
+	g := start(t, "")
+	doc := g.api(200, "GET", "/api/openapi.json", "")
+	tokens := map[string]string{"": "", "read": g.token("read"), "run": g.token("run"), "approve": g.token("approve"), "admin": g.token("admin")}
+	for name, op := range operations(doc) {
+		method, path, _ := strings.Cut(strings.NewReplacer("{", "", "}", "").Replace(name), " ")
+		public, scope := op.Get("security.#").Int() == 0, op.Get("security.0.token.0").Str
+		if !public && method != "GET" && (scope == "" || scope == "read") || public && strings.HasPrefix(path, "/api/") {
+			t.Errorf("%s asks for too little", name)
+		}
+		for have, token := range tokens {
+			status, body := g.HTTP(method, path, "", "Authorization", "Bearer "+token)
+			switch {
+			case !public && have == "":
+				equal(t, name+" with no token", status, 401)
+			case scope != "" && have != scope && have != "admin" && (have != "run" || scope != "read"):
+				equal(t, name+" with "+have, status, 403)
+			case status == 401 || status == 403 || status == 405 || status >= 500 || strings.Contains(body, "no such route"):
+				t.Errorf("%s with %q: %d %s", name, have, status, body)
+			}
+			if status >= 400 {
+				conform(t, doc, op.Get("responses.default.content.application/json.schema"), gjson.Parse(body), name)
+			}
+		}
+	}
+}
+
+func TestResponsesConformToTheDocument(t *testing.T) {
+	g := start(t, "")
+	doc := g.api(200, "GET", "/api/openapi.json", "")
+	g.Run(client.RunRequest{Message: "fail", SessionKey: "s"})
+	id := g.Run(client.RunRequest{Message: "tool", SessionKey: "s", Deliver: true, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID
+
+	// Each call is an operation, the value of its path's parameter, and a body.
+	untried := operations(doc)
+	for _, c := range [][3]string{
+		{"GET /healthz"}, {"GET /readyz"}, {"GET /metrics"}, {"GET /api/openapi.json"}, {"GET /api/models"},
+		{"POST /api/runs", "", `{"message":"hi"}`},
+		{"GET /api/runs/{id}", id}, {"GET /api/runs/{id}/events", id}, {"POST /api/runs/{id}/cancel", id},
+		{"POST /api/agents", "", `{"id":"a","name":"A","thinking":"low","verbose":true,"budget":{"turns":2,"timeout":"1m"}}`},
+		{"PATCH /api/agents/{id}", "a", `{"name":null,"budget":{"turns":null}}`},
+		{"GET /api/agents"}, {"GET /api/agents/{id}", "main"}, {"DELETE /api/agents/{id}", "a"},
+		{"PATCH /api/sessions/{key}", "s", `{"label":"L","model":"test","verbose":null}`},
+		{"GET /api/sessions"}, {"GET /api/sessions/{key}", "s"}, {"GET /api/sessions/{key}/messages", "s"},
+		{"POST /api/sessions/{key}/compact", "s"}, {"POST /api/sessions/{key}/reset", "s"}, {"DELETE /api/sessions/{key}", "s"},
+		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
+		{"GET /api/runs"},
+	} {
+		name, op := c[0], untried[c[0]]
+		delete(untried, name)
+		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1]).Replace(name), " ")
+		if c[2] != "" {
+			conform(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
+		}
+		status, body := g.HTTP(method, path, c[2])
+		response := op.Get("responses." + strconv.Itoa(status))
+		if !response.Exists() {
+			t.Errorf("%s: the document has no status %d: %s", name, status, body)
+		}
+		if schema := response.Get("content.application/json.schema"); schema.Exists() {
+			conform(t, doc, schema, gjson.Parse(body), name)
+		}
+		for line := range strings.Lines(body) {
+			if data, ok := strings.CutPrefix(line, "data: "); ok {
+				conform(t, doc, response.Get("content.text/event-stream.schema"), gjson.Parse(data), name)
+			}
+		}
+	}
+	for name := range untried {
+		t.Errorf("%s is in the document: add a call of it to this test", name)
+	}
+}
+
+func conform(t *testing.T, doc, schema, value gjson.Result, at string) {
+	t.Helper()
+	for _, fault := range faults(doc, schema, value, at) {
+		t.Error(fault)
+	}
+}
+
+// faults is stricter than JSON Schema: a field that is not described is one.
+func faults(doc, schema, value gjson.Result, at string) (found []string) {
+	if ref := schema.Get("$ref").Str; ref != "" {
+		schema = doc.Get(strings.ReplaceAll(strings.TrimPrefix(ref, "#/"), "/", "."))
+	}
+	if !schema.Exists() {
+		return []string{at + " is not described"}
+	}
+	for _, option := range schema.Get("anyOf").Array() {
+		if found = faults(doc, option, value, at); found == nil {
+			return nil
+		}
+	}
+	_, timeErr := time.Parse(time.RFC3339, value.Str)
+	enum := schema.Get("enum").Array()
+	if !map[string]bool{
+		"": true, "null": value.Type == gjson.Null, "object": value.IsObject(), "array": value.IsArray(), "boolean": value.IsBool(), "string": value.Type == gjson.String,
+		"number": value.Type == gjson.Number, "integer": value.Type == gjson.Number && value.Num == float64(value.Int()),
+	}[schema.Get("type").Str] || schema.Get("format").Str == "date-time" && timeErr != nil ||
+		len(enum) > 0 && !slices.ContainsFunc(enum, func(e gjson.Result) bool { return e.Str == value.Str }) {
+		return []string{fmt.Sprintf("%s: %.100s does not fit %.200s", at, value.Raw, schema.Raw)}
+	}
+	for _, name := range schema.Get("required").Array() {
+		if !value.Get(name.Str).Exists() {
+			found = append(found, at+" lacks "+name.Str)
+		}
+	}
+	if kind := schema.Get("type").Str; kind == "object" || kind == "array" {
+		for key, member := range value.ForEach {
+			of := schema.Get("properties." + gjson.Escape(key.String()))
+			if !of.Exists() {
+				of = schema.Get("[items,additionalProperties].0")
+			}
+			found = append(found, faults(doc, of, member, at+"."+key.String())...)
+		}
+	}
+	return found
+}
+
+func TestClientAgentHasEverySetting(t *testing.T) {
+	t.Parallel()
+	settings := append(jsonFields(reflect.TypeFor[run.Agent](), ""), "id", "declared_in", "created_at")
+	public := jsonFields(reflect.TypeFor[client.Agent](), "")
+	slices.Sort(settings)
+	slices.Sort(public)
+	equal(t, "client.Agent's fields", strings.Join(public, " "), strings.Join(settings, " "))
+}
+
+// jsonFields lists the dotted names of a type's fields, at any depth.
+func jsonFields(t reflect.Type, prefix string) (names []string) {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+			names = append(append(names, prefix+name), jsonFields(field.Type, prefix+name+".")...)
+		}
+	}
+	return names
+}
