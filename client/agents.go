@@ -10,16 +10,29 @@ import (
 // Agent is an agent's settings, named as in reins.yaml. Durations are text,
 // such as "30m".
 type Agent struct {
-	ID             string `json:"id"`
-	Name           string `json:"name,omitempty"`
-	Runtime        string `json:"runtime,omitempty"`
-	Model          string `json:"model,omitempty"`
-	Instructions   string `json:"instructions,omitempty"`
-	Workspace      string `json:"workspace,omitempty"`
-	Thinking       string `json:"thinking,omitempty"`
-	Verbose        bool   `json:"verbose,omitempty"`
-	ConcurrentRuns int    `json:"concurrent_runs,omitempty"`
-	Budget         Budget `json:"budget,omitzero"`
+	ID             string  `json:"id"`
+	Name           string  `json:"name,omitempty"`
+	Runtime        string  `json:"runtime,omitempty"`
+	Model          string  `json:"model,omitempty"`
+	Instructions   string  `json:"instructions,omitempty"`
+	Workspace      string  `json:"workspace,omitempty"`
+	Thinking       string  `json:"thinking,omitempty"`
+	Verbose        bool    `json:"verbose,omitempty"`
+	ConcurrentRuns int     `json:"concurrent_runs,omitempty"`
+	Budget         Budget  `json:"budget,omitzero"`
+	Policy         Policy  `json:"policy,omitzero"`
+	DLP            string  `json:"dlp,omitempty"`
+	Sandbox        Sandbox `json:"sandbox,omitzero"`
+
+	// Only the config file can set these. Env's values, Command's arguments
+	// and Token are not shown.
+	Env          map[string]string `json:"env,omitempty"`
+	Command      []string          `json:"command,omitempty"`
+	URL          string            `json:"url,omitempty"`
+	Token        string            `json:"token,omitempty"`
+	Repo         string            `json:"repo,omitempty"`
+	StartTimeout string            `json:"start_timeout,omitempty"`
+	CancelGrace  string            `json:"cancel_grace,omitempty"`
 
 	// DeclaredIn is the config file that the agent belongs to, if any. The
 	// gateway sets it, and CreatedAt.
@@ -27,10 +40,38 @@ type Agent struct {
 	CreatedAt  time.Time `json:"created_at,omitzero"`
 }
 
-// Budget bounds an agent's runs. A zero field takes its default.
+// Budget bounds one run, and an agent's day. A field that is not set takes its default.
 type Budget struct {
-	Turns   int    `json:"turns,omitempty"`
-	Timeout string `json:"timeout,omitempty"`
+	USD      *float64 `json:"usd,omitempty"`
+	Tokens   int64    `json:"tokens,omitempty"`
+	Turns    int      `json:"turns,omitempty"`
+	Timeout  string   `json:"timeout,omitempty"`
+	DailyUSD *float64 `json:"daily_usd,omitempty"`
+}
+
+// Policy says what an agent may do. An effect is allow, ask or deny.
+type Policy struct {
+	Default string `json:"default,omitempty"`
+	Rules   []Rule `json:"rules,omitempty"`
+}
+
+// Rule matches a request for its action that fits every field it sets.
+type Rule struct {
+	Action   string `json:"action"`
+	Tool     string `json:"tool,omitempty"`
+	Command  string `json:"command,omitempty"`
+	Path     string `json:"path,omitempty"`
+	Host     string `json:"host,omitempty"`
+	MinScore int    `json:"min_score,omitempty"`
+	Effect   string `json:"effect"`
+}
+
+// Sandbox is what an agent's processes may reach beyond their workspace.
+type Sandbox struct {
+	Off     bool     `json:"off,omitempty"`
+	Read    []string `json:"read,omitempty"`
+	Write   []string `json:"write,omitempty"`
+	Network bool     `json:"network,omitempty"`
 }
 
 // AgentList is a page of agents.

@@ -22,6 +22,8 @@ const (
 	StreamAssistant Stream = "assistant" // Text
 	StreamTool      Stream = "tool"      // ToolStep
 	StreamNotice    Stream = "notice"    // Notice
+	StreamApproval  Stream = "approval"  // ApprovalStep
+	StreamJob       Stream = "job"       // JobStep
 )
 
 // Event is an entry in a run's log. Live text has no Seq.
@@ -53,6 +55,24 @@ type ToolStep struct {
 	Input   json.RawMessage `json:"input,omitempty"`
 	Output  string          `json:"output,omitempty"`
 	IsError bool            `json:"is_error,omitempty"`
+}
+
+// ApprovalStep reports that an approval is pending, or how it was settled.
+type ApprovalStep struct {
+	ID     string `json:"id"`
+	State  string `json:"state"`
+	Action string `json:"action"`
+	Tool   string `json:"tool,omitempty"`
+}
+
+// JobStep is a job agent's own word on its progress.
+type JobStep struct {
+	State        string `json:"state"`
+	Phase        string `json:"phase,omitempty"`
+	Iteration    int    `json:"iteration,omitempty"`
+	FilesRead    int    `json:"filesRead,omitempty"`
+	FilesChanged int    `json:"filesChanged,omitempty"`
+	ErrorCode    string `json:"errorCode,omitempty"`
 }
 
 // Notice says why a run is slow or what it changed. Its kind is retry,

@@ -40,10 +40,18 @@ type RunRequest struct {
 	Deliver bool   `json:"deliver,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	To      string `json:"to,omitempty"`
+	Job     Job    `json:"job,omitzero"`
 
 	// IdempotencyKey makes a repeat of the request give the same run. Submit
 	// makes one up if it is empty.
 	IdempotencyKey string `json:"-"`
+}
+
+// Job is passed on to a job agent. Kind is "fix" by default.
+type Job struct {
+	Kind       string          `json:"kind,omitempty"`
+	IncidentID string          `json:"incident_id,omitempty"`
+	Options    json.RawMessage `json:"options,omitempty"`
 }
 
 // Attachment is a file sent with a message.

@@ -5,6 +5,10 @@ import (
 	"os"
 
 	"reins/internal/cli"
+	"reins/internal/sandbox"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() {
+	sandbox.Main()
+	os.Exit(cli.Main())
+}

@@ -7,11 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"reins/internal/api/rest"
@@ -20,21 +19,23 @@ import (
 	"reins/internal/config"
 	"reins/internal/datadir"
 	"reins/internal/engine"
+	"reins/internal/guard"
+	"reins/internal/guard/approval"
+	"reins/internal/guard/bridge"
+	"reins/internal/guard/leak"
 	"reins/internal/metrics"
 	"reins/internal/model"
 	"reins/internal/roster"
-	"reins/internal/run"
-	"reins/internal/runtime/builtin"
-	"reins/internal/runtime/echo"
+	"reins/internal/runtime/job"
 	"reins/internal/store"
-	"reins/internal/workspace"
 )
 
 // Options configure a Gateway. The caller holds the data folder's lock.
 type Options struct {
-	Config  *config.Config
-	Log     *slog.Logger
-	Version string
+	Config   *config.Config
+	LogTo    io.Writer
+	LogLevel slog.Level
+	Version  string
 	// OnDemand makes a gateway for one command: it listens on a free port, and
 	// works only on the runs that somebody follows.
 	OnDemand bool
@@ -44,13 +45,22 @@ type Options struct {
 type Gateway struct {
 	// URL is where this machine reaches it.
 	URL string
+	// Tenant is the id by which job agents know it.
+	Tenant string
+	// Log takes credentials out of what it is given.
+	Log *slog.Logger
 
-	store    *store.Store
-	models   *model.Catalog
-	engine   *engine.Engine
-	rpc      *rpc.Server
-	server   *http.Server
-	listener net.Listener
+	opts       Options
+	store      *store.Store
+	models     *model.Catalog
+	guard      *guard.Guard
+	bridge     *bridge.Bridge
+	supervisor *job.Supervisor
+	agents     *roster.Roster
+	engine     *engine.Engine
+	rpc        *rpc.Server
+	server     *http.Server
+	listener   net.Listener
 }
 
 // OpenStore opens the configured database.
@@ -60,86 +70,90 @@ func OpenStore(ctx context.Context, c *config.Config) (*store.Store, error) {
 
 // Models makes the configured models.
 func Models(c *config.Config, version string) *model.Catalog {
-	return model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models, UserAgent: "Reins/" + version})
+	return model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models, UserAgent: userAgent(version)})
 }
+
+func userAgent(version string) string { return "Reins/" + version }
 
 // Open makes a gateway. It is listening, but answers only while Run runs.
 func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	c := opts.Config
-	g := &Gateway{models: Models(c, opts.Version)}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, g.close())
-		}
-	}()
-	places := workspace.Places{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
-	if c.File != "" {
-		places.Hidden = append(places.Hidden, c.File)
-	}
-	runtimes := map[run.RuntimeName]run.Runtime{
-		run.RuntimeEcho:    echo.Runtime{},
-		run.RuntimeBuiltin: builtin.Runtime{Models: g.models, Places: places},
-	}
-	var declared []run.Agent
-	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
-		if err := roster.Check(c.Agents[id], runtimes); err != nil {
-			return nil, c.Blame("agents."+id, err)
-		}
-		declared = append(declared, c.Agents[id])
-	}
-
 	token := c.Auth.Token
 	if token == "" {
 		if token, err = c.DataDir.Keep(datadir.Token, auth.NewToken); err != nil {
 			return nil, fmt.Errorf("keep the token: %w", err)
 		}
 	}
-	if err := g.listen(opts); err != nil {
+	scanner := leak.New(append(c.Secrets(), token)...)
+	g := &Gateway{opts: opts, models: Models(c, opts.Version)}
+	g.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
+	agents, err := g.runtimes(scanner)
+	if err != nil {
+		return nil, err
+	}
+
+	// The config is sound. From here on there is something to close.
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, g.close())
+		}
+	}()
+	if err := g.listen(); err != nil {
 		return nil, err
 	}
 	if g.store, err = OpenStore(ctx, c); err != nil {
 		return nil, err
 	}
-	agents, err := roster.Load(ctx, roster.Options{Store: g.store, Runtimes: runtimes, Declared: declared, File: c.File})
-	if err != nil {
+	if g.Tenant, err = g.store.Tenant(ctx); err != nil {
+		return nil, err
+	}
+	g.supervisor.Tenant = g.Tenant
+	g.supervisor.Reap()
+	if g.guard.Approvals, err = approval.Open(ctx, g.store, time.Duration(c.Approvals.Timeout)); err != nil {
+		return nil, err
+	}
+	agents.Store = g.store
+	if g.agents, err = roster.Load(ctx, agents); err != nil {
 		return nil, err
 	}
 	counts := metrics.New()
 	g.engine, err = engine.New(ctx, engine.Options{
-		Store: g.store, Agents: agents, Log: opts.Log, OnDemand: opts.OnDemand, OnEnd: counts.RunEnded,
+		Store: g.store, Agents: g.agents, Log: g.Log, OnDemand: opts.OnDemand, OnEnd: counts.RunEnded,
 		ConcurrentRuns: c.Limits.ConcurrentRuns, QueuedRuns: c.Limits.QueuedRuns, Drain: time.Duration(c.Limits.Drain),
 		Retention: time.Duration(c.Retention.Runs), WhatsAppAllowFrom: c.Channels.WhatsApp.AllowFrom,
 	})
 	if err != nil {
 		return nil, err
 	}
-
-	authority := auth.New(g.store, token)
-	g.rpc = &rpc.Server{
-		Engine: g.engine, Agents: agents, Models: g.models, Auth: authority, Log: opts.Log,
-		PublicURL: c.PublicURL, Version: opts.Version, Started: time.Now(),
-	}
-	api := (&rest.API{
-		Engine: g.engine, Agents: agents, Models: g.models, Auth: authority, Log: opts.Log,
-		Metrics: counts.Handler(g.engine), Version: opts.Version,
-	}).Handler()
 	g.server = &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if rpc.IsUpgrade(r) {
-				g.rpc.ServeHTTP(w, r)
-			} else {
-				api.ServeHTTP(w, r)
-			}
-		}),
+		Handler:           g.doors(auth.New(g.store, token), counts),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(opts.Log.Handler(), slog.LevelWarn),
+		ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	}
 	return g, c.DataDir.Advertise(g.URL)
 }
 
-func (g *Gateway) listen(opts Options) (err error) {
-	address := opts.Config.Listen
-	if opts.OnDemand {
+func (g *Gateway) doors(authority *auth.Authority, counts *metrics.Metrics) http.Handler {
+	g.rpc = &rpc.Server{
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Auth: authority, Log: g.Log,
+		PublicURL: g.opts.Config.PublicURL, Version: g.opts.Version, Started: time.Now(),
+	}
+	api := (&rest.API{
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Auth: authority, Log: g.Log,
+		Metrics: counts.Handler(g.engine), Version: g.opts.Version,
+	}).Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if rpc.IsUpgrade(r) {
+			g.rpc.ServeHTTP(w, r)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (g *Gateway) listen() (err error) {
+	address := g.opts.Config.Listen
+	if g.opts.OnDemand {
 		address = "127.0.0.1:0"
 	}
 	if g.listener, err = net.Listen("tcp", address); err != nil {
@@ -150,7 +164,10 @@ func (g *Gateway) listen(opts Options) (err error) {
 		local.IP = net.IPv4(127, 0, 0, 1)
 	}
 	g.URL = "http://" + local.String()
-	return nil
+	if g.bridge.Listen != "" { // a port that is taken should stop the start, not the first job
+		_, err = g.bridge.Addr()
+	}
+	return err
 }
 
 // Run serves until ctx ends. It then drains the engine, still answering
@@ -179,6 +196,8 @@ func (g *Gateway) Run(ctx context.Context) error {
 }
 
 func (g *Gateway) close() error {
+	g.supervisor.Close()
+	g.bridge.Close()
 	g.models.Close()
 	if g.listener != nil {
 		_ = g.listener.Close() // the server may have done so

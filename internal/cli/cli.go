@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
@@ -33,14 +32,17 @@ type commands struct {
 	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL"`
 	JSON    bool   `help:"Print JSON, for scripts."`
 
-	Serve    serveCmd    `cmd:"" help:"Run the gateway."`
-	Run      runCmd      `cmd:"" help:"Send a message to an agent and print the reply."`
-	Runs     runsCmd     `cmd:"" help:"List, show, follow and cancel runs."`
-	Agents   agentsCmd   `cmd:"" help:"List and edit agents."`
-	Sessions sessionsCmd `cmd:"" help:"List, read and reset conversations."`
-	Tokens   tokensCmd   `cmd:"" help:"List, create and revoke API tokens."`
-	Import   importCmd   `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
-	Version  versionCmd  `cmd:"" help:"Print the version."`
+	Serve     serveCmd     `cmd:"" help:"Run the gateway."`
+	Run       runCmd       `cmd:"" help:"Send a message to an agent and print the reply."`
+	Runs      runsCmd      `cmd:"" help:"List, show, follow and cancel runs."`
+	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`
+	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
+	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
+	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
+	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
+	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`
+	Import    importCmd    `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
+	Version   versionCmd   `cmd:"" help:"Print the version."`
 }
 
 // env is what every command is given.
@@ -104,10 +106,6 @@ func (e *env) sayf(format string, args ...any) {
 }
 
 func (e *env) printf(format string, args ...any) { _, _ = fmt.Fprintf(e.stdout, format, args...) }
-
-func (e *env) logger(level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(e.stderr, &slog.HandlerOptions{Level: level}))
-}
 
 type versionCmd struct{}
 

@@ -127,7 +127,7 @@ func (l *localGateway) start(release func()) error {
 	}
 	// It outlives an interrupt, so that the command can cancel its run.
 	ctx, stop := context.WithCancel(context.WithoutCancel(l.env.ctx))
-	gateway, err := app.Open(ctx, app.Options{Config: c, Log: l.env.logger(slog.LevelError), Version: version(), OnDemand: true})
+	gateway, err := app.Open(ctx, app.Options{Config: c, LogTo: l.env.stderr, LogLevel: slog.LevelError, Version: version(), OnDemand: true})
 	if err != nil {
 		stop()
 		return fmt.Errorf("no gateway is running, and one could not be started: %w", err)

@@ -13,6 +13,8 @@ import (
 func (e *env) follow(c *client.Client, id string) error {
 	c.Patience = patience
 	p := progress{env: e}
+	prompts := &prompter{env: e, client: c, open: map[string]context.CancelFunc{}}
+	defer prompts.close()
 	for event, err := range c.Follow(e.ctx, id, 0) {
 		if err != nil {
 			p.endLine()
@@ -20,6 +22,9 @@ func (e *env) follow(c *client.Client, id string) error {
 		}
 		if !e.json {
 			p.show(event)
+		}
+		if event.Stream == client.StreamApproval {
+			prompts.handle(data[client.ApprovalStep](event))
 		}
 	}
 	p.endLine()
@@ -72,6 +77,14 @@ func (p *progress) show(event client.Event) {
 		} else if step.IsError {
 			p.aside("%s: %s", step.Name, brief(step.Output))
 		}
+	case client.StreamApproval:
+		if step := data[client.ApprovalStep](event); step.State != "pending" {
+			p.aside("%s %s", step.Action, step.State)
+		}
+		p.endLine()
+	case client.StreamJob:
+		step := data[client.JobStep](event)
+		p.aside("%s", strings.TrimSpace(step.State+" "+step.Phase))
 	case client.StreamNotice:
 		p.aside("%s", data[client.Notice](event).Message)
 	case client.StreamLifecycle:

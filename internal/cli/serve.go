@@ -2,13 +2,13 @@ package cli
 
 import (
 	"errors"
-	"log/slog"
 	"time"
 
 	"reins/internal/app"
 	"reins/internal/config"
 	"reins/internal/datadir"
 	"reins/internal/model"
+	"reins/internal/sandbox"
 )
 
 type serveCmd struct {
@@ -26,23 +26,27 @@ func (s serveCmd) Run(e *env) error {
 		return err
 	}
 	defer release()
-	log := e.logger(slog.LevelInfo)
-	gateway, err := app.Open(e.ctx, app.Options{Config: c, Log: log, Version: version()})
+	gateway, err := app.Open(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()})
 	if err != nil {
 		return err
 	}
-	e.printf("Reins %s is listening on %s\n  data:   %s\n", version(), gateway.URL, c.DataDir)
+	e.printf("Reins %s is listening on %s\n  data:   %s\n  tenant: %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
 	if c.File != "" {
 		e.printf("  config: %s\n", c.File)
 	}
 	if c.Auth.Token == "" {
 		e.printf("  token:  in %s\n", c.DataDir.Path(datadir.Token))
 	} else if len(c.Auth.Token) < 16 {
-		log.Warn("the token is short enough to guess: use 16 random characters or more")
+		gateway.Log.Warn("the token is short enough to guess: use 16 random characters or more")
 	}
 	if len(c.Models) == 0 {
-		log.Warn("no model is set up: " + model.SetupHint)
+		gateway.Log.Warn("no model is set up: " + model.SetupHint)
 	}
+	if c.Fetch.AllowPrivate {
+		gateway.Log.Warn("fetch.allow_private is on: agents can fetch from this machine and its network")
+	}
+	// Finding out takes a child process, which must not hold up the start.
+	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
 	return gateway.Run(e.ctx)
 }
 

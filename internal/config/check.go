@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"net"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -27,6 +28,14 @@ func (c *Config) check() error {
 	}
 	if strings.ContainsFunc(c.Auth.Token, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
 		return run.BadField("auth.token", "must be printable ASCII, since it travels in a header")
+	}
+	if addr, err := netip.ParseAddrPort(c.Bridge.Listen); c.Bridge.Listen != "" && (err != nil || addr.Addr().String() != "127.0.0.1") {
+		return run.BadField("bridge.listen", "must be a port on 127.0.0.1, such as 127.0.0.1:18790")
+	}
+	for _, id := range sorted(c.Agents) {
+		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && c.Bridge.Listen == "" {
+			return run.BadField("agents."+id+".url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
+		}
 	}
 	for i, entry := range c.Channels.WhatsApp.AllowFrom {
 		if _, ok := session.WhatsAppAddress(entry); !ok && entry != "*" {

@@ -36,6 +36,9 @@ type Config struct {
 	Models    map[string]model.Settings `json:"models"`
 	Agents    map[string]run.Agent      `json:"agents"`
 	Channels  Channels                  `json:"channels"`
+	Approvals Approvals                 `json:"approvals"`
+	Fetch     Fetch                     `json:"fetch"`
+	Bridge    Bridge                    `json:"bridge"`
 
 	// File is the file that was read, or "".
 	File  string         `json:"-"`
@@ -57,6 +60,21 @@ type Limits struct {
 // Retention says how long ended runs are kept. Zero is for ever.
 type Retention struct {
 	Runs run.Duration `json:"runs"`
+}
+
+// Approvals says how long a person has to decide. Zero means the default.
+type Approvals struct {
+	Timeout run.Duration `json:"timeout"`
+}
+
+// Fetch says whether fetch_url may reach this machine and private networks.
+type Fetch struct {
+	AllowPrivate bool `json:"allow_private"`
+}
+
+// Bridge fixes the bridge's address, which an agent that Reins does not start must know.
+type Bridge struct {
+	Listen string `json:"listen"`
 }
 
 // Channels holds each chat service's settings.

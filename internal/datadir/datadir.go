@@ -32,6 +32,9 @@ func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
 // Workspaces is the folder of the workspaces of agents that name none.
 func (d Dir) Workspaces() string { return d.Path("workspaces") }
 
+// Processes is the folder of the pid files of job agents.
+func (d Dir) Processes() string { return d.Path("processes") }
+
 // Lock makes the folder if need be, and takes it until release is called or
 // the process ends, however it ends.
 func (d Dir) Lock() (release func(), err error) {

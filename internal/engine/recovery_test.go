@@ -21,13 +21,13 @@ func TestARunResumesAfterAStop(t *testing.T) {
 		step := run.NoticeStep(run.NoticeWarning, "step")
 		step.Checkpoint = json.RawMessage(`{"turn":1}`)
 		check(t, p.Record(p.ctx, step))
-		p.Charge(run.Usage{InputTokens: 3})
+		p.Charge(run.Hold{}, run.Usage{InputTokens: 3})
 		p.Say("half")
 
 		g = g.restart()
 		p = g.next("first")
 		equal(t, []any{p.Resumed, string(p.Checkpoint)}, []any{true, `{"turn":1}`})
-		p.Charge(run.Usage{InputTokens: 4})
+		p.Charge(run.Hold{}, run.Usage{InputTokens: 4})
 		p.reply("whole")
 		equal(t, g.next("second").Resumed, false)
 		equal(t, must(g.Session(g.ctx, "s")).Usage.InputTokens, 7)
@@ -88,7 +88,7 @@ func TestAFaultyRuntimeFailsOnlyItsRun(t *testing.T) {
 			func(puppet) (run.Result, error) { return run.Result{}, errors.New("secret") },
 			func(puppet) (run.Result, error) { return run.Result{Data: json.RawMessage("secret")}, nil },
 			func(p puppet) (run.Result, error) {
-				p.Charge(run.Usage{CostUSD: math.Inf(1)})
+				p.Charge(run.Hold{}, run.Usage{CostUSD: math.Inf(1)})
 				return run.Result{}, nil
 			},
 		} {

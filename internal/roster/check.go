@@ -24,6 +24,14 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 	case a.ConcurrentRuns < 0:
 		return run.BadField("concurrent_runs", "cannot be negative")
 	}
+	// A setting that would be ignored is more likely a runtime that was forgotten.
+	for field, set := range map[string]bool{
+		"command": a.Command != nil, "url": a.URL != "", "token": a.Token != "", "repo": a.Repo != "", "start_timeout": a.StartTimeout != 0, "cancel_grace": a.CancelGrace != 0,
+	} {
+		if set && a.Runtime != run.RuntimeJob {
+			return run.BadField(field, "is for an agent with runtime: job")
+		}
+	}
 	runtime, err := runtimeOf(a, runtimes)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -28,7 +29,20 @@ type agentList struct {
 }
 
 func agentView(e roster.Entry) agent {
-	return agent{ID: e.ID, Agent: e.Agent.Agent, DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}
+	const hidden = "(hidden)"
+	view := agent{ID: e.ID, Agent: e.Agent.Agent, DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}
+	// Any of these may hold the value of a ${VARIABLE}.
+	view.Env = maps.Clone(view.Env)
+	for name := range view.Env {
+		view.Env[name] = hidden
+	}
+	if view.Token != "" {
+		view.Token = hidden
+	}
+	if len(view.Command) > 1 {
+		view.Command = []string{view.Command[0], hidden}
+	}
+	return view
 }
 
 func (a agent) settings() run.Agent {
@@ -58,7 +72,7 @@ func (a *API) getAgent(r *http.Request) (agent, error) {
 
 func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
 	e, err := a.Agents.Create(r.Context(), in.settings())
-	return agentView(e), err
+	return agentView(e), a.changed(r, "agent_created", e.ID, err)
 }
 
 func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
@@ -69,11 +83,11 @@ func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
 		}
 		return changed.settings(), err
 	})
-	return agentView(e), err
+	return agentView(e), a.changed(r, "agent_changed", e.ID, err)
 }
 
 func (a *API) deleteAgent(r *http.Request) error {
-	return a.Agents.Delete(r.Context(), r.PathValue("id"))
+	return a.changed(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) listModels(*http.Request) (client.ModelList, error) {

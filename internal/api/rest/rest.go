@@ -13,20 +13,24 @@ import (
 	"reins/client"
 	"reins/internal/auth"
 	"reins/internal/engine"
+	"reins/internal/guard/approval"
 	"reins/internal/model"
 	"reins/internal/roster"
 	"reins/internal/run"
+	"reins/internal/store"
 )
 
 // API holds what the routes call.
 type API struct {
-	Engine  *engine.Engine
-	Agents  *roster.Roster
-	Models  *model.Catalog
-	Auth    *auth.Authority
-	Metrics http.Handler
-	Log     *slog.Logger
-	Version string
+	Engine    *engine.Engine
+	Agents    *roster.Roster
+	Models    *model.Catalog
+	Approvals *approval.Desk
+	Store     *store.Store // for the audit log and spending
+	Auth      *auth.Authority
+	Metrics   http.Handler
+	Log       *slog.Logger
+	Version   string
 }
 
 // Beside the scopes of tokens, a route may need no token, or any.
@@ -53,7 +57,7 @@ func paging(more ...param) []param {
 }
 
 func (a *API) routes() []route {
-	byAgent := param{"agent", "Only this agent's."}
+	byAgent, byRun := param{"agent", "Only this agent's."}, param{"run_id", "Only this run's."}
 	return []route{
 		{"GET /healthz", public, "health", "Answers while the process lives.", reply(200, a.health), nil},
 		{"GET /readyz", public, "ready", "Answers 200 while runs are accepted.", reply(200, a.ready), nil},
@@ -85,6 +89,17 @@ func (a *API) routes() []route {
 		{"POST /api/sessions/{key}/reset", auth.Admin, "resetSession", "Cancels a session's runs and empties its transcript.", reply(200, a.resetSession), nil},
 		{"POST /api/sessions/{key}/compact", auth.Admin, "compactSession", "Starts a run that summarises a session.", reply(202, a.compactSession), nil},
 		{"DELETE /api/sessions/{key}", auth.Admin, "deleteSession", "Deletes a session and its transcript.", remove(a.deleteSession), nil},
+
+		{"GET /api/approvals", auth.Approve, "listApprovals", "Lists approvals, newest first.", reply(200, a.listApprovals),
+			paging(param{"state", "pending, approved, denied or expired."}, byRun, param{"standing", "With true, only those that stand."})},
+		{"GET /api/approvals/{id}", auth.Approve, "getApproval", "Returns an approval.", reply(200, a.getApproval), nil},
+		{"POST /api/approvals/{id}", auth.Approve, "decideApproval", "Approves or denies; 409 if it is decided or has expired.", accept(200, a.decideApproval), nil},
+		{"POST /api/approvals/{id}/revoke", auth.Approve, "revokeApproval", "Ends a standing approval.", reply(200, a.revokeApproval), nil},
+		{"GET /api/audit", auth.Read, "listAudit", "Lists the audit log, newest first.", reply(200, a.listAudit), paging(byRun)},
+		{"GET /api/audit/verify", auth.Read, "verifyAudit", "Checks the audit log's hash chain.", reply(200, a.verifyAudit),
+			[]param{{"anchor", "The head of an earlier check, which must still be in the log."}}},
+		{"GET /api/usage", auth.Read, "listUsage", "Lists spending by day, agent and model.", reply(200, a.listUsage),
+			paging(byAgent, param{"since", "The first day, in UTC, such as 2027-01-31."}, param{"until", "The last day."})},
 
 		{"GET /api/tokens", auth.Admin, "listTokens", "Lists tokens.", reply(200, a.listTokens), paging()},
 		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and shows it this once.", accept(201, a.createToken), nil},

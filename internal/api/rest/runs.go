@@ -20,7 +20,7 @@ const maxWait = 10 * time.Minute
 func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
 	req := engine.Request{
 		Identity: store.Identity{Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key")},
-		Agent:    in.Agent, SessionKey: in.SessionKey, Message: in.Message,
+		Agent:    in.Agent, SessionKey: in.SessionKey, Message: in.Message, Options: run.Options{Job: run.Job(in.Job)},
 		Channel: in.Channel, Wish: session.Wish{To: in.To, Deliver: in.Deliver},
 	}
 	if req.Key != "" {

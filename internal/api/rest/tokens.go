@@ -16,11 +16,11 @@ func (a *API) createToken(r *http.Request, in client.TokenRequest) (client.Token
 	t, secret, err := a.Auth.Issue(r.Context(), in.Name, in.Scopes)
 	view := tokenView(t)
 	view.Secret = secret
-	return view, err
+	return view, a.changed(r, "token_created", t.Name, err)
 }
 
 func (a *API) revokeToken(r *http.Request) error {
-	return a.Auth.Revoke(r.Context(), r.PathValue("name"))
+	return a.changed(r, "token_revoked", r.PathValue("name"), a.Auth.Revoke(r.Context(), r.PathValue("name")))
 }
 
 func tokenView(t store.Token) client.Token {

@@ -63,10 +63,16 @@ func (c *conn) serve(ctx context.Context) {
 
 	// Subscribing first means that no run begun after the hello can be missed.
 	updates := c.Engine.Subscribe("")
+	var approvals <-chan run.Approval
+	if c.grant.Allows(auth.Approve) {
+		var unwatch func()
+		approvals, unwatch = c.Approvals.Watch()
+		defer unwatch()
+	}
 	c.respond(helloID, c.hello(), nil)
 	tasks.Go(func() {
 		defer updates.Close()
-		c.relay(ctx, updates)
+		c.relay(ctx, updates, approvals)
 	})
 	for {
 		// A read that a context ends would drop the connection without a close code.

@@ -41,7 +41,7 @@ type shutdown struct {
 }
 
 // relay sends events until the connection, its token or the engine ends.
-func (c *conn) relay(ctx context.Context, updates *engine.Subscription) {
+func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan run.Approval) {
 	tracks := map[string]*track{}
 	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
@@ -55,6 +55,12 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription) {
 			return
 		case now := <-ticks.C:
 			c.emit("tick", tick{millis(now)})
+		case a, keptUp := <-approvals:
+			if !keptUp {
+				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
+				return
+			}
+			c.sendApproval(a)
 		case <-catchUp:
 			catchUp = nil
 			for _, t := range tracks {

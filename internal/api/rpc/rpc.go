@@ -20,17 +20,19 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/engine"
+	"reins/internal/guard/approval"
 	"reins/internal/model"
 	"reins/internal/roster"
 )
 
 // Server serves WebSocket upgrades.
 type Server struct {
-	Engine *engine.Engine
-	Agents *roster.Roster
-	Models *model.Catalog
-	Auth   *auth.Authority
-	Log    *slog.Logger
+	Engine    *engine.Engine
+	Agents    *roster.Roster
+	Models    *model.Catalog
+	Approvals *approval.Desk
+	Auth      *auth.Authority
+	Log       *slog.Logger
 	// PublicURL is an origin that may connect, beside the gateway's own host.
 	PublicURL string
 	Version   string
@@ -78,6 +80,10 @@ func methods() map[string]method {
 		"sessions.reset":                with(auth.Admin, (*request).sessionsReset),
 		"sessions.delete":               with(auth.Admin, (*request).sessionsDelete),
 		"sessions.compact":              with(auth.Admin, (*request).sessionsCompact),
+
+		"exec.approval.list":    with(auth.Approve, (*request).approvalList),
+		"exec.approval.request": with(auth.Approve, (*request).approvalRequest),
+		"exec.approval.resolve": with(auth.Approve, (*request).approvalResolve),
 
 		"agents.list": with(auth.Read, (*request).agentsList),
 		"models.list": with(auth.Read, (*request).modelsList),

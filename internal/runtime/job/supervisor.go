@@ -192,7 +192,7 @@ func (s *Supervisor) release(a *agent) {
 	case a.process == nil || a.dismissed:
 	case a.isGone():
 		s.failures[a.id] = failures{s.failures[a.id].count + 1, time.Now()}
-		s.Log.Warn("a job agent has failed", "agent", a.id, "status", a.process.ExitCode(), "stderr", a.stderr.String())
+		s.Log.Error("a job agent has failed", "agent", a.id, "status", a.process.ExitCode(), "stderr", a.stderr.String())
 	default:
 		delete(s.failures, a.id)
 		s.resting[a.id] = a

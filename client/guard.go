@@ -1,0 +1,150 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Approval is a question to a person about one exact action. Its state is
+// pending, approved, denied or expired.
+type Approval struct {
+	ID          string `json:"id"`
+	RunID       string `json:"run_id"`
+	Agent       string `json:"agent"`
+	SessionKey  string `json:"session_key"`
+	State       string `json:"state"`
+	Action      string `json:"action"`
+	Tool        string `json:"tool"`
+	RequestHash string `json:"request_hash"`
+	Summary     string `json:"summary"`
+	// Grantable says that it can be approved with Always. It is then Standing.
+	Grantable bool      `json:"grantable"`
+	Standing  bool      `json:"standing"`
+	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	DecidedAt time.Time `json:"decided_at,omitzero"`
+	DecidedBy string    `json:"decided_by,omitempty"`
+}
+
+// Decision answers an approval with "approved" or "denied".
+type Decision struct {
+	Decision string `json:"decision"`
+	// Always lets the agent run the very same command again without asking. It
+	// counts for this once only where the approval is not Grantable.
+	Always bool `json:"always,omitempty"`
+}
+
+// ApprovalQuery narrows a list of approvals.
+type ApprovalQuery struct {
+	Page
+	State    string
+	RunID    string
+	Standing bool
+}
+
+// ApprovalList is a page of approvals, newest first.
+type ApprovalList struct {
+	Approvals  []Approval `json:"approvals"`
+	NextCursor string     `json:"next_cursor,omitempty"`
+}
+
+// Approvals lists approvals.
+func (c *Client) Approvals(ctx context.Context, q ApprovalQuery) (ApprovalList, error) {
+	return get[ApprovalList](ctx, c, "/api/approvals"+q.query("state", q.State, "run_id", q.RunID, "standing", map[bool]string{true: "true"}[q.Standing]))
+}
+
+// Approval returns an approval.
+func (c *Client) Approval(ctx context.Context, id string) (Approval, error) {
+	return get[Approval](ctx, c, "/api/approvals/"+escape(id))
+}
+
+// Decide answers a pending approval.
+func (c *Client) Decide(ctx context.Context, id string, d Decision) (Approval, error) {
+	return send[Approval](ctx, c, http.MethodPost, "/api/approvals/"+escape(id), d)
+}
+
+// RevokeApproval ends a standing approval.
+func (c *Client) RevokeApproval(ctx context.Context, id string) (Approval, error) {
+	return send[Approval](ctx, c, http.MethodPost, "/api/approvals/"+escape(id)+"/revoke", nil)
+}
+
+// AuditEntry is one decision. Its kind is policy, approval, leak, budget or admin.
+type AuditEntry struct {
+	Seq         int64     `json:"seq"`
+	Time        time.Time `json:"time"`
+	Kind        string    `json:"kind"`
+	Decision    string    `json:"decision"`
+	RunID       string    `json:"run_id,omitempty"`
+	Agent       string    `json:"agent,omitempty"`
+	Action      string    `json:"action,omitempty"`
+	Tool        string    `json:"tool,omitempty"`
+	RequestHash string    `json:"request_hash,omitempty"`
+	ApprovalID  string    `json:"approval_id,omitempty"`
+	Reason      string    `json:"reason,omitempty"`
+	Actor       string    `json:"actor,omitempty"`
+	// ReportedByAgent marks an outside agent's claim, which Reins did not witness.
+	ReportedByAgent bool `json:"reported_by_agent,omitempty"`
+	// Hash links the entry to all those before it.
+	Hash string `json:"hash"`
+}
+
+// AuditQuery narrows the audit log.
+type AuditQuery struct {
+	Page
+	RunID string
+}
+
+// AuditList is a page of the audit log, newest first.
+type AuditList struct {
+	Entries    []AuditEntry `json:"entries"`
+	NextCursor string       `json:"next_cursor,omitempty"`
+}
+
+// AuditVerdict is the outcome of checking the audit log.
+type AuditVerdict struct {
+	OK bool `json:"ok"`
+	// Entries counts the sound ones, and Head names the last of them.
+	Entries int64  `json:"entries"`
+	Head    string `json:"head,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Audit lists the audit log.
+func (c *Client) Audit(ctx context.Context, q AuditQuery) (AuditList, error) {
+	return get[AuditList](ctx, c, "/api/audit"+q.query("run_id", q.RunID))
+}
+
+// VerifyAudit checks the audit log. anchor, if set, is the Head of an earlier
+// verdict, which must still be part of the log.
+func (c *Client) VerifyAudit(ctx context.Context, anchor string) (AuditVerdict, error) {
+	return get[AuditVerdict](ctx, c, "/api/audit/verify"+Page{}.query("anchor", anchor))
+}
+
+// Spend is what one agent spent on one model in one day, a date in UTC.
+type Spend struct {
+	Day   string   `json:"day"`
+	Agent string   `json:"agent"`
+	Model ModelRef `json:"model"`
+	Calls int64    `json:"calls"`
+	Usage
+}
+
+// UsageQuery narrows spending. Since and Until are dates like 2027-01-31, and
+// are both included.
+type UsageQuery struct {
+	Page
+	Agent        string
+	Since, Until string
+}
+
+// UsageList is a page of spending, the latest day first.
+type UsageList struct {
+	Usage      []Spend `json:"usage"`
+	NextCursor string  `json:"next_cursor,omitempty"`
+}
+
+// Usage lists spending by day, agent and model.
+func (c *Client) Usage(ctx context.Context, q UsageQuery) (UsageList, error) {
+	return get[UsageList](ctx, c, "/api/usage"+q.query("agent", q.Agent, "since", q.Since, "until", q.Until))
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"reins/client"
+)
+
+type approvalsCmd struct {
+	List    approvalsList    `cmd:"" default:"withargs" help:"List the approvals that wait for a decision."`
+	Show    approvalsShow    `cmd:"" help:"Show an approval."`
+	Approve approvalsApprove `cmd:"" help:"Let the action go ahead."`
+	Deny    approvalsDeny    `cmd:"" help:"Refuse the action."`
+	Revoke  approvalsRevoke  `cmd:"" help:"End a standing approval."`
+}
+
+type approvalsList struct {
+	listFlags
+	State string `help:"pending, approved, denied, expired, standing or all." default:"pending" enum:"pending,approved,denied,expired,standing,all"`
+}
+
+func (l approvalsList) Run(e *env, c *client.Client) error {
+	query := client.ApprovalQuery{Page: l.page(), Standing: l.State == "standing"}
+	if !query.Standing && l.State != "all" {
+		query.State = l.State
+	}
+	list, err := c.Approvals(e.ctx, query)
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Approvals, list.NextCursor, "no such approvals", "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
+			return []string{a.ID, a.Agent, stateOf(a), when(a.CreatedAt), a.Action, brief(a.Summary)}
+		})
+	})
+}
+
+func stateOf(a client.Approval) string {
+	if a.Standing {
+		return "standing"
+	}
+	return a.State
+}
+
+type approvalsShow struct {
+	ID string `arg:"" help:"The approval's id."`
+}
+
+func (s approvalsShow) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.Approval(e.ctx, s.ID))
+}
+
+func (e *env) showApproval(a client.Approval, err error) error {
+	if err != nil {
+		return err
+	}
+	return e.show(a, func() {
+		e.fields("id", a.ID, "state", stateOf(a), "agent", a.Agent, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
+			"asked", when(a.CreatedAt), "expires", when(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
+	})
+}
+
+type approvalsApprove struct {
+	approvalsShow
+	Always bool `help:"Let the agent run this very command again without asking."`
+}
+
+func (x approvalsApprove) Run(e *env, c *client.Client) error {
+	a, err := c.Decide(e.ctx, x.ID, client.Decision{Decision: "approved", Always: x.Always})
+	if err == nil && x.Always && !a.Standing {
+		e.sayf("approved this once: only a command whose text fixes what it runs can stand")
+	}
+	return e.showApproval(a, err)
+}
+
+type approvalsDeny approvalsShow
+
+func (d approvalsDeny) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.Decide(e.ctx, d.ID, client.Decision{Decision: "denied"}))
+}
+
+type approvalsRevoke approvalsShow
+
+func (r approvalsRevoke) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.RevokeApproval(e.ctx, r.ID))
+}
