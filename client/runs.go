@@ -161,5 +161,6 @@ func (c *Client) Runs(ctx context.Context, q RunQuery) (RunList, error) {
 
 // Cancel asks a run to end. One that is being worked on ends a moment later.
 func (c *Client) Cancel(ctx context.Context, id string) (Run, error) {
-	return send[Run](ctx, c, http.MethodPost, "/api/runs/"+escape(id)+"/cancel", nil)
+	header := http.Header{idempotencyHeader: {"cancel"}} // marks it as safe to repeat
+	return call[Run](ctx, c, request{method: http.MethodPost, path: "/api/runs/" + escape(id) + "/cancel", header: header})
 }

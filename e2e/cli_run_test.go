@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -69,9 +70,8 @@ func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
 func interrupt(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
 	check(t, cmd.Process.Signal(os.Interrupt))
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	reinstest.Until(t, "the command ends", func() bool { return len(ended) > 0 })
+	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	_ = cmd.Wait()
 	equal(t, "status", cmd.ProcessState.ExitCode(), 1)
 }
 

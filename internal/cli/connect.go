@@ -9,8 +9,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"reins/client"
@@ -54,11 +56,7 @@ func (e *env) connect() (*client.Client, error) {
 		return nil, err
 	}
 	e.local = &localGateway{env: e, dir: c.DataDir}
-	address, err := e.local.find()
-	for deadline := time.Now().Add(10 * time.Second); errors.Is(err, datadir.ErrBusy) && time.Now().Before(deadline) && e.ctx.Err() == nil; {
-		time.Sleep(20 * time.Millisecond) // a gateway is starting or stopping
-		address, err = e.local.find()
-	}
+	address, err := e.local.find(false)
 	return &client.Client{URL: address, Token: tokenOf(c), HTTP: &http.Client{Transport: e.local}, Patience: patience}, err
 }
 
@@ -80,7 +78,12 @@ type localGateway struct {
 }
 
 func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
-	address, err := l.find()
+	// The client does not repeat such a request, so its gateway must not go away.
+	once := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
+	if once {
+		defer l.hold(syscall.LOCK_SH)()
+	}
+	address, err := l.find(once)
 	if err != nil {
 		return nil, err
 	}
@@ -98,16 +101,39 @@ func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (l *localGateway) find() (string, error) {
+// hold locks the data folder's own entry. Requests share this lock, and a command
+// takes it alone to stop its gateway. Where it cannot be had, they do without.
+func (l *localGateway) hold(how int) (release func()) {
+	f, err := os.Open(string(l.dir))
+	if err != nil {
+		return func() {}
+	}
+	_ = syscall.Flock(int(f.Fd()), how)
+	return func() { _ = f.Close() }
+}
+
+// find returns the gateway's address: the last one known, unless afresh is set.
+func (l *localGateway) find(afresh bool) (address string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.address != "" {
+	if l.stopOwn != nil || l.address != "" && !afresh {
 		return l.address, nil
 	}
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		// A folder that is busy has a gateway that is starting or stopping.
+		if address, err = l.look(); !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
+			return address, err
+		}
+	}
+}
+
+func (l *localGateway) look() (string, error) {
 	release, err := l.dir.Lock()
 	switch {
-	case errors.Is(err, datadir.ErrBusy) && l.dir.Address() != "":
-		l.address, err = l.dir.Address(), nil
+	case errors.Is(err, datadir.ErrBusy):
+		if l.address = l.dir.Address(); l.address != "" {
+			err = nil
+		}
 	case err != nil:
 	case time.Since(l.lostAt) < takeOverAfter:
 		release()
@@ -150,5 +176,6 @@ func (l *localGateway) stop() error {
 	if !l.isOwn() {
 		return nil
 	}
+	defer l.hold(syscall.LOCK_EX)()
 	return l.stopOwn()
 }
