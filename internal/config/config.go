@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,7 +99,7 @@ func Load(s Source) (*Config, error) {
 
 // Locate reads only what a command needs to find a running gateway, so that it
 // works in a shell that lacks the gateway's other variables.
-func Locate(s Source) (*Config, error) { return read(s, []string{"listen", "data_dir", "auth"}) }
+func Locate(s Source) (*Config, error) { return read(s, []string{"data_dir", "auth"}) }
 
 func read(s Source, only []string) (c *Config, err error) {
 	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}
@@ -106,8 +107,14 @@ func read(s Source, only []string) (c *Config, err error) {
 	if c.File, err = s.find(cmp.Or(dataDir, "~/.reins")); err != nil {
 		return nil, err
 	}
+	// What is overridden is not read, and so needs none of its variables.
+	overridden := map[string]bool{"listen": s.Listen != "", "data_dir": dataDir != "", "auth.token": s.getenv("REINS_TOKEN") != ""}
+	skip := func(key string) bool {
+		top, _, _ := strings.Cut(key, ".")
+		return overridden[key] || only != nil && !slices.Contains(only, top)
+	}
 	if c.File != "" {
-		if err := decodeFile(c, s.Env, only); err != nil {
+		if err := decodeFile(c, s.Env, skip); err != nil {
 			return nil, err
 		}
 	}
@@ -120,11 +127,7 @@ func read(s Source, only []string) (c *Config, err error) {
 		return nil, fmt.Errorf("%w: name the data folder with --data-dir", err)
 	}
 	c.DataDir = datadir.Dir(path)
-	if s.Listen != "" {
-		c.Listen = s.Listen
-		delete(c.lines, "listen")
-	}
-	c.Listen = cmp.Or(c.Listen, defaultListen)
+	c.Listen = cmp.Or(s.Listen, c.Listen, defaultListen)
 	c.Auth.Token = strings.TrimSpace(cmp.Or(s.getenv("REINS_TOKEN"), c.Auth.Token))
 
 	for id, a := range c.Agents {

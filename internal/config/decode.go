@@ -24,16 +24,20 @@ const maxNodes = 200_000
 // so +1555 keeps its plus, and it knows the line of every key.
 type decoder struct {
 	env     func(string) (string, bool)
-	only    []string
+	skip    func(key string) bool
 	lines   map[string]int
 	anchors map[string]ast.Node
+	aliases map[*ast.AliasNode]ast.Node
 	nodes   int
 }
 
-// Visit collects anchors.
+// Visit binds each alias to the last anchor of its name before it.
 func (d *decoder) Visit(n ast.Node) ast.Visitor {
-	if anchor, ok := n.(*ast.AnchorNode); ok {
-		d.anchors[anchor.Name.GetToken().Value] = anchor.Value
+	switch n := n.(type) {
+	case *ast.AnchorNode:
+		d.anchors[n.Name.GetToken().Value] = n.Value
+	case *ast.AliasNode:
+		d.aliases[n] = d.anchors[n.Value.GetToken().Value]
 	}
 	return d
 }
@@ -50,7 +54,7 @@ func (d *decoder) bare(n ast.Node) (ast.Node, error) {
 			}
 			n = wrapper.Value
 		case *ast.AliasNode:
-			if n = d.anchors[wrapper.Value.GetToken().Value]; n == nil {
+			if n = d.aliases[wrapper]; n == nil {
 				return nil, errors.New("names an anchor that is not defined; a value that starts with * needs quotes")
 			}
 		default:
@@ -128,19 +132,24 @@ func (d *decoder) mapping(n *ast.MappingNode, v reflect.Value, key string) error
 	}
 	for _, pair := range n.Values {
 		name := textOf(pair.Key)
-		if pair.Key.IsMergeKey() || key == "" && d.only != nil && !slices.Contains(d.only, name) {
+		at := strings.TrimPrefix(key+"."+run.Clip(name, 80), ".")
+		if v.Kind() == reflect.Struct {
+			at = strings.TrimPrefix(key+"."+firstWord(name), ".")
+		}
+		if pair.Key.IsMergeKey() || d.skip(at) {
 			continue
 		}
-		at := strings.TrimPrefix(key+"."+run.Clip(name, 80), ".")
+		_, again := d.lines[at]
 		d.lines[at] = lineOf(pair.Key)
-		if err := d.member(pair.Value, v, name, at); err != nil {
+		if err := d.member(pair.Value, v, name, at, again); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *decoder) member(n ast.Node, v reflect.Value, name, key string) error {
+// member reads one key. If it comes again after a merge, it replaces the merged value whole.
+func (d *decoder) member(n ast.Node, v reflect.Value, name, key string, again bool) error {
 	if v.Kind() == reflect.Map {
 		if v.IsNil() {
 			v.Set(reflect.MakeMap(v.Type()))
@@ -158,14 +167,26 @@ func (d *decoder) member(n ast.Node, v reflect.Value, name, key string) error {
 		}
 		if tag == name {
 			target := v.FieldByIndex(field.Index)
-			if target.Kind() == reflect.Map {
+			if again {
 				target.SetZero()
 			}
 			return d.decode(n, target, key)
 		}
 		known = append(known, tag)
 	}
+	if strings.ContainsAny(name, ":=") {
+		return run.BadField(key, "unknown key; a key is followed by a colon and a space")
+	}
 	return run.BadField(key, "unknown key%s", suggest(name, known))
+}
+
+// firstWord is as much of a name as an error may show: by a slip of the hand,
+// its value may have become part of it.
+func firstWord(name string) string {
+	if i := strings.IndexAny(name, ":= \t"); i >= 0 {
+		name = name[:i] + "…"
+	}
+	return run.Clip(name, 80)
 }
 
 func textOf(n ast.Node) string {
@@ -188,7 +209,9 @@ func (d *decoder) expand(text string) (expanded string, err error) {
 		}
 		name := ref[2 : len(ref)-1]
 		value, _ := d.env(name)
-		if value == "" {
+		if firstWord(name) != name {
+			err = fmt.Errorf("${%s} is not a variable: write ${NAME}, or $${ for a plain ${", firstWord(name))
+		} else if value == "" {
 			err = fmt.Errorf("the variable %.80s is not set: set it, or write $${ for a plain ${", name)
 		}
 		return value
@@ -200,7 +223,11 @@ func (d *decoder) expand(text string) (expanded string, err error) {
 // in the wrong place.
 func set(v reflect.Value, text string) error {
 	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
-		return u.UnmarshalText([]byte(text))
+		err := u.UnmarshalText([]byte(text))
+		if err != nil && text != "" {
+			err = errors.New(strings.Replace(err.Error(), strconv.Quote(run.Clip(text, 40)), "the value", 1))
+		}
+		return err
 	}
 	digits := strings.ReplaceAll(strings.TrimSpace(text), "_", "")
 	switch v.Kind() {

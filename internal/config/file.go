@@ -21,8 +21,8 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// decodeFile fills c from c.File. If only is set, other top-level keys are skipped.
-func decodeFile(c *Config, env func(string) (string, bool), only []string) error {
+// decodeFile fills c from c.File. It leaves out the dotted keys that skip picks.
+func decodeFile(c *Config, env func(string) (string, bool), skip func(key string) bool) error {
 	text, err := readText(c.File)
 	if err != nil {
 		return err
@@ -31,7 +31,11 @@ func decodeFile(c *Config, env func(string) (string, bool), only []string) error
 	if e, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold a key.
 		line, hint := e.GetToken().Position.Line, ""
-		if lines := strings.Split(text, "\n"); line >= 1 && line <= len(lines) && strings.Contains(lines[line-1], " ${") {
+		switch lines := strings.Split(text, "\n"); {
+		case line < 1 || line > len(lines):
+		case strings.Contains(lines[line-1], "\u00a0"):
+			hint = " (the line has a no-break space: type a plain one)"
+		case strings.Contains(lines[line-1], " ${"):
 			hint = ` (inside {…} or […], put "${NAME}" in quotes)`
 		}
 		return fmt.Errorf("%s:%d: not valid YAML: %s%s", c.File, line, run.Clip(e.GetMessage(), 200), hint)
@@ -51,7 +55,7 @@ func decodeFile(c *Config, env func(string) (string, bool), only []string) error
 	if root == nil {
 		return nil
 	}
-	d := &decoder{env: env, only: only, lines: c.lines, anchors: map[string]ast.Node{}}
+	d := &decoder{env: env, skip: skip, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
 	ast.Walk(d, root)
 	if err := d.decode(root, reflect.ValueOf(c).Elem(), ""); err != nil {
 		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {

@@ -39,7 +39,7 @@ func (ix *Index) note(key, format string, args ...any) {
 
 // ReadIndex reads a sessions.json. One entry's fault costs only that entry.
 func ReadIndex(path string, models *model.Catalog) (*Index, error) {
-	data, err := readFile(path)
+	data, saved, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,11 @@ func ReadIndex(path string, models *model.Catalog) (*Index, error) {
 			ix.note(raw, "left out: %v", err)
 			continue
 		}
+		// A time in the future would beat every later change, at each import.
+		if now := time.Now(); s.UpdatedAt.After(now) {
+			s.UpdatedAt = time.UnixMilli(min(saved.UnixMilli(), now.UnixMilli()))
+		}
+		s.CreatedAt = s.UpdatedAt
 		// One session can be there under two spellings of its key.
 		if other, ok := latest[s.Key]; ok {
 			ix.note(raw, "is another spelling of %s; the one used last is kept", s.Key)
@@ -70,20 +75,23 @@ func ReadIndex(path string, models *model.Catalog) (*Index, error) {
 	return ix, nil
 }
 
-func readFile(path string) ([]byte, error) {
+func readFile(path string) (data []byte, saved time.Time, err error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, saved, err
 	}
 	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err == nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is a folder: name a file in it, such as agents/main/sessions/sessions.json", path)
+	info, err := f.Stat()
+	if err != nil {
+		return nil, saved, err
+	} else if info.IsDir() {
+		return nil, saved, fmt.Errorf("%s is a folder: name a file in it, such as agents/main/sessions/sessions.json", path)
 	}
-	data, err := io.ReadAll(io.LimitReader(f, maxIndexBytes+1))
+	data, err = io.ReadAll(io.LimitReader(f, maxIndexBytes+1))
 	if len(data) > maxIndexBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxIndexBytes>>20)
+		return nil, saved, fmt.Errorf("%s is over the limit of %d MiB", path, maxIndexBytes>>20)
 	}
-	return []byte(strings.TrimPrefix(string(data), "\uFEFF")), err
+	return []byte(strings.TrimPrefix(string(data), "\uFEFF")), info.ModTime(), err
 }
 
 // owner returns the agent whose folder an index is in, or "".
@@ -118,11 +126,10 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 	if s.ID = first("sessionId"); s.ID == "" {
 		return s, errors.New("it has no sessionId")
 	}
-	s.UpdatedAt = time.UnixMilli(min(max(entry.Get("updatedAt").Int(), 1), time.Now().UnixMilli()))
-	s.CreatedAt, s.Label, s.SpawnedBy = s.UpdatedAt, first("label"), first("spawnedBy")
+	s.SpawnedBy = first("spawnedBy")
 	s.Settings = run.Settings{
-		DisplayName: first("displayName", "subject"), Verbose: first("verboseLevel"), SendPolicy: first("sendPolicy"),
-		Reasoning: first("reasoningLevel"), ResponseUsage: first("responseUsage"), Elevated: first("elevatedLevel"), GroupActivation: first("groupActivation"),
+		SendPolicy: first("sendPolicy"),
+		Reasoning:  first("reasoningLevel"), ResponseUsage: first("responseUsage"), Elevated: first("elevatedLevel"), GroupActivation: first("groupActivation"),
 		Last: session.LastRoute{
 			To:      first("lastTo", "deliveryContext.to", "delivery.context.to"),
 			Account: first("lastAccountId", "deliveryContext.accountId", "delivery.context.accountId"),
@@ -130,7 +137,25 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 		},
 	}
 	s.Usage = run.Usage{InputTokens: max(0, entry.Get("inputTokens").Int()), OutputTokens: max(0, entry.Get("outputTokens").Int())}
+	if err := s.Check(); err != nil {
+		return s, err
+	}
 
+	if s.UpdatedAt = time.UnixMilli(max(entry.Get("updatedAt").Int(), 1)); s.UpdatedAt.Year() < 2000 {
+		ix.note(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
+	}
+
+	// These change only what is shown, and are not worth losing the session for.
+	shown := func(field *string, paths ...string) {
+		*field = first(paths...)
+		if err := s.Check(); err != nil {
+			*field = ""
+			ix.note(raw, "its %s is left out: %v", strings.Join(paths, " or "), err)
+		}
+	}
+	shown(&s.Label, "label")
+	shown(&s.DisplayName, "displayName", "subject")
+	shown(&s.Verbose, "verboseLevel")
 	if s.Last.Channel, err = session.ParseChannel(first("lastChannel", "lastProvider", "deliveryContext.channel", "delivery.context.channel")); err != nil {
 		s.Last = session.LastRoute{}
 		ix.note(raw, "its last route is left out: %v", err)
@@ -145,7 +170,7 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 			ix.note(raw, "its model %.80q is not configured, so it uses its agent's", name)
 		}
 	}
-	return s, s.Check()
+	return s, nil
 }
 
 // errCurrent leaves a session as it is.
