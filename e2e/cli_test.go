@@ -144,6 +144,16 @@ func TestServeNeedsNoConfig(t *testing.T) {
 	g.Stop()
 }
 
+func TestAConfigThatMerelyLiesHereStartsNothing(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "")
+	g.Env = append(g.Env, "REINS_CONFIG=")
+	contains(t, g.fails(2, "run", "hi"), g.ConfigFile, "--config")
+	equal(t, "model calls", len(g.model.Requests()), 0)
+	g.Start()
+	equal(t, "output", g.ok("run", "hi"), "re: hi\n")
+}
+
 func TestBadConfigStopsTheStart(t *testing.T) {
 	t.Parallel()
 	g := &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    runtime: ecko"), t: t}

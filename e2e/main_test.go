@@ -23,6 +23,7 @@ func TestMain(m *testing.M) { reinstest.Main(m) }
 //
 //	hold…  says "first second", and does not end its turn until release
 //	tool   reads note.txt, and says "read it"
+//	command runs "echo hi", which needs approval
 //	fail   is refused with "boom"
 //
 // To anything else it says "re: " and the message.
@@ -45,6 +46,8 @@ func newRig(t *testing.T, yaml string) *rig {
 			return modeltest.Turn{Pieces: []string{"first ", "second"}, Hold: gate}
 		case text == "tool":
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":"note.txt"}`}}}
+		case text == "command":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"echo hi"}`}}}
 		case text == "fail":
 			return modeltest.Turn{Status: 400, Body: `{"error":{"message":"boom"}}`}
 		default:

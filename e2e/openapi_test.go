@@ -59,6 +59,12 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	g.Run(client.RunRequest{Message: "fail", SessionKey: "s"})
 	id := g.Run(client.RunRequest{Message: "tool", SessionKey: "s", Deliver: true, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID
 
+	approver := g.Dial("")
+	approver.Send("exec.approval.request", `{"id":"asked","command":"ls"}`)
+	approver.Event("exec.approval.requested")
+	g.api(202, "POST", "/api/runs", `{"message":"command"}`)
+	standing := approver.Event("exec.approval.requested").Get("id").Str
+
 	// Each call is an operation, the value of its path's parameter, and a body.
 	untried := operations(doc)
 	for _, c := range [][3]string{
@@ -72,6 +78,9 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"GET /api/sessions"}, {"GET /api/sessions/{key}", "s"}, {"GET /api/sessions/{key}/messages", "s"},
 		{"POST /api/sessions/{key}/compact", "s"}, {"POST /api/sessions/{key}/reset", "s"}, {"DELETE /api/sessions/{key}", "s"},
 		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
+		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},
+		{"POST /api/approvals/{id}", standing, `{"decision":"approved","always":true}`}, {"POST /api/approvals/{id}/revoke", standing},
+		{"GET /api/audit"}, {"GET /api/audit/verify"}, {"GET /api/usage"},
 		{"GET /api/runs"},
 	} {
 		name, op := c[0], untried[c[0]]

@@ -151,6 +151,11 @@ func (l *localGateway) start(release func()) error {
 	if err != nil {
 		return err
 	}
+	// A config can start programs and send keys anywhere. `reins serve` here is a
+	// choice to use it; `reins run` here is not.
+	if c.Stray {
+		return usagef("no gateway is running for %s. If you trust that file, run `reins serve`, or add --config %s", c.File, config.FileName)
+	}
 	// It outlives an interrupt, so that the command can cancel its run.
 	ctx, stop := context.WithCancel(context.WithoutCancel(l.env.ctx))
 	gateway, err := app.Open(ctx, app.Options{Config: c, LogTo: l.env.stderr, LogLevel: slog.LevelError, Version: version(), OnDemand: true})

@@ -42,7 +42,10 @@ type Config struct {
 	Bridge    Bridge                    `json:"bridge"`
 
 	// File is the file that was read, or "".
-	File  string         `json:"-"`
+	File string `json:"-"`
+	// Stray is set if File was read only because it lies in the current folder,
+	// where a cloned repository or an agent may have put it.
+	Stray bool           `json:"-"`
 	lines map[string]int // dotted key → line
 }
 
@@ -132,6 +135,8 @@ func read(s Source, only []string) (c *Config, err error) {
 		return overridden[key] || only != nil && !slices.Contains(only, top)
 	}
 	if c.File != "" {
+		usual, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, "~/.reins"), FileName))
+		c.Stray = cmp.Or(s.File, s.getenv("REINS_CONFIG")) == "" && c.File != usual
 		if err := decodeFile(c, s.Env, skip); err != nil {
 			return nil, err
 		}

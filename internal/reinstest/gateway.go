@@ -39,7 +39,8 @@ models:
 // Gateway is an installation of Reins in a folder of its own.
 type Gateway struct {
 	Dir, DataDir, Workspace, ConfigFile, URL, Token string
-	// Env is the whole environment of the commands that are started from now on.
+	// Env is the environment of the commands that are started from now on,
+	// beside a REINS_CONFIG while ConfigFile exists.
 	Env    []string
 	Client *client.Client
 
@@ -178,6 +179,9 @@ func (g *Gateway) context() context.Context {
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(g.t.Context(), Binary(), args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = g.Dir, append([]string{}, g.Env...), patience/12
+	if _, err := os.Stat(g.ConfigFile); err == nil {
+		cmd.Env = append([]string{"REINS_CONFIG=" + g.ConfigFile}, g.Env...)
+	}
 	return cmd
 }
 
