@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+	"github.com/tidwall/gjson"
+)
+
+// patience bounds a start, and a run.
+const patience = 2 * time.Minute
+
+// conn is a client of the gateway protocol, versions 3 and 4.
+type conn struct {
+	ws      *websocket.Conn
+	waiting sync.Map      // request id → chan response
+	lost    chan struct{} // closed when reading has ended, for the reason in err
+	err     error
+}
+
+type request struct {
+	Type   string `json:"type"`
+	ID     string `json:"id"`
+	Method string `json:"method"`
+	Params any    `json:"params"`
+}
+
+type response struct {
+	frame gjson.Result
+	at    time.Time
+}
+
+func (r response) is(status string) bool {
+	return r.frame.Get("ok").Bool() && r.frame.Get("payload.status").Str == status
+}
+
+const connectParams = `{
+	"minProtocol": 3, "maxProtocol": 4, "auth": {"token": %q},
+	"client": {"id": "cli", "mode": "cli", "version": "bench", "platform": "go"},
+	"role": "operator", "scopes": ["operator.read", "operator.write"]
+}`
+
+// dial returns a connection that has had its hello-ok.
+func dial(ctx context.Context, url, token string) (*conn, error) {
+	ws, _, err := websocket.Dial(ctx, url, nil) //nolint:bodyclose // Dial owns the body
+	if err != nil {
+		return nil, err
+	}
+	ws.SetReadLimit(32 << 20)
+	c := &conn{ws: ws, lost: make(chan struct{})}
+	go c.read()
+	answers, forget := c.send("connect", json.RawMessage(fmt.Sprintf(connectParams, token)))
+	defer forget()
+	hello, err := c.next(ctx, answers)
+	if err == nil && hello.frame.Get("payload.type").Str != "hello-ok" {
+		err = fmt.Errorf("connect was answered with %.300s", hello.frame.Raw)
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// read hands each response to its request. Events are read and dropped.
+func (c *conn) read() {
+	defer close(c.lost)
+	for {
+		var data []byte
+		if _, data, c.err = c.ws.Read(context.Background()); c.err != nil {
+			return
+		}
+		if gjson.GetBytes(data, "type").Str != "res" {
+			continue
+		}
+		r := response{gjson.ParseBytes(data), time.Now()}
+		if answers, ok := c.waiting.Load(r.frame.Get("id").Str); ok {
+			select {
+			case answers.(chan response) <- r:
+			default: // more than an ack and a final
+			}
+		}
+	}
+}
+
+// send makes a request. If it cannot be written, next reports a lost connection.
+func (c *conn) send(method string, params any) (_ <-chan response, forget func()) {
+	id, answers := rand.Text(), make(chan response, 2)
+	c.waiting.Store(id, answers)
+	if wsjson.Write(context.Background(), c.ws, request{"req", id, method, params}) != nil {
+		c.close()
+	}
+	return answers, func() { c.waiting.Delete(id) }
+}
+
+func (c *conn) next(ctx context.Context, answers <-chan response) (response, error) {
+	select {
+	case r := <-answers:
+		return r, nil
+	case <-c.lost:
+	case <-ctx.Done():
+	}
+	return response{}, c.broken(ctx)
+}
+
+// broken says why no more answers can come, if that is so.
+func (c *conn) broken(ctx context.Context) error {
+	select {
+	case <-c.lost:
+		return cmp.Or(ctx.Err(), fmt.Errorf("the connection was lost: %w", c.err))
+	default:
+		return ctx.Err()
+	}
+}
+
+func (c *conn) close() {
+	_ = c.ws.CloseNow()
+	<-c.lost
+}
+
+type agentParams struct {
+	Message    string `json:"message"`
+	SessionKey string `json:"sessionKey"`
+	Key        string `json:"idempotencyKey"`
+}
+
+// turn does one run, and times its two answers from the request. It counts only
+// with the model's own words: Clawdbot reports some failures as an "ok" reply.
+func (c *conn) turn(ctx context.Context, sessionKey string) (ack, final time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	answers, forget := c.send("agent", agentParams{"Is there anything left to do today?", sessionKey, rand.Text()})
+	defer forget()
+	first, err := c.next(ctx, answers)
+	if err != nil {
+		return 0, 0, err
+	}
+	if !first.is("accepted") {
+		return 0, 0, fmt.Errorf("not accepted: %.300s", first.frame.Raw)
+	}
+	last, err := c.next(ctx, answers)
+	if err != nil {
+		return 0, 0, err
+	}
+	if !last.is("ok") || last.frame.Get("payload.result.payloads.0.text").Str != reply {
+		return 0, 0, fmt.Errorf("ended with %.300s", last.frame.Raw)
+	}
+	return first.at.Sub(began), last.at.Sub(began), nil
+}

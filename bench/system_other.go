@@ -1,0 +1,25 @@
+//go:build !linux
+
+package main
+
+import (
+	"fmt"
+	"math"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+const unmeasured = "Not measured here: RssAnon and the peers, which need Linux. RSS is from ps, and is not comparable with Linux's.\n"
+
+// memoryOf reads only the group's leader, which is all of an idle Reins.
+func memoryOf(group int) (memory, error) {
+	out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(group)).Output()
+	if err != nil {
+		return memory{}, fmt.Errorf("ps: %w", err)
+	}
+	kib, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+	return memory{kib / 1024, math.NaN()}, err
+}
+
+func inMemory(string) bool { return false }

@@ -1,0 +1,89 @@
+package interop
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+	"reins/interop/peer"
+)
+
+// The messages that the model knows.
+const (
+	greet    = "say hello"
+	readNote = "read my note" // takes a tool call
+	stall    = "take your time"
+)
+
+// gateway is Reins with the built-in agent. Its replies are made up afresh, so
+// a client can print one only if it came through this gateway.
+type gateway struct {
+	*reinstest.Gateway
+	socket  string
+	replies map[string]string // by message
+}
+
+func startGateway(t *testing.T) *gateway {
+	replies := map[string]string{greet: rand.Text(), readNote: rand.Text(), stall: rand.Text()}
+	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		switch last := r.Last(); {
+		case last.Role == run.RoleTool:
+			return modeltest.Turn{Text: last.Blocks[0].Text}
+		case strings.Contains(last.Text(), readNote):
+			return modeltest.Turn{Text: "Let me look.", Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":"note.txt"}`}}}
+		case strings.Contains(last.Text(), stall):
+			return modeltest.Turn{Text: replies[stall], Hold: make(chan struct{})}
+		}
+		return modeltest.Turn{Pieces: []string{replies[greet][:10], replies[greet][10:]}}
+	})
+	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+"agents:\n  main: {runtime: builtin, workspace: ./work}")
+	if err := os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte(replies[readNote]), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return &gateway{g.Start(), "ws" + strings.TrimPrefix(g.URL, "http"), replies}
+}
+
+// eachCLI runs a test for each peer, set up as the client of a new gateway.
+func eachCLI(t *testing.T, test func(*testing.T, *peer.Peer, *gateway)) {
+	for _, product := range []peer.Product{peer.Clawdbot, peer.OpenClaw} {
+		t.Run(string(product), func(t *testing.T) {
+			p, g := installed(t, product), startGateway(t)
+			if err := p.UseGateway(g.socket, g.Token); err != nil {
+				t.Fatal(err)
+			}
+			test(t, p, g)
+		})
+	}
+}
+
+// requireTurn requires that a client printed the reply to a message, and that
+// Reins did the work: Clawdbot runs a turn by itself after any gateway error.
+func (g *gateway) requireTurn(t *testing.T, message, printed string) {
+	t.Helper()
+	if !strings.Contains(printed, g.replies[message]) {
+		t.Errorf("the client did not print %s, the reply to %q:\n%s", g.replies[message], message, printed)
+	}
+	if r := g.lastRun(t, message); r.State != client.Succeeded || !strings.Contains(r.Output, g.replies[message]) {
+		t.Errorf("the run did not succeed with the model's reply: %+v", r)
+	}
+}
+
+// lastRun requires the newest run to be of a message, and waits for its end.
+func (g *gateway) lastRun(t *testing.T, message string) client.Run {
+	t.Helper()
+	list, err := g.Client.Runs(t.Context(), client.RunQuery{})
+	if err != nil || len(list.Runs) == 0 || list.Runs[0].Message != message {
+		t.Fatalf("the newest run is not of %q: %+v, %v", message, list.Runs, err)
+	}
+	r, err := g.Client.Wait(bounded(t), list.Runs[0].ID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}

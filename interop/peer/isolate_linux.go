@@ -1,0 +1,80 @@
+package peer
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// inside marks the copy of the process that Isolate has started.
+const inside = "REINS_PEERS_ISOLATED"
+
+// Isolate moves the program into a network namespace that has only loopback.
+// It runs the program again there, and exits as that copy does: it returns nil
+// only in the copy. Call it before anything that must not happen twice.
+func Isolate() error {
+	if os.Getenv(inside) != "" {
+		return raiseLoopback()
+	}
+	// The copy builds Reins, and could not fetch the modules for that.
+	if out, err := exec.Command("go", "list", "-deps", "reins/cmd/reins").CombinedOutput(); err != nil {
+		return fmt.Errorf("fetch modules: %w\n%s", err, out)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(self, os.Args[1:]...)
+	cmd.Env = append(os.Environ(), inside+"=1")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGTERM}
+	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
+		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
+		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
+		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
+	}
+	runtime.LockOSThread()                               // Pdeathsig fires when the starting thread ends
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the copy gets Ctrl-C too, and tidies up
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return fmt.Errorf("make a network namespace, which needs root or unprivileged user namespaces: %w", err)
+	}
+	os.Exit(cmd.ProcessState.ExitCode())
+	return nil
+}
+
+func raiseLoopback() error {
+	if !isolated() {
+		return errors.New("there is a network beside loopback: unset " + inside)
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	lo, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	lo.SetUint16(unix.IFF_UP)
+	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo); err != nil {
+		return fmt.Errorf("bring up loopback in the namespace: %w", err)
+	}
+	return nil
+}
+
+// isolated allows for the dormant tunnels that some kernels put in every namespace.
+func isolated() bool {
+	all, err := net.Interfaces()
+	return err == nil && os.Getenv(inside) != "" && !slices.ContainsFunc(all, func(i net.Interface) bool {
+		return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp
+	})
+}

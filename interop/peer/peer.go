@@ -1,0 +1,145 @@
+// Package peer launches Clawdbot and OpenClaw, as clients of Reins or as
+// gateways to compare it with. A peer is somebody else's program: it runs with
+// a scratch home, none of the caller's environment, and only after Isolate.
+package peer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Variable names the folder that interop/install has filled.
+const Variable = "REINS_PEERS"
+
+// Product is a peer, by the name of its npm package.
+type Product string
+
+// The peers.
+const (
+	Clawdbot Product = "clawdbot"
+	OpenClaw Product = "openclaw"
+)
+
+// Peer is an installed product with a home of its own.
+type Peer struct {
+	product       Product
+	home          string
+	node, modules string
+	entry         string
+}
+
+// New finds a product in the folder dir. home is an empty folder.
+func New(dir string, product Product, home string) (*Peer, error) {
+	if !isolated() {
+		return nil, errors.New("a peer may run only where loopback is the only network: call peer.Isolate first")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	node, entry := "node24", "openclaw/openclaw.mjs"
+	if product == Clawdbot {
+		node, entry = "node22", "clawdbot/dist/entry.js"
+	}
+	modules := filepath.Join(dir, string(product), "node_modules")
+	p := &Peer{product, home, filepath.Join(dir, node, "bin", "node"), modules, filepath.Join(modules, entry)}
+	for _, path := range []string{p.node, p.entry} {
+		if _, err := os.Stat(path); err != nil {
+			return nil, fmt.Errorf("%w: run interop/install %s", err, dir)
+		}
+	}
+	return p, nil
+}
+
+// Command returns the product's own command line.
+func (p *Peer) Command(ctx context.Context, args ...string) *exec.Cmd {
+	return p.command(ctx, append([]string{p.entry}, args...))
+}
+
+// Script returns a command that runs source as an ES module on the product's
+// Node. It can import what is installed beside the product, and finds args from
+// process.argv[1] on.
+func (p *Peer) Script(ctx context.Context, source string, args ...string) *exec.Cmd {
+	cmd := p.command(ctx, append([]string{"--input-type=module", "--eval", source, "--"}, args...))
+	cmd.Dir = filepath.Dir(p.modules) // imports are resolved from here
+	return cmd
+}
+
+func (p *Peer) command(ctx context.Context, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, p.node, args...)
+	cmd.Dir = p.home
+	cmd.Env = []string{
+		"HOME=" + p.home, "TMPDIR=" + p.home, "PATH=" + filepath.Dir(p.node) + ":/usr/bin:/bin",
+		"TERM=xterm-256color", "LANG=C.UTF-8", "NO_COLOR=1", "DO_NOT_TRACK=1", "AWS_EC2_METADATA_DISABLED=true",
+	}
+	for _, name := range []string{
+		"DISABLE_BONJOUR", "SKIP_CANVAS_HOST", "SKIP_BROWSER_CONTROL_SERVER", "SKIP_GMAIL_WATCHER",
+		"SKIP_CHANNELS", "NO_AUTO_UPDATE", "NO_RESPAWN",
+	} {
+		cmd.Env = append(cmd.Env, strings.ToUpper(string(p.product))+"_"+name+"=1")
+	}
+	return cmd
+}
+
+type object = map[string]any
+
+// UseGateway makes the peer a client of the gateway at a ws:// URL.
+func (p *Peer) UseGateway(url, token string) error {
+	return p.configure(object{"gateway": object{"mode": "remote", "remote": object{"url": url, "token": token}}})
+}
+
+// Gateway is how a peer is to serve.
+type Gateway struct {
+	Port  int
+	Token string
+	// ModelURL is an OpenAI chat API, with its /v1.
+	ModelURL       string
+	ConcurrentRuns int
+}
+
+// BeGateway sets up the peer's "gateway" command, with every extra switched off.
+func (p *Peer) BeGateway(g Gateway) error {
+	off := object{"enabled": false}
+	models := object{"mode": "replace", "providers": object{"fake": object{
+		"baseUrl": g.ModelURL, "apiKey": "unused", "api": "openai-completions",
+		"models": []object{{
+			"id": "instant", "name": "instant", "reasoning": false, "input": []string{"text"},
+			"contextWindow": 200_000, "maxTokens": 4096,
+			"cost": object{"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
+		}},
+	}}}
+	config := object{
+		"gateway": object{"mode": "local", "bind": "loopback", "port": g.Port, "auth": object{"mode": "token", "token": g.Token}, "controlUi": off},
+		"browser": off,
+		"models":  models,
+		"agents": object{"defaults": object{
+			"model": object{"primary": "fake/instant"}, "workspace": filepath.Join(p.home, "workspace"),
+			"skipBootstrap": true, "maxConcurrent": g.ConcurrentRuns, "heartbeat": object{"every": "0m"},
+		}},
+	}
+	if p.product == Clawdbot {
+		config["canvasHost"] = off
+	} else {
+		config["discovery"], config["telemetry"], models["catalogRefresh"] = object{"mdns": object{"mode": "off"}}, off, off
+	}
+	return p.configure(config)
+}
+
+func (p *Peer) configure(config object) error {
+	config["update"] = object{"checkOnStart": false}
+	data, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(p.home, "."+string(p.product))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, string(p.product)+".json"), data, 0o600)
+}

@@ -1,0 +1,107 @@
+package interop
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"reins/client"
+	"reins/internal/reinstest"
+	"reins/interop/peer"
+)
+
+func TestTUI(t *testing.T) {
+	eachCLI(t, func(t *testing.T, p *peer.Peer, g *gateway) {
+		tui := onTerminal(t, p.Command(t.Context(), "tui", "--url", g.socket, "--token", g.Token, "--message", greet))
+		g.requireTurn(t, greet, tui.await(g.replies[greet]))
+
+		tui.enter(readNote)
+		g.requireTurn(t, readNote, tui.await(g.replies[readNote]))
+
+		tui.enter(stall)
+		tui.await(g.replies[stall])
+		tui.enter("/abort")
+		if r := g.lastRun(t, stall); r.State != client.Cancelled {
+			t.Errorf("after /abort the run is %s", r.State)
+		}
+	})
+}
+
+// terminal is the user's side of a pseudo-terminal.
+type terminal struct {
+	t     *testing.T
+	keys  io.Writer
+	drawn reinstest.Output
+}
+
+// onTerminal starts a command, which is killed when the test ends.
+func onTerminal(t *testing.T, cmd *exec.Cmd) *terminal {
+	must := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	user, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	must(err)
+	t.Cleanup(func() { _ = user.Close() })
+	fd := int(user.Fd())
+	must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	must(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 160}))
+	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	must(err)
+	program, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	must(err)
+	defer func() { _ = program.Close() }()
+
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	must(cmd.Start())
+	term, closed := &terminal{t: t, keys: user}, make(chan struct{})
+	go func() {
+		defer close(closed)
+		_, _ = io.Copy(&term.drawn, user) // until the program's side closes
+	}()
+	t.Cleanup(func() {
+		_ = unix.Kill(-cmd.Process.Pid, unix.SIGKILL)
+		_ = cmd.Wait()
+		<-closed
+		if t.Failed() {
+			t.Logf("the terminal showed:\n%s", legible(term.drawn.String()))
+		}
+	})
+	return term
+}
+
+// await returns all that has been drawn, once it includes text.
+func (term *terminal) await(text string) string {
+	term.t.Helper()
+	reinstest.Until(term.t, "the terminal shows "+text, func() bool { return strings.Contains(term.drawn.String(), text) })
+	return term.drawn.String()
+}
+
+// enter presses Enter only once the line is shown, or the two would be taken for a paste.
+func (term *terminal) enter(line string) {
+	term.t.Helper()
+	_, _ = io.WriteString(term.keys, line)
+	term.await(line)
+	_, _ = io.WriteString(term.keys, "\r")
+}
+
+// legible gives the first lines that were drawn, each once and without escape codes.
+func legible(drawn string) string {
+	var lines []string
+	for line := range strings.SplitSeq(regexp.MustCompile(`\x1b(\[[^a-zA-Z]*.|[\]_][^\a]*\a)|\n`).ReplaceAllString(drawn, ""), "\r") {
+		if line = strings.TrimSpace(line); len(lines) < 80 && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
