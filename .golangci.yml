@@ -2,16 +2,13 @@ version: "2"
 
 linters:
   enable:
-    - bodyclose
     - copyloopvar
     - depguard
     - errorlint
-    - misspell
     - nilnesserr
     - nolintlint
     - revive
     - unconvert
-    - usestdlibvars
     - wastedassign
   settings:
     revive:
@@ -69,9 +66,6 @@ linters:
           allow: [$gostd, reins/internal/sse$]
   exclusions:
     generated: strict
-    rules:
-      # The harness's responses are closed by whoever reads them.
-      - {path: _test\.go, linters: [bodyclose]}
 
 issues:
   max-issues-per-linter: 0

@@ -49,7 +49,7 @@ const connectParams = `{
 
 // dial returns a connection that has had its hello-ok.
 func dial(ctx context.Context, url, token string) (*conn, error) {
-	ws, _, err := websocket.Dial(ctx, url, nil) //nolint:bodyclose // Dial owns the body
+	ws, _, err := websocket.Dial(ctx, url, nil)
 	if err != nil {
 		return nil, err
 	}

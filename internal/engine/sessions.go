@@ -57,7 +57,7 @@ func (e *Engine) ResetSession(ctx context.Context, rawKey string) (run.Session, 
 		return run.Session{}, err
 	}
 	return e.UpdateSession(ctx, rawKey, func(s *run.Session) error {
-		s.ID, s.CreatedAt, s.Usage = run.NewID(), s.UpdatedAt, run.Usage{}
+		s.ID, s.CreatedAt, s.Usage, s.ContextTokens = run.NewID(), s.UpdatedAt, run.Usage{}, 0
 		return nil
 	})
 }

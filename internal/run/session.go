@@ -19,10 +19,12 @@ type Session struct {
 	SpawnedBy string
 	Settings
 	// Usage is the sum over the session's ended runs, and Model the last used.
-	Usage     Usage
-	Model     ModelRef
-	CreatedAt time.Time
-	UpdatedAt time.Time
+	Usage Usage
+	Model ModelRef
+	// ContextTokens is how much of the model's context the last reply took.
+	ContextTokens int64
+	CreatedAt     time.Time
+	UpdatedAt     time.Time
 }
 
 // Settings are a session's choices.

@@ -23,7 +23,7 @@ var acts = map[string]func(args []string) error{
 		if err != nil {
 			return err
 		}
-		defer conn.Close()
+		defer func() { _ = conn.Close() }()
 		if _, err := io.WriteString(conn, "hello"); err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ func TestStreamsAndExitCodes(t *testing.T) {
 			b.Errorf("exit %d, stdout %q, stderr %q", code, &out, &errs)
 		}
 		endless, w := io.Pipe()
-		defer w.Close()
+		defer func() { _ = w.Close() }()
 		if code := b.wait(b.start(sandbox.Command{Argv: sh("kill -KILL $$"), Stdin: endless})); code != 137 {
 			b.Errorf("exit %d, want 137", code)
 		}

@@ -104,7 +104,7 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer line.Close()
+	defer func() { _ = line.Close() }()
 	if reason, err := io.ReadAll(line); err != nil || len(reason) > 0 {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()

@@ -47,7 +47,7 @@ func applyLandlock(pl plan, abi int) (err error) {
 	if r.fd, err = ll.LandlockCreateRuleset(&r.handled, 0); err != nil {
 		return err
 	}
-	defer unix.Close(r.fd)
+	defer func() { _ = unix.Close(r.fd) }()
 
 	errs := []error{
 		r.allow("/proc", rightsRead, nil),
@@ -119,7 +119,7 @@ func (r ruleset) allowWhole(path string, rights uint64) error {
 	} else if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
+	defer func() { _ = unix.Close(fd) }()
 	if !isDir {
 		rights &= rightsFile
 	}

@@ -38,7 +38,7 @@ func listen(port int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer l.Close()
+	defer func() { _ = l.Close() }()
 	return l.File()
 }
 
@@ -87,12 +87,12 @@ func relay(ctx context.Context, file *os.File) {
 }
 
 func join(ctx context.Context, caller net.Conn, address string) {
-	defer caller.Close()
+	defer func() { _ = caller.Close() }()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp4", address)
 	if err != nil {
 		return
 	}
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	defer context.AfterFunc(ctx, func() {
 		_ = caller.SetDeadline(time.Now().Add(drainLimit))
 		_ = server.SetDeadline(time.Now().Add(drainLimit))

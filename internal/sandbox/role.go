@@ -95,7 +95,7 @@ func socketPair() (near, far *os.File, err error) {
 
 // asLine trades a file for a connection that closes on exec.
 func asLine(f *os.File) (*net.UnixConn, error) {
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	conn, err := net.FileConn(f)
 	if err != nil {
 		return nil, err

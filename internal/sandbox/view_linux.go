@@ -88,7 +88,7 @@ func copyMount(g grant) (mount, error) {
 	if err != nil {
 		return mount{}, err
 	}
-	defer unix.Close(source)
+	defer func() { _ = unix.Close(source) }()
 	const whole = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
 	fd, err := unix.OpenTree(source, "", whole|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err == nil && !g.Write {

@@ -126,7 +126,7 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if e.Events, err = t.addStep(n, r, e.Step); err != nil {
 		return Ending{}, err
 	}
-	if err := t.addToTotals(e.Run); err != nil {
+	if err := t.addToTotals(e.Run, e.Messages); err != nil {
 		return Ending{}, err
 	}
 	if err := t.exec(`DELETE FROM queue WHERE run = ?`, n); err != nil {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -12,9 +13,12 @@ import (
 
 // totals is the stored form of what a session's runs add up to.
 type totals struct {
-	Usage *run.Usage    `json:"usage"`
-	Model *run.ModelRef `json:"model"`
+	Usage   *run.Usage    `json:"usage"`
+	Model   *run.ModelRef `json:"model"`
+	Context *int64        `json:"context_tokens"`
 }
+
+func totalsOf(s *run.Session) *totals { return &totals{&s.Usage, &s.Model, &s.ContextTokens} }
 
 type sessionRow struct{ run.Session }
 
@@ -23,7 +27,7 @@ const selectSessions = `SELECT id, key, agent, label, spawned_by, settings, tota
 func scanSession(s *sessionRow) []any {
 	return []any{
 		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, document{&s.Settings, nil},
-		document{&totals{&s.Usage, &s.Model}, nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
+		document{totalsOf(&s.Session), nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
 	}
 }
 
@@ -135,12 +139,12 @@ func (t *tx) putSession(s run.Session) error {
 	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET label = excluded.label,
 		spawned_by = excluded.spawned_by, settings = excluded.settings, totals = excluded.totals, updated_at = excluded.updated_at`,
-		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totals{&s.Usage, &s.Model}), s.CreatedAt, s.UpdatedAt)
+		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt)
 }
 
 // addToTotals counts an ended run in its session.
-func (t *tx) addToTotals(r run.Run) error {
-	s, err := one(t, func(s *run.Session) []any { return []any{document{&totals{&s.Usage, &s.Model}, nil}} },
+func (t *tx) addToTotals(r run.Run, last []run.Message) error {
+	s, err := one(t, func(s *run.Session) []any { return []any{document{totalsOf(s), nil}} },
 		`SELECT totals FROM sessions WHERE id = ?`, r.SessionID)
 	if errors.Is(err, ErrNotFound) {
 		return nil
@@ -151,5 +155,8 @@ func (t *tx) addToTotals(r run.Run) error {
 	if r.Model != (run.ModelRef{}) {
 		s.Model = r.Model
 	}
-	return t.exec(`UPDATE sessions SET totals = ?, updated_at = ? WHERE id = ?`, encode(totals{&s.Usage, &s.Model}), r.EndedAt, r.SessionID)
+	for _, m := range last {
+		s.ContextTokens = cmp.Or(m.Usage.Tokens(), s.ContextTokens)
+	}
+	return t.exec(`UPDATE sessions SET totals = ?, updated_at = ? WHERE id = ?`, encode(totalsOf(&s)), r.EndedAt, r.SessionID)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -121,17 +122,25 @@ func page(limit, otherwise int) store.Page {
 
 // message is a transcript entry in the protocol's shape.
 type message struct {
-	Role       string  `json:"role"`
-	Content    []block `json:"content"`
-	Time       int64   `json:"timestamp"`
-	Provider   string  `json:"provider,omitempty"`
-	Model      string  `json:"model,omitempty"`
-	Usage      usage   `json:"usage,omitzero"`
-	StopReason string  `json:"stopReason,omitempty"`
-	Error      string  `json:"errorMessage,omitempty"`
-	CallID     string  `json:"toolCallId,omitempty"`
-	ToolName   string  `json:"toolName,omitempty"`
-	IsError    bool    `json:"isError,omitempty"`
+	Role       string   `json:"role"`
+	Content    []block  `json:"content"`
+	Time       int64    `json:"timestamp"`
+	Provider   string   `json:"provider,omitempty"`
+	Model      string   `json:"model,omitempty"`
+	Usage      usage    `json:"usage,omitzero"`
+	StopReason string   `json:"stopReason,omitempty"`
+	Error      string   `json:"errorMessage,omitempty"`
+	CallID     string   `json:"toolCallId,omitempty"`
+	ToolName   string   `json:"toolName,omitempty"`
+	IsError    bool     `json:"isError,omitempty"`
+	Identity   identity `json:"__openclaw,omitzero"`
+}
+
+// identity lets OpenClaw's TUI match history with what it has already shown.
+type identity struct {
+	ID    string `json:"id"`
+	Seq   int64  `json:"seq"`
+	RunID string `json:"runId,omitempty"`
 }
 
 type block struct {
@@ -147,6 +156,7 @@ func textContent(text string) []block { return []block{{Type: "text", Text: &tex
 
 func messageOf(m run.Message) message {
 	out := message{Role: string(m.Role), Content: []block{}, Time: millis(m.Time), Provider: m.Model.Provider, Model: m.Model.Name, Usage: usageOf(m.Usage)}
+	out.Identity = identity{strconv.FormatInt(m.Seq, 10), m.Seq, m.RunID}
 	out.StopReason = map[run.Stop]string{
 		run.StopEnd: "stop", run.StopRefusal: "stop", run.StopTools: "toolUse", run.StopLength: "length", run.StopCancelled: "aborted", run.StopError: "error",
 	}[m.Stop]

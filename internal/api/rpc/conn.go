@@ -37,6 +37,7 @@ type conn struct {
 	protocol   int
 	grant      auth.Grant
 	toolEvents bool
+	tui        bool // the client is OpenClaw's TUI
 
 	writing sync.Mutex
 	seq     int64

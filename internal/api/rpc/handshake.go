@@ -48,6 +48,9 @@ type connectParams struct {
 	Role   string   `json:"role"`
 	Scopes []string `json:"scopes"`
 	Caps   []string `json:"caps"`
+	Client struct {
+		ID string `json:"id"`
+	} `json:"client"`
 }
 
 type challenge struct {
@@ -107,6 +110,7 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	if err != nil {
 		return nil, err
 	}
+	c.tui = p.Client.ID == "openclaw-tui"
 	c.grant, c.toolEvents = auth.Grant{Name: grant.Name}, slices.Contains(p.Caps, "tool-events")
 	// Asking for admin is asking for all that it includes.
 	all := len(p.Scopes) == 0 || slices.Contains(p.Scopes, scopeName(auth.Admin))

@@ -235,6 +235,11 @@ func (c *conn) sendEvent(t *track, e run.Event) {
 			data.Phase, data.Error = "error", r.Error.Message
 		default:
 			data.Phase = "start"
+			// OpenClaw's TUI stays busy for ever if it reads a run's ack, start and
+			// end at once, unless a chat event comes before the start.
+			if c.tui {
+				c.emitChat(t, chatEvent{State: "delta"}, "")
+			}
 		}
 		c.emitAgent(t, e.Stream, e.Time, data)
 	case run.StreamTool:

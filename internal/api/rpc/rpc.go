@@ -76,6 +76,7 @@ func methods() map[string]method {
 		"sessions.unsubscribe":          with(auth.Read, subscription(false)),
 		"sessions.messages.subscribe":   with(auth.Read, subscription(true)),
 		"sessions.messages.unsubscribe": with(auth.Read, subscription(false)),
+		"sessions.create":               with(auth.Run, (*request).sessionsPatch),
 		"sessions.patch":                with(auth.Run, (*request).sessionsPatch),
 		"sessions.reset":                with(auth.Admin, (*request).sessionsReset),
 		"sessions.delete":               with(auth.Admin, (*request).sessionsDelete),
@@ -84,6 +85,10 @@ func methods() map[string]method {
 		"exec.approval.list":    with(auth.Approve, (*request).approvalList),
 		"exec.approval.request": with(auth.Approve, (*request).approvalRequest),
 		"exec.approval.resolve": with(auth.Approve, (*request).approvalResolve),
+
+		// OpenClaw's TUI shows an error unless these answer. Reins has neither kind.
+		"question.list":        with(auth.Read, (*request).questionList),
+		"plugin.approval.list": with(auth.Read, (*request).pluginApprovalList),
 
 		"agents.list": with(auth.Read, (*request).agentsList),
 		"models.list": with(auth.Read, (*request).modelsList),

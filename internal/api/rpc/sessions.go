@@ -39,6 +39,7 @@ type entry struct {
 	modelInfo
 	InputTokens  int64  `json:"inputTokens"`
 	OutputTokens int64  `json:"outputTokens"`
+	TotalTokens  int64  `json:"totalTokens"`
 	Title        string `json:"derivedTitle,omitempty"`
 	LastMessage  string `json:"lastMessagePreview,omitempty"`
 }
@@ -68,7 +69,7 @@ func (s *Server) entryOf(sess run.Session) entry {
 		ResponseUsage: sess.ResponseUsage, SendPolicy: sess.SendPolicy, GroupActivation: sess.GroupActivation,
 		LastChannel: sess.Last.Channel, LastTo: sess.Last.To, LastAccount: sess.Last.Account,
 		ModelOverride: sess.ModelOverride, modelInfo: s.modelOf(sess.Agent, sess.ModelOverride),
-		InputTokens: sess.Usage.Tokens() - sess.Usage.OutputTokens, OutputTokens: sess.Usage.OutputTokens,
+		InputTokens: sess.Usage.Tokens() - sess.Usage.OutputTokens, OutputTokens: sess.Usage.OutputTokens, TotalTokens: sess.ContextTokens,
 	}
 }
 

@@ -81,6 +81,13 @@ func (r *request) summarise(ctx context.Context) (sessionSummary, error) {
 	return s, err
 }
 
+// agentHealth must be sent, or the CLIs show their own local sessions instead.
+type agentHealth struct {
+	ID       string         `json:"agentId"`
+	Default  bool           `json:"isDefault"`
+	Sessions sessionSummary `json:"sessions"`
+}
+
 type health struct {
 	OK               bool           `json:"ok"`
 	Time             int64          `json:"ts"`
@@ -90,14 +97,17 @@ type health struct {
 	ChannelLabels    struct{}       `json:"channelLabels"`
 	HeartbeatSeconds int            `json:"heartbeatSeconds"`
 	DefaultAgent     string         `json:"defaultAgentId"`
-	Agents           none           `json:"agents"`
+	Agents           []agentHealth  `json:"agents"`
 	Sessions         sessionSummary `json:"sessions"`
 }
 
 func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 	began := time.Now()
 	sessions, err := r.summarise(ctx)
-	return health{OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent, Sessions: sessions}, err
+	return health{
+		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent,
+		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions,
+	}, err
 }
 
 type status struct {
@@ -115,3 +125,11 @@ func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) 
 	s.Sessions, err = r.summarise(ctx)
 	return s, err
 }
+
+type questions struct {
+	Questions none `json:"questions"`
+}
+
+func (*request) questionList(context.Context, struct{}) (questions, error) { return questions{}, nil }
+
+func (*request) pluginApprovalList(context.Context, struct{}) (none, error) { return none{}, nil }

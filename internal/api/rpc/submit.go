@@ -47,7 +47,7 @@ func (r *request) submit(ctx context.Context, key string, req engine.Request, fi
 	r.mu.Unlock()
 
 	accepted, fresh, err := r.Engine.Submit(ctx, req)
-	if err == nil && !(a.final && accepted.State.Ended()) {
+	if err == nil && (!a.final || !accepted.State.Ended()) {
 		r.acknowledge(a, accepted, fresh)
 	}
 	if err == nil && a.final && !accepted.State.Ended() {

@@ -158,7 +158,7 @@ func TestRedactJSON(t *testing.T) {
 
 func TestLeavesBase64Alone(t *testing.T) {
 	image := make([]byte, 3<<20)
-	rand.NewChaCha8([32]byte{}).Read(image)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(image)
 	for data, chance := range map[string]string{
 		base64.StdEncoding.EncodeToString(image): "/AIza" + body(35) + "+AKIA" + strings.Repeat("Q", 16),
 		base64.URLEncoding.EncodeToString(image): "-" + github + "_sk-" + body(48),

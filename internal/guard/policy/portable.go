@@ -47,7 +47,7 @@ func isPortable(node syntax.Node, text string) bool {
 	case *syntax.SglQuoted: // dash ends $'\'' at the second quote
 		return !n.Dollar || !strings.Contains(n.Value, "'")
 	case *syntax.CmdSubst:
-		return !n.TempFile && !n.ReplyVar && !(n.Backquotes && strings.ContainsAny(source(n, text), "\\'\"#<"))
+		return !n.TempFile && !n.ReplyVar && (!n.Backquotes || !strings.ContainsAny(source(n, text), "\\'\"#<"))
 	case *syntax.ArithmExp: // bash runs the substitutions in a variable's value
 		return !n.Bracket && consistsOf(source(n, text)[1:], digits+"+-*/%() ")
 	case *syntax.ParamExp:
