@@ -117,6 +117,10 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
+	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers pad while they work
+		_, _ = buffered.Discard(1)
+		first, err = buffered.Peek(1)
+	}
 	if errors.Is(err, io.EOF) {
 		return errors.New("its reply was empty")
 	} else if err != nil {

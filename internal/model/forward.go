@@ -66,7 +66,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	}
 	var used run.Usage
 	defer func() { gate.Charge(hold, used) }()
-	body, err := gate.ScreenJSON(ctx, raw.rewrite(m, int(hold.Usage.OutputTokens)/raw.choices))
+	body, header, err := raw.screened(ctx, gate, m, int(hold.Usage.OutputTokens)/raw.choices)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	}
 	x, w, r := m.newExchange(ctx, leastIdle), wireOf(m.provider.API), &reply{}
 	defer func() { x.close(err == nil) }()
-	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, raw.header); err == nil && x.StatusCode != http.StatusOK {
+	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, header); err == nil && x.StatusCode != http.StatusOK {
 		return m.passWhole(x, sink)
 	}
 	if err == nil {
@@ -90,7 +90,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	switch {
 	case err == nil, errors.Is(err, errPassedOn):
 		return nil
-	case !raw.Stream && x.abandoned() && !r.done:
+	case !raw.Stream && !r.done && (x.abandoned() || errors.Is(err, io.ErrUnexpectedEOF)):
 		used = hold.Usage // nothing shows how far the provider got
 	}
 	return m.failure(&fault{message: "failed: " + x.cause(err)})
@@ -135,13 +135,13 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
 	}
-	body, err := gate.ScreenJSON(ctx, raw.rewrite(m, 0))
+	body, header, err := raw.screened(ctx, gate, m, 0)
 	if err != nil {
 		return err
 	}
 	x := m.newExchange(ctx, 0)
 	defer x.close(false)
-	if x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, raw.header); err != nil {
+	if x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, header); err != nil {
 		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
 	}
 	return m.passWhole(x, sink)

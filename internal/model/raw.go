@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -88,7 +89,9 @@ func (r *Raw) read(name, value gjson.Result) error {
 	case "model":
 		r.Model = value.Str
 	case "stream":
-		r.Stream = value.Type == gjson.True
+		if r.Stream = value.Type == gjson.True; !value.IsBool() && value.Type != gjson.Null {
+			return run.Errorf(run.CodeInvalid, "stream must be true or false")
+		}
 	case "stream_options":
 		r.WantsUsage = value.Get("include_usage").Bool()
 	case "thinking":
@@ -125,6 +128,19 @@ func (r *Raw) Tokens() int {
 		visit(r.Doc.Get("messages"))
 	}
 	return size/BytesPerToken + images*tokensPerImage
+}
+
+// screened returns all that would leave, as the leak check lets it.
+func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
+	encoded, err := gate.ScreenJSON(ctx, run.JSON(r.header))
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
+	if err == nil {
+		err = json.Unmarshal(encoded, &header)
+	}
+	return body, header, err
 }
 
 // rewrite returns the body for a model's provider. A maxOutput of 0 sets no limit.

@@ -219,7 +219,9 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return errUnauthorized
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	if !out.receive() {
+		return errUnauthorized
+	} else if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB", run.MaxRequestBytes>>20)
 	} else if err != nil {
 		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")

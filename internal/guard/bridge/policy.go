@@ -62,7 +62,7 @@ func (c *call) checkPolicy() error {
 	switch {
 	case err != nil:
 		return err
-	case p.JobID == "" || len(p.Repos) != 1 || run.DecodeStrict(p.Repos[0], &repo) != nil:
+	case p.JobID == "" || len(p.Repos) != 1 || run.DecodeStrict(p.Repos[0], &repo) != nil || repo.Provider == "" || repo.Org == "" || repo.Repo == "":
 		return run.Errorf(run.CodeInvalid, "the payload needs a jobId, and repoRefs with exactly one {provider, org, repo}")
 	case p.JobID != c.JobID || repo != c.Repo:
 		return run.Errorf(run.CodeForbidden, "that is not the active job and its repository")

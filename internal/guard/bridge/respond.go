@@ -23,8 +23,8 @@ type responder struct {
 	sent, streaming bool
 	buf             []byte
 
-	mu            sync.Mutex
-	cut, finished bool
+	mu                      sync.Mutex
+	cut, received, finished bool
 }
 
 // cutOff ends any read or write that is under way. Later writes get a moment only.
@@ -33,9 +33,20 @@ func (o *responder) cutOff() {
 	defer o.mu.Unlock()
 	if o.cut = true; !o.finished {
 		control := http.NewResponseController(o.w)
-		_ = control.SetReadDeadline(time.Now())
+		if !o.received {
+			_ = control.SetReadDeadline(time.Now())
+		}
 		_ = control.SetWriteDeadline(time.Now().Add(time.Second))
 	}
+}
+
+// receive keeps cutOff from ending a read once the request has come whole. That
+// would cancel every later request on the connection, the next run's included.
+func (o *responder) receive() (inTime bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.received = !o.cut
+	return o.received
 }
 
 // finish keeps cutOff from touching a connection that has gone on to another request.
@@ -110,6 +121,9 @@ func (o *responder) fail(err error) {
 		if e, status = run.Errorf(run.CodeModelUnavailable, "%s", f.Message), f.Status; f.RetryAfter > 0 {
 			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.RetryAfter.Seconds()))))
 		}
+	}
+	if e.Code == run.CodeUnauthorized { // cutOff may have spoilt the connection
+		o.w.Header().Set("Connection", "close")
 	}
 	event := sse.Event{Data: run.JSON(refusal{Error: e.Code, Message: e.Message})}
 	if o.api != "" {

@@ -189,6 +189,9 @@ func (r *anthropicReply) Text(delta string) []sse.Event {
 
 func (r *anthropicReply) End(m run.Message) []sse.Event {
 	events, whole := r.begin(), r.complete(m)
+	if r.inText && m.Text() == "" { // the text has turned out to be a call, but its block is open
+		whole.Content = append([]anthropicBlock{{Type: "text"}}, whole.Content...)
+	}
 	for i, b := range whole.Content {
 		if b.Type == "tool_use" {
 			delta := anthropicBlock{Type: "input_json_delta", Partial: string(b.Input)}

@@ -109,7 +109,7 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-// Handler serves /v1/messages and /v1/chat/completions. It keeps nothing.
+// Handler serves /v1/messages, its count_tokens and /v1/chat/completions. It keeps nothing.
 func Handler(script Script) http.Handler { return routes(script, func(Request) {}) }
 
 type protocol interface {
@@ -141,6 +141,11 @@ func routes(script Script, keep func(Request)) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/messages", serve("anthropic", anthropic{}))
 	mux.Handle("POST /v1/chat/completions", serve("openai", openAI{}))
+	mux.HandleFunc("POST /v1/messages/count_tokens", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		keep(Request{Context: r.Context(), API: "anthropic", Header: r.Header, Body: body, Model: gjson.GetBytes(body, "model").Str})
+		_, _ = io.WriteString(w, `{"input_tokens":12}`)
+	})
 	return mux
 }
 

@@ -37,7 +37,11 @@ func (r *relay) start(ctx context.Context, id string) {
 		r.taken = map[string]bool{}
 	}
 	for _, q := range listed {
-		if r.taken[q.ID] || !approvalID.MatchString(q.ID) {
+		if !approvalID.MatchString(q.ID) {
+			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval whose id does not match %s: update the agent", approvalID))
+			return
+		}
+		if r.taken[q.ID] {
 			continue
 		}
 		if r.taken[q.ID] = true; len(r.taken) > maxQuestions {
@@ -55,7 +59,10 @@ func (r *relay) start(ctx context.Context, id string) {
 // ask returns no error for an agent that has gone: its stream shows that.
 func (r *relay) ask(ctx context.Context, id string) error {
 	var q question
-	if r.insist(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err }) != nil {
+	err := r.insist(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err })
+	if status := statusOf(err); status != 0 && status != http.StatusNotFound {
+		return run.Errorf(run.CodeAgentUnavailable, "the agent did not show the approval that it waits for: %v", err)
+	} else if err != nil {
 		return nil // or it is no longer open
 	}
 	// A request that is malformed, or another job's, is denied unasked.
@@ -69,7 +76,7 @@ func (r *relay) ask(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	err := r.insist(ctx, func() error { return r.agent.decide(ctx, id, decision) })
+	err = r.insist(ctx, func() error { return r.agent.decide(ctx, id, decision) })
 	if status := statusOf(err); status != 0 && status != http.StatusConflict && status != http.StatusNotFound {
 		return run.Errorf(run.CodeAgentUnavailable, "the agent did not take the decision on its approval: %v", err)
 	}

@@ -18,6 +18,8 @@ const (
 	coalesce = 100 * time.Millisecond
 	// maxKept bounds the events and the audit entries that one job can cause.
 	maxKept = 10_000
+	// maxRereads bounds the tries at the stream of a finished job that bring nothing new.
+	maxRereads = 5
 )
 
 // job is one run at one agent.
@@ -39,7 +41,10 @@ func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
 	defer giveUp(nil)
 
 	if err := j.submit(ctx, body); err != nil && (ctx.Err() == nil || statusOf(err) != 0) {
-		return run.Result{}, j.explain(err)
+		if r, refused := errors.AsType[*refusal](err); refused {
+			return run.Result{}, run.Errorf(failedWith(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
+		}
+		return run.Result{}, j.lose(ctx, err)
 	}
 	frames := make(chan frame)
 	var lost error
@@ -59,7 +64,7 @@ func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
 		case f, open := <-frames:
 			switch {
 			case !open:
-				return run.Result{}, cmp.Or(log.flush(ctx), j.explain(lost))
+				return run.Result{}, cmp.Or(log.flush(ctx), j.lose(listening, lost))
 			case f.result != nil:
 				return run.Result{Output: f.result.sentence(), Data: run.JSON(f.result)}, cmp.Or(log.flush(ctx), f.result.failure(log.errorCode))
 			}
@@ -80,11 +85,20 @@ func (r *result) failure(lastCode string) error {
 	switch r.Outcome {
 	case "failed":
 		code := cmp.Or(lastCode, codeUnknown)
-		return run.Errorf(run.Code(code), "the agent reported that the job failed (%s)", code)
+		return run.Errorf(failedWith(code), "the agent reported that the job failed (%s)", code)
 	case "cancelled":
 		return run.Errorf(run.CodeCancelled, "the agent cancelled the job")
 	}
 	return nil
+}
+
+// failedWith gives an agent's error code as that of a failed run, which
+// CodeCancelled cannot be.
+func failedWith(code string) run.Code {
+	if run.Code(code) == run.CodeCancelled {
+		return "agent_cancelled"
+	}
+	return run.Code(code)
 }
 
 func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
@@ -137,10 +151,10 @@ var errNoResult = errors.New("it finished the job without a result that can be r
 // listen sends on each new frame until the result, opening the stream again
 // whenever it breaks.
 func (j *job) listen(ctx context.Context, frames chan<- frame) error {
-	for seen := int64(-1); ; {
+	for seen, rereads := int64(-1), 0; ; {
 		// Asked first, so that a stream read afterwards is known to be complete.
 		finished := seen >= 0 && j.agent.finished(ctx, j.Job)
-		done := false
+		done, whole := false, false
 		err := j.insist(ctx, func() error {
 			stream, err := j.agent.frames(ctx, j.Job)
 			if err != nil {
@@ -151,11 +165,11 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 			for events := sse.NewReader(stream); !done; {
 				event, err := events.Next()
 				if err != nil {
-					finished = finished && errors.Is(err, io.EOF)
+					whole = errors.Is(err, io.EOF)
 					break
 				}
 				if f, keep := j.rebuild(event.Data); keep && f.seq >= seen {
-					seen, done = f.seq+1, f.result != nil
+					seen, done, rereads = f.seq+1, f.result != nil, 0
 					select {
 					case frames <- f:
 					case <-ctx.Done():
@@ -168,7 +182,9 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 		case done || err != nil:
 			return err
 		case finished:
-			return errNoResult
+			if rereads++; whole || rereads == maxRereads {
+				return errNoResult
+			}
 		}
 		if err := sleep(ctx, coalesce, j.agent.gone()); err != nil {
 			return err
@@ -176,20 +192,19 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 	}
 }
 
-// explain gives the run's error for a job that was refused or lost. An agent
-// that has lost a job is not kept for another.
-func (j *job) explain(err error) error {
+// lose gives up a job that cannot be followed, and returns the run's error. Its
+// agent is not kept for another job or, if it is attached, is told to stop.
+func (j *job) lose(ctx context.Context, err error) error {
 	id := j.task.Agent.ID
 	if j.agent.isGone() {
 		return run.Errorf(run.CodeAgentCrashed, "agent %s exited with status %d during the job: the gateway's log has what it said", id, j.agent.process.ExitCode())
 	}
-	r, refused := errors.AsType[*refusal](err)
-	if refused && r.status != http.StatusNotFound {
-		return run.Errorf(run.Code(r.Code), "agent %s refused the job: %v", id, r)
+	if j.agent.process == nil {
+		_ = j.agent.cancel(ctx, j.Job, string(run.CodeAgentCrashed))
 	}
 	j.agent.dismiss(0)
 	j.agent.dismissed = false
-	if !refused && !errors.Is(err, errNoResult) {
+	if statusOf(err) == 0 && !errors.Is(err, errNoResult) {
 		err = errors.New("it stopped answering")
 	}
 	return run.Errorf(run.CodeAgentCrashed, "agent %s lost the job: %v", id, err)

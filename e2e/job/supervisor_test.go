@@ -1,0 +1,164 @@
+package job
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/reinstest"
+)
+
+// supervise marks the test as parallel, and starts a rig whose agent is a child.
+func supervise(t *testing.T, mode, settings string) *rig {
+	t.Helper()
+	t.Parallel()
+	needSandbox(t)
+	self, err := os.Executable()
+	check(t, err)
+	g := newRig(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings)})
+	g.Env = append(g.Env, "LC_TIME=C", "TZ=UTC", "GATEWAY_ONLY=1")
+	g.Start()
+	return g
+}
+
+// seen waits for the child's account of a job, and takes it away.
+func (g *rig) seen() gjson.Result {
+	g.t.Helper()
+	var data []byte
+	file := filepath.Join(g.Workspace, "seen.json")
+	reinstest.Until(g.t, "the agent has a job", func() bool { data, _ = os.ReadFile(file); return data != nil })
+	check(g.t, os.Remove(file))
+	return gjson.ParseBytes(data)
+}
+
+func (g *rig) treeLives() bool {
+	lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
+	check(g.t, err)
+	defer func() { _ = lock.Close() }()
+	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
+}
+
+func (g *rig) logs(text string) {
+	g.t.Helper()
+	reinstest.Until(g.t, "the log has "+text, func() bool { return strings.Contains(g.Log(), text) })
+}
+
+func TestChildIsConfinedAndKept(t *testing.T) {
+	g := supervise(t, "serve", "env: {OWN: mine}")
+	inside := filepath.Join(g.Workspace, "note.txt")
+	check(t, os.WriteFile(inside, nil, 0o600))
+	stored, _ := filepath.Glob(filepath.Join(g.DataDir, "*.db"))
+	equal(t, "databases", len(stored), 1)
+	want(t, g.ended(g.submit("read "+inside+" "+g.ConfigFile+" "+stored[0])), "state", "succeeded")
+	first := g.seen()
+	want(t, first, "read", "[true,false,false]", "bridge", 200, "env.OWN", "mine", "env.LC_TIME", "C", "env.TZ", "UTC",
+		"env.AGENT2_LLM_BASE_URL", g.bridge+"/v1", "env.AGENT2_LA_CALLBACK_URL", g.bridge, "env.AGENT2_LA_WORKSPACE_URL", g.bridge,
+		"env.AGENT2_LOCAL_TENANT_ID", first.Get("job.tenantId").Str)
+	allowed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|TZ|LC_TIME|OWN|AGENT2_.*|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$`)
+	for name := range first.Get("env").Map() {
+		equal(t, name+" is allowed", allowed.MatchString(name), true)
+	}
+	lacks(t, first.Raw, reinstest.ProviderKey)
+	lacks(t, first.Raw, g.Token)
+
+	want(t, g.ended(g.submit("again")), "state", "succeeded")
+	second := g.seen()
+	want(t, second, "instance", first.Get("instance").Str, "bridge", 200)
+	lacks(t, second.Raw, first.Get("job.llm.key").Str)
+}
+
+func TestExitAtStartAndBackoff(t *testing.T) {
+	g := supervise(t, "exit", "")
+	began := time.Now()
+	for range 3 {
+		r := g.ended(g.submit("go"))
+		want(t, r, "state", "failed", "error.code", "agent_unavailable", "error.message", "~status 3")
+		lacks(t, r.Raw, "last words")
+	}
+	if took := time.Since(began); took < 1500*time.Millisecond { // half a second, then one
+		t.Errorf("three starts within %s", took)
+	}
+	g.logs("last words")
+}
+
+func TestNoHealthInTime(t *testing.T) {
+	g := supervise(t, "mute", "start_timeout: 300ms")
+	want(t, g.ended(g.submit("go")), "state", "failed", "error.code", "agent_unavailable", "error.message", "~start_timeout")
+	left, _ := filepath.Glob(filepath.Join(g.DataDir, "*", "*.pid"))
+	equal(t, "processes left", len(left), 0)
+}
+
+func TestDeathInAJob(t *testing.T) {
+	g := supervise(t, "tree", "")
+	id := g.submit("crash")
+	r := g.ended(id)
+	want(t, r, "state", "failed", "error.code", "agent_crashed", "error.message", "~status 4")
+	lacks(t, r.Raw+g.events(id, "").Raw, "last words")
+	g.logs("last words")
+	equal(t, "the tree lives", g.treeLives(), false)
+
+	first := g.seen()
+	want(t, g.ended(g.submit("go")), "state", "succeeded")
+	lacks(t, g.seen().Raw, first.Get("instance").Str)
+}
+
+func TestWholeTreeEnds(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"cancel", "SIGTERM", "SIGKILL"} {
+		t.Run(how, func(t *testing.T) {
+			g := supervise(t, "tree", "cancel_grace: 200ms")
+			id := g.submit("hold")
+			seen, queued := g.seen(), g.submit("go")
+			doors := func(status int) {
+				g.call("GET /v1/models", "", "X-Api-Key", seen.Get("job.llm.key").Str).want(t, status)
+			}
+			doors(200)
+			equal(t, "the tree lives", g.treeLives(), true)
+			if how == "cancel" {
+				g.cancel(queued)
+				g.cancel(id)
+				want(t, g.ended(id), "state", "cancelled")
+				equal(t, "the tree lives", g.treeLives(), false)
+				doors(401)
+				return
+			}
+			map[string]func(){"SIGTERM": g.Stop, "SIGKILL": g.Kill}[how]()
+			reinstest.Until(t, "the tree has ended", func() bool { return !g.treeLives() })
+			g.http.CloseIdleConnections()
+			g.Start()
+			want(t, g.ended(id), "state", "failed", "error.code", "interrupted")
+			want(t, g.ended(queued), "state", "succeeded")
+			doors(401)
+		})
+	}
+}
+
+func TestTokensOpenOneDoorDuringTheRun(t *testing.T) {
+	g := supervise(t, "serve", "cancel_grace: 1ms")
+	id := g.submit("hold")
+	seen := g.seen()
+	routes := []string{"GET /v1/models", "POST /agent2/cp-request", "GET /workspace/list-files"}
+	tokens := []string{
+		seen.Get("job.llm.key").Str, seen.Get("env.AGENT2_LA_CALLBACK_TOKEN").Str, seen.Get("env.AGENT2_LA_WORKSPACE_TOKEN").Str,
+		seen.Get("env.AGENT2_LOCAL_API_TOKEN").Str, g.Token, reinstest.ProviderKey, "",
+	}
+	try := func(active bool) {
+		for i, route := range routes {
+			for k, token := range tokens {
+				a := g.call(route, "", "Authorization", "Bearer "+token, "X-Api-Key", token, "X-Agent-Token", token)
+				equal(t, fmt.Sprint("token ", k, " opens ", route), a.status != 401, active && i == k)
+			}
+		}
+	}
+	try(true)
+	g.cancel(id)
+	g.ended(id)
+	try(false)
+}

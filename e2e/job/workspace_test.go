@@ -1,0 +1,120 @@
+package job
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const rules = `policy: {rules: [
+  {action: READ_FILE, path: "private/**", effect: deny}, {action: APPLY_PATCH, path: "private/**", effect: deny},
+  {action: APPLY_PATCH, path: "ask.txt", effect: ask}, {action: GIT_PUSH, effect: deny},
+  {action: RUN_SHELL_FREEFORM, command: "cat *", effect: allow}, {action: RUN_SHELL_FREEFORM, command: "rm *", effect: deny}]}`
+
+func TestPolicyCheck(t *testing.T) {
+	g := attach(t, setup{agent: "policy: {rules: [{action: GIT_PUSH, effect: deny}]}"})
+	id, j := g.begin()
+	const repo = `{"provider":"github","org":"acme","repo":"app"}`
+	good := fmt.Sprintf(`{"type":"policy.check","payload":{"actionType":"APPLY_PATCH","toolName":"edit","requestHash":%q,"jobId":%q,"repoRefs":[%s],"path":"free text"}}`, hash, j.id, repo)
+	ask := func(old, with string) answer {
+		return g.call("POST /agent2/cp-request", strings.Replace(good, old, with, 1), "Authorization", "Bearer "+agentToken)
+	}
+	for action, decision := range map[string]string{"APPLY_PATCH": "allow", "GIT_PUSH": "deny", "NEW_THING": "require_human"} {
+		ask("APPLY_PATCH", action).want(t, 200, "decision", decision, "requestHash", hash)
+		want(t, g.get("/api/audit?run_id="+id).Get("entries.0"), "kind", "policy", "action", action, "tool", "edit", "request_hash", hash)
+	}
+	for _, c := range [][2]string{
+		{good, ""}, {good, `{"type":"policy.check","payload":null}`}, {"policy.check", "audit.event"}, {`{"type"`, `{"seq":1,"type"`},
+		{"APPLY_PATCH", "apply"}, {`"APPLY_PATCH"`, "7"}, {"edit", "free text"}, {hash, hash[1:]}, {j.id, ""},
+		{repo, ""}, {repo, "null"}, {repo, repo + "," + repo}, {`"app"`, `"app","branch":"main"`}, {`,"repo":"app"`, ""},
+	} {
+		equal(t, fmt.Sprintf("%.60s as %s", c[0], c[1]), ask(c[0], c[1]).status, 400)
+	}
+	ask(j.id, "another").want(t, 403)
+	ask("acme", "another").want(t, 403)
+	want(t, g.get("/api/audit?run_id="+id), "entries.#", 3)
+	g.keepsNo("free text")
+}
+
+// work calls a route of the workspace.
+func (g *rig) work(route, body string) answer {
+	g.t.Helper()
+	return g.call(strings.Replace(route, " ", " /workspace/", 1), body, "X-Agent-Token", agentToken, "X-Workspace-Root", g.Dir)
+}
+
+func (g *rig) file(name string) string {
+	data, _ := os.ReadFile(filepath.Join(g.Workspace, name))
+	return string(data)
+}
+
+func TestWorkspaceFiles(t *testing.T) {
+	g := attach(t, setup{agent: rules})
+	check(t, os.Mkdir(filepath.Join(g.Workspace, "private"), 0o700))
+	check(t, os.WriteFile(filepath.Join(g.Workspace, "private/b.txt"), []byte("needle two"), 0o600))
+	check(t, os.Symlink("private", filepath.Join(g.Workspace, "alias")))
+	g.begin()
+	g.work("POST write-file", `{"path":"src/a.txt","content":"needle one"}`).want(t, 200, "ok", true, "written", 10)
+	equal(t, "the file", g.file("src/a.txt"), "needle one")
+	g.work("GET file-content?path=src/a.txt", "").want(t, 200, "ok", true, "content", "needle one")
+	g.work("GET list-files?path=src", "").want(t, 200, "entries.#", 1, "entries", "~a.txt")
+	g.work("GET search?pattern=needle", "").want(t, 200, "matches.#", 1, "matches", "~needle one")
+	g.work("GET search?pattern=(", "").want(t, 400)
+	g.work("POST delete-file", `{"path":"src/a.txt"}`).want(t, 200, "ok", true)
+	g.work("GET file-content?path=src/a.txt", "").want(t, 404, "ok", false)
+	for _, body := range []string{``, `{"path":"a"}`, `{"content":""}`, `{"path":"a","content":1}`} {
+		g.work("POST write-file", body).want(t, 400)
+	}
+
+	outside := filepath.Join(g.Dir, "outside.txt")
+	check(t, os.WriteFile(outside, []byte("needle three"), 0o600))
+	check(t, os.Symlink(g.Dir, filepath.Join(g.Workspace, "up")))
+	check(t, os.Symlink(filepath.Join(g.Dir, "new.txt"), filepath.Join(g.Workspace, "dangling")))
+	for _, path := range []string{"private/b.txt", "alias/b.txt", "src/../private/b.txt", "../outside.txt", outside, "up/outside.txt", "dangling"} {
+		for _, route := range []string{"GET file-content", "GET list-files", "GET search", "POST write-file", "POST delete-file"} {
+			a := g.work(route+"?pattern=needle&path="+url.QueryEscape(path), fmt.Sprintf(`{"path":%q,"content":"changed"}`, path))
+			equal(t, route+" "+path, a.status, 403)
+		}
+	}
+	equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
+}
+
+func TestWorkspaceAsksAPerson(t *testing.T) {
+	g := attach(t, setup{agent: rules})
+	g.begin()
+	// An approval is good for one call: the same again asks again.
+	for _, c := range []struct {
+		decision, file string
+		status         int
+	}{{"denied", "", 403}, {"approved", "new", 200}, {"denied", "new", 403}} {
+		call := later(func() answer { return g.work("POST write-file", `{"path":"ask.txt","content":"new"}`) })
+		approval := g.pending()
+		want(t, approval, "action", "APPLY_PATCH", "tool", "write_file", "summary", "write_file ask.txt\n\nnew")
+		g.decide(approval, c.decision)
+		next(t, call).want(t, c.status)
+		equal(t, "the file", g.file("ask.txt"), c.file)
+	}
+}
+
+func TestWorkspaceCommands(t *testing.T) {
+	needSandbox(t)
+	g := attach(t, setup{agent: rules})
+	id, j := g.begin()
+	run := func(command string) answer { return g.work("POST run-command", fmt.Sprintf(`{"command":%q}`, command)) }
+	call := later(func() answer { return run("printf made > made.txt; exit 3") })
+	g.decide(g.pending(), "approved")
+	next(t, call).want(t, 200, "exit_code", 3)
+	run("cat made.txt").want(t, 200, "output", "made", "exit_code", 0)
+	run("cat "+g.ConfigFile).want(t, 200, "exit_code", 1)
+	run("cat made.txt; rm made.txt").want(t, 403, "error", "policy_denied")
+	run("").want(t, 400)
+
+	call = later(func() answer { return run("printf late > made.txt") })
+	g.pending()
+	j.finish("no_change")
+	next(t, call).want(t, 401)
+	want(t, g.ended(id), "state", "succeeded")
+	equal(t, "the file", g.file("made.txt"), "made")
+}
