@@ -58,7 +58,9 @@ func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err e
 	if l.history, err = task.History(ctx); err != nil {
 		return result, err
 	}
-	withhold(l.history, run.CodeLeak)
+	if err := l.screenHistory(ctx); err != nil {
+		return result, err
+	}
 	if task.Checkpoint != nil {
 		if err := json.Unmarshal(task.Checkpoint, &l.at); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
@@ -71,6 +73,28 @@ func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err e
 	}
 	result.Model = l.last
 	return result, err
+}
+
+// screenHistory puts what users wrote, which is stored as it came, through the
+// leak check. It comes before compaction, which could cut a credential in half.
+// Only the run's own message can block it.
+func (l *loop) screenHistory(ctx context.Context) error {
+	withhold(l.history, run.CodeLeak)
+	for _, m := range l.history {
+		for i, b := range m.Blocks {
+			if m.Role != run.RoleUser || b.Type != run.BlockText {
+				continue
+			}
+			text, err := l.task.Guard.Screen(ctx, b.Text)
+			if run.CodeOf(err) == run.CodeLeak && m.RunID != l.task.Run.ID {
+				text = leftOut
+			} else if err != nil {
+				return err
+			}
+			m.Blocks[i].Text = text
+		}
+	}
+	return nil
 }
 
 func (l *loop) converse(ctx context.Context) (run.Result, error) {

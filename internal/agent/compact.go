@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -60,6 +61,15 @@ func (l *loop) compact(ctx context.Context, cut int) (made bool, err error) {
 	}
 	notice := fmt.Sprintf("summarised %d earlier messages to make room", len(old))
 	text, err := l.summary(ctx, earlier, old)
+	if text == "" && err == nil {
+		// What the model refuses must not get into a summary, which is always shown.
+		safe := slices.Clone(l.history)
+		withholdRefused(safe)
+		if safe = slices.DeleteFunc(safe[:cut], isSummary); !reflect.DeepEqual(safe, old) {
+			old = safe
+			text, err = l.summary(ctx, earlier, old)
+		}
+	}
 	if err != nil {
 		return false, err
 	}
@@ -70,7 +80,11 @@ func (l *loop) compact(ctx context.Context, cut int) (made bool, err error) {
 	// The run's own request is not left to the summariser's judgement.
 	asked := func(m run.Message) bool { return m.Role == run.RoleUser && m.RunID == l.task.Run.ID }
 	if l.task.Run.Message != "" && !slices.ContainsFunc(l.history[cut:], asked) {
-		text += "\n\nThe request being worked on:\n" + run.Clip(l.task.Run.Message, l.summaryTokens()*model.BytesPerToken)
+		request, err := l.task.Guard.Screen(ctx, l.task.Run.Message)
+		if err != nil {
+			return false, err
+		}
+		text += "\n\nThe request being worked on:\n" + run.Clip(request, l.summaryTokens()*model.BytesPerToken)
 	}
 
 	summary := run.TextMessage(run.RoleSummary, text)

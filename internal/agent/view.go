@@ -21,7 +21,7 @@ const (
 // call with exactly one result under an id of its own.
 type view struct {
 	// plain leaves out all that a provider might be objecting to: reasoning,
-	// earlier images, and earlier runs that were refused.
+	// earlier images, and earlier messages that were refused or never answered.
 	plain    bool
 	attached func(run.FileInfo) string
 }
@@ -71,19 +71,37 @@ func withhold(messages []run.Message, code run.Code) {
 		if m.Error != nil && m.Error.Code == code {
 			failed[m.RunID] = true
 		}
-		switch {
-		case !failed[m.RunID] || isSummary(m):
-		case m.Role == run.RoleUser:
-			messages[i].Blocks = []run.Block{{Type: run.BlockText, Text: leftOut}}
-		default:
-			messages[i].Blocks = nil
+		if failed[m.RunID] {
+			empty(&messages[i])
 		}
+	}
+}
+
+// withholdRefused empties the runs that the model refused, and what it never
+// answered because a run ended first, which it may refuse as well.
+func withholdRefused(messages []run.Message) {
+	unanswered := false
+	for i, m := range slices.Backward(messages) {
+		if m.Role == run.RoleAssistant {
+			unanswered = len(m.Blocks) == 0 && (m.Stop == run.StopCancelled || m.Stop == run.StopError)
+		} else if unanswered {
+			empty(&messages[i])
+		}
+	}
+	withhold(messages, run.CodeModelRejected)
+}
+
+func empty(m *run.Message) {
+	if m.Role == run.RoleUser {
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: leftOut}}
+	} else if !isSummary(*m) {
+		m.Blocks = nil
 	}
 }
 
 // simplify is what plain does. The images of the run that is named stay.
 func (v view) simplify(messages []run.Message, runID string) {
-	withhold(messages, run.CodeModelRejected)
+	withholdRefused(messages)
 	for i, m := range messages {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
 			if b.Opaque = nil; b.Type == run.BlockFile && m.RunID != runID {

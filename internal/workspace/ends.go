@@ -4,7 +4,19 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"reins/internal/run"
 )
+
+// Excerpt shortens a text to about limit bytes. It cuts between words, which
+// leaves no half of a credential for the leak check to miss.
+func Excerpt(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	head := run.Head(text, limit)
+	return head[:strings.LastIndexAny(head, " \t\n\"',;<>")+1] + "…"
+}
 
 // Ends keeps the start and the end of what a process writes, Limit bytes in all.
 type Ends struct {

@@ -8,8 +8,6 @@ import (
 	"path"
 	"regexp"
 	"strings"
-
-	"reins/internal/run"
 )
 
 // Bounds on one listing or search. One that reaches a bound says that there is more.
@@ -84,7 +82,7 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 			if len(matches) == maxMatches {
 				return false
 			}
-			matches = append(matches, Match{Path: p, Line: n, Text: strings.Clone(run.Clip(line, 2000))})
+			matches = append(matches, Match{Path: p, Line: n, Text: strings.Clone(Excerpt(line, 2000))})
 		}
 		return true
 	})

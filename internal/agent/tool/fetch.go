@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"reins/internal/guard/address"
 	"reins/internal/run"
+	"reins/internal/workspace"
 )
 
 const (
@@ -64,7 +66,7 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if next, err := resp.Location(); err == nil && resp.StatusCode/100 == 3 {
-		return "The page redirects to " + run.Clip(next.String(), 2048), nil
+		return "The page redirects to " + workspace.Excerpt(next.String(), 2048), nil
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxFetchBytes+1))
 	if err != nil {
@@ -81,9 +83,9 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 		text += fmt.Sprintf("\n[the page goes on past the limit of %d MiB]", maxFetchBytes>>20)
 	}
 	if resp.StatusCode/100 != 2 {
-		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, run.Clip(text, 2000))
+		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, workspace.Excerpt(text, 2000))
 	}
-	return text, nil
+	return cmp.Or(text, "(the page is empty)"), nil
 }
 
 // readable reduces a page to its words and links.

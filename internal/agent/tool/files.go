@@ -54,8 +54,11 @@ type files struct {
 // at plans an action on the place that a name leads to.
 func (f files) at(name string, action run.Action, verb, detail string, do func(context.Context, workspace.Path) (string, error)) (Plan, error) {
 	p, err := f.w.Resolve(name)
+	if detail != "" {
+		detail = "\n\n" + detail
+	}
 	return Plan{
-		Intent: run.Intent{Action: action, Path: string(p), Summary: strings.TrimSpace(verb + " " + string(p) + "\n\n" + detail)},
+		Intent: run.Intent{Action: action, Path: string(p), Summary: verb + " " + string(p) + detail},
 		Do:     func(ctx context.Context) (string, error) { return do(ctx, p) },
 	}, err
 }
@@ -111,15 +114,20 @@ func (f files) edit(in editInput) (Plan, error) {
 	if in.Old == "" {
 		return Plan{}, errors.New("old_text is empty: use write_file to make a file")
 	}
-	detail := "replace:\n" + in.Old + "\n\nwith:\n" + in.New
+	detail := "replace:\n"
+	if in.All {
+		detail = "replace every occurrence of:\n"
+	}
+	detail += in.Old + "\n\nwith:\n" + in.New
 	return f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, p workspace.Path) (string, error) {
 		text, err := f.w.ReadText(p)
 		if err != nil {
 			return "", err
 		}
 		// Models write \n whatever the file has.
-		if strings.Contains(text, "\r\n") && !strings.Contains(in.Old+in.New, "\r") {
-			in.Old, in.New = strings.ReplaceAll(in.Old, "\n", "\r\n"), strings.ReplaceAll(in.New, "\n", "\r\n")
+		crlf := strings.ReplaceAll(in.Old, "\n", "\r\n")
+		if strings.Contains(text, "\r\n") && strings.Contains(text, crlf) && !strings.Contains(in.Old+in.New, "\r") {
+			in.Old, in.New = crlf, strings.ReplaceAll(in.New, "\n", "\r\n")
 		}
 		n := strings.Count(text, in.Old)
 		switch {
@@ -160,11 +168,22 @@ type searchInput struct {
 func (f files) search(in searchInput) (Plan, error) {
 	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, p workspace.Path) (string, error) {
 		// The place itself has been allowed, perhaps by a person.
-		readable := func(file workspace.Path) bool { return file == p || f.readable(file) }
+		skipped := 0
+		readable := func(file workspace.Path) bool {
+			ok := file == p || f.readable(file)
+			if !ok {
+				skipped++
+			}
+			return ok
+		}
 		matches, more, err := f.w.Search(ctx, p, workspace.Query{Pattern: in.Pattern, Glob: in.Glob, Readable: readable})
-		return lines(matches, more, "(no matches)", func(m workspace.Match) string {
+		text := lines(matches, more, "(no matches)", func(m workspace.Match) string {
 			return fmt.Sprintf("%s:%d: %s", m.Path, m.Line, m.Text)
-		}), err
+		})
+		if skipped > 0 {
+			text += fmt.Sprintf("\n[files not searched, because policy denies them or asks about each: %d]", skipped)
+		}
+		return text, err
 	})
 }
 

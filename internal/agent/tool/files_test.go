@@ -1,0 +1,94 @@
+package tool
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/internal/workspace"
+)
+
+// plan plans a call, written as a tool's name and its input, in a new workspace.
+func plan(t *testing.T, call string) (p Plan, dir string, err error) {
+	dir = t.TempDir()
+	for name, content := range map[string]string{
+		"a.txt": "one\ntwo\ntwo\n", "dos": "a\r\nb\r\n", "mixed": "a\r\nb\nc\n", "empty": "", "bin": "two\x00",
+		"src/m.go": "// two\n", "src/closed": "two", ".git/HEAD": "two",
+	} {
+		if err := workspace.Workspace(dir).Write(workspace.Path(name), []byte(content)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	tools := Files(workspace.Workspace(dir), func(p workspace.Path) bool { return p != "src/closed" })
+	name, input, _ := strings.Cut(call, " ")
+	p, err = tools[slices.IndexFunc(tools, func(tool Tool) bool { return tool.Name == name })].Plan([]byte(input))
+	return p, dir, err
+}
+
+func TestFileTools(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ call, want, file, content string }{
+		{call: `read_file {"path":"a.txt"}`, want: "one\ntwo\ntwo\n"},
+		{call: `read_file {"path":"a.txt","offset":"2","limit":1}`, want: "two\n[lines 2 to 2 of 3]"},
+		{call: `read_file {"path":"a.txt","offset":4}`, want: "error: a.txt has only 3 lines"},
+		{call: `read_file {"path":"empty"}`, want: "(the file is empty)"},
+		{call: `read_file {"path":"bin"}`, want: "error: bin is not UTF-8 text (4 bytes)"},
+		{call: `read_file {"path":"src"}`, want: "error: src is a folder: list it, or name a file in it"},
+		{call: `read_file {"path":"none"}`, want: "error: none: no such file or directory"},
+		{call: `read_file {"path":7}`, want: `error: "path" cannot be a number`},
+
+		{`write_file {"path":"x/y/z","content":"é"}`, "Wrote 2 bytes to x/y/z.", "x/y/z", "é"},
+		{`write_file {"path":"dos","content":""}`, "Wrote 0 bytes to dos.", "dos", ""},
+		{`write_file {"path":"dos"}`, `error: write_file needs "content"`, "dos", "a\r\nb\r\n"},
+
+		{`edit_file {"path":"a.txt","old_text":"one\n","new_text":""}`, "Replaced 1 in a.txt.", "a.txt", "two\ntwo\n"},
+		{`edit_file {"path":"a.txt","old_text":"two","new_text":"2","replace_all":"true"}`, "Replaced 2 in a.txt.", "a.txt", "one\n2\n2\n"},
+		{`edit_file {"path":"a.txt","old_text":"two","new_text":"2"}`, "error: old_text is in a.txt 2 times: add the lines around it, or set replace_all", "a.txt", "one\ntwo\ntwo\n"},
+		{`edit_file {"path":"dos","old_text":"a\nb","new_text":"b\na"}`, "Replaced 1 in dos.", "dos", "b\r\na\r\n"},
+		{`edit_file {"path":"mixed","old_text":"b\nc","new_text":"c\nb"}`, "Replaced 1 in mixed.", "mixed", "a\r\nc\nb\n"},
+		{call: `edit_file {"path":"a.txt","old_text":"six","new_text":""}`, want: "error: old_text is not in a.txt: read the file and copy the text exactly"},
+		{call: `edit_file {"path":"a.txt","old_text":"","new_text":"x"}`, want: "error: old_text is empty: use write_file to make a file"},
+
+		{call: `list_files {}`, want: ".git/\na.txt (12 bytes)\nbin (4 bytes)\ndos (6 bytes)\nempty (0 bytes)\nmixed (7 bytes)\nsrc/"},
+		{call: `list_files {"path":"src/","recursive":true}`, want: "src/closed (3 bytes)\nsrc/m.go (7 bytes)"},
+
+		{call: `search_files {"pattern":"tw."}`, want: "a.txt:2: two\na.txt:3: two\nsrc/m.go:1: // two\n[files not searched, because policy denies them or asks about each: 1]"},
+		{call: `search_files {"pattern":"two","glob":"**/*.go"}`, want: "src/m.go:1: // two"},
+		{call: `search_files {"pattern":"two","path":"src/closed"}`, want: "src/closed:1: two"},
+		{call: `search_files {"pattern":"b$","path":"dos"}`, want: "dos:2: b"},
+		{call: `search_files {"pattern":"six","path":"a.txt"}`, want: "(no matches)"},
+		{call: `search_files {"pattern":"("}`, want: "error: the pattern is not a regular expression: error parsing regexp: missing closing ): `(`"},
+	} {
+		p, dir, err := plan(t, c.call)
+		got := ""
+		if err == nil {
+			got, err = p.Do(t.Context())
+		}
+		if err != nil {
+			got = "error: " + err.Error()
+		}
+		if got != c.want {
+			t.Errorf("%s: got %q, want %q", c.call, got, c.want)
+		}
+		if content, err := os.ReadFile(filepath.Join(dir, c.file)); c.file != "" && (err != nil || string(content) != c.content) {
+			t.Errorf("%s: left %q, %v; want %q", c.call, content, err, c.content)
+		}
+	}
+}
+
+// An approval is bound to the summary, so it must tell apart all that differs.
+func TestSummarySaysAllThatWouldBeDone(t *testing.T) {
+	t.Parallel()
+	for call, want := range map[string]string{
+		`read_file {"path":"./src/../a.txt"}`:                                     "read a.txt",
+		`write_file {"path":"a","content":"x \n"}`:                                "write a\n\nx \n",
+		`edit_file {"path":"a","old_text":"x","new_text":"y"}`:                    "edit a\n\nreplace:\nx\n\nwith:\ny",
+		`edit_file {"path":"a","old_text":"x","new_text":"y","replace_all":true}`: "edit a\n\nreplace every occurrence of:\nx\n\nwith:\ny",
+	} {
+		if p, _, err := plan(t, call); err != nil || p.Intent.Summary != want {
+			t.Errorf("%s: got %q, %v; want %q", call, p.Intent.Summary, err, want)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package agent
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+// anyHistory has messages in any order, with ids that are missing, repeated or
+// like those that the view makes up.
+func anyHistory(r *rand.Rand) []run.Message {
+	pick := func(from ...string) string { return from[r.IntN(len(from))] }
+	id := func() string { return pick("", "a", "b", "call_2", "call_3") }
+	history := make([]run.Message, r.IntN(30))
+	for i := range history {
+		m := run.Message{Role: run.Role(pick("user", "assistant", "assistant", "tool", "tool", "summary")), RunID: fmt.Sprint(i / 4)}
+		for range r.IntN(4) {
+			b := run.Block{Type: run.BlockText, Text: pick("", " \n", "words")}
+			switch kind := r.IntN(3); {
+			case m.Role == run.RoleUser && kind > 0:
+				b = run.Block{Type: run.BlockFile, File: &run.FileInfo{MIME: pick("image/png", "image/png", "text/csv"), Size: 1 << r.IntN(24)}}
+			case m.Role == run.RoleAssistant && kind == 1:
+				b = run.Block{Type: run.BlockToolCall, ID: id(), Name: "tool"}
+			case m.Role == run.RoleAssistant && kind == 2:
+				b.Type, b.Opaque = run.BlockThinking, []byte(`{}`)
+			}
+			m.Blocks = append(m.Blocks, b)
+		}
+		if m.Role == run.RoleTool {
+			m.Blocks = []run.Block{{Type: run.BlockToolResult, ID: id(), Text: "result"}}
+		} else if m.Role == run.RoleAssistant && r.IntN(6) == 0 {
+			m.Stop, m.Error = run.StopError, &run.Error{Code: run.Code(pick("model_rejected", "timeout"))}
+		} else if m.Role == run.RoleAssistant {
+			m.Plain = r.IntN(8) == 0
+		}
+		history[i] = m
+	}
+	return history
+}
+
+// flaw says why a provider would refuse some messages, or returns "".
+func flaw(messages []run.Message) string {
+	var open []run.Block
+	used, images, size := map[string]bool{"": true}, 0, 0
+	for i, m := range messages {
+		switch {
+		case m.Role == run.RoleTool && len(open) > 0 && len(m.Blocks) == 1 && m.Blocks[0].ID == open[0].ID:
+			open = open[1:]
+			continue
+		case m.Role == run.RoleTool || len(open) > 0:
+			return "calls and results do not pair"
+		case isSummary(m), i == 0 && m.Role != run.RoleUser, i > 0 && m.Role == messages[i-1].Role:
+			return "a role is out of turn"
+		case !slices.ContainsFunc(m.Blocks, func(b run.Block) bool { return b.Type != run.BlockThinking }):
+			return "a message is empty"
+		}
+		for _, b := range m.Blocks {
+			switch {
+			case b.Type == run.BlockText && strings.TrimSpace(b.Text) == "":
+				return "a text is empty"
+			case b.Type == run.BlockToolCall && used[b.ID]:
+				return "an id is empty or repeated"
+			case b.Type == run.BlockToolCall:
+				used[b.ID], open = true, append(open, b)
+			case b.Type == run.BlockFile:
+				if images, size = images+1, size+b.File.Size; !b.File.IsImage() || images > maxImages || size > maxImageBytes {
+					return "a file cannot be shown"
+				}
+			}
+		}
+	}
+	if len(open) > 0 {
+		return "the last call has no result"
+	}
+	return ""
+}
+
+func TestViewOfAnyHistoryIsWellFormed(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(3000) {
+		history := anyHistory(rand.New(rand.NewPCG(seed, 0)))
+		stored := string(run.JSON(history))
+		for _, plain := range []bool{false, true} {
+			shown := view{plain: plain, attached: func(run.FileInfo) string { return "path" }}.of(history)
+			if problem := flaw(shown); problem != "" {
+				t.Fatalf("seed %d, plain %v: %s in %s", seed, plain, problem, run.JSON(shown))
+			}
+		}
+		if string(run.JSON(history)) != stored {
+			t.Fatalf("seed %d: the view changed the history", seed)
+		}
+	}
+}
+
+func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(1000) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		l, keep := loop{history: anyHistory(r)}, r.IntN(300)
+		kept := l.history[l.cut(keep):]
+		if len(kept) > 0 && kept[0].Role == run.RoleTool {
+			t.Fatalf("seed %d: a result is parted from its call", seed)
+		}
+		last := lastIndex(kept, func(m run.Message) bool { return m.Role != run.RoleTool && !isSummary(m) })
+		if last > 0 && model.Tokens(kept...) > keep {
+			t.Fatalf("seed %d: %d tokens stay, not %d", seed, model.Tokens(kept...), keep)
+		}
+		if text := digest(strings.Repeat("é", r.IntN(500)), l.history, 100+keep); len(text) > 100+keep {
+			t.Fatalf("seed %d: the digest is %d bytes, not %d", seed, len(text), 100+keep)
+		}
+	}
+}
