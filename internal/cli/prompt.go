@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"strings"
@@ -64,16 +63,24 @@ func (p *prompter) ask(ctx context.Context, step client.ApprovalStep) {
 }
 
 func (p *prompter) question(ctx context.Context, a client.Approval) (d client.Decision, answered bool) {
+	// What was typed before the question is no answer to it, with or without Enter.
+	if discardTyped(p.stdin) != nil {
+		return d, false
+	}
 	p.reading.Do(func() {
 		p.typed = make(chan string)
 		go func() { // a read of a terminal cannot be stopped, and ends with the process
 			defer close(p.typed)
-			for lines := bufio.NewScanner(p.stdin); lines.Scan(); {
-				p.typed <- lines.Text()
+			for line := make([]byte, 4096); ; { // a terminal gives a line to each read
+				n, err := p.stdin.Read(line)
+				if err != nil {
+					return
+				}
+				p.typed <- string(line[:n])
 			}
 		}()
 	})
-	// What was typed before the question is no answer to it.
+	// The reader may have taken a line already.
 	for stale := true; stale; {
 		select {
 		case _, stale = <-p.typed:
