@@ -3,6 +3,7 @@ package config
 import (
 	"net/url"
 	"regexp"
+	"slices"
 )
 
 var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
@@ -10,28 +11,34 @@ var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
 // Secrets lists the credentials in the config, for the leak check. Of an
 // agent's env, those are the variables whose names say so.
 func (c *Config) Secrets() []string {
-	secrets := []string{c.Auth.Token, password(c.Database)}
+	secrets := append(inURL(c.Database), c.Auth.Token)
 	for _, p := range c.Providers {
-		secrets = append(secrets, p.APIKey, password(p.BaseURL))
+		secrets = append(append(secrets, p.APIKey), inURL(p.BaseURL)...)
 	}
 	for _, a := range c.Agents {
 		secrets = append(secrets, a.Token)
 		for name, value := range a.Env {
-			if secrets = append(secrets, password(value)); secretName.MatchString(name) {
+			if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) {
 				secrets = append(secrets, value)
 			}
 		}
 	}
-	return secrets
+	// A stock password hides nothing, and masking the word would keep agents from
+	// reading or writing any file that has it.
+	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" || s == "postgres" || s == "password" })
 }
 
-func password(address string) string {
+// inURL returns a URL's password, and the query values whose names say that they are secret.
+func inURL(address string) (secrets []string) {
 	u, err := url.Parse(address)
 	if err != nil {
-		return ""
+		return nil
 	}
-	if password, ok := u.User.Password(); ok {
-		return password
+	for name, values := range u.Query() {
+		if secretName.MatchString(name) {
+			secrets = append(secrets, values...)
+		}
 	}
-	return u.Query().Get("password")
+	password, _ := u.User.Password()
+	return append(secrets, password)
 }
