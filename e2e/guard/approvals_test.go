@@ -1,0 +1,236 @@
+package guard
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/reinstest"
+)
+
+// count leaves a line in the file n each time that it is run.
+var count = do(shell("echo once >> n"))
+
+func (g *rig) state(a client.Approval) string {
+	return must(g.Client.Approval(g.t.Context(), a.ID)).State
+}
+
+func TestEveryPartOfALineIsJudged(t *testing.T) {
+	g := start(t, setup{agent: unconfined + `, policy: {rules: [{action: RUN_SHELL_FREEFORM, command: "echo *", effect: allow}]}`})
+	equal(t, "the allowed line", g.result(shell("echo a")), "a\n")
+	for _, line := range []string{"echo a && touch m", "echo $(touch m)", "echo `touch m`", "echo a > m", "echo a\ntouch m", "echo a | tee m"} {
+		id := g.submit(do(shell(line)))
+		a := g.pending(id)
+		equal(t, "the summary", a.Summary, line)
+		g.decide(a, "denied")
+		g.ends(id, "")
+		contains(t, g.results()[0], "a person denied this")
+	}
+	equal(t, "m", g.file("m"), absent)
+}
+
+func TestStandingApproval(t *testing.T) {
+	g := start(t, setup{agent: unconfined})
+	always := func(line string) (client.Approval, string) {
+		id := g.submit(do(shell(line)))
+		a := g.pending(id)
+		out := g.cli(0, "approvals", "approve", "--always", a.ID)
+		g.ends(id, "")
+		return a, out
+	}
+	asks := func(agent, line string) {
+		t.Helper()
+		id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: agent, Message: do(shell(line))})).ID
+		g.pending(id)
+		g.cancel(id)
+	}
+	a, _ := always("sh -c 'echo a'")
+	g.Stop()
+	g.Start()
+	equal(t, "the same line", g.result(shell("sh -c 'echo a'")), "a\n")
+	asks("main", "sh -c 'touch m'")
+	asks("other", "sh -c 'echo a'")
+
+	bare, out := always("sh")
+	contains(t, out, "approved this once")
+	asks("main", "sh")
+	standing := g.cli(0, "approvals", "list", "--state", "standing")
+	contains(t, standing, a.ID)
+	lacks(t, "the standing list", standing, bare.ID)
+
+	g.cli(0, "approvals", "revoke", a.ID)
+	asks("main", "sh -c 'echo a'")
+	contains(t, g.cli(1, "approvals", "revoke", a.ID), "nothing to revoke")
+	equal(t, "m", g.file("m"), absent)
+}
+
+func TestDecidingByEachDoor(t *testing.T) {
+	t.Parallel()
+	for name, decide := range map[string]func(g *rig, id string, yes bool) (ok bool){
+		"rest": func(g *rig, id string, yes bool) bool {
+			status, _ := g.HTTP("POST", "/api/approvals/"+id, fmt.Sprintf(`{"decision":%q}`, map[bool]string{true: "approved", false: "denied"}[yes]))
+			return status == 200
+		},
+		"cli": func(g *rig, id string, yes bool) bool {
+			_, _, exit := g.CLI("approvals", map[bool]string{true: "approve", false: "deny"}[yes], id)
+			return exit == 0
+		},
+		"rpc": func(g *rig, id string, yes bool) bool {
+			return g.Dial("").Call("exec.approval.resolve", fmt.Sprintf(`{"id":%q,"decision":%q}`, id, map[bool]string{true: "allow-once", false: "deny"}[yes])).Get("ok").Bool()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := start(t, setup{agent: unconfined})
+			rpc := g.Dial("")
+			for _, yes := range []bool{true, false} {
+				id := g.submit(count)
+				a := g.pending(id)
+				equal(t, "the run", must(g.Client.Run(t.Context(), id)).State, client.WaitingApproval)
+				equal(t, "the event", rpc.Event("exec.approval.requested", "id", a.ID).Get("request.command").Str, "echo once >> n")
+				contains(t, rpc.Call("exec.approval.list", "").Raw, a.ID)
+				contains(t, g.cli(0, "approvals"), a.ID, "echo once")
+				equal(t, "the decision is taken", decide(g, a.ID, yes), true)
+				equal(t, "a second is taken", decide(g, a.ID, !yes), false)
+				equal(t, "the event says yes", rpc.Event("exec.approval.resolved", "id", a.ID).Get("decision").Str == "allow-once", yes)
+				g.ends(id, "")
+				equal(t, "n", g.file("n"), "once\n")
+			}
+			equal(t, "an unknown id is taken", decide(g, "nothing", true), false)
+		})
+	}
+}
+
+func TestClientAsksForItself(t *testing.T) {
+	g := start(t, setup{})
+	rpc := g.Dial("")
+	request := rpc.Send("exec.approval.request", `{"id":"mine","command":"make","cwd":"/src"}`)
+	equal(t, "the summary", rpc.Event("exec.approval.requested").Get("request.command").Str, "make\n\nin /src")
+	rpc.Call("exec.approval.resolve", `{"id":"mine","decision":"allow-always"}`)
+	equal(t, "the decision", rpc.Response(request).Get("payload.decision").Str, "allow-once")
+	contains(t, rpc.Call("exec.approval.request", `{"id":"mine","command":"ls"}`).Raw, "is taken")
+	equal(t, "with no answer", rpc.Call("exec.approval.request", `{"command":"ls","timeoutMs":1}`).Get("payload.decision").Str, "deny")
+}
+
+func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
+	g := start(t, setup{agent: unconfined})
+	token := func(scopes ...string) string {
+		return must(g.Client.CreateToken(t.Context(), client.TokenRequest{Name: scopes[0] + "r", Scopes: scopes})).Secret
+	}
+	user, approver := token("read", "run"), token("approve")
+	rpc := g.Dial(reinstest.Connect(4, user, ""))
+	id := g.submit(do(shell("true private-words")))
+	a := g.pending(id)
+	for _, route := range []string{"POST /" + a.ID, "POST /" + a.ID + "/revoke", "GET /" + a.ID, "GET "} {
+		method, path, _ := strings.Cut(route, " ")
+		status, _ := g.HTTP(method, "/api/approvals"+path, `{"decision":"approved"}`, "Authorization", "Bearer "+user)
+		equal(t, route, status, 403)
+	}
+	for _, method := range []string{"resolve", "list", "request"} {
+		equal(t, method, rpc.Call("exec.approval."+method, `{"id":"`+a.ID+`","decision":"allow-once"}`).Get("ok").Bool(), false)
+	}
+	equal(t, "the state", g.state(a), "pending")
+	_, body := g.HTTP("POST", "/api/approvals/"+a.ID, `{"decision":"approved"}`, "Authorization", "Bearer "+approver)
+	contains(t, body, `"decided_by":"approver"`)
+	g.ends(id, "")
+
+	rpc.Call("health", "")
+	for _, frame := range rpc.Frames {
+		lacks(t, "an event's name", frame.Get("event").Str, "exec.approval")
+	}
+	steps := 0
+	for event, err := range g.Client.Follow(t.Context(), id, 0) {
+		if must(event, err).Stream == client.StreamApproval {
+			lacks(t, "an approval event", string(event.Data), "private-words")
+			steps++
+		}
+	}
+	equal(t, "approval events", steps, 2)
+	audit := g.cli(0, "audit", "--json")
+	contains(t, audit, a.RequestHash, `"requested"`, `"approved"`, `"actor": "approver"`)
+	g.Stop()
+	lacks(t, "the audit log or the log", audit+g.Log(), "private-words")
+}
+
+func TestExpiryIsADenial(t *testing.T) {
+	g := start(t, setup{agent: unconfined, yaml: "approvals: {timeout: 200ms}"})
+	id := g.submit(count)
+	b := g.pending(id)
+	g.ends(id, "")
+	contains(t, g.results()[0], "nobody approved this in time")
+
+	g.Stop()
+	g.write("../reins.yaml", strings.Replace(g.file("../reins.yaml"), "200ms", "10m", 1))
+	g.Start()
+	c := g.pending(g.submit(count))
+	status, body := g.HTTP("POST", "/api/approvals/"+b.ID, `{"decision":"approved"}`)
+	equal(t, "a late decision", status, 409)
+	contains(t, body, "expired")
+	equal(t, "the next approval", g.state(c), "pending")
+	equal(t, "n", g.file("n"), absent)
+}
+
+func TestCancelWithdrawsAnApproval(t *testing.T) {
+	g := start(t, setup{agent: unconfined})
+	id := g.submit(count)
+	a := g.pending(id)
+	g.cancel(id)
+	contains(t, g.cli(1, "approvals", "approve", a.ID), "expired")
+	g.say("hi")
+	equal(t, "n", g.file("n"), absent)
+}
+
+func TestApprovalAcrossARestart(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string]func(*rig){"SIGTERM": (*rig).Stop, "SIGKILL": (*rig).Kill} {
+		t.Run(name+" while pending", func(t *testing.T) {
+			g := start(t, setup{agent: unconfined})
+			id := g.submit(count)
+			a := g.pending(id)
+			stop(g)
+			g.Start()
+			g.decide(a, "approved")
+			g.ends(id, "")
+			equal(t, "n", g.file("n"), "once\n")
+			equal(t, "approvals", len(must(g.Client.Approvals(t.Context(), client.ApprovalQuery{})).Approvals), 1)
+			equal(t, "requests", len(g.model.Requests()), 2)
+		})
+		t.Run(name+" just after approving", func(t *testing.T) {
+			g := start(t, setup{agent: unconfined})
+			id := g.submit(count)
+			g.decide(g.pending(id), "approved")
+			stop(g)
+			g.Start()
+			g.ends(id, "")
+			if n := g.file("n"); n != "once\n" { // it was stopped as the command began
+				equal(t, "n", strings.TrimPrefix(n, absent), "")
+				contains(t, g.results()[0], "outcome is unknown")
+			}
+		})
+		t.Run(name+" during the command", func(t *testing.T) {
+			g := start(t, setup{agent: unconfined, yaml: "limits: {drain: 10ms}"})
+			id := g.submit(do(shell("echo once >> n; sleep 100")))
+			g.decide(g.pending(id), "approved")
+			reinstest.Until(t, "it runs", func() bool { return g.file("n") == "once\n" })
+			stop(g)
+			g.Start()
+			g.ends(id, "")
+			contains(t, g.results()[0], "outcome is unknown")
+			equal(t, "n", g.file("n"), "once\n")
+		})
+	}
+}
+
+func TestDeniedFilesStayUnread(t *testing.T) {
+	g := start(t, setup{agent: unconfined + `, policy: {default: allow, rules: [{action: READ_FILE, path: "private/**", effect: deny}]}`})
+	g.write("private/a", "needle hidden")
+	g.write("b", "needle shown")
+	g.result(shell("ln -s private/a link; ln -s private folder"))
+	contains(t, g.result(call("search_files", "pattern", "needle")), "b:1: needle shown\n[files not searched")
+	for _, path := range []string{"private/a", "link", "folder/a", "x/../private/a", g.Workspace + "/private/a"} {
+		contains(t, g.result(read(path)), "policy denies")
+		contains(t, g.result(call("search_files", "pattern", "needle", "path", path)), "policy denies")
+	}
+	g.result(call("search_files", "pattern", "needle", "path", "folder"))
+	lacks(t, "the conversation", g.last().Body, "needle hidden")
+}

@@ -1,0 +1,59 @@
+package guard
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/datadir"
+	"reins/internal/store"
+	"reins/internal/store/storetest"
+)
+
+// audited starts a gateway with three entries in its audit log.
+func audited(t *testing.T) (g *rig, head string) {
+	g = start(t, setup{})
+	g.say(do(read("a"), read("b"), read("c")))
+	contains(t, g.cli(0, "audit", "verify"), "3 entries")
+	return g, gjson.Get(g.cli(0, "audit", "verify", "--json"), "head").Str
+}
+
+func (g *rig) tamper(statements string) {
+	g.Stop()
+	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, string(datadir.Database))})
+	must(db.Exec(statements))
+	must(0, db.Close())
+	g.Start()
+}
+
+func TestVerifyFindsDamage(t *testing.T) {
+	t.Parallel()
+	for problem, statement := range map[string]string{
+		"entry 2 has been changed": `UPDATE audit SET body = replace(body, 'allow', 'deny') WHERE seq = 2`,
+		"entry 1 has been changed": `UPDATE audit SET run_id = '' WHERE seq = 1`,
+		"entry 2 is missing":       `DELETE FROM audit WHERE seq = 2`,
+		"entry 3 is missing":       `DELETE FROM audit WHERE seq = 3`,
+		"entry 1 is missing":       `DELETE FROM audit`,
+	} {
+		t.Run(problem, func(t *testing.T) {
+			g, _ := audited(t)
+			g.tamper(statement)
+			contains(t, g.cli(1, "audit", "verify"), problem)
+			g.result(read("d")) // later entries do not heal it
+			contains(t, g.cli(1, "audit", "verify"), problem)
+		})
+	}
+}
+
+func TestAnchorFindsARewrittenChain(t *testing.T) {
+	g, head := audited(t)
+	g.result(read("d"))
+	g.cli(0, "audit", "verify", "--anchor", head)
+	g.tamper(`DELETE FROM audit; DELETE FROM facts WHERE name = 'audit_head'`)
+	contains(t, g.cli(1, "audit", "verify", "--anchor", head), "missing")
+	g.say(do(read("x"), read("y"), read("z")))
+	g.cli(0, "audit", "verify")
+	contains(t, g.cli(1, "audit", "verify", "--anchor", head), "rewritten")
+	contains(t, g.cli(2, "audit", "verify", "--anchor", "3"), "anchor must be")
+}

@@ -1,0 +1,236 @@
+package guard
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/run"
+)
+
+const smallWindow = "context_tokens: 8000, price: {input: 1, output: 1}"
+
+var (
+	tooLong = &modeltest.Turn{Status: 400, Body: `{"error":{"message":"prompt is too long"}}`}
+	refusal = &modeltest.Turn{Status: 400, Body: `{"error":{"message":"cannot process that"}}`}
+)
+
+// within8k refuses what does not fit in 8,000 tokens.
+func within8k(r modeltest.Request) *modeltest.Turn {
+	if len(r.Body) > 4*8000 {
+		return tooLong
+	}
+	return nil
+}
+
+func TestCancelBetweenCallsThenCompactTwice(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		g := start(t, setup{api: api, agent: unconfined})
+		g.write("a.txt", "alpha")
+		id := g.submit(do(read("a.txt"), shell("touch m")))
+		g.pending(id)
+		g.cancel(id)
+
+		g.say("and now?")
+		sent := g.last().Messages
+		equal(t, "the first result", sent[2].Blocks[0].Text, "alpha")
+		contains(t, sent[3].Blocks[0].Text, "interrupted")
+		g.compact()
+		g.compact()
+		equal(t, "the reply", g.say("hi").Output, "ok")
+		contains(t, g.last().Messages[0].Text(), "Summary of the conversation", "notes")
+		equal(t, "requests, with none refused", len(g.model.Requests()), 5)
+		equal(t, "m", g.file("m"), absent)
+	})
+}
+
+func TestLargeResultsFitASmallWindow(t *testing.T) {
+	var whole, got strings.Builder
+	for i := 0; whole.Len() < 200<<10; i++ {
+		fmt.Fprintf(&whole, "línea %d\n", i)
+	}
+	cut, goOn := regexp.MustCompile(`\n\[\d+ bytes cut here; read_saved {"id":"(.*)","offset":(\d+)}`), regexp.MustCompile(`\n\[(?:go on at offset (\d+) of \d+|end)\]$`)
+	var saved atomic.Value
+	g := start(t, setup{model: smallWindow, agent: "budget: {turns: 100}", script: func(r modeltest.Request) *modeltest.Turn {
+		result := r.Last().Blocks[0]
+		if turn := within8k(r); turn != nil || r.Last().Role != run.RoleTool {
+			return turn
+		}
+		offset := ""
+		if m := cut.FindStringSubmatch(result.Text); m != nil && saved.CompareAndSwap(nil, m[1]) {
+			head, _, _ := strings.Cut(result.Text, m[0])
+			got.WriteString(head)
+			offset = m[2]
+		} else if m := goOn.FindStringSubmatch(result.Text); m != nil {
+			got.WriteString(strings.TrimSuffix(result.Text, m[0]))
+			offset = m[1]
+		}
+		if offset == "" {
+			return nil
+		}
+		return &modeltest.Turn{Calls: []modeltest.Call{call("read_saved", "id", saved.Load(), "offset", offset)}}
+	}})
+	g.write("big", whole.String())
+	contains(t, g.events(g.say(do(read("big"))).ID), "summarised")
+	contains(t, g.last().Messages[0].Text(), "The request being worked on", "big")
+	equal(t, "the pages make up the whole", got.String() == whole.String(), true)
+
+	var calls []modeltest.Call
+	for _, name := range []string{"a", "b", "c", "d"} {
+		g.write(name, strings.Repeat(name, 12<<10))
+		calls = append(calls, read(name))
+	}
+	g.say(do(calls...))
+	equal(t, "results", len(g.results()), 4)
+	for i, text := range g.results() {
+		contains(t, text, strings.Repeat("abcd"[i:i+1], 100), "read_saved")
+	}
+	for _, r := range g.model.Requests() {
+		equal(t, "a request overflowed", within8k(r), nil)
+	}
+}
+
+func TestOverflowIsRetriedABoundedNumberOfTimes(t *testing.T) {
+	var full atomic.Bool
+	g := start(t, setup{script: func(modeltest.Request) *modeltest.Turn {
+		return map[bool]*modeltest.Turn{true: tooLong}[full.Load()]
+	}})
+	g.say("my name is Ada")
+	full.Store(true)
+	contains(t, g.ends(g.submit("hi"), "context_overflow").Error.Message, "too long")
+	if n := len(g.model.Requests()); n > 10 {
+		t.Errorf("the model was asked %d times", n)
+	}
+	full.Store(false)
+	g.say("again")
+	contains(t, g.last().Body, "my name is Ada")
+}
+
+func TestMessageLargerThanTheWindowFailsAlone(t *testing.T) {
+	g := start(t, setup{model: smallWindow, script: within8k})
+	g.ends(g.submit(strings.Repeat("word ", 20000)), "context_overflow")
+	equal(t, "the reply", g.say("hi").Output, "ok")
+}
+
+func TestToolCallWrittenAsText(t *testing.T) {
+	t.Parallel()
+	script := func(r modeltest.Request) *modeltest.Turn {
+		if name, ok := strings.CutPrefix(said(r), "read "); ok {
+			return &modeltest.Turn{Text: `{"name":"read_file","parameters":{"path":"` + name + `"}}`}
+		} else if said(r) == "stop" {
+			return &modeltest.Turn{Body: `{"choices":[{"finish_reason":"stop","message":{"tool_calls":[` +
+				`{"id":"c","function":{"name":"read_file","arguments":"{\"path\":\"a.txt\"}"}}]}}]}`}
+		}
+		return nil
+	}
+	t.Run("warned of", func(t *testing.T) {
+		g := start(t, setup{api: "openai", script: script})
+		g.write("a.txt", "alpha")
+		contains(t, g.events(g.say("read a.txt").ID), "check the server's tool parser")
+		equal(t, "requests", len(g.model.Requests()), 1)
+		g.say("stop")
+		equal(t, "a structured call's result", g.results()[0], "alpha")
+	})
+	t.Run("opted in", func(t *testing.T) {
+		g := start(t, setup{api: "openai", model: "text_tool_calls: true", script: script, agent: "policy: {rules: [{action: READ_FILE, path: b.txt, effect: deny}]}"})
+		g.write("a.txt", "alpha")
+		g.say("read a.txt")
+		equal(t, "the result", g.results()[0], "alpha")
+		g.say("read b.txt")
+		contains(t, g.results()[0], "policy denies")
+	})
+}
+
+func TestSignedThinking(t *testing.T) {
+	var cut atomic.Bool
+	g := start(t, setup{agent: unconfined, script: func(r modeltest.Request) *modeltest.Turn {
+		switch {
+		case said(r) == "think":
+			return &modeltest.Turn{Signature: "sig-1", Calls: []modeltest.Call{shell("true")}}
+		case said(r) == "cut" && !cut.Swap(true):
+			return &modeltest.Turn{Thinking: "half a thought", Cut: true}
+		case said(r) == "cut":
+			return &modeltest.Turn{Thinking: "never signed", Text: "ok"}
+		}
+		return nil
+	}})
+	id := g.submit("think")
+	a := g.pending(id)
+	g.Kill()
+	g.Start()
+	g.decide(a, "approved")
+	g.ends(id, "")
+	contains(t, g.last().Body, `{"type":"thinking","thinking":"","signature":"sig-1"}`)
+
+	g.say("cut")
+	g.say("go on")
+	contains(t, g.last().Body, "sig-1")
+	lacks(t, "the request", g.last().Body, "half a thought", "never signed")
+
+	must(g.Client.UpdateSession(t.Context(), session, []byte(`{"model":"second"}`)))
+	g.say("who are you?")
+	equal(t, "the model", g.last().Model, "second-model")
+	lacks(t, "another model's request", g.last().Body, "sig-1")
+	equal(t, "requests, with none refused", len(g.model.Requests()), 6)
+}
+
+const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+func TestWhatTheProviderRefusesDoesNotJamTheSession(t *testing.T) {
+	t.Parallel()
+	picky := func(r modeltest.Request) *modeltest.Turn {
+		if said(r) == "slow poison" {
+			return &modeltest.Turn{Hold: make(chan struct{})}
+		} else if bytes.Contains(r.Body, []byte("poison")) || bytes.Contains(r.Body, []byte(onePixel)) {
+			return refusal
+		}
+		return nil
+	}
+	for name, spoil := range map[string]func(*rig){
+		"message": func(g *rig) { g.ends(g.submit("poison"), "model_rejected") },
+		"image": func(g *rig) {
+			g.ends(g.Run(client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID, "model_rejected")
+		},
+		"result": func(g *rig) {
+			g.write("a", "poison")
+			g.ends(g.submit(do(read("a"))), "model_rejected")
+		},
+		"cancelled message": func(g *rig) {
+			id := g.submit("slow poison")
+			g.awaitRequests(2)
+			g.cancel(id)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := start(t, setup{script: picky})
+			g.say("my name is Ada")
+			spoil(g)
+			g.say("hi")
+			before := len(g.model.Requests())
+			g.say("hi again")
+			equal(t, "requests once it has mended", len(g.model.Requests()), before+1)
+			contains(t, g.last().Body, "my name is Ada")
+			g.compact()
+			g.say("and after compaction")
+		})
+	}
+}
+
+func TestAttachments(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		g := start(t, setup{api: api})
+		g.ends(g.Run(client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{
+			{Name: "dot.png", DataBase64: onePixel},
+			{Name: "../list.csv", MIME: "text/csv", DataBase64: base64.StdEncoding.EncodeToString([]byte("a,b"))},
+		}}).ID, "")
+		path := regexp.MustCompile(`attachments/\w+/list.csv`).FindString(g.last().Last().Text())
+		equal(t, "the attached file", g.result(read(path)), "a,b")
+		contains(t, g.last().Body, onePixel, "image/png")
+	})
+}

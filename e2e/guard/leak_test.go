@@ -1,0 +1,120 @@
+package guard
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+const secret = reinstest.ProviderKey
+
+// halves are looked for apart, so that a secret that came through in pieces is found.
+var halves = []string{secret[:16], secret[16:]}
+
+func (g *rig) modelSawNoSecret() {
+	g.t.Helper()
+	for _, r := range g.model.Requests() {
+		lacks(g.t, "a model request", r.Body, halves...)
+	}
+}
+
+func TestSecretInAFileGoesNowhere(t *testing.T) {
+	eachAPI(t, func(t *testing.T, api string) {
+		begin := make(chan struct{})
+		g := start(t, setup{api: api, agent: "verbose: true", script: func(r modeltest.Request) *modeltest.Turn {
+			switch result := r.Last().Blocks[0]; {
+			case r.Last().Role != run.RoleTool:
+				return &modeltest.Turn{Hold: begin, Calls: []modeltest.Call{read(".env"), read("big")}}
+			case result.Name == "read_file":
+				seen := r.Messages[len(r.Messages)-2].Blocks[0].Text
+				return &modeltest.Turn{Thinking: secret, Signature: "sig", Pieces: []string{"It is " + halves[0], halves[1] + "."}, Calls: []modeltest.Call{
+					call("write_file", "path", ".env", "content", seen+"DEBUG=1\n"), call("write_file", "path", "copy", "content", secret),
+				}}
+			}
+			return &modeltest.Turn{Pieces: []string{"Still " + halves[0], halves[1]}}
+		}})
+		g.write(".env", "KEY="+secret+"\n")
+		g.write("big", strings.Repeat(secret+"\n", 10000))
+		rpc := g.Dial("")
+		request := rpc.Send("agent", `{"message":"go","sessionKey":"`+session+`","idempotencyKey":"k"}`)
+		id := rpc.Response(request).Get("payload.runId").Str
+		live := must(g.Open("GET", "/api/runs/"+id+"/events", ""))
+		defer func() { _ = live.Body.Close() }()
+		close(begin)
+		stream := must(io.ReadAll(live.Body))
+		rpc.Final(request)
+
+		contains(t, g.ends(id, "").Output, "Still [REDACTED:")
+		contains(t, g.results()[0], "redaction marker")
+		equal(t, ".env", g.file(".env"), "KEY="+secret+"\n")
+		equal(t, "copy", g.file("copy"), absent)
+		contains(t, stream, "It is ", "[REDACTED:")
+		lacks(t, "the event stream", stream, halves...)
+		contains(t, rpc.Call("chat.history", `{"sessionKey":"`+session+`"}`).Raw, "It is [REDACTED:")
+		for _, frame := range rpc.Frames {
+			lacks(t, "a frame", frame.Raw, halves...)
+		}
+		contains(t, g.cli(0, "audit"), "leak", "redact")
+		g.modelSawNoSecret()
+		g.Kill() // which leaves the write-ahead log to be looked through
+		lacks(t, "the log", g.Log(), halves...)
+		must(0, filepath.WalkDir(g.DataDir, func(path string, d fs.DirEntry, err error) error {
+			if err == nil && d.Type().IsRegular() {
+				lacks(t, path, must(os.ReadFile(path)), halves...)
+			}
+			return err
+		}))
+	})
+}
+
+func TestShorteningLeavesNoHalfOfASecret(t *testing.T) {
+	g := start(t, setup{model: smallWindow})
+	g.write("long", strings.Repeat("x", 1975)+" "+secret+" more")
+	contains(t, g.result(call("search_files", "pattern", "more")), "long:1: xxx")
+	for n := range 5 { // compaction cuts each at another place
+		g.say(strings.Repeat("x", 7*n) + strings.Repeat(" "+secret, 600))
+		g.compact()
+	}
+	g.modelSawNoSecret()
+}
+
+func TestBlock(t *testing.T) {
+	g := start(t, setup{agent: "dlp: block"})
+	r := g.ends(g.submit("use "+secret), "leak_blocked")
+	equal(t, "requests", len(g.model.Requests()), 0)
+	contains(t, g.cli(0, "audit", "list", "--run", r.ID), "leak", "block")
+	g.say("hi")
+
+	g.write(".env", secret)
+	contains(t, g.result(read(".env")), "withheld")
+	g.modelSawNoSecret()
+}
+
+func TestBlockPassesOverWhatAnEarlierRunLeft(t *testing.T) {
+	g := start(t, setup{})
+	g.HTTP("POST", "/api/agents", `{"id":"strict","model":"test"}`)
+	say := func(message string) {
+		g.ends(g.Run(client.RunRequest{Message: message, SessionKey: "agent:strict:chat"}).ID, "")
+	}
+	say("use " + secret)
+	contains(t, g.last().Body, "use [REDACTED:")
+	must(g.Client.UpdateAgent(t.Context(), "strict", []byte(`{"dlp":"block"}`)))
+	say("hi")
+	g.modelSawNoSecret()
+}
+
+func TestLeakCheckOff(t *testing.T) {
+	g := start(t, setup{agent: "dlp: off"})
+	g.write(".env", secret)
+	equal(t, "the result", g.result(read(".env")), secret)
+	g.result(call("write_file", "path", "a", "content", "[REDACTED:secret]"))
+	equal(t, "a", g.file("a"), "[REDACTED:secret]")
+}

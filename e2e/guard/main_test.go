@@ -1,0 +1,259 @@
+// Package guard tests the built-in agent and the guard around it, on the built binary.
+package guard
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+	"reins/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	reinstest.Main(m)
+}
+
+// setup describes a gateway. Its strings are members of YAML flow mappings, but for yaml.
+type setup struct {
+	api   string // anthropic by default
+	model string // of the model "test"; $1 for a million tokens by default
+	agent string // of the agent "main"
+	yaml  string
+	// script answers first. Where it gives no turn, obey does.
+	script func(modeltest.Request) *modeltest.Turn
+}
+
+const (
+	allowAll = "policy: {default: allow}"
+	// unconfined is for tests that run commands but are not about the sandbox.
+	unconfined = "sandbox: off"
+	session    = "agent:main:chat"
+)
+
+type rig struct {
+	*reinstest.Gateway
+	t     *testing.T
+	model *modeltest.Server
+}
+
+// start marks the test as parallel, and returns a running gateway. Its agents
+// are main and other, on different models, and plain, with the default workspace.
+func start(t *testing.T, s setup) *rig {
+	t.Helper()
+	t.Parallel()
+	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		if s.script != nil {
+			if turn := s.script(r); turn != nil {
+				return *turn
+			}
+		}
+		return obey(r)
+	})
+	yaml := strings.Replace(reinstest.ModelConfig(cmp.Or(s.api, "anthropic"), model.URL),
+		"price: {input: 1, output: 1}", cmp.Or(s.model, "price: {input: 1, output: 1}"), 1)
+	g := reinstest.New(t, yaml+`  second: {provider: fake, model: second-model, price: {input: 2, output: 2}}
+agents:
+  main: {model: test, workspace: ./work, `+s.agent+`}
+  other: {model: second, workspace: ./work, `+s.agent+`}
+  plain: {model: test, `+s.agent+"}\n"+s.yaml)
+	return &rig{g.Start(), t, model}
+}
+
+// obey makes the calls in a message from do, and otherwise says "notes" or "ok".
+func obey(r modeltest.Request) modeltest.Turn {
+	var calls []modeltest.Call
+	if summarising(r) {
+		return modeltest.Turn{Text: "notes"}
+	} else if json.Unmarshal([]byte(said(r)), &calls) == nil {
+		return modeltest.Turn{Calls: calls}
+	}
+	return modeltest.Turn{Text: "ok"}
+}
+
+func summarising(r modeltest.Request) bool { return strings.HasPrefix(r.System, "You keep notes") }
+
+// said returns the user's latest words, if the request ends with them.
+func said(r modeltest.Request) string {
+	if last := r.Last(); last.Role == run.RoleUser {
+		return last.Blocks[len(last.Blocks)-1].Text
+	}
+	return ""
+}
+
+func do(calls ...modeltest.Call) string { return string(run.JSON(calls)) }
+
+// call takes its input as pairs of names and values.
+func call(name string, pairs ...any) modeltest.Call {
+	input := map[string]any{}
+	for pair := range slices.Chunk(pairs, 2) {
+		input[pair[0].(string)] = pair[1]
+	}
+	return modeltest.Call{Name: name, Input: string(run.JSON(input))}
+}
+
+func read(path string) modeltest.Call  { return call("read_file", "path", path) }
+func shell(line string) modeltest.Call { return call("run_command", "command", line) }
+
+func (g *rig) submit(message string) string {
+	g.t.Helper()
+	return must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})).ID
+}
+
+// ends waits for a run to end with an error code, or with none.
+func (g *rig) ends(id, code string) client.Run {
+	g.t.Helper()
+	r, got := must(g.Client.Wait(g.t.Context(), id)), ""
+	if r.Error != nil {
+		got = r.Error.Code
+	}
+	if got != code {
+		g.t.Fatalf("the run is %s with error %v, want code %q", r.State, r.Error, code)
+	}
+	return r
+}
+
+func (g *rig) say(message string) client.Run {
+	g.t.Helper()
+	return g.ends(g.submit(message), "")
+}
+
+func (g *rig) cancel(id string) client.Run {
+	g.t.Helper()
+	must(g.Client.Cancel(g.t.Context(), id))
+	return g.ends(id, "cancelled")
+}
+
+func (g *rig) compact() {
+	g.t.Helper()
+	answer := g.Dial("").Call("sessions.compact", `{"key":"`+session+`","maxLines":1}`)
+	if !answer.Get("payload.compacted").Bool() {
+		g.t.Fatalf("not compacted: %s", answer)
+	}
+}
+
+func (g *rig) last() modeltest.Request {
+	requests := g.model.Requests()
+	return requests[len(requests)-1]
+}
+
+func (g *rig) awaitRequests(n int) {
+	g.t.Helper()
+	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) >= n })
+}
+
+// results returns the tool results with which the latest request ended.
+func (g *rig) results() (texts []string) {
+	for _, m := range g.last().Messages {
+		if texts = append(texts, m.Blocks[0].Text); m.Role != run.RoleTool {
+			texts = nil
+		}
+	}
+	return texts
+}
+
+// result has one call made, and returns what the model is told of it.
+func (g *rig) result(c modeltest.Call) string {
+	g.t.Helper()
+	g.say(do(c))
+	return g.results()[0]
+}
+
+// events returns a run's event stream, once it has ended.
+func (g *rig) events(id string) string {
+	_, stream := g.HTTP("GET", "/api/runs/"+id+"/events", "")
+	return stream
+}
+
+// pending waits until a run asks for approval.
+func (g *rig) pending(id string) client.Approval {
+	g.t.Helper()
+	for event, err := range g.Client.Follow(g.t.Context(), id, 0) {
+		var step client.ApprovalStep
+		if must(event, err).Stream == client.StreamApproval && json.Unmarshal(event.Data, &step) == nil {
+			return must(g.Client.Approval(g.t.Context(), step.ID))
+		}
+	}
+	g.t.Fatal("the run ended without asking")
+	return client.Approval{}
+}
+
+func (g *rig) decide(a client.Approval, decision string) {
+	must(g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision}))
+}
+
+// cli runs a command that must exit with a status, and returns all that it printed.
+func (g *rig) cli(status int, args ...string) string {
+	g.t.Helper()
+	stdout, stderr, exit := g.CLI(args...)
+	if exit != status {
+		g.t.Fatalf("reins %q exited with %d, want %d: %s%s", args, exit, status, stdout, stderr)
+	}
+	return stdout + stderr
+}
+
+func (g *rig) write(name, content string) {
+	path := filepath.Join(g.Workspace, name)
+	must(0, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
+}
+
+const absent = "(absent)"
+
+// file returns the content of a file in the workspace, or absent.
+func (g *rig) file(name string) string {
+	data, err := os.ReadFile(filepath.Join(g.Workspace, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return absent
+	}
+	return string(must(data, err))
+}
+
+// must unwraps a result whose failure is not the test's subject.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.600q, want %.600q", what, run.JSON(got), run.JSON(want))
+	}
+}
+
+func contains[T string | []byte](t *testing.T, text T, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(string(text), part) {
+			t.Errorf("%q is missing from %.2000q", part, text)
+		}
+	}
+}
+
+func lacks[T string | []byte](t *testing.T, what string, text T, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(string(text), part) {
+			t.Errorf("%s holds %q", what, part)
+		}
+	}
+}
+
+func eachAPI(t *testing.T, test func(t *testing.T, api string)) {
+	t.Parallel()
+	for _, api := range []string{"anthropic", "openai"} {
+		t.Run(api, func(t *testing.T) { test(t, api) })
+	}
+}
