@@ -24,6 +24,9 @@ type Agent struct {
 	DLP            string  `json:"dlp,omitempty"`
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 
+	WebhookURL       string `json:"webhook_url,omitempty"`
+	SendSecretHeader *bool  `json:"send_secret_header,omitempty"`
+
 	// Only the config file can set these. Env's values, Command's arguments
 	// and Token are not shown.
 	Env          map[string]string `json:"env,omitempty"`
@@ -34,10 +37,22 @@ type Agent struct {
 	StartTimeout string            `json:"start_timeout,omitempty"`
 	CancelGrace  string            `json:"cancel_grace,omitempty"`
 
-	// DeclaredIn is the config file that the agent belongs to, if any. The
-	// gateway sets it, and CreatedAt.
+	AgentStatus
+}
+
+// AgentStatus is what the gateway says of an agent. It is ignored in a request.
+type AgentStatus struct {
+	// DeclaredIn is the config file that the agent belongs to, if any.
 	DeclaredIn string    `json:"declared_in,omitempty"`
 	CreatedAt  time.Time `json:"created_at,omitzero"`
+	// Credit is nil until a run has been scored.
+	Credit *Credit `json:"credit,omitempty"`
+
+	SecretConfigured bool `json:"secret_configured,omitempty"`
+	// WebhookDisabled is set from an answer of 410 until the URL is saved again.
+	WebhookDisabled bool `json:"webhook_disabled,omitempty"`
+	// WorkerOnline is set if a pull worker has polled in the last 30 seconds.
+	WorkerOnline bool `json:"worker_online,omitempty"`
 }
 
 // Budget bounds one run, and an agent's day. A field that is not set takes its default.

@@ -24,6 +24,9 @@ const (
 	StreamNotice    Stream = "notice"    // Notice
 	StreamApproval  Stream = "approval"  // ApprovalStep
 	StreamJob       Stream = "job"       // JobStep
+	StreamDispatch  Stream = "dispatch"  // TaskAttempt, without At
+	StreamReport    Stream = "report"    // a webhook agent's own TaskEvent
+	StreamCredit    Stream = "credit"    // {seq, class, q, by}
 )
 
 // Event is an entry in a run's log. Live text has no Seq.

@@ -69,7 +69,7 @@ func (c *Client) RevokeApproval(ctx context.Context, id string) (Approval, error
 	return send[Approval](ctx, c, http.MethodPost, "/api/approvals/"+escape(id)+"/revoke", nil)
 }
 
-// AuditEntry is one decision. Its kind is policy, approval, leak, budget or admin.
+// AuditEntry is one decision. Its kind is policy, approval, leak, budget, verdict or admin.
 type AuditEntry struct {
 	Seq         int64     `json:"seq"`
 	Time        time.Time `json:"time"`

@@ -41,6 +41,10 @@ type RunRequest struct {
 	Channel string `json:"channel,omitempty"`
 	To      string `json:"to,omitempty"`
 	Job     Job    `json:"job,omitzero"`
+	// ExpectedAnswer must follow the output's last "FINAL_ANSWER:", and Check names
+	// a command in the config that must pass. Both need the scope approve.
+	ExpectedAnswer string `json:"expected_answer,omitempty"`
+	Check          string `json:"check,omitempty"`
 
 	// IdempotencyKey makes a repeat of the request give the same run. Submit
 	// makes one up if it is empty.
@@ -85,10 +89,13 @@ type Run struct {
 	Model       ModelRef  `json:"model,omitzero"`
 	Usage       Usage     `json:"usage"`
 	// Result's shape depends on the agent's runtime.
-	Result    json.RawMessage `json:"result,omitempty"`
-	CreatedAt time.Time       `json:"created_at"`
-	StartedAt time.Time       `json:"started_at,omitzero"`
-	EndedAt   time.Time       `json:"ended_at,omitzero"`
+	Result json.RawMessage `json:"result,omitempty"`
+	// Credit is set if the run was scored, and Verdict if a person has given one.
+	Credit    *Credit   `json:"credit,omitempty"`
+	Verdict   string    `json:"verdict,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
 }
 
 // Route is where a run's reply goes, as decided when the run was accepted.

@@ -41,3 +41,29 @@ func (c *Client) CreateToken(ctx context.Context, r TokenRequest) (Token, error)
 func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	return c.remove(ctx, "/api/tokens/"+escape(name))
 }
+
+// Info describes the gateway, and the token that asked.
+type Info struct {
+	Version string   `json:"version"`
+	Name    string   `json:"token_name"`
+	Scopes  []string `json:"scopes"`
+	// BaseURL is where webhook agents are told to call back.
+	BaseURL              string   `json:"base_url"`
+	WebhooksAllowPrivate bool     `json:"webhooks_allow_private"`
+	Checks               []string `json:"checks"`
+	DefaultBudget        Budget   `json:"default_budget"`
+}
+
+// Info returns the gateway's.
+func (c *Client) Info(ctx context.Context) (Info, error) { return get[Info](ctx, c, "/api/info") }
+
+// SignInLink opens the console once, within 15 minutes, with the scopes of the
+// token that asked for it.
+type SignInLink struct {
+	URL string `json:"url"`
+}
+
+// SignInLink makes one.
+func (c *Client) SignInLink(ctx context.Context) (SignInLink, error) {
+	return send[SignInLink](ctx, c, http.MethodPost, "/api/signin-links", nil)
+}

@@ -13,20 +13,19 @@ import (
 	"net/http"
 	"time"
 
-	"reins/internal/api/rest"
 	"reins/internal/api/rpc"
 	"reins/internal/auth"
 	"reins/internal/config"
 	"reins/internal/datadir"
 	"reins/internal/engine"
 	"reins/internal/guard"
-	"reins/internal/guard/approval"
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/leak"
 	"reins/internal/metrics"
 	"reins/internal/model"
 	"reins/internal/roster"
 	"reins/internal/runtime/job"
+	"reins/internal/runtime/webhook"
 	"reins/internal/store"
 )
 
@@ -56,6 +55,8 @@ type Gateway struct {
 	guard      *guard.Guard
 	bridge     *bridge.Bridge
 	supervisor *job.Supervisor
+	webhooks   *webhook.Runtime
+	auth       *auth.Authority
 	agents     *roster.Roster
 	engine     *engine.Engine
 	rpc        *rpc.Server
@@ -77,14 +78,19 @@ func userAgent(version string) string { return "Reins/" + version }
 
 // Open makes a gateway. It is listening, but answers only while Run runs.
 func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
+	opts.Config = new(*opts.Config)
 	c := opts.Config
-	token := c.Auth.Token
-	if token == "" {
-		if token, err = c.DataDir.Keep(datadir.Token, auth.NewToken); err != nil {
+	if c.Auth.Token == "" {
+		if c.Auth.Token, err = c.DataDir.Keep(datadir.Token, auth.NewToken); err != nil {
 			return nil, fmt.Errorf("keep the token: %w", err)
 		}
 	}
-	scanner := leak.New(append(c.Secrets(), token)...)
+	if c.SecretKey == "" {
+		if c.SecretKey, err = c.DataDir.Keep(datadir.SecretKey, auth.Random); err != nil {
+			return nil, fmt.Errorf("keep the secret key: %w", err)
+		}
+	}
+	scanner := leak.New(c.Secrets()...)
 	g := &Gateway{opts: opts, models: Models(c, opts.Version)}
 	g.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
 	agents, err := g.runtimes(scanner)
@@ -104,14 +110,6 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if g.store, err = OpenStore(ctx, c); err != nil {
 		return nil, err
 	}
-	if g.Tenant, err = g.store.Tenant(ctx); err != nil {
-		return nil, err
-	}
-	g.supervisor.Tenant = g.Tenant
-	g.supervisor.Reap()
-	if g.guard.Approvals, err = approval.Open(ctx, g.store, time.Duration(c.Approvals.Timeout)); err != nil {
-		return nil, err
-	}
 	agents.Store = g.store
 	if g.agents, err = roster.Load(ctx, agents); err != nil {
 		return nil, err
@@ -125,30 +123,16 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := g.link(ctx); err != nil {
+		return nil, err
+	}
+	g.auth = auth.New(g.store, c.Auth.Token)
 	g.server = &http.Server{
-		Handler:           g.doors(auth.New(g.store, token), counts),
+		Handler:           g.doors(counts),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	}
 	return g, c.DataDir.Advertise(g.URL)
-}
-
-func (g *Gateway) doors(authority *auth.Authority, counts *metrics.Metrics) http.Handler {
-	g.rpc = &rpc.Server{
-		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Auth: authority, Log: g.Log,
-		PublicURL: g.opts.Config.PublicURL, Version: g.opts.Version, Started: time.Now(),
-	}
-	api := (&rest.API{
-		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Auth: authority, Log: g.Log,
-		Metrics: counts.Handler(g.engine), Version: g.opts.Version,
-	}).Handler()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if rpc.IsUpgrade(r) {
-			g.rpc.ServeHTTP(w, r)
-		} else {
-			api.ServeHTTP(w, r)
-		}
-	})
 }
 
 func (g *Gateway) listen() (err error) {
@@ -198,6 +182,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 func (g *Gateway) close() error {
 	g.supervisor.Close()
 	g.bridge.Close()
+	g.webhooks.Close()
 	g.models.Close()
 	if g.listener != nil {
 		_ = g.listener.Close() // the server may have done so

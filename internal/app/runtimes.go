@@ -1,23 +1,31 @@
 package app
 
 import (
+	"context"
+	"crypto/x509"
+	"errors"
 	"maps"
+	"os"
 	"slices"
+	"time"
 
 	"reins/internal/guard"
 	"reins/internal/guard/address"
+	"reins/internal/guard/approval"
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/leak"
+	"reins/internal/judge"
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/runtime/builtin"
 	"reins/internal/runtime/echo"
 	"reins/internal/runtime/job"
+	"reins/internal/runtime/webhook"
 	"reins/internal/workspace"
 )
 
-// runtimes makes every runtime, behind the guard, and has them check the
-// config's agents. Nothing is opened or started yet.
+// runtimes makes every runtime, behind the guard and the judge, and has them
+// check the config's agents. Nothing is opened or started yet.
 func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 	c := g.opts.Config
 	places := workspace.Places{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
@@ -27,6 +35,17 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 	g.guard = &guard.Guard{Scanner: scanner, Places: places, Log: g.Log}
 	g.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: g.models, Places: places, Log: g.Log}
 	g.supervisor = &job.Supervisor{Places: places, PIDDir: c.DataDir.Processes(), Log: g.Log}
+	roots, err := rootsWith(c.Webhooks.CAFile)
+	if err != nil {
+		return roster.Options{}, c.Blame("webhooks", run.BadField("ca_file", "%v", err))
+	}
+	hooks := webhook.Options{
+		Addresses:   address.Guard{AllowPrivate: c.Webhooks.AllowPrivate, Switch: "webhooks.allow_private", RootCAs: roots},
+		IdleTimeout: time.Duration(c.Webhooks.IdleTimeout), MaxRun: time.Duration(c.Webhooks.MaxRun),
+		SecretKey: c.SecretKey, Scanner: scanner, UserAgent: userAgent(g.opts.Version), Log: g.Log,
+		RetryDelays: c.Webhooks.RetryDelays,
+	}
+	g.webhooks = webhook.New(hooks)
 
 	runtimes := map[run.RuntimeName]run.Runtime{
 		run.RuntimeEcho: echo.Runtime{},
@@ -34,10 +53,12 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 			Models: g.models, Places: places, UserAgent: userAgent(g.opts.Version),
 			Addresses: address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"},
 		},
-		run.RuntimeJob: job.Runtime{Bridge: g.bridge, Supervisor: g.supervisor},
+		run.RuntimeJob:     job.Runtime{Bridge: g.bridge, Supervisor: g.supervisor},
+		run.RuntimeWebhook: g.webhooks,
+		run.RuntimeLocal:   g.webhooks,
 	}
 	for name, runtime := range runtimes {
-		runtimes[name] = g.guard.Around(runtime)
+		runtimes[name] = g.guard.Around(judge.Judge{Checks: c.Checks}.Around(runtime))
 	}
 
 	opts := roster.Options{Runtimes: runtimes, File: c.File}
@@ -48,4 +69,49 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 		opts.Declared = append(opts.Declared, c.Agents[id])
 	}
 	return opts, nil
+}
+
+// link gives the guard and the runtimes the parts that have since been opened.
+func (g *Gateway) link(ctx context.Context) (err error) {
+	c := g.opts.Config
+	if g.Tenant, err = g.store.Tenant(ctx); err != nil {
+		return err
+	}
+	g.supervisor.Tenant = g.Tenant
+	g.supervisor.Reap()
+	g.webhooks.Links = webhook.Links{Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Agent: func(id string) (run.Agent, error) {
+		e, err := g.agents.Get(id)
+		return e.Agent.Agent, err
+	}}
+	// Starting is how the file's URLs are saved again.
+	for id, a := range c.Agents {
+		if a.Runtime == run.RuntimeWebhook && err == nil {
+			err = g.store.DisableWebhook(ctx, id, false)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	g.guard.Score = g.store.Score
+	g.guard.Approvals, err = approval.Open(ctx, g.store, time.Duration(c.Approvals.Timeout))
+	return err
+}
+
+// rootsWith returns the system's roots with those of a PEM file, or nil for no file.
+func rootsWith(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New("holds no PEM certificate")
+	}
+	return roots, nil
 }

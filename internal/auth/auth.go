@@ -11,6 +11,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"reins/internal/run"
@@ -38,6 +39,8 @@ const rootName = "root"
 type Grant struct {
 	Name   string
 	Scopes []Scope
+
+	tokenHash string
 }
 
 // Allows reports whether the grant includes a scope.
@@ -63,8 +66,9 @@ type Authority struct {
 
 // use is a request or connection that lasts only as long as its token.
 type use struct {
-	name string
-	end  context.CancelCauseFunc
+	name       string
+	credential string // its hash
+	end        context.CancelCauseFunc
 }
 
 // New makes an Authority. root is the gateway's own token.
@@ -78,41 +82,64 @@ func hash(token string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// NewToken returns a token of 256 random bits.
-func NewToken() string {
+// Random returns 256 random bits in hex.
+func Random() string {
 	var b [32]byte
 	_, _ = rand.Read(b[:]) // never fails
-	return "reins_" + hex.EncodeToString(b[:])
+	return hex.EncodeToString(b[:])
 }
 
-// Admit checks a token. The context that it returns ends, with ErrUnauthorized
-// as its cause, if the token is revoked.
+// NewToken returns a token.
+func NewToken() string { return "reins_" + Random() }
+
+// Admit checks a token, or a session's credential. The context that it returns
+// ends, with ErrUnauthorized as its cause, if that is revoked. ctx must end.
 func (a *Authority) Admit(ctx context.Context, token string) (context.Context, Grant, error) {
 	if token == "" {
 		return nil, Grant{}, ErrUnauthorized
 	}
-	digest := hash(token)
-	if subtle.ConstantTimeCompare([]byte(digest), []byte(a.rootHash)) == 1 {
-		return ctx, Grant{Name: rootName, Scopes: []Scope{Admin}}, nil
+	u := &use{credential: hash(token)}
+	if a.isRoot(u.credential) {
+		return ctx, a.Root(), nil
 	}
 	a.revoking.RLock()
 	defer a.revoking.RUnlock()
+	digest := u.credential
+	if strings.HasPrefix(token, SessionPrefix) {
+		var err error
+		if digest, err = a.store.SignIn(ctx, digest); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, Grant{}, err
+		}
+	}
+	grant, err := a.grant(ctx, digest)
+	if err != nil {
+		return nil, Grant{}, err
+	}
+	u.name = grant.Name
+	ctx, u.end = context.WithCancelCause(ctx)
+	a.uses.Store(u, nil)
+	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
+	return ctx, grant, nil
+}
+
+func (a *Authority) isRoot(digest string) bool {
+	return subtle.ConstantTimeCompare([]byte(digest), []byte(a.rootHash)) == 1
+}
+
+// grant returns what the token with a hash may do.
+func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
+	if a.isRoot(digest) {
+		return a.Root(), nil
+	}
 	t, err := a.store.TokenByHash(ctx, digest)
 	if errors.Is(err, store.ErrNotFound) {
 		err = ErrUnauthorized
 	}
-	if err != nil {
-		return nil, Grant{}, err
-	}
-	ctx, end := context.WithCancelCause(ctx)
-	u := &use{name: t.Name, end: end}
-	a.uses.Store(u, nil)
-	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
-	grant := Grant{Name: t.Name}
+	grant := Grant{Name: t.Name, tokenHash: digest}
 	for _, s := range t.Scopes {
 		grant.Scopes = append(grant.Scopes, Scope(s))
 	}
-	return ctx, grant, nil
+	return grant, err
 }
 
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
@@ -142,12 +169,17 @@ func (a *Authority) Revoke(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
+	a.end(func(u *use) bool { return u.name == name })
+	return nil
+}
+
+// end ends the uses that match.
+func (a *Authority) end(match func(*use) bool) {
 	a.revoking.Lock()
 	defer a.revoking.Unlock()
 	for key := range a.uses.Range {
-		if u := key.(*use); u.name == name {
+		if u := key.(*use); match(u) {
 			u.end(ErrUnauthorized)
 		}
 	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -19,6 +20,7 @@ type agentsCmd struct {
 	Create agentsCreate `cmd:"" help:"Create an agent."`
 	Update agentsUpdate `cmd:"" help:"Change an agent that the config file does not declare."`
 	Delete agentsDelete `cmd:"" help:"Delete an agent."`
+	Secret agentsSecret `cmd:"" help:"Give a webhook or pull agent a new secret, and print it this once."`
 }
 
 type agentsList struct{ listFlags }
@@ -29,8 +31,12 @@ func (l agentsList) Run(e *env, c *client.Client) error {
 		return err
 	}
 	return e.show(list, func() {
-		table(e, list.Agents, list.NextCursor, "no more agents", "ID\tRUNTIME\tMODEL\tKEPT IN\tNAME", func(a client.Agent) []string {
-			return []string{a.ID, a.Runtime, a.Model, cmp.Or(a.DeclaredIn, "the database"), a.Name}
+		table(e, list.Agents, list.NextCursor, "no more agents", "ID\tRUNTIME\tMODEL\tCREDIT\tKEPT IN\tNAME", func(a client.Agent) []string {
+			score := "unrated"
+			if a.Credit != nil {
+				score = strconv.Itoa(a.Credit.Score) + " " + a.Credit.Rating
+			}
+			return []string{a.ID, a.Runtime, a.Model, score, cmp.Or(a.DeclaredIn, "the database"), a.Name}
 		})
 	})
 }
@@ -82,6 +88,22 @@ func (u agentsUpdate) Run(e *env, c *client.Client) error {
 type agentsDelete agentsShow
 
 func (d agentsDelete) Run(e *env, c *client.Client) error { return c.DeleteAgent(e.ctx, d.ID) }
+
+type agentsSecret struct {
+	agentsShow
+	ConnectToken bool `help:"Print it as a connect token, for a pull worker."`
+}
+
+func (x agentsSecret) Run(e *env, c *client.Client) error {
+	s, err := c.RotateSecret(e.ctx, x.ID)
+	if err != nil {
+		return err
+	}
+	return e.show(s, func() {
+		e.printf("%s\n", map[bool]string{false: s.Secret, true: s.ConnectToken}[x.ConnectToken])
+		e.sayf("keep this now: it cannot be shown again, and any earlier secret has stopped working")
+	})
+}
 
 // patchOf makes a merge patch to a T of key=value arguments. A value is JSON if
 // its field takes it so, and otherwise text: a name may be 2024.

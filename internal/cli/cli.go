@@ -33,6 +33,7 @@ type commands struct {
 	JSON    bool   `help:"Print JSON, for scripts."`
 
 	Serve     serveCmd     `cmd:"" help:"Run the gateway."`
+	Console   consoleCmd   `cmd:"" help:"Print a link that opens the web console once."`
 	Run       runCmd       `cmd:"" help:"Send a message to an agent and print the reply."`
 	Runs      runsCmd      `cmd:"" help:"List, show, follow and cancel runs."`
 	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`

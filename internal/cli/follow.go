@@ -85,6 +85,12 @@ func (p *progress) show(event client.Event) {
 	case client.StreamJob:
 		step := data[client.JobStep](event)
 		p.aside("%s", strings.TrimSpace(step.State+" "+step.Phase))
+	case client.StreamReport:
+		p.aside("%s", data[client.TaskEvent](event).Type)
+	case client.StreamDispatch:
+		if attempt := data[client.TaskAttempt](event); attempt.Error != "" {
+			p.aside("attempt %d: %s", attempt.Attempt, attempt.Error)
+		}
 	case client.StreamNotice:
 		p.aside("%s", data[client.Notice](event).Message)
 	case client.StreamLifecycle:

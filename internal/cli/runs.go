@@ -7,10 +7,11 @@ import (
 )
 
 type runsCmd struct {
-	List   runsList   `cmd:"" default:"withargs" help:"List runs, newest first."`
-	Show   runsShow   `cmd:"" help:"Show a run."`
-	Follow runsFollow `cmd:"" help:"Print a run from its start until it has ended."`
-	Cancel runsCancel `cmd:"" help:"Cancel a run."`
+	List    runsList    `cmd:"" default:"withargs" help:"List runs, newest first."`
+	Show    runsShow    `cmd:"" help:"Show a run."`
+	Follow  runsFollow  `cmd:"" help:"Print a run from its start until it has ended."`
+	Cancel  runsCancel  `cmd:"" help:"Cancel a run."`
+	Verdict runsVerdict `cmd:"" help:"Give a run a thumb up or down, which moves its agent's credit."`
 }
 
 type runsList struct {
@@ -52,7 +53,7 @@ func (s runsShow) Run(e *env, c *client.Client) error {
 		e.fields("id", r.ID, "agent", r.Agent, "session", r.SessionKey, "state", string(r.State),
 			"created", when(r.CreatedAt), "started", when(r.StartedAt), "ended", when(r.EndedAt),
 			"model", r.Model.Name, "usage", spent(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To), "delivery", delivery,
-			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure)
+			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure, "verdict", r.Verdict, "credit", reasonOf(r.Credit))
 	})
 }
 
@@ -76,4 +77,24 @@ func (x runsCancel) Run(e *env, c *client.Client) error {
 		return err
 	}
 	return e.show(r, func() { e.printf("%s %s\n", r.ID, r.State) })
+}
+
+type runsVerdict struct {
+	runsShow
+	Verdict string `arg:"" enum:"up,down,none" help:"up, down, or none to clear it."`
+}
+
+func (v runsVerdict) Run(e *env, c *client.Client) error {
+	r, err := c.SetVerdict(e.ctx, v.ID, strings.TrimSuffix(v.Verdict, "none"))
+	if err != nil {
+		return err
+	}
+	return e.show(r, func() { e.printf("%s\n", reasonOf(r.Credit)) })
+}
+
+func reasonOf(c *client.Credit) string {
+	if c == nil {
+		return ""
+	}
+	return c.Reason
 }

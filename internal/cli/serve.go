@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"reins/client"
 	"reins/internal/app"
 	"reins/internal/config"
 	"reins/internal/datadir"
@@ -30,12 +31,15 @@ func (s serveCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	e.printf("Reins %s is listening on %s\n  data:   %s\n  tenant: %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
+	e.printf("Reins %s is listening on %s\n  data:    %s\n  tenant:  %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
+	if link, err := gateway.SignInLink(e.ctx); err == nil { // a full disk need not stop the start
+		e.printf("  console: %s\n", link)
+	}
 	if c.File != "" {
-		e.printf("  config: %s\n", c.File)
+		e.printf("  config:  %s\n", c.File)
 	}
 	if c.Auth.Token == "" {
-		e.printf("  token:  in %s\n", c.DataDir.Path(datadir.Token))
+		e.printf("  token:   in %s\n", c.DataDir.Path(datadir.Token))
 	} else if len(c.Auth.Token) < 16 {
 		gateway.Log.Warn("the token is short enough to guess: use 16 random characters or more")
 	}
@@ -44,6 +48,9 @@ func (s serveCmd) Run(e *env) error {
 	}
 	if c.Fetch.AllowPrivate {
 		gateway.Log.Warn("fetch.allow_private is on: agents can fetch from this machine and its network")
+	}
+	if c.Webhooks.AllowPrivate {
+		gateway.Log.Warn("webhooks.allow_private is on: webhooks may use http:// and reach this machine and its network")
 	}
 	// Finding out takes a child process, which must not hold up the start.
 	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
@@ -57,4 +64,17 @@ func lockSoon(dir datadir.Dir) (release func(), err error) {
 			return release, err
 		}
 	}
+}
+
+type consoleCmd struct{}
+
+func (consoleCmd) Run(e *env, c *client.Client) error {
+	if e.local.isOwn() {
+		return errors.New("no gateway is running: `reins serve` starts one, and prints the console's link")
+	}
+	link, err := c.SignInLink(e.ctx)
+	if err != nil {
+		return err
+	}
+	return e.show(link, func() { e.printf("%s\n", link.URL) })
 }

@@ -29,6 +29,14 @@ func (c *Config) check() error {
 	if strings.ContainsFunc(c.Auth.Token, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
 		return run.BadField("auth.token", "must be printable ASCII, since it travels in a header")
 	}
+	if c.SecretKey != "" && len(c.SecretKey) < 32 {
+		return run.BadField("secret_key", "must be 32 characters or more: `openssl rand -hex 32` makes one")
+	}
+	for _, name := range sorted(c.Checks) {
+		if argv := c.Checks[name]; len(argv) == 0 || argv[0] == "" || strings.Contains(argv[0], "=") {
+			return run.BadField("checks."+name, "must be a program and its arguments, like [./check.sh, --strict]")
+		}
+	}
 	if addr, err := netip.ParseAddrPort(c.Bridge.Listen); c.Bridge.Listen != "" && (err != nil || addr.Addr().String() != "127.0.0.1") {
 		return run.BadField("bridge.listen", "must be a port on 127.0.0.1, such as 127.0.0.1:18790")
 	}

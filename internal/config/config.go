@@ -30,6 +30,7 @@ type Config struct {
 	PublicURL string                    `json:"public_url"`
 	DataDir   datadir.Dir               `json:"data_dir"`
 	Database  string                    `json:"database"`
+	SecretKey string                    `json:"secret_key"`
 	Auth      Auth                      `json:"auth"`
 	Limits    Limits                    `json:"limits"`
 	Retention Retention                 `json:"retention"`
@@ -40,6 +41,8 @@ type Config struct {
 	Approvals Approvals                 `json:"approvals"`
 	Fetch     Fetch                     `json:"fetch"`
 	Bridge    Bridge                    `json:"bridge"`
+	Webhooks  Webhooks                  `json:"webhooks"`
+	Checks    map[string][]string       `json:"checks"`
 
 	// File is the file that was read, or "".
 	File string `json:"-"`
@@ -79,6 +82,15 @@ type Fetch struct {
 // Bridge fixes the bridge's address, which an agent that Reins does not start must know.
 type Bridge struct {
 	Listen string `json:"listen"`
+}
+
+// Webhooks is for all webhook and pull agents. Zero durations mean the defaults.
+type Webhooks struct {
+	AllowPrivate bool           `json:"allow_private"`
+	CAFile       string         `json:"ca_file"`
+	RetryDelays  []run.Duration `json:"retry_delays"`
+	IdleTimeout  run.Duration   `json:"idle_timeout"`
+	MaxRun       run.Duration   `json:"max_run"`
 }
 
 // Channels holds each chat service's settings.
@@ -153,16 +165,33 @@ func read(s Source, only []string) (c *Config, err error) {
 	c.Listen = cmp.Or(s.Listen, c.Listen, defaultListen)
 	c.Auth.Token = strings.TrimSpace(cmp.Or(s.getenv("REINS_TOKEN"), c.Auth.Token))
 
+	return c, c.anchorPaths(s)
+}
+
+// anchorPaths makes the file's paths absolute, from its folder.
+func (c *Config) anchorPaths(s Source) (err error) {
+	anchor := func(key string, path *string) {
+		var problem error
+		if *path, problem = s.absolute(filepath.Dir(c.File), *path); problem != nil {
+			err = c.Blame("", run.BadField(key, "%v", problem))
+		}
+	}
 	for id, a := range c.Agents {
 		a.ID, a.Runtime = id, cmp.Or(a.Runtime, run.RuntimeBuiltin)
-		for _, p := range a.Paths() {
-			if *p, err = s.absolute(filepath.Dir(c.File), *p); err != nil {
-				return nil, c.Blame("", run.BadField("agents."+id, "%v", err))
-			}
+		for _, path := range a.Paths() {
+			anchor("agents."+id, path)
 		}
 		c.Agents[id] = a
 	}
-	return c, nil
+	for name, argv := range c.Checks {
+		if len(argv) > 0 && strings.Contains(argv[0], "/") {
+			anchor("checks."+name, &argv[0])
+		}
+	}
+	if c.Webhooks.CAFile != "" {
+		anchor("webhooks.ca_file", &c.Webhooks.CAFile)
+	}
+	return err
 }
 
 // find returns the config file's absolute path, or "" if there is none.

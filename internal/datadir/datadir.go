@@ -17,10 +17,11 @@ type Dir string
 
 // The files of a data folder.
 const (
-	Database = "reins.db"
-	Token    = "token"
-	address  = "address"
-	lock     = "lock"
+	Database  = "reins.db"
+	Token     = "token"
+	SecretKey = "secret_key"
+	address   = "address"
+	lock      = "lock"
 )
 
 // ErrBusy means that another process has the folder.

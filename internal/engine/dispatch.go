@@ -145,8 +145,9 @@ func (e *Engine) demand(r run.Run) {
 // yield gives up a worker's slot.
 func (e *Engine) yield(w *worker) {
 	agent, _ := e.opts.Agents.Get(w.agentID)
+	_, keepShare := agent.Limit()
 	e.mu.Lock()
-	e.slots.give(w, agent.OneAtATime())
+	e.slots.give(w, keepShare)
 	e.mu.Unlock()
 	if e.draining.Load() {
 		w.stop(run.ErrStopping)

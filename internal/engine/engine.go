@@ -48,6 +48,7 @@ type Engine struct {
 	open     atomic.Int64 // runs that have not ended
 	draining atomic.Bool
 	wakeUp   chan struct{}
+	stopped  chan struct{}
 	// claiming is held from the start of a claim until its workers are
 	// registered, so that a cancel cannot fall between the two.
 	claiming sync.Mutex
@@ -70,7 +71,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{opts: opts, store: opts.Store, wakeUp: make(chan struct{}, 1), workers: map[string]*worker{}}
+	e := &Engine{opts: opts, store: opts.Store, wakeUp: make(chan struct{}, 1), stopped: make(chan struct{}), workers: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
 	e.open.Store(int64(open))
 	return e, nil
@@ -101,7 +102,11 @@ func (e *Engine) Run(ctx context.Context) {
 	deadline.Stop()
 	halt(run.ErrStopping)
 	e.hub.close()
+	close(e.stopped)
 }
+
+// Stopped is closed when Run has drained.
+func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
 
 // Accepting reports whether new runs are taken.
 func (e *Engine) Accepting() bool { return !e.draining.Load() }

@@ -133,6 +133,9 @@ func (w *worker) enter(ctx context.Context, state run.State, setClock func()) er
 	return w.record(ctx, store.Progress{State: state})
 }
 
+// Persist implements run.Journal.
+func (w *worker) Persist(ctx context.Context, do func() error) error { return w.e.persist(ctx, do) }
+
 // History implements run.Journal.
 func (w *worker) History(ctx context.Context) (history []run.Message, err error) {
 	err = w.e.persist(ctx, func() (err error) {

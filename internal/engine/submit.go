@@ -123,6 +123,7 @@ func (req Request) check() error {
 		return run.Errorf(run.CodeTooLarge, "job.options is over the limit of %d KiB", maxJobOptions>>10)
 	}
 	return cmp.Or(
+		run.CheckName("expected_answer", strings.TrimSpace(req.Options.ExpectedAnswer), 4096),
 		run.CheckName("job.kind", req.Options.Job.Kind, 64),
 		run.CheckName("job.incident_id", req.Options.Job.IncidentID, 256),
 		run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes),

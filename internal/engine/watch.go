@@ -18,6 +18,16 @@ func (e *Engine) Get(ctx context.Context, id string) (run.Run, error) {
 	return r, missing(err, "run", id)
 }
 
+// File returns a run with one of its session's files.
+func (e *Engine) File(ctx context.Context, runID, fileID string) (run.Run, []byte, error) {
+	r, err := e.Get(ctx, runID)
+	if err != nil {
+		return r, nil, err
+	}
+	data, err := e.store.File(ctx, r.SessionID, fileID)
+	return r, data, missing(err, "file", fileID)
+}
+
 // Runs lists runs, newest first.
 func (e *Engine) Runs(ctx context.Context, f store.RunFilter, p store.Page) (runs []run.Run, next string, err error) {
 	if f.State != "" && !slices.Contains(run.States, f.State) {

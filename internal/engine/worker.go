@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/credit"
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
@@ -119,6 +120,10 @@ func (w *worker) finish(result run.Result, failure error) {
 	r := w.claim.Run
 	r.Usage = w.usage
 	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model}
+	// A cancel may have overtaken the grade.
+	if g := result.Grade; g != nil && run.CodeOf(failure) != run.CodeCancelled && (failure == nil) == (g.Class == credit.Verified || g.Class == credit.SelfReport) {
+		r.Score = &run.Score{Grade: *g}
+	}
 	unstored := w.speech.piece()
 	w.speech.end()
 
@@ -232,4 +237,10 @@ func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	e.claiming.Unlock()
 	e.wake()
 	return ending.Run, nil
+}
+
+// SetVerdict replaces a person's word on a run that claimed success.
+func (e *Engine) SetVerdict(ctx context.Context, id string, verdict run.Verdict, by string) (run.Run, error) {
+	r, err := e.store.SetVerdict(ctx, id, verdict, by)
+	return r, missing(err, "run", id)
 }

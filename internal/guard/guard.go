@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"reins/internal/guard/approval"
 	"reins/internal/guard/budget"
@@ -26,7 +27,9 @@ type Guard struct {
 	Approvals *approval.Desk
 	Scanner   *leak.Scanner
 	Places    workspace.Places
-	Log       *slog.Logger
+	// Score returns an agent's credit score, or 0 if it has none yet.
+	Score func(ctx context.Context, agent string) (int, error)
+	Log   *slog.Logger
 
 	unpriced sync.Map // the models that have been warned of
 }
@@ -65,7 +68,8 @@ type pass struct {
 	run   run.Run
 	agent run.Agent
 
-	audited sync.Map // the leak entries made so far, each of which is made once
+	score   atomic.Int64 // as of the latest decision that needed it
+	audited sync.Map     // the leak entries made so far, each of which is made once
 }
 
 func (p *pass) audit(ctx context.Context, entries ...run.AuditEntry) error {

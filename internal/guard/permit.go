@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
@@ -17,7 +18,7 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
 	}
 	return policy.Judge(p.agent.Policy, policy.Request{
-		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host,
+		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Score: int(p.score.Load()),
 		Resolve: func(name string) (string, bool) {
 			path, err := p.Places.Of(p.agent).Resolve(name)
 			return string(path), err == nil
@@ -39,6 +40,14 @@ func (p *pass) Allows(i run.Intent) bool { return p.verdict(i).Effect == run.All
 
 // Judge implements run.Guard.
 func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
+	// Autonomy can be lost in the middle of a run.
+	if slices.ContainsFunc(p.agent.Policy.Rules, func(r run.Rule) bool { return r.MinScore > 0 }) {
+		score, err := p.Score(ctx, p.agent.ID)
+		if err != nil {
+			return run.Deny, "", err
+		}
+		p.score.Store(int64(score))
+	}
 	v := p.verdict(i)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: p.hash(i)}
 	var err error

@@ -51,7 +51,7 @@ func classify(status int, header http.Header, body string) *fault {
 		doc = doc.Get("0")
 	}
 	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: retryAfter(header), message: "reported an error: " + oneLine(said)}
+	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: RetryAfter(header), message: "reported an error: " + oneLine(said)}
 	if status != 0 {
 		f.message = "answered " + strconv.Itoa(status) + ": " + oneLine(said)
 	} else if f.mentions("rate_limit") {
@@ -86,8 +86,8 @@ func classify(status int, header http.Header, body string) *fault {
 	return f
 }
 
-// retryAfter reads Retry-After, as seconds or a date, and OpenAI's finer form.
-func retryAfter(h http.Header) time.Duration {
+// RetryAfter reads Retry-After, as seconds or a date, and OpenAI's finer form.
+func RetryAfter(h http.Header) time.Duration {
 	var wait float64
 	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
 		wait = ms / 1000

@@ -32,6 +32,9 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 			return run.BadField(field, "is for an agent with runtime: job")
 		}
 	}
+	if a.WebhookURL != "" && !a.Hosted() {
+		return run.BadField("webhook_url", "is for an agent with runtime: webhook")
+	}
 	runtime, err := runtimeOf(a, runtimes)
 	if err != nil {
 		return err

@@ -86,10 +86,8 @@ func (r *Roster) refresh(ctx context.Context) error {
 		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: r.opts.File}
 	}
 	for id, e := range s.byID {
-		if e.OneAtATime() {
-			s.limits[id] = 1
-		} else if e.ConcurrentRuns > 0 {
-			s.limits[id] = e.ConcurrentRuns
+		if limit, _ := e.Limit(); limit > 0 {
+			s.limits[id] = limit
 		}
 	}
 	s.list = slices.SortedFunc(maps.Values(s.byID), func(a, b Entry) int {

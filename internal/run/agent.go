@@ -18,6 +18,8 @@ const (
 	RuntimeBuiltin RuntimeName = "builtin"
 	RuntimeEcho    RuntimeName = "echo"
 	RuntimeJob     RuntimeName = "job"
+	RuntimeWebhook RuntimeName = "webhook"
+	RuntimeLocal   RuntimeName = "local" // a webhook agent that polls
 )
 
 // Agent is an agent's settings. The config file, the API and the store all use
@@ -47,11 +49,26 @@ type Agent struct {
 	Repo         string   `json:"repo,omitempty"`
 	StartTimeout Duration `json:"start_timeout,omitempty"`
 	CancelGrace  Duration `json:"cancel_grace,omitempty"`
+
+	WebhookURL string `json:"webhook_url,omitempty"`
+	// SendSecretHeader can keep the secret out of dispatches; it is true by default.
+	SendSecretHeader *bool `json:"send_secret_header,omitempty"`
 }
 
-// OneAtATime reports whether a run keeps the agent to itself, even while it
-// waits for a person.
-func (a Agent) OneAtATime() bool { return a.Runtime == RuntimeJob }
+// Hosted reports whether the agent is one that its user hosts.
+func (a Agent) Hosted() bool { return a.Runtime == RuntimeWebhook || a.Runtime == RuntimeLocal }
+
+// Limit returns how many of the agent's runs may be at work, or 0 for any
+// number. An agent outside the gateway is busy with a run even while that waits.
+func (a Agent) Limit() (runs int, waitingCounts bool) {
+	switch {
+	case a.Runtime == RuntimeJob:
+		return 1, true
+	case a.Hosted():
+		return cmp.Or(a.ConcurrentRuns, 1024), true
+	}
+	return a.ConcurrentRuns, false
+}
 
 // Paths points to each of the agent's settings that is a path, and is set.
 func (a *Agent) Paths() []*string {

@@ -38,6 +38,12 @@ const (
 	CodeLeak             Code = "leak_blocked"
 	CodeAgentCrashed     Code = "agent_crashed"
 	CodeInterrupted      Code = "interrupted"
+	CodeUndelivered      Code = "undelivered"
+	CodeAgentFailed      Code = "agent_failed"
+	CodeCheckFailed      Code = "check_failed"
+	// A job agent reports these, among others of its own.
+	CodeTestsFailed Code = "tests_failed"
+	CodeUnknown     Code = "unknown"
 )
 
 // Error is a failure that may be shown to whoever asked: its message names the

@@ -16,6 +16,9 @@ const (
 	StreamNotice    Stream = "notice"    // Notice
 	StreamApproval  Stream = "approval"  // ApprovalStep
 	StreamJob       Stream = "job"       // a job agent's progress
+	StreamDispatch  Stream = "dispatch"  // Dispatch
+	StreamReport    Stream = "report"    // Report
+	StreamCredit    Stream = "credit"    // Scored; a verdict adds one after the run's end
 )
 
 // Event is one entry in a run's log. Stored events are numbered from 1 with no

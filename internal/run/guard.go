@@ -137,6 +137,7 @@ const (
 	AuditApproval AuditKind = "approval"
 	AuditLeak     AuditKind = "leak"
 	AuditBudget   AuditKind = "budget"
+	AuditVerdict  AuditKind = "verdict"
 	AuditAdmin    AuditKind = "admin"
 )
 

@@ -77,6 +77,9 @@ type Options struct {
 	// Compact makes the run summarise its session in place of taking a turn.
 	Compact *Compaction `json:"compact,omitempty"`
 	Job     Job         `json:"job,omitzero"`
+	// These try the agent's claim of success, and are never shown to it.
+	ExpectedAnswer string `json:"expected_answer,omitempty"`
+	Check          string `json:"check,omitempty"`
 }
 
 // Job is passed on to a job agent.
@@ -104,6 +107,7 @@ type Outcome struct {
 	Result   json.RawMessage   `json:"result,omitempty"` // its shape is the runtime's
 	Model    ModelRef          `json:"model,omitzero"`   // the last one that answered
 	Delivery *session.Delivery `json:"delivery,omitempty"`
+	Score    *Score            `json:"score,omitempty"`
 }
 
 // ModelRef names a model as its provider does.

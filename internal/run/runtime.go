@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // Runtime carries out runs.
@@ -53,6 +54,9 @@ type Journal interface {
 	// paused. The run keeps its session, and shows the given state meanwhile.
 	Idle(ctx context.Context, state State, wait func() error) error
 
+	// Persist calls do until it gives anything but a storage error, or ctx ends.
+	Persist(ctx context.Context, do func() error) error
+
 	// History returns the transcript, oldest first, back to the first message
 	// that the latest summary keeps. The run's own user message is in it.
 	History(ctx context.Context) ([]Message, error)
@@ -92,6 +96,22 @@ type Result struct {
 	Model  ModelRef
 	// Reply is the transcript's last entry. If nil, one is made from Output.
 	Reply *Message
+
+	// Quality is the agent's own rating in thousandths, if it gave one. Blameless
+	// keeps a failure from counting against it, whatever the error.
+	Quality   *int
+	Blameless bool
+	// Grade is set on the way back to the engine, unless the run is not scored.
+	Grade *Grade
+}
+
+// WithInstructions puts standing instructions before a task, for an agent that
+// takes one text.
+func WithInstructions(instructions, task string) string {
+	if instructions = strings.TrimSpace(instructions); instructions == "" {
+		return task
+	}
+	return instructions + "\n\n---\n\nTask: " + task
 }
 
 // ErrStopping is the cause with which a task's context ends when the gateway

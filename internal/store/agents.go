@@ -27,8 +27,8 @@ func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 	})
 }
 
-// DeleteAgent removes an agent, unless it has runs that have not ended. Its
-// other runs and its sessions stay.
+// DeleteAgent removes an agent with its credit and secret, unless it has runs
+// that have not ended. Its other runs and its sessions stay.
 func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 	return s.write(ctx, func(tx *tx) error {
 		open, err := one(tx, scalar[int], `SELECT count(*) FROM queue WHERE agent = ?`, id)
@@ -37,6 +37,13 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 		}
 		if open > 0 {
 			return run.Errorf(run.CodeConflict, "agent %q has runs that have not ended (%d): wait for them, or cancel them", id, open)
+		}
+		// A later agent of the same id is another agent.
+		if err := tx.exec(`DELETE FROM credit WHERE agent = ?`, id); err != nil {
+			return err
+		}
+		if err := tx.exec(`DELETE FROM webhooks WHERE agent = ?`, id); err != nil {
+			return err
 		}
 		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)
 	})

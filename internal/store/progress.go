@@ -3,8 +3,10 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"reins/internal/credit"
 	"reins/internal/run"
 )
 
@@ -113,10 +115,17 @@ func (s *Store) Cancel(ctx context.Context, id string, conclude func(run.Run) ru
 }
 
 func (t *tx) end(n int64, e Ending) (Ending, error) {
+	if s := e.Run.Score; s != nil {
+		score, event, err := t.score(e.Run, func(state credit.State) credit.State { return state.Add(s.Class, s.Quality) })
+		if err != nil {
+			return Ending{}, err
+		}
+		e.Run.Score, e.Events = score, append(slices.Clip(e.Events), event)
+	}
 	r := e.Run
 	last := run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: run.PhaseEnd, State: r.State, Error: r.Error})
 	e.Run.EndedAt = last.Time
-	e.Events = append(e.Events[:len(e.Events):len(e.Events)], last)
+	e.Events = append(slices.Clip(e.Events), last)
 
 	err := t.exec(`UPDATE runs SET state = ?, ended_at = ?, usage = ?, outcome = ? WHERE n = ?`,
 		r.State, last.Time, encode(r.Usage), encode(r.Outcome), n)

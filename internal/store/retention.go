@@ -41,16 +41,26 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 // pruneRuns looks only at the oldest ended runs, which spares an index on
 // ended_at. A run may outstay its time by as long as those before it ran.
 func (t *tx) pruneRuns(cutoff time.Time) (int, error) {
-	old, err := all(t, scalar[int64], `SELECT n FROM (SELECT n, ended_at FROM runs WHERE ended_at > 0 ORDER BY n LIMIT ?) AS oldest
-		WHERE ended_at < ?`, pruneBatch, cutoff)
+	old, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, &r.Agent} },
+		`SELECT n, id, agent FROM (SELECT n, id, agent, ended_at FROM runs WHERE ended_at > 0 ORDER BY n LIMIT ?) AS oldest WHERE ended_at < ?`, pruneBatch, cutoff)
 	if err != nil {
 		return 0, err
 	}
-	for _, n := range old {
-		if err := t.exec(`DELETE FROM events WHERE run = ?`, n); err != nil {
+	agents := map[string]bool{}
+	for _, r := range old {
+		if err := t.exec(`DELETE FROM events WHERE run = ?`, r.n); err != nil {
 			return 0, err
 		}
-		if err := t.exec(`DELETE FROM runs WHERE n = ?`, n); err != nil {
+		if err := t.exec(`DELETE FROM callbacks WHERE run_id = ?`, r.ID); err != nil {
+			return 0, err
+		}
+		if err := t.exec(`DELETE FROM runs WHERE n = ?`, r.n); err != nil {
+			return 0, err
+		}
+		agents[r.Agent] = true
+	}
+	for agent := range agents {
+		if err := t.pruneCredit(agent); err != nil {
 			return 0, err
 		}
 	}

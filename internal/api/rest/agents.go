@@ -2,10 +2,14 @@ package rest
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"reins/client"
 	"reins/internal/model"
@@ -15,12 +19,10 @@ import (
 )
 
 // agent is an agent's public form: its settings as the config file names them.
-// The gateway sets the last two fields, and ignores them in a request.
 type agent struct {
 	ID string `json:"id"`
 	run.Agent
-	DeclaredIn string    `json:"declared_in,omitempty"`
-	CreatedAt  time.Time `json:"created_at,omitzero"`
+	client.AgentStatus
 }
 
 type agentList struct {
@@ -28,9 +30,29 @@ type agentList struct {
 	NextCursor string  `json:"next_cursor,omitempty"`
 }
 
+// workerOnline is how long after a poll a pull worker counts as there.
+const workerOnline = 30 * time.Second
+
+// describe adds what the ledger knows to an agent's view, unless there is an error.
+func (a *API) describe(ctx context.Context, view agent, err error) (agent, error) {
+	if err != nil {
+		return view, err
+	}
+	latest, err := a.Store.CreditHistory(ctx, view.ID, 1)
+	if len(latest) > 0 {
+		view.Credit = creditView(latest[0].Before, latest[0].After, latest[0].Class)
+	}
+	if err != nil || !view.Hosted() {
+		return view, err
+	}
+	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
+	view.SecretConfigured, view.WebhookDisabled, view.WorkerOnline = endpoint.HasSecret, endpoint.Disabled, time.Since(endpoint.PolledAt) < workerOnline
+	return view, err
+}
+
 func agentView(e roster.Entry) agent {
 	const hidden = "(hidden)"
-	view := agent{ID: e.ID, Agent: e.Agent.Agent, DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}
+	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
 	// Any of these may hold the value of a ${VARIABLE}.
 	view.Env = maps.Clone(view.Env)
 	for name := range view.Env {
@@ -46,7 +68,7 @@ func agentView(e roster.Entry) agent {
 }
 
 func (a agent) settings() run.Agent {
-	a.Agent.ID, a.Runtime = a.ID, cmp.Or(a.Runtime, run.RuntimeBuiltin)
+	a.Agent.ID, a.Runtime, a.WebhookURL = a.ID, cmp.Or(a.Runtime, run.RuntimeBuiltin), strings.TrimSpace(a.WebhookURL)
 	return a.Agent
 }
 
@@ -62,17 +84,20 @@ func (a *API) listAgents(r *http.Request) (out agentList, err error) {
 		}
 		return all[min(int(from), len(all)):], "", nil
 	})
+	for i := range out.Agents {
+		out.Agents[i], err = a.describe(r.Context(), out.Agents[i], err)
+	}
 	return out, err
 }
 
 func (a *API) getAgent(r *http.Request) (agent, error) {
 	e, err := a.Agents.Get(r.PathValue("id"))
-	return agentView(e), err
+	return a.describe(r.Context(), agentView(e), err)
 }
 
 func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
 	e, err := a.Agents.Create(r.Context(), in.settings())
-	return agentView(e), a.changed(r, "agent_created", e.ID, err)
+	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_created", e.ID, err))
 }
 
 func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
@@ -83,7 +108,10 @@ func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
 		}
 		return changed.settings(), err
 	})
-	return agentView(e), a.changed(r, "agent_changed", e.ID, err)
+	if err == nil && gjson.GetBytes(p, "webhook_url").Exists() {
+		err = a.Store.DisableWebhook(r.Context(), e.ID, false)
+	}
+	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_changed", e.ID, err))
 }
 
 func (a *API) deleteAgent(r *http.Request) error {

@@ -6,14 +6,10 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/auth"
 	"reins/internal/guard/audit"
 	"reins/internal/run"
 	"reins/internal/store"
 )
-
-// caller is the name of the token that a request came with.
-func caller(r *http.Request) string { return r.Context().Value(grantKey{}).(auth.Grant).Name }
 
 func (a *API) listApprovals(r *http.Request) (out client.ApprovalList, err error) {
 	query := r.URL.Query()
@@ -30,12 +26,12 @@ func (a *API) getApproval(r *http.Request) (client.Approval, error) {
 }
 
 func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
-	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), store.Decision{State: run.ApprovalState(in.Decision), By: caller(r), Stand: in.Always})
+	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), store.Decision{State: run.ApprovalState(in.Decision), By: grantOf(r).Name, Stand: in.Always})
 	return approvalView(decided), err
 }
 
 func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
-	revoked, err := a.Approvals.Revoke(r.Context(), r.PathValue("id"), caller(r))
+	revoked, err := a.Approvals.Revoke(r.Context(), r.PathValue("id"), grantOf(r).Name)
 	return approvalView(revoked), err
 }
 
@@ -81,7 +77,7 @@ func (a *API) changed(r *http.Request, what, name string, err error) error {
 	if err != nil {
 		return err
 	}
-	return a.Store.Audit(context.WithoutCancel(r.Context()), run.AuditEntry{Kind: run.AuditAdmin, Decision: what, Reason: name, Actor: caller(r)})
+	return a.Store.Audit(context.WithoutCancel(r.Context()), run.AuditEntry{Kind: run.AuditAdmin, Decision: what, Reason: name, Actor: grantOf(r).Name})
 }
 
 func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {

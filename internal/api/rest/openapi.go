@@ -67,9 +67,9 @@ type (
 
 func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 	doc := document{OpenAPI: "3.1.0", Paths: map[string]map[string]operation{}}
-	doc.Info.Title, doc.Info.Version = "Reins", a.Version
+	doc.Info.Title, doc.Info.Version = "Reins", a.Info.Version
 	doc.Components.Schemas = schemas{}
-	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"}}`)
+	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"},"agentSecret":{"type":"apiKey","in":"header","name":"X-Runtime-Secret"}}`)
 	for _, rt := range a.routes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		if doc.Paths[path] == nil {
@@ -85,6 +85,8 @@ func (rt route) describe(named schemas) operation {
 	switch rt.scope {
 	case public:
 		op.Security = op.Security[:0]
+	case agentSecret:
+		op.Security[0] = map[string][]string{"agentSecret": {}}
 	case anyToken:
 		op.Security[0]["token"] = []string{}
 	}
@@ -101,15 +103,19 @@ func (rt route) describe(named schemas) operation {
 		op.Parameters = append(op.Parameters, parameter{Name: p.name, In: in, Description: p.about, Schema: text})
 	}
 	if rt.in != nil {
-		op.Body = &body{Description: "Unknown fields are refused.", Required: true, Content: map[string]media{"application/json": {named.of(rt.in)}}}
+		op.Body = &body{Description: "JSON.", Required: true, Content: map[string]media{"application/json": {named.of(rt.in)}}}
 	}
 	success := body{Description: http.StatusText(rt.status)}
 	if rt.media != "" {
 		success.Content = map[string]media{rt.media: {named.of(rt.out)}}
 	}
+	refused := reflect.TypeFor[refusal]()
+	if rt.scope == agentSecret {
+		refused = reflect.TypeFor[plainRefusal]()
+	}
 	op.Responses = map[string]body{
 		strconv.Itoa(rt.status): success,
-		"default":               {Description: "A refusal.", Content: map[string]media{"application/json": {named.of(reflect.TypeFor[refusal]())}}},
+		"default":               {Description: "A refusal.", Content: map[string]media{"application/json": {named.of(refused)}}},
 	}
 	return op
 }

@@ -26,94 +26,33 @@ type API struct {
 	Agents    *roster.Roster
 	Models    *model.Catalog
 	Approvals *approval.Desk
-	Store     *store.Store // for the audit log and spending
+	Store     *store.Store // for the audit log, spending and credit
+	Webhooks  Webhooks
 	Auth      *auth.Authority
 	Metrics   http.Handler
 	Log       *slog.Logger
-	Version   string
+	// Info has the fields that are the same for every caller.
+	Info client.Info
 }
 
-// Beside the scopes of tokens, a route may need no token, or any.
+// Beside the scopes of tokens, a route may need no token, any, or an agent's secret.
 const (
-	public   auth.Scope = "public"
-	anyToken auth.Scope = "any"
+	public      auth.Scope = "public"
+	anyToken    auth.Scope = "any"
+	agentSecret auth.Scope = "secret"
 )
-
-// route is one operation.
-type route struct {
-	pattern string
-	scope   auth.Scope
-	name    string
-	summary string
-	handler
-	params []param
-}
-
-// param is a query parameter, or a header if its name is capitalised.
-type param struct{ name, about string }
-
-func paging(more ...param) []param {
-	return append(more, param{"limit", "Items in a page: 50 by default, 500 at most."}, param{"cursor", "The next_cursor of the page before."})
-}
-
-func (a *API) routes() []route {
-	byAgent, byRun := param{"agent", "Only this agent's."}, param{"run_id", "Only this run's."}
-	return []route{
-		{"GET /healthz", public, "health", "Answers while the process lives.", reply(200, a.health), nil},
-		{"GET /readyz", public, "ready", "Answers 200 while runs are accepted.", reply(200, a.ready), nil},
-		{"GET /metrics", auth.Read, "metrics", "Prometheus metrics.", raw("text/plain", a.metrics), nil},
-		{"GET /api/openapi.json", anyToken, "openapi", "This document.", raw("application/json", a.openAPI), nil},
-
-		{"POST /api/runs", auth.Run, "submitRun", "Accepts a run, and answers once it is on disk.", accept(202, a.submitRun),
-			[]param{{"Idempotency-Key", "A repeat gives the same run; the same key with another body gives 409."}}},
-		{"GET /api/runs", auth.Read, "listRuns", "Lists runs, newest first.", reply(200, a.listRuns),
-			paging(byAgent, param{"state", "Only runs in this state."}, param{"session_key", "Only this session's."})},
-		{"GET /api/runs/{id}", auth.Read, "getRun", "Returns a run.", reply(200, a.getRun),
-			[]param{{"wait", "Holds the reply until the run has ended, for at most this long, such as 10s. The limit is 10m."}}},
-		{"GET /api/runs/{id}/events", auth.Read, "followRun", "Streams a run's events until it has ended. Live text has no seq; " +
-			"the next stored assistant event repeats it.", stream[client.Event](a.followRun), []param{{"Last-Event-ID", "Starts after this seq."}}},
-		{"POST /api/runs/{id}/cancel", auth.Run, "cancelRun", "Asks a run to end.", reply(202, a.cancelRun), nil},
-
-		{"GET /api/agents", auth.Read, "listAgents", "Lists agents.", reply(200, a.listAgents), paging()},
-		{"POST /api/agents", auth.Admin, "createAgent", "Creates an agent.", accept(201, a.createAgent), nil},
-		{"GET /api/agents/{id}", auth.Read, "getAgent", "Returns an agent.", reply(200, a.getAgent), nil},
-		{"PATCH /api/agents/{id}", auth.Admin, "updateAgent", "Changes an agent that the config file does not declare.", accept(200, a.updateAgent), nil},
-		{"DELETE /api/agents/{id}", auth.Admin, "deleteAgent", "Deletes an agent.", remove(a.deleteAgent), nil},
-		{"GET /api/models", auth.Read, "listModels", "Lists the configured models.", reply(200, a.listModels), nil},
-
-		{"GET /api/sessions", auth.Read, "listSessions", "Lists sessions, the most recently used first.", reply(200, a.listSessions),
-			paging(byAgent, param{"search", "Part of the key, label or id."})},
-		{"GET /api/sessions/{key}", auth.Read, "getSession", "Returns a session.", reply(200, a.getSession), nil},
-		{"GET /api/sessions/{key}/messages", auth.Read, "listMessages", "Lists a transcript, newest first.", reply(200, a.listMessages), paging()},
-		{"PATCH /api/sessions/{key}", auth.Admin, "updateSession", "Changes a session's settings, making it if need be.", accept(200, a.updateSession), nil},
-		{"POST /api/sessions/{key}/reset", auth.Admin, "resetSession", "Cancels a session's runs and empties its transcript.", reply(200, a.resetSession), nil},
-		{"POST /api/sessions/{key}/compact", auth.Admin, "compactSession", "Starts a run that summarises a session.", reply(202, a.compactSession), nil},
-		{"DELETE /api/sessions/{key}", auth.Admin, "deleteSession", "Deletes a session and its transcript.", remove(a.deleteSession), nil},
-
-		{"GET /api/approvals", auth.Approve, "listApprovals", "Lists approvals, newest first.", reply(200, a.listApprovals),
-			paging(param{"state", "pending, approved, denied or expired."}, byRun, param{"standing", "With true, only those that stand."})},
-		{"GET /api/approvals/{id}", auth.Approve, "getApproval", "Returns an approval.", reply(200, a.getApproval), nil},
-		{"POST /api/approvals/{id}", auth.Approve, "decideApproval", "Approves or denies; 409 if it is decided or has expired.", accept(200, a.decideApproval), nil},
-		{"POST /api/approvals/{id}/revoke", auth.Approve, "revokeApproval", "Ends a standing approval.", reply(200, a.revokeApproval), nil},
-		{"GET /api/audit", auth.Read, "listAudit", "Lists the audit log, newest first.", reply(200, a.listAudit), paging(byRun)},
-		{"GET /api/audit/verify", auth.Read, "verifyAudit", "Checks the audit log's hash chain.", reply(200, a.verifyAudit),
-			[]param{{"anchor", "The head of an earlier check, which must still be in the log."}}},
-		{"GET /api/usage", auth.Read, "listUsage", "Lists spending by day, agent and model.", reply(200, a.listUsage),
-			paging(byAgent, param{"since", "The first day, in UTC, such as 2027-01-31."}, param{"until", "The last day."})},
-
-		{"GET /api/tokens", auth.Admin, "listTokens", "Lists tokens.", reply(200, a.listTokens), paging()},
-		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and shows it this once.", accept(201, a.createToken), nil},
-		{"DELETE /api/tokens/{name}", auth.Admin, "revokeToken", "Revokes a token, and ends what uses it.", remove(a.revokeToken), nil},
-	}
-}
 
 // Handler serves the routes.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
 	methods := map[string][]string{}
 	for _, rt := range a.routes() {
-		mux.Handle(rt.pattern, a.edge(rt.scope, rt.serve))
 		method, path, _ := strings.Cut(rt.pattern, " ")
+		if rt.scope == agentSecret { // it refuses other methods in its own shape
+			mux.Handle(path, a.edge(rt.scope, rt.serve))
+			continue
+		}
+		mux.Handle(rt.pattern, a.edge(rt.scope, rt.serve))
 		methods[path] = append(methods[path], method)
 	}
 	for path, allowed := range methods {
@@ -159,7 +98,7 @@ func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 }
 
 func (a *API) admit(r *http.Request, scope auth.Scope) (context.Context, error) {
-	if scope == public {
+	if scope == public || scope == agentSecret {
 		return r.Context(), nil
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -177,6 +116,8 @@ func (a *API) admit(r *http.Request, scope auth.Scope) (context.Context, error) 
 }
 
 type grantKey struct{}
+
+func grantOf(r *http.Request) auth.Grant { return r.Context().Value(grantKey{}).(auth.Grant) }
 
 type refusal struct {
 	Error client.Error `json:"error"`

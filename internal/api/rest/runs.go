@@ -19,21 +19,34 @@ const maxWait = 10 * time.Minute
 
 func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
 	req := engine.Request{
-		Identity: store.Identity{Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key")},
-		Agent:    in.Agent, SessionKey: in.SessionKey, Message: in.Message, Options: run.Options{Job: run.Job(in.Job)},
+		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Message: in.Message, Attachments: uploads(in.Attachments),
+		Options: run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
 		Channel: in.Channel, Wish: session.Wish{To: in.To, Deliver: in.Deliver},
 	}
-	if req.Key != "" {
-		// Digests are stored, so a field added to RunRequest must be omitempty.
-		digest := sha256.Sum256(run.JSON(in))
-		req.Fingerprint = hex.EncodeToString(digest[:16])
-	}
-	for _, file := range in.Attachments {
-		req.Attachments = append(req.Attachments, run.Upload{Name: file.Name, MIME: file.MIME, Base64: file.DataBase64})
+	if err := a.verifiable(r, req.Options); err != nil {
+		return client.Run{}, err
 	}
 	accepted, _, err := a.Engine.Submit(r.Context(), req)
 	return runView(accepted), err
 }
+
+// identity stores a digest of the body, so a field added to one must be omitempty.
+func identity(r *http.Request, body any) store.Identity {
+	id := store.Identity{Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key")}
+	if id.Key != "" {
+		digest := sha256.Sum256(run.JSON(body))
+		id.Fingerprint = hex.EncodeToString(digest[:16])
+	}
+	return id
+}
+
+func uploads(files []client.Attachment) []run.Upload {
+	return views(files, func(f client.Attachment) run.Upload {
+		return run.Upload{Name: f.Name, MIME: f.MIME, Base64: f.DataBase64}
+	})
+}
+
+func fileView(f run.FileInfo) client.File { return client.File(f) }
 
 func (a *API) listRuns(r *http.Request) (out client.RunList, err error) {
 	query := r.URL.Query()
@@ -68,7 +81,7 @@ func runView(r run.Run) client.Run {
 	view := client.Run{
 		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State),
 		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
-		Attachments: views(r.Attachments, func(f run.FileInfo) client.File { return client.File(f) }),
+		Attachments: views(r.Attachments, fileView),
 		Route: client.Route{
 			Channel: string(r.Route.Channel), To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread,
 			Mode: string(r.Route.Mode), Deliver: r.Route.Deliver, BestEffort: r.Route.BestEffort,
@@ -76,6 +89,7 @@ func runView(r run.Run) client.Run {
 		Model: client.ModelRef(r.Model), Usage: client.Usage(r.Usage),
 		CreatedAt: r.CreatedAt.UTC(), StartedAt: r.StartedAt.UTC(), EndedAt: r.EndedAt.UTC(),
 	}
+	view.Credit, view.Verdict = scoreView(r.Score)
 	if d := r.Delivery; d != nil {
 		view.Delivery = &client.Delivery{State: string(d.State), To: d.To, Error: d.Error}
 	}

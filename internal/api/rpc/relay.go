@@ -252,7 +252,7 @@ func (c *conn) sendEvent(t *track, e run.Event) {
 			data.IsError, data.Result = &step.IsError, &toolResult{textContent(step.Output)}
 		}
 		c.emitAgent(t, e.Stream, e.Time, data)
-	default:
+	case run.StreamNotice, run.StreamApproval, run.StreamJob:
 		c.emitAgent(t, e.Stream, e.Time, e.Data)
 	}
 }

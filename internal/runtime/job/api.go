@@ -82,7 +82,7 @@ func (a api) open(ctx context.Context, method, path string, body any) (io.ReadCl
 	r := &refusal{status: resp.StatusCode}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxAnswerBytes)).Decode(r)
 	if !errorCode.MatchString(r.Code) {
-		r.Code = codeUnknown
+		r.Code = "refused"
 	}
 	if !fieldName.MatchString(r.Field) {
 		r.Field = ""

@@ -109,7 +109,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias, body.LLM.Key = m.Alias, auth.NewToken()
-	if body.Request.Text, err = task.Guard.Screen(ctx, withInstructions(task)); err != nil {
+	if body.Request.Text, err = task.Guard.Screen(ctx, run.WithInstructions(task.Agent.Instructions+"\n\n"+task.Run.Options.Instructions, task.Run.Message)); err != nil {
 		return run.Result{}, err
 	}
 	if err := task.Record(ctx, run.Step{Checkpoint: json.RawMessage(submitted)}); err != nil {
@@ -130,12 +130,4 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 // derive makes a UUID that is the same whenever it is made of the same names.
 func (r Runtime) derive(names ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(r.Supervisor.Tenant+"\n"+strings.Join(names, "\n"))).String()
-}
-
-func withInstructions(task run.Task) string {
-	instructions := strings.TrimSpace(task.Agent.Instructions + "\n\n" + task.Run.Options.Instructions)
-	if instructions == "" {
-		return task.Run.Message
-	}
-	return instructions + "\n\n---\n\nTask: " + task.Run.Message
 }

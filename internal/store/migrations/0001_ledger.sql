@@ -159,3 +159,38 @@ CREATE TABLE audit (
   hash   TEXT NOT NULL
 ) CLUSTERED;
 CREATE INDEX audit_by_run ON audit (run_id, seq);
+
+-- Each change to an agent's credit. The one with the highest n has its state.
+CREATE TABLE credit (
+  agent      TEXT NOT NULL,
+  n          BIGINT NOT NULL,
+  run_id     TEXT NOT NULL,
+  seq        BIGINT NOT NULL,
+  class      TEXT NOT NULL,
+  quality    INTEGER NOT NULL,
+  before     TEXT NOT NULL,
+  after      TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  PRIMARY KEY (agent, n)
+) CLUSTERED;
+
+CREATE TABLE webhooks (
+  agent    TEXT PRIMARY KEY,
+  digest   TEXT NOT NULL UNIQUE,
+  sealed   BYTES NOT NULL,
+  disabled INTEGER NOT NULL
+);
+
+-- A webhook run's first callback. A row with no body takes none in time.
+CREATE TABLE callbacks (
+  run_id TEXT PRIMARY KEY,
+  late   INTEGER NOT NULL,
+  body   TEXT
+);
+
+-- The console's sessions and one-time links, each standing for a token.
+CREATE TABLE signins (
+  hash       TEXT PRIMARY KEY,
+  token_hash TEXT NOT NULL,
+  expires_at BIGINT NOT NULL
+);

@@ -1,0 +1,54 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/api/rest"
+	"reins/internal/api/rpc"
+	"reins/internal/auth"
+	"reins/internal/console"
+	"reins/internal/metrics"
+)
+
+// doors makes every door, on one handler.
+func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
+	c := g.opts.Config
+	g.rpc = &rpc.Server{
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Auth: g.auth, Log: g.Log,
+		PublicURL: c.PublicURL, Version: g.opts.Version, Started: time.Now(),
+	}
+	api := &rest.API{
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
+		Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
+		Info: client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: slices.Sorted(maps.Keys(c.Checks))},
+	}
+	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if rpc.IsUpgrade(r) {
+			g.rpc.ServeHTTP(w, r)
+		} else {
+			web.ServeHTTP(w, r)
+		}
+	})
+}
+
+// baseURL is where others reach the gateway. A request's Host never decides it.
+func (g *Gateway) baseURL() string {
+	if g.opts.OnDemand { // public_url leads to a gateway that is not running
+		return g.URL
+	}
+	return strings.TrimRight(cmp.Or(g.opts.Config.PublicURL, g.URL), "/")
+}
+
+// SignInLink returns a link that opens the console once, with every scope.
+func (g *Gateway) SignInLink(ctx context.Context) (string, error) {
+	code, err := g.auth.Link(ctx, g.auth.Root())
+	return auth.LinkURL(g.baseURL(), code), err
+}

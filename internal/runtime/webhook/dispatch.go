@@ -1,0 +1,200 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"reins/internal/guard/address"
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+const (
+	attemptTimeout = 15 * time.Second
+	maxRetryAfter  = 2 * time.Minute
+	maxReplyBytes  = 4 << 10
+)
+
+// dispatchBody has its fields in the order in which they are sent.
+type dispatchBody struct {
+	AgentID     string  `json:"agent_id"`
+	TaskID      string  `json:"task_id"`
+	Task        string  `json:"task"`
+	CallbackURL string  `json:"callback_url"`
+	ProgressURL string  `json:"progress_url"`
+	SessionID   string  `json:"session_id"`
+	Images      []image `json:"images,omitempty"`
+	Kind        string  `json:"deliverable_kind,omitempty"` // for a pull worker
+}
+
+type image struct {
+	MIME string `json:"mime"`
+	Data []byte `json:"data_base64"`
+}
+
+func (t *task) body() (_ []byte, err error) {
+	at := t.current()
+	b := dispatchBody{
+		AgentID: t.Agent.ID, TaskID: t.Run.ID, SessionID: t.Run.SessionID,
+		CallbackURL: at.BaseURL + "/api/runtime/callback", ProgressURL: at.BaseURL + "/api/runtime/progress",
+	}
+	if b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(at.Instructions, strings.TrimSpace(t.Run.Message))); err != nil {
+		return nil, err
+	}
+	if t.Agent.Runtime == run.RuntimeLocal {
+		b.Kind = "text"
+	}
+	for _, f := range t.Run.Attachments {
+		data, err := t.File(t.ctx, f.ID)
+		if err != nil {
+			return nil, err
+		}
+		b.Images = append(b.Images, image{f.MIME, data})
+	}
+	return ascii(run.JSON(b)), nil
+}
+
+// ascii escapes every other character. Simple agents decode each network chunk
+// by itself, which breaks one that is split between two.
+func ascii(doc []byte) []byte {
+	out := make([]byte, 0, len(doc))
+	for _, r := range string(doc) {
+		if r < utf8.RuneSelf {
+			out = append(out, byte(r))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
+}
+
+// sign makes a Standard Webhooks signature.
+func sign(secret, id, timestamp string, body []byte) string {
+	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, secretPrefix)) // Reins made it
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(id + "." + timestamp + "."))
+	mac.Write(body)
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// dispatch posts the task until the agent has it, it is hopeless, or stop is closed.
+func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
+	delays := t.runtime.opts.RetryDelays
+	for {
+		select {
+		case <-stop:
+			return nil
+		case <-time.After(time.Until(t.current().RetryAt)):
+		}
+		if t.current().Delivered {
+			return nil
+		}
+		// The body is made anew each time, so that a run that waits holds no images.
+		body, err := t.body()
+		if err != nil {
+			return err
+		}
+		s, err := t.secret()
+		if err != nil {
+			return err
+		}
+		a := t.attempt(ctx, s, body)
+		if ctx.Err() != nil && a.Status == 0 {
+			a.Error, a.final = "the run ended before the reply came", true
+		}
+		err = t.step(func(at *checkpoint) []run.Event {
+			at.Attempts++
+			a.Attempt, a.final = at.Attempts, a.final || at.Attempts > len(delays)
+			if !at.Delivered {
+				at.Delivered, at.Secret = a.Delivered, s.digest
+			}
+			if !a.final {
+				jittered := time.Duration(float64(delays[at.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
+				at.RetryAt = time.Now().Add(max(jittered, min(a.retryAfter, maxRetryAfter)))
+			}
+			event := run.NewEvent(run.StreamDispatch, a.Dispatch)
+			event.Time = a.began
+			return []run.Event{event}
+		})
+		if err == nil && a.Status == http.StatusGone && !t.current().Delivered {
+			err = t.runtime.Store.DisableWebhook(ctx, t.Agent.ID, true)
+		}
+		switch {
+		case err != nil || a.Delivered:
+			return err
+		case a.final:
+			return run.Errorf(run.CodeUndelivered, "the task was not delivered (attempt %d): %s", a.Attempt, a.Error)
+		}
+	}
+}
+
+// attempt is one post, and what to do after it.
+type attempt struct {
+	run.Dispatch
+	began      time.Time
+	final      bool
+	retryAfter time.Duration
+}
+
+func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
+	a.began = run.Now()
+	defer func() { a.Millis = time.Since(a.began).Milliseconds() }()
+	resp, err := t.post(ctx, s, body)
+	if err != nil {
+		if e, ok := errors.AsType[*url.Error](err); ok {
+			err = e.Err // the URL may hold a credential
+		}
+		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+		_, badURL := errors.AsType[*run.FieldError](err)
+		a.Error, a.final = err.Error(), badCertificate || badURL || errors.Is(err, address.ErrRefused)
+		return a
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if a.Status = resp.StatusCode; a.Status/100 == 2 {
+		a.Delivered, a.final = true, true
+		return a
+	}
+	said, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	clean, _ := t.runtime.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.text, "[the secret]")), " "))
+	a.Error = strings.TrimSuffix(fmt.Sprintf("the webhook answered %d: %.300s", a.Status, clean), ": ")
+	a.final = a.Status != http.StatusRequestTimeout && a.Status != http.StatusTooManyRequests && a.Status < http.StatusInternalServerError
+	a.retryAfter = model.RetryAfter(resp.Header)
+	return a
+}
+
+func (t *task) post(ctx context.Context, s secret, body []byte) (*http.Response, error) {
+	// The rule may have been looser when the URL was saved.
+	if err := t.runtime.Check(t.Agent); err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSpace(t.Agent.WebhookURL), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	id, now := t.current().ID, strconv.FormatInt(time.Now().Unix(), 10)
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "User-Agent": {t.runtime.opts.UserAgent},
+		"Webhook-Id": {id}, "Webhook-Timestamp": {now}, "Webhook-Signature": {sign(s.text, id, now, body)},
+	}
+	if send := t.Agent.SendSecretHeader; send == nil || *send {
+		req.Header.Set("X-Runtime-Secret", s.text)
+	}
+	return t.runtime.client.Do(req)
+}

@@ -1,0 +1,127 @@
+package webhook
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+)
+
+// Agents are written in a hurry and in many languages, so this file reads what
+// they send leniently. Only what cannot be kept whole is refused.
+
+const (
+	maxOutputBytes   = 256 << 10
+	maxNoteBytes     = 16 << 10
+	maxArtifacts     = 4
+	maxArtifactBytes = 2 << 20
+)
+
+func readCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err error) {
+	c = run.Callback{
+		Output: text(doc.Get("output")), Error: note(doc.Get("error")),
+		Claim: run.Claim{
+			Success: truth(doc.Get("success")), Plan: note(doc.Get("plan")), Evaluation: note(doc.Get("evaluation")),
+			Quality: quality(doc.Get("quality_score")), Seconds: amount(doc.Get("execution_time")), Tokens: amount(doc.Get("token_cost")),
+			Artifacts: []run.FileInfo{},
+		},
+	}
+	if len(c.Output) > maxOutputBytes {
+		return c, nil, run.Errorf(run.CodeTooLarge, "output is over the limit of %d KiB: send the rest as an artifact", maxOutputBytes>>10)
+	}
+	if events := doc.Get("events"); events.IsArray() {
+		for _, event := range events.ForEach {
+			// Progress may have told 500 of them, and the run keeps 500.
+			if r, keep := readReport(event); keep && len(c.Reports) < maxReports {
+				c.Reports = append(c.Reports, r)
+			}
+		}
+	}
+	artifacts, err = readArtifacts(doc.Get("artifacts"))
+	for _, f := range artifacts {
+		c.Artifacts = append(c.Artifacts, f.FileInfo)
+	}
+	return c, artifacts, err
+}
+
+func readArtifacts(list gjson.Result) ([]run.File, error) {
+	if list.Type == gjson.Null {
+		return nil, nil
+	}
+	if !list.IsArray() || list.Get("#").Int() > maxArtifacts {
+		return nil, run.Errorf(run.CodeInvalid, "artifacts must be a list of up to %d {name, mime, data_base64}", maxArtifacts)
+	}
+	var uploads []run.Upload
+	for _, a := range list.Array() {
+		uploads = append(uploads, run.Upload{Name: a.Get("name").Str, MIME: a.Get("mime").Str, Base64: a.Get("data_base64").Str})
+	}
+	files, err := run.DecodeUploads(uploads)
+	if run.CodeOf(err) == run.CodeTooLarge || slices.ContainsFunc(files, func(f run.File) bool { return f.Size > maxArtifactBytes }) {
+		return nil, run.Errorf(run.CodeTooLarge, "an artifact is over the limit of %d MiB", maxArtifactBytes>>20)
+	} else if err != nil {
+		return nil, run.Errorf(run.CodeInvalid, "each artifact needs its content in data_base64: %v", err)
+	}
+	return files, nil
+}
+
+// readReport reads an agent's event. One with no type, or a type that only the
+// gateway may write, is not kept.
+func readReport(event gjson.Result) (r run.Report, keep bool) {
+	name := []rune(run.Head(strings.TrimSpace(valid(event.Get("event_type").Str)), 256))
+	success := event.Get("success")
+	r = run.Report{
+		Type: string(name[:min(len(name), 64)]), Success: success.Type == gjson.Null || truth(success),
+		Seconds: amount(event.Get("execution_time")), Tokens: amount(event.Get("token_cost")), Quality: quality(event.Get("quality_score")),
+	}
+	if detail := event.Get("detail"); detail.Type != gjson.Null {
+		if r.Detail = json.RawMessage(compact(detail)); len(r.Detail) > maxNoteBytes {
+			r.Detail = json.RawMessage(`{"truncated":true}`)
+		}
+	}
+	reserved := func(kind string) bool { return strings.EqualFold(kind, r.Type) }
+	return r, r.Type != "" && !slices.ContainsFunc([]string{run.VerifiedComplete, run.VerifiedFailed, run.RunScored}, reserved)
+}
+
+func valid(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+func compact(v gjson.Result) string { return valid(string(run.JSON(json.RawMessage(v.Raw)))) }
+
+func text(v gjson.Result) string {
+	if v.Type == gjson.String || v.Type == gjson.Null {
+		return valid(v.Str)
+	}
+	return compact(v)
+}
+
+func note(v gjson.Result) string { return run.Head(text(v), maxNoteBytes) }
+
+func truth(v gjson.Result) bool {
+	return v.Type == gjson.True || v.Type == gjson.Number && v.Num == 1 || v.Str == "1" || strings.EqualFold(v.Str, "true")
+}
+
+func number(v gjson.Result) (float64, bool) {
+	n, err := v.Num, error(nil)
+	if v.Type != gjson.Number {
+		n, err = strconv.ParseFloat(strings.TrimSpace(v.Str), 64)
+	}
+	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
+}
+
+func amount(v gjson.Result) float64 {
+	if n, ok := number(v); ok {
+		return max(n, 0)
+	}
+	return 0
+}
+
+func quality(v gjson.Result) *float64 {
+	if n, ok := number(v); ok {
+		return new(math.Round(min(max(n, 0), 1)*1000) / 1000)
+	}
+	return nil
+}

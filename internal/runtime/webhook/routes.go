@@ -1,0 +1,241 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+const (
+	maxCallbackBytes = 12 << 20
+	maxProgressBytes = 64 << 10
+	maxProgressRate  = 50 // a second, for one run
+	maxPollWait      = 25 * time.Second
+	// settling is how long a request waits for a run's worker: to end the run
+	// after its callback, or to have it again after a restart.
+	settling = 2 * time.Second
+)
+
+var errUnauthorized = &run.Error{Code: run.CodeUnauthorized, Message: "Unauthorized"}
+
+type status struct {
+	Status string        `json:"status"`
+	Reason store.Receipt `json:"reason,omitempty"`
+}
+
+func statusOf(receipt store.Receipt) status {
+	if receipt == store.Accepted {
+		return status{Status: "ok"}
+	}
+	return status{"ignored", receipt}
+}
+
+// request is an agent's request that has shown its secret.
+type request struct {
+	ctx   context.Context
+	began time.Time
+	agent run.Agent
+	body  []byte
+	doc   gjson.Result
+}
+
+// Serve answers one of the routes that agents call: "callback", "progress" or "poll".
+func (r *Runtime) Serve(route string) http.HandlerFunc {
+	serve, limit := r.callback, int64(maxCallbackBytes)
+	switch route {
+	case "progress":
+		serve, limit = r.progress, maxProgressBytes
+	case "poll":
+		serve, limit = r.poll, maxProgressBytes
+	}
+	return func(w http.ResponseWriter, hr *http.Request) {
+		req, err := r.admit(w, hr, limit)
+		var answer any
+		if err == nil {
+			answer, err = serve(req)
+		}
+		code := http.StatusOK
+		if err != nil {
+			e := run.Public(err)
+			answer, code = struct {
+				Error string `json:"error"`
+			}{e.Message}, cmp.Or(map[run.Code]int{
+				run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeNotFound: http.StatusNotFound,
+				run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeRateLimited: http.StatusTooManyRequests,
+			}[e.Code], http.StatusInternalServerError)
+		}
+		switch {
+		case code == http.StatusUnauthorized && route != "poll":
+			r.refusedAt.Store(time.Now().UnixMilli())
+		case code == http.StatusTooManyRequests:
+			w.Header().Set("Retry-After", "1")
+		case code == http.StatusInternalServerError && hr.Context().Err() == nil:
+			r.opts.Log.Error("an agent's request failed", "route", route, "err", err)
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(code)
+		_, _ = w.Write(ascii(run.JSON(answer)))
+	}
+}
+
+// admit checks the secret, and only then reads the body.
+func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, err error) {
+	req.ctx, req.began = hr.Context(), time.Now()
+	id, err := r.identify(req.ctx, hr.Header.Get("X-Runtime-Secret"))
+	if err != nil {
+		return req, err
+	}
+	if req.agent, err = r.Agent(id); err != nil {
+		return req, errUnauthorized
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(2 * time.Minute))
+	req.body, err = io.ReadAll(http.MaxBytesReader(w, hr.Body, limit))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return req, run.Errorf(run.CodeTooLarge, "the body is over the limit of %d KiB", limit>>10)
+	}
+	if req.doc = gjson.ParseBytes(req.body); err != nil || run.TooDeep(req.body) || !json.Valid(req.body) || !req.doc.IsObject() {
+		return req, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return req, nil
+}
+
+const unknownTask store.Receipt = "unknown_task"
+
+// find returns the run that a request is about. It is the zero Run if there is none.
+func (r *Runtime) find(req request) (run.Run, error) {
+	id := req.doc.Get("task_id").Str
+	if id == "" {
+		return run.Run{}, run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
+	}
+	found, err := r.Store.Run(req.ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return run.Run{}, nil
+	case err == nil && found.Agent != req.agent.ID:
+		return run.Run{}, errUnauthorized
+	case err == nil && !req.agent.Hosted() && !found.State.Ended() && r.opened(req.ctx, id, 0) == nil:
+		return run.Run{}, nil // another runtime has it
+	}
+	return found, err
+}
+
+func (r *Runtime) opened(ctx context.Context, id string, patience time.Duration) *task {
+	return r.await(ctx, patience, func() *task { return r.open[id] })
+}
+
+func (r *Runtime) callback(req request) (any, error) {
+	c, artifacts, err := readCallback(req.doc)
+	if err != nil {
+		return nil, err
+	}
+	found, err := r.find(req)
+	if err != nil || found.ID == "" {
+		return statusOf(unknownTask), err
+	}
+	if req.agent.DLP != run.DLPOff {
+		if clean, kinds := r.opts.Scanner.RedactJSON(run.JSON(c)); kinds != nil {
+			c = run.Callback{}
+			_ = json.Unmarshal(clean, &c) // redacting keeps JSON valid
+		}
+	}
+	receipt, err := r.Store.PutCallback(req.ctx, found.ID, c, artifacts)
+	if err != nil {
+		return nil, err
+	}
+	// A duplicate wakes the run too: the first may not have learnt that it was stored.
+	if t := r.opened(req.ctx, found.ID, 0); t != nil && (receipt == store.Accepted || receipt == store.Duplicate) {
+		signal(t.answered)
+	}
+	// Whoever looks at the run after this answer should find it ended.
+	if receipt == store.Accepted && found.Options.Check == "" {
+		ctx, cancel := context.WithTimeout(req.ctx, settling)
+		defer cancel()
+		_, _ = r.Wait(ctx, found.ID)
+	}
+	return statusOf(receipt), nil
+}
+
+func (r *Runtime) progress(req request) (any, error) {
+	report, keep := readReport(req.doc.Get("event"))
+	if report.Type == "" {
+		return nil, run.Errorf(run.CodeInvalid, "event.event_type is required")
+	}
+	found, err := r.find(req)
+	if err != nil || found.ID == "" {
+		return statusOf(unknownTask), err
+	}
+	if receipt, err := r.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
+		return statusOf(receipt), err
+	}
+	t := r.opened(req.ctx, found.ID, settling)
+	if t == nil {
+		return nil, run.Errorf(run.CodeUnavailable, "the run is not being worked on just now: send it again")
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return statusOf(store.Late), nil
+	}
+	now := time.Now()
+	if t.recent = slices.DeleteFunc(t.recent, func(at time.Time) bool { return now.Sub(at) >= time.Second }); len(t.recent) >= maxProgressRate {
+		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
+	}
+	t.recent = append(t.recent, now)
+	defer signal(t.progressed)
+	if t.at.Delivered && (!keep || t.at.reported() == maxReports) {
+		return statusOf(store.Accepted), nil
+	}
+	return statusOf(store.Accepted), t.stepLocked(func(at *checkpoint) []run.Event {
+		events := at.deliver()
+		if keep {
+			events = append(events, at.report(report)...)
+		}
+		return events
+	})
+}
+
+type polled struct {
+	Task json.RawMessage `json:"task"`
+}
+
+func (r *Runtime) poll(req request) (any, error) {
+	id := req.doc.Get("agent_id").Str
+	switch {
+	case id == "":
+		return nil, run.Errorf(run.CodeInvalid, "agent_id is required")
+	case id != req.agent.ID:
+		return nil, errUnauthorized
+	case req.agent.Runtime != run.RuntimeLocal:
+		return nil, run.Errorf(run.CodeNotFound, "agent %s is not in pull mode: set its runtime to local", id)
+	}
+	wait := time.Duration(min(amount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
+	for deadline := time.Now().Add(wait); ; {
+		t := r.await(req.ctx, time.Until(deadline), func() (oldest *task) {
+			// A poll that was held must not outlast its secret or its caller.
+			if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil && r.rotated[id].Before(req.began) {
+				oldest, r.offered[id] = r.offered[id][0], r.offered[id][1:]
+			}
+			return oldest
+		})
+		if t == nil {
+			return polled{}, nil
+		}
+		signal(t.claimed)
+		if body, ok := <-t.handed; ok {
+			return polled{body}, nil
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package webhook
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+	"time"
+
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+const secretPrefix = "whsec_"
+
+// secret is an agent's secret. Its text is empty if there is none that can be read.
+type secret struct {
+	agent, text, digest string
+	disabled            bool
+}
+
+func (s secret) refusal(a run.Agent) error {
+	switch {
+	case s.text == "" && s.digest != "":
+		return run.Errorf(run.CodeConflict, "agent %s's secret cannot be read, as after a change of secret_key: generate a new one", a.ID)
+	case s.text == "":
+		return run.Errorf(run.CodeConflict, "agent %s has no secret yet: generate one in the console, or with `reins agents secret %s`", a.ID, a.ID)
+	case s.disabled && a.Runtime == run.RuntimeWebhook:
+		return run.Errorf(run.CodeConflict, "agent %s's webhook answered 410 Gone, so it is disabled: save its URL again", a.ID)
+	}
+	return nil
+}
+
+func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
+// sealer encrypts with AES-256-GCM. None of its steps can fail on a key of this size.
+func (r *Runtime) sealer() cipher.AEAD {
+	key, _ := hkdf.Key(sha256.New, []byte(r.opts.SecretKey), nil, "reins webhook secrets", 32)
+	block, _ := aes.NewCipher(key)
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
+}
+
+func (r *Runtime) unseal(w store.Webhook, err error) (secret, error) {
+	if errors.Is(err, store.ErrNotFound) {
+		return secret{}, nil
+	}
+	text, _ := r.sealer().Open(nil, nil, w.Sealed, []byte(w.Agent)) // what cannot be read is no secret
+	return secret{agent: w.Agent, text: string(text), digest: w.Digest, disabled: w.Disabled}, err
+}
+
+func (r *Runtime) secret(ctx context.Context, agent string) (secret, error) {
+	return r.unseal(r.Store.Webhook(ctx, agent))
+}
+
+// identify returns the id of the agent whose secret was presented, or "".
+func (r *Runtime) identify(ctx context.Context, presented string) (string, error) {
+	digest := digestOf(strings.TrimSpace(presented))
+	s, err := r.unseal(r.Store.WebhookByDigest(ctx, digest))
+	if s.text == "" || subtle.ConstantTimeCompare([]byte(digestOf(s.text)), []byte(digest)) != 1 {
+		return "", err
+	}
+	return s.agent, err
+}
+
+// Rotate gives an agent a new secret, and ends the old one at once. It also
+// returns a token that holds all that a pull worker needs.
+func (r *Runtime) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
+	text = secretPrefix + alphanumerics(48)
+	connect := struct {
+		Agent  string `json:"a"`
+		Secret string `json:"s"`
+		URL    string `json:"u"`
+	}{agent, text, r.BaseURL}
+	err = r.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: r.sealer().Seal(nil, nil, []byte(text), []byte(agent))})
+	r.update(func() { r.rotated[agent] = time.Now() })
+	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), err
+}
+
+func alphanumerics(n int) string {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	text := make([]byte, n)
+	for i := range text {
+		pick, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // never fails
+		text[i] = alphabet[pick.Int64()]
+	}
+	return string(text)
+}

@@ -1,0 +1,308 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/run"
+)
+
+const maxReports = 500
+
+// checkpoint is a run in flight. It is stored.
+type checkpoint struct {
+	// These keep every attempt's id and body the same.
+	ID           string `json:"id"`
+	BaseURL      string `json:"base_url"`
+	Instructions string `json:"instructions,omitempty"`
+	// Secret is the digest of the one that the agent was last known to have.
+	Secret string `json:"secret"`
+
+	Attempts  int       `json:"attempts,omitempty"`
+	RetryAt   time.Time `json:"retry_at,omitzero"`
+	Delivered bool      `json:"delivered,omitempty"`
+	// Reports counts the agent's events by type, and Answered is set once those
+	// of its callback are among them.
+	Reports  map[string]int `json:"reports,omitempty"`
+	Answered bool           `json:"answered,omitempty"`
+}
+
+// task is one run, while this process has it.
+type task struct {
+	run.Task
+	runtime *Runtime
+	ctx     context.Context
+	// answered and progressed are told of a callback and of a sign of life.
+	answered, progressed chan struct{}
+	// claimed is told that a poll has taken the task off offer, and handed then
+	// gives that poll the task's body, or is closed if it cannot.
+	claimed chan struct{}
+	handed  chan []byte
+
+	mu     sync.Mutex // held across a step, which keeps checkpoints in order
+	at     checkpoint
+	closed bool
+	recent []time.Time // of the last second's progress posts
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Run implements run.Runtime.
+func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
+	if rt.Run.Options.Compact != nil {
+		return run.Result{}, nil
+	}
+	t := &task{Task: rt, runtime: r, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
+	t.claimed, t.handed = make(chan struct{}, 1), make(chan []byte, 1)
+	if err := t.begin(); err != nil {
+		return run.Result{}, err
+	}
+	r.update(func() { r.open[rt.Run.ID] = t })
+	defer r.update(func() { delete(r.open, rt.Run.ID) })
+
+	var answer *run.Callback
+	failure := rt.Persist(ctx, func() (err error) {
+		answer, err = r.Store.Callback(ctx, rt.Run.ID)
+		return err
+	})
+	if answer == nil && failure == nil {
+		failure = t.see()
+	}
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	if ctx.Err() != nil {
+		return run.Result{}, context.Cause(ctx)
+	}
+	// A callback that has been accepted beats whatever else has happened.
+	err := rt.Persist(ctx, func() (err error) {
+		answer, err = r.Store.CloseCallback(ctx, rt.Run.ID)
+		return err
+	})
+	switch {
+	case err != nil:
+		return run.Result{}, err
+	case answer != nil:
+		return t.conclude(*answer)
+	}
+	// An agent cannot answer with a secret that was changed under it.
+	now, err := r.secret(ctx, rt.Agent.ID)
+	return run.Result{Blameless: !t.at.Delivered || err != nil || now.digest != t.at.Secret},
+		cmp.Or(failure, error(run.Errorf(run.CodeTimeout, "the agent did not call back in time")))
+}
+
+func (t *task) begin() error {
+	// A checkpoint with no id is that of the runtime which the agent had before.
+	if json.Unmarshal(t.Checkpoint, &t.at) == nil && t.at.ID != "" {
+		return nil
+	}
+	s, err := t.secret()
+	if err = cmp.Or(err, run.CheckTaskImages(t.Run.Attachments)); err != nil {
+		return err
+	}
+	t.at = checkpoint{
+		ID: "msg_" + alphanumerics(22), BaseURL: t.runtime.BaseURL, Secret: s.digest,
+		Instructions: strings.TrimSpace(t.Agent.Instructions + "\n\n" + t.Run.Options.Instructions),
+	}
+	return t.step(func(*checkpoint) []run.Event { return nil })
+}
+
+// secret returns the agent's, or the reason that it cannot be given the task.
+func (t *task) secret() (s secret, err error) {
+	err = t.Persist(t.ctx, func() (err error) {
+		s, err = t.runtime.secret(t.ctx, t.Agent.ID)
+		return err
+	})
+	if refusal := s.refusal(t.Agent); err == nil && refusal != nil {
+		err = run.Errorf(run.CodeAgentUnavailable, "%v", refusal)
+	}
+	return s, err
+}
+
+// step stores a change to the checkpoint, with its events.
+func (t *task) step(change func(*checkpoint) []run.Event) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.stepLocked(change)
+}
+
+func (t *task) stepLocked(change func(*checkpoint) []run.Event) error {
+	next := t.at
+	next.Reports = maps.Clone(next.Reports)
+	events := change(&next)
+	err := t.Record(t.ctx, run.Step{Events: events, Checkpoint: run.JSON(next)})
+	if err == nil {
+		t.at = next
+	}
+	return err
+}
+
+func (t *task) current() checkpoint {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.at
+}
+
+// see gets the task to the agent, and returns nil once there is a callback.
+func (t *task) see() error {
+	switch {
+	case t.current().Delivered:
+		return t.Idle(t.ctx, run.Running, func() error { return t.wait(nil) })
+	case t.Agent.Runtime == run.RuntimeLocal:
+		return t.Idle(t.ctx, run.Queued, t.offer)
+	}
+	return t.Idle(t.ctx, run.Running, func() error {
+		// An attempt under way is left to finish: the agent may be working inside it.
+		stop, dispatched := make(chan struct{}), make(chan error, 1)
+		ctx, cancel := context.WithCancel(t.ctx)
+		var sending sync.WaitGroup
+		sending.Go(func() { dispatched <- t.dispatch(ctx, stop) })
+		err := t.wait(dispatched)
+		close(stop)
+		defer time.AfterFunc(lingering, cancel).Stop()
+		sending.Wait()
+		cancel()
+		return err
+	})
+}
+
+// lingering is how long a run that is over waits for its last attempt's reply.
+const lingering = 100 * time.Millisecond
+
+// wait returns nil when there is a callback. The idle clock starts at delivery.
+func (t *task) wait(dispatched <-chan error) error {
+	opts := t.runtime.opts
+	var silence <-chan time.Time
+	for limit := time.After(time.Until(t.Run.StartedAt.Add(opts.MaxRun))); ; {
+		if t.current().Delivered {
+			silence = time.After(opts.IdleTimeout)
+		}
+		select {
+		case <-t.ctx.Done():
+			return context.Cause(t.ctx)
+		case <-t.answered:
+			return nil
+		case <-t.progressed:
+		case err := <-dispatched:
+			if err != nil && !t.current().Delivered {
+				return err
+			}
+		case <-silence:
+			return run.Errorf(run.CodeTimeout, "the agent sent neither progress nor a callback for %s (webhooks.idle_timeout)", run.Duration(opts.IdleTimeout))
+		case <-limit:
+			return run.Errorf(run.CodeTimeout, "the agent did not call back within %s (webhooks.max_run)", run.Duration(opts.MaxRun))
+		}
+	}
+}
+
+// offer waits for the agent's worker to poll, and then for its callback.
+func (t *task) offer() error {
+	r, agent := t.runtime, t.Agent.ID
+	r.update(func() {
+		i, _ := slices.BinarySearchFunc(r.offered[agent], t, func(a, b *task) int {
+			return cmp.Or(a.Run.CreatedAt.Compare(b.Run.CreatedAt), strings.Compare(a.Run.ID, b.Run.ID))
+		})
+		r.offered[agent] = slices.Insert(r.offered[agent], i, t)
+	})
+	defer close(t.handed)
+	defer r.update(func() {
+		r.offered[agent] = slices.DeleteFunc(r.offered[agent], func(other *task) bool { return other == t })
+	})
+	select {
+	case <-t.claimed:
+	case <-t.answered:
+		return nil
+	case <-t.ctx.Done():
+		return context.Cause(t.ctx)
+	case <-time.After(time.Until(t.Run.StartedAt.Add(r.opts.IdleTimeout))):
+		return run.Errorf(run.CodeUndelivered, "no worker asked for the task within %s: start the agent's worker", run.Duration(r.opts.IdleTimeout))
+	}
+	return t.Idle(t.ctx, run.Running, func() error {
+		body, err := t.body()
+		if err != nil {
+			return err
+		}
+		s, err := t.secret()
+		if err == nil {
+			err = t.step(func(at *checkpoint) []run.Event {
+				at.Secret = s.digest
+				return at.deliver()
+			})
+		}
+		if err != nil {
+			return err
+		}
+		t.handed <- body
+		return t.wait(nil)
+	})
+}
+
+// deliver notes that the agent has the task, and returns the event, if that is news.
+func (at *checkpoint) deliver() []run.Event {
+	if at.Delivered {
+		return nil
+	}
+	at.Delivered = true
+	return []run.Event{run.NewEvent(run.StreamDispatch, run.Dispatch{Delivered: true})}
+}
+
+func (at *checkpoint) reported() (n int) {
+	for _, count := range at.Reports {
+		n += count
+	}
+	return n
+}
+
+// report counts an agent's event, and returns it unless the run has had its fill.
+func (at *checkpoint) report(r run.Report) []run.Event {
+	if at.reported() == maxReports {
+		return nil
+	}
+	if at.Reports == nil {
+		at.Reports = map[string]int{}
+	}
+	at.Reports[r.Type]++
+	return []run.Event{run.NewEvent(run.StreamReport, r)}
+}
+
+// conclude adds a callback's events to the log, and makes the run's result of it.
+func (t *task) conclude(c run.Callback) (run.Result, error) {
+	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim)}
+	if c.Quality != nil {
+		result.Quality = new(int(math.Round(*c.Quality * 1000)))
+	}
+	if !t.at.Answered {
+		err := t.step(func(at *checkpoint) []run.Event {
+			events, told := at.deliver(), maps.Clone(at.Reports)
+			// The k-th of a type is one that progress has told, if that told k of them.
+			for _, r := range c.Reports {
+				if told[r.Type] > 0 {
+					told[r.Type]--
+				} else {
+					events = append(events, at.report(r)...)
+				}
+			}
+			at.Answered = true
+			return events
+		})
+		if err != nil {
+			return run.Result{}, err
+		}
+	}
+	if !c.Success {
+		return result, run.Errorf(run.CodeAgentFailed, "%s", cmp.Or(c.Error, "the agent reported that it failed"))
+	}
+	return result, nil
+}

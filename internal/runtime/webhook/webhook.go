@@ -1,0 +1,144 @@
+// Package webhook is the runtime of agents that users host themselves. A run is
+// posted to the agent's URL, or handed to its worker when that polls; the agent
+// reports back with a callback.
+//
+// A callback is stored by the request that brings it, and only then is the run
+// told. So it is safe once it has been answered, even while the run is between
+// one start of the gateway and the next. All else about a run in flight is in
+// its checkpoint.
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"reins/internal/guard/address"
+	"reins/internal/guard/leak"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+// Options configure a Runtime. Zero durations take their defaults.
+type Options struct {
+	Addresses   address.Guard
+	RetryDelays []run.Duration // 1, 5, 15 and 60 seconds
+	IdleTimeout time.Duration  // 30 minutes
+	MaxRun      time.Duration  // 24 hours
+	SecretKey   string
+	Scanner     *leak.Scanner
+	UserAgent   string
+	Log         *slog.Logger
+}
+
+// Links are the parts of a gateway that exist only once it has started.
+type Links struct {
+	Store *store.Store
+	// BaseURL is where agents reach the gateway.
+	BaseURL string
+	Agent   func(id string) (run.Agent, error)
+	// Wait returns a run once it has ended.
+	Wait func(ctx context.Context, id string) (run.Run, error)
+}
+
+// Runtime implements run.Runtime for both webhook and pull agents, and serves
+// the routes that they call.
+type Runtime struct {
+	Links
+	opts   Options
+	client *http.Client
+	// refusedAt is when a callback last had the wrong secret, in Unix milliseconds.
+	refusedAt atomic.Int64
+
+	mu      sync.Mutex
+	open    map[string]*task     // by run id
+	offered map[string][]*task   // by agent, the tasks that wait for a poll
+	polled  map[string]time.Time // by agent
+	rotated map[string]time.Time // by agent
+	changed chan struct{}        // closed, and replaced, when a task opens or is offered
+}
+
+// New makes a Runtime. It can check agents at once, and run them once it has its Links.
+func New(opts Options) *Runtime {
+	if opts.RetryDelays == nil {
+		const second = run.Duration(time.Second)
+		opts.RetryDelays = []run.Duration{1 * second, 5 * second, 15 * second, 60 * second}
+	}
+	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
+	return &Runtime{
+		opts: opts, open: map[string]*task{}, offered: map[string][]*task{},
+		polled: map[string]time.Time{}, rotated: map[string]time.Time{}, changed: make(chan struct{}),
+		client: &http.Client{
+			Transport: opts.Addresses.Transport(), Timeout: attemptTimeout,
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+}
+
+// Close drops idle connections.
+func (r *Runtime) Close() { r.client.CloseIdleConnections() }
+
+// Check implements run.Runtime.
+func (r *Runtime) Check(a run.Agent) error {
+	if a.Runtime == run.RuntimeLocal {
+		return nil
+	}
+	url := strings.TrimSpace(a.WebhookURL)
+	if !strings.HasPrefix(url, "https://") && (!r.opts.Addresses.AllowPrivate || !strings.HasPrefix(url, "http://")) {
+		return run.BadField("webhook_url", "Webhook URL must start with https://")
+	}
+	if _, err := r.opts.Addresses.CheckURL(url); err != nil {
+		return run.BadField("webhook_url", "%v", err)
+	}
+	return nil
+}
+
+// Endpoint says how things stand with an agent.
+func (r *Runtime) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
+	s, err := r.secret(ctx, agent)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return run.Endpoint{HasSecret: s.text != "", Disabled: s.disabled, PolledAt: r.polled[agent]}, err
+}
+
+// Ready refuses an agent that could not be given a task now.
+func (r *Runtime) Ready(ctx context.Context, a run.Agent) error {
+	s, err := r.secret(ctx, a.ID)
+	return cmp.Or(err, s.refusal(a))
+}
+
+// RefusedSince reports whether a callback has had the wrong secret since a time.
+func (r *Runtime) RefusedSince(t time.Time) bool { return r.refusedAt.Load() >= t.UnixMilli() }
+
+// update changes the runtime's tables, and wakes whoever waits for them.
+func (r *Runtime) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// await calls look, with the tables locked, until it finds a task or time is up.
+func (r *Runtime) await(ctx context.Context, patience time.Duration, look func() *task) *task {
+	for timeout := time.After(patience); ; {
+		r.mu.Lock()
+		t, changed := look(), r.changed
+		r.mu.Unlock()
+		if t != nil {
+			return t
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			return nil
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
