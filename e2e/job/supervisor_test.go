@@ -22,7 +22,7 @@ func supervise(t *testing.T, mode, settings string) *rig {
 	needSandbox(t)
 	self, err := os.Executable()
 	check(t, err)
-	g := newRig(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings)})
+	g := newRig(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings), yaml: "limits: {drain: 100ms}"})
 	g.Env = append(g.Env, "LC_TIME=C", "TZ=UTC", "GATEWAY_ONLY=1")
 	g.Start()
 	return g
