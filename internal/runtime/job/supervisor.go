@@ -113,8 +113,9 @@ func (s *Supervisor) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAd
 			return nil, err
 		}
 	}
-	started, err := attach(a), error(nil)
+	started := attach(a)
 	if a.URL == "" {
+		var err error
 		if started, err = s.start(a, bridge); err != nil {
 			return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be started: %v", a.ID, err)
 		}
