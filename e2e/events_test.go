@@ -17,7 +17,7 @@ import (
 func TestEventsAreReplayed(t *testing.T) {
 	g := start(t, "")
 	path := "/api/runs/" + g.Run(client.RunRequest{Message: "tool"}).ID + "/events"
-	all := []string{"lifecycle start", "tool start", "tool result", "assistant read it", "lifecycle end"}
+	all := []string{"lifecycle start", "tool start", "tool result", "assistant read it", "credit ", "lifecycle end"}
 	for after := range len(all) + 1 {
 		_, body := g.HTTP("GET", path, "", "Last-Event-ID", strconv.Itoa(after))
 		events := sse.NewReader(strings.NewReader(body))

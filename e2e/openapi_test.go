@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strconv"
@@ -26,6 +27,21 @@ func operations(doc gjson.Result) map[string]gjson.Result {
 	return ops
 }
 
+// head is HTTP, but leaves unread a stream that never ends.
+func (g *rig) head(method, path string, header ...string) (status int, body string) {
+	if path != "/api/approval-events" {
+		return g.HTTP(method, path, "", header...)
+	}
+	resp, err := g.Open(method, path, "", header...)
+	check(g.t, err)
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != 200 {
+		refusal, _ := io.ReadAll(resp.Body)
+		body = string(refusal)
+	}
+	return resp.StatusCode, body
+}
+
 func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 	g := start(t, "")
 	doc := g.api(200, "GET", "/api/openapi.json", "")
@@ -33,13 +49,14 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 	for name, op := range operations(doc) {
 		method, path, _ := strings.Cut(strings.NewReplacer("{", "", "}", "").Replace(name), " ")
 		public, scope := op.Get("security.#").Int() == 0, op.Get("security.0.token.0").Str
-		if !public && method != "GET" && (scope == "" || scope == "read") || public && strings.HasPrefix(path, "/api/") {
+		secret := op.Get("security.0.agentSecret").Exists()
+		if !public && !secret && method != "GET" && path != "/api/signin-links" && (scope == "" || scope == "read") || public && strings.HasPrefix(path, "/api/") {
 			t.Errorf("%s asks for too little", name)
 		}
 		for have, token := range tokens {
-			status, body := g.HTTP(method, path, "", "Authorization", "Bearer "+token)
+			status, body := g.head(method, path, "Authorization", "Bearer "+token)
 			switch {
-			case !public && have == "":
+			case secret || !public && have == "":
 				equal(t, name+" with no token", status, 401)
 			case scope != "" && have != scope && have != "admin" && (have != "run" || scope != "read"):
 				equal(t, name+" with "+have, status, 403)
@@ -59,6 +76,10 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	g.Run(client.RunRequest{Message: "fail", SessionKey: "s"})
 	id := g.Run(client.RunRequest{Message: "tool", SessionKey: "s", Deliver: true, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID
 
+	withFile := g.Run(client.RunRequest{Message: "hi", Attachments: []client.Attachment{{DataBase64: onePixel}}})
+	file := withFile.Attachments[0].ID
+	g.api(201, "POST", "/api/agents", `{"id":"worker","runtime":"local"}`)
+	secret := g.api(200, "POST", "/api/agents/worker/secret", "").Get("secret").Str
 	approver := g.Dial("")
 	approver.Send("exec.approval.request", `{"id":"asked","command":"ls"}`)
 	approver.Event("exec.approval.requested")
@@ -67,6 +88,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 
 	// Each call is an operation, the value of its path's parameter, and a body.
 	untried := operations(doc)
+	delete(untried, "GET /api/approval-events") // it has no end; its data is an approval
 	for _, c := range [][3]string{
 		{"GET /healthz"}, {"GET /readyz"}, {"GET /metrics"}, {"GET /api/openapi.json"}, {"GET /api/models"},
 		{"POST /api/runs", "", `{"message":"hi"}`},
@@ -81,15 +103,21 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},
 		{"POST /api/approvals/{id}", standing, `{"decision":"approved","always":true}`}, {"POST /api/approvals/{id}/revoke", standing},
 		{"GET /api/audit"}, {"GET /api/audit/verify"}, {"GET /api/usage"},
+		{"GET /api/info"}, {"POST /api/signin-links"}, {"GET /api/runs/{id}/files/{file}", withFile.ID},
+		{"POST /api/runs/{id}/verdict", id, `{"verdict":null}`}, {"POST /api/agents/{id}/tasks/{task}/verdict", "main", `{"verdict":"up"}`},
+		{"POST /api/agents/{id}/tasks", "echo", `{"task":"hi"}`}, {"GET /api/agents/{id}/tasks/{task}", "main"}, {"POST /api/agents/{id}/tasks/{task}/cancel", "main"},
+		{"GET /api/agents/{id}/events", "main"}, {"GET /api/agents/{id}/credit-history", "main"}, {"POST /api/agents/{id}/secret", "echo"},
+		{"POST /api/runtime/callback", "", `{"task_id":"none"}`}, {"POST /api/runtime/progress", "", `{"task_id":"none","event":{"event_type":"X"}}`},
+		{"POST /api/worker/poll", "", `{"agent_id":"worker"}`},
 		{"GET /api/runs"},
 	} {
 		name, op := c[0], untried[c[0]]
 		delete(untried, name)
-		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1]).Replace(name), " ")
+		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file).Replace(name), " ")
 		if c[2] != "" {
 			conform(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
 		}
-		status, body := g.HTTP(method, path, c[2])
+		status, body := g.HTTP(method, path, c[2], "X-Runtime-Secret", secret)
 		response := op.Get("responses." + strconv.Itoa(status))
 		if !response.Exists() {
 			t.Errorf("%s: the document has no status %d: %s", name, status, body)
@@ -156,7 +184,7 @@ func faults(doc, schema, value gjson.Result, at string) (found []string) {
 
 func TestClientAgentHasEverySetting(t *testing.T) {
 	t.Parallel()
-	settings := append(jsonFields(reflect.TypeFor[run.Agent](), ""), "id", "declared_in", "created_at")
+	settings := slices.Concat(jsonFields(reflect.TypeFor[run.Agent](), ""), jsonFields(reflect.TypeFor[client.AgentStatus](), ""), []string{"id"})
 	public := jsonFields(reflect.TypeFor[client.Agent](), "")
 	slices.Sort(settings)
 	slices.Sort(public)

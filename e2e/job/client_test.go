@@ -124,7 +124,7 @@ func TestRefusalsFailTheRun(t *testing.T) {
 		{404, `{"error":"not_found"}`, "not_found", "~404"},
 		{422, `{"error":"unsupported_kind"}`, "unsupported_kind", "~422"},
 		{400, `{"error":"cancelled"}`, "agent_cancelled", "~400"},
-		{500, `{"error":"free text","field":"free text"}`, "unknown", "~500"},
+		{500, `{"error":"free text","field":"free text"}`, "refused", "~500"},
 	} {
 		g.agent.override(postJob, reply(c.status, c.body))
 		want(t, g.ended(g.submit("go")), "state", "failed", "error.code", c.code, "error.message", c.message)

@@ -75,9 +75,13 @@ func TestWorkspaceFiles(t *testing.T) {
 	for _, path := range []string{"private/b.txt", "alias/b.txt", "src/../private/b.txt", "../outside.txt", outside, "up/outside.txt", "dangling"} {
 		for _, route := range []string{"GET file-content", "GET list-files", "GET search", "POST write-file", "POST delete-file"} {
 			a := g.work(route+"?pattern=needle&path="+url.QueryEscape(path), fmt.Sprintf(`{"path":%q,"content":"changed"}`, path))
-			equal(t, route+" "+path, a.status, 403)
+			if route != "POST delete-file" || path != "dangling" { // that removes the link itself
+				equal(t, route+" "+path, a.status, 403)
+			}
 		}
 	}
+	check(t, os.Symlink(outside, filepath.Join(g.Workspace, "link")))
+	g.work("POST delete-file", `{"path":"link"}`).want(t, 200, "ok", true)
 	equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
 }
 

@@ -65,8 +65,18 @@ func tooLong(err error) error {
 	return run.Errorf(run.CodeContextOverflow, "the message is too long for the model's context: shorten it, or send it as an attachment (%v)", err)
 }
 
-// room is how many tokens a request may have.
-func (l *loop) room() int { return l.Model.Window() - l.Model.MaxOutput() }
+// room is how many tokens a request may have: what the model takes, and what a
+// third of the run's budget pays for. Without the second, a long session on a
+// dear model would come to fit no run at all.
+func (l *loop) room() int {
+	const leastRoom = 16_000
+	budget := l.task.Agent.Budget.OrDefault()
+	affordable := float64(budget.Tokens) / 3
+	if price := l.Model.InputPrice(); price > 0 {
+		affordable = min(affordable, *budget.USD/price/3)
+	}
+	return min(l.Model.Window()-l.Model.MaxOutput(), max(leastRoom, int(affordable)))
+}
 
 func (l *loop) request(plain bool) model.Request {
 	v := view{plain: plain, attached: l.Attached}

@@ -17,6 +17,11 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
 		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
 	}
+	if i.Reads {
+		if v := p.verdict(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
+			return v
+		}
+	}
 	return policy.Judge(p.agent.Policy, policy.Request{
 		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Score: int(p.score.Load()),
 		Resolve: func(name string) (string, bool) {
@@ -35,8 +40,11 @@ func (p *pass) hash(i run.Intent) string {
 	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{string(p.Places.Of(p.agent)), string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
 
-// Allows implements run.Guard.
-func (p *pass) Allows(i run.Intent) bool { return p.verdict(i).Effect == run.Allow }
+// Covers implements run.Guard.
+func (p *pass) Covers(folder run.Intent, file string) bool {
+	v := p.verdict(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
+	return v.Effect == run.Allow || v.Effect == run.Ask && v == p.verdict(folder)
+}
 
 // Judge implements run.Guard.
 func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
@@ -86,7 +94,7 @@ func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool
 		return "policy", nil
 	}
 	a := run.Approval{
-		RunID: p.run.ID, Key: key, Agent: p.agent.ID, SessionKey: p.run.SessionKey,
+		RunID: p.run.ID, Key: key, Agent: p.agent.ID, SessionKey: p.run.SessionKey, ExpiresAt: i.ExpiresAt,
 		Action: i.Action, Tool: i.Tool, Hash: p.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
 	}
 	tell := func(a run.Approval) error {

@@ -180,6 +180,14 @@ func (m *Model) describe(inputTokens, maxOutput int) run.Call {
 	return call
 }
 
+// InputPrice is the most that a token of input costs, or 0 if that is not known.
+func (m *Model) InputPrice() float64 {
+	if cost := m.describe(0, 0).Cost; cost != nil {
+		return cost(run.Usage{InputTokens: 1})
+	}
+	return 0
+}
+
 // review checks a whole reply, and learns the quirks that got it.
 func (m *Model) review(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *fault, error) {
 	// Silence is a fair answer to a tool's result, and to nothing else.

@@ -17,9 +17,10 @@ type Guard interface {
 	Ask(ctx context.Context, key string, i Intent) (by string, err error)
 	// Judge says what policy makes of an intent, and asks nobody.
 	Judge(ctx context.Context, i Intent) (effect Effect, reason string, err error)
-	// Allows reports whether policy allows an intent outright. It is for the
-	// parts of something permitted, such as a search's files, and is not audited.
-	Allows(Intent) bool
+	// Covers reports whether an intent that was permitted on a folder extends to
+	// a file in it: policy must allow the file, or ask about it for the same
+	// reason as about the folder. It is not audited.
+	Covers(folder Intent, file string) bool
 
 	// Screen returns text as a model may see it, or an Error with CodeLeak.
 	Screen(ctx context.Context, text string) (string, error)
@@ -48,6 +49,10 @@ type Intent struct {
 	// Hash is an outside agent's own digest of its request. Otherwise the guard
 	// makes one from the fields above.
 	Hash string
+	// Reads is set for a write whose outcome tells something of the file.
+	Reads bool
+	// ExpiresAt, if set, is when the agent stops waiting for a person.
+	ExpiresAt time.Time
 }
 
 // Call is a model call that is about to be made.

@@ -27,8 +27,8 @@ func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 	})
 }
 
-// DeleteAgent removes an agent with its credit and secret, unless it has runs
-// that have not ended. Its other runs and its sessions stay.
+// DeleteAgent removes an agent with its credit, secret and standing approvals,
+// unless it has runs that have not ended. Its other runs and its sessions stay.
 func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 	return s.write(ctx, func(tx *tx) error {
 		open, err := one(tx, scalar[int], `SELECT count(*) FROM queue WHERE agent = ?`, id)
@@ -43,6 +43,9 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 			return err
 		}
 		if err := tx.exec(`DELETE FROM webhooks WHERE agent = ?`, id); err != nil {
+			return err
+		}
+		if err := tx.exec(`UPDATE approvals SET standing = 0 WHERE agent = ? AND standing = 1`, id); err != nil {
 			return err
 		}
 		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)

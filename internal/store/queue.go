@@ -111,9 +111,6 @@ func (t *tx) claim(n int64) (*Claim, error) {
 	phase := run.PhaseStart
 	if c.Resumed {
 		phase = run.PhaseResume
-		if c.Run.Usage, err = t.chargeHolds(n, c.Run); err != nil {
-			return nil, err
-		}
 	}
 	step := run.Step{Events: []run.Event{run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: phase, State: run.Running})}}
 	if !c.Resumed {
@@ -122,7 +119,7 @@ func (t *tx) claim(n int64) (*Claim, error) {
 			step.Messages = []run.Message{c.Run.UserMessage()}
 		}
 	}
-	if err := t.exec(`UPDATE runs SET state = ?, started_at = ?, usage = ? WHERE n = ?`, c.Run.State, c.Run.StartedAt, encode(c.Run.Usage), n); err != nil {
+	if err := t.exec(`UPDATE runs SET state = ?, started_at = ? WHERE n = ?`, c.Run.State, c.Run.StartedAt, n); err != nil {
 		return nil, err
 	}
 	events, err := t.addStep(n, c.Run, step)
@@ -134,17 +131,24 @@ func (t *tx) claim(n int64) (*Claim, error) {
 }
 
 // Release makes every claimed run ready again, but for those with the given
-// ids. It returns the number of runs that have not ended.
+// ids, and charges the model calls that they had under way. It returns the number of runs that have not ended.
 func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, err error) {
 	return writeValue(ctx, s, func(tx *tx) (int, error) {
-		claimed, err := all(tx, func(r *runRow) []any { return []any{&r.n, &r.ID} },
-			`SELECT n, id FROM queue JOIN runs ON n = run WHERE status = 'claimed'`)
+		claimed, err := all(tx, func(r *runRow) []any { return []any{&r.n, &r.ID, &r.Agent, document{&r.Usage, nil}} },
+			`SELECT n, id, runs.agent, usage FROM queue JOIN runs ON n = run WHERE status = 'claimed'`)
 		if err != nil {
 			return 0, err
 		}
 		for _, r := range claimed {
 			if keep[r.ID] {
 				continue
+			}
+			usage, err := tx.chargeHolds(r.n, r.Run)
+			if err == nil && usage != r.Usage {
+				err = tx.exec(`UPDATE runs SET usage = ? WHERE n = ?`, encode(usage), r.n)
+			}
+			if err != nil {
+				return 0, err
 			}
 			if err := tx.exec(`UPDATE queue SET status = 'ready', claim = claim + 1 WHERE run = ?`, r.n); err != nil {
 				return 0, err

@@ -93,7 +93,12 @@ func create(root *os.Root, name string, data []byte, like fs.FileInfo) error {
 	return errors.Join(err, f.Sync(), f.Close())
 }
 
-// Delete removes a file or an empty folder.
+// Delete removes a file, a link or an empty folder.
 func (w Workspace) Delete(p Path) error {
-	return w.within(p, func(root *os.Root) error { return root.Remove(string(p)) })
+	return w.within(Path(path.Dir(string(p))), func(root *os.Root) error {
+		if err := root.Remove(string(p)); err != nil {
+			return fmt.Errorf("%s: %w", p, errors.Unwrap(err))
+		}
+		return nil
+	})
 }

@@ -43,6 +43,16 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	return Path(rel), nil
 }
 
+// ResolveEntry is Resolve, but a link at the end stands for itself.
+func (w Workspace) ResolveEntry(name string) (Path, error) {
+	dir, entry := filepath.Split(strings.TrimRight(name, "/"))
+	if !filepath.IsLocal(entry) {
+		return w.Resolve(name)
+	}
+	p, err := w.Resolve(dir)
+	return Path(filepath.Join(string(p), entry)), err
+}
+
 // follow follows the links in an absolute path as the kernel would. Unlike
 // filepath.EvalSymlinks it goes on past what does not exist, and follows a link
 // to nothing, since a write would.

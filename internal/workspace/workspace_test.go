@@ -63,7 +63,7 @@ func TestPathThatBecameALinkIsRefused(t *testing.T) {
 	for _, p := range []Path{"out/b", "file", "dangling", "in/a", "../work-other/b"} {
 		_, readErr := w.Read(p)
 		_, _, listErr := w.List(t.Context(), p, true)
-		for _, err := range []error{readErr, listErr, w.Write(p, nil), w.Delete(p)} {
+		for _, err := range []error{readErr, listErr, w.Write(p, nil), w.Delete(p + "/x")} {
 			refused(t, err, "has become a link")
 		}
 	}

@@ -34,9 +34,9 @@ var (
 )
 
 // Files returns the tools that work on a workspace's files. A search looks only
-// into those that readable allows.
-func Files(w workspace.Workspace, readable func(workspace.Path) bool) []Tool {
-	f := files{w, readable}
+// into those that it covers.
+func Files(w workspace.Workspace, covers func(folder run.Intent, file string) bool) []Tool {
+	f := files{w, covers}
 	return []Tool{
 		bind(readFile, true, f.read),
 		bind(writeFile, false, f.write),
@@ -47,8 +47,8 @@ func Files(w workspace.Workspace, readable func(workspace.Path) bool) []Tool {
 }
 
 type files struct {
-	w        workspace.Workspace
-	readable func(workspace.Path) bool
+	w      workspace.Workspace
+	covers func(folder run.Intent, file string) bool
 }
 
 // at plans an action on the place that a name leads to.
@@ -119,7 +119,7 @@ func (f files) edit(in editInput) (Plan, error) {
 		detail = "replace every occurrence of:\n"
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
-	return f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, p workspace.Path) (string, error) {
+	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, p workspace.Path) (string, error) {
 		text, err := f.w.ReadText(p)
 		if err != nil {
 			return "", err
@@ -140,6 +140,8 @@ func (f files) edit(in editInput) (Plan, error) {
 		}
 		return fmt.Sprintf("Replaced %d in %s.", n, p), f.w.Write(p, []byte(strings.ReplaceAll(text, in.Old, in.New)))
 	})
+	plan.Intent.Reads = true
+	return plan, err
 }
 
 type listInput struct {
@@ -167,10 +169,9 @@ type searchInput struct {
 
 func (f files) search(in searchInput) (Plan, error) {
 	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, p workspace.Path) (string, error) {
-		// The place itself has been allowed, perhaps by a person.
 		skipped := 0
 		readable := func(file workspace.Path) bool {
-			ok := file == p || f.readable(file)
+			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))
 			if !ok {
 				skipped++
 			}

@@ -186,8 +186,11 @@ func (named schemas) object(t reflect.Type) *schema {
 			continue
 		}
 		s.Properties[name] = named.of(field.Type)
-		if options == "" {
-			s.Required = append(s.Required, name)
+		if options != "" {
+			continue
+		}
+		if s.Required = append(s.Required, name); field.Type.Kind() == reflect.Pointer {
+			s.Properties[name] = &schema{AnyOf: []*schema{s.Properties[name], {Type: "null"}}}
 		}
 	}
 	return s

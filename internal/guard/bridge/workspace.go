@@ -10,6 +10,8 @@ import (
 	"reins/internal/workspace"
 )
 
+const deleteTool = "delete_file"
+
 type workspaceRequest struct {
 	Path    string  `json:"path"`
 	Content *string `json:"content"`
@@ -47,7 +49,11 @@ func (c *call) answer(a workspaceAnswer, err error) error {
 // at does something to the place that a name leads to, if policy permits it.
 func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (workspaceAnswer, error)) error {
 	w := c.bridge.Places.Of(c.task.Agent)
-	p, err := w.Resolve(name)
+	resolve := w.Resolve
+	if tool == deleteTool {
+		resolve = w.ResolveEntry
+	}
+	p, err := resolve(name)
 	if err != nil {
 		return run.Errorf(run.CodeForbidden, "%v", err)
 	}
@@ -78,7 +84,7 @@ func (c *call) search() error {
 	const tool = "search_files"
 	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
 		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: c.query("pattern"), Glob: c.query("glob"), Readable: func(file workspace.Path) bool {
-			return file == p || c.task.Guard.Allows(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(file)})
+			return c.task.Guard.Covers(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}, string(file))
 		}})
 		return workspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
 	})
@@ -103,7 +109,7 @@ func (c *call) deleteFile() error {
 	} else if req.Path == "" {
 		return run.Errorf(run.CodeInvalid, "path is required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, "delete_file", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
 		return workspaceAnswer{}, w.Delete(p)
 	})
 }

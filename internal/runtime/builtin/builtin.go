@@ -61,14 +61,11 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	// The date alone, so that the prompt stays cached all day.
 	system := []string{cmp.Or(task.Agent.Instructions, role), conduct, options.Instructions, "Today is " + time.Now().Format("Monday, 2 January 2006") + "."}
-	readable := func(p workspace.Path) bool {
-		return task.Guard.Allows(run.Intent{Action: run.ActionReadFile, Tool: "search_files", Path: string(p)})
-	}
 	return agent.Agent{
 		Model:    m,
 		System:   strings.Join(slices.DeleteFunc(system, func(s string) bool { return s == "" }), "\n\n"),
 		Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
-		Tools:    append(tool.Files(w, readable), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent)),
+		Tools:    append(tool.Files(w, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent)),
 		Attached: attachmentPath,
 	}.Run(ctx, task)
 }

@@ -152,9 +152,10 @@ func (a api) cancel(ctx context.Context, id, reason string) error {
 // question is an agent's request for approval.
 type question struct {
 	bridge.Claim
-	ID      string `json:"approvalId"`
-	JobID   string `json:"jobId"`
-	Summary string `json:"summary"`
+	ID        string          `json:"approvalId"`
+	JobID     string          `json:"jobId"`
+	Summary   string          `json:"summary"`
+	ExpiresAt json.RawMessage `json:"expiresAt"`
 }
 
 func (a api) questions(ctx context.Context, jobID string) ([]question, error) {

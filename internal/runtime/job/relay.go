@@ -5,6 +5,9 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"reins/internal/run"
 )
@@ -69,6 +72,7 @@ func (r *relay) ask(ctx context.Context, id string) error {
 	decision := decisionBody{Decision: run.Denied, By: "reins"}
 	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
 		intent.Summary = q.Summary
+		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // without one, the gateway's stands
 		by, err := r.task.Guard.Ask(ctx, id, intent)
 		if decision.By = cmp.Or(by, decision.By); err == nil {
 			decision.Decision = run.Approved
