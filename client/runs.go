@@ -33,7 +33,9 @@ type RunRequest struct {
 	Message string `json:"message"`
 	// Agent is "main" by default, or the agent that SessionKey names.
 	Agent string `json:"agent,omitempty"`
-	// SessionKey names a conversation. Without one the run has its own.
+	// SessionKey names a conversation. Without one the run has its own. Label,
+	// if set, becomes the session's.
+	Label       string       `json:"label,omitempty"`
 	SessionKey  string       `json:"session_key,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
 	// Deliver sends the reply to a chat: Channel and To, or the session's last.

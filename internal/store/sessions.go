@@ -53,7 +53,9 @@ type SessionFilter struct {
 	SpawnedBy   string
 	Search      string // part of the key, label or id
 	ActiveSince time.Time
-	Without     []string // keys to leave out
+	// Named leaves out the sessions that were made for one run.
+	Named   bool
+	Without []string // keys to leave out
 }
 
 // Sessions lists sessions, the most recently used first.
@@ -65,6 +67,7 @@ func (s *Store) Sessions(ctx context.Context, f SessionFilter, p Page) (sessions
 	var c conditions
 	c.add(true, "key IS NOT NULL")
 	c.add(p.Cursor != "", "(updated_at, id) < (?, ?)", updated, id)
+	c.add(f.Named, "expires = 0")
 	c.add(f.ID != "", "id = ?", f.ID)
 	c.add(f.Agent != "", "agent = ?", f.Agent)
 	c.add(f.Label != "", "label = ?", f.Label)

@@ -65,7 +65,7 @@ func (a *API) routes() []route {
 		{"POST /api/worker/poll", agentSecret, "poll", "Hands a pull worker its next task." + seeGuide, a.hook("poll"), nil},
 
 		{"GET /api/sessions", auth.Read, "listSessions", "Lists sessions, the most recently used first.", reply(200, a.listSessions),
-			paging(byAgent, param{"search", "Part of the key, label or id."})},
+			paging(byAgent, param{"search", "Part of the key, label or id."}, param{"named", "With true, not those made for one run."})},
 		{"GET /api/sessions/{key}", auth.Read, "getSession", "Returns a session.", reply(200, a.getSession), nil},
 		{"GET /api/sessions/{key}/messages", auth.Read, "listMessages", "Lists a transcript, newest first.", reply(200, a.listMessages), paging()},
 		{"PATCH /api/sessions/{key}", auth.Admin, "updateSession", "Changes a session's settings, making it if need be.", accept(200, a.updateSession), nil},

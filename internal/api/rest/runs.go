@@ -19,7 +19,7 @@ const maxWait = 10 * time.Minute
 
 func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
 	req := engine.Request{
-		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Message: in.Message, Attachments: uploads(in.Attachments),
+		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message, Attachments: uploads(in.Attachments),
 		Options: run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
 		Channel: in.Channel, Wish: session.Wish{To: in.To, Deliver: in.Deliver},
 	}

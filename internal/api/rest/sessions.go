@@ -9,7 +9,8 @@ import (
 )
 
 func (a *API) listSessions(r *http.Request) (out client.SessionList, err error) {
-	filter := store.SessionFilter{Agent: r.URL.Query().Get("agent"), Search: r.URL.Query().Get("search")}
+	query := r.URL.Query()
+	filter := store.SessionFilter{Agent: query.Get("agent"), Search: query.Get("search"), Named: query.Get("named") == "true"}
 	out.Sessions, out.NextCursor, err = list(r, sessionView, func(p store.Page) ([]run.Session, string, error) {
 		return a.Engine.Sessions(r.Context(), filter, p)
 	})

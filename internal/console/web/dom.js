@@ -1,0 +1,66 @@
+// Elements are made here, and only here. A string is always text, never HTML.
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | Leaf[]} Child */
+/** @typedef {Record<string, string | number | boolean | undefined | ((event: never) => unknown)>} Attributes */
+
+/**
+ * Makes an element. An attribute named on… is a listener; one that is false or undefined is left out.
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag @param {Attributes} [attributes] @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[K]}
+ */
+export const h = (tag, attributes, ...children) => dress(document.createElement(tag), attributes, children);
+
+/** @param {string} tag @param {Attributes} [attributes] @param {Child[]} children */
+export const svg = (tag, attributes, ...children) => dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** @template {Element} E @param {E} element @param {Attributes | undefined} attributes @param {Child[]} children */
+function dress(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (typeof value === "function") element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
+  }
+  return fill(element, ...children);
+}
+
+/**
+ * Replaces an element's children.
+ * @template {Element} E @param {E} element @param {Child[]} children
+ */
+export function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat()) {
+    if (child !== false && child !== null && child !== undefined) element.append(typeof child === "number" ? String(child) : child);
+  }
+  return element;
+}
+
+const icons = {
+  chat: "M4 5h16v11H10l-4 4v-4H4z",
+  runs: "M4 6h2m4 0h10M4 12h2m4 0h10M4 18h2m4 0h10",
+  approvals: "M12 3l8 3v6c0 4-3 7.5-8 9-5-1.5-8-5-8-9V6zM8.5 12l2.5 2.5 4.5-5",
+  agents: "M4 17a9 9 0 1 1 16 0M12 14l4-6M11 14h2",
+  usage: "M5 20v-7m7 7V4m7 16V9",
+  audit: "M6 3h9l4 4v14H6zM10 12h5m-5 4h5",
+  tokens: "M4 15.5a4 4 0 1 0 8 0 4 4 0 1 0-8 0M11 12.5l9-8.5m-3.5 3.5l2.5 2.5",
+  up: "M4 11h3v9H4zM7 11l4-7c2 0 2.5 1.5 2 3l-.5 2.5H19c1 0 1.5 1 1.2 2L18.5 19c-.2.6-.8 1-1.5 1H7",
+  down: "M4 13h3V4H4zM7 13l4 7c2 0 2.5-1.5 2-3l-.5-2.5H19c1 0 1.5-1 1.2-2L18.5 5c-.2-.6-.8-1-1.5-1H7",
+  plus: "M12 5v14M5 12h14",
+  attach: "M17 8v8a5 5 0 0 1-10 0V7a3.3 3.3 0 0 1 6.6 0v9a1.6 1.6 0 0 1-3.2 0V8",
+  send: "M12 19V5m-6 6l6-6 6 6",
+  stop: "M7 7h10v10H7z",
+  theme: "M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5z",
+  leave: "M10 4H5v16h5m5-12l4 4-4 4m4-4H9",
+};
+
+/** @typedef {keyof typeof icons} IconName */
+
+/** @param {IconName} name */
+export const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icons[name] }));
+
+/** Goes to another page of the console. @param {string} href */
+export function go(href) {
+  history.pushState(null, "", href);
+  dispatchEvent(new PopStateEvent("popstate"));
+}

@@ -1,0 +1,50 @@
+/** @import {Usage} from "./types.js" */
+
+/** @param {number} n */
+export const count = (n) => n.toLocaleString("en-US");
+
+/** Small sums keep the digits that tell them from nothing. @param {number} usd */
+export const dollars = (usd) => `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: usd < 0.1 ? 4 : 2 })}`;
+
+/** @param {Usage} u */
+export const cached = (u) => (u.cache_read_tokens ?? 0) + (u.cache_write_tokens ?? 0);
+
+/** @param {Usage} u */
+export const tokens = (u) => u.input_tokens + u.output_tokens + cached(u);
+
+/** @param {number} n */
+export function seconds(n) {
+  if (n < 1) return `${Math.round(n * 1000)} ms`;
+  return n < 90 ? `${Number(n.toFixed(1))} s` : `${Math.round(n / 60)} min`;
+}
+
+/** @param {string | undefined} from @param {string | undefined} to */
+export const between = (from, to) => (from && to ? seconds((Date.parse(to) - Date.parse(from)) / 1000) : "");
+
+/** @param {string} time */
+export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hour12: false });
+
+/** @param {string} time */
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", hour12: false });
+
+/** @param {string} time */
+export function ago(time) {
+  const minutes = (Date.now() - Date.parse(time)) / 60_000;
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${Math.floor(minutes)} min ago`;
+  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
+  return new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric" });
+}
+
+/** One short line of a text, or of a value's JSON. @param {unknown} value */
+export function brief(value, most = 120) {
+  const text = (typeof value === "string" ? value : (JSON.stringify(value) ?? "")).slice(0, 4 * most).replace(/\s+/g, " ").trim();
+  const characters = [...text];
+  return characters.length > most ? `${characters.slice(0, most).join("")}…` : text;
+}
+
+/** Spells out the characters that could make a command read as something it is not. @param {string} text */
+export const literal = (text) => text.replace(/[^\P{C}\n\t]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
+
+/** A name that nothing else has. */
+export const unique = () => Array.from(crypto.getRandomValues(new Uint8Array(8)), (b) => b.toString(16).padStart(2, "0")).join("");

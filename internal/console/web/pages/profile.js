@@ -1,0 +1,55 @@
+/** @import {Agent, Page} from "../types.js" */
+import { call, listAgents, route } from "../api.js";
+import { fill, go, h, icon } from "../dom.js";
+import { creditCard } from "../parts/credit.js";
+import { runtimeCard } from "../parts/runtime.js";
+import { taskCards } from "../parts/task.js";
+import { button, dialog, empty, field, heading, select } from "../parts/ui.js";
+
+/** @param {Page} page */
+export async function show(page) {
+  const { root, signal, url, can } = page;
+  const agents = await listAgents(signal);
+  const id = url.searchParams.get("agent") ?? agents[0].id;
+  const agent = agents.find((a) => a.id === id);
+  const picker = select(agents.map((a) => [a.id, a.id]), id, { "aria-label": "Agent", onchange: () => go(route`/profile?agent=${picker.value}`) });
+  const create = can("admin") && button([icon("plus"), "New agent"], () => edit());
+  if (!agent) {
+    fill(root, empty(`There is no agent ${id}`, "It may have been deleted.", h("a", { class: "button", href: "/profile" }, "Show the agents")));
+    return;
+  }
+  const credit = creditCard(page, id);
+  fill(root,
+    heading(agent.name ?? id, [h("a", { href: route`/chat?agent=${id}` }, "Chat"), " · ", h("a", { href: route`/runs?agent=${id}` }, "Runs"), " · ",
+      h("a", { href: route`/usage?agent=${id}` }, "Usage")], picker, can("admin") && !agent.declared_in && button("Settings", () => edit(agent)), create),
+    credit.element,
+    h("div", { class: "columns even" }, runtimeCard(page, agent), can("run") && taskCards(page, id, credit.refresh)));
+  await credit.refresh();
+}
+
+/** Edits an agent, or makes one. @param {Agent} [agent] */
+function edit(agent) {
+  const id = h("input", { placeholder: "my-agent", autocomplete: "off", autocapitalize: "none" });
+  const name = h("input", { value: agent?.name, autocomplete: "off" });
+  const instructions = h("textarea", { rows: 4 }, agent?.instructions);
+  const daily = h("input", { inputmode: "decimal", value: agent?.budget?.daily_usd, placeholder: "20" });
+  const remove = () => agent && dialog(`Delete ${agent.id}?`, h("p", {}, "Its credit and its secret go with it. Its runs stay."), "Delete agent", async () => {
+    await call("DELETE", route`/api/agents/${agent.id}`);
+    for (const open of document.querySelectorAll("dialog")) open.close();
+    go("/profile");
+  }, true);
+
+  dialog(agent ? `Settings of ${agent.id}` : "New agent", [
+    !agent && field("Id", id, "Lower-case letters, digits, - and _. It cannot be changed."),
+    field("Name (optional)", name),
+    field("Instructions (optional)", instructions, "Given to the agent with every task."),
+    field("Daily budget in dollars (optional)", daily),
+    agent && !["main", "echo"].includes(agent.id) && h("div", {}, button("Delete this agent", remove, { class: "danger" })),
+  ], agent ? "Save" : "Create agent", async () => {
+    if (Number.isNaN(Number(daily.value))) throw new Error("The daily budget must be a number, such as 5 or 0.50.");
+    const settings = { name: name.value.trim() || null, instructions: instructions.value || null, budget: { daily_usd: daily.value.trim() ? Number(daily.value) : null } };
+    /** @type {Agent} */
+    const saved = await (agent ? call("PATCH", route`/api/agents/${agent.id}`, { body: settings }) : call("POST", "/api/agents", { body: { id: id.value.trim(), ...settings } }));
+    go(route`/profile?agent=${saved.id}`);
+  });
+}

@@ -1,0 +1,39 @@
+/** @import {Page, Run} from "../types.js" */
+/** @import {Column} from "../parts/ui.js" */
+import { listAgents, repeat, route } from "../api.js";
+import { fill, go, h } from "../dom.js";
+import { between, brief, dollars } from "../format.js";
+import { empty, heading, pages, select, state, when } from "../parts/ui.js";
+
+const states = ["queued", "running", "waiting_approval", "succeeded", "failed", "cancelled"];
+
+/** @type {Column<Run>[]} */
+const columns = [
+  ["Message", (r) => h("a", { href: route`/runs/${r.id}` }, brief(r.message) || "(no text)"), "wide"],
+  ["State", (r) => state(r.state)],
+  ["Agent", (r) => r.agent, "minor"],
+  ["Took", (r) => between(r.started_at, r.ended_at), "figure minor"],
+  ["Cost", (r) => dollars(r.usage.cost_usd), "figure minor"],
+  ["Created", (r) => when(r.created_at), "figure"],
+];
+
+/** @param {Page} page */
+export async function show({ root, signal, url }) {
+  const agents = await listAgents(signal);
+  /** @param {string} name @param {string} all @param {string[]} values */
+  function filter(name, all, values) {
+    /** @type {[string, string][]} */
+    const options = values.map((value) => [value, value.replace("_approval", " for approval")]);
+    const control = select([["", all], ...options], url.searchParams.get(name) ?? "", { "aria-label": `Filter by ${name}`, onchange() {
+      url.searchParams.set(name, control.value);
+      go(url.href);
+    } });
+    return control;
+  }
+  const list = pages(`/api/runs?${url.searchParams}`, "runs", columns, () => ([...url.searchParams.values()].some(Boolean)
+    ? empty("No run matches", "Try another agent or state.", h("a", { class: "button", href: "/runs" }, "Show all runs"))
+    : empty("No runs yet", ["Send a message in chat, or try ", h("code", {}, "reins run hello"), "."], h("a", { class: "button primary", href: "/chat" }, "Open chat"))), signal);
+  fill(root, heading("Runs", "Every piece of work, whichever door it came through.",
+    filter("agent", "All agents", agents.map((a) => a.id)), filter("state", "All states", states)), list.element);
+  await repeat(2000, signal, list.refresh);
+}

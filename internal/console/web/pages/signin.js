@@ -1,0 +1,29 @@
+import { signIn } from "../api.js";
+import { fill, h } from "../dom.js";
+import { explain, field, form, note } from "../parts/ui.js";
+
+/**
+ * Returns once the person is signed in, by the link that they came with or by a token.
+ * @param {string} problem what to tell them first
+ */
+export async function askToSignIn(problem) {
+  const code = location.pathname === "/signin" && location.hash.slice(1);
+  if (code) {
+    history.replaceState(null, "", "/");
+    try {
+      return await signIn(code);
+    } catch (error) {
+      problem = explain(error);
+    }
+  }
+  await new Promise((resolve) => {
+    const token = h("input", { type: "password", class: "mono", autocomplete: "current-password", spellcheck: "false" });
+    fill(document.body, h("main", { class: "signin" }, h("div", { class: "card" },
+      h("img", { src: "/console/icon.svg", alt: "" }),
+      h("h1", {}, "Sign in to Reins"),
+      problem && note("wait", problem),
+      form(() => signIn(token.value).then(resolve), field("Token", token), h("button", { class: "primary" }, "Sign in")),
+      h("small", {}, "The token is in ", h("code", {}, "~/.reins/token"), ". Or run ", h("code", {}, "reins console"), " for a link that signs you in."))));
+    token.focus();
+  });
+}

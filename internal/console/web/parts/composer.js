@@ -1,0 +1,77 @@
+import { fill, h, icon } from "../dom.js";
+import { unique } from "../format.js";
+import { button, form, toast } from "./ui.js";
+
+const maxFiles = 10, maxFileBytes = 10 << 20;
+
+/** @typedef {{name: string, mime: string, data_base64: string}} Upload */
+
+/** @param {File} file @returns {Promise<Upload>} */
+const encode = (file) => new Promise((resolve, reject) => {
+  const reader = new FileReader();
+  reader.onload = () => resolve({ name: file.name, mime: file.type, data_base64: String(reader.result).replace(/^[^,]*,?/, "") });
+  reader.onerror = () => reject(reader.error);
+  reader.readAsDataURL(file);
+});
+
+/**
+ * The box in which a message is written. Sending the same draft again, after a
+ * failure, uses the same key, so that it cannot start two runs.
+ * @param {string} placeholder @param {() => unknown} stop
+ * @param {(message: string, attachments: Upload[], idempotencyKey: string) => Promise<void>} send
+ */
+export function composer(placeholder, stop, send) {
+  /** @type {File[]} */
+  let files = [];
+  let key = unique();
+  const chips = h("div", { class: "row" });
+  const changed = () => {
+    key = unique();
+    submit.disabled = !text.value.trim() && !files.length;
+    text.style.height = "auto";
+    text.style.height = `${text.scrollHeight}px`;
+    fill(chips, files.map((file) => button(`${file.name} ×`, () => {
+      files = files.filter((other) => other !== file);
+      changed();
+    }, { class: "chip", "aria-label": `Remove ${file.name}` })));
+  };
+  /** @param {Iterable<File> | null | undefined} more */
+  const attach = (more) => {
+    for (const file of more ?? []) {
+      if (files.length < maxFiles && file.size <= maxFileBytes) files.push(file);
+      else toast(`${file.name} was not attached: a message takes ${maxFiles} files of 10 MiB each.`);
+    }
+    changed();
+  };
+
+  const text = h("textarea", {
+    rows: 1, placeholder, "aria-label": "Message", oninput: changed,
+    onpaste: (/** @type {ClipboardEvent} */ event) => attach(event.clipboardData?.files),
+    onkeydown(/** @type {KeyboardEvent} */ event) {
+      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      if (!submit.disabled) element.requestSubmit();
+    },
+  });
+  const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange() {
+    attach(chooser.files);
+    chooser.value = "";
+  } });
+  const submit = h("button", { class: "primary square", disabled: true, "aria-label": "Send" }, icon("send"));
+  const stopper = button([icon("stop"), "Stop"], stop, { hidden: true });
+  const element = form(async () => {
+    const [message, sent] = [text.value, files];
+    await send(message, await Promise.all(sent.map(encode)), key);
+    // Whatever was typed meanwhile is the next message.
+    text.value = text.value.startsWith(message) ? text.value.slice(message.length) : text.value;
+    files = [];
+    changed();
+  }, chips, h("div", { class: "box" }, button([icon("attach")], () => chooser.click(), { class: "quiet square", "aria-label": "Attach files" }), text, stopper, submit), chooser);
+  element.className = "composer";
+  element.ondragover = (event) => event.preventDefault();
+  element.ondrop = (event) => {
+    event.preventDefault();
+    attach(event.dataTransfer?.files);
+  };
+  return { element, focus: () => text.focus(), setBusy: (/** @type {boolean} */ busy) => { stopper.hidden = !busy; } };
+}

@@ -1,0 +1,99 @@
+// Markdown, as models write it, straight to elements. HTML in it stays text, a link
+// leads only to the web or to mail, and an image is a link: nothing is fetched.
+
+import { h } from "../dom.js";
+
+// Past these, text is shown as it is.
+const maxLength = 200_000;
+const maxDepth = 8;
+
+const fence = /^\s*(`{3,}|~{3,})([^`]*)$/;
+const title = /^(#{1,6})\s+(.*)$/;
+const rule = /^ {0,3}(?:-{3,}|\*{3,}|_{3,})\s*$/;
+const item = /^( *)([-*+]|\d{1,9}[.)]) +/;
+const divider = /^[ |:-]*$/;
+
+/** @param {string} text @returns {Node[]} */
+export const markdown = (text) =>
+  (text.length > maxLength ? [h("p", { class: "verbatim" }, text)] : blocks(text.replaceAll("\t", "    ").split(/\r?\n/), 0));
+
+/** @param {string[]} lines @param {number} depth @returns {Node[]} */
+function blocks(lines, depth) {
+  if (depth > maxDepth) return [h("p", { class: "verbatim" }, lines.join("\n"))];
+  const nodes = [];
+  let i = 0;
+  /** Takes lines for as long as they fit. @param {(line: string) => unknown} fits */
+  const take = (fits) => {
+    const from = i;
+    while (i < lines.length && fits(lines[i])) i++;
+    return lines.slice(from, i);
+  };
+  const atTable = () => lines[i].includes("|") && divider.test(lines[i + 1] ?? "") && /\|/.test(lines[i + 1]) && /-/.test(lines[i + 1]);
+  const opens = (/** @type {string} */ line) => fence.test(line) || title.test(line) || rule.test(line) || item.test(line) || line.startsWith(">") || atTable();
+
+  while (i < lines.length) {
+    const line = lines[i];
+    let m;
+    if (!line.trim()) {
+      i++;
+    } else if ((m = fence.exec(line))) {
+      const mark = m[1];
+      i++;
+      nodes.push(h("pre", { tabindex: 0 }, h("code", {}, take((l) => !l.trim().startsWith(mark) || l.trim().replaceAll(mark[0], "") !== "").join("\n"))));
+      i++;
+    } else if ((m = title.exec(line))) {
+      nodes.push(h(m[1].length < 3 ? "h3" : "h4", {}, inline(m[2], depth)));
+      i++;
+    } else if (rule.test(line)) {
+      nodes.push(h("hr"));
+      i++;
+    } else if (line.startsWith(">")) {
+      nodes.push(h("blockquote", {}, blocks(take((l) => l.startsWith(">")).map((l) => l.replace(/^> ?/, "")), depth + 1)));
+    } else if ((m = item.exec(line))) {
+      const indent = m[1].length, numbered = /\d/.test(m[2]);
+      const list = numbered ? h("ol", { start: parseInt(m[2], 10) }) : h("ul");
+      while ((m = item.exec(lines[i] ?? "")) && m[1].length <= indent + 1 && /\d/.test(m[2]) === numbered) {
+        const width = m[0].length, first = lines[i++].slice(width);
+        const rest = take((l) => !l.trim() || l.search(/\S/) > indent + 1).map((l) => l.slice(Math.min(width, Math.max(0, l.search(/\S/)))));
+        list.append(h("li", {}, blocks([first, ...rest], depth + 1)));
+      }
+      nodes.push(list);
+    } else if (atTable()) {
+      const [head, , ...rows] = take((l) => l.includes("|")).map((l) => l.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/));
+      const row = (/** @type {string[]} */ cells, /** @type {"th" | "td"} */ tag) => h("tr", {}, cells.map((c) => h(tag, {}, inline(c.trim(), depth))));
+      nodes.push(h("div", { class: "table" }, h("table", {}, h("thead", {}, row(head, "th")), h("tbody", {}, rows.map((r) => row(r, "td"))))));
+    } else {
+      i++;
+      nodes.push(h("p", { class: "verbatim" }, inline([line, ...take((l) => l.trim() && !opens(l))].join("\n"), depth)));
+    }
+  }
+  return nodes;
+}
+
+// Each alternative is bounded, which keeps the search linear in the text.
+const spans = new RegExp([
+  /\\(?<escaped>[\\`*_[\]()#|~>!-])/,
+  /(?<ticks>`{1,3})(?<code>[^`\n][^\n]{0,500}?)\k<ticks>(?!`)/,
+  /\*\*(?<strong>\S[^\n]{0,500}?)\*\*(?!\*)/,
+  /~~(?<struck>\S[^\n]{0,500}?)~~/,
+  /(?<![\w*])(?<mark>[*_])(?<em>[^\s*_][^\n]{0,500}?)(?<!\s)\k<mark>(?![\w*])/,
+  /!?\[(?<label>[^[\]\n]{0,300})\]\((?<target>(?:https?:\/\/|mailto:)[^\s)]{1,2000})\)/,
+  /(?<bare>https?:\/\/[^\s<>()]{0,2000}[^\s<>().,;:!?'"*_])/,
+].map((pattern) => pattern.source).join("|"), "g");
+
+/** @param {string} text @param {number} depth @returns {(Node | string)[]} */
+function inline(text, depth) {
+  if (depth > maxDepth) return [text];
+  const nodes = [];
+  let at = 0;
+  for (const match of text.matchAll(spans)) {
+    const { escaped, code, strong, struck, em, label, target, bare } = match.groups ?? {};
+    const href = target ?? bare;
+    nodes.push(text.slice(at, match.index), escaped
+      ?? (code && h("code", {}, code))
+      ?? (href && h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, label || href))
+      ?? h(strong ? "strong" : struck ? "del" : "em", {}, inline(strong ?? struck ?? em, depth + 1)));
+    at = match.index + match[0].length;
+  }
+  return [...nodes, text.slice(at)];
+}

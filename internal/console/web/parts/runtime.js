@@ -1,0 +1,74 @@
+/** @import {Agent, Page} from "../types.js" */
+import { call, get, repeat, route } from "../api.js";
+import { fill, h } from "../dom.js";
+import { badge, button, dialog, field, form, note, once, toast } from "./ui.js";
+
+/** @type {Record<string, string | undefined>} */
+const names = { builtin: "Built-in agent", echo: "Echo diagnostic", job: "Supervised job agent", webhook: "Bring-your-own webhook", local: "Local worker (polling)" };
+
+/** Where an agent's runs go, and the secret that it answers with. @param {Page} page @param {Agent} agent */
+export function runtimeCard({ signal, info, can }, agent) {
+  const element = h("section", { class: "card" });
+  const path = route`/api/agents/${agent.id}`, editable = can("admin") && !agent.declared_in;
+  const worker = h("span"), revealed = h("div", { class: "stack" });
+
+  /** @param {{runtime: string, webhook_url: string | null}} body */
+  async function save(body) {
+    agent = await call("PATCH", path, { body });
+    draw(false);
+  }
+
+  async function generate() {
+    /** @type {{secret: string, connect_token: string}} */
+    const made = await call("POST", `${path}/secret`);
+    agent.secret_configured = true;
+    fill(revealed, once("Secret", made.secret), agent.runtime === "local" && once("Connect token", made.connect_token));
+    draw(false);
+    revealed.querySelector("input")?.focus();
+  }
+  const rotate = () => dialog("Rotate the secret?", h("p", {}, "The old secret stops working at once, for open tasks too. Your agent will need the new one."), "Rotate secret", generate, true);
+
+  function urlForm() {
+    const url = h("input", { type: "url", value: agent.webhook_url, placeholder: "https://agent.example.com/task", spellcheck: "false" });
+    return form(() => save({ runtime: "webhook", webhook_url: url.value }), h("div", { class: "row tight bottom" }, field("Webhook URL", url), h("button", { class: "primary" }, "Use this webhook")));
+  }
+
+  const showWorker = () => fill(worker, agent.runtime === "local" && (agent.worker_online ? badge("worker online", "good") : badge("worker offline", "wait")));
+
+  /** @param {boolean} editing the URL */
+  function draw(editing) {
+    const { runtime } = agent, hosted = runtime === "webhook" || runtime === "local";
+    const edit = () => {
+      draw(true);
+      element.querySelector("input")?.focus();
+    };
+    fill(element,
+      h("h2", {}, "Runtime", h("span", { class: "row tight" }, showWorker(), badge(names[runtime] ?? runtime, hosted ? "good" : "plain"))),
+      runtime === "webhook" && !editing && h("div", { class: "row spread" }, h("code", {}, agent.webhook_url), editable && button("Edit URL", edit)),
+      editable && !hosted && h("small", {}, "To run this agent on a server of your own, give its URL. Reins posts each task there, signed, and waits for a callback."),
+      editable && (runtime !== "webhook" || editing) && urlForm(),
+      agent.webhook_disabled && note("bad", "The webhook answered 410 Gone, so nothing more is sent. Save its URL again."),
+      hosted && h("div", { class: "row spread divided" },
+        h("span", { class: "row tight" }, h("strong", {}, "Callback secret"), agent.secret_configured ? badge("configured", "good") : badge("not set", "wait")),
+        can("admin") && (agent.secret_configured ? button("Rotate", rotate) : button("Generate", generate, { class: "primary" }))),
+      hosted && revealed,
+      hosted && h("small", {}, "The agent reports to ", h("code", {}, `${info.base_url}/api/runtime/callback`), ". If it cannot reach that, set ", h("code", {}, "public_url"), "."),
+      runtime === "webhook" && info.webhooks_allow_private && note("wait", h("code", {}, "webhooks.allow_private"), " is on: http:// and private addresses are allowed."),
+      agent.declared_in && h("small", {}, "This agent is declared in ", h("code", {}, agent.declared_in), ". Change it there."),
+      editable && h("div", { class: "row divided" },
+        runtime !== "local" && button("Use a local worker", () => save({ runtime: "local", webhook_url: null }), { class: "chip", title: "For an agent that cannot be reached: it asks for its tasks" }),
+        runtime !== "builtin" && button("Use the built-in agent", () => save({ runtime: "builtin", webhook_url: null }), { class: "chip" })));
+  }
+
+  draw(false);
+  repeat(3000, signal, async () => {
+    if (agent.runtime !== "local" && agent.runtime !== "webhook") return;
+    /** @type {Agent} */
+    const { worker_online, webhook_disabled } = await get(path, signal);
+    const changed = webhook_disabled !== agent.webhook_disabled;
+    Object.assign(agent, { worker_online, webhook_disabled });
+    if (changed) draw(false);
+    else showWorker();
+  }).catch(toast);
+  return element;
+}

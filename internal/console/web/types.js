@@ -1,0 +1,51 @@
+// The shapes of the REST API that the console reads. /api/openapi.json has them all.
+
+/**
+ * @typedef {{code: string, message: string}} Failure
+ * @typedef {{id: string, name: string, mime: string, size: number}} FileInfo
+ * @typedef {{input_tokens: number, output_tokens: number, cache_read_tokens?: number, cache_write_tokens?: number, cost_usd: number}} Usage
+ * @typedef {{provider: string, name: string}} ModelRef
+ * @typedef {{usd?: number, tokens?: number, turns?: number, timeout?: string, daily_usd?: number}} Budget
+ *
+ * @typedef {{version: string, token_name: string, scopes: string[], base_url: string,
+ *   webhooks_allow_private: boolean, checks: string[], default_budget: Required<Budget>}} Info
+ *
+ * @typedef {{performance: number, reliability: number, reputation: number, risk: number, completedTasks: number,
+ *   failedTasks: number, successRate: number, verifiedTasks: number, falseClaims: number}} Breakdown
+ * @typedef {{previousScore: number | null, score: number, rating: string, creditLimit: number, riskLevel: string,
+ *   calculationReason: string, breakdown: Breakdown}} Credit
+ * @typedef {Credit & {id: number, createdAt: string}} CreditEntry
+ *
+ * @typedef {{id: string, name?: string, runtime: string, model?: string, instructions?: string, budget?: Budget, webhook_url?: string,
+ *   declared_in?: string, credit?: Credit, secret_configured?: boolean, webhook_disabled?: boolean, worker_online?: boolean}} Agent
+ *
+ * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,
+ *   error?: Failure, route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
+ *   usage: Usage, result?: {artifacts?: FileInfo[]}, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string}} Run
+ *
+ * The fields of every stream's data; each has some of them.
+ * @typedef {{phase?: string, state?: string, error?: Failure | string, delta?: string, start?: boolean, id?: string, name?: string, input?: unknown,
+ *   output?: string, is_error?: boolean, kind?: string, message?: string, action?: string, attempt?: number, delivered?: boolean,
+ *   event_type?: string, detail?: unknown, class?: string}} EventData
+ * @typedef {{seq?: number, stream: string, ts: string, data: EventData}} RunEvent
+ *
+ * @typedef {{key: string, agent: string, label?: string, updated_at: string}} Session
+ * @typedef {{type: string, text?: string, id?: string, name?: string, input?: unknown, is_error?: boolean, file?: FileInfo}} Block
+ * @typedef {{seq: number, run_id: string, role: string, blocks: Block[], error?: Failure}} Message
+ *
+ * @typedef {{id: string, run_id: string, agent: string, state: string, action: string, tool: string, summary: string,
+ *   grantable: boolean, standing: boolean, created_at: string, expires_at: string, decided_by?: string}} Approval
+ * @typedef {{seq: number, time: string, kind: string, decision: string, run_id?: string, agent?: string, action?: string,
+ *   tool?: string, reason?: string, actor?: string, reported_by_agent?: boolean}} AuditEntry
+ * @typedef {Usage & {day: string, agent: string, model: ModelRef, calls: number}} Spend
+ * @typedef {{name: string, scopes: string[], token?: string, created_at: string}} Token
+ *
+ * @typedef {{taskId: string, status: string, output: string | null, error: string | null, credit: Credit | null, verdict?: string, late?: boolean, hint?: string,
+ *   result: {success: boolean, qualityScore: number | null, executionTime: number, tokenCost: number, artifacts: FileInfo[]} | null,
+ *   events: {event_type: string, source: string, created_at: string, detail?: unknown}[],
+ *   attempts: {attempt: number, delivered: boolean, status?: number, duration_ms: number, error?: string, at: string}[]}} Task
+ *
+ * What a page is given. Its signal is aborted when the page is left.
+ * @typedef {{root: HTMLElement, signal: AbortSignal, url: URL, info: Info, can: (scope: string) => boolean}} Page
+ */
+export {};
