@@ -26,7 +26,7 @@ export async function show(page) {
     if (key) fill(title, nameOf(sessions.find((s) => s.key === key) ?? { key, agent: agentId, updated_at: "" }));
   }
 
-  const picker = select(agents.map((a) => [a.id, a.name ?? a.id]), agentId, { "aria-label": "Agent", onchange: () => go(route`/chat?agent=${picker.value}`) });
+  const picker = select(agents.map((a) => [a.id, a.id]), agentId, { "aria-label": "Agent", onchange: () => go(route`/chat?agent=${picker.value}`) });
   const talk = thread(page, (busy) => input.setBusy(busy));
   const input = composer(`Message ${agentId}`, talk.stop, async (message, attachments, idempotencyKey) => {
     const first = !key;

@@ -43,7 +43,7 @@ export async function show({ root, signal, url, can }) {
     fill(side,
       card("Details", facts(
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
-        ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key, 26))],
+        ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],
         ["Created", moment(r.created_at)], ["Took", between(r.started_at, r.ended_at)],
         ["Route", `${r.route.channel} ${r.route.to ?? ""}`], ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
       card("Usage", facts(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cached(r.usage))],

@@ -2,7 +2,7 @@
 /** @import {Column} from "../parts/ui.js" */
 import { listAgents, repeat, route } from "../api.js";
 import { fill, go, h } from "../dom.js";
-import { between, brief, dollars } from "../format.js";
+import { between, brief } from "../format.js";
 import { empty, heading, pages, select, state, when } from "../parts/ui.js";
 
 const states = ["queued", "running", "waiting_approval", "succeeded", "failed", "cancelled"];
@@ -13,7 +13,7 @@ const columns = [
   ["State", (r) => state(r.state)],
   ["Agent", (r) => r.agent, "minor"],
   ["Took", (r) => between(r.started_at, r.ended_at), "figure minor"],
-  ["Cost", (r) => dollars(r.usage.cost_usd), "figure minor"],
+  ["Cost", (r) => (r.usage.cost_usd ? `$${r.usage.cost_usd.toFixed(4)}` : ""), "figure minor"],
   ["Created", (r) => when(r.created_at), "figure"],
 ];
 

@@ -9,7 +9,7 @@ import { badge, card, empty, facts } from "./ui.js";
 const rating = ({ rating: name, score }) => badge(name, score >= 680 ? "good" : score >= 560 ? "busy" : "plain");
 
 /** @param {Credit} c @returns {[string, string][]} */
-const standing = (c) => [["Limit", `$${count(c.creditLimit)}`], ["Risk level", c.riskLevel]];
+const standing = (c) => [["Advisory limit", `$${count(c.creditLimit)}`], ["Risk level", c.riskLevel]];
 
 /** What one run did to a score. @param {Credit} c */
 export const creditUpdate = (c) => card("Credit update",

@@ -50,13 +50,14 @@ function question(a) {
   };
   return h("section", { class: "card question", "data-id": a.id },
     h("div", { class: "row spread" }, h("h2", {}, `${a.agent || "A client"} asks to ${wishes[a.action] ?? a.action}`), badge(a.action, "wait")),
-    h("pre", { tabindex: 0 }, literal(a.summary)),
+    // No part of a command may be out of sight above the buttons.
+    h("pre", { tabindex: 0, class: a.action === "RUN_SHELL_FREEFORM" && "whole" }, literal(a.summary)),
     h("div", { class: "row spread" },
       h("div", { class: "row" },
         button("Approve", decide("approved"), { class: "primary" }),
         button("Deny", decide("denied")),
         a.grantable && button("Always allow this command", decide("approved", true), { class: "quiet" })),
-      h("small", {}, "Asked ", when(a.created_at), `; denied at ${new Date(a.expires_at).toLocaleTimeString(undefined, { timeStyle: "short" })} if nobody answers`,
+      h("small", {}, "Asked ", when(a.created_at), `. Expires at ${new Date(a.expires_at).toLocaleTimeString(undefined, { timeStyle: "short" })}`,
         a.run_id && [" · ", h("a", { href: route`/runs/${a.run_id}` }, "Run")])));
 }
 

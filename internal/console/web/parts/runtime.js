@@ -54,7 +54,7 @@ export function runtimeCard({ signal, info, can }, agent) {
       hosted && revealed,
       hosted && h("small", {}, "The agent reports to ", h("code", {}, `${info.base_url}/api/runtime/callback`), ". If it cannot reach that, set ", h("code", {}, "public_url"), "."),
       runtime === "webhook" && info.webhooks_allow_private && note("wait", h("code", {}, "webhooks.allow_private"), " is on: http:// and private addresses are allowed."),
-      agent.declared_in && h("small", {}, "This agent is declared in ", h("code", {}, agent.declared_in), ". Change it there."),
+      agent.declared_in && h("small", {}, "This agent is declared in ", h("code", {}, agent.declared_in), ". Change it there, or make a new agent to connect a webhook from here."),
       editable && h("div", { class: "row divided" },
         runtime !== "local" && button("Use a local worker", () => save({ runtime: "local", webhook_url: null }), { class: "chip", title: "For an agent that cannot be reached: it asks for its tasks" }),
         runtime !== "builtin" && button("Use the built-in agent", () => save({ runtime: "builtin", webhook_url: null }), { class: "chip" })));

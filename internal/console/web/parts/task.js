@@ -3,7 +3,7 @@ import { call, get, repeat, route } from "../api.js";
 import { fill, h } from "../dom.js";
 import { brief, clock, count, seconds } from "../format.js";
 import { creditUpdate } from "./credit.js";
-import { questions } from "./inbox.js";
+import { inbox, questions } from "./inbox.js";
 import { button, card, explain, field, form, note, select, toast } from "./ui.js";
 import { fileButton, thumbs } from "./work.js";
 
@@ -57,6 +57,7 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
     output && h("p", { class: "verbatim scroll output", tabindex: 0 }, output),
     h("div", { class: "row" }, result?.artifacts.map((file) => fileButton(id, file)), h("a", { href: route`/runs/${id}` }, "Open the run"))));
     outcome.firstElementChild?.classList.add(status === "completed" ? "good" : "bad");
+    outcome.scrollIntoView({ block: "nearest" });
   }
 
   async function start() {
@@ -65,6 +66,7 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
     running = true;
     ready();
     fill(outcome);
+    inbox.dispatchEvent(new Event("change")); // the task may have asked before its id was known
     repeat(500, signal, async () => {
       const task = await refresh();
       if (task.status !== "completed" && task.status !== "failed") return false;
@@ -78,10 +80,13 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
   }
 
   ready();
-  return h("div", { class: "stack" },
+  const asks = questions(signal, (a) => a.run_id === id && id !== "");
+  asks.classList.add("full");
+  return [
     card("Run a Task", form(start, field("Task", text),
       can("approve") && h("div", { class: "row top" },
         field("Expected answer (optional)", expected, "Must follow FINAL_ANSWER: in the output."), info.checks.length > 0 && field("Check (optional)", check)),
       h("div", { class: "row" }, execute, cancel)), log, hint),
-    questions(signal, (a) => a.run_id === id && id !== ""), outcome, credit);
+    asks, outcome, credit,
+  ];
 }

@@ -150,6 +150,7 @@ export function once(label, secret) {
  * @param {string} title @param {Child} body @param {string} action @param {() => Promise<unknown>} act
  */
 export function dialog(title, body, action, act, dangerous = false) {
+  /** @type {HTMLDialogElement} */
   const element = h("dialog", { "aria-label": title, onclose() { element.remove(); } },
     form(() => act().then(() => element.close()), h("h2", {}, title), body, h("div", { class: "row end" },
       button("Cancel", () => element.close()), h("button", { class: dangerous ? "danger" : "primary" }, action))));
