@@ -104,6 +104,9 @@ func (j Judge) check(ctx context.Context, argv []string, output string) (problem
 	if err != nil {
 		return "", err
 	}
+	if strings.Contains(program, "=") { // env would take it for a variable, and succeed
+		return "", fmt.Errorf("its path, %s, holds a =", program)
+	}
 	dir, err := os.MkdirTemp("", "reins-check-")
 	if err != nil {
 		return "", err
