@@ -101,7 +101,8 @@ type Task struct {
 	Late     bool          `json:"late,omitempty"`
 	Events   []TaskEvent   `json:"events"`
 	Attempts []TaskAttempt `json:"attempts"`
-	// Hint suggests why an open task hears nothing.
+	// Hint suggests why an open task hears nothing, or is the run's latest
+	// warning, such as of a check that could not be started.
 	Hint string `json:"hint,omitempty"`
 }
 

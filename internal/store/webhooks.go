@@ -45,6 +45,25 @@ func (s *Store) DisableWebhook(ctx context.Context, agent string, disabled bool)
 	})
 }
 
+// Dispatched reports whether a run has an event of the dispatch stream. That of
+// a pull agent has one from the moment that a poll takes it.
+func (s *Store) Dispatched(ctx context.Context, runID string) (bool, error) {
+	some, err := all(s.reader(ctx), scalar[int], `SELECT 1 FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND stream = ? LIMIT 1`, runID, run.StreamDispatch)
+	return len(some) > 0, err
+}
+
+// UndispatchedBefore returns the id of the agent's last run before r that a
+// worker has and that is not Dispatched, or "".
+func (s *Store) UndispatchedBefore(ctx context.Context, r run.Run) (string, error) {
+	id, err := one(s.reader(ctx), scalar[string], `SELECT (SELECT id FROM runs WHERE n = queue.run) FROM queue
+		WHERE run < (SELECT n FROM runs WHERE id = ?) AND agent = ? AND status = 'claimed' AND cancelled = 0
+		AND NOT EXISTS (SELECT 1 FROM events WHERE events.run = queue.run AND stream = ?) ORDER BY run DESC LIMIT 1`, r.ID, r.Agent, run.StreamDispatch)
+	if errors.Is(err, ErrNotFound) {
+		return "", nil
+	}
+	return id, err
+}
+
 // Receipt is what became of a callback.
 type Receipt string
 
@@ -101,6 +120,12 @@ func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, a
 	return writeValue(ctx, s, func(tx *tx) (Receipt, error) {
 		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, runID)
 		if err != nil {
+			return "", err
+		}
+		// A run that has been cancelled is over, though its worker has yet to end it.
+		if _, err := one(tx, scalar[int], `SELECT 1 FROM queue WHERE run = ? AND cancelled = 1`, row.n); err == nil {
+			row.State = run.Cancelled
+		} else if !errors.Is(err, ErrNotFound) {
 			return "", err
 		}
 		outcome, keep, err := receipt(tx, row.Run)

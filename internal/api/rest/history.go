@@ -78,6 +78,11 @@ func (h history) task() client.Task {
 			t.Attempts = append(t.Attempts, client.TaskAttempt{Attempt: d.Attempt, Delivered: d.Delivered, Status: d.Status, Millis: d.Millis, Error: d.Error, At: at})
 		}
 	})
+	each(h, run.StreamNotice, func(n run.Notice, _ time.Time) {
+		if n.Kind == run.NoticeWarning {
+			t.Hint = n.Message
+		}
+	})
 	return t
 }
 

@@ -19,7 +19,11 @@ import (
 
 // A task is a run, seen through the routes that webhook agents' tools expect.
 
-const maxTaskBytes = 256 << 10
+const (
+	maxTaskBytes = 256 << 10
+	// maxTasksSearched bounds how far back an agent's events are looked for.
+	maxTasksSearched = 1000
+)
 
 // Webhooks is the runtime of agents that users host themselves.
 type Webhooks interface {
@@ -160,13 +164,20 @@ func (a *API) listAgentEvents(r *http.Request) (taskEvents, error) {
 		return out, run.Errorf(run.CodeInvalid, "limit must be a number from 1 to 200")
 	}
 	limit = min(limit, 200)
-	runs, _, err := a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, store.Page{Limit: limit})
-	for i := 0; i < len(runs) && len(out.Events) < limit && err == nil; i++ {
-		var h history
-		h, err = a.historyOf(r.Context(), runs[i])
-		log := h.log()
-		slices.Reverse(log)
-		out.Events = append(out.Events, log...)
+	// Tasks that are queued, or were never delivered, have no events.
+	for page, seen := (store.Page{Limit: defaultPage}), 0; len(out.Events) < limit && seen < maxTasksSearched && err == nil; seen += page.Limit {
+		var runs []run.Run
+		runs, page.Cursor, err = a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
+		for i := 0; i < len(runs) && len(out.Events) < limit && err == nil; i++ {
+			var h history
+			h, err = a.historyOf(r.Context(), runs[i])
+			log := h.log()
+			slices.Reverse(log)
+			out.Events = append(out.Events, log...)
+		}
+		if page.Cursor == "" {
+			break
+		}
 	}
 	slices.SortStableFunc(out.Events, func(a, b client.TaskEvent) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	out.Events = out.Events[:min(limit, len(out.Events))]

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -12,7 +13,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -122,9 +122,7 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 		err = t.step(func(at *checkpoint) []run.Event {
 			at.Attempts++
 			a.Attempt, a.final = at.Attempts, a.final || at.Attempts > len(delays)
-			if !at.Delivered {
-				at.Delivered, at.Secret = a.Delivered, s.digest
-			}
+			at.Delivered = at.Delivered || a.Delivered
 			if !a.final {
 				jittered := time.Duration(float64(delays[at.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
 				at.RetryAt = time.Now().Add(max(jittered, min(a.retryAfter, maxRetryAfter)))
@@ -133,8 +131,8 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 			event.Time = a.began
 			return []run.Event{event}
 		})
-		if err == nil && a.Status == http.StatusGone && !t.current().Delivered {
-			err = t.runtime.Store.DisableWebhook(ctx, t.Agent.ID, true)
+		if err == nil && a.Status == http.StatusGone {
+			err = t.disable(a.url)
 		}
 		switch {
 		case err != nil || a.Delivered:
@@ -145,25 +143,39 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
+// disable ends dispatches to a URL that is gone, unless the agent has meanwhile
+// shown that it has the task, or has been given another URL.
+func (t *task) disable(url string) error {
+	return t.Persist(t.ctx, func() error {
+		answer, err := t.runtime.Store.Callback(t.ctx, t.Run.ID)
+		if agent, _ := t.runtime.Agent(t.Agent.ID); err != nil || answer != nil || t.current().Delivered || agent.WebhookURL != url {
+			return err
+		}
+		return t.runtime.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
+	})
+}
+
 // attempt is one post, and what to do after it.
 type attempt struct {
 	run.Dispatch
+	url        string
 	began      time.Time
 	final      bool
 	retryAfter time.Duration
 }
 
 func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
-	a.began = run.Now()
+	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("the webhook did not answer within %s", attemptTimeout))
+	defer cancel()
+	// The settings are today's, like the secret: a URL that was given up must not learn a new one.
+	agent, _ := t.runtime.Agent(t.Agent.ID)
+	a.url, a.began = agent.WebhookURL, run.Now()
 	defer func() { a.Millis = time.Since(a.began).Milliseconds() }()
-	resp, err := t.post(ctx, s, body)
+	resp, err := t.post(ctx, agent, s, body)
 	if err != nil {
-		if e, ok := errors.AsType[*url.Error](err); ok {
-			err = e.Err // the URL may hold a credential
-		}
 		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 		_, badURL := errors.AsType[*run.FieldError](err)
-		a.Error, a.final = err.Error(), badCertificate || badURL || errors.Is(err, address.ErrRefused)
+		a.Error, a.final = cmp.Or(context.Cause(ctx), err).Error(), badCertificate || badURL || errors.Is(err, address.ErrRefused)
 		return a
 	}
 	defer func() { _ = resp.Body.Close() }()
@@ -179,12 +191,15 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 	return a
 }
 
-func (t *task) post(ctx context.Context, s secret, body []byte) (*http.Response, error) {
+func (t *task) post(ctx context.Context, agent run.Agent, s secret, body []byte) (*http.Response, error) {
+	if agent.Runtime != run.RuntimeWebhook {
+		return nil, run.BadField("runtime", "is no longer webhook")
+	}
 	// The rule may have been looser when the URL was saved.
-	if err := t.runtime.Check(t.Agent); err != nil {
+	if err := t.runtime.Check(agent); err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSpace(t.Agent.WebhookURL), bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSpace(agent.WebhookURL), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -193,8 +208,8 @@ func (t *task) post(ctx context.Context, s secret, body []byte) (*http.Response,
 		"Content-Type": {"application/json"}, "User-Agent": {t.runtime.opts.UserAgent},
 		"Webhook-Id": {id}, "Webhook-Timestamp": {now}, "Webhook-Signature": {sign(s.text, id, now, body)},
 	}
-	if send := t.Agent.SendSecretHeader; send == nil || *send {
+	if send := agent.SendSecretHeader; send == nil || *send {
 		req.Header.Set("X-Runtime-Secret", s.text)
 	}
-	return t.runtime.client.Do(req)
+	return t.runtime.transport.RoundTrip(req)
 }

@@ -53,17 +53,24 @@ func readArtifacts(list gjson.Result) ([]run.File, error) {
 	if list.Type == gjson.Null {
 		return nil, nil
 	}
-	if !list.IsArray() || list.Get("#").Int() > maxArtifacts {
+	var uploads []run.Upload
+	for _, a := range list.ForEach {
+		u := run.Upload{Name: a.Get("name").Str, MIME: a.Get("mime").Str, Base64: a.Get("data_base64").Str}
+		// One that is too large is refused as that, whatever else is wrong.
+		if len(u.Base64) > maxArtifactBytes {
+			if one, err := run.DecodeUploads([]run.Upload{u}); err == nil && one[0].Size > maxArtifactBytes {
+				return nil, run.Errorf(run.CodeTooLarge, "an artifact is over the limit of %d MiB", maxArtifactBytes>>20)
+			}
+		}
+		if len(uploads) <= maxArtifacts {
+			uploads = append(uploads, u)
+		}
+	}
+	if !list.IsArray() || len(uploads) > maxArtifacts {
 		return nil, run.Errorf(run.CodeInvalid, "artifacts must be a list of up to %d {name, mime, data_base64}", maxArtifacts)
 	}
-	var uploads []run.Upload
-	for _, a := range list.Array() {
-		uploads = append(uploads, run.Upload{Name: a.Get("name").Str, MIME: a.Get("mime").Str, Base64: a.Get("data_base64").Str})
-	}
 	files, err := run.DecodeUploads(uploads)
-	if run.CodeOf(err) == run.CodeTooLarge || slices.ContainsFunc(files, func(f run.File) bool { return f.Size > maxArtifactBytes }) {
-		return nil, run.Errorf(run.CodeTooLarge, "an artifact is over the limit of %d MiB", maxArtifactBytes>>20)
-	} else if err != nil {
+	if err != nil {
 		return nil, run.Errorf(run.CodeInvalid, "each artifact needs its content in data_base64: %v", err)
 	}
 	return files, nil

@@ -103,7 +103,7 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 	_ = control.SetReadDeadline(time.Now().Add(2 * time.Minute))
 	req.body, err = io.ReadAll(http.MaxBytesReader(w, hr.Body, limit))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return req, run.Errorf(run.CodeTooLarge, "the body is over the limit of %d KiB", limit>>10)
+		return req, run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB", maxCallbackBytes>>20, maxProgressBytes>>10)
 	}
 	if req.doc = gjson.ParseBytes(req.body); err != nil || run.TooDeep(req.body) || !json.Valid(req.body) || !req.doc.IsObject() {
 		return req, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
@@ -114,26 +114,35 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 
 const unknownTask store.Receipt = "unknown_task"
 
-// find returns the run that a request is about. It is the zero Run if there is none.
-func (r *Runtime) find(req request) (run.Run, error) {
+// find returns the run that a request is about, or a reason to ignore the request.
+func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err error) {
 	id := req.doc.Get("task_id").Str
 	if id == "" {
-		return run.Run{}, run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
+		return found, "", run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
 	}
-	found, err := r.Store.Run(req.ctx, id)
-	switch {
+	switch found, err = r.Store.Run(req.ctx, id); {
 	case errors.Is(err, store.ErrNotFound):
-		return run.Run{}, nil
+		return found, unknownTask, nil
 	case err == nil && found.Agent != req.agent.ID:
-		return run.Run{}, errUnauthorized
-	case err == nil && !req.agent.Hosted() && !found.State.Ended() && r.opened(req.ctx, id, 0) == nil:
-		return run.Run{}, nil // another runtime has it
+		return found, "", errUnauthorized
+	case err != nil || found.State.Ended():
+	case !req.agent.Hosted() && r.opened(req.ctx, id, 0) == nil:
+		return found, unknownTask, nil // another runtime has it
+	case req.agent.Runtime == run.RuntimeLocal:
+		// Its state cannot tell: a run is running for a moment before it is put on offer.
+		if claimed, err := r.Store.Dispatched(req.ctx, id); !claimed {
+			return found, store.NotClaimed, err
+		}
 	}
-	return found, err
+	return found, "", err
 }
 
-func (r *Runtime) opened(ctx context.Context, id string, patience time.Duration) *task {
-	return r.await(ctx, patience, func() *task { return r.open[id] })
+func (r *Runtime) opened(ctx context.Context, id string, patience time.Duration) (t *task) {
+	r.await(ctx, patience, func() bool {
+		t = r.open[id]
+		return t != nil
+	})
+	return t
 }
 
 func (r *Runtime) callback(req request) (any, error) {
@@ -141,9 +150,9 @@ func (r *Runtime) callback(req request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := r.find(req)
-	if err != nil || found.ID == "" {
-		return statusOf(unknownTask), err
+	found, ignored, err := r.find(req)
+	if err != nil || ignored != "" {
+		return statusOf(ignored), err
 	}
 	if req.agent.DLP != run.DLPOff {
 		if clean, kinds := r.opts.Scanner.RedactJSON(run.JSON(c)); kinds != nil {
@@ -173,9 +182,9 @@ func (r *Runtime) progress(req request) (any, error) {
 	if report.Type == "" {
 		return nil, run.Errorf(run.CodeInvalid, "event.event_type is required")
 	}
-	found, err := r.find(req)
-	if err != nil || found.ID == "" {
-		return statusOf(unknownTask), err
+	found, ignored, err := r.find(req)
+	if err != nil || ignored != "" {
+		return statusOf(ignored), err
 	}
 	if receipt, err := r.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
 		return statusOf(receipt), err
@@ -186,7 +195,7 @@ func (r *Runtime) progress(req request) (any, error) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.closed {
+	if t.closed || run.CodeOf(context.Cause(t.ctx)) == run.CodeCancelled {
 		return statusOf(store.Late), nil
 	}
 	now := time.Now()
@@ -223,15 +232,19 @@ func (r *Runtime) poll(req request) (any, error) {
 	}
 	wait := time.Duration(min(amount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
 	for deadline := time.Now().Add(wait); ; {
-		t := r.await(req.ctx, time.Until(deadline), func() (oldest *task) {
+		var t *task
+		var err error
+		r.await(req.ctx, time.Until(deadline), func() bool {
 			// A poll that was held must not outlast its secret or its caller.
-			if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil && r.rotated[id].Before(req.began) {
-				oldest, r.offered[id] = r.offered[id][0], r.offered[id][1:]
+			if r.rotated[id].After(req.began) {
+				err = errUnauthorized
+			} else if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil {
+				t, r.offered[id] = r.offered[id][0], r.offered[id][1:]
 			}
-			return oldest
+			return t != nil || err != nil
 		})
 		if t == nil {
-			return polled{}, nil
+			return polled{}, err
 		}
 		signal(t.claimed)
 		if body, ok := <-t.handed; ok {

@@ -81,8 +81,11 @@ func (r *Runtime) Rotate(ctx context.Context, agent string) (text, connectToken 
 		URL    string `json:"u"`
 	}{agent, text, r.BaseURL}
 	err = r.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: r.sealer().Seal(nil, nil, []byte(text), []byte(agent))})
+	if err != nil {
+		return "", "", err
+	}
 	r.update(func() { r.rotated[agent] = time.Now() })
-	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), err
+	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), nil
 }
 
 func alphanumerics(n int) string {

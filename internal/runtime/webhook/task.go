@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"reins/internal/run"
+	"reins/internal/store"
 )
 
 const maxReports = 500
@@ -22,7 +23,7 @@ type checkpoint struct {
 	ID           string `json:"id"`
 	BaseURL      string `json:"base_url"`
 	Instructions string `json:"instructions,omitempty"`
-	// Secret is the digest of the one that the agent was last known to have.
+	// Secret is the digest of the agent's when the run began.
 	Secret string `json:"secret"`
 
 	Attempts  int       `json:"attempts,omitempty"`
@@ -45,6 +46,7 @@ type task struct {
 	// gives that poll the task's body, or is closed if it cannot.
 	claimed chan struct{}
 	handed  chan []byte
+	listed  bool // it is, or has been, on offer; guarded by Runtime.mu
 
 	mu     sync.Mutex // held across a step, which keeps checkpoints in order
 	at     checkpoint
@@ -72,12 +74,13 @@ func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 	r.update(func() { r.open[rt.Run.ID] = t })
 	defer r.update(func() { delete(r.open, rt.Run.ID) })
 
-	var answer *run.Callback
+	// Before a restart, it may have been answered or given up.
+	var next store.Receipt
 	failure := rt.Persist(ctx, func() (err error) {
-		answer, err = r.Store.Callback(ctx, rt.Run.ID)
+		next, err = r.Store.Receipt(ctx, rt.Run)
 		return err
 	})
-	if answer == nil && failure == nil {
+	if next == store.Accepted && failure == nil {
 		failure = t.see()
 	}
 	t.mu.Lock()
@@ -87,6 +90,7 @@ func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 		return run.Result{}, context.Cause(ctx)
 	}
 	// A callback that has been accepted beats whatever else has happened.
+	var answer *run.Callback
 	err := rt.Persist(ctx, func() (err error) {
 		answer, err = r.Store.CloseCallback(ctx, rt.Run.ID)
 		return err
@@ -97,9 +101,9 @@ func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 	case answer != nil:
 		return t.conclude(*answer)
 	}
-	// An agent cannot answer with a secret that was changed under it.
+	// An agent cannot answer with a secret that was changed under it, or cannot be read.
 	now, err := r.secret(ctx, rt.Agent.ID)
-	return run.Result{Blameless: !t.at.Delivered || err != nil || now.digest != t.at.Secret},
+	return run.Result{Blameless: !t.at.Delivered || err != nil || now.text == "" || now.digest != t.at.Secret},
 		cmp.Or(failure, error(run.Errorf(run.CodeTimeout, "the agent did not call back in time")))
 }
 
@@ -186,7 +190,7 @@ func (t *task) wait(dispatched <-chan error) error {
 	opts := t.runtime.opts
 	var silence <-chan time.Time
 	for limit := time.After(time.Until(t.Run.StartedAt.Add(opts.MaxRun))); ; {
-		if t.current().Delivered {
+		if silence == nil && t.current().Delivered {
 			silence = time.After(opts.IdleTimeout)
 		}
 		select {
@@ -195,6 +199,7 @@ func (t *task) wait(dispatched <-chan error) error {
 		case <-t.answered:
 			return nil
 		case <-t.progressed:
+			silence = nil
 		case err := <-dispatched:
 			if err != nil && !t.current().Delivered {
 				return err
@@ -210,11 +215,21 @@ func (t *task) wait(dispatched <-chan error) error {
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {
 	r, agent := t.runtime, t.Agent.ID
+	// Runs that start together, as all do after a restart, go on offer oldest first.
+	var ahead string
+	err := t.Persist(t.ctx, func() (err error) {
+		ahead, err = r.Store.UndispatchedBefore(t.ctx, t.Run)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r.await(t.ctx, settling, func() bool { return ahead == "" || r.open[ahead] != nil && r.open[ahead].listed })
 	r.update(func() {
 		i, _ := slices.BinarySearchFunc(r.offered[agent], t, func(a, b *task) int {
 			return cmp.Or(a.Run.CreatedAt.Compare(b.Run.CreatedAt), strings.Compare(a.Run.ID, b.Run.ID))
 		})
-		r.offered[agent] = slices.Insert(r.offered[agent], i, t)
+		r.offered[agent], t.listed = slices.Insert(r.offered[agent], i, t), true
 	})
 	defer close(t.handed)
 	defer r.update(func() {
@@ -234,14 +249,7 @@ func (t *task) offer() error {
 		if err != nil {
 			return err
 		}
-		s, err := t.secret()
-		if err == nil {
-			err = t.step(func(at *checkpoint) []run.Event {
-				at.Secret = s.digest
-				return at.deliver()
-			})
-		}
-		if err != nil {
+		if err := t.step((*checkpoint).deliver); err != nil {
 			return err
 		}
 		t.handed <- body

@@ -50,8 +50,9 @@ type Links struct {
 // the routes that they call.
 type Runtime struct {
 	Links
-	opts   Options
-	client *http.Client
+	opts Options
+	// transport is used without a client, so that a redirect is a reply like any other.
+	transport *http.Transport
 	// refusedAt is when a callback last had the wrong secret, in Unix milliseconds.
 	refusedAt atomic.Int64
 
@@ -60,7 +61,7 @@ type Runtime struct {
 	offered map[string][]*task   // by agent, the tasks that wait for a poll
 	polled  map[string]time.Time // by agent
 	rotated map[string]time.Time // by agent
-	changed chan struct{}        // closed, and replaced, when a task opens or is offered
+	changed chan struct{}        // closed, and replaced, when a task opens or is offered, or a secret is rotated
 }
 
 // New makes a Runtime. It can check agents at once, and run them once it has its Links.
@@ -73,15 +74,12 @@ func New(opts Options) *Runtime {
 	return &Runtime{
 		opts: opts, open: map[string]*task{}, offered: map[string][]*task{},
 		polled: map[string]time.Time{}, rotated: map[string]time.Time{}, changed: make(chan struct{}),
-		client: &http.Client{
-			Transport: opts.Addresses.Transport(), Timeout: attemptTimeout,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
+		transport: opts.Addresses.Transport(),
 	}
 }
 
 // Close drops idle connections.
-func (r *Runtime) Close() { r.client.CloseIdleConnections() }
+func (r *Runtime) Close() { r.transport.CloseIdleConnections() }
 
 // Check implements run.Runtime.
 func (r *Runtime) Check(a run.Agent) error {
@@ -124,21 +122,21 @@ func (r *Runtime) update(change func()) {
 	r.changed = make(chan struct{})
 }
 
-// await calls look, with the tables locked, until it finds a task or time is up.
-func (r *Runtime) await(ctx context.Context, patience time.Duration, look func() *task) *task {
+// await calls look, with the tables locked, until it is content or time is up.
+func (r *Runtime) await(ctx context.Context, patience time.Duration, look func() bool) {
 	for timeout := time.After(patience); ; {
 		r.mu.Lock()
-		t, changed := look(), r.changed
+		content, changed := look(), r.changed
 		r.mu.Unlock()
-		if t != nil {
-			return t
+		if content {
+			return
 		}
 		select {
 		case <-changed:
 		case <-timeout:
-			return nil
+			return
 		case <-ctx.Done():
-			return nil
+			return
 		}
 	}
 }

@@ -1,0 +1,203 @@
+package webhook
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"reins/internal/store/storetest"
+)
+
+func TestAWholeTask(t *testing.T) {
+	t.Parallel()
+	t.Run("sqlite", func(t *testing.T) { wholeTask(t, "") })
+	t.Run("postgres", func(t *testing.T) { wholeTask(t, "database: "+quote(storetest.Postgres(t).URL)) })
+}
+
+func wholeTask(t *testing.T, database string) {
+	a := start(t, quickRetries, database).hook("a", statuses(500, 202))
+	id := a.delivered("Say hello")
+	a.progress(id, "PLAN_CREATED", `"detail":{"plan":"nul \u0000"}`).is(t, 200, "@this", `{"status":"ok"}`)
+	want(t, a.task(id), "status", "running", types, list("TASK_STARTED PLAN_CREATED"), "events.1.detail.plan", "nul \x00", "credit", nil)
+	a.Kill()
+	a.Start()
+
+	body := object(`"task_id":`+quote(id), `"agent_id":"echo","novel":1,"success":"TRUE","output":"Hello \u0000","plan":["greet"],"evaluation":"fine"`,
+		`"quality_score":"1","execution_time":1.5,"token_cost":"12","artifacts":[{"name":"a.txt","data_base64":"aGk="}]`)
+	a.call("POST", callbackPath, body, "Authorization", "", "X-Runtime-Secret", " "+a.secret+" ", "Content-Type", "text/plain").is(t, 200, "@this", `{"status":"ok"}`)
+	a.ended(id, "taskId", id, "status", "completed", "output", "Hello \x00", "error", nil,
+		"result.success", true, "result.plan", `["greet"]`, "result.evaluation", "fine", "result.qualityScore", 1, "result.executionTime", 1.5,
+		"result.tokenCost", 12, "result.verified", nil, "result.artifacts.0.size", 2,
+		"credit", `{"previousScore":null,"score":325,"rating":"D","creditLimit":0,"riskLevel":"HIGH",`+
+			`"calculationReason":"Initial assessment: 325; self-reported success; 0 verified, 1 self-reported, 0 failed, 0 false claims",`+
+			`"breakdown":{"performance":4.5,"reliability":4.5,"reputation":0,"risk":4.5,"composite":3.6,`+
+			`"completedTasks":1,"failedTasks":0,"successRate":1,"avgQuality":1,"verifiedTasks":0,"falseClaims":0}}`)
+	a.callback(id, `"output":"again"`).is(t, 200, "status", "ignored", "reason", "duplicate")
+	a.progress(id, "MORE").is(t, 200, "status", "ignored", "reason", "duplicate")
+
+	want(t, a.finish(a.delivered("Fail"), `"success":false,"error":"no luck"`), "status", "failed", "error", "no luck",
+		"result.success", false, "credit.previousScore", 325, "credit.score", 318)
+	a.api("POST", "/tasks/"+id+"/verdict", `{"verdict":"up"}`).is(t, 200, "credit.previousScore", 318, "credit.breakdown.verifiedTasks", 1)
+
+	p := a.puller("p")
+	pulled := p.submit("x")
+	p.callback(pulled, success).is(t, 200, "reason", "not_claimed")
+	want(t, p.poll(25), "task.task_id", pulled)
+	want(t, p.finish(pulled, success), "status", "completed")
+}
+
+func artifacts(contents ...string) string {
+	var each []string
+	for _, content := range contents {
+		each = append(each, `{"name":"../page.html","mime":"text/html","data_base64":"`+b64(content)+`"}`)
+	}
+	return `"artifacts":[` + strings.Join(each, ",") + "]"
+}
+
+func TestRefusalsComeInOrder(t *testing.T) {
+	g := start(t, "")
+	a, other := g.hook("a", statuses(202)), g.puller("other")
+	id, filler := a.delivered("x"), func(n int) string { return strings.Repeat("x", n) }
+	const unauthorized = `{"error":"Unauthorized"}`
+	want(t, a.task(id), "hint", "")
+	for _, path := range []string{callbackPath, progressPath} {
+		g.call("GET", path, "", "Authorization", "").is(t, 405)
+		for _, secret := range []string{"", "whsec_wrong", g.Token, a.secret[:len(a.secret)-1]} {
+			g.call("POST", path, "not JSON", "X-Runtime-Secret", secret).is(t, 401, "@this", unauthorized)
+		}
+		const event = `"event":{"event_type":"X"}`
+		for _, body := range []string{"", "{", "[]", "null", object(event), object(event, `"task_id":7`), object(event, `"task_id":""`)} {
+			other.send(path, body).is(t, 400)
+		}
+		a.send(path, object(event, `"task_id":"nothing \u0000"`)).is(t, 200, "@this", `{"status":"ignored","reason":"unknown_task"}`)
+		other.send(path, object(event, `"task_id":`+quote(id))).is(t, 401, "@this", unauthorized)
+	}
+	a.send(callbackPath, filler(12<<20+1)).is(t, 413, "error", "~12 MiB")
+	a.send(progressPath, filler(64<<10+1)).is(t, 413, "error", "~64 KiB")
+	a.send(callbackPath, object(`"output":`+quote(filler(256<<10+1)))).is(t, 413, "error", "~256 KiB")
+	a.callback(id, artifacts("", filler(2<<20+1), "c", "d", "e")).is(t, 413, "error", "~2 MiB")
+	for _, bad := range []string{artifacts("a", "b", "c", "d", "e"), `"artifacts":{}`, `"artifacts":[{"url":"https://files.example/a"}]`, `"artifacts":[{"data_base64":"!"}]`} {
+		a.callback("unknown", bad).is(t, 400)
+	}
+	a.progress("unknown", "").is(t, 400)
+	want(t, a.task(id), "status", "running", "hint", "~secret")
+
+	want(t, a.finish(id, success, `"output":`+quote(filler(256<<10)), artifacts("a", "b", "c", filler(2<<20))),
+		"output", filler(256<<10), "result.artifacts.#.size", "[1,1,1,2097152]", "hint", "")
+	other.callback(id).is(t, 401)
+}
+
+func TestAFailedCallbackCanBeSentAgain(t *testing.T) {
+	opts := storetest.Postgres(t)
+	a := start(t, "", "database: "+quote(opts.URL)).hook("a", statuses(202))
+	id, db := a.delivered("x"), storetest.SQL(t, opts)
+	must(db.Exec(`ALTER TABLE callbacks ADD CONSTRAINT broken CHECK (late < 0)`))
+	a.callback(id, success, artifacts("a")).is(t, 500)
+	want(t, a.task(id), "status", "running", "result", nil)
+	must(db.Exec(`ALTER TABLE callbacks DROP CONSTRAINT broken`))
+	want(t, a.finish(id, success), "status", "completed")
+}
+
+func TestOneOfManyCallbacksWins(t *testing.T) {
+	a := start(t, "").hook("a", statuses(202))
+	id, winners := a.delivered("x"), make(chan int, 16)
+	var calling sync.WaitGroup
+	for i := range cap(winners) {
+		calling.Go(func() {
+			if answer := a.callback(id, success, fmt.Sprint(`"output":`, i)); answer.Get("status").Str == "ok" {
+				winners <- i
+			} else {
+				want(t, answer.Result, "reason", "duplicate")
+			}
+		})
+	}
+	calling.Wait()
+	equal(t, "accepted", len(winners), 1)
+	a.ended(id, "output", receive(t, winners))
+	a.api("GET", "/credit-history", "").is(t, 200, "history.#", 1)
+}
+
+func TestAnEarlyWordProvesDelivery(t *testing.T) {
+	g := start(t, quickRetries, "checks: {fine: ['true']}")
+	for _, status := range []int{500, 404, 410} {
+		for _, word := range []string{"callback", "progress"} {
+			answer, release := held(t, status)
+			a := g.hook(fmt.Sprint(word, status), answer)
+			id := a.submit("x", `"check":"fine"`) // with a check, a callback is answered before the run ends
+			a.next()
+			if word == "progress" {
+				a.progress(id, "TASK_STARTED").is(t, 200, "status", "ok")
+				close(release)
+				a.until(id, "attempts.#", "1")
+			}
+			a.callback(id, success).is(t, 200, "status", "ok")
+			if word == "callback" {
+				close(release)
+			}
+			a.ended(id, "status", "completed", "attempts.#", 1, "events.0.event_type", "TASK_STARTED")
+			a.api("GET", "", "").is(t, 200, "webhook_disabled", "")
+			equal(t, "retries", len(a.posts), 0)
+		}
+	}
+}
+
+func TestAnAgentMayCallBackBeforeItReplies(t *testing.T) {
+	var a atomic.Pointer[agent]
+	a.Store(start(t, "").hook("a", func(_ http.ResponseWriter, d dispatch) {
+		if resp, err := a.Load().Open("POST", callbackPath, object(success, `"task_id":`+d.Get("task_id").Raw), "X-Runtime-Secret", d.header.Get("X-Runtime-Secret")); err == nil {
+			_ = resp.Body.Close()
+		}
+	}))
+	a.Load().ended(a.Load().submit("x"), "status", "completed")
+}
+
+func TestACallbackAfterACancelIsLate(t *testing.T) {
+	a := start(t, "").hook("a", statuses(202))
+	id := a.delivered("x")
+	must(a.Client.Cancel(t.Context(), id))
+	a.callback(id, success, `"output":"too late"`).is(t, 200, "status", "ignored", "reason", "late")
+	a.ended(id, "status", "failed", "error", "cancelled", "credit", nil, "result", nil, "late", true)
+}
+
+func TestSilence(t *testing.T) {
+	a := start(t, "idle_timeout: 200ms").hook("a", statuses(202))
+	id := a.submit("x")
+	credit := a.ended(id, "status", "failed", "error", "~webhooks.idle_timeout", "credit.breakdown.failedTasks", 1, "output", nil,
+		types, list("TASK_STARTED TASK_FAILED RUN_SCORED")).Get("credit").Raw
+	for _, output := range []string{"first", "second"} {
+		a.callback(id, success, `"output":`+quote(output)).is(t, 200, "status", "ignored", "reason", "late")
+	}
+	a.progress(id, "MORE").is(t, 200, "reason", "late")
+	want(t, a.task(id), "status", "failed", "output", "first", "late", true, "result", nil, "credit", credit)
+}
+
+func TestProgressDefersSilenceButNotMaxRun(t *testing.T) {
+	a := start(t, "idle_timeout: 2s, max_run: 2500ms").hook("a", statuses(202))
+	id := a.delivered("x")
+	// Even an event that is dropped is a sign of life.
+	for pace := time.Tick(50 * time.Millisecond); a.progress(id, "RUN_SCORED").Get("status").Str == "ok"; {
+		<-pace
+	}
+	a.ended(id, "error", "~webhooks.max_run", "credit.breakdown.failedTasks", 1, types, list("TASK_STARTED TASK_FAILED RUN_SCORED"))
+}
+
+func TestArtifactsAreOnlyDownloads(t *testing.T) {
+	a := start(t, "").hook("a", statuses(202))
+	const page = "<html><script>alert(1)</script>"
+	id := a.delivered("x")
+	path := "/api/runs/" + id + "/files/" + a.finish(id, success, artifacts(page)).Get("result.artifacts.0.id").Str
+	resp := must(a.Open("GET", path, ""))
+	defer func() { _ = resp.Body.Close() }()
+	equal(t, "the content", string(must(io.ReadAll(resp.Body))), page)
+	for name, value := range map[string]string{
+		"Content-Type": "application/octet-stream", "Content-Disposition": "attachment; filename=page.html", "X-Content-Type-Options": "nosniff",
+	} {
+		equal(t, name, resp.Header.Get(name), value)
+	}
+	a.call("GET", path, "", "Authorization", "").is(t, 401)
+}
