@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"reins/internal/api/rpc"
@@ -24,10 +25,15 @@ import (
 	"reins/internal/metrics"
 	"reins/internal/model"
 	"reins/internal/roster"
+	"reins/internal/run"
 	"reins/internal/runtime/job"
 	"reins/internal/runtime/webhook"
 	"reins/internal/store"
 )
+
+// restAfter is how long after the last run's end the memory of a busy spell is
+// given back. An idle program collects no garbage, so Go would take minutes.
+const restAfter = 5 * time.Second
 
 // Options configure a Gateway. The caller holds the data folder's lock.
 type Options struct {
@@ -62,6 +68,7 @@ type Gateway struct {
 	rpc        *rpc.Server
 	server     *http.Server
 	listener   net.Listener
+	rest       *time.Timer
 }
 
 // OpenStore opens the configured database.
@@ -115,8 +122,14 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	counts := metrics.New()
+	g.rest = time.AfterFunc(restAfter, debug.FreeOSMemory)
+	g.rest.Stop()
 	g.engine, err = engine.New(ctx, engine.Options{
-		Store: g.store, Agents: g.agents, Log: g.Log, OnDemand: opts.OnDemand, OnEnd: counts.RunEnded,
+		Store: g.store, Agents: g.agents, Log: g.Log, OnDemand: opts.OnDemand, OnEnd: func(r run.Run) {
+			counts.RunEnded(r)
+			g.rest.Reset(restAfter)
+		},
+
 		ConcurrentRuns: c.Limits.ConcurrentRuns, QueuedRuns: c.Limits.QueuedRuns, Drain: time.Duration(c.Limits.Drain),
 		Retention: time.Duration(c.Retention.Runs), WhatsAppAllowFrom: c.Channels.WhatsApp.AllowFrom,
 	})

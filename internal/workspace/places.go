@@ -24,6 +24,12 @@ func (p Places) Of(a run.Agent) Workspace {
 	return Workspace(cmp.Or(a.Workspace, filepath.Join(p.Default, a.ID)))
 }
 
+// Open is Of for each use of the files. It checks the folder again: a stored
+// agent may be older than the config, and another agent may have moved a link.
+func (p Places) Open(a run.Agent) (Workspace, error) {
+	return p.Of(a), sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}.Check()
+}
+
 // Shell returns how an agent's processes are started.
 func (p Places) Shell(a run.Agent) Shell {
 	// A private home has no Git identity, and a commit needs one.

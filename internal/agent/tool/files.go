@@ -35,8 +35,8 @@ var (
 
 // Files returns the tools that work on a workspace's files. A search looks only
 // into those that it covers.
-func Files(w workspace.Workspace, covers func(folder run.Intent, file string) bool) []Tool {
-	f := files{w, covers}
+func Files(open func() (workspace.Workspace, error), covers func(folder run.Intent, file string) bool) []Tool {
+	f := files{open, covers}
 	return []Tool{
 		bind(readFile, true, f.read),
 		bind(writeFile, false, f.write),
@@ -47,19 +47,30 @@ func Files(w workspace.Workspace, covers func(folder run.Intent, file string) bo
 }
 
 type files struct {
-	w      workspace.Workspace
+	open   func() (workspace.Workspace, error)
 	covers func(folder run.Intent, file string) bool
 }
 
+type fileAction func(context.Context, workspace.Workspace, workspace.Path) (string, error)
+
 // at plans an action on the place that a name leads to.
-func (f files) at(name string, action run.Action, verb, detail string, do func(context.Context, workspace.Path) (string, error)) (Plan, error) {
-	p, err := f.w.Resolve(name)
+func (f files) at(name string, action run.Action, verb, detail string, do fileAction) (Plan, error) {
+	w, err := f.open()
+	if err != nil {
+		return Plan{}, err
+	}
+	p, err := w.Resolve(name)
 	if detail != "" {
 		detail = "\n\n" + detail
 	}
 	return Plan{
 		Intent: run.Intent{Action: action, Path: string(p), Summary: verb + " " + string(p) + detail},
-		Do:     func(ctx context.Context) (string, error) { return do(ctx, p) },
+		Do: func(ctx context.Context) (string, error) {
+			if _, err := f.open(); err != nil { // a person may have taken minutes
+				return "", err
+			}
+			return do(ctx, w, p)
+		},
 	}, err
 }
 
@@ -70,8 +81,8 @@ type readInput struct {
 }
 
 func (f files) read(in readInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, p workspace.Path) (string, error) {
-		text, err := f.w.ReadText(p)
+	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+		text, err := w.ReadText(p)
 		if err != nil || text == "" {
 			return "(the file is empty)", err
 		}
@@ -98,8 +109,8 @@ type writeInput struct {
 }
 
 func (f files) write(in writeInput) (Plan, error) {
-	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, p workspace.Path) (string, error) {
-		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), f.w.Write(p, []byte(in.Content))
+	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), w.Write(p, []byte(in.Content))
 	})
 }
 
@@ -119,8 +130,8 @@ func (f files) edit(in editInput) (Plan, error) {
 		detail = "replace every occurrence of:\n"
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
-	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, p workspace.Path) (string, error) {
-		text, err := f.w.ReadText(p)
+	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+		text, err := w.ReadText(p)
 		if err != nil {
 			return "", err
 		}
@@ -138,7 +149,7 @@ func (f files) edit(in editInput) (Plan, error) {
 		case len(text)+n*(len(in.New)-len(in.Old)) > workspace.MaxFileBytes:
 			return "", fmt.Errorf("%s would be over the limit of %d MiB", p, workspace.MaxFileBytes>>20)
 		}
-		return fmt.Sprintf("Replaced %d in %s.", n, p), f.w.Write(p, []byte(strings.ReplaceAll(text, in.Old, in.New)))
+		return fmt.Sprintf("Replaced %d in %s.", n, p), w.Write(p, []byte(strings.ReplaceAll(text, in.Old, in.New)))
 	})
 	plan.Intent.Reads = true
 	return plan, err
@@ -150,8 +161,8 @@ type listInput struct {
 }
 
 func (f files) list(in listInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, p workspace.Path) (string, error) {
-		entries, more, err := f.w.List(ctx, p, bool(in.Recursive))
+	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+		entries, more, err := w.List(ctx, p, bool(in.Recursive))
 		return lines(entries, more, "(the folder is empty)", func(e workspace.Entry) string {
 			if e.IsDir {
 				return string(e.Path) + "/"
@@ -168,7 +179,7 @@ type searchInput struct {
 }
 
 func (f files) search(in searchInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, p workspace.Path) (string, error) {
+	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
 		skipped := 0
 		readable := func(file workspace.Path) bool {
 			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))
@@ -177,7 +188,7 @@ func (f files) search(in searchInput) (Plan, error) {
 			}
 			return ok
 		}
-		matches, more, err := f.w.Search(ctx, p, workspace.Query{Pattern: in.Pattern, Glob: in.Glob, Readable: readable})
+		matches, more, err := w.Search(ctx, p, workspace.Query{Pattern: in.Pattern, Glob: in.Glob, Readable: readable})
 		text := lines(matches, more, "(no matches)", func(m workspace.Match) string {
 			return fmt.Sprintf("%s:%d: %s", m.Path, m.Line, m.Text)
 		})

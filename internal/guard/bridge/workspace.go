@@ -48,7 +48,10 @@ func (c *call) answer(a workspaceAnswer, err error) error {
 
 // at does something to the place that a name leads to, if policy permits it.
 func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (workspaceAnswer, error)) error {
-	w := c.bridge.Places.Of(c.task.Agent)
+	w, err := c.bridge.Places.Open(c.task.Agent)
+	if err != nil {
+		return run.Errorf(run.CodeForbidden, "%v", err)
+	}
 	resolve := w.Resolve
 	if tool == deleteTool {
 		resolve = w.ResolveEntry
@@ -60,6 +63,9 @@ func (c *call) at(name string, action run.Action, tool, detail string, do func(w
 	intent := run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)}
 	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
 		return err
+	}
+	if _, err := c.bridge.Places.Open(c.task.Agent); err != nil { // a person may have taken minutes
+		return run.Errorf(run.CodeForbidden, "%v", err)
 	}
 	return c.answer(do(w, p))
 }

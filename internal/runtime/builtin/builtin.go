@@ -51,21 +51,17 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, err
 	}
-	// A stored agent was checked against the data folder and config of its day.
-	if err := r.Places.Check(task.Agent); err != nil {
-		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "agent %s: %v", task.Agent.ID, err)
-	}
-	w := r.Places.Of(task.Agent)
-	if err := saveAttachments(ctx, task, w); err != nil {
+	if err := r.saveAttachments(ctx, task); err != nil {
 		return run.Result{}, err
 	}
+	files := tool.Files(func() (workspace.Workspace, error) { return r.Places.Open(task.Agent) }, task.Guard.Covers)
 	// The date alone, so that the prompt stays cached all day.
 	system := []string{cmp.Or(task.Agent.Instructions, role), conduct, options.Instructions, "Today is " + time.Now().Format("Monday, 2 January 2006") + "."}
 	return agent.Agent{
 		Model:    m,
 		System:   strings.Join(slices.DeleteFunc(system, func(s string) bool { return s == "" }), "\n\n"),
 		Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
-		Tools:    append(tool.Files(w, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent)),
+		Tools:    append(files, tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent)),
 		Attached: attachmentPath,
 	}.Run(ctx, task)
 }
@@ -75,7 +71,7 @@ func attachmentPath(f run.FileInfo) string {
 }
 
 // saveAttachments puts the files that a model cannot be shown where its tools reach.
-func saveAttachments(ctx context.Context, task run.Task, w workspace.Workspace) error {
+func (r Runtime) saveAttachments(ctx context.Context, task run.Task) error {
 	for _, f := range task.Run.Attachments {
 		if f.IsImage() || task.Checkpoint != nil {
 			continue
@@ -84,7 +80,11 @@ func saveAttachments(ctx context.Context, task run.Task, w workspace.Workspace) 
 		if err != nil {
 			return err
 		}
-		p, err := w.Resolve(attachmentPath(f))
+		w, err := r.Places.Open(task.Agent)
+		var p workspace.Path
+		if err == nil {
+			p, err = w.Resolve(attachmentPath(f))
+		}
 		if err == nil {
 			err = w.Write(p, data)
 		}
