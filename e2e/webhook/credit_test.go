@@ -29,7 +29,7 @@ func withModel(t *testing.T, settings string) (*agent, *modeltest.Server) {
 			case "write":
 				return modeltest.Turn{Calls: []modeltest.Call{{Name: "write_file", Input: `{"path":"earned","content":"x"}`}}}
 			case "outage":
-				return modeltest.Turn{Status: 503, Header: map[string][]string{"Retry-After-Ms": {"1"}, "X-Should-Retry": {"false"}}, Body: "down"}
+				return modeltest.Turn{Status: 503, Header: map[string][]string{"Retry-After": {"600"}}, Body: "down"} // too long to wait for
 			case "hang":
 				return modeltest.Turn{Hold: t.Context().Done()}
 			}

@@ -149,12 +149,19 @@ func (h history) log() []client.TaskEvent {
 	}
 	if at := h.deliveredAt(); !at.IsZero() {
 		first := take(own(run.TaskStarted, true, detail{Task: run.Clip(h.Message, 1000)}, at))
+		// A run is scored a moment before it ends, and the log has them the other way round.
+		ended := h.EndedAt
+		each(h, run.StreamCredit, func(_ run.Scored, scored time.Time) {
+			if scored.Before(ended) {
+				ended = scored
+			}
+		})
 		// An agent's word that it is done counts only in its callback.
-		last, failed := take(own(run.TaskCompleted, true, detail{Output: run.Clip(h.Output, 1000)}, h.EndedAt)), detail{}
+		last, failed := take(own(run.TaskCompleted, true, detail{Output: run.Clip(h.Output, 1000)}, ended)), detail{}
 		if h.Error != nil {
 			failed.Error = h.Error.Message
 		}
-		if otherwise := take(own(run.TaskFailed, false, failed, h.EndedAt)); h.State != run.Succeeded {
+		if otherwise := take(own(run.TaskFailed, false, failed, ended)); h.State != run.Succeeded {
 			last = otherwise
 		}
 		if log = slices.Insert(log, 0, first); h.State.Ended() {

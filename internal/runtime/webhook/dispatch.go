@@ -103,8 +103,8 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 			return nil
 		case <-time.After(time.Until(t.current().RetryAt)):
 		}
-		if t.current().Delivered {
-			return nil
+		if has, err := t.agentHasIt(); has || err != nil {
+			return err
 		}
 		// The body is made anew each time, so that a run that waits holds no images.
 		body, err := t.body()
@@ -146,13 +146,21 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 // disable ends dispatches to a URL that is gone, unless the agent has meanwhile
 // shown that it has the task, or has been given another URL.
 func (t *task) disable(url string) error {
-	return t.Persist(t.ctx, func() error {
-		answer, err := t.runtime.Store.Callback(t.ctx, t.Run.ID)
-		if agent, _ := t.runtime.Agent(t.Agent.ID); err != nil || answer != nil || t.current().Delivered || agent.WebhookURL != url {
-			return err
-		}
-		return t.runtime.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
+	agent, _ := t.runtime.Agent(t.Agent.ID)
+	if has, err := t.agentHasIt(); has || err != nil || agent.WebhookURL != url {
+		return err
+	}
+	return t.runtime.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
+}
+
+// agentHasIt asks the store too, which has a callback before the run hears of it.
+func (t *task) agentHasIt() (bool, error) {
+	var answer *run.Callback
+	err := t.Persist(t.ctx, func() (err error) {
+		answer, err = t.runtime.Store.Callback(t.ctx, t.Run.ID)
+		return err
 	})
+	return answer != nil || t.current().Delivered, err
 }
 
 // attempt is one post, and what to do after it.
