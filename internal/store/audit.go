@@ -29,7 +29,7 @@ func (t *tx) audit(entry run.AuditEntry) error {
 	if err := t.exec(`INSERT INTO audit (seq, run_id, body, hash) VALUES (?, ?, ?, ?)`, r.Seq, r.RunID, r.Body, r.Hash); err != nil {
 		return err
 	}
-	return t.setFact(auditHead, r.Head.String())
+	return t.setFact(auditHead, r.String())
 }
 
 // Audit adds an entry that is part of no run's step.

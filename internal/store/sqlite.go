@@ -51,7 +51,8 @@ func openSQLite(ctx context.Context, opts Options) (database, error) {
 	}
 	db := database{
 		dialect: sqliteDialect(),
-		readers: open("mode=ro"),
+		// Every commit empties a reader's cache, so a large one would only hold memory.
+		readers: open("mode=ro&_pragma=cache_size(-256)"),
 		// fullfsync makes a commit durable on macOS, whose fsync is not.
 		writers: open("_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=journal_size_limit(16777216)"),
 	}
