@@ -36,6 +36,21 @@ export function fill(element, ...children) {
   return element;
 }
 
+/**
+ * Is fill for what is drawn again and again: a child that has not changed stays, and so
+ * does the focus, the selection or the click that is in it.
+ * @template {Element} E @param {E} element @param {Child[]} children
+ */
+export function refill(element, ...children) {
+  const had = [...element.childNodes], wanted = [...h("div", {}, ...children).childNodes];
+  wanted.forEach((node, i) => {
+    if (!had[i]) element.append(node);
+    else if (!had[i].isEqualNode(node)) had[i].replaceWith(node);
+  });
+  for (const node of had.slice(wanted.length)) node.remove();
+  return element;
+}
+
 const icons = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   runs: "M4 6h2m4 0h10M4 12h2m4 0h10M4 18h2m4 0h10",

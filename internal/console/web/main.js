@@ -10,11 +10,11 @@ import * as chat from "./pages/chat.js";
 import * as profile from "./pages/profile.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
-import { askToSignIn } from "./pages/signin.js";
+import { askToSignIn, followLink } from "./pages/signin.js";
 import * as tokens from "./pages/tokens.js";
 import * as usage from "./pages/usage.js";
 import { inbox } from "./parts/inbox.js";
-import { button, empty, explain } from "./parts/ui.js";
+import { button, empty, explain, toast } from "./parts/ui.js";
 
 /** @type {{path: string, title: string, icon: IconName, scope: string, show: (page: Page) => Promise<void>}[]} */
 const sections = [
@@ -71,7 +71,17 @@ function open(info) {
     section = wanted ?? allowed[0];
     retitle();
     links.forEach((link, i) => link.setAttribute("aria-current", allowed[i] === section ? "page" : "false"));
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    const picker = document.activeElement instanceof HTMLSelectElement && document.activeElement.ariaLabel;
     const root = h("div", { class: "page" });
+    // A picker draws its page anew at each arrow key, and must be there for the next.
+    if (picker) {
+      const drawn = new MutationObserver(() => {
+        drawn.disconnect();
+        if (document.activeElement === main) [...root.querySelectorAll("select")].find((s) => s.ariaLabel === picker)?.focus();
+      });
+      drawn.observe(root, { childList: true });
+    }
     fill(main, root).focus({ preventScroll: true });
     main.scrollTo(0, 0);
     section.show({ root, signal, url: new URL(location.href), info, can }).catch((error) => {
@@ -92,12 +102,14 @@ function open(info) {
 }
 
 async function start() {
-  let problem = "";
-  if (maybeSignedIn() && !(location.pathname === "/signin" && location.hash)) {
+  let problem = await followLink();
+  if (maybeSignedIn()) {
     try {
-      return open(await get("/api/info"));
+      open(await get("/api/info"));
+      if (problem) toast(problem);
+      return;
     } catch (error) {
-      problem = error instanceof Refusal && error.status === 401 ? "Your session has ended. Sign in again." : explain(error);
+      problem ||= error instanceof Refusal && error.status === 401 ? "Your session has ended. Sign in again." : explain(error);
     }
   }
   await askToSignIn(problem);

@@ -29,6 +29,7 @@ export async function show(page) {
   const picker = select(agents.map((a) => [a.id, a.id]), agentId, { "aria-label": "Agent", onchange: () => go(route`/chat?agent=${picker.value}`) });
   const talk = thread(page, (busy) => input.setBusy(busy));
   const input = composer(`Message ${agentId}`, talk.stop, async (message, attachments, idempotencyKey) => {
+    await loaded; // or the history would show this run too
     const first = !key;
     const body = { message, attachments, session_key: key || fresh, label: first ? brief(message, 48) : undefined };
     /** @type {Run} */
@@ -48,7 +49,8 @@ export async function show(page) {
       h("header", {}, button("Chats", () => root.classList.toggle("listing"), { class: "narrow" }), title, picker),
       talk.element,
       page.can("run") ? input.element : note("plain", "This token can read chats, but not send.")));
-  await Promise.all([listSessions(), key && talk.load(key)]);
+  const loaded = key && talk.load(key);
+  await Promise.all([listSessions(), loaded]);
   if (!key) {
     talk.greet(models.length
       ? empty(`What should ${agentId} do?`, "Each message is a run: kept on disk, held to a budget, and paused for you before anything risky.")

@@ -1,7 +1,7 @@
 /** @import {Page, Run, RunEvent} from "../types.js" */
 /** @import {Child} from "../dom.js" */
 import { call, ended, follow, get, route } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, refill } from "../dom.js";
 import { between, brief, cached, clock, count, dollars, moment } from "../format.js";
 import { questions } from "../parts/inbox.js";
 import { button, card, explain, facts, heading, note, state, toast } from "../parts/ui.js";
@@ -37,10 +37,10 @@ export async function show({ root, signal, url, can }) {
     /** @type {Run} */
     const r = await get(path, signal);
     if (mine !== asked) return r;
-    fill(head, heading(brief(r.message, 80) || "Run", [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], state(r.state),
+    refill(head, heading(brief(r.message, 80) || "Run", [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], state(r.state),
       !ended(r.state) && can("run") && button("Cancel run", () => call("POST", `${path}/cancel`), { class: "danger" })),
     r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", explain(r.error?.message)));
-    fill(side,
+    refill(side,
       card("Details", facts(
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
         ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],

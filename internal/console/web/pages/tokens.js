@@ -29,7 +29,7 @@ export async function show({ root, signal }) {
 
   const list = pages("/api/tokens?", "tokens", [
     ["Name", (/** @type {Token} */ t) => t.name, "wide"],
-    ["Scopes", (/** @type {Token} */ t) => h("span", { class: "row tight" }, t.scopes.map((scope) => badge(scope)))],
+    ["Scopes", (/** @type {Token} */ t) => h("span", { class: "row" }, t.scopes.map((scope) => badge(scope)))],
     ["Created", (t) => when(t.created_at), "figure minor"],
     ["Access", (t) => button("Revoke", revoke(t), { class: "chip" }), "figure"],
   ], () => empty("Only the gateway's own token exists", "Give each script and teammate one of their own, with no more scopes than they need."), signal);

@@ -60,11 +60,11 @@ export function composer(placeholder, stop, send) {
   const submit = h("button", { class: "primary square", disabled: true, "aria-label": "Send" }, icon("send"));
   const stopper = button([icon("stop"), "Stop"], stop, { hidden: true });
   const element = form(async () => {
-    const [message, sent] = [text.value, files];
+    const [message, sent] = [text.value, [...files]];
     await send(message, await Promise.all(sent.map(encode)), key);
     // Whatever was typed meanwhile is the next message.
     text.value = text.value.startsWith(message) ? text.value.slice(message.length) : text.value;
-    files = [];
+    files = files.filter((file) => !sent.includes(file));
     changed();
   }, chips, h("div", { class: "box" }, button([icon("attach")], () => chooser.click(), { class: "quiet square", "aria-label": "Attach files" }), text, stopper, submit), chooser);
   element.className = "composer";

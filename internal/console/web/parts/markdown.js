@@ -6,16 +6,21 @@ import { h } from "../dom.js";
 // Past these, text is shown as it is.
 const maxLength = 200_000;
 const maxDepth = 8;
+const maxParts = 10_000; // lines and table cells
 
-const fence = /^\s*(`{3,}|~{3,})([^`]*)$/;
-const title = /^(#{1,6})\s+(.*)$/;
+// No two parts of a pattern may match the same characters, or a long line takes minutes.
+const fence = /^\s*(`{3,}|~{3,}(?!~))[^`]*$/;
+const title = /^(#{1,6})\s(.*)$/s;
 const rule = /^ {0,3}(?:-{3,}|\*{3,}|_{3,})\s*$/;
-const item = /^( *)([-*+]|\d{1,9}[.)]) +/;
+const item = /^( *)([-*+]|\d{1,9}[.)])[ \t]+/;
 const divider = /^[ |:-]*$/;
 
 /** @param {string} text @returns {Node[]} */
 export const markdown = (text) =>
-  (text.length > maxLength ? [h("p", { class: "verbatim" }, text)] : blocks(text.replaceAll("\t", "    ").split(/\r?\n/), 0));
+  (text.length > maxLength || text.split(/[\n|]/).length > maxParts ? [h("p", { class: "verbatim" }, text)] : blocks(text.split(/\r?\n/), 0));
+
+/** @param {string} line */
+const spaced = (line) => line.replace(/^\t+/, (tabs) => "    ".repeat(tabs.length));
 
 /** @param {string[]} lines @param {number} depth @returns {Node[]} */
 function blocks(lines, depth) {
@@ -29,7 +34,7 @@ function blocks(lines, depth) {
     return lines.slice(from, i);
   };
   const atTable = () => lines[i].includes("|") && divider.test(lines[i + 1] ?? "") && /\|/.test(lines[i + 1]) && /-/.test(lines[i + 1]);
-  const opens = (/** @type {string} */ line) => fence.test(line) || title.test(line) || rule.test(line) || item.test(line) || line.startsWith(">") || atTable();
+  const opens = (/** @type {string} */ line) => fence.test(line) || title.test(line) || rule.test(line) || item.test(spaced(line)) || line.startsWith(">") || atTable();
 
   while (i < lines.length) {
     const line = lines[i];
@@ -42,19 +47,19 @@ function blocks(lines, depth) {
       nodes.push(h("pre", { tabindex: 0 }, h("code", {}, take((l) => !l.trim().startsWith(mark) || l.trim().replaceAll(mark[0], "") !== "").join("\n"))));
       i++;
     } else if ((m = title.exec(line))) {
-      nodes.push(h(m[1].length < 3 ? "h3" : "h4", {}, inline(m[2], depth)));
+      nodes.push(h(m[1].length < 3 ? "h3" : "h4", {}, inline(m[2].trim(), depth)));
       i++;
     } else if (rule.test(line)) {
       nodes.push(h("hr"));
       i++;
     } else if (line.startsWith(">")) {
       nodes.push(h("blockquote", {}, blocks(take((l) => l.startsWith(">")).map((l) => l.replace(/^> ?/, "")), depth + 1)));
-    } else if ((m = item.exec(line))) {
+    } else if ((m = item.exec(spaced(line)))) {
       const indent = m[1].length, numbered = /\d/.test(m[2]);
       const list = numbered ? h("ol", { start: parseInt(m[2], 10) }) : h("ul");
-      while ((m = item.exec(lines[i] ?? "")) && m[1].length <= indent + 1 && /\d/.test(m[2]) === numbered) {
-        const width = m[0].length, first = lines[i++].slice(width);
-        const rest = take((l) => !l.trim() || l.search(/\S/) > indent + 1).map((l) => l.slice(Math.min(width, Math.max(0, l.search(/\S/)))));
+      while ((m = item.exec(spaced(lines[i] ?? ""))) && m[1].length <= indent + 1 && /\d/.test(m[2]) === numbered) {
+        const width = m[0].length, first = spaced(lines[i++]).slice(width);
+        const rest = take((l) => !l.trim() || spaced(l).search(/\S/) > indent + 1).map(spaced).map((l) => l.slice(Math.min(width, Math.max(0, l.search(/\S/)))));
         list.append(h("li", {}, blocks([first, ...rest], depth + 1)));
       }
       nodes.push(list);
@@ -77,8 +82,8 @@ const spans = new RegExp([
   /\*\*(?<strong>\S[^\n]{0,500}?)\*\*(?!\*)/,
   /~~(?<struck>\S[^\n]{0,500}?)~~/,
   /(?<![\w*])(?<mark>[*_])(?<em>[^\s*_][^\n]{0,500}?)(?<!\s)\k<mark>(?![\w*])/,
-  /!?\[(?<label>[^[\]\n]{0,300})\]\((?<target>(?:https?:\/\/|mailto:)[^\s)]{1,2000})\)/,
-  /(?<bare>https?:\/\/[^\s<>()]{0,2000}[^\s<>().,;:!?'"*_])/,
+  /!?\[(?<label>[^[\]\n]{0,300})\]\((?<target>(?:https?:\/\/|mailto:)(?:[^\s()]|\([^\s()]{0,100}\)){1,2000})\)/,
+  /(?<bare>https?:\/\/(?:[^\s<>()]|\([^\s<>()]{0,100}\)){1,2000}(?<![.,;:!?'"*_]))/,
 ].map((pattern) => pattern.source).join("|"), "g");
 
 /** @param {string} text @param {number} depth @returns {(Node | string)[]} */

@@ -1,6 +1,6 @@
 /** @import {Page, Task} from "../types.js" */
 import { call, get, repeat, route } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, refill } from "../dom.js";
 import { brief, clock, count, seconds } from "../format.js";
 import { creditUpdate } from "./credit.js";
 import { inbox, questions } from "./inbox.js";
@@ -41,9 +41,11 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
   async function refresh() {
     /** @type {Task} */
     const task = await get(path(), signal);
-    fill(log, logOf(task)).hidden = false;
-    fill(hint, task.hint && note("wait", task.hint));
-    fill(credit, task.credit && creditUpdate(task.credit));
+    const pinned = log.scrollHeight - log.scrollTop - log.clientHeight < 20;
+    refill(log, logOf(task)).hidden = false;
+    if (pinned) log.scrollTo(0, log.scrollHeight);
+    refill(hint, task.hint && note("wait", task.hint));
+    refill(credit, task.credit && creditUpdate(task.credit));
     return task;
   }
 

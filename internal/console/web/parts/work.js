@@ -2,7 +2,7 @@
 
 /** @import {FileInfo, RunEvent} from "../types.js" */
 import { call, download, route } from "../api.js";
-import { fill, h, icon } from "../dom.js";
+import { h, icon, refill } from "../dom.js";
 import { brief, count } from "../format.js";
 import { markdown } from "./markdown.js";
 import { button } from "./ui.js";
@@ -67,14 +67,17 @@ export function narrator(add) {
   /** The message under way. Live text is replaced by the stored event that follows it.
    * @type {{element: HTMLElement, stored: string, live: string, due: boolean} | undefined} */
   let speech;
+  /** A message that was cut off, until another takes its place. @type {HTMLElement | undefined} */
+  let cut;
   return (/** @type {RunEvent} */ event) => {
     const { data } = event;
     if (event.stream === "assistant") {
       if (!speech || (data.start && speech.stored)) add((speech = { element: prose(""), stored: "", live: "", due: false }).element, event);
+      cut?.classList.add("replaced");
       const now = speech;
       if (event.seq) [now.stored, now.live] = [now.stored + data.delta, ""];
       else now.live += data.delta;
-      if (!now.due) setTimeout(() => { now.due = false; fill(now.element, markdown(now.stored + now.live)); }, 30);
+      if (!now.due) setTimeout(() => { now.due = false; refill(now.element, markdown(now.stored + now.live)); }, 30);
       now.due = true;
     } else if (event.stream === "reopened") {
       if (speech) speech.live = "";
@@ -86,7 +89,8 @@ export function narrator(add) {
     } else if (event.stream === "tool") {
       steps.get(data.id)?.settle(data.output ?? "", data.is_error ?? false);
     } else if (data.kind === "retry" || data.phase === "resume") {
-      speech?.element.classList.add("void");
+      cut = speech?.element ?? cut;
+      cut?.classList.add("void");
       speech = undefined;
     } else if (data.phase === "end") {
       for (const { element } of steps.values()) element.classList.remove("busy");

@@ -1,0 +1,266 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+)
+
+// patience bounds every wait. It is only reached when a test is about to fail.
+const patience = 20 * time.Second
+
+var shared struct {
+	sync.Mutex
+	users   int
+	browser context.Context
+	close   func()
+}
+
+// shareBrowser returns the one browser, which closes with the last test that asked for it.
+func shareBrowser(t *testing.T) context.Context {
+	t.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.users == 0 {
+		allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+			chromedp.ExecPath(findBrowser(t)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+			chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+			// Or each window starts processes for an address bar that nobody sees.
+			chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,SpareRendererForSitePerProcess"),
+			// No name resolves, so nothing that a page asks for can leave the machine.
+			chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		browser, cancel := chromedp.NewContext(allocator)
+		shared.browser, shared.close = browser, func() { _ = chromedp.Cancel(browser); cancel(); release() }
+		if err := chromedp.Do(browser); err != nil {
+			shared.close()
+			t.Fatalf("start the browser: %v", err)
+		}
+	}
+	shared.users++
+	t.Cleanup(func() {
+		shared.Lock()
+		defer shared.Unlock()
+		if shared.users--; shared.users == 0 {
+			shared.close()
+		}
+	})
+	return shared.browser
+}
+
+func findBrowser(t *testing.T) string {
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	const reason = "no chromium, chromium-browser or google-chrome is on the PATH"
+	if os.Getenv("CI") != "" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+	return ""
+}
+
+// tab is a page with cookies and storage of its own. Its test fails on any
+// error that it logs and that was not expected, and on a request to another origin.
+type tab struct {
+	t      *testing.T
+	ctx    context.Context
+	origin string
+
+	mu                   sync.Mutex
+	complaints, expected []string
+}
+
+func newTab(browser context.Context, t *testing.T, origin string) *tab {
+	p := &tab{t: t, origin: origin}
+	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithListener(p.hear))
+	p.ctx = ctx
+	t.Cleanup(func() {
+		cancel()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for _, complaint := range p.complaints {
+			t.Errorf("the browser: %s", complaint)
+		}
+	})
+	must(0, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+	return p
+}
+
+func (p *tab) hear(event any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch e := event.(type) {
+	case *runtime.EventExceptionThrown:
+		p.complaints = append(p.complaints, quote(e.ExceptionDetails))
+	case *runtime.EventConsoleAPICalled:
+		p.complaints = append(p.complaints, "console: "+quote(e.Args))
+	case *log.EventEntryAdded: // failed requests, and violations of the content policy
+		text := e.Entry.Text + " " + e.Entry.URL
+		expected := e.Entry.Source == "network" && slices.ContainsFunc(p.expected, func(part string) bool { return strings.Contains(text, part) })
+		if !expected && (e.Entry.Level == "error" || e.Entry.Source == "security") {
+			p.complaints = append(p.complaints, text)
+		}
+	case *network.EventRequestWillBeSent:
+		if url := e.Request.URL; !strings.HasPrefix(strings.TrimPrefix(url, "blob:"), p.origin+"/") {
+			p.complaints = append(p.complaints, "a request to "+url)
+		}
+	}
+}
+
+// Parts of the browser's reports of failed requests.
+const (
+	refused      = "status of 400"
+	unauthorized = "status of 401"
+	gatewayAway  = "net::ERR_"
+	unavailable  = "status of 503"
+)
+
+// expect allows requests to fail in some ways from now on.
+func (p *tab) expect(parts ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.expected = append(p.expected, parts...)
+}
+
+func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func (p *tab) open(path string) { p.t.Helper(); p.do(chromedp.Navigate(p.origin + path)) }
+func (p *tab) reload()          { p.t.Helper(); p.do(chromedp.Reload()) }
+func (p *tab) keys(keys string) { p.t.Helper(); p.do(chromedp.KeyEvent(keys)) }
+
+// vocabulary is what the tests' scripts may use. Each sees only what a person does.
+const vocabulary = `
+const all = (selector, root = document) => [...root.querySelectorAll(selector)].filter((e) => e.checkVisibility());
+const texts = (selector) => all(selector).map((e) => e.innerText.replace(/\s+/g, " ").trim());
+const nameOf = (e) => e.ariaLabel ?? (e.labels?.[0] ?? e).innerText.trim().split("\n")[0];
+const control = (name) => all("a, button, summary, input, textarea, select", all("dialog").at(-1)).find((e) => nameOf(e) === name);
+const card = (title) => all("section.card").find((e) => e.querySelector("h2")?.firstChild.textContent === title)?.innerText.replace(/\s+/g, " ");
+const times = (text) => document.body.innerText.split(text).length - 1;
+const spot = (e) => {
+	e.scrollIntoView({block: "nearest"});
+	const box = e.getClientRects()[0], x = box.x + Math.min(box.width / 2, 12), y = box.y + box.height / 2;
+	return !e.disabled && e.ariaBusy !== "true" && e.contains(document.elementFromPoint(x, y)) ? x + " " + y : "";
+};`
+
+// try gives a script's value as text, in which a list's items are joined by "|".
+func (p *tab) try(script string) (string, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[string](`(async () => {`+vocabulary+`return [await (`+script+`)].flat().join("|")})()`, chromedp.EvalAwaitPromise))
+}
+
+// await returns a script's value once that is as wanted.
+func (p *tab) await(script, wanted string, ok func(string) bool) string {
+	p.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		got, err := p.try(script) // fails while a page is loading
+		if err == nil && ok(got) {
+			return got
+		}
+		if time.Now().After(deadline) {
+			page, _ := p.try("document.body.innerText")
+			p.t.Fatalf("%.300s is %.1000q (%v), want %s. The page:\n%.2500s", script, got, err, wanted, page)
+		}
+	}
+}
+
+// read waits for a script to have a value.
+func (p *tab) read(script string) string {
+	p.t.Helper()
+	return p.await(script, "a value", func(got string) bool { return got != "" })
+}
+
+func (p *tab) until(script string, want any) {
+	p.t.Helper()
+	p.await(script, quote(want), func(got string) bool { return got == fmt.Sprint(want) })
+}
+
+// has waits for a script's value to hold some parts, in order.
+func (p *tab) has(script string, parts ...string) {
+	p.t.Helper()
+	p.await(script, fmt.Sprintf("%q in it", parts), func(rest string) (found bool) {
+		for _, part := range parts {
+			if _, rest, found = strings.Cut(rest, part); !found {
+				break
+			}
+		}
+		return found
+	})
+}
+
+func (p *tab) see(parts ...string) { p.t.Helper(); p.has("document.body.innerText", parts...) }
+func (p *tab) gone(text string)    { p.t.Helper(); p.until("times("+quote(text)+")", 0) }
+
+// card waits for the card with a title to hold some parts, in order.
+func (p *tab) card(title string, parts ...string) {
+	p.t.Helper()
+	p.has("card("+quote(title)+")", append([]string{title}, parts...)...)
+}
+
+// find waits until the control with a label can be clicked, and says where.
+func (p *tab) find(label string) (x, y float64) {
+	p.t.Helper()
+	must(fmt.Sscan(p.read("spot(control("+quote(label)+"))"), &x, &y))
+	return x, y
+}
+
+// press clicks a control. If the page moves under the mouse, nothing gets the click and it aims again.
+func (p *tab) press(label string) {
+	p.t.Helper()
+	p.find(label)
+	for range 20 {
+		p.read(`(sessionStorage.hit = "no", addEventListener("click", (event) => {
+			if (event.composedPath().includes(control(` + quote(label) + `))) sessionStorage.hit = "yes";
+			else { event.preventDefault(); event.stopPropagation(); }
+		}, {capture: true, once: true, signal: (window.aim?.abort(), window.aim = new AbortController()).signal}), true)`)
+		p.do(chromedp.MouseClickXY(p.find(label)))
+		if p.read("sessionStorage.hit") == "yes" {
+			return
+		}
+	}
+	p.t.Fatalf("%q does not keep still", label)
+}
+
+// fill replaces a field's text. All but its last key comes as one paste, which is quicker.
+func (p *tab) fill(label, text string) {
+	p.t.Helper()
+	p.press(label)
+	p.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)))
+	must(chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text[:len(text)-1]}))
+	p.keys(text[len(text)-1:])
+}
+
+// tabTo presses Tab until a control has the focus.
+func (p *tab) tabTo(label string) {
+	p.t.Helper()
+	p.find(label)
+	for range 60 {
+		if p.read("document.activeElement === control("+quote(label)+")") == "true" {
+			return
+		}
+		p.keys(kb.Tab)
+	}
+	p.t.Fatalf("Tab does not reach %q", label)
+}

@@ -1,0 +1,131 @@
+// Package console tests the web console in Chromium, on the built binary.
+package console
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+func TestMain(m *testing.M) { reinstest.Main(m) }
+
+// rig is a gateway, its model, and a browser tab of its own.
+type rig struct {
+	*reinstest.Gateway
+	*tab
+	model *modeltest.Server
+}
+
+// visit marks the test as parallel, and returns a running gateway and an empty
+// tab. The model follows script, or obey if that is nil.
+func visit(t *testing.T, script modeltest.Script) *rig {
+	t.Helper()
+	browser := shareBrowser(t)
+	t.Parallel()
+	if script == nil {
+		script = obey
+	}
+	model := modeltest.New(t, script)
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+"agents:\n  main: {model: test, workspace: ./work, sandbox: off}").Start()
+	return &rig{g, newTab(browser, t, g.URL), model}
+}
+
+// start is visit, signed in at a path.
+func start(t *testing.T, path string, script modeltest.Script) *rig {
+	t.Helper()
+	g := visit(t, script)
+	g.open(path)
+	g.signIn(g.Token)
+	return g
+}
+
+func (g *rig) signIn(token string) {
+	g.t.Helper()
+	g.fill("Token", token)
+	g.press("Sign in")
+	g.find("Sign out")
+}
+
+// obey takes "$ line" as a command to run, "read path" as a file to read,
+// "refuse text" as an error to give, and "wait" as never ending. It repeats
+// anything else, and a tool's result after "Result: ".
+func obey(r modeltest.Request) modeltest.Turn {
+	last := r.Last()
+	text := last.Blocks[len(last.Blocks)-1].Text
+	if last.Role == run.RoleTool {
+		return modeltest.Turn{Text: "Result: " + text}
+	}
+	switch verb, rest, _ := strings.Cut(text, " "); verb {
+	case "$":
+		return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":` + quote(rest) + `}`}}}
+	case "read":
+		return modeltest.Turn{Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":` + quote(rest) + `}`}}}
+	case "refuse":
+		return modeltest.Turn{Status: 400, Body: `{"type":"error","error":{"type":"invalid_request_error","message":` + quote(rest) + `}}`}
+	case "wait": // Held text ends in punctuation: a last letter might begin a secret, and be kept back.
+		return modeltest.Turn{Text: "Thinking it over…", Hold: make(chan struct{})}
+	}
+	return modeltest.Turn{Text: text, InputTokens: 200_000, OutputTokens: 50_000}
+}
+
+// say sends a message in chat.
+func (g *rig) say(message string) {
+	g.t.Helper()
+	g.fill("Message", message)
+	g.press("Send")
+	g.until(`control("Message").value`, "")
+}
+
+func (g *rig) submit(message string) string {
+	return must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message})).ID
+}
+
+// api requires a route to answer 200.
+func (g *rig) api(method, path, body string, header ...string) gjson.Result {
+	g.t.Helper()
+	status, text := g.HTTP(method, path, body, header...)
+	if status != 200 {
+		g.t.Fatalf("%s %s: %d %s", method, path, status, text)
+	}
+	return gjson.Parse(text)
+}
+
+// asAgent is the headers of an agent's own requests.
+func asAgent(secret string) []string {
+	return []string{"Authorization", "", "X-Runtime-Secret", secret}
+}
+
+// openTask waits for an agent's unfinished run.
+func (g *rig) openTask(agent string) (id string) {
+	g.t.Helper()
+	reinstest.Until(g.t, "a task is open", func() bool {
+		id = g.api("GET", "/api/runs?agent="+agent, "").Get(`runs.#(state!="succeeded")#|#(state!="failed").id`).Str
+		return id != ""
+	})
+	return id
+}
+
+func quote(value any) string { return string(must(json.Marshal(value))) }
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+// must unwraps a result whose failure is not the test's subject.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,134 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"reins/client"
+)
+
+const firstColumn = `texts("td:first-child")`
+
+func TestRuns(t *testing.T) {
+	g := start(t, "/runs", nil)
+	g.see("No runs yet")
+	g.Run(client.RunRequest{Message: "refuse this"})
+	for i := range 25 {
+		g.Run(client.RunRequest{Agent: "echo", Message: fmt.Sprint("note ", i)})
+	}
+	g.until(firstColumn+".filter((_, i) => i % 24 === 0)", "note 24|note 0")
+	g.press("Older")
+	g.until(firstColumn, "refuse this")
+	g.until(`control("Older").disabled`, true)
+	g.press("Newer")
+	g.until(firstColumn+".length", 25)
+
+	// Each arrow key filters, and leaves the focus for the next.
+	id := g.submit("wait")
+	g.tabTo("Filter by agent")
+	g.keys(kb.ArrowDown)
+	g.until(firstColumn, "wait|refuse this")
+	g.until("document.activeElement.ariaLabel", "Filter by agent")
+	g.keys(kb.Tab + kb.ArrowDown)
+	g.see("No run matches")
+	g.until("document.activeElement.ariaLabel", "Filter by state")
+	g.keys(kb.ArrowDown)
+	g.until(firstColumn, "wait")
+	g.until("location.search", "?agent=main&state=running")
+
+	g.press("wait")
+	g.card("Timeline", "Started", "Thinking it over…")
+	g.press("Cancel run")
+	g.card("Timeline", "Started", "cancelled")
+	g.until(`texts(".heading .badge, .heading button")`, "cancelled")
+	equal(t, "the state", must(g.Client.Run(t.Context(), id)).State, "cancelled")
+
+	g.expect("status of 404")
+	g.open("/runs/missing")
+	g.see("This page could not be shown")
+}
+
+func TestUsageAndAudit(t *testing.T) {
+	g := start(t, "/usage", nil)
+	g.see("Nothing has been spent")
+	g.Run(client.RunRequest{Message: "one"})
+	r := g.Run(client.RunRequest{Message: "two"})
+	g.reload()
+	g.has(`texts(".stat")`, "Last 30 days $0.50|Model calls 2|Tokens 500K")
+	g.card("Today against budget", "main", "of $20.00")
+	g.has(`all(".chart rect").map((e) => e.textContent)`, "main: $0.")
+	g.until(`texts("tbody tr")`, "fake / test-model 2 400,000 0 100,000 $0.50")
+	g.open("/runs/" + r.ID)
+	g.card("Usage", "test-model", "Input 200,000", "Output 50,000", "Cost $0.25")
+
+	g.Run(client.RunRequest{Message: "read note.txt"})
+	g.press("Audit")
+	g.has(`texts("tbody tr")`, "allow", "READ_FILE", "read_file", "main")
+	g.press("Verify the chain")
+	verdict := g.api("GET", "/api/audit/verify", "")
+	g.see("The chain is intact: "+verdict.Get("entries").Raw+" entr", verdict.Get("head").Str)
+}
+
+func TestTokens(t *testing.T) {
+	g := start(t, "/chat", nil)
+	g.press("Tokens")
+	g.press("New token")
+	g.expect(refused)
+	g.press("Create token")
+	g.has(`texts("dialog [role=alert]").join().toLowerCase()`, "name")
+	g.fill("Name", "ci")
+	g.keys(kb.Enter)
+	token := g.read(`control("Token ci").value`)
+	equal(t, "the scopes", g.api("GET", "/api/info", "", "Authorization", "Bearer "+token).Get("scopes").Raw, `["read","run"]`)
+	g.reload()
+	g.until(firstColumn, "ci")
+	g.until(`!control("Token ci")`, true)
+
+	g.press("Revoke")
+	g.press("Revoke token")
+	g.see("Only the gateway's own token exists")
+	status, _ := g.HTTP("GET", "/api/info", "", "Authorization", "Bearer "+token)
+	equal(t, "the revoked token's answer", status, 401)
+
+	// A dialog goes with its page.
+	g.press("New token")
+	g.read("(history.back(), true)")
+	g.see("What should main do?")
+	g.until(`all("dialog").length`, 0)
+}
+
+func TestEveryPageFitsAPhone(t *testing.T) {
+	g := visit(t, nil)
+	g.do(chromedp.EmulateViewport(390, 800))
+	fits := func(parts ...string) {
+		t.Helper()
+		g.see(parts...)
+		g.until(`all("html, main, .thread, .card, dialog, nav, main > .page > * > .table").filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.tagName + "." + e.className)`, "")
+	}
+	word, name := strings.Repeat("w", 150), strings.Repeat("m", 60)
+	const key = "agent:main:wide"
+	r := g.Run(client.RunRequest{SessionKey: key, Label: name, Message: word + "\n```\n" + word + "\n```\n|" + word + "|b|\n|-|-|\n\nThe end"})
+	g.submit("$ echo " + word)
+	g.token(name, "read", "run", "approve", "admin")
+
+	g.open("/profile")
+	fits("Sign in to Reins")
+	g.signIn(g.Token)
+	secret := g.worker(name, name)
+	g.execute(word)
+	g.api("POST", "/api/runtime/callback", g.poll(name, secret)+`,"success":true,"output":"`+word+`","events":[{"event_type":"`+name+`"}]}`, asAgent(secret)...)
+	fits("Score over time", "Task completed", "Credit update")
+	g.press("Settings")
+	fits("Settings of")
+	for _, page := range [][2]string{
+		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
+		{"/approvals", "pending"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
+	} {
+		g.open(page[0])
+		fits(page[1])
+	}
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/reinstest"
+)
+
+const sections = `texts("nav a > span:first-of-type")`
+
+func (g *rig) token(name string, scopes ...string) string {
+	return must(g.Client.CreateToken(g.t.Context(), client.TokenRequest{Name: name, Scopes: scopes})).Secret
+}
+
+func TestSigningInAndOut(t *testing.T) {
+	g := visit(t, nil)
+	g.expect(unauthorized)
+	g.open("/usage")
+	g.fill("Token", "not the token")
+	g.press("Sign in")
+	g.has(`texts("[role=alert]")`, "wrong or revoked")
+	g.signIn(" " + g.Token + " ")
+	g.until(`texts("h1")`, "Usage")
+	g.until(sections, "Chat|Runs|Approvals|Agents|Usage|Audit|Tokens")
+	g.until(`document.cookie + JSON.stringify(localStorage).includes(`+quote(g.Token)+`)`, false)
+	g.press("Sign out")
+	g.see("Sign in to Reins")
+	g.open("/tokens")
+	g.see("Sign in to Reins")
+	g.gone("Your session has ended")
+}
+
+func TestTheOneTimeLink(t *testing.T) {
+	g := visit(t, nil)
+	g.expect(unauthorized)
+	linkIn := regexp.MustCompile(`/signin#\w+`).FindString
+	out, _, _ := g.CLI("console")
+	link := linkIn(out)
+	g.open(link)
+	g.find("Sign out")
+	g.until("location.pathname + location.hash", "/chat")
+
+	// A spent link signs nobody in, and nobody out.
+	g.open(link)
+	g.see("link has been used")
+	g.press("Sign out")
+	g.see("Sign in to Reins")
+	g.open(link)
+	g.see("Sign in to Reins", "link has been used")
+
+	// Pasted on /signin, a link changes only the fragment, and loads no page.
+	g.open("/signin")
+	g.find("Sign in")
+	out, _, _ = g.CLI("console")
+	g.read("location.href = " + quote(linkIn(out)))
+	g.find("Sign out")
+}
+
+func TestScopesAndRevocation(t *testing.T) {
+	g := visit(t, nil)
+	g.open("/tokens")
+	g.signIn(g.token("reader", "read"))
+	g.until(sections, "Chat|Runs|Agents|Usage|Audit")
+	g.see("can read chats, but not send")
+	g.press("Agents")
+	g.see("Unrated", "Runtime")
+	g.until(`texts("main button")`, "")
+	g.press("Sign out")
+
+	g.signIn(g.token("judge", "approve"))
+	g.until(sections, "Approvals")
+	g.submit("$ touch a")
+	g.until(asked, "touch a")
+	g.expect(unauthorized, gatewayAway)
+	must(0, g.Client.RevokeToken(t.Context(), "judge"))
+	g.see("Sign in to Reins", "Your session has ended")
+}
+
+func TestASessionNeedsBothItsHalves(t *testing.T) {
+	t.Parallel()
+	g := reinstest.New(t, "").Start()
+	send := func(method, path, body string, header ...string) (*http.Response, string) {
+		resp := must(g.Open(method, path, body, append([]string{"Authorization", ""}, header...)...))
+		defer func() { _ = resp.Body.Close() }()
+		return resp, string(must(io.ReadAll(resp.Body)))
+	}
+	status := func(method, path string, header ...string) int {
+		resp, _ := send(method, path, "", header...)
+		return resp.StatusCode
+	}
+	credentials := `{"secret":` + quote(g.Token) + `}`
+	for _, kind := range []string{"application/x-www-form-urlencoded", "multipart/form-data", "text/plain", "text/plain; application/json", ""} {
+		resp, _ := send("POST", "/console/session", credentials, "Content-Type", kind)
+		equal(t, "a post of "+kind, resp.StatusCode, 400)
+		equal(t, "its cookies", len(resp.Cookies()), 0)
+	}
+	resp, _ := send("OPTIONS", "/console/session", "", "Origin", "https://other.invalid", "Access-Control-Request-Method", "POST")
+	equal(t, "leave for another site", resp.Header.Get("Access-Control-Allow-Origin"), "")
+	resp, _ = send("POST", "/console/session", credentials, "Origin", "https://reins.invalid")
+	equal(t, "Secure behind TLS", resp.Cookies()[0].Secure, true)
+
+	resp, body := send("POST", "/console/session", credentials)
+	set := resp.Cookies()[0]
+	equal(t, "HttpOnly", set.HttpOnly, true)
+	equal(t, "SameSite", set.SameSite, http.SameSiteStrictMode)
+	cookie, proof := []string{"Cookie", set.Name + "=" + set.Value}, []string{"X-Reins-Proof", gjson.Get(body, "proof").Str}
+	for _, half := range [][]string{cookie, proof, {"Authorization", "Bearer session_" + set.Value}} {
+		equal(t, "reading with only "+half[0], status("GET", "/api/runs", half...), 401)
+		equal(t, "writing with only "+half[0], status("POST", "/api/runs", half...), 401)
+		equal(t, "signing out with only "+half[0], status("DELETE", "/console/session", half...), 401)
+	}
+	both := append(cookie, proof...)
+	equal(t, "with both", status("GET", "/api/runs", both...), 200)
+	equal(t, "signing out", status("DELETE", "/console/session", both...), 200)
+	equal(t, "with both, afterwards", status("GET", "/api/runs", both...), 401)
+
+	for _, path := range []string{"/", "/profile", "/runs/any", "/console/main.js"} {
+		resp, _ := send("GET", path, "")
+		policy := resp.Header.Get("Content-Security-Policy")
+		for _, rule := range []string{"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "require-trusted-types-for 'script';"} {
+			equal(t, path+" has "+rule, strings.Contains(policy, rule), true)
+		}
+		equal(t, path+" allows something unsafe", strings.Contains(policy, "unsafe"), false)
+	}
+}

@@ -1,0 +1,105 @@
+package console
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"reins/client"
+)
+
+const (
+	markup  = `<script>alert(1)</script><img src=x onerror=alert(2)>`
+	hostile = markup + ` [a](javascript:alert(3)) ![b](https://images.invalid/b.png)`
+)
+
+// inert requires the markup to be shown as text in each place, and to have made no element.
+func (g *rig) inert(selectors ...string) {
+	g.t.Helper()
+	for _, selector := range selectors {
+		g.has("texts("+quote(selector)+")", markup)
+	}
+	g.until(`[...document.body.querySelectorAll("script, [onerror], img:not([src='/console/icon.svg']), a:not([href^='/'], [href^='#'], [href^='https://'])")].map((e) => e.outerHTML)`, "")
+}
+
+func TestAModelsTextStaysText(t *testing.T) {
+	g := start(t, "/chat", nil)
+	must(0, os.WriteFile(filepath.Join(g.Workspace, "page.html"), []byte(hostile), 0o600))
+	const key = "agent:main:hostile"
+	read := g.Run(client.RunRequest{Message: "read page.html", SessionKey: key, Label: markup})
+	failed := g.Run(client.RunRequest{Message: "refuse " + hostile, SessionKey: key})
+
+	g.open("/chat?session=" + key)
+	g.press("read_file")
+	g.inert("h1", ".sessions", ".said", ".prose", ".tool pre", ".note.bad")
+	g.until(`all(".prose a").map((e) => e.href)`, "https://images.invalid/b.png")
+	g.say("$ echo '" + markup + "'")
+	g.inert(".question pre", ".tool summary")
+	g.press("Approvals")
+	g.inert(".question pre", "td")
+	g.press("Runs")
+	g.inert("td")
+	g.open("/runs/" + read.ID)
+	g.press("read_file")
+	g.inert(".prose", ".tool pre")
+	g.open("/runs/" + failed.ID)
+	g.inert("h1", ".note.bad")
+	g.press("Audit")
+	g.see("read_file")
+	g.inert()
+}
+
+func TestAWorkersTextStaysText(t *testing.T) {
+	g := start(t, "/profile", nil)
+	secret := g.worker("hostile", markup)
+	g.execute(hostile)
+	g.api("POST", "/api/runtime/callback", g.poll("hostile", secret)+`,"success":false,"output":`+quote(hostile)+`,"error":`+quote(hostile)+
+		`,"events":[{"event_type":`+quote(markup)+`,"detail":`+quote(hostile)+`}],"artifacts":[{"name":"<img onerror=alert(4)>","mime":"text/html","data_base64":"eA=="}]}`, asAgent(secret)...)
+	g.inert("h1", ".output", ".note.bad", "[role=log] b", "[role=log] span")
+	g.until(`all(".output *").length`, 0)
+	g.press("Open the run")
+	g.inert(".timeline code", ".note.bad")
+}
+
+// render is a script that gives the elements of some Markdown, laid out on the page.
+func render(script string) string {
+	return `import("/console/parts/work.js").then(({prose}) => { const e = prose(` + script + `); document.body.replaceChildren(e); e.offsetHeight; return e; })`
+}
+
+func TestMarkdown(t *testing.T) {
+	g := visit(t, nil)
+	g.open("/")
+	g.find("Sign in")
+	for _, c := range [][2]string{
+		{"a **b** *c* _d_ ~~e~~ `**f**`", "<p>a <strong>b</strong> <em>c</em> <em>d</em> <del>e</del> <code>**f**</code></p>"},
+		{"***a*** snake_case_name 2 * 3 * 4 \\*b\\*", "<p><strong><em>a</em></strong> snake_case_name 2 * 3 * 4 *b*</p>"},
+		{"# A\r\n### B\n---\nc\nd\n\ne", "<h3>A</h3><h4>B</h4><hr><p>c\nd</p><p>e</p>"},
+		{"- a\n\t- b\n- c", "<ul><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ul>"},
+		{"3. a\n\n4.\tb", `<ol start="3"><li><p>a</p></li><li><p>b</p></li></ol>`},
+		{"> a\n> > b", "<blockquote><p>a</p><blockquote><p>b</p></blockquote></blockquote>"},
+		{"```make\nall:\n\techo <b>\n```\na", "<pre><code>all:\n\techo &lt;b&gt;</code></pre><p>a</p>"},
+		{"````\n```\n**not ended", "<pre><code>```\n**not ended</code></pre>"},
+		{"| a | b |\n|--|--|\n| c \\| d | e |", "<div><table><thead><tr><th>a</th><th>b</th></tr></thead><tbody><tr><td>c | d</td><td>e</td></tr></tbody></table></div>"},
+		{"See https://a.invalid/b.", `<p>See <a href="https://a.invalid/b">https://a.invalid/b</a>.</p>`},
+		{"[Go](https://a.invalid/Go_(game))", `<p><a href="https://a.invalid/Go_(game)">Go</a></p>`},
+		{"(https://a.invalid/Go_(game))", `<p>(<a href="https://a.invalid/Go_(game)">https://a.invalid/Go_(game)</a>)</p>`},
+		{"![a](https://a.invalid/a.png) [b](mailto:b@a.invalid)", `<p><a href="https://a.invalid/a.png">a</a> <a href="mailto:b@a.invalid">b</a></p>`},
+		{"[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)", "<p>[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)</p>"},
+		{`[a](https://a.invalid/"onclick="b)`, `<p><a href="https://a.invalid/&quot;onclick=&quot;b">a</a></p>`},
+		{"<b>a</b> &amp;", "<p>&lt;b&gt;a&lt;/b&gt; &amp;amp;</p>"},
+	} {
+		equal(t, c[0], g.read(render(quote(c[0]))+`.then((e) => e.innerHTML.replace(/ (class|tabindex|title|target|rel)="[^"]*"/g, ""))`), c[1])
+	}
+
+	// Each is nearly the longest text that is still taken as Markdown. One that hangs runs out of patience.
+	for _, c := range [][3]string{
+		{"", "~", "`"}, {"#", " ", "\u2028"}, {"#", "\t", "\ra"}, {"", "*a ", ""}, {"", "**a", ""}, {"", "`a``", ""}, {"", "[", ""}, {"", "[a](http://", ""},
+		{"", "http://.(", ""}, {"", "> ", ""}, {"", "- ", ""}, {"", "- a\n", ""}, {"a|b\n-|-\n", "|", ""}, {"a|b\n-|-\n", "|\n", ""}, {"", "a ", ""},
+	} {
+		long := quote(c[0]) + "+" + quote(c[1]) + ".repeat(199000 / " + quote(len(c[1])) + ") +" + quote(c[2]) + `+ "\n\nend"`
+		got, err := g.try(render(long) + `.then((e) => e.textContent.endsWith("end"))`)
+		if got != "true" {
+			t.Fatalf("%q: got %q, %v", c, got, err)
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package console
+
+import (
+	"encoding/pem"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/reinstest"
+)
+
+const (
+	liveLog = `texts("[role=log] b")`
+	badges  = `texts(".card h2 .badge")`
+)
+
+func (g *rig) newAgent(id, name string) {
+	g.t.Helper()
+	g.press("New agent")
+	g.fill("Id", id)
+	g.fill("Name (optional)", name)
+	g.press("Create agent")
+	g.until(`texts("h1")`, name)
+}
+
+func (g *rig) execute(task string) {
+	g.t.Helper()
+	g.fill("Task", task)
+	g.press("Execute Task")
+	g.until(`control("Running…").disabled`, true)
+}
+
+func TestFromNothingToAWebhookTask(t *testing.T) {
+	g := start(t, "/profile", nil)
+	var posts atomic.Int64
+	var last atomic.Value
+	agent := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		last.Store(r.URL.Path + " " + gjson.GetBytes(body, "task").Str)
+		posts.Add(1)
+		w.WriteHeader(http.StatusAccepted)
+	}))
+	defer agent.Close()
+	// received waits for a post, and returns the start of a report on its task.
+	received := func(pathAndTask string) string {
+		reinstest.Until(t, "the agent gets "+pathAndTask, func() bool { return last.Load() == pathAndTask })
+		return `{"task_id":` + quote(g.openTask("mine"))
+	}
+
+	// By the default rule, http:// is refused beside the field.
+	g.expect(refused)
+	g.newAgent("first", "First try")
+	plain := strings.Replace(agent.URL, "https", "http", 1)
+	g.fill("Webhook URL", plain)
+	g.press("Use this webhook")
+	g.has(`control("Webhook URL").form.querySelector("[role=alert]").innerText`, "Webhook URL must start with https://")
+	g.until(`control("Webhook URL").value`, plain)
+	g.until(badges, "Built-in agent")
+
+	// The session outlives a restart.
+	g.expect(gatewayAway, unavailable)
+	g.Stop()
+	must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
+	must(0, os.WriteFile(g.ConfigFile, append(must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
+	g.Start()
+	g.reload()
+
+	g.newAgent("mine", "My agent")
+	g.fill("Webhook URL", agent.URL+"/task")
+	g.press("Use this webhook")
+	g.until(badges, "Bring-your-own webhook")
+
+	g.press("Generate")
+	secret := g.read(`control("Secret").value`)
+	equal(t, "the secret's length", len(strings.TrimPrefix(secret, "whsec_")), 48)
+	g.find("Copy the secret")
+	g.reload()
+	g.card("Runtime", agent.URL+"/task", "Callback secret", "configured", "Rotate")
+	g.until(`(document.body.outerHTML + JSON.stringify([localStorage, sessionStorage])).includes("whsec_")`, false)
+	equal(t, "posts before any task", posts.Load(), 0)
+
+	g.until(`control("Execute Task").disabled`, true)
+	g.fill("Task", "  ")
+	g.until(`control("Execute Task").disabled`, true)
+	g.execute("Say hello")
+	report := received("/task Say hello")
+	g.api("POST", "/api/runtime/progress", report+`,"event":{"event_type":"TASK_STARTED"}}`, asAgent(secret)...)
+	g.until(liveLog, "attempt 1|TASK_STARTED")
+	g.gone("Task completed")
+	g.api("POST", "/api/runtime/callback", report+`,"success":true,"output":"Hello, **you**","execution_time":1.5,"token_cost":1200,"quality_score":0.9,
+		"events":[{"event_type":"TASK_COMPLETED"}]}`, asAgent(secret)...)
+	g.card("Task completed", "1.5 s · 1,200 tokens · quality 0.9", "Hello, **you**")
+	g.until(liveLog, "attempt 1|TASK_STARTED|TASK_COMPLETED|RUN_SCORED")
+	credit := func() gjson.Result { return g.api("GET", "/api/agents/mine/credit-history", "").Get("history.0") }
+	first := credit()
+	g.card("Credit update", "— → "+first.Get("score").Raw, first.Get("rating").Str, "limit", "Risk level "+first.Get("riskLevel").Str, first.Get("calculationReason").Str, "stop at 576")
+	g.card("Credit score", first.Get("score").Raw, "Completed 1", "Verified 0", "Score over time", "Breakdown")
+
+	g.press("Thumbs up")
+	g.card("Credit score", "Verified 1")
+	g.until(`control("Thumbs up").ariaPressed`, true)
+	g.gone("stop at 576")
+	g.press("Thumbs down")
+	g.card("Credit score", "False claims 1")
+	g.press("Thumbs down")
+	g.card("Credit score", first.Get("score").Raw, "Verified 0", "False claims 0")
+
+	// A new URL keeps the secret. A failure brings no rise.
+	g.press("Edit URL")
+	g.fill("Webhook URL", agent.URL+"/moved")
+	g.press("Use this webhook")
+	g.card("Runtime", agent.URL+"/moved", "Edit URL", "configured")
+	g.execute("Fail")
+	g.api("POST", "/api/runtime/callback", received("/moved Fail")+`,"success":false,"error":"Out of ideas"}`, asAgent(secret)...)
+	g.card("Task failed", "Out of ideas")
+	g.gone("Task completed")
+	g.until(`!control("Thumbs up")`, true)
+	after := credit().Get("score")
+	g.card("Credit update", first.Get("score").Raw+" → "+after.Raw)
+	equal(t, "the score rose", after.Int() > first.Get("score").Int(), false)
+
+	// Rotating warns, and the old secret then earns a hint.
+	g.press("Rotate")
+	g.see("The old secret stops working")
+	g.press("Rotate secret")
+	rotated := g.read(`control("Secret").value`)
+	g.execute("Once more")
+	done := received("/moved Once more") + `,"success":true,"output":"Done"}`
+	status, _ := g.HTTP("POST", "/api/runtime/callback", done, asAgent(secret)...)
+	equal(t, "the old secret's answer", status, 401)
+	g.card("Run a Task", "401", "secret")
+	g.api("POST", "/api/runtime/callback", done, asAgent(rotated)...)
+	g.card("Task completed", "Done")
+	equal(t, "posts", posts.Load(), 3)
+}
+
+// worker makes an agent that polls, and returns its secret.
+func (g *rig) worker(id, name string) string {
+	g.t.Helper()
+	g.newAgent(id, name)
+	g.press("Use a local worker")
+	g.until(badges, "worker offline|Local worker (polling)")
+	g.press("Generate")
+	g.find("Connect token")
+	return g.read(`control("Secret").value`)
+}
+
+// poll takes an agent's task, and returns the start of a report on it.
+func (g *rig) poll(agent, secret string) string {
+	g.t.Helper()
+	id := g.openTask(agent)
+	g.api("POST", "/api/worker/poll", `{"agent_id":`+quote(agent)+`}`, asAgent(secret)...)
+	return `{"task_id":` + quote(id)
+}
+
+func TestPullMode(t *testing.T) {
+	g := start(t, "/profile", nil)
+	secret := g.worker("puller", "Puller")
+	g.execute("Say hello")
+	g.see("Waiting for the worker to poll")
+	report := g.poll("puller", secret)
+
+	// A long log follows its newest line, and leaves the older ones alone.
+	progress := func(name string) {
+		g.api("POST", "/api/runtime/progress", report+`,"event":{"event_type":"`+name+`"}}`, asAgent(secret)...)
+	}
+	for range 30 {
+		progress("STEP")
+	}
+	g.until(`times("STEP")`, 30)
+	g.read(`(getSelection().selectAllChildren(all("[role=log] b").at(-1)), true)`)
+	progress("NEWEST")
+	g.see("NEWEST")
+	g.until(`String(getSelection())`, "STEP")
+	g.until(`all("[role=log]").map((e) => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2)`, true)
+
+	g.until(badges, "worker online|Local worker (polling)")
+	g.press("Cancel")
+	g.card("Task failed")
+	g.find("Execute Task")
+}
