@@ -20,7 +20,7 @@ import (
 )
 
 // patience bounds every wait. It is only reached when a test is about to fail.
-const patience = 20 * time.Second
+const patience = 30 * time.Second
 
 var shared struct {
 	sync.Mutex
@@ -38,6 +38,7 @@ func shareBrowser(t *testing.T) context.Context {
 		allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(findBrowser(t)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 			chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+			chromedp.Flag("force-prefers-reduced-motion", true), // an animation drawn in software takes a core
 			// Or each window starts processes for an address bar that nobody sees.
 			chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,SpareRendererForSitePerProcess"),
 			// No name resolves, so nothing that a page asks for can leave the machine.

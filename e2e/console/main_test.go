@@ -34,7 +34,9 @@ func visit(t *testing.T, script modeltest.Script) *rig {
 		script = obey
 	}
 	model := modeltest.New(t, script)
-	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+"agents:\n  main: {model: test, workspace: ./work, sandbox: off}").Start()
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+`limits: {drain: 50ms}
+agents:
+  main: {model: test, workspace: ./work, sandbox: off}`).Start()
 	return &rig{g, newTab(browser, t, g.URL), model}
 }
 

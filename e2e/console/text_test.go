@@ -61,9 +61,9 @@ func TestAWorkersTextStaysText(t *testing.T) {
 	g.inert(".timeline code", ".note.bad")
 }
 
-// render is a script that gives the elements of some Markdown, laid out on the page.
+// render is a script that gives the elements of some Markdown.
 func render(script string) string {
-	return `import("/console/parts/work.js").then(({prose}) => { const e = prose(` + script + `); document.body.replaceChildren(e); e.offsetHeight; return e; })`
+	return `import("/console/parts/work.js").then(({prose}) => prose(` + script + `))`
 }
 
 func TestMarkdown(t *testing.T) {
@@ -97,7 +97,7 @@ func TestMarkdown(t *testing.T) {
 		{"", "http://.(", ""}, {"", "> ", ""}, {"", "- ", ""}, {"", "- a\n", ""}, {"a|b\n-|-\n", "|", ""}, {"a|b\n-|-\n", "|\n", ""}, {"", "a ", ""},
 	} {
 		long := quote(c[0]) + "+" + quote(c[1]) + ".repeat(199000 / " + quote(len(c[1])) + ") +" + quote(c[2]) + `+ "\n\nend"`
-		got, err := g.try(render(long) + `.then((e) => e.textContent.endsWith("end"))`)
+		got, err := g.try(render(long) + `.then((e) => e.textContent.endsWith("end") && e.querySelectorAll("li, tr, td").length <= 20000)`)
 		if got != "true" {
 			t.Fatalf("%q: got %q, %v", c, got, err)
 		}
