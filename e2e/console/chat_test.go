@@ -79,6 +79,7 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	g.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{file}))
 	g.find("Remove dot.png")
 	g.say("What is this?")
+	g.until(replies, "What is this?")
 	g.until(endedRuns, 1)
 	g.until(pictures, "dot.png 31")
 	var sent []byte

@@ -2,6 +2,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -61,7 +62,10 @@ func (g *rig) signIn(token string) {
 // anything else, and a tool's result after "Result: ".
 func obey(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
-	text := last.Blocks[len(last.Blocks)-1].Text
+	var text string
+	for _, block := range last.Blocks {
+		text = cmp.Or(block.Text, text)
+	}
 	if last.Role == run.RoleTool {
 		return modeltest.Turn{Text: "Result: " + text}
 	}
