@@ -156,7 +156,9 @@ func (g *rig) worker(id, name string) string {
 func (g *rig) poll(agent, secret string) string {
 	g.t.Helper()
 	id := g.openTask(agent)
-	g.api("POST", "/api/worker/poll", `{"agent_id":`+quote(agent)+`}`, asAgent(secret)...)
+	reinstest.Until(g.t, "a poll gets the task", func() bool {
+		return strings.Contains(g.api("POST", "/api/worker/poll", `{"agent_id":`+quote(agent)+`}`, asAgent(secret)...).Raw, id)
+	})
 	return `{"task_id":` + quote(id)
 }
 
