@@ -11,6 +11,11 @@ export class Refusal extends Error {
   }
 }
 
+/** @param {unknown} error of a request, or of reading its response @returns {never} */
+function brokenOff(error) {
+  throw error instanceof TypeError ? new Refusal(0, "The gateway is not answering. Check that it is running, then try again.") : error;
+}
+
 /** @typedef {{body?: unknown, signal?: AbortSignal, headers?: Record<string, string>}} Options */
 
 /** @param {string} method @param {string} path @param {Options} options */
@@ -18,9 +23,7 @@ async function request(method, path, { body, signal, headers }) {
   const response = await fetch(path, {
     method, signal, body: JSON.stringify(body),
     headers: { "Content-Type": "application/json", "X-Reins-Proof": localStorage.getItem(proofKey) ?? "", ...headers },
-  }).catch((error) => {
-    throw signal?.aborted ? error : new Refusal(0, "The gateway is not answering. Check that it is running, then try again.");
-  });
+  }).catch(brokenOff);
   if (response.ok) return response;
   if (response.status === 401 && path.startsWith("/api/")) dispatchEvent(new Event("reins:signed-out"));
   const refusal = await response.json().catch(() => undefined);
@@ -33,7 +36,7 @@ async function request(method, path, { body, signal, headers }) {
  */
 export async function call(method, path, options = {}) {
   const response = await request(method, path, options);
-  return /** @type {T} */ (response.status === 204 ? undefined : await response.json());
+  return /** @type {T} */ (response.status === 204 ? undefined : await response.json().catch(brokenOff));
 }
 
 /** @template T @param {string} path @param {AbortSignal} [signal] @returns {Promise<T>} */
@@ -104,8 +107,7 @@ export async function repeat(ms, signal, step) {
       if ((first || !document.hidden) && await step()) return;
     } catch (error) {
       if (signal.aborted) return;
-      // A stream that breaks throws a TypeError.
-      if (!(error instanceof TypeError || (error instanceof Refusal && (error.status === 0 || error.status >= 500)))) throw error;
+      if (!(error instanceof Refusal && (error.status === 0 || error.status >= 500))) throw error;
     }
     await pause(ms, signal);
   }
@@ -120,7 +122,7 @@ export async function stream(path, options, opened, each) {
   opened();
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; reader;) {
-    const { value, done } = await reader.read();
+    const { value, done } = await reader.read().catch(brokenOff);
     if (done) return;
     const lines = (rest + value).split("\n");
     rest = lines.pop() ?? "";

@@ -30,7 +30,8 @@ export function runtimeCard({ signal, info, can }, agent) {
 
   function urlForm() {
     const url = h("input", { type: "url", value: agent.webhook_url, placeholder: "https://agent.example.com/task", spellcheck: "false" });
-    return form(() => save({ runtime: "webhook", webhook_url: url.value }), h("div", { class: "row tight bottom" }, field("Webhook URL", url), h("button", { class: "primary" }, "Use this webhook")));
+    return form(() => save({ runtime: "webhook", webhook_url: url.value }), h("div", { class: "row tight bottom" }, field("Webhook URL", url), h("button", { class: "primary" }, "Use this webhook"),
+      agent.runtime === "webhook" && button("Cancel", () => draw(false))));
   }
 
   const showWorker = () => fill(worker, agent.runtime === "local" && (agent.worker_online ? badge("worker online", "good") : badge("worker offline", "wait")));

@@ -21,8 +21,8 @@ function logOf({ attempts, events, status }) {
 }
 
 /** @param {Page} page @param {string} agentId @param {() => Promise<void>} creditChanged */
-export function taskCards({ signal, info, can }, agentId, creditChanged) {
-  let id = "", running = false;
+export function taskCards({ signal, url, info, can }, agentId, creditChanged) {
+  let id = url.searchParams.get("task") ?? "", running = false;
   const path = () => route`/api/agents/${agentId}/tasks/${id}`;
   const log = h("ol", { class: "console", role: "log", "aria-label": "Live log", tabindex: 0, hidden: true });
   const hint = h("div", { class: "stack" }), outcome = h("div", { class: "stack" }), credit = h("div", { class: "stack" });
@@ -65,6 +65,11 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
   async function start() {
     const body = { task: text.value, expected_answer: expected.value.trim() || undefined, check: check.value || undefined };
     ({ taskId: id } = await call("POST", route`/api/agents/${agentId}/tasks`, { body }));
+    if (!signal.aborted) history.replaceState(null, "", route`/profile?agent=${agentId}&task=${id}`); // so that a reload finds it
+    watch();
+  }
+
+  function watch() {
     running = true;
     ready();
     fill(outcome);
@@ -84,6 +89,7 @@ export function taskCards({ signal, info, can }, agentId, creditChanged) {
   ready();
   const asks = questions(signal, (a) => a.run_id === id && id !== "");
   asks.classList.add("full");
+  if (id) watch();
   return [
     card("Run a Task", form(start, field("Task", text),
       can("approve") && h("div", { class: "row top" },
