@@ -63,6 +63,7 @@ func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
 	cmd, out := g.Command(args...), &reinstest.Output{}
 	cmd.Stdout, cmd.Stderr = out, out
 	check(g.t, cmd.Start())
+	g.t.Cleanup(func() { g.t.Logf("reins %q printed %q", args, out) })
 	reinstest.Until(g.t, "the text is printed", func() bool { return strings.Contains(out.String(), "first second") })
 	return cmd, out
 }

@@ -144,6 +144,13 @@ func TestServeNeedsNoConfig(t *testing.T) {
 	g.Stop()
 }
 
+func TestAnAttachmentThatTheAgentCannotTakeIsRefusedAtOnce(t *testing.T) {
+	g := start(t, "  coder: {runtime: job, command: [none]}\n  worker: {runtime: local}\n")
+	contains(t, g.fails(2, "run", "--agent", "coder", "--attach", g.ConfigFile, "hi"), "no attachments")
+	contains(t, g.fails(2, "run", "--agent", "worker", "--attach", g.ConfigFile, "hi"), "images")
+	want(t, g.json("runs"), "runs.#", 0)
+}
+
 func TestAConfigThatMerelyLiesHereStartsNothing(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "")
@@ -158,6 +165,8 @@ func TestBadConfigStopsTheStart(t *testing.T) {
 	t.Parallel()
 	g := &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    runtime: ecko"), t: t}
 	contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.runtime", "echo")
+	g = &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    policy: {rules: [{action: READFILE, effect: deny}]}"), t: t}
+	contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.policy.rules.0.action", "READ_FILE")
 }
 
 func TestImportIsRepeatable(t *testing.T) {

@@ -46,6 +46,9 @@ func (l *loop) compactOnRequest(ctx context.Context, keep int) (run.Result, erro
 	}
 	kept := len(l.history) - cut
 	made, err := l.compact(ctx, cut)
+	if !made && err == nil {
+		err = l.task.Record(ctx, run.NoticeStep(run.NoticeCompaction, "the session is too short to summarise"))
+	}
 	return run.Result{Data: run.JSON(run.Compacted{Compacted: made, Kept: kept})}, err
 }
 

@@ -93,7 +93,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		}
 	}
 	if c.SecretKey == "" {
-		if c.SecretKey, err = c.DataDir.Keep(datadir.SecretKey, auth.Random); err != nil {
+		if c.SecretKey, err = c.DataDir.Keep(datadir.SecretKey, auth.NewToken); err != nil {
 			return nil, fmt.Errorf("keep the secret key: %w", err)
 		}
 	}

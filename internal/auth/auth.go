@@ -150,7 +150,7 @@ func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t 
 		return t, "", run.Errorf(run.CodeInvalid, "a token's name is up to 64 letters, digits, dots, _ and -, and is not %q", rootName)
 	}
 	if len(scopes) == 0 || slices.ContainsFunc(scopes, func(s string) bool { return !slices.Contains(Scopes, Scope(s)) }) {
-		return t, "", run.Errorf(run.CodeInvalid, "scopes must be one or more of %v", Scopes)
+		return t, "", run.Errorf(run.CodeInvalid, "scopes must be one or more of %s", run.Choices(Scopes))
 	}
 	t = store.Token{Name: name, Scopes: slices.Compact(slices.Sorted(slices.Values(scopes))), CreatedAt: run.Now()}
 	secret = NewToken()

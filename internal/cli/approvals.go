@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"reins/client"
 )
 
@@ -27,7 +29,7 @@ func (l approvalsList) Run(e *env, c *client.Client) error {
 		return err
 	}
 	return e.show(list, func() {
-		table(e, list.Approvals, list.NextCursor, "no such approvals", "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
+		table(e, list.Approvals, list.NextCursor, "no approvals are "+strings.Replace(l.State, "all", "on record", 1), "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
 			return []string{a.ID, a.Agent, stateOf(a), when(a.CreatedAt), a.Action, brief(a.Summary)}
 		})
 	})

@@ -35,7 +35,7 @@ type commands struct {
 	Serve     serveCmd     `cmd:"" help:"Run the gateway."`
 	Console   consoleCmd   `cmd:"" help:"Print a link that opens the web console once."`
 	Run       runCmd       `cmd:"" help:"Send a message to an agent and print the reply."`
-	Runs      runsCmd      `cmd:"" help:"List, show, follow and cancel runs."`
+	Runs      runsCmd      `cmd:"" help:"List, show, follow, cancel and judge runs."`
 	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`
 	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
 	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`

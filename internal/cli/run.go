@@ -22,6 +22,7 @@ type runCmd struct {
 	Message []string `arg:"" help:"What to say; - reads it from standard input."`
 	Agent   string   `help:"The agent. Default: main, or echo while no model is set up."`
 	Session string   `help:"Continue this conversation, such as main. Default: a new one." placeholder:"KEY"`
+	Label   string   `help:"A label for the session."`
 	Attach  []string `help:"Attach a file; may be repeated." sep:"none" placeholder:"FILE"`
 	Expect  string   `help:"The answer that must follow the reply's last FINAL_ANSWER:." placeholder:"ANSWER"`
 	Check   string   `help:"A check from the config that the reply must pass." placeholder:"NAME"`
@@ -89,7 +90,7 @@ func unlessInterrupted[T any](ctx context.Context, read func() (T, error)) (none
 
 func (r runCmd) request(e *env) (client.RunRequest, error) {
 	req := client.RunRequest{Message: strings.Join(r.Message, " "), Agent: r.Agent, SessionKey: r.Session, Deliver: r.Deliver, Channel: r.Channel, To: r.To}
-	req.ExpectedAnswer, req.Check = r.Expect, r.Check
+	req.Label, req.ExpectedAnswer, req.Check = r.Label, r.Expect, r.Check
 	if req.Message == "-" {
 		text, err := io.ReadAll(io.LimitReader(e.stdin, run.MaxMessageBytes+1))
 		if err != nil {

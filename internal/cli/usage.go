@@ -3,6 +3,7 @@ package cli
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"reins/client"
@@ -44,7 +45,7 @@ func (u usageCmd) Run(e *env, c *client.Client) error {
 		}
 		table(e, rows, "", "nothing was spent in that time", "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", func(s client.Spend) []string {
 			count := func(n int64) string { return strconv.FormatInt(n, 10) }
-			return []string{s.Day, s.Agent, s.Model.Name, count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), dollars(s.CostUSD)}
+			return []string{s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), dollars(s.CostUSD)}
 		})
 	})
 }

@@ -93,6 +93,9 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	for _, f := range files {
 		base.Attachments = append(base.Attachments, f.FileInfo)
 	}
+	if err := agent.Takes(base.Attachments); err != nil {
+		return store.Acceptance{}, err
+	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
 

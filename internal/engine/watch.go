@@ -31,7 +31,7 @@ func (e *Engine) File(ctx context.Context, runID, fileID string) (run.Run, []byt
 // Runs lists runs, newest first.
 func (e *Engine) Runs(ctx context.Context, f store.RunFilter, p store.Page) (runs []run.Run, next string, err error) {
 	if f.State != "" && !slices.Contains(run.States, f.State) {
-		return nil, "", run.Errorf(run.CodeInvalid, "%.40q is not a state: use one of %v", f.State, run.States)
+		return nil, "", run.Errorf(run.CodeInvalid, "%.40q is not a state: use %s", f.State, run.Choices(run.States))
 	}
 	if f.SessionKey != "" {
 		key, err := session.Parse(f.SessionKey, f.Agent)

@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -46,7 +47,18 @@ func (r guarded) Check(a run.Agent) error {
 	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
 		return run.BadField("dlp", "must be redact, block or off")
 	}
-	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), r.inner.Check(a))
+	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), checkActions(a), r.inner.Check(a))
+}
+
+// checkActions refuses a misspelt action, whose rule would protect nothing. Only
+// a job agent names actions of its own.
+func checkActions(a run.Agent) error {
+	for i, rule := range a.Policy.Rules {
+		if a.Runtime != run.RuntimeJob && !slices.Contains(run.Actions, rule.Action) {
+			return run.BadField("policy.rules."+strconv.Itoa(i)+".action", "%s is not an action: use %s", rule.Action, run.Choices(run.Actions))
+		}
+	}
+	return nil
 }
 
 func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {

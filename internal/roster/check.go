@@ -45,7 +45,7 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 func runtimeOf(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) (run.Runtime, error) {
 	runtime, ok := runtimes[cmp.Or(a.Runtime, run.RuntimeBuiltin)]
 	if !ok {
-		return nil, run.BadField("runtime", "%.40q is not a runtime: use one of %v", a.Runtime, slices.Sorted(maps.Keys(runtimes)))
+		return nil, run.BadField("runtime", "%.40q is not a runtime: use %s", a.Runtime, run.Choices(slices.Sorted(maps.Keys(runtimes))))
 	}
 	return runtime, nil
 }

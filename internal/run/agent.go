@@ -58,6 +58,17 @@ type Agent struct {
 // Hosted reports whether the agent is one that its user hosts.
 func (a Agent) Hosted() bool { return a.Runtime == RuntimeWebhook || a.Runtime == RuntimeLocal }
 
+// Takes refuses attachments that the agent could not be given.
+func (a Agent) Takes(files []FileInfo) error {
+	switch {
+	case a.Hosted():
+		return CheckTaskImages(files)
+	case a.Runtime == RuntimeJob && len(files) > 0:
+		return Errorf(CodeInvalid, "a job agent takes no attachments: put the files in its workspace")
+	}
+	return nil
+}
+
 // Limit returns how many of the agent's runs may be at work, or 0 for any
 // number. An agent outside the gateway is busy with a run even while that waits.
 func (a Agent) Limit() (runs int, waitingCounts bool) {

@@ -28,6 +28,20 @@ func CheckName(what, name string, maxBytes int) error {
 	return nil
 }
 
+// Choices lists names for a message: "a, b or c".
+func Choices[T ~string](names []T) string {
+	var b strings.Builder
+	for i, name := range names {
+		if i > 0 && i == len(names)-1 {
+			b.WriteString(" or ")
+		} else if i > 0 {
+			b.WriteString(", ")
+		}
+		b.WriteString(string(name))
+	}
+	return b.String()
+}
+
 // Head returns at most the first n bytes of s, and never half a character.
 func Head(s string, n int) string {
 	if len(s) <= n {

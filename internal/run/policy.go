@@ -14,6 +14,9 @@ const (
 	ActionOpenPR     Action = "OPEN_PR"
 )
 
+// Actions lists them.
+var Actions = []Action{ActionReadFile, ActionApplyPatch, ActionRunShell, ActionFetchURL, ActionCallTool, ActionOpenPR}
+
 // Effect is what a policy decides.
 type Effect string
 

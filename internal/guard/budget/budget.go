@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sort"
+	"strconv"
 
 	"reins/internal/run"
 )
@@ -71,9 +72,11 @@ func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 		return fmt.Sprintf("the run's %d tokens, of which %d are used: ask for less at a time, or raise budget.tokens", b.Tokens, byRun.Tokens)
 	case u.CostUSD == 0:
 	case byRun.USD+u.CostUSD > *b.USD+rounding:
-		return fmt.Sprintf("the run's $%g, of which $%.4f is spent: ask for less at a time, or raise budget.usd", *b.USD, byRun.USD)
+		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", plain(*b.USD), byRun.USD)
 	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
-		return fmt.Sprintf("the agent's $%g a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", *b.DailyUSD, byDay.USD)
+		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", plain(*b.DailyUSD), byDay.USD)
 	}
 	return ""
 }
+
+func plain(usd float64) string { return strconv.FormatFloat(usd, 'f', -1, 64) }

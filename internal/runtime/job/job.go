@@ -72,8 +72,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	if len(task.Run.Attachments) > 0 {
-		return run.Result{}, run.Errorf(run.CodeInvalid, "a job agent takes no attachments: put the files in its workspace")
+	if err := task.Agent.Takes(task.Run.Attachments); err != nil { // it may have had another runtime then
+		return run.Result{}, err
 	}
 	j := &job{task: task, scope: scope{
 		Tenant:    r.Supervisor.Tenant,

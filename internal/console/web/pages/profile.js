@@ -43,7 +43,7 @@ function edit(agent) {
     !agent && field("Id", id, "Lower-case letters, digits, - and _. It cannot be changed."),
     field("Name (optional)", name),
     field("Instructions (optional)", instructions, "Given to the agent with every task."),
-    field("Daily budget in dollars (optional)", daily),
+    !["webhook", "local"].includes(agent?.runtime ?? "") && field("Daily budget in dollars (optional)", daily, "For the model calls that go through Reins."),
     agent && !["main", "echo"].includes(agent.id) && h("div", {}, button("Delete this agent", remove, { class: "danger" })),
   ], agent ? "Save" : "Create agent", async () => {
     if (Number.isNaN(Number(daily.value))) throw new Error("The daily budget must be a number, such as 5 or 0.50.");
