@@ -56,6 +56,12 @@ linters:
           deny:
             - {pkg: reins/internal/app, desc: only the command line starts a gateway}
             - {pkg: reins/internal/config, desc: parts are given options of their own}
+        adapters:
+          files: ["**/internal/channel/**", "!**/internal/channel/hub/*", "!$test"]
+          deny:
+            - {pkg: reins/internal/channel/hub, desc: an adapter only translates}
+            - {pkg: reins/internal/engine, desc: an adapter only translates}
+            - {pkg: reins/internal/store, desc: an adapter has its channel.Notes}
         sql:
           files: [$all, "!**/internal/store/**", "!$test"]
           deny:

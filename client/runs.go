@@ -84,7 +84,9 @@ type Run struct {
 	State       State     `json:"state"`
 	Message     string    `json:"message"`
 	Attachments []File    `json:"attachments,omitempty"`
+	From        Sender    `json:"from,omitzero"`
 	Output      string    `json:"output"`
+	Files       []File    `json:"files,omitempty"` // that go with the output
 	Error       *Error    `json:"error,omitempty"`
 	Route       Route     `json:"route"`
 	Delivery    *Delivery `json:"delivery,omitempty"`
@@ -111,11 +113,13 @@ type Route struct {
 	BestEffort bool   `json:"best_effort"`
 }
 
-// Delivery is the fate of a reply that was to be sent to a chat.
-type Delivery struct {
-	State string `json:"state"`
-	To    string `json:"to,omitempty"`
-	Error string `json:"error,omitempty"`
+// Sender is who wrote the chat message that started a run.
+type Sender struct {
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Owner   bool   `json:"owner,omitempty"`
+	NoTools bool   `json:"no_tools,omitempty"`
+	InGroup bool   `json:"in_group,omitempty"`
 }
 
 // ModelRef names a model as its provider does.

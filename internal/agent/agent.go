@@ -15,6 +15,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"reins/internal/agent/tool"
 	"reins/internal/model"
@@ -36,6 +37,8 @@ type checkpoint struct {
 	Turns int `json:"turns"`
 	// Began is a call of the latest turn that may have had its effect.
 	Began string `json:"began,omitempty"`
+	// Files go with the reply.
+	Files []run.FileInfo `json:"files,omitempty"`
 }
 
 // loop is one run of an Agent.
@@ -54,7 +57,9 @@ type loop struct {
 // Run takes turns until the model answers without calling a tool.
 func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
 	l := &loop{Agent: a, task: task}
-	l.Tools = append(a.Tools[:len(a.Tools):len(a.Tools)], tool.Saved(task, func() int { return l.resultBytes }))
+	if len(a.Tools) > 0 {
+		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task, func() int { return l.resultBytes }))
+	}
 	if l.history, err = task.History(ctx); err != nil {
 		return result, err
 	}
@@ -71,7 +76,7 @@ func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err e
 	} else {
 		result, err = l.converse(ctx)
 	}
-	result.Model = l.last
+	result.Model, result.Files = l.last, l.at.Files
 	return result, err
 }
 
@@ -112,7 +117,7 @@ func (l *loop) converse(ctx context.Context) (run.Result, error) {
 		if len(reply.Calls()) == 0 {
 			return conclude(reply)
 		}
-		l.at = checkpoint{Turns: l.at.Turns + 1}
+		l.at = checkpoint{Turns: l.at.Turns + 1, Files: l.at.Files}
 		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
 			return run.Result{}, err
 		}

@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"mime"
+	"path"
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"reins/internal/agent/tool"
 	"reins/internal/model"
@@ -55,6 +58,7 @@ func (l *loop) callTools(ctx context.Context) error {
 type outcome struct {
 	text string
 	err  error
+	file *run.File // for the reply
 }
 
 func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
@@ -82,6 +86,9 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 			text, failed = "Error: the call was made, but its result holds a credential and is withheld", true
 		} else if err != nil {
 			return err
+		}
+		if f := outcomes[i].file; f != nil {
+			step.Files, l.at.Files = append(step.Files, *f), append(l.at.Files, f.FileInfo)
 		}
 		stuck = cmp.Or(stuck, l.repeats.note(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
@@ -127,7 +134,27 @@ func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
 		}
 	}
 	text, err := plan.Do(ctx)
-	return outcome{text, err}, nil
+	if plan.Attach && err == nil {
+		return l.attach(ctx, plan.Intent.Path, text)
+	}
+	return outcome{text: text, err: err}, nil
+}
+
+// attach makes a file for the reply, which passes the leak check like the rest of it.
+func (l *loop) attach(ctx context.Context, name, content string) (outcome, error) {
+	safe, err := l.task.Guard.Screen(ctx, content)
+	switch {
+	case run.CodeOf(err) == run.CodeLeak, err == nil && safe != content && !utf8.ValidString(content):
+		return outcome{err: errors.New("the file holds a credential, and was not attached")}, nil
+	case err != nil:
+		return outcome{}, err
+	case content == "":
+		return outcome{err: errors.New("the file is empty")}, nil
+	case len(l.at.Files) == run.MaxAttachments:
+		return outcome{err: fmt.Errorf("a reply takes at most %d files", run.MaxAttachments)}, nil
+	}
+	f := run.NewFile(name, mime.TypeByExtension(path.Ext(name)), []byte(safe))
+	return outcome{text: f.Name + " will be sent with your reply", file: &f}, nil
 }
 
 // tool returns the tool that a call names, or the zero Tool.

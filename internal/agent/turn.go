@@ -79,7 +79,7 @@ func (l *loop) room() int {
 }
 
 func (l *loop) request(plain bool) model.Request {
-	v := view{plain: plain, attached: l.Attached}
+	v := view{plain: plain, toolless: len(l.Tools) == 0, attached: l.Attached}
 	req := model.Request{System: l.System, Thinking: l.Thinking, Messages: v.of(l.history)}
 	for _, t := range l.Tools {
 		req.Tools = append(req.Tools, t.Tool)

@@ -22,7 +22,10 @@ const (
 type view struct {
 	// plain leaves out all that a provider might be objecting to: reasoning,
 	// earlier images, and earlier messages that were refused or never answered.
-	plain    bool
+	plain bool
+	// toolless leaves out tool calls and their results, which in a group's session
+	// may be those of somebody with more rights.
+	toolless bool
 	attached func(run.FileInfo) string
 }
 
@@ -34,6 +37,11 @@ func (v view) of(history []run.Message) []run.Message {
 	}
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
+	}
+	if v.toolless {
+		for i, m := range messages {
+			messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) { return b, b.Type == run.BlockText || b.Type == run.BlockFile })
+		}
 	}
 	return alternate(pair(v.showFiles(messages)))
 }

@@ -16,6 +16,7 @@ import (
 
 	"reins/internal/api/rpc"
 	"reins/internal/auth"
+	"reins/internal/channel/hub"
 	"reins/internal/config"
 	"reins/internal/datadir"
 	"reins/internal/engine"
@@ -65,6 +66,7 @@ type Gateway struct {
 	auth       *auth.Authority
 	agents     *roster.Roster
 	engine     *engine.Engine
+	channels   *hub.Hub
 	rpc        *rpc.Server
 	server     *http.Server
 	listener   net.Listener
@@ -127,16 +129,20 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	g.engine, err = engine.New(ctx, engine.Options{
 		Store: g.store, Agents: g.agents, Log: g.Log, OnDemand: opts.OnDemand, OnEnd: func(r run.Run) {
 			counts.RunEnded(r)
+			g.channels.RunEnded(r)
 			g.rest.Reset(restAfter)
 		},
 
 		ConcurrentRuns: c.Limits.ConcurrentRuns, QueuedRuns: c.Limits.QueuedRuns, Drain: time.Duration(c.Limits.Drain),
-		Retention: time.Duration(c.Retention.Runs), WhatsAppAllowFrom: c.Channels.WhatsApp.AllowFrom,
+		Retention: time.Duration(c.Retention.Runs), WhatsAppAllowFrom: c.Channels.WhatsAppRecipients(),
 	})
 	if err != nil {
 		return nil, err
 	}
 	if err := g.link(ctx); err != nil {
+		return nil, err
+	}
+	if err := g.openChannels(); err != nil {
 		return nil, err
 	}
 	g.auth = auth.New(g.store, c.Auth.Token)
@@ -168,7 +174,7 @@ func (g *Gateway) listen() (err error) {
 }
 
 // Run serves until ctx ends. It then drains the engine, still answering
-// meanwhile, says goodbye to clients, and closes the database.
+// meanwhile, sends the last replies, says goodbye to clients, and closes the database.
 func (g *Gateway) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -177,7 +183,9 @@ func (g *Gateway) Run(ctx context.Context) error {
 		served <- g.server.Serve(g.listener)
 		stop()
 	}()
+	stopChannels := g.channels.Start()
 	g.engine.Run(ctx)
+	stopChannels()
 
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()

@@ -21,18 +21,20 @@ import (
 func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	c := g.opts.Config
 	g.rpc = &rpc.Server{
-		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Auth: g.auth, Log: g.Log,
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Channels: g.channels, Auth: g.auth, Log: g.Log,
 		PublicURL: c.PublicURL, Version: g.opts.Version, Started: time.Now(),
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
-		Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
+		Channels: g.channels, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
 		Info: client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: slices.Sorted(maps.Keys(c.Checks))},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rpc.IsUpgrade(r) {
 			g.rpc.ServeHTTP(w, r)
+		} else if name, ok := strings.CutPrefix(r.URL.Path, "/channels/"); ok {
+			g.channels.Serve(name, w, r)
 		} else {
 			web.ServeHTTP(w, r)
 		}

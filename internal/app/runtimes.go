@@ -51,7 +51,7 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 		run.RuntimeEcho: echo.Runtime{},
 		run.RuntimeBuiltin: builtin.Runtime{
 			Models: g.models, Places: places, UserAgent: userAgent(g.opts.Version),
-			Addresses: address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"},
+			Addresses: g.fetchable(),
 		},
 		run.RuntimeJob:     job.Runtime{Bridge: g.bridge, Supervisor: g.supervisor},
 		run.RuntimeWebhook: g.webhooks,

@@ -38,6 +38,7 @@ type commands struct {
 	Runs      runsCmd      `cmd:"" help:"List, show, follow, cancel and judge runs."`
 	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`
 	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
+	Channels  channelsCmd  `cmd:"" help:"Show chat channels, admit people, and send messages."`
 	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
 	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`

@@ -35,10 +35,13 @@ func (e *env) follow(c *client.Client, id string) error {
 func (e *env) conclude(ctx context.Context, c *client.Client, id string) error {
 	r, err := c.Wait(ctx, id)
 	if err == nil {
+		r, err = e.delivered(ctx, c, r)
+	}
+	if err == nil {
 		err = e.show(r, func() {})
 	}
-	if r.Delivery != nil && r.Delivery.Error != "" {
-		e.sayf("the reply was not delivered: %s", r.Delivery.Error)
+	if r.Delivery != nil {
+		e.explain(*r.Delivery)
 	}
 	if err == nil && r.Error != nil {
 		err = fmt.Errorf("%s (%s)", r.Error.Message, r.Error.Code)

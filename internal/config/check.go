@@ -12,7 +12,6 @@ import (
 
 	"reins/internal/model"
 	"reins/internal/run"
-	"reins/internal/session"
 )
 
 func (c *Config) check() error {
@@ -43,11 +42,6 @@ func (c *Config) check() error {
 	for _, id := range sorted(c.Agents) {
 		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && c.Bridge.Listen == "" {
 			return run.BadField("agents."+id+".url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
-		}
-	}
-	for i, entry := range c.Channels.WhatsApp.AllowFrom {
-		if _, ok := session.WhatsAppAddress(entry); !ok && entry != "*" {
-			return run.BadField("channels.whatsapp.allow_from."+strconv.Itoa(i), "%.40q is not a number like +15550100001, a group id or *", entry)
 		}
 	}
 	for _, name := range sorted(c.Providers) {

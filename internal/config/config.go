@@ -93,16 +93,6 @@ type Webhooks struct {
 	MaxRun       run.Duration   `json:"max_run"`
 }
 
-// Channels holds each chat service's settings.
-type Channels struct {
-	WhatsApp WhatsApp `json:"whatsapp"`
-}
-
-// WhatsApp holds the numbers that replies may go to when no target is named.
-type WhatsApp struct {
-	AllowFrom []string `json:"allow_from"`
-}
-
 // Source says where settings come from. Its fields are flags, which beat the
 // environment, which beats the file.
 type Source struct {

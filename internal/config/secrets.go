@@ -15,6 +15,9 @@ func (c *Config) Secrets() []string {
 	for _, p := range c.Providers {
 		secrets = append(append(secrets, p.APIKey), inURL(p.BaseURL)...)
 	}
+	for _, settings := range c.Channels.all() {
+		secrets = append(secrets, settings.Secrets()...)
+	}
 	for _, a := range c.Agents {
 		secrets = append(secrets, a.Token)
 		for name, value := range a.Env {

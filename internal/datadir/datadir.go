@@ -36,6 +36,9 @@ func (d Dir) Workspaces() string { return d.Path("workspaces") }
 // Processes is the folder of the pid files of job agents.
 func (d Dir) Processes() string { return d.Path("processes") }
 
+// Channels is the folder of what chat channels keep outside the database.
+func (d Dir) Channels() string { return d.Path("channels") }
+
 // Lock makes the folder if need be, and takes it until release is called or
 // the process ends, however it ends.
 func (d Dir) Lock() (release func(), err error) {

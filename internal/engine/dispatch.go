@@ -71,7 +71,7 @@ func (e *Engine) wake() {
 func (e *Engine) dispatch(ctx, life context.Context) {
 	for {
 		unsure, limitsChanged := false, e.opts.Agents.Changed()
-		err := e.persist(ctx, func() error {
+		err := e.Persist(ctx, func() error {
 			// A claim whose commit was not confirmed may hold runs that nobody has.
 			if unsure {
 				if _, err := e.store.Release(ctx, e.workerIDs()); err != nil {

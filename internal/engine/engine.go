@@ -148,9 +148,9 @@ func (e *Engine) retain(ctx context.Context) {
 	}
 }
 
-// persist calls write until it gives anything but a storage error, or ctx ends.
+// Persist calls write until it gives anything but a storage error, or ctx ends.
 // A full disk or a database restart thus delays a run, and does not lose it.
-func (e *Engine) persist(ctx context.Context, write func() error) error {
+func (e *Engine) Persist(ctx context.Context, write func() error) error {
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
 		err := write()
 		if run.CodeOf(err) != run.CodeStorage {

@@ -55,7 +55,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 
 // record is commit, tried until it works. The caller holds w.mu.
 func (w *worker) record(ctx context.Context, p store.Progress) error {
-	return w.e.persist(ctx, func() error { return w.commit(ctx, p) })
+	return w.e.Persist(ctx, func() error { return w.commit(ctx, p) })
 }
 
 // commit stores progress, after the text and charges that are not yet stored.
@@ -134,11 +134,11 @@ func (w *worker) enter(ctx context.Context, state run.State, setClock func()) er
 }
 
 // Persist implements run.Journal.
-func (w *worker) Persist(ctx context.Context, do func() error) error { return w.e.persist(ctx, do) }
+func (w *worker) Persist(ctx context.Context, do func() error) error { return w.e.Persist(ctx, do) }
 
 // History implements run.Journal.
 func (w *worker) History(ctx context.Context) (history []run.Message, err error) {
-	err = w.e.persist(ctx, func() (err error) {
+	err = w.e.Persist(ctx, func() (err error) {
 		history, err = w.e.store.History(ctx, w.sessionID)
 		return err
 	})
@@ -147,7 +147,7 @@ func (w *worker) History(ctx context.Context) (history []run.Message, err error)
 
 // File implements run.Journal.
 func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
-	err = w.e.persist(ctx, func() (err error) {
+	err = w.e.Persist(ctx, func() (err error) {
 		data, err = w.e.store.File(ctx, w.sessionID, id)
 		return err
 	})

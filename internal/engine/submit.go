@@ -26,7 +26,10 @@ type Request struct {
 
 	Message     string
 	Attachments []run.Upload
+	Files       []run.File // attachments that need no decoding
 	Options     run.Options
+	// From is set for a chat message, whose Wish becomes its session's last route.
+	From run.Sender
 
 	// Channel is a channel's name, or "last". It takes the place of Wish.Channel.
 	Channel string
@@ -44,7 +47,7 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 	}()
 	acceptance, err := e.prepare(ctx, req)
 	switch {
-	case e.draining.Load():
+	case e.draining.Load() && req.Door != run.DoorChat: // a service may not offer a message twice
 		err = run.ErrStopping
 	case open > int64(e.opts.QueuedRuns):
 		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)
@@ -69,6 +72,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	if err != nil {
 		return store.Acceptance{}, err
 	}
+	files = append(files, req.Files...)
 	if req.Wish.Channel, err = session.ParseChannel(req.Channel); err != nil {
 		return store.Acceptance{}, invalid(err)
 	}
@@ -86,18 +90,21 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	}
 
 	base := run.Run{ID: id, Door: req.Door, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
-	base.Message, base.Options = req.Message, req.Options
+	base.Message, base.Options, base.From = req.Message, req.Options, req.From
 	if req.SessionKey != base.SessionKey {
 		base.Options.CallerKey = req.SessionKey
 	}
 	for _, f := range files {
 		base.Attachments = append(base.Attachments, f.FileInfo)
 	}
-	if err := agent.Takes(base.Attachments); err != nil {
+	if err := agent.Takes(base.Input); err != nil {
 		return store.Acceptance{}, err
 	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
+	if w := req.Wish; req.Door == run.DoorChat {
+		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
+	}
 
 	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, Make: func(s run.Session) (run.Run, error) {
 		r := base
@@ -117,7 +124,7 @@ func (req Request) check() error {
 	switch {
 	case len(req.Message)+len(req.Options.Instructions) > run.MaxMessageBytes:
 		return run.Errorf(run.CodeTooLarge, "message is over the limit of %d MiB: send the long part as an attachment", run.MaxMessageBytes>>20)
-	case strings.TrimSpace(req.Message) == "" && len(req.Attachments) == 0 && req.Options.Compact == nil:
+	case strings.TrimSpace(req.Message) == "" && len(req.Attachments)+len(req.Files) == 0 && req.Options.Compact == nil:
 		return run.Errorf(run.CodeInvalid, "message is empty")
 	case req.KeyIsID && strings.Trim(req.Key, "./ ") == "":
 		return run.Errorf(run.CodeInvalid, "an idempotency key is required: use a new UUID for each run")

@@ -119,7 +119,7 @@ func (w *worker) finish(result run.Result, failure error) {
 	}
 	r := w.claim.Run
 	r.Usage = w.usage
-	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model}
+	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model, Files: result.Files}
 	// A cancel may have overtaken the grade.
 	if g := result.Grade; g != nil && run.CodeOf(failure) != run.CodeCancelled && (failure == nil) == (g.Class == credit.Verified || g.Class == credit.SelfReport) {
 		r.Score = &run.Score{Grade: *g}
@@ -127,11 +127,11 @@ func (w *worker) finish(result run.Result, failure error) {
 	unstored := w.speech.piece()
 	w.speech.end()
 
-	err := w.end(w.e.conclude(r, failure), result, unstored)
+	err := w.end(conclude(r, failure), result, unstored)
 	if run.CodeOf(err) == run.CodeInternal {
 		// A result that cannot be stored must not hold the session for ever.
 		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
-		err = w.end(w.e.conclude(w.claim.Run, err), run.Result{}, unstored)
+		err = w.end(conclude(w.claim.Run, err), run.Result{}, unstored)
 	}
 	if err != nil {
 		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
@@ -141,11 +141,12 @@ func (w *worker) finish(result run.Result, failure error) {
 // end stores a concluded run with its last events, and announces it.
 func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
+	ending.Letter, ending.Run.Delivery = w.e.address(r)
 	if r.Options.Compact == nil {
 		ending.Messages = []run.Message{reply(r, result)}
 	}
 	var ended store.Ending
-	err := w.e.persist(w.life, func() (err error) {
+	err := w.e.Persist(w.life, func() (err error) {
 		ctx := context.WithoutCancel(w.life)
 		if ended, err = w.e.store.Finish(ctx, w.claim, ending); errors.Is(err, store.ErrStale) {
 			// Perhaps an earlier try did end it, and its confirmation was lost.
@@ -168,7 +169,7 @@ func (e *Engine) stored(ctx context.Context, id string, after int64) (ending sto
 }
 
 // conclude gives a run its final state.
-func (e *Engine) conclude(r run.Run, failure error) run.Run {
+func conclude(r run.Run, failure error) run.Run {
 	switch {
 	case failure == nil:
 		r.State = run.Succeeded
@@ -177,14 +178,25 @@ func (e *Engine) conclude(r run.Run, failure error) run.Run {
 	default:
 		r.State, r.Error = run.Failed, run.Public(failure)
 	}
-	if r.Route.Deliver {
-		to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom)
-		if err == nil {
-			err = fmt.Errorf("channel %s is not connected", r.Route.Channel)
-		}
-		r.Delivery = &session.Delivery{State: session.DeliveryFailed, To: to, Error: err.Error()}
-	}
 	return r
+}
+
+// address returns the letter, if any, that takes a concluded run's reply to its chat.
+func (e *Engine) address(r run.Run) (*run.Letter, *session.Delivery) {
+	if !r.Route.Deliver {
+		return nil, nil
+	}
+	to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom)
+	if err != nil {
+		return nil, &session.Delivery{State: session.DeliveryFailed, Error: err.Error()}
+	}
+	contents, some := r.Reply()
+	if !some {
+		return nil, nil
+	}
+	l := run.NewLetter(r.Route.Channel, to, contents)
+	l.RunID = r.ID
+	return &l, l.Delivery()
 }
 
 // reply is the transcript entry that closes a run.
@@ -222,7 +234,7 @@ func (e *Engine) announce(ending store.Ending) {
 // Cancel asks a run to end, and returns it as it then stands. A run that is
 // being worked on ends a moment later; one that has ended stays as it is.
 func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
-	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return e.conclude(r, errCancelled) })
+	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return conclude(r, errCancelled) })
 	if err != nil {
 		return run.Run{}, missing(err, "run", id)
 	}

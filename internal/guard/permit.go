@@ -14,6 +14,9 @@ import (
 const reasonMarker = "it holds a redaction marker, which would be written over the real value"
 
 func (p *pass) verdict(i run.Intent) policy.Verdict {
+	if p.run.From.NoTools {
+		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
+	}
 	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
 		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
 	}

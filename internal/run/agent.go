@@ -58,12 +58,14 @@ type Agent struct {
 // Hosted reports whether the agent is one that its user hosts.
 func (a Agent) Hosted() bool { return a.Runtime == RuntimeWebhook || a.Runtime == RuntimeLocal }
 
-// Takes refuses attachments that the agent could not be given.
-func (a Agent) Takes(files []FileInfo) error {
+// Takes refuses input that the agent could not be given.
+func (a Agent) Takes(in Input) error {
 	switch {
 	case a.Hosted():
-		return CheckTaskImages(files)
-	case a.Runtime == RuntimeJob && len(files) > 0:
+		return CheckTaskImages(in.Attachments)
+	case a.Runtime == RuntimeJob && in.From.NoTools:
+		return Errorf(CodeForbidden, "agent %s cannot work without tools, which only its owner, or a binding with tools: true, may use", a.ID)
+	case a.Runtime == RuntimeJob && len(in.Attachments) > 0:
 		return Errorf(CodeInvalid, "a job agent takes no attachments: put the files in its workspace")
 	}
 	return nil

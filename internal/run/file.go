@@ -36,10 +36,10 @@ type File struct {
 	Data []byte
 }
 
-// NewFile gives content an id and a type. The sniffed type beats the declared
+// NewFile gives content an id, a safe name and a type. The sniffed type beats the declared
 // one, so that nothing reaches a model as an image that is not one.
 func NewFile(name, declared string, data []byte) File {
-	info := FileInfo{ID: NewID(), Name: name, Size: len(data)}
+	info := FileInfo{ID: NewID(), Name: cmp.Or(fileName(name), "file"), Size: len(data)}
 	info.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
 	vague := info.MIME == "text/plain" || info.MIME == "application/octet-stream"
 	if vague && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {

@@ -39,6 +39,7 @@ type Door string
 const (
 	DoorREST Door = "rest"
 	DoorRPC  Door = "rpc"
+	DoorChat Door = "chat"
 )
 
 // Run is one piece of agent work, as the ledger holds it.
@@ -63,6 +64,17 @@ type Input struct {
 	Attachments []FileInfo    `json:"attachments,omitempty"`
 	Route       session.Route `json:"route"`
 	Options     Options       `json:"options,omitzero"`
+	From        Sender        `json:"from,omitzero"` // in a chat
+}
+
+// Sender is who wrote a chat message.
+type Sender struct {
+	ID    string `json:"id"`
+	Name  string `json:"name,omitempty"`
+	Owner bool   `json:"owner,omitempty"`
+	// NoTools keeps the run from all that is the owner's: it can only talk.
+	NoTools bool `json:"no_tools,omitempty"`
+	InGroup bool `json:"in_group,omitempty"`
 }
 
 // Options tune one run. Empty fields are filled from the session, then the agent.
@@ -106,6 +118,7 @@ type Outcome struct {
 	Error    *Error            `json:"error,omitempty"`
 	Result   json.RawMessage   `json:"result,omitempty"` // its shape is the runtime's
 	Model    ModelRef          `json:"model,omitzero"`   // the last one that answered
+	Files    []FileInfo        `json:"files,omitempty"`  // that go with the output
 	Delivery *session.Delivery `json:"delivery,omitempty"`
 	Score    *Score            `json:"score,omitempty"`
 }

@@ -94,6 +94,8 @@ type Result struct {
 	Output string
 	Data   json.RawMessage
 	Model  ModelRef
+	// Files, which are the session's, go with the output.
+	Files []FileInfo
 	// Reply is the transcript's last entry. If nil, one is made from Output.
 	Reply *Message
 

@@ -10,11 +10,20 @@ import (
 // DeliveryState is how far a reply has come on its way to a chat.
 type DeliveryState string
 
-// DeliveryFailed means that the reply was not sent; the Delivery says why.
-const DeliveryFailed DeliveryState = "failed"
+// The states. A delivery that failed, or whose fate is unknown, can be retried by hand.
+const (
+	DeliveryPending DeliveryState = "pending"
+	DeliverySent    DeliveryState = "sent"
+	DeliveryFailed  DeliveryState = "failed"
+	DeliveryUnknown DeliveryState = "unknown"
+)
+
+// DeliveryStates lists them.
+var DeliveryStates = []DeliveryState{DeliveryPending, DeliverySent, DeliveryFailed, DeliveryUnknown}
 
 // Delivery is the fate of a run's reply. It never changes how the run ended.
 type Delivery struct {
+	ID    string        `json:"id,omitempty"` // in the outbox
 	State DeliveryState `json:"state"`
 	To    string        `json:"to,omitempty"`
 	Error string        `json:"error,omitempty"`
@@ -46,12 +55,13 @@ func Recipient(r Route, allowFrom []string) (string, error) {
 
 var (
 	whatsAppGroup  = regexp.MustCompile(`^\d+(-\d+)?@g\.us$`)
-	whatsAppUser   = regexp.MustCompile(`^(\d+)(:\d+)?@(s\.whatsapp\.net|lid)$`)
+	whatsAppUser   = regexp.MustCompile(`^(\d+)(:\d+)?@s\.whatsapp\.net$`)
 	whatsAppNumber = regexp.MustCompile(`^\+?[\d\s().-]*\d[\d\s().-]*$`)
 	notDigit       = regexp.MustCompile(`\D`)
 )
 
-// WhatsAppAddress reduces a target to a group id or to "+" and digits.
+// WhatsAppAddress reduces a target to a group id or to "+" and digits. A LID
+// is not valid: its digits are no phone number, and may be somebody else's.
 func WhatsAppAddress(target string) (address string, valid bool) {
 	target = strings.TrimSpace(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(target)), "whatsapp:"))
 	if whatsAppGroup.MatchString(target) {

@@ -46,6 +46,19 @@ func Main(agent string) Key { return Key{Agent: agent, rest: MainKey} }
 // Own returns the key of a session that exists for one run.
 func Own(agent, runID string) Key { return Key{Agent: agent, rest: ownPrefix + runID} }
 
+// Chat returns the key of the session of a thread, or else a group, or else one
+// person's direct messages to an account.
+func Chat(agent string, channel Channel, account, person, group, thread string) Key {
+	rest := string(channel) + ":" + account + ":direct:" + person
+	if group != "" {
+		rest = string(channel) + ":group:" + group
+	}
+	if thread != "" {
+		rest += ":thread:" + thread
+	}
+	return Key{Agent: agent, rest: foldCase(rest)}
+}
+
 // Parse makes a key canonical. A key that names no agent belongs to the given
 // one, or else the default; one that names another agent is refused. An empty
 // key is the main session's.

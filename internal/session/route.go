@@ -22,7 +22,8 @@ const (
 	Webchat  Channel = "webchat"
 )
 
-var deliverable = []Channel{WhatsApp, Telegram, Discord, Slack, Signal, IMessage, Teams}
+// Deliverable lists the channels that can be sent to.
+var Deliverable = []Channel{WhatsApp, Telegram, Discord, Slack, Signal, IMessage, Teams}
 
 // ParseChannel reads a channel's name or alias. "last" and "" give "".
 func ParseChannel(name string) (Channel, error) {
@@ -33,7 +34,7 @@ func ParseChannel(name string) (Channel, error) {
 		return IMessage, nil
 	case c == "teams":
 		return Teams, nil
-	case c == Webchat || slices.Contains(deliverable, c):
+	case c == Webchat || slices.Contains(Deliverable, c):
 		return c, nil
 	}
 	return "", fmt.Errorf("unknown channel: %.40s (use whatsapp, telegram, discord, slack, signal, imessage, msteams, webchat or last)", name)
@@ -86,7 +87,7 @@ func Decide(key Key, wish Wish, last LastRoute, allowFrom []string) Route {
 	}
 	if r.Channel == "" {
 		switch {
-		case slices.Contains(deliverable, last.Channel):
+		case slices.Contains(Deliverable, last.Channel):
 			r.Channel = last.Channel
 		case wish.Deliver:
 			r.Channel = WhatsApp

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"reins/internal/run"
+	"reins/internal/session"
 )
 
 func fact(q querier, name string) (string, error) {
@@ -29,4 +30,18 @@ func (s *Store) Tenant(ctx context.Context) (string, error) {
 		id = run.NewID()
 		return id, tx.setFact("tenant", id)
 	})
+}
+
+// ChannelNote returns something that a channel has noted, or "".
+func (s *Store) ChannelNote(ctx context.Context, channel session.Channel, name string) (string, error) {
+	return fact(s.reader(ctx), noteName(channel, name))
+}
+
+// SetChannelNote replaces a channel's note.
+func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, name, value string) error {
+	return s.write(ctx, func(tx *tx) error { return tx.setFact(noteName(channel, name), value) })
+}
+
+func noteName(channel session.Channel, name string) string {
+	return "channel/" + string(channel) + "/" + name
 }

@@ -72,6 +72,8 @@ type Ending struct {
 	Run run.Run
 	run.Step
 	Charges []Charge
+	// Letter, if set, is the reply for the outbox.
+	Letter *run.Letter
 }
 
 // Finish ends a claimed run. The Ending that it returns has the stored events,
@@ -137,6 +139,11 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	}
 	if err := t.addToTotals(e.Run, e.Messages); err != nil {
 		return Ending{}, err
+	}
+	if e.Letter != nil {
+		if err := t.addLetter(*e.Letter); err != nil {
+			return Ending{}, err
+		}
 	}
 	if err := t.exec(`DELETE FROM queue WHERE run = ?`, n); err != nil {
 		return Ending{}, err

@@ -9,11 +9,12 @@ import (
 const pruneBatch = 200
 
 // Prune deletes the runs that ended before cutoff, with their events, approvals
-// and idempotency keys, and the expiring sessions that were last used before it.
+// and idempotency keys, the expiring sessions that were last used before it, and
+// the letters as old that are no longer pending.
 // It returns the number of runs deleted.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err error) {
 	for {
-		var someRuns, someSessions int
+		var someRuns, someSessions, someLetters int
 		err := s.write(ctx, func(tx *tx) (err error) {
 			if someRuns, err = tx.pruneRuns(cutoff); err != nil {
 				return err
@@ -21,17 +22,20 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 			if someSessions, err = tx.pruneSessions(cutoff); err != nil {
 				return err
 			}
+			if someLetters, err = tx.pruneLetters(cutoff); err != nil {
+				return err
+			}
 			if err := tx.exec(`DELETE FROM approvals WHERE expires_at < ? AND state <> 'pending' AND standing = 0
 				AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id)`, cutoff); err != nil {
 				return err
 			}
-			if someRuns+someSessions > 0 && s.dialect.shrink != "" {
+			if someRuns+someSessions+someLetters > 0 && s.dialect.shrink != "" {
 				// The pragma frees one page for each row that is read from it.
 				return each(tx, func(*struct{}) []any { return nil }, func(struct{}) bool { return true }, s.dialect.shrink)
 			}
 			return nil
 		})
-		if err != nil || someRuns+someSessions == 0 {
+		if err != nil || someRuns+someSessions+someLetters == 0 {
 			return runs, err
 		}
 		runs += someRuns

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -87,8 +88,8 @@ func earlier(q querier, id Identity) (run.Run, error) {
 // Acceptance is a run to be accepted.
 type Acceptance struct {
 	Identity
-	// Session is stored if its key is new. Otherwise only its label and parent
-	// are, where they are set.
+	// Session is stored if its key is new. Otherwise only its label, parent and
+	// last route are, where they are set.
 	Session run.Session
 	Files   []run.File
 	// Make builds the run from its session as stored. It may refuse, may be
@@ -116,12 +117,8 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		}
 		fresh = true
 		sess.UpdatedAt = r.CreatedAt
-		if a.Session.Label != "" {
-			sess.Label = a.Session.Label
-		}
-		if a.Session.SpawnedBy != "" {
-			sess.SpawnedBy = a.Session.SpawnedBy
-		}
+		sess.Label, sess.SpawnedBy = cmp.Or(a.Session.Label, sess.Label), cmp.Or(a.Session.SpawnedBy, sess.SpawnedBy)
+		sess.Last = cmp.Or(a.Session.Last, sess.Last)
 		if err := tx.putSession(sess); err != nil {
 			return run.Run{}, err
 		}

@@ -93,5 +93,9 @@ func (t *tx) deleteTranscript(sessionID string) error {
 	if err := t.exec(`DELETE FROM messages WHERE session_id = ?`, sessionID); err != nil {
 		return err
 	}
+	return t.deleteFiles(sessionID)
+}
+
+func (t *tx) deleteFiles(sessionID string) error {
 	return t.exec(`DELETE FROM files WHERE session_id = ?`, sessionID)
 }

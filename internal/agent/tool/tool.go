@@ -29,6 +29,9 @@ type Plan struct {
 	// Intent has no Action if the call reaches nothing outside its session.
 	Intent run.Intent
 	Do     func(context.Context) (string, error)
+	// Attach says that Do returns the content of the intent's file, which is for
+	// the run's reply and not for the model.
+	Attach bool
 }
 
 // param is one field of a tool's input.

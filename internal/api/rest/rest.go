@@ -12,6 +12,7 @@ import (
 
 	"reins/client"
 	"reins/internal/auth"
+	"reins/internal/channel/hub"
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/model"
@@ -26,6 +27,7 @@ type API struct {
 	Agents    *roster.Roster
 	Models    *model.Catalog
 	Approvals *approval.Desk
+	Channels  *hub.Hub
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
 	Auth      *auth.Authority

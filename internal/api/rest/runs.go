@@ -81,7 +81,7 @@ func runView(r run.Run) client.Run {
 	view := client.Run{
 		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State),
 		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
-		Attachments: views(r.Attachments, fileView),
+		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView), From: client.Sender(r.From),
 		Route: client.Route{
 			Channel: string(r.Route.Channel), To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread,
 			Mode: string(r.Route.Mode), Deliver: r.Route.Deliver, BestEffort: r.Route.BestEffort,
@@ -91,7 +91,7 @@ func runView(r run.Run) client.Run {
 	}
 	view.Credit, view.Verdict = scoreView(r.Score)
 	if d := r.Delivery; d != nil {
-		view.Delivery = &client.Delivery{State: string(d.State), To: d.To, Error: d.Error}
+		view.Delivery = &client.Delivery{ID: d.ID, State: string(d.State), To: d.To, Error: d.Error}
 	}
 	return view
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/coder/websocket"
 
 	"reins/internal/auth"
+	"reins/internal/channel/hub"
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/model"
@@ -31,6 +32,7 @@ type Server struct {
 	Agents    *roster.Roster
 	Models    *model.Catalog
 	Approvals *approval.Desk
+	Channels  *hub.Hub
 	Auth      *auth.Authority
 	Log       *slog.Logger
 	// PublicURL is an origin that may connect, beside the gateway's own host.
@@ -89,6 +91,9 @@ func methods() map[string]method {
 		// OpenClaw's TUI shows an error unless these answer. Reins has neither kind.
 		"question.list":        with(auth.Read, (*request).questionList),
 		"plugin.approval.list": with(auth.Read, (*request).pluginApprovalList),
+
+		"send":            with(auth.Run, (*request).send),
+		"channels.status": with(auth.Read, (*request).channelsStatus),
 
 		"agents.list": with(auth.Read, (*request).agentsList),
 		"models.list": with(auth.Read, (*request).modelsList),

@@ -89,12 +89,10 @@ type agentHealth struct {
 }
 
 type health struct {
-	OK               bool           `json:"ok"`
-	Time             int64          `json:"ts"`
-	Duration         int64          `json:"durationMs"`
-	Channels         struct{}       `json:"channels"`
-	ChannelOrder     none           `json:"channelOrder"`
-	ChannelLabels    struct{}       `json:"channelLabels"`
+	OK       bool  `json:"ok"`
+	Time     int64 `json:"ts"`
+	Duration int64 `json:"durationMs"`
+	channelList
 	HeartbeatSeconds int            `json:"heartbeatSeconds"`
 	DefaultAgent     string         `json:"defaultAgentId"`
 	Agents           []agentHealth  `json:"agents"`
@@ -106,7 +104,7 @@ func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 	sessions, err := r.summarise(ctx)
 	return health{
 		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent,
-		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions,
+		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions, channelList: r.channelList(),
 	}, err
 }
 
@@ -115,13 +113,16 @@ type status struct {
 		DefaultAgent string `json:"defaultAgentId"`
 		Agents       none   `json:"agents"`
 	} `json:"heartbeat"`
-	ChannelSummary none           `json:"channelSummary"`
+	ChannelSummary []string       `json:"channelSummary"`
 	QueuedEvents   none           `json:"queuedSystemEvents"`
 	Sessions       sessionSummary `json:"sessions"`
 }
 
 func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) {
-	s.Heartbeat.DefaultAgent = session.DefaultAgent
+	s.Heartbeat.DefaultAgent, s.ChannelSummary = session.DefaultAgent, []string{}
+	for _, c := range r.Channels.Configured() {
+		s.ChannelSummary = append(s.ChannelSummary, c.Label+": "+string(c.State))
+	}
 	s.Sessions, err = r.summarise(ctx)
 	return s, err
 }

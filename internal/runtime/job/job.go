@@ -72,7 +72,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	if err := task.Agent.Takes(task.Run.Attachments); err != nil { // it may have had another runtime then
+	if err := task.Agent.Takes(task.Run.Input); err != nil { // it may have had another runtime then
 		return run.Result{}, err
 	}
 	j := &job{task: task, scope: scope{

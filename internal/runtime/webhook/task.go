@@ -287,7 +287,7 @@ func (at *checkpoint) report(r run.Report) []run.Event {
 
 // conclude adds a callback's events to the log, and makes the run's result of it.
 func (t *task) conclude(c run.Callback) (run.Result, error) {
-	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim)}
+	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim), Files: c.Artifacts}
 	if c.Quality != nil {
 		result.Quality = new(int(math.Round(*c.Quality * 1000)))
 	}

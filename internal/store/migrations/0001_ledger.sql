@@ -94,7 +94,7 @@ CREATE TABLE tokens (
   created_at BIGINT NOT NULL
 );
 
--- Single values: the tenant id, and the head of the audit chain.
+-- Single values: the tenant id, the head of the audit chain, and channels' notes.
 CREATE TABLE facts (
   name  TEXT PRIMARY KEY,
   value TEXT NOT NULL
@@ -193,4 +193,31 @@ CREATE TABLE signins (
   hash       TEXT PRIMARY KEY,
   token_hash TEXT NOT NULL,
   expires_at BIGINT NOT NULL
+);
+
+-- What is to be said in a chat, or has been. n is the order within a chat. A
+-- letter's own files are in files, under its id.
+CREATE TABLE outbox (
+  n          SERIAL_KEY,
+  id         TEXT NOT NULL UNIQUE,
+  run_id     TEXT NOT NULL,
+  channel    TEXT NOT NULL,
+  recipient  TEXT NOT NULL,
+  state      TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  due_at     BIGINT NOT NULL,
+  transit    TEXT NOT NULL,
+  contents   TEXT NOT NULL
+);
+CREATE INDEX outbox_unsent ON outbox (channel, state, recipient, n) WHERE state <> 'sent';
+
+-- Strangers who have written to a channel, and those of them who were admitted.
+CREATE TABLE pairings (
+  code       TEXT PRIMARY KEY,
+  channel    TEXT NOT NULL,
+  person     TEXT NOT NULL,
+  name       TEXT NOT NULL,
+  admitted   INTEGER NOT NULL,
+  created_at BIGINT NOT NULL,
+  UNIQUE (channel, person)
 );

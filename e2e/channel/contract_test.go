@@ -1,0 +1,349 @@
+package channel
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+// contract holds one adapter to all that every adapter must do. Each group of
+// steps shares a gateway.
+func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
+	t.Parallel()
+	for title, steps := range map[string][]func(*rig){
+		"talk":       {receiveAndReply, strangers, groupsAndThreads, duplicates, malformed, typing},
+		"content":    {longReply, markupStaysText, attachmentsIn, attachmentsOut, sendByHand},
+		"approval":   {approvalInChat},
+		"refusals":   {rateLimit, hopeless},
+		"outage":     {outage},
+		"revocation": {revocation},
+		"crash":      {crashes},
+	} {
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			g := start(t, name, newFake(t), "")
+			for _, step := range steps {
+				step(g)
+			}
+			g.Stop()
+			if g.Secret != "" {
+				lacks(t, g.Log(), g.Secret)
+			}
+		})
+	}
+	t.Run("scenarios", func(t *testing.T) { scenarios(t, name, newFake) })
+}
+
+func receiveAndReply(g *rig) {
+	g.say(g.Owner, "my word is plum")
+	g.await(g.Owner, "re plum")
+	g.awaitDelivery("sent")
+	r := g.runs()[0]
+	equal(g.t, "the owner's run", fmt.Sprint(r.Message, "|", r.SessionKey, "|", r.From.Owner), "my word is plum|agent:main:main|true")
+	equal(g.t, "the owner has tools", len(g.lastRequest().Tools) > 0, true)
+
+	g.say(g.Guest, "what is the word")
+	g.await(g.Guest, "re word")
+	lacks(g.t, string(g.lastRequest().Body), "plum")
+	equal(g.t, "a guest's tools", len(g.lastRequest().Tools), 0)
+
+	// Only the owner moves the last route.
+	g.Run(client.RunRequest{Message: "report", SessionKey: "main", Deliver: true})
+	g.await(g.Owner, "re report")
+	g.say(g.Owner, "!status")
+	g.await(g.Owner, "idle")
+	equal(g.t, "messages to the guest", len(g.Sent(g.Guest)), 1)
+}
+
+func strangers(g *rig) {
+	runs := len(g.runs())
+	g.say(g.Stranger, "let me in")
+	g.say(g.Stranger, "please")
+	g.deliver(channeltest.Incoming{From: g.Guest, Text: "typed on the account itself", Own: true})
+	g.say(g.Owner, "after-strangers")
+	g.await(g.Owner, "re after-strangers")
+	var pairings client.PairingList
+	reinstest.Until(g.t, "the stranger is listed, and ignored twice", func() bool {
+		pairings, _ = g.Client.Pairings(g.t.Context(), client.Page{})
+		return len(pairings.Pairings) == 1 && slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "sender is not listed" && i.Count == 2 })
+	})
+	g.drained()
+	equal(g.t, "new runs", len(g.runs())-runs, 1)
+	code := pairings.Pairings[0].Code
+	if g.Personal {
+		equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 0)
+	} else {
+		g.await(g.Stranger, code)
+		equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 1)
+	}
+	g.cli("channels", "pair", strings.ToLower(code))
+	g.say(g.Stranger, "admitted")
+	g.await(g.Stranger, "re admitted")
+}
+
+func groupsAndThreads(g *rig) {
+	runs := len(g.runs())
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "elsewhere", Mention: true})
+	g.awaitIgnored("group is not listed")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "chatter"})
+	g.awaitIgnored("no mention")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "about pears", Mention: true})
+	g.await(g.Group, "re pears")
+	equal(g.t, "new runs", len(g.runs())-runs, 1)
+	group := g.runs()[0]
+	contains(g.t, group.SessionKey, ":group:")
+	if !regexp.MustCompile(`^[^:]+: about pears$`).MatchString(group.Message) {
+		g.t.Errorf("%q is not a name and the text without the mention", group.Message)
+	}
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "/help", Mention: true})
+	g.await(g.Group, "list the commands")
+	if g.Thread == "" {
+		return
+	}
+	for _, word := range []string{"figs", "dates"} {
+		g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "about " + word, Mention: true})
+		equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, g.Thread)
+	}
+	contains(g.t, string(g.lastRequest().Body), "figs")
+	lacks(g.t, string(g.lastRequest().Body), "pears")
+}
+
+func duplicates(g *rig) {
+	m := g.say(g.Owner, "twice")
+	g.await(g.Owner, "re twice")
+	g.drained()
+	g.crash()
+	g.fake.Say(m)
+	g.say(g.Owner, "after-duplicate")
+	g.await(g.Owner, "re after-duplicate")
+	equal(g.t, "replies to a message that came twice", g.count("re twice"), 1)
+}
+
+func malformed(g *rig) {
+	g.fake.Garble()
+	g.say(g.Owner, "after-garbage")
+	g.await(g.Owner, "re after-garbage")
+	g.awaitIgnored("malformed")
+}
+
+func typing(g *rig) {
+	g.say(g.Guest, "hold")
+	if g.Typing {
+		reinstest.Until(g.t, "the indicator shows", func() bool { return g.WasTyping(g.Guest) })
+	}
+	g.release()
+	g.await(g.Guest, "re hold")
+}
+
+// longReply relies on the fake to refuse a message over its service's limit.
+func longReply(g *rig) {
+	var code strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&code, "line%03d <&>\n", i)
+	}
+	g.ask(strings.Repeat("🌍", 2100) + "\n\n```go\n" + code.String() + "```\n\nthe-end")
+	g.await(g.Owner, "the-end")
+	var all string
+	for _, s := range g.Sent(g.Owner) {
+		all += s.Text + "\n"
+		equal(g.t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
+	}
+	equal(g.t, "emoji", strings.Count(all, "🌍"), 2100)
+	lines := regexp.MustCompile(`line\d{3}`).FindAllString(all, -1)
+	equal(g.t, "500 lines, in order", len(lines) == 500 && slices.IsSorted(lines), true)
+}
+
+// markupStaysText relies on the fake to fail the test at a live mention.
+func markupStaysText(g *rig) {
+	g.ask("**Ann <ann@example.com>** says a<b & x_y to @everyone, @here, <!channel>, <@1>, <at>All</at> and [them](!everyone), so-there")
+	contains(g.t, g.await(g.Owner, "so-there").Text, "Ann", "example.com", "everyone")
+}
+
+func attachmentsIn(g *rig) {
+	g.deliver(channeltest.Incoming{From: g.Owner, Text: "see picture", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
+	g.await(g.Owner, "re picture")
+	if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
+		g.t.Error("the model did not get the image")
+	}
+	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}})
+	g.await(g.Owner, "got-it")
+	contains(g.t, g.lastRequest().Last().Text(), "report.csv")
+	saved, _ := filepath.Glob(filepath.Join(g.Workspace, "attachments", "*", "report.csv"))
+	if len(saved) != 1 {
+		g.t.Fatalf("the file was saved as %q", saved)
+	}
+	data, _ := os.ReadFile(saved[0])
+	equal(g.t, "the saved file", string(data), "a,b\n")
+}
+
+func attachmentsOut(g *rig) {
+	g.say(g.Owner, "files")
+	g.await(g.Owner, "ran it")
+	g.drained()
+	var got []string
+	for _, s := range g.Sent(g.Owner) {
+		if s.File != nil {
+			got = append(got, string(s.File.Data))
+		}
+	}
+	equal(g.t, "the image and the file arrived", slices.Equal(got, []string{string(pixel), "a note"}), true)
+}
+
+func sendByHand(g *rig) {
+	conn := g.Dial("")
+	params := fmt.Sprintf(`{"channel":%q,"to":%q,"message":"by-rpc","idempotencyKey":"k"}`, g.name, g.GroupTarget)
+	first, again := conn.Call("send", params).Get("payload"), conn.Call("send", params).Get("payload")
+	equal(g.t, "the result", first.Get("deliveryState").Str+" "+first.Get("channel").Str, "sent "+g.name)
+	equal(g.t, "a repeat's result", again.Raw, first.Raw)
+	g.await(g.Group, "by-rpc")
+	equal(g.t, "copies", g.count("by-rpc"), 1)
+	g.cli("channels", "send", "--to", g.OwnerTarget, "by-cli")
+	g.await(g.Owner, "by-cli")
+	equal(g.t, "channels.status", conn.Call("channels.status", "{}").Get("payload.channelAccounts."+g.name+".0.connected").Bool(), true)
+}
+
+func approvalInChat(g *rig) {
+	g.say(g.Owner, "command")
+	question := g.await(g.Owner, "ran.txt")
+	short := regexp.MustCompile(`/approve (\w{8})`).FindStringSubmatch(question.Text)[1]
+	g.say(g.Guest, "/approve "+short)
+	g.await(g.Guest, "Only the owner")
+	g.drained()
+	g.crash()
+	g.awaitState("connected")
+	equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
+
+	if presser, ok := g.fake.(channeltest.Presser); ok {
+		presser.Press(g.Owner, question, "Approve")
+		g.await(g.Owner, "ran it")
+		presser.Press(g.Owner, question, "Deny")
+		g.await(g.Owner, "already approved")
+	} else {
+		g.say(g.Owner, "/approve "+short)
+		g.await(g.Owner, "ran it")
+	}
+	ran, _ := os.ReadFile(filepath.Join(g.Workspace, "ran.txt"))
+	equal(g.t, "what the command wrote", string(ran), "x\n")
+	equal(g.t, "times asked", g.count("ran.txt"), 1)
+}
+
+// rateLimit also shows that a retry resumes at the first unsent piece, and keeps the chat's order.
+func rateLimit(g *rig) {
+	var limited, retried time.Time
+	faults := []channeltest.Verdict{channeltest.Fail, channeltest.Limit}
+	g.Script(func(s channeltest.Sent) (v channeltest.Verdict) {
+		if strings.Contains(s.Text, "second") && len(faults) > 0 {
+			v, faults, limited = faults[0], faults[1:], time.Now()
+		} else if retried.Before(limited) {
+			retried = time.Now()
+		}
+		return v
+	})
+	g.ask("first " + strings.Repeat("word ", 900) + "second")
+	g.say(g.Owner, "third")
+	g.await(g.Owner, "re third")
+	g.Script(nil)
+	sent := g.Sent(g.Owner)
+	equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.count("first"), g.count("second")), "1 1")
+	contains(g.t, sent[len(sent)-1].Text, "re third")
+	if wait := retried.Sub(limited); wait < 700*time.Millisecond {
+		g.t.Errorf("a rate limit was waited out for only %s", wait)
+	}
+}
+
+func hopeless(g *rig) {
+	g.Script(func(channeltest.Sent) channeltest.Verdict { return channeltest.Refuse })
+	g.say(g.Guest, "refused")
+	d := g.awaitDelivery("failed")
+	equal(g.t, "the run", g.runs()[0].State, client.Succeeded)
+	g.Script(nil)
+	g.say(g.Guest, "next")
+	g.await(g.Guest, "re next")
+	equal(g.t, "copies before the retry", g.count("re refused"), 0)
+	contains(g.t, g.cli("channels", "deliveries"), d.ID, "re refused")
+	contains(g.t, g.cli("channels", "retry", d.ID), "sent")
+	equal(g.t, "copies after it", g.count("re refused"), 1)
+}
+
+func outage(g *rig) {
+	g.say(g.Owner, "hold")
+	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
+	g.Outage(true)
+	g.awaitState("disconnected")
+	g.release()
+	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
+	contains(g.t, g.cli("channels", "status"), "disconnected")
+	g.say(g.Guest, "meanwhile")
+	g.Outage(false)
+	g.await(g.Guest, "re meanwhile")
+	g.await(g.Owner, "re hold")
+	g.drained()
+	equal(g.t, "messages", len(g.Sent("")), 2)
+}
+
+func revocation(g *rig) {
+	if g.Secret == "" {
+		return
+	}
+	g.Revoke(true)
+	g.Run(client.RunRequest{Message: "kept", Deliver: true, Channel: g.name, To: g.OwnerTarget})
+	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
+	g.Stop()
+	g.Start()
+	g.awaitState("disconnected")
+	lacks(g.t, g.cli("channels", "status")+g.cli("channels", "deliveries"), g.Secret)
+	g.Stop()
+	g.Revoke(false)
+	g.Start()
+	g.await(g.Owner, "re kept")
+	g.drained()
+	equal(g.t, "copies", g.count("re kept"), 1)
+}
+
+func crashes(g *rig) {
+	g.say(g.Owner, "hold")
+	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
+	g.Kill()
+	g.release()
+	g.say(g.Guest, "while-down")
+	g.Start()
+	g.await(g.Owner, "re hold")
+	g.await(g.Guest, "re while-down")
+	g.drained()
+	equal(g.t, "messages", len(g.Sent("")), 2)
+
+	// The service takes a send, and the gateway dies before it hears so. Twice.
+	hung := make(chan bool, 8)
+	g.Script(func(channeltest.Sent) channeltest.Verdict {
+		hung <- true
+		return channeltest.Hang
+	})
+	g.say(g.Owner, "cut-off")
+	for i := range 2 {
+		reinstest.Until(g.t, "the send is under way", func() bool { return len(hung) > i })
+		if g.Kill(); i == 1 {
+			g.Script(nil)
+		}
+		g.Start()
+	}
+	state, copies := "unknown", 2
+	if g.Dedupes {
+		state, copies = "sent", 1
+	}
+	g.awaitDelivery(state)
+	g.crash()
+	g.say(g.Owner, "after-crashes")
+	g.await(g.Owner, "re after-crashes")
+	equal(g.t, "copies", g.count("re cut-off"), copies)
+}

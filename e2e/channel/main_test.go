@@ -1,0 +1,246 @@
+// Package channel tests the built binary against a fake of each chat service.
+package channel
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+func TestMain(m *testing.M) {
+	channeltest.Relay()
+	reinstest.Main(m)
+}
+
+var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
+
+// rig is a gateway with one channel on a fake, whose Cast is listed in the
+// config. Its model goes by the last word of each message:
+//
+//	hold     waits for release
+//	command  appends to ran.txt, which needs approval, and says "ran it"
+//	files    attaches pixel.png and note.txt, and says "ran it"
+//	fail     is refused with "boom"
+//
+// It answers "say: X" with X, and anything else with "re " and the last word.
+type rig struct {
+	*reinstest.Gateway
+	*channeltest.Book
+	channeltest.Cast
+	t       *testing.T
+	name    string
+	fake    channeltest.Service
+	model   *modeltest.Server
+	release func()
+
+	lastID  int
+	replies sync.Map // by the last word of a message
+}
+
+// newRig starts nothing. more is added to the channel's keys, and replaces the
+// usual lists if it has an owner or an allow_from.
+func newRig(t *testing.T, name string, fake channeltest.Service, more string) *rig {
+	t.Helper()
+	gate := make(chan struct{})
+	g := &rig{Book: channeltest.Of(fake), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
+	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		text := r.Last().Text()
+		word := text[strings.LastIndexAny(text, " \n")+1:]
+		if _, said, ok := strings.Cut(text, "say: "); ok {
+			return modeltest.Turn{Text: said}
+		} else if reply, ok := g.replies.Load(word); ok {
+			return modeltest.Turn{Text: reply.(string)}
+		}
+		switch {
+		case r.Last().Role == run.RoleTool:
+			return modeltest.Turn{Text: "ran it"}
+		case word == "hold":
+			return modeltest.Turn{Text: "re hold", Hold: gate}
+		case word == "command":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"echo x >> ran.txt"}`}}}
+		case word == "files":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "attach_file", Input: `{"path":"pixel.png"}`}, {Name: "attach_file", Input: `{"path":"note.txt"}`}}}
+		case word == "fail":
+			return modeltest.Turn{Status: 400, Body: `{"error":{"message":"boom"}}`}
+		}
+		return modeltest.Turn{Text: "re " + word}
+	})
+	keys := []string{fake.Settings(), more}
+	if !strings.Contains(more, "owner:") && !strings.Contains(more, "allow_from:") {
+		keys = append(keys, fmt.Sprintf("owner: %q, allow_from: [%q], groups: [%q]", g.Owner, g.Guest, g.Group))
+	}
+	g.Gateway = reinstest.New(t, fmt.Sprintf("%sagents:\n  main: {model: test, workspace: ./work, sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
+		reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(slices.DeleteFunc(keys, func(s string) bool { return s == "" }), ", ")))
+	check(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
+	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
+	return g
+}
+
+// start returns a rig whose channel is connected.
+func start(t *testing.T, name string, fake channeltest.Service, more string) *rig {
+	t.Helper()
+	g := newRig(t, name, fake, more)
+	g.Start()
+	g.awaitState("connected")
+	return g
+}
+
+func (g *rig) status() client.Channel {
+	g.t.Helper()
+	list, err := g.Client.Channels(g.t.Context())
+	check(g.t, err)
+	return list.Channels[slices.IndexFunc(list.Channels, func(c client.Channel) bool { return c.Name == g.name })]
+}
+
+func (g *rig) awaitState(state string) {
+	g.t.Helper()
+	defer func() {
+		if g.t.Failed() {
+			g.t.Logf("the channel is %+v", g.status())
+		}
+	}()
+	reinstest.Until(g.t, "the channel is "+state, func() bool { return g.status().State == state })
+}
+
+// awaitIgnored waits until some message has been ignored for a reason.
+func (g *rig) awaitIgnored(reason string) {
+	g.t.Helper()
+	reinstest.Until(g.t, "a message is ignored as: "+reason, func() bool {
+		return slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return strings.Contains(i.Reason, reason) })
+	})
+}
+
+// deliver has the fake deliver a message under a new id, and returns it with that.
+func (g *rig) deliver(m channeltest.Incoming) channeltest.Incoming {
+	g.lastID++
+	m.ID = g.lastID
+	g.fake.Say(m)
+	return m
+}
+
+// say sends a direct message.
+func (g *rig) say(from, text string) channeltest.Incoming {
+	return g.deliver(channeltest.Incoming{From: from, Text: text})
+}
+
+// ask has the owner ask for a reply that is too long to be asked for with "say: ".
+func (g *rig) ask(reply string) {
+	word := fmt.Sprint("reply", g.lastID)
+	g.replies.Store(word, reply)
+	g.say(g.Owner, word)
+}
+
+// await waits until a chat has been sent some text, and returns that message.
+func (g *rig) await(chat, text string) (found channeltest.Sent) {
+	g.t.Helper()
+	defer func() {
+		if g.t.Failed() {
+			g.t.Logf("sent so far: %.2000s\nthe channel: %+v", fmt.Sprintf("%+v", g.Sent("")), g.status())
+		}
+	}()
+	reinstest.Until(g.t, fmt.Sprintf("%s is sent %q", chat, text), func() bool {
+		sent := g.Sent(chat)
+		i := slices.IndexFunc(sent, func(s channeltest.Sent) bool { return strings.Contains(s.Text, text) })
+		if i >= 0 {
+			found = sent[i]
+		}
+		return i >= 0
+	})
+	return found
+}
+
+// count returns how many of the messages sent to anybody have some text.
+func (g *rig) count(text string) int {
+	return len(slices.DeleteFunc(g.Sent(""), func(s channeltest.Sent) bool { return !strings.Contains(s.Text, text) }))
+}
+
+// runs returns every run, the newest first.
+func (g *rig) runs() []client.Run {
+	g.t.Helper()
+	list, err := g.Client.Runs(g.t.Context(), client.RunQuery{Page: client.Page{Limit: 500}})
+	check(g.t, err)
+	return list.Runs
+}
+
+// awaitDelivery waits until the newest run's delivery is in a state.
+func (g *rig) awaitDelivery(state string) (d client.Delivery) {
+	g.t.Helper()
+	reinstest.Until(g.t, "the delivery is "+state, func() bool {
+		if runs := g.runs(); len(runs) > 0 && runs[0].Delivery != nil {
+			d = *runs[0].Delivery
+		}
+		return d.State == state
+	})
+	return d
+}
+
+// drained waits until nothing waits in the outbox.
+func (g *rig) drained() {
+	g.t.Helper()
+	reinstest.Until(g.t, "the outbox is empty", func() bool { return g.status().Pending == 0 })
+}
+
+func (g *rig) crash() {
+	g.t.Helper()
+	g.Kill()
+	g.Start()
+}
+
+// lastRequest returns the latest request to the model.
+func (g *rig) lastRequest() modeltest.Request {
+	requests := g.model.Requests()
+	return requests[len(requests)-1]
+}
+
+// cli runs a command that must succeed, and returns all that it printed.
+func (g *rig) cli(args ...string) string {
+	g.t.Helper()
+	stdout, stderr, exit := g.CLI(args...)
+	if exit != 0 {
+		g.t.Fatalf("reins %q: exit %d: %s", args, exit, stderr)
+	}
+	return stdout + stderr
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in %.2000q", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in %.2000q", part, text)
+		}
+	}
+}

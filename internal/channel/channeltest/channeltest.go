@@ -1,0 +1,194 @@
+// Package channeltest is the part that every fake chat service shares: what it
+// has been sent, and the faults that a test has it show. A fake adds one
+// service's wire protocol and limits, and shares no code with its adapter.
+package channeltest
+
+import (
+	"slices"
+	"sync"
+)
+
+// Service is a fake, which embeds a Book.
+type Service interface {
+	// Settings returns the keys that lead a channel to the fake, as they stand
+	// between the braces of a YAML mapping.
+	Settings() string
+	Cast() Cast
+	// Say has the service deliver a message as the real one would. If nobody is
+	// connected, it comes once somebody is. An ID that was used before is delivered again.
+	Say(Incoming)
+	// Garble delivers some malformed updates, in order with what is said.
+	Garble()
+	book() *Book
+}
+
+// Presser is a Service that has buttons.
+type Presser interface {
+	// Press has a person press the button with a label, on a message that was sent.
+	Press(person string, on Sent, label string)
+}
+
+// Cast names who and what the fake knows, as a config would.
+type Cast struct {
+	Owner, Guest, Stranger string
+	Group, OtherGroup      string
+	// Thread is a thread or topic of Group, or "" if the service has none.
+	Thread string
+	// OwnerTarget and GroupTarget reach Owner and Group, as the to of a send.
+	OwnerTarget, GroupTarget string
+	// Secret is a credential in Settings, if there is one. Only then is Revoke heeded.
+	Secret string
+
+	Personal bool // strangers get no pairing code
+	Dedupes  bool // the service honours a key on sends
+	Typing   bool // the service has an indicator
+}
+
+// Incoming is a message to the gateway's account.
+type Incoming struct {
+	// ID is a small positive number, from which the fake makes the service's id.
+	ID            int
+	From          string
+	Group, Thread string // empty for a direct message
+	Text          string
+	// Mention puts a mention of the account before Text.
+	Mention bool
+	// Own has the account itself write it, in its chat with From.
+	Own  bool
+	File *File
+}
+
+// File is an attachment.
+type File struct {
+	Name, MIME string
+	Data       []byte
+}
+
+// Sent is a message that the service has taken.
+type Sent struct {
+	// Chat is the Cast's name for the person or group. For any other, it is the id
+	// that came over the wire.
+	Chat, Thread string
+	Text         string // with its markup
+	File         *File
+	// Buttons has what each button carries, by its label.
+	Buttons map[string]string
+	// Key is the key by which the service drops repeats, if it has one.
+	Key string
+}
+
+// Verdict is how a fake answers a send that is within the service's limits.
+type Verdict int
+
+// The verdicts.
+const (
+	Accept Verdict = iota
+	// Limit is a rate limit, which asks for a wait of a second where it can.
+	Limit
+	// Fail is a passing failure of the service.
+	Fail
+	// Refuse is a failure for good, such as an unknown chat.
+	Refuse
+	// Hang takes the message, and gives no answer for as long as the caller waits.
+	Hang
+)
+
+// Book is a fake's record and its mood. The zero value is ready.
+type Book struct {
+	mu      sync.Mutex
+	sent    []Sent
+	typed   []string
+	script  func(Sent) Verdict
+	down    bool
+	revoked bool
+	open    map[interface{ Close() error }]bool
+}
+
+func (b *Book) book() *Book { return b }
+
+// Of returns a fake's Book.
+func Of(s Service) *Book { return s.book() }
+
+// Take is called by a fake with each valid send. It returns how to answer, and
+// the number, from 1, of a message that was taken.
+func (b *Book) Take(s Sent) (verdict Verdict, n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.script != nil {
+		verdict = b.script(s)
+	}
+	if verdict != Accept && verdict != Hang {
+		return verdict, 0
+	}
+	if i := slices.IndexFunc(b.sent, func(other Sent) bool { return s.Key != "" && other.Key == s.Key }); i >= 0 {
+		return verdict, i + 1
+	}
+	b.sent = append(b.sent, s)
+	return verdict, len(b.sent)
+}
+
+// Script decides each send from now on. It is called one at a time; nil accepts all.
+func (b *Book) Script(script func(Sent) Verdict) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.script = script
+}
+
+// Sent returns what a chat has been sent, or every chat if it is "".
+func (b *Book) Sent(chat string) []Sent {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(b.sent), func(s Sent) bool { return chat != "" && s.Chat != chat })
+}
+
+// Typed is called by a fake when its typing indicator is set in a chat.
+func (b *Book) Typed(chat string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.typed = append(b.typed, chat)
+}
+
+// WasTyping reports whether the indicator has been set in a chat.
+func (b *Book) WasTyping(chat string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Contains(b.typed, chat)
+}
+
+// Outage begins or ends a time in which the service cannot be reached.
+func (b *Book) Outage(down bool) { b.set(&b.down, down) }
+
+// Down reports whether there is an outage.
+func (b *Book) Down() bool { return b.get(&b.down) }
+
+// Revoke has the service refuse its credentials, or take them again.
+func (b *Book) Revoke(revoked bool) { b.set(&b.revoked, revoked) }
+
+// Revoked reports whether a fake must refuse its credentials.
+func (b *Book) Revoked() bool { return b.get(&b.revoked) }
+
+func (b *Book) get(flag *bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return *flag
+}
+
+// set changes a mood, and drops every connection as trouble begins.
+func (b *Book) set(flag *bool, to bool) {
+	b.mu.Lock()
+	*flag = to
+	b.mu.Unlock()
+	if to {
+		b.Disconnect()
+	}
+}
+
+// Disconnect drops every connection.
+func (b *Book) Disconnect() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for conn := range b.open {
+		_ = conn.Close()
+	}
+	b.open = nil
+}

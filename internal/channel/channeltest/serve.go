@@ -1,0 +1,109 @@
+package channeltest
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+)
+
+// listener notes each connection in a Book, so that an outage can drop it.
+type listener struct {
+	net.Listener
+	book *Book
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		l.book.mu.Lock()
+		defer l.book.mu.Unlock()
+		if l.book.open == nil {
+			l.book.open = map[interface{ Close() error }]bool{}
+		}
+		l.book.open[conn] = true
+	}
+	return conn, err
+}
+
+func (b *Book) listen(t testing.TB) listener {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = l.Close()
+		b.Disconnect()
+	})
+	return listener{l, b}
+}
+
+// Serve serves HTTP on a loopback port until the test ends, and returns its URL.
+// In an outage, every request gets a 503.
+func (b *Book) Serve(t testing.TB, h http.Handler) string {
+	l := b.listen(t)
+	go func() {
+		_ = http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if b.Down() {
+				http.Error(w, "<html>Service Unavailable</html>", http.StatusServiceUnavailable)
+			} else {
+				h.ServeHTTP(w, r)
+			}
+		}))
+	}()
+	return "http://" + l.Addr().String()
+}
+
+const relayFlag = "-relay-stdio-to"
+
+// Program returns a command, as a JSON list, that stands for a helper program.
+// Each time that it is started, serve is called with its further arguments and
+// its stdin and stdout. It exits when serve returns, and at once in an outage.
+// The test's TestMain must call Relay.
+func (b *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	l := b.listen(t)
+	serving.Go(func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			serving.Go(func() {
+				defer func() { _ = conn.Close() }()
+				var args []string
+				stdin := bufio.NewReader(conn)
+				if line, _ := stdin.ReadBytes('\n'); json.Unmarshal(line, &args) == nil && !b.Down() {
+					serve(args, stdin, conn)
+				}
+			})
+		}
+	})
+	command, _ := json.Marshal([]string{self, relayFlag, l.Addr().String()})
+	return string(command)
+}
+
+// Relay makes this process the command that Program returned, if it was started
+// as that. Otherwise it returns.
+func Relay() {
+	if len(os.Args) < 3 || os.Args[1] != relayFlag {
+		return
+	}
+	conn, err := net.Dial("tcp", os.Args[2])
+	if err == nil {
+		_ = json.NewEncoder(conn).Encode(os.Args[3:])
+		go func() {
+			_, _ = io.Copy(conn, os.Stdin)
+			os.Exit(0)
+		}()
+		_, _ = io.Copy(os.Stdout, conn)
+	}
+	fmt.Fprintln(os.Stderr, "the fake has gone away")
+	os.Exit(1)
+}

@@ -1,0 +1,102 @@
+package hub
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/channel"
+	"reins/internal/run"
+)
+
+// Two things keep the agent from talking to itself, or to another bot, for ever.
+// An echo of what it sent is ignored, and a breaker stops whatever slips by.
+
+const (
+	// echoWindow is how far apart a send and its echo may be, by their clocks.
+	echoWindow = time.Minute
+	keptEchoes = 64
+)
+
+// echo is something that was sent. Echoes are stored, since one may come after a restart.
+type echo struct {
+	Digest string    `json:"digest"`
+	At     time.Time `json:"at"`
+}
+
+// echoDigest leaves out the chat, which may have been addressed by another of its names.
+func echoDigest(text string) string { return letterID(strings.Join(strings.Fields(text), " ")) }
+
+func (l *link) echoes(ctx context.Context) (echoes []echo, err error) {
+	note, err := l.notes.Get(ctx, "echoes")
+	if note != "" {
+		err = json.Unmarshal([]byte(note), &echoes)
+	}
+	return echoes, err
+}
+
+// expectEcho comes before a send.
+func (l *link) expectEcho(ctx context.Context, p channel.Post) error {
+	if !l.traits.Echoes {
+		return nil
+	}
+	if p.File != nil {
+		p.Text = p.File.Name
+	}
+	l.echoing.Lock()
+	defer l.echoing.Unlock()
+	echoes, err := l.echoes(ctx)
+	if err != nil {
+		return err
+	}
+	echoes = append(echoes[max(0, len(echoes)-keptEchoes):], echo{echoDigest(p.Text), run.Now()})
+	return l.notes.Set(ctx, "echoes", string(run.JSON(echoes)))
+}
+
+func (l *link) isEcho(ctx context.Context, m channel.Message) (bool, error) {
+	if !l.traits.Echoes || len(m.Groups) > 0 {
+		return false, nil
+	}
+	if m.Text == "" && len(m.Files) == 1 {
+		m.Text = m.Files[0].Name
+	}
+	echoes, err := l.echoes(ctx)
+	digest := echoDigest(m.Text)
+	return slices.ContainsFunc(echoes, func(e echo) bool { return e.Digest == digest && m.Time.Sub(e.At).Abs() < echoWindow }), err
+}
+
+// breaker limits each chat's messages. It goes by the service's clock, so that
+// what piled up during an outage is not taken for a flood.
+type breaker struct {
+	perHour float64
+
+	mu sync.Mutex
+	// paid is, for each chat, the time by which its messages so far are paid off.
+	paid map[string]time.Time
+}
+
+func (b *breaker) allows(chat string, at time.Time) bool {
+	const credit, manyChats = time.Hour / 4, 4096
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.paid == nil {
+		b.paid = map[string]time.Time{}
+	} else if len(b.paid) > manyChats {
+		maps.DeleteFunc(b.paid, func(_ string, paid time.Time) bool { return paid.Before(at) })
+	}
+	if now := time.Now(); at.After(now) {
+		at = now
+	}
+	paid := b.paid[chat]
+	if paid.Before(at) {
+		paid = at
+	} else if paid.Sub(at) >= credit {
+		return false
+	}
+	b.paid[chat] = paid.Add(time.Duration(float64(time.Hour) / b.perHour))
+	return true
+}

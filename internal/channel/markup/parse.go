@@ -1,0 +1,230 @@
+package markup
+
+import (
+	"html"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	east "github.com/yuin/goldmark/extension/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
+)
+
+// reader knows no HTML and no link definitions, both of which would hide text.
+var reader = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(
+		parser.WithBlockParsers(
+			util.Prioritized(parser.NewSetextHeadingParser(), 100), util.Prioritized(parser.NewThematicBreakParser(), 200),
+			util.Prioritized(parser.NewListParser(), 300), util.Prioritized(parser.NewListItemParser(), 400),
+			util.Prioritized(parser.NewCodeBlockParser(), 500), util.Prioritized(parser.NewATXHeadingParser(), 600),
+			util.Prioritized(parser.NewFencedCodeBlockParser(), 700), util.Prioritized(parser.NewBlockquoteParser(), 800),
+			util.Prioritized(parser.NewParagraphParser(), 1000)),
+		parser.WithInlineParsers(
+			util.Prioritized(parser.NewCodeSpanParser(), 100), util.Prioritized(parser.NewLinkParser(), 200),
+			util.Prioritized(parser.NewEmphasisParser(), 500), util.Prioritized(extension.NewStrikethroughParser(), 500)),
+		parser.WithParagraphTransformers(util.Prioritized(extension.NewTableParagraphTransformer(), 200)),
+	)
+})
+
+// maxIndent keeps deep lists from filling a piece with spaces.
+const maxIndent = 6
+
+// flattener collects the spans of a document.
+type flattener struct {
+	source []byte
+	maxURL int
+	spans  []span
+	depth  int // of lists
+}
+
+// parse flattens Markdown. An address longer than maxURL is written out as text,
+// which can be split.
+func parse(markdown string, maxURL int) []span {
+	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
+	f := flattener{source: []byte(markdown), maxURL: maxURL}
+	f.blocks(reader().Parse(text.NewReader(f.source)), span{}, "\n\n")
+	return f.spans
+}
+
+func (f *flattener) add(as span, text string) {
+	if as.text = text; text != "" {
+		f.spans = append(f.spans, as)
+	}
+}
+
+func (s span) with(style Style) span {
+	s.style |= style
+	return s
+}
+
+func (f *flattener) blocks(parent ast.Node, as span, between string) {
+	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
+		if n != parent.FirstChild() {
+			f.add(as, between)
+		}
+		f.block(n, as)
+	}
+}
+
+func (f *flattener) block(n ast.Node, as span) {
+	switch n := n.(type) {
+	case *ast.Heading:
+		f.inlines(n, as.with(Bold))
+	case *ast.ThematicBreak:
+		f.add(as, "———")
+	case *ast.Blockquote:
+		f.blocks(n, as.with(Quote), "\n\n")
+	case *ast.List:
+		f.list(n, as)
+	case *ast.FencedCodeBlock:
+		info := ""
+		if n.Info != nil {
+			info = string(n.Info.Value(f.source))
+		}
+		f.code(info, string(n.Lines().Value(f.source)))
+	case *ast.CodeBlock:
+		f.code("", string(n.Lines().Value(f.source)))
+	case *east.Table:
+		f.table(n)
+	default:
+		f.inlines(n, as)
+	}
+}
+
+func (f *flattener) list(list *ast.List, as span) {
+	between := "\n\n"
+	if list.IsTight {
+		between = "\n"
+	}
+	indent := strings.Repeat("  ", min(f.depth, maxIndent))
+	f.depth++
+	for n, i := list.FirstChild(), list.Start; n != nil; n, i = n.NextSibling(), i+1 {
+		if n != list.FirstChild() {
+			f.add(as, between)
+		}
+		if list.IsOrdered() {
+			f.add(as, indent+strconv.Itoa(i)+". ")
+		} else {
+			f.add(as, indent+"• ")
+		}
+		f.blocks(n, as, between)
+	}
+	f.depth--
+}
+
+var language = regexp.MustCompile(`^[\w+#.-]{0,20}$`)
+
+// code adds a block. Whatever follows its fence and is no language's name is kept
+// as its first line.
+func (f *flattener) code(info, body string) {
+	if !language.MatchString(info) {
+		info, body = "", info+"\n"+body
+	}
+	f.add(span{style: Block, arg: info}, strings.TrimRight(body, "\n"))
+}
+
+// table lines up columns in a block of code, since no chat has tables.
+func (f *flattener) table(table *east.Table) {
+	const maxWidth = 40
+	var rows [][]string
+	widths := make([]int, len(table.Alignments))
+	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
+		var cells []string
+		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
+			inner := flattener{source: f.source}
+			inner.inlines(cell, span{})
+			text := join(inner.spans)
+			widths[len(cells)] = min(maxWidth, max(widths[len(cells)], utf8.RuneCountInString(text)))
+			cells = append(cells, text)
+		}
+		rows = append(rows, cells)
+	}
+	var lines []string
+	for _, cells := range rows {
+		for i, cell := range cells {
+			cells[i] += strings.Repeat(" ", max(0, widths[i]-utf8.RuneCountInString(cell)))
+		}
+		lines = append(lines, strings.TrimRight(strings.Join(cells, " | "), " "))
+	}
+	f.code("", strings.Join(lines, "\n"))
+}
+
+func (f *flattener) inlines(parent ast.Node, as span) {
+	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
+		switch n := n.(type) {
+		case *ast.Text:
+			f.text(n, as)
+		case *ast.CodeSpan:
+			f.inlines(n, as.with(Code))
+		case *ast.Emphasis:
+			f.inlines(n, as.with([]Style{Italic, Bold}[n.Level-1]))
+		case *east.Strikethrough:
+			f.inlines(n, as.with(Strike))
+		case *ast.Link:
+			f.link(n, n.Destination, n.Title, as)
+		case *ast.Image:
+			f.link(n, n.Destination, n.Title, as)
+		}
+	}
+}
+
+func (f *flattener) text(n *ast.Text, as span) {
+	if raw := n.Value(f.source); as.style&Code != 0 {
+		f.add(as, strings.ReplaceAll(string(raw), "\n", " "))
+	} else {
+		f.add(as, unescape(raw))
+	}
+	// In a chat, a line ends where its writer ended it.
+	if n.SoftLineBreak() || n.HardLineBreak() {
+		f.add(as, "\n")
+	}
+}
+
+var escaped = regexp.MustCompile("\\\\[!-/:-@[-`{-~]|&#?[0-9A-Za-z]{1,31};")
+
+func unescape(raw []byte) string {
+	return escaped.ReplaceAllStringFunc(string(raw), func(s string) string {
+		if s[0] == '\\' {
+			return s[1:]
+		}
+		return html.UnescapeString(s)
+	})
+}
+
+// link adds a link if it leads to the web or to mail. Any other address is
+// written out, so that none can be a service's own way to mention somebody.
+func (f *flattener) link(n ast.Node, destination, title []byte, as span) {
+	address, start := unescape(destination), len(f.spans)
+	u, err := url.Parse(address)
+	usable := err == nil && (u.Host != "" && slices.Contains([]string{"http", "https"}, u.Scheme) || u.Scheme == "mailto")
+	f.inlines(n, as)
+	label := f.spans[start:]
+	switch text := strings.TrimSpace(join(label)); {
+	case text == "":
+		f.add(as, address)
+	case text == address || address == "":
+	case !usable || len(address) > f.maxURL || slices.ContainsFunc(label, func(s span) bool { return s.style&Link != 0 }):
+		f.add(as, " ("+address+")")
+	default:
+		f.spans = append(f.spans[:start], span{text: join(label), style: as.style | Link, arg: address})
+	}
+	if len(title) > 0 {
+		f.add(as, " ("+unescape(title)+")")
+	}
+}
+
+func join(spans []span) string {
+	var b strings.Builder
+	for _, s := range spans {
+		b.WriteString(s.text)
+	}
+	return b.String()
+}

@@ -1,0 +1,108 @@
+package markup
+
+import (
+	"sort"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// document is spans, with their text joined so that it can be cut by position.
+type document struct {
+	text  string
+	spans []span
+	ends  []int // where in text each span ends
+}
+
+// split cuts spans into pieces that fit. Only white space at a cut is dropped.
+func (f Format) split(spans []span) []Piece {
+	d := document{text: join(spans), spans: spans}
+	end := 0
+	for _, s := range spans {
+		end += len(s.text)
+		d.ends = append(d.ends, end)
+	}
+	var pieces []Piece
+	for from := d.skipBlank(0); from < len(d.text); {
+		to := f.cut(d, from)
+		pieces = append(pieces, f.Syntax.render(d.slice(from, to)))
+		from = d.skipBlank(to)
+	}
+	return pieces
+}
+
+// skipBlank returns where the next piece begins. A line keeps its indentation,
+// unless that is too deep to be meant.
+func (d document) skipBlank(from int) int {
+	const deepest = 32
+	word := len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace))
+	line := strings.LastIndexByte(d.text[:word], '\n') + 1
+	if word < len(d.text) && line >= from && word-line <= deepest {
+		return line
+	}
+	return word
+}
+
+// slice returns the spans between two positions, less the white space at the end.
+func (d document) slice(from, to int) []span {
+	to = from + len(strings.TrimRightFunc(d.text[from:to], unicode.IsSpace))
+	var spans []span
+	for i := sort.SearchInts(d.ends, from+1); from < to; i++ {
+		s, end := d.spans[i], min(to, d.ends[i])
+		s.text, from = d.text[from:end], end
+		// One style over two spans in a row is one stretch, with one pair of markers.
+		if n := len(spans) - 1; n >= 0 && spans[n].style == s.style && spans[n].arg == s.arg {
+			spans[n].text = d.text[end-len(s.text)-len(spans[n].text) : end]
+		} else {
+			spans = append(spans, s)
+		}
+	}
+	return spans
+}
+
+// cut returns where the piece that begins at from ends: at the last paragraph,
+// line or word that leaves it at least half full, or else the last character.
+func (f Format) cut(d document, from int) int {
+	align := func(to int) int {
+		for to < len(d.text) && !utf8.RuneStart(d.text[to]) {
+			to++
+		}
+		return to
+	}
+	fits := func(to int) bool { return Length(f.Syntax.render(d.slice(from, to)).Text) <= f.Limit }
+	// No UTF-16 unit takes more than three bytes.
+	span := min(len(d.text)-from, 3*f.Limit)
+	if from+span == len(d.text) && fits(len(d.text)) {
+		return len(d.text)
+	}
+	least := align(len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace)) + 1)
+	most := max(least, align(from+sort.Search(span, func(n int) bool { return !fits(align(from + n + 1)) })))
+
+	half := from + (most-from)/2
+	for _, border := range []string{"\n\n", "\n", " "} {
+		window := d.text[half:min(len(d.text), most+len(border))]
+		if i := strings.LastIndex(window, border); i >= 0 && half+i >= least && fits(half+i) {
+			return half + i
+		}
+	}
+	for to := most; to > max(least, half); to-- {
+		if align(to) == to && !joined(d.text[from:to], d.text[to:]) && fits(to) {
+			return to
+		}
+	}
+	return most // one endless character
+}
+
+// joined reports whether a cut between two texts would part what a reader sees
+// as one character: a letter and its accents, a flag, or emoji that are combined.
+func joined(before, after string) bool {
+	const joiner = '\u200d'
+	isFlag := func(r rune) bool { return r >= 0x1f1e6 && r <= 0x1f1ff }
+	last, _ := utf8.DecodeLastRuneInString(before)
+	next, _ := utf8.DecodeRuneInString(after)
+	if isFlag(next) {
+		return (len(before)-len(strings.TrimRightFunc(before, isFlag)))/4%2 == 1
+	}
+	isTone, isTag, isJamoTail := next >= 0x1f3fb && next <= 0x1f3ff, next >= 0xe0020 && next <= 0xe007f, next >= 0x1160 && next <= 0x11ff
+	return last == joiner || next == joiner || unicode.IsMark(next) || isTone || isTag || isJamoTail
+}

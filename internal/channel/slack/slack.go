@@ -1,0 +1,21 @@
+// Package slack is the adapter for Slack.
+package slack
+
+import (
+	"errors"
+
+	"reins/internal/channel"
+)
+
+// Settings are channels.slack in the config file.
+type Settings struct {
+	channel.Rules
+}
+
+// Secrets implements channel.Config.
+func (s Settings) Secrets() []string { return nil }
+
+// Open implements channel.Config.
+func (s Settings) Open(channel.Env) (channel.Adapter, error) {
+	return nil, errors.New("there is no adapter for Slack yet")
+}

@@ -1,0 +1,21 @@
+// Package teams is the adapter for Microsoft Teams.
+package teams
+
+import (
+	"errors"
+
+	"reins/internal/channel"
+)
+
+// Settings are channels.msteams in the config file.
+type Settings struct {
+	channel.Rules
+}
+
+// Secrets implements channel.Config.
+func (s Settings) Secrets() []string { return nil }
+
+// Open implements channel.Config.
+func (s Settings) Open(channel.Env) (channel.Adapter, error) {
+	return nil, errors.New("there is no adapter for Microsoft Teams yet")
+}

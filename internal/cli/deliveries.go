@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"reins/client"
+)
+
+type channelsSend struct {
+	messageArgs
+	Channel string `help:"The chat service. Default: the only one configured."`
+	To      string `help:"The recipient there." required:""`
+	Thread  string `help:"A thread or topic."`
+}
+
+func (s channelsSend) Run(e *env) error {
+	req := client.SendRequest{Channel: s.Channel, To: s.To, Thread: s.Thread}
+	var err error
+	if req.Message, req.Attachments, err = s.read(e); err != nil {
+		return err
+	}
+	c, err := e.connect()
+	if err != nil {
+		return err
+	}
+	return e.showDelivery(c.Send(e.ctx, req))
+}
+
+func (e *env) showDelivery(d client.Delivery, err error) error {
+	if err == nil {
+		err = e.show(d, func() { e.printf("%s %s\n", d.ID, d.State) })
+	}
+	if err == nil && d.State == "failed" {
+		return fmt.Errorf("it was not delivered: %s", d.Error)
+	}
+	e.explain(d)
+	return err
+}
+
+// explain says why a message has not arrived.
+func (e *env) explain(d client.Delivery) {
+	switch {
+	case d.State == "failed":
+		e.sayf("it was not delivered: %s", d.Error)
+	case d.State == "pending" && e.local.isOwn():
+		e.sayf("no gateway is running, so the delivery waits for `reins serve`")
+	case d.State == "pending" && d.Error != "":
+		e.sayf("the delivery waits, and will be tried again: %s", d.Error)
+	case d.State == "pending":
+		e.sayf("the delivery is under way: see `reins channels deliveries`")
+	case d.State == "unknown":
+		e.sayf("%s", d.Error)
+	}
+}
+
+// delivered waits a little for a run's reply to arrive, or to meet trouble.
+func (e *env) delivered(ctx context.Context, c *client.Client, r client.Run) (_ client.Run, err error) {
+	for range 100 {
+		if err != nil || r.Delivery == nil || r.Delivery.State != "pending" || r.Delivery.Error != "" || e.local.isOwn() {
+			break
+		}
+		time.Sleep(50 * time.Millisecond)
+		r, err = c.Run(ctx, r.ID)
+	}
+	return r, err
+}
+
+type channelsDeliveries struct {
+	listFlags
+	Channel string `help:"Only this channel's."`
+	State   string `help:"unsent, pending, sent, failed, unknown or all." default:"unsent" enum:"unsent,pending,sent,failed,unknown,all"`
+}
+
+func (l channelsDeliveries) Run(e *env, c *client.Client) error {
+	query, none := client.DeliveryQuery{Page: l.page(), Channel: l.Channel, State: l.State}, "no deliveries are "+l.State
+	if l.State == "all" {
+		query.State, none = "", "nothing has been sent"
+	}
+	list, err := c.Deliveries(e.ctx, query)
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Deliveries, list.NextCursor, none, "ID\tCHANNEL\tTO\tSTATE\tWRITTEN\tTEXT\tCAUSE", func(d client.Delivery) []string {
+			return []string{d.ID, d.Channel, d.To, d.State, when(d.CreatedAt), brief(d.Preview), d.Error}
+		})
+	})
+}
+
+type channelsRetry struct {
+	ID string `arg:"" help:"The delivery's id."`
+}
+
+func (r channelsRetry) Run(e *env, c *client.Client) error {
+	return e.showDelivery(c.RetryDelivery(e.ctx, r.ID))
+}
+
+type channelsDiscard channelsRetry
+
+func (d channelsDiscard) Run(e *env, c *client.Client) error { return c.DiscardDelivery(e.ctx, d.ID) }
