@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/reinstest"
 	"reins/internal/run"
 )
 
@@ -86,9 +87,19 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	g.api(202, "POST", "/api/runs", `{"message":"command"}`)
 	standing := approver.Event("exec.approval.requested").Get("id").Str
 
+	delivery := g.Run(client.RunRequest{Message: "hi", Deliver: true, Channel: "slack", To: "channel:C1"}).Delivery.ID
+	reinstest.Until(t, "the delivery fails", func() bool { return g.api(200, "GET", "/api/deliveries/"+delivery, "").Get("state").Str == "failed" })
+
 	// Each call is an operation, the value of its path's parameter, and a body.
 	untried := operations(doc)
 	delete(untried, "GET /api/approval-events") // it has no end; its data is an approval
+	// These need a chat service. The channel tests call them through the client, whose types the document is made of.
+	for _, name := range []string{
+		"POST /api/channels/{name}/login", "GET /api/channels/{name}/login", "DELETE /api/channels/{name}/login",
+		"POST /api/pairings/{code}", "DELETE /api/pairings/{code}", "POST /api/deliveries",
+	} {
+		delete(untried, name)
+	}
 	for _, c := range [][3]string{
 		{"GET /healthz"}, {"GET /readyz"}, {"GET /metrics"}, {"GET /api/openapi.json"}, {"GET /api/models"},
 		{"POST /api/runs", "", `{"message":"hi"}`},
@@ -109,7 +120,8 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"GET /api/agents/{id}/events", "main"}, {"GET /api/agents/{id}/credit-history", "main"}, {"POST /api/agents/{id}/secret", "echo"},
 		{"POST /api/runtime/callback", "", `{"task_id":"none"}`}, {"POST /api/runtime/progress", "", `{"task_id":"none","event":{"event_type":"X"}}`},
 		{"POST /api/worker/poll", "", `{"agent_id":"worker"}`},
-		{"GET /api/runs"},
+		{"GET /api/runs"}, {"GET /api/channels"}, {"GET /api/pairings"}, {"GET /api/deliveries"},
+		{"GET /api/deliveries/{id}", delivery}, {"POST /api/deliveries/{id}/retry", delivery}, {"DELETE /api/deliveries/{id}", delivery},
 	} {
 		name, op := c[0], untried[c[0]]
 		delete(untried, name)

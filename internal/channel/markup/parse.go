@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
@@ -30,9 +29,15 @@ var reader = sync.OnceValue(func() parser.Parser {
 		parser.WithInlineParsers(
 			util.Prioritized(parser.NewCodeSpanParser(), 100), util.Prioritized(parser.NewLinkParser(), 200),
 			util.Prioritized(parser.NewEmphasisParser(), 500), util.Prioritized(extension.NewStrikethroughParser(), 500)),
-		parser.WithParagraphTransformers(util.Prioritized(extension.NewTableParagraphTransformer(), 200)),
+		parser.WithParagraphTransformers(util.Prioritized(wholeTables{}, 200)),
 	)
 })
+
+// The parser's time grows with the square of these, so beyond them a text is
+// shown as it is.
+const maxLinks = 1000
+
+var deeplyNested = regexp.MustCompile(`(?m)^[ \t]*((>|[-+*][ \t]|\d{1,9}[.)][ \t])[ \t]*){64}`)
 
 // maxIndent keeps deep lists from filling a piece with spaces.
 const maxIndent = 6
@@ -49,6 +54,9 @@ type flattener struct {
 // which can be split.
 func parse(markdown string, maxURL int) []span {
 	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
+	if deeplyNested.MatchString(markdown) || strings.Count(markdown, "](") > maxLinks {
+		return []span{{text: markdown}}
+	}
 	f := flattener{source: []byte(markdown), maxURL: maxURL}
 	f.blocks(reader().Parse(text.NewReader(f.source)), span{}, "\n\n")
 	return f.spans
@@ -129,32 +137,6 @@ func (f *flattener) code(info, body string) {
 		info, body = "", info+"\n"+body
 	}
 	f.add(span{style: Block, arg: info}, strings.TrimRight(body, "\n"))
-}
-
-// table lines up columns in a block of code, since no chat has tables.
-func (f *flattener) table(table *east.Table) {
-	const maxWidth = 40
-	var rows [][]string
-	widths := make([]int, len(table.Alignments))
-	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
-		var cells []string
-		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
-			inner := flattener{source: f.source}
-			inner.inlines(cell, span{})
-			text := join(inner.spans)
-			widths[len(cells)] = min(maxWidth, max(widths[len(cells)], utf8.RuneCountInString(text)))
-			cells = append(cells, text)
-		}
-		rows = append(rows, cells)
-	}
-	var lines []string
-	for _, cells := range rows {
-		for i, cell := range cells {
-			cells[i] += strings.Repeat(" ", max(0, widths[i]-utf8.RuneCountInString(cell)))
-		}
-		lines = append(lines, strings.TrimRight(strings.Join(cells, " | "), " "))
-	}
-	f.code("", strings.Join(lines, "\n"))
 }
 
 func (f *flattener) inlines(parent ast.Node, as span) {

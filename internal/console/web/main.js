@@ -6,6 +6,7 @@ import { Refusal, get, maybeSignedIn, signOut } from "./api.js";
 import { fill, go, h, icon } from "./dom.js";
 import * as approvals from "./pages/approvals.js";
 import * as audit from "./pages/audit.js";
+import * as channels from "./pages/channels.js";
 import * as chat from "./pages/chat.js";
 import * as profile from "./pages/profile.js";
 import * as run from "./pages/run.js";
@@ -22,6 +23,7 @@ const sections = [
   { path: "/runs", title: "Runs", icon: "runs", scope: "read", show: (page) => (page.url.pathname === "/runs" ? runs : run).show(page) },
   { path: "/approvals", title: "Approvals", icon: "approvals", scope: "approve", show: approvals.show },
   { path: "/profile", title: "Agents", icon: "agents", scope: "read", show: profile.show },
+  { path: "/channels", title: "Channels", icon: "channels", scope: "read", show: channels.show },
   { path: "/usage", title: "Usage", icon: "usage", scope: "read", show: usage.show },
   { path: "/audit", title: "Audit", icon: "audit", scope: "read", show: audit.show },
   { path: "/tokens", title: "Tokens", icon: "tokens", scope: "admin", show: tokens.show },

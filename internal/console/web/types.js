@@ -20,8 +20,8 @@
  *   declared_in?: string, credit?: Credit, secret_configured?: boolean, webhook_disabled?: boolean, worker_online?: boolean}} Agent
  *
  * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,
- *   error?: Failure, route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
- *   usage: Usage, result?: {artifacts?: FileInfo[]}, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string}} Run
+ *   from?: {id: string, name?: string, owner?: boolean}, files?: FileInfo[], error?: Failure, route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
+ *   usage: Usage, result?: object, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string}} Run
  *
  * The fields of every stream's data; each has some of them.
  * @typedef {{phase?: string, state?: string, error?: Failure | string, delta?: string, start?: boolean, id?: string, name?: string, input?: unknown,
@@ -39,6 +39,12 @@
  *   tool?: string, reason?: string, actor?: string, reported_by_agent?: boolean}} AuditEntry
  * @typedef {Usage & {day: string, agent: string, model: ModelRef, calls: number}} Spend
  * @typedef {{name: string, scopes: string[], token?: string, created_at: string}} Token
+ *
+ * @typedef {{name: string, state: string, error?: string, agent?: string, account_id?: string, account_name?: string, linkable?: boolean,
+ *   last_received_at?: string, last_sent_at?: string, pending: number, ignored: {reason: string, count: number, last?: string}[]}} Channel
+ * @typedef {{state: string, qr?: string[], error?: string}} Login
+ * @typedef {{code: string, channel: string, person: string, name?: string, admitted: boolean, created_at: string}} Pairing
+ * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[], error?: string, created_at: string}} Delivery
  *
  * @typedef {{taskId: string, status: string, output: string | null, error: string | null, credit: Credit | null, verdict?: string, late?: boolean, hint?: string,
  *   result: {success: boolean, qualityScore: number | null, executionTime: number, tokenCost: number, artifacts: FileInfo[]} | null,

@@ -45,12 +45,14 @@ export async function show({ root, signal, url, can }) {
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
         ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],
         ["Created", moment(r.created_at)], ["Took", between(r.started_at, r.ended_at)],
+        ["From", r.from && `${r.from.name ?? r.from.id} (${r.from.owner ? "owner" : "guest"})`],
         ["Route", `${r.route.channel} ${r.route.to ?? ""}`], ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
       card("Usage", facts(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cached(r.usage))],
         ["Output", count(r.usage.output_tokens)], ["Cost", dollars(r.usage.cost_usd)])),
       r.credit && card(["Credit", can("approve") && (r.state === "succeeded" || r.error?.code === "check_failed") && thumbs(id, r.verdict, refresh)],
         h("p", {}, r.credit.calculationReason)),
-      r.result && card("Result", h("pre", { tabindex: 0 }, JSON.stringify(r.result, null, 2)), r.result.artifacts?.map((f) => fileButton(id, f))));
+      r.result && card("Result", h("pre", { tabindex: 0 }, JSON.stringify(r.result, null, 2))),
+      r.files && card("Files", r.files.map((f) => fileButton(id, f))));
     return r;
   }
 
