@@ -1,0 +1,64 @@
+package channel
+
+import (
+	"strings"
+	"testing"
+
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/discord/discordtest"
+	"reins/internal/reinstest"
+)
+
+func TestDiscord(t *testing.T) {
+	contract(t, "discord", func(t testing.TB) channeltest.Service { return discordtest.New(t, discordtest.Options{}) })
+}
+
+func TestDiscordServer(t *testing.T) {
+	t.Parallel()
+	fake := discordtest.New(t, discordtest.Options{})
+	// The ids are bare numbers, as people paste them, and the whole server is listed.
+	g := start(t, "discord", fake, "owner: "+discordtest.Owner+", groups: ["+discordtest.Server+"]")
+
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "anywhere", Mention: true})
+	g.await(g.OtherGroup, "re anywhere")
+
+	// Once asked in a thread, the agent needs no mention there.
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "unasked"})
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "asked", Mention: true})
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "further"})
+	equal(t, "the reply's thread", g.await(g.Group, "re further").Thread, g.Thread)
+	equal(t, "replies to what came before the mention", g.count("re unasked"), 0)
+
+	// A fence whose opening line nearly fills a message cannot be repeated in each.
+	g.ask("```" + strings.Repeat("x", 1987) + "\n" + strings.Repeat("Q = 1234;\n", 250) + "```\n\nthe-end")
+	g.await(g.Owner, "the-end")
+	lines := 0
+	for _, s := range g.Sent(g.Owner) {
+		lines += strings.Count(s.Text, "Q = 1234;")
+		equal(t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
+	}
+	equal(t, "lines of code", lines, 250)
+
+	// A short stop is made up for by resuming, and a long one from the chat's history.
+	g.Stop()
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "briefly", Mention: true})
+	g.Start()
+	g.await(g.Group, "re briefly")
+	equal(t, "logins", fake.Counts().Logins, 1)
+	g.Stop()
+	fake.Expire()
+	g.say(g.Owner, "overnight")
+	g.Start()
+	g.await(g.Owner, "re overnight")
+	g.drained()
+	equal(t, "copies of the reply from before", g.count("the-end"), 1)
+}
+
+func TestDiscordWithoutIntent(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "discord", discordtest.New(t, discordtest.Options{NoContent: true}), "")
+	g.Start()
+	reinstest.Until(t, "the status names the switch", func() bool {
+		return strings.Contains(g.cli("channels", "status"), "turn on Message Content Intent")
+	})
+}
