@@ -32,13 +32,18 @@ func (a *adapter) catchUp(ctx context.Context, in channel.Inbox) error {
 				return err
 			}
 		}
-		for _, data := range slices.Backward(page) { // the newest is first
+		var missed []*message
+		for _, data := range page {
 			if m, ignored := parseMessage(data); m == nil {
 				in.Ignore(ignored, c.Channel)
 			} else if m.Author.ID != a.cursor.Bot.ID {
-				if _, err := a.receive(ctx, in, m); err != nil {
-					return err
-				}
+				missed = append(missed, m)
+			}
+		}
+		slices.SortFunc(missed, func(m, other *message) int { return compareIDs(m.ID, other.ID) })
+		for _, m := range missed {
+			if _, err := a.receive(ctx, in, m); err != nil {
+				return err
 			}
 		}
 	}
