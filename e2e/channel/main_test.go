@@ -84,6 +84,9 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 		reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(slices.DeleteFunc(keys, func(s string) bool { return s == "" }), ", ")))
 	check(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
 	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
+	if installer, ok := fake.(channeltest.Installer); ok {
+		installer.Install(filepath.Join(g.DataDir, "channels", name))
+	}
 	return g
 }
 

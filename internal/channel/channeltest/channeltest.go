@@ -28,6 +28,12 @@ type Presser interface {
 	Press(person string, on Sent, label string)
 }
 
+// Installer is a Service whose channel needs files before the gateway starts.
+type Installer interface {
+	// Install is given the channel's own folder, which does not exist yet.
+	Install(dir string)
+}
+
 // Cast names who and what the fake knows, as a config would.
 type Cast struct {
 	Owner, Guest, Stranger string
