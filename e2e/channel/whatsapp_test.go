@@ -1,0 +1,108 @@
+package channel
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/whatsapp/whatsapptest"
+	"reins/internal/reinstest"
+)
+
+func TestWhatsApp(t *testing.T) {
+	contract(t, "whatsapp", func(t testing.TB) channeltest.Service { return whatsapptest.New(t) })
+}
+
+// scanCode runs a login, in which the code changes once before it is scanned.
+func scanCode(g *rig, phone *whatsapptest.Fake) {
+	g.t.Helper()
+	var out reinstest.Output
+	login := g.Command("channels", "login", "whatsapp")
+	login.Stdout, login.Stderr = &out, &out
+	check(g.t, login.Start())
+	shown := func(codes int) {
+		reinstest.Until(g.t, fmt.Sprint("code ", codes, " is shown"), func() bool { return strings.Count(out.String(), "scan the latest code") == codes })
+	}
+	shown(1)
+	phone.NextCode()
+	shown(2)
+	phone.Scan()
+	check(g.t, login.Wait())
+	contains(g.t, out.String(), "█▀▀▀▀▀█", "whatsapp is linked")
+}
+
+func TestWhatsAppLogin(t *testing.T) {
+	t.Parallel()
+	phone := whatsapptest.NewUnlinked(t)
+	g := newRig(t, "whatsapp", phone, "")
+	hasKeys := func() bool {
+		_, err := os.Stat(filepath.Join(g.DataDir, "channels", "whatsapp"))
+		return err == nil
+	}
+	g.Start()
+	g.awaitState("unlinked")
+	contains(t, g.cli("channels", "status"), "reins channels login whatsapp")
+	equal(t, "programs started while nothing is linked", phone.Starts(), 0)
+
+	scanCode(g, phone)
+	g.say(g.Owner, "linked")
+	g.await(g.Owner, "re linked")
+	g.drained()
+
+	phone.RemoveDevice()
+	g.awaitState("unlinked")
+	contains(t, g.status().Error, "the phone has logged this device out")
+	equal(t, "keys are kept after the phone's logout", hasKeys(), false)
+	g.Run(client.RunRequest{Message: "waited", Deliver: true, Channel: "whatsapp", To: g.Owner})
+	scanCode(g, phone)
+	g.await(g.Owner, "re waited")
+
+	g.cli("channels", "logout", "whatsapp")
+	g.awaitState("unlinked")
+	equal(t, "the phone lists the device, or its keys are kept", phone.Linked() || hasKeys(), false)
+}
+
+func TestWhatsAppLoginWithNoGateway(t *testing.T) {
+	t.Parallel()
+	phone := whatsapptest.New(t)
+	g := newRig(t, "whatsapp", phone, "")
+	phone.RemoveDevice() // so the keys here are stale
+	g.say(g.Owner, "early")
+	scanCode(g, phone)
+	contains(t, g.cli("channels", "login", "whatsapp"), "whatsapp is linked")
+	equal(t, "messages that a login left with WhatsApp", phone.Unacknowledged(), 1)
+
+	g.Start()
+	g.await(g.Owner, "re early")
+	g.Stop()
+	g.cli("channels", "logout", "whatsapp")
+	equal(t, "the phone lists the device", phone.Linked(), false)
+}
+
+func TestWhatsAppSenders(t *testing.T) {
+	t.Parallel()
+	phone := whatsapptest.New(t)
+	g := newRig(t, "whatsapp", phone, fmt.Sprintf("owner: %q, allow_from: [%q]", whatsapptest.Self, phone.Cast().Guest))
+	for i := range 20 {
+		g.say(fmt.Sprint("+155502000", 10+i), "from long ago")
+	}
+	g.Start()
+	g.deliver(channeltest.Incoming{From: g.Stranger, Text: "👍", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
+	lid := g.Guest[1:] + "@lid"
+	g.say(lid, "with a listed number's digits")
+	g.deliver(channeltest.Incoming{From: whatsapptest.Self, Own: true, Text: "a note to myself"})
+
+	g.await(whatsapptest.Self, "re myself")
+	g.drained()
+	equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
+	equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
+	equal(t, "the stranger saw typing", g.WasTyping(g.Stranger), false)
+	equal(t, "the LID is refused with a reason", slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool {
+		return strings.Contains(i.Reason, "not a phone number") && i.Last == lid
+	}), true)
+}
