@@ -279,7 +279,9 @@ func hopeless(g *rig) {
 func outage(g *rig) {
 	g.say(g.Owner, "hold")
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
-	g.Outage(true)
+	if g.Outage(true); g.Connectionless {
+		g.release()
+	}
 	g.awaitState("disconnected")
 	g.release()
 	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })

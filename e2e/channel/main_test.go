@@ -82,6 +82,9 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 	}
 	g.Gateway = reinstest.New(t, fmt.Sprintf("%sagents:\n  main: {model: test, workspace: ./work, sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
 		reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(slices.DeleteFunc(keys, func(s string) bool { return s == "" }), ", ")))
+	if caller, ok := fake.(channeltest.Caller); ok {
+		caller.CallAt(g.URL + "/channels/" + name)
+	}
 	check(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
 	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
 	if installer, ok := fake.(channeltest.Installer); ok {

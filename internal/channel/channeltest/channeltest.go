@@ -34,6 +34,12 @@ type Installer interface {
 	Install(dir string)
 }
 
+// Caller is a Service that delivers by making requests of the gateway.
+type Caller interface {
+	// CallAt gives it the channel's address, before anything is said.
+	CallAt(endpoint string)
+}
+
 // Cast names who and what the fake knows, as a config would.
 type Cast struct {
 	Owner, Guest, Stranger string
@@ -48,6 +54,8 @@ type Cast struct {
 	Personal bool // strangers get no pairing code
 	Dedupes  bool // the service honours a key on sends
 	Typing   bool // the service has an indicator
+	// Connectionless says that nothing stays open, so that it takes a send to find an outage.
+	Connectionless bool
 }
 
 // Incoming is a message to the gateway's account.
