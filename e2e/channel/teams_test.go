@@ -1,0 +1,52 @@
+package channel
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/teams/teamstest"
+	"reins/internal/reinstest"
+)
+
+func TestTeams(t *testing.T) {
+	contract(t, "msteams", func(t testing.TB) channeltest.Service { return teamstest.New(t) })
+}
+
+func TestTeamsAcrossARestart(t *testing.T) {
+	t.Parallel()
+	fake, other := teamstest.New(t), teamstest.New(t)
+	fake.HoldOffers()
+	g := start(t, "msteams", fake, "")
+
+	// The gateway's own token opens nothing here.
+	status, _ := g.HTTP("POST", "/channels/msteams", "{}")
+	equal(t, "the answer to an unsigned request", status, http.StatusForbidden)
+	equal(t, "the answer to another connector", fake.Send(other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})), http.StatusForbidden)
+	g.awaitIgnored("serviceUrl")
+
+	g.say(g.Owner, "files")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "hello", Mention: true})
+	g.await(g.Group, "re hello")
+	reinstest.Until(t, "the note is offered", func() bool { return len(fake.Offers()) == 1 })
+	g.drained()
+	g.crash()
+	g.awaitState("connected")
+
+	// The fake knows a chat that has written only in its region.
+	g.cli("channels", "send", "--to", g.GroupTarget+";messageid="+g.Thread, "to-thread")
+	equal(t, "the thread", g.await(g.Group, "to-thread").Thread, g.Thread)
+	g.cli("channels", "send", "--to", g.OwnerTarget, "to-owner")
+	g.await(g.Owner, "to-owner")
+	equal(t, "requests outside the region", strings.Join(fake.Requests(" /teams/"), "\n"), "")
+	g.cli("channels", "send", "--to", "conversation:"+teamstest.Chat(g.Guest), "to-guest")
+	g.await(g.Guest, "to-guest")
+	equal(t, "requests to the other connector", len(other.Requests("")), 0)
+
+	equal(t, "the answer to consent", fake.Send(fake.Consent(fake.Offers()[0], "accept")), http.StatusOK)
+	sent := g.Sent(g.Owner)
+	if file := sent[len(sent)-1].File; file == nil || string(file.Data) != "a note" {
+		t.Errorf("the file that was offered before the restart came as %+v", file)
+	}
+}
