@@ -10,3 +10,21 @@ import (
 func TestTelegram(t *testing.T) {
 	contract(t, "telegram", func(t testing.TB) channeltest.Service { return telegramtest.New(t) })
 }
+
+func TestTelegramGroupBecomesSupergroup(t *testing.T) {
+	t.Parallel()
+	const group, supergroup = "-4001", "-1002000000009"
+	fake := telegramtest.New(t)
+	g := start(t, "telegram", fake, "owner: "+fake.Cast().Owner+", groups: ["+group+"]")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: group, Text: "before", Mention: true})
+	g.await(group, "re before")
+
+	fake.Upgrade(group, supergroup)
+	g.cli("channels", "send", "--to="+group, "**to** @the_old_id")
+	g.await(supergroup, "to @the_old_id")
+	g.Stop()
+	g.Start()
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: supergroup, Text: "after", Mention: true})
+	g.await(supergroup, "re after")
+	equal(t, "the session", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
+}

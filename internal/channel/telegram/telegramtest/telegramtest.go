@@ -17,7 +17,7 @@ import (
 const (
 	BotID   = 7000000001
 	BotName = "Reins_test_bot"
-	Token   = "7000000001:AAFake-token_for0tests0only0000000"
+	Token   = "7000000001:a-fake-token_for-tests-only"
 )
 
 var cast = channeltest.Cast{
