@@ -1,0 +1,82 @@
+package channel
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/imessage/imessagetest"
+	"reins/internal/reinstest"
+)
+
+func TestIMessage(t *testing.T) {
+	contract(t, "imessage", func(t testing.TB) channeltest.Service { return imessagetest.New(t) })
+}
+
+func TestIMessageSelfChat(t *testing.T) {
+	t.Parallel()
+	mac := imessagetest.New(t)
+	mac.Set(imessagetest.Mac{Echo: func(text string) string { return text }})
+	g := start(t, "imessage", mac, "messages_per_hour: 24")
+	echoes := func(n int) {
+		reinstest.Until(t, fmt.Sprint(n, " echoes are ignored"), func() bool {
+			return slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "echo of a reply" && i.Count >= n })
+		})
+	}
+	g.say(g.Owner, "files")
+	echoes(3) // of the text and two files
+	equal(t, "runs", len(g.runs()), 1)
+
+	// The echo is written while the gateway is down.
+	mac.Set(imessagetest.Mac{})
+	g.say(g.Owner, "late")
+	g.await(g.Owner, "re late")
+	g.drained()
+	g.Kill()
+	g.say(g.Owner, "re late")
+	g.Start()
+	echoes(1)
+	equal(t, "runs after a restart", len(g.runs()), 2)
+
+	// An echo that is not recognised makes a loop, of a quarter of the hour's messages.
+	mac.Set(imessagetest.Mac{Echo: func(text string) string { return text + "!" }})
+	g.say(g.Owner, "loop")
+	g.await(g.Owner, "Too many messages")
+	g.drained()
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "afterwards", Mention: true})
+	g.await(g.Group, "re afterwards")
+	if turns := g.count("re loop"); turns < 2 || turns > 7 {
+		t.Errorf("the loop went round %d times", turns)
+	}
+}
+
+func TestIMessageOnAMac(t *testing.T) {
+	t.Parallel()
+	mac := imessagetest.New(t)
+	mac.Set(imessagetest.Mac{NoDiskAccess: true})
+	g := newRig(t, "imessage", mac, `mention: "hey bot"`)
+	g.say(g.Owner, "before the first start")
+	g.Start()
+	g.awaitState("disconnected")
+	contains(t, g.cli("channels", "status"), "Full Disk Access")
+
+	// The cursor is kept from the first connection on, though nothing has come.
+	mac.Set(imessagetest.Mac{NoAutomation: true})
+	g.awaitState("connected")
+	g.Kill()
+	mac.Backfill(g.Owner, "from iCloud")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "Hey bot, while-down"})
+	g.Start()
+	reinstest.Until(t, "the delivery names the permission", func() bool { return strings.Contains(g.awaitDelivery("pending").Error, "Automation") })
+	mac.Set(imessagetest.Mac{})
+	g.awaitDelivery("sent")
+	g.awaitIgnored("older than the channel")
+
+	mac.Reply(g.Owner, g.Group, "Hey bot, while-down", "say: not for the agent")
+	mac.Reply(g.Guest, g.Group, "re while-down", "say: a reply")
+	contains(t, g.await(g.Group, "a reply").Text, "In reply to: re while-down")
+	equal(t, "runs", len(g.runs()), 2)
+}
