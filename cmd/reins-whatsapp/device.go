@@ -1,0 +1,228 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"go.mau.fi/whatsmeow"
+	"go.mau.fi/whatsmeow/store"
+	"go.mau.fi/whatsmeow/store/sqlstore"
+	"go.mau.fi/whatsmeow/types/events"
+	waLog "go.mau.fi/whatsmeow/util/log"
+	_ "modernc.org/sqlite"
+
+	"reins/internal/channel/whatsapp/wire"
+)
+
+// device is the account, by way of whatsmeow.
+type device struct {
+	life    context.Context
+	gateway *server
+	client  *whatsmeow.Client
+	store   *sqlstore.Container
+	lock    *os.File
+
+	// listening says that the gateway takes messages. During a login or a logout,
+	// they are left with WhatsApp.
+	listening atomic.Bool
+	online    context.Context // ends once it is logged in
+	goOnline  context.CancelFunc
+	lost      context.Context // ends with the connection, and has the cause
+	lose      context.CancelCauseFunc
+	closing   sync.Once
+}
+
+func openDevice(life context.Context, dir string, gateway *server) (_ account, err error) {
+	d := &device{life: life, gateway: gateway}
+	if d.lock, err = lockDir(dir); err != nil {
+		return nil, err
+	}
+	if err := d.open(dir); err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// lockDir keeps two processes from using one device's keys, which would break its sessions.
+func lockDir(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		_ = lock.Close()
+		return nil, errors.New("another reins-whatsapp is using it")
+	}
+	return lock, nil // a file system that has no locks must do without
+}
+
+func (d *device) open(dir string) error {
+	path, err := filepath.Abs(filepath.Join(dir, "device.db"))
+	if err != nil {
+		return err
+	}
+	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate"}
+	if d.store, err = sqlstore.New(d.life, "sqlite", address.String(), logger{}); err != nil {
+		return err
+	}
+	keys, err := d.store.GetFirstDevice(d.life)
+	if err != nil {
+		return err
+	}
+	store.DeviceProps.Os = new("Reins") // its name on the phone
+	d.online, d.goOnline = context.WithCancel(context.Background())
+	d.lost, d.lose = context.WithCancelCause(context.Background())
+	d.client = whatsmeow.NewClient(keys, logger{})
+	d.client.EnableAutoReconnect = false
+	// A message can be decrypted only once. So its text is buffered in the store,
+	// and WhatsApp gets no receipt, until handle has succeeded.
+	d.client.SynchronousAck, d.client.EnableDecryptedEventBuffer = true, true
+	// A recipient who could not decrypt a message may ask for it again after a restart.
+	d.client.UseRetryMessageStore = true
+	d.client.SetMediaHTTPClient(&http.Client{Transport: boundedTransport{http.DefaultTransport}})
+	d.client.AddEventHandlerWithSuccessStatus(d.handle)
+	return nil
+}
+
+func (d *device) close() {
+	d.client.Disconnect()
+	if d.store != nil {
+		_ = d.store.Close()
+	}
+	_ = d.lock.Close()
+}
+
+// handle reports whether WhatsApp may be told that an event has arrived.
+func (d *device) handle(event any) bool {
+	switch e := event.(type) {
+	case *events.Message:
+		return d.listening.Load() && d.receive(e)
+	case *events.Connected:
+		d.goOnline()
+	default:
+		if cause := ending(event); cause != nil {
+			d.end(cause)
+		}
+	}
+	return true
+}
+
+// end tells the gateway the first reason for which the connection is over.
+func (d *device) end(cause *wire.Error) {
+	d.closing.Do(func() {
+		d.lose(cause)
+		d.gateway.notify(wire.NoticeClosed, cause)
+	})
+}
+
+func (d *device) receive(e *events.Message) bool {
+	m, media, err := translate(d.life, d.client.Store, e)
+	switch {
+	case err != nil: // it comes again, in its place, with the next connection
+		d.listening.Store(false)
+		d.end(failure(wire.Later, "the device's store could not be read: %v", err))
+		return false
+	case m == nil:
+		return true
+	case media == nil:
+		return d.gateway.deliver(*m, nil)
+	}
+	return d.gateway.deliver(*m, func(ctx context.Context) ([]byte, error) { return d.download(ctx, media) })
+}
+
+func (d *device) connect(ctx context.Context) (wire.Account, error) {
+	d.listening.Store(true)
+	return d.logIn(ctx)
+}
+
+func (d *device) logIn(ctx context.Context) (wire.Account, error) {
+	if d.client.Store.ID == nil {
+		return wire.Account{}, failure(wire.Unlinked, "the device's keys are gone")
+	}
+	go d.dial()
+	return d.awaitLogin(ctx)
+}
+
+// dial outlives the call that asked for it, since its context is the connection's.
+func (d *device) dial() {
+	if err := d.client.ConnectContext(d.life); err != nil {
+		d.end(failure(wire.Later, "WhatsApp could not be reached: check the network, and HTTPS_PROXY if it needs one: %v", err))
+	}
+}
+
+func (d *device) awaitLogin(ctx context.Context) (wire.Account, error) {
+	select {
+	case <-d.online.Done():
+		return wire.Account{JID: d.client.Store.GetJID().ToNonAD().String(), Name: d.client.Store.PushName}, nil
+	case <-d.lost.Done():
+		return wire.Account{}, context.Cause(d.lost)
+	case <-ctx.Done():
+		return wire.Account{}, failure(wire.Later, "WhatsApp did not log the device in within %v: check the network", patience)
+	}
+}
+
+func (d *device) link(ctx context.Context) (wire.Account, error) {
+	logIn := d.logIn
+	if d.client.Store.ID == nil {
+		codes, err := d.client.GetQRChannel(ctx)
+		if err != nil {
+			return wire.Account{}, err
+		}
+		go d.dial()
+		if err := d.showCodes(ctx, codes); err != nil {
+			return wire.Account{}, err
+		}
+		logIn = d.awaitLogin // whatsmeow connects again by itself after a scan
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return logIn(ctx)
+}
+
+// showCodes returns nil once a code has been scanned.
+func (d *device) showCodes(ctx context.Context, codes <-chan whatsmeow.QRChannelItem) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-d.lost.Done():
+			if errors.Is(context.Cause(d.lost), errDisconnected) {
+				return errNotScanned // WhatsApp hangs up after its last code
+			}
+			return context.Cause(d.lost)
+		case item := <-codes:
+			if item.Event != whatsmeow.QRChannelEventCode {
+				return pairingOutcome(item)
+			}
+			d.gateway.notify(wire.NoticeCode, wire.Code{Code: item.Code})
+		}
+	}
+}
+
+func (d *device) logout(ctx context.Context) error {
+	if _, err := d.logIn(ctx); err != nil {
+		return err
+	}
+	return d.client.Logout(ctx)
+}
+
+// logger writes only errors, to stderr. The library's other lines describe messages.
+type logger struct{}
+
+func (logger) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+func (logger) Warnf(string, ...any)              {}
+func (logger) Infof(string, ...any)              {}
+func (logger) Debugf(string, ...any)             {}
+func (l logger) Sub(string) waLog.Logger         { return l }

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"reins/internal/channel/whatsapp/wire"
+)
+
+const (
+	maxLineBytes = 16 << 20
+	// patience is less than the gateway's, which takes silence for a stuck program.
+	patience = 45 * time.Second
+)
+
+// JSON-RPC's own error codes.
+const (
+	parseError    = -32700
+	unknownMethod = -32601
+	invalidParams = -32602
+)
+
+// account is what the protocol needs of WhatsApp.
+type account interface {
+	connect(context.Context) (wire.Account, error)
+	link(context.Context) (wire.Account, error)
+	logout(context.Context) error
+	send(context.Context, wire.Post) error
+	typing(ctx context.Context, to string) error
+	close()
+}
+
+// opener opens the account that is kept in dir. It lasts until life ends.
+type opener func(life context.Context, dir string, s *server) (account, error)
+
+// download fetches a message's file.
+type download func(context.Context) ([]byte, error)
+
+// server is the program's side of the protocol.
+type server struct {
+	life context.Context
+	open opener
+
+	writing sync.Mutex
+	out     *json.Encoder
+
+	mu      sync.Mutex
+	account account
+	lastSeq int64
+	offers  map[int64]offer
+}
+
+// offer is a message that the gateway has yet to acknowledge.
+type offer struct {
+	stored chan struct{}
+	file   download
+}
+
+type request struct {
+	ID     json.RawMessage `json:"id"`
+	Method string          `json:"method"`
+	Params json.RawMessage `json:"params"`
+}
+
+// frame is a response or a notification.
+type frame struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id,omitempty"`
+	Result  any             `json:"result,omitempty"`
+	Error   *wire.Error     `json:"error,omitempty"`
+	Method  string          `json:"method,omitempty"`
+	Params  any             `json:"params,omitempty"`
+}
+
+func failure(code int, format string, args ...any) *wire.Error {
+	return &wire.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// serve answers requests, several at a time, until in ends.
+func serve(in io.Reader, out io.Writer, open opener) error {
+	life, end := context.WithCancel(context.Background())
+	s := &server{life: life, open: open, out: json.NewEncoder(out), offers: map[int64]offer{}}
+	var calls sync.WaitGroup
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, maxLineBytes)
+	for lines.Scan() {
+		var r request
+		if err := json.Unmarshal(lines.Bytes(), &r); err != nil {
+			s.write(frame{ID: json.RawMessage("null"), Error: failure(parseError, "%v", err)})
+		} else if r.Method == wire.MethodHello {
+			s.answer(r) // what follows needs the store
+		} else {
+			calls.Go(func() { s.answer(r) })
+		}
+	}
+	end()
+	calls.Wait()
+	if s.account != nil {
+		s.account.close()
+	}
+	return lines.Err()
+}
+
+func (s *server) write(f frame) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	f.Version = "2.0"
+	_ = s.out.Encode(f) // if the gateway has gone, stdin ends
+}
+
+func (s *server) notify(method string, params any) { s.write(frame{Method: method, Params: params}) }
+
+func (s *server) answer(r request) {
+	result, err := s.call(r)
+	switch known, ok := errors.AsType[*wire.Error](err); {
+	case r.ID == nil:
+	case ok:
+		s.write(frame{ID: r.ID, Error: known})
+	case err != nil:
+		s.write(frame{ID: r.ID, Error: failure(wire.Unsure, "%v", err)})
+	default:
+		s.write(frame{ID: r.ID, Result: result})
+	}
+}
+
+func (s *server) call(r request) (result any, err error) {
+	// A file that made the library panic would otherwise be offered, and crash it, for ever.
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s failed: %v", r.Method, p)
+		}
+	}()
+	var params struct {
+		wire.Hello
+		wire.Post
+		wire.Ref
+	}
+	if r.Params != nil && json.Unmarshal(r.Params, &params) != nil {
+		return nil, failure(invalidParams, "the params of %.40s are malformed", r.Method)
+	}
+	ctx, cancel := context.WithTimeout(s.life, patience)
+	defer cancel()
+	s.mu.Lock()
+	account, done := s.account, struct{}{}
+	s.mu.Unlock()
+	if (account == nil) != (r.Method == wire.MethodHello) {
+		return nil, failure(wire.Refused, "hello comes first, and once")
+	}
+	switch r.Method {
+	case wire.MethodHello:
+		return wire.Hello{Version: wire.Version}, s.hello(params.Hello)
+	case wire.MethodConnect:
+		return account.connect(ctx)
+	case wire.MethodLink:
+		return account.link(s.life) // it lasts as long as WhatsApp gives codes
+	case wire.MethodLogout:
+		return done, account.logout(ctx)
+	case wire.MethodSend:
+		return done, account.send(ctx, params.Post)
+	case wire.MethodTyping:
+		return done, account.typing(ctx, params.To)
+	case wire.MethodDownload:
+		return s.download(ctx, params.Seq)
+	case wire.MethodAck:
+		s.acknowledge(params.Seq)
+		return done, nil
+	}
+	return nil, failure(unknownMethod, "there is no method %.40q", r.Method)
+}
+
+func (s *server) hello(h wire.Hello) error {
+	if h.Version != wire.Version {
+		return nil // the gateway says what to do about it
+	}
+	account, err := s.open(s.life, h.Dir, s)
+	if err != nil {
+		return failure(wire.Later, "the store in %s could not be opened: %v", h.Dir, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.account = account
+	return nil
+}
+
+// deliver offers a message to the gateway, and reports whether that has stored it.
+func (s *server) deliver(m wire.Message, file download) bool {
+	stored := make(chan struct{})
+	s.mu.Lock()
+	s.lastSeq++
+	m.Seq = s.lastSeq
+	s.offers[m.Seq] = offer{stored, file}
+	s.mu.Unlock()
+	s.notify(wire.NoticeMessage, m)
+	select {
+	case <-stored:
+		return true
+	case <-s.life.Done():
+		return false
+	}
+}
+
+func (s *server) acknowledge(seq int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o, ok := s.offers[seq]; ok {
+		delete(s.offers, seq)
+		close(o.stored)
+	}
+}
+
+func (s *server) download(ctx context.Context, seq int64) (wire.File, error) {
+	s.mu.Lock()
+	file := s.offers[seq].file
+	s.mu.Unlock()
+	if file == nil {
+		return wire.File{}, failure(wire.Refused, "no such file is on offer")
+	}
+	data, err := file(ctx)
+	return wire.File{Data: data}, err
+}

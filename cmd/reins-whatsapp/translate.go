@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.mau.fi/whatsmeow"
+	"go.mau.fi/whatsmeow/proto/waE2E"
+	"go.mau.fi/whatsmeow/store"
+	"go.mau.fi/whatsmeow/types"
+	"go.mau.fi/whatsmeow/types/events"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"reins/internal/channel/whatsapp/wire"
+)
+
+// media is the part of a message that has a file.
+type media interface {
+	whatsmeow.DownloadableMessage
+	GetMimetype() string
+	GetFileLength() uint64
+}
+
+// translate gives no message for what nobody said in a chat: history, status
+// updates, broadcasts, newsletters, bots, edits, reactions and housekeeping.
+func translate(ctx context.Context, self *store.Device, e *events.Message) (*wire.Message, media, error) {
+	inChat := slices.Contains([]string{types.DefaultUserServer, types.HiddenUserServer, types.GroupServer}, e.Info.Chat.Server)
+	history := e.SourceWebMsg != nil && e.UnavailableRequestID == ""
+	if !inChat || history || e.IsEdit || e.Info.Sender.IsBot() || e.Info.Sender.User == types.PSAJID.User || !saysSomething(e.Message) {
+		return nil, nil, nil
+	}
+	sender, err := byPhone(ctx, self, e.Info.Sender, e.Info.SenderAlt)
+	if err != nil {
+		return nil, nil, err
+	}
+	chat := e.Info.Chat
+	if chat.Server != types.GroupServer && !e.Info.IsFromMe {
+		chat = sender
+	} else if chat, err = byPhone(ctx, self, chat, e.Info.RecipientAlt); err != nil {
+		return nil, nil, err
+	}
+
+	c := read(e.Message)
+	m := &wire.Message{
+		ID: e.Info.ID, Chat: chat.String(), Sender: sender.String(), Name: e.Info.PushName, FromMe: e.Info.IsFromMe, Time: e.Info.Timestamp,
+		Text: c.text, Quoted: read(c.context.GetQuotedMessage()).text, Unsupported: c.text == "" && c.media == nil,
+	}
+	if c.media != nil {
+		m.File = &wire.File{Name: c.fileName, MIME: c.media.GetMimetype(), Size: int64(min(c.media.GetFileLength(), math.MaxInt64))}
+	}
+	namesSelf := func(text string) bool {
+		jid, err := types.ParseJID(text)
+		return err == nil && isSelf(self, jid)
+	}
+	if slices.ContainsFunc(c.context.GetMentionedJID(), namesSelf) {
+		m.Addressed, m.Text = true, withoutMention(m.Text, self)
+	}
+	m.Addressed = m.Addressed || c.context.GetStanzaID() != "" && namesSelf(c.context.GetParticipant())
+	return m, c.media, nil
+}
+
+// saysSomething reports whether a message has more than keys and changes to other
+// messages. A group's key comes by itself, under the id of the message that follows.
+func saysSomething(m *waE2E.Message) (says bool) {
+	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+		says = !slices.Contains([]protoreflect.Name{
+			"messageContextInfo", "senderKeyDistributionMessage", "fastRatchetKeySenderKeyDistributionMessage", "protocolMessage",
+			"reactionMessage", "encReactionMessage", "pollUpdateMessage", "secretEncryptedMessage", "keepInChatMessage", "pinInChatMessage", "albumMessage",
+		}, field.Name())
+		return !says
+	})
+	return says
+}
+
+func isSelf(self *store.Device, jid types.JID) bool {
+	jid = jid.ToNonAD()
+	return jid.User != "" && (jid == self.GetJID().ToNonAD() || jid == self.GetLID().ToNonAD())
+}
+
+// byPhone replaces a LID by the phone number that WhatsApp has given for it, in
+// this message or earlier. Anything else, and a LID that has none, stays.
+func byPhone(ctx context.Context, self *store.Device, jid, alt types.JID) (types.JID, error) {
+	switch jid = jid.ToNonAD(); {
+	case jid.Server != types.HiddenUserServer:
+		return jid, nil
+	case isSelf(self, jid):
+		return self.GetJID().ToNonAD(), nil
+	case alt.Server == types.DefaultUserServer:
+		return alt.ToNonAD(), nil
+	}
+	phone, err := self.LIDs.GetPNForLID(ctx, jid)
+	if phone.IsEmpty() {
+		return jid, err
+	}
+	return phone.ToNonAD(), err
+}
+
+var mention = regexp.MustCompile(`@\d+ ?`)
+
+func withoutMention(text string, self *store.Device) string {
+	return strings.TrimSpace(mention.ReplaceAllStringFunc(text, func(found string) string {
+		if digits := strings.Trim(found, "@ "); digits == self.GetJID().User || digits == self.GetLID().User {
+			return ""
+		}
+		return found
+	}))
+}
+
+// content is what a message of any kind holds.
+type content struct {
+	text     string
+	context  *waE2E.ContextInfo
+	media    media
+	fileName string
+}
+
+func read(m *waE2E.Message) content {
+	switch video := cmp.Or(m.GetVideoMessage(), m.GetPtvMessage()); {
+	case m.GetExtendedTextMessage() != nil:
+		return content{text: m.ExtendedTextMessage.GetText(), context: m.ExtendedTextMessage.ContextInfo}
+	case m.GetImageMessage() != nil:
+		return withFile(m.ImageMessage.GetCaption(), m.ImageMessage.ContextInfo, m.ImageMessage, "image")
+	case video != nil:
+		return withFile(video.GetCaption(), video.ContextInfo, video, "video")
+	case m.GetAudioMessage() != nil:
+		return withFile("", m.AudioMessage.ContextInfo, m.AudioMessage, "audio")
+	case m.GetStickerMessage() != nil:
+		return withFile("", m.StickerMessage.ContextInfo, m.StickerMessage, "sticker")
+	case m.GetDocumentMessage() != nil:
+		c := withFile(m.DocumentMessage.GetCaption(), m.DocumentMessage.ContextInfo, m.DocumentMessage, "document")
+		c.fileName = cmp.Or(m.DocumentMessage.GetFileName(), c.fileName)
+		return c
+	case m.GetLocationMessage() != nil:
+		l := m.LocationMessage
+		place := strings.TrimSpace(fmt.Sprintf("%.6f, %.6f %s %s", l.GetDegreesLatitude(), l.GetDegreesLongitude(), l.GetName(), l.GetAddress()))
+		return content{text: "[Location: " + place + "]", context: l.ContextInfo}
+	case m.GetContactMessage() != nil:
+		return content{text: "[Contact]\n" + m.ContactMessage.GetVcard(), context: m.ContactMessage.ContextInfo}
+	}
+	return content{text: m.GetConversation()}
+}
+
+// withFile names a file after its kind and type, as in audio.ogg.
+func withFile(caption string, context *waE2E.ContextInfo, file media, kind string) content {
+	mime, _, _ := strings.Cut(file.GetMimetype(), ";")
+	if _, subtype, ok := strings.Cut(mime, "/"); ok {
+		kind += "." + subtype
+	}
+	return content{caption, context, file, kind}
+}
