@@ -1,12 +1,144 @@
 package channel
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
 	"testing"
+
+	libtest "github.com/slack-go/slack/slacktest"
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
 )
 
 func TestSlack(t *testing.T) {
 	contract(t, "slack", func(t testing.TB) channeltest.Service { return slacktest.New(t) })
+}
+
+func TestSlackChannels(t *testing.T) {
+	t.Parallel()
+	fake := slacktest.New(t)
+	g := start(t, "slack", fake, "")
+	slackMentionRunsOnce(g, fake)
+	slackThreadIsOneSession(g, fake)
+	slackStatusShowsInThread(g, fake)
+
+	fake.Frame(`{"type":"disconnect","reason":"refresh_requested"}`)
+	g.say(g.Owner, "refreshed")
+	g.await(g.Owner, "re refreshed")
+	lacks(t, g.Log(), "not connected")
+}
+
+// slackMentionRunsOnce has two mentions, whose two events come in opposite
+// orders, and then come again after a crash.
+func slackMentionRunsOnce(g *rig, fake *slacktest.Fake) {
+	var said []channeltest.Incoming
+	for _, word := range []string{"odd", "even"} {
+		m := g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "see " + word, Mention: true, File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
+		equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, fake.TS(m.ID))
+		if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
+			g.t.Errorf("the model did not get the %s image", word)
+		}
+		said = append(said, m)
+	}
+	g.drained()
+	g.crash()
+	for _, m := range said {
+		fake.Say(m)
+	}
+	reinstest.Until(g.t, "every envelope is acknowledged", func() bool { return fake.Unacknowledged() == 0 })
+	equal(g.t, "runs", len(g.runs()), 2)
+}
+
+func slackThreadIsOneSession(g *rig, fake *slacktest.Fake) {
+	root := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "my word is quince", Mention: true}).ID)
+	equal(g.t, "the first reply's thread", g.await(g.Group, "re quince").Thread, root)
+	g.drained()
+	g.crash()
+
+	aside := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "lunch at noon?"}).ID)
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Thread: aside, Text: "gladly"})
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: root, Text: "and again"})
+	equal(g.t, "the second reply's thread", g.await(g.Group, "re again").Thread, root)
+	contains(g.t, string(g.lastRequest().Body), "quince")
+	runs := g.runs()
+	equal(g.t, "the follow-up's session", runs[0].SessionKey, runs[1].SessionKey)
+	equal(g.t, "the run before it", runs[1].Message, "Guest: my word is quince")
+
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: aside, Text: "say: booked", Mention: true})
+	equal(g.t, "the thread of a reply to a late mention", g.await(g.Group, "booked").Thread, aside)
+	contains(g.t, g.lastRequest().Last().Text(), "[In reply to: lunch at noon?]")
+	lacks(g.t, string(g.lastRequest().Body), "quince")
+}
+
+func slackStatusShowsInThread(g *rig, fake *slacktest.Fake) {
+	root := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "hold", Mention: true}).ID)
+	reinstest.Until(g.t, "the status shows", func() bool { return fake.Status(root) != "" })
+	// A run that is stopped from outside sends no reply that would take the status down.
+	_, err := g.Client.Cancel(g.t.Context(), g.runs()[0].ID)
+	check(g.t, err)
+	reinstest.Until(g.t, "the status is gone", func() bool { return fake.Status(root) == "" })
+}
+
+// elsewhere is a fake whose channel is led to another server.
+type elsewhere struct {
+	*slacktest.Fake
+	url string
+}
+
+func (e elsewhere) Settings() string { return strings.Replace(e.Fake.Settings(), e.URL, e.url, 1) }
+
+// TestSlackLibraryServer uses a server that this project did not write. It has a
+// socket but knows nothing of Socket Mode, so the test writes the hello and the envelopes.
+func TestSlackLibraryServer(t *testing.T) {
+	t.Parallel()
+	server := libtest.NewTestServer()
+	server.Start()
+	t.Cleanup(server.Stop)
+	// The server keeps no record of a post, so its requests pass through a proxy.
+	posted := make(chan string, 8)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.ServerAddr})
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if form, _ := url.ParseQuery(string(body)); r.URL.Path == "/chat.postMessage" {
+			posted <- form.Get("channel") + "|" + form.Get("thread_ts") + "|" + form.Get("text")
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	g := newRig(t, "slack", elsewhere{slacktest.New(t), front.URL}, "")
+	server.SendToWebsocket(`{"type":"hello"}`)
+	g.Start()
+	g.awaitState("connected")
+
+	for i, c := range []struct{ event, message, reply string }{
+		{`"type":"message","channel":"D024BE91L","text":"about plums"`, "about plums", "D024BE91L||re plums"},
+		{`"type":"app_mention","channel":"C0GROUP01","text":"<@W012A3CDE> about figs"`, "spengler: about figs", "C0GROUP01|10.1|re figs"},
+	} {
+		server.SendToWebsocket(fmt.Sprintf(`{"type":"events_api","envelope_id":"e%d","payload":{"event":{"user":%q,"ts":"10.%[1]d",%[3]s}}}`, i, g.Owner, c.event))
+		var seen string
+		reinstest.Until(t, "the envelope is acknowledged", func() bool {
+			select {
+			case seen = <-server.SeenFeed:
+			default:
+			}
+			return seen != ""
+		})
+		equal(t, "the acknowledgement", seen, fmt.Sprintf(`{"envelope_id":"e%d"}`, i))
+		equal(t, "the run's message", g.runs()[0].Message, c.message)
+		g.awaitDelivery("sent")
+		equal(t, "the reply", <-posted, c.reply)
+	}
+	// The server repeats each post on the socket with no envelope.
+	g.awaitIgnored("unsupported")
 }
