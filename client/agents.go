@@ -23,6 +23,7 @@ type Agent struct {
 	Policy         Policy  `json:"policy,omitzero"`
 	DLP            string  `json:"dlp,omitempty"`
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
+	Check          string  `json:"check,omitempty"`
 
 	WebhookURL       string `json:"webhook_url,omitempty"`
 	SendSecretHeader *bool  `json:"send_secret_header,omitempty"`
@@ -30,6 +31,7 @@ type Agent struct {
 	// Only the config file can set these. Env's values, Command's arguments
 	// and Token are not shown.
 	Env          map[string]string `json:"env,omitempty"`
+	ModelMap     map[string]string `json:"model_map,omitempty"`
 	Command      []string          `json:"command,omitempty"`
 	URL          string            `json:"url,omitempty"`
 	Token        string            `json:"token,omitempty"`

@@ -32,6 +32,30 @@ type Agent struct {
 	Attached func(run.FileInfo) string
 }
 
+// Task is the part of a run.Task that the loop needs.
+type Task struct {
+	Run        run.Run
+	Budget     run.Budget
+	Checkpoint json.RawMessage
+	Journal
+	Guard Guard
+}
+
+// Journal is the part of a run.Journal that the loop needs.
+type Journal interface {
+	Say(delta string)
+	Record(ctx context.Context, step run.Step) error
+	History(ctx context.Context) ([]run.Message, error)
+	File(ctx context.Context, id string) ([]byte, error)
+}
+
+// Guard is the part of a run.Guard that the loop needs.
+type Guard interface {
+	Permit(ctx context.Context, key string, i run.Intent) error
+	Screen(ctx context.Context, text string) (string, error)
+	run.ModelGate
+}
+
 // checkpoint is what the transcript cannot tell a resumed run. It is stored.
 type checkpoint struct {
 	Turns int `json:"turns"`
@@ -44,7 +68,7 @@ type checkpoint struct {
 // loop is one run of an Agent.
 type loop struct {
 	Agent
-	task    run.Task
+	task    Task
 	history []run.Message
 	at      checkpoint
 	repeats repeats
@@ -55,10 +79,10 @@ type loop struct {
 }
 
 // Run takes turns until the model answers without calling a tool.
-func (a Agent) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
+func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error) {
 	l := &loop{Agent: a, task: task}
 	if len(a.Tools) > 0 {
-		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task, func() int { return l.resultBytes }))
+		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task.File, func() int { return l.resultBytes }))
 	}
 	if l.history, err = task.History(ctx); err != nil {
 		return result, err
@@ -107,7 +131,7 @@ func (l *loop) converse(ctx context.Context) (run.Result, error) {
 		if err := l.callTools(ctx); err != nil {
 			return run.Result{}, err
 		}
-		if limit := l.task.Agent.Budget.OrDefault().Turns; l.at.Turns >= limit {
+		if limit := l.task.Budget.OrDefault().Turns; l.at.Turns >= limit {
 			return run.Result{}, run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
 		}
 		reply, err := l.turn(ctx)

@@ -70,7 +70,7 @@ func tooLong(err error) error {
 // dear model would come to fit no run at all.
 func (l *loop) room() int {
 	const leastRoom = 16_000
-	budget := l.task.Agent.Budget.OrDefault()
+	budget := l.task.Budget.OrDefault()
 	affordable := float64(budget.Tokens) / 3
 	if price := l.Model.InputPrice(); price > 0 {
 		affordable = min(affordable, *budget.USD/price/3)
@@ -128,7 +128,7 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 // listener passes what happens in a model call on to the run.
 type listener struct {
 	run.ModelGate
-	journal run.Journal
+	journal Journal
 	aloud   bool
 }
 

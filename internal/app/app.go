@@ -27,9 +27,9 @@ import (
 	"reins/internal/model"
 	"reins/internal/roster"
 	"reins/internal/run"
-	"reins/internal/runtime/job"
 	"reins/internal/runtime/webhook"
 	"reins/internal/store"
+	"reins/internal/supervisor"
 )
 
 // restAfter is how long after the last run's end the memory of a busy spell is
@@ -61,7 +61,7 @@ type Gateway struct {
 	models     *model.Catalog
 	guard      *guard.Guard
 	bridge     *bridge.Bridge
-	supervisor *job.Supervisor
+	supervisor *supervisor.Supervisor
 	webhooks   *webhook.Runtime
 	auth       *auth.Authority
 	agents     *roster.Roster

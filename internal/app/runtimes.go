@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/branch"
+	"reins/internal/forge"
 	"reins/internal/guard"
 	"reins/internal/guard/address"
 	"reins/internal/guard/approval"
@@ -17,10 +19,13 @@ import (
 	"reins/internal/judge"
 	"reins/internal/roster"
 	"reins/internal/run"
+	"reins/internal/runtime/acp"
 	"reins/internal/runtime/builtin"
+	"reins/internal/runtime/command"
 	"reins/internal/runtime/echo"
 	"reins/internal/runtime/job"
 	"reins/internal/runtime/webhook"
+	"reins/internal/supervisor"
 	"reins/internal/workspace"
 )
 
@@ -33,8 +38,16 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 		places.Hidden = append(places.Hidden, c.File)
 	}
 	g.guard = &guard.Guard{Scanner: scanner, Places: places, Log: g.Log}
-	g.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: g.models, Places: places, Log: g.Log}
-	g.supervisor = &job.Supervisor{Places: places, PIDDir: c.DataDir.Processes(), Log: g.Log}
+	branches := &branch.Office{Dir: c.DataDir.Branches(), Places: places, Forges: map[string]*forge.Forge{}}
+	for name, settings := range c.Forges {
+		f, err := forge.New(name, settings, userAgent(g.opts.Version))
+		if err != nil {
+			return roster.Options{}, c.Blame("forges."+name, err)
+		}
+		branches.Forges[name] = f
+	}
+	g.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: g.models, Places: places, Branches: branches, Log: g.Log}
+	g.supervisor = &supervisor.Supervisor{Places: places, PIDDir: c.DataDir.Processes(), Log: g.Log}
 	roots, err := rootsWith(c.Webhooks.CAFile)
 	if err != nil {
 		return roster.Options{}, c.Blame("webhooks", run.BadField("ca_file", "%v", err))
@@ -53,12 +66,14 @@ func (g *Gateway) runtimes(scanner *leak.Scanner) (roster.Options, error) {
 			Models: g.models, Places: places, UserAgent: userAgent(g.opts.Version),
 			Addresses: g.fetchable(),
 		},
-		run.RuntimeJob:     job.Runtime{Bridge: g.bridge, Supervisor: g.supervisor},
+		run.RuntimeJob:     job.Runtime{Bridge: g.bridge, Supervisor: g.supervisor, Tenant: func() string { return g.Tenant }},
+		run.RuntimeACP:     acp.Runtime{Bridge: g.bridge, Supervisor: g.supervisor, Version: g.opts.Version},
+		run.RuntimeCommand: command.Runtime{Bridge: g.bridge, Supervisor: g.supervisor},
 		run.RuntimeWebhook: g.webhooks,
 		run.RuntimeLocal:   g.webhooks,
 	}
 	for name, runtime := range runtimes {
-		runtimes[name] = g.guard.Around(judge.Judge{Checks: c.Checks}.Around(runtime))
+		runtimes[name] = g.guard.Around(judge.Judge{Checks: c.Checks, Places: places}.Around(runtime))
 	}
 
 	opts := roster.Options{Runtimes: runtimes, File: c.File}
@@ -77,7 +92,6 @@ func (g *Gateway) link(ctx context.Context) (err error) {
 	if g.Tenant, err = g.store.Tenant(ctx); err != nil {
 		return err
 	}
-	g.supervisor.Tenant = g.Tenant
 	g.supervisor.Reap()
 	g.webhooks.Links = webhook.Links{Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Agent: func(id string) (run.Agent, error) {
 		e, err := g.agents.Get(id)

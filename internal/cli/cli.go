@@ -44,6 +44,7 @@ type commands struct {
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
 	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`
 	Import    importCmd    `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
+	Coder     coderCmd     `cmd:"" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
 	Version   versionCmd   `cmd:"" help:"Print the version."`
 }
 

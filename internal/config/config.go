@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"reins/internal/datadir"
+	"reins/internal/forge"
 	"reins/internal/model"
 	"reins/internal/run"
 )
@@ -42,6 +43,7 @@ type Config struct {
 	Fetch     Fetch                     `json:"fetch"`
 	Bridge    Bridge                    `json:"bridge"`
 	Webhooks  Webhooks                  `json:"webhooks"`
+	Forges    map[string]forge.Settings `json:"forges"`
 	Checks    map[string][]string       `json:"checks"`
 
 	// File is the file that was read, or "".

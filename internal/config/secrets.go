@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
@@ -18,10 +19,13 @@ func (c *Config) Secrets() []string {
 	for _, settings := range c.Channels.all() {
 		secrets = append(secrets, settings.Secrets()...)
 	}
+	for _, f := range c.Forges {
+		secrets = append(secrets, strings.TrimSpace(f.Token))
+	}
 	for _, a := range c.Agents {
 		secrets = append(secrets, a.Token)
 		for name, value := range a.Env {
-			if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) {
+			if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) && !strings.Contains(value, "{key}") {
 				secrets = append(secrets, value)
 			}
 		}

@@ -39,6 +39,9 @@ func (d Dir) Processes() string { return d.Path("processes") }
 // Channels is the folder of what chat channels keep outside the database.
 func (d Dir) Channels() string { return d.Path("channels") }
 
+// Branches is the folder of coding agents' branches.
+func (d Dir) Branches() string { return d.Path("branches") }
+
 // Lock makes the folder if need be, and takes it until release is called or
 // the process ends, however it ends.
 func (d Dir) Lock() (release func(), err error) {

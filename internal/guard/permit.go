@@ -1,14 +1,17 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
 	"reins/internal/run"
+	"reins/internal/workspace"
 )
 
 const reasonMarker = "it holds a redaction marker, which would be written over the real value"
@@ -25,10 +28,17 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 			return v
 		}
 	}
-	return policy.Judge(p.agent.Policy, policy.Request{
+	rules := p.agent.Policy
+	if i.Doubtful {
+		rules.Default = cmp.Or(rules.Default, run.Ask)
+	}
+	return policy.Judge(rules, policy.Request{
 		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Score: int(p.score.Load()),
 		Resolve: func(name string) (string, bool) {
-			path, err := p.Places.Of(p.agent).Resolve(name)
+			if i.Dir != "" && !filepath.IsAbs(name) {
+				name = i.Dir + "/" + name
+			}
+			path, err := cmp.Or(workspace.Workspace(i.Root), p.Places.Of(p.agent)).Resolve(name)
 			return string(path), err == nil
 		},
 	})

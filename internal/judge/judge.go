@@ -25,7 +25,8 @@ const (
 // Judge holds the check commands, by name. Only the config file can give them.
 type Judge struct {
 	Checks map[string][]string
-	// Timeout is for one command; a minute by default.
+	Places workspace.Places
+	// Timeout is for a check of output; a minute by default.
 	Timeout time.Duration
 }
 
@@ -37,16 +38,38 @@ type judged struct {
 	run.Runtime
 }
 
+func (j judged) Check(a run.Agent) error {
+	if _, ok := j.Checks[a.Check]; !ok && a.Check != "" {
+		return run.BadField("check", "there is no check %.80q: add it under checks in the config", a.Check)
+	}
+	return j.Runtime.Check(a)
+}
+
 func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	work := &trial{Judge: j.Judge, task: task}
+	task.Verify = work.hold
 	result, err := j.Runtime.Run(ctx, task)
 	if task.Run.Options.Compact != nil {
 		return result, err
 	}
+	if task.Agent.Hosted() { // all that there is of its work is its output
+		task.Run.Options.Check = cmp.Or(task.Run.Options.Check, task.Agent.Check)
+	} else if err == nil && !task.Run.From.NoTools {
+		err = work.conclude(ctx)
+	}
 	grade := run.Grade{Class: credit.SelfReport, Quality: *cmp.Or(result.Quality, new(credit.DefaultQuality))}
-	if err == nil {
+	switch {
+	case work.refuted != nil && ctx.Err() == nil:
+		grade.Class, grade.By, err = credit.FalseClaim, run.ByCommand, work.refuted
+	case err == nil:
+		if work.passed {
+			grade.Class, grade.By = credit.Verified, run.ByCommand
+		}
 		err = j.verify(ctx, task, result.Output, &grade)
-	} else if grade.Class = credit.Failure; result.Blameless || !agentsFault(run.CodeOf(cmp.Or(context.Cause(ctx), err))) {
+	case result.Blameless || !agentsFault(run.CodeOf(cmp.Or(context.Cause(ctx), err))):
 		return result, err
+	default:
+		grade.Class = credit.Failure
 	}
 	result.Grade = &grade
 	return result, err

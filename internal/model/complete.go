@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -73,6 +74,10 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		case overflow:
 			c.learnWindow(f.window)
 			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
+		case barred:
+			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // as the bridge answers
+				failure.Code = run.CodeBudgetExceeded
+			}
 		case limited:
 			failure.Code = run.CodeRateLimited
 			c.coolDown(c.retryAt)

@@ -25,9 +25,12 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 		return run.BadField("concurrent_runs", "cannot be negative")
 	}
 	// A setting that would be ignored is more likely a runtime that was forgotten.
-	for field, set := range map[string]bool{
-		"command": a.Command != nil, "url": a.URL != "", "token": a.Token != "", "repo": a.Repo != "", "start_timeout": a.StartTimeout != 0, "cancel_grace": a.CancelGrace != 0,
-	} {
+	for field, set := range map[string]bool{"command": a.Command != nil, "model_map": a.ModelMap != nil, "start_timeout": a.StartTimeout != 0, "cancel_grace": a.CancelGrace != 0} {
+		if set && !a.Supervised() {
+			return run.BadField(field, "is for an agent with runtime: job, acp or command")
+		}
+	}
+	for field, set := range map[string]bool{"url": a.URL != "", "token": a.Token != "", "repo": a.Repo != ""} {
 		if set && a.Runtime != run.RuntimeJob {
 			return run.BadField(field, "is for an agent with runtime: job")
 		}

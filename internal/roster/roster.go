@@ -184,8 +184,8 @@ func (r *Roster) editable(id string) (Entry, error) {
 }
 
 func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
-	if a.Runtime == run.RuntimeJob || a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
-		return Entry{}, run.Errorf(run.CodeInvalid, "a job agent, and command, env, url and token, can come only from the config file: declare the agent there")
+	if a.Supervised() || a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, url and token, can come only from the config file: declare the agent there")
 	}
 	if err := Check(a, r.opts.Runtimes); err != nil {
 		if _, ok := errors.AsType[*run.FieldError](err); ok {

@@ -18,6 +18,8 @@ const (
 	RuntimeBuiltin RuntimeName = "builtin"
 	RuntimeEcho    RuntimeName = "echo"
 	RuntimeJob     RuntimeName = "job"
+	RuntimeACP     RuntimeName = "acp"
+	RuntimeCommand RuntimeName = "command"
 	RuntimeWebhook RuntimeName = "webhook"
 	RuntimeLocal   RuntimeName = "local" // a webhook agent that polls
 )
@@ -41,8 +43,12 @@ type Agent struct {
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 	// Env is added to the environment of the agent's commands.
 	Env map[string]string `json:"env,omitempty"`
+	// Check names the command under checks that tries each of the agent's results.
+	Check string `json:"check,omitempty"`
 
-	// A job agent is started with Command, or is already running at URL.
+	// ModelMap gives the alias that serves each model name that a program may ask for.
+	ModelMap map[string]string `json:"model_map,omitempty"`
+	// A supervised agent is started with Command. A job agent may instead be running at URL.
 	Command      []string `json:"command,omitempty"`
 	URL          string   `json:"url,omitempty"`
 	Token        string   `json:"token,omitempty"`
@@ -58,12 +64,17 @@ type Agent struct {
 // Hosted reports whether the agent is one that its user hosts.
 func (a Agent) Hosted() bool { return a.Runtime == RuntimeWebhook || a.Runtime == RuntimeLocal }
 
+// Supervised reports whether the agent is a program that Reins watches over.
+func (a Agent) Supervised() bool {
+	return a.Runtime == RuntimeJob || a.Runtime == RuntimeACP || a.Runtime == RuntimeCommand
+}
+
 // Takes refuses input that the agent could not be given.
 func (a Agent) Takes(in Input) error {
 	switch {
 	case a.Hosted():
 		return CheckTaskImages(in.Attachments)
-	case a.Runtime == RuntimeJob && in.From.NoTools:
+	case a.Supervised() && in.From.NoTools:
 		return Errorf(CodeForbidden, "agent %s cannot work without tools, which only its owner, or a binding with tools: true, may use", a.ID)
 	case a.Runtime == RuntimeJob && len(in.Attachments) > 0:
 		return Errorf(CodeInvalid, "a job agent takes no attachments: put the files in its workspace")
@@ -75,7 +86,9 @@ func (a Agent) Takes(in Input) error {
 // number. An agent outside the gateway is busy with a run even while that waits.
 func (a Agent) Limit() (runs int, waitingCounts bool) {
 	switch {
-	case a.Runtime == RuntimeJob:
+	case a.Runtime == RuntimeCommand:
+		return cmp.Or(a.ConcurrentRuns, 1), true
+	case a.Supervised():
 		return 1, true
 	case a.Hosted():
 		return cmp.Or(a.ConcurrentRuns, 1024), true

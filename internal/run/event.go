@@ -92,6 +92,7 @@ type NoticeKind string
 const (
 	NoticeRetry      NoticeKind = "retry" // text of the message under way is void
 	NoticeCompaction NoticeKind = "compaction"
+	NoticePlan       NoticeKind = "plan"
 	NoticeWarning    NoticeKind = "warning"
 )
 

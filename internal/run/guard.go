@@ -51,6 +51,11 @@ type Intent struct {
 	Hash string
 	// Reads is set for a write whose outcome tells something of the file.
 	Reads bool
+	// Doubtful is set if the agent itself thinks that it needs permission. Only a
+	// rule, or a default that the user has set, then allows it.
+	Doubtful bool
+	// Root, if set, is the workspace in which a command runs, and Dir its folder there.
+	Root, Dir string
 	// ExpiresAt, if set, is when the agent stops waiting for a person.
 	ExpiresAt time.Time
 }

@@ -28,8 +28,16 @@ type Task struct {
 	Resumed    bool
 	Checkpoint json.RawMessage
 	Journal
-	// Guard is set on the way from the engine to the runtime.
+	// Guard and Verify are set on the way from the engine to the runtime.
 	Guard Guard
+	// Verify runs the agent's check in the workspace of the agent that it is given.
+	// It is for a runtime whose result is not in the agent's usual one.
+	Verify func(context.Context, Agent) error
+}
+
+// Instructed is the run's message after its instructions, for an agent that takes one text.
+func (t Task) Instructed() string {
+	return WithInstructions(t.Agent.Instructions+"\n\n"+t.Run.Options.Instructions, t.Run.Message)
 }
 
 // Journal is a runtime's way to the ledger. It is safe for concurrent use.

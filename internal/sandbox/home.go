@@ -26,17 +26,24 @@ func makeHome() (string, error) {
 	return home, nil
 }
 
-// removeHome removes what makeHome made and nothing else, read-only folders
-// such as Go's module cache included.
+// removeHome removes what makeHome made and nothing else.
 func removeHome(home string) {
-	if !strings.HasPrefix(filepath.Base(home), homePrefix) || os.RemoveAll(home) == nil {
-		return
+	if strings.HasPrefix(filepath.Base(home), homePrefix) {
+		_ = RemoveAll(home)
 	}
-	_ = filepath.WalkDir(home, func(path string, entry fs.DirEntry, err error) error {
+}
+
+// RemoveAll removes a folder that a child has written, with read-only folders
+// such as Go's module cache.
+func RemoveAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			_ = os.Chmod(path, 0o700)
 		}
 		return nil
 	})
-	_ = os.RemoveAll(home)
+	return os.RemoveAll(dir)
 }

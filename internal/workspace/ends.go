@@ -50,3 +50,10 @@ func (e *Ends) String() string {
 	head, tail = head[:strings.LastIndexAny(head, " \n")+1], tail[strings.IndexAny(tail, " \n")+1:]
 	return strings.ToValidUTF8(fmt.Sprintf("%s\n[%d bytes of output are left out]\n%s", head, e.total-len(head)-len(tail), tail), "\uFFFD")
 }
+
+// Cut reports whether String leaves anything out.
+func (e *Ends) Cut() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.total > e.Limit
+}

@@ -30,6 +30,24 @@ func (p Places) Open(a run.Agent) (Workspace, error) {
 	return p.Of(a), sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}.Check()
 }
 
+// Reach returns the place that a name leads to in an agent's workspace, if permit
+// allows it. A name that leads nowhere there is refused as forbidden.
+func (p Places) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
+	if w, err = p.Open(a); err == nil {
+		at, err = resolve(w, name)
+	}
+	if err == nil {
+		if err := permit(at); err != nil {
+			return w, at, err
+		}
+		_, err = p.Open(a) // a person may have taken minutes
+	}
+	if err != nil {
+		return w, at, run.Errorf(run.CodeForbidden, "%v", err)
+	}
+	return w, at, nil
+}
+
 // Shell returns how an agent's processes are started.
 func (p Places) Shell(a run.Agent) Shell {
 	// A private home has no Git identity, and a commit needs one.

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"strings"
 	"time"
@@ -15,10 +16,10 @@ const (
 	DefaultTimeout  = 2 * time.Minute
 	MaxTimeout      = 30 * time.Minute
 	MaxCommandBytes = 32 << 10
-	maxOutputBytes  = 1 << 20
+	MaxOutputBytes  = 1 << 20
 )
 
-// Shell runs command lines in a workspace, inside the sandbox.
+// Shell runs commands in a workspace, inside the sandbox.
 type Shell struct {
 	Profile sandbox.Profile
 	Env     map[string]string
@@ -27,8 +28,9 @@ type Shell struct {
 // Output is what came of a command.
 type Output struct {
 	// Text is standard output and standard error together. If they were over the
-	// limit, it is their start and their end.
+	// limit, it is their start and their end, and Cut is set.
 	Text     string
+	Cut      bool
 	ExitCode int
 	TimedOut bool
 }
@@ -41,26 +43,38 @@ func (s Shell) Check(line string) error {
 	return s.Profile.Check()
 }
 
-// Run runs a line with sh, and returns when it and all that it started have
-// ended. A timeout of 0 is DefaultTimeout.
+// Line is the arguments that run a line with sh.
+func Line(line string) []string { return []string{"/bin/sh", "-c", "--", line} }
+
+// Run runs a line. A timeout of 0 is DefaultTimeout.
 func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Output, error) {
 	if timeout <= 0 {
 		timeout = DefaultTimeout
 	}
-	out := Ends{Limit: maxOutputBytes}
-	env := map[string]string{"TERM": "dumb", "NO_COLOR": "1"}
-	maps.Copy(env, s.Env)
-	p, err := sandbox.Start(sandbox.Command{Argv: []string{"/bin/sh", "-c", "--", line}, Env: env, Stdout: &out, Stderr: &out}, s.Profile)
-	if err != nil {
+	limited, cancel := context.WithTimeout(ctx, min(timeout, MaxTimeout))
+	defer cancel()
+	out := Ends{Limit: MaxOutputBytes}
+	status, err := s.Exec(limited, Line(line), nil, &out, &out)
+	if err != nil && limited.Err() == nil {
 		return Output{}, err
 	}
-	timedOut := false
+	return Output{Text: out.String(), Cut: out.Cut(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
+}
+
+// Exec runs a program, and returns its status when it and all that it started
+// have ended. If ctx ends first, so do they, and that is the error.
+func (s Shell) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error) {
+	env := map[string]string{"TERM": "dumb", "NO_COLOR": "1"}
+	maps.Copy(env, s.Env)
+	p, err := sandbox.Start(sandbox.Command{Argv: argv, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr}, s.Profile)
+	if err != nil {
+		return 0, err
+	}
 	select {
 	case <-p.Done():
 	case <-ctx.Done():
-	case <-time.After(min(timeout, MaxTimeout)):
-		timedOut = true
+		err = context.Cause(ctx)
 	}
 	p.Stop(time.Second)
-	return Output{Text: out.String(), ExitCode: p.ExitCode(), TimedOut: timedOut}, context.Cause(ctx)
+	return p.ExitCode(), err
 }

@@ -10,14 +10,14 @@ import (
 var attachFile = describe("attach_file", "Send a file or an image from the workspace to the chat, with your reply.",
 	required("path", "string", ""))
 
-type attachInput struct {
+type pathInput struct {
 	Path string `json:"path"`
 }
 
 // Attach returns the tool that adds a file to the run's reply. Policy sees a read.
-func Attach(open func() (workspace.Workspace, error)) Tool {
-	return bind(attachFile, false, func(in attachInput) (Plan, error) {
-		plan, err := files{open: open}.at(in.Path, run.ActionReadFile, "send to the chat", "", func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+func Attach(open func() (Folder, error)) Tool {
+	return bind(attachFile, false, func(in pathInput) (Plan, error) {
+		plan, err := files{open: open}.at(in.Path, run.ActionReadFile, "send to the chat", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 			data, err := w.Read(p)
 			return string(data), err
 		})

@@ -20,8 +20,14 @@ type commandInput struct {
 	Timeout number `json:"timeout_seconds"`
 }
 
+// Shell is a workspace.Shell, or one that is reached through the bridge.
+type Shell interface {
+	Check(line string) error
+	Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error)
+}
+
 // Command returns the tool that runs shell lines.
-func Command(shell workspace.Shell) Tool {
+func Command(shell Shell) Tool {
 	return bind(runCommand, false, func(in commandInput) (Plan, error) {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionRunShell, Command: in.Command, Summary: in.Command},

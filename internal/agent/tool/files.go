@@ -33,9 +33,19 @@ var (
 		optional("glob", "string", "file names, such as *.go"))
 )
 
+// Folder is a workspace.Workspace, or one that is reached through the bridge.
+type Folder interface {
+	Resolve(name string) (workspace.Path, error)
+	Read(workspace.Path) ([]byte, error)
+	ReadText(workspace.Path) (string, error)
+	Write(workspace.Path, []byte) error
+	List(ctx context.Context, dir workspace.Path, recursive bool) (entries []workspace.Entry, more bool, err error)
+	Search(ctx context.Context, dir workspace.Path, q workspace.Query) (matches []workspace.Match, more bool, err error)
+}
+
 // Files returns the tools that work on a workspace's files. A search looks only
 // into those that it covers.
-func Files(open func() (workspace.Workspace, error), covers func(folder run.Intent, file string) bool) []Tool {
+func Files(open func() (Folder, error), covers func(folder run.Intent, file string) bool) []Tool {
 	f := files{open, covers}
 	return []Tool{
 		bind(readFile, true, f.read),
@@ -47,11 +57,11 @@ func Files(open func() (workspace.Workspace, error), covers func(folder run.Inte
 }
 
 type files struct {
-	open   func() (workspace.Workspace, error)
+	open   func() (Folder, error)
 	covers func(folder run.Intent, file string) bool
 }
 
-type fileAction func(context.Context, workspace.Workspace, workspace.Path) (string, error)
+type fileAction func(context.Context, Folder, workspace.Path) (string, error)
 
 // at plans an action on the place that a name leads to.
 func (f files) at(name string, action run.Action, verb, detail string, do fileAction) (Plan, error) {
@@ -81,7 +91,7 @@ type readInput struct {
 }
 
 func (f files) read(in readInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		text, err := w.ReadText(p)
 		if err != nil || text == "" {
 			return "(the file is empty)", err
@@ -109,7 +119,7 @@ type writeInput struct {
 }
 
 func (f files) write(in writeInput) (Plan, error) {
-	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), w.Write(p, []byte(in.Content))
 	})
 }
@@ -130,7 +140,7 @@ func (f files) edit(in editInput) (Plan, error) {
 		detail = "replace every occurrence of:\n"
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
-	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		text, err := w.ReadText(p)
 		if err != nil {
 			return "", err
@@ -161,7 +171,7 @@ type listInput struct {
 }
 
 func (f files) list(in listInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		entries, more, err := w.List(ctx, p, bool(in.Recursive))
 		return lines(entries, more, "(the folder is empty)", func(e workspace.Entry) string {
 			if e.IsDir {
@@ -179,7 +189,7 @@ type searchInput struct {
 }
 
 func (f files) search(in searchInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w workspace.Workspace, p workspace.Path) (string, error) {
+	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		skipped := 0
 		readable := func(file workspace.Path) bool {
 			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))

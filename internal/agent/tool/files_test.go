@@ -22,7 +22,7 @@ func plan(t *testing.T, call string) (p Plan, dir string, err error) {
 			t.Fatal(err)
 		}
 	}
-	open := func() (workspace.Workspace, error) { return workspace.Workspace(dir), nil }
+	open := func() (Folder, error) { return workspace.Workspace(dir), nil }
 	tools := Files(open, func(folder run.Intent, file string) bool { return file == folder.Path || file != "src/closed" })
 	name, input, _ := strings.Cut(call, " ")
 	p, err = tools[slices.IndexFunc(tools, func(tool Tool) bool { return tool.Name == name })].Plan([]byte(input))

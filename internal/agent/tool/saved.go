@@ -17,10 +17,10 @@ type savedInput struct {
 }
 
 // Saved returns the tool that pages through what Cut set aside, pageBytes at a time.
-func Saved(journal run.Journal, pageBytes func() int) Tool {
+func Saved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
 	return bind(readSaved, true, func(in savedInput) (Plan, error) {
 		return Plan{Do: func(ctx context.Context) (string, error) {
-			data, err := journal.File(ctx, in.ID)
+			data, err := file(ctx, in.ID)
 			if err != nil {
 				return "", err
 			}

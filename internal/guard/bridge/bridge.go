@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/branch"
+	"reins/internal/forge"
 	"reins/internal/model"
 	"reins/internal/run"
 	"reins/internal/workspace"
@@ -32,10 +34,11 @@ const (
 // Bridge is the listener. It starts on first use.
 type Bridge struct {
 	// Listen is a loopback address; a free port if it is empty.
-	Listen string
-	Models *model.Catalog
-	Places workspace.Places
-	Log    *slog.Logger
+	Listen   string
+	Models   *model.Catalog
+	Places   workspace.Places
+	Branches *branch.Office
+	Log      *slog.Logger
 
 	mu     sync.Mutex
 	server *http.Server
@@ -67,14 +70,12 @@ type Access struct {
 	ModelKey, CallbackToken, WorkspaceToken string
 
 	JobID string
-	Repo  Repo
-}
+	Repo  forge.Repo
 
-// Repo names a repository.
-type Repo struct {
-	Provider string `json:"provider"`
-	Org      string `json:"org"`
-	Repo     string `json:"repo"`
+	// stranger is set for a program that knows nothing of Reins, and refused is
+	// then told when the guard refuses it a model call.
+	stranger bool
+	refused  func(error)
 }
 
 // Lease is a run's time on the bridge.
@@ -87,9 +88,14 @@ type Lease struct {
 	room   chan struct{}
 	active sync.WaitGroup
 
+	// tree is held for reading while the workspace is used, and whole by git.
+	tree sync.RWMutex
+
 	mu      sync.Mutex
 	used    run.ModelRef
-	refusal string
+	calls   int
+	refusal error
+	work    *branch.Work
 }
 
 // Addr returns the bridge's address, and starts it if need be.
@@ -138,8 +144,9 @@ func (l *Lease) credentials() []credential {
 }
 
 // End cuts off the agent, and returns once its calls have been charged. It
-// reports the model that it last used, and the guard's last refusal of a call.
-func (l *Lease) End() (used run.ModelRef, refusal string) {
+// reports the model that it last used, and the last refusal of a model call or
+// of a step on its branch.
+func (l *Lease) End() (used run.ModelRef, refusal error) {
 	l.bridge.mu.Lock()
 	for _, c := range l.credentials() {
 		if l.bridge.leases[c] == l {
@@ -150,6 +157,15 @@ func (l *Lease) End() (used run.ModelRef, refusal string) {
 	l.end()
 	l.active.Wait()
 	return l.used, l.refusal
+}
+
+// refuse notes why the agent cannot go on.
+func (l *Lease) refuse(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.refusal = err; l.refused != nil {
+		l.refused(err)
+	}
 }
 
 // call is a request that has been let in.
@@ -178,6 +194,7 @@ func (b *Bridge) routes() http.Handler {
 	route("POST /v1/messages/count_tokens", modelDoor, model.Anthropic, (*call).countTokens)
 	route("POST /v1/chat/completions", modelDoor, model.OpenAI, (*call).complete)
 	route("GET /v1/models", modelDoor, model.OpenAI, (*call).listModels)
+	route("GET /v1/budget", modelDoor, "", (*call).showBudget)
 	route("POST /agent2/cp-request", policyDoor, "", (*call).checkPolicy)
 	route("GET /workspace/file-content", workspaceDoor, "", (*call).readFile)
 	route("GET /workspace/list-files", workspaceDoor, "", (*call).listFiles)
@@ -185,6 +202,9 @@ func (b *Bridge) routes() http.Handler {
 	route("POST /workspace/write-file", workspaceDoor, "", (*call).writeFile)
 	route("POST /workspace/delete-file", workspaceDoor, "", (*call).deleteFile)
 	route("POST /workspace/run-command", workspaceDoor, "", (*call).runCommand)
+	route("POST /workspace/branch", workspaceDoor, "", onBranch((*call).beginBranch))
+	route("POST /workspace/commit", workspaceDoor, "", onBranch((*call).commit))
+	route("POST /workspace/pull-request", workspaceDoor, "", onBranch((*call).openPullRequest))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		(&responder{w: w}).fail(run.Errorf(run.CodeNotFound, "the bridge has no such route"))
 	})

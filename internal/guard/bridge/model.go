@@ -3,7 +3,10 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 
 	"reins/internal/model"
@@ -25,14 +28,47 @@ func (c *call) parse() (*model.Raw, *model.Model, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	var aliases []string
-	for _, m := range c.allowed() {
-		if m.Alias == raw.Model {
-			return raw, m, nil
+	m, err := c.choose(raw.Model)
+	return raw, m, err
+}
+
+// choose finds the model that serves a name: the alias itself, or that of the
+// longest pattern in model_map that fits. A stranger gets the agent's for any other.
+func (l *Lease) choose(name string) (*model.Model, error) {
+	allowed, aliases := l.allowed(), []string{}
+	for _, m := range allowed {
+		if m.Alias == name {
+			return m, nil
 		}
 		aliases = append(aliases, m.Alias)
 	}
-	return nil, nil, run.Errorf(run.CodeForbidden, "this agent may not use model %.80q: use %s", raw.Model, cmp.Or(strings.Join(aliases, " or "), "none"))
+	patterns := slices.Sorted(maps.Keys(l.task.Agent.ModelMap))
+	slices.SortStableFunc(patterns, func(a, b string) int { return len(b) - len(a) })
+	for _, pattern := range patterns {
+		// A star stands for a slash too.
+		if fits, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00")); fits {
+			return l.bridge.Models.Find(l.task.Agent.ModelMap[pattern])
+		}
+	}
+	if l.stranger {
+		m, err := l.bridge.Models.Find(l.task.Agent.Model)
+		if err != nil {
+			l.refuse(err)
+		}
+		return m, err
+	}
+	return nil, run.Errorf(run.CodeForbidden, "this agent may not use model %.80q: use %s", name, cmp.Or(strings.Join(aliases, " or "), "none"))
+}
+
+// countTurn holds a stranger to budget.turns. A job agent counts its own.
+func (l *Lease) countTurn() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	limit := l.task.Agent.Budget.OrDefault().Turns
+	if l.calls++; l.stranger && l.calls > limit {
+		return run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
+	}
+	return nil
 }
 
 func (c *call) complete() error {
@@ -40,18 +76,20 @@ func (c *call) complete() error {
 	if err != nil {
 		return err
 	}
-	if m.API() == c.api {
+	switch err = c.countTurn(); {
+	case err != nil:
+	case m.API() == c.api:
 		err = m.Forward(c.ctx, raw, c.task.Guard, c)
-	} else {
+	default:
 		err = c.translate(raw, m)
 	}
-	c.Lease.mu.Lock()
 	if code := run.CodeOf(err); code == run.CodeBudgetExceeded || code == run.CodeLeak {
-		c.refusal = err.Error()
+		c.refuse(err)
 	} else if err == nil {
+		c.Lease.mu.Lock()
 		c.used = m.Ref()
+		c.Lease.mu.Unlock()
 	}
-	c.Lease.mu.Unlock()
 	// Other calls may be waiting for this one's charge, and no step is due that
 	// would store it. If this fails, the run's end does.
 	_ = c.task.Record(c.Lease.ctx, run.Step{})
@@ -101,25 +139,34 @@ func (c *call) countTokens() error {
 	return m.CountTokens(c.ctx, raw, c.task.Guard, c)
 }
 
-// modelList has the fields of both APIs' lists.
-type modelList struct {
+// ModelList has the fields of both APIs' lists.
+type ModelList struct {
 	Object  string       `json:"object"`
-	Data    []modelEntry `json:"data"`
+	Data    []ModelEntry `json:"data"`
 	HasMore bool         `json:"has_more"`
 }
 
-type modelEntry struct {
+// ModelEntry also says how a model is best called.
+type ModelEntry struct {
 	ID      string `json:"id"`
 	Object  string `json:"object"`
 	Type    string `json:"type"`
 	Name    string `json:"display_name"`
 	OwnedBy string `json:"owned_by"`
+
+	API             model.API `json:"api"`
+	ContextTokens   int       `json:"context_tokens"`
+	MaxOutputTokens int       `json:"max_output_tokens"`
+	// InputPrice is the most that a million tokens of input cost, or 0.
+	InputPrice float64 `json:"input_price"`
 }
 
 func (c *call) listModels() error {
-	list := modelList{Object: "list", Data: []modelEntry{}}
+	list := ModelList{Object: "list", Data: []ModelEntry{}}
 	for _, m := range c.allowed() {
-		list.Data = append(list.Data, modelEntry{m.Alias, "model", "model", m.Alias, "reins"})
+		list.Data = append(list.Data, ModelEntry{m.Alias, "model", "model", m.Alias, "reins", m.API(), m.Window(), m.MaxOutput(), m.InputPrice() * 1e6})
 	}
 	return c.json(list)
 }
+
+func (c *call) showBudget() error { return c.json(c.task.Agent.Budget.OrDefault()) }

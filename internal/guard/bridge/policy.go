@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 
+	"reins/internal/forge"
 	"reins/internal/run"
 )
 
@@ -45,7 +46,8 @@ type policyPayload struct {
 	Repos []json.RawMessage `json:"repoRefs"`
 }
 
-type policyAnswer struct {
+// PolicyAnswer is the answer to a policy check.
+type PolicyAnswer struct {
 	Decision string `json:"decision"`
 	Reason   string `json:"reason"`
 	Hash     string `json:"requestHash"`
@@ -54,7 +56,7 @@ type policyAnswer struct {
 func (c *call) checkPolicy() error {
 	var req policyRequest
 	var p policyPayload
-	var repo Repo
+	var repo forge.Repo
 	if run.DecodeStrict(c.body, &req) != nil || req.Type != "policy.check" || run.Decode(req.Payload, &p) != nil {
 		return run.Errorf(run.CodeInvalid, `the body must be exactly {"type": "policy.check", "payload": {…}}`)
 	}
@@ -71,5 +73,5 @@ func (c *call) checkPolicy() error {
 	if err != nil {
 		return err
 	}
-	return c.json(policyAnswer{map[run.Effect]string{run.Allow: "allow", run.Ask: "require_human", run.Deny: "deny"}[effect], reason, p.Hash})
+	return c.json(PolicyAnswer{map[run.Effect]string{run.Allow: "allow", run.Ask: "require_human", run.Deny: "deny"}[effect], reason, p.Hash})
 }

@@ -104,7 +104,8 @@ func (o *responder) json(v any) error {
 	return nil
 }
 
-type refusal struct {
+// Refusal is the body of an error, on all but the model routes.
+type Refusal struct {
 	OK      bool     `json:"ok"`
 	Error   run.Code `json:"error"`
 	Message string   `json:"message"`
@@ -115,6 +116,7 @@ func (o *responder) fail(err error) {
 	status := cmp.Or(map[run.Code]int{
 		run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeBudgetExceeded: http.StatusPaymentRequired,
 		run.CodeForbidden: http.StatusForbidden, run.CodeLeak: http.StatusForbidden, run.CodeDenied: http.StatusForbidden,
+		run.CodeConflict: http.StatusConflict, run.CodeCheckFailed: http.StatusUnprocessableEntity, run.CodeGitFailed: http.StatusBadGateway,
 		run.CodeNotFound: http.StatusNotFound, run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeStorage: http.StatusServiceUnavailable,
 	}[e.Code], http.StatusInternalServerError)
 	if f, ok := errors.AsType[*model.Failure](err); ok {
@@ -125,7 +127,7 @@ func (o *responder) fail(err error) {
 	if e.Code == run.CodeUnauthorized { // cutOff may have spoilt the connection
 		o.w.Header().Set("Connection", "close")
 	}
-	event := sse.Event{Data: run.JSON(refusal{Error: e.Code, Message: e.Message})}
+	event := sse.Event{Data: run.JSON(Refusal{Error: e.Code, Message: e.Message})}
 	if o.api != "" {
 		event = inbound.For(o.api).Error(status, e.Code, e.Message)
 	}

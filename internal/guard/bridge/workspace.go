@@ -12,15 +12,16 @@ import (
 
 const deleteTool = "delete_file"
 
-type workspaceRequest struct {
+// WorkspaceRequest has the fields of every route's body.
+type WorkspaceRequest struct {
 	Path    string  `json:"path"`
 	Content *string `json:"content"`
 	Command string  `json:"command"`
 	Timeout int     `json:"timeout_seconds"`
 }
 
-// workspaceAnswer has the fields of every route's answer.
-type workspaceAnswer struct {
+// WorkspaceAnswer has the fields of every route's answer.
+type WorkspaceAnswer struct {
 	OK       bool              `json:"ok"`
 	Content  *string           `json:"content,omitempty"`
 	Written  *int              `json:"written,omitempty"`
@@ -33,7 +34,7 @@ type workspaceAnswer struct {
 }
 
 // answer sends what came of a call to the workspace.
-func (c *call) answer(a workspaceAnswer, err error) error {
+func (c *call) answer(a WorkspaceAnswer, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return run.Errorf(run.CodeNotFound, "%v", err)
@@ -47,25 +48,18 @@ func (c *call) answer(a workspaceAnswer, err error) error {
 }
 
 // at does something to the place that a name leads to, if policy permits it.
-func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (workspaceAnswer, error)) error {
-	w, err := c.bridge.Places.Open(c.task.Agent)
-	if err != nil {
-		return run.Errorf(run.CodeForbidden, "%v", err)
-	}
-	resolve := w.Resolve
+func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (WorkspaceAnswer, error)) error {
+	c.tree.RLock()
+	defer c.tree.RUnlock()
+	resolve := workspace.Workspace.Resolve
 	if tool == deleteTool {
-		resolve = w.ResolveEntry
+		resolve = workspace.Workspace.ResolveEntry
 	}
-	p, err := resolve(name)
+	w, p, err := c.bridge.Places.Reach(c.agent(), name, resolve, func(p workspace.Path) error {
+		return c.task.Guard.Permit(c.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
+	})
 	if err != nil {
-		return run.Errorf(run.CodeForbidden, "%v", err)
-	}
-	intent := run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)}
-	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
 		return err
-	}
-	if _, err := c.bridge.Places.Open(c.task.Agent); err != nil { // a person may have taken minutes
-		return run.Errorf(run.CodeForbidden, "%v", err)
 	}
 	return c.answer(do(w, p))
 }
@@ -73,66 +67,68 @@ func (c *call) at(name string, action run.Action, tool, detail string, do func(w
 func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
 
 func (c *call) readFile() error {
-	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
 		text, err := w.ReadText(p)
-		return workspaceAnswer{Content: &text}, err
+		return WorkspaceAnswer{Content: &text}, err
 	})
 }
 
 func (c *call) listFiles() error {
-	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
 		entries, more, err := w.List(c.ctx, p, c.query("recursive") == "true")
-		return workspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
+		return WorkspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
 	})
 }
 
 func (c *call) search() error {
 	const tool = "search_files"
-	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
 		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: c.query("pattern"), Glob: c.query("glob"), Readable: func(file workspace.Path) bool {
 			return c.task.Guard.Covers(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}, string(file))
 		}})
-		return workspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
+		return WorkspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
 	})
 }
 
 func (c *call) writeFile() error {
-	var req workspaceRequest
+	var req WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	} else if req.Path == "" || req.Content == nil {
 		return run.Errorf(run.CodeInvalid, "path and content are required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
-		return workspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
+	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
+		return WorkspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
 	})
 }
 
 func (c *call) deleteFile() error {
-	var req workspaceRequest
+	var req WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	} else if req.Path == "" {
 		return run.Errorf(run.CodeInvalid, "path is required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (workspaceAnswer, error) {
-		return workspaceAnswer{}, w.Delete(p)
+	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
+		return WorkspaceAnswer{}, w.Delete(p)
 	})
 }
 
 func (c *call) runCommand() error {
-	var req workspaceRequest
+	var req WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	}
-	shell := c.bridge.Places.Shell(c.task.Agent)
+	c.tree.RLock()
+	defer c.tree.RUnlock()
+	shell := c.bridge.Places.Shell(c.agent())
 	if err := shell.Check(req.Command); err != nil {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
-	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command}
+	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command, Root: shell.Profile.Workspace}
 	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
 		return err
 	}
 	out, err := shell.Run(c.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
-	return c.answer(workspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut}, err)
+	return c.answer(WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
 }

@@ -5,7 +5,6 @@ package builtin
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -56,20 +55,23 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, err
 	}
-	a := agent.Agent{Model: m, System: system(task), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking), Attached: attachmentPath}
+	a := agent.Agent{Model: m, System: system(task), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking), Attached: workspace.AttachmentPath}
+	loop := agent.Task{Run: task.Run, Budget: task.Agent.Budget, Checkpoint: task.Checkpoint, Journal: task.Journal, Guard: task.Guard}
 	if task.Run.From.NoTools {
 		a.Attached = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
-		return a.Run(ctx, task)
+		return a.Run(ctx, loop)
 	}
-	if err := r.saveAttachments(ctx, task); err != nil {
-		return run.Result{}, err
+	if task.Checkpoint == nil { // a model is shown the images
+		if _, err := r.Places.SaveAttachments(ctx, task, slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage)); err != nil {
+			return run.Result{}, err
+		}
 	}
-	open := func() (workspace.Workspace, error) { return r.Places.Open(task.Agent) }
+	open := func() (tool.Folder, error) { return r.Places.Open(task.Agent) }
 	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent))
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))
 	}
-	return a.Run(ctx, task)
+	return a.Run(ctx, loop)
 }
 
 func system(task run.Task) string {
@@ -83,33 +85,4 @@ func system(task run.Task) string {
 	// The date alone, so that the prompt stays cached all day.
 	parts = append(parts, task.Run.Options.Instructions, "Today is "+time.Now().Format("Monday, 2 January 2006")+".")
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "\n\n")
-}
-
-func attachmentPath(f run.FileInfo) string {
-	return path.Join("attachments", run.Tail(f.ID, 8), f.Name)
-}
-
-// saveAttachments puts the files that a model cannot be shown where its tools reach.
-func (r Runtime) saveAttachments(ctx context.Context, task run.Task) error {
-	for _, f := range task.Run.Attachments {
-		if f.IsImage() || task.Checkpoint != nil {
-			continue
-		}
-		data, err := task.File(ctx, f.ID)
-		if err != nil {
-			return err
-		}
-		w, err := r.Places.Open(task.Agent)
-		var p workspace.Path
-		if err == nil {
-			p, err = w.Resolve(attachmentPath(f))
-		}
-		if err == nil {
-			err = w.Write(p, data)
-		}
-		if err != nil {
-			return run.Errorf(run.CodeAgentUnavailable, "attachment %q could not be put in the workspace: %v", f.Name, err)
-		}
-	}
-	return nil
 }

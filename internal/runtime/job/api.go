@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/forge"
 	"reins/internal/guard/bridge"
 	"reins/internal/run"
 )
@@ -111,11 +112,11 @@ func (a api) healthy(ctx context.Context) bool {
 }
 
 type jobBody struct {
-	JobID       string      `json:"jobId"`
-	TenantID    string      `json:"tenantId"`
-	WorkspaceID string      `json:"workspaceId"`
-	Kind        string      `json:"kind"`
-	Repo        bridge.Repo `json:"repoRef"`
+	JobID       string     `json:"jobId"`
+	TenantID    string     `json:"tenantId"`
+	WorkspaceID string     `json:"workspaceId"`
+	Kind        string     `json:"kind"`
+	Repo        forge.Repo `json:"repoRef"`
 	LLM         struct {
 		Alias string `json:"alias"`
 		Key   string `json:"key"`

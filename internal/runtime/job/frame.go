@@ -3,12 +3,10 @@ package job
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"math"
 	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -46,23 +44,6 @@ type progress struct {
 	FilesRead    *int   `json:"filesRead,omitempty"`
 	FilesChanged *int   `json:"filesChanged,omitempty"`
 	ErrorCode    string `json:"errorCode,omitempty"`
-}
-
-// result is a job run's result.
-type result struct {
-	Outcome      string `json:"outcome"`
-	PRURL        string `json:"prUrl,omitempty"`
-	Branch       string `json:"branch,omitempty"`
-	CommitSHA    string `json:"commitSha,omitempty"`
-	FilesChanged *int   `json:"filesChangedCount,omitempty"`
-	DiffSHA256   string `json:"diffSha256,omitempty"`
-	Tests        tests  `json:"tests,omitzero"`
-}
-
-type tests struct {
-	Pass *int `json:"pass,omitempty"`
-	Fail *int `json:"fail,omitempty"`
-	Skip *int `json:"skip,omitempty"`
 }
 
 var (
@@ -157,24 +138,4 @@ func count(v gjson.Result) *int {
 		return nil
 	}
 	return new(int(v.Num))
-}
-
-// sentence says what came of a job.
-func (r *result) sentence() string {
-	parts := []string{map[string]string{
-		"pr_opened": strings.TrimSpace("The agent opened a pull request " + r.PRURL), "no_change": "The agent made no change",
-		"failed": "The agent failed", "cancelled": "The agent stopped",
-	}[r.Outcome]}
-	for _, fact := range []struct {
-		label string
-		n     *int
-	}{{"files changed", r.FilesChanged}, {"tests passed", r.Tests.Pass}, {"tests failed", r.Tests.Fail}} {
-		if fact.n != nil {
-			parts = append(parts, fmt.Sprintf("%s: %d", fact.label, *fact.n))
-		}
-	}
-	if len(parts) == 1 {
-		return parts[0] + "."
-	}
-	return parts[0] + " (" + strings.Join(parts[1:], ", ") + ")."
 }

@@ -7,37 +7,32 @@ package job
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"reins/internal/auth"
+	"reins/internal/forge"
 	"reins/internal/guard/bridge"
 	"reins/internal/run"
-)
-
-const (
-	defaultStartTimeout = 30 * time.Second
-	defaultCancelGrace  = 10 * time.Second
-	// submitted is the checkpoint of a run whose job may have begun.
-	submitted = `{"submitted":true}`
+	"reins/internal/supervisor"
 )
 
 // Runtime implements run.Runtime. The engine gives it one run of an agent at a time.
 type Runtime struct {
 	Bridge     *bridge.Bridge
-	Supervisor *Supervisor
+	Supervisor *supervisor.Supervisor
+	// Tenant returns the id by which agents know the gateway.
+	Tenant func() string
 }
 
 // Check implements run.Runtime.
 func (r Runtime) Check(a run.Agent) error {
-	if _, err := r.Bridge.Models.Find(a.Model); err != nil {
-		return run.BadField("model", "%v", err)
+	if err := r.Bridge.CheckModels(a); err != nil {
+		return err
 	}
 	if _, ok := repoOf(a); !ok {
 		return run.BadField("repo", "must read provider/org/name, such as github/acme/app")
@@ -57,14 +52,8 @@ func (r Runtime) Check(a run.Agent) error {
 	return r.Bridge.Places.Check(a)
 }
 
-var repoName = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
-
-func repoOf(a run.Agent) (bridge.Repo, bool) {
-	parts := repoName.FindStringSubmatch(cmp.Or(a.Repo, "local/local/"+a.ID))
-	if parts == nil {
-		return bridge.Repo{}, false
-	}
-	return bridge.Repo{Provider: parts[1], Org: parts[2], Repo: parts[3]}, true
+func repoOf(a run.Agent) (forge.Repo, bool) {
+	return forge.ParseRepo(cmp.Or(a.Repo, "local/local/"+a.ID))
 }
 
 // Run implements run.Runtime.
@@ -76,7 +65,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		return run.Result{}, err
 	}
 	j := &job{task: task, scope: scope{
-		Tenant:    r.Supervisor.Tenant,
+		Tenant:    r.Tenant(),
 		Workspace: r.derive("workspace", task.Agent.ID),
 		Job:       r.derive("job", task.Run.ID, task.Run.CreatedAt.UTC().Format(time.RFC3339Nano)),
 	}}
@@ -84,7 +73,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		if task.Agent.URL != "" { // that agent has outlived the restart, but its key has not
 			_ = attach(task.Agent).cancel(ctx, j.Job, "interrupted")
 		}
-		return run.Result{}, run.Errorf(run.CodeInterrupted, "the gateway stopped while the job was running: check the workspace, then submit it again")
+		return run.Result{}, supervisor.ErrInterrupted
 	}
 	if err := ctx.Err(); err != nil {
 		return run.Result{}, err
@@ -98,10 +87,12 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 	}
-	if j.agent, err = r.Supervisor.acquire(ctx, task.Agent, address); err != nil {
+	if j.agent, err = r.acquire(ctx, task.Agent, address); err != nil {
 		return run.Result{}, err
 	}
-	defer r.Supervisor.release(j.agent)
+	if j.agent.child != nil {
+		defer r.Supervisor.Release(j.agent.child)
+	}
 
 	body := jobBody{
 		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Places.Of(task.Agent)),
@@ -109,25 +100,44 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias, body.LLM.Key = m.Alias, auth.NewToken()
-	if body.Request.Text, err = task.Guard.Screen(ctx, run.WithInstructions(task.Agent.Instructions+"\n\n"+task.Run.Options.Instructions, task.Run.Message)); err != nil {
-		return run.Result{}, err
-	}
-	if err := task.Record(ctx, run.Step{Checkpoint: json.RawMessage(submitted)}); err != nil {
+	if body.Request.Text, err = supervisor.Hand(ctx, task, task.Instructed()); err != nil {
 		return run.Result{}, err
 	}
 
 	lease := r.Bridge.Open(ctx, task, bridge.Access{
 		ModelKey: body.LLM.Key, CallbackToken: j.agent.callbackToken, WorkspaceToken: j.agent.workspaceToken, JobID: j.Job, Repo: body.Repo,
 	})
-	result, err := j.see(ctx, body)
-	var refusal string
-	if result.Model, refusal = lease.End(); refusal != "" && ctx.Err() == nil && err != nil {
-		err = run.Errorf(run.CodeOf(err), "%v; Reins had refused it a model call: %s", run.Public(err), refusal)
+	claim, err := j.see(ctx, body)
+	used, refusal := lease.End()
+	if refusal != nil && ctx.Err() == nil && err != nil {
+		err = run.Errorf(blame(err, refusal), "%v; Reins had refused it: %v", run.Public(err), run.Public(refusal))
 	}
-	return result, err
+	if work := lease.Work(); work != nil {
+		defer work.Close()
+		if claim != nil {
+			claim.correct(work.Facts)
+		}
+		if err == nil && claim.Outcome == "failed" {
+			err = run.Errorf(run.CodeAgentFailed, "the agent reported a pull request, but had opened none")
+		} else if err == nil {
+			err = work.Verify(ctx)
+		}
+	}
+	if claim == nil {
+		return run.Result{Model: used}, err
+	}
+	return run.Result{Output: claim.sentence(), Data: run.JSON(claim), Model: used}, err
+}
+
+// blame gives a failure that the agent had no code for the code of what it was refused.
+func blame(failure, refusal error) run.Code {
+	if code := run.CodeOf(failure); code != run.CodeUnknown {
+		return code
+	}
+	return run.CodeOf(refusal)
 }
 
 // derive makes a UUID that is the same whenever it is made of the same names.
 func (r Runtime) derive(names ...string) string {
-	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(r.Supervisor.Tenant+"\n"+strings.Join(names, "\n"))).String()
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(r.Tenant()+"\n"+strings.Join(names, "\n"))).String()
 }

@@ -11,6 +11,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/sse"
+	"reins/internal/supervisor"
 )
 
 const (
@@ -31,7 +32,7 @@ type job struct {
 
 // see hands the job over and sees it to its end. If it must end early, the
 // agent is asked to stop, and then made to.
-func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
+func (j *job) see(ctx context.Context, body jobBody) (*result, error) {
 	// The stream outlives ctx, since the answer to a cancel comes on it.
 	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, giveUp := context.WithCancelCause(ctx)
@@ -42,9 +43,9 @@ func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
 
 	if err := j.submit(ctx, body); err != nil && (ctx.Err() == nil || statusOf(err) != 0) {
 		if r, refused := errors.AsType[*refusal](err); refused {
-			return run.Result{}, run.Errorf(failedWith(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
+			return nil, run.Errorf(failedWith(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
 		}
-		return run.Result{}, j.lose(ctx, err)
+		return nil, j.lose(ctx, err)
 	}
 	frames := make(chan frame)
 	var lost error
@@ -64,9 +65,9 @@ func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
 		case f, open := <-frames:
 			switch {
 			case !open:
-				return run.Result{}, cmp.Or(log.flush(ctx), j.lose(listening, lost))
+				return nil, cmp.Or(log.flush(ctx), j.lose(listening, lost))
 			case f.result != nil:
-				return run.Result{Output: f.result.sentence(), Data: run.JSON(f.result)}, cmp.Or(log.flush(ctx), f.result.failure(log.errorCode))
+				return f.result, cmp.Or(log.flush(ctx), f.result.failure(log.errorCode))
 			}
 			if err = log.add(ctx, f); f.progress != nil && f.progress.State == stateWaiting {
 				relay.start(ctx, f.approvalID)
@@ -77,7 +78,7 @@ func (j *job) see(ctx context.Context, body jobBody) (run.Result, error) {
 		}
 	}
 	j.halt(listening, context.Cause(ctx), frames)
-	return run.Result{}, context.Cause(ctx)
+	return nil, context.Cause(ctx)
 }
 
 // failure is the error, if any, that a result ends its run with.
@@ -102,11 +103,11 @@ func failedWith(code string) run.Code {
 }
 
 func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
-	if errors.Is(cause, run.ErrStopping) && j.agent.process != nil {
-		j.agent.dismiss(stopGrace)
+	if errors.Is(cause, run.ErrStopping) && j.agent.child != nil {
+		j.agent.child.Dismiss(supervisor.StopGrace)
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(j.task.Agent.CancelGrace), defaultCancelGrace))
+	ctx, cancel := context.WithTimeout(ctx, supervisor.CancelGrace(j.task.Agent))
 	defer cancel()
 	_ = j.agent.cancel(ctx, j.Job, string(run.CodeOf(cause))) // what counts is whether a result follows
 	for {
@@ -119,7 +120,9 @@ func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
 			}
 		case <-ctx.Done():
 		}
-		j.agent.dismiss(0)
+		if j.agent.child != nil {
+			j.agent.child.Dismiss(0)
+		}
 		return
 	}
 }
@@ -128,7 +131,7 @@ func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
 		err := j.insist(ctx, func() error { return j.agent.submit(ctx, body) })
-		if statusOf(err) != http.StatusConflict || sleep(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
+		if statusOf(err) != http.StatusConflict || supervisor.Sleep(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
 			return err
 		}
 	}
@@ -137,10 +140,10 @@ func (j *job) submit(ctx context.Context, body jobBody) error {
 // insist repeats a call that does not get through, while the agent's process
 // lives and for at most its start_timeout. Any answer ends it.
 func (j *job) insist(ctx context.Context, call func() error) error {
-	deadline := time.Now().Add(cmp.Or(time.Duration(j.task.Agent.StartTimeout), defaultStartTimeout))
+	deadline := time.Now().Add(supervisor.StartTimeout(j.task.Agent))
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := call()
-		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || sleep(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
+		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || supervisor.Sleep(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
 			return err
 		}
 	}
@@ -186,7 +189,7 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 				return errNoResult
 			}
 		}
-		if err := sleep(ctx, coalesce, j.agent.gone()); err != nil {
+		if err := supervisor.Sleep(ctx, coalesce, j.agent.gone()); err != nil {
 			return err
 		}
 	}
@@ -197,13 +200,13 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 func (j *job) lose(ctx context.Context, err error) error {
 	id := j.task.Agent.ID
 	if j.agent.isGone() {
-		return run.Errorf(run.CodeAgentCrashed, "agent %s exited with status %d during the job: the gateway's log has what it said", id, j.agent.process.ExitCode())
+		return j.agent.child.Crashed()
 	}
-	if j.agent.process == nil {
+	if j.agent.child == nil {
 		_ = j.agent.cancel(ctx, j.Job, string(run.CodeAgentCrashed))
+	} else {
+		j.agent.child.Stop(0)
 	}
-	j.agent.dismiss(0)
-	j.agent.dismissed = false
 	if statusOf(err) == 0 && !errors.Is(err, errNoResult) {
 		err = errors.New("it stopped answering")
 	}

@@ -1,11 +1,9 @@
-package job
+package supervisor
 
 import (
 	"io"
 	"log"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,7 +25,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// child answers health, and has a grandchild that ignores SIGTERM and holds a lock on tree.lock.
+// child says that it is ready, and has a grandchild that ignores SIGTERM and holds a lock on tree.lock.
 func child() error {
 	lock, err := os.Create("tree.lock")
 	if err == nil {
@@ -42,9 +40,9 @@ func child() error {
 		return err
 	}
 	_ = lock.Close()
-	return http.ListenAndServe("127.0.0.1:"+os.Getenv("AGENT2_LOCAL_PORT"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `{"status":"up"}`)
-	}))
+	_, err = io.WriteString(os.Stdout, "ready")
+	time.Sleep(time.Hour)
+	return err
 }
 
 func TestIdleAgentEndsWithItsTree(t *testing.T) {
@@ -56,12 +54,19 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	settings := run.Agent{ID: "main", Workspace: t.TempDir(), Command: []string{self, childFlag}, Sandbox: run.Sandbox{Off: true}}
 	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), Idle: time.Hour}
 	defer s.Close()
-	acquire := func() *agent {
-		a, err := s.acquire(t.Context(), settings, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1})
+	acquire := func() *Child {
+		if kept := s.Wake(settings.ID); kept != nil {
+			return kept
+		}
+		ready, stdout := io.Pipe()
+		c, err := s.Start(t.Context(), settings, Launch{Stdout: stdout})
+		if err == nil {
+			_, err = ready.Read(make([]byte, 16))
+		}
 		if err != nil {
 			t.Fatal(err)
 		}
-		return a
+		return c
 	}
 	treeLives := func() bool {
 		lock, err := os.Open(filepath.Join(settings.Workspace, "tree.lock"))
@@ -73,13 +78,13 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	}
 
 	first := acquire()
-	if s.release(first); acquire() != first || !treeLives() {
+	if s.Release(first); acquire() != first || !treeLives() {
 		t.Error("the agent was not kept between jobs")
 	}
 	s.Idle = time.Millisecond
-	s.release(first)
+	s.Release(first)
 	select {
-	case <-first.gone():
+	case <-first.Done():
 	case <-time.After(time.Minute):
 		t.Fatal("the idle agent was not ended")
 	}
@@ -87,7 +92,7 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 		t.Error("the grandchild has outlived the agent")
 	}
 	second := acquire()
-	if s.release(second); second == first {
+	if s.Release(second); second == first {
 		t.Error("the agent was not started anew")
 	}
 }

@@ -1,0 +1,133 @@
+// Package acp is the runtime of agents that speak the Agent Client Protocol.
+//
+// An agent has one process, which is kept between runs and holds one protocol
+// session for each of Reins's. What it tells the client becomes the run's events
+// (updates.go), and what it asks of the client goes through the guard (permission.go,
+// files.go, terminal.go).
+package acp
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"reins/internal/guard/bridge"
+	"reins/internal/run"
+	"reins/internal/supervisor"
+)
+
+// Runtime implements run.Runtime. The engine gives it one run of an agent at a time.
+type Runtime struct {
+	Bridge     *bridge.Bridge
+	Supervisor *supervisor.Supervisor
+	Version    string
+}
+
+// Check implements run.Runtime.
+func (r Runtime) Check(a run.Agent) error {
+	if len(a.Command) == 0 {
+		return run.BadField("command", "is required: a program that speaks the Agent Client Protocol on its standard input and output")
+	}
+	return cmp.Or(r.Bridge.CheckModels(a), r.Bridge.Places.Check(a))
+}
+
+// Run implements run.Runtime.
+func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
+	if task.Run.Options.Compact != nil {
+		return result, nil
+	} else if task.Checkpoint != nil {
+		return result, supervisor.ErrInterrupted
+	}
+	p, err := r.acquire(ctx, task)
+	if err != nil {
+		return result, err
+	}
+	defer r.Supervisor.Release(p.child)
+	ctx, lease := r.Bridge.Lend(ctx, task, p.key)
+	defer func() { result.Model, _ = lease.End() }()
+
+	session, preface, err := p.open(ctx, task, string(r.Bridge.Places.Of(task.Agent)))
+	if err != nil {
+		return result, p.failure(ctx, err)
+	}
+	prompt, err := r.prompt(ctx, task, p, preface)
+	if err != nil {
+		return result, err
+	}
+	t := newTurn(ctx, task, r.Bridge.Places, session)
+	p.turn.Store(t)
+	stop, err := p.converse(t, prompt)
+	p.turn.Store(nil)
+	text := t.end()
+
+	switch {
+	case err != nil:
+		return result, err
+	case stop == sdk.StopReasonCancelled:
+		return result, run.Errorf(run.CodeCancelled, "the agent cancelled its turn")
+	case stop == sdk.StopReasonRefusal:
+		return result, run.Errorf(run.CodeModelRejected, "the agent declined to go on")
+	case stop == sdk.StopReasonMaxTurnRequests, stop == sdk.StopReasonMaxTokens && text == "":
+		return result, run.Errorf(run.CodeAgentFailed, "the agent stopped at a limit of its own (%s): ask for less at a time", stop)
+	}
+	reply := run.TextMessage(run.RoleAssistant, text)
+	reply.Stop, reply.Blocks[0].Opaque = run.StopEnd, run.JSON(bookmark{session})
+	return run.Result{Output: text, Reply: &reply}, nil
+}
+
+// prompt has the images that the agent can take, and names all other files.
+func (r Runtime) prompt(ctx context.Context, task run.Task, p *process, preface string) ([]sdk.ContentBlock, error) {
+	var images []sdk.ContentBlock
+	files := slices.Clone(task.Run.Attachments)
+	for i, f := range slices.Backward(files) {
+		if !f.IsImage() || !p.can.PromptCapabilities.Image {
+			continue
+		}
+		data, err := task.File(ctx, f.ID)
+		if err != nil {
+			return nil, err
+		}
+		files, images = slices.Delete(files, i, i+1), slices.Insert(images, 0, sdk.ImageBlock(base64.StdEncoding.EncodeToString(data), f.MIME))
+	}
+	attached, err := r.Bridge.Places.SaveAttachments(ctx, task, files)
+	if err != nil {
+		return nil, err
+	}
+	text, err := supervisor.Hand(ctx, task, run.WithInstructions(preface+"\n\n"+task.Run.Options.Instructions, task.Run.Message)+attached)
+	return append([]sdk.ContentBlock{sdk.TextBlock(text)}, images...), err
+}
+
+// converse sees a prompt to its end. If it must end early, the agent is asked to
+// stop, and then made to.
+func (p *process) converse(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, error) {
+	var answer sdk.PromptResponse
+	answered := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = p.conn.Prompt(context.WithoutCancel(t.ctx), sdk.PromptRequest{SessionId: t.session, Prompt: prompt})
+		answered <- err
+	}()
+	select {
+	case err := <-answered:
+		return answer.StopReason, p.failure(t.ctx, err)
+	case <-t.ctx.Done():
+	}
+	grace := supervisor.CancelGrace(t.task.Agent)
+	if errors.Is(context.Cause(t.ctx), run.ErrStopping) {
+		grace = 0
+	}
+	// An agent that reads nothing would block this, until it is dismissed.
+	go func() { _ = p.conn.Cancel(context.WithoutCancel(t.ctx), sdk.CancelNotification{SessionId: t.session}) }()
+	select {
+	case <-answered:
+	case <-time.After(grace):
+		p.child.Dismiss(0)
+		<-answered
+	}
+	return "", context.Cause(t.ctx)
+}

@@ -1,0 +1,186 @@
+package acp
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
+
+	"reins/internal/auth"
+	"reins/internal/run"
+	"reins/internal/supervisor"
+)
+
+const (
+	// maxSessions is how many a process is given before it is replaced. Some
+	// agents keep a further process for each.
+	maxSessions  = 8
+	maxLineBytes = 10 << 20
+)
+
+// process is an agent's program and the connection to it. It is also the
+// protocol's client, which passes each call on to the turn under way.
+type process struct {
+	agent string
+	child *supervisor.Child
+	conn  *sdk.ClientSideConnection
+	can   sdk.AgentCapabilities
+	// key opens the bridge, but only during a run.
+	key      string
+	sessions map[string]sdk.SessionId // by the id of Reins's own
+	turn     atomic.Pointer[turn]
+}
+
+func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
+	if child := r.Supervisor.Wake(task.Agent.ID); child != nil {
+		if p := child.Kept.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
+			return p, nil
+		}
+		child.Dismiss(supervisor.StopGrace)
+	}
+	p, err := r.start(ctx, task.Agent)
+	if err != nil {
+		return nil, err
+	}
+	if err = p.greet(ctx, task.Agent, r.Version); err != nil {
+		if ctx.Err() != nil { // it was only the run that did not wait
+			p.child.Dismiss(0)
+		}
+		p.child.Stop(0)
+		r.Supervisor.Release(p.child)
+	}
+	return p, err
+}
+
+func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
+	p := &process{agent: a.ID, key: auth.NewToken(), sessions: map[string]sdk.SessionId{}}
+	launch, err := r.Bridge.Launch(a, p.key)
+	if err != nil {
+		return nil, err
+	}
+	stdin, toAgent := io.Pipe()
+	fromAgent, stdout := io.Pipe()
+	rest, toConn := io.Pipe()
+	launch.Stdin, launch.Stdout = stdin, stdout
+	go p.read(fromAgent, toConn)
+	if p.child, err = r.Supervisor.Start(ctx, a, launch); err != nil {
+		_ = stdout.Close()
+		return nil, err
+	}
+	p.child.Kept, p.conn = p, sdk.NewClientSideConnection(p, toAgent, rest)
+	p.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would log what the agent wrote
+	go func() {
+		select {
+		case <-p.child.Done():
+		case <-p.conn.Done():
+		}
+		_ = rest.Close()
+		p.child.Stop(0)
+		_, _ = stdin.Close(), stdout.Close()
+	}()
+	return p, nil
+}
+
+// read takes the agent's updates itself, and leaves the rest to the connection.
+// An agent that is faster than the ledger is thus made to wait, where the
+// connection's own queue would overflow and hang up.
+func (p *process) read(from *io.PipeReader, rest *io.PipeWriter) {
+	defer func() { _, _ = from.Close(), rest.Close() }()
+	lines := bufio.NewScanner(from)
+	lines.Buffer(nil, maxLineBytes)
+	for lines.Scan() {
+		var message struct{ Params sdk.SessionNotification }
+		if gjson.GetBytes(lines.Bytes(), "method").Str != sdk.ClientMethodSessionUpdate {
+			_, _ = rest.Write(append(lines.Bytes()[:len(lines.Bytes()):len(lines.Bytes())], '\n'))
+		} else if json.Unmarshal(lines.Bytes(), &message) == nil {
+			_ = p.SessionUpdate(context.Background(), message.Params)
+		}
+	}
+}
+
+func (p *process) greet(ctx context.Context, a run.Agent, version string) error {
+	ctx, cancel := supervisor.Starting(ctx, a)
+	defer cancel()
+	hello, err := p.conn.Initialize(ctx, sdk.InitializeRequest{
+		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "reins", Version: version},
+		ClientCapabilities: sdk.ClientCapabilities{Terminal: true, Fs: sdk.FileSystemCapabilities{ReadTextFile: true, WriteTextFile: true}},
+	})
+	switch p.can = hello.AgentCapabilities; {
+	case err != nil && ctx.Err() == nil && p.hasLeft():
+		return p.child.Stillborn()
+	case err == nil && hello.ProtocolVersion != sdk.ProtocolVersionNumber:
+		return run.Errorf(run.CodeAgentUnavailable, "agent %s speaks version %d of the protocol, and Reins speaks %d", a.ID, hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+	}
+	return p.failure(ctx, err)
+}
+
+// hasLeft follows a failed call, which may be the first sign that the process is ending.
+func (p *process) hasLeft() bool {
+	select {
+	case <-p.conn.Done():
+		<-p.child.Done()
+	case <-p.child.Done():
+	case <-time.After(50 * time.Millisecond):
+	}
+	return p.child.Gone()
+}
+
+// failure makes a call's error the run's.
+func (p *process) failure(ctx context.Context, err error) error {
+	const authRequired = -32000
+	refusal, refused := errors.AsType[*sdk.RequestError](err)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return context.Cause(ctx)
+	case run.CodeOf(err) != run.CodeInternal:
+		return err
+	case p.hasLeft():
+		return p.child.Crashed()
+	case !refused:
+		return run.Errorf(run.CodeAgentFailed, "agent %s gave an answer that cannot be read", p.agent)
+	}
+	said := run.Clip(strings.Join(strings.Fields(refusal.Message+" "+string(refusal.Data)), " "), 500)
+	if refusal.Code == authRequired {
+		return run.Errorf(run.CodeAgentUnavailable, "agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, said)
+	}
+	return run.Errorf(run.CodeAgentFailed, "agent %s failed: %s", p.agent, said)
+}
+
+// during serves a call from the agent, if it is about the turn under way.
+func during[Out any](ctx context.Context, p *process, session sdk.SessionId, serve func(*turn, context.Context) (Out, error)) (none Out, _ error) {
+	t := p.turn.Load()
+	if t == nil || t.session != session || !t.enter() {
+		return none, &sdk.RequestError{Code: -32600, Message: "that session has no turn under way, or too many calls"}
+	}
+	defer t.leave()
+	call, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	out, err := serve(t, call)
+	switch {
+	case err == nil:
+		return out, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return none, &sdk.RequestError{Code: -32002, Message: err.Error()}
+	}
+	return none, &sdk.RequestError{Code: -32603, Message: err.Error()}
+}
+
+// CreateElicitation implements sdk.Client. Reins does not offer it.
+func (*process) CreateElicitation(context.Context, sdk.CreateElicitationRequest) (none sdk.CreateElicitationResponse, _ error) {
+	return none, sdk.NewMethodNotFound(sdk.ClientMethodElicitationCreate)
+}
+
+// CompleteElicitation implements sdk.Client.
+func (*process) CompleteElicitation(context.Context, sdk.CompleteElicitationNotification) error {
+	return nil
+}

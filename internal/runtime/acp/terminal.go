@@ -1,0 +1,137 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+const maxTerminals = 16
+
+// terminal is a command that runs in a sandbox of its own, until the turn's end at most.
+type terminal struct {
+	output workspace.Ends
+	limit  int
+	kill   context.CancelFunc
+	done   chan struct{}
+	status int64 // once done
+}
+
+// CreateTerminal implements sdk.Client.
+func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequest) (sdk.CreateTerminalResponse, error) {
+	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.CreateTerminalResponse, err error) {
+		shell, line := t.places.Shell(t.task.Agent), req.Command
+		if len(req.Args) > 0 {
+			line = lineOf(append([]string{req.Command}, req.Args...))
+		}
+		intent := run.Intent{Action: run.ActionRunShell, Tool: "terminal", Command: line, Summary: line}
+		dir, err := t.places.Of(t.task.Agent).Resolve(*cmp.Or(req.Cwd, new(".")))
+		if err != nil {
+			return answer, err
+		} else if dir != "." {
+			// Its redirects start there, which policy must know.
+			intent.Dir, line = string(dir), lineOf([]string{"cd", "./" + string(dir)})+" || exit\n"+line
+			intent.Summary = line
+		}
+		for _, v := range req.Env {
+			if _, set := shell.Env[v.Name]; !set && !strings.Contains(v.Name, "=") {
+				shell.Env[v.Name] = v.Value
+			}
+		}
+		if err := cmp.Or(shell.Check(line), ctx.Err()); err != nil {
+			return answer, err
+		}
+		if err := t.allow(ctx, intent); err != nil {
+			return answer, err
+		}
+		answer.TerminalId = sdk.TerminalId(run.NewID())
+		return answer, t.launch(answer.TerminalId, shell, line, int(min(max(*cmp.Or(req.OutputByteLimit, new(int64(workspace.MaxOutputBytes))), 0), workspace.MaxOutputBytes)))
+	})
+}
+
+func (t *turn) launch(id sdk.TerminalId, shell workspace.Shell, line string, limit int) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.terminals) == maxTerminals {
+		return fmt.Errorf("%d terminals are open, which is the limit: release one", maxTerminals)
+	}
+	ctx, kill := context.WithCancel(t.ctx)
+	term := &terminal{output: workspace.Ends{Limit: 2 * workspace.MaxOutputBytes}, limit: limit, kill: kill, done: make(chan struct{})}
+	t.terminals[id] = term
+	t.active.Go(func() {
+		defer close(term.done)
+		status, err := shell.Exec(ctx, workspace.Line(line), nil, &term.output, &term.output)
+		if term.status = int64(status); err != nil && ctx.Err() == nil {
+			_, _ = fmt.Fprintln(&term.output, err)
+			term.status = 126
+		}
+	})
+	return nil
+}
+
+// atTerminal is during, for a call about a terminal.
+func atTerminal[Out any](ctx context.Context, p *process, session sdk.SessionId, id sdk.TerminalId, serve func(context.Context, *turn, *terminal) (Out, error)) (Out, error) {
+	return during(ctx, p, session, func(t *turn, ctx context.Context) (none Out, _ error) {
+		t.mu.Lock()
+		term := t.terminals[id]
+		t.mu.Unlock()
+		if term == nil {
+			return none, errors.New("there is no such terminal")
+		}
+		return serve(ctx, t, term)
+	})
+}
+
+// TerminalOutput implements sdk.Client.
+func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequest) (sdk.TerminalOutputResponse, error) {
+	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (answer sdk.TerminalOutputResponse, _ error) {
+		select {
+		case <-term.done:
+			answer.ExitStatus = &sdk.TerminalExitStatus{ExitCode: &term.status}
+		default:
+		}
+		all := term.output.String()
+		answer.Output, answer.Truncated = run.Tail(all, term.limit), len(all) > term.limit
+		return answer, nil
+	})
+}
+
+// WaitForTerminalExit implements sdk.Client.
+func (p *process) WaitForTerminalExit(ctx context.Context, req sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
+	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(ctx context.Context, _ *turn, term *terminal) (answer sdk.WaitForTerminalExitResponse, _ error) {
+		select {
+		case <-term.done:
+			return sdk.WaitForTerminalExitResponse{ExitCode: &term.status}, nil
+		case <-ctx.Done():
+			return answer, ctx.Err()
+		}
+	})
+}
+
+// KillTerminal implements sdk.Client.
+func (p *process) KillTerminal(ctx context.Context, req sdk.KillTerminalRequest) (sdk.KillTerminalResponse, error) {
+	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (none sdk.KillTerminalResponse, _ error) {
+		term.kill()
+		<-term.done
+		return none, nil
+	})
+}
+
+// ReleaseTerminal implements sdk.Client.
+func (p *process) ReleaseTerminal(ctx context.Context, req sdk.ReleaseTerminalRequest) (sdk.ReleaseTerminalResponse, error) {
+	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, t *turn, term *terminal) (none sdk.ReleaseTerminalResponse, _ error) {
+		term.kill()
+		<-term.done
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.terminals, req.TerminalId)
+		return none, nil
+	})
+}

@@ -1,0 +1,82 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// Limits on one turn.
+const (
+	maxInFlight  = 64
+	maxToolCalls = 5000
+	maxTextBytes = 1 << 20 // of one message
+	maxStepBytes = 8 << 10 // of a call's input or output
+	maxQuestions = 256
+)
+
+// turn is one prompt: a run's time with the agent.
+type turn struct {
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	task    run.Task
+	places  workspace.Places
+	session sdk.SessionId
+	active  sync.WaitGroup // calls and terminals
+
+	mu        sync.Mutex
+	over      bool
+	inFlight  int
+	questions int
+	text      strings.Builder // the message under way
+	last      string          // the latest message before it
+	calls     map[sdk.ToolCallId]*toolCall
+	steps     int
+	terminals map[sdk.TerminalId]*terminal
+	// granted counts what a person or a rule has just permitted, so that the call
+	// which then does it is not asked about again.
+	granted map[grant]int
+}
+
+func newTurn(ctx context.Context, task run.Task, places workspace.Places, session sdk.SessionId) *turn {
+	t := &turn{
+		task: task, places: places, session: session,
+		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, granted: map[grant]int{},
+	}
+	t.ctx, t.fail = context.WithCancelCause(ctx)
+	return t
+}
+
+func (t *turn) enter() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.over || t.inFlight == maxInFlight {
+		return false
+	}
+	t.inFlight++
+	t.active.Add(1)
+	return true
+}
+
+func (t *turn) leave() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inFlight--
+	t.active.Done()
+}
+
+// end stops what the agent has left running, and returns the last that it said.
+func (t *turn) end() string {
+	t.mu.Lock()
+	t.over = true
+	t.mu.Unlock()
+	t.fail(nil)
+	t.active.Wait()
+	return cmp.Or(strings.TrimSpace(t.text.String()), t.last)
+}

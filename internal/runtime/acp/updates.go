@@ -1,0 +1,168 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// toolCall is what the agent has said so far of one of its own tool calls.
+type toolCall struct {
+	id        string
+	title     string
+	kind      sdk.ToolKind
+	status    sdk.ToolCallStatus
+	input     json.RawMessage
+	output    json.RawMessage
+	content   []sdk.ToolCallContent
+	locations []sdk.ToolCallLocation
+	started   bool // its start has been recorded
+}
+
+func set[T any](field *T, p sdk.Patch[T]) {
+	if value, ok := p.Value(); ok {
+		*field = value
+	}
+}
+
+// SessionUpdate implements sdk.Client.
+func (p *process) SessionUpdate(_ context.Context, n sdk.SessionNotification) error {
+	if t := p.turn.Load(); t != nil && t.session == n.SessionId {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if !t.over {
+			t.update(n.Update)
+		}
+	}
+	return nil
+}
+
+// update and what it calls hold t.mu.
+func (t *turn) update(u sdk.SessionUpdate) {
+	switch {
+	case u.AgentMessageChunk != nil && u.AgentMessageChunk.Content.Text != nil:
+		delta := u.AgentMessageChunk.Content.Text.Text
+		if t.text.Len()+len(delta) > maxTextBytes {
+			t.fail(run.Errorf(run.CodeAgentFailed, "the agent's message is over the limit of %d MiB", maxTextBytes>>20))
+			return
+		}
+		t.text.WriteString(delta)
+		t.task.Say(delta)
+	case u.ToolCall != nil:
+		c := u.ToolCall
+		t.merge(sdk.ToolCallUpdate{
+			ToolCallId: c.ToolCallId, Title: sdk.PatchSet(c.Title), Kind: sdk.PatchSet(c.Kind), Status: sdk.PatchSet(c.Status),
+			RawInput: sdk.PatchSet(c.RawInput), RawOutput: sdk.PatchSet(c.RawOutput), Content: sdk.PatchSet(c.Content), Locations: sdk.PatchSet(c.Locations),
+		}, false)
+	case u.ToolCallUpdate != nil:
+		c := u.ToolCallUpdate
+		t.merge(sdk.ToolCallUpdate{
+			ToolCallId: c.ToolCallId, Title: c.Title, Kind: c.Kind, Status: c.Status, RawInput: c.RawInput, RawOutput: c.RawOutput, Content: c.Content, Locations: c.Locations,
+		}, false)
+	case u.Plan != nil:
+		var lines []string
+		for _, entry := range u.Plan.Entries {
+			lines = append(lines, entry.Content+" ("+string(entry.Status)+")")
+		}
+		t.record(run.NoticeStep(run.NoticePlan, workspace.Excerpt("plan: "+strings.Join(lines, "; "), maxStepBytes)))
+	}
+}
+
+func (t *turn) record(step run.Step) {
+	if t.steps++; t.steps > 2*maxToolCalls {
+		t.fail(errRunaway)
+	} else if err := t.task.Record(t.ctx, step); err != nil {
+		t.fail(err)
+	}
+}
+
+var errRunaway = run.Errorf(run.CodeLoop, "the agent made over %d tool calls in one turn", maxToolCalls)
+
+// merge adds news of a call. Its start is recorded once its input is known, which
+// for many agents is not at first, or once it must be.
+func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
+	c := t.calls[u.ToolCallId]
+	if c == nil {
+		if c = (&toolCall{id: "call_" + run.Tail(run.NewID(), 12)}); len(t.calls) < maxInFlight {
+			t.calls[u.ToolCallId] = c
+		}
+	}
+	set(&c.title, u.Title)
+	set(&c.kind, u.Kind)
+	set(&c.status, u.Status)
+	set(&c.input, u.RawInput)
+	set(&c.output, u.RawOutput)
+	set(&c.content, u.Content)
+	set(&c.locations, u.Locations)
+	ended := c.status == sdk.ToolCallStatusCompleted || c.status == sdk.ToolCallStatusFailed
+	if !c.started && (must || ended || len(c.input) > len("{}") || c.status == sdk.ToolCallStatusInProgress) {
+		c.started = true
+		t.record(t.start(c))
+	}
+	if ended {
+		delete(t.calls, u.ToolCallId)
+		t.record(c.result())
+	}
+	return *c
+}
+
+// name is the call's kind, which unlike its title is one of a few words.
+func (c *toolCall) name() string {
+	if _, known := actions[c.kind]; known {
+		return string(c.kind)
+	}
+	return "other"
+}
+
+type shownInput struct {
+	Title string          `json:"title"`
+	Input json.RawMessage `json:"input,omitempty"`
+}
+
+// start also ends the message that led up to the call.
+func (t *turn) start(c *toolCall) run.Step {
+	input := shownInput{Title: workspace.Excerpt(c.title, 500)}
+	if len(c.input) <= maxStepBytes {
+		input.Input = c.input
+	}
+	m := run.Message{Role: run.RoleAssistant, Stop: run.StopTools}
+	if text := strings.TrimSpace(t.text.String()); text != "" {
+		m.Blocks, t.last = []run.Block{{Type: run.BlockText, Text: text}}, text
+	}
+	t.text.Reset()
+	m.Blocks = append(m.Blocks, run.Block{Type: run.BlockToolCall, ID: c.id, Name: c.name(), Input: run.JSON(input)})
+	return run.Step{Messages: []run.Message{m}, Events: []run.Event{
+		run.NewEvent(run.StreamTool, run.ToolStep{Phase: run.PhaseStart, ID: c.id, Name: c.name(), Input: run.JSON(input)}),
+	}}
+}
+
+func (c *toolCall) result() run.Step {
+	text, failed := workspace.Excerpt(cmp.Or(c.shown(), gjson.ParseBytes(c.output).String()), maxStepBytes), c.status == sdk.ToolCallStatusFailed
+	return run.Step{
+		Messages: []run.Message{{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.id, Name: c.name(), Text: text, IsError: failed}}}},
+		Events:   []run.Event{run.NewEvent(run.StreamTool, run.ToolStep{Phase: run.PhaseResult, ID: c.id, Name: c.name(), Output: text, IsError: failed})},
+	}
+}
+
+// shown writes out the call's text and diffs.
+func (c *toolCall) shown() string {
+	var parts []string
+	for _, part := range c.content {
+		switch {
+		case part.Content != nil && part.Content.Content.Text != nil:
+			parts = append(parts, part.Content.Content.Text.Text)
+		case part.Diff != nil && part.Diff.OldText != nil:
+			parts = append(parts, "in "+part.Diff.Path+", replace:\n"+*part.Diff.OldText+"\n\nwith:\n"+part.Diff.NewText)
+		case part.Diff != nil:
+			parts = append(parts, "write "+part.Diff.Path+":\n"+part.Diff.NewText)
+		}
+	}
+	return strings.Join(parts, "\n\n")
+}

@@ -1,0 +1,155 @@
+// Package command is the runtime of one-shot programs. Each run starts the
+// agent's command in the sandbox, gives it the message, and takes what it prints
+// as the reply.
+package command
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"reins/internal/auth"
+	"reins/internal/guard/bridge"
+	"reins/internal/run"
+	"reins/internal/supervisor"
+)
+
+const (
+	// messageArg, as an argument, stands for the message. Without it, the message
+	// is standard input.
+	messageArg = "{message}"
+	// maxArgBytes is a little under what Linux lets one argument be.
+	maxArgBytes    = 120 << 10
+	maxOutputBytes = 1 << 20
+)
+
+// Runtime implements run.Runtime.
+type Runtime struct {
+	Bridge     *bridge.Bridge
+	Supervisor *supervisor.Supervisor
+}
+
+// Check implements run.Runtime.
+func (r Runtime) Check(a run.Agent) error {
+	if len(a.Command) == 0 {
+		return run.BadField("command", "is required: a program and its arguments, like [claude, -p]")
+	}
+	for name, value := range a.Env {
+		if strings.Contains(value, messageArg) {
+			return run.BadField("env."+name, "cannot hold %s, which is for an argument", messageArg)
+		}
+	}
+	for i, arg := range a.Command {
+		shellLine := i > 1 && a.Command[i-1] == "-c" && strings.HasSuffix(a.Command[i-2], "sh")
+		if strings.Contains(arg, messageArg) && (arg != messageArg || i == 0 || shellLine) {
+			return run.BadField("command", `%s must be an argument by itself, so that it stays text: for a shell, write [sh, -c, 'tool "$1"', sh, "%[1]s"]`, messageArg)
+		}
+	}
+	if err := r.Bridge.CheckModels(a); err != nil {
+		return err
+	}
+	return r.Bridge.Places.Check(a)
+}
+
+// Run implements run.Runtime.
+func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
+	if task.Run.Options.Compact != nil {
+		return result, nil
+	} else if task.Checkpoint != nil {
+		return result, supervisor.ErrInterrupted
+	}
+	attached, err := r.Bridge.Places.SaveAttachments(ctx, task, task.Run.Attachments)
+	if err != nil {
+		return result, err
+	}
+	message, err := supervisor.Hand(ctx, task, task.Instructed()+attached)
+	if err != nil {
+		return result, err
+	}
+	key := auth.NewToken()
+	launch, err := r.Bridge.Launch(task.Agent, key)
+	if err != nil {
+		return result, err
+	}
+	if err := give(message, task.Agent, &launch); err != nil {
+		return result, err
+	}
+	ctx, lease := r.Bridge.Lend(ctx, task, key)
+	defer func() { result.Model, _ = lease.End() }()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	out := &output{say: task.Say, stop: stop}
+	launch.Stdout = out
+	child, err := r.Supervisor.Start(ctx, task.Agent, launch)
+	if err != nil {
+		return result, err
+	}
+	select {
+	case <-child.Done():
+	case <-ctx.Done():
+		child.Dismiss(min(supervisor.StopGrace, supervisor.CancelGrace(task.Agent)))
+	}
+	result.Output = out.end()
+	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
+		said := strings.Join(strings.Fields(child.Stderr()), " ")
+		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, said), ": "))
+	}
+	return result, context.Cause(ctx)
+}
+
+// give arranges for the program to get the message.
+func give(message string, a run.Agent, l *supervisor.Launch) error {
+	if !slices.Contains(a.Command, messageArg) {
+		l.Stdin = strings.NewReader(message)
+		return nil
+	}
+	if len(message) > maxArgBytes || strings.ContainsRune(message, 0) {
+		return run.Errorf(run.CodeTooLarge, "agent %s takes its message as an argument, which is text of at most %d KiB: attach the long part", a.ID, maxArgBytes>>10)
+	}
+	if strings.HasPrefix(message, "-") { // it would be read as an option
+		message = " " + message
+	}
+	l.Fill["message"] = message
+	return nil
+}
+
+// output says what a program prints, in whole characters.
+type output struct {
+	say     func(string)
+	stop    context.CancelCauseFunc
+	text    strings.Builder
+	partial []byte
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	if o.text.Len()+len(p) > maxOutputBytes {
+		o.stop(run.Errorf(run.CodeAgentFailed, "the agent printed more than the limit of %d MiB: have it write long results to a file", maxOutputBytes>>20))
+		return len(p), nil
+	}
+	o.partial = append(o.partial, p...)
+	whole := len(o.partial)
+	for i := whole - 1; i >= max(0, whole-utf8.UTFMax); i-- {
+		if utf8.RuneStart(o.partial[i]) {
+			if !utf8.FullRune(o.partial[i:]) {
+				whole = i
+			}
+			break
+		}
+	}
+	o.add(o.partial[:whole])
+	o.partial = append(o.partial[:0], o.partial[whole:]...)
+	return len(p), nil
+}
+
+func (o *output) add(p []byte) {
+	text := strings.ToValidUTF8(string(p), "\uFFFD")
+	o.text.WriteString(text)
+	o.say(text)
+}
+
+func (o *output) end() string {
+	o.add(o.partial)
+	return strings.TrimSpace(o.text.String())
+}

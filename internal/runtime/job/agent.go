@@ -1,0 +1,102 @@
+package job
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"time"
+
+	"reins/internal/auth"
+	"reins/internal/run"
+	"reins/internal/supervisor"
+)
+
+// agent is a job agent that can be called.
+type agent struct {
+	api
+	callbackToken, workspaceToken string
+	// child is nil for an agent that Reins did not start.
+	child *supervisor.Child
+}
+
+// attach reaches an agent that is already running. Its token opens the bridge too.
+func attach(a run.Agent) *agent {
+	return &agent{api: api{a.URL, a.Token}, callbackToken: a.Token, workspaceToken: a.Token}
+}
+
+// gone is closed when the agent's process has ended.
+func (a *agent) gone() <-chan struct{} {
+	if a.child == nil {
+		return nil
+	}
+	return a.child.Done()
+}
+
+func (a *agent) isGone() bool { return a.child != nil && a.child.Gone() }
+
+// acquire returns an agent that is ready for a job.
+func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (ready *agent, err error) {
+	if child := r.Supervisor.Wake(a.ID); child != nil {
+		if kept := child.Kept.(*agent); kept.healthy(ctx) {
+			return kept, nil
+		}
+		child.Dismiss(0)
+	}
+	if a.URL != "" {
+		ready = attach(a)
+		return ready, ready.await(ctx, a)
+	}
+	if ready, err = r.start(ctx, a, bridge); err != nil {
+		return nil, err
+	}
+	if err = ready.await(ctx, a); err != nil {
+		if ctx.Err() != nil { // it was only the run that did not wait
+			ready.child.Dismiss(0)
+		}
+		ready.child.Stop(0)
+		r.Supervisor.Release(ready.child)
+	}
+	return ready, err
+}
+
+func (r Runtime) start(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (*agent, error) {
+	port, err := freePort()
+	if err != nil {
+		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be given a port: %v", a.ID, err)
+	}
+	started := &agent{api: api{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}, callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
+	base := "http://" + bridge.String()
+	started.child, err = r.Supervisor.Start(ctx, a, supervisor.Launch{Listen: []int{port}, Connect: []int{bridge.Port}, Env: map[string]string{
+		"AGENT2_LOCAL_PORT": strconv.Itoa(port), "AGENT2_LOCAL_API_TOKEN": started.token, "AGENT2_LOCAL_TENANT_ID": r.Tenant(),
+		"AGENT2_LLM_BASE_URL":    base + "/v1",
+		"AGENT2_LA_CALLBACK_URL": base, "AGENT2_LA_CALLBACK_TOKEN": started.callbackToken,
+		"AGENT2_LA_WORKSPACE_URL": base, "AGENT2_LA_WORKSPACE_TOKEN": started.workspaceToken,
+	}})
+	if err == nil {
+		started.child.Kept = started
+	}
+	return started, err
+}
+
+func freePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+// await returns once the agent is healthy.
+func (a *agent) await(ctx context.Context, settings run.Agent) error {
+	ctx, cancel := supervisor.Starting(ctx, settings)
+	defer cancel()
+	for delay := 10 * time.Millisecond; !a.healthy(ctx); delay = min(delay*3/2, 500*time.Millisecond) {
+		if err := supervisor.Sleep(ctx, delay, a.gone()); err != nil {
+			return err
+		}
+		if a.isGone() {
+			return a.child.Stillborn()
+		}
+	}
+	return nil
+}
