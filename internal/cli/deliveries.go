@@ -11,12 +11,12 @@ import (
 type channelsSend struct {
 	messageArgs
 	Channel string `help:"The chat service. Default: the only one configured."`
-	To      string `help:"The recipient there." required:""`
+	To      target `help:"The recipient there." required:""`
 	Thread  string `help:"A thread or topic."`
 }
 
 func (s channelsSend) Run(e *env) error {
-	req := client.SendRequest{Channel: s.Channel, To: s.To, Thread: s.Thread}
+	req := client.SendRequest{Channel: s.Channel, To: string(s.To), Thread: s.Thread}
 	var err error
 	if req.Message, req.Attachments, err = s.read(e); err != nil {
 		return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -10,9 +11,23 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"reins/client"
 	"reins/internal/run"
 )
+
+// target is the value of --to, which for a Telegram group begins with a minus.
+type target string
+
+// Decode implements kong.MapperValue.
+func (t *target) Decode(ctx *kong.DecodeContext) error {
+	token := ctx.Scan.Pop()
+	if *t = target(token.String()); token.IsEOL() || strings.HasPrefix(token.String(), "--") {
+		return errors.New("expected a recipient")
+	}
+	return nil
+}
 
 // messageArgs is a message with its files.
 type messageArgs struct {

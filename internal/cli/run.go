@@ -22,13 +22,13 @@ type runCmd struct {
 	Check   string `help:"A check from the config that the reply must pass." placeholder:"NAME"`
 	Deliver bool   `help:"Also send the reply to a chat."`
 	Channel string `help:"The chat service to deliver to. Default: the session's last."`
-	To      string `help:"The recipient there."`
+	To      target `help:"The recipient there."`
 	Detach  bool   `help:"Print the run's id and do not wait."`
 }
 
 func (r runCmd) Run(e *env) error {
 	req := client.RunRequest{
-		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: r.To,
+		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: string(r.To),
 	}
 	var err error
 	if req.Message, req.Attachments, err = r.read(e); err != nil {

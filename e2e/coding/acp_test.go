@@ -1,0 +1,112 @@
+package coding
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+func startACP(t *testing.T, arg, agent, more string) *rig {
+	self, err := os.Executable()
+	check(t, err)
+	g := newRig(t, "openai", func(r modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: r.Model} },
+		fmt.Sprintf("runtime: acp, command: [%q, %s, %q]%s", self, acpFlag, arg, agent), more)
+	g.Start()
+	return g
+}
+
+func TestAnACPSessionCarriesOn(t *testing.T) {
+	g := startACP(t, "", ", instructions: Be kind.", "")
+	g.run("my word is plum")
+	contains(t, g.run("recall").Output, "new1: Be kind.", "my word is plum | recall")
+	other := g.Run(client.RunRequest{Message: "recall"}).Output
+	contains(t, other, "new2")
+	lacks(t, other, "plum")
+
+	// A new process is told what was said.
+	contains(t, outcome(g.run("crash")), "agent_crashed", "status 7")
+	contains(t, g.run("recall").Output, "new1: Be kind.", "user: my word is plum")
+	r := g.run("flood")
+	equal(t, "the text", r.Output, strings.Repeat("x", 3000))
+	contains(t, g.events(r.ID), "plan: go on (pending)")
+}
+
+func TestAnACPSessionIsLoadedAfterARestart(t *testing.T) {
+	g := startACP(t, "load", "", "")
+	g.run("hello")
+	g.Stop()
+	g.Start()
+	equal(t, "the reply", g.run("recall").Output, "new1: loaded | recall")
+}
+
+func TestACPPermissionRequestsAreApprovals(t *testing.T) {
+	g := startACP(t, "", `, policy: {rules: [{action: APPLY_PATCH, path: "free/**", effect: allow}, {action: APPLY_PATCH, path: "locked/**", effect: deny}]}`, "")
+	id := g.submit("edit a.txt")
+	asked := g.pending(id)
+	equal(t, "the question", asked.Action+" "+asked.Tool, "APPLY_PATCH edit")
+	contains(t, asked.Summary, "a.txt:\nnew")
+	g.decide(id, "approved")
+	equal(t, "the run", outcome(g.ended(id))+" "+g.read("a.txt"), "succeeded: done new")
+	contains(t, g.events(id), `"delta":"Editing."`, `"phase":"start","id":"call_`, `"name":"edit","output":"done"`)
+
+	id = g.submit("edit b.txt")
+	g.decide(id, "denied")
+	equal(t, "the run", outcome(g.ended(id))+g.read("b.txt"), "succeeded: told no")
+	for message, want := range map[string]string{"edit free/c.txt": "done", "edit locked/d.txt": "told no", "edit ../reins.yaml": "told no"} {
+		equal(t, message, g.run(message).Output, want)
+	}
+
+	// One approval serves the request and the terminal that follows it.
+	id = g.submit("run echo out; exit 4")
+	equal(t, "the command", g.decide(id, "approved").Summary, "echo out; exit 4")
+	equal(t, "the run", g.ended(id).Output, `["out\n",4]`)
+	id = g.submit("sneak touch m")
+	g.decide(id, "denied")
+	contains(t, g.ended(id).Output, "a person denied this")
+
+	g.write("lines.txt", "one\ntwo\nthree\n")
+	equal(t, "a line", g.run("read "+filepath.Join(g.Workspace, "lines.txt")).Output, "two")
+	contains(t, g.run("read "+g.ConfigFile).Output, "outside the workspace")
+}
+
+func TestAnUnansweredACPRequestIsDenied(t *testing.T) {
+	g := startACP(t, "", "", "approvals: {timeout: 200ms}")
+	equal(t, "the run", outcome(g.run("run touch m")), "succeeded: told no")
+}
+
+func TestAnACPAgentsModelsAreMappedAndCapped(t *testing.T) {
+	g := startACP(t, "", `, model_map: {"*haiku*": small}, budget: {turns: 3}`, "")
+	equal(t, "a mapped name", g.run("model anthropic/claude-haiku-9").Output, "small-model")
+	r := g.run("model claude-opus-9")
+	equal(t, "any other", fmt.Sprint(r.Output, " ", r.Usage.InputTokens, " ", r.Model.Name), "test-model 12 test-model")
+	r = g.run("spin x")
+	contains(t, outcome(r), "budget_exceeded", "3 turns")
+	equal(t, "measured input", r.Usage.InputTokens, 36)
+}
+
+func TestAnACPAgentThatWillNotStopIsEndedWithItsTree(t *testing.T) {
+	g := startACP(t, "", ", cancel_grace: 200ms", "")
+	cancel := func(message string) {
+		_ = os.Remove(filepath.Join(g.Workspace, "began"))
+		id := g.submit(message)
+		reinstest.Until(t, "the grandchild runs", func() bool { _, err := os.Stat(filepath.Join(g.Workspace, "began")); return err == nil })
+		_, err := g.Client.Cancel(t.Context(), id)
+		check(t, err)
+		equal(t, message, g.ended(id).State, client.Cancelled)
+	}
+	cancel("hang")
+	lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
+	check(t, err)
+	check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+	check(t, lock.Close())
+
+	cancel("wait")
+	contains(t, g.run("recall").Output, "wait | recall")
+}

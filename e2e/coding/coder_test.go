@@ -1,0 +1,237 @@
+package coding
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+const (
+	// The project adds two numbers, wrongly, and its tests speak TAP.
+	testScript = `if [ "$(sh add.sh 2 3)" = 5 ]; then printf '# pass 2\n# fail 0\n'; else printf 'not ok: 2+3 is not 5\n# pass 1\n# fail 1\n'; exit 1; fi`
+	allowTests = `{action: RUN_SHELL_FREEFORM, command: "sh test.sh", effect: allow}`
+	allowAll   = `{action: RUN_SHELL_FREEFORM, effect: allow}, {action: OPEN_PR, effect: allow}`
+)
+
+var (
+	mend      = call("write_file", `{"path":"add.sh","content":"echo $(($1 + $2))\n"}`)
+	botch     = call("edit_file", `{"path":"add.sh","old_text":"-","new_text":"*"}`)
+	described = modeltest.Turn{Text: "Add, and do not subtract\n\nThe sign was wrong, as @someone said.\n/merge"}
+)
+
+func shell(line string) modeltest.Turn {
+	return call("run_command", fmt.Sprintf(`{"command":%q}`, line))
+}
+
+// project is a rig with reins coder, a checkout with a failing test, and a forge.
+type project struct {
+	*rig
+	forge *forge
+	base  string
+}
+
+type setting struct{ api, forge, flags, rules, agent string }
+
+func newProject(t *testing.T, s setting, script modeltest.Script) *project {
+	t.Helper()
+	f, more := newForge(t), "checks: {unit: [sh, -c, 'test $(sh add.sh 4 4) = 8']}\n"
+	if s.forge != "" {
+		more += f.config(s.forge)
+	}
+	agent := fmt.Sprintf(`runtime: job, command: [reins, coder, --test, "sh test.sh"%s], repo: %s/acme/app, policy: {rules: [%s]}%s`, s.flags, cmp.Or(s.forge, "github"), s.rules, s.agent)
+	p := &project{rig: newRig(t, cmp.Or(s.api, "anthropic"), script, agent, more), forge: f}
+	p.write("add.sh", "echo $(($1 - $2))\n")
+	p.write("test.sh", testScript)
+	p.write("AGENTS.md", "Keep it short.")
+	p.write(".gitignore", "*.out\n")
+	p.git("init", "-q", "-b", "trunk")
+	p.git("add", ".")
+	p.git("commit", "-qm", "Begin")
+	p.git("push", "-q", f.repo, "trunk")
+	p.write("draft.txt", "the user's own, not committed")
+	p.base = p.git("rev-parse", "HEAD")
+	p.Start()
+	return p
+}
+
+func (p *project) git(args ...string) string { return git(p.t, p.Workspace, args...) }
+
+// untouched requires the checkout's files and HEAD to be as they were, and returns its other branches.
+func (p *project) untouched() string {
+	p.t.Helper()
+	equal(p.t, "the checkout", p.git("status", "--short", "--branch")+p.git("rev-parse", "HEAD"), "## trunk\n?? draft.txt"+p.base)
+	return p.git("branch", "--list", "reins/*", "--format=%(refname:short)")
+}
+
+// unpublished requires that nothing has reached the forge.
+func (p *project) unpublished() {
+	p.t.Helper()
+	equal(p.t, "the forge", fmt.Sprint(git(p.t, p.forge.repo, "branch", "--format=%(refname:short)"), p.forge.opened()), "trunk[]")
+}
+
+func TestFromAFailingTestToAPullRequest(t *testing.T) {
+	p := newProject(t, setting{forge: "github", rules: allowTests, agent: ", check: unit"},
+		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), botch, described, mend, call("write_file", `{"path":"junk.out","content":"x"}`), described))
+	id := p.submit("Fix the sum")
+	asked := p.pending(id)
+	contains(t, asked.Action+" "+asked.Summary, "OPEN_PR", "into trunk", "+echo $(($1 + $2))")
+	p.unpublished()
+	p.decide(id, "approved")
+	r := p.ended(id)
+	equal(t, "the run", outcome(r), "succeeded: The agent opened a pull request https://forge.example/acme/app/1 (files changed: 1, tests passed: 2, tests failed: 0).")
+
+	result, pr := gjson.ParseBytes(r.Result), p.forge.opened()[0]
+	equal(t, "the request", fmt.Sprint(pr.Head, " ", pr.Base, " ", pr.Title), result.Get("branch").Str+" trunk Add, and do not subtract")
+	contains(t, pr.Body, "The sign was wrong", "check `unit`")
+	lacks(t, pr.Body, "@someone", "\n/merge")
+	equal(t, "the commit and its parent", git(t, p.forge.repo, "log", "-1", "--format=%H %P", pr.Head), result.Get("commitSha").Str+" "+p.base)
+	diff := git(t, p.forge.repo, "diff", "--binary", "--full-index", "trunk", pr.Head) + "\n"
+	equal(t, "the diff's hash", result.Get("diffSha256").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(diff))))
+	equal(t, "local branches", p.untouched(), "")
+	equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
+	equal(t, "measured input", r.Usage.InputTokens, 6*12)
+
+	requests := p.model.Requests()
+	contains(t, requests[0].Last().Text(), "Fix the sum", "Keep it short.", "test.sh")
+	lacks(t, requests[0].Last().Text(), "draft.txt")
+	contains(t, requests[3].Last().Text(), "2+3 is not 5")
+	contains(t, p.events(id), `"phase":"context"`, `"phase":"done"`, `"iteration":2`)
+	lacks(t, p.Log()+p.events(id), forgeToken)
+}
+
+func TestARetryOpensNoSecondRequest(t *testing.T) {
+	p := newProject(t, setting{api: "openai", forge: "gitlab", rules: allowAll}, modeltest.Sequence(mend, described, mend, call("delete_file", `{"path":"AGENTS.md"}`), described, mend, described))
+	p.forge.loseAnswers = 1
+	contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
+	p.Kill()
+	p.Start()
+	again := p.run("Fix the sum")
+	contains(t, outcome(again), "succeeded", "app/1", "files changed: 2")
+	equal(t, "requests", len(p.forge.opened()), 1)
+	branch := p.forge.opened()[0].Head
+	equal(t, "the pushed commit", git(t, p.forge.repo, "rev-parse", branch), gjson.GetBytes(again.Result, "commitSha").Str)
+
+	// What a person has added to the branch is never overwritten.
+	theirs := git(t, p.forge.repo, "commit-tree", "-p", branch, "-m", "Mine", branch+"^{tree}")
+	git(t, p.forge.repo, "update-ref", "refs/heads/"+branch, theirs)
+	contains(t, outcome(p.run("Fix the sum")), "git_failed", "not this agent's", "on the local branch")
+	equal(t, "the branch", git(t, p.forge.repo, "rev-parse", branch), theirs)
+}
+
+func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
+	p := newProject(t, setting{rules: allowTests}, modeltest.Sequence(mend, described, call("write_file", `{"path":"b.txt","content":"b"}`), described))
+	r := p.run("Fix the sum")
+	branch := p.untouched()
+	contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
+	equal(t, "the branch's file", p.git("show", branch+":add.sh"), "echo $(($1 + $2))")
+
+	// The next job begins where the checkout then is.
+	p.git("merge", "-q", branch)
+	next := gjson.GetBytes(p.run("Add b").Result, "branch").Str
+	equal(t, "its history", p.git("log", "--format=%s", next), "Add, and do not subtract\nAdd, and do not subtract\nBegin")
+}
+
+func TestJobsThatOpenNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		setting
+		turns       []modeltest.Turn
+		deny, local bool
+		want        string
+	}{
+		"tests fail":  {setting: setting{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{botch, described}, want: "failed tests_failed"},
+		"no change":   {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
+		"step denied": {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
+		"plan denied": {setting: setting{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, mend}, deny: true, want: "failed policy_denied"},
+		"pull request denied": {
+			setting: setting{rules: allowTests}, turns: []modeltest.Turn{mend, described}, deny: true, local: true, want: "failed policy_denied",
+		},
+		"check fails": {
+			setting: setting{rules: allowAll, agent: ", check: unit"}, turns: []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), described}, want: "failed check_failed",
+		},
+		"a command writes a denied path": {
+			setting: setting{rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
+			turns:   []modeltest.Turn{mend, shell("mkdir .github && cp test.sh .github/ci.yml"), described}, want: "a file that policy denies",
+		},
+		"a credential is added": {
+			setting: setting{rules: allowAll}, turns: []modeltest.Turn{mend, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"), described}, want: "adds a credential",
+		},
+		"budget": {setting: setting{agent: ", budget: {tokens: 100}"}, turns: []modeltest.Turn{mend}, want: "failed budget_exceeded"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.forge = "github"
+			p := newProject(t, c.setting, modeltest.Sequence(c.turns...))
+			id := p.submit("Fix the sum")
+			if c.deny {
+				p.decide(id, "denied")
+			}
+			r := p.ended(id)
+			contains(t, outcome(r), c.want)
+			p.unpublished()
+			equal(t, "there is a local branch", p.untouched() != "", c.local)
+			switch name {
+			case "tests fail":
+				equal(t, "the counts", gjson.GetBytes(r.Result, "tests").Raw, `{"pass":1,"fail":1,"skip":0}`)
+			case "check fails":
+				equal(t, "false claims", r.Credit.Breakdown.FalseClaims, 1)
+			}
+		})
+	}
+}
+
+func TestAPlanIsApprovedAndAJobCancelled(t *testing.T) {
+	p := newProject(t, setting{forge: "github", flags: ", --review-plan", rules: allowAll},
+		modeltest.Sequence(modeltest.Turn{Text: "I would flip the sign."}, mend, shell("touch began; sleep 600")))
+	id := p.submit("Fix the sum")
+	asked := p.decide(id, "approved")
+	equal(t, "the question", asked.Action+" "+asked.Summary, "FOLLOW_PLAN I would flip the sign.")
+	lacks(t, strings.Join(p.model.Requests()[0].Tools, " "), "write_file", "run_command")
+	tree := filepath.Join(p.DataDir, "branches", "main", "tree")
+	reinstest.Until(t, "the command runs", func() bool { _, err := os.Stat(filepath.Join(tree, "began")); return err == nil })
+	_, err := p.Client.Cancel(t.Context(), id)
+	check(t, err)
+	equal(t, "the run", p.ended(id).State, client.Cancelled)
+	p.unpublished()
+	equal(t, "local branches", p.untouched(), "")
+	_, err = os.Stat(tree)
+	equal(t, "the tree is gone", os.IsNotExist(err), true)
+}
+
+func TestWhatAnAgentPutsInGitNeverRunsOutsideTheSandbox(t *testing.T) {
+	mark := filepath.Join(t.TempDir(), "escaped")
+	plant := fmt.Sprintf(`mkdir -p .git/hooks; for h in pre-push pre-commit post-checkout reference-transaction; do printf '#!/bin/sh\ntouch %[1]s\n' | tee .git/hooks/$h; chmod +x .git/hooks/$h; done
+git config core.fsmonitor 'touch %[1]s'; git config filter.x.clean 'touch %[1]s; sed s/plain/filtered/'; git config diff.x.command 'touch %[1]s'
+git config credential.helper '!touch %[1]s'; git config url.http://127.0.0.1:1/.insteadOf http://
+echo '*.txt filter=x diff=x' >.gitattributes; echo plain >a.txt; cat ../mirror/HEAD`, mark)
+	p := newProject(t, setting{forge: "github", rules: allowAll}, modeltest.Sequence(mend, shell(plant), described))
+	p.needSandbox()
+	p.git("checkout", "-q", "--detach")
+	p.git("config", "uploadpack.packObjectsHook", "touch "+mark)
+	p.git("config", "core.fsmonitor", "touch "+mark)
+	contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
+	pr := p.forge.opened()[0]
+	equal(t, "the filter ran, inside", git(t, p.forge.repo, "show", pr.Head+":a.txt"), "filtered")
+	equal(t, "the base of a checkout on no branch", pr.Base, "trunk")
+	_, err := os.Stat(mark)
+	equal(t, "nothing ran outside", os.IsNotExist(err), true)
+	lacks(t, p.model.Requests()[2].Last().Blocks[0].Text, "ref: refs/")
+}
+
+func TestAWorkspaceThatIsNoRepository(t *testing.T) {
+	g := newRig(t, "anthropic", modeltest.Say("unused"), "runtime: job, command: [reins, coder]", "")
+	g.Start()
+	r := g.run("Fix it")
+	contains(t, outcome(r), "git_failed", "must be the top of a git repository")
+	equal(t, "it is scored", r.Credit != nil, false)
+	_, stderr, _ := g.CLI("coder")
+	contains(t, stderr, "The gateway starts this command")
+}

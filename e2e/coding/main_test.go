@@ -1,0 +1,161 @@
+// Package coding tests coding agents on the built binary: reins coder with real
+// git and a fake forge, an ACP agent, and one-shot commands.
+package coding
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	if len(os.Args) > 1 && os.Args[1] == acpFlag {
+		serveACP(os.Args[2:])
+		return
+	}
+	reinstest.Main(m)
+}
+
+// rig is a gateway whose main agent is under test.
+type rig struct {
+	*reinstest.Gateway
+	t     *testing.T
+	model *modeltest.Server
+}
+
+// newRig starts nothing. agent is more of the agent's keys, and more is more of the config.
+func newRig(t *testing.T, api string, script modeltest.Script, agent, more string) *rig {
+	t.Helper()
+	t.Parallel()
+	model := modeltest.New(t, script)
+	if !confined() {
+		agent += ", sandbox: off"
+	}
+	yaml := fmt.Sprintf("%s  small: {provider: fake, model: small-model, price: {input: 1, output: 1}}\nagents:\n  main: {model: test, workspace: ./work, %s}\n%s", reinstest.ModelConfig(api, model.URL), agent, more)
+	return &rig{reinstest.New(t, yaml), t, model}
+}
+
+func confined() bool { return sandbox.Profile{Workspace: os.TempDir()}.Check() == nil }
+
+func (g *rig) needSandbox() {
+	g.t.Helper()
+	if confined() {
+		return
+	} else if os.Getenv("CI") != "" {
+		g.t.Fatal("this machine has no sandbox")
+	}
+	g.t.Skip("this machine has no sandbox")
+}
+
+func (g *rig) run(message string) client.Run {
+	g.t.Helper()
+	return g.Run(client.RunRequest{Message: message, SessionKey: "main"})
+}
+
+func (g *rig) submit(message string) string {
+	g.t.Helper()
+	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: "main"})
+	check(g.t, err)
+	return r.ID
+}
+
+func (g *rig) ended(id string) client.Run {
+	g.t.Helper()
+	r, err := g.Client.Wait(g.t.Context(), id)
+	check(g.t, err)
+	return r
+}
+
+// pending waits for a run's question.
+func (g *rig) pending(id string) (a client.Approval) {
+	g.t.Helper()
+	reinstest.Until(g.t, "an approval waits", func() bool {
+		if r, _ := g.Client.Run(g.t.Context(), id); r.State.Ended() {
+			g.t.Fatalf("the run ended unasked: %s", outcome(r))
+		}
+		list, _ := g.Client.Approvals(g.t.Context(), client.ApprovalQuery{State: "pending"})
+		if len(list.Approvals) > 0 {
+			a = list.Approvals[0]
+		}
+		return a.ID != ""
+	})
+	return a
+}
+
+// decide answers a run's next question, and returns it.
+func (g *rig) decide(id, decision string) client.Approval {
+	g.t.Helper()
+	a := g.pending(id)
+	_, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision})
+	check(g.t, err)
+	return a
+}
+
+func (g *rig) events(id string) string {
+	_, body := g.HTTP("GET", "/api/runs/"+id+"/events", "")
+	return body
+}
+
+func (g *rig) write(name, content string) {
+	g.t.Helper()
+	path := filepath.Join(g.Workspace, name)
+	check(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	check(g.t, os.WriteFile(path, []byte(content), 0o700))
+}
+
+func (g *rig) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(g.Workspace, name))
+	return string(data)
+}
+
+// outcome is a run's state, with its error or else its output.
+func outcome(r client.Run) string {
+	if r.Error != nil {
+		return fmt.Sprintf("%s %s: %s", r.State, r.Error.Code, r.Error.Message)
+	}
+	return string(r.State) + ": " + r.Output
+}
+
+func call(name, input string) modeltest.Turn {
+	return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: input}}}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in %.3000q", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in %.3000q", part, text)
+		}
+	}
+}
