@@ -24,6 +24,8 @@ type Product string
 const (
 	Clawdbot Product = "clawdbot"
 	OpenClaw Product = "openclaw"
+	// Playground is Microsoft's stand-in for Teams.
+	Playground Product = "m365agentsplayground"
 )
 
 // Peer is an installed product with a home of its own.
@@ -44,8 +46,11 @@ func New(dir string, product Product, home string) (*Peer, error) {
 		return nil, err
 	}
 	node, entry := "node24", "openclaw/openclaw.mjs"
-	if product == Clawdbot {
+	switch product {
+	case Clawdbot:
 		node, entry = "node22", "clawdbot/dist/entry.js"
+	case Playground:
+		entry = "@microsoft/m365agentsplayground/cli.js"
 	}
 	modules := filepath.Join(dir, string(product), "node_modules")
 	p := &Peer{product, home, filepath.Join(dir, node, "bin", "node"), modules, filepath.Join(modules, entry)}
