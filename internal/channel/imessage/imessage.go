@@ -91,7 +91,7 @@ func person(text string) (string, error) {
 	} else if email.MatchString(handle) {
 		return handle, nil
 	}
-	return "", fmt.Errorf("%.80q is not an iMessage handle: use an e-mail address, or a number with its country code, in quotes, like \"+15550100001\"", text)
+	return "", fmt.Errorf("%.80q is not an iMessage handle: use an e-mail address, or a number with its country code, like +15550100001", text)
 }
 
 func chat(text string) (string, error) {
