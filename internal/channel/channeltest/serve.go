@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -100,7 +101,7 @@ func Relay() {
 		_ = json.NewEncoder(conn).Encode(os.Args[3:])
 		go func() {
 			_, _ = io.Copy(conn, os.Stdin)
-			os.Exit(0)
+			syscall.Exit(0) // under the race detector, os.Exit idles for a second
 		}()
 		_, _ = io.Copy(os.Stdout, conn)
 	}
