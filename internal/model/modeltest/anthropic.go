@@ -2,6 +2,7 @@ package modeltest
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,7 +93,7 @@ func (anthropic) block(part gjson.Result) (b run.Block, err error) {
 
 func (a anthropic) stream(x exchange, t Turn) {
 	x.event("message_start", object{"message": object{
-		"id": "msg_1", "type": "message", "role": "assistant", "model": x.Model, "content": []object{},
+		"id": "msg_" + rand.Text(), "type": "message", "role": "assistant", "model": x.Model, "content": []object{},
 		"usage": object{"input_tokens": t.InputTokens, "output_tokens": 1},
 	}})
 	index := 0
@@ -149,7 +150,7 @@ func (a anthropic) whole(x exchange, t Turn) object {
 		content = append(content, object{"type": "tool_use", "id": c.ID, "name": c.Name, "input": input})
 	}
 	return object{
-		"id": "msg_1", "type": "message", "role": "assistant", "model": x.Model, "content": content, "stop_reason": a.stop(t),
+		"id": "msg_" + rand.Text(), "type": "message", "role": "assistant", "model": x.Model, "content": content, "stop_reason": a.stop(t),
 		"usage": object{"input_tokens": t.InputTokens, "output_tokens": t.OutputTokens},
 	}
 }
