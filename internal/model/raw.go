@@ -28,6 +28,7 @@ type Raw struct {
 	// WantsUsage says that an OpenAI caller asked for a stream's usage chunk.
 	WantsUsage bool
 
+	api                                API
 	header                             http.Header
 	fields                             [][2]gjson.Result // name and value
 	maxOutput, choices, thinkingBudget int
@@ -46,7 +47,7 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	if run.TooDeep(body) || !json.Valid(body) || !gjson.ParseBytes(body).IsObject() {
 		return nil, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 	}
-	r := &Raw{Doc: gjson.ParseBytes(body), header: http.Header{}, choices: 1}
+	r := &Raw{Doc: gjson.ParseBytes(body), api: api, header: http.Header{}, choices: 1}
 	seen := map[string]bool{}
 	for name, value := range r.Doc.ForEach {
 		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
@@ -98,6 +99,10 @@ func (r *Raw) read(name, value gjson.Result) error {
 		r.thinkingBudget = int(min(max(value.Get("budget_tokens").Int(), 0), 1e7))
 	case "max_tokens", "max_completion_tokens":
 		return count(&r.maxOutput, 1e7)
+	case "max_output_tokens":
+		if r.api == Responses {
+			return count(&r.maxOutput, 1e7)
+		}
 	case "n":
 		return count(&r.choices, maxChoices)
 	}

@@ -18,6 +18,8 @@ type API string
 const (
 	Anthropic API = "anthropic"
 	OpenAI    API = "openai"
+	// Responses is OpenAI's other API. Only callers speak it, so it is always translated.
+	Responses API = "responses"
 )
 
 // Provider is a model server's settings.

@@ -193,6 +193,7 @@ func (b *Bridge) routes() http.Handler {
 	route("POST /v1/messages", modelDoor, model.Anthropic, (*call).complete)
 	route("POST /v1/messages/count_tokens", modelDoor, model.Anthropic, (*call).countTokens)
 	route("POST /v1/chat/completions", modelDoor, model.OpenAI, (*call).complete)
+	route("POST /v1/responses", modelDoor, model.Responses, (*call).complete)
 	route("GET /v1/models", modelDoor, model.OpenAI, (*call).listModels)
 	route("GET /v1/budget", modelDoor, "", (*call).showBudget)
 	route("POST /agent2/cp-request", policyDoor, "", (*call).checkPolicy)

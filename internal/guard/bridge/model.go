@@ -103,6 +103,7 @@ func (c *call) translate(raw *model.Raw, m *model.Model) error {
 		return err
 	}
 	reply := api.Reply(raw)
+	c.reply = reply
 	ctx, hangUp := context.WithCancel(c.ctx)
 	defer hangUp()
 	message, err := m.Once(ctx, req, translation{c.task.Guard, func(delta string) {

@@ -17,8 +17,9 @@ import (
 
 // responder writes one response. It is a model.Sink.
 type responder struct {
-	w   http.ResponseWriter
-	api model.API // whose error shape to use; empty for the bridge's own
+	w     http.ResponseWriter
+	api   model.API     // whose error shape to use; empty for the bridge's own
+	reply inbound.Reply // set if the answer is a translation
 	// sent is set once a whole response has gone, and streaming once a stream has begun.
 	sent, streaming bool
 	buf             []byte
@@ -131,9 +132,12 @@ func (o *responder) fail(err error) {
 	if o.api != "" {
 		event = inbound.For(o.api).Error(status, e.Code, e.Message)
 	}
-	if o.streaming {
+	switch {
+	case o.streaming && o.reply != nil:
+		_ = o.events(o.reply.Fail(event)...)
+	case o.streaming:
 		_ = o.events(event)
-	} else if !o.sent {
+	case !o.sent:
 		_ = o.Whole(status, header, event.Data)
 	}
 }

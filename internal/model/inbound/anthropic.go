@@ -43,7 +43,7 @@ func (a anthropic) Parse(raw *model.Raw) (model.Request, error) {
 		}
 		req.Messages = append(req.Messages, messages...)
 	}
-	return finish(req)
+	return finish(req, "messages")
 }
 
 // split parts content into its text and its other blocks.
@@ -206,3 +206,5 @@ func (r *anthropicReply) End(m run.Message) []sse.Event {
 		anthropicEvent{Type: "message_delta", Delta: whole.anthropicStop, Usage: &whole.Usage}.encode(),
 		anthropicEvent{Type: "message_stop"}.encode())
 }
+
+func (*anthropicReply) Fail(e sse.Event) []sse.Event { return []sse.Event{e} }

@@ -1,4 +1,4 @@
-// Package inbound is the server's side of the two model APIs: it reads a
+// Package inbound is the server's side of the model APIs: it reads a
 // caller's request into a model.Request, and writes a run.Message back in the
 // caller's format. With package model on the other side, that translates.
 //
@@ -19,25 +19,30 @@ import (
 
 // API is one API as its callers see it.
 type API interface {
-	// Parse refuses what has no counterpart in the other API, rather than drop it.
+	// Parse refuses what has no counterpart in the provider's API, rather than drop it.
 	Parse(*model.Raw) (model.Request, error)
 	// Reply starts the answer to a request.
 	Reply(*model.Raw) Reply
-	// Error is the body of a refusal, and the data of an error in a stream.
+	// Error is the body of a refusal, and of an error in a stream.
 	Error(status int, code run.Code, message string) sse.Event
 }
 
-// Reply is one answer: Whole, or else any number of Text and then End.
+// Reply is one answer: Whole, or else any number of Text and then End or Fail.
 type Reply interface {
 	Whole(run.Message) json.RawMessage
 	Text(delta string) []sse.Event
 	End(run.Message) []sse.Event
+	// Fail is given the API's Error.
+	Fail(sse.Event) []sse.Event
 }
 
 // For returns an API's server side.
 func For(api model.API) API {
-	if api == model.Anthropic {
+	switch api {
+	case model.Anthropic:
 		return anthropic{}
+	case model.Responses:
+		return responses{}
 	}
 	return openAI{}
 }
@@ -46,7 +51,7 @@ func untranslatable(format string, args ...any) error {
 	return run.Errorf(run.CodeInvalid, format+" cannot be translated for this model's provider: leave it out, or use the provider's own API", args...)
 }
 
-// begin reads the fields that the two APIs share.
+// begin reads the fields that the APIs share.
 func begin(raw *model.Raw, stop string) model.Request {
 	req := model.Request{MaxOutput: raw.MaxOutput()}
 	if v := raw.Doc.Get("temperature"); v.Type == gjson.Number {
@@ -61,9 +66,10 @@ func begin(raw *model.Raw, stop string) model.Request {
 	return req
 }
 
-func finish(req model.Request) (model.Request, error) {
+// finish is given the name of the field that holds the conversation.
+func finish(req model.Request, field string) (model.Request, error) {
 	if len(req.Messages) == 0 {
-		return req, run.Errorf(run.CodeInvalid, "messages must hold at least one message")
+		return req, run.Errorf(run.CodeInvalid, "%s must hold at least one message", field)
 	}
 	return req, nil
 }

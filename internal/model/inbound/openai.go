@@ -34,7 +34,7 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 		None: choice.Str == "none", Required: choice.Str == "required",
 		Name: choice.Get("function.name").Str, Single: doc.Get("parallel_tool_calls").Type == gjson.False,
 	}
-	_ = req.Thinking.UnmarshalText([]byte(strings.Replace(doc.Get("reasoning_effort").Str, "none", "off", 1))) // an unknown level is left to the model
+	req.Thinking = effort(doc.Get("reasoning_effort").Str)
 
 	var system []string
 	for _, m := range doc.Get("messages").Array() {
@@ -57,10 +57,18 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 	case "json_schema":
 		req.Format = object(format.Get("json_schema.schema"), anyInput)
 	case "json_object":
-		system = append(system, "Answer with one JSON object and nothing else.")
+		system = append(system, onlyJSON)
 	}
 	req.System = strings.Join(system, "\n\n")
-	return finish(req)
+	return finish(req, "messages")
+}
+
+const onlyJSON = "Answer with one JSON object and nothing else."
+
+// effort leaves a level that it does not know to the model.
+func effort(level string) (t run.Thinking) {
+	_ = t.UnmarshalText([]byte(strings.Replace(level, "none", "off", 1)))
+	return t
 }
 
 func (openAI) message(m gjson.Result) (run.Message, error) {
@@ -206,3 +214,5 @@ func (r *openAIReply) End(m run.Message) (events []sse.Event) {
 	}
 	return append(events, sse.Event{Data: []byte("[DONE]")})
 }
+
+func (*openAIReply) Fail(e sse.Event) []sse.Event { return []sse.Event{e} }

@@ -1,0 +1,181 @@
+package inbound
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+// responses is OpenAI's Responses API, without the state that it can keep on the server.
+type responses struct{}
+
+func (responses) Error(status int, code run.Code, message string) sse.Event {
+	return openAI{}.Error(status, code, message)
+}
+
+func needsState(what string) error {
+	return run.Errorf(run.CodeInvalid, "%s cannot be used, since Reins stores nothing between requests: send the whole conversation as input", what)
+}
+
+func (responses) Parse(raw *model.Raw) (model.Request, error) {
+	doc, req := raw.Doc, begin(raw, "stop")
+	for _, field := range []string{"previous_response_id", "conversation", "prompt"} {
+		if doc.Get(field).String() != "" {
+			return req, needsState(field)
+		}
+	}
+	if doc.Get("background").Bool() {
+		return req, run.Errorf(run.CodeInvalid, "background cannot be used, since Reins stores no response: leave it out, and stream the answer")
+	}
+	box, err := readTools(doc)
+	if err != nil {
+		return req, err
+	}
+	if req.Choice, err = box.choice(doc.Get("tool_choice")); err != nil {
+		return req, err
+	}
+	req.Tools, req.Choice.Single = box.tools, doc.Get("parallel_tool_calls").Type == gjson.False
+	req.Thinking = effort(doc.Get("reasoning.effort").Str)
+
+	var t transcript
+	t.instruct(doc.Get("instructions").Str)
+	for _, item := range doc.Get("input").Array() {
+		if err := t.add(item); err != nil {
+			return req, err
+		}
+	}
+	t.flush()
+	if box.wantsWeb {
+		t.instruct("The web search tool is not available here.")
+	}
+	switch format := doc.Get("text.format"); format.Get("type").Str {
+	case "json_schema":
+		req.Format = object(format.Get("schema"), anyInput)
+	case "json_object":
+		t.instruct(onlyJSON)
+	}
+	req.System, req.Messages = strings.Join(t.system, "\n\n"), t.messages
+	return finish(req, "input")
+}
+
+// transcript gathers a flat list of items into messages.
+type transcript struct {
+	system   []string
+	messages []run.Message
+	// held is what the user has said since the model last spoke, with the images
+	// that tools returned. It waits, since nothing may part calls from their results.
+	held []run.Block
+}
+
+func (t *transcript) instruct(s string) {
+	if s != "" {
+		t.system = append(t.system, s)
+	}
+}
+
+func (t *transcript) flush() {
+	if len(t.held) > 0 {
+		t.messages, t.held = append(t.messages, run.Message{Role: run.RoleUser, Blocks: t.held}), nil
+	}
+}
+
+// say adds to the model's turn, which may be made of several items.
+func (t *transcript) say(blocks ...run.Block) {
+	t.flush()
+	if last := len(t.messages) - 1; last >= 0 && t.messages[last].Role == run.RoleAssistant {
+		t.messages[last].Blocks = append(t.messages[last].Blocks, blocks...)
+	} else {
+		t.messages = append(t.messages, run.Message{Role: run.RoleAssistant, Blocks: blocks})
+	}
+}
+
+func (t *transcript) add(item gjson.Result) error {
+	id := item.Get("call_id").Str
+	call := run.Block{Type: run.BlockToolCall, ID: id, Name: flatName(item.Get("namespace").Str, item.Get("name").Str)}
+	switch kind := cmp.Or(item.Get("type").Str, "message"); kind {
+	case "message", "agent_message": // the second is from one of Codex's agents to another
+		return t.message(item)
+	case functionCall:
+		call.Input = object(gjson.Parse(item.Get("arguments").Str), "{}")
+		t.say(call)
+	case customCall:
+		call.Input = run.JSON(freeform{item.Get("input").Str})
+		t.say(call)
+	case searchCall:
+		call.Name, call.Input = searchTool, object(item.Get("arguments"), "{}")
+		t.say(call)
+	case "function_call_output", "custom_tool_call_output":
+		return t.result(id, item.Get("output"))
+	case "tool_search_output":
+		t.messages = append(t.messages, toolResult(id, found(item), false))
+	case "reasoning", "additional_tools":
+	case "item_reference":
+		return needsState(kind)
+	default:
+		return untranslatable("an item of type %.40q", kind)
+	}
+	return nil
+}
+
+// message keeps a developer's later messages in their place, as the user's. In
+// the system prompt they would lose their meaning, and void the provider's cache.
+func (t *transcript) message(item gjson.Result) error {
+	content := item.Get("content")
+	if item.Type == gjson.String {
+		content = item
+	}
+	words, images, err := parts(content)
+	if err != nil {
+		return err
+	}
+	switch role := item.Get("role").Str; {
+	case role == "assistant":
+		t.say(text(words))
+	case (role == "system" || role == "developer") && len(t.messages)+len(t.held) == 0:
+		t.instruct(words)
+	case words != "":
+		t.held = append(t.held, text(words))
+	}
+	t.held = append(t.held, images...)
+	return nil
+}
+
+func (t *transcript) result(id string, output gjson.Result) error {
+	words, images, err := parts(output)
+	if words == "" && len(images) > 0 {
+		words = "The image follows."
+	}
+	t.messages, t.held = append(t.messages, toolResult(id, words, false)), append(t.held, images...)
+	return err
+}
+
+// parts reads content, which is a string or a list, into its text and its images.
+func parts(content gjson.Result) (words string, images []run.Block, err error) {
+	var texts []string
+	for _, part := range content.Array() {
+		switch kind, url := part.Get("type").Str, part.Get("image_url").Str; {
+		case part.Type == gjson.String:
+			texts = append(texts, part.Str)
+		case kind == "input_text" || kind == "output_text" || kind == "refusal":
+			texts = append(texts, part.Get("text").Str+part.Get("refusal").Str)
+		case kind == "encrypted_content": // a task for one of Codex's agents, which only OpenAI's server would have sealed
+			texts = append(texts, part.Get(kind).Str)
+		case kind != "input_image":
+			return "", nil, untranslatable("a part of type %.40q", kind)
+		case !strings.HasPrefix(url, "data:"):
+			return "", nil, untranslatable("an image that is not a data: URL")
+		default:
+			block, err := image(url)
+			if err != nil {
+				return "", nil, err
+			}
+			images = append(images, block)
+		}
+	}
+	return strings.Join(texts, "\n\n"), images, nil
+}

@@ -1,0 +1,207 @@
+package inbound
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/sse"
+)
+
+type (
+	response struct {
+		ID         string          `json:"id"`
+		Object     string          `json:"object"`
+		Created    int64           `json:"created_at"`
+		Model      string          `json:"model"`
+		Status     string          `json:"status"`
+		Error      json.RawMessage `json:"error"`
+		Incomplete *shortfall      `json:"incomplete_details"`
+		Output     []outputItem    `json:"output"`
+		Usage      *responseUsage  `json:"usage"`
+	}
+	shortfall struct {
+		Reason string `json:"reason"`
+	}
+	outputItem struct {
+		Type      string       `json:"type"`
+		ID        string       `json:"id"`
+		Status    string       `json:"status"`
+		Role      string       `json:"role,omitempty"`
+		Content   []outputText `json:"content,omitzero"`
+		CallID    string       `json:"call_id,omitempty"`
+		Namespace string       `json:"namespace,omitempty"`
+		Name      string       `json:"name,omitempty"`
+		Execution string       `json:"execution,omitempty"`
+		callInput
+	}
+	callInput struct {
+		// Arguments is a string of JSON for a function, and an object for a search.
+		Arguments json.RawMessage `json:"arguments,omitempty"`
+		Input     json.RawMessage `json:"input,omitempty"`
+	}
+	outputText struct {
+		Type        string      `json:"type"`
+		Text        string      `json:"text"`
+		Annotations [0]struct{} `json:"annotations"`
+	}
+	responseUsage struct {
+		Input        int64 `json:"input_tokens"`
+		Output       int64 `json:"output_tokens"`
+		Total        int64 `json:"total_tokens"`
+		InputDetails struct {
+			Cached  int64 `json:"cached_tokens"`
+			Written int64 `json:"cache_write_tokens"`
+		} `json:"input_tokens_details"`
+		OutputDetails struct {
+			Reasoning int64 `json:"reasoning_tokens"` // Reins does not count them apart
+		} `json:"output_tokens_details"`
+	}
+	responseEvent struct {
+		Type     string          `json:"type"`
+		Sequence int             `json:"sequence_number"`
+		Response *response       `json:"response,omitempty"`
+		Index    *int            `json:"output_index,omitempty"`
+		Item     *outputItem     `json:"item,omitempty"`
+		ItemID   string          `json:"item_id,omitempty"`
+		PartAt   *int            `json:"content_index,omitempty"`
+		Part     *outputText     `json:"part,omitempty"`
+		Delta    json.RawMessage `json:"delta,omitempty"`
+		Text     *string         `json:"text,omitempty"`
+		Error    json.RawMessage `json:"error,omitempty"`
+		callInput
+	}
+)
+
+type responsesReply struct {
+	response
+	origins map[string]origin
+	message outputItem // as it opens
+	inText  bool
+	sent    int
+	pending []sse.Event
+}
+
+func (responses) Reply(raw *model.Raw) Reply {
+	box, _ := readTools(raw.Doc) // Parse has passed them
+	return &responsesReply{
+		response: response{ID: "resp_" + rand.Text(), Object: "response", Created: time.Now().Unix(), Model: raw.Model, Status: "in_progress", Output: []outputItem{}},
+		message:  outputItem{Type: "message", ID: "msg_" + rand.Text(), Status: "in_progress", Role: "assistant", Content: []outputText{}},
+		origins:  box.origins,
+	}
+}
+
+func (r *responsesReply) complete(m run.Message) response {
+	out, u := r.response, m.Usage
+	out.Status, out.Usage = "completed", &responseUsage{Input: u.Tokens() - u.OutputTokens, Output: u.OutputTokens, Total: u.Tokens()}
+	out.Usage.InputDetails.Cached, out.Usage.InputDetails.Written = u.CacheReadTokens, u.CacheWriteTokens
+	if reason := map[run.Stop]string{run.StopLength: "max_output_tokens", run.StopRefusal: "content_filter"}[stopOf(m)]; reason != "" {
+		out.Status, out.Incomplete = "incomplete", &shortfall{reason}
+	}
+	if said := m.Text(); said != "" || r.inText { // the text may have turned out to be a call
+		item := r.message
+		item.Status, item.Content = out.Status, []outputText{{Type: "output_text", Text: said}}
+		out.Output = append(out.Output, item)
+	}
+	for _, call := range m.Calls() {
+		out.Output = append(out.Output, r.call(call))
+	}
+	return out
+}
+
+// call leaves it to the caller to tell the model of a tool that it made up, or of bad input.
+func (r *responsesReply) call(b run.Block) outputItem {
+	from, input := cmp.Or(r.origins[b.Name], origin{call: functionCall, name: b.Name}), cmp.Or(b.Text, string(b.Input))
+	item := outputItem{Type: from.call, Status: "completed", CallID: b.ID, Namespace: from.namespace, Name: from.name}
+	if b.Text != "" {
+		item.Status = "incomplete"
+	}
+	switch from.call {
+	case customCall:
+		if v := gjson.GetBytes(b.Input, "input"); v.Type == gjson.String {
+			input = v.Str
+		}
+		item.ID, item.Input = "ctc_"+rand.Text(), run.JSON(input)
+	case searchCall:
+		item.ID, item.Name, item.Execution, item.Arguments = "tsc_"+rand.Text(), "", "client", b.Input
+	default:
+		item.ID, item.Arguments = "fc_"+rand.Text(), run.JSON(input)
+	}
+	return item
+}
+
+func (r *responsesReply) Whole(m run.Message) json.RawMessage { return run.JSON(r.complete(m)) }
+
+// emit numbers and queues an event, after the one that begins every stream.
+func (r *responsesReply) emit(kind string, e responseEvent) {
+	if r.sent == 0 && kind != "response.created" {
+		r.emit("response.created", responseEvent{Response: &r.response})
+	}
+	e.Type, e.Sequence = kind, r.sent
+	r.sent, r.pending = r.sent+1, append(r.pending, sse.Event{Name: kind, Data: run.JSON(e)})
+}
+
+func (r *responsesReply) drain() (events []sse.Event) {
+	events, r.pending = r.pending, nil
+	return events
+}
+
+// emitText emits an event about the one part of the message, which is the first item.
+func (r *responsesReply) emitText(kind string, e responseEvent) {
+	if !r.inText {
+		r.inText = true
+		r.emit("response.output_item.added", responseEvent{Index: new(0), Item: &r.message})
+		r.emitText("response.content_part.added", responseEvent{Part: &outputText{Type: "output_text"}})
+	}
+	e.Index, e.ItemID, e.PartAt = new(0), r.message.ID, new(0)
+	r.emit(kind, e)
+}
+
+func (r *responsesReply) Text(delta string) []sse.Event {
+	r.emitText("response.output_text.delta", responseEvent{Delta: run.JSON(delta)})
+	return r.drain()
+}
+
+func (r *responsesReply) emitCall(index int, item outputItem) {
+	opening, stream, delta := item, "", json.RawMessage(nil)
+	switch opening.Status = "in_progress"; item.Type {
+	case functionCall:
+		stream, delta, opening.Arguments = "response.function_call_arguments", item.Arguments, run.JSON("")
+	case customCall:
+		stream, delta, opening.Input = "response.custom_tool_call_input", item.Input, run.JSON("")
+	}
+	r.emit("response.output_item.added", responseEvent{Index: &index, Item: &opening})
+	if stream != "" {
+		r.emit(stream+".delta", responseEvent{Index: &index, ItemID: item.ID, Delta: delta})
+		r.emit(stream+".done", responseEvent{Index: &index, ItemID: item.ID, callInput: item.callInput})
+	}
+}
+
+func (r *responsesReply) End(m run.Message) []sse.Event {
+	whole := r.complete(m)
+	for i, item := range whole.Output {
+		if item.Type == "message" {
+			r.emitText("response.output_text.done", responseEvent{Text: &item.Content[0].Text})
+			r.emitText("response.content_part.done", responseEvent{Part: &item.Content[0]})
+		} else {
+			r.emitCall(i, item)
+		}
+		r.emit("response.output_item.done", responseEvent{Index: &i, Item: &item})
+	}
+	r.emit("response."+whole.Status, responseEvent{Response: &whole})
+	return r.drain()
+}
+
+// Fail says it twice: OpenAI's libraries throw on the first event, and Codex reads the second.
+func (r *responsesReply) Fail(e sse.Event) []sse.Event {
+	failed := r.response
+	failed.Status, failed.Error = "failed", json.RawMessage(gjson.GetBytes(e.Data, "error").Raw)
+	r.emit("error", responseEvent{Error: failed.Error})
+	r.emit("response.failed", responseEvent{Response: &failed})
+	return r.drain()
+}

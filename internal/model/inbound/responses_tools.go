@@ -1,0 +1,154 @@
+package inbound
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+// The Responses API has several kinds of tool, and a provider has only
+// functions. This file makes a function of each, and knows the way back.
+
+const (
+	maxTools     = 1024
+	maxNameBytes = 256
+
+	// The types of the items that call a tool.
+	functionCall = "function_call"
+	customCall   = "custom_tool_call"
+	searchCall   = "tool_search_call"
+
+	searchTool = "tool_search"
+)
+
+// freeform is the input of the function that stands for a custom tool.
+type freeform struct {
+	Input string `json:"input"`
+}
+
+const (
+	freeformSchema = `{"type":"object","properties":{"input":{"type":"string"}},"required":["input"]}`
+	freeformAdvice = `Here this tool is called with JSON, whatever is said above: put its whole raw text in the string "input".`
+)
+
+// origin is a tool as the caller knows it.
+type origin struct{ call, namespace, name string }
+
+type toolbox struct {
+	tools   []model.Tool
+	origins map[string]origin // by the name that the model sees
+	// wantsWeb says that web search was left out. Codex offers it unasked, so a
+	// refusal would turn Codex away.
+	wantsWeb bool
+}
+
+// readTools gathers a request's tools, of which some may come as items of its input.
+func readTools(doc gjson.Result) (*toolbox, error) {
+	box, tools := &toolbox{origins: map[string]origin{}}, doc.Get("tools").Array()
+	for _, item := range doc.Get("input").Array() {
+		if kind := item.Get("type").Str; kind == "additional_tools" || kind == "tool_search_output" {
+			tools = append(tools, item.Get("tools").Array()...)
+		}
+	}
+	for _, tool := range tools {
+		namespace, about, members := unpack(tool)
+		for _, member := range members {
+			if err := box.add(namespace, about, member); err != nil {
+				return box, err
+			}
+			about = "" // once is enough
+		}
+	}
+	return box, nil
+}
+
+// unpack opens a namespace. Any other tool is the only member of none.
+func unpack(tool gjson.Result) (namespace, about string, members []gjson.Result) {
+	if tool.Get("type").Str != "namespace" {
+		return "", "", []gjson.Result{tool}
+	}
+	return tool.Get("name").Str, tool.Get("description").Str, tool.Get("tools").Array()
+}
+
+func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
+	from := origin{functionCall, namespace, tool.Get("name").Str}
+	description, schema := about+"\n\n"+tool.Get("description").Str, object(tool.Get("parameters"), anyInput)
+	switch kind := tool.Get("type").Str; {
+	case kind == "function":
+	case kind == "custom":
+		from.call, schema, description = customCall, json.RawMessage(freeformSchema), description+"\n\n"+freeformAdvice
+		if format := tool.Get("format"); format.Get("type").Str == "grammar" {
+			description += fmt.Sprintf(" That text must fit this %s grammar:\n%s", format.Get("syntax").Str, format.Get("definition").Str)
+		}
+	case kind == searchTool && tool.Get("execution").Str == "client":
+		from = origin{call: searchCall, name: searchTool}
+	case strings.HasPrefix(kind, "web_search"):
+		b.wantsWeb = true
+		return nil
+	default:
+		return untranslatable("a tool of type %.40q", kind)
+	}
+	if from.name == "" || len(from.namespace)+len(from.name) > maxNameBytes {
+		return run.Errorf(run.CodeInvalid, "a tool needs a name, of at most %d bytes with its namespace", maxNameBytes)
+	}
+	name := flatName(from.namespace, from.name)
+	switch earlier, taken := b.origins[name]; {
+	case earlier == from: // a search has found it again
+	case taken:
+		return run.Errorf(run.CodeInvalid, "two tools would both be called %q: rename one", name)
+	case len(b.tools) == maxTools:
+		return run.Errorf(run.CodeInvalid, "the request is over the limit of %d tools", maxTools)
+	default:
+		b.origins[name] = from
+		b.tools = append(b.tools, model.Tool{Name: name, Description: strings.TrimSpace(description), Schema: schema})
+	}
+	return nil
+}
+
+var oddInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// flatName is a tool's name for a provider, which takes 64 plain characters.
+func flatName(namespace, name string) string {
+	if namespace != "" && namespace != "functions" { // the default one
+		name = namespace + "__" + name
+	}
+	if len(name) <= 64 && !oddInName.MatchString(name) {
+		return name
+	}
+	return fmt.Sprintf("%s_%.4x", oddInName.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
+}
+
+func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
+	if !v.IsObject() {
+		if v.Str == "required" && len(b.tools) == 0 {
+			return model.Choice{}, run.Errorf(run.CodeInvalid, "tool_choice is required, but there is no function or custom tool: add one")
+		}
+		return model.Choice{None: v.Str == "none", Required: v.Str == "required"}, nil
+	}
+	if kind := v.Get("type").Str; kind != "function" && kind != "custom" {
+		return model.Choice{}, untranslatable("a tool_choice of type %.40q", kind)
+	}
+	return model.Choice{Name: flatName(v.Get("namespace").Str, v.Get("name").Str)}, nil
+}
+
+// found tells the model what a search has added to its tools. readTools has passed them.
+func found(item gjson.Result) string {
+	var names []string
+	for _, tool := range item.Get("tools").Array() {
+		namespace, _, members := unpack(tool)
+		for _, member := range members {
+			if name := member.Get("name").Str; name != "" && len(names) < maxTools {
+				names = append(names, flatName(namespace, name))
+			}
+		}
+	}
+	return "Tools found, and ready to be called: " + cmp.Or(strings.Join(names, ", "), "none")
+}
