@@ -235,7 +235,7 @@ func TestModelsAndCountTokens(t *testing.T) {
 	body := prompt(strings.Repeat("word ", 600), false)
 	g.call("POST /v1/messages/count_tokens", body, "X-Api-Key", j.key).want(t, 200, "input_tokens", len(body)/3)
 	g.call("POST /v1/messages/count_tokens", `{"model":"other"}`, "X-Api-Key", j.key).want(t, 403)
-	for _, route := range []string{"GET /", "GET /v1/messages", "POST /v1/responses", "POST /v1/messages/batches", "GET /api/runs", "GET /workspace/", "DELETE /workspace/file-content"} {
+	for _, route := range []string{"GET /", "GET /v1/messages", "POST /v1/embeddings", "POST /v1/messages/batches", "GET /api/runs", "GET /workspace/", "DELETE /workspace/file-content"} {
 		g.call(route, "", "X-Api-Key", j.key, "X-Agent-Token", agentToken).want(t, 404)
 	}
 	equal(t, "requests upstream", len(g.model.Requests()), 0)
