@@ -216,7 +216,7 @@ func sendByHand(g *rig) {
 func approvalInChat(g *rig) {
 	g.say(g.Owner, "command")
 	question := g.await(g.Owner, "ran.txt")
-	short := regexp.MustCompile(`/approve (\w{8})`).FindStringSubmatch(question.Text)[1]
+	short := regexp.MustCompile(`[/!]approve (\w{8})`).FindStringSubmatch(question.Text)[1]
 	g.say(g.Guest, "/approve "+short)
 	g.await(g.Guest, "Only the owner")
 	g.drained()

@@ -80,7 +80,7 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 	if !strings.Contains(more, "owner:") && !strings.Contains(more, "allow_from:") {
 		keys = append(keys, fmt.Sprintf("owner: %q, allow_from: [%q], groups: [%q]", g.Owner, g.Guest, g.Group))
 	}
-	g.Gateway = reinstest.New(t, fmt.Sprintf("%sagents:\n  main: {model: test, workspace: ./work, sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
+	g.Gateway = reinstest.New(t, fmt.Sprintf("%s  other: {provider: fake, model: other-model}\nagents:\n  main: {model: test, workspace: ./work, sandbox: off}\n  shell: {runtime: command, command: [cat], sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
 		reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(slices.DeleteFunc(keys, func(s string) bool { return s == "" }), ", ")))
 	if caller, ok := fake.(channeltest.Caller); ok {
 		caller.CallAt(g.URL + "/channels/" + name)
@@ -144,7 +144,7 @@ func (g *rig) say(from, text string) channeltest.Incoming {
 func (g *rig) ask(reply string) {
 	word := fmt.Sprint("reply", g.lastID)
 	g.replies.Store(word, reply)
-	g.say(g.Owner, word)
+	g.say(g.Owner, "give "+word)
 }
 
 // await waits until a chat has been sent some text, and returns that message.

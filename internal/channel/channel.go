@@ -61,7 +61,8 @@ type Adapter interface {
 	// that is no Fault means that the message may or may not have arrived.
 	Send(ctx context.Context, p Post) (id string, err error)
 
-	// Typing shows that a reply is being written.
+	// Typing shows that a reply is being written. Its context ends when the run
+	// does, or when that waits for a person.
 	Typing(ctx context.Context, to Address) error
 }
 
@@ -85,6 +86,9 @@ type Traits struct {
 	// Echoes says that what is sent may come back looking like somebody's message.
 	Echoes  bool
 	Buttons bool
+	// KeepsSlash says that the service keeps what begins with / for itself, so that
+	// commands are shown with a !.
+	KeepsSlash bool
 	// Dedupes is how long the service takes two Posts with one Key as one.
 	Dedupes time.Duration
 	// TypingLasts is how long one call of Typing shows. Zero means not at all.

@@ -32,6 +32,13 @@ type question struct {
 	answer  chan run.ApprovalState
 }
 
+func newQuestion(jobID, plan string) *question {
+	return &question{
+		ID: run.NewID(), JobID: jobID, Claim: bridge.Claim{Action: followPlan, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(plan)))},
+		Summary: plan, ExpiresAt: time.Now().Add(patience).UTC(), settled: new(atomic.Bool), answer: make(chan run.ApprovalState, 1),
+	}
+}
+
 // report is the payload of an audit.event.
 type report struct {
 	Event    string `json:"action"`
@@ -41,21 +48,17 @@ type report struct {
 
 // clear returns nil if the plan may be followed, asking a person if policy says so.
 func (w *work) clear(ctx context.Context, plan string) error {
-	claim := bridge.Claim{Action: followPlan, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(plan)))}
-	decision, err := w.bridge.checkPolicy(ctx, w.job.order, claim)
+	q := newQuestion(w.job.JobID, plan)
+	decision, err := w.bridge.checkPolicy(ctx, w.job.order, q.Claim)
 	if err != nil {
 		return err
 	}
 	if decision == "require_human" {
-		q := &question{
-			ID: run.NewID(), JobID: w.job.JobID, Claim: claim, Summary: plan, ExpiresAt: time.Now().Add(patience).UTC(),
-			settled: new(atomic.Bool), answer: make(chan run.ApprovalState, 1),
-		}
 		defer q.settled.Store(true)
 		w.job.mu.Lock()
 		w.job.asked = q
 		w.job.mu.Unlock()
-		w.job.emit("audit.event", report{"approval_requested", decision, claim})
+		w.job.emit("audit.event", report{"approval_requested", decision, q.Claim})
 		w.tell(func(p *progress) { p.State, p.ApprovalID = "waiting_approval", q.ID })
 		select {
 		case <-ctx.Done():

@@ -62,7 +62,7 @@ func (h *Hub) ask(ctx context.Context, a run.Approval) {
 		if l == nil {
 			return err
 		}
-		_, err = l.post(ctx, letterID("approval", a.ID), to.To, run.Contents{Thread: to.Thread, Text: question(a, r), Approval: a.ID}, nil)
+		_, err = l.post(ctx, letterID("approval", a.ID), to.To, run.Contents{Thread: to.Thread, Text: l.question(a, r), Approval: a.ID}, nil)
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
@@ -92,7 +92,7 @@ func (l *link) direct(person string) channel.Address {
 	return channel.Address{To: l.traits.Direct(person)}
 }
 
-func question(a run.Approval, r run.Run) string {
+func (l *link) question(a run.Approval, r run.Run) string {
 	text := "**" + markup.Literal(a.Agent) + " asks to go ahead** (" + markup.Literal(string(a.Action)) + ")"
 	if r.From.ID != "" && !r.From.Owner {
 		text += ", for " + markup.Literal(fmt.Sprintf("%s (%s) on %s", r.From.Name, r.From.ID, r.Route.Channel))
@@ -102,7 +102,7 @@ func question(a run.Approval, r run.Run) string {
 		text += fmt.Sprintf("**%d more bytes are not shown**: see the console before you approve.\n", n)
 	}
 	wait := run.Duration(a.ExpiresAt.Sub(a.CreatedAt).Round(time.Second))
-	return text + fmt.Sprintf("Answer `/approve %s` or `/deny %[1]s`. After %s it counts as denied.", run.Tail(a.ID, shortID), wait)
+	return text + fmt.Sprintf(l.spell("Answer `/approve %s` or `/deny %[1]s`. After %s it counts as denied."), run.Tail(a.ID, shortID), wait)
 }
 
 func buttons(approval string) []channel.Button {

@@ -52,16 +52,27 @@ func parseCommand(text string) (c command, ok bool) {
 	return all[i], true
 }
 
+// spell writes the commands in the hub's own words as the service lets them be typed.
+func (l *link) spell(text string) string {
+	for _, c := range commands() {
+		if l.traits.KeepsSlash {
+			text = strings.ReplaceAll(text, "/"+c.name, "!"+c.name)
+		}
+	}
+	return text
+}
+
 func (l *link) obey(ctx context.Context, t turn, c command) (string, error) {
 	if c.forOwner && !t.sender.Owner {
 		l.Ignore(notOwner, t.From.ID)
-		return "Only the owner can use /" + c.name + ".", nil
+		return l.spell("Only the owner can use /" + c.name + "."), nil
 	}
-	return c.do(l, ctx, t, c.args)
+	answer, err := c.do(l, ctx, t, c.args)
+	return l.spell(answer), err
 }
 
 func (l *link) help(_ context.Context, t turn, _ []string) (string, error) {
-	lines := []string{"Write to me as you would to a person. There are also these commands, which can begin with ! in place of /:", ""}
+	lines := []string{"Write to me as you would to a person. There are also these commands:", ""}
 	for _, c := range commands() {
 		if t.sender.Owner || !c.forOwner {
 			lines = append(lines, "- /"+c.name+": "+c.usage)

@@ -73,7 +73,7 @@ type adapter struct {
 // Traits implements channel.Adapter.
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
-		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, TypingLasts: statusLasts,
+		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, KeepsSlash: true, TypingLasts: statusLasts,
 		Person: person, Group: group, Target: target,
 		Direct: func(person string) string { return toUser + person },
 	}

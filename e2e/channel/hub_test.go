@@ -1,0 +1,237 @@
+package channel
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/slack/slacktest"
+	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/reinstest"
+)
+
+// What is the same on every channel is tested on one.
+
+func startHub(t *testing.T, more string) *rig {
+	t.Parallel()
+	fake := telegramtest.New(t)
+	c := fake.Cast()
+	return start(t, "telegram", fake, strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "STRANGER", c.Stranger).Replace(more))
+}
+
+func (g *rig) edit(change func(string) string) {
+	config, err := os.ReadFile(g.ConfigFile)
+	check(g.t, err)
+	check(g.t, os.WriteFile(g.ConfigFile, []byte(change(string(config))), 0o600))
+}
+
+func (g *rig) awaitRequests(n int) {
+	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) >= n })
+}
+
+func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
+	t.Parallel()
+	g, slack := newRig(t, "telegram", telegramtest.New(t), ""), slacktest.New(t)
+	g.edit(func(s string) string {
+		return s + fmt.Sprintf("  slack: {%s, owner: %s}\n", slack.Settings(), slack.Cast().Owner)
+	})
+	g.Start()
+	g.say(g.Owner, "hold")
+	g.awaitRequests(1)
+	slack.Say(channeltest.Incoming{ID: 1, From: slack.Cast().Owner, Text: "from slack"})
+	reinstest.Until(t, "both are accepted", func() bool { return len(g.runs()) == 2 })
+	g.release()
+	g.await(g.Owner, "re hold")
+	reinstest.Until(t, "Slack is answered", func() bool { return len(slack.Sent("")) == 1 })
+	equal(t, "on Slack", slack.Sent("")[0].Text, "re slack")
+	contains(t, string(g.lastRequest().Body), "re hold")
+
+	// One channel's outage is not another's.
+	slack.Outage(true)
+	g.say(g.Owner, "still-here")
+	g.await(g.Owner, "re still-here")
+	equal(t, "messages on Telegram", len(g.Sent("")), 2)
+}
+
+func TestBindingsAndGuests(t *testing.T) {
+	g := startHub(t, `owner: OWNER, allow_from: [GUEST, STRANGER], groups: "*", bindings: [{person: GUEST, agent: shell}, {person: STRANGER, agent: shell, tools: true},
+    {group: OTHER, person: GUEST, tools: true}]`)
+	g.say(g.Guest, "hello")
+	g.await(g.Guest, "cannot work without tools")
+	g.say(g.Stranger, "copied")
+	g.await(g.Stranger, "copied")
+	contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.Stranger)
+
+	// A guest is not shown what the owner's tools returned, and leaves no file.
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "files", Mention: true})
+	g.await(g.Group, "ran it")
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "say: peeked", Mention: true, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a")}})
+	g.await(g.Group, "peeked")
+	lacks(t, string(g.lastRequest().Body), "note.txt", `"tools"`)
+	_, err := os.Stat(filepath.Join(g.Workspace, "attachments"))
+	equal(t, "no attachment was saved", os.IsNotExist(err), true)
+
+	// What a guest with tools asks for is put to the owner alone.
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "command", Mention: true})
+	question := g.await(g.Owner, "ran.txt")
+	contains(t, question.Text, g.Guest)
+	g.fake.(channeltest.Presser).Press(g.Owner, question, "Deny")
+	g.await(g.OtherGroup, "ran it")
+	contains(t, g.lastRequest().Last().Blocks[0].Text, "a person denied this")
+	equal(t, "copies of the question", g.count("ran.txt"), 1)
+}
+
+func TestCommands(t *testing.T) {
+	g := startHub(t, "")
+	g.say(g.Owner, "hold")
+	g.awaitRequests(1)
+	for _, c := range [][2]string{
+		{"/status", "State: working"}, {"/stop", "Stopped."}, {"/model nosuch", "there is no model"}, {"/model other", "The model is now other"},
+		{"/verbose loud", "not a verbose level"}, {"/VERBOSE on", "Verbose is on"}, {"/approve", "Name the step"}, {"/approve 1a2b3c4d", "No step with that id"},
+		{"/new", "a new conversation"}, {"/etc/hosts", "re /etc/hosts"},
+	} {
+		g.say(g.Owner, c[0])
+		g.await(g.Owner, c[1])
+	}
+	equal(t, "the stopped run", g.runs()[1].State, client.Cancelled)
+	equal(t, "the model, and what it is shown", fmt.Sprint(g.lastRequest().Model, len(g.lastRequest().Messages)), "other-model1")
+	g.say(g.Owner, "files")
+	g.await(g.Owner, `attach_file {"path":"note.txt"}`)
+	g.say(g.Guest, "/model other")
+	g.await(g.Guest, "Only the owner")
+}
+
+func TestWhatIsSaidOfARun(t *testing.T) {
+	g := startHub(t, "")
+	for _, quiet := range []string{"NO_REPLY", " HEARTBEAT_OK.\n"} {
+		g.ask(quiet)
+	}
+	g.say(g.Owner, "fail")
+	g.await(g.Owner, "boom")
+	equal(t, "messages", len(g.Sent("")), 1)
+	g.say(g.Guest, "fail")
+	lacks(t, g.await(g.Guest, "Sorry, that failed").Text, "boom")
+
+	long := strings.Repeat("long ", 20_000)
+	g.ask(long)
+	g.await(g.Owner, "comes as a file")
+	g.drained()
+	sent := g.Sent(g.Owner)
+	equal(t, "the file is the reply", string(sent[len(sent)-1].File.Data) == long, true)
+
+	// No credential gets into a chat, in a message or in a file.
+	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("key "+reinstest.ProviderKey), 0o600))
+	g.say(g.Owner, "files")
+	g.await(g.Owner, "ran it")
+	g.cli("channels", "send", "--to", g.GroupTarget, "--attach", filepath.Join(g.Workspace, "note.txt"), "the token is "+g.Secret)
+	g.drained()
+	redacted := 0
+	for _, s := range g.Sent("") {
+		if s.File != nil {
+			s.Text += string(s.File.Data)
+		}
+		lacks(t, s.Text, reinstest.ProviderKey, g.Secret)
+		redacted += strings.Count(s.Text, "[REDACTED:")
+	}
+	equal(t, "markers", redacted, 3)
+}
+
+func TestSendRefusesWhatItCannotSend(t *testing.T) {
+	g := startHub(t, "")
+	media := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(pixel) }))
+	defer media.Close()
+	conn := g.Dial("")
+	for i, c := range [][2]string{
+		{`"channel":"sms","to":"1","message":"x"`, "unsupported channel: sms"}, {`"provider":"slack","to":"1","message":"x"`, "add channels.slack"},
+		{`"to":"who?","message":"x"`, "to: "}, {`"to":1`, "message is empty"}, {`"to":1,"mediaUrl":"/etc/passwd"`, "none of its own files"},
+	} {
+		refusal := conn.Call("send", fmt.Sprintf(`{%s,"idempotencyKey":"k%d"}`, c[0], i)).Get("error")
+		contains(t, refusal.Get("code").Str+" "+refusal.Get("message").Str, "INVALID_REQUEST", c[1])
+	}
+	conn.Call("send", fmt.Sprintf(`{"to":%s,"mediaUrl":"%s/p.png","idempotencyKey":"media"}`, g.Owner, media.URL))
+	equal(t, "what was sent", len(g.Sent("")) == 1 && string(g.Sent("")[0].File.Data) == string(pixel), true)
+	contains(t, g.cli("run", "--deliver", "--channel", "slack", "--to", "channel:C1", "hi"), "re hi", "not delivered: slack is not configured")
+}
+
+func TestOldAndHopelessRepliesAreListedAndNotSent(t *testing.T) {
+	g := startHub(t, "max_age: 3s")
+	send := func(to, text string) client.Delivery {
+		d, err := g.Client.Send(t.Context(), client.SendRequest{To: to, Message: text})
+		check(t, err)
+		return d
+	}
+	g.Script(func(s channeltest.Sent) channeltest.Verdict {
+		return map[string]channeltest.Verdict{"hopeless": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
+	})
+	hopeless, old := send(g.Guest, "hopeless"), send(g.Owner, "old")
+	equal(t, "their states", hopeless.State+" "+old.State, "failed pending")
+	g.Stop()
+	g.Script(nil)
+	time.Sleep(time.Until(old.CreatedAt.Add(3 * time.Second)))
+	contains(t, g.cli("channels", "send", "--to", g.Owner, "fresh"), "waits for `reins serve`")
+	g.Start()
+	g.await(g.Owner, "fresh")
+	equal(t, "messages", len(g.Sent("")), 1)
+	contains(t, g.cli("channels", "deliveries", "--state=failed"), hopeless.ID, old.ID, "max_age (3s)")
+	g.cli("channels", "discard", hopeless.ID)
+	g.cli("channels", "retry", old.ID)
+	g.await(g.Owner, "old")
+	equal(t, "failed deliveries", g.status().Failed, 0)
+}
+
+func TestALateButtonMeetsNoOtherQuestion(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "telegram", telegramtest.New(t), "")
+	g.edit(func(s string) string { return s + "approvals: {timeout: 2s}\n" })
+	g.Start()
+	g.say(g.Owner, "command")
+	first := g.await(g.Owner, "ran.txt")
+	g.await(g.Owner, "ran it")
+	g.Stop()
+	g.edit(func(s string) string { return strings.Replace(s, "2s", "1h", 1) })
+	g.Start()
+
+	// A run from another door asks the owner too.
+	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
+	check(t, err)
+	reinstest.Until(t, "the owner is asked again", func() bool { return g.count("ran.txt") == 2 })
+	g.fake.(channeltest.Presser).Press(g.Owner, first, "Approve")
+	g.await(g.Owner, "has expired")
+	next, _ = g.Client.Run(t.Context(), next.ID)
+	equal(t, "the next run", next.State, client.WaitingApproval)
+}
+
+func TestAStoppingGatewaySendsItsLastReplyAndKeepsWhatComes(t *testing.T) {
+	g := startHub(t, "")
+	g.say(g.Owner, "hold")
+	g.awaitRequests(1)
+	check(t, g.Process().Signal(syscall.SIGTERM))
+	reinstest.Until(t, "it drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status != http.StatusOK })
+	g.say(g.Guest, "late")
+	reinstest.Until(t, "the message is stored", func() bool { return len(g.runs()) == 2 })
+	g.release()
+	g.Wait()
+	equal(t, "replies", fmt.Sprint(g.count("re hold"), g.count("re late")), "1 0")
+	g.Start()
+	g.await(g.Guest, "re late")
+}
+
+func TestAChannelsSettingsAreChecked(t *testing.T) {
+	t.Parallel()
+	for more, want := range map[string]string{
+		`owner: "*"`: "channels.telegram.owner: cannot be *", `owner: 1, groups: [me]`: "channels.telegram.groups.0", `agent: nobody`: "channels.telegram.agent",
+		`bindings: [{agent: echo}]`: "needs a person, a group or both",
+	} {
+		_, stderr, exit := newRig(t, "telegram", telegramtest.New(t), more).CLI("serve")
+		contains(t, stderr, "reins.yaml:", want)
+		equal(t, more, exit, 1)
+	}
+}
