@@ -31,6 +31,9 @@ import (
 // person would. Offline, its activities carry no token, so
 // a proxy signs for it, with a key that the fake publishes.
 func TestTeamsPlayground(t *testing.T) {
+	if os.Getenv("WITH_AGENTS_PLAYGROUND") == "" {
+		t.Skip("opt-in: read the Playground's licence, and set WITH_AGENTS_PLAYGROUND=1 here and for interop/install")
+	}
 	p, authority := installed(t, peer.Playground), teamstest.New(t)
 	page := reinstest.New(t, "").URL // a port that stays free
 	g := teamsGateway(t, authority, page+"/_connector")
