@@ -80,6 +80,27 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		if a.permitted(fmt.Sprintf(`"title":"Edit","kind":"edit","content":[{"type":"diff","path":%q,"newText":"new"}]`, cwd+"/"+arg)) {
 			a.report(a.ask("fs/write_text_file", `"path":%q,"content":"new"`, cwd+"/"+arg), "")
 		}
+	case "insist", "reuse": // edits by itself, and then writes what was refused, or not asked
+		edit := fmt.Sprintf(`"title":"Edit","kind":"edit","locations":[{"path":%q}]`, arg)
+		if a.permitted(edit); verb == "reuse" {
+			a.report(gjson.Result{}, "")
+		} else {
+			a.ask("session/request_permission", `"toolCall":{"toolCallId":"u",%s},"options":[]`, edit)
+		}
+		a.report(a.ask("fs/write_text_file", `"path":%q,"content":"new"`, cwd+"/"+arg), "")
+	case "ask":
+		if a.permitted(arg) {
+			a.say("done")
+		}
+	case "pester":
+		a.out.Lock()
+		for {
+			fmt.Println(`{"jsonrpc":"2.0","id":1,"method":"terminal/output","params":{}}`)
+		}
+	case "bellow":
+		a.say(strings.Repeat("x", 11<<20))
+	case "decline":
+		return "refusal"
 	case "read":
 		a.report(a.ask("fs/read_text_file", `"path":%q,"line":2,"limit":1`, arg), "content")
 	case "run", "sneak":

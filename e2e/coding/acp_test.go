@@ -76,6 +76,46 @@ func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 	contains(t, g.run("read "+g.ConfigFile).Output, "outside the workspace")
 }
 
+func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
+	// Policy would allow the first one's write, had a person not refused the edit.
+	for message, policy := range map[string]string{"insist a.txt": "", "reuse a.txt": ", policy: {default: ask}"} {
+		t.Run(message, func(t *testing.T) {
+			g := startACP(t, "", policy, "")
+			id := g.submit(message)
+			g.decide(id, "approved")
+			g.decide(id, "denied")
+			contains(t, g.ended(id).Output, "a person denied this")
+			equal(t, "the file", g.read("a.txt"), "")
+		})
+	}
+}
+
+func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
+	g := startACP(t, "", `, policy: {rules: [{action: READ_FILE, effect: allow}, {action: READ_FILE, path: "locked/**", effect: deny}]}`, "")
+	for path, want := range map[string]string{"a.txt": "done", "locked/a.txt": "told no", "/etc": "told no"} {
+		equal(t, path, g.run(fmt.Sprintf(`ask "title":"grep","kind":"search","rawInput":{"path":%q}`, path)).Output, want)
+	}
+	remove := func(n int) string {
+		var files []string
+		for i := range n {
+			files = append(files, fmt.Sprintf(`{"path":"f%d"}`, i))
+		}
+		return `ask "title":"Tidy","kind":"delete","locations":[` + strings.Join(files, ",") + "]"
+	}
+	equal(t, "too many files", g.run(remove(257)).Output, "told no")
+	contains(t, g.pending(g.submit(remove(2))).Summary, "f0\nf1")
+}
+
+func TestAnACPAgentIsReplacedAfterABadTurn(t *testing.T) {
+	g := startACP(t, "", "", "")
+	for message, want := range map[string]string{"decline": "declined", "pester": "without waiting for their answers", "bellow": "over the limit of 10 MiB"} {
+		contains(t, outcome(g.run(message)), "failed", want)
+		recalled := g.run("recall").Output
+		contains(t, recalled, "user: "+message)
+		lacks(t, recalled[strings.LastIndex(recalled, "\n")+1:], " | ")
+	}
+}
+
 func TestAnUnansweredACPRequestIsDenied(t *testing.T) {
 	g := startACP(t, "", "", "approvals: {timeout: 200ms}")
 	equal(t, "the run", outcome(g.run("run touch m")), "succeeded: told no")
@@ -91,7 +131,7 @@ func TestAnACPAgentsModelsAreMappedAndCapped(t *testing.T) {
 	equal(t, "measured input", r.Usage.InputTokens, 36)
 }
 
-func TestAnACPAgentThatWillNotStopIsEndedWithItsTree(t *testing.T) {
+func TestACancelledACPAgentIsEndedWithItsTree(t *testing.T) {
 	g := startACP(t, "", ", cancel_grace: 200ms", "")
 	cancel := func(message string) {
 		_ = os.Remove(filepath.Join(g.Workspace, "began"))
@@ -101,12 +141,12 @@ func TestAnACPAgentThatWillNotStopIsEndedWithItsTree(t *testing.T) {
 		check(t, err)
 		equal(t, message, g.ended(id).State, client.Cancelled)
 	}
-	cancel("hang")
-	lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
-	check(t, err)
-	check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
-	check(t, lock.Close())
-
-	cancel("wait")
-	contains(t, g.run("recall").Output, "wait | recall")
+	for _, message := range []string{"hang", "wait"} {
+		cancel(message)
+		lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
+		check(t, err)
+		check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+		check(t, lock.Close())
+	}
+	contains(t, g.run("recall").Output, "user: wait")
 }

@@ -1,9 +1,9 @@
 // Package acp is the runtime of agents that speak the Agent Client Protocol.
 //
-// An agent has one process, which is kept between runs and holds one protocol
-// session for each of Reins's. What it tells the client becomes the run's events
-// (updates.go), and what it asks of the client goes through the guard (permission.go,
-// files.go, terminal.go).
+// An agent has one process, which holds one protocol session for each of Reins's
+// and is kept for as long as its turns end well. What it tells the client becomes the
+// run's events (updates.go), and what it asks of the client goes through the guard
+// (permission.go, files.go, terminal.go).
 package acp
 
 import (
@@ -47,7 +47,15 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	defer r.Supervisor.Release(p.child)
+	var stop sdk.StopReason
+	defer func() {
+		// After any other end, the agent may still be at work, or have lost the
+		// session, or take what is left of this turn for the end of the next.
+		if err != nil || stop != sdk.StopReasonEndTurn {
+			p.child.Dismiss(supervisor.StopGrace)
+		}
+		r.Supervisor.Release(p.child)
+	}()
 	ctx, lease := r.Bridge.Lend(ctx, task, p.key)
 	defer func() { result.Model, _ = lease.End() }()
 
@@ -61,7 +69,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	}
 	t := newTurn(ctx, task, r.Bridge.Places, session)
 	p.turn.Store(t)
-	stop, err := p.converse(t, prompt)
+	stop, err = p.converse(t, prompt)
 	p.turn.Store(nil)
 	text := t.end()
 
@@ -106,14 +114,14 @@ func (r Runtime) prompt(ctx context.Context, task run.Task, p *process, preface 
 // stop, and then made to.
 func (p *process) converse(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, error) {
 	var answer sdk.PromptResponse
-	answered := make(chan error, 1)
+	var err error
+	answered := make(chan struct{})
 	go func() {
-		var err error
+		defer close(answered)
 		answer, err = p.conn.Prompt(context.WithoutCancel(t.ctx), sdk.PromptRequest{SessionId: t.session, Prompt: prompt})
-		answered <- err
 	}()
 	select {
-	case err := <-answered:
+	case <-answered:
 		return answer.StopReason, p.failure(t.ctx, err)
 	case <-t.ctx.Done():
 	}

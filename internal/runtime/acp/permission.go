@@ -21,14 +21,6 @@ var actions = map[sdk.ToolKind]run.Action{
 	sdk.ToolKindExecute: run.ActionRunShell, sdk.ToolKindFetch: run.ActionFetchURL,
 }
 
-// grant is the part of an intent that a permission and the call after it share.
-type grant struct {
-	action        run.Action
-	path, command string
-}
-
-func grantOf(i run.Intent) grant { return grant{i.Action, i.Path, i.Command} }
-
 // RequestPermission implements sdk.Client. It never picks "always", after which
 // the agent would stop asking.
 func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
@@ -51,7 +43,7 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 	})
 }
 
-// permit puts a call to the guard as one question, after policy has seen each file of it.
+// permit puts a call to the guard, and keeps the answer.
 func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
 	t.mu.Lock()
 	call := t.merge(u, true)
@@ -63,11 +55,20 @@ func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
 	if err != nil {
 		return err
 	}
+	err = t.ask(ctx, intents)
+	if err == nil || run.CodeOf(err) == run.CodeDenied {
+		t.remember(u.ToolCallId, intents, err)
+	}
+	return err
+}
+
+// ask makes one question of a call, after policy has seen each file of it.
+func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
 	question := intents[0]
+	if len(intents) == 1 {
+		return t.task.Guard.Permit(ctx, run.NewID(), question)
+	}
 	for _, i := range intents {
-		if len(intents) == 1 {
-			break
-		}
 		switch effect, reason, err := t.task.Guard.Judge(ctx, i); {
 		case err != nil:
 			return err
@@ -77,15 +78,7 @@ func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
 			question = i
 		}
 	}
-	if err := t.task.Guard.Permit(ctx, run.NewID(), question); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, i := range intents {
-		t.granted[grantOf(i)]++
-	}
-	return nil
+	return t.task.Guard.Permit(ctx, run.NewID(), question)
 }
 
 // intents reads a call as policy sees it, with one intent for each file.
@@ -105,7 +98,15 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 			i.Host = u.Hostname()
 		}
 	case run.ActionReadFile, run.ActionApplyPatch:
-		for _, name := range call.paths() {
+		names := call.paths()
+		if len(names) > maxPaths {
+			return nil, run.Errorf(run.CodeDenied, "the call names over %d files", maxPaths)
+		} else if len(names) > 1 { // one answer serves them all
+			if i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary); err != nil {
+				return nil, err
+			}
+		}
+		for _, name := range names {
 			path, err := t.places.Of(t.task.Agent).Resolve(name)
 			if err != nil {
 				return nil, run.Errorf(run.CodeDenied, "%v", err)
@@ -120,8 +121,14 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 	return intents, err
 }
 
+// paths also looks in the input, since an agent need not give locations.
 func (c *toolCall) paths() []string {
 	var paths []string
+	for _, v := range gjson.GetManyBytes(c.input, "path", "file_path", "filePath") {
+		if v.Str != "" {
+			paths = append(paths, v.Str)
+		}
+	}
 	for _, l := range c.locations {
 		paths = append(paths, l.Path)
 	}
@@ -158,21 +165,4 @@ func lineOf(argv []string) string {
 		}
 	}
 	return strings.Join(words, " ")
-}
-
-// allow is Permit for a call to the client. What was just permitted is not put to
-// a person twice, but policy can still deny it.
-func (t *turn) allow(ctx context.Context, i run.Intent) error {
-	t.mu.Lock()
-	granted := t.granted[grantOf(i)] > 0
-	if granted {
-		t.granted[grantOf(i)]--
-	}
-	t.mu.Unlock()
-	if granted {
-		if effect, _, err := t.task.Guard.Judge(ctx, i); err != nil || effect != run.Deny {
-			return err
-		}
-	}
-	return t.task.Guard.Permit(ctx, run.NewID(), i)
 }

@@ -1,9 +1,7 @@
 package acp
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,19 +11,16 @@ import (
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
-	"github.com/tidwall/gjson"
 
 	"reins/internal/auth"
 	"reins/internal/run"
 	"reins/internal/supervisor"
+	"reins/internal/workspace"
 )
 
-const (
-	// maxSessions is how many a process is given before it is replaced. Some
-	// agents keep a further process for each.
-	maxSessions  = 8
-	maxLineBytes = 10 << 20
-)
+// maxSessions is how many a process is given before it is replaced. Some agents
+// keep a further process for each.
+const maxSessions = 8
 
 // process is an agent's program and the connection to it. It is also the
 // protocol's client, which passes each call on to the turn under way.
@@ -33,6 +28,7 @@ type process struct {
 	agent string
 	child *supervisor.Child
 	conn  *sdk.ClientSideConnection
+	wire  *wire
 	can   sdk.AgentCapabilities
 	// key opens the bridge, but only during a run.
 	key      string
@@ -71,16 +67,19 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 	fromAgent, stdout := io.Pipe()
 	rest, toConn := io.Pipe()
 	launch.Stdin, launch.Stdout = stdin, stdout
-	go p.read(fromAgent, toConn)
+	p.wire = &wire{toAgent: toAgent}
+	go p.wire.read(fromAgent, toConn, p)
 	if p.child, err = r.Supervisor.Start(ctx, a, launch); err != nil {
 		_ = stdout.Close()
 		return nil, err
 	}
-	p.child.Kept, p.conn = p, sdk.NewClientSideConnection(p, toAgent, rest)
+	p.child.Kept, p.conn = p, sdk.NewClientSideConnection(p, p.wire, rest)
 	p.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would log what the agent wrote
 	go func() {
 		select {
 		case <-p.child.Done():
+			_ = stdout.Close()
+			<-p.conn.Done() // it has the last that the agent wrote
 		case <-p.conn.Done():
 		}
 		_ = rest.Close()
@@ -88,23 +87,6 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 		_, _ = stdin.Close(), stdout.Close()
 	}()
 	return p, nil
-}
-
-// read takes the agent's updates itself, and leaves the rest to the connection.
-// An agent that is faster than the ledger is thus made to wait, where the
-// connection's own queue would overflow and hang up.
-func (p *process) read(from *io.PipeReader, rest *io.PipeWriter) {
-	defer func() { _, _ = from.Close(), rest.Close() }()
-	lines := bufio.NewScanner(from)
-	lines.Buffer(nil, maxLineBytes)
-	for lines.Scan() {
-		var message struct{ Params sdk.SessionNotification }
-		if gjson.GetBytes(lines.Bytes(), "method").Str != sdk.ClientMethodSessionUpdate {
-			_, _ = rest.Write(append(lines.Bytes()[:len(lines.Bytes()):len(lines.Bytes())], '\n'))
-		} else if json.Unmarshal(lines.Bytes(), &message) == nil {
-			_ = p.SessionUpdate(context.Background(), message.Params)
-		}
-	}
 }
 
 func (p *process) greet(ctx context.Context, a run.Agent, version string) error {
@@ -115,7 +97,7 @@ func (p *process) greet(ctx context.Context, a run.Agent, version string) error 
 		ClientCapabilities: sdk.ClientCapabilities{Terminal: true, Fs: sdk.FileSystemCapabilities{ReadTextFile: true, WriteTextFile: true}},
 	})
 	switch p.can = hello.AgentCapabilities; {
-	case err != nil && ctx.Err() == nil && p.hasLeft():
+	case err != nil && ctx.Err() == nil && p.wire.fault.Load() == nil && p.hasLeft():
 		return p.child.Stillborn()
 	case err == nil && hello.ProtocolVersion != sdk.ProtocolVersionNumber:
 		return run.Errorf(run.CodeAgentUnavailable, "agent %s speaks version %d of the protocol, and Reins speaks %d", a.ID, hello.ProtocolVersion, sdk.ProtocolVersionNumber)
@@ -143,12 +125,14 @@ func (p *process) failure(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	case run.CodeOf(err) != run.CodeInternal:
 		return err
+	case p.wire.fault.Load() != nil:
+		return run.Errorf(run.CodeAgentFailed, "agent %s was stopped: %s", p.agent, *p.wire.fault.Load())
 	case p.hasLeft():
 		return p.child.Crashed()
 	case !refused:
 		return run.Errorf(run.CodeAgentFailed, "agent %s gave an answer that cannot be read", p.agent)
 	}
-	said := run.Clip(strings.Join(strings.Fields(refusal.Message+" "+string(refusal.Data)), " "), 500)
+	said := workspace.Excerpt(strings.Join(strings.Fields(refusal.Message+" "+string(refusal.Data)), " "), 500)
 	if refusal.Code == authRequired {
 		return run.Errorf(run.CodeAgentUnavailable, "agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, said)
 	}

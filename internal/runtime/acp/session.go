@@ -37,9 +37,6 @@ func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.S
 	if id = lastSession(history); id == "" || !p.can.LoadSession || p.load(ctx, id, dir) != nil {
 		made, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
 		if err != nil {
-			if ctx.Err() != nil {
-				p.child.Dismiss(0) // it is stuck
-			}
 			return "", "", p.failure(ctx, err)
 		}
 		id, preface = made.SessionId, task.Agent.Instructions+recap(history, task.Run.ID)

@@ -19,6 +19,7 @@ const (
 	maxTextBytes = 1 << 20 // of one message
 	maxStepBytes = 8 << 10 // of a call's input or output
 	maxQuestions = 256
+	maxPaths     = 256 // of one question
 )
 
 // turn is one prompt: a run's time with the agent.
@@ -39,15 +40,13 @@ type turn struct {
 	calls     map[sdk.ToolCallId]*toolCall
 	steps     int
 	terminals map[sdk.TerminalId]*terminal
-	// granted counts what a person or a rule has just permitted, so that the call
-	// which then does it is not asked about again.
-	granted map[grant]int
+	rulings   map[deed]ruling
 }
 
 func newTurn(ctx context.Context, task run.Task, places workspace.Places, session sdk.SessionId) *turn {
 	t := &turn{
 		task: task, places: places, session: session,
-		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, granted: map[grant]int{},
+		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, rulings: map[deed]ruling{},
 	}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	return t

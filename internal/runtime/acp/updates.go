@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -108,6 +109,7 @@ func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
 	}
 	if ended {
 		delete(t.calls, u.ToolCallId)
+		maps.DeleteFunc(t.rulings, func(_ deed, r ruling) bool { return r.call == u.ToolCallId && r.denial == nil })
 		t.record(c.result())
 	}
 	return *c

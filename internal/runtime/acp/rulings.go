@@ -1,0 +1,52 @@
+package acp
+
+import (
+	"context"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"reins/internal/run"
+)
+
+// deed is the part of an intent that a request for permission shares with the
+// call to the client which then does it.
+type deed struct {
+	action        run.Action
+	path, command string
+}
+
+func deedOf(i run.Intent) deed { return deed{i.Action, i.Path, i.Command} }
+
+// ruling is the latest answer about a deed. A permission serves once, while its
+// tool call is under way. A denial holds for the turn.
+type ruling struct {
+	call   sdk.ToolCallId
+	denial error
+}
+
+func (t *turn) remember(call sdk.ToolCallId, intents []run.Intent, denial error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, i := range intents {
+		t.rulings[deedOf(i)] = ruling{call, denial}
+	}
+}
+
+// allow is Permit for a call to the client. What was just answered is not put to
+// a person twice, but policy can still deny it.
+func (t *turn) allow(ctx context.Context, i run.Intent) error {
+	t.mu.Lock()
+	r, answered := t.rulings[deedOf(i)]
+	if r.denial == nil {
+		delete(t.rulings, deedOf(i))
+	}
+	t.mu.Unlock()
+	if r.denial != nil {
+		return r.denial
+	} else if answered {
+		if effect, _, err := t.task.Guard.Judge(ctx, i); err != nil || effect != run.Deny {
+			return err
+		}
+	}
+	return t.task.Guard.Permit(ctx, run.NewID(), i)
+}
