@@ -25,6 +25,7 @@ func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
 	g := newRig(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh], check: built`, "checks: {built: [test, -f, built]}")
 	g.Start()
 	contains(t, outcome(g.run("echo oops >&2; exit 3")), "agent_failed", "status 3: oops")
+	contains(t, outcome(g.run("echo working; echo API Error; exit 1")), "status 1: API Error")
 	contains(t, outcome(g.run("yes")), "agent_failed", "more than the limit")
 	contains(t, outcome(g.run("echo I built it")), "check_failed")
 	r := g.run(`touch built; printf '\303'; sleep 0.1; printf '\251'; env`)

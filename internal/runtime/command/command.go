@@ -4,6 +4,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"reins/internal/guard/bridge"
 	"reins/internal/run"
 	"reins/internal/supervisor"
+	"reins/internal/workspace"
 )
 
 const (
@@ -93,7 +95,9 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	}
 	result.Output = out.end()
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
-		said := strings.Join(strings.Fields(child.Stderr()), " ")
+		// Some programs print their errors with the rest.
+		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]
+		said := strings.Join(strings.Fields(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500))), " ")
 		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, said), ": "))
 	}
 	return result, context.Cause(ctx)
