@@ -1,0 +1,231 @@
+package interop
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+	"reins/interop/peer"
+)
+
+// program is a coding program, set up as its page in docs/programs says.
+type program struct {
+	page string
+	// write and shell are its tools, each with the format of its input.
+	write, shell modeltest.Call
+}
+
+var (
+	claudeWrite = modeltest.Call{Name: "Write", Input: `{"file_path":%q,"content":%q}`}
+	claudeShell = modeltest.Call{Name: "Bash", Input: `{"command":%q}`}
+	claudeACP   = program{"claude-acp", claudeWrite, claudeShell}
+	oneShots    = []program{
+		{"claude-code", claudeWrite, claudeShell},
+		{"pi", modeltest.Call{Name: "write", Input: `{"path":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q}`}},
+		{"opencode", modeltest.Call{Name: "write", Input: `{"filePath":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q,"description":"Run it"}`}},
+	}
+)
+
+// coding is a gateway whose agent is a program.
+type coding struct {
+	*reinstest.Gateway
+	t     *testing.T
+	model *modeltest.Server
+	agent string
+	// word is made up afresh. The model writes it to files, and ends with it.
+	word string
+}
+
+var (
+	pageConfig = regexp.MustCompile("(?s)```yaml\n(agents:\n  (\\S+):\n.*?)```")
+	order      = regexp.MustCompile(`ORDER (write|run|spin|fail) ([^;]*);`)
+)
+
+// start serves the config on a program's page. more is one more key of the agent.
+func (p program) start(t *testing.T, api, more string) *coding {
+	installed(t, peer.OpenClaw) // for its Node
+	dir, err := filepath.Abs(os.Getenv(peer.Variable))
+	page, pageErr := os.ReadFile("../docs/programs/" + p.page + ".md")
+	config := pageConfig.FindStringSubmatch(string(page))
+	if err != nil || config == nil {
+		t.Fatalf("the page has no config: %v, %v", err, pageErr)
+	}
+	c := &coding{t: t, agent: config[2], word: rand.Text()}
+	c.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn { return p.answer(c, r) })
+	c.Gateway = reinstest.New(t, reinstest.ModelConfig(api, c.model.URL)+strings.ReplaceAll(config[1], "/srv/claude", t.TempDir())+"    "+more)
+	c.Env = append(c.Env, fmt.Sprintf("PATH=%s/programs/bin:%[1]s/node24/bin:/usr/bin:/bin", dir))
+	c.Start()
+	return c
+}
+
+// answer follows the latest order with one tool call, or for "spin" with one after another.
+func (p program) answer(c *coding, r modeltest.Request) modeltest.Turn {
+	var verb, arg string
+	var results []string
+	for _, m := range r.Messages {
+		if m.Role == run.RoleTool {
+			results = append(results, m.Blocks[0].Text)
+		} else if all := order.FindAllStringSubmatch(m.Text(), -1); all != nil {
+			verb, arg, results = all[len(all)-1][1], all[len(all)-1][2], nil
+		}
+	}
+	call := p.write
+	switch {
+	case verb == "" || !slices.Contains(r.Tools, call.Name):
+		return modeltest.Turn{Text: c.word}
+	case verb == "fail":
+		return modeltest.Turn{Status: 400, Body: `{"type":"error","error":{"type":"invalid_request_error","message":"` + c.word + `"}}`}
+	case verb == "spin":
+		call.Input = fmt.Sprintf(call.Input, filepath.Join(c.Workspace, rand.Text()), c.word)
+		return modeltest.Turn{Calls: []modeltest.Call{call}, InputTokens: 40_000}
+	case results != nil:
+		return modeltest.Turn{Text: c.word + " " + results[0]}
+	case verb == "write":
+		call.Input = fmt.Sprintf(call.Input, filepath.Join(c.Workspace, arg), c.word)
+	default:
+		call = modeltest.Call{Name: p.shell.Name, Input: fmt.Sprintf(p.shell.Input, arg)}
+	}
+	return modeltest.Turn{Calls: []modeltest.Call{call}}
+}
+
+// order submits a run, and gives each of its questions to decide.
+func (c *coding) order(text string, decide func(client.Approval) string) client.Run {
+	c.t.Helper()
+	r, err := c.Client.Submit(c.t.Context(), client.RunRequest{Agent: c.agent, SessionKey: "agent:" + c.agent + ":main", Message: "ORDER " + text + ";"})
+	reinstest.Until(c.t, "the run ends", func() bool {
+		if err != nil {
+			c.t.Fatal(err)
+		}
+		list, _ := c.Client.Approvals(c.t.Context(), client.ApprovalQuery{State: "pending"})
+		for _, a := range list.Approvals {
+			if decide == nil {
+				c.t.Fatalf("a question was not expected: %+v", a)
+			} else if _, err := c.Client.Decide(c.t.Context(), a.ID, client.Decision{Decision: decide(a)}); err != nil {
+				c.t.Fatal(err)
+			}
+		}
+		r, err = c.Client.Run(c.t.Context(), r.ID)
+		return r.State.Ended()
+	})
+	return r
+}
+
+// succeed is order, for a run that must end with the model's reply.
+func (c *coding) succeed(text string, decide func(client.Approval) string) client.Run {
+	c.t.Helper()
+	r := c.order(text, decide)
+	if r.State != client.Succeeded || !strings.HasPrefix(r.Output, c.word) {
+		c.t.Fatalf("%s: the run did not end with the model's reply: %s, %+v, %q", text, r.State, r.Error, r.Output)
+	}
+	return r
+}
+
+func (c *coding) requireFile(name, want string) {
+	c.t.Helper()
+	if got, _ := os.ReadFile(filepath.Join(c.Workspace, name)); string(got) != want {
+		c.t.Errorf("%s holds %q, want %q", name, got, want)
+	}
+}
+
+// requireUsage requires the first run to have been charged for every call to the model.
+func (c *coding) requireUsage(r client.Run) {
+	c.t.Helper()
+	calls := int64(len(c.model.Requests()))
+	if u := r.Usage; calls < 2 || u.InputTokens != 12*calls || u.OutputTokens != 5*calls {
+		c.t.Errorf("after %d calls, the usage is %+v", calls, u)
+	}
+}
+
+func eachProvider(t *testing.T, p program, test func(*testing.T, *coding)) {
+	for _, api := range []string{"anthropic", "openai"} {
+		t.Run(p.page+"/"+api, func(t *testing.T) { test(t, p.start(t, api, "")) })
+	}
+}
+
+func TestAOneShotProgramWorksInTheSandbox(t *testing.T) {
+	for _, p := range oneShots {
+		eachProvider(t, p, func(t *testing.T, c *coding) {
+			c.requireUsage(c.succeed("write a.txt", nil))
+			c.requireFile("a.txt", c.word)
+			// Its shell has the workspace, and not the folder above.
+			c.succeed("run cp a.txt b.txt && ls .. >above.txt", nil)
+			c.requireFile("b.txt", c.word)
+			c.requireFile("above.txt", "")
+		})
+	}
+}
+
+func TestABudgetStopsAProgram(t *testing.T) {
+	for _, p := range append(oneShots, claudeACP) {
+		t.Run(p.page, func(t *testing.T) {
+			c := p.start(t, "anthropic", "budget: {usd: 0.1}")
+			r := c.order("spin on", func(client.Approval) string { return "approved" })
+			if r.Error == nil || r.Error.Code != "budget_exceeded" || r.Usage.InputTokens == 0 || r.Usage.InputTokens > 120_000 {
+				t.Errorf("the run ended %s with %+v, after %+v", r.State, r.Error, r.Usage)
+			}
+			c.succeed("run true", nil) // the next run has a budget of its own
+		})
+	}
+}
+
+func TestAProvidersRefusalFailsAProgramsRun(t *testing.T) {
+	for _, p := range append(oneShots, claudeACP) {
+		t.Run(p.page, func(t *testing.T) {
+			c := p.start(t, "anthropic", "")
+			if r := c.order("fail now", nil); r.Error == nil || !strings.Contains(r.Error.Message, c.word) {
+				t.Errorf("the run ended %s with %+v, and printed %q", r.State, r.Error, r.Output)
+			}
+			c.succeed("run true", nil)
+		})
+	}
+}
+
+func TestClaudeAsksThroughACP(t *testing.T) {
+	eachProvider(t, claudeACP, func(t *testing.T, c *coding) {
+		answer := func(text, action, summary, decision string) client.Run {
+			t.Helper()
+			asked := 0
+			r := c.succeed(text, func(a client.Approval) string {
+				if asked++; a.Action != action || !strings.Contains(a.Summary, summary) {
+					t.Errorf("%s: the question is %+v", text, a)
+				}
+				return decision
+			})
+			if asked != 1 {
+				t.Errorf("%s: there were %d questions", text, asked)
+			}
+			return r
+		}
+		c.requireUsage(answer("write a.txt", "APPLY_PATCH", "a.txt:\n"+c.word, "approved"))
+		answer("write b.txt", "APPLY_PATCH", "b.txt", "denied")
+		answer("run rm a.txt", "RUN_SHELL_FREEFORM", "rm a.txt", "denied")
+		answer("run cp a.txt c.txt", "RUN_SHELL_FREEFORM", "cp a.txt c.txt", "approved")
+		c.requireFile("a.txt", c.word)
+		c.requireFile("b.txt", "")
+		c.requireFile("c.txt", c.word)
+
+		// Only the program's own session has the first run's tool call.
+		requireSession := func(when string) {
+			c.succeed("run true", nil)
+			requests := c.model.Requests()
+			if !slices.ContainsFunc(requests[len(requests)-1].Messages, func(m run.Message) bool {
+				return len(m.Calls()) > 0 && m.Calls()[0].Name == "Write" && strings.Contains(string(m.Calls()[0].Input), "a.txt")
+			}) {
+				t.Errorf("%s, the first run's session was not carried on", when)
+			}
+		}
+		requireSession("in one process")
+		c.Stop()
+		c.Start()
+		requireSession("after a restart")
+	})
+}
