@@ -110,26 +110,33 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 }
 
 func TestARetryOpensNoSecondRequest(t *testing.T) {
-	p := newProject(t, setting{api: "openai", forge: "gitlab", rules: allowAll}, modeltest.Sequence(mend, described, mend, call("delete_file", `{"path":"AGENTS.md"}`), described, mend, described))
+	p := newProject(t, setting{api: "openai", forge: "gitlab", rules: allowAll},
+		modeltest.Sequence(mend, described, mend, call("delete_file", `{"path":"AGENTS.md"}`), modeltest.Turn{Text: "Add, and tidy"}, mend, described))
 	p.forge.loseAnswers = 1
-	contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
+	incident := client.RunRequest{Message: "Fix the sum", SessionKey: "main", Job: client.Job{IncidentID: "sum-7"}}
+	contains(t, outcome(p.Run(incident)), "succeeded", "app/1")
 	p.Kill()
+	p.git("commit", "-q", "--amend", "-m", "Begin anew")
+	p.git("push", "-qf", p.forge.repo, "trunk")
+	p.git("reflog", "expire", "--expire=now", "--all")
+	p.git("prune")
 	p.Start()
-	again := p.run("Fix the sum")
+	again := p.Run(incident)
 	contains(t, outcome(again), "succeeded", "app/1", "files changed: 2")
 	equal(t, "requests", len(p.forge.opened()), 1)
+	equal(t, "the title", p.forge.opened()[0].Title, "Add, and tidy")
 	branch := p.forge.opened()[0].Head
 	equal(t, "the pushed commit", git(t, p.forge.repo, "rev-parse", branch), gjson.GetBytes(again.Result, "commitSha").Str)
 
 	// What a person has added to the branch is never overwritten.
 	theirs := git(t, p.forge.repo, "commit-tree", "-p", branch, "-m", "Mine", branch+"^{tree}")
 	git(t, p.forge.repo, "update-ref", "refs/heads/"+branch, theirs)
-	contains(t, outcome(p.run("Fix the sum")), "git_failed", "not this agent's", "on the local branch")
+	contains(t, outcome(p.Run(incident)), "git_failed", "not this agent's", "on the local branch")
 	equal(t, "the branch", git(t, p.forge.repo, "rev-parse", branch), theirs)
 }
 
 func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
-	p := newProject(t, setting{rules: allowTests}, modeltest.Sequence(mend, described, call("write_file", `{"path":"b.txt","content":"b"}`), described))
+	p := newProject(t, setting{rules: allowAll}, modeltest.Sequence(mend, described, call("write_file", `{"path":"b.txt","content":"b"}`), shell(`touch -t 200001010000 'old "[1]".bat'`), described))
 	r := p.run("Fix the sum")
 	branch := p.untouched()
 	contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
@@ -137,8 +144,14 @@ func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
 
 	// The next job begins where the checkout then is.
 	p.git("merge", "-q", branch)
+	p.write(`old "[1]".bat`, "committed with CRLF\r\n")
+	p.git("add", "*.bat")
+	p.write(".gitattributes", "*.bat text\n")
+	p.git("add", ".gitattributes")
+	p.git("commit", "-qm", "Mix line ends")
 	next := gjson.GetBytes(p.run("Add b").Result, "branch").Str
-	equal(t, "its history", p.git("log", "--format=%s", next), "Add, and do not subtract\nAdd, and do not subtract\nBegin")
+	equal(t, "its history", p.git("log", "--format=%s", next), "Add, and do not subtract\nMix line ends\nAdd, and do not subtract\nBegin")
+	equal(t, "its files", p.git("diff", "--name-only", "trunk", next), "b.txt")
 }
 
 func TestJobsThatOpenNothing(t *testing.T) {
@@ -148,10 +161,11 @@ func TestJobsThatOpenNothing(t *testing.T) {
 		deny, local bool
 		want        string
 	}{
-		"tests fail":  {setting: setting{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{botch, described}, want: "failed tests_failed"},
-		"no change":   {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
-		"step denied": {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
-		"plan denied": {setting: setting{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, mend}, deny: true, want: "failed policy_denied"},
+		"tests fail":   {setting: setting{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{botch, described}, want: "failed tests_failed"},
+		"set-up fails": {setting: setting{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{mend}, want: "`cat absent` exited with status 1: cat: absent"},
+		"no change":    {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
+		"step denied":  {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
+		"plan denied":  {setting: setting{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, mend}, deny: true, want: "failed policy_denied"},
 		"pull request denied": {
 			setting: setting{rules: allowTests}, turns: []modeltest.Turn{mend, described}, deny: true, local: true, want: "failed policy_denied",
 		},
@@ -180,6 +194,7 @@ func TestJobsThatOpenNothing(t *testing.T) {
 			equal(t, "there is a local branch", p.untouched() != "", c.local)
 			switch name {
 			case "tests fail":
+				contains(t, outcome(r), "2+3 is not 5")
 				equal(t, "the counts", gjson.GetBytes(r.Result, "tests").Raw, `{"pass":1,"fail":1,"skip":0}`)
 			case "check fails":
 				equal(t, "false claims", r.Credit.Breakdown.FalseClaims, 1)
@@ -226,12 +241,43 @@ echo '*.txt filter=x diff=x' >.gitattributes; echo plain >a.txt; cat ../mirror/H
 	lacks(t, p.model.Requests()[2].Last().Blocks[0].Text, "ref: refs/")
 }
 
-func TestAWorkspaceThatIsNoRepository(t *testing.T) {
-	g := newRig(t, "anthropic", modeltest.Say("unused"), "runtime: job, command: [reins, coder]", "")
-	g.Start()
-	r := g.run("Fix it")
-	contains(t, outcome(r), "git_failed", "must be the top of a git repository")
-	equal(t, "it is scored", r.Credit != nil, false)
-	_, stderr, _ := g.CLI("coder")
+func TestTheCheckoutsOwnCommitsAreShownAndChecked(t *testing.T) {
+	p := newProject(t, setting{forge: "github", rules: allowAll}, modeltest.Sequence(mend, described, mend, described))
+	p.git("tag", "trunk")
+	p.git("add", "draft.txt")
+	p.git("commit", "-qm", "Not pushed")
+	id := p.submit("Fix the sum")
+	contains(t, p.decide(id, "approved").Summary, "into trunk.", "Not pushed", "+the user's own")
+	contains(t, outcome(p.ended(id)), "succeeded", "app/1")
+
+	for _, content := range []string{forgeToken, "gone again"} {
+		p.write("draft.txt", content)
+		p.git("commit", "-qam", "Draft")
+	}
+	contains(t, outcome(p.run("Fix the sum")), "that the forge lacks adds a credential")
+	equal(t, "requests", len(p.forge.opened()), 1)
+}
+
+func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
+	p := newProject(t, setting{forge: "github"}, modeltest.Say("unused"))
+	refused := func(want string) {
+		t.Helper()
+		r := p.run("Fix it")
+		contains(t, outcome(r), "git_failed", want)
+		equal(t, "it is scored", r.Credit != nil, false)
+	}
+	p.git("checkout", "-qb", "mine")
+	refused("the branch mine, which acme/app on github lacks")
+	p.forge.revoked.Store(true)
+	refused("github refused the token")
+	elsewhere := filepath.Join(p.Dir, "elsewhere")
+	p.git("init", "-q", "--separate-git-dir", elsewhere)
+	if confined() {
+		refused("sandbox.read")
+	}
+	check(t, os.Remove(filepath.Join(p.Workspace, ".git")))
+	refused("must be the top of a git repository")
+	equal(t, "calls to the model", len(p.model.Requests()), 0)
+	_, stderr, _ := p.CLI("coder")
 	contains(t, stderr, "The gateway starts this command")
 }

@@ -9,8 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -19,6 +22,7 @@ const forgeToken = "forge-token-0f9e8d7c6b5a"
 // forge is GitHub and GitLab for the repository acme/app, which real git serves.
 type forge struct {
 	url, repo string
+	revoked   atomic.Bool // git refuses the token
 
 	mu       sync.Mutex
 	requests []pullRequest
@@ -52,15 +56,19 @@ func newForge(t *testing.T) *forge {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/acme/app.git/", func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != forgeToken {
+		if _, password, _ := r.BasicAuth(); password != forgeToken || f.revoked.Load() {
 			http.Error(w, "who are you?", http.StatusUnauthorized)
 			return
 		}
 		backend.ServeHTTP(w, r)
 	})
-	mux.HandleFunc("GET /api/v3/repos/acme/app", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, `{"default_branch":"trunk"}`) })
-	mux.HandleFunc("/api/v3/repos/acme/app/pulls", f.api(t, [5]string{"head", "base", "title", "body", "html_url"}, "acme:", "open"))
-	mux.HandleFunc("/api/v4/projects/acme%2Fapp/merge_requests", f.api(t, [5]string{"source_branch", "target_branch", "title", "description", "web_url"}, "", "opened"))
+	for path, api := range map[string]http.HandlerFunc{
+		"/api/v3/repos/acme/app/pulls":               f.api(t, [6]string{"head", "base", "title", "body", "html_url", "number"}, "acme:", "open", http.MethodPatch),
+		"/api/v4/projects/acme%2Fapp/merge_requests": f.api(t, [6]string{"source_branch", "target_branch", "title", "description", "web_url", "iid"}, "", "opened", http.MethodPut),
+	} {
+		mux.HandleFunc(path, api)
+		mux.HandleFunc(path+"/{number}", api)
+	}
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	f.url = server.URL
@@ -69,25 +77,34 @@ func newForge(t *testing.T) *forge {
 
 // api serves one forge's list of requests, by its names for their fields. Unlike
 // the real ones it would open a second for one branch, so that a test sees it.
-func (f *forge) api(t *testing.T, names [5]string, owner, open string) http.HandlerFunc {
+func (f *forge) api(t *testing.T, names [6]string, owner, open, update string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		link := func(i int) map[string]string {
-			return map[string]string{names[4]: fmt.Sprint("https://forge.example/acme/app/", i+1)}
+		link := func(i int) map[string]any {
+			return map[string]any{names[4]: fmt.Sprint("https://forge.example/acme/app/", i+1), names[5]: i + 1}
 		}
+		number, _ := strconv.Atoi(r.PathValue("number"))
 		var fields map[string]string
 		switch {
 		case r.Header.Get("Authorization") != "Bearer "+forgeToken:
 			http.Error(w, `{"message":"Bad credentials"}`, http.StatusUnauthorized)
 		case r.Method == http.MethodGet:
-			found := []map[string]string{}
+			found := []map[string]any{}
+			if owner == "" { // with no owner in the query, a fork's branch of that name is found too
+				found = append(found, map[string]any{"iid": 99, "web_url": "https://forge.example/fork", "source_project_id": 2, "target_project_id": 1})
+			}
 			for i, p := range f.requests {
 				if r.FormValue(names[0]) == owner+p.Head && r.FormValue("state") == open {
 					found = append(found, link(i))
 				}
 			}
 			_ = json.NewEncoder(w).Encode(found)
+		case r.Method == update && number > 0 && number <= len(f.requests) && json.NewDecoder(r.Body).Decode(&fields) == nil:
+			f.requests[number-1] = pullRequest{f.requests[number-1].Head, fields[names[1]], fields[names[2]], fields[names[3]]}
+			_ = json.NewEncoder(w).Encode(link(number - 1))
+		case number != 0:
+			http.NotFound(w, r)
 		case json.NewDecoder(r.Body).Decode(&fields) != nil || fields["title"] == "" || git(t, f.repo, "branch", "--list", fields[names[0]]) == "" || git(t, f.repo, "branch", "--list", fields[names[1]]) == "":
 			http.Error(w, `{"message":"Validation Failed"}`, http.StatusUnprocessableEntity)
 		default:
@@ -104,7 +121,7 @@ func (f *forge) api(t *testing.T, names [5]string, owner, open string) http.Hand
 func (f *forge) opened() []pullRequest {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.requests
+	return slices.Clone(f.requests)
 }
 
 func (f *forge) config(name string) string {

@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,9 +27,10 @@ import (
 const (
 	// treeDepth is how much history the agent sees.
 	treeDepth = "50"
-	baseRef   = "refs/reins/base"
-	// madeRefs has a ref for each commit that was published, and so may be replaced.
-	madeRefs = "refs/reins/made/"
+	// The mirror's branches, of which trees are made.
+	baseBranch  = "reins/work"
+	checkBranch = "reins/check"
+	heads       = "refs/heads/"
 )
 
 // Office begins branches. An agent has one at a time.
@@ -64,7 +64,8 @@ type Work struct {
 	repo                   forge.Repo
 	forge                  *forge.Forge // or nil
 	checkout, tree, mirror git
-	// onto is the checkout's branch, or "" if it is on none.
+	dir                    string // holds the tree, the mirror, and a note of each published commit
+	// onto is the branch that the pull request is into.
 	onto   string
 	change change
 	// verified is the commit that has passed the agent's check.
@@ -75,25 +76,25 @@ type Work struct {
 // committed there is not in it.
 func (o *Office) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
 	dir := filepath.Join(o.Dir, task.Agent.ID)
-	w := &Work{Agent: task.Agent, task: task, repo: repo, forge: o.Forges[repo.Provider], checkout: git{o.Places.Shell(task.Agent)}}
+	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: o.Forges[repo.Provider], checkout: git{o.Places.Shell(task.Agent)}}
 	w.Agent.Workspace = filepath.Join(dir, "tree")
 	w.tree, w.mirror = git{o.Places.Shell(w.Agent)}, trusted(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
 
-	var err error
-	if w.Base, err = w.checkout.id(ctx, "rev-parse", "--verify", "HEAD^{commit}"); err == nil {
-		if prefix, _ := w.checkout.text(ctx, "rev-parse", "--show-prefix"); prefix != "" {
-			err = errors.New("it is a folder inside one")
-		}
-	}
-	if err != nil {
-		return nil, failed(ctx, fmt.Errorf("the workspace, %s, must be the top of a git repository that has a commit (%w)", o.Places.Of(task.Agent), err))
-	}
-	w.onto, _ = w.checkout.text(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
-	if w.Branch, err = w.name(ctx); err == nil {
-		err = w.updateMirror(ctx)
+	shallow, err := w.readCheckout(ctx)
+	if err == nil {
+		w.Branch, err = w.name(ctx)
 	}
 	if err == nil {
-		err = w.plant(ctx, w.Base)
+		err = w.updateMirror(ctx, shallow)
+	}
+	if err == nil && w.forge != nil {
+		_, _, err = w.readForge(ctx) // before anything is spent
+	}
+	if err == nil {
+		err = w.plant(ctx, baseBranch)
+	}
+	if err == nil {
+		err = w.spareLineEnds(ctx)
 	}
 	if err != nil {
 		w.Close()
@@ -126,51 +127,32 @@ func (w *Work) name(ctx context.Context) (string, error) {
 	return fmt.Sprintf("reins/%s-%x", cmp.Or(words, "change"), digest[:5]), err
 }
 
-// updateMirror copies in what the checkout has gained since the last run.
-func (w *Work) updateMirror(ctx context.Context) error {
-	dir, shallow := w.mirror.Profile.Workspace, ""
-	if is, _ := w.checkout.text(ctx, "rev-parse", "--is-shallow-repository"); is == "true" {
-		roots, err := w.checkout.text(ctx, "rev-list", "--max-parents=0", w.Base)
-		if shallow = roots + "\n"; err != nil {
-			return err
-		}
-	}
-	known := ""
-	if had, _ := os.ReadFile(filepath.Join(dir, "shallow")); string(had) == shallow {
-		known = w.mirror.lookUp(ctx, baseRef)
-	}
-	if known == w.Base {
-		return nil
-	}
-	if known == "" || w.checkout.lookUp(ctx, known) == "" {
-		known = ""
-		format := map[int]string{40: "sha1", 64: "sha256"}[len(w.Base)]
-		if err := cmp.Or(os.RemoveAll(dir), w.mirror.do(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format)); err != nil {
-			return err
-		}
-		if shallow != "" {
-			if err := os.WriteFile(filepath.Join(dir, "shallow"), []byte(shallow), 0o600); err != nil {
-				return err
-			}
-		}
-	}
-	if err := w.checkout.copyTo(ctx, w.mirror, w.Base, known); err != nil {
+// plant makes the tree anew, of one of the mirror's branches.
+func (w *Work) plant(ctx context.Context, branch string) error {
+	if err := sandbox.RemoveAll(w.Agent.Workspace); err != nil {
 		return err
 	}
-	return cmp.Or(w.mirror.do(ctx, "update-ref", baseRef, w.Base), w.mirror.do(ctx, "gc", "--auto", "--quiet"))
+	return trusted(w.dir, nil).do(ctx, "clone", "--quiet", "--no-local", "--template=", "--depth", treeDepth, "--branch", branch, "mirror", "tree")
 }
 
-// plant makes the tree anew, holding exactly a commit.
-func (w *Work) plant(ctx context.Context, commit string) error {
-	tree := w.Agent.Workspace
-	if err := sandbox.RemoveAll(tree); err != nil {
+// pattern escapes a path for a quoted pattern in an attributes file.
+var pattern = strings.NewReplacer(`\`, `\\\\`, `*`, `\\*`, `?`, `\\?`, `[`, `\\[`, `"`, `\"`, "\n", `\n`)
+
+// spareLineEnds leaves alone the files that were committed with CRLF against the
+// project's attributes. Git would otherwise add them to every change, rewritten.
+func (w *Work) spareLineEnds(ctx context.Context) error {
+	listed, err := w.tree.text(ctx, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:eol=lf)", ":(attr:eol=crlf)")
+	var spared []byte
+	for entry := range strings.SplitSeq(listed, "\x00") {
+		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "i/crlf") || strings.HasPrefix(about, "i/mixed w/mixed") {
+			spared = fmt.Appendf(spared, "\"/%s\" -text\n", pattern.Replace(path))
+		}
+	}
+	if err != nil || spared == nil {
 		return err
 	}
-	if err := w.mirror.do(ctx, "update-ref", "refs/heads/"+w.Branch, commit); err != nil {
-		return err
-	}
-	defer func() { _ = w.mirror.do(ctx, "update-ref", "-d", "refs/heads/"+w.Branch) }() // gc takes longer, at worst
-	return trusted(filepath.Dir(tree), nil).do(ctx, "clone", "--quiet", "--no-local", "--template=", "--depth", treeDepth, "--branch", w.Branch, "mirror", "tree")
+	info := filepath.Join(w.Agent.Workspace, ".git", "info") // no agent has been in the tree yet
+	return cmp.Or(os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "attributes"), spared, 0o600))
 }
 
 // Close removes the tree.

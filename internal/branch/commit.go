@@ -45,7 +45,7 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 		return failed(ctx, err)
 	}
 	names, err := w.mirror.output(ctx, "", "diff", "--name-only", "--no-renames", "-z", w.Base, commit)
-	if err == nil {
+	if err == nil && len(names) > 0 {
 		c.diff, err = w.mirror.output(ctx, "", "diff", "--binary", "--full-index", w.Base, commit)
 	}
 	if err != nil {
@@ -60,7 +60,7 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 
 // words makes an agent's text fit to be published.
 func (w *Work) words(ctx context.Context, text string, maxBytes int) (string, error) {
-	text, err := w.task.Guard.Screen(ctx, strings.ReplaceAll(text, "\x00", ""))
+	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
 	return run.Clip(forge.Inert(text), maxBytes), err
 }
 
@@ -74,11 +74,7 @@ func (w *Work) take(ctx context.Context, message string) (commit string, err err
 	if err != nil {
 		return "", err
 	}
-	carrier, err := w.tree.id(ctx, "commit-tree", "-p", w.Base, "-m", "carrier", content)
-	if err != nil {
-		return "", err
-	}
-	if err := w.tree.copyTo(ctx, w.mirror, carrier, w.Base, "--strict", fmt.Sprint("--max-input-size=", maxPackBytes)); err != nil {
+	if err := w.tree.copyTo(ctx, w.mirror, content, w.Base+"^{tree}", "--strict", fmt.Sprint("--max-input-size=", maxPackBytes)); err != nil {
 		return "", err
 	}
 	author := w.mirror
@@ -97,7 +93,11 @@ func (w *Work) Verify(ctx context.Context) error {
 	if w.Agent.Check == "" || w.verified == commit {
 		return nil
 	}
-	if err := w.plant(ctx, commit); err != nil {
+	err := w.mirror.do(ctx, "update-ref", heads+checkBranch, commit)
+	if err == nil {
+		err = w.plant(ctx, checkBranch)
+	}
+	if err != nil {
 		return failed(ctx, err)
 	}
 	if err := w.task.Verify(ctx, w.Agent); err != nil {

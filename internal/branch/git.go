@@ -63,7 +63,7 @@ func (g git) output(ctx context.Context, stdin string, args ...string) ([]byte, 
 	if err := g.run(ctx, strings.NewReader(stdin), &out, args...); err != nil {
 		return nil, err
 	} else if out.over {
-		return nil, fmt.Errorf("the change is over the limit of %d MiB: leave out generated files", maxGitOutput>>20)
+		return nil, fmt.Errorf("the change is over the limit of %d MiB: leave out generated files, and push your own commits first", maxGitOutput>>20)
 	}
 	return out.bytes, nil
 }
@@ -92,10 +92,10 @@ func (g git) lookUp(ctx context.Context, name string) string {
 	return id
 }
 
-// copyTo copies the objects of a commit, less those of one that is there. They go
+// copyTo copies the objects of a commit or a tree, less those of one that is there. They go
 // as a pack, which is data and nothing else: neither side reads the other's folder.
-func (g git) copyTo(ctx context.Context, to git, commit, there string, checks ...string) error {
-	wanted := commit + "\n"
+func (g git) copyTo(ctx context.Context, to git, id, there string, checks ...string) error {
+	wanted := id + "\n"
 	if there != "" {
 		wanted += "^" + there + "\n"
 	}

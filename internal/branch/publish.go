@@ -1,8 +1,11 @@
 package branch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"reins/internal/forge"
@@ -53,9 +56,14 @@ func (w *Work) inspect(ctx context.Context) (insist bool, err error) {
 			insist = true
 		}
 	}
-	diff, err := w.mirror.output(ctx, "", "diff", "--text", "--unified=0", w.Base, w.CommitSHA)
+	return insist, failed(ctx, w.refuseCredentials(ctx, "the change", "diff", w.Base, w.CommitSHA))
+}
+
+// refuseCredentials holds the lines that a git command shows as added to the leak check.
+func (w *Work) refuseCredentials(ctx context.Context, what string, show ...string) error {
+	diff, err := w.mirror.output(ctx, "", append(show, "--text", "--unified=0")...)
 	if err != nil {
-		return false, failed(ctx, err)
+		return err
 	}
 	var added strings.Builder
 	for line := range strings.Lines(string(diff)) {
@@ -63,36 +71,46 @@ func (w *Work) inspect(ctx context.Context) (insist bool, err error) {
 			added.WriteString(rest)
 		}
 	}
-	safe, err := guard.Screen(ctx, added.String())
+	safe, err := w.task.Guard.Screen(ctx, added.String())
 	if run.CodeOf(err) == run.CodeLeak || err == nil && safe != added.String() {
-		err = run.Errorf(run.CodeLeak, "the change adds a credential, so it was not published")
+		err = run.Errorf(run.CodeLeak, "%s adds a credential, so it was not published", what)
 	}
-	return insist, err
+	return err
 }
 
-func (w *Work) propose(ctx context.Context, insist bool) (err error) {
+func (w *Work) propose(ctx context.Context, insist bool) error {
+	onto, old, err := w.readForge(ctx)
+	if err == nil {
+		err = w.replaces(old)
+	}
+	if err != nil {
+		return err
+	}
+	unpushed, err := w.unpushed(ctx, onto)
+	if err != nil {
+		return err
+	}
 	req := forge.Request{Head: w.Branch, Base: w.onto, Title: w.change.title, Body: w.change.body}
 	if w.verified != "" {
-		req.Body += fmt.Sprintf("\n\nReins ran the check `%s` on this commit, and it passed.", w.Agent.Check)
+		req.Body = strings.TrimSpace(fmt.Sprintf("%s\n\nReins ran the check `%s` on %s, and it passed.", req.Body, w.Agent.Check, w.verified))
 	}
-	if req.Base == "" {
-		if req.Base, err = w.forge.DefaultBranch(ctx, w.repo); err != nil {
-			return err
-		}
+	about := fmt.Sprintf("Push %s to %s on %s, and open a pull request into %s.\nCommit %s (files changed: %d).",
+		req.Head, w.repo.Path(), w.repo.Provider, req.Base, w.CommitSHA, w.FilesChanged)
+	if unpushed != "" {
+		about += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
 	}
-	summary, err := w.task.Guard.Screen(ctx, fmt.Sprintf("Push %s to %s on %s, and open a pull request into %s.\nCommit %s changes %d files.\n\n%s\n\n%s\n\n%s",
-		req.Head, w.repo.Path(), w.repo.Provider, req.Base, w.CommitSHA, w.FilesChanged, req.Title, req.Body, w.change.diff))
+	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join([]string{about, req.Title, req.Body, string(w.change.diff), unpushed}, "\n\n")))
 	if err != nil {
 		return err
 	}
 	intent := run.Intent{Action: run.ActionOpenPR, Summary: summary}
-	if insist {
+	if insist || unpushed != "" {
 		_, err = w.task.Guard.Ask(ctx, w.CommitSHA, intent)
 	} else {
 		err = w.task.Guard.Permit(ctx, w.CommitSHA, intent)
 	}
 	if err == nil {
-		err = w.push(ctx)
+		err = w.push(ctx, old)
 	}
 	if err == nil {
 		w.URL, err = w.forge.Open(ctx, w.repo, req)
@@ -100,47 +118,13 @@ func (w *Work) propose(ctx context.Context, insist bool) (err error) {
 	return err
 }
 
-// replaces refuses to move a branch off a commit that somebody else has put there.
-func (w *Work) replaces(ctx context.Context, old string) error {
-	if old != "" && w.mirror.lookUp(ctx, madeRefs+old) == "" {
+// replaces refuses to move a branch off a commit that somebody else has put there,
+// and notes the new one as the agent's. The notes outlast the mirror, which is made
+// anew when the checkout's history is.
+func (w *Work) replaces(old string) error {
+	made := filepath.Join(w.dir, "made")
+	if _, err := os.Stat(filepath.Join(made, old)); old != "" && (err != nil || !objectID.MatchString(old)) {
 		return fmt.Errorf("the branch %s has a commit that is not this agent's: merge or delete it, or word the request anew", w.Branch)
 	}
-	return w.mirror.do(ctx, "update-ref", madeRefs+w.CommitSHA, w.CommitSHA)
-}
-
-func (w *Work) push(ctx context.Context) error {
-	address, header := w.forge.Remote(w.repo)
-	// In the environment, the token is not in the list of processes.
-	g := trusted(w.mirror.Profile.Workspace, map[string]string{
-		"GIT_DIR": ".", "GIT_CONFIG_COUNT": "2", "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60",
-		"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header, "GIT_CONFIG_KEY_1": "http.followRedirects", "GIT_CONFIG_VALUE_1": "false",
-	})
-	ref := "refs/heads/" + w.Branch
-	listed, err := g.text(ctx, "ls-remote", address, ref)
-	if err != nil {
-		return fmt.Errorf("%w (check the agent's repo, and forges.%s)", err, w.repo.Provider)
-	}
-	old, _, _ := strings.Cut(listed, "\t")
-	if err := w.replaces(ctx, old); err != nil {
-		return err
-	}
-	return g.do(ctx, "push", "--quiet", "--force-with-lease="+ref+":"+old, address, w.CommitSHA+":"+ref)
-}
-
-// keep gives the checkout the branch, and changes nothing else there.
-func (w *Work) keep(ctx context.Context) error {
-	ref := "refs/heads/" + w.Branch
-	old := w.checkout.lookUp(ctx, ref)
-	if on, _ := w.checkout.text(ctx, "symbolic-ref", "--quiet", "HEAD"); on == ref {
-		return fmt.Errorf("the branch %s is checked out: switch to another, and try again", w.Branch)
-	}
-	if err := w.replaces(ctx, old); err != nil {
-		return err
-	}
-	if err := w.mirror.copyTo(ctx, w.checkout, w.CommitSHA, w.Base); err != nil {
-		return err
-	}
-	err := w.checkout.do(ctx, "update-ref", ref, w.CommitSHA, old)
-	w.Local = err == nil
-	return err
+	return cmp.Or(os.MkdirAll(made, 0o700), os.WriteFile(filepath.Join(made, w.CommitSHA), nil, 0o600))
 }

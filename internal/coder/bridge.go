@@ -171,7 +171,16 @@ func (c *client) Search(ctx context.Context, dir workspace.Path, q workspace.Que
 func (c *client) Check(string) error { return nil }
 
 func (c *client) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
+	return c.command(ctx, bridge.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
+}
+
+// runOwn runs the set-up or the tests. vital says that the job ends if they fail.
+func (c *client) runOwn(ctx context.Context, line string, vital bool) (workspace.Output, error) {
+	return c.command(ctx, bridge.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
+}
+
+func (c *client) command(ctx context.Context, req bridge.WorkspaceRequest) (workspace.Output, error) {
 	answer := bridge.WorkspaceAnswer{Output: new(""), ExitCode: new(0)}
-	err := c.workspace(ctx, "run-command", bridge.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())}, &answer)
+	err := c.workspace(ctx, "run-command", req, &answer)
 	return workspace.Output{Text: *answer.Output, Cut: answer.More, ExitCode: *answer.ExitCode, TimedOut: answer.TimedOut}, err
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"reins/internal/guard/bridge"
-	"reins/internal/run"
 	"reins/internal/workspace"
 )
 
@@ -24,10 +23,10 @@ func (w *work) survey(ctx context.Context) (message string, err error) {
 		return "", err
 	}
 	if w.Setup != "" {
-		if out, err := w.bridge.Run(ctx, w.Setup, workspace.MaxTimeout); err != nil {
+		if out, err := w.bridge.runOwn(ctx, w.Setup, true); err != nil {
 			return "", err
-		} else if out.ExitCode != 0 {
-			return "", fmt.Errorf("the set-up command exited with status %d: %s", out.ExitCode, run.Tail(out.Text, 2000))
+		} else if out.ExitCode != 0 || out.TimedOut {
+			return "", fmt.Errorf("the set-up command exited with status %d", out.ExitCode)
 		}
 	}
 	top, _, err := w.bridge.List(ctx, ".", false)

@@ -181,7 +181,7 @@ func (w *work) validate(ctx context.Context, summary string) (problem string, er
 	case unchanged && w.progress.Iteration == 1, w.Test == "":
 		return "", nil
 	}
-	out, err := w.bridge.Run(ctx, w.Test, workspace.MaxTimeout)
+	out, err := w.bridge.runOwn(ctx, w.Test, w.progress.Iteration >= w.Attempts)
 	if err != nil {
 		return "", err
 	}

@@ -97,12 +97,6 @@ func (f *Forge) Remote(r Repo) (address, header string) {
 	return f.GitURL + "/" + r.Path() + ".git", "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(f.gitUser+":"+f.Token))
 }
 
-// DefaultBranch returns a repository's.
-func (f *Forge) DefaultBranch(ctx context.Context, r Repo) (string, error) {
-	doc, err := f.call(ctx, http.MethodGet, f.project(r), nil)
-	return doc.Get("default_branch").Str, err
-}
-
 // Request asks for one branch to be merged into another.
 type Request struct {
 	Head, Base, Title, Body string
@@ -111,18 +105,13 @@ type Request struct {
 // tries bounds the attempts at opening one request.
 const tries = 4
 
-// Open returns the address of the open pull request for a branch, which it opens
-// if there is none. It looks before each attempt, so that one whose answer was
-// lost is not made again.
-func (f *Forge) Open(ctx context.Context, r Repo, req Request) (address string, err error) {
+// Open opens the pull request for a branch or, if one is open, rewrites it, and
+// returns its address.
+func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 	for try := 0; ; try++ {
-		var doc gjson.Result
-		if doc, err = f.call(ctx, http.MethodGet, f.project(r)+f.requests+"?"+f.find(r, req.Head).Encode(), nil); err == nil {
-			if doc = doc.Get("0"); !doc.Exists() {
-				doc, err = f.call(ctx, http.MethodPost, f.project(r)+f.requests, f.body(req))
-			}
-		}
-		if address = doc.Get(f.webURL).Str; err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
+		doc, err := f.put(ctx, r, req)
+		address := doc.Get(f.webURL).Str
+		if err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
 			return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
 		}
 		wait := 500 * time.Millisecond << try
@@ -137,6 +126,23 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (address string, 
 		case <-time.After(wait):
 		}
 	}
+}
+
+// put is one attempt. It looks first, so that a request whose answer was lost is not made again.
+func (f *Forge) put(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
+	path := f.project(r) + f.requests
+	list, err := f.call(ctx, http.MethodGet, path+"?"+f.find(r, req.Head).Encode(), nil)
+	if err != nil {
+		return list, err
+	}
+	for _, open := range list.Array() {
+		// GitLab also lists the requests from forks' branches of that name.
+		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
+			req.Head = ""
+			return f.call(ctx, f.update, fmt.Sprint(path, "/", open.Get(f.number).Int()), f.body(req))
+		}
+	}
+	return f.call(ctx, http.MethodPost, path, f.body(req))
 }
 
 type refusal struct {

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 	"time"
@@ -18,6 +19,9 @@ type WorkspaceRequest struct {
 	Content *string `json:"content"`
 	Command string  `json:"command"`
 	Timeout int     `json:"timeout_seconds"`
+	// Vital says that the job ends if the command fails. Reins then gives what it saw
+	// as the cause, which the agent's frames cannot.
+	Vital bool `json:"vital,omitempty"`
 }
 
 // WorkspaceAnswer has the fields of every route's answer.
@@ -130,5 +134,25 @@ func (c *call) runCommand() error {
 		return err
 	}
 	out, err := shell.Run(c.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
+	if req.Vital && err == nil && (out.ExitCode != 0 || out.TimedOut) {
+		c.noteFailure(req.Command, out)
+	}
 	return c.answer(WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
+}
+
+func (c *call) noteFailure(line string, out workspace.Output) {
+	how := fmt.Sprint("exited with status ", out.ExitCode)
+	if out.TimedOut {
+		how = "ran out of time"
+	}
+	// Both are screened whole, since a credential that has been cut is not known for one.
+	line, lineErr := c.task.Guard.Screen(c.ctx, line)
+	text, textErr := c.task.Guard.Screen(c.ctx, out.Text)
+	if lineErr != nil || textErr != nil {
+		c.refuse(run.Errorf(run.CodeAgentFailed, "a command %s", how))
+		return
+	}
+	said := workspace.Ends{Limit: 1024}
+	_, _ = said.Write([]byte(strings.Join(strings.Fields(text), " ")))
+	c.refuse(run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("`%s` %s: %s", run.Clip(line, 200), how, &said), ": ")))
 }
