@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,34 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, MaxEventBytes)
 	}
 	return resp, nil
+}
+
+// WithoutRedirects returns a copy of a client that follows no redirect, which
+// could take a credential elsewhere.
+func WithoutRedirects(client *http.Client) *http.Client {
+	staying := *client
+	staying.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &staying
+}
+
+// PostTo makes a POST request. Its error does not hold the address.
+func PostTo(ctx context.Context, client *http.Client, address, contentType string, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, Harmless(WithoutURL(err))
+	}
+	req.Header.Set("Content-Type", contentType)
+	resp, err := client.Do(req)
+	return resp, WithoutURL(err)
+}
+
+// ProxyError classifies a status of 300 or more that did not come from the
+// service, and so is no verdict on a message, unless on its size.
+func ProxyError(resp *http.Response, service string) error {
+	if status := resp.StatusCode; status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge {
+		return StatusError(status, resp.Header, http.StatusText(status))
+	}
+	return Later(0, "HTTP %d, and not from %s", resp.StatusCode, service)
 }
 
 // WithoutURL takes the URL, which may hold a credential, out of a client's error.

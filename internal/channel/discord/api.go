@@ -33,9 +33,7 @@ type api struct {
 }
 
 func newAPI(base, token string, lent *http.Client) *api {
-	client := *lent
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	a := &api{base: base, token: token, client: &client}
+	a := &api{base: base, token: token, client: channel.WithoutRedirects(lent)}
 	a.session = &discordgo.Session{Token: "Bot " + token, UserAgent: userAgent, Client: &http.Client{Transport: a}}
 	return a
 }

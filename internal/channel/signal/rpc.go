@@ -1,7 +1,6 @@
 package signal
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,21 +46,13 @@ func (d daemon) call(ctx context.Context, method string, params, result any) err
 		Method  string `json:"method"`
 		Params  any    `json:"params"`
 	}{"2.0", 1, method, params})
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, d.base+"/api/v1/rpc", bytes.NewReader(body))
+	resp, err := channel.PostTo(ctx, d.client, d.base+"/api/v1/rpc", "application/json", body)
 	if err != nil {
-		return channel.Harmless(channel.WithoutURL(err))
-	}
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := d.client.Do(req)
-	if err != nil {
-		return channel.WithoutURL(err)
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	switch status := resp.StatusCode; {
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestEntityTooLarge:
-		return channel.StatusError(status, resp.Header, http.StatusText(status))
-	case status >= 300: // no verdict on the message, which the daemon gives with a 200
-		return channel.Later(0, "HTTP %d, and not from signal-cli", status)
+	if resp.StatusCode >= 300 { // the daemon gives its verdicts with a 200
+		return channel.ProxyError(resp, "signal-cli")
 	}
 
 	var answer struct {

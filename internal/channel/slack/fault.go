@@ -18,8 +18,7 @@ import (
 type apiClient struct{ client http.Client }
 
 func (c apiClient) Do(req *http.Request) (*http.Response, error) {
-	c.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	resp, err := c.client.Do(req)
+	resp, err := channel.WithoutRedirects(&c.client).Do(req)
 	if err != nil {
 		return nil, channel.WithoutURL(err)
 	}

@@ -55,7 +55,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		offers: offers{dir: filepath.Join(env.Dir, "offers")}, doubt: make(chan struct{}, 1),
 	}
 	// A redirect would take a credential to an address that nobody has checked.
-	a.http = &http.Client{Transport: env.HTTP.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	a.http = channel.WithoutRedirects(env.HTTP)
 	a.downloads = &http.Client{Transport: env.HTTP.Transport, CheckRedirect: a.hosts.checkRedirect}
 	a.keys = &keyring{http: a.http, metadata: s.OpenIDURL}
 	return a, nil

@@ -1,7 +1,6 @@
 package telegram
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,14 +54,9 @@ func (a api) call(ctx context.Context, within time.Duration, method string, para
 }
 
 func (a api) post(ctx context.Context, method, contentType string, body []byte, result any) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, a.base+"/bot"+a.token+"/"+method, bytes.NewReader(body))
+	resp, err := channel.PostTo(ctx, a.client, a.base+"/bot"+a.token+"/"+method, contentType, body)
 	if err != nil {
-		return channel.Harmless(channel.WithoutURL(err))
-	}
-	req.Header.Set("Content-Type", contentType)
-	resp, err := a.client.Do(req)
-	if err != nil {
-		return channel.WithoutURL(err)
+		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
 
@@ -80,7 +74,7 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 	if err == nil {
 		err = json.Unmarshal(data, &answer)
 	}
-	switch status := resp.StatusCode; {
+	switch {
 	case answer.OK && result == nil:
 		return nil
 	case answer.OK:
@@ -91,10 +85,8 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 		}
 		said := strings.ReplaceAll(answer.Description, a.token, "…")
 		return &refusal{classify(answer.Code, resp.Header, said), answer.Code, said, answer.Parameters.MovedTo}
-	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestEntityTooLarge:
-		return channel.StatusError(status, resp.Header, http.StatusText(status))
-	case status >= 300: // not Telegram's verdict on the message
-		return channel.Later(0, "HTTP %d, and not from the Bot API", status)
+	case resp.StatusCode >= 300:
+		return channel.ProxyError(resp, "the Bot API")
 	case err != nil:
 		return fmt.Errorf("the answer could not be read: %w", err)
 	}

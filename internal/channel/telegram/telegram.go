@@ -4,7 +4,6 @@ package telegram
 import (
 	"cmp"
 	"errors"
-	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -44,9 +43,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	// The token is in every URL, and a redirect would pass that on as the Referer.
-	client := *env.HTTP
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &adapter{api: api{client: &client, base: base, token: token}, notes: env.Notes}, nil
+	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, notes: env.Notes}, nil
 }
 
 type adapter struct {
