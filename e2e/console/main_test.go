@@ -11,12 +11,16 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/channel/channeltest"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
 
-func TestMain(m *testing.M) { reinstest.Main(m) }
+func TestMain(m *testing.M) {
+	channeltest.Relay()
+	reinstest.Main(m)
+}
 
 // rig is a gateway, its model, and a browser tab of its own.
 type rig struct {
@@ -26,8 +30,8 @@ type rig struct {
 }
 
 // visit marks the test as parallel, and returns a running gateway and an empty
-// tab. The model follows script, or obey if that is nil.
-func visit(t *testing.T, script modeltest.Script) *rig {
+// tab. The model follows script, or obey if that is nil. config has more lines for reins.yaml.
+func visit(t *testing.T, script modeltest.Script, config ...string) *rig {
 	t.Helper()
 	browser := shareBrowser(t)
 	t.Parallel()
@@ -37,7 +41,8 @@ func visit(t *testing.T, script modeltest.Script) *rig {
 	model := modeltest.New(t, script)
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+`limits: {drain: 50ms}
 agents:
-  main: {model: test, workspace: ./work, sandbox: off}`).Start()
+  main: {model: test, workspace: ./work, sandbox: off}
+`+strings.Join(config, "\n")).Start()
 	return &rig{g, newTab(browser, t, g.URL), model}
 }
 

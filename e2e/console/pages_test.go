@@ -101,14 +101,16 @@ func TestTokens(t *testing.T) {
 	g.until(`all("dialog").length`, 0)
 }
 
+// fits waits for some text, and requires that nothing scrolls sideways.
+func (g *rig) fits(parts ...string) {
+	g.t.Helper()
+	g.see(parts...)
+	g.until(`all("html, main, .thread, .card, dialog, nav, main > .page > * > .table").filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.tagName + "." + e.className)`, "")
+}
+
 func TestEveryPageFitsAPhone(t *testing.T) {
 	g := visit(t, nil)
 	g.do(chromedp.EmulateViewport(390, 800))
-	fits := func(parts ...string) {
-		t.Helper()
-		g.see(parts...)
-		g.until(`all("html, main, .thread, .card, dialog, nav, main > .page > * > .table").filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.tagName + "." + e.className)`, "")
-	}
 	word, name := strings.Repeat("w", 150), strings.Repeat("m", 60)
 	const key = "agent:main:wide"
 	r := g.Run(client.RunRequest{SessionKey: key, Label: name, Message: word + "\n```\n" + word + "\n```\n|" + word + "|b|\n|-|-|\n\nThe end"})
@@ -116,19 +118,19 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	g.token(name, "read", "run", "approve", "admin")
 
 	g.open("/profile")
-	fits("Sign in to Reins")
+	g.fits("Sign in to Reins")
 	g.signIn(g.Token)
 	secret := g.worker(name, name)
 	g.execute(word)
 	g.api("POST", "/api/runtime/callback", g.poll(name, secret)+`,"success":true,"output":"`+word+`","events":[{"event_type":"`+name+`"}]}`, asAgent(secret)...)
-	fits("Score over time", "Task completed", "Credit update")
+	g.fits("Score over time", "Task completed", "Credit update")
 	g.press("Settings")
-	fits("Settings of")
+	g.fits("Settings of")
 	for _, page := range [][2]string{
 		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
-		{"/approvals", "pending"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
+		{"/approvals", "pending"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
 	} {
 		g.open(page[0])
-		fits(page[1])
+		g.fits(page[1])
 	}
 }

@@ -1,0 +1,86 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/channel/whatsapp/whatsapptest"
+	"reins/internal/reinstest"
+)
+
+func TestChannels(t *testing.T) {
+	telegram, phone := telegramtest.New(t), whatsapptest.NewUnlinked(t)
+	cast := telegram.Cast()
+	g := visit(t, nil, "channels:", fmt.Sprintf("  telegram: {%s, owner: %s}", telegram.Settings(), cast.Owner), "  whatsapp: {"+phone.Settings()+"}")
+	arrives := func(chat, text string) {
+		t.Helper()
+		reinstest.Until(t, chat+" is sent "+text, func() bool {
+			return slices.ContainsFunc(telegram.Sent(chat), func(s channeltest.Sent) bool { return strings.Contains(s.Text, text) })
+		})
+	}
+	telegram.Script(func(s channeltest.Sent) channeltest.Verdict {
+		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[s.Chat == cast.Owner]
+	})
+	telegram.Push("message", fmt.Sprintf(`{"message_id":1,"date":1,"text":"let me in","chat":{"id":%s,"type":"private"},"from":{"id":%[1]s,"first_name":%s}}`, cast.Stranger, quote(markup)))
+	telegram.Say(channeltest.Incoming{ID: 2, From: cast.Owner, Group: cast.Group, Text: "anybody here?", Mention: true})
+	telegram.Say(channeltest.Incoming{ID: 3, From: cast.Owner, Text: "The train leaves at six."})
+	must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: hostile}))
+	reinstest.Until(t, "two deliveries have failed", func() bool {
+		return len(must(g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})).Deliveries) == 2
+	})
+
+	g.open("/channels")
+	g.signIn(g.Token)
+	g.card("Telegram", "connected", "@"+telegramtest.BotName, "Group is not listed", cast.Group, "Sender is not listed", cast.Stranger)
+	g.card("WhatsApp", "unlinked", "no account is linked", "Link an account")
+	g.see("Not configured: Discord, Slack, Signal, iMessage, Microsoft Teams.", "The train leaves at six.", "blocked by the user")
+	g.inert(".pairings td", ".deliveries td")
+
+	g.press("Link an account")
+	first := g.read(`all(".qr path")[0]?.getAttribute("d")`)
+	phone.NextCode()
+	g.until(`all(".qr path")[0].getAttribute("d") === `+quote(first), false)
+	g.do(chromedp.EmulateViewport(390, 800))
+	g.fits("Linked devices")
+	phone.Scan()
+	g.card("WhatsApp", "connected", whatsapptest.Self)
+
+	g.press("Admit")
+	g.has(`texts(".pairings .badge")`, "admitted")
+	arrives(cast.Stranger, "You have been let in")
+	g.press("Remove")
+	g.see("No stranger has asked to talk")
+
+	// A retry that fails again says so.
+	g.press("Retry")
+	g.has(`texts(".toast")`, "blocked by the user")
+	telegram.Script(nil)
+	g.press("Retry")
+	g.until(`texts(".deliveries .badge")`, "failed")
+	equal(t, "messages after a retry", len(telegram.Sent(cast.Owner)), 1)
+	g.press("Discard")
+	g.see("Every message has arrived")
+
+	telegram.Outage(true)
+	g.press("Unlink")
+	g.press("Unlink")
+	g.card("WhatsApp", "unlinked")
+	equal(t, "the phone lists the device", phone.Linked(), false)
+	g.card("Telegram", "disconnected", "HTTP 503")
+	g.fits("HTTP 503")
+
+	// Whoever may only read is offered nothing that would be refused.
+	must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: "kept for later"}))
+	g.press("Sign out")
+	g.signIn(g.token("reader", "read"))
+	g.open("/channels")
+	g.has(`texts(".deliveries td")`, "kept for later", "telegram is not connected", "pending")
+	g.until(`texts("main button")`, "")
+}
