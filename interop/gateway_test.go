@@ -2,12 +2,16 @@ package interop
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"reins/client"
+	"reins/internal/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -21,11 +25,12 @@ const (
 	stall    = "take your time"
 )
 
-// gateway is Reins with the built-in agent. Its replies are made up afresh, so
-// a client can print one only if it came through this gateway.
+// gateway is Reins with the built-in agent and a fake Telegram. Its replies are made
+// up afresh, so a client can print one only if it came through this gateway.
 type gateway struct {
 	*reinstest.Gateway
 	socket  string
+	chat    *telegramtest.Server
 	replies map[string]string // by message
 }
 
@@ -42,11 +47,12 @@ func startGateway(t *testing.T) *gateway {
 		}
 		return modeltest.Turn{Pieces: []string{replies[greet][:10], replies[greet][10:]}}
 	})
-	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+"agents:\n  main: {runtime: builtin, workspace: ./work}")
+	chat := telegramtest.New(t)
+	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+"agents:\n  main: {runtime: builtin, workspace: ./work}\nchannels:\n  telegram: {"+chat.Settings()+"}")
 	if err := os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte(replies[readNote]), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return &gateway{g.Start(), "ws" + strings.TrimPrefix(g.URL, "http"), replies}
+	return &gateway{g.Start(), "ws" + strings.TrimPrefix(g.URL, "http"), chat, replies}
 }
 
 // eachCLI runs a test for each peer, set up as the client of a new gateway.
@@ -86,4 +92,23 @@ func (g *gateway) lastRun(t *testing.T, message string) client.Run {
 		t.Fatal(err)
 	}
 	return r
+}
+
+func TestChannelCalls(t *testing.T) {
+	eachCLI(t, func(t *testing.T, p *peer.Peer, g *gateway) {
+		call := func(method, params string) gjson.Result {
+			return gjson.Parse(output(t, p.Command(bounded(t), "gateway", "call", method, "--url", g.socket, "--token", g.Token, "--json", "--params", params)))
+		}
+		to, word := g.chat.Cast().Owner, rand.Text()
+		result := call("send", fmt.Sprintf(`{"channel": "telegram", "to": %q, "message": %q, "idempotencyKey": "send-1"}`, to, word))
+		if sent := g.chat.Sent(to); len(sent) != 1 || sent[0].Text != word || result.Get("messageId").Str == "" {
+			t.Errorf("send gave %s, and Telegram has %+v", result, sent)
+		}
+		if status := call("channels.status", "{}"); !status.Get("channelAccounts.telegram.0.connected").Bool() {
+			t.Errorf("channels.status does not show Telegram as connected: %s", status)
+		}
+		if printed := output(t, p.Command(bounded(t), "health")); !strings.Contains(printed, "Telegram") {
+			t.Errorf("health does not show Telegram:\n%s", printed)
+		}
+	})
 }
