@@ -119,6 +119,8 @@ func TestWhatIsSaidOfARun(t *testing.T) {
 	equal(t, "messages", len(g.Sent("")), 1)
 	g.say(g.Guest, "fail")
 	lacks(t, g.await(g.Guest, "Sorry, that failed").Text, "boom")
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "fail", Mention: true})
+	lacks(t, g.await(g.Group, "that failed").Text, "boom")
 
 	long := strings.Repeat("long ", 20_000)
 	g.ask(long)
@@ -233,5 +235,16 @@ func TestAChannelsSettingsAreChecked(t *testing.T) {
 		_, stderr, exit := newRig(t, "telegram", telegramtest.New(t), more).CLI("serve")
 		contains(t, stderr, "reins.yaml:", want)
 		equal(t, more, exit, 1)
+	}
+}
+
+func TestChannelCommandsSayWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	g := reinstest.New(t, "")
+	for command, want := range map[string]string{
+		"show slack": "channels.slack in reins.yaml is missing", "show sms": "imessage or msteams", "login": "add channels.whatsapp", "send --to 1 hi": "no channel is configured",
+	} {
+		stdout, stderr, _ := g.CLI(strings.Fields("channels " + command)...)
+		contains(t, stdout+stderr, want)
 	}
 }

@@ -28,3 +28,11 @@ func TestTelegramGroupBecomesSupergroup(t *testing.T) {
 	g.await(supergroup, "re after")
 	equal(t, "the session", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
 }
+
+func TestStatusShowsTheIdsThatASetUpNeeds(t *testing.T) {
+	g := startHub(t, "")
+	g.say(g.Stranger, "hello")
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "hello", Mention: true})
+	g.awaitIgnored("group is not listed")
+	contains(t, g.cli("channels"), g.Stranger, g.OtherGroup)
+}

@@ -11,14 +11,15 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/run"
 	"reins/internal/session"
 )
 
 type channelsCmd struct {
-	Status     channelsStatus     `cmd:"" default:"withargs" aliases:"list" help:"Show each channel's state, and why it is not connected."`
-	Show       channelsShow       `cmd:"" help:"Show one channel, with the messages it ignored."`
+	Status     channelsStatus     `cmd:"" default:"withargs" aliases:"list" help:"Show each channel's state, why it is not connected, and what it ignored."`
+	Show       channelsShow       `cmd:"" help:"Show one channel."`
 	Login      channelsLogin      `cmd:"" help:"Link a WhatsApp account by QR code."`
-	Logout     channelsLogout     `cmd:"" help:"Unlink it."`
+	Logout     channelsLogout     `cmd:"" help:"Unlink the WhatsApp account."`
 	Pairings   channelsPairings   `cmd:"" help:"List the strangers who have asked to talk, and those admitted."`
 	Pair       channelsPair       `cmd:"" help:"Admit whoever has a pairing code."`
 	Unpair     channelsUnpair     `cmd:"" help:"Drop a request, or shut out somebody who was admitted."`
@@ -36,20 +37,31 @@ func (channelsStatus) Run(e *env, c *client.Client) error {
 		return err
 	}
 	var used []client.Channel
+	var ignored [][]string
 	for _, ch := range list.Channels {
 		if ch.State != "off" || ch.Pending+ch.Failed+ch.Unknown > 0 {
 			used = append(used, ch)
 		}
+		for _, i := range ch.Ignored {
+			ignored = append(ignored, []string{ch.Name, strconv.Itoa(i.Count), i.Reason, i.Last})
+		}
 	}
 	return e.show(list, func() {
-		table(e, used, "", "no channel is configured: add one under channels in reins.yaml", "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tIGNORED\tCAUSE", func(ch client.Channel) []string {
-			ignored := 0
-			for _, i := range ch.Ignored {
-				ignored += i.Count
-			}
-			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), strconv.Itoa(ignored), ch.Error}
+		table(e, used, "", "no channel is configured: add one under channels in reins.yaml", "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tCAUSE", func(ch client.Channel) []string {
+			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), cause(ch)}
 		})
+		if len(ignored) > 0 {
+			e.printf("\n")
+			table(e, ignored, "", "", "CHANNEL\tIGNORED\tREASON\tLATEST ID", func(row []string) []string { return row })
+		}
 	})
+}
+
+func cause(ch client.Channel) string {
+	if ch.State == "off" {
+		return "channels." + ch.Name + " in reins.yaml is missing, empty or not enabled"
+	}
+	return ch.Error
 }
 
 type channelsShow struct {
@@ -57,10 +69,7 @@ type channelsShow struct {
 }
 
 func (s channelsShow) Run(e *env, c *client.Client) error {
-	name, err := session.ParseChannel(s.Channel)
-	if err != nil {
-		return usageError{err}
-	}
+	name, _ := session.ParseChannel(s.Channel)
 	list, err := c.Channels(e.ctx)
 	for _, ch := range list.Channels {
 		if ch.Name != string(name) {
@@ -71,15 +80,17 @@ func (s channelsShow) Run(e *env, c *client.Client) error {
 			ignored = append(ignored, fmt.Sprintf("%d: %s (latest: %s)", i.Count, i.Reason, cmp.Or(i.Last, "-")))
 		}
 		return e.show(ch, func() {
-			e.fields("channel", ch.Name, "state", ch.State, "cause", ch.Error, "since", when(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
+			e.fields("channel", ch.Name, "state", ch.State, "cause", cause(ch), "since", when(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
 				"last in", when(ch.LastReceivedAt), "last out", when(ch.LastSentAt),
 				"deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", ch.Pending, ch.Failed, ch.Unknown), "ignored", strings.Join(ignored, "\n"))
 		})
 	}
-	return cmp.Or(err, usagef("%.40q is not a chat service: name one such as telegram", s.Channel))
+	return cmp.Or(err, usagef("%.40q is not a chat service: use %s", s.Channel, run.Choices(session.Deliverable)))
 }
 
-type channelsLogin channelsShow
+type channelsLogin struct {
+	Channel string `arg:"" default:"whatsapp" help:"The channel. Default: whatsapp."`
+}
 
 func (l channelsLogin) Run(e *env, c *client.Client) error {
 	login, err := c.StartLogin(e.ctx, l.Channel)
@@ -126,7 +137,7 @@ func (e *env) printQR(rows []string) {
 	}
 }
 
-type channelsLogout channelsShow
+type channelsLogout channelsLogin
 
 func (l channelsLogout) Run(e *env, c *client.Client) error { return c.Logout(e.ctx, l.Channel) }
 

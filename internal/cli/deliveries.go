@@ -74,7 +74,7 @@ type channelsDeliveries struct {
 }
 
 func (l channelsDeliveries) Run(e *env, c *client.Client) error {
-	query, none := client.DeliveryQuery{Page: l.page(), Channel: l.Channel, State: l.State}, "no deliveries are "+l.State
+	query, none := client.DeliveryQuery{Page: l.page(), Channel: l.Channel, State: l.State}, "there are no "+l.State+" deliveries"
 	if l.State == "all" {
 		query.State, none = "", "nothing has been sent"
 	}

@@ -67,10 +67,10 @@ func (l Letter) Delivery() *session.Delivery {
 const Silence = "NO_REPLY"
 
 // Reply returns what the chat of an ended run is to be told, if anything. The
-// cause of a failure is told only to the owner.
+// cause of a failure is told only in a chat that the owner alone reads.
 func (r Run) Reply() (c Contents, some bool) {
 	c.Thread = r.Route.Thread
-	toOwner := r.From.Owner || r.Route.Mode == session.Implicit && r.Route.BestEffort
+	toOwner := r.From.Owner && !r.From.InGroup || r.Route.Mode == session.Implicit && r.Route.BestEffort
 	switch {
 	case r.State == Succeeded:
 		if c.Files, c.FilesOf = r.Files, r.SessionID; !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {

@@ -27,7 +27,11 @@ func (h *Hub) askOwners(ctx context.Context) {
 	for ctx.Err() == nil {
 		news, stop := h.opts.Approvals.Watch()
 		// Those from before the watch began. None is asked twice.
-		pending, _ := h.pendingApprovals(ctx)
+		var pending []run.Approval
+		_ = h.persist(ctx, func() (err error) {
+			pending, err = h.pendingApprovals(ctx)
+			return err
+		})
 		for _, a := range slices.Backward(pending) {
 			h.ask(ctx, a)
 		}

@@ -30,7 +30,12 @@ func (l *link) carry(ctx context.Context, letter run.Letter) error {
 	if stale, err := l.isStale(ctx, letter); stale || err != nil {
 		return err
 	}
-	posts, err := l.posts(letter)
+	var posts []channel.Post
+	// A letter outlives the process, so a panic here would come again at every start.
+	err := l.shielded(func() (err error) {
+		posts, err = l.posts(letter)
+		return err
+	})
 	if err != nil {
 		return l.fail(ctx, letter, err.Error())
 	}

@@ -34,54 +34,67 @@ func (l *link) Receive(ctx context.Context, m channel.Message) error {
 		return nil
 	}
 	m.Time = cmp.Or(m.Time, time.Now())
-	return l.hub.persist(ctx, func() error {
-		// A message in hand is stored even if the connection is ending.
-		return l.receive(context.WithoutCancel(ctx), ctx, m)
-	})
-}
-
-func (l *link) receive(ctx, connection context.Context, m channel.Message) error {
-	t, reason, about, err := l.judge(ctx, m)
-	if err == nil && (reason == "" || reason == stranger) {
-		var again string
-		if again, err = l.heardBefore(ctx, t); again != "" {
+	var t turn
+	var reason, about string
+	err := l.insist(ctx, func(ctx context.Context) (err error) {
+		if t, reason, about, err = l.judge(ctx, m); err != nil || reason != "" && reason != stranger {
+			return err
+		}
+		again, err := l.heardBefore(ctx, t)
+		if again != "" {
 			reason, about = again, m.Chat.To
 		}
-	}
+		return err
+	})
 	switch {
 	case err != nil:
 		return err
-	case reason != "":
-		if l.Ignore(reason, about); reason == stranger {
-			return l.requestPairing(ctx, t)
-		}
+	case reason == "":
+		return l.take(ctx, t)
+	}
+	if l.Ignore(reason, about); reason != stranger {
 		return nil
 	}
-	l.stamp(&l.status.LastIn)
+	return l.insist(ctx, func(ctx context.Context) error { return l.requestPairing(ctx, t) })
+}
 
-	c, isCommand := parseCommand(m.Text)
+// insist repeats one step while the store fails, so that the steps before it
+// count once. A step that has begun is finished even if the connection is ending.
+func (l *link) insist(ctx context.Context, step func(context.Context) error) error {
+	return l.hub.persist(ctx, func() error { return step(context.WithoutCancel(ctx)) })
+}
+
+// take obeys a new message, or makes a run of it.
+func (l *link) take(ctx context.Context, t turn) (err error) {
+	l.stamp(&l.status.LastIn)
+	id, answer := t.key, ""
+	switch c, isCommand := parseCommand(t.Text); {
 	// An owner can always stop a run, or deny what it asks.
-	if !(isCommand && t.sender.Owner) && !l.breaker.allows(m.Chat.To, m.Time) {
-		l.Ignore(tooMany, m.Chat.To)
+	case !(isCommand && t.sender.Owner) && !l.breaker.allows(t.Chat.To, t.Time):
+		l.Ignore(tooMany, t.Chat.To)
 		// Said seldom, so that saying it keeps no loop going.
-		id := letterID("breaker", string(l.name), m.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
-		return l.say(ctx, id, m.Chat, "Too many messages have come from this chat, so some were ignored. Wait a minute, and send them again.")
-	}
-	var answer string
-	if isCommand {
-		answer, err = l.obey(ctx, t, c)
-	} else {
-		err = l.submit(ctx, connection, t)
+		id = letterID("breaker", string(l.name), t.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
+		answer = "Too many messages have come from this chat, so some were ignored. Wait a minute, and send them again."
+	case isCommand:
+		err = l.insist(ctx, func(ctx context.Context) (err error) {
+			answer, err = l.obey(ctx, t, c)
+			return err
+		})
+	default:
+		err = l.submit(ctx, t)
 	}
 	switch code := run.CodeOf(err); {
-	case code == run.CodeStorage, code == run.CodeUnavailable, code == run.CodeInternal:
-		return err
+	case code == run.CodeUnavailable, err != nil && ctx.Err() != nil:
+		return err // the service may offer it again
+	case code == run.CodeInternal: // offered again, it would hold up every message behind it
+		l.log.Error("a message could not be taken", "err", err)
+		fallthrough
 	case err != nil:
 		answer = "That did not work: " + markup.Literal(run.Public(err).Message)
 	case answer == "":
 		return nil
 	}
-	return l.say(ctx, t.key, m.Chat, answer)
+	return l.insist(ctx, func(ctx context.Context) error { return l.say(ctx, id, t.Chat, answer) })
 }
 
 // heardBefore gives a reason if a message is nothing new. Its key is a run's, or
@@ -101,10 +114,10 @@ func (l *link) heardBefore(ctx context.Context, t turn) (reason string, err erro
 
 func (t turn) identity() store.Identity { return store.Identity{Door: run.DoorChat, Key: t.key} }
 
-func (l *link) submit(ctx, connection context.Context, t turn) error {
-	files, missing := l.fetchAll(connection, t.Files)
-	if len(missing) > 0 && connection.Err() != nil {
-		return context.Cause(connection) // the service may offer it again, with its files
+func (l *link) submit(ctx context.Context, t turn) error {
+	files, missing := l.fetchAll(ctx, t.Files)
+	if len(missing) > 0 && ctx.Err() != nil {
+		return context.Cause(ctx) // the service may offer it again, with its files
 	}
 	text := strings.TrimSpace(strings.Join(append([]string{t.Text}, missing...), "\n"))
 	switch {
@@ -120,11 +133,13 @@ func (l *link) submit(ctx, connection context.Context, t turn) error {
 	if quoted := oneLine(t.Quoted, maxQuotedBytes); quoted != "" {
 		text += "\n\n[In reply to: " + quoted + "]"
 	}
-	_, _, err := l.hub.opts.Engine.Submit(ctx, engine.Request{
-		Identity: t.identity(), SessionKey: t.session.String(), From: t.sender, Message: text, Files: files,
-		Channel: string(l.name), Wish: session.Wish{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
+	return l.insist(ctx, func(ctx context.Context) error {
+		_, _, err := l.hub.opts.Engine.Submit(ctx, engine.Request{
+			Identity: t.identity(), SessionKey: t.session.String(), From: t.sender, Message: text, Files: files,
+			Channel: string(l.name), Wish: session.Wish{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
+		})
+		return err
 	})
-	return err
 }
 
 // fetchAll fetches what a run may take of a message's files, and has a line for

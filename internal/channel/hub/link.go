@@ -71,7 +71,15 @@ func (l *link) open(config channel.Config, env channel.Env) (err error) {
 }
 
 func (l *link) errOff() error {
-	return fmt.Errorf("%s is not configured: add channels.%[1]s to reins.yaml", l.name)
+	return fmt.Errorf("%s is not configured: add channels.%[1]s, with its keys, to reins.yaml", l.name)
+}
+
+// absence says why nothing can be sent, if that is known.
+func (s Status) absence() string {
+	if s.Error == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s is not connected: %s", s.Name, s.Error)
 }
 
 // connect keeps the channel connected until ctx ends.
@@ -160,7 +168,8 @@ func (l *link) shielded(call func() error) (err error) {
 
 // enter changes the state, and logs news.
 func (l *link) enter(state State, cause string) {
-	cause = run.Clip(l.hub.redact(cause), 1000)
+	// A cause is compared with its stored copy, which cannot hold broken UTF-8.
+	cause = oneLine(l.hub.redact(cause), 1000)
 	l.mu.Lock()
 	was := l.status
 	if l.status.State, l.status.Error = state, cause; was.State != state {

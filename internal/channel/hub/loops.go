@@ -74,29 +74,40 @@ func (l *link) isEcho(ctx context.Context, m channel.Message) (bool, error) {
 type breaker struct {
 	perHour float64
 
-	mu sync.Mutex
-	// paid is, for each chat, the time by which its messages so far are paid off.
-	paid map[string]time.Time
+	mu    sync.Mutex
+	chats map[string]tab
+}
+
+// tab is one chat's account with the breaker.
+type tab struct {
+	// latest keeps a message that comes out of order from setting the clock back.
+	latest time.Time
+	// paid is the time by which the messages so far are paid off.
+	paid time.Time
 }
 
 func (b *breaker) allows(chat string, at time.Time) bool {
 	const credit, manyChats = time.Hour / 4, 4096
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.paid == nil {
-		b.paid = map[string]time.Time{}
-	} else if len(b.paid) > manyChats {
-		maps.DeleteFunc(b.paid, func(_ string, paid time.Time) bool { return paid.Before(at) })
-	}
 	if now := time.Now(); at.After(now) {
 		at = now
 	}
-	paid := b.paid[chat]
-	if paid.Before(at) {
-		paid = at
-	} else if paid.Sub(at) >= credit {
+	if b.chats == nil {
+		b.chats = map[string]tab{}
+	} else if len(b.chats) > manyChats {
+		maps.DeleteFunc(b.chats, func(_ string, t tab) bool { return t.paid.Before(at) })
+	}
+	t := b.chats[chat]
+	if at.After(t.latest) {
+		t.latest = at
+	}
+	if t.paid.Before(t.latest) {
+		t.paid = t.latest
+	} else if t.paid.Sub(t.latest) >= credit {
 		return false
 	}
-	b.paid[chat] = paid.Add(time.Duration(float64(time.Hour) / b.perHour))
+	t.paid = t.paid.Add(time.Duration(float64(time.Hour) / b.perHour))
+	b.chats[chat] = t
 	return true
 }

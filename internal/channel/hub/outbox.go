@@ -30,6 +30,7 @@ func (l *link) deliver(ctx context.Context, closing <-chan struct{}) {
 		})
 		if err != nil && ctx.Err() == nil {
 			l.log.Error("the outbox could not be read", "err", err)
+			next = time.Now().Add(time.Minute)
 		}
 		for _, letter := range letters {
 			if busy[letter.To] || len(busy) == maxCouriers {
@@ -82,8 +83,8 @@ func (l *link) plan(letter run.Letter) (work func(context.Context) error, due ti
 		return fail(fmt.Sprintf("not sent within max_age (%s): %s", l.rules.MaxAge, cmp.Or(letter.Error, "the gateway was not running"))), due
 	}
 	if s := l.snapshot(); s.State != Connected {
-		why := fmt.Sprintf("%s is not connected: %s", l.name, s.Error)
-		if s.Error == "" || letter.Error == why {
+		why := s.absence()
+		if why == "" || letter.Error == why {
 			return nil, expiry
 		}
 		letter.Error = why

@@ -93,6 +93,11 @@ func (l *link) showCall(ctx context.Context, u *engine.Update, to channel.Addres
 	if json.Unmarshal(u.Event.Data, &step) != nil || step.Phase != run.PhaseStart {
 		return
 	}
+	if u.Run.From.InGroup { // guests read there, so the agent's own setting is not enough
+		if s, err := l.hub.store.Session(ctx, u.Run.SessionKey); err != nil || s.Verbose == "" {
+			return
+		}
+	}
 	id := letterID("step", u.Run.ID, strconv.FormatInt(u.Event.Seq, 10))
 	if err := l.say(ctx, id, to, markup.Fenced(oneLine(step.Name+" "+string(step.Input), 300))); err != nil {
 		l.log.Debug("a tool call was not shown", "err", err)

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -73,10 +74,18 @@ func (h *Hub) Send(ctx context.Context, req Request) (run.Letter, error) {
 }
 
 func (h *Hub) write(ctx context.Context, id string, req Request) error {
-	if on := h.Configured(); strings.TrimSpace(req.Channel) == "" && len(on) == 1 {
-		req.Channel = string(on[0].Name)
-	} else if strings.TrimSpace(req.Channel) == "" {
-		return run.Errorf(run.CodeInvalid, "channel is required, unless exactly one is configured")
+	var on []session.Channel
+	for _, s := range h.Configured() {
+		on = append(on, s.Name)
+	}
+	switch {
+	case strings.TrimSpace(req.Channel) != "":
+	case len(on) == 0:
+		return run.Errorf(run.CodeInvalid, "no channel is configured: add one under channels in reins.yaml")
+	case len(on) > 1:
+		return run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(on))
+	default:
+		req.Channel = string(on[0])
 	}
 	l, err := h.link(req.Channel)
 	if err != nil {
@@ -139,8 +148,12 @@ func (h *Hub) await(ctx context.Context, id string) (run.Letter, error) {
 		changed := h.changed
 		h.mu.Unlock()
 		letter, err := h.Letter(ctx, id)
-		if err != nil || letter.State != session.DeliveryPending || letter.Error != "" || h.opts.Offline {
+		if err != nil || letter.State != session.DeliveryPending || h.opts.Offline {
 			return letter, err
+		}
+		// Only the first in a chat's line has its channel's trouble written on it.
+		if letter.Error = cmp.Or(letter.Error, h.links[letter.Channel].snapshot().absence()); letter.Error != "" {
+			return letter, nil
 		}
 		select {
 		case <-changed:
@@ -165,7 +178,11 @@ func (h *Hub) Retry(ctx context.Context, id string) (run.Letter, error) {
 	if err != nil {
 		return letter, noLetter(err, id)
 	}
-	h.links[letter.Channel].wake()
+	l := h.links[letter.Channel]
+	if stale, err := l.isStale(ctx, letter); stale || err != nil {
+		return letter, cmp.Or[error](err, run.Errorf(run.CodeConflict, "that question no longer waits for an answer, so it was discarded"))
+	}
+	l.wake()
 	return h.await(ctx, id)
 }
 

@@ -35,6 +35,7 @@ type Server struct {
 	t   testing.TB
 
 	mu      sync.Mutex
+	bot     int64
 	updates []update
 	lastID  int64
 	changed chan struct{} // closed when a waiting poll should look again
@@ -56,7 +57,7 @@ type Call struct {
 // New starts a fake.
 func New(t testing.TB) *Server {
 	s := &Server{
-		t: t, lastID: 800000000, changed: make(chan struct{}),
+		t: t, bot: BotID, lastID: 800000000, changed: make(chan struct{}),
 		files: map[string][]byte{}, presses: map[string]bool{}, moved: map[string]int64{}, refuse: map[string]string{},
 	}
 	s.URL = s.Serve(t, http.HandlerFunc(s.serve))
@@ -68,6 +69,13 @@ func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q"
 
 // Cast implements channeltest.Service.
 func (s *Server) Cast() channeltest.Cast { return cast }
+
+// Become has the token stand for another bot from now on.
+func (s *Server) Become(bot int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.bot = bot
+}
 
 // failure is an answer that is not ok.
 type failure struct {
@@ -135,7 +143,11 @@ func parameters(r *http.Request) map[string]string {
 func (s *Server) call(r *http.Request, method string, params map[string]string) (any, *failure) {
 	switch method {
 	case "getMe":
-		return user(BotID), nil
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		me := user(BotID)
+		me["id"] = s.bot
+		return me, nil
 	case "getUpdates":
 		return s.getUpdates(r.Context(), params)
 	case "getFile":

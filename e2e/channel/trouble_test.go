@@ -1,0 +1,102 @@
+package channel
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/datadir"
+	"reins/internal/reinstest"
+	"reins/internal/store"
+	"reins/internal/store/storetest"
+)
+
+// withoutTable has the store refuse new rows of a table while something is done,
+// and until the gateway has tried twice to add one.
+func (g *rig) withoutTable(table string, do func()) {
+	g.t.Helper()
+	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, datadir.Database)})
+	failures := func() int { return strings.Count(g.Log(), "the ledger is failing") }
+	before := failures()
+	_, err := db.Exec(`CREATE TRIGGER fault BEFORE INSERT ON ` + table + ` BEGIN SELECT RAISE(ABORT, 'no room'); END`)
+	check(g.t, err)
+	do()
+	reinstest.Until(g.t, "the store has failed twice", func() bool { return failures() >= before+2 })
+	_, err = db.Exec(`DROP TRIGGER fault`)
+	check(g.t, err)
+}
+
+func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
+	g := startHub(t, "messages_per_hour: 4") // so one at once
+	g.withoutTable("runs", func() { g.say(g.Owner, "command") })
+	g.await(g.Owner, "ran.txt")
+
+	waiting, err := g.Client.Approvals(t.Context(), client.ApprovalQuery{})
+	check(t, err)
+	g.withoutTable("outbox", func() { g.say(g.Owner, "/approve "+waiting.Approvals[0].ID) })
+	g.await(g.Owner, "Approved.")
+	g.await(g.Owner, "ran it")
+	equal(t, "reasons for ignoring", len(g.status().Ignored), 0)
+}
+
+func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
+	g := startHub(t, "")
+	m := g.say(g.Guest, "my word is plum")
+	g.await(g.Guest, "re plum")
+	g.Stop()
+	g.fake.(*telegramtest.Server).Become(telegramtest.BotID + 1)
+	g.Start()
+	m.Text = "what is the word" // each bot counts its messages from 1
+	g.fake.Say(m)
+	g.await(g.Guest, "re word")
+	lacks(t, string(g.lastRequest().Body), "plum")
+}
+
+func TestAGroupSeesToolCallsOnlyIfAskedForThere(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, "telegram", telegramtest.New(t), "")
+	g.edit(func(s string) string { return strings.Replace(s, "main: {", "main: {verbose: true, ", 1) })
+	g.Start()
+	inGroup := func(text string) {
+		g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: text, Mention: true})
+	}
+	inGroup("files")
+	g.await(g.Group, "ran it")
+	g.say(g.Owner, "command") // calls are shown in order, so any of the group's came first
+	g.await(g.Owner, "run_command {")
+	g.drained()
+	equal(t, "calls shown in the group", g.count("attach_file"), 0)
+	inGroup("/verbose on")
+	inGroup("files")
+	g.await(g.Group, "attach_file")
+}
+
+func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
+	g := startHub(t, "")
+	g.Outage(true)
+	g.awaitState("disconnected")
+	for i := range 2 {
+		contains(t, g.cli("channels", "send", "--to", g.Owner, fmt.Sprint("note ", i)), "telegram is not connected")
+	}
+}
+
+func TestAQuestionThatHasEndedIsNotRetried(t *testing.T) {
+	g := startHub(t, "")
+	g.Script(func(s channeltest.Sent) channeltest.Verdict {
+		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[len(s.Buttons) > 0]
+	})
+	g.say(g.Owner, "command")
+	reinstest.Until(t, "the question has failed", func() bool { return g.status().Failed == 1 })
+	g.say(g.Owner, "/stop")
+	g.await(g.Owner, "Stopped.")
+	reinstest.Until(t, "the run has ended", func() bool { return g.runs()[0].State.Ended() })
+	failed, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})
+	check(t, err)
+	_, stderr, _ := g.CLI("channels", "retry", failed.Deliveries[0].ID)
+	contains(t, stderr, "no longer waits for an answer")
+	equal(t, "failed deliveries", g.status().Failed, 0)
+}
