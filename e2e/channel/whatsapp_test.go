@@ -57,6 +57,7 @@ func TestWhatsAppLogin(t *testing.T) {
 	phone.RemoveDevice()
 	g.awaitState("unlinked")
 	contains(t, g.status().Error, "the phone has logged this device out")
+	equal(t, "the account that is shown", g.status().AccountID, "")
 	equal(t, "keys are kept after the phone's logout", hasKeys(), false)
 	g.Run(client.RunRequest{Message: "waited", Deliver: true, Channel: "whatsapp", To: g.Owner})
 	scanCode(g, phone)

@@ -131,6 +131,7 @@ func (l *link) lost(err error, failures int) <-chan time.Time {
 	case err == nil:
 		l.enter(Connecting, "")
 	case errors.Is(err, channel.ErrUnlinked):
+		l.setAccount(channel.Account{})
 		l.enter(Unlinked, fmt.Sprintf("%v: run `reins channels login %s`", err, l.name))
 		return nil
 	default:
@@ -189,10 +190,14 @@ func (l *link) enter(state State, cause string) {
 
 // Connected implements channel.Inbox.
 func (l *link) Connected(account channel.Account) {
-	l.mu.Lock()
-	l.status.Account = account
-	l.mu.Unlock()
+	l.setAccount(account)
 	l.enter(Connected, "")
+}
+
+func (l *link) setAccount(account channel.Account) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.status.Account = account
 }
 
 // wake has the outbox looked at.
