@@ -53,7 +53,7 @@ type rig struct {
 func newRig(t *testing.T, name string, fake channeltest.Service, more string) *rig {
 	t.Helper()
 	gate := make(chan struct{})
-	g := &rig{Book: channeltest.Of(fake), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
+	g := &rig{Book: fake.Record(), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		text := r.Last().Text()
 		word := text[strings.LastIndexAny(text, " \n")+1:]

@@ -6,7 +6,7 @@ import (
 	"reins/internal/run"
 )
 
-// Anyone, in AllowFrom or Groups, stands for every id.
+// Anyone stands for every id, in AllowFrom or Groups.
 const Anyone = "*"
 
 // Rules are the settings that every channel has.

@@ -19,7 +19,8 @@ type Service interface {
 	Say(Incoming)
 	// Garble delivers some malformed updates, in order with what is said.
 	Garble()
-	book() *Book
+	// Record comes with the embedded Book.
+	Record() *Book
 }
 
 // Presser is a Service that has buttons.
@@ -118,10 +119,8 @@ type Book struct {
 	open    map[interface{ Close() error }]bool
 }
 
-func (b *Book) book() *Book { return b }
-
-// Of returns a fake's Book.
-func Of(s Service) *Book { return s.book() }
+// Record implements part of Service.
+func (b *Book) Record() *Book { return b }
 
 // Take is called by a fake with each valid send. It returns how to answer, and
 // the number, from 1, of a message that was taken.

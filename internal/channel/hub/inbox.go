@@ -70,7 +70,7 @@ func (l *link) take(ctx context.Context, t turn) (err error) {
 	id, answer := t.key, ""
 	switch c, isCommand := parseCommand(t.Text); {
 	// An owner can always stop a run, or deny what it asks.
-	case !(isCommand && t.sender.Owner) && !l.breaker.allows(t.Chat.To, t.Time):
+	case (!isCommand || !t.sender.Owner) && !l.breaker.allows(t.Chat.To, t.Time):
 		l.Ignore(tooMany, t.Chat.To)
 		// Said seldom, so that saying it keeps no loop going.
 		id = letterID("breaker", string(l.name), t.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))

@@ -120,7 +120,7 @@ func (l *link) listen(ctx context.Context) (order func(context.Context), err err
 	case order = <-l.orders:
 		l.enter(Connecting, "")
 		hangUp()
-		<-ended
+		err = <-ended
 	}
 	return order, err
 }
