@@ -13,6 +13,7 @@ type Agent struct {
 	ID             string  `json:"id"`
 	Name           string  `json:"name,omitempty"`
 	Runtime        string  `json:"runtime,omitempty"`
+	Runner         string  `json:"runner,omitempty"`
 	Model          string  `json:"model,omitempty"`
 	Instructions   string  `json:"instructions,omitempty"`
 	Workspace      string  `json:"workspace,omitempty"`

@@ -4,13 +4,7 @@ import (
 	"net/http"
 
 	"reins/internal/channel/hub"
-	"reins/internal/guard/address"
 )
-
-// fetchable says where a URL that an agent or a caller names may lead.
-func (g *Gateway) fetchable() address.Guard {
-	return address.Guard{AllowPrivate: g.opts.Config.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
-}
 
 func (g *Gateway) openChannels() (err error) {
 	c := g.opts.Config

@@ -14,6 +14,7 @@ import (
 	"reins/internal/api/rpc"
 	"reins/internal/auth"
 	"reins/internal/console"
+	"reins/internal/link"
 	"reins/internal/metrics"
 )
 
@@ -26,13 +27,15 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
-		Channels: g.channels, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
+		Channels: g.channels, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
 		Info: client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: slices.Sorted(maps.Keys(c.Checks))},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rpc.IsUpgrade(r) {
 			g.rpc.ServeHTTP(w, r)
+		} else if r.URL.Path == link.Path {
+			g.fleet.ServeHTTP(w, r)
 		} else if name, ok := strings.CutPrefix(r.URL.Path, "/channels/"); ok {
 			g.channels.Serve(name, w, r)
 		} else {

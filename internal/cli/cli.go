@@ -40,6 +40,7 @@ type commands struct {
 	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
 	Channels  channelsCmd  `cmd:"" help:"Show chat channels, admit people, and send messages."`
 	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
+	Runners   runnersCmd   `cmd:"" help:"Add and list the machines that host agents, or be one."`
 	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
 	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -44,6 +45,11 @@ func (r runCmd) Run(e *env) error {
 	}
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)
+	}
+	if e.local.isOwn() && !r.Detach {
+		if a, _ := c.Agent(e.ctx, cmp.Or(req.Agent, session.DefaultAgent)); a.Runner != "" {
+			return fmt.Errorf("agent %s is on runner %s, which needs a gateway to connect to: start `reins serve`", a.ID, a.Runner)
+		}
 	}
 	// An interrupt must not leave it unknown whether there is a run to cancel.
 	accepted, err := c.Submit(context.WithoutCancel(e.ctx), req)

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
+	"reins/internal/link"
 	"reins/internal/model"
 	"reins/internal/run"
 )
@@ -40,8 +42,16 @@ func (c *Config) check() error {
 		return run.BadField("bridge.listen", "must be a port on 127.0.0.1, such as 127.0.0.1:18790")
 	}
 	for _, id := range sorted(c.Agents) {
-		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && c.Bridge.Listen == "" {
+		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && a.Runner == "" && c.Bridge.Listen == "" {
 			return run.BadField("agents."+id+".url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
+		}
+	}
+	if c.Share != "" && c.Share != link.ShareMetadata && c.Share != link.ShareFull {
+		return run.BadField("share", "must be metadata or full")
+	}
+	for key, d := range map[string]run.Duration{"heartbeat": c.Runners.Heartbeat, "key_lifetime": c.Runners.KeyLifetime} {
+		if d != 0 && time.Duration(d) < 50*time.Millisecond {
+			return run.BadField("runners."+key, "must be 50ms or more")
 		}
 	}
 	for _, name := range sorted(c.Providers) {

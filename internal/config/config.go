@@ -15,6 +15,7 @@ import (
 
 	"reins/internal/datadir"
 	"reins/internal/forge"
+	"reins/internal/link"
 	"reins/internal/model"
 	"reins/internal/run"
 )
@@ -45,6 +46,9 @@ type Config struct {
 	Webhooks  Webhooks                  `json:"webhooks"`
 	Forges    map[string]forge.Settings `json:"forges"`
 	Checks    map[string][]string       `json:"checks"`
+	Runners   Runners                   `json:"runners"`
+	// Share is for a runner's own config.
+	Share link.Share `json:"share"`
 
 	// File is the file that was read, or "".
 	File string `json:"-"`
@@ -95,6 +99,14 @@ type Webhooks struct {
 	MaxRun       run.Duration   `json:"max_run"`
 }
 
+// Runners is for all of a gateway's runners. Zero durations mean the defaults.
+type Runners struct {
+	Heartbeat   run.Duration `json:"heartbeat"`
+	LostAfter   run.Duration `json:"lost_after"`
+	SendKeys    *bool        `json:"send_keys"`
+	KeyLifetime run.Duration `json:"key_lifetime"`
+}
+
 // Source says where settings come from. Its fields are flags, which beat the
 // environment, which beats the file.
 type Source struct {
@@ -102,6 +114,15 @@ type Source struct {
 	DataDir string
 	Listen  string
 	Env     func(name string) (string, bool)
+	// Runner is set for a runner's, whose data folder is another by default.
+	Runner bool
+}
+
+func (s Source) usualDir() string {
+	if s.Runner {
+		return "~/.reins-runner"
+	}
+	return "~/.reins"
 }
 
 func (s Source) getenv(name string) string {
@@ -129,7 +150,7 @@ func Locate(s Source) (*Config, error) { return read(s, []string{"data_dir", "au
 func read(s Source, only []string) (c *Config, err error) {
 	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}
 	dataDir := cmp.Or(s.DataDir, s.getenv("REINS_DATA_DIR"))
-	if c.File, err = s.find(cmp.Or(dataDir, "~/.reins")); err != nil {
+	if c.File, err = s.find(cmp.Or(dataDir, s.usualDir())); err != nil {
 		return nil, err
 	}
 	// What is overridden is not read, and so needs none of its variables.
@@ -139,7 +160,7 @@ func read(s Source, only []string) (c *Config, err error) {
 		return overridden[key] || only != nil && !slices.Contains(only, top)
 	}
 	if c.File != "" {
-		usual, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, "~/.reins"), FileName))
+		usual, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, s.usualDir()), FileName))
 		c.Stray = cmp.Or(s.File, s.getenv("REINS_CONFIG")) == "" && c.File != usual
 		if err := decodeFile(c, s.Env, skip); err != nil {
 			return nil, err
@@ -149,7 +170,7 @@ func read(s Source, only []string) (c *Config, err error) {
 	if dataDir != "" {
 		c.DataDir, base = datadir.Dir(dataDir), "."
 	}
-	path, err := s.absolute(base, cmp.Or(string(c.DataDir), "~/.reins"))
+	path, err := s.absolute(base, cmp.Or(string(c.DataDir), s.usualDir()))
 	if err != nil {
 		return nil, fmt.Errorf("%w: name the data folder with --data-dir", err)
 	}

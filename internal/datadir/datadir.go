@@ -20,8 +20,11 @@ const (
 	Database  = "reins.db"
 	Token     = "token"
 	SecretKey = "secret_key"
-	address   = "address"
-	lock      = "lock"
+	// A runner has its own key, and its gateway's public one.
+	RunnerKey  = "runner_key"
+	GatewayKey = "gateway_key"
+	address    = "address"
+	lock       = "lock"
 )
 
 // ErrBusy means that another process has the folder.
@@ -29,6 +32,12 @@ var ErrBusy = errors.New("in use by another Reins process")
 
 // Path returns the path of something in the folder.
 func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Has reports whether the folder holds something.
+func (d Dir) Has(name string) bool {
+	_, err := os.Stat(d.Path(name))
+	return err == nil
+}
 
 // Workspaces is the folder of the workspaces of agents that name none.
 func (d Dir) Workspaces() string { return d.Path("workspaces") }
@@ -67,7 +76,7 @@ func (d Dir) Lock() (release func(), err error) {
 }
 
 // Advertise leaves the gateway's URL for commands to find.
-func (d Dir) Advertise(url string) error { return d.write(address, url) }
+func (d Dir) Advertise(url string) error { return d.Write(address, url) }
 
 // Withdraw undoes Advertise.
 func (d Dir) Withdraw() { _ = os.Remove(d.Path(address)) }
@@ -92,11 +101,11 @@ func (d Dir) Keep(name string, generate func() string) (string, error) {
 		return value, err
 	}
 	value = generate()
-	return value, d.write(name, value)
+	return value, d.Write(name, value)
 }
 
-// write replaces a file whole or not at all. Only its owner can read it.
-func (d Dir) write(name, value string) error {
+// Write replaces a file whole or not at all. Only its owner can read it.
+func (d Dir) Write(name, value string) error {
 	f, err := os.OpenFile(d.Path(name+".new"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

@@ -59,7 +59,8 @@ func (s *slots) room(limits map[string]int) store.Capacity {
 	return room
 }
 
-func (e *Engine) wake() {
+// Wake has the engine look for runs to start.
+func (e *Engine) Wake() {
 	select {
 	case e.wakeUp <- struct{}{}:
 	default:
@@ -106,6 +107,11 @@ func (e *Engine) claim(ctx, life context.Context) error {
 	if room.Total == 0 {
 		return nil
 	}
+	for _, a := range e.opts.Agents.Placed() {
+		if e.opts.Away != nil && e.opts.Away(a.Runner) {
+			room.Away = append(room.Away, a.ID)
+		}
+	}
 
 	claims, err := e.store.Claim(ctx, room)
 	e.mu.Lock()
@@ -139,7 +145,7 @@ func (e *Engine) demand(r run.Run) {
 		e.demanded = append(e.demanded, r.SessionKey)
 	}
 	e.mu.Unlock()
-	e.wake()
+	e.Wake()
 }
 
 // yield gives up a worker's slot.
@@ -152,7 +158,7 @@ func (e *Engine) yield(w *worker) {
 	if e.draining.Load() {
 		w.stop(run.ErrStopping)
 	}
-	e.wake()
+	e.Wake()
 }
 
 // regain waits until a worker has a slot again.
@@ -164,7 +170,7 @@ func (e *Engine) regain(w *worker) error {
 		e.slots.wanted = append(e.slots.wanted, w)
 	}
 	e.mu.Unlock()
-	e.wake()
+	e.Wake()
 	select {
 	case <-granted:
 		return nil
@@ -179,5 +185,5 @@ func (e *Engine) retire(w *worker) {
 	e.slots.give(w, false)
 	delete(e.workers, w.runID)
 	e.mu.Unlock()
-	e.wake()
+	e.Wake()
 }

@@ -35,6 +35,8 @@ type Options struct {
 	// OnDemand leaves stored runs alone but for those that somebody follows,
 	// and the runs ahead of them. It is for a gateway that lives for one command.
 	OnDemand bool
+	// Away, if set, reports whether a runner's runs must not start yet. Wake must follow a change.
+	Away func(runner string) bool
 	// OnEnd, if set, is told of each run that ends. It must not block.
 	OnEnd func(run.Run)
 }

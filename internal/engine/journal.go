@@ -46,8 +46,14 @@ func (w *worker) storePiece() {
 func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	before := w.usage
+	for _, s := range step.Spent {
+		w.usage = w.usage.Add(s.Usage)
+	}
 	err := w.record(ctx, store.Progress{Step: step})
-	if err == nil && step.EndsMessage() {
+	if err != nil {
+		w.usage = before
+	} else if step.EndsMessage() {
 		w.speech.end()
 	}
 	return err

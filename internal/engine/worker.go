@@ -247,7 +247,7 @@ func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	}
 	e.mu.Unlock()
 	e.claiming.Unlock()
-	e.wake()
+	e.Wake()
 	return ending.Run, nil
 }
 

@@ -30,6 +30,10 @@ type Guard struct {
 	Places    workspace.Places
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
+	// Refer takes its place on a runner, and asks the gateway. Salt, there, keeps a
+	// short command from being guessed from the hash that is reported.
+	Refer func(context.Context, run.Run, run.Intent) (run.Ruling, error)
+	Salt  string
 	Log   *slog.Logger
 
 	unpriced sync.Map // the models that have been warned of

@@ -32,7 +32,7 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 	if i.Doubtful {
 		rules.Default = cmp.Or(rules.Default, run.Ask)
 	}
-	return policy.Judge(rules, policy.Request{
+	request := policy.Request{
 		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Score: int(p.score.Load()),
 		Resolve: func(name string) (string, bool) {
 			if i.Dir != "" && !filepath.IsAbs(name) {
@@ -41,7 +41,33 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 			path, err := cmp.Or(workspace.Workspace(i.Root), p.Places.Of(p.agent)).Resolve(name)
 			return string(path), err == nil
 		},
-	})
+	}
+	v := policy.Judge(rules, request)
+	if floor := p.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
+		floor.Default = cmp.Or(floor.Default, run.Allow)
+		local := policy.Judge(floor, request)
+		local.Reason = "the runner's " + local.Reason
+		v = policy.Stricter(v, local)
+	}
+	return v
+}
+
+// consult brings the score up to date if policy reads it, since autonomy can be lost
+// in the middle of a run. On a runner, a claim is also ruled on by the gateway:
+// unlike any other intent, it is whole without what must stay on the runner.
+func (p *pass) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
+	var ruling run.Ruling
+	scored := slices.ContainsFunc(slices.Concat(p.agent.Policy.Rules, p.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
+	switch {
+	case p.Refer != nil && (scored || i.Hash != ""):
+		ruling, err = p.Refer(ctx, p.run, i)
+	case scored:
+		ruling.Score, err = p.Score(ctx, p.agent.ID)
+	}
+	if p.score.Store(int64(ruling.Score)); i.Hash != "" {
+		v = policy.Verdict{Effect: ruling.Effect, Reason: ruling.Reason}
+	}
+	return v, err
 }
 
 // hash binds a decision to all that an intent would do, and where. Standing
@@ -50,7 +76,7 @@ func (p *pass) hash(i run.Intent) string {
 	if i.Hash != "" {
 		return i.Hash
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{string(p.Places.Of(p.agent)), string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
+	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{p.Salt + string(p.Places.Of(p.agent)), string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
 
 // Covers implements run.Guard.
@@ -61,17 +87,15 @@ func (p *pass) Covers(folder run.Intent, file string) bool {
 
 // Judge implements run.Guard.
 func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
-	// Autonomy can be lost in the middle of a run.
-	if slices.ContainsFunc(p.agent.Policy.Rules, func(r run.Rule) bool { return r.MinScore > 0 }) {
-		score, err := p.Score(ctx, p.agent.ID)
-		if err != nil {
-			return run.Deny, "", err
-		}
-		p.score.Store(int64(score))
+	if i.Judged {
+		return run.Ask, "", nil
 	}
-	v := p.verdict(i)
+	referred, err := p.consult(ctx, i)
+	if err != nil {
+		return run.Deny, "", err
+	}
+	v := policy.Stricter(p.verdict(i), referred)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: p.hash(i)}
-	var err error
 	if v.Effect == run.Ask && i.Command != "" {
 		if entry.Approval, err = p.Approvals.Standing(ctx, p.agent.ID, entry.Hash); entry.Approval != "" {
 			v = policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}
@@ -109,6 +133,9 @@ func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool
 	a := run.Approval{
 		RunID: p.run.ID, Key: key, Agent: p.agent.ID, SessionKey: p.run.SessionKey, ExpiresAt: i.ExpiresAt,
 		Action: i.Action, Tool: i.Tool, Hash: p.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
+	}
+	if p.agent.DLP != run.DLPOff {
+		a.Summary, _ = p.Scanner.Redact(a.Summary)
 	}
 	tell := func(a run.Approval) error {
 		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}

@@ -10,14 +10,30 @@ import (
 	"reins/internal/run"
 )
 
-// Admit implements run.Guard. It looks again at intervals while it waits, since
-// the calls that it waits for may be any run's.
+// Admit implements run.Guard.
 func (p *pass) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
+	hold, err := p.reserve(ctx, run.Hold{ID: run.NewID(), Model: call.Model}, func(s run.Spending) (run.Usage, error) { return budget.Decide(p.agent.Budget, call, s) })
+	if err == nil {
+		p.warnIfUnpriced(ctx, call)
+	}
+	return hold, err
+}
+
+// Allow implements run.Guard. The model's name is that under which an allowance is
+// charged if nobody says what became of it.
+func (p *pass) Allow(ctx context.Context) (run.Hold, error) {
+	hold := run.Hold{ID: run.AllowanceID(p.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
+	return p.reserve(ctx, hold, func(s run.Spending) (run.Usage, error) { return budget.Allowance(p.agent.Budget, s) })
+}
+
+// reserve looks again at intervals while it waits, since the holds that it waits
+// for may be any run's.
+func (p *pass) reserve(ctx context.Context, hold run.Hold, decide func(run.Spending) (run.Usage, error)) (run.Hold, error) {
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
-		hold := run.Hold{ID: run.NewID(), Model: call.Model, Day: run.DayOf(time.Now())}
+		hold.Day = run.DayOf(time.Now())
 		var refusal error
 		err := p.Reserve(ctx, hold.Day, func(s run.Spending) *run.Hold {
-			if hold.Usage, refusal = budget.Decide(p.agent.Budget, call, s); refusal != nil {
+			if hold.Usage, refusal = decide(s); refusal != nil {
 				return nil
 			}
 			return &hold
@@ -26,7 +42,6 @@ func (p *pass) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
 		case err != nil:
 			return hold, err
 		case refusal == nil:
-			p.warnIfUnpriced(ctx, call)
 			return hold, nil
 		case !errors.Is(refusal, budget.ErrHeld):
 			return hold, cmp.Or(p.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)

@@ -24,6 +24,9 @@ import (
 
 // send makes a request to the model's provider, with its key.
 func (m *Model) send(ctx context.Context, method, path string, body []byte, extra http.Header) (*http.Response, error) {
+	if m.provider.Valid != nil && !m.provider.Valid() {
+		return nil, errors.New("the key that the gateway lent has expired, or has been revoked")
+	}
 	req, err := http.NewRequestWithContext(ctx, method, m.provider.endpoint(path), bytes.NewReader(body))
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -27,7 +28,10 @@ type Options struct {
 
 // Catalog is the configured models.
 type Catalog struct {
-	models    map[string]*Model
+	// Borrows says that its models are lent by a gateway, and so come and go.
+	Borrows bool
+
+	models    atomic.Pointer[map[string]*Model]
 	client    *http.Client
 	userAgent string
 	backoff   time.Duration
@@ -54,22 +58,29 @@ func NewCatalog(opts Options) *Catalog {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 512, 256
 	c := &Catalog{
-		models: map[string]*Model{}, userAgent: opts.UserAgent, backoff: cmp.Or(opts.Backoff, 500*time.Millisecond),
+		userAgent: opts.UserAgent, backoff: cmp.Or(opts.Backoff, 500*time.Millisecond),
 		// A redirect would carry the key to another host.
 		client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
-	for alias, s := range opts.Models {
-		m := &Model{Alias: alias, settings: s, provider: opts.Providers[s.Provider], catalog: c, name: s.Name, window: s.ContextTokens}
+	c.Replace(opts.Providers, opts.Models)
+	return c
+}
+
+// Replace gives the catalog other models.
+func (c *Catalog) Replace(providers map[string]Provider, settings map[string]Settings) {
+	models := map[string]*Model{}
+	for alias, s := range settings {
+		m := &Model{Alias: alias, settings: s, provider: providers[s.Provider], catalog: c, name: s.Name, window: s.ContextTokens}
 		m.byLevel = map[run.Thinking]quirk{}
 		if m.window == 0 {
 			m.window = map[API]int{Anthropic: 200_000, OpenAI: 128_000}[m.provider.API]
 		}
-		if m.provider.API == OpenAI && m.provider.BaseURL == "" {
+		if m.provider.API == OpenAI && cmp.Or(m.provider.BaseURL, UsualURL(OpenAI)) == UsualURL(OpenAI) {
 			m.quirks = completionTokens
 		}
-		c.models[alias] = m
+		models[alias] = m
 	}
-	return c
+	c.models.Store(&models)
 }
 
 // Close drops idle connections.
@@ -77,25 +88,28 @@ func (c *Catalog) Close() { c.client.CloseIdleConnections() }
 
 // List returns the models, by alias.
 func (c *Catalog) List() []*Model {
-	return slices.SortedFunc(maps.Values(c.models), func(a, b *Model) int { return strings.Compare(a.Alias, b.Alias) })
+	return slices.SortedFunc(maps.Values(*c.models.Load()), func(a, b *Model) int { return strings.Compare(a.Alias, b.Alias) })
 }
 
 // Find returns a model by its alias, or else by "provider/alias",
 // "provider/name" or its name. An empty name means the model called "default",
 // or the only one.
 func (c *Catalog) Find(name string) (*Model, error) {
-	if m := c.models[cmp.Or(name, DefaultAlias)]; m != nil {
+	models := *c.models.Load()
+	if m := models[cmp.Or(name, DefaultAlias)]; m != nil {
 		return m, nil
 	}
 	var aliases []string
 	for _, m := range c.List() {
 		ref := m.Ref()
-		if name == "" && len(c.models) == 1 || slices.Contains([]string{ref.Provider + "/" + m.Alias, ref.Provider + "/" + ref.Name, ref.Name}, name) {
+		if name == "" && len(models) == 1 || slices.Contains([]string{ref.Provider + "/" + m.Alias, ref.Provider + "/" + ref.Name, ref.Name}, name) {
 			return m, nil
 		}
 		aliases = append(aliases, m.Alias)
 	}
 	switch {
+	case c.Borrows:
+		return nil, run.Errorf(run.CodeNoModel, "the runner has no key for model %.80q: give it models of its own, or have the gateway send one, which needs a provider at an https:// address", name)
 	case len(aliases) == 0:
 		return nil, run.Errorf(run.CodeNoModel, "no model is set up: %s", SetupHint)
 	case name == "":
@@ -132,7 +146,9 @@ func (m *Model) API() API { return m.provider.API }
 func (m *Model) Chain() []*Model {
 	chain := []*Model{m}
 	for _, alias := range m.settings.Fallback {
-		chain = append(chain, m.catalog.models[alias])
+		if next := (*m.catalog.models.Load())[alias]; next != nil {
+			chain = append(chain, next)
+		}
 	}
 	return chain
 }

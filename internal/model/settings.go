@@ -4,6 +4,7 @@
 package model
 
 import (
+	"cmp"
 	"net/url"
 	"strings"
 	"unicode"
@@ -31,6 +32,8 @@ type Provider struct {
 	APIKey  string `json:"api_key"`
 	// IdleTimeout is how long the server may send nothing; 2 minutes by default.
 	IdleTimeout run.Duration `json:"idle_timeout"`
+	// Valid, if set, says whether a key that was lent may still be used.
+	Valid func() bool `json:"-"`
 }
 
 // Check refuses unusable settings with a run.FieldError.
@@ -48,16 +51,17 @@ func (p Provider) Check() error {
 	return nil
 }
 
+// UsualURL is the address of an API's own service.
+func UsualURL(api API) string {
+	if api == Anthropic {
+		return "https://api.anthropic.com"
+	}
+	return "https://api.openai.com"
+}
+
 // endpoint returns the URL of a path under the API's /v1.
 func (p Provider) endpoint(path string) string {
-	base := p.BaseURL
-	switch {
-	case base == "" && p.API == Anthropic:
-		base = "https://api.anthropic.com"
-	case base == "":
-		base = "https://api.openai.com"
-	}
-	u, _ := url.Parse(base) // Check has seen it
+	u, _ := url.Parse(cmp.Or(p.BaseURL, UsualURL(p.API))) // Check has seen it
 	u.Path = strings.TrimRight(u.Path, "/")
 	if u.Path == "" || p.API == Anthropic && !strings.HasSuffix(u.Path, "/v1") {
 		u.Path += "/v1"

@@ -9,6 +9,9 @@ import (
 	"reins/internal/session"
 )
 
+// Remote is the name of the runtime that stands in for that of an agent on a runner.
+const Remote run.RuntimeName = "remote"
+
 // Check refuses an agent's settings with a run.FieldError. The config file's
 // agents and the API's go through it alike.
 func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
@@ -47,8 +50,12 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 
 func runtimeOf(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) (run.Runtime, error) {
 	runtime, ok := runtimes[cmp.Or(a.Runtime, run.RuntimeBuiltin)]
-	if !ok {
-		return nil, run.BadField("runtime", "%.40q is not a runtime: use %s", a.Runtime, run.Choices(slices.Sorted(maps.Keys(runtimes))))
+	if !ok || a.Runtime == Remote {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(runtimes)), func(name run.RuntimeName) bool { return name == Remote })
+		return nil, run.BadField("runtime", "%.40q is not a runtime: use %s", a.Runtime, run.Choices(names))
+	}
+	if remote, ok := runtimes[Remote]; ok && a.Runner != "" {
+		return remote, nil
 	}
 	return runtime, nil
 }

@@ -51,6 +51,7 @@ type snapshot struct {
 	list   []Entry
 	byID   map[string]Entry
 	limits map[string]int
+	placed []run.Agent
 	stale  chan struct{} // closed when a newer snapshot takes its place
 }
 
@@ -89,6 +90,9 @@ func (r *Roster) refresh(ctx context.Context) error {
 		if limit, _ := e.Limit(); limit > 0 {
 			s.limits[id] = limit
 		}
+		if e.Runner != "" {
+			s.placed = append(s.placed, e.Agent.Agent)
+		}
 	}
 	s.list = slices.SortedFunc(maps.Values(s.byID), func(a, b Entry) int {
 		if newer := b.CreatedAt.Compare(a.CreatedAt); newer != 0 {
@@ -110,6 +114,9 @@ func (r *Roster) List() []Entry { return r.current.Load().list }
 
 // Limits returns the concurrency limit of each agent that has one.
 func (r *Roster) Limits() map[string]int { return r.current.Load().limits }
+
+// Placed returns the agents that are on runners.
+func (r *Roster) Placed() []run.Agent { return r.current.Load().placed }
 
 // Get returns an agent.
 func (r *Roster) Get(id string) (Entry, error) {
@@ -184,7 +191,7 @@ func (r *Roster) editable(id string) (Entry, error) {
 }
 
 func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
-	if a.Supervised() || a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
+	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
 		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, url and token, can come only from the config file: declare the agent there")
 	}
 	if err := Check(a, r.opts.Runtimes); err != nil {

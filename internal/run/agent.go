@@ -43,6 +43,10 @@ type Agent struct {
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 	// Env is added to the environment of the agent's commands.
 	Env map[string]string `json:"env,omitempty"`
+	// Runner names the machine that the agent is on, if that is another. There, Floor
+	// is that machine's own policy, which can only make Policy stricter.
+	Runner string `json:"runner,omitempty"`
+	Floor  Policy `json:"-"`
 	// Check names the command under checks that tries each of the agent's results.
 	Check string `json:"check,omitempty"`
 
@@ -122,6 +126,8 @@ type Budget struct {
 	Turns    int      `json:"turns,omitempty"`
 	Timeout  Duration `json:"timeout,omitempty"`
 	DailyUSD *float64 `json:"daily_usd,omitempty"`
+	// AllowanceUSD, on a runner, is the run's share of the agent's day.
+	AllowanceUSD *float64 `json:"-"`
 }
 
 // OrDefault fills in the fields that are not set.
@@ -132,6 +138,8 @@ func (b Budget) OrDefault() Budget {
 		Turns:    cmp.Or(b.Turns, 50),
 		Timeout:  cmp.Or(b.Timeout, Duration(30*time.Minute)),
 		DailyUSD: cmp.Or(b.DailyUSD, new(20.0)),
+
+		AllowanceUSD: b.AllowanceUSD,
 	}
 }
 

@@ -41,6 +41,7 @@ const (
 	CodeUndelivered      Code = "undelivered"
 	CodeAgentFailed      Code = "agent_failed"
 	CodeCheckFailed      Code = "check_failed"
+	CodeRunnerLost       Code = "runner_lost"
 	CodeGitFailed        Code = "git_failed"
 	// A job agent reports these, among others of its own.
 	CodeTestsFailed Code = "tests_failed"

@@ -22,6 +22,11 @@ type Guard interface {
 	// reason as about the folder. It is not audited.
 	Covers(folder Intent, file string) bool
 
+	// Allow sets aside, of the agent's day, all that a run on a runner may spend. It
+	// waits while other runs hold what is left. Each Spent is taken from the hold,
+	// which outlives a restart, and what is left must be given back with Charge.
+	Allow(ctx context.Context) (Hold, error)
+
 	// Screen returns text as a model may see it, or an Error with CodeLeak.
 	Screen(ctx context.Context, text string) (string, error)
 	ModelGate
@@ -54,6 +59,8 @@ type Intent struct {
 	// Doubtful is set if the agent itself thinks that it needs permission. Only a
 	// rule, or a default that the user has set, then allows it.
 	Doubtful bool
+	// Judged is set if a runner has put it to policy, with all that stays there.
+	Judged bool
 	// Root, if set, is the workspace in which a command runs, and Dir its folder there.
 	Root, Dir string
 	// ExpiresAt, if set, is when the agent stops waiting for a person.

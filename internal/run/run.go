@@ -40,6 +40,7 @@ const (
 	DoorREST Door = "rest"
 	DoorRPC  Door = "rpc"
 	DoorChat Door = "chat"
+	DoorLink Door = "link" // on a runner
 )
 
 // Run is one piece of agent work, as the ledger holds it.
@@ -92,6 +93,8 @@ type Options struct {
 	// These try the agent's claim of success, and are never shown to it.
 	ExpectedAnswer string `json:"expected_answer,omitempty"`
 	Check          string `json:"check,omitempty"`
+	// Terms is set on a runner.
+	Terms *Terms `json:"terms,omitempty"`
 }
 
 // Job is passed on to a job agent.
@@ -148,6 +151,19 @@ func (u Usage) Add(v Usage) Usage {
 		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
 		CostUSD:          u.CostUSD + v.CostUSD,
 	}
+}
+
+// Beyond returns how much of each kind u has that v does not.
+func (u Usage) Beyond(v Usage) Usage {
+	const rounding = 1e-9
+	more := Usage{
+		InputTokens: max(0, u.InputTokens-v.InputTokens), OutputTokens: max(0, u.OutputTokens-v.OutputTokens),
+		CacheReadTokens: max(0, u.CacheReadTokens-v.CacheReadTokens), CacheWriteTokens: max(0, u.CacheWriteTokens-v.CacheWriteTokens),
+	}
+	if u.CostUSD > v.CostUSD+rounding {
+		more.CostUSD = u.CostUSD - v.CostUSD
+	}
+	return more
 }
 
 // Tokens is the count of tokens of every kind.

@@ -79,6 +79,7 @@ type Step struct {
 	Messages []Message
 	Files    []File
 	Audit    []AuditEntry
+	Spent    []Spent
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
 }

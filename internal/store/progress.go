@@ -43,6 +43,9 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 		if err == nil {
 			err = tx.charge(c.Run.Agent, p.Charges)
 		}
+		if err == nil {
+			err = tx.draw(c.Run, p.Spent)
+		}
 		if err == nil && p.Reserve != nil {
 			err = tx.reserve(c.n, c.Run.Agent, p.Usage, *p.Reserve)
 		}
@@ -88,7 +91,7 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		}
 		ending := e
 		var err error
-		if ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run); err != nil {
+		if ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run, ""); err != nil {
 			return Ending{}, err
 		}
 		if err := tx.withdrawApprovals(e.Run.ID); err != nil {
@@ -145,7 +148,11 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 			return Ending{}, err
 		}
 	}
-	if err := t.exec(`DELETE FROM queue WHERE run = ?`, n); err != nil {
+	runner, err := one(t, scalar[string], `DELETE FROM queue WHERE run = ? RETURNING runner`, n)
+	if err == nil && runner != "" {
+		err = t.exec(`DELETE FROM reports_in WHERE run = ?`, n)
+	}
+	if err != nil {
 		return Ending{}, err
 	}
 	return e, t.exec(`UPDATE queue SET status = 'ready'

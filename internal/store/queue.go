@@ -33,6 +33,8 @@ type Capacity struct {
 	Total int
 	// Agents has the room left for each agent that has a limit of its own.
 	Agents map[string]int
+	// Away lists the agents of which only runs that have started before may be taken.
+	Away []string
 	// Sessions, if not nil, lists the only sessions to take runs from.
 	Sessions []string
 }
@@ -51,6 +53,9 @@ func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
 			if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
 				continue
 			}
+			if r.claims == 0 && slices.Contains(room.Away, r.agent) {
+				continue
+			}
 			taken[r.agent]++
 			c, err := tx.claim(r.n)
 			if err != nil {
@@ -63,11 +68,11 @@ func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
 }
 
 type readyRun struct {
-	n     int64
-	agent string
+	n, claims int64
+	agent     string
 }
 
-func scanReady(r *readyRun) []any { return []any{&r.n, &r.agent} }
+func scanReady(r *readyRun) []any { return []any{&r.n, &r.agent, &r.claims} }
 
 // readyRuns returns each agent's oldest ready runs. Going agent by agent keeps
 // one agent's backlog from slowing the others.
@@ -75,7 +80,7 @@ func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
 	var ready []readyRun
 	if room.Sessions != nil {
 		for _, key := range room.Sessions {
-			some, err := all(t, scanReady, `SELECT run, agent FROM queue WHERE session_key = ? AND status = 'ready'`, key)
+			some, err := all(t, scanReady, `SELECT run, agent, claim FROM queue WHERE session_key = ? AND status = 'ready'`, key)
 			if err != nil {
 				return nil, err
 			}
@@ -84,7 +89,7 @@ func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
 		return ready, nil
 	}
 	for after := ""; ; {
-		some, err := all(t, scanReady, `SELECT run, agent FROM queue WHERE status = 'ready'
+		some, err := all(t, scanReady, `SELECT run, agent, claim FROM queue WHERE status = 'ready'
 			AND agent = (SELECT min(agent) FROM queue WHERE status = 'ready' AND agent > ?) ORDER BY run LIMIT ?`, after, room.Total)
 		if err != nil || len(some) == 0 {
 			return ready, err
@@ -131,7 +136,8 @@ func (t *tx) claim(n int64) (*Claim, error) {
 }
 
 // Release makes every claimed run ready again, but for those with the given
-// ids, and charges the model calls that they had under way. It returns the number of runs that have not ended.
+// ids, and charges the model calls that they had under way. A run on a runner goes
+// on there, and keeps its allowance. It returns the number of runs that have not ended.
 func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, err error) {
 	return writeValue(ctx, s, func(tx *tx) (int, error) {
 		claimed, err := all(tx, func(r *runRow) []any { return []any{&r.n, &r.ID, &r.Agent, document{&r.Usage, nil}} },
@@ -143,7 +149,7 @@ func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, er
 			if keep[r.ID] {
 				continue
 			}
-			usage, err := tx.chargeHolds(r.n, r.Run)
+			usage, err := tx.chargeHolds(r.n, r.Run, run.AllowanceID(r.ID))
 			if err == nil && usage != r.Usage {
 				err = tx.exec(`UPDATE runs SET usage = ? WHERE n = ?`, encode(usage), r.n)
 			}

@@ -22,6 +22,9 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 			if someSessions, err = tx.pruneSessions(cutoff); err != nil {
 				return err
 			}
+			if err := tx.exec(`DELETE FROM reported WHERE done = 1 AND updated_at < ?`, cutoff); err != nil {
+				return err
+			}
 			if someLetters, err = tx.pruneLetters(cutoff); err != nil {
 				return err
 			}

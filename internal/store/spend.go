@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"reins/internal/run"
 )
@@ -35,7 +36,8 @@ func (t *tx) reserve(n int64, agent string, used run.Usage, r Reservation) error
 	if h == nil {
 		return nil
 	}
-	return t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	return t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO NOTHING`,
 		h.ID, n, agent, h.Day, h.Model.Provider, h.Model.Name, h.Usage.InputTokens, h.Usage.OutputTokens, h.Usage.CostUSD)
 }
 
@@ -43,13 +45,8 @@ func (t *tx) reserve(n int64, agent string, used run.Usage, r Reservation) error
 func (t *tx) charge(agent string, charges []Charge) error {
 	for _, c := range charges {
 		held, err := t.change(`DELETE FROM holds WHERE id = ?`, c.Hold.ID)
-		if u := c.Used; held && u != (run.Usage{}) {
-			err = t.exec(`INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd)
-				VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + 1,
-				input_tokens = spend.input_tokens + excluded.input_tokens, output_tokens = spend.output_tokens + excluded.output_tokens,
-				cache_read_tokens = spend.cache_read_tokens + excluded.cache_read_tokens,
-				cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`,
-				c.Hold.Day, agent, c.Hold.Model.Provider, c.Hold.Model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
+		if held && c.Used != (run.Usage{}) {
+			err = t.spend(c.Hold.Day, agent, c.Hold.Model, c.Used)
 		}
 		if err != nil {
 			return err
@@ -58,12 +55,38 @@ func (t *tx) charge(agent string, charges []Charge) error {
 	return nil
 }
 
+func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage) error {
+	return t.exec(`INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd)
+		VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + 1,
+		input_tokens = spend.input_tokens + excluded.input_tokens, output_tokens = spend.output_tokens + excluded.output_tokens,
+		cache_read_tokens = spend.cache_read_tokens + excluded.cache_read_tokens,
+		cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`,
+		day, agent, model.Provider, model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
+}
+
+// draw counts what a run has spent on a runner against its allowance, and in that one's day.
+func (t *tx) draw(r run.Run, spent []run.Spent) error {
+	for _, s := range spent {
+		day, err := one(t, scalar[run.Day], `UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ? RETURNING day`,
+			s.Usage.CostUSD, s.Usage.CostUSD, run.AllowanceID(r.ID))
+		if errors.Is(err, ErrNotFound) {
+			day = run.DayOf(run.Now())
+		} else if err != nil {
+			return err
+		}
+		if err := t.spend(day, r.Agent, s.Model, s.Usage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // chargeHolds charges in full the holds that a run left behind, whose bills
-// nobody saw, and returns the run's usage with them.
-func (t *tx) chargeHolds(n int64, r run.Run) (run.Usage, error) {
+// nobody saw, but for one. It returns the run's usage with them.
+func (t *tx) chargeHolds(n int64, r run.Run, except string) (run.Usage, error) {
 	left, err := all(t, func(c *Charge) []any {
 		return []any{&c.Hold.ID, &c.Hold.Day, &c.Hold.Model.Provider, &c.Hold.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}
-	}, `SELECT id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds WHERE run = ?`, n)
+	}, `SELECT id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds WHERE run = ? AND id <> ?`, n, except)
 	if err != nil {
 		return r.Usage, err
 	}

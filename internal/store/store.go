@@ -25,6 +25,8 @@ type Options struct {
 	// which the caller must keep other processes from opening.
 	URL  string
 	File string
+	// Beside is for reading a database that another process may be writing.
+	Beside bool
 }
 
 // Open opens the database, and makes or updates its tables. One that a newer
@@ -40,6 +42,9 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	}
 	s := &Store{dialect: db.dialect, readers: db.readers, writer: startWriter(db)}
 	s.close = sync.OnceValue(func() error { return errors.Join(s.readers.Close(), s.writer.close()) })
+	if opts.Beside {
+		return s, nil
+	}
 	// Take the writer's connection now, so that a refusal stops the start.
 	if err := s.write(ctx, func(*tx) error { return nil }); err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -30,6 +30,7 @@ type API struct {
 	Channels  *hub.Hub
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
+	Runners   Runners
 	Auth      *auth.Authority
 	Metrics   http.Handler
 	Log       *slog.Logger

@@ -101,6 +101,10 @@ func (a *API) routes() []route {
 		{"POST /api/deliveries/{id}/retry", auth.Run, "retryDelivery", "Sends a failed or unknown delivery again.", reply(202, a.retryDelivery), nil},
 		{"DELETE /api/deliveries/{id}", auth.Admin, "discardDelivery", "Takes a failed or unknown delivery off the list.", remove(a.discardDelivery), nil},
 
+		{"GET /api/runners", auth.Read, "listRunners", "Lists runners.", reply(200, a.listRunners), nil},
+		{"POST /api/runners", auth.Admin, "addRunner", "Adds a runner, and shows the token that it joins with this once.", accept(201, a.addRunner), nil},
+		{"DELETE /api/runners/{name}", auth.Admin, "removeRunner", "Cuts a runner off, and fails its runs.", remove(a.removeRunner), nil},
+
 		{"GET /api/tokens", auth.Admin, "listTokens", "Lists tokens.", reply(200, a.listTokens), paging()},
 		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and shows it this once.", accept(201, a.createToken), nil},
 		{"DELETE /api/tokens/{name}", auth.Admin, "revokeToken", "Revokes a token, and ends what uses it.", remove(a.revokeToken), nil},

@@ -52,6 +52,20 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	return most, nil
 }
 
+// Allowance returns what may be set aside for a whole run: its limit, or what is
+// left of the day. One that the run has been given already stands.
+func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
+	b = b.OrDefault()
+	left := max(0, *b.DailyUSD-s.Day.USD)
+	usd := min(*b.USD, left)
+	if s.RunHeld.USD > 0 {
+		usd = s.RunHeld.USD
+	} else if usd > 0 && usd > left-s.DayHeld.USD+rounding {
+		return run.Usage{}, ErrHeld
+	}
+	return run.Usage{CostUSD: usd}, nil
+}
+
 func worstCase(call run.Call, output int) run.Usage {
 	u := run.Usage{InputTokens: int64(call.InputTokens), OutputTokens: int64(output)}
 	if call.Cost != nil {
@@ -73,6 +87,9 @@ func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	case u.CostUSD == 0:
 	case byRun.USD+u.CostUSD > *b.USD+rounding:
 		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", plain(*b.USD), byRun.USD)
+	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+rounding:
+		return fmt.Sprintf("the $%.4f that was left of the agent's day: wait until 00:00 UTC, or raise budget.daily_usd", *b.AllowanceUSD)
+	case b.AllowanceUSD != nil: // the gateway keeps the day's account
 	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
 		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", plain(*b.DailyUSD), byDay.USD)
 	}

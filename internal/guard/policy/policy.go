@@ -67,18 +67,18 @@ func (j judge) decide(fallback Verdict, fits func(run.Rule) fit) Verdict {
 		}
 		switch f := fits(rule); {
 		case f == exactly:
-			matched = stricter(matched, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
+			matched = Stricter(matched, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
 		case rule.Effect == run.Allow:
 		case f == broadly:
-			floor = stricter(floor, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
+			floor = Stricter(floor, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
 		case f == perhaps:
-			floor = stricter(floor, Verdict{run.Ask, fmt.Sprintf("rule %d might match", i)})
+			floor = Stricter(floor, Verdict{run.Ask, fmt.Sprintf("rule %d might match", i)})
 		}
 	}
 	if matched.Effect == "" {
 		matched = fallback
 	}
-	return stricter(matched, floor)
+	return Stricter(matched, floor)
 }
 
 func (j judge) holds(rule run.Rule) bool {
@@ -99,8 +99,8 @@ func (j judge) fallback(action run.Action) Verdict {
 	return v
 }
 
-// stricter returns b only if it is stricter than a.
-func stricter(a, b Verdict) Verdict {
+// Stricter returns b only if it is stricter than a.
+func Stricter(a, b Verdict) Verdict {
 	if strictness(b.Effect) > strictness(a.Effect) {
 		return b
 	}
@@ -122,18 +122,18 @@ func strictness(e run.Effect) int {
 func (j judge) line(l *line) Verdict {
 	var v Verdict
 	for _, c := range l.commands {
-		v = stricter(v, j.command(c))
+		v = Stricter(v, j.command(c))
 	}
 	for _, r := range l.redirects {
-		v = stricter(v, j.redirect(r, l.changesDir))
+		v = Stricter(v, j.redirect(r, l.changesDir))
 	}
 	if l.unreadable != "" {
 		unread := j.unreadable()
 		unread.Reason += ": " + l.unreadable
-		v = stricter(v, unread)
+		v = Stricter(v, unread)
 	}
 	if len(l.commands) == 0 {
-		v = stricter(v, j.command(command{}))
+		v = Stricter(v, j.command(command{}))
 	}
 	return v
 }
@@ -176,7 +176,7 @@ func (j judge) redirect(r redirect, changesDir bool) Verdict {
 	})
 	v.Reason += ", for a redirect"
 	if !inside {
-		return stricter(v, Verdict{run.Ask, "a redirect might leave the workspace"})
+		return Stricter(v, Verdict{run.Ask, "a redirect might leave the workspace"})
 	}
 	return v
 }

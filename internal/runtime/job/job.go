@@ -15,8 +15,10 @@ import (
 	"github.com/google/uuid"
 
 	"reins/internal/auth"
+	"reins/internal/branch"
 	"reins/internal/forge"
 	"reins/internal/guard/bridge"
+	"reins/internal/jobframe"
 	"reins/internal/run"
 	"reins/internal/supervisor"
 )
@@ -115,7 +117,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if work := lease.Work(); work != nil {
 		defer work.Close()
 		if claim != nil {
-			claim.correct(work.Facts)
+			correct(claim, work.Facts)
 		}
 		if err == nil && claim.Outcome == "failed" {
 			err = run.Errorf(run.CodeAgentFailed, "the agent reported a pull request, but had opened none")
@@ -126,7 +128,18 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if claim == nil {
 		return run.Result{Model: used}, err
 	}
-	return run.Result{Output: claim.sentence(), Data: run.JSON(claim), Model: used}, err
+	return run.Result{Output: claim.Sentence(), Data: run.JSON(claim), Model: used}, err
+}
+
+// correct puts what Reins knows of a branch in place of what the agent says of it.
+func correct(r *jobframe.Result, known branch.Facts) {
+	published := known.URL != "" || known.Local
+	*r = jobframe.Result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL, LocalOnly: known.Local && known.URL == ""}
+	if published {
+		r.Branch, r.CommitSHA, r.DiffSHA256 = known.Branch, known.CommitSHA, known.DiffSHA256
+	} else if r.Outcome == "pr_opened" {
+		r.Outcome = "failed"
+	}
 }
 
 // blame gives a failure that the agent had no code for the code of what it was refused.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/jobframe"
 	"reins/internal/run"
 	"reins/internal/sse"
 	"reins/internal/supervisor"
@@ -32,7 +33,7 @@ type job struct {
 
 // see hands the job over and sees it to its end. If it must end early, the
 // agent is asked to stop, and then made to.
-func (j *job) see(ctx context.Context, body jobBody) (*result, error) {
+func (j *job) see(ctx context.Context, body jobBody) (*jobframe.Result, error) {
 	// The stream outlives ctx, since the answer to a cancel comes on it.
 	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, giveUp := context.WithCancelCause(ctx)
@@ -67,9 +68,9 @@ func (j *job) see(ctx context.Context, body jobBody) (*result, error) {
 			case !open:
 				return nil, cmp.Or(log.flush(ctx), j.lose(listening, lost))
 			case f.result != nil:
-				return f.result, cmp.Or(log.flush(ctx), f.result.failure(log.errorCode))
+				return f.result, cmp.Or(log.flush(ctx), failure(f.result, log.errorCode))
 			}
-			if err = log.add(ctx, f); f.progress != nil && f.progress.State == stateWaiting {
+			if err = log.add(ctx, f); f.progress != nil && f.progress.State == jobframe.Waiting {
 				relay.start(ctx, f.approvalID)
 			}
 		}
@@ -82,10 +83,10 @@ func (j *job) see(ctx context.Context, body jobBody) (*result, error) {
 }
 
 // failure is the error, if any, that a result ends its run with.
-func (r *result) failure(lastCode string) error {
+func failure(r *jobframe.Result, lastCode string) error {
 	switch r.Outcome {
 	case "failed":
-		code := cmp.Or(lastCode, codeUnknown)
+		code := cmp.Or(lastCode, jobframe.Unknown)
 		return run.Errorf(failedWith(code), "the agent reported that the job failed (%s)", code)
 	case "cancelled":
 		return run.Errorf(run.CodeCancelled, "the agent cancelled the job")

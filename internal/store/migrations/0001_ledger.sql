@@ -76,6 +76,8 @@ CREATE TABLE queue (
   step        BIGINT NOT NULL DEFAULT 0,
   cancelled   INTEGER NOT NULL DEFAULT 0,
   worked_ms   BIGINT NOT NULL DEFAULT 0,
+  runner      TEXT NOT NULL DEFAULT '',
+  reported    BIGINT NOT NULL DEFAULT 0,
   checkpoint  TEXT
 ) CLUSTERED;
 CREATE INDEX queue_by_session ON queue (session_key, run);
@@ -100,7 +102,7 @@ CREATE TABLE facts (
   value TEXT NOT NULL
 );
 
--- What is set aside for each model call that is under way.
+-- What is set aside for each model call that is under way, and each run on a runner.
 CREATE TABLE holds (
   id            TEXT PRIMARY KEY,
   run           BIGINT NOT NULL,
@@ -220,4 +222,39 @@ CREATE TABLE pairings (
   admitted   INTEGER NOT NULL,
   created_at BIGINT NOT NULL,
   UNIQUE (channel, person)
+);
+
+-- A runner has a token until it joins, and a key from then on. last_seq is the
+-- latest of its reports that has been dealt with.
+CREATE TABLE runners (
+  name       TEXT PRIMARY KEY,
+  token_hash TEXT UNIQUE,
+  public_key TEXT UNIQUE,
+  last_seq   BIGINT NOT NULL,
+  info       TEXT NOT NULL,
+  created_at BIGINT NOT NULL,
+  seen_at    BIGINT NOT NULL
+);
+
+-- On a gateway: the reports of each run that is on a runner, until it ends.
+CREATE TABLE reports_in (
+  run  BIGINT NOT NULL,
+  seq  BIGINT NOT NULL,
+  body TEXT NOT NULL,
+  PRIMARY KEY (run, seq)
+);
+
+-- On a runner: the reports that the gateway has not acknowledged.
+CREATE TABLE reports_out (
+  seq    BIGINT NOT NULL PRIMARY KEY,
+  run_id TEXT NOT NULL,
+  body   TEXT NOT NULL
+);
+
+-- On a runner: the last of each run's events that has been reported.
+CREATE TABLE reported (
+  run_id     TEXT PRIMARY KEY,
+  event      BIGINT NOT NULL,
+  done       INTEGER NOT NULL,
+  updated_at BIGINT NOT NULL
 );

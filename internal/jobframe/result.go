@@ -1,14 +1,12 @@
-package job
+package jobframe
 
 import (
 	"fmt"
 	"strings"
-
-	"reins/internal/branch"
 )
 
-// result is a job run's result.
-type result struct {
+// Result is a job run's result.
+type Result struct {
 	Outcome      string `json:"outcome"`
 	PRURL        string `json:"prUrl,omitempty"`
 	Branch       string `json:"branch,omitempty"`
@@ -17,28 +15,18 @@ type result struct {
 	DiffSHA256   string `json:"diffSha256,omitempty"`
 	// LocalOnly says that the branch is in the workspace's repository, and has no pull request.
 	LocalOnly bool  `json:"localOnly,omitempty"`
-	Tests     tests `json:"tests,omitzero"`
+	Tests     Tests `json:"tests,omitzero"`
 }
 
-type tests struct {
+// Tests counts the tests that had each result.
+type Tests struct {
 	Pass *int `json:"pass,omitempty"`
 	Fail *int `json:"fail,omitempty"`
 	Skip *int `json:"skip,omitempty"`
 }
 
-// correct puts what Reins knows of a branch in place of what the agent says of it.
-func (r *result) correct(known branch.Facts) {
-	published := known.URL != "" || known.Local
-	*r = result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL, LocalOnly: known.Local && known.URL == ""}
-	if published {
-		r.Branch, r.CommitSHA, r.DiffSHA256 = known.Branch, known.CommitSHA, known.DiffSHA256
-	} else if r.Outcome == "pr_opened" {
-		r.Outcome = "failed"
-	}
-}
-
-// sentence says what came of a job.
-func (r *result) sentence() string {
+// Sentence says what came of a job.
+func (r *Result) Sentence() string {
 	parts := []string{map[string]string{
 		"pr_opened": strings.TrimSpace("The agent opened a pull request " + r.PRURL), "no_change": "The agent made no change",
 		"failed": "The agent failed", "cancelled": "The agent stopped",

@@ -1,0 +1,48 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"reins/client"
+	"reins/internal/store"
+)
+
+// Runners is the gateway's runners.
+type Runners interface {
+	List(context.Context) ([]store.Runner, error)
+	Add(ctx context.Context, name string) (token string, err error)
+	Remove(ctx context.Context, name string) error
+}
+
+func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
+	all, err := a.Runners.List(r.Context())
+	return client.RunnerList{Runners: views(all, func(runner store.Runner) client.Runner {
+		view := client.Runner{
+			Name: runner.Name, State: "away", Version: runner.Info.Version, Platform: runner.Info.Platform, Share: runner.Info.Share,
+			Offers: runner.Info.Agents, CreatedAt: runner.CreatedAt.UTC(), SeenAt: runner.SeenAt.UTC(),
+		}
+		if runner.Connected {
+			view.State = "connected"
+		} else if runner.PublicKey == "" {
+			view.State = "invited"
+		}
+		for _, agent := range a.Agents.Placed() {
+			if agent.Runner == runner.Name {
+				view.Agents = append(view.Agents, agent.ID)
+			}
+		}
+		slices.Sort(view.Agents)
+		return view
+	})}, err
+}
+
+func (a *API) addRunner(r *http.Request, in client.RunnerRequest) (client.Invitation, error) {
+	token, err := a.Runners.Add(r.Context(), in.Name)
+	return client.Invitation{Name: in.Name, Token: token}, a.changed(r, "runner added", in.Name, err)
+}
+
+func (a *API) removeRunner(r *http.Request) error {
+	return a.changed(r, "runner removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
+}

@@ -1,0 +1,77 @@
+package app
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"os"
+	"time"
+
+	"reins/internal/guard/address"
+	"reins/internal/roster"
+	"reins/internal/run"
+	"reins/internal/runtime/remote"
+	"reins/internal/runtime/webhook"
+)
+
+// addDistantRuntimes adds those that only a gateway has, whose agents are on other machines.
+func (g *Gateway) addDistantRuntimes() error {
+	c := g.opts.Config
+	roots, err := rootsWith(c.Webhooks.CAFile)
+	if err != nil {
+		return c.Blame("webhooks", run.BadField("ca_file", "%v", err))
+	}
+	g.webhooks = webhook.New(webhook.Options{
+		Addresses:   address.Guard{AllowPrivate: c.Webhooks.AllowPrivate, Switch: "webhooks.allow_private", RootCAs: roots},
+		IdleTimeout: time.Duration(c.Webhooks.IdleTimeout), MaxRun: time.Duration(c.Webhooks.MaxRun),
+		SecretKey: c.SecretKey, Scanner: g.guard.Scanner, UserAgent: userAgent(g.opts.Version), Log: g.Log,
+		RetryDelays: c.Webhooks.RetryDelays,
+	})
+	g.add(run.RuntimeWebhook, g.webhooks)
+	g.add(run.RuntimeLocal, g.webhooks)
+
+	g.fleet = remote.New(remote.Options{
+		SecretKey: c.SecretKey, Heartbeat: time.Duration(c.Runners.Heartbeat), LostAfter: time.Duration(c.Runners.LostAfter),
+		KeyLife: time.Duration(c.Runners.KeyLifetime), KeepKeys: c.Runners.SendKeys != nil && !*c.Runners.SendKeys,
+		Providers: c.Providers, Models: c.Models, Catalog: g.models, Log: g.Log,
+	})
+	g.runtimes[roster.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
+	return nil
+}
+
+// linkDistantRuntimes gives them the parts that have since been opened.
+func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
+	g.webhooks.Links = webhook.Links{Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Agent: func(id string) (run.Agent, error) {
+		e, err := g.agents.Get(id)
+		return e.Agent.Agent, err
+	}}
+	// Starting is how the file's URLs are saved again.
+	for id, a := range g.opts.Config.Agents {
+		if a.Runtime != run.RuntimeWebhook {
+			continue
+		}
+		if err := g.store.DisableWebhook(ctx, id, false); err != nil {
+			return err
+		}
+	}
+	return g.fleet.Start(ctx, remote.Links{Store: g.store, Tenant: g.Tenant, Agents: g.agents.Placed, Changed: g.agents.Changed, Wake: g.engine.Wake})
+}
+
+// rootsWith returns the system's roots with those of a PEM file, or nil for no file.
+func rootsWith(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New("holds no PEM certificate")
+	}
+	return roots, nil
+}

@@ -1,0 +1,133 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	"reins/internal/auth"
+	"reins/internal/config"
+	"reins/internal/datadir"
+	"reins/internal/engine"
+	"reins/internal/link"
+	"reins/internal/run"
+	"reins/internal/runner"
+	"reins/internal/store"
+)
+
+// Runner is a runner that is ready to run.
+type Runner struct {
+	*core
+	link *runner.Runner
+}
+
+// OpenRunner makes a runner for the gateway whose link is at url. token is needed
+// unless the data folder has joined that gateway.
+func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner, err error) {
+	opts.Config = new(*opts.Config)
+	c := opts.Config
+	c.Database = "" // a runner's ledger is its own
+	if len(c.Agents) == 0 {
+		return nil, errors.New("a runner hosts the agents of its own config, and has none: name a file that has some with --config")
+	}
+	identity, err := runnerIdentity(c.DataDir, token)
+	if err != nil {
+		return nil, err
+	}
+	seed, r := hex.EncodeToString(identity.Key.Seed()), &Runner{}
+	if r.core, err = newCore(opts, token, seed); err != nil {
+		return nil, err
+	}
+	identity.URL, identity.Log, identity.Patience = url, r.Log, cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
+	identity.Info = run.RunnerInfo{
+		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
+	}
+	if len(c.Models) == 0 {
+		r.models.Borrows, identity.Borrower = true, r.models
+	}
+	r.link = runner.New(identity)
+	r.guard.Refer, r.guard.Salt = r.link.Refer, link.Digest("salt "+seed)
+	for name, inner := range r.runtimes {
+		r.runtimes[name] = r.link.Around(inner)
+	}
+
+	// A file that a gateway also reads will do. Each run brings what is the gateway's to say.
+	c.Agents = maps.Clone(c.Agents)
+	for id, a := range c.Agents {
+		if a.Runner, a.Budget = "", (run.Budget{Timeout: run.Duration(365 * 24 * time.Hour)}); r.models.Borrows {
+			a.Model, a.ModelMap = "", nil
+		}
+		c.Agents[id] = a
+	}
+	declared, err := r.declared()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.open(ctx, declared, engine.Options{}); err != nil {
+		return nil, errors.Join(err, r.close())
+	}
+	r.link.Links = runner.Links{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals}
+	return r, nil
+}
+
+// runnerIdentity reads or makes a runner's key, and finds that of its gateway: the
+// one that the token names, or else the one that it has joined.
+func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err error) {
+	if dir.Has(datadir.Database) && !dir.Has(datadir.RunnerKey) {
+		return opts, fmt.Errorf("%s is a gateway's data folder: give the runner another with --data-dir", dir)
+	}
+	if token != "" {
+		var ok bool
+		if opts.Gateway, ok = link.GatewayOf(token); !ok {
+			return opts, errors.New("the token is not one that `reins runners add` printed: copy all of it")
+		}
+		opts.Token, opts.Joined = token, func() error { return dir.Write(datadir.GatewayKey, hex.EncodeToString(opts.Gateway)) }
+	} else {
+		pinned, _ := dir.Read(datadir.GatewayKey)
+		if opts.Gateway, _ = hex.DecodeString(pinned); len(opts.Gateway) != ed25519.PublicKeySize {
+			return opts, fmt.Errorf("%s has not joined a gateway: run `reins runners add NAME` there, and pass what it prints as --token", dir)
+		}
+	}
+	kept, err := dir.Keep(datadir.RunnerKey, auth.Random)
+	if err != nil {
+		return opts, fmt.Errorf("keep the runner's key: %w", err)
+	}
+	seed, _ := hex.DecodeString(kept)
+	if len(seed) != ed25519.SeedSize {
+		return opts, fmt.Errorf("%s is damaged: empty it, remove the runner at the gateway, and add it again", dir.Path(datadir.RunnerKey))
+	}
+	opts.Key = ed25519.NewKeyFromSeed(seed)
+	return opts, nil
+}
+
+// Run works for the gateway until ctx ends, or the gateway refuses the runner. The
+// link stays up while the engine drains.
+func (r *Runner) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	ended := make(chan error, 1)
+	go func() {
+		ended <- r.link.Run(linked)
+		stop()
+	}()
+	r.engine.Run(ctx)
+	r.link.Flush(time.Second)
+	unlink()
+	return errors.Join(<-ended, r.close())
+}
+
+// ReadRunner opens a runner's ledger for reading, beside the runner if that is running.
+func ReadRunner(ctx context.Context, c *config.Config) (*store.Store, error) {
+	if !c.DataDir.Has(datadir.RunnerKey) {
+		return nil, fmt.Errorf("%s is not a runner's data folder: run this on the runner, with the --config or --data-dir that it has", c.DataDir)
+	}
+	return store.Open(ctx, store.Options{File: c.DataDir.Path(datadir.Database), Beside: true})
+}

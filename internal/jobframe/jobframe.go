@@ -1,0 +1,90 @@
+// Package jobframe is the closed form of what a job agent reports: a few fields,
+// each checked for type, range and form, that leave no room for content. Both the
+// job runtime and the link to a runner keep nothing else.
+package jobframe
+
+import (
+	"cmp"
+	"math"
+	"net/url"
+	"regexp"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// Waiting is the state of a job that needs an approval.
+	Waiting = "waiting_approval"
+	// Unknown stands for any error code that is not listed.
+	Unknown = "unknown"
+)
+
+// Progress is the data of an event of the job stream.
+type Progress struct {
+	State        string `json:"state"`
+	Phase        string `json:"phase,omitempty"`
+	Iteration    *int   `json:"iteration,omitempty"`
+	FilesRead    *int   `json:"filesRead,omitempty"`
+	FilesChanged *int   `json:"filesChanged,omitempty"`
+	ErrorCode    string `json:"errorCode,omitempty"`
+}
+
+var (
+	branchName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
+	commitSHA  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	plainURL   = regexp.MustCompile(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
+)
+
+// ProgressOf reads the payload of a job.event. Its State is empty if it has none.
+func ProgressOf(p gjson.Result) *Progress {
+	out := &Progress{
+		State:     OneOf(p.Get("state"), "running", Waiting, "succeeded", "failed", "cancelled"),
+		Phase:     OneOf(p.Get("phase"), "context", "plan", "edit", "validate", "done"),
+		Iteration: Count(p.Get("iteration")), FilesRead: Count(p.Get("filesRead")), FilesChanged: Count(p.Get("filesChanged")),
+	}
+	if code := p.Get("errorCode"); code.Type != gjson.Null {
+		out.ErrorCode = cmp.Or(OneOf(code, "none", "tests_failed", "policy_denied", "cancelled", "llm_error", "budget_exceeded"), Unknown)
+	}
+	return out
+}
+
+// ResultOf reads the payload of a job.result. Its Outcome is empty if it has none.
+func ResultOf(p gjson.Result) *Result {
+	out := &Result{
+		Outcome: OneOf(p.Get("outcome"), "pr_opened", "no_change", "failed", "cancelled"),
+		PRURL:   Matching(p.Get("prUrl"), plainURL), Branch: Matching(p.Get("branch"), branchName),
+		CommitSHA: Matching(p.Get("commitSha"), commitSHA), DiffSHA256: Matching(p.Get("diffSha256"), sha256Hex),
+		FilesChanged: Count(p.Get("filesChangedCount")),
+		Tests:        Tests{Count(p.Get("tests.pass")), Count(p.Get("tests.fail")), Count(p.Get("tests.skip"))},
+	}
+	if _, err := url.Parse(out.PRURL); err != nil {
+		out.PRURL = ""
+	}
+	return out
+}
+
+// OneOf returns a value if it is one of those allowed, or else "".
+func OneOf(v gjson.Result, allowed ...string) string {
+	if i := slices.Index(allowed, v.Str); i >= 0 {
+		return allowed[i]
+	}
+	return ""
+}
+
+// Matching returns a value if it has a form, or else "".
+func Matching(v gjson.Result, form *regexp.Regexp) string {
+	if form.MatchString(v.Str) {
+		return v.Str
+	}
+	return ""
+}
+
+// Count returns a value if it is a whole number in range, or else nil.
+func Count(v gjson.Result) *int {
+	if v.Type != gjson.Number || v.Num < 0 || v.Num > 1e9 || v.Num != math.Trunc(v.Num) {
+		return nil
+	}
+	return new(int(v.Num))
+}

@@ -1,0 +1,28 @@
+package link
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"strings"
+)
+
+const tokenPrefix = "reins_join_"
+
+// NewToken makes a token that joins one runner. It also names the gateway's
+// key, so that the runner need not trust whoever answers first.
+func NewToken(gateway ed25519.PublicKey) string {
+	return tokenPrefix + rand.Text() + "." + base64.RawURLEncoding.EncodeToString(gateway)
+}
+
+// GatewayOf returns the key that a token names.
+func GatewayOf(token string) (key ed25519.PublicKey, ok bool) {
+	_, encoded, _ := strings.Cut(token, ".")
+	key, err := base64.RawURLEncoding.DecodeString(encoded)
+	return key, err == nil && len(key) == ed25519.PublicKeySize && strings.HasPrefix(token, tokenPrefix)
+}
+
+// Digest is the SHA-256 of a token or a key, in hex.
+func Digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }

@@ -1,0 +1,255 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"reins/internal/auth"
+	"reins/internal/guard/bridge"
+	"reins/internal/guard/policy"
+	"reins/internal/link"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+const (
+	window = 64
+	// maxReported bounds the bytes of one run's reports, but for its usage and its result.
+	maxReported = 64 << 20
+)
+
+var (
+	errRemoved  = run.Errorf(run.CodeUnauthorized, "the gateway does not know this runner: it has been removed, or its token is wrong, used or over a day old. Make a new one with `reins runners add`")
+	errReplaced = errors.New("it has connected anew")
+)
+
+// conn is one connection of a runner.
+type conn struct {
+	*link.Conn
+	fleet  *Fleet
+	runner store.Runner // as of the handshake
+	hello  link.Register
+	hangUp context.CancelCauseFunc
+	// last is the latest report that has been dealt with.
+	last int64
+
+	lending sync.Mutex
+	lent    map[string]loan // by key id
+}
+
+// ServeHTTP takes a runner's connection. Nobody has been authenticated.
+func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.mu.Lock()
+	open := f.life.Err() == nil
+	if open {
+		f.serving.Add(1)
+		defer f.serving.Done()
+	}
+	f.mu.Unlock()
+	if !open {
+		http.Error(w, run.ErrStopping.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	ws, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return // Accept has answered
+	}
+	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]loan{}}
+	defer c.Close()
+	if err = c.greet(f.life); err == nil {
+		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)
+		err = c.serve()
+	}
+	if c.runner.Name != "" && f.life.Err() == nil {
+		f.opts.Log.Warn("a runner's connection has ended", "runner", c.runner.Name, "err", err)
+	}
+}
+
+func (c *conn) refuse(why *run.Error) error {
+	c.Send(link.New(link.TypeRefused, link.Refused{PublicKey: c.fleet.publicKey(), Error: *why}))
+	return why
+}
+
+// greet takes a runner through the handshake. A register could be a recording, so
+// the connection counts only once a frame has been signed for this session.
+func (c *conn) greet(ctx context.Context) error {
+	first, key, err := c.Greeting(ctx)
+	if err != nil {
+		return err
+	} else if first.Type != link.TypeRegister || run.Decode(first.Payload, &c.hello) != nil || run.CheckName("", c.hello.Nonce, 128) != nil {
+		return errors.New("it did not register")
+	}
+	if c.Bind(c.hello.Nonce); c.hello.Protocol != link.Protocol || !c.can(link.CapContract) {
+		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway", link.Protocol, link.CapContract))
+	}
+	f := c.fleet
+	if c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-TokenLife)); errors.Is(err, store.ErrNotFound) {
+		return c.refuse(errRemoved)
+	} else if err != nil {
+		return err
+	}
+	// What the runner no longer has, because this ledger was restored or is new to it, will not come.
+	c.last = max(c.runner.LastSeq, c.hello.FirstSeq-1)
+	c.runner.LastSeq, c.runner.Info = c.last, link.CheckInfo(c.hello.RunnerInfo)
+	ready := link.Ready{
+		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(), Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.last,
+		Limits:       link.Limits{Window: window, MaxFrameBytes: link.MaxToGateway, HeartbeatMS: f.opts.Heartbeat.Milliseconds()},
+		Capabilities: slices.DeleteFunc([]link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}, func(want link.Capability) bool { return !c.can(want) }),
+	}
+	answer := link.New(link.TypeReady, ready)
+	answer.Tenant = f.Tenant
+	c.Send(answer)
+	c.Open(ready, f.Tenant)
+	if proof, err := c.Receive(ctx); err != nil || proof.Type != link.TypeHeartbeat {
+		return errors.Join(errors.New("it did not finish the handshake"), err)
+	}
+	return f.Store.SeeRunner(ctx, c.runner)
+}
+
+func (c *conn) can(want link.Capability) bool {
+	return slices.Contains(c.hello.Capabilities, want) && (want != link.CapModelKeys || !c.fleet.opts.KeepKeys)
+}
+
+// serve makes this the runner's connection, until it fails.
+func (c *conn) serve() error {
+	f, name := c.fleet, c.runner.Name
+	ctx, hangUp := context.WithCancelCause(f.life)
+	c.hangUp = hangUp
+	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
+	var duties sync.WaitGroup
+	defer duties.Wait()
+	defer hangUp(nil)
+	defer stopReading()
+	duties.Go(func() {
+		<-ctx.Done()
+		defer time.AfterFunc(time.Second, c.Close).Stop() // it may be reading nothing
+		if errors.Is(context.Cause(ctx), errRemoved) {
+			_ = c.refuse(errRemoved)
+		}
+		c.Close()
+	})
+	if err := c.takeOver(ctx); err != nil {
+		hangUp(err)
+		return err
+	}
+	defer func() {
+		f.mu.Lock()
+		if r := f.runners[name]; r != nil && r.conn == c {
+			f.place(name, nil)
+		}
+		f.mu.Unlock()
+		f.stir()
+		_ = f.Store.SeeRunner(context.WithoutCancel(ctx), c.runner) // it is only for show
+	}()
+	duties.Go(func() { c.Beat(ctx) })
+	duties.Go(func() { c.keepLending(ctx) })
+	duties.Go(func() { c.cancelStrays(ctx) })
+	for {
+		frame, err := c.Receive(reading)
+		if err == nil {
+			err = c.take(ctx, frame)
+		}
+		if err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+}
+
+// takeOver puts this connection in place of any earlier one.
+func (c *conn) takeOver(ctx context.Context) error {
+	f := c.fleet
+	f.editing.Lock()
+	defer f.editing.Unlock()
+	if _, err := f.Store.JoinRunner(ctx, c.runner.PublicKey, "", time.Now()); errors.Is(err, store.ErrNotFound) {
+		return errRemoved // in the meantime
+	} else if err != nil {
+		return err
+	}
+	defer f.stir()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if old := f.runners[c.runner.Name].conn; old != nil {
+		old.hangUp(errReplaced)
+	}
+	f.place(c.runner.Name, c)
+	return nil
+}
+
+// cancelStrays stops what the runner is working on that has ended here.
+func (c *conn) cancelStrays(ctx context.Context) {
+	for _, id := range c.hello.Runs {
+		if _, err := c.fleet.Store.Assignment(ctx, id, c.runner.Name); errors.Is(err, store.ErrNotFound) {
+			c.Send(link.About(run.Run{ID: id}, link.TypeCancel, nil))
+		}
+	}
+}
+
+func (c *conn) take(ctx context.Context, frame link.Frame) error {
+	switch {
+	case frame.Seq == 0 && frame.Type == link.TypeCheck:
+		return c.rule(ctx, frame)
+	case frame.Seq == 0: // a heartbeat, or something newer
+		return nil
+	case frame.Seq > c.last+1:
+		return fmt.Errorf("report %d came after %d", frame.Seq, c.last)
+	}
+	var ack link.Ack
+	payload, valid := link.Rebuild(frame.Type, frame.Payload)
+	report := store.Report{Seq: frame.Seq, RunID: frame.Run, Body: run.JSON(link.Frame{Type: frame.Type, Payload: payload})}
+	err := c.fleet.Store.TakeReport(ctx, c.runner, report, func(a *store.Assignment) bool {
+		switch ack.Rejected = ""; {
+		case a == nil || a.Agent != frame.Agent:
+			ack.Rejected = link.RejectNotAssigned
+		case !valid:
+			ack.Rejected = link.RejectInvalid
+		case a.Reported > 2*maxReported && frame.Type != link.TypeResult, a.Reported > maxReported && frame.Type != link.TypeResult && frame.Type != link.TypeUsage:
+			ack.Rejected = link.RejectTooMuch
+		}
+		return ack.Rejected == ""
+	})
+	if err != nil {
+		return err
+	}
+	c.last = max(c.last, frame.Seq)
+	c.Acknowledge(c.last)
+	c.fleet.mu.Lock()
+	c.fleet.nudge(frame.Run)
+	c.fleet.mu.Unlock()
+	c.Send(link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeAck, ack))
+	return nil
+}
+
+// rule answers a policy check by the agent's rules and score as they are now. The
+// runner's guard audits what it makes of that.
+func (c *conn) rule(ctx context.Context, frame link.Frame) error {
+	ruling := run.Ruling{Effect: run.Deny, Reason: "the run is not this runner's"}
+	var claim bridge.Claim
+	assigned, err := c.fleet.Store.Assignment(ctx, frame.Run, c.runner.Name)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	for _, a := range c.fleet.Agents() {
+		if err != nil || a.ID != assigned.Agent || run.Decode(frame.Payload, &claim) != nil {
+			continue
+		}
+		if ruling.Score, err = c.fleet.Store.Score(ctx, a.ID); err != nil {
+			return err
+		}
+		claim = claim.Checked()
+		v := policy.Judge(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: ruling.Score})
+		ruling.Effect, ruling.Reason = v.Effect, v.Reason
+	}
+	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeRuling, ruling)
+	answer.MsgID = frame.MsgID
+	c.Send(answer)
+	return nil
+}

@@ -1,0 +1,228 @@
+// Package remote is the runtime of agents that are on a runner, and the gateway's
+// end of the link to each.
+//
+// The two halves meet only in the store. A connection (conn.go) checks each report,
+// commits it and acknowledges it. A run's worker (run.go) reads that run's reports
+// and applies each once, together with its place among them. Either can therefore
+// be cut off at any point.
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"log/slog"
+	"sync"
+	"time"
+
+	"reins/internal/link"
+	"reins/internal/model"
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+const (
+	// TokenLife is how long a token can be used to join.
+	TokenLife  = 24 * time.Hour
+	maxRunners = 1000
+)
+
+// Options configure a Fleet. Zero durations take their defaults.
+type Options struct {
+	// SecretKey is what the gateway's signing key is made from.
+	SecretKey string
+	Heartbeat time.Duration // 15 s
+	// LostAfter is how long a runner may be away before its runs fail: an hour.
+	LostAfter time.Duration
+	// KeyLife is how long a model key that was sent stays good: an hour. With
+	// KeepKeys, none is sent.
+	KeyLife   time.Duration
+	KeepKeys  bool
+	Providers map[string]model.Provider
+	Models    map[string]model.Settings
+	Catalog   *model.Catalog
+	Log       *slog.Logger
+}
+
+// Links are the parts of the gateway that are opened after the runtimes.
+type Links struct {
+	Store  *store.Store
+	Tenant string
+	// Agents returns the agents that have a runner, and Changed a channel that is
+	// closed when they change.
+	Agents  func() []run.Agent
+	Changed func() <-chan struct{}
+	// Wake has the engine look again at what Away says.
+	Wake func()
+}
+
+// Fleet is the runners. It implements run.Runtime, and serves link.Path.
+type Fleet struct {
+	Links
+	opts Options
+	key  ed25519.PrivateKey
+
+	life    context.Context
+	end     context.CancelFunc
+	serving sync.WaitGroup
+	// editing is held while a runner is added or removed, in the store and here.
+	editing sync.Mutex
+
+	mu      sync.Mutex
+	runners map[string]*runner
+	workers map[string]chan struct{} // by run id; told of any news
+}
+
+// runner is how one stands. Its fields are guarded by Fleet.mu.
+type runner struct {
+	conn *conn // nil while it is away
+	// since is when it connected, or went away, or else when this gateway came to know it.
+	since time.Time
+	alarm *time.Timer // rings when it is lost
+}
+
+// New makes a Fleet, which is of use once it has been started.
+func New(opts Options) *Fleet {
+	opts.Heartbeat, opts.LostAfter, opts.KeyLife = cmp.Or(opts.Heartbeat, 15*time.Second), cmp.Or(opts.LostAfter, time.Hour), cmp.Or(opts.KeyLife, time.Hour)
+	f := &Fleet{opts: opts, runners: map[string]*runner{}, workers: map[string]chan struct{}{}}
+	f.life, f.end = context.WithCancel(context.Background())
+	return f
+}
+
+// Start reads the runners.
+func (f *Fleet) Start(ctx context.Context, links Links) error {
+	f.Links = links
+	known, err := f.Store.Runners(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, r := range known {
+		f.runners[r.Name] = &runner{}
+		f.place(r.Name, nil)
+	}
+	return err
+}
+
+// Close drops every connection.
+func (f *Fleet) Close() {
+	f.mu.Lock()
+	f.end()
+	f.mu.Unlock()
+	f.serving.Wait()
+}
+
+// signer is made on first use, which most gateways never come to.
+func (f *Fleet) signer() ed25519.PrivateKey {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.key == nil {
+		seed, _ := hkdf.Key(sha256.New, []byte(f.opts.SecretKey), nil, "reins runner link", ed25519.SeedSize) // fails only for a far longer one
+		f.key = ed25519.NewKeyFromSeed(seed)
+	}
+	return f.key
+}
+
+func (f *Fleet) publicKey() ed25519.PublicKey { return f.signer().Public().(ed25519.PublicKey) }
+
+// place sets a runner's connection, or its absence. The caller holds f.mu.
+func (f *Fleet) place(name string, c *conn) {
+	r := f.runners[name]
+	if r.conn, r.since = c, time.Now(); r.alarm != nil {
+		r.alarm.Stop()
+	}
+	if c == nil {
+		r.alarm = time.AfterFunc(f.opts.LostAfter, f.stir)
+	}
+}
+
+// stir tells the engine and every worker that a runner has come or gone.
+func (f *Fleet) stir() {
+	f.mu.Lock()
+	for id := range f.workers {
+		f.nudge(id)
+	}
+	f.mu.Unlock()
+	f.Wake()
+}
+
+// nudge tells one worker of news. The caller holds f.mu.
+func (f *Fleet) nudge(runID string) {
+	select {
+	case f.workers[runID] <- struct{}{}:
+	default:
+	}
+}
+
+// find returns a runner's connection. With none, it fails if there is no use in waiting for one.
+func (f *Fleet) find(name string) (*conn, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch r := f.runners[name]; {
+	case r == nil:
+		return nil, run.Errorf(run.CodeRunnerLost, "there is no runner %q, or it has been removed: add it with `reins runners add %[1]s`", name)
+	case r.conn == nil && time.Since(r.since) >= f.opts.LostAfter:
+		return nil, run.Errorf(run.CodeRunnerLost, "runner %s has been away for over %s (runners.lost_after): start `reins runners connect` there, then submit the run again", name, run.Duration(f.opts.LostAfter))
+	default:
+		return r.conn, nil
+	}
+}
+
+// Away reports whether the runs of a runner's agents should stay queued.
+func (f *Fleet) Away(name string) bool {
+	c, err := f.find(name)
+	return c == nil && err == nil
+}
+
+// Add makes a runner, and returns the token with which it joins.
+func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) {
+	if session.CheckAgentID(name) != nil {
+		return "", run.Errorf(run.CodeInvalid, "%.80q is not a runner's name: use up to 64 of a-z, 0-9, _ and -", name)
+	}
+	f.editing.Lock()
+	defer f.editing.Unlock()
+	if len(f.runners) >= maxRunners {
+		return "", run.Errorf(run.CodeConflict, "there are %d runners, which is the limit: remove one", maxRunners)
+	}
+	token = link.NewToken(f.publicKey())
+	if err := f.Store.AddRunner(ctx, name, link.Digest(token)); err != nil {
+		return "", err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.runners[name] = cmp.Or(f.runners[name], &runner{})
+	f.place(name, nil)
+	return token, nil
+}
+
+// List describes every runner.
+func (f *Fleet) List(ctx context.Context) ([]store.Runner, error) {
+	known, err := f.Store.Runners(ctx)
+	for i := range known {
+		if c, _ := f.find(known[i].Name); c != nil {
+			known[i].Connected, known[i].SeenAt = true, run.Now()
+		}
+	}
+	return known, err
+}
+
+// Remove cuts a runner off, and fails its runs.
+func (f *Fleet) Remove(ctx context.Context, name string) error {
+	f.editing.Lock()
+	defer f.editing.Unlock()
+	r := f.runners[name]
+	if r == nil {
+		return run.Errorf(run.CodeNotFound, "there is no runner %.80q", name)
+	}
+	if err := f.Store.DeleteRunner(ctx, name); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	if delete(f.runners, name); r.conn != nil {
+		r.conn.hangUp(errRemoved)
+	}
+	f.mu.Unlock()
+	f.stir()
+	return nil
+}

@@ -1,0 +1,90 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/link"
+	"reins/internal/model"
+	"reins/internal/run"
+)
+
+// loan is a key as it was last sent.
+type loan struct {
+	digest string // of all but its expiry
+	at     time.Time
+}
+
+// wanted returns the keys of the models that a runner's agents use, by id.
+func (f *Fleet) wanted(runner string) map[string]link.Key {
+	keys := map[string]link.Key{}
+	for _, a := range f.Agents() {
+		if a.Runner != runner {
+			continue
+		}
+		for _, name := range append(slices.Sorted(maps.Values(a.ModelMap)), a.Model) {
+			found, err := f.opts.Catalog.Find(name)
+			if err != nil {
+				continue
+			}
+			for _, m := range found.Chain() {
+				settings := f.opts.Models[m.Alias]
+				p := f.opts.Providers[settings.Provider]
+				endpoint := cmp.Or(p.BaseURL, model.UsualURL(p.API))
+				key, ok := keys[link.Digest(p.APIKey)]
+				if !ok {
+					key = link.Key{
+						Op: link.KeySet, ID: link.Digest(p.APIKey), Provider: settings.Provider, API: p.API, Endpoint: endpoint, Key: p.APIKey, Models: map[string]model.Settings{},
+					}
+				}
+				// Any other address is the gateway's own network's, or would show the key to the runner's.
+				if strings.HasPrefix(endpoint, "https://") && key.Endpoint == endpoint && key.API == p.API {
+					key.Models[m.Alias], keys[key.ID] = settings, key
+				}
+			}
+		}
+	}
+	return keys
+}
+
+// lend brings the runner's keys up to date: it sends those that are new, changed
+// or a third through their life, and revokes those that no agent there uses.
+func (c *conn) lend() {
+	c.lending.Lock()
+	defer c.lending.Unlock()
+	wanted := map[string]link.Key{}
+	if c.can(link.CapModelKeys) {
+		wanted = c.fleet.wanted(c.runner.Name)
+	}
+	for _, id := range slices.Concat(c.hello.Keys, slices.Collect(maps.Keys(c.lent))) {
+		if _, still := wanted[id]; !still {
+			delete(c.lent, id)
+			c.Send(link.New(link.TypeKey, link.Key{Op: link.KeyRevoke, ID: id}))
+		}
+	}
+	c.hello.Keys = nil
+	for id, key := range wanted {
+		now := loan{link.Digest(string(run.JSON(key))), time.Now()}
+		if before := c.lent[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
+			c.lent[id], key.ExpiresAt = now, now.at.Add(c.fleet.opts.KeyLife).UTC()
+			c.Send(link.New(link.TypeKey, key))
+		}
+	}
+}
+
+func (c *conn) keepLending(ctx context.Context) {
+	for {
+		changed := c.fleet.Changed()
+		c.lend()
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-time.After(c.fleet.opts.KeyLife / 3):
+		}
+	}
+}

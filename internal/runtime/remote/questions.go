@@ -1,0 +1,74 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"reins/internal/link"
+	"reins/internal/run"
+)
+
+// question is a runner's request for approval, while the runner waits on it.
+type question struct {
+	withdraw context.CancelFunc
+	decision *link.Decision // once there is one
+}
+
+// ask opens an approval of the gateway's own. After a restart it finds the same one.
+func (w *worker) ask(ctx context.Context, q link.Question) {
+	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Judged: true}
+	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("What is asked stays on runner %s, where `reins runners approvals` shows it as %s.", w.at.Runner, q.ID))
+	asking, withdraw := context.WithCancel(ctx)
+	open := &question{withdraw: withdraw}
+	w.mu.Lock()
+	w.questions[q.ID] = open
+	w.mu.Unlock()
+	w.asking.Go(func() {
+		defer withdraw()
+		d := link.Decision{ID: q.ID, Decision: run.Denied}
+		var err error
+		if d.By, err = w.task.Guard.Ask(asking, q.ID, intent); err == nil {
+			d.Decision = run.Approved
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		w.mu.Lock()
+		open.decision = &d
+		waiting := false
+		for _, other := range w.questions {
+			waiting = waiting || other.decision == nil
+		}
+		if !waiting { // the run as a whole is still waiting, so its state does not change back by itself
+			_ = w.task.Idle(ctx, run.Running, func() error { return nil })
+		}
+		w.mu.Unlock()
+		w.fleet.mu.Lock()
+		defer w.fleet.mu.Unlock()
+		w.fleet.nudge(w.task.Run.ID)
+	})
+}
+
+// withdraw ends a question that the runner no longer waits on.
+func (w *worker) withdraw(id string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if q := w.questions[id]; q != nil {
+		q.withdraw()
+	}
+	delete(w.questions, id)
+	delete(w.told, "decision "+id)
+}
+
+// decisions returns the answers that the runner has not confirmed.
+func (w *worker) decisions() (all []link.Decision) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, q := range w.questions {
+		if q.decision != nil {
+			all = append(all, *q.decision)
+		}
+	}
+	return all
+}

@@ -1,0 +1,260 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"reins/internal/link"
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/store"
+	"reins/internal/supervisor"
+)
+
+// Check implements run.Runtime. What the agent is, and where it works, only its runner knows.
+func (f *Fleet) Check(a run.Agent) error {
+	switch {
+	case session.CheckAgentID(a.Runner) != nil:
+		return run.BadField("runner", "must be a runner's name: up to 64 of a-z, 0-9, _ and -")
+	case a.Hosted():
+		return run.BadField("runner", "is not for a %s agent, which is on a machine of its own already", a.Runtime)
+	}
+	return nil
+}
+
+// checkpoint is how far a run has come. It is stored.
+type checkpoint struct {
+	Runner       string  `json:"runner"`
+	AllowanceUSD float64 `json:"allowance_usd"`
+	// Accepted is the number of the runner's first report of the run, and After that
+	// of the latest that has been applied.
+	Accepted int64 `json:"accepted,omitempty"`
+	After    int64 `json:"after,omitempty"`
+	// Open are the questions that the runner waits on.
+	Open []link.Question `json:"open,omitempty"`
+}
+
+// worker sees one run through.
+type worker struct {
+	fleet *Fleet
+	task  run.Task
+	at    checkpoint
+	news  chan struct{}
+	// spent is the usage that has been recorded, and said the message under way.
+	spent run.Usage
+	said  string
+	// offered is set once the runner may have been given the run.
+	offered bool
+	// told has the connection on which each thing was last said.
+	told   map[string]*conn
+	result *link.Result
+
+	asking    sync.WaitGroup
+	mu        sync.Mutex
+	questions map[string]*question
+}
+
+// Run implements run.Runtime.
+func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
+	w := &worker{fleet: f, task: task, news: make(chan struct{}, 1), spent: task.Run.Usage, told: map[string]*conn{}, questions: map[string]*question{}}
+	if task.Checkpoint != nil {
+		if err := json.Unmarshal(task.Checkpoint, &w.at); err != nil {
+			return result, fmt.Errorf("read the checkpoint: %w", err)
+		}
+		w.offered = true
+	}
+	f.mu.Lock()
+	f.workers[task.Run.ID] = w.news
+	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.workers, task.Run.ID)
+	}()
+
+	// The runner keeps the run's time, so here it is all waiting.
+	err = task.Idle(ctx, run.Running, func() error {
+		asks, stopAsking := context.WithCancelCause(ctx)
+		defer w.asking.Wait()
+		defer func() { stopAsking(context.Cause(ctx)) }()
+		if err := w.begin(ctx); err != nil {
+			return err
+		}
+		for _, q := range w.at.Open {
+			w.ask(asks, q)
+		}
+		return w.follow(ctx, asks, false)
+	})
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if errors.Is(err, run.ErrStopping) {
+		return result, err
+	} else if run.CodeOf(err) == run.CodeCancelled && w.offered && w.result == nil {
+		w.recall(ctx)
+	}
+	// Unless the runner has said what the run cost, the whole allowance is charged.
+	if w.result != nil || !w.offered {
+		task.Charge(w.hold(), run.Usage{})
+	}
+	if w.result == nil {
+		return run.Result{}, err
+	}
+	return w.conclude()
+}
+
+// begin sets the run's money aside and makes it the runner's.
+func (w *worker) begin(ctx context.Context) (err error) {
+	if w.at.Runner != "" {
+		return nil
+	}
+	w.at.Runner, w.offered = w.task.Agent.Runner, false
+	if _, err := w.fleet.find(w.at.Runner); err != nil {
+		return err
+	}
+	hold, err := w.task.Guard.Allow(ctx)
+	if w.at.AllowanceUSD = hold.Usage.CostUSD; err != nil {
+		return err
+	}
+	if err := w.task.Persist(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.at.Runner) }); err != nil {
+		return err
+	}
+	return w.record(ctx, run.Step{})
+}
+
+func (w *worker) hold() run.Hold { return run.Hold{ID: run.AllowanceID(w.task.Run.ID)} }
+
+func (w *worker) record(ctx context.Context, step run.Step) error {
+	step.Checkpoint = run.JSON(w.at)
+	return w.task.Record(ctx, step)
+}
+
+// follow applies reports until the last, and keeps the runner told of what it must know.
+func (w *worker) follow(ctx, asks context.Context, cancelled bool) error {
+	for {
+		// Found first, so that every report from before this connection is then read.
+		c, lost := w.fleet.find(w.at.Runner)
+		if err := w.catchUp(ctx, asks); err != nil || w.result != nil {
+			return err
+		}
+		switch {
+		case lost != nil:
+			return lost
+		case c == nil && cancelled:
+			return nil // it is told when it comes back
+		case c == nil:
+		case w.at.Accepted > 0 && w.at.Accepted <= c.runner.LastSeq && !slices.Contains(c.hello.Runs, w.task.Run.ID):
+			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again", w.at.Runner)
+		default:
+			if err := w.tell(ctx, c, cancelled); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-w.news:
+		}
+	}
+}
+
+// tell says whatever this connection has not yet heard.
+func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
+	fresh := func(what string) bool {
+		before := w.told[what]
+		w.told[what] = c
+		return before != c
+	}
+	if cancelled {
+		if fresh("cancel") {
+			c.Send(link.About(w.task.Run, link.TypeCancel, nil))
+		}
+		return nil
+	}
+	if w.at.Accepted == 0 && fresh("assign") {
+		if err := w.task.Persist(ctx, func() error { return w.stillOurs(ctx) }); err != nil {
+			return err
+		}
+		assign, err := w.assignment(ctx)
+		if err != nil {
+			return err
+		}
+		c.lend()
+		w.offered = true
+		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
+	}
+	for _, d := range w.decisions() {
+		if fresh("decision " + d.ID) {
+			c.Send(link.About(w.task.Run, link.TypeDecision, d))
+		}
+	}
+	return nil
+}
+
+// stillOurs fails if the runner has been removed, and another has its name.
+func (w *worker) stillOurs(ctx context.Context) error {
+	_, err := w.fleet.Store.Assignment(ctx, w.task.Run.ID, w.at.Runner)
+	if errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeRunnerLost, "runner %s has been removed: submit the run again", w.at.Runner)
+	}
+	return err
+}
+
+func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
+	r, agent := w.task.Run, w.task.Agent
+	a = link.Assign{Session: link.Digest(r.SessionID)[:32], CreatedAt: r.CreatedAt.UTC(), From: r.From, Options: r.Options}
+	a.Options.CallerKey, a.Options.Terms = "", &run.Terms{
+		Instructions: agent.Instructions, Model: agent.Model, ModelMap: agent.ModelMap, Thinking: agent.Thinking,
+		Budget: agent.Budget, AllowanceUSD: w.at.AllowanceUSD, Policy: agent.Policy, DLP: agent.DLP,
+	}
+	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
+		a.Options.Terms.Model = m.Alias
+	}
+	if a.Message, err = w.task.Guard.Screen(ctx, r.Message); err != nil {
+		return a, err
+	}
+	for _, f := range r.Attachments {
+		data, err := w.task.File(ctx, f.ID)
+		if err != nil {
+			return a, err
+		}
+		a.Attachments = append(a.Attachments, link.Attachment{Name: f.Name, MIME: f.MIME, Data: data})
+	}
+	return a, nil
+}
+
+// recall has the runner stop a run that has been cancelled, and waits a while to
+// hear what it cost.
+func (w *worker) recall(cancelled context.Context) {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(cancelled), supervisor.CancelGrace(w.task.Agent)+5*time.Second)
+	defer stop()
+	_ = w.follow(ctx, cancelled, true) // without a result, it is charged in full
+	w.asking.Wait()
+}
+
+func (w *worker) conclude() (run.Result, error) {
+	r := w.result
+	result := run.Result{Output: r.Output, Model: r.Model, Grade: r.Grade}
+	if r.Compacted != nil {
+		result.Data = run.JSON(r.Compacted)
+	}
+	kept := fmt.Sprintf("stays on runner %s, where `reins runners run %s` shows it", w.at.Runner, w.task.Run.ID)
+	if r.Job != nil {
+		result.Output, result.Data = r.Job.Sentence(), run.JSON(r.Job)
+	} else if !r.Shared && r.State == run.Succeeded && r.Compacted == nil {
+		result.Output = "The agent has finished. Its reply " + kept + "."
+	}
+	switch r.State {
+	case run.Succeeded:
+		return result, nil
+	case run.Cancelled:
+		return result, run.Errorf(run.CodeCancelled, "the run was cancelled")
+	}
+	return result, run.Errorf(r.ErrorCode, "%s", cmp.Or(r.Message, fmt.Sprintf("the run failed (%s); the cause %s", r.ErrorCode, kept)))
+}
