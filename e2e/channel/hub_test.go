@@ -248,3 +248,27 @@ func TestChannelCommandsSayWhatIsWrong(t *testing.T) {
 		contains(t, stdout+stderr, want)
 	}
 }
+
+func TestAGuestsSummaryIsMadeWithoutTheOwnersTools(t *testing.T) {
+	g := startHub(t, "")
+	inGroup := func(from, text string) string {
+		g.deliver(channeltest.Incoming{From: from, Group: g.Group, Text: "say: " + text, Mention: true})
+		g.await(g.Group, text)
+		return string(g.lastRequest().Body)
+	}
+	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "plum files", Mention: true})
+	g.await(g.Group, "ran it")
+	for round := range 2 { // the second summary is made from the first
+		for i := range 5 { // a compaction keeps ten messages
+			inGroup(g.Owner, fmt.Sprint("filler", round, i))
+		}
+		r, err := g.Client.CompactSession(t.Context(), g.runs()[0].SessionKey)
+		check(t, err)
+		_, err = g.Client.Wait(t.Context(), r.ID)
+		check(t, err)
+		shown := inGroup(g.Guest, fmt.Sprint("guest", round))
+		contains(t, shown, "Summary of the conversation", "plum")
+		lacks(t, shown, "note.txt")
+		contains(t, inGroup(g.Owner, fmt.Sprint("owner", round)), "Summary of the conversation", "note.txt")
+	}
+}

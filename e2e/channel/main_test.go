@@ -33,7 +33,8 @@ var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB
 //	files    attaches pixel.png and note.txt, and says "ran it"
 //	fail     is refused with "boom"
 //
-// It answers "say: X" with X, and anything else with "re " and the last word.
+// It answers "say: X" with X, a request for a summary with all that it was given,
+// and anything else with "re " and the last word.
 type rig struct {
 	*reinstest.Gateway
 	*channeltest.Book
@@ -57,7 +58,9 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		text := r.Last().Text()
 		word := text[strings.LastIndexAny(text, " \n")+1:]
-		if _, said, ok := strings.Cut(text, "say: "); ok {
+		if strings.HasPrefix(text, "<conversation>") {
+			return modeltest.Turn{Text: text}
+		} else if _, said, ok := strings.Cut(text, "say: "); ok {
 			return modeltest.Turn{Text: said}
 		} else if reply, ok := g.replies.Load(word); ok {
 			return modeltest.Turn{Text: reply.(string)}

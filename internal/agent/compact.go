@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/model"
 	"reins/internal/run"
+	"reins/internal/session"
 )
 
 const summarise = `You keep notes for an assistant whose earlier conversation is about to be removed from its view. ` +
@@ -58,40 +59,30 @@ func (l *loop) compact(ctx context.Context, cut int) (made bool, err error) {
 	if len(old) == 0 {
 		return false, nil
 	}
-	earlier := ""
-	if i := lastIndex(l.history, isSummary); i >= 0 {
-		earlier = l.history[i].Text()
-	}
-	notice := fmt.Sprintf("summarised %d earlier messages to make room", len(old))
-	text, err := l.summary(ctx, earlier, old)
-	if text == "" && err == nil {
-		// What the model refuses must not get into a summary, which is always shown.
-		safe := slices.Clone(l.history)
-		withholdRefused(safe)
-		if safe = slices.DeleteFunc(safe[:cut], isSummary); !reflect.DeepEqual(safe, old) {
-			old = safe
-			text, err = l.summary(ctx, earlier, old)
-		}
-	}
+	request, err := l.cutRequest(ctx, cut)
 	if err != nil {
 		return false, err
 	}
-	if text == "" {
-		text = digest(earlier, old, l.summaryTokens()*model.BytesPerToken)
-		notice = fmt.Sprintf("the model gave no summary of %d earlier messages, so excerpts stand for them", len(old))
+	text, excerpts, err := l.notes(ctx, view{}, cut)
+	if err != nil {
+		return false, err
 	}
-	// The run's own request is not left to the summariser's judgement.
-	asked := func(m run.Message) bool { return m.Role == run.RoleUser && m.RunID == l.task.Run.ID }
-	if l.task.Run.Message != "" && !slices.ContainsFunc(l.history[cut:], asked) {
-		request, err := l.task.Guard.Screen(ctx, l.task.Run.Message)
-		if err != nil {
+	summary, guests := run.TextMessage(run.RoleSummary, text+request), view{toolless: true}
+	summary.Keeps = len(l.history) - cut
+	switch {
+	case !slices.ContainsFunc(old, usesTools) && guests.earlier(l.history) == (view{}).earlier(l.history):
+		summary.Blocks[0].Opaque = run.JSON(guestNotes{text + request})
+	case l.hasGuests():
+		if text, _, err = l.notes(ctx, guests, cut); err != nil {
 			return false, err
 		}
-		text += "\n\nThe request being worked on:\n" + run.Clip(request, l.summaryTokens()*model.BytesPerToken)
+		summary.Blocks[0].Opaque = run.JSON(guestNotes{text + request})
 	}
 
-	summary := run.TextMessage(run.RoleSummary, text)
-	summary.Keeps = len(l.history) - cut
+	notice := fmt.Sprintf("summarised %d earlier messages to make room", len(old))
+	if excerpts {
+		notice = fmt.Sprintf("the model gave no summary of %d earlier messages, so excerpts stand for them", len(old))
+	}
 	step := run.NoticeStep(run.NoticeCompaction, notice)
 	step.Messages = []run.Message{summary}
 	if err := l.record(ctx, step); err != nil {
@@ -99,6 +90,47 @@ func (l *loop) compact(ctx context.Context, cut int) (made bool, err error) {
 	}
 	l.history = slices.Clone(l.history[cut:])
 	return true, nil
+}
+
+// hasGuests reports whether a second summary is worth its cost. A wrong no leaves
+// guests with none.
+func (l *loop) hasGuests() bool {
+	key, _ := session.Parse(l.task.Run.SessionKey, "")
+	return l.task.Run.From.NoTools || key.Kind() == "group"
+}
+
+// cutRequest quotes the run's own request if cut takes it away, since that is not
+// left to the summariser's judgement.
+func (l *loop) cutRequest(ctx context.Context, cut int) (string, error) {
+	asked := func(m run.Message) bool { return m.Role == run.RoleUser && m.RunID == l.task.Run.ID }
+	if l.task.Run.Message == "" || slices.ContainsFunc(l.history[cut:], asked) {
+		return "", nil
+	}
+	request, err := l.task.Guard.Screen(ctx, l.task.Run.Message)
+	return "\n\nThe request being worked on:\n" + run.Clip(request, l.summaryTokens()*model.BytesPerToken), err
+}
+
+// notes summarises what a view has of the history before cut. If the model gives
+// no summary, excerpts stand for it.
+func (l *loop) notes(ctx context.Context, v view, cut int) (text string, excerpts bool, err error) {
+	before := func(history []run.Message) []run.Message {
+		return v.hideTools(slices.DeleteFunc(slices.Clone(history[:cut]), isSummary))
+	}
+	earlier, old := v.earlier(l.history), before(l.history)
+	text, err = l.summary(ctx, earlier, old)
+	if text == "" && err == nil {
+		// What the model refuses must not get into a summary, which is always shown.
+		safe := slices.Clone(l.history)
+		withholdRefused(safe)
+		if safe = before(safe); !reflect.DeepEqual(safe, old) {
+			old = safe
+			text, err = l.summary(ctx, earlier, old)
+		}
+	}
+	if text == "" && err == nil {
+		return digest(earlier, old, l.summaryTokens()*model.BytesPerToken), true, nil
+	}
+	return text, false, err
 }
 
 func (l *loop) summaryTokens() int { return min(4096, l.room()/8) }

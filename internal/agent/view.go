@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,13 +25,13 @@ type view struct {
 	// earlier images, and earlier messages that were refused or never answered.
 	plain bool
 	// toolless leaves out tool calls and their results, which in a group's session
-	// may be those of somebody with more rights.
+	// may be those of somebody with more rights, and any summary made from them.
 	toolless bool
 	attached func(run.FileInfo) string
 }
 
 func (v view) of(history []run.Message) []run.Message {
-	messages := summaryFirst(history)
+	messages := v.summaryFirst(history)
 	plainUntil := len(messages)
 	if !v.plain {
 		plainUntil = lastIndex(messages, func(m run.Message) bool { return m.Plain })
@@ -38,19 +39,47 @@ func (v view) of(history []run.Message) []run.Message {
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
 	}
+	return alternate(pair(v.showFiles(v.hideTools(messages))))
+}
+
+// hideTools is what toolless does to messages, in place.
+func (v view) hideTools(messages []run.Message) []run.Message {
 	if v.toolless {
 		for i, m := range messages {
 			messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) { return b, b.Type == run.BlockText || b.Type == run.BlockFile })
 		}
 	}
-	return alternate(pair(v.showFiles(messages)))
+	return messages
+}
+
+func usesTools(m run.Message) bool { return m.Role == run.RoleTool || len(m.Calls()) > 0 }
+
+// guestNotes is the Opaque of a summary's text: a summary made only of what a
+// toolless view has. Where there is none, that view has no summary.
+type guestNotes struct {
+	Text string `json:"guests"`
+}
+
+// earlier returns the text of the latest summary, or "".
+func (v view) earlier(history []run.Message) string {
+	i := lastIndex(history, isSummary)
+	if i < 0 {
+		return ""
+	} else if !v.toolless {
+		return history[i].Text()
+	}
+	var notes guestNotes
+	for _, b := range history[i].Blocks {
+		_ = json.Unmarshal(b.Opaque, &notes)
+	}
+	return notes.Text
 }
 
 // summaryFirst puts the latest summary before the messages that it kept.
-func summaryFirst(history []run.Message) []run.Message {
+func (v view) summaryFirst(history []run.Message) []run.Message {
 	messages := make([]run.Message, 0, len(history))
-	if i := lastIndex(history, isSummary); i >= 0 {
-		messages = append(messages, run.TextMessage(run.RoleUser, summaryPrefix+history[i].Text()))
+	if text := v.earlier(history); text != "" {
+		messages = append(messages, run.TextMessage(run.RoleUser, summaryPrefix+text))
 	}
 	for _, m := range history {
 		if !isSummary(m) {

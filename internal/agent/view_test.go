@@ -97,6 +97,14 @@ func TestViewOfAnyHistoryIsWellFormed(t *testing.T) {
 	}
 }
 
+func TestAToollessViewHasNoSummaryThatWasNotMadeForIt(t *testing.T) {
+	t.Parallel()
+	history := []run.Message{run.TextMessage(run.RoleSummary, "the file says plum"), run.TextMessage(run.RoleUser, "hi")}
+	if shown := string(run.JSON(view{toolless: true}.of(history))); strings.Contains(shown, "plum") {
+		t.Errorf("it is shown %s", shown)
+	}
+}
+
 func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(1000) {
