@@ -68,6 +68,9 @@ func (c *Config) check() error {
 }
 
 func (c *Config) checkModel(alias string, m model.Settings) error {
+	if m.Provider == "" {
+		return run.BadField("provider", "is required: a name under providers")
+	}
 	if _, ok := c.Providers[m.Provider]; !ok {
 		return run.BadField("provider", "there is no provider %.80q under providers%s", m.Provider, suggest(m.Provider, sorted(c.Providers)))
 	}

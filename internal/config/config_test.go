@@ -113,6 +113,12 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestKeysThatMayBeEmpty(t *testing.T) {
+	t.Parallel()
+	c := load(t, source(t, "agents:\n  a:\n  b:\n    budget:\nchannels:\n  slack: null\n  imessage: {}\n  whatsapp:\n    groups:\n"))
+	equal(t, []int{len(c.Agents), len(c.Channels.Enabled())}, []int{2, 2})
+}
+
 func TestJSONIsValid(t *testing.T) {
 	t.Parallel()
 	c := load(t, source(t, `{"agents":{"a":{"name":"\u00e9\ud83d\ude00 \/ \"x\"","model":null,"budget":{"turns":1e1}}}}`))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 
 	"reins/internal/run"
 )
@@ -70,8 +71,10 @@ func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
 	if err != nil {
 		return run.BadField(key, "%v", err)
 	}
-	if n == nil || n.Type() == ast.NullType {
+	if n == nil {
 		return nil
+	} else if n.Type() == ast.NullType {
+		return checkBlank(n.GetToken(), v, key)
 	}
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
@@ -97,6 +100,24 @@ func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
 		return nil
 	}
 	return run.BadField(key, "%v", mismatch(v))
+}
+
+// checkBlank refuses a key that was left with no value where its absence would
+// quietly do something else: switch a channel off, or widen a rule. A written null
+// is meant as absence, and a blank list or mapping is an empty one.
+func checkBlank(null *token.Token, v reflect.Value, key string) error {
+	section, _, _ := strings.Cut(key, ".")
+	switch {
+	case !slices.Contains([]string{"channels", "agents", "providers", "models"}, section),
+		null.Type != token.ImplicitNullType && null.Value != "~",
+		v.Kind() == reflect.Struct, v.Kind() == reflect.Map, v.Kind() == reflect.Slice:
+		return nil
+	case v.Kind() == reflect.Pointer && v.Type().Elem().Kind() == reflect.Struct:
+		return run.BadField(key, "has no value: give it its keys, write {} for none, or remove it")
+	case v.Kind() == reflect.String && null.Value == "~":
+		return run.BadField(key, `has no value, since YAML reads ~ as none: write "~", or remove the key`)
+	}
+	return run.BadField(key, "has no value: give it one, or remove it")
 }
 
 func (d *decoder) sequence(n *ast.SequenceNode, v reflect.Value, key string) error {
