@@ -26,6 +26,9 @@ func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
 	g.Start()
 	contains(t, outcome(g.run("echo oops >&2; exit 3")), "agent_failed", "status 3: oops")
 	contains(t, outcome(g.run("echo working; echo API Error; exit 1")), "status 1: API Error")
+	long := g.run("echo starting >&2; seq 3000 >&2; echo the disk is full >&2; exit 2").Error.Message
+	contains(t, long[:500], "status 2: …", "3000 the disk is full") // a chat is told that much
+	contains(t, long, "is full (before that: starting 1 2 3")
 	contains(t, outcome(g.run("yes")), "agent_failed", "more than the limit")
 	contains(t, outcome(g.run("echo I built it")), "check_failed")
 	r := g.run(`touch built; printf '\303'; sleep 0.1; printf '\251'; env`)

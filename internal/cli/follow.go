@@ -54,6 +54,7 @@ func (e *env) conclude(ctx context.Context, c *client.Client, id string) error {
 type progress struct {
 	*env
 	midLine bool
+	lastJob string // the latest line on a job's progress
 }
 
 func (p *progress) endLine() {
@@ -86,8 +87,10 @@ func (p *progress) show(event client.Event) {
 		}
 		p.endLine()
 	case client.StreamJob:
-		step := data[client.JobStep](event)
-		p.aside("%s", strings.TrimSpace(step.State+" "+step.Phase))
+		if line := jobLine(data[client.JobStep](event)); line != p.lastJob {
+			p.lastJob = line
+			p.aside("%s", line)
+		}
 	case client.StreamReport:
 		p.aside("%s", data[client.TaskEvent](event).Type)
 	case client.StreamDispatch:
@@ -101,6 +104,19 @@ func (p *progress) show(event client.Event) {
 			p.aside("the run goes on after a restart")
 		}
 	}
+}
+
+func jobLine(step client.JobStep) string {
+	line := strings.TrimSpace(step.State + " " + step.Phase)
+	if step.Iteration > 0 {
+		line += fmt.Sprintf(", iteration %d", step.Iteration)
+	}
+	if step.FilesChanged == 1 {
+		line += ", 1 file changed"
+	} else if step.FilesChanged > 1 {
+		line += fmt.Sprintf(", %d files changed", step.FilesChanged)
+	}
+	return line
 }
 
 func (p *progress) aside(format string, args ...any) {

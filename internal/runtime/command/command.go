@@ -13,6 +13,7 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/guard/bridge"
+	"reins/internal/guard/leak"
 	"reins/internal/run"
 	"reins/internal/supervisor"
 	"reins/internal/workspace"
@@ -25,6 +26,8 @@ const (
 	// maxArgBytes is a little under what Linux lets one argument be.
 	maxArgBytes    = 120 << 10
 	maxOutputBytes = 1 << 20
+	// causeBytes, with the words before it, fits in what a chat is told of a failure.
+	causeBytes = 350
 )
 
 // Runtime implements run.Runtime.
@@ -97,10 +100,28 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
 		// Some programs print their errors with the rest.
 		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]
-		said := strings.Join(strings.Fields(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500))), " ")
+		said := endFirst(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
 		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, said), ": "))
 	}
 	return result, context.Cause(ctx)
+}
+
+// endFirst puts a program's complaints on one line, with their last words first:
+// the cause is usually there, and whoever shortens an error keeps its start.
+func endFirst(said string) string {
+	said, _ = leak.New().Redact(said) // a key of several lines is not known once it is parted
+	said = strings.Join(strings.Fields(said), " ")
+	if len(said) <= causeBytes {
+		return said
+	}
+	from := len(said) - causeBytes
+	cut := strings.LastIndexByte(said, ' ')
+	if i := strings.IndexByte(said[from:], ' '); i >= 0 {
+		cut = from + i
+	} else if cut < 0 {
+		return said
+	}
+	return "…" + said[cut+1:] + " (before that: " + said[:cut] + ")"
 }
 
 // give arranges for the program to get the message.

@@ -112,7 +112,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	claim, err := j.see(ctx, body)
 	used, refusal := lease.End()
 	if refusal != nil && ctx.Err() == nil && err != nil {
-		err = run.Errorf(blame(err, refusal), "%v; Reins had refused it: %v", run.Public(err), run.Public(refusal))
+		err = explain(run.Public(err), run.Public(refusal))
 	}
 	if work := lease.Work(); work != nil {
 		defer work.Close()
@@ -142,12 +142,13 @@ func correct(r *jobframe.Result, known branch.Facts) {
 	}
 }
 
-// blame gives a failure that the agent had no code for the code of what it was refused.
-func blame(failure, refusal error) run.Code {
-	if code := run.CodeOf(failure); code != run.CodeUnknown {
-		return code
+// explain adds what Reins refused an agent to its failure. A failure that the agent
+// had no code for says nothing, so the refusal stands alone.
+func explain(failure, refusal *run.Error) error {
+	if failure.Code == run.CodeUnknown {
+		return refusal
 	}
-	return run.CodeOf(refusal)
+	return run.Errorf(failure.Code, "%v: %v", failure, refusal)
 }
 
 // derive makes a UUID that is the same whenever it is made of the same names.

@@ -1,0 +1,21 @@
+package job
+
+import (
+	"testing"
+
+	"reins/internal/jobframe"
+	"reins/internal/run"
+)
+
+func TestARefusalIsNotBuried(t *testing.T) {
+	refusal := run.Errorf(run.CodeBudgetExceeded, "the budget is spent")
+	for code, want := range map[string]string{
+		"":          "budget_exceeded: the budget is spent",
+		"llm_error": "llm_error: the agent reported that the job failed (llm_error): the budget is spent",
+	} {
+		e := run.Public(explain(run.Public(failure(&jobframe.Result{Outcome: "failed"}, code)), refusal))
+		if got := string(e.Code) + ": " + e.Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
