@@ -68,6 +68,30 @@ func TestWhatsAppLogin(t *testing.T) {
 	equal(t, "the phone lists the device, or its keys are kept", phone.Linked() || hasKeys(), false)
 }
 
+func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
+	t.Parallel()
+	phone := whatsapptest.New(t)
+	g := start(t, "whatsapp", phone, "")
+	phone.RemoveDevice()
+	g.awaitState("unlinked")
+	for _, word := range []string{"first", "second"} {
+		g.Run(client.RunRequest{Message: word, Deliver: true, Channel: "whatsapp", To: g.Owner})
+	}
+	g.crash()
+	phone.Become("+15550100009")
+	scanCode(g, phone)
+	g.drained()
+	if sent := g.Sent(""); len(sent) > 0 {
+		t.Fatalf("the new account sent %+v", sent)
+	}
+	failed := g.awaitDelivery("failed")
+	contains(t, failed.Error, whatsapptest.Self, "+15550100009", "retry")
+	list, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{})
+	check(t, err)
+	g.cli("channels", "retry", list.Deliveries[0].ID)
+	g.await(g.Owner, "re second")
+}
+
 func TestWhatsAppLoginWithNoGateway(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.New(t)

@@ -24,7 +24,7 @@ const (
 	refusedPause = 5 * time.Minute
 )
 
-// link is one channel. It is also that channel's channel.Inbox.
+// link is one channel.
 type link struct {
 	hub  *Hub
 	name session.Channel
@@ -114,7 +114,7 @@ func (l *link) listen(ctx context.Context) (order func(context.Context), err err
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	ended := make(chan error)
-	go func() { ended <- l.shielded(func() error { return l.adapter.Listen(ctx, l) }) }()
+	go func() { ended <- l.shielded(func() error { return l.adapter.Listen(ctx, connection{l, ctx}) }) }()
 	select {
 	case err = <-ended:
 	case order = <-l.orders:
@@ -188,10 +188,20 @@ func (l *link) enter(state State, cause string) {
 	l.wake()
 }
 
+// connection is the channel.Inbox of one call of Listen.
+type connection struct {
+	*link
+	ctx context.Context
+}
+
 // Connected implements channel.Inbox.
-func (l *link) Connected(account channel.Account) {
-	l.setAccount(account)
-	l.enter(Connected, "")
+func (c connection) Connected(account channel.Account) {
+	if err := c.hub.persist(c.ctx, func() error { return c.handOver(c.ctx, account.ID) }); err != nil {
+		c.enter(Disconnected, err.Error())
+		return
+	}
+	c.setAccount(account)
+	c.enter(Connected, "")
 }
 
 func (l *link) setAccount(account channel.Account) {

@@ -98,6 +98,30 @@ func (l *link) plan(letter run.Letter) (work func(context.Context) error, due ti
 	return func(ctx context.Context) error { return l.carry(ctx, letter) }, due
 }
 
+// handOver gives the outbox to an account, before that may send. What waited while
+// the channel was another's fails, so that nothing goes out in the wrong name.
+func (l *link) handOver(ctx context.Context, account string) error {
+	const note = "outbox account"
+	was, err := l.notes.Get(ctx, note)
+	if err != nil || was == account {
+		return err
+	}
+	why := fmt.Sprintf("it waited for the account %s, and the channel is now %s: `reins channels retry` sends it from that", was, account)
+	for more := was != ""; more; {
+		letters, err := l.hub.store.NextLetters(ctx, l.name, lookAhead)
+		if err != nil {
+			return err
+		}
+		for _, letter := range letters {
+			if err := l.fail(ctx, letter, why); err != nil {
+				return err
+			}
+		}
+		more = len(letters) > 0
+	}
+	return l.notes.Set(ctx, note, account)
+}
+
 func (l *link) fail(ctx context.Context, letter run.Letter, why string) error {
 	letter.State, letter.Error = session.DeliveryFailed, why
 	l.log.Warn("a delivery failed", "delivery", letter.ID, "err", why)

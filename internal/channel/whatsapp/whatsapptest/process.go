@@ -17,7 +17,6 @@ import (
 const keysFile = "keys"
 
 var (
-	account   = object{"jid": jid(Self), "name": "Reins"}
 	loggedOut = failure(4, "the phone has logged this device out")
 
 	messageID = regexp.MustCompile(`^3EB0[0-9A-F]{18}$`)
@@ -111,11 +110,11 @@ func (f *Fake) handle(p *process, r request) (result, problem object) {
 	}
 	switch r.Method {
 	case "link":
-		return account, nil
+		return f.account(), nil
 	case "connect":
 		f.listening = p
 		f.offerNext() // what has piled up may come before the answer
-		return account, nil
+		return f.account(), nil
 	case "logout":
 		f.linked = false
 	case "send":

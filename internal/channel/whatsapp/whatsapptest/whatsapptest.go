@@ -28,6 +28,7 @@ type Fake struct {
 
 	mu     sync.Mutex
 	linked bool
+	self   string
 	// queue is what WhatsApp holds until it is acknowledged.
 	queue     []offer
 	lastSeq   int64
@@ -54,7 +55,7 @@ func New(t testing.TB) *Fake {
 
 // NewUnlinked returns a fake that waits for a login.
 func NewUnlinked(t testing.TB) *Fake {
-	f := &Fake{t: t}
+	f := &Fake{t: t, self: Self}
 	f.command = f.Program(t, f.serve)
 	return f
 }
@@ -158,8 +159,17 @@ func (f *Fake) Scan() {
 		f.t.Error(err)
 	}
 	f.linked = true
-	f.linking.answer(f.linking.linkCall, account, nil)
+	f.linking.answer(f.linking.linkCall, f.account(), nil)
 }
+
+// Become has the phone of another number scan the next code.
+func (f *Fake) Become(number string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.self = number
+}
+
+func (f *Fake) account() object { return object{"jid": jid(f.self), "name": "Reins"} }
 
 // RemoveDevice has the phone log the device out.
 func (f *Fake) RemoveDevice() {
