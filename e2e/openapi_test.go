@@ -111,6 +111,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"GET /api/sessions"}, {"GET /api/sessions/{key}", "s"}, {"GET /api/sessions/{key}/messages", "s"},
 		{"POST /api/sessions/{key}/compact", "s"}, {"POST /api/sessions/{key}/reset", "s"}, {"DELETE /api/sessions/{key}", "s"},
 		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
+		{"POST /api/runners", "", `{"name":"r"}`}, {"GET /api/runners"}, {"DELETE /api/runners/{name}", "r"},
 		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},
 		{"POST /api/approvals/{id}", standing, `{"decision":"approved","always":true}`}, {"POST /api/approvals/{id}/revoke", standing},
 		{"GET /api/audit"}, {"GET /api/audit/verify"}, {"GET /api/usage"},

@@ -116,6 +116,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	r := g.Run(client.RunRequest{SessionKey: key, Label: name, Message: word + "\n```\n" + word + "\n```\n|" + word + "|b|\n|-|-|\n\nThe end"})
 	g.submit("$ echo " + word)
 	g.token(name, "read", "run", "approve", "admin")
+	must(g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: name}))
 
 	g.open("/profile")
 	g.fits("Sign in to Reins")
@@ -128,7 +129,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	g.fits("Settings of")
 	for _, page := range [][2]string{
 		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
-		{"/approvals", "pending"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
+		{"/approvals", "pending"}, {"/runners", "has not joined"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
 	} {
 		g.open(page[0])
 		g.fits(page[1])

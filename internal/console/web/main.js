@@ -10,6 +10,7 @@ import * as channels from "./pages/channels.js";
 import * as chat from "./pages/chat.js";
 import * as profile from "./pages/profile.js";
 import * as run from "./pages/run.js";
+import * as runners from "./pages/runners.js";
 import * as runs from "./pages/runs.js";
 import { askToSignIn, followLink } from "./pages/signin.js";
 import * as tokens from "./pages/tokens.js";
@@ -23,6 +24,7 @@ const sections = [
   { path: "/runs", title: "Runs", icon: "runs", scope: "read", show: (page) => (page.url.pathname === "/runs" ? runs : run).show(page) },
   { path: "/approvals", title: "Approvals", icon: "approvals", scope: "approve", show: approvals.show },
   { path: "/profile", title: "Agents", icon: "agents", scope: "read", show: profile.show },
+  { path: "/runners", title: "Runners", icon: "runners", scope: "read", show: runners.show },
   { path: "/channels", title: "Channels", icon: "channels", scope: "read", show: channels.show },
   { path: "/usage", title: "Usage", icon: "usage", scope: "read", show: usage.show },
   { path: "/audit", title: "Audit", icon: "audit", scope: "read", show: audit.show },

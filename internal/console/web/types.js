@@ -16,7 +16,7 @@
  *   calculationReason: string, breakdown: Breakdown}} Credit
  * @typedef {Credit & {id: number, createdAt: string}} CreditEntry
  *
- * @typedef {{id: string, name?: string, runtime: string, model?: string, instructions?: string, budget?: Budget, webhook_url?: string,
+ * @typedef {{id: string, name?: string, runtime: string, runner?: string, model?: string, instructions?: string, budget?: Budget, webhook_url?: string,
  *   declared_in?: string, credit?: Credit, secret_configured?: boolean, webhook_disabled?: boolean, worker_online?: boolean}} Agent
  *
  * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,
@@ -40,8 +40,11 @@
  * @typedef {Usage & {day: string, agent: string, model: ModelRef, calls: number}} Spend
  * @typedef {{name: string, scopes: string[], token?: string, created_at: string}} Token
  *
+ * @typedef {{name: string, state: string, agents?: string[], offers?: string[], share?: string, version?: string, platform?: string,
+ *   created_at: string, seen_at?: string}} Runner
+ *
  * @typedef {{name: string, state: string, error?: string, agent?: string, account_id?: string, account_name?: string, linkable?: boolean,
- *   last_received_at?: string, last_sent_at?: string, pending: number, ignored: {reason: string, count: number, last?: string}[]}} Channel
+ *   last_received_at?: string, last_sent_at?: string, pending: number, failed: number, ignored: {reason: string, count: number, last?: string}[]}} Channel
  * @typedef {{state: string, qr?: string[], error?: string}} Login
  * @typedef {{code: string, channel: string, person: string, name?: string, admitted: boolean, created_at: string}} Pairing
  * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[], error?: string, created_at: string}} Delivery

@@ -1,9 +1,10 @@
-/** @import {Page, Run, RunEvent} from "../types.js" */
+/** @import {Agent, Page, Run, RunEvent} from "../types.js" */
 /** @import {Child} from "../dom.js" */
 import { call, ended, follow, get, route } from "../api.js";
 import { fill, h, refill } from "../dom.js";
 import { between, brief, cached, clock, count, dollars, moment } from "../format.js";
 import { questions } from "../parts/inbox.js";
+import { placement } from "../parts/placement.js";
 import { button, card, explain, facts, heading, note, state, toast } from "../parts/ui.js";
 import { attachment, fileButton, narrator, thumbs } from "../parts/work.js";
 
@@ -31,12 +32,19 @@ export async function show({ root, signal, url, can }) {
   const id = decodeURIComponent(url.pathname.slice("/runs/".length)), path = route`/api/runs/${id}`;
   const head = h("div", { class: "stack" }), side = h("div", { class: "stack" }), timeline = h("ol", { class: "timeline" });
 
+  // An agent may be moved, so where it is now says nothing of a run that has ended.
+  const place = h("div", { class: "stack" }), going = new AbortController();
+
   let asked = 0;
   async function refresh() {
     const mine = ++asked;
     /** @type {Run} */
     const r = await get(path, signal);
     if (mine !== asked) return r;
+    if (ended(r.state)) {
+      going.abort();
+      fill(place);
+    }
     refill(head, heading(brief(r.message, 80) || "Run", [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], state(r.state),
       !ended(r.state) && can("run") && button("Cancel run", () => call("POST", `${path}/cancel`), { class: "danger" })),
     r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", explain(r.error?.message)));
@@ -57,7 +65,10 @@ export async function show({ root, signal, url, can }) {
   }
 
   const run = await refresh();
-  fill(root, head, questions(signal, (a) => a.run_id === id), h("div", { class: "columns" }, h("div", { class: "stack" },
+  /** @type {Agent | undefined} */
+  const agent = ended(run.state) ? undefined : await get(route`/api/agents/${run.agent}`, signal).catch(() => undefined); // it may have been deleted
+  if (agent?.runner) fill(place, card("", placement(agent, AbortSignal.any([signal, going.signal]))));
+  fill(root, head, place, questions(signal, (a) => a.run_id === id), h("div", { class: "columns" }, h("div", { class: "stack" },
     card("Message", h("p", { class: "verbatim scroll", tabindex: 0 }, run.message), h("div", { class: "row" }, run.attachments?.map((f) => attachment(id, f)))),
     card("Timeline", timeline)), side));
 

@@ -1,6 +1,7 @@
 /** @import {Agent, Page} from "../types.js" */
 import { call, get, repeat, route } from "../api.js";
 import { fill, h } from "../dom.js";
+import { placement } from "./placement.js";
 import { badge, button, dialog, field, form, note, once, toast } from "./ui.js";
 
 /** @type {Record<string, string | undefined>} */
@@ -9,8 +10,8 @@ const names = { builtin: "Built-in agent", echo: "Echo diagnostic", job: "Superv
 /** Where an agent's runs go, and the secret that it answers with. @param {Page} page @param {Agent} agent */
 export function runtimeCard({ signal, info, can }, agent) {
   const element = h("section", { class: "card" });
-  const path = route`/api/agents/${agent.id}`, editable = can("admin") && !agent.declared_in;
-  const worker = h("span"), revealed = h("div", { class: "stack" });
+  const path = route`/api/agents/${agent.id}`, editable = can("admin") && !agent.declared_in && !agent.runner;
+  const worker = h("span"), revealed = h("div", { class: "stack" }), place = agent.runner && placement(agent, signal);
 
   /** @param {{runtime: string, webhook_url: string | null}} body */
   async function save(body) {
@@ -45,6 +46,8 @@ export function runtimeCard({ signal, info, can }, agent) {
     };
     fill(element,
       h("h2", {}, "Runtime", h("span", { class: "row tight" }, showWorker(), badge(names[runtime] ?? runtime, hosted ? "good" : "plain"))),
+      place,
+      place && h("small", {}, "Its workspace, sandbox and command are in that machine's config. Its budget and approvals are this gateway's."),
       runtime === "webhook" && !editing && h("div", { class: "row spread" }, h("code", {}, agent.webhook_url), editable && button("Edit URL", edit)),
       editable && !hosted && h("small", {}, "To run this agent on a server of your own, give its URL. Reins posts each task there, signed, and waits for a callback."),
       editable && (runtime !== "webhook" || editing) && urlForm(),

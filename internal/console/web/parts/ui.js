@@ -83,9 +83,9 @@ export const note = (tone, ...children) => h("p", { class: `note ${tone}` }, ...
 
 /** @type {Record<string, Tone | undefined>} */
 const tones = {
-  succeeded: "good", approved: "good", allow: "good", up: "good", running: "busy", connected: "good", sent: "good", connecting: "busy",
+  succeeded: "good", approved: "good", allow: "good", up: "good", running: "busy", connected: "good", sent: "good", connecting: "busy", invited: "busy",
   failed: "bad", denied: "bad", deny: "bad", block: "bad", down: "bad", disconnected: "bad",
-  waiting_approval: "wait", pending: "wait", requested: "wait", ask: "wait", require_human: "wait", redact: "wait", unlinked: "wait", unknown: "wait",
+  waiting_approval: "wait", pending: "wait", requested: "wait", ask: "wait", require_human: "wait", redact: "wait", unlinked: "wait", away: "wait", unknown: "wait",
 };
 
 /** A state or a decision. @param {string} name */
@@ -133,9 +133,10 @@ export function pages(path, name, columns, whenEmpty, signal) {
   return { element, refresh };
 }
 
-/** A secret that cannot be shown again. @param {string} label @param {string} secret */
-export function once(label, secret) {
-  const input = h("input", { class: "mono", readonly: true, value: secret, "aria-label": label, onfocus() { input.select(); } });
+/** A secret that cannot be shown again. @param {string} label @param {string} secret @param {number} [rows] for one that should be read whole */
+export function once(label, secret, rows) {
+  const input = h(rows ? "textarea" : "input", { class: "mono", readonly: true, rows, "aria-label": label, onfocus() { input.select(); } });
+  input.value = secret;
   const copy = button("Copy", async () => {
     input.select();
     // The clipboard API is missing on plain HTTP away from localhost.
@@ -156,4 +157,5 @@ export function dialog(title, body, action, act, dangerous = false) {
       button("Cancel", () => element.close()), h("button", { class: dangerous ? "danger" : "primary" }, action))));
   document.body.append(element);
   element.showModal();
+  return element;
 }

@@ -1,0 +1,144 @@
+package console
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"reins/client"
+	"reins/internal/reinstest"
+)
+
+// runner runs a command line of the console's on a machine whose config has the
+// agents coder and spare, and some more lines.
+func (g *rig) runner(line, config string) *os.Process {
+	g.t.Helper()
+	machine := reinstest.New(g.t, reinstest.ModelConfig("anthropic", g.model.URL)+config+`
+agents:
+  coder: {workspace: ./work, sandbox: off}
+  spare: {workspace: ./work, sandbox: off}`)
+	var log reinstest.Output
+	cmd := machine.Command(strings.Fields(line)[1:]...)
+	cmd.Stdout, cmd.Stderr = &log, &log
+	must(0, cmd.Start())
+	g.expect(gatewayAway) // the tab outlives the gateway while this waits
+	g.t.Cleanup(func() {
+		_ = cmd.Wait() // it is killed as the test ends
+		if g.t.Failed() {
+			g.t.Logf("the runner's log:\n%s", &log)
+		}
+	})
+	return cmd.Process
+}
+
+const (
+	connectLine = `control("Command").value`
+	focused     = `nameOf(document.activeElement)`
+)
+
+func TestRunners(t *testing.T) {
+	g := start(t, "/runners", nil)
+	g.see("No runners yet", "Add one")
+	g.tabTo("Add runner")
+	g.keys(kb.Enter)
+	g.expect(refused)
+	g.fill("Name", markup)
+	g.keys(kb.Enter)
+	g.inert("dialog [role=alert]")
+	g.fill("Name", "laptop")
+	g.keys(kb.Enter)
+	g.until(focused, "Command")
+	g.has(connectLine, "reins runners connect --url "+g.URL+" --token reins_join_", " --config reins.yaml")
+	first := g.read(connectLine)
+	g.card("laptop", "invited", "has not joined yet")
+	g.press("New token for laptop")
+	g.until(connectLine+" === "+quote(first), false)
+
+	for _, id := range []string{"coder", "stray"} {
+		must(g.Client.CreateAgent(t.Context(), client.Agent{ID: id, Runner: "laptop"}))
+	}
+	g.tabTo("Remove laptop")
+	process := g.runner(g.read(connectLine), "")
+	g.card("laptop", "connected", "Version", "Platform", "Shares metadata only",
+		"coder placed and offered", "stray not offered", "spare offered, not placed", "Runs of stray fail")
+	g.see("laptop has joined")
+	g.until(`!control("Command") && !control("New token for laptop")`, true)
+	g.until(focused, "Remove laptop")
+
+	// Saving an agent's settings leaves it where it is.
+	g.press("coder")
+	g.card("Runtime", "On runner laptop", "connected")
+	g.gone("Webhook URL")
+	g.press("Settings")
+	g.fill("Name (optional)", "Coder")
+	g.press("Save")
+	g.until(`texts("h1")`, "Coder")
+	equal(t, "the agent's runner", must(g.Client.Agent(t.Context(), "coder")).Runner, "laptop")
+
+	// What stays on the runner is said to, and where.
+	id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
+	g.open("/runs/" + id)
+	g.see("On runner laptop", "coder asks to run a command", "stays on runner laptop")
+	g.ask(g.read(asked))
+	g.press("Approve")
+	g.card("Timeline", "approved", "Its reply stays on runner laptop")
+	g.gone("On runner")
+	g.press("Approvals")
+	g.see("approved")
+
+	g.press("Runners")
+	g.card("laptop", "connected")
+	must(0, process.Signal(syscall.SIGTERM))
+	g.card("laptop", "away", "Away since")
+	id = must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "later"})).ID
+	g.open("/runs/" + id)
+	g.see("queued", "Runs wait until laptop connects")
+
+	g.press("Runners")
+	g.press("Remove laptop")
+	g.has(`texts("dialog")`, "its runs fail")
+	g.press("Remove runner")
+	g.card("laptop", "not added", "coder", "stray")
+	g.until(focused, "Add runner")
+	g.open("/runs/" + id)
+	g.see("failed", "runner_lost")
+
+	g.open("/profile?agent=coder")
+	g.card("Runtime", "On runner laptop", "not added")
+	g.press("Settings")
+	g.until(`control("Runner").value`, "laptop")
+	g.tabTo("Runner")
+	g.keys(kb.ArrowUp)
+	g.press("Save")
+	g.card("Runtime", "Webhook URL")
+	equal(t, "the runner of an agent that was moved", must(g.Client.Agent(t.Context(), "coder")).Runner, "")
+}
+
+func TestARunnersTextStaysText(t *testing.T) {
+	g := visit(t, nil, "  coder: {runner: server}")
+	g.do(chromedp.EmulateViewport(390, 800))
+	g.open("/runners")
+	g.signIn(g.Token)
+	g.press("Add server")
+	g.fits("Connect server")
+	g.runner(g.read(connectLine), "share: full")
+	g.fits("connected", "Shares everything")
+
+	id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo '" + markup + "'"})).ID
+	g.open("/runs/" + id)
+	g.inert(".question pre", ".tool summary")
+	g.ask("echo '" + markup + "'")
+	g.press("Approve")
+	g.inert(".prose")
+
+	// Whoever may only read is offered nothing that would be refused.
+	g.press("Sign out")
+	g.signIn(g.token("reader", "read"))
+	g.open("/runners")
+	g.card("server", "connected")
+	g.until(`texts("main button")`, "")
+}
