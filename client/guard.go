@@ -13,6 +13,7 @@ type Approval struct {
 	RunID       string `json:"run_id"`
 	Agent       string `json:"agent"`
 	SessionKey  string `json:"session_key"`
+	Runner      string `json:"runner,omitempty"` // where the action would happen
 	State       string `json:"state"`
 	Action      string `json:"action"`
 	Tool        string `json:"tool"`

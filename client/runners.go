@@ -20,6 +20,8 @@ type Runner struct {
 	Platform  string    `json:"platform,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	SeenAt    time.Time `json:"seen_at,omitzero"`
+	// JoinBy is when the token of an invited runner expires.
+	JoinBy time.Time `json:"join_by,omitzero"`
 }
 
 // RunnerList has every runner, by name.

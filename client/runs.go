@@ -82,6 +82,7 @@ type Run struct {
 	SessionKey  string    `json:"session_key"`
 	SessionID   string    `json:"session_id"`
 	State       State     `json:"state"`
+	Runner      string    `json:"runner,omitempty"` // once it has been given to one
 	Message     string    `json:"message"`
 	Attachments []File    `json:"attachments,omitempty"`
 	From        Sender    `json:"from,omitzero"`

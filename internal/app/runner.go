@@ -49,8 +49,8 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	identity.Info = run.RunnerInfo{
 		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
 	}
-	if len(c.Models) == 0 {
-		r.models.Borrows, identity.Borrower = true, r.models
+	if identity.Checks = slices.Collect(maps.Keys(c.Checks)); len(c.Models) == 0 {
+		r.models.Borrows, identity.Borrower, identity.Learn = true, r.models, r.guard.Scanner.Learn
 	}
 	r.link = runner.New(identity)
 	r.guard.Refer, r.guard.Salt = r.link.Refer, link.Digest("salt "+seed)

@@ -55,7 +55,7 @@ func (e *env) showApproval(a client.Approval, err error) error {
 		return err
 	}
 	return e.show(a, func() {
-		e.fields("id", a.ID, "state", stateOf(a), "agent", a.Agent, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
+		e.fields("id", a.ID, "state", stateOf(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
 			"asked", when(a.CreatedAt), "expires", when(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
 	})
 }

@@ -50,7 +50,7 @@ func (s runsShow) Run(e *env, c *client.Client) error {
 		delivery = strings.TrimSuffix(d.State+": "+d.Error, ": ")
 	}
 	return e.show(r, func() {
-		e.fields("id", r.ID, "agent", r.Agent, "session", r.SessionKey, "state", string(r.State),
+		e.fields("id", r.ID, "agent", r.Agent, "runner", r.Runner, "session", r.SessionKey, "state", string(r.State),
 			"created", when(r.CreatedAt), "started", when(r.StartedAt), "ended", when(r.EndedAt),
 			"model", r.Model.Name, "usage", spent(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To), "delivery", delivery,
 			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure, "verdict", r.Verdict, "credit", reasonOf(r.Credit))

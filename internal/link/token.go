@@ -7,9 +7,14 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+	"time"
 )
 
-const tokenPrefix = "reins_join_"
+const (
+	tokenPrefix = "reins_join_"
+	// TokenLife is how long a token can be used to join.
+	TokenLife = 24 * time.Hour
+)
 
 // NewToken makes a token that joins one runner. It also names the gateway's
 // key, so that the runner need not trust whoever answers first.

@@ -137,6 +137,8 @@ type Approval struct {
 	Tool       string
 	Hash       string
 	Summary    string
+	// Runner is its run's. It is set when an approval is read.
+	Runner string
 	// Grantable says that an approver may let it stand. While it is Standing,
 	// the agent may do the very same again without asking.
 	Grantable, Standing bool

@@ -73,7 +73,8 @@ type Block struct {
 	IsError bool            `json:"is_error,omitempty"`
 	File    *FileInfo       `json:"file,omitempty"`
 	// Opaque is what the model that wrote the block wants back with it, such
-	// as a signature. It means nothing to any other model.
+	// as a signature. It means nothing to any other model. A summary keeps
+	// here its version for a group's guests.
 	Opaque json.RawMessage `json:"opaque,omitempty"`
 	// Data is an image's content, loaded for a request and never stored here.
 	Data []byte `json:"-"`

@@ -51,6 +51,8 @@ type Run struct {
 	SessionKey string
 	SessionID  string
 	State      State
+	// Runner is the one that it has been given to, if any.
+	Runner string
 	Input
 	Outcome
 	Usage     Usage

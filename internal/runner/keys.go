@@ -20,6 +20,7 @@ const maxKeys = 64
 // keyring holds the model keys that the gateway has sent. They are never written anywhere.
 type keyring struct {
 	catalog *model.Catalog // nil if the runner has models of its own
+	learn   func(...string)
 
 	mu   sync.Mutex
 	keys map[string]heldKey
@@ -60,6 +61,7 @@ func (k *keyring) take(key link.Key) error {
 		}
 	})}
 	if before.ExpiresAt = key.ExpiresAt; !reflect.DeepEqual(before.Key, key) {
+		k.learn(key.Key)
 		k.publish()
 	}
 	return nil

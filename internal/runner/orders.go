@@ -94,6 +94,8 @@ func (r *Runner) accept(ctx context.Context, f link.Frame) error {
 		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner could not read the assignment: update it"))
 	} else if !slices.Contains(r.opts.Info.Agents, f.Agent) {
 		return r.turnDown(ctx, f, run.Errorf(run.CodeAgentUnavailable, "the runner's config has no agent %.80q: add it there", f.Agent))
+	} else if name := a.Options.Check; name != "" && !slices.Contains(r.opts.Checks, name) {
+		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner's config has no check %.80q: add it there", name))
 	}
 	limit := a.Options.Terms.Budget.OrDefault().Timeout
 	a.Options.Timeout = min(limit, cmp.Or(a.Options.Timeout, limit))

@@ -42,8 +42,12 @@ type Options struct {
 	Joined  func() error
 	// Info's Agents are the only ones that the gateway can use.
 	Info run.RunnerInfo
+	// Checks are the names of the runner's check commands.
+	Checks []string
 	// Borrower, if set, is given the models whose keys the gateway sends.
 	Borrower *model.Catalog
+	// Learn tells the leak check of such a key.
+	Learn func(secrets ...string)
 	// Patience is how long a question for the gateway waits before it counts as refused.
 	Patience time.Duration
 	Log      *slog.Logger
@@ -74,7 +78,7 @@ type Runner struct {
 
 // New makes a Runner, which is given its Links before it runs.
 func New(opts Options) *Runner {
-	return &Runner{opts: opts, keys: keyring{catalog: opts.Borrower}, wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{}}
+	return &Runner{opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn}, wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{}}
 }
 
 // GatewayURL returns where the link of a gateway with some address is.

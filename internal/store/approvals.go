@@ -15,12 +15,13 @@ type approvalRow struct {
 }
 
 const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
-	created_at, expires_at, decided_at, decided_by, summary FROM approvals`
+	created_at, expires_at, decided_at, decided_by, summary,
+	coalesce((SELECT runner FROM runs WHERE runs.id = approvals.run_id), '') FROM approvals`
 
 func scanApproval(a *approvalRow) []any {
 	return []any{
 		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, &a.Grantable, &a.Standing,
-		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, document{&a.Summary, &a.size},
+		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, document{&a.Summary, &a.size}, &a.Runner,
 	}
 }
 

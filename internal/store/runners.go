@@ -84,7 +84,10 @@ func (s *Store) SeeRunner(ctx context.Context, r Runner) error {
 // Assign lets a runner, and it alone, report on a run that has not ended.
 func (s *Store) Assign(ctx context.Context, runID, runner string) error {
 	return s.write(ctx, func(tx *tx) error {
-		return tx.exec(`UPDATE queue SET runner = ? WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner IN ('', ?)`, runner, runID, runner)
+		if fresh, err := tx.change(`UPDATE queue SET runner = ? WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ''`, runner, runID); !fresh {
+			return err
+		}
+		return tx.exec(`UPDATE runs SET runner = ? WHERE id = ?`, runner, runID)
 	})
 }
 

@@ -16,13 +16,13 @@ type runRow struct {
 }
 
 const selectRuns = `SELECT n, id, door, fingerprint, agent, session_key, session_id, state,
-	created_at, started_at, ended_at, usage, input, outcome FROM runs`
+	created_at, started_at, ended_at, usage, input, outcome, runner FROM runs`
 
 func scanRun(r *runRow) []any {
 	return []any{
 		&r.n, &r.ID, &r.Door, &r.fingerprint, &r.Agent, &r.SessionKey, &r.SessionID, &r.State,
 		millis{&r.CreatedAt}, millis{&r.StartedAt}, millis{&r.EndedAt},
-		document{&r.Usage, nil}, document{&r.Input, &r.size}, document{&r.Outcome, &r.size},
+		document{&r.Usage, nil}, document{&r.Input, &r.size}, document{&r.Outcome, &r.size}, &r.Runner,
 	}
 }
 

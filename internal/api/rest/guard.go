@@ -37,7 +37,7 @@ func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
 
 func approvalView(a run.Approval) client.Approval {
 	return client.Approval{
-		ID: a.ID, RunID: a.RunID, Agent: a.Agent, SessionKey: a.SessionKey, State: string(a.State),
+		ID: a.ID, RunID: a.RunID, Agent: a.Agent, SessionKey: a.SessionKey, Runner: a.Runner, State: string(a.State),
 		Action: string(a.Action), Tool: a.Tool, RequestHash: a.Hash, Summary: a.Summary, Grantable: a.Grantable, Standing: a.Standing,
 		CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(), DecidedAt: a.DecidedAt.UTC(), DecidedBy: a.DecidedBy,
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"reins/client"
+	"reins/internal/link"
 	"reins/internal/store"
 )
 
@@ -26,7 +27,7 @@ func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 		if runner.Connected {
 			view.State = "connected"
 		} else if runner.PublicKey == "" {
-			view.State = "invited"
+			view.State, view.JoinBy = "invited", view.CreatedAt.Add(link.TokenLife)
 		}
 		for _, agent := range a.Agents.Placed() {
 			if agent.Runner == runner.Name {

@@ -98,6 +98,9 @@ func (l *link) direct(person string) channel.Address {
 
 func (l *link) question(a run.Approval, r run.Run) string {
 	text := "**" + markup.Literal(a.Agent) + " asks to go ahead** (" + markup.Literal(string(a.Action)) + ")"
+	if r.Runner != "" {
+		text += ", on runner " + markup.Literal(r.Runner)
+	}
 	if r.From.ID != "" && !r.From.Owner {
 		text += ", for " + markup.Literal(fmt.Sprintf("%s (%s) on %s", r.From.Name, r.From.ID, r.Route.Channel))
 	}

@@ -21,7 +21,8 @@
  *
  * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,
  *   from?: {id: string, name?: string, owner?: boolean}, files?: FileInfo[], error?: Failure, route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
- *   usage: Usage, result?: object, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string}} Run
+ *   usage: Usage, result?: object, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string,
+ *   runner?: string}} Run
  *
  * The fields of every stream's data; each has some of them.
  * @typedef {{phase?: string, state?: string, error?: Failure | string, delta?: string, start?: boolean, id?: string, name?: string, input?: unknown,
@@ -34,14 +35,14 @@
  * @typedef {{seq: number, run_id: string, role: string, blocks: Block[], error?: Failure}} Message
  *
  * @typedef {{id: string, run_id: string, agent: string, state: string, action: string, tool: string, summary: string,
- *   grantable: boolean, standing: boolean, created_at: string, expires_at: string, decided_by?: string}} Approval
+ *   grantable: boolean, standing: boolean, created_at: string, expires_at: string, decided_by?: string, runner?: string}} Approval
  * @typedef {{seq: number, time: string, kind: string, decision: string, run_id?: string, agent?: string, action?: string,
  *   tool?: string, reason?: string, actor?: string, reported_by_agent?: boolean}} AuditEntry
  * @typedef {Usage & {day: string, agent: string, model: ModelRef, calls: number}} Spend
  * @typedef {{name: string, scopes: string[], token?: string, created_at: string}} Token
  *
  * @typedef {{name: string, state: string, agents?: string[], offers?: string[], share?: string, version?: string, platform?: string,
- *   created_at: string, seen_at?: string}} Runner
+ *   created_at: string, seen_at?: string, join_by?: string}} Runner
  *
  * @typedef {{name: string, state: string, error?: string, agent?: string, account_id?: string, account_name?: string, linkable?: boolean,
  *   last_received_at?: string, last_sent_at?: string, pending: number, failed: number, ignored: {reason: string, count: number, last?: string}[]}} Channel

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // minSecretBytes keeps placeholders such as "none" from matching everywhere.
@@ -49,28 +51,45 @@ func HasMarker(text string) bool {
 
 // Scanner finds credentials. It is safe for concurrent use.
 type Scanner struct {
+	tries atomic.Pointer[tries]
+
+	learning sync.Mutex
+	known    []string
+}
+
+// tries are what one scan reads. They never change.
+type tries struct {
 	secrets  *trie // a node's value is the length of the longest secret that ends there
 	prefixes *trie // a node's value is an index into formats, plus one
 }
 
-// New returns a Scanner for the well-known formats and the given secrets, as
-// they are and as Go quoting and URL queries spell them. It trims the space
-// around a secret, and ignores one that is then under 8 bytes or that a marker
-// itself would spell out.
+// New returns a Scanner for the well-known formats and the given secrets.
 func New(secrets ...string) *Scanner {
-	s := &Scanner{secrets: newTrie(), prefixes: prefixes()}
-	for _, secret := range secrets {
+	s := new(Scanner)
+	s.Learn(secrets...)
+	return s
+}
+
+// Learn adds secrets for the scans and streams that begin from now on, as they are
+// and as Go quoting and URL queries spell them. It trims the space around a secret,
+// and ignores one that is then under 8 bytes or that a marker itself would spell out.
+func (s *Scanner) Learn(secrets ...string) {
+	s.learning.Lock()
+	defer s.learning.Unlock()
+	s.known = slices.Compact(slices.Sorted(slices.Values(append(s.known, secrets...))))
+	t := &tries{secrets: newTrie(), prefixes: prefixes()}
+	for _, secret := range s.known {
 		secret = strings.TrimSpace(secret)
 		if len(secret) < minSecretBytes || isInMarker(secret) {
 			continue
 		}
 		quoted := strconv.Quote(secret)
 		for _, spelling := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret)} {
-			s.secrets.add(spelling, len(spelling))
+			t.secrets.add(spelling, len(spelling))
 		}
 	}
-	s.secrets.link()
-	return s
+	t.secrets.link()
+	s.tries.Store(t)
 }
 
 func isInMarker(secret string) bool {

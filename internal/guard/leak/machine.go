@@ -16,10 +16,10 @@ const (
 // machine is the state of one scan. It does bounded work for each byte and
 // never looks back at the text.
 type machine struct {
-	*Scanner
+	*tries
 	pos    int    // how many bytes it has read
 	found  []span // in order and disjoint
-	secret int32  // where it stands in Scanner.secrets
+	secret int32  // where it stands in tries.secrets
 	before context
 	tail   class // the bytes that lengthen the key just found
 	pem    pem
@@ -31,7 +31,7 @@ type machine struct {
 type candidate struct {
 	start   int
 	format  *format // nil until the whole prefix has been read
-	node    int32   // where the prefix stands in Scanner.prefixes
+	node    int32   // where the prefix stands in tries.prefixes
 	length  uint8   // of the body so far
 	skipped uint8   // separators
 	seen    class
@@ -39,7 +39,7 @@ type candidate struct {
 }
 
 func find[T string | []byte](s *Scanner, text T) []span {
-	m := machine{Scanner: s}
+	m := machine{tries: s.tries.Load()}
 	feed(&m, text)
 	return m.found
 }

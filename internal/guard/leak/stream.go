@@ -14,7 +14,7 @@ type Stream struct {
 }
 
 // Stream starts a stream.
-func (s *Scanner) Stream() *Stream { return &Stream{m: machine{Scanner: s}} }
+func (s *Scanner) Stream() *Stream { return &Stream{m: machine{tries: s.tries.Load()}} }
 
 // Write takes the next piece and returns what is safe to show now, never
 // ending inside a character. It holds back only a tail that could still become
@@ -31,7 +31,7 @@ func (st *Stream) Write(chunk string) string {
 // text.
 func (st *Stream) Flush() string {
 	rest := st.release(st.m.pos)
-	*st = *st.m.Stream()
+	*st = Stream{m: machine{tries: st.m.tries}}
 	return rest
 }
 

@@ -92,7 +92,7 @@ func (c *conn) greet(ctx context.Context) error {
 		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway", link.Protocol, link.CapContract))
 	}
 	f := c.fleet
-	if c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-TokenLife)); errors.Is(err, store.ErrNotFound) {
+	if c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLife)); errors.Is(err, store.ErrNotFound) {
 		return c.refuse(errRemoved)
 	} else if err != nil {
 		return err

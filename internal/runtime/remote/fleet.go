@@ -24,11 +24,7 @@ import (
 	"reins/internal/store"
 )
 
-const (
-	// TokenLife is how long a token can be used to join.
-	TokenLife  = 24 * time.Hour
-	maxRunners = 1000
-)
+const maxRunners = 1000
 
 // Options configure a Fleet. Zero durations take their defaults.
 type Options struct {

@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -74,6 +75,24 @@ func (c *conn) lend() {
 			c.Send(link.New(link.TypeKey, key))
 		}
 	}
+}
+
+// keyless says why a runner that depends on the gateway's keys has been sent none for a model, if so.
+func (c *conn) keyless(alias string) string {
+	if !slices.Contains(c.hello.Capabilities, link.CapModelKeys) {
+		return ""
+	}
+	why := "it has no such model, or that is not at an https:// address"
+	if !c.can(link.CapModelKeys) {
+		why = "runners.send_keys is off"
+	} else {
+		for _, key := range c.fleet.wanted(c.runner.Name) {
+			if _, sent := key.Models[alias]; sent {
+				return ""
+			}
+		}
+	}
+	return fmt.Sprintf("runner %s has no models, and the gateway sends no key for the agent's: %s. Put providers and models in the runner's config", c.runner.Name, why)
 }
 
 func (c *conn) keepLending(ctx context.Context) {

@@ -18,7 +18,7 @@ type question struct {
 // ask opens an approval of the gateway's own. After a restart it finds the same one.
 func (w *worker) ask(ctx context.Context, q link.Question) {
 	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Judged: true}
-	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("What is asked stays on runner %s, where `reins runners approvals` shows it as %s.", w.at.Runner, q.ID))
+	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.at.Runner, q.ID))
 	asking, withdraw := context.WithCancel(ctx)
 	open := &question{withdraw: withdraw}
 	w.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,6 +52,8 @@ type worker struct {
 	said  string
 	// offered is set once the runner may have been given the run.
 	offered bool
+	// keyless is the likely cause, should the runner find that the agent cannot start.
+	keyless string
 	// told has the connection on which each thing was last said.
 	told   map[string]*conn
 	result *link.Result
@@ -186,7 +189,7 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 			return err
 		}
 		c.lend()
-		w.offered = true
+		w.offered, w.keyless = true, c.keyless(assign.Options.Terms.Model)
 		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {
@@ -255,6 +258,9 @@ func (w *worker) conclude() (run.Result, error) {
 		return result, nil
 	case run.Cancelled:
 		return result, run.Errorf(run.CodeCancelled, "the run was cancelled")
+	}
+	if r.ErrorCode == run.CodeAgentUnavailable && w.keyless != "" {
+		r.Message = strings.TrimPrefix(r.Message+"; "+w.keyless, "; ")
 	}
 	return result, run.Errorf(r.ErrorCode, "%s", cmp.Or(r.Message, fmt.Sprintf("the run failed (%s); the cause %s", r.ErrorCode, kept)))
 }

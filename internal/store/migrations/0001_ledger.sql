@@ -50,7 +50,8 @@ CREATE TABLE runs (
   ended_at        BIGINT NOT NULL,
   usage           TEXT NOT NULL,
   input           TEXT NOT NULL,
-  outcome         TEXT NOT NULL
+  outcome         TEXT NOT NULL,
+  runner          TEXT NOT NULL DEFAULT ''
 );
 CREATE UNIQUE INDEX runs_by_key ON runs (door, idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX runs_by_session ON runs (session_key, n);

@@ -51,6 +51,7 @@ export async function show({ root, signal, url, can }) {
     refill(side,
       card("Details", facts(
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
+        ["Runner", r.runner],
         ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],
         ["Created", moment(r.created_at)], ["Took", between(r.started_at, r.ended_at)],
         ["From", r.from && `${r.from.name ?? r.from.id} (${r.from.owner ? "owner" : "guest"})`],

@@ -5,8 +5,6 @@ import { moment } from "../format.js";
 import { listRunners, unoffered } from "../parts/placement.js";
 import { badge, button, card, dialog, empty, explain, facts, field, heading, note, once, state } from "../parts/ui.js";
 
-const tokenLife = 24 * 60 * 60_000;
-
 /** @type {Record<string, [string, string] | undefined>} */
 const shares = {
   metadata: ["Shares metadata only", "Progress, cost and outcomes come here. Replies, commands and tool output stay on that machine."],
@@ -16,10 +14,9 @@ const shares = {
 /** What a runner's state means for its runs. @param {Runner} r */
 function standing(r) {
   if (r.state === "away") return note("wait", `Away${r.seen_at ? ` since ${moment(r.seen_at)}` : ""}. Its runs wait for it, and fail if it stays away.`);
-  if (r.state !== "invited") return;
-  const end = new Date(Date.parse(r.created_at) + tokenLife);
-  return end.getTime() > Date.now()
-    ? note("plain", `It has not joined yet. Its token works until ${moment(end.toISOString())}.`)
+  if (!r.join_by) return;
+  return Date.parse(r.join_by) > Date.now()
+    ? note("plain", `It has not joined yet. Its token works until ${moment(r.join_by)}.`)
     : note("wait", "It has not joined, and its token has expired. It needs a new one.");
 }
 

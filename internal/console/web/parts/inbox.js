@@ -49,7 +49,7 @@ function question(a) {
     await call("POST", route`/api/approvals/${a.id}`, { body: { decision, always } }).finally(() => inbox.refresh());
   };
   return h("section", { class: "card question", "data-id": a.id },
-    h("div", { class: "row spread" }, h("h2", {}, `${a.agent || "A client"} asks to ${wishes[a.action] ?? a.action}`), badge(a.action, "wait")),
+    h("div", { class: "row spread" }, h("h2", {}, `${a.agent || "A client"} asks to ${wishes[a.action] ?? a.action}${a.runner ? ` on ${a.runner}` : ""}`), badge(a.action, "wait")),
     // No part of a command may be out of sight above the buttons.
     h("pre", { tabindex: 0, class: a.action === "RUN_SHELL_FREEFORM" && "whole" }, literal(a.summary)),
     h("div", { class: "row spread" },

@@ -1,0 +1,189 @@
+package runner
+
+import (
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+var (
+	jobs = flag.Int("jobs", 60, "how many jobs the fault test runs")
+	seed = flag.Uint64("seed", 1, "what decides the fault test's faults")
+)
+
+// weather decides the faults, and counts them.
+type weather struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	seen   map[string]int
+}
+
+func (w *weather) roll(n int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.random.IntN(n)
+}
+
+func (w *weather) count(fault string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen[fault]++
+}
+
+func (w *weather) meddle(_ bool, message []byte) [][]byte {
+	fault, passed := "", [][]byte{message}
+	switch n := w.roll(1000); {
+	case n < 2:
+		fault, passed = "cut", [][]byte{nil}
+	case n < 4:
+		fault, passed = "passed, then cut", [][]byte{message, nil}
+	case n < 5:
+		fault, passed = "doubled", [][]byte{message, message}
+	case n < 6:
+		fault, passed = "lost", nil
+	case n < 7:
+		fault = "stalled"
+		time.Sleep(time.Second) // over three heartbeats
+	case n < 14 && strings.Contains(string(message), `{"type":"ack"`):
+		fault, passed = "ack lost", nil
+	case n < 30:
+		fault = "delayed"
+		time.Sleep(time.Duration(w.roll(40)) * time.Millisecond)
+	default:
+		return passed
+	}
+	w.count(fault)
+	return passed
+}
+
+// TestNothingIsLostDoubledOrReordered runs jobs while the link fails and either
+// side is killed. The runner's own ledger then says what the gateway's must.
+func TestNothingIsLostDoubledOrReordered(t *testing.T) {
+	const lanes = 4
+	there, here := "runners: {heartbeat: 250ms}\nagents:\n", reinstest.ModelConfig("anthropic", modeltest.New(t, obedient).URL)+"share: full\nagents:\n"
+	for i := range lanes {
+		runtime, keys := "job", playing("job")
+		if i == 0 {
+			runtime, keys = "builtin", local()
+		}
+		there += fmt.Sprintf("  a%d: {runner: box, runtime: %s, budget: {daily_usd: 1000}}\n", i, runtime)
+		here += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
+	}
+	g, w := newGateway(t, there), &weather{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}
+	m := g.add("box", here)
+	m.through(w.meddle)
+	m.start()
+
+	ids := make([]string, *jobs)
+	for i := range ids {
+		message := []string{"plain", "check", "plain", "ask", "plain"}[i%5] + tag(i)
+		if i%lanes == 0 && i%5 == 3 {
+			message = fmt.Sprintf(`run_command {"command":"echo %s >> commands.log"}`, tag(i))
+		}
+		ids[i] = g.submit(fmt.Sprint("a", i%lanes), message)
+	}
+	for ended, nextKill := 0, 1+w.roll(10); ended < len(ids); {
+		reinstest.Until(t, "a run ends", func() bool {
+			pending, _ := g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
+			for _, a := range pending.Approvals {
+				_, _ = g.Client.Decide(t.Context(), a.ID, client.Decision{Decision: "approved"})
+			}
+			return g.get(ids[ended]).State.Ended()
+		})
+		if ended++; ended < nextKill {
+			continue
+		}
+		time.Sleep(time.Duration(w.roll(30)) * time.Millisecond)
+		if nextKill += 1 + w.roll(20); w.roll(2) == 0 {
+			w.count("gateway killed")
+			g.Kill()
+			g.Start()
+		} else {
+			w.count("runner killed")
+			m.kill()
+			m.start()
+		}
+	}
+	m.kill()
+	g.Stop()
+
+	gateways, runners := ledger(t, g.DataDir), ledger(t, m.DataDir)
+	ends, began, commands := map[string]int{}, m.read("jobs.log"), m.read("commands.log")
+	for i, id := range ids {
+		got, want := storyOf(t, gateways, id), storyOf(t, runners, id)
+		if !slices.Equal(got, want) {
+			t.Errorf("run %d has\n%s\nand on the runner\n%s", i, strings.Join(got, "\n"), strings.Join(want, "\n"))
+		}
+		end, _, _ := strings.Cut(want[0], ",")
+		ends[end]++
+		if i%lanes != 0 && end == "succeeded " {
+			equal(t, id+" began", strings.Count(began, tag(i)), 1)
+			equal(t, id+" ran its command", strings.Count(commands, tag(i)) == 1, i%5 == 3)
+			equal(t, id+"'s numbered frames", strings.Count(strings.Join(got, ""), numbered(0)[:62]+"0"), framesPerJob)
+		} else if end != "succeeded " {
+			equal(t, "only a job that is cut off fails: "+want[0], end == "failed interrupted" && i%lanes != 0, true)
+			equal(t, id+" began at most once", strings.Count(began, tag(i)) <= 1, true)
+		}
+	}
+	lines := strings.Split(commands, "\n")
+	slices.Sort(lines)
+	equal(t, "commands, less repeats", len(slices.Compact(slices.Clone(lines))), len(lines))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t.Logf("%d jobs, seed %d: %v; faults: %v", len(ids), *seed, ends, w.seen)
+}
+
+func tag(job int) string { return fmt.Sprintf(" job%d.", job) }
+
+func ledger(t *testing.T, dir string) *store.Store {
+	t.Helper()
+	s, err := store.Open(t.Context(), store.Options{File: filepath.Join(dir, "reins.db"), Beside: true})
+	check(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// storyOf returns what both ledgers must agree on: a run's end, and then its events and audit entries in order.
+func storyOf(t *testing.T, s *store.Store, id string) []string {
+	t.Helper()
+	r, err := s.Run(t.Context(), id)
+	check(t, err)
+	var code run.Code
+	if r.Error != nil {
+		code = r.Error.Code
+	}
+	story := []string{fmt.Sprintf("%s %s, %d tokens, $%v, %q, %s", r.State, code, r.Usage.OutputTokens, math.Round(r.Usage.CostUSD*1e9), r.Output, r.Result)}
+	events, err := s.Events(t.Context(), id, 0, 1000)
+	check(t, err)
+	for _, e := range events {
+		if e.Stream == run.StreamJob || e.Stream == run.StreamTool {
+			story = append(story, string(e.Data))
+		} else if e.Stream == run.StreamLifecycle && gjson.GetBytes(e.Data, "phase").Str == "end" {
+			story = append(story, "the end")
+		}
+	}
+	equal(t, id+" ended", strings.Count(strings.Join(story[1:], "\n"), "the end"), 1)
+	records, _, err := s.AuditLog(t.Context(), id, store.Page{Limit: 500})
+	check(t, err)
+	for _, record := range slices.Backward(records) {
+		if e := record.Entry(); e.Kind == run.AuditPolicy {
+			story = append(story, fmt.Sprint(e.Decision, e.Action, e.Hash))
+		}
+	}
+	return story
+}

@@ -1,0 +1,245 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+// peer is one side of a link, written from docs/runner-protocol.md alone.
+type peer struct {
+	t                     *testing.T
+	ws                    *websocket.Conn
+	key                   ed25519.PrivateKey
+	side, binding, tenant string
+	n, seq                int
+}
+
+func newKey() ed25519.PrivateKey {
+	_, key, _ := ed25519.GenerateKey(nil)
+	return key
+}
+
+func (p *peer) publicKey() string { return base64.StdEncoding.EncodeToString(p.key[32:]) }
+
+func (p *peer) sign(body string) []byte {
+	signature := ed25519.Sign(p.key, []byte("reins-link-2\n"+p.side+"\n"+p.binding+"\n"+body))
+	return []byte(base64.StdEncoding.EncodeToString(signature) + "\n" + body)
+}
+
+// frame makes the next one, with more fields.
+func (p *peer) frame(kind, fields string) []byte {
+	p.n++
+	return p.sign(fmt.Sprintf(`{"type":%q,"n":%d,"msgId":"m%[2]d","tenantId":%[3]q,%[4]s}`, kind, p.n, p.tenant, fields))
+}
+
+func (p *peer) write(message []byte) { _ = p.ws.Write(p.t.Context(), websocket.MessageText, message) }
+
+// expect returns the next frame of a type, or nothing if the connection ends first.
+func (p *peer) expect(kind string) gjson.Result {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.t.Context(), 30*time.Second) // less than three heartbeats
+	defer cancel()
+	for {
+		_, message, err := p.ws.Read(ctx)
+		check(p.t, ctx.Err())
+		if _, body, _ := bytes.Cut(message, []byte("\n")); err != nil || gjson.GetBytes(body, "type").Str == kind {
+			return gjson.ParseBytes(body)
+		}
+	}
+}
+
+func (g *gateway) dial(key ed25519.PrivateKey) *peer {
+	g.t.Helper()
+	ws, _, err := websocket.Dial(g.t.Context(), g.URL+"/link", nil)
+	check(g.t, err)
+	g.t.Cleanup(func() { _ = ws.CloseNow() })
+	return &peer{t: g.t, ws: ws, key: key, side: "runner"}
+}
+
+func (p *peer) register(token string, protocol int) []byte {
+	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1}`,
+		protocol, p.publicKey(), rand.Text(), token))
+}
+
+// join plays a runner through the handshake.
+func (g *gateway) join(key ed25519.PrivateKey, token string) *peer {
+	g.t.Helper()
+	p := g.dial(key)
+	p.write(p.register(token, 2))
+	ready := p.expect("ready")
+	equal(g.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
+	p.binding, p.tenant, p.seq = ready.Get("payload.sessionId").Str, ready.Get("tenantId").Str, int(ready.Get("payload.peerLastSeq").Int())
+	p.write(p.frame("heartbeat", `"payload":{}`))
+	return p
+}
+
+// report makes the next one, and returns why it was rejected, if it was.
+func (p *peer) report(agent, id, kind, payload string) string {
+	p.t.Helper()
+	p.seq++
+	p.write(p.frame(kind, fmt.Sprintf(`"seq":%d,"workspaceId":%q,"runId":%q,"payload":%s`, p.seq, agent, id, payload)))
+	ack := p.expect("ack")
+	equal(p.t, "acknowledged", int(ack.Get("ack").Int()), p.seq)
+	return ack.Get("payload.rejected").Str
+}
+
+const done = `{"state":"succeeded","shared":true,"output":"done"}`
+
+func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
+	t.Parallel()
+	model := modeltest.New(t, silent)
+	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: one}, second: {runner: two}, here: {model: test}}")
+	one, two := g.join(newKey(), g.invite("one")), g.join(newKey(), g.invite("two"))
+	mine, theirs, local := g.submit("main", "hello"), g.submit("second", "hello"), g.submit("here", "hello")
+	equal(t, "the assignment", one.expect("assign").Get("[runId,workspaceId,payload.message]").Raw, fmt.Sprintf(`[%q,"main","hello"]`, mine))
+	two.expect("assign")
+
+	for agent, id := range map[string]string{"second": theirs, "here": local, "main": theirs, "other": mine, "": "no such run"} {
+		equal(t, agent+"'s result", one.report(agent, id, "job.result", done), "not_assigned")
+	}
+	one.write(one.frame("policy.check", fmt.Sprintf(`"runId":%q,"payload":{"actionType":"READ_FILE"}`, theirs)))
+	equal(t, "a check", one.expect("policy.decision").Get("payload.decision").Str, "deny")
+	for _, c := range [][2]string{
+		{"job.event", `{"state":"dancing"}`}, {"usage", `{"usage":{"cost_usd":-5}}`}, {"news", `{}`}, {"approval.request", `[]`},
+		{"audit.event", `{"kind":"approval","decision":"approved"}`}, {"event", `{"stream":"lifecycle","data":{"phase":"end"}}`},
+	} {
+		equal(t, c[0], one.report("main", mine, c[0], c[1]), "invalid")
+	}
+	equal(t, "progress", one.report("main", mine, "job.event", `{"state":"running","phase":"plan","path":"`+marker+`"}`), "")
+	one.seq--
+	equal(t, "a repeat", one.report("main", mine, "job.event", `{"state":"running","phase":"plan"}`), "")
+	equal(t, "its own result", one.report("main", mine, "job.result", done), "")
+	equal(t, "outcome", outcome(g.ended(mine)), "succeeded: done")
+	equal(t, "a second result", one.report("main", mine, "job.result", `{"state":"failed"}`), "not_assigned")
+	equal(t, "events", strings.Count(g.events(mine), `"plan"`), 1)
+	equal(t, "the others", fmt.Sprint(g.get(theirs).State, g.get(local).State), fmt.Sprint(client.Running, client.Running))
+	lacks(t, onDisk(t, g.Dir), marker)
+}
+
+// spoilers make a bad message of one that the peer could have sent next.
+var spoilers = map[string]func(p *peer, kind, fields string) []byte{
+	"unsigned":        func(p *peer, kind, fields string) []byte { return p.frame(kind, fields)[89:] },
+	"altered":         func(p *peer, kind, fields string) []byte { return append(p.frame(kind, fields), ' ') },
+	"another key":     func(p *peer, kind, fields string) []byte { p.key = newKey(); return p.frame(kind, fields) },
+	"another session": func(p *peer, kind, fields string) []byte { p.binding += "x"; return p.frame(kind, fields) },
+	"another tenant":  func(p *peer, kind, fields string) []byte { p.tenant += "x"; return p.frame(kind, fields) },
+	"replayed":        func(p *peer, kind, fields string) []byte { p.n--; return p.frame(kind, fields) },
+	"early":           func(p *peer, kind, fields string) []byte { p.n++; return p.frame(kind, fields) },
+	"malformed":       func(p *peer, kind, fields string) []byte { return p.frame(kind, fields+",") },
+	"reflected": func(p *peer, kind, fields string) []byte {
+		p.side = map[string]string{"runner": "gateway", "gateway": "runner"}[p.side]
+		return p.frame(kind, fields)
+	},
+	"oversize": func(p *peer, kind, fields string) []byte {
+		return p.frame(kind, fields+`,"pad":"`+strings.Repeat("x", map[string]int{"runner": 8 << 20, "gateway": 48 << 20}[p.side])+`"`)
+	},
+}
+
+func TestTheGatewayRefusesABadFrame(t *testing.T) {
+	t.Parallel()
+	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
+	g.join(key, g.invite("box"))
+	id := g.submit("main", "hello")
+	for name, spoil := range spoilers {
+		p := g.join(key, "")
+		p.expect("assign")
+		p.write(spoil(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
+		equal(t, name+" is answered", p.expect("ack").Exists(), false)
+	}
+	p := g.join(key, "")
+	p.write(p.frame("job.result", fmt.Sprintf(`"seq":2,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
+	equal(t, "a report after a gap is answered", p.expect("ack").Exists(), false)
+
+	// Whoever has recorded a register cannot take the runner's place with it.
+	p = g.join(key, "")
+	p.expect("assign")
+	recorded := g.dial(key)
+	recorded.write(recorded.register("", 2))
+	recorded.expect("ready")
+	recorded.binding = p.binding
+	recorded.write(recorded.frame("heartbeat", `"payload":{}`))
+	equal(t, "a recording is given the run", recorded.expect("assign").Exists(), false)
+
+	old, stranger := g.dial(key), g.dial(newKey())
+	old.write(old.register("", 1))
+	contains(t, old.expect("refused").Raw, "update the runner")
+	stranger.write(stranger.register("", 2))
+	contains(t, stranger.expect("refused").Raw, "does not know this runner")
+
+	equal(t, "a good result", p.report("main", id, "job.result", done), "")
+	equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+}
+
+func TestTheRunnerRefusesABadFrame(t *testing.T) {
+	t.Parallel()
+	key, dialled := newKey(), make(chan *websocket.Conn, 100)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if ws, err := websocket.Accept(w, r, nil); err == nil {
+			dialled <- ws
+		}
+	}))
+	t.Cleanup(server.Close)
+	welcome := func() *peer {
+		p := &peer{t: t, key: key, side: "gateway", tenant: "tenant"}
+		for p.binding == "" {
+			p.ws = next(t, dialled)
+			p.binding = p.expect("register").Get("payload.nonce").Str
+		}
+		t.Cleanup(func() { _ = p.ws.CloseNow() })
+		session := rand.Text()
+		p.write(p.frame("ready", fmt.Sprintf(`"payload":{"protocol":2,"publicKey":%q,"sessionId":%q,"limits":{"window":2,"heartbeatMs":15000}}`, p.publicKey(), session)))
+		p.binding = session
+		return p
+	}
+	var calls atomic.Int64
+	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { calls.Add(1); return modeltest.Turn{Text: "hello"} })
+	m := newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}").start()
+	assign := func(id string) string {
+		return fmt.Sprintf(`"workspaceId":"main","runId":%q,"payload":{"sessionId":"s","message":"hello","options":{"terms":{"allowance_usd":1}}}`, id)
+	}
+	tried := 0
+	for name, spoil := range spoilers {
+		if tried++; tried%4 == 0 { // it waits longer after each
+			m.kill()
+			m.start()
+		}
+		p := welcome()
+		p.write(spoil(p, "assign", assign("bad")))
+		equal(t, name+" is accepted", p.expect("accepted").Exists(), false)
+	}
+
+	p := welcome()
+	for _, kind := range []string{"approval.decision", "policy.decision", "model.key", "cancel", "news"} {
+		p.write(p.frame(kind, `"runId":"none","payload":[1]`))
+	}
+	p.write(p.frame("model.key", `"payload":{"op":"set","key":"k","endpoint":"https://models.invalid"}`))
+	p.write(p.frame("assign", assign("good")))
+	p.write(p.frame("assign", assign("good")))
+	equal(t, "accepted", p.expect("accepted").Get("[runId,seq]").Raw, `["good",1]`)
+	m.keeps("good", "succeeded")
+	// With a window of two, only two reports have been sent, and neither is the result.
+	p.write([]byte("enough"))
+	equal(t, "a result beyond the window", p.expect("job.result").Exists(), false)
+	p = welcome()
+	equal(t, "sent again", p.expect("accepted").Get("seq").Int(), 1)
+	p.write(p.frame("heartbeat", `"ack":2`))
+	contains(t, p.expect("job.result").Raw, `"output":"hello"`)
+	equal(t, "model calls", calls.Load(), 1)
+}

@@ -1,0 +1,135 @@
+package runner
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+func silent(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }
+
+func TestATokenJoinsOneRunner(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "")
+	token, _, status := g.CLI("runners", "add", "box")
+	equal(t, "status", status, 0)
+	token = strings.TrimSpace(token)
+	equal(t, "it has a deadline", g.reaches("box", "invited").JoinBy.IsZero(), false)
+	first := newMachine(t, g.URL, token, "agents: {main: {}}").start()
+	g.reaches("box", "connected")
+	listed, _, _ := g.CLI("runners")
+	contains(t, listed, "box", "connected", "metadata")
+
+	second := newMachine(t, g.URL, token, "agents: {main: {}}").start()
+	equal(t, "the second's exit status", second.exit(), 1)
+	contains(t, second.log.String(), "its token is wrong, used or over a day old")
+	_, refusal, _ := g.CLI("runners", "add", "box")
+	contains(t, refusal, "has joined already")
+
+	first.stop()
+	g.reaches("box", "away")
+	first.token = ""
+	first.start()
+	g.reaches("box", "connected")
+	secret, _, _ := strings.Cut(token, ".")
+	lacks(t, onDisk(t, g.Dir)+onDisk(t, first.Dir)+g.Log()+first.log.String(), secret)
+}
+
+func TestARunnerTrustsOnlyItsGateway(t *testing.T) {
+	t.Parallel()
+	own, other := newGateway(t, ""), newGateway(t, "")
+	m := own.add("box", "agents: {main: {}}").start()
+	m.logs("connected")
+	m.stop()
+	m.url, m.token = other.URL, ""
+	m.start().logs("does not have the gateway's key")
+}
+
+func TestConnectSaysWhatIsWrong(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "agents: {main: {}}")
+	token := g.invite("box")
+	m := newMachine(t, "", "", "agents: {main: {}}")
+	empty := filepath.Join(m.Dir, "empty.yaml")
+	check(t, os.WriteFile(empty, nil, 0o600))
+	g.Stop()
+	for want, args := range map[string][]string{
+		"--url must be":          {},
+		"must start with https:": {"--url", "http://gateway.invalid", "--token", token},
+		"copy all of it":         {"--url", g.URL, "--token", token[:len(token)-4]},
+		"has not joined":         {"--url", g.URL},
+		"has none":               {"--url", g.URL, "--token", token, "--config", empty},
+		"a gateway's data":       {"--url", g.URL, "--token", token, "--data-dir", g.DataDir},
+	} {
+		_, said, status := m.CLI(append([]string{"runners", "connect"}, args...)...)
+		contains(t, said, want)
+		equal(t, want+" is a failure", status > 0, true)
+	}
+}
+
+func TestRemovingARunnerEndsItAndItsRuns(t *testing.T) {
+	g, m, model := pair(t, silent, "", local(), "metadata")
+	m.start()
+	id := g.submit("main", "hello")
+	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
+	_, _, status := g.CLI("runners", "remove", "box")
+	equal(t, "status", status, 0)
+	contains(t, outcome(g.ended(id)), "failed runner_lost", "removed")
+	equal(t, "the runner's exit status", m.exit(), 1)
+	m.keeps(id, "cancelled")
+	equal(t, "and again", m.start().exit(), 1)
+
+	// The same machine can join anew.
+	m.token = g.invite("box")
+	m.start()
+	g.submit("main", "hello")
+	reinstest.Until(t, "the model is called again", func() bool { return len(model.Requests()) == 2 })
+}
+
+func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
+	t.Parallel()
+	model := modeltest.New(t, silent)
+	g := newGateway(t, "runners: {heartbeat: 300ms, lost_after: 2s}\nagents: {main: {runner: box}}")
+	m := g.add("box", reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
+	p := m.through(nil)
+	m.start()
+	g.reaches("box", "connected")
+	begun := g.submit("main", "hello")
+	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
+	p.set(func(_ bool, message []byte) (passed [][]byte) {
+		if strings.Contains(string(message), `"register"`) {
+			return [][]byte{nil}
+		}
+		return nil // as when a laptop is shut: no socket closes
+	})
+	g.reaches("box", "away")
+	for _, id := range []string{begun, g.submit("main", "hello")} {
+		contains(t, outcome(g.ended(id)), "failed runner_lost", "runners.lost_after")
+	}
+	// If it does return, it drops that work, and the run stays as it ended.
+	p.set(nil)
+	m.keeps(begun, "cancelled")
+	equal(t, "state", g.get(begun).State, client.Failed)
+}
+
+func TestARunnerRestoredFromABackupGoesOn(t *testing.T) {
+	g, m, _ := pair(t, obedient, "", local(), "full")
+	m.start().logs("connected")
+	m.stop()
+	backup := filepath.Join(m.Dir, "backup")
+	check(t, os.CopyFS(backup, os.DirFS(m.DataDir)))
+	m.start()
+	id := g.submit("main", touch)
+	g.pending(id)
+	m.kill()
+	check(t, os.RemoveAll(m.DataDir))
+	check(t, os.Rename(backup, m.DataDir))
+	m.start()
+	contains(t, outcome(g.ended(id)), "runner_lost", "no longer knows")
+	contains(t, outcome(g.run("hello")), "succeeded: got hello")
+}

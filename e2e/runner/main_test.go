@@ -1,0 +1,296 @@
+// Package runner tests remote runners on the built binary.
+package runner
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/sandbox"
+)
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	if len(os.Args) == 2 && agents[os.Args[1]] != nil {
+		agents[os.Args[1]]()
+		return
+	}
+	reinstest.Main(m)
+}
+
+// gateway is the one under test.
+type gateway struct {
+	*reinstest.Gateway
+	t *testing.T
+}
+
+func newGateway(t *testing.T, yaml string) *gateway {
+	t.Helper()
+	return &gateway{reinstest.New(t, yaml).Start(), t}
+}
+
+// machine is a runner's. Of the installation it uses the folders, the config and the CLI.
+type machine struct {
+	*reinstest.Gateway
+	t          *testing.T
+	url, token string
+	log        reinstest.Output
+	process    *exec.Cmd
+	exited     chan struct{}
+}
+
+func newMachine(t *testing.T, url, token, yaml string) *machine {
+	t.Helper()
+	m := &machine{Gateway: reinstest.New(t, yaml), t: t, url: url, token: token}
+	t.Cleanup(func() {
+		m.kill()
+		if lacks(t, m.log.String(), "DATA RACE", "panic:"); t.Failed() {
+			t.Logf("the runner's log:\n%s", m.log.String())
+		}
+	})
+	return m
+}
+
+func (g *gateway) invite(name string) string {
+	g.t.Helper()
+	invitation, err := g.Client.AddRunner(g.t.Context(), client.RunnerRequest{Name: name})
+	check(g.t, err)
+	return invitation.Token
+}
+
+// add invites a runner, and starts nothing.
+func (g *gateway) add(name, yaml string) *machine {
+	g.t.Helper()
+	return newMachine(g.t, g.URL, g.invite(name), yaml)
+}
+
+func (m *machine) start() *machine {
+	m.t.Helper()
+	cmd, exited := m.Command("runners", "connect", "--url", m.url, "--token", m.token), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = &m.log, &m.log
+	check(m.t, cmd.Start())
+	m.process, m.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait()
+		close(exited)
+	}()
+	return m
+}
+
+func (m *machine) kill() {
+	if m.process != nil {
+		_ = m.process.Process.Kill()
+		<-m.exited
+	}
+}
+
+func (m *machine) stop() {
+	m.t.Helper()
+	check(m.t, m.process.Process.Signal(syscall.SIGTERM))
+	equal(m.t, "the runner's exit status", m.exit(), 0)
+}
+
+func (m *machine) exit() int {
+	m.t.Helper()
+	next(m.t, m.exited)
+	return m.process.ProcessState.ExitCode()
+}
+
+func (m *machine) logs(text string) {
+	m.t.Helper()
+	reinstest.Until(m.t, "the runner logs "+text, func() bool { return strings.Contains(m.log.String(), text) })
+}
+
+// keeps waits until the runner's own record of a run has some text.
+func (m *machine) keeps(id, text string) {
+	m.t.Helper()
+	reinstest.Until(m.t, "the runner's record has "+text, func() bool {
+		out, _, _ := m.CLI("runners", "run", id)
+		return strings.Contains(out, text)
+	})
+}
+
+func (m *machine) read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(m.Workspace, name))
+	return string(data)
+}
+
+// local is the keys of an agent on a runner that starts programs, this one among them.
+func local() string {
+	if (sandbox.Profile{Workspace: os.TempDir()}).Check() != nil {
+		return "workspace: ./work, sandbox: off"
+	}
+	return "workspace: ./work"
+}
+
+func playing(runtime string) string {
+	self, _ := os.Executable()
+	return fmt.Sprintf("runtime: %s, command: [%q, --%[1]s], %[3]s", runtime, self, local())
+}
+
+// pair starts a gateway whose agent main is on the runner "box", which it does not start.
+// there and here are more of the agent's keys on the gateway and on the runner.
+func pair(t *testing.T, script modeltest.Script, there, here, share string) (*gateway, *machine, *modeltest.Server) {
+	t.Helper()
+	t.Parallel()
+	model := modeltest.New(t, script)
+	g := newGateway(t, fmt.Sprintf("agents:\n  main: {runner: box, %s}", there))
+	return g, g.add("box", fmt.Sprintf("share: %s\n%sagents:\n  main: {model: test, %s}", share, reinstest.ModelConfig("anthropic", model.URL), here)), model
+}
+
+func (g *gateway) reaches(name, state string) (found client.Runner) {
+	g.t.Helper()
+	reinstest.Until(g.t, name+" is "+state, func() bool {
+		list, _ := g.Client.Runners(g.t.Context())
+		for _, r := range list.Runners {
+			if r.Name == name {
+				found = r
+			}
+		}
+		return found.State == state
+	})
+	return found
+}
+
+func (g *gateway) submit(agent, message string) string {
+	g.t.Helper()
+	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Agent: agent, Message: message, SessionKey: fmt.Sprint("s", time.Now().UnixNano())})
+	check(g.t, err)
+	return r.ID
+}
+
+func (g *gateway) get(id string) client.Run {
+	g.t.Helper()
+	r, err := g.Client.Run(g.t.Context(), id)
+	check(g.t, err)
+	return r
+}
+
+func (g *gateway) ended(id string) (r client.Run) {
+	g.t.Helper()
+	reinstest.Until(g.t, "run "+id+" ends", func() bool { r = g.get(id); return r.State.Ended() })
+	return r
+}
+
+func (g *gateway) run(message string) client.Run {
+	g.t.Helper()
+	return g.ended(g.submit("main", message))
+}
+
+func (g *gateway) events(id string) string {
+	_, body := g.HTTP("GET", "/api/runs/"+id+"/events", "")
+	return body
+}
+
+// pending waits for a run's question.
+func (g *gateway) pending(id string) (a client.Approval) {
+	g.t.Helper()
+	reinstest.Until(g.t, "an approval waits", func() bool {
+		if r := g.get(id); r.State.Ended() {
+			g.t.Fatalf("the run ended unasked: %s", outcome(r))
+		}
+		list, _ := g.Client.Approvals(g.t.Context(), client.ApprovalQuery{State: "pending"})
+		if len(list.Approvals) > 0 {
+			a = list.Approvals[0]
+		}
+		return a.RunID == id
+	})
+	return a
+}
+
+func (g *gateway) decide(a client.Approval, decision string) {
+	g.t.Helper()
+	_, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision})
+	check(g.t, err)
+}
+
+func (g *gateway) spent() (usd float64) {
+	g.t.Helper()
+	list, err := g.Client.Usage(g.t.Context(), client.UsageQuery{})
+	check(g.t, err)
+	for _, s := range list.Usage {
+		usd += s.CostUSD
+	}
+	return usd
+}
+
+// obedient calls the tool that the message names, with the input that follows, and then repeats its result.
+func obedient(r modeltest.Request) modeltest.Turn {
+	last := r.Last()
+	if name, input, ok := strings.Cut(last.Text(), " {"); ok && last.Role == "user" {
+		return modeltest.Turn{Text: "Working.", Calls: []modeltest.Call{{Name: name, Input: "{" + input}}}
+	}
+	return modeltest.Turn{Text: "got " + last.Blocks[0].Text + "\nFINAL_ANSWER: 7"}
+}
+
+// outcome is a run's state, with its error or else its output.
+func outcome(r client.Run) string {
+	if r.Error != nil {
+		return fmt.Sprintf("%s %s: %s", r.State, r.Error.Code, r.Error.Message)
+	}
+	return string(r.State) + ": " + r.Output
+}
+
+// onDisk returns all that is in the files under a folder.
+func onDisk(t *testing.T, dir string) string {
+	t.Helper()
+	var all strings.Builder
+	check(t, filepath.WalkDir(dir, func(path string, d os.DirEntry, err error) error {
+		if err == nil && d.Type().IsRegular() {
+			data, _ := os.ReadFile(path)
+			all.WriteString(path + "\n" + string(data))
+		}
+		return err
+	}))
+	return all.String()
+}
+
+func next[T any](t *testing.T, from <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-from:
+	case <-time.After(time.Minute):
+		t.Fatalf("gave up waiting for a %T", v)
+	}
+	return v
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in %.3000q", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if i := strings.Index(text, part); i >= 0 {
+			t.Errorf("%q is in %q", part, text[max(0, i-200):min(len(text), i+200)])
+		}
+	}
+}

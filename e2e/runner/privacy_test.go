@@ -1,0 +1,110 @@
+package runner
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+// spill runs every kind of agent on files, paths, commands and model output that
+// are full of markers. It returns what the runner sent, and all that the gateway has.
+func spill(t *testing.T, share string) (sent, kept string) {
+	t.Helper()
+	t.Parallel()
+	call := func(name, input string) modeltest.Call {
+		return modeltest.Call{ID: name + marker + fmt.Sprint(len(input)), Name: name, Input: strings.ReplaceAll(input, "@", marker)}
+	}
+	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		switch text := r.Last().Text(); {
+		case text == "fail":
+			return modeltest.Turn{Status: 400, Body: `{"error":{"type":"` + marker + `","message":"` + marker + `"}}`}
+		case text == "work":
+			return modeltest.Turn{Thinking: marker, Signature: marker, Text: marker, Calls: []modeltest.Call{
+				call("read_file", `{"path":"@.txt"}`), call("read_file", `{"path":"../@/x"}`), call("read_file", `{"path":"closed/@.txt"}`), call(marker, `{"@":1}`),
+				call("write_file", `{"path":"new-@","content":"@"}`), call("run_command", `{"command":"rm @ ((("}`), call("run_command", `{"command":"rm -r @"}`),
+				call("fetch_url", `{"url":"https://@.invalid/@"}`), call("run_command", `{"command":"$@ > /@; cat @.txt"}`),
+			}}
+		case strings.Contains(r.System+text, "change it") && len(r.Messages) == 1:
+			return modeltest.Turn{Text: marker, Calls: []modeltest.Call{call("write_file", `{"path":"coded-@","content":"@"}`)}}
+		}
+		return modeltest.Turn{Text: marker}
+	})
+	g := newGateway(t, `agents:
+  main: {runner: box, policy: {rules: [{action: READ_FILE, path: "closed/**", effect: deny}, {action: RUN_SHELL_FREEFORM, command: "rm *", effect: deny}, {action: FETCH_URL, effect: deny}]}}
+  job: {runner: box, runtime: job}
+  acp: {runner: box, runtime: acp}
+  coder: {runner: box, runtime: job, policy: {default: allow}}
+  command: {runner: box, runtime: command}`)
+	m := g.add("box", fmt.Sprintf(`share: %s
+checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
+%sagents:
+  main: {model: test, %s, instructions: %s, check: tests}
+  job: {model: test, %s}
+  acp: {model: test, %s}
+  coder: {model: test, runtime: job, command: [reins, coder], %[3]s}
+  command: {model: test, runtime: command, command: [sh, -c, "echo %[4]s; echo %[4]s >&2; exit 3"], %[3]s}`,
+		share, reinstest.ModelConfig("anthropic", model.URL), local(), marker, playing("job"), playing("acp")))
+	check(t, os.WriteFile(filepath.Join(m.Workspace, marker+".txt"), []byte(marker+" sk-ant-api03-"+strings.Repeat("Ab1", 30)), 0o600))
+	git := exec.Command("sh", "-c", "echo "+marker+" > a && git init -qb "+marker+" && git add a && git -c user.name=t -c user.email=t@example.com commit -qm "+marker)
+	git.Dir = m.Workspace
+	check(t, git.Run())
+	p := m.through(nil)
+	m.start()
+
+	for _, c := range []struct {
+		agent, message string
+		asks           bool
+		want           client.State
+	}{
+		{"main", "work", true, client.Failed}, {"main", "fail", false, client.Failed}, {"job", "ask", true, client.Succeeded}, {"job", "check", false, client.Succeeded},
+		{"acp", "go", true, client.Succeeded}, {"coder", "change it", false, client.Succeeded}, {"command", "go", false, client.Failed},
+	} {
+		id := g.submit(c.agent, c.message)
+		asks := false
+		reinstest.Until(t, c.agent+" has done "+c.message, func() bool {
+			pending, _ := g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
+			for _, asked := range pending.Approvals {
+				shown, _, _ := m.CLI("runners", "approvals")
+				contains(t, shown, marker, asked.RequestHash)
+				g.decide(asked, "approved")
+				asks = true
+			}
+			return g.get(id).State.Ended()
+		})
+		r := g.get(id)
+		equal(t, c.agent+" asks", asks, c.asks)
+		equal(t, c.agent+": "+outcome(r), r.State, c.want)
+		if c.agent != "job" && c.agent != "coder" {
+			m.keeps(id, marker)
+		} else if c.agent == "coder" {
+			contains(t, string(r.Result), "pr_opened")
+		}
+		kept += outcome(r) + g.events(id)
+	}
+	g.Kill() // so that its log of writes is there too
+	return p.sent.String(), kept + g.Log() + onDisk(t, g.Dir)
+}
+
+func TestWithShareMetadataNoContentLeavesTheRunner(t *testing.T) {
+	sent, kept := spill(t, "metadata")
+	contains(t, sent, `"job.result"`, `"audit.event"`, `"approval.request"`, `"policy.check"`, `"usage"`)
+	contains(t, kept, "reins runners run")
+	lacks(t, strings.ToLower(sent), marker, reinstest.ProviderKey, "/work", "closed/")
+	lacks(t, strings.ToLower(kept), marker, reinstest.ProviderKey)
+}
+
+// This also shows that the test above would find a marker.
+func TestWithShareFullContentLeavesButNoKey(t *testing.T) {
+	sent, kept := spill(t, "full")
+	for _, text := range []string{sent, kept} {
+		contains(t, text, marker+" heard yes", "cat "+marker+".txt")
+		lacks(t, text, reinstest.ProviderKey, "Ab1Ab1")
+	}
+}

@@ -1,0 +1,185 @@
+package runner
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+const touch = `run_command {"command":"echo once >> ran.log"}`
+
+func TestTheBuiltInAgentWorksOnTheRunnersFiles(t *testing.T) {
+	g, m, model := pair(t, obedient, "instructions: Be brief.", local(), "full")
+	check(t, os.WriteFile(filepath.Join(m.Workspace, "notes"), []byte("only here"), 0o600))
+	first, err := g.Client.Submit(t.Context(), client.RunRequest{Message: `read_file {"path":"notes"}`, SessionKey: "talk", ExpectedAnswer: "7"})
+	check(t, err)
+	equal(t, "with no runner", g.get(first.ID).State, client.Queued)
+	m.start()
+	r := g.ended(first.ID)
+	contains(t, outcome(r), "succeeded: got ", "only here")
+	contains(t, g.events(r.ID), "Working.", `"read_file"`)
+	contains(t, model.Requests()[0].System, "Be brief.")
+	equal(t, "usage", fmt.Sprint(r.Model, r.Usage.InputTokens, r.Usage.OutputTokens), "{fake test-model} 24 10")
+	equal(t, "scored", r.Credit != nil, true)
+	equal(t, "runner", r.Runner, "box")
+
+	file := client.Attachment{Name: "a.txt", MIME: "text/plain", DataBase64: base64.StdEncoding.EncodeToString([]byte("attached words"))}
+	g.Run(client.RunRequest{Message: "and this?", SessionKey: "talk", Attachments: []client.Attachment{file}})
+	contains(t, string(model.Requests()[2].Body), "only here", "a.txt")
+	_, transcript := g.HTTP("GET", "/api/sessions/agent:main:talk/messages", "")
+	equal(t, "replies in the transcript: "+transcript, strings.Count(transcript, `"assistant"`), 3)
+
+	_, err = g.Client.ResetSession(t.Context(), "agent:main:talk")
+	check(t, err)
+	g.Run(client.RunRequest{Message: "anew", SessionKey: "talk"})
+	lacks(t, string(model.Requests()[3].Body), "only here")
+}
+
+func TestTheRunnerSaysWhatRunsAndWhere(t *testing.T) {
+	g, m, _ := pair(t, obedient, "runtime: command, command: [touch, gateways], env: {WHO: gateway}",
+		`runtime: command, command: [sh, -c, 'echo "$WHO heard $(cat)"'], env: {WHO: runner}, `+local(), "full")
+	m.start()
+	contains(t, outcome(g.run("hello")), "succeeded: runner heard hello")
+	lacks(t, onDisk(t, m.Workspace)+onDisk(t, g.Workspace), "gateways")
+
+	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "other", Runner: "box"})
+	check(t, err)
+	contains(t, outcome(g.ended(g.submit("other", "hello"))), `agent_unavailable: the runner's config has no agent "other"`)
+	seen := g.reaches("box", "connected")
+	equal(t, "agents", fmt.Sprint(seen.Agents, seen.Offers, seen.Share), "[main other] [main]full")
+}
+
+func TestAnApprovalOutlivesBothSidesAndRunsOnce(t *testing.T) {
+	g, m, _ := pair(t, obedient, "", local(), "full")
+	m.start()
+	id := g.submit("main", touch)
+	asked := g.pending(id)
+	contains(t, asked.Summary, "echo once")
+	equal(t, "runner", asked.Runner, "box")
+	equal(t, "state", g.get(id).State, client.WaitingApproval)
+	g.Kill()
+	m.kill()
+	g.Start()
+	equal(t, "the approval", g.pending(id).ID, asked.ID)
+	g.decide(asked, "approved")
+	g.Kill()
+	m.start()
+	g.Start()
+	equal(t, "state", g.ended(id).State, client.Succeeded)
+
+	id = g.submit("main", touch)
+	g.decide(g.pending(id), "denied")
+	contains(t, g.ended(id).Output, "denied")
+	equal(t, "commands run", m.read("ran.log"), "once\n")
+	verdict, _, status := g.CLI("audit", "verify")
+	equal(t, verdict, status, 0)
+}
+
+func TestTheGatewaysPolicyDecidesAndTheRunnersCanOnlyTighten(t *testing.T) {
+	g, m, _ := pair(t, obedient, `policy: {default: deny, rules: [{action: RUN_SHELL_FREEFORM, command: "touch *", effect: allow}]}`,
+		local()+`, policy: {default: allow, rules: [{action: RUN_SHELL_FREEFORM, command: "touch kept", effect: deny}]}`, "full")
+	m.start()
+	for _, command := range []string{"touch allowed", "mkdir refused", "touch kept"} {
+		g.run(`run_command {"command":"` + command + `"}`)
+	}
+	made, _ := filepath.Glob(filepath.Join(m.Workspace, "[akr]*"))
+	equal(t, "what was made", strings.Join(made, " "), filepath.Join(m.Workspace, "allowed"))
+}
+
+func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "agents:\n  main: {runner: box, runtime: job, policy: {rules: [{action: DEPLOY, effect: allow}]}}")
+	m := g.add("box", fmt.Sprintf("approvals: {timeout: 3s}\n%sagents:\n  main: {model: test, %s}", reinstest.ModelConfig("anthropic", modeltest.New(t, obedient).URL), playing("job")))
+	lost := 0
+	p := m.through(func(_ bool, message []byte) [][]byte {
+		if strings.Contains(string(message), `{"type":"policy.check"`) {
+			if lost++; lost != 2 {
+				return [][]byte{nil}
+			}
+		}
+		return [][]byte{message}
+	})
+	m.start()
+	g.run("check")
+	contains(t, m.read("heard.log"), `"decision":"allow"`)
+	id := g.submit("main", "check")
+	reinstest.Until(t, "the agent is refused", func() bool { return strings.Contains(m.read("heard.log"), `"decision":"deny"`) })
+	p.set(nil)
+	equal(t, "state", g.ended(id).State, client.Succeeded)
+}
+
+func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
+	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "thinking", Hold: make(chan struct{})} }, "budget: {usd: 0.5}", local(), "metadata")
+	p := m.through(nil)
+	m.start()
+	for i, linked := range []bool{true, false} {
+		id := g.submit("main", "hello")
+		reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) > i })
+		if !linked {
+			p.set(cut)
+		}
+		_, err := g.Client.Cancel(t.Context(), id)
+		check(t, err)
+		equal(t, "state", g.ended(id).State, client.Cancelled)
+		p.set(nil)
+		next(t, model.Requests()[i].Context.Done())
+		m.keeps(id, "cancelled")
+		// What the runner could not report is charged in full.
+		equal(t, fmt.Sprint("a whole allowance is in ", g.spent()), g.spent() >= 0.5, !linked)
+	}
+}
+
+func TestARunTimesOutOnTheRunner(t *testing.T) {
+	g, m, _ := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }, "budget: {timeout: 300ms}", local(), "metadata")
+	m.start()
+	contains(t, outcome(g.run("hello")), "failed timeout")
+}
+
+func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
+	t.Parallel()
+	// Each call costs a cent, of which the day has five.
+	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", OutputTokens: 1000} })
+	g := newGateway(t, "")
+	config := strings.Replace(reinstest.ModelConfig("anthropic", model.URL), "{input: 1, output: 1}", "{input: 0, output: 10}", 1) + "agents:\n  rover: {model: test}"
+	g.add("one", config).start()
+	g.add("two", config).start()
+	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "rover", Runner: "one", Budget: client.Budget{USD: new(0.02), DailyUSD: new(0.055)}})
+	check(t, err)
+	ends := map[string]int{}
+	for _, runner := range []string{"one", "two"} {
+		_, err := g.Client.UpdateAgent(t.Context(), "rover", fmt.Appendf(nil, `{"runner":%q}`, runner))
+		check(t, err)
+		for _, id := range []string{g.submit("rover", "a"), g.submit("rover", "b"), g.submit("rover", "c"), g.submit("rover", "d")} {
+			end, _, _ := strings.Cut(outcome(g.ended(id)), ":")
+			ends[end]++
+		}
+	}
+	equal(t, "how they ended", fmt.Sprint(ends), "map[failed budget_exceeded:3 succeeded:5]")
+	equal(t, "cents spent", math.Round(g.spent()*100), 5)
+	equal(t, "model calls", len(model.Requests()), 5)
+}
+
+func TestAStoppingRunnerLosesNothing(t *testing.T) {
+	release := make(chan struct{})
+	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "late", Hold: release} }, "", local(), "full")
+	m.start()
+	id := g.submit("main", "hello")
+	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
+	g.Stop()
+	close(release)
+	m.keeps(id, "late")
+	m.stop()
+	g.Start()
+	m.token = ""
+	m.start()
+	equal(t, "outcome", outcome(g.ended(id)), "succeeded: late")
+	equal(t, "model calls", len(model.Requests()), 1)
+}
