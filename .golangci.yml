@@ -39,13 +39,13 @@ linters:
             - {pkg: reins/internal/agent, desc: the core knows no runtime}
             - {pkg: reins/internal/model, desc: the core knows no model}
         doors:
-          files: ["**/internal/api/**/*.go", "**/internal/console/*.go", "!$test"]
+          files: ["**/internal/api/**/*.go", "**/internal/{console,runner}/*.go", "!$test"]
           deny:
             - {pkg: reins/internal/api, desc: doors do not depend on each other}
             - {pkg: reins/internal/runtime, desc: doors reach runtimes through the engine}
             - {pkg: reins/internal/agent, desc: doors reach runtimes through the engine}
         runtimes:
-          files: ["**/internal/{runtime,agent,guard,model,workspace}/**", "!$test"]
+          files: ["**/internal/{runtime,agent,guard,model,workspace,link}/**", "!$test"]
           deny:
             - {pkg: reins/internal/api, desc: runtimes know no door}
             - {pkg: reins/internal/console, desc: runtimes know no door}

@@ -117,7 +117,9 @@ func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 }
 
 func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
-	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "thinking", Hold: make(chan struct{})} }, "budget: {usd: 0.5}", local(), "metadata")
+	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn {
+		return modeltest.Turn{Text: "thinking", Hold: make(chan struct{})}
+	}, "budget: {usd: 0.5}", local(), "metadata")
 	p := m.through(nil)
 	m.start()
 	for i, linked := range []bool{true, false} {
