@@ -77,11 +77,11 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	const lanes = 4
 	there, here := "runners: {heartbeat: 250ms}\nagents:\n", reinstest.ModelConfig("anthropic", modeltest.New(t, obedient).URL)+"share: full\nagents:\n"
 	for i := range lanes {
-		runtime, keys := "job", playing("job")
+		runtime, keys, atOnce := "job", playing("job"), 1
 		if i == 0 {
-			runtime, keys = "builtin", local()
+			runtime, keys, atOnce = "builtin", local(), 8
 		}
-		there += fmt.Sprintf("  a%d: {runner: box, runtime: %s, budget: {daily_usd: 1000}}\n", i, runtime)
+		there += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}}\n", i, runtime, atOnce)
 		here += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
 	}
 	g, w := newGateway(t, there), &weather{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}

@@ -169,7 +169,7 @@ func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
 	equal(t, "model calls", len(model.Requests()), 5)
 }
 
-func TestAStoppingRunnerLosesNothing(t *testing.T) {
+func TestAReplyWaitsOnTheRunnersDisk(t *testing.T) {
 	release := make(chan struct{})
 	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "late", Hold: release} }, "", local(), "full")
 	m.start()

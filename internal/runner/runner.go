@@ -120,14 +120,16 @@ func (r *Runner) Run(ctx context.Context) error {
 		case <-time.After(pause - rand.N(pause/4+1)):
 		}
 		began := time.Now()
-		wasUp, err := r.connect(ctx)
+		s, err := r.connect(ctx)
+		wasUp := s != nil
 		if refused, ok := errors.AsType[refusal](err); ok {
 			return r.giveUp(ctx, refused)
 		}
 		if ctx.Err() == nil && (wasUp || err.Error() != said) {
 			r.opts.Log.Warn("the link is down; work goes on, and the runner keeps trying", "err", err)
 		}
-		if said = err.Error(); wasUp && time.Since(began) > pause {
+		// A poor link that carries something is not made poorer by waiting.
+		if said = err.Error(); wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
 			pause = 0
 		}
 	}

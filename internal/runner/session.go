@@ -28,17 +28,17 @@ type session struct {
 
 func (s *session) can(want link.Capability) bool { return slices.Contains(s.Capabilities, want) }
 
-// connect makes a connection, and serves it until it fails.
-func (r *Runner) connect(ctx context.Context) (wasUp bool, err error) {
+// connect makes a connection, and serves it until it fails. It returns the session, if there was one.
+func (r *Runner) connect(ctx context.Context) (*session, error) {
 	dialling, cancel := context.WithTimeout(ctx, 10*time.Second)
 	ws, _, err := websocket.Dial(dialling, r.opts.URL, nil)
 	if cancel(); err != nil {
-		return false, err
+		return nil, err
 	}
 	s := &session{Conn: link.NewConn(ws, link.Runner, r.opts.Key)}
 	defer s.Close()
 	if err := r.greet(ctx, s); err != nil {
-		return false, err
+		return nil, err
 	}
 	r.opts.Log.Info("connected", "runner", s.Name, "share", r.opts.Info.Share)
 
@@ -62,7 +62,7 @@ func (r *Runner) connect(ctx context.Context) (wasUp bool, err error) {
 			err = r.obey(ctx, s, f)
 		}
 		if err != nil {
-			return true, err
+			return s, err
 		}
 	}
 }

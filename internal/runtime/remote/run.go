@@ -180,7 +180,7 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 		}
 		return nil
 	}
-	if w.at.Accepted == 0 && fresh("assign") {
+	if w.at.Accepted == 0 && fresh("assign") && !slices.Contains(c.hello.Runs, w.task.Run.ID) {
 		if err := w.task.Persist(ctx, func() error { return w.stillOurs(ctx) }); err != nil {
 			return err
 		}
