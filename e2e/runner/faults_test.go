@@ -46,7 +46,8 @@ func (w *weather) count(fault string) {
 }
 
 func (w *weather) meddle(_ bool, message []byte) [][]byte {
-	fault, passed := "", [][]byte{message}
+	var fault string
+	passed := [][]byte{message}
 	switch n := w.roll(1000); {
 	case n < 2:
 		fault, passed = "cut", [][]byte{nil}
