@@ -29,6 +29,8 @@ type peer struct {
 	key                   ed25519.PrivateKey
 	side, binding, tenant string
 	n, seq                int
+	hello                 gjson.Result // the other side's register
+	more                  bool         // its own says that it has more runs than it lists
 }
 
 func newKey() ed25519.PrivateKey {
@@ -74,17 +76,21 @@ func (g *gateway) dial(key ed25519.PrivateKey) *peer {
 }
 
 func (p *peer) register(token string, protocol int) []byte {
-	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1}`,
-		protocol, p.publicKey(), rand.Text(), token))
+	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1,"moreRuns":%t}`,
+		protocol, p.publicKey(), rand.Text(), token, p.more))
 }
 
 // join plays a runner through the handshake.
 func (g *gateway) join(key ed25519.PrivateKey, token string) *peer {
 	g.t.Helper()
-	p := g.dial(key)
+	return g.dial(key).shake(token)
+}
+
+func (p *peer) shake(token string) *peer {
+	p.t.Helper()
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
-	equal(g.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
+	equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
 	p.binding, p.tenant, p.seq = ready.Get("payload.sessionId").Str, ready.Get("tenantId").Str, int(ready.Get("payload.peerLastSeq").Int())
 	p.write(p.frame("heartbeat", `"payload":{}`))
 	return p
@@ -187,20 +193,23 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
 }
 
-func TestTheRunnerRefusesABadFrame(t *testing.T) {
-	t.Parallel()
+// playGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
+func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
+	t.Helper()
 	key, dialled := newKey(), make(chan *websocket.Conn, 100)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ws, err := websocket.Accept(w, r, nil); err == nil {
+			ws.SetReadLimit(512 << 10)
 			dialled <- ws
 		}
 	}))
 	t.Cleanup(server.Close)
-	welcome := func() *peer {
+	welcome = func() *peer {
 		p := &peer{t: t, key: key, side: "gateway", tenant: "tenant"}
 		for p.binding == "" {
 			p.ws = next(t, dialled)
-			p.binding = p.expect("register").Get("payload.nonce").Str
+			p.hello = p.expect("register").Get("payload")
+			p.binding = p.hello.Get("nonce").Str
 		}
 		t.Cleanup(func() { _ = p.ws.CloseNow() })
 		session := rand.Text()
@@ -208,12 +217,18 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 		p.binding = session
 		return p
 	}
+	return newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), yaml).start(), welcome
+}
+
+func assign(id string) string {
+	return fmt.Sprintf(`"workspaceId":"main","runId":%q,"payload":{"sessionId":"s","message":"hello","options":{"terms":{"allowance_usd":1}}}`, id)
+}
+
+func TestTheRunnerRefusesABadFrame(t *testing.T) {
+	t.Parallel()
 	var calls atomic.Int64
 	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { calls.Add(1); return modeltest.Turn{Text: "hello"} })
-	m := newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}").start()
-	assign := func(id string) string {
-		return fmt.Sprintf(`"workspaceId":"main","runId":%q,"payload":{"sessionId":"s","message":"hello","options":{"terms":{"allowance_usd":1}}}`, id)
-	}
+	m, welcome := playGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
 	tried := 0
 	for name, spoil := range spoilers {
 		if tried++; tried%4 == 0 { // it waits longer after each

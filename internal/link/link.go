@@ -29,6 +29,9 @@ const (
 	MaxToRunner  = 48 << 20 // an assignment has its attachments
 )
 
+// MaxListed is how many runs a Register names, which keeps it within MaxHello.
+const MaxListed = 500
+
 // Capability is a part of the protocol that both sides must have to use it.
 type Capability string
 
@@ -131,6 +134,8 @@ type Register struct {
 	// the model keys that it holds.
 	Runs []string `json:"runs"`
 	Keys []string `json:"keyIds"`
+	// MoreRuns says that Runs was cut short at MaxListed.
+	MoreRuns bool `json:"moreRuns,omitempty"`
 }
 
 // Ready answers it.

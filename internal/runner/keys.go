@@ -12,7 +12,6 @@ import (
 
 	"reins/internal/link"
 	"reins/internal/model"
-	"reins/internal/supervisor"
 )
 
 const maxKeys = 64
@@ -21,6 +20,9 @@ const maxKeys = 64
 type keyring struct {
 	catalog *model.Catalog // nil if the runner has models of its own
 	learn   func(...string)
+	// brought is closed, by complete, once the gateway has sent all that it has to lend.
+	brought  chan struct{}
+	complete func()
 
 	mu   sync.Mutex
 	keys map[string]heldKey
@@ -107,11 +109,15 @@ func (k *keyring) clear() {
 	}
 }
 
-// await waits a while for a first key, if the runner depends on them.
+// await waits a while, if the runner depends on the gateway's keys, for the first
+// connection to bring them. They do not outlive the process, as runs do.
 func (k *keyring) await(ctx context.Context, patience time.Duration) error {
-	for end := time.Now().Add(patience); k.catalog != nil && len(k.ids()) == 0 && time.Now().Before(end); {
-		if err := supervisor.Sleep(ctx, 100*time.Millisecond, nil); err != nil {
-			return err
+	if k.catalog != nil {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-k.brought:
+		case <-time.After(patience):
 		}
 	}
 	return nil

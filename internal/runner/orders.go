@@ -22,6 +22,9 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 		s.acked.Store(f.Ack)
 		r.wake()
 	}
+	if f.Type != link.TypeKey { // a connection begins with those
+		r.keys.complete()
+	}
 	switch f.Type {
 	case link.TypeRefused:
 		return refused(f)
@@ -35,10 +38,12 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 	case link.TypeAssign:
 		return r.accept(ctx, f)
 	case link.TypeCancel:
-		if _, err := r.Store.ReportingOf(ctx, f.Run); errors.Is(err, store.ErrNotFound) && f.Agent != "" {
-			return r.turnDown(ctx, f, run.Errorf(run.CodeCancelled, "the run was cancelled")) // its assignment never came
+		if err := r.cancel(ctx, f.Run); err != nil {
+			return err
 		}
-		return r.cancel(ctx, f.Run)
+		if _, err := r.Store.ReportingOf(ctx, f.Run); errors.Is(err, store.ErrNotFound) && f.Agent != "" {
+			return r.turnDown(ctx, f, run.Errorf(run.CodeCancelled, "the run was cancelled")) // it was never accepted
+		}
 	case link.TypeDecision:
 		return r.decide(ctx, f)
 	case link.TypeRuling:
@@ -86,7 +91,10 @@ func (r *Runner) accept(ctx context.Context, f link.Frame) error {
 	if run.CheckName("", f.Run, run.MaxKeyBytes) != nil || f.Run == "" {
 		return nil
 	}
-	if _, err := r.Store.ReportingOf(ctx, f.Run); !errors.Is(err, store.ErrNotFound) {
+	if at, err := r.Store.ReportingOf(ctx, f.Run); at.Done {
+		// A gateway that has the first result ignores this one. One that was restored from a backup waits for it.
+		return r.turnDown(ctx, f, run.Errorf(run.CodeRunnerLost, "the runner has already ended a run with this id, as after a restore from a backup: `reins runners run %s` there shows it", f.Run))
+	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	var a link.Assign

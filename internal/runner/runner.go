@@ -78,7 +78,11 @@ type Runner struct {
 
 // New makes a Runner, which is given its Links before it runs.
 func New(opts Options) *Runner {
-	return &Runner{opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn}, wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{}}
+	brought := make(chan struct{})
+	return &Runner{
+		opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn, brought: brought, complete: sync.OnceFunc(func() { close(brought) })},
+		wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{},
+	}
 }
 
 // GatewayURL returns where the link of a gateway with some address is.

@@ -77,6 +77,8 @@ func (r *Runner) greet(ctx context.Context, s *session) (err error) {
 	}
 	if hello.FirstSeq, hello.Runs, err = r.Store.Backlog(ctx); err != nil {
 		return err
+	} else if len(hello.Runs) > link.MaxListed {
+		hello.Runs, hello.MoreRuns = hello.Runs[:link.MaxListed], true
 	}
 	s.Send(link.New(link.TypeRegister, hello))
 	s.Bind(hello.Nonce)

@@ -25,10 +25,8 @@ func (b bound) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		return run.Result{}, run.Errorf(run.CodeInvalid, "the run is no gateway's: give the runner a data folder of its own")
 	}
 	task.Agent, task.Journal = b.runner.under(*terms, task.Agent), journal{task.Journal, context.WithoutCancel(ctx)}
-	if task.Resumed { // keys do not outlive the process, and come again with the link
-		if err := b.runner.keys.await(ctx, b.runner.opts.Patience); err != nil {
-			return run.Result{}, err
-		}
+	if err := b.runner.keys.await(ctx, b.runner.opts.Patience); err != nil {
+		return run.Result{}, err
 	}
 	if err := b.Check(task.Agent); err != nil {
 		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "the gateway's settings for agent %s do not suit the runner's: %v", task.Agent.ID, err)

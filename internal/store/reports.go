@@ -28,11 +28,13 @@ type Reporting struct {
 }
 
 // AddReports numbers the reports that bring a run's reporting to a point, and
-// puts them in the outbox. It does nothing if that point has been reached.
+// puts them in the outbox. It does nothing if that point has been reached, but
+// an end that comes of no event can be reported again.
 func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.RawMessage) error {
 	return s.write(ctx, func(tx *tx) error {
 		fresh, err := tx.change(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
-			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at WHERE reported.event < excluded.event AND reported.done = 0`,
+			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at
+			WHERE reported.event < excluded.event AND reported.done = 0 OR excluded.event = 0 AND excluded.done = 1 AND reported.done = 1`,
 			to.RunID, to.Event, bit(to.Done), run.Now())
 		if !fresh {
 			return err

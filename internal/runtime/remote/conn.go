@@ -137,6 +137,8 @@ func (c *conn) serve() error {
 		}
 		c.Close()
 	})
+	c.lend()
+	c.Send(link.New(link.TypeHeartbeat, nil)) // which says that those were all the keys
 	if err := c.takeOver(ctx); err != nil {
 		hangUp(err)
 		return err

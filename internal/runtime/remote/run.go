@@ -152,7 +152,7 @@ func (w *worker) follow(ctx, asks context.Context, cancelled bool) error {
 		case c == nil && cancelled:
 			return nil // it is told when it comes back
 		case c == nil:
-		case w.at.Accepted > 0 && w.at.Accepted <= c.runner.LastSeq && !slices.Contains(c.hello.Runs, w.task.Run.ID):
+		case w.at.Accepted > 0 && w.at.Accepted <= c.runner.LastSeq && !c.hello.MoreRuns && !slices.Contains(c.hello.Runs, w.task.Run.ID):
 			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again", w.at.Runner)
 		default:
 			if err := w.tell(ctx, c, cancelled); err != nil {
@@ -174,6 +174,11 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 		w.told[what] = c
 		return before != c
 	}
+	if fresh("anything") {
+		if err := w.task.Persist(ctx, func() error { return w.stillOurs(ctx) }); err != nil {
+			return err
+		}
+	}
 	if cancelled {
 		if fresh("cancel") {
 			c.Send(link.About(w.task.Run, link.TypeCancel, nil))
@@ -181,9 +186,6 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 		return nil
 	}
 	if w.at.Accepted == 0 && fresh("assign") && !slices.Contains(c.hello.Runs, w.task.Run.ID) {
-		if err := w.task.Persist(ctx, func() error { return w.stillOurs(ctx) }); err != nil {
-			return err
-		}
 		assign, err := w.assignment(ctx)
 		if err != nil {
 			return err

@@ -1,0 +1,113 @@
+package runner
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+)
+
+func TestARunThatWasQueuedOnTheRunnerWaitsForItsKey(t *testing.T) {
+	release := make(chan struct{})
+	g, m := borrowing(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", Hold: release} }, "")
+	config, err := os.ReadFile(m.ConfigFile)
+	check(t, err)
+	check(t, os.WriteFile(m.ConfigFile, append(config, "limits: {concurrent_runs: 1}"...), 0o600))
+	m.start()
+	first := g.submit("rover", "a")
+	m.keeps(first, "running")
+	second := g.submit("rover", "b")
+	m.keeps(second, "queued")
+	g.Kill()
+	m.kill()
+	close(release)
+	check(t, os.WriteFile(m.ConfigFile, config, 0o600))
+	m.start()
+	reinstest.Until(t, "the second run is taken up", func() bool {
+		out, _, _ := m.CLI("runners", "run", second)
+		return !strings.Contains(out, "queued")
+	})
+	g.Start()
+	equal(t, "outcomes", outcome(g.ended(first))+", "+outcome(g.ended(second)), "succeeded: ok, succeeded: ok")
+}
+
+func TestARunnerThatIsLentNoKeyDoesNotWaitForOne(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "agents: {main: {runner: box, runtime: command}}")
+	m := g.add("box", "agents: {main: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], "+local()+"}}").start()
+	id := g.submit("main", "hello")
+	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
+	m.kill()
+	m.start()
+	contains(t, outcome(g.ended(id)), "failed interrupted")
+}
+
+func TestARunEndsThatARestoredGatewayAssignsAgain(t *testing.T) {
+	g, m, model := pair(t, modeltest.Say("ok"), "", local(), "metadata")
+	id, backup := g.submit("main", "hello"), t.TempDir()
+	g.Stop()
+	check(t, os.CopyFS(backup, os.DirFS(g.DataDir)))
+	g.Start()
+	m.start()
+	equal(t, "state", g.ended(id).State, client.Succeeded)
+	m.stop()
+	g.Stop()
+	check(t, os.RemoveAll(g.DataDir))
+	check(t, os.CopyFS(g.DataDir, os.DirFS(backup)))
+	check(t, os.Chmod(g.DataDir, 0o700))
+	g.Start()
+	m.start()
+	contains(t, outcome(g.ended(id)), "failed runner_lost", "already ended")
+	equal(t, "model calls", len(model.Requests()), 1)
+}
+
+func TestARunnerListsOnlySoManyRuns(t *testing.T) {
+	t.Parallel()
+	_, welcome := playGateway(t, "agents: {other: {}}")
+	p := welcome()
+	for i := range 501 {
+		p.write(p.frame("assign", assign(fmt.Sprint("run", i))))
+	}
+	p.write([]byte("enough"))
+	equal(t, "runs", welcome().hello.Get("[runs.#,moreRuns]").Raw, "[500,true]")
+}
+
+func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
+	t.Parallel()
+	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
+	p := g.join(key, g.invite("box"))
+	for _, more := range []bool{true, false} {
+		id := g.submit("main", "hello")
+		p.expect("assign")
+		p.report("main", id, "accepted", "{}")
+		p = g.dial(key)
+		p.more = more
+		p.shake("")
+		if !more {
+			contains(t, outcome(g.ended(id)), "failed runner_lost")
+			break
+		}
+		p.report("main", id, "approval.request", fmt.Sprintf(`{"approvalId":"a","actionType":"DEPLOY","requestHash":%q}`, numbered(1)))
+		g.decide(g.pending(id), "approved")
+		equal(t, "a decision comes", p.expect("approval.decision").Exists(), true)
+		p.report("main", id, "job.result", done)
+		equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+	}
+}
+
+func TestAConversationIsCompactedOnItsRunner(t *testing.T) {
+	g, m, model := pair(t, modeltest.Say(marker), "", local(), "metadata")
+	m.start()
+	for i := range 7 {
+		g.Run(client.RunRequest{Message: fmt.Sprint("message ", i), SessionKey: "talk"})
+	}
+	out, said, status := g.CLI("sessions", "compact", "agent:main:talk")
+	equal(t, out+said, status, 0)
+	g.Run(client.RunRequest{Message: "and now?", SessionKey: "talk"})
+	lacks(t, string(model.Requests()[8].Body), "message 0")
+	lacks(t, onDisk(t, g.Dir), marker)
+}
