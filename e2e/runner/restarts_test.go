@@ -1,9 +1,11 @@
 package runner
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"reins/client"
@@ -48,21 +50,51 @@ func TestARunnerThatIsLentNoKeyDoesNotWaitForOne(t *testing.T) {
 
 func TestARunEndsThatARestoredGatewayAssignsAgain(t *testing.T) {
 	g, m, model := pair(t, modeltest.Say("ok"), "", local(), "metadata")
-	id, backup := g.submit("main", "hello"), t.TempDir()
+	id := g.submit("main", "hello")
 	g.Stop()
-	check(t, os.CopyFS(backup, os.DirFS(g.DataDir)))
+	restore := backUp(t, g.DataDir)
 	g.Start()
 	m.start()
 	equal(t, "state", g.ended(id).State, client.Succeeded)
 	m.stop()
 	g.Stop()
-	check(t, os.RemoveAll(g.DataDir))
-	check(t, os.CopyFS(g.DataDir, os.DirFS(backup)))
-	check(t, os.Chmod(g.DataDir, 0o700))
+	restore()
 	g.Start()
 	m.start()
 	contains(t, outcome(g.ended(id)), "failed runner_lost", "already ended")
 	equal(t, "model calls", len(model.Requests()), 1)
+}
+
+func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
+	t.Parallel()
+	g := newGateway(t, "agents: {main: {runner: box, runtime: command}, slow: {runner: box, runtime: command}}")
+	m := g.add("box", reinstest.ModelConfig("anthropic", modeltest.New(t, silent).URL)+fmt.Sprintf(`agents:
+  main: {runtime: command, command: [cat], %s}
+  slow: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], %[1]s}`, local())).start()
+	id := g.submit("slow", "hello")
+	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
+	check(t, m.process.Process.Signal(syscall.SIGSTOP))
+	restore := backUp(t, m.DataDir)
+	check(t, m.process.Process.Signal(syscall.SIGCONT))
+	g.run("one")
+	g.run("two")
+	g.Kill()
+	m.kill()
+	restore()
+	m.start()
+	m.keeps(id, "failed")
+	g.Start()
+	equal(t, "state", g.ended(id).State, client.Failed)
+}
+
+// backUp copies a data folder that nothing is writing to.
+func backUp(t *testing.T, dir string) (restore func()) {
+	t.Helper()
+	backup := t.TempDir()
+	check(t, os.CopyFS(backup, os.DirFS(dir)))
+	return func() {
+		check(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(backup)), os.Chmod(dir, 0o700)))
+	}
 }
 
 func TestARunnerListsOnlySoManyRuns(t *testing.T) {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
@@ -17,6 +18,8 @@ import (
 	"reins/internal/link"
 	"reins/internal/run"
 )
+
+var errStale = errors.New("the gateway is ahead of this runner's list of runs, so the runner registers again")
 
 // session is one connection.
 type session struct {
@@ -100,10 +103,17 @@ func (r *Runner) greet(ctx context.Context, s *session) (err error) {
 		}
 		r.opts.Joined, r.opts.Token = nil, ""
 	}
+	if err := r.Store.DropReports(ctx, s.PeerLastSeq); err != nil {
+		return err
+	}
+	// If this ledger was restored, the gateway has not had what was dropped, and would wait for a run that was listed.
+	if _, left, err := r.Store.Backlog(ctx); err != nil || slices.ContainsFunc(hello.Runs, func(id string) bool { return !slices.Contains(left, id) }) {
+		return cmp.Or(err, errStale)
+	}
 	s.Open(s.Ready, answer.Tenant)
 	s.acked.Store(s.PeerLastSeq)
 	s.Send(link.New(link.TypeHeartbeat, nil))
-	return r.Store.DropReports(ctx, s.PeerLastSeq)
+	return nil
 }
 
 func refused(f link.Frame) error {
