@@ -9,11 +9,11 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"reins/internal/form"
 	"reins/internal/run"
 	"reins/internal/store"
 )
@@ -142,7 +142,7 @@ func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
 	return grant, err
 }
 
-var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+var tokenName = form.Of(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 // Issue makes a token. The secret is not stored, and cannot be shown again.
 func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {

@@ -11,12 +11,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
@@ -46,7 +46,7 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoName = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
+var repoName = form.Of(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
 
 // ParseRepo reads provider/org/name.
 func ParseRepo(text string) (Repo, bool) {

@@ -7,10 +7,11 @@ import (
 	"cmp"
 	"math"
 	"net/url"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"reins/internal/form"
 )
 
 const (
@@ -31,10 +32,10 @@ type Progress struct {
 }
 
 var (
-	branchName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
-	commitSHA  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	plainURL   = regexp.MustCompile(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
+	branchName = form.Of(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
+	commitSHA  = form.Of(`^[0-9a-f]{7,64}$`)
+	sha256Hex  = form.Of(`^[0-9a-f]{64}$`)
+	plainURL   = form.Of(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
 )
 
 // ProgressOf reads the payload of a job.event. Its State is empty if it has none.
@@ -74,8 +75,8 @@ func OneOf(v gjson.Result, allowed ...string) string {
 }
 
 // Matching returns a value if it has a form, or else "".
-func Matching(v gjson.Result, form *regexp.Regexp) string {
-	if form.MatchString(v.Str) {
+func Matching(v gjson.Result, f form.Form) string {
+	if f.MatchString(v.Str) {
 		return v.Str
 	}
 	return ""

@@ -3,12 +3,12 @@ package link
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"reins/internal/credit"
+	"reins/internal/form"
 	"reins/internal/guard/bridge"
 	"reins/internal/jobframe"
 	"reins/internal/run"
@@ -50,10 +50,10 @@ type Result struct {
 }
 
 var (
-	word      = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
-	id        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
-	modelName = regexp.MustCompile(`^[\w.:/@+-]{1,200}$`)
-	reason    = regexp.MustCompile(`^[ -~]{0,300}$`)
+	word      = form.Of(`^[a-z][a-z0-9_]{0,39}$`)
+	id        = form.Of(`^[A-Za-z0-9_-]{1,128}$`)
+	modelName = form.Of(`^[\w.:/@+-]{1,200}$`)
+	reason    = form.Of(`^[ -~]{0,300}$`)
 )
 
 // Rebuild makes a report's payload afresh, from the fields that its type may

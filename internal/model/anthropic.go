@@ -4,11 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
@@ -220,7 +220,7 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var plainName = form.Of(`^[a-zA-Z0-9_-]{1,64}$`)
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {

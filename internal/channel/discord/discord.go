@@ -13,6 +13,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/channel/markup"
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
@@ -37,7 +38,7 @@ func (s Settings) token() string {
 func (s Settings) Secrets() []string { return []string{s.token()} }
 
 var (
-	tokenForm = regexp.MustCompile(`^[!-~]{1,256}$`)
+	tokenForm = form.Of(`^[!-~]{1,256}$`)
 	versioned = regexp.MustCompile(`/v\d+$`)
 )
 
@@ -92,7 +93,7 @@ const (
 var (
 	snowflake = regexp.MustCompile(`^\d{1,20}$`)
 	// segment is what can stand in a request's path. Whether it names anything is for Discord to say.
-	segment = regexp.MustCompile(`^[\w-]{1,64}$`)
+	segment = form.Of(`^[\w-]{1,64}$`)
 )
 
 func person(text string) (string, error) {

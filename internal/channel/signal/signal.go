@@ -11,6 +11,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/channel/markup"
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
@@ -63,7 +64,7 @@ const groupMark = "group:"
 var (
 	numberForm = regexp.MustCompile(`^\+[1-9]\d{6,14}$`)
 	uuidForm   = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	groupForm  = regexp.MustCompile(`^([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==)$`)
+	groupForm  = form.Of(`^([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==)$`)
 	spacing    = strings.NewReplacer(" ", "", "-", "", "(", "", ")", "")
 )
 

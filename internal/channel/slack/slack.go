@@ -13,6 +13,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/channel/markup"
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
@@ -86,11 +87,11 @@ const (
 )
 
 var (
-	userID         = regexp.MustCompile(`^[UW][A-Z0-9]{2,63}$`)
-	conversationID = regexp.MustCompile(`^[CGD][A-Z0-9]{2,63}$`)
-	groupID        = regexp.MustCompile(`^[CGT][A-Z0-9]{2,63}$`)
+	userID         = form.Of(`^[UW][A-Z0-9]{2,63}$`)
+	conversationID = form.Of(`^[CGD][A-Z0-9]{2,63}$`)
+	groupID        = form.Of(`^[CGT][A-Z0-9]{2,63}$`)
 	// A target that names its kind leaves it to Slack to judge the id.
-	fullTarget = regexp.MustCompile(`^(user|channel):[\w-]{1,64}$`)
+	fullTarget = form.Of(`^(user|channel):[\w-]{1,64}$`)
 )
 
 func person(text string) (string, error) {

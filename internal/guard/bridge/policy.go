@@ -2,17 +2,17 @@ package bridge
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"reins/internal/forge"
+	"reins/internal/form"
 	"reins/internal/run"
 )
 
 // The forms of what an outside agent may name. They leave no room for content.
 var (
-	actionName  = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,63}$`)
-	toolName    = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,64}$`)
-	requestHash = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	actionName  = form.Of(`^[A-Z][A-Z0-9_]{0,63}$`)
+	toolName    = form.Of(`^[A-Za-z0-9_.-]{0,64}$`)
+	requestHash = form.Of(`^[0-9a-fA-F]{64}$`)
 )
 
 // Claim is an outside agent's word on what it is about to do.

@@ -9,11 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"reins/internal/forge"
+	"reins/internal/form"
 	"reins/internal/guard/bridge"
 	"reins/internal/run"
 )
@@ -57,8 +57,8 @@ func statusOf(err error) int {
 }
 
 var (
-	errorCode = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
-	fieldName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
+	errorCode = form.Of(`^[a-z][a-z0-9_]{0,39}$`)
+	fieldName = form.Of(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
 )
 
 func (a api) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {

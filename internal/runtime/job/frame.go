@@ -2,10 +2,10 @@ package job
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/form"
 	"reins/internal/guard/bridge"
 	"reins/internal/jobframe"
 	"reins/internal/run"
@@ -31,7 +31,7 @@ type frame struct {
 }
 
 var (
-	approvalID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+	approvalID = form.Of(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 )
 
 // rebuild makes a frame afresh from the fields that it may have, each checked
