@@ -78,7 +78,7 @@ func TestChannels(t *testing.T) {
 
 	// Whoever may only read is offered nothing that would be refused.
 	must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: "kept for later"}))
-	g.press("Sign out")
+	g.signOut()
 	g.signIn(g.token("reader", "read"))
 	g.open("/channels")
 	g.has(`texts(".deliveries td")`, "kept for later", "telegram is not connected", "pending")

@@ -62,6 +62,12 @@ func (g *rig) signIn(token string) {
 	g.find("Sign out")
 }
 
+func (g *rig) signOut() {
+	g.t.Helper()
+	g.expect(unauthorized) // the page may be in the middle of a request
+	g.press("Sign out")
+}
+
 // obey takes "$ line" as a command to run, "read path" as a file to read,
 // "refuse text" as an error to give, and "wait" as never ending. It repeats
 // anything else, and a tool's result after "Result: ".

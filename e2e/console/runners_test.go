@@ -82,7 +82,7 @@ func TestRunners(t *testing.T) {
 	// What stays on the runner is said to, and where.
 	id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
 	g.open("/runs/" + id)
-	g.see("On runner laptop", "coder asks to run a command", "stays on runner laptop")
+	g.see("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
 	g.ask(g.read(asked))
 	g.press("Approve")
 	g.card("Timeline", "approved", "Its reply stays on runner laptop")
@@ -136,7 +136,7 @@ func TestARunnersTextStaysText(t *testing.T) {
 	g.inert(".prose")
 
 	// Whoever may only read is offered nothing that would be refused.
-	g.press("Sign out")
+	g.signOut()
 	g.signIn(g.token("reader", "read"))
 	g.open("/runners")
 	g.card("server", "connected")

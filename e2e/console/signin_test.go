@@ -30,7 +30,7 @@ func TestSigningInAndOut(t *testing.T) {
 	g.until(`texts("h1")`, "Usage")
 	g.until(sections, "Chat|Runs|Approvals|Agents|Runners|Channels|Usage|Audit|Tokens")
 	g.until(`document.cookie + JSON.stringify(localStorage).includes(`+quote(g.Token)+`)`, false)
-	g.press("Sign out")
+	g.signOut()
 	g.see("Sign in to Reins")
 	g.open("/tokens")
 	g.see("Sign in to Reins")
@@ -50,7 +50,7 @@ func TestTheOneTimeLink(t *testing.T) {
 	// A spent link signs nobody in, and nobody out.
 	g.open(link)
 	g.see("link has been used")
-	g.press("Sign out")
+	g.signOut()
 	g.see("Sign in to Reins")
 	g.open(link)
 	g.see("Sign in to Reins", "link has been used")
@@ -72,7 +72,7 @@ func TestScopesAndRevocation(t *testing.T) {
 	g.press("Agents")
 	g.see("Unrated", "Runtime")
 	g.until(`texts("main button")`, "")
-	g.press("Sign out")
+	g.signOut()
 
 	g.signIn(g.token("judge", "approve"))
 	g.until(sections, "Approvals")

@@ -108,3 +108,28 @@ func TestWithShareFullContentLeavesButNoKey(t *testing.T) {
 		lacks(t, text, reinstest.ProviderKey, "Ab1Ab1")
 	}
 }
+
+func TestWhatWaitsIsWithheldIfShareIsNarrowed(t *testing.T) {
+	release := make(chan struct{})
+	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: marker, Hold: release} }, "", local(), "full")
+	m.through(func(fromRunner bool, message []byte) [][]byte {
+		if fromRunner && strings.Contains(string(message), `"seq":`) {
+			return [][]byte{nil}
+		}
+		return [][]byte{message}
+	})
+	m.start()
+	id := g.submit("main", "hello")
+	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
+	close(release)
+	m.keeps(id, "succeeded")
+	m.stop()
+	config, err := os.ReadFile(m.ConfigFile)
+	check(t, err)
+	check(t, os.WriteFile(m.ConfigFile, []byte(strings.Replace(string(config), "share: full", "share: metadata", 1)), 0o600))
+	m.url = g.URL
+	p := m.through(nil)
+	m.start()
+	contains(t, outcome(g.ended(id)), "succeeded", "stays on runner box")
+	lacks(t, p.sent.String(), marker)
+}

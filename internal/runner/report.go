@@ -25,13 +25,32 @@ const (
 
 func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.ShareFull) }
 
+// withhold takes the content out of a report, unless all is shared. That is done
+// as it is stored and again as it is sent, since share may have changed between.
+func (r *Runner) withhold(f link.Frame) link.Frame {
+	var q link.Question
+	var result link.Result
+	switch {
+	case r.sharesAll():
+	case f.Type == link.TypeEvent:
+		f.Payload = nil // its number must still be used up
+	case f.Type == link.TypeQuestion && json.Unmarshal(f.Payload, &q) == nil:
+		q.Summary = ""
+		f.Payload = run.JSON(q)
+	case f.Type == link.TypeResult && json.Unmarshal(f.Payload, &result) == nil && result.Shared:
+		result.Shared, result.Output, result.Message = false, "", ""
+		f.Payload = run.JSON(result)
+	}
+	return f
+}
+
 // report puts frames in the outbox, rebuilt, unless the run has been reported that far.
 func (r *Runner) report(ctx context.Context, to store.Reporting, frames ...link.Frame) error {
 	var bodies []json.RawMessage
 	for _, f := range frames {
 		var ok bool
 		if f.Payload, ok = link.Rebuild(f.Type, f.Payload); ok {
-			bodies = append(bodies, run.JSON(f))
+			bodies = append(bodies, run.JSON(r.withhold(f)))
 		}
 	}
 	defer r.wake()
@@ -97,11 +116,7 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 		if data.Get("state").Str != string(run.Pending) {
 			return link.TypeSettled, link.Settled{ID: a.ID}, err
 		}
-		q := link.Question{ID: a.ID, Claim: bridge.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}}
-		if r.sharesAll() {
-			q.Summary = a.Summary
-		}
-		return link.TypeQuestion, q, err
+		return link.TypeQuestion, link.Question{ID: a.ID, Claim: bridge.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}, Summary: a.Summary}, err
 	case run.StreamAssistant, run.StreamTool, run.StreamNotice:
 		if r.sharesAll() {
 			return link.TypeEvent, link.Event{Stream: e.Stream, Data: e.Data}, nil
@@ -109,14 +124,14 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 	case run.StreamLifecycle:
 		if data.Get("phase").Str == string(run.PhaseEnd) {
 			ended, err := r.Engine.Get(ctx, runID)
-			return link.TypeResult, r.resultOf(ended), err
+			return link.TypeResult, resultOf(ended), err
 		}
 	}
 	return "", nil, nil
 }
 
-func (r *Runner) resultOf(ended run.Run) link.Result {
-	result := link.Result{State: ended.State, Spent: run.Spent{Model: ended.Model, Usage: ended.Usage}, Shared: r.sharesAll()}
+func resultOf(ended run.Run) link.Result {
+	result := link.Result{State: ended.State, Spent: run.Spent{Model: ended.Model, Usage: ended.Usage}, Shared: true, Output: ended.Output}
 	if ended.Options.Compact != nil && ended.Result != nil {
 		_ = json.Unmarshal(ended.Result, &result.Compacted) // the runtime's own
 	} else if ended.Result != nil {
@@ -127,12 +142,7 @@ func (r *Runner) resultOf(ended run.Run) link.Result {
 		result.Grade = &ended.Score.Grade
 	}
 	if ended.Error != nil {
-		result.ErrorCode = ended.Error.Code
-	}
-	if result.Shared {
-		if result.Output = ended.Output; ended.Error != nil {
-			result.Message = ended.Error.Message
-		}
+		result.ErrorCode, result.Message = ended.Error.Code, ended.Error.Message
 	}
 	return result
 }

@@ -139,7 +139,7 @@ func (r *Runner) send(ctx context.Context, s *session) error {
 					return err
 				}
 				f.Seq, sent = report.Seq, report.Seq
-				s.Send(f)
+				s.Send(r.withhold(f))
 			}
 			if len(reports) > 0 {
 				continue
