@@ -58,7 +58,7 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 	if resp.StatusCode/100 == 2 {
 		return answer.ID, nil
 	}
-	said := a.scrub(strings.Trim(answer.Error.Code+": "+cmp.Or(answer.Error.Message, answer.Message), ": "))
+	said := a.scrub(req, strings.Trim(answer.Error.Code+": "+cmp.Or(answer.Error.Message, answer.Message), ": "))
 	switch err = channel.StatusError(resp.StatusCode, resp.Header, said); resp.StatusCode {
 	case http.StatusPreconditionFailed: // it met another change to the conversation
 		return "", channel.Later(0, "%v", err)

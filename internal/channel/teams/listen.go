@@ -111,7 +111,7 @@ func (a *adapter) login(ctx context.Context) (token string, lasts time.Duration,
 		Description string  `json:"error_description"`
 	}
 	_ = json.Unmarshal(body, &answer) // what is missing shows below
-	said, _, _ := strings.Cut(a.scrub(cmp.Or(answer.Description, answer.Error)), "Trace ID:")
+	said, _, _ := strings.Cut(a.scrub(req, cmp.Or(answer.Description, answer.Error)), "Trace ID:")
 	switch status := resp.StatusCode; {
 	case answer.Error != "" && (status == http.StatusBadRequest || status == http.StatusUnauthorized):
 		return "", 0, channel.Refused("Microsoft refuses the bot's credentials (check app_id, app_password and tenant_id; a client secret expires): %.400s", strings.TrimSpace(said))
@@ -138,11 +138,11 @@ func (a *adapter) bearer() string {
 	return "Bearer " + a.token
 }
 
-// scrub takes the credentials out of what a server has said.
-func (a *adapter) scrub(said string) string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, secret := range []string{a.settings.AppPassword, url.QueryEscape(a.settings.AppPassword), a.token} {
+// scrub takes the credentials out of the answer to a request. The token is the
+// request's own, since the adapter may have another by now.
+func (a *adapter) scrub(req *http.Request, said string) string {
+	token := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
+	for _, secret := range []string{a.settings.AppPassword, url.QueryEscape(a.settings.AppPassword), token} {
 		if secret != "" {
 			said = strings.ReplaceAll(said, secret, "[redacted]")
 		}
