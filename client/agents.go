@@ -14,6 +14,7 @@ type Agent struct {
 	Name           string  `json:"name,omitempty"`
 	Runtime        string  `json:"runtime,omitempty"`
 	Runner         string  `json:"runner,omitempty"`
+	Node           string  `json:"node,omitempty"`
 	Model          string  `json:"model,omitempty"`
 	Instructions   string  `json:"instructions,omitempty"`
 	Workspace      string  `json:"workspace,omitempty"`
@@ -25,6 +26,10 @@ type Agent struct {
 	DLP            string  `json:"dlp,omitempty"`
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 	Check          string  `json:"check,omitempty"`
+
+	Skills    []string   `json:"skills,omitempty"`
+	Timezone  string     `json:"timezone,omitempty"`
+	Heartbeat *Heartbeat `json:"heartbeat,omitempty"`
 
 	WebhookURL       string `json:"webhook_url,omitempty"`
 	SendSecretHeader *bool  `json:"send_secret_header,omitempty"`
@@ -80,6 +85,7 @@ type Rule struct {
 	Command  string `json:"command,omitempty"`
 	Path     string `json:"path,omitempty"`
 	Host     string `json:"host,omitempty"`
+	Target   string `json:"target,omitempty"`
 	MinScore int    `json:"min_score,omitempty"`
 	Effect   string `json:"effect"`
 }

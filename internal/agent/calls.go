@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"mime"
@@ -65,9 +66,9 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 	outcomes, failures := make([]outcome, len(calls)), make([]error, len(calls))
 	var all sync.WaitGroup
 	for i := 1; i < len(calls); i++ {
-		all.Go(func() { outcomes[i], failures[i] = l.call(ctx, calls[i]) })
+		all.Go(func() { outcomes[i], failures[i] = l.call(ctx, calls[i], len(calls)) })
 	}
-	outcomes[0], failures[0] = l.call(ctx, calls[0])
+	outcomes[0], failures[0] = l.call(ctx, calls[0], len(calls))
 	all.Wait()
 	if err := cmp.Or(context.Cause(ctx), errors.Join(failures...)); err != nil {
 		return err
@@ -105,7 +106,7 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 }
 
 // call makes one call. Its own error, unlike the outcome's, ends the run.
-func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
+func (l *loop) call(ctx context.Context, call run.Block, together int) (outcome, error) {
 	t := l.tool(call)
 	switch {
 	case t.Plan == nil:
@@ -119,8 +120,9 @@ func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
 	if err != nil {
 		return outcome{err: err}, nil
 	}
+	key := fmt.Sprintf("%d/%.200s", l.at.Turns, call.ID)
 	if plan.Intent.Action != "" {
-		err := l.task.Guard.Permit(ctx, fmt.Sprintf("%d/%.200s", l.at.Turns, call.ID), plan.Intent)
+		err := l.task.Guard.Permit(ctx, key, plan.Intent)
 		if run.CodeOf(err) == run.CodeDenied {
 			return outcome{err: fmt.Errorf("%w; it was not done: do not work round this, but tell the user", err)}, nil
 		} else if err != nil {
@@ -133,7 +135,8 @@ func (l *loop) call(ctx context.Context, call run.Block) (outcome, error) {
 			return outcome{}, err
 		}
 	}
-	text, err := plan.Do(ctx)
+	made := &tool.Call{Key: fmt.Sprintf("%x", sha256.Sum256([]byte(l.task.Run.ID+"\x00"+key)))[:32], Together: together}
+	text, err := plan.Do(made.Within(ctx))
 	if plan.Attach && err == nil {
 		return l.attach(ctx, plan.Intent.Path, text)
 	}

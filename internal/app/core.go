@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/agent/tool"
 	"reins/internal/branch"
 	"reins/internal/config"
 	"reins/internal/datadir"
@@ -22,11 +23,11 @@ import (
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/leak"
 	"reins/internal/judge"
+	"reins/internal/mcp"
 	"reins/internal/model"
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/runtime/acp"
-	"reins/internal/runtime/builtin"
 	"reins/internal/runtime/command"
 	"reins/internal/runtime/echo"
 	"reins/internal/runtime/job"
@@ -63,7 +64,9 @@ type core struct {
 	guard      *guard.Guard
 	bridge     *bridge.Bridge
 	supervisor *supervisor.Supervisor
-	runtimes   map[run.RuntimeName]run.Runtime
+	mcp        *mcp.Pool
+	// gatewayKits are the features of the built-in agent that a runner lacks.
+	gatewayKits []tool.Source
 
 	store  *store.Store
 	agents *roster.Roster
@@ -82,11 +85,11 @@ func Models(c *config.Config, version string) *model.Catalog {
 
 func userAgent(version string) string { return "Reins/" + version }
 
-// newCore makes the runtimes. Nothing is opened or started yet.
+// newCore makes the parts that runtimes share. Nothing is opened or started yet.
 func newCore(opts Options, moreSecrets ...string) (*core, error) {
-	c, agent := opts.Config, userAgent(opts.Version)
+	c := opts.Config
 	scanner := leak.New(append(c.Secrets(), moreSecrets...)...)
-	k := &core{opts: opts, models: Models(c, opts.Version), runtimes: map[run.RuntimeName]run.Runtime{}}
+	k := &core{opts: opts, models: Models(c, opts.Version)}
 	k.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
 	places := workspace.Places{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
 	if c.File != "" {
@@ -94,7 +97,7 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	}
 	branches := &branch.Office{Dir: c.DataDir.Branches(), Places: places, Forges: map[string]*forge.Forge{}}
 	for name, settings := range c.Forges {
-		f, err := forge.New(name, settings, agent)
+		f, err := forge.New(name, settings, userAgent(opts.Version))
 		if err != nil {
 			return nil, c.Blame("forges."+name, err)
 		}
@@ -103,39 +106,45 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	k.guard = &guard.Guard{Scanner: scanner, Places: places, Log: k.Log}
 	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Places: places, Branches: branches, Log: k.Log}
 	k.supervisor = &supervisor.Supervisor{Places: places, PIDDir: c.DataDir.Processes(), Log: k.Log}
-
-	k.add(run.RuntimeEcho, echo.Runtime{})
-	k.add(run.RuntimeBuiltin, builtin.Runtime{Models: k.models, Places: places, UserAgent: agent, Addresses: k.fetchable()})
-	k.add(run.RuntimeJob, job.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Tenant: func() string { return k.Tenant }})
-	k.add(run.RuntimeACP, acp.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Version: opts.Version})
-	k.add(run.RuntimeCommand, command.Runtime{Bridge: k.bridge, Supervisor: k.supervisor})
+	k.mcp = k.newPool()
 	return k, nil
 }
 
-// add puts a runtime behind the guard and the judge.
-func (k *core) add(name run.RuntimeName, runtime run.Runtime) {
-	k.runtimes[name] = k.guard.Around(judge.Judge{Checks: k.opts.Config.Checks, Places: k.guard.Places}.Around(runtime))
+// localRuntimes makes those whose agents work on this machine.
+func (k *core) localRuntimes(c *config.Config) roster.Runtimes {
+	return roster.Runtimes{
+		run.RuntimeEcho:    k.guarded(c, echo.Runtime{}),
+		run.RuntimeBuiltin: k.guarded(c, k.builtin(c)),
+		run.RuntimeJob:     k.guarded(c, job.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Tenant: func() string { return k.Tenant }}),
+		run.RuntimeACP:     k.guarded(c, acp.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Version: k.opts.Version}),
+		run.RuntimeCommand: k.guarded(c, command.Runtime{Bridge: k.bridge, Supervisor: k.supervisor}),
+	}
+}
+
+// guarded puts a runtime behind the guard and the judge.
+func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
+	return k.guard.Around(judge.Judge{Checks: c.Checks, Places: k.guard.Places}.Around(runtime))
 }
 
 // fetchable says where a URL that an agent or a caller names may lead.
-func (k *core) fetchable() address.Guard {
-	return address.Guard{AllowPrivate: k.opts.Config.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
+func fetchable(c *config.Config) address.Guard {
+	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
 }
 
-// declared has the runtimes check the config's agents.
-func (k *core) declared() (agents []run.Agent, err error) {
-	c := k.opts.Config
+// declare has the runtimes check a config's agents.
+func declare(c *config.Config, runtimes roster.Runtimes) (roster.Declaration, error) {
+	d := roster.Declaration{Runtimes: runtimes, File: c.File}
 	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
-		if err := roster.Check(c.Agents[id], k.runtimes); err != nil {
-			return nil, c.Blame("agents."+id, err)
+		if err := roster.Check(c.Agents[id], runtimes); err != nil {
+			return d, c.Blame("agents."+id, err)
 		}
-		agents = append(agents, c.Agents[id])
+		d.Agents = append(d.Agents, c.Agents[id])
 	}
-	return agents, nil
+	return d, nil
 }
 
 // open opens the ledger and makes the engine. It fills in what opts lacks.
-func (k *core) open(ctx context.Context, declared []run.Agent, opts engine.Options) (err error) {
+func (k *core) open(ctx context.Context, declared roster.Declaration, opts engine.Options) (err error) {
 	c := k.opts.Config
 	if k.bridge.Listen != "" { // a port that is taken should stop the start, not the first job
 		if _, err := k.bridge.Addr(); err != nil {
@@ -145,7 +154,7 @@ func (k *core) open(ctx context.Context, declared []run.Agent, opts engine.Optio
 	if k.store, err = OpenStore(ctx, c); err != nil {
 		return err
 	}
-	if k.agents, err = roster.Load(ctx, roster.Options{Store: k.store, Runtimes: k.runtimes, Declared: declared, File: c.File}); err != nil {
+	if k.agents, err = roster.Load(ctx, k.store, declared); err != nil {
 		return err
 	}
 	rest, onEnd := time.AfterFunc(restAfter, debug.FreeOSMemory), opts.OnEnd
@@ -171,6 +180,7 @@ func (k *core) open(ctx context.Context, declared []run.Agent, opts engine.Optio
 }
 
 func (k *core) close() error {
+	k.mcp.Close()
 	k.supervisor.Close()
 	k.bridge.Close()
 	k.models.Close()

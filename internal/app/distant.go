@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"reins/internal/config"
 	"reins/internal/guard/address"
 	"reins/internal/roster"
 	"reins/internal/run"
@@ -27,16 +28,21 @@ func (g *Gateway) addDistantRuntimes() error {
 		SecretKey: c.SecretKey, Scanner: g.guard.Scanner, UserAgent: userAgent(g.opts.Version), Log: g.Log,
 		RetryDelays: c.Webhooks.RetryDelays,
 	})
-	g.add(run.RuntimeWebhook, g.webhooks)
-	g.add(run.RuntimeLocal, g.webhooks)
 
 	g.fleet = remote.New(remote.Options{
 		SecretKey: c.SecretKey, Heartbeat: time.Duration(c.Runners.Heartbeat), LostAfter: time.Duration(c.Runners.LostAfter),
 		KeyLife: time.Duration(c.Runners.KeyLifetime), KeepKeys: c.Runners.SendKeys != nil && !*c.Runners.SendKeys,
 		Providers: c.Providers, Models: c.Models, Catalog: g.models, Log: g.Log,
 	})
-	g.runtimes[roster.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
 	return nil
+}
+
+// runtimes makes all of a gateway's.
+func (g *Gateway) runtimes(c *config.Config) roster.Runtimes {
+	all := g.localRuntimes(c)
+	all[run.RuntimeWebhook], all[run.RuntimeLocal] = g.guarded(c, g.webhooks), g.guarded(c, g.webhooks)
+	all[roster.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
+	return all
 }
 
 // linkDistantRuntimes gives them the parts that have since been opened.

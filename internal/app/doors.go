@@ -22,15 +22,16 @@ import (
 func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	c := g.opts.Config
 	g.rpc = &rpc.Server{
-		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Channels: g.channels, Auth: g.auth, Log: g.Log,
+		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Channels: g.channels, Cron: g.cron, Auth: g.auth, Log: g.Log,
 		PublicURL: c.PublicURL, Version: g.opts.Version, Started: time.Now(),
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
-		Channels: g.channels, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
+		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
 		Info: client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: slices.Sorted(maps.Keys(c.Checks))},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
+	openAI := g.openAIDoor()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rpc.IsUpgrade(r) {
 			g.rpc.ServeHTTP(w, r)
@@ -38,6 +39,8 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 			g.fleet.ServeHTTP(w, r)
 		} else if name, ok := strings.CutPrefix(r.URL.Path, "/channels/"); ok {
 			g.channels.Serve(name, w, r)
+		} else if strings.HasPrefix(r.URL.Path, "/v1/") {
+			openAI.ServeHTTP(w, r)
 		} else {
 			web.ServeHTTP(w, r)
 		}

@@ -8,11 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
+	"reins/internal/agent/tool"
 	"reins/internal/api/rpc"
 	"reins/internal/auth"
 	"reins/internal/channel/hub"
+	"reins/internal/cron"
 	"reins/internal/datadir"
 	"reins/internal/engine"
 	"reins/internal/metrics"
@@ -31,6 +34,7 @@ type Gateway struct {
 	fleet    *remote.Fleet
 	auth     *auth.Authority
 	channels *hub.Hub
+	cron     *cron.Clock
 	rpc      *rpc.Server
 	server   *http.Server
 	listener net.Listener
@@ -59,7 +63,8 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err := g.addDistantRuntimes(); err != nil {
 		return nil, err
 	}
-	declared, err := g.declared()
+	g.gatewayKits = []tool.Source{g.cronKit}
+	declared, err := declare(c, g.runtimes(c))
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +90,9 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	if err := g.openChannels(); err != nil {
+		return nil, err
+	}
+	if err := g.openCron(ctx); err != nil {
 		return nil, err
 	}
 	g.auth = auth.New(g.store, c.Auth.Token)
@@ -123,7 +131,12 @@ func (g *Gateway) Run(ctx context.Context) error {
 		stop()
 	}()
 	stopChannels := g.channels.Start()
+	var duties sync.WaitGroup
+	if !g.opts.OnDemand {
+		duties.Go(func() { g.cron.Run(ctx) })
+	}
 	g.engine.Run(ctx)
+	duties.Wait()
 	stopChannels()
 
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)

@@ -54,8 +54,9 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	}
 	r.link = runner.New(identity)
 	r.guard.Refer, r.guard.Salt = r.link.Refer, link.Digest("salt "+seed)
-	for name, inner := range r.runtimes {
-		r.runtimes[name] = r.link.Around(inner)
+	runtimes := r.localRuntimes(c)
+	for name, inner := range runtimes {
+		runtimes[name] = r.link.Around(inner)
 	}
 
 	// A file that a gateway also reads will do. Each run brings what is the gateway's to say.
@@ -66,7 +67,7 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 		}
 		c.Agents[id] = a
 	}
-	declared, err := r.declared()
+	declared, err := declare(c, runtimes)
 	if err != nil {
 		return nil, err
 	}

@@ -39,12 +39,16 @@ type commands struct {
 	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`
 	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
 	Channels  channelsCmd  `cmd:"" help:"Show chat channels, admit people, and send messages."`
+	Cron      cronCmd      `cmd:"" help:"List, add and run schedules."`
 	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
 	Runners   runnersCmd   `cmd:"" help:"Add and list the machines that host agents, or be one."`
 	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
 	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`
 	Import    importCmd    `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
+	Backup    backupCmd    `cmd:"" help:"Write a consistent copy of the database, even while it is in use."`
+	Restore   restoreCmd   `cmd:"" help:"Fill an empty installation from a backup."`
+	Database  databaseCmd  `cmd:"" help:"Move from SQLite to PostgreSQL."`
 	Coder     coderCmd     `cmd:"" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
 	Version   versionCmd   `cmd:"" help:"Print the version."`
 }

@@ -18,6 +18,7 @@ import (
 	"reins/internal/link"
 	"reins/internal/model"
 	"reins/internal/run"
+	"reins/internal/search"
 )
 
 const (
@@ -46,6 +47,8 @@ type Config struct {
 	Webhooks  Webhooks                  `json:"webhooks"`
 	Forges    map[string]forge.Settings `json:"forges"`
 	Checks    map[string][]string       `json:"checks"`
+	Search    search.Settings           `json:"search"`
+	Node      Node                      `json:"node"`
 	Runners   Runners                   `json:"runners"`
 	// Share is for a runner's own config.
 	Share link.Share `json:"share"`
@@ -61,6 +64,14 @@ type Config struct {
 // Auth holds the gateway's own token. If it is empty, one is kept in the data folder.
 type Auth struct {
 	Token string `json:"token"`
+}
+
+// Node is this gateway's place in a cluster.
+type Node struct {
+	// Name is made from the host's name and the data folder by default.
+	Name string `json:"name"`
+	// Leads, if false, leaves channels, schedules, runners and pull agents to other nodes.
+	Leads *bool `json:"leads"`
 }
 
 // Limits bound the engine. Zero means the default.

@@ -1,21 +1,18 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"reflect"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
+	"reins/internal/plaintext"
 	"reins/internal/run"
 )
 
@@ -66,8 +63,6 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 	return nil
 }
 
-// readText reads a file as editors save them: with a byte order mark or
-// without, in UTF-8 or UTF-16, with any line ending.
 func readText(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -81,18 +76,9 @@ func readText(path string) (string, error) {
 	if len(data) > maxFileBytes {
 		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxFileBytes>>20)
 	}
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			units := make([]uint16, len(data)/2)
-			_, _ = binary.Decode(data, order, units) // units fits data
-			data = []byte(string(utf16.Decode(units)))
-		}
-	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\uFEFF"))
-	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			return "", fmt.Errorf("%s:%d: not UTF-8 text: save the file as UTF-8", path, i+1)
-		}
+	text, err := plaintext.Decode(path, data)
+	if err != nil {
+		return "", err
 	}
 	// The parser's time grows with the square of the depth.
 	if run.TooDeep([]byte(text)) {

@@ -94,7 +94,7 @@ func start(t *testing.T, db store.Options, opts engine.Options) *gateway {
 	t.Cleanup(cancel)
 	g := &gateway{t: t, ctx: ctx, db: db, started: make(chan puppet, 100), logged: make(logLines, 100)}
 	opts.Store, opts.Log = storetest.Open(t, db), slog.New(slog.NewTextHandler(g.logged, nil))
-	opts.Agents = must(roster.Load(ctx, roster.Options{Store: opts.Store, Runtimes: map[run.RuntimeName]run.Runtime{
+	opts.Agents = must(roster.Load(ctx, opts.Store, roster.Declaration{Runtimes: roster.Runtimes{
 		run.RuntimeBuiltin: runtimeFunc(g.handOver),
 		run.RuntimeEcho: runtimeFunc(func(_ context.Context, task run.Task) (run.Result, error) {
 			return run.Result{Output: task.Run.Message}, nil

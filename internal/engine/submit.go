@@ -28,6 +28,8 @@ type Request struct {
 	Attachments []run.Upload
 	Files       []run.File // attachments that need no decoding
 	Options     run.Options
+	// History is the conversation so far, as text, for a run with a session of its own.
+	History []run.Message
 	// From is set for a chat message, whose Wish becomes its session's last route.
 	From run.Sender
 
@@ -106,7 +108,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
 	}
 
-	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, Make: func(s run.Session) (run.Run, error) {
+	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Make: func(s run.Session) (run.Run, error) {
 		r := base
 		r.SessionID = s.ID
 		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom)

@@ -14,7 +14,7 @@ const Remote run.RuntimeName = "remote"
 
 // Check refuses an agent's settings with a run.FieldError. The config file's
 // agents and the API's go through it alike.
-func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
+func Check(a run.Agent, runtimes Runtimes) error {
 	if err := session.CheckAgentID(a.ID); err != nil {
 		return run.BadField("id", "%v", err)
 	}
@@ -42,13 +42,13 @@ func Check(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) error {
 		return run.BadField("webhook_url", "is for an agent with runtime: webhook")
 	}
 	runtime, err := runtimeOf(a, runtimes)
-	if err != nil {
+	if err = cmp.Or(err, a.CheckTimes()); err != nil {
 		return err
 	}
 	return runtime.Check(a)
 }
 
-func runtimeOf(a run.Agent, runtimes map[run.RuntimeName]run.Runtime) (run.Runtime, error) {
+func runtimeOf(a run.Agent, runtimes Runtimes) (run.Runtime, error) {
 	runtime, ok := runtimes[cmp.Or(a.Runtime, run.RuntimeBuiltin)]
 	if !ok || a.Runtime == Remote {
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(runtimes)), func(name run.RuntimeName) bool { return name == Remote })

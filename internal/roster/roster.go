@@ -30,35 +30,37 @@ type Entry struct {
 	File string // the config file, or "" for the database
 }
 
-// Options configure a Roster.
-type Options struct {
-	Store    *store.Store
-	Runtimes map[run.RuntimeName]run.Runtime
-	// Declared are the agents of the config file at File, already checked. One
-	// hides a stored agent of the same id.
-	Declared []run.Agent
-	File     string
+// Runtimes are the runtimes that agents can name.
+type Runtimes map[run.RuntimeName]run.Runtime
+
+// Declaration is what comes of a config file.
+type Declaration struct {
+	Runtimes Runtimes
+	// Agents have been checked. One hides a stored agent of the same id.
+	Agents []run.Agent
+	File   string
 }
 
 // Roster is the set of agents.
 type Roster struct {
-	opts    Options
+	store   *store.Store
 	editing sync.Mutex
 	current atomic.Pointer[snapshot]
 }
 
 type snapshot struct {
-	list   []Entry
-	byID   map[string]Entry
-	limits map[string]int
-	placed []run.Agent
-	stale  chan struct{} // closed when a newer snapshot takes its place
+	declared Declaration
+	list     []Entry
+	byID     map[string]Entry
+	limits   map[string]int
+	placed   []run.Agent
+	stale    chan struct{} // closed when a newer snapshot takes its place
 }
 
 // Load reads the stored agents, and stores main and echo if nothing declares them.
-func Load(ctx context.Context, opts Options) (*Roster, error) {
-	r := &Roster{opts: opts}
-	if err := r.refresh(ctx); err != nil {
+func Load(ctx context.Context, s *store.Store, d Declaration) (*Roster, error) {
+	r := &Roster{store: s}
+	if err := r.Declare(ctx, d); err != nil {
 		return nil, err
 	}
 	for _, a := range []run.Agent{
@@ -74,17 +76,28 @@ func Load(ctx context.Context, opts Options) (*Roster, error) {
 	return r, nil
 }
 
-func (r *Roster) refresh(ctx context.Context) error {
-	stored, err := r.opts.Store.Agents(ctx)
+// Declare puts a config file's agents and runtimes in place of the earlier ones.
+// Runs that are under way keep those with which they began.
+func (r *Roster) Declare(ctx context.Context, d Declaration) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	return r.read(ctx, d)
+}
+
+// refresh reads the stored agents again. The caller holds r.editing.
+func (r *Roster) refresh(ctx context.Context) error { return r.read(ctx, r.current.Load().declared) }
+
+func (r *Roster) read(ctx context.Context, d Declaration) error {
+	stored, err := r.store.Agents(ctx)
 	if err != nil {
 		return err
 	}
-	s := &snapshot{byID: map[string]Entry{}, limits: map[string]int{}, stale: make(chan struct{})}
+	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stale: make(chan struct{})}
 	for _, a := range stored {
 		s.byID[a.ID] = Entry{Agent: a}
 	}
-	for _, a := range r.opts.Declared {
-		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: r.opts.File}
+	for _, a := range d.Agents {
+		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: d.File}
 	}
 	for id, e := range s.byID {
 		if limit, _ := e.Limit(); limit > 0 {
@@ -133,7 +146,7 @@ func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
 	if err != nil {
 		return run.Agent{}, nil, err
 	}
-	runtime, err := runtimeOf(e.Agent.Agent, r.opts.Runtimes)
+	runtime, err := runtimeOf(e.Agent.Agent, r.current.Load().declared.Runtimes)
 	return e.Agent.Agent, runtime, err
 }
 
@@ -176,7 +189,7 @@ func (r *Roster) Delete(ctx context.Context, id string) error {
 	if id == session.DefaultAgent || id == EchoAgent {
 		return run.Errorf(run.CodeConflict, "every gateway has an agent %q: it can be changed, but not deleted", id)
 	}
-	if err := r.opts.Store.DeleteAgent(ctx, id); err != nil {
+	if err := r.store.DeleteAgent(ctx, id); err != nil {
 		return err
 	}
 	return r.refresh(context.WithoutCancel(ctx))
@@ -191,10 +204,10 @@ func (r *Roster) editable(id string) (Entry, error) {
 }
 
 func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
-	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.URL != "" || a.Token != "" {
-		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, url and token, can come only from the config file: declare the agent there")
+	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
 	}
-	if err := Check(a, r.opts.Runtimes); err != nil {
+	if err := Check(a, r.current.Load().declared.Runtimes); err != nil {
 		if _, ok := errors.AsType[*run.FieldError](err); ok {
 			err = run.Errorf(run.CodeInvalid, "%v", err)
 		}
@@ -207,7 +220,7 @@ func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
 }
 
 func (r *Roster) put(ctx context.Context, a run.Agent) error {
-	if err := r.opts.Store.PutAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
+	if err := r.store.PutAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
 		return err
 	}
 	return r.refresh(context.WithoutCancel(ctx))

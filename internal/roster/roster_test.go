@@ -24,7 +24,7 @@ func (picky) Check(a run.Agent) error {
 func load(t *testing.T, s *store.Store, declared ...run.Agent) *roster.Roster {
 	t.Helper()
 	runtimes := map[run.RuntimeName]run.Runtime{run.RuntimeBuiltin: picky{}, run.RuntimeEcho: picky{}}
-	r, err := roster.Load(t.Context(), roster.Options{Store: s, Runtimes: runtimes, Declared: declared, File: "reins.yaml"})
+	r, err := roster.Load(t.Context(), s, roster.Declaration{Runtimes: runtimes, Agents: declared, File: "reins.yaml"})
 	if err != nil {
 		t.Fatal(err)
 	}

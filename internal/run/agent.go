@@ -43,6 +43,16 @@ type Agent struct {
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 	// Env is added to the environment of the agent's commands.
 	Env map[string]string `json:"env,omitempty"`
+	// These are for the built-in agent. Skills lists folders of skills beside the workspace's own.
+	MCP    map[string]MCPServer `json:"mcp,omitempty"`
+	Skills []string             `json:"skills,omitempty"`
+
+	// Timezone is that of the agent's day, and of schedules that name none.
+	Timezone  string     `json:"timezone,omitempty"`
+	Heartbeat *Heartbeat `json:"heartbeat,omitempty"`
+
+	// Node names the only node of a cluster that works on the agent's runs.
+	Node string `json:"node,omitempty"`
 	// Runner names the machine that the agent is on, if that is another. There, Floor
 	// is that machine's own policy, which can only make Policy stricter.
 	Runner string `json:"runner,omitempty"`
@@ -106,7 +116,7 @@ func (a *Agent) Paths() []*string {
 	if a.Workspace != "" {
 		paths = append(paths, &a.Workspace)
 	}
-	for _, list := range [][]string{a.Sandbox.Read, a.Sandbox.Write} {
+	for _, list := range [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills} {
 		for i := range list {
 			paths = append(paths, &list[i])
 		}

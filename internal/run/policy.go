@@ -6,16 +6,23 @@ type Action string
 
 // The actions that Reins itself knows.
 const (
-	ActionReadFile   Action = "READ_FILE"
-	ActionApplyPatch Action = "APPLY_PATCH"
-	ActionRunShell   Action = "RUN_SHELL_FREEFORM"
-	ActionFetchURL   Action = "FETCH_URL"
-	ActionCallTool   Action = "CALL_TOOL"
-	ActionOpenPR     Action = "OPEN_PR"
+	ActionReadFile    Action = "READ_FILE"
+	ActionApplyPatch  Action = "APPLY_PATCH"
+	ActionRunShell    Action = "RUN_SHELL_FREEFORM"
+	ActionFetchURL    Action = "FETCH_URL"
+	ActionCallTool    Action = "CALL_TOOL"
+	ActionOpenPR      Action = "OPEN_PR"
+	ActionSearchWeb   Action = "SEARCH_WEB"
+	ActionSchedule    Action = "SCHEDULE"
+	ActionCallAgent   Action = "CALL_AGENT"
+	ActionSendMessage Action = "SEND_MESSAGE"
 )
 
 // Actions lists them.
-var Actions = []Action{ActionReadFile, ActionApplyPatch, ActionRunShell, ActionFetchURL, ActionCallTool, ActionOpenPR}
+var Actions = []Action{
+	ActionReadFile, ActionApplyPatch, ActionRunShell, ActionFetchURL, ActionCallTool, ActionOpenPR,
+	ActionSearchWeb, ActionSchedule, ActionCallAgent, ActionSendMessage,
+}
 
 // Effect is what a policy decides.
 type Effect string
@@ -42,6 +49,7 @@ type Rule struct {
 	Command  string `json:"command,omitempty"`   // such as "go test *"
 	Path     string `json:"path,omitempty"`      // such as ".github/**"
 	Host     string `json:"host,omitempty"`      // such as "*.example.com"
+	Target   string `json:"target,omitempty"`    // an agent, or a chat such as "telegram:*"
 	MinScore int    `json:"min_score,omitempty"` // the rule holds only while the agent's credit score reaches it
 	Effect   Effect `json:"effect"`
 }

@@ -37,10 +37,13 @@ type Door string
 
 // The doors.
 const (
-	DoorREST Door = "rest"
-	DoorRPC  Door = "rpc"
-	DoorChat Door = "chat"
-	DoorLink Door = "link" // on a runner
+	DoorREST   Door = "rest"
+	DoorRPC    Door = "rpc"
+	DoorChat   Door = "chat"
+	DoorOpenAI Door = "openai"
+	DoorCron   Door = "cron"
+	DoorAgent  Door = "agent" // another run handed it over
+	DoorLink   Door = "link"  // on a runner
 )
 
 // Run is one piece of agent work, as the ledger holds it.

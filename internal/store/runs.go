@@ -92,6 +92,8 @@ type Acceptance struct {
 	// last route are, where they are set.
 	Session run.Session
 	Files   []run.File
+	// History goes into the transcript first.
+	History []run.Message
 	// Make builds the run from its session as stored. It may refuse, may be
 	// called twice, and must not block.
 	Make func(run.Session) (run.Run, error)
@@ -123,6 +125,9 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 			return run.Run{}, err
 		}
 		if err := tx.addFiles(sess.ID, a.Files); err != nil {
+			return run.Run{}, err
+		}
+		if err := tx.addMessages(run.Run{SessionID: sess.ID}, a.History); err != nil {
 			return run.Run{}, err
 		}
 		return r, tx.enqueue(r, a.Identity)

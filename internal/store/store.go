@@ -16,6 +16,7 @@ type Store struct {
 	readers *sql.DB
 	reads   sync.Map // SQL text → *sql.Stmt
 	writer  *writer
+	feed    *feed
 	close   func() error
 }
 
@@ -40,8 +41,12 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dialect: db.dialect, readers: db.readers, writer: startWriter(db)}
-	s.close = sync.OnceValue(func() error { return errors.Join(s.readers.Close(), s.writer.close()) })
+	s := &Store{dialect: db.dialect, readers: db.readers, feed: newFeed()}
+	s.writer = startWriter(db, s.feed)
+	s.close = sync.OnceValue(func() error {
+		s.feed.close()
+		return errors.Join(s.readers.Close(), s.writer.close())
+	})
 	if opts.Beside {
 		return s, nil
 	}

@@ -21,6 +21,7 @@ var errDefect = errors.New("a write is defective")
 // writer owns the one connection that writes.
 type writer struct {
 	db      database
+	feed    *feed
 	waiting chan *write
 	stop    chan struct{}
 	stopped chan struct{}
@@ -45,8 +46,8 @@ func (wr *write) apply(t *tx) (err error) {
 	return wr.do(t)
 }
 
-func startWriter(db database) *writer {
-	w := &writer{db: db, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
+func startWriter(db database, feed *feed) *writer {
+	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go w.run()
 	return w
 }
@@ -144,7 +145,10 @@ func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 			return true, wr.err
 		}
 	}
-	return false, t.exec("COMMIT")
+	if err = t.exec("COMMIT"); err == nil {
+		w.feed.publish(t.changes...)
+	}
+	return false, err
 }
 
 // begin starts a transaction, on a new connection if the old one has gone bad
@@ -204,6 +208,7 @@ type tx struct {
 	// touched is set once the write has changed something or met a database
 	// error. From then on, its failure must undo the transaction.
 	touched bool
+	changes []change
 }
 
 func (t *tx) prepare(query string) (*sql.Stmt, error) {

@@ -13,6 +13,7 @@ import (
 	"reins/client"
 	"reins/internal/auth"
 	"reins/internal/channel/hub"
+	"reins/internal/cron"
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/model"
@@ -28,6 +29,7 @@ type API struct {
 	Models    *model.Catalog
 	Approvals *approval.Desk
 	Channels  *hub.Hub
+	Cron      *cron.Clock
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
 	Runners   Runners

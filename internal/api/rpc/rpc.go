@@ -20,6 +20,7 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/channel/hub"
+	"reins/internal/cron"
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/model"
@@ -33,6 +34,7 @@ type Server struct {
 	Models    *model.Catalog
 	Approvals *approval.Desk
 	Channels  *hub.Hub
+	Cron      *cron.Clock
 	Auth      *auth.Authority
 	Log       *slog.Logger
 	// PublicURL is an origin that may connect, beside the gateway's own host.

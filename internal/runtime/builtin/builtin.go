@@ -35,6 +35,8 @@ type Runtime struct {
 	// Addresses says where fetch_url may go.
 	Addresses address.Guard
 	UserAgent string
+	// Kits add the other features.
+	Kits []tool.Source
 }
 
 // Check refuses a model that is not configured, and an unsafe workspace. An
@@ -55,7 +57,15 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, err
 	}
-	a := agent.Agent{Model: m, System: system(task), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking), Attached: workspace.AttachmentPath}
+	var kit tool.Kit
+	for _, source := range r.Kits {
+		more, err := source(ctx, task)
+		if err != nil {
+			return run.Result{}, err
+		}
+		kit.Instructions, kit.Tools = strings.TrimSpace(kit.Instructions+"\n\n"+more.Instructions), append(kit.Tools, more.Tools...)
+	}
+	a := agent.Agent{Model: m, System: system(task, kit.Instructions), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking), Attached: workspace.AttachmentPath}
 	loop := agent.Task{Run: task.Run, Budget: task.Agent.Budget, Checkpoint: task.Checkpoint, Journal: task.Journal, Guard: task.Guard}
 	if task.Run.From.NoTools {
 		a.Attached = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
@@ -71,11 +81,12 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))
 	}
+	a.Tools = append(a.Tools, kit.Tools...)
 	return a.Run(ctx, loop)
 }
 
-func system(task run.Task) string {
-	parts := []string{cmp.Or(task.Agent.Instructions, role), conduct}
+func system(task run.Task, added string) string {
+	parts := []string{cmp.Or(task.Agent.Instructions, role), conduct, added}
 	if task.Run.From.NoTools {
 		parts[1] = guestConduct
 	}

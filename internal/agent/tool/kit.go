@@ -1,0 +1,38 @@
+package tool
+
+import (
+	"context"
+
+	"reins/internal/run"
+)
+
+// Kit is what one feature adds to a run of the built-in agent.
+type Kit struct {
+	// Instructions join the system prompt. They should seldom change, so that it stays cached.
+	Instructions string
+	// Tools are left out of a run whose sender may use none.
+	Tools []Tool
+}
+
+// Source makes a run's Kit. Its error ends the run.
+type Source func(context.Context, run.Task) (Kit, error)
+
+// Call is what a Plan's Do may want to know of the call that it serves.
+type Call struct {
+	// Key names the call among those of all runs, and is the same after a crash.
+	Key string
+	// Together counts the calls that are being made side by side, this one included.
+	Together int
+	// Spent is for Do to set, to what other runs used on this run's budget.
+	Spent run.Usage
+}
+
+type callKey struct{}
+
+// Within returns the context in which a call is made.
+func (c *Call) Within(ctx context.Context) context.Context {
+	return context.WithValue(ctx, callKey{}, c)
+}
+
+// CallOf returns the call that Do was given ctx for.
+func CallOf(ctx context.Context) *Call { return ctx.Value(callKey{}).(*Call) }

@@ -1,0 +1,2 @@
+// Package openai is the door for chat front ends that speak OpenAI's API.
+package openai

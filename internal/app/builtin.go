@@ -1,0 +1,17 @@
+package app
+
+import (
+	"slices"
+
+	"reins/internal/config"
+	"reins/internal/run"
+	"reins/internal/runtime/builtin"
+)
+
+// builtin makes the built-in agent's runtime. The store is not open yet.
+func (k *core) builtin(c *config.Config) run.Runtime {
+	return builtin.Runtime{
+		Models: k.models, Places: k.guard.Places, UserAgent: userAgent(k.opts.Version), Addresses: fetchable(c),
+		Kits: slices.Concat(k.knowledgeKits(), k.gatewayKits, k.mcpKits()),
+	}
+}

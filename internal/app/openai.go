@@ -1,0 +1,6 @@
+package app
+
+import "net/http"
+
+// openAIDoor serves /v1/.
+func (g *Gateway) openAIDoor() http.Handler { return http.NotFoundHandler() }

@@ -1,0 +1,28 @@
+// Package plaintext reads the files that people write, as their editors save them.
+package plaintext
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns the text of a file in UTF-8, or in UTF-16 with a byte order mark,
+// with every line ending as \n. Its error begins with the file's name and the line.
+func Decode(name string, data []byte) (string, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
+	n := 0
+	for line := range strings.Lines(text) {
+		if n++; !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", fmt.Errorf("%s:%d: not UTF-8 text: save the file as UTF-8", name, n)
+		}
+	}
+	return text, nil
+}

@@ -1,0 +1,4 @@
+package run
+
+// MCPServer is a server whose tools an agent may call.
+type MCPServer struct{}
