@@ -2,6 +2,7 @@
 //
 //	go run ./bench
 //	go run ./bench -peers DIR [-openclaw]    # DIR is filled by interop/install
+//	go run ./bench crash | soak              # see package crash
 //
 // Each gateway in turn runs its own agent on a model that answers at once, and
 // gets the same "agent" requests over one WebSocket connection. Reins has its
@@ -24,6 +25,7 @@ import (
 	"syscall"
 	"time"
 
+	"reins/bench/crash"
 	"reins/internal/model/modeltest"
 	"reins/interop/peer"
 )
@@ -41,6 +43,9 @@ type options struct {
 }
 
 func main() {
+	if len(os.Args) > 1 && (os.Args[1] == "crash" || os.Args[1] == "soak") {
+		os.Exit(crash.Main(os.Args[1:]))
+	}
 	var o options
 	flag.StringVar(&o.peers, "peers", os.Getenv(peer.Variable), "also measure Clawdbot, from this `folder` (default $"+peer.Variable+")")
 	flag.BoolVar(&o.openClaw, "openclaw", false, "also measure OpenClaw")
