@@ -116,14 +116,22 @@ func (a *Agent) Paths() []*string {
 	if a.Workspace != "" {
 		paths = append(paths, &a.Workspace)
 	}
-	for _, list := range [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills} {
+	lists, commands := [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills}, [][]string{a.Command}
+	for _, server := range a.MCP {
+		if commands = append(commands, server.Command); server.Sandbox != nil {
+			lists = append(lists, server.Sandbox.Read, server.Sandbox.Write)
+		}
+	}
+	for _, list := range lists {
 		for i := range list {
 			paths = append(paths, &list[i])
 		}
 	}
-	// A bare name is looked up on PATH.
-	if len(a.Command) > 0 && strings.Contains(a.Command[0], "/") {
-		paths = append(paths, &a.Command[0])
+	for _, command := range commands {
+		// A bare name is looked up on PATH.
+		if len(command) > 0 && strings.Contains(command[0], "/") {
+			paths = append(paths, &command[0])
+		}
 	}
 	return paths
 }
