@@ -77,12 +77,14 @@ type File struct {
 
 // Run is one piece of agent work.
 type Run struct {
-	ID          string    `json:"id"`
-	Agent       string    `json:"agent"`
-	SessionKey  string    `json:"session_key"`
-	SessionID   string    `json:"session_id"`
-	State       State     `json:"state"`
-	Runner      string    `json:"runner,omitempty"` // once it has been given to one
+	ID         string `json:"id"`
+	Agent      string `json:"agent"`
+	SessionKey string `json:"session_key"`
+	SessionID  string `json:"session_id"`
+	State      State  `json:"state"`
+	Runner     string `json:"runner,omitempty"` // once it has been given to one
+	// ParentID is that of the run that handed this one its work, if any.
+	ParentID    string    `json:"parent_id,omitempty"`
 	Message     string    `json:"message"`
 	Attachments []File    `json:"attachments,omitempty"`
 	From        Sender    `json:"from,omitzero"`

@@ -57,9 +57,10 @@ func (l *loop) callTools(ctx context.Context) error {
 
 // outcome is what came of a call. An error in it is the model's to deal with.
 type outcome struct {
-	text string
-	err  error
-	file *run.File // for the reply
+	text  string
+	err   error
+	file  *run.File // for the reply
+	spent run.Usage
 }
 
 func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
@@ -91,6 +92,7 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 		if f := outcomes[i].file; f != nil {
 			step.Files, l.at.Files = append(step.Files, *f), append(l.at.Files, f.FileInfo)
 		}
+		step.Delegated = step.Delegated.Add(outcomes[i].spent)
 		stuck = cmp.Or(stuck, l.repeats.note(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
 		var whole *run.File
@@ -140,7 +142,7 @@ func (l *loop) call(ctx context.Context, call run.Block, together int) (outcome,
 	if plan.Attach && err == nil {
 		return l.attach(ctx, plan.Intent.Path, text)
 	}
-	return outcome{text: text, err: err}, nil
+	return outcome{text: text, err: err, spent: made.Spent}, nil
 }
 
 // attach makes a file for the reply, which passes the leak check like the rest of it.

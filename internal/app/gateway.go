@@ -63,7 +63,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err := g.addDistantRuntimes(); err != nil {
 		return nil, err
 	}
-	g.gatewayKits = []tool.Source{g.cronKit}
+	g.gatewayKits = []tool.Source{g.cronKit, g.errandKit}
 	declared, err := declare(c, g.runtimes(c))
 	if err != nil {
 		return nil, err

@@ -76,6 +76,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	e := &Engine{opts: opts, store: opts.Store, wakeUp: make(chan struct{}, 1), stopped: make(chan struct{}), workers: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
 	e.open.Store(int64(open))
+	e.store.Watch(store.ChangedCancel, e.stopCancelled)
 	return e, nil
 }
 

@@ -47,6 +47,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.usage
+	w.usage = w.usage.Add(step.Delegated)
 	for _, s := range step.Spent {
 		w.usage = w.usage.Add(s.Usage)
 	}
@@ -102,6 +103,13 @@ func (w *worker) Charge(hold run.Hold, u run.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Hold: hold, Used: u})
+}
+
+// Used implements run.Journal.
+func (w *worker) Used() run.Usage {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.usage
 }
 
 // Idle implements run.Journal. Waits may overlap: the run is idle from the

@@ -49,7 +49,7 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 	}()
 	acceptance, err := e.prepare(ctx, req)
 	switch {
-	case e.draining.Load() && req.Door != run.DoorChat: // a service may not offer a message twice
+	case e.draining.Load() && req.Door != run.DoorChat && req.Door != run.DoorAgent: // neither may ask twice
 		err = run.ErrStopping
 	case open > int64(e.opts.QueuedRuns):
 		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)

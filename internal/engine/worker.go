@@ -87,13 +87,12 @@ func (w *worker) attempt() (result run.Result, err error) {
 	if err != nil {
 		return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 	}
-	r := w.claim.Run
-	limit := agent.Budget.OrDefault().Timeout
-	limit = min(limit, cmp.Or(r.Options.Timeout, limit))
+	task := run.Task{Run: w.claim.Run, Agent: agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
+	limit := task.Timeout()
 	w.clock.arm(time.Duration(limit), func() {
 		w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
 	})
-	return runtime.Run(w.ctx, run.Task{Run: r, Agent: agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w})
+	return runtime.Run(w.ctx, task)
 }
 
 // suspend leaves the run for the next start, saving what it has used so far.
@@ -240,15 +239,26 @@ func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	}
 	e.announce(ending)
 
-	e.claiming.Lock()
-	e.mu.Lock()
-	if w := e.workers[id]; w != nil {
-		w.stop(errCancelled)
-	}
-	e.mu.Unlock()
-	e.claiming.Unlock()
 	e.Wake()
-	return ending.Run, nil
+	return ending.Run, e.stopCancelled(ctx, id)
+}
+
+// stopCancelled stops the worker of a run that has been asked to end, or of each such run.
+func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
+	ids := []string{id}
+	if id == "" {
+		ids, err = e.store.Cancelled(ctx)
+	}
+	e.claiming.Lock()
+	defer e.claiming.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, id := range ids {
+		if w := e.workers[id]; w != nil {
+			w.stop(errCancelled)
+		}
+	}
+	return err
 }
 
 // SetVerdict replaces a person's word on a run that claimed success.

@@ -66,6 +66,7 @@ func checkActions(a run.Agent) error {
 }
 
 func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	task.Agent = task.Agent.Under(task.Run.Options.Parent)
 	p := &pass{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
 	task.Guard = p
 	if task.Agent.DLP == run.DLPOff {

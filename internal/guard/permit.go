@@ -28,12 +28,8 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 			return v
 		}
 	}
-	rules := p.agent.Policy
-	if i.Doubtful {
-		rules.Default = cmp.Or(rules.Default, run.Ask)
-	}
 	request := policy.Request{
-		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Score: int(p.score.Load()),
+		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Target: i.Target, Score: int(p.score.Load()),
 		Resolve: func(name string) (string, bool) {
 			if i.Dir != "" && !filepath.IsAbs(name) {
 				name = i.Dir + "/" + name
@@ -42,12 +38,28 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 			return string(path), err == nil
 		},
 	}
-	v := policy.Judge(rules, request)
+	judge := func(rules run.Policy) policy.Verdict {
+		if i.Doubtful {
+			rules.Default = cmp.Or(rules.Default, run.Ask)
+		} else if i.Routine {
+			rules.Default = cmp.Or(rules.Default, run.Allow)
+		}
+		return policy.Judge(rules, request)
+	}
+	v := judge(p.agent.Policy)
 	if floor := p.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
 		floor.Default = cmp.Or(floor.Default, run.Allow)
 		local := policy.Judge(floor, request)
 		local.Reason = "the runner's " + local.Reason
 		v = policy.Stricter(v, local)
+	}
+	if parent := p.run.Options.Parent; parent != nil {
+		for _, above := range parent.Above {
+			request.Score = above.Score
+			theirs := judge(above.Policy)
+			theirs.Reason = "agent " + above.Agent + "'s " + theirs.Reason
+			v = policy.Stricter(v, theirs)
+		}
 	}
 	return v
 }

@@ -46,7 +46,7 @@ func New() *Metrics {
 // RunEnded counts a run.
 func (m *Metrics) RunEnded(r run.Run) {
 	m.runs.WithLabelValues(r.Agent, string(r.State)).Inc()
-	if u := r.Usage; u.Tokens() > 0 {
+	if u := r.Usage; u.Tokens() > 0 && r.Options.Parent == nil { // a parent's includes it
 		m.tokens.WithLabelValues(r.Agent, "input").Add(float64(u.InputTokens))
 		m.tokens.WithLabelValues(r.Agent, "output").Add(float64(u.OutputTokens))
 		m.tokens.WithLabelValues(r.Agent, "cache_read").Add(float64(u.CacheReadTokens))

@@ -49,12 +49,12 @@ type Roster struct {
 }
 
 type snapshot struct {
-	declared Declaration
-	list     []Entry
-	byID     map[string]Entry
-	limits   map[string]int
-	placed   []run.Agent
-	stale    chan struct{} // closed when a newer snapshot takes its place
+	declared    Declaration
+	list        []Entry
+	byID        map[string]Entry
+	limits      map[string]int
+	all, placed []run.Agent
+	stale       chan struct{} // closed when a newer snapshot takes its place
 }
 
 // Load reads the stored agents, and stores main and echo if nothing declares them.
@@ -113,6 +113,9 @@ func (r *Roster) read(ctx context.Context, d Declaration) error {
 		}
 		return strings.Compare(a.ID, b.ID)
 	})
+	for _, e := range s.list {
+		s.all = append(s.all, e.Agent.Agent)
+	}
 	if old := r.current.Swap(s); old != nil {
 		close(old.stale)
 	}
@@ -124,6 +127,9 @@ func (r *Roster) Changed() <-chan struct{} { return r.current.Load().stale }
 
 // List returns every agent: the stored ones, newest first, then the file's.
 func (r *Roster) List() []Entry { return r.current.Load().list }
+
+// All returns the settings of every agent, in the order of List.
+func (r *Roster) All() []run.Agent { return r.current.Load().all }
 
 // Limits returns the concurrency limit of each agent that has one.
 func (r *Roster) Limits() map[string]int { return r.current.Load().limits }

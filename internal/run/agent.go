@@ -146,6 +146,8 @@ type Budget struct {
 	DailyUSD *float64 `json:"daily_usd,omitempty"`
 	// AllowanceUSD, on a runner, is the run's share of the agent's day.
 	AllowanceUSD *float64 `json:"-"`
+	// ShareUSD is the run's share of its parent's budget.
+	ShareUSD *float64 `json:"-"`
 }
 
 // OrDefault fills in the fields that are not set.
@@ -158,6 +160,7 @@ func (b Budget) OrDefault() Budget {
 		DailyUSD: cmp.Or(b.DailyUSD, new(20.0)),
 
 		AllowanceUSD: b.AllowanceUSD,
+		ShareUSD:     b.ShareUSD,
 	}
 }
 

@@ -49,6 +49,7 @@ type Intent struct {
 	Command string // a shell line
 	Path    string // resolved, and relative to the workspace
 	Host    string
+	Target  string // an agent, or a chat as channel:id
 	// Summary tells an approver, and nobody else, all that would be done.
 	Summary string
 	// Hash is an outside agent's own digest of its request. Otherwise the guard
@@ -56,6 +57,8 @@ type Intent struct {
 	Hash string
 	// Reads is set for a write whose outcome tells something of the file.
 	Reads bool
+	// Routine is set for what is allowed unless a rule or a default says otherwise.
+	Routine bool
 	// Doubtful is set if the agent itself thinks that it needs permission. Only a
 	// rule, or a default that the user has set, then allows it.
 	Doubtful bool

@@ -98,6 +98,8 @@ type Options struct {
 	// These try the agent's claim of success, and are never shown to it.
 	ExpectedAnswer string `json:"expected_answer,omitempty"`
 	Check          string `json:"check,omitempty"`
+	// Parent is set if another run handed this one its work.
+	Parent *Parent `json:"parent,omitempty"`
 	// Terms is set on a runner.
 	Terms *Terms `json:"terms,omitempty"`
 }

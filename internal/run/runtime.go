@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -35,6 +36,12 @@ type Task struct {
 	Verify func(context.Context, Agent) error
 }
 
+// Timeout is how long the run may work.
+func (t Task) Timeout() Duration {
+	limit := t.Agent.Budget.OrDefault().Timeout
+	return min(limit, cmp.Or(t.Run.Options.Timeout, limit))
+}
+
 // Instructed is the run's message after its instructions, for an agent that takes one text.
 func (t Task) Instructed() string {
 	return WithInstructions(t.Agent.Instructions+"\n\n"+t.Run.Options.Instructions, t.Run.Message)
@@ -57,6 +64,8 @@ type Journal interface {
 
 	// Charge replaces a hold with measured use. It is stored with the next step.
 	Charge(Hold, Usage)
+	// Used returns what the run has been charged so far.
+	Used() Usage
 
 	// Idle calls wait with the run's worker slot given up and its timeout
 	// paused. The run keeps its session, and shows the given state meanwhile.
@@ -80,6 +89,8 @@ type Step struct {
 	Files    []File
 	Audit    []AuditEntry
 	Spent    []Spent
+	// Delegated is what other runs used for this one. It is in their payer's day already.
+	Delegated Usage
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
 }

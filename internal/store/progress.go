@@ -41,13 +41,13 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 			err = tx.exec(`UPDATE runs SET state = ?, usage = ? WHERE n = ?`, p.State, encode(p.Usage), c.n)
 		}
 		if err == nil {
-			err = tx.charge(c.Run.Agent, p.Charges)
+			err = tx.charge(p.Charges)
 		}
 		if err == nil {
 			err = tx.draw(c.Run, p.Spent)
 		}
 		if err == nil && p.Reserve != nil {
-			err = tx.reserve(c.n, c.Run.Agent, p.Usage, *p.Reserve)
+			err = tx.reserve(c.n, c.Run.Payer(), p.Usage, *p.Reserve)
 		}
 		if err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		if _, err := tx.stepOf(c); err != nil {
 			return Ending{}, err
 		}
-		if err := tx.charge(c.Run.Agent, e.Charges); err != nil {
+		if err := tx.charge(e.Charges); err != nil {
 			return Ending{}, err
 		}
 		ending := e
@@ -113,10 +113,24 @@ func (s *Store) Cancel(ctx context.Context, id string, conclude func(run.Run) ru
 		}
 		// A run that has started is left to a worker, which closes its transcript.
 		if !row.StartedAt.IsZero() {
+			tx.tell(ChangedCancel, id)
 			return Ending{Run: row.Run}, tx.exec(`UPDATE queue SET cancelled = 1 WHERE run = ?`, row.n)
 		}
 		return tx.end(row.n, Ending{Run: conclude(row.Run)})
 	})
+}
+
+// Cancelled returns the ids of the runs that have been asked to end, and have not.
+func (s *Store) Cancelled(ctx context.Context) ([]string, error) {
+	return all(s.reader(ctx), scalar[string], `SELECT id FROM queue JOIN runs ON n = run WHERE cancelled = 1`)
+}
+
+func (t *tx) cancelErrands(parent string) error {
+	ids, err := all(t, scalar[string], `UPDATE queue SET cancelled = 1 WHERE parent = ? RETURNING (SELECT id FROM runs WHERE n = run)`, parent)
+	for _, id := range ids {
+		t.tell(ChangedCancel, id)
+	}
+	return err
 }
 
 func (t *tx) end(n int64, e Ending) (Ending, error) {
@@ -151,6 +165,9 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	runner, err := one(t, scalar[string], `DELETE FROM queue WHERE run = ? RETURNING runner`, n)
 	if err == nil && runner != "" {
 		err = t.exec(`DELETE FROM reports_in WHERE run = ?`, n)
+	}
+	if err == nil && r.State != run.Succeeded { // one that succeeded has waited for them
+		err = t.cancelErrands(r.ID)
 	}
 	if err != nil {
 		return Ending{}, err

@@ -136,7 +136,10 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 }
 
 func (t *tx) enqueue(r run.Run, id Identity) error {
-	var key any
+	var key, parent any
+	if p := r.Options.Parent; p != nil {
+		parent = p.RunID
+	}
 	if id.Key != "" && !id.KeyIsID {
 		key = id.Key
 	}
@@ -146,7 +149,7 @@ func (t *tx) enqueue(r run.Run, id Identity) error {
 	if err != nil {
 		return err
 	}
-	return t.exec(`INSERT INTO queue (run, agent, session_key, status) VALUES (?, ?, ?,
+	return t.exec(`INSERT INTO queue (run, agent, session_key, parent, status) VALUES (?, ?, ?, ?,
 		CASE WHEN EXISTS (SELECT 1 FROM queue WHERE session_key = ?) THEN 'blocked' ELSE 'ready' END)`,
-		n, r.Agent, r.SessionKey, r.SessionKey)
+		n, r.Agent, r.SessionKey, parent, r.SessionKey)
 }

@@ -42,13 +42,13 @@ func (t *tx) reserve(n int64, agent string, used run.Usage, r Reservation) error
 }
 
 // charge counts each charge whose hold is still there, and so each only once.
-func (t *tx) charge(agent string, charges []Charge) error {
+func (t *tx) charge(charges []Charge) error {
 	for _, c := range charges {
-		held, err := t.change(`DELETE FROM holds WHERE id = ?`, c.Hold.ID)
-		if held && c.Used != (run.Usage{}) {
-			err = t.spend(c.Hold.Day, agent, c.Hold.Model, c.Used)
+		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Hold.ID)
+		if err == nil && c.Used != (run.Usage{}) {
+			err = t.spend(c.Hold.Day, payer, c.Hold.Model, c.Used)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
 	}
@@ -74,7 +74,7 @@ func (t *tx) draw(r run.Run, spent []run.Spent) error {
 		} else if err != nil {
 			return err
 		}
-		if err := t.spend(day, r.Agent, s.Model, s.Usage); err != nil {
+		if err := t.spend(day, r.Payer(), s.Model, s.Usage); err != nil {
 			return err
 		}
 	}
@@ -93,7 +93,7 @@ func (t *tx) chargeHolds(n int64, r run.Run, except string) (run.Usage, error) {
 	for _, c := range left {
 		r.Usage = r.Usage.Add(c.Used)
 	}
-	return r.Usage, t.charge(r.Agent, left)
+	return r.Usage, t.charge(left)
 }
 
 // Spend is what one agent spent on one model in one day.

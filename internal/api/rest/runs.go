@@ -89,6 +89,9 @@ func runView(r run.Run) client.Run {
 		Model: client.ModelRef(r.Model), Usage: client.Usage(r.Usage),
 		CreatedAt: r.CreatedAt.UTC(), StartedAt: r.StartedAt.UTC(), EndedAt: r.EndedAt.UTC(),
 	}
+	if p := r.Options.Parent; p != nil {
+		view.ParentID = p.RunID
+	}
 	view.Credit, view.Verdict = scoreView(r.Score)
 	if d := r.Delivery; d != nil {
 		view.Delivery = &client.Delivery{ID: d.ID, State: string(d.State), To: d.To, Error: d.Error}

@@ -73,21 +73,26 @@ func (h *Hub) Send(ctx context.Context, req Request) (run.Letter, error) {
 	return h.await(ctx, id)
 }
 
-func (h *Hub) write(ctx context.Context, id string, req Request) error {
+// linkOrOnly is link, but the name may be left out if only one channel is on.
+func (h *Hub) linkOrOnly(name string) (*link, error) {
 	var on []session.Channel
 	for _, s := range h.Configured() {
 		on = append(on, s.Name)
 	}
 	switch {
-	case strings.TrimSpace(req.Channel) != "":
+	case strings.TrimSpace(name) != "":
 	case len(on) == 0:
-		return run.Errorf(run.CodeInvalid, "no channel is configured: add one under channels in reins.yaml")
+		return nil, run.Errorf(run.CodeInvalid, "no channel is configured: add one under channels in reins.yaml")
 	case len(on) > 1:
-		return run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(on))
+		return nil, run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(on))
 	default:
-		req.Channel = string(on[0])
+		name = string(on[0])
 	}
-	l, err := h.link(req.Channel)
+	return h.link(name)
+}
+
+func (h *Hub) write(ctx context.Context, id string, req Request) error {
+	l, err := h.linkOrOnly(req.Channel)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,9 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	return all, nil
 }
 
+// Any reports whether some channel is on.
+func (h *Hub) Any() bool { return len(h.opts.Configs) > 0 }
+
 // Configured describes the channels that are on, less the counts of the outbox.
 func (h *Hub) Configured() []Status {
 	var on []Status

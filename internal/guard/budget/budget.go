@@ -3,6 +3,7 @@
 package budget
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sort"
@@ -57,7 +58,7 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
-	usd := min(*b.USD, left)
+	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left)
 	if s.RunHeld.USD > 0 {
 		usd = s.RunHeld.USD
 	} else if usd > 0 && usd > left-s.DayHeld.USD+rounding {
@@ -87,6 +88,8 @@ func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	case u.CostUSD == 0:
 	case byRun.USD+u.CostUSD > *b.USD+rounding:
 		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", plain(*b.USD), byRun.USD)
+	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+rounding:
+		return fmt.Sprintf("the $%.4f that is its share of its parent's budget: hand over less, or raise that agent's budget.usd", *b.ShareUSD)
 	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+rounding:
 		return fmt.Sprintf("the $%.4f that was left of the agent's day: wait until 00:00 UTC, or raise budget.daily_usd", *b.AllowanceUSD)
 	case b.AllowanceUSD != nil: // the gateway keeps the day's account

@@ -48,6 +48,7 @@ func ruleProblem(r run.Rule) (field, problem string) {
 		{"command", r.Command, commandProblem(r)},
 		{"path", r.Path, pathProblem(r)},
 		{"host", r.Host, hostProblem(r)},
+		{"target", r.Target, targetProblem(r)},
 	} {
 		if err := run.CheckName("the value", f.value, maxFieldBytes); err != nil {
 			return f.name, err.Error()
@@ -73,7 +74,7 @@ func actionProblem(a string) string {
 	if strings.IndexAny(a, capitals) == 0 && consistsOf(a, capitals+digits+"_") {
 		return ""
 	}
-	return fmt.Sprintf("%.40q is not an action: use READ_FILE, APPLY_PATCH, RUN_SHELL_FREEFORM, FETCH_URL, CALL_TOOL, OPEN_PR, or an outside agent's own, in capitals", a)
+	return fmt.Sprintf("%.40q is not an action: use %s, or an outside agent's own, in capitals", a, run.Choices(run.Actions))
 }
 
 func commandProblem(r run.Rule) string {
@@ -115,6 +116,17 @@ func hostProblem(r run.Rule) string {
 		return "applies only to the action FETCH_URL: change the action, or leave it out"
 	case notAddress != nil && !consistsOf(r.Host, capitals+lowerCase+digits+"-_.*"):
 		return `must be a host with no scheme, port or path, such as "*.example.com"; write an international name in its xn-- form`
+	}
+	return ""
+}
+
+func targetProblem(r run.Rule) string {
+	switch {
+	case r.Target == "", r.Action == run.ActionCallAgent:
+	case r.Action != run.ActionSendMessage:
+		return "applies only to the actions CALL_AGENT and SEND_MESSAGE: change the action, or leave it out"
+	case !strings.ContainsAny(r.Target, ":*"):
+		return `must be a channel and a chat, such as "telegram:123" or "slack:*"`
 	}
 	return ""
 }

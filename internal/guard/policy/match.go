@@ -154,3 +154,10 @@ func skipOptions(words []word, parts []string) []word {
 	}
 	return words
 }
+
+func fitTarget(pattern, target string) fit {
+	if pattern == "" || matchStars(pattern, target) {
+		return exactly
+	}
+	return misses
+}

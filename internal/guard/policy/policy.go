@@ -13,6 +13,7 @@ type Request struct {
 	Command string // a shell line for sh -c
 	Path    string // already resolved: slash-separated, relative to the workspace
 	Host    string // a port is ignored
+	Target  string // an agent, or a chat
 	Score   int    // the agent's credit score
 	// Resolve turns a path named in a shell redirect into its resolved
 	// workspace-relative form; inside is false if it leaves the workspace.
@@ -38,7 +39,7 @@ func Judge(p run.Policy, r Request) Verdict {
 		if rule.Action != r.Action || rule.Command != "" {
 			return misses
 		}
-		return min(fitPath(rule.Path, r.Path), fitHost(rule.Host, r.Host))
+		return min(fitPath(rule.Path, r.Path), fitHost(rule.Host, r.Host), fitTarget(rule.Target, r.Target))
 	})
 }
 

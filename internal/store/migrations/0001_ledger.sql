@@ -79,9 +79,11 @@ CREATE TABLE queue (
   worked_ms   BIGINT NOT NULL DEFAULT 0,
   runner      TEXT NOT NULL DEFAULT '',
   reported    BIGINT NOT NULL DEFAULT 0,
+  parent      TEXT,
   checkpoint  TEXT
 ) CLUSTERED;
 CREATE INDEX queue_by_session ON queue (session_key, run);
+CREATE INDEX queue_by_parent ON queue (parent) WHERE parent IS NOT NULL;
 CREATE INDEX queue_ready ON queue (agent, run) WHERE status = 'ready';
 
 CREATE TABLE agents (

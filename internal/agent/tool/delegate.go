@@ -1,0 +1,57 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"reins/internal/run"
+)
+
+// maxListed bounds the agents that the model is told of. It can name any.
+const maxListed = 30
+
+var askAgent = describe("ask_agent",
+	"Hand a task to another agent, or to a fresh copy of yourself, and wait for its answer. It sees only the message, and spends your budget. Calls in one turn run side by side.",
+	required("message", "string", ""),
+	optional("agent", "string", "default: yourself"))
+
+type errandInput struct {
+	Message string `json:"message"`
+	Agent   string `json:"agent"`
+}
+
+// Delegate returns the kit with which self hands work to one of agents. A repeat of a
+// call finds the run that it began, so it goes with the tools that only read.
+func Delegate(self string, agents []run.Agent, delegate func(context.Context, run.Errand) (run.Run, error)) Kit {
+	kit := Kit{Tools: []Tool{bind(askAgent, true, func(in errandInput) (Plan, error) {
+		id := cmp.Or(strings.ToLower(strings.TrimSpace(in.Agent)), self)
+		if !slices.ContainsFunc(agents, func(a run.Agent) bool { return a.ID == id }) {
+			return Plan{}, fmt.Errorf("there is no agent %.80q", id)
+		}
+		return Plan{
+			// A copy of itself can do nothing that it could not.
+			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, Routine: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
+			Do: func(ctx context.Context) (string, error) {
+				call := CallOf(ctx)
+				r, err := delegate(ctx, run.Errand{Key: call.Key, Agent: id, Message: in.Message, Ways: call.Together})
+				if call.Spent = r.Usage; err == nil && r.Error != nil {
+					err = fmt.Errorf("run %s of agent %s did not succeed (%s): %s", r.ID, id, r.Error.Code, r.Error.Message)
+				}
+				return cmp.Or(r.Output, "(done, with no answer)"), err
+			},
+		}, nil
+	})}}
+	var others []string
+	for _, a := range agents {
+		if a.ID != self && a.Runtime != run.RuntimeEcho && len(others) < maxListed {
+			others = append(others, strings.TrimSuffix(a.ID+": "+a.Name, ": "))
+		}
+	}
+	if len(others) > 0 {
+		kit.Instructions = "Agents for ask_agent:\n- " + strings.Join(others, "\n- ")
+	}
+	return kit
+}

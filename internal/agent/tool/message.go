@@ -1,0 +1,62 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/run"
+	"reins/internal/session"
+)
+
+var sendMessage = describe("send_message",
+	"Send a message to a chat now. Your reply needs no tool. With no recipient it goes to this chat, or else to your owner.",
+	required("text", "string", "Markdown"),
+	optional("channel", "string", "such as telegram"),
+	optional("to", "string", "a chat's or person's id on the channel"))
+
+type messageInput struct {
+	Text    string `json:"text"`
+	Channel string `json:"channel"`
+	To      id     `json:"to"`
+}
+
+// Post sends to chats.
+type Post interface {
+	// Address finds the chat that a run means. own is set if that is the run's, or its owner's.
+	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
+	// Tell sends once for each key.
+	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error)
+}
+
+// Message returns the tool with which a run writes to a chat.
+func Message(r run.Run, post Post) Tool {
+	return bind(sendMessage, false, func(in messageInput) (Plan, error) {
+		chat, own, err := post.Address(r, in.Channel, string(in.To))
+		target := string(chat.Channel) + ":" + chat.To
+		return Plan{
+			Intent: run.Intent{Action: run.ActionSendMessage, Target: target, Routine: own, Summary: "send to " + target + "\n\n" + in.Text},
+			Do: func(ctx context.Context) (string, error) {
+				switch letter, err := post.Tell(ctx, CallOf(ctx).Key, chat, in.Text); {
+				case err != nil:
+					return "", err
+				case letter.State == session.DeliverySent:
+					return "Sent to " + target + ".", nil
+				case letter.State == session.DeliveryPending:
+					return "It waits in the outbox, and will be sent: do not send it again. " + letter.Error, nil
+				default:
+					return "", fmt.Errorf("its delivery is %s: %s", letter.State, letter.Error)
+				}
+			},
+		}, err
+	})
+}
+
+// id is text that a model may also write as a number.
+type id string
+
+func (i *id) UnmarshalJSON(data []byte) error {
+	*i = id(gjson.ParseBytes(data).String())
+	return nil
+}
