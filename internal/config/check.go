@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/netip"
@@ -64,18 +65,38 @@ func (c *Config) check() error {
 			return run.Within("models."+alias, err)
 		}
 	}
+	return cmp.Or(run.Within("search", c.Search.Check()), run.Within("transcription", c.checkTranscription(c.Transcription)))
+}
+
+func (c *Config) checkServed(provider, name string) error {
+	if provider == "" {
+		return run.BadField("provider", "is required: a name under providers")
+	}
+	if _, ok := c.Providers[provider]; !ok {
+		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, sorted(c.Providers)))
+	}
+	if name == "" {
+		return run.BadField("model", "is required: the provider's name for the model")
+	}
+	return nil
+}
+
+func (c *Config) checkTranscription(t model.Transcription) error {
+	if t == (model.Transcription{}) {
+		return nil
+	}
+	if err := c.checkServed(t.Provider, t.Name); err != nil {
+		return err
+	}
+	if c.Providers[t.Provider].API != model.OpenAI {
+		return run.BadField("provider", "must be one whose api is openai: Anthropic's does not transcribe")
+	}
 	return nil
 }
 
 func (c *Config) checkModel(alias string, m model.Settings) error {
-	if m.Provider == "" {
-		return run.BadField("provider", "is required: a name under providers")
-	}
-	if _, ok := c.Providers[m.Provider]; !ok {
-		return run.BadField("provider", "there is no provider %.80q under providers%s", m.Provider, suggest(m.Provider, sorted(c.Providers)))
-	}
-	if m.Name == "" {
-		return run.BadField("model", "is required: the provider's name for the model")
+	if err := c.checkServed(m.Provider, m.Name); err != nil {
+		return err
 	}
 	if m.ContextTokens > 0 && m.ContextTokens < 2048 {
 		return run.BadField("context_tokens", "must be at least 2048")

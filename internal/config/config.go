@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,6 +51,8 @@ type Config struct {
 	Search    search.Settings           `json:"search"`
 	Node      Node                      `json:"node"`
 	Runners   Runners                   `json:"runners"`
+	// Transcription is for the built-in agent's voice notes.
+	Transcription model.Transcription `json:"transcription"`
 	// Share is for a runner's own config.
 	Share link.Share `json:"share"`
 
@@ -259,7 +262,13 @@ func (c *Config) addEnvironmentModel(s Source) error {
 	if err := provider.Check(); err != nil {
 		return fmt.Errorf("the environment's settings for %s: %w", settings.Provider, err)
 	}
-	c.Providers = map[string]model.Provider{settings.Provider: provider}
+	// The file's own providers stay as they are, since transcription may name one.
+	if _, taken := c.Providers[settings.Provider]; taken {
+		settings.Provider = "environment"
+	}
+	providers := map[string]model.Provider{settings.Provider: provider}
+	maps.Copy(providers, c.Providers)
+	c.Providers = providers
 	c.Models = map[string]model.Settings{model.DefaultAlias: settings}
 	return nil
 }

@@ -110,3 +110,13 @@ func (p *Price) Cost(u run.Usage) float64 {
 	return (p.Input*float64(u.InputTokens) + p.Output*float64(u.OutputTokens) +
 		read*float64(u.CacheReadTokens) + write*float64(u.CacheWriteTokens)) / 1e6
 }
+
+// Transcription describes the model that turns speech into text. The zero value is none.
+type Transcription struct {
+	Provider string `json:"provider"`
+	Name     string `json:"model"`
+	// Language is an ISO 639-1 code. Without it, the model finds the language itself.
+	Language string `json:"language"`
+	// PricePerMinute is in US dollars.
+	PricePerMinute *float64 `json:"price_per_minute"`
+}
