@@ -12,7 +12,7 @@ var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
 // Secrets lists the credentials in the config, for the leak check. Of an
 // agent's env, those are the variables whose names say so.
 func (c *Config) Secrets() []string {
-	secrets := append(inURL(c.Database), c.Auth.Token, c.SecretKey, c.Search.APIKey)
+	secrets := append(append(inURL(c.Database), inURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
 	for _, p := range c.Providers {
 		secrets = append(append(secrets, p.APIKey), inURL(p.BaseURL)...)
 	}
