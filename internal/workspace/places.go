@@ -63,7 +63,9 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check refuses paths through which an agent could read the gateway's token and
 // approve itself. Whether this machine has a sandbox shows when a child starts.
-func (p Places) Check(a run.Agent) error {
+func (p Places) Check(a run.Agent) error { return cmp.Or(p.check(a), p.checkServers(a)) }
+
+func (p Places) check(a run.Agent) error {
 	for name := range a.Env {
 		if !variableName.MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
