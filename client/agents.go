@@ -45,7 +45,23 @@ type Agent struct {
 	StartTimeout string            `json:"start_timeout,omitempty"`
 	CancelGrace  string            `json:"cancel_grace,omitempty"`
 
+	MCP map[string]MCPServer `json:"mcp,omitempty"`
+
 	AgentStatus
+}
+
+// MCPServer is a server whose tools an agent may call. Only the config file can set
+// one. Command's arguments, the values of Env and Headers, and all of URL but its
+// scheme and host are not shown.
+type MCPServer struct {
+	Command      []string          `json:"command,omitempty"`
+	Env          map[string]string `json:"env,omitempty"`
+	Sandbox      *Sandbox          `json:"sandbox,omitempty"`
+	URL          string            `json:"url,omitempty"`
+	Headers      map[string]string `json:"headers,omitempty"`
+	Tools        []string          `json:"tools,omitempty"`
+	StartTimeout string            `json:"start_timeout,omitempty"`
+	Timeout      string            `json:"timeout,omitempty"`
 }
 
 // AgentStatus is what the gateway says of an agent. It is ignored in a request.

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"reins/internal/run"
 )
 
 var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
@@ -23,16 +25,57 @@ func (c *Config) Secrets() []string {
 		secrets = append(secrets, strings.TrimSpace(f.Token))
 	}
 	for _, a := range c.Agents {
-		secrets = append(secrets, a.Token)
-		for name, value := range a.Env {
-			if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) && !strings.Contains(value, "{key}") {
-				secrets = append(secrets, value)
-			}
+		secrets = append(append(secrets, a.Token), inEnv(a.Env)...)
+		for _, server := range a.MCP {
+			secrets = append(secrets, inServer(server)...)
 		}
 	}
 	// A stock password hides nothing, and masking the word would keep agents from
 	// reading or writing any file that has it.
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" || s == "postgres" || s == "password" })
+}
+
+func inEnv(env map[string]string) (secrets []string) {
+	for name, value := range env {
+		if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) && !strings.Contains(value, "{key}") {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
+
+// inServer returns the credentials in an MCP server's settings, wherever servers take them.
+func inServer(s run.MCPServer) []string {
+	secrets := slices.Concat(inEnv(s.Env), inURL(s.URL), inPath(s.URL))
+	named := func(name, value string) {
+		name = strings.ToLower(name)
+		// The last word leaves out a scheme, such as Bearer.
+		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie") {
+			secrets = append(secrets, words[len(words)-1])
+		}
+	}
+	for name, value := range s.Headers {
+		named(name, value)
+	}
+	for i, arg := range s.Command {
+		secrets = slices.Concat(secrets, inURL(arg), inPath(arg))
+		if at := strings.IndexAny(arg, "=:"); at >= 0 { // --token=x, or Authorization: x
+			named(arg[:at], arg[at+1:])
+			secrets = append(secrets, inURL(arg[at+1:])...)
+		} else if strings.HasPrefix(arg, "-") && i+1 < len(s.Command) && !strings.HasPrefix(s.Command[i+1], "-") {
+			named(arg, s.Command[i+1])
+		}
+	}
+	return secrets
+}
+
+// inPath returns the parts of a URL's path that look like keys: some hosted servers have no other.
+func inPath(address string) []string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return nil
+	}
+	return slices.DeleteFunc(strings.Split(u.Path, "/"), func(part string) bool { return len(part) < 24 || !strings.ContainsAny(part, "0123456789") })
 }
 
 // inURL returns a URL's password, and the query values whose names say that they are secret.

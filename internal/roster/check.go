@@ -38,11 +38,16 @@ func Check(a run.Agent, runtimes Runtimes) error {
 			return run.BadField(field, "is for an agent with runtime: job")
 		}
 	}
+	for field, set := range map[string]bool{"mcp": a.MCP != nil, "skills": a.Skills != nil} {
+		if set && cmp.Or(a.Runtime, run.RuntimeBuiltin) != run.RuntimeBuiltin {
+			return run.BadField(field, "is for an agent with runtime: builtin")
+		}
+	}
 	if a.WebhookURL != "" && !a.Hosted() {
 		return run.BadField("webhook_url", "is for an agent with runtime: webhook")
 	}
 	runtime, err := runtimeOf(a, runtimes)
-	if err = cmp.Or(err, a.CheckTimes()); err != nil {
+	if err = cmp.Or(err, a.CheckTimes(), a.CheckMCP()); err != nil {
 		return err
 	}
 	return runtime.Check(a)

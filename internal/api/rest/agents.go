@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -51,20 +52,43 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 }
 
 func agentView(e roster.Entry) agent {
-	const hidden = "(hidden)"
 	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
 	// Any of these may hold the value of a ${VARIABLE}.
-	view.Env = maps.Clone(view.Env)
-	for name := range view.Env {
-		view.Env[name] = hidden
-	}
+	view.Env, view.Command, view.MCP = hideValues(view.Env), hideArguments(view.Command), maps.Clone(view.MCP)
 	if view.Token != "" {
 		view.Token = hidden
 	}
-	if len(view.Command) > 1 {
-		view.Command = []string{view.Command[0], hidden}
+	for name, s := range view.MCP {
+		s.Env, s.Headers, s.Command, s.URL = hideValues(s.Env), hideValues(s.Headers), hideArguments(s.Command), hidePath(s.URL)
+		view.MCP[name] = s
 	}
 	return view
+}
+
+const hidden = "(hidden)"
+
+func hideValues(m map[string]string) map[string]string {
+	m = maps.Clone(m)
+	for name := range m {
+		m[name] = hidden
+	}
+	return m
+}
+
+func hideArguments(command []string) []string {
+	if len(command) > 1 {
+		return []string{command[0], hidden}
+	}
+	return command
+}
+
+// hidePath leaves only a URL's scheme and host.
+func hidePath(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host + "/" + hidden
 }
 
 func (a agent) settings() run.Agent {
