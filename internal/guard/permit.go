@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"reins/internal/audience"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
 	"reins/internal/run"
@@ -19,6 +20,9 @@ const reasonMarker = "it holds a redaction marker, which would be written over t
 func (p *pass) verdict(i run.Intent) policy.Verdict {
 	if p.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
+	}
+	if audience.Hidden(p.run, i.Path) {
+		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
 	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
 		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
