@@ -124,6 +124,9 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		if err := tx.putSession(sess); err != nil {
 			return run.Run{}, err
 		}
+		if err := tx.markAudience(r); err != nil {
+			return run.Run{}, err
+		}
 		if err := tx.addFiles(sess.ID, a.Files); err != nil {
 			return run.Run{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/audience"
 	"reins/internal/run"
 	"reins/internal/session"
 )
@@ -139,10 +140,11 @@ func (t *tx) putSession(s run.Session) error {
 	if key, _ := session.Parse(s.Key, ""); key.IsOwn() {
 		expires = 1
 	}
-	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET label = excluded.label,
+	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at, audience)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET label = excluded.label,
 		spawned_by = excluded.spawned_by, settings = excluded.settings, totals = excluded.totals, updated_at = excluded.updated_at`,
-		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt)
+		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt,
+		string(audience.OfSession(s.Key)))
 }
 
 // addToTotals counts an ended run in its session.
