@@ -32,6 +32,10 @@ func read(root *os.Root, p Path) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
+	return readAll(f, p)
+}
+
+func readAll(f *os.File, p Path) ([]byte, error) {
 	switch info, err := f.Stat(); {
 	case err != nil:
 		return nil, err

@@ -1,13 +1,16 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 )
 
 // Bounds on one listing or search. One that reaches a bound says that there is more.
@@ -38,6 +41,21 @@ func (w Workspace) List(ctx context.Context, dir Path, recursive bool) (entries 
 		return true
 	})
 	return entries, more, err
+}
+
+// Latest returns the wanted ordinary files at or below a path, the one changed last first.
+func (w Workspace) Latest(ctx context.Context, dir Path, wanted func(Path) bool) (files []Path, more bool, err error) {
+	changed := map[Path]time.Time{}
+	more, err = w.walk(ctx, dir, true, func(_ *os.Root, p Path, d fs.DirEntry) bool {
+		if d.Type().IsRegular() && wanted(p) {
+			if info, err := d.Info(); err == nil {
+				files, changed[p] = append(files, p), info.ModTime()
+			}
+		}
+		return true
+	})
+	slices.SortFunc(files, func(a, b Path) int { return cmp.Or(changed[b].Compare(changed[a]), cmp.Compare(b, a)) })
+	return files, more, err
 }
 
 // Query is a search for lines.

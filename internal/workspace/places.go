@@ -54,7 +54,7 @@ func (p Places) Shell(a run.Agent) Shell {
 	name, email := "Reins agent "+a.ID, a.ID+"@reins.invalid"
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 	maps.Copy(env, a.Env)
-	return Shell{Env: env, Profile: sandbox.Profile{
+	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
 		Off: a.Sandbox.Off, Workspace: string(p.Of(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: p.Hidden,
 	}}
 }

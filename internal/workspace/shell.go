@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +25,8 @@ const (
 type Shell struct {
 	Profile sandbox.Profile
 	Env     map[string]string
+	// Skills are folders that a command may also read, so that it can run their scripts.
+	Skills []string
 }
 
 // Output is what came of a command.
@@ -66,7 +70,7 @@ func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Out
 func (s Shell) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error) {
 	env := map[string]string{"TERM": "dumb", "NO_COLOR": "1"}
 	maps.Copy(env, s.Env)
-	p, err := sandbox.Start(sandbox.Command{Argv: argv, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr}, s.Profile)
+	p, err := sandbox.Start(sandbox.Command{Argv: argv, Env: env, Stdin: stdin, Stdout: stdout, Stderr: stderr}, s.withSkills())
 	if err != nil {
 		return 0, err
 	}
@@ -77,4 +81,16 @@ func (s Shell) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout,
 	}
 	p.Stop(time.Second)
 	return p.ExitCode(), err
+}
+
+// withSkills adds each folder of skills that exists and exposes nothing that is hidden.
+func (s Shell) withSkills() sandbox.Profile {
+	for _, dir := range s.Skills {
+		wider := s.Profile
+		wider.Read = append(slices.Clip(wider.Read), dir)
+		if _, err := os.Stat(dir); err == nil && wider.Check() == nil {
+			s.Profile = wider
+		}
+	}
+	return s.Profile
 }
