@@ -11,6 +11,7 @@ import (
 
 	"reins/internal/agent"
 	"reins/internal/agent/tool"
+	"reins/internal/audience"
 	"reins/internal/guard/address"
 	"reins/internal/model"
 	"reins/internal/run"
@@ -76,7 +77,10 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 			return run.Result{}, err
 		}
 	}
-	open := func() (tool.Folder, error) { return r.Places.Open(task.Agent) }
+	open := func() (tool.Folder, error) {
+		w, err := r.Places.Open(task.Agent)
+		return tool.SeenBy(audience.Of(task.Run), w), err
+	}
 	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent))
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))

@@ -1,0 +1,23 @@
+package tool
+
+import (
+	"context"
+	"slices"
+
+	"reins/internal/audience"
+	"reins/internal/workspace"
+)
+
+// SeenBy returns a folder whose listings leave out what is hidden from an audience.
+// The guard, which refuses those paths, sees only the folder that is listed.
+func SeenBy(who audience.Audience, f Folder) Folder { return seen{f, who} }
+
+type seen struct {
+	Folder
+	who audience.Audience
+}
+
+func (s seen) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
+	entries, more, err := s.Folder.List(ctx, dir, recursive)
+	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return s.who.Hides(string(e.Path)) }), more, err
+}
