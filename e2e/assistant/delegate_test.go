@@ -74,7 +74,9 @@ agents:
   helper: {name: Does odd jobs, workspace: ./work, policy: {default: allow}}
   shouter: {runtime: command, command: [tr, a-z, A-Z], sandbox: off}
 `).Start()
-	ask := func(agent, message string) client.Run { return g.Run(client.RunRequest{Agent: agent, Message: message}) }
+	ask := func(agent, message string) client.Run {
+		return g.Run(client.RunRequest{Agent: agent, Message: message})
+	}
 
 	t.Run("to any runtime, side by side, with one worker", func(t *testing.T) {
 		r := ask("main", errand("helper", "one")+errand("shouter", "two")+errand("", "three")+errand("nobody", "four"))

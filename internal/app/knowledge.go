@@ -1,6 +1,16 @@
 package app
 
-import "reins/internal/agent/tool"
+import (
+	"reins/internal/agent/knowledge"
+	"reins/internal/agent/tool"
+	"reins/internal/session"
+)
 
-// knowledgeKits are the workspace's instructions, skills and memory.
-func (k *core) knowledgeKits() []tool.Source { return nil }
+// knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.
+func (k *core) knowledgeKits() []tool.Source {
+	library := &knowledge.Library{Places: k.guard.Places, Past: func() knowledge.Past { return k.store }, Owners: map[session.Channel][]string{}}
+	for name, settings := range k.opts.Config.Channels.Enabled() {
+		library.Owners[name] = settings.Shared().Owner
+	}
+	return []tool.Source{library.Kit}
+}

@@ -1,0 +1,246 @@
+package knowledge
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"reins/internal/agent/tool"
+	"reins/internal/audience"
+	"reins/internal/expect"
+	"reins/internal/run"
+	"reins/internal/session"
+	"reins/internal/workspace"
+)
+
+// home is a workspace, and stands in for all else that a run has.
+type home struct {
+	run.Journal
+	run.Guard
+	t       *testing.T
+	dir     string
+	library *Library
+	task    run.Task
+	warned  string
+	past    []run.Message
+}
+
+func newHome(t *testing.T, files ...string) *home {
+	h := &home{t: t, dir: t.TempDir()}
+	later := func() time.Time { return time.Now().Add(time.Hour) } // so that all is kept
+	h.library = &Library{Past: func() Past { return h }}
+	h.library.pages.now, h.library.skills.now = later, later
+	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
+	h.write(files...)
+	return h
+}
+
+// write takes pairs of names and contents. A content of "-> target" makes a link.
+func (h *home) write(files ...string) {
+	for pair := range slices.Chunk(files, 2) {
+		path := filepath.Join(h.dir, pair[0])
+		expect.OK(h.t, os.MkdirAll(filepath.Dir(path), 0o700))
+		if target, ok := strings.CutPrefix(pair[1], "-> "); ok {
+			expect.OK(h.t, os.Symlink(target, path))
+		} else {
+			expect.OK(h.t, os.WriteFile(path, []byte(pair[1]), 0o700))
+		}
+	}
+}
+
+func (h *home) Charge(run.Hold, run.Usage) {}
+
+func (h *home) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
+
+func (h *home) Screen(_ context.Context, text string) (string, error) {
+	if strings.Contains(text, "CREDENTIAL") {
+		return "", run.Errorf(run.CodeLeak, "leak")
+	}
+	return text, nil
+}
+
+func (h *home) Record(_ context.Context, step run.Step) error {
+	for _, e := range step.Events {
+		h.warned += string(e.Data)
+	}
+	return nil
+}
+
+func (h *home) Session(context.Context, string) (run.Session, error) {
+	return run.Session{Settings: run.Settings{Last: session.LastRoute{Channel: session.Slack, To: "D1"}}}, nil
+}
+
+func (h *home) Recall(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
+	for _, m := range slices.Backward(h.past) {
+		visit("", m)
+	}
+	return false, nil
+}
+
+func (h *home) kit() tool.Kit {
+	h.warned = ""
+	kit, err := h.library.Kit(h.t.Context(), h.task)
+	expect.OK(h.t, err)
+	return kit
+}
+
+// use returns a call's result or its error, after the path that policy would judge.
+func use(kit tool.Kit, name, input string) string {
+	plan, err := kit.Tools[slices.IndexFunc(kit.Tools, func(t tool.Tool) bool { return t.Name == name })].Plan(json.RawMessage(input))
+	var text string
+	if err == nil {
+		text, err = plan.Do(context.Background())
+	}
+	if err != nil {
+		return "Error: " + err.Error()
+	}
+	return plan.Intent.Path + " | " + text
+}
+
+func utf16(text string) string {
+	text, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+	return text
+}
+
+func skillText(name, more string) string {
+	return "---\nname: " + name + "\ndescription: About " + name + ".\n" + more + "\n---\nRun {baseDir}/go.sh"
+}
+
+func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
+	h := newHome(t, "other.txt", "")
+	h.task.Run.SessionKey = "agent:main:telegram:group:5"
+	expect.Equal(t, "instructions", h.kit().Instructions, "")
+	watched := 0
+	for _, m := range h.library.pages.kept {
+		watched += len(m.stamps)
+	}
+	for _, m := range h.library.skills.kept {
+		watched += len(m.stamps)
+	}
+	expect.Equal(t, "paths watched", watched, 2)
+	if n := testing.AllocsPerRun(10, func() { h.kit() }); n > 20 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestAValueIsKeptOnlyOnceItsFilesHaveSettled(t *testing.T) {
+	h, reads := newHome(t, "a", "1"), 0
+	var m memo[int, int]
+	get := func(key int) int {
+		return m.get(key, func(w *watch) int {
+			w.exists(h.dir, "a")
+			reads++
+			return reads
+		})
+	}
+	m.now = func() time.Time { return time.Unix(0, stampOf(h.dir+"/a").changed) }
+	expect.Equal(t, "just written", [2]int{get(0), get(0)}, [2]int{1, 2})
+	m.now = h.library.pages.now
+	expect.Equal(t, "settled", [2]int{get(0), get(0)}, [2]int{3, 3})
+	h.write("a", "22")
+	expect.Equal(t, "edited", get(0), 4)
+	for key := range 2 * maxMemos {
+		get(key)
+	}
+	expect.Equal(t, "values kept", len(m.kept), maxMemos)
+}
+
+func TestFilesAreCutOrLeftOutWithAWarning(t *testing.T) {
+	long := "first " + strings.Repeat("wörd ", 6000) + "last"
+	h := newHome(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md", "some more than is left")
+	text := h.kit().Instructions
+	expect.Equal(t, "starts and ends", [2]int{strings.Count(text, "first "), strings.Count(text, " last")}, [2]int{3, 3})
+	expect.Contains(t, h.warned, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md:2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
+	if len(text) > maxPagesBytes+500 {
+		t.Errorf("the instructions have %d bytes", len(text))
+	}
+
+	h = newHome(t, "AGENTS.md", utf16("be\nbrief"), "TOOLS.md", "a CREDENTIAL")
+	h.task.Agent.DLP = run.DLPBlock
+	expect.Equal(t, "instructions", h.kit().Instructions, pagesHeading+"\n\n<file path=\"AGENTS.md\">\nbe\nbrief\n</file>")
+	expect.Contains(t, h.warned, "TOOLS.md is left out, since it holds a credential")
+}
+
+func TestLinksCarryNothingPrivate(t *testing.T) {
+	outside := newHome(t, "x/SKILL.md", skillText("outside", ""))
+	h := newHome(t, "CLAUDE.md", "shared", "AGENTS.md", "-> CLAUDE.md", "USER.md", skillText("plum", ""), "SOUL.md", "-> USER.md",
+		"IDENTITY.md", "-> "+outside.dir+"/x/SKILL.md", "skills/x", "-> "+outside.dir+"/x", "skills/y/SKILL.md", "-> ../../USER.md",
+		"skills/z/SKILL.md", skillText("z", ""), "skills/z/loop", "-> ..", "skills/up", "-> .",
+		"memory/by-chat/telegram-group-5/MEMORY.md", "-> ../../../CLAUDE.md")
+	h.task.Run.SessionKey = "agent:main:telegram:group:5"
+	kit := h.kit()
+	expect.Contains(t, kit.Instructions, "shared", "- z: About z.")
+	expect.Lacks(t, kit.Instructions, "plum", "outside")
+	expect.Contains(t, h.warned, "SOUL.md is left out: it is a link to a private file", "IDENTITY.md is outside the workspace",
+		"skills/x is left out: it is a link that leaves", "skills/y/SKILL.md is left out", "which other people could read")
+	expect.Contains(t, use(kit, "memory_write", `{"text":"x"}`), "Error", "which other people could read")
+	expect.Contains(t, use(kit, "read_skill", `{"name":"z","file":"../../USER.md"}`), "Error", "private")
+}
+
+func TestMemoryGoesOnlyToTheOwnersOwnChat(t *testing.T) {
+	h := newHome(t, "MEMORY.md", "plum")
+	h.library.Owners = map[session.Channel][]string{session.Telegram: {"1"}}
+	for route, want := range map[session.Route]bool{
+		{Channel: session.Telegram, To: "1", Deliver: true}: true, {Channel: session.Slack, To: "D1", Deliver: true}: true,
+		{Channel: session.Telegram, To: "-5"}: true, {Channel: session.Telegram, To: "-5", Deliver: true}: false,
+		{Channel: session.Signal, To: "1", Deliver: true}: false,
+	} {
+		h.task.Run.Route = route
+		kit := h.kit()
+		expect.Equal(t, fmt.Sprint(route), [2]bool{strings.Contains(kit.Instructions, "plum"), len(kit.Tools) > 0}, [2]bool{want, want})
+	}
+}
+
+func TestNotesJoinAFileAsItWasSaved(t *testing.T) {
+	for old, want := range map[string]string{
+		"": "- é\n  b\n", "a": "a\n- é\n  b\n", "\ufeffa\r\n": "\ufeffa\r\n- é\r\n  b\r\n", utf16("a\n"): utf16("a\n- é\n  b\n"), "caf\xe9": "caf\xe9",
+	} {
+		h := newHome(t, "MEMORY.md", old)
+		result := use(h.kit(), "memory_write", `{"text":"é\nb"}`)
+		got, err := workspace.Workspace(h.dir).Read("MEMORY.md")
+		expect.OK(t, err)
+		expect.Equal(t, result, string(got), want)
+	}
+}
+
+func TestNotesMadeSideBySideAreAllKept(t *testing.T) {
+	h := newHome(t, "MEMORY.md", "no line end")
+	kit := h.kit()
+	var all sync.WaitGroup
+	for i := range 20 {
+		all.Go(func() { use(kit, "memory_write", fmt.Sprintf(`{"text":"note %d"}`, i)) })
+	}
+	all.Wait()
+	got, err := workspace.Workspace(h.dir).ReadText("MEMORY.md")
+	expect.OK(t, err)
+	expect.Equal(t, got, [2]int{strings.Count(got, "\n- note "), strings.Count(got, "\n")}, [2]int{20, 21})
+}
+
+func TestSearch(t *testing.T) {
+	h := newHome(t, "MEMORY.md", "# Dentist\n- Tuesdays at the Café\n\n# Other\n"+strings.Repeat("- the usual\n", 30),
+		"memory/2027-01-01.md", utf16("明日は東京に行く\n\n"+strings.Repeat("é ", 900)+"a needle "+strings.Repeat("hay ", 900)),
+		"memory/denied.md", "dentist", "memory/bad.md", "caf\xe9", "memory/key.md", "vault CREDENTIAL", "memory/by-chat/x/MEMORY.md", "dentist")
+	h.past = []run.Message{run.TextMessage(run.RoleUser, "Which train?"), run.TextMessage(run.RoleAssistant, "The 9:15."),
+		{Role: run.RoleUser, RunID: "now", Blocks: []run.Block{{Type: run.BlockText, Text: "that train again"}}}}
+	kit := h.kit()
+	search := func(query string) string { return use(kit, "memory_search", `{"query":"`+query+`"}`) }
+	expect.Contains(t, search("the dentists"), "memory | MEMORY.md:2: Dentist: - Tuesdays at the Café\n[", "policy denies memory/denied.md", "memory/bad.md:1: not UTF-8")
+	expect.Lacks(t, search("dentist"), "by-chat", "denied.md:")
+	expect.Contains(t, search("CAFE"), "MEMORY.md:2")
+	expect.Contains(t, search("東京旅行"), "2027-01-01.md:1")
+	expect.Contains(t, search("needle"), "2027-01-01.md:3: …", "é a needle hay")
+	expect.Contains(t, search("vault"), "withheld")
+	expect.Contains(t, search("trains"), ": Which train? → The 9:15.")
+	expect.Lacks(t, search("trains"), "again")
+	expect.Contains(t, search("rain"), "no matches")
+	expect.Contains(t, search("?"), "no words")
+}

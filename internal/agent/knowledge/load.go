@@ -1,0 +1,67 @@
+package knowledge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"reins/internal/agent/tool"
+	"reins/internal/audience"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// maxOtherFiles bounds the names that come with a skill's instructions.
+const maxOtherFiles = 50
+
+// finder loads skills on demand. Policy sees one from another folder as if it were in skills/.
+func finder(places workspace.Places, a run.Agent, skills []skill) tool.FindSkill {
+	return func(name, file string) (string, func(context.Context) (string, error), error) {
+		s, ok := named(skills, strings.TrimSpace(name))
+		if !ok {
+			return "", nil, fmt.Errorf("there is no skill %.80q: use a name from the list", name)
+		}
+		own := path.Base(s.Path)
+		file = cmp.Or(strings.TrimPrefix(strings.TrimPrefix(file, "{baseDir}/"), s.dir+"/"), own)
+		root, at, err := locate(places, a, s.dir, file)
+		judged := string(at)
+		if root != places.Of(a) {
+			judged = path.Join(skillsDir, path.Base(s.dir), judged)
+		}
+		return judged, func(ctx context.Context) (string, error) {
+			text, err := readText(root, at)
+			if err != nil || file != own {
+				return cmp.Or(text, "(the file is empty)"), err
+			}
+			_, body, err := parseSkill(text)
+			if err != nil {
+				return "", fmt.Errorf("%s: %w", s.Path, err)
+			}
+			return strings.ReplaceAll(body, "{baseDir}", s.dir) + s.otherFiles(ctx, root), nil
+		}, err
+	}
+}
+
+// otherFiles names what else a skill's folder holds.
+func (s skill) otherFiles(ctx context.Context, root workspace.Workspace) string {
+	dir := s.dir
+	if path.IsAbs(dir) {
+		dir = "."
+	}
+	entries, _, _ := root.List(ctx, workspace.Path(dir), true) // the instructions are of use without
+	var names []string
+	for _, e := range entries {
+		name := strings.TrimPrefix(string(e.Path), dir+"/")
+		if !e.IsDir && name != path.Base(s.Path) && name[0] != '.' && !audience.Unknown.Hides(string(e.Path)) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	} else if len(names) > maxOtherFiles {
+		names = append(names[:maxOtherFiles], "and more")
+	}
+	return "\n\n[Its other files, in " + s.dir + ": " + strings.Join(names, ", ") + "]"
+}

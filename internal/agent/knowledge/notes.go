@@ -1,0 +1,73 @@
+package knowledge
+
+import (
+	"bytes"
+	"context"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"reins/internal/audience"
+	"reins/internal/plaintext"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// notes is a run's tool.Notes.
+type notes struct {
+	*Library
+	task run.Task
+	who  audience.Audience
+}
+
+func (n *notes) Folder() workspace.Path { return workspace.Path(n.who.Folder()) }
+
+func (n *notes) File(daily bool) (workspace.Path, error) {
+	name := n.who.Lasting()
+	if daily {
+		name = n.who.Folder() + "/" + time.Now().In(n.zone()).Format(time.DateOnly) + ".md"
+	}
+	_, at, err := reach(n.Places, n.task.Agent, n.who, name)
+	return at, err
+}
+
+func (n *notes) zone() *time.Location {
+	if zone, err := time.LoadLocation(n.task.Agent.Timezone); err == nil && n.task.Agent.Timezone != "" {
+		return zone
+	}
+	return time.Local
+}
+
+func (n *notes) Add(ctx context.Context, file workspace.Path, text string) error {
+	w, err := n.Places.Open(n.task.Agent)
+	if err != nil {
+		return err
+	}
+	return w.Append(ctx, file, func(content []byte) ([]byte, error) { return entry(string(file), content, text) })
+}
+
+// entry is a note as an item of a list, in the encoding and with the line ends of the file that it joins.
+func entry(name string, content []byte, note string) ([]byte, error) {
+	old, err := plaintext.Decode(name, content)
+	if err != nil {
+		return nil, err
+	}
+	note = strings.ReplaceAll(note, "\r\n", "\n")
+	if !startsPassage(note) {
+		note = "- " + strings.ReplaceAll(note, "\n", "\n  ")
+	}
+	if note += "\n"; old != "" && !strings.HasSuffix(old, "\n") {
+		note = "\n" + note
+	}
+	if bytes.Contains(content, []byte("\r\n")) || bytes.Contains(content, []byte("\r\x00\n")) {
+		note = strings.ReplaceAll(note, "\n", "\r\n")
+	}
+	switch {
+	case bytes.HasPrefix(content, []byte("\xff\xfe")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(note))
+	case bytes.HasPrefix(content, []byte("\xfe\xff")):
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().Bytes([]byte(note))
+	}
+	return []byte(note), nil
+}

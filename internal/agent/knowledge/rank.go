@@ -1,0 +1,165 @@
+package knowledge
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"reins/internal/run"
+)
+
+const (
+	maxTerms     = 12
+	maxHits      = 6
+	excerptBytes = 700
+)
+
+// fold makes a text's case and accents not matter.
+func fold(text string) string {
+	text = strings.ToLower(text)
+	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return text
+	}
+	return norm.NFC.String(strings.Map(func(r rune) rune {
+		if '\u0300' <= r && r <= '\u036f' {
+			return -1
+		}
+		return r
+	}, norm.NFD.String(text)))
+}
+
+func inWord(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
+
+// unspaced reports whether a letter is of a script that puts no space between words.
+func unspaced(r rune) bool {
+	return r >= utf8.RuneSelf && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer)
+}
+
+// termsOf returns a query's words without their English endings, and pairs of letters where words cannot be told apart.
+func termsOf(query string) (terms []string) {
+	add := func(term string) {
+		if len(terms) < maxTerms && !slices.Contains(terms, term) {
+			terms = append(terms, term)
+		}
+	}
+	for word := range strings.FieldsFuncSeq(fold(query), func(r rune) bool { return !inWord(r) }) {
+		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, unspaced) {
+			for i := range len(letters) - 1 {
+				add(string(letters[i : i+2]))
+			}
+			continue
+		}
+		for _, ending := range []string{"ing", "ies", "ed", "es", "s"} {
+			if stem, ok := strings.CutSuffix(word, ending); ok && (len(stem) > 3 || len(stem) == 3 && ending == "s") {
+				word = stem
+				break
+			}
+		}
+		add(word)
+	}
+	return terms
+}
+
+// index returns where a word of a folded text begins with a term, or -1.
+func index(text, term string) int {
+	for from := 0; ; from++ {
+		i := strings.Index(text[from:], term)
+		if i < 0 {
+			return -1
+		}
+		from += i
+		if before, _ := utf8.DecodeLastRuneInString(text[:from]); !inWord(before) || unspaced(before) || strings.ContainsFunc(term, unspaced) {
+			return from
+		}
+	}
+}
+
+// hit is a passage that holds some of the terms.
+type hit struct {
+	where, text string
+	order       int
+	score       float64
+}
+
+// ranking keeps the best of the passages that it is shown, newest first. A rare term
+// counts for more, and rarity is known only at the end, so it keeps the first few
+// passages for each set of terms.
+type ranking struct {
+	terms    []string
+	passages int
+	holding  [maxTerms]int // how many passages hold each term
+	kept     map[uint][]hit
+}
+
+func newRanking(terms []string) *ranking { return &ranking{terms: terms, kept: map[uint][]hit{}} }
+
+func (r *ranking) add(text string, where func() string) {
+	r.passages++
+	folded, set := fold(text), uint(0)
+	for i, term := range r.terms {
+		if index(folded, term) >= 0 {
+			set |= 1 << i
+			r.holding[i]++
+		}
+	}
+	if set != 0 && len(r.kept[set]) < maxHits {
+		r.kept[set] = append(r.kept[set], hit{where: where(), text: text, order: r.passages})
+	}
+}
+
+func (r *ranking) weight(term int) float64 {
+	return math.Log(1 + float64(r.passages)/float64(r.holding[term]))
+}
+
+// best leaves out the passages that fit far worse than the first.
+func (r *ranking) best() (hits []hit) {
+	for set, some := range r.kept {
+		for _, h := range some {
+			for i := range r.terms {
+				if set&(1<<i) != 0 {
+					h.score += r.weight(i)
+				}
+			}
+			hits = append(hits, h)
+		}
+	}
+	slices.SortFunc(hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), a.order-b.order) })
+	hits = hits[:min(len(hits), maxHits)]
+	for len(hits) > 0 && hits[len(hits)-1].score < hits[0].score/4 {
+		hits = hits[:len(hits)-1]
+	}
+	return hits
+}
+
+// excerpt returns the part of a long text that is around its rarest term.
+func (r *ranking) excerpt(text string) string {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) <= excerptBytes {
+		return text
+	}
+	folded, at, rarest := fold(text), 0, 0.0
+	for i, term := range r.terms {
+		if found := index(folded, term); found >= 0 && r.weight(i) > rarest {
+			at, rarest = found, r.weight(i)
+		}
+	}
+	// Folding changes lengths, so the same place is found again word by word.
+	start := 0
+	for word := range strings.SplitAfterSeq(text, " ") {
+		n := len(fold(word))
+		if n > at {
+			start += at * len(word) / n
+			break
+		}
+		start, at = start+len(word), at-n
+	}
+	if start -= excerptBytes / 3; start > 0 {
+		text = "…" + run.Tail(text, len(text)-start)
+	}
+	return run.Clip(text, excerptBytes)
+}

@@ -1,0 +1,171 @@
+package knowledge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+
+	"reins/internal/audience"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+// Bounds on the notes that one search reads.
+const (
+	maxNoteFiles  = 5000
+	maxNotesBytes = 32 << 20
+)
+
+func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) (string, error) {
+	terms := termsOf(run.Head(query, 1000))
+	if len(terms) == 0 {
+		return "", errors.New("the query has no words")
+	}
+	written, said := newRanking(terms), newRanking(terms)
+	remarks := n.searchFiles(ctx, permitted, written)
+	if more, err := n.searchPast(ctx, said); err != nil {
+		return "", err
+	} else if more {
+		remarks = append(remarks, "older conversations were not searched")
+	}
+	var lines []string
+	for _, r := range []*ranking{written, said} {
+		for _, h := range r.best() {
+			// This comes before cutting, which could leave half of a credential.
+			text, err := n.task.Guard.Screen(ctx, h.text)
+			if run.CodeOf(err) == run.CodeLeak {
+				text = "(withheld, since it holds a credential)"
+			} else if err != nil {
+				return "", err
+			}
+			lines = append(lines, h.where+": "+r.excerpt(text))
+		}
+	}
+	if len(lines) == 0 {
+		lines = []string{"(no matches: try other words)"}
+	}
+	for _, remark := range remarks[:min(len(remarks), maxWarnings)] {
+		lines = append(lines, "["+remark+"]")
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// searchFiles ranks the audience's Markdown files, and says what it could not look into.
+func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (remarks []string) {
+	var files []workspace.Path
+	var more bool
+	w, dir, err := reach(n.Places, n.task.Agent, n.who, n.who.Folder())
+	if err == nil {
+		files, more, err = w.Latest(ctx, dir, func(p workspace.Path) bool {
+			return strings.EqualFold(path.Ext(string(p)), ".md") && !n.who.Hides(string(p))
+		})
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		remarks = append(remarks, "not searched: "+err.Error())
+	}
+	if _, lasting, err := reach(n.Places, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
+		files = slices.Insert(files, 0, lasting)
+	}
+	size := 0
+	for i, file := range files {
+		if i == maxNoteFiles || size > maxNotesBytes || ctx.Err() != nil {
+			more = true
+			break
+		}
+		if !n.task.Guard.Covers(permitted, string(file)) {
+			remarks = append(remarks, fmt.Sprintf("not searched: policy denies %s, or asks about it", file))
+			continue
+		}
+		text, err := readText(w, file)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			remarks = append(remarks, "not searched: "+err.Error())
+		}
+		size += len(text)
+		for _, p := range slices.Backward(slices.Collect(passages(text))) {
+			r.add(p.text, func() string { return fmt.Sprintf("%s:%d", file, p.line) })
+		}
+	}
+	if more {
+		remarks = slices.Insert(remarks, 0, "older notes were not searched")
+	}
+	return remarks
+}
+
+type passage struct {
+	line int
+	text string
+}
+
+func isHeading(line string) bool {
+	return strings.HasPrefix(line, "#") && strings.HasPrefix(strings.TrimLeft(line, "#"), " ")
+}
+
+func startsPassage(line string) bool {
+	return isHeading(line) || strings.HasPrefix(line, "- ") || strings.HasPrefix(line, "* ")
+}
+
+// passages yields the paragraphs and list items of a text, each after the heading that it is under.
+func passages(text string) iter.Seq[passage] {
+	return func(yield func(passage) bool) {
+		var heading string
+		var n, first, start, end int
+		for line := range strings.Lines(text + "\n\n") {
+			blank := strings.TrimSpace(line) == ""
+			if n++; first > 0 && (blank || startsPassage(line)) {
+				if !yield(passage{first, heading + text[start:min(end, len(text))]}) {
+					return
+				}
+				first = 0
+			}
+			if isHeading(line) {
+				heading = run.Head(strings.Trim(line, "# \n"), 200) + ": "
+			} else if first == 0 && !blank {
+				first, start = n, end
+			}
+			end += len(line)
+		}
+	}
+}
+
+// searchPast ranks the audience's conversations. A passage is a message with what was answered to it.
+func (n *notes) searchPast(ctx context.Context, r *ranking) (more bool, err error) {
+	who := []audience.Audience{n.who}
+	if n.who == audience.Owner { // OpenClaw may have kept the owner's direct messages apart
+		for channel, ids := range n.Owners {
+			for _, id := range ids {
+				who = append(who, audience.Person(channel, id))
+			}
+		}
+	}
+	var last run.Message // the earliest of an exchange so far
+	var said []string
+	var in string
+	zone := n.zone()
+	flush := func() {
+		if slices.Reverse(said); len(said) > 0 {
+			r.add(strings.Join(said, "\n"), func() string { return "conversation of " + last.Time.In(zone).Format("2006-01-02 15:04") })
+		}
+		said = said[:0]
+	}
+	more, err = n.Past().Recall(ctx, n.task.Agent.ID, who, func(sessionID string, m run.Message) {
+		if sessionID != in {
+			flush()
+		}
+		if text := m.Text(); text != "" && m.RunID != n.task.Run.ID {
+			if m.Role == run.RoleAssistant {
+				text = "→ " + text
+			}
+			said, last = append(said, text), m
+		}
+		if in = sessionID; m.Role == run.RoleUser {
+			flush()
+		}
+	})
+	flush()
+	return more, err
+}

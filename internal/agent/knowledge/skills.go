@@ -1,0 +1,239 @@
+package knowledge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"reins/internal/audience"
+	"reins/internal/run"
+	"reins/internal/workspace"
+)
+
+const (
+	skillsDir = "skills"
+	skillFile = "SKILL.md"
+
+	maxDepth            = 6
+	maxFolders          = 1000 // that are looked into for one agent
+	maxFolderEntries    = 10_000
+	maxNameBytes        = 64
+	maxDescriptionBytes = 1024
+	maxListingBytes     = 32 << 10
+)
+
+const skillsHeading = "Skills. When one fits the task, load it with read_skill first, and follow it."
+
+// shelf is all that decides which skills an agent has.
+type shelf struct {
+	workspace    workspace.Workspace
+	folders, env string
+}
+
+func shelfOf(w workspace.Workspace, a run.Agent) shelf {
+	var set []string
+	for name, value := range a.Env {
+		if value != "" {
+			set = append(set, name)
+		}
+	}
+	slices.Sort(set)
+	return shelf{w, strings.Join(a.Skills, "\x00"), strings.Join(set, "=") + a.Env["PATH"]}
+}
+
+// skill is a skill, or a folder in which none could be found.
+type skill struct {
+	Finding
+	// dir is relative to the workspace, unless it is outside. It is "" if the skill cannot be loaded.
+	dir string
+	// line is what the prompt says of it.
+	line string
+}
+
+func (s skill) loadable() bool { return s.dir != "" }
+
+func listing(skills []skill) string {
+	var lines []string
+	for _, s := range skills {
+		lines = appendSet(lines, s.line)
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return skillsHeading + "\n" + strings.Join(lines, "\n")
+}
+
+// scan is one search for an agent's skills.
+type scan struct {
+	*watch
+	places          workspace.Places
+	agent           run.Agent
+	found           []skill
+	seen            map[stamp]bool // folders, so that links lead to none twice
+	folders, listed int
+}
+
+// readSkills finds the workspace's skills, and then those of the agent's other folders.
+func readSkills(w *watch, places workspace.Places, a run.Agent) []skill {
+	s := &scan{watch: w, places: places, agent: a, seen: map[stamp]bool{}}
+	if w.exists(string(places.Of(a)), skillsDir) {
+		s.visit(skillsDir, 0)
+	}
+	for _, dir := range a.Skills {
+		if filepath.IsAbs(dir) {
+			s.visit(filepath.Clean(dir), 0)
+		} else {
+			s.problem(dir, errors.New("a folder under skills: must be an absolute path"))
+		}
+	}
+	return s.found
+}
+
+func (s *scan) problem(path string, err error) {
+	s.found = append(s.found, skill{Finding: Finding{Path: path, Problem: leftOut(path, s.failed(err))}})
+}
+
+// visit looks into a folder, which is in the workspace if its name is relative.
+func (s *scan) visit(dir string, depth int) {
+	if s.folders++; s.folders > maxFolders {
+		if s.folders == maxFolders+1 {
+			s.problem(dir, fmt.Errorf("at most %d folders are searched for skills, so name narrower ones", maxFolders))
+		}
+		return
+	}
+	w, full := s.places.Of(s.agent), dir
+	if !filepath.IsAbs(dir) {
+		full = filepath.Join(string(w), dir)
+	}
+	s.add(full)
+	if at, err := w.Resolve(dir); err == nil {
+		dir = string(at) // so what the agent can change never leads out of its workspace
+	} else if !filepath.IsAbs(dir) {
+		s.problem(dir, errors.New("it is a link that leaves the workspace: name its target under the agent's skills: instead"))
+		return
+	}
+	if s.seen[s.stamps[full]] {
+		return
+	}
+	entries, err := readDir(full)
+	if errors.Is(err, syscall.ENOTDIR) && depth > 0 { // a link to a file
+		return
+	} else if err != nil {
+		s.problem(dir, err)
+		return
+	}
+	s.seen[s.stamps[full]] = true
+	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) }); i >= 0 {
+		s.add(filepath.Join(full, entries[i].Name()))
+		s.take(dir, entries[i].Name())
+		return
+	}
+	for _, e := range entries {
+		switch name := e.Name(); {
+		case strings.EqualFold(name, skillFile+".txt"):
+			s.problem(filepath.Join(dir, name), errors.New("rename it to "+skillFile))
+		case depth < maxDepth && e.Type()&(fs.ModeDir|fs.ModeSymlink) != 0 && name[0] != '.' && name != "node_modules":
+			s.visit(filepath.Join(dir, name), depth+1)
+		}
+	}
+}
+
+func readDir(path string) ([]fs.DirEntry, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	defer func() { _ = f.Close() }()
+	entries, err := f.ReadDir(maxFolderEntries + 1)
+	if len(entries) > maxFolderEntries {
+		return nil, fmt.Errorf("it holds over %d files", maxFolderEntries)
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return entries, nil
+}
+
+// take adds the skill in a folder.
+func (s *scan) take(dir, file string) {
+	path := filepath.Join(dir, file)
+	var h header
+	text, err := readShared(s.places, s.agent, dir, file)
+	if err == nil {
+		h, _, err = parseSkill(text)
+	}
+	if h.name = cmp.Or(h.name, filepath.Base(dir)); err == nil && len(h.name) > maxNameBytes {
+		err = fmt.Errorf("its name is over %d bytes", maxNameBytes)
+	}
+	if err != nil {
+		s.problem(path, err)
+		return
+	}
+	k := skill{Finding: Finding{Path: path, Skill: h.name, Unused: unmet(s.watch, h.needs, s.agent)}}
+	if first, ok := named(s.found, h.name); ok {
+		k.Unused = first.Path + " has the same name"
+	}
+	if k.Unused == "" {
+		k.dir = dir
+		s.list(&k, h)
+	}
+	s.found = append(s.found, k)
+}
+
+// list gives a skill its line in the prompt, if it wants one and there is room.
+func (s *scan) list(k *skill, h header) {
+	line := "- " + h.name + ": " + run.Clip(h.description, maxDescriptionBytes)
+	switch {
+	case h.unlisted:
+		k.Unused = "it is loaded only when somebody names it"
+		return
+	case s.listed+len(line) > maxListingBytes:
+		k.Problem = fmt.Sprintf("%s is not listed: the skills before it fill the %d KiB that the list may have", k.Path, maxListingBytes>>10)
+		return
+	case len(h.description) > maxDescriptionBytes:
+		k.Problem = fmt.Sprintf("%s: its description is cut to %d bytes, so shorten it", k.Path, maxDescriptionBytes)
+	}
+	k.line, s.listed = line, s.listed+len(line)
+}
+
+func named(skills []skill, name string) (skill, bool) {
+	i := slices.IndexFunc(skills, func(s skill) bool { return s.loadable() && strings.EqualFold(s.Skill, name) })
+	if i < 0 {
+		return skill{}, false
+	}
+	return skills[i], true
+}
+
+// locate finds a file of a skill's folder. One in the workspace stays within that, and
+// one outside within its own folder. Skills are for everybody, so neither may be private.
+func locate(places workspace.Places, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
+	if filepath.IsAbs(dir) {
+		if root, err = places.Open(run.Agent{Workspace: dir}); err != nil {
+			return "", "", err
+		}
+		if at, err = root.Resolve(file); err != nil {
+			return "", "", fmt.Errorf("%s is outside the skill's folder", file)
+		}
+		inside, outside := places.Of(a).Resolve(filepath.Join(dir, string(at)))
+		if outside != nil {
+			return root, at, nil
+		}
+		dir, file = ".", string(inside)
+	}
+	return reach(places, a, audience.Unknown, dir+"/"+file)
+}
+
+func readShared(places workspace.Places, a run.Agent, dir, file string) (string, error) {
+	root, at, err := locate(places, a, dir, file)
+	if err != nil {
+		return "", err
+	}
+	return readText(root, at)
+}

@@ -1,0 +1,77 @@
+package knowledge
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"reins/internal/expect"
+)
+
+func TestFrontMatterAsPeopleTypeIt(t *testing.T) {
+	for text, want := range map[string]string{
+		"name: a\ndescription: Use when: it's #1, or [so]":                               "a|Use when: it's #1, or [so]|",
+		"# why\nname:\t007 # the id\n\nDescription :\tx":                                 "007|x|",
+		"  name: '1.10'\n  description: \"say \\\"hi\\\"\" # quoted":                     `1.10|say "hi"|`,
+		"description: >-\n\tone: 1\n\t---\n\n\ttwo\nname: a":                             "a|one: 1 --- two|",
+		"description:\n  one\nand two\nallowed-tools: [":                                 "|one and two|",
+		`description: "Hi" is: short`:                                                    `|"Hi" is: short|`,
+		"description: x\nmetadata: {clawdbot:{os:['a']}}":                                "|x|a",
+		"description: x\nmetadata:\n  { // why\n\"openclaw\": {\n\"os\": [\"a\",],},\n}": "|x|a",
+		"description: x\nmetadata:\n\topenclaw:\n\t\t# why\n\t\tos:\n\t\t- a":            "|x|a",
+		"description: x\nmetadata:\n  {\n    \"openclaw\": {os: [a]},\n  }":              "|x|a",
+		"name: a":                           "it has no description",
+		"description: x\nmetadata: {a: [b}": "its metadata is neither JSON nor YAML",
+	} {
+		h, body, err := parseSkill("\n--- \n" + text + "\n---\nbody\n---\n")
+		if err != nil {
+			expect.Contains(t, err.Error(), want)
+			continue
+		}
+		expect.Equal(t, text, h.name+"|"+h.description+"|"+h.needs.Get("os.0").Str+body, want+"body\n---")
+	}
+}
+
+func FuzzParseSkill(f *testing.F) {
+	f.Add(skillText("a", "metadata: {openclaw: {os: [linux]}}"))
+	f.Add(skillText("'a'", "metadata:\n  a: &b [*b, !!str c]\n  ? d\n  : |\n    e"))
+	f.Fuzz(func(t *testing.T, text string) {
+		if h, _, err := parseSkill(text); err == nil && (h.description == "" || strings.Contains(h.name+h.description, "\n")) {
+			t.Errorf("%+v", h)
+		}
+	})
+}
+
+func TestWhichSkillsAreOffered(t *testing.T) {
+	needs := func(name, what string) string { return skillText(name, "metadata: {openclaw: {"+what+"}}") }
+	extra := newHome(t, "a/SKILL.md", skillText("a", ""), "far/SKILL.md", skillText("far", ""), "far/ref/x.md", "more", "far/out", "-> ../a/SKILL.md")
+	bin := newHome(t, "here", "")
+	h := newHome(t, "skills/a/SKILL.md", utf16(skillText("a", "")), "skills/group/7/skill.md", "---\ndescription: Seven.\n---\nseven",
+		"skills/b/SKILL.md", needs("b", "os: ['win32'], always: true"), "skills/c/SKILL.md", needs("c", "requires: {bins: ['here', 'later']}"),
+		"skills/d/SKILL.md", needs("d", "requires: {anyBins: ['gone', 'here']}"), "skills/e/SKILL.md", needs("e", "requires: {env: 'KEY'}"),
+		"skills/f/SKILL.md", skillText("f", "disable-model-invocation: true"), "skills/g/SKILL.md", "# No front matter", "skills/h/SKILL.md.txt", "")
+	h.task.Agent.Skills, h.task.Agent.Env = []string{extra.dir, extra.dir + "/gone"}, map[string]string{"PATH": bin.dir}
+
+	kit := h.kit()
+	expect.Equal(t, "the list", kit.Instructions, skillsHeading+"\n- a: About a.\n- d: About d.\n- 7: Seven.\n- far: About far.")
+	expect.Contains(t, h.warned, "skills/g/SKILL.md is left out: it must begin with", "rename it to SKILL.md", "/gone is left out: no such file")
+	expect.Equal(t, "warnings", strings.Count(h.warned, "warning"), 3)
+	expect.Contains(t, fmt.Sprint(Inspect(h.library.Places, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY", "skills/a/SKILL.md has the same name")
+	for input, want := range map[string]string{
+		`{"name":"A"}`:                       "skills/a/SKILL.md | Run skills/a/go.sh",
+		`{"name":7}`:                         "skills/group/7/skill.md | seven",
+		`{"name":"f"}`:                       "skills/f/SKILL.md | Run",
+		`{"name":"far"}`:                     "skills/far/SKILL.md | Run " + extra.dir + "/far/go.sh\n\n[Its other files, in " + extra.dir + "/far: out, ref/x.md]",
+		`{"name":"far","file":"ref/x.md"}`:   "skills/far/ref/x.md | more",
+		`{"name":"far","file":"out"}`:        "outside the skill's folder",
+		`{"name":"far","file":"/etc/hosts"}`: "outside the skill's folder",
+		`{"name":"b"}`:                       "there is no skill",
+	} {
+		expect.Contains(t, use(kit, "read_skill", input), want)
+	}
+
+	h.task.Agent.Env["KEY"] = "1"
+	expect.Contains(t, h.kit().Instructions, "- e: ")
+	bin.write("later", "")
+	expect.Contains(t, h.kit().Instructions, "- c: ")
+}
