@@ -89,7 +89,11 @@ func OfSession(key string) Audience { return chatOf(key).audience() }
 
 // Of returns a run's audience. The session counts before the sender: what the owner
 // asks in somebody's chat, by whatever door, stays where that person reads it.
+// Work that is handed on has its parent's audience.
 func Of(r run.Run) Audience {
+	if parent := r.Options.Parent; parent != nil {
+		return Audience(parent.Audience)
+	}
 	c, from := chatOf(r.SessionKey), r.From
 	theirs := c.kind == "person" && c.id == from.ID
 	switch {

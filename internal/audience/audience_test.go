@@ -39,6 +39,9 @@ func TestOf(t *testing.T) {
 	} {
 		expect.Equal(t, c.key, Of(runIn(c.key, c.from)), c.want)
 	}
+	child := runIn("run:x", api)
+	child.Options.Parent = &run.Parent{Audience: "telegram-group--5"}
+	expect.Equal(t, "handed on", Of(child), "telegram-group--5")
 }
 
 func FuzzPeopleHaveFoldersOfTheirOwn(f *testing.F) {

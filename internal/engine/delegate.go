@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"reins/internal/audience"
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
@@ -47,6 +48,7 @@ func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Errand,
 	if err != nil {
 		return run.Run{}, err
 	}
+	parent.Audience = string(audience.Of(task.Run))
 	// Its reply is for its parent, but what it asks a person goes to its parent's chat.
 	route := task.Run.Route
 	r, _, err := e.Submit(ctx, Request{

@@ -17,6 +17,8 @@ type Parent struct {
 	// DailyUSD is the limit on the day of the first of Above, which pays.
 	DailyUSD *float64 `json:"daily_usd,omitempty"`
 	DLP      DLP      `json:"dlp,omitempty"`
+	// Audience names who reads the parent's conversation, and so the run's reply.
+	Audience string `json:"audience,omitempty"`
 	// Above are the agents that the work came through. The policy of each holds.
 	Above []Superior `json:"above"`
 }

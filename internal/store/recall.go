@@ -23,7 +23,7 @@ const (
 
 // markAudience corrects what a session's key says of its audience, by who writes in it.
 func (t *tx) markAudience(r run.Run) error {
-	if r.From.ID == "" {
+	if r.From.ID == "" && r.Options.Parent == nil {
 		return nil
 	}
 	who := string(audience.Of(r))
