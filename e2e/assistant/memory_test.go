@@ -1,6 +1,7 @@
 package assistant
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,8 +57,10 @@ channels:
 	say := func(from, group, text string) modeltest.Request {
 		t.Helper()
 		said++
+		chat := cmp.Or(group, from)
+		before := len(fake.Sent(chat))
 		fake.Say(channeltest.Incoming{ID: said, From: from, Group: group, Text: text, Mention: group != ""})
-		reinstest.Until(t, "a reply to "+text, func() bool { return len(fake.Sent()) >= said })
+		reinstest.Until(t, "a reply to "+text, func() bool { return len(fake.Sent(chat)) > before })
 		requests := model.Requests()
 		return requests[len(requests)-1]
 	}

@@ -1,6 +1,7 @@
 package assistant
 
 import (
+	"strings"
 	"testing"
 
 	"reins/client"
@@ -41,7 +42,7 @@ func TestInstructionsAndSkills(t *testing.T) {
 	ran := call(`run_command {"command":"sh ` + script + `"}`)
 	requests := model.Requests()
 	expect.Contains(t, requests[len(requests)-1].System, "Answer in prose.", "- bad: Mended.")
-	if sandbox.Supported() == nil {
+	if !strings.Contains(ran, "this machine has no sandbox") {
 		expect.Contains(t, ran, "brewed 2")
 	}
 }

@@ -36,12 +36,12 @@ func parseSkill(text string) (h header, body string, err error) {
 	}
 	h.name, h.description = scalar(fields["name"]), scalar(fields["description"])
 	h.unlisted = slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(scalar(fields["disable-model-invocation"])))
-	if h.description == "" {
-		return h, "", errors.New("it has no description: add a line such as description: What it does, and when to use it")
-	}
 	metadata, err := structured(fields["metadata"])
 	if err != nil {
 		return h, "", fmt.Errorf("its metadata is neither JSON nor YAML: %w", err)
+	}
+	if h.description == "" {
+		return h, "", errors.New("it has no description: add a line such as description: What it does, and when to use it")
 	}
 	h.needs = gjson.GetBytes(metadata, "[openclaw,clawdbot,moltbot,clawdis].0")
 	return h, body, nil
@@ -72,6 +72,8 @@ func frontMatter(text string) (fields map[string]string, body string, err error)
 		case isFence(line):
 			return fields, strings.TrimSpace(body), nil
 		case content == "" || content[0] == '#':
+		case key == "metadata" && strings.Count(fields[key], "{") > strings.Count(fields[key], "}"):
+			fields[key] += "\n  " + line
 		case keyed && name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == "":
 			key, margin, fields[name] = name, indent, value
 		default:

@@ -19,6 +19,9 @@ const (
 	excerptBytes = 700
 )
 
+// fillers count only in a query that has no other words.
+const fillers = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
+
 // fold makes a text's case and accents not matter.
 func fold(text string) string {
 	text = strings.ToLower(text)
@@ -47,7 +50,11 @@ func termsOf(query string) (terms []string) {
 			terms = append(terms, term)
 		}
 	}
-	for word := range strings.FieldsFuncSeq(fold(query), func(r rune) bool { return !inWord(r) }) {
+	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !inWord(r) })
+	if telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(fillers, " "+word+" ") }); len(telling) > 0 {
+		words = telling
+	}
+	for _, word := range words {
 		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, unspaced) {
 			for i := range len(letters) - 1 {
 				add(string(letters[i : i+2]))
