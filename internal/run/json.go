@@ -105,3 +105,21 @@ func JSON(v any) json.RawMessage {
 	}
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }
+
+// Merge applies a JSON merge patch (RFC 7386), in which null clears a field.
+func Merge(base, patch json.RawMessage) json.RawMessage {
+	var changes map[string]json.RawMessage
+	if json.Unmarshal(patch, &changes) != nil {
+		return patch
+	}
+	fields := map[string]json.RawMessage{}
+	_ = json.Unmarshal(base, &fields) // what is no object is replaced by one
+	for name, change := range changes {
+		if string(change) == "null" {
+			delete(fields, name)
+		} else {
+			fields[name] = Merge(fields[name], change)
+		}
+	}
+	return JSON(fields)
+}

@@ -76,6 +76,7 @@ func (r Run) Reply() (c Contents, some bool) {
 		if c.Files, c.FilesOf = r.Files, r.SessionID; !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
 			c.Text = r.Output
 		}
+	case r.Door == DoorCron: // the clock decides which failures are worth a message
 	case r.State == Failed && (toOwner || r.Error.Code == CodeRateLimited):
 		c.Text = "That failed: " + Clip(strings.Join(strings.Fields(r.Error.Message), " "), 500)
 	case r.State == Failed:

@@ -100,6 +100,8 @@ type Options struct {
 	Check          string `json:"check,omitempty"`
 	// Parent is set if another run handed this one its work.
 	Parent *Parent `json:"parent,omitempty"`
+	// Schedule is the id of the one whose firing this is.
+	Schedule string `json:"schedule,omitempty"`
 	// Terms is set on a runner.
 	Terms *Terms `json:"terms,omitempty"`
 }

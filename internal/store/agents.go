@@ -27,7 +27,7 @@ func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 	})
 }
 
-// DeleteAgent removes an agent with its credit, secret and standing approvals,
+// DeleteAgent removes an agent with its credit, secret, schedules and standing approvals,
 // unless it has runs that have not ended. Its other runs and its sessions stay.
 func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 	return s.write(ctx, func(tx *tx) error {
@@ -46,6 +46,9 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 			return err
 		}
 		if err := tx.exec(`UPDATE approvals SET standing = 0 WHERE agent = ? AND standing = 1`, id); err != nil {
+			return err
+		}
+		if err := tx.deleteSchedules("agent", id); err != nil {
 			return err
 		}
 		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)

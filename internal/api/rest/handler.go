@@ -145,23 +145,6 @@ func (p *patch[T]) UnmarshalJSON(data []byte) error {
 func (patch[T]) target() reflect.Type { return reflect.TypeFor[T]() }
 
 func (p patch[T]) apply(to T) (result T, err error) {
-	err = run.DecodeStrict(merge(run.JSON(to), json.RawMessage(p)), &result)
+	err = run.DecodeStrict(run.Merge(run.JSON(to), json.RawMessage(p)), &result)
 	return result, err
-}
-
-func merge(base, patch json.RawMessage) json.RawMessage {
-	var changes map[string]json.RawMessage
-	if json.Unmarshal(patch, &changes) != nil {
-		return patch
-	}
-	fields := map[string]json.RawMessage{}
-	_ = json.Unmarshal(base, &fields) // what is no object is replaced by one
-	for name, change := range changes {
-		if string(change) == "null" {
-			delete(fields, name)
-		} else {
-			fields[name] = merge(fields[name], change)
-		}
-	}
-	return run.JSON(fields)
 }
