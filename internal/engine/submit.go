@@ -28,7 +28,7 @@ type Request struct {
 	Attachments []run.Upload
 	Files       []run.File // attachments that need no decoding
 	Options     run.Options
-	// History is the conversation so far, as text, for a run with a session of its own.
+	// History is the conversation so far, with its images' Data, for a run with a session of its own.
 	History []run.Message
 	// From is set for a chat message, whose Wish becomes its session's last route.
 	From run.Sender
@@ -101,6 +101,13 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	}
 	if err := agent.Takes(base.Input); err != nil {
 		return store.Acceptance{}, err
+	}
+	for _, m := range req.History {
+		for _, b := range m.Blocks {
+			if b.File != nil {
+				files = append(files, run.File{FileInfo: *b.File, Data: b.Data})
+			}
+		}
 	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
