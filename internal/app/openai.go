@@ -1,6 +1,12 @@
 package app
 
-import "net/http"
+import (
+	"net/http"
+
+	"reins/internal/api/openai"
+)
 
 // openAIDoor serves /v1/.
-func (g *Gateway) openAIDoor() http.Handler { return http.NotFoundHandler() }
+func (g *Gateway) openAIDoor() http.Handler {
+	return (&openai.Door{Engine: g.engine, Agents: g.agents, Auth: g.auth, Log: g.Log}).Handler()
+}

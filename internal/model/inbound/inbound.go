@@ -8,6 +8,7 @@ package inbound
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -47,8 +48,17 @@ func For(api model.API) API {
 	return openAI{}
 }
 
+// Untranslatable names a part of a request that Parse has no place for. It wraps a run.Error.
+type Untranslatable struct{ What string }
+
+func (u Untranslatable) Error() string { return u.Unwrap().Error() }
+
+func (u Untranslatable) Unwrap() error {
+	return run.Errorf(run.CodeInvalid, "%s cannot be translated for this model's provider: leave it out, or use the provider's own API", u.What)
+}
+
 func untranslatable(format string, args ...any) error {
-	return run.Errorf(run.CodeInvalid, format+" cannot be translated for this model's provider: leave it out, or use the provider's own API", args...)
+	return Untranslatable{fmt.Sprintf(format, args...)}
 }
 
 // begin reads the fields that the APIs share.

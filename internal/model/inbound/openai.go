@@ -117,6 +117,7 @@ type (
 		Role    string       `json:"role,omitempty"`
 		Content *string      `json:"content"`
 		Calls   []openAICall `json:"tool_calls,omitempty"`
+		Aside   string       `json:"reasoning_content,omitempty"`
 	}
 	openAICall struct {
 		Index    int    `json:"index"`
@@ -158,14 +159,18 @@ func (openAI) Error(status int, code run.Code, message string) sse.Event {
 	return sse.Event{Data: run.JSON(e)}
 }
 
-type openAIReply struct {
+// ChatReply is a Reply in OpenAI's chat API.
+type ChatReply struct {
 	completion
 	wantsUsage, begun bool
 }
 
-func (openAI) Reply(raw *model.Raw) Reply {
-	return &openAIReply{completion: completion{ID: "chatcmpl-" + rand.Text(), Created: time.Now().Unix(), Model: raw.Model}, wantsUsage: raw.WantsUsage}
+// NewChatReply starts an answer whose id and time are given.
+func NewChatReply(raw *model.Raw, id string, created time.Time) *ChatReply {
+	return &ChatReply{completion: completion{ID: "chatcmpl-" + id, Created: created.Unix(), Model: raw.Model}, wantsUsage: raw.WantsUsage}
 }
+
+func (openAI) Reply(raw *model.Raw) Reply { return NewChatReply(raw, rand.Text(), time.Now()) }
 
 // ending returns a message's tool calls, why it ended, and its usage.
 func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
@@ -180,7 +185,8 @@ func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsa
 	return calls, new(cmp.Or(reasons[stopOf(m)], "stop")), usage
 }
 
-func (r *openAIReply) Whole(m run.Message) json.RawMessage {
+// Whole implements Reply.
+func (r *ChatReply) Whole(m run.Message) json.RawMessage {
 	calls, finish, usage := ending(m)
 	message := &openAIMessage{Role: "assistant", Calls: calls}
 	if said := m.Text(); said != "" || calls == nil {
@@ -191,7 +197,7 @@ func (r *openAIReply) Whole(m run.Message) json.RawMessage {
 	return run.JSON(out)
 }
 
-func (r *openAIReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
+func (r *ChatReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
 	if !r.begun {
 		r.begun, choices[0].Delta.Role = true, "assistant"
 	}
@@ -200,11 +206,18 @@ func (r *openAIReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
 	return sse.Event{Data: run.JSON(out)}
 }
 
-func (r *openAIReply) Text(delta string) []sse.Event {
+// Text implements Reply.
+func (r *ChatReply) Text(delta string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Content: &delta}})}
 }
 
-func (r *openAIReply) End(m run.Message) (events []sse.Event) {
+// Aside is text that is no part of the answer. Front ends show it as the model's thinking.
+func (r *ChatReply) Aside(text string) []sse.Event {
+	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Aside: text}})}
+}
+
+// End implements Reply.
+func (r *ChatReply) End(m run.Message) (events []sse.Event) {
 	calls, finish, usage := ending(m)
 	if calls != nil {
 		events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{Calls: calls}}))
@@ -215,4 +228,5 @@ func (r *openAIReply) End(m run.Message) (events []sse.Event) {
 	return append(events, sse.Event{Data: []byte("[DONE]")})
 }
 
-func (*openAIReply) Fail(e sse.Event) []sse.Event { return []sse.Event{e} }
+// Fail implements Reply.
+func (*ChatReply) Fail(e sse.Event) []sse.Event { return []sse.Event{e} }
