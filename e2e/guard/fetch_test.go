@@ -57,7 +57,7 @@ func TestFetch(t *testing.T) {
 				"/huge":   strings.Repeat("word ", 1<<19),
 			}[r.URL.Path])
 		})
-		equal(t, "a page", g.result(fetch(url+"/near")), "T\nFish & chips <"+url+"/chips>\na\n  b")
+		equal(t, "a page", g.result(fetch(url+"/near")), "T\n\nFish & [chips]("+url+"/chips)\n\n```\na\n  b\n```")
 		equal(t, "another host", g.result(fetch(url+"/far")), "The page redirects to "+elsewhere)
 		equal(t, "requests to it", strayed.Load(), 0)
 		for path, words := range map[string]string{"/round": "redirects to", "/gone": "answered 410", "/binary": "not text", "/empty": "empty", "/huge": "past the limit of 2 MiB"} {

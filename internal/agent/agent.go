@@ -28,6 +28,8 @@ type Agent struct {
 	System   string
 	Thinking run.Thinking
 	Tools    []tool.Tool
+	// Transcriber, if set, is for recordings.
+	Transcriber *model.Transcriber
 	// Attached says where the model can find an attachment that it is not shown.
 	Attached func(run.FileInfo) string
 }
@@ -61,6 +63,8 @@ type checkpoint struct {
 	Turns int `json:"turns"`
 	// Began is a call of the latest turn that may have had its effect.
 	Began string `json:"began,omitempty"`
+	// Heard counts the run's recordings that the transcript has words for.
+	Heard int `json:"heard,omitempty"`
 	// Files go with the reply.
 	Files []run.FileInfo `json:"files,omitempty"`
 }
@@ -127,6 +131,9 @@ func (l *loop) screenHistory(ctx context.Context) error {
 }
 
 func (l *loop) converse(ctx context.Context) (run.Result, error) {
+	if err := l.listen(ctx); err != nil {
+		return run.Result{}, err
+	}
 	for {
 		if err := l.callTools(ctx); err != nil {
 			return run.Result{}, err
@@ -141,7 +148,7 @@ func (l *loop) converse(ctx context.Context) (run.Result, error) {
 		if len(reply.Calls()) == 0 {
 			return conclude(reply)
 		}
-		l.at = checkpoint{Turns: l.at.Turns + 1, Files: l.at.Files}
+		l.at.Turns, l.at.Began = l.at.Turns+1, ""
 		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
 			return run.Result{}, err
 		}

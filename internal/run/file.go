@@ -30,6 +30,9 @@ func (f FileInfo) IsImage() bool {
 	return false
 }
 
+// IsAudio reports whether the file is a recording.
+func (f FileInfo) IsAudio() bool { return strings.HasPrefix(f.MIME, "audio/") }
+
 // File is a FileInfo with its content.
 type File struct {
 	FileInfo
@@ -45,7 +48,32 @@ func NewFile(name, declared string, data []byte) File {
 	if vague && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {
 		info.MIME = declared
 	}
+	info.MIME = cmp.Or(audioType(declared, data), info.MIME)
 	return File{FileInfo: info, Data: data}
+}
+
+// audioType names the kinds of recording that Go's sniffing misses, or takes for
+// something else. MP4 and WebM may hold video, so there the sender's word counts.
+func audioType(declared string, data []byte) string {
+	head, said := string(data[:min(len(data), 64)]), strings.HasPrefix(declared, "audio/")
+	at := func(i int, s string) bool { return len(head) > i && strings.HasPrefix(head[i:], s) }
+	switch {
+	case at(0, "OggS\x00") && (said || strings.Contains(head, "OpusHead") || strings.Contains(head, "\x01vorbis")):
+		return "audio/ogg"
+	case at(4, "ftyp") && (said || at(8, "M4A ")):
+		return "audio/mp4"
+	case at(0, "\x1A\x45\xDF\xA3") && said:
+		return "audio/webm"
+	case at(0, "RIFF") && at(8, "WAVE"):
+		return "audio/wav"
+	case at(0, "fLaC\x00"):
+		return "audio/flac"
+	case at(0, "\xFF\xF1"), at(0, "\xFF\xF9"), at(0, "\xFF\xF0"), at(0, "\xFF\xF8"):
+		return "audio/aac"
+	case at(0, "\xFF\xFB"), at(0, "\xFF\xF3"), at(0, "\xFF\xE3"):
+		return "audio/mpeg"
+	}
+	return ""
 }
 
 // Upload is an attachment as a door received it.

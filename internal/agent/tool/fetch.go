@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/html"
-
 	"reins/internal/guard/address"
 	"reins/internal/run"
 	"reins/internal/workspace"
@@ -23,10 +21,13 @@ const (
 	maxRedirects  = 5
 )
 
-var fetchURL = describe("fetch_url", "Get a web page as text. It may need a person's approval.", required("url", "string", "http or https"))
+var fetchURL = describe("fetch_url", "Get a web page as text. It may need a person's approval.",
+	required("url", "string", "http or https"),
+	optional("all", "boolean", "keep menus and footers"))
 
 type fetchInput struct {
 	URL string `json:"url"`
+	All flag   `json:"all"`
 }
 
 // Fetch returns the tool that gets web pages.
@@ -39,12 +40,12 @@ func Fetch(guard address.Guard, userAgent string) Tool {
 		}
 		return Plan{
 			Intent: run.Intent{Action: run.ActionFetchURL, Host: u.Hostname(), Summary: "GET " + u.String()},
-			Do:     func(ctx context.Context) (string, error) { return fetch(ctx, guard, u, userAgent) },
+			Do:     func(ctx context.Context) (string, error) { return fetch(ctx, guard, u, userAgent, bool(in.All)) },
 		}, nil
 	})
 }
 
-func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent string) (string, error) {
+func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent string, all bool) (string, error) {
 	// With no connection reused, the transport never repeats a request by itself.
 	transport := guard.Transport()
 	transport.DisableKeepAlives = true
@@ -60,6 +61,7 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 		return "", err
 	}
 	req.Header.Set("User-Agent", userAgent)
+	req.Header.Set("Accept", "text/markdown, text/html;q=0.9, */*;q=0.8")
 	resp, err := client.Do(req)
 	if err != nil {
 		return "", fmt.Errorf("%w; the request may have arrived all the same", err)
@@ -72,12 +74,16 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 	if err != nil {
 		return "", err
 	}
-	text := string(body[:min(len(body), maxFetchBytes)])
-	if sniffed := http.DetectContentType(body); !strings.HasPrefix(sniffed, "text/") {
+	declared, sniffed := resp.Header.Get("Content-Type"), http.DetectContentType(body)
+	if !strings.HasPrefix(sniffed, "text/") {
 		return "", fmt.Errorf("the page is %s, not text", sniffed)
 	}
-	if strings.Contains(resp.Header.Get("Content-Type"), "html") {
-		text = readable(text, resp.Request.URL)
+	text, err := decodePage(body[:min(len(body), maxFetchBytes)], declared)
+	if err != nil {
+		return "", err
+	}
+	if strings.Contains(strings.ToLower(cmp.Or(declared, sniffed)), "html") {
+		text = readable(text, resp.Request.URL, all)
 	}
 	if len(body) > maxFetchBytes {
 		text += fmt.Sprintf("\n[the page goes on past the limit of %d MiB]", maxFetchBytes>>20)
@@ -86,53 +92,4 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, workspace.Excerpt(text, 2000))
 	}
 	return cmp.Or(text, "(the page is empty)"), nil
-}
-
-// readable reduces a page to its words and links.
-func readable(page string, base *url.URL) string {
-	var out strings.Builder
-	var skipping, link string
-	pre := false
-	for tokens := html.NewTokenizer(strings.NewReader(page)); tokens.Next() != html.ErrorToken; {
-		switch t := tokens.Token(); {
-		case skipping != "":
-			if t.Type == html.EndTagToken && t.Data == skipping {
-				skipping = ""
-			}
-		case t.Type == html.TextToken && pre:
-			out.WriteString(t.Data)
-		case t.Type == html.TextToken:
-			out.WriteString(strings.ReplaceAll(t.Data, "\n", " "))
-		case t.Type == html.StartTagToken && strings.Contains(" script style svg template noscript ", " "+t.Data+" "):
-			skipping = t.Data
-		case t.Data == "a":
-			if link != "" && out.Len() < maxFetchBytes {
-				out.WriteString(" <" + link + ">")
-			}
-			link = target(t, base)
-		case t.Data == "td" || t.Data == "th":
-			out.WriteString(" ")
-		case strings.Contains(" p div br li tr pre title h1 h2 h3 h4 h5 h6 dt dd section article blockquote ", " "+t.Data+" "):
-			pre = t.Data == "pre" && t.Type == html.StartTagToken || t.Data != "pre" && pre
-			out.WriteString("\n")
-		}
-	}
-	var lines []string
-	for line := range strings.Lines(out.String()) {
-		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return strings.Join(lines, "\n")
-}
-
-func target(a html.Token, base *url.URL) string {
-	for _, attr := range a.Attr {
-		if attr.Key == "href" && !strings.HasPrefix(attr.Val, "#") {
-			if u, err := base.Parse(attr.Val); err == nil && strings.HasPrefix(u.Scheme, "http") {
-				return u.String()
-			}
-		}
-	}
-	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"reins/internal/guard/address"
 	"reins/internal/model"
 	"reins/internal/run"
+	"reins/internal/search"
 	"reins/internal/workspace"
 )
 
@@ -36,6 +37,9 @@ type Runtime struct {
 	// Addresses says where fetch_url may go.
 	Addresses address.Guard
 	UserAgent string
+	// Search and Transcriber may be zero.
+	Search      search.Settings
+	Transcriber *model.Transcriber
 	// Kits add the other features.
 	Kits []tool.Source
 }
@@ -66,7 +70,14 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		}
 		kit.Instructions, kit.Tools = strings.TrimSpace(kit.Instructions+"\n\n"+more.Instructions), append(kit.Tools, more.Tools...)
 	}
-	a := agent.Agent{Model: m, System: system(task, kit.Instructions), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking), Attached: workspace.AttachmentPath}
+	zone := time.Local
+	if named, err := time.LoadLocation(task.Agent.Timezone); err == nil && task.Agent.Timezone != "" {
+		zone = named
+	}
+	a := agent.Agent{
+		Model: m, System: system(task, kit.Instructions, time.Now().In(zone)), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
+		Transcriber: r.Transcriber, Attached: workspace.AttachmentPath,
+	}
 	loop := agent.Task{Run: task.Run, Budget: task.Agent.Budget, Checkpoint: task.Checkpoint, Journal: task.Journal, Guard: task.Guard}
 	if task.Run.From.NoTools {
 		a.Attached = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
@@ -81,7 +92,10 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		w, err := r.Places.Open(task.Agent)
 		return tool.SeenBy(audience.Of(task.Run), w), err
 	}
-	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent))
+	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.Clock(zone))
+	if r.Search.Provider != "" {
+		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard.Screen))
+	}
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))
 	}
@@ -89,7 +103,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	return a.Run(ctx, loop)
 }
 
-func system(task run.Task, added string) string {
+func system(task run.Task, added string, now time.Time) string {
 	parts := []string{cmp.Or(task.Agent.Instructions, role), conduct, added}
 	if task.Run.From.NoTools {
 		parts[1] = guestConduct
@@ -98,6 +112,6 @@ func system(task run.Task, added string) string {
 		parts = append(parts, groupConduct)
 	}
 	// The date alone, so that the prompt stays cached all day.
-	parts = append(parts, task.Run.Options.Instructions, "Today is "+time.Now().Format("Monday, 2 January 2006")+".")
+	parts = append(parts, task.Run.Options.Instructions, "Today is "+now.Format("Monday, 2 January 2006")+".")
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "\n\n")
 }

@@ -1,0 +1,33 @@
+package tool
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+var currentTime = describe("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
+
+type clockInput struct {
+	Zone string `json:"zone"`
+}
+
+// Clock returns the tool that tells the time, which in the prompt would spoil the cache.
+func Clock(own *time.Location) Tool {
+	return bind(currentTime, true, func(in clockInput) (_ Plan, err error) {
+		zone := own
+		if in.Zone != "" {
+			if zone, err = time.LoadLocation(in.Zone); err != nil {
+				return Plan{}, fmt.Errorf("%.80q is not a time zone: name one like Asia/Tokyo, or none", in.Zone)
+			}
+		}
+		return Plan{Do: func(context.Context) (string, error) {
+			now := time.Now().In(zone)
+			name, _ := now.Zone()
+			if zone != time.Local {
+				name = zone.String()
+			}
+			return now.Format("Monday "+time.RFC3339) + " (" + name + ")", nil
+		}}, nil
+	})
+}

@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"reins/internal/run"
+)
+
+// listen adds to the transcript, for each recording that came with the run, what
+// it says or else that nobody knows. The cause of a failure is not for a guest, and
+// so not for the model: a notice has it.
+func (l *loop) listen(ctx context.Context) error {
+	recordings := slices.DeleteFunc(slices.Clone(l.task.Run.Attachments), func(f run.FileInfo) bool { return !f.IsAudio() })
+	for _, f := range recordings[min(l.at.Heard, len(recordings)):] {
+		var step run.Step
+		text, err := l.transcribe(ctx, f)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case l.Transcriber == nil:
+			step = run.NoticeStep(run.NoticeWarning, f.Name+" was not transcribed: set transcription in the config")
+			text = fmt.Sprintf("[You cannot listen to %s: no transcription is set up.]", f.Name)
+		case err != nil:
+			step = run.NoticeStep(run.NoticeWarning, f.Name+" was not transcribed: "+run.Public(err).Message)
+			text = fmt.Sprintf("[Transcribing %s failed, so you do not know what it says.]", f.Name)
+		case text == "":
+			text = fmt.Sprintf("[No speech was heard in %s.]", f.Name)
+		default:
+			text = fmt.Sprintf("[Transcript of %s]\n%s", f.Name, text)
+		}
+		step.Messages = []run.Message{run.TextMessage(run.RoleUser, text)}
+		l.at.Heard++
+		if err := l.record(ctx, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) transcribe(ctx context.Context, f run.FileInfo) (string, error) {
+	if l.Transcriber == nil {
+		return "", nil
+	}
+	data, err := l.task.File(ctx, f.ID)
+	if err != nil {
+		return "", err
+	}
+	text, err := l.Transcriber.Transcribe(ctx, run.File{FileInfo: f, Data: data}, l.task.Guard)
+	if err != nil {
+		return "", err
+	}
+	return l.task.Guard.Screen(ctx, text)
+}

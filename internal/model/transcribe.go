@@ -1,0 +1,129 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"math"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/model/audio"
+	"reins/internal/run"
+)
+
+const (
+	maxTranscriptBytes = 1 << 20
+	// tokensPerSecond estimates, for the hold, a model that counts sound in tokens.
+	tokensPerSecond = 20
+	// A person is waiting, so a transcription is tried twice, with this long between at most.
+	maxTranscriptionWait = 10 * time.Second
+)
+
+// Transcriber turns speech into text, over OpenAI's /audio/transcriptions.
+type Transcriber struct {
+	settings Transcription
+	model    *Model
+}
+
+// Transcriber returns one that shares the catalog's connections, or nil for zero settings.
+func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
+	if t.Name == "" {
+		return nil
+	}
+	return &Transcriber{t, &Model{settings: Settings{Provider: t.Provider}, name: t.Name, provider: p, catalog: c}}
+}
+
+// Transcribe returns what is said in a recording. Each attempt passes the gate and is charged.
+func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate run.ModelGate) (string, error) {
+	clip := audio.Prepare(recording)
+	call := run.Call{Model: t.model.Ref(), InputTokens: int(math.Ceil(clip.Seconds)) * tokensPerSecond}
+	if t.settings.PricePerMinute != nil {
+		call.Cost = func(run.Usage) float64 { return t.cost(clip.Seconds) }
+	}
+	for again := true; ; again = false {
+		hold, err := gate.Admit(ctx, call)
+		if err != nil {
+			return "", err
+		}
+		text, usage, f := t.attempt(ctx, clip)
+		if gate.Charge(hold, usage); f == nil {
+			return text, nil
+		}
+		wait := max(f.wait, t.model.catalog.backoff)
+		if !again || f.kind != passing && f.kind != limited || wait > maxTranscriptionWait {
+			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.withoutKey(f.message))
+		}
+		select {
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		case <-time.After(wait):
+		}
+	}
+}
+
+func (t *Transcriber) cost(seconds float64) float64 {
+	if t.settings.PricePerMinute == nil {
+		return 0
+	}
+	return math.Ceil(seconds) / 60 * *t.settings.PricePerMinute
+}
+
+func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *fault) {
+	x := t.model.newExchange(ctx, 0)
+	defer func() { x.close(f == nil) }()
+	body, header := t.form(clip)
+	var said []byte
+	var err error
+	if x.Response, err = t.model.send(x.ctx, http.MethodPost, "/audio/transcriptions", body, header); err == nil {
+		said, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
+	}
+	switch {
+	case err != nil && x.abandoned(): // it may still be at work
+		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &fault{kind: rejected, message: "did not answer: " + x.cause(err)}
+	case err != nil:
+		return "", usage, &fault{message: "did not answer: " + x.cause(err)}
+	case x.StatusCode != http.StatusOK:
+		return "", usage, classify(x.StatusCode, x.Header, t.model.withoutKey(string(said)))
+	}
+	doc := gjson.ParseBytes(said)
+	// What the server reports beats what is worked out here.
+	reported := func(n float64) float64 {
+		if n > 0 && n < 1e6 {
+			return n
+		}
+		return 0
+	}
+	proxied, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
+	seconds := cmp.Or(reported(doc.Get("usage.seconds").Num), reported(doc.Get("duration").Num), clip.Seconds)
+	usage = run.Usage{
+		InputTokens: int64(reported(doc.Get("usage.input_tokens").Num)), OutputTokens: int64(reported(doc.Get("usage.output_tokens").Num)),
+		CostUSD: cmp.Or(reported(doc.Get("usage.cost").Num), reported(proxied), t.cost(seconds)),
+	}
+	if doc.Get("text").Type != gjson.String {
+		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + oneLine(t.model.withoutKey(string(said)))}
+	}
+	return strings.TrimSpace(strings.ToValidUTF8(doc.Get("text").Str, "\uFFFD")), usage, nil
+}
+
+// form encodes a request. Writing to memory cannot fail.
+func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
+	var body bytes.Buffer
+	form := multipart.NewWriter(&body)
+	_ = form.WriteField("model", t.settings.Name)
+	_ = form.WriteField("response_format", "json")
+	if t.settings.Language != "" {
+		_ = form.WriteField("language", t.settings.Language)
+	}
+	file, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {multipart.FileContentDisposition("file", clip.Name)}, "Content-Type": {clip.MIME}})
+	_, _ = file.Write(clip.Data)
+	_ = form.Close()
+	return body.Bytes(), http.Header{"Content-Type": {form.FormDataContentType()}}
+}
