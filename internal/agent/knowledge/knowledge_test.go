@@ -159,7 +159,7 @@ func TestFilesAreCutOrLeftOutWithAWarning(t *testing.T) {
 	h := newHome(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md", "some more than is left")
 	text := h.kit().Instructions
 	expect.Equal(t, "starts and ends", [2]int{strings.Count(text, "first "), strings.Count(text, " last")}, [2]int{3, 3})
-	expect.Contains(t, h.warned, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md:2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
+	expect.Contains(t, h.warned, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md is left out: line 2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
 	if len(text) > maxPagesBytes+500 {
 		t.Errorf("the instructions have %d bytes", len(text))
 	}

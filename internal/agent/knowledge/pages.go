@@ -77,7 +77,11 @@ func readPages(w *watch, places workspace.Places, a run.Agent, r reader) (pages 
 }
 
 func leftOut(name string, err error) string {
-	return fmt.Sprintf("%s is left out: %s", name, strings.TrimPrefix(err.Error(), name+": "))
+	cause := strings.TrimPrefix(err.Error(), name+": ")
+	if atLine, ok := strings.CutPrefix(cause, name+":"); ok {
+		cause = "line " + atLine
+	}
+	return fmt.Sprintf("%s is left out: %s", name, cause)
 }
 
 // reach finds where a name leads in an agent's workspace. No link may bring an

@@ -87,7 +87,7 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 		}
 		size += len(text)
 		for _, p := range slices.Backward(slices.Collect(passages(text))) {
-			r.add(p.text, func() string { return fmt.Sprintf("%s:%d", file, p.line) })
+			r.add(p.heading+p.text, func() string { return fmt.Sprintf("%s:%d", file, p.line) })
 		}
 	}
 	if more {
@@ -97,8 +97,8 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 }
 
 type passage struct {
-	line int
-	text string
+	line          int
+	heading, text string
 }
 
 func isHeading(line string) bool {
@@ -109,7 +109,7 @@ func startsPassage(line string) bool {
 	return isHeading(line) || strings.HasPrefix(line, "- ") || strings.HasPrefix(line, "* ")
 }
 
-// passages yields the paragraphs and list items of a text, each after the heading that it is under.
+// passages yields the paragraphs and list items of a text, each with the heading that it is under.
 func passages(text string) iter.Seq[passage] {
 	return func(yield func(passage) bool) {
 		var heading string
@@ -117,7 +117,7 @@ func passages(text string) iter.Seq[passage] {
 		for line := range strings.Lines(text + "\n\n") {
 			blank := strings.TrimSpace(line) == ""
 			if n++; first > 0 && (blank || startsPassage(line)) {
-				if !yield(passage{first, heading + text[start:min(end, len(text))]}) {
+				if !yield(passage{first, heading, text[start:min(end, len(text))]}) {
 					return
 				}
 				first = 0

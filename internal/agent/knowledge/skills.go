@@ -131,7 +131,10 @@ func (s *scan) visit(dir string, depth int) {
 	}
 	s.seen[s.stamps[full]] = true
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) }); i >= 0 {
-		s.add(filepath.Join(full, entries[i].Name()))
+		file := filepath.Join(full, entries[i].Name())
+		if s.add(file); depth > 0 && s.stamps[file] != (stamp{}) {
+			delete(s.stamps, full) // the file's stamp tells all, for half the system calls
+		}
 		s.take(dir, entries[i].Name())
 		return
 	}

@@ -2,6 +2,7 @@ package knowledge
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -74,4 +75,8 @@ func TestWhichSkillsAreOffered(t *testing.T) {
 	expect.Contains(t, h.kit().Instructions, "- e: ")
 	bin.write("later", "")
 	expect.Contains(t, h.kit().Instructions, "- c: ")
+	h.write("skills/g/SKILL.md", skillText("g", ""))
+	expect.Contains(t, h.kit().Instructions, "- g: ")
+	expect.OK(t, os.Remove(h.dir+"/skills/g/SKILL.md"))
+	expect.Lacks(t, h.kit().Instructions, "- g: ")
 }
