@@ -1,13 +1,174 @@
 // Package crash is the crash test and the soak test of the built binary.
+//
+//	go run ./bench crash [-store sqlite|postgres] [-seed N] [-kills N] [-runs N] [-plant CHECK]
+//	go run ./bench soak [-for 20m]
+//
+// Both put a mixed load on real processes, among fakes that note what they see.
+// docs/crash-test.md has the method.
 package crash
 
 import (
+	"context"
+	"errors"
+	"flag"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
 )
 
-// Main runs the command that args begin with, crash or soak, and returns its exit status.
+const (
+	sqlite   = "sqlite"
+	postgres = "postgres"
+)
+
+// patience bounds a wait in which nothing at all comes nearer.
+const patience = time.Minute
+
+// errFound is the end of a test that has printed what is wrong.
+var errFound = errors.New("the test failed")
+
+type options struct {
+	store, dir, binary string
+	seed               uint64
+	nodes, runs, kills int
+	plant              string
+	retention, length  time.Duration
+	progress           io.Writer
+}
+
+// Main runs the command that args begin with, crash or soak. Its exit status is 1
+// if the test found something, and 2 if the test could not be made.
 func Main(args []string) int {
-	fmt.Fprintf(os.Stderr, "bench: %s is not built yet\n", args[0])
+	if slices.Equal(args, jobAgentArgs) {
+		fmt.Fprintln(os.Stderr, serveJobs())
+		return 2
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	o, err := parse(args)
+	if err == nil && args[0] == "soak" {
+		err = withRig(ctx, o, soak)
+	} else if err == nil {
+		err = withRig(ctx, o, crash)
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errFound):
+		return 1
+	}
+	fmt.Fprintf(os.Stderr, "bench %s: %v\n", args[0], err)
 	return 2
+}
+
+func parse(args []string) (options, error) {
+	o := options{progress: os.Stderr}
+	flags := flag.NewFlagSet("bench "+args[0], flag.ExitOnError)
+	flags.StringVar(&o.store, "store", sqlite, "`sqlite`, or postgres for a server that is made for the test")
+	flags.IntVar(&o.nodes, "nodes", 0, "how many nodes (default 1 on sqlite, 3 on postgres)")
+	flags.Uint64Var(&o.seed, "seed", 0, "fixes the load and the faults (default a new one)")
+	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `folder`")
+	flags.StringVar(&o.binary, "binary", "", "test this `file` in place of a fresh build")
+	if args[0] == "soak" {
+		flags.DurationVar(&o.length, "for", 20*time.Minute, "how long to go on")
+	} else {
+		flags.IntVar(&o.kills, "kills", 500, "how many times to kill a node")
+		flags.IntVar(&o.runs, "runs", 50_000, "the least number of runs")
+		flags.StringVar(&o.plant, "plant", "", "do damage that this `check` must find: "+checkNames()+" or all")
+	}
+	_ = flags.Parse(args[1:]) // exits on an error
+	if args[0] == "soak" {
+		o.runs, o.retention = int(o.length/soakPace), min(time.Minute, o.length/10)
+	}
+	if o.seed == 0 {
+		o.seed = 1 + rand.Uint64N(1e9)
+	}
+	if o.nodes == 0 {
+		o.nodes = map[string]int{sqlite: 1, postgres: 3}[o.store]
+	}
+	switch {
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("%q is not a flag: see -help", flags.Arg(0))
+	case o.store != sqlite && o.store != postgres:
+		return o, fmt.Errorf("there is no store %q: use sqlite or postgres", o.store)
+	case o.nodes < 1 || o.nodes > 9 || o.nodes > 1 && o.store == sqlite:
+		return o, errors.New("-nodes must be 1 on sqlite, and from 1 to 9 on postgres")
+	case args[0] == "soak" && o.length < time.Minute:
+		return o, errors.New("-for must be 1m or more")
+	case o.runs < 200 || o.runs > 1e6:
+		return o, errors.New("the load must be from 200 to 1,000,000 runs: change -runs, or -for")
+	case o.kills < 0 || o.kills > o.runs:
+		return o, errors.New("-kills must be from 0 to the number of runs")
+	case o.plant != "" && len(planted(o.plant)) == 0:
+		return o, fmt.Errorf("there is no check %q: use %s or all", o.plant, checkNames())
+	}
+	return o, nil
+}
+
+// withRig runs a test, and keeps its folder if it fails.
+func withRig(ctx context.Context, o options, test func(context.Context, *rig) error) error {
+	fmt.Printf("store %s, nodes %d, seed %d\n", o.store, o.nodes, o.seed)
+	r, err := newRig(ctx, o)
+	if err == nil {
+		err = test(ctx, r)
+	}
+	r.close()
+	if err != nil && r.dir != "" && ctx.Err() == nil && (o.plant == "" || !errors.Is(err, errFound)) {
+		fmt.Println("the logs and the database are kept in", r.dir)
+		return err
+	}
+	return errors.Join(err, os.RemoveAll(r.dir))
+}
+
+func crash(ctx context.Context, r *rig) error {
+	began := time.Now()
+	done, err := r.storm(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range planted(r.plant) {
+		if err := c.plant(ctx, r); err != nil {
+			return fmt.Errorf("plant %s: %w", c.name, err)
+		}
+		fmt.Println("planted damage for the check", c.name)
+	}
+	e, err := r.gather(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Print(summary(e, done, time.Since(began)))
+	return conclude(e.judge())
+}
+
+// sleep reports whether ctx is still alive afterwards.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+var errStalled = fmt.Errorf("nothing came of it for %s", patience)
+
+// await waits until nothing is left, for as long as what is left keeps changing.
+func await(ctx context.Context, every time.Duration, left func() int) error {
+	for was, since := 0, time.Now(); ; {
+		switch now := left(); {
+		case now <= 0:
+			return nil
+		case now != was:
+			was, since = now, time.Now()
+		case time.Since(since) > patience:
+			return errStalled
+		}
+		if !sleep(ctx, every) {
+			return context.Cause(ctx)
+		}
+	}
 }

@@ -1,0 +1,57 @@
+package crash
+
+import (
+	"context"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const probeEvery = 200 * time.Millisecond
+
+// balancer gives each request to the next node that answers its probes. It repeats
+// nothing. Like any balancer it learns late of a pause, so a paused node wakes to
+// requests whose senders have long since asked another.
+func (r *rig) balancer(ctx context.Context) http.Handler {
+	var proxies []http.Handler
+	transport, buffers := r.transport(), &bufferPool{}
+	for _, n := range r.nodes {
+		proxies = append(proxies, &httputil.ReverseProxy{
+			Rewrite:   func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", n.address },
+			Transport: transport, BufferPool: buffers, ErrorLog: log.New(io.Discard, "", 0),
+		})
+		r.tasks.Go(func() {
+			for sleep(ctx, probeEvery) {
+				n.answers.Store(r.probe(ctx, n, "/healthz"))
+			}
+		})
+	}
+	var turn atomic.Uint32
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		first := int(turn.Add(1))
+		for step := range r.nodes {
+			if i := (first + step) % len(r.nodes); r.nodes[i].answers.Load() {
+				proxies[i].ServeHTTP(w, req)
+				return
+			}
+		}
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+}
+
+type buffer [8 << 10]byte
+
+type bufferPool struct{ pool sync.Pool }
+
+func (p *bufferPool) Put(b []byte) { p.pool.Put((*buffer)(b)) }
+
+func (p *bufferPool) Get() []byte {
+	if b, ok := p.pool.Get().(*buffer); ok {
+		return b[:]
+	}
+	return new(buffer)[:]
+}

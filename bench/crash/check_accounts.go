@@ -1,0 +1,124 @@
+package crash
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"strings"
+
+	"reins/client"
+	"reins/internal/credit"
+)
+
+const rounding = 1e-6
+
+func isTight(agent string) bool { return strings.HasPrefix(agent, "tight") }
+
+// budget: the model served no more than a limit allows and the ledger has charged,
+// and an agent's spending is that of its runs.
+func (e *evidence) budget(report reporter) {
+	limit := float64(e.tightCalls()) * dearUSD
+	served, charged, byRuns, refused := map[string]float64{}, map[string]float64{}, map[string]float64{}, map[string]bool{}
+	for _, t := range e.tickets {
+		if isTight(t.agent) {
+			served[t.agent] += float64(t.tokens) / dearTokens * dearUSD
+		}
+	}
+	for _, r := range e.records {
+		byRuns[r.agent] += r.usage.CostUSD
+		refused[r.agent] = refused[r.agent] || r.end().how() == "budget_exceeded"
+	}
+	for _, s := range e.spend {
+		if charged[s.agent] += s.usd; isTight(s.agent) && s.usd > limit+rounding {
+			report("%s was charged $%.2f on %s, with a limit of $%.2f", s.agent, s.usd, s.day, limit)
+		}
+	}
+	for agent, usd := range served {
+		if usd > limit*float64(e.days)+rounding {
+			report("the model served %s $%.2f, with a limit of $%.2f a day", agent, usd, limit)
+		}
+		if usd > charged[agent]+rounding {
+			report("the model served %s $%.2f, and $%.2f was charged", agent, usd, charged[agent])
+		}
+		if refused[agent] && charged[agent] < limit-dearUSD-rounding {
+			report("%s was refused with $%.2f of $%.2f spent", agent, charged[agent], limit)
+		}
+	}
+	for agent, usd := range byRuns {
+		if math.Abs(usd-charged[agent]) > rounding {
+			report("the runs of %s cost $%.6f, and it was charged $%.6f", agent, usd, charged[agent])
+		}
+	}
+	if e.holds > e.queued {
+		report("%d sums are still set aside, for %d open runs", e.holds, e.queued)
+	}
+}
+
+// classOf is what docs/credit.md says that a run counts as, or "" if it is not scored.
+func classOf(r *record) credit.Class {
+	switch how := r.end().how(); {
+	case r.state == client.Succeeded && r.Options.ExpectedAnswer != "":
+		return credit.Verified
+	case r.state == client.Succeeded:
+		return credit.SelfReport
+	case how == "check_failed":
+		return credit.FalseClaim
+	case how == "agent_failed" || how == "agent_crashed" || how == "timeout":
+		return credit.Failure
+	}
+	return ""
+}
+
+// replay: each run that counts has one entry, and an agent's credit is what the
+// ends of its runs come to, in the order of the entries.
+func (e *evidence) replay(report reporter) {
+	entries := map[string]int{}
+	for agent, rows := range e.credit {
+		var state credit.State
+		sound := true
+		for i, row := range rows {
+			entries[row.runID]++
+			before := state
+			if r := e.byID[row.runID]; r != nil {
+				state = state.Add(classOf(r), credit.DefaultQuality)
+			}
+			if sound && (row.n != int64(i+1) || row.before != before || row.after != state) {
+				sound = false // the rest would only repeat it
+				report("entry %d of %s goes from %+v to %+v, and entry %d of a replay from %+v to %+v", row.n, agent, row.before, row.after, i+1, before, state)
+			}
+		}
+		if score := state.Assess().Score; score != e.scores[agent] {
+			report("%s has a score of %d, and a replay gives %d", agent, e.scores[agent], score)
+		}
+	}
+	for _, r := range e.records {
+		if n := entries[r.id]; n != len(classOf(r)) {
+			report("%s ended %s, and has %d credit entries", r, r.end().how(), n)
+		}
+	}
+}
+
+// chain: the audit log's hashes link up, every head that was seen is in it, and so
+// is a decision for every side effect of a tool.
+func (e *evidence) chain(report reporter) {
+	hash := ""
+	for i, row := range e.audit {
+		if hash = fmt.Sprintf("%x", sha256.Sum256([]byte(hash+"\n"+row.body))); row.seq != int64(i+1) || row.hash != hash {
+			report("the chain breaks at entry %d", i+1)
+			break
+		}
+	}
+	for _, a := range e.anchors {
+		if a.Seq > int64(len(e.audit)) || e.audit[a.Seq-1].hash != a.Hash {
+			report("entry %d was seen with the hash %.12s, which it no longer has", a.Seq, a.Hash)
+		}
+	}
+	if !e.verdict.OK || e.verdict.Entries < int64(len(e.audit)) {
+		report("the gateway finds %d of %d entries sound: %s", e.verdict.Entries, len(e.audit), e.verdict.Problem)
+	}
+	for t, r := range e.played {
+		if effects := min(1, t.effects[0]) + min(1, t.effects[1]); t.kind != kindJob && r.audited < effects {
+			report("%s had %d side effects, and has %d audit entries", r, effects, r.audited)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+package crash
+
+import (
+	"slices"
+
+	"reins/client"
+	"reins/internal/session"
+)
+
+// order: a session's runs go one at a time, as they were accepted. Clients, the
+// clock, the transcript, the model and the chat must all agree on that.
+func (e *evidence) order(report reporter) {
+	sessions := map[string][]*record{}
+	for _, r := range e.records {
+		if e.ticketOf(r) != nil {
+			sessions[r.session] = append(sessions[r.session], r)
+		}
+	}
+	named := map[string]string{}
+	for id, runs := range sessions {
+		t := e.ticketOf(runs[0])
+		if name := t.session + t.chat; name != "" && named[name] != "" {
+			report("%s has two sessions, %s and %s", name, named[name], id)
+		} else {
+			named[name] = id
+		}
+		for i, later := range runs {
+			for _, earlier := range runs[:i] {
+				e.orderOfPair(earlier, later, report)
+			}
+			e.orderOfPrompts(runs[:i], later, report)
+		}
+		var last *record
+		for _, runID := range e.transcript[id] {
+			r := e.byID[runID]
+			if r != nil && last != nil && r.position < last.position {
+				report("the transcript has a message of %s after one of %s", r, last)
+			}
+			last = r
+		}
+	}
+}
+
+func (e *evidence) orderOfPair(earlier, later *record, report reporter) {
+	a, b := e.ticketOf(earlier), e.ticketOf(later)
+	if a != b && b.ackedAt > 0 && b.ackedAt < a.sentAt {
+		report("%s was acknowledged before %s was sent, and comes after it", later, earlier)
+	}
+	if earlier.startedAt > 0 && later.startedAt > 0 && (earlier.endedAt == 0 || later.startedAt < earlier.endedAt) {
+		report("%s started at %d, and %s ended at %d", later, later.startedAt, earlier, earlier.endedAt)
+	}
+	sure := earlier.Delivery != nil && earlier.Delivery.State == session.DeliverySent
+	if first, second := e.heard[a.n], e.heard[b.n]; sure && len(first) > 0 && len(second) > 0 && second[0] < first[0] {
+		report("the reply of %s arrived before that of %s", later, earlier)
+	}
+}
+
+// orderOfPrompts requires that the last answer that the model was shown is that of
+// the last run to succeed, or of one that was cut short since.
+func (e *evidence) orderOfPrompts(before []*record, r *record, report reporter) {
+	allowed := []int{-1}
+	for _, earlier := range before {
+		if earlier.state == client.Succeeded {
+			allowed = nil
+		}
+		allowed = append(allowed, e.ticketOf(earlier).n)
+	}
+	for _, prior := range e.ticketOf(r).priors {
+		if !slices.Contains(allowed, prior) {
+			report("the model was asked for %s after the answer to ticket %d, not to one of %v", r, prior, allowed)
+		}
+	}
+}

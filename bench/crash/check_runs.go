@@ -1,0 +1,176 @@
+package crash
+
+import (
+	"slices"
+	"strings"
+
+	"reins/client"
+	"reins/internal/session"
+)
+
+// lost: whatever was acknowledged is in the ledger and has ended, and its client has heard so.
+func (e *evidence) lost(report reporter) {
+	for _, t := range e.tickets {
+		runs := e.runsOf[t.n]
+		switch {
+		case t.ackedAt > 0 && len(runs) == 0:
+			report("%s was acknowledged %v, and has no run", t, t.ids)
+		case !t.over && len(runs) > 0 && runs[0].state.Ended():
+			report("%s has ended, and its client still waits", runs[0])
+		case len(runs) > 0 && slices.ContainsFunc(t.ids, func(id string) bool { return e.byID[id] == nil }):
+			report("%s was acknowledged as %v, and the ledger has %s", t, t.ids, runs[0])
+		}
+	}
+	open := 0
+	for _, r := range e.records {
+		if !r.state.Ended() {
+			open++
+			report("%s is still %s", r, r.state)
+		}
+	}
+	if e.queued != open {
+		report("the queue has %d rows for %d open runs", e.queued, open)
+	}
+}
+
+// ends: a run has one end, and everybody was shown that one.
+func (e *evidence) ends(report reporter) {
+	for t, r := range e.played {
+		var logged []client.State
+		for _, ev := range r.events {
+			if ev.state != "" {
+				logged = append(logged, ev.state)
+			} else if len(logged) > 0 && ev.stream != client.StreamCredit {
+				report("%s has a %s event, number %d, after its end", r, ev.stream, ev.seq)
+			}
+		}
+		if r.state.Ended() != (len(logged) == 1) || len(logged) > 0 && logged[0] != r.state {
+			report("%s is %s, and its events end it as %v", r, r.state, logged)
+		}
+		for _, seen := range t.ends {
+			if seen != r.end() && len(t.ids) == 1 {
+				report("%s was seen %s, and the ledger has it %s", r, seen, r.end())
+			}
+		}
+		if len(t.accepted) > 1 {
+			report("%s took two callbacks: %q", r, t.accepted)
+		} else if len(t.accepted) == 1 && r.state == client.Succeeded && r.Output != t.accepted[0] {
+			report("%s took the callback %q, and ended with %q", r, t.accepted[0], r.Output)
+		}
+	}
+}
+
+// outcomes: a fault changes no run's end but a job's. Without this, failing every
+// run would keep all the other promises.
+func (e *evidence) outcomes(report reporter) {
+	for t, r := range e.played {
+		if r.state.Ended() && !t.mayEnd(r.end()) {
+			report("%s ended %s, which its plan does not allow: %v", r, r.end(), r.Error)
+		}
+	}
+}
+
+// events: they are numbered from 1 with no gap, and a client that followed them
+// was shown each once, through to the end.
+func (e *evidence) events(report reporter) {
+	for t, r := range e.played {
+		starts := 0
+		for i, ev := range r.events {
+			if ev.seq != int64(i+1) {
+				report("%s has no event %d", r, i+1)
+				break
+			}
+			if ev.stream == client.StreamLifecycle && ev.phase == "start" {
+				starts++
+			}
+		}
+		if starts > 1 {
+			report("%s has %d starts", r, starts)
+		}
+		for i, seen := range t.events {
+			if i >= len(r.events) || seen != r.events[i].mark {
+				report("%s: a client's event %d was %+v, which the ledger does not have there", r, i+1, seen)
+				break
+			}
+		}
+		if t.follow && t.over && t.kind != kindChat && !slices.ContainsFunc(t.events, func(m mark) bool { return m.state != "" }) {
+			report("%s: a client's stream finished after %d events, with no end", r, len(t.events))
+		}
+	}
+}
+
+// keys: one key, or one chat message, is one run, and there are no others.
+func (e *evidence) keys(report reporter) {
+	for _, t := range e.tickets {
+		if runs := e.runsOf[t.n]; len(runs) > 1 || len(t.ids) > 1 {
+			report("%s has %d runs in the ledger, and was acknowledged as %v", t, len(runs), t.ids)
+		}
+	}
+	for _, r := range e.records {
+		if e.ticketOf(r) == nil {
+			report("nobody asked for %s", r)
+		}
+	}
+}
+
+// effects: none happened twice or against a denial, and each that the ledger calls done did happen.
+func (e *evidence) effects(report reporter) {
+	for t, r := range e.played {
+		var done []bool
+		for _, ev := range r.events {
+			if ev.stream == client.StreamTool && ev.phase == "result" {
+				done = append(done, !ev.isError)
+			}
+		}
+		if t.kind == kindJob {
+			done = []bool{r.state == client.Succeeded}
+		}
+		if r.state == client.Succeeded && len(done) != t.steps {
+			report("%s has %d tool results for %d calls", r, len(done), t.steps)
+		}
+		for step, times := range t.effects {
+			switch {
+			case times > 1:
+				report("%s had its side effect %d times, at step %d", r, times, step+1)
+			case times > 0 && t.deny:
+				report("%s had a side effect that was denied", r)
+			case times == 0 && step < len(done) && done[step]:
+				report("%s says that step %d was done, and it never was", r, step+1)
+			}
+		}
+		if len(t.dispatches) > 1 {
+			report("%s was dispatched under several ids: %v", r, t.dispatches)
+		}
+	}
+}
+
+// replies: a chat gets each reply once. Only one whose delivery is unknown may come twice, or never.
+func (e *evidence) replies(report reporter) {
+	for t, r := range e.played {
+		if t.kind != kindChat || !r.state.Ended() {
+			continue
+		}
+		switch times := len(e.heard[t.n]); {
+		case r.Delivery == nil || !slices.Equal(r.letters, []string{string(r.Delivery.State)}):
+			report("%s has the delivery %+v, and the outbox has %v", r, r.Delivery, r.letters)
+		case r.Delivery.State == session.DeliverySent && times == 1:
+		case r.Delivery.State == session.DeliveryUnknown && times <= 2:
+		default:
+			report("the reply of %s arrived %d times, and its delivery is %s %s", r, times, r.Delivery.State, r.Delivery.Error)
+		}
+	}
+	for _, stray := range e.strays {
+		report("Telegram was sent %s, which answers nothing said there", stray)
+	}
+}
+
+// alive: no node panicked or raced. One that ended unasked was noted then.
+func (e *evidence) alive(report reporter) {
+	for name, log := range e.logs {
+		for line := range strings.Lines(log) {
+			if strings.Contains(line, "DATA RACE") || strings.Contains(line, "panic") {
+				report("%s logged: %.300s", name, strings.TrimSpace(line))
+			}
+		}
+	}
+}

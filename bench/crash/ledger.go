@@ -1,0 +1,193 @@
+package crash
+
+import (
+	"cmp"
+	"context"
+	"database/sql" //nolint:depguard // the checks must not see the ledger through the code that they check
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // the drivers
+	_ "modernc.org/sqlite"
+
+	"reins/client"
+	"reins/internal/credit"
+	"reins/internal/run"
+)
+
+// database reaches the ledger behind the nodes' backs.
+type database struct{ *sql.DB }
+
+func (r *rig) connect(driver, source string) error {
+	db, err := sql.Open(driver, source)
+	if err == nil {
+		// A connection that stayed open would spare SQLite its recovery after a kill.
+		db.SetMaxIdleConns(0)
+		r.ledger = database{db}
+		r.atClose(func() { _ = db.Close() })
+	}
+	return err
+}
+
+// unfinished counts the runs that have not ended and the letters that wait. Not knowing counts as one.
+func (db database) unfinished(ctx context.Context) int {
+	n := 1
+	_ = db.QueryRowContext(ctx, `SELECT (SELECT count(*) FROM runs WHERE ended_at = 0) + (SELECT count(*) FROM outbox WHERE state = 'pending')`).Scan(&n)
+	return n
+}
+
+// ledger is the database at one moment.
+type ledger struct {
+	records    []*record // in the order of acceptance
+	byID       map[string]*record
+	transcript map[string][]string // each message's run, by session
+	credit     map[string][]creditRow
+	spend      []spendRow
+	audit      []auditRow
+	queued     int
+	holds      int
+}
+
+// record is a run.
+type record struct {
+	n                  int64
+	id, agent, session string
+	state              client.State
+	startedAt, endedAt int64
+	run.Input
+	run.Outcome
+	usage    run.Usage
+	events   []event
+	letters  []string // their states
+	audited  int
+	position int // among its session's runs
+}
+
+type event struct {
+	mark
+	phase   string
+	isError bool
+}
+
+type creditRow struct {
+	n             int64
+	runID         string
+	before, after credit.State
+}
+
+type spendRow struct {
+	day, agent string
+	tokens     int64 // of output
+	usd        float64
+}
+
+type auditRow struct {
+	seq        int64
+	body, hash string
+}
+
+func (r *record) String() string { return fmt.Sprintf("run %s (%s, %s)", r.id, r.agent, r.Message) }
+
+func (r *record) end() end {
+	return end{r.state, string(cmp.Or(r.Error, &run.Error{}).Code), r.Output, r.endedAt}
+}
+
+// reader runs queries until one fails.
+type reader struct {
+	ctx context.Context
+	tx  *sql.Tx
+	err error
+}
+
+// each scans every row into columns, and calls then.
+func (q *reader) each(query string, columns []any, then func()) {
+	if q.err != nil {
+		return
+	}
+	rows, err := q.tx.QueryContext(q.ctx, query)
+	if err == nil {
+		for err == nil && rows.Next() {
+			if err = rows.Scan(columns...); err == nil {
+				then()
+			}
+		}
+		err = errors.Join(err, rows.Err(), rows.Close())
+	}
+	if err != nil {
+		q.err = fmt.Errorf("%s: %w", query, err)
+	}
+}
+
+// document is a column of JSON.
+type document[T any] struct{ into *T }
+
+func asJSON[T any](into *T) document[T] { return document[T]{into} }
+
+func (d document[T]) Scan(value any) error {
+	text, _ := value.(string)
+	*d.into = *new(T)
+	return json.Unmarshal([]byte(text), d.into)
+}
+
+func (db database) read(ctx context.Context) (*ledger, error) {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = tx.Rollback() }()
+	q := &reader{ctx: ctx, tx: tx}
+	l := &ledger{byID: map[string]*record{}, transcript: map[string][]string{}, credit: map[string][]creditRow{}}
+	l.readRuns(q)
+
+	var id, name string
+	q.each(`SELECT session_id, run_id FROM messages ORDER BY session_id, seq`, []any{&name, &id}, func() {
+		l.transcript[name] = append(l.transcript[name], id)
+	})
+	q.each(`SELECT run_id, state FROM outbox`, []any{&id, &name}, func() {
+		if r := l.byID[id]; r != nil {
+			r.letters = append(r.letters, name)
+		}
+	})
+	var c creditRow
+	q.each(`SELECT agent, n, run_id, before, after FROM credit ORDER BY agent, n`, []any{&name, &c.n, &c.runID, asJSON(&c.before), asJSON(&c.after)}, func() {
+		l.credit[name] = append(l.credit[name], c)
+	})
+	var s spendRow
+	q.each(`SELECT day, agent, output_tokens, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.tokens, &s.usd}, func() { l.spend = append(l.spend, s) })
+	var a auditRow
+	q.each(`SELECT seq, run_id, body, hash FROM audit ORDER BY seq`, []any{&a.seq, &id, &a.body, &a.hash}, func() {
+		if l.audit = append(l.audit, a); l.byID[id] != nil {
+			l.byID[id].audited++
+		}
+	})
+	q.each(`SELECT (SELECT count(*) FROM queue), (SELECT count(*) FROM holds)`, []any{&l.queued, &l.holds}, func() {})
+	return l, q.err
+}
+
+func (l *ledger) readRuns(q *reader) {
+	var r record
+	byNumber, inSession := map[int64]*record{}, map[string]int{}
+	q.each(`SELECT n, id, agent, session_id, state, started_at, ended_at, input, outcome, usage FROM runs ORDER BY n`,
+		[]any{&r.n, &r.id, &r.agent, &r.session, &r.state, &r.startedAt, &r.endedAt, asJSON(&r.Input), asJSON(&r.Outcome), asJSON(&r.usage)}, func() {
+			r.position = inSession[r.session]
+			inSession[r.session]++
+			kept := new(r)
+			l.records, l.byID[r.id], byNumber[r.n] = append(l.records, kept), kept, kept
+		})
+	var n int64
+	var e event
+	var data struct {
+		Phase   string
+		State   client.State
+		IsError bool `json:"is_error"`
+	}
+	q.each(`SELECT run, seq, stream, created_at, data FROM events ORDER BY run, seq`, []any{&n, &e.seq, &e.stream, &e.at, asJSON(&data)}, func() {
+		if e.phase, e.isError, e.state = data.Phase, data.IsError, ""; e.stream == client.StreamLifecycle && e.phase == "end" {
+			e.state = data.State
+		}
+		if r := byNumber[n]; r != nil {
+			r.events = append(r.events, e)
+		}
+	})
+}

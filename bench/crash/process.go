@@ -1,0 +1,71 @@
+package crash
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// process is a child whose output goes to the end of a file.
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+	doomed atomic.Bool // the test has told it to end
+}
+
+// spawn starts a command as a user, or as this one if that is nil.
+func spawn(cmd *exec.Cmd, as *syscall.Credential, logFile string) (*process, error) {
+	log, err := os.OpenFile(logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: as}
+	endWithParent(cmd.SysProcAttr)
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	p := &process{cmd: cmd, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+	}()
+	return p, nil
+}
+
+func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
+
+func (p *process) gone() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// end sends a signal and waits for the exit. If that does not come, it kills.
+func (p *process) end(s syscall.Signal) {
+	if p == nil || p.gone() {
+		return
+	}
+	p.doomed.Store(true)
+	p.signal(s)
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		p.signal(syscall.SIGKILL)
+		<-p.exited
+	}
+}
+
+// lastWords returns the end of a log.
+func lastWords(logFile string) string {
+	log, _ := os.ReadFile(logFile)
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	return strings.Join(lines[max(0, len(lines)-3):], "\n")
+}

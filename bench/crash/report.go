@@ -1,0 +1,101 @@
+package crash
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"reins/client"
+)
+
+// maxShown is how many of one check's violations are printed.
+const maxShown = 200
+
+// summary says what was done, and how much of it the faults really hit.
+func summary(e *evidence, faults map[string]int, took time.Duration) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	line := func(name string, value any) { _, _ = fmt.Fprintf(w, "%s\t%v\n", name, value) }
+
+	ends, hits := map[kind]map[string]int{}, map[string]int{}
+	for _, m := range mix {
+		ends[m.kind] = map[string]int{}
+	}
+	for t, r := range e.played {
+		ends[t.kind][r.end().how()]++
+		hits["side effects"] += t.effects[0] + t.effects[1]
+		if t.twice {
+			hits["keys repeated on purpose"]++
+		}
+		if r.Delivery != nil {
+			hits["replies "+string(r.Delivery.State)]++
+		}
+	}
+	line("runs", fmt.Sprintf("%d in %s", len(e.records), took.Round(time.Second)))
+	for _, m := range mix {
+		line("  "+string(m.kind), tally(ends[m.kind]))
+	}
+	line(kill.name, faults[kill.name]+faults[longDeath.name]+faults[blackout.name])
+	for i, f := range append([]fault{longDeath, blackout}, others...) {
+		if name := f.name; faults[name] > 0 && i < 2 {
+			line("  "+name, faults[name])
+		} else if faults[name] > 0 {
+			line(name, faults[name])
+		}
+	}
+	resumes, longest, of := e.takeovers()
+	line("times that a run was resumed", resumes)
+	if of != nil {
+		line("longest takeover", fmt.Sprintf("%s, of %s", longest, of))
+	}
+	line("seen", tally(hits))
+	line("audit entries", len(e.audit))
+	if len(e.refusals) > 0 {
+		line("refusals that were tried again", tally(e.refusals))
+	}
+	_ = w.Flush()
+	return b.String()
+}
+
+// takeovers measures from a run's last event before a fault to its resume. That
+// is a little more than the time from the fault itself.
+func (e *evidence) takeovers() (resumes int, longest time.Duration, of *record) {
+	for _, r := range e.records {
+		for i, ev := range r.events {
+			if i > 0 && ev.stream == client.StreamLifecycle && ev.phase == "resume" {
+				resumes++
+				if gap := time.Duration(ev.at-r.events[i-1].at) * time.Millisecond; gap > longest {
+					longest, of = gap, r
+				}
+			}
+		}
+	}
+	return resumes, longest, of
+}
+
+func tally(counts map[string]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[name], " ", name))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// conclude prints the violations, and returns errFound if there are any.
+func conclude(found []violation) error {
+	if len(found) == 0 {
+		fmt.Println("no violations")
+		return nil
+	}
+	counts := map[string]int{}
+	for _, v := range found {
+		if counts[v.check]++; counts[v.check] <= maxShown {
+			fmt.Printf("VIOLATION %s: %s\n", v.check, v.text)
+		}
+	}
+	fmt.Println("violations:", tally(counts))
+	return errFound
+}

@@ -1,0 +1,101 @@
+package crash
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+)
+
+const visitEvery = 500 * time.Millisecond
+
+// visitors are clients that come and go during a soak, and seldom say goodbye.
+var visitors = map[string]func(context.Context, *rig) error{
+	"RPC":             visitRPC,
+	"run events":      visitRun,
+	"approval events": visitApprovals,
+}
+
+// visitRPC starts a run over a WebSocket, and stays for its end every other time.
+func visitRPC(ctx context.Context, r *rig) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	ws, err := insist(ctx, r, func() (*websocket.Conn, error) {
+		ws, resp, err := websocket.Dial(ctx, r.client.URL, nil)
+		if resp != nil && resp.StatusCode == http.StatusServiceUnavailable {
+			return nil, client.ErrUnreachable
+		}
+		return ws, err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ws.CloseNow() }()
+	ws.SetReadLimit(4 << 20)
+	call := func(method, params string, answers int) error {
+		err := ws.Write(ctx, websocket.MessageText, fmt.Appendf(nil, `{"type":"req","id":%q,"method":%[1]q,"params":%s}`, method, params))
+		for err == nil && answers > 0 {
+			var frame []byte
+			if _, frame, err = ws.Read(ctx); gjson.GetBytes(frame, "type").Str != "res" {
+				continue
+			}
+			if answers--; !gjson.GetBytes(frame, "ok").Bool() {
+				return fmt.Errorf("%s was answered with %.300s", method, frame)
+			}
+		}
+		return err
+	}
+	const connect = `{"minProtocol":3,"maxProtocol":4,"client":{"id":"cli","mode":"cli","version":"soak","platform":"go"},"auth":{"token":%q}}`
+	if err := call("connect", fmt.Sprintf(connect, r.client.Token), 1); err != nil {
+		return err
+	}
+	stays := mathrand.IntN(2)
+	err = call("agent", fmt.Sprintf(`{"message":"Hello.","sessionKey":"agent:main:visit-%d","idempotencyKey":%q}`, r.issued()/era, rand.Text()), 1+stays)
+	if stays == 1 {
+		_ = ws.Close(websocket.StatusNormalClosure, "")
+	}
+	return err
+}
+
+// visitRun hangs up on a run's events while the run is at work, and then cancels it.
+func visitRun(ctx context.Context, r *rig) error {
+	t := r.launch(func(n int) *ticket {
+		return &ticket{n: n, kind: kindTools, agent: "main", lag: visitEvery / 4, cancel: true, hang: true}
+	})
+	var id string
+	err := await(ctx, 10*time.Millisecond, func() int {
+		r.note(func() {
+			if len(t.ids) > 0 {
+				id = t.ids[0]
+			}
+		})
+		return 1 - len(id)
+	})
+	if err != nil {
+		return err
+	}
+	_, err = insist(ctx, r, func() (client.Event, error) {
+		for e, err := range r.client.Follow(ctx, id, 0) {
+			return e, err
+		}
+		return client.Event{}, nil
+	})
+	return err
+}
+
+// visitApprovals listens for a while to a stream that has no end.
+func visitApprovals(ctx context.Context, r *rig) error {
+	ctx, cancel := context.WithTimeout(ctx, visitEvery/2)
+	defer cancel()
+	if status, body, _ := r.fetch(ctx, http.MethodGet, r.client.URL+"/api/approval-events", nil, nil); status/100 == 4 {
+		return fmt.Errorf("it was answered with %d %.300s", status, body)
+	}
+	return nil
+}
