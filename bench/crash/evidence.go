@@ -37,15 +37,16 @@ type check struct {
 
 type reporter func(format string, args ...any)
 
+// checks is in an order in which no damage disturbs a later check.
 var checks = []check{
-	{checkKeys, (*evidence).keys, forgetKey},
-	{checkBudget, (*evidence).budget, forgetSpending},
 	{checkEffects, (*evidence).effects, repeatEffect},
 	{checkReplies, (*evidence).replies, repeatReply},
 	{checkEvents, (*evidence).events, dropEvent},
 	{checkOutcomes, (*evidence).outcomes, swapOutput},
 	{checkEnds, (*evidence).ends, endAgain},
 	{checkOrder, (*evidence).order, reorderTranscript},
+	{checkKeys, (*evidence).keys, forgetKey},
+	{checkBudget, (*evidence).budget, forgetSpending},
 	{checkCredit, (*evidence).replay, inflateCredit},
 	{checkAudit, (*evidence).chain, rewriteAudit},
 	{checkLost, (*evidence).lost, deleteRun},
@@ -145,7 +146,9 @@ func (e *evidence) interview(ctx context.Context, r *rig) error {
 func (e *evidence) judge() []violation {
 	found := slices.Clone(e.witnessed)
 	for _, c := range checks {
-		c.judge(e, func(format string, args ...any) { found = append(found, violation{c.name, fmt.Sprintf(format, args...)}) })
+		c.judge(e, func(format string, args ...any) {
+			found = append(found, violation{c.name, fmt.Sprintf(format, args...)})
+		})
 	}
 	return found
 }

@@ -20,7 +20,7 @@ type history struct {
 	// clock orders what clients have sent and been told.
 	clock           int
 	answered, ended int // tickets
-	errands int // that outsiders are still on
+	errands         int // that outsiders are still on
 	secrets         map[string]string
 	anchors         []client.AuditEntry // heads of the audit log
 	refusals        map[string]int      // by code, of requests that were then made again

@@ -33,12 +33,12 @@ const patience = time.Minute
 var errFound = errors.New("the test failed")
 
 type options struct {
-	store, dir, binary string
-	seed               uint64
-	nodes, runs, kills int
-	plant              string
-	retention, length  time.Duration
-	progress           io.Writer
+	store, parent, binary  string
+	seed                   uint64
+	nodeCount, runs, kills int
+	plant                  string
+	retention, length      time.Duration
+	progress               io.Writer
 }
 
 // Main runs the command that args begin with, crash or soak. Its exit status is 1
@@ -70,9 +70,9 @@ func parse(args []string) (options, error) {
 	o := options{progress: os.Stderr}
 	flags := flag.NewFlagSet("bench "+args[0], flag.ExitOnError)
 	flags.StringVar(&o.store, "store", sqlite, "`sqlite`, or postgres for a server that is made for the test")
-	flags.IntVar(&o.nodes, "nodes", 0, "how many nodes (default 1 on sqlite, 3 on postgres)")
+	flags.IntVar(&o.nodeCount, "nodes", 0, "how many nodes (default 1 on sqlite, 3 on postgres)")
 	flags.Uint64Var(&o.seed, "seed", 0, "fixes the load and the faults (default a new one)")
-	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `folder`")
+	flags.StringVar(&o.parent, "dir", os.TempDir(), "keep data under this `folder`")
 	flags.StringVar(&o.binary, "binary", "", "test this `file` in place of a fresh build")
 	if args[0] == "soak" {
 		flags.DurationVar(&o.length, "for", 20*time.Minute, "how long to go on")
@@ -88,15 +88,15 @@ func parse(args []string) (options, error) {
 	if o.seed == 0 {
 		o.seed = 1 + rand.Uint64N(1e9)
 	}
-	if o.nodes == 0 {
-		o.nodes = map[string]int{sqlite: 1, postgres: 3}[o.store]
+	if o.nodeCount == 0 {
+		o.nodeCount = map[string]int{sqlite: 1, postgres: 3}[o.store]
 	}
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("%q is not a flag: see -help", flags.Arg(0))
 	case o.store != sqlite && o.store != postgres:
 		return o, fmt.Errorf("there is no store %q: use sqlite or postgres", o.store)
-	case o.nodes < 1 || o.nodes > 9 || o.nodes > 1 && o.store == sqlite:
+	case o.nodeCount < 1 || o.nodeCount > 9 || o.nodeCount > 1 && o.store == sqlite:
 		return o, errors.New("-nodes must be 1 on sqlite, and from 1 to 9 on postgres")
 	case args[0] == "soak" && o.length < time.Minute:
 		return o, errors.New("-for must be 1m or more")
@@ -112,7 +112,7 @@ func parse(args []string) (options, error) {
 
 // withRig runs a test, and keeps its folder if it fails.
 func withRig(ctx context.Context, o options, test func(context.Context, *rig) error) error {
-	fmt.Printf("store %s, nodes %d, seed %d\n", o.store, o.nodes, o.seed)
+	fmt.Printf("store %s, nodes %d, seed %d\n", o.store, o.nodeCount, o.seed)
 	r, err := newRig(ctx, o)
 	if err == nil {
 		err = test(ctx, r)

@@ -3,6 +3,7 @@ package crash
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -63,9 +64,17 @@ func (p *process) end(s syscall.Signal) {
 	}
 }
 
-// lastWords returns the end of a log.
+// lastWords returns the end of a log, or the first line of the stack dump that it ends in.
 func lastWords(logFile string) string {
 	log, _ := os.ReadFile(logFile)
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	for _, line := range slices.Backward(lines) {
+		if strings.Contains(line, "is listening on") {
+			break
+		}
+		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") || strings.HasPrefix(line, "SIG") {
+			return line
+		}
+	}
 	return strings.Join(lines[max(0, len(lines)-3):], "\n")
 }

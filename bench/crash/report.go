@@ -39,11 +39,9 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 		line("  "+string(m.kind), tally(ends[m.kind]))
 	}
 	line(kill.name, faults[kill.name]+faults[longDeath.name]+faults[blackout.name])
-	for i, f := range append([]fault{longDeath, blackout}, others...) {
-		if name := f.name; faults[name] > 0 && i < 2 {
-			line("  "+name, faults[name])
-		} else if faults[name] > 0 {
-			line(name, faults[name])
+	for _, f := range append([]fault{longDeath, blackout}, others...) {
+		if faults[f.name] > 0 {
+			line(f.name, faults[f.name])
 		}
 	}
 	resumes, longest, of := e.takeovers()

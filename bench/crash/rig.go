@@ -43,7 +43,7 @@ type rig struct {
 	tasks   sync.WaitGroup
 	slots   chan struct{} // one for each ticket that is being played
 	closers []func()
-	spared int // the tickets below it are not to be damaged
+	spared  int // the tickets below it are not to be damaged
 }
 
 // newRig returns with every node ready. The rig must be closed even after an error.
@@ -51,7 +51,7 @@ func newRig(ctx context.Context, o options) (r *rig, err error) {
 	r = &rig{options: o, slots: make(chan struct{}, maxPlaying)}
 	r.began, r.refusals, r.secrets = time.Now(), map[string]int{}, map[string]string{}
 	r.life, r.stop = context.WithCancel(ctx)
-	parent, err := filepath.Abs(o.dir)
+	parent, err := filepath.Abs(o.parent)
 	if err != nil {
 		return r, err
 	}
@@ -103,7 +103,7 @@ func (r *rig) makeDatabase(ctx context.Context) (err error) {
 }
 
 func (r *rig) makeNodes(context.Context) error {
-	for i := range r.options.nodes {
+	for i := range r.nodeCount {
 		address, err := r.reserveAddress()
 		if err != nil {
 			return err

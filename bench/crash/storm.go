@@ -22,11 +22,11 @@ type fault struct {
 	do           func(*storm, context.Context, *node) error
 }
 
-// The kills are what is left of -kills after those that other faults make.
+// The first three add up to -kills.
 var (
 	kill      = fault{name: "node kills", do: (*storm).kill}
-	longDeath = fault{"of those, left dead for over a lease", 100, 0, true, (*storm).leaveDead}
-	blackout  = fault{"of those, with all other nodes and the database", 100, 0, true, (*storm).blackout}
+	longDeath = fault{"node kills that lasted over a lease", 100, 0, true, (*storm).leaveDead}
+	blackout  = fault{"node kills with the database and all other nodes", 100, 0, true, (*storm).blackout}
 	others    = []fault{
 		{"short node pauses", 25, 1, false, (*storm).pauseBriefly},
 		{"node pauses of over a lease", 60, 1, true, (*storm).pauseLong},

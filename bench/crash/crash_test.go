@@ -1,0 +1,104 @@
+package crash
+
+import (
+	"io"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"reins/internal/reinstest"
+)
+
+func TestMain(m *testing.M) {
+	if slices.Equal(os.Args[1:], jobAgentArgs) {
+		os.Exit(Main(jobAgentArgs))
+	}
+	reinstest.Main(m)
+}
+
+func shortForm(t *testing.T, o options) *rig {
+	t.Parallel()
+	o.seed, o.runs, o.parent, o.binary, o.progress = 1, 200, os.TempDir(), reinstest.Binary(), io.Discard
+	r, err := newRig(t.Context(), o)
+	t.Cleanup(func() {
+		if r.close(); t.Failed() {
+			t.Log("the logs and the database are kept in", r.dir)
+		} else if err := os.RemoveAll(r.dir); err != nil {
+			t.Error(err)
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	faults, err := r.storm(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := gathered(t, r)
+	t.Log("\n" + summary(e, faults, time.Since(r.began)))
+	for _, v := range e.judge() {
+		t.Errorf("%s: %s", v.check, v.text)
+	}
+	if resumes, _, _ := e.takeovers(); resumes == 0 || faults[kill.name] != o.kills || len(e.records) < o.runs {
+		t.Error("the faults did not meet the load")
+	}
+	return r
+}
+
+func gathered(t *testing.T, r *rig) *evidence {
+	t.Helper()
+	e, err := r.gather(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func TestPostgres(t *testing.T) {
+	if _, err := postgresBin(); err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	shortForm(t, options{store: postgres, nodeCount: 1, kills: 4})
+}
+
+// The planted damage adds up, so each check must have been quiet before its own.
+func TestSQLiteAndThenEachPlant(t *testing.T) {
+	r := shortForm(t, options{store: sqlite, nodeCount: 1, kills: 5})
+	var found []violation
+	for _, c := range checks {
+		its := func(v violation) bool { return v.check == c.name }
+		if i := slices.IndexFunc(found, its); i >= 0 {
+			t.Errorf("before its damage, %s found: %s", c.name, found[i].text)
+		}
+		if err := c.plant(t.Context(), r); err != nil {
+			t.Fatalf("plant %s: %v", c.name, err)
+		}
+		if found = gathered(t, r).judge(); !slices.ContainsFunc(found, its) {
+			t.Errorf("%s missed its damage", c.name)
+		}
+	}
+}
+
+func TestSoakTellsGrowthFromNoise(t *testing.T) {
+	const mebibyte = 1 << 20
+	heap := gauges[1]
+	sawtooth := func(i int) float64 { return (4 + float64(i%7)) * mebibyte }
+	for name, c := range map[string]struct {
+		sample func(i int) float64
+		grows  bool
+	}{
+		"garbage":         {sawtooth, false},
+		"a slow start":    {func(i int) float64 { return sawtooth(i) * min(1, float64(i)/150) }, false},
+		"a late spike":    {func(i int) float64 { return sawtooth(i) + float64(i/950)*50*mebibyte }, false},
+		"2 KiB at a time": {func(i int) float64 { return sawtooth(i) + float64(i)*2048 }, true},
+	} {
+		samples := make([]float64, 1000)
+		for i := range samples {
+			samples[i] = c.sample(i)
+		}
+		if first, last, grew := heap.windows(samples); grew != c.grows {
+			t.Errorf("%s: from %.1f to %.1f, growth is %v", name, first, last, grew)
+		}
+	}
+}
