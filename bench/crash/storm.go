@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -14,26 +15,28 @@ import (
 // overLease is longer than the cluster waits for a silent node.
 const overLease = 10 * time.Second
 
-// fault is a kind of harm. It comes once in so many kills, and at least least times.
+// fault is a kind of harm, which comes once in so many kills.
 type fault struct {
-	name         string
-	every, least int
-	needsServer  bool
-	do           func(*storm, context.Context, *node) error
+	name        string
+	every       int
+	needsServer bool
+	// shortForm is the store on which it comes once, however few the kills are.
+	shortForm string
+	do        func(*storm, context.Context, *node) error
 }
 
 // The first three add up to -kills.
 var (
 	kill      = fault{name: "node kills", do: (*storm).kill}
-	longDeath = fault{"node kills that lasted over a lease", 100, 0, true, (*storm).leaveDead}
-	blackout  = fault{"node kills with the database and all other nodes", 100, 0, true, (*storm).blackout}
+	longDeath = fault{"node kills that lasted over a lease", 100, true, "", (*storm).leaveDead}
+	blackout  = fault{"node kills with the database and all other nodes", 100, true, "", (*storm).blackout}
 	others    = []fault{
-		{"short node pauses", 25, 1, false, (*storm).pauseBriefly},
-		{"node pauses of over a lease", 60, 1, true, (*storm).pauseLong},
-		{"node restarts by SIGTERM", 50, 1, false, (*storm).restart},
-		{"database kills", 50, 1, true, (*storm).killServer},
-		{"database restarts", 100, 0, true, (*storm).restartServer},
-		{"database pauses", 100, 0, true, (*storm).pauseServer},
+		{"short node pauses", 25, false, sqlite, (*storm).pauseBriefly},
+		{"node pauses of over a lease", 60, true, postgres, (*storm).pauseLong},
+		{"node restarts by SIGTERM", 50, false, sqlite, (*storm).restart},
+		{"database kills", 50, true, postgres, (*storm).killServer},
+		{"database restarts", 100, true, "", (*storm).restartServer},
+		{"database pauses", 100, true, "", (*storm).pauseServer},
 	}
 )
 
@@ -50,10 +53,12 @@ type storm struct {
 // schedule returns the faults in their order.
 func (s *storm) schedule() (faults []fault) {
 	add := func(f fault) {
+		times := s.kills / f.every
+		if f.shortForm == s.store && s.kills > 0 {
+			times = max(1, times)
+		}
 		if s.server != nil || !f.needsServer {
-			for range max(min(f.least, s.kills), s.kills/f.every) {
-				faults = append(faults, f)
-			}
+			faults = append(faults, slices.Repeat([]fault{f}, times)...)
 		}
 	}
 	add(longDeath)
