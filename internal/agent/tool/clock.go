@@ -2,8 +2,9 @@ package tool
 
 import (
 	"context"
-	"fmt"
 	"time"
+
+	"reins/internal/run"
 )
 
 var currentTime = describe("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
@@ -17,8 +18,8 @@ func Clock(own *time.Location) Tool {
 	return bind(currentTime, true, func(in clockInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {
-			if zone, err = time.LoadLocation(in.Zone); err != nil {
-				return Plan{}, fmt.Errorf("%.80q is not a time zone: name one like Asia/Tokyo, or none", in.Zone)
+			if zone, err = run.Zone(in.Zone); err != nil {
+				return Plan{}, err
 			}
 		}
 		return Plan{Do: func(context.Context) (string, error) {

@@ -53,13 +53,21 @@ func latest(messages []run.Message, bytes, images int) (kept []run.Message) {
 			text, shown = paragraphs([]string{text, "[An image is no longer shown.]"}), nil
 		}
 		if text != "" || shown != nil {
-			m = run.TextMessage(m.Role, run.Clip(text, bytes))
+			m = run.TextMessage(m.Role, shorten(text, bytes))
 			m.Blocks = append(m.Blocks, shown...)
 			kept, bytes, images = append(kept, m), bytes-len(text), images-len(shown)
 		}
 	}
 	slices.Reverse(kept)
 	return kept
+}
+
+// shorten cuts between words, since the leak check would not know half a credential.
+func shorten(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.TrimRightFunc(run.Head(text, bytes), func(r rune) bool { return '!' <= r && r <= '~' }) + "…"
 }
 
 // retell puts a conversation before its last message, for an agent that takes one text.

@@ -71,7 +71,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		kit.Instructions, kit.Tools = strings.TrimSpace(kit.Instructions+"\n\n"+more.Instructions), append(kit.Tools, more.Tools...)
 	}
 	zone := time.Local
-	if named, err := time.LoadLocation(task.Agent.Timezone); err == nil && task.Agent.Timezone != "" {
+	if named, err := run.Zone(task.Agent.Timezone); err == nil && task.Agent.Timezone != "" {
 		zone = named
 	}
 	a := agent.Agent{
