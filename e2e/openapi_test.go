@@ -103,6 +103,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	for _, c := range [][3]string{
 		{"GET /healthz"}, {"GET /readyz"}, {"GET /metrics"}, {"GET /api/openapi.json"}, {"GET /api/models"},
 		{"POST /api/runs", "", `{"message":"hi"}`},
+		{"GET /v1/models"}, {"GET /v1/models/{model}"}, {"POST /v1/chat/completions", "", `{"model":"echo","messages":[{"role":"user","content":"hi"}]}`},
 		{"GET /api/runs/{id}", id}, {"GET /api/runs/{id}/events", id}, {"POST /api/runs/{id}/cancel", id},
 		{"POST /api/agents", "", `{"id":"a","name":"A","thinking":"low","verbose":true,"budget":{"turns":2,"timeout":"1m"}}`},
 		{"PATCH /api/agents/{id}", "a", `{"name":null,"budget":{"turns":null}}`},
@@ -126,7 +127,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	} {
 		name, op := c[0], untried[c[0]]
 		delete(untried, name)
-		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file).Replace(name), " ")
+		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file, "{model}", "echo").Replace(name), " ")
 		if c[2] != "" {
 			conform(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/auth"
 	"reins/internal/run"
 )
 
@@ -70,7 +71,7 @@ func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 	doc.Info.Title, doc.Info.Version = "Reins", a.Info.Version
 	doc.Components.Schemas = schemas{}
 	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"},"agentSecret":{"type":"apiKey","in":"header","name":"X-Runtime-Secret"}}`)
-	for _, rt := range a.routes() {
+	for _, rt := range append(a.routes(), openAIRoutes()...) {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		if doc.Paths[path] == nil {
 			doc.Paths[path] = map[string]operation{}
@@ -78,6 +79,20 @@ func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 		doc.Paths[path][strings.ToLower(method)] = rt.describe(doc.Components.Schemas)
 	}
 	return write(w, http.StatusOK, doc)
+}
+
+// openAIRoutes are described here, and served by a door of their own.
+func openAIRoutes() []route {
+	const shapes = " Its bodies are OpenAI's; docs/openai-api.md has what differs."
+	get := raw("application/json", nil)
+	post := get
+	post.in = reflect.TypeFor[json.RawMessage]()
+	return []route{
+		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, and answers whole or as a stream." + shapes, post,
+			[]param{{"X-Reins-Session-Key", "Names a lasting session."}, {"Idempotency-Key", "A repeat gives the same run's answer."}}},
+		{"GET /v1/models", auth.Read, "listAgentsAsModels", "Lists agents as models." + shapes, get, nil},
+		{"GET /v1/models/{model}", auth.Read, "getAgentAsModel", "Returns an agent as a model." + shapes, get, nil},
+	}
 }
 
 func (rt route) describe(named schemas) operation {
@@ -112,6 +127,8 @@ func (rt route) describe(named schemas) operation {
 	refused := reflect.TypeFor[refusal]()
 	if rt.scope == agentSecret {
 		refused = reflect.TypeFor[plainRefusal]()
+	} else if strings.Contains(rt.pattern, " /v1/") {
+		refused = nil
 	}
 	op.Responses = map[string]body{
 		strconv.Itoa(rt.status): success,
