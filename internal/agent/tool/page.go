@@ -103,8 +103,8 @@ func parsePage(page string) (root *element, whole bool) {
 			shut("tr", "table")
 		case e.is("a"):
 			shut("a", "table")
-		case e.is(blockTags):
-			shut("p", blockTags)
+		case e.is(blockTags) && open[len(open)-1].tag == "p":
+			shut("p", "")
 		}
 		if e.tag != "" { // past the limit, tags follow one another
 			open = open[:min(len(open), maxPageDepth)]
