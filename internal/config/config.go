@@ -176,7 +176,7 @@ func read(s Source, only []string) (c *Config, err error) {
 	if c.File != "" {
 		usual, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, s.usualDir()), FileName))
 		c.Stray = cmp.Or(s.File, s.getenv("REINS_CONFIG")) == "" && c.File != usual
-		if err := decodeFile(c, s.Env, skip); err != nil {
+		if err := s.decodeWithVariables(c, only, skip); err != nil {
 			return nil, err
 		}
 	}

@@ -20,6 +20,8 @@ const (
 	Database  = "reins.db"
 	Token     = "token"
 	SecretKey = "secret_key"
+	// Variables holds values for the config's ${NAME}.
+	Variables = ".env"
 	// A runner has its own key, and its gateway's public one.
 	RunnerKey  = "runner_key"
 	GatewayKey = "gateway_key"
