@@ -1,8 +1,107 @@
 package client
 
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+)
+
 // Heartbeat has an agent look at its checklist at intervals.
 type Heartbeat struct {
 	Every       string `json:"every"`
 	ActiveHours string `json:"active_hours,omitempty"`
 	Model       string `json:"model,omitempty"`
+}
+
+// ScheduleSettings are what a schedule is made with. It needs a Message, and one of
+// Cron, Every and At.
+type ScheduleSettings struct {
+	Agent       string `json:"agent,omitempty"`
+	Name        string `json:"name,omitempty"`
+	Description string `json:"description,omitempty"`
+
+	Cron  string `json:"cron,omitempty"`  // such as "0 9 * * 1-5"
+	Every string `json:"every,omitempty"` // such as "30m"
+	// At is such as "20m", "17:30" or "2027-01-31 09:00". It is given back in RFC 3339.
+	At       string `json:"at,omitempty"`
+	Timezone string `json:"timezone,omitempty"`
+	Paused   bool   `json:"paused,omitempty"`
+	// DeleteAfterRun removes a one-off once it has succeeded.
+	DeleteAfterRun bool `json:"delete_after_run,omitempty"`
+
+	Message string `json:"message"`
+	// SessionKey names a session for the firings to share. Without it each has its own.
+	SessionKey string `json:"session_key,omitempty"`
+	Model      string `json:"model,omitempty"`
+	Thinking   string `json:"thinking,omitempty"`
+	Timeout    string `json:"timeout,omitempty"`
+
+	// Unless Deliver is false, replies go to To on Channel, or else to the owner.
+	Deliver *bool  `json:"deliver,omitempty"`
+	Channel string `json:"channel,omitempty"`
+	To      string `json:"to,omitempty"`
+	Thread  string `json:"thread,omitempty"`
+}
+
+// Schedule is a standing order for runs.
+type Schedule struct {
+	ID string `json:"id"`
+	ScheduleSettings
+	// When is the timing in words, and Status is active, running, paused, done or failed.
+	When   string `json:"when"`
+	Status string `json:"status"`
+	// Heartbeat marks one that follows its agent's settings.
+	Heartbeat bool `json:"heartbeat,omitempty"`
+	// MadeBy is whoever asked for it in a chat, as channel:id.
+	MadeBy  string    `json:"made_by,omitempty"`
+	NextAt  time.Time `json:"next_at,omitzero"`
+	FiredAt time.Time `json:"fired_at,omitzero"`
+	// Failures counts those in a row, and Trouble says why the last firing failed or was left out.
+	Failures  int       `json:"failures,omitempty"`
+	Trouble   string    `json:"trouble,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+// ScheduleList is a page of schedules, newest first.
+type ScheduleList struct {
+	Schedules  []Schedule `json:"schedules"`
+	NextCursor string     `json:"next_cursor,omitempty"`
+}
+
+// Schedules lists an agent's schedules, or else all.
+func (c *Client) Schedules(ctx context.Context, agent string, p Page) (ScheduleList, error) {
+	return get[ScheduleList](ctx, c, "/api/cron"+p.query("agent", agent))
+}
+
+// Schedule returns a schedule.
+func (c *Client) Schedule(ctx context.Context, id string) (Schedule, error) {
+	return get[Schedule](ctx, c, "/api/cron/"+escape(id))
+}
+
+// CreateSchedule makes a schedule.
+func (c *Client) CreateSchedule(ctx context.Context, s ScheduleSettings) (Schedule, error) {
+	return send[Schedule](ctx, c, http.MethodPost, "/api/cron", s)
+}
+
+// UpdateSchedule applies a JSON merge patch to a schedule's settings. Any of cron, every
+// and at takes the place of the others.
+func (c *Client) UpdateSchedule(ctx context.Context, id string, patch json.RawMessage) (Schedule, error) {
+	return send[Schedule](ctx, c, http.MethodPatch, "/api/cron/"+escape(id), patch)
+}
+
+// DeleteSchedule removes a schedule. Its runs stay.
+func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
+	return c.remove(ctx, "/api/cron/"+escape(id))
+}
+
+// FireSchedule starts a firing now, and returns its run.
+func (c *Client) FireSchedule(ctx context.Context, id string) (Run, error) {
+	return send[Run](ctx, c, http.MethodPost, "/api/cron/"+escape(id)+"/run", nil)
+}
+
+// Firings lists a schedule's latest 20 runs, newest first.
+func (c *Client) Firings(ctx context.Context, id string) (RunList, error) {
+	return get[RunList](ctx, c, "/api/cron/"+escape(id)+"/runs")
 }

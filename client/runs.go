@@ -83,6 +83,8 @@ type Run struct {
 	SessionID  string `json:"session_id"`
 	State      State  `json:"state"`
 	Runner     string `json:"runner,omitempty"` // once it has been given to one
+	// ScheduleID is set if the run is a firing.
+	ScheduleID string `json:"schedule_id,omitempty"`
 	// ParentID is that of the run that handed this one its work, if any.
 	ParentID    string    `json:"parent_id,omitempty"`
 	Message     string    `json:"message"`

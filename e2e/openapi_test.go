@@ -90,6 +90,8 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	delivery := g.Run(client.RunRequest{Message: "hi", Deliver: true, Channel: "slack", To: "channel:C1"}).Delivery.ID
 	reinstest.Until(t, "the delivery fails", func() bool { return g.api(200, "GET", "/api/deliveries/"+delivery, "").Get("state").Str == "failed" })
 
+	schedule := g.api(201, "POST", "/api/cron", `{"agent":"echo","message":"hi","every":"1h"}`).Get("id").Str
+
 	// Each call is an operation, the value of its path's parameter, and a body.
 	untried := operations(doc)
 	delete(untried, "GET /api/approval-events") // it has no end; its data is an approval
@@ -113,6 +115,8 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"POST /api/sessions/{key}/compact", "s"}, {"POST /api/sessions/{key}/reset", "s"}, {"DELETE /api/sessions/{key}", "s"},
 		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
 		{"POST /api/runners", "", `{"name":"r"}`}, {"GET /api/runners"}, {"DELETE /api/runners/{name}", "r"},
+		{"POST /api/cron", "", `{"message":"hi","at":"1d","deliver":false}`}, {"PATCH /api/cron/{id}", schedule, `{"cron":"0 9 * * *","name":null}`},
+		{"POST /api/cron/{id}/run", schedule}, {"GET /api/cron/{id}/runs", schedule}, {"GET /api/cron/{id}", schedule}, {"GET /api/cron"}, {"DELETE /api/cron/{id}", schedule},
 		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},
 		{"POST /api/approvals/{id}", standing, `{"decision":"approved","always":true}`}, {"POST /api/approvals/{id}/revoke", standing},
 		{"GET /api/audit"}, {"GET /api/audit/verify"}, {"GET /api/usage"},

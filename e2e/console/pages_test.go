@@ -117,6 +117,8 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	g.submit("$ echo " + word)
 	g.token(name, "read", "run", "approve", "admin")
 	must(g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: name}))
+	schedule := must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Agent: "echo", Message: word, Cron: "0 9 * * *"})).ID
+	must(g.Client.FireSchedule(t.Context(), schedule))
 
 	g.open("/profile")
 	g.fits("Sign in to Reins")
@@ -130,6 +132,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	for _, page := range [][2]string{
 		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
 		{"/approvals", "pending"}, {"/runners", "has not joined"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
+		{"/schedules", "active"}, {"/schedules/" + schedule, "succeeded"},
 	} {
 		g.open(page[0])
 		g.fits(page[1])

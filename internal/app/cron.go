@@ -10,8 +10,23 @@ import (
 
 // openCron comes after the engine and the channels.
 func (g *Gateway) openCron(context.Context) error {
-	g.cron = &cron.Clock{}
+	g.cron = cron.New(cron.Options{
+		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Places: g.guard.Places, Post: g.channels, Log: g.Log,
+	})
 	return nil
 }
 
-func (g *Gateway) cronKit(context.Context, run.Task) (tool.Kit, error) { return tool.Kit{}, nil }
+// cronKit lets the built-in agent keep schedules. A sub-agent's would outlive its parent's bounds.
+func (g *Gateway) cronKit(ctx context.Context, task run.Task) (kit tool.Kit, err error) {
+	switch r := task.Run; r.Door {
+	case run.DoorAgent:
+	case run.DoorCron:
+		// Any other schedule is the operator's to end.
+		if s, err := g.cron.Get(ctx, r.Options.Schedule); err == nil && s.Repeats() && s.Maker.Session != "" {
+			kit.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
+		}
+	default:
+		kit.Tools = []tool.Tool{tool.Schedule(ctx, r, g.cron)}
+	}
+	return kit, nil
+}

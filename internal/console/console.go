@@ -38,7 +38,7 @@ const (
 )
 
 // pages are the paths at which the console opens.
-var pages = []string{"/{$}", "/signin", "/chat", "/runs", "/runs/{id}", "/approvals", "/profile", "/runners", "/channels", "/usage", "/audit", "/tokens"}
+var pages = []string{"/{$}", "/signin", "/chat", "/runs", "/runs/{id}", "/approvals", "/schedules", "/schedules/{id}", "/profile", "/runners", "/channels", "/usage", "/audit", "/tokens"}
 
 // Console serves the console's routes.
 type Console struct {

@@ -175,3 +175,83 @@ func fromMillis(ms int64) time.Time {
 	}
 	return time.UnixMilli(ms).UTC()
 }
+
+func toMillis(t time.Time) int64 { return max(0, t.UnixMilli()) }
+
+// JobOf writes a schedule as OpenClaw does, or else as Clawdbot does.
+func JobOf(s run.Schedule, openClaw bool) Job {
+	j := Job{
+		ID: s.ID, AgentID: s.Agent, Name: s.Name, Description: s.Description, Enabled: new(!s.Paused), DeleteAfterRun: s.DeleteAfterRun,
+		CreatedAt: toMillis(s.CreatedAt), UpdatedAt: toMillis(s.UpdatedAt), SessionTarget: "session:" + s.Session, WakeMode: "now",
+		Payload: JobPayload{Kind: "agentTurn", Message: s.Message, Model: s.Model, Thinking: s.Thinking, Timeout: time.Duration(s.Timeout).Seconds()},
+		State:   JobState{NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt), LastStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures},
+	}
+	if j.State.LastRunStatus = j.State.LastStatus; s.Open != "" {
+		j.State.RunningAt = j.State.LastRunAt
+	}
+	if key, _ := session.Parse(s.Session, s.Agent); s.Session == "" {
+		j.SessionTarget = "isolated"
+	} else if key.IsMain() {
+		j.SessionTarget, j.Payload.Kind, j.Payload.Text, j.Payload.Message = "main", "systemEvent", s.Message, ""
+	}
+	switch {
+	case s.Cron != "":
+		j.When = JobTiming{Kind: "cron", Expr: s.Cron, Zone: s.Timezone}
+	case s.Repeats():
+		j.When = JobTiming{Kind: "every", EveryMS: time.Duration(s.Every).Milliseconds(), AnchorMS: toMillis(s.Anchor)}
+	case openClaw:
+		j.When = JobTiming{Kind: "at", At: s.At.UTC().Format("2006-01-02T15:04:05.000Z")}
+	default:
+		j.When = JobTiming{Kind: "at", AtMS: toMillis(s.At)}
+	}
+	d := JobDelivery{Mode: "none", Channel: cmp.Or(string(s.Chat.Channel), "last"), To: address(s.Chat.To), Account: s.Chat.Account, Thread: address(s.Chat.Thread)}
+	if s.Deliver {
+		d.Mode = "announce"
+	}
+	if openClaw {
+		j.Delivery = &d
+	} else {
+		j.Payload.Deliver, j.Payload.Channel, j.Payload.To = &s.Deliver, d.Channel, d.To
+	}
+	return j
+}
+
+// JobStatus is the word for how a firing ended.
+func JobStatus(s run.State) string {
+	return map[run.State]string{run.Succeeded: "ok", run.Failed: "error", run.Cancelled: "skipped"}[s]
+}
+
+// PatchJob changes a schedule by a patch to its Job. What a Job cannot say stays as it is.
+func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
+	base, given := JobOf(*s, openClaw), gjson.ParseBytes(patch)
+	if !given.IsObject() {
+		return invalid("patch must be an object")
+	}
+	if given.Get("schedule.kind").Exists() {
+		base.When = JobTiming{}
+	}
+	if given.Get("payload.text").Str+given.Get("payload.message").Str != "" {
+		base.Payload.Text, base.Payload.Message = "", ""
+	}
+	if given.Get("sessionTarget").Str == "main" && base.SessionTarget != "main" || given.Get("payload.to").String() != "" {
+		base.Delivery, base.Payload.Deliver = nil, nil // either implies delivery, unless the patch says no
+	}
+	var j Job
+	if err := run.Decode(run.Merge(run.JSON(base), patch), &j); err != nil {
+		return err
+	}
+	to, err := j.Schedule()
+	if err != nil {
+		return err
+	}
+	if j.SessionTarget == base.SessionTarget && agentID(to.Agent) == s.Agent {
+		to.Session = s.Session
+	}
+	if j.Delivery == nil && to.Chat.Channel == s.Chat.Channel && to.Chat.To == s.Chat.To {
+		to.Chat = s.Chat
+	}
+	to.ID, to.CreatedAt, to.Hours, to.Maker, to.Heartbeat, to.Course = s.ID, s.CreatedAt, s.Hours, s.Maker, s.Heartbeat, s.Course
+	to.UpdatedAt, to.Timezone = s.UpdatedAt, cmp.Or(to.Timezone, s.Timezone)
+	*s = to
+	return nil
+}

@@ -28,11 +28,30 @@ func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
 	return s, wind(&s, now)
 }
 
+// Retime gives a schedule the timing that a person wrote: one of a cron line, an interval and
+// a time as ParseTime reads it. With none of them, it changes only the zone, if that is named.
+func (c *Clock) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
+	if s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent)); line+every+at == "" {
+		return nil
+	}
+	s.Timing = run.Timing{Cron: strings.TrimSpace(line), Hours: s.Hours, Timezone: s.Timezone}
+	if every != "" {
+		if err := s.Every.UnmarshalText([]byte(every)); err != nil {
+			return invalid("every: %v", err)
+		}
+		s.Every = max(s.Every, 1) // too short, rather than left out
+	}
+	if at != "" {
+		s.At, err = ParseTime(at, s.Timezone, c.now())
+	}
+	return err
+}
+
 func invalid(format string, args ...any) error { return run.Errorf(run.CodeInvalid, format, args...) }
 
 // complete fills in a schedule's defaults, and refuses one that is out of bounds.
 func complete(s *run.Schedule, now time.Time) (err error) {
-	s.Agent, s.Timezone = cmp.Or(strings.ToLower(strings.TrimSpace(s.Agent)), session.DefaultAgent), cmp.Or(s.Timezone, hostZone())
+	s.Agent, s.Timezone = agentID(s.Agent), cmp.Or(s.Timezone, hostZone())
 	s.Name = cmp.Or(strings.TrimSpace(s.Name), run.Clip(strings.Join(strings.Fields(s.Message), " "), 60))
 	if s.Every > 0 {
 		s.Anchor = cmp.Or(s.Anchor, now)

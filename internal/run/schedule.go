@@ -42,6 +42,21 @@ type Schedule struct {
 	Course    `json:"course"`
 }
 
+// Status is active, running or paused, and at last done or failed.
+func (s Schedule) Status() string {
+	switch {
+	case s.Open != "":
+		return "running"
+	case s.Paused:
+		return "paused"
+	case !s.NextAt.IsZero():
+		return "active"
+	case s.Ended == Failed:
+		return "failed"
+	}
+	return "done"
+}
+
 // Timing has one of Cron, Every and At.
 type Timing struct {
 	Cron  string    `json:"cron,omitempty"`

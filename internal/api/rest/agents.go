@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"reins/internal/model"
 	"reins/internal/roster"
 	"reins/internal/run"
-	"reins/internal/store"
 )
 
 // agent is an agent's public form: its settings as the config file names them.
@@ -97,17 +95,7 @@ func (a agent) settings() run.Agent {
 }
 
 func (a *API) listAgents(r *http.Request) (out agentList, err error) {
-	out.Agents, out.NextCursor, err = list(r, agentView, func(p store.Page) ([]roster.Entry, string, error) {
-		all := a.Agents.List()
-		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
-		if err != nil {
-			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
-		}
-		if to := int(from) + p.Limit; to < len(all) {
-			return all[from:to], strconv.Itoa(to), nil
-		}
-		return all[min(int(from), len(all)):], "", nil
-	})
+	out.Agents, out.NextCursor, err = list(r, agentView, pagesOf(a.Agents.List()))
 	for i := range out.Agents {
 		out.Agents[i], err = a.describe(r.Context(), out.Agents[i], err)
 	}

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -123,6 +124,20 @@ func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T
 	}
 	found, next, err := fetch(page)
 	return views(found, view), next, err
+}
+
+// pagesOf pages a list that is in memory.
+func pagesOf[T any](all []T) func(store.Page) ([]T, string, error) {
+	return func(p store.Page) ([]T, string, error) {
+		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
+		if err != nil {
+			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+		}
+		if to := int(from) + p.Limit; to < len(all) {
+			return all[from:to], strconv.Itoa(to), nil
+		}
+		return all[min(int(from), len(all)):], "", nil
+	}
 }
 
 // views converts a list, and never returns nil, which JSON would show as null.

@@ -101,6 +101,14 @@ func (a *API) routes() []route {
 		{"POST /api/deliveries/{id}/retry", auth.Run, "retryDelivery", "Sends a failed or unknown delivery again.", reply(202, a.retryDelivery), nil},
 		{"DELETE /api/deliveries/{id}", auth.Admin, "discardDelivery", "Takes a failed or unknown delivery off the list.", remove(a.discardDelivery), nil},
 
+		{"GET /api/cron", auth.Read, "listSchedules", "Lists schedules, newest first.", reply(200, a.listSchedules), paging(byAgent)},
+		{"POST /api/cron", auth.Admin, "createSchedule", "Creates a schedule, with one of cron, every and at.", accept(201, a.createSchedule), nil},
+		{"GET /api/cron/{id}", auth.Read, "getSchedule", "Returns a schedule.", reply(200, a.getSchedule), nil},
+		{"PATCH /api/cron/{id}", auth.Admin, "updateSchedule", "Changes, pauses or resumes a schedule.", accept(200, a.updateSchedule), nil},
+		{"DELETE /api/cron/{id}", auth.Admin, "deleteSchedule", "Deletes a schedule.", remove(a.deleteSchedule), nil},
+		{"POST /api/cron/{id}/run", auth.Admin, "fireSchedule", "Starts a firing now; 409 while the last has not ended.", reply(202, a.fireSchedule), nil},
+		{"GET /api/cron/{id}/runs", auth.Read, "listFirings", "Lists a schedule's latest 20 runs, newest first.", reply(200, a.listFirings), nil},
+
 		{"GET /api/runners", auth.Read, "listRunners", "Lists runners.", reply(200, a.listRunners), nil},
 		{"POST /api/runners", auth.Admin, "addRunner", "Adds a runner, and shows the token that it joins with this once.", accept(201, a.addRunner), nil},
 		{"DELETE /api/runners/{name}", auth.Admin, "removeRunner", "Cuts a runner off, and fails its runs.", remove(a.removeRunner), nil},

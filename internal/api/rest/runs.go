@@ -79,7 +79,7 @@ func (a *API) cancelRun(r *http.Request) (client.Run, error) {
 
 func runView(r run.Run) client.Run {
 	view := client.Run{
-		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner,
+		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner, ScheduleID: r.Options.Schedule,
 		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
 		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView), From: client.Sender(r.From),
 		Route: client.Route{

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/internal/auth"
+	"reins/internal/cron"
 	"reins/internal/run"
 	"reins/internal/session"
 )
@@ -70,10 +71,16 @@ func (c *conn) serve(ctx context.Context) {
 		approvals, unwatch = c.Approvals.Watch()
 		defer unwatch()
 	}
+	var schedules <-chan cron.Event
+	if c.grant.Allows(auth.Read) {
+		var unwatch func()
+		schedules, unwatch = c.Cron.Watch()
+		defer unwatch()
+	}
 	c.respond(helloID, c.hello(), nil)
 	tasks.Go(func() {
 		defer updates.Close()
-		c.relay(ctx, updates, approvals)
+		c.relay(ctx, updates, approvals, schedules)
 	})
 	for {
 		// A read that a context ends would drop the connection without a close code.

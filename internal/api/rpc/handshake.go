@@ -168,7 +168,7 @@ func (c *conn) hello() hello {
 	h := hello{Type: "hello-ok", Protocol: c.protocol}
 	h.Server.Version, h.Server.ConnID = c.Version, run.NewID()
 	h.Features.Methods = slices.Sorted(maps.Keys(c.methods))
-	h.Features.Events = []string{"connect.challenge", "agent", "chat", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"}
+	h.Features.Events = []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"}
 	h.Snapshot.Uptime = time.Since(c.Started).Milliseconds()
 	d := &h.Snapshot.Defaults
 	d.Agent, d.MainKey, d.SessionKey, d.Scope = session.DefaultAgent, session.MainKey, session.Main(session.DefaultAgent).String(), sessionScope

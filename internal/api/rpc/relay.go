@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"reins/internal/auth"
+	"reins/internal/cron"
 	"reins/internal/engine"
 	"reins/internal/run"
 )
@@ -41,7 +42,7 @@ type shutdown struct {
 }
 
 // relay sends events until the connection, its token or the engine ends.
-func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan run.Approval) {
+func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan run.Approval, schedules <-chan cron.Event) {
 	tracks := map[string]*track{}
 	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
@@ -61,6 +62,8 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 				return
 			}
 			c.sendApproval(a)
+		case e := <-schedules:
+			c.emit("cron", jobEntryOf(e.Action, e.ID, e.NextAt, e.Run))
 		case <-catchUp:
 			catchUp = nil
 			for _, t := range tracks {

@@ -97,6 +97,15 @@ func methods() map[string]method {
 		"send":            with(auth.Run, (*request).send),
 		"channels.status": with(auth.Read, (*request).channelsStatus),
 
+		"cron.status": with(auth.Read, (*request).cronStatus),
+		"cron.list":   with(auth.Read, (*request).cronList),
+		"cron.get":    with(auth.Read, (*request).cronGet),
+		"cron.runs":   with(auth.Read, (*request).cronRuns),
+		"cron.add":    with(auth.Admin, (*request).cronAdd),
+		"cron.update": with(auth.Admin, (*request).cronUpdate),
+		"cron.remove": with(auth.Admin, (*request).cronRemove),
+		"cron.run":    with(auth.Admin, (*request).cronRun),
+
 		"agents.list": with(auth.Read, (*request).agentsList),
 		"models.list": with(auth.Read, (*request).modelsList),
 		"health":      with(auth.Read, (*request).health),

@@ -101,9 +101,13 @@ type health struct {
 
 func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 	began := time.Now()
+	var beat time.Duration
+	if a, _ := r.Agents.Get(session.DefaultAgent); a.Heartbeat != nil {
+		beat = time.Duration(a.Heartbeat.Every)
+	}
 	sessions, err := r.summarise(ctx)
 	return health{
-		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent,
+		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent, HeartbeatSeconds: int(beat.Seconds()),
 		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions, channelList: r.channelList(),
 	}, err
 }

@@ -55,6 +55,7 @@ const icons = {
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   runs: "M4 6h2m4 0h10M4 12h2m4 0h10M4 18h2m4 0h10",
   approvals: "M12 3l8 3v6c0 4-3 7.5-8 9-5-1.5-8-5-8-9V6zM8.5 12l2.5 2.5 4.5-5",
+  schedules: "M3.5 12a8.5 8.5 0 1 0 17 0 8.5 8.5 0 1 0-17 0M12 7v5l3.5 2",
   agents: "M4 17a9 9 0 1 1 16 0M12 14l4-6M11 14h2",
   runners: "M4 4h16v7H4zM4 13h16v7H4zM7.5 7.5h1m-1 9h1",
   channels: "M9 3v5m6-5v5M6 8h12v3a6 6 0 0 1-12 0zM12 17v4",

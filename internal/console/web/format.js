@@ -36,6 +36,15 @@ export function ago(time) {
   return new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric" });
 }
 
+/** @param {string} time */
+export function ahead(time) {
+  const minutes = Math.round((Date.parse(time) - Date.now()) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `in ${minutes} min`;
+  if (minutes < 24 * 60) return `in ${Math.round(minutes / 60)} h`;
+  return new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric" });
+}
+
 /** One short line of a text, or of a value's JSON. @param {unknown} value */
 export function brief(value, most = 120) {
   const text = (typeof value === "string" ? value : (JSON.stringify(value) ?? "")).slice(0, 4 * most).replace(/\s+/g, " ").trim();

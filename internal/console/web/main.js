@@ -12,6 +12,7 @@ import * as profile from "./pages/profile.js";
 import * as run from "./pages/run.js";
 import * as runners from "./pages/runners.js";
 import * as runs from "./pages/runs.js";
+import * as schedules from "./pages/schedules.js";
 import { askToSignIn, followLink } from "./pages/signin.js";
 import * as tokens from "./pages/tokens.js";
 import * as usage from "./pages/usage.js";
@@ -23,6 +24,7 @@ const sections = [
   { path: "/chat", title: "Chat", icon: "chat", scope: "read", show: chat.show },
   { path: "/runs", title: "Runs", icon: "runs", scope: "read", show: (page) => (page.url.pathname === "/runs" ? runs : run).show(page) },
   { path: "/approvals", title: "Approvals", icon: "approvals", scope: "approve", show: approvals.show },
+  { path: "/schedules", title: "Schedules", icon: "schedules", scope: "read", show: schedules.show },
   { path: "/profile", title: "Agents", icon: "agents", scope: "read", show: profile.show },
   { path: "/runners", title: "Runners", icon: "runners", scope: "read", show: runners.show },
   { path: "/channels", title: "Channels", icon: "channels", scope: "read", show: channels.show },

@@ -47,6 +47,9 @@
  * @typedef {{name: string, state: string, error?: string, agent?: string, account_id?: string, account_name?: string, linkable?: boolean,
  *   last_received_at?: string, last_sent_at?: string, pending: number, failed: number, ignored: {reason: string, count: number, last?: string}[]}} Channel
  * @typedef {{state: string, qr?: string[], error?: string}} Login
+ * @typedef {{id: string, name: string, agent: string, message: string, cron?: string, every?: string, at?: string, timezone: string, when: string,
+ *   status: string, paused?: boolean, heartbeat?: boolean, session_key?: string, model?: string, deliver: boolean, channel?: string, to?: string,
+ *   made_by?: string, next_at?: string, failures?: number, trouble?: string}} Schedule
  * @typedef {{code: string, channel: string, person: string, name?: string, admitted: boolean, created_at: string}} Pairing
  * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[], error?: string, created_at: string}} Delivery
  *

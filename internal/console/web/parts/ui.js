@@ -83,9 +83,9 @@ export const note = (tone, ...children) => h("p", { class: `note ${tone}` }, ...
 
 /** @type {Record<string, Tone | undefined>} */
 const tones = {
-  succeeded: "good", approved: "good", allow: "good", up: "good", running: "busy", connected: "good", sent: "good", connecting: "busy", invited: "busy",
+  succeeded: "good", active: "good", approved: "good", allow: "good", up: "good", running: "busy", connected: "good", sent: "good", connecting: "busy", invited: "busy",
   failed: "bad", denied: "bad", deny: "bad", block: "bad", down: "bad", disconnected: "bad",
-  waiting_approval: "wait", pending: "wait", requested: "wait", ask: "wait", require_human: "wait", redact: "wait", unlinked: "wait", away: "wait", unknown: "wait",
+  waiting_approval: "wait", pending: "wait", paused: "wait", requested: "wait", ask: "wait", require_human: "wait", redact: "wait", unlinked: "wait", away: "wait", unknown: "wait",
 };
 
 /** A state or a decision. @param {string} name */

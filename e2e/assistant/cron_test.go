@@ -1,0 +1,235 @@
+package assistant
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/channel/channeltest"
+	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/expect"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+)
+
+// cronModel goes by the last line of a message: a tool call as "name input", a word
+// that it knows, or something to repeat. It answers a tool's result with that.
+func cronModel(r modeltest.Request) modeltest.Turn {
+	if r.Last().Role == run.RoleTool {
+		return modeltest.Turn{Text: r.Last().Blocks[0].Text}
+	}
+	text := strings.TrimSpace(r.Last().Text())
+	line := text[strings.LastIndex(text, "\n")+1:]
+	switch name, input, _ := strings.Cut(line, " "); {
+	case strings.HasPrefix(input, "{"):
+		return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: input}}}
+	case name == "tools":
+		return modeltest.Turn{Text: "has " + strings.Join(r.Tools, " ")}
+	case name == "pieces":
+		return modeltest.Turn{Pieces: strings.Fields(input)}
+	case name == "dear":
+		return modeltest.Turn{Text: "NO_REPLY", OutputTokens: 1_000_000}
+	}
+	return modeltest.Turn{Text: "re " + line}
+}
+
+// cronRig is a gateway on Telegram, whose guest may use tools.
+type cronRig struct {
+	*reinstest.Gateway
+	channeltest.Cast
+	t     *testing.T
+	fake  *telegramtest.Server
+	model *modeltest.Server
+	said  int
+}
+
+func startCron(t *testing.T, agents string) *cronRig {
+	t.Parallel()
+	g := &cronRig{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
+	g.Cast = g.fake.Cast()
+	g.Gateway = reinstest.New(t, reinstest.ModelConfig("anthropic", g.model.URL)+fmt.Sprintf(`
+agents: {%s}
+channels:
+  telegram: {%s, owner: %q, allow_from: [%q], groups: [%q], bindings: [{person: %[4]q, tools: true}]}
+`, agents, g.fake.Settings(), g.Owner, g.Guest, g.Group)).Start()
+	return g
+}
+
+// hears waits for a chat's nth message, from 1.
+func (g *cronRig) hears(chat string, n int) channeltest.Sent {
+	g.t.Helper()
+	reinstest.Until(g.t, fmt.Sprintf("%s has %d messages", chat, n), func() bool { return len(g.fake.Sent(chat)) >= n })
+	return g.fake.Sent(chat)[n-1]
+}
+
+// ask writes a direct message, and returns the next that comes back.
+func (g *cronRig) ask(from, text string) string {
+	g.t.Helper()
+	g.said++
+	n := len(g.fake.Sent(from))
+	g.fake.Say(channeltest.Incoming{ID: g.said, From: from, Text: text})
+	return g.hears(from, n+1).Text
+}
+
+func (g *cronRig) cli(args ...string) string {
+	g.t.Helper()
+	stdout, stderr, exit := g.CLI(append([]string{"cron"}, args...)...)
+	if exit != 0 {
+		g.t.Fatalf("reins cron %v: %s", args, stderr)
+	}
+	return stdout
+}
+
+func (g *cronRig) named(name string) client.Schedule {
+	list, err := g.Client.Schedules(g.t.Context(), "", client.Page{})
+	expect.OK(g.t, err)
+	if i := slices.IndexFunc(list.Schedules, func(s client.Schedule) bool { return s.Name == name }); i >= 0 {
+		return list.Schedules[i]
+	}
+	return client.Schedule{}
+}
+
+// fire makes a firing, and returns it when it has ended.
+func (g *cronRig) fire(id string) client.Run {
+	g.t.Helper()
+	r, err := g.Client.FireSchedule(g.t.Context(), id)
+	expect.OK(g.t, err)
+	r, err = g.Client.Wait(g.t.Context(), r.ID)
+	expect.OK(g.t, err)
+	return r
+}
+
+func TestSchedulesInChats(t *testing.T) {
+	g := startCron(t, "main: {timezone: Asia/Tokyo}")
+	call := func(from, input string) string { return g.ask(from, "schedule {"+input+"}") }
+
+	// A reminder needs no approval, comes where it was asked for, and is then gone.
+	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true, Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
+	expect.Contains(t, g.hears(g.Group, 1).Text, "Added", "JST")
+	expect.Equal(t, "the reminder", g.hears(g.Group, 2).Text, "re tea time")
+	expect.Equal(t, "its thread", g.hears(g.Group, 2).Thread, g.Thread)
+	reinstest.Until(t, "the reminder is deleted", func() bool { return g.named("tea").ID == "" })
+
+	// What repeats is asked about. Its firings can end it, and make no more.
+	expect.Contains(t, call(g.Owner, `"action":"add","name":"daily","cron":"0 9 1 1 *","message":"tools"`), "cron 0 9 1 1 * (Asia/Tokyo)")
+	expect.Equal(t, "before the approval", g.named("daily").ID, "")
+	_, pending := g.HTTP("GET", "/api/approvals?state=pending", "")
+	g.HTTP("POST", "/api/approvals/"+gjson.Get(pending, "approvals.0.id").Str, `{"decision":"approved"}`)
+	expect.Contains(t, g.hears(g.Owner, 2).Text, "Added")
+	daily := g.named("daily").ID
+	expect.Lacks(t, g.fire(daily).Output, " schedule")
+	g.cli("edit", daily, "--message", "end_schedule {}")
+	g.fire(daily)
+	expect.Equal(t, "paused by its own firing", g.named("daily").Paused, true)
+	g.hears(g.Owner, 4)
+	expect.Lacks(t, g.Run(client.RunRequest{Message: `ask_agent {"message":"tools"}`}).Output, "schedule")
+
+	// A guest has only their own, with their own rights. A group is shown none from elsewhere.
+	expect.Contains(t, call(g.Guest, `"action":"add","name":"dentist","at":"2d","message":"go"`), "Added")
+	expect.Lacks(t, call(g.Guest, `"action":"list"`), "daily")
+	expect.Contains(t, call(g.Guest, `"action":"remove","id":"`+daily+`"`), "there is no schedule")
+	expect.Contains(t, call(g.Owner, `"action":"list"`), "daily", "dentist")
+	g.fake.Say(channeltest.Incoming{ID: 101, From: g.Owner, Group: g.Group, Mention: true, Text: "go\n" + `schedule {"action":"list"}`})
+	expect.Equal(t, "the group's list", g.hears(g.Group, 3).Text, "There are no schedules.")
+	r := g.fire(g.named("dentist").ID)
+	expect.Equal(t, "whose firing it is", fmt.Sprint(r.From.ID, r.From.Owner, r.Route.To), fmt.Sprint(g.Guest, false, g.Guest))
+	g.hears(g.Guest, 4)
+	expect.Contains(t, call(g.Guest, `"action":"edit","at":"3d","id":"`+r.ScheduleID+`"`), "Now")
+	expect.Equal(t, "removal", call(g.Guest, `"action":"remove","id":"`+r.ScheduleID+`"`), "Removed.")
+
+	// The guest has written last, and a job for the last route still reaches the owner.
+	for _, session := range []string{"main", ""} {
+		n := len(g.fake.Sent(g.Owner))
+		g.cli("add", "--at", "0s", "--session", session, "for the owner")
+		expect.Equal(t, "the owner's message", g.hears(g.Owner, n+1).Text, "re for the owner")
+	}
+	expect.Equal(t, "the guest's messages", len(g.fake.Sent(g.Guest)), 6)
+}
+
+func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
+	const id = "heartbeat-main"
+	g := startCron(t, "main: {workspace: ./work, heartbeat: {every: 1d}, budget: {daily_usd: 1}}")
+	beat := func(checklist string) client.Run {
+		expect.OK(t, os.MkdirAll(g.Workspace, 0o700), os.WriteFile(filepath.Join(g.Workspace, "HEARTBEAT.md"), []byte(checklist), 0o600))
+		return g.fire(id)
+	}
+	g.ask(g.Owner, "a long history")
+	reinstest.Until(t, "the heartbeat is there", func() bool { return g.named("Heartbeat").ID == id })
+
+	expect.Equal(t, "the answer", beat("pieces HEART BEAT_OK").Output, "HEARTBEAT_OK")
+	beat("pieces NO_ REPLY")
+	beat("the disk is full")
+	expect.Equal(t, "the first that is sent", g.hears(g.Owner, 2).Text, "re the disk is full")
+	for _, r := range g.model.Requests()[1:] {
+		expect.Lacks(t, r.Body, "a long history")
+	}
+
+	beat("dear")
+	for range 3 {
+		expect.Equal(t, "over the day's limit", beat("more").Error.Code, "budget_exceeded")
+	}
+	expect.Contains(t, g.hears(g.Owner, 3).Text, "failed 3 times in a row, and is paused")
+	reinstest.Until(t, "it is paused", func() bool { return g.named("Heartbeat").Status == "paused" })
+	g.Kill()
+	g.Start()
+	expect.Contains(t, g.cli("show", id), "paused", "trouble")
+	expect.Contains(t, g.cli("resume", id), "active")
+	expect.Equal(t, "the next message", g.ask(g.Owner, "hello")[:11], "That failed")
+	expect.Equal(t, "messages in all", len(g.fake.Sent(g.Owner)), 4)
+}
+
+func TestSchedulesByCommandAndRPC(t *testing.T) {
+	g := &cronRig{t: t, Gateway: reinstest.New(t, "")}
+	t.Parallel()
+
+	// What falls due while no gateway runs fires at the next start, and at no later one.
+	missed := gjson.Get(g.cli("add", "--json", "--agent", "echo", "--name", "missed", "--at", "0s", "late"), "id").Str
+	expect.Equal(t, "firings with no gateway", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 0)
+	g.Start()
+	reinstest.Until(t, "it has fired", func() bool { return g.named("missed").Status == "done" })
+	g.Kill()
+	g.Start()
+
+	for protocol, at := range map[int]string{3: `"atMs":4102444800000`, 4: `"at":"2100-01-01T00:00:00.000Z"`} {
+		c := g.Dial(reinstest.Connect(protocol, g.Token, `"scopes":["operator.admin"]`))
+		job := c.Call("cron.add", `{"name":"job","agentId":"echo","schedule":{"kind":"at",`+at+`},"sessionTarget":"main","payload":{"kind":"systemEvent","text":"one"}}`).Get("payload")
+		id := job.Get("id").Str
+		call := func(method, more string) gjson.Result {
+			return c.Call(method, `{"id":"`+id+`"`+more+`}`).Get("payload")
+		}
+		expect.Contains(t, job.Raw, at, `"nextRunAtMs":4102444800000`)
+		c.Event("cron", "jobId", id, "action", "added")
+
+		job = call("cron.update", `,"patch":{"enabled":false,"payload":{"kind":"systemEvent","text":"two"},"schedule":{"kind":"cron","expr":"0 9 * * *","tz":"Asia/Tokyo"}}`)
+		expect.Equal(t, "the schedule", job.Get("schedule").Raw, `{"kind":"cron","expr":"0 9 * * *","tz":"Asia/Tokyo"}`)
+		expect.Lacks(t, c.Call("cron.list", "").Raw, id)
+		expect.Contains(t, c.Call("cron.list", `{"includeDisabled":true}`).Raw, id)
+		expect.Equal(t, "ran when not due", call("cron.run", `,"mode":"due"`).Get("ran").Raw, "false")
+		expect.Contains(t, call("cron.run", `,"mode":"force"`).Raw, map[int]string{3: `"ran":true`, 4: `"enqueued":true`}[protocol])
+		c.Event("cron", "jobId", id, "action", "started")
+		c.Event("cron", "jobId", id, "action", "finished", "status", "ok")
+		expect.Contains(t, call("cron.runs", "").Get("entries.0").Raw, "two", "agent:echo:main")
+		expect.Equal(t, "removed", call("cron.remove", "").Get("removed").Bool(), true)
+		c.Event("cron", "jobId", id, "action", "removed")
+	}
+	expect.Equal(t, "firings of the one that was missed", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 1)
+
+	expect.Contains(t, g.cli("edit", missed, "--every", "2h", "--no-deliver"), "every 2h", "active", "are not sent")
+	expect.Contains(t, g.cli("run", missed), "late")
+	expect.Contains(t, g.cli("list"), missed, "every 2h")
+	g.cli("delete", missed)
+	for want, args := range map[string][]string{
+		"there is no schedule": {"pause", missed}, "one of --cron": {"add", "m"}, "exactly one of": {"add", "--at=1h", "--every=1h", "m"},
+		"there is no agent": {"add", "--at=1h", "--agent=nobody", "m"}, "slack is not configured": {"add", "--at=1h", "--channel=slack", "--to", "-5", "m"},
+	} {
+		_, stderr, _ := g.CLI(append([]string{"cron"}, args...)...)
+		expect.Contains(t, stderr, want)
+	}
+}

@@ -1,0 +1,179 @@
+package tool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"reins/internal/run"
+	"reins/internal/session"
+)
+
+// maxSchedulesShown bounds a list, which keeps the newest.
+const maxSchedulesShown = 50
+
+var (
+	schedule = describe("schedule",
+		"Reminders and repeating tasks. When one is due you get its message, and your reply goes to this chat. Give one of at, every and cron.",
+		required("action", "string", "add, list, edit, pause, resume or remove"),
+		optional("id", "string", ""),
+		optional("name", "string", "a few words"),
+		optional("message", "string", "what you are to do then, complete in itself"),
+		optional("at", "string", "once: 10m, 17:30 or 2027-01-31 09:00"),
+		optional("every", "string", "such as 2h"),
+		optional("cron", "string", "5 fields"),
+		optional("timezone", "string", "IANA; default: the user's"))
+	endSchedule = describe("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
+)
+
+type scheduleInput struct {
+	Action   string `json:"action"`
+	ID       id     `json:"id"`
+	Name     string `json:"name"`
+	Message  string `json:"message"`
+	At       string `json:"at"`
+	Every    string `json:"every"`
+	Cron     string `json:"cron"`
+	Timezone string `json:"timezone"`
+}
+
+// Calendar keeps schedules. Draft and Revise say what Add and Update would store.
+type Calendar interface {
+	List(ctx context.Context, agent string) ([]run.Schedule, error)
+	Retime(s *run.Schedule, cron, every, at, timezone string) error
+	Draft(run.Schedule) (run.Schedule, error)
+	Add(context.Context, run.Schedule) (run.Schedule, error)
+	Revise(run.Schedule, func(*run.Schedule) error) (run.Schedule, error)
+	Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error)
+	Remove(ctx context.Context, id string) error
+}
+
+// EndSchedule returns the one tool for schedules that a firing has, so that schedules
+// cannot breed. It pauses the firing's own.
+func EndSchedule(scheduleID string, calendar Calendar) Tool {
+	return bind(endSchedule, false, func(struct{}) (Plan, error) {
+		return Plan{
+			Intent: run.Intent{Action: run.ActionSchedule, Routine: true, Summary: "pause schedule " + scheduleID},
+			Do: func(ctx context.Context) (string, error) {
+				_, err := calendar.Update(ctx, scheduleID, func(s *run.Schedule) error { s.Paused = true; return nil })
+				return "It will not fire again.", err
+			},
+		}, nil
+	})
+}
+
+// Schedule returns the tool with which a run keeps its sender's schedules. ctx is the run's.
+func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
+	p := planner{r, calendar}
+	return bind(schedule, false, func(in scheduleInput) (Plan, error) {
+		switch in.Action = strings.ToLower(in.Action); in.Action {
+		case "list":
+			return Plan{Do: p.list}, nil
+		case "add":
+			return p.add(in)
+		case "edit", "pause", "resume", "remove":
+			return p.change(ctx, in)
+		}
+		return Plan{}, errors.New("action must be add, list, edit, pause, resume or remove")
+	})
+}
+
+type planner struct {
+	run      run.Run
+	calendar Calendar
+}
+
+// visible returns the schedules that the sender may see and change. In a group, where
+// others read, they are only those that were made there.
+func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
+	all, err := p.calendar.List(ctx, p.run.Agent)
+	from, route := p.run.From, p.run.Route
+	return slices.DeleteFunc(all, func(s run.Schedule) bool {
+		own := from.ID == "" || from.Owner || s.Maker.ID == from.ID && s.Maker.Channel == route.Channel && !s.Maker.Owner
+		return !own || from.InGroup && s.Maker.Session != p.run.SessionKey
+	}), err
+}
+
+func (p planner) list(ctx context.Context) (string, error) {
+	all, err := p.visible(ctx)
+	var lines []string
+	if over := len(all) - maxSchedulesShown; over > 0 {
+		all, lines = all[over:], []string{fmt.Sprintf("(%d older ones are left out)", over)}
+	}
+	for _, s := range all {
+		lines = append(lines, scheduleLine(s)+"\n  "+run.Clip(strings.Join(strings.Fields(s.Message), " "), 300))
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "There are no schedules."), err
+}
+
+func scheduleLine(s run.Schedule) string {
+	line := fmt.Sprintf("%s %q: %s; %s", s.ID, s.Name, s.Timing, s.Status())
+	if s.Repeats() && !s.NextAt.IsZero() {
+		line += "; next " + s.Local(s.NextAt)
+	}
+	return line
+}
+
+// intent words a request as it was written, so that it reads the same after a crash.
+func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
+	when := s.Timing.String()
+	if in.At != "" {
+		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
+	}
+	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)}
+}
+
+func (p planner) add(in scheduleInput) (Plan, error) {
+	r := p.run
+	s := run.Schedule{
+		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true,
+		Maker: run.Maker{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
+	}
+	if err := p.calendar.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
+		return Plan{}, err
+	}
+	if r.Route.Deliver {
+		s.Chat = session.LastRoute{Channel: r.Route.Channel, To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread}
+	}
+	// What repeats does not pay for the whole conversation each time, if it has a chat to write to.
+	if key, _ := session.Parse(r.SessionKey, ""); !key.IsOwn() && (!s.Repeats() || !r.Route.Deliver) {
+		s.Session = r.SessionKey
+	}
+	draft, err := p.calendar.Draft(s)
+	return Plan{Intent: in.intent(draft, !s.Repeats()), Do: func(ctx context.Context) (string, error) {
+		added, err := p.calendar.Add(ctx, s)
+		return "Added " + scheduleLine(added), err
+	}}, err
+}
+
+func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
+	all, err := p.visible(ctx)
+	i := slices.IndexFunc(all, func(s run.Schedule) bool { return s.ID == string(in.ID) })
+	if err != nil || i < 0 {
+		return Plan{}, cmp.Or(err, fmt.Errorf("there is no schedule with the id %.80q: list shows those there are", in.ID))
+	}
+	was := all[i]
+	// Whoever had the agent make a schedule may have it stopped with no more ado.
+	theirs := was.Maker.Session != "" && was.Maker.ID == p.run.From.ID
+	if in.Action == "remove" {
+		return Plan{Intent: in.intent(was, theirs), Do: func(ctx context.Context) (string, error) {
+			return "Removed.", p.calendar.Remove(ctx, was.ID)
+		}}, nil
+	}
+	edit := func(s *run.Schedule) error {
+		if in.Action != "edit" {
+			s.Paused = in.Action == "pause"
+			return nil
+		}
+		s.Name, s.Message = cmp.Or(in.Name, s.Name), cmp.Or(in.Message, s.Message)
+		return p.calendar.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
+	}
+	draft, err := p.calendar.Revise(was, edit)
+	return Plan{Intent: in.intent(draft, theirs && (in.Action == "pause" || !draft.Repeats())), Do: func(ctx context.Context) (string, error) {
+		s, err := p.calendar.Update(ctx, was.ID, edit)
+		return "Now " + scheduleLine(s), err
+	}}, err
+}
