@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -20,6 +21,8 @@ const (
 	// newestWithHandshake is the last revision that begins with initialize.
 	newestWithHandshake = "2025-11-25"
 	maxPages            = 100
+	// discoverLimit keeps a server that ignores the second opening from hiding why it refused the first.
+	discoverLimit = 5 * time.Second
 )
 
 func known(version string) bool {
@@ -134,20 +137,28 @@ func (c *client) request(ctx context.Context, method string, p params) (gjson.Re
 // greet agrees on a revision. The handshake is tried first, since a server that
 // has both ways takes it, and some that have only it fail at any other opening.
 func (c *client) greet(ctx context.Context) error {
-	result, err := c.request(ctx, methodInitialize, params{ProtocolVersion: newestWithHandshake, Capabilities: &struct{}{}, ClientInfo: c.self})
-	if version := result.Get("protocolVersion").Str; err == nil && !known(version) {
-		err = fmt.Errorf("it speaks revision %.20q of MCP, which Reins does not", version)
-	} else if err == nil {
-		ctx, done := c.within(ctx)
-		defer done()
-		return c.transport.tell(ctx, c.message("notifications/initialized", params{}))
-	}
-	if c.stateless = true; c.alive() && ctx.Err() == nil {
+	ctx, done := c.within(ctx)
+	defer done()
+	err := c.shakeHands(ctx)
+	if c.stateless = err != nil; c.stateless && ctx.Err() == nil {
+		ctx, cancel := context.WithTimeout(ctx, discoverLimit)
+		defer cancel()
 		if _, failed := c.request(ctx, "server/discover", params{}); failed == nil {
 			return nil
 		}
 	}
 	return err
+}
+
+func (c *client) shakeHands(ctx context.Context) error {
+	result, err := c.request(ctx, methodInitialize, params{ProtocolVersion: newestWithHandshake, Capabilities: &struct{}{}, ClientInfo: c.self})
+	if err != nil {
+		return err
+	}
+	if version := result.Get("protocolVersion").Str; !known(version) {
+		return fmt.Errorf("it speaks revision %.20q of MCP, which Reins does not", version)
+	}
+	return c.transport.tell(ctx, c.message("notifications/initialized", params{}))
 }
 
 // list returns what the server says of each of its tools.
