@@ -35,6 +35,7 @@ type client struct {
 	transport transport
 	self      implementation
 	lastID    atomic.Int64
+	underWay  atomic.Int64 // requests
 	// stateless is set for a server that has no handshake.
 	stateless bool
 	// doubted is set when the tools should be listed again: they have changed, or
@@ -115,6 +116,8 @@ func (c *client) message(method string, p params) message {
 func (c *client) request(ctx context.Context, method string, p params) (gjson.Result, error) {
 	ctx, done := c.within(ctx)
 	defer done()
+	c.underWay.Add(1)
+	defer c.underWay.Add(-1)
 	m := c.message(method, p)
 	m.ID = strconv.AppendInt(nil, c.lastID.Add(1), 10)
 	answer, err := c.transport.ask(ctx, m)

@@ -1,12 +1,15 @@
 package mcp
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"reins/internal/expect"
 	"reins/internal/reinstest"
@@ -105,6 +108,26 @@ func TestListOverHTTPIsRenewed(t *testing.T) {
 	add(server, "later", nil)
 	p.current[key{"main", "s"}].latest.ended = time.Now().Add(-listLife)
 	expect.Contains(t, begin(t, p, a).names(), "s__later")
+}
+
+func TestFailedListSparesACallUnderWay(t *testing.T) {
+	t.Parallel()
+	server, began, gate := counterpart(), make(chan struct{}), make(chan struct{})
+	add(server, "long", func(context.Context, *sdk.CallToolRequest) string {
+		close(began)
+		<-gate
+		return "done"
+	})
+	q := &requests{Handler: handler(server, nil)}
+	a, p, result := agentWith(hosted(t, q)), newPool(t), make(chan string)
+	r := begin(t, p, a)
+	p.current[key{"main", "s"}].latest.ended = time.Now().Add(-listLife)
+	go func() { result <- r.call("s__long", "{}") }()
+	<-began
+	q.replace(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) }))
+	expect.Contains(t, begin(t, p, a).warnings, "HTTP 429")
+	close(gate)
+	expect.Equal(t, "result", <-result, "done")
 }
 
 func TestTooManyTools(t *testing.T) {

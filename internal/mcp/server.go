@@ -125,7 +125,9 @@ func (s *server) begin(last *attempt) *attempt {
 		defer close(a.done)
 		defer cancel()
 		if a.err = s.try(ctx, a); a.err != nil {
-			a.drop()
+			if !a.client.alive() || a.client.underWay.Load() == 0 { // another run's call may yet be answered
+				a.drop()
+			}
 			a.err, a.failures = s.advise(a.err), last.failures+1
 		}
 		if a.ended = time.Now(); a.err != nil && s.life.Err() == nil {
