@@ -71,7 +71,8 @@ type Timing struct {
 // Repeats reports whether there is more than one firing.
 func (t Timing) Repeats() bool { return t.At.IsZero() }
 
-func (t Timing) String() string {
+// When puts the timing in words.
+func (t Timing) When() string {
 	switch {
 	case t.Cron != "":
 		return fmt.Sprintf("cron %s (%s)", t.Cron, t.Timezone)

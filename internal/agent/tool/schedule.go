@@ -110,7 +110,7 @@ func (p planner) list(ctx context.Context) (string, error) {
 }
 
 func scheduleLine(s run.Schedule) string {
-	line := fmt.Sprintf("%s %q: %s; %s", s.ID, s.Name, s.Timing, s.Status())
+	line := fmt.Sprintf("%s %q: %s; %s", s.ID, s.Name, s.When(), s.Status())
 	if s.Repeats() && !s.NextAt.IsZero() {
 		line += "; next " + s.Local(s.NextAt)
 	}
@@ -119,7 +119,7 @@ func scheduleLine(s run.Schedule) string {
 
 // intent words a request as it was written, so that it reads the same after a crash.
 func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
-	when := s.Timing.String()
+	when := s.When()
 	if in.At != "" {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}

@@ -33,7 +33,7 @@ func scheduleSettings(s run.Schedule) client.ScheduleSettings {
 
 func scheduleView(s run.Schedule) client.Schedule {
 	view := client.Schedule{
-		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.Timing.String(), Status: s.Status(), Heartbeat: s.Heartbeat,
+		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.When(), Status: s.Status(), Heartbeat: s.Heartbeat,
 		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble, CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
 	}
 	if s.Maker.ID != "" {
