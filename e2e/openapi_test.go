@@ -114,7 +114,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"GET /api/sessions"}, {"GET /api/sessions/{key}", "s"}, {"GET /api/sessions/{key}/messages", "s"},
 		{"POST /api/sessions/{key}/compact", "s"}, {"POST /api/sessions/{key}/reset", "s"}, {"DELETE /api/sessions/{key}", "s"},
 		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
-		{"POST /api/runners", "", `{"name":"r"}`}, {"GET /api/runners"}, {"DELETE /api/runners/{name}", "r"},
+		{"POST /api/runners", "", `{"name":"r"}`}, {"GET /api/runners"}, {"GET /api/nodes"}, {"DELETE /api/runners/{name}", "r"},
 		{"POST /api/cron", "", `{"message":"hi","at":"1d","deliver":false}`}, {"PATCH /api/cron/{id}", schedule, `{"cron":"0 9 * * *","name":null}`},
 		{"POST /api/cron/{id}/run", schedule}, {"GET /api/cron/{id}/runs", schedule}, {"GET /api/cron/{id}", schedule}, {"GET /api/cron"}, {"DELETE /api/cron/{id}", schedule},
 		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},

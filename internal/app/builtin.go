@@ -13,6 +13,6 @@ func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
 		Models: k.models, Places: k.guard.Places, UserAgent: userAgent(k.opts.Version), Addresses: fetchable(c),
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
-		Kits: slices.Concat(k.knowledgeKits(), k.gatewayKits, k.mcpKits()),
+		Kits: slices.Concat(k.knowledgeKits(c), k.gatewayKits, k.mcpKits()),
 	}
 }

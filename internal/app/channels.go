@@ -2,16 +2,39 @@ package app
 
 import (
 	"net/http"
+	"strings"
 
 	"reins/internal/channel/hub"
+	"reins/internal/config"
 )
 
-func (g *Gateway) openChannels() (err error) {
+func (g *Gateway) openChannels() error {
 	c := g.opts.Config
-	g.channels, err = hub.New(hub.Options{
-		Configs: c.Channels.Enabled(), Engine: g.engine, Store: g.store, Agents: g.agents, Models: g.models,
-		Approvals: g.guard.Approvals, Scanner: g.guard.Scanner, Fetch: &http.Client{Transport: fetchable(c).Transport()},
+	g.channels = hub.New(hub.Options{
+		Engine: g.engine, Store: g.store, Models: g.models, Approvals: g.guard.Approvals, Scanner: g.guard.Scanner,
 		Dir: c.DataDir.Channels(), UserAgent: userAgent(g.opts.Version), Log: g.Log, Offline: g.opts.OnDemand,
 	})
-	return c.Blame("channels", err)
+	apply, err := g.prepareChannels(c)
+	if err == nil {
+		apply()
+	}
+	return err
+}
+
+// prepareChannels checks a config's channels against the agents that there will be under it.
+func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
+	apply, err = g.channels.Prepare(hub.Settings{
+		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchable(c).Transport()},
+		Agent: func(id string) (string, error) {
+			if _, declared := c.Agents[id]; declared {
+				return id, nil
+			}
+			return id, g.agents.Stored(id)
+		},
+	})
+	return apply, c.Blame("channels", err)
+}
+
+func (g *Gateway) serveChannel(w http.ResponseWriter, r *http.Request) {
+	g.channels.Serve(strings.TrimPrefix(r.URL.Path, "/channels/"), w, r)
 }

@@ -49,6 +49,8 @@ type Options struct {
 	// OnDemand makes a gateway for one command: it listens on a free port, and
 	// works only on the runs that somebody follows.
 	OnDemand bool
+
+	address string // where an earlier gateway of this process listened
 }
 
 // core is what a gateway and a runner both have: a ledger, an engine, and the
@@ -143,16 +145,13 @@ func declare(c *config.Config, runtimes roster.Runtimes) (roster.Declaration, er
 	return d, nil
 }
 
-// open opens the ledger and makes the engine. It fills in what opts lacks.
+// open makes the engine, once the ledger is open. It fills in what opts lacks.
 func (k *core) open(ctx context.Context, declared roster.Declaration, opts engine.Options) (err error) {
 	c := k.opts.Config
 	if k.bridge.Listen != "" { // a port that is taken should stop the start, not the first job
 		if _, err := k.bridge.Addr(); err != nil {
 			return err
 		}
-	}
-	if k.store, err = OpenStore(ctx, c); err != nil {
-		return err
 	}
 	if k.agents, err = roster.Load(ctx, k.store, declared); err != nil {
 		return err
@@ -179,9 +178,14 @@ func (k *core) open(ctx context.Context, declared roster.Declaration, opts engin
 	return err
 }
 
-func (k *core) close() error {
+// endChildren may be called twice.
+func (k *core) endChildren() {
 	k.mcp.Close()
 	k.supervisor.Close()
+}
+
+func (k *core) close() error {
+	k.endChildren()
 	k.bridge.Close()
 	k.models.Close()
 	if k.store == nil {

@@ -32,7 +32,7 @@ func (g *Gateway) addDistantRuntimes() error {
 	g.fleet = remote.New(remote.Options{
 		SecretKey: c.SecretKey, Heartbeat: time.Duration(c.Runners.Heartbeat), LostAfter: time.Duration(c.Runners.LostAfter),
 		KeyLife: time.Duration(c.Runners.KeyLifetime), KeepKeys: c.Runners.SendKeys != nil && !*c.Runners.SendKeys,
-		Providers: c.Providers, Models: c.Models, Catalog: g.models, Log: g.Log,
+		Catalog: g.models, Log: g.Log,
 	})
 	return nil
 }
@@ -47,12 +47,20 @@ func (g *Gateway) runtimes(c *config.Config) roster.Runtimes {
 
 // linkDistantRuntimes gives them the parts that have since been opened.
 func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
-	g.webhooks.Links = webhook.Links{Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Agent: func(id string) (run.Agent, error) {
-		e, err := g.agents.Get(id)
-		return e.Agent.Agent, err
-	}}
-	// Starting is how the file's URLs are saved again.
-	for id, a := range g.opts.Config.Agents {
+	g.webhooks.Start(webhook.Links{
+		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Holder: g.node.Holder,
+		Agent: func(ctx context.Context, id string) (run.Agent, error) {
+			e, err := g.agents.Find(ctx, id)
+			return e.Agent.Agent, err
+		},
+	})
+	g.fleet.Links = remote.Links{Store: g.store, Tenant: g.Tenant, Agents: g.agents.Placed, Changed: g.agents.Changed, Wake: g.engine.Wake}
+	return g.enableWebhooks(ctx, g.opts.Config)
+}
+
+// enableWebhooks saves the URLs of a config's agents again, which the API cannot.
+func (g *Gateway) enableWebhooks(ctx context.Context, c *config.Config) error {
+	for id, a := range c.Agents {
 		if a.Runtime != run.RuntimeWebhook {
 			continue
 		}
@@ -60,7 +68,7 @@ func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
 			return err
 		}
 	}
-	return g.fleet.Start(ctx, remote.Links{Store: g.store, Tenant: g.Tenant, Agents: g.agents.Placed, Changed: g.agents.Changed, Wake: g.engine.Wake})
+	return nil
 }
 
 // rootsWith returns the system's roots with those of a PEM file, or nil for no file.

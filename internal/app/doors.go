@@ -28,22 +28,30 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
 		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
-		Info: client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: slices.Sorted(maps.Keys(c.Checks))},
+		Nodes: g.nodes, Info: func() client.Info {
+			checks := slices.Sorted(maps.Keys(g.config.Load().Checks))
+			return client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: checks}
+		},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
 	openAI := g.openAIDoor()
+	// What only the leader has is asked of it.
+	links, channels, leaders := g.node.AtLeader(g.fleet), g.node.AtLeader(http.HandlerFunc(g.serveChannel)), g.node.AtLeader(web)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if rpc.IsUpgrade(r) {
-			g.rpc.ServeHTTP(w, r)
-		} else if r.URL.Path == link.Path {
-			g.fleet.ServeHTTP(w, r)
-		} else if name, ok := strings.CutPrefix(r.URL.Path, "/channels/"); ok {
-			g.channels.Serve(name, w, r)
-		} else if strings.HasPrefix(r.URL.Path, "/v1/") {
-			openAI.ServeHTTP(w, r)
-		} else {
-			web.ServeHTTP(w, r)
+		door := web
+		switch path := r.URL.Path; {
+		case rpc.IsUpgrade(r):
+			door = g.rpc
+		case strings.HasPrefix(path, "/v1/"):
+			door = openAI
+		case path == link.Path:
+			door = links
+		case strings.HasPrefix(path, "/channels/"):
+			door = channels
+		case path == "/api/worker/poll", strings.HasPrefix(path, "/api/runners"), strings.HasPrefix(path, "/api/channels"):
+			door = leaders
 		}
+		door.ServeHTTP(w, r)
 	})
 }
 

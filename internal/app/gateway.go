@@ -9,16 +9,20 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"reins/internal/agent/tool"
 	"reins/internal/api/rpc"
 	"reins/internal/auth"
 	"reins/internal/channel/hub"
+	"reins/internal/cluster"
+	"reins/internal/config"
 	"reins/internal/cron"
 	"reins/internal/datadir"
 	"reins/internal/engine"
 	"reins/internal/metrics"
+	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/runtime/remote"
 	"reins/internal/runtime/webhook"
@@ -30,6 +34,9 @@ type Gateway struct {
 	// URL is where this machine reaches it.
 	URL string
 
+	// config is the latest that was loaded, where opts has the first.
+	config   atomic.Pointer[config.Config]
+	node     *cluster.Node
 	webhooks *webhook.Runtime
 	fleet    *remote.Fleet
 	auth     *auth.Authority
@@ -40,31 +47,47 @@ type Gateway struct {
 	listener net.Listener
 }
 
-// Open makes a gateway. It is listening, but answers only while Run runs.
-func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
-	opts.Config = new(*opts.Config)
-	c, g := opts.Config, &Gateway{}
-	if c.DataDir.Has(datadir.RunnerKey) {
-		return nil, fmt.Errorf("%s is a runner's data folder: give the gateway another with --data-dir, or use `reins runners` here", c.DataDir)
-	}
-	if c.Auth.Token == "" {
-		if c.Auth.Token, err = c.DataDir.Keep(datadir.Token, auth.NewToken); err != nil {
+// withSecrets returns a config with the token and the key that a data folder keeps, where it has none of its own.
+func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err error) {
+	if c = new(*given); c.Auth.Token == "" {
+		if c.Auth.Token, err = dir.Keep(datadir.Token, auth.NewToken); err != nil {
 			return nil, fmt.Errorf("keep the token: %w", err)
 		}
 	}
 	if c.SecretKey == "" {
-		if c.SecretKey, err = c.DataDir.Keep(datadir.SecretKey, auth.NewToken); err != nil {
+		if c.SecretKey, err = dir.Keep(datadir.SecretKey, auth.NewToken); err != nil {
 			return nil, fmt.Errorf("keep the secret key: %w", err)
 		}
 	}
-	if g.core, err = newCore(opts); err != nil {
-		return nil, err
+	return c, nil
+}
+
+// assemble makes a gateway's runtimes, and has them check its agents. It opens nothing.
+func assemble(opts Options) (g *Gateway, declared roster.Declaration, err error) {
+	g = &Gateway{}
+	if g.core, err = newCore(opts); err == nil {
+		err = g.addDistantRuntimes()
 	}
-	if err := g.addDistantRuntimes(); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, declared, err
 	}
+	g.config.Store(opts.Config)
 	g.gatewayKits = []tool.Source{g.cronKit, g.errandKit}
-	declared, err := declare(c, g.runtimes(c))
+	declared, err = declare(opts.Config, g.runtimes(opts.Config))
+	return g, declared, err
+}
+
+// Open makes a gateway. It is listening, but answers only while Run runs.
+func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
+	dir := opts.Config.DataDir
+	if dir.Has(datadir.RunnerKey) {
+		return nil, fmt.Errorf("%s is a runner's data folder: give the gateway another with --data-dir, or use `reins runners` here", dir)
+	}
+	if opts.Config, err = withSecrets(opts.Config, dir); err != nil {
+		return nil, err
+	}
+	c := opts.Config
+	g, declared, err := assemble(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +102,20 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	counts := metrics.New()
-	err = g.open(ctx, declared, engine.Options{WhatsAppAllowFrom: c.Channels.WhatsAppRecipients(), Away: g.fleet.Away, OnEnd: func(r run.Run) {
-		counts.RunEnded(r)
-		g.channels.RunEnded(r)
-	}})
+	if g.store, err = OpenStore(ctx, c); err != nil {
+		return nil, err
+	}
+	if err := g.join(ctx); err != nil {
+		return nil, err
+	}
+	err = g.open(ctx, declared, engine.Options{
+		WhatsAppAllowFrom: func() []string { return g.config.Load().Channels.WhatsAppRecipients() },
+		Takes:             g.takes, Away: g.fleet.Away,
+		OnEnd: func(r run.Run) {
+			counts.RunEnded(r)
+			g.channels.RunEnded(r)
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +138,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 }
 
 func (g *Gateway) listen() (err error) {
-	address := g.opts.Config.Listen
+	address := cmp.Or(g.opts.address, g.opts.Config.Listen)
 	if g.opts.OnDemand {
 		address = "127.0.0.1:0"
 	}
@@ -122,22 +155,49 @@ func (g *Gateway) listen() (err error) {
 
 // Run serves until ctx ends. It then drains the engine, still answering
 // meanwhile, sends the last replies, says goodbye to clients, and closes the database.
-func (g *Gateway) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+func (g *Gateway) Run(ctx context.Context) error { return g.run(ctx, func(context.Context) {}) }
+
+// run is Run, with one more duty that ends when the draining begins.
+func (g *Gateway) run(ctx context.Context, duty func(context.Context)) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var duties sync.WaitGroup
+	leads := make(chan struct{})
+	stopBeating := g.node.Start(func(ctx context.Context) error {
+		err := g.fleet.Start(ctx)
+		if err == nil {
+			g.channels.Lead()
+			close(leads)
+		}
+		return err
+	}, g.heard)
+	duties.Go(func() { duty(ctx) })
+	duties.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-leads:
+			if !g.opts.OnDemand {
+				g.cron.Run(ctx)
+			}
+		}
+	})
+	duties.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-g.store.Expelled():
+			stop(errExpelled)
+		}
+	})
 	served := make(chan error, 1)
+	g.node.Serve(g.server)
 	go func() {
 		served <- g.server.Serve(g.listener)
-		stop()
+		stop(nil)
 	}()
-	stopChannels := g.channels.Start()
-	var duties sync.WaitGroup
-	if !g.opts.OnDemand {
-		duties.Go(func() { g.cron.Run(ctx) })
-	}
 	g.engine.Run(ctx)
 	duties.Wait()
-	stopChannels()
+	stopBeating() // what is left to do is shorter than a lease
+	g.channels.Stop()
 
 	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
@@ -146,7 +206,9 @@ func (g *Gateway) Run(ctx context.Context) error {
 	}
 	g.rpc.Wait(goodbye)
 	err := <-served
-	if errors.Is(err, http.ErrServerClosed) {
+	if cause := context.Cause(ctx); errors.Is(cause, errExpelled) {
+		err = cause
+	} else if errors.Is(err, http.ErrServerClosed) {
 		err = nil
 	}
 	return cmp.Or(err, g.close())
@@ -157,6 +219,9 @@ func (g *Gateway) close() error {
 	g.webhooks.Close()
 	if g.listener != nil {
 		_ = g.listener.Close() // the server may have done so
+	}
+	if g.endChildren(); g.node != nil {
+		g.node.Close()
 	}
 	return g.core.close()
 }

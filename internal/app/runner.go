@@ -71,7 +71,10 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if err != nil {
 		return nil, err
 	}
-	if err := r.open(ctx, declared, engine.Options{}); err != nil {
+	if r.store, err = OpenStore(ctx, c); err == nil {
+		err = r.open(ctx, declared, engine.Options{})
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.close())
 	}
 	r.link.Links = runner.Links{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals}

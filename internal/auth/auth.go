@@ -3,6 +3,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -68,12 +69,27 @@ type Authority struct {
 type use struct {
 	name       string
 	credential string // its hash
+	isSession  bool
 	end        context.CancelCauseFunc
 }
 
 // New makes an Authority. root is the gateway's own token.
 func New(s *store.Store, root string) *Authority {
-	return &Authority{store: s, rootHash: hash(root)}
+	a := &Authority{store: s, rootHash: hash(root)}
+	s.Watch(store.ChangedTokens, a.review)
+	return a
+}
+
+// review ends the uses of what another node has revoked.
+func (a *Authority) review(ctx context.Context, _ string) (failure error) {
+	a.end(func(u *use) bool {
+		_, err := a.grantOf(ctx, u)
+		if !errors.Is(err, ErrUnauthorized) {
+			failure = cmp.Or(failure, err)
+		}
+		return errors.Is(err, ErrUnauthorized)
+	})
+	return failure
 }
 
 // Tokens are random, so a plain hash protects them as well as a slow one.
@@ -98,20 +114,13 @@ func (a *Authority) Admit(ctx context.Context, token string) (context.Context, G
 	if token == "" {
 		return nil, Grant{}, ErrUnauthorized
 	}
-	u := &use{credential: hash(token)}
+	u := &use{credential: hash(token), isSession: strings.HasPrefix(token, SessionPrefix)}
 	if a.isRoot(u.credential) {
 		return ctx, a.Root(), nil
 	}
 	a.revoking.RLock()
 	defer a.revoking.RUnlock()
-	digest := u.credential
-	if strings.HasPrefix(token, SessionPrefix) {
-		var err error
-		if digest, err = a.store.SignIn(ctx, digest); err != nil && !errors.Is(err, store.ErrNotFound) {
-			return nil, Grant{}, err
-		}
-	}
-	grant, err := a.grant(ctx, digest)
+	grant, err := a.grantOf(ctx, u)
 	if err != nil {
 		return nil, Grant{}, err
 	}
@@ -120,6 +129,16 @@ func (a *Authority) Admit(ctx context.Context, token string) (context.Context, G
 	a.uses.Store(u, nil)
 	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
 	return ctx, grant, nil
+}
+
+func (a *Authority) grantOf(ctx context.Context, u *use) (_ Grant, err error) {
+	digest := u.credential
+	if u.isSession {
+		if digest, err = a.store.SignIn(ctx, digest); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return Grant{}, err
+		}
+	}
+	return a.grant(ctx, digest)
 }
 
 func (a *Authority) isRoot(digest string) bool {

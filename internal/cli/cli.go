@@ -42,6 +42,7 @@ type commands struct {
 	Cron      cronCmd      `cmd:"" help:"List, add and run schedules."`
 	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
 	Runners   runnersCmd   `cmd:"" help:"Add and list the machines that host agents, or be one."`
+	Nodes     nodesCmd     `cmd:"" help:"List the gateways that share the database."`
 	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
 	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"errors"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"reins/client"
@@ -17,6 +20,8 @@ type serveCmd struct {
 }
 
 func (s serveCmd) Run(e *env) error {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 	e.source.Listen = s.Listen
 	c, err := config.Load(e.source)
 	if err != nil {
@@ -54,7 +59,7 @@ func (s serveCmd) Run(e *env) error {
 	}
 	// Finding out takes a child process, which must not hold up the start.
 	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
-	return gateway.Run(e.ctx)
+	return app.Serve(e.ctx, gateway, hangUps, func() (*config.Config, error) { return config.Load(e.source) })
 }
 
 // lockSoon takes the data folder, allowing for a command that has it for a moment.

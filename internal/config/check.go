@@ -31,6 +31,9 @@ func (c *Config) check() error {
 	if strings.ContainsFunc(c.Auth.Token, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
 		return run.BadField("auth.token", "must be printable ASCII, since it travels in a header")
 	}
+	if err := run.CheckName("it", c.Node.Name, 64); err != nil {
+		return run.BadField("node.name", "%v", err)
+	}
 	if c.SecretKey != "" && len(c.SecretKey) < 32 {
 		return run.BadField("secret_key", "must be 32 characters or more: `openssl rand -hex 32` makes one")
 	}

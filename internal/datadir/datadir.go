@@ -19,6 +19,7 @@ type Dir string
 const (
 	Database  = "reins.db"
 	Token     = "token"
+	NodeID    = "node_id"
 	SecretKey = "secret_key"
 	// Variables holds values for the config's ${NAME}.
 	Variables = ".env"

@@ -107,6 +107,7 @@ func (e *Engine) claim(ctx, life context.Context) error {
 	if room.Total == 0 {
 		return nil
 	}
+	room.Takes, room.Everywhere = e.opts.Takes, e.opts.Agents.Outside()
 	for _, a := range e.opts.Agents.Placed() {
 		if e.opts.Away != nil && e.opts.Away(a.Runner) {
 			room.Away = append(room.Away, a.ID)

@@ -30,11 +30,13 @@ type Options struct {
 	QueuedRuns     int           // 100,000, counting every run that has not ended
 	Drain          time.Duration // 10 s for runs to end in, once asked to stop
 	Retention      time.Duration // 0 keeps runs for ever
-	// WhatsAppAllowFrom takes part in the route decision.
-	WhatsAppAllowFrom []string
+	// WhatsAppAllowFrom, if set, takes part in the route decision.
+	WhatsAppAllowFrom func() []string
 	// OnDemand leaves stored runs alone but for those that somebody follows,
 	// and the runs ahead of them. It is for a gateway that lives for one command.
 	OnDemand bool
+	// Takes, if set, reports whether an agent's runs are for this node. Wake must follow a change.
+	Takes func(agent string) bool
 	// Away, if set, reports whether a runner's runs must not start yet. Wake must follow a change.
 	Away func(runner string) bool
 	// OnEnd, if set, is told of each run that ends. It must not block.
@@ -69,13 +71,20 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	opts.QueuedRuns = cmp.Or(opts.QueuedRuns, 100_000)
 	opts.Drain = cmp.Or(opts.Drain, 10*time.Second)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	if opts.WhatsAppAllowFrom == nil {
+		opts.WhatsAppAllowFrom = func() []string { return nil }
+	}
 	open, err := opts.Store.Release(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{opts: opts, store: opts.Store, wakeUp: make(chan struct{}, 1), stopped: make(chan struct{}), workers: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
+	e.hub = hub{topics: map[string][]*Subscription{}, abroad: map[string]reflection{}}
 	e.open.Store(int64(open))
+	if e.store.Shared() {
+		e.watchOthers()
+	}
 	e.store.Watch(store.ChangedCancel, e.stopCancelled)
 	return e, nil
 }
@@ -100,9 +109,15 @@ func (e *Engine) Run(ctx context.Context) {
 		}
 	}
 	e.mu.Unlock()
-	deadline := time.AfterFunc(e.opts.Drain, func() { halt(run.ErrStopping) })
+	go func() {
+		select {
+		case <-time.After(e.opts.Drain):
+		case <-e.store.Expelled(): // its runs are another node's
+		case <-life.Done():
+		}
+		halt(run.ErrStopping)
+	}()
 	e.working.Wait()
-	deadline.Stop()
 	halt(run.ErrStopping)
 	e.hub.close()
 	close(e.stopped)
@@ -111,8 +126,13 @@ func (e *Engine) Run(ctx context.Context) {
 // Stopped is closed when Run has drained.
 func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
 
-// Accepting reports whether new runs are taken.
-func (e *Engine) Accepting() bool { return !e.draining.Load() }
+// Ready returns why new runs are not taken, if they are not.
+func (e *Engine) Ready(ctx context.Context) error {
+	if e.draining.Load() {
+		return run.ErrStopping
+	}
+	return e.store.Check(ctx)
+}
 
 // Load counts the runs that have not ended.
 type Load struct {

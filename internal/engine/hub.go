@@ -33,6 +33,8 @@ type hub struct {
 	mu     sync.Mutex
 	topics map[string][]*Subscription // by run id; "" has every run
 	closed bool
+	// abroad has the runs that have not ended, and that other nodes may be working on.
+	abroad map[string]reflection
 }
 
 // Subscription is one listener's backlog.
@@ -55,9 +57,6 @@ func (e *Engine) Subscribe(runID string) *Subscription {
 	s := &Subscription{hub: h, topic: runID, ready: make(chan struct{}, 1), live: map[string]int{}}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.topics == nil {
-		h.topics = map[string][]*Subscription{}
-	}
 	h.topics[runID] = append(h.topics[runID], s)
 	if h.closed {
 		s.fail(run.ErrStopping)
@@ -68,6 +67,17 @@ func (e *Engine) Subscribe(runID string) *Subscription {
 func (h *hub) publish(u *Update) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if _, known := h.abroad[u.Run.ID]; known && u.Live == nil {
+		h.abroad[u.Run.ID] = reflection{seq: u.Event.Seq}
+	}
+	h.hand(u)
+}
+
+// hand gives an update to its listeners. The caller holds h.mu.
+func (h *hub) hand(u *Update) {
+	if u.Last {
+		delete(h.abroad, u.Run.ID)
+	}
 	for _, s := range h.topics[""] {
 		s.add(u)
 	}

@@ -45,7 +45,7 @@ func TestDrain(t *testing.T) {
 
 		g.drain()
 		receive(idle.ctx.Done())
-		equal(t, g.Accepting(), false)
+		equal(t, g.Ready(t.Context()), run.ErrStopping)
 		g.refuses(engine.Request{Message: "late"}, run.CodeUnavailable)
 		busy.reply("in time")
 		g.stop()

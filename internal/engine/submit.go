@@ -47,6 +47,14 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 			e.open.Add(-1)
 		}
 	}()
+	if req.KeyIsID && e.store.Shared() { // that door waits by listening to every run
+		e.hub.expect(req.Key, true)
+		defer func() {
+			if err != nil || r.State.Ended() {
+				e.hub.expect(req.Key, false)
+			}
+		}()
+	}
 	acceptance, err := e.prepare(ctx, req)
 	switch {
 	case e.draining.Load() && req.Door != run.DoorChat && req.Door != run.DoorAgent: // neither may ask twice
@@ -83,9 +91,12 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	if err != nil {
 		return store.Acceptance{}, err
 	}
-	agent, err := e.opts.Agents.Get(key.Agent)
+	agent, err := e.opts.Agents.Find(ctx, key.Agent)
+	if run.CodeOf(err) == run.CodeNotFound {
+		err = invalid(err)
+	}
 	if err != nil {
-		return store.Acceptance{}, invalid(err)
+		return store.Acceptance{}, err
 	}
 	if req.KeyIsID {
 		id = req.Key
@@ -118,7 +129,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Make: func(s run.Session) (run.Run, error) {
 		r := base
 		r.SessionID = s.ID
-		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom)
+		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom())
 		if r.Route.Deliver && s.SendPolicy == "deny" {
 			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
 		}

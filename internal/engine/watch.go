@@ -135,7 +135,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 func (f *follower) handle(ctx context.Context, u *Update) error {
 	switch {
 	case u.Live != nil && u.Live.After == f.seq:
-		from := u.Live.Stored + f.live
+		from := min(u.Live.Stored+f.live, len(u.Live.Text))
 		f.live = len(u.Live.Text) - u.Live.Stored
 		return f.emit(run.NewEvent(run.StreamAssistant, run.Text{Delta: u.Live.Text[from:], Start: from == 0}))
 	case u.Live != nil || u.Event.Seq <= f.seq:

@@ -185,7 +185,7 @@ func (e *Engine) address(r run.Run) (*run.Letter, *session.Delivery) {
 	if !r.Route.Deliver {
 		return nil, nil
 	}
-	to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom)
+	to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom())
 	if err != nil {
 		return nil, &session.Delivery{State: session.DeliveryFailed, Error: err.Error()}
 	}

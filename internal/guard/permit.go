@@ -78,7 +78,10 @@ func (p *pass) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err
 	case p.Refer != nil && (scored || i.Hash != ""):
 		ruling, err = p.Refer(ctx, p.run, i)
 	case scored:
-		ruling.Score, err = p.Score(ctx, p.agent.ID)
+		err = p.Persist(ctx, func() (err error) {
+			ruling.Score, err = p.Score(ctx, p.agent.ID)
+			return err
+		})
 	}
 	if p.score.Store(int64(ruling.Score)); i.Hash != "" {
 		v = policy.Verdict{Effect: ruling.Effect, Reason: ruling.Reason}
@@ -92,7 +95,9 @@ func (p *pass) hash(i run.Intent) string {
 	if i.Hash != "" {
 		return i.Hash
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{p.Salt + string(p.Places.Of(p.agent)), string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
+	// A default workspace is named by its agent, so that a decision holds on every node.
+	where := cmp.Or(p.agent.Workspace, p.agent.ID)
+	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{p.Salt + where, string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
 
 // Covers implements run.Guard.
@@ -113,7 +118,11 @@ func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, err
 	v := policy.Stricter(p.verdict(i), referred)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: p.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
-		if entry.Approval, err = p.Approvals.Standing(ctx, p.agent.ID, entry.Hash); entry.Approval != "" {
+		err = p.Persist(ctx, func() (err error) {
+			entry.Approval, err = p.Approvals.Standing(ctx, p.agent.ID, entry.Hash)
+			return err
+		})
+		if entry.Approval != "" {
 			v = policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}
 		}
 	}
@@ -158,7 +167,12 @@ func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool
 		return p.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
 	}
 	err = p.Idle(ctx, run.WaitingApproval, func() (err error) {
-		if a, err = p.Approvals.Ask(ctx, a, tell); err != nil {
+		question := a
+		err = p.Persist(ctx, func() (err error) {
+			a, err = p.Approvals.Ask(ctx, question, tell)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		return tell(a)

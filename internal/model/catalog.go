@@ -125,6 +125,9 @@ func (m *Model) Ref() run.ModelRef {
 	return run.ModelRef{Provider: m.settings.Provider, Name: m.name}
 }
 
+// Configured returns what the model was made from.
+func (m *Model) Configured() (Settings, Provider) { return m.settings, m.provider }
+
 // Window is the model's context size in tokens: as configured, or as its server
 // has since said.
 func (m *Model) Window() int {

@@ -24,6 +24,8 @@ func Check(a run.Agent, runtimes Runtimes) error {
 	switch {
 	case len(a.Instructions) > maxInstructions:
 		return run.BadField("instructions", "over the limit of %d KiB", maxInstructions>>10)
+	case a.Node != "" && (a.Runner != "" || a.Runtime == run.RuntimeLocal):
+		return run.BadField("node", "is not for an agent on a runner, or a pull agent, whose runs are the leader's")
 	case a.ConcurrentRuns < 0:
 		return run.BadField("concurrent_runs", "cannot be negative")
 	}

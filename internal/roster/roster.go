@@ -49,38 +49,55 @@ type Roster struct {
 }
 
 type snapshot struct {
-	declared    Declaration
-	list        []Entry
-	byID        map[string]Entry
-	limits      map[string]int
-	all, placed []run.Agent
-	stale       chan struct{} // closed when a newer snapshot takes its place
+	declared        Declaration
+	list            []Entry
+	byID            map[string]Entry
+	stored, outside map[string]bool
+	limits          map[string]int
+	all, placed     []run.Agent
+	stale           chan struct{} // closed when a newer snapshot takes its place
 }
 
-// Load reads the stored agents, and stores main and echo if nothing declares them.
+// Load reads the stored agents.
 func Load(ctx context.Context, s *store.Store, d Declaration) (*Roster, error) {
 	r := &Roster{store: s}
 	if err := r.Declare(ctx, d); err != nil {
 		return nil, err
 	}
+	s.Watch(store.ChangedAgents, func(ctx context.Context, _ string) error { return r.Refresh(ctx) })
+	return r, nil
+}
+
+// Refresh takes in what other nodes have done to the stored agents.
+func (r *Roster) Refresh(ctx context.Context) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	return r.catchUp(ctx)
+}
+
+// catchUp is Refresh for a caller that holds r.editing.
+func (r *Roster) catchUp(ctx context.Context) error {
+	if !r.store.Shared() {
+		return nil
+	}
+	return r.refresh(ctx)
+}
+
+// Declare puts a config file's agents and runtimes in place of the earlier ones.
+// It stores main and echo if nothing else has them. Runs that are under way keep those with which they began.
+func (r *Roster) Declare(ctx context.Context, d Declaration) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
 	for _, a := range []run.Agent{
 		{ID: EchoAgent, Name: "Echo (diagnostic)", Runtime: run.RuntimeEcho},
 		{ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
 	} {
-		if _, err := r.Get(a.ID); err != nil {
-			if err := r.put(ctx, a); err != nil {
-				return nil, err
+		if !slices.ContainsFunc(d.Agents, func(declared run.Agent) bool { return declared.ID == a.ID }) {
+			if err := r.store.AddAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
+				return err
 			}
 		}
 	}
-	return r, nil
-}
-
-// Declare puts a config file's agents and runtimes in place of the earlier ones.
-// Runs that are under way keep those with which they began.
-func (r *Roster) Declare(ctx context.Context, d Declaration) error {
-	r.editing.Lock()
-	defer r.editing.Unlock()
 	return r.read(ctx, d)
 }
 
@@ -92,16 +109,16 @@ func (r *Roster) read(ctx context.Context, d Declaration) error {
 	if err != nil {
 		return err
 	}
-	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stale: make(chan struct{})}
+	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stored: map[string]bool{}, outside: map[string]bool{}, stale: make(chan struct{})}
 	for _, a := range stored {
-		s.byID[a.ID] = Entry{Agent: a}
+		s.byID[a.ID], s.stored[a.ID] = Entry{Agent: a}, true
 	}
 	for _, a := range d.Agents {
 		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: d.File}
 	}
 	for id, e := range s.byID {
-		if limit, _ := e.Limit(); limit > 0 {
-			s.limits[id] = limit
+		if limit, outside := e.Limit(); limit > 0 {
+			s.limits[id], s.outside[id] = limit, outside
 		}
 		if e.Runner != "" {
 			s.placed = append(s.placed, e.Agent.Agent)
@@ -134,6 +151,9 @@ func (r *Roster) All() []run.Agent { return r.current.Load().all }
 // Limits returns the concurrency limit of each agent that has one.
 func (r *Roster) Limits() map[string]int { return r.current.Load().limits }
 
+// Outside says of each agent whether it is outside the gateway, and so has one limit for all nodes.
+func (r *Roster) Outside() map[string]bool { return r.current.Load().outside }
+
 // Placed returns the agents that are on runners.
 func (r *Roster) Placed() []run.Agent { return r.current.Load().placed }
 
@@ -141,9 +161,31 @@ func (r *Roster) Placed() []run.Agent { return r.current.Load().placed }
 func (r *Roster) Get(id string) (Entry, error) {
 	e, ok := r.current.Load().byID[id]
 	if !ok {
-		return e, run.Errorf(run.CodeNotFound, "there is no agent %.80q: `reins agents list` shows those there are", id)
+		return e, noAgent(id)
 	}
 	return e, nil
+}
+
+// Stored refuses an id that would be no agent's if the config declared none.
+func (r *Roster) Stored(id string) error {
+	if r.current.Load().stored[id] || id == session.DefaultAgent || id == EchoAgent {
+		return nil
+	}
+	return noAgent(id)
+}
+
+func noAgent(id string) error {
+	return run.Errorf(run.CodeNotFound, "there is no agent %.80q: `reins agents list` shows those there are", id)
+}
+
+// Find is Get, even of an agent that another node has only just made.
+func (r *Roster) Find(ctx context.Context, id string) (Entry, error) {
+	if e, err := r.Get(id); err == nil {
+		return e, nil
+	} else if err := r.Refresh(ctx); err != nil {
+		return e, err
+	}
+	return r.Get(id)
 }
 
 // Runtime returns an agent with the runtime that carries out its runs.
@@ -160,6 +202,9 @@ func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
 func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()
+	if err := r.catchUp(ctx); err != nil {
+		return Entry{}, err
+	}
 	if _, err := r.Get(a.ID); err == nil {
 		return Entry{}, run.Errorf(run.CodeConflict, "agent %q exists: change it, or choose another id", a.ID)
 	}
@@ -173,7 +218,7 @@ func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
 func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()
-	e, err := r.editable(id)
+	e, err := r.editable(ctx, id)
 	if err != nil {
 		return Entry{}, err
 	}
@@ -189,7 +234,7 @@ func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (
 func (r *Roster) Delete(ctx context.Context, id string) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
-	if _, err := r.editable(id); err != nil {
+	if _, err := r.editable(ctx, id); err != nil {
 		return err
 	}
 	if id == session.DefaultAgent || id == EchoAgent {
@@ -201,7 +246,10 @@ func (r *Roster) Delete(ctx context.Context, id string) error {
 	return r.refresh(context.WithoutCancel(ctx))
 }
 
-func (r *Roster) editable(id string) (Entry, error) {
+func (r *Roster) editable(ctx context.Context, id string) (Entry, error) {
+	if err := r.catchUp(ctx); err != nil {
+		return Entry{}, err
+	}
 	e, err := r.Get(id)
 	if err == nil && e.File != "" {
 		err = run.Errorf(run.CodeConflict, "agent %q is declared in %s: change it there", id, e.File)

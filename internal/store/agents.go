@@ -22,8 +22,16 @@ func (s *Store) Agents(ctx context.Context) ([]Agent, error) {
 // PutAgent stores an agent, or replaces its settings.
 func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 	return s.write(ctx, func(tx *tx) error {
+		tx.tellOthers(ChangedAgents, "")
 		return tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?)
 			ON CONFLICT (id) DO UPDATE SET settings = excluded.settings`, a.ID, encode(a.Agent), a.CreatedAt)
+	})
+}
+
+// AddAgent stores an agent, unless there is one with its id.
+func (s *Store) AddAgent(ctx context.Context, a Agent) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING`, a.ID, encode(a.Agent), a.CreatedAt)
 	})
 }
 
@@ -51,6 +59,7 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 		if err := tx.deleteSchedules("agent", id); err != nil {
 			return err
 		}
+		tx.tellOthers(ChangedAgents, "")
 		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)
 	})
 }

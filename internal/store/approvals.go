@@ -57,6 +57,7 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 		} else if !added {
 			return a, run.Errorf(run.CodeConflict, "approval id %q is taken: use a new one", a.ID)
 		}
+		tx.tellOthers(ChangedApproval, a.ID)
 		return a, tx.auditApproval(a, "requested", "", "")
 	})
 }
@@ -93,6 +94,7 @@ func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
 		a.Standing, reason = true, "stands until revoked"
 	}
 	a.State, a.DecidedBy = d.State, d.By
+	t.tellOthers(ChangedApproval, a.ID)
 	err := t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
 	if err != nil {
 		return a, err
@@ -114,9 +116,11 @@ func (t *tx) expireApprovals(where string, args ...any) error {
 func (t *tx) withdrawApprovals(runID string) error { return t.expireApprovals(`run_id = ?`, runID) }
 
 // ExpireApprovals settles the approvals whose time ran out while nobody was
-// waiting, as when the gateway was down, and those of no run.
+// waiting, as when the gateway was down, and those of no run unless another node may be.
 func (s *Store) ExpireApprovals(ctx context.Context) error {
-	return s.write(ctx, func(tx *tx) error { return tx.expireApprovals(`(expires_at <= ? OR run_id = '')`, time.Now()) })
+	return s.write(ctx, func(tx *tx) error {
+		return tx.expireApprovals(`(expires_at <= ? OR run_id = '' AND NOT EXISTS (SELECT 1 FROM nodes WHERE n <> ?))`, time.Now(), tx.node)
+	})
 }
 
 // RevokeApproval ends an approval's standing.

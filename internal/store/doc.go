@@ -26,4 +26,11 @@
 // run was released and claimed again gets ErrStale and can change nothing.
 // Each step has a number too, so a step whose commit was not confirmed can be
 // sent again without being stored twice.
+//
+// # Several nodes
+//
+// On PostgreSQL each node's writer takes a lock for the length of its transaction, so
+// writes are serial there too. A node has a row in nodes while it lives. Once that is
+// gone its claims are free, and each of its transactions is refused at the start.
+// What a transaction changed reaches the others by NOTIFY, if it commits; see Watch.
 package store

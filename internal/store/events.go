@@ -2,7 +2,10 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"reins/internal/run"
 )
@@ -42,4 +45,22 @@ func (s *Store) Events(ctx context.Context, runID string, after int64, limit int
 	return all(s.reader(ctx), scanEvent,
 		`SELECT seq, stream, created_at, data FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?`,
 		runID, after, limit)
+}
+
+// Span is the events of a run that follow one, up to another.
+type Span struct {
+	RunID          string
+	After, Through int64
+}
+
+func (s Span) String() string { return fmt.Sprintf("%d %d %s", s.After, s.Through, s.RunID) }
+
+// ParseSpan reads what String wrote.
+func ParseSpan(text string) (s Span) {
+	if parts := strings.SplitN(text, " ", 3); len(parts) == 3 {
+		s.After, _ = strconv.ParseInt(parts[0], 10, 64)
+		s.Through, _ = strconv.ParseInt(parts[1], 10, 64)
+		s.RunID = parts[2]
+	}
+	return s
 }

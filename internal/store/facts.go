@@ -42,6 +42,14 @@ func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, nam
 	return s.write(ctx, func(tx *tx) error { return tx.setFact(noteName(channel, name), value) })
 }
 
+// ShareChannelStatus stores a note that other nodes are told of.
+func (s *Store) ShareChannelStatus(ctx context.Context, channel session.Channel, name, value string) error {
+	return s.write(ctx, func(tx *tx) error {
+		tx.tellOthers(ChangedChannel, string(channel))
+		return tx.setFact(noteName(channel, name), value)
+	})
+}
+
 func noteName(channel session.Channel, name string) string {
 	return "channel/" + string(channel) + "/" + name
 }

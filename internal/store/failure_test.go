@@ -27,7 +27,7 @@ func openFails(t *testing.T, opts store.Options, words string) error {
 func TestANewerDatabaseIsRefusedUntouched(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		l.start("a", "hi")
-		check(t, l.ExecOnWriter(t.Context(), `INSERT INTO schema_versions (version_id, is_applied) VALUES (999, true)`))
+		check(t, l.ExecOnWriter(t.Context(), `INSERT INTO schema_versions (version, applied_at) VALUES (999, 0)`))
 		check(t, l.Close())
 		before, _ := os.ReadFile(l.opts.File)
 		_ = openFails(t, l.opts, "format 999")
@@ -70,14 +70,6 @@ func TestSQLiteFile(t *testing.T) {
 
 	check(t, os.WriteFile("notes", bytes.Repeat([]byte("text "), 999), 0o600))
 	_ = openFails(t, store.Options{File: "notes"}, "not a database")
-}
-
-func TestASecondGatewayIsRefused(t *testing.T) {
-	t.Parallel()
-	l := open(t, storetest.Postgres(t))
-	_ = openFails(t, l.opts, "another gateway")
-	l.accept("a", "hi")
-	l.reopen().claim(plenty, "hi")
 }
 
 func TestPostgresConnectionsAreMadeAgain(t *testing.T) {

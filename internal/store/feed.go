@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -9,29 +10,44 @@ import (
 // Topic is a kind of change that can be watched.
 type Topic string
 
-// The topics, each with what its key names.
+// The topics, each with what its key names. Each is one byte.
 const (
-	ChangedQueue    Topic = "q" // none: another node has made a run ready
-	ChangedRun      Topic = "r" // a Span: another node has stored events
 	ChangedCancel   Topic = "x" // a run that has been asked to end
-	ChangedApproval Topic = "p" // an approval
 	ChangedCallback Topic = "c" // a run whose callback has come
-	ChangedLetter   Topic = "l" // a channel whose outbox has changed
-	ChangedAgent    Topic = "a" // an agent
-	ChangedToken    Topic = "t" // a token that has ended
 	ChangedSchedule Topic = "s" // a schedule
+
+	// Only other nodes are told of these. The one that made the change knows more of it.
+
+	ChangedNodes    Topic = "n"
+	ChangedQueue    Topic = "q"
+	ChangedEvents   Topic = "e" // a Span
+	ChangedApproval Topic = "p" // an approval
+	ChangedOutbox   Topic = "o" // a channel
+	ChangedChannel  Topic = "h" // a channel whose status has changed
+	ChangedAgents   Topic = "a"
+	ChangedSecrets  Topic = "k" // an agent has a new one
+	ChangedTokens   Topic = "t" // a token or a sign-in has ended
 )
 
 // maxUnread is how many keys may wait for a watcher before they give way to "".
 const maxUnread = 16 << 10
 
 type change struct {
-	topic Topic
-	key   string
+	topic  Topic
+	key    string
+	others bool // only they are told
 }
 
 // tell has a change announced on every node, if the transaction commits.
-func (t *tx) tell(topic Topic, key string) { t.changes = append(t.changes, change{topic, key}) }
+func (t *tx) tell(topic Topic, key string) {
+	t.changes = append(t.changes, change{topic: topic, key: key})
+}
+
+func (t *tx) tellOthers(topic Topic, key string) {
+	if c := (change{topic, key, true}); t.w.db.dialect.shared && (key != "" || !slices.Contains(t.changes, c)) {
+		t.changes = append(t.changes, c)
+	}
+}
 
 // feed hands committed changes to watchers.
 type feed struct {
@@ -84,14 +100,27 @@ func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string)
 	})
 }
 
-func (f *feed) publish(changes ...change) {
+func (f *feed) publish(changes []change) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, c := range changes {
 		for _, w := range f.watchers[c.topic] {
-			w.add(c.key)
+			if !c.others {
+				w.add(c.key)
+			}
 		}
 	}
+}
+
+// publishLines publishes another node's changes.
+func (f *feed) publishLines(lines []string) {
+	var changes []change
+	for _, line := range lines {
+		if line != "" {
+			changes = append(changes, change{topic: Topic(line[:1]), key: line[1:]})
+		}
+	}
+	f.publish(changes)
 }
 
 // lost tells every watcher that it may have missed something.

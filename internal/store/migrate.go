@@ -2,11 +2,11 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"fmt"
+	"io/fs"
 
-	"github.com/pressly/goose/v3"
+	"reins/internal/run"
 )
 
 // A released migration is never edited: a change is the next file.
@@ -16,60 +16,40 @@ var migrationFiles embed.FS
 
 const versionTable = "schema_versions"
 
-// migrate brings the tables up to date. It reads the version on a reader's
-// connection, so that a database from the future is not written to.
-func (db database) migrate(ctx context.Context) error {
-	files, err := migrationFiles.ReadDir("migrations")
+// migrate brings the tables up to date, as one write. Of nodes that start together,
+// the first does it and the others find it done. The version is first read on a
+// reader's connection, so that a database from the future is not written to.
+func (s *Store) migrate(ctx context.Context) error {
+	files, err := fs.Glob(migrationFiles, "migrations/*.sql")
 	if err != nil {
 		return err
 	}
-	switch have, err := db.version(ctx); {
-	case err != nil:
+	if have, err := s.dialect.version(s.reader(ctx), len(files)); err != nil || have == len(files) {
 		return err
-	case have == len(files):
-		return nil
-	case have > len(files):
-		return fmt.Errorf("it has format %d and this Reins knows only up to %d: run the newer Reins that wrote it; nothing was changed", have, len(files))
 	}
-
-	var steps []*goose.Migration
-	for i, file := range files {
-		text, err := migrationFiles.ReadFile("migrations/" + file.Name())
-		if err != nil {
-			return err
+	return s.write(ctx, func(tx *tx) error {
+		have, err := s.dialect.version(tx, len(files))
+		if err == nil {
+			err = tx.script(`CREATE TABLE IF NOT EXISTS ` + versionTable + ` (version INTEGER PRIMARY KEY, applied_at BIGINT NOT NULL)`)
 		}
-		up := func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, db.dialect.types.Replace(string(text)))
-			return err
+		for ; err == nil && have < len(files); have++ {
+			text, _ := migrationFiles.ReadFile(files[have]) // it has just been listed
+			if err = tx.script(s.dialect.types.Replace(string(text))); err == nil {
+				err = tx.exec(`INSERT INTO `+versionTable+` (version, applied_at) VALUES (?, ?)`, have+1, run.Now())
+			}
 		}
-		steps = append(steps, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: up}, nil))
-	}
-	// The writer's lock keeps a running gateway's tables from changing under it.
-	// The connection goes back to the pool, where it is the only one.
-	db.writers.SetMaxOpenConns(1)
-	conn, err := db.writers.Conn(ctx)
-	if err != nil {
 		return err
-	}
-	err = db.dialect.adopt(ctx, conn)
-	_ = conn.Close()
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(db.dialect.goose, db.writers, nil,
-		goose.WithGoMigrations(steps...), goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
+	})
 }
 
-func (db database) version(ctx context.Context) (version int, err error) {
-	var tables int
-	if err := db.readers.QueryRowContext(ctx, db.dialect.hasVersions).Scan(&tables); err != nil || tables == 0 {
+// version returns how many migrations have been applied, and refuses more than are known.
+func (d dialect) version(q querier, known int) (int, error) {
+	if tables, err := one(q, scalar[int], d.hasVersions); err != nil || tables == 0 {
 		return 0, err
 	}
-	err = db.readers.QueryRowContext(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&version)
-	return version, err
+	have, err := one(q, scalar[int], `SELECT coalesce(max(version), 0) FROM `+versionTable)
+	if have > known {
+		err = fmt.Errorf("it has format %d and this Reins knows only up to %d: run the newer Reins that wrote it; nothing was changed", have, known)
+	}
+	return have, err
 }

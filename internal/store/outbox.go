@@ -33,6 +33,7 @@ func letterByID(q querier, id string) (run.Letter, error) {
 }
 
 func (t *tx) addLetter(l run.Letter) error {
+	t.tellOthers(ChangedOutbox, string(l.Channel))
 	return t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.Transit))
 }
@@ -78,6 +79,7 @@ func (s *Store) SaveLetter(ctx context.Context, l run.Letter) error {
 }
 
 func (t *tx) saveLetter(l run.Letter, was session.DeliveryState) error {
+	t.tellOthers(ChangedOutbox, string(l.Channel))
 	saved, err := t.change(`UPDATE outbox SET state = ?, created_at = ?, due_at = ?, transit = ? WHERE id = ? AND state = ?`,
 		l.State, l.CreatedAt, l.DueAt, encode(l.Transit), l.ID, was)
 	if saved && l.State == session.DeliverySent {

@@ -172,6 +172,7 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if err != nil {
 		return Ending{}, err
 	}
+	t.tellOthers(ChangedQueue, "")
 	return e, t.exec(`UPDATE queue SET status = 'ready'
 		WHERE status = 'blocked' AND run = (SELECT min(run) FROM queue WHERE session_key = ?)`, r.SessionKey)
 }
@@ -191,5 +192,9 @@ func (t *tx) addStep(n int64, r run.Run, step run.Step) ([]run.Event, error) {
 			return nil, err
 		}
 	}
-	return t.addEvents(n, step.Events)
+	events, err := t.addEvents(n, step.Events)
+	if len(events) > 0 && t.node != 0 {
+		t.tellOthers(ChangedEvents, Span{RunID: r.ID, After: events[0].Seq - 1, Through: events[len(events)-1].Seq}.String())
+	}
+	return events, err
 }

@@ -33,6 +33,10 @@ type Capacity struct {
 	Total int
 	// Agents has the room left for each agent that has a limit of its own.
 	Agents map[string]int
+	// Everywhere has those of Agents whose limit counts other nodes' runs too.
+	Everywhere map[string]bool
+	// Takes, if set, says which agents' runs are for this node. It must not block.
+	Takes func(agent string) bool
 	// Away lists the agents of which only runs that have started before may be taken.
 	Away []string
 	// Sessions, if not nil, lists the only sessions to take runs from.
@@ -50,6 +54,15 @@ func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
 		var claims []*Claim
 		taken := map[string]int{}
 		for _, r := range ready {
+			if room.Takes != nil && !room.Takes(r.agent) {
+				continue
+			}
+			if _, counted := taken[r.agent]; !counted && tx.node != 0 && room.Everywhere[r.agent] {
+				taken[r.agent], err = one(tx, scalar[int], `SELECT count(*) FROM queue WHERE agent = ? AND status = 'claimed' AND node <> ?`, r.agent, tx.node)
+				if err != nil {
+					return nil, err
+				}
+			}
 			if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
 				continue
 			}
@@ -102,7 +115,7 @@ func (t *tx) claim(n int64) (*Claim, error) {
 	var workedMS int64
 	c, err := one(t, func(c *Claim) []any {
 		return []any{&c.n, &c.number, &c.step, &c.Cancelled, &workedMS, document{&c.Checkpoint, nil}}
-	}, `UPDATE queue SET status = 'claimed', claim = claim + 1 WHERE run = ? RETURNING run, claim, step, cancelled, worked_ms, checkpoint`, n)
+	}, `UPDATE queue SET status = 'claimed', node = ?, claim = claim + 1 WHERE run = ? RETURNING run, claim, step, cancelled, worked_ms, checkpoint`, t.node, n)
 	if err != nil {
 		return nil, err
 	}
@@ -135,33 +148,52 @@ func (t *tx) claim(n int64) (*Claim, error) {
 	return &c, nil
 }
 
-// Release makes every claimed run ready again, but for those with the given
-// ids, and charges the model calls that they had under way. A run on a runner goes
-// on there, and keeps its allowance. It returns the number of runs that have not ended.
+// AnyReady reports whether some run waits for a worker.
+func (s *Store) AnyReady(ctx context.Context) (bool, error) { return anyReady(s.reader(ctx)) }
+
+func anyReady(q querier) (bool, error) {
+	some, err := all(q, scalar[int], `SELECT 1 FROM queue WHERE status = 'ready' LIMIT 1`)
+	return len(some) > 0, err
+}
+
+// Release makes the runs that this node has claimed ready again, but for those with the
+// given ids, and those of nodes that are gone too. It returns the number of runs that have not ended.
 func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, err error) {
 	return writeValue(ctx, s, func(tx *tx) (int, error) {
-		claimed, err := all(tx, func(r *runRow) []any { return []any{&r.n, &r.ID, &r.Agent, document{&r.Usage, nil}} },
-			`SELECT n, id, runs.agent, usage FROM queue JOIN runs ON n = run WHERE status = 'claimed'`)
-		if err != nil {
+		if err := tx.release(tx.node, keep); err != nil {
 			return 0, err
 		}
-		for _, r := range claimed {
-			if keep[r.ID] {
-				continue
-			}
-			usage, err := tx.chargeHolds(r.n, r.Run, run.AllowanceID(r.ID))
-			if err == nil && usage != r.Usage {
-				err = tx.exec(`UPDATE runs SET usage = ? WHERE n = ?`, encode(usage), r.n)
-			}
-			if err != nil {
-				return 0, err
-			}
-			if err := tx.exec(`UPDATE queue SET status = 'ready', claim = claim + 1 WHERE run = ?`, r.n); err != nil {
-				return 0, err
-			}
-		}
-		return one(tx, scalar[int], `SELECT count(*) FROM queue`)
+		return tx.countOpen()
 	})
+}
+
+func (t *tx) countOpen() (int, error) { return one(t, scalar[int], `SELECT count(*) FROM queue`) }
+
+// release also charges the model calls that the runs had under way. A run on a runner
+// goes on there, and keeps its allowance.
+func (t *tx) release(node int64, keep map[string]bool) error {
+	claimed, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, document{&r.Usage, nil}} },
+		`SELECT n, id, usage FROM queue JOIN runs ON n = run WHERE status = 'claimed' AND (node = ? OR node NOT IN (SELECT n FROM nodes))`, node)
+	if err != nil {
+		return err
+	}
+	for _, r := range claimed {
+		if keep[r.ID] {
+			continue
+		}
+		usage, err := t.chargeHolds(r.n, r.Run, run.AllowanceID(r.ID))
+		if err == nil && usage != r.Usage {
+			err = t.exec(`UPDATE runs SET usage = ? WHERE n = ?`, encode(usage), r.n)
+		}
+		if err != nil {
+			return err
+		}
+		t.tellOthers(ChangedQueue, "")
+		if err := t.exec(`UPDATE queue SET status = 'ready', claim = claim + 1 WHERE run = ?`, r.n); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // OpenRuns returns the ids of up to limit runs of a session that have not

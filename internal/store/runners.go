@@ -17,8 +17,6 @@ type Runner struct {
 	LastSeq           int64
 	Info              run.RunnerInfo
 	CreatedAt, SeenAt time.Time
-	// Connected is not stored.
-	Connected bool
 }
 
 const selectRunners = `SELECT name, coalesce(public_key, ''), last_seq, info, created_at, seen_at FROM runners`

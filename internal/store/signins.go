@@ -28,6 +28,7 @@ func (s *Store) TakeSignIn(ctx context.Context, hash string) (tokenHash string, 
 		if err != nil {
 			return "", err
 		}
+		tx.tellOthers(ChangedTokens, "")
 		return tokenHash, tx.exec(`DELETE FROM signins WHERE hash = ?`, hash)
 	})
 }

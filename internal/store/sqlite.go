@@ -11,30 +11,31 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
 func sqliteDialect() dialect {
 	return dialect{
-		goose:       goose.DialectSQLite3,
 		types:       strings.NewReplacer("SERIAL_KEY", "INTEGER PRIMARY KEY", "BYTES", "BLOB", "CLUSTERED", "WITHOUT ROWID"),
 		hasVersions: `SELECT count(*) FROM sqlite_schema WHERE name = '` + versionTable + `'`,
-		begin:       "BEGIN IMMEDIATE",
+		begin:       func(t *tx) error { return t.exec("BEGIN IMMEDIATE") },
 		shrink:      "PRAGMA incremental_vacuum",
 		adopt:       func(context.Context, *sql.Conn) error { return nil },
 		// A context that can end costs the driver a goroutine for each statement,
 		// and could not stop a stuck fsync anyway.
 		batchContext: func() (context.Context, context.CancelFunc) { return context.Background(), func() {} },
-		isFull: func(err error) bool {
+		fault: func(err error) fault {
 			e, ok := errors.AsType[*sqlite.Error](err)
-			return ok && e.Code()&0xff == sqlite3.SQLITE_FULL
+			if !ok {
+				return other
+			}
+			return map[int]fault{sqlite3.SQLITE_FULL: full, sqlite3.SQLITE_BUSY: locked, sqlite3.SQLITE_CORRUPT: corrupt, sqlite3.SQLITE_NOTADB: corrupt}[e.Code()&0xff]
 		},
 	}
 }
 
-func openSQLite(ctx context.Context, opts Options) (database, error) {
+func openSQLite(opts Options) (database, error) {
 	// SQLite would make the file readable by all; its side files copy the mode.
 	// An existing file is left alone: closing it would drop this process's locks.
 	f, err := os.OpenFile(opts.File, os.O_CREATE|os.O_EXCL, 0o600)
@@ -50,7 +51,7 @@ func openSQLite(ctx context.Context, opts Options) (database, error) {
 		return db
 	}
 	db := database{
-		dialect: sqliteDialect(),
+		name: opts.File, dialect: sqliteDialect(),
 		// Every commit empties a reader's cache, so a large one would only hold memory.
 		readers: open("mode=ro&_pragma=cache_size(-256)"),
 		// fullfsync makes a commit durable on macOS, whose fsync is not.
@@ -59,8 +60,5 @@ func openSQLite(ctx context.Context, opts Options) (database, error) {
 	db.readers.SetMaxOpenConns(4)
 	db.readers.SetMaxIdleConns(4)
 	db.readers.SetConnMaxIdleTime(time.Minute)
-	if err := db.migrate(ctx); err != nil {
-		return database{}, errors.Join(fmt.Errorf("database %s: %w", opts.File, err), db.readers.Close(), db.writers.Close())
-	}
 	return db, nil
 }

@@ -4,7 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"sync"
+
+	"github.com/jackc/pgx/v5"
+
+	"reins/internal/run"
 )
 
 // ErrNotFound is returned for a row that does not exist.
@@ -37,7 +42,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if opts.URL != "" {
 		open = openPostgres
 	}
-	db, err := open(ctx, opts)
+	db, err := open(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -47,22 +52,35 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		s.feed.close()
 		return errors.Join(s.readers.Close(), s.writer.close())
 	})
-	if opts.Beside {
-		return s, nil
+	if err = s.migrate(ctx); err == nil && !opts.Beside {
+		err = s.write(ctx, func(*tx) error { return nil }) // so that a refusal stops the start
 	}
-	// Take the writer's connection now, so that a refusal stops the start.
-	if err := s.write(ctx, func(*tx) error { return nil }); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("database %s: %w", db.name, err), s.Close())
 	}
 	return s, nil
 }
+
+// Check returns why writes are failing, if they are.
+func (s *Store) Check(ctx context.Context) error {
+	if !s.writer.failing.Load() {
+		return nil
+	}
+	return s.write(ctx, func(tx *tx) error { return tx.setFact("checked", run.NewID()) })
+}
+
+// Failures counts the transactions that the database has failed.
+func (s *Store) Failures() int64 { return s.writer.failures.Load() }
 
 // Close finishes the write under way and closes the database. It may be called twice.
 func (s *Store) Close() error { return s.close() }
 
 // database is what a dialect's open function makes.
 type database struct {
+	name    string
 	dialect dialect
 	readers *sql.DB
 	writers *sql.DB
+	// connect makes a connection to listen on, where the database is shared.
+	connect func(context.Context) (*pgx.Conn, error)
 }

@@ -52,7 +52,10 @@ func (s *Store) Tokens(ctx context.Context, p Page) (tokens []Token, next string
 
 // DeleteToken removes a token.
 func (s *Store) DeleteToken(ctx context.Context, name string) error {
-	deleted, err := writeValue(ctx, s, func(tx *tx) (bool, error) { return tx.change(`DELETE FROM tokens WHERE name = ?`, name) })
+	deleted, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
+		tx.tellOthers(ChangedTokens, "")
+		return tx.change(`DELETE FROM tokens WHERE name = ?`, name)
+	})
 	if err == nil && !deleted {
 		return ErrNotFound
 	}

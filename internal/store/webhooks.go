@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"reins/internal/run"
 )
@@ -13,11 +14,13 @@ type Webhook struct {
 	Digest   string
 	Sealed   []byte
 	Disabled bool
+	// PolledAt is kept only in a cluster.
+	PolledAt time.Time
 }
 
 func (s *Store) webhook(ctx context.Context, column, value string) (Webhook, error) {
-	return one(s.reader(ctx), func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.Sealed, &w.Disabled} },
-		`SELECT agent, digest, sealed, disabled FROM webhooks WHERE `+column+` = ?`, value)
+	return one(s.reader(ctx), func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.Sealed, &w.Disabled, millis{&w.PolledAt}} },
+		`SELECT agent, digest, sealed, disabled, polled_at FROM webhooks WHERE `+column+` = ?`, value)
 }
 
 // Webhook returns an agent's.
@@ -33,8 +36,16 @@ func (s *Store) WebhookByDigest(ctx context.Context, digest string) (Webhook, er
 // PutSecret replaces an agent's secret.
 func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
 	return s.write(ctx, func(tx *tx) error {
+		tx.tellOthers(ChangedSecrets, "")
 		return tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
 			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.Sealed)
+	})
+}
+
+// NotePoll shows other nodes that an agent's worker has asked for a task.
+func (s *Store) NotePoll(ctx context.Context, agent string) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.exec(`UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
 	})
 }
 
@@ -134,6 +145,7 @@ func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, a
 		}
 		kept := run.Callback{Output: c.Output}
 		if outcome == Accepted {
+			tx.tell(ChangedCallback, runID)
 			if kept, err = c, tx.addFiles(row.SessionID, artifacts); err != nil {
 				return "", err
 			}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"reins/internal/run"
 )
@@ -25,6 +27,13 @@ type writer struct {
 	waiting chan *write
 	stop    chan struct{}
 	stopped chan struct{}
+
+	// node is this process's number in a cluster, or 0.
+	node     atomic.Int64
+	expelled chan struct{}
+	expel    func()
+	failing  atomic.Bool
+	failures atomic.Int64
 
 	conn  *sql.Conn // nil until needed, and after a failure
 	stmts map[string]*sql.Stmt
@@ -48,6 +57,8 @@ func (wr *write) apply(t *tx) (err error) {
 
 func startWriter(db database, feed *feed) *writer {
 	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
+	w.expelled = make(chan struct{})
+	w.expel = sync.OnceFunc(func() { close(w.expelled) })
 	go w.run()
 	return w
 }
@@ -117,9 +128,15 @@ func (w *writer) settle(batch []*write) {
 		}
 		return
 	}
+	if err != nil {
+		err = w.db.dialect.explain(err)
+	}
+	if w.failing.Store(run.CodeOf(err) == run.CodeStorage); w.failing.Load() {
+		w.failures.Add(1)
+	}
 	for _, wr := range batch {
 		if err != nil {
-			wr.err = w.db.dialect.explain(err)
+			wr.err = err
 		}
 		close(wr.done)
 	}
@@ -130,7 +147,7 @@ func (w *writer) settle(batch []*write) {
 func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 	ctx, cancel := w.db.dialect.batchContext()
 	defer cancel()
-	t := &tx{ctx: ctx, w: w}
+	t := &tx{ctx: ctx, w: w, node: w.node.Load()}
 	if err := w.begin(t); err != nil {
 		return false, err
 	}
@@ -139,23 +156,33 @@ func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 			w.disconnect()
 		}
 	}()
+	if err := t.fence(); err != nil {
+		return false, err
+	}
 	for _, wr := range batch {
 		t.touched = false
 		if wr.err = wr.apply(t); wr.err != nil && t.touched {
 			return true, wr.err
 		}
 	}
-	if err = t.exec("COMMIT"); err == nil {
-		w.feed.publish(t.changes...)
+	if err := t.notify(); err != nil {
+		return false, err
 	}
-	return false, err
+	if err := t.exec("COMMIT"); err != nil {
+		w.feed.lost() // it may have been committed all the same
+		return false, err
+	}
+	w.feed.publish(t.changes)
+	return false, nil
 }
 
 // begin starts a transaction, on a new connection if the old one has gone bad
 // since its last use.
 func (w *writer) begin(t *tx) (err error) {
-	if w.conn != nil && t.exec(w.db.dialect.begin) == nil {
-		return nil
+	if w.conn != nil {
+		if err := w.db.dialect.begin(t); err == nil || w.db.dialect.fault(err) == locked {
+			return err
+		}
 	}
 	w.disconnect()
 	if w.conn, err = w.db.writers.Conn(t.ctx); err != nil {
@@ -163,7 +190,7 @@ func (w *writer) begin(t *tx) (err error) {
 	}
 	w.stmts = map[string]*sql.Stmt{}
 	if err = w.db.dialect.adopt(t.ctx, w.conn); err == nil {
-		err = t.exec(w.db.dialect.begin)
+		err = w.db.dialect.begin(t)
 	}
 	if err != nil {
 		w.disconnect()
@@ -190,21 +217,11 @@ func (w *writer) close() error {
 	return w.db.writers.Close()
 }
 
-// explain gives a database's failure a message for whoever was refused.
-func (d dialect) explain(err error) error {
-	switch {
-	case run.CodeOf(err) != run.CodeInternal, errors.Is(err, errDefect):
-		return err
-	case d.isFull(err):
-		return fmt.Errorf("%w (%w)", run.Errorf(run.CodeStorage, "the database's disk is full: free some space, then try again"), err)
-	}
-	return fmt.Errorf("%w (%w)", run.Errorf(run.CodeStorage, "the database failed: check its disk or server, then try again"), err)
-}
-
 // tx is one write's view of the batch's transaction.
 type tx struct {
-	ctx context.Context
-	w   *writer
+	ctx  context.Context
+	w    *writer
+	node int64
 	// touched is set once the write has changed something or met a database
 	// error. From then on, its failure must undo the transaction.
 	touched bool
@@ -233,6 +250,13 @@ func (t *tx) failed(err error) error {
 
 func (t *tx) exec(query string, args ...any) error {
 	_, err := t.change(query, args...)
+	return err
+}
+
+// script runs statements that take no arguments, and are not worth keeping.
+func (t *tx) script(text string) error {
+	t.touched = true
+	_, err := t.w.conn.ExecContext(t.ctx, text)
 	return err
 }
 

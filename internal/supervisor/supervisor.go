@@ -67,10 +67,10 @@ type Child struct {
 	// Kept is what its runtime needs in order to use it again.
 	Kept any
 
-	agent     string
-	stderr    *workspace.Ends
-	retire    *time.Timer
-	dismissed bool // it was Reins that chose to end it
+	agent, launch string
+	stderr        *workspace.Ends
+	retire        *time.Timer
+	dismissed     bool // it was Reins that chose to end it
 }
 
 // Gone reports whether the child has ended.
@@ -100,12 +100,21 @@ func (s *Supervisor) Reap() {
 	}
 }
 
-// Wake returns an agent's resting child, or nil. The caller must Release it.
-func (s *Supervisor) Wake(agent string) *Child {
+// launch is what a child has of its agent's settings.
+func launch(a run.Agent) string {
+	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
+}
+
+// Wake returns an agent's resting child, or nil if it has none with its present
+// settings. The caller must Release it.
+func (s *Supervisor) Wake(a run.Agent) *Child {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.resting[agent]
-	if delete(s.resting, agent); c == nil {
+	if c := s.resting[a.ID]; c != nil && c.launch != launch(a) {
+		s.retire(c)
+	}
+	c := s.resting[a.ID]
+	if delete(s.resting, a.ID); c == nil {
 		return nil
 	}
 	if c.retire.Stop(); c.Gone() {
@@ -152,7 +161,7 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 			return nil, err
 		}
 	}
-	c = &Child{agent: a.ID, stderr: &workspace.Ends{Limit: stderrTail}}
+	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.Ends{Limit: stderrTail}}
 	c.Process, err = sandbox.Start(sandbox.Command{
 		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
 	}, shell.Profile)

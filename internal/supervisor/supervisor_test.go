@@ -55,7 +55,7 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), Idle: time.Hour}
 	defer s.Close()
 	acquire := func() *Child {
-		if kept := s.Wake(settings.ID); kept != nil {
+		if kept := s.Wake(settings); kept != nil {
 			return kept
 		}
 		ready, stdout := io.Pipe()

@@ -18,7 +18,7 @@ import (
 // These routes are what the console needs beyond the rest.
 
 func (a *API) info(r *http.Request) (client.Info, error) {
-	info, grant := a.Info, grantOf(r)
+	info, grant := a.Info(), grantOf(r)
 	info.Name, info.Scopes, info.Checks = grant.Name, []string{}, append([]string{}, info.Checks...)
 	for _, scope := range auth.Scopes {
 		if grant.Allows(scope) {
@@ -31,7 +31,7 @@ func (a *API) info(r *http.Request) (client.Info, error) {
 
 func (a *API) signInLink(r *http.Request) (client.SignInLink, error) {
 	code, err := a.Auth.Link(r.Context(), grantOf(r))
-	return client.SignInLink{URL: auth.LinkURL(a.Info.BaseURL, code)}, err
+	return client.SignInLink{URL: auth.LinkURL(a.Info().BaseURL, code)}, err
 }
 
 func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {

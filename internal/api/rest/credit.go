@@ -66,7 +66,7 @@ func (a *API) verifiable(r *http.Request, o run.Options) error {
 	switch {
 	case o.ExpectedAnswer+o.Check != "" && !grantOf(r).Allows(auth.Approve):
 		return run.Errorf(run.CodeForbidden, "expected_answer and check need a token with the scope %s", auth.Approve)
-	case o.Check != "" && !slices.Contains(a.Info.Checks, o.Check):
+	case o.Check != "" && !slices.Contains(a.Info().Checks, o.Check):
 		return run.Errorf(run.CodeInvalid, "there is no check %.80q: add it under checks in the config", o.Check)
 	}
 	return nil

@@ -68,7 +68,7 @@ type (
 
 func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 	doc := document{OpenAPI: "3.1.0", Paths: map[string]map[string]operation{}}
-	doc.Info.Title, doc.Info.Version = "Reins", a.Info.Version
+	doc.Info.Title, doc.Info.Version = "Reins", a.Info().Version
 	doc.Components.Schemas = schemas{}
 	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"},"agentSecret":{"type":"apiKey","in":"header","name":"X-Runtime-Secret"}}`)
 	for _, rt := range append(a.routes(), openAIRoutes()...) {

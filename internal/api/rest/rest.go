@@ -33,11 +33,12 @@ type API struct {
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
 	Runners   Runners
+	Nodes     func() []client.Node
 	Auth      *auth.Authority
 	Metrics   http.Handler
 	Log       *slog.Logger
-	// Info has the fields that are the same for every caller.
-	Info client.Info
+	// Info gives the fields that are the same for every caller.
+	Info func() client.Info
 }
 
 // Beside the scopes of tokens, a route may need no token, any, or an agent's secret.
@@ -156,14 +157,15 @@ type health struct {
 
 func (a *API) health(*http.Request) (health, error) { return health{"ok"}, nil }
 
-func (a *API) ready(*http.Request) (health, error) {
-	if !a.Engine.Accepting() {
-		return health{}, run.ErrStopping
-	}
-	return health{"ok"}, nil
+func (a *API) ready(r *http.Request) (health, error) {
+	return health{"ok"}, a.Engine.Ready(r.Context())
 }
 
 func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {
 	a.Metrics.ServeHTTP(w, r)
 	return nil
+}
+
+func (a *API) listNodes(*http.Request) (client.NodeList, error) {
+	return client.NodeList{Nodes: a.Nodes()}, nil
 }

@@ -113,6 +113,8 @@ func (a *API) routes() []route {
 		{"POST /api/runners", auth.Admin, "addRunner", "Adds a runner, and shows the token that it joins with this once.", accept(201, a.addRunner), nil},
 		{"DELETE /api/runners/{name}", auth.Admin, "removeRunner", "Cuts a runner off, and fails its runs.", remove(a.removeRunner), nil},
 
+		{"GET /api/nodes", auth.Read, "listNodes", "Lists the gateways that share the database.", reply(200, a.listNodes), nil},
+
 		{"GET /api/tokens", auth.Admin, "listTokens", "Lists tokens.", reply(200, a.listTokens), paging()},
 		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and shows it this once.", accept(201, a.createToken), nil},
 		{"DELETE /api/tokens/{name}", auth.Admin, "revokeToken", "Revokes a token, and ends what uses it.", remove(a.revokeToken), nil},

@@ -7,25 +7,26 @@ import (
 
 	"reins/client"
 	"reins/internal/link"
+	"reins/internal/run"
 	"reins/internal/store"
 )
 
 // Runners is the gateway's runners.
 type Runners interface {
-	List(context.Context) ([]store.Runner, error)
+	Connected(name string) bool
 	Add(ctx context.Context, name string) (token string, err error)
 	Remove(ctx context.Context, name string) error
 }
 
 func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
-	all, err := a.Runners.List(r.Context())
+	all, err := a.Store.Runners(r.Context())
 	return client.RunnerList{Runners: views(all, func(runner store.Runner) client.Runner {
 		view := client.Runner{
 			Name: runner.Name, State: "away", Version: runner.Info.Version, Platform: runner.Info.Platform, Share: runner.Info.Share,
 			Offers: runner.Info.Agents, CreatedAt: runner.CreatedAt.UTC(), SeenAt: runner.SeenAt.UTC(),
 		}
-		if runner.Connected {
-			view.State = "connected"
+		if a.Runners.Connected(runner.Name) {
+			view.State, view.SeenAt = "connected", run.Now().UTC()
 		} else if runner.PublicKey == "" {
 			view.State, view.JoinBy = "invited", view.CreatedAt.Add(link.TokenLife)
 		}

@@ -77,7 +77,7 @@ func (h *Hub) ask(ctx context.Context, a run.Approval) {
 // approver finds a chat that only an owner reads: the run's own if it is one, or
 // else the owner's on the run's channel, on the one last used, or on any.
 func (h *Hub) approver(ctx context.Context, r run.Run) (*link, channel.Address, error) {
-	if l := h.links[r.Route.Channel]; r.From.Owner && !r.From.InGroup && l != nil && l.adapter != nil && r.Route.To != "" {
+	if l := h.at(r.Route.Channel); r.From.Owner && !r.From.InGroup && l != nil && l.adapter != nil && r.Route.To != "" {
 		return l, channel.Address{To: r.Route.To, Thread: r.Route.Thread}, nil
 	}
 	main, err := h.store.Session(ctx, session.Main(session.DefaultAgent).String())
@@ -85,7 +85,7 @@ func (h *Hub) approver(ctx context.Context, r run.Run) (*link, channel.Address, 
 		return nil, channel.Address{}, err
 	}
 	for _, name := range append([]session.Channel{r.Route.Channel, main.Last.Channel}, session.Deliverable...) {
-		if l := h.links[name]; l != nil && len(l.rules.Owner) > 0 && l.snapshot().State != Unlinked {
+		if l := h.at(name); l != nil && len(l.rules.Owner) > 0 && l.snapshot().State != Unlinked {
 			return l, l.direct(l.rules.Owner[0]), nil
 		}
 	}

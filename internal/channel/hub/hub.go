@@ -11,37 +11,30 @@ package hub
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"reins/internal/channel"
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/leak"
 	"reins/internal/model"
-	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
 )
 
-// lastPosts is how long letters that are due may still take when the hub stops.
-const lastPosts = 3 * time.Second
-
 // Options configure a Hub.
 type Options struct {
-	// Configs has the channels that are on.
-	Configs   map[session.Channel]channel.Config
 	Engine    *engine.Engine
 	Store     *store.Store
-	Agents    *roster.Roster
 	Models    *model.Catalog
 	Approvals *approval.Desk
 	Scanner   *leak.Scanner
-	// Fetch gets the files that a caller of Send names by URL.
-	Fetch     *http.Client
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
 	Log       *slog.Logger
@@ -50,70 +43,139 @@ type Options struct {
 	Offline bool
 }
 
+// Settings are what can change while a Hub runs.
+type Settings struct {
+	// Configs has the channels that are on.
+	Configs map[session.Channel]channel.Config
+	// Agent returns an agent's id, if there is such a one.
+	Agent func(name string) (string, error)
+	// Fetch gets the files that a caller of Send names by URL.
+	Fetch *http.Client
+}
+
 // Hub runs the channels.
 type Hub struct {
 	opts  Options
 	store *store.Store
-	links map[session.Channel]*link // every channel, on or not
+	setup atomic.Pointer[setup]
+
+	// changing is held while links are started, stopped or replaced.
+	changing    sync.Mutex
+	leading     bool
+	stopReading func() // set while the hub follows runs and approvals
 
 	mu      sync.Mutex
 	changed chan struct{} // closed when a letter is saved
 }
 
-// New checks each channel's settings, with a run.FieldError.
-func New(opts Options) (*Hub, error) {
-	h := &Hub{opts: opts, store: opts.Store, links: map[session.Channel]*link{}, changed: make(chan struct{})}
-	for _, name := range session.Deliverable {
-		l := newLink(h, name)
-		if h.links[name] = l; opts.Configs[name] == nil {
-			continue
-		}
-		env := channel.Env{HTTP: channel.NewHTTPClient(opts.UserAgent), Notes: notes{h, name}, Dir: filepath.Join(opts.Dir, string(name)), Log: l.log}
-		if err := l.open(opts.Configs[name], env); err != nil {
-			return nil, run.Within(string(name), err)
-		}
-	}
-	return h, nil
+type setup struct {
+	Settings
+	links map[session.Channel]*link // every channel, on or not
 }
 
-// Start sets the channels to work. It comes before the engine runs, so as to
-// miss no news of a run, and stop comes after, so that the last replies get out.
-func (h *Hub) Start() (stop func()) {
-	life, end := context.WithCancel(context.Background())
-	closing := make(chan struct{})
-	var posting, duties sync.WaitGroup
-	for _, l := range h.links {
-		if l.adapter != nil {
-			duties.Go(func() { l.connect(life) })
+// New makes a hub with no channel on.
+func New(opts Options) *Hub {
+	h := &Hub{opts: opts, store: opts.Store, changed: make(chan struct{})}
+	off := &setup{links: map[session.Channel]*link{}}
+	for _, name := range session.Deliverable {
+		off.links[name] = newLink(h, name)
+	}
+	if h.setup.Store(off); h.store.Shared() {
+		h.store.Watch(store.ChangedOutbox, h.hearOfLetters)
+		h.store.Watch(store.ChangedChannel, h.hearOfStatuses)
+	}
+	return h
+}
+
+func (h *Hub) at(name session.Channel) *link { return h.setup.Load().links[name] }
+
+// Prepare checks settings, with a run.FieldError, and returns the function that puts
+// them to use. A channel whose own are as they were is left as it is.
+func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
+	was := h.setup.Load()
+	next := &setup{Settings: settings, links: maps.Clone(was.links)}
+	for _, name := range session.Deliverable {
+		l, config := newLink(h, name), settings.Configs[name]
+		if config != nil {
+			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), Notes: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
+			if err := l.open(config, env, settings.Agent); err != nil {
+				return nil, run.Within(string(name), err)
+			}
 		}
-		if !h.opts.Offline {
-			posting.Go(func() { l.deliver(life, closing) })
+		if !reflect.DeepEqual(config, was.Configs[name]) {
+			next.links[name] = l
 		}
 	}
-	if len(h.opts.Configs) > 0 && !h.opts.Offline {
+	return func() {
+		h.changing.Lock()
+		defer h.changing.Unlock()
+		for name, l := range was.links {
+			if next.links[name] != l {
+				l.close()
+			}
+		}
+		h.setup.Store(next)
+		h.start()
+	}, nil
+}
+
+// Lead sets the channels to work on this node. It comes before the engine runs, where
+// it can, so as to miss no news of a run.
+func (h *Hub) Lead() {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.leading = true
+	h.start()
+}
+
+// start starts whatever should be running, and is not. The caller holds h.changing.
+func (h *Hub) start() {
+	if !h.leading {
+		if h.store.Shared() {
+			_ = h.loadStatuses(context.Background()) // they come again when they change
+		}
+		return
+	}
+	for _, l := range h.setup.Load().links {
+		l.start()
+	}
+	if h.Any() && !h.opts.Offline && h.stopReading == nil {
+		life, end := context.WithCancel(context.Background())
+		var duties sync.WaitGroup
 		updates := h.opts.Engine.Subscribe("")
 		duties.Go(func() { h.showProgress(life, updates) })
 		duties.Go(func() { h.askOwners(life) })
+		h.stopReading = func() {
+			end()
+			duties.Wait()
+		}
 	}
-	return func() {
-		close(closing)
-		defer time.AfterFunc(lastPosts, end).Stop()
-		posting.Wait()
-		end()
-		duties.Wait()
+}
+
+// Stop comes after the engine has stopped, so that the last replies get out.
+func (h *Hub) Stop() {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.leading = false
+	var stopping sync.WaitGroup
+	for _, l := range h.setup.Load().links {
+		stopping.Go(l.close)
+	}
+	if stopping.Wait(); h.stopReading != nil {
+		h.stopReading()
 	}
 }
 
 // RunEnded has a run's reply sent. It does not block.
 func (h *Hub) RunEnded(r run.Run) {
 	if r.Delivery != nil && r.Delivery.State == session.DeliveryPending {
-		h.links[r.Route.Channel].wake()
+		h.at(r.Route.Channel).wake()
 	}
 }
 
 // Serve hands a request for /channels/<name> to the adapter that takes them.
 func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
-	if l := h.links[session.Channel(name)]; l != nil {
+	if l := h.at(session.Channel(name)); l != nil {
 		if handler, ok := l.adapter.(http.Handler); ok {
 			handler.ServeHTTP(w, r)
 			return
@@ -125,7 +187,7 @@ func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
 // link returns a channel that is on, by any spelling of its name.
 func (h *Hub) link(name string) (*link, error) {
 	parsed, _ := session.ParseChannel(name)
-	switch l := h.links[parsed]; {
+	switch l := h.at(parsed); {
 	case l == nil:
 		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %.40s (use %s)", name, run.Choices(session.Deliverable))
 	case l.adapter == nil:

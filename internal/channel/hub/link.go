@@ -22,6 +22,8 @@ const (
 	// refusedPause spares a service that has refused the credentials. Discord
 	// revokes a token that tries a thousand times in a day.
 	refusedPause = 5 * time.Minute
+	// lastPosts is how long letters that are due may still take when a link stops.
+	lastPosts = 3 * time.Second
 )
 
 // link is one channel.
@@ -36,7 +38,8 @@ type link struct {
 	rules   rules
 	notes   channel.Notes
 
-	wakeUp chan struct{}
+	halt             func() // set once it has started; guarded by Hub.changing
+	wakeUp, restated chan struct{}
 	// orders are carried out in place of listening.
 	orders  chan func(context.Context)
 	breaker breaker
@@ -48,17 +51,17 @@ type link struct {
 }
 
 func newLink(h *Hub, name session.Channel) *link {
-	l := &link{hub: h, name: name, log: h.opts.Log.With("channel", name), wakeUp: make(chan struct{}, 1), orders: make(chan func(context.Context))}
+	l := &link{hub: h, name: name, log: h.opts.Log.With("channel", name), wakeUp: make(chan struct{}, 1), restated: make(chan struct{}, 1), orders: make(chan func(context.Context))}
 	l.status = Status{Name: name, State: Off, Ignored: map[string]Ignored{}}
 	return l
 }
 
-func (l *link) open(config channel.Config, env channel.Env) (err error) {
+func (l *link) open(config channel.Config, env channel.Env, agent func(string) (string, error)) (err error) {
 	if l.adapter, err = config.Open(env); err != nil {
 		return err
 	}
 	l.traits, l.notes = l.adapter.Traits(), env.Notes
-	if l.rules, err = checkRules(config.Shared(), l.traits, l.hub.opts.Agents); err != nil {
+	if l.rules, err = checkRules(config.Shared(), l.traits, agent); err != nil {
 		return err
 	}
 	l.breaker.perHour = float64(l.rules.MessagesPerHour)
@@ -68,6 +71,39 @@ func (l *link) open(config channel.Config, env channel.Env) (err error) {
 		l.enter(Stopped, "the gateway is not running: start it with `reins serve`")
 	}
 	return nil
+}
+
+// start sets the link to its duties, unless it is at them.
+func (l *link) start() {
+	if l.halt != nil {
+		return
+	}
+	life, end := context.WithCancel(context.Background())
+	closing := make(chan struct{})
+	var posting, duties sync.WaitGroup
+	if l.adapter != nil && l.hub.store.Shared() && !l.hub.opts.Offline {
+		l.enter(Connecting, "") // whatever the last leader said
+		duties.Go(func() { l.shareStatus(life) })
+	}
+	if l.adapter != nil {
+		duties.Go(func() { l.connect(life) })
+	}
+	if !l.hub.opts.Offline {
+		posting.Go(func() { l.deliver(life, closing) })
+	}
+	l.halt = sync.OnceFunc(func() {
+		close(closing)
+		defer time.AfterFunc(lastPosts, end).Stop()
+		posting.Wait()
+		end()
+		duties.Wait()
+	})
+}
+
+func (l *link) close() {
+	if l.halt != nil {
+		l.halt()
+	}
 }
 
 func (l *link) errOff() error {
@@ -186,6 +222,7 @@ func (l *link) enter(state State, cause string) {
 		l.log.Warn("not connected", "err", cause)
 	}
 	l.wake()
+	signal(l.restated)
 }
 
 // connection is the channel.Inbox of one call of Listen.
@@ -211,9 +248,11 @@ func (l *link) setAccount(account channel.Account) {
 }
 
 // wake has the outbox looked at.
-func (l *link) wake() {
+func (l *link) wake() { signal(l.wakeUp) }
+
+func signal(c chan struct{}) {
 	select {
-	case l.wakeUp <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

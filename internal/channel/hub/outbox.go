@@ -133,9 +133,13 @@ func (l *link) fail(ctx context.Context, letter run.Letter, why string) error {
 func (l *link) save(ctx context.Context, letter run.Letter) error {
 	h := l.hub
 	err := h.persist(ctx, func() error { return h.store.SaveLetter(context.WithoutCancel(ctx), letter) })
+	h.lettersChanged()
+	return err
+}
+
+func (h *Hub) lettersChanged() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	close(h.changed)
 	h.changed = make(chan struct{})
-	return err
 }

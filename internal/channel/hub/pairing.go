@@ -31,7 +31,7 @@ func (h *Hub) Pair(ctx context.Context, code string) (store.Pairing, error) {
 	if err != nil {
 		return p, noPairing(err, code)
 	}
-	if l := h.links[p.Channel]; l.adapter != nil && !l.traits.Personal {
+	if l := h.at(p.Channel); l.adapter != nil && !l.traits.Personal {
 		err = l.say(ctx, letterID("paired", p.Code), l.direct(p.Person), "You have been let in. Send your message again.")
 	}
 	return p, err

@@ -33,7 +33,7 @@ func (h *Hub) showProgress(ctx context.Context, updates *engine.Subscription) {
 		var news []*engine.Update
 		news, err = updates.Take()
 		for _, u := range news {
-			l := h.links[u.Run.Route.Channel]
+			l := h.at(u.Run.Route.Channel)
 			if u.Run.Door != run.DoorChat || l.adapter == nil {
 				continue
 			}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"reins/internal/channel"
-	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/session"
 )
@@ -16,7 +15,7 @@ import (
 // rules are channel.Rules with their defaults, and each id in the service's form.
 type rules channel.Rules
 
-func checkRules(given channel.Rules, traits channel.Traits, agents *roster.Roster) (r rules, err error) {
+func checkRules(given channel.Rules, traits channel.Traits, findAgent func(string) (string, error)) (r rules, err error) {
 	id := func(field, text string, parse func(string) (string, error)) string {
 		id, problem := parse(strings.TrimSpace(text))
 		if problem != nil && err == nil {
@@ -33,10 +32,7 @@ func checkRules(given channel.Rules, traits channel.Traits, agents *roster.Roste
 		}
 		return list
 	}
-	agent := func(name string) (string, error) {
-		found, err := agents.Get(strings.ToLower(name))
-		return found.ID, err
-	}
+	agent := func(name string) (string, error) { return findAgent(strings.ToLower(name)) }
 
 	if slices.Contains(given.Owner, channel.Anyone) {
 		return r, run.BadField("owner", "cannot be *, which would give anybody your tools and your conversation: use allow_from")

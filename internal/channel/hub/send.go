@@ -130,7 +130,7 @@ func (h *Hub) filesOf(ctx context.Context, req Request) ([]run.File, error) {
 			return nil, run.Errorf(run.CodeInvalid, "a media URL must start with https:// or http://: the gateway sends none of its own files")
 		}
 		f, err := fetch(ctx, channel.Attachment{Name: path.Base(u.Path), Open: func(ctx context.Context) (io.ReadCloser, error) {
-			return channel.Download(ctx, h.opts.Fetch, address, nil)
+			return channel.Download(ctx, h.setup.Load().Fetch, address, nil)
 		}}, min(room, run.MaxAttachmentBytes))
 		if err != nil {
 			return nil, run.Errorf(run.CodeInvalid, "the file from %.80s could not be taken: %v", u.Host, err)
@@ -157,7 +157,7 @@ func (h *Hub) await(ctx context.Context, id string) (run.Letter, error) {
 			return letter, err
 		}
 		// Only the first in a chat's line has its channel's trouble written on it.
-		if letter.Error = cmp.Or(letter.Error, h.links[letter.Channel].snapshot().absence()); letter.Error != "" {
+		if letter.Error = cmp.Or(letter.Error, h.at(letter.Channel).snapshot().absence()); letter.Error != "" {
 			return letter, nil
 		}
 		select {
@@ -183,7 +183,7 @@ func (h *Hub) Retry(ctx context.Context, id string) (run.Letter, error) {
 	if err != nil {
 		return letter, noLetter(err, id)
 	}
-	l := h.links[letter.Channel]
+	l := h.at(letter.Channel)
 	if stale, err := l.isStale(ctx, letter); stale || err != nil {
 		return letter, cmp.Or[error](err, run.Errorf(run.CodeConflict, "that question no longer waits for an answer, so it was discarded"))
 	}

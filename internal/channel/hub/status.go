@@ -51,7 +51,7 @@ type Ignored struct {
 func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, name := range session.Deliverable {
-		s := h.links[name].snapshot()
+		s := h.at(name).snapshot()
 		for state, count := range map[session.DeliveryState]*int{session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown} {
 			var err error
 			if *count, err = h.store.CountLetters(ctx, name, state); err != nil {
@@ -64,13 +64,13 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 }
 
 // Any reports whether some channel is on.
-func (h *Hub) Any() bool { return len(h.opts.Configs) > 0 }
+func (h *Hub) Any() bool { return len(h.setup.Load().Configs) > 0 }
 
 // Configured describes the channels that are on, less the counts of the outbox.
 func (h *Hub) Configured() []Status {
 	var on []Status
 	for _, name := range session.Deliverable {
-		if l := h.links[name]; l.adapter != nil {
+		if l := h.at(name); l.adapter != nil {
 			on = append(on, l.snapshot())
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -34,7 +35,33 @@ type Desk struct {
 
 // Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Desk, error) {
-	return &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan run.Approval{}}, s.ExpireApprovals(ctx)
+	d := &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan run.Approval{}}
+	s.Watch(store.ChangedApproval, d.hear)
+	return d, s.ExpireApprovals(ctx)
+}
+
+// hear passes on what another node has done to an approval, or with no id, may have done to any.
+func (d *Desk) hear(ctx context.Context, id string) error {
+	if id != "" {
+		a, err := d.store.Approval(ctx, id)
+		if err == nil {
+			d.publish(a)
+		}
+		return err
+	}
+	pending, _, err := d.store.Approvals(ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: maxBacklog / 2})
+	for _, a := range pending {
+		d.publish(a)
+	}
+	d.mu.Lock()
+	awaited := slices.Collect(maps.Keys(d.watchers))
+	d.mu.Unlock()
+	for _, id := range awaited {
+		if id != "" && !slices.ContainsFunc(pending, func(a run.Approval) bool { return a.ID == id }) {
+			err = errors.Join(err, d.hear(ctx, id))
+		}
+	}
+	return err
 }
 
 // Ask stores a question, unless its step has asked it before, and returns it
@@ -60,6 +87,8 @@ func (d *Desk) Ask(ctx context.Context, a run.Approval, pending func(run.Approva
 	// Reading after the watch has begun misses no decision.
 	if now, readErr := d.store.Approval(ctx, a.ID); readErr == nil {
 		a = now
+	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
+		return a, readErr // its run asks again
 	}
 	for expiry := time.After(time.Until(a.ExpiresAt)); a.State == run.Pending && err == nil; {
 		select {
@@ -147,7 +176,7 @@ func missing(err error, id string) error {
 func (d *Desk) Watch() (news <-chan run.Approval, stop func()) { return d.watch("") }
 
 func (d *Desk) watch(id string) (<-chan run.Approval, func()) {
-	size := 4 // an approval has two pieces of news
+	size := 1
 	if id == "" {
 		size = maxBacklog
 	}
@@ -167,6 +196,9 @@ func (d *Desk) publish(a run.Approval) {
 	defer d.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
 		d.keep(id, func(news chan run.Approval) bool {
+			if id != "" && (a.State == run.Pending || len(news) > 0) { // whoever asked needs only the answer
+				return true
+			}
 			select {
 			case news <- a:
 				return true

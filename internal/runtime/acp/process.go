@@ -37,7 +37,7 @@ type process struct {
 }
 
 func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
-	if child := r.Supervisor.Wake(task.Agent.ID); child != nil {
+	if child := r.Supervisor.Wake(task.Agent); child != nil {
 		if p := child.Kept.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
 			return p, nil
 		}

@@ -36,7 +36,7 @@ func (a *agent) isGone() bool { return a.child != nil && a.child.Gone() }
 
 // acquire returns an agent that is ready for a job.
 func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (ready *agent, err error) {
-	if child := r.Supervisor.Wake(a.ID); child != nil {
+	if child := r.Supervisor.Wake(a); child != nil {
 		if kept := child.Kept.(*agent); kept.healthy(ctx) {
 			return kept, nil
 		}

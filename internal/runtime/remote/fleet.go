@@ -35,12 +35,10 @@ type Options struct {
 	LostAfter time.Duration
 	// KeyLife is how long a model key that was sent stays good: an hour. With
 	// KeepKeys, none is sent.
-	KeyLife   time.Duration
-	KeepKeys  bool
-	Providers map[string]model.Provider
-	Models    map[string]model.Settings
-	Catalog   *model.Catalog
-	Log       *slog.Logger
+	KeyLife  time.Duration
+	KeepKeys bool
+	Catalog  *model.Catalog
+	Log      *slog.Logger
 }
 
 // Links are the parts of the gateway that are opened after the runtimes.
@@ -88,9 +86,8 @@ func New(opts Options) *Fleet {
 	return f
 }
 
-// Start reads the runners.
-func (f *Fleet) Start(ctx context.Context, links Links) error {
-	f.Links = links
+// Start reads the runners, once the Fleet has its Links and this node leads.
+func (f *Fleet) Start(ctx context.Context) error {
 	known, err := f.Store.Runners(ctx)
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -192,15 +189,10 @@ func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) 
 	return token, nil
 }
 
-// List describes every runner.
-func (f *Fleet) List(ctx context.Context) ([]store.Runner, error) {
-	known, err := f.Store.Runners(ctx)
-	for i := range known {
-		if c, _ := f.find(known[i].Name); c != nil {
-			known[i].Connected, known[i].SeenAt = true, run.Now()
-		}
-	}
-	return known, err
+// Connected reports whether a runner is.
+func (f *Fleet) Connected(name string) bool {
+	c, _ := f.find(name)
+	return c != nil
 }
 
 // Remove cuts a runner off, and fails its runs.

@@ -33,8 +33,7 @@ func (f *Fleet) wanted(runner string) map[string]link.Key {
 				continue
 			}
 			for _, m := range found.Chain() {
-				settings := f.opts.Models[m.Alias]
-				p := f.opts.Providers[settings.Provider]
+				settings, p := m.Configured()
 				endpoint := cmp.Or(p.BaseURL, model.UsualURL(p.API))
 				key, ok := keys[link.Digest(p.APIKey)]
 				if !ok {
@@ -53,8 +52,8 @@ func (f *Fleet) wanted(runner string) map[string]link.Key {
 }
 
 // lend brings the runner's keys up to date: it sends those that are new, changed
-// or a third through their life, and revokes those that no agent there uses.
-func (c *conn) lend() {
+// or a third through their life, and revokes those that no agent there uses. It returns those that stand.
+func (c *conn) lend() map[string]link.Key {
 	c.lending.Lock()
 	defer c.lending.Unlock()
 	wanted := map[string]link.Key{}
@@ -75,10 +74,11 @@ func (c *conn) lend() {
 			c.Send(link.New(link.TypeKey, key))
 		}
 	}
+	return wanted
 }
 
 // keyless says why a runner that depends on the gateway's keys has been sent none for a model, if so.
-func (c *conn) keyless(alias string) string {
+func (c *conn) keyless(alias string, lent map[string]link.Key) string {
 	if !slices.Contains(c.hello.Capabilities, link.CapModelKeys) {
 		return ""
 	}
@@ -86,7 +86,7 @@ func (c *conn) keyless(alias string) string {
 	if !c.can(link.CapModelKeys) {
 		why = "runners.send_keys is off"
 	} else {
-		for _, key := range c.fleet.wanted(c.runner.Name) {
+		for _, key := range lent {
 			if _, sent := key.Models[alias]; sent {
 				return ""
 			}

@@ -190,8 +190,7 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 		if err != nil {
 			return err
 		}
-		c.lend()
-		w.offered, w.keyless = true, c.keyless(assign.Options.Terms.Model)
+		w.offered, w.keyless = true, c.keyless(assign.Options.Terms.Model, c.lend())
 		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {

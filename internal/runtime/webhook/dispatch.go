@@ -146,7 +146,7 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 // disable ends dispatches to a URL that is gone, unless the agent has meanwhile
 // shown that it has the task, or has been given another URL.
 func (t *task) disable(url string) error {
-	agent, _ := t.runtime.Agent(t.Agent.ID)
+	agent, _ := t.runtime.Agent(t.ctx, t.Agent.ID)
 	if has, err := t.agentHasIt(); has || err != nil || agent.WebhookURL != url {
 		return err
 	}
@@ -176,7 +176,7 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("the webhook did not answer within %s", attemptTimeout))
 	defer cancel()
 	// The settings are today's, like the secret: a URL that was given up must not learn a new one.
-	agent, _ := t.runtime.Agent(t.Agent.ID)
+	agent, _ := t.runtime.Agent(t.ctx, t.Agent.ID)
 	a.url, a.began = agent.WebhookURL, run.Now()
 	defer func() { a.Millis = time.Since(a.began).Milliseconds() }()
 	resp, err := t.post(ctx, agent, s, body)

@@ -36,7 +36,9 @@ func attemptAt(t *testing.T, ip string, allowPrivate bool) (a attempt, dialled b
 	}})
 	defer r.Close()
 	url := map[bool]string{false: "https", true: "http"}[allowPrivate] + "://agent.example/hook?key=private"
-	r.Agent = func(string) (run.Agent, error) { return run.Agent{Runtime: run.RuntimeWebhook, WebhookURL: url}, nil }
+	r.Agent = func(context.Context, string) (run.Agent, error) {
+		return run.Agent{Runtime: run.RuntimeWebhook, WebhookURL: url}, nil
+	}
 	a = (&task{runtime: r}).attempt(t.Context(), secret{text: secretPrefix}, []byte("{}"))
 	return a, dialled
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -19,7 +20,8 @@ import (
 const (
 	maxCallbackBytes = 12 << 20
 	maxProgressBytes = 64 << 10
-	maxProgressRate  = 50 // a second, for one run
+	maxProgressRate  = 50              // a second, for one run
+	pollNoted        = 4 * time.Second // how often other nodes learn that a worker polls
 	maxPollWait      = 25 * time.Second
 	// settling is how long a request waits for a run's worker: to end the run
 	// after its callback, or to have it again after a restart.
@@ -42,11 +44,12 @@ func statusOf(receipt store.Receipt) status {
 
 // request is an agent's request that has shown its secret.
 type request struct {
-	ctx   context.Context
-	began time.Time
-	agent run.Agent
-	body  []byte
-	doc   gjson.Result
+	ctx       context.Context
+	secret    string
+	rotations int // as of before the secret was checked
+	agent     run.Agent
+	body      []byte
+	doc       gjson.Result
 }
 
 // Serve answers one of the routes that agents call: "callback", "progress" or "poll".
@@ -63,6 +66,11 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 		var answer any
 		if err == nil {
 			answer, err = serve(req)
+		}
+		if elsewhere, ok := answer.(http.Handler); ok {
+			hr.Body, hr.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
+			elsewhere.ServeHTTP(w, hr)
+			return
 		}
 		code := http.StatusOK
 		if err != nil {
@@ -91,13 +99,9 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 
 // admit checks the secret, and only then reads the body.
 func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, err error) {
-	req.ctx, req.began = hr.Context(), time.Now()
-	id, err := r.identify(req.ctx, hr.Header.Get("X-Runtime-Secret"))
-	if err != nil {
+	req.ctx, req.secret = hr.Context(), hr.Header.Get("X-Runtime-Secret")
+	if err := r.recognise(&req); err != nil {
 		return req, err
-	}
-	if req.agent, err = r.Agent(id); err != nil {
-		return req, errUnauthorized
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(2 * time.Minute))
@@ -110,6 +114,21 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 	}
 	_ = control.SetReadDeadline(time.Time{})
 	return req, nil
+}
+
+// recognise finds the agent whose secret a request has.
+func (r *Runtime) recognise(req *request) error {
+	r.mu.Lock()
+	req.rotations = r.rotations
+	r.mu.Unlock()
+	id, err := r.identify(req.ctx, req.secret)
+	if id != "" {
+		req.agent, err = r.Agent(req.ctx, id)
+	}
+	if id == "" && err == nil || run.CodeOf(err) == run.CodeNotFound {
+		return errUnauthorized
+	}
+	return err
 }
 
 const unknownTask store.Receipt = "unknown_task"
@@ -164,10 +183,6 @@ func (r *Runtime) callback(req request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A duplicate wakes the run too: the first may not have learnt that it was stored.
-	if t := r.opened(req.ctx, found.ID, 0); t != nil && (receipt == store.Accepted || receipt == store.Duplicate) {
-		signal(t.answered)
-	}
 	// Whoever looks at the run after this answer should find it ended.
 	if receipt == store.Accepted && found.Options.Check == "" {
 		ctx, cancel := context.WithTimeout(req.ctx, settling)
@@ -188,6 +203,9 @@ func (r *Runtime) progress(req request) (any, error) {
 	}
 	if receipt, err := r.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
 		return statusOf(receipt), err
+	}
+	if elsewhere := r.Holder(req.ctx, found.ID); elsewhere != nil {
+		return elsewhere, nil
 	}
 	t := r.opened(req.ctx, found.ID, settling)
 	if t == nil {
@@ -230,21 +248,31 @@ func (r *Runtime) poll(req request) (any, error) {
 	case req.agent.Runtime != run.RuntimeLocal:
 		return nil, run.Errorf(run.CodeNotFound, "agent %s is not in pull mode: set its runtime to local", id)
 	}
+	if r.Store.Shared() {
+		if s, err := r.secret(req.ctx, id); err == nil && time.Since(s.polledAt) > pollNoted {
+			_ = r.Store.NotePoll(req.ctx, id) // it is only for show
+		}
+	}
 	wait := time.Duration(min(amount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
 	for deadline := time.Now().Add(wait); ; {
 		var t *task
-		var err error
+		var doubt bool
 		r.await(req.ctx, time.Until(deadline), func() bool {
 			// A poll that was held must not outlast its secret or its caller.
-			if r.rotated[id].After(req.began) {
-				err = errUnauthorized
+			if doubt = r.rotations != req.rotations; doubt {
+				return true
 			} else if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil {
 				t, r.offered[id] = r.offered[id][0], r.offered[id][1:]
 			}
-			return t != nil || err != nil
+			return t != nil
 		})
-		if t == nil {
-			return polled{}, err
+		if doubt {
+			if err := r.recognise(&req); err != nil {
+				return nil, err
+			}
+			continue
+		} else if t == nil {
+			return polled{}, nil
 		}
 		signal(t.claimed)
 		if body, ok := <-t.handed; ok {

@@ -2,9 +2,7 @@ package webhook
 
 import (
 	"context"
-	"crypto/aes"
 	"crypto/cipher"
-	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -16,6 +14,7 @@ import (
 	"time"
 
 	"reins/internal/run"
+	"reins/internal/seal"
 	"reins/internal/store"
 )
 
@@ -25,6 +24,7 @@ const secretPrefix = "whsec_"
 type secret struct {
 	agent, text, digest string
 	disabled            bool
+	polledAt            time.Time
 }
 
 func (s secret) refusal(a run.Agent) error {
@@ -41,20 +41,14 @@ func (s secret) refusal(a run.Agent) error {
 
 func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-// sealer encrypts with AES-256-GCM. None of its steps can fail on a key of this size.
-func (r *Runtime) sealer() cipher.AEAD {
-	key, _ := hkdf.Key(sha256.New, []byte(r.opts.SecretKey), nil, "reins webhook secrets", 32)
-	block, _ := aes.NewCipher(key)
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
-}
+func (r *Runtime) sealer() cipher.AEAD { return seal.With(r.opts.SecretKey, "reins webhook secrets") }
 
 func (r *Runtime) unseal(w store.Webhook, err error) (secret, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return secret{}, nil
 	}
 	text, _ := r.sealer().Open(nil, nil, w.Sealed, []byte(w.Agent)) // what cannot be read is no secret
-	return secret{agent: w.Agent, text: string(text), digest: w.Digest, disabled: w.Disabled}, err
+	return secret{agent: w.Agent, text: string(text), digest: w.Digest, disabled: w.Disabled, polledAt: w.PolledAt}, err
 }
 
 func (r *Runtime) secret(ctx context.Context, agent string) (secret, error) {
@@ -84,7 +78,7 @@ func (r *Runtime) Rotate(ctx context.Context, agent string) (text, connectToken 
 	if err != nil {
 		return "", "", err
 	}
-	r.update(func() { r.rotated[agent] = time.Now() })
+	r.update(func() { r.rotations++ })
 	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), nil
 }
 

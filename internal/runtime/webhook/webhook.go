@@ -12,7 +12,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,7 +43,9 @@ type Links struct {
 	Store *store.Store
 	// BaseURL is where agents reach the gateway.
 	BaseURL string
-	Agent   func(id string) (run.Agent, error)
+	Agent   func(ctx context.Context, id string) (run.Agent, error)
+	// Holder returns the way to the node that works on a run, if that is another.
+	Holder func(ctx context.Context, runID string) http.Handler
 	// Wait returns a run once it has ended.
 	Wait func(ctx context.Context, id string) (run.Run, error)
 }
@@ -56,15 +60,15 @@ type Runtime struct {
 	// refusedAt is when a callback last had the wrong secret, in Unix milliseconds.
 	refusedAt atomic.Int64
 
-	mu      sync.Mutex
-	open    map[string]*task     // by run id
-	offered map[string][]*task   // by agent, the tasks that wait for a poll
-	polled  map[string]time.Time // by agent
-	rotated map[string]time.Time // by agent
-	changed chan struct{}        // closed, and replaced, when a task opens or is offered, or a secret is rotated
+	mu        sync.Mutex
+	open      map[string]*task     // by run id
+	offered   map[string][]*task   // by agent, the tasks that wait for a poll
+	polled    map[string]time.Time // by agent
+	rotations int                  // counts the changes to any secret
+	changed   chan struct{}        // closed, and replaced, when a task opens or is offered, or a secret is rotated
 }
 
-// New makes a Runtime. It can check agents at once, and run them once it has its Links.
+// New makes a Runtime. It can check agents at once, and run them once it is started.
 func New(opts Options) *Runtime {
 	if opts.RetryDelays == nil {
 		const second = run.Duration(time.Second)
@@ -73,9 +77,40 @@ func New(opts Options) *Runtime {
 	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
 	return &Runtime{
 		opts: opts, open: map[string]*task{}, offered: map[string][]*task{},
-		polled: map[string]time.Time{}, rotated: map[string]time.Time{}, changed: make(chan struct{}),
+		polled: map[string]time.Time{}, changed: make(chan struct{}),
 		transport: opts.Addresses.Transport(),
 	}
+}
+
+// Start gives the runtime its Links.
+func (r *Runtime) Start(links Links) {
+	r.Links = links
+	r.Store.Watch(store.ChangedCallback, r.answer)
+	r.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
+		r.update(func() { r.rotations++ })
+		return nil
+	})
+}
+
+// answer tells a run that its callback has come, or with no id, each run whose has.
+func (r *Runtime) answer(ctx context.Context, id string) error {
+	if id != "" {
+		if t := r.opened(ctx, id, 0); t != nil {
+			signal(t.answered)
+		}
+		return nil
+	}
+	r.mu.Lock()
+	open := maps.Clone(r.open)
+	r.mu.Unlock()
+	for id, t := range open {
+		if c, err := r.Store.Callback(ctx, id); err != nil {
+			return err
+		} else if c != nil {
+			signal(t.answered)
+		}
+	}
+	return nil
 }
 
 // Close drops idle connections.
@@ -101,7 +136,7 @@ func (r *Runtime) Endpoint(ctx context.Context, agent string) (run.Endpoint, err
 	s, err := r.secret(ctx, agent)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return run.Endpoint{HasSecret: s.text != "", Disabled: s.disabled, PolledAt: r.polled[agent]}, err
+	return run.Endpoint{HasSecret: s.text != "", Disabled: s.disabled, PolledAt: slices.MaxFunc([]time.Time{r.polled[agent], s.polledAt}, time.Time.Compare)}, err
 }
 
 // Ready refuses an agent that could not be given a task now.

@@ -73,6 +73,7 @@ CREATE TABLE queue (
   agent       TEXT NOT NULL,
   session_key TEXT NOT NULL,
   status      TEXT NOT NULL,
+  node        BIGINT NOT NULL DEFAULT 0,
   claim       BIGINT NOT NULL DEFAULT 0,
   step        BIGINT NOT NULL DEFAULT 0,
   cancelled   INTEGER NOT NULL DEFAULT 0,
@@ -85,6 +86,19 @@ CREATE TABLE queue (
 CREATE INDEX queue_by_session ON queue (session_key, run);
 CREATE INDEX queue_by_parent ON queue (parent) WHERE parent IS NOT NULL;
 CREATE INDEX queue_ready ON queue (agent, run) WHERE status = 'ready';
+
+-- On PostgreSQL: the gateways that are running. seen_at is by the server's clock.
+CREATE TABLE nodes (
+  n            SERIAL_KEY,
+  name         TEXT NOT NULL UNIQUE,
+  home         TEXT NOT NULL,
+  version      TEXT NOT NULL,
+  key_digest   TEXT NOT NULL,
+  token_digest TEXT NOT NULL,
+  may_lead     INTEGER NOT NULL,
+  joined_at    BIGINT NOT NULL,
+  seen_at      BIGINT NOT NULL
+);
 
 CREATE TABLE agents (
   id         TEXT PRIMARY KEY,
@@ -183,7 +197,8 @@ CREATE TABLE webhooks (
   agent    TEXT PRIMARY KEY,
   digest   TEXT NOT NULL UNIQUE,
   sealed   BYTES NOT NULL,
-  disabled INTEGER NOT NULL
+  disabled INTEGER NOT NULL,
+  polled_at BIGINT NOT NULL DEFAULT 0
 );
 
 -- A webhook run's first callback. A row with no body takes none in time.

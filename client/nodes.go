@@ -1,0 +1,27 @@
+package client
+
+import (
+	"context"
+	"time"
+)
+
+// Node is one of the gateways that share a database.
+type Node struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// Leads is set for the one that has the channels, schedules, runners and pull agents.
+	Leads bool `json:"leads"`
+	// Answered is set for the one that gave the list.
+	Answered bool      `json:"answered"`
+	JoinedAt time.Time `json:"joined_at,omitzero"`
+}
+
+// NodeList is a cluster's nodes, the eldest first.
+type NodeList struct {
+	Nodes []Node `json:"nodes"`
+}
+
+// Nodes lists the nodes. On SQLite there is one.
+func (c *Client) Nodes(ctx context.Context) (NodeList, error) {
+	return get[NodeList](ctx, c, "/api/nodes")
+}

@@ -1,0 +1,119 @@
+// Package cluster tests several gateways on one PostgreSQL database.
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"reins/client"
+	"reins/internal/expect"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/run"
+	"reins/internal/store"
+	"reins/internal/store/storetest"
+)
+
+func TestMain(m *testing.M) { reinstest.Main(m) }
+
+// rig is nodes a, b and so on, in the order of their start. Agent on-a works only on
+// node a. The model goes by the last word of a message:
+//
+//	hold     says "so far", and waits for release
+//	command  runs a command, which needs approval
+type rig struct {
+	t       *testing.T
+	db      store.Options
+	model   *modeltest.Server
+	release func()
+	yaml    string
+}
+
+const token = "the-token-that-all-nodes-share"
+
+func newRig(t *testing.T, agents, more string) *rig {
+	gate := make(chan struct{})
+	r := &rig{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
+	r.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
+		text := req.Last().Text()
+		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {
+		case req.Last().Role == run.RoleTool:
+			return modeltest.Turn{Text: "ran it"}
+		case word == "hold":
+			return modeltest.Turn{Text: "so far ", Hold: gate}
+		case word == "command":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"true"}`}}}
+		default:
+			return modeltest.Turn{Text: "re " + word}
+		}
+	})
+	r.yaml = fmt.Sprintf(`%sdatabase: %q
+secret_key: the-key-that-all-of-the-nodes-share
+webhooks: {allow_private: true}
+agents:
+  main: {sandbox: off}
+  on-a: {node: a, sandbox: off}
+%s
+%s
+`, reinstest.ModelConfig("anthropic", r.model.URL), r.db.URL, agents, more)
+	return r
+}
+
+func (r *rig) node(name string) *reinstest.Gateway {
+	g := reinstest.New(r.t, r.yaml+"node: {name: "+name+"}")
+	g.Env, g.Token, g.Client.Token = append(g.Env, "REINS_TOKEN="+token), token, token
+	return g.Start()
+}
+
+func submit(t *testing.T, g *reinstest.Gateway, req client.RunRequest) client.Run {
+	t.Helper()
+	r, err := g.Client.Submit(t.Context(), req)
+	expect.OK(t, err)
+	return r
+}
+
+func wait(t *testing.T, g *reinstest.Gateway, id string) client.Run {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	r, err := g.Client.Wait(ctx, id)
+	expect.OK(t, err)
+	return r
+}
+
+// held submits a run, and returns once the model has it.
+func (r *rig) held(g *reinstest.Gateway, req client.RunRequest) client.Run {
+	r.t.Helper()
+	asked := len(r.model.Requests())
+	req.Message = "hold"
+	accepted := submit(r.t, g, req)
+	reinstest.Until(r.t, "the model is asked", func() bool { return len(r.model.Requests()) > asked })
+	return accepted
+}
+
+func pendingApproval(t *testing.T, g *reinstest.Gateway, runID string) (id string) {
+	t.Helper()
+	reinstest.Until(t, "the run asks", func() bool {
+		list, _ := g.Client.Approvals(t.Context(), client.ApprovalQuery{RunID: runID})
+		for _, a := range list.Approvals {
+			id = a.ID
+		}
+		return id != ""
+	})
+	return id
+}
+
+// roll returns the nodes' names as one has them, with a * after the leader's.
+func roll(t *testing.T, g *reinstest.Gateway) (names string) {
+	list, _ := g.Client.Nodes(t.Context())
+	for _, n := range list.Nodes {
+		if names += n.Name; n.Leads {
+			names += "*"
+		}
+	}
+	return names
+}

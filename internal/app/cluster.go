@@ -1,0 +1,56 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"reins/client"
+	"reins/internal/auth"
+	"reins/internal/cluster"
+	"reins/internal/datadir"
+	"reins/internal/run"
+	"reins/internal/store"
+)
+
+func (g *Gateway) join(ctx context.Context) (err error) {
+	c := g.opts.Config
+	opts := cluster.Options{
+		Store: g.store, Version: g.opts.Version, SecretKey: c.SecretKey, Token: c.Auth.Token,
+		MayLead: c.Node.Leads == nil || *c.Node.Leads, Passing: g.opts.OnDemand, Log: g.Log,
+	}
+	opts.Name, _ = os.Hostname()
+	if g.store.Shared() {
+		if opts.Home, err = c.DataDir.Keep(datadir.NodeID, auth.Random); err != nil {
+			return fmt.Errorf("keep the node's id: %w", err)
+		}
+		opts.Name += "-" + run.Head(opts.Home, 6)
+	}
+	opts.Name = cmp.Or(c.Node.Name, opts.Name)
+	g.node, err = cluster.Join(ctx, opts)
+	return err
+}
+
+// takes reports whether an agent's runs are for this node. One that it does not know
+// may be in another node's config; if there is none, its runs are taken, and fail.
+func (g *Gateway) takes(id string) bool {
+	a, err := g.agents.Get(id)
+	if err != nil {
+		return g.node.Alone()
+	}
+	return !g.store.Shared() || g.node.Hosts(a.Agent.Agent)
+}
+
+func (g *Gateway) heard(roll store.Roll) {
+	if g.engine.Recount(roll.Open); roll.Ready {
+		g.engine.Wake()
+	}
+}
+
+func (g *Gateway) nodes() (nodes []client.Node) {
+	for _, m := range g.node.Members() {
+		nodes = append(nodes, client.Node{Name: m.Name, Version: m.Version, Leads: m.Leads, Answered: m.Self, JoinedAt: m.JoinedAt.UTC()})
+	}
+	return nodes
+}

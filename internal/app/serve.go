@@ -1,0 +1,60 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"reins/internal/config"
+)
+
+// errExpelled ends the Run of a node that the others have given up.
+var errExpelled = errors.New("this node was silent for so long that the others took over its work")
+
+// Serve runs a gateway that is open until ctx ends. At each signal it reloads what load
+// gives. A node that has been expelled keeps nothing of what it held: it is closed, and a
+// new one takes its place.
+func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func() (*config.Config, error)) error {
+	for {
+		err := g.run(ctx, func(ctx context.Context) { g.heed(ctx, signals, load) })
+		if !errors.Is(err, errExpelled) {
+			return err
+		}
+		log, opts := g.Log, g.opts
+		log.Warn("joining again", "cause", err)
+		opts.Config, opts.address = g.config.Load(), g.listener.Addr().String()
+		for g, err = Open(ctx, opts); err != nil; g, err = Open(ctx, opts) {
+			log.Error("this node could not join again", "err", err)
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(time.Second):
+			}
+		}
+	}
+}
+
+func (g *Gateway) heed(ctx context.Context, signals <-chan os.Signal, load func() (*config.Config, error)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+		}
+		var later []string
+		c, err := load()
+		if err == nil {
+			later, err = g.Reload(ctx, c)
+		}
+		switch {
+		case err != nil:
+			g.Log.Error("the config was not reloaded, and the old one stays", "err", err)
+		case len(later) > 0:
+			g.Log.Warn("the config was reloaded, but some changes wait for the next start", "keys", strings.Join(later, ", "))
+		default:
+			g.Log.Info("the config was reloaded")
+		}
+	}
+}
