@@ -63,7 +63,8 @@ linters:
             - {pkg: reins/internal/engine, desc: an adapter only translates}
             - {pkg: reins/internal/store, desc: an adapter has its channel.Notes}
         sql:
-          files: [$all, "!**/internal/store/**", "!$test"]
+          # The importer reads another program's database.
+          files: [$all, "!**/internal/store/**", "!**/internal/importer/{sqlite,records}.go", "!$test"]
           deny:
             - {pkg: database/sql, desc: all SQL is in the store}
         client:

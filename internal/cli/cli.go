@@ -46,7 +46,7 @@ type commands struct {
 	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
 	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
 	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`
-	Import    importCmd    `cmd:"" help:"Read a Clawdbot or OpenClaw sessions.json, with the gateway stopped."`
+	Import    importCmd    `cmd:"" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
 	Backup    backupCmd    `cmd:"" help:"Write a consistent copy of the database, even while it is in use."`
 	Restore   restoreCmd   `cmd:"" help:"Fill an empty installation from a backup."`
 	Database  databaseCmd  `cmd:"" help:"Move from SQLite to PostgreSQL."`

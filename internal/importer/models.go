@@ -1,0 +1,225 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"reins/internal/model"
+)
+
+// builtIn returns a provider that the source knows without settings, and its key's variable.
+func builtIn(name string) (p model.Provider, variable string) {
+	variable = variableName(name) + "_API_KEY"
+	if name == "anthropic" {
+		return model.Provider{API: model.Anthropic}, variable
+	} else if name == "google" {
+		variable = "GEMINI_API_KEY"
+	}
+	if url, ok := map[string]string{
+		"openai":     "",
+		"google":     "https://generativelanguage.googleapis.com/v1beta/openai",
+		"openrouter": "https://openrouter.ai/api/v1",
+		"groq":       "https://api.groq.com/openai/v1",
+		"mistral":    "https://api.mistral.ai/v1",
+		"xai":        "https://api.x.ai/v1",
+		"cerebras":   "https://api.cerebras.ai/v1",
+		"together":   "https://api.together.xyz/v1",
+		"ollama":     "http://127.0.0.1:11434/v1",
+	}[name]; ok {
+		p = model.Provider{API: model.OpenAI, BaseURL: url}
+	}
+	return p, variable
+}
+
+// provider maps a provider, once. One that is vital is kept though no key is found.
+func (f *Folder) provider(name string, vital bool) error {
+	if _, done := f.providers[name]; done {
+		return nil
+	}
+	n := f.config.at("models.providers").key(name)
+	p, variable := builtIn(name)
+	url, api := setting(n.at("baseUrl")), n.at("api").text()
+	needsKey := url == "" && name != "ollama"
+	switch {
+	case api == "anthropic-messages":
+		p.API, p.BaseURL = model.Anthropic, url
+	case api == "ollama" || api == "" && name == "ollama":
+		p.API, p.BaseURL = model.OpenAI, strings.TrimSuffix(strings.TrimRight(cmp.Or(url, p.BaseURL), "/"), "/v1")+"/v1"
+	case api == "google-generative-ai" && name == "google" && (url == "" || strings.HasPrefix(p.BaseURL, url)):
+	case api == "" && url == "" && p.API == "":
+		return fmt.Errorf("the address of %.80q is not known: add it under providers, if it speaks OpenAI's or Anthropic's API", name)
+	case api == "":
+		p.API, p.BaseURL = cmp.Or(p.API, model.OpenAI), cmp.Or(url, p.BaseURL)
+	case api == "openai-completions" || api == "openai-responses":
+		p.API, p.BaseURL = model.OpenAI, cmp.Or(url, p.BaseURL)
+		if api == "openai-responses" && name != "openai" {
+			f.note("provider %.80q is asked by OpenAI's chat API, in place of its Responses API", name)
+		}
+	default:
+		return fmt.Errorf("the API of %.80q, %.40q, is neither OpenAI's chat API nor Anthropic's", name, api)
+	}
+	// With no address, its key would go to the API's own service.
+	if p.BaseURL == "" && name != string(p.API) {
+		return fmt.Errorf("provider %.80q has no baseUrl", name)
+	}
+	if key := n.at("apiKey"); key != nil {
+		p.APIKey = f.secret(key, variable)
+	} else if p.APIKey = f.profileKey(name, variable); p.APIKey == "" {
+		p.APIKey = f.secret(nil, variable)
+	}
+	if p.APIKey == "" && needsKey && !vital {
+		return fmt.Errorf("there is no API key for %.80q", name)
+	} else if p.APIKey == "" && needsKey {
+		p.APIKey = "${" + variable + "}"
+	}
+	if address, known := f.expand(p.BaseURL); known {
+		if err := (model.Provider{API: p.API, BaseURL: address, APIKey: p.APIKey}).Check(); err != nil {
+			return fmt.Errorf("provider %.80q: %w", name, err)
+		}
+	}
+	f.providers[name] = p
+	return nil
+}
+
+// ref returns a model's name as provider/model.
+func (f *Folder) ref(name string) string {
+	for ref, n := range f.config.at("agents.defaults.models").members() {
+		if strings.EqualFold(n.at("alias").peek(), name) {
+			name = ref
+		}
+	}
+	if strings.Contains(name, "/") {
+		return name
+	}
+	for provider, n := range f.config.at("models.providers").members() {
+		if slices.ContainsFunc(n.at("models").list(), func(m *node) bool { return m.at("id").peek() == name }) {
+			return provider + "/" + name
+		}
+	}
+	provider, _, _ := strings.Cut(f.usualModel(), "/")
+	return provider + "/" + name
+}
+
+// usualModel is the one that the source takes if none is named.
+func (f *Folder) usualModel() string {
+	if f.product == "openclaw" {
+		return "openai/gpt-6-astra"
+	}
+	return "anthropic/claude-opus-4-5"
+}
+
+// model maps a model, once, and returns its alias. If it cannot, it notes why and returns "".
+func (f *Folder) model(name string, vital bool) string {
+	if name == "" {
+		return ""
+	}
+	ref := f.ref(name)
+	if alias := f.aliases[ref]; alias != "" {
+		return alias
+	}
+	provider, id, _ := strings.Cut(ref, "/")
+	err := errors.New("it names no one model")
+	if id != "" && !strings.ContainsAny(ref, "*$") {
+		err = f.provider(provider, vital)
+	}
+	if err != nil {
+		f.note("model %.100q is left out: %v", ref, err)
+		return ""
+	}
+	m := model.Settings{Provider: provider, Name: id}
+	for _, n := range f.config.at("models.providers").key(provider).at("models").list() {
+		if n.at("id").peek() == id {
+			describe(&m, n)
+		}
+	}
+	alias := f.config.at("agents.defaults.models").key(ref).at("alias").text()
+	if _, taken := f.models[alias]; taken || !plainKey.MatchString(alias) {
+		alias = ref
+	}
+	f.aliases[ref], f.models[alias] = alias, m
+	return alias
+}
+
+func describe(m *model.Settings, n *node) {
+	for _, key := range []string{"id", "name", "input", "reasoning"} { // Reins needs none of them
+		n.at(key).settle()
+	}
+	if tokens := int(n.at("contextTokens", "contextWindow").number()); tokens > 0 {
+		m.ContextTokens = max(tokens, 2048)
+	}
+	m.MaxOutputTokens = int(n.at("maxTokens").number())
+	price := model.Price{Input: n.at("cost.input").number(), Output: n.at("cost.output").number()}
+	if read := n.at("cost.cacheRead").number(); read > 0 {
+		price.CacheRead = &read
+	}
+	if write := n.at("cost.cacheWrite").number(); write > 0 {
+		price.CacheWrite = &write
+	}
+	// The source writes zeros for a price that it does not know.
+	if price.Input+price.Output > 0 {
+		m.Price = &price
+	}
+}
+
+// choice maps a setting that is a model, or one with fallbacks, and returns the
+// alias of the first that Reins can use.
+func (f *Folder) choice(n *node) string {
+	first := f.model(f.value(cmp.Or(n.at("primary"), n)), true)
+	var rest []string
+	for _, fallback := range n.at("fallbacks").list() {
+		if alias := f.model(f.value(fallback), false); first == "" {
+			first = alias
+		} else if alias != "" && alias != first {
+			add(&rest, alias)
+		}
+	}
+	if m := f.models[first]; m.Fallback == nil && rest != nil {
+		m.Fallback = rest
+		f.models[first] = m
+	} else if rest != nil && !slices.Equal(m.Fallback, rest) {
+		f.note("%s: the fallbacks are left out, since in Reins they belong to the model, and %s has others", n.path, first)
+	}
+	return first
+}
+
+// mapOtherModels maps those that can be chosen, though no agent begins with them.
+func (f *Folder) mapOtherModels() {
+	for provider, n := range f.config.at("models.providers").members() {
+		for _, m := range n.at("models").list() {
+			f.model(provider+"/"+m.at("id").peek(), false)
+		}
+	}
+	for ref := range f.config.at("agents.defaults.models").members() {
+		f.model(ref, false)
+	}
+	f.Models = slices.Sorted(maps.Keys(f.models))
+	if unpriced := slices.DeleteFunc(slices.Clone(f.Models), func(alias string) bool { return f.models[alias].Price != nil }); len(unpriced) > 0 {
+		f.note("models with no price, which budgets bound by tokens and not by dollars: %s", strings.Join(unpriced, ", "))
+	}
+}
+
+func (f *Folder) mapTranscription() model.Transcription {
+	media := f.config.at("tools.media")
+	if media.at("audio.enabled").off() {
+		return model.Transcription{}
+	}
+	shared := slices.DeleteFunc(slices.Clone(media.at("models").list()), func(n *node) bool {
+		return !slices.ContainsFunc(n.at("capabilities").list(), func(c *node) bool { return c.peek() == "audio" })
+	})
+	for _, n := range slices.Concat(media.at("audio.models").list(), shared) {
+		provider := n.at("provider").peek()
+		if !slices.Contains([]string{"openai", "groq", "mistral"}, provider) || n.at("model").peek() == "" || n.at("baseUrl") != nil {
+			continue
+		}
+		if f.provider(provider, false) == nil && f.providers[provider].API == model.OpenAI {
+			n.at("capabilities").settle()
+			language := cmp.Or(n.at("language"), media.at("audio.language"))
+			return model.Transcription{Provider: n.at("provider").text(), Name: setting(n.at("model")), Language: setting(language)}
+		}
+	}
+	return model.Transcription{}
+}

@@ -1,0 +1,113 @@
+package importer
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxRecords bounds the memory that an outline takes, at some 100 MiB.
+const maxRecords = 1_000_000
+
+const none = -1
+
+// outline is a transcript's tree without its content. Records go by their numbers.
+type outline struct {
+	marks []mark
+	// version changes whenever a record does.
+	version string
+}
+
+// mark is what an outline has of one record.
+type mark struct {
+	parent int32
+	// firstKept is where a compaction or a reset leaves the messages as they are.
+	firstKept int32
+	kind      kind
+	// live says that it is part of the conversation that goes on, and kept that it is a firstKept.
+	live, kept bool
+}
+
+type kind uint8
+
+const (
+	otherKind kind = iota
+	unreadable
+	messageKind
+	compactionKind
+	resetKind
+)
+
+// outlineOf reads a transcript through once, to find the branch that the conversation is on.
+func outlineOf(ctx context.Context, transcript records) (*outline, error) {
+	o, leaf := &outline{}, int32(none)
+	numbers, seed, digest := map[uint64]int32{}, maphash.MakeSeed(), sha256.New()
+	// A record that names one that is not there follows the one before it, which loses nothing.
+	find := func(id gjson.Result, otherwise int32) int32 {
+		if n, ok := numbers[maphash.String(seed, idText(id))]; ok {
+			return n
+		}
+		return otherwise
+	}
+	err := transcript(ctx, func(record []byte) error {
+		n, m := int32(len(o.marks)), mark{parent: leaf, firstKept: none}
+		if n == maxRecords {
+			return fmt.Errorf("it is over the limit of %d records", maxRecords)
+		}
+		if digest.Write(record); !json.Valid(record) || record[0] != '{' {
+			o.marks = append(o.marks, mark{parent: none, kind: unreadable})
+			return nil
+		}
+		r := gjson.ParseBytes(record)
+		parent := r.Get("parentId")
+		switch r.Get("type").Str {
+		case "leaf":
+			parent = r.Get("targetId")
+		case "message", "custom_message", "branch_summary":
+			m.kind = messageKind
+		case "compaction":
+			m.kind, m.firstKept = compactionKind, find(r.Get("firstKeptEntryId"), n)
+		case "reset":
+			m.kind, m.firstKept = resetKind, find(r.Get("firstKeptEntryId"), n)
+		}
+		if m.parent = find(parent, leaf); parent.Raw == "null" {
+			m.parent = none
+		}
+		if id := idText(r.Get("id")); id != "" {
+			numbers[maphash.String(seed, id)] = n
+		}
+		if o.marks = append(o.marks, m); m.kind != otherKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
+			leaf = n
+		}
+		return nil
+	})
+	o.follow(leaf)
+	o.version = fmt.Sprintf("%.16x", digest.Sum(nil))
+	return o, err
+}
+
+// idText returns an id as it was written, whether as text or as a number.
+func idText(id gjson.Result) string {
+	if id.Type == gjson.Number {
+		return id.Raw
+	}
+	return id.Str
+}
+
+// follow marks the records from a leaf back to the start, or to the latest reset.
+func (o *outline) follow(leaf int32) {
+	first, wasReset := int32(0), false
+	for n := leaf; n >= first; n = o.marks[n].parent {
+		m := &o.marks[n]
+		m.live = !wasReset || m.kind != compactionKind
+		if m.kind == resetKind && !wasReset {
+			first, wasReset = m.firstKept, true
+		} else if m.kind == compactionKind {
+			o.marks[m.firstKept].kept = true
+		}
+	}
+}

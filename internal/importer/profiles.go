@@ -1,0 +1,82 @@
+package importer
+
+import (
+	"path/filepath"
+	"slices"
+)
+
+// profile is a credential for a provider, from outside the config.
+type profile struct {
+	id, provider string
+	key          *node // nil for a sign-in
+	used         bool
+}
+
+// readProfiles reads the auth profiles, the default agent's first.
+func (f *Folder) readProfiles() {
+	var stores []*node
+	inRows := func(rows [][]string) {
+		for _, row := range rows {
+			if n, err := parseTree("the auth profiles", []byte(row[0])); err != nil {
+				f.note("left out: %v", err)
+			} else {
+				stores = append(stores, n)
+			}
+		}
+	}
+	ofAgent := func(id string) {
+		stores = append(stores, f.file(filepath.Join(f.path("agents"), id, "agent", "auth-profiles.json")))
+		inRows(f.rows(agentDatabase(id), "auth_profile_store", `SELECT store_json FROM auth_profile_store`))
+	}
+	ofAgent(f.defaultAgent)
+	inRows(f.rows(stateDatabase, "config_machine_state", `SELECT value_json FROM config_machine_state WHERE state_key = 'authProfiles.store'`))
+	for _, id := range f.agentFolders() {
+		if id != f.defaultAgent {
+			ofAgent(id)
+		}
+	}
+	for _, store := range stores {
+		for id, n := range store.at("profiles").members() {
+			p := &profile{id: id, provider: n.at("provider").text()}
+			if n.at("type").text() == "api_key" {
+				p.key = n.at("keyRef", "key")
+			}
+			if !slices.ContainsFunc(f.profiles, func(other *profile) bool { return other.id == id }) {
+				f.profiles = append(f.profiles, p)
+			}
+		}
+	}
+	f.config.at("auth.profiles").settle()
+}
+
+// profileKey returns the setting for the first API key that a provider has, or "".
+// With auth.order, only the profiles that are listed there count.
+func (f *Folder) profileKey(provider, usual string) string {
+	order := f.config.at("auth.order").key(provider).texts()
+	var best *profile
+	for _, p := range f.profiles {
+		rank := slices.Index(order, p.id)
+		if p.provider == provider && p.key != nil && (order == nil || rank >= 0) && (best == nil || rank < slices.Index(order, best.id)) {
+			best = p
+		}
+	}
+	if best == nil {
+		return ""
+	}
+	best.used = true
+	key := f.secret(best.key, usual)
+	if key != "" && !reference.MatchString(key) {
+		return f.keep(usual, key)
+	}
+	return key
+}
+
+func (f *Folder) listProfiles() {
+	for _, p := range f.profiles {
+		if p.key == nil {
+			f.note("auth profile %.80q is left out: Reins takes API keys, not sign-ins or subscription tokens", p.id)
+		} else if !p.used {
+			f.note("auth profile %.80q is left out: no model uses it, and a provider has one key", p.id)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package importer
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxRecordBytes = 64 << 20
+
+// records visits a transcript's, oldest first. Their bytes last only until the next.
+type records func(ctx context.Context, visit func(record []byte) error) error
+
+func recordsInFile(path string) records {
+	return func(ctx context.Context, visit func([]byte) error) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Close() }()
+		lines := bufio.NewScanner(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
+		lines.Buffer(nil, maxRecordBytes)
+		for lines.Scan() && ctx.Err() == nil {
+			if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
+				if err := visit(line); err != nil {
+					return err
+				}
+			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			return fmt.Errorf("%s has a line over the limit of %d MiB", path, maxRecordBytes>>20)
+		}
+		return errors.Join(lines.Err(), ctx.Err())
+	}
+}
+
+func (db *database) records(sessionID string) records {
+	return func(ctx context.Context, visit func([]byte) error) error {
+		packed := "NULL" // an older OpenClaw has no such column
+		_ = db.QueryRowContext(ctx, `SELECT name FROM pragma_table_info('transcript_events') WHERE name = 'event_zstd'`).Scan(&packed)
+		unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxRecordBytes))
+		if err != nil {
+			return err
+		}
+		defer unpacker.Close()
+		var unpacked []byte
+		return db.each(ctx, func(row []sql.RawBytes) (err error) {
+			if len(row[1]) == 0 {
+				return visit(row[0])
+			}
+			if unpacked, err = unpacker.DecodeAll(row[1], unpacked[:0]); err != nil {
+				return visit(nil) // which is counted as unreadable
+			}
+			return visit(unpacked)
+		}, `SELECT event_json, `+packed+` FROM transcript_events WHERE session_id = ? ORDER BY seq`, sessionID)
+	}
+}

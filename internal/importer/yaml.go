@@ -1,0 +1,83 @@
+package importer
+
+import (
+	"encoding"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"reins/internal/form"
+)
+
+var plainKey = form.Of(`^[A-Za-z][\w./-]*$`)
+
+// document is a reins.yaml that is being written.
+type document struct{ strings.Builder }
+
+// section adds a top-level key under a comment, unless its value is empty.
+func (d *document) section(comment, key string, value any) {
+	if v := reflect.ValueOf(value); !blank(v) {
+		fmt.Fprintf(d, "\n# %s\n%s:%s", strings.ReplaceAll(comment, "\n", "\n# "), key, yamlOf(v, "  "))
+	}
+}
+
+func blank(v reflect.Value) bool {
+	return v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
+}
+
+// yamlOf writes what follows a key's colon. As the config's reader does, it goes by
+// json tags; it leaves out the fields that are not set.
+func yamlOf(v reflect.Value, indent string) string {
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	var lines []string
+	member := func(key string, value reflect.Value) {
+		if !plainKey.MatchString(key) {
+			key = strconv.Quote(key)
+		}
+		lines = append(lines, indent+key+":"+yamlOf(value, indent+"  "))
+	}
+	switch v.Kind() {
+	case reflect.Struct:
+		for _, field := range reflect.VisibleFields(v.Type()) {
+			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if value := v.FieldByIndex(field.Index); tag != "" && tag != "-" && !blank(value) {
+				member(tag, value)
+			}
+		}
+	case reflect.Map:
+		for _, key := range slices.SortedFunc(v.Seq(), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
+			member(key.String(), v.MapIndex(key))
+		}
+	case reflect.Slice:
+		var items []string
+		for _, item := range v.Seq2() {
+			items = append(items, strings.TrimSpace(yamlOf(item, indent+"  ")))
+		}
+		if v.Type().Elem().Kind() != reflect.Struct {
+			return " [" + strings.Join(items, ", ") + "]\n"
+		}
+		for _, item := range items {
+			lines = append(lines, indent+"- "+item+"\n")
+		}
+	default:
+		return " " + scalar(v) + "\n"
+	}
+	if len(lines) == 0 {
+		return " {}\n"
+	}
+	return "\n" + strings.Join(lines, "")
+}
+
+func scalar(v reflect.Value) string {
+	if m, ok := reflect.TypeAssert[encoding.TextMarshaler](v); ok {
+		text, _ := m.MarshalText()
+		return string(text)
+	} else if v.Kind() == reflect.String {
+		return strconv.Quote(v.String())
+	}
+	return fmt.Sprint(v)
+}
