@@ -215,7 +215,7 @@ func (f *Folder) gatewayToken() string {
 	auth := f.config.at("gateway.auth")
 	if mode := auth.at("mode").text(); cmp.Or(mode, "token") != "token" {
 		auth.settle()
-		f.note("gateway.auth: Reins takes only tokens, so clients need the one that `reins serve` makes")
+		f.note("gateway.auth is left out: its mode is %.20q, where Reins takes tokens, so clients need the one that `reins serve` makes", mode)
 		return ""
 	}
 	return f.secret(auth.at("token"), strings.ToUpper(f.product)+"_GATEWAY_TOKEN")

@@ -66,7 +66,12 @@ func readEntries(path string) (entries map[string]json.RawMessage, saved time.Ti
 	if err != nil {
 		return nil, saved, err
 	}
-	if err := run.Decode([]byte(text), &entries); err != nil || entries == nil {
+	if data = []byte(text); len(data) <= maxTreeBytes && !json.Valid(data) {
+		if edited, err := parseTree(path, data); err == nil { // by hand, with comments
+			data = run.JSON(edited)
+		}
+	}
+	if err := run.Decode(data, &entries); err != nil || entries == nil {
 		return nil, saved, fmt.Errorf("%s is not a sessions.json: %w", path, cmp.Or(err, errors.New("it holds null")))
 	}
 	return entries, saved, nil

@@ -76,10 +76,8 @@ func (f *Folder) provider(name string, vital bool) error {
 	} else if p.APIKey == "" && needsKey {
 		p.APIKey = "${" + variable + "}"
 	}
-	if address, known := f.expand(p.BaseURL); known {
-		if err := (model.Provider{API: p.API, BaseURL: address, APIKey: p.APIKey}).Check(); err != nil {
-			return fmt.Errorf("provider %.80q: %w", name, err)
-		}
+	if err := (model.Provider{API: p.API, BaseURL: f.address(p.BaseURL), APIKey: p.APIKey}).Check(); err != nil {
+		return fmt.Errorf("provider %.80q: %w", name, err)
 	}
 	f.providers[name] = p
 	return nil

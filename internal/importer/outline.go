@@ -35,9 +35,10 @@ type mark struct {
 type kind uint8
 
 const (
-	otherKind kind = iota
+	otherKind kind = iota // which says nothing to a model
 	unreadable
-	messageKind
+	unknownKind
+	messageKind // this and those below are the conversation
 	compactionKind
 	resetKind
 )
@@ -73,6 +74,9 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 			m.kind, m.firstKept = compactionKind, find(r.Get("firstKeptEntryId"), n)
 		case "reset":
 			m.kind, m.firstKept = resetKind, find(r.Get("firstKeptEntryId"), n)
+		case "session", "session_info", "model_change", "thinking_level_change", "custom", "label":
+		default:
+			m.kind = unknownKind
 		}
 		if m.parent = find(parent, leaf); parent.Raw == "null" {
 			m.parent = none
@@ -80,7 +84,7 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		if id := idText(r.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
-		if o.marks = append(o.marks, m); m.kind != otherKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
+		if o.marks = append(o.marks, m); m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
 			leaf = n
 		}
 		return nil

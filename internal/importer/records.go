@@ -29,8 +29,10 @@ func recordsInFile(path string) records {
 		lines := bufio.NewScanner(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, maxRecordBytes)
 		for lines.Scan() && ctx.Err() == nil {
-			if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
-				if err := visit(line); err != nil {
+			for line := range bytes.SplitSeq(lines.Bytes(), []byte("\r")) {
+				if line = bytes.TrimSpace(line); len(line) == 0 {
+					continue
+				} else if err := visit(line); err != nil {
 					return err
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -36,13 +37,13 @@ func (f *Folder) readJobs() {
 	}
 	off := f.config.at("cron.enabled").off()
 	for _, n := range jobs {
-		data, err := json.Marshal(n)
 		var job cron.Job
-		if id := n.at("id", "jobId"); id.peek() != "" { // it may be a number
-			id.value = id.peek()
-			data, err = json.Marshal(n)
-			job.ID = id.peek()
+		if id := n.at("id", "jobId"); id != nil {
+			n.keys["id"] = &node{value: id.text()} // it may be a number
 		}
+		// Its past is not taken over, so a fault there must not cost the job.
+		maps.DeleteFunc(n.keys, func(key string, _ *node) bool { return key == "state" || strings.HasSuffix(key, "AtMs") })
+		data, err := json.Marshal(n)
 		if err == nil {
 			err = run.Decode(data, &job)
 		}
@@ -110,12 +111,11 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 		}
 		s, err := f.schedule(job, to)
 		if err == nil && to.DB != nil {
-			if _, _, err = to.DB.PutSchedule(ctx, s); run.CodeOf(err) != run.CodeConflict {
-				if err != nil {
-					return err
-				} else if err := to.DB.MarkImported(ctx, name, store.Import{At: run.Now()}); err != nil {
-					return err
-				}
+			if _, _, err = to.DB.PutSchedule(ctx, s); err == nil {
+				err = to.DB.MarkImported(ctx, name, store.Import{At: run.Now()})
+			}
+			if err != nil && run.CodeOf(err) != run.CodeConflict { // which is the limit on their number
+				return err
 			}
 		}
 		if err != nil {
@@ -125,7 +125,7 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 		}
 	}
 	if len(paused) > 0 {
-		f.step("these schedules are paused, since the config in force is another; `reins cron` resumes them: %s", strings.Join(paused, ", "))
+		f.step("these schedules are paused, since the config in force is another; `reins cron resume` starts each: %s", strings.Join(paused, ", "))
 	}
 	return nil
 }

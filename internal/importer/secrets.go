@@ -48,14 +48,23 @@ func setting(n *node) string {
 // expand returns what a setting stands for, and whether all its variables are set.
 func (f *Folder) expand(text string) (expanded string, known bool) {
 	known = true
-	return reference().ReplaceAllStringFunc(text, func(ref string) string {
+	expanded = reference().ReplaceAllStringFunc(text, func(ref string) string {
 		if strings.HasPrefix(ref, "$$") {
 			return ref[1:]
 		}
 		value := f.lookUp(ref[2 : len(ref)-1])
 		known = known && value != ""
 		return cmp.Or(value, ref)
-	}), known
+	})
+	return expanded, known
+}
+
+// address returns a URL's setting as it can be checked.
+func (f *Folder) address(text string) string {
+	if url, known := f.expand(text); known {
+		return url
+	}
+	return standIn
 }
 
 // value returns what a value of the source stands for.

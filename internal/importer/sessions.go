@@ -176,7 +176,7 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 		ix.note(s.Key, "is left out, since its transcript cannot be read: %v", err)
 		return ctx.Err()
 	}
-	t := translator{media: f.path("media"), lost: lost, lastMoment: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
+	t := translator{key: s.Key, media: f.path("media"), lost: lost, lastMoment: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
 	next := store.Import{At: time.Now()}
 	if to.DB != nil {
 		err := ix.put(ctx, to.DB, s.Session)

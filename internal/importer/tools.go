@@ -3,19 +3,26 @@ package importer
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
+	"reins/internal/form"
 	"reins/internal/run"
 	"reins/internal/search"
+)
+
+var (
+	notInServerName = form.Of(`[^\w-]+|__+`)
+	notInToolName   = form.Of(`[^\w*-]`)
 )
 
 // policy denies what the source did not let an agent do. It allows nothing.
 func (f *Folder) policy(e entry) (p run.Policy) {
 	layers := []*node{f.config.at("tools"), e.at("tools")}
-	setting := func(keys ...string) string { return cmp.Or(layers[1].at(keys...), layers[0].at(keys...)).peek() }
+	chosen := func(keys ...string) string { return cmp.Or(layers[1].at(keys...), layers[0].at(keys...)).peek() }
 	sandbox := func(key string) string {
 		return cmp.Or(e.at("sandbox."+key), f.config.at("agents.defaults.sandbox."+key)).peek()
 	}
@@ -32,8 +39,8 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 	}{
 		{run.ActionReadFile, "read group:fs", "coding", access == "none"},
 		{run.ActionApplyPatch, "write edit apply_patch group:fs", "coding", access != "rw"},
-		{run.ActionRunShell, "exec bash group:runtime", "coding", setting("exec.mode", "exec.security") == "deny"},
-		{run.ActionFetchURL, "web_fetch group:web group:openclaw", "coding", setting("web.fetch.enabled") == "false"},
+		{run.ActionRunShell, "exec bash group:runtime", "coding", chosen("exec.mode", "exec.security") == "deny"},
+		{run.ActionFetchURL, "web_fetch group:web group:openclaw", "coding", chosen("web.fetch.enabled") == "false"},
 		{run.ActionSearchWeb, "web_search group:web group:openclaw", "coding", false},
 		{run.ActionSchedule, "cron automations group:automation group:openclaw", "coding", false},
 		{run.ActionSendMessage, "message group:messaging group:openclaw", "messaging", false},
@@ -58,6 +65,19 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 			p.Rules = append(p.Rules, run.Rule{Action: tool.action, Effect: run.Deny})
 		}
 	}
+	denyTool := func(pattern string) {
+		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName().ReplaceAllString(pattern, "_"), Effect: run.Deny})
+	}
+	for _, pattern := range append(layers[0].at("deny").texts(), layers[1].at("deny").texts()...) {
+		if strings.Contains(pattern, "__") {
+			denyTool(pattern)
+		}
+	}
+	for name, server := range f.config.at("mcp.servers").members() {
+		for _, pattern := range server.at("toolFilter.exclude").texts() {
+			denyTool(serverName(name) + "__" + pattern)
+		}
+	}
 	return p
 }
 
@@ -65,10 +85,14 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 func (f *Folder) mapMCP() map[string]run.MCPServer {
 	servers := map[string]run.MCPServer{}
 	for given, n := range f.config.at("mcp.servers").members() {
-		name := run.Head(strings.Trim(notInID().ReplaceAllString(strings.ToLower(given), "-"), "-_"), 32)
+		name := serverName(given)
 		server, err := f.server(name, n)
-		if _, taken := servers[name]; err == nil && (taken || name == "") {
-			err = errors.New("its name has no letters, or is another's but for its punctuation")
+		if _, taken := servers[name]; err == nil && taken {
+			err = errors.New("its name is another's but for its punctuation")
+		} else if err == nil {
+			with := maps.Clone(servers)
+			with[name] = server
+			err = f.checkMCP(with)
 		}
 		if err != nil {
 			n.settle()
@@ -80,6 +104,18 @@ func (f *Folder) mapMCP() map[string]run.MCPServer {
 		}
 	}
 	return servers
+}
+
+func serverName(given string) string {
+	return strings.Trim(run.Head(notInServerName().ReplaceAllString(given, "-"), 32), "-_")
+}
+
+func (f *Folder) checkMCP(servers map[string]run.MCPServer) error {
+	for name, s := range servers {
+		s.URL = f.address(s.URL)
+		servers[name] = s
+	}
+	return run.Agent{Runtime: run.RuntimeBuiltin, MCP: servers}.CheckMCP()
 }
 
 func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
@@ -95,8 +131,6 @@ func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
 	switch transport := n.at("transport", "type").text(); {
 	case n.at("enabled").off():
 		return s, errors.New("it was switched off")
-	case len(n.at("toolFilter.exclude").list()) > 0:
-		return s, errors.New("it hides some tools, where Reins lists those to offer: add it under mcp, with tools")
 	case n.at("command").text() != "":
 		s.Command, s.Env = []string{setting(n.at("command"))}, values(n.at("env"))
 		for _, arg := range n.at("args").list() {
@@ -137,13 +171,7 @@ func (f *Folder) mapSearch() (s search.Settings) {
 		return s
 	}
 	s.Provider = provider
-	tried := s
-	if address, known := f.expand(s.BaseURL); known {
-		tried.BaseURL = address
-	} else {
-		tried.BaseURL = standIn
-	}
-	if err := tried.Check(); err != nil {
+	if err := (search.Settings{Provider: provider, APIKey: s.APIKey, BaseURL: f.address(s.BaseURL)}).Check(); err != nil {
 		f.note("web search by %.40q is left out: %v", provider, err)
 		return search.Settings{}
 	}

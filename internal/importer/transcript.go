@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -24,6 +25,7 @@ const (
 
 // translator makes a transcript's live records into messages.
 type translator struct {
+	key string
 	// media is the folder of what people sent, and store takes each batch.
 	media string
 	store func([]run.Message, []run.File) error
@@ -50,7 +52,9 @@ func (t *translator) translate(ctx context.Context, transcript records, o *outli
 		}
 		switch {
 		case mark.kind == unreadable:
-			t.lost["lines that are not a JSON record"]++
+			t.lost[fmt.Sprintf("lines of %.100q that are not a JSON record", t.key)]++
+		case mark.kind == unknownKind:
+			t.lost["records of an unknown type"]++
 		case mark.kind == messageKind && !mark.live:
 			t.lost["messages on other branches, or from before a reset"]++
 		case mark.live && mark.kind == messageKind:
@@ -84,6 +88,8 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 		return
 	}
 	if at, err := time.Parse(time.RFC3339, record.Get("timestamp").Str); err == nil {
+		t.lastMoment = at
+	} else if at := time.UnixMilli(record.Get("message.timestamp").Int()); at.Year() >= 2000 && at.Year() < 3000 {
 		t.lastMoment = at
 	}
 	m.Time = t.lastMoment
@@ -142,12 +148,12 @@ func (t *translator) message(record gjson.Result) run.Message {
 
 func (t *translator) blocks(content gjson.Result, role run.Role) (blocks []run.Block) {
 	if !content.IsArray() {
-		return t.text(nil, content.Str)
+		return t.text(nil, content.String())
 	}
 	for _, b := range content.Array() {
 		switch kind := b.Get("type").Str; {
 		case kind == "text":
-			blocks = t.text(blocks, b.Get("text").Str)
+			blocks = t.text(blocks, b.Get("text").String())
 		case kind == "thinking" || kind == "redacted_thinking":
 			t.lost["blocks of reasoning"]++
 		case kind == "toolCall" && role == run.RoleAssistant:

@@ -282,9 +282,9 @@ func (n *node) unread() (paths []string, anyRead bool) {
 
 // MarshalJSON implements json.Marshaler.
 func (n *node) MarshalJSON() ([]byte, error) {
-	switch number, isNumber := n.value.(json5.Number); {
-	case isNumber && !strings.HasPrefix(string(number), "+"):
-		return []byte(number), nil
+	switch number, _ := n.value.(json5.Number); {
+	case json.Valid([]byte(number)): // any other, such as +15550100001, becomes text
+		return []byte(strings.TrimSuffix(string(number), ".0")), nil
 	case n.keys != nil:
 		return json.Marshal(n.keys)
 	case n.items != nil:
