@@ -35,6 +35,12 @@ func sqliteDialect() dialect {
 	}
 }
 
+func sqlitePool(file, query string) *sql.DB {
+	dsn := url.URL{Scheme: "file", OmitHost: true, Path: file, RawQuery: "_busy_timeout=5000&" + query}
+	db, _ := sql.Open("sqlite", dsn.String()) // fails only for an unknown driver
+	return db
+}
+
 func openSQLite(opts Options) (database, error) {
 	// SQLite would make the file readable by all; its side files copy the mode.
 	// An existing file is left alone: closing it would drop this process's locks.
@@ -45,17 +51,12 @@ func openSQLite(opts Options) (database, error) {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return database{}, fmt.Errorf("make the database: %w", err)
 	}
-	open := func(query string) *sql.DB {
-		dsn := url.URL{Scheme: "file", OmitHost: true, Path: opts.File, RawQuery: "_busy_timeout=5000&" + query}
-		db, _ := sql.Open("sqlite", dsn.String()) // fails only for an unknown driver
-		return db
-	}
 	db := database{
 		name: opts.File, dialect: sqliteDialect(),
 		// Every commit empties a reader's cache, so a large one would only hold memory.
-		readers: open("mode=ro&_pragma=cache_size(-256)"),
+		readers: sqlitePool(opts.File, "mode=ro&_pragma=cache_size(-256)"),
 		// fullfsync makes a commit durable on macOS, whose fsync is not.
-		writers: open("_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=journal_size_limit(16777216)"),
+		writers: sqlitePool(opts.File, "_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=journal_size_limit(16777216)"),
 	}
 	db.readers.SetMaxOpenConns(4)
 	db.readers.SetMaxIdleConns(4)
