@@ -75,9 +75,14 @@ type core struct {
 	engine *engine.Engine
 }
 
+// Database names the configured database.
+func Database(c *config.Config) store.Options {
+	return store.Options{URL: c.Database, File: c.DataDir.Path(datadir.Database)}
+}
+
 // OpenStore opens the configured database.
 func OpenStore(ctx context.Context, c *config.Config) (*store.Store, error) {
-	return store.Open(ctx, store.Options{URL: c.Database, File: c.DataDir.Path(datadir.Database)})
+	return store.Open(ctx, Database(c))
 }
 
 // Models makes the configured models.

@@ -159,7 +159,10 @@ func Load(s Source) (*Config, error) {
 
 // Locate reads only what a command needs to find a running gateway, so that it
 // works in a shell that lacks the gateway's other variables.
-func Locate(s Source) (*Config, error) { return read(s, []string{"data_dir", "auth"}) }
+func Locate(s Source) (*Config, error) { return Part(s, "auth") }
+
+// Part reads only data_dir and the given top-level keys, and checks none.
+func Part(s Source, keys ...string) (*Config, error) { return read(s, append(keys, "data_dir")) }
 
 func read(s Source, only []string) (c *Config, err error) {
 	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}

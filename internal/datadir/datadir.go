@@ -78,6 +78,16 @@ func (d Dir) Lock() (release func(), err error) {
 	}, nil
 }
 
+// Busy reports whether some process has the folder. Unlike Lock, it makes and removes nothing.
+func (d Dir) Busy() bool {
+	f, err := os.Open(d.Path(lock))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	return errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
 // Advertise leaves the gateway's URL for commands to find.
 func (d Dir) Advertise(url string) error { return d.Write(address, url) }
 
