@@ -2,7 +2,6 @@ package discord
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -71,11 +70,9 @@ func (a *adapter) reach(ctx context.Context) (*socket, error) {
 			return s, nil
 		}
 	}
-	var gateway discordgo.GatewayBotResponse
-	if err := a.api.call(ctx, http.MethodGet, discordgo.EndpointGatewayBot, nil, &gateway); errors.Is(err, errToken) {
-		return nil, channel.Refused("%v", err)
-	} else if err != nil {
-		return nil, fmt.Errorf("could not reach Discord (check the network, and api_url if it is set): %w", err)
+	gateway, err := a.findGateway(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if !resuming {
 		if err := mayLogIn(gateway.SessionStartLimit, time.Since(a.identified)); err != nil {

@@ -1,0 +1,6 @@
+package sandbox
+
+// Find returns the file that Start would run in a workspace.
+func (c Command) Find(workspace string) (string, error) {
+	return c.program(workspace, c.environment("")["PATH"])
+}
