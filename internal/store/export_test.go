@@ -6,3 +6,6 @@ import "context"
 func (s *Store) ExecOnWriter(ctx context.Context, query string) error {
 	return s.write(ctx, func(tx *tx) error { return tx.exec(query) })
 }
+
+// FirstFormat is the script that makes SQLite's tables as they first were.
+func FirstFormat() string { return sqliteDialect().upgrade(0, 1) }

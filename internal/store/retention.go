@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"os"
 	"time"
 )
 
@@ -10,39 +11,67 @@ const pruneBatch = 200
 
 // Prune deletes the runs that ended before cutoff, with their events, approvals
 // and idempotency keys, the expiring sessions that were last used before it, and
-// the letters as old that are no longer pending.
-// It returns the number of runs deleted.
+// the letters as old that are no longer pending. SQLite's files then shrink;
+// PostgreSQL's autovacuum frees the space. It returns the number of runs deleted.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err error) {
-	for {
-		var someRuns, someSessions, someLetters int
-		err := s.write(ctx, func(tx *tx) (err error) {
-			if someRuns, err = tx.pruneRuns(cutoff); err != nil {
-				return err
+	var rows int
+	for i, prune := range []func(*tx, time.Time) (int, error){(*tx).pruneRuns, (*tx).pruneSessions, (*tx).pruneLetters, (*tx).pruneApprovals, (*tx).pruneReported} {
+		for some := 1; some > 0; rows += some {
+			some, err = writeValue(ctx, s, func(tx *tx) (int, error) {
+				some, err := prune(tx, cutoff)
+				if err == nil && some > 0 && s.dialect.shrink != "" {
+					// The pragma frees one page for each row that is read from it.
+					err = each(tx, func(*struct{}) []any { return nil }, func(struct{}) bool { return true }, s.dialect.shrink)
+				}
+				return some, err
+			})
+			if err != nil {
+				return runs, err
 			}
-			if someSessions, err = tx.pruneSessions(cutoff); err != nil {
-				return err
+			if i == 0 {
+				runs += some
 			}
-			if err := tx.exec(`DELETE FROM reported WHERE done = 1 AND updated_at < ?`, cutoff); err != nil {
-				return err
-			}
-			if someLetters, err = tx.pruneLetters(cutoff); err != nil {
-				return err
-			}
-			if err := tx.exec(`DELETE FROM approvals WHERE expires_at < ? AND state <> 'pending' AND standing = 0
-				AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id)`, cutoff); err != nil {
-				return err
-			}
-			if someRuns+someSessions+someLetters > 0 && s.dialect.shrink != "" {
-				// The pragma frees one page for each row that is read from it.
-				return each(tx, func(*struct{}) []any { return nil }, func(struct{}) bool { return true }, s.dialect.shrink)
-			}
-			return nil
-		})
-		if err != nil || someRuns+someSessions+someLetters == 0 {
-			return runs, err
 		}
-		runs += someRuns
 	}
+	if s.dialect.shrink == "" {
+		return runs, nil
+	}
+	return runs, s.truncate(ctx, rows > 0)
+}
+
+// truncate cuts SQLite's file to its pages, which happens only at a checkpoint,
+// and empties its log. If a long reader is in the way, a later call does it.
+func (s *Store) truncate(ctx context.Context, pruned bool) error {
+	file := s.writer.db.name
+	if !pruned {
+		used, err := sqliteBytes(s.reader(ctx))
+		if info, missing := os.Stat(file); err != nil || missing != nil || info.Size() <= used {
+			return err
+		}
+	}
+	// The first checkpoint does the work, so that the second holds up writes only for a moment.
+	c, err := connect(ctx, Options{File: file}, "mode=rw&_synchronous=FULL&_pragma=fullfsync(1)",
+		"PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(PASSIVE); PRAGMA wal_checkpoint(TRUNCATE)")
+	if err == nil {
+		c.close()
+	}
+	return err
+}
+
+func sqliteBytes(q querier) (int64, error) {
+	return one(q, scalar[int64], `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`)
+}
+
+func (t *tx) pruneApprovals(cutoff time.Time) (int, error) {
+	old, err := all(t, scalar[int64], `DELETE FROM approvals WHERE n IN (SELECT n FROM approvals WHERE expires_at < ? AND state <> 'pending' AND standing = 0
+		AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id) LIMIT ?) RETURNING n`, cutoff, pruneBatch)
+	return len(old), err
+}
+
+func (t *tx) pruneReported(cutoff time.Time) (int, error) {
+	old, err := all(t, scalar[string], `DELETE FROM reported WHERE run_id IN (SELECT run_id FROM reported WHERE done = 1 AND updated_at < ? LIMIT ?)
+		RETURNING run_id`, cutoff, pruneBatch)
+	return len(old), err
 }
 
 // pruneRuns looks only at the oldest ended runs, which spares an index on
