@@ -32,26 +32,29 @@ type commands struct {
 	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL"`
 	JSON    bool   `help:"Print JSON, for scripts."`
 
-	Serve     serveCmd     `cmd:"" help:"Run the gateway."`
-	Console   consoleCmd   `cmd:"" help:"Print a link that opens the web console once."`
-	Run       runCmd       `cmd:"" help:"Send a message to an agent and print the reply."`
-	Runs      runsCmd      `cmd:"" help:"List, show, follow, cancel and judge runs."`
-	Agents    agentsCmd    `cmd:"" help:"List and edit agents."`
-	Sessions  sessionsCmd  `cmd:"" help:"List, read and reset conversations."`
-	Channels  channelsCmd  `cmd:"" help:"Show chat channels, admit people, and send messages."`
-	Cron      cronCmd      `cmd:"" help:"List, add and run schedules."`
-	Approvals approvalsCmd `cmd:"" help:"List and decide what agents ask to do."`
-	Runners   runnersCmd   `cmd:"" help:"Add and list the machines that host agents, or be one."`
-	Nodes     nodesCmd     `cmd:"" help:"List the gateways that share the database."`
-	Usage     usageCmd     `cmd:"" help:"Show spending by day, agent and model."`
-	Audit     auditCmd     `cmd:"" help:"List and verify the guard's decisions."`
-	Tokens    tokensCmd    `cmd:"" help:"List, create and revoke API tokens."`
-	Import    importCmd    `cmd:"" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
-	Backup    backupCmd    `cmd:"" help:"Write a consistent copy of the database, even while it is in use."`
-	Restore   restoreCmd   `cmd:"" help:"Fill an empty installation from a backup."`
-	Database  databaseCmd  `cmd:"" help:"Move from SQLite to PostgreSQL."`
-	Coder     coderCmd     `cmd:"" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
-	Version   versionCmd   `cmd:"" help:"Print the version."`
+	Init       initCmd       `cmd:"" help:"Write a first config, from a few questions or flags."`
+	Doctor     doctorCmd     `cmd:"" help:"Check the installation, and say how to mend each fault."`
+	Serve      serveCmd      `cmd:"" help:"Run the gateway."`
+	Console    consoleCmd    `cmd:"" help:"Print a link that opens the web console once."`
+	Run        runCmd        `cmd:"" help:"Send a message to an agent and print the reply."`
+	Runs       runsCmd       `cmd:"" help:"List, show, follow, cancel and judge runs."`
+	Agents     agentsCmd     `cmd:"" help:"List and edit agents."`
+	Sessions   sessionsCmd   `cmd:"" help:"List, read and reset conversations."`
+	Channels   channelsCmd   `cmd:"" help:"Show chat channels, admit people, and send messages."`
+	Cron       cronCmd       `cmd:"" help:"List, add and run schedules."`
+	Approvals  approvalsCmd  `cmd:"" help:"List and decide what agents ask to do."`
+	Runners    runnersCmd    `cmd:"" help:"Add and list the machines that host agents, or be one."`
+	Nodes      nodesCmd      `cmd:"" help:"List the gateways that share the database."`
+	Usage      usageCmd      `cmd:"" help:"Show spending by day, agent and model."`
+	Audit      auditCmd      `cmd:"" help:"List and verify the guard's decisions."`
+	Tokens     tokensCmd     `cmd:"" help:"List, create and revoke API tokens."`
+	Import     importCmd     `cmd:"" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
+	Backup     backupCmd     `cmd:"" help:"Write a consistent copy of the database, even while it is in use."`
+	Restore    restoreCmd    `cmd:"" help:"Fill an empty installation from a backup."`
+	Database   databaseCmd   `cmd:"" help:"Move from SQLite to PostgreSQL."`
+	Coder      coderCmd      `cmd:"" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
+	Completion completionCmd `cmd:"" help:"Print a script that completes commands in bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" help:"Print the version."`
 }
 
 // env is what every command is given.
@@ -82,6 +85,11 @@ func Main() int {
 		args = append(args[min(1, len(args)):], "--help")
 	} else if args[0] == "--version" {
 		args = []string{"version"}
+	} else if args[0] == completeWord {
+		for _, choice := range complete(parser.Model.Node, args[1:]) {
+			fmt.Println(choice)
+		}
+		return 0
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {

@@ -1,0 +1,98 @@
+package operations
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"reins/client"
+	"reins/internal/expect"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/store/storetest"
+)
+
+// busy starts a gateway with a run that is in a model call, and stays there until
+// another gateway takes it up.
+func busy(t *testing.T) (g *reinstest.Gateway, yaml string, open client.Run) {
+	var calls atomic.Int32
+	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
+		if calls.Add(1) == 1 {
+			<-r.Context.Done()
+		}
+		return modeltest.Turn{Text: "taken up"}
+	})
+	yaml = reinstest.ModelConfig("anthropic", model.URL) + "agents: {hook: {runtime: local}}\n"
+	g = reinstest.New(t, yaml).Start()
+	exits(t, g, 0, "agents", "secret", "hook")
+	exits(t, g, 0, "runs", "verdict", g.Run(client.RunRequest{Agent: "echo", Message: "kept"}).ID, "up")
+	open, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "open"})
+	expect.OK(t, err)
+	reinstest.Until(t, "the model is called", func() bool { return calls.Load() == 1 })
+	return g, yaml, open
+}
+
+func goesOn(t *testing.T, g *reinstest.Gateway, open client.Run) {
+	t.Helper()
+	ended, err := g.Start().Client.Wait(t.Context(), open.ID)
+	expect.OK(t, err)
+	expect.Equal(t, "the open run", ended.Output, "taken up")
+	expect.Equal(t, "a new run", g.Run(client.RunRequest{Agent: "echo", Message: "new"}).Output, "Echo: new")
+	expect.Contains(t, exits(t, g, 0, "runs"), "kept")
+	expect.Contains(t, exits(t, g, 0, "audit", "verify"), "intact")
+}
+
+func TestBackupAndRestore(t *testing.T) {
+	t.Parallel()
+	old, yaml, open := busy(t)
+	file := filepath.Join(old.Dir, "reins.backup")
+	// A scheduled backup has none of the gateway's variables.
+	edit(t, old.ConfigFile, func(s string) string { return strings.Replace(s, reinstest.ProviderKey, "${NOT_IN_THIS_SHELL}", 1) })
+	expect.Contains(t, exits(t, old, 0, "backup", file), "Runs: 2, of which 1 open", "secret_key")
+	whole, key := read(t, file), read(t, filepath.Join(old.DataDir, "secret_key"))
+	expect.Lacks(t, whole, strings.TrimSpace(key), old.Token, "whsec_")
+
+	expect.Contains(t, exits(t, old, 1, "backup", file), "choose another name")
+	expect.Contains(t, exits(t, old, 1, "backup", "no/such/folder"), "cannot write in no/such")
+	expect.Contains(t, exits(t, old, 2, "backup", "x", "--url", old.URL), "own machine")
+	expect.Contains(t, exits(t, old, 1, "restore", file), "in use by another Reins process")
+	old.Kill()
+	expect.Contains(t, exits(t, old, 1, "restore", file), "a restore replaces nothing")
+
+	g := reinstest.New(t, yaml)
+	expect.Contains(t, exits(t, g, 1, "backup", "x"), "holds nothing")
+	expect.OK(t, os.WriteFile(file+".bad", []byte(strings.Replace(whole, "Echo: kept", "Echo: lost", 1)), 0o600))
+	expect.Contains(t, exits(t, g, 1, "restore", file+".bad"), "is damaged")
+	expect.Contains(t, exits(t, g, 0, "restore", "--dry-run", file), "is whole")
+	_, err := os.Stat(g.DataDir)
+	expect.Equal(t, "no data folder has been made", os.IsNotExist(err), true)
+
+	expect.Contains(t, exits(t, g, 0, "restore", file), "need the secret_key")
+	expect.Contains(t, exits(t, g, 1, "doctor", "--offline"), "hook's secret cannot be read")
+	expect.OK(t, os.WriteFile(filepath.Join(g.DataDir, "secret_key"), []byte(key), 0o600))
+	exits(t, g, 0, "doctor", "--offline")
+	goesOn(t, g, open)
+	expect.Equal(t, "the backup is unchanged", read(t, file) == whole, true)
+}
+
+func TestMoveToPostgres(t *testing.T) {
+	t.Parallel()
+	database := fmt.Sprintf("database: %q\n", storetest.Postgres(t).URL)
+	g, _, open := busy(t)
+	expect.Contains(t, exits(t, g, 2, "database", "move"), "put `database: postgres://")
+	edit(t, g.ConfigFile, func(s string) string { return s + database })
+	expect.Contains(t, exits(t, g, 1, "database", "move"), "in use by another Reins process")
+	g.Kill() // so that the last commits are in the log alone
+	expect.Contains(t, exits(t, g, 0, "doctor", "--offline"), "run `reins database move`")
+	expect.Contains(t, exits(t, g, 0, "database", "move"), "Runs: 2, of which 1 open", "reins.db.moved-")
+	expect.Contains(t, exits(t, g, 1, "database", "move"), "has moved already")
+	goesOn(t, g, open)
+	expect.Lacks(t, exits(t, g, 0, "doctor", "--offline"), "reins.db")
+
+	file := filepath.Join(g.Dir, "reins.backup")
+	expect.Contains(t, exits(t, g, 0, "backup", file, "--json"), `"runs": 3`)
+	expect.Contains(t, exits(t, reinstest.New(t, database), 1, "restore", file), "CREATE DATABASE")
+}

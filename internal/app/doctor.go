@@ -1,0 +1,169 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/channel"
+	"reins/internal/channel/hub"
+	"reins/internal/config"
+	"reins/internal/datadir"
+	"reins/internal/doctor"
+	"reins/internal/model"
+	"reins/internal/roster"
+	"reins/internal/run"
+	"reins/internal/search"
+	"reins/internal/session"
+	"reins/internal/store"
+)
+
+// Exam is a look at an installation. It makes the parts that Open would, and
+// opens and starts none.
+type Exam struct {
+	Config  *config.Config
+	Version string
+	// Running reaches the gateway that has the data folder, if one does.
+	Running *client.Client
+	// Offline leaves out the checks that make requests of other services.
+	Offline bool
+}
+
+// Run tells of each finding in turn, with no secret in it.
+func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
+	c := new(*x.Config)
+	token, _ := c.DataDir.Read(datadir.Token)
+	key, _ := c.DataDir.Read(datadir.SecretKey)
+	c.Auth.Token, c.SecretKey = cmp.Or(c.Auth.Token, token), cmp.Or(c.SecretKey, key)
+
+	// With a fault in an agent there is still a gateway, and each is checked below.
+	g, _, err := assemble(Options{Config: c, LogTo: io.Discard, Version: x.Version})
+	if g == nil {
+		tell(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
+		return
+	}
+	defer func() { _ = g.core.close() }()
+	report := func(f doctor.Finding) {
+		f.Message, _ = g.guard.Scanner.Redact(f.Message)
+		tell(f)
+	}
+	doctor.Run(ctx, []doctor.Check{
+		doctor.Known("config", doctor.OK, cmp.Or(c.File, "there is none, which is fine; `reins init` writes one")),
+		doctor.Folder(c.DataDir), doctor.Gateway(x.Running, c.Listen, x.Version),
+	}, x.Offline, report)
+
+	stored, err := store.Inspect(ctx, Database(c))
+	if errors.Is(err, store.ErrUnused) && !c.DataDir.Has(datadir.Database) {
+		stored.Secrets = map[string]store.Webhook{}
+	}
+	agents := agentsOf(c, stored.Agents)
+	live := x.ask(ctx)
+	doctor.Run(ctx, slices.Concat(
+		[]doctor.Check{doctor.Database(Database(c), stored, err), doctor.Sandbox(agents.confined())},
+		g.agentChecks(c, agents, doctor.Surroundings{Node: c.Node.Name, Places: g.guard.Places, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
+		g.serviceChecks(c), g.channelChecks(c, agents, live.channels),
+	), x.Offline, report)
+}
+
+// liveState is what a running gateway says of itself.
+type liveState struct {
+	channels map[string]client.Channel
+	runners  *client.RunnerList
+}
+
+// ask makes do without the answers of a gateway that gives none, which has been reported.
+func (x Exam) ask(ctx context.Context) liveState {
+	live := liveState{channels: map[string]client.Channel{}}
+	if x.Running == nil {
+		return live
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	list, _ := x.Running.Channels(ctx)
+	for _, c := range list.Channels {
+		live.channels[c.Name] = c
+	}
+	if runners, err := x.Running.Runners(ctx); err == nil {
+		live.runners = &runners
+	}
+	return live
+}
+
+// knownAgents are those that the roster would have.
+type knownAgents map[string]run.Agent
+
+func agentsOf(c *config.Config, stored []store.Agent) knownAgents {
+	agents := knownAgents{
+		session.DefaultAgent: {ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
+		roster.EchoAgent:     {ID: roster.EchoAgent, Runtime: run.RuntimeEcho},
+	}
+	for _, a := range stored {
+		agents[a.ID] = a.Agent
+	}
+	maps.Copy(agents, c.Agents)
+	return agents
+}
+
+func (k knownAgents) find(name string) (id string, err error) {
+	a, ok := k[strings.ToLower(name)]
+	if !ok {
+		return "", fmt.Errorf("there is no agent %.80q: use %s", name, run.Choices(slices.Sorted(maps.Keys(k))))
+	}
+	return a.ID, nil
+}
+
+func (k knownAgents) confined() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(k)), func(a run.Agent) bool {
+		return a.Runner == "" && !a.Hosted() && a.Runtime != run.RuntimeEcho && !a.Sandbox.Off
+	})
+}
+
+func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around doctor.Surroundings) (checks []doctor.Check) {
+	runtimes := g.runtimes(c)
+	for _, id := range slices.Sorted(maps.Keys(agents)) {
+		if err := roster.Check(agents[id], runtimes); err != nil {
+			checks = append(checks, doctor.Known("agent "+id, doctor.Fault, c.Blame("agents."+id, err).Error()))
+		} else {
+			checks = append(checks, around.Agent(agents[id])...)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Checks)) {
+		checks = append(checks, doctor.Program(name, c.Checks[name]))
+	}
+	return checks
+}
+
+func (g *Gateway) serviceChecks(c *config.Config) (checks []doctor.Check) {
+	for _, m := range g.models.List() {
+		checks = append(checks, doctor.Model(m, c.Models[m.Alias].Price != nil))
+	}
+	if len(checks) == 0 {
+		checks = append(checks, doctor.Known("model", doctor.Warning, "none is set up, so the built-in agent cannot run: "+model.SetupHint))
+	}
+	if c.Search.Provider != "" {
+		checks = append(checks, doctor.Search(search.Client{Settings: c.Search, UserAgent: userAgent(g.opts.Version)}))
+	}
+	return checks
+}
+
+func (g *Gateway) channelChecks(c *config.Config, agents knownAgents, live map[string]client.Channel) (checks []doctor.Check) {
+	enabled := c.Channels.Enabled()
+	for _, service := range slices.Sorted(maps.Keys(enabled)) {
+		name := string(service)
+		env := channel.Env{HTTP: channel.NewHTTPClient(userAgent(g.opts.Version)), Dir: filepath.Join(c.DataDir.Channels(), name), Log: g.Log}
+		if adapter, err := hub.Check(enabled[service], env, agents.find); err != nil {
+			checks = append(checks, doctor.Known("channel "+name, doctor.Fault, c.Blame("channels."+name, err).Error()))
+		} else {
+			checks = append(checks, doctor.Channel(name, enabled[service].Shared(), adapter, live[name]))
+		}
+	}
+	return checks
+}

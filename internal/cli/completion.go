@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+type completionCmd struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+}
+
+func (completionCmd) Help() string {
+	return `Add one line to the shell's startup file:
+
+    eval "$(reins completion bash)"    # ~/.bashrc
+    eval "$(reins completion zsh)"     # ~/.zshrc, after compinit
+    reins completion fish | source     # ~/.config/fish/config.fish`
+}
+
+// Each script hands `reins __complete` the words up to the cursor, so that none
+// is out of date after an upgrade. The answer is wantFiles or wantFolders, or
+// else a line for each choice, with its help after a tab.
+const (
+	completeWord = "__complete"
+	wantFiles    = ":files"
+	wantFolders  = ":folders"
+)
+
+const bashScript = `_reins() {
+	local word=${COMP_WORDS[COMP_CWORD]} line
+	[[ $word == = ]] && word=
+	COMPREPLY=()
+	while IFS= read -r line; do
+		case $line in
+		:files | :folders)
+			compopt -o filenames 2>/dev/null
+			[[ $line == :files ]] && line=file || line=directory
+			while IFS= read -r line; do COMPREPLY+=("$line"); done < <(compgen -A "$line" -- "$word")
+			;;
+		*) COMPREPLY+=("${line%%$'\t'*}") ;;
+		esac
+	done < <(reins __complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -F _reins reins
+`
+
+const zshScript = `#compdef reins
+_reins() {
+	local -a lines=(${(f)"$(reins __complete "${(@)words[2,CURRENT-1]}" "$PREFIX" 2>/dev/null)"})
+	compset -P '--[^=]#='
+	case $lines[1] in
+	:files) _files ;;
+	:folders) _files -/ ;;
+	*) lines=("${(@)lines/$'\t'/:}") && _describe reins lines ;;
+	esac
+}
+if [[ $funcstack[1] == _reins ]]; then _reins "$@"; else compdef _reins reins; fi
+`
+
+const fishScript = `function __reins_complete
+	set -l word (commandline -ct)
+	set -l flag (string match -r -- '^--[^=]*=' "$word")
+	set -l value (string replace -r -- '^--[^=]*=' '' "$word")
+	set -l lines (reins __complete (commandline -opc)[2..] "$word" 2>/dev/null)
+	switch "$lines[1]"
+		case :files
+			set lines (__fish_complete_path "$value")
+		case :folders
+			set lines (__fish_complete_directories "$value")
+	end
+	string join \n -- "$flag"$lines
+end
+complete -c reins -f -a '(__reins_complete)'
+`
+
+func (c completionCmd) Run(e *env) error {
+	e.printf("%s", map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[c.Shell])
+	return nil
+}
+
+// complete answers for the last of some words. It reads no config and asks no gateway.
+func complete(at *kong.Node, words []string) []string {
+	words = splitValues(words)
+	word := ""
+	if len(words) > 0 {
+		words, word = words[:len(words)-1], words[len(words)-1]
+	}
+	var pending *kong.Value // the flag that the next word is for
+	position, literal := 0, false
+	for _, w := range words {
+		child := slices.IndexFunc(at.Children, func(n *kong.Node) bool { return n.Name == w })
+		switch {
+		case pending != nil:
+			pending = nil
+		case w == "--":
+			literal = true
+		case !literal && strings.HasPrefix(w, "--"):
+			for _, f := range flagsOf(at) {
+				if "--"+f.Name == w && !f.IsBool() {
+					pending = f.Value
+				}
+			}
+		case child >= 0:
+			at = at.Children[child]
+		case w != "help" || at.Parent != nil:
+			position++
+		}
+	}
+
+	var choices []string
+	switch {
+	case pending != nil:
+		choices = valuesOf(pending)
+	case !literal && strings.HasPrefix(word, "-"):
+		for _, f := range flagsOf(at) {
+			choices = append(choices, "--"+f.Name+"\t"+f.Help)
+		}
+	case position < len(at.Positional):
+		choices = valuesOf(at.Positional[position])
+	case position == 0:
+		for _, n := range at.Children {
+			if !n.Hidden {
+				choices = append(choices, n.Name+"\t"+n.Help)
+			}
+		}
+	}
+	return slices.DeleteFunc(choices, func(c string) bool { return c != wantFiles && c != wantFolders && !strings.HasPrefix(c, word) })
+}
+
+// splitValues makes two words of --flag=value, of which bash makes three.
+func splitValues(words []string) (split []string) {
+	for i, w := range words {
+		flag, value, joined := strings.Cut(w, "=")
+		switch {
+		case joined && strings.HasPrefix(flag, "--"):
+			split = append(split, flag, value)
+		case w != "=":
+			split = append(split, w)
+		case i == len(words)-1:
+			split = append(split, "")
+		}
+	}
+	return split
+}
+
+// flagsOf has those of the command's default verb too.
+func flagsOf(n *kong.Node) []*kong.Flag {
+	if n.DefaultCmd != nil {
+		n = n.DefaultCmd
+	}
+	return slices.Concat(n.AllFlags(true)...)
+}
+
+// valuesOf knows a path by what the help calls it.
+func valuesOf(v *kong.Value) []string {
+	if v.Enum != "" {
+		return v.EnumSlice()
+	}
+	name := v.Name
+	if v.Flag != nil {
+		name = v.Flag.PlaceHolder
+	}
+	switch strings.ToUpper(name) {
+	case "FILE", "PATH":
+		return []string{wantFiles}
+	case "DIR":
+		return []string{wantFolders}
+	}
+	return nil
+}
