@@ -100,7 +100,7 @@ type file struct {
 	variables []Variable
 }
 
-func (f *file) line(format string, args ...any) { fmt.Fprintf(f, format+"\n", args...) }
+func (f *file) line(format string, args ...any) { fmt.Fprintf(&f.Builder, format+"\n", args...) }
 
 func (f *file) refer(v Variable) {
 	f.variables = append(f.variables, v)
