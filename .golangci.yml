@@ -29,7 +29,7 @@ linters:
         vocabulary:
           files: ["**/internal/run/*.go", "**/internal/session/*.go", "**/internal/credit/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, reins/internal/run$, reins/internal/session$, reins/internal/credit$, github.com/google/uuid]
+          allow: [$gostd, reins/internal/run$, reins/internal/session$, reins/internal/credit$, github.com/google/uuid, github.com/tidwall/gjson]
         core:
           files: ["**/internal/{engine,store,roster,auth}/*.go", "!$test"]
           deny:

@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -35,10 +34,6 @@ import (
 	"reins/internal/supervisor"
 	"reins/internal/workspace"
 )
-
-// restAfter is how long after the last run's end the memory of a busy spell is
-// given back. An idle program collects no garbage, so Go would take minutes.
-const restAfter = 5 * time.Second
 
 // Options configure a Gateway or a Runner. The caller holds the data folder's lock.
 type Options struct {
@@ -161,10 +156,9 @@ func (k *core) open(ctx context.Context, declared roster.Declaration, opts engin
 	if k.agents, err = roster.Load(ctx, k.store, declared); err != nil {
 		return err
 	}
-	rest, onEnd := time.AfterFunc(restAfter, debug.FreeOSMemory), opts.OnEnd
-	rest.Stop()
+	worked, onEnd := rester(), opts.OnEnd
 	opts.OnEnd = func(r run.Run) {
-		if rest.Reset(restAfter); onEnd != nil {
+		if worked(); onEnd != nil {
 			onEnd(r)
 		}
 	}

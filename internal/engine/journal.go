@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"reins/internal/run"
@@ -46,6 +47,9 @@ func (w *worker) storePiece() {
 func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if reflect.ValueOf(step).IsZero() && len(w.charges) == 0 && w.speech.unstored() == 0 {
+		return nil
+	}
 	before := w.usage
 	w.usage = w.usage.Add(step.Delegated)
 	for _, s := range step.Spent {

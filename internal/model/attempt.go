@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -161,7 +160,7 @@ func (m *Model) take(r *reply, w wire, event sse.Event) error {
 	case text == "[DONE]":
 		r.done = true
 		return nil
-	case !json.Valid(event.Data):
+	case !run.ValidJSON(event.Data):
 		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + oneLine(m.withoutKey(text)))
 	}
 	data := gjson.Parse(strings.ToValidUTF8(text, "\uFFFD"))

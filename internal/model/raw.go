@@ -44,10 +44,11 @@ var (
 // ParseRaw reads a request. It refuses one that a provider might read otherwise
 // than Reins does, as when a field is there twice.
 func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
-	if run.TooDeep(body) || !json.Valid(body) || !gjson.ParseBytes(body).IsObject() {
+	doc := gjson.ParseBytes(body)
+	if !run.ValidJSON(body) || !doc.IsObject() {
 		return nil, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 	}
-	r := &Raw{Doc: gjson.ParseBytes(body), api: api, header: http.Header{}, choices: 1}
+	r := &Raw{Doc: doc, api: api, header: http.Header{}, choices: 1}
 	seen := map[string]bool{}
 	for name, value := range r.Doc.ForEach {
 		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
@@ -129,7 +130,7 @@ func (r *Raw) Tokens() int {
 		}
 	}
 	// A short request is not worth reading: it can hold only tiny images.
-	if size > 2*tokensPerImage*BytesPerToken {
+	if size > 2*tokensPerImage*BytesPerToken && (strings.Contains(r.Doc.Raw, `image"`) || strings.Contains(r.Doc.Raw, `image_url"`)) {
 		visit(r.Doc.Get("messages"))
 	}
 	return size/BytesPerToken + images*tokensPerImage
@@ -137,11 +138,10 @@ func (r *Raw) Tokens() int {
 
 // screened returns all that would leave, as the leak check lets it.
 func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
-	encoded, err := gate.ScreenJSON(ctx, run.JSON(r.header))
-	if err != nil {
-		return nil, nil, err
+	if body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput)); err != nil || len(r.header) == 0 {
+		return body, nil, err
 	}
-	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
+	encoded, err := gate.ScreenJSON(ctx, run.JSON(r.header))
 	if err == nil {
 		err = json.Unmarshal(encoded, &header)
 	}

@@ -78,6 +78,17 @@ type Call struct {
 	MinOutput, MaxOutput int
 	// Cost prices some usage. It is nil for a model with no known price.
 	Cost func(Usage) float64
+	// Times asks for a hold that covers up to so many such calls, if the budget can easily spare that.
+	Times int
+}
+
+// Worst is the most that the call can come to, with a limit on its output.
+func (c Call) Worst(output int) Usage {
+	u := Usage{InputTokens: int64(c.InputTokens), OutputTokens: int64(output)}
+	if c.Cost != nil {
+		u.CostUSD = c.Cost(u)
+	}
+	return u
 }
 
 // Hold is what has been set aside for a call. If a crash leaves the call's bill
@@ -87,6 +98,8 @@ type Hold struct {
 	Model ModelRef
 	Day   Day
 	Usage Usage // its OutputTokens is the most that the call may ask for
+	// Calls is how many it is charged for, if more than one.
+	Calls int
 }
 
 // Day is a date in UTC, such as "2027-01-31".

@@ -58,3 +58,14 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func FuzzValidJSON(f *testing.F) {
+	for _, seed := range []string{`{"a":["\\",1e3,-0.5,"\"[","\u00e9"]}`, `"\\\""`, `[1,]`, `01`, `"\x"`, "\"\t\"", `{"a":1}x`, `-`, `1.`, `tru`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if len(data) <= run.MaxJSONDepth && run.ValidJSON(data) != json.Valid(data) {
+			t.Errorf("%q: ValidJSON says %v", data, run.ValidJSON(data))
+		}
+	})
+}

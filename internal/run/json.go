@@ -7,6 +7,8 @@ import (
 	"io"
 	"reflect"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Decode reads JSON that came from outside. Unknown fields are ignored.
@@ -74,25 +76,43 @@ func kindName(t reflect.Type) string {
 
 // TooDeep reports whether brackets outside strings nest over MaxJSONDepth.
 func TooDeep(data []byte) bool {
-	depth, inString := 0, false
+	depth := 0
 	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '"':
-			inString = !inString
-		case inString:
-			if c == '\\' {
-				i++
-			}
-		case c == '{' || c == '[':
+		switch data[i] {
+		case '"':
+			i = StringEnd(data, i+1)
+		case '{', '[':
 			if depth++; depth > MaxJSONDepth {
 				return true
 			}
-		case c == '}' || c == ']':
+		case '}', ']':
 			depth = max(0, depth-1)
 		}
 	}
 	return false
 }
+
+// StringEnd returns where the quote is that ends the JSON string whose content begins
+// at start, or len(data) if there is none.
+func StringEnd(data []byte, start int) int {
+	for end := start; ; end++ {
+		n := bytes.IndexByte(data[end:], '"')
+		if n < 0 {
+			return len(data)
+		}
+		end += n
+		escapes := end
+		for escapes > start && data[escapes-1] == '\\' {
+			escapes--
+		}
+		if (end-escapes)%2 == 0 {
+			return end
+		}
+	}
+}
+
+// ValidJSON reports whether data is JSON that is not TooDeep. It is several times as fast as json.Valid.
+func ValidJSON(data []byte) bool { return !TooDeep(data) && gjson.ValidBytes(data) }
 
 // JSON encodes a value of one of Reins's own types, which cannot fail, without
 // escaping it for HTML.

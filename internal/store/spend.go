@@ -46,7 +46,7 @@ func (t *tx) charge(charges []Charge) error {
 	for _, c := range charges {
 		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Hold.ID)
 		if err == nil && c.Used != (run.Usage{}) {
-			err = t.spend(c.Hold.Day, payer, c.Hold.Model, c.Used)
+			err = t.spend(c.Hold.Day, payer, c.Hold.Model, c.Used, max(1, c.Hold.Calls))
 		}
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
@@ -55,13 +55,13 @@ func (t *tx) charge(charges []Charge) error {
 	return nil
 }
 
-func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage) error {
+func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage, calls int) error {
 	return t.exec(`INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd)
-		VALUES (?, ?, ?, ?, 1, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + 1,
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + excluded.calls,
 		input_tokens = spend.input_tokens + excluded.input_tokens, output_tokens = spend.output_tokens + excluded.output_tokens,
 		cache_read_tokens = spend.cache_read_tokens + excluded.cache_read_tokens,
 		cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`,
-		day, agent, model.Provider, model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
+		day, agent, model.Provider, model.Name, calls, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
 }
 
 // draw counts what a run has spent on a runner against its allowance, and in that one's day.
@@ -74,7 +74,7 @@ func (t *tx) draw(r run.Run, spent []run.Spent) error {
 		} else if err != nil {
 			return err
 		}
-		if err := t.spend(day, r.Payer(), s.Model, s.Usage); err != nil {
+		if err := t.spend(day, r.Payer(), s.Model, s.Usage, 1); err != nil {
 			return err
 		}
 	}

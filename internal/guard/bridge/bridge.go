@@ -4,12 +4,12 @@
 package bridge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -86,6 +86,7 @@ type Lease struct {
 	ctx    context.Context
 	end    context.CancelFunc
 	room   chan struct{}
+	tabs   *tabs
 	active sync.WaitGroup
 
 	// tree is held for reading while the workspace is used, and whole by git.
@@ -131,6 +132,7 @@ func (b *Bridge) Close() {
 func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease {
 	l := &Lease{Access: access, bridge: b, task: task, room: make(chan struct{}, maxInFlight)}
 	l.ctx, l.end = context.WithCancel(ctx)
+	l.tabs = newTabs(task.Guard, l.storeCharges)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range l.credentials() {
@@ -156,6 +158,7 @@ func (l *Lease) End() (used run.ModelRef, refusal error) {
 	l.bridge.mu.Unlock()
 	l.end()
 	l.active.Wait()
+	l.tabs.end()
 	return l.used, l.refusal
 }
 
@@ -239,7 +242,8 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	if ctx.Err() != nil {
 		return errUnauthorized
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
+	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
 	if !out.receive() {
 		return errUnauthorized
 	} else if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -248,7 +252,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if err = serve(&call{Lease: l, ctx: ctx, r: r, body: body, responder: out}); err != nil && l.ctx.Err() != nil {
+	if err = serve(&call{Lease: l, ctx: ctx, r: r, body: body.Bytes(), responder: out}); err != nil && l.ctx.Err() != nil {
 		return errUnauthorized
 	}
 	return err
@@ -257,7 +261,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 // enter finds the lease that a request's token belongs to, and counts the request in.
 func (b *Bridge) enter(d door, h http.Header) *Lease {
 	_, bearer, _ := strings.Cut(h.Get("Authorization"), " ")
-	tokens := map[door][]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}[d]
+	tokens := [...][2]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}[d]
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, token := range tokens {

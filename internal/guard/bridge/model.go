@@ -79,7 +79,7 @@ func (c *call) complete() error {
 	switch err = c.countTurn(); {
 	case err != nil:
 	case m.API() == c.api:
-		err = m.Forward(c.ctx, raw, c.task.Guard, c)
+		err = m.Forward(c.ctx, raw, c.tabs, c)
 	default:
 		err = c.translate(raw, m)
 	}
@@ -90,11 +90,13 @@ func (c *call) complete() error {
 		c.used = m.Ref()
 		c.Lease.mu.Unlock()
 	}
-	// Other calls may be waiting for this one's charge, and no step is due that
-	// would store it. If this fails, the run's end does.
-	_ = c.task.Record(c.Lease.ctx, run.Step{})
+	c.storeCharges()
 	return err
 }
+
+// storeCharges is for other calls, which may be waiting for them: no step is due that
+// would store them. If this fails, the run's end does.
+func (l *Lease) storeCharges() { _ = l.task.Record(l.ctx, run.Step{}) }
 
 func (c *call) translate(raw *model.Raw, m *model.Model) error {
 	api := inbound.For(c.api)
@@ -106,7 +108,7 @@ func (c *call) translate(raw *model.Raw, m *model.Model) error {
 	c.reply = reply
 	ctx, hangUp := context.WithCancel(c.ctx)
 	defer hangUp()
-	message, err := m.Once(ctx, req, translation{c.task.Guard, func(delta string) {
+	message, err := m.Once(ctx, req, translation{c.tabs, func(delta string) {
 		if raw.Stream && c.events(reply.Text(delta)...) != nil {
 			hangUp()
 		}

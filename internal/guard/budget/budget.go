@@ -19,6 +19,9 @@ var ErrHeld = errors.New("other calls hold what is left of the budget")
 // rounding keeps a sum of floats from missing a limit that it meets exactly.
 const rounding = 1e-9
 
+// spare is how many times a hold for several calls must fit into what is left.
+const spare = 8
+
 // Check refuses a budget with a run.FieldError.
 func Check(b run.Budget) error {
 	b = b.OrDefault()
@@ -39,14 +42,20 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
 	}
 	b = b.OrDefault()
-	if worst := worstCase(call, call.MaxOutput); exceeded(b, worst, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
+	// A runner reports each call by itself.
+	for n := call.Times; n > 1 && b.AllowanceUSD == nil; n /= 2 {
+		if many := times(call.Worst(call.MaxOutput), n); exceeded(b, times(many, spare), add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
+			return many, nil
+		}
+	}
+	if worst := call.Worst(call.MaxOutput); exceeded(b, worst, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
 		return worst, nil
 	}
-	if limit := exceeded(b, worstCase(call, call.MinOutput), s.Run, s.Day); limit != "" {
+	if limit := exceeded(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded, "the next model call does not fit %s", limit)
 	}
-	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, worstCase(call, output), s.Run, s.Day) != "" })
-	most := worstCase(call, over-1)
+	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, call.Worst(output), s.Run, s.Day) != "" })
+	most := call.Worst(over - 1)
 	if exceeded(b, most, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) != "" {
 		return run.Usage{}, ErrHeld
 	}
@@ -67,12 +76,8 @@ func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	return run.Usage{CostUSD: usd}, nil
 }
 
-func worstCase(call run.Call, output int) run.Usage {
-	u := run.Usage{InputTokens: int64(call.InputTokens), OutputTokens: int64(output)}
-	if call.Cost != nil {
-		u.CostUSD = call.Cost(u)
-	}
-	return u
+func times(u run.Usage, n int) run.Usage {
+	return run.Usage{InputTokens: u.InputTokens * int64(n), OutputTokens: u.OutputTokens * int64(n), CostUSD: u.CostUSD * float64(n)}
 }
 
 func add(a, b run.Amount) run.Amount {

@@ -6,9 +6,10 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"reins/internal/run"
 )
 
 // maxEscapeDepth is how many layers of escapes a scan sees through. A tool
@@ -20,7 +21,7 @@ const maxEscapeDepth = 4
 // byte stays as it is, so the result is valid JSON; a clean doc is returned
 // itself. A doc that is not valid JSON is redacted as text.
 func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
-	if !json.Valid(doc) {
+	if !run.ValidJSON(doc) && !json.Valid(doc) { // the second is for one that is only too deep
 		return redactBytes(doc, s.findEscaped(doc, maxEscapeDepth))
 	}
 	var found []span
@@ -29,12 +30,11 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 			continue
 		}
 		start := i + 1
-		for i = start; doc[i] != '"'; i++ {
-			if doc[i] == '\\' {
-				i++
-			}
-		}
+		i = run.StringEnd(doc, start)
 		raw := doc[start:i]
+		if len(raw) < minSecretBytes {
+			continue
+		}
 		for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
 			found = append(found, span{start + f.start, start + f.end, f.kind})
 		}
@@ -67,17 +67,17 @@ func unescape(raw []byte) []byte {
 		return raw
 	}
 	plain := make([]byte, 0, len(raw))
-	for i := 0; i < len(raw); i++ {
-		if raw[i] == '\\' {
-			if r, width := escapeAt(raw[i:]); width > 0 {
-				plain = utf8.AppendRune(plain, r)
-				i += width - 1
-				continue
-			}
+	for {
+		i := bytes.IndexByte(raw, '\\')
+		if i < 0 {
+			return append(plain, raw...)
 		}
-		plain = append(plain, raw[i])
+		r, width := escapeAt(raw[i:])
+		if width == 0 {
+			r, width = '\\', 1
+		}
+		plain, raw = utf8.AppendRune(append(plain, raw[:i]...), r), raw[i+width:]
 	}
-	return plain
 }
 
 // locate turns findings in unescape(raw) into findings in raw that never split
@@ -104,13 +104,15 @@ func locate(raw []byte, found []span) (located []span) {
 	return located
 }
 
+var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // escapeAt reads the escape that raw begins with; width is 0 if there is none.
 func escapeAt(raw []byte) (r rune, width int) {
 	if len(raw) < 2 || raw[0] != '\\' {
 		return 0, 0
 	}
-	if i := strings.IndexByte(`"\/bfnrt`, raw[1]); i >= 0 {
-		return rune("\"\\/\b\f\n\r\t"[i]), 2
+	if c := escapes[raw[1]]; c != 0 {
+		return rune(c), 2
 	}
 	const unitWidth = len(`\u0000`)
 	r, ok := codeUnit(raw)

@@ -2,8 +2,9 @@
 //
 // It knows two sorts: the exact secrets that Reins holds, found anywhere, and
 // keys of well-known formats, found by their prefix at the start of a word.
-// One state machine reads each byte once and serves whole texts and streams
-// alike, so the two cannot disagree. Findings that overlap become one marker.
+// One state machine serves whole texts and streams alike, so the two cannot
+// disagree, and a sieve takes it past what can begin no finding. Findings that
+// overlap become one marker.
 //
 // This guards against accidents. A secret that was encoded, split or reversed
 // on purpose is not found.
@@ -61,6 +62,7 @@ type Scanner struct {
 type tries struct {
 	secrets  *trie // a node's value is the length of the longest secret that ends there
 	prefixes *trie // a node's value is an index into formats, plus one
+	sieve    *sieve
 }
 
 // New returns a Scanner for the well-known formats and the given secrets.
@@ -78,6 +80,10 @@ func (s *Scanner) Learn(secrets ...string) {
 	defer s.learning.Unlock()
 	s.known = slices.Compact(slices.Sorted(slices.Values(append(s.known, secrets...))))
 	t := &tries{secrets: newTrie(), prefixes: prefixes()}
+	var patterns []string
+	for _, f := range formats {
+		patterns = append(patterns, f.prefixes...)
+	}
 	for _, secret := range s.known {
 		secret = strings.TrimSpace(secret)
 		if len(secret) < minSecretBytes || isInMarker(secret) {
@@ -86,9 +92,11 @@ func (s *Scanner) Learn(secrets ...string) {
 		quoted := strconv.Quote(secret)
 		for _, spelling := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret)} {
 			t.secrets.add(spelling, len(spelling))
+			patterns = append(patterns, spelling)
 		}
 	}
 	t.secrets.link()
+	t.sieve = newSieve(patterns)
 	s.tries.Store(t)
 }
 

@@ -13,8 +13,8 @@ const (
 	maxCandidates = 32
 )
 
-// machine is the state of one scan. It does bounded work for each byte and
-// never looks back at the text.
+// machine is the state of one scan. It does bounded work for each byte, and
+// keeps none of the text.
 type machine struct {
 	*tries
 	pos    int    // how many bytes it has read
@@ -45,7 +45,17 @@ func find[T string | []byte](s *Scanner, text T) []span {
 }
 
 func feed[T string | []byte](m *machine, text T) {
-	for i := range len(text) {
+	for i, sieved := 0, 0; i < len(text); i++ {
+		if i >= sieved && m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open {
+			n := skip(m.sieve, text[i:])
+			if n > blobBytes { // no context reaches further back
+				m.before = context{}
+			}
+			for j := i + max(0, n-blobBytes); j < i+n; j++ {
+				m.before.read(text[j])
+			}
+			i, m.pos, sieved = i+n, m.pos+n, i+n+gram
+		}
 		c := text[i]
 		m.pos++
 		if m.secret = m.secrets.next(m.secret, c); m.secret != 0 {

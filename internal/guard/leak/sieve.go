@@ -1,0 +1,41 @@
+package leak
+
+// gram is how many bytes of each pattern the sieve knows.
+const gram = 4
+
+// sieve finds the places where some pattern may begin, at one table lookup for each
+// byte. The patterns are dealt into 16 buckets. An entry has 16 bits for each of a
+// gram's positions, and a bit is set if no pattern of its bucket has the byte there.
+type sieve [256]uint64
+
+func newSieve(patterns []string) *sieve {
+	s, buckets := new(sieve), map[byte]int{}
+	for c := range s {
+		s[c] = ^uint64(0)
+	}
+	for _, p := range patterns {
+		if _, dealt := buckets[p[0]]; !dealt {
+			buckets[p[0]] = len(buckets) % 16
+		}
+		for i := range gram {
+			for c := range s {
+				if i >= len(p) || int(p[i]) == c {
+					s[c] &^= 1 << (16*i + buckets[p[0]])
+				}
+			}
+		}
+	}
+	return s
+}
+
+// skip returns how many bytes at the start of text can begin no pattern, whatever follows it.
+func skip[T string | []byte](s *sieve, text T) int {
+	const none = 0xffff << (16 * (gram - 1))
+	state := ^uint64(0)
+	for i := range len(text) {
+		if state = state<<16 | s[text[i]]; state < none {
+			return i - (gram - 1)
+		}
+	}
+	return max(0, len(text)-(gram-1))
+}
