@@ -208,7 +208,8 @@ func (i importCmd) print(e *env, r importer.Report) {
 		serve := "reins serve"
 		if e.source.File != "" {
 			serve += " --config " + e.source.File
-		} else if e.source.DataDir != "" {
+		}
+		if e.source.DataDir != "" {
 			serve += " --data-dir " + e.source.DataDir
 		}
 		r.Steps = append(r.Steps, "stop the old gateway, and run `"+serve+"`")

@@ -186,9 +186,8 @@ func (f *Folder) places() workspace.Places {
 
 // write maps what is left of the settings, and returns them all as a reins.yaml.
 func (f *Folder) write() string {
-	var d document
-	fmt.Fprintf(&d, "# Made by `reins import` from %q. It is yours to edit: Reins never rewrites it.\n", f.dir)
-	fmt.Fprintf(&d, "# A variable comes from the environment, or else from %s in the data folder.\n", datadir.Variables)
+	d := document{fmt.Sprintf("# Made by `reins import` from %q. It is yours to edit: Reins never rewrites it.\n"+
+		"# A variable comes from the environment, or else from %s in the data folder.\n", f.dir, datadir.Variables)}
 	if filepath.Dir(f.opts.ConfigFile) != string(f.opts.DataDir) {
 		d.section("Where the imported sessions are.", "data_dir", literal(string(f.opts.DataDir)))
 	}
@@ -208,7 +207,7 @@ func (f *Folder) write() string {
 	d.section("The owner has the main session and the tools. Those in allow_from, and anybody in a listed\ngroup, are guests, with sessions of their own and no tools.", "channels", f.mapChannels())
 	d.section("For web_search.", "search", f.mapSearch())
 	d.section("For voice notes.", "transcription", transcription)
-	return d.String()
+	return d.text
 }
 
 func (f *Folder) gatewayToken() string {
@@ -242,13 +241,18 @@ func (f *Folder) listTheRest() {
 
 // listUnopened notes what a folder holds that nothing has read.
 func (f *Folder) listUnopened() {
-	entries, _ := os.ReadDir(f.dir)
 	var names []string
-	for _, entry := range entries {
-		path := filepath.Join(f.dir, entry.Name())
-		if !slices.ContainsFunc(f.opened, func(opened string) bool { return within(path, opened) }) {
-			names = append(names, entry.Name())
+	for _, dir := range []string{"", "credentials"} {
+		entries, _ := os.ReadDir(f.path(dir))
+		for _, entry := range entries {
+			name := filepath.Join(dir, entry.Name())
+			if name != "credentials" && !slices.ContainsFunc(f.opened, func(opened string) bool { return within(filepath.Join(f.dir, name), opened) }) {
+				names = append(names, name)
+			}
 		}
+	}
+	if f.databases[stateDatabase] != nil {
+		f.note("left out of %s: paired devices, requests that wait, past runs, and what plugins keep", stateDatabase)
 	}
 	if len(names) > 0 {
 		f.note("files and folders left out: %s", strings.Join(names, ", "))

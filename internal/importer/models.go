@@ -14,9 +14,10 @@ import (
 // builtIn returns a provider that the source knows without settings, and its key's variable.
 func builtIn(name string) (p model.Provider, variable string) {
 	variable = variableName(name) + "_API_KEY"
-	if name == "anthropic" {
+	switch name {
+	case "anthropic":
 		return model.Provider{API: model.Anthropic}, variable
-	} else if name == "google" {
+	case "google":
 		variable = "GEMINI_API_KEY"
 	}
 	if url, ok := map[string]string{

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/titanous/json5"
+
 	"reins/internal/cron"
 	"reins/internal/run"
 	"reins/internal/session"
@@ -42,7 +44,10 @@ func (f *Folder) readJobs() {
 			n.keys["id"] = &node{value: id.text()} // it may be a number
 		}
 		// Its past is not taken over, so a fault there must not cost the job.
-		maps.DeleteFunc(n.keys, func(key string, _ *node) bool { return key == "state" || strings.HasSuffix(key, "AtMs") })
+		maps.DeleteFunc(n.keys, func(key string, member *node) bool {
+			_, isNumber := member.value.(json5.Number)
+			return key == "state" || strings.HasSuffix(key, "AtMs") && (!isNumber || strings.Trim(member.peek(), "0123456789") != "")
+		})
 		data, err := json.Marshal(n)
 		if err == nil {
 			err = run.Decode(data, &job)

@@ -19,7 +19,7 @@ import (
 
 const (
 	sessions     = "agents/main/sessions/"
-	mainOnly     = `{"agent:main:main": {"sessionId": "s", "updatedAt": 1700000000000}, /* by hand */}`
+	mainOnly     = `{"agent:main:main": {"sessionId": "s", "updatedAt": 1700000000000, "totalTokens": NaN}, /* by hand */}`
 	signalGroup  = "AbCdEfGhIjKlMnOpQrStUvWxYz0123456789+/AbCdE="
 	everyChannel = `telegram: {botToken: "77:x", allowFrom: [1, 2]}, discord: {token: "NDAwMDAwMDAwMDAwMDAwMDA5.x.y"},
 		slack: {botToken: "xoxb-x", appToken: "xapp-x"}, signal: {account: "+15550100009"}, whatsapp: {}, imessage: {},
@@ -107,7 +107,7 @@ func TestTheLiveBranchIsTaken(t *testing.T) {
 
 func TestADatabaseIsReadWithItsLog(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, files{"openclaw.json": `{channels: {telegram: {botToken: "77:x"}}}`, "media/inbound/a.png": "\x89PNG\r\n\x1a\n", "secret": "x", "workspace/a": ""})
+	r := newRig(t, files{"openclaw.json": `{channels: {telegram: {botToken: "77:x"}}}`, "media/inbound/a.png": "\x89PNG\r\n\x1a\n", "secret": "x", "credentials/oauth.json": "{}", "workspace/a": ""})
 	packer, _ := zstd.NewWriter(nil)
 	picture := `{"type":"message","id":"a","message":{"role":"user","content":"A","__openclaw":{"media":[{"url":"media://inbound/a.png"},{"url":"media://../secret"}]}}}`
 	for name, script := range map[string]string{
@@ -145,7 +145,7 @@ func TestADatabaseIsReadWithItsLog(t *testing.T) {
 	expect.OK(t, err, problem, missing)
 	expect.Equal(t, "the rest", fmt.Sprint(len(image), " ", f.Schedules, " ", string(list)), "8 1 - look at the mail")
 	expect.Contains(t, f.YAML, `owner: ["5"]`)
-	expect.Contains(t, said(f), `"upkeep" is left out`)
+	expect.Contains(t, said(f), `"upkeep" is left out`, "credentials/oauth.json", "paired devices")
 }
 
 func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
@@ -158,12 +158,13 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 			"cron/jobs.json": `{"jobs": [{"id": "j", "state": {"nextRunAtMs": NaN}, "schedule": {"everyMs": 60000.0}, "payload": {"message": "x"}},
 				{"name": "past", "schedule": {"atMs": 1700000000000}, "payload": {"message": "x"}}]}`,
 		})
+		must(t, os.Symlink(r.dir+"/workspace/theirs", r.dir+"/workspace/deep/link"))
 		counts := func(db *store.Store) string {
 			f := r.take(db)
 			return fmt.Sprint(f.Imported, f.Messages, f.Schedules, f.Files)
 		}
-		expect.Equal(t, "a dry run", counts(nil), "0 2 1 3")
-		expect.Equal(t, "the first", counts(db), "2 2 1 3")
+		expect.Equal(t, "a dry run", counts(nil), "0 2 1 4")
+		expect.Equal(t, "the first", counts(db), "2 2 1 4")
 		expect.Equal(t, "a repeat", counts(db), "0 0 0 0")
 
 		copied, later := filepath.Join(r.data, "workspaces", "main"), time.Now().Add(time.Hour)
@@ -179,7 +180,8 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 		expect.Contains(t, said(f), "reset or deleted in Reins", `"ours" is left out`, `"past" is left out: its time has passed`)
 		ours, _ := os.ReadFile(copied + "/ours")
 		theirs, _ := os.ReadFile(copied + "/theirs")
-		expect.Equal(t, "the files", string(ours)+string(theirs), "mine2")
+		link, _ := os.Readlink(copied + "/deep/link")
+		expect.Equal(t, "the files", string(ours)+string(theirs)+link, "mine2../theirs")
 	})
 }
 

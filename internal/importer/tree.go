@@ -71,6 +71,8 @@ func grow(v any) *node {
 	switch v := v.(type) {
 	case nil:
 		return nil
+	case float64: // NaN or Infinity, which JSON has no number for
+		return &node{value: fmt.Sprint(v)}
 	case map[string]any:
 		n := &node{keys: map[string]*node{}}
 		for key, member := range v {

@@ -99,7 +99,7 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 	err = filepath.WalkDir(c.from, func(path string, entry fs.DirEntry, err error) error {
 		rest, _ := filepath.Rel(c.from, path)
 		if err == nil {
-			copied, err = copyEntry(root, rest, path, entry, last.At)
+			copied, err = c.copyEntry(root, rest, entry, last.At)
 		}
 		if err != nil {
 			f.note("workspace of %s: %.200q is left out: %v", c.agent, rest, err)
@@ -109,7 +109,7 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 		}
 		return ctx.Err()
 	})
-	if err != nil || missed { // the next import tries those again
+	if err != nil {
 		return err
 	}
 	if list := f.checklists[c.agent]; list != "" && last.At.IsZero() {
@@ -118,6 +118,9 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 				return err
 			}
 		}
+	}
+	if missed { // the next import tries those again
+		return nil
 	}
 	return db.MarkImported(ctx, name, store.Import{At: time.Now()})
 }
@@ -128,7 +131,8 @@ var (
 )
 
 // copyEntry keeps a file's time, by which a later import knows that it is a copy.
-func copyEntry(root *os.Root, name, from string, entry fs.DirEntry, lastImport time.Time) (copied bool, err error) {
+func (c *workspaceCopy) copyEntry(root *os.Root, name string, entry fs.DirEntry, lastImport time.Time) (copied bool, err error) {
+	from := filepath.Join(c.from, name)
 	theirs, err := entry.Info()
 	if err != nil || theirs.ModTime().Before(lastImport) {
 		return false, err
@@ -141,6 +145,9 @@ func copyEntry(root *os.Root, name, from string, entry fs.DirEntry, lastImport t
 		target, err := os.Readlink(from)
 		if err != nil || absent == nil {
 			return false, err
+		}
+		if filepath.IsAbs(target) && within(c.from, target) { // it must lead to the copy
+			target, _ = filepath.Rel(filepath.Dir(from), follow(target))
 		}
 		return true, root.Symlink(target, name)
 	case !theirs.Mode().IsRegular():

@@ -14,12 +14,12 @@ import (
 var plainKey = form.Of(`^[A-Za-z][\w./-]*$`)
 
 // document is a reins.yaml that is being written.
-type document struct{ strings.Builder }
+type document struct{ text string }
 
 // section adds a top-level key under a comment, unless its value is empty.
 func (d *document) section(comment, key string, value any) {
 	if v := reflect.ValueOf(value); !blank(v) {
-		fmt.Fprintf(d, "\n# %s\n%s:%s", strings.ReplaceAll(comment, "\n", "\n# "), key, yamlOf(v, "  "))
+		d.text += fmt.Sprintf("\n# %s\n%s:%s", strings.ReplaceAll(comment, "\n", "\n# "), key, yamlOf(v, "  "))
 	}
 }
 
