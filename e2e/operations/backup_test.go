@@ -27,10 +27,10 @@ func busy(t *testing.T) (g *reinstest.Gateway, yaml string, open client.Run) {
 	})
 	yaml = reinstest.ModelConfig("anthropic", model.URL) + "agents: {hook: {runtime: local}}\n"
 	g = reinstest.New(t, yaml).Start()
-	exits(t, g, 0, "agents", "secret", "hook")
-	exits(t, g, 0, "runs", "verdict", g.Run(client.RunRequest{Agent: "echo", Message: "kept"}).ID, "up")
+	_, noSecret := g.Client.RotateSecret(t.Context(), "hook")
+	_, noVerdict := g.Client.SetVerdict(t.Context(), g.Run(client.RunRequest{Agent: "echo", Message: "kept"}).ID, "up")
 	open, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "open"})
-	expect.OK(t, err)
+	expect.OK(t, noSecret, noVerdict, err)
 	reinstest.Until(t, "the model is called", func() bool { return calls.Load() == 1 })
 	return g, yaml, open
 }
@@ -41,8 +41,11 @@ func goesOn(t *testing.T, g *reinstest.Gateway, open client.Run) {
 	expect.OK(t, err)
 	expect.Equal(t, "the open run", ended.Output, "taken up")
 	expect.Equal(t, "a new run", g.Run(client.RunRequest{Agent: "echo", Message: "new"}).Output, "Echo: new")
-	expect.Contains(t, exits(t, g, 0, "runs"), "kept")
-	expect.Contains(t, exits(t, g, 0, "audit", "verify"), "intact")
+	_, runs := g.HTTP("GET", "/api/runs", "")
+	expect.Contains(t, runs, "Echo: kept")
+	chain, err := g.Client.VerifyAudit(t.Context(), "")
+	expect.OK(t, err)
+	expect.Equal(t, "the audit log has entries, and is intact", chain.Entries > 0 && chain.OK, true)
 }
 
 func TestBackupAndRestore(t *testing.T) {
