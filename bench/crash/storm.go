@@ -53,7 +53,7 @@ type storm struct {
 // schedule returns the faults in their order.
 func (s *storm) schedule() (faults []fault) {
 	add := func(f fault) {
-		times := s.kills / f.every
+		times := (s.kills + f.every/2) / f.every
 		if f.shortForm == s.store && s.kills > 0 {
 			times = max(1, times)
 		}
