@@ -55,11 +55,11 @@ func gathered(t *testing.T, r *rig) *evidence {
 	return e
 }
 
-func TestPostgres(t *testing.T) {
+func TestThreeNodesOnPostgres(t *testing.T) {
 	if _, err := postgresBin(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	shortForm(t, options{store: postgres, nodeCount: 1, kills: 4})
+	shortForm(t, options{store: postgres, nodeCount: 3, kills: 4})
 }
 
 // The planted damage adds up, so each check must have been quiet before its own.
