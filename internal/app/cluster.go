@@ -34,12 +34,12 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 
 // takes reports whether an agent's runs are for this node. One that it does not know
 // may be in another node's config; if there is none, its runs are taken, and fail.
-func (g *Gateway) takes(id string) bool {
+func (g *Gateway) takes(id string, begun bool) bool {
 	a, err := g.agents.Get(id)
 	if err != nil {
 		return g.node.Alone()
 	}
-	return !g.store.Shared() || g.node.Hosts(a.Agent.Agent)
+	return (!g.store.Shared() || g.node.Hosts(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.Away(a.Runner))
 }
 
 func (g *Gateway) heard(roll store.Roll) {

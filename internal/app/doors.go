@@ -27,7 +27,7 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
-		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.engine),
+		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.gauges),
 		Nodes: g.nodes, Info: func() client.Info {
 			checks := slices.Sorted(maps.Keys(g.config.Load().Checks))
 			return client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: checks}

@@ -110,7 +110,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	}
 	err = g.open(ctx, declared, engine.Options{
 		WhatsAppAllowFrom: func() []string { return g.config.Load().Channels.WhatsAppRecipients() },
-		Takes:             g.takes, Away: g.fleet.Away,
+		Takes:             g.takes,
 		OnEnd: func(r run.Run) {
 			counts.RunEnded(r)
 			g.channels.RunEnded(r)

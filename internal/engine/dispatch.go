@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"reins/internal/run"
 	"reins/internal/store"
@@ -60,80 +62,81 @@ func (s *slots) room(limits map[string]int) store.Capacity {
 }
 
 // Wake has the engine look for runs to start.
-func (e *Engine) Wake() {
-	select {
-	case e.wakeUp <- struct{}{}:
-	default:
-	}
+func (e *Engine) Wake() { e.store.Wake() }
+
+// dispatcher is the engine's store.Dispatcher. The workers that it starts live until life ends.
+type dispatcher struct {
+	e    *Engine
+	life context.Context
+	// failures counts the claims in a row that were not confirmed.
+	failures int
+	retry    *time.Timer
 }
 
-// dispatch claims runs whenever there may be room and work, until ctx ends.
-// The workers that it starts live until life ends.
+// dispatch has runs claimed whenever there may be room and work, until ctx ends.
 func (e *Engine) dispatch(ctx, life context.Context) {
+	d := &dispatcher{e: e, life: life, retry: time.AfterFunc(0, e.Wake)}
+	e.store.Dispatch(d)
+	defer d.retry.Stop()
+	defer e.store.Dispatch(nil)
 	for {
-		unsure, limitsChanged := false, e.opts.Agents.Changed()
-		err := e.Persist(ctx, func() error {
-			// A claim whose commit was not confirmed may hold runs that nobody has.
-			if unsure {
-				if _, err := e.store.Release(ctx, e.workerIDs()); err != nil {
-					return err
-				}
-			}
-			unsure = true
-			return e.claim(ctx, life)
-		})
-		if err != nil && ctx.Err() == nil {
-			e.opts.Log.Error("runs could not be started", "err", err)
-		}
+		limitsChanged := e.opts.Agents.Changed()
+		e.Wake()
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.wakeUp:
 		case <-limitsChanged:
 		}
 	}
 }
 
-func (e *Engine) claim(ctx, life context.Context) error {
-	e.claiming.Lock()
-	defer e.claiming.Unlock()
-
+// Room implements store.Dispatcher.
+func (d *dispatcher) Room() store.Capacity {
+	e := d.e
 	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.backlog = true // until Start knows better
 	room := e.slots.room(e.opts.Agents.Limits())
+	room.Takes, room.Everywhere = e.opts.Takes, e.opts.Agents.Outside()
 	if e.opts.OnDemand {
 		room.Sessions = append([]string{}, e.demanded...)
 	}
-	e.mu.Unlock()
-	if room.Total == 0 {
-		return nil
-	}
-	room.Takes, room.Everywhere = e.opts.Takes, e.opts.Agents.Outside()
-	for _, a := range e.opts.Agents.Placed() {
-		if e.opts.Away != nil && e.opts.Away(a.Runner) {
-			room.Away = append(room.Away, a.ID)
+	if d.failures > 0 {
+		room.Only = make(map[string]bool, len(e.workers))
+		for id := range e.workers {
+			room.Only[id] = true
 		}
 	}
+	return room
+}
 
-	claims, err := e.store.Claim(ctx, room)
+// Start implements store.Dispatcher.
+func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
+	e := d.e
+	switch {
+	case err == nil:
+		d.failures = 0
+	case !errors.Is(err, run.ErrStopping):
+		e.opts.Log.Error("runs could not be started, and wait until they can", "err", err)
+		d.retry.Reset(backoff(d.failures))
+		d.failures++
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.backlog = more
 	for _, c := range claims {
-		w := newWorker(life, e, c)
+		w := newWorker(d.life, e, c)
 		e.workers[c.Run.ID] = w
 		e.slots.take(w)
 		e.working.Go(w.work)
 	}
-	return err
 }
 
-func (e *Engine) workerIDs() map[string]bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	ids := make(map[string]bool, len(e.workers))
-	for id := range e.workers {
-		ids[id] = true
+// give takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
+func (e *Engine) give(w *worker, keepShare bool) {
+	if e.slots.give(w, keepShare); e.backlog || len(e.slots.wanted) > 0 {
+		e.Wake()
 	}
-	return ids
 }
 
 // demand has an OnDemand engine work on a run's session.
@@ -154,12 +157,11 @@ func (e *Engine) yield(w *worker) {
 	agent, _ := e.opts.Agents.Get(w.agentID)
 	_, keepShare := agent.Limit()
 	e.mu.Lock()
-	e.slots.give(w, keepShare)
+	e.give(w, keepShare)
 	e.mu.Unlock()
 	if e.draining.Load() {
 		w.stop(run.ErrStopping)
 	}
-	e.Wake()
 }
 
 // regain waits until a worker has a slot again.
@@ -183,8 +185,7 @@ func (e *Engine) regain(w *worker) error {
 // retire forgets a worker.
 func (e *Engine) retire(w *worker) {
 	e.mu.Lock()
-	e.slots.give(w, false)
+	defer e.mu.Unlock()
+	e.give(w, false)
 	delete(e.workers, w.runID)
-	e.mu.Unlock()
-	e.Wake()
 }

@@ -35,10 +35,9 @@ type Options struct {
 	// OnDemand leaves stored runs alone but for those that somebody follows,
 	// and the runs ahead of them. It is for a gateway that lives for one command.
 	OnDemand bool
-	// Takes, if set, reports whether an agent's runs are for this node. Wake must follow a change.
-	Takes func(agent string) bool
-	// Away, if set, reports whether a runner's runs must not start yet. Wake must follow a change.
-	Away func(runner string) bool
+	// Takes, if set, reports whether an agent's run, which may have begun before, is for
+	// this node now. It must not block, and Wake must follow a change.
+	Takes func(agent string, begun bool) bool
 	// OnEnd, if set, is told of each run that ends. It must not block.
 	OnEnd func(run.Run)
 }
@@ -51,16 +50,13 @@ type Engine struct {
 
 	open     atomic.Int64 // runs that have not ended
 	draining atomic.Bool
-	wakeUp   chan struct{}
 	stopped  chan struct{}
-	// claiming is held from the start of a claim until its workers are
-	// registered, so that a cancel cannot fall between the two.
-	claiming sync.Mutex
 	working  sync.WaitGroup
 
 	mu       sync.Mutex
 	workers  map[string]*worker // by run id
 	slots    slots
+	backlog  bool     // a run may be waiting for a slot
 	demanded []string // session keys, under OnDemand
 }
 
@@ -74,11 +70,11 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	if opts.WhatsAppAllowFrom == nil {
 		opts.WhatsAppAllowFrom = func() []string { return nil }
 	}
-	open, err := opts.Store.Release(ctx, nil)
+	open, err := opts.Store.Release(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{opts: opts, store: opts.Store, wakeUp: make(chan struct{}, 1), stopped: make(chan struct{}), workers: map[string]*worker{}}
+	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
 	e.hub = hub{topics: map[string][]*Subscription{}, abroad: map[string]reflection{}}
 	e.open.Store(int64(open))
@@ -174,7 +170,7 @@ func (e *Engine) retain(ctx context.Context) {
 // Persist calls write until it gives anything but a storage error, or ctx ends.
 // A full disk or a database restart thus delays a run, and does not lose it.
 func (e *Engine) Persist(ctx context.Context, write func() error) error {
-	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
+	for failures := 0; ; failures++ {
 		err := write()
 		if run.CodeOf(err) != run.CodeStorage {
 			return err
@@ -183,7 +179,12 @@ func (e *Engine) Persist(ctx context.Context, write func() error) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(delay):
+		case <-time.After(backoff(failures)):
 		}
 	}
+}
+
+// backoff is the wait after a failure of the store that followed so many others.
+func backoff(earlier int) time.Duration {
+	return min(50*time.Millisecond<<min(earlier, 8), 2*time.Second)
 }

@@ -11,9 +11,6 @@ import (
 	"reins/internal/store"
 )
 
-// headStart lets the node that made a run ready claim it, which spares the others a turn at writing.
-const headStart = 10 * time.Millisecond
-
 // reflection is how much of another node's run this one's listeners have had.
 type reflection struct {
 	seq  int64
@@ -24,7 +21,6 @@ type reflection struct {
 func (e *Engine) watchOthers() {
 	e.store.Watch(store.ChangedEvents, e.mirror)
 	e.store.Watch(store.ChangedQueue, func(ctx context.Context, _ string) error {
-		time.Sleep(headStart)
 		ready, err := e.store.AnyReady(ctx)
 		if ready {
 			e.Wake()

@@ -57,7 +57,7 @@ func TestDrain(t *testing.T) {
 func TestAStaleWorkerChangesNothing(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		old := g.begin("s", "hi")
-		must(g.opts.Store.Release(g.ctx, nil))
+		must(g.opts.Store.Release(g.ctx))
 		equal(t, errors.Is(old.Record(old.ctx, run.NoticeStep(run.NoticeWarning, "late")), store.ErrStale), true)
 		g.next("hi").reply("bye")
 		equal(t, g.ends(old.Run.ID, run.Succeeded, "").Output, "bye")

@@ -69,8 +69,6 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 		}
 		return run.Run{}, false, err
 	}
-	// Even a failed commit may have stored the run.
-	defer e.Wake()
 	return e.store.Accept(ctx, acceptance)
 }
 

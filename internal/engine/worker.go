@@ -239,7 +239,6 @@ func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	}
 	e.announce(ending)
 
-	e.Wake()
 	return ending.Run, e.stopCancelled(ctx, id)
 }
 
@@ -249,8 +248,6 @@ func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
 	if id == "" {
 		ids, err = e.store.Cancelled(ctx)
 	}
-	e.claiming.Lock()
-	defer e.claiming.Unlock()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, id := range ids {

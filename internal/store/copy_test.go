@@ -113,7 +113,7 @@ func TestRestoredLedgerGoesOn(t *testing.T) {
 			must(store.Copy(ctx, store.Options{File: file}, to, nil))
 			r := open(t, to)
 			equal(t, must(r.Tenant(ctx)), tenant)
-			equal(t, must(r.Release(ctx, nil)), 2)
+			equal(t, must(r.Release(ctx)), 2)
 			r.accept("a", "new")
 			for _, message := range []string{"at work", "behind it", "new"} {
 				r.finish(r.claim(plenty, message)[0])

@@ -22,6 +22,8 @@
 // same transaction as the run's outcome. Order within a session therefore
 // needs no memory, and holds across restarts.
 //
+// The transaction that makes a run ready also claims it, if there is room; see Dispatch.
+//
 // Each claim has a number, and a worker's every write names it. A worker whose
 // run was released and claimed again gets ErrStale and can change nothing.
 // Each step has a number too, so a step whose commit was not confirmed can be

@@ -9,3 +9,11 @@ func (s *Store) ExecOnWriter(ctx context.Context, query string) error {
 
 // FirstFormat is the script that makes SQLite's tables as they first were.
 func FirstFormat() string { return sqliteDialect().upgrade(0, 1) }
+
+// Claim is one look for runs, as a Dispatcher's.
+func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
+	return writeValue(ctx, s, func(tx *tx) ([]*Claim, error) {
+		claims, _, err := tx.claimReady(room)
+		return claims, err
+	})
+}

@@ -48,7 +48,7 @@ func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
 	a, b := join(t, opts, "a"), join(t, opts, "b")
 	held := a.start("s", "first")
 	b.accept("s", "second")
-	must(b.Release(t.Context(), nil))
+	must(b.Release(t.Context()))
 	equal(t, len(must(b.Beat(t.Context(), true)).Expelled), 0)
 	b.claim(plenty)
 
@@ -71,7 +71,7 @@ func TestARestartedNodeTakesItsRunsBackAtOnce(t *testing.T) {
 	join(t, opts, "a").start("s", "mine")
 	join(t, opts, "b").start("t", "theirs")
 	again := join(t, opts, "a")
-	must(again.Release(t.Context(), nil))
+	must(again.Release(t.Context()))
 	again.claim(plenty, "mine")
 }
 
@@ -84,7 +84,7 @@ func TestAnOutsideAgentsLimitCountsEveryNode(t *testing.T) {
 	one := store.Capacity{Total: 9, Agents: map[string]int{"main": 1}, Everywhere: map[string]bool{"main": true}}
 	b.claim(one)
 	a.finish(first)
-	b.claim(store.Capacity{Total: 9, Takes: func(string) bool { return false }})
+	b.claim(store.Capacity{Total: 9, Takes: func(string, bool) bool { return false }})
 	b.claim(one, "second")
 }
 

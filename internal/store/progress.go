@@ -172,9 +172,12 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if err != nil {
 		return Ending{}, err
 	}
-	t.tellOthers(ChangedQueue, "")
-	return e, t.exec(`UPDATE queue SET status = 'ready'
+	next, err := t.change(`UPDATE queue SET status = 'ready'
 		WHERE status = 'blocked' AND run = (SELECT min(run) FROM queue WHERE session_key = ?)`, r.SessionKey)
+	if next || t.node != 0 { // another node's run may have waited for this agent
+		t.madeReady()
+	}
+	return e, err
 }
 
 // addStep stores a step's files, messages, audit entries and events, and returns the events

@@ -35,49 +35,50 @@ type Capacity struct {
 	Agents map[string]int
 	// Everywhere has those of Agents whose limit counts other nodes' runs too.
 	Everywhere map[string]bool
-	// Takes, if set, says which agents' runs are for this node. It must not block.
-	Takes func(agent string) bool
-	// Away lists the agents of which only runs that have started before may be taken.
-	Away []string
+	// Takes, if set, says whether an agent's run, which may have begun before, is for this node now.
+	Takes func(agent string, begun bool) bool
+	// Only, if not nil, has the ids of the runs that this node's workers have. Any other
+	// that it has claimed, by a commit that was not confirmed, is released first.
+	Only map[string]bool
 	// Sessions, if not nil, lists the only sessions to take runs from.
 	Sessions []string
 }
 
-// Claim takes the oldest ready runs that there is room for, and starts them.
-func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
-	return writeValue(ctx, s, func(tx *tx) ([]*Claim, error) {
-		ready, err := tx.readyRuns(room)
-		if err != nil {
-			return nil, err
+// claimReady takes the oldest ready runs that there is room for, and starts them.
+func (t *tx) claimReady(room Capacity) (claims []*Claim, more bool, err error) {
+	if room.Only != nil {
+		err = t.release(t.node, room.Only)
+	}
+	if err != nil || room.Total == 0 {
+		return nil, true, err
+	}
+	ready, err := t.readyRuns(room)
+	if err != nil {
+		return nil, true, err
+	}
+	slices.SortFunc(ready, func(a, b readyRun) int { return cmp.Compare(a.n, b.n) })
+	taken := map[string]int{}
+	for _, r := range ready {
+		if room.Takes != nil && !room.Takes(r.agent, r.claims > 0) {
+			continue
 		}
-		slices.SortFunc(ready, func(a, b readyRun) int { return cmp.Compare(a.n, b.n) })
-		var claims []*Claim
-		taken := map[string]int{}
-		for _, r := range ready {
-			if room.Takes != nil && !room.Takes(r.agent) {
-				continue
-			}
-			if _, counted := taken[r.agent]; !counted && tx.node != 0 && room.Everywhere[r.agent] {
-				taken[r.agent], err = one(tx, scalar[int], `SELECT count(*) FROM queue WHERE agent = ? AND status = 'claimed' AND node <> ?`, r.agent, tx.node)
-				if err != nil {
-					return nil, err
-				}
-			}
-			if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
-				continue
-			}
-			if r.claims == 0 && slices.Contains(room.Away, r.agent) {
-				continue
-			}
-			taken[r.agent]++
-			c, err := tx.claim(r.n)
+		if _, counted := taken[r.agent]; !counted && t.node != 0 && room.Everywhere[r.agent] {
+			taken[r.agent], err = one(t, scalar[int], `SELECT count(*) FROM queue WHERE agent = ? AND status = 'claimed' AND node <> ?`, r.agent, t.node)
 			if err != nil {
-				return nil, err
+				return nil, true, err
 			}
-			claims = append(claims, c)
 		}
-		return claims, nil
-	})
+		if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
+			continue
+		}
+		taken[r.agent]++
+		c, err := t.claim(r.n)
+		if err != nil {
+			return nil, true, err
+		}
+		claims = append(claims, c)
+	}
+	return claims, len(claims) < len(ready) || len(claims) == room.Total || room.Sessions != nil, nil
 }
 
 type readyRun struct {
@@ -156,11 +157,11 @@ func anyReady(q querier) (bool, error) {
 	return len(some) > 0, err
 }
 
-// Release makes the runs that this node has claimed ready again, but for those with the
-// given ids, and those of nodes that are gone too. It returns the number of runs that have not ended.
-func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, err error) {
+// Release makes the runs that this node has claimed ready again, and those of nodes that
+// are gone. It returns the number of runs that have not ended.
+func (s *Store) Release(ctx context.Context) (open int, err error) {
 	return writeValue(ctx, s, func(tx *tx) (int, error) {
-		if err := tx.release(tx.node, keep); err != nil {
+		if err := tx.release(tx.node, nil); err != nil {
 			return 0, err
 		}
 		return tx.countOpen()
@@ -169,7 +170,7 @@ func (s *Store) Release(ctx context.Context, keep map[string]bool) (open int, er
 
 func (t *tx) countOpen() (int, error) { return one(t, scalar[int], `SELECT count(*) FROM queue`) }
 
-// release also charges the model calls that the runs had under way. A run on a runner
+// release spares the runs with the ids in keep. It charges the model calls that the runs had under way. A run on a runner
 // goes on there, and keeps its allowance.
 func (t *tx) release(node int64, keep map[string]bool) error {
 	claimed, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, document{&r.Usage, nil}} },
@@ -188,7 +189,7 @@ func (t *tx) release(node int64, keep map[string]bool) error {
 		if err != nil {
 			return err
 		}
-		t.tellOthers(ChangedQueue, "")
+		t.madeReady()
 		if err := t.exec(`UPDATE queue SET status = 'ready', claim = claim + 1 WHERE run = ?`, r.n); err != nil {
 			return err
 		}

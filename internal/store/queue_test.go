@@ -33,9 +33,8 @@ func TestReleaseMakesAClaimStale(t *testing.T) {
 		p := notice("one")
 		p.Checkpoint, p.Worked, p.Usage = json.RawMessage(`{"turn":3}`), time.Minute, run.Usage{InputTokens: 7}
 		must(l.Record(ctx, old, p))
-		equal(t, must(l.Release(ctx, map[string]bool{kept.Run.ID: true})), 2)
 
-		c := l.claim(plenty, "old")[0]
+		c := l.claim(store.Capacity{Total: 9, Only: map[string]bool{kept.Run.ID: true}}, "old")[0]
 		equal(t, []any{c.Resumed, string(c.Checkpoint), c.Worked, c.Run.Usage, c.Opened.Seq}, []any{true, `{"turn":3}`, time.Minute, p.Usage, int64(3)})
 		_, err := l.Record(ctx, old, notice("late"))
 		is(t, err, store.ErrStale)
@@ -73,7 +72,7 @@ func TestCancel(t *testing.T) {
 
 		equal(t, cancel(c.Run.ID).Run.State, run.Running)
 		l = l.reopen()
-		must(l.Release(t.Context(), nil))
+		must(l.Release(t.Context()))
 		c = l.claim(plenty, "first")[0]
 		equal(t, c.Cancelled, true)
 		l.finish(c)
@@ -93,7 +92,7 @@ func TestAMalformedStepIsRefusedAndHarmsNothing(t *testing.T) {
 			_, err := l.Record(t.Context(), c, p)
 			equal(t, run.CodeOf(err), run.CodeInternal) // trying again would not help
 		}
-		must(l.Release(t.Context(), nil))
+		must(l.Release(t.Context()))
 		equal(t, l.claim(plenty, "hi")[0].Opened.Seq, 2)
 	})
 }

@@ -152,7 +152,7 @@ func (t *tx) enqueue(r run.Run, id Identity) error {
 	if err != nil {
 		return err
 	}
-	t.tellOthers(ChangedQueue, "")
+	t.madeReady()
 	return t.exec(`INSERT INTO queue (run, agent, session_key, parent, status) VALUES (?, ?, ?, ?,
 		CASE WHEN EXISTS (SELECT 1 FROM queue WHERE session_key = ?) THEN 'blocked' ELSE 'ready' END)`,
 		n, r.Agent, r.SessionKey, parent, r.SessionKey)

@@ -56,7 +56,7 @@ func openSQLite(opts Options) (database, error) {
 		// Every commit empties a reader's cache, so a large one would only hold memory.
 		readers: sqlitePool(opts.File, "mode=ro&_pragma=cache_size(-256)"),
 		// fullfsync makes a commit durable on macOS, whose fsync is not.
-		writers: sqlitePool(opts.File, "_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=journal_size_limit(16777216)"),
+		writers: sqlitePool(opts.File, "_auto_vacuum=incremental&_journal_mode=WAL&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=wal_autocheckpoint(3500)&_pragma=journal_size_limit(16777216)"),
 	}
 	db.readers.SetMaxOpenConns(4)
 	db.readers.SetMaxIdleConns(4)

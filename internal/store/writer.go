@@ -35,6 +35,11 @@ type writer struct {
 	failing  atomic.Bool
 	failures atomic.Int64
 
+	woken       chan struct{}
+	dispatching sync.Mutex
+	dispatcher  Dispatcher
+	look        bool // there may be a run to claim
+
 	conn  *sql.Conn // nil until needed, and after a failure
 	stmts map[string]*sql.Stmt
 }
@@ -57,7 +62,7 @@ func (wr *write) apply(t *tx) (err error) {
 
 func startWriter(db database, feed *feed) *writer {
 	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
-	w.expelled = make(chan struct{})
+	w.expelled, w.woken = make(chan struct{}), make(chan struct{}, 1)
 	w.expel = sync.OnceFunc(func() { close(w.expelled) })
 	go w.run()
 	return w
@@ -97,21 +102,30 @@ func writeValue[T any](ctx context.Context, s *Store, do func(*tx) (T, error)) (
 func (w *writer) run() {
 	defer close(w.stopped)
 	for {
+		var batch []*write
 		select {
 		case <-w.stop:
 			return
+		case <-w.woken:
+			w.look = true
 		case first := <-w.waiting:
-			w.settle(w.gather(first))
+			batch = append(batch, first)
+		}
+		batch = w.gather(batch)
+		w.withClaim(batch)
+		for _, wr := range batch {
+			close(wr.done)
 		}
 	}
 }
 
-func (w *writer) gather(first *write) []*write {
-	batch := []*write{first}
+func (w *writer) gather(batch []*write) []*write {
 	for len(batch) < maxBatch {
 		select {
 		case wr := <-w.waiting:
 			batch = append(batch, wr)
+		case <-w.woken:
+			w.look = true
 		default:
 			return batch
 		}
@@ -119,8 +133,11 @@ func (w *writer) gather(first *write) []*write {
 	return batch
 }
 
-// settle commits a batch and tells each write its outcome.
+// settle commits a batch and gives each write its outcome.
 func (w *writer) settle(batch []*write) {
+	if len(batch) == 0 {
+		return
+	}
 	oneAtFault, err := w.commit(batch)
 	if oneAtFault && len(batch) > 1 {
 		for _, wr := range batch {
@@ -138,7 +155,6 @@ func (w *writer) settle(batch []*write) {
 		if err != nil {
 			wr.err = err
 		}
-		close(wr.done)
 	}
 }
 
