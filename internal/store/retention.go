@@ -45,7 +45,12 @@ func (s *Store) truncate(ctx context.Context, pruned bool) error {
 	file := s.writer.db.name
 	if !pruned {
 		used, err := sqliteBytes(s.reader(ctx))
-		if info, missing := os.Stat(file); err != nil || missing != nil || info.Size() <= used {
+		for _, name := range []string{file, file + "-wal"} {
+			if info, missing := os.Stat(name); missing == nil {
+				used -= info.Size()
+			}
+		}
+		if err != nil || used > -1<<20 { // under a MiB is to be had
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ CREATE TABLE sessions (
   key        TEXT UNIQUE,
   agent      TEXT NOT NULL,
   expires    INTEGER NOT NULL,
+  audience   TEXT NOT NULL DEFAULT '',
   label      TEXT NOT NULL,
   spawned_by TEXT NOT NULL,
   settings   TEXT NOT NULL,
@@ -17,6 +18,9 @@ CREATE TABLE sessions (
   updated_at BIGINT NOT NULL
 );
 CREATE INDEX sessions_by_update ON sessions (updated_at, id);
+-- Who reads a session outlasts its key; see package audience. The owner's sessions,
+-- of which each run may make one, stay out of the index.
+CREATE INDEX sessions_by_audience ON sessions (agent, audience, updated_at) WHERE audience <> 'owner';
 
 CREATE TABLE messages (
   session_id TEXT NOT NULL,
@@ -275,4 +279,17 @@ CREATE TABLE reported (
   event      BIGINT NOT NULL,
   done       INTEGER NOT NULL,
   updated_at BIGINT NOT NULL
+);
+
+-- The columns beside body repeat parts of it: what the clock and the limits go by.
+CREATE TABLE schedules (
+  id         TEXT PRIMARY KEY,
+  agent      TEXT NOT NULL,
+  maker      TEXT NOT NULL,
+  heartbeat  INTEGER NOT NULL,
+  created_at BIGINT NOT NULL,
+  next_at    BIGINT NOT NULL,
+  fired_at   BIGINT NOT NULL,
+  open_run   TEXT NOT NULL,
+  body       TEXT NOT NULL
 );
