@@ -16,6 +16,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -48,6 +49,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, serveJobs())
 		return 2
 	}
+	debug.SetGCPercent(400) // leaves more of the processors to the nodes
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	o, err := parse(args)

@@ -12,8 +12,12 @@ import (
 	"time"
 )
 
-// overLease is longer than the cluster waits for a silent node.
-const overLease = 10 * time.Second
+const (
+	// overLease is longer than the cluster waits for a silent node.
+	overLease = 10 * time.Second
+	// maxAbsent is about as many runs as two cores get through in that time.
+	maxAbsent = 1000
+)
 
 // fault is a kind of harm, which comes once in so many kills.
 type fault struct {
@@ -30,9 +34,10 @@ var (
 	kill      = fault{name: "node kills", do: (*storm).kill}
 	longDeath = fault{"node kills that lasted over a lease", 100, true, "", (*storm).leaveDead}
 	blackout  = fault{"node kills with the database and all other nodes", 100, true, "", (*storm).blackout}
+	longPause = fault{"node pauses of over a lease", 60, true, postgres, (*storm).pauseLong}
 	others    = []fault{
 		{"short node pauses", 25, false, sqlite, (*storm).pauseBriefly},
-		{"node pauses of over a lease", 60, true, postgres, (*storm).pauseLong},
+		longPause,
 		{"node restarts by SIGTERM", 50, false, sqlite, (*storm).restart},
 		{"database kills", 50, true, postgres, (*storm).killServer},
 		{"database restarts", 100, true, "", (*storm).restartServer},
@@ -43,9 +48,11 @@ var (
 // storm does harm, one fault at a time, and gives each its share of the load.
 type storm struct {
 	*rig
-	dice  *rand.Rand
-	share int
-	done  map[string]int // by the fault's name
+	dice *rand.Rand
+	// share is the load that comes with each fault, and absent what more the other
+	// nodes get while one is away for over a lease.
+	share, absent int
+	done          map[string]int // by the fault's name
 
 	serverPauses int
 }
@@ -77,7 +84,14 @@ func (s *storm) schedule() (faults []fault) {
 func (r *rig) storm(ctx context.Context) (map[string]int, error) {
 	s := &storm{rig: r, dice: rand.New(rand.NewPCG(r.seed, 1<<63)), done: map[string]int{}}
 	faults := s.schedule()
-	s.share = r.runs / (len(faults) + 1)
+	absences := 0
+	for _, f := range faults {
+		if f.name == longDeath.name || f.name == longPause.name {
+			absences++
+		}
+	}
+	s.absent = min(maxAbsent, r.runs/4/max(1, absences))
+	s.share = (r.runs - absences*s.absent) / (len(faults) + 1)
 	err := s.rage(ctx, faults)
 	if err == nil {
 		r.offer(r.runs - r.issued())
@@ -142,12 +156,14 @@ func (r *rig) settle(ctx context.Context) error {
 
 func (s *storm) upTo(d time.Duration) time.Duration { return time.Duration(s.dice.Int64N(int64(d))) }
 
-// meanwhile lets a time pass, over which one more share of the load comes.
-func (s *storm) meanwhile(ctx context.Context, d time.Duration) {
-	for range s.share {
+// meanwhile lets a time pass, over which so many more tickets come.
+func (s *storm) meanwhile(ctx context.Context, d time.Duration, tickets int) {
+	began := time.Now()
+	for i := range tickets {
+		sleep(ctx, time.Until(began.Add(d*time.Duration(i)/time.Duration(tickets))))
 		s.offer(1)
-		sleep(ctx, d/time.Duration(s.share))
 	}
+	sleep(ctx, time.Until(began.Add(d)))
 }
 
 func (s *storm) kill(_ context.Context, n *node) error {
@@ -157,7 +173,7 @@ func (s *storm) kill(_ context.Context, n *node) error {
 
 func (s *storm) leaveDead(ctx context.Context, n *node) error {
 	n.end(syscall.SIGKILL)
-	s.meanwhile(ctx, overLease)
+	s.meanwhile(ctx, overLease, s.absent)
 	return s.start(n)
 }
 
@@ -171,18 +187,20 @@ func (s *storm) blackout(ctx context.Context, _ *node) error {
 	return s.server.start(ctx)
 }
 
-func (s *storm) pause(ctx context.Context, n *node, d time.Duration) error {
+func (s *storm) pause(ctx context.Context, n *node, d time.Duration, tickets int) error {
 	n.signal(syscall.SIGSTOP)
-	s.meanwhile(ctx, d)
+	s.meanwhile(ctx, d, tickets)
 	n.signal(syscall.SIGCONT)
 	return nil
 }
 
 func (s *storm) pauseBriefly(ctx context.Context, n *node) error {
-	return s.pause(ctx, n, s.upTo(2*time.Second))
+	return s.pause(ctx, n, s.upTo(2*time.Second), s.share)
 }
 
-func (s *storm) pauseLong(ctx context.Context, n *node) error { return s.pause(ctx, n, overLease) }
+func (s *storm) pauseLong(ctx context.Context, n *node) error {
+	return s.pause(ctx, n, overLease, s.absent)
+}
 
 func (s *storm) restart(_ context.Context, n *node) error {
 	if n.end(syscall.SIGTERM); !n.cmd.ProcessState.Success() {
@@ -195,7 +213,7 @@ func (s *storm) killServer(ctx context.Context, _ *node) error {
 	if err := s.server.kill(ctx); err != nil {
 		return err
 	}
-	s.meanwhile(ctx, s.upTo(time.Second))
+	s.meanwhile(ctx, s.upTo(time.Second), s.share)
 	return s.server.start(ctx)
 }
 
@@ -214,7 +232,7 @@ func (s *storm) pauseServer(ctx context.Context, _ *node) error {
 	if s.serverPauses++; s.serverPauses%2 == 1 {
 		d = overLease
 	}
-	s.meanwhile(ctx, d)
+	s.meanwhile(ctx, d, s.share)
 	signalAll(syscall.SIGCONT)
 	return nil
 }
