@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/credit"
 	"reins/internal/engine"
 	"reins/internal/run"
 	"reins/internal/store"
@@ -113,5 +114,16 @@ func TestAJournalIsInertOnceItsRunHasEnded(t *testing.T) {
 		equal(t, p.Idle(g.ctx, run.Running, func() error { return nil }) != nil, true)
 		next.reply("")
 		g.begin("", "the slot is still there")
+	})
+}
+
+func TestACancelThatItsWorkerHasNotHeardOfStillBeatsAFailure(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p := g.begin("s", "doomed")
+		must(storetest.SQL(t, g.db).Exec(`UPDATE queue SET cancelled = 1`))
+		p.end <- func() (run.Result, error) {
+			return run.Result{Grade: &run.Grade{Class: credit.Failure}}, run.Errorf(run.CodeTimeout, "no callback")
+		}
+		equal(t, g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled).Score, nil)
 	})
 }

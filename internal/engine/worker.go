@@ -15,8 +15,6 @@ import (
 	"reins/internal/store"
 )
 
-var errCancelled = &run.Error{Code: run.CodeCancelled, Message: "the run was cancelled"}
-
 // worker takes one claimed run to its end. It is also that run's run.Journal.
 type worker struct {
 	e                         *Engine
@@ -51,7 +49,7 @@ func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
 	w.ctx, w.stop = context.WithCancelCause(life)
 	w.clock.spent = c.Worked
 	if c.Cancelled {
-		w.stop(errCancelled)
+		w.stop(store.ErrCancelled)
 	}
 	return w
 }
@@ -127,6 +125,10 @@ func (w *worker) finish(result run.Result, failure error) {
 	w.speech.end()
 
 	err := w.end(conclude(r, failure), result, unstored)
+	if errors.Is(err, store.ErrCancelled) {
+		r.Score = nil
+		err = w.end(conclude(r, err), result, unstored)
+	}
 	if run.CodeOf(err) == run.CodeInternal {
 		// A result that cannot be stored must not hold the session for ever.
 		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
@@ -233,7 +235,7 @@ func (e *Engine) announce(ending store.Ending) {
 // Cancel asks a run to end, and returns it as it then stands. A run that is
 // being worked on ends a moment later; one that has ended stays as it is.
 func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
-	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return conclude(r, errCancelled) })
+	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return conclude(r, store.ErrCancelled) })
 	if err != nil {
 		return run.Run{}, missing(err, "run", id)
 	}
@@ -252,7 +254,7 @@ func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
 	defer e.mu.Unlock()
 	for _, id := range ids {
 		if w := e.workers[id]; w != nil {
-			w.stop(errCancelled)
+			w.stop(store.ErrCancelled)
 		}
 	}
 	return err

@@ -26,7 +26,7 @@ type Progress struct {
 // step was stored after all, nothing is added and its events are returned again.
 func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, error) {
 	events, err := writeValue(ctx, s, func(tx *tx) ([]run.Event, error) {
-		if step, err := tx.stepOf(c); err != nil {
+		if step, _, err := tx.stepOf(c); err != nil {
 			return nil, err
 		} else if step > c.step {
 			return tx.lastEvents(c.n, len(p.Events))
@@ -61,13 +61,14 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	return events, err
 }
 
-// stepOf returns the count of a run's stored steps, if the claim still holds.
-func (t *tx) stepOf(c *Claim) (int64, error) {
-	step, err := one(t, scalar[int64], `SELECT step FROM queue WHERE run = ? AND claim = ?`, c.n, c.number)
+// stepOf returns the count of a run's stored steps, and whether it has been asked to end,
+// if the claim still holds.
+func (t *tx) stepOf(c *Claim) (step int64, cancelled bool, err error) {
+	now, err := one(t, func(c *Claim) []any { return []any{&c.step, &c.Cancelled} }, `SELECT step, cancelled FROM queue WHERE run = ? AND claim = ?`, c.n, c.number)
 	if errors.Is(err, ErrNotFound) {
-		return 0, ErrStale
+		err = ErrStale
 	}
-	return step, err
+	return now.step, now.Cancelled, err
 }
 
 // Ending is a run in its final state, with its last step.
@@ -79,12 +80,18 @@ type Ending struct {
 	Letter *run.Letter
 }
 
+// ErrCancelled is why a run ends that has been asked to. Finish refuses with it the
+// failure of such a run, which the cancel may have caused before its worker heard of it.
+var ErrCancelled error = &run.Error{Code: run.CodeCancelled, Message: "the run was cancelled"}
+
 // Finish ends a claimed run. The Ending that it returns has the stored events,
 // the last of which is the lifecycle's end.
 func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) {
 	return writeValue(ctx, s, func(tx *tx) (Ending, error) {
-		if _, err := tx.stepOf(c); err != nil {
+		if _, cancelled, err := tx.stepOf(c); err != nil {
 			return Ending{}, err
+		} else if cancelled && e.Run.State == run.Failed {
+			return Ending{}, ErrCancelled
 		}
 		if err := tx.charge(e.Charges); err != nil {
 			return Ending{}, err
