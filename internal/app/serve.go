@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"reins/internal/config"
+	"reins/internal/wake"
 )
 
 // errExpelled ends the Run of a node that the others have given up.
@@ -27,10 +28,8 @@ func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func(
 		opts.Config, opts.address = g.config.Load(), g.listener.Addr().String()
 		for g, err = Open(ctx, opts); err != nil; g, err = Open(ctx, opts) {
 			log.Error("this node could not join again", "err", err)
-			select {
-			case <-ctx.Done():
+			if wake.After(ctx, time.Second, nil) != nil {
 				return nil
-			case <-time.After(time.Second):
 			}
 		}
 	}

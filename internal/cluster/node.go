@@ -19,6 +19,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const (
@@ -63,10 +64,7 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 	}
 	node.tunnels = newTunnels(opts.Store, opts.SecretKey)
 	opts.Store.Watch(store.ChangedNodes, func(context.Context, string) error {
-		select {
-		case node.changed <- struct{}{}:
-		default:
-		}
+		wake.Up(node.changed)
 		return nil
 	})
 	var err error

@@ -13,6 +13,7 @@ import (
 	"reins/internal/run"
 	"reins/internal/seal"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const (
@@ -129,10 +130,7 @@ func (t *tunnel) add(chunk []byte) {
 	if n := len(t.unread); n == 0 || len(t.unread[n-1]) > 0 {
 		t.unread = append(t.unread, chunk)
 	}
-	select {
-	case t.ready <- struct{}{}:
-	default:
-	}
+	wake.Up(t.ready)
 }
 
 // abort closes a tunnel with no regard to what is unread. The caller holds ts.mu.

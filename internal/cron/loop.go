@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const (
@@ -21,10 +22,7 @@ const (
 )
 
 func (c *Clock) wake() {
-	select {
-	case c.wakeUp <- struct{}{}:
-	default:
-	}
+	wake.Up(c.wakeUp)
 }
 
 // Run fires schedules until ctx ends. One node at a time should run it, and more do no harm.

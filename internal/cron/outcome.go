@@ -61,7 +61,7 @@ func settle(s *run.Schedule, r run.Run, now time.Time) {
 
 func countFailure(s *run.Schedule, cause *run.Error, now time.Time) {
 	pause := atLastChance(*s)
-	s.Failures, s.Ended, s.Trouble = s.Failures+1, run.Failed, run.Clip(strings.Join(strings.Fields(cause.Message), " "), 500)
+	s.Failures, s.Ended, s.Trouble = s.Failures+1, run.Failed, run.OneLine(cause.Message, 500)
 	switch rested := now.Add(rest * time.Duration(s.Failures*s.Failures)); {
 	case pause:
 		s.Paused, s.NextAt = true, time.Time{}

@@ -52,7 +52,7 @@ func invalid(format string, args ...any) error { return run.Errorf(run.CodeInval
 // complete fills in a schedule's defaults, and refuses one that is out of bounds.
 func complete(s *run.Schedule, now time.Time) (err error) {
 	s.Agent, s.Timezone = agentID(s.Agent), cmp.Or(s.Timezone, hostZone())
-	s.Name = cmp.Or(strings.TrimSpace(s.Name), run.Clip(strings.Join(strings.Fields(s.Message), " "), 60))
+	s.Name = cmp.Or(strings.TrimSpace(s.Name), run.OneLine(s.Message, 60))
 	if s.Every > 0 {
 		s.Anchor = cmp.Or(s.Anchor, now)
 	}

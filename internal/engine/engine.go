@@ -18,6 +18,7 @@ import (
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 // Options configure an Engine. Zero limits take their defaults.
@@ -176,10 +177,8 @@ func (e *Engine) Persist(ctx context.Context, write func() error) error {
 			return err
 		}
 		e.opts.Log.Error("the ledger is failing; runs wait until it works", "err", err)
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(backoff(failures)):
+		if err := wake.After(ctx, backoff(failures), nil); err != nil {
+			return err
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 // maxBacklog is how far a listener may fall behind, in bytes, before it is dropped.
@@ -126,10 +127,7 @@ func (s *Subscription) fail(err error) {
 }
 
 func (s *Subscription) signal() {
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
+	wake.Up(s.ready)
 }
 
 // Ready receives when Take may have something.

@@ -8,6 +8,7 @@ import (
 
 	"reins/internal/guard/budget"
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 // Admit implements run.Guard.
@@ -46,10 +47,8 @@ func (p *pass) reserve(ctx context.Context, hold run.Hold, decide func(run.Spend
 		case !errors.Is(refusal, budget.ErrHeld):
 			return hold, cmp.Or(p.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)
 		}
-		select {
-		case <-ctx.Done():
-			return hold, context.Cause(ctx)
-		case <-time.After(delay):
+		if err := wake.After(ctx, delay, nil); err != nil {
+			return hold, err
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/coder/websocket"
 
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 // Side is one end of a link.
@@ -161,10 +162,8 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 func (c *Conn) Beat(ctx context.Context) {
 	every := c.patience / missedBeats
 	for {
-		select {
-		case <-ctx.Done():
+		if wake.After(ctx, time.Until(time.Unix(0, c.lastSent.Load()).Add(every)), nil) != nil {
 			return
-		case <-time.After(time.Until(time.Unix(0, c.lastSent.Load()).Add(every))):
 		}
 		if time.Since(time.Unix(0, c.lastSent.Load())) >= every {
 			c.Send(New(TypeHeartbeat, nil))

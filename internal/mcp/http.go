@@ -18,6 +18,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/sse"
+	"reins/internal/wake"
 	"reins/internal/workspace"
 )
 
@@ -101,7 +102,7 @@ func statusError(resp *http.Response, said []byte) error {
 	case strings.Contains(resp.Header.Get("Content-Type"), "html") || len(said) == 0:
 		return fmt.Errorf("it answered HTTP %d", status)
 	default:
-		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(oneLine(string(said)), maxComplaintBytes))
+		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(run.OneLine(string(said), len(said)), maxComplaintBytes))
 	}
 }
 
@@ -141,10 +142,8 @@ func (e *endpoint) await(ctx context.Context, request message, resp *http.Respon
 		if err == nil || lastEvent == "" || errors.Is(err, errTooLarge) {
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
-			return message{}, context.Cause(ctx)
-		case <-time.After(resumeAfter):
+		if err := wake.After(ctx, resumeAfter, nil); err != nil {
+			return message{}, err
 		}
 		if resp, err = e.do(ctx, http.MethodGet, nil, http.Header{"Last-Event-Id": {lastEvent}}); err != nil {
 			// Not wrapped: the request has been read, so it must not be sent again.

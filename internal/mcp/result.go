@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/run"
 	"reins/internal/workspace"
 )
 
@@ -57,7 +58,7 @@ func renderBlock(block gjson.Result) string {
 	case "text":
 		return block.Get("text").Str
 	case "resource_link":
-		return "[" + oneLine("resource "+block.Get("uri").Str+" "+cmp.Or(block.Get("description").Str, block.Get("name").Str)) + "]"
+		return "[" + run.OneLine("resource "+block.Get("uri").Str+" "+cmp.Or(block.Get("description").Str, block.Get("name").Str), 4096) + "]"
 	case "resource":
 		resource := block.Get("resource")
 		data, _ := base64.StdEncoding.DecodeString(resource.Get("blob").Str)

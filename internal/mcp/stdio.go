@@ -68,7 +68,7 @@ func startProgram(l line, argv []string, shell workspace.Shell, pidDir string) (
 		status := p.process.ExitCode()
 		_ = stdout.Close()
 		p.reading.Wait()
-		p.end(&exit{status, oneLine(stderr.String())})
+		p.end(&exit{status, run.OneLine(stderr.String(), 2*maxComplaintBytes)})
 	}()
 	return p, nil
 }
@@ -147,5 +147,3 @@ func (p *program) close() {
 	}
 	p.reading.Wait()
 }
-
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -134,7 +134,7 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 			err = take(sse.Event{Data: whole}, true)
 		}
 		if err == nil && !r.done {
-			err = errors.New("its reply holds no message: " + oneLine(m.withoutKey(string(whole))))
+			err = errors.New("its reply holds no message: " + excerpt(m.withoutKey(string(whole))))
 		}
 		return err
 	}
@@ -161,7 +161,7 @@ func (m *Model) take(r *reply, w wire, event sse.Event) error {
 		r.done = true
 		return nil
 	case !run.ValidJSON(event.Data):
-		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + oneLine(m.withoutKey(text)))
+		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.withoutKey(text)))
 	}
 	data := gjson.Parse(strings.ToValidUTF8(text, "\uFFFD"))
 	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" {

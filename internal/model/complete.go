@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 const (
@@ -120,12 +121,7 @@ func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) erro
 	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", after.Message, c.Alias, next)); err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(wait):
-		return nil
-	}
+	return wake.After(ctx, wait, nil)
 }
 
 func tryLater(failure *run.Error, wait time.Duration) error {

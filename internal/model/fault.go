@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -51,9 +50,9 @@ func classify(status int, header http.Header, body string) *fault {
 		doc = doc.Get("0")
 	}
 	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: RetryAfter(header), message: "reported an error: " + oneLine(said)}
+	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: RetryAfter(header), message: "reported an error: " + excerpt(said)}
 	if status != 0 {
-		f.message = "answered " + strconv.Itoa(status) + ": " + oneLine(said)
+		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(said)
 	} else if f.mentions("rate_limit") {
 		status = http.StatusTooManyRequests
 	} else if f.mentions("invalid_request_error") {
@@ -103,7 +102,4 @@ func RetryAfter(h http.Header) time.Duration {
 }
 
 // oneLine makes what a server said fit to show.
-func oneLine(s string) string {
-	words := strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	return cmp.Or(run.Clip(strings.Join(words, " "), 400), "(nothing more)")
-}
+func excerpt(s string) string { return cmp.Or(run.OneLine(s, 400), "(nothing more)") }

@@ -108,7 +108,7 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 		CostUSD: cmp.Or(reported(doc.Get("usage.cost").Num), reported(proxied), t.cost(seconds)),
 	}
 	if doc.Get("text").Type != gjson.String {
-		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + oneLine(t.model.withoutKey(string(said)))}
+		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + excerpt(t.model.withoutKey(string(said)))}
 	}
 	return strings.TrimSpace(strings.ToValidUTF8(doc.Get("text").Str, "\uFFFD")), usage, nil
 }

@@ -78,7 +78,7 @@ func (r Run) Reply() (c Contents, some bool) {
 		}
 	case r.Door == DoorCron: // the clock decides which failures are worth a message
 	case r.State == Failed && (toOwner || r.Error.Code == CodeRateLimited):
-		c.Text = "That failed: " + Clip(strings.Join(strings.Fields(r.Error.Message), " "), 500)
+		c.Text = "That failed: " + OneLine(r.Error.Message, 500)
 	case r.State == Failed:
 		c.Text = "Sorry, that failed (" + strings.ReplaceAll(string(r.Error.Code), "_", " ") + ")."
 	}

@@ -69,3 +69,9 @@ func Clip(s string, n int) string {
 	}
 	return Head(s, n) + "…"
 }
+
+// OneLine makes outside text fit in a line of a prompt, a log or a table.
+func OneLine(text string, maxBytes int) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	return Clip(strings.Join(words, " "), maxBytes)
+}

@@ -25,6 +25,7 @@ import (
 	"reins/internal/model"
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 // maxPause is the longest wait between two dials.
@@ -118,10 +119,8 @@ func (r *Runner) Run(ctx context.Context) error {
 		r.follow(at)
 	}
 	for pause, said := time.Duration(0), ""; ; pause = min(maxPause, max(50*time.Millisecond, 2*pause)) {
-		select {
-		case <-ctx.Done():
+		if wake.After(ctx, pause-rand.N(pause/4+1), nil) != nil {
 			return nil
-		case <-time.After(pause - rand.N(pause/4+1)):
 		}
 		began := time.Now()
 		s, err := r.connect(ctx)
@@ -168,8 +167,5 @@ func (r *Runner) Flush(patience time.Duration) {
 }
 
 func (r *Runner) wake() {
-	select {
-	case r.wakeUp <- struct{}{}:
-	default:
-	}
+	wake.Up(r.wakeUp)
 }

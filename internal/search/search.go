@@ -160,5 +160,5 @@ func (c Client) hits(doc gjson.Result, count int) (hits []Hit) {
 }
 
 func plain(text string, limit int) string {
-	return run.Clip(strings.Join(strings.Fields(text), " "), limit)
+	return run.OneLine(text, limit)
 }

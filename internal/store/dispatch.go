@@ -1,6 +1,10 @@
 package store
 
-import "slices"
+import (
+	"slices"
+
+	"reins/internal/wake"
+)
 
 // Dispatcher is given runs to work on. Its methods are called by the writer, so they
 // must not block, nor use the store.
@@ -24,10 +28,7 @@ func (s *Store) Dispatch(d Dispatcher) {
 
 // Wake has the ready runs looked at, since there may be room that there was not. It does not block.
 func (s *Store) Wake() {
-	select {
-	case s.writer.woken <- struct{}{}:
-	default:
-	}
+	wake.Up(s.writer.woken)
 }
 
 // madeReady says that there may be a run to claim, here or on another node.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"reins/internal/wake"
 )
 
 // Topic is a kind of change that can be watched.
@@ -141,10 +143,7 @@ func (w *watcher) add(key string) {
 	case n == 0 || w.unread[n-1] != key:
 		w.unread = append(w.unread, key)
 	}
-	select {
-	case w.ready <- struct{}{}:
-	default:
-	}
+	wake.Up(w.ready)
 }
 
 func (f *feed) close() {

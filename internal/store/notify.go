@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/wake"
+
 	"github.com/jackc/pgx/v5"
 )
 
@@ -56,10 +58,8 @@ func (s *Store) listen(ctx context.Context, node int64, receive func(string)) er
 			})
 			receive("")
 			for conn = nil; conn == nil; conn, _, _ = s.subscribe(life, self) {
-				select {
-				case <-life.Done():
+				if wake.After(life, 250*time.Millisecond, nil) != nil {
 					return
-				case <-time.After(250 * time.Millisecond):
 				}
 			}
 			s.feed.lost()

@@ -17,6 +17,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/sandbox"
+	"reins/internal/wake"
 	"reins/internal/workspace"
 )
 
@@ -128,7 +129,7 @@ func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, 
 	s.mu.Lock()
 	failed := s.failures[a.ID]
 	s.mu.Unlock()
-	if err := Sleep(ctx, time.Until(failed.last.Add(min(maxBackoff, 250*time.Millisecond<<min(failed.count, 8)))), nil); err != nil {
+	if err := wake.After(ctx, time.Until(failed.last.Add(min(maxBackoff, 250*time.Millisecond<<min(failed.count, 8)))), nil); err != nil {
 		return nil, err
 	}
 	c, err := s.start(a, l)
@@ -208,14 +209,4 @@ func (s *Supervisor) Close() {
 	}
 	s.mu.Unlock()
 	s.retiring.Wait()
-}
-
-// Sleep waits for a time, or until wake is closed. It fails if ctx has ended.
-func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
-	}
-	return context.Cause(ctx)
 }

@@ -8,6 +8,8 @@ import (
 	"path"
 	"syscall"
 	"time"
+
+	"reins/internal/wake"
 )
 
 // lockPatience bounds the wait for a lock, which any program could be holding.
@@ -50,10 +52,8 @@ func lock(ctx context.Context, f *os.File) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, errors.New("another program keeps it locked"))
 	defer cancel()
 	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(5 * time.Millisecond):
+		if err := wake.After(ctx, 5*time.Millisecond, nil); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -104,7 +104,7 @@ func (p planner) list(ctx context.Context) (string, error) {
 		all, lines = all[over:], []string{fmt.Sprintf("(%d older ones are left out)", over)}
 	}
 	for _, s := range all {
-		lines = append(lines, scheduleLine(s)+"\n  "+run.Clip(strings.Join(strings.Fields(s.Message), " "), 300))
+		lines = append(lines, scheduleLine(s)+"\n  "+run.OneLine(s.Message, 300))
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "There are no schedules."), err
 }

@@ -39,7 +39,7 @@ type turn struct {
 func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, about string, err error) {
 	people, binding := idsOf(m.From), l.rules.binding(m)
 	t = turn{Message: m, account: l.snapshot().Account.ID}
-	t.sender = run.Sender{ID: m.From.ID, Name: oneLine(m.From.Name, 64), Owner: lists(l.rules.Owner, people), InGroup: len(m.Groups) > 0}
+	t.sender = run.Sender{ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Owner: lists(l.rules.Owner, people), InGroup: len(m.Groups) > 0}
 	t.sender.NoTools = !t.sender.Owner && !binding.Tools
 	t.key = letterID(string(l.name), t.account, m.Chat.To, m.ID)
 

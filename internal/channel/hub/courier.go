@@ -144,7 +144,7 @@ func (l *link) send(ctx context.Context, p channel.Post) (id string, err error) 
 // setBack records a send's failure.
 func (l *link) setBack(ctx context.Context, letter run.Letter, err error) error {
 	fault, known := errors.AsType[*channel.Fault](err)
-	letter.Sending, letter.Error = !known, oneLine(l.hub.redact(err.Error()), 500)
+	letter.Sending, letter.Error = !known, run.OneLine(l.hub.redact(err.Error()), 500)
 	if known && fault.Final {
 		return l.fail(ctx, letter, letter.Error)
 	}

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"reins/internal/channel"
 	"reins/internal/channel/markup"
@@ -130,7 +129,7 @@ func (l *link) submit(ctx context.Context, t turn) error {
 	if t.sender.InGroup {
 		text = cmp.Or(t.sender.Name, t.sender.ID) + ": " + text
 	}
-	if quoted := oneLine(t.Quoted, maxQuotedBytes); quoted != "" {
+	if quoted := run.OneLine(t.Quoted, maxQuotedBytes); quoted != "" {
 		text += "\n\n[In reply to: " + quoted + "]"
 	}
 	return l.insist(ctx, func(ctx context.Context) error {
@@ -152,7 +151,7 @@ func (l *link) fetchAll(ctx context.Context, attachments []channel.Attachment) (
 		}
 		f, err := fetch(ctx, a, min(room, run.MaxAttachmentBytes))
 		if err != nil {
-			missing = append(missing, fmt.Sprintf("[The file %.80q could not be taken: %s]", a.Name, oneLine(l.hub.redact(err.Error()), 200)))
+			missing = append(missing, fmt.Sprintf("[The file %.80q could not be taken: %s]", a.Name, run.OneLine(l.hub.redact(err.Error()), 200)))
 			continue
 		}
 		files, room = append(files, f), room-f.Size
@@ -182,10 +181,4 @@ func fetch(ctx context.Context, a channel.Attachment, limit int) (run.File, erro
 	default:
 		return run.NewFile(a.Name, a.MIME, data), nil
 	}
-}
-
-// oneLine makes outside text fit in a line of a prompt, a log or a table.
-func oneLine(text string, maxBytes int) string {
-	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
-	return run.Clip(strings.Join(words, " "), maxBytes)
 }

@@ -14,6 +14,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/run"
 	"reins/internal/session"
+	"reins/internal/wake"
 )
 
 const (
@@ -206,7 +207,7 @@ func (l *link) shielded(call func() error) (err error) {
 // enter changes the state, and logs news.
 func (l *link) enter(state State, cause string) {
 	// A cause is compared with its stored copy, which cannot hold broken UTF-8.
-	cause = oneLine(l.hub.redact(cause), 1000)
+	cause = run.OneLine(l.hub.redact(cause), 1000)
 	l.mu.Lock()
 	was := l.status
 	if l.status.State, l.status.Error = state, cause; was.State != state {
@@ -222,7 +223,7 @@ func (l *link) enter(state State, cause string) {
 		l.log.Warn("not connected", "err", cause)
 	}
 	l.wake()
-	signal(l.restated)
+	wake.Up(l.restated)
 }
 
 // connection is the channel.Inbox of one call of Listen.
@@ -248,11 +249,4 @@ func (l *link) setAccount(account channel.Account) {
 }
 
 // wake has the outbox looked at.
-func (l *link) wake() { signal(l.wakeUp) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (l *link) wake() { wake.Up(l.wakeUp) }

@@ -12,6 +12,7 @@ import (
 	"reins/internal/channel/markup"
 	"reins/internal/engine"
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 // typingAfter spares the service a call for a reply that comes at once.
@@ -73,10 +74,8 @@ func decided(e run.Event) bool {
 // keepTyping gives up at the first failure, which may be a rate limit that replies share.
 func (l *link) keepTyping(ctx context.Context, to channel.Address) {
 	for wait := typingAfter; ; wait = l.traits.TypingLasts * 4 / 5 {
-		select {
-		case <-ctx.Done():
+		if wake.After(ctx, wait, nil) != nil {
 			return
-		case <-time.After(wait):
 		}
 		if l.snapshot().State != Connected {
 			continue
@@ -99,7 +98,7 @@ func (l *link) showCall(ctx context.Context, u *engine.Update, to channel.Addres
 		}
 	}
 	id := letterID("step", u.Run.ID, strconv.FormatInt(u.Event.Seq, 10))
-	if err := l.say(ctx, id, to, markup.Fenced(oneLine(step.Name+" "+string(step.Input), 300))); err != nil {
+	if err := l.say(ctx, id, to, markup.Fenced(run.OneLine(step.Name+" "+string(step.Input), 300))); err != nil {
 		l.log.Debug("a tool call was not shown", "err", err)
 	}
 }

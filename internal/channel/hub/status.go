@@ -94,7 +94,7 @@ func (l *link) stamp(t *time.Time) {
 
 // Ignore implements channel.Inbox.
 func (l *link) Ignore(reason, about string) {
-	about = oneLine(about, 200)
+	about = run.OneLine(about, 200)
 	l.log.Debug("ignored a message", "reason", reason, "about", about)
 	l.mu.Lock()
 	defer l.mu.Unlock()

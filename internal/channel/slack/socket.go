@@ -15,6 +15,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 const (
@@ -178,10 +179,8 @@ func (s *socket) acknowledge(ctx context.Context, id string) {
 // ping returns once ctx has ended, or Slack has stopped answering.
 func (s *socket) ping(ctx context.Context) error {
 	for {
-		select {
-		case <-ctx.Done():
+		if wake.After(ctx, s.pingEvery, nil) != nil {
 			return nil
-		case <-time.After(s.pingEvery):
 		}
 		patience, cancel := context.WithTimeout(ctx, s.pingEvery)
 		err := s.conn.Ping(patience)

@@ -130,8 +130,4 @@ func (t *tail) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (t *tail) String() string { return oneLine(string(*t)) }
-
-func oneLine(text string) string {
-	return strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " ")
-}
+func (t *tail) String() string { return run.OneLine(string(*t), len(*t)) }

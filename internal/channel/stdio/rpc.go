@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/run"
+	"reins/internal/wake"
 )
 
 const (
@@ -34,7 +35,7 @@ type Error struct {
 	Data    json.RawMessage `json:"data"`
 }
 
-func (e *Error) Error() string { return run.Clip(oneLine(e.Message), tailBytes) }
+func (e *Error) Error() string { return run.OneLine(e.Message, tailBytes) }
 
 type request struct {
 	Version string `json:"jsonrpc"`
@@ -164,10 +165,7 @@ func (p *Process) take(line []byte) {
 		p.end(fmt.Errorf("%s had more to say than could be taken at once", p.name))
 	default:
 		p.backlog, p.backlogBytes = append(p.backlog, n), p.backlogBytes+n.size()
-		select {
-		case p.news <- struct{}{}:
-		default:
-		}
+		wake.Up(p.news)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"reins/internal/channel"
+	"reins/internal/wake"
 )
 
 const (
@@ -81,10 +82,7 @@ func (a *adapter) rest(ctx context.Context, lasts time.Duration, afterDoubt bool
 }
 
 func (a *adapter) raiseDoubt() {
-	select {
-	case a.doubt <- struct{}{}:
-	default:
-	}
+	wake.Up(a.doubt)
 }
 
 // login gets the bot's token.

@@ -9,6 +9,7 @@ import (
 	"reins/internal/auth"
 	"reins/internal/run"
 	"reins/internal/supervisor"
+	"reins/internal/wake"
 )
 
 // agent is a job agent that can be called.
@@ -91,7 +92,7 @@ func (a *agent) await(ctx context.Context, settings run.Agent) error {
 	ctx, cancel := supervisor.Starting(ctx, settings)
 	defer cancel()
 	for delay := 10 * time.Millisecond; !a.healthy(ctx); delay = min(delay*3/2, 500*time.Millisecond) {
-		if err := supervisor.Sleep(ctx, delay, a.gone()); err != nil {
+		if err := wake.After(ctx, delay, a.gone()); err != nil {
 			return err
 		}
 		if a.isGone() {

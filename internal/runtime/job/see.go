@@ -13,6 +13,7 @@ import (
 	"reins/internal/run"
 	"reins/internal/sse"
 	"reins/internal/supervisor"
+	"reins/internal/wake"
 )
 
 const (
@@ -132,7 +133,7 @@ func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
 		err := j.insist(ctx, func() error { return j.agent.submit(ctx, body) })
-		if statusOf(err) != http.StatusConflict || supervisor.Sleep(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
+		if statusOf(err) != http.StatusConflict || wake.After(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
 			return err
 		}
 	}
@@ -144,7 +145,7 @@ func (j *job) insist(ctx context.Context, call func() error) error {
 	deadline := time.Now().Add(supervisor.StartTimeout(j.task.Agent))
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := call()
-		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || supervisor.Sleep(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
+		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || wake.After(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
 			return err
 		}
 	}
@@ -190,7 +191,7 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 				return errNoResult
 			}
 		}
-		if err := supervisor.Sleep(ctx, coalesce, j.agent.gone()); err != nil {
+		if err := wake.After(ctx, coalesce, j.agent.gone()); err != nil {
 			return err
 		}
 	}

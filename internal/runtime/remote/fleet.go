@@ -22,6 +22,7 @@ import (
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const maxRunners = 1000
@@ -142,10 +143,7 @@ func (f *Fleet) stir() {
 
 // nudge tells one worker of news. The caller holds f.mu.
 func (f *Fleet) nudge(runID string) {
-	select {
-	case f.workers[runID] <- struct{}{}:
-	default:
-	}
+	wake.Up(f.workers[runID])
 }
 
 // find returns a runner's connection. With none, it fails if there is no use in waiting for one.

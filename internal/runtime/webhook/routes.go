@@ -15,6 +15,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const (
@@ -221,7 +222,7 @@ func (r *Runtime) progress(req request) (any, error) {
 		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
 	}
 	t.recent = append(t.recent, now)
-	defer signal(t.progressed)
+	defer wake.Up(t.progressed)
 	if t.at.Delivered && (!keep || t.at.reported() == maxReports) {
 		return statusOf(store.Accepted), nil
 	}
@@ -274,7 +275,7 @@ func (r *Runtime) poll(req request) (any, error) {
 		} else if t == nil {
 			return polled{}, nil
 		}
-		signal(t.claimed)
+		wake.Up(t.claimed)
 		if body, ok := <-t.handed; ok {
 			return polled{body}, nil
 		}

@@ -54,13 +54,6 @@ type task struct {
 	recent []time.Time // of the last second's progress posts
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // Run implements run.Runtime.
 func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 	if rt.Run.Options.Compact != nil {

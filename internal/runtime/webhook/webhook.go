@@ -24,6 +24,7 @@ import (
 	"reins/internal/guard/leak"
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 // Options configure a Runtime. Zero durations take their defaults.
@@ -96,7 +97,7 @@ func (r *Runtime) Start(links Links) {
 func (r *Runtime) answer(ctx context.Context, id string) error {
 	if id != "" {
 		if t := r.opened(ctx, id, 0); t != nil {
-			signal(t.answered)
+			wake.Up(t.answered)
 		}
 		return nil
 	}
@@ -107,7 +108,7 @@ func (r *Runtime) answer(ctx context.Context, id string) error {
 		if c, err := r.Store.Callback(ctx, id); err != nil {
 			return err
 		} else if c != nil {
-			signal(t.answered)
+			wake.Up(t.answered)
 		}
 	}
 	return nil
