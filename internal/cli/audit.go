@@ -44,7 +44,7 @@ func (v auditVerify) Run(e *env, c *client.Client) error {
 	}
 	err = e.show(verdict, func() {
 		if verdict.OK {
-			e.fields("intact", strconv.FormatInt(verdict.Entries, 10)+" entries", "head", verdict.Head)
+			e.fields("intact", strconv.FormatInt(verdict.Entries, 10)+map[bool]string{true: " entry", false: " entries"}[verdict.Entries == 1], "head", verdict.Head)
 		}
 	})
 	if !verdict.OK {

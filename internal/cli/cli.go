@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -29,32 +30,36 @@ const (
 type commands struct {
 	Config  string `help:"Config file. Default: $$REINS_CONFIG, ./reins.yaml, or reins.yaml in the data folder." placeholder:"FILE"`
 	DataDir string `help:"Data folder. Default: $$REINS_DATA_DIR, the config's data_dir, or ~/.reins." placeholder:"DIR"`
-	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL"`
+	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL" placeholder:"URL"`
 	JSON    bool   `help:"Print JSON, for scripts."`
 
-	Init       initCmd       `cmd:"" help:"Write a first config, from a few questions or flags."`
-	Doctor     doctorCmd     `cmd:"" help:"Check the installation, and say how to mend each fault."`
-	Serve      serveCmd      `cmd:"" help:"Run the gateway."`
-	Console    consoleCmd    `cmd:"" help:"Print a link that opens the web console once."`
-	Run        runCmd        `cmd:"" help:"Send a message to an agent and print the reply."`
-	Runs       runsCmd       `cmd:"" help:"List, show, follow, cancel and judge runs."`
-	Agents     agentsCmd     `cmd:"" help:"List and edit agents."`
-	Sessions   sessionsCmd   `cmd:"" help:"List, read and reset conversations."`
-	Channels   channelsCmd   `cmd:"" help:"Show chat channels, admit people, and send messages."`
-	Cron       cronCmd       `cmd:"" help:"List, add and run schedules."`
-	Approvals  approvalsCmd  `cmd:"" help:"List and decide what agents ask to do."`
-	Runners    runnersCmd    `cmd:"" help:"Add and list the machines that host agents, or be one."`
-	Nodes      nodesCmd      `cmd:"" help:"List the gateways that share the database."`
-	Usage      usageCmd      `cmd:"" help:"Show spending by day, agent and model."`
-	Audit      auditCmd      `cmd:"" help:"List and verify the guard's decisions."`
-	Tokens     tokensCmd     `cmd:"" help:"List, create and revoke API tokens."`
-	Import     importCmd     `cmd:"" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
-	Backup     backupCmd     `cmd:"" help:"Write a consistent copy of the database, even while it is in use."`
-	Restore    restoreCmd    `cmd:"" help:"Fill an empty installation from a backup."`
-	Database   databaseCmd   `cmd:"" help:"Move from SQLite to PostgreSQL."`
-	Coder      coderCmd      `cmd:"" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
-	Completion completionCmd `cmd:"" help:"Print a script that completes commands in bash, zsh or fish."`
-	Version    versionCmd    `cmd:"" help:"Print the version."`
+	Init    initCmd    `cmd:"" group:"Start" help:"Write a first config, from a few questions or flags."`
+	Import  importCmd  `cmd:"" group:"Start" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
+	Doctor  doctorCmd  `cmd:"" group:"Start" help:"Check the installation, and say how to mend each fault."`
+	Serve   serveCmd   `cmd:"" group:"Start" help:"Run the gateway."`
+	Console consoleCmd `cmd:"" group:"Start" help:"Print a link that opens the web console once."`
+
+	Run       runCmd       `cmd:"" group:"Work" help:"Send a message to an agent and print the reply."`
+	Runs      runsCmd      `cmd:"" group:"Work" help:"List, show, follow, cancel and judge runs."`
+	Sessions  sessionsCmd  `cmd:"" group:"Work" help:"List, read and reset conversations."`
+	Approvals approvalsCmd `cmd:"" group:"Work" help:"List and decide what agents ask to do."`
+	Cron      cronCmd      `cmd:"" group:"Work" help:"List, add and run schedules."`
+
+	Agents   agentsCmd   `cmd:"" group:"Set up" help:"List and edit agents."`
+	Channels channelsCmd `cmd:"" group:"Set up" help:"Show chat channels, admit people, and send messages."`
+	Runners  runnersCmd  `cmd:"" group:"Set up" help:"Add and list the machines that host agents, or be one."`
+	Tokens   tokensCmd   `cmd:"" group:"Set up" help:"List, create and revoke API tokens."`
+
+	Usage    usageCmd    `cmd:"" group:"Look after" help:"Show spending by day, agent and model."`
+	Audit    auditCmd    `cmd:"" group:"Look after" help:"List and verify the guard's decisions."`
+	Nodes    nodesCmd    `cmd:"" group:"Look after" help:"List the gateways that share the database."`
+	Backup   backupCmd   `cmd:"" group:"Look after" help:"Write a consistent copy of the database, even while it is in use."`
+	Restore  restoreCmd  `cmd:"" group:"Look after" help:"Fill an empty installation from a backup."`
+	Database databaseCmd `cmd:"" group:"Look after" help:"Move from SQLite to PostgreSQL."`
+
+	Coder      coderCmd      `cmd:"" group:"Other" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
+	Completion completionCmd `cmd:"" group:"Other" help:"Print a script that completes commands in bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" group:"Other" help:"Print the version."`
 }
 
 // env is what every command is given.
@@ -93,7 +98,11 @@ func Main() int {
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "reins: %v\nRun `reins --help`, or add --help to the command.\n", err)
+		command := parser.Model.Node
+		if e, ok := errors.AsType[*kong.ParseError](err); ok && e.Context.Selected() != nil {
+			command = e.Context.Selected()
+		}
+		fmt.Fprintf(os.Stderr, "reins: %v\nUsage: %s\nAdd --help to see more.\n", err, strings.Join(strings.Fields("reins "+command.Summary()), " "))
 		return exitUsage
 	}
 

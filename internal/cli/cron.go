@@ -22,7 +22,7 @@ type cronCmd struct {
 
 type cronList struct {
 	listFlags
-	Agent string `help:"Only this agent's."`
+	Agent string `help:"Only this agent's." placeholder:"ID"`
 }
 
 func (l cronList) Run(e *env, c *client.Client) error {

@@ -10,9 +10,9 @@ import (
 
 type channelsSend struct {
 	messageArgs
-	Channel string `help:"The chat service. Default: the only one configured."`
+	Channel string `help:"The chat service. Default: the only one configured." placeholder:"NAME"`
 	To      target `help:"The recipient there." required:""`
-	Thread  string `help:"A thread or topic."`
+	Thread  string `help:"A thread or topic." placeholder:"ID"`
 }
 
 func (s channelsSend) Run(e *env) error {
@@ -69,7 +69,7 @@ func (e *env) delivered(ctx context.Context, c *client.Client, r client.Run) (_ 
 
 type channelsDeliveries struct {
 	listFlags
-	Channel string `help:"Only this channel's."`
+	Channel string `help:"Only this channel's." placeholder:"NAME"`
 	State   string `help:"unsent, pending, sent, failed, unknown or all." default:"unsent" enum:"unsent,pending,sent,failed,unknown,all"`
 }
 

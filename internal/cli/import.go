@@ -21,7 +21,9 @@ type importCmd struct {
 }
 
 func (i importCmd) Run(e *env) error {
-	if info, err := os.Stat(i.Path); err != nil {
+	if info, err := os.Stat(i.Path); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", i.Path)
+	} else if err != nil {
 		return err
 	} else if info.IsDir() {
 		return i.folder(e)

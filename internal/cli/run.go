@@ -16,13 +16,13 @@ import (
 
 type runCmd struct {
 	messageArgs
-	Agent   string `help:"The agent. Default: main, or echo while no model is set up."`
+	Agent   string `help:"The agent. Default: main, or echo while no model is set up." placeholder:"ID"`
 	Session string `help:"Continue this conversation, such as main. Default: a new one." placeholder:"KEY"`
-	Label   string `help:"A label for the session."`
+	Label   string `help:"A label for the session." placeholder:"TEXT"`
 	Expect  string `help:"The answer that must follow the reply's last FINAL_ANSWER:." placeholder:"ANSWER"`
 	Check   string `help:"A check from the config that the reply must pass." placeholder:"NAME"`
 	Deliver bool   `help:"Also send the reply to a chat."`
-	Channel string `help:"The chat service to deliver to. Default: the session's last."`
+	Channel string `help:"The chat service to deliver to. Default: the session's last." placeholder:"NAME"`
 	To      target `help:"The recipient there."`
 	Detach  bool   `help:"Print the run's id and do not wait."`
 }

@@ -57,7 +57,7 @@ type runnersRemove runnersAdd
 func (r runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, r.Name) }
 
 type runnersConnect struct {
-	Token string `help:"From 'reins runners add'. Needed only the first time." env:"REINS_RUNNER_TOKEN"`
+	Token string `help:"From 'reins runners add'. Needed only the first time." env:"REINS_RUNNER_TOKEN" placeholder:"TOKEN"`
 }
 
 func (x runnersConnect) Run(e *env) error {

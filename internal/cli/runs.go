@@ -16,8 +16,8 @@ type runsCmd struct {
 
 type runsList struct {
 	listFlags
-	Agent   string `help:"Only this agent's."`
-	State   string `help:"Only runs in this state."`
+	Agent   string `help:"Only this agent's." placeholder:"ID"`
+	State   string `help:"Only runs in this state." placeholder:"STATE"`
 	Session string `help:"Only this session's." placeholder:"KEY"`
 }
 

@@ -18,8 +18,8 @@ type sessionsCmd struct {
 
 type sessionsList struct {
 	listFlags
-	Agent  string `help:"Only this agent's."`
-	Search string `help:"Part of the key, label or id."`
+	Agent  string `help:"Only this agent's." placeholder:"ID"`
+	Search string `help:"Part of the key, label or id." placeholder:"TEXT"`
 }
 
 func (l sessionsList) Run(e *env, c *client.Client) error {

@@ -12,7 +12,7 @@ import (
 
 type usageCmd struct {
 	By    []string `help:"Sum by any of day, agent and model." default:"day,agent,model" enum:"day,agent,model"`
-	Agent string   `help:"Only this agent's."`
+	Agent string   `help:"Only this agent's." placeholder:"ID"`
 	Since string   `help:"The first day, in UTC. Default: 30 days ago." placeholder:"DATE"`
 	Until string   `help:"The last day." placeholder:"DATE"`
 }
