@@ -65,3 +65,27 @@ func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	expect.Contains(t, rpc.Final(underWay).Raw, "held")
 	g.Stop()
 }
+
+func TestAScheduleEndsWithItsMakersRights(t *testing.T) {
+	t.Parallel()
+	chat, model := telegramtest.New(t), modeltest.New(t, puppet(nil))
+	guest := chat.Cast().Guest
+	listed := fmt.Sprintf("allow_from: [%q], ", guest)
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+
+		fmt.Sprintf("channels: {telegram: {%s, %sbindings: [{person: %q, tools: true}]}}", chat.Settings(), listed, guest)).Start()
+	chat.Say(channeltest.Incoming{ID: 1, From: guest, Text: `schedule {"action":"add","at":"1h","message":"stretch"}`})
+	var made []client.Schedule
+	reinstest.Until(t, "the schedule is made", func() bool {
+		list, _ := g.Client.Schedules(t.Context(), "", client.Page{})
+		made = list.Schedules
+		return len(made) == 1
+	})
+	_, said, exit := g.CLI("cron", "run", made[0].ID)
+	expect.Equal(t, said, exit, 0)
+
+	yaml, err := os.ReadFile(g.ConfigFile)
+	expect.OK(t, err, os.WriteFile(g.ConfigFile, []byte(strings.Replace(string(yaml), listed, "", 1)), 0o600), g.Process().Signal(syscall.SIGHUP))
+	reinstest.Until(t, "it has reloaded", func() bool { return strings.Contains(g.Log(), "reloaded") })
+	_, said, _ = g.CLI("cron", "run", made[0].ID)
+	expect.Contains(t, said, "taken off a list")
+}

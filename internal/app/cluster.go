@@ -46,6 +46,15 @@ func (g *Gateway) heard(roll store.Roll) {
 	if g.engine.Recount(roll.Open); roll.Ready {
 		g.engine.Wake()
 	}
+	if len(roll.Nodes) > 1 {
+		g.warnOfWorkspaces.Do(func() {
+			for _, a := range g.agents.All() {
+				if a.Node+a.Runner+a.Workspace == "" && !a.Hosted() && a.Runtime != run.RuntimeEcho {
+					g.Log.Warn("an agent has a different workspace on each node: give it a node, or a workspace that all nodes mount", "agent", a.ID)
+				}
+			}
+		})
+	}
 }
 
 func (g *Gateway) nodes() (nodes []client.Node) {

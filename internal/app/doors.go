@@ -23,7 +23,7 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 	c := g.opts.Config
 	g.rpc = &rpc.Server{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Channels: g.channels, Cron: g.cron, Auth: g.auth, Log: g.Log,
-		PublicURL: c.PublicURL, Version: g.opts.Version, Started: time.Now(),
+		Audit: g.store.AuditChange, PublicURL: c.PublicURL, Version: g.opts.Version, Started: time.Now(),
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,

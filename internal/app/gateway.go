@@ -22,6 +22,7 @@ import (
 	"reins/internal/datadir"
 	"reins/internal/engine"
 	"reins/internal/metrics"
+	"reins/internal/pressure"
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/runtime/remote"
@@ -35,8 +36,10 @@ type Gateway struct {
 	URL string
 
 	// config is the latest that was loaded, where opts has the first.
-	config   atomic.Pointer[config.Config]
-	node     *cluster.Node
+	config           atomic.Pointer[config.Config]
+	node             *cluster.Node
+	warnOfWorkspaces sync.Once
+
 	webhooks *webhook.Runtime
 	fleet    *remote.Fleet
 	auth     *auth.Authority
@@ -131,7 +134,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	g.auth = auth.New(g.store, c.Auth.Token)
 	g.server = &http.Server{
 		Handler:           g.doors(counts),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10, ConnState: pressure.ConnState(),
 		ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	}
 	return g, c.DataDir.Advertise(g.URL)

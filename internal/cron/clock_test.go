@@ -55,6 +55,10 @@ func (g *rig) Run(context.Context, run.Task) (run.Result, error) {
 	return run.Result{Output: output}, err
 }
 
+func (*rig) Standing(_ context.Context, _ session.Channel, was run.Sender) (run.Sender, error) {
+	return was, nil
+}
+
 func (*rig) Address(run.Run, string, string) (session.LastRoute, bool, error) {
 	return session.LastRoute{Channel: session.Telegram, To: "owner"}, true, nil
 }

@@ -27,6 +27,8 @@ import (
 type Post interface {
 	// Address checks a chat. With no recipient, it gives the channel's owner.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
+	// Standing returns a sender with the rights that they have now, if any.
+	Standing(ctx context.Context, channel session.Channel, was run.Sender) (run.Sender, error)
 	// Tell sends once for each key.
 	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error)
 }

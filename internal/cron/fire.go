@@ -116,6 +116,12 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 	if err != nil {
 		return r, err
 	}
+	from := s.Maker.Sender
+	if from.ID != "" {
+		if from, err = c.opts.Post.Standing(ctx, s.Maker.Channel, from); err != nil {
+			return r, err
+		}
+	}
 	message := s.Message
 	if s.Heartbeat {
 		if message, err = c.heartbeatMessage(agent.Agent.Agent, s); err != nil {
@@ -130,7 +136,7 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 		return r, err
 	}
 	r, _, err = c.opts.Engine.Submit(ctx, engine.Request{
-		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: s.Maker.Sender,
+		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from,
 		Options: run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout},
 		Channel: string(cmp.Or(chat.Channel, session.Webchat)), Wish: session.Wish{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
 	})

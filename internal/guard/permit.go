@@ -21,7 +21,8 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 	if p.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
-	if audience.Hidden(p.run, i.Path) {
+	// Only the built-in agent has memory. Another's workspace may be a repository with a memory folder.
+	if cmp.Or(p.agent.Runtime, run.RuntimeBuiltin) == run.RuntimeBuiltin && audience.Hidden(p.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
 	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {

@@ -41,6 +41,8 @@ type Message struct {
 	// Keeps, on a summary, counts the messages just before it that it does not
 	// stand for: a model is shown the summary, then those, then the later ones.
 	Keeps int `json:"keeps,omitempty"`
+	// Resent marks one that a chat front end sent as the conversation so far.
+	Resent bool `json:"resent,omitempty"`
 	// Plain marks a reply that came only once the history had been simplified.
 	// What precedes it is simplified in every later request too.
 	Plain bool `json:"plain,omitempty"`

@@ -81,6 +81,9 @@ type Sender struct {
 	// NoTools keeps the run from all that is the owner's: it can only talk.
 	NoTools bool `json:"no_tools,omitempty"`
 	InGroup bool `json:"in_group,omitempty"`
+	// Aliases and Groups are the other ids by which a channel's lists may know the sender and the chat.
+	Aliases []string `json:"aliases,omitempty"`
+	Groups  []string `json:"groups,omitempty"`
 }
 
 // Options tune one run. Empty fields are filled from the session, then the agent.

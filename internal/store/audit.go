@@ -37,6 +37,14 @@ func (s *Store) Audit(ctx context.Context, entry run.AuditEntry) error {
 	return s.write(ctx, func(tx *tx) error { return tx.audit(entry) })
 }
 
+// AuditChange notes what an administrator has done to something. Given a failure, it returns that.
+func (s *Store) AuditChange(ctx context.Context, actor, what, name string, failure error) error {
+	if failure != nil {
+		return failure
+	}
+	return s.Audit(context.WithoutCancel(ctx), run.AuditEntry{Kind: run.AuditAdmin, Decision: what, Reason: name, Actor: actor})
+}
+
 type auditRow struct{ audit.Record }
 
 const selectAudit = `SELECT seq, run_id, body, hash FROM audit`

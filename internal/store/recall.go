@@ -85,7 +85,7 @@ func (s *Store) recall(ctx context.Context, agent string, audiences []audience.A
 				if bytes <= 0 {
 					return true, nil
 				}
-				if messages, bytes = messages-1, bytes-m.size; m.Role == run.RoleUser || m.Role == run.RoleAssistant {
+				if messages, bytes = messages-1, bytes-m.size; !m.Resent && (m.Role == run.RoleUser || m.Role == run.RoleAssistant) {
 					visit(sess.id, m.Message)
 				}
 			}

@@ -130,6 +130,9 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		if err := tx.addFiles(sess.ID, a.Files); err != nil {
 			return run.Run{}, err
 		}
+		for i := range a.History {
+			a.History[i].Resent = true
+		}
 		if err := tx.addMessages(run.Run{SessionID: sess.ID}, a.History); err != nil {
 			return run.Run{}, err
 		}

@@ -7,30 +7,40 @@ import (
 	"net/http"
 	"strings"
 
+	"reins/internal/model"
 	"reins/internal/model/inbound"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/sse"
 )
 
+// submit makes a run of the request. What it returns of that is without its messages.
+func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
+	body, done, err := pressure.Body(c.out.w, c.Request, run.MaxRequestBytes, errTooLarge)
+	if err != nil {
+		return accepted, nil, false, err
+	}
+	defer done()
+	if raw, err = model.ParseRaw(model.OpenAI, nil, body); err != nil {
+		return accepted, nil, false, err
+	}
+	req, err := d.request(c, raw)
+	if err == nil { // cut short, Submit might store a run and not say which
+		accepted, _, err = d.Engine.Submit(context.WithoutCancel(c.Context()), req)
+	}
+	return accepted, &model.Raw{Model: strings.Clone(raw.Model), Stream: raw.Stream, WantsUsage: raw.WantsUsage}, req.Key != "", err
+}
+
 // complete answers with a run. A caller that goes away takes its run with it, which is
 // how a front end's stop button works, unless it has a key to come back with.
 func (d *Door) complete(c call) error {
-	raw, err := c.read()
+	accepted, raw, keyed, err := d.submit(c)
 	if err != nil {
 		return err
 	}
-	req, err := d.request(c, raw)
-	if err != nil {
-		return err
-	}
-	// Cut short, Submit might store a run and not say which.
 	ctx, lasting := c.Context(), context.WithoutCancel(c.Context())
-	accepted, _, err := d.Engine.Submit(lasting, req)
-	if err != nil {
-		return err
-	}
 	c.out.w.Header().Set("X-Reins-Run-Id", accepted.ID)
-	if req.Key == "" { // OpenAI's clients repeat a failed request, which would do the work twice
+	if !keyed { // OpenAI's clients repeat a failed request, which would do the work twice
 		c.out.w.Header().Set("X-Should-Retry", "false")
 	}
 	c.out.await(raw.Stream)
@@ -45,7 +55,7 @@ func (d *Door) complete(c call) error {
 		ended, err = d.Engine.Wait(ctx, accepted.ID)
 	}
 	switch {
-	case err != nil && req.Key == "" && run.CodeOf(err) != run.CodeUnavailable: // a restart cancels nothing
+	case err != nil && !keyed && run.CodeOf(err) != run.CodeUnavailable: // a restart cancels nothing
 		if _, err := d.Engine.Cancel(lasting, accepted.ID); err != nil {
 			d.Log.Warn("a run whose caller has gone could not be cancelled", "run", accepted.ID, "err", err)
 		}

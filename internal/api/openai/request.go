@@ -5,11 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"reins/internal/auth"
 	"reins/internal/engine"
@@ -19,25 +16,7 @@ import (
 	"reins/internal/store"
 )
 
-// readTimeout is how long a client has to send a body.
-const readTimeout = 2 * time.Minute
-
-func (c call) read() (*model.Raw, error) {
-	tooLarge := run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
-	if c.ContentLength > run.MaxRequestBytes {
-		return nil, tooLarge
-	}
-	control := http.NewResponseController(c.out.w)
-	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(c.out.w, c.Body, run.MaxRequestBytes))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, run.Errorf(run.CodeInvalid, "the request's body did not arrive whole: send it again")
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return model.ParseRaw(model.OpenAI, nil, body)
-}
+var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
 
 // request makes a run's request of a completion's.
 func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {

@@ -7,6 +7,7 @@ import (
 
 	"reins/internal/model"
 	"reins/internal/model/inbound"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/sse"
 )
@@ -63,9 +64,7 @@ func (o *response) write(status int, data []byte) error {
 	if o.quiet != nil {
 		o.quiet.Reset(keepAlive)
 	}
-	control := http.NewResponseController(o.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := o.w.Write(data); err != nil || control.Flush() != nil {
+	if pressure.Write(o.w, data) != nil {
 		return errGone
 	}
 	return nil

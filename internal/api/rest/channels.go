@@ -61,7 +61,7 @@ func loginView(l hub.Login, err error) (client.Login, error) {
 }
 
 func (a *API) logout(r *http.Request) error {
-	return a.changed(r, "channel unlinked", r.PathValue("name"), a.Channels.Logout(r.Context(), r.PathValue("name")))
+	return a.changed(r, "channel_unlinked", r.PathValue("name"), a.Channels.Logout(r.Context(), r.PathValue("name")))
 }
 
 func (a *API) listPairings(r *http.Request) (out client.PairingList, err error) {
@@ -71,12 +71,12 @@ func (a *API) listPairings(r *http.Request) (out client.PairingList, err error) 
 
 func (a *API) pair(r *http.Request) (client.Pairing, error) {
 	p, err := a.Channels.Pair(r.Context(), r.PathValue("code"))
-	return pairingView(p), a.changed(r, "person paired", string(p.Channel)+":"+p.Person, err)
+	return pairingView(p), a.changed(r, "person_paired", string(p.Channel)+":"+p.Person, err)
 }
 
 func (a *API) unpair(r *http.Request) error {
 	p, err := a.Channels.Unpair(r.Context(), r.PathValue("code"))
-	return a.changed(r, "person unpaired", string(p.Channel)+":"+p.Person, err)
+	return a.changed(r, "person_unpaired", string(p.Channel)+":"+p.Person, err)
 }
 
 func pairingView(p store.Pairing) client.Pairing {

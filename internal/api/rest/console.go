@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"reins/client"
 	"reins/internal/auth"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/sse"
 )
@@ -46,7 +46,7 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 		case <-a.Engine.Stopped():
 			return nil
 		case approval, keptUp := <-news:
-			if !keptUp || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(approval))})) != nil {
+			if !keptUp || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
 				return nil
 			}
 		}
@@ -76,7 +76,6 @@ func (a *API) download(w http.ResponseWriter, r *http.Request) error {
 	h.Set("Content-Length", strconv.Itoa(len(data)))
 	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": cmp.Or(info.Name, "file")}))
 	h.Set("Content-Security-Policy", "sandbox; default-src 'none'")
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, _ = w.Write(data)
+	_ = pressure.Write(w, data)
 	return nil
 }

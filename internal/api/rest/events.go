@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/sse"
 )
@@ -65,12 +66,7 @@ func (s *eventStream) send(data []byte) error {
 		return http.ErrAbortHandler
 	}
 	s.quiet.Reset(keepAlive)
-	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := s.w.Write(data); err != nil {
-		return err
-	}
-	return control.Flush()
+	return pressure.Write(s.w, data)
 }
 
 func (s *eventStream) close() {

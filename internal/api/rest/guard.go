@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -74,10 +73,7 @@ func (a *API) verifyAudit(r *http.Request) (client.AuditVerdict, error) {
 
 // changed audits a change to who may do what, if it was made.
 func (a *API) changed(r *http.Request, what, name string, err error) error {
-	if err != nil {
-		return err
-	}
-	return a.Store.Audit(context.WithoutCancel(r.Context()), run.AuditEntry{Kind: run.AuditAdmin, Decision: what, Reason: name, Actor: grantOf(r).Name})
+	return a.Store.AuditChange(r.Context(), grantOf(r).Name, what, name, err)
 }
 
 func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {

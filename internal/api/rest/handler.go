@@ -4,22 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"reflect"
 	"strconv"
-	"time"
 
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/store"
 )
 
 const (
-	// A client has this long to send a body, and to take each write.
-	readTimeout  = 2 * time.Minute
-	writeTimeout = time.Minute
-
 	defaultPage = 50
 	maxPage     = 500
 )
@@ -47,12 +41,17 @@ func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
 func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
 	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
 	h.serve = func(w http.ResponseWriter, r *http.Request) error {
+		body, done, err := pressure.Body(w, r, run.MaxRequestBytes, errTooLarge)
+		if err != nil {
+			return err
+		}
+		defer done()
 		var in In
-		if err := read(w, r, &in); err != nil {
+		if err := run.DecodeStrict(body, &in); err != nil {
 			return err
 		}
 		out, err := f(r, in)
-		if err != nil {
+		if done(); err != nil {
 			return err
 		}
 		return write(w, status, out)
@@ -85,31 +84,14 @@ func stream[Event any](f func(http.ResponseWriter, *http.Request) error) handler
 
 var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller attachments", run.MaxRequestBytes>>20)
 
-func read(w http.ResponseWriter, r *http.Request, into any) error {
-	if r.ContentLength > run.MaxRequestBytes {
-		return errTooLarge
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, run.MaxRequestBytes))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return errTooLarge
-	} else if err != nil {
-		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole: send it again")
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return run.DecodeStrict(body, into)
-}
-
 // write sends a response. A failure to send means that the client has gone, and
 // is nobody's error.
 func write(w http.ResponseWriter, status int, v any) error {
 	body := append(run.JSON(v), '\n')
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(body)
+	_ = pressure.Write(w, body)
 	return nil
 }
 

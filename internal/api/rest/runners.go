@@ -42,9 +42,9 @@ func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 
 func (a *API) addRunner(r *http.Request, in client.RunnerRequest) (client.Invitation, error) {
 	token, err := a.Runners.Add(r.Context(), in.Name)
-	return client.Invitation{Name: in.Name, Token: token}, a.changed(r, "runner added", in.Name, err)
+	return client.Invitation{Name: in.Name, Token: token}, a.changed(r, "runner_added", in.Name, err)
 }
 
 func (a *API) removeRunner(r *http.Request) error {
-	return a.changed(r, "runner removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
+	return a.changed(r, "runner_removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
 }

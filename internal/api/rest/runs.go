@@ -81,7 +81,8 @@ func runView(r run.Run) client.Run {
 	view := client.Run{
 		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner, ScheduleID: r.Options.Schedule,
 		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
-		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView), From: client.Sender(r.From),
+		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView),
+		From: client.Sender{ID: r.From.ID, Name: r.From.Name, Owner: r.From.Owner, NoTools: r.From.NoTools, InGroup: r.From.InGroup},
 		Route: client.Route{
 			Channel: string(r.Route.Channel), To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread,
 			Mode: string(r.Route.Mode), Deliver: r.Route.Deliver, BestEffort: r.Route.BestEffort,

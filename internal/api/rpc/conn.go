@@ -14,11 +14,13 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/cron"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/session"
 )
 
 const (
+	readTimeout  = 2 * time.Minute // for a frame that has begun
 	writeTimeout = 30 * time.Second
 	maxInFlight  = 1024
 	// No further frame is read until one larger than this has been dealt with,
@@ -49,8 +51,10 @@ type conn struct {
 	owed     map[string][]*answer // by run id
 }
 
+var knownMethods = sync.OnceValue(methods)
+
 func newConn(s *Server, ws *websocket.Conn) *conn {
-	return &conn{Server: s, ws: ws, methods: methods(), lanes: map[string]*request{}, owed: map[string][]*answer{}}
+	return &conn{Server: s, ws: ws, methods: knownMethods(), lanes: map[string]*request{}, owed: map[string][]*answer{}}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -65,7 +69,7 @@ func (c *conn) serve(ctx context.Context) {
 
 	// Subscribing first means that no run begun after the hello can be missed.
 	updates := c.Engine.Subscribe("")
-	var approvals <-chan run.Approval
+	var approvals <-chan *run.Approval
 	if c.grant.Allows(auth.Approve) {
 		var unwatch func()
 		approvals, unwatch = c.Approvals.Watch()
@@ -83,8 +87,10 @@ func (c *conn) serve(ctx context.Context) {
 		c.relay(ctx, updates, approvals, schedules)
 	})
 	for {
-		// A read that a context ends would drop the connection without a close code.
-		_, data, err := c.ws.Read(context.WithoutCancel(ctx))
+		data, done, err := c.read(ctx)
+		if errors.Is(err, pressure.ErrBusy) {
+			c.close(websocket.StatusTryAgainLater, err.Error())
+		}
 		if err != nil {
 			return
 		}
@@ -95,6 +101,7 @@ func (c *conn) serve(ctx context.Context) {
 			ahead, err = c.admit(r)
 		}
 		if err != nil {
+			done()
 			c.respond(r.id, nil, failureOf(r.method, err))
 			continue
 		}
@@ -102,8 +109,21 @@ func (c *conn) serve(ctx context.Context) {
 		if len(data) > largeFrame {
 			<-r.done
 		}
+		done()
 	}
 }
+
+func (c *conn) read(ctx context.Context) (data []byte, done func(), err error) {
+	// A read that a context ends would drop the connection without a close code.
+	_, frame, err := c.ws.Reader(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer time.AfterFunc(readTimeout, c.drop).Stop()
+	return pressure.Read(ctx, frame, -1, run.MaxRequestBytes+1) // the connection's own limit comes first
+}
+
+func (c *conn) drop() { go c.ws.CloseNow() } //nolint:errcheck // it is being dropped
 
 // request is one call.
 type request struct {
@@ -216,6 +236,7 @@ func (c *conn) emit(event string, payload any) {
 
 // write sends a frame. A failure closes the connection, which ends the read loop.
 func (c *conn) write(frame []byte) {
+	defer pressure.Sending(len(frame), c.drop)()
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)

@@ -31,7 +31,7 @@ func (r *request) cronAdd(ctx context.Context, j cron.Job) (cron.Job, error) {
 	if err == nil {
 		s, err = r.Cron.Add(ctx, s)
 	}
-	return r.jobOf(s), err
+	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_created", s.ID, err)
 }
 
 func (r *request) cronGet(ctx context.Context, p jobRef) (cron.Job, error) {
@@ -49,7 +49,7 @@ type jobPatch struct {
 
 func (r *request) cronUpdate(ctx context.Context, p jobPatch) (cron.Job, error) {
 	s, err := r.Cron.Update(ctx, p.id(), func(s *run.Schedule) error { return cron.PatchJob(s, p.Patch, r.protocol > 3) })
-	return r.jobOf(s), err
+	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_changed", s.ID, err)
 }
 
 type jobRemoved struct {
@@ -62,7 +62,7 @@ func (r *request) cronRemove(ctx context.Context, p jobRef) (jobRemoved, error) 
 	if run.CodeOf(err) == run.CodeNotFound {
 		return jobRemoved{OK: true}, nil
 	}
-	return jobRemoved{true, true}, err
+	return jobRemoved{true, true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
 }
 
 // slice asks for part of a list. With no limit, it is all the rest.

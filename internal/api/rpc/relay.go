@@ -42,7 +42,7 @@ type shutdown struct {
 }
 
 // relay sends events until the connection, its token or the engine ends.
-func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan run.Approval, schedules <-chan cron.Event) {
+func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan *run.Approval, schedules <-chan cron.Event) {
 	tracks := map[string]*track{}
 	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
@@ -61,7 +61,7 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
 				return
 			}
-			c.sendApproval(a)
+			c.sendApproval(*a)
 		case e := <-schedules:
 			c.emit("cron", jobEntryOf(e.Action, e.ID, e.NextAt, e.Run))
 		case <-catchUp:

@@ -36,7 +36,9 @@ type Server struct {
 	Channels  *hub.Hub
 	Cron      *cron.Clock
 	Auth      *auth.Authority
-	Log       *slog.Logger
+	// Audit notes an administrator's change, unless it has failed.
+	Audit func(ctx context.Context, actor, what, name string, failure error) error
+	Log   *slog.Logger
 	// PublicURL is an origin that may connect, beside the gateway's own host.
 	PublicURL string
 	Version   string

@@ -40,6 +40,7 @@ func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, ab
 	people, binding := idsOf(m.From), l.rules.binding(m)
 	t = turn{Message: m, account: l.snapshot().Account.ID}
 	t.sender = run.Sender{ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Owner: lists(l.rules.Owner, people), InGroup: len(m.Groups) > 0}
+	t.sender.Aliases, t.sender.Groups = m.From.Aliases, m.Groups
 	t.sender.NoTools = !t.sender.Owner && !binding.Tools
 	t.key = letterID(string(l.name), t.account, m.Chat.To, m.ID)
 
@@ -73,4 +74,18 @@ func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, ab
 		}
 	}
 	return t, stranger, m.From.ID, nil
+}
+
+// Standing returns somebody who once wrote, with the rights that the channel's lists give
+// them now. It refuses one who may no longer talk, or is no longer the owner that they were.
+func (h *Hub) Standing(ctx context.Context, name session.Channel, was run.Sender) (run.Sender, error) {
+	l, err := h.link(string(name))
+	if err != nil {
+		return was, err
+	}
+	t, reason, _, err := l.judge(ctx, channel.Message{From: channel.Person{ID: was.ID, Aliases: was.Aliases, Name: was.Name}, Groups: was.Groups, Addressed: true})
+	if err == nil && (reason != "" || was.Owner && !t.sender.Owner) {
+		err = run.Errorf(run.CodeForbidden, "%s on %s has been taken off a list since asking for this", was.ID, name)
+	}
+	return t.sender, err
 }

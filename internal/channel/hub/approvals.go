@@ -36,10 +36,11 @@ func (h *Hub) askOwners(ctx context.Context) {
 			h.ask(ctx, a)
 		}
 		for open := true; open; {
-			var a run.Approval
 			select {
-			case a, open = <-news:
-				h.ask(ctx, a)
+			case a := <-news:
+				if open = a != nil; open {
+					h.ask(ctx, *a)
+				}
 			case <-ctx.Done():
 				open = false
 			}

@@ -30,12 +30,12 @@ type Desk struct {
 	timeout time.Duration
 
 	mu       sync.Mutex
-	watchers map[string][]chan run.Approval // by approval id; "" has all
+	watchers map[string][]chan *run.Approval // by approval id; "" has all
 }
 
 // Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Desk, error) {
-	d := &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan run.Approval{}}
+	d := &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
 	s.Watch(store.ChangedApproval, d.hear)
 	return d, s.ExpireApprovals(ctx)
 }
@@ -92,7 +92,8 @@ func (d *Desk) Ask(ctx context.Context, a run.Approval, pending func(run.Approva
 	}
 	for expiry := time.After(time.Until(a.ExpiresAt)); a.State == run.Pending && err == nil; {
 		select {
-		case a = <-news:
+		case settled := <-news:
+			a = *settled
 		case <-expiry:
 			return d.settle(ctx, a.ID, store.Decision{State: run.Expired})
 		case <-ctx.Done():
@@ -172,22 +173,22 @@ func missing(err error, id string) error {
 }
 
 // Watch sends each approval as it is asked for and as it is settled, until stop
-// is called. The channel is closed if its reader falls too far behind.
-func (d *Desk) Watch() (news <-chan run.Approval, stop func()) { return d.watch("") }
+// is called. Watchers share what they are sent. The channel is closed if its reader falls too far behind.
+func (d *Desk) Watch() (news <-chan *run.Approval, stop func()) { return d.watch("") }
 
-func (d *Desk) watch(id string) (<-chan run.Approval, func()) {
+func (d *Desk) watch(id string) (<-chan *run.Approval, func()) {
 	size := 1
 	if id == "" {
 		size = maxBacklog
 	}
-	news := make(chan run.Approval, size)
+	news := make(chan *run.Approval, size)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.watchers[id] = append(d.watchers[id], news)
 	return news, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.keep(id, func(other chan run.Approval) bool { return other != news })
+		d.keep(id, func(other chan *run.Approval) bool { return other != news })
 	}
 }
 
@@ -195,12 +196,12 @@ func (d *Desk) publish(a run.Approval) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
-		d.keep(id, func(news chan run.Approval) bool {
+		d.keep(id, func(news chan *run.Approval) bool {
 			if id != "" && (a.State == run.Pending || len(news) > 0) { // whoever asked needs only the answer
 				return true
 			}
 			select {
-			case news <- a:
+			case news <- &a:
 				return true
 			default:
 				close(news)
@@ -210,8 +211,8 @@ func (d *Desk) publish(a run.Approval) {
 	}
 }
 
-func (d *Desk) keep(id string, wanted func(chan run.Approval) bool) {
-	d.watchers[id] = slices.DeleteFunc(d.watchers[id], func(news chan run.Approval) bool { return !wanted(news) })
+func (d *Desk) keep(id string, wanted func(chan *run.Approval) bool) {
+	d.watchers[id] = slices.DeleteFunc(d.watchers[id], func(news chan *run.Approval) bool { return !wanted(news) })
 	if len(d.watchers[id]) == 0 {
 		delete(d.watchers, id)
 	}

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"reins/internal/branch"
 	"reins/internal/forge"
 	"reins/internal/model"
@@ -25,7 +27,8 @@ import (
 )
 
 const (
-	// maxInFlight bounds one run's requests, and so its share of memory. More wait.
+	// maxInFlight bounds one run's requests, and so its share of memory: each counts
+	// once, and again for each MiB. More wait.
 	maxInFlight  = 32
 	readTimeout  = time.Minute
 	writeTimeout = time.Minute
@@ -85,7 +88,7 @@ type Lease struct {
 	task   run.Task
 	ctx    context.Context
 	end    context.CancelFunc
-	room   chan struct{}
+	room   *semaphore.Weighted
 	tabs   *tabs
 	active sync.WaitGroup
 
@@ -130,7 +133,7 @@ func (b *Bridge) Close() {
 
 // Open admits a run's agent until ctx ends or End is called. Addr has succeeded.
 func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease {
-	l := &Lease{Access: access, bridge: b, task: task, room: make(chan struct{}, maxInFlight)}
+	l := &Lease{Access: access, bridge: b, task: task, room: semaphore.NewWeighted(maxInFlight)}
 	l.ctx, l.end = context.WithCancel(ctx)
 	l.tabs = newTabs(task.Guard, l.storeCharges)
 	b.mu.Lock()
@@ -232,12 +235,14 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		out.cutOff()
 	})()
 	defer out.finish()
-	select {
-	case l.room <- struct{}{}:
-		defer func() { <-l.room }()
-	case <-ctx.Done():
+	weight := 1 + min(r.ContentLength, run.MaxRequestBytes)>>20
+	if r.ContentLength < 0 {
+		weight = maxInFlight / 8
+	}
+	if l.room.Acquire(ctx, weight) != nil {
 		return errUnauthorized
 	}
+	defer l.room.Release(weight)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
 	if ctx.Err() != nil {
 		return errUnauthorized

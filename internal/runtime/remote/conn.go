@@ -17,6 +17,7 @@ import (
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/policy"
 	"reins/internal/link"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/store"
 )
@@ -65,7 +66,9 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]loan{}}
 	defer c.Close()
-	if err = c.greet(f.life); err == nil {
+	known := pressure.Stranger(func() { go c.Close() })
+	err = c.greet(f.life)
+	if known(); err == nil {
 		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)
 		err = c.serve()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/store"
 	"reins/internal/wake"
@@ -29,7 +30,10 @@ const (
 	settling = 2 * time.Second
 )
 
-var errUnauthorized = &run.Error{Code: run.CodeUnauthorized, Message: "Unauthorized"}
+var (
+	errUnauthorized = &run.Error{Code: run.CodeUnauthorized, Message: "Unauthorized"}
+	errTooLarge     = run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB", maxCallbackBytes>>20, maxProgressBytes>>10)
+)
 
 type status struct {
 	Status string        `json:"status"`
@@ -63,7 +67,8 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 		serve, limit = r.poll, maxProgressBytes
 	}
 	return func(w http.ResponseWriter, hr *http.Request) {
-		req, err := r.admit(w, hr, limit)
+		req, done, err := r.admit(w, hr, limit)
+		defer done()
 		var answer any
 		if err == nil {
 			answer, err = serve(req)
@@ -86,35 +91,33 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 		switch {
 		case code == http.StatusUnauthorized && route != "poll":
 			r.refusedAt.Store(time.Now().UnixMilli())
+		case errors.Is(err, pressure.ErrBusy):
+			code = http.StatusServiceUnavailable
+			fallthrough
 		case code == http.StatusTooManyRequests:
 			w.Header().Set("Retry-After", "1")
 		case code == http.StatusInternalServerError && hr.Context().Err() == nil:
 			r.opts.Log.Error("an agent's request failed", "route", route, "err", err)
 		}
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_, _ = w.Write(ascii(run.JSON(answer)))
+		_ = pressure.Write(w, ascii(run.JSON(answer)))
 	}
 }
 
 // admit checks the secret, and only then reads the body.
-func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, err error) {
+func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, done func(), err error) {
 	req.ctx, req.secret = hr.Context(), hr.Header.Get("X-Runtime-Secret")
 	if err := r.recognise(&req); err != nil {
-		return req, err
+		return req, func() {}, err
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(2 * time.Minute))
-	req.body, err = io.ReadAll(http.MaxBytesReader(w, hr.Body, limit))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return req, run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB", maxCallbackBytes>>20, maxProgressBytes>>10)
+	if req.body, done, err = pressure.Body(w, hr, limit, errTooLarge); err != nil {
+		return req, done, err
 	}
-	if req.doc = gjson.ParseBytes(req.body); err != nil || run.TooDeep(req.body) || !json.Valid(req.body) || !req.doc.IsObject() {
-		return req, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
+	if req.doc = gjson.ParseBytes(req.body); !run.ValidJSON(req.body) || !req.doc.IsObject() {
+		err = run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 	}
-	_ = control.SetReadDeadline(time.Time{})
-	return req, nil
+	return req, done, err
 }
 
 // recognise finds the agent whose secret a request has.

@@ -1,0 +1,131 @@
+package hardship
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/expect"
+	"reins/internal/model/modeltest"
+	"reins/internal/reinstest"
+	"reins/internal/store"
+	"reins/internal/store/storetest"
+)
+
+// outage has the database fail while a run is at the model, and holds the gateway to its promises.
+func outage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fail func(*reinstest.Gateway) (mend func())) {
+	gate := make(chan struct{})
+	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn {
+		return modeltest.Turn{Pieces: []string{strings.Repeat("word ", 5000)}, Hold: gate}
+	})
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+yaml)
+	start(g)
+	acked, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "before"})
+	expect.OK(t, err)
+	reinstest.Until(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+
+	mend := fail(g)
+	close(gate)
+	during := `{"agent":"echo","message":"` + strings.Repeat("x", 1<<19) + `"}`
+	status, refusal := g.HTTP("POST", "/api/runs", during, "Idempotency-Key", "k")
+	expect.Equal(t, "status", status, http.StatusServiceUnavailable)
+	expect.Contains(t, refusal, `"storage"`, cause)
+	_, metrics := g.HTTP("GET", "/metrics", "")
+	expect.Lacks(t, metrics, "reins_storage_failures_total 0")
+
+	mend()
+	ended, err := g.Client.Wait(t.Context(), acked.ID)
+	expect.OK(t, err)
+	expect.Equal(t, "the run that was under way", len(ended.Output), 25_000)
+	expect.Equal(t, "model calls", len(model.Requests()), 1)
+	status, _ = g.HTTP("POST", "/api/runs", during, "Idempotency-Key", "k")
+	expect.Equal(t, "the refused run, sent again", status, http.StatusAccepted)
+	status, _ = g.HTTP("GET", "/readyz", "")
+	expect.Equal(t, "ready", status, http.StatusOK)
+}
+
+func TestAFullDisk(t *testing.T) {
+	t.Parallel()
+	namespace := []string{"unshare", "--user", "--map-root-user", "--mount"}
+	if out, err := exec.Command(namespace[0], append(namespace[1:], "mount", "-t", "tmpfs", "tmpfs", t.TempDir())...).CombinedOutput(); err != nil {
+		if os.Getenv("CI") != "" {
+			t.Fatalf("a small file system cannot be mounted: %v %s", err, out)
+		}
+		t.Skipf("this needs unshare, and user namespaces: %v %s", err, out)
+	}
+	outage(t, "", "disk is full", func(g *reinstest.Gateway) {
+		serveAfter(g, "mkdir data && mount -t tmpfs -o size=8m tmpfs data", namespace...)
+	}, func(g *reinstest.Gateway) func() {
+		filler := fmt.Sprintf("/proc/%d/root%s/filler", g.Process().Pid, g.DataDir)
+		expect.Contains(t, fmt.Sprint(os.WriteFile(filler, make([]byte, 8<<20), 0o600)), "no space left")
+		return func() { expect.OK(t, os.Remove(filler)) }
+	})
+}
+
+func TestALockedDatabase(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db store.Options) {
+		t.Parallel()
+		yaml, lock := fmt.Sprintf("database: %q", db.URL), "LOCK TABLE runs IN EXCLUSIVE MODE"
+		if db.URL == "" {
+			yaml, lock = "", "DELETE FROM signins"
+		}
+		outage(t, yaml, "locked by another program", func(g *reinstest.Gateway) { g.Start() }, func(g *reinstest.Gateway) func() {
+			db.File = filepath.Join(g.DataDir, "reins.db")
+			tx, err := storetest.SQL(t, db).Begin()
+			expect.OK(t, err)
+			_, err = tx.Exec(lock)
+			expect.OK(t, err)
+			return func() { expect.OK(t, tx.Rollback()) }
+		})
+	})
+}
+
+func TestADamagedDatabase(t *testing.T) {
+	t.Parallel()
+	g := reinstest.New(t, "").Start()
+	kept := g.Run(client.RunRequest{Agent: "echo", Message: "worth keeping"})
+	_, _, exit := g.CLI("backup", "copy.db")
+	expect.Equal(t, "backup", exit, 0)
+	g.Stop()
+	file := filepath.Join(g.DataDir, "reins.db")
+	var page int
+	db := storetest.SQL(t, store.Options{File: file})
+	expect.OK(t, db.QueryRow(`SELECT rootpage FROM sqlite_schema WHERE name = 'runs'`).Scan(&page), db.Close())
+	whole, err := os.ReadFile(file)
+	expect.OK(t, err)
+	damage := func(at int) []byte {
+		damaged := bytes.Clone(whole)
+		copy(damaged[at:], bytes.Repeat([]byte("junk"), 1024))
+		expect.OK(t, os.WriteFile(file, damaged, 0o600))
+		return damaged
+	}
+
+	damaged := damage(0)
+	_, said, exit := g.CLI("serve")
+	expect.Equal(t, "exit status", exit, 1)
+	expect.Contains(t, said, file, "damaged", "reins restore")
+	after, _ := os.ReadFile(file)
+	expect.Equal(t, "the file is untouched", bytes.Equal(after, damaged), true)
+
+	damage((page - 1) * 4096)
+	g.Start()
+	for _, method := range []string{"GET", "POST"} {
+		status, refusal := g.HTTP(method, "/api/runs", `{"agent":"echo","message":"x"}`)
+		expect.Equal(t, method, status, http.StatusServiceUnavailable)
+		expect.Contains(t, refusal, "damaged", "reins restore")
+	}
+	g.Stop()
+
+	expect.OK(t, os.Rename(file, filepath.Join(g.Dir, "damaged.db")))
+	_, said, exit = g.CLI("restore", "copy.db")
+	expect.Equal(t, said, exit, 0)
+	back, err := g.Start().Client.Run(t.Context(), kept.ID)
+	expect.OK(t, err)
+	expect.Equal(t, "the restored run", back.Output, kept.Output)
+}

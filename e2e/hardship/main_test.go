@@ -1,0 +1,72 @@
+// Package hardship tests the built binary on a failing database, and under clients that
+// send too much or read nothing. With REINS_HARDSHIP=full, and without the race detector,
+// the crowds are of full size, and the gateway is capped at 512 MiB.
+package hardship
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"reins/client"
+	"reins/internal/expect"
+	"reins/internal/reinstest"
+)
+
+func TestMain(m *testing.M) { reinstest.Main(m) }
+
+var full = os.Getenv("REINS_HARDSHIP") == "full"
+
+func size(quick, whole int) int {
+	if full {
+		return whole
+	}
+	return quick
+}
+
+// serveAfter starts the gateway by a command that ends in sh, once that has run a line.
+func serveAfter(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
+	cmd := g.Command("serve")
+	cmd.Args = append(append(wrapper, "sh", "-c", line+` && exec "$0" "$@"`), cmd.Args...)
+	cmd.Path, cmd.Err = exec.LookPath(cmd.Args[0])
+	return g.StartCommand(cmd)
+}
+
+// capped starts a gateway that dies if it maps over 512 MiB of memory, and logs its peak.
+func capped(t *testing.T, yaml string) *reinstest.Gateway {
+	if !full {
+		t.Parallel()
+		return reinstest.New(t, yaml).Start()
+	}
+	g := serveAfter(reinstest.New(t, yaml), "ulimit -d 524288")
+	t.Cleanup(func() {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Process().Pid))
+		if peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status); peak != nil {
+			kib, _ := strconv.Atoi(string(peak[1]))
+			t.Logf("peak RSS: %d MiB", kib>>10)
+			expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
+		}
+	})
+	return g
+}
+
+func works(t *testing.T, g *reinstest.Gateway) {
+	t.Helper()
+	expect.Equal(t, "an ordinary run", g.Run(client.RunRequest{Agent: "echo", Message: "still here"}).Output, "Echo: still here")
+}
+
+// dial sends some text on a connection that takes little before it is read.
+func dial(t *testing.T, g *reinstest.Gateway, text string) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
+	expect.OK(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.(*net.TCPConn).SetReadBuffer(64 << 10)
+	_, _ = conn.Write([]byte(text)) // it may be turned out at once
+	return conn
+}

@@ -1,0 +1,78 @@
+package pressure
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"reins/internal/run"
+)
+
+const (
+	// maxIncoming is for all large requests together. Each takes several times its size to decode and store.
+	maxIncoming = 32 << 20
+	// turnWait is how long a large request waits for others to be dealt with.
+	turnWait    = 5 * time.Second
+	readTimeout = 2 * time.Minute
+)
+
+var incoming = semaphore.NewWeighted(maxIncoming)
+
+// ErrBusy refuses a large request whose turn has not come in time.
+var ErrBusy error = &run.Error{Code: run.CodeUnavailable, Message: "too many large requests are being read: try again in a moment"}
+
+// Read reads a message of up to limit bytes, or of size if that is not negative. A large
+// one waits its turn, which lasts until done is called: once it has been stored or refused.
+func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, done func(), err error) {
+	tooLarge := func() error { return &http.MaxBytesError{Limit: limit} }
+	if size > limit {
+		return nil, func() {}, tooLarge()
+	}
+	from = io.LimitReader(from, limit+1)
+	body, turn := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead)), int64(0)
+	if _, err = body.ReadFrom(io.LimitReader(from, small+1)); err == nil && body.Len() > small && limit > small {
+		if turn = size; size < 0 {
+			turn = limit
+		}
+		wait, cancel := context.WithTimeout(ctx, turnWait)
+		defer cancel()
+		if incoming.Acquire(wait, turn) != nil {
+			return nil, func() {}, ErrBusy
+		}
+		body.Grow(int(max(size, 0)))
+		if _, err = body.ReadFrom(from); int64(body.Len()) < turn { // it was not known to be less
+			incoming.Release(turn - int64(body.Len()))
+			turn = int64(body.Len())
+		}
+	}
+	if done = sync.OnceFunc(func() { incoming.Release(turn) }); int64(body.Len()) > limit {
+		err = tooLarge()
+	}
+	if err != nil {
+		done()
+		return nil, done, err
+	}
+	return body.Bytes(), done, nil
+}
+
+// Body is Read for an HTTP request. tooLarge is the error for one over the limit.
+func Body(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (data []byte, done func(), err error) {
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
+	data, done, err = Read(r.Context(), r.Body, r.ContentLength, limit)
+	switch _, over := errors.AsType[*http.MaxBytesError](err); {
+	case err == nil:
+		_ = control.SetReadDeadline(time.Time{})
+	case over:
+		err = tooLarge
+	case !errors.Is(err, ErrBusy):
+		err = run.Errorf(run.CodeInvalid, "the request's body did not arrive whole: send it again")
+	}
+	return data, done, err
+}
