@@ -14,8 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// patience bounds a start, and a run.
-const patience = 2 * time.Minute
+const question = "Is there anything left to do today?"
 
 // conn is a client of the gateway protocol, versions 3 and 4.
 type conn struct {
@@ -48,7 +47,7 @@ const connectParams = `{
 }`
 
 // dial returns a connection that has had its hello-ok.
-func dial(ctx context.Context, url, token string) (*conn, error) {
+func dial(ctx context.Context, url string) (*conn, error) {
 	ws, _, err := websocket.Dial(ctx, url, nil)
 	if err != nil {
 		return nil, err
@@ -137,7 +136,7 @@ func (c *conn) turn(ctx context.Context, sessionKey string) (ack, final time.Dur
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	began := time.Now()
-	answers, forget := c.send("agent", agentParams{"Is there anything left to do today?", sessionKey, rand.Text()})
+	answers, forget := c.send("agent", agentParams{question, sessionKey, rand.Text()})
 	defer forget()
 	first, err := c.next(ctx, answers)
 	if err != nil {

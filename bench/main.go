@@ -1,116 +1,132 @@
-// Bench measures a freshly built Reins, and optionally its peers beside it.
+// Bench measures a freshly built Reins beside its peers, and prints a Markdown
+// table of the figures and their targets. docs/performance.md has the method.
 //
 //	go run ./bench
-//	go run ./bench -peers DIR [-openclaw]    # DIR is filled by interop/install
-//	go run ./bench crash | soak              # see package crash
-//
-// Each gateway in turn runs its own agent on a model that answers at once, and
-// gets the same "agent" requests over one WebSocket connection. Reins has its
-// default settings, so it has fsynced a run before each ack and each final.
-// The driver and the model share the machine with the gateway.
-//
-// A gateway sends a session's whole history to the model, so a run costs more
-// as its session grows. To keep the work per run equal, every session gets the
-// same number of turns and is then replaced; a faster gateway gets more sessions.
+//	go run ./bench -peers DIR        # DIR is filled by interop/install
+//	go run ./bench -only runs,bridge
+//	go run ./bench crash | soak      # see package crash
 package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"reins/bench/crash"
-	"reins/internal/model/modeltest"
 	"reins/interop/peer"
 )
 
-const (
-	sessions = 32 // in use at once, under load
-	turns    = 5  // for each session
-	reply    = "Done, and nothing else needs your attention."
-)
+// parts are measured in this order, each on gateways of its own.
+var parts = []struct {
+	name    string
+	measure func(*bench, context.Context) ([]row, error)
+}{
+	{"runs", (*bench).runs},
+	{"idle", (*bench).idle},
+	{"bridge", (*bench).bridge},
+	{"waiting", (*bench).waiting},
+	{"stored", (*bench).stored},
+	{"session", (*bench).session},
+}
 
-type options struct {
-	peers, dir string
-	openClaw   bool
-	load, idle time.Duration
+// bench is what the parts share.
+type bench struct {
+	peers, binary string
+	// dir is this run's own folder, and ledger the one that holds many runs.
+	dir, ledger string
+	storedRuns  int
+	load        time.Duration
+	model       *model
 }
 
 func main() {
-	if len(os.Args) > 1 && (os.Args[1] == "crash" || os.Args[1] == "soak") {
-		os.Exit(crash.Main(os.Args[1:]))
+	switch args := os.Args[1:]; {
+	case len(args) > 0 && (args[0] == "crash" || args[0] == "soak"):
+		os.Exit(crash.Main(args))
+	case len(args) == 3 && args[0] == proxyCommand:
+		exit(serveProxy(args[1], args[2]))
 	}
-	var o options
-	flag.StringVar(&o.peers, "peers", os.Getenv(peer.Variable), "also measure Clawdbot, from this `folder` (default $"+peer.Variable+")")
-	flag.BoolVar(&o.openClaw, "openclaw", false, "also measure OpenClaw")
-	flag.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `folder`, which should be on a real disk")
-	flag.DurationVar(&o.load, "load", 10*time.Second, "how long to keep starting sessions under load")
-	flag.DurationVar(&o.idle, "idle", 10*time.Second, "how long a gateway rests before its memory is read")
+	var (
+		b     bench
+		names []string
+	)
+	for _, part := range parts {
+		names = append(names, part.name)
+	}
+	flag.StringVar(&b.peers, "peers", os.Getenv(peer.Variable), "also measure the peers in this `folder` (default $"+peer.Variable+")")
+	flag.StringVar(&b.binary, "binary", "", "measure this `file`, and not a fresh build")
+	flag.StringVar(&b.dir, "dir", os.TempDir(), "keep data under this `folder`, which should be on a real disk")
+	flag.StringVar(&b.ledger, "ledger", "", "keep the stored runs in this `folder`, so that the next run need not make them")
+	flag.IntVar(&b.storedRuns, "stored", 1_000_000, "how many runs to store")
+	flag.DurationVar(&b.load, "load", 10*time.Second, "how long each load lasts")
+	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
-	if err := bench(o); err != nil {
+	chosen := strings.Split(*only, ",")
+	for _, name := range slices.Concat(chosen, flag.Args()) {
+		if !slices.Contains(names, name) || flag.NArg() > 0 {
+			exit(fmt.Errorf("give crash, soak, or -only with some of %s", strings.Join(names, ",")))
+		}
+	}
+	exit(b.measure(chosen))
+}
+
+func exit(err error) {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+	os.Exit(0)
 }
 
-func (o options) products() []peer.Product {
-	switch {
-	case o.openClaw:
-		return []peer.Product{peer.Clawdbot, peer.OpenClaw}
-	case o.peers != "":
-		return []peer.Product{peer.Clawdbot}
-	}
-	return nil
-}
-
-func bench(o options) error {
-	if o.peers != "" {
+func (b *bench) measure(chosen []string) (err error) {
+	if b.peers != "" {
 		if err := peer.Isolate(); err != nil {
 			return fmt.Errorf("%w; use -peers= to measure Reins alone", err)
 		}
-	} else if o.openClaw {
-		return errors.New("-openclaw needs -peers")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	dir, err := scratch(o.dir)
+	if b.dir, err = scratch(b.dir); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(b.dir) }()
+	if err := b.build(ctx); err != nil {
+		return err
+	}
+	machine, err := describeMachine(b.dir)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-	model := httptest.NewServer(modeltest.Handler(modeltest.Say(reply)))
-	defer model.Close()
+	b.model = newModel()
+	defer b.model.Close()
 
-	r := report{inMemory: inMemory(dir)}
-	binary, err := build(ctx, dir)
-	if err != nil {
-		return err
-	}
-	r.binarySize = binary.size
-	gateways, err := prepare(dir, binary.path, model.URL+"/v1", o)
-	if err != nil {
-		return err
-	}
-	if r.fsyncRate, err = fsyncRate(dir); err != nil {
-		return err
-	}
-	for _, g := range gateways {
-		fmt.Fprintf(os.Stderr, "measuring %s\n", g.name)
-		m, err := measure(ctx, g, o)
-		if err != nil {
-			return fmt.Errorf("%s: %w\n%s", g.name, err, g.lastWords())
+	var all table
+	defer func() { fmt.Printf("%s\n%s", all, machine) }() // a failure keeps what came before it
+	for _, part := range parts {
+		if !slices.Contains(chosen, part.name) {
+			continue
 		}
-		r.results = append(r.results, m)
-	}
-	fmt.Print(r)
-	if r.results[0].failures() != nil {
-		return errors.New("some of Reins's runs failed")
+		progress("measuring %s", part.name)
+		rows, err := part.measure(b, ctx)
+		if all = append(all, rows...); err != nil {
+			return fmt.Errorf("%s: %w", part.name, err)
+		}
 	}
 	return nil
+}
+
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }

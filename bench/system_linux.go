@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -11,26 +12,35 @@ import (
 
 const unmeasured = ""
 
-// memoryOf adds up a process group.
-func memoryOf(group int) (m memory, err error) {
+// footprintOf adds up a process group.
+func footprintOf(group int) (f footprint, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, notProcess := strconv.Atoi(entry.Name())
 		if its, _ := unix.Getpgid(pid); notProcess != nil || its != group {
 			continue
 		}
-		status, _ := os.ReadFile("/proc/" + entry.Name() + "/status") // it may just have ended
-		m.rss += mebibytes(string(status), "VmRSS")
-		m.anon += mebibytes(string(status), "RssAnon")
+		dir := "/proc/" + entry.Name()
+		f.rss += status(dir, "VmRSS") / 1024
+		f.anon += status(dir, "RssAnon") / 1024
+		f.peak += status(dir, "VmHWM") / 1024
+		threads, _ := filepath.Glob(dir + "/task/*")
+		for _, thread := range threads {
+			f.wakeups += status(thread, "voluntary_ctxt_switches")
+		}
 	}
-	return m, err
+	if err == nil && f.rss == 0 {
+		err = fmt.Errorf("process %d has ended", group)
+	}
+	return f, err
 }
 
-func mebibytes(status, field string) float64 {
-	var kib float64
-	_, rest, _ := strings.Cut(status, "\n"+field+":")
-	_, _ = fmt.Sscan(rest, &kib) // a zombie has no such field
-	return kib / 1024
+// status is 0 for a process that has just ended.
+func status(dir, field string) (value float64) {
+	text, _ := os.ReadFile(dir + "/status")
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	_, _ = fmt.Sscan(rest, &value)
+	return value
 }
 
 // inMemory reports whether a folder is on a file system where fsync does nothing.

@@ -10,16 +10,16 @@ import (
 	"strings"
 )
 
-const unmeasured = "Not measured here: RssAnon and the peers, which need Linux. RSS is from ps, and is not comparable with Linux's.\n"
+const unmeasured = "Not measured here: peak and anonymous memory, wake-ups and the peers, which need Linux. RSS is from ps, and is not comparable with Linux's.\n"
 
-// memoryOf reads only the group's leader, which is all of an idle Reins.
-func memoryOf(group int) (memory, error) {
+// footprintOf reads only the group's leader, which is all of an idle Reins.
+func footprintOf(group int) (footprint, error) {
 	out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(group)).Output()
 	if err != nil {
-		return memory{}, fmt.Errorf("ps: %w", err)
+		return footprint{}, fmt.Errorf("ps: %w", err)
 	}
 	kib, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
-	return memory{kib / 1024, math.NaN()}, err
+	return footprint{kib / 1024, math.NaN(), math.NaN(), math.NaN()}, err
 }
 
 func inMemory(string) bool { return false }

@@ -26,6 +26,8 @@ const (
 	OpenClaw Product = "openclaw"
 	// Playground is Microsoft's stand-in for Teams.
 	Playground Product = "m365agentsplayground"
+	// Portkey is a model proxy, to compare the bridge with.
+	Portkey Product = "portkey"
 )
 
 // Peer is an installed product with a home of its own.
@@ -51,6 +53,8 @@ func New(dir string, product Product, home string) (*Peer, error) {
 		node, entry = "node22", "clawdbot/dist/entry.js"
 	case Playground:
 		entry = "@microsoft/m365agentsplayground/cli.js"
+	case Portkey:
+		entry = "@portkey-ai/gateway/build/start-server.js"
 	}
 	modules := filepath.Join(dir, string(product), "node_modules")
 	p := &Peer{product, home, filepath.Join(dir, node, "bin", "node"), modules, filepath.Join(modules, entry)}

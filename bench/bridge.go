@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	smallPrompt = 2_000
+	largePrompt = 200_000
+	// gap is between the calls of an agent that waits for a real model: too long for them to share a hold.
+	gap = 30 * time.Millisecond
+)
+
+// code is what prompts are made of: it has the quotes, tabs and talk of keys that coding agents send.
+//
+//go:embed proxies.go
+var code string
+
+// prompt returns a chat request of about size bytes, in messages of 2 KB at most.
+func prompt(size int) []byte {
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
+	var messages []message
+	for text := strings.Repeat(code, size/len(code)+1)[:size]; text != ""; text = text[min(len(text), smallPrompt):] {
+		messages = append(messages, message{[]string{"user", "assistant"}[len(messages)%2], text[:min(len(text), smallPrompt)]})
+	}
+	messages[len(messages)-1].Role = "user"
+	list, _ := json.Marshal(messages)
+	return fmt.Appendf(nil, `{"model":"default","max_tokens":4096,"messages":%s}`, list)
+}
+
+func (r *route) call(ctx context.Context, body []byte) (time.Duration, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.api+"/chat/completions", bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	request.Header = r.header
+	answer, took, err := exchange(request)
+	if err == nil && !bytes.Contains(answer, []byte(reply)) {
+		err = fmt.Errorf("%s answered %.300s", r.name, answer)
+	}
+	return took, err
+}
+
+// traffic is what has been measured of one route with one prompt.
+type traffic struct {
+	serial, spaced samples
+	calls          atomic.Int64
+	elapsed        time.Duration
+}
+
+func (t *traffic) rate() float64 { return float64(t.calls.Load()) / t.elapsed.Seconds() }
+
+func (t *traffic) add(ctx context.Context, r *route, body []byte, load time.Duration) error {
+	for i, more := 0, lasting(load/2); i < 10 || more(0); i++ {
+		into := &t.serial
+		if i < 10 {
+			into = &t.spaced
+			time.Sleep(gap)
+		}
+		took, err := r.call(ctx, body)
+		if err != nil {
+			return err
+		}
+		*into = append(*into, took)
+	}
+	var callers errgroup.Group
+	began, more := time.Now(), lasting(load)
+	for range sessions {
+		callers.Go(func() (err error) {
+			for ; err == nil && more(0); t.calls.Add(1) {
+				_, err = r.call(ctx, body)
+			}
+			return err
+		})
+	}
+	err := callers.Wait()
+	t.elapsed += time.Since(began)
+	return err
+}
+
+// bridge sends the same calls straight to the model, through Reins, a bare proxy and Portkey.
+func (b *bench) bridge(ctx context.Context) ([]row, error) {
+	const direct, reins, bare, portkey = 0, 1, 2, 3
+	ways := []func(context.Context) (*route, error){b.viaReins, b.viaBareProxy}
+	if b.peers != "" {
+		ways = append(ways, b.viaPortkey)
+	}
+	routes := []*route{newRoute("the model", b.model.api(), "unused")}
+	for _, open := range ways {
+		r, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer r.stop()
+		routes = append(routes, r)
+	}
+	var small, large [4]traffic
+	for range rounds {
+		for i, r := range routes {
+			if err := small[i].add(ctx, r, prompt(smallPrompt), 2*b.load/rounds); err != nil {
+				return nil, err
+			}
+			if err := large[i].add(ctx, r, prompt(largePrompt), b.load/rounds); err != nil {
+				return nil, err
+			}
+		}
+	}
+	compare := func(measure string, peer int, t target, of func(i int) float64) row {
+		r := row{measure: measure, ours: of(reins), target: t}
+		if peer < len(routes) {
+			r.beside = other{routes[peer].name, of(peer)}
+		}
+		return r
+	}
+	largeRate := func(i int) float64 { return large[i].rate() }
+	return []row{
+		compare("bridge, 2 KB: added p50, ms", bare, atMostTimes(2), func(i int) float64 { return small[i].serial.median() - small[direct].serial.median() }),
+		compare("the same, calls 30 ms apart", bare, atMostTimes(2), func(i int) float64 { return small[i].spaced.median() - small[direct].spaced.median() }),
+		compare("bridge, 2 KB: requests a second", bare, atLeastTimes(0.6), func(i int) float64 { return small[i].rate() }),
+		compare("bridge, 200 KB: requests a second", portkey, atLeastTimes(10), largeRate),
+		compare("bridge, 200 KB: requests a second", bare, target{}, largeRate),
+	}, nil
+}

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+)
+
+var web = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * sessions}}
+
+// exchange times a request until the end of its answer, which must be a 200.
+func exchange(request *http.Request) (answer []byte, took time.Duration, err error) {
+	began := time.Now()
+	response, err := web.Do(request)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if answer, err = io.ReadAll(response.Body); err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answered %s: %.300s", request.URL, response.Status, answer)
+	}
+	return answer, time.Since(began), err
+}

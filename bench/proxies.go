@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/interop/peer"
+)
+
+// route is a way to the model.
+type route struct {
+	name, api string
+	header    http.Header
+	stop      func()
+}
+
+func newRoute(name, api, key string) *route {
+	return &route{name, api, http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}, func() {}}
+}
+
+// holderConfig has an agent that leaves its way to the bridge in a file, and then keeps its run open.
+const holderConfig = `
+agents:
+  holder:
+    runtime: command
+    command: [sh, -c, 'echo "$OPENAI_BASE_URL $OPENAI_API_KEY" >part && mv part bridge && exec sleep 3600']
+    workspace: ./holder
+    sandbox: "off"
+    budget: {turns: 100000000, tokens: 1000000000000, timeout: 1h}
+limits: {drain: 1ms}`
+
+func (b *bench) viaReins(ctx context.Context) (*route, error) {
+	g, err := b.startReins(ctx, holderConfig)
+	if err != nil {
+		return nil, err
+	}
+	_, err = g.rest().Submit(ctx, client.RunRequest{Agent: "holder", Message: question})
+	for began := time.Now(); err == nil && time.Since(began) < patience; err = pause(ctx, 10*time.Millisecond) {
+		if left, err := os.ReadFile(filepath.Join(g.home, "holder", "bridge")); err == nil {
+			api, key, _ := strings.Cut(strings.TrimSpace(string(left)), " ")
+			r := newRoute("Reins", api, key)
+			r.stop = g.stop
+			return r, nil
+		}
+	}
+	g.stop()
+	return nil, errors.Join(errors.New("the agent that holds the bridge open did not start"), err)
+}
+
+// proxyCommand makes this program a bare proxy, which is a process of its own as the others are.
+const proxyCommand = "proxy"
+
+func serveProxy(address, target string) error {
+	to, err := url.Parse(target)
+	if err != nil {
+		return err
+	}
+	return http.ListenAndServe(address, &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(to) },
+		Transport: web.Transport,
+	})
+}
+
+func (b *bench) viaBareProxy(ctx context.Context) (*route, error) {
+	self, errSelf := os.Executable()
+	s, err := b.newServer("a bare Go proxy", "")
+	if err := errors.Join(errSelf, err); err != nil {
+		return nil, err
+	}
+	s.command = func(ctx context.Context) *exec.Cmd {
+		return exec.CommandContext(ctx, self, proxyCommand, s.address.String(), b.model.URL)
+	}
+	return s.open(ctx, nil)
+}
+
+func (b *bench) viaPortkey(ctx context.Context) (*route, error) {
+	s, err := b.newServer("Portkey", "")
+	if err != nil {
+		return nil, err
+	}
+	p, err := peer.New(b.peers, peer.Portkey, s.home)
+	if err != nil {
+		return nil, err
+	}
+	s.command = func(ctx context.Context) *exec.Cmd {
+		cmd := p.Command(ctx, fmt.Sprint("--port=", s.address.Port), "--headless")
+		cmd.Env = append(cmd.Env, "NODE_ENV=production")
+		return cmd
+	}
+	return s.open(ctx, map[string]string{"X-Portkey-Provider": "openai", "X-Portkey-Custom-Host": b.model.api()})
+}
+
+// open starts a proxy, and returns once a call has gone through it.
+func (s *server) open(ctx context.Context, header map[string]string) (*route, error) {
+	r := newRoute(s.name, s.url()+"/v1", "unused")
+	for name, value := range header {
+		r.header.Set(name, value)
+	}
+	p, err := s.launch(ctx, func(ctx context.Context) error {
+		_, err := r.call(ctx, prompt(smallPrompt))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.stop = p.stop
+	return r, nil
+}
