@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -55,11 +56,11 @@ func TestClawdbotRoutes(t *testing.T) {
 				id := conn.Send("agent", `{"message":"hi","sessionKey":"main","idempotencyKey":"`+field+`",`+strings.Replace(c.params, "provider", field, 1)+`}`)
 				want(t, conn.Final(id), "ok", true)
 				r, err := g.Client.Run(t.Context(), field)
-				check(t, err)
-				equal(t, field, strings.Join(strings.Fields(fmt.Sprintln(r.Route.Channel, r.Route.To, r.Route.Mode, r.Route.Deliver)), " "), c.route)
-				equal(t, "session", r.SessionID, "id-main")
-				equal(t, "best effort", r.Route.BestEffort, true)
-				equal(t, "there is a delivery", r.Delivery != nil, r.Route.Deliver)
+				expect.OK(t, err)
+				expect.Equal(t, field, strings.Join(strings.Fields(fmt.Sprintln(r.Route.Channel, r.Route.To, r.Route.Mode, r.Route.Deliver)), " "), c.route)
+				expect.Equal(t, "session", r.SessionID, "id-main")
+				expect.Equal(t, "best effort", r.Route.BestEffort, true)
+				expect.Equal(t, "there is a delivery", r.Delivery != nil, r.Route.Deliver)
 			}
 		})
 	}
@@ -76,32 +77,32 @@ func TestClawdbotRuns(t *testing.T) {
 
 	agent(`{"message":"what is in the image?","sessionKey":"main","idempotencyKey":"png","attachments":[{"mimeType":"image/jpeg","content":"` + onePixel + `"},{}]}`)
 	asked := g.model.Requests()[1].Last()
-	equal(t, "text", asked.Text(), "what is in the image?")
+	expect.Equal(t, "text", asked.Text(), "what is in the image?")
 	var images []string
 	for _, b := range asked.Blocks {
 		if b.File != nil {
 			images = append(images, b.File.MIME, base64.StdEncoding.EncodeToString(b.Data))
 		}
 	}
-	equal(t, "images", strings.Join(images, " "), "image/png "+onePixel)
+	expect.Equal(t, "images", strings.Join(images, " "), "image/png "+onePixel)
 	want(t, c.Event("chat", "runId", "png", "state", "final"), "sessionKey", "main")
 
 	agent(turn("quiet", "agent:main:main", "tool"))
-	contains(t, story(c, "quiet"), "lifecycle:start assistant")
+	expect.Contains(t, story(c, "quiet"), "lifecycle:start assistant")
 	agent(turn("loud", "loud", "tool"))
 	want(t, c.Event("agent", "stream", "tool"), "runId", "loud", "sessionKey", "loud")
 
 	final := agent(turn("own", "", "hi")).Get("payload").Raw
 	calls := len(g.model.Requests())
 	repeat := func(c *reinstest.RPC) {
-		equal(t, "a repeat", c.Call("agent", turn("own", "", "another")).Get("payload").Raw, final)
+		expect.Equal(t, "a repeat", c.Call("agent", turn("own", "", "another")).Get("payload").Raw, final)
 	}
 	repeat(c)
 	repeat(g.dial(3, ""))
 	g.Kill()
 	g.Start()
 	repeat(g.dial(3, ""))
-	equal(t, "model calls", len(g.model.Requests()), calls)
+	expect.Equal(t, "model calls", len(g.model.Requests()), calls)
 }
 
 func TestClawdbotWaits(t *testing.T) {
@@ -116,7 +117,7 @@ func TestClawdbotWaits(t *testing.T) {
 	want(t, c.Call("agent.wait", `{"runId":"good","timeoutMs":0}`), "payload.status", "timeout")
 	g.release()
 	ended := c.Event("agent", "data.phase", "end").Get("data.endedAt")
-	equal(t, "the times are set", started.Int() > 0 && ended.Int() >= started.Int(), true)
+	expect.Equal(t, "the times are set", started.Int() > 0 && ended.Int() >= started.Int(), true)
 	for _, answer := range []gjson.Result{c.Response(good), c.Call("agent.wait", `{"runId":"good","timeoutMs":0}`)} {
 		want(t, answer.Get("payload"), "status", "ok", "startedAt", started, "endedAt", ended)
 	}

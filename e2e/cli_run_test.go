@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -20,11 +21,11 @@ import (
 func TestRunWithNoConfig(t *testing.T) {
 	t.Parallel()
 	g := &rig{Gateway: reinstest.New(t, ""), t: t}
-	check(t, os.Remove(g.ConfigFile))
+	expect.OK(t, os.Remove(g.ConfigFile))
 	stdout, stderr, exit := g.CLI("run", "hello", "there")
-	equal(t, "output and status", fmt.Sprint(stdout, exit), "Echo: hello there\n0")
-	contains(t, stderr, "echo agent", "ANTHROPIC_API_KEY")
-	contains(t, g.fails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
+	expect.Equal(t, "output and status", fmt.Sprint(stdout, exit), "Echo: hello there\n0")
+	expect.Contains(t, stderr, "echo agent", "ANTHROPIC_API_KEY")
+	expect.Contains(t, g.fails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
 
 	model, clean := modeltest.New(t, modeltest.Say("from the model")), g.Env
 	for _, variables := range [][]string{
@@ -43,18 +44,18 @@ func TestRunInputAndOutput(t *testing.T) {
 	cmd := g.Command("run", "--agent", "echo", "-")
 	cmd.Stdin = strings.NewReader("two\nlines\n")
 	out, err := cmd.Output()
-	check(t, err)
-	equal(t, "output", string(out), "Echo: two\nlines\n")
+	expect.OK(t, err)
+	expect.Equal(t, "output", string(out), "Echo: two\nlines\n")
 
 	write(t, filepath.Join(g.Dir, "a,b.txt"), "text")
 	want(t, g.json("run", "--attach", "a,b.txt", "--attach", "work/note.txt", "--channel", "slack", "--to", "C1", "hi"),
 		"attachments.#.name", `["a,b.txt","note.txt"]`, "attachments.0.size", 4, "route.to", "C1")
 
 	stdout, stderr, _ := g.CLI("run", "tool")
-	equal(t, "standard output", stdout, "read it\n")
-	contains(t, stderr, "read_file")
+	expect.Equal(t, "standard output", stdout, "read it\n")
+	expect.Contains(t, stderr, "read_file")
 	stdout, _, exit := g.CLI("run", "--json", "fail")
-	equal(t, "status", exit, 1)
+	expect.Equal(t, "status", exit, 1)
 	want(t, gjson.Parse(stdout), "state", "failed")
 }
 
@@ -62,7 +63,7 @@ func TestRunInputAndOutput(t *testing.T) {
 func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
 	cmd, out := g.Command(args...), &reinstest.Output{}
 	cmd.Stdout, cmd.Stderr = out, out
-	check(g.t, cmd.Start())
+	expect.OK(g.t, cmd.Start())
 	g.t.Cleanup(func() { g.t.Logf("reins %q printed %q", args, out) })
 	reinstest.Until(g.t, "the text is printed", func() bool { return strings.Contains(out.String(), "first second") })
 	return cmd, out
@@ -70,10 +71,10 @@ func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
 
 func interrupt(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	check(t, cmd.Process.Signal(os.Interrupt))
+	expect.OK(t, cmd.Process.Signal(os.Interrupt))
 	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()
-	equal(t, "status", cmd.ProcessState.ExitCode(), 1)
+	expect.Equal(t, "status", cmd.ProcessState.ExitCode(), 1)
 }
 
 func TestInterruptCancelsOnlyTheCommandsOwnRun(t *testing.T) {
@@ -85,7 +86,7 @@ func TestInterruptCancelsOnlyTheCommandsOwnRun(t *testing.T) {
 		}
 		cmd, out := g.holding("run", "hold")
 		interrupt(t, cmd)
-		contains(t, out.String(), "cancelled")
+		expect.Contains(t, out.String(), "cancelled")
 		want(t, g.json("runs"), "runs.0.state", "cancelled")
 	}
 	id := g.submit("hold", "").ID
@@ -98,10 +99,10 @@ func TestInterruptWhileReadingSendsNothing(t *testing.T) {
 	g := start(t, "")
 	cmd := g.Command("run", "-")
 	stdin, err := cmd.StdinPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	expect.OK(t, err)
+	expect.OK(t, cmd.Start())
 	_, err = io.WriteString(stdin, strings.Repeat("x", 512<<10)) // more than a pipe holds, so it is being read
-	check(t, err)
+	expect.OK(t, err)
 	interrupt(t, cmd)
 	want(t, g.json("runs"), "runs", "[]")
 }
@@ -110,7 +111,7 @@ func TestDetachedRunWaitsForAGateway(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "")
 	stdout, stderr, _ := g.CLI("run", "--detach", "later")
-	contains(t, stderr, "reins serve")
+	expect.Contains(t, stderr, "reins serve")
 	g.ok("run", "another")
 	want(t, g.json("runs", "show", strings.TrimSpace(stdout)), "state", "queued")
 	g.Start()
@@ -122,10 +123,12 @@ func TestSeveralCommandsAtOnceWithNoGateway(t *testing.T) {
 	g := newRig(t, "")
 	var commands sync.WaitGroup
 	for i := range 6 {
-		commands.Go(func() { equal(t, "output", g.ok("run", "--session", "s", fmt.Sprint(i)), fmt.Sprintln("re:", i)) })
+		commands.Go(func() {
+			expect.Equal(t, "output", g.ok("run", "--session", "s", fmt.Sprint(i)), fmt.Sprintln("re:", i))
+		})
 		commands.Go(func() { g.ok("tokens", "create", fmt.Sprint("t", i)) })
 	}
 	commands.Wait()
 	want(t, g.json("runs", "--state", "succeeded"), "runs.#", 6)
-	equal(t, "model calls", len(g.model.Requests()), 6)
+	expect.Equal(t, "model calls", len(g.model.Requests()), 6)
 }

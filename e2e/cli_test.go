@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -25,7 +26,7 @@ func (g *rig) ok(args ...string) string {
 func (g *rig) json(args ...string) gjson.Result {
 	g.t.Helper()
 	out := g.ok(append(args, "--json")...)
-	equal(g.t, "the output is JSON", gjson.Valid(out), true)
+	expect.Equal(g.t, "the output is JSON", gjson.Valid(out), true)
 	return gjson.Get(out, "@ugly")
 }
 
@@ -41,35 +42,35 @@ func (g *rig) fails(status int, args ...string) string {
 
 func TestExitStatuses(t *testing.T) {
 	g := start(t, "")
-	contains(t, g.ok(), "serve", "import")
-	contains(t, g.ok("help", "run"), "--attach")
-	contains(t, g.ok("--version"), "reins ")
+	expect.Contains(t, g.ok(), "serve", "import")
+	expect.Contains(t, g.ok("help", "run"), "--attach")
+	expect.Contains(t, g.ok("--version"), "reins ")
 	want(t, g.json("version"), "go", "~go1.")
 	for args, says := range map[string]string{
 		"nonsense": "--help", "run": "--help", "run --bogus hi": "--bogus", "run --agent nobody hi": "nobody", "run --attach none.txt hi": "none.txt",
 		"run --attach work hi": "directory", "run --channel sms hi": "sms", "run -": "empty", "runs --state done": "succeeded", "runs --limit 9999": "500",
 		"agents create a nmae=x": "nmae", "agents update echo name": "key=value", "tokens create t --scopes all": "admin", "runs --url nowhere": "http://",
 	} {
-		contains(t, g.fails(2, strings.Fields(args)...), says)
+		expect.Contains(t, g.fails(2, strings.Fields(args)...), says)
 	}
 	for args, says := range map[string]string{
 		"run fail": "boom", "runs show none": "no run", "runs follow none": "no run", "runs cancel none": "no run", "sessions show none": "no session",
 		"agents delete main": g.ConfigFile, "tokens revoke none": "no token", "import none.json": "none.json", "runs --config none.yaml": "none.yaml",
 	} {
-		contains(t, g.fails(1, strings.Fields(args)...), says)
+		expect.Contains(t, g.fails(1, strings.Fields(args)...), says)
 	}
 }
 
 func TestOutputThatCannotBeWrittenIsAFailure(t *testing.T) {
 	g := start(t, "")
 	readOnly, err := os.Open(g.ConfigFile)
-	check(t, err)
+	expect.OK(t, err)
 	defer func() { _ = readOnly.Close() }()
 	for _, args := range [][]string{{"tokens", "create", "t"}, {"agents"}, {"run", "hi"}} {
 		cmd := g.Command(args...)
 		cmd.Stdout = readOnly
 		_ = cmd.Run()
-		equal(t, args[0], cmd.ProcessState.ExitCode(), 1)
+		expect.Equal(t, args[0], cmd.ProcessState.ExitCode(), 1)
 	}
 }
 
@@ -80,40 +81,40 @@ func TestManagingCommands(t *testing.T) {
 			t.Parallel()
 			g := newRig(t, "# a comment")
 			config, err := os.ReadFile(g.ConfigFile)
-			check(t, err)
+			expect.OK(t, err)
 			if name == "with a gateway" {
 				g.Start()
 			}
 			id := g.json("run", "--session", "s", "tool").Get("id").Str
-			contains(t, g.ok("runs"), "STATE", id, "succeeded")
+			expect.Contains(t, g.ok("runs"), "STATE", id, "succeeded")
 			want(t, g.json("runs", "list", "--agent", "echo"), "runs", "[]")
-			contains(t, g.ok("runs", "show", id), "agent:main:s", "read it", "24 tokens in")
-			equal(t, "follow", g.ok("runs", "follow", id), "read it\n")
+			expect.Contains(t, g.ok("runs", "show", id), "agent:main:s", "read it", "24 tokens in")
+			expect.Equal(t, "follow", g.ok("runs", "follow", id), "read it\n")
 			queued := strings.TrimSpace(g.ok("run", "--detach", "hold"))
-			equal(t, "cancel", g.ok("runs", "cancel", queued), queued+" cancelled\n")
+			expect.Equal(t, "cancel", g.ok("runs", "cancel", queued), queued+" cancelled\n")
 
-			contains(t, g.ok("agents", "create", "a", "name=2024", "budget.turns=7", "workspace=work"), `name: "2024"`, "turns: 7", g.Workspace)
+			expect.Contains(t, g.ok("agents", "create", "a", "name=2024", "budget.turns=7", "workspace=work"), `name: "2024"`, "turns: 7", g.Workspace)
 			want(t, g.json("agents", "update", "a", "name=", "instructions=true", "verbose=true"), "name", "", "instructions", "true", "verbose", true, "budget.turns", 7)
-			contains(t, g.ok("agents"), "the database", g.ConfigFile)
-			contains(t, g.ok("agents", "show", "a"), "id: a")
+			expect.Contains(t, g.ok("agents"), "the database", g.ConfigFile)
+			expect.Contains(t, g.ok("agents", "show", "a"), "id: a")
 			g.ok("agents", "delete", "a")
 
 			want(t, g.json("sessions", "update", "s", "label=42"), "label", "42")
-			contains(t, g.ok("sessions", "--search", "42"), "agent:main:s")
-			contains(t, g.ok("sessions", "show", "s"), "[read_file", "read it")
+			expect.Contains(t, g.ok("sessions", "--search", "42"), "agent:main:s")
+			expect.Contains(t, g.ok("sessions", "show", "s"), "[read_file", "read it")
 			g.ok("sessions", "compact", "s")
 			g.ok("sessions", "reset", "s")
 			want(t, g.json("sessions", "show", "s"), "messages", "[]", "label", "42")
 			g.ok("sessions", "delete", "s")
 
-			contains(t, g.ok("tokens", "create", "ci", "--scopes", "read,approve"), "reins_")
-			contains(t, g.ok("tokens"), "approve,read")
+			expect.Contains(t, g.ok("tokens", "create", "ci", "--scopes", "read,approve"), "reins_")
+			expect.Contains(t, g.ok("tokens"), "approve,read")
 			g.ok("tokens", "revoke", "ci")
 			want(t, g.json("tokens"), "tokens", "[]")
 
 			after, err := os.ReadFile(g.ConfigFile)
-			check(t, err)
-			equal(t, "the config file", string(after), string(config))
+			expect.OK(t, err)
+			expect.Equal(t, "the config file", string(after), string(config))
 		})
 	}
 }
@@ -122,32 +123,32 @@ func TestGatewayElsewhere(t *testing.T) {
 	g := start(t, "")
 	remote := &rig{Gateway: reinstest.New(t, ""), t: t}
 	remote.Env = append(remote.Env, "REINS_URL="+strings.Replace(g.URL, "http", "ws", 1))
-	contains(t, remote.fails(1, "runs"), "token")
+	expect.Contains(t, remote.fails(1, "runs"), "token")
 	remote.Env = append(remote.Env, "REINS_TOKEN="+g.token("run"))
-	equal(t, "output", remote.ok("run", "hi"), "re: hi\n")
-	contains(t, remote.fails(1, "tokens"), "scope admin")
+	expect.Equal(t, "output", remote.ok("run", "hi"), "re: hi\n")
+	expect.Contains(t, remote.fails(1, "tokens"), "scope admin")
 	g.Stop()
-	contains(t, remote.fails(1, "runs"), "not answering", g.URL)
+	expect.Contains(t, remote.fails(1, "runs"), "not answering", g.URL)
 }
 
 func TestServeNeedsNoConfig(t *testing.T) {
 	t.Parallel()
 	g := &rig{Gateway: reinstest.New(t, ""), t: t}
-	check(t, os.Remove(g.ConfigFile))
+	expect.OK(t, os.Remove(g.ConfigFile))
 	g.StartCommand(g.Command("serve", "--listen", strings.TrimPrefix(g.URL, "http://")))
 	file := filepath.Join(g.Dir, "home", ".reins", "token")
-	contains(t, g.Log(), file)
+	expect.Contains(t, g.Log(), file)
 	info, err := os.Stat(file)
-	check(t, err)
-	equal(t, "the token's mode", info.Mode(), 0o600)
-	equal(t, "output", g.ok("run", "hi"), "Echo: hi\n")
+	expect.OK(t, err)
+	expect.Equal(t, "the token's mode", info.Mode(), 0o600)
+	expect.Equal(t, "output", g.ok("run", "hi"), "Echo: hi\n")
 	g.Stop()
 }
 
 func TestAnAttachmentThatTheAgentCannotTakeIsRefusedAtOnce(t *testing.T) {
 	g := start(t, "  coder: {runtime: job, command: [none]}\n  worker: {runtime: local}\n")
-	contains(t, g.fails(2, "run", "--agent", "coder", "--attach", g.ConfigFile, "hi"), "no attachments")
-	contains(t, g.fails(2, "run", "--agent", "worker", "--attach", g.ConfigFile, "hi"), "images")
+	expect.Contains(t, g.fails(2, "run", "--agent", "coder", "--attach", g.ConfigFile, "hi"), "no attachments")
+	expect.Contains(t, g.fails(2, "run", "--agent", "worker", "--attach", g.ConfigFile, "hi"), "images")
 	want(t, g.json("runs"), "runs.#", 0)
 }
 
@@ -155,18 +156,18 @@ func TestAConfigThatMerelyLiesHereStartsNothing(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "")
 	g.Env = append(g.Env, "REINS_CONFIG=")
-	contains(t, g.fails(2, "run", "hi"), g.ConfigFile, "--config")
-	equal(t, "model calls", len(g.model.Requests()), 0)
+	expect.Contains(t, g.fails(2, "run", "hi"), g.ConfigFile, "--config")
+	expect.Equal(t, "model calls", len(g.model.Requests()), 0)
 	g.Start()
-	equal(t, "output", g.ok("run", "hi"), "re: hi\n")
+	expect.Equal(t, "output", g.ok("run", "hi"), "re: hi\n")
 }
 
 func TestBadConfigStopsTheStart(t *testing.T) {
 	t.Parallel()
 	g := &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    runtime: ecko"), t: t}
-	contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.runtime", "echo")
+	expect.Contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.runtime", "echo")
 	g = &rig{Gateway: reinstest.New(t, "agents:\n  a:\n    policy: {rules: [{action: READFILE, effect: deny}]}"), t: t}
-	contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.policy.rules.0.action", "READ_FILE")
+	expect.Contains(t, g.fails(1, "serve"), g.ConfigFile+":6: agents.a.policy.rules.0.action", "READ_FILE")
 }
 
 func TestImportIsRepeatable(t *testing.T) {
@@ -175,8 +176,8 @@ func TestImportIsRepeatable(t *testing.T) {
 	write(t, filepath.Join(g.Dir, "s.json"), `{"main":{"sessionId":"m","updatedAt":1700000000000,"label":"Old"},"broken":{}}`)
 	want(t, g.json("import", "--dry-run", "s.json"), "found", 1, "imported", 0, "notes.0", "~broken")
 	_, err := os.Stat(g.DataDir)
-	equal(t, "a dry run makes no data folder", os.IsNotExist(err), true)
-	contains(t, g.ok("import", "s.json"), "imported: 1", "no sessionId")
+	expect.Equal(t, "a dry run makes no data folder", os.IsNotExist(err), true)
+	expect.Contains(t, g.ok("import", "s.json"), "imported: 1", "no sessionId")
 	g.ok("sessions", "update", "main", "label=New")
 	want(t, g.json("import", "s.json"), "found", 1, "imported", 0)
 	want(t, g.json("sessions", "show", "main"), "id", "m", "label", "New")

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
 )
@@ -31,7 +32,7 @@ func TestAcknowledgedRunsSurviveSIGKILL(t *testing.T) {
 		want(t, g.api(200, "GET", "/api/runs?state=succeeded", ""), "runs.#.id", fmt.Sprintf(`["k",%q,%q,%q]`, queued.ID, running.ID, done.ID))
 		want(t, g.api(200, "GET", "/api/sessions/s/messages", ""), "messages.#.blocks.0.text",
 			`["re: by RPC","by RPC","re: by REST","by REST","first second","hold","re: done","done"]`)
-		equal(t, "model calls, of which one was cut short", len(g.model.Requests()), 5)
+		expect.Equal(t, "model calls, of which one was cut short", len(g.model.Requests()), 5)
 		g.Stop()
 	})
 }
@@ -40,7 +41,7 @@ func TestOddTextIsNoFaultOfTheDatabase(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db store.Options) {
 		g := newRig(t, fmt.Sprintf("database: %q", db.URL))
 		g.Start()
-		equal(t, "output", g.Run(client.RunRequest{Agent: "echo", Message: "a\x00b"}).Output, "Echo: a\x00b")
+		expect.Equal(t, "output", g.Run(client.RunRequest{Agent: "echo", Message: "a\x00b"}).Output, "Echo: a\x00b")
 		for _, request := range []string{
 			"GET /api/runs/%00", "GET /api/runs/%ff/events", "POST /api/runs/%00/cancel", "GET /api/runs?agent=%00", "GET /api/sessions?search=%ff",
 			"GET /api/sessions?agent=%00", "DELETE /api/tokens/%00",
@@ -60,16 +61,16 @@ func TestOneProcessHasTheDataFolder(t *testing.T) {
 	g := start(t, "")
 	write(t, g.Dir+"/sessions.json", "{}")
 	for _, args := range [][]string{{"serve", "--listen", "127.0.0.1:0"}, {"import", "sessions.json"}} {
-		contains(t, g.fails(1, args...), g.DataDir, "in use by another Reins process")
+		expect.Contains(t, g.fails(1, args...), g.DataDir, "in use by another Reins process")
 	}
-	contains(t, g.fails(1, "serve", "--data-dir", "other"), "--listen")
-	equal(t, "the first still serves", g.ok("run", "hi"), "re: hi\n")
+	expect.Contains(t, g.fails(1, "serve", "--data-dir", "other"), "--listen")
+	expect.Equal(t, "the first still serves", g.ok("run", "hi"), "re: hi\n")
 }
 
 func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	t.Parallel()
 	g := newRig(t, "")
-	check(t, os.Mkdir(g.DataDir, 0o700))
+	expect.OK(t, os.Mkdir(g.DataDir, 0o700))
 	// The mount exists only for the gateway, and goes with it.
 	const mount = `mount -t tmpfs -o size=4m tmpfs "$0"`
 	if out, err := exec.Command("unshare", "-rm", "sh", "-c", mount, g.DataDir).CombinedOutput(); err != nil {
@@ -84,7 +85,7 @@ func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	for {
 		status, body := g.HTTP("POST", "/api/runs", `{"agent":"echo","message":"`+strings.Repeat(rand.Text(), 500)+`"}`)
 		if status != 202 {
-			equal(t, "status", status, 503)
+			expect.Equal(t, "status", status, 503)
 			want(t, gjson.Parse(body), "error.code", "storage", "error.message", "~disk is full")
 			break
 		}
@@ -93,10 +94,10 @@ func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	g.release()
 	want(t, g.api(200, "GET", "/api/runs?limit=500", ""), "runs.#", len(accepted))
 
-	check(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/ballast", g.Process().Pid, g.DataDir)))
+	expect.OK(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/ballast", g.Process().Pid, g.DataDir)))
 	for _, id := range accepted {
 		want(t, g.ended(id), "state", "succeeded")
 	}
-	equal(t, "a new run", g.Run(client.RunRequest{Message: "hi"}).Output, "re: hi")
+	expect.Equal(t, "a new run", g.Run(client.RunRequest{Message: "hi"}).Output, "re: hi")
 	g.Stop()
 }

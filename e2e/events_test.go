@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/sse"
 )
 
@@ -23,13 +24,13 @@ func TestEventsAreReplayed(t *testing.T) {
 		events := sse.NewReader(strings.NewReader(body))
 		for i, summary := range all[after:] {
 			e, err := events.Next()
-			check(t, err)
+			expect.OK(t, err)
 			data := gjson.ParseBytes(e.Data)
-			equal(t, "id and seq", e.ID+" "+data.Get("seq").Raw, strconv.Itoa(after+i+1)+" "+e.ID)
-			equal(t, "event", data.Get("stream").Str+" "+data.Get("data.phase").Str+data.Get("data.delta").Str, summary)
+			expect.Equal(t, "id and seq", e.ID+" "+data.Get("seq").Raw, strconv.Itoa(after+i+1)+" "+e.ID)
+			expect.Equal(t, "event", data.Get("stream").Str+" "+data.Get("data.phase").Str+data.Get("data.delta").Str, summary)
 		}
 		_, err := events.Next()
-		equal(t, "the end", err, io.EOF)
+		expect.Equal(t, "the end", err, io.EOF)
 	}
 	g.api(400, "GET", path, "", "Last-Event-ID", "-1")
 }
@@ -38,14 +39,14 @@ func TestLiveTextThenRevocation(t *testing.T) {
 	g := start(t, "")
 	token, ahead, held := g.token("read"), g.hold("s"), g.submit("hold", "s")
 	resp, err := g.Open("GET", "/api/runs/"+held.ID+"/events", "", "Authorization", "Bearer "+token)
-	check(t, err)
+	expect.OK(t, err)
 	defer func() { _ = resp.Body.Close() }()
-	equal(t, "type", resp.Header.Get("Content-Type"), "text/event-stream")
+	expect.Equal(t, "type", resp.Header.Get("Content-Type"), "text/event-stream")
 	g.api(202, "POST", "/api/runs/"+ahead.ID+"/cancel", "") // the followed run begins only now
 	events := sse.NewReader(resp.Body)
 	for text := ""; text != "first second"; {
 		e, err := events.Next()
-		check(t, err)
+		expect.OK(t, err)
 		if data := gjson.ParseBytes(e.Data); data.Get("stream").Str == "assistant" {
 			want(t, data, "seq", "")
 			text += data.Get("data.delta").Str
@@ -53,7 +54,7 @@ func TestLiveTextThenRevocation(t *testing.T) {
 	}
 	g.api(204, "DELETE", "/api/tokens/read", "")
 	_, err = io.Copy(io.Discard, resp.Body)
-	equal(t, "the stream is broken off", err, io.ErrUnexpectedEOF)
+	expect.Equal(t, "the stream is broken off", err, io.ErrUnexpectedEOF)
 }
 
 // A restart makes the model begin its message again; a follower hears of that,
@@ -66,9 +67,9 @@ func TestFollowAcrossARestart(t *testing.T) {
 			g.Client.Patience = time.Minute
 			var told string
 			for e, err := range g.Client.Follow(t.Context(), g.submit("hold", "").ID, 0) {
-				check(t, err)
+				expect.OK(t, err)
 				var data struct{ Phase, Delta string }
-				check(t, json.Unmarshal(e.Data, &data))
+				expect.OK(t, json.Unmarshal(e.Data, &data))
 				if told += data.Delta; data.Phase != "" {
 					told += "<" + data.Phase + ">"
 				}
@@ -78,7 +79,7 @@ func TestFollowAcrossARestart(t *testing.T) {
 					g.Start()
 				}
 			}
-			equal(t, "the follower was told", told, "<start>first second<resume>first second<end>")
+			expect.Equal(t, "the follower was told", told, "<start>first second<resume>first second<end>")
 		})
 	}
 }
@@ -88,9 +89,9 @@ func TestLargestMessageCanBeFollowed(t *testing.T) {
 	message := strings.Repeat("\x01", 1<<20) // six times as long in JSON
 	var text client.Text
 	for e, err := range g.Client.Follow(t.Context(), g.Run(client.RunRequest{Agent: "echo", Message: message}).ID, 0) {
-		if check(t, err); e.Stream == client.StreamAssistant {
-			check(t, json.Unmarshal(e.Data, &text))
+		if expect.OK(t, err); e.Stream == client.StreamAssistant {
+			expect.OK(t, json.Unmarshal(e.Data, &text))
 		}
 	}
-	equal(t, "the text is whole", text.Delta == "Echo: "+message, true)
+	expect.Equal(t, "the text is whole", text.Delta == "Echo: "+message, true)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
@@ -34,7 +35,7 @@ func (g *rig) head(method, path string, header ...string) (status int, body stri
 		return g.HTTP(method, path, "", header...)
 	}
 	resp, err := g.Open(method, path, "", header...)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode != 200 {
 		refusal, _ := io.ReadAll(resp.Body)
@@ -58,9 +59,9 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 			status, body := g.head(method, path, "Authorization", "Bearer "+token)
 			switch {
 			case secret || !public && have == "":
-				equal(t, name+" with no token", status, 401)
+				expect.Equal(t, name+" with no token", status, 401)
 			case scope != "" && have != scope && have != "admin" && (have != "run" || scope != "read"):
-				equal(t, name+" with "+have, status, 403)
+				expect.Equal(t, name+" with "+have, status, 403)
 			case status == 401 || status == 403 || status == 405 || status >= 500 || strings.Contains(body, "no such route"):
 				t.Errorf("%s with %q: %d %s", name, have, status, body)
 			}
@@ -206,7 +207,7 @@ func TestClientAgentHasEverySetting(t *testing.T) {
 	public := jsonFields(reflect.TypeFor[client.Agent](), "")
 	slices.Sort(settings)
 	slices.Sort(public)
-	equal(t, "client.Agent's fields", strings.Join(public, " "), strings.Join(settings, " "))
+	expect.Equal(t, "client.Agent's fields", strings.Join(public, " "), strings.Join(settings, " "))
 }
 
 // jsonFields lists the dotted names of a type's fields, at any depth.

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -71,7 +72,7 @@ func TestListsArePagedNewestFirst(t *testing.T) {
 			}
 			cursor = page.Get("next_cursor").Str
 		}
-		equal(t, c.path, strings.Join(got, " "), c.want)
+		expect.Equal(t, c.path, strings.Join(got, " "), c.want)
 		for _, bad := range []string{"limit=0", "limit=501", "limit=x", "cursor=nonsense"} {
 			want(t, g.api(400, "GET", "/api/"+c.path+"&"+bad, ""), "error.message", "~"+strings.Split(bad, "=")[0])
 		}
@@ -89,14 +90,14 @@ func TestIdempotencyKeyGivesOneRun(t *testing.T) {
 		posts.Go(func() { ids[i] = post(202, `{"message":"once"}`).Get("id").Str })
 	}
 	posts.Wait()
-	equal(t, "distinct ids", len(slices.Compact(ids)), 1)
+	expect.Equal(t, "distinct ids", len(slices.Compact(ids)), 1)
 	g.ended(ids[0])
 	g.Kill()
 	g.Start()
 	want(t, post(202, `{ "deliver": false, "message": "once" }`), "id", ids[0], "output", "re: once")
 	want(t, post(409, `{"message":"twice"}`), "error.code", "conflict")
 	want(t, g.api(200, "GET", "/api/runs", ""), "runs.#", 1)
-	equal(t, "model calls", len(g.model.Requests()), 1)
+	expect.Equal(t, "model calls", len(g.model.Requests()), 1)
 }
 
 func TestBadRunsAreRefusedByName(t *testing.T) {
@@ -141,14 +142,14 @@ func TestOversizeBodyIsRefused(t *testing.T) {
 	g := start(t, "")
 	for name, length := range map[string]int64{"declared": 25<<20 + 1, "chunked": -1} {
 		req, err := http.NewRequestWithContext(t.Context(), "POST", g.URL+"/api/runs", strings.NewReader(strings.Repeat(" ", 25<<20+1)))
-		check(t, err)
+		expect.OK(t, err)
 		req.ContentLength, req.Header = length, http.Header{"Authorization": {"Bearer " + g.Token}}
 		resp, err := http.DefaultClient.Do(req)
-		check(t, err)
+		expect.OK(t, err)
 		body, _ := io.ReadAll(resp.Body)
-		check(t, resp.Body.Close())
-		equal(t, name, resp.StatusCode, 413)
-		contains(t, string(body), "25 MiB")
+		expect.OK(t, resp.Body.Close())
+		expect.Equal(t, name, resp.StatusCode, 413)
+		expect.Contains(t, string(body), "25 MiB")
 	}
 }
 
@@ -188,7 +189,7 @@ func TestOnlyATokenIsACredential(t *testing.T) {
 	g.api(204, "DELETE", "/api/tokens/read", "")
 	g.api(401, "GET", "/api/runs", "", "Authorization", "Bearer "+token)
 	for _, secret := range []string{token, g.Token, reinstest.ProviderKey} {
-		equal(t, "a secret is in the log", strings.Contains(g.Log(), secret), false)
+		expect.Equal(t, "a secret is in the log", strings.Contains(g.Log(), secret), false)
 	}
 }
 
@@ -207,7 +208,7 @@ func TestAgentsThroughREST(t *testing.T) {
 	}
 	g.Stop()
 	g.Start()
-	equal(t, "output", g.Run(client.RunRequest{Agent: "a", Message: "hi"}).Output, "Echo: hi")
+	expect.Equal(t, "output", g.Run(client.RunRequest{Agent: "a", Message: "hi"}).Output, "Echo: hi")
 	g.api(204, "DELETE", "/api/agents/a", "")
 	g.api(404, "GET", "/api/agents/a", "")
 }
@@ -217,8 +218,8 @@ func TestSessionsThroughREST(t *testing.T) {
 	for i, key := range []string{"a/b?c#d %", "..", "dm:Zoë"} {
 		r := g.Run(client.RunRequest{Message: "hi", SessionKey: key})
 		s, err := g.Client.UpdateSession(t.Context(), key, fmt.Appendf(nil, `{"label":"L%d"}`, i))
-		check(t, err)
-		equal(t, "key and id", s.Key+s.ID, "agent:main:"+key+r.SessionID)
+		expect.OK(t, err)
+		expect.Equal(t, "key and id", s.Key+s.ID, "agent:main:"+key+r.SessionID)
 	}
 	old := g.Run(client.RunRequest{Message: "hi", SessionKey: "s"}).SessionID
 	want(t, g.api(200, "PATCH", "/api/sessions/s", `{"label":"L","thinking":"high","send_policy":"deny"}`), "thinking", "high", "usage.output_tokens", 5)
@@ -231,7 +232,7 @@ func TestSessionsThroughREST(t *testing.T) {
 
 	held := g.hold("s")
 	reset := g.api(200, "POST", "/api/sessions/s/reset", "")
-	equal(t, "the id is kept", reset.Get("id").Str == old, false)
+	expect.Equal(t, "the id is kept", reset.Get("id").Str == old, false)
 	want(t, g.ended(held.ID), "state", "cancelled")
 	want(t, g.api(200, "GET", "/api/sessions/s/messages", ""), "messages", "[]")
 	g.api(204, "DELETE", "/api/sessions/s", "")

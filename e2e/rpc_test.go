@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -36,7 +37,7 @@ func story(c *reinstest.RPC, runID string) string {
 func TestHandshake(t *testing.T) {
 	g := start(t, "")
 	c := g.Socket()
-	equal(t, "the challenge's ts", c.Event("connect.challenge").Get("ts").Type, gjson.Number)
+	expect.Equal(t, "the challenge's ts", c.Event("connect.challenge").Get("ts").Type, gjson.Number)
 	want(t, c.Call("connect", `{"minProtocol":3,"maxProtocol":9,"auth":{"password":"`+g.Token+`"},"device":{"id":"x"},"novel":1}`).Get("payload"),
 		"type", "hello-ok", "protocol", 4, "auth.scopes", "~operator.admin", "auth.deviceToken", "", "snapshot.presence", "[]", "policy.maxPayload", 25<<20)
 	want(t, c.Call("connect", reinstest.Connect(4, g.Token, "")), "error.code", "INVALID_REQUEST")
@@ -56,11 +57,11 @@ func TestHandshake(t *testing.T) {
 	} {
 		c := g.Socket()
 		want(t, c.Call(bad.method, bad.params), "ok", false, "error.code", "INVALID_REQUEST", "error.message", "~"+bad.says)
-		equal(t, bad.params, c.Closed(), bad.code)
+		expect.Equal(t, bad.params, c.Closed(), bad.code)
 	}
 	c = g.Socket()
 	c.Write(strings.Repeat(" ", 64<<10+1))
-	equal(t, "a large frame before connect", c.Closed(), 1009)
+	expect.Equal(t, "a large frame before connect", c.Closed(), 1009)
 }
 
 func TestForeignOriginIsRefused(t *testing.T) {
@@ -71,9 +72,9 @@ func TestForeignOriginIsRefused(t *testing.T) {
 	} {
 		resp, err := g.Open("GET", "/", "", "Origin", origin, "Connection", "Upgrade", "Upgrade", "websocket",
 			"Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
-		check(t, err)
-		check(t, resp.Body.Close())
-		equal(t, origin, resp.StatusCode, status)
+		expect.OK(t, err)
+		expect.OK(t, resp.Body.Close())
+		expect.Equal(t, origin, resp.StatusCode, status)
 	}
 }
 
@@ -93,8 +94,8 @@ func TestRPCScopes(t *testing.T) {
 
 	g.api(204, "DELETE", "/api/tokens/read", "")
 	g.api(204, "DELETE", "/api/tokens/approve", "")
-	equal(t, "close on revocation", [2]int{reader.Closed(), approver.Closed()}, [2]int{1008, 1008})
-	equal(t, "what a token without read heard", story(approver, "k"), "")
+	expect.Equal(t, "close on revocation", [2]int{reader.Closed(), approver.Closed()}, [2]int{1008, 1008})
+	expect.Equal(t, "what a token without read heard", story(approver, "k"), "")
 }
 
 func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
@@ -111,7 +112,7 @@ func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
 	for _, method := range c.Hello.Get("payload.features.methods").Array() {
 		want(t, c.Call(method.Str, `"text"`), "error.code", "INVALID_REQUEST", "error.message", "~invalid "+method.Str+" params")
 		if code := c.Call(method.Str, `null`).Get("error.code").Str; code != "" {
-			equal(t, method.Str+" with no params", code, "INVALID_REQUEST")
+			expect.Equal(t, method.Str+" with no params", code, "INVALID_REQUEST")
 		}
 	}
 	for params, says := range map[string]string{
@@ -124,7 +125,7 @@ func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
 	}
 	want(t, c.Final(c.Send("agent", turn("k", "main", "a refused key is free"))), "payload.status", "ok")
 	c.Write(strings.Repeat(" ", 25<<20+1))
-	equal(t, "an oversize frame", c.Closed(), 1009)
+	expect.Equal(t, "an oversize frame", c.Closed(), 1009)
 }
 
 func TestAckThenEventsThenFinal(t *testing.T) {
@@ -133,7 +134,7 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 		c, key := g.dial(protocol, ""), fmt.Sprint("k", protocol)
 		want(t, c.Final(c.Send("agent", turn(key, "main", "hi"))).Get("payload"), "runId", key, "summary", "completed",
 			"result.payloads", `[{"text":"re: hi","mediaUrl":null}]`, "result.meta.agentMeta.usage.total", 17)
-		equal(t, "frames", story(c, key), "accepted lifecycle:start assistant lifecycle:end final ok")
+		expect.Equal(t, "frames", story(c, key), "accepted lifecycle:start assistant lifecycle:end final ok")
 		var seq int64
 		var deltas, chatDeltas string
 		for _, f := range c.Frames[2:] {
@@ -143,11 +144,11 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 				deltas, chatDeltas = deltas+f.Get("payload.data.delta").Str, chatDeltas+f.Get("payload.deltaText").Str
 			}
 		}
-		equal(t, "deltas", deltas, "re: hi")
-		equal(t, "chat deltas", chatDeltas, map[int]string{4: "re: hi"}[protocol])
+		expect.Equal(t, "deltas", deltas, "re: hi")
+		expect.Equal(t, "chat deltas", chatDeltas, map[int]string{4: "re: hi"}[protocol])
 
 		want(t, c.Final(c.Send("agent", turn(key+"f", key, "fail"))), "ok", false, "error.code", "UNAVAILABLE", "payload.summary", "~boom")
-		equal(t, "frames", story(c, key+"f"), "accepted lifecycle:start lifecycle:error error")
+		expect.Equal(t, "frames", story(c, key+"f"), "accepted lifecycle:start lifecycle:error error")
 	}
 }
 
@@ -165,7 +166,7 @@ func TestDuplicateOfALiveRunGetsItsResult(t *testing.T) {
 	for _, id := range ids {
 		want(t, second.Response(id), "payload.result.payloads.0.text", "first second")
 	}
-	equal(t, "model calls", len(g.model.Requests()), 1)
+	expect.Equal(t, "model calls", len(g.model.Requests()), 1)
 }
 
 func TestPipelinedRunsKeepTheirOrder(t *testing.T) {
@@ -181,7 +182,7 @@ func TestPipelinedRunsKeepTheirOrder(t *testing.T) {
 			want(t, c.Final(id), "ok", true)
 			ran = append(ran, c.Event("chat", "state", "final").Get("runId").Str)
 		}
-		equal(t, "order", strings.Join(ran, " "), strings.Join(sent, " "))
+		expect.Equal(t, "order", strings.Join(ran, " "), strings.Join(sent, " "))
 	}
 }
 
@@ -192,7 +193,7 @@ func TestToolEventsAreGated(t *testing.T) {
 	for level, steps := range map[string]string{"": without, "off": without, "on": with} {
 		plain.Send("sessions.patch", `{"key":"main","verboseLevel":"`+level+`"}`)
 		plain.Final(plain.Send("agent", turn("k"+level, "main", "tool")))
-		contains(t, story(plain, "k"+level), steps)
+		expect.Contains(t, story(plain, "k"+level), steps)
 		want(t, capable.Event("agent", "runId", "k"+level, "data.phase", "result"), "data.name", "read_file", "data.isError", false, "data.result.content.0.text", "~a note")
 	}
 	want(t, plain.Event("agent", "stream", "tool"), "sessionKey", "main", "data.args.path", "note.txt")
@@ -204,7 +205,7 @@ func TestShutdownDrainsThenSaysGoodbye(t *testing.T) {
 	id := c.Send("agent", turn("k", "main", "hold"))
 	c.Event("agent", "stream", "assistant")
 	queued := g.submit("later", "main")
-	check(t, g.Process().Signal(syscall.SIGTERM))
+	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
 	reinstest.Until(t, "the gateway drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status == 503 })
 	g.api(200, "GET", "/healthz", "")
 	g.api(503, "POST", "/api/runs", `{"message":"x"}`)
@@ -212,7 +213,7 @@ func TestShutdownDrainsThenSaysGoodbye(t *testing.T) {
 	g.release()
 	want(t, c.Final(id), "payload.status", "ok")
 	c.Event("shutdown")
-	equal(t, "close code", c.Closed(), 1012)
+	expect.Equal(t, "close code", c.Closed(), 1012)
 	g.Wait()
 	g.Start()
 	want(t, g.ended(queued.ID), "output", "re: later")

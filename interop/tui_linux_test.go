@@ -1,9 +1,7 @@
 package interop
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -14,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/interop/peer"
 )
@@ -44,26 +43,11 @@ type terminal struct {
 
 // onTerminal starts a command, which is killed when the test ends.
 func onTerminal(t *testing.T, cmd *exec.Cmd) *terminal {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	user, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	must(err)
-	t.Cleanup(func() { _ = user.Close() })
-	fd := int(user.Fd())
-	must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	must(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 160}))
-	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
-	must(err)
-	program, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must(err)
+	user, program := reinstest.Terminal(t)
 	defer func() { _ = program.Close() }()
-
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	must(cmd.Start())
+	expect.OK(t, cmd.Start())
 	term, closed := &terminal{t: t, keys: user}, make(chan struct{})
 	go func() {
 		defer close(closed)

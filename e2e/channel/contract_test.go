@@ -13,6 +13,7 @@ import (
 
 	"reins/client"
 	"reins/internal/channel/channeltest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
@@ -38,7 +39,7 @@ func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Se
 			}
 			g.Stop()
 			if g.Secret != "" {
-				lacks(t, g.Log(), g.Secret)
+				expect.Lacks(t, g.Log(), g.Secret)
 			}
 		})
 	}
@@ -50,20 +51,20 @@ func receiveAndReply(g *rig) {
 	g.await(g.Owner, "re plum")
 	g.awaitDelivery("sent")
 	r := g.runs()[0]
-	equal(g.t, "the owner's run", fmt.Sprint(r.Message, "|", r.SessionKey, "|", r.From.Owner), "my word is plum|agent:main:main|true")
-	equal(g.t, "the owner has tools", len(g.lastRequest().Tools) > 0, true)
+	expect.Equal(g.t, "the owner's run", fmt.Sprint(r.Message, "|", r.SessionKey, "|", r.From.Owner), "my word is plum|agent:main:main|true")
+	expect.Equal(g.t, "the owner has tools", len(g.lastRequest().Tools) > 0, true)
 
 	g.say(g.Guest, "what is the word")
 	g.await(g.Guest, "re word")
-	lacks(g.t, string(g.lastRequest().Body), "plum")
-	equal(g.t, "a guest's tools", len(g.lastRequest().Tools), 0)
+	expect.Lacks(g.t, string(g.lastRequest().Body), "plum")
+	expect.Equal(g.t, "a guest's tools", len(g.lastRequest().Tools), 0)
 
 	// Only the owner moves the last route.
 	g.Run(client.RunRequest{Message: "report", SessionKey: "main", Deliver: true})
 	g.await(g.Owner, "re report")
 	g.say(g.Owner, "!status")
 	g.await(g.Owner, "idle")
-	equal(g.t, "messages to the guest", len(g.Sent(g.Guest)), 1)
+	expect.Equal(g.t, "messages to the guest", len(g.Sent(g.Guest)), 1)
 }
 
 func strangers(g *rig) {
@@ -79,13 +80,13 @@ func strangers(g *rig) {
 		return len(pairings.Pairings) == 1 && slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "sender is not listed" && i.Count == 2 })
 	})
 	g.drained()
-	equal(g.t, "new runs", len(g.runs())-runs, 1)
+	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	code := pairings.Pairings[0].Code
 	if g.Personal {
-		equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 0)
+		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 0)
 	} else {
 		g.await(g.Stranger, code)
-		equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 1)
+		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 1)
 	}
 	g.cli("channels", "pair", strings.ToLower(code))
 	g.say(g.Stranger, "admitted")
@@ -100,9 +101,9 @@ func groupsAndThreads(g *rig) {
 	g.awaitIgnored("no mention")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "about pears", Mention: true})
 	g.await(g.Group, "re pears")
-	equal(g.t, "new runs", len(g.runs())-runs, 1)
+	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	group := g.runs()[0]
-	contains(g.t, group.SessionKey, ":group:")
+	expect.Contains(g.t, group.SessionKey, ":group:")
 	if !regexp.MustCompile(`^[^:]+: about pears$`).MatchString(group.Message) {
 		g.t.Errorf("%q is not a name and the text without the mention", group.Message)
 	}
@@ -113,10 +114,10 @@ func groupsAndThreads(g *rig) {
 	}
 	for _, word := range []string{"figs", "dates"} {
 		g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "about " + word, Mention: true})
-		equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, g.Thread)
+		expect.Equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, g.Thread)
 	}
-	contains(g.t, string(g.lastRequest().Body), "figs")
-	lacks(g.t, string(g.lastRequest().Body), "pears")
+	expect.Contains(g.t, string(g.lastRequest().Body), "figs")
+	expect.Lacks(g.t, string(g.lastRequest().Body), "pears")
 }
 
 func duplicates(g *rig) {
@@ -127,7 +128,7 @@ func duplicates(g *rig) {
 	g.fake.Say(m)
 	g.say(g.Owner, "after-duplicate")
 	g.await(g.Owner, "re after-duplicate")
-	equal(g.t, "replies to a message that came twice", g.count("re twice"), 1)
+	expect.Equal(g.t, "replies to a message that came twice", g.count("re twice"), 1)
 }
 
 func malformed(g *rig) {
@@ -157,17 +158,17 @@ func longReply(g *rig) {
 	var all string
 	for _, s := range g.Sent(g.Owner) {
 		all += s.Text + "\n"
-		equal(g.t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
+		expect.Equal(g.t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
 	}
-	equal(g.t, "emoji", strings.Count(all, "🌍"), 2100)
+	expect.Equal(g.t, "emoji", strings.Count(all, "🌍"), 2100)
 	lines := regexp.MustCompile(`line\d{3}`).FindAllString(all, -1)
-	equal(g.t, "500 lines, in order", len(lines) == 500 && slices.IsSorted(lines), true)
+	expect.Equal(g.t, "500 lines, in order", len(lines) == 500 && slices.IsSorted(lines), true)
 }
 
 // markupStaysText relies on the fake to fail the test at a live mention.
 func markupStaysText(g *rig) {
 	g.ask("**Ann <ann@example.com>** says a<b & x_y to @everyone, @here, <!channel>, <@1>, <at>All</at> and [them](!everyone), so-there")
-	contains(g.t, g.await(g.Owner, "so-there").Text, "Ann", "example.com", "everyone")
+	expect.Contains(g.t, g.await(g.Owner, "so-there").Text, "Ann", "example.com", "everyone")
 }
 
 func attachmentsIn(g *rig) {
@@ -178,13 +179,13 @@ func attachmentsIn(g *rig) {
 	}
 	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}})
 	g.await(g.Owner, "got-it")
-	contains(g.t, g.lastRequest().Last().Text(), "report.csv")
+	expect.Contains(g.t, g.lastRequest().Last().Text(), "report.csv")
 	saved, _ := filepath.Glob(filepath.Join(g.Workspace, "attachments", "*", "report.csv"))
 	if len(saved) != 1 {
 		g.t.Fatalf("the file was saved as %q", saved)
 	}
 	data, _ := os.ReadFile(saved[0])
-	equal(g.t, "the saved file", string(data), "a,b\n")
+	expect.Equal(g.t, "the saved file", string(data), "a,b\n")
 }
 
 func attachmentsOut(g *rig) {
@@ -197,20 +198,20 @@ func attachmentsOut(g *rig) {
 			got = append(got, string(s.File.Data))
 		}
 	}
-	equal(g.t, "the image and the file arrived", slices.Equal(got, []string{string(pixel), "a note"}), true)
+	expect.Equal(g.t, "the image and the file arrived", slices.Equal(got, []string{string(pixel), "a note"}), true)
 }
 
 func sendByHand(g *rig) {
 	conn := g.Dial("")
 	params := fmt.Sprintf(`{"channel":%q,"to":%q,"message":"by-rpc","idempotencyKey":"k"}`, g.name, g.GroupTarget)
 	first, again := conn.Call("send", params).Get("payload"), conn.Call("send", params).Get("payload")
-	equal(g.t, "the result", first.Get("deliveryState").Str+" "+first.Get("channel").Str, "sent "+g.name)
-	equal(g.t, "a repeat's result", again.Raw, first.Raw)
+	expect.Equal(g.t, "the result", first.Get("deliveryState").Str+" "+first.Get("channel").Str, "sent "+g.name)
+	expect.Equal(g.t, "a repeat's result", again.Raw, first.Raw)
 	g.await(g.Group, "by-rpc")
-	equal(g.t, "copies", g.count("by-rpc"), 1)
+	expect.Equal(g.t, "copies", g.count("by-rpc"), 1)
 	g.cli("channels", "send", "--to", g.OwnerTarget, "by-cli")
 	g.await(g.Owner, "by-cli")
-	equal(g.t, "channels.status", conn.Call("channels.status", "{}").Get("payload.channelAccounts."+g.name+".0.connected").Bool(), true)
+	expect.Equal(g.t, "channels.status", conn.Call("channels.status", "{}").Get("payload.channelAccounts."+g.name+".0.connected").Bool(), true)
 }
 
 func approvalInChat(g *rig) {
@@ -222,7 +223,7 @@ func approvalInChat(g *rig) {
 	g.drained()
 	g.crash()
 	g.awaitState("connected")
-	equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
+	expect.Equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
 
 	if presser, ok := g.fake.(channeltest.Presser); ok {
 		presser.Press(g.Owner, question, "Approve")
@@ -234,8 +235,8 @@ func approvalInChat(g *rig) {
 		g.await(g.Owner, "ran it")
 	}
 	ran, _ := os.ReadFile(filepath.Join(g.Workspace, "ran.txt"))
-	equal(g.t, "what the command wrote", string(ran), "x\n")
-	equal(g.t, "times asked", g.count("ran.txt"), 1)
+	expect.Equal(g.t, "what the command wrote", string(ran), "x\n")
+	expect.Equal(g.t, "times asked", g.count("ran.txt"), 1)
 }
 
 // rateLimit also shows that a retry resumes at the first unsent piece, and keeps the chat's order.
@@ -255,8 +256,8 @@ func rateLimit(g *rig) {
 	g.await(g.Owner, "re third")
 	g.Script(nil)
 	sent := g.Sent(g.Owner)
-	equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.count("first"), g.count("second")), "1 1")
-	contains(g.t, sent[len(sent)-1].Text, "re third")
+	expect.Equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.count("first"), g.count("second")), "1 1")
+	expect.Contains(g.t, sent[len(sent)-1].Text, "re third")
 	if wait := retried.Sub(limited); wait < 700*time.Millisecond {
 		g.t.Errorf("a rate limit was waited out for only %s", wait)
 	}
@@ -266,14 +267,14 @@ func hopeless(g *rig) {
 	g.Script(func(channeltest.Sent) channeltest.Verdict { return channeltest.Refuse })
 	g.say(g.Guest, "refused")
 	d := g.awaitDelivery("failed")
-	equal(g.t, "the run", g.runs()[0].State, client.Succeeded)
+	expect.Equal(g.t, "the run", g.runs()[0].State, client.Succeeded)
 	g.Script(nil)
 	g.say(g.Guest, "next")
 	g.await(g.Guest, "re next")
-	equal(g.t, "copies before the retry", g.count("re refused"), 0)
-	contains(g.t, g.cli("channels", "deliveries"), d.ID, "re refused")
-	contains(g.t, g.cli("channels", "retry", d.ID), "sent")
-	equal(g.t, "copies after it", g.count("re refused"), 1)
+	expect.Equal(g.t, "copies before the retry", g.count("re refused"), 0)
+	expect.Contains(g.t, g.cli("channels", "deliveries"), d.ID, "re refused")
+	expect.Contains(g.t, g.cli("channels", "retry", d.ID), "sent")
+	expect.Equal(g.t, "copies after it", g.count("re refused"), 1)
 }
 
 func outage(g *rig) {
@@ -285,13 +286,13 @@ func outage(g *rig) {
 	g.awaitState("disconnected")
 	g.release()
 	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
-	contains(g.t, g.cli("channels", "status"), "disconnected")
+	expect.Contains(g.t, g.cli("channels", "status"), "disconnected")
 	g.say(g.Guest, "meanwhile")
 	g.Outage(false)
 	g.await(g.Guest, "re meanwhile")
 	g.await(g.Owner, "re hold")
 	g.drained()
-	equal(g.t, "messages", len(g.Sent("")), 2)
+	expect.Equal(g.t, "messages", len(g.Sent("")), 2)
 }
 
 func revocation(g *rig) {
@@ -304,13 +305,13 @@ func revocation(g *rig) {
 	g.Stop()
 	g.Start()
 	g.awaitState("disconnected")
-	lacks(g.t, g.cli("channels", "status")+g.cli("channels", "deliveries"), g.Secret)
+	expect.Lacks(g.t, g.cli("channels", "status")+g.cli("channels", "deliveries"), g.Secret)
 	g.Stop()
 	g.Revoke(false)
 	g.Start()
 	g.await(g.Owner, "re kept")
 	g.drained()
-	equal(g.t, "copies", g.count("re kept"), 1)
+	expect.Equal(g.t, "copies", g.count("re kept"), 1)
 }
 
 func crashes(g *rig) {
@@ -323,7 +324,7 @@ func crashes(g *rig) {
 	g.await(g.Owner, "re hold")
 	g.await(g.Guest, "re while-down")
 	g.drained()
-	equal(g.t, "messages", len(g.Sent("")), 2)
+	expect.Equal(g.t, "messages", len(g.Sent("")), 2)
 
 	// The service takes a send, and the gateway dies before it hears so. Twice.
 	hung := make(chan bool, 8)
@@ -347,5 +348,5 @@ func crashes(g *rig) {
 	g.crash()
 	g.say(g.Owner, "after-crashes")
 	g.await(g.Owner, "re after-crashes")
-	equal(g.t, "copies", g.count("re cut-off"), copies)
+	expect.Equal(g.t, "copies", g.count("re cut-off"), copies)
 }

@@ -6,6 +6,7 @@ import (
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/discord/discordtest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -26,8 +27,8 @@ func TestDiscordServer(t *testing.T) {
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "unasked"})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "asked", Mention: true})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "further"})
-	equal(t, "the reply's thread", g.await(g.Group, "re further").Thread, g.Thread)
-	equal(t, "replies to what came before the mention", g.count("re unasked"), 0)
+	expect.Equal(t, "the reply's thread", g.await(g.Group, "re further").Thread, g.Thread)
+	expect.Equal(t, "replies to what came before the mention", g.count("re unasked"), 0)
 
 	// A fence whose opening line nearly fills a message cannot be repeated in each.
 	g.ask("```" + strings.Repeat("x", 1987) + "\n" + strings.Repeat("Q = 1234;\n", 250) + "```\n\nthe-end")
@@ -35,23 +36,23 @@ func TestDiscordServer(t *testing.T) {
 	lines := 0
 	for _, s := range g.Sent(g.Owner) {
 		lines += strings.Count(s.Text, "Q = 1234;")
-		equal(t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
+		expect.Equal(t, "fences left open in a piece", strings.Count(s.Text, "```")%2, 0)
 	}
-	equal(t, "lines of code", lines, 250)
+	expect.Equal(t, "lines of code", lines, 250)
 
 	// A short stop is made up for by resuming, and a long one from the chat's history.
 	g.Stop()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "briefly", Mention: true})
 	g.Start()
 	g.await(g.Group, "re briefly")
-	equal(t, "logins", fake.Counts().Logins, 1)
+	expect.Equal(t, "logins", fake.Counts().Logins, 1)
 	g.Stop()
 	fake.Expire()
 	g.say(g.Owner, "overnight")
 	g.Start()
 	g.await(g.Owner, "re overnight")
 	g.drained()
-	equal(t, "copies of the reply from before", g.count("the-end"), 1)
+	expect.Equal(t, "copies of the reply from before", g.count("the-end"), 1)
 }
 
 func TestDiscordWithoutIntent(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/slack/slacktest"
 	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -29,8 +30,8 @@ func startHub(t *testing.T, more string) *rig {
 
 func (g *rig) edit(change func(string) string) {
 	config, err := os.ReadFile(g.ConfigFile)
-	check(g.t, err)
-	check(g.t, os.WriteFile(g.ConfigFile, []byte(change(string(config))), 0o600))
+	expect.OK(g.t, err)
+	expect.OK(g.t, os.WriteFile(g.ConfigFile, []byte(change(string(config))), 0o600))
 }
 
 func (g *rig) awaitRequests(n int) {
@@ -51,14 +52,14 @@ func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	g.release()
 	g.await(g.Owner, "re hold")
 	reinstest.Until(t, "Slack is answered", func() bool { return len(slack.Sent("")) == 1 })
-	equal(t, "on Slack", slack.Sent("")[0].Text, "re slack")
-	contains(t, string(g.lastRequest().Body), "re hold")
+	expect.Equal(t, "on Slack", slack.Sent("")[0].Text, "re slack")
+	expect.Contains(t, string(g.lastRequest().Body), "re hold")
 
 	// One channel's outage is not another's.
 	slack.Outage(true)
 	g.say(g.Owner, "still-here")
 	g.await(g.Owner, "re still-here")
-	equal(t, "messages on Telegram", len(g.Sent("")), 2)
+	expect.Equal(t, "messages on Telegram", len(g.Sent("")), 2)
 }
 
 func TestBindingsAndGuests(t *testing.T) {
@@ -68,25 +69,25 @@ func TestBindingsAndGuests(t *testing.T) {
 	g.await(g.Guest, "cannot work without tools")
 	g.say(g.Stranger, "copied")
 	g.await(g.Stranger, "copied")
-	contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.Stranger)
+	expect.Contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.Stranger)
 
 	// A guest is not shown what the owner's tools returned, and leaves no file.
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "files", Mention: true})
 	g.await(g.Group, "ran it")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "say: peeked", Mention: true, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a")}})
 	g.await(g.Group, "peeked")
-	lacks(t, string(g.lastRequest().Body), "note.txt", `"tools"`)
+	expect.Lacks(t, string(g.lastRequest().Body), "note.txt", `"tools"`)
 	_, err := os.Stat(filepath.Join(g.Workspace, "attachments"))
-	equal(t, "no attachment was saved", os.IsNotExist(err), true)
+	expect.Equal(t, "no attachment was saved", os.IsNotExist(err), true)
 
 	// What a guest with tools asks for is put to the owner alone.
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "command", Mention: true})
 	question := g.await(g.Owner, "ran.txt")
-	contains(t, question.Text, g.Guest)
+	expect.Contains(t, question.Text, g.Guest)
 	g.fake.(channeltest.Presser).Press(g.Owner, question, "Deny")
 	g.await(g.OtherGroup, "ran it")
-	contains(t, g.lastRequest().Last().Blocks[0].Text, "a person denied this")
-	equal(t, "copies of the question", g.count("ran.txt"), 1)
+	expect.Contains(t, g.lastRequest().Last().Blocks[0].Text, "a person denied this")
+	expect.Equal(t, "copies of the question", g.count("ran.txt"), 1)
 }
 
 func TestCommands(t *testing.T) {
@@ -101,8 +102,8 @@ func TestCommands(t *testing.T) {
 		g.say(g.Owner, c[0])
 		g.await(g.Owner, c[1])
 	}
-	equal(t, "the stopped run", g.runs()[1].State, client.Cancelled)
-	equal(t, "the model, and what it is shown", fmt.Sprint(g.lastRequest().Model, len(g.lastRequest().Messages)), "other-model1")
+	expect.Equal(t, "the stopped run", g.runs()[1].State, client.Cancelled)
+	expect.Equal(t, "the model, and what it is shown", fmt.Sprint(g.lastRequest().Model, len(g.lastRequest().Messages)), "other-model1")
 	g.say(g.Owner, "files")
 	g.await(g.Owner, `attach_file {"path":"note.txt"}`)
 	g.say(g.Guest, "/model other")
@@ -116,21 +117,21 @@ func TestWhatIsSaidOfARun(t *testing.T) {
 	}
 	g.say(g.Owner, "fail")
 	g.await(g.Owner, "boom")
-	equal(t, "messages", len(g.Sent("")), 1)
+	expect.Equal(t, "messages", len(g.Sent("")), 1)
 	g.say(g.Guest, "fail")
-	lacks(t, g.await(g.Guest, "Sorry, that failed").Text, "boom")
+	expect.Lacks(t, g.await(g.Guest, "Sorry, that failed").Text, "boom")
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "fail", Mention: true})
-	lacks(t, g.await(g.Group, "that failed").Text, "boom")
+	expect.Lacks(t, g.await(g.Group, "that failed").Text, "boom")
 
 	long := strings.Repeat("long ", 20_000)
 	g.ask(long)
 	g.await(g.Owner, "comes as a file")
 	g.drained()
 	sent := g.Sent(g.Owner)
-	equal(t, "the file is the reply", string(sent[len(sent)-1].File.Data) == long, true)
+	expect.Equal(t, "the file is the reply", string(sent[len(sent)-1].File.Data) == long, true)
 
 	// No credential gets into a chat, in a message or in a file.
-	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("key "+reinstest.ProviderKey), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("key "+reinstest.ProviderKey), 0o600))
 	g.say(g.Owner, "files")
 	g.await(g.Owner, "ran it")
 	g.cli("channels", "send", "--to", g.GroupTarget, "--attach", filepath.Join(g.Workspace, "note.txt"), "the token is "+g.Secret)
@@ -140,10 +141,10 @@ func TestWhatIsSaidOfARun(t *testing.T) {
 		if s.File != nil {
 			s.Text += string(s.File.Data)
 		}
-		lacks(t, s.Text, reinstest.ProviderKey, g.Secret)
+		expect.Lacks(t, s.Text, reinstest.ProviderKey, g.Secret)
 		redacted += strings.Count(s.Text, "[REDACTED:")
 	}
-	equal(t, "markers", redacted, 3)
+	expect.Equal(t, "markers", redacted, 3)
 }
 
 func TestSendRefusesWhatItCannotSend(t *testing.T) {
@@ -156,37 +157,37 @@ func TestSendRefusesWhatItCannotSend(t *testing.T) {
 		{`"to":"who?","message":"x"`, "to: "}, {`"to":1`, "message is empty"}, {`"to":1,"mediaUrl":"/etc/passwd"`, "none of its own files"},
 	} {
 		refusal := conn.Call("send", fmt.Sprintf(`{%s,"idempotencyKey":"k%d"}`, c[0], i)).Get("error")
-		contains(t, refusal.Get("code").Str+" "+refusal.Get("message").Str, "INVALID_REQUEST", c[1])
+		expect.Contains(t, refusal.Get("code").Str+" "+refusal.Get("message").Str, "INVALID_REQUEST", c[1])
 	}
 	conn.Call("send", fmt.Sprintf(`{"to":%s,"mediaUrl":"%s/p.png","idempotencyKey":"media"}`, g.Owner, media.URL))
-	equal(t, "what was sent", len(g.Sent("")) == 1 && string(g.Sent("")[0].File.Data) == string(pixel), true)
-	contains(t, g.cli("run", "--deliver", "--channel", "slack", "--to", "channel:C1", "hi"), "re hi", "not delivered: slack is not configured")
+	expect.Equal(t, "what was sent", len(g.Sent("")) == 1 && string(g.Sent("")[0].File.Data) == string(pixel), true)
+	expect.Contains(t, g.cli("run", "--deliver", "--channel", "slack", "--to", "channel:C1", "hi"), "re hi", "not delivered: slack is not configured")
 }
 
 func TestOldAndHopelessRepliesAreListedAndNotSent(t *testing.T) {
 	g := startHub(t, "max_age: 3s")
 	send := func(to, text string) client.Delivery {
 		d, err := g.Client.Send(t.Context(), client.SendRequest{To: to, Message: text})
-		check(t, err)
+		expect.OK(t, err)
 		return d
 	}
 	g.Script(func(s channeltest.Sent) channeltest.Verdict {
 		return map[string]channeltest.Verdict{"hopeless": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
 	})
 	hopeless, old := send(g.Guest, "hopeless"), send(g.Owner, "old")
-	equal(t, "their states", hopeless.State+" "+old.State, "failed pending")
+	expect.Equal(t, "their states", hopeless.State+" "+old.State, "failed pending")
 	g.Stop()
 	g.Script(nil)
 	time.Sleep(time.Until(old.CreatedAt.Add(3 * time.Second)))
-	contains(t, g.cli("channels", "send", "--to", g.Owner, "fresh"), "waits for `reins serve`")
+	expect.Contains(t, g.cli("channels", "send", "--to", g.Owner, "fresh"), "waits for `reins serve`")
 	g.Start()
 	g.await(g.Owner, "fresh")
-	equal(t, "messages", len(g.Sent("")), 1)
-	contains(t, g.cli("channels", "deliveries", "--state=failed"), hopeless.ID, old.ID, "max_age (3s)")
+	expect.Equal(t, "messages", len(g.Sent("")), 1)
+	expect.Contains(t, g.cli("channels", "deliveries", "--state=failed"), hopeless.ID, old.ID, "max_age (3s)")
 	g.cli("channels", "discard", hopeless.ID)
 	g.cli("channels", "retry", old.ID)
 	g.await(g.Owner, "old")
-	equal(t, "failed deliveries", g.status().Failed, 0)
+	expect.Equal(t, "failed deliveries", g.status().Failed, 0)
 }
 
 func TestALateButtonMeetsNoOtherQuestion(t *testing.T) {
@@ -203,25 +204,25 @@ func TestALateButtonMeetsNoOtherQuestion(t *testing.T) {
 
 	// A run from another door asks the owner too.
 	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
-	check(t, err)
+	expect.OK(t, err)
 	reinstest.Until(t, "the owner is asked again", func() bool { return g.count("ran.txt") == 2 })
 	g.fake.(channeltest.Presser).Press(g.Owner, first, "Approve")
 	g.await(g.Owner, "has expired")
 	next, _ = g.Client.Run(t.Context(), next.ID)
-	equal(t, "the next run", next.State, client.WaitingApproval)
+	expect.Equal(t, "the next run", next.State, client.WaitingApproval)
 }
 
 func TestAStoppingGatewaySendsItsLastReplyAndKeepsWhatComes(t *testing.T) {
 	g := startHub(t, "")
 	g.say(g.Owner, "hold")
 	g.awaitRequests(1)
-	check(t, g.Process().Signal(syscall.SIGTERM))
+	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
 	reinstest.Until(t, "it drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status != http.StatusOK })
 	g.say(g.Guest, "late")
 	reinstest.Until(t, "the message is stored", func() bool { return len(g.runs()) == 2 })
 	g.release()
 	g.Wait()
-	equal(t, "replies", fmt.Sprint(g.count("re hold"), g.count("re late")), "1 0")
+	expect.Equal(t, "replies", fmt.Sprint(g.count("re hold"), g.count("re late")), "1 0")
 	g.Start()
 	g.await(g.Guest, "re late")
 }
@@ -233,8 +234,8 @@ func TestAChannelsSettingsAreChecked(t *testing.T) {
 		`bindings: [{agent: echo}]`: "needs a person, a group or both",
 	} {
 		_, stderr, exit := newRig(t, "telegram", telegramtest.New(t), more).CLI("serve")
-		contains(t, stderr, "reins.yaml:", want)
-		equal(t, more, exit, 1)
+		expect.Contains(t, stderr, "reins.yaml:", want)
+		expect.Equal(t, more, exit, 1)
 	}
 }
 
@@ -245,7 +246,7 @@ func TestChannelCommandsSayWhatIsWrong(t *testing.T) {
 		"show slack": "channels.slack in reins.yaml is missing", "show sms": "imessage or msteams", "login": "add channels.whatsapp", "send --to 1 hi": "no channel is configured",
 	} {
 		stdout, stderr, _ := g.CLI(strings.Fields("channels " + command)...)
-		contains(t, stdout+stderr, want)
+		expect.Contains(t, stdout+stderr, want)
 	}
 }
 
@@ -263,12 +264,12 @@ func TestAGuestsSummaryIsMadeWithoutTheOwnersTools(t *testing.T) {
 			inGroup(g.Owner, fmt.Sprint("filler", round, i))
 		}
 		r, err := g.Client.CompactSession(t.Context(), g.runs()[0].SessionKey)
-		check(t, err)
+		expect.OK(t, err)
 		_, err = g.Client.Wait(t.Context(), r.ID)
-		check(t, err)
+		expect.OK(t, err)
 		shown := inGroup(g.Guest, fmt.Sprint("guest", round))
-		contains(t, shown, "Summary of the conversation", "plum")
-		lacks(t, shown, "note.txt")
-		contains(t, inGroup(g.Owner, fmt.Sprint("owner", round)), "Summary of the conversation", "note.txt")
+		expect.Contains(t, shown, "Summary of the conversation", "plum")
+		expect.Lacks(t, shown, "note.txt")
+		expect.Contains(t, inGroup(g.Owner, fmt.Sprint("owner", round)), "Summary of the conversation", "note.txt")
 	}
 }

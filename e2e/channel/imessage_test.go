@@ -9,6 +9,7 @@ import (
 	"reins/client"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/imessage/imessagetest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -28,7 +29,7 @@ func TestIMessageSelfChat(t *testing.T) {
 	}
 	g.say(g.Owner, "files")
 	echoes(3) // of the text and two files
-	equal(t, "runs", len(g.runs()), 1)
+	expect.Equal(t, "runs", len(g.runs()), 1)
 
 	// The echo is written while the gateway is down.
 	mac.Set(imessagetest.Mac{})
@@ -39,7 +40,7 @@ func TestIMessageSelfChat(t *testing.T) {
 	g.say(g.Owner, "re late")
 	g.Start()
 	echoes(1)
-	equal(t, "runs after a restart", len(g.runs()), 2)
+	expect.Equal(t, "runs after a restart", len(g.runs()), 2)
 
 	// An echo that is not recognised makes a loop, of a quarter of the hour's messages.
 	mac.Set(imessagetest.Mac{Echo: func(text string) string { return text + "!" }})
@@ -61,7 +62,7 @@ func TestIMessageOnAMac(t *testing.T) {
 	g.say(g.Owner, "before the first start")
 	g.Start()
 	g.awaitState("disconnected")
-	contains(t, g.cli("channels", "status"), "Full Disk Access")
+	expect.Contains(t, g.cli("channels", "status"), "Full Disk Access")
 
 	// The cursor is kept from the first connection on, though nothing has come.
 	mac.Set(imessagetest.Mac{NoAutomation: true})
@@ -77,6 +78,6 @@ func TestIMessageOnAMac(t *testing.T) {
 
 	mac.Reply(g.Owner, g.Group, "Hey bot, while-down", "say: not for the agent")
 	mac.Reply(g.Guest, g.Group, "re while-down", "say: a reply")
-	contains(t, g.await(g.Group, "a reply").Text, "In reply to: re while-down")
-	equal(t, "runs", len(g.runs()), 2)
+	expect.Contains(t, g.await(g.Group, "a reply").Text, "In reply to: re while-down")
+	expect.Equal(t, "runs", len(g.runs()), 2)
 }

@@ -13,6 +13,7 @@ import (
 
 	"reins/client"
 	"reins/internal/channel/channeltest"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -88,8 +89,8 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 	if caller, ok := fake.(channeltest.Caller); ok {
 		caller.CallAt(g.URL + "/channels/" + name)
 	}
-	check(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
-	check(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
 	if installer, ok := fake.(channeltest.Installer); ok {
 		installer.Install(filepath.Join(g.DataDir, "channels", name))
 	}
@@ -108,7 +109,7 @@ func start(t *testing.T, name string, fake channeltest.Service, more string) *ri
 func (g *rig) status() client.Channel {
 	g.t.Helper()
 	list, err := g.Client.Channels(g.t.Context())
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return list.Channels[slices.IndexFunc(list.Channels, func(c client.Channel) bool { return c.Name == g.name })]
 }
 
@@ -178,7 +179,7 @@ func (g *rig) count(text string) int {
 func (g *rig) runs() []client.Run {
 	g.t.Helper()
 	list, err := g.Client.Runs(g.t.Context(), client.RunQuery{Page: client.Page{Limit: 500}})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return list.Runs
 }
 
@@ -220,36 +221,4 @@ func (g *rig) cli(args ...string) string {
 		g.t.Fatalf("reins %q: exit %d: %s", args, exit, stderr)
 	}
 	return stdout + stderr
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %.2000q", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in %.2000q", part, text)
-		}
-	}
 }

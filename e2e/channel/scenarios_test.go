@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"reins/internal/channel/channeltest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -33,18 +34,18 @@ func scenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.S
 			t.Parallel()
 			g := newRig(t, name, newFake(t), "allow_from: ["+c.allowFrom+"]")
 			index := fmt.Sprintf(`{"main":{"sessionId":"s","updatedAt":1700000000000,"lastProvider":%q,"lastTo":%q}}`, c.lastChannel, c.lastTo)
-			check(t, os.WriteFile(filepath.Join(g.Dir, "sessions.json"), []byte(index), 0o600))
+			expect.OK(t, os.WriteFile(filepath.Join(g.Dir, "sessions.json"), []byte(index), 0o600))
 			g.cli("import", "sessions.json")
 			conn := g.Start().Dial(reinstest.Connect(3, g.Token, ""))
 			agent := func(key, params string) bool {
 				return conn.Final(conn.Send("agent", fmt.Sprintf(`{"message":%q,"sessionKey":"main","idempotencyKey":%[1]q,%s}`, key, params))).Get("ok").Bool()
 			}
-			equal(t, "an unknown channel is ok", agent("sms", `"provider":"sms","deliver":true`), false)
-			equal(t, "a route with no delivery is ok", agent("quiet", `"provider":"teams","to":"conversation:teams-abc"`), true)
-			equal(t, "the scenario is ok", agent("hi", c.params), true)
+			expect.Equal(t, "an unknown channel is ok", agent("sms", `"provider":"sms","deliver":true`), false)
+			expect.Equal(t, "a route with no delivery is ok", agent("quiet", `"provider":"teams","to":"conversation:teams-abc"`), true)
+			expect.Equal(t, "the scenario is ok", agent("hi", c.params), true)
 			g.await(c.chat, "re hi")
 			g.awaitDelivery("sent")
-			equal(t, "messages", len(g.Sent("")), 1)
+			expect.Equal(t, "messages", len(g.Sent("")), 1)
 		})
 	}
 }

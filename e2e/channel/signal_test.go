@@ -7,6 +7,7 @@ import (
 	"reins/client"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/signal/signaltest"
+	"reins/internal/expect"
 )
 
 func TestSignal(t *testing.T) {
@@ -23,7 +24,7 @@ func TestSignalIDs(t *testing.T) {
 
 	g.deliver(channeltest.Incoming{From: signaltest.Account, Own: true, Text: "note"})
 	g.await(signaltest.Account, "re note")
-	equal(t, "the session of Note to Self", g.runs()[0].SessionKey, "agent:main:main")
+	expect.Equal(t, "the session of Note to Self", g.runs()[0].SessionKey, "agent:main:main")
 
 	// The fake knows a group only by its exact id, and these two differ only in case.
 	for _, group := range []string{c.Group, c.OtherGroup} {
@@ -48,5 +49,5 @@ func TestSignalIDs(t *testing.T) {
 	fake.HideNumber(c.Guest)
 	g.say(c.Guest, "hidden")
 	g.await(c.Guest, "re hidden")
-	equal(t, "the session once the number is hidden", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
+	expect.Equal(t, "the session once the number is hidden", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
 }

@@ -16,6 +16,7 @@ import (
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
@@ -35,7 +36,7 @@ func TestSlackChannels(t *testing.T) {
 	fake.Frame(`{"type":"disconnect","reason":"refresh_requested"}`)
 	g.say(g.Owner, "refreshed")
 	g.await(g.Owner, "re refreshed")
-	lacks(t, g.Log(), "not connected")
+	expect.Lacks(t, g.Log(), "not connected")
 }
 
 // slackMentionRunsOnce has two mentions, whose two events come in opposite
@@ -44,7 +45,7 @@ func slackMentionRunsOnce(g *rig, fake *slacktest.Fake) {
 	var said []channeltest.Incoming
 	for _, word := range []string{"odd", "even"} {
 		m := g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "see " + word, Mention: true, File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
-		equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, fake.TS(m.ID))
+		expect.Equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, fake.TS(m.ID))
 		if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 			g.t.Errorf("the model did not get the %s image", word)
 		}
@@ -56,28 +57,28 @@ func slackMentionRunsOnce(g *rig, fake *slacktest.Fake) {
 		fake.Say(m)
 	}
 	reinstest.Until(g.t, "every envelope is acknowledged", func() bool { return fake.Unacknowledged() == 0 })
-	equal(g.t, "runs", len(g.runs()), 2)
+	expect.Equal(g.t, "runs", len(g.runs()), 2)
 }
 
 func slackThreadIsOneSession(g *rig, fake *slacktest.Fake) {
 	root := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "my word is quince", Mention: true}).ID)
-	equal(g.t, "the first reply's thread", g.await(g.Group, "re quince").Thread, root)
+	expect.Equal(g.t, "the first reply's thread", g.await(g.Group, "re quince").Thread, root)
 	g.drained()
 	g.crash()
 
 	aside := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "lunch at noon?"}).ID)
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Thread: aside, Text: "gladly"})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: root, Text: "and again"})
-	equal(g.t, "the second reply's thread", g.await(g.Group, "re again").Thread, root)
-	contains(g.t, string(g.lastRequest().Body), "quince")
+	expect.Equal(g.t, "the second reply's thread", g.await(g.Group, "re again").Thread, root)
+	expect.Contains(g.t, string(g.lastRequest().Body), "quince")
 	runs := g.runs()
-	equal(g.t, "the follow-up's session", runs[0].SessionKey, runs[1].SessionKey)
-	equal(g.t, "the run before it", runs[1].Message, "Guest: my word is quince")
+	expect.Equal(g.t, "the follow-up's session", runs[0].SessionKey, runs[1].SessionKey)
+	expect.Equal(g.t, "the run before it", runs[1].Message, "Guest: my word is quince")
 
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: aside, Text: "say: booked", Mention: true})
-	equal(g.t, "the thread of a reply to a late mention", g.await(g.Group, "booked").Thread, aside)
-	contains(g.t, g.lastRequest().Last().Text(), "[In reply to: lunch at noon?]")
-	lacks(g.t, string(g.lastRequest().Body), "quince")
+	expect.Equal(g.t, "the thread of a reply to a late mention", g.await(g.Group, "booked").Thread, aside)
+	expect.Contains(g.t, g.lastRequest().Last().Text(), "[In reply to: lunch at noon?]")
+	expect.Lacks(g.t, string(g.lastRequest().Body), "quince")
 }
 
 func slackStatusShowsInThread(g *rig, fake *slacktest.Fake) {
@@ -85,7 +86,7 @@ func slackStatusShowsInThread(g *rig, fake *slacktest.Fake) {
 	reinstest.Until(g.t, "the status shows", func() bool { return fake.Status(root) != "" })
 	// A run that is stopped from outside sends no reply that would take the status down.
 	_, err := g.Client.Cancel(g.t.Context(), g.runs()[0].ID)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	reinstest.Until(g.t, "the status is gone", func() bool { return fake.Status(root) == "" })
 }
 
@@ -134,10 +135,10 @@ func TestSlackLibraryServer(t *testing.T) {
 			}
 			return seen != ""
 		})
-		equal(t, "the acknowledgement", seen, fmt.Sprintf(`{"envelope_id":"e%d"}`, i))
-		equal(t, "the run's message", g.runs()[0].Message, c.message)
+		expect.Equal(t, "the acknowledgement", seen, fmt.Sprintf(`{"envelope_id":"e%d"}`, i))
+		expect.Equal(t, "the run's message", g.runs()[0].Message, c.message)
 		g.awaitDelivery("sent")
-		equal(t, "the reply", <-posted, c.reply)
+		expect.Equal(t, "the reply", <-posted, c.reply)
 	}
 	// The server repeats each post on the socket with no envelope.
 	g.awaitIgnored("unsupported")

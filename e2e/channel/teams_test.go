@@ -7,6 +7,7 @@ import (
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/teams/teamstest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -22,8 +23,8 @@ func TestTeamsAcrossARestart(t *testing.T) {
 
 	// The gateway's own token opens nothing here.
 	status, _ := g.HTTP("POST", "/channels/msteams", "{}")
-	equal(t, "the answer to an unsigned request", status, http.StatusForbidden)
-	equal(t, "the answer to another connector", fake.Send(other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})), http.StatusForbidden)
+	expect.Equal(t, "the answer to an unsigned request", status, http.StatusForbidden)
+	expect.Equal(t, "the answer to another connector", fake.Send(other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})), http.StatusForbidden)
 	g.awaitIgnored("serviceUrl")
 
 	g.say(g.Owner, "files")
@@ -36,15 +37,15 @@ func TestTeamsAcrossARestart(t *testing.T) {
 
 	// The fake knows a chat that has written only in its region.
 	g.cli("channels", "send", "--to", g.GroupTarget+";messageid="+g.Thread, "to-thread")
-	equal(t, "the thread", g.await(g.Group, "to-thread").Thread, g.Thread)
+	expect.Equal(t, "the thread", g.await(g.Group, "to-thread").Thread, g.Thread)
 	g.cli("channels", "send", "--to", g.OwnerTarget, "to-owner")
 	g.await(g.Owner, "to-owner")
-	equal(t, "requests outside the region", strings.Join(fake.Requests(" /teams/"), "\n"), "")
+	expect.Equal(t, "requests outside the region", strings.Join(fake.Requests(" /teams/"), "\n"), "")
 	g.cli("channels", "send", "--to", "conversation:"+teamstest.Chat(g.Guest), "to-guest")
 	g.await(g.Guest, "to-guest")
-	equal(t, "requests to the other connector", len(other.Requests("")), 0)
+	expect.Equal(t, "requests to the other connector", len(other.Requests("")), 0)
 
-	equal(t, "the answer to consent", fake.Send(fake.Consent(fake.Offers()[0], "accept")), http.StatusOK)
+	expect.Equal(t, "the answer to consent", fake.Send(fake.Consent(fake.Offers()[0], "accept")), http.StatusOK)
 	sent := g.Sent(g.Owner)
 	if file := sent[len(sent)-1].File; file == nil || string(file.Data) != "a note" {
 		t.Errorf("the file that was offered before the restart came as %+v", file)

@@ -5,6 +5,7 @@ import (
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/expect"
 )
 
 func TestTelegram(t *testing.T) {
@@ -26,7 +27,7 @@ func TestTelegramGroupBecomesSupergroup(t *testing.T) {
 	g.Start()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: supergroup, Text: "after", Mention: true})
 	g.await(supergroup, "re after")
-	equal(t, "the session", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
+	expect.Equal(t, "the session", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
 }
 
 func TestStatusShowsTheIdsThatASetUpNeeds(t *testing.T) {
@@ -34,5 +35,5 @@ func TestStatusShowsTheIdsThatASetUpNeeds(t *testing.T) {
 	g.say(g.Stranger, "hello")
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "hello", Mention: true})
 	g.awaitIgnored("group is not listed")
-	contains(t, g.cli("channels"), g.Stranger, g.OtherGroup)
+	expect.Contains(t, g.cli("channels"), g.Stranger, g.OtherGroup)
 }

@@ -10,6 +10,7 @@ import (
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/telegram/telegramtest"
 	"reins/internal/datadir"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
@@ -23,11 +24,11 @@ func (g *rig) withoutTable(table string, do func()) {
 	failures := func() int { return strings.Count(g.Log(), "the ledger is failing") }
 	before := failures()
 	_, err := db.Exec(`CREATE TRIGGER fault BEFORE INSERT ON ` + table + ` BEGIN SELECT RAISE(ABORT, 'no room'); END`)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	do()
 	reinstest.Until(g.t, "the store has failed twice", func() bool { return failures() >= before+2 })
 	_, err = db.Exec(`DROP TRIGGER fault`)
-	check(g.t, err)
+	expect.OK(g.t, err)
 }
 
 func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
@@ -36,11 +37,11 @@ func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
 	g.await(g.Owner, "ran.txt")
 
 	waiting, err := g.Client.Approvals(t.Context(), client.ApprovalQuery{})
-	check(t, err)
+	expect.OK(t, err)
 	g.withoutTable("outbox", func() { g.say(g.Owner, "/approve "+waiting.Approvals[0].ID) })
 	g.await(g.Owner, "Approved.")
 	g.await(g.Owner, "ran it")
-	equal(t, "reasons for ignoring", len(g.status().Ignored), 0)
+	expect.Equal(t, "reasons for ignoring", len(g.status().Ignored), 0)
 }
 
 func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
@@ -53,7 +54,7 @@ func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
 	m.Text = "what is the word" // each bot counts its messages from 1
 	g.fake.Say(m)
 	g.await(g.Guest, "re word")
-	lacks(t, string(g.lastRequest().Body), "plum")
+	expect.Lacks(t, string(g.lastRequest().Body), "plum")
 }
 
 func TestAGroupSeesToolCallsOnlyIfAskedForThere(t *testing.T) {
@@ -69,7 +70,7 @@ func TestAGroupSeesToolCallsOnlyIfAskedForThere(t *testing.T) {
 	g.say(g.Owner, "command") // calls are shown in order, so any of the group's came first
 	g.await(g.Owner, "run_command {")
 	g.drained()
-	equal(t, "calls shown in the group", g.count("attach_file"), 0)
+	expect.Equal(t, "calls shown in the group", g.count("attach_file"), 0)
 	inGroup("/verbose on")
 	inGroup("files")
 	g.await(g.Group, "attach_file")
@@ -80,7 +81,7 @@ func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
 	g.Outage(true)
 	g.awaitState("disconnected")
 	for i := range 2 {
-		contains(t, g.cli("channels", "send", "--to", g.Owner, fmt.Sprint("note ", i)), "telegram is not connected")
+		expect.Contains(t, g.cli("channels", "send", "--to", g.Owner, fmt.Sprint("note ", i)), "telegram is not connected")
 	}
 }
 
@@ -95,8 +96,8 @@ func TestAQuestionThatHasEndedIsNotRetried(t *testing.T) {
 	g.await(g.Owner, "Stopped.")
 	reinstest.Until(t, "the run has ended", func() bool { return g.runs()[0].State.Ended() })
 	failed, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})
-	check(t, err)
+	expect.OK(t, err)
 	_, stderr, _ := g.CLI("channels", "retry", failed.Deliveries[0].ID)
-	contains(t, stderr, "no longer waits for an answer")
-	equal(t, "failed deliveries", g.status().Failed, 0)
+	expect.Contains(t, stderr, "no longer waits for an answer")
+	expect.Equal(t, "failed deliveries", g.status().Failed, 0)
 }

@@ -11,6 +11,7 @@ import (
 	"reins/client"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/whatsapp/whatsapptest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -24,7 +25,7 @@ func scanCode(g *rig, phone *whatsapptest.Fake) {
 	var out reinstest.Output
 	login := g.Command("channels", "login", "whatsapp")
 	login.Stdout, login.Stderr = &out, &out
-	check(g.t, login.Start())
+	expect.OK(g.t, login.Start())
 	shown := func(codes int) {
 		reinstest.Until(g.t, fmt.Sprint("code ", codes, " is shown"), func() bool { return strings.Count(out.String(), "scan the latest code") == codes })
 	}
@@ -32,8 +33,8 @@ func scanCode(g *rig, phone *whatsapptest.Fake) {
 	phone.NextCode()
 	shown(2)
 	phone.Scan()
-	check(g.t, login.Wait())
-	contains(g.t, out.String(), "█▀▀▀▀▀█", "whatsapp is linked")
+	expect.OK(g.t, login.Wait())
+	expect.Contains(g.t, out.String(), "█▀▀▀▀▀█", "whatsapp is linked")
 }
 
 func TestWhatsAppLogin(t *testing.T) {
@@ -46,8 +47,8 @@ func TestWhatsAppLogin(t *testing.T) {
 	}
 	g.Start()
 	g.awaitState("unlinked")
-	contains(t, g.cli("channels", "status"), "reins channels login whatsapp")
-	equal(t, "programs started while nothing is linked", phone.Starts(), 0)
+	expect.Contains(t, g.cli("channels", "status"), "reins channels login whatsapp")
+	expect.Equal(t, "programs started while nothing is linked", phone.Starts(), 0)
 
 	scanCode(g, phone)
 	g.say(g.Owner, "linked")
@@ -56,16 +57,16 @@ func TestWhatsAppLogin(t *testing.T) {
 
 	phone.RemoveDevice()
 	g.awaitState("unlinked")
-	contains(t, g.status().Error, "the phone has logged this device out")
-	equal(t, "the account that is shown", g.status().AccountID, "")
-	equal(t, "keys are kept after the phone's logout", hasKeys(), false)
+	expect.Contains(t, g.status().Error, "the phone has logged this device out")
+	expect.Equal(t, "the account that is shown", g.status().AccountID, "")
+	expect.Equal(t, "keys are kept after the phone's logout", hasKeys(), false)
 	g.Run(client.RunRequest{Message: "waited", Deliver: true, Channel: "whatsapp", To: g.Owner})
 	scanCode(g, phone)
 	g.await(g.Owner, "re waited")
 
 	g.cli("channels", "logout", "whatsapp")
 	g.awaitState("unlinked")
-	equal(t, "the phone lists the device, or its keys are kept", phone.Linked() || hasKeys(), false)
+	expect.Equal(t, "the phone lists the device, or its keys are kept", phone.Linked() || hasKeys(), false)
 }
 
 func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
@@ -85,9 +86,9 @@ func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
 		t.Fatalf("the new account sent %+v", sent)
 	}
 	failed := g.awaitDelivery("failed")
-	contains(t, failed.Error, whatsapptest.Self, "+15550100009", "retry")
+	expect.Contains(t, failed.Error, whatsapptest.Self, "+15550100009", "retry")
 	list, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{})
-	check(t, err)
+	expect.OK(t, err)
 	g.cli("channels", "retry", list.Deliveries[0].ID)
 	g.await(g.Owner, "re second")
 }
@@ -99,14 +100,14 @@ func TestWhatsAppLoginWithNoGateway(t *testing.T) {
 	phone.RemoveDevice() // so the keys here are stale
 	g.say(g.Owner, "early")
 	scanCode(g, phone)
-	contains(t, g.cli("channels", "login", "whatsapp"), "whatsapp is linked")
-	equal(t, "messages that a login left with WhatsApp", phone.Unacknowledged(), 1)
+	expect.Contains(t, g.cli("channels", "login", "whatsapp"), "whatsapp is linked")
+	expect.Equal(t, "messages that a login left with WhatsApp", phone.Unacknowledged(), 1)
 
 	g.Start()
 	g.await(g.Owner, "re early")
 	g.Stop()
 	g.cli("channels", "logout", "whatsapp")
-	equal(t, "the phone lists the device", phone.Linked(), false)
+	expect.Equal(t, "the phone lists the device", phone.Linked(), false)
 }
 
 func TestWhatsAppSenders(t *testing.T) {
@@ -124,10 +125,10 @@ func TestWhatsAppSenders(t *testing.T) {
 
 	g.await(whatsapptest.Self, "re myself")
 	g.drained()
-	equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
-	equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
-	equal(t, "the stranger saw typing", g.WasTyping(g.Stranger), false)
-	equal(t, "the LID is refused with a reason", slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool {
+	expect.Equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
+	expect.Equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
+	expect.Equal(t, "the stranger saw typing", g.WasTyping(g.Stranger), false)
+	expect.Equal(t, "the LID is refused with a reason", slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool {
 		return strings.Contains(i.Reason, "not a phone number") && i.Last == lid
 	}), true)
 }

@@ -9,13 +9,14 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
 
 func startACP(t *testing.T, arg, agent, more string) *rig {
 	self, err := os.Executable()
-	check(t, err)
+	expect.OK(t, err)
 	g := newRig(t, "openai", func(r modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: r.Model} },
 		fmt.Sprintf("runtime: acp, command: [%q, %s, %q]%s", self, acpFlag, arg, agent), more)
 	g.Start()
@@ -25,17 +26,17 @@ func startACP(t *testing.T, arg, agent, more string) *rig {
 func TestAnACPSessionCarriesOn(t *testing.T) {
 	g := startACP(t, "", ", instructions: Be kind.", "")
 	g.run("my word is plum")
-	contains(t, g.run("recall").Output, "new1: Be kind.", "my word is plum | recall")
+	expect.Contains(t, g.run("recall").Output, "new1: Be kind.", "my word is plum | recall")
 	other := g.Run(client.RunRequest{Message: "recall"}).Output
-	contains(t, other, "new2")
-	lacks(t, other, "plum")
+	expect.Contains(t, other, "new2")
+	expect.Lacks(t, other, "plum")
 
 	// A new process is told what was said.
-	contains(t, outcome(g.run("crash")), "agent_crashed", "status 7")
-	contains(t, g.run("recall").Output, "new1: Be kind.", "user: my word is plum")
+	expect.Contains(t, outcome(g.run("crash")), "agent_crashed", "status 7")
+	expect.Contains(t, g.run("recall").Output, "new1: Be kind.", "user: my word is plum")
 	r := g.run("flood")
-	equal(t, "the text", r.Output, strings.Repeat("x", 3000))
-	contains(t, g.events(r.ID), "plan: go on (pending)")
+	expect.Equal(t, "the text", r.Output, strings.Repeat("x", 3000))
+	expect.Contains(t, g.events(r.ID), "plan: go on (pending)")
 }
 
 func TestAnACPSessionIsLoadedAfterARestart(t *testing.T) {
@@ -43,37 +44,37 @@ func TestAnACPSessionIsLoadedAfterARestart(t *testing.T) {
 	g.run("hello")
 	g.Stop()
 	g.Start()
-	equal(t, "the reply", g.run("recall").Output, "new1: loaded | recall")
+	expect.Equal(t, "the reply", g.run("recall").Output, "new1: loaded | recall")
 }
 
 func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 	g := startACP(t, "", `, policy: {rules: [{action: APPLY_PATCH, path: "free/**", effect: allow}, {action: APPLY_PATCH, path: "locked/**", effect: deny}]}`, "")
 	id := g.submit("edit a.txt")
 	asked := g.pending(id)
-	equal(t, "the question", asked.Action+" "+asked.Tool, "APPLY_PATCH edit")
-	contains(t, asked.Summary, "a.txt:\nnew")
+	expect.Equal(t, "the question", asked.Action+" "+asked.Tool, "APPLY_PATCH edit")
+	expect.Contains(t, asked.Summary, "a.txt:\nnew")
 	g.decide(id, "approved")
-	equal(t, "the run", outcome(g.ended(id))+" "+g.read("a.txt"), "succeeded: done new")
-	contains(t, g.events(id), `"delta":"Editing."`, `"phase":"start","id":"call_`, `"name":"edit","output":"done"`)
+	expect.Equal(t, "the run", outcome(g.ended(id))+" "+g.read("a.txt"), "succeeded: done new")
+	expect.Contains(t, g.events(id), `"delta":"Editing."`, `"phase":"start","id":"call_`, `"name":"edit","output":"done"`)
 
 	id = g.submit("edit b.txt")
 	g.decide(id, "denied")
-	equal(t, "the run", outcome(g.ended(id))+g.read("b.txt"), "succeeded: told no")
+	expect.Equal(t, "the run", outcome(g.ended(id))+g.read("b.txt"), "succeeded: told no")
 	for message, want := range map[string]string{"edit free/c.txt": "done", "edit locked/d.txt": "told no", "edit ../reins.yaml": "told no"} {
-		equal(t, message, g.run(message).Output, want)
+		expect.Equal(t, message, g.run(message).Output, want)
 	}
 
 	// One approval serves the request and the terminal that follows it.
 	id = g.submit("run echo out; exit 4")
-	equal(t, "the command", g.decide(id, "approved").Summary, "echo out; exit 4")
-	equal(t, "the run", g.ended(id).Output, `["out\n",4]`)
+	expect.Equal(t, "the command", g.decide(id, "approved").Summary, "echo out; exit 4")
+	expect.Equal(t, "the run", g.ended(id).Output, `["out\n",4]`)
 	id = g.submit("sneak touch m")
 	g.decide(id, "denied")
-	contains(t, g.ended(id).Output, "a person denied this")
+	expect.Contains(t, g.ended(id).Output, "a person denied this")
 
 	g.write("lines.txt", "one\ntwo\nthree\n")
-	equal(t, "a line", g.run("read "+filepath.Join(g.Workspace, "lines.txt")).Output, "two")
-	contains(t, g.run("read "+g.ConfigFile).Output, "outside the workspace")
+	expect.Equal(t, "a line", g.run("read "+filepath.Join(g.Workspace, "lines.txt")).Output, "two")
+	expect.Contains(t, g.run("read "+g.ConfigFile).Output, "outside the workspace")
 }
 
 func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
@@ -84,8 +85,8 @@ func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
 			id := g.submit(message)
 			g.decide(id, "approved")
 			g.decide(id, "denied")
-			contains(t, g.ended(id).Output, "a person denied this")
-			equal(t, "the file", g.read("a.txt"), "")
+			expect.Contains(t, g.ended(id).Output, "a person denied this")
+			expect.Equal(t, "the file", g.read("a.txt"), "")
 		})
 	}
 }
@@ -93,7 +94,7 @@ func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
 func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
 	g := startACP(t, "", `, policy: {rules: [{action: READ_FILE, effect: allow}, {action: READ_FILE, path: "locked/**", effect: deny}]}`, "")
 	for path, want := range map[string]string{"a.txt": "done", "locked/a.txt": "told no", "/etc": "told no"} {
-		equal(t, path, g.run(fmt.Sprintf(`ask "title":"grep","kind":"search","rawInput":{"path":%q}`, path)).Output, want)
+		expect.Equal(t, path, g.run(fmt.Sprintf(`ask "title":"grep","kind":"search","rawInput":{"path":%q}`, path)).Output, want)
 	}
 	remove := func(n int) string {
 		var files []string
@@ -102,33 +103,33 @@ func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
 		}
 		return `ask "title":"Tidy","kind":"delete","locations":[` + strings.Join(files, ",") + "]"
 	}
-	equal(t, "too many files", g.run(remove(257)).Output, "told no")
-	contains(t, g.pending(g.submit(remove(2))).Summary, "f0\nf1")
+	expect.Equal(t, "too many files", g.run(remove(257)).Output, "told no")
+	expect.Contains(t, g.pending(g.submit(remove(2))).Summary, "f0\nf1")
 }
 
 func TestAnACPAgentIsReplacedAfterABadTurn(t *testing.T) {
 	g := startACP(t, "", "", "")
 	for message, want := range map[string]string{"decline": "declined", "pester": "without waiting for their answers", "bellow": "over the limit of 10 MiB"} {
-		contains(t, outcome(g.run(message)), "failed", want)
+		expect.Contains(t, outcome(g.run(message)), "failed", want)
 		recalled := g.run("recall").Output
-		contains(t, recalled, "user: "+message)
-		lacks(t, recalled[strings.LastIndex(recalled, "\n")+1:], " | ")
+		expect.Contains(t, recalled, "user: "+message)
+		expect.Lacks(t, recalled[strings.LastIndex(recalled, "\n")+1:], " | ")
 	}
 }
 
 func TestAnUnansweredACPRequestIsDenied(t *testing.T) {
 	g := startACP(t, "", "", "approvals: {timeout: 200ms}")
-	equal(t, "the run", outcome(g.run("run touch m")), "succeeded: told no")
+	expect.Equal(t, "the run", outcome(g.run("run touch m")), "succeeded: told no")
 }
 
 func TestAnACPAgentsModelsAreMappedAndCapped(t *testing.T) {
 	g := startACP(t, "", `, model_map: {"*haiku*": small}, budget: {turns: 3}`, "")
-	equal(t, "a mapped name", g.run("model anthropic/claude-haiku-9").Output, "small-model")
+	expect.Equal(t, "a mapped name", g.run("model anthropic/claude-haiku-9").Output, "small-model")
 	r := g.run("model claude-opus-9")
-	equal(t, "any other", fmt.Sprint(r.Output, " ", r.Usage.InputTokens, " ", r.Model.Name), "test-model 12 test-model")
+	expect.Equal(t, "any other", fmt.Sprint(r.Output, " ", r.Usage.InputTokens, " ", r.Model.Name), "test-model 12 test-model")
 	r = g.run("spin x")
-	contains(t, outcome(r), "budget_exceeded", "3 turns")
-	equal(t, "measured input", r.Usage.InputTokens, 36)
+	expect.Contains(t, outcome(r), "budget_exceeded", "3 turns")
+	expect.Equal(t, "measured input", r.Usage.InputTokens, 36)
 }
 
 func TestACancelledACPAgentIsEndedWithItsTree(t *testing.T) {
@@ -138,15 +139,15 @@ func TestACancelledACPAgentIsEndedWithItsTree(t *testing.T) {
 		id := g.submit(message)
 		reinstest.Until(t, "the grandchild runs", func() bool { _, err := os.Stat(filepath.Join(g.Workspace, "began")); return err == nil })
 		_, err := g.Client.Cancel(t.Context(), id)
-		check(t, err)
-		equal(t, message, g.ended(id).State, client.Cancelled)
+		expect.OK(t, err)
+		expect.Equal(t, message, g.ended(id).State, client.Cancelled)
 	}
 	for _, message := range []string{"hang", "wait"} {
 		cancel(message)
 		lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
-		check(t, err)
-		check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
-		check(t, lock.Close())
+		expect.OK(t, err)
+		expect.OK(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB))
+		expect.OK(t, lock.Close())
 	}
-	contains(t, g.run("recall").Output, "user: wait")
+	expect.Contains(t, g.run("recall").Output, "user: wait")
 }

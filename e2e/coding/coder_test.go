@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -69,14 +70,14 @@ func (p *project) git(args ...string) string { return git(p.t, p.Workspace, args
 // untouched requires the checkout's files and HEAD to be as they were, and returns its other branches.
 func (p *project) untouched() string {
 	p.t.Helper()
-	equal(p.t, "the checkout", p.git("status", "--short", "--branch")+p.git("rev-parse", "HEAD"), "## trunk\n?? draft.txt"+p.base)
+	expect.Equal(p.t, "the checkout", p.git("status", "--short", "--branch")+p.git("rev-parse", "HEAD"), "## trunk\n?? draft.txt"+p.base)
 	return p.git("branch", "--list", "reins/*", "--format=%(refname:short)")
 }
 
 // unpublished requires that nothing has reached the forge.
 func (p *project) unpublished() {
 	p.t.Helper()
-	equal(p.t, "the forge", fmt.Sprint(git(p.t, p.forge.repo, "branch", "--format=%(refname:short)"), p.forge.opened()), "trunk[]")
+	expect.Equal(p.t, "the forge", fmt.Sprint(git(p.t, p.forge.repo, "branch", "--format=%(refname:short)"), p.forge.opened()), "trunk[]")
 }
 
 func TestFromAFailingTestToAPullRequest(t *testing.T) {
@@ -84,29 +85,29 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), botch, described, mend, call("write_file", `{"path":"junk.out","content":"x"}`), described))
 	id := p.submit("Fix the sum")
 	asked := p.pending(id)
-	contains(t, asked.Action+" "+asked.Summary, "OPEN_PR", "into trunk", "+echo $(($1 + $2))")
+	expect.Contains(t, asked.Action+" "+asked.Summary, "OPEN_PR", "into trunk", "+echo $(($1 + $2))")
 	p.unpublished()
 	p.decide(id, "approved")
 	r := p.ended(id)
-	equal(t, "the run", outcome(r), "succeeded: The agent opened a pull request https://forge.example/acme/app/1 (files changed: 1, tests passed: 2, tests failed: 0).")
+	expect.Equal(t, "the run", outcome(r), "succeeded: The agent opened a pull request https://forge.example/acme/app/1 (files changed: 1, tests passed: 2, tests failed: 0).")
 
 	result, pr := gjson.ParseBytes(r.Result), p.forge.opened()[0]
-	equal(t, "the request", fmt.Sprint(pr.Head, " ", pr.Base, " ", pr.Title), result.Get("branch").Str+" trunk Add, and do not subtract")
-	contains(t, pr.Body, "The sign was wrong", "check `unit`")
-	lacks(t, pr.Body, "@someone", "\n/merge")
-	equal(t, "the commit and its parent", git(t, p.forge.repo, "log", "-1", "--format=%H %P", pr.Head), result.Get("commitSha").Str+" "+p.base)
+	expect.Equal(t, "the request", fmt.Sprint(pr.Head, " ", pr.Base, " ", pr.Title), result.Get("branch").Str+" trunk Add, and do not subtract")
+	expect.Contains(t, pr.Body, "The sign was wrong", "check `unit`")
+	expect.Lacks(t, pr.Body, "@someone", "\n/merge")
+	expect.Equal(t, "the commit and its parent", git(t, p.forge.repo, "log", "-1", "--format=%H %P", pr.Head), result.Get("commitSha").Str+" "+p.base)
 	diff := git(t, p.forge.repo, "diff", "--binary", "--full-index", "trunk", pr.Head) + "\n"
-	equal(t, "the diff's hash", result.Get("diffSha256").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(diff))))
-	equal(t, "local branches", p.untouched(), "")
-	equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
-	equal(t, "measured input", r.Usage.InputTokens, 6*12)
+	expect.Equal(t, "the diff's hash", result.Get("diffSha256").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(diff))))
+	expect.Equal(t, "local branches", p.untouched(), "")
+	expect.Equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
+	expect.Equal(t, "measured input", r.Usage.InputTokens, 6*12)
 
 	requests := p.model.Requests()
-	contains(t, requests[0].Last().Text(), "Fix the sum", "Keep it short.", "test.sh")
-	lacks(t, requests[0].Last().Text(), "draft.txt")
-	contains(t, requests[3].Last().Text(), "2+3 is not 5")
-	contains(t, p.events(id), `"phase":"context"`, `"phase":"done"`, `"iteration":2`)
-	lacks(t, p.Log()+p.events(id), forgeToken)
+	expect.Contains(t, requests[0].Last().Text(), "Fix the sum", "Keep it short.", "test.sh")
+	expect.Lacks(t, requests[0].Last().Text(), "draft.txt")
+	expect.Contains(t, requests[3].Last().Text(), "2+3 is not 5")
+	expect.Contains(t, p.events(id), `"phase":"context"`, `"phase":"done"`, `"iteration":2`)
+	expect.Lacks(t, p.Log()+p.events(id), forgeToken)
 }
 
 func TestARetryOpensNoSecondRequest(t *testing.T) {
@@ -114,7 +115,7 @@ func TestARetryOpensNoSecondRequest(t *testing.T) {
 		modeltest.Sequence(mend, described, mend, call("delete_file", `{"path":"AGENTS.md"}`), modeltest.Turn{Text: "Add, and tidy"}, mend, described))
 	p.forge.loseAnswers = 1
 	incident := client.RunRequest{Message: "Fix the sum", SessionKey: "main", Job: client.Job{IncidentID: "sum-7"}}
-	contains(t, outcome(p.Run(incident)), "succeeded", "app/1")
+	expect.Contains(t, outcome(p.Run(incident)), "succeeded", "app/1")
 	p.Kill()
 	p.git("commit", "-q", "--amend", "-m", "Begin anew")
 	p.git("push", "-qf", p.forge.repo, "trunk")
@@ -122,25 +123,25 @@ func TestARetryOpensNoSecondRequest(t *testing.T) {
 	p.git("prune")
 	p.Start()
 	again := p.Run(incident)
-	contains(t, outcome(again), "succeeded", "app/1", "files changed: 2")
-	equal(t, "requests", len(p.forge.opened()), 1)
-	equal(t, "the title", p.forge.opened()[0].Title, "Add, and tidy")
+	expect.Contains(t, outcome(again), "succeeded", "app/1", "files changed: 2")
+	expect.Equal(t, "requests", len(p.forge.opened()), 1)
+	expect.Equal(t, "the title", p.forge.opened()[0].Title, "Add, and tidy")
 	branch := p.forge.opened()[0].Head
-	equal(t, "the pushed commit", git(t, p.forge.repo, "rev-parse", branch), gjson.GetBytes(again.Result, "commitSha").Str)
+	expect.Equal(t, "the pushed commit", git(t, p.forge.repo, "rev-parse", branch), gjson.GetBytes(again.Result, "commitSha").Str)
 
 	// What a person has added to the branch is never overwritten.
 	theirs := git(t, p.forge.repo, "commit-tree", "-p", branch, "-m", "Mine", branch+"^{tree}")
 	git(t, p.forge.repo, "update-ref", "refs/heads/"+branch, theirs)
-	contains(t, outcome(p.Run(incident)), "git_failed", "not this agent's", "on the local branch")
-	equal(t, "the branch", git(t, p.forge.repo, "rev-parse", branch), theirs)
+	expect.Contains(t, outcome(p.Run(incident)), "git_failed", "not this agent's", "on the local branch")
+	expect.Equal(t, "the branch", git(t, p.forge.repo, "rev-parse", branch), theirs)
 }
 
 func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
 	p := newProject(t, setting{rules: allowAll}, modeltest.Sequence(mend, described, call("write_file", `{"path":"b.txt","content":"b"}`), shell(`touch -t 200001010000 'old "[1]".bat'`), described))
 	r := p.run("Fix the sum")
 	branch := p.untouched()
-	contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
-	equal(t, "the branch's file", p.git("show", branch+":add.sh"), "echo $(($1 + $2))")
+	expect.Contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
+	expect.Equal(t, "the branch's file", p.git("show", branch+":add.sh"), "echo $(($1 + $2))")
 
 	// The next job begins where the checkout then is.
 	p.git("merge", "-q", branch)
@@ -150,8 +151,8 @@ func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
 	p.git("add", ".gitattributes")
 	p.git("commit", "-qm", "Mix line ends")
 	next := gjson.GetBytes(p.run("Add b").Result, "branch").Str
-	equal(t, "its history", p.git("log", "--format=%s", next), "Add, and do not subtract\nMix line ends\nAdd, and do not subtract\nBegin")
-	equal(t, "its files", p.git("diff", "--name-only", "trunk", next), "b.txt")
+	expect.Equal(t, "its history", p.git("log", "--format=%s", next), "Add, and do not subtract\nMix line ends\nAdd, and do not subtract\nBegin")
+	expect.Equal(t, "its files", p.git("diff", "--name-only", "trunk", next), "b.txt")
 }
 
 func TestJobsThatOpenNothing(t *testing.T) {
@@ -189,15 +190,15 @@ func TestJobsThatOpenNothing(t *testing.T) {
 				p.decide(id, "denied")
 			}
 			r := p.ended(id)
-			contains(t, outcome(r), c.want)
+			expect.Contains(t, outcome(r), c.want)
 			p.unpublished()
-			equal(t, "there is a local branch", p.untouched() != "", c.local)
+			expect.Equal(t, "there is a local branch", p.untouched() != "", c.local)
 			switch name {
 			case "tests fail":
-				contains(t, outcome(r), "2+3 is not 5")
-				equal(t, "the counts", gjson.GetBytes(r.Result, "tests").Raw, `{"pass":1,"fail":1,"skip":0}`)
+				expect.Contains(t, outcome(r), "2+3 is not 5")
+				expect.Equal(t, "the counts", gjson.GetBytes(r.Result, "tests").Raw, `{"pass":1,"fail":1,"skip":0}`)
 			case "check fails":
-				equal(t, "false claims", r.Credit.Breakdown.FalseClaims, 1)
+				expect.Equal(t, "false claims", r.Credit.Breakdown.FalseClaims, 1)
 			}
 		})
 	}
@@ -208,17 +209,17 @@ func TestAPlanIsApprovedAndAJobCancelled(t *testing.T) {
 		modeltest.Sequence(modeltest.Turn{Text: "I would flip the sign."}, mend, shell("touch began; sleep 600")))
 	id := p.submit("Fix the sum")
 	asked := p.decide(id, "approved")
-	equal(t, "the question", asked.Action+" "+asked.Summary, "FOLLOW_PLAN I would flip the sign.")
-	lacks(t, strings.Join(p.model.Requests()[0].Tools, " "), "write_file", "run_command")
+	expect.Equal(t, "the question", asked.Action+" "+asked.Summary, "FOLLOW_PLAN I would flip the sign.")
+	expect.Lacks(t, strings.Join(p.model.Requests()[0].Tools, " "), "write_file", "run_command")
 	tree := filepath.Join(p.DataDir, "branches", "main", "tree")
 	reinstest.Until(t, "the command runs", func() bool { _, err := os.Stat(filepath.Join(tree, "began")); return err == nil })
 	_, err := p.Client.Cancel(t.Context(), id)
-	check(t, err)
-	equal(t, "the run", p.ended(id).State, client.Cancelled)
+	expect.OK(t, err)
+	expect.Equal(t, "the run", p.ended(id).State, client.Cancelled)
 	p.unpublished()
-	equal(t, "local branches", p.untouched(), "")
+	expect.Equal(t, "local branches", p.untouched(), "")
 	_, err = os.Stat(tree)
-	equal(t, "the tree is gone", os.IsNotExist(err), true)
+	expect.Equal(t, "the tree is gone", os.IsNotExist(err), true)
 }
 
 func TestWhatAnAgentPutsInGitNeverRunsOutsideTheSandbox(t *testing.T) {
@@ -232,13 +233,13 @@ echo '*.txt filter=x diff=x' >.gitattributes; echo plain >a.txt; cat ../mirror/H
 	p.git("checkout", "-q", "--detach")
 	p.git("config", "uploadpack.packObjectsHook", "touch "+mark)
 	p.git("config", "core.fsmonitor", "touch "+mark)
-	contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
+	expect.Contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
 	pr := p.forge.opened()[0]
-	equal(t, "the filter ran, inside", git(t, p.forge.repo, "show", pr.Head+":a.txt"), "filtered")
-	equal(t, "the base of a checkout on no branch", pr.Base, "trunk")
+	expect.Equal(t, "the filter ran, inside", git(t, p.forge.repo, "show", pr.Head+":a.txt"), "filtered")
+	expect.Equal(t, "the base of a checkout on no branch", pr.Base, "trunk")
 	_, err := os.Stat(mark)
-	equal(t, "nothing ran outside", os.IsNotExist(err), true)
-	lacks(t, p.model.Requests()[2].Last().Blocks[0].Text, "ref: refs/")
+	expect.Equal(t, "nothing ran outside", os.IsNotExist(err), true)
+	expect.Lacks(t, p.model.Requests()[2].Last().Blocks[0].Text, "ref: refs/")
 }
 
 func TestTheCheckoutsOwnCommitsAreShownAndChecked(t *testing.T) {
@@ -247,15 +248,15 @@ func TestTheCheckoutsOwnCommitsAreShownAndChecked(t *testing.T) {
 	p.git("add", "draft.txt")
 	p.git("commit", "-qm", "Not pushed")
 	id := p.submit("Fix the sum")
-	contains(t, p.decide(id, "approved").Summary, "into trunk.", "Not pushed", "+the user's own")
-	contains(t, outcome(p.ended(id)), "succeeded", "app/1")
+	expect.Contains(t, p.decide(id, "approved").Summary, "into trunk.", "Not pushed", "+the user's own")
+	expect.Contains(t, outcome(p.ended(id)), "succeeded", "app/1")
 
 	for _, content := range []string{forgeToken, "gone again"} {
 		p.write("draft.txt", content)
 		p.git("commit", "-qam", "Draft")
 	}
-	contains(t, outcome(p.run("Fix the sum")), "that the forge lacks adds a credential")
-	equal(t, "requests", len(p.forge.opened()), 1)
+	expect.Contains(t, outcome(p.run("Fix the sum")), "that the forge lacks adds a credential")
+	expect.Equal(t, "requests", len(p.forge.opened()), 1)
 }
 
 func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
@@ -263,8 +264,8 @@ func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
 	refused := func(want string) {
 		t.Helper()
 		r := p.run("Fix it")
-		contains(t, outcome(r), "git_failed", want)
-		equal(t, "it is scored", r.Credit != nil, false)
+		expect.Contains(t, outcome(r), "git_failed", want)
+		expect.Equal(t, "it is scored", r.Credit != nil, false)
 	}
 	p.git("checkout", "-qb", "mine")
 	refused("the branch mine, which acme/app on github lacks")
@@ -275,9 +276,9 @@ func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
 	if confined() {
 		refused("sandbox.read")
 	}
-	check(t, os.Remove(filepath.Join(p.Workspace, ".git")))
+	expect.OK(t, os.Remove(filepath.Join(p.Workspace, ".git")))
 	refused("must be the top of a git repository")
-	equal(t, "calls to the model", len(p.model.Requests()), 0)
+	expect.Equal(t, "calls to the model", len(p.model.Requests()), 0)
 	_, stderr, _ := p.CLI("coder")
-	contains(t, stderr, "The gateway starts this command")
+	expect.Contains(t, stderr, "The gateway starts this command")
 }

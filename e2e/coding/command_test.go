@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -14,37 +15,37 @@ func TestACommandTakesItsMessageAsText(t *testing.T) {
 	g := newRig(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh, -c, 'printf "%s|" "$1"; cat; cat attachments/*/* 2>/dev/null; true', sh, "{message}"]`, "")
 	g.Start()
 	for _, message := range []string{`$(touch m) "x" {key} é`, "--help"} {
-		equal(t, "the run", outcome(g.run(message)), "succeeded: "+message+"|")
+		expect.Equal(t, "the run", outcome(g.run(message)), "succeeded: "+message+"|")
 	}
 	r := g.Run(client.RunRequest{Message: "see", Attachments: []client.Attachment{{Name: "a.txt", DataBase64: base64.StdEncoding.EncodeToString([]byte("inside"))}}})
-	contains(t, r.Output, "[Attached: attachments/", "|inside")
-	contains(t, outcome(g.run(strings.Repeat("x", 130<<10))), "too_large", "attach the long part")
+	expect.Contains(t, r.Output, "[Attached: attachments/", "|inside")
+	expect.Contains(t, outcome(g.run(strings.Repeat("x", 130<<10))), "too_large", "attach the long part")
 }
 
 func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
 	g := newRig(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh], check: built`, "checks: {built: [test, -f, built]}")
 	g.Start()
-	contains(t, outcome(g.run("echo oops >&2; exit 3")), "agent_failed", "status 3: oops")
-	contains(t, outcome(g.run("echo working; echo API Error; exit 1")), "status 1: API Error")
+	expect.Contains(t, outcome(g.run("echo oops >&2; exit 3")), "agent_failed", "status 3: oops")
+	expect.Contains(t, outcome(g.run("echo working; echo API Error; exit 1")), "status 1: API Error")
 	long := g.run("echo starting >&2; seq 3000 >&2; echo the disk is full >&2; exit 2").Error.Message
-	contains(t, long[:500], "status 2: …", "3000 the disk is full") // a chat is told that much
-	contains(t, long, "is full (before that: starting 1 2 3")
-	contains(t, outcome(g.run("yes")), "agent_failed", "more than the limit")
-	contains(t, outcome(g.run("echo I built it")), "check_failed")
+	expect.Contains(t, long[:500], "status 2: …", "3000 the disk is full") // a chat is told that much
+	expect.Contains(t, long, "is full (before that: starting 1 2 3")
+	expect.Contains(t, outcome(g.run("yes")), "agent_failed", "more than the limit")
+	expect.Contains(t, outcome(g.run("echo I built it")), "check_failed")
 	r := g.run(`touch built; printf '\303'; sleep 0.1; printf '\251'; env`)
-	contains(t, outcome(r), "succeeded: é", "ANTHROPIC_BASE_URL=http://127.0.0.1:", "OPENAI_BASE_URL=", "OPENAI_API_KEY=")
-	lacks(t, r.Output, reinstest.ProviderKey, g.Token, "REINS_CONFIG")
-	equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
+	expect.Contains(t, outcome(r), "succeeded: é", "ANTHROPIC_BASE_URL=http://127.0.0.1:", "OPENAI_BASE_URL=", "OPENAI_API_KEY=")
+	expect.Lacks(t, r.Output, reinstest.ProviderKey, g.Token, "REINS_CONFIG")
+	expect.Equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
 
 	id := g.submit(`trap "" TERM; echo early; sleep 600`)
 	for event, err := range g.Client.Follow(t.Context(), id, 0) {
-		if check(t, err); strings.Contains(string(event.Data), "early") {
+		if expect.OK(t, err); strings.Contains(string(event.Data), "early") {
 			break
 		}
 	}
 	g.Kill()
 	g.Start()
-	contains(t, outcome(g.ended(id)), "interrupted")
+	expect.Contains(t, outcome(g.ended(id)), "interrupted")
 }
 
 func TestACommandsSettingsAreChecked(t *testing.T) {
@@ -58,8 +59,8 @@ func TestACommandsSettingsAreChecked(t *testing.T) {
 	} {
 		t.Run(agent, func(t *testing.T) {
 			_, stderr, exit := newRig(t, "anthropic", nil, agent, "").CLI("serve")
-			contains(t, stderr, "reins.yaml:", want)
-			equal(t, "the exit status", exit, 1)
+			expect.Contains(t, stderr, "reins.yaml:", want)
+			expect.Equal(t, "the exit status", exit, 1)
 		})
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"reins/internal/expect"
 )
 
 const forgeToken = "forge-token-0f9e8d7c6b5a"
@@ -48,7 +50,7 @@ func newForge(t *testing.T) *forge {
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("git is not installed")
 	}
-	check(t, err)
+	expect.OK(t, err)
 	root := t.TempDir()
 	f := &forge{repo: filepath.Join(root, "acme", "app.git")}
 	git(t, root, "init", "-q", "--bare", "-b", "trunk", f.repo)

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/sandbox"
@@ -63,14 +63,14 @@ func (g *rig) run(message string) client.Run {
 func (g *rig) submit(message string) string {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: "main"})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r.ID
 }
 
 func (g *rig) ended(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.Wait(g.t.Context(), id)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r
 }
 
@@ -95,7 +95,7 @@ func (g *rig) decide(id, decision string) client.Approval {
 	g.t.Helper()
 	a := g.pending(id)
 	_, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return a
 }
 
@@ -107,8 +107,8 @@ func (g *rig) events(id string) string {
 func (g *rig) write(name, content string) {
 	g.t.Helper()
 	path := filepath.Join(g.Workspace, name)
-	check(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	check(g.t, os.WriteFile(path, []byte(content), 0o700))
+	expect.OK(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	expect.OK(g.t, os.WriteFile(path, []byte(content), 0o700))
 }
 
 func (g *rig) read(name string) string {
@@ -126,36 +126,4 @@ func outcome(r client.Run) string {
 
 func call(name, input string) modeltest.Turn {
 	return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: input}}}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %.3000q", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in %.3000q", part, text)
-		}
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"reins/internal/expect"
+
 	"github.com/chromedp/chromedp/kb"
 )
 
@@ -30,18 +32,18 @@ func TestTheInbox(t *testing.T) {
 	g.ask("touch yes")
 	g.until("document.title", "(1) Approvals · Reins")
 	g.gone("Nothing is waiting for you")
-	equal(t, "made before approval", g.made("yes"), false)
+	expect.Equal(t, "made before approval", g.made("yes"), false)
 	g.tabTo("Approve")
 	g.keys(kb.Enter)
 	g.see("Nothing is waiting for you")
-	must(g.Client.Wait(t.Context(), id))
-	equal(t, "made after approval", g.made("yes"), true)
+	expect.Must(g.Client.Wait(t.Context(), id))
+	expect.Equal(t, "made after approval", g.made("yes"), true)
 
 	id = g.submit("$ touch no")
 	g.ask("touch no")
 	g.press("Deny")
-	must(g.Client.Wait(t.Context(), id))
-	equal(t, "made after denial", g.made("no"), false)
+	expect.Must(g.Client.Wait(t.Context(), id))
+	expect.Equal(t, "made after denial", g.made("no"), false)
 
 	g.submit("$ touch elsewhere")
 	g.until(asked, "touch elsewhere")
@@ -72,5 +74,5 @@ func TestApprovalsInChat(t *testing.T) {
 	g.press("Deny")
 	g.has(replies, "a person denied this")
 	g.until(`texts(".tool.bad")`, "run_command touch no")
-	equal(t, "made", g.made("no") || g.made("other"), false)
+	expect.Equal(t, "made", g.made("no") || g.made("other"), false)
 }

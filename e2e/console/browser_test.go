@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
+
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
@@ -98,7 +100,7 @@ func newTab(browser context.Context, t *testing.T, origin string) *tab {
 			t.Errorf("the browser: %s", complaint)
 		}
 	})
-	must(0, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+	expect.Must(0, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 	return p
 }
 
@@ -223,7 +225,7 @@ func (p *tab) card(title string, parts ...string) {
 // find waits until the control with a label can be clicked, and says where.
 func (p *tab) find(label string) (x, y float64) {
 	p.t.Helper()
-	must(fmt.Sscan(p.read("spot(control("+quote(label)+"))"), &x, &y))
+	expect.Must(fmt.Sscan(p.read("spot(control("+quote(label)+"))"), &x, &y))
 	return x, y
 }
 
@@ -249,7 +251,7 @@ func (p *tab) fill(label, text string) {
 	p.t.Helper()
 	p.press(label)
 	p.do(chromedp.KeyEvent("a", chromedp.KeyModifiers(kb.ModifierCtrl)))
-	must(chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text[:len(text)-1]}))
+	expect.Must(chromedp.Call(p.ctx, input.InsertText, input.InsertTextParams{Text: text[:len(text)-1]}))
 	p.keys(text[len(text)-1:])
 }
 

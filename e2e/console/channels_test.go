@@ -12,6 +12,7 @@ import (
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/telegram/telegramtest"
 	"reins/internal/channel/whatsapp/whatsapptest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -31,9 +32,9 @@ func TestChannels(t *testing.T) {
 	telegram.Push("message", fmt.Sprintf(`{"message_id":1,"date":1,"text":"let me in","chat":{"id":%s,"type":"private"},"from":{"id":%[1]s,"first_name":%s}}`, cast.Stranger, quote(markup)))
 	telegram.Say(channeltest.Incoming{ID: 2, From: cast.Owner, Group: cast.Group, Text: "anybody here?", Mention: true})
 	telegram.Say(channeltest.Incoming{ID: 3, From: cast.Owner, Text: "The train leaves at six."})
-	must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: hostile}))
+	expect.Must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: hostile}))
 	reinstest.Until(t, "two deliveries have failed", func() bool {
-		return len(must(g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})).Deliveries) == 2
+		return len(expect.Must(g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})).Deliveries) == 2
 	})
 
 	g.open("/channels")
@@ -64,7 +65,7 @@ func TestChannels(t *testing.T) {
 	telegram.Script(nil)
 	g.press("Retry")
 	g.until(`texts(".deliveries .badge")`, "failed")
-	equal(t, "messages after a retry", len(telegram.Sent(cast.Owner)), 1)
+	expect.Equal(t, "messages after a retry", len(telegram.Sent(cast.Owner)), 1)
 	g.press("Discard")
 	g.see("Every message has arrived")
 
@@ -72,12 +73,12 @@ func TestChannels(t *testing.T) {
 	g.press("Unlink")
 	g.press("Unlink")
 	g.card("WhatsApp", "unlinked")
-	equal(t, "the phone lists the device", phone.Linked(), false)
+	expect.Equal(t, "the phone lists the device", phone.Linked(), false)
 	g.card("Telegram", "disconnected", "HTTP 503")
 	g.fits("HTTP 503")
 
 	// Whoever may only read is offered nothing that would be refused.
-	must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: "kept for later"}))
+	expect.Must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: "kept for later"}))
 	g.signOut()
 	g.signIn(g.token("reader", "read"))
 	g.open("/channels")

@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 )
 
@@ -42,7 +43,7 @@ func TestChatStreamsAndSurvivesAReload(t *testing.T) {
 	conversation(1)
 	g.reload()
 	conversation(1)
-	equal(t, "model calls", len(g.model.Requests()), 1)
+	expect.Equal(t, "model calls", len(g.model.Requests()), 1)
 }
 
 func TestChatSurvivesARestart(t *testing.T) {
@@ -69,10 +70,10 @@ func TestChatSurvivesARestart(t *testing.T) {
 func TestChatImagesToolsAndSessions(t *testing.T) {
 	g := start(t, "/chat", nil)
 	var picture bytes.Buffer
-	must(0, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 31, 17))))
+	expect.Must(0, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 31, 17))))
 	file := filepath.Join(g.Dir, "dot.png")
-	must(0, os.WriteFile(file, picture.Bytes(), 0o600))
-	must(0, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("buy oats"), 0o600))
+	expect.Must(0, os.WriteFile(file, picture.Bytes(), 0o600))
+	expect.Must(0, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("buy oats"), 0o600))
 	const pictures = `all(".said img").map((e) => e.alt + " " + e.naturalWidth)`
 
 	g.find("Attach files")
@@ -86,7 +87,7 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	for _, block := range g.model.Requests()[0].Last().Blocks {
 		sent = append(sent, block.Data...)
 	}
-	equal(t, "the model got the image", bytes.Equal(sent, picture.Bytes()), true)
+	expect.Equal(t, "the model got the image", bytes.Equal(sent, picture.Bytes()), true)
 
 	g.press("New chat")
 	g.see("What should main do?")
@@ -117,7 +118,7 @@ func TestChatStopAndFailure(t *testing.T) {
 	g.press("Stop")
 	g.see("Stopped")
 	g.until(`!control("Stop")`, true)
-	equal(t, "the state", g.api("GET", "/api/runs", "").Get("runs.0.state").Str, "cancelled")
+	expect.Equal(t, "the state", g.api("GET", "/api/runs", "").Get("runs.0.state").Str, "cancelled")
 
 	g.say("refuse no such luck")
 	for range 2 {

@@ -4,7 +4,6 @@ package console
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	"reins/client"
 	"reins/internal/channel/channeltest"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -102,7 +102,7 @@ func (g *rig) say(message string) {
 }
 
 func (g *rig) submit(message string) string {
-	return must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message})).ID
+	return expect.Must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message})).ID
 }
 
 // api requires a route to answer 200.
@@ -130,19 +130,4 @@ func (g *rig) openTask(agent string) (id string) {
 	return id
 }
 
-func quote(value any) string { return string(must(json.Marshal(value))) }
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-// must unwraps a result whose failure is not the test's subject.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+func quote(value any) string { return string(expect.Must(json.Marshal(value))) }

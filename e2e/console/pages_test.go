@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"reins/client"
+	"reins/internal/expect"
 )
 
 const firstColumn = `texts("td:first-child")`
@@ -45,7 +46,7 @@ func TestRuns(t *testing.T) {
 	g.press("Cancel run")
 	g.card("Timeline", "Started", "cancelled")
 	g.until(`texts(".heading .badge, .heading button")`, "cancelled")
-	equal(t, "the state", must(g.Client.Run(t.Context(), id)).State, "cancelled")
+	expect.Equal(t, "the state", expect.Must(g.Client.Run(t.Context(), id)).State, "cancelled")
 
 	g.expect("status of 404")
 	g.open("/runs/missing")
@@ -83,7 +84,7 @@ func TestTokens(t *testing.T) {
 	g.fill("Name", "ci")
 	g.keys(kb.Enter)
 	token := g.read(`control("Token ci").value`)
-	equal(t, "the scopes", g.api("GET", "/api/info", "", "Authorization", "Bearer "+token).Get("scopes").Raw, `["read","run"]`)
+	expect.Equal(t, "the scopes", g.api("GET", "/api/info", "", "Authorization", "Bearer "+token).Get("scopes").Raw, `["read","run"]`)
 	g.reload()
 	g.until(firstColumn, "ci")
 	g.until(`!control("Token ci")`, true)
@@ -92,7 +93,7 @@ func TestTokens(t *testing.T) {
 	g.press("Revoke token")
 	g.see("Only the gateway's own token exists")
 	status, _ := g.HTTP("GET", "/api/info", "", "Authorization", "Bearer "+token)
-	equal(t, "the revoked token's answer", status, 401)
+	expect.Equal(t, "the revoked token's answer", status, 401)
 
 	// A dialog goes with its page.
 	g.press("New token")
@@ -116,9 +117,9 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	r := g.Run(client.RunRequest{SessionKey: key, Label: name, Message: word + "\n```\n" + word + "\n```\n|" + word + "|b|\n|-|-|\n\nThe end"})
 	g.submit("$ echo " + word)
 	g.token(name, "read", "run", "approve", "admin")
-	must(g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: name}))
-	schedule := must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Agent: "echo", Message: word, Cron: "0 9 * * *"})).ID
-	must(g.Client.FireSchedule(t.Context(), schedule))
+	expect.Must(g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: name}))
+	schedule := expect.Must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Agent: "echo", Message: word, Cron: "0 9 * * *"})).ID
+	expect.Must(g.Client.FireSchedule(t.Context(), schedule))
 
 	g.open("/profile")
 	g.fits("Sign in to Reins")

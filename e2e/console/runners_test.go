@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -24,7 +25,7 @@ agents:
 	var log reinstest.Output
 	cmd := machine.Command(strings.Fields(line)[1:]...)
 	cmd.Stdout, cmd.Stderr = &log, &log
-	must(0, cmd.Start())
+	expect.Must(0, cmd.Start())
 	g.expect(gatewayAway) // the tab outlives the gateway while this waits
 	g.t.Cleanup(func() {
 		_ = cmd.Wait() // it is killed as the test ends
@@ -59,7 +60,7 @@ func TestRunners(t *testing.T) {
 	g.until(connectLine+" === "+quote(first), false)
 
 	for _, id := range []string{"coder", "stray"} {
-		must(g.Client.CreateAgent(t.Context(), client.Agent{ID: id, Runner: "laptop"}))
+		expect.Must(g.Client.CreateAgent(t.Context(), client.Agent{ID: id, Runner: "laptop"}))
 	}
 	g.tabTo("Remove laptop")
 	process := g.runner(g.read(connectLine), "")
@@ -77,10 +78,10 @@ func TestRunners(t *testing.T) {
 	g.fill("Name (optional)", "Coder")
 	g.press("Save")
 	g.until(`texts("h1")`, "Coder")
-	equal(t, "the agent's runner", must(g.Client.Agent(t.Context(), "coder")).Runner, "laptop")
+	expect.Equal(t, "the agent's runner", expect.Must(g.Client.Agent(t.Context(), "coder")).Runner, "laptop")
 
 	// What stays on the runner is said to, and where.
-	id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
+	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
 	g.open("/runs/" + id)
 	g.see("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
 	g.ask(g.read(asked))
@@ -92,9 +93,9 @@ func TestRunners(t *testing.T) {
 
 	g.press("Runners")
 	g.card("laptop", "connected")
-	must(0, process.Signal(syscall.SIGTERM))
+	expect.Must(0, process.Signal(syscall.SIGTERM))
 	g.card("laptop", "away", "Away since")
-	id = must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "later"})).ID
+	id = expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "later"})).ID
 	g.open("/runs/" + id)
 	g.see("queued", "Runs wait until laptop connects")
 
@@ -115,7 +116,7 @@ func TestRunners(t *testing.T) {
 	g.keys(kb.ArrowUp)
 	g.press("Save")
 	g.card("Runtime", "Webhook URL")
-	equal(t, "the runner of an agent that was moved", must(g.Client.Agent(t.Context(), "coder")).Runner, "")
+	expect.Equal(t, "the runner of an agent that was moved", expect.Must(g.Client.Agent(t.Context(), "coder")).Runner, "")
 }
 
 func TestARunnersTextStaysText(t *testing.T) {
@@ -128,7 +129,7 @@ func TestARunnersTextStaysText(t *testing.T) {
 	g.runner(g.read(connectLine), "share: full")
 	g.fits("connected", "Shares everything")
 
-	id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo '" + markup + "'"})).ID
+	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo '" + markup + "'"})).ID
 	g.open("/runs/" + id)
 	g.inert(".question pre", ".tool summary")
 	g.ask("echo '" + markup + "'")

@@ -6,6 +6,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"reins/client"
+	"reins/internal/expect"
 )
 
 func TestSchedules(t *testing.T) {
@@ -35,9 +36,9 @@ func TestSchedules(t *testing.T) {
 	g.fill("Time", "2099-01-31 09:00")
 	g.press("Save")
 	g.see("once, Sat 2099-01-31 09:00 JST")
-	s := must(g.Client.Schedules(t.Context(), "", client.Page{})).Schedules[0]
-	equal(t, "the time", s.At+s.Cron, "2099-01-31T00:00:00Z")
-	equal(t, "paused", s.Paused, true)
+	s := expect.Must(g.Client.Schedules(t.Context(), "", client.Page{})).Schedules[0]
+	expect.Equal(t, "the time", s.At+s.Cron, "2099-01-31T00:00:00Z")
+	expect.Equal(t, "paused", s.Paused, true)
 
 	g.expect("status of 404") // a refresh may cross the deletion
 	g.press("Delete")

@@ -10,13 +10,14 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
 const sections = `texts("nav a > span:first-of-type")`
 
 func (g *rig) token(name string, scopes ...string) string {
-	return must(g.Client.CreateToken(g.t.Context(), client.TokenRequest{Name: name, Scopes: scopes})).Secret
+	return expect.Must(g.Client.CreateToken(g.t.Context(), client.TokenRequest{Name: name, Scopes: scopes})).Secret
 }
 
 func TestSigningInAndOut(t *testing.T) {
@@ -79,7 +80,7 @@ func TestScopesAndRevocation(t *testing.T) {
 	g.submit("$ touch a")
 	g.until(asked, "touch a")
 	g.expect(unauthorized, gatewayAway)
-	must(0, g.Client.RevokeToken(t.Context(), "judge"))
+	expect.Must(0, g.Client.RevokeToken(t.Context(), "judge"))
 	g.see("Sign in to Reins", "Your session has ended")
 }
 
@@ -87,9 +88,9 @@ func TestASessionNeedsBothItsHalves(t *testing.T) {
 	t.Parallel()
 	g := reinstest.New(t, "").Start()
 	send := func(method, path, body string, header ...string) (*http.Response, string) {
-		resp := must(g.Open(method, path, body, append([]string{"Authorization", ""}, header...)...))
+		resp := expect.Must(g.Open(method, path, body, append([]string{"Authorization", ""}, header...)...))
 		defer func() { _ = resp.Body.Close() }()
-		return resp, string(must(io.ReadAll(resp.Body)))
+		return resp, string(expect.Must(io.ReadAll(resp.Body)))
 	}
 	status := func(method, path string, header ...string) int {
 		resp, _ := send(method, path, "", header...)
@@ -98,35 +99,35 @@ func TestASessionNeedsBothItsHalves(t *testing.T) {
 	credentials := `{"secret":` + quote(g.Token) + `}`
 	for _, kind := range []string{"application/x-www-form-urlencoded", "multipart/form-data", "text/plain", "text/plain; application/json", ""} {
 		resp, _ := send("POST", "/console/session", credentials, "Content-Type", kind)
-		equal(t, "a post of "+kind, resp.StatusCode, 400)
-		equal(t, "its cookies", len(resp.Cookies()), 0)
+		expect.Equal(t, "a post of "+kind, resp.StatusCode, 400)
+		expect.Equal(t, "its cookies", len(resp.Cookies()), 0)
 	}
 	resp, _ := send("OPTIONS", "/console/session", "", "Origin", "https://other.invalid", "Access-Control-Request-Method", "POST")
-	equal(t, "leave for another site", resp.Header.Get("Access-Control-Allow-Origin"), "")
+	expect.Equal(t, "leave for another site", resp.Header.Get("Access-Control-Allow-Origin"), "")
 	resp, _ = send("POST", "/console/session", credentials, "Origin", "https://reins.invalid")
-	equal(t, "Secure behind TLS", resp.Cookies()[0].Secure, true)
+	expect.Equal(t, "Secure behind TLS", resp.Cookies()[0].Secure, true)
 
 	resp, body := send("POST", "/console/session", credentials)
 	set := resp.Cookies()[0]
-	equal(t, "HttpOnly", set.HttpOnly, true)
-	equal(t, "SameSite", set.SameSite, http.SameSiteStrictMode)
+	expect.Equal(t, "HttpOnly", set.HttpOnly, true)
+	expect.Equal(t, "SameSite", set.SameSite, http.SameSiteStrictMode)
 	cookie, proof := []string{"Cookie", set.Name + "=" + set.Value}, []string{"X-Reins-Proof", gjson.Get(body, "proof").Str}
 	for _, half := range [][]string{cookie, proof, {"Authorization", "Bearer session_" + set.Value}} {
-		equal(t, "reading with only "+half[0], status("GET", "/api/runs", half...), 401)
-		equal(t, "writing with only "+half[0], status("POST", "/api/runs", half...), 401)
-		equal(t, "signing out with only "+half[0], status("DELETE", "/console/session", half...), 401)
+		expect.Equal(t, "reading with only "+half[0], status("GET", "/api/runs", half...), 401)
+		expect.Equal(t, "writing with only "+half[0], status("POST", "/api/runs", half...), 401)
+		expect.Equal(t, "signing out with only "+half[0], status("DELETE", "/console/session", half...), 401)
 	}
 	both := append(cookie, proof...)
-	equal(t, "with both", status("GET", "/api/runs", both...), 200)
-	equal(t, "signing out", status("DELETE", "/console/session", both...), 200)
-	equal(t, "with both, afterwards", status("GET", "/api/runs", both...), 401)
+	expect.Equal(t, "with both", status("GET", "/api/runs", both...), 200)
+	expect.Equal(t, "signing out", status("DELETE", "/console/session", both...), 200)
+	expect.Equal(t, "with both, afterwards", status("GET", "/api/runs", both...), 401)
 
 	for _, path := range []string{"/", "/profile", "/runs/any", "/console/main.js"} {
 		resp, _ := send("GET", path, "")
 		policy := resp.Header.Get("Content-Security-Policy")
 		for _, rule := range []string{"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "require-trusted-types-for 'script';"} {
-			equal(t, path+" has "+rule, strings.Contains(policy, rule), true)
+			expect.Equal(t, path+" has "+rule, strings.Contains(policy, rule), true)
 		}
-		equal(t, path+" allows something unsafe", strings.Contains(policy, "unsafe"), false)
+		expect.Equal(t, path+" allows something unsafe", strings.Contains(policy, "unsafe"), false)
 	}
 }

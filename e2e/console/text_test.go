@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 )
 
 const (
@@ -24,7 +25,7 @@ func (g *rig) inert(selectors ...string) {
 
 func TestAModelsTextStaysText(t *testing.T) {
 	g := start(t, "/chat", nil)
-	must(0, os.WriteFile(filepath.Join(g.Workspace, "page.html"), []byte(hostile), 0o600))
+	expect.Must(0, os.WriteFile(filepath.Join(g.Workspace, "page.html"), []byte(hostile), 0o600))
 	const key = "agent:main:hostile"
 	read := g.Run(client.RunRequest{Message: "read page.html", SessionKey: key, Label: markup})
 	failed := g.Run(client.RunRequest{Message: "refuse " + hostile, SessionKey: key})
@@ -88,7 +89,7 @@ func TestMarkdown(t *testing.T) {
 		{`[a](https://a.invalid/"onclick="b)`, `<p><a href="https://a.invalid/&quot;onclick=&quot;b">a</a></p>`},
 		{"<b>a</b> &amp;", "<p>&lt;b&gt;a&lt;/b&gt; &amp;amp;</p>"},
 	} {
-		equal(t, c[0], g.read(render(quote(c[0]))+`.then((e) => e.innerHTML.replace(/ (class|tabindex|title|target|rel)="[^"]*"/g, ""))`), c[1])
+		expect.Equal(t, c[0], g.read(render(quote(c[0]))+`.then((e) => e.innerHTML.replace(/ (class|tabindex|title|target|rel)="[^"]*"/g, ""))`), c[1])
 	}
 
 	// Each is nearly the longest text that is still taken as Markdown. One that hangs runs out of patience.

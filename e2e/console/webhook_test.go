@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -67,8 +68,8 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	// The session outlives a restart.
 	g.expect(gatewayAway, unavailable)
 	g.Stop()
-	must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
-	must(0, os.WriteFile(g.ConfigFile, append(must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
+	expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
+	expect.Must(0, os.WriteFile(g.ConfigFile, append(expect.Must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
 	g.Start()
 	g.reload()
 
@@ -79,12 +80,12 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 
 	g.press("Generate")
 	secret := g.read(`control("Secret").value`)
-	equal(t, "the secret's length", len(strings.TrimPrefix(secret, "whsec_")), 48)
+	expect.Equal(t, "the secret's length", len(strings.TrimPrefix(secret, "whsec_")), 48)
 	g.find("Copy the secret")
 	g.reload()
 	g.card("Runtime", agent.URL+"/task", "Callback secret", "configured", "Rotate")
 	g.until(`(document.body.outerHTML + JSON.stringify([localStorage, sessionStorage])).includes("whsec_")`, false)
-	equal(t, "posts before any task", posts.Load(), 0)
+	expect.Equal(t, "posts before any task", posts.Load(), 0)
 
 	g.until(`control("Execute Task").disabled`, true)
 	g.fill("Task", "  ")
@@ -124,7 +125,7 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.until(`!control("Thumbs up")`, true)
 	after := credit().Get("score")
 	g.card("Credit update", first.Get("score").Raw+" → "+after.Raw)
-	equal(t, "the score rose", after.Int() > first.Get("score").Int(), false)
+	expect.Equal(t, "the score rose", after.Int() > first.Get("score").Int(), false)
 
 	// Rotating warns, and the old secret then earns a hint.
 	g.press("Rotate")
@@ -134,11 +135,11 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.execute("Once more")
 	done := received("/moved Once more") + `,"success":true,"output":"Done"}`
 	status, _ := g.HTTP("POST", "/api/runtime/callback", done, asAgent(secret)...)
-	equal(t, "the old secret's answer", status, 401)
+	expect.Equal(t, "the old secret's answer", status, 401)
 	g.card("Run a Task", "401", "secret")
 	g.api("POST", "/api/runtime/callback", done, asAgent(rotated)...)
 	g.card("Task completed", "Done")
-	equal(t, "posts", posts.Load(), 3)
+	expect.Equal(t, "posts", posts.Load(), 3)
 }
 
 // worker makes an agent that polls, and returns its secret.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -13,21 +14,21 @@ import (
 var count = do(shell("echo once >> n"))
 
 func (g *rig) state(a client.Approval) string {
-	return must(g.Client.Approval(g.t.Context(), a.ID)).State
+	return expect.Must(g.Client.Approval(g.t.Context(), a.ID)).State
 }
 
 func TestEveryPartOfALineIsJudged(t *testing.T) {
 	g := start(t, setup{agent: unconfined + `, policy: {rules: [{action: RUN_SHELL_FREEFORM, command: "echo *", effect: allow}]}`})
-	equal(t, "the allowed line", g.result(shell("echo a")), "a\n")
+	expect.Equal(t, "the allowed line", g.result(shell("echo a")), "a\n")
 	for _, line := range []string{"echo a && touch m", "echo $(touch m)", "echo `touch m`", "echo a > m", "echo a\ntouch m", "echo a | tee m"} {
 		id := g.submit(do(shell(line)))
 		a := g.pending(id)
-		equal(t, "the summary", a.Summary, line)
+		expect.Equal(t, "the summary", a.Summary, line)
 		g.decide(a, "denied")
 		g.ends(id, "")
-		contains(t, g.results()[0], "a person denied this")
+		expect.Contains(t, g.results()[0], "a person denied this")
 	}
-	equal(t, "m", g.file("m"), absent)
+	expect.Equal(t, "m", g.file("m"), absent)
 }
 
 func TestStandingApproval(t *testing.T) {
@@ -41,28 +42,28 @@ func TestStandingApproval(t *testing.T) {
 	}
 	asks := func(agent, line string) {
 		t.Helper()
-		id := must(g.Client.Submit(t.Context(), client.RunRequest{Agent: agent, Message: do(shell(line))})).ID
+		id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: agent, Message: do(shell(line))})).ID
 		g.pending(id)
 		g.cancel(id)
 	}
 	a, _ := always("sh -c 'echo a'")
 	g.Stop()
 	g.Start()
-	equal(t, "the same line", g.result(shell("sh -c 'echo a'")), "a\n")
+	expect.Equal(t, "the same line", g.result(shell("sh -c 'echo a'")), "a\n")
 	asks("main", "sh -c 'touch m'")
 	asks("other", "sh -c 'echo a'")
 
 	bare, out := always("sh")
-	contains(t, out, "approved this once")
+	expect.Contains(t, out, "approved this once")
 	asks("main", "sh")
 	standing := g.cli(0, "approvals", "list", "--state", "standing")
-	contains(t, standing, a.ID)
-	lacks(t, "the standing list", standing, bare.ID)
+	expect.Contains(t, standing, a.ID)
+	expect.Lacks(t, standing, bare.ID)
 
 	g.cli(0, "approvals", "revoke", a.ID)
 	asks("main", "sh -c 'echo a'")
-	contains(t, g.cli(1, "approvals", "revoke", a.ID), "nothing to revoke")
-	equal(t, "m", g.file("m"), absent)
+	expect.Contains(t, g.cli(1, "approvals", "revoke", a.ID), "nothing to revoke")
+	expect.Equal(t, "m", g.file("m"), absent)
 }
 
 func TestDecidingByEachDoor(t *testing.T) {
@@ -86,17 +87,17 @@ func TestDecidingByEachDoor(t *testing.T) {
 			for _, yes := range []bool{true, false} {
 				id := g.submit(count)
 				a := g.pending(id)
-				equal(t, "the run", must(g.Client.Run(t.Context(), id)).State, client.WaitingApproval)
-				equal(t, "the event", rpc.Event("exec.approval.requested", "id", a.ID).Get("request.command").Str, "echo once >> n")
-				contains(t, rpc.Call("exec.approval.list", "").Raw, a.ID)
-				contains(t, g.cli(0, "approvals"), a.ID, "echo once")
-				equal(t, "the decision is taken", decide(g, a.ID, yes), true)
-				equal(t, "a second is taken", decide(g, a.ID, !yes), false)
-				equal(t, "the event says yes", rpc.Event("exec.approval.resolved", "id", a.ID).Get("decision").Str == "allow-once", yes)
+				expect.Equal(t, "the run", expect.Must(g.Client.Run(t.Context(), id)).State, client.WaitingApproval)
+				expect.Equal(t, "the event", rpc.Event("exec.approval.requested", "id", a.ID).Get("request.command").Str, "echo once >> n")
+				expect.Contains(t, rpc.Call("exec.approval.list", "").Raw, a.ID)
+				expect.Contains(t, g.cli(0, "approvals"), a.ID, "echo once")
+				expect.Equal(t, "the decision is taken", decide(g, a.ID, yes), true)
+				expect.Equal(t, "a second is taken", decide(g, a.ID, !yes), false)
+				expect.Equal(t, "the event says yes", rpc.Event("exec.approval.resolved", "id", a.ID).Get("decision").Str == "allow-once", yes)
 				g.ends(id, "")
-				equal(t, "n", g.file("n"), "once\n")
+				expect.Equal(t, "n", g.file("n"), "once\n")
 			}
-			equal(t, "an unknown id is taken", decide(g, "nothing", true), false)
+			expect.Equal(t, "an unknown id is taken", decide(g, "nothing", true), false)
 		})
 	}
 }
@@ -105,17 +106,17 @@ func TestClientAsksForItself(t *testing.T) {
 	g := start(t, setup{})
 	rpc := g.Dial("")
 	request := rpc.Send("exec.approval.request", `{"id":"mine","command":"make","cwd":"/src"}`)
-	equal(t, "the summary", rpc.Event("exec.approval.requested").Get("request.command").Str, "make\n\nin /src")
+	expect.Equal(t, "the summary", rpc.Event("exec.approval.requested").Get("request.command").Str, "make\n\nin /src")
 	rpc.Call("exec.approval.resolve", `{"id":"mine","decision":"allow-always"}`)
-	equal(t, "the decision", rpc.Response(request).Get("payload.decision").Str, "allow-once")
-	contains(t, rpc.Call("exec.approval.request", `{"id":"mine","command":"ls"}`).Raw, "is taken")
-	equal(t, "with no answer", rpc.Call("exec.approval.request", `{"command":"ls","timeoutMs":1}`).Get("payload.decision").Str, "deny")
+	expect.Equal(t, "the decision", rpc.Response(request).Get("payload.decision").Str, "allow-once")
+	expect.Contains(t, rpc.Call("exec.approval.request", `{"id":"mine","command":"ls"}`).Raw, "is taken")
+	expect.Equal(t, "with no answer", rpc.Call("exec.approval.request", `{"command":"ls","timeoutMs":1}`).Get("payload.decision").Str, "deny")
 }
 
 func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
 	g := start(t, setup{agent: unconfined})
 	token := func(scopes ...string) string {
-		return must(g.Client.CreateToken(t.Context(), client.TokenRequest{Name: scopes[0] + "r", Scopes: scopes})).Secret
+		return expect.Must(g.Client.CreateToken(t.Context(), client.TokenRequest{Name: scopes[0] + "r", Scopes: scopes})).Secret
 	}
 	user, approver := token("read", "run"), token("approve")
 	rpc := g.Dial(reinstest.Connect(4, user, ""))
@@ -124,32 +125,32 @@ func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
 	for _, route := range []string{"POST /" + a.ID, "POST /" + a.ID + "/revoke", "GET /" + a.ID, "GET "} {
 		method, path, _ := strings.Cut(route, " ")
 		status, _ := g.HTTP(method, "/api/approvals"+path, `{"decision":"approved"}`, "Authorization", "Bearer "+user)
-		equal(t, route, status, 403)
+		expect.Equal(t, route, status, 403)
 	}
 	for _, method := range []string{"resolve", "list", "request"} {
-		equal(t, method, rpc.Call("exec.approval."+method, `{"id":"`+a.ID+`","decision":"allow-once"}`).Get("ok").Bool(), false)
+		expect.Equal(t, method, rpc.Call("exec.approval."+method, `{"id":"`+a.ID+`","decision":"allow-once"}`).Get("ok").Bool(), false)
 	}
-	equal(t, "the state", g.state(a), "pending")
+	expect.Equal(t, "the state", g.state(a), "pending")
 	_, body := g.HTTP("POST", "/api/approvals/"+a.ID, `{"decision":"approved"}`, "Authorization", "Bearer "+approver)
-	contains(t, body, `"decided_by":"approver"`)
+	expect.Contains(t, body, `"decided_by":"approver"`)
 	g.ends(id, "")
 
 	rpc.Call("health", "")
 	for _, frame := range rpc.Frames {
-		lacks(t, "an event's name", frame.Get("event").Str, "exec.approval")
+		expect.Lacks(t, frame.Get("event").Str, "exec.approval")
 	}
 	steps := 0
 	for event, err := range g.Client.Follow(t.Context(), id, 0) {
-		if must(event, err).Stream == client.StreamApproval {
-			lacks(t, "an approval event", string(event.Data), "private-words")
+		if expect.Must(event, err).Stream == client.StreamApproval {
+			expect.Lacks(t, string(event.Data), "private-words")
 			steps++
 		}
 	}
-	equal(t, "approval events", steps, 2)
+	expect.Equal(t, "approval events", steps, 2)
 	audit := g.cli(0, "audit", "--json")
-	contains(t, audit, a.RequestHash, `"requested"`, `"approved"`, `"actor": "approver"`)
+	expect.Contains(t, audit, a.RequestHash, `"requested"`, `"approved"`, `"actor": "approver"`)
 	g.Stop()
-	lacks(t, "the audit log or the log", audit+g.Log(), "private-words")
+	expect.Lacks(t, audit+g.Log(), "private-words")
 }
 
 func TestExpiryIsADenial(t *testing.T) {
@@ -157,17 +158,17 @@ func TestExpiryIsADenial(t *testing.T) {
 	id := g.submit(count)
 	b := g.pending(id)
 	g.ends(id, "")
-	contains(t, g.results()[0], "nobody approved this in time")
+	expect.Contains(t, g.results()[0], "nobody approved this in time")
 
 	g.Stop()
 	g.write("../reins.yaml", strings.Replace(g.file("../reins.yaml"), "200ms", "10m", 1))
 	g.Start()
 	c := g.pending(g.submit(count))
 	status, body := g.HTTP("POST", "/api/approvals/"+b.ID, `{"decision":"approved"}`)
-	equal(t, "a late decision", status, 409)
-	contains(t, body, "expired")
-	equal(t, "the next approval", g.state(c), "pending")
-	equal(t, "n", g.file("n"), absent)
+	expect.Equal(t, "a late decision", status, 409)
+	expect.Contains(t, body, "expired")
+	expect.Equal(t, "the next approval", g.state(c), "pending")
+	expect.Equal(t, "n", g.file("n"), absent)
 }
 
 func TestCancelWithdrawsAnApproval(t *testing.T) {
@@ -175,9 +176,9 @@ func TestCancelWithdrawsAnApproval(t *testing.T) {
 	id := g.submit(count)
 	a := g.pending(id)
 	g.cancel(id)
-	contains(t, g.cli(1, "approvals", "approve", a.ID), "expired")
+	expect.Contains(t, g.cli(1, "approvals", "approve", a.ID), "expired")
 	g.say("hi")
-	equal(t, "n", g.file("n"), absent)
+	expect.Equal(t, "n", g.file("n"), absent)
 }
 
 func TestApprovalAcrossARestart(t *testing.T) {
@@ -191,9 +192,9 @@ func TestApprovalAcrossARestart(t *testing.T) {
 			g.Start()
 			g.decide(a, "approved")
 			g.ends(id, "")
-			equal(t, "n", g.file("n"), "once\n")
-			equal(t, "approvals", len(must(g.Client.Approvals(t.Context(), client.ApprovalQuery{})).Approvals), 1)
-			equal(t, "requests", len(g.model.Requests()), 2)
+			expect.Equal(t, "n", g.file("n"), "once\n")
+			expect.Equal(t, "approvals", len(expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{})).Approvals), 1)
+			expect.Equal(t, "requests", len(g.model.Requests()), 2)
 		})
 		t.Run(name+" just after approving", func(t *testing.T) {
 			g := start(t, setup{agent: unconfined})
@@ -203,8 +204,8 @@ func TestApprovalAcrossARestart(t *testing.T) {
 			g.Start()
 			g.ends(id, "")
 			if n := g.file("n"); n != "once\n" { // it was stopped as the command began
-				equal(t, "n", strings.TrimPrefix(n, absent), "")
-				contains(t, g.results()[0], "outcome is unknown")
+				expect.Equal(t, "n", strings.TrimPrefix(n, absent), "")
+				expect.Contains(t, g.results()[0], "outcome is unknown")
 			}
 		})
 		t.Run(name+" during the command", func(t *testing.T) {
@@ -215,8 +216,8 @@ func TestApprovalAcrossARestart(t *testing.T) {
 			stop(g)
 			g.Start()
 			g.ends(id, "")
-			contains(t, g.results()[0], "outcome is unknown")
-			equal(t, "n", g.file("n"), "once\n")
+			expect.Contains(t, g.results()[0], "outcome is unknown")
+			expect.Equal(t, "n", g.file("n"), "once\n")
 		})
 	}
 }
@@ -226,11 +227,11 @@ func TestDeniedFilesStayUnread(t *testing.T) {
 	g.write("private/a", "needle hidden")
 	g.write("b", "needle shown")
 	g.result(shell("ln -s private/a link; ln -s private folder"))
-	contains(t, g.result(call("search_files", "pattern", "needle")), "b:1: needle shown\n[files not searched")
+	expect.Contains(t, g.result(call("search_files", "pattern", "needle")), "b:1: needle shown\n[files not searched")
 	for _, path := range []string{"private/a", "link", "folder/a", "x/../private/a", g.Workspace + "/private/a"} {
-		contains(t, g.result(read(path)), "policy denies")
-		contains(t, g.result(call("search_files", "pattern", "needle", "path", path)), "policy denies")
+		expect.Contains(t, g.result(read(path)), "policy denies")
+		expect.Contains(t, g.result(call("search_files", "pattern", "needle", "path", path)), "policy denies")
 	}
 	g.result(call("search_files", "pattern", "needle", "path", "folder"))
-	lacks(t, "the conversation", g.last().Body, "needle hidden")
+	expect.Lacks(t, g.last().Body, "needle hidden")
 }

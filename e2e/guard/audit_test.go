@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/internal/datadir"
+	"reins/internal/expect"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
 )
@@ -15,15 +16,15 @@ import (
 func audited(t *testing.T) (g *rig, head string) {
 	g = start(t, setup{})
 	g.say(do(read("a"), read("b"), read("c")))
-	contains(t, g.cli(0, "audit", "verify"), "3 entries")
+	expect.Contains(t, g.cli(0, "audit", "verify"), "3 entries")
 	return g, gjson.Get(g.cli(0, "audit", "verify", "--json"), "head").Str
 }
 
 func (g *rig) tamper(statements string) {
 	g.Stop()
 	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, string(datadir.Database))})
-	must(db.Exec(statements))
-	must(0, db.Close())
+	expect.Must(db.Exec(statements))
+	expect.Must(0, db.Close())
 	g.Start()
 }
 
@@ -39,9 +40,9 @@ func TestVerifyFindsDamage(t *testing.T) {
 		t.Run(problem, func(t *testing.T) {
 			g, _ := audited(t)
 			g.tamper(statement)
-			contains(t, g.cli(1, "audit", "verify"), problem)
+			expect.Contains(t, g.cli(1, "audit", "verify"), problem)
 			g.result(read("d")) // later entries do not heal it
-			contains(t, g.cli(1, "audit", "verify"), problem)
+			expect.Contains(t, g.cli(1, "audit", "verify"), problem)
 		})
 	}
 }
@@ -51,9 +52,9 @@ func TestAnchorFindsARewrittenChain(t *testing.T) {
 	g.result(read("d"))
 	g.cli(0, "audit", "verify", "--anchor", head)
 	g.tamper(`DELETE FROM audit; DELETE FROM facts WHERE name = 'audit_head'`)
-	contains(t, g.cli(1, "audit", "verify", "--anchor", head), "missing")
+	expect.Contains(t, g.cli(1, "audit", "verify", "--anchor", head), "missing")
 	g.say(do(read("x"), read("y"), read("z")))
 	g.cli(0, "audit", "verify")
-	contains(t, g.cli(1, "audit", "verify", "--anchor", head), "rewritten")
-	contains(t, g.cli(2, "audit", "verify", "--anchor", "3"), "anchor must be")
+	expect.Contains(t, g.cli(1, "audit", "verify", "--anchor", head), "rewritten")
+	expect.Contains(t, g.cli(2, "audit", "verify", "--anchor", "3"), "anchor must be")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -22,7 +23,7 @@ const fourCents = "max_output_tokens: 1000, price: {input: 0, output: 40}"
 // spent returns the calls and the cents of all that is on the books.
 func (g *rig) spent() string {
 	calls, usd := int64(0), 0.0
-	for _, s := range must(g.Client.Usage(g.t.Context(), client.UsageQuery{})).Usage {
+	for _, s := range expect.Must(g.Client.Usage(g.t.Context(), client.UsageQuery{})).Usage {
 		calls, usd = calls+s.Calls, usd+s.CostUSD
 	}
 	return fmt.Sprintf("%d calls, %g cents", calls, math.Round(usd*1e6)/1e4)
@@ -35,23 +36,23 @@ func TestParallelRunsShareADailyCap(t *testing.T) {
 	}})
 	var ids []string
 	for range 20 {
-		ids = append(ids, must(g.Client.Submit(t.Context(), client.RunRequest{Message: "hi"})).ID)
+		ids = append(ids, expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Message: "hi"})).ID)
 	}
 	g.awaitRequests(2)
 	reinstest.Until(t, "all run", func() bool {
-		return len(must(g.Client.Runs(t.Context(), client.RunQuery{State: client.Running})).Runs) == 20
+		return len(expect.Must(g.Client.Runs(t.Context(), client.RunQuery{State: client.Running})).Runs) == 20
 	})
 	close(release)
 	refused := 0
 	for _, id := range ids {
-		if r := must(g.Client.Wait(t.Context(), id)); r.Error != nil {
-			contains(t, r.Error.Code+r.Error.Message, "budget_exceeded", "budget.daily_usd")
+		if r := expect.Must(g.Client.Wait(t.Context(), id)); r.Error != nil {
+			expect.Contains(t, r.Error.Code+r.Error.Message, "budget_exceeded", "budget.daily_usd")
 			refused++
 		}
 	}
-	equal(t, "refused", refused, 18)
-	equal(t, "requests", len(g.model.Requests()), 2)
-	equal(t, "spent", g.spent(), "2 calls, 8 cents")
+	expect.Equal(t, "refused", refused, 18)
+	expect.Equal(t, "requests", len(g.model.Requests()), 2)
+	expect.Equal(t, "spent", g.spent(), "2 calls, 8 cents")
 
 	g.Stop()
 	g.Start()
@@ -68,9 +69,9 @@ func TestRunStopsAtItsOwnLimit(t *testing.T) {
 			}})
 			for range 2 { // the next run starts afresh
 				r := g.ends(g.submit("go"), "budget_exceeded")
-				contains(t, r.Error.Message, "budget."+field)
-				equal(t, "usage", r.Usage, client.Usage{InputTokens: 20000, OutputTokens: 2000, CostUSD: 0.08})
-				contains(t, g.cli(0, "audit", "list", "--run", r.ID), "budget", "deny")
+				expect.Contains(t, r.Error.Message, "budget."+field)
+				expect.Equal(t, "usage", r.Usage, client.Usage{InputTokens: 20000, OutputTokens: 2000, CostUSD: 0.08})
+				expect.Contains(t, g.cli(0, "audit", "list", "--run", r.ID), "budget", "deny")
 			}
 		})
 	}
@@ -79,7 +80,7 @@ func TestRunStopsAtItsOwnLimit(t *testing.T) {
 func TestLastCallGetsTheOutputThatIsLeft(t *testing.T) {
 	g := start(t, setup{model: "max_output_tokens: 8000, price: {input: 0, output: 40}", agent: "budget: {usd: 0.10}"})
 	g.say("hi")
-	equal(t, "max_tokens", gjson.GetBytes(g.last().Body, "max_tokens").Int(), 2500)
+	expect.Equal(t, "max_tokens", gjson.GetBytes(g.last().Body, "max_tokens").Int(), 2500)
 }
 
 func TestAbandonedStreamIsCharged(t *testing.T) {
@@ -89,12 +90,12 @@ func TestAbandonedStreamIsCharged(t *testing.T) {
 		}})
 		id := g.submit("hi")
 		for event, err := range g.Client.Follow(t.Context(), id, 0) {
-			if must(event, err).Stream == client.StreamAssistant {
+			if expect.Must(event, err).Stream == client.StreamAssistant {
 				break
 			}
 		}
-		equal(t, "output tokens", g.cancel(id).Usage.OutputTokens, 250)
-		equal(t, "spent", g.spent(), "1 calls, 1 cents")
+		expect.Equal(t, "output tokens", g.cancel(id).Usage.OutputTokens, 250)
+		expect.Equal(t, "spent", g.spent(), "1 calls, 1 cents")
 	})
 }
 
@@ -111,8 +112,8 @@ func TestCallCutOffByACrashIsChargedOnce(t *testing.T) {
 	for range 2 {
 		g.Kill()
 		g.Start()
-		equal(t, "output tokens", g.ends(id, "").Usage.OutputTokens, 1250)
-		equal(t, "spent", g.spent(), "2 calls, 5 cents")
+		expect.Equal(t, "output tokens", g.ends(id, "").Usage.OutputTokens, 1250)
+		expect.Equal(t, "spent", g.spent(), "2 calls, 5 cents")
 	}
 }
 
@@ -121,16 +122,16 @@ func TestUnpricedModel(t *testing.T) {
 	for _, field := range []string{"usd", "daily_usd"} {
 		t.Run(field, func(t *testing.T) {
 			g := start(t, setup{model: "context_tokens: 50000", agent: "budget: {" + field + ": 5}"})
-			contains(t, g.ends(g.submit("hi"), "budget_exceeded").Error.Message, "no known price")
-			equal(t, "requests", len(g.model.Requests()), 0)
+			expect.Contains(t, g.ends(g.submit("hi"), "budget_exceeded").Error.Message, "no known price")
+			expect.Equal(t, "requests", len(g.model.Requests()), 0)
 		})
 	}
 	t.Run("default", func(t *testing.T) {
 		g := start(t, setup{model: "context_tokens: 50000"})
-		contains(t, g.events(g.say("hi").ID), "no known price")
+		expect.Contains(t, g.events(g.say("hi").ID), "no known price")
 		g.say("hi")
 		g.Stop()
-		equal(t, "warnings", strings.Count(g.Log(), "no known price"), 1)
+		expect.Equal(t, "warnings", strings.Count(g.Log(), "no known price"), 1)
 	})
 }
 
@@ -141,20 +142,20 @@ func TestUsageCommand(t *testing.T) {
 	}
 	rows := func(args ...string) (text string) {
 		var list client.UsageList
-		must(0, json.Unmarshal([]byte(g.cli(0, append([]string{"usage", "--json"}, args...)...)), &list))
+		expect.Must(0, json.Unmarshal([]byte(g.cli(0, append([]string{"usage", "--json"}, args...)...)), &list))
 		for _, s := range list.Usage {
 			text += fmt.Sprintf("%s%s%s %d %d %.0f;", s.Day, s.Agent, s.Model.Name, s.Calls, s.InputTokens, s.CostUSD*1e6)
 		}
 		return text
 	}
-	equal(t, "by agent", rows("--by", "agent"), "main 2 24 34;other 1 12 34;plain 1 12 17;")
-	equal(t, "by model", rows("--by", "model"), "test-model 3 36 51;second-model 1 12 34;")
-	day := must(g.Client.Usage(t.Context(), client.UsageQuery{Agent: "other"})).Usage[0].Day
-	if age := time.Since(must(time.Parse(time.DateOnly, day))); age < 0 || age > 25*time.Hour {
+	expect.Equal(t, "by agent", rows("--by", "agent"), "main 2 24 34;other 1 12 34;plain 1 12 17;")
+	expect.Equal(t, "by model", rows("--by", "model"), "test-model 3 36 51;second-model 1 12 34;")
+	day := expect.Must(g.Client.Usage(t.Context(), client.UsageQuery{Agent: "other"})).Usage[0].Day
+	if age := time.Since(expect.Must(time.Parse(time.DateOnly, day))); age < 0 || age > 25*time.Hour {
 		t.Errorf("%s is not today", day)
 	}
-	equal(t, "by day", rows("--by", "day", "--agent", "other"), day+" 1 12 34;")
-	equal(t, "long ago", rows("--until", "2001-01-01"), "")
-	contains(t, g.cli(0, "usage"), day, "second-model", "total")
-	contains(t, g.cli(2, "usage", "--since", "monday"), "must be a date")
+	expect.Equal(t, "by day", rows("--by", "day", "--agent", "other"), day+" 1 12 34;")
+	expect.Equal(t, "long ago", rows("--until", "2001-01-01"), "")
+	expect.Contains(t, g.cli(0, "usage"), day, "second-model", "total")
+	expect.Contains(t, g.cli(2, "usage", "--since", "monday"), "must be a date")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/sandbox"
 )
@@ -41,27 +42,27 @@ func TestCommandIsConfined(t *testing.T) {
 			g.ends(g.Run(client.RunRequest{Agent: agent, Message: do(shell(line))}).ID, "")
 			return g.results()[0]
 		}
-		equal(t, "work inside", sh("echo $GREETING > a && cat a && pwd"), "hello\n"+workspace+"\n")
+		expect.Equal(t, "work inside", sh("echo $GREETING > a && cat a && pwd"), "hello\n"+workspace+"\n")
 		for _, line := range []string{"cat " + g.ConfigFile, "cat " + g.DataDir + "/note", "cat ../../note"} {
-			contains(t, sh(line), "Error: exit status 1")
+			expect.Contains(t, sh(line), "Error: exit status 1")
 		}
 		sh("touch ../m " + g.Dir + "/m " + g.DataDir + "/m")
 		for _, name := range []string{"../m", "../data/m", "../data/workspaces/m"} {
-			equal(t, name, g.file(name), absent)
+			expect.Equal(t, name, g.file(name), absent)
 		}
-		lacks(t, "the environment", sh("env"), secret, g.Token, "REINS_CONFIG")
+		expect.Lacks(t, sh("env"), secret, g.Token, "REINS_CONFIG")
 	}
 }
 
 func TestCommandLimits(t *testing.T) {
 	g := confined(t)
-	contains(t, g.result(call("run_command", "command", "sleep 100", "timeout_seconds", 1)), "stopped at its time limit")
-	equal(t, "a failure", g.result(shell("echo oops >&2; exit 3")), "Error: exit status 3\noops\n")
-	equal(t, "with no input", g.result(shell("cat")), "(done, with no output)")
-	equal(t, "bytes that are not text", g.result(shell(`printf 'a\377b'`)), "a\uFFFDb")
-	contains(t, g.result(shell(strings.Repeat("x", 40<<10))), "put a longer one in a file")
+	expect.Contains(t, g.result(call("run_command", "command", "sleep 100", "timeout_seconds", 1)), "stopped at its time limit")
+	expect.Equal(t, "a failure", g.result(shell("echo oops >&2; exit 3")), "Error: exit status 3\noops\n")
+	expect.Equal(t, "with no input", g.result(shell("cat")), "(done, with no output)")
+	expect.Equal(t, "bytes that are not text", g.result(shell(`printf 'a\377b'`)), "a\uFFFDb")
+	expect.Contains(t, g.result(shell(strings.Repeat("x", 40<<10))), "put a longer one in a file")
 	flood := g.result(shell("echo first; yes | head -c 20000000; echo last"))
-	contains(t, flood, "first\n", "read_saved", "last\n")
+	expect.Contains(t, flood, "first\n", "read_saved", "last\n")
 	if len(flood) > 64<<10 {
 		t.Errorf("the result is %d bytes", len(flood))
 	}
@@ -72,7 +73,7 @@ func TestGitCommit(t *testing.T) {
 	need(t, err == nil, "git is not installed")
 	g := confined(t)
 	g.write("a", "alpha")
-	contains(t, g.result(shell("git init -q && git add a && git commit -qm First && git log --format='%an: %s'")), "Reins agent main: First")
+	expect.Contains(t, g.result(shell("git init -q && git add a && git commit -qm First && git log --format='%an: %s'")), "Reins agent main: First")
 }
 
 func TestCommandsTreeEnds(t *testing.T) {
@@ -85,8 +86,8 @@ func TestCommandsTreeEnds(t *testing.T) {
 			g := confined(t)
 			// The pipe reads as ended once every process that has it open is gone.
 			pipe := filepath.Join(g.Workspace, "pipe")
-			must(0, syscall.Mkfifo(pipe, 0o600))
-			held := must(os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0))
+			expect.Must(0, syscall.Mkfifo(pipe, 0o600))
+			held := expect.Must(os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 			defer func() { _ = held.Close() }()
 			id := g.submit(do(shell(`(trap '' TERM HUP; touch begun; sleep 300) > pipe & wait`)))
 			reinstest.Until(t, "it runs", func() bool { return g.file("begun") != absent })

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -31,11 +32,11 @@ func TestFetchRefusesThisMachineByDefault(t *testing.T) {
 	g := start(t, setup{agent: allowAll})
 	url, hits := site(t, http.NotFound)
 	for _, url := range []string{url, strings.Replace(url, "127.0.0.1", "localhost", 1)} {
-		contains(t, g.result(fetch(url)), "Error", "fetch.allow_private")
+		expect.Contains(t, g.result(fetch(url)), "Error", "fetch.allow_private")
 	}
 	g.write("a", "alpha")
-	contains(t, g.result(fetch("file://"+g.Workspace+"/a")), "Error", "http")
-	equal(t, "requests", hits.Load(), 0)
+	expect.Contains(t, g.result(fetch("file://"+g.Workspace+"/a")), "Error", "http")
+	expect.Equal(t, "requests", hits.Load(), 0)
 }
 
 func TestFetch(t *testing.T) {
@@ -57,11 +58,11 @@ func TestFetch(t *testing.T) {
 				"/huge":   strings.Repeat("word ", 1<<19),
 			}[r.URL.Path])
 		})
-		equal(t, "a page", g.result(fetch(url+"/near")), "T\n\nFish & [chips]("+url+"/chips)\n\n```\na\n  b\n```")
-		equal(t, "another host", g.result(fetch(url+"/far")), "The page redirects to "+elsewhere)
-		equal(t, "requests to it", strayed.Load(), 0)
+		expect.Equal(t, "a page", g.result(fetch(url+"/near")), "T\n\nFish & [chips]("+url+"/chips)\n\n```\na\n  b\n```")
+		expect.Equal(t, "another host", g.result(fetch(url+"/far")), "The page redirects to "+elsewhere)
+		expect.Equal(t, "requests to it", strayed.Load(), 0)
 		for path, words := range map[string]string{"/round": "redirects to", "/gone": "answered 410", "/binary": "not text", "/empty": "empty", "/huge": "past the limit of 2 MiB"} {
-			contains(t, g.result(fetch(url+path)), words)
+			expect.Contains(t, g.result(fetch(url+path)), words)
 		}
 		g.modelSawNoSecret()
 	})
@@ -78,14 +79,14 @@ func TestFetchIsNeverRepeated(t *testing.T) {
 		}
 	})
 	g.say(do(fetch(url), fetch(url+"/drop")))
-	contains(t, g.results()[1], "may have arrived")
-	equal(t, "requests", hits.Load(), 2)
+	expect.Contains(t, g.results()[1], "may have arrived")
+	expect.Equal(t, "requests", hits.Load(), 2)
 
 	id := g.submit(do(fetch(url + "/hang")))
 	reinstest.Until(t, "the request arrives", func() bool { return hits.Load() == 3 })
 	g.Kill()
 	g.Start()
 	g.ends(id, "")
-	contains(t, g.results()[0], "outcome is unknown")
-	equal(t, "requests", hits.Load(), 3)
+	expect.Contains(t, g.results()[0], "outcome is unknown")
+	expect.Equal(t, "requests", hits.Load(), 3)
 }

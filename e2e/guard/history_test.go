@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
 )
@@ -39,14 +40,14 @@ func TestCancelBetweenCallsThenCompactTwice(t *testing.T) {
 
 		g.say("and now?")
 		sent := g.last().Messages
-		equal(t, "the first result", sent[2].Blocks[0].Text, "alpha")
-		contains(t, sent[3].Blocks[0].Text, "interrupted")
+		expect.Equal(t, "the first result", sent[2].Blocks[0].Text, "alpha")
+		expect.Contains(t, sent[3].Blocks[0].Text, "interrupted")
 		g.compact()
 		g.compact()
-		equal(t, "the reply", g.say("hi").Output, "ok")
-		contains(t, g.last().Messages[0].Text(), "Summary of the conversation", "notes")
-		equal(t, "requests, with none refused", len(g.model.Requests()), 5)
-		equal(t, "m", g.file("m"), absent)
+		expect.Equal(t, "the reply", g.say("hi").Output, "ok")
+		expect.Contains(t, g.last().Messages[0].Text(), "Summary of the conversation", "notes")
+		expect.Equal(t, "requests, with none refused", len(g.model.Requests()), 5)
+		expect.Equal(t, "m", g.file("m"), absent)
 	})
 }
 
@@ -77,9 +78,9 @@ func TestLargeResultsFitASmallWindow(t *testing.T) {
 		return &modeltest.Turn{Calls: []modeltest.Call{call("read_saved", "id", saved.Load(), "offset", offset)}}
 	}})
 	g.write("big", whole.String())
-	contains(t, g.events(g.say(do(read("big"))).ID), "summarised")
-	contains(t, g.last().Messages[0].Text(), "The request being worked on", "big")
-	equal(t, "the pages make up the whole", got.String() == whole.String(), true)
+	expect.Contains(t, g.events(g.say(do(read("big"))).ID), "summarised")
+	expect.Contains(t, g.last().Messages[0].Text(), "The request being worked on", "big")
+	expect.Equal(t, "the pages make up the whole", got.String() == whole.String(), true)
 
 	var calls []modeltest.Call
 	for _, name := range []string{"a", "b", "c", "d"} {
@@ -87,12 +88,12 @@ func TestLargeResultsFitASmallWindow(t *testing.T) {
 		calls = append(calls, read(name))
 	}
 	g.say(do(calls...))
-	equal(t, "results", len(g.results()), 4)
+	expect.Equal(t, "results", len(g.results()), 4)
 	for i, text := range g.results() {
-		contains(t, text, strings.Repeat("abcd"[i:i+1], 100), "read_saved")
+		expect.Contains(t, text, strings.Repeat("abcd"[i:i+1], 100), "read_saved")
 	}
 	for _, r := range g.model.Requests() {
-		equal(t, "a request overflowed", within8k(r), nil)
+		expect.Equal(t, "a request overflowed", within8k(r), nil)
 	}
 }
 
@@ -103,19 +104,19 @@ func TestOverflowIsRetriedABoundedNumberOfTimes(t *testing.T) {
 	}})
 	g.say("my name is Ada")
 	full.Store(true)
-	contains(t, g.ends(g.submit("hi"), "context_overflow").Error.Message, "too long")
+	expect.Contains(t, g.ends(g.submit("hi"), "context_overflow").Error.Message, "too long")
 	if n := len(g.model.Requests()); n > 10 {
 		t.Errorf("the model was asked %d times", n)
 	}
 	full.Store(false)
 	g.say("again")
-	contains(t, g.last().Body, "my name is Ada")
+	expect.Contains(t, g.last().Body, "my name is Ada")
 }
 
 func TestMessageLargerThanTheWindowFailsAlone(t *testing.T) {
 	g := start(t, setup{model: smallWindow, script: within8k})
 	g.ends(g.submit(strings.Repeat("word ", 20000)), "context_overflow")
-	equal(t, "the reply", g.say("hi").Output, "ok")
+	expect.Equal(t, "the reply", g.say("hi").Output, "ok")
 }
 
 func TestToolCallWrittenAsText(t *testing.T) {
@@ -132,18 +133,18 @@ func TestToolCallWrittenAsText(t *testing.T) {
 	t.Run("warned of", func(t *testing.T) {
 		g := start(t, setup{api: "openai", script: script})
 		g.write("a.txt", "alpha")
-		contains(t, g.events(g.say("read a.txt").ID), "check the server's tool parser")
-		equal(t, "requests", len(g.model.Requests()), 1)
+		expect.Contains(t, g.events(g.say("read a.txt").ID), "check the server's tool parser")
+		expect.Equal(t, "requests", len(g.model.Requests()), 1)
 		g.say("stop")
-		equal(t, "a structured call's result", g.results()[0], "alpha")
+		expect.Equal(t, "a structured call's result", g.results()[0], "alpha")
 	})
 	t.Run("opted in", func(t *testing.T) {
 		g := start(t, setup{api: "openai", model: "text_tool_calls: true", script: script, agent: "policy: {rules: [{action: READ_FILE, path: b.txt, effect: deny}]}"})
 		g.write("a.txt", "alpha")
 		g.say("read a.txt")
-		equal(t, "the result", g.results()[0], "alpha")
+		expect.Equal(t, "the result", g.results()[0], "alpha")
 		g.say("read b.txt")
-		contains(t, g.results()[0], "policy denies")
+		expect.Contains(t, g.results()[0], "policy denies")
 	})
 }
 
@@ -166,18 +167,18 @@ func TestSignedThinking(t *testing.T) {
 	g.Start()
 	g.decide(a, "approved")
 	g.ends(id, "")
-	contains(t, g.last().Body, `{"type":"thinking","thinking":"","signature":"sig-1"}`)
+	expect.Contains(t, g.last().Body, `{"type":"thinking","thinking":"","signature":"sig-1"}`)
 
 	g.say("cut")
 	g.say("go on")
-	contains(t, g.last().Body, "sig-1")
-	lacks(t, "the request", g.last().Body, "half a thought", "never signed")
+	expect.Contains(t, g.last().Body, "sig-1")
+	expect.Lacks(t, g.last().Body, "half a thought", "never signed")
 
-	must(g.Client.UpdateSession(t.Context(), session, []byte(`{"model":"second"}`)))
+	expect.Must(g.Client.UpdateSession(t.Context(), session, []byte(`{"model":"second"}`)))
 	g.say("who are you?")
-	equal(t, "the model", g.last().Model, "second-model")
-	lacks(t, "another model's request", g.last().Body, "sig-1")
-	equal(t, "requests, with none refused", len(g.model.Requests()), 6)
+	expect.Equal(t, "the model", g.last().Model, "second-model")
+	expect.Lacks(t, g.last().Body, "sig-1")
+	expect.Equal(t, "requests, with none refused", len(g.model.Requests()), 6)
 }
 
 const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -214,8 +215,8 @@ func TestWhatTheProviderRefusesDoesNotJamTheSession(t *testing.T) {
 			g.say("hi")
 			before := len(g.model.Requests())
 			g.say("hi again")
-			equal(t, "requests once it has mended", len(g.model.Requests()), before+1)
-			contains(t, g.last().Body, "my name is Ada")
+			expect.Equal(t, "requests once it has mended", len(g.model.Requests()), before+1)
+			expect.Contains(t, g.last().Body, "my name is Ada")
 			g.compact()
 			g.say("and after compaction")
 		})
@@ -230,7 +231,7 @@ func TestAttachments(t *testing.T) {
 			{Name: "../list.csv", MIME: "text/csv", DataBase64: base64.StdEncoding.EncodeToString([]byte("a,b"))},
 		}}).ID, "")
 		path := regexp.MustCompile(`attachments/\w+/list.csv`).FindString(g.last().Last().Text())
-		equal(t, "the attached file", g.result(read(path)), "a,b")
-		contains(t, g.last().Body, onePixel, "image/png")
+		expect.Equal(t, "the attached file", g.result(read(path)), "a,b")
+		expect.Contains(t, g.last().Body, onePixel, "image/png")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -22,7 +23,7 @@ var halves = []string{secret[:16], secret[16:]}
 func (g *rig) modelSawNoSecret() {
 	g.t.Helper()
 	for _, r := range g.model.Requests() {
-		lacks(g.t, "a model request", r.Body, halves...)
+		expect.Lacks(g.t, r.Body, halves...)
 	}
 }
 
@@ -46,29 +47,29 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 		rpc := g.Dial("")
 		request := rpc.Send("agent", `{"message":"go","sessionKey":"`+session+`","idempotencyKey":"k"}`)
 		id := rpc.Response(request).Get("payload.runId").Str
-		live := must(g.Open("GET", "/api/runs/"+id+"/events", ""))
+		live := expect.Must(g.Open("GET", "/api/runs/"+id+"/events", ""))
 		defer func() { _ = live.Body.Close() }()
 		close(begin)
-		stream := must(io.ReadAll(live.Body))
+		stream := expect.Must(io.ReadAll(live.Body))
 		rpc.Final(request)
 
-		contains(t, g.ends(id, "").Output, "Still [REDACTED:")
-		contains(t, g.results()[0], "redaction marker")
-		equal(t, ".env", g.file(".env"), "KEY="+secret+"\n")
-		equal(t, "copy", g.file("copy"), absent)
-		contains(t, stream, "It is ", "[REDACTED:")
-		lacks(t, "the event stream", stream, halves...)
-		contains(t, rpc.Call("chat.history", `{"sessionKey":"`+session+`"}`).Raw, "It is [REDACTED:")
+		expect.Contains(t, g.ends(id, "").Output, "Still [REDACTED:")
+		expect.Contains(t, g.results()[0], "redaction marker")
+		expect.Equal(t, ".env", g.file(".env"), "KEY="+secret+"\n")
+		expect.Equal(t, "copy", g.file("copy"), absent)
+		expect.Contains(t, stream, "It is ", "[REDACTED:")
+		expect.Lacks(t, stream, halves...)
+		expect.Contains(t, rpc.Call("chat.history", `{"sessionKey":"`+session+`"}`).Raw, "It is [REDACTED:")
 		for _, frame := range rpc.Frames {
-			lacks(t, "a frame", frame.Raw, halves...)
+			expect.Lacks(t, frame.Raw, halves...)
 		}
-		contains(t, g.cli(0, "audit"), "leak", "redact")
+		expect.Contains(t, g.cli(0, "audit"), "leak", "redact")
 		g.modelSawNoSecret()
 		g.Kill() // which leaves the write-ahead log to be looked through
-		lacks(t, "the log", g.Log(), halves...)
-		must(0, filepath.WalkDir(g.DataDir, func(path string, d fs.DirEntry, err error) error {
+		expect.Lacks(t, g.Log(), halves...)
+		expect.Must(0, filepath.WalkDir(g.DataDir, func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.Type().IsRegular() {
-				lacks(t, path, must(os.ReadFile(path)), halves...)
+				expect.Lacks(t, expect.Must(os.ReadFile(path)), halves...)
 			}
 			return err
 		}))
@@ -78,7 +79,7 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 func TestShorteningLeavesNoHalfOfASecret(t *testing.T) {
 	g := start(t, setup{model: smallWindow})
 	g.write("long", strings.Repeat("x", 1975)+" "+secret+" more")
-	contains(t, g.result(call("search_files", "pattern", "more")), "long:1: xxx")
+	expect.Contains(t, g.result(call("search_files", "pattern", "more")), "long:1: xxx")
 	for n := range 5 { // compaction cuts each at another place
 		g.say(strings.Repeat("x", 7*n) + strings.Repeat(" "+secret, 600))
 		g.compact()
@@ -89,12 +90,12 @@ func TestShorteningLeavesNoHalfOfASecret(t *testing.T) {
 func TestBlock(t *testing.T) {
 	g := start(t, setup{agent: "dlp: block"})
 	r := g.ends(g.submit("use "+secret), "leak_blocked")
-	equal(t, "requests", len(g.model.Requests()), 0)
-	contains(t, g.cli(0, "audit", "list", "--run", r.ID), "leak", "block")
+	expect.Equal(t, "requests", len(g.model.Requests()), 0)
+	expect.Contains(t, g.cli(0, "audit", "list", "--run", r.ID), "leak", "block")
 	g.say("hi")
 
 	g.write(".env", secret)
-	contains(t, g.result(read(".env")), "withheld")
+	expect.Contains(t, g.result(read(".env")), "withheld")
 	g.modelSawNoSecret()
 }
 
@@ -105,8 +106,8 @@ func TestBlockPassesOverWhatAnEarlierRunLeft(t *testing.T) {
 		g.ends(g.Run(client.RunRequest{Message: message, SessionKey: "agent:strict:chat"}).ID, "")
 	}
 	say("use " + secret)
-	contains(t, g.last().Body, "use [REDACTED:")
-	must(g.Client.UpdateAgent(t.Context(), "strict", []byte(`{"dlp":"block"}`)))
+	expect.Contains(t, g.last().Body, "use [REDACTED:")
+	expect.Must(g.Client.UpdateAgent(t.Context(), "strict", []byte(`{"dlp":"block"}`)))
 	say("hi")
 	g.modelSawNoSecret()
 }
@@ -114,7 +115,7 @@ func TestBlockPassesOverWhatAnEarlierRunLeft(t *testing.T) {
 func TestLeakCheckOff(t *testing.T) {
 	g := start(t, setup{agent: "dlp: off"})
 	g.write(".env", secret)
-	equal(t, "the result", g.result(read(".env")), secret)
+	expect.Equal(t, "the result", g.result(read(".env")), secret)
 	g.result(call("write_file", "path", "a", "content", "[REDACTED:secret]"))
-	equal(t, "a", g.file("a"), "[REDACTED:secret]")
+	expect.Equal(t, "a", g.file("a"), "[REDACTED:secret]")
 }

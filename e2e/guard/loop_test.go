@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -17,7 +18,7 @@ func TestCallsOfOneTurnKeepTheirOrder(t *testing.T) {
 		g.write("b", "beta")
 		g.say(do(read("a"), read("b"), call("write_file", "path", "a", "content", "new"), read("a"),
 			call("fly"), modeltest.Call{Name: "read_file", Input: `{"path":`}))
-		contains(t, strings.Join(g.results(), "|"), `old|beta|Wrote 3 bytes to a.|new|Error: there is no tool "fly"|Error: the arguments were not`)
+		expect.Contains(t, strings.Join(g.results(), "|"), `old|beta|Wrote 3 bytes to a.|new|Error: there is no tool "fly"|Error: the arguments were not`)
 	})
 }
 
@@ -27,14 +28,14 @@ func TestReadsGoSideBySide(t *testing.T) {
 	id := g.submit(do(read("a"), read("b")))
 	var asked []client.Approval
 	reinstest.Until(t, "both ask", func() bool {
-		asked = must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals
+		asked = expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals
 		return len(asked) == 2
 	})
 	for _, a := range asked {
 		g.decide(a, map[string]string{"read a": "approved", "read b": "denied"}[a.Summary])
 	}
 	g.ends(id, "")
-	contains(t, strings.Join(g.results(), "|"), "alpha|Error: a person denied this")
+	expect.Contains(t, strings.Join(g.results(), "|"), "alpha|Error: a person denied this")
 }
 
 func TestRunawayRunsStop(t *testing.T) {
@@ -56,8 +57,8 @@ func TestRunawayRunsStop(t *testing.T) {
 				}
 				return &modeltest.Turn{Calls: []modeltest.Call{read(fmt.Sprint(c.file(len(r.Messages) / 2)))}}
 			}})
-			contains(t, g.ends(g.submit("go"), c.code).Error.Message, c.words)
-			equal(t, "requests", len(g.model.Requests()), c.requests)
+			expect.Contains(t, g.ends(g.submit("go"), c.code).Error.Message, c.words)
+			expect.Equal(t, "requests", len(g.model.Requests()), c.requests)
 			g.say("hi")
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -107,13 +108,13 @@ func shell(line string) modeltest.Call { return call("run_command", "command", l
 
 func (g *rig) submit(message string) string {
 	g.t.Helper()
-	return must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})).ID
+	return expect.Must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})).ID
 }
 
 // ends waits for a run to end with an error code, or with none.
 func (g *rig) ends(id, code string) client.Run {
 	g.t.Helper()
-	r, got := must(g.Client.Wait(g.t.Context(), id)), ""
+	r, got := expect.Must(g.Client.Wait(g.t.Context(), id)), ""
 	if r.Error != nil {
 		got = r.Error.Code
 	}
@@ -130,7 +131,7 @@ func (g *rig) say(message string) client.Run {
 
 func (g *rig) cancel(id string) client.Run {
 	g.t.Helper()
-	must(g.Client.Cancel(g.t.Context(), id))
+	expect.Must(g.Client.Cancel(g.t.Context(), id))
 	return g.ends(id, "cancelled")
 }
 
@@ -180,8 +181,8 @@ func (g *rig) pending(id string) client.Approval {
 	g.t.Helper()
 	for event, err := range g.Client.Follow(g.t.Context(), id, 0) {
 		var step client.ApprovalStep
-		if must(event, err).Stream == client.StreamApproval && json.Unmarshal(event.Data, &step) == nil {
-			return must(g.Client.Approval(g.t.Context(), step.ID))
+		if expect.Must(event, err).Stream == client.StreamApproval && json.Unmarshal(event.Data, &step) == nil {
+			return expect.Must(g.Client.Approval(g.t.Context(), step.ID))
 		}
 	}
 	g.t.Fatal("the run ended without asking")
@@ -189,7 +190,7 @@ func (g *rig) pending(id string) client.Approval {
 }
 
 func (g *rig) decide(a client.Approval, decision string) {
-	must(g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision}))
+	expect.Must(g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision}))
 }
 
 // cli runs a command that must exit with a status, and returns all that it printed.
@@ -204,7 +205,7 @@ func (g *rig) cli(status int, args ...string) string {
 
 func (g *rig) write(name, content string) {
 	path := filepath.Join(g.Workspace, name)
-	must(0, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
+	expect.Must(0, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
 }
 
 const absent = "(absent)"
@@ -215,40 +216,7 @@ func (g *rig) file(name string) string {
 	if errors.Is(err, fs.ErrNotExist) {
 		return absent
 	}
-	return string(must(data, err))
-}
-
-// must unwraps a result whose failure is not the test's subject.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %.600q, want %.600q", what, run.JSON(got), run.JSON(want))
-	}
-}
-
-func contains[T string | []byte](t *testing.T, text T, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(string(text), part) {
-			t.Errorf("%q is missing from %.2000q", part, text)
-		}
-	}
-}
-
-func lacks[T string | []byte](t *testing.T, what string, text T, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(string(text), part) {
-			t.Errorf("%s holds %q", what, part)
-		}
-	}
+	return string(expect.Must(data, err))
 }
 
 func eachAPI(t *testing.T, test func(t *testing.T, api string)) {

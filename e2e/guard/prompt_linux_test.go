@@ -1,15 +1,12 @@
 package guard
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -23,20 +20,16 @@ type terminal struct {
 }
 
 func (g *rig) runOnTerminal(message string) *terminal {
-	user := must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
-	g.t.Cleanup(func() { _ = user.Close() })
-	must(0, unix.IoctlSetPointerInt(int(user.Fd()), unix.TIOCSPTLCK, 0))
-	program := must(os.OpenFile(fmt.Sprint("/dev/pts/", must(unix.IoctlGetUint32(int(user.Fd()), unix.TIOCGPTN))), os.O_RDWR|unix.O_NOCTTY, 0))
-	defer func() { _ = program.Close() }()
+	user, program := reinstest.Terminal(g.t)
 	cmd := g.Command("run", "--agent", "main", message)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
-	must(0, cmd.Start())
+	expect.Must(0, cmd.Start())
 	term := &terminal{t: g.t, keys: user, wait: cmd.Wait}
 	go func() { _, _ = io.Copy(&term.shown, user) }()
 	return term
 }
 
-func (term *terminal) press(keys string) { must(io.WriteString(term.keys, keys)) }
+func (term *terminal) press(keys string) { expect.Must(io.WriteString(term.keys, keys)) }
 
 func (term *terminal) await(text string, times int) {
 	term.t.Helper()
@@ -51,11 +44,11 @@ func TestPrompt(t *testing.T) {
 		term.press(answer)
 	}
 	term.await("Allow it?", 5)
-	g.decide(must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals[0], "approved")
-	equal(t, "the exit", term.wait(), nil)
-	equal(t, "the files", g.file("yes")+g.file("always")+g.file("elsewhere")+g.file("no"), absent)
-	contains(t, g.cli(0, "approvals", "list", "--state", "standing"), "touch always")
-	lacks(t, "the terminal", term.shown.String(), "\x1b")
+	g.decide(expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals[0], "approved")
+	expect.Equal(t, "the exit", term.wait(), nil)
+	expect.Equal(t, "the files", g.file("yes")+g.file("always")+g.file("elsewhere")+g.file("no"), absent)
+	expect.Contains(t, g.cli(0, "approvals", "list", "--state", "standing"), "touch always")
+	expect.Lacks(t, term.shown.String(), "\x1b")
 }
 
 func TestTypingAheadApprovesNothing(t *testing.T) {
@@ -74,8 +67,8 @@ func TestTypingAheadApprovesNothing(t *testing.T) {
 			close(typed)
 			term.await("Allow it?", 1)
 			term.press("\nn\n")
-			equal(t, "the exit", term.wait(), nil)
-			equal(t, "m", g.file("m"), absent)
+			expect.Equal(t, "the exit", term.wait(), nil)
+			expect.Equal(t, "m", g.file("m"), absent)
 		})
 	}
 }

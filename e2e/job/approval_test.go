@@ -1,6 +1,10 @@
 package job
 
-import "testing"
+import (
+	"testing"
+
+	"reins/internal/expect"
+)
 
 const (
 	waiting   = `"state":"waiting_approval"`
@@ -24,14 +28,14 @@ func TestApprovalIsRelayedOnce(t *testing.T) {
 		want(t, approval, "run_id", id, "action", "RUN_SHELL_FREEFORM", "tool", "run_command", "request_hash", hash, "summary", summary)
 		want(t, g.get("/api/runs/"+id), "state", "waiting_approval")
 		j.change(func() { j.breaks = 1 })
-		equal(t, "deciding", g.decide(approval, c.decision), 200)
-		equal(t, "deciding again", g.decide(approval, c.decision), 409)
+		expect.Equal(t, "deciding", g.decide(approval, c.decision), 200)
+		expect.Equal(t, "deciding again", g.decide(approval, c.decision), 409)
 		want(t, next(t, j.decisions), "decision", c.decision, "decidedBy", g.get("/api/approvals/"+approval.Get("id").Str).Get("decided_by").Str)
 		j.finish("no_change")
 		want(t, g.ended(id), "state", "succeeded")
-		equal(t, "further decisions", len(j.decisions), 0)
+		expect.Equal(t, "further decisions", len(j.decisions), 0)
 		want(t, g.get("/api/approvals?run_id="+id), "approvals.#", 1)
-		lacks(t, g.events(id, "").Raw+g.get("/api/audit").Raw+g.Log(), "approvers only")
+		expect.Lacks(t, g.events(id, "").Raw+g.get("/api/audit").Raw+g.Log(), "approvers only")
 	}
 }
 
@@ -65,8 +69,8 @@ func TestApprovalEndsWithItsRun(t *testing.T) {
 		}
 		j.finish("no_change")
 		want(t, g.ended(id), "state", state)
-		equal(t, "deciding", g.decide(approval, "approved"), 409)
-		equal(t, "decisions", len(j.decisions), 0)
+		expect.Equal(t, "deciding", g.decide(approval, "approved"), 409)
+		expect.Equal(t, "decisions", len(j.decisions), 0)
 	}
 }
 

@@ -11,16 +11,17 @@ import (
 	"github.com/google/uuid"
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
 // keepsNo requires that a text is nowhere in the data folder or the log.
 func (g *rig) keepsNo(text string) {
 	g.t.Helper()
-	lacks(g.t, g.Log(), text)
-	check(g.t, filepath.WalkDir(g.DataDir, func(path string, _ fs.DirEntry, err error) error {
+	expect.Lacks(g.t, g.Log(), text)
+	expect.OK(g.t, filepath.WalkDir(g.DataDir, func(path string, _ fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path)
-		lacks(g.t, string(data), text)
+		expect.Lacks(g.t, string(data), text)
 		return err
 	}))
 }
@@ -30,9 +31,9 @@ func TestJobFromBodyToResult(t *testing.T) {
 	id, j := g.submit("fix it with "+reinstest.ProviderKey), next(t, g.agent.taken)
 	want(t, j.body, "kind", "fix", "repoRef", `{"provider":"github","org":"acme","repo":"app"}`, "llm.alias", "test",
 		"request.text", "~fix it with ", "workspacePath", g.Workspace)
-	lacks(t, j.body.Raw, reinstest.ProviderKey)
-	check(t, uuid.Validate(j.id))
-	check(t, uuid.Validate(j.body.Get("tenantId").Str))
+	expect.Lacks(t, j.body.Raw, reinstest.ProviderKey)
+	expect.OK(t, uuid.Validate(j.id))
+	expect.OK(t, uuid.Validate(j.body.Get("tenantId").Str))
 
 	j.emit("job.event", `"state":"running","phase":"edit","message":"free text","tokensIn":900`)
 	j.emit("job.note", `"text":"free text"`)
@@ -40,7 +41,7 @@ func TestJobFromBodyToResult(t *testing.T) {
 	j.emit("job.result", `"outcome":"pr_opened","prUrl":"https://example.com/pull/7","tests":{"pass":3},"summary":"free text","costUsd":9`)
 	want(t, g.ended(id), "state", "succeeded", "result", `{"outcome":"pr_opened","prUrl":"https://example.com/pull/7","tests":{"pass":3}}`,
 		"output", "The agent opened a pull request https://example.com/pull/7 (tests passed: 3).", "usage.cost_usd", 0, "usage.input_tokens", 0)
-	equal(t, "events", g.events(id, "job").Raw, `[{"state":"running","phase":"edit"}]`)
+	expect.Equal(t, "events", g.events(id, "job").Raw, `[{"state":"running","phase":"edit"}]`)
 	want(t, g.get("/api/audit?run_id="+id).Get(`entries.#(kind=="policy")`), "decision", "deny", "request_hash", hash, "reported_by_agent", true)
 	g.keepsNo("free text")
 	g.keepsNo(j.key)
@@ -70,11 +71,11 @@ func TestRunsQueueInOrderBehindAnApproval(t *testing.T) {
 	j.emit("job.event", `"state":"waiting_approval"`)
 	approval := g.pending()
 	ids := []string{g.submit("0"), g.submit("1"), g.submit("2")}
-	equal(t, "deciding", g.decide(approval, "approved"), 200)
+	expect.Equal(t, "deciding", g.decide(approval, "approved"), 200)
 	next(t, j.decisions)
 	for i, id := range ids {
 		want(t, g.get("/api/runs/"+id), "state", "queued")
-		equal(t, fmt.Sprint("jobs taken before ", i), len(g.agent.taken), 0)
+		expect.Equal(t, fmt.Sprint("jobs taken before ", i), len(g.agent.taken), 0)
 	}
 	j.finish("no_change")
 	for i := range ids {
@@ -162,7 +163,7 @@ func TestLostJobIsToldToStop(t *testing.T) {
 		id, j := g.begin()
 		j.finish("no_change")
 		want(t, g.ended(id), "state", "failed", "error.code", "agent_crashed")
-		equal(t, "cancels", len(j.cancels), 1)
+		expect.Equal(t, "cancels", len(j.cancels), 1)
 		for len(j.cancels) > 0 {
 			<-j.cancels
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/sandbox"
@@ -88,7 +89,7 @@ func attach(t *testing.T, s setup) *rig {
 func (g *rig) submit(message string) string {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: fmt.Sprint("s", time.Now().UnixNano())})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r.ID
 }
 
@@ -101,7 +102,7 @@ func (g *rig) begin() (string, *job) {
 func (g *rig) get(path string) gjson.Result {
 	g.t.Helper()
 	status, body := g.HTTP("GET", path, "")
-	equal(g.t, "GET "+path, status, 200)
+	expect.Equal(g.t, "GET "+path, status, 200)
 	return gjson.Parse(body)
 }
 
@@ -113,7 +114,7 @@ func (g *rig) ended(id string) gjson.Result {
 func (g *rig) cancel(id string) {
 	g.t.Helper()
 	_, err := g.Client.Cancel(g.t.Context(), id)
-	check(g.t, err)
+	expect.OK(g.t, err)
 }
 
 // events returns the data of an ended run's events of one stream, or of all, as an array.
@@ -201,7 +202,7 @@ func (g *rig) call(route, body string, header ...string) answer {
 	if err != nil {
 		g.t.Errorf("%s: %v", route, err)
 	}
-	lacks(g.t, fmt.Sprint(resp.Header, string(text)), reinstest.ProviderKey)
+	expect.Lacks(g.t, fmt.Sprint(resp.Header, string(text)), reinstest.ProviderKey)
 	return answer{resp.StatusCode, resp.Header, string(text)}
 }
 
@@ -231,27 +232,6 @@ func want(t *testing.T, doc gjson.Result, pairs ...any) {
 		if part, ok := strings.CutPrefix(value, "~"); ok && !strings.Contains(got, part) || !ok && got != value {
 			t.Errorf("%s is %.400q, want %.400q, in %.900s", pairs[0], got, value, doc.Raw)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
-func lacks(t *testing.T, text, part string) {
-	t.Helper()
-	if strings.Contains(text, part) {
-		t.Errorf("%q is in %.1000q", part, text)
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

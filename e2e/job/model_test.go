@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -92,17 +93,17 @@ func TestToolsAndImagesCrossTheBridge(t *testing.T) {
 			a := g.chat(j, caller, fmt.Sprintf(`{"model":"test","max_tokens":50,"stream":%t,%s}`, stream, conversations[caller]))
 			a.want(t, 200)
 			stop := map[string]string{"anthropic": "tool_use", "openai": "tool_calls"}[caller]
-			equal(t, "the reply", gist(a, caller, stream), `look again | c2c3 | looklook | {"at":1}{"at":2} | `+stop)
+			expect.Equal(t, "the reply", gist(a, caller, stream), `look again | c2c3 | looklook | {"at":1}{"at":2} | `+stop)
 			if stream {
 				end := map[string]string{"anthropic": "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n", "openai": "data: [DONE]\n\n"}[caller]
-				equal(t, "the stream ends in order", strings.HasSuffix(a.text, end), true)
-				lacks(t, a.text, "prompt_tokens") // it did not ask
+				expect.Equal(t, "the stream ends in order", strings.HasSuffix(a.text, end), true)
+				expect.Lacks(t, a.text, "prompt_tokens") // it did not ask
 			}
 			sent := g.lastRequest()
-			equal(t, "the request", fmt.Sprint(sent.API, sent.Tools, sent.Model, " ", sent.System, " ", len(sent.Messages)), provider+"[look]test-model be brief 3")
-			equal(t, "the image", base64.StdEncoding.EncodeToString(sent.Messages[0].Blocks[1].Data), onePixel)
-			equal(t, "the call", string(sent.Messages[1].Calls()[0].Input), `{"at":0}`)
-			equal(t, "the result", sent.Last().Blocks[0].Text, "a dot")
+			expect.Equal(t, "the request", fmt.Sprint(sent.API, sent.Tools, sent.Model, " ", sent.System, " ", len(sent.Messages)), provider+"[look]test-model be brief 3")
+			expect.Equal(t, "the image", base64.StdEncoding.EncodeToString(sent.Messages[0].Blocks[1].Data), onePixel)
+			expect.Equal(t, "the call", string(sent.Messages[1].Calls()[0].Input), `{"at":0}`)
+			expect.Equal(t, "the result", sent.Last().Blocks[0].Text, "a dot")
 			want(t, gjson.ParseBytes(sent.Body), "max_tokens", 50)
 		}
 		j.finish("no_change")
@@ -118,12 +119,12 @@ func TestWhatIsRemovedAndWhatPasses(t *testing.T) {
 			"X-Api-Key", j.key, "X-Litellm-Tags", "private", "Cookie", "private", "User-Agent", "private",
 			"Anthropic-Version", "2099-01-01", "Anthropic-Beta", "beta-1", "Openai-Beta", "beta-2").want(t, 200)
 		sent := g.lastRequest()
-		lacks(t, fmt.Sprint(sent.Header, string(sent.Body)), "private")
-		lacks(t, fmt.Sprint(sent.Header), j.key)
-		equal(t, "the key", sent.Header.Get("X-Api-Key")+strings.TrimPrefix(sent.Header.Get("Authorization"), "Bearer "), reinstest.ProviderKey)
+		expect.Lacks(t, fmt.Sprint(sent.Header, string(sent.Body)), "private")
+		expect.Lacks(t, fmt.Sprint(sent.Header), j.key)
+		expect.Equal(t, "the key", sent.Header.Get("X-Api-Key")+strings.TrimPrefix(sent.Header.Get("Authorization"), "Bearer "), reinstest.ProviderKey)
 		if caller == provider {
 			want(t, gjson.ParseBytes(sent.Body), "novel", unknown)
-			equal(t, "the API's headers", sent.Header.Get("Anthropic-Version")+sent.Header.Get("Anthropic-Beta")+sent.Header.Get("Openai-Beta"),
+			expect.Equal(t, "the API's headers", sent.Header.Get("Anthropic-Version")+sent.Header.Get("Anthropic-Beta")+sent.Header.Get("Openai-Beta"),
 				map[string]string{"anthropic": "2099-01-01beta-1", "openai": "beta-2"}[caller])
 		}
 	})
@@ -158,9 +159,9 @@ func TestBadRequestsNeverGoUpstream(t *testing.T) {
 		if caller != provider {
 			g.chat(j, caller, prompt("hi", false, `,"tools":[{"type":"web_search"}]`)).refuses(t, caller, 400, "cannot be translated")
 		}
-		equal(t, "requests upstream", len(g.model.Requests()), 0)
+		expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 		g.chat(j, caller, strings.Replace(prompt("hi", false), "test", "spare", 1)).want(t, 200)
-		equal(t, "the fallback's name", g.lastRequest().Model, "spare-model")
+		expect.Equal(t, "the fallback's name", g.lastRequest().Model, "spare-model")
 	})
 }
 
@@ -173,7 +174,7 @@ func TestLeaksAreRedacted(t *testing.T) {
 		want(t, gjson.ParseBytes(sent.Body), "messages", "~use [")
 		want(t, audit, "entries.0.kind", "leak", "entries.0.decision", "redact")
 		for _, secret := range []string{g.Token, agentToken} {
-			lacks(t, fmt.Sprint(sent.Last().Text(), sent.Header, audit.Raw), secret)
+			expect.Lacks(t, fmt.Sprint(sent.Last().Text(), sent.Header, audit.Raw), secret)
 		}
 	})
 }
@@ -187,7 +188,7 @@ func TestLeaksAreBlocked(t *testing.T) {
 		if provider == "anthropic" {
 			g.call("POST /v1/messages/count_tokens", prompt(g.Token, false), "X-Api-Key", j.key).refuses(t, "anthropic", 403, "credential")
 		}
-		equal(t, "requests upstream", len(g.model.Requests()), 0)
+		expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 		j.finish("failed")
 		want(t, g.ended(id), "usage.cost_usd", 0, "error.message", "~dlp: block")
 	})
@@ -207,7 +208,7 @@ func TestProviderErrors(t *testing.T) {
 		for _, stream := range []bool{false, true} {
 			a := g.chat(j, caller, prompt("limit", stream))
 			a.want(t, 429, "error.type", "rate_limit_error", "error.message", "~slow down")
-			equal(t, "Retry-After", a.header.Get("Retry-After"), "7")
+			expect.Equal(t, "Retry-After", a.header.Get("Retry-After"), "7")
 			g.chat(j, caller, prompt("page", stream)).refuses(t, caller, 502, "<html>")
 		}
 		if a := g.chat(j, caller, prompt("in stream", true)); caller == provider {
@@ -215,7 +216,7 @@ func TestProviderErrors(t *testing.T) {
 		} else {
 			a.refuses(t, caller, 502, "slow down")
 		}
-		equal(t, "requests upstream", len(g.model.Requests()), 5) // trying again is the caller's business
+		expect.Equal(t, "requests upstream", len(g.model.Requests()), 5) // trying again is the caller's business
 		j.finish("failed")
 		want(t, g.ended(id), "usage.cost_usd", 0)
 	})
@@ -238,14 +239,14 @@ func TestModelsAndCountTokens(t *testing.T) {
 	for _, route := range []string{"GET /", "GET /v1/messages", "POST /v1/embeddings", "POST /v1/messages/batches", "GET /api/runs", "GET /workspace/", "DELETE /workspace/file-content"} {
 		g.call(route, "", "X-Api-Key", j.key, "X-Agent-Token", agentToken).want(t, 404)
 	}
-	equal(t, "requests upstream", len(g.model.Requests()), 0)
+	expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 }
 
 func TestProviderCountsTokensIfItCan(t *testing.T) {
 	g := attach(t, setup{})
 	id, j := g.begin()
 	g.call("POST /v1/messages/count_tokens", `{"model":"test","user":"private","messages":[]}`, "X-Api-Key", j.key).want(t, 200, "input_tokens", 12)
-	equal(t, "the request", string(g.lastRequest().Body), `{"model":"test-model","messages":[]}`)
+	expect.Equal(t, "the request", string(g.lastRequest().Body), `{"model":"test-model","messages":[]}`)
 	j.finish("no_change")
 	want(t, g.ended(id), "usage.input_tokens", 0)
 }

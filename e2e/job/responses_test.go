@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 )
 
@@ -65,14 +66,14 @@ func TestResponsesAreTranslated(t *testing.T) {
 					said += fmt.Sprintf(" [%s %s%s%s]", b.Type, b.Name, b.Input, b.Text)
 				}
 			}
-			equal(t, "the conversation", said, `
+			expect.Equal(t, "the conversation", said, `
 user [text what is this?]
 assistant [text I will look.] [tool_call eyes__look{"at":0}] [tool_call patch{"input":"+a"}]
 tool [tool_result eyes__lookThe image follows.]
 tool [tool_result patchpatched]
 user [file ] [text hurry]`)
-			equal(t, "the system prompt", sent.System, "be brief\n\nbe kind\n\nThe web search tool is not available here.")
-			equal(t, "the tools", strings.Join(sent.Tools, " "), "tool_search patch eyes__look")
+			expect.Equal(t, "the system prompt", sent.System, "be brief\n\nbe kind\n\nThe web search tool is not available here.")
+			expect.Equal(t, "the tools", strings.Join(sent.Tools, " "), "tool_search patch eyes__look")
 			want(t, gjson.ParseBytes(sent.Body), "model", "test-model", "max_tokens", 2000, "tools.1", "~start: HUNK")
 			j.finish("no_change")
 			want(t, g.ended(id), "usage.input_tokens", 24, "usage.output_tokens", 10)
@@ -129,5 +130,5 @@ func TestResponsesThatAreRefused(t *testing.T) {
 	g.call("POST /v1/responses", `{"model":"test","input":"hi"}`).want(t, 401, "error.code", "unauthorized")
 	g.call("POST /v1/responses", `{"model":"other","input":"hi"}`, "X-Api-Key", j.key).want(t, 403, "error.message", "~may not use")
 	g.respond(j, true, strings.Replace(everyItem, "+a", g.Token, 1)).want(t, 403, "error.message", "~credential")
-	equal(t, "requests upstream", len(g.model.Requests()), 0)
+	expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -44,7 +45,7 @@ func TestUsageComesFromTheReply(t *testing.T) {
 			j.finish("no_change")
 			usage := g.ended(id).Get("usage")
 			want(t, usage, "input_tokens", 100, "output_tokens", 10, "cache_read_tokens", 1000)
-			equal(t, "cache writes", usage.Get("cache_write_tokens").Int(), int64(written))
+			expect.Equal(t, "cache writes", usage.Get("cache_write_tokens").Int(), int64(written))
 			near(t, text, usage.Get("cost_usd").Num, cost)
 		}
 	})
@@ -64,8 +65,8 @@ func TestUnfinishedRepliesAreCharged(t *testing.T) {
 			j.finish("no_change")
 			usage := g.ended(id).Get("usage")
 			want(t, usage, "output_tokens", output)
-			equal(t, "input is charged", usage.Get("input_tokens").Int() > 0, true)
-			equal(t, "both are priced", usage.Get("cost_usd").Num > 40*float64(output)/1e6, true)
+			expect.Equal(t, "input is charged", usage.Get("input_tokens").Int() > 0, true)
+			expect.Equal(t, "both are priced", usage.Get("cost_usd").Num > 40*float64(output)/1e6, true)
 		}
 		id, j := g.begin()
 		g.chat(j, caller, prompt("cut", true)).want(t, 200, "@reverse.0.error.type", errorTypes[caller][502])
@@ -78,10 +79,10 @@ func TestUnfinishedRepliesAreCharged(t *testing.T) {
 
 		id, j = g.begin()
 		resp, err := g.open(routes[caller], prompt("hold", true), "X-Api-Key", j.key)
-		check(t, err)
+		expect.OK(t, err)
 		for lines := bufio.NewScanner(resp.Body); lines.Scan() && !strings.Contains(lines.Text(), "abc"); {
 		}
-		check(t, resp.Body.Close())
+		expect.OK(t, resp.Body.Close())
 		next(t, g.lastRequest().Context.Done())
 		charged(id, j, 100)
 	})
@@ -109,8 +110,8 @@ func TestParallelCallsCannotOverrunTheBudget(t *testing.T) {
 					a.refuses(t, caller, 402, "budget.usd")
 				}
 			}
-			equal(t, "calls served", served, 2)
-			equal(t, "requests upstream", len(g.model.Requests()), 2)
+			expect.Equal(t, "calls served", served, 2)
+			expect.Equal(t, "requests upstream", len(g.model.Requests()), 2)
 			j.finish("failed")
 			near(t, "the run's cost", g.ended(id).Get("usage.cost_usd").Num, 0.080024)
 			spend := g.get("/api/usage")

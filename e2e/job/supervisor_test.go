@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -21,7 +22,7 @@ func supervise(t *testing.T, mode, settings string) *rig {
 	t.Parallel()
 	needSandbox(t)
 	self, err := os.Executable()
-	check(t, err)
+	expect.OK(t, err)
 	g := newRig(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings), yaml: "limits: {drain: 100ms}"})
 	g.Env = append(g.Env, "LC_TIME=C", "TZ=UTC", "GATEWAY_ONLY=1")
 	g.Start()
@@ -34,13 +35,13 @@ func (g *rig) seen() gjson.Result {
 	var data []byte
 	file := filepath.Join(g.Workspace, "seen.json")
 	reinstest.Until(g.t, "the agent has a job", func() bool { data, _ = os.ReadFile(file); return data != nil })
-	check(g.t, os.Remove(file))
+	expect.OK(g.t, os.Remove(file))
 	return gjson.ParseBytes(data)
 }
 
 func (g *rig) treeLives() bool {
 	lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
-	check(g.t, err)
+	expect.OK(g.t, err)
 	defer func() { _ = lock.Close() }()
 	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
 }
@@ -53,9 +54,9 @@ func (g *rig) logs(text string) {
 func TestChildIsConfinedAndKept(t *testing.T) {
 	g := supervise(t, "serve", "env: {OWN: mine}")
 	inside := filepath.Join(g.Workspace, "note.txt")
-	check(t, os.WriteFile(inside, nil, 0o600))
+	expect.OK(t, os.WriteFile(inside, nil, 0o600))
 	stored, _ := filepath.Glob(filepath.Join(g.DataDir, "*.db"))
-	equal(t, "databases", len(stored), 1)
+	expect.Equal(t, "databases", len(stored), 1)
 	want(t, g.ended(g.submit("read "+inside+" "+g.ConfigFile+" "+stored[0])), "state", "succeeded")
 	first := g.seen()
 	want(t, first, "read", "[true,false,false]", "bridge", 200, "env.OWN", "mine", "env.LC_TIME", "C", "env.TZ", "UTC",
@@ -63,15 +64,15 @@ func TestChildIsConfinedAndKept(t *testing.T) {
 		"env.AGENT2_LOCAL_TENANT_ID", first.Get("job.tenantId").Str)
 	allowed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|TZ|LC_TIME|OWN|AGENT2_.*|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$`)
 	for name := range first.Get("env").Map() {
-		equal(t, name+" is allowed", allowed.MatchString(name), true)
+		expect.Equal(t, name+" is allowed", allowed.MatchString(name), true)
 	}
-	lacks(t, first.Raw, reinstest.ProviderKey)
-	lacks(t, first.Raw, g.Token)
+	expect.Lacks(t, first.Raw, reinstest.ProviderKey)
+	expect.Lacks(t, first.Raw, g.Token)
 
 	want(t, g.ended(g.submit("again")), "state", "succeeded")
 	second := g.seen()
 	want(t, second, "instance", first.Get("instance").Str, "bridge", 200)
-	lacks(t, second.Raw, first.Get("job.llm.key").Str)
+	expect.Lacks(t, second.Raw, first.Get("job.llm.key").Str)
 }
 
 func TestExitAtStartAndBackoff(t *testing.T) {
@@ -80,7 +81,7 @@ func TestExitAtStartAndBackoff(t *testing.T) {
 	for range 3 {
 		r := g.ended(g.submit("go"))
 		want(t, r, "state", "failed", "error.code", "agent_unavailable", "error.message", "~status 3")
-		lacks(t, r.Raw, "last words")
+		expect.Lacks(t, r.Raw, "last words")
 	}
 	if took := time.Since(began); took < 1500*time.Millisecond { // half a second, then one
 		t.Errorf("three starts within %s", took)
@@ -92,7 +93,7 @@ func TestNoHealthInTime(t *testing.T) {
 	g := supervise(t, "mute", "start_timeout: 300ms")
 	want(t, g.ended(g.submit("go")), "state", "failed", "error.code", "agent_unavailable", "error.message", "~start_timeout")
 	left, _ := filepath.Glob(filepath.Join(g.DataDir, "*", "*.pid"))
-	equal(t, "processes left", len(left), 0)
+	expect.Equal(t, "processes left", len(left), 0)
 }
 
 func TestDeathInAJob(t *testing.T) {
@@ -100,13 +101,13 @@ func TestDeathInAJob(t *testing.T) {
 	id := g.submit("crash")
 	r := g.ended(id)
 	want(t, r, "state", "failed", "error.code", "agent_crashed", "error.message", "~status 4")
-	lacks(t, r.Raw+g.events(id, "").Raw, "last words")
+	expect.Lacks(t, r.Raw+g.events(id, "").Raw, "last words")
 	g.logs("last words")
-	equal(t, "the tree lives", g.treeLives(), false)
+	expect.Equal(t, "the tree lives", g.treeLives(), false)
 
 	first := g.seen()
 	want(t, g.ended(g.submit("go")), "state", "succeeded")
-	lacks(t, g.seen().Raw, first.Get("instance").Str)
+	expect.Lacks(t, g.seen().Raw, first.Get("instance").Str)
 }
 
 func TestWholeTreeEnds(t *testing.T) {
@@ -120,12 +121,12 @@ func TestWholeTreeEnds(t *testing.T) {
 				g.call("GET /v1/models", "", "X-Api-Key", seen.Get("job.llm.key").Str).want(t, status)
 			}
 			doors(200)
-			equal(t, "the tree lives", g.treeLives(), true)
+			expect.Equal(t, "the tree lives", g.treeLives(), true)
 			if how == "cancel" {
 				g.cancel(queued)
 				g.cancel(id)
 				want(t, g.ended(id), "state", "cancelled")
-				equal(t, "the tree lives", g.treeLives(), false)
+				expect.Equal(t, "the tree lives", g.treeLives(), false)
 				doors(401)
 				return
 			}
@@ -153,7 +154,7 @@ func TestTokensOpenOneDoorDuringTheRun(t *testing.T) {
 		for i, route := range routes {
 			for k, token := range tokens {
 				a := g.call(route, "", "Authorization", "Bearer "+token, "X-Api-Key", token, "X-Agent-Token", token)
-				equal(t, fmt.Sprint("token ", k, " opens ", route), a.status != 401, active && i == k)
+				expect.Equal(t, fmt.Sprint("token ", k, " opens ", route), a.status != 401, active && i == k)
 			}
 		}
 	}

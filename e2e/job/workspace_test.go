@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"reins/internal/expect"
 )
 
 const rules = `policy: {rules: [
@@ -31,7 +33,7 @@ func TestPolicyCheck(t *testing.T) {
 		{"APPLY_PATCH", "apply"}, {`"APPLY_PATCH"`, "7"}, {"edit", "free text"}, {hash, hash[1:]}, {j.id, ""},
 		{repo, ""}, {repo, "null"}, {repo, repo + "," + repo}, {`"app"`, `"app","branch":"main"`}, {`,"repo":"app"`, ""},
 	} {
-		equal(t, fmt.Sprintf("%.60s as %s", c[0], c[1]), ask(c[0], c[1]).status, 400)
+		expect.Equal(t, fmt.Sprintf("%.60s as %s", c[0], c[1]), ask(c[0], c[1]).status, 400)
 	}
 	ask(j.id, "another").want(t, 403)
 	ask("acme", "another").want(t, 403)
@@ -52,12 +54,12 @@ func (g *rig) file(name string) string {
 
 func TestWorkspaceFiles(t *testing.T) {
 	g := attach(t, setup{agent: rules})
-	check(t, os.Mkdir(filepath.Join(g.Workspace, "private"), 0o700))
-	check(t, os.WriteFile(filepath.Join(g.Workspace, "private/b.txt"), []byte("needle two"), 0o600))
-	check(t, os.Symlink("private", filepath.Join(g.Workspace, "alias")))
+	expect.OK(t, os.Mkdir(filepath.Join(g.Workspace, "private"), 0o700))
+	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "private/b.txt"), []byte("needle two"), 0o600))
+	expect.OK(t, os.Symlink("private", filepath.Join(g.Workspace, "alias")))
 	g.begin()
 	g.work("POST write-file", `{"path":"src/a.txt","content":"needle one"}`).want(t, 200, "ok", true, "written", 10)
-	equal(t, "the file", g.file("src/a.txt"), "needle one")
+	expect.Equal(t, "the file", g.file("src/a.txt"), "needle one")
 	g.work("GET file-content?path=src/a.txt", "").want(t, 200, "ok", true, "content", "needle one")
 	g.work("GET list-files?path=src", "").want(t, 200, "entries.#", 1, "entries", "~a.txt")
 	g.work("GET search?pattern=needle", "").want(t, 200, "matches.#", 1, "matches", "~needle one")
@@ -69,20 +71,20 @@ func TestWorkspaceFiles(t *testing.T) {
 	}
 
 	outside := filepath.Join(g.Dir, "outside.txt")
-	check(t, os.WriteFile(outside, []byte("needle three"), 0o600))
-	check(t, os.Symlink(g.Dir, filepath.Join(g.Workspace, "up")))
-	check(t, os.Symlink(filepath.Join(g.Dir, "new.txt"), filepath.Join(g.Workspace, "dangling")))
+	expect.OK(t, os.WriteFile(outside, []byte("needle three"), 0o600))
+	expect.OK(t, os.Symlink(g.Dir, filepath.Join(g.Workspace, "up")))
+	expect.OK(t, os.Symlink(filepath.Join(g.Dir, "new.txt"), filepath.Join(g.Workspace, "dangling")))
 	for _, path := range []string{"private/b.txt", "alias/b.txt", "src/../private/b.txt", "../outside.txt", outside, "up/outside.txt", "dangling"} {
 		for _, route := range []string{"GET file-content", "GET list-files", "GET search", "POST write-file", "POST delete-file"} {
 			a := g.work(route+"?pattern=needle&path="+url.QueryEscape(path), fmt.Sprintf(`{"path":%q,"content":"changed"}`, path))
 			if route != "POST delete-file" || path != "dangling" { // that removes the link itself
-				equal(t, route+" "+path, a.status, 403)
+				expect.Equal(t, route+" "+path, a.status, 403)
 			}
 		}
 	}
-	check(t, os.Symlink(outside, filepath.Join(g.Workspace, "link")))
+	expect.OK(t, os.Symlink(outside, filepath.Join(g.Workspace, "link")))
 	g.work("POST delete-file", `{"path":"link"}`).want(t, 200, "ok", true)
-	equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
+	expect.Equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
 }
 
 func TestWorkspaceAsksAPerson(t *testing.T) {
@@ -98,7 +100,7 @@ func TestWorkspaceAsksAPerson(t *testing.T) {
 		want(t, approval, "action", "APPLY_PATCH", "tool", "write_file", "summary", "write_file ask.txt\n\nnew")
 		g.decide(approval, c.decision)
 		next(t, call).want(t, c.status)
-		equal(t, "the file", g.file("ask.txt"), c.file)
+		expect.Equal(t, "the file", g.file("ask.txt"), c.file)
 	}
 }
 
@@ -120,5 +122,5 @@ func TestWorkspaceCommands(t *testing.T) {
 	j.finish("no_change")
 	next(t, call).want(t, 401)
 	want(t, g.ended(id), "state", "succeeded")
-	equal(t, "the file", g.file("made.txt"), "made")
+	expect.Equal(t, "the file", g.file("made.txt"), "made")
 }

@@ -1,14 +1,10 @@
 package operations
 
 import (
-	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"reins/internal/expect"
 	"reins/internal/reinstest"
@@ -16,19 +12,11 @@ import (
 
 // typeInto runs reins init on a pseudo-terminal.
 func typeInto(t *testing.T, g *reinstest.Gateway, keys string) (shown string, exit int) {
-	user, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	expect.OK(t, err)
-	defer func() { _ = user.Close() }()
-	n, err := unix.IoctlGetUint32(int(user.Fd()), unix.TIOCGPTN)
-	expect.OK(t, err, unix.IoctlSetPointerInt(int(user.Fd()), unix.TIOCSPTLCK, 0))
-	program, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
-	expect.OK(t, err)
-	defer func() { _ = program.Close() }()
+	user, program := reinstest.Terminal(t)
 	var out strings.Builder
 	cmd := g.Command("init")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, &out, &out
-	_, err = io.WriteString(user, keys)
-	expect.OK(t, err)
+	expect.Must(io.WriteString(user, keys))
 	_ = cmd.Run()
 	return out.String(), cmd.ProcessState.ExitCode()
 }
@@ -44,4 +32,21 @@ func TestInitAsks(t *testing.T) {
 	expect.Equal(t, "the status", exit, 0)
 	expect.Contains(t, shown, "choose one of", "[llama3.2]", "must be a numeric user id", "export TELEGRAM_BOT_TOKEN=")
 	expect.Contains(t, read(t, filepath.Join(g.Dir, "home", ".reins", "reins.yaml")), `model: "qwen3"`, "http://127.0.0.1:11434/v1", `owner: "123456"`)
+}
+
+func TestTheSignInLinkIsShownOnATerminalAndNeverLogged(t *testing.T) {
+	t.Parallel()
+	g := reinstest.New(t, "").Start()
+	g.Stop()
+	expect.Contains(t, g.Log(), "`reins console`")
+	expect.Lacks(t, g.Log(), "/signin#")
+
+	user, program := reinstest.Terminal(t)
+	serve := g.Command("serve")
+	serve.Stdout = program
+	expect.OK(t, serve.Start())
+	t.Cleanup(func() { _ = serve.Wait() })
+	var shown reinstest.Output
+	go func() { _, _ = io.Copy(&shown, user) }()
+	reinstest.Until(t, "the link is shown", func() bool { return strings.Contains(shown.String(), g.URL+"/signin#") })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -133,17 +134,17 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 		end, _, _ := strings.Cut(want[0], ",")
 		ends[end]++
 		if i%lanes != 0 && end == "succeeded " {
-			equal(t, id+" began", strings.Count(began, tag(i)), 1)
-			equal(t, id+" ran its command", strings.Count(commands, tag(i)) == 1, i%5 == 3)
-			equal(t, id+"'s numbered frames", strings.Count(strings.Join(got, ""), numbered(0)[:62]+"0"), framesPerJob)
+			expect.Equal(t, id+" began", strings.Count(began, tag(i)), 1)
+			expect.Equal(t, id+" ran its command", strings.Count(commands, tag(i)) == 1, i%5 == 3)
+			expect.Equal(t, id+"'s numbered frames", strings.Count(strings.Join(got, ""), numbered(0)[:62]+"0"), framesPerJob)
 		} else if end != "succeeded " {
-			equal(t, "only a job that is cut off fails: "+want[0], end == "failed interrupted" && i%lanes != 0, true)
-			equal(t, id+" began at most once", strings.Count(began, tag(i)) <= 1, true)
+			expect.Equal(t, "only a job that is cut off fails: "+want[0], end == "failed interrupted" && i%lanes != 0, true)
+			expect.Equal(t, id+" began at most once", strings.Count(began, tag(i)) <= 1, true)
 		}
 	}
 	lines := strings.Split(commands, "\n")
 	slices.Sort(lines)
-	equal(t, "commands, less repeats", len(slices.Compact(slices.Clone(lines))), len(lines))
+	expect.Equal(t, "commands, less repeats", len(slices.Compact(slices.Clone(lines))), len(lines))
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t.Logf("%d jobs, seed %d: %v; faults: %v", len(ids), *seed, ends, w.seen)
@@ -154,7 +155,7 @@ func tag(job int) string { return fmt.Sprintf(" job%d.", job) }
 func ledger(t *testing.T, dir string) *store.Store {
 	t.Helper()
 	s, err := store.Open(t.Context(), store.Options{File: filepath.Join(dir, "reins.db"), Beside: true})
-	check(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -163,14 +164,14 @@ func ledger(t *testing.T, dir string) *store.Store {
 func storyOf(t *testing.T, s *store.Store, id string) []string {
 	t.Helper()
 	r, err := s.Run(t.Context(), id)
-	check(t, err)
+	expect.OK(t, err)
 	var code run.Code
 	if r.Error != nil {
 		code = r.Error.Code
 	}
 	story := []string{fmt.Sprintf("%s %s, %d tokens, $%v, %q, %s", r.State, code, r.Usage.OutputTokens, math.Round(r.Usage.CostUSD*1e9), r.Output, r.Result)}
 	events, err := s.Events(t.Context(), id, 0, 1000)
-	check(t, err)
+	expect.OK(t, err)
 	for _, e := range events {
 		if e.Stream == run.StreamJob || e.Stream == run.StreamTool {
 			story = append(story, string(e.Data))
@@ -178,9 +179,9 @@ func storyOf(t *testing.T, s *store.Store, id string) []string {
 			story = append(story, "the end")
 		}
 	}
-	equal(t, id+" ended", strings.Count(strings.Join(story[1:], "\n"), "the end"), 1)
+	expect.Equal(t, id+" ended", strings.Count(strings.Join(story[1:], "\n"), "the end"), 1)
 	records, _, err := s.AuditLog(t.Context(), id, store.Page{Limit: 500})
-	check(t, err)
+	expect.OK(t, err)
 	for _, record := range slices.Backward(records) {
 		if e := record.Entry(); e.Kind == run.AuditPolicy {
 			story = append(story, fmt.Sprint(e.Decision, e.Action, e.Hash))

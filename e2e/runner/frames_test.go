@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -60,7 +61,7 @@ func (p *peer) expect(kind string) gjson.Result {
 	defer cancel()
 	for {
 		_, message, err := p.ws.Read(ctx)
-		check(p.t, ctx.Err())
+		expect.OK(p.t, ctx.Err())
 		if _, body, _ := bytes.Cut(message, []byte("\n")); err != nil || gjson.GetBytes(body, "type").Str == kind {
 			return gjson.ParseBytes(body)
 		}
@@ -70,7 +71,7 @@ func (p *peer) expect(kind string) gjson.Result {
 func (g *gateway) dial(key ed25519.PrivateKey) *peer {
 	g.t.Helper()
 	ws, _, err := websocket.Dial(g.t.Context(), g.URL+"/link", nil)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	g.t.Cleanup(func() { _ = ws.CloseNow() })
 	return &peer{t: g.t, ws: ws, key: key, side: "runner"}
 }
@@ -90,7 +91,7 @@ func (p *peer) shake(token string) *peer {
 	p.t.Helper()
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
-	equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
+	expect.Equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
 	p.binding, p.tenant, p.seq = ready.Get("payload.sessionId").Str, ready.Get("tenantId").Str, int(ready.Get("payload.peerLastSeq").Int())
 	p.write(p.frame("heartbeat", `"payload":{}`))
 	return p
@@ -102,7 +103,7 @@ func (p *peer) report(agent, id, kind, payload string) string {
 	p.seq++
 	p.write(p.frame(kind, fmt.Sprintf(`"seq":%d,"workspaceId":%q,"runId":%q,"payload":%s`, p.seq, agent, id, payload)))
 	ack := p.expect("ack")
-	equal(p.t, "acknowledged", int(ack.Get("ack").Int()), p.seq)
+	expect.Equal(p.t, "acknowledged", int(ack.Get("ack").Int()), p.seq)
 	return ack.Get("payload.rejected").Str
 }
 
@@ -114,29 +115,29 @@ func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: one}, second: {runner: two}, here: {model: test}}")
 	one, two := g.join(newKey(), g.invite("one")), g.join(newKey(), g.invite("two"))
 	mine, theirs, local := g.submit("main", "hello"), g.submit("second", "hello"), g.submit("here", "hello")
-	equal(t, "the assignment", one.expect("assign").Get("[runId,workspaceId,payload.message]").Raw, fmt.Sprintf(`[%q,"main","hello"]`, mine))
+	expect.Equal(t, "the assignment", one.expect("assign").Get("[runId,workspaceId,payload.message]").Raw, fmt.Sprintf(`[%q,"main","hello"]`, mine))
 	two.expect("assign")
 
 	for agent, id := range map[string]string{"second": theirs, "here": local, "main": theirs, "other": mine, "": "no such run"} {
-		equal(t, agent+"'s result", one.report(agent, id, "job.result", done), "not_assigned")
+		expect.Equal(t, agent+"'s result", one.report(agent, id, "job.result", done), "not_assigned")
 	}
 	one.write(one.frame("policy.check", fmt.Sprintf(`"runId":%q,"payload":{"actionType":"READ_FILE"}`, theirs)))
-	equal(t, "a check", one.expect("policy.decision").Get("payload.decision").Str, "deny")
+	expect.Equal(t, "a check", one.expect("policy.decision").Get("payload.decision").Str, "deny")
 	for _, c := range [][2]string{
 		{"job.event", `{"state":"dancing"}`}, {"usage", `{"usage":{"cost_usd":-5}}`}, {"news", `{}`}, {"approval.request", `[]`},
 		{"audit.event", `{"kind":"approval","decision":"approved"}`}, {"event", `{"stream":"lifecycle","data":{"phase":"end"}}`},
 	} {
-		equal(t, c[0], one.report("main", mine, c[0], c[1]), "invalid")
+		expect.Equal(t, c[0], one.report("main", mine, c[0], c[1]), "invalid")
 	}
-	equal(t, "progress", one.report("main", mine, "job.event", `{"state":"running","phase":"plan","path":"`+marker+`"}`), "")
+	expect.Equal(t, "progress", one.report("main", mine, "job.event", `{"state":"running","phase":"plan","path":"`+marker+`"}`), "")
 	one.seq--
-	equal(t, "a repeat", one.report("main", mine, "job.event", `{"state":"running","phase":"plan"}`), "")
-	equal(t, "its own result", one.report("main", mine, "job.result", done), "")
-	equal(t, "outcome", outcome(g.ended(mine)), "succeeded: done")
-	equal(t, "a second result", one.report("main", mine, "job.result", `{"state":"failed"}`), "not_assigned")
-	equal(t, "events", strings.Count(g.events(mine), `"plan"`), 1)
-	equal(t, "the others", fmt.Sprint(g.get(theirs).State, g.get(local).State), fmt.Sprint(client.Running, client.Running))
-	lacks(t, onDisk(t, g.Dir), marker)
+	expect.Equal(t, "a repeat", one.report("main", mine, "job.event", `{"state":"running","phase":"plan"}`), "")
+	expect.Equal(t, "its own result", one.report("main", mine, "job.result", done), "")
+	expect.Equal(t, "outcome", outcome(g.ended(mine)), "succeeded: done")
+	expect.Equal(t, "a second result", one.report("main", mine, "job.result", `{"state":"failed"}`), "not_assigned")
+	expect.Equal(t, "events", strings.Count(g.events(mine), `"plan"`), 1)
+	expect.Equal(t, "the others", fmt.Sprint(g.get(theirs).State, g.get(local).State), fmt.Sprint(client.Running, client.Running))
+	expect.Lacks(t, onDisk(t, g.Dir), marker)
 }
 
 // spoilers make a bad message of one that the peer could have sent next.
@@ -167,11 +168,11 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 		p := g.join(key, "")
 		p.expect("assign")
 		p.write(spoil(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
-		equal(t, name+" is answered", p.expect("ack").Exists(), false)
+		expect.Equal(t, name+" is answered", p.expect("ack").Exists(), false)
 	}
 	p := g.join(key, "")
 	p.write(p.frame("job.result", fmt.Sprintf(`"seq":2,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
-	equal(t, "a report after a gap is answered", p.expect("ack").Exists(), false)
+	expect.Equal(t, "a report after a gap is answered", p.expect("ack").Exists(), false)
 
 	// Whoever has recorded a register cannot take the runner's place with it.
 	p = g.join(key, "")
@@ -181,16 +182,16 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	recorded.expect("ready")
 	recorded.binding = p.binding
 	recorded.write(recorded.frame("heartbeat", `"payload":{}`))
-	equal(t, "a recording is given the run", recorded.expect("assign").Exists(), false)
+	expect.Equal(t, "a recording is given the run", recorded.expect("assign").Exists(), false)
 
 	old, stranger := g.dial(key), g.dial(newKey())
 	old.write(old.register("", 1))
-	contains(t, old.expect("refused").Raw, "update the runner")
+	expect.Contains(t, old.expect("refused").Raw, "update the runner")
 	stranger.write(stranger.register("", 2))
-	contains(t, stranger.expect("refused").Raw, "does not know this runner")
+	expect.Contains(t, stranger.expect("refused").Raw, "does not know this runner")
 
-	equal(t, "a good result", p.report("main", id, "job.result", done), "")
-	equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+	expect.Equal(t, "a good result", p.report("main", id, "job.result", done), "")
+	expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
 }
 
 // playGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
@@ -237,7 +238,7 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 		}
 		p := welcome()
 		p.write(spoil(p, "assign", assign("bad")))
-		equal(t, name+" is accepted", p.expect("accepted").Exists(), false)
+		expect.Equal(t, name+" is accepted", p.expect("accepted").Exists(), false)
 	}
 
 	p := welcome()
@@ -247,14 +248,14 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	p.write(p.frame("model.key", `"payload":{"op":"set","key":"k","endpoint":"https://models.invalid"}`))
 	p.write(p.frame("assign", assign("good")))
 	p.write(p.frame("assign", assign("good")))
-	equal(t, "accepted", p.expect("accepted").Get("[runId,seq]").Raw, `["good",1]`)
+	expect.Equal(t, "accepted", p.expect("accepted").Get("[runId,seq]").Raw, `["good",1]`)
 	m.keeps("good", "succeeded")
 	// With a window of two, only two reports have been sent, and neither is the result.
 	p.write([]byte("enough"))
-	equal(t, "a result beyond the window", p.expect("job.result").Exists(), false)
+	expect.Equal(t, "a result beyond the window", p.expect("job.result").Exists(), false)
 	p = welcome()
-	equal(t, "sent again", p.expect("accepted").Get("seq").Int(), 1)
+	expect.Equal(t, "sent again", p.expect("accepted").Get("seq").Int(), 1)
 	p.write(p.frame("heartbeat", `"ack":2`))
-	contains(t, p.expect("job.result").Raw, `"output":"hello"`)
-	equal(t, "model calls", calls.Load(), 1)
+	expect.Contains(t, p.expect("job.result").Raw, `"output":"hello"`)
+	expect.Equal(t, "model calls", calls.Load(), 1)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -17,19 +18,19 @@ func TestATokenJoinsOneRunner(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, "")
 	token, _, status := g.CLI("runners", "add", "box")
-	equal(t, "status", status, 0)
+	expect.Equal(t, "status", status, 0)
 	token = strings.TrimSpace(token)
-	equal(t, "it has a deadline", g.reaches("box", "invited").JoinBy.IsZero(), false)
+	expect.Equal(t, "it has a deadline", g.reaches("box", "invited").JoinBy.IsZero(), false)
 	first := newMachine(t, g.URL, token, "agents: {main: {}}").start()
 	g.reaches("box", "connected")
 	listed, _, _ := g.CLI("runners")
-	contains(t, listed, "box", "connected", "metadata")
+	expect.Contains(t, listed, "box", "connected", "metadata")
 
 	second := newMachine(t, g.URL, token, "agents: {main: {}}").start()
-	equal(t, "the second's exit status", second.exit(), 1)
-	contains(t, second.log.String(), "its token is wrong, used or over a day old")
+	expect.Equal(t, "the second's exit status", second.exit(), 1)
+	expect.Contains(t, second.log.String(), "its token is wrong, used or over a day old")
 	_, refusal, _ := g.CLI("runners", "add", "box")
-	contains(t, refusal, "has joined already")
+	expect.Contains(t, refusal, "has joined already")
 
 	first.stop()
 	g.reaches("box", "away")
@@ -37,7 +38,7 @@ func TestATokenJoinsOneRunner(t *testing.T) {
 	first.start()
 	g.reaches("box", "connected")
 	secret, _, _ := strings.Cut(token, ".")
-	lacks(t, onDisk(t, g.Dir)+onDisk(t, first.Dir)+g.Log()+first.log.String(), secret)
+	expect.Lacks(t, onDisk(t, g.Dir)+onDisk(t, first.Dir)+g.Log()+first.log.String(), secret)
 }
 
 func TestARunnerTrustsOnlyItsGateway(t *testing.T) {
@@ -56,7 +57,7 @@ func TestConnectSaysWhatIsWrong(t *testing.T) {
 	token := g.invite("box")
 	m := newMachine(t, "", "", "agents: {main: {}}")
 	empty := filepath.Join(m.Dir, "empty.yaml")
-	check(t, os.WriteFile(empty, nil, 0o600))
+	expect.OK(t, os.WriteFile(empty, nil, 0o600))
 	g.Stop()
 	for want, args := range map[string][]string{
 		"--url must be":          {},
@@ -67,8 +68,8 @@ func TestConnectSaysWhatIsWrong(t *testing.T) {
 		"a gateway's data":       {"--url", g.URL, "--token", token, "--data-dir", g.DataDir},
 	} {
 		_, said, status := m.CLI(append([]string{"runners", "connect"}, args...)...)
-		contains(t, said, want)
-		equal(t, want+" is a failure", status > 0, true)
+		expect.Contains(t, said, want)
+		expect.Equal(t, want+" is a failure", status > 0, true)
 	}
 }
 
@@ -78,11 +79,11 @@ func TestRemovingARunnerEndsItAndItsRuns(t *testing.T) {
 	id := g.submit("main", "hello")
 	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
 	_, _, status := g.CLI("runners", "remove", "box")
-	equal(t, "status", status, 0)
-	contains(t, outcome(g.ended(id)), "failed runner_lost", "removed")
-	equal(t, "the runner's exit status", m.exit(), 1)
+	expect.Equal(t, "status", status, 0)
+	expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "removed")
+	expect.Equal(t, "the runner's exit status", m.exit(), 1)
 	m.keeps(id, "cancelled")
-	equal(t, "and again", m.start().exit(), 1)
+	expect.Equal(t, "and again", m.start().exit(), 1)
 
 	// The same machine can join anew.
 	m.token = g.invite("box")
@@ -109,12 +110,12 @@ func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
 	})
 	g.reaches("box", "away")
 	for _, id := range []string{begun, g.submit("main", "hello")} {
-		contains(t, outcome(g.ended(id)), "failed runner_lost", "runners.lost_after")
+		expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "runners.lost_after")
 	}
 	// If it does return, it drops that work, and the run stays as it ended.
 	p.set(nil)
 	m.keeps(begun, "cancelled")
-	equal(t, "state", g.get(begun).State, client.Failed)
+	expect.Equal(t, "state", g.get(begun).State, client.Failed)
 }
 
 func TestARunnerRestoredFromABackupGoesOn(t *testing.T) {
@@ -122,14 +123,14 @@ func TestARunnerRestoredFromABackupGoesOn(t *testing.T) {
 	m.start().logs("connected")
 	m.stop()
 	backup := filepath.Join(m.Dir, "backup")
-	check(t, os.CopyFS(backup, os.DirFS(m.DataDir)))
+	expect.OK(t, os.CopyFS(backup, os.DirFS(m.DataDir)))
 	m.start()
 	id := g.submit("main", touch)
 	g.pending(id)
 	m.kill()
-	check(t, os.RemoveAll(m.DataDir))
-	check(t, os.Rename(backup, m.DataDir))
+	expect.OK(t, os.RemoveAll(m.DataDir))
+	expect.OK(t, os.Rename(backup, m.DataDir))
 	m.start()
-	contains(t, outcome(g.ended(id)), "runner_lost", "no longer knows")
-	contains(t, outcome(g.run("hello")), "succeeded: got hello")
+	expect.Contains(t, outcome(g.ended(id)), "runner_lost", "no longer knows")
+	expect.Contains(t, outcome(g.run("hello")), "succeeded: got hello")
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -27,16 +28,16 @@ func borrowing(t *testing.T, script modeltest.Script, yaml string) (*gateway, *m
 	}
 	handler := modeltest.Handler(script)
 	model := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		equal(t, "the key", r.Header.Get("X-Api-Key"), reinstest.ProviderKey)
+		expect.Equal(t, "the key", r.Header.Get("X-Api-Key"), reinstest.ProviderKey)
 		handler.ServeHTTP(w, r)
 	}))
 	t.Cleanup(model.Close)
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+yaml)
 	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "rover", Runner: "box", Model: "test"})
-	check(t, err)
+	expect.OK(t, err)
 	m := g.add("box", "share: full\nagents:\n  rover: {"+local()+"}")
 	roots := filepath.Join(m.Dir, "roots.pem")
-	check(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: model.Certificate().Raw}), 0o600))
+	expect.OK(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: model.Certificate().Raw}), 0o600))
 	m.Env = append(m.Env, "SSL_CERT_FILE="+roots) // the gateway could not call the model
 	return g, m
 }
@@ -45,12 +46,12 @@ func TestASentKeyIsUsedAndNeverWritten(t *testing.T) {
 	g, m := borrowing(t, modeltest.Say("the key is "+reinstest.ProviderKey), "")
 	m.start()
 	r := g.ended(g.submit("rover", "hello"))
-	contains(t, outcome(r), "succeeded: the key is [REDACTED")
-	equal(t, "priced", r.Usage.CostUSD > 0, true)
+	expect.Contains(t, outcome(r), "succeeded: the key is [REDACTED")
+	expect.Equal(t, "priced", r.Usage.CostUSD > 0, true)
 	m.kill()
-	lacks(t, onDisk(t, m.Dir)+m.log.String(), reinstest.ProviderKey)
+	expect.Lacks(t, onDisk(t, m.Dir)+m.log.String(), reinstest.ProviderKey)
 	m.start()
-	equal(t, "after a restart", g.ended(g.submit("rover", "hello")).State, client.Succeeded)
+	expect.Equal(t, "after a restart", g.ended(g.submit("rover", "hello")).State, client.Succeeded)
 }
 
 // restless keeps its agent calling the model.
@@ -66,7 +67,7 @@ func TestASentKeyEndsInTheMiddleOfARun(t *testing.T) {
 			var calls atomic.Int64
 			g, m := borrowing(t, restless(&calls), map[string]string{"expiry": "runners: {key_lifetime: 1500ms}"}[by])
 			_, err := g.Client.UpdateAgent(t.Context(), "rover", json.RawMessage(`{"budget":{"turns":1000000,"tokens":1000000000}}`))
-			check(t, err)
+			expect.OK(t, err)
 			p := m.through(nil)
 			m.start()
 			id := g.submit("rover", "go on")
@@ -75,11 +76,11 @@ func TestASentKeyEndsInTheMiddleOfARun(t *testing.T) {
 				p.set(cut)
 			} else {
 				_, err = g.Client.UpdateAgent(t.Context(), "rover", json.RawMessage(`{"runner":"elsewhere"}`))
-				check(t, err)
+				expect.OK(t, err)
 			}
 			m.keeps(id, "failed")
 			p.set(nil)
-			contains(t, outcome(g.ended(id)), "failed", "key")
+			expect.Contains(t, outcome(g.ended(id)), "failed", "key")
 		})
 	}
 }
@@ -92,11 +93,11 @@ func TestARunnerWithNoKeyIsToldWhy(t *testing.T) {
 			g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: box, model: test}}\n"+more)
 			m := g.add("box", "agents: {main: {}}")
 			m.through(func(_ bool, message []byte) [][]byte {
-				equal(t, "a key is sent", strings.Contains(string(message), reinstest.ProviderKey), false)
+				expect.Equal(t, "a key is sent", strings.Contains(string(message), reinstest.ProviderKey), false)
 				return [][]byte{message}
 			})
 			m.start()
-			contains(t, outcome(g.run("hello")), "agent_unavailable", want, "Put providers and models in the runner's config")
+			expect.Contains(t, outcome(g.run("hello")), "agent_unavailable", want, "Put providers and models in the runner's config")
 		})
 	}
 }

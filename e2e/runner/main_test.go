@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/sandbox"
@@ -52,7 +53,7 @@ func newMachine(t *testing.T, url, token, yaml string) *machine {
 	m := &machine{Gateway: reinstest.New(t, yaml), t: t, url: url, token: token}
 	t.Cleanup(func() {
 		m.kill()
-		if lacks(t, m.log.String(), "DATA RACE", "panic:"); t.Failed() {
+		if expect.Lacks(t, m.log.String(), "DATA RACE", "panic:"); t.Failed() {
 			t.Logf("the runner's log:\n%s", m.log.String())
 		}
 	})
@@ -62,7 +63,7 @@ func newMachine(t *testing.T, url, token, yaml string) *machine {
 func (g *gateway) invite(name string) string {
 	g.t.Helper()
 	invitation, err := g.Client.AddRunner(g.t.Context(), client.RunnerRequest{Name: name})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return invitation.Token
 }
 
@@ -76,7 +77,7 @@ func (m *machine) start() *machine {
 	m.t.Helper()
 	cmd, exited := m.Command("runners", "connect", "--url", m.url, "--token", m.token), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &m.log, &m.log
-	check(m.t, cmd.Start())
+	expect.OK(m.t, cmd.Start())
 	m.process, m.exited = cmd, exited
 	go func() {
 		_ = cmd.Wait()
@@ -94,8 +95,8 @@ func (m *machine) kill() {
 
 func (m *machine) stop() {
 	m.t.Helper()
-	check(m.t, m.process.Process.Signal(syscall.SIGTERM))
-	equal(m.t, "the runner's exit status", m.exit(), 0)
+	expect.OK(m.t, m.process.Process.Signal(syscall.SIGTERM))
+	expect.Equal(m.t, "the runner's exit status", m.exit(), 0)
 }
 
 func (m *machine) exit() int {
@@ -163,14 +164,14 @@ func (g *gateway) reaches(name, state string) (found client.Runner) {
 func (g *gateway) submit(agent, message string) string {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Agent: agent, Message: message, SessionKey: fmt.Sprint("s", time.Now().UnixNano())})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r.ID
 }
 
 func (g *gateway) get(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.Run(g.t.Context(), id)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r
 }
 
@@ -209,13 +210,13 @@ func (g *gateway) pending(id string) (a client.Approval) {
 func (g *gateway) decide(a client.Approval, decision string) {
 	g.t.Helper()
 	_, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision})
-	check(g.t, err)
+	expect.OK(g.t, err)
 }
 
 func (g *gateway) spent() (usd float64) {
 	g.t.Helper()
 	list, err := g.Client.Usage(g.t.Context(), client.UsageQuery{})
-	check(g.t, err)
+	expect.OK(g.t, err)
 	for _, s := range list.Usage {
 		usd += s.CostUSD
 	}
@@ -243,7 +244,7 @@ func outcome(r client.Run) string {
 func onDisk(t *testing.T, dir string) string {
 	t.Helper()
 	var all strings.Builder
-	check(t, filepath.WalkDir(dir, func(path string, d os.DirEntry, err error) error {
+	expect.OK(t, filepath.WalkDir(dir, func(path string, d os.DirEntry, err error) error {
 		if err == nil && d.Type().IsRegular() {
 			data, _ := os.ReadFile(path)
 			all.WriteString(path + "\n" + string(data))
@@ -261,36 +262,4 @@ func next[T any](t *testing.T, from <-chan T) (v T) {
 		t.Fatalf("gave up waiting for a %T", v)
 	}
 	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %.3000q", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if i := strings.Index(text, part); i >= 0 {
-			t.Errorf("%q is in %q", part, text[max(0, i-200):min(len(text), i+200)])
-		}
-	}
 }

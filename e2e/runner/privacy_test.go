@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -51,10 +52,10 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
   coder: {model: test, runtime: job, command: [reins, coder], %[3]s}
   command: {model: test, runtime: command, command: [sh, -c, "echo %[4]s; echo %[4]s >&2; exit 3"], %[3]s}`,
 		share, reinstest.ModelConfig("anthropic", model.URL), local(), marker, playing("job"), playing("acp")))
-	check(t, os.WriteFile(filepath.Join(m.Workspace, marker+".txt"), []byte(marker+" sk-ant-api03-"+strings.Repeat("Ab1", 30)), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(m.Workspace, marker+".txt"), []byte(marker+" sk-ant-api03-"+strings.Repeat("Ab1", 30)), 0o600))
 	git := exec.Command("sh", "-c", "echo "+marker+" > a && git init -qb "+marker+" && git add a && git -c user.name=t -c user.email=t@example.com commit -qm "+marker)
 	git.Dir = m.Workspace
-	check(t, git.Run())
+	expect.OK(t, git.Run())
 	p := m.through(nil)
 	m.start()
 
@@ -72,19 +73,19 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
 			pending, _ := g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
 			for _, asked := range pending.Approvals {
 				shown, _, _ := m.CLI("runners", "approvals")
-				contains(t, shown, marker, asked.RequestHash)
+				expect.Contains(t, shown, marker, asked.RequestHash)
 				g.decide(asked, "approved")
 				asks = true
 			}
 			return g.get(id).State.Ended()
 		})
 		r := g.get(id)
-		equal(t, c.agent+" asks", asks, c.asks)
-		equal(t, c.agent+": "+outcome(r), r.State, c.want)
+		expect.Equal(t, c.agent+" asks", asks, c.asks)
+		expect.Equal(t, c.agent+": "+outcome(r), r.State, c.want)
 		if c.agent != "job" && c.agent != "coder" {
 			m.keeps(id, marker)
 		} else if c.agent == "coder" {
-			contains(t, string(r.Result), "pr_opened")
+			expect.Contains(t, string(r.Result), "pr_opened")
 		}
 		kept += outcome(r) + g.events(id)
 	}
@@ -94,18 +95,18 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
 
 func TestWithShareMetadataNoContentLeavesTheRunner(t *testing.T) {
 	sent, kept := spill(t, "metadata")
-	contains(t, sent, `"job.result"`, `"audit.event"`, `"approval.request"`, `"policy.check"`, `"usage"`)
-	contains(t, kept, "reins runners run")
-	lacks(t, strings.ToLower(sent), marker, reinstest.ProviderKey, "/work", "closed/")
-	lacks(t, strings.ToLower(kept), marker, reinstest.ProviderKey)
+	expect.Contains(t, sent, `"job.result"`, `"audit.event"`, `"approval.request"`, `"policy.check"`, `"usage"`)
+	expect.Contains(t, kept, "reins runners run")
+	expect.Lacks(t, strings.ToLower(sent), marker, reinstest.ProviderKey, "/work", "closed/")
+	expect.Lacks(t, strings.ToLower(kept), marker, reinstest.ProviderKey)
 }
 
 // This also shows that the test above would find a marker.
 func TestWithShareFullContentLeavesButNoKey(t *testing.T) {
 	sent, kept := spill(t, "full")
 	for _, text := range []string{sent, kept} {
-		contains(t, text, marker+" heard yes", "cat "+marker+".txt")
-		lacks(t, text, reinstest.ProviderKey, "Ab1Ab1")
+		expect.Contains(t, text, marker+" heard yes", "cat "+marker+".txt")
+		expect.Lacks(t, text, reinstest.ProviderKey, "Ab1Ab1")
 	}
 }
 
@@ -125,11 +126,11 @@ func TestWhatWaitsIsWithheldIfShareIsNarrowed(t *testing.T) {
 	m.keeps(id, "succeeded")
 	m.stop()
 	config, err := os.ReadFile(m.ConfigFile)
-	check(t, err)
-	check(t, os.WriteFile(m.ConfigFile, []byte(strings.Replace(string(config), "share: full", "share: metadata", 1)), 0o600))
+	expect.OK(t, err)
+	expect.OK(t, os.WriteFile(m.ConfigFile, []byte(strings.Replace(string(config), "share: full", "share: metadata", 1)), 0o600))
 	m.url = g.URL
 	p := m.through(nil)
 	m.start()
-	contains(t, outcome(g.ended(id)), "succeeded", "stays on runner box")
-	lacks(t, p.sent.String(), marker)
+	expect.Contains(t, outcome(g.ended(id)), "succeeded", "stays on runner box")
+	expect.Lacks(t, p.sent.String(), marker)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -17,8 +18,8 @@ func TestARunThatWasQueuedOnTheRunnerWaitsForItsKey(t *testing.T) {
 	release := make(chan struct{})
 	g, m := borrowing(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", Hold: release} }, "")
 	config, err := os.ReadFile(m.ConfigFile)
-	check(t, err)
-	check(t, os.WriteFile(m.ConfigFile, append(config, "limits: {concurrent_runs: 1}"...), 0o600))
+	expect.OK(t, err)
+	expect.OK(t, os.WriteFile(m.ConfigFile, append(config, "limits: {concurrent_runs: 1}"...), 0o600))
 	m.start()
 	first := g.submit("rover", "a")
 	m.keeps(first, "running")
@@ -27,14 +28,14 @@ func TestARunThatWasQueuedOnTheRunnerWaitsForItsKey(t *testing.T) {
 	g.Kill()
 	m.kill()
 	close(release)
-	check(t, os.WriteFile(m.ConfigFile, config, 0o600))
+	expect.OK(t, os.WriteFile(m.ConfigFile, config, 0o600))
 	m.start()
 	reinstest.Until(t, "the second run is taken up", func() bool {
 		out, _, _ := m.CLI("runners", "run", second)
 		return !strings.Contains(out, "queued")
 	})
 	g.Start()
-	equal(t, "outcomes", outcome(g.ended(first))+", "+outcome(g.ended(second)), "succeeded: ok, succeeded: ok")
+	expect.Equal(t, "outcomes", outcome(g.ended(first))+", "+outcome(g.ended(second)), "succeeded: ok, succeeded: ok")
 }
 
 func TestARunnerThatIsLentNoKeyDoesNotWaitForOne(t *testing.T) {
@@ -45,7 +46,7 @@ func TestARunnerThatIsLentNoKeyDoesNotWaitForOne(t *testing.T) {
 	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
 	m.kill()
 	m.start()
-	contains(t, outcome(g.ended(id)), "failed interrupted")
+	expect.Contains(t, outcome(g.ended(id)), "failed interrupted")
 }
 
 func TestARunEndsThatARestoredGatewayAssignsAgain(t *testing.T) {
@@ -55,14 +56,14 @@ func TestARunEndsThatARestoredGatewayAssignsAgain(t *testing.T) {
 	restore := backUp(t, g.DataDir)
 	g.Start()
 	m.start()
-	equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
 	m.stop()
 	g.Stop()
 	restore()
 	g.Start()
 	m.start()
-	contains(t, outcome(g.ended(id)), "failed runner_lost", "already ended")
-	equal(t, "model calls", len(model.Requests()), 1)
+	expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "already ended")
+	expect.Equal(t, "model calls", len(model.Requests()), 1)
 }
 
 func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
@@ -73,9 +74,9 @@ func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
   slow: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], %[1]s}`, local())).start()
 	id := g.submit("slow", "hello")
 	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
-	check(t, m.process.Process.Signal(syscall.SIGSTOP))
+	expect.OK(t, m.process.Process.Signal(syscall.SIGSTOP))
 	restore := backUp(t, m.DataDir)
-	check(t, m.process.Process.Signal(syscall.SIGCONT))
+	expect.OK(t, m.process.Process.Signal(syscall.SIGCONT))
 	g.run("one")
 	g.run("two")
 	g.Kill()
@@ -84,16 +85,16 @@ func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
 	m.start()
 	m.keeps(id, "failed")
 	g.Start()
-	equal(t, "state", g.ended(id).State, client.Failed)
+	expect.Equal(t, "state", g.ended(id).State, client.Failed)
 }
 
 // backUp copies a data folder that nothing is writing to.
 func backUp(t *testing.T, dir string) (restore func()) {
 	t.Helper()
 	backup := t.TempDir()
-	check(t, os.CopyFS(backup, os.DirFS(dir)))
+	expect.OK(t, os.CopyFS(backup, os.DirFS(dir)))
 	return func() {
-		check(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(backup)), os.Chmod(dir, 0o700)))
+		expect.OK(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(backup)), os.Chmod(dir, 0o700)))
 	}
 }
 
@@ -105,7 +106,7 @@ func TestARunnerListsOnlySoManyRuns(t *testing.T) {
 		p.write(p.frame("assign", assign(fmt.Sprint("run", i))))
 	}
 	p.write([]byte("enough"))
-	equal(t, "runs", welcome().hello.Get("[runs.#,moreRuns]").Raw, "[500,true]")
+	expect.Equal(t, "runs", welcome().hello.Get("[runs.#,moreRuns]").Raw, "[500,true]")
 }
 
 func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
@@ -120,14 +121,14 @@ func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
 		p.more = more
 		p.shake("")
 		if !more {
-			contains(t, outcome(g.ended(id)), "failed runner_lost")
+			expect.Contains(t, outcome(g.ended(id)), "failed runner_lost")
 			break
 		}
 		p.report("main", id, "approval.request", fmt.Sprintf(`{"approvalId":"a","actionType":"DEPLOY","requestHash":%q}`, numbered(1)))
 		g.decide(g.pending(id), "approved")
-		equal(t, "a decision comes", p.expect("approval.decision").Exists(), true)
+		expect.Equal(t, "a decision comes", p.expect("approval.decision").Exists(), true)
 		p.report("main", id, "job.result", done)
-		equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+		expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
 	}
 }
 
@@ -138,8 +139,8 @@ func TestAConversationIsCompactedOnItsRunner(t *testing.T) {
 		g.Run(client.RunRequest{Message: fmt.Sprint("message ", i), SessionKey: "talk"})
 	}
 	out, said, status := g.CLI("sessions", "compact", "agent:main:talk")
-	equal(t, out+said, status, 0)
+	expect.Equal(t, out+said, status, 0)
 	g.Run(client.RunRequest{Message: "and now?", SessionKey: "talk"})
-	lacks(t, string(model.Requests()[8].Body), "message 0")
-	lacks(t, onDisk(t, g.Dir), marker)
+	expect.Lacks(t, string(model.Requests()[8].Body), "message 0")
+	expect.Lacks(t, onDisk(t, g.Dir), marker)
 }

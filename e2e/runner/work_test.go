@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 )
@@ -18,43 +19,43 @@ const touch = `run_command {"command":"echo once >> ran.log"}`
 
 func TestTheBuiltInAgentWorksOnTheRunnersFiles(t *testing.T) {
 	g, m, model := pair(t, obedient, "instructions: Be brief.", local(), "full")
-	check(t, os.WriteFile(filepath.Join(m.Workspace, "notes"), []byte("only here"), 0o600))
+	expect.OK(t, os.WriteFile(filepath.Join(m.Workspace, "notes"), []byte("only here"), 0o600))
 	first, err := g.Client.Submit(t.Context(), client.RunRequest{Message: `read_file {"path":"notes"}`, SessionKey: "talk", ExpectedAnswer: "7"})
-	check(t, err)
-	equal(t, "with no runner", g.get(first.ID).State, client.Queued)
+	expect.OK(t, err)
+	expect.Equal(t, "with no runner", g.get(first.ID).State, client.Queued)
 	m.start()
 	r := g.ended(first.ID)
-	contains(t, outcome(r), "succeeded: got ", "only here")
-	contains(t, g.events(r.ID), "Working.", `"read_file"`)
-	contains(t, model.Requests()[0].System, "Be brief.")
-	equal(t, "usage", fmt.Sprint(r.Model, r.Usage.InputTokens, r.Usage.OutputTokens), "{fake test-model} 24 10")
-	equal(t, "scored", r.Credit != nil, true)
-	equal(t, "runner", r.Runner, "box")
+	expect.Contains(t, outcome(r), "succeeded: got ", "only here")
+	expect.Contains(t, g.events(r.ID), "Working.", `"read_file"`)
+	expect.Contains(t, model.Requests()[0].System, "Be brief.")
+	expect.Equal(t, "usage", fmt.Sprint(r.Model, r.Usage.InputTokens, r.Usage.OutputTokens), "{fake test-model} 24 10")
+	expect.Equal(t, "scored", r.Credit != nil, true)
+	expect.Equal(t, "runner", r.Runner, "box")
 
 	file := client.Attachment{Name: "a.txt", MIME: "text/plain", DataBase64: base64.StdEncoding.EncodeToString([]byte("attached words"))}
 	g.Run(client.RunRequest{Message: "and this?", SessionKey: "talk", Attachments: []client.Attachment{file}})
-	contains(t, string(model.Requests()[2].Body), "only here", "a.txt")
+	expect.Contains(t, string(model.Requests()[2].Body), "only here", "a.txt")
 	_, transcript := g.HTTP("GET", "/api/sessions/agent:main:talk/messages", "")
-	equal(t, "replies in the transcript: "+transcript, strings.Count(transcript, `"assistant"`), 3)
+	expect.Equal(t, "replies in the transcript: "+transcript, strings.Count(transcript, `"assistant"`), 3)
 
 	_, err = g.Client.ResetSession(t.Context(), "agent:main:talk")
-	check(t, err)
+	expect.OK(t, err)
 	g.Run(client.RunRequest{Message: "anew", SessionKey: "talk"})
-	lacks(t, string(model.Requests()[3].Body), "only here")
+	expect.Lacks(t, string(model.Requests()[3].Body), "only here")
 }
 
 func TestTheRunnerSaysWhatRunsAndWhere(t *testing.T) {
 	g, m, _ := pair(t, obedient, "runtime: command, command: [touch, gateways], env: {WHO: gateway}",
 		`runtime: command, command: [sh, -c, 'echo "$WHO heard $(cat)"'], env: {WHO: runner}, `+local(), "full")
 	m.start()
-	contains(t, outcome(g.run("hello")), "succeeded: runner heard hello")
-	lacks(t, onDisk(t, m.Workspace)+onDisk(t, g.Workspace), "gateways")
+	expect.Contains(t, outcome(g.run("hello")), "succeeded: runner heard hello")
+	expect.Lacks(t, onDisk(t, m.Workspace)+onDisk(t, g.Workspace), "gateways")
 
 	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "other", Runner: "box"})
-	check(t, err)
-	contains(t, outcome(g.ended(g.submit("other", "hello"))), `agent_unavailable: the runner's config has no agent "other"`)
+	expect.OK(t, err)
+	expect.Contains(t, outcome(g.ended(g.submit("other", "hello"))), `agent_unavailable: the runner's config has no agent "other"`)
 	seen := g.reaches("box", "connected")
-	equal(t, "agents", fmt.Sprint(seen.Agents, seen.Offers, seen.Share), "[main other] [main]full")
+	expect.Equal(t, "agents", fmt.Sprint(seen.Agents, seen.Offers, seen.Share), "[main other] [main]full")
 }
 
 func TestAnApprovalOutlivesBothSidesAndRunsOnce(t *testing.T) {
@@ -62,25 +63,25 @@ func TestAnApprovalOutlivesBothSidesAndRunsOnce(t *testing.T) {
 	m.start()
 	id := g.submit("main", touch)
 	asked := g.pending(id)
-	contains(t, asked.Summary, "echo once")
-	equal(t, "runner", asked.Runner, "box")
-	equal(t, "state", g.get(id).State, client.WaitingApproval)
+	expect.Contains(t, asked.Summary, "echo once")
+	expect.Equal(t, "runner", asked.Runner, "box")
+	expect.Equal(t, "state", g.get(id).State, client.WaitingApproval)
 	g.Kill()
 	m.kill()
 	g.Start()
-	equal(t, "the approval", g.pending(id).ID, asked.ID)
+	expect.Equal(t, "the approval", g.pending(id).ID, asked.ID)
 	g.decide(asked, "approved")
 	g.Kill()
 	m.start()
 	g.Start()
-	equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
 
 	id = g.submit("main", touch)
 	g.decide(g.pending(id), "denied")
-	contains(t, g.ended(id).Output, "denied")
-	equal(t, "commands run", m.read("ran.log"), "once\n")
+	expect.Contains(t, g.ended(id).Output, "denied")
+	expect.Equal(t, "commands run", m.read("ran.log"), "once\n")
 	verdict, _, status := g.CLI("audit", "verify")
-	equal(t, verdict, status, 0)
+	expect.Equal(t, verdict, status, 0)
 }
 
 func TestTheGatewaysPolicyDecidesAndTheRunnersCanOnlyTighten(t *testing.T) {
@@ -91,7 +92,7 @@ func TestTheGatewaysPolicyDecidesAndTheRunnersCanOnlyTighten(t *testing.T) {
 		g.run(`run_command {"command":"` + command + `"}`)
 	}
 	made, _ := filepath.Glob(filepath.Join(m.Workspace, "[akr]*"))
-	equal(t, "what was made", strings.Join(made, " "), filepath.Join(m.Workspace, "allowed"))
+	expect.Equal(t, "what was made", strings.Join(made, " "), filepath.Join(m.Workspace, "allowed"))
 }
 
 func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
@@ -109,11 +110,11 @@ func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 	})
 	m.start()
 	g.run("check")
-	contains(t, m.read("heard.log"), `"decision":"allow"`)
+	expect.Contains(t, m.read("heard.log"), `"decision":"allow"`)
 	id := g.submit("main", "check")
 	reinstest.Until(t, "the agent is refused", func() bool { return strings.Contains(m.read("heard.log"), `"decision":"deny"`) })
 	p.set(nil)
-	equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
 }
 
 func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
@@ -129,20 +130,20 @@ func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
 			p.set(cut)
 		}
 		_, err := g.Client.Cancel(t.Context(), id)
-		check(t, err)
-		equal(t, "state", g.ended(id).State, client.Cancelled)
+		expect.OK(t, err)
+		expect.Equal(t, "state", g.ended(id).State, client.Cancelled)
 		p.set(nil)
 		next(t, model.Requests()[i].Context.Done())
 		m.keeps(id, "cancelled")
 		// What the runner could not report is charged in full.
-		equal(t, fmt.Sprint("a whole allowance is in ", g.spent()), g.spent() >= 0.5, !linked)
+		expect.Equal(t, fmt.Sprint("a whole allowance is in ", g.spent()), g.spent() >= 0.5, !linked)
 	}
 }
 
 func TestARunTimesOutOnTheRunner(t *testing.T) {
 	g, m, _ := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }, "budget: {timeout: 300ms}", local(), "metadata")
 	m.start()
-	contains(t, outcome(g.run("hello")), "failed timeout")
+	expect.Contains(t, outcome(g.run("hello")), "failed timeout")
 }
 
 func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
@@ -154,19 +155,19 @@ func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
 	g.add("one", config).start()
 	g.add("two", config).start()
 	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "rover", Runner: "one", Budget: client.Budget{USD: new(0.02), DailyUSD: new(0.055)}})
-	check(t, err)
+	expect.OK(t, err)
 	ends := map[string]int{}
 	for _, runner := range []string{"one", "two"} {
 		_, err := g.Client.UpdateAgent(t.Context(), "rover", fmt.Appendf(nil, `{"runner":%q}`, runner))
-		check(t, err)
+		expect.OK(t, err)
 		for _, id := range []string{g.submit("rover", "a"), g.submit("rover", "b"), g.submit("rover", "c"), g.submit("rover", "d")} {
 			end, _, _ := strings.Cut(outcome(g.ended(id)), ":")
 			ends[end]++
 		}
 	}
-	equal(t, "how they ended", fmt.Sprint(ends), "map[failed budget_exceeded:3 succeeded:5]")
-	equal(t, "cents spent", math.Round(g.spent()*100), 5)
-	equal(t, "model calls", len(model.Requests()), 5)
+	expect.Equal(t, "how they ended", fmt.Sprint(ends), "map[failed budget_exceeded:3 succeeded:5]")
+	expect.Equal(t, "cents spent", math.Round(g.spent()*100), 5)
+	expect.Equal(t, "model calls", len(model.Requests()), 5)
 }
 
 func TestAReplyWaitsOnTheRunnersDisk(t *testing.T) {
@@ -182,6 +183,6 @@ func TestAReplyWaitsOnTheRunnersDisk(t *testing.T) {
 	g.Start()
 	m.token = ""
 	m.start()
-	equal(t, "outcome", outcome(g.ended(id)), "succeeded: late")
-	equal(t, "model calls", len(model.Requests()), 1)
+	expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: late")
+	expect.Equal(t, "model calls", len(model.Requests()), 1)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -13,8 +14,8 @@ func TestSavingAURL(t *testing.T) {
 	loose := start(t, "")
 	strict := &rig{reinstest.New(t, "").Start(), t}
 	const announcement = "webhooks.allow_private is on"
-	contains(t, loose.Log(), announcement)
-	equal(t, "announced by default", strings.Contains(strict.Log(), announcement), false)
+	expect.Contains(t, loose.Log(), announcement)
+	expect.Equal(t, "announced by default", strings.Contains(strict.Log(), announcement), false)
 
 	hosts := func(words string) []string {
 		return strings.Fields("https://" + strings.Join(strings.Fields(words), " https://"))
@@ -35,9 +36,9 @@ func TestSavingAURL(t *testing.T) {
 		for _, url := range c.urls {
 			patch := object(`"runtime":"webhook","webhook_url":` + quote(url))
 			answer := strictAgent.api("PATCH", "", patch)
-			equal(t, url, answer.status, c.strict)
-			contains(t, answer.Get("error.message").Str, c.says)
-			equal(t, url+" with the switch", looseAgent.api("PATCH", "", patch).status, c.loose)
+			expect.Equal(t, url, answer.status, c.strict)
+			expect.Contains(t, answer.Get("error.message").Str, c.says)
+			expect.Equal(t, url+" with the switch", looseAgent.api("PATCH", "", patch).status, c.loose)
 		}
 	}
 	strictAgent.api("GET", "", "").is(t, 200, "webhook_url", "https://agent.example:8443")
@@ -45,7 +46,7 @@ func TestSavingAURL(t *testing.T) {
 
 func (g *rig) restartWith(old, replacement string) {
 	g.Stop()
-	must(0, os.WriteFile(g.ConfigFile, []byte(strings.Replace(string(must(os.ReadFile(g.ConfigFile))), old, replacement, 1)), 0o600))
+	expect.Must(0, os.WriteFile(g.ConfigFile, []byte(strings.Replace(string(expect.Must(os.ReadFile(g.ConfigFile))), old, replacement, 1)), 0o600))
 	g.Start()
 }
 
@@ -53,5 +54,5 @@ func TestASavedURLMeetsTheRuleOfTheDay(t *testing.T) {
 	a := start(t, quickRetries).hook("a", statuses(202))
 	a.restartWith("allow_private: true", "allow_private: false")
 	a.ended(a.submit("x"), "status", "failed", "error", "~must start with https://", "attempts.#", 1, "credit", nil)
-	equal(t, "posts", len(a.posts), 0)
+	expect.Equal(t, "posts", len(a.posts), 0)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/store/storetest"
 )
 
@@ -96,10 +97,10 @@ func TestAFailedCallbackCanBeSentAgain(t *testing.T) {
 	opts := storetest.Postgres(t)
 	a := start(t, "", "database: "+quote(opts.URL)).hook("a", statuses(202))
 	id, db := a.delivered("x"), storetest.SQL(t, opts)
-	must(db.Exec(`ALTER TABLE callbacks ADD CONSTRAINT broken CHECK (late < 0)`))
+	expect.Must(db.Exec(`ALTER TABLE callbacks ADD CONSTRAINT broken CHECK (late < 0)`))
 	a.callback(id, success, artifacts("a")).is(t, 500)
 	want(t, a.task(id), "status", "running", "result", nil)
-	must(db.Exec(`ALTER TABLE callbacks DROP CONSTRAINT broken`))
+	expect.Must(db.Exec(`ALTER TABLE callbacks DROP CONSTRAINT broken`))
 	want(t, a.finish(id, success), "status", "completed")
 }
 
@@ -117,7 +118,7 @@ func TestOneOfManyCallbacksWins(t *testing.T) {
 		})
 	}
 	calling.Wait()
-	equal(t, "accepted", len(winners), 1)
+	expect.Equal(t, "accepted", len(winners), 1)
 	a.ended(id, "output", receive(t, winners))
 	a.api("GET", "/credit-history", "").is(t, 200, "history.#", 1)
 }
@@ -141,7 +142,7 @@ func TestAnEarlyWordProvesDelivery(t *testing.T) {
 			}
 			a.ended(id, "status", "completed", "attempts.#", 1, "events.0.event_type", "TASK_STARTED")
 			a.api("GET", "", "").is(t, 200, "webhook_disabled", "")
-			equal(t, "retries", len(a.posts), 0)
+			expect.Equal(t, "retries", len(a.posts), 0)
 		}
 	}
 }
@@ -159,7 +160,7 @@ func TestAnAgentMayCallBackBeforeItReplies(t *testing.T) {
 func TestACallbackAfterACancelIsLate(t *testing.T) {
 	a := start(t, "").hook("a", statuses(202))
 	id := a.delivered("x")
-	must(a.Client.Cancel(t.Context(), id))
+	expect.Must(a.Client.Cancel(t.Context(), id))
 	a.callback(id, success, `"output":"too late"`).is(t, 200, "status", "ignored", "reason", "late")
 	a.ended(id, "status", "failed", "error", "cancelled", "credit", nil, "result", nil, "late", true)
 }
@@ -191,13 +192,13 @@ func TestArtifactsAreOnlyDownloads(t *testing.T) {
 	const page = "<html><script>alert(1)</script>"
 	id := a.delivered("x")
 	path := "/api/runs/" + id + "/files/" + a.finish(id, success, artifacts(page)).Get("result.artifacts.0.id").Str
-	resp := must(a.Open("GET", path, ""))
+	resp := expect.Must(a.Open("GET", path, ""))
 	defer func() { _ = resp.Body.Close() }()
-	equal(t, "the content", string(must(io.ReadAll(resp.Body))), page)
+	expect.Equal(t, "the content", string(expect.Must(io.ReadAll(resp.Body))), page)
 	for name, value := range map[string]string{
 		"Content-Type": "application/octet-stream", "Content-Disposition": "attachment; filename=page.html", "X-Content-Type-Options": "nosniff",
 	} {
-		equal(t, name, resp.Header.Get(name), value)
+		expect.Equal(t, name, resp.Header.Get(name), value)
 	}
 	a.call("GET", path, "", "Authorization", "").is(t, 401)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/model/modeltest"
 	"reins/internal/reinstest"
 	"reins/internal/run"
@@ -61,13 +62,13 @@ func TestAutonomyIsEarnedAndLost(t *testing.T) {
 		a.ended(a.submit("write"))
 		return os.Remove(filepath.Join(a.Workspace, "earned")) == nil
 	}
-	equal(t, "unrated", mayWrite(), false)
-	equal(t, "on its own word", mayWrite(), false)
+	expect.Equal(t, "unrated", mayWrite(), false)
+	expect.Equal(t, "on its own word", mayWrite(), false)
 	id := a.submit("x", `"expected_answer":"42"`)
 	a.ended(id, class, "V")
-	equal(t, "once verified", mayWrite(), true)
+	expect.Equal(t, "once verified", mayWrite(), true)
 	a.verdict(id, `"down"`).is(t, 200)
-	equal(t, "after a false claim", mayWrite(), false)
+	expect.Equal(t, "after a false claim", mayWrite(), false)
 }
 
 func TestExpectedAnswers(t *testing.T) {
@@ -82,7 +83,7 @@ func TestExpectedAnswers(t *testing.T) {
 			want(t, task, "status", "completed", class, "V", types, list("TASK_STARTED TASK_COMPLETED VERIFIED_TASK_COMPLETED RUN_SCORED"))
 		} else {
 			want(t, task, "status", "failed", class, "X", types, list("TASK_STARTED TASK_FAILED VERIFIED_TASK_FAILED RUN_SCORED"))
-			equal(t, "the error gives the answer away", strings.Contains(task.Get("error").Str, "Paris"), false)
+			expect.Equal(t, "the error gives the answer away", strings.Contains(task.Get("error").Str, "Paris"), false)
 		}
 	}
 	want(t, a.finish(a.delivered("x", `"expected_answer":"Paris"`), `"output":"FINAL_ANSWER: Paris"`), class, "F", "result.verified", nil)
@@ -121,9 +122,9 @@ func TestACheckOutlivesACrash(t *testing.T) {
 	a.Kill()
 	a.Start()
 	checking(2)
-	must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	expect.Must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
 	a.ended(id, "status", "completed", "credit.score", 399, "events.3.detail", `{"by":"command"}`)
-	equal(t, "dispatches", len(a.posts), 1)
+	expect.Equal(t, "dispatches", len(a.posts), 1)
 }
 
 func TestVerdicts(t *testing.T) {
@@ -154,13 +155,13 @@ func TestWhatRaisesAScoreNeedsTheScopeApprove(t *testing.T) {
 	id := a.submit("x")
 	a.ended(id)
 	for scopes, allowed := range map[string]bool{"read run": false, "run approve": true} {
-		token := must(a.Client.CreateToken(t.Context(), client.TokenRequest{Name: fmt.Sprint(allowed), Scopes: strings.Fields(scopes)}))
+		token := expect.Must(a.Client.CreateToken(t.Context(), client.TokenRequest{Name: fmt.Sprint(allowed), Scopes: strings.Fields(scopes)}))
 		for path, body := range map[string]string{
 			"/api/runs/" + id + "/verdict": `{"verdict":"up"}`, "/api/agents/echo/tasks/" + id + "/verdict": `{"verdict":"up"}`,
 			"/api/runs": `{"agent":"echo","message":"x","expected_answer":"x"}`, "/api/agents/echo/tasks": `{"task":"x","check":"fine"}`,
 		} {
 			status := a.call("POST", path, body, "Authorization", "Bearer "+token.Secret).status
-			equal(t, fmt.Sprint(scopes, " got ", status, " from ", path), allowed && status/100 == 2 || !allowed && status == 403, true)
+			expect.Equal(t, fmt.Sprint(scopes, " got ", status, " from ", path), allowed && status/100 == 2 || !allowed && status == 403, true)
 		}
 		a.api("POST", "/secret", "", "Authorization", "Bearer "+token.Secret).is(t, 403)
 	}
@@ -183,11 +184,11 @@ func TestCreditOnTheCommandLine(t *testing.T) {
 	g := start(t, "")
 	g.cli(0, "run", "--agent", "echo", "--expect", "4", "FINAL_ANSWER: 4")
 	_, stderr := g.cli(1, "run", "--agent", "echo", "--expect", "4", "FINAL_ANSWER: 5")
-	contains(t, stderr, "not the expected one")
+	expect.Contains(t, stderr, "not the expected one")
 	id := g.call("GET", "/api/runs", "").Get("runs.0.id").Str
 	stdout, _ := g.cli(0, "runs", "verdict", id, "up")
-	contains(t, stdout, "verified success; 2 verified, 0 self-reported, 0 failed, 0 false claims")
+	expect.Contains(t, stdout, "verified success; 2 verified, 0 self-reported, 0 failed, 0 false claims")
 	stdout, _ = g.cli(0, "runs", "verdict", id, "none")
-	contains(t, stdout, "false claim; 1 verified, 0 self-reported, 0 failed, 1 false claims")
+	expect.Contains(t, stdout, "false claim; 1 verified, 0 self-reported, 0 failed, 1 false claims")
 	g.cli(2, "runs", "verdict", id, "sideways")
 }

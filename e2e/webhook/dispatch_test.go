@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -32,30 +33,30 @@ func TestDispatchOnTheWire(t *testing.T) {
 	a := g.hook("a", statuses(202))
 	id := a.api("POST", "/tasks", object(`"task":" é <🌍>\n","expected_answer":"42","check":"fine"`, images(1, png))).is(t, 200, "status", "running").Get("taskId").Str
 	d := a.next()
-	stored := must(g.Client.Run(t.Context(), id))
-	equal(t, "the state", stored.State, client.Running)
-	equal(t, "the body", d.Raw, `{"agent_id":"a","task_id":"`+id+`","task":"\u00e9 <\ud83c\udf0d>",`+
+	stored := expect.Must(g.Client.Run(t.Context(), id))
+	expect.Equal(t, "the state", stored.State, client.Running)
+	expect.Equal(t, "the body", d.Raw, `{"agent_id":"a","task_id":"`+id+`","task":"\u00e9 <\ud83c\udf0d>",`+
 		`"callback_url":"https://gateway.example/api/runtime/callback","progress_url":"https://gateway.example/api/runtime/progress",`+
 		`"session_id":"`+stored.SessionID+`","images":[{"mime":"image/png","data_base64":"`+b64(png)+`"}]}`)
 	for name, pattern := range map[string]string{
 		"Content-Type": "application/json", "Content-Length": strconv.Itoa(len(d.Raw)), "Content-Encoding": "", "User-Agent": `Reins/\S+`,
 		"X-Runtime-Secret": a.secret, "Webhook-Id": "msg_[A-Za-z0-9]{22}",
 	} {
-		equal(t, name+": "+d.header.Get(name), regexp.MustCompile("^"+pattern+"$").MatchString(d.header.Get(name)), true)
+		expect.Equal(t, name+": "+d.header.Get(name), regexp.MustCompile("^"+pattern+"$").MatchString(d.header.Get(name)), true)
 	}
-	sent := must(strconv.ParseInt(d.header.Get("Webhook-Timestamp"), 10, 64))
-	equal(t, "the timestamp is of the attempt", sent >= stored.CreatedAt.Unix() && sent <= d.at.Unix(), true)
-	equal(t, "signed", d.signedWith(a.secret), true)
+	sent := expect.Must(strconv.ParseInt(d.header.Get("Webhook-Timestamp"), 10, 64))
+	expect.Equal(t, "the timestamp is of the attempt", sent >= stored.CreatedAt.Unix() && sent <= d.at.Unix(), true)
+	expect.Equal(t, "signed", d.signedWith(a.secret), true)
 	want(t, a.task(id), "status", "running", "output", nil, "result", nil, "credit", nil, "error", nil)
 
 	a.api("PATCH", "", `{"instructions":"Be brief.","send_secret_header":false}`).is(t, 200)
 	a.submit("again")
 	second := a.next()
 	want(t, second.Result, "task", "Be brief.\n\n---\n\nTask: again", "@keys", list("agent_id task_id task callback_url progress_url session_id"))
-	equal(t, "the secret's header", second.header.Get("X-Runtime-Secret"), "")
-	equal(t, "still signed", second.signedWith(a.secret), true)
-	equal(t, "a new id", second.header.Get("Webhook-Id") != d.header.Get("Webhook-Id"), true)
-	equal(t, "a new session", second.Get("session_id").Str != stored.SessionID, true)
+	expect.Equal(t, "the secret's header", second.header.Get("X-Runtime-Secret"), "")
+	expect.Equal(t, "still signed", second.signedWith(a.secret), true)
+	expect.Equal(t, "a new id", second.header.Get("Webhook-Id") != d.header.Get("Webhook-Id"), true)
+	expect.Equal(t, "a new session", second.Get("session_id").Str != stored.SessionID, true)
 }
 
 func TestAConversationKeepsItsSessionAndOrder(t *testing.T) {
@@ -78,16 +79,16 @@ func TestTaskRefusals(t *testing.T) {
 	}
 	a.api("POST", "/tasks", `{"task":"x"}`, "Authorization", "", "X-Runtime-Secret", a.secret).is(t, 401)
 	g.call("POST", "/api/agents/nobody/tasks", `{"task":"x"}`).is(t, 404)
-	must(g.Client.CreateAgent(t.Context(), client.Agent{ID: "new", Runtime: "webhook", WebhookURL: a.url}))
+	expect.Must(g.Client.CreateAgent(t.Context(), client.Agent{ID: "new", Runtime: "webhook", WebhookURL: a.url}))
 	g.call("POST", "/api/agents/new/tasks", `{"task":"x"}`).is(t, 409, "error.message", "~no secret yet")
-	equal(t, "through another door", g.Run(client.RunRequest{Agent: "new", Message: "x"}).Error.Code, "agent_unavailable")
+	expect.Equal(t, "through another door", g.Run(client.RunRequest{Agent: "new", Message: "x"}).Error.Code, "agent_unavailable")
 
 	id := a.delivered(strings.Repeat("x", 256<<10))
 	g.call("GET", "/api/agents/new/tasks/"+id, "").is(t, 404)
 	g.call("POST", "/api/agents/new/tasks/"+id+"/cancel", "").is(t, 404)
 	g.call("POST", "/api/agents/new/tasks/"+id+"/verdict", `{"verdict":"up"}`).is(t, 404)
 	a.api("POST", "/tasks/"+id+"/cancel", "").is(t, 200, "status", "failed", "error", "cancelled", "credit", nil, types, list("TASK_STARTED TASK_FAILED"))
-	equal(t, "posts to the agent", len(a.posts), 1)
+	expect.Equal(t, "posts to the agent", len(a.posts), 1)
 }
 
 func TestRetries(t *testing.T) {
@@ -102,14 +103,14 @@ func TestRetries(t *testing.T) {
 	id, first := a.delivered("é"), a.next()
 	for range 4 {
 		d := a.next()
-		equal(t, "the body", d.Raw, first.Raw)
-		equal(t, "the id", d.header.Get("Webhook-Id"), first.header.Get("Webhook-Id"))
+		expect.Equal(t, "the body", d.Raw, first.Raw)
+		expect.Equal(t, "the id", d.header.Get("Webhook-Id"), first.header.Get("Webhook-Id"))
 	}
 	want(t, a.task(id), "status", "running", "attempts.#.attempt", "[1,2,3,4,5]", "attempts.#.status", "[408,429,500,202]", "attempts.0.error", "~EOF")
 
 	down := g.hook("down", statuses(503))
 	down.ended(down.submit("x"), "status", "failed", "error", "~503", "attempts.#", 5, "credit", nil, "events", "[]")
-	equal(t, "posts", len(down.posts), 5)
+	expect.Equal(t, "posts", len(down.posts), 5)
 }
 
 func TestRetryAfterLengthensTheWait(t *testing.T) {
@@ -127,8 +128,8 @@ func TestRetryAfterLengthensTheWait(t *testing.T) {
 		limited("date", func(d dispatch) string { return d.at.Add(2 * time.Second).UTC().Format(http.TimeFormat) }),
 	} {
 		first, second := a.next(), a.next()
-		equal(t, a.id+" waited", second.at.Sub(first.at) >= time.Second, true)
-		equal(t, "signed afresh", second.header.Get("Webhook-Timestamp") > first.header.Get("Webhook-Timestamp") && second.signedWith(a.secret), true)
+		expect.Equal(t, a.id+" waited", second.at.Sub(first.at) >= time.Second, true)
+		expect.Equal(t, "signed afresh", second.header.Get("Webhook-Timestamp") > first.header.Get("Webhook-Timestamp") && second.signedWith(a.secret), true)
 	}
 }
 
@@ -147,7 +148,7 @@ func TestRepliesThatFailAtOnce(t *testing.T) {
 		a.ended(a.submit("x"), "status", "failed", "credit", nil, "attempts.#", 1,
 			"error", fmt.Sprintf("the task was not delivered (attempt 1): the webhook answered %d: %s", c.status, strings.Repeat("é", 300)))
 	}
-	equal(t, "redirects followed", len(followed), 0)
+	expect.Equal(t, "redirects followed", len(followed), 0)
 }
 
 func TestGoneDisablesUntilTheURLIsSavedAgain(t *testing.T) {
@@ -189,9 +190,9 @@ func TestAnOldURLIsLeftBehind(t *testing.T) {
 			a.ended(id, "error", "~410")
 		} else {
 			a.until(id, "attempts.#", "2")
-			equal(t, "the retry went to the new URL with the new secret", len(posts) == 1 && (<-posts).signedWith(a.secret), true)
+			expect.Equal(t, "the retry went to the new URL with the new secret", len(posts) == 1 && (<-posts).signedWith(a.secret), true)
 		}
-		equal(t, "further posts to the old URL", len(a.posts), 0)
+		expect.Equal(t, "further posts to the old URL", len(a.posts), 0)
 		a.api("GET", "", "").is(t, 200, "webhook_disabled", "")
 	}
 }
@@ -210,15 +211,15 @@ func TestADispatchOutlivesACrash(t *testing.T) {
 	g.Kill()
 	g.Start()
 	again := a.next()
-	equal(t, "the body", again.Raw, first.Raw)
-	equal(t, "the id", again.header.Get("Webhook-Id"), first.header.Get("Webhook-Id"))
+	expect.Equal(t, "the body", again.Raw, first.Raw)
+	expect.Equal(t, "the id", again.header.Get("Webhook-Id"), first.header.Get("Webhook-Id"))
 	a.until(id, "attempts.#.status", "[500,202]")
 
 	g.Stop()
 	g.Start()
 	a.progress(id, "PLAN_CREATED").is(t, 200, "status", "ok")
 	want(t, a.finish(id, success), "status", "completed", types, list("TASK_STARTED PLAN_CREATED TASK_COMPLETED RUN_SCORED"))
-	equal(t, "posts after delivery", len(a.posts), 0)
+	expect.Equal(t, "posts after delivery", len(a.posts), 0)
 }
 
 func TestCertificates(t *testing.T) {
@@ -229,13 +230,13 @@ func TestCertificates(t *testing.T) {
 	settings := client.Agent{ID: "a", Runtime: "webhook", WebhookURL: s.URL}
 	a := start(t, quickRetries).create(settings)
 	a.ended(a.submit("x"), "status", "failed", "error", "~certificate", "attempts.#", 1, "credit", nil)
-	equal(t, "posts", len(posts), 0)
+	expect.Equal(t, "posts", len(posts), 0)
 
 	g := &rig{reinstest.New(t, "webhooks: {allow_private: true, ca_file: ca.pem}"), t}
 	for _, content := range [][]byte{nil, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})} {
 		_, stderr, exit := g.CLI("serve") // the file is missing, and then empty
-		equal(t, stderr, exit != 0 && strings.Contains(stderr, "ca_file"), true)
-		must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), content, 0o600))
+		expect.Equal(t, stderr, exit != 0 && strings.Contains(stderr, "ca_file"), true)
+		expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), content, 0o600))
 	}
 	g.Start()
 	g.create(settings).delivered("x")

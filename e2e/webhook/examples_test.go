@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -26,11 +27,11 @@ func example(t *testing.T, file string, env ...string) (cmd *exec.Cmd, line stri
 		t.Skip(err)
 	}
 	path := filepath.Join("..", "..", "examples", file)
-	must(os.ReadFile(path)) // go test does not reuse a result once what it read has changed
+	expect.Must(os.ReadFile(path)) // go test does not reuse a result once what it read has changed
 	cmd, stderr = exec.CommandContext(t.Context(), program, path), &reinstest.Output{}
 	cmd.Env, cmd.Stderr = append(env, "PATH="+os.Getenv("PATH"), "HOME="+os.Getenv("HOME")), stderr
-	stdout := must(cmd.StdoutPipe())
-	must(0, cmd.Start())
+	stdout := expect.Must(cmd.StdoutPipe())
+	expect.Must(0, cmd.Start())
 	t.Cleanup(func() {
 		if _ = cmd.Wait(); t.Failed() {
 			t.Logf("%s printed:\n%s", file, stderr)
@@ -49,7 +50,7 @@ func eachExampleAgent(t *testing.T, test func(t *testing.T, file string)) {
 
 func listening(t *testing.T, file, secret string) (url string) {
 	_, line, _ := example(t, file, "REINS_SECRET="+secret, "PORT=0")
-	contains(t, line, "Listening on http://127.0.0.1:")
+	expect.Contains(t, line, "Listening on http://127.0.0.1:")
 	return strings.TrimPrefix(line, "Listening on ")
 }
 
@@ -80,35 +81,35 @@ func TestExampleAgentsRefuseDropAndRetry(t *testing.T) {
 		})
 		post := func(id, signer string, age time.Duration) int {
 			body := fmt.Sprintf(`{"task_id":%q,"task":"hi","callback_url":%q,"progress_url":%q}`, id, callbackURL, progressURL)
-			req, at := must(http.NewRequest("POST", url, strings.NewReader(body))), fmt.Sprint(time.Now().Add(-age).Unix())
+			req, at := expect.Must(http.NewRequest("POST", url, strings.NewReader(body))), fmt.Sprint(time.Now().Add(-age).Unix())
 			req.Header = http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {at}, "X-Runtime-Secret": {secret}}
 			if signer != "" {
 				req.Header.Set("Webhook-Signature", "v1,short "+signature(signer, id, at, body))
 			}
-			resp := must(http.DefaultClient.Do(req))
+			resp := expect.Must(http.DefaultClient.Do(req))
 			_ = resp.Body.Close()
 			return resp.StatusCode
 		}
-		equal(t, "forged", post("first", "whsec_"+b64("another secret"), 0), 401)
-		equal(t, "unsigned", post("unsigned", "", 0), 401)
-		equal(t, "old", post("old", secret, 6*time.Minute), 401)
-		equal(t, "from the future", post("future", secret, -6*time.Minute), 401)
+		expect.Equal(t, "forged", post("first", "whsec_"+b64("another secret"), 0), 401)
+		expect.Equal(t, "unsigned", post("unsigned", "", 0), 401)
+		expect.Equal(t, "old", post("old", secret, 6*time.Minute), 401)
+		expect.Equal(t, "from the future", post("future", secret, -6*time.Minute), 401)
 
-		conn := must(net.Dial("tcp", strings.TrimPrefix(url, "http://")))
-		must(io.WriteString(conn, "POST / HTTP/1.1\r\nHost: agent\r\nContent-Length: 100000000\r\n\r\n"))
-		equal(t, "too large", must(http.ReadResponse(bufio.NewReader(conn), nil)).StatusCode, 413)
+		conn := expect.Must(net.Dial("tcp", strings.TrimPrefix(url, "http://")))
+		expect.Must(io.WriteString(conn, "POST / HTTP/1.1\r\nHost: agent\r\nContent-Length: 100000000\r\n\r\n"))
+		expect.Equal(t, "too large", expect.Must(http.ReadResponse(bufio.NewReader(conn), nil)).StatusCode, 413)
 		_ = conn.Close()
 
-		equal(t, "signed", post("first", secret, 4*time.Minute), 202)
-		equal(t, "a repeat", post("first", secret, 0), 202)
+		expect.Equal(t, "signed", post("first", secret, 4*time.Minute), 202)
+		expect.Equal(t, "a repeat", post("first", secret, 0), 202)
 		for range 3 {
 			d := receive(t, callbacks)
 			want(t, d.Result, "task_id", "first", "success", true, "output", "You said: hi")
-			equal(t, "the secret", d.header.Get("X-Runtime-Secret"), secret)
+			expect.Equal(t, "the secret", d.header.Get("X-Runtime-Secret"), secret)
 		}
-		equal(t, "another", post("second", secret, 0), 202)
+		expect.Equal(t, "another", post("second", secret, 0), 202)
 		want(t, receive(t, callbacks).Result, "task_id", "second")
-		equal(t, "tasks started", len(started), 2)
+		expect.Equal(t, "tasks started", len(started), 2)
 	})
 }
 
@@ -116,7 +117,7 @@ func TestExampleWorker(t *testing.T) {
 	a := start(t, "").puller("a")
 	before := a.submit("before")
 	worker, line, stderr := example(t, "pull-worker.mjs", "REINS_CONNECT_TOKEN="+a.token)
-	equal(t, "its greeting", line, "Polling "+a.URL+" as a")
+	expect.Equal(t, "its greeting", line, "Polling "+a.URL+" as a")
 	a.ended(before, "status", "completed", "output", "You said: before", "events.0.source", "agent")
 
 	a.Kill()
@@ -126,14 +127,14 @@ func TestExampleWorker(t *testing.T) {
 	a.rotate()
 	reinstest.Until(t, "the worker is refused", func() bool { return strings.Contains(stderr.String(), "answered 401") })
 	_ = worker.Wait()
-	equal(t, "its exit status", worker.ProcessState.ExitCode(), 1)
+	expect.Equal(t, "its exit status", worker.ProcessState.ExitCode(), 1)
 }
 
 func TestExamplesSayWhatToSet(t *testing.T) {
 	t.Parallel()
 	for file, name := range map[string]string{"webhook-agent.mjs": "REINS_SECRET", "webhook_agent.py": "REINS_SECRET", "pull-worker.mjs": "REINS_CONNECT_TOKEN"} {
 		cmd, _, stderr := example(t, file, "PORT=0")
-		equal(t, file+" fails", cmd.Wait() != nil, true)
-		contains(t, stderr.String(), "Set "+name)
+		expect.Equal(t, file+" fails", cmd.Wait() != nil, true)
+		expect.Contains(t, stderr.String(), "Set "+name)
 	}
 }

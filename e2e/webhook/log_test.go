@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -53,7 +54,7 @@ func TestProgressIsThrottledAndCallbacksAreNot(t *testing.T) {
 		for range 60 {
 			posting.Go(func() {
 				// An event that is dropped counts too, and does not wait for the disk.
-				resp := must(a.Open("POST", progressPath, object(`"event":{"event_type":"RUN_SCORED"},"task_id":`+quote(id)), "X-Runtime-Secret", a.secret))
+				resp := expect.Must(a.Open("POST", progressPath, object(`"event":{"event_type":"RUN_SCORED"},"task_id":`+quote(id)), "X-Runtime-Secret", a.secret))
 				if _ = resp.Body.Close(); resp.StatusCode == 200 {
 					accepted.Add(1)
 				} else if resp.StatusCode == 429 && resp.Header.Get("Retry-After") == "1" {
@@ -64,7 +65,7 @@ func TestProgressIsThrottledAndCallbacksAreNot(t *testing.T) {
 		posting.Wait()
 		return throttled.Load() > 0
 	})
-	equal(t, "50 or more were accepted", accepted.Load() >= 50, true)
+	expect.Equal(t, "50 or more were accepted", accepted.Load() >= 50, true)
 	a.progress(other, "NOTE").is(t, 200, "status", "ok")
 	want(t, a.finish(id, success), "status", "completed")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
@@ -103,7 +104,7 @@ func serve(t *testing.T, answer reply) (url string, posts chan dispatch) {
 }
 
 func (g *rig) create(settings client.Agent) *agent {
-	must(g.Client.CreateAgent(g.t.Context(), settings))
+	expect.Must(g.Client.CreateAgent(g.t.Context(), settings))
 	a := &agent{rig: g, id: settings.ID, url: settings.WebhookURL}
 	a.rotate()
 	return a
@@ -120,7 +121,7 @@ func (g *rig) hook(id string, answer reply) *agent {
 func (g *rig) puller(id string) *agent { return g.create(client.Agent{ID: id, Runtime: "local"}) }
 
 func (a *agent) rotate() {
-	s := must(a.Client.RotateSecret(a.t.Context(), a.id))
+	s := expect.Must(a.Client.RotateSecret(a.t.Context(), a.id))
 	a.secret, a.token = s.Secret, s.ConnectToken
 }
 
@@ -172,7 +173,7 @@ func (a *agent) until(id, path, value string) {
 // ended waits for a task's end, and then is want.
 func (a *agent) ended(id string, pairs ...any) gjson.Result {
 	a.t.Helper()
-	must(a.Client.Wait(a.t.Context(), id))
+	expect.Must(a.Client.Wait(a.t.Context(), id))
 	task := a.task(id)
 	want(a.t, task, pairs...)
 	return task
@@ -222,7 +223,7 @@ func (g *rig) cli(status int, args ...string) (stdout, stderr string) {
 }
 
 func signature(secret, id, timestamp, body string) string {
-	mac := hmac.New(sha256.New, must(base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))))
+	mac := hmac.New(sha256.New, expect.Must(base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))))
 	mac.Write([]byte(id + "." + timestamp + "." + body))
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
@@ -258,26 +259,4 @@ func want(t *testing.T, doc gjson.Result, pairs ...any) {
 			t.Errorf("%s: got %.400s, want %.400s in %.1500s", pair[0], got.Raw, value, doc.Raw)
 		}
 	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func contains(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Errorf("%q is missing from %.2000q", part, text)
-	}
-}
-
-// must unwraps a result whose failure is not the test's subject.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

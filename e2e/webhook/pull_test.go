@@ -9,13 +9,14 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
 func (a *agent) poll(wait float64) gjson.Result {
 	a.t.Helper()
 	answer := a.send(pollPath, fmt.Sprintf(`{"agent_id":%q,"wait":%v}`, a.id, wait))
-	equal(a.t, "a poll's status", answer.status, 200)
+	expect.Equal(a.t, "a poll's status", answer.status, 200)
 	return answer.Result
 }
 
@@ -34,15 +35,15 @@ func TestPolling(t *testing.T) {
 	a.send(pollPath, `{}`).is(t, 400)
 	hooked.send(pollPath, `{"agent_id":"a"}`).is(t, 401)
 	hooked.send(pollPath, `{"agent_id":"hooked"}`).is(t, 404)
-	equal(t, "the connect token", string(must(base64.RawURLEncoding.DecodeString(a.token))), fmt.Sprintf(`{"a":"a","s":%q,"u":%q}`, a.secret, g.URL))
+	expect.Equal(t, "the connect token", string(expect.Must(base64.RawURLEncoding.DecodeString(a.token))), fmt.Sprintf(`{"a":"a","s":%q,"u":%q}`, a.secret, g.URL))
 	a.api("GET", "", "").is(t, 200, "worker_online", "")
 
 	held := a.hold()
 	id := a.api("POST", "/tasks", `{"task":"é"}`).is(t, 200, "status", "queued").Get("taskId").Str
 	receive(t, held).is(t, 200, "task.task_id", id, "task.agent_id", "a", "task.task", "é", "task.deliverable_kind", "text", "task.callback_url", g.URL+callbackPath)
 	want(t, a.task(id), "status", "running", types, list("TASK_STARTED"), "attempts", "[]")
-	equal(t, "an empty poll", a.poll(0).Raw, `{"task":null}`)
-	equal(t, "an empty poll that was held", a.poll(0.05).Raw, `{"task":null}`)
+	expect.Equal(t, "an empty poll", a.poll(0).Raw, `{"task":null}`)
+	expect.Equal(t, "an empty poll that was held", a.poll(0.05).Raw, `{"task":null}`)
 	want(t, a.finish(id, success), "status", "completed", "credit.score", 320)
 
 	cancelled := a.submit("x")
@@ -73,7 +74,7 @@ func TestTasksComeOldestFirstAcrossARestart(t *testing.T) {
 			a.Kill()
 			a.Start()
 		}
-		equal(t, fmt.Sprint("task ", i), a.poll(25).Get("task.task_id").Str, id)
+		expect.Equal(t, fmt.Sprint("task ", i), a.poll(25).Get("task.task_id").Str, id)
 	}
 	want(t, a.poll(0), "task", nil)
 	want(t, a.finish(ids[0], success), "status", "completed")
@@ -99,14 +100,14 @@ func TestEachTaskGoesToOnePoller(t *testing.T) {
 	for range cap(got) {
 		delete(open, <-got)
 	}
-	equal(t, "tasks that nobody got", len(open), 0)
+	expect.Equal(t, "tasks that nobody got", len(open), 0)
 }
 
 func TestAHeldPollEndsWithItsSecret(t *testing.T) {
 	a := start(t, "").puller("a")
 	held := a.hold()
 	stdout, _ := a.cli(0, "agents", "secret", "a", "--connect-token")
-	a.secret = gjson.GetBytes(must(base64.RawURLEncoding.DecodeString(strings.TrimSpace(stdout))), "s").Str
+	a.secret = gjson.GetBytes(expect.Must(base64.RawURLEncoding.DecodeString(strings.TrimSpace(stdout))), "s").Str
 	id := a.submit("x")
 	receive(t, held).is(t, 401)
 	want(t, a.poll(25), "task.task_id", id)

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"reins/internal/expect"
 )
 
 func TestTheSecretIsShownOnce(t *testing.T) {
@@ -20,7 +22,7 @@ func TestTheSecretIsShownOnce(t *testing.T) {
 	stdout, _ := g.cli(0, "agents", "secret", "a")
 	a.callback("x").is(t, 401)
 	a.secret = strings.TrimSpace(stdout)
-	equal(t, stdout, regexp.MustCompile(`^whsec_[A-Za-z0-9]{48}\n$`).MatchString(stdout), true)
+	expect.Equal(t, stdout, regexp.MustCompile(`^whsec_[A-Za-z0-9]{48}\n$`).MatchString(stdout), true)
 
 	// Even an agent that repeats it does not get it stored.
 	refused := a.ended(a.submit("x"), "error", "~I got")
@@ -30,15 +32,15 @@ func TestTheSecretIsShownOnce(t *testing.T) {
 	places := map[string]string{"a task": refused.Raw + task.Raw, "the agent": a.api("GET", "", "").Raw, "the audit log": g.call("GET", "/api/audit", "").Raw}
 	g.Kill()
 	places["the log"] = g.Log()
-	must(0, filepath.WalkDir(g.DataDir, func(path string, entry fs.DirEntry, err error) error {
+	expect.Must(0, filepath.WalkDir(g.DataDir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			places[path] = string(must(os.ReadFile(path)))
+			places[path] = string(expect.Must(os.ReadFile(path)))
 		}
 		return err
 	}))
 	key := strings.TrimPrefix(a.secret, "whsec_")
 	for place, text := range places {
-		equal(t, place+" holds the secret", strings.Contains(text, key) || strings.Contains(text, b64(a.secret)), false)
+		expect.Equal(t, place+" holds the secret", strings.Contains(text, key) || strings.Contains(text, b64(a.secret)), false)
 	}
 }
 

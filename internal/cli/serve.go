@@ -37,7 +37,9 @@ func (s serveCmd) Run(e *env) error {
 		return err
 	}
 	e.printf("Reins %s is listening on %s\n  data:    %s\n  tenant:  %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
-	if link, err := gateway.SignInLink(e.ctx); err == nil { // a full disk need not stop the start
+	if !isTerminal(os.Stdout) { // it may be a log, and the link is a credential
+		e.printf("  console: `reins console` prints a link\n")
+	} else if link, err := gateway.SignInLink(e.ctx); err == nil { // a full disk need not stop the start
 		e.printf("  console: %s\n", link)
 	}
 	if c.File != "" {
@@ -75,7 +77,7 @@ type consoleCmd struct{}
 
 func (consoleCmd) Run(e *env, c *client.Client) error {
 	if e.local.isOwn() {
-		return errors.New("no gateway is running: `reins serve` starts one, and prints the console's link")
+		return errors.New("no gateway is running: `reins serve` starts one")
 	}
 	link, err := c.SignInLink(e.ctx)
 	if err != nil {

@@ -3,12 +3,12 @@ package config_test
 import (
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"reins/internal/config"
+	"reins/internal/expect"
 	"reins/internal/run"
 )
 
@@ -36,13 +36,6 @@ func load(t *testing.T, s config.Source) *config.Config {
 		t.Fatal(err)
 	}
 	return c
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
 }
 
 // refused maps each bad file to the error that is expected of it.
@@ -94,12 +87,12 @@ func TestValuesAreReadAsTyped(t *testing.T) {
 	for _, text := range []string{sample, "\uFEFF---" + strings.ReplaceAll(sample, "\n", "\r\n")} {
 		s := source(t, text)
 		c := load(t, s)
-		equal(t, string(c.DataDir), filepath.Join(filepath.Dir(s.File), "data"))
-		equal(t, []string{c.Auth.Token, c.Providers["p"].APIKey, c.Models["4"].Name}, []string{"0012", "SECRET: #'\"${KEY}", "3.10"})
-		equal(t, c.Limits.QueuedRuns, 100_000)
-		equal(t, c.Models["4"].Price.Input, 0.5)
-		equal(t, c.Channels.WhatsApp.AllowFrom, []string{"+15550100001", "*"})
-		equal(t, c.Agents["main"], run.Agent{
+		expect.Same(t, string(c.DataDir), filepath.Join(filepath.Dir(s.File), "data"))
+		expect.Same(t, []string{c.Auth.Token, c.Providers["p"].APIKey, c.Models["4"].Name}, []string{"0012", "SECRET: #'\"${KEY}", "3.10"})
+		expect.Same(t, c.Limits.QueuedRuns, 100_000)
+		expect.Same(t, c.Models["4"].Price.Input, 0.5)
+		expect.Same(t, c.Channels.WhatsApp.AllowFrom, []string{"+15550100001", "*"})
+		expect.Same(t, c.Agents["main"], run.Agent{
 			ID: "main", Runtime: run.RuntimeBuiltin, Model: "4", Verbose: true, Workspace: "/home/me/work", Instructions: "Grüße: write ${HOME}, not $HOME.\n",
 		})
 	}
@@ -109,20 +102,20 @@ func TestDefaults(t *testing.T) {
 	t.Parallel()
 	for _, text := range []string{"", "# nothing\n", "{}", "retention: {}\nagents:\n", "retention:\n  runs:\n"} {
 		c := load(t, source(t, text))
-		equal(t, []string{c.Listen, string(c.DataDir), c.Retention.Runs.String()}, []string{"127.0.0.1:18789", "/home/me/.reins", "90d"})
+		expect.Same(t, []string{c.Listen, string(c.DataDir), c.Retention.Runs.String()}, []string{"127.0.0.1:18789", "/home/me/.reins", "90d"})
 	}
 }
 
 func TestKeysThatMayBeEmpty(t *testing.T) {
 	t.Parallel()
 	c := load(t, source(t, "agents:\n  a:\n  b:\n    budget:\nchannels:\n  slack: null\n  imessage: {}\n  whatsapp:\n    groups:\n"))
-	equal(t, []int{len(c.Agents), len(c.Channels.Enabled())}, []int{2, 2})
+	expect.Same(t, []int{len(c.Agents), len(c.Channels.Enabled())}, []int{2, 2})
 }
 
 func TestJSONIsValid(t *testing.T) {
 	t.Parallel()
 	c := load(t, source(t, `{"agents":{"a":{"name":"\u00e9\ud83d\ude00 \/ \"x\"","model":null,"budget":{"turns":1e1}}}}`))
-	equal(t, c.Agents["a"], run.Agent{ID: "a", Runtime: run.RuntimeBuiltin, Name: `é😀 / "x"`, Budget: run.Budget{Turns: 10}})
+	expect.Same(t, c.Agents["a"], run.Agent{ID: "a", Runtime: run.RuntimeBuiltin, Name: `é😀 / "x"`, Budget: run.Budget{Turns: 10}})
 }
 
 func TestAnchorsMeanWhatTheyDoInYAML(t *testing.T) {
@@ -135,9 +128,9 @@ agents:
   d: &base {name: D}
   e: *base
 `))
-	equal(t, c.Agents["b"], run.Agent{ID: "b", Runtime: run.RuntimeBuiltin, Name: "B", Model: "m", Budget: run.Budget{Turns: 3, Timeout: run.Duration(time.Minute)}})
-	equal(t, c.Agents["c"], run.Agent{ID: "c", Runtime: run.RuntimeBuiltin, Name: "A", Budget: run.Budget{Turns: 4}})
-	equal(t, c.Agents["e"].Name, "D")
+	expect.Same(t, c.Agents["b"], run.Agent{ID: "b", Runtime: run.RuntimeBuiltin, Name: "B", Model: "m", Budget: run.Budget{Turns: 3, Timeout: run.Duration(time.Minute)}})
+	expect.Same(t, c.Agents["c"], run.Agent{ID: "c", Runtime: run.RuntimeBuiltin, Name: "A", Budget: run.Budget{Turns: 4}})
+	expect.Same(t, c.Agents["e"].Name, "D")
 }
 
 func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
@@ -145,9 +138,9 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	s := source(t, "listen: ${UNSET}\ndata_dir: ${UNSET}\nauth: {token: '${UNSET}'}", "REINS_DATA_DIR", "/env", "REINS_TOKEN", "env\n")
 	s.Listen = ":2"
 	c := load(t, s)
-	equal(t, []string{c.Listen, string(c.DataDir), c.Auth.Token}, []string{":2", "/env", "env"})
+	expect.Same(t, []string{c.Listen, string(c.DataDir), c.Auth.Token}, []string{":2", "/env", "env"})
 	s.DataDir = "/flag"
-	equal(t, load(t, s).DataDir, "/flag")
+	expect.Same(t, load(t, s).DataDir, "/flag")
 }
 
 func TestLocateNeedsOnlyItsOwnVariables(t *testing.T) {
@@ -156,7 +149,7 @@ func TestLocateNeedsOnlyItsOwnVariables(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, []string{string(c.DataDir), c.Auth.Token}, []string{"/d", "t"})
+	expect.Same(t, []string{string(c.DataDir), c.Auth.Token}, []string{"/d", "t"})
 }
 
 func FuzzLoad(f *testing.F) {

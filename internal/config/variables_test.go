@@ -15,7 +15,7 @@ func TestVariablesComeFromTheDataFolderLast(t *testing.T) {
 	file := filepath.Join(filepath.Dir(s.File), ".env")
 	text := "\uFEFF# kept\r\nA=file\r\nexport B = plain # why\r\n\r\nC='#two\r\n\"lines\"'\r\nD=\"it's\"\r\n"
 	expect.OK(t, os.WriteFile(file, []byte(text), 0o600))
-	equal(t, load(t, s).Checks["c"][1:], []string{"environment", "plain", "#two\n\"lines\"", "it's"})
+	expect.Same(t, load(t, s).Checks["c"][1:], []string{"environment", "plain", "#two\n\"lines\"", "it's"})
 
 	expect.OK(t, os.WriteFile(file, []byte(text+"E='hunter2"), 0o600))
 	_, err := config.Load(s)

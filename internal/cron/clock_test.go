@@ -34,8 +34,8 @@ func newRig(t *testing.T, db store.Options) *rig {
 	g, s := &rig{t: t}, storetest.Open(t, db)
 	g.says("done", nil)
 	g.set("2027-03-13T00:00Z")
-	agents := must(roster.Load(t.Context(), s, roster.Declaration{Runtimes: roster.Runtimes{run.RuntimeBuiltin: g, run.RuntimeEcho: g}}))
-	e := must(engine.New(t.Context(), engine.Options{Store: s, Agents: agents}))
+	agents := expect.Must(roster.Load(t.Context(), s, roster.Declaration{Runtimes: roster.Runtimes{run.RuntimeBuiltin: g, run.RuntimeEcho: g}}))
+	e := expect.Must(engine.New(t.Context(), engine.Options{Store: s, Agents: agents}))
 	var running sync.WaitGroup
 	running.Go(func() { e.Run(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -82,18 +82,18 @@ func (g *rig) says(output string, err error) {
 func (g *rig) set(now string) { g.millis.Store(utc(now).UnixMilli()) }
 
 func (g *rig) add(t run.Timing) string {
-	return must(g.Add(g.t.Context(), run.Schedule{Message: "m", Timing: t})).ID
+	return expect.Must(g.Add(g.t.Context(), run.Schedule{Message: "m", Timing: t})).ID
 }
 
-func (g *rig) get(id string) run.Schedule { return must(g.Get(g.t.Context(), id)) }
+func (g *rig) get(id string) run.Schedule { return expect.Must(g.Get(g.t.Context(), id)) }
 
 // start fires what is due, and waits for nothing.
-func (g *rig) start() { must(g.tick(g.t.Context(), func(store.Alarm) {})) }
+func (g *rig) start() { expect.Must(g.tick(g.t.Context(), func(store.Alarm) {})) }
 
 // work fires what is due, and sees each firing to its end.
 func (g *rig) work() {
 	g.start()
-	must(g.tick(g.t.Context(), func(a store.Alarm) { expect.OK(g.t, g.follow(g.t.Context(), a.ID, a.Open)) }))
+	expect.Must(g.tick(g.t.Context(), func(a store.Alarm) { expect.OK(g.t, g.follow(g.t.Context(), a.ID, a.Open)) }))
 }
 
 func (g *rig) runs() []run.Run {
@@ -126,7 +126,7 @@ func TestEachFiringHappensOnce(t *testing.T) {
 		// A crash comes between the run and the advance.
 		before := g.get(id)
 		g.at("2027-03-14T13:00Z", 2, id, "2027-03-15T13:00Z")
-		must(g.store.UpdateSchedule(t.Context(), id, func(s *run.Schedule) error { *s = before; return nil }))
+		expect.Must(g.store.UpdateSchedule(t.Context(), id, func(s *run.Schedule) error { *s = before; return nil }))
 		g.at("2027-03-14T13:05Z", 2, id, "2027-03-15T13:00Z")
 
 		// After a week away, several nodes believe that they lead.
@@ -137,7 +137,7 @@ func TestEachFiringHappensOnce(t *testing.T) {
 		}
 		leaders.Wait()
 		g.at("2027-03-21T20:00Z", 3, id, "2027-03-22T13:00Z")
-		expect.Equal(t, "firings listed", len(must(g.Firings(t.Context(), id))), 3)
+		expect.Equal(t, "firings listed", len(expect.Must(g.Firings(t.Context(), id))), 3)
 
 		// A clock that was years ahead does not leave the schedule waiting for years.
 		g.at("2040-01-01T00:00Z", 4, id, "2040-01-01T14:00Z")
@@ -165,7 +165,7 @@ func TestEditsKeepOrMoveTheNextFiring(t *testing.T) {
 	g := newRig(t, storetest.SQLite(t))
 	id := g.add(hourly)
 	patch := func(text string) {
-		must(g.Update(t.Context(), id, func(s *run.Schedule) error { return PatchJob(s, []byte(text), true) }))
+		expect.Must(g.Update(t.Context(), id, func(s *run.Schedule) error { return PatchJob(s, []byte(text), true) }))
 	}
 	g.set("2027-03-13T01:20Z")
 	patch(`{"name":"renamed","schedule":{"kind":"every","everyMs":3600000}}`)
@@ -176,18 +176,18 @@ func TestEditsKeepOrMoveTheNextFiring(t *testing.T) {
 	g.at("2027-03-13T07:20Z", 1, id, "2027-03-13T08:00Z")
 
 	patch(`{"deleteAfterRun":true,"schedule":{"kind":"at","at":"2027-03-14T00:00:00Z"}}`)
-	must(g.Fire(t.Context(), id))
+	expect.Must(g.Fire(t.Context(), id))
 	g.at("2027-03-13T09:00Z", 2, id, "2027-03-14T00:00Z")
 	g.set("2027-03-20T00:00Z")
 	g.work()
 	expect.Equal(t, "runs", len(g.runs()), 3)
-	expect.Equal(t, "schedules left", len(must(g.List(t.Context(), ""))), 0)
+	expect.Equal(t, "schedules left", len(expect.Must(g.List(t.Context(), ""))), 0)
 }
 
 func TestAOneOffThatFailsIsToldAndKept(t *testing.T) {
 	g := newRig(t, storetest.SQLite(t))
 	g.says("", run.Errorf(run.CodeModelRejected, "the key is wrong"))
-	s := must(g.Add(t.Context(), run.Schedule{
+	s := expect.Must(g.Add(t.Context(), run.Schedule{
 		Name: "tea", Message: "m", Timing: run.Timing{At: g.now()}, DeleteAfterRun: true, Maker: run.Maker{Sender: run.Sender{ID: "7"}},
 		Deliver: true, Chat: session.LastRoute{Channel: session.Telegram, To: "guest"},
 	}))
@@ -197,7 +197,7 @@ func TestAOneOffThatFailsIsToldAndKept(t *testing.T) {
 }
 
 func (g *rig) beat(h *run.Heartbeat) {
-	must(g.opts.Agents.Update(g.t.Context(), "main", func(a run.Agent) (run.Agent, error) {
+	expect.Must(g.opts.Agents.Update(g.t.Context(), "main", func(a run.Agent) (run.Agent, error) {
 		a.Heartbeat, a.Timezone = h, "UTC"
 		return a, nil
 	}))
@@ -213,7 +213,7 @@ func TestHeartbeats(t *testing.T) {
 	const id = "heartbeat-main"
 	g, settings := newRig(t, storetest.SQLite(t)), &run.Heartbeat{Every: run.Duration(time.Hour), ActiveHours: "00:00-22:00"}
 	g.beat(nil)
-	expect.Equal(t, "schedules that nobody asked for", len(must(g.List(t.Context(), ""))), 0)
+	expect.Equal(t, "schedules that nobody asked for", len(expect.Must(g.List(t.Context(), ""))), 0)
 	g.beat(settings)
 	g.at("2027-03-13T01:00Z", 0, id, "2027-03-13T02:00Z")
 	g.writeChecklist("# Checklist\r\n<!-- add\r\ntasks -->\r\n- [ ]\r\n")
@@ -233,7 +233,7 @@ func TestHeartbeats(t *testing.T) {
 	expect.Contains(t, err.Error(), "agents.main.heartbeat")
 	expect.Equal(t, "a removal", run.CodeOf(g.Remove(t.Context(), id)), run.CodeConflict)
 	g.beat(nil)
-	expect.Equal(t, "schedules left", len(must(g.List(t.Context(), ""))), 0)
+	expect.Equal(t, "schedules left", len(expect.Must(g.List(t.Context(), ""))), 0)
 }
 
 func TestTwelveDaysOfFailureCostThreeRunsAndOneNotice(t *testing.T) {
@@ -252,7 +252,7 @@ func TestTwelveDaysOfFailureCostThreeRunsAndOneNotice(t *testing.T) {
 	expect.Equal(t, "notices", len(g.notices()), 1)
 	expect.Contains(t, g.notices()[0], "owner: ", "the key is wrong", "reins cron resume "+id)
 
-	must(g.Update(t.Context(), id, func(s *run.Schedule) error { return PatchJob(s, []byte(`{"enabled":true}`), false) }))
+	expect.Must(g.Update(t.Context(), id, func(s *run.Schedule) error { return PatchJob(s, []byte(`{"enabled":true}`), false) }))
 	g.at("2027-03-25T00:30Z", 4, id, "2027-03-25T01:00Z")
 }
 
@@ -269,7 +269,7 @@ func TestAShortOutagePausesNothing(t *testing.T) {
 
 func TestARefusedFiringCountsAsAFailure(t *testing.T) {
 	g := newRig(t, storetest.SQLite(t))
-	s, _, err := g.store.PutSchedule(t.Context(), must(Prepare(run.Schedule{Agent: "gone", Message: "m", Timing: hourly}, g.now())))
+	s, _, err := g.store.PutSchedule(t.Context(), expect.Must(Prepare(run.Schedule{Agent: "gone", Message: "m", Timing: hourly}, g.now())))
 	expect.OK(t, err)
 	g.at("2027-03-13T01:00Z", 0, s.ID, "2027-03-13T02:00Z")
 	g.at("2027-03-13T02:00Z", 0, s.ID, "2027-03-13T03:00Z")
@@ -279,7 +279,7 @@ func TestARefusedFiringCountsAsAFailure(t *testing.T) {
 
 func TestSchedulesAreBoundedAndGoWithTheirAgent(t *testing.T) {
 	each(t, func(t *testing.T, g *rig) {
-		must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: run.RuntimeEcho}))
+		expect.Must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: run.RuntimeEcho}))
 		add := func(from run.Sender) error {
 			_, err := g.Add(t.Context(), run.Schedule{Agent: "other", Message: "m", Timing: hourly, Maker: run.Maker{Sender: from}})
 			return err
@@ -289,6 +289,6 @@ func TestSchedulesAreBoundedAndGoWithTheirAgent(t *testing.T) {
 		}
 		expect.Equal(t, "one more", run.CodeOf(add(run.Sender{ID: "1"})), run.CodeConflict)
 		expect.OK(t, add(run.Sender{ID: "2"}), g.opts.Agents.Delete(t.Context(), "other"))
-		expect.Equal(t, "schedules left", len(must(g.List(t.Context(), ""))), 0)
+		expect.Equal(t, "schedules left", len(expect.Must(g.List(t.Context(), ""))), 0)
 	})
 }

@@ -9,19 +9,13 @@ import (
 	"testing"
 
 	"reins/internal/datadir"
+	"reins/internal/expect"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func hasMode(t *testing.T, path string, want fs.FileMode) {
 	t.Helper()
 	info, err := os.Stat(path)
-	check(t, err)
+	expect.OK(t, err)
 	if info.Mode().Perm() != want {
 		t.Errorf("%s has mode %v, want %v", path, info.Mode(), want)
 	}
@@ -31,17 +25,17 @@ func TestOneHolderAtATime(t *testing.T) {
 	const url = "http://127.0.0.1:1"
 	d := datadir.Dir(filepath.Join(t.TempDir(), "new", "data"))
 	release, err := d.Lock()
-	check(t, err)
+	expect.OK(t, err)
 	hasMode(t, string(d), 0o700)
-	check(t, d.Advertise(url))
+	expect.OK(t, d.Advertise(url))
 	if _, err := d.Lock(); !errors.Is(err, datadir.ErrBusy) || d.Address() != url {
 		t.Fatalf("got %v, at %q", err, d.Address())
 	}
 	release()
 
-	check(t, d.Advertise(url)) // as a killed process leaves it
+	expect.OK(t, d.Advertise(url)) // as a killed process leaves it
 	release, err = d.Lock()
-	check(t, err)
+	expect.OK(t, err)
 	defer release()
 	if d.Address() != "" {
 		t.Errorf("a stale address is left: %s", d.Address())
@@ -50,7 +44,7 @@ func TestOneHolderAtATime(t *testing.T) {
 
 func TestAnUnusableFolderNamesTheWayOut(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
-	check(t, os.WriteFile(file, nil, 0o600))
+	expect.OK(t, os.WriteFile(file, nil, 0o600))
 	if _, err := datadir.Dir(file).Lock(); err == nil || !strings.Contains(err.Error(), "--data-dir") {
 		t.Fatal(err)
 	}
@@ -58,7 +52,7 @@ func TestAnUnusableFolderNamesTheWayOut(t *testing.T) {
 
 func TestKeepGeneratesOnce(t *testing.T) {
 	d := datadir.Dir(t.TempDir())
-	check(t, os.WriteFile(d.Path(datadir.Token), []byte("\n"), 0o644))
+	expect.OK(t, os.WriteFile(d.Path(datadir.Token), []byte("\n"), 0o644))
 	for _, fresh := range []string{"first", "second"} {
 		if got, err := d.Keep(datadir.Token, func() string { return fresh }); got != "first" || err != nil {
 			t.Fatalf("got %q, %v", got, err)

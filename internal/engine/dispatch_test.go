@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"reins/internal/engine"
+	"reins/internal/expect"
 	"reins/internal/run"
 )
 
@@ -28,7 +29,7 @@ func TestEachSessionKeepsItsOrder(t *testing.T) {
 		}
 		for _, r := range last {
 			g.ends(r.ID, run.Succeeded, "")
-			equal(t, g.transcript(r.SessionKey), want)
+			expect.Same(t, g.transcript(r.SessionKey), want)
 		}
 	})
 }
@@ -41,20 +42,20 @@ func TestGlobalLimit(t *testing.T) {
 		d := g.submit("", "d")
 		a.reply("")
 		g.next("c")
-		equal(t, g.state(d), run.Queued)
-		equal(t, g.Load(), engine.Load{Queued: 1, Working: 2})
+		expect.Same(t, g.state(d), run.Queued)
+		expect.Same(t, g.Load(), engine.Load{Queued: 1, Working: 2})
 	})
 }
 
 func TestAgentLimit(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
-		must(g.opts.Agents.Create(g.ctx, run.Agent{ID: "narrow", ConcurrentRuns: 1}))
+		expect.Must(g.opts.Agents.Create(g.ctx, run.Agent{ID: "narrow", ConcurrentRuns: 1}))
 		g.begin("agent:narrow:a", "a")
 		b := g.submit("agent:narrow:b", "b")
 		g.begin("", "another agent's")
-		equal(t, g.state(b), run.Queued)
+		expect.Same(t, g.state(b), run.Queued)
 
-		must(g.opts.Agents.Update(g.ctx, "narrow", func(a run.Agent) (run.Agent, error) { a.ConcurrentRuns = 2; return a, nil }))
+		expect.Must(g.opts.Agents.Update(g.ctx, "narrow", func(a run.Agent) (run.Agent, error) { a.ConcurrentRuns = 2; return a, nil }))
 		g.next("b")
 	})
 }
@@ -65,14 +66,14 @@ func TestAnIdleRunHoldsItsSessionButNoSlot(t *testing.T) {
 		behind := g.submit("s", "behind")
 		wakeOne, wakeOther := a.idle(), a.idle()
 		b := g.begin("", "b")
-		check(t, receive(wakeOne()))
-		equal(t, g.Load(), engine.Load{Queued: 1, Working: 1, Waiting: 1})
+		expect.OK(t, receive(wakeOne()))
+		expect.Same(t, g.Load(), engine.Load{Queued: 1, Working: 1, Waiting: 1})
 
 		back := wakeOther()
-		equal(t, g.state(a.Run.ID), run.WaitingApproval)
+		expect.Same(t, g.state(a.Run.ID), run.WaitingApproval)
 		b.reply("")
-		check(t, receive(back))
-		equal(t, []run.State{g.state(a.Run.ID), g.state(behind)}, []run.State{run.Running, run.Queued})
+		expect.OK(t, receive(back))
+		expect.Same(t, []run.State{g.state(a.Run.ID), g.state(behind)}, []run.State{run.Running, run.Queued})
 	})
 }
 
@@ -84,7 +85,7 @@ func TestTheTimeoutIsPausedWhileIdle(t *testing.T) {
 		wake := idle.idle()
 		// A later run with the same timeout is the clock.
 		g.ends(g.send(engine.Request{Message: "busy", Options: brief}), run.Failed, run.CodeTimeout)
-		check(t, idle.ctx.Err())
+		expect.OK(t, idle.ctx.Err())
 		wake()
 		g.ends(idle.Run.ID, run.Failed, run.CodeTimeout)
 	})
@@ -94,23 +95,23 @@ func TestCancel(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		running, queued := g.begin("s", "running"), g.submit("s", "queued")
 		g.submit("s", "idle")
-		equal(t, must(g.Cancel(g.ctx, queued)).State, run.Cancelled)
-		equal(t, rest(g.follow(queued, 0)), []string{"1 end"})
+		expect.Same(t, expect.Must(g.Cancel(g.ctx, queued)).State, run.Cancelled)
+		expect.Same(t, rest(g.follow(queued, 0)), []string{"1 end"})
 
 		running.Say("so far")
-		must(g.Cancel(g.ctx, running.Run.ID))
-		equal(t, g.ends(running.Run.ID, run.Cancelled, run.CodeCancelled).Output, "so far")
+		expect.Must(g.Cancel(g.ctx, running.Run.ID))
+		expect.Same(t, g.ends(running.Run.ID, run.Cancelled, run.CodeCancelled).Output, "so far")
 
 		idle := g.next("idle")
 		idle.idle()
-		must(g.Cancel(g.ctx, idle.Run.ID))
+		expect.Must(g.Cancel(g.ctx, idle.Run.ID))
 		g.ends(idle.Run.ID, run.Cancelled, run.CodeCancelled)
-		equal(t, g.transcript("s"), []string{"running", "so far cancelled", "idle", "cancelled"})
+		expect.Same(t, g.transcript("s"), []string{"running", "so far cancelled", "idle", "cancelled"})
 
 		_, err := g.Cancel(g.ctx, "nothing")
-		equal(t, run.CodeOf(err), run.CodeNotFound)
+		expect.Same(t, run.CodeOf(err), run.CodeNotFound)
 		g.stop()
-		equal(t, g.Load(), engine.Load{})
+		expect.Same(t, g.Load(), engine.Load{})
 	})
 }
 
@@ -118,11 +119,11 @@ func TestCancelRacingTheStartEndsARunOnce(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		for range 20 {
 			id := g.submit("", "hi")
-			must(g.Cancel(g.ctx, id))
+			expect.Must(g.Cancel(g.ctx, id))
 			g.ends(id, run.Cancelled, run.CodeCancelled)
 		}
 		g.stop()
-		equal(t, g.Load(), engine.Load{})
+		expect.Same(t, g.Load(), engine.Load{})
 	})
 }
 
@@ -130,6 +131,6 @@ func TestOnDemandWorksOnlyForWhoeverWaits(t *testing.T) {
 	each(t, engine.Options{OnDemand: true}, func(t *testing.T, g *gateway) {
 		other, ahead := g.submit("agent:echo:other", "hi"), g.submit("agent:echo:s", "hi")
 		g.ends(g.submit("agent:echo:s", "hi"), run.Succeeded, "")
-		equal(t, []run.State{g.state(other), g.state(ahead)}, []run.State{run.Queued, run.Succeeded})
+		expect.Same(t, []run.State{g.state(other), g.state(ahead)}, []run.State{run.Queued, run.Succeeded})
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"reins/internal/engine"
+	"reins/internal/expect"
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/store"
@@ -94,7 +94,7 @@ func start(t *testing.T, db store.Options, opts engine.Options) *gateway {
 	t.Cleanup(cancel)
 	g := &gateway{t: t, ctx: ctx, db: db, started: make(chan puppet, 100), logged: make(logLines, 100)}
 	opts.Store, opts.Log = storetest.Open(t, db), slog.New(slog.NewTextHandler(g.logged, nil))
-	opts.Agents = must(roster.Load(ctx, opts.Store, roster.Declaration{Runtimes: roster.Runtimes{
+	opts.Agents = expect.Must(roster.Load(ctx, opts.Store, roster.Declaration{Runtimes: roster.Runtimes{
 		run.RuntimeBuiltin: runtimeFunc(g.handOver),
 		run.RuntimeEcho: runtimeFunc(func(_ context.Context, task run.Task) (run.Result, error) {
 			return run.Result{Output: task.Run.Message}, nil
@@ -103,7 +103,7 @@ func start(t *testing.T, db store.Options, opts engine.Options) *gateway {
 	if opts.Drain == 0 {
 		opts.Drain = time.Nanosecond
 	}
-	g.Engine, g.opts = must(engine.New(ctx, opts)), opts
+	g.Engine, g.opts = expect.Must(engine.New(ctx, opts)), opts
 
 	life, drain := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -128,14 +128,14 @@ func (g *gateway) handOver(ctx context.Context, task run.Task) (run.Result, erro
 
 func (g *gateway) restart() *gateway {
 	g.stop()
-	check(g.t, g.opts.Store.Close())
+	expect.OK(g.t, g.opts.Store.Close())
 	return start(g.t, g.db, g.opts)
 }
 
 func (g *gateway) send(req engine.Request) string {
 	g.t.Helper()
 	r, _, err := g.Submit(g.ctx, req)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	return r.ID
 }
 
@@ -148,7 +148,7 @@ func (g *gateway) submit(sessionKey, message string) string {
 func (g *gateway) next(message string) puppet {
 	g.t.Helper()
 	p := receive(g.started)
-	equal(g.t, p.Run.Message, message)
+	expect.Same(g.t, p.Run.Message, message)
 	return p
 }
 
@@ -158,12 +158,12 @@ func (g *gateway) begin(sessionKey, message string) puppet {
 	return g.next(message)
 }
 
-func (g *gateway) state(id string) run.State { return must(g.Get(g.ctx, id)).State }
+func (g *gateway) state(id string) run.State { return expect.Must(g.Get(g.ctx, id)).State }
 
 func (g *gateway) ends(id string, state run.State, code run.Code) run.Run {
 	g.t.Helper()
 	r, err := g.Wait(g.ctx, id)
-	check(g.t, err)
+	expect.OK(g.t, err)
 	if r.State != state || r.Error != nil && r.Error.Code != code {
 		g.t.Fatalf("the run ended %s (%+v), want %s (%s)", r.State, r.Error, state, code)
 	}
@@ -172,7 +172,7 @@ func (g *gateway) ends(id string, state run.State, code run.Code) run.Run {
 
 // transcript lists a session's messages, oldest first.
 func (g *gateway) transcript(sessionKey string) (lines []string) {
-	for _, m := range must(g.opts.Store.History(g.ctx, must(g.Session(g.ctx, sessionKey)).ID)) {
+	for _, m := range expect.Must(g.opts.Store.History(g.ctx, expect.Must(g.Session(g.ctx, sessionKey)).ID)) {
 		lines = append(lines, strings.TrimSpace(m.Text()+" "+string(m.Stop)))
 	}
 	return lines
@@ -218,26 +218,5 @@ func receive[T any](c <-chan T) T {
 		return v
 	case <-time.After(patience):
 		panic("nothing came")
-	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"reins/internal/credit"
 	"reins/internal/engine"
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
@@ -21,19 +22,19 @@ func TestARunResumesAfterAStop(t *testing.T) {
 		g.submit("s", "second")
 		step := run.NoticeStep(run.NoticeWarning, "step")
 		step.Checkpoint = json.RawMessage(`{"turn":1}`)
-		check(t, p.Record(p.ctx, step))
+		expect.OK(t, p.Record(p.ctx, step))
 		p.Charge(run.Hold{}, run.Usage{InputTokens: 3})
 		p.Say("half")
 
 		g = g.restart()
 		p = g.next("first")
-		equal(t, []any{p.Resumed, string(p.Checkpoint)}, []any{true, `{"turn":1}`})
+		expect.Same(t, []any{p.Resumed, string(p.Checkpoint)}, []any{true, `{"turn":1}`})
 		p.Charge(run.Hold{}, run.Usage{InputTokens: 4})
 		p.reply("whole")
-		equal(t, g.next("second").Resumed, false)
-		equal(t, must(g.Session(g.ctx, "s")).Usage.InputTokens, 7)
-		equal(t, rest(g.follow(p.Run.ID, 0)), []string{"1 start", "2 step", "3 ^half", "4 resume", "5 ^whole", "6 end"})
-		equal(t, g.transcript("s"), []string{"first", "whole end", "second"})
+		expect.Same(t, g.next("second").Resumed, false)
+		expect.Same(t, expect.Must(g.Session(g.ctx, "s")).Usage.InputTokens, 7)
+		expect.Same(t, rest(g.follow(p.Run.ID, 0)), []string{"1 start", "2 step", "3 ^half", "4 resume", "5 ^whole", "6 end"})
+		expect.Same(t, g.transcript("s"), []string{"first", "whole end", "second"})
 	})
 }
 
@@ -42,43 +43,43 @@ func TestDrain(t *testing.T) {
 		busy, idle, queued := g.begin("s", "busy"), g.begin("", "idle"), g.submit("s", "queued")
 		idle.idle()
 		lines := g.follow(idle.Run.ID, 0)
-		equal(t, receive(lines), "1 start")
+		expect.Same(t, receive(lines), "1 start")
 
 		g.drain()
 		receive(idle.ctx.Done())
-		equal(t, g.Ready(t.Context()), run.ErrStopping)
+		expect.Same(t, g.Ready(t.Context()), run.ErrStopping)
 		g.refuses(engine.Request{Message: "late"}, run.CodeUnavailable)
 		busy.reply("in time")
 		g.stop()
-		equal(t, []run.State{g.state(busy.Run.ID), g.state(idle.Run.ID), g.state(queued)}, []run.State{run.Succeeded, run.WaitingApproval, run.Queued})
-		equal(t, rest(lines), []string{run.ErrStopping.Error()})
+		expect.Same(t, []run.State{g.state(busy.Run.ID), g.state(idle.Run.ID), g.state(queued)}, []run.State{run.Succeeded, run.WaitingApproval, run.Queued})
+		expect.Same(t, rest(lines), []string{run.ErrStopping.Error()})
 	})
 }
 
 func TestAStaleWorkerChangesNothing(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		old := g.begin("s", "hi")
-		must(g.opts.Store.Release(g.ctx))
-		equal(t, errors.Is(old.Record(old.ctx, run.NoticeStep(run.NoticeWarning, "late")), store.ErrStale), true)
+		expect.Must(g.opts.Store.Release(g.ctx))
+		expect.Same(t, errors.Is(old.Record(old.ctx, run.NoticeStep(run.NoticeWarning, "late")), store.ErrStale), true)
 		g.next("hi").reply("bye")
-		equal(t, g.ends(old.Run.ID, run.Succeeded, "").Output, "bye")
-		equal(t, rest(g.follow(old.Run.ID, 0)), []string{"1 start", "2 resume", "3 ^bye", "4 end"})
+		expect.Same(t, g.ends(old.Run.ID, run.Succeeded, "").Output, "bye")
+		expect.Same(t, rest(g.follow(old.Run.ID, 0)), []string{"1 start", "2 resume", "3 ^bye", "4 end"})
 	})
 }
 
 func TestAFailingDatabaseOnlyDelaysRuns(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		p, second, db := g.begin("s", "first"), g.submit("s", "second"), storetest.SQL(t, g.db)
-		must(db.Exec(`ALTER TABLE sessions RENAME TO away`))
+		expect.Must(db.Exec(`ALTER TABLE sessions RENAME TO away`))
 		g.refuses(engine.Request{Message: "refused"}, run.CodeStorage)
 		p.reply("kept")
-		equal(t, strings.Contains(receive(g.logged), "the ledger is failing"), true)
-		equal(t, g.state(p.Run.ID), run.Running)
+		expect.Same(t, strings.Contains(receive(g.logged), "the ledger is failing"), true)
+		expect.Same(t, g.state(p.Run.ID), run.Running)
 
-		must(db.Exec(`ALTER TABLE away RENAME TO sessions`))
+		expect.Must(db.Exec(`ALTER TABLE away RENAME TO sessions`))
 		g.next("second").reply("too")
 		g.ends(second, run.Succeeded, "")
-		equal(t, g.transcript("s"), []string{"first", "kept end", "second", "too end"})
+		expect.Same(t, g.transcript("s"), []string{"first", "kept end", "second", "too end"})
 	})
 }
 
@@ -95,8 +96,8 @@ func TestAFaultyRuntimeFailsOnlyItsRun(t *testing.T) {
 		} {
 			p := g.begin("s", "hi")
 			p.end <- func() (run.Result, error) { return end(p) }
-			equal(t, strings.Contains(g.ends(p.Run.ID, run.Failed, run.CodeInternal).Error.Message, "secret"), false)
-			equal(t, strings.Contains(receive(g.logged), p.Run.ID), true)
+			expect.Same(t, strings.Contains(g.ends(p.Run.ID, run.Failed, run.CodeInternal).Error.Message, "secret"), false)
+			expect.Same(t, strings.Contains(receive(g.logged), p.Run.ID), true)
 		}
 	})
 }
@@ -109,9 +110,9 @@ func TestAJournalIsInertOnceItsRunHasEnded(t *testing.T) {
 		sub := g.Subscribe(p.Run.ID)
 		defer sub.Close()
 		p.Say("late")
-		equal(t, len(must(sub.Take())), 0)
+		expect.Same(t, len(expect.Must(sub.Take())), 0)
 
-		equal(t, p.Idle(g.ctx, run.Running, func() error { return nil }) != nil, true)
+		expect.Same(t, p.Idle(g.ctx, run.Running, func() error { return nil }) != nil, true)
 		next.reply("")
 		g.begin("", "the slot is still there")
 	})
@@ -120,10 +121,10 @@ func TestAJournalIsInertOnceItsRunHasEnded(t *testing.T) {
 func TestACancelThatItsWorkerHasNotHeardOfStillBeatsAFailure(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		p := g.begin("s", "doomed")
-		must(storetest.SQL(t, g.db).Exec(`UPDATE queue SET cancelled = 1`))
+		expect.Must(storetest.SQL(t, g.db).Exec(`UPDATE queue SET cancelled = 1`))
 		p.end <- func() (run.Result, error) {
 			return run.Result{Grade: &run.Grade{Class: credit.Failure}}, run.Errorf(run.CodeTimeout, "no callback")
 		}
-		equal(t, g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled).Score, nil)
+		expect.Same(t, g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled).Score, nil)
 	})
 }

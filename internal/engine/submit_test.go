@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"reins/internal/engine"
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 )
@@ -19,7 +20,7 @@ func keyed(key, message string) engine.Request {
 func (g *gateway) refuses(req engine.Request, code run.Code) {
 	g.t.Helper()
 	_, _, err := g.Submit(g.ctx, req)
-	equal(g.t, run.CodeOf(err), code)
+	expect.Same(g.t, run.CodeOf(err), code)
 }
 
 func TestOneKeyOneRun(t *testing.T) {
@@ -42,12 +43,12 @@ func TestOneKeyOneRun(t *testing.T) {
 			wg.Wait()
 			g = g.restart()
 		}
-		equal(t, made.Load(), 1)
+		expect.Same(t, made.Load(), 1)
 		g.refuses(keyed("k1", "changed"), run.CodeConflict)
 
 		rpc := keyed("k1", "another door")
 		rpc.Door, rpc.KeyIsID = run.DoorRPC, true
-		equal(t, []string{g.send(rpc), g.send(rpc)}, []string{"k1", "k1"})
+		expect.Same(t, []string{g.send(rpc), g.send(rpc)}, []string{"k1", "k1"})
 	})
 }
 
@@ -65,8 +66,8 @@ func TestBadRequestsLeaveNothing(t *testing.T) {
 			g.refuses(req, run.CodeInvalid)
 		}
 		g.refuses(engine.Request{Message: strings.Repeat("x", run.MaxMessageBytes+1)}, run.CodeTooLarge)
-		equal(t, g.Load(), engine.Load{})
-		equal(t, must(g.CountSessions(g.ctx)), 0)
+		expect.Same(t, g.Load(), engine.Load{})
+		expect.Same(t, expect.Must(g.CountSessions(g.ctx)), 0)
 	})
 }
 
@@ -76,8 +77,8 @@ func TestQueueLimit(t *testing.T) {
 		g.send(keyed("2", "hi"))
 		g = g.restart()
 		g.refuses(keyed("3", "hi"), run.CodeQueueFull)
-		equal(t, g.send(keyed("1", "hi")), first)
-		must(g.Cancel(g.ctx, first))
+		expect.Same(t, g.send(keyed("1", "hi")), first)
+		expect.Must(g.Cancel(g.ctx, first))
 		g.ends(first, run.Cancelled, run.CodeCancelled)
 		g.send(keyed("3", "hi"))
 	})
@@ -91,30 +92,30 @@ func TestRetentionFreesAKey(t *testing.T) {
 		g.ends(p.Run.ID, run.Succeeded, "")
 		g.opts.Retention = time.Nanosecond
 		g = g.restart()
-		equal(t, strings.Contains(receive(g.logged), "runs=1"), true)
-		equal(t, g.send(keyed("k", "changed")) != p.Run.ID, true)
+		expect.Same(t, strings.Contains(receive(g.logged), "runs=1"), true)
+		expect.Same(t, g.send(keyed("k", "changed")) != p.Run.ID, true)
 	})
 }
 
 func TestSessions(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
-		must(g.UpdateSession(g.ctx, "s", func(s *run.Session) error { s.ModelOverride = "big"; return nil }))
+		expect.Must(g.UpdateSession(g.ctx, "s", func(s *run.Session) error { s.ModelOverride = "big"; return nil }))
 		g.send(engine.Request{SessionKey: "s", Message: "one", Attachments: []run.Upload{{Name: "a.txt", Base64: "aGk="}}})
 		p, queued := g.next("one"), g.submit("s", "two")
-		equal(t, p.Run.Options.Model, "big")
-		equal(t, string(must(p.File(g.ctx, p.Run.Attachments[0].ID))), "hi")
+		expect.Same(t, p.Run.Options.Model, "big")
+		expect.Same(t, string(expect.Must(p.File(g.ctx, p.Run.Attachments[0].ID))), "hi")
 
-		reset := must(g.ResetSession(g.ctx, "s"))
+		reset := expect.Must(g.ResetSession(g.ctx, "s"))
 		g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled)
 		g.ends(queued, run.Cancelled, run.CodeCancelled)
 		g.send(engine.Request{SessionID: reset.ID, Message: "three"})
 		p = g.next("three")
-		equal(t, p.Run.Options.Model, "big")
-		equal(t, g.transcript("s"), []string{"three"})
+		expect.Same(t, p.Run.Options.Model, "big")
+		expect.Same(t, g.transcript("s"), []string{"three"})
 
-		check(t, g.DeleteSession(g.ctx, "s", true))
-		equal(t, len(must(p.History(g.ctx))), 0)
-		equal(t, run.CodeOf(g.DeleteSession(g.ctx, "s", true)), run.CodeNotFound)
-		equal(t, run.CodeOf(g.DeleteSession(g.ctx, "main", true)), run.CodeInvalid)
+		expect.OK(t, g.DeleteSession(g.ctx, "s", true))
+		expect.Same(t, len(expect.Must(p.History(g.ctx))), 0)
+		expect.Same(t, run.CodeOf(g.DeleteSession(g.ctx, "s", true)), run.CodeNotFound)
+		expect.Same(t, run.CodeOf(g.DeleteSession(g.ctx, "main", true)), run.CodeInvalid)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"reins/internal/engine"
+	"reins/internal/expect"
 	"reins/internal/run"
 )
 
@@ -54,19 +55,19 @@ func TestFollowersThatJoinAtAnyPointSeeTheSame(t *testing.T) {
 				p.Say(word)
 			}
 			if i%2 == 0 { // enough events to need more than one read
-				check(t, p.Record(p.ctx, run.Step{Events: slices.Repeat(run.NoticeStep(run.NoticeWarning, "n").Events, 25)}))
+				expect.OK(t, p.Record(p.ctx, run.Step{Events: slices.Repeat(run.NoticeStep(run.NoticeWarning, "n").Events, 25)}))
 			}
 		}
 		p.reply("")
 		wg.Wait()
 		all := rest(g.follow(p.Run.ID, 0))
 		for _, r := range readers {
-			equal(t, r, reader{seq: int64(len(all)), stored: said})
+			expect.Same(t, r, reader{seq: int64(len(all)), stored: said})
 		}
 		for _, after := range []int{1, 64, len(all) - 1} {
-			equal(t, rest(g.follow(p.Run.ID, int64(after))), all[after:])
+			expect.Same(t, rest(g.follow(p.Run.ID, int64(after))), all[after:])
 		}
-		equal(t, len(rest(g.follow(p.Run.ID, 9999))), 0)
+		expect.Same(t, len(rest(g.follow(p.Run.ID, 9999))), 0)
 	})
 }
 
@@ -74,12 +75,12 @@ func TestTextIsLiveAtOnceAndStoredLater(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		p := g.begin("", "hi")
 		lines := g.follow(p.Run.ID, 0)
-		equal(t, receive(lines), "1 start")
+		expect.Same(t, receive(lines), "1 start")
 		p.Say("a")
-		equal(t, []string{receive(lines), receive(lines)}, []string{"0 ^a", "2 ^a"})
+		expect.Same(t, []string{receive(lines), receive(lines)}, []string{"0 ^a", "2 ^a"})
 		p.Say("b")
 		p.reply("ab")
-		equal(t, rest(lines), []string{"0 b", "3 b", "4 end"})
+		expect.Same(t, rest(lines), []string{"0 b", "3 b", "4 end"})
 	})
 }
 
@@ -91,8 +92,8 @@ func TestDeltasAreCoalesced(t *testing.T) {
 			p.Say("0123456789")
 		}
 		p.reply("")
-		equal(t, g.ends(p.Run.ID, run.Succeeded, "").Output, strings.Repeat("0123456789", 10_000))
-		if stored, backlog := len(rest(g.follow(p.Run.ID, 0))), len(must(sub.Take())); stored < 6 || stored > 50 || backlog > 2*stored {
+		expect.Same(t, g.ends(p.Run.ID, run.Succeeded, "").Output, strings.Repeat("0123456789", 10_000))
+		if stored, backlog := len(rest(g.follow(p.Run.ID, 0))), len(expect.Must(sub.Take())); stored < 6 || stored > 50 || backlog > 2*stored {
 			t.Errorf("%d events are stored, and a listener has %d updates", stored, backlog)
 		}
 	})
@@ -104,17 +105,17 @@ func TestASlowListenerIsDropped(t *testing.T) {
 		defer sub.Close()
 		// Each update keeps its run's message alive, and counts for a part of it.
 		p := g.begin("", strings.Repeat("x", run.MaxMessageBytes/4))
-		check(t, p.Record(p.ctx, run.Step{Events: slices.Repeat(run.NoticeStep(run.NoticeWarning, "n").Events, 600)}))
+		expect.OK(t, p.Record(p.ctx, run.Step{Events: slices.Repeat(run.NoticeStep(run.NoticeWarning, "n").Events, 600)}))
 		p.reply("bye")
 		g.ends(p.Run.ID, run.Succeeded, "")
 		updates, err := sub.Take()
-		equal(t, []any{len(updates), err}, []any{0, engine.ErrSlow})
+		expect.Same(t, []any{len(updates), err}, []any{0, engine.ErrSlow})
 	})
 }
 
 func TestAnEmptyIDNamesNoRun(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		_, err := g.Wait(g.ctx, "")
-		equal(t, run.CodeOf(err), run.CodeNotFound)
+		expect.Same(t, run.CodeOf(err), run.CodeNotFound)
 	})
 }

@@ -2,6 +2,8 @@
 package expect
 
 import (
+	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -16,11 +18,27 @@ func OK(t testing.TB, errs ...error) {
 	}
 }
 
+// Must returns v, and panics if there is an error.
+func Must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// Same ends the test unless got is deeply equal to want.
+func Same[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v\nwant %+v", got, want)
+	}
+}
+
 // Equal fails the test unless got is want.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
+		t.Errorf("%s: got %.1000s, want %.1000s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 
@@ -38,8 +56,8 @@ func Contains[T ~string | ~[]byte](t testing.TB, text T, parts ...string) {
 func Lacks[T ~string | ~[]byte](t testing.TB, text T, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if strings.Contains(string(text), part) {
-			t.Errorf("%q is in %.3000q", part, text)
+		if i := strings.Index(string(text), part); i >= 0 {
+			t.Errorf("%q is in …%.1000q", part, text[max(0, i-500):])
 		}
 	}
 }

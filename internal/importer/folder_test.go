@@ -35,8 +35,8 @@ func newRig(t *testing.T, all files) rig {
 func (r rig) write(all files) {
 	for name, text := range all {
 		path := filepath.Join(r.dir, name)
-		must(r.T, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(r.T, os.WriteFile(path, []byte(text), 0o600))
+		expect.OK(r.T, os.MkdirAll(filepath.Dir(path), 0o700))
+		expect.OK(r.T, os.WriteFile(path, []byte(text), 0o600))
 	}
 }
 
@@ -52,8 +52,8 @@ func (r rig) open() (*importer.Folder, error) {
 func (r rig) load() (*importer.Folder, *config.Config) {
 	r.Helper()
 	f, err := r.open()
-	must(r.T, err)
-	r.Cleanup(func() { must(r.T, f.Close()) })
+	expect.OK(r.T, err)
+	r.Cleanup(func() { expect.OK(r.T, f.Close()) })
 	expect.OK(r, os.MkdirAll(r.data, 0o700), f.KeepVariables(), os.WriteFile(filepath.Join(r.data, config.FileName), []byte(f.YAML), 0o600))
 	c, err := config.Load(config.Source{Env: func(name string) (string, bool) {
 		if strings.HasPrefix(name, "UNSET") {
@@ -72,14 +72,14 @@ func (r rig) take(db *store.Store) *importer.Folder {
 	r.Helper()
 	before := r.snapshot()
 	f, c := r.load()
-	must(r.T, f.Import(r.Context(), importer.Target{DB: db, Models: model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models}), InForce: true}))
+	expect.OK(r.T, f.Import(r.Context(), importer.Target{DB: db, Models: model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models}), InForce: true}))
 	expect.Equal(r, "the source is unchanged", maps.Equal(r.snapshot(), before), true)
 	return f
 }
 
 func (r rig) snapshot() files {
 	all := files{}
-	must(r.T, filepath.WalkDir(r.dir, func(path string, _ fs.DirEntry, err error) error {
+	expect.OK(r.T, filepath.WalkDir(r.dir, func(path string, _ fs.DirEntry, err error) error {
 		data, _ := os.ReadFile(path)
 		all[path] = string(data)
 		return err

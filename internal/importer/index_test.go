@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/importer"
 	"reins/internal/model"
 	"reins/internal/run"
@@ -18,23 +19,16 @@ import (
 func index(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "agents", "ops", "sessions", "sessions.json")
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	expect.OK(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func read(t *testing.T, path string) *importer.Index {
 	t.Helper()
 	ix, err := importer.ReadIndex(path, model.NewCatalog(model.Options{}))
-	must(t, err)
+	expect.OK(t, err)
 	return ix
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestEachGenerationsRouteIsRead(t *testing.T) {
@@ -99,7 +93,7 @@ func TestStoringAgainChangesNothing(t *testing.T) {
 	db := storetest.Open(t, storetest.SQLite(t))
 	// The two share an id, and one is dated by a clock that was far ahead.
 	path := index(t, `{"a":{"sessionId":"same","updatedAt":1700000000000},"b":{"sessionId":"same","updatedAt":99999999999999}}`)
-	must(t, os.Chtimes(path, time.Time{}, time.Unix(1700000001, 0)))
+	expect.OK(t, os.Chtimes(path, time.Time{}, time.Unix(1700000001, 0)))
 	for _, want := range []int{2, 0} {
 		if taken, err := read(t, path).Store(t.Context(), db); err != nil || taken != want {
 			t.Errorf("took %d, %v; want %d", taken, err, want)
@@ -108,7 +102,7 @@ func TestStoringAgainChangesNothing(t *testing.T) {
 	var found [2]run.Session
 	for i, key := range []string{"agent:ops:a", "agent:ops:b"} {
 		s, err := db.Session(t.Context(), key)
-		must(t, err)
+		expect.OK(t, err)
 		found[i] = s
 	}
 	if found[0].ID != "same" || found[1].ID == "same" || found[1].UpdatedAt.Unix() != 1700000001 {

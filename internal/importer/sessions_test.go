@@ -35,9 +35,9 @@ func say(id, parent, role, text string) string {
 func shown(t *testing.T, db *store.Store, key string) string {
 	t.Helper()
 	s, err := db.Session(t.Context(), key)
-	must(t, err)
+	expect.OK(t, err)
 	history, err := db.History(t.Context(), s.ID)
-	must(t, err)
+	expect.OK(t, err)
 	var texts []string
 	for _, m := range history {
 		texts = append(texts, m.Text())
@@ -132,13 +132,13 @@ func TestADatabaseIsReadWithItsLog(t *testing.T) {
 			expect.OK(t, err, problem)
 			r.write(files{name + suffix: string(data)})
 		}
-		must(t, live.Close())
+		expect.OK(t, live.Close())
 	}
 	db := storetest.Open(t, storetest.SQLite(t))
 	f := r.take(db)
 	expect.Equal(t, "the transcript", shown(t, db, "agent:main:main"), "A[An attachment is left out here.] B")
 	history, err := db.History(t.Context(), "s")
-	must(t, err)
+	expect.OK(t, err)
 	image, err := db.File(t.Context(), "s", history[0].Blocks[1].File.ID)
 	list, problem := os.ReadFile(filepath.Join(r.data, "workspaces/main/HEARTBEAT.md"))
 	_, missing := db.Schedule(t.Context(), "7")
@@ -158,7 +158,7 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 			"cron/jobs.json": `{"jobs": [{"id": "j", "state": {"nextRunAtMs": NaN}, "schedule": {"everyMs": 60000.0}, "payload": {"message": "x"}},
 				{"name": "past", "schedule": {"atMs": 1700000000000}, "payload": {"message": "x"}}]}`,
 		})
-		must(t, os.Symlink(r.dir+"/workspace/theirs", r.dir+"/workspace/deep/link"))
+		expect.OK(t, os.Symlink(r.dir+"/workspace/theirs", r.dir+"/workspace/deep/link"))
 		counts := func(db *store.Store) string {
 			f := r.take(db)
 			return fmt.Sprint(f.Imported, f.Messages, f.Schedules, f.Files)
@@ -173,7 +173,7 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 		expect.OK(t, db.DeleteSession(t.Context(), "agent:main:b", true), db.DeleteSchedule(t.Context(), "j"),
 			os.Remove(copied+"/deep/deleted"), os.WriteFile(copied+"/ours", []byte("mine"), 0o600))
 		for _, path := range []string{copied + "/ours", r.dir + "/workspace/ours", r.dir + "/workspace/theirs"} {
-			must(t, os.Chtimes(path, later, later))
+			expect.OK(t, os.Chtimes(path, later, later))
 		}
 		f := r.take(db)
 		expect.Equal(t, "after changes", fmt.Sprint(f.Imported, f.Schedules, f.Files, shown(t, db, "agent:main:a")), "1 0 1A B")
@@ -195,7 +195,7 @@ func TestALongTranscriptIsStoredWhole(t *testing.T) {
 	db := storetest.Open(t, storetest.SQLite(t))
 	newRig(t, files{sessions + "sessions.json": mainOnly, sessions + "s.jsonl": text.String()}).take(db)
 	history, err := db.History(t.Context(), "s")
-	must(t, err)
+	expect.OK(t, err)
 	expect.Equal(t, "the first that is shown", fmt.Sprint(history[0].Text(), " ", history[0].Seq, " ", history[0].Time.UTC().Hour()), "998 999 3")
 	expect.Equal(t, "the last", history[len(history)-1].Role, run.RoleSummary)
 }

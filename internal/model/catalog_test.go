@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
@@ -30,14 +31,14 @@ func TestFromEnvironment(t *testing.T) {
 		values, _ := url.ParseQuery(env)
 		p, s := model.FromEnvironment(values.Get)
 		got := fmt.Sprintf("%s %s %s %s discover=%v priced=%v", p.API, p.BaseURL, p.APIKey, s.Name, s.Discover, s.Price != nil)
-		equal(t, strings.Join(strings.Fields(got), " "), want)
+		expect.Same(t, strings.Join(strings.Fields(got), " "), want)
 	}
 }
 
 func TestProviderCheck(t *testing.T) {
-	contains(t, model.Provider{API: "ollama"}.Check().Error(), "api:")
-	contains(t, model.Provider{API: model.OpenAI, APIKey: "k\n"}.Check().Error(), "api_key:")
-	contains(t, model.Provider{API: model.OpenAI, BaseURL: "box:8080"}.Check().Error(), "base_url:")
+	expect.Contains(t, model.Provider{API: "ollama"}.Check().Error(), "api:")
+	expect.Contains(t, model.Provider{API: model.OpenAI, APIKey: "k\n"}.Check().Error(), "api_key:")
+	expect.Contains(t, model.Provider{API: model.OpenAI, BaseURL: "box:8080"}.Check().Error(), "base_url:")
 }
 
 func TestBaseURLMayEndInV1(t *testing.T) {
@@ -49,15 +50,15 @@ func TestBaseURLMayEndInV1(t *testing.T) {
 func TestFind(t *testing.T) {
 	r := setUp(t, model.OpenAI, nil)
 	for _, name := range []string{"b", "p/b", "p/model-b", "model-b"} {
-		equal(t, r.model(name).Alias, "b")
+		expect.Same(t, r.model(name).Alias, "b")
 	}
 	for _, name := range []string{"", "c"} {
 		_, err := r.catalog.Find(name)
-		contains(t, err.Error(), "one of a, b")
+		expect.Contains(t, err.Error(), "one of a, b")
 	}
 	_, err := model.NewCatalog(model.Options{}).Find("")
-	equal(t, run.CodeOf(err), run.CodeNoModel)
-	contains(t, err.Error(), model.SetupHint)
+	expect.Same(t, run.CodeOf(err), run.CodeNoModel)
+	expect.Contains(t, err.Error(), model.SetupHint)
 }
 
 func TestDiscoveryOutlastsAServerThatIsLoading(t *testing.T) {
@@ -75,7 +76,7 @@ func TestDiscoveryOutlastsAServerThatIsLoading(t *testing.T) {
 	defer server.Close()
 	r := setUp(t, model.OpenAI, nil, func(p *model.Provider, a *model.Settings) { p.BaseURL, a.Discover = server.URL, true })
 	for _, want := range []string{"model-a", "qwen3", "qwen3"} {
-		equal(t, r.ask(chat()).Model.Name, want)
+		expect.Same(t, r.ask(chat()).Model.Name, want)
 	}
-	equal(t, asked.Load(), 2)
+	expect.Same(t, asked.Load(), 2)
 }

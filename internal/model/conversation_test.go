@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
@@ -24,33 +25,33 @@ func TestTextStreamsAndIsPriced(t *testing.T) {
 
 		want := run.TextMessage(run.RoleAssistant, "Hello")
 		want.Stop, want.Model, want.Usage = run.StopEnd, r.model("a").Ref(), run.Usage{InputTokens: 1e6, OutputTokens: 2e6, CostUSD: 33}
-		equal(t, []any{c.Message, c.said, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
+		expect.Same(t, []any{c.Message, c.said, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
 		got := r.last()
-		equal(t, []any{got.Model, got.System, got.Tools, got.Messages}, []any{"model-a", "Be brief.", []string{"read_file"}, req.Messages})
-		contains(t, got.Header.Get("X-Api-Key")+got.Header.Get("Authorization"), apiKey)
+		expect.Same(t, []any{got.Model, got.System, got.Tools, got.Messages}, []any{"model-a", "Be brief.", []string{"read_file"}, req.Messages})
+		expect.Contains(t, got.Header.Get("X-Api-Key")+got.Header.Get("Authorization"), apiKey)
 	})
 }
 
 func TestCachedTokensHaveTheirOwnPrices(t *testing.T) {
 	u := run.Usage{CacheReadTokens: 1e6, CacheWriteTokens: 2e6}
-	equal(t, (&model.Price{Input: 4}).Cost(u), 14)
-	equal(t, (&model.Price{Input: 4, CacheRead: new(0.5), CacheWrite: new(0.0)}).Cost(u), 0.5)
+	expect.Same(t, (&model.Price{Input: 4}).Cost(u), 14)
+	expect.Same(t, (&model.Price{Input: 4, CacheRead: new(0.5), CacheWrite: new(0.0)}).Cost(u), 0.5)
 }
 
 func TestImagesAndParallelCalls(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "On it.", Calls: []modeltest.Call{readA, {ID: "two", Name: "list"}}}, modeltest.Turn{}))
 		first := r.ask(chat())
-		equal(t, first.Stop, run.StopTools)
-		equal(t, first.Calls(), []run.Block{
+		expect.Same(t, first.Stop, run.StopTools)
+		expect.Same(t, first.Calls(), []run.Block{
 			{Type: run.BlockToolCall, ID: "one", Name: "read_file", Input: json.RawMessage(readA.Input)},
 			{Type: run.BlockToolCall, ID: "two", Name: "list", Input: json.RawMessage("{}")},
 		})
 
 		req := chat(answered(run.Message{Role: run.RoleAssistant, Blocks: first.Blocks})...)
 		req.Messages[0].Blocks = append(req.Messages[0].Blocks, run.Block{Type: run.BlockFile, File: &run.FileInfo{MIME: "image/png", Size: 4}, Data: []byte("\x89PNG")})
-		equal(t, r.ask(req).Text(), "") // silence is a fair answer to results
-		equal(t, r.last().Messages, req.Messages)
+		expect.Same(t, r.ask(req).Text(), "") // silence is a fair answer to results
+		expect.Same(t, r.last().Messages, req.Messages)
 	})
 }
 
@@ -59,7 +60,7 @@ func TestCacheMarks(t *testing.T) {
 	req := chat(ok, user("two"), ok, user("three"))
 	req.System = "system"
 	r.ask(req)
-	equal(t, r.sent("[system.0.cache_control.type,messages.#(content.0.cache_control)#.content.0.text]"), `["ephemeral",["two","three"]]`)
+	expect.Same(t, r.sent("[system.0.cache_control.type,messages.#(content.0.cache_control)#.content.0.text]"), `["ephemeral",["two","three"]]`)
 }
 
 func TestAnUntidyHistoryIsAccepted(t *testing.T) {
@@ -71,8 +72,8 @@ func TestAnUntidyHistoryIsAccepted(t *testing.T) {
 			run.TextMessage(run.RoleAssistant, "\n\n"), user("two"),
 			run.Message{Role: run.RoleAssistant, Blocks: []run.Block{{Type: run.BlockThinking, Text: "cut short"}}}, user("three"))...))
 		// Many chat templates refuse two user messages in a row.
-		equal(t, len(r.last().Messages), 4)
-		equal(t, strings.Join(strings.Fields(r.last().Last().Text()), ""), "onetwothree")
+		expect.Same(t, len(r.last().Messages), 4)
+		expect.Same(t, strings.Join(strings.Fields(r.last().Last().Text()), ""), "onetwothree")
 	})
 }
 
@@ -97,9 +98,9 @@ func TestThinkingGoesBackOnlySignedAndToItsOwnModel(t *testing.T) {
 				modeltest.Turn{Thinking: "never finished", Cut: true},
 				modeltest.Turn{Thinking: c.thinking, Signature: c.signature, Calls: []modeltest.Call{readA}}))
 			var stored run.Message
-			equal(t, json.Unmarshal(run.JSON(r.ask(chat()).Message), &stored), nil)
-			equal(t, r.complete(t.Context(), c.next, chat(answered(stored)...), &call{}).err, nil)
-			equal(t, r.sent(`messages.1.content.#(type!="tool_use")#`), c.want)
+			expect.Same(t, json.Unmarshal(run.JSON(r.ask(chat()).Message), &stored), nil)
+			expect.Same(t, r.complete(t.Context(), c.next, chat(answered(stored)...), &call{}).err, nil)
+			expect.Same(t, r.sent(`messages.1.content.#(type!="tool_use")#`), c.want)
 		})
 	}
 }
@@ -109,8 +110,8 @@ func TestReasoningAndSignaturesGoBackOverOpenAI(t *testing.T) {
 	first := r.ask(chat()).Message
 	first.Blocks[1].Opaque = []byte(`{"google":{"thought_signature":"sig"}}`)
 	for alias, want := range map[string]string{"a": `["hm","sig"]`, "b": `[]`} {
-		equal(t, r.complete(t.Context(), alias, chat(answered(first)...), &call{}).err, nil)
-		equal(t, r.sent("messages.1.[reasoning_content,tool_calls.0.extra_content.google.thought_signature]"), want)
+		expect.Same(t, r.complete(t.Context(), alias, chat(answered(first)...), &call{}).err, nil)
+		expect.Same(t, r.sent("messages.1.[reasoning_content,tool_calls.0.extra_content.google.thought_signature]"), want)
 	}
 }
 
@@ -120,11 +121,11 @@ func TestACallWrittenAsText(t *testing.T) {
 		"<tool_call>\n" + `{"name":"read_file","arguments":{"path":"a.txt"}}` + "\n</tool_call>",
 	} {
 		c := setUp(t, model.OpenAI, modeltest.Say(text)).ask(chat())
-		equal(t, c.Stop, run.StopEnd)
-		contains(t, strings.Join(c.notices, ""), "check the server's tool parser")
+		expect.Same(t, c.Stop, run.StopEnd)
+		expect.Contains(t, strings.Join(c.notices, ""), "check the server's tool parser")
 
 		c = setUp(t, model.OpenAI, modeltest.Say(text), func(_ *model.Provider, a *model.Settings) { a.TextToolCalls = true }).ask(chat())
-		equal(t, []any{c.Stop, string(c.Blocks[0].Input)}, []any{run.StopTools, `{"path":"a.txt"}`})
+		expect.Same(t, []any{c.Stop, string(c.Blocks[0].Input)}, []any{run.StopTools, `{"path":"a.txt"}`})
 	}
 }
 
@@ -153,7 +154,7 @@ func TestAServersQuirksAreLearntOnce(t *testing.T) {
 		req.Thinking = run.ThinkingLow
 		r.ask(req)
 		r.ask(req)
-		equal(t, []any{len(r.Requests()), r.sent(c.path)}, []any{3, c.want})
+		expect.Same(t, []any{len(r.Requests()), r.sent(c.path)}, []any{3, c.want})
 	}
 }
 
@@ -162,5 +163,5 @@ func TestARefusedThinkingLevelSparesTheOthers(t *testing.T) {
 	for _, req.Thinking = range slices.Repeat([]run.Thinking{run.ThinkingOff, run.ThinkingHigh}, 2) {
 		r.ask(req)
 	}
-	equal(t, []any{len(r.Requests()), r.sent("reasoning_effort")}, []any{5, `"high"`})
+	expect.Same(t, []any{len(r.Requests()), r.sent("reasoning_effort")}, []any{5, `"high"`})
 }

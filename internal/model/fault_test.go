@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
@@ -35,8 +36,8 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 			"Overloaded":       {Body: "event: error\ndata: " + `{"error":{"type":"overloaded_error","message":"Overloaded"}}` + "\n\n"},
 		} {
 			c := setUp(t, api, modeltest.Sequence(turn, modeltest.Turn{Text: "ok"})).ask(chat())
-			contains(t, strings.Join(c.notices, "\n"), words)
-			equal(t, []any{c.Text(), c.said, c.Stop}, []any{"ok", "ok", run.StopEnd})
+			expect.Contains(t, strings.Join(c.notices, "\n"), words)
+			expect.Same(t, []any{c.Text(), c.said, c.Stop}, []any{"ok", "ok", run.StopEnd})
 			if turn.Text != "" && c.charged.OutputTokens <= c.Usage.OutputTokens {
 				t.Errorf("%s: the failed attempt was not charged: %+v", words, c.charged)
 			}
@@ -61,7 +62,7 @@ func TestCancellingHangsUp(t *testing.T) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "so far", Hold: make(chan struct{})}))
 		ctx, cancel := context.WithCancelCause(t.Context())
 		c := r.complete(ctx, "a", chat(), &call{onSay: func() { cancel(run.ErrStopping) }})
-		equal(t, []any{c.err, c.charged.OutputTokens, len(c.notices)}, []any{run.ErrStopping, int64(2), 0})
+		expect.Same(t, []any{c.err, c.charged.OutputTokens, len(c.notices)}, []any{run.ErrStopping, int64(2), 0})
 		<-r.last().Context.Done()
 	})
 }
@@ -86,7 +87,7 @@ func TestWhatARefusalLeadsTo(t *testing.T) {
 	} {
 		r := setUp(t, model.OpenAI, modeltest.Sequence(modeltest.Turn{Status: c.status, Body: c.body, Header: http.Header{"Location": {"/v1/messages"}}}), fallback)
 		r.try(chat()).failed(t, c.code, c.words)
-		equal(t, []any{r.tries("a") + r.tries("b"), r.model("a").Window()}, []any{c.sent, c.window})
+		expect.Same(t, []any{r.tries("a") + r.tries("b"), r.model("a").Window()}, []any{c.sent, c.window})
 	}
 }
 
@@ -118,8 +119,8 @@ func TestOnlyTheLimitedModelCoolsDown(t *testing.T) {
 		}
 		wg.Wait()
 		before := r.tries("a")
-		equal(t, r.ask(chat()).Model.Name, "model-b")
-		equal(t, r.tries("a"), before)
+		expect.Same(t, r.ask(chat()).Model.Name, "model-b")
+		expect.Same(t, r.tries("a"), before)
 	})
 }
 
@@ -134,7 +135,7 @@ func TestTheCallerIsToldHowLongALimitLasts(t *testing.T) {
 			t.Errorf("got %q, %v", c.notices, c.err)
 		}
 	}
-	equal(t, r.tries("a"), "a")
+	expect.Same(t, r.tries("a"), "a")
 
 	at := time.Now().Add(10*time.Minute + 30*time.Second).UTC().Format(http.TimeFormat)
 	setUp(t, model.OpenAI, modeltest.Sequence(limited("Retry-After", at)), fallback).try(chat()).failed(t, run.CodeRateLimited, "try again in 1")

@@ -2,14 +2,13 @@ package model_test
 
 import (
 	"context"
-	"reflect"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
@@ -136,24 +135,10 @@ func answered(m run.Message) []run.Message {
 	return messages
 }
 
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got  %+v\nwant %+v", got, want)
-	}
-}
-
-func contains(t *testing.T, text, words string) {
-	t.Helper()
-	if !strings.Contains(text, words) {
-		t.Fatalf("got %q, want …%s…", text, words)
-	}
-}
-
 func (c *call) failed(t *testing.T, code run.Code, words string) {
 	t.Helper()
 	if run.CodeOf(c.err) != code {
 		t.Fatalf("got %q: %v; want %s", run.CodeOf(c.err), c.err, code)
 	}
-	contains(t, c.err.Error(), words)
+	expect.Contains(t, c.err.Error(), words)
 }

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
 	"reins/internal/run"
@@ -23,7 +24,7 @@ var madeUpID = regexp.MustCompile(`call_[A-Z2-7]{26}`)
 // servers document; they are not recordings.
 func TestStreams(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.stream")
-	equal(t, len(paths) > 0, true)
+	expect.Same(t, len(paths) > 0, true)
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			api := model.OpenAI
@@ -36,11 +37,11 @@ func TestStreams(t *testing.T) {
 			if c.err != nil {
 				got = run.JSON(c.err)
 			} else {
-				equal(t, c.said, c.Text())
+				expect.Same(t, c.said, c.Text())
 			}
 			var want bytes.Buffer
-			equal(t, json.Compact(&want, read(t, strings.TrimSuffix(path, "stream")+"json")), nil)
-			equal(t, madeUpID.ReplaceAllString(string(got), "made-up"), want.String())
+			expect.Same(t, json.Compact(&want, read(t, strings.TrimSuffix(path, "stream")+"json")), nil)
+			expect.Same(t, madeUpID.ReplaceAllString(string(got), "made-up"), want.String())
 		})
 	}
 }
@@ -85,11 +86,11 @@ func FuzzStreams(f *testing.F) {
 		}
 		c := setUp(t, api, modeltest.Sequence(modeltest.Turn{Status: 200, Body: string(body)})).try(chat())
 		if c.err != nil {
-			equal(t, run.CodeOf(c.err) != run.CodeInternal, true)
+			expect.Same(t, run.CodeOf(c.err) != run.CodeInternal, true)
 			return
 		}
 		var stored run.Message
-		equal(t, json.Unmarshal(run.JSON(c.Message), &stored), nil)
+		expect.Same(t, json.Unmarshal(run.JSON(c.Message), &stored), nil)
 		setUp(t, api, modeltest.Say("ok")).ask(chat(append(answered(stored), user("go on"))...))
 	})
 }

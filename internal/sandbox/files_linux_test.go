@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/sandbox"
 )
 
@@ -60,8 +61,8 @@ func TestWritesOnlyWhereGranted(t *testing.T) {
 func TestPathsWorkByTheNamesGiven(t *testing.T) {
 	each(t, confined, func(b *box) {
 		links := b.TempDir()
-		must(b.T, os.Symlink(b.Workspace, links+"/work"))
-		must(b.T, os.Symlink(put(b.T, b.TempDir(), "file", ""), links+"/file"))
+		expect.OK(b.T, os.Symlink(b.Workspace, links+"/work"))
+		expect.OK(b.T, os.Symlink(put(b.T, b.TempDir(), "file", ""), links+"/file"))
 		b.Workspace, b.Read = links+"/work", []string{links + "/file"}
 		b.can(sh(`cat "$1/file" >"$1/work/copy"`, links))
 	})

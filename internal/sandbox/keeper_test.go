@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/sandbox"
 )
 
@@ -24,13 +25,13 @@ type output struct {
 
 func newOutput(t *testing.T) output {
 	r, w := pipe(t)
-	must(t, r.SetDeadline(time.Now().Add(patience)))
+	expect.OK(t, r.SetDeadline(time.Now().Add(patience)))
 	return output{t, bufio.NewReader(r), w}
 }
 
 func pipe(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
 	return r, w
 }
@@ -40,7 +41,7 @@ func (o output) line() string {
 	o.t.Helper()
 	_ = o.w.Close()
 	line, err := o.r.ReadString('\n')
-	must(o.t, err)
+	expect.OK(o.t, err)
 	return strings.TrimSpace(line)
 }
 
@@ -74,10 +75,10 @@ func (b *box) startGateway() (gateway *exec.Cmd, keeper int, f family) {
 	argv, log := act("gateway", string(b.mode), b.Workspace, f.pidFile), newOutput(b.T)
 	gateway = exec.Command(argv[0], argv[1:]...)
 	gateway.Stdin, gateway.Stdout, gateway.Stderr = stdin, f.w, log.w
-	must(b.T, gateway.Start())
+	expect.OK(b.T, gateway.Start())
 	b.Cleanup(func() { kill(gateway) })
 	keeper, err := strconv.Atoi(log.line())
-	must(b.T, err)
+	expect.OK(b.T, err)
 	f.home = f.line()
 	return gateway, keeper, f
 }
@@ -97,7 +98,7 @@ func (f family) wantCleared() {
 func TestTreeEndsWithTheProgram(t *testing.T) {
 	each(t, allModes, func(b *box) {
 		p, f := b.startFamily()
-		must(b.T, f.input.Close())
+		expect.OK(b.T, f.input.Close())
 		if code := b.wait(p); code != 0 {
 			b.Errorf("exit %d", code)
 		}
@@ -140,7 +141,7 @@ func TestTreeEndsWhenReinsIsKilled(t *testing.T) {
 func TestTreeEndsWhenTheKeeperIsKilled(t *testing.T) {
 	each(t, allModes, func(b *box) {
 		p, f := b.startFamily()
-		must(b.T, syscall.Kill(p.KeeperPID(), syscall.SIGKILL))
+		expect.OK(b.T, syscall.Kill(p.KeeperPID(), syscall.SIGKILL))
 		b.wait(p)
 		f.wantCleared()
 	})
@@ -150,10 +151,10 @@ func TestReapClearsUpWhenBothWereKilled(t *testing.T) {
 	each(t, allModes, func(b *box) {
 		gateway, keeper, f := b.startGateway()
 		// Stopped first, the keeper cannot act on the gateway's end.
-		must(b.T, syscall.Kill(keeper, syscall.SIGSTOP))
+		expect.OK(b.T, syscall.Kill(keeper, syscall.SIGSTOP))
 		kill(gateway)
 		if b.mode != isolated {
-			must(b.T, syscall.Kill(keeper, syscall.SIGKILL))
+			expect.OK(b.T, syscall.Kill(keeper, syscall.SIGKILL))
 		}
 		sandbox.Reap(f.pidFile)
 		f.wantCleared()
@@ -164,8 +165,8 @@ func TestReapSparesWhatItCannotProve(t *testing.T) {
 	stranger := exec.Command("cat")
 	stranger.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := stranger.StdinPipe()
-	must(t, err)
-	must(t, stranger.Start())
+	expect.OK(t, err)
+	expect.OK(t, stranger.Start())
 	dir, pid := t.TempDir(), stranger.Process.Pid
 	for _, content := range []string{
 		fmt.Sprintf(`{"pid":%d,"born":"earlier","home":%q}`, pid, dir),
@@ -178,8 +179,8 @@ func TestReapSparesWhatItCannotProve(t *testing.T) {
 		wantGone(t, pidFile)
 	}
 	sandbox.Reap(dir + "/missing")
-	must(t, input.Close())
-	must(t, stranger.Wait())
+	expect.OK(t, input.Close())
+	expect.OK(t, stranger.Wait())
 	_, err = os.Stat(dir)
-	must(t, err)
+	expect.OK(t, err)
 }

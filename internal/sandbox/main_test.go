@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/sandbox"
 )
 
@@ -96,7 +97,7 @@ func (b *box) tryStart(c sandbox.Command) (*sandbox.Process, error) {
 func (b *box) start(c sandbox.Command) *sandbox.Process {
 	b.Helper()
 	p, err := b.tryStart(c)
-	must(b.T, err)
+	expect.OK(b.T, err)
 	return p
 }
 
@@ -153,16 +154,9 @@ func act(name string, args ...string) []string {
 func put(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o755))
+	expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	expect.OK(t, os.WriteFile(path, []byte(content), 0o755))
 	return path
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantGone(t *testing.T, path string) {

@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/sandbox"
 )
 
 // answer serves on the host, replying to each greeting.
 func answer(t *testing.T, network, address string) net.Addr {
 	l, err := net.Listen(network, address)
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -26,7 +27,7 @@ func answer(t *testing.T, network, address string) net.Addr {
 
 func answerUDP(t *testing.T) net.Addr {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	go func() {
 		text := make([]byte, 16)
@@ -88,27 +89,27 @@ func TestTheHostsUnixSocketsAreClosed(t *testing.T) {
 func TestTheHostReachesAListenPort(t *testing.T) {
 	each(t, confined, func(b *box) {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(b.T, err)
+		expect.OK(b.T, err)
 		b.Listen = []int{port(l.Addr())}
 		if b.mode == isolated {
 			_, err = b.tryStart(sandbox.Command{Argv: sh("")})
 			wantError(b.T, err, "in use")
 		}
-		must(b.T, l.Close())
+		expect.OK(b.T, l.Close())
 
 		const size = 8 << 20 // so that some is still on its way when the child exits
 		out := newOutput(b.T)
 		p := b.start(sandbox.Command{Argv: act("serve", l.Addr().String(), strconv.Itoa(size)), Stdout: out.w})
 		out.line()
 		conn, err := net.Dial("tcp", l.Addr().String())
-		must(b.T, err)
+		expect.OK(b.T, err)
 		if n, err := io.Copy(io.Discard, conn); n != size {
 			b.Errorf("got %d of %d bytes: %v", n, size, err)
 		}
-		must(b.T, conn.Close())
+		expect.OK(b.T, conn.Close())
 		b.wait(p)
 		l, err = net.Listen("tcp", l.Addr().String())
-		must(b.T, err)
-		must(b.T, l.Close())
+		expect.OK(b.T, err)
+		expect.OK(b.T, l.Close())
 	})
 }

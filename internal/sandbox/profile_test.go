@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/sandbox"
 )
 
@@ -15,7 +16,7 @@ func TestCheck(t *testing.T) {
 	for name, target := range map[string]string{
 		"alias": "state", "dangling": "later", "loop": "loop", "work/out": "../elsewhere", "work/reins.yaml": "../real.yaml",
 	} {
-		must(t, os.Symlink(target, name))
+		expect.OK(t, os.Symlink(target, name))
 	}
 	type paths = []string
 	for name, c := range map[string]struct {
@@ -41,7 +42,7 @@ func TestCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.Off, c.Hidden = true, append(c.Hidden, "state/data", "")
 			if c.want == "" {
-				must(t, c.Check())
+				expect.OK(t, c.Check())
 			} else {
 				wantError(t, c.Check(), c.want)
 			}
@@ -61,7 +62,7 @@ func TestStartsConfinedOrNotAtAll(t *testing.T) {
 		wantError(t, err, "`sandbox: off`")
 		return
 	}
-	must(t, err)
+	expect.OK(t, err)
 	if p.ExitCode() != 1 {
 		t.Errorf("cat exited with %d, want 1", p.ExitCode())
 	}

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"reins/internal/expect"
 )
 
 func TestGitCommit(t *testing.T) {
@@ -23,7 +25,7 @@ func TestNpmTest(t *testing.T) {
 		put(b.T, b.Workspace, "a.test.js", `require("node:test")("a", () => { require("fs").writeFileSync("ran", "") })`)
 		b.can([]string{"npm", "test"})
 		_, err := os.Stat(filepath.Join(b.Workspace, "ran"))
-		must(b.T, err)
+		expect.OK(b.T, err)
 	})
 }
 

@@ -23,30 +23,30 @@ func backupName(t *testing.T) string { return filepath.Join(t.TempDir(), "a ?bac
 // schema lists the columns of each table that a copy should carry, as "name type".
 func schema(t *testing.T) map[string][]string {
 	l, tables := open(t, storetest.SQLite(t)), map[string][]string{}
-	rows := must(storetest.SQL(t, l.opts).Query(`SELECT t.name, c.name || ' ' || c.type FROM sqlite_schema t, pragma_table_info(t.name) c
+	rows := expect.Must(storetest.SQL(t, l.opts).Query(`SELECT t.name, c.name || ' ' || c.type FROM sqlite_schema t, pragma_table_info(t.name) c
 		WHERE t.type = 'table' AND t.name NOT IN ('nodes', 'schema_versions') ORDER BY c.cid`))
 	for rows.Next() {
 		var table, column string
-		check(t, rows.Scan(&table, &column))
+		expect.OK(t, rows.Scan(&table, &column))
 		tables[table] = append(tables[table], column)
 	}
-	check(t, rows.Err())
+	expect.OK(t, rows.Err())
 	return tables
 }
 
 func dump(t *testing.T, opts store.Options, tables map[string][]string) (lines []string) {
 	db := storetest.SQL(t, opts)
 	for table, columns := range tables {
-		rows := must(db.Query(`SELECT * FROM ` + table))
+		rows := expect.Must(db.Query(`SELECT * FROM ` + table))
 		for rows.Next() {
 			row := make([]any, len(columns))
 			for i := range row {
 				row[i] = &row[i]
 			}
-			check(t, rows.Scan(slices.Clone(row)...))
+			expect.OK(t, rows.Scan(slices.Clone(row)...))
 			lines = append(lines, strings.ReplaceAll(fmt.Sprintf("%s %#v", table, row), "(nil)", "{}"))
 		}
-		check(t, rows.Err())
+		expect.OK(t, rows.Err())
 	}
 	slices.Sort(lines)
 	return lines
@@ -60,7 +60,7 @@ func TestCopyCarriesEveryValueOfEveryTable(t *testing.T) {
 		"TEXT": {"", "007", "é\t\\N\r\n'\"😀"}, "INTEGER": {1, 2, 1<<31 - 1}, "BIGINT": {0, -1, 1 << 62},
 		"DOUBLE PRECISION": {0.0, 3.0, 0.1 + 1e-17}, "BLOB": {[]byte{}, []byte("text"), []byte{0, 255, '\\'}},
 	}
-	tx := must(storetest.SQL(t, first.opts).Begin())
+	tx := expect.Must(storetest.SQL(t, first.opts).Begin())
 	for table, columns := range tables {
 		for i := range 3 {
 			var row []any
@@ -71,21 +71,21 @@ func TestCopyCarriesEveryValueOfEveryTable(t *testing.T) {
 				}
 				row = append(row, samples[kind][i])
 			}
-			must(tx.Exec(`INSERT INTO `+table+` VALUES (?`+strings.Repeat(", ?", len(row)-1)+`)`, row...))
+			expect.Must(tx.Exec(`INSERT INTO `+table+` VALUES (?`+strings.Repeat(", ?", len(row)-1)+`)`, row...))
 		}
 	}
-	must(tx.Exec(`UPDATE sessions SET key = NULL WHERE id = '007'`))
-	check(t, tx.Commit())
+	expect.Must(tx.Exec(`UPDATE sessions SET key = NULL WHERE id = '007'`))
+	expect.OK(t, tx.Commit())
 	want := dump(t, first.opts, tables)
-	equal(t, len(want), 3*len(tables))
+	expect.Same(t, len(want), 3*len(tables))
 
 	moved, file, last := storetest.Postgres(t), backupName(t), storetest.SQLite(t)
-	must(store.Copy(t.Context(), first.opts, moved, nil))
-	equal(t, dump(t, moved, tables), want)
-	written := must(store.WriteBackup(t.Context(), moved, file, "", nil))
-	equal(t, must(store.CheckBackup(t.Context(), file, nil)).Rows, written.Rows)
-	must(store.Copy(t.Context(), store.Options{File: file}, last, nil))
-	equal(t, dump(t, last, tables), want)
+	expect.Must(store.Copy(t.Context(), first.opts, moved, nil))
+	expect.Same(t, dump(t, moved, tables), want)
+	written := expect.Must(store.WriteBackup(t.Context(), moved, file, "", nil))
+	expect.Same(t, expect.Must(store.CheckBackup(t.Context(), file, nil)).Rows, written.Rows)
+	expect.Must(store.Copy(t.Context(), store.Options{File: file}, last, nil))
+	expect.Same(t, dump(t, last, tables), want)
 }
 
 func TestRestoredLedgerGoesOn(t *testing.T) {
@@ -94,34 +94,34 @@ func TestRestoredLedgerGoesOn(t *testing.T) {
 		l.finish(l.start("a", "ended"))
 		l.start("a", "at work")
 		l.accept("a", "behind it")
-		check(t, l.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
-		tenant := must(l.Tenant(ctx))
+		expect.OK(t, l.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
+		tenant := expect.Must(l.Tenant(ctx))
 		// What is written while the copy is under way is in none of its tables.
 		late := false
-		must(store.WriteBackup(ctx, l.opts, file, "", func(string) {
+		expect.Must(store.WriteBackup(ctx, l.opts, file, "", func(string) {
 			if !late {
 				late = true
 				l.accept("b", "too late")
-				check(t, l.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
+				expect.OK(t, l.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
 			}
 		}))
-		equal(t, must(os.Stat(file)).Mode().Perm(), 0o600)
-		equal(t, len(must(os.ReadDir(filepath.Dir(file)))), 1)
+		expect.Same(t, expect.Must(os.Stat(file)).Mode().Perm(), 0o600)
+		expect.Same(t, len(expect.Must(os.ReadDir(filepath.Dir(file)))), 1)
 
 		for _, place := range []func(testing.TB) store.Options{storetest.SQLite, storetest.Postgres} {
 			to := place(t)
-			must(store.Copy(ctx, store.Options{File: file}, to, nil))
+			expect.Must(store.Copy(ctx, store.Options{File: file}, to, nil))
 			r := open(t, to)
-			equal(t, must(r.Tenant(ctx)), tenant)
-			equal(t, must(r.Release(ctx)), 2)
+			expect.Same(t, expect.Must(r.Tenant(ctx)), tenant)
+			expect.Same(t, expect.Must(r.Release(ctx)), 2)
 			r.accept("a", "new")
 			for _, message := range []string{"at work", "behind it", "new"} {
 				r.finish(r.claim(plenty, message)[0])
 			}
-			equal(t, r.runs(store.RunFilter{}, 9), []string{"nbae"}) // by their first letters
-			check(t, r.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
-			equal(t, must(r.VerifyAudit(ctx, audit.Head{})).Problem, "")
-			equal(t, r.count("audit"), 2)
+			expect.Same(t, r.runs(store.RunFilter{}, 9), []string{"nbae"}) // by their first letters
+			expect.OK(t, r.Audit(ctx, run.AuditEntry{Kind: run.AuditVerdict}))
+			expect.Same(t, expect.Must(r.VerifyAudit(ctx, audit.Head{})).Problem, "")
+			expect.Same(t, r.count("audit"), 2)
 		}
 	})
 }
@@ -129,14 +129,14 @@ func TestRestoredLedgerGoesOn(t *testing.T) {
 func TestOldFormatIsCopiedAsItIs(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, to store.Options) {
 		old, file := storetest.SQLite(t), backupName(t)
-		must(storetest.SQL(t, old).Exec(store.FirstFormat() + `INSERT INTO facts VALUES ('tenant', 'old')`))
-		before := must(os.ReadFile(old.File))
-		equal(t, must(store.WriteBackup(t.Context(), old, file, "", nil)).Format, 1)
-		equal(t, bytes.Equal(must(os.ReadFile(old.File)), before), true)
-		must(store.CheckBackup(t.Context(), file, nil))
-		must(store.Copy(t.Context(), store.Options{File: file}, to, nil))
+		expect.Must(storetest.SQL(t, old).Exec(store.FirstFormat() + `INSERT INTO facts VALUES ('tenant', 'old')`))
+		before := expect.Must(os.ReadFile(old.File))
+		expect.Same(t, expect.Must(store.WriteBackup(t.Context(), old, file, "", nil)).Format, 1)
+		expect.Same(t, bytes.Equal(expect.Must(os.ReadFile(old.File)), before), true)
+		expect.Must(store.CheckBackup(t.Context(), file, nil))
+		expect.Must(store.Copy(t.Context(), store.Options{File: file}, to, nil))
 		l := open(t, to)
-		equal(t, must(l.Tenant(t.Context())), "old")
+		expect.Same(t, expect.Must(l.Tenant(t.Context())), "old")
 		l.finish(l.start("a", "1"))
 	})
 }
@@ -144,20 +144,20 @@ func TestOldFormatIsCopiedAsItIs(t *testing.T) {
 func TestCopyReplacesNothing(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		ctx, file := t.Context(), backupName(t)
-		must(store.WriteBackup(ctx, l.opts, file, "", nil))
+		expect.Must(store.WriteBackup(ctx, l.opts, file, "", nil))
 		l.accept("a", "p")
 		_, err := store.Copy(ctx, store.Options{File: file}, l.opts, nil)
 		is(t, err, map[bool]error{true: fs.ErrExist, false: store.ErrUsed}[l.opts.URL == ""])
-		equal(t, l.runs(store.RunFilter{}, 9), []string{"p"})
+		expect.Same(t, l.runs(store.RunFilter{}, 9), []string{"p"})
 
 		// The name is taken while the copy is being made.
 		taken := backupName(t)
-		_, err = store.WriteBackup(ctx, l.opts, taken, "", func(string) { check(t, os.WriteFile(taken, []byte("mine"), 0o600)) })
+		_, err = store.WriteBackup(ctx, l.opts, taken, "", func(string) { expect.OK(t, os.WriteFile(taken, []byte("mine"), 0o600)) })
 		is(t, err, fs.ErrExist)
-		equal(t, string(must(os.ReadFile(taken))), "mine")
+		expect.Same(t, string(expect.Must(os.ReadFile(taken))), "mine")
 
 		beside := storetest.SQLite(t)
-		check(t, os.WriteFile(beside.File+"-wal", []byte("another database's"), 0o600))
+		expect.OK(t, os.WriteFile(beside.File+"-wal", []byte("another database's"), 0o600))
 		_, err = store.Copy(ctx, l.opts, beside, nil)
 		is(t, err, fs.ErrExist)
 	})
@@ -176,9 +176,9 @@ func TestInterruptedCopyLeavesNothing(t *testing.T) {
 		})
 		is(t, err, context.Canceled)
 		if to.File != "" {
-			equal(t, len(must(os.ReadDir(filepath.Dir(to.File)))), 0)
+			expect.Same(t, len(expect.Must(os.ReadDir(filepath.Dir(to.File)))), 0)
 		}
-		equal(t, must(store.Copy(t.Context(), l.opts, to, nil)).Rows["runs"], 1)
+		expect.Same(t, expect.Must(store.Copy(t.Context(), l.opts, to, nil)).Rows["runs"], 1)
 	})
 }
 
@@ -186,9 +186,9 @@ func TestCheckBackupRefuses(t *testing.T) {
 	t.Parallel()
 	l, file := open(t, storetest.SQLite(t)), backupName(t)
 	l.accept("a", "pay 100")
-	must(store.WriteBackup(t.Context(), l.opts, file, "", nil))
-	whole := must(os.ReadFile(file))
-	check(t, l.Close())
+	expect.Must(store.WriteBackup(t.Context(), l.opts, file, "", nil))
+	whole := expect.Must(os.ReadFile(file))
+	expect.OK(t, l.Close())
 	for name, c := range map[string]struct {
 		data      []byte
 		sql, want string
@@ -200,14 +200,14 @@ func TestCheckBackupRefuses(t *testing.T) {
 		"a lost row":    {whole, `DELETE FROM queue`, "table queue is not as it was written"},
 		"a lost table":  {whole, `DROP TABLE tokens`, "is damaged"},
 		"a lost column": {whole, `ALTER TABLE tokens DROP COLUMN scopes`, "is damaged"},
-		"no backup":     {must(os.ReadFile(l.opts.File)), "", "is not a file that `reins backup` wrote"},
+		"no backup":     {expect.Must(os.ReadFile(l.opts.File)), "", "is not a file that `reins backup` wrote"},
 		"newer":         {whole, `DELETE FROM schema_versions WHERE version > 1; UPDATE schema_versions SET version = 999`, "run the newer Reins"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bad := storetest.SQLite(t)
-			check(t, os.WriteFile(bad.File, c.data, 0o600))
+			expect.OK(t, os.WriteFile(bad.File, c.data, 0o600))
 			if c.sql != "" {
-				must(storetest.SQL(t, bad).Exec(c.sql))
+				expect.Must(storetest.SQL(t, bad).Exec(c.sql))
 			}
 			_, err := store.CheckBackup(t.Context(), bad.File, nil)
 			expect.Contains(t, fmt.Sprint(err), c.want)
@@ -218,10 +218,10 @@ func TestCheckBackupRefuses(t *testing.T) {
 func TestBackupKnowsItsKey(t *testing.T) {
 	t.Parallel()
 	l, file, key := open(t, storetest.SQLite(t)), backupName(t), "the-secret-key-of-this-test"
-	equal(t, must(store.WriteBackup(t.Context(), l.opts, backupName(t), key, nil)).NeedsOtherKey("another"), false)
-	check(t, l.PutSecret(t.Context(), store.Webhook{Agent: "hook", Digest: "d", Sealed: []byte{1}}))
-	must(store.WriteBackup(t.Context(), l.opts, file, key, nil))
-	b := must(store.CheckBackup(t.Context(), file, nil))
-	equal(t, []bool{b.NeedsOtherKey(key), b.NeedsOtherKey("another"), b.NeedsOtherKey("")}, []bool{false, true, true})
-	expect.Lacks(t, must(os.ReadFile(file)), key)
+	expect.Same(t, expect.Must(store.WriteBackup(t.Context(), l.opts, backupName(t), key, nil)).NeedsOtherKey("another"), false)
+	expect.OK(t, l.PutSecret(t.Context(), store.Webhook{Agent: "hook", Digest: "d", Sealed: []byte{1}}))
+	expect.Must(store.WriteBackup(t.Context(), l.opts, file, key, nil))
+	b := expect.Must(store.CheckBackup(t.Context(), file, nil))
+	expect.Same(t, []bool{b.NeedsOtherKey(key), b.NeedsOtherKey("another"), b.NeedsOtherKey("")}, []bool{false, true, true})
+	expect.Lacks(t, expect.Must(os.ReadFile(file)), key)
 }

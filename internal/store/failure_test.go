@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
@@ -27,13 +28,13 @@ func openFails(t *testing.T, opts store.Options, words string) error {
 func TestANewerDatabaseIsRefusedUntouched(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		l.start("a", "hi")
-		check(t, l.ExecOnWriter(t.Context(), `INSERT INTO schema_versions (version, applied_at) VALUES (999, 0)`))
-		check(t, l.Close())
+		expect.OK(t, l.ExecOnWriter(t.Context(), `INSERT INTO schema_versions (version, applied_at) VALUES (999, 0)`))
+		expect.OK(t, l.Close())
 		before, _ := os.ReadFile(l.opts.File)
 		_ = openFails(t, l.opts, "format 999")
 		after, _ := os.ReadFile(l.opts.File)
-		equal(t, bytes.Equal(before, after), true)
-		equal(t, l.count("queue WHERE status = 'claimed'"), 1)
+		expect.Same(t, bytes.Equal(before, after), true)
+		expect.Same(t, l.count("queue WHERE status = 'claimed'"), 1)
 	})
 }
 
@@ -42,16 +43,16 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 		fill, free := `PRAGMA max_page_count = 1`, `PRAGMA max_page_count = 1000000`
 		if l.opts.URL != "" {
 			fill, free = `CREATE TRIGGER full_disk BEFORE INSERT ON runs EXECUTE FUNCTION no_space()`, `DROP TRIGGER full_disk ON runs`
-			must(storetest.SQL(t, l.opts).Exec(`CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'`))
+			expect.Must(storetest.SQL(t, l.opts).Exec(`CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'`))
 		}
 		l.accept("a", "before")
-		check(t, l.ExecOnWriter(t.Context(), fill))
+		expect.OK(t, l.ExecOnWriter(t.Context(), fill))
 		_, fresh, err := l.Accept(t.Context(), acceptance("b", strings.Repeat("x", 1<<17)))
 		refused(t, err, run.CodeStorage, "disk is full")
-		equal(t, fresh, false)
-		equal(t, l.runs(store.RunFilter{}, 9), []string{"b"})
+		expect.Same(t, fresh, false)
+		expect.Same(t, l.runs(store.RunFilter{}, 9), []string{"b"})
 
-		check(t, l.ExecOnWriter(t.Context(), free))
+		expect.OK(t, l.ExecOnWriter(t.Context(), free))
 		l.accept("c", "after")
 		l.reopen().claim(plenty, "before", "after")
 	})
@@ -59,16 +60,16 @@ func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
 
 func TestSQLiteFile(t *testing.T) {
 	t.Chdir(t.TempDir())
-	check(t, os.Mkdir("a b?#%41", 0o700))
+	expect.OK(t, os.Mkdir("a b?#%41", 0o700))
 	l := open(t, store.Options{File: filepath.Join("a b?#%41", "reins.db")})
 	l.accept("a", "hi")
 	for _, suffix := range []string{"", "-wal"} {
-		equal(t, must(os.Stat(l.opts.File+suffix)).Mode().Perm(), 0o600)
+		expect.Same(t, expect.Must(os.Stat(l.opts.File+suffix)).Mode().Perm(), 0o600)
 	}
 	// This overflows, and so fails, unless commits are synchronous.
-	check(t, l.ExecOnWriter(t.Context(), `SELECT abs(-9223372036854775807 - (synchronous < 2)) FROM pragma_synchronous`))
+	expect.OK(t, l.ExecOnWriter(t.Context(), `SELECT abs(-9223372036854775807 - (synchronous < 2)) FROM pragma_synchronous`))
 
-	check(t, os.WriteFile("notes", bytes.Repeat([]byte("text "), 999), 0o600))
+	expect.OK(t, os.WriteFile("notes", bytes.Repeat([]byte("text "), 999), 0o600))
 	_ = openFails(t, store.Options{File: "notes"}, "not a database")
 }
 
@@ -76,12 +77,12 @@ func TestPostgresConnectionsAreMadeAgain(t *testing.T) {
 	t.Parallel()
 	l := open(t, storetest.Postgres(t))
 	c := l.start("a", "hi")
-	must(storetest.SQL(t, l.opts).Exec(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
+	expect.Must(storetest.SQL(t, l.opts).Exec(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
 		WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`))
-	equal(t, l.finish(c).Run.State, run.Succeeded)
+	expect.Same(t, l.finish(c).Run.State, run.Succeeded)
 }
 
 func TestAPasswordIsNotQuoted(t *testing.T) {
 	err := openFails(t, store.Options{URL: "postgres://me:hunter2@127.0.0.1:port/db"}, "not a usable")
-	equal(t, strings.Contains(err.Error(), "hunter2"), false)
+	expect.Same(t, strings.Contains(err.Error(), "hunter2"), false)
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 	"reins/internal/store/storetest"
@@ -14,13 +15,13 @@ import (
 
 func join(t *testing.T, opts store.Options, name string) ledger {
 	l := open(t, opts)
-	must(l.Join(t.Context(), store.Node{Name: name, Home: name}, func(store.Node) error { return nil }, func(string) {}))
+	expect.Must(l.Join(t.Context(), store.Node{Name: name, Home: name}, func(store.Node) error { return nil }, func(string) {}))
 	return l
 }
 
 // silence makes a node's lease run out.
 func (l ledger) silence(name string) {
-	must(storetest.SQL(l.t, l.opts).Exec(`UPDATE nodes SET seen_at = 0 WHERE name = $1`, name))
+	expect.Must(storetest.SQL(l.t, l.opts).Exec(`UPDATE nodes SET seen_at = 0 WHERE name = $1`, name))
 }
 
 func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
@@ -39,7 +40,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 		})
 	}
 	starting.Wait()
-	equal(t, open(t, opts).count("schema_versions WHERE version = 1"), 1)
+	expect.Same(t, open(t, opts).count("schema_versions WHERE version = 1"), 1)
 }
 
 func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
@@ -48,13 +49,13 @@ func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
 	a, b := join(t, opts, "a"), join(t, opts, "b")
 	held := a.start("s", "first")
 	b.accept("s", "second")
-	must(b.Release(t.Context()))
-	equal(t, len(must(b.Beat(t.Context(), true)).Expelled), 0)
+	expect.Must(b.Release(t.Context()))
+	expect.Same(t, len(expect.Must(b.Beat(t.Context(), true)).Expelled), 0)
 	b.claim(plenty)
 
 	a.silence("a")
-	equal(t, len(must(b.Beat(t.Context(), false)).Nodes), 2)
-	equal(t, must(b.Beat(t.Context(), true)).Expelled[0].Name, "a")
+	expect.Same(t, len(expect.Must(b.Beat(t.Context(), false)).Nodes), 2)
+	expect.Same(t, expect.Must(b.Beat(t.Context(), true)).Expelled[0].Name, "a")
 	moved := b.claim(plenty, "first")[0]
 
 	_, err := a.Record(t.Context(), held, notice("stale"))
@@ -71,7 +72,7 @@ func TestARestartedNodeTakesItsRunsBackAtOnce(t *testing.T) {
 	join(t, opts, "a").start("s", "mine")
 	join(t, opts, "b").start("t", "theirs")
 	again := join(t, opts, "a")
-	must(again.Release(t.Context()))
+	expect.Must(again.Release(t.Context()))
 	again.claim(plenty, "mine")
 }
 
@@ -91,11 +92,11 @@ func TestAnOutsideAgentsLimitCountsEveryNode(t *testing.T) {
 func TestAWriterThatStallsLosesItsTurn(t *testing.T) {
 	t.Parallel()
 	l := open(t, storetest.Postgres(t))
-	stalled := must(storetest.SQL(t, l.opts).Begin())
-	must(stalled.Exec(`SELECT pg_advisory_xact_lock(1919248750, hashtext(current_schema())); INSERT INTO facts VALUES ('stale', '')`))
+	stalled := expect.Must(storetest.SQL(t, l.opts).Begin())
+	expect.Must(stalled.Exec(`SELECT pg_advisory_xact_lock(1919248750, hashtext(current_schema())); INSERT INTO facts VALUES ('stale', '')`))
 	l.accept("s", "goes on")
-	equal(t, stalled.Commit() != nil, true)
-	equal(t, l.count("facts WHERE name = 'stale'"), 0)
+	expect.Same(t, stalled.Commit() != nil, true)
+	expect.Same(t, l.count("facts WHERE name = 'stale'"), 0)
 }
 
 func TestChangesReachOtherNodesOrAreSaidToBeLost(t *testing.T) {
@@ -118,13 +119,13 @@ func TestChangesReachOtherNodesOrAreSaidToBeLost(t *testing.T) {
 			return r, err
 		}
 		_, _, err := a.Accept(t.Context(), acceptance)
-		check(t, err)
+		expect.OK(t, err)
 		messages = append(messages, "m")
 	}
 	for _, c := range a.claim(plenty, messages...) {
-		equal(t, store.ParseSpan(<-heard), store.Span{RunID: c.Run.ID, Through: 1})
+		expect.Same(t, store.ParseSpan(<-heard), store.Span{RunID: c.Run.ID, Through: 1})
 	}
-	must(storetest.SQL(t, opts).Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+	expect.Must(storetest.SQL(t, opts).Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`))
-	equal(t, <-heard, "")
+	expect.Same(t, <-heard, "")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 )
@@ -32,19 +33,19 @@ func TestReleaseMakesAClaimStale(t *testing.T) {
 		old, kept := l.start("a", "old"), l.start("b", "kept")
 		p := notice("one")
 		p.Checkpoint, p.Worked, p.Usage = json.RawMessage(`{"turn":3}`), time.Minute, run.Usage{InputTokens: 7}
-		must(l.Record(ctx, old, p))
+		expect.Must(l.Record(ctx, old, p))
 
 		c := l.claim(store.Capacity{Total: 9, Only: map[string]bool{kept.Run.ID: true}}, "old")[0]
-		equal(t, []any{c.Resumed, string(c.Checkpoint), c.Worked, c.Run.Usage, c.Opened.Seq}, []any{true, `{"turn":3}`, time.Minute, p.Usage, int64(3)})
+		expect.Same(t, []any{c.Resumed, string(c.Checkpoint), c.Worked, c.Run.Usage, c.Opened.Seq}, []any{true, `{"turn":3}`, time.Minute, p.Usage, int64(3)})
 		_, err := l.Record(ctx, old, notice("late"))
 		is(t, err, store.ErrStale)
 		_, err = l.Finish(ctx, old, store.Ending{Run: old.Run})
 		is(t, err, store.ErrStale)
 
-		equal(t, l.finish(c).Events[0].Seq, 4)
+		expect.Same(t, l.finish(c).Events[0].Seq, 4)
 		_, err = l.Finish(ctx, c, store.Ending{Run: c.Run})
 		is(t, err, store.ErrStale)
-		equal(t, len(must(l.History(ctx, c.Run.SessionID))), 1)
+		expect.Same(t, len(expect.Must(l.History(ctx, c.Run.SessionID))), 1)
 		l.finish(kept)
 	})
 }
@@ -53,28 +54,28 @@ func TestAnUnconfirmedStepIsStoredOnce(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		c := l.start("a", "hi")
 		unaware, p := *c, notice("one")
-		first := must(l.Record(t.Context(), c, p))
-		equal(t, must(l.Record(t.Context(), &unaware, p)), first)
-		equal(t, must(l.Record(t.Context(), &unaware, notice("two")))[0].Seq, 3)
+		first := expect.Must(l.Record(t.Context(), c, p))
+		expect.Same(t, expect.Must(l.Record(t.Context(), &unaware, p)), first)
+		expect.Same(t, expect.Must(l.Record(t.Context(), &unaware, notice("two")))[0].Seq, 3)
 	})
 }
 
 func TestCancel(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		cancel := func(id string) store.Ending {
-			return must(l.Cancel(t.Context(), id, func(r run.Run) run.Run { r.State = run.Cancelled; return r }))
+			return expect.Must(l.Cancel(t.Context(), id, func(r run.Run) run.Run { r.State = run.Cancelled; return r }))
 		}
 		c, second := l.start("a", "first"), l.accept("a", "second")
 		l.accept("a", "third")
-		equal(t, len(cancel(second.ID).Events), 1)
-		equal(t, len(cancel(second.ID).Events), 0)
+		expect.Same(t, len(cancel(second.ID).Events), 1)
+		expect.Same(t, len(cancel(second.ID).Events), 0)
 		l.claim(plenty) // the first still holds the session
 
-		equal(t, cancel(c.Run.ID).Run.State, run.Running)
+		expect.Same(t, cancel(c.Run.ID).Run.State, run.Running)
 		l = l.reopen()
-		must(l.Release(t.Context()))
+		expect.Must(l.Release(t.Context()))
 		c = l.claim(plenty, "first")[0]
-		equal(t, c.Cancelled, true)
+		expect.Same(t, c.Cancelled, true)
 		l.finish(c)
 		l.claim(plenty, "third")
 	})
@@ -90,10 +91,10 @@ func TestAMalformedStepIsRefusedAndHarmsNothing(t *testing.T) {
 			{Usage: run.Usage{CostUSD: math.NaN()}},
 		} {
 			_, err := l.Record(t.Context(), c, p)
-			equal(t, run.CodeOf(err), run.CodeInternal) // trying again would not help
+			expect.Same(t, run.CodeOf(err), run.CodeInternal) // trying again would not help
 		}
-		must(l.Release(t.Context()))
-		equal(t, l.claim(plenty, "hi")[0].Opened.Seq, 2)
+		expect.Must(l.Release(t.Context()))
+		expect.Same(t, l.claim(plenty, "hi")[0].Opened.Seq, 2)
 	})
 }
 
@@ -117,6 +118,6 @@ func TestOneBadWriteSparesItsBatch(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		equal(t, []int{l.count("runs"), l.count("queue"), l.count("files")}, []int{21, 21, 0})
+		expect.Same(t, []int{l.count("runs"), l.count("queue"), l.count("files")}, []int{21, 21, 0})
 	})
 }

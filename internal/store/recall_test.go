@@ -6,25 +6,27 @@ import (
 	"testing"
 
 	"reins/internal/audience"
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 )
 
-// said stores a transcript that no run made, as an import does, in a session that from then writes to.
+// said stores a transcript that no run made, as an import does, in a session that from writes to.
+// A front end's copy of earlier turns comes first, and is never recalled.
 func (l ledger) said(key string, from run.Sender, messages ...run.Message) {
 	a := acceptance(key, "")
 	plain := a.Make
-	a.History, a.Make = messages, func(s run.Session) (run.Run, error) {
+	a.History, a.Make = []run.Message{run.TextMessage(run.RoleUser, "resent")}, func(s run.Session) (run.Run, error) {
 		r, err := plain(s)
 		r.From = from
 		return r, err
 	}
-	_, _, err := l.Accept(l.t.Context(), a)
-	check(l.t, err)
+	r, _, err := l.Accept(l.t.Context(), a)
+	expect.OK(l.t, err, l.ImportMessages(l.t.Context(), r.SessionID, messages, nil))
 }
 
 func (l ledger) recall(agent string, who audience.Audience) (texts []string, more bool) {
-	more = must(l.Recall(l.t.Context(), agent, []audience.Audience{who}, func(_ string, m run.Message) { texts = append(texts, m.Text()) }))
+	more = expect.Must(l.Recall(l.t.Context(), agent, []audience.Audience{who}, func(_ string, m run.Message) { texts = append(texts, m.Text()) }))
 	return texts, more
 }
 
@@ -36,7 +38,7 @@ func TestRecallKeepsToOneAudience(t *testing.T) {
 		l.said("telegram:group:-5", run.Sender{}, user("a group's"))
 		l.said("run:handed-over", run.Sender{ID: "2"}, user("a sub-agent's"))
 		l.said("agent:other:main", run.Sender{}, user("another agent's"))
-		must(l.UpdateSession(t.Context(), blank("telegram:bot:direct:2"), func(s *run.Session) error {
+		expect.Must(l.UpdateSession(t.Context(), blank("telegram:bot:direct:2"), func(s *run.Session) error {
 			s.ID = run.NewID()
 			return nil
 		}))
@@ -45,8 +47,8 @@ func TestRecallKeepsToOneAudience(t *testing.T) {
 			"telegram-person-1": nil, audience.Unknown: nil,
 		} {
 			got, more := l.recall("main", who)
-			equal(t, got, want)
-			equal(t, more, false)
+			expect.Same(t, got, want)
+			expect.Same(t, more, false)
 		}
 	})
 }
@@ -59,14 +61,14 @@ func TestRecallPagesUpToItsBound(t *testing.T) {
 		}
 		l.said("main", run.Sender{}, many...)
 		got, more := l.recall("main", audience.Owner)
-		equal(t, []any{len(got), got[len(got)-1], more}, []any{len(many), "0", false})
+		expect.Same(t, []any{len(got), got[len(got)-1], more}, []any{len(many), "0", false})
 
 		for range 5 {
 			large = append(large, run.TextMessage(run.RoleUser, strings.Repeat("x", 400)))
 		}
 		l.said("agent:other:main", run.Sender{}, large...)
 		n := 0
-		more = must(l.RecallWithin(t.Context(), "other", 1000, func(string, run.Message) { n++ }))
-		equal(t, []any{n, more}, []any{3, true})
+		more = expect.Must(l.RecallWithin(t.Context(), "other", 1000, func(string, run.Message) { n++ }))
+		expect.Same(t, []any{n, more}, []any{3, true})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/store/storetest"
 )
@@ -18,16 +19,18 @@ func (l ledger) fill() {
 	for i := range 8 {
 		_, _ = rand.Read(noise)
 		l.finish(l.start(fmt.Sprint("s", i), hex.EncodeToString(noise)))
-		check(l.t, l.DeleteSession(l.t.Context(), fmt.Sprint("agent:main:s", i), false))
+		expect.OK(l.t, l.DeleteSession(l.t.Context(), fmt.Sprint("agent:main:s", i), false))
 	}
 }
 
-func (l ledger) pruneAll() { must(l.Prune(l.t.Context(), time.Now().Add(time.Hour))) }
+func (l ledger) pruneAll() { expect.Must(l.Prune(l.t.Context(), time.Now().Add(time.Hour))) }
 
 func TestPruneShrinksSQLiteAndItsLog(t *testing.T) {
 	t.Parallel()
 	l := open(t, storetest.SQLite(t))
-	onDisk := func() int64 { return must(os.Stat(l.opts.File)).Size() + must(os.Stat(l.opts.File+"-wal")).Size() }
+	onDisk := func() int64 {
+		return expect.Must(os.Stat(l.opts.File)).Size() + expect.Must(os.Stat(l.opts.File+"-wal")).Size()
+	}
 	empty := onDisk()
 	for round := range 2 {
 		l.fill()
@@ -36,10 +39,10 @@ func TestPruneShrinksSQLiteAndItsLog(t *testing.T) {
 		}
 		// A reader, such as a backup, puts the shrinking off until the next time.
 		if round == 1 {
-			reading := must(storetest.SQL(t, l.opts).Begin())
-			check(t, reading.QueryRow(`SELECT count(*) FROM runs`).Scan(new(int)))
+			reading := expect.Must(storetest.SQL(t, l.opts).Begin())
+			expect.OK(t, reading.QueryRow(`SELECT count(*) FROM runs`).Scan(new(int)))
 			l.pruneAll()
-			check(t, reading.Rollback())
+			expect.OK(t, reading.Rollback())
 		}
 		if l.pruneAll(); onDisk() > empty+64<<10 {
 			t.Fatalf("round %d: %d bytes are left, against %d when empty", round, onDisk(), empty)
@@ -52,7 +55,7 @@ func TestPruneLeavesPostgresNothingThatVacuumKeeps(t *testing.T) {
 	l := open(t, storetest.Postgres(t))
 	db := storetest.SQL(t, l.opts)
 	onDisk := func() (bytes int64) {
-		check(t, db.QueryRow(`SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace`).Scan(&bytes))
+		expect.OK(t, db.QueryRow(`SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace`).Scan(&bytes))
 		return bytes
 	}
 	l.fill()
@@ -60,17 +63,17 @@ func TestPruneLeavesPostgresNothingThatVacuumKeeps(t *testing.T) {
 	l.pruneAll()
 	// This stands in for autovacuum. Other tests' transactions can hold it back for a moment.
 	reinstest.Until(t, "the space has come back", func() bool {
-		must(db.Exec(`VACUUM runs, events, messages, files`))
+		expect.Must(db.Exec(`VACUUM runs, events, messages, files`))
 		return onDisk() < full-2<<20
 	})
 }
 
 func TestPruneTakesAllOldApprovals(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
-		must(storetest.SQL(t, l.opts).Exec(`WITH RECURSIVE i(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM i WHERE n < 450)
+		expect.Must(storetest.SQL(t, l.opts).Exec(`WITH RECURSIVE i(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM i WHERE n < 450)
 			INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing, created_at, expires_at, decided_at, decided_by, summary)
 			SELECT 'a' || n, 'gone' || n, '', '', '', '', 'approved', '', '', 1, CASE WHEN n = 7 THEN 1 ELSE 0 END, 1, 1, 1, '', '' FROM i`))
 		l.pruneAll()
-		equal(t, []int{l.count("approvals"), l.count("approvals WHERE standing = 1")}, []int{1, 1})
+		expect.Same(t, []int{l.count("approvals"), l.count("approvals WHERE standing = 1")}, []int{1, 1})
 	})
 }

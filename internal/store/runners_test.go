@@ -5,33 +5,34 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 )
 
 func (l ledger) join(name, key string) store.Runner {
-	check(l.t, l.AddRunner(l.t.Context(), name, "token of "+name))
-	return must(l.JoinRunner(l.t.Context(), key, "token of "+name, time.Now().Add(-time.Hour)))
+	expect.OK(l.t, l.AddRunner(l.t.Context(), name, "token of "+name))
+	return expect.Must(l.JoinRunner(l.t.Context(), key, "token of "+name, time.Now().Add(-time.Hour)))
 }
 
 func TestARunnersTokenWorksOnceAndInTime(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		ctx, lately := t.Context(), time.Now().Add(-time.Hour)
-		check(t, l.AddRunner(ctx, "box", "old"))
-		check(t, l.AddRunner(ctx, "box", "new"))
+		expect.OK(t, l.AddRunner(ctx, "box", "old"))
+		expect.OK(t, l.AddRunner(ctx, "box", "new"))
 		for token, since := range map[string]time.Time{"old": lately, "": lately, "new": time.Now().Add(time.Hour)} {
 			_, err := l.JoinRunner(ctx, "key", token, since)
 			is(t, err, store.ErrNotFound)
 		}
-		equal(t, must(l.JoinRunner(ctx, "key", "new", lately)).Name, "box")
+		expect.Same(t, expect.Must(l.JoinRunner(ctx, "key", "new", lately)).Name, "box")
 		_, err := l.JoinRunner(ctx, "another key", "new", lately)
 		is(t, err, store.ErrNotFound)
 		refused(t, l.AddRunner(ctx, "box", "newer"), run.CodeConflict, "has joined")
 
-		check(t, l.SeeRunner(ctx, store.Runner{PublicKey: "key", Info: run.RunnerInfo{Share: "full"}}))
+		expect.OK(t, l.SeeRunner(ctx, store.Runner{PublicKey: "key", Info: run.RunnerInfo{Share: "full"}}))
 		l = l.reopen()
-		equal(t, must(l.JoinRunner(ctx, "key", "", lately)).Info.Share, "full")
-		equal(t, len(must(l.Runners(ctx))), 1)
+		expect.Same(t, expect.Must(l.JoinRunner(ctx, "key", "", lately)).Info.Share, "full")
+		expect.Same(t, len(expect.Must(l.Runners(ctx))), 1)
 	})
 }
 
@@ -39,20 +40,20 @@ func TestAReportIsKeptOnceAndOnlyFromItsRunner(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		ctx, c := t.Context(), l.start("a", "hello")
 		own, other := l.join("own", "1"), l.join("other", "2")
-		check(t, l.Assign(ctx, c.Run.ID, "own"))
-		check(t, l.Assign(ctx, c.Run.ID, "other"))
-		equal(t, must(l.Run(ctx, c.Run.ID)).Runner, "own")
+		expect.OK(t, l.Assign(ctx, c.Run.ID, "own"))
+		expect.OK(t, l.Assign(ctx, c.Run.ID, "other"))
+		expect.Same(t, expect.Must(l.Run(ctx, c.Run.ID)).Runner, "own")
 		take := func(from store.Runner, seq int64) int {
-			check(t, l.TakeReport(ctx, from, store.Report{Seq: seq, RunID: c.Run.ID, Body: json.RawMessage(`{}`)}, func(a *store.Assignment) bool { return a != nil }))
-			return len(must(l.ReportsOf(ctx, c.Run.ID, 0)))
+			expect.OK(t, l.TakeReport(ctx, from, store.Report{Seq: seq, RunID: c.Run.ID, Body: json.RawMessage(`{}`)}, func(a *store.Assignment) bool { return a != nil }))
+			return len(expect.Must(l.ReportsOf(ctx, c.Run.ID, 0)))
 		}
-		equal(t, []int{take(own, 1), take(own, 1), take(other, 2), take(own, 2)}, []int{1, 1, 1, 2})
-		equal(t, must(l.Assignment(ctx, c.Run.ID, "own")).Reported, 4)
+		expect.Same(t, []int{take(own, 1), take(own, 1), take(other, 2), take(own, 2)}, []int{1, 1, 1, 2})
+		expect.Same(t, expect.Must(l.Assignment(ctx, c.Run.ID, "own")).Reported, 4)
 
-		check(t, l.DeleteRunner(ctx, "own"))
-		equal(t, take(l.join("own", "3"), 3), 2)
+		expect.OK(t, l.DeleteRunner(ctx, "own"))
+		expect.Same(t, take(l.join("own", "3"), 3), 2)
 		l.finish(c)
-		equal(t, l.count("reports_in"), 0)
+		expect.Same(t, l.count("reports_in"), 0)
 	})
 }
 
@@ -62,19 +63,19 @@ func TestARunnersOutboxNumbersEachReportOnce(t *testing.T) {
 		backlog := func(first int64, runs int) {
 			t.Helper()
 			got, open, err := l.Backlog(ctx)
-			check(t, err)
-			equal(t, []int64{got, int64(len(open))}, []int64{first, int64(runs)})
+			expect.OK(t, err)
+			expect.Same(t, []int64{got, int64(len(open))}, []int64{first, int64(runs)})
 		}
 		for _, to := range []store.Reporting{{RunID: "a"}, {RunID: "a"}, {RunID: "a", Event: 2, Done: true}, {RunID: "a", Event: 3}, {RunID: "b"}} {
-			check(t, l.AddReports(ctx, to, body))
+			expect.OK(t, l.AddReports(ctx, to, body))
 		}
 		l = l.reopen()
-		equal(t, len(must(l.ReportsAfter(ctx, 0, 9))), 3)
-		equal(t, must(l.Unreported(ctx)), []store.Reporting{{RunID: "b"}})
+		expect.Same(t, len(expect.Must(l.ReportsAfter(ctx, 0, 9))), 3)
+		expect.Same(t, expect.Must(l.Unreported(ctx)), []store.Reporting{{RunID: "b"}})
 		backlog(1, 2)
-		check(t, l.DropReports(ctx, 2))
+		expect.OK(t, l.DropReports(ctx, 2))
 		backlog(3, 1)
-		check(t, l.DropReports(ctx, 10))
+		expect.OK(t, l.DropReports(ctx, 10))
 		backlog(11, 1)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/store"
 )
@@ -17,7 +18,7 @@ var quarter = run.Usage{InputTokens: 10, OutputTokens: 20, CostUSD: 0.25}
 // reserve holds a quarter if fits agrees.
 func (l ledger) reserve(c *store.Claim, day run.Day, fits func(run.Spending) bool) run.Hold {
 	hold := run.Hold{ID: run.NewID(), Day: day, Model: run.ModelRef{Provider: "p", Name: "m"}, Usage: quarter}
-	must(l.Record(l.t.Context(), c, store.Progress{State: run.Running, Usage: c.Run.Usage, Reserve: &store.Reservation{Day: day, Decide: func(s run.Spending) *run.Hold {
+	expect.Must(l.Record(l.t.Context(), c, store.Progress{State: run.Running, Usage: c.Run.Usage, Reserve: &store.Reservation{Day: day, Decide: func(s run.Spending) *run.Hold {
 		return map[bool]*run.Hold{true: &hold}[fits(s)]
 	}}}))
 	return hold
@@ -42,8 +43,8 @@ func TestReservationsSeeEachOther(t *testing.T) {
 			})
 		}
 		all.Wait()
-		equal(t, held.Load(), 2)
-		equal(t, l.count("holds"), 2)
+		expect.Same(t, held.Load(), 2)
+		expect.Same(t, l.count("holds"), 2)
 	})
 }
 
@@ -53,7 +54,7 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 		used := run.Usage{InputTokens: 1, OutputTokens: 2, CacheReadTokens: 3, CacheWriteTokens: 4, CostUSD: 0.125}
 		charge := store.Charge{Hold: l.reserve(a, today, always), Used: used}
 		for range 2 { // the second finds no hold, and adds nothing
-			must(l.Record(t.Context(), a, store.Progress{State: run.Running, Usage: used, Charges: []store.Charge{charge}}))
+			expect.Must(l.Record(t.Context(), a, store.Progress{State: run.Running, Usage: used, Charges: []store.Charge{charge}}))
 		}
 		l.reserve(a, today, always)
 		l.reserve(b, today, always)
@@ -61,17 +62,17 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 		l.reserve(other, today, always)
 		var seen run.Spending
 		l.reserve(a, today, func(s run.Spending) bool { seen = s; return false })
-		equal(t, seen, run.Spending{
+		expect.Same(t, seen, run.Spending{
 			Run: run.Amount{Tokens: 10, USD: 0.125}, RunHeld: run.Amount{Tokens: 30, USD: 0.25}, Day: run.Amount{USD: 0.125}, DayHeld: run.Amount{USD: 0.5},
 		})
 
 		// What is still held at a run's end is charged in full.
-		equal(t, l.finish(b).Run.Usage, quarter.Add(quarter))
+		expect.Same(t, l.finish(b).Run.Usage, quarter.Add(quarter))
 		l.finish(other)
 		list := func(f store.SpendFilter) (rows []store.Spend) {
 			for page := (store.Page{Limit: 1}); ; {
 				some, next, err := l.Spending(t.Context(), f, page)
-				check(t, err)
+				expect.OK(t, err)
 				if rows, page.Cursor = append(rows, some...), next; next == "" {
 					return rows
 				}
@@ -83,8 +84,8 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 			{Day: today, Agent: "other", Model: m, Calls: 1, Usage: quarter},
 			{Day: yesterday, Agent: "main", Model: m, Calls: 1, Usage: quarter},
 		}
-		equal(t, list(store.SpendFilter{}), want)
-		equal(t, list(store.SpendFilter{Agent: "main", Since: today}), want[:1])
-		equal(t, list(store.SpendFilter{Until: yesterday}), want[2:])
+		expect.Same(t, list(store.SpendFilter{}), want)
+		expect.Same(t, list(store.SpendFilter{Agent: "main", Since: today}), want[:1])
+		expect.Same(t, list(store.SpendFilter{Until: yesterday}), want[2:])
 	})
 }

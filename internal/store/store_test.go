@@ -2,12 +2,12 @@ package store_test
 
 import (
 	"errors"
-	"reflect"
 	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
 
+	"reins/internal/expect"
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
@@ -30,30 +30,8 @@ func each(t *testing.T, test func(*testing.T, ledger)) {
 }
 
 func (l ledger) reopen() ledger {
-	check(l.t, l.Close())
+	expect.OK(l.t, l.Close())
 	return open(l.t, l.opts)
-}
-
-// must unwraps a result whose failure is not the test's subject.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
 }
 
 func is(t *testing.T, err, want error) {
@@ -70,7 +48,7 @@ func refused(t *testing.T, err error, code run.Code, words string) {
 	}
 }
 
-func blank(key string) run.Session { return run.NewSession(must(session.Parse(key, ""))) }
+func blank(key string) run.Session { return run.NewSession(expect.Must(session.Parse(key, ""))) }
 
 func acceptance(key, message string) store.Acceptance {
 	id := run.NewID()
@@ -85,19 +63,19 @@ func acceptance(key, message string) store.Acceptance {
 func (l ledger) accept(key, message string) run.Run {
 	l.t.Helper()
 	r, _, err := l.Accept(l.t.Context(), acceptance(key, message))
-	check(l.t, err)
+	expect.OK(l.t, err)
 	return r
 }
 
 // claim requires the runs that room admits to have the given messages.
 func (l ledger) claim(room store.Capacity, want ...string) []*store.Claim {
 	l.t.Helper()
-	claims := must(l.Claim(l.t.Context(), room))
+	claims := expect.Must(l.Claim(l.t.Context(), room))
 	var got []string
 	for _, c := range claims {
 		got = append(got, c.Run.Message)
 	}
-	equal(l.t, got, want)
+	expect.Same(l.t, got, want)
 	return claims
 }
 
@@ -112,7 +90,7 @@ func (l ledger) start(key, message string) *store.Claim {
 func (l ledger) finish(c *store.Claim) store.Ending {
 	r := c.Run
 	r.State = run.Succeeded
-	return must(l.Finish(l.t.Context(), c, store.Ending{Run: r}))
+	return expect.Must(l.Finish(l.t.Context(), c, store.Ending{Run: r}))
 }
 
 func notice(text string) store.Progress {
@@ -121,6 +99,6 @@ func notice(text string) store.Progress {
 
 func (l ledger) count(table string) (n int) {
 	l.t.Helper()
-	check(l.t, storetest.SQL(l.t, l.opts).QueryRow(`SELECT count(*) FROM `+table).Scan(&n))
+	expect.OK(l.t, storetest.SQL(l.t, l.opts).QueryRow(`SELECT count(*) FROM `+table).Scan(&n))
 	return n
 }

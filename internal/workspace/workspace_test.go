@@ -1,20 +1,14 @@
 package workspace
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-)
 
-func check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+	"reins/internal/expect"
+)
 
 func refused(t *testing.T, err error, words string) {
 	t.Helper()
@@ -28,12 +22,12 @@ func maze(t *testing.T) (w Workspace, outside string) {
 	t.Parallel()
 	dir := t.TempDir()
 	w, outside = Workspace(dir+"/work"), dir+"/work-other"
-	check(t, w.Write("sub/deep/a", []byte("inside")), Workspace(outside).Write("b", []byte("outside")), syscall.Mkfifo(string(w)+"/pipe", 0o600))
+	expect.OK(t, w.Write("sub/deep/a", []byte("inside")), Workspace(outside).Write("b", []byte("outside")), syscall.Mkfifo(string(w)+"/pipe", 0o600))
 	for name, target := range map[string]string{
 		"out": outside, "file": "../work-other/b", "dangling": outside + "/new", "hop": "out", "loop": "loop",
 		"in": "sub/deep", "absolute": string(w) + "/sub", "unborn": "sub/new",
 	} {
-		check(t, os.Symlink(target, filepath.Join(string(w), name)))
+		expect.OK(t, os.Symlink(target, filepath.Join(string(w), name)))
 	}
 	return w, outside
 }
@@ -88,10 +82,10 @@ func TestOnlyOrdinaryFilesAreOpened(t *testing.T) {
 func TestWriteKeepsTheModeAndSparesHardLinks(t *testing.T) {
 	w, outside := maze(t)
 	script := string(w) + "/script"
-	check(t, os.Link(outside+"/b", script), os.Chmod(script, 0o750), w.Write("script", []byte("new")))
+	expect.OK(t, os.Link(outside+"/b", script), os.Chmod(script, 0o750), w.Write("script", []byte("new")))
 	info, err := os.Stat(script)
 	other, otherErr := os.ReadFile(outside + "/b")
-	if check(t, err, otherErr); info.Mode() != 0o750 || info.Size() != 3 || string(other) != "outside" {
+	if expect.OK(t, err, otherErr); info.Mode() != 0o750 || info.Size() != 3 || string(other) != "outside" {
 		t.Errorf("the file is %v with %d bytes, and the other holds %q", info.Mode(), info.Size(), other)
 	}
 }
@@ -99,7 +93,7 @@ func TestWriteKeepsTheModeAndSparesHardLinks(t *testing.T) {
 func TestLimits(t *testing.T) {
 	w, _ := maze(t)
 	refused(t, w.Write("big", make([]byte, MaxFileBytes+1)), "10 MiB")
-	check(t, w.Write("big", nil), os.Truncate(string(w)+"/big", MaxFileBytes+1), w.Write("many", []byte(strings.Repeat("x\n", 300))))
+	expect.OK(t, w.Write("big", nil), os.Truncate(string(w)+"/big", MaxFileBytes+1), w.Write("many", []byte(strings.Repeat("x\n", 300))))
 	_, err := w.Read("big")
 	refused(t, err, "10 MiB")
 	matches, more, err := w.Search(t.Context(), ".", Query{Pattern: "x", Readable: func(Path) bool { return true }})

@@ -14,6 +14,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	fake "reins/internal/channel/discord/discordtest"
+	"reins/internal/expect"
 )
 
 // bench is an adapter on a fake. It is the adapter's Inbox and Notes too.
@@ -103,7 +104,7 @@ func (b *bench) say(id int, text string) {
 func (b *bench) expect(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
-		equal(b.t, "the next message", next(b.t, b.messages).Text, text)
+		expect.Equal(b.t, "the next message", next(b.t, b.messages).Text, text)
 	}
 }
 
@@ -125,13 +126,6 @@ func until(t *testing.T, what string, ok func() bool) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 
@@ -159,7 +153,7 @@ func TestSettings(t *testing.T) {
 		_, err := Settings{Token: c.token, APIURL: c.url}.Open(channel.Env{})
 		fails(t, err, "unsure", c.want)
 	}
-	equal(t, "a pasted token", slices.Equal(Settings{Token: " Bot abc\n"}.Secrets(), []string{"abc"}), true)
+	expect.Equal(t, "a pasted token", slices.Equal(Settings{Token: " Bot abc\n"}.Secrets(), []string{"abc"}), true)
 }
 
 func TestIDs(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	fake "reins/internal/channel/discord/discordtest"
+	"reins/internal/expect"
 )
 
 func TestAMessageComesAgainUntilItIsStored(t *testing.T) {
@@ -34,7 +35,7 @@ func TestAMessageComesAgainUntilItIsStored(t *testing.T) {
 	b.restart(fake.Token)
 	b.listen()
 	b.expect("one", "two")
-	equal(t, "logins", b.Counts().Logins, 1)
+	expect.Equal(t, "logins", b.Counts().Logins, 1)
 }
 
 func TestTheConnectionLivesWhileReceiveBlocks(t *testing.T) {
@@ -69,7 +70,7 @@ func TestZombie(t *testing.T) {
 	b.Deafen()
 	fails(t, next(t, ended), "unsure", "heartbeat")
 	b.listen()
-	equal(t, "resumes", b.Counts().Resumes, 1)
+	expect.Equal(t, "resumes", b.Counts().Resumes, 1)
 }
 
 func TestEndings(t *testing.T) {
@@ -99,7 +100,7 @@ func TestEndings(t *testing.T) {
 			}
 			fails(t, next(t, ended), c.kind, c.words)
 			b.expect("last words")
-			equal(t, "the session is kept", strings.Contains(b.note, "session-1"), c.resumes)
+			expect.Equal(t, "the session is kept", strings.Contains(b.note, "session-1"), c.resumes)
 		})
 	}
 }
@@ -113,8 +114,8 @@ func TestChatterIsNotWrittenDown(t *testing.T) {
 		b.expect("chatter")
 	}
 	stop()
-	equal(t, "writes, at the start and the end", b.writes, 2)
-	equal(t, "the token is in the note", strings.Contains(b.note, fake.Token), false)
+	expect.Equal(t, "writes, at the start and the end", b.writes, 2)
+	expect.Equal(t, "the token is in the note", strings.Contains(b.note, fake.Token), false)
 }
 
 func TestAnotherTokenDoesNotResume(t *testing.T) {
@@ -133,7 +134,7 @@ func TestResumeWhenTheSessionsHostIsNoUse(t *testing.T) {
 	b.say(1, "meanwhile")
 	b.listen()
 	b.expect("meanwhile")
-	equal(t, "logins", b.Counts().Logins, 1)
+	expect.Equal(t, "logins", b.Counts().Logins, 1)
 }
 
 // failing answers the requests whose path has some text with a 500, while it is on.
@@ -186,7 +187,7 @@ func TestAFailedLookUpIsRepeatedButNotForEver(t *testing.T) {
 	_, stop := b.listen()
 	b.expect("behind")
 	stop()
-	equal(t, "ignored", strings.Join(b.ignored, "|"), unreadable+"|"+unreadable)
+	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), unreadable+"|"+unreadable)
 }
 
 func TestAHugeFrameIsSkipped(t *testing.T) {
@@ -196,13 +197,13 @@ func TestAHugeFrameIsSkipped(t *testing.T) {
 	b.say(1, "after")
 	b.expect("after")
 	stop()
-	equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Malformed)
+	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Malformed)
 }
 
 func TestLoginsAreRationed(t *testing.T) {
 	b := newBench(t, fake.Options{LoginsUsed: 995})
 	fails(t, b.Listen(t.Context(), b), "later", "today's logins")
-	equal(t, "logins", b.Counts().Logins, 0)
+	expect.Equal(t, "logins", b.Counts().Logins, 0)
 
 	for _, c := range []struct {
 		remaining  int
@@ -213,7 +214,7 @@ func TestLoginsAreRationed(t *testing.T) {
 		if f, ok := errors.AsType[*channel.Fault](mayLogIn(limit, c.since)); ok {
 			gap = f.After
 		}
-		equal(t, fmt.Sprint("the wait with ", c.remaining, " left"), gap, c.gap)
+		expect.Equal(t, fmt.Sprint("the wait with ", c.remaining, " left"), gap, c.gap)
 	}
 }
 
@@ -226,5 +227,5 @@ func TestTheTokenGoesToNoOtherGateway(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	fails(t, b.Listen(ctx, b), "final", "not given the token")
-	equal(t, "logins elsewhere", other.Counts().Logins, 0)
+	expect.Equal(t, "logins elsewhere", other.Counts().Logins, 0)
 }

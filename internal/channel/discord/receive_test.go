@@ -10,6 +10,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	fake "reins/internal/channel/discord/discordtest"
+	"reins/internal/expect"
 )
 
 func TestMessages(t *testing.T) {
@@ -38,16 +39,16 @@ func TestMessages(t *testing.T) {
 		{o{"content": "", "message_snapshots": []o{{"message": o{"content": "/new"}}}}, "false false [Forwarded message]\n/new|"},
 	} {
 		m := inGroup(c.change)
-		equal(t, fmt.Sprint(c.change), fmt.Sprintf("%t %t %s|%s", m.Addressed, m.Bot, m.Text, m.Quoted), c.want)
+		expect.Equal(t, fmt.Sprint(c.change), fmt.Sprintf("%t %t %s|%s", m.Addressed, m.Bot, m.Text, m.Quoted), c.want)
 	}
 
 	where := func(m channel.Message) string { return fmt.Sprint(m.Chat, m.Groups, m.Follows) }
-	equal(t, "a channel", where(inGroup(nil)), fmt.Sprintf("{channel:%s } [%[1]s %s] false", fake.Group, fake.Server))
+	expect.Equal(t, "a channel", where(inGroup(nil)), fmt.Sprintf("{channel:%s } [%[1]s %s] false", fake.Group, fake.Server))
 	thread := fmt.Sprintf("{channel:%s %s} [%[1]s %[3]s] true", fake.Group, fake.Thread, fake.Server)
-	equal(t, "a thread", where(inGroup(o{"channel_id": fake.Thread})), thread)
+	expect.Equal(t, "a thread", where(inGroup(o{"channel_id": fake.Thread})), thread)
 	b.Press(fake.Owner, channeltest.Sent{Chat: fake.Group, Thread: fake.Thread, Buttons: map[string]string{"No": "/deny"}}, "No")
 	m := next(t, b.messages)
-	equal(t, "a press in a thread", fmt.Sprint(where(m), m.Addressed, m.From.ID, m.Text), fmt.Sprint(thread, true, fake.Owner, "/deny"))
+	expect.Equal(t, "a press in a thread", fmt.Sprint(where(m), m.Addressed, m.From.ID, m.Text), fmt.Sprint(thread, true, fake.Owner, "/deny"))
 
 	// The notice of a pin has an author, who has said nothing.
 	pin := b.Message(channeltest.Incoming{ID: 2, From: fake.Owner})
@@ -56,7 +57,7 @@ func TestMessages(t *testing.T) {
 	b.say(3, "after")
 	b.expect("after")
 	stop()
-	equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Unsupported)
+	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Unsupported)
 }
 
 func TestHosts(t *testing.T) {
@@ -71,7 +72,7 @@ func TestHosts(t *testing.T) {
 		"wss://notdiscord.gg":                          "false false",
 	} {
 		u, _ := url.Parse(address)
-		equal(t, address, fmt.Sprint(isCDN(u), isGateway(u)), want)
+		expect.Equal(t, address, fmt.Sprint(isCDN(u), isGateway(u)), want)
 	}
 
 	b := newBench(t, fake.Options{})

@@ -12,6 +12,7 @@ import (
 	"reins/internal/channel"
 	fake "reins/internal/channel/discord/discordtest"
 	"reins/internal/channel/markup"
+	"reins/internal/expect"
 )
 
 // answering answers every request alike. header is names and values in turn.
@@ -56,7 +57,7 @@ func TestSendErrors(t *testing.T) {
 			var requests atomic.Int32
 			b := newBench(t, answering(&requests, c.status, c.body, "Location", "/api/moved"))
 			fails(t, b.send(c.to, ""), c.kind, c.words)
-			equal(t, "requests", requests.Load(), 1)
+			expect.Equal(t, "requests", requests.Load(), 1)
 		})
 	}
 }
@@ -80,13 +81,13 @@ func TestRateLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
 			b := newBench(t, answering(&requests, c.status, c.body, strings.Fields(c.header)...))
-			equal(t, "the first is sent", b.send("channel:1", "") == nil, c.status == 200)
+			expect.Equal(t, "the first is sent", b.send("channel:1", "") == nil, c.status == 200)
 			err := b.send("channel:1", "")
 			if f, _ := errors.AsType[*channel.Fault](err); f == nil || f.Final || f.After < 5*time.Minute {
 				t.Errorf("the second gave %#v", err)
 			}
 			_ = b.send("channel:2", "")
-			equal(t, "requests", requests.Load(), c.requests)
+			expect.Equal(t, "requests", requests.Load(), c.requests)
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"reins/internal/channel"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/expect"
 )
 
 var self = slack.AuthTestResponse{UserID: slacktest.BotUser, BotID: "B0REINS01", TeamID: slacktest.Team}
@@ -75,7 +76,7 @@ func TestEvents(t *testing.T) {
 				}
 			}
 		}
-		equal(t, c.frame, got, c.want)
+		expect.Equal(t, c.frame, got, c.want)
 	}
 }
 
@@ -113,7 +114,7 @@ func TestPlain(t *testing.T) {
 		"<https://example.com|the a|b page>.":        "the a|b page (https://example.com).",
 		"<> <|> <@":                                  "<> <|> <@",
 	} {
-		equal(t, text, plain(text, self.UserID, func(id string) string { return map[string]string{guest: "Guest"}[id] }), want)
+		expect.Equal(t, text, plain(text, self.UserID, func(id string) string { return map[string]string{guest: "Guest"}[id] }), want)
 	}
 }
 
@@ -122,13 +123,13 @@ func TestLookUpsAreOptional(t *testing.T) {
 	fake.Withhold("users:read", "channels:history")
 	fake.Event(`{"type":"app_mention","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2","thread_ts":"10.1","text":"<@U0REINS01> ask <@U0GUEST01>"}`)
 	m := next(t, listen(t, open(t, fake.URL), nil).heard)
-	equal(t, "the text", m.Text, "ask @U0GUEST01")
-	equal(t, "the time", m.Time.UnixMilli(), 10200)
+	expect.Equal(t, "the text", m.Text, "ask @U0GUEST01")
+	expect.Equal(t, "the time", m.Time.UnixMilli(), 10200)
 }
 
 func TestForwardedMessageIsQuoted(t *testing.T) {
 	fake := slacktest.New(t)
 	fake.Event(`{"type":"message","channel":"D0001","user":"U0OWNER01","ts":"10.2","attachments":[{"text":"a page"},{"is_share":true,"text":"a &lt; b"}]}`)
 	m := next(t, listen(t, open(t, fake.URL), nil).heard)
-	equal(t, "the message", m.From.Name+"|"+m.Text+"|"+m.Quoted, "Owner|[forwards a message]|a < b")
+	expect.Equal(t, "the message", m.From.Name+"|"+m.Text+"|"+m.Quoted, "Owner|[forwards a message]|a < b")
 }

@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/expect"
 )
 
 // fetched returns a file's content, or else the error's text.
@@ -43,19 +44,19 @@ func TestDownload(t *testing.T) {
 		{URL: own, MIME: "text/html", External: true}:    errElsewhere.Error(),
 		{URL: "::"}: errElsewhere.Error(),
 	} {
-		equal(t, fmt.Sprint(f), fetched(t, a, f), want)
+		expect.Equal(t, fmt.Sprint(f), fetched(t, a, f), want)
 	}
 }
 
 func TestAPIHostServesNoFiles(t *testing.T) {
-	equal(t, "slack.com is among the origins", slices.Contains(fileOrigins(usualAPI), "https://slack.com"), false)
+	expect.Equal(t, "slack.com is among the origins", slices.Contains(fileOrigins(usualAPI), "https://slack.com"), false)
 }
 
 func TestFileKnownByIDAlone(t *testing.T) {
 	fake := slacktest.New(t)
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a,b")}})
 	a := open(t, fake.URL)
-	equal(t, "the content", fetched(t, a, file{ID: "F00000001"}), "a,b")
+	expect.Equal(t, "the content", fetched(t, a, file{ID: "F00000001"}), "a,b")
 
 	m := next(t, listen(t, a, nil).heard)
 	fake.Withhold("files:read")

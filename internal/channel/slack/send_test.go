@@ -10,6 +10,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/markup"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/expect"
 	"reins/internal/run"
 )
 
@@ -57,7 +58,7 @@ func TestSendErrors(t *testing.T) {
 		}))
 		for to, want := range map[string]string{toChannel + room: c.channel, toUser + owner: c.person} {
 			_, err := a.Send(t.Context(), post(to, "hi"))
-			equal(t, fmt.Sprint(c.status, " ", c.body, " to ", to), fate(err), want)
+			expect.Equal(t, fmt.Sprint(c.status, " ", c.body, " to ", to), fate(err), want)
 		}
 	}
 }
@@ -72,13 +73,13 @@ func TestButtonsFitAnyPiece(t *testing.T) {
 			t.Fatalf("%d characters: %v", length, err)
 		}
 		sent := fake.Sent(owner)[0]
-		equal(t, "the whole text shows", sent.Text == p.Text, true)
+		expect.Equal(t, "the whole text shows", sent.Text == p.Text, true)
 
 		in := listen(t, a, nil)
-		equal(t, "the post comes back as the app's own", next(t, in.heard).Own, true)
+		expect.Equal(t, "the post comes back as the app's own", next(t, in.heard).Own, true)
 		fake.Press(owner, sent, "Deny")
 		m := next(t, in.heard)
-		equal(t, "the press", m.From.ID+" "+m.Chat.To+" "+m.Text, owner+" "+p.To+" /deny 1")
+		expect.Equal(t, "the press", m.From.ID+" "+m.Chat.To+" "+m.Text, owner+" "+p.To+" /deny 1")
 	}
 }
 
@@ -90,17 +91,17 @@ func TestUpload(t *testing.T) {
 		t.Fatal(err)
 	}
 	sent := fake.Sent(owner)[0]
-	equal(t, "what arrived", sent.Thread+" "+sent.File.Name+" "+string(sent.File.Data), "10.1 note.txt a note")
+	expect.Equal(t, "what arrived", sent.Thread+" "+sent.File.Name+" "+string(sent.File.Data), "10.1 note.txt a note")
 
 	fake.Withhold("files:write")
 	_, err := a.Send(t.Context(), p)
 	says(t, err, "lacks the scope files:write")
-	equal(t, "without the scope", fate(err), "refused")
+	expect.Equal(t, "without the scope", fate(err), "refused")
 
 	fake.Withhold()
 	f.Data = nil
 	_, err = a.Send(t.Context(), p)
-	equal(t, "an empty file", fate(err), "refused")
+	expect.Equal(t, "an empty file", fate(err), "refused")
 }
 
 func TestUploadIsInDoubtOnlyAtItsLastStep(t *testing.T) {
@@ -112,7 +113,7 @@ func TestUploadIsInDoubtOnlyAtItsLastStep(t *testing.T) {
 			_, _ = fmt.Fprintf(w, `{"ok":true,"file_id":"F1","upload_url":"http://%s/credential"}`, r.Host)
 		}))
 		_, err := a.Send(t.Context(), channel.Post{Address: channel.Address{To: toChannel + room}, File: new(run.NewFile("a", "", []byte("a")))})
-		equal(t, broken, fate(err), want)
+		expect.Equal(t, broken, fate(err), want)
 		says(t, err, "")
 	}
 }

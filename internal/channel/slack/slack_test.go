@@ -83,13 +83,6 @@ func fate(err error) string {
 	return "later"
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 // says checks that an error has some words, and no token.
 func says(t *testing.T, err error, words string) {
 	t.Helper()

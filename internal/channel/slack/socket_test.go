@@ -15,6 +15,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/slack/slacktest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 )
 
@@ -35,19 +36,19 @@ func TestSlowChatHoldsUpOnlyItself(t *testing.T) {
 		return nil
 	})
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "slow"})
-	equal(t, "the first message", next(t, in.heard).Text, "slow")
+	expect.Equal(t, "the first message", next(t, in.heard).Text, "slow")
 	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "behind"})
 	fake.Say(channeltest.Incoming{ID: 3, From: guest, Text: "beside"})
-	equal(t, "the second", next(t, in.heard).Text, "beside")
+	expect.Equal(t, "the second", next(t, in.heard).Text, "beside")
 	awaitUnacknowledged(t, fake, 2)
-	equal(t, "a ping's error", fake.Ping(t.Context()), nil)
+	expect.Equal(t, "a ping's error", fake.Ping(t.Context()), nil)
 
 	// What is in hand is finished before a refresh.
 	fake.Frame(`{"type":"disconnect","reason":"warning"}`)
 	awaitUnacknowledged(t, fake, 2)
 	close(release)
-	equal(t, "the third", next(t, in.heard).Text, "behind")
-	equal(t, "the end", next(t, in.ended), nil)
+	expect.Equal(t, "the third", next(t, in.heard).Text, "behind")
+	expect.Equal(t, "the end", next(t, in.ended), nil)
 	awaitUnacknowledged(t, fake, 0)
 }
 
@@ -57,11 +58,11 @@ func TestUnstoredMessageComesAgain(t *testing.T) {
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "first"})
 	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "second"})
 	in := listen(t, a, func(context.Context, channel.Message) error { return full })
-	equal(t, "the end", next(t, in.ended), full)
-	equal(t, "messages passed on", len(in.heard), 1)
+	expect.Equal(t, "the end", next(t, in.ended), full)
+	expect.Equal(t, "messages passed on", len(in.heard), 1)
 
 	in = listen(t, a, nil)
-	equal(t, "on the next connection", next(t, in.heard).Text+" "+next(t, in.heard).Text, "first second")
+	expect.Equal(t, "on the next connection", next(t, in.heard).Text+" "+next(t, in.heard).Text, "first second")
 }
 
 func TestBadFramesSpareTheirNeighbours(t *testing.T) {
@@ -76,11 +77,11 @@ func TestBadFramesSpareTheirNeighbours(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "messages", next(t, in.heard).Text+" "+next(t, in.heard).Text, "panic fine")
+	expect.Equal(t, "messages", next(t, in.heard).Text+" "+next(t, in.heard).Text, "panic fine")
 	awaitUnacknowledged(t, fake, 0)
-	equal(t, "ignored", len(in.ignored), 9)
+	expect.Equal(t, "ignored", len(in.ignored), 9)
 	for range len(in.ignored) {
-		equal(t, "the reason", <-in.ignored, channel.Malformed)
+		expect.Equal(t, "the reason", <-in.ignored, channel.Malformed)
 	}
 }
 
@@ -99,7 +100,7 @@ func TestListenSaysWhatToDo(t *testing.T) {
 		c.trouble(fake)
 		err := next(t, listen(t, open(t, fake.URL), nil).ended)
 		says(t, err, c.says)
-		equal(t, c.says, fate(err), c.fate)
+		expect.Equal(t, c.says, fate(err), c.fate)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/teams/teamstest"
+	"reins/internal/expect"
 	"reins/internal/reinstest"
 	"reins/internal/run"
 )
@@ -35,7 +36,7 @@ func TestSendErrors(t *testing.T) {
 			})
 		})
 		err := b.say("conversation:a:1")
-		equal(t, fmt.Sprint(status), outcome(err), want)
+		expect.Equal(t, fmt.Sprint(status), outcome(err), want)
 		if status > 200 && !strings.Contains(err.Error(), "Code: Bearer [redacted]") {
 			t.Errorf("%d: %v", status, err)
 		}
@@ -43,32 +44,32 @@ func TestSendErrors(t *testing.T) {
 			t.Errorf("%d: a chat that was not opened may have had a message: %v", status, err)
 		}
 	}
-	equal(t, "redirects followed", len(other.Requests("")), 0)
+	expect.Equal(t, "redirects followed", len(other.Requests("")), 0)
 }
 
 func TestAFailedSendRenewsTheTokenAndKeepsListening(t *testing.T) {
 	b := listening(t, nil)
 	old := b.bearer()
 	b.fake.ExpireTokens()
-	equal(t, "with the old token", outcome(b.say("conversation:a:1")), "later 0s")
+	expect.Equal(t, "with the old token", outcome(b.say("conversation:a:1")), "later 0s")
 	b.hear(b.hello())
 	reinstest.Until(t, "there is a new token", func() bool { return b.bearer() != old })
-	equal(t, "with the new one", outcome(b.say("conversation:a:1")), "ok")
-	equal(t, "Listen has ended", len(b.ended), 0)
+	expect.Equal(t, "with the new one", outcome(b.say("conversation:a:1")), "ok")
+	expect.Equal(t, "Listen has ended", len(b.ended), 0)
 }
 
 func TestReachingPeople(t *testing.T) {
 	b := listening(t, func(s *Settings) { s.TenantID = "" })
-	equal(t, "with no tenant", outcome(b.say("user:"+teamstest.Guest)), "refused")
+	expect.Equal(t, "with no tenant", outcome(b.say("user:"+teamstest.Guest)), "refused")
 
 	// A message in a group tells the tenant and the region, and is no way to reach its sender alone.
 	inGroup := b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
 	for range 2 {
 		b.hear(inGroup)
-		equal(t, "a send", b.say("user:"+teamstest.Guest), nil)
+		expect.Equal(t, "a send", b.say("user:"+teamstest.Guest), nil)
 	}
-	equal(t, "messages to the guest", len(b.fake.Sent(teamstest.Guest)), 2)
-	equal(t, "requests, of which one opens the chat", len(b.fake.Requests(teamstest.Region)), 3)
+	expect.Equal(t, "messages to the guest", len(b.fake.Sent(teamstest.Guest)), 2)
+	expect.Equal(t, "requests, of which one opens the chat", len(b.fake.Requests(teamstest.Region)), 3)
 
 	// The owner installs the app for somebody else.
 	b.hear(b.hello())
@@ -76,9 +77,9 @@ func TestReachingPeople(t *testing.T) {
 	installed["type"], installed["from"] = "installationUpdate", b.hello()["from"]
 	b.hear(installed)
 	for _, to := range []string{"user:" + teamstest.Owner, "user:" + teamstest.Member(teamstest.Owner), "conversation:" + teamstest.Chat(teamstest.Stranger)} {
-		equal(t, to, b.say(to), nil)
+		expect.Equal(t, to, b.say(to), nil)
 	}
-	equal(t, "messages to the owner", len(b.fake.Sent(teamstest.Owner)), 2)
+	expect.Equal(t, "messages to the owner", len(b.fake.Sent(teamstest.Owner)), 2)
 }
 
 func TestAConnectorThatIsNoLongerAllowed(t *testing.T) {
@@ -86,8 +87,8 @@ func TestAConnectorThatIsNoLongerAllowed(t *testing.T) {
 	before, after := listening(t, func(s *Settings) { s.ServiceURLs = []string{other.URL} }), listening(t, nil)
 	to := before.hear(other.Activity(channeltest.Incoming{From: teamstest.Owner})).Chat.To
 	after.stored = before.stored
-	equal(t, "the send", after.say(to), nil)
-	equal(t, "requests to it", len(other.Requests("")), 0)
+	expect.Equal(t, "the send", after.say(to), nil)
+	expect.Equal(t, "requests to it", len(other.Requests("")), 0)
 }
 
 func (b *bench) sendData(to string, data []byte) error {
@@ -119,7 +120,7 @@ func TestHowFilesGo(t *testing.T) {
 			if sent := b.fake.Sent(""); got == "ok" && bytes.Equal(sent[len(sent)-1].File.Data, c.data) {
 				got = []string{"shown", "offered"}[len(b.fake.Offers())-offers]
 			}
-			equal(t, name+" to "+to, got, c.want[i])
+			expect.Equal(t, name+" to "+to, got, c.want[i])
 		}
 	}
 }
@@ -128,27 +129,27 @@ func TestConsent(t *testing.T) {
 	b, other := listening(t, nil), teamstest.New(t)
 	b.fake.HoldOffers()
 	for range 2 {
-		equal(t, "an offer", b.sendData("user:"+teamstest.Owner, []byte("text")), nil)
+		expect.Equal(t, "an offer", b.sendData("user:"+teamstest.Owner, []byte("text")), nil)
 	}
 	first, second := b.fake.Offers()[0], b.fake.Offers()[1]
 	answer := func(o teamstest.Offer, action string) int { return b.fake.Send(b.fake.Consent(o, action)) }
 
 	claimed := first
 	claimed.Person = teamstest.Guest
-	equal(t, "from another chat", answer(claimed, "accept"), http.StatusGone)
+	expect.Equal(t, "from another chat", answer(claimed, "accept"), http.StatusGone)
 	elsewhere := b.fake.Consent(first, "accept")
 	elsewhere["value"] = other.Consent(first, "accept")["value"]
-	equal(t, "to another host", b.fake.Send(elsewhere), http.StatusBadGateway)
-	equal(t, "requests to it", len(other.Requests("")), 0)
+	expect.Equal(t, "to another host", b.fake.Send(elsewhere), http.StatusBadGateway)
+	expect.Equal(t, "requests to it", len(other.Requests("")), 0)
 	b.fake.Outage(true)
-	equal(t, "in an outage", answer(first, "accept"), http.StatusBadGateway)
+	expect.Equal(t, "in an outage", answer(first, "accept"), http.StatusBadGateway)
 	b.fake.Outage(false)
 
-	equal(t, "accepted", answer(first, "accept"), http.StatusOK)
-	equal(t, "accepted again", answer(first, "accept"), http.StatusGone)
-	equal(t, "declined", answer(second, "decline"), http.StatusOK)
+	expect.Equal(t, "accepted", answer(first, "accept"), http.StatusOK)
+	expect.Equal(t, "accepted again", answer(first, "accept"), http.StatusGone)
+	expect.Equal(t, "declined", answer(second, "decline"), http.StatusOK)
 	left, _ := os.ReadDir(b.offers.dir)
-	equal(t, "uploads, cards removed and files left", fmt.Sprint(len(b.fake.Requests("PUT")), len(b.fake.Requests("DELETE")), len(left)), "1 2 0")
+	expect.Equal(t, "uploads, cards removed and files left", fmt.Sprint(len(b.fake.Requests("PUT")), len(b.fake.Requests("DELETE")), len(left)), "1 2 0")
 }
 
 func TestSweep(t *testing.T) {
@@ -160,10 +161,10 @@ func TestSweep(t *testing.T) {
 		o := offers{t.TempDir()}
 		then, path := time.Now().Add(-c.age), o.path("chat", "first")
 		for _, err := range []error{o.put("chat", "first", nil), os.Truncate(path, c.size), os.Chtimes(path, then, then), o.put("chat", "second", []byte("x"))} {
-			equal(t, "the error", err, nil)
+			expect.Equal(t, "the error", err, nil)
 		}
 		_, first := os.Stat(path)
 		_, second := os.Stat(o.path("chat", "second"))
-		equal(t, name, [2]bool{first == nil, second == nil}, [2]bool{c.kept, true})
+		expect.Equal(t, name, [2]bool{first == nil, second == nil}, [2]bool{c.kept, true})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"reins/internal/channel"
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/teams/teamstest"
+	"reins/internal/expect"
 )
 
 type object = teamstest.Object
@@ -51,11 +52,11 @@ func TestTokens(t *testing.T) {
 		"no connector":        with("serviceurl", nil),
 		"another connector's": with("serviceurl", b.fake.URL+"/teams/"),
 	} {
-		equal(t, name, b.fake.Post(token, body), http.StatusForbidden)
+		expect.Equal(t, name, b.fake.Post(token, body), http.StatusForbidden)
 	}
-	equal(t, "messages and notes", len(b.messages)+len(b.stored), 0)
+	expect.Equal(t, "messages and notes", len(b.messages)+len(b.stored), 0)
 	for name, token := range map[string]string{"good": with("", nil), "just expired": with("exp", in(-3)), "just early": with("nbf", in(3))} {
-		equal(t, name, b.fake.Post(token, body), http.StatusOK)
+		expect.Equal(t, name, b.fake.Post(token, body), http.StatusOK)
 	}
 }
 
@@ -66,20 +67,20 @@ func TestUnknownKeys(t *testing.T) {
 		return b.fake.Post(teamstest.Sign(key, teamstest.Claims(b.fake.URL+teamstest.Region)), body)
 	}
 	b.fake.Publish("next")
-	equal(t, "a new key", post("next"), http.StatusOK)
+	expect.Equal(t, "a new key", post("next"), http.StatusOK)
 	for i := range 20 {
-		equal(t, "an unknown key", post(fmt.Sprint(i)), http.StatusForbidden)
+		expect.Equal(t, "an unknown key", post(fmt.Sprint(i)), http.StatusForbidden)
 	}
-	equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
 
 	// A fetch that fails counts too, and loses no key.
 	b.keys.sought = time.Time{}
 	b.fake.Outage(true)
-	equal(t, "an unknown key in an outage", post("later"), http.StatusForbidden)
+	expect.Equal(t, "an unknown key in an outage", post("later"), http.StatusForbidden)
 	b.fake.Outage(false)
 	post("later")
-	equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
-	equal(t, "a known key", post("next"), http.StatusOK)
+	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+	expect.Equal(t, "a known key", post("next"), http.StatusOK)
 }
 
 func TestRefusals(t *testing.T) {
@@ -99,19 +100,19 @@ func TestRefusals(t *testing.T) {
 	} {
 		act := b.hello()
 		act[c.field] = c.value
-		equal(t, c.field, b.fake.Send(act), c.status)
-		equal(t, c.field, b.ignored[len(b.ignored)-1], c.reason)
+		expect.Equal(t, c.field, b.fake.Send(act), c.status)
+		expect.Equal(t, c.field, b.ignored[len(b.ignored)-1], c.reason)
 	}
-	equal(t, "messages, notes and requests to the other connector", len(b.messages)+len(b.stored)+len(other.Requests("")), 0)
+	expect.Equal(t, "messages, notes and requests to the other connector", len(b.messages)+len(b.stored)+len(other.Requests("")), 0)
 
 	resp, err := http.Get(b.endpoint)
 	if err != nil {
 		t.Fatal(err)
 	}
 	_ = resp.Body.Close()
-	equal(t, "a GET", resp.StatusCode, http.StatusMethodNotAllowed)
+	expect.Equal(t, "a GET", resp.StatusCode, http.StatusMethodNotAllowed)
 	b.broken = errors.New("the disk is full")
-	equal(t, "a message that was not stored", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
+	expect.Equal(t, "a message that was not stored", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
 }
 
 func TestMessages(t *testing.T) {
@@ -136,7 +137,7 @@ func TestMessages(t *testing.T) {
 		act := b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
 		act["text"], act["entities"] = c.text, c.entities
 		m := b.hear(act)
-		equal(t, c.text, fmt.Sprintf("%t|%s|%s", m.Addressed, m.Text, m.Quoted), c.want)
+		expect.Equal(t, c.text, fmt.Sprintf("%t|%s|%s", m.Addressed, m.Text, m.Quoted), c.want)
 	}
 
 	for group, want := range map[string]string{
@@ -146,16 +147,16 @@ func TestMessages(t *testing.T) {
 		teamstest.Team:      "{conversation:19:TeAm0001@thread.tacv2 7} [19:TeAm0001@thread.tacv2] true",
 	} {
 		m := b.hear(b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: group, Thread: "7"}))
-		equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.Follows), want)
-		equal(t, "who", m.From.ID+" "+m.From.Aliases[0], teamstest.Guest+" "+teamstest.Member(teamstest.Guest))
-		equal(t, "has no time or has files", m.Time.IsZero() || len(m.Files) > 0, false)
+		expect.Equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.Follows), want)
+		expect.Equal(t, "who", m.From.ID+" "+m.From.Aliases[0], teamstest.Guest+" "+teamstest.Member(teamstest.Guest))
+		expect.Equal(t, "has no time or has files", m.Time.IsZero() || len(m.Files) > 0, false)
 	}
 
 	for id, want := range map[string]string{"29:anonymous": "false false", "28:other": "false true", self: "true true"} {
 		act := b.hello()
 		act["from"] = object{"id": id}
 		m := b.hear(act)
-		equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.Own, m.Bot), id+" "+want)
+		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.Own, m.Bot), id+" "+want)
 	}
 }
 
@@ -172,12 +173,12 @@ func TestDownloadsStayWithTheService(t *testing.T) {
 			data, _ = io.ReadAll(body)
 			_ = body.Close()
 		}
-		equal(t, address, string(data), want)
+		expect.Equal(t, address, string(data), want)
 	}
 	act["attachments"] = []object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": object{"downloadUrl": other.URL}}}
 	_, err := b.hear(act).Files[0].Open(t.Context())
-	equal(t, "a file elsewhere", err, errElsewhere)
-	equal(t, "requests elsewhere", len(other.Requests("")), 0)
+	expect.Equal(t, "a file elsewhere", err, errElsewhere)
+	expect.Equal(t, "requests elsewhere", len(other.Requests("")), 0)
 }
 
 func FuzzActivity(f *testing.F) {

@@ -17,6 +17,7 @@ import (
 	"reins/internal/channel/channeltest"
 	"reins/internal/channel/markup"
 	"reins/internal/channel/teams/teamstest"
+	"reins/internal/expect"
 )
 
 // bench is an adapter on a fake. It stands in for the hub.
@@ -133,13 +134,6 @@ func outcome(err error) string {
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func TestSettings(t *testing.T) {
 	for field, change := range map[string]func(*Settings){
 		"app_id":         func(s *Settings) { s.AppID = teamstest.Password },
@@ -159,8 +153,8 @@ func TestSettings(t *testing.T) {
 	}
 	for tenant, want := range map[string]string{"": "botframework.com", strings.ToUpper(teamstest.Tenant): teamstest.Tenant} {
 		s := Settings{AppID: teamstest.AppID, AppPassword: teamstest.Password, TenantID: tenant}
-		equal(t, "the error", s.tidy(), nil)
-		equal(t, "token_url", s.TokenURL, "https://login.microsoftonline.com/"+want+"/oauth2/v2.0/token")
+		expect.Equal(t, "the error", s.tidy(), nil)
+		expect.Equal(t, "token_url", s.TokenURL, "https://login.microsoftonline.com/"+want+"/oauth2/v2.0/token")
 	}
 }
 
@@ -181,10 +175,10 @@ func TestIDs(t *testing.T) {
 		var got [3]string
 		for i, parse := range []func(string) (string, error){parsePerson, parseGroup, parseTarget} {
 			id, err := parse(text)
-			equal(t, text+" has an error", err != nil, want[i] == "")
+			expect.Equal(t, text+" has an error", err != nil, want[i] == "")
 			got[i] = id
 		}
-		equal(t, text, got, want)
+		expect.Equal(t, text, got, want)
 	}
 }
 
@@ -205,7 +199,7 @@ func TestHosts(t *testing.T) {
 		"https://contoso.sharepoint.com.other.example/x/": {},
 		"": {},
 	} {
-		equal(t, address, [2]bool{h.isConnector(address), h.isDrive(address)}, want)
+		expect.Equal(t, address, [2]bool{h.isConnector(address), h.isDrive(address)}, want)
 	}
 }
 
@@ -233,7 +227,7 @@ func TestListenSaysWhatIsWrong(t *testing.T) {
 		if outcome(err) != c.outcome || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), teamstest.Password) {
 			t.Errorf("got %s: %v; want %s: %s", outcome(err), err, c.outcome, c.says)
 		}
-		equal(t, "the answer meanwhile", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
+		expect.Equal(t, "the answer meanwhile", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
 	}
 }
 
@@ -245,11 +239,11 @@ func TestWhenTheTokenIsRenewed(t *testing.T) {
 			doubted := a.rest(t.Context(), time.Hour, afterDoubt)
 			return fmt.Sprint(time.Since(start), doubted)
 		}
-		equal(t, "left alone", rest(false), "50m0s false")
+		expect.Equal(t, "left alone", rest(false), "50m0s false")
 		a.raiseDoubt()
-		equal(t, "in doubt", rest(false), "0s true")
+		expect.Equal(t, "in doubt", rest(false), "0s true")
 		a.raiseDoubt()
-		equal(t, "in doubt again", rest(true), "30s true")
+		expect.Equal(t, "in doubt again", rest(true), "30s true")
 	})
 }
 
@@ -267,7 +261,7 @@ func TestTurns(t *testing.T) {
 		}
 		done()
 		synctest.Wait()
-		equal(t, "the order", <-order+<-order+<-order+<-order, "b1a1a2a3")
-		equal(t, "chats remembered", len(turns.last), 0)
+		expect.Equal(t, "the order", <-order+<-order+<-order+<-order, "b1a1a2a3")
+		expect.Equal(t, "chats remembered", len(turns.last), 0)
 	})
 }
