@@ -144,8 +144,14 @@ func (versionCmd) Run(e *env) error {
 	return e.show(info, func() { e.printf("reins %s (%s, %s)\n", info.Version, info.Go, info.Platform) })
 }
 
-// version is what the go command stamped from the repository's tags.
+// release is set by deploy/release.
+var release string
+
+// version is the release's, or else what the go command stamped from the repository's tags.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
