@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"reins/internal/expect"
+	"reins/internal/reinstest"
 	"reins/internal/store/storetest"
 )
 
@@ -201,4 +202,36 @@ func TestArtifactsAreOnlyDownloads(t *testing.T) {
 		expect.Equal(t, name, resp.Header.Get(name), value)
 	}
 	a.call("GET", path, "", "Authorization", "").is(t, 401)
+}
+
+func TestARunThatWaitsLongHoldsNoGoroutineAndStillHearsEverything(t *testing.T) {
+	a := start(t, "").hook("a", statuses(202))
+	goroutines := func() (n int) {
+		_, metrics := a.HTTP("GET", "/metrics", "")
+		_, rest, _ := strings.Cut(metrics, "\ngo_goroutines ")
+		expect.Must(fmt.Sscan(rest, &n))
+		return n
+	}
+	before := goroutines()
+	var ids []string
+	for range 60 {
+		ids = append(ids, a.delivered("x"))
+	}
+	asleep := func() { reinstest.Until(t, "the runs sleep", func() bool { return goroutines() < before+20 }) }
+	asleep()
+	for _, id := range ids[:30] {
+		a.progress(id, "STEP").is(t, 200, "status", "ok")
+	}
+	asleep()
+	want(t, a.finish(ids[0], success), "status", "completed", types, list("TASK_STARTED STEP TASK_COMPLETED RUN_SCORED"), "attempts.#", 1)
+	expect.Must(a.Client.Cancel(t.Context(), ids[1]))
+	a.ended(ids[1], "error", "cancelled")
+
+	a.Stop()
+	a.Start()
+	asleep()
+	// A run keeps the runtime that it began with.
+	a.api("PATCH", "", `{"runtime":"echo","webhook_url":null}`).is(t, 200)
+	want(t, a.finish(ids[2], success, `"output":"mine"`), "output", "mine")
+	expect.Equal(t, "dispatches", len(a.posts), len(ids))
 }

@@ -128,7 +128,7 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 		w := newWorker(d.life, e, c)
 		e.workers[c.Run.ID] = w
 		e.slots.take(w)
-		e.working.Go(w.work)
+		e.working.Go(w.begin)
 	}
 }
 

@@ -131,7 +131,8 @@ func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) e
 
 	w.idling.Lock()
 	defer w.idling.Unlock()
-	if w.waits--; w.waits > 0 {
+	w.waits--
+	if _, asleep := errors.AsType[run.Sleep](err); asleep || w.waits > 0 {
 		return err
 	}
 	// The caller's context may be what ended the wait; the run goes on regardless.

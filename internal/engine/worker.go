@@ -22,6 +22,9 @@ type worker struct {
 	life                      context.Context // ends only when the gateway stops
 	ctx                       context.Context // ends also on cancel and timeout
 	stop                      context.CancelCauseFunc
+	// These are as the run found them, however often it sleeps.
+	agent   run.Agent
+	runtime run.Runtime
 
 	// Guarded by Engine.mu.
 	hasSlot  bool
@@ -54,11 +57,23 @@ func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
 	return w
 }
 
+func (w *worker) begin() {
+	w.publish([]run.Event{w.claim.Opened})
+	w.work()
+}
+
 func (w *worker) work() {
+	result, err := w.attempt()
+	if sleep, ok := errors.AsType[run.Sleep](err); ok {
+		w.e.working.Add(1)
+		context.AfterFunc(sleep.Until, func() {
+			defer w.e.working.Done()
+			w.work()
+		})
+		return
+	}
 	defer w.e.retire(w)
 	defer w.stop(nil)
-	w.publish([]run.Event{w.claim.Opened})
-	result, err := w.attempt()
 	w.mu.Lock()
 	w.over = true
 	w.mu.Unlock()
@@ -78,19 +93,20 @@ func (w *worker) attempt() (result run.Result, err error) {
 			err = fmt.Errorf("the runtime panicked: %v\n%s", p, debug.Stack())
 		}
 	}()
-	if err := w.ctx.Err(); err != nil {
-		return result, err
+	if w.runtime == nil {
+		if err := w.ctx.Err(); err != nil {
+			return result, err
+		}
+		if w.agent, w.runtime, err = w.e.opts.Agents.Runtime(w.agentID); err != nil {
+			return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
+		}
 	}
-	agent, runtime, err := w.e.opts.Agents.Runtime(w.agentID)
-	if err != nil {
-		return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
-	}
-	task := run.Task{Run: w.claim.Run, Agent: agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
+	task := run.Task{Run: w.claim.Run, Agent: w.agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
 	limit := task.Timeout()
 	w.clock.arm(time.Duration(limit), func() {
 		w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
 	})
-	return runtime.Run(w.ctx, task)
+	return w.runtime.Run(w.ctx, task)
 }
 
 // suspend leaves the run for the next start, saving what it has used so far.

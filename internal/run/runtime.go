@@ -24,8 +24,7 @@ type Runtime interface {
 type Task struct {
 	Run   Run
 	Agent Agent
-	// Resumed is set when an earlier attempt was cut off, and Checkpoint is then
-	// the last one that attempt recorded.
+	// Resumed is set when an earlier attempt was cut off. Checkpoint is the last one recorded.
 	Resumed    bool
 	Checkpoint json.RawMessage
 	Journal
@@ -135,6 +134,13 @@ func WithInstructions(instructions, task string) string {
 	}
 	return instructions + "\n\n---\n\nTask: " + task
 }
+
+// Sleep is an error with which a long wait gives up its goroutine as well as its slot. It
+// is returned from inside Idle, and then by Run. When Until ends, which it must if the task's
+// context does, Run is called again with the last checkpoint, and goes back into Idle.
+type Sleep struct{ Until context.Context }
+
+func (Sleep) Error() string { return "the run is asleep" }
 
 // ErrStopping is the cause with which a task's context ends when the gateway
 // stops. The run has not ended: it is handed over again at the next start.

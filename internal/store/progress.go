@@ -57,6 +57,9 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	if err == nil {
 		c.step++
 		c.Run.State, c.Run.Usage = p.State, p.Usage
+		if p.Checkpoint != nil {
+			c.Checkpoint = p.Checkpoint
+		}
 	}
 	return events, err
 }

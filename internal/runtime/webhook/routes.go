@@ -149,7 +149,7 @@ func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err e
 	case err == nil && found.Agent != req.agent.ID:
 		return found, "", errUnauthorized
 	case err != nil || found.State.Ended():
-	case !req.agent.Hosted() && r.opened(req.ctx, id, 0) == nil:
+	case !req.agent.Hosted() && !r.has(id):
 		return found, unknownTask, nil // another runtime has it
 	case req.agent.Runtime == run.RuntimeLocal:
 		// Its state cannot tell: a run is running for a moment before it is put on offer.
@@ -158,14 +158,6 @@ func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err e
 		}
 	}
 	return found, "", err
-}
-
-func (r *Runtime) opened(ctx context.Context, id string, patience time.Duration) (t *task) {
-	r.await(ctx, patience, func() bool {
-		t = r.open[id]
-		return t != nil
-	})
-	return t
 }
 
 func (r *Runtime) callback(req request) (any, error) {
@@ -211,11 +203,10 @@ func (r *Runtime) progress(req request) (any, error) {
 	if elsewhere := r.Holder(req.ctx, found.ID); elsewhere != nil {
 		return elsewhere, nil
 	}
-	t := r.opened(req.ctx, found.ID, settling)
+	t := r.lockTask(req.ctx, found.ID)
 	if t == nil {
 		return nil, run.Errorf(run.CodeUnavailable, "the run is not being worked on just now: send it again")
 	}
-	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed || run.CodeOf(context.Cause(t.ctx)) == run.CodeCancelled {
 		return statusOf(store.Late), nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"reins/internal/run"
 	"reins/internal/store"
+	"reins/internal/wake"
 )
 
 const maxReports = 500
@@ -47,10 +49,13 @@ type task struct {
 	claimed chan struct{}
 	handed  chan []byte
 	listed  bool // it is, or has been, on offer; guarded by Runtime.mu
+	// heardAt is when the idle clock started, and zero until delivery.
+	heardAt time.Time
 
 	mu     sync.Mutex // held across a step, which keeps checkpoints in order
 	at     checkpoint
 	closed bool
+	slept  bool        // the run goes on, as another task
 	recent []time.Time // of the last second's progress posts
 }
 
@@ -64,17 +69,26 @@ func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 	if err := t.begin(); err != nil {
 		return run.Result{}, err
 	}
-	r.update(func() { r.open[rt.Run.ID] = t })
+	r.update(func() {
+		r.open[rt.Run.ID], t.heardAt = t, r.asleep[rt.Run.ID].heardAt
+		delete(r.asleep, rt.Run.ID)
+	})
 	defer r.update(func() { delete(r.open, rt.Run.ID) })
 
-	// Before a restart, it may have been answered or given up.
+	// Before a restart, or while it slept, it may have been answered or given up.
 	var next store.Receipt
 	failure := rt.Persist(ctx, func() (err error) {
 		next, err = r.Store.Receipt(ctx, rt.Run)
 		return err
 	})
-	if next == store.Accepted && failure == nil {
+	if next != store.Accepted {
+		wake.Up(t.answered)
+	}
+	if failure == nil && (next == store.Accepted || t.current().Delivered) {
 		failure = t.see()
+	}
+	if _, asleep := errors.AsType[run.Sleep](failure); asleep {
+		return run.Result{}, failure
 	}
 	t.mu.Lock()
 	t.closed = true
@@ -177,33 +191,6 @@ func (t *task) see() error {
 
 // lingering is how long a run that is over waits for its last attempt's reply.
 const lingering = 100 * time.Millisecond
-
-// wait returns nil when there is a callback. The idle clock starts at delivery.
-func (t *task) wait(dispatched <-chan error) error {
-	opts := t.runtime.opts
-	var silence <-chan time.Time
-	for limit := time.After(time.Until(t.Run.StartedAt.Add(opts.MaxRun))); ; {
-		if silence == nil && t.current().Delivered {
-			silence = time.After(opts.IdleTimeout)
-		}
-		select {
-		case <-t.ctx.Done():
-			return context.Cause(t.ctx)
-		case <-t.answered:
-			return nil
-		case <-t.progressed:
-			silence = nil
-		case err := <-dispatched:
-			if err != nil && !t.current().Delivered {
-				return err
-			}
-		case <-silence:
-			return run.Errorf(run.CodeTimeout, "the agent sent neither progress nor a callback for %s (webhooks.idle_timeout)", run.Duration(opts.IdleTimeout))
-		case <-limit:
-			return run.Errorf(run.CodeTimeout, "the agent did not call back within %s (webhooks.max_run)", run.Duration(opts.MaxRun))
-		}
-	}
-}
 
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {

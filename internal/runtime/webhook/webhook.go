@@ -12,7 +12,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -24,7 +23,6 @@ import (
 	"reins/internal/guard/leak"
 	"reins/internal/run"
 	"reins/internal/store"
-	"reins/internal/wake"
 )
 
 // Options configure a Runtime. Zero durations take their defaults.
@@ -63,6 +61,7 @@ type Runtime struct {
 
 	mu        sync.Mutex
 	open      map[string]*task     // by run id
+	asleep    map[string]sleeper   // by run id
 	offered   map[string][]*task   // by agent, the tasks that wait for a poll
 	polled    map[string]time.Time // by agent
 	rotations int                  // counts the changes to any secret
@@ -77,7 +76,7 @@ func New(opts Options) *Runtime {
 	}
 	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
 	return &Runtime{
-		opts: opts, open: map[string]*task{}, offered: map[string][]*task{},
+		opts: opts, open: map[string]*task{}, asleep: map[string]sleeper{}, offered: map[string][]*task{},
 		polled: map[string]time.Time{}, changed: make(chan struct{}),
 		transport: opts.Addresses.Transport(),
 	}
@@ -91,27 +90,6 @@ func (r *Runtime) Start(links Links) {
 		r.update(func() { r.rotations++ })
 		return nil
 	})
-}
-
-// answer tells a run that its callback has come, or with no id, each run whose has.
-func (r *Runtime) answer(ctx context.Context, id string) error {
-	if id != "" {
-		if t := r.opened(ctx, id, 0); t != nil {
-			wake.Up(t.answered)
-		}
-		return nil
-	}
-	r.mu.Lock()
-	open := maps.Clone(r.open)
-	r.mu.Unlock()
-	for id, t := range open {
-		if c, err := r.Store.Callback(ctx, id); err != nil {
-			return err
-		} else if c != nil {
-			wake.Up(t.answered)
-		}
-	}
-	return nil
 }
 
 // Close drops idle connections.
