@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"reins/internal/run"
 )
 
 const (
@@ -37,8 +38,7 @@ func prompt(size int) []byte {
 		messages = append(messages, message{[]string{"user", "assistant"}[len(messages)%2], text[:min(len(text), smallPrompt)]})
 	}
 	messages[len(messages)-1].Role = "user"
-	list, _ := json.Marshal(messages)
-	return fmt.Appendf(nil, `{"model":"default","max_tokens":4096,"messages":%s}`, list)
+	return fmt.Appendf(nil, `{"model":"default","max_tokens":4096,"messages":%s}`, run.JSON(messages))
 }
 
 func (r *route) call(ctx context.Context, body []byte) (time.Duration, error) {

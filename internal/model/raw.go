@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -42,9 +43,9 @@ var (
 )
 
 // ParseRaw reads a request. It refuses one that a provider might read otherwise
-// than Reins does, as when a field is there twice.
+// than Reins does, as when a field is there twice. body is kept, not copied, and must not change.
 func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
-	doc := gjson.ParseBytes(body)
+	doc := gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body)))
 	if !run.ValidJSON(body) || !doc.IsObject() {
 		return nil, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 	}
@@ -130,7 +131,7 @@ func (r *Raw) Tokens() int {
 		}
 	}
 	// A short request is not worth reading: it can hold only tiny images.
-	if size > 2*tokensPerImage*BytesPerToken && (strings.Contains(r.Doc.Raw, `image"`) || strings.Contains(r.Doc.Raw, `image_url"`)) {
+	if size > 2*tokensPerImage*BytesPerToken && strings.Contains(r.Doc.Raw, `"image`) {
 		visit(r.Doc.Get("messages"))
 	}
 	return size/BytesPerToken + images*tokensPerImage

@@ -60,7 +60,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func FuzzValidJSON(f *testing.F) {
-	for _, seed := range []string{`{"a":["\\",1e3,-0.5,"\"[","\u00e9"]}`, `"\\\""`, `[1,]`, `01`, `"\x"`, "\"\t\"", `{"a":1}x`, `-`, `1.`, `tru`} {
+	for _, seed := range []string{`{"a":["\\",1e3,-0.5,"\"[","\u00e9"]}`, `"\\\""`, `[1,]`, `01`, `"\x"`, "\"\t\"", `{"a":1}x`, `-`, `1.`, `tru`, `"1234567\"89012\u00e9 long"`, `"123456\u00g9 long"`, `"1234567`, `"a" "b"`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -7,8 +7,6 @@ import (
 	"io"
 	"reflect"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
 // Decode reads JSON that came from outside. Unknown fields are ignored.
@@ -73,46 +71,6 @@ func kindName(t reflect.Type) string {
 	}
 	return "text"
 }
-
-// TooDeep reports whether brackets outside strings nest over MaxJSONDepth.
-func TooDeep(data []byte) bool {
-	depth := 0
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '"':
-			i = StringEnd(data, i+1)
-		case '{', '[':
-			if depth++; depth > MaxJSONDepth {
-				return true
-			}
-		case '}', ']':
-			depth = max(0, depth-1)
-		}
-	}
-	return false
-}
-
-// StringEnd returns where the quote is that ends the JSON string whose content begins
-// at start, or len(data) if there is none.
-func StringEnd(data []byte, start int) int {
-	for end := start; ; end++ {
-		n := bytes.IndexByte(data[end:], '"')
-		if n < 0 {
-			return len(data)
-		}
-		end += n
-		escapes := end
-		for escapes > start && data[escapes-1] == '\\' {
-			escapes--
-		}
-		if (end-escapes)%2 == 0 {
-			return end
-		}
-	}
-}
-
-// ValidJSON reports whether data is JSON that is not TooDeep. It is several times as fast as json.Valid.
-func ValidJSON(data []byte) bool { return !TooDeep(data) && gjson.ValidBytes(data) }
 
 // JSON encodes a value of one of Reins's own types, which cannot fail, without
 // escaping it for HTML.

@@ -3,9 +3,9 @@ package leak
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -21,25 +21,43 @@ const maxEscapeDepth = 4
 // byte stays as it is, so the result is valid JSON; a clean doc is returned
 // itself. A doc that is not valid JSON is redacted as text.
 func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
-	if !run.ValidJSON(doc) && !json.Valid(doc) { // the second is for one that is only too deep
-		return redactBytes(doc, s.findEscaped(doc, maxEscapeDepth))
-	}
 	var found []span
-	for i := 0; i < len(doc); i++ {
-		if doc[i] != '"' {
-			continue
+	t := s.tries.Load()
+	valid := run.EachString(doc, func(start, end int) {
+		if raw := doc[start:end]; len(raw) >= minSecretBytes && t.mayHold(raw) {
+			for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
+				found = append(found, span{start + f.start, start + f.end, f.kind})
+			}
 		}
-		start := i + 1
-		i = run.StringEnd(doc, start)
-		raw := doc[start:i]
-		if len(raw) < minSecretBytes {
-			continue
-		}
-		for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
-			found = append(found, span{start + f.start, start + f.end, f.kind})
-		}
+	})
+	if !valid {
+		found = s.findEscaped(doc, maxEscapeDepth)
 	}
 	return redactBytes(doc, found)
+}
+
+// spellers are the only escapes that can stand for printable ASCII other than " and \,
+// whatever layer they are in.
+var spellers = []string{`\u00`, `\/`}
+
+// spelledOut reports whether, but for the spellers, a pattern is the same under every layer of escapes.
+func spelledOut(pattern string) bool {
+	return !strings.ContainsFunc(pattern, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' })
+}
+
+// mayHold is false only if no layer of raw can hold a finding. It saves unescaping most strings.
+func (t *tries) mayHold(raw []byte) bool {
+	if !t.spelledOut {
+		return true
+	}
+	for ; len(raw) >= gram; raw = raw[1:] {
+		raw = raw[skip(t.sieve, raw):]
+		if t.prefixes.begins(raw) || t.secrets.begins(raw) ||
+			slices.ContainsFunc(spellers, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // findEscaped scans text as it stands and under each of depth layers of escapes.

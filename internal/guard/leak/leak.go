@@ -63,6 +63,8 @@ type tries struct {
 	secrets  *trie // a node's value is the length of the longest secret that ends there
 	prefixes *trie // a node's value is an index into formats, plus one
 	sieve    *sieve
+	// spelledOut holds for every pattern.
+	spelledOut bool
 }
 
 // New returns a Scanner for the well-known formats and the given secrets.
@@ -96,7 +98,8 @@ func (s *Scanner) Learn(secrets ...string) {
 		}
 	}
 	t.secrets.link()
-	t.sieve = newSieve(patterns)
+	t.spelledOut = spelledOut(strings.Join(patterns, ""))
+	t.sieve = newSieve(append(patterns, spellers...))
 	s.tries.Store(t)
 }
 

@@ -31,8 +31,19 @@ func newSieve(patterns []string) *sieve {
 // skip returns how many bytes at the start of text can begin no pattern, whatever follows it.
 func skip[T string | []byte](s *sieve, text T) int {
 	const none = 0xffff << (16 * (gram - 1))
-	state := ^uint64(0)
-	for i := range len(text) {
+	state, i := ^uint64(0), 0
+	for ; len(text)-i >= 4; i += 4 { // four at a time, with one branch
+		four := text[i : i+4]
+		a := state<<16 | s[four[0]]
+		b := a<<16 | s[four[1]]
+		c := b<<16 | s[four[2]]
+		d := c<<16 | s[four[3]]
+		if a&b&c&d < none {
+			break
+		}
+		state = d
+	}
+	for ; i < len(text); i++ {
 		if state = state<<16 | s[text[i]]; state < none {
 			return i - (gram - 1)
 		}

@@ -2,12 +2,16 @@ package leak_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"reins/internal/expect"
+	"reins/internal/guard/leak"
 )
 
 func TestStreamHoldsOnlyWhatCouldBeASecret(t *testing.T) {
@@ -98,4 +102,35 @@ func FuzzRedact(f *testing.F) {
 		f.Add(`{"k":`+quote(text)+`}`, uint64(i))
 	}
 	f.Fuzz(checkProperties)
+}
+
+// A secret such as awkward makes a scanner unescape every string. Passing over some must change nothing.
+func TestPassingOverStringsMissesNothing(t *testing.T) {
+	quick, thorough, parts, redacted := leak.New(secret, "a/b/c/d/e"), leak.New(secret, "a/b/c/d/e", "\x02never there"), fragments(), 0
+	parts = append(parts, "a/b/c/d/e", secret)
+	for seed := range uint64(3000) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		text := parts[random.IntN(len(parts))] + parts[random.IntN(len(parts))]
+		for range 1 + random.IntN(4) {
+			var layer strings.Builder
+			for _, r := range text {
+				switch {
+				case r == '/' && random.IntN(2) == 0:
+					layer.WriteString(`\/`)
+				case r < 0x100 && random.IntN(100) == 0:
+					fmt.Fprintf(&layer, `\u%04x`, r)
+				default:
+					layer.WriteString(strings.TrimSuffix(quote(string(r))[1:], `"`))
+				}
+			}
+			text = layer.String()
+		}
+		doc := []byte(`"` + text + `"`)
+		got, kinds := quick.RedactJSON(doc)
+		if want, _ := thorough.RedactJSON(doc); string(got) != string(want) {
+			t.Fatalf("%s\n got %s\nwant %s", doc, got, want)
+		}
+		redacted += min(1, len(kinds))
+	}
+	expect.Equal(t, "many of the texts held a secret", redacted > 500, true)
 }

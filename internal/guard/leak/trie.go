@@ -73,3 +73,14 @@ func (t *trie) next(n int32, c byte) int32 {
 	}
 	return t.first[c]
 }
+
+// begins reports whether text begins with one of the words.
+func (t *trie) begins(text []byte) bool {
+	var at int32
+	for _, c := range text {
+		if at = t.child(at, c); at == 0 || t.nodes[at].value != 0 {
+			return at != 0
+		}
+	}
+	return false
+}
