@@ -6,8 +6,12 @@ import (
 	"time"
 )
 
-// idleTime is as long as Go waits before it collects unasked, so that one collection is counted.
-const idleTime = 2 * time.Minute
+const (
+	// windDown lets the connections that a start has used time out.
+	windDown = time.Minute
+	// idleTime is as long as Go waits before it collects unasked, so that one collection is counted.
+	idleTime = 2 * time.Minute
+)
 
 // idle leaves the gateways alone together, with no client.
 func (b *bench) idle(ctx context.Context) ([]row, error) {
@@ -31,7 +35,7 @@ func (b *bench) idle(ctx context.Context) ([]row, error) {
 		}
 		return prints
 	}
-	before, after := read(settleTime), read(idleTime)
+	first, before, after := read(settleTime), read(windDown), read(idleTime)
 	compare := func(measure string, t target, of func(i int) float64) row {
 		r := row{measure: measure, ours: of(0), target: t}
 		for i := 1; i < len(all); i++ { // the better of the peers
@@ -42,8 +46,8 @@ func (b *bench) idle(ctx context.Context) ([]row, error) {
 		return r
 	}
 	return []row{
-		compare("idle: RSS, MiB", atMost(35), func(i int) float64 { return max(before[i].rss, after[i].rss) }),
-		compare("idle: of which not mapped files", target{}, func(i int) float64 { return max(before[i].anon, after[i].anon) }),
+		compare("idle: RSS, MiB", atMost(35), func(i int) float64 { return max(first[i].rss, after[i].rss) }),
+		compare("idle: of which not mapped files", target{}, func(i int) float64 { return max(first[i].anon, after[i].anon) }),
 		compare("idle: threads woken a minute", atMost(10), func(i int) float64 { return (after[i].wakeups - before[i].wakeups) / idleTime.Minutes() }),
 	}, err
 }
