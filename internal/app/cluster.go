@@ -18,7 +18,7 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 	c := g.opts.Config
 	opts := cluster.Options{
 		Store: g.store, Version: g.opts.Version, SecretKey: c.SecretKey, Token: c.Auth.Token,
-		MayLead: c.Node.Leads == nil || *c.Node.Leads, Passing: g.opts.OnDemand, Log: g.Log,
+		MayLead: c.Node.Leads == nil || *c.Node.Leads, Passing: g.opts.OnDemand, Again: g.opts.address != "", Log: g.Log,
 	}
 	opts.Name, _ = os.Hostname()
 	if g.store.Shared() {

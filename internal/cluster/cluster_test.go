@@ -71,8 +71,10 @@ func TestARequestReachesTheLeaderWhole(t *testing.T) {
 }
 
 func TestANodeThatCouldNotWorkBesideAnotherIsRefused(t *testing.T) {
-	other := store.Node{Name: "a", KeyDigest: digest("one")}
-	expect.OK(t, clash(store.Node{Name: "b", KeyDigest: digest("one")}, other))
-	expect.Contains(t, clash(store.Node{Name: "a", KeyDigest: digest("one")}, other).Error(), "node.name")
-	expect.Contains(t, clash(store.Node{Name: "b", KeyDigest: digest("two")}, other).Error(), "secret_key")
+	other := store.Node{Name: "a", Home: "there", KeyDigest: digest("one")}
+	expect.OK(t, clash(store.Node{Name: "b", KeyDigest: digest("one")}, other, false))
+	expect.Contains(t, clash(store.Node{Name: "a", KeyDigest: digest("one")}, other, false).Error(), "node.name")
+	expect.Contains(t, clash(store.Node{Name: "b", KeyDigest: digest("two")}, other, false).Error(), "secret_key")
+	expect.OK(t, clash(other, other, false))
+	expect.Contains(t, clash(other, other, true).Error(), "copy of this data folder")
 }

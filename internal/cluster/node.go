@@ -24,9 +24,9 @@ import (
 
 const (
 	beatEvery = time.Second
-	// A node that has been out of touch for lapse expels nobody for grace: the
+	// A node that has been out of touch for a store.Lapse expels nobody for grace: the
 	// database may have been away, and the others need time to find it again.
-	lapse, grace = 3 * time.Second, 4 * time.Second
+	grace = 4 * time.Second
 )
 
 // Options describe a node.
@@ -39,7 +39,9 @@ type Options struct {
 	// Passing is set for a gateway that lives for one command. It leads only if nobody
 	// does when it starts, and no other node takes it for the leader.
 	Passing bool
-	Log     *slog.Logger
+	// Again is set if this process has been expelled. A node with its Home is then no earlier life of it.
+	Again bool
+	Log   *slog.Logger
 }
 
 // Node is this process's place in its cluster.
@@ -70,7 +72,7 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 	var err error
 	// What is in the way may be a node that has just died.
 	for deadline := time.Now().Add(store.Lease); ; time.Sleep(beatEvery / 4) {
-		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return clash(self, other) }, node.tunnels.receive)
+		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return clash(self, other, opts.Again) }, node.tunnels.receive)
 		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
 			break
 		}
@@ -95,8 +97,11 @@ func digest(secret string) string {
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte("reins node "+secret)))
 }
 
-func clash(self, other store.Node) error {
+func clash(self, other store.Node, again bool) error {
 	switch {
+	case other.Home == self.Home && !again:
+	case other.Home == self.Home:
+		return run.Errorf(run.CodeConflict, "node %s is running on a copy of this data folder: delete the file node_id in one of them", other.Name)
 	case other.Name == self.Name:
 		return run.Errorf(run.CodeConflict, "a node named %s is running on this database: give each its own node.name", other.Name)
 	case other.KeyDigest != self.KeyDigest:
@@ -133,10 +138,10 @@ func (node *Node) Start(lead func(context.Context) error, heard func(store.Roll)
 			case <-node.changed:
 			case <-time.After(beatEvery):
 			}
-			if node.beat(ctx, time.Since(last) < lapse && time.Since(steadySince) > grace) != nil {
+			if node.beat(ctx, time.Since(steadySince) > grace) != nil {
 				continue
 			}
-			if time.Since(last) >= lapse {
+			if time.Since(last) >= store.Lapse {
 				steadySince = time.Now()
 			}
 			last = time.Now()

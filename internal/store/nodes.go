@@ -3,13 +3,18 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"reins/internal/run"
 )
 
-// Lease is how long a node may be silent before it is expelled.
-const Lease = 8 * time.Second
+const (
+	// Lease is how long a node may be silent before it is expelled.
+	Lease = 8 * time.Second
+	// Lapse is how long a node may have been silent itself, and still judge others.
+	Lapse = 3 * time.Second
+)
 
 // serverNow is PostgreSQL's clock, the only one by which nodes are judged.
 const serverNow = `CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)`
@@ -60,7 +65,7 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 	n, err := writeValue(ctx, s, func(tx *tx) (int64, error) {
 		others, err := nodes(tx)
 		for _, other := range others {
-			if err == nil && other.Home != self.Home && other.Silence < Lease {
+			if err == nil && other.Silence < Lease {
 				err = clash(other)
 			}
 		}
@@ -92,15 +97,17 @@ type Roll struct {
 }
 
 // Beat renews this node's lease. With expel set, it also removes the nodes whose
-// leases have run out, and frees their runs.
+// leases have run out, and frees their runs; but not after a Lapse of its own, since
+// it may be the database that stood still.
 func (s *Store) Beat(ctx context.Context, expel bool) (Roll, error) {
 	return writeValue(ctx, s, func(tx *tx) (roll Roll, err error) {
-		if err := tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node); err != nil {
-			return roll, err
-		}
 		listed, err := nodes(tx)
+		if err == nil {
+			err = tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)
+		}
+		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= Lapse })
 		for _, n := range listed {
-			if !expel || n.Silence < Lease {
+			if !expel || lapsed || n.Silence < Lease {
 				roll.Nodes = append(roll.Nodes, n)
 			} else if roll.Expelled = append(roll.Expelled, n); err == nil {
 				err = tx.remove(n.N)

@@ -53,7 +53,10 @@ func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
 	expect.Same(t, len(expect.Must(b.Beat(t.Context(), true)).Expelled), 0)
 	b.claim(plenty)
 
+	// When the database has stood still, all have been silent, and nobody is to blame.
 	a.silence("a")
+	a.silence("b")
+	expect.Same(t, len(expect.Must(b.Beat(t.Context(), true)).Expelled), 0)
 	expect.Same(t, len(expect.Must(b.Beat(t.Context(), false)).Nodes), 2)
 	expect.Same(t, expect.Must(b.Beat(t.Context(), true)).Expelled[0].Name, "a")
 	moved := b.claim(plenty, "first")[0]
