@@ -21,14 +21,28 @@ const maxEscapeDepth = 4
 // byte stays as it is, so the result is valid JSON; a clean doc is returned
 // itself. A doc that is not valid JSON is redacted as text.
 func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
-	var found []span
+	var (
+		found []span
+		name  span // the last string that was scanned
+	)
 	t := s.tries.Load()
 	valid := run.EachString(doc, func(start, end int) {
-		if raw := doc[start:end]; len(raw) >= minSecretBytes && t.mayHold(raw) {
-			for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
-				found = append(found, span{start + f.start, start + f.end, f.kind})
+		from := start
+		switch {
+		case end-start < minSecretBytes:
+			return
+		case name.end > 0 && string(bytes.TrimSpace(doc[name.end+1:start-1])) == ":":
+			from = name.start // some keys are known only by their name
+		case !t.mayHold(doc[start:end]):
+			return
+		}
+		raw := doc[from:end]
+		for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
+			if from+f.end > start {
+				found = append(found, span{max(start, from+f.start), from + f.end, f.kind})
 			}
 		}
+		name = span{start: start, end: end}
 	})
 	if !valid {
 		found = s.findEscaped(doc, maxEscapeDepth)
@@ -50,7 +64,7 @@ func (t *tries) mayHold(raw []byte) bool {
 	if !t.spelledOut {
 		return true
 	}
-	for ; len(raw) >= gram; raw = raw[1:] {
+	for ; len(raw) > 0; raw = raw[1:] {
 		raw = raw[skip(t.sieve, raw):]
 		if t.prefixes.begins(raw) || t.secrets.begins(raw) ||
 			slices.ContainsFunc(spellers, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {

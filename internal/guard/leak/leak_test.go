@@ -142,13 +142,15 @@ func quote(s string) string {
 func TestRedactJSON(t *testing.T) {
 	nest := func(s string) string { return quote(`{"a":` + quote(`[`+quote(s)+`]`) + `}`) }
 	for doc, want := range map[string]string{
-		`{ "` + secret + `" : [1.50, "\u00e9\/` + secret + `\n"] }`: `{ "` + mark + `" : [1.50, "\u00e9\/` + mark + `\n"] }`,
-		`"\u0063orrect\u002dhorse-batter\u0079\ud800"`:              `"` + mark + `\ud800"`,
-		strings.Replace(quote(awkward), "😀", `\ud83d\ude00`, 1):     quote(mark),
-		nest("x\n" + awkward + "\n" + github):                       nest("x\n" + mark + "\n[REDACTED:github_token]"),
-		nest(header + "\n" + line + "\n" + footer + "\n"):           nest(pemMark + "\n"),
-		`["correct-horse", "-battery"]`:                             `["correct-horse", "-battery"]`,
-		`{"cut": "` + secret:                                        `{"cut": "` + mark,
+		`{ "` + secret + `" : [1.50, "\u00e9\/` + secret + `\n"] }`:          `{ "` + mark + `" : [1.50, "\u00e9\/` + mark + `\n"] }`,
+		`"\u0063orrect\u002dhorse-batter\u0079\ud800"`:                       `"` + mark + `\ud800"`,
+		strings.Replace(quote(awkward), "😀", `\ud83d\ude00`, 1):              quote(mark),
+		nest("x\n" + awkward + "\n" + github):                                nest("x\n" + mark + "\n[REDACTED:github_token]"),
+		nest(header + "\n" + line + "\n" + footer + "\n"):                    nest(pemMark + "\n"),
+		`{"SecretAccessKey" : "` + body(40) + `", "id": "` + body(40) + `"}`: `{"SecretAccessKey" : "[REDACTED:aws_secret_key]", "id": "` + body(40) + `"}`,
+		`{"` + secret + `":"` + secret + `"}`:                                `{"` + mark + `":"` + mark + `"}`,
+		`["correct-horse", "-battery"]`:                                      `["correct-horse", "-battery"]`,
+		`{"cut": "` + secret:                                                 `{"cut": "` + mark,
 	} {
 		if got, _ := scanner.RedactJSON([]byte(doc)); string(got) != want {
 			t.Errorf("%s\n got %s\nwant %s", doc, got, want)

@@ -106,8 +106,8 @@ func FuzzRedact(f *testing.F) {
 
 // A secret such as awkward makes a scanner unescape every string. Passing over some must change nothing.
 func TestPassingOverStringsMissesNothing(t *testing.T) {
-	quick, thorough, parts, redacted := leak.New(secret, "a/b/c/d/e"), leak.New(secret, "a/b/c/d/e", "\x02never there"), fragments(), 0
-	parts = append(parts, "a/b/c/d/e", secret)
+	quick, thorough, parts, redacted := leak.New(secret, "abcdefghi/"), leak.New(secret, "abcdefghi/", "\x02never there"), fragments(), 0
+	parts = append(parts, "abcdefghi/", secret)
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		text := parts[random.IntN(len(parts))] + parts[random.IntN(len(parts))]
