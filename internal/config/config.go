@@ -234,7 +234,8 @@ func (s Source) find(dataDir string) (string, error) {
 		if err != nil {
 			continue
 		}
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		// sudo leaves a service's user in a working directory that it may not read.
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && (dir != "." || !errors.Is(err, fs.ErrPermission)) {
 			return path, nil
 		}
 	}

@@ -36,20 +36,21 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 	}
 	from = io.LimitReader(from, limit+1)
 	body, turn := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead)), int64(0)
-	if _, err = body.ReadFrom(io.LimitReader(from, small+1)); err == nil && body.Len() > small && limit > small {
-		if turn = size; size < 0 {
-			turn = limit
+	// One of unknown size asks for twice as much each time that it has outgrown its turn.
+	for allowed := int64(small); ; {
+		if _, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len()))); err != nil || int64(body.Len()) <= allowed || allowed >= limit {
+			break
 		}
-		wait, cancel := context.WithTimeout(ctx, turnWait)
-		defer cancel()
-		if incoming.Acquire(wait, turn) != nil {
-			return nil, func() {}, ErrBusy
+		if allowed < size {
+			allowed = size
+		} else {
+			allowed = min(2*allowed, limit)
 		}
-		body.Grow(int(max(size, 0)))
-		if _, err = body.ReadFrom(from); int64(body.Len()) < turn { // it was not known to be less
-			incoming.Release(turn - int64(body.Len()))
-			turn = int64(body.Len())
+		if err = await(ctx, allowed-turn); err != nil {
+			break
 		}
+		turn = allowed
+		body.Grow(int(allowed) - body.Len() + bytes.MinRead)
 	}
 	if done = sync.OnceFunc(func() { incoming.Release(turn) }); int64(body.Len()) > limit {
 		err = tooLarge()
@@ -59,6 +60,15 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 		return nil, done, err
 	}
 	return body.Bytes(), done, nil
+}
+
+func await(ctx context.Context, n int64) error {
+	ctx, cancel := context.WithTimeout(ctx, turnWait)
+	defer cancel()
+	if incoming.Acquire(ctx, n) != nil {
+		return ErrBusy
+	}
+	return nil
 }
 
 // Body is Read for an HTTP request. tooLarge is the error for one over the limit.
