@@ -218,6 +218,8 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 		expect.Contains(t, call("cron.runs", "").Get("entries.0").Raw, "two", "agent:echo:main")
 		expect.Equal(t, "removed", call("cron.remove", "").Get("removed").Bool(), true)
 		c.Event("cron", "jobId", id, "action", "removed")
+		_, audit := g.HTTP("GET", "/api/audit", "")
+		expect.Contains(t, audit, "schedule_created", "schedule_changed", "schedule_deleted", id)
 	}
 	expect.Equal(t, "firings of the one that was missed", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 1)
 

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"sync"
@@ -132,5 +133,29 @@ func TestOnDemandWorksOnlyForWhoeverWaits(t *testing.T) {
 		other, ahead := g.submit("agent:echo:other", "hi"), g.submit("agent:echo:s", "hi")
 		g.ends(g.submit("agent:echo:s", "hi"), run.Succeeded, "")
 		expect.Same(t, []run.State{g.state(other), g.state(ahead)}, []run.State{run.Queued, run.Succeeded})
+	})
+}
+
+func TestASleepingRunHasNoSlotAndNoClockRunning(t *testing.T) {
+	each(t, engine.Options{ConcurrentRuns: 1}, func(t *testing.T, g *gateway) {
+		brief := run.Options{Timeout: run.Duration(time.Second)}
+		g.send(engine.Request{Message: "sleeper", Options: brief})
+		p := g.next("sleeper")
+		expect.OK(t, p.Record(p.ctx, run.Step{Checkpoint: []byte(`"here"`)}))
+		until, rouse := context.WithCancel(p.ctx)
+		p.end <- func() (run.Result, error) {
+			return run.Result{}, p.Idle(p.ctx, run.Running, func() error { return run.Sleep{Until: until} })
+		}
+		// A later run with the same timeout is the clock.
+		clock := g.send(engine.Request{Message: "first clock", Options: brief})
+		g.next("first clock")
+		rouse()
+		p = g.next("sleeper")
+		expect.Same(t, string(p.Checkpoint), `"here"`)
+		g.ends(clock, run.Failed, run.CodeTimeout)
+		g.ends(g.send(engine.Request{Message: "second clock", Options: brief}), run.Failed, run.CodeTimeout)
+		expect.OK(t, p.Idle(p.ctx, run.Running, func() error { return nil }))
+		p.reply("rested")
+		g.ends(p.Run.ID, run.Succeeded, "")
 	})
 }

@@ -64,9 +64,14 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	return err
 }
 
-// record is commit, tried until it works. The caller holds w.mu.
+// record is commit, tried until it works. After a failure the caller can no longer give
+// up: the step may be stored after all, and the next would be taken for it. The caller holds w.mu.
 func (w *worker) record(ctx context.Context, p store.Progress) error {
-	return w.e.Persist(ctx, func() error { return w.commit(ctx, p) })
+	return w.e.Persist(w.life, func() error {
+		err := w.commit(ctx, p)
+		ctx = w.life
+		return err
+	})
 }
 
 // commit stores progress, after the text and charges that are not yet stored.
@@ -79,6 +84,9 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	}
 	if err != nil {
 		return err
+	}
+	if w.claim.Cancelled { // the news may have come before the worker did
+		w.stop(store.ErrCancelled)
 	}
 	w.speech.markStored()
 	w.charges = nil

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"math"
@@ -126,5 +127,27 @@ func TestACancelThatItsWorkerHasNotHeardOfStillBeatsAFailure(t *testing.T) {
 			return run.Result{Grade: &run.Grade{Class: credit.Failure}}, run.Errorf(run.CodeTimeout, "no callback")
 		}
 		expect.Same(t, g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled).Score, nil)
+	})
+}
+
+func TestACancelThatWasMissedIsHeardAtTheNextStep(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p := g.begin("s", "doomed")
+		expect.Must(storetest.SQL(t, g.db).Exec(`UPDATE queue SET cancelled = 1`))
+		expect.OK(t, p.Record(p.ctx, run.NoticeStep(run.NoticeWarning, "step")))
+		g.ends(p.Run.ID, run.Cancelled, run.CodeCancelled)
+	})
+}
+
+func TestAStepThatMayHaveBeenStoredIsSeenThrough(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p, db, recorded := g.begin("s", "hi"), storetest.SQL(t, g.db), make(chan error, 1)
+		expect.Must(db.Exec(`ALTER TABLE events RENAME TO away`))
+		ctx, giveUp := context.WithCancel(p.ctx)
+		go func() { recorded <- p.Record(ctx, run.NoticeStep(run.NoticeWarning, "step")) }()
+		expect.Contains(t, receive(g.logged), "the ledger is failing")
+		giveUp()
+		expect.Must(db.Exec(`ALTER TABLE away RENAME TO events`))
+		expect.OK(t, receive(recorded))
 	})
 }

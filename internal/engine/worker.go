@@ -102,10 +102,11 @@ func (w *worker) attempt() (result run.Result, err error) {
 		}
 	}
 	task := run.Task{Run: w.claim.Run, Agent: w.agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
-	limit := task.Timeout()
-	w.clock.arm(time.Duration(limit), func() {
-		w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
-	})
+	if limit := task.Timeout(); w.clock.alarm == nil { // after a sleep, it is paused until Idle returns
+		w.clock.arm(time.Duration(limit), func() {
+			w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
+		})
+	}
 	return w.runtime.Run(w.ctx, task)
 }
 

@@ -53,7 +53,7 @@ type Journal interface {
 	Say(delta string)
 
 	// Record stores a step as one transaction, and returns when it is on disk.
-	// While the store fails it keeps trying, until ctx ends. The guard redacts
+	// While the store fails it keeps trying, until the gateway stops. The guard redacts
 	// the step in place, so that what a runtime goes on with is what was stored.
 	Record(ctx context.Context, step Step) error
 

@@ -25,8 +25,10 @@ type Progress struct {
 // After a failure it must be called with the same step or not at all: if that
 // step was stored after all, nothing is added and its events are returned again.
 func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, error) {
-	events, err := writeValue(ctx, s, func(tx *tx) ([]run.Event, error) {
-		if step, _, err := tx.stepOf(c); err != nil {
+	var cancelled bool
+	events, err := writeValue(ctx, s, func(tx *tx) (_ []run.Event, err error) {
+		var step int64
+		if step, cancelled, err = tx.stepOf(c); err != nil {
 			return nil, err
 		} else if step > c.step {
 			return tx.lastEvents(c.n, len(p.Events))
@@ -35,7 +37,7 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 		if p.Checkpoint != nil {
 			checkpoint = encode(p.Checkpoint)
 		}
-		err := tx.exec(`UPDATE queue SET step = step + 1, worked_ms = ?, checkpoint = coalesce(?, checkpoint) WHERE run = ?`,
+		err = tx.exec(`UPDATE queue SET step = step + 1, worked_ms = ?, checkpoint = coalesce(?, checkpoint) WHERE run = ?`,
 			p.Worked.Milliseconds(), checkpoint, c.n)
 		if err == nil && (p.State != c.Run.State || p.Usage != c.Run.Usage) {
 			err = tx.exec(`UPDATE runs SET state = ?, usage = ? WHERE n = ?`, p.State, encode(p.Usage), c.n)
@@ -56,7 +58,7 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	})
 	if err == nil {
 		c.step++
-		c.Run.State, c.Run.Usage = p.State, p.Usage
+		c.Run.State, c.Run.Usage, c.Cancelled = p.State, p.Usage, cancelled
 		if p.Checkpoint != nil {
 			c.Checkpoint = p.Checkpoint
 		}

@@ -86,15 +86,13 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 			}{e.Message}, cmp.Or(map[run.Code]int{
 				run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeNotFound: http.StatusNotFound,
 				run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeRateLimited: http.StatusTooManyRequests,
+				run.CodeUnavailable: http.StatusServiceUnavailable,
 			}[e.Code], http.StatusInternalServerError)
 		}
 		switch {
 		case code == http.StatusUnauthorized && route != "poll":
 			r.refusedAt.Store(time.Now().UnixMilli())
-		case errors.Is(err, pressure.ErrBusy):
-			code = http.StatusServiceUnavailable
-			fallthrough
-		case code == http.StatusTooManyRequests:
+		case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 			w.Header().Set("Retry-After", "1")
 		case code == http.StatusInternalServerError && hr.Context().Err() == nil:
 			r.opts.Log.Error("an agent's request failed", "route", route, "err", err)
