@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -101,10 +102,18 @@ func parseCron(line string) (*crontab.SpecSchedule, error) {
 func withSundayAsZero(field string) string {
 	days := strings.Split(field, ",")
 	for i, day := range days {
-		if first, last, _ := strings.Cut(day, "-"); first == "7" && (last == "" || last == "7") {
+		span, step, _ := strings.Cut(day, "/")
+		if first, last, _ := strings.Cut(span, "-"); first == "7" && (last == "" || last == "7") {
 			days[i] = "0"
 		} else if last == "7" || last == "sun" && first != "sun" {
-			days[i] = first + "-6,0"
+			days[i] = first + "-6/" + cmp.Or(step, "1")
+			from, err := strconv.Atoi(first)
+			if err != nil {
+				from = strings.Index("sunmontuewedthufrisat", first) / 3
+			}
+			if every, _ := strconv.Atoi(cmp.Or(step, "1")); every > 0 && (7-from)%every == 0 {
+				days[i] += ",0"
+			}
 		}
 	}
 	return strings.Join(days, ",")

@@ -34,6 +34,8 @@ func TestFiringsFollowTheZone(t *testing.T) {
 		"a change of half an hour":        {in("Australia/Lord_Howe", "45 1 * * *"), "2027-04-03T00:00Z 2027-04-03T14:45Z 2027-04-04T15:15Z"},
 		"hourly goes through both":        {in(newYork, "30 * * * *"), "2027-11-07T05:00Z 2027-11-07T05:30Z 2027-11-07T06:30Z 2027-11-07T07:30Z"},
 		"seven is Sunday":                 {in("UTC", "0 9 * * 6-7"), "2027-01-01T00:00Z 2027-01-02T09:00Z 2027-01-03T09:00Z 2027-01-09T09:00Z"},
+		"a step that lands on Sunday":     {in("UTC", "0 9 * * 1-7/3"), "2027-01-01T00:00Z 2027-01-03T09:00Z 2027-01-04T09:00Z 2027-01-07T09:00Z"},
+		"and one that does not":           {in("UTC", "0 9 * * tue-sun/2"), "2027-01-01T00:00Z 2027-01-02T09:00Z 2027-01-05T09:00Z"},
 		"names, seconds and tabs":         {in("UTC", "0 0\t9 * JAN Sat-Sun"), "2027-01-01T00:00Z 2027-01-02T09:00Z 2027-01-03T09:00Z"},
 		"a leap day":                      {in("UTC", "0 0 29 2 *"), "2028-03-01T00:00Z 2032-02-29T00:00Z"},
 		"an interval does not drift":      {every(time.Hour, ""), "2027-03-28T00:47Z 2027-03-28T01:10Z 2027-03-28T02:10Z"},
