@@ -62,6 +62,8 @@ type Config struct {
 	// where a cloned repository or an agent may have put it.
 	Stray bool           `json:"-"`
 	lines map[string]int // dotted key → line
+	// variables are those that the file refers to.
+	variables map[string]string
 }
 
 // Auth holds the gateway's own token. If it is empty, one is kept in the data folder.

@@ -30,6 +30,7 @@ type decoder struct {
 	anchors map[string]ast.Node
 	aliases map[*ast.AliasNode]ast.Node
 	nodes   int
+	used    map[string]string // variables
 }
 
 // Visit binds each alias to the last anchor of its name before it.
@@ -230,6 +231,7 @@ func (d *decoder) expand(text string) (expanded string, err error) {
 		}
 		name := ref[2 : len(ref)-1]
 		value, _ := d.env(name)
+		d.used[name] = value
 		if firstWord(name) != name {
 			err = fmt.Errorf("${%s} is not a variable: write ${NAME}, or $${ for a plain ${", firstWord(name))
 		} else if value == "" {

@@ -52,7 +52,8 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 	if root == nil {
 		return nil
 	}
-	d := &decoder{env: env, skip: skip, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
+	c.variables = map[string]string{}
+	d := &decoder{env: env, skip: skip, used: c.variables, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
 	ast.Walk(d, root)
 	if err := d.decode(root, reflect.ValueOf(c).Elem(), ""); err != nil {
 		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {

@@ -9,10 +9,14 @@ import (
 	"reins/internal/run"
 )
 
-var secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
+var (
+	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
+	// notASecret is for such as KEY_FILE and MAX_TOKENS.
+	notASecret = regexp.MustCompile(`(?i)_(file|path|dir|url|tokens)$`)
+)
 
 // Secrets lists the credentials in the config, for the leak check. Of an
-// agent's env, those are the variables whose names say so.
+// agent's env, and of the variables that the file refers to, those are the ones whose names say so.
 func (c *Config) Secrets() []string {
 	secrets := append(append(inURL(c.Database), inURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
 	for _, p := range c.Providers {
@@ -28,6 +32,11 @@ func (c *Config) Secrets() []string {
 		secrets = append(append(secrets, a.Token), inEnv(a.Env)...)
 		for _, server := range a.MCP {
 			secrets = append(secrets, inServer(server)...)
+		}
+	}
+	for name, value := range c.variables {
+		if secretName.MatchString(name) && !notASecret.MatchString(name) {
+			secrets = append(secrets, value)
 		}
 	}
 	// A stock password hides nothing, and masking the word would keep agents from

@@ -1,9 +1,12 @@
 package config
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	"reins/internal/expect"
 	"reins/internal/model"
 	"reins/internal/run"
 )
@@ -33,4 +36,16 @@ func TestSecrets(t *testing.T) {
 	if got := slices.Sorted(slices.Values(c.Secrets())); !slices.Equal(got, []string{"1", "2", "3", "4", "5", "6", "7", "8"}) {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestAVariableIsASecretIfItsOwnNameSaysSo(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), FileName)
+	expect.OK(t, os.WriteFile(file, []byte(`agents: {main: {env: {GH_PAT: "${MY_TOKEN}", A: "${KEY_FILE}", B: "${REGION}"}}}`), 0o600))
+	c, err := Load(Source{File: file, DataDir: t.TempDir(), Env: func(name string) (string, bool) {
+		value, set := map[string]string{"MY_TOKEN": "1", "KEY_FILE": "2", "REGION": "3"}[name]
+		return value, set
+	}})
+	expect.OK(t, err)
+	expect.Same(t, c.Secrets(), []string{"1"})
 }
