@@ -235,3 +235,38 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 		expect.Contains(t, stderr, want)
 	}
 }
+
+func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
+	g := startCron(t, "main: {workspace: ./work, policy: {rules: [{action: SCHEDULE, effect: allow}]}}, other: {}")
+	knowledgeFiles(t, g.Workspace, "MEMORY.md", "the owner's plum", "memory/by-chat/telegram-person-"+g.Guest+"/MEMORY.md", "the guest's fig")
+	seen := func(id string) (bodies string) {
+		before := len(g.model.Requests())
+		g.fire(id)
+		for _, r := range g.model.Requests()[before:] {
+			bodies += string(r.Body)
+		}
+		return bodies
+	}
+	add := func(args ...string) string {
+		return gjson.Get(g.cli(append([]string{"add", "--json", "--every=1d"}, args...)...), "id").Str
+	}
+	g.ask(g.Owner, "hello")
+	g.ask(g.Guest, `schedule {"action":"add","name":"guest's","every":"1d","message":"go"}`)
+	guests, owners := g.named("guest's").ID, add("--name=owner's", "go")
+	expect.Contains(t, seen(owners), "plum")
+	expect.Contains(t, seen(guests), "fig")
+	for _, call := range []string{`search_files {"pattern":"owner"}`, `ask_agent {"message":"go"}`} {
+		expect.Lacks(t, seen(add("--channel=telegram", "--to="+g.Group, call)), "plum")
+	}
+	inGroup := g.Run(client.RunRequest{SessionKey: "agent:main:telegram:group:" + g.Group, Message: `schedule {"action":"list"}`})
+	expect.Equal(t, "a group's list, by the API", inGroup.Output, "There are no schedules.")
+
+	// The owner changes, and the guest is bound to another agent.
+	g.Stop()
+	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true", "agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
+	expect.OK(t, os.WriteFile(g.ConfigFile, []byte(yaml), 0o600))
+	g.Start()
+	expect.Equal(t, "where the owner's goes", g.fire(owners).Route.To, g.Stranger)
+	_, err := g.Client.FireSchedule(t.Context(), guests)
+	expect.Contains(t, fmt.Sprint(err), "now talks to agent other")
+}

@@ -27,6 +27,7 @@ import (
 	"reins/internal/run"
 	"reins/internal/runtime/remote"
 	"reins/internal/runtime/webhook"
+	"reins/internal/session"
 )
 
 // Gateway is a gateway that is ready to run.
@@ -112,6 +113,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	err = g.open(ctx, declared, engine.Options{
+		Owners:            func(name session.Channel) []string { return owners(g.config.Load())[name] },
 		WhatsAppAllowFrom: func() []string { return g.config.Load().Channels.WhatsAppRecipients() },
 		Takes:             g.takes,
 		OnEnd: func(r run.Run) {

@@ -9,9 +9,15 @@ import (
 
 // knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.
 func (k *core) knowledgeKits(c *config.Config) []tool.Source {
-	library := &knowledge.Library{Places: k.guard.Places, Past: func() knowledge.Past { return k.store }, Owners: map[session.Channel][]string{}}
-	for name, settings := range c.Channels.Enabled() {
-		library.Owners[name] = settings.Shared().Owner
-	}
+	library := &knowledge.Library{Places: k.guard.Places, Past: func() knowledge.Past { return k.store }, Owners: owners(c)}
 	return []tool.Source{library.Kit}
+}
+
+// owners returns the owner's ids on each channel.
+func owners(c *config.Config) map[session.Channel][]string {
+	ids := map[session.Channel][]string{}
+	for name, settings := range c.Channels.Enabled() {
+		ids[name] = settings.Shared().Owner
+	}
+	return ids
 }

@@ -93,6 +93,8 @@ func OfSession(key string) Audience { return chatOf(key).audience() }
 func Of(r run.Run) Audience {
 	if parent := r.Options.Parent; parent != nil {
 		return Audience(parent.Audience)
+	} else if named := r.Options.Audience; named != nil {
+		return Audience(*named)
 	}
 	c, from := chatOf(r.SessionKey), r.From
 	theirs := c.kind == "person" && c.id == from.ID

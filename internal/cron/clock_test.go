@@ -55,7 +55,7 @@ func (g *rig) Run(context.Context, run.Task) (run.Result, error) {
 	return run.Result{Output: output}, err
 }
 
-func (*rig) Standing(_ context.Context, _ session.Channel, was run.Sender) (run.Sender, error) {
+func (*rig) Standing(_ context.Context, _ session.Channel, _ string, was run.Sender) (run.Sender, error) {
 	return was, nil
 }
 

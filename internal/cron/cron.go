@@ -28,7 +28,7 @@ type Post interface {
 	// Address checks a chat. With no recipient, it gives the channel's owner.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
 	// Standing returns a sender with the rights that they have now, if any.
-	Standing(ctx context.Context, channel session.Channel, was run.Sender) (run.Sender, error)
+	Standing(ctx context.Context, channel session.Channel, agent string, was run.Sender) (run.Sender, error)
 	// Tell sends once for each key.
 	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error)
 }
@@ -144,6 +144,9 @@ func (c *Clock) Revise(was run.Schedule, change func(*run.Schedule) error) (run.
 	but := s
 	if but.Paused = was.Paused; was.Heartbeat && !same(but, was) {
 		return was, errHeartbeat(was)
+	}
+	if s.Chat != was.Chat {
+		s.Maker.Session = "" // it is no longer that chat's, and has none of its memory
 	}
 	if was.Paused && !s.Paused {
 		s.Failures, s.Trouble = 0, ""

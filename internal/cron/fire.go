@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"reins/internal/audience"
 	"reins/internal/engine"
 	"reins/internal/run"
 	"reins/internal/session"
@@ -118,7 +119,7 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 	}
 	from := s.Maker.Sender
 	if from.ID != "" {
-		if from, err = c.opts.Post.Standing(ctx, s.Maker.Channel, from); err != nil {
+		if from, err = c.opts.Post.Standing(ctx, s.Maker.Channel, s.Agent, from); err != nil {
 			return r, err
 		}
 	}
@@ -135,9 +136,13 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 	if err != nil {
 		return r, err
 	}
+	options := run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout}
+	made := run.Run{SessionKey: s.Maker.Session, Input: run.Input{From: from}}
+	if who := audience.Of(made); s.Session == "" && who != audience.Owner { // it has a new session, but the same readers
+		options.Audience = new(string(who))
+	}
 	r, _, err = c.opts.Engine.Submit(ctx, engine.Request{
-		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from,
-		Options: run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout},
+		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from, Options: options,
 		Channel: string(cmp.Or(chat.Channel, session.Webchat)), Wish: session.Wish{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
 	})
 	return r, err

@@ -17,6 +17,7 @@ import (
 
 	"reins/internal/roster"
 	"reins/internal/run"
+	"reins/internal/session"
 	"reins/internal/store"
 	"reins/internal/wake"
 )
@@ -33,6 +34,8 @@ type Options struct {
 	Retention      time.Duration // 0 keeps runs for ever
 	// WhatsAppAllowFrom, if set, takes part in the route decision.
 	WhatsAppAllowFrom func() []string
+	// Owners, if set, returns the owner's ids on a channel.
+	Owners func(session.Channel) []string
 	// OnDemand leaves stored runs alone but for those that somebody follows,
 	// and the runs ahead of them. It is for a gateway that lives for one command.
 	OnDemand bool

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"reins/internal/audience"
 	"reins/internal/run"
 	"reins/internal/session"
 	"reins/internal/store"
@@ -118,6 +119,10 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 			}
 		}
 	}
+	ownChats, err := e.ownChats(ctx, req, agent.ID)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
 	if w := req.Wish; req.Door == run.DoorChat {
@@ -130,6 +135,9 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom())
 		if r.Route.Deliver && s.SendPolicy == "deny" {
 			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
+		}
+		if e.overheard(r, ownChats) {
+			r.Options.Audience = new(string(audience.Unknown))
 		}
 		r.Options.Model = cmp.Or(r.Options.Model, s.ModelOverride)
 		r.Options.Thinking = cmp.Or(r.Options.Thinking, s.Thinking)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/titanous/json5"
 
+	"reins/internal/audience"
 	"reins/internal/cron"
 	"reins/internal/run"
 	"reins/internal/session"
@@ -89,6 +90,10 @@ func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
 		}
 		s.Session = cmp.Or(f.moved[key.String()], key.String())
 	}
+	if why := f.doubt(job, s.Chat); why != "" {
+		f.note("cron job %.80q is paused, since %s", job.Name, why)
+		s.Paused = true
+	}
 	if s.Chat.Account = ""; s.Model != "" {
 		if m, err := to.Models.Find(f.ref(s.Model)); err == nil {
 			s.Model = m.Alias
@@ -102,6 +107,28 @@ func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
 		return s, errors.New("its time has passed")
 	}
 	return cron.Prepare(s, run.Now())
+}
+
+// doubt says why a job should not run until the owner has looked at it, if so.
+func (f *Folder) doubt(job cron.Job, chat session.LastRoute) string {
+	switch svc := f.services[chat.Channel]; {
+	case !slices.Contains(session.Deliverable, chat.Channel):
+	case svc == nil:
+		return "its channel, " + string(chat.Channel) + ", is left out"
+	case cmp.Or(chat.Account, svc.theirAccount) != svc.theirAccount:
+		return "it writes from an account that is left out"
+	}
+	key, _ := session.Parse(job.SessionKey, job.AgentID)
+	who := audience.OfSession(key.String())
+	for _, svc := range f.services {
+		if slices.ContainsFunc(svc.owners, func(id string) bool { return who == audience.Person(svc.name, id) }) {
+			return ""
+		}
+	}
+	if who != audience.Owner && f.moved[key.String()] != session.Main(job.AgentID).String() {
+		return "it was made in a chat that is not the owner's, and would run with the owner's rights"
+	}
+	return ""
 }
 
 // importSchedules stores each once: one that was changed or deleted in Reins stays so.

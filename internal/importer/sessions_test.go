@@ -176,6 +176,11 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 			expect.OK(t, os.Chtimes(path, later, later))
 		}
 		f := r.take(db)
+		defer func() { // however many imports have come between
+			r.write(files{"workspace/ours": "three", "workspace/deep/deleted": "three"})
+			expect.Contains(t, said(r.take(db)), `"ours" is left out`, `"deep/deleted" is left out`)
+			expect.Equal(t, "the file written in Reins", string(expect.Must(os.ReadFile(copied+"/ours"))), "mine")
+		}()
 		expect.Equal(t, "after changes", fmt.Sprint(f.Imported, f.Schedules, f.Files, shown(t, db, "agent:main:a")), "1 0 1A B")
 		expect.Contains(t, said(f), "reset or deleted in Reins", `"ours" is left out`, `"past" is left out: its time has passed`)
 		ours, _ := os.ReadFile(copied + "/ours")

@@ -7,7 +7,9 @@ import (
 	"unicode/utf16"
 
 	"reins/internal/expect"
+	"reins/internal/run"
 	"reins/internal/session"
+	"reins/internal/store/storetest"
 )
 
 const settings = `// mine
@@ -150,4 +152,27 @@ func TestAHeartbeatMustHaveBeenAskedFor(t *testing.T) {
 		_, c := newRig(t, files{"openclaw.json": `{agents: {defaults: {heartbeat: ` + heartbeat + `}}}`}).load()
 		expect.Equal(t, heartbeat, c.Agents["main"].Heartbeat != nil, want)
 	}
+}
+
+func TestWhatWasKeptFromAnAgentOrMadeByAGuestGainsNothing(t *testing.T) {
+	t.Parallel()
+	job := func(name, more string) string {
+		return `{"id": "` + name + `", "name": "` + name + `", "schedule": {"everyMs": 60000}, "payload": {"message": "x"}, ` + more + `}`
+	}
+	r, db := newRig(t, files{
+		"openclaw.json": `{tools: {deny: ["group:memory", "browser"]}, commands: {ownerAllowFrom: ["telegram:1"]},
+			channels: {telegram: {botToken: "1:x", allowFrom: [1, 2]}}}`,
+		"cron/jobs.json": `{"jobs": [` + strings.Join([]string{
+			job("owner", `"sessionKey": "agent:main:telegram:direct:1", "delivery": {"mode": "announce", "channel": "telegram", "to": "1"}`),
+			job("guest", `"sessionKey": "agent:main:telegram:direct:2"`),
+			job("slack", `"delivery": {"mode": "announce", "channel": "slack", "to": "U1"}`),
+			job("second", `"delivery": {"mode": "announce", "channel": "telegram", "to": "1", "accountId": "work"}`),
+		}, ",") + `]}`,
+	}), storetest.Open(t, storetest.SQLite(t))
+	expect.Contains(t, said(r.take(db)), `"browser" is left out`, `"guest" is paused`, `"slack" is paused`, `"second" is paused`)
+	for _, id := range []string{"owner", "guest", "slack", "second"} {
+		expect.Equal(t, id+" is paused", expect.Must(db.Schedule(t.Context(), id)).Paused, id != "owner")
+	}
+	_, c := r.load()
+	expect.Same(t, c.Agents["main"].Policy.Rules, []run.Rule{{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny}})
 }

@@ -31,6 +31,14 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 		access = cmp.Or(sandbox("workspaceAccess"), "none")
 	}
 	profile := cmp.Or(layers[1].at("profile"), layers[0].at("profile")).text()
+	matches := func(pattern, names string) bool {
+		return slices.ContainsFunc(strings.Fields(names), func(name string) bool {
+			fits, _ := path.Match(strings.ToLower(pattern), name)
+			return fits
+		})
+	}
+	const memory = "memory_search sessions_history group:memory group:sessions"
+	known := memory
 	for _, tool := range []struct {
 		action   run.Action
 		names    string // all that the source has for it, groups included
@@ -47,13 +55,9 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 		{run.ActionCallAgent, "sessions_spawn group:sessions group:openclaw", "coding messaging", false},
 		{run.ActionCallTool, "bundle-mcp group:plugins", "coding messaging", false},
 	} {
+		known += " " + tool.names
 		in := func(list *node) bool {
-			return slices.ContainsFunc(list.texts(), func(pattern string) bool {
-				return slices.ContainsFunc(strings.Fields(tool.names), func(name string) bool {
-					matches, _ := path.Match(strings.ToLower(pattern), name)
-					return matches
-				})
-			})
+			return slices.ContainsFunc(list.texts(), func(pattern string) bool { return matches(pattern, tool.names) })
 		}
 		added := in(layers[0].at("alsoAllow")) || in(layers[1].at("alsoAllow"))
 		denied := tool.off || !added && !slices.Contains(strings.Fields("full "+tool.profiles), cmp.Or(profile, "full"))
@@ -69,8 +73,13 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName().ReplaceAllString(pattern, "_"), Effect: run.Deny})
 	}
 	for _, pattern := range append(layers[0].at("deny").texts(), layers[1].at("deny").texts()...) {
-		if strings.Contains(pattern, "__") {
+		switch {
+		case strings.Contains(pattern, "__"):
 			denyTool(pattern)
+		case matches(pattern, memory):
+			add(&p.Rules, run.Rule{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny})
+		case !matches(pattern, known):
+			f.note("the denial of %.80q is left out: Reins has no such tool", pattern)
 		}
 	}
 	for name, server := range f.config.at("mcp.servers").members() {

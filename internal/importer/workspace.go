@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -95,15 +97,15 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 		return err
 	}
 	defer func() { _ = root.Close() }()
-	copied, missed := false, false
+	copied, taken := false, map[string]string{}
+	maps.Copy(taken, last.Files)
 	err = filepath.WalkDir(c.from, func(path string, entry fs.DirEntry, err error) error {
 		rest, _ := filepath.Rel(c.from, path)
 		if err == nil {
-			copied, err = c.copyEntry(root, rest, entry, last.At)
+			copied, err = c.update(root, rest, entry, taken)
 		}
 		if err != nil {
 			f.note("workspace of %s: %.200q is left out: %v", c.agent, rest, err)
-			missed = missed || !errors.Is(err, errOwnFile) && !errors.Is(err, errOddFile)
 		} else if copied {
 			f.Files++
 		}
@@ -119,26 +121,41 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 			}
 		}
 	}
-	if missed { // the next import tries those again
-		return nil
-	}
-	return db.MarkImported(ctx, name, store.Import{At: time.Now()})
+	return db.MarkImported(ctx, name, store.Import{At: time.Now(), Files: taken})
 }
 
 var (
 	errOwnFile = errors.New("the one that was written in Reins stays")
+	errDeleted = errors.New("it was deleted in Reins")
 	errOddFile = errors.New("it is no file, folder or link")
 )
 
-// copyEntry keeps a file's time, by which a later import knows that it is a copy.
-func (c *workspaceCopy) copyEntry(root *os.Root, name string, entry fs.DirEntry, lastImport time.Time) (copied bool, err error) {
-	from := filepath.Join(c.from, name)
+func versionOf(file fs.FileInfo) string {
+	if !file.Mode().IsRegular() {
+		return file.Mode().Type().String()
+	}
+	return fmt.Sprint(file.Size(), "@", file.ModTime().UnixNano())
+}
+
+// update copies an entry that is not as it was when it was taken, and notes that in taken.
+func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, taken map[string]string) (copied bool, err error) {
 	theirs, err := entry.Info()
-	if err != nil || theirs.ModTime().Before(lastImport) {
+	if err != nil || versionOf(theirs) == taken[name] {
 		return false, err
 	}
+	if copied, err = c.copyEntry(root, name, theirs, taken[name]); err == nil {
+		taken[name] = versionOf(theirs)
+	}
+	return copied, err
+}
+
+// copyEntry keeps a file's time, by which a later import knows that it is still the version taken.
+func (c *workspaceCopy) copyEntry(root *os.Root, name string, theirs fs.FileInfo, taken string) (copied bool, err error) {
+	from := filepath.Join(c.from, name)
 	ours, absent := root.Lstat(name)
 	switch {
+	case absent != nil && taken != "":
+		return false, errDeleted
 	case theirs.IsDir():
 		return false, root.MkdirAll(name, 0o700)
 	case theirs.Mode()&fs.ModeSymlink != 0:
@@ -154,7 +171,7 @@ func (c *workspaceCopy) copyEntry(root *os.Root, name string, entry fs.DirEntry,
 		return false, errOddFile
 	case absent == nil && alike(theirs, ours):
 		return false, nil
-	case absent == nil && !ours.ModTime().Before(lastImport):
+	case absent == nil && versionOf(ours) != taken:
 		return false, errOwnFile
 	}
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {

@@ -105,6 +105,8 @@ type Options struct {
 	Parent *Parent `json:"parent,omitempty"`
 	// Schedule is the id of the one whose firing this is.
 	Schedule string `json:"schedule,omitempty"`
+	// Audience names who reads the reply, where the session and the sender do not tell. See package audience.
+	Audience *string `json:"audience,omitempty"`
 	// Terms is set on a runner.
 	Terms *Terms `json:"terms,omitempty"`
 }

@@ -15,6 +15,8 @@ type Import struct {
 	// Session is the id of the session that was filled, and Version names its transcript.
 	Session string `json:"session,omitempty"`
 	Version string `json:"version,omitempty"`
+	// Files names the version of each file of a workspace, as it was copied.
+	Files map[string]string `json:"files,omitempty"`
 }
 
 const importFact = "import/"

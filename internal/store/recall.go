@@ -26,6 +26,9 @@ func (t *tx) markAudience(r run.Run) error {
 	if r.From.ID == "" && r.Options.Parent == nil {
 		return nil
 	}
+	if named := r.Options.Audience; named != nil && *named == string(audience.Unknown) {
+		r.Options.Audience = nil // that one reply goes elsewhere does not change whose session it is
+	}
 	who := string(audience.Of(r))
 	return t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
 }

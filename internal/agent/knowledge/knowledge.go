@@ -23,7 +23,6 @@ const maxWarnings = 10
 
 // Past is the part of the store that a Library needs.
 type Past interface {
-	Session(ctx context.Context, key string) (run.Session, error)
 	Recall(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
 }
 
@@ -63,7 +62,7 @@ func Inspect(places workspace.Places, a run.Agent) []Finding {
 // Kit is a tool.Source.
 func (l *Library) Kit(ctx context.Context, task run.Task) (kit tool.Kit, err error) {
 	a := task.Agent
-	r := reader{workspace: l.Places.Of(a), who: l.audienceOf(ctx, task.Run), tools: !task.Run.From.NoTools}
+	r := reader{workspace: l.Places.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
 	var parts, problems []string
 	for _, p := range l.pages.get(r, func(w *watch) []page { return readPages(w, l.Places, a, r) }) {
 		if a.DLP == run.DLPBlock { // or else one file would fail every run
@@ -95,20 +94,6 @@ func (l *Library) Kit(ctx context.Context, task run.Task) (kit tool.Kit, err err
 		return kit, nil
 	}
 	return kit, task.Record(ctx, warnings(problems))
-}
-
-// audienceOf is audience.Of, but for a run of the owner's that is sent to a chat
-// which is not known to be the owner's own.
-func (l *Library) audienceOf(ctx context.Context, r run.Run) audience.Audience {
-	who, to := audience.Of(r), r.Route
-	if who != audience.Owner || !to.Deliver || to.To == "" || r.From.Owner && r.Door == run.DoorChat ||
-		slices.Contains(l.Owners[to.Channel], strings.TrimPrefix(to.To, "user:")) {
-		return who
-	}
-	if main, err := l.Past().Session(ctx, session.Main(r.Agent).String()); err == nil && main.Last.Channel == to.Channel && main.Last.To == to.To {
-		return who
-	}
-	return audience.Unknown
 }
 
 func appendSet(list []string, s string) []string {

@@ -186,20 +186,6 @@ func TestLinksCarryNothingPrivate(t *testing.T) {
 	expect.Contains(t, use(kit, "read_skill", `{"name":"z","file":"../../USER.md"}`), "Error", "private")
 }
 
-func TestMemoryGoesOnlyToTheOwnersOwnChat(t *testing.T) {
-	h := newHome(t, "MEMORY.md", "plum")
-	h.library.Owners = map[session.Channel][]string{session.Telegram: {"1"}}
-	for route, want := range map[session.Route]bool{
-		{Channel: session.Telegram, To: "1", Deliver: true}: true, {Channel: session.Slack, To: "D1", Deliver: true}: true,
-		{Channel: session.Telegram, To: "-5"}: true, {Channel: session.Telegram, To: "-5", Deliver: true}: false,
-		{Channel: session.Signal, To: "1", Deliver: true}: false,
-	} {
-		h.task.Run.Route = route
-		kit := h.kit()
-		expect.Equal(t, fmt.Sprint(route), [2]bool{strings.Contains(kit.Instructions, "plum"), len(kit.Tools) > 0}, [2]bool{want, want})
-	}
-}
-
 func TestNotesJoinAFileAsItWasSaved(t *testing.T) {
 	for old, want := range map[string]string{
 		"": "- é\n  b\n", "a": "a\n- é\n  b\n", "\ufeffa\r\n": "\ufeffa\r\n- é\r\n  b\r\n", utf16("a\n"): utf16("a\n- é\n  b\n"), "caf\xe9": "caf\xe9",

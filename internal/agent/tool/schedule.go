@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"reins/internal/audience"
 	"reins/internal/run"
 	"reins/internal/session"
 )
@@ -86,14 +87,16 @@ type planner struct {
 	calendar Calendar
 }
 
-// visible returns the schedules that the sender may see and change. In a group, where
+// visible returns the schedules that the sender may see and change. In a chat that
 // others read, they are only those that were made there.
 func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
 	all, err := p.calendar.List(ctx, p.run.Agent)
 	from, route := p.run.From, p.run.Route
+	isOwner := from.ID == "" || from.Owner
+	othersRead := from.InGroup || isOwner && audience.Of(p.run) != audience.Owner
 	return slices.DeleteFunc(all, func(s run.Schedule) bool {
-		own := from.ID == "" || from.Owner || s.Maker.ID == from.ID && s.Maker.Channel == route.Channel && !s.Maker.Owner
-		return !own || from.InGroup && s.Maker.Session != p.run.SessionKey
+		own := isOwner || s.Maker.ID == from.ID && s.Maker.Channel == route.Channel && !s.Maker.Owner
+		return !own || othersRead && s.Maker.Session != p.run.SessionKey
 	}), err
 }
 

@@ -77,8 +77,8 @@ func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, ab
 }
 
 // Standing returns somebody who once wrote, with the rights that the channel's lists give
-// them now. It refuses one who may no longer talk, or is no longer the owner that they were.
-func (h *Hub) Standing(ctx context.Context, name session.Channel, was run.Sender) (run.Sender, error) {
+// them now. It refuses one who may no longer talk to the agent, or is no longer the owner that they were.
+func (h *Hub) Standing(ctx context.Context, name session.Channel, agent string, was run.Sender) (run.Sender, error) {
 	l, err := h.link(string(name))
 	if err != nil {
 		return was, err
@@ -86,6 +86,8 @@ func (h *Hub) Standing(ctx context.Context, name session.Channel, was run.Sender
 	t, reason, _, err := l.judge(ctx, channel.Message{From: channel.Person{ID: was.ID, Aliases: was.Aliases, Name: was.Name}, Groups: was.Groups, Addressed: true})
 	if err == nil && (reason != "" || was.Owner && !t.sender.Owner) {
 		err = run.Errorf(run.CodeForbidden, "%s on %s has been taken off a list since asking for this", was.ID, name)
+	} else if err == nil && !t.sender.Owner && t.session.Agent != agent {
+		err = run.Errorf(run.CodeForbidden, "%s on %s now talks to agent %s, and not to %s", was.ID, name, t.session.Agent, agent)
 	}
 	return t.sender, err
 }

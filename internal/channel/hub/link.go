@@ -87,6 +87,9 @@ func (l *link) start() {
 		duties.Go(func() { l.shareStatus(life) })
 	}
 	if l.adapter != nil {
+		if err := l.hub.store.NoteOwners(life, l.name, l.rules.Owner); err != nil {
+			l.log.Error("a change of owner could not be stored", "err", err)
+		}
 		duties.Go(func() { l.connect(life) })
 	}
 	if !l.hub.opts.Offline {
