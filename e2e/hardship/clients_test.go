@@ -60,22 +60,33 @@ func TestClientsThatNeverReadAreDroppedAndCostNobodyElse(t *testing.T) {
 		}
 	}
 	works(t, g)
+	stayedWithinCap(t, g)
 }
 
 func TestStrangersCannotKeepAnybodyOut(t *testing.T) {
-	g := capped(t, "")
+	g := capped(t, "agents: {away: {runner: away}}")
+	_, err := g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: "away"})
+	expect.OK(t, err)
+	waiting, err := g.Client.Submit(t.Context(), client.RunRequest{Agent: "away", Message: "waits"})
+	expect.OK(t, err)
+	follower, err := g.Open("GET", "/api/runs/"+waiting.ID+"/events", "")
+	expect.OK(t, err)
+	defer func() { _ = follower.Body.Close() }()
 	var crowd []net.Conn
 	for i := range size(2100, 9000) {
 		crowd = append(crowd, dial(t, g, []string{
 			"GET /healthz HTTP/1.1\r\nX: " + strings.Repeat("x", size(1, 30_000)), "", fmt.Sprintf(upgrade, "/"), fmt.Sprintf(upgrade, "/link"),
 			"POST /api/runs HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n{",
-		}[i%size(4, 5)]))
+		}[i%5]))
 	}
 	works(t, g)
-	for i, conn := range crowd[:size(4, 5)] {
+	for i, conn := range crowd[:5] {
 		expect.Equal(t, fmt.Sprint("stranger ", i, " is dropped"), dropped(conn, time.Minute), true)
 	}
+	expect.Must(g.Client.Cancel(t.Context(), waiting.ID))
+	expect.Contains(t, expect.Must(io.ReadAll(follower.Body)), "cancelled")
 	expect.Equal(t, "a client that comes later", g.Dial("").Call("health", "{}").Get("ok").Bool(), true)
+	stayedWithinCap(t, g)
 }
 
 func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
@@ -167,4 +178,5 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 	}
 	senders.Wait()
 	expect.Equal(t, "runs queued", int(queued.Load()), queue)
+	stayedWithinCap(t, g)
 }

@@ -37,22 +37,24 @@ func serveAfter(g *reinstest.Gateway, line string, wrapper ...string) *reinstest
 	return g.StartCommand(cmd)
 }
 
-// capped starts a gateway that dies if it maps over 512 MiB of memory, and logs its peak.
+// capped starts a gateway that dies if it maps over 512 MiB of memory.
 func capped(t *testing.T, yaml string) *reinstest.Gateway {
 	if !full {
 		t.Parallel()
 		return reinstest.New(t, yaml).Start()
 	}
-	g := serveAfter(reinstest.New(t, yaml), "ulimit -d 524288")
-	t.Cleanup(func() {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Process().Pid))
-		if peak := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status); peak != nil {
-			kib, _ := strconv.Atoi(string(peak[1]))
-			t.Logf("peak RSS: %d MiB", kib>>10)
-			expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
-		}
-	})
-	return g
+	return serveAfter(reinstest.New(t, yaml), "ulimit -d 524288")
+}
+
+// stayedWithinCap counts the mapped binary too, which the cap does not.
+func stayedWithinCap(t *testing.T, g *reinstest.Gateway) {
+	if !full {
+		return
+	}
+	status := expect.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Process().Pid)))
+	kib := expect.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))
+	t.Logf("peak RSS: %d MiB", kib>>10)
+	expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
 }
 
 func works(t *testing.T, g *reinstest.Gateway) {

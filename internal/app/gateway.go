@@ -134,11 +134,9 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	g.auth = auth.New(g.store, c.Auth.Token)
-	g.server = &http.Server{
-		Handler:           g.doors(counts),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10, ConnState: pressure.ConnState(),
-		ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
-	}
+	g.server = pressure.Watch(&http.Server{
+		Handler: g.doors(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
+	})
 	return g, c.DataDir.Advertise(g.URL)
 }
 

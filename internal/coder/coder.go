@@ -67,7 +67,7 @@ func Serve(ctx context.Context, opts Options) error {
 		return err
 	}
 	s := &server{life: ctx, opts: opts, env: env}
-	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
+	web := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
 	if err = web.Serve(listener); errors.Is(err, http.ErrServerClosed) {
 		err = nil

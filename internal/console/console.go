@@ -120,7 +120,6 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		c.answer(w, "", run.Errorf(run.CodeInvalid, "the body must be application/json"))
 		return
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(10 * time.Second))
 	data, _ := io.ReadAll(io.LimitReader(r.Body, 4<<10)) // what is cut short is no JSON
 	var body signInBody
 	err := run.DecodeStrict(data, &body)

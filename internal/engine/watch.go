@@ -48,25 +48,27 @@ func (e *Engine) Wait(ctx context.Context, id string) (run.Run, error) {
 	sub := e.Subscribe(id)
 	defer sub.Close()
 	r, err := e.Get(ctx, id)
-	if err == nil {
+	switch {
+	case err == nil && r.State.Ended():
+		return r, nil
+	case err == nil:
 		e.demand(r)
-	} else if id == "" || run.CodeOf(err) != run.CodeNotFound { // "" subscribes to every run
-		return r, err
+	case id == "" || run.CodeOf(err) != run.CodeNotFound: // "" subscribes to every run
+		return run.Run{}, err
 	}
-	for !r.State.Ended() {
+	for { // r may be megabytes, and is not kept meanwhile
 		select {
 		case <-ctx.Done():
-			return r, context.Cause(ctx)
+			return run.Run{}, context.Cause(ctx)
 		case <-sub.Ready():
 		}
 		updates, err := sub.Take()
 		if n := len(updates); n > 0 && updates[n-1].Last {
-			r = *updates[n-1].Run
+			return *updates[n-1].Run, nil
 		} else if err != nil {
-			return r, err
+			return run.Run{}, err
 		}
 	}
-	return r, nil
 }
 
 // Follow calls emit with each of a run's events after the one numbered after,
@@ -80,8 +82,9 @@ func (e *Engine) Follow(ctx context.Context, id string, after int64, emit func(r
 		return err
 	}
 	e.demand(r)
+	ended := r.State.Ended() // r may be megabytes, and is not kept while the client reads
 	f := follower{e: e, id: id, seq: after, emit: emit}
-	if err := f.catchUp(ctx); err != nil || r.State.Ended() {
+	if err := f.catchUp(ctx); err != nil || ended {
 		return err
 	}
 	for {
@@ -116,17 +119,18 @@ func (f *follower) send(event run.Event) error {
 }
 
 func (f *follower) catchUp(ctx context.Context) error {
-	for {
-		events, err := f.e.store.Events(ctx, f.id, f.seq, eventPage)
+	for limit := eventPage; ; {
+		events, more, err := f.e.store.FewEvents(ctx, f.id, f.seq, limit)
 		if err != nil {
 			return err
 		}
+		limit = min(2*len(events), eventPage) // PostgreSQL sends even the rows that are not taken
 		for _, event := range events {
 			if err := f.send(event); err != nil {
 				return err
 			}
 		}
-		if len(events) < eventPage {
+		if !more {
 			return nil
 		}
 	}

@@ -5,8 +5,8 @@ package pressure
 
 import (
 	"container/list"
-	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -14,8 +14,8 @@ import (
 const small = 64 << 10
 
 var (
-	unread    = room{size: 48 << 20}
-	strangers = room{size: 2048}
+	unread  = room{size: 48 << 20}
+	copying = make(chan struct{}, runtime.GOMAXPROCS(0))
 )
 
 // room holds so much, and makes way for more by turning out whoever came first. So
@@ -60,6 +60,14 @@ func Sending(size int, drop func()) (done func()) {
 	return unread.enter(size, drop)
 }
 
+// Copy encodes one client's copy of an event. A copy is counted only once it is made, so
+// a crowd makes no more at a time than there are processors. encode must not block.
+func Copy(encode func() []byte) []byte {
+	copying <- struct{}{}
+	defer func() { <-copying }()
+	return encode()
+}
+
 // writeTimeout is how long a client has to take a write.
 const writeTimeout = time.Minute
 
@@ -67,26 +75,9 @@ const writeTimeout = time.Minute
 func Write(w http.ResponseWriter, data []byte) error {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	defer Sending(len(data), func() { _ = control.SetWriteDeadline(time.Now()) })()
+	defer Sending(cap(data), func() { _ = control.SetWriteDeadline(time.Now()) })()
 	if _, err := w.Write(data); err != nil {
 		return err
 	}
 	return control.Flush()
-}
-
-// Stranger counts a connection that has shown no credential, until known is called. If
-// there are too many, the oldest have their drop called, which must not block.
-func Stranger(drop func()) (known func()) { return strangers.enter(1, drop) }
-
-// ConnState returns an http.Server's, for which a connection is a Stranger between requests.
-func ConnState() func(net.Conn, http.ConnState) {
-	var waiting sync.Map
-	return func(conn net.Conn, state http.ConnState) {
-		if known, ok := waiting.LoadAndDelete(conn); ok {
-			known.(func())()
-		}
-		if state == http.StateNew || state == http.StateIdle {
-			waiting.Store(conn, Stranger(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
-		}
-	}
 }

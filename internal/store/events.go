@@ -40,11 +40,22 @@ func (t *tx) lastEvents(n int64, count int) ([]run.Event, error) {
 	return events, err
 }
 
+const selectEvents = `SELECT seq, stream, created_at, data FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?`
+
 // Events returns up to limit of a run's events that follow the one numbered after.
 func (s *Store) Events(ctx context.Context, runID string, after int64, limit int) ([]run.Event, error) {
-	return all(s.reader(ctx), scanEvent,
-		`SELECT seq, stream, created_at, data FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?`,
-		runID, after, limit)
+	return all(s.reader(ctx), scanEvent, selectEvents, runID, after, limit)
+}
+
+// FewEvents is Events for a reader that may stall with them in hand: it stops once it has 32 KiB.
+func (s *Store) FewEvents(ctx context.Context, runID string, after int64, limit int) (events []run.Event, more bool, err error) {
+	size := 0
+	err = each(s.reader(ctx), scanEvent, func(e run.Event) bool {
+		events, size = append(events, e), size+len(e.Data)
+		more = size >= 32<<10 || len(events) == limit
+		return !more
+	}, selectEvents, runID, after, limit)
+	return events, more, err
 }
 
 // Span is the events of a run that follow one, up to another.

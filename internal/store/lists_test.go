@@ -89,6 +89,24 @@ func TestHistoryBeginsWithWhatTheSummaryKeeps(t *testing.T) {
 	})
 }
 
+func TestFewEventsStopsAtItsLimitOrItsSize(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		ctx, c := t.Context(), l.start("a", "hi")
+		for range 3 {
+			expect.Must(l.Record(ctx, c, notice(strings.Repeat("x", 20<<10))))
+		}
+		for _, want := range []struct {
+			after        int64
+			limit, count int
+			more         bool
+		}{{1, 64, 2, true}, {1, 1, 1, true}, {3, 64, 1, false}, {4, 64, 0, false}} {
+			events, more, err := l.FewEvents(ctx, c.Run.ID, want.after, want.limit)
+			expect.OK(t, err)
+			expect.Same(t, []any{len(events), more}, []any{want.count, want.more})
+		}
+	})
+}
+
 func TestStrangeText(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		const sent, kept = "a\x00b\xff'?$1\u2028😀", "a\x00b\uFFFD'?$1\u2028😀"

@@ -11,6 +11,7 @@ import (
 
 	"reins/internal/auth"
 	"reins/internal/engine"
+	"reins/internal/pressure"
 	"reins/internal/roster"
 	"reins/internal/run"
 )
@@ -69,7 +70,10 @@ func (d *Door) admit(r *http.Request, scope auth.Scope) (context.Context, auth.G
 		return nil, auth.Grant{}, auth.ErrUnauthorized
 	}
 	ctx, grant, err := d.Auth.Admit(r.Context(), strings.TrimSpace(token))
-	if err == nil && !grant.Allows(scope) {
+	if err != nil {
+		return ctx, grant, err
+	}
+	if pressure.Known(r); !grant.Allows(scope) {
 		err = run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
 	}
 	return ctx, grant, err

@@ -21,18 +21,20 @@ func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return run.Errorf(run.CodeInvalid, "Last-Event-ID must be the seq of an event")
 	}
-	found, err := a.Engine.Get(r.Context(), r.PathValue("id"))
-	if err != nil {
+	id := r.PathValue("id")
+	if _, err := a.Engine.Get(r.Context(), id); err != nil {
 		return err
 	}
 	s := openStream(w)
 	defer s.close()
-	err = a.Engine.Follow(r.Context(), found.ID, int64(after), func(e run.Event) error {
-		event := sse.Event{Data: run.JSON(client.Event{Seq: e.Seq, Stream: client.Stream(e.Stream), Time: e.Time.UTC(), Data: e.Data})}
-		if e.Seq > 0 {
-			event.ID = strconv.FormatInt(e.Seq, 10)
-		}
-		return s.send(sse.Append(nil, event))
+	err = a.Engine.Follow(r.Context(), id, int64(after), func(e run.Event) error {
+		return s.send(pressure.Copy(func() []byte {
+			event := sse.Event{Data: run.JSON(client.Event{Seq: e.Seq, Stream: client.Stream(e.Stream), Time: e.Time.UTC(), Data: e.Data})}
+			if e.Seq > 0 {
+				event.ID = strconv.FormatInt(e.Seq, 10)
+			}
+			return sse.Append(nil, event)
+		}))
 	})
 	if err != nil {
 		// A response that ends properly means that the run has; this one must not.

@@ -17,6 +17,7 @@ import (
 	"reins/internal/engine"
 	"reins/internal/guard/approval"
 	"reins/internal/model"
+	"reins/internal/pressure"
 	"reins/internal/roster"
 	"reins/internal/run"
 	"reins/internal/store"
@@ -115,6 +116,7 @@ func (a *API) admit(r *http.Request, scope auth.Scope) (context.Context, error) 
 	if err != nil {
 		return nil, err
 	}
+	pressure.Known(r)
 	if scope != anyToken && !grant.Allows(scope) {
 		return nil, run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
 	}

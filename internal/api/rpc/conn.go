@@ -231,12 +231,14 @@ func (c *conn) respond(id string, payload any, f *failure) {
 // emit sends a numbered event. Only the relay goroutine calls it.
 func (c *conn) emit(event string, payload any) {
 	c.seq++
-	c.write(run.JSON(eventFrame{Type: "event", Event: event, Payload: payload, Seq: c.seq}))
+	c.write(pressure.Copy(func() []byte {
+		return run.JSON(eventFrame{Type: "event", Event: event, Payload: payload, Seq: c.seq})
+	}))
 }
 
 // write sends a frame. A failure closes the connection, which ends the read loop.
 func (c *conn) write(frame []byte) {
-	defer pressure.Sending(len(frame), c.drop)()
+	defer pressure.Sending(cap(frame), c.drop)()
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"reins/internal/channel"
+	"reins/internal/pressure"
 )
 
 const (
@@ -38,24 +39,25 @@ func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", http.MethodPost)
 		status = http.StatusMethodNotAllowed
 	} else if in != nil {
-		status = a.serve(in, r.Header.Get("Authorization"), http.MaxBytesReader(w, r.Body, maxActivityBytes))
+		status = a.serve(in, r, http.MaxBytesReader(w, r.Body, maxActivityBytes))
 	}
 	if status != http.StatusOK {
 		http.Error(w, http.StatusText(status), status)
 	}
 }
 
-func (a *adapter) serve(in *listener, authorization string, body io.Reader) (status int) {
+func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status int) {
 	ctx, cancel := context.WithTimeout(in.ctx, handleTimeout)
 	defer cancel()
 	refuse := func(status int, reason, about string) int {
 		in.Ignore(reason, about)
 		return status
 	}
-	vouched, err := a.verify(ctx, authorization)
+	vouched, err := a.verify(ctx, r.Header.Get("Authorization"))
 	if err != nil {
 		return refuse(http.StatusForbidden, unverified, err.Error())
 	}
+	pressure.Known(r)
 	data, err := io.ReadAll(body)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refuse(http.StatusRequestEntityTooLarge, channel.Malformed, "an activity over 1 MiB")

@@ -22,6 +22,7 @@ import (
 	"reins/internal/branch"
 	"reins/internal/forge"
 	"reins/internal/model"
+	"reins/internal/pressure"
 	"reins/internal/run"
 	"reins/internal/workspace"
 )
@@ -114,10 +115,9 @@ func (b *Bridge) Addr() (*net.TCPAddr, error) {
 		return nil, fmt.Errorf("start the bridge: %w", err)
 	}
 	b.addr, b.leases = listener.Addr().(*net.TCPAddr), map[credential]*Lease{}
-	b.server = &http.Server{
-		Handler: b.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
-	}
+	b.server = pressure.Watch(&http.Server{
+		Handler: b.routes(), MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
+	})
 	go func() { _ = b.server.Serve(listener) }() // until Close
 	return b.addr, nil
 }
@@ -226,6 +226,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return errUnauthorized
 	}
 	defer l.active.Done()
+	pressure.Known(r)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	// An agent that stops reading or sending must not keep its run from ending.

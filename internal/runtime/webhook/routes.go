@@ -109,6 +109,7 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 	if err := r.recognise(&req); err != nil {
 		return req, func() {}, err
 	}
+	pressure.Known(hr)
 	if req.body, done, err = pressure.Body(w, hr, limit, errTooLarge); err != nil {
 		return req, done, err
 	}
