@@ -21,7 +21,7 @@ services:
     volumes: [two:/data, workspaces:/workspaces, ./config:/etc/reins:ro]
 
   balancer:
-    image: caddy:2
+    image: caddy:2.11 # 2.11.2 or later: older ones fail a POST that first meets a dead node
     restart: unless-stopped
     ports: ["127.0.0.1:18789:18789"]
     volumes: [./Caddyfile:/etc/caddy/Caddyfile:ro]
