@@ -125,10 +125,10 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 	defer e.mu.Unlock()
 	e.backlog = more
 	for _, c := range claims {
-		w := newWorker(d.life, e, c)
-		e.workers[c.Run.ID] = w
+		w, ahead := newWorker(d.life, e, c), e.latest[c.Run.SessionKey]
+		e.workers[w.runID], e.latest[w.sessionKey] = w, w
 		e.slots.take(w)
-		e.working.Go(w.begin)
+		e.working.Go(func() { w.begin(ahead) })
 	}
 }
 
@@ -188,4 +188,7 @@ func (e *Engine) retire(w *worker) {
 	defer e.mu.Unlock()
 	e.give(w, false)
 	delete(e.workers, w.runID)
+	if e.latest[w.sessionKey] == w {
+		delete(e.latest, w.sessionKey)
+	}
 }

@@ -59,6 +59,7 @@ type Engine struct {
 
 	mu       sync.Mutex
 	workers  map[string]*worker // by run id
+	latest   map[string]*worker // by session key
 	slots    slots
 	backlog  bool     // a run may be waiting for a slot
 	demanded []string // session keys, under OnDemand
@@ -78,7 +79,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}}
+	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, latest: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
 	e.hub = hub{topics: map[string][]*Subscription{}, abroad: map[string]reflection{}}
 	e.open.Store(int64(open))

@@ -28,8 +28,8 @@ func (u *Update) size() int {
 	return 256 + len(u.Event.Data) + len(u.Run.Message)/8 // a run's updates share its message
 }
 
-// hub hands updates to listeners. Each run's arrive in order. Publishing never
-// waits for a listener.
+// hub hands updates to listeners. Each run's arrive in order, as do those of the
+// runs that this node works on in one session. Publishing never waits for a listener.
 type hub struct {
 	mu     sync.Mutex
 	topics map[string][]*Subscription // by run id; "" has every run

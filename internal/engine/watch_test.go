@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"reins/internal/engine"
 	"reins/internal/expect"
@@ -117,5 +118,28 @@ func TestAnEmptyIDNamesNoRun(t *testing.T) {
 	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
 		_, err := g.Wait(g.ctx, "")
 		expect.Same(t, run.CodeOf(err), run.CodeNotFound)
+	})
+}
+
+func TestARunsEndIsHeardBeforeTheNextOneOfItsSessionStarts(t *testing.T) {
+	dawdle := func(run.Run) { time.Sleep(50 * time.Millisecond) } // between storing an end and telling of it
+	each(t, engine.Options{OnEnd: dawdle}, func(t *testing.T, g *gateway) {
+		sub := g.Subscribe("")
+		defer sub.Close()
+		first := g.begin("s", "first")
+		g.submit("s", "second")
+		first.reply("")
+		g.next("second").reply("")
+
+		var heard []string
+		for ended := 0; ended < 2; {
+			receive(sub.Ready())
+			for _, u := range expect.Must(sub.Take()) {
+				if heard = append(heard, u.Run.Message); u.Last {
+					ended++
+				}
+			}
+		}
+		expect.Same(t, slices.Compact(heard), []string{"first", "second"})
 	})
 }

@@ -17,11 +17,12 @@ import (
 
 // worker takes one claimed run to its end. It is also that run's run.Journal.
 type worker struct {
-	e                         *Engine
-	runID, agentID, sessionID string
-	life                      context.Context // ends only when the gateway stops
-	ctx                       context.Context // ends also on cancel and timeout
-	stop                      context.CancelCauseFunc
+	e                     *Engine
+	runID, agentID        string
+	sessionKey, sessionID string
+	life                  context.Context // ends only when the gateway stops
+	ctx                   context.Context // ends also on cancel and timeout
+	stop                  context.CancelCauseFunc
 	// These are as the run found them, however often it sleeps.
 	agent   run.Agent
 	runtime run.Runtime
@@ -48,7 +49,10 @@ type worker struct {
 
 func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
 	shown := c.Run
-	w := &worker{e: e, runID: c.Run.ID, agentID: c.Run.Agent, sessionID: c.Run.SessionID, life: life, claim: c, shown: &shown, usage: c.Run.Usage}
+	w := &worker{
+		e: e, runID: c.Run.ID, agentID: c.Run.Agent, sessionKey: c.Run.SessionKey, sessionID: c.Run.SessionID,
+		life: life, claim: c, shown: &shown, usage: c.Run.Usage,
+	}
 	w.ctx, w.stop = context.WithCancelCause(life)
 	w.clock.spent = c.Worked
 	if c.Cancelled {
@@ -57,7 +61,13 @@ func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
 	return w
 }
 
-func (w *worker) begin() {
+// begin starts work. The commit that ends a run may claim its session's next, so
+// the worker ahead, if there is one, may still have that end to announce.
+func (w *worker) begin(ahead *worker) {
+	if ahead != nil {
+		ahead.mu.Lock()
+		ahead.mu.Unlock() //nolint:staticcheck // it is held until the end is announced
+	}
 	w.publish([]run.Event{w.claim.Opened})
 	w.work()
 }
