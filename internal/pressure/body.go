@@ -20,6 +20,9 @@ const (
 	// turnWait is how long a large request waits for others to be dealt with.
 	turnWait    = 5 * time.Second
 	readTimeout = 2 * time.Minute
+	// These bound what is still taken of a refused body.
+	maxDiscarded = 64 << 20
+	discardWait  = 5 * time.Second
 )
 
 var incoming = semaphore.NewWeighted(maxIncoming)
@@ -81,8 +84,21 @@ func Body(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (
 		_ = control.SetReadDeadline(time.Time{})
 	case over:
 		err = tooLarge
-	case !errors.Is(err, ErrBusy):
+		Discard(w, r)
+	case errors.Is(err, ErrBusy):
+		Discard(w, r)
+	default:
 		err = run.Errorf(run.CodeInvalid, "the request's body did not arrive whole: send it again")
 	}
 	return data, done, err
+}
+
+// Discard reads the rest of a body that is to be refused. Many clients read no answer
+// until they have sent it all, and would see a broken connection in place of the reason.
+func Discard(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength > maxDiscarded || r.Header.Get("Expect") != "" {
+		return
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardWait))
+	_, _ = io.CopyN(io.Discard, r.Body, maxDiscarded)
 }

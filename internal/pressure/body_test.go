@@ -1,8 +1,14 @@
 package pressure
 
 import (
+	"bufio"
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"reins/internal/expect"
@@ -34,4 +40,26 @@ func TestASlowMessageOfUnknownSizeKeepsNobodyWaiting(t *testing.T) {
 	done()
 	expect.OK(t, err, sender.Close())
 	<-finished
+}
+
+func TestASenderThatReadsOnlyWhenItHasSentAllGetsItsRefusal(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, _, err := Body(w, r, small, errors.New("too large")); err != nil {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		}
+	}))
+	defer server.Close()
+	body := make([]byte, 30<<20) // more than sockets hold
+	for _, rest := range []string{
+		fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(body), body),
+		fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(body), body),
+		fmt.Sprintf("Content-Length: %d\r\nExpect: 100-continue\r\n\r\n", len(body)), // is not told to go on
+	} {
+		conn := expect.Must(net.Dial("tcp", server.Listener.Addr().String()))
+		_, err := io.WriteString(conn, "POST / HTTP/1.1\r\nHost: x\r\n"+rest)
+		expect.OK(t, err)
+		resp := expect.Must(http.ReadResponse(bufio.NewReader(conn), nil))
+		expect.Same(t, resp.StatusCode, http.StatusRequestEntityTooLarge)
+		expect.OK(t, resp.Body.Close(), conn.Close())
+	}
 }

@@ -250,9 +250,13 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	}
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
+	_, over := errors.AsType[*http.MaxBytesError](err)
+	if over && ctx.Err() == nil {
+		pressure.Discard(out.w, r)
+	}
 	if !out.receive() {
 		return errUnauthorized
-	} else if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	} else if over {
 		return run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB", run.MaxRequestBytes>>20)
 	} else if err != nil {
 		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")
