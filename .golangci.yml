@@ -23,54 +23,94 @@ linters:
         - name: unreachable-code
         - name: file-length-limit
           arguments: [{max: 450}]
-    # Imports point one way; docs/architecture.md has the picture.
+    # Imports point one way, and docs/architecture.md says why:
+    # base < core < {model, host} < wire < guard < agent < {runtime, ingress} < app
     depguard:
       rules:
-        vocabulary:
-          files: ["**/internal/run/*.go", "**/internal/session/*.go", "**/internal/credit/*.go", "!$test"]
-          list-mode: strict
-          allow: [$gostd, reins/internal/run$, reins/internal/session$, reins/internal/credit$, github.com/google/uuid, github.com/tidwall/gjson]
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base]
         core:
-          files: ["**/internal/{engine,store,roster,auth}/*.go", "!$test"]
+          files: ["**/internal/core/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core]
+        model:
+          files: ["**/internal/model/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/model]
+        host:
+          files: ["**/internal/host/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/host]
+        wire:
+          files: ["**/internal/wire/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire]
+        guard:
+          files: ["**/internal/guard/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard]
+        agent:
+          files: ["**/internal/agent/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard, reins/internal/agent]
+        runtime:
+          files: ["**/internal/runtime/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard, reins/internal/agent]
+        ingress:
+          files: ["**/internal/ingress/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
+          allow: [reins/client, reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard, reins/internal/ingress]
+        testkit:
+          files: ["**/internal/app/**", "**/cmd/**", "!$test"]
+          deny: [{pkg: reins/internal/testkit, desc: only tests and benchmarks import the test kit}]
+
+        # The rules within a group.
+        vocabulary:
+          files: ["**/internal/core/{run,session,credit}/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, reins/internal/base, reins/internal/core/run$, reins/internal/core/session$, reins/internal/core/credit$, github.com/google/uuid, github.com/tidwall/gjson, github.com/gabriel-vasile/mimetype]
+        journal:
+          files: ["**/internal/{model,host,wire,guard,agent,runtime}/**", "!$test"]
+          deny: [{pkg: reins/internal/core/engine, desc: a runtime reaches the ledger through its run.Journal}]
+        protocols:
+          files: ["**/internal/ingress/**", "!$test"]
           deny:
-            - {pkg: reins/internal/api, desc: the core knows no door}
-            - {pkg: reins/internal/console, desc: the core knows no door}
-            - {pkg: reins/internal/runtime, desc: the core knows no runtime}
-            - {pkg: reins/internal/agent, desc: the core knows no runtime}
-            - {pkg: reins/internal/model, desc: the core knows no model}
-        doors:
-          files: ["**/internal/api/**/*.go", "**/internal/{console,runner}/*.go", "!$test"]
-          deny:
-            - {pkg: reins/internal/api, desc: doors do not depend on each other}
-            - {pkg: reins/internal/runtime, desc: doors reach runtimes through the engine}
-            - {pkg: reins/internal/agent, desc: doors reach runtimes through the engine}
-        runtimes:
-          files: ["**/internal/{runtime,agent,guard,model,workspace,link}/**", "!$test"]
-          deny:
-            - {pkg: reins/internal/api, desc: runtimes know no door}
-            - {pkg: reins/internal/console, desc: runtimes know no door}
-            - {pkg: reins/internal/runtime, desc: runtimes do not depend on each other}
-            - {pkg: reins/internal/engine, desc: a runtime reaches the ledger through its run.Journal}
-        wiring:
-          files: ["**/internal/**", "!**/internal/app/*", "!**/internal/cli/*", "!$test"]
-          deny:
-            - {pkg: reins/internal/app, desc: only the command line starts a gateway}
-            - {pkg: reins/internal/config, desc: parts are given options of their own}
+            - {pkg: reins/internal/ingress/rest, desc: only app imports a protocol's server}
+            - {pkg: reins/internal/ingress/rpc, desc: only app imports a protocol's server}
+            - {pkg: reins/internal/ingress/openai, desc: only app imports a protocol's server}
+            - {pkg: reins/internal/ingress/console, desc: only app imports a protocol's server}
+            - {pkg: reins/internal/ingress/runner, desc: only app imports a protocol's server}
         adapters:
-          files: ["**/internal/channel/**", "!**/internal/channel/hub/*", "!$test"]
+          files: ["**/internal/ingress/channel/**", "!**/internal/ingress/channel/hub/*", "!$test"]
           deny:
-            - {pkg: reins/internal/channel/hub, desc: an adapter only translates}
-            - {pkg: reins/internal/engine, desc: an adapter only translates}
-            - {pkg: reins/internal/store, desc: an adapter has its channel.Notes}
+            - {pkg: reins/internal/ingress/channel/hub, desc: an adapter only translates}
+            - {pkg: reins/internal/core/engine, desc: an adapter only translates}
+            - {pkg: reins/internal/core/store, desc: an adapter keeps its state in a channel.StateStore}
+        wiring:
+          files: ["**/internal/app/*/*.go", "!**/internal/app/cli/*", "!$test"]
+          deny:
+            - {pkg: reins/internal/app$, desc: only the command line starts a gateway}
+            - {pkg: reins/internal/app/config, desc: each part is given options of its own}
         sql:
           # The importer reads another program's database.
-          files: [$all, "!**/internal/store/**", "!**/internal/importer/{sqlite,records}.go", "!$test"]
-          deny:
-            - {pkg: database/sql, desc: all SQL is in the store}
+          files: [$all, "!**/internal/core/store/**", "!**/internal/app/importer/{sqlite,records}.go", "!$test"]
+          deny: [{pkg: database/sql, desc: all SQL is in the store}]
         client:
           files: ["**/client/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, reins/internal/sse$]
+          allow: [$gostd, reins/internal/base/sse$]
   exclusions:
     generated: strict
 

@@ -6,7 +6,7 @@ COPY client client
 COPY cmd/reins cmd/reins
 COPY internal internal
 ARG TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X reins/internal/cli.release=$VERSION" -o /reins ./cmd/reins
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X reins/internal/app/cli.release=$VERSION" -o /reins ./cmd/reins
 
 # Agents need a shell and Git. Add their other tools in an image built on this one.
 FROM debian:bookworm-slim

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 func TestATargetIsMetOnlyByAFigureWithinIt(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"reins/internal/sse"
+	"reins/internal/base/sse"
 )
 
 // Stream says what an event is about, and so which type its Data has.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 var (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // These are the behaviours that Clawdbot's own tests ask of a gateway, on

@@ -13,9 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestRunWithNoConfig(t *testing.T) {

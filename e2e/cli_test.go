@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // ok runs a command that must succeed, and returns its standard output.

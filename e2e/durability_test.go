@@ -11,9 +11,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/store"
-	"reins/internal/store/storetest"
+	"reins/internal/core/store"
+	"reins/internal/core/store/storetest"
+	"reins/internal/testkit/expect"
 )
 
 func TestAcknowledgedRunsSurviveSIGKILL(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/sse"
+	"reins/internal/base/sse"
+	"reins/internal/testkit/expect"
 )
 
 func TestEventsAreReplayed(t *testing.T) {

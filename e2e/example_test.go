@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 func TestTheGoExampleWorksInAModuleOfItsOwn(t *testing.T) {

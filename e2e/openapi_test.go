@@ -13,9 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // operations returns the document's operations by "METHOD /path".

@@ -13,8 +13,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestRunThroughREST(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 	"reins/interop/peer"
 )
 

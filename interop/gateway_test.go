@@ -11,10 +11,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

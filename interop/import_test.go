@@ -16,10 +16,10 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/reinstest"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

@@ -3,10 +3,10 @@ package interop
 import (
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const completionScript = `

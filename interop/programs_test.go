@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

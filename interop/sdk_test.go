@@ -13,9 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/reinstest"
 )
 
 //go:embed testdata/sdk.mjs

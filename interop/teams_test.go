@@ -20,10 +20,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/channel/teams/teamstest"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/teams/teamstest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/reinstest"
 )
 
 // telegramScript is telegram-test-api's server, and two people who write to the bot.

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 	"reins/interop/peer"
 )
 

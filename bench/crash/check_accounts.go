@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"reins/client"
-	"reins/internal/credit"
+	"reins/internal/core/credit"
 )
 
 const rounding = 1e-6

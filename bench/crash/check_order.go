@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"reins/client"
-	"reins/internal/session"
+	"reins/internal/core/session"
 )
 
 // order: a session's runs go one at a time, as they were accepted. Clients, the

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"reins/client"
-	"reins/internal/session"
+	"reins/internal/core/session"
 )
 
 // lost: whatever was acknowledged is in the ledger and has ended, and its client has heard so.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/reinstest"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) {

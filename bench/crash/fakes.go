@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
 )
 
 // fakes is the model, the server that tools call, and the webhook agents.

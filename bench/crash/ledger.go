@@ -12,8 +12,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"reins/client"
-	"reins/internal/credit"
-	"reins/internal/run"
+	"reins/internal/core/credit"
+	"reins/internal/core/run"
 )
 
 // database reaches the ledger behind the nodes' backs.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
+	"reins/internal/ingress/channel/channeltest"
 )
 
 // maxPlaying is how many clients there are at most.

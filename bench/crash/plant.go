@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"reins/client"
-	"reins/internal/channel/telegram/telegramtest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
 // Damage is done once the load has settled, to the database, the fakes or a node.

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
 // attempt is how long an outsider waits for an answer to begin before it asks again.

@@ -19,7 +19,7 @@ import (
 	waLog "go.mau.fi/whatsmeow/util/log"
 	_ "modernc.org/sqlite"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 // device is the account, by way of whatsmeow.

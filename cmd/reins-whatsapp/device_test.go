@@ -18,7 +18,7 @@ import (
 	"go.mau.fi/whatsmeow"
 	"go.mau.fi/whatsmeow/types/events"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 func code(err error) int {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 func main() {

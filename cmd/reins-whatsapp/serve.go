@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 const (

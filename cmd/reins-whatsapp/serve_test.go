@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 // stub is an account whose sends go by their text.

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"reins/internal/channel/whatsapp/wire"
+	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
 const (

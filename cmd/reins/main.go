@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"reins/internal/cli"
-	"reins/internal/sandbox"
+	"reins/internal/app/cli"
+	"reins/internal/host/sandbox"
 )
 
 func main() {

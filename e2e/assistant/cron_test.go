@@ -11,12 +11,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // cronModel goes by the last line of a message: a tool call as "name input", a word

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const importedConfig = `{

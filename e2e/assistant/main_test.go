@@ -4,7 +4,7 @@ package assistant
 import (
 	"testing"
 
-	"reins/internal/reinstest"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) { reinstest.Main(m) }

@@ -16,10 +16,10 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/host/sandbox"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/sandbox"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // mcpScript is a server whose one tool tells what it can see. It holds a lock

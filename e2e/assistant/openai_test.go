@@ -12,10 +12,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const (

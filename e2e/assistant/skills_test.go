@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestInstructionsAndSkills(t *testing.T) {

@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // voiceNote returns two seconds of Opus, as chat apps record it.

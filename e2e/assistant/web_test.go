@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestTheWebIsSearchedAndRead(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // contract holds one adapter to all that every adapter must do. Each group of

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/discord/discordtest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/discord/discordtest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestDiscord(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/slack/slacktest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/slack/slacktest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // What is the same on every channel is tested on one.

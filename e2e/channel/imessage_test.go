@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/imessage/imessagetest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/imessage/imessagetest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestIMessage(t *testing.T) {

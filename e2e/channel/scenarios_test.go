@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // scenarios are the routes that Clawdbot's own tests ask for, seen to arrive.

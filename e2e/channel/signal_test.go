@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/signal/signaltest"
-	"reins/internal/expect"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/signal/signaltest"
+	"reins/internal/testkit/expect"
 )
 
 func TestSignal(t *testing.T) {

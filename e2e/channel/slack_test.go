@@ -14,11 +14,11 @@ import (
 
 	libtest "github.com/slack-go/slack/slacktest"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/slack/slacktest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/slack/slacktest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestSlack(t *testing.T) {

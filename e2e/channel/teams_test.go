@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/teams/teamstest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/teams/teamstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestTeams(t *testing.T) {

@@ -3,9 +3,9 @@ package channel
 import (
 	"testing"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+	"reins/internal/testkit/expect"
 )
 
 func TestTelegram(t *testing.T) {

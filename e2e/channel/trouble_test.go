@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/datadir"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/store"
-	"reins/internal/store/storetest"
+	"reins/internal/app/datadir"
+	"reins/internal/core/store"
+	"reins/internal/core/store/storetest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // withoutTable has the store refuse new rows of a table while something is done,

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/whatsapp/whatsapptest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/whatsapp/whatsapptest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestWhatsApp(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/store/storetest"
+	"reins/internal/core/store/storetest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {

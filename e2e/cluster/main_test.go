@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/core/store/storetest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
-	"reins/internal/store"
-	"reins/internal/store/storetest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) { reinstest.Main(m) }

@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 const forgeToken = "forge-token-0f9e8d7c6b5a"

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/host/sandbox"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/sandbox"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) {

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 
 	"github.com/chromedp/chromedp/kb"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"

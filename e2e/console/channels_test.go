@@ -9,11 +9,11 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"reins/client"
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/channel/whatsapp/whatsapptest"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+	"reins/internal/ingress/channel/whatsapp/whatsapptest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestChannels(t *testing.T) {

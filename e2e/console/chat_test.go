@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
+	"reins/internal/testkit/expect"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 const firstColumn = `texts("td:first-child")`

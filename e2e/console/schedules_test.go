@@ -6,7 +6,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 func TestSchedules(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // count leaves a line in the file n each time that it is run.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/datadir"
-	"reins/internal/expect"
-	"reins/internal/store"
-	"reins/internal/store/storetest"
+	"reins/internal/app/datadir"
+	"reins/internal/core/store"
+	"reins/internal/core/store/storetest"
+	"reins/internal/testkit/expect"
 )
 
 // audited starts a gateway with three entries in its audit log.

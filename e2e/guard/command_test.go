@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/sandbox"
+	"reins/internal/host/sandbox"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // need skips a test that this machine cannot run, except in CI.

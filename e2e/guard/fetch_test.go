@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const allowPrivate = "fetch: {allow_private: true}"

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 const smallWindow = "context_tokens: 8000, price: {input: 1, output: 1}"

@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
+	"reins/internal/host/sandbox"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
-	"reins/internal/sandbox"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) {

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // terminal is the user's side of a pseudo-terminal with reins run on it.

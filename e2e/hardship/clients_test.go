@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const upgrade = "GET %s HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"

@@ -11,11 +11,11 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/store"
+	"reins/internal/core/store/storetest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/store"
-	"reins/internal/store/storetest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // outage has the database fail while a run is at the model, and holds the gateway to its promises.

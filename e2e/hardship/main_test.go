@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) { reinstest.Main(m) }

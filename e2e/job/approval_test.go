@@ -3,7 +3,7 @@ package job
 import (
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 const (

@@ -15,10 +15,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/host/sandbox"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/sandbox"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) {

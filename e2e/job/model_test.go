@@ -9,9 +9,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 var (

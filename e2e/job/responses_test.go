@@ -7,8 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
+	"reins/internal/testkit/expect"
 )
 
 func (g *rig) respond(j *job, stream bool, fields string) answer {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func near(t *testing.T, what string, got, want float64) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // supervise marks the test as parallel, and starts a rig whose agent is a child.

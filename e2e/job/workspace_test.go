@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 const rules = `policy: {rules: [

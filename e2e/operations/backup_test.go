@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/store/storetest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/store/storetest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // busy starts a gateway with a run that is in a model call, and stays there until

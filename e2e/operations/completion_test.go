@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestCompletionInBash(t *testing.T) {

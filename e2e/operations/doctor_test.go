@@ -13,16 +13,16 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"reins/internal/channel/channeltest"
-	"reins/internal/channel/discord/discordtest"
-	"reins/internal/channel/signal/signaltest"
-	"reins/internal/channel/slack/slacktest"
-	"reins/internal/channel/teams/teamstest"
-	"reins/internal/channel/telegram/telegramtest"
-	"reins/internal/doctor"
-	"reins/internal/expect"
+	"reins/internal/app/doctor"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/discord/discordtest"
+	"reins/internal/ingress/channel/signal/signaltest"
+	"reins/internal/ingress/channel/slack/slacktest"
+	"reins/internal/ingress/channel/teams/teamstest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // examine returns each check's findings, as "status: message" lines.

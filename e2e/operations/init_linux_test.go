@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // typeInto runs reins init on a pseudo-terminal.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestInitLeadsToARun(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"os"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) { reinstest.Main(m) }

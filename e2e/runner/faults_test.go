@@ -15,11 +15,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 var (

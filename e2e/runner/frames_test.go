@@ -18,9 +18,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // peer is one side of a link, written from docs/runner-protocol.md alone.

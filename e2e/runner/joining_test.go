@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func silent(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }

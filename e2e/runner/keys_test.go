@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // borrowing starts a gateway with a model at an https address, and makes a runner that has none.

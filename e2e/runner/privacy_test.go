@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"reins/client"
-	"reins/internal/expect"
 	"reins/internal/model/modeltest"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // spill runs every kind of agent on files, paths, commands and model output that

@@ -10,7 +10,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"reins/internal/reinstest"
+	"reins/internal/testkit/reinstest"
 )
 
 // meddler returns what is passed on in place of a message. It may take its time. A nil

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // These URLs are only saved, which sends nothing. No task is made for them.

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/store/storetest"
+	"reins/internal/core/store/storetest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestAWholeTask(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 // example starts one of the examples, and returns the first line that it prints.

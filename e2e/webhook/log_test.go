@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func events(kinds string) string {

@@ -19,9 +19,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
-	"reins/internal/expect"
-	"reins/internal/reinstest"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func TestMain(m *testing.M) { reinstest.Main(m) }

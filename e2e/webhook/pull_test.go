@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/expect"
-	"reins/internal/reinstest"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
 func (a *agent) poll(wait float64) gjson.Result {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 func TestTheSecretIsShownOnce(t *testing.T) {

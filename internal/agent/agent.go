@@ -18,8 +18,8 @@ import (
 	"slices"
 
 	"reins/internal/agent/tool"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 // Agent is a model with its instructions and tools.

@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	"reins/internal/agent/tool"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"reins/internal/core/run"
+	"reins/internal/core/session"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/session"
 )
 
 const summarise = `You keep notes for an assistant whose earlier conversation is about to be removed from its view. ` +

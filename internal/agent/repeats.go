@@ -3,7 +3,7 @@ package agent
 import (
 	"crypto/sha256"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const maxRepeats = 5

@@ -4,8 +4,8 @@ import (
 	"context"
 	"reflect"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 const (

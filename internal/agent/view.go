@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 // anyHistory has messages in any order, with ids that are missing, repeated or

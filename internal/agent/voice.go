@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // listen adds to the transcript, for each recording that came with the run, what

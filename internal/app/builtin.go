@@ -3,8 +3,8 @@ package app
 import (
 	"slices"
 
-	"reins/internal/config"
-	"reins/internal/run"
+	"reins/internal/app/config"
+	"reins/internal/core/run"
 	"reins/internal/runtime/builtin"
 )
 

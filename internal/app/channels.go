@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"strings"
 
-	"reins/internal/channel/hub"
-	"reins/internal/config"
+	"reins/internal/app/config"
+	"reins/internal/ingress/channel/hub"
 )
 
 func (g *Gateway) openChannels() error {

@@ -7,11 +7,11 @@ import (
 	"os"
 
 	"reins/client"
-	"reins/internal/auth"
-	"reins/internal/cluster"
-	"reins/internal/datadir"
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/app/datadir"
+	"reins/internal/core/auth"
+	"reins/internal/core/cluster"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 )
 
 func (g *Gateway) join(ctx context.Context) (err error) {

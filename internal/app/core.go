@@ -10,29 +10,29 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/agent/mcp"
 	"reins/internal/agent/tool"
-	"reins/internal/branch"
-	"reins/internal/config"
-	"reins/internal/datadir"
-	"reins/internal/engine"
-	"reins/internal/forge"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/core/engine"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 	"reins/internal/guard"
 	"reins/internal/guard/address"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/bridge"
+	"reins/internal/guard/grader"
 	"reins/internal/guard/leak"
-	"reins/internal/judge"
-	"reins/internal/mcp"
+	"reins/internal/host/branch"
+	"reins/internal/host/forge"
+	"reins/internal/host/supervisor"
+	"reins/internal/host/workspace"
 	"reins/internal/model"
-	"reins/internal/roster"
-	"reins/internal/run"
 	"reins/internal/runtime/acp"
 	"reins/internal/runtime/command"
 	"reins/internal/runtime/echo"
 	"reins/internal/runtime/job"
-	"reins/internal/store"
-	"reins/internal/supervisor"
-	"reins/internal/workspace"
 )
 
 // Options configure a Gateway or a Runner. The caller holds the data folder's lock.
@@ -66,7 +66,7 @@ type core struct {
 	gatewayKits []tool.Source
 
 	store  *store.Store
-	agents *roster.Roster
+	agents *registry.Roster
 	engine *engine.Engine
 }
 
@@ -113,8 +113,8 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 }
 
 // localRuntimes makes those whose agents work on this machine.
-func (k *core) localRuntimes(c *config.Config) roster.Runtimes {
-	return roster.Runtimes{
+func (k *core) localRuntimes(c *config.Config) registry.Runtimes {
+	return registry.Runtimes{
 		run.RuntimeEcho:    k.guarded(c, echo.Runtime{}),
 		run.RuntimeBuiltin: k.guarded(c, k.builtin(c)),
 		run.RuntimeJob:     k.guarded(c, job.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Tenant: func() string { return k.Tenant }}),
@@ -125,7 +125,7 @@ func (k *core) localRuntimes(c *config.Config) roster.Runtimes {
 
 // guarded puts a runtime behind the guard and the judge.
 func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
-	return k.guard.Around(judge.Judge{Checks: c.Checks, Places: k.guard.Places}.Around(runtime))
+	return k.guard.Around(grader.Judge{Checks: c.Checks, Places: k.guard.Places}.Around(runtime))
 }
 
 // fetchable says where a URL that an agent or a caller names may lead.
@@ -134,10 +134,10 @@ func fetchable(c *config.Config) address.Guard {
 }
 
 // declare has the runtimes check a config's agents.
-func declare(c *config.Config, runtimes roster.Runtimes) (roster.Declaration, error) {
-	d := roster.Declaration{Runtimes: runtimes, File: c.File}
+func declare(c *config.Config, runtimes registry.Runtimes) (registry.Declaration, error) {
+	d := registry.Declaration{Runtimes: runtimes, File: c.File}
 	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
-		if err := roster.Check(c.Agents[id], runtimes); err != nil {
+		if err := registry.Check(c.Agents[id], runtimes); err != nil {
 			return d, c.Blame("agents."+id, err)
 		}
 		d.Agents = append(d.Agents, c.Agents[id])
@@ -146,14 +146,14 @@ func declare(c *config.Config, runtimes roster.Runtimes) (roster.Declaration, er
 }
 
 // open makes the engine, once the ledger is open. It fills in what opts lacks.
-func (k *core) open(ctx context.Context, declared roster.Declaration, opts engine.Options) (err error) {
+func (k *core) open(ctx context.Context, declared registry.Declaration, opts engine.Options) (err error) {
 	c := k.opts.Config
 	if k.bridge.Listen != "" { // a port that is taken should stop the start, not the first job
 		if _, err := k.bridge.Addr(); err != nil {
 			return err
 		}
 	}
-	if k.agents, err = roster.Load(ctx, k.store, declared); err != nil {
+	if k.agents, err = registry.Load(ctx, k.store, declared); err != nil {
 		return err
 	}
 	worked, onEnd := rester(), opts.OnEnd

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"reins/internal/agent/tool"
-	"reins/internal/cron"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/ingress/cron"
 )
 
 // openCron comes after the engine and the channels.

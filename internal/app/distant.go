@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
-	"reins/internal/config"
+	"reins/internal/app/config"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
 	"reins/internal/guard/address"
-	"reins/internal/roster"
-	"reins/internal/run"
 	"reins/internal/runtime/remote"
 	"reins/internal/runtime/webhook"
 )
@@ -38,10 +38,10 @@ func (g *Gateway) addDistantRuntimes() error {
 }
 
 // runtimes makes all of a gateway's.
-func (g *Gateway) runtimes(c *config.Config) roster.Runtimes {
+func (g *Gateway) runtimes(c *config.Config) registry.Runtimes {
 	all := g.localRuntimes(c)
 	all[run.RuntimeWebhook], all[run.RuntimeLocal] = g.guarded(c, g.webhooks), g.guarded(c, g.webhooks)
-	all[roster.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
+	all[registry.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
 	return all
 }
 

@@ -13,17 +13,17 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/channel"
-	"reins/internal/channel/hub"
-	"reins/internal/config"
-	"reins/internal/datadir"
-	"reins/internal/doctor"
+	"reins/internal/agent/search"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/app/doctor"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/hub"
 	"reins/internal/model"
-	"reins/internal/roster"
-	"reins/internal/run"
-	"reins/internal/search"
-	"reins/internal/session"
-	"reins/internal/store"
 )
 
 // Exam is a look at an installation. It makes the parts that Open would, and
@@ -103,7 +103,7 @@ type knownAgents map[string]run.Agent
 func agentsOf(c *config.Config, stored []store.Agent) knownAgents {
 	agents := knownAgents{
 		session.DefaultAgent: {ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
-		roster.EchoAgent:     {ID: roster.EchoAgent, Runtime: run.RuntimeEcho},
+		registry.EchoAgent:   {ID: registry.EchoAgent, Runtime: run.RuntimeEcho},
 	}
 	for _, a := range stored {
 		agents[a.ID] = a.Agent
@@ -129,7 +129,7 @@ func (k knownAgents) confined() bool {
 func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around doctor.Surroundings) (checks []doctor.Check) {
 	runtimes := g.runtimes(c)
 	for _, id := range slices.Sorted(maps.Keys(agents)) {
-		if err := roster.Check(agents[id], runtimes); err != nil {
+		if err := registry.Check(agents[id], runtimes); err != nil {
 			checks = append(checks, doctor.Known("agent "+id, doctor.Fault, c.Blame("agents."+id, err).Error()))
 		} else {
 			checks = append(checks, around.Agent(agents[id])...)

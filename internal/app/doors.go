@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/api/rest"
-	"reins/internal/api/rpc"
-	"reins/internal/auth"
-	"reins/internal/console"
-	"reins/internal/link"
-	"reins/internal/metrics"
+	"reins/internal/app/metrics"
+	"reins/internal/core/auth"
+	"reins/internal/ingress/console"
+	"reins/internal/ingress/rest"
+	"reins/internal/ingress/rpc"
+	"reins/internal/wire/link"
 )
 
 // doors makes every door, on one handler.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"reins/internal/agent/tool"
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // errandKit lets the built-in agent hand work to other agents, and write to chats.

@@ -13,21 +13,21 @@ import (
 	"time"
 
 	"reins/internal/agent/tool"
-	"reins/internal/api/rpc"
-	"reins/internal/auth"
-	"reins/internal/channel/hub"
-	"reins/internal/cluster"
-	"reins/internal/config"
-	"reins/internal/cron"
-	"reins/internal/datadir"
-	"reins/internal/engine"
-	"reins/internal/metrics"
-	"reins/internal/pressure"
-	"reins/internal/roster"
-	"reins/internal/run"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/app/metrics"
+	"reins/internal/core/auth"
+	"reins/internal/core/cluster"
+	"reins/internal/core/engine"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel/hub"
+	"reins/internal/ingress/cron"
+	"reins/internal/ingress/rpc"
 	"reins/internal/runtime/remote"
 	"reins/internal/runtime/webhook"
-	"reins/internal/session"
+	"reins/internal/wire/admission"
 )
 
 // Gateway is a gateway that is ready to run.
@@ -67,7 +67,7 @@ func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err e
 }
 
 // assemble makes a gateway's runtimes, and has them check its agents. It opens nothing.
-func assemble(opts Options) (g *Gateway, declared roster.Declaration, err error) {
+func assemble(opts Options) (g *Gateway, declared registry.Declaration, err error) {
 	g = &Gateway{}
 	if g.core, err = newCore(opts); err == nil {
 		err = g.addDistantRuntimes()
@@ -134,7 +134,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	g.auth = auth.New(g.store, c.Auth.Token)
-	g.server = pressure.Watch(&http.Server{
+	g.server = admission.Watch(&http.Server{
 		Handler: g.doors(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	})
 	return g, c.DataDir.Advertise(g.URL)

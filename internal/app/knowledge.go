@@ -3,8 +3,8 @@ package app
 import (
 	"reins/internal/agent/knowledge"
 	"reins/internal/agent/tool"
-	"reins/internal/config"
-	"reins/internal/session"
+	"reins/internal/app/config"
+	"reins/internal/core/session"
 )
 
 // knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.

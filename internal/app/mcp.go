@@ -1,8 +1,8 @@
 package app
 
 import (
+	"reins/internal/agent/mcp"
 	"reins/internal/agent/tool"
-	"reins/internal/mcp"
 )
 
 func (k *core) newPool() *mcp.Pool {

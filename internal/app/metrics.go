@@ -3,9 +3,9 @@ package app
 import (
 	"context"
 
-	"reins/internal/channel/hub"
-	"reins/internal/metrics"
-	"reins/internal/session"
+	"reins/internal/app/metrics"
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel/hub"
 )
 
 // gauges reads how the parts stand. Those that need the database are left out while it fails.

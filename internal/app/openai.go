@@ -3,7 +3,7 @@ package app
 import (
 	"net/http"
 
-	"reins/internal/api/openai"
+	"reins/internal/ingress/openai"
 )
 
 // openAIDoor serves /v1/.

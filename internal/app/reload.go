@@ -3,7 +3,7 @@ package app
 import (
 	"context"
 
-	"reins/internal/config"
+	"reins/internal/app/config"
 )
 
 // Reload puts a changed config to use: its agents, models, channels and checks, and what

@@ -12,14 +12,14 @@ import (
 	"slices"
 	"time"
 
-	"reins/internal/auth"
-	"reins/internal/config"
-	"reins/internal/datadir"
-	"reins/internal/engine"
-	"reins/internal/link"
-	"reins/internal/run"
-	"reins/internal/runner"
-	"reins/internal/store"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/core/auth"
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/ingress/runner"
+	"reins/internal/wire/link"
 )
 
 // Runner is a runner that is ready to run.

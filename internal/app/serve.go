@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/config"
-	"reins/internal/wake"
+	"reins/internal/app/config"
+	"reins/internal/base/wake"
 )
 
 // errExpelled ends the Run of a node that the others have given up.

@@ -15,12 +15,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/budget"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/host/workspace"
 )
 
 // Guard holds what the runs of a gateway share.

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"reins/internal/audience"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/host/workspace"
 )
 
 const reasonMarker = "it holds a redaction marker, which would be written over the real value"

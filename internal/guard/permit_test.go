@@ -3,8 +3,8 @@ package guard
 import (
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
 )
 
 func TestOnlyTheBuiltInAgentsMemoryIsHiddenFromGuests(t *testing.T) {

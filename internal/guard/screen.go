@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/leak"
-	"reins/internal/run"
 )
 
 // Screen implements run.Guard.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
 	"reins/internal/guard/budget"
-	"reins/internal/run"
-	"reins/internal/wake"
 )
 
 // Admit implements run.Guard.

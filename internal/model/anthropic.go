@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/core/run"
 	"reins/internal/form"
-	"reins/internal/run"
 )
 
 const anthropicVersion = "2023-06-01"

@@ -17,8 +17,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
-	"reins/internal/sse"
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 )
 
 // send makes a request to the model's provider, with its key.

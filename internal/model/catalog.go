@@ -14,7 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Options configure a Catalog. They have been checked.

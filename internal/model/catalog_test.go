@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 func TestFromEnvironment(t *testing.T) {

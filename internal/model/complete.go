@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/wake"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 var readA = modeltest.Call{ID: "one", Name: "read_file", Input: `{"path":"é.txt"}`}

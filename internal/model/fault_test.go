@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 func limited(header, value string) modeltest.Turn {

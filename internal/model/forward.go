@@ -13,8 +13,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
-	"reins/internal/sse"
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 )
 
 // A reply that is not streamed is silent until it is complete.

@@ -8,10 +8,10 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 type openAIWire struct{}

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Request is one turn's input. Every tool call in Messages has its result, and

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // API is a wire format.

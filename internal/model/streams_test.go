@@ -11,10 +11,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/modeltest"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 var madeUpID = regexp.MustCompile(`call_[A-Z2-7]{26}`)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // A server with no parser for its model passes on, as text, what should have

@@ -15,8 +15,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/core/run"
 	"reins/internal/model/audio"
-	"reins/internal/run"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/titanous/json5"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const maxHeaderBytes = 16 << 10

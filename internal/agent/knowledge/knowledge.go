@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"reins/internal/agent/tool"
-	"reins/internal/audience"
-	"reins/internal/run"
-	"reins/internal/session"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/host/workspace"
 )
 
 // maxWarnings bounds the notices that one run gets.

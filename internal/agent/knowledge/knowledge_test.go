@@ -15,11 +15,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"reins/internal/agent/tool"
-	"reins/internal/audience"
-	"reins/internal/expect"
-	"reins/internal/run"
-	"reins/internal/session"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/host/workspace"
+	"reins/internal/testkit/expect"
 )
 
 // home is a workspace, and stands in for all else that a run has.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"reins/internal/agent/tool"
-	"reins/internal/audience"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // maxOtherFiles bounds the names that come with a skill's instructions.

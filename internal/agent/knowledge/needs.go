@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // unmet says what OpenClaw's metadata requires that an agent's commands would lack, or "".

@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"reins/internal/audience"
-	"reins/internal/plaintext"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/base/plaintext"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // notes is a run's tool.Notes.

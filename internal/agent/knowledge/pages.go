@@ -5,10 +5,10 @@ import (
 	"strings"
 	"unicode"
 
-	"reins/internal/audience"
-	"reins/internal/plaintext"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/base/plaintext"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // Bounds on the text of one file in the prompt, and of all. A file that would have less than minPageBytes is left out.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/audience"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // Bounds on the notes that one search reads.

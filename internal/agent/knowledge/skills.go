@@ -12,9 +12,9 @@ import (
 	"strings"
 	"syscall"
 
-	"reins/internal/audience"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 func TestFrontMatterAsPeopleTypeIt(t *testing.T) {

@@ -3,8 +3,8 @@ package tool
 import (
 	"context"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 var attachFile = describe("attach_file", "Send a file or an image from the workspace to the chat, with your reply.",

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"reins/internal/core/run"
 	"reins/internal/form"
-	"reins/internal/run"
 )
 
 var charsetLabel = form.Of(`(?i)(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]{1,40})`)

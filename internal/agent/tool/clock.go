@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 var currentTime = describe("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 var runCommand = describe("run_command",

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // maxListed bounds the agents that the model is told of. It can name any.

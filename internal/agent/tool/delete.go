@@ -3,8 +3,8 @@ package tool
 import (
 	"context"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 var deleteFile = describe("delete_file", "Delete a file, or an empty folder.", required("path", "string", ""))

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/address"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/host/workspace"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 var (

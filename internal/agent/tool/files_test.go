@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // plan plans a call, written as a tool's name and its input, in a new workspace.

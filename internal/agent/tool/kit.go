@@ -3,7 +3,7 @@ package tool
 import (
 	"context"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Kit is what one feature adds to a run of the built-in agent.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 const maxNoteBytes = 8 << 10

@@ -6,8 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
-	"reins/internal/session"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
 )
 
 var sendMessage = describe("send_message",

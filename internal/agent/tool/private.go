@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"reins/internal/audience"
-	"reins/internal/workspace"
+	"reins/internal/core/audience"
+	"reins/internal/host/workspace"
 )
 
 // SeenBy returns a folder whose listings leave out what is hidden from an audience.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/testkit/expect"
 )
 
 var pageURL = &url.URL{Scheme: "https", Host: "example.com", Path: "/a/b"}

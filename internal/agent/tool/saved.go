@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 var readSaved = describe("read_saved", "Read on in a long tool result that was cut.",

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/audience"
-	"reins/internal/run"
-	"reins/internal/session"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
 )
 
 // maxSchedulesShown bounds a list, which keeps the newest.

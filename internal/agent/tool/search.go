@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"reins/internal/run"
-	"reins/internal/search"
+	"reins/internal/agent/search"
+	"reins/internal/core/run"
 )
 
 var webSearch = describe("web_search", "Search the web.",

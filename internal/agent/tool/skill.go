@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 var readSkill = describe("read_skill", "Load a skill's instructions, or another of its files.",

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 // Tool is something that a model can call.

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 )
 
 const (

@@ -1,8 +1,8 @@
 package bridge
 
 import (
-	"reins/internal/branch"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/host/branch"
 )
 
 // agent returns the lease's agent, whose workspace is its branch's once it has one.

@@ -19,12 +19,12 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"reins/internal/branch"
-	"reins/internal/forge"
+	"reins/internal/core/run"
+	"reins/internal/host/branch"
+	"reins/internal/host/forge"
+	"reins/internal/host/workspace"
 	"reins/internal/model"
-	"reins/internal/pressure"
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/wire/admission"
 )
 
 const (
@@ -115,7 +115,7 @@ func (b *Bridge) Addr() (*net.TCPAddr, error) {
 		return nil, fmt.Errorf("start the bridge: %w", err)
 	}
 	b.addr, b.leases = listener.Addr().(*net.TCPAddr), map[credential]*Lease{}
-	b.server = pressure.Watch(&http.Server{
+	b.server = admission.Watch(&http.Server{
 		Handler: b.routes(), MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
 	})
 	go func() { _ = b.server.Serve(listener) }() // until Close
@@ -226,7 +226,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return errUnauthorized
 	}
 	defer l.active.Done()
-	pressure.Known(r)
+	admission.Known(r)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	// An agent that stops reading or sending must not keep its run from ending.
@@ -252,7 +252,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	_, err := body.ReadFrom(http.MaxBytesReader(out.w, r.Body, run.MaxRequestBytes))
 	_, over := errors.AsType[*http.MaxBytesError](err)
 	if over && ctx.Err() == nil {
-		pressure.Discard(out.w, r)
+		admission.Discard(out.w, r)
 	}
 	if !out.receive() {
 		return errUnauthorized

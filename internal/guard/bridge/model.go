@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
-	"reins/internal/run"
 )
 
 // allowed returns the agent's model and its fallbacks.

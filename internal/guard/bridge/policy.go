@@ -3,9 +3,9 @@ package bridge
 import (
 	"encoding/json"
 
-	"reins/internal/forge"
+	"reins/internal/core/run"
 	"reins/internal/form"
-	"reins/internal/run"
+	"reins/internal/host/forge"
 )
 
 // The forms of what an outside agent may name. They leave no room for content.

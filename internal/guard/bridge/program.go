@@ -6,8 +6,8 @@ import (
 	"path"
 	"slices"
 
-	"reins/internal/run"
-	"reins/internal/supervisor"
+	"reins/internal/core/run"
+	"reins/internal/host/supervisor"
 )
 
 // CheckModels refuses a model or a model_map that names what is not configured.

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
-	"reins/internal/run"
-	"reins/internal/sse"
 )
 
 // responder writes one response. It is a model.Sink.

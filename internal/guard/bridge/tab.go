@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 const (

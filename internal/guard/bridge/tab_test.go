@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
-	"reins/internal/expect"
+	"reins/internal/core/run"
 	"reins/internal/guard/budget"
-	"reins/internal/run"
+	"reins/internal/testkit/expect"
 )
 
 // books is a gate with a real budget, which keeps in memory what the store would.

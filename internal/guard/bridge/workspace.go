@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 const deleteTool = "delete_file"

@@ -9,7 +9,7 @@ import (
 	"sort"
 	"strconv"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // ErrHeld means that a call does not fit now, but may once other calls have

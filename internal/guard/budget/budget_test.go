@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 func TestDecide(t *testing.T) {

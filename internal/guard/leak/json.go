@@ -9,7 +9,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // maxEscapeDepth is how many layers of escapes a scan sees through. A tool

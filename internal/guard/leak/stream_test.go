@@ -10,8 +10,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"reins/internal/expect"
 	"reins/internal/guard/leak"
+	"reins/internal/testkit/expect"
 )
 
 func TestStreamHoldsOnlyWhatCouldBeASecret(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Limits on a policy.

@@ -6,7 +6,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Limits on a shell line. What is past them is unreadable.

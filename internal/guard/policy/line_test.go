@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/policy"
-	"reins/internal/run"
 )
 
 var (

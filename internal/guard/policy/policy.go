@@ -3,7 +3,7 @@ package policy
 import (
 	"fmt"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Request is something that an agent asks to do.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/policy"
-	"reins/internal/run"
 )
 
 func TestJudge(t *testing.T) {

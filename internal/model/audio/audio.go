@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"strings"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Clip is a recording as it is sent. Services go by Name's ending, and are not told its real one.

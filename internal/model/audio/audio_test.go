@@ -6,8 +6,8 @@ import (
 	"os"
 	"testing"
 
-	"reins/internal/expect"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
 )
 
 // tone returns two seconds of sound that FFmpeg encoded.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/sse"
 )
 
 // API is one API as its callers see it.

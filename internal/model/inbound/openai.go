@@ -10,9 +10,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/sse"
 )
 
 type openAI struct{}

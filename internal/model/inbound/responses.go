@@ -6,9 +6,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/sse"
 )
 
 // responses is OpenAI's Responses API, without the state that it can keep on the server.

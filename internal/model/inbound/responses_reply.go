@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/sse"
 )
 
 type (

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 // FuzzResponses holds that a request is refused as the caller's fault, or else

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 // The Responses API has several kinds of tool, and a provider has only

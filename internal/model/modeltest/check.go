@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 func checkEnvelope(r Request) error {

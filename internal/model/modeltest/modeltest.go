@@ -18,7 +18,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Request is what a caller sent.

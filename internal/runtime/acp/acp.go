@@ -16,9 +16,9 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
-	"reins/internal/run"
-	"reins/internal/supervisor"
+	"reins/internal/host/supervisor"
 )
 
 // Runtime implements run.Runtime. The engine gives it one run of an agent at a time.

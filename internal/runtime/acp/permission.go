@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 	"mvdan.cc/sh/v3/syntax"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // actions says what policy takes each kind of call for. Any other is CALL_TOOL.

@@ -12,10 +12,10 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"reins/internal/auth"
-	"reins/internal/run"
-	"reins/internal/supervisor"
-	"reins/internal/workspace"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+	"reins/internal/host/supervisor"
+	"reins/internal/host/workspace"
 )
 
 // maxSessions is how many a process is given before it is replaced. Some agents

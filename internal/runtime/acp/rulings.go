@@ -5,7 +5,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // deed is the part of an intent that a request for permission shares with the

@@ -8,9 +8,9 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"reins/internal/run"
-	"reins/internal/supervisor"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/supervisor"
+	"reins/internal/host/workspace"
 )
 
 // maxRecapBytes bounds how much of a conversation a new session is told.

@@ -8,8 +8,8 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // Limits on one turn.

@@ -10,8 +10,8 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
-	"reins/internal/workspace"
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 // toolCall is what the agent has said so far of one of its own tool calls.

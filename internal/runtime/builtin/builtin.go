@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"reins/internal/agent"
+	"reins/internal/agent/search"
 	"reins/internal/agent/tool"
-	"reins/internal/audience"
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
 	"reins/internal/guard/address"
+	"reins/internal/host/workspace"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/search"
-	"reins/internal/workspace"
 )
 
 const role = "You are a helpful assistant."

@@ -11,12 +11,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"reins/internal/auth"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/leak"
-	"reins/internal/run"
-	"reins/internal/supervisor"
-	"reins/internal/workspace"
+	"reins/internal/host/supervisor"
+	"reins/internal/host/workspace"
 )
 
 const (

@@ -5,7 +5,7 @@ package echo
 import (
 	"context"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Runtime implements run.Runtime.

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"reins/internal/auth"
-	"reins/internal/run"
-	"reins/internal/supervisor"
-	"reins/internal/wake"
+	"reins/internal/base/wake"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+	"reins/internal/host/supervisor"
 )
 
 // agent is a job agent that can be called.

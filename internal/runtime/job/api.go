@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/forge"
+	"reins/internal/core/run"
 	"reins/internal/form"
 	"reins/internal/guard/bridge"
-	"reins/internal/run"
+	"reins/internal/host/forge"
 )
 
 const (

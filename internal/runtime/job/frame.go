@@ -5,10 +5,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/core/run"
 	"reins/internal/form"
 	"reins/internal/guard/bridge"
-	"reins/internal/jobframe"
-	"reins/internal/run"
+	"reins/internal/wire/jobframe"
 )
 
 const (

@@ -14,13 +14,13 @@ import (
 
 	"github.com/google/uuid"
 
-	"reins/internal/auth"
-	"reins/internal/branch"
-	"reins/internal/forge"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
-	"reins/internal/jobframe"
-	"reins/internal/run"
-	"reins/internal/supervisor"
+	"reins/internal/host/branch"
+	"reins/internal/host/forge"
+	"reins/internal/host/supervisor"
+	"reins/internal/wire/jobframe"
 )
 
 // Runtime implements run.Runtime. The engine gives it one run of an agent at a time.

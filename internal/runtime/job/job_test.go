@@ -3,8 +3,8 @@ package job
 import (
 	"testing"
 
-	"reins/internal/jobframe"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/wire/jobframe"
 )
 
 func TestARefusalIsNotBuried(t *testing.T) {

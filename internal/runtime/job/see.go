@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/jobframe"
-	"reins/internal/run"
-	"reins/internal/sse"
-	"reins/internal/supervisor"
-	"reins/internal/wake"
+	"reins/internal/base/sse"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/host/supervisor"
+	"reins/internal/wire/jobframe"
 )
 
 const (

@@ -13,13 +13,13 @@ import (
 
 	"github.com/coder/websocket"
 
-	"reins/internal/auth"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 	"reins/internal/guard/bridge"
 	"reins/internal/guard/policy"
-	"reins/internal/link"
-	"reins/internal/pressure"
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/wire/admission"
+	"reins/internal/wire/link"
 )
 
 const (
@@ -66,7 +66,7 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]loan{}}
 	defer c.Close()
-	known := pressure.Stranger(func() { go c.Close() })
+	known := admission.Stranger(func() { go c.Close() })
 	err = c.greet(f.life)
 	if known(); err == nil {
 		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)

@@ -17,12 +17,12 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/link"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
 	"reins/internal/model"
-	"reins/internal/run"
-	"reins/internal/session"
-	"reins/internal/store"
-	"reins/internal/wake"
+	"reins/internal/wire/link"
 )
 
 const maxRunners = 1000

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/link"
+	"reins/internal/core/run"
 	"reins/internal/model"
-	"reins/internal/run"
+	"reins/internal/wire/link"
 )
 
 // loan is a key as it was last sent.

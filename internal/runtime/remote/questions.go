@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"reins/internal/link"
-	"reins/internal/run"
+	"reins/internal/core/run"
+	"reins/internal/wire/link"
 )
 
 // question is a runner's request for approval, while the runner waits on it.

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"reins/internal/link"
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/wire/link"
 )
 
 // maxOpen bounds the questions that one run may have waiting.

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/link"
-	"reins/internal/run"
-	"reins/internal/session"
-	"reins/internal/store"
-	"reins/internal/supervisor"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/host/supervisor"
+	"reins/internal/wire/link"
 )
 
 // Check implements run.Runtime. What the agent is, and where it works, only its runner knows.

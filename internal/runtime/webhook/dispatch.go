@@ -19,9 +19,9 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/address"
 	"reins/internal/model"
-	"reins/internal/run"
 )
 
 const (

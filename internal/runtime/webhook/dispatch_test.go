@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"reins/internal/core/run"
 	"reins/internal/guard/address"
-	"reins/internal/run"
 )
 
 func TestThePublicSignatureVector(t *testing.T) {

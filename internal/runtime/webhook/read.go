@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // Agents are written in a hurry and in many languages, so this file reads what

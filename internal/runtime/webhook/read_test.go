@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/run"
+	"reins/internal/core/run"
 )
 
 // readings has, for a member of a callback and a path in what is stored, the

@@ -13,10 +13,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/pressure"
-	"reins/internal/run"
-	"reins/internal/store"
-	"reins/internal/wake"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/wire/admission"
 )
 
 const (
@@ -99,7 +99,7 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_ = pressure.Write(w, ascii(run.JSON(answer)))
+		_ = admission.Write(w, ascii(run.JSON(answer)))
 	}
 }
 
@@ -109,8 +109,8 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 	if err := r.recognise(&req); err != nil {
 		return req, func() {}, err
 	}
-	pressure.Known(hr)
-	if req.body, done, err = pressure.Body(w, hr, limit, errTooLarge); err != nil {
+	admission.Known(hr)
+	if req.body, done, err = admission.Body(w, hr, limit, errTooLarge); err != nil {
 		return req, done, err
 	}
 	if req.doc = gjson.ParseBytes(req.body); !run.ValidJSON(req.body) || !req.doc.IsObject() {

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/seal"
-	"reins/internal/store"
+	"reins/internal/base/encrypt"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 )
 
 const secretPrefix = "whsec_"
@@ -41,7 +41,9 @@ func (s secret) refusal(a run.Agent) error {
 
 func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-func (r *Runtime) sealer() cipher.AEAD { return seal.With(r.opts.SecretKey, "reins webhook secrets") }
+func (r *Runtime) sealer() cipher.AEAD {
+	return encrypt.With(r.opts.SecretKey, "reins webhook secrets")
+}
 
 func (r *Runtime) unseal(w store.Webhook, err error) (secret, error) {
 	if errors.Is(err, store.ErrNotFound) {

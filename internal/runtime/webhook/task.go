@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/store"
-	"reins/internal/wake"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 )
 
 const maxReports = 500

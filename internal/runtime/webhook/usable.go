@@ -1,8 +1,8 @@
 package webhook
 
 import (
-	"reins/internal/run"
-	"reins/internal/store"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 )
 
 // Usable returns why an agent's runs would be refused, given what is stored of its secret.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"reins/internal/run"
-	"reins/internal/wake"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
 )
 
 // drowse is how long a delivered task stays awake for a quick callback.

@@ -19,10 +19,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"reins/internal/core/run"
+	"reins/internal/core/store"
 	"reins/internal/guard/address"
 	"reins/internal/guard/leak"
-	"reins/internal/run"
-	"reins/internal/store"
 )
 
 // Options configure a Runtime. Zero durations take their defaults.

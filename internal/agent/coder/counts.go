@@ -1,0 +1,68 @@
+package coder
+
+import (
+	"regexp"
+	"strconv"
+
+	"reins/internal/host/workspace"
+)
+
+// counts is how many tests had each result.
+type counts struct {
+	Pass int `json:"pass"`
+	Fail int `json:"fail"`
+	Skip int `json:"skip"`
+}
+
+var (
+	// go test -v has a line for each test. Subtests' are indented, and not counted.
+	goResult = regexp.MustCompile(`(?m)^--- (PASS|FAIL|SKIP): `)
+	// Node's own runner, and TAP.
+	nodeTotal = regexp.MustCompile(`(?m)^(?:#|ℹ) (pass|fail|skipped|skip) +(\d+)\s*$`)
+	// The totals of cargo, Jest and Vitest, pytest, and Mocha.
+	totalLine = regexp.MustCompile(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
+	total     = regexp.MustCompile(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
+	colour    = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	// What go test -v says of tests that are going well.
+	chatter = regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
+)
+
+// count reads a test runner's output. It returns nil for one that it does not know.
+func count(output string) *counts {
+	var c counts
+	known := false
+	add := func(word, number string) {
+		n, _ := strconv.Atoi(number)
+		switch known = true; word {
+		case "PASS", "pass", "passed", "passing":
+			c.Pass += n
+		case "FAIL", "fail", "failed", "failing", "error", "errors":
+			c.Fail += n
+		default:
+			c.Skip += n
+		}
+	}
+	output = colour.ReplaceAllString(output, "")
+	for _, m := range goResult.FindAllStringSubmatch(output, -1) {
+		add(m[1], "1")
+	}
+	for _, m := range nodeTotal.FindAllStringSubmatch(output, -1) {
+		add(m[1], m[2])
+	}
+	for _, line := range totalLine.FindAllString(output, -1) {
+		for _, m := range total.FindAllStringSubmatch(line, -1) {
+			add(m[2], m[1])
+		}
+	}
+	if !known {
+		return nil
+	}
+	return &c
+}
+
+// failures is as much of a failed run's output as a model needs.
+func failures(output string) string {
+	ends := workspace.Ends{Limit: 16 << 10}
+	_, _ = ends.Write(chatter.ReplaceAll(colour.ReplaceAll([]byte(output), nil), nil))
+	return ends.String()
+}

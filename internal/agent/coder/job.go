@@ -1,0 +1,91 @@
+package coder
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+
+	"reins/internal/core/run"
+)
+
+const finished = "finished"
+
+// job is an order, and the frames that have come of it.
+type job struct {
+	order
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	frames  []json.RawMessage
+	over    bool
+	changed chan struct{} // closed at each frame
+	asked   *question     // a job has at most one
+}
+
+type frame struct {
+	Seq         int    `json:"seq"`
+	Type        string `json:"type"`
+	TenantID    string `json:"tenantId"`
+	WorkspaceID string `json:"workspaceId"`
+	Payload     any    `json:"payload"`
+}
+
+// phase is a part of the work.
+type phase string
+
+const (
+	phaseContext  phase = "context"
+	phasePlan     phase = "plan"
+	phaseEdit     phase = "edit"
+	phaseValidate phase = "validate"
+	phaseDone     phase = "done"
+)
+
+// progress is the payload of a job.event.
+type progress struct {
+	JobID        string `json:"jobId"`
+	State        string `json:"state"`
+	Phase        phase  `json:"phase"`
+	Iteration    int    `json:"iteration"`
+	FilesRead    int    `json:"filesRead"`
+	FilesChanged int    `json:"filesChanged"`
+	ErrorCode    string `json:"errorCode,omitempty"`
+	ApprovalID   string `json:"approvalId,omitempty"`
+}
+
+// outcome is the payload of a job.result.
+type outcome struct {
+	JobID        string  `json:"jobId"`
+	Outcome      string  `json:"outcome"`
+	PRURL        string  `json:"prUrl,omitempty"`
+	Branch       string  `json:"branch,omitempty"`
+	CommitSHA    string  `json:"commitSha,omitempty"`
+	FilesChanged int     `json:"filesChangedCount"`
+	DiffSHA256   string  `json:"diffSha256,omitempty"`
+	Tests        *counts `json:"tests,omitempty"`
+}
+
+func (j *job) emit(kind string, payload any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.frames = append(j.frames, run.JSON(frame{len(j.frames) + 1, kind, j.TenantID, j.WorkspaceID, payload}))
+	j.over = kind == "job.result"
+	close(j.changed)
+	j.changed = make(chan struct{})
+}
+
+// since returns the frames after the first n, whether they are the last, and a
+// channel that is closed when there are more.
+func (j *job) since(n int) (frames []json.RawMessage, over bool, changed <-chan struct{}) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.frames[n:], j.over, j.changed
+}
+
+// state is finished, or else what is given.
+func (j *job) state(otherwise string) string {
+	if _, over, _ := j.since(0); over {
+		return finished
+	}
+	return otherwise
+}

@@ -1,0 +1,85 @@
+package coder
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"reins/internal/guard/bridge"
+	"reins/internal/host/workspace"
+)
+
+const (
+	maxListedFiles = 200
+	maxGuideBytes  = 16 << 10
+)
+
+// survey begins the branch, and returns the model's first message: the request,
+// with what a newcomer to the project would look at first.
+func (w *work) survey(ctx context.Context) (message string, err error) {
+	if w.facts, err = w.bridge.git(ctx, "branch", bridge.BranchRequest{}); err != nil {
+		return "", err
+	}
+	if w.Setup != "" {
+		if out, err := w.bridge.runOwn(ctx, w.Setup, true); err != nil {
+			return "", err
+		} else if out.ExitCode != 0 || out.TimedOut {
+			return "", fmt.Errorf("the set-up command exited with status %d", out.ExitCode)
+		}
+	}
+	top, _, err := w.bridge.List(ctx, ".", false)
+	if err != nil {
+		return "", err
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(top, func(e workspace.Entry) bool { return string(e.Path) == name })
+	}
+	read := func(name string) (text string) {
+		if has(name) {
+			text, _ = w.bridge.ReadText(workspace.Path(name)) // the model can do without
+		}
+		return text
+	}
+
+	var b strings.Builder
+	if all, more, err := w.bridge.List(ctx, ".", true); err == nil && !more && len(all) <= maxListedFiles {
+		top = slices.DeleteFunc(all, func(e workspace.Entry) bool { return e.IsDir })
+	}
+	b.WriteString("The repository has:\n")
+	for _, e := range top[:min(len(top), maxListedFiles)] {
+		b.WriteString(string(e.Path) + map[bool]string{true: "/"}[e.IsDir] + "\n")
+	}
+	for _, name := range []string{"AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md"} {
+		if guide := read(name); guide != "" {
+			fmt.Fprintf(&b, "\nIts %s says:\n%s\n", name, workspace.Excerpt(guide, maxGuideBytes))
+			break
+		}
+	}
+	if w.Test == "" {
+		w.Test = guessTest(has, read)
+	}
+	if w.Test != "" {
+		fmt.Fprintf(&b, "\nIts tests are run with `%s`.\n", w.Test)
+	}
+	return b.String() + "\nThe request:\n" + w.job.Request.Text, nil
+}
+
+// guessTest returns the line that usually runs the tests of such a project, or "".
+func guessTest(has func(string) bool, read func(string) string) string {
+	var node struct{ Scripts struct{ Test string } }
+	switch {
+	case has("go.mod"):
+		return "go test -v ./..."
+	case has("Cargo.toml"):
+		return "cargo test"
+	case json.Unmarshal([]byte(read("package.json")), &node) == nil && node.Scripts.Test != "" && !strings.Contains(node.Scripts.Test, "no test specified"):
+		return "npm test"
+	case slices.ContainsFunc([]string{"pyproject.toml", "pytest.ini", "setup.py", "tox.ini"}, has):
+		return "python3 -m pytest"
+	case strings.Contains("\n"+read("Makefile"), "\ntest:"):
+		return "make test"
+	}
+	return ""
+}

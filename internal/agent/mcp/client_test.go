@@ -1,0 +1,166 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"reins/internal/core/run"
+	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
+)
+
+func TestEveryTransportAndRevision(t *testing.T) {
+	t.Parallel()
+	for name, s := range map[string]run.MCPServer{
+		"stdio":           child(t),
+		"stdio, oldest":   child(t, "2024-11-05"),
+		"stdio, newest":   child(t, statelessVersion),
+		"http":            hosted(t, handler(counterpart(), nil)),
+		"http, older":     hosted(t, handler(counterpart("2025-03-26"), nil)),
+		"http, as JSON":   hosted(t, handler(counterpart(), &sdk.StreamableHTTPOptions{JSONResponse: true})),
+		"http, stateless": hosted(t, handler(counterpart(), &sdk.StreamableHTTPOptions{Stateless: true})),
+		"http, newest":    hosted(t, handler(counterpart(statelessVersion), &sdk.StreamableHTTPOptions{Stateless: true})),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := begin(t, newPool(t), agentWith(s))
+			expect.Equal(t, "warnings", r.warnings, "")
+			expect.Equal(t, "tools", r.names(), "s__ask s__began s__cancelled s__echo_it s__env s__exit s__grow s__hang")
+			expect.Equal(t, "echo", r.call("s__echo_it", "{\n\"text\": \"héllo\\n\"}"), `{"text":"héllo\n"}`)
+		})
+	}
+}
+
+func TestServersRequestsAndCancellation(t *testing.T) {
+	t.Parallel()
+	for name, s := range map[string]run.MCPServer{"stdio": child(t), "http": hosted(t, handler(counterpart(), nil))} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := begin(t, newPool(t), agentWith(s))
+			expect.Contains(t, r.call("s__ask", "{}"), "ping: <nil>", "only calls tools")
+			ctx, cancel := context.WithCancel(t.Context())
+			go func() {
+				r.call("s__began", "{}")
+				cancel()
+			}()
+			expect.Contains(t, r.callIn(ctx, "s__hang", "{}"), "may have had its effect")
+			expect.Equal(t, "the server's sign that it was told", r.call("s__cancelled", "{}"), "(no output)")
+		})
+	}
+}
+
+func TestCallTimesOut(t *testing.T) {
+	t.Parallel()
+	s := child(t)
+	s.Timeout = run.Duration(50 * time.Millisecond)
+	expect.Contains(t, begin(t, newPool(t), agentWith(s)).call("s__hang", "{}"), "timeout of 50ms", "may have had its effect")
+}
+
+func TestProgram(t *testing.T) {
+	t.Parallel()
+	s, p := child(t), newPool(t)
+	s.Env = map[string]string{"SERVERS_OWN": "1"}
+	r := begin(t, p, agentWith(s))
+	env := r.call("s__env", "{}")
+	expect.Contains(t, env, "SERVERS_OWN=1", "HOME="+p.Places.Default+"/.mcp/main/s\n")
+	expect.Lacks(t, env, "AGENTS_OWN")
+
+	r.call("s__grow", "{}")
+	reinstest.Until(t, "a run has the new tool", func() bool { return strings.Contains(begin(t, p, agentWith(s)).names(), "s__grown") })
+
+	expect.Contains(t, r.call("s__exit", "{}"), "status 3: out of cheese", "may have had its effect")
+	expect.Equal(t, "the next call", r.call("s__echo_it", "{}"), "{}")
+	expect.Contains(t, r.call("s__echo_it", `{"text":"`+strings.Repeat("x", maxInputBytes)+`"}`), "over the limit of 60 KiB")
+}
+
+func TestExpiredSessionIsReplaced(t *testing.T) {
+	t.Parallel()
+	q := &requests{Handler: handler(counterpart(), nil)}
+	s, p := hosted(t, q), newPool(t)
+	r := begin(t, p, agentWith(s))
+	q.replace(handler(counterpart(), nil))
+	expect.Equal(t, "echo", r.call("s__echo_it", "{}"), "{}")
+	before := q.count("DELETE")
+	p.Close()
+	expect.Equal(t, "sessions ended at the close", q.count("DELETE")-before, 1)
+}
+
+func TestBrokenStreamIsResumedAndNeverRepeated(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int64
+	server := counterpart()
+	q := &requests{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
+	add(server, "poll", func(_ context.Context, r *sdk.CallToolRequest) string {
+		if r.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{}); calls.Add(1) == 2 {
+			q.replace(handler(server, nil)) // which knows no session
+		}
+		return "at last"
+	})
+	s := hosted(t, q)
+	r := begin(t, newPool(t), agentWith(s))
+	expect.Equal(t, "result", r.call("s__poll", "{}"), "at last")
+	expect.Contains(t, r.call("s__poll", "{}"), "could not be resumed", "may have had its effect")
+	expect.Equal(t, "calls", calls.Load(), 2)
+}
+
+func TestFailuresNameTheirCause(t *testing.T) {
+	t.Parallel()
+	answering := func(status int, kind, body string) run.MCPServer {
+		return hosted(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", kind)
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, body)
+		}))
+	}
+	elsewhere := &requests{Handler: handler(counterpart(), nil)}
+	endless := `n=0; while read -r line; do case $line in *'"id"'*) n=$((n+1)); echo '{"id":'$n',"result":{"protocolVersion":"2025-06-18","nextCursor":"more"}}';; esac; done`
+	for want, s := range map[string]run.MCPServer{
+		"install it":               {Command: []string{"no-such-program"}, Sandbox: &run.Sandbox{Off: true}},
+		"status 2: no API key":     script("echo no API key >&2; exit 2"),
+		"over the limit of 16 MiB": script("head -c 17000000 /dev/zero; cat"),
+		"limit of 100 pages":       script(endless),
+		`revision "1999-01-01"`:    answering(200, "application/json", `{"id":"1","result":{"protocolVersion":"1999-01-01"}}`),
+		"token under headers":      answering(401, "text/plain", ""),
+		"older /sse kind":          answering(405, "text/plain", ""),
+		"HTTP 503: busy":           answering(503, "text/plain", "busy"),
+		"error -32000: no":         answering(400, "application/json", `{"jsonrpc":"2.0","error":{"code":-32000,"message":"no"}}`),
+		"is not MCP":               answering(200, "text/html", "<p>Welcome"),
+		"broke off":                answering(200, "text/event-stream", ": nothing\n\n"),
+		"not followed":             hosted(t, http.RedirectHandler(hosted(t, elsewhere).URL, http.StatusTemporaryRedirect)),
+		"EOF":                      hosted(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })),
+	} {
+		if s.URL != "" {
+			s.URL += "/secret-path"
+		}
+		_, _, err := newPool(t).Probe(t.Context(), agentWith(s), "s")
+		expect.Contains(t, fmt.Sprint(err), want)
+		expect.Lacks(t, fmt.Sprint(err), "secret-path")
+	}
+	expect.Equal(t, "requests to another host", elsewhere.count("POST"), 0)
+}
+
+func TestHeadersFollowARedirectOnTheSameHost(t *testing.T) {
+	t.Parallel()
+	mux, inner := http.NewServeMux(), handler(counterpart(), nil)
+	mux.Handle("/mcp", http.RedirectHandler("/mcp/", http.StatusTemporaryRedirect))
+	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, r *http.Request) {
+		expect.Equal(t, "token", r.Header.Get("Authorization"), "Bearer x")
+		if r.Header.Get(sessionHeader) != "" {
+			expect.Equal(t, "version", r.Header.Get(versionHeader), newestWithHandshake)
+		}
+		inner.ServeHTTP(w, r)
+	})
+	s := hosted(t, mux)
+	s.Headers, s.Tools = map[string]string{"authorization": "Bearer x\n"}, []string{"e*t", "typo"}
+	tools, faults, err := newPool(t).Probe(t.Context(), agentWith(s), "s")
+	expect.OK(t, err)
+	expect.Equal(t, "found", fmt.Sprint(tools, faults), `[s__echo_it s__exit] [it has no tool "typo"]`)
+}

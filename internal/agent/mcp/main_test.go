@@ -1,0 +1,206 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"reins/internal/agent/tool"
+	"reins/internal/core/run"
+	"reins/internal/host/sandbox"
+	"reins/internal/host/workspace"
+	"reins/internal/testkit/expect"
+)
+
+const serveFlag = "--serve-mcp"
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	if len(os.Args) >= 2 && os.Args[1] == serveFlag {
+		fmt.Println("a banner, which is not JSON")
+		s := counterpart(os.Args[2:]...)
+		if slices.Contains(os.Args, statelessVersion) {
+			s.AddReceivingMiddleware(noHandshake)
+		}
+		_ = s.Run(context.Background(), &sdk.StdioTransport{})
+		syscall.Exit(0)
+	}
+	os.Exit(m.Run())
+}
+
+func noHandshake(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
+		if method == methodInitialize {
+			return nil, errors.ErrUnsupported
+		}
+		return next(ctx, method, r)
+	}
+}
+
+func add(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
+	const input = `{"type":"object","properties":{"text":{"type":"string","x-mcp-header":"Text"}}}`
+	s.AddTool(&sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: do(ctx, r)}}}, nil
+	})
+}
+
+// counterpart is a server of the official SDK, which lists two tools to a page.
+func counterpart(versions ...string) *sdk.Server {
+	if len(versions) == 0 {
+		versions = nil
+	}
+	s := sdk.NewServer(&sdk.Implementation{Name: "counterpart", Version: "1"}, &sdk.ServerOptions{PageSize: 2, SupportedProtocolVersions: versions})
+	began, cancelled := make(chan struct{}), make(chan struct{})
+	for name, do := range map[string]func(context.Context, *sdk.CallToolRequest) string{
+		"echo.it": func(_ context.Context, r *sdk.CallToolRequest) string { return string(r.Params.Arguments) },
+		"env":     func(context.Context, *sdk.CallToolRequest) string { return strings.Join(os.Environ(), "\n") },
+		"exit": func(context.Context, *sdk.CallToolRequest) string {
+			fmt.Fprintln(os.Stderr, "out of cheese")
+			syscall.Exit(3)
+			return ""
+		},
+		"hang": func(ctx context.Context, _ *sdk.CallToolRequest) string {
+			close(began)
+			<-ctx.Done()
+			close(cancelled)
+			return ""
+		},
+		"began":     func(context.Context, *sdk.CallToolRequest) string { <-began; return "" },
+		"cancelled": func(context.Context, *sdk.CallToolRequest) string { <-cancelled; return "" },
+		"ask": func(ctx context.Context, r *sdk.CallToolRequest) string {
+			_, err := r.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers still do
+			return fmt.Sprint("ping: ", r.Session.Ping(ctx, nil), ", roots: ", err)
+		},
+		"grow": func(context.Context, *sdk.CallToolRequest) string {
+			add(s, "grown", nil)
+			return ""
+		},
+	} {
+		add(s, name, do)
+	}
+	return s
+}
+
+// child is the counterpart as a program. The sandbox has tests of its own.
+func child(t *testing.T, versions ...string) run.MCPServer {
+	self, err := os.Executable()
+	expect.OK(t, err)
+	return run.MCPServer{Command: append([]string{self, serveFlag}, versions...), Sandbox: &run.Sandbox{Off: true}}
+}
+
+func script(text string) run.MCPServer {
+	return run.MCPServer{Command: workspace.Line(text), Sandbox: &run.Sandbox{Off: true}}
+}
+
+func handler(s *sdk.Server, opts *sdk.StreamableHTTPOptions) http.Handler {
+	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s }, opts)
+}
+
+func hosted(t *testing.T, h http.Handler) run.MCPServer {
+	server := httptest.NewServer(h)
+	t.Cleanup(server.Close)
+	return run.MCPServer{URL: server.URL + "/mcp"}
+}
+
+// newPool must come after the servers, so that it is closed before them.
+func newPool(t *testing.T) *Pool {
+	p := &Pool{Places: workspace.Places{Default: t.TempDir()}, PIDDir: t.TempDir(), Version: "test", Log: slog.New(slog.DiscardHandler)}
+	t.Cleanup(p.Close)
+	return p
+}
+
+// trial is a run, as far as a Pool sees one.
+type trial struct {
+	run.Journal
+	tool.Kit
+	t        *testing.T
+	end      context.CancelFunc
+	warnings string
+}
+
+func (r *trial) Record(_ context.Context, step run.Step) error {
+	for _, e := range step.Events {
+		r.warnings += string(e.Data)
+	}
+	return nil
+}
+
+func agentWith(s run.MCPServer) run.Agent {
+	return run.Agent{ID: "main", Env: map[string]string{"AGENTS_OWN": "1"}, MCP: map[string]run.MCPServer{"s": s}}
+}
+
+func begin(t *testing.T, p *Pool, a run.Agent) *trial {
+	t.Helper()
+	ctx, end := context.WithCancel(t.Context())
+	r := &trial{t: t, end: end}
+	var err error
+	r.Kit, err = p.Kit(ctx, run.Task{Agent: a, Journal: r})
+	expect.OK(t, err)
+	return r
+}
+
+func (r *trial) names() (all string) {
+	for _, t := range r.Tools {
+		all += t.Name + " "
+	}
+	return strings.TrimSpace(all)
+}
+
+func (r *trial) call(name, input string) string { return r.callIn(r.t.Context(), name, input) }
+
+func (r *trial) callIn(ctx context.Context, name, input string) (text string) {
+	for _, t := range r.Tools {
+		if t.Name != name {
+			continue
+		}
+		plan, err := t.Plan(json.RawMessage(input))
+		if err == nil {
+			text, err = plan.Do(ctx)
+		}
+		if err != nil {
+			return "Error: " + err.Error()
+		}
+		return text
+	}
+	r.t.Errorf("there is no tool %s among %q; warnings: %s", name, r.names(), r.warnings)
+	return ""
+}
+
+// requests notes the methods of HTTP requests.
+type requests struct {
+	http.Handler
+	mu   sync.Mutex
+	seen string
+}
+
+func (q *requests) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	q.mu.Lock()
+	q.seen += r.Method + " "
+	h := q.Handler
+	q.mu.Unlock()
+	h.ServeHTTP(w, r)
+}
+
+func (q *requests) count(method string) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return strings.Count(q.seen, method)
+}
+
+func (q *requests) replace(h http.Handler) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.Handler = h
+}

@@ -1,0 +1,105 @@
+package mcp
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/testkit/expect"
+)
+
+func TestSchemasBecomePortable(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ given, properties, rest string }{
+		{``, `{}`, ``},
+		{`{"type":"string","$schema":"x","not":{},"enum":[1]}`, `{}`, ``},
+		{`{"properties":{"a":{"type":"array"},"b":true},"required":["a","a","gone"]}`, `{"a":{"type":"array","items":{}},"b":{}}`, `,"required":["a"]`},
+		{`{"properties":{"a":{"type":"array","items":[{"type":"string"}]}}}`, `{"a":{"type":"array","items":{}}}`, ``},
+		{`{"properties":{"a":{"type":"int","required":true,"minimum":"1","maximum":9,"enum":[]}}}`, `{"a":{"maximum":9}}`, ``},
+		{`{"properties":{"a":{"type":["string","null"],"format":"uri","default":null}}}`, `{"a":{"type":["string","null"],"description":"(format: uri)"}}`, ``},
+		{
+			`{"oneOf":[{"properties":{"op":{"const":"get"},"id":{}},"required":["id"]},{"properties":{"op":{"const":"put"}}}]}`,
+			`{"id":{},"op":{"anyOf":[{"enum":["get"]},{"enum":["put"]}]}}`, ``,
+		},
+		{`{"allOf":[{"properties":{"a":{}}},{"properties":{"b":{}},"required":["a"]}]}`, `{"a":{},"b":{}}`, `,"required":["a"]`},
+		{
+			`{"$ref":"#/$defs/a.b~1c","$defs":{"a.b/c":{"properties":{"next":{"$ref":"#/$defs/a.b~1c"},"far":{"$ref":"other.json"}}}}}`,
+			`{"far":{},"next":{}}`, ``,
+		},
+		{`{"properties":{"$filter":{},"_filter":{},"ids[]":{}},"required":["ids[]"]}`, `{"_filter":{},"_filter_HASH":{},"ids__":{}}`, `,"required":["ids__"]`},
+	} {
+		got, _ := portable(gjson.Parse(c.given))
+		expect.Equal(t, c.given, regexp.MustCompile(`_[0-9a-f]{6}`).ReplaceAllString(string(got), "_HASH"), `{"type":"object","properties":`+c.properties+c.rest+`}`)
+	}
+}
+
+func TestLargeSchemasLoseDepthOrTheirTool(t *testing.T) {
+	t.Parallel()
+	var defs, wide []string
+	for i := range 30 {
+		defs = append(defs, fmt.Sprintf(`"d%d":{"properties":{"a":%[2]s,"b":%[2]s,"c":%[2]s,"d":%[2]s}}`, i, fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, i+1)))
+		wide = append(wide, fmt.Sprintf(`"p%d":{"description":%q}`, i, strings.Repeat("word ", 200)))
+	}
+	m := newMenu("s", gjson.Parse(fmt.Sprintf(`[{"name":"deep","inputSchema":{"$ref":"#/$defs/d0","$defs":{%s}}},{"name":"wide","inputSchema":{"properties":{%s}}},
+		{"name":"task","execution":{"taskSupport":"required"}}]`, strings.Join(defs, ","), strings.Join(wide, ","))).Array(), nil)
+	expect.Equal(t, "offers", len(m.offers), 1)
+	expect.Equal(t, "the second level", gjson.GetBytes(m.offers[0].Schema, "properties.a.properties.b").Exists(), true)
+	expect.Contains(t, fmt.Sprint(m.faults), "s__wide is left out")
+}
+
+func TestRenamedParametersGoBack(t *testing.T) {
+	t.Parallel()
+	o := newMenu("s", gjson.Parse(`[{"name":"t","inputSchema":{"properties":{"$top":{}}}}]`).Array(), nil).offers[0]
+	got, err := o.arguments(json.RawMessage(`{"_top": 12345678901234567890, "a": "<", "a": ">"}`))
+	expect.OK(t, err)
+	expect.Equal(t, "arguments", string(got), `{"$top":12345678901234567890,"a":">"}`)
+}
+
+func TestResultsBecomeText(t *testing.T) {
+	t.Parallel()
+	for given, want := range map[string]string{
+		`{}`:               "(no output)",
+		`{"isError":true}`: "Error: the tool failed, and gave no reason",
+		`{"isError":true,"content":[{"type":"text","text":"no"}]}`:                                   "Error: no",
+		`{"resultType":"input_required"}`:                                                            "Error: the tool wants to ask for more input, which Reins cannot give it",
+		`{"content":[{"type":"text","text":"a"},{"type":"image","mimeType":"x/y","data":"AAA="}]}`:   "a\n[image, x/y, 2 bytes: not shown]",
+		`{"content":[{"type":"resource_link","uri":"a:b","name":"n"}]}`:                              "[resource a:b n]",
+		`{"content":[{"type":"resource","resource":{"uri":"a:b","text":"hi"}}]}`:                     "[resource a:b]\nhi",
+		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"aGk="}}]}`:                   "[resource a:b]\nhi",
+		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"/w=="}}]}`:                   "[resource a:b, unknown type, 1 bytes: not shown]",
+		`{"structuredContent":{"a": 1}}`:                                                             `{"a":1}`,
+		`{"content":[{"type":"text","text":"[1]"}],"structuredContent":{"result":[1]}}`:              `[1]`,
+		`{"content":[{"type":"text","text":"Found"}],"structuredContent":{"rows":["first","last"]}}`: "Found\n" + `{"rows":["first","last"]}`,
+	} {
+		got, err := render(gjson.Parse(given))
+		if err != nil {
+			got = "Error: " + err.Error()
+		}
+		expect.Equal(t, given, got, want)
+	}
+	long, _ := render(gjson.Parse(`{"content":[{"type":"text","text":"` + strings.Repeat("word ", maxResultBytes/4) + `"}]}`))
+	expect.Equal(t, "a long result is cut", len(long) < maxResultBytes+100 && strings.HasSuffix(long, "limit of 1 MiB]"), true)
+}
+
+func FuzzServersAnswers(f *testing.F) {
+	long := strings.Repeat("n", 70)
+	f.Add(`{"result":{"tools":[{"name":"a.b"},{"name":"a/b"},{"name":"a_b"},{"name":"a_b"},{"name":"日本"},{"name":"中国"},{"name":"` + long + `1"},{"name":"` + long + `2"}]}}`)
+	f.Add(`[{"result":{"tools":[{"name":"t","inputSchema":{"properties":{"":{"$ref":"#"},"a":{"const":{},"allOf":[{"$ref":"#/properties/a"}]}}}}],"content":[{"type":"audio"}]}}]`)
+	valid := regexp.MustCompile(`^s__[a-zA-Z0-9_-]{1,61}$`)
+	f.Fuzz(func(t *testing.T, line string) {
+		for _, m := range parse([]byte(line)) {
+			result, seen := gjson.ParseBytes(m.Result), map[string]bool{}
+			_, _ = render(result)
+			for _, o := range newMenu("s", result.Get("tools").Array(), nil).offers {
+				if !valid.MatchString(o.Name) || seen[o.Name] || !json.Valid(o.Schema) || len(o.Schema) > maxSchemaBytes {
+					t.Errorf("%q: %s", o.Name, o.Schema)
+				}
+				seen[o.Name] = true
+			}
+		}
+	})
+}

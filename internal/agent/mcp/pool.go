@@ -1,0 +1,150 @@
+// Package mcp gives the built-in agent the tools of MCP servers, over stdio and
+// streamable HTTP.
+//
+// It has a client of its own, for tools alone, because linking that of
+// modelcontextprotocol/go-sdk v1.8.0 adds 1.9 MB to the stripped binary and
+// allocates 120 KB at every start, whether or not a server is configured. The
+// tests use the SDK's server as their counterpart.
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
+)
+
+const defaultIdle = 30 * time.Minute
+
+// Pool holds the connections to every agent's servers. Each is made for the
+// first run that needs it, and shared by the agent's runs from then on.
+type Pool struct {
+	Places workspace.Places
+	// PIDDir holds a file for each program, for clearing up after a crash.
+	PIDDir             string
+	Version, UserAgent string
+	Log                *slog.Logger
+	// Idle is how long a server is kept without a run; 30 minutes by default.
+	Idle time.Duration
+
+	mu      sync.Mutex
+	current map[key]*server
+	// open also has those whose settings are out of date, until their last run ends.
+	open    map[*server]bool
+	closing sync.WaitGroup
+}
+
+type key struct{ agent, name string }
+
+func (p *Pool) settingsOf(a run.Agent, name string) settings {
+	s := settings{MCPServer: a.MCP[name]}
+	if s.Command != nil {
+		s.shell = p.Places.Shell(p.Places.Server(a, name))
+	}
+	return s
+}
+
+func (p *Pool) newServer(a run.Agent, name string) *server {
+	s := &server{pool: p, key: key{a.ID, name}, settings: p.settingsOf(a, name)}
+	s.life, s.end = context.WithCancel(context.Background())
+	return s
+}
+
+// lease returns the named servers of an agent, and keeps them until ctx ends. It
+// lets go of those that the agent's settings no longer describe.
+func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers []*server) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for k, s := range p.current {
+		if k.agent == a.ID && !reflect.DeepEqual(s.settings, p.settingsOf(a, k.name)) {
+			if delete(p.current, k); s.users == 0 {
+				p.retire(s)
+			}
+		}
+	}
+	for _, name := range names {
+		s := p.current[key{a.ID, name}]
+		if s == nil {
+			if p.current == nil {
+				p.current, p.open = map[key]*server{}, map[*server]bool{}
+			}
+			s = p.newServer(a, name)
+			p.current[s.key], p.open[s] = s, true
+		}
+		s.users++
+		s.stopTimer()
+		context.AfterFunc(ctx, func() { p.release(s) })
+		servers = append(servers, s)
+	}
+	return servers
+}
+
+func (p *Pool) release(s *server) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.users--; s.users > 0 {
+		return
+	}
+	if p.current[s.key] != s {
+		p.retire(s)
+		return
+	}
+	var idle *time.Timer
+	idle = time.AfterFunc(cmp.Or(p.Idle, defaultIdle), func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if s.idle == idle {
+			p.retire(s)
+		}
+	})
+	s.idle = idle
+}
+
+func (s *server) stopTimer() {
+	if s.idle != nil {
+		s.idle.Stop()
+		s.idle = nil
+	}
+}
+
+// retire closes a server, if that has not been done. The caller holds p.mu.
+func (p *Pool) retire(s *server) {
+	if p.current[s.key] == s {
+		delete(p.current, s.key)
+	}
+	if s.stopTimer(); p.open[s] {
+		delete(p.open, s)
+		p.closing.Go(s.close)
+	}
+}
+
+// Close ends every connection and program. No run is under way.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	for s := range p.open {
+		p.retire(s)
+	}
+	p.mu.Unlock()
+	p.closing.Wait()
+}
+
+// Probe connects to one of an agent's servers apart from any run, and closes it
+// again. It returns the names of the tools that the agent would have, and what a
+// run would be warned of.
+func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, faults []string, err error) {
+	s := p.newServer(a, name)
+	defer s.close()
+	ready, err := s.ready(ctx, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, o := range ready.menu.offers {
+		tools = append(tools, o.Name)
+	}
+	return tools, ready.menu.faults, nil
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/tidwall/sjson"
+
+	"reins/client"
+	"reins/internal/core/run"
+)
+
+type agentsCmd struct {
+	List   agentsList   `cmd:"" default:"withargs" help:"List agents."`
+	Show   agentsShow   `cmd:"" help:"Show an agent's settings."`
+	Create agentsCreate `cmd:"" help:"Create an agent."`
+	Update agentsUpdate `cmd:"" help:"Change an agent that the config file does not declare."`
+	Delete agentsDelete `cmd:"" help:"Delete an agent."`
+	Secret agentsSecret `cmd:"" help:"Give a webhook or pull agent a new secret, and print it this once."`
+}
+
+type agentsList struct{ listFlags }
+
+func (l agentsList) Run(e *env, c *client.Client) error {
+	list, err := c.Agents(e.ctx, l.page())
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Agents, list.NextCursor, "no more agents", "ID\tRUNTIME\tMODEL\tCREDIT\tKEPT IN\tNAME", func(a client.Agent) []string {
+			score := "unrated"
+			if a.Credit != nil {
+				score = strconv.Itoa(a.Credit.Score) + " " + a.Credit.Rating
+			}
+			return []string{a.ID, a.Runtime, a.Model, score, cmp.Or(a.DeclaredIn, "the database"), a.Name}
+		})
+	})
+}
+
+type agentsShow struct {
+	ID string `arg:"" help:"The agent's id."`
+}
+
+func (s agentsShow) Run(e *env, c *client.Client) error { return e.showAgent(c.Agent(e.ctx, s.ID)) }
+
+func (e *env) showAgent(a client.Agent, err error) error {
+	if err != nil {
+		return err
+	}
+	text, err := yaml.JSONToYAML(run.JSON(a))
+	return cmp.Or(err, e.show(a, func() { e.printf("%s", text) }))
+}
+
+type agentsCreate struct {
+	agentsShow
+	Settings []string `arg:"" optional:"" help:"Settings as in reins.yaml, such as model=small budget.turns=20." name:"key=value"`
+}
+
+func (x agentsCreate) Run(e *env, c *client.Client) error {
+	settings, err := patchOf[client.Agent](x.Settings)
+	if err != nil {
+		return err
+	}
+	a := client.Agent{ID: x.ID}
+	if err := run.DecodeStrict(settings, &a); err != nil {
+		return usageError{err}
+	}
+	return e.showAgent(c.CreateAgent(e.ctx, a))
+}
+
+type agentsUpdate struct {
+	agentsShow
+	Settings []string `arg:"" help:"Settings as in reins.yaml, such as model=small; key= clears one." name:"key=value"`
+}
+
+func (u agentsUpdate) Run(e *env, c *client.Client) error {
+	patch, err := patchOf[client.Agent](u.Settings)
+	if err != nil {
+		return err
+	}
+	return e.showAgent(c.UpdateAgent(e.ctx, u.ID, patch))
+}
+
+type agentsDelete agentsShow
+
+func (d agentsDelete) Run(e *env, c *client.Client) error { return c.DeleteAgent(e.ctx, d.ID) }
+
+type agentsSecret struct {
+	agentsShow
+	ConnectToken bool `help:"Print it as a connect token, for a pull worker."`
+}
+
+func (x agentsSecret) Run(e *env, c *client.Client) error {
+	s, err := c.RotateSecret(e.ctx, x.ID)
+	if err != nil {
+		return err
+	}
+	return e.show(s, func() {
+		e.printf("%s\n", map[bool]string{false: s.Secret, true: s.ConnectToken}[x.ConnectToken])
+		e.sayf("keep this now: it cannot be shown again, and any earlier secret has stopped working")
+	})
+}
+
+// patchOf makes a merge patch to a T of key=value arguments. A value is JSON if
+// its field takes it so, and otherwise text: a name may be 2024.
+func patchOf[T any](settings []string) (patch json.RawMessage, err error) {
+	patch = json.RawMessage("{}")
+	for _, setting := range settings {
+		key, text, ok := strings.Cut(setting, "=")
+		if key == "workspace" && text != "" {
+			text, _ = filepath.Abs(text)
+		}
+		value := []byte(cmp.Or(text, "null"))
+		if alone, _ := sjson.SetRawBytes(nil, key, value); !json.Valid(value) || json.Unmarshal(alone, new(T)) != nil {
+			value = run.JSON(text)
+		}
+		if patch, err = sjson.SetRawBytes(patch, key, value); err != nil || !ok {
+			return nil, usagef("%q is not a setting: write key=value", setting)
+		}
+	}
+	return patch, nil
+}

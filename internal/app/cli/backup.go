@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"reins/internal/app"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/core/store"
+)
+
+type backupCmd struct {
+	File string `arg:"" help:"The file to write, which must not exist."`
+}
+
+func (b backupCmd) Run(e *env) error {
+	if b.File == "-" || b.File == "" {
+		return usagef("a backup is written to a file: name one, such as reins.backup")
+	}
+	c, err := e.storage()
+	if err != nil {
+		return err
+	}
+	backup, err := store.WriteBackup(e.ctx, app.Database(c), b.File, e.secretKey(c), e.tally("copying"))
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("%w: choose another name, since a backup replaces nothing", err)
+	case errors.Is(err, store.ErrUnused):
+		return fmt.Errorf("%w: name the gateway's --config or --data-dir", err)
+	case err != nil:
+		return fmt.Errorf("no backup was written: %w", err)
+	}
+	report := reportOf(backup)
+	report.File = b.File
+	report.Notes = []string{"It holds the database alone. Keep copies of the config, of agents' workspaces, and of the rest of " + string(c.DataDir) + ", above all secret_key."}
+	return e.showCopy(report, "Wrote "+b.File)
+}
+
+type restoreCmd struct {
+	File   string `arg:"" help:"A file that reins backup wrote."`
+	DryRun bool   `help:"Check that the file is whole, and change nothing."`
+}
+
+func (r restoreCmd) Run(e *env) error {
+	backup, err := store.CheckBackup(e.ctx, r.File, e.tally("checking"))
+	if err != nil {
+		return err
+	}
+	report := reportOf(backup)
+	if report.File = r.File; r.DryRun {
+		return e.showCopy(report, "The backup of "+when(backup.TakenAt)+" is whole")
+	}
+	c, err := e.storage()
+	if err != nil {
+		return err
+	}
+	release, err := lockSoon(c.DataDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, err = store.Copy(e.ctx, store.Options{File: r.File}, app.Database(c), e.tally("restoring"))
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("%w, and a restore replaces nothing: move %s* out of the folder, or choose another with --data-dir", err, datadir.Database)
+	case errors.Is(err, store.ErrUsed):
+		return fmt.Errorf("%w: %s", err, newDatabase)
+	case err != nil:
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	if backup.NeedsOtherKey(e.secretKey(c)) {
+		report.Notes = append(report.Notes, "Its webhook secrets and runners need the secret_key that it was taken under, and this installation is not known to have that. "+
+			"Set it in the config, or copy the file to "+c.DataDir.Path(datadir.SecretKey)+". Without it, make each secret and add each runner again.")
+	}
+	report.Notes = append(report.Notes, "Workspaces, the token and channels' folders are not in a backup: put them back, make sure that the old gateway is stopped, and run `reins serve`.")
+	return e.showCopy(report, "Restored the backup of "+when(backup.TakenAt))
+}
+
+const newDatabase = "make an empty database with CREATE DATABASE, and name that in the config"
+
+type databaseCmd struct {
+	Move databaseMove `cmd:"" help:"Copy the data folder's SQLite database to the PostgreSQL one that the config names, with the gateway stopped."`
+}
+
+type databaseMove struct{}
+
+func (databaseMove) Run(e *env) error {
+	c, err := e.storage()
+	if err != nil {
+		return err
+	}
+	if c.Database == "" {
+		return usagef("say where to: put `database: postgres://user:password@host/name` in %s, and do not start the gateway until the move is done", cmp.Or(c.File, c.DataDir.Path(config.FileName)))
+	}
+	file := c.DataDir.Path(datadir.Database)
+	if !c.DataDir.Has(datadir.Database) {
+		return fmt.Errorf("there is no %s to move: name the gateway's --data-dir, unless it has moved already", file)
+	}
+	release, err := lockSoon(c.DataDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	copied, err := store.Copy(e.ctx, store.Options{File: file}, app.Database(c), e.tally("copying"))
+	if errors.Is(err, store.ErrUsed) {
+		return fmt.Errorf("%w: %s", err, newDatabase)
+	} else if err != nil {
+		return fmt.Errorf("nothing was moved: %w", err)
+	}
+	// Under its own name, a start without the config would do its open runs again.
+	report := reportOf(store.Backup{Copied: copied})
+	report.File = file + ".moved-" + time.Now().Format("20060102-150405")
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		if err := os.Rename(file+suffix, report.File+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the data is in PostgreSQL, but the SQLite file keeps its name: move it away yourself (%w)", err)
+		}
+	}
+	report.Notes = []string{
+		"The SQLite file is now " + report.File + ". Delete it once `reins serve` has shown that all is well.",
+		"Keep the data folder: secret_key, the token, workspaces and channels' folders stay there.",
+	}
+	return e.showCopy(report, "Moved to PostgreSQL")
+}
+
+// onThisMachine refuses what would mislead a command that goes to the files and
+// the database itself.
+func (e *env) onThisMachine() error {
+	if e.url != "" {
+		return usagef("this command works on the gateway's own machine, and not through a URL: leave out --url, or unset REINS_URL")
+	}
+	return nil
+}
+
+// storage reads only where the data is, so that a scheduled backup needs none of
+// the gateway's other variables.
+func (e *env) storage() (*config.Config, error) {
+	if err := e.onThisMachine(); err != nil {
+		return nil, err
+	}
+	c, err := config.Part(e.source, "database")
+	if err == nil && c.Stray {
+		err = errStray(c)
+	}
+	return c, err
+}
+
+// errStray is for a config that could send data and keys anywhere, and that nobody chose.
+func errStray(c *config.Config) error {
+	return usagef("%s is read only because it is in this folder. If you trust it, add --config %s", c.File, config.FileName)
+}
+
+// secretKey returns "" if the key is not to be had in this shell.
+func (e *env) secretKey(c *config.Config) string {
+	named, err := config.Part(e.source, "secret_key")
+	if err != nil {
+		return ""
+	}
+	kept, _ := c.DataDir.Read(datadir.SecretKey)
+	return cmp.Or(named.SecretKey, kept)
+}
+
+// tally says every few seconds how far a copy has come.
+func (e *env) tally(doing string) store.Tally {
+	const every = 2 * time.Second
+	rows, due := 0, time.Now().Add(every)
+	return func(table string) {
+		if rows++; time.Now().After(due) {
+			e.sayf("%s %s; %d rows so far", doing, table, rows)
+			due = time.Now().Add(every)
+		}
+	}
+}
+
+type copyReport struct {
+	File    string           `json:"file"`
+	TakenAt time.Time        `json:"taken_at,omitzero"`
+	Format  int              `json:"format"`
+	Rows    map[string]int64 `json:"rows"`
+	Notes   []string         `json:"notes"`
+}
+
+func reportOf(b store.Backup) copyReport {
+	return copyReport{TakenAt: b.TakenAt.UTC(), Format: b.Format, Rows: b.Rows, Notes: []string{}}
+}
+
+func (e *env) showCopy(r copyReport, done string) error {
+	return e.show(r, func() {
+		e.printf("%s. Runs: %d, of which %d open. Sessions: %d. Audit entries: %d.\n", done, r.Rows["runs"], r.Rows["queue"], r.Rows["sessions"], r.Rows["audit"])
+		for _, note := range r.Notes {
+			e.printf("%s\n", note)
+		}
+	})
+}

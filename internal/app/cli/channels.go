@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+type channelsCmd struct {
+	Status     channelsStatus     `cmd:"" default:"withargs" aliases:"list" help:"Show each channel's state, why it is not connected, and what it ignored."`
+	Show       channelsShow       `cmd:"" help:"Show one channel."`
+	Login      channelsLogin      `cmd:"" help:"Link a WhatsApp account by QR code."`
+	Logout     channelsLogout     `cmd:"" help:"Unlink the WhatsApp account."`
+	Pairings   channelsPairings   `cmd:"" help:"List the strangers who have asked to talk, and those admitted."`
+	Pair       channelsPair       `cmd:"" help:"Admit whoever has a pairing code."`
+	Unpair     channelsUnpair     `cmd:"" help:"Drop a request, or shut out somebody who was admitted."`
+	Send       channelsSend       `cmd:"" help:"Send a message to a chat."`
+	Deliveries channelsDeliveries `cmd:"" help:"List the messages that have not arrived."`
+	Retry      channelsRetry      `cmd:"" help:"Send a failed or unknown delivery again."`
+	Discard    channelsDiscard    `cmd:"" help:"Take a failed or unknown delivery off the list."`
+}
+
+type channelsStatus struct{}
+
+func (channelsStatus) Run(e *env, c *client.Client) error {
+	list, err := c.Channels(e.ctx)
+	if err != nil {
+		return err
+	}
+	var used []client.Channel
+	var ignored [][]string
+	for _, ch := range list.Channels {
+		if ch.State != "off" || ch.Pending+ch.Failed+ch.Unknown > 0 {
+			used = append(used, ch)
+		}
+		for _, i := range ch.Ignored {
+			ignored = append(ignored, []string{ch.Name, strconv.Itoa(i.Count), i.Reason, i.Last})
+		}
+	}
+	return e.show(list, func() {
+		table(e, used, "", "no channel is configured: add one under channels in reins.yaml", "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tCAUSE", func(ch client.Channel) []string {
+			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), cause(ch)}
+		})
+		if len(ignored) > 0 {
+			e.printf("\n")
+			table(e, ignored, "", "", "CHANNEL\tIGNORED\tREASON\tLATEST ID", func(row []string) []string { return row })
+		}
+	})
+}
+
+func cause(ch client.Channel) string {
+	if ch.State == "off" {
+		return "channels." + ch.Name + " in reins.yaml is missing, empty or not enabled"
+	}
+	return ch.Error
+}
+
+type channelsShow struct {
+	Channel string `arg:"" help:"The channel, such as telegram."`
+}
+
+func (s channelsShow) Run(e *env, c *client.Client) error {
+	name, _ := session.ParseChannel(s.Channel)
+	list, err := c.Channels(e.ctx)
+	for _, ch := range list.Channels {
+		if ch.Name != string(name) {
+			continue
+		}
+		var ignored []string
+		for _, i := range ch.Ignored {
+			ignored = append(ignored, fmt.Sprintf("%d: %s (latest: %s)", i.Count, i.Reason, cmp.Or(i.Last, "-")))
+		}
+		return e.show(ch, func() {
+			e.fields("channel", ch.Name, "state", ch.State, "cause", cause(ch), "since", when(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
+				"last in", when(ch.LastReceivedAt), "last out", when(ch.LastSentAt),
+				"deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", ch.Pending, ch.Failed, ch.Unknown), "ignored", strings.Join(ignored, "\n"))
+		})
+	}
+	return cmp.Or(err, usagef("%.40q is not a chat service: use %s", s.Channel, run.Choices(session.Deliverable)))
+}
+
+type channelsLogin struct {
+	Channel string `arg:"" default:"whatsapp" help:"The channel. Default: whatsapp."`
+}
+
+func (l channelsLogin) Run(e *env, c *client.Client) error {
+	login, err := c.StartLogin(e.ctx, l.Channel)
+	for shown := ""; err == nil && login.State == "waiting"; login, err = c.Login(e.ctx, l.Channel) {
+		if login.Code != shown {
+			shown = login.Code
+			if err := e.show(login, func() { e.printQR(login.QR) }); err != nil {
+				return err
+			}
+			e.sayf("on the phone, open Settings, Linked devices, Link a device, and scan the latest code")
+		}
+		select {
+		case <-e.ctx.Done():
+			return context.Cause(e.ctx)
+		case <-time.After(300 * time.Millisecond):
+		}
+	}
+	if err != nil || login.State != "linked" {
+		return cmp.Or(err, errors.New(cmp.Or(login.Error, "the login was given up: try again")))
+	}
+	return e.show(login, func() { e.printf("%s is linked\n", l.Channel) })
+}
+
+// printQR draws two rows of a code in each line. A terminal is told to show it
+// dark on light, as a scanner needs, whatever its own colours.
+func (e *env) printQR(rows []string) {
+	const margin = 4
+	dark := func(x, y int) int {
+		if y >= 0 && y < len(rows) && x >= 0 && x < len(rows[y]) && rows[y][x] == '1' {
+			return 1
+		}
+		return 0
+	}
+	out, begin, end := e.stdout, "", ""
+	if isTerminal(os.Stdout) {
+		out, begin, end = os.Stdout, "\x1b[30;107m", "\x1b[0m"
+	}
+	for y := -margin; y < len(rows)+margin; y += 2 {
+		line := begin
+		for x := -margin; x < len(rows)+margin; x++ {
+			line += []string{" ", "▀", "▄", "█"}[dark(x, y)+2*dark(x, y+1)]
+		}
+		_, _ = fmt.Fprintln(out, line+end)
+	}
+}
+
+type channelsLogout channelsLogin
+
+func (l channelsLogout) Run(e *env, c *client.Client) error { return c.Logout(e.ctx, l.Channel) }
+
+type channelsPairings struct{ listFlags }
+
+func (l channelsPairings) Run(e *env, c *client.Client) error {
+	list, err := c.Pairings(e.ctx, l.page())
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Pairings, list.NextCursor, "no stranger has asked to talk", "CODE\tCHANNEL\tPERSON\tNAME\tSTATE\tASKED", func(p client.Pairing) []string {
+			return []string{p.Code, p.Channel, p.Person, p.Name, map[bool]string{false: "waiting", true: "admitted"}[p.Admitted], when(p.CreatedAt)}
+		})
+	})
+}
+
+type channelsPair struct {
+	Code string `arg:"" help:"The pairing code."`
+}
+
+func (x channelsPair) Run(e *env, c *client.Client) error {
+	p, err := c.Pair(e.ctx, x.Code)
+	if err != nil {
+		return err
+	}
+	return e.show(p, func() {
+		e.printf("%s may now talk on %s\n", p.Person, p.Channel)
+		e.sayf("they are a guest, with no tools; if this is you, set channels.%s.owner to %q", p.Channel, p.Person)
+	})
+}
+
+type channelsUnpair channelsPair
+
+func (x channelsUnpair) Run(e *env, c *client.Client) error { return c.Unpair(e.ctx, x.Code) }

@@ -1,0 +1,159 @@
+// Package cli is the reins command: it parses arguments, calls the gateway
+// through package client, and prints.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"reins/client"
+	"reins/internal/app/config"
+)
+
+// The exit statuses beside 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type commands struct {
+	Config  string `help:"Config file. Default: $$REINS_CONFIG, ./reins.yaml, or reins.yaml in the data folder." placeholder:"FILE"`
+	DataDir string `help:"Data folder. Default: $$REINS_DATA_DIR, the config's data_dir, or ~/.reins." placeholder:"DIR"`
+	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL" placeholder:"URL"`
+	JSON    bool   `help:"Print JSON, for scripts."`
+
+	Init    initCmd    `cmd:"" group:"Start" help:"Write a first config, from a few questions or flags."`
+	Import  importCmd  `cmd:"" group:"Start" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
+	Doctor  doctorCmd  `cmd:"" group:"Start" help:"Check the installation, and say how to mend each fault."`
+	Serve   serveCmd   `cmd:"" group:"Start" help:"Run the gateway."`
+	Console consoleCmd `cmd:"" group:"Start" help:"Print a link that opens the web console once."`
+
+	Run       runCmd       `cmd:"" group:"Work" help:"Send a message to an agent and print the reply."`
+	Runs      runsCmd      `cmd:"" group:"Work" help:"List, show, follow, cancel and judge runs."`
+	Sessions  sessionsCmd  `cmd:"" group:"Work" help:"List, read and reset conversations."`
+	Approvals approvalsCmd `cmd:"" group:"Work" help:"List and decide what agents ask to do."`
+	Cron      cronCmd      `cmd:"" group:"Work" help:"List, add and run schedules."`
+
+	Agents   agentsCmd   `cmd:"" group:"Set up" help:"List and edit agents."`
+	Channels channelsCmd `cmd:"" group:"Set up" help:"Show chat channels, admit people, and send messages."`
+	Runners  runnersCmd  `cmd:"" group:"Set up" help:"Add and list the machines that host agents, or be one."`
+	Tokens   tokensCmd   `cmd:"" group:"Set up" help:"List, create and revoke API tokens."`
+
+	Usage    usageCmd    `cmd:"" group:"Look after" help:"Show spending by day, agent and model."`
+	Audit    auditCmd    `cmd:"" group:"Look after" help:"List and verify the guard's decisions."`
+	Nodes    nodesCmd    `cmd:"" group:"Look after" help:"List the gateways that share the database."`
+	Backup   backupCmd   `cmd:"" group:"Look after" help:"Write a consistent copy of the database, even while it is in use."`
+	Restore  restoreCmd  `cmd:"" group:"Look after" help:"Fill an empty installation from a backup."`
+	Database databaseCmd `cmd:"" group:"Look after" help:"Move from SQLite to PostgreSQL."`
+
+	Coder      coderCmd      `cmd:"" group:"Other" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
+	Completion completionCmd `cmd:"" group:"Other" help:"Print a script that completes commands in bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" group:"Other" help:"Print the version."`
+}
+
+// env is what every command is given.
+type env struct {
+	// ctx ends at the first SIGINT or SIGTERM; the second ends the process.
+	ctx    context.Context
+	source config.Source
+	url    string
+	json   bool
+	stdin  *os.File
+	stdout io.Writer
+	stderr io.Writer
+	local  *localGateway
+}
+
+// usageError is a fault in how a command was called.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// Main runs the command in os.Args, and returns its exit status.
+func Main() int {
+	var cmds commands
+	parser := kong.Must(&cmds, kong.Name("reins"), kong.Description("Reins is a self-hosted gateway for AI agents."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	args := os.Args[1:]
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(1, len(args)):], "--help")
+	} else if args[0] == "--version" {
+		args = []string{"version"}
+	} else if args[0] == completeWord {
+		for _, choice := range complete(parser.Model.Node, args[1:]) {
+			fmt.Println(choice)
+		}
+		return 0
+	}
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		command := parser.Model.Node
+		if e, ok := errors.AsType[*kong.ParseError](err); ok && e.Context.Selected() != nil {
+			command = e.Context.Selected()
+		}
+		fmt.Fprintf(os.Stderr, "reins: %v\nUsage: %s\nAdd --help to see more.\n", err, strings.Join(strings.Fields("reins "+command.Summary()), " "))
+		return exitUsage
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	stdout := &checked{Writer: forTerminal(os.Stdout)}
+	e := &env{
+		ctx: ctx, source: config.Source{File: cmds.Config, DataDir: cmds.DataDir, Env: os.LookupEnv}, url: cmds.URL, json: cmds.JSON,
+		stdin: os.Stdin, stdout: stdout, stderr: forTerminal(os.Stderr),
+	}
+	// A command that takes a client is connected first.
+	err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e))
+	if err = errors.Join(cmp.Or(err, stdout.err), e.local.stop()); err == nil {
+		return 0
+	}
+	e.sayf("%v", err)
+	refusal, _ := errors.AsType[*client.Error](err)
+	if _, usage := errors.AsType[usageError](err); usage || refusal != nil && (refusal.Code == "invalid" || refusal.Code == "too_large") {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// sayf tells the person something, apart from the command's output.
+func (e *env) sayf(format string, args ...any) {
+	_, _ = fmt.Fprintf(e.stderr, "reins: "+format+"\n", args...)
+}
+
+func (e *env) printf(format string, args ...any) { _, _ = fmt.Fprintf(e.stdout, format, args...) }
+
+type versionCmd struct{}
+
+func (versionCmd) Run(e *env) error {
+	info := struct {
+		Version  string `json:"version"`
+		Go       string `json:"go"`
+		Platform string `json:"platform"`
+	}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	return e.show(info, func() { e.printf("reins %s (%s, %s)\n", info.Version, info.Go, info.Platform) })
+}
+
+// release is set by deploy/release.
+var release string
+
+// version is the release's, or else what the go command stamped from the repository's tags.
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}

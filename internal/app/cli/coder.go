@@ -1,0 +1,22 @@
+package cli
+
+import (
+	"log/slog"
+	"os"
+
+	"reins/internal/agent/coder"
+)
+
+type coderCmd struct {
+	Test       string `help:"The line that runs the project's tests. Default: guessed from its files." placeholder:"LINE"`
+	Setup      string `help:"A line to run first on each new branch, such as npm ci." placeholder:"LINE"`
+	Attempts   int    `help:"How often the tests may fail before the job does." default:"3"`
+	ReviewPlan bool   `help:"Write a plan first, and put it to policy as FOLLOW_PLAN."`
+}
+
+func (c coderCmd) Run(e *env) error {
+	return coder.Serve(e.ctx, coder.Options{
+		Test: c.Test, Setup: c.Setup, Attempts: c.Attempts, ReviewPlan: c.ReviewPlan,
+		Getenv: os.Getenv, UserAgent: "Reins/" + version(), Log: slog.New(slog.NewTextHandler(e.stderr, nil)),
+	})
+}

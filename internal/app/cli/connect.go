@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"reins/client"
+	"reins/internal/app"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+)
+
+const (
+	// patience outlasts a gateway's drain and restart.
+	patience = 30 * time.Second
+	// takeOverAfter leaves a gateway that went away the time to come back,
+	// before a command takes its data folder.
+	takeOverAfter = 3 * time.Second
+)
+
+// connect returns a client of the gateway at --url, or else of the one on the
+// data folder. Where that has none, it starts one for this command.
+func (e *env) connect() (*client.Client, error) {
+	token, _ := e.source.Env("REINS_TOKEN")
+	if e.url != "" {
+		u, err := url.Parse(e.url)
+		if err != nil || u.Host == "" {
+			return nil, usagef("%q is not a gateway's URL: write one like http://127.0.0.1:18789", e.url)
+		}
+		u.Scheme = strings.Replace(u.Scheme, "ws", "http", 1)
+		// This machine's token is for this machine's gateway.
+		if token == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
+			if c, err := config.Locate(e.source); err == nil {
+				token = tokenOf(c)
+			}
+		}
+		if token == "" {
+			return nil, usagef("set REINS_TOKEN to a token of the gateway at %s", u.Host)
+		}
+		return client.New(u.String(), strings.TrimSpace(token)), nil
+	}
+
+	c, err := config.Locate(e.source)
+	if err != nil {
+		return nil, err
+	}
+	e.local = &localGateway{env: e, dir: c.DataDir}
+	address, err := e.local.find(false)
+	return &client.Client{URL: address, Token: tokenOf(c), HTTP: &http.Client{Transport: e.local}, Patience: patience}, err
+}
+
+func tokenOf(c *config.Config) string {
+	kept, _ := c.DataDir.Read(datadir.Token)
+	return cmp.Or(c.Auth.Token, kept)
+}
+
+// localGateway carries requests to whichever process has the data folder, which
+// can change while a command runs, and may be this one.
+type localGateway struct {
+	env *env
+	dir datadir.Dir
+
+	mu      sync.Mutex
+	address string // "" when it must be looked for
+	lostAt  time.Time
+	stopOwn func() error // set while this process is the gateway
+}
+
+func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
+	// The client does not repeat such a request, so its gateway must not go away.
+	once := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
+	if once {
+		defer l.hold(syscall.LOCK_SH)()
+	}
+	address, err := l.find(once)
+	if err != nil {
+		return nil, err
+	}
+	r = r.Clone(r.Context())
+	r.URL.Host = strings.TrimPrefix(address, "http://")
+	r.Host = r.URL.Host
+	resp, err := http.DefaultTransport.RoundTrip(r)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil {
+		l.lostAt = time.Time{}
+	} else if l.stopOwn == nil {
+		l.address, l.lostAt = "", cmp.Or(l.lostAt, time.Now())
+	}
+	return resp, err
+}
+
+// hold locks the data folder's own entry. Requests share this lock, and a command
+// takes it alone to stop its gateway. Where it cannot be had, they do without.
+func (l *localGateway) hold(how int) (release func()) {
+	f, err := os.Open(string(l.dir))
+	if err != nil {
+		return func() {}
+	}
+	_ = syscall.Flock(int(f.Fd()), how)
+	return func() { _ = f.Close() }
+}
+
+// find returns the gateway's address: the last one known, unless afresh is set.
+func (l *localGateway) find(afresh bool) (address string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stopOwn != nil || l.address != "" && !afresh {
+		return l.address, nil
+	}
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		// A folder that is busy has a gateway that is starting or stopping.
+		if address, err = l.look(); !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
+			return address, err
+		}
+	}
+}
+
+func (l *localGateway) look() (string, error) {
+	release, err := l.dir.Lock()
+	switch {
+	case errors.Is(err, datadir.ErrBusy):
+		if l.address = l.dir.Address(); l.address != "" {
+			err = nil
+		}
+	case err != nil:
+	case time.Since(l.lostAt) < takeOverAfter:
+		release()
+		err = errors.New("it has stopped")
+	default:
+		if err = l.start(release); err != nil {
+			release()
+		}
+	}
+	return l.address, err
+}
+
+func (l *localGateway) start(release func()) error {
+	c, err := config.Load(l.env.source)
+	if err != nil {
+		return err
+	}
+	// A config can start programs and send keys anywhere. `reins serve` here is a
+	// choice to use it; `reins run` here is not.
+	if c.Stray {
+		return usagef("no gateway is running for %s. If you trust that file, run `reins serve`, or add --config %s", c.File, config.FileName)
+	}
+	// It outlives an interrupt, so that the command can cancel its run.
+	ctx, stop := context.WithCancel(context.WithoutCancel(l.env.ctx))
+	gateway, err := app.Open(ctx, app.Options{Config: c, LogTo: l.env.stderr, LogLevel: slog.LevelError, Version: version(), OnDemand: true})
+	if err != nil {
+		stop()
+		return fmt.Errorf("no gateway is running, and one could not be started: %w", err)
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- gateway.Run(ctx) }()
+	l.address, l.stopOwn = gateway.URL, func() error {
+		defer release()
+		http.DefaultClient.CloseIdleConnections()
+		stop()
+		return <-stopped
+	}
+	return nil
+}
+
+// isOwn reports whether the gateway lives only as long as this command.
+func (l *localGateway) isOwn() bool { return l != nil && l.stopOwn != nil }
+
+func (l *localGateway) stop() error {
+	if !l.isOwn() {
+		return nil
+	}
+	defer l.hold(syscall.LOCK_EX)()
+	return l.stopOwn()
+}

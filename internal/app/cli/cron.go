@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"reins/client"
+	"reins/internal/core/run"
+)
+
+type cronCmd struct {
+	List   cronList   `cmd:"" default:"withargs" help:"List schedules, newest first."`
+	Show   cronShow   `cmd:"" help:"Show a schedule."`
+	Add    cronAdd    `cmd:"" aliases:"create" help:"Add a schedule, with one of --cron, --every and --at."`
+	Edit   cronEdit   `cmd:"" aliases:"update" help:"Change a schedule. An empty value clears a setting."`
+	Pause  cronPause  `cmd:"" aliases:"disable" help:"Keep a schedule from firing."`
+	Resume cronResume `cmd:"" aliases:"enable" help:"Let a schedule fire again."`
+	Fire   cronFire   `cmd:"" name:"run" help:"Fire a schedule now, and print the reply."`
+	Runs   cronRuns   `cmd:"" help:"List a schedule's latest firings."`
+	Delete cronDelete `cmd:"" aliases:"rm,remove" help:"Delete a schedule."`
+}
+
+type cronList struct {
+	listFlags
+	Agent string `help:"Only this agent's." placeholder:"ID"`
+}
+
+func (l cronList) Run(e *env, c *client.Client) error {
+	list, err := c.Schedules(e.ctx, l.Agent, l.page())
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Schedules, list.NextCursor, "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one", "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME",
+			func(s client.Schedule) []string {
+				return []string{s.ID, s.Agent, s.Status, when(s.NextAt), s.When, brief(s.Name)}
+			})
+	})
+}
+
+type cronShow struct {
+	ID string `arg:"" help:"The schedule's id."`
+}
+
+func (s cronShow) Run(e *env, c *client.Client) error { return e.showSchedule(c.Schedule(e.ctx, s.ID)) }
+
+func (e *env) showSchedule(s client.Schedule, err error) error {
+	if err != nil {
+		return err
+	}
+	replies := "are not sent"
+	if *s.Deliver {
+		replies = oneLine("go to " + cmp.Or(s.To, "the owner") + " " + s.Thread)
+		if s.Channel != "" {
+			replies += " on " + s.Channel
+		}
+	}
+	if e.local.isOwn() && !s.NextAt.IsZero() {
+		defer e.sayf("no gateway is running, so it waits for `reins serve`")
+	}
+	return e.show(s, func() {
+		e.fields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
+			"next", when(s.NextAt), "last", when(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
+			"thinking", s.Thinking, "timeout", s.Timeout, "replies", replies, "made by", s.MadeBy, "message", s.Message)
+	})
+}
+
+// scheduleFlags marshal to a patch of those that were given.
+type scheduleFlags struct {
+	Cron     *string `json:"cron,omitempty" help:"Fire by a cron line, such as \"0 9 * * 1-5\"." placeholder:"LINE"`
+	Every    *string `json:"every,omitempty" help:"Fire at an interval, such as 30m." placeholder:"TIME"`
+	At       *string `json:"at,omitempty" help:"Fire once: in 20m, at 17:30, or at \"2027-01-31 09:00\"." placeholder:"TIME"`
+	Timezone *string `json:"timezone,omitempty" aliases:"tz" help:"Such as Europe/Berlin. Default: the agent's, or else the gateway's." placeholder:"ZONE"`
+
+	Name     *string `json:"name,omitempty" help:"A name to know it by."`
+	Agent    *string `json:"agent,omitempty" help:"The agent that is asked. Default: main."`
+	Session  *string `json:"session_key,omitempty" help:"A conversation to continue, such as main. Default: a new one each time." placeholder:"KEY"`
+	Model    *string `json:"model,omitempty" help:"A model in place of the agent's."`
+	Thinking *string `json:"thinking,omitempty" help:"A thinking level in place of the agent's." placeholder:"LEVEL"`
+	Timeout  *string `json:"timeout,omitempty" help:"A shorter time limit than the agent's." placeholder:"TIME"`
+
+	Deliver *bool   `json:"deliver,omitempty" negatable:"" help:"Send each reply to a chat, which is the default."`
+	Channel *string `json:"channel,omitempty" help:"The chat service. Default: where the owner last wrote."`
+	To      *target `json:"to,omitempty" help:"The recipient there. Default: the owner."`
+	Thread  *string `json:"thread,omitempty" help:"A thread or topic of that chat."`
+
+	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off once it has succeeded."`
+}
+
+type cronAdd struct {
+	Message []string `arg:"" help:"What the agent is told at each firing."`
+	scheduleFlags
+	Paused bool `help:"Add it paused."`
+}
+
+func (x cronAdd) Run(e *env, c *client.Client) error {
+	if x.Cron == nil && x.Every == nil && x.At == nil {
+		return usagef("say when, with one of --cron, --every and --at")
+	}
+	s := client.ScheduleSettings{Message: strings.Join(x.Message, " "), Paused: x.Paused}
+	if err := run.DecodeStrict(run.JSON(x.scheduleFlags), &s); err != nil {
+		return err
+	}
+	return e.showSchedule(c.CreateSchedule(e.ctx, s))
+}
+
+type cronEdit struct {
+	ID      string  `json:"-" arg:"" help:"The schedule's id."`
+	Message *string `json:"message,omitempty" help:"What the agent is told at each firing."`
+	scheduleFlags
+}
+
+func (x cronEdit) Run(e *env, c *client.Client) error {
+	if x == (cronEdit{ID: x.ID}) {
+		return usagef("name something to change, such as --message or --cron")
+	}
+	return e.showSchedule(c.UpdateSchedule(e.ctx, x.ID, run.JSON(x)))
+}
+
+type cronPause cronShow
+
+func (p cronPause) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, p.ID, []byte(`{"paused":true}`)))
+}
+
+type cronResume cronShow
+
+func (r cronResume) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, r.ID, []byte(`{"paused":false}`)))
+}
+
+type cronFire struct {
+	cronShow
+	Detach bool `help:"Print the run's id and do not wait."`
+}
+
+func (f cronFire) Run(e *env, c *client.Client) error {
+	r, err := c.FireSchedule(e.ctx, f.ID)
+	if err != nil {
+		return err
+	} else if f.Detach {
+		return e.show(r, func() { e.printf("%s\n", r.ID) })
+	}
+	return e.follow(c, r.ID)
+}
+
+type cronRuns cronShow
+
+func (x cronRuns) Run(e *env, c *client.Client) error {
+	list, err := c.Firings(e.ctx, x.ID)
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Runs, "", "it has not fired: `reins cron run "+x.ID+"` fires it now", "RUN\tSTATE\tCREATED\tCOST\tREPLY", func(r client.Run) []string {
+			if r.Error != nil {
+				r.Output = r.Error.Message
+			}
+			return []string{r.ID, string(r.State), when(r.CreatedAt), dollars(r.Usage.CostUSD), brief(r.Output)}
+		})
+	})
+}
+
+type cronDelete cronShow
+
+func (d cronDelete) Run(e *env, c *client.Client) error { return c.DeleteSchedule(e.ctx, d.ID) }

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"reins/client"
+	"reins/internal/app"
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/app/doctor"
+)
+
+type doctorCmd struct {
+	Offline bool `help:"Make no request of models, chat services or other servers."`
+}
+
+func (doctorCmd) Help() string {
+	return "It changes nothing, and works with or without a running gateway. It asks each model for up to 16 tokens. The exit status is 1 if it finds a fault."
+}
+
+func (d doctorCmd) Run(e *env) error {
+	if err := e.onThisMachine(); err != nil {
+		return err
+	}
+	report := struct {
+		OK       bool             `json:"ok"`
+		Findings []doctor.Finding `json:"findings"`
+	}{}
+	counts := map[doctor.Status]int{}
+	tell := func(f doctor.Finding) {
+		f.Message = oneLine(f.Message)
+		counts[f.Status]++
+		if report.Findings = append(report.Findings, f); !e.json {
+			e.printf("%-8s %-18s %s\n", f.Status, f.Check, f.Message)
+		}
+	}
+	c, err := config.Load(e.source)
+	if err == nil && c.Stray {
+		err = errStray(c)
+	} else if err == nil && c.DataDir.Has(datadir.RunnerKey) {
+		err = fmt.Errorf("%s is a runner's data folder: name a gateway's with --data-dir", c.DataDir)
+	}
+	if err != nil {
+		tell(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
+	} else {
+		app.Exam{Config: c, Version: version(), Running: running(c), Offline: d.Offline}.Run(e.ctx, tell)
+	}
+	if e.ctx.Err() != nil {
+		return context.Cause(e.ctx)
+	}
+	report.OK = counts[doctor.Fault] == 0
+	if err := e.show(report, func() {}); err != nil || report.OK {
+		return err
+	}
+	return fmt.Errorf("faults to mend: %d", counts[doctor.Fault])
+}
+
+// running returns a client of the data folder's gateway, or nil.
+func running(c *config.Config) *client.Client {
+	if address := c.DataDir.Address(); address != "" && c.DataDir.Busy() {
+		return client.New(address, tokenOf(c))
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"reins/internal/app"
+	"reins/internal/app/config"
+	"reins/internal/app/importer"
+	"reins/internal/core/store"
+)
+
+type importCmd struct {
+	Path   string `arg:"" help:"A state folder, such as ~/.openclaw or ~/.clawdbot, or one sessions.json."`
+	DryRun bool   `help:"Report what would be imported, and change nothing."`
+}
+
+func (i importCmd) Run(e *env) error {
+	if info, err := os.Stat(i.Path); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", i.Path)
+	} else if err != nil {
+		return err
+	} else if info.IsDir() {
+		return i.folder(e)
+	}
+	c, err := config.Load(e.source)
+	if err != nil {
+		return err
+	}
+	index, err := importer.ReadIndex(i.Path, app.Models(c, version()))
+	if err != nil {
+		return err
+	}
+	report := importer.Report{Found: len(index.Sessions)}
+	if !i.DryRun {
+		if err := e.importInto(c, func(db *store.Store) (err error) {
+			report.Imported, err = index.Store(e.ctx, db)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	report.Notes = append([]string{}, index.Notes...)
+	return e.show(report, func() {
+		if i.DryRun {
+			e.printf("Sessions found: %d. Nothing was changed.\n", report.Found)
+		} else {
+			e.printf("Sessions imported: %d. Already up to date: %d.\n", report.Imported, report.Found-report.Imported)
+		}
+		e.printf("Their routes and settings carry over. For their transcripts, import the whole state folder.\n")
+		for _, note := range report.Notes {
+			e.printf("  %s\n", note)
+		}
+	})
+}
+
+func (e *env) importInto(c *config.Config, fill func(*store.Store) error) error {
+	release, err := lockSoon(c.DataDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	db, err := app.OpenStore(e.ctx, c)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(db), db.Close())
+}
+
+func (i importCmd) folder(e *env) (err error) {
+	opts, err := importOptions(e.source)
+	if err != nil {
+		return err
+	}
+	f, err := importer.Read(i.Path, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	source := config.Source{DataDir: string(opts.DataDir), File: opts.ConfigFile, Env: f.Env}
+	c, err := loadText(source, f.YAML)
+	if err != nil {
+		return err
+	}
+	written := false
+	if f.Config, written, err = configName(opts.ConfigFile, f.YAML); err != nil {
+		return err
+	}
+	to := importer.Target{InForce: f.Config == opts.ConfigFile}
+	if !to.InForce {
+		if c, err = config.Load(source); err != nil {
+			return err
+		}
+		f.Steps = append(f.Steps, fmt.Sprintf("%s is there already and stays as it is: copy into it what you want of %s, or put that in its place", opts.ConfigFile, filepath.Base(f.Config)))
+	}
+	if to.Models = app.Models(c, version()); i.DryRun {
+		err = f.Import(e.ctx, to)
+	} else {
+		err = e.importInto(c, func(db *store.Store) error {
+			if err := f.KeepVariables(); err != nil {
+				return err
+			}
+			if !written {
+				if err := writeNewConfig(f.Config, f.YAML); err != nil {
+					return err
+				}
+			}
+			to.DB = db
+			return f.Import(e.ctx, to)
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return e.show(f.Report, func() { i.print(e, f.Report) })
+}
+
+// importOptions finds the data folder, and the config that `reins serve` reads or would read.
+func importOptions(source config.Source) (opts importer.Options, err error) {
+	named, _ := source.Env("REINS_CONFIG")
+	if named = cmp.Or(source.File, named); named != "" {
+		if _, err := os.Stat(named); errors.Is(err, fs.ErrNotExist) {
+			source.File = os.DevNull
+		}
+	}
+	// Only data_dir is wanted, so the token's variable need not be set yet.
+	env := source.Env
+	source.Env = func(name string) (string, bool) {
+		if name == "REINS_TOKEN" {
+			return "unused", true
+		}
+		return env(name)
+	}
+	c, err := config.Locate(source)
+	if err != nil {
+		return opts, err
+	}
+	opts = importer.Options{DataDir: c.DataDir, Env: env}
+	opts.ConfigFile, err = filepath.Abs(cmp.Or(named, c.File, c.DataDir.Path(config.FileName)))
+	return opts, err
+}
+
+// loadText loads a config that has not been written yet.
+func loadText(source config.Source, text string) (*config.Config, error) {
+	dir, err := os.MkdirTemp("", "reins-import")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	source.File = filepath.Join(dir, config.FileName)
+	if err := writeNewConfig(source.File, text); err != nil {
+		return nil, err
+	}
+	c, err := config.Load(source)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was imported, since Reins would refuse a setting; mend it in the source: %s", strings.ReplaceAll(err.Error(), dir+"/", ""))
+	}
+	return c, nil
+}
+
+// configName returns the first name, from the usual one on, that is free or has the text already.
+func configName(usual, text string) (name string, written bool, err error) {
+	stem := strings.TrimSuffix(usual, filepath.Ext(usual)) + ".imported"
+	for n := 0; ; n++ {
+		switch name = usual; {
+		case n == 1:
+			name = stem + ".yaml"
+		case n > 1:
+			name = fmt.Sprintf("%s-%d.yaml", stem, n)
+		}
+		if there, err := os.ReadFile(name); errors.Is(err, fs.ErrNotExist) {
+			return name, false, nil
+		} else if err != nil || string(there) == text {
+			return name, true, err
+		}
+	}
+}
+
+func writeNewConfig(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		_ = os.Remove(path) // half a config would be taken for the user's own
+	}
+	return err
+}
+
+func (i importCmd) print(e *env, r importer.Report) {
+	if i.DryRun {
+		e.printf("A dry run: nothing was changed. An import would take:\n")
+		r.Imported = r.Found
+	} else {
+		e.printf("Imported:\n")
+	}
+	names := func(list []string) string { return cmp.Or(strings.Join(list, ", "), "none") }
+	e.printf("  config:     %s\n  agents:     %s\n  models:     %s\n  channels:   %s\n", r.Config, names(r.Agents), names(r.Models), names(r.Channels))
+	e.printf("  sessions:   %d of %d, with %d messages\n  schedules:  %d\n  workspaces: %d files\n", r.Imported, r.Found, r.Messages, r.Schedules, r.Files)
+	if !i.DryRun {
+		serve := "reins serve"
+		if e.source.File != "" {
+			serve += " --config " + e.source.File
+		}
+		if e.source.DataDir != "" {
+			serve += " --data-dir " + e.source.DataDir
+		}
+		r.Steps = append(r.Steps, "stop the old gateway, and run `"+serve+"`")
+	}
+	for _, list := range []struct {
+		title string
+		lines []string
+	}{{"Left out, or not as it was", r.Notes}, {"To do", r.Steps}} {
+		if len(list.lines) > 0 {
+			e.printf("\n%s:\n  - %s\n", list.title, strings.Join(list.lines, "\n  - "))
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"reins/internal/app/config"
+	"reins/internal/app/datadir"
+	"reins/internal/app/setup"
+	"reins/internal/base/plaintext"
+	"reins/internal/form"
+)
+
+type initCmd struct {
+	Provider  *string `help:"anthropic, openai, ollama or none. Default: the one whose variable is set." enum:"anthropic,openai,ollama,none" placeholder:"NAME"`
+	BaseURL   string  `help:"Another server that speaks the provider's API." placeholder:"URL"`
+	Model     string  `help:"The provider's name for the model." placeholder:"NAME"`
+	Workspace string  `help:"The folder that the agent works in. Default: one in the data folder." placeholder:"DIR"`
+	Channel   *string `help:"telegram, discord, slack, whatsapp or none." enum:"telegram,discord,slack,whatsapp,none" placeholder:"NAME"`
+	Owner     string  `help:"Your id or number in that channel." placeholder:"ID"`
+}
+
+func (initCmd) Help() string {
+	return "Writes reins.yaml in the data folder, or the file that --config names. On a terminal, with none of its own flags, it asks. " +
+		"Secrets are never asked for: the file names the variables that hold them."
+}
+
+func (i initCmd) Run(e *env) error {
+	plan, err := e.newPlan()
+	if err != nil {
+		return err
+	}
+	plan.Answers = setup.Answers{
+		Provider: *cmp.Or(i.Provider, new("")), BaseURL: i.BaseURL, Model: i.Model, Workspace: i.Workspace, Channel: *cmp.Or(i.Channel, new("")), Owner: i.Owner,
+	}
+	if i == (initCmd{}) && !e.json && isTerminal(e.stdin) {
+		if err := e.interview(plan); err != nil {
+			return err
+		}
+	}
+	text, unset, err := plan.Render()
+	if err != nil {
+		return usageError{err}
+	}
+	if err := writeNew(plan.File, text); err != nil {
+		return err
+	}
+
+	reins := "reins"
+	if e.source.File != "" {
+		reins += " --config " + shellWord(plan.File)
+	} else if e.source.DataDir != "" {
+		reins += " --data-dir " + shellWord(plan.DataDir)
+	}
+	report := struct {
+		File string   `json:"file"`
+		Next []string `json:"next"`
+	}{File: plan.File}
+	kept, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.Variables))
+	for _, v := range unset {
+		if kept[v.Name] == "" {
+			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.From)
+		}
+	}
+	if _, err := os.Stat(plan.Workspace); plan.Workspace != "" && err != nil {
+		report.Next = append(report.Next, "mkdir -p "+shellWord(plan.Workspace))
+	}
+	report.Next = append(report.Next, reins+" doctor", reins+" serve")
+	if plan.Channel == "whatsapp" {
+		report.Next = append(report.Next, reins+" channels login whatsapp  # in another terminal")
+	}
+	return e.show(report, func() { e.printf("Wrote %s. Next:\n  %s\n", report.File, strings.Join(report.Next, "\n  ")) })
+}
+
+// newPlan chooses the file that other commands will read, if there is none yet.
+func (e *env) newPlan() (*setup.Plan, error) {
+	source := e.source
+	named, _ := source.Env("REINS_CONFIG")
+	if named = cmp.Or(source.File, named); named != "" {
+		source.File = os.DevNull
+	}
+	c, err := config.Part(source)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was written: %w", err)
+	}
+	plan := &setup.Plan{File: cmp.Or(named, c.File, c.DataDir.Path(config.FileName)), DataDir: string(c.DataDir), Env: source.Env}
+	plan.NameDataDir = named != "" && source.DataDir != ""
+	if plan.File, err = plan.Absolute(plan.File); err != nil {
+		return nil, err
+	}
+	if _, err := os.Lstat(plan.File); err == nil {
+		return nil, errConfigExists(plan.File)
+	}
+	return plan, nil
+}
+
+func errConfigExists(file string) error {
+	return fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", file)
+}
+
+// interview asks each question until its answer will do.
+func (e *env) interview(plan *setup.Plan) error {
+	typed := make(chan string)
+	go func() { // a read of a terminal cannot be stopped, and ends with the process
+		defer close(typed)
+		for lines := bufio.NewScanner(e.stdin); lines.Scan(); {
+			typed <- strings.TrimSpace(lines.Text())
+		}
+	}()
+	for q := range plan.Questions() {
+		for {
+			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Usual+"]", " []"))
+			var answered bool
+			select {
+			case *q.Answer, answered = <-typed:
+			case <-e.ctx.Done():
+			}
+			if !answered {
+				_, _ = fmt.Fprintln(e.stderr)
+				return errors.New("stopped, and nothing was written")
+			}
+			*q.Answer = cmp.Or(*q.Answer, q.Usual)
+			err := q.Check()
+			if err == nil {
+				break
+			}
+			_, _ = fmt.Fprintf(e.stderr, "  %v\n", err)
+		}
+	}
+	return nil
+}
+
+func writeNew(file, text string) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return fmt.Errorf("write the config: %w; name another file with --config", err)
+	}
+	f, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return errConfigExists(file)
+	} else if err != nil {
+		return fmt.Errorf("write the config: %w; name another file with --config", err)
+	}
+	_, err = f.WriteString(text)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(fmt.Errorf("write the config: %w", err), os.Remove(file))
+	}
+	return nil
+}
+
+var plainWord = form.Of(`^[\w./-]+$`)
+
+func shellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

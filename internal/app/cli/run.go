@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/model"
+)
+
+type runCmd struct {
+	messageArgs
+	Agent   string `help:"The agent. Default: main, or echo while no model is set up." placeholder:"ID"`
+	Session string `help:"Continue this conversation, such as main. Default: a new one." placeholder:"KEY"`
+	Label   string `help:"A label for the session." placeholder:"TEXT"`
+	Expect  string `help:"The answer that must follow the reply's last FINAL_ANSWER:." placeholder:"ANSWER"`
+	Check   string `help:"A check from the config that the reply must pass." placeholder:"NAME"`
+	Deliver bool   `help:"Also send the reply to a chat."`
+	Channel string `help:"The chat service to deliver to. Default: the session's last." placeholder:"NAME"`
+	To      target `help:"The recipient there."`
+	Detach  bool   `help:"Print the run's id and do not wait."`
+}
+
+func (r runCmd) Run(e *env) error {
+	req := client.RunRequest{
+		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: string(r.To),
+	}
+	var err error
+	if req.Message, req.Attachments, err = r.read(e); err != nil {
+		return err
+	}
+	c, err := e.connect()
+	if err != nil {
+		return err
+	}
+	if req.Agent == "" && !strings.HasPrefix(strings.ToLower(req.SessionKey), "agent:") && lacksModel(e.ctx, c) {
+		req.Agent = registry.EchoAgent
+		e.sayf("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
+	}
+	if e.ctx.Err() != nil {
+		return context.Cause(e.ctx)
+	}
+	if e.local.isOwn() && !r.Detach {
+		if a, _ := c.Agent(e.ctx, cmp.Or(req.Agent, session.DefaultAgent)); a.Runner != "" {
+			return fmt.Errorf("agent %s is on runner %s, which needs a gateway to connect to: start `reins serve`", a.ID, a.Runner)
+		}
+	}
+	// An interrupt must not leave it unknown whether there is a run to cancel.
+	accepted, err := c.Submit(context.WithoutCancel(e.ctx), req)
+	if err != nil {
+		return err
+	}
+	if r.Detach {
+		if e.local.isOwn() {
+			e.sayf("no gateway is running, so the run waits for `reins serve` or `reins runs follow`")
+		}
+		return e.show(accepted, func() { e.printf("%s\n", accepted.ID) })
+	}
+	if err = e.follow(c, accepted.ID); e.ctx.Err() == nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(e.ctx), 15*time.Second)
+	defer cancel()
+	if _, err := c.Cancel(ctx, accepted.ID); err != nil {
+		return fmt.Errorf("run %s could not be cancelled: %w", accepted.ID, err)
+	}
+	return e.conclude(ctx, c, accepted.ID)
+}
+
+// lacksModel reports whether the default agent needs a model and has none. Any
+// error is left for the run's own request to report.
+func lacksModel(ctx context.Context, c *client.Client) bool {
+	if list, err := c.Models(ctx); err != nil || len(list.Models) > 0 {
+		return false
+	}
+	agent, err := c.Agent(ctx, session.DefaultAgent)
+	return err == nil && agent.Runtime == string(run.RuntimeBuiltin)
+}

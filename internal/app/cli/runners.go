@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/app"
+	"reins/internal/app/config"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/host/sandbox"
+	"reins/internal/ingress/runner"
+)
+
+type runnersCmd struct {
+	List      runnersList      `cmd:"" default:"withargs" help:"List runners."`
+	Add       runnersAdd       `cmd:"" help:"Add a runner, and print the token that it joins with."`
+	Remove    runnersRemove    `cmd:"" help:"Cut a runner off, and fail its runs."`
+	Connect   runnersConnect   `cmd:"" help:"On the runner: host the config's agents for the gateway at --url."`
+	Approvals runnersApprovals `cmd:"" help:"On the runner: show what its agents ask to do."`
+	Run       runnersRun       `cmd:"" help:"On the runner: show a run's reply, or why it failed."`
+}
+
+type runnersList struct{}
+
+func (runnersList) Run(e *env, c *client.Client) error {
+	list, err := c.Runners(e.ctx)
+	if err != nil {
+		return err
+	}
+	return e.show(list, func() {
+		table(e, list.Runners, "", "no runners: `reins runners add NAME` makes one", "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", func(r client.Runner) []string {
+			return []string{r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version + " " + r.Platform, when(r.SeenAt)}
+		})
+	})
+}
+
+type runnersAdd struct {
+	Name string `arg:"" help:"The name by which agents are placed on it."`
+}
+
+func (a runnersAdd) Run(e *env, c *client.Client) error {
+	invitation, err := c.AddRunner(e.ctx, client.RunnerRequest{Name: a.Name})
+	if err != nil {
+		return err
+	}
+	return e.show(invitation, func() {
+		e.printf("%s\n", invitation.Token)
+		e.sayf("within a day, run this on that machine: reins runners connect --url GATEWAY --token TOKEN --config FILE")
+	})
+}
+
+type runnersRemove runnersAdd
+
+func (r runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, r.Name) }
+
+type runnersConnect struct {
+	Token string `help:"From 'reins runners add'. Needed only the first time." env:"REINS_RUNNER_TOKEN" placeholder:"TOKEN"`
+}
+
+func (x runnersConnect) Run(e *env) error {
+	url, err := runner.GatewayURL(e.url)
+	if err != nil {
+		return usageError{err}
+	}
+	e.source.Runner = true
+	c, err := config.Load(e.source)
+	if err != nil {
+		return err
+	}
+	release, err := lockSoon(c.DataDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+	r, err := app.OpenRunner(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()}, url, strings.TrimSpace(x.Token))
+	if err != nil {
+		return err
+	}
+	e.printf("Reins %s is a runner for %s\n  data:    %s\n  config:  %s\n", version(), url, c.DataDir, c.File)
+	go func() { r.Log.Info("sandbox: " + sandbox.Support().String()) }()
+	return r.Run(e.ctx)
+}
+
+// onRunner reads a runner's ledger, whether or not the runner is running.
+func (e *env) onRunner(read func(*store.Store) error) error {
+	e.source.Runner = true
+	c, err := config.Locate(e.source)
+	if err != nil {
+		return err
+	}
+	s, err := app.ReadRunner(e.ctx, c)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = s.Close() }()
+	return read(s)
+}
+
+type runnersApprovals struct{}
+
+func (runnersApprovals) Run(e *env) error {
+	return e.onRunner(func(s *store.Store) error {
+		pending, _, err := s.Approvals(e.ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: 500})
+		if err != nil {
+			return err
+		}
+		list := client.ApprovalList{Approvals: []client.Approval{}}
+		for _, a := range pending {
+			list.Approvals = append(list.Approvals, client.Approval{
+				ID: a.ID, RunID: a.RunID, Agent: a.Agent, State: string(a.State), Action: string(a.Action), Tool: a.Tool,
+				RequestHash: a.Hash, Summary: a.Summary, CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(),
+			})
+		}
+		return e.show(list, func() {
+			for _, a := range list.Approvals {
+				_ = e.showApproval(a, nil)
+				e.printf("\n")
+			}
+			e.sayf("%d pending; each is decided at the gateway, where it has the same hash", len(pending))
+		})
+	})
+}
+
+type runnersRun struct {
+	ID string `arg:"" help:"The run's id."`
+}
+
+// keptRun is what a gateway may not have been told of a run.
+type keptRun struct {
+	ID      string     `json:"id"`
+	Agent   string     `json:"agent"`
+	State   run.State  `json:"state"`
+	Output  string     `json:"output"`
+	Error   *run.Error `json:"error,omitempty"`
+	EndedAt time.Time  `json:"ended_at,omitzero"`
+}
+
+func (x runnersRun) Run(e *env) error {
+	return e.onRunner(func(s *store.Store) error {
+		r, err := s.Run(e.ctx, x.ID)
+		if err != nil {
+			return fmt.Errorf("run %.80q on this runner: %w", x.ID, err)
+		}
+		return e.show(keptRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
+			e.fields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", when(r.EndedAt), "output", r.Output)
+			if r.Error != nil {
+				e.fields("error", r.Error.Message)
+			}
+		})
+	})
+}

@@ -1,0 +1,64 @@
+package config
+
+import (
+	"slices"
+
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/discord"
+	"reins/internal/ingress/channel/imessage"
+	"reins/internal/ingress/channel/signal"
+	"reins/internal/ingress/channel/slack"
+	"reins/internal/ingress/channel/teams"
+	"reins/internal/ingress/channel/telegram"
+	"reins/internal/ingress/channel/whatsapp"
+)
+
+// Channels holds the settings of each chat service that has any.
+type Channels struct {
+	WhatsApp *whatsapp.Settings `json:"whatsapp"`
+	Telegram *telegram.Settings `json:"telegram"`
+	Discord  *discord.Settings  `json:"discord"`
+	Slack    *slack.Settings    `json:"slack"`
+	Signal   *signal.Settings   `json:"signal"`
+	IMessage *imessage.Settings `json:"imessage"`
+	Teams    *teams.Settings    `json:"msteams"`
+}
+
+func (c Channels) all() map[session.Channel]channel.Config {
+	all := map[session.Channel]channel.Config{}
+	add(all, session.WhatsApp, c.WhatsApp)
+	add(all, session.Telegram, c.Telegram)
+	add(all, session.Discord, c.Discord)
+	add(all, session.Slack, c.Slack)
+	add(all, session.Signal, c.Signal)
+	add(all, session.IMessage, c.IMessage)
+	add(all, session.Teams, c.Teams)
+	return all
+}
+
+func add[S channel.Config](to map[session.Channel]channel.Config, name session.Channel, settings *S) {
+	if settings != nil {
+		to[name] = *settings
+	}
+}
+
+// Enabled returns the channels that are on.
+func (c Channels) Enabled() map[session.Channel]channel.Config {
+	on := c.all()
+	for name, settings := range on {
+		if enabled := settings.Shared().Enabled; enabled != nil && !*enabled {
+			delete(on, name)
+		}
+	}
+	return on
+}
+
+// WhatsAppRecipients are the numbers that a reply may go to when no target is
+// named, the owner's first.
+func (c Channels) WhatsAppRecipients() []string {
+	if c.WhatsApp == nil {
+		return nil
+	}
+	return slices.Concat(c.WhatsApp.Owner, c.WhatsApp.AllowFrom)
+}

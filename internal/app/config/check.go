@@ -1,0 +1,152 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"reins/internal/core/run"
+	"reins/internal/model"
+	"reins/internal/wire/link"
+)
+
+func (c *Config) check() error {
+	_, port, err := net.SplitHostPort(c.Listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return run.BadField("listen", "%.80q is not a host and port: write one like %s", c.Listen, defaultListen)
+	}
+	if u, err := url.Parse(c.PublicURL); c.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return run.BadField("public_url", "must be an http:// or https:// URL")
+	}
+	if c.Database != "" && !strings.HasPrefix(c.Database, "postgres://") && !strings.HasPrefix(c.Database, "postgresql://") {
+		return run.BadField("database", "must be a postgres:// URL; leave it out for SQLite")
+	}
+	if strings.ContainsFunc(c.Auth.Token, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
+		return run.BadField("auth.token", "must be printable ASCII, since it travels in a header")
+	}
+	if err := run.CheckName("it", c.Node.Name, 64); err != nil {
+		return run.BadField("node.name", "%v", err)
+	}
+	if c.SecretKey != "" && len(c.SecretKey) < 32 {
+		return run.BadField("secret_key", "must be 32 characters or more: `openssl rand -hex 32` makes one")
+	}
+	for _, name := range sorted(c.Checks) {
+		if argv := c.Checks[name]; len(argv) == 0 || argv[0] == "" || strings.Contains(argv[0], "=") {
+			return run.BadField("checks."+name, "must be a program and its arguments, like [./check.sh, --strict]")
+		}
+	}
+	if addr, err := netip.ParseAddrPort(c.Bridge.Listen); c.Bridge.Listen != "" && (err != nil || addr.Addr().String() != "127.0.0.1") {
+		return run.BadField("bridge.listen", "must be a port on 127.0.0.1, such as 127.0.0.1:18790")
+	}
+	for _, id := range sorted(c.Agents) {
+		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && a.Runner == "" && c.Bridge.Listen == "" {
+			return run.BadField("agents."+id+".url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
+		}
+	}
+	if c.Share != "" && c.Share != link.ShareMetadata && c.Share != link.ShareFull {
+		return run.BadField("share", "must be metadata or full")
+	}
+	for key, d := range map[string]run.Duration{"heartbeat": c.Runners.Heartbeat, "key_lifetime": c.Runners.KeyLifetime} {
+		if d != 0 && time.Duration(d) < 50*time.Millisecond {
+			return run.BadField("runners."+key, "must be 50ms or more")
+		}
+	}
+	for _, name := range sorted(c.Providers) {
+		if err := c.Providers[name].Check(); err != nil {
+			return run.Within("providers."+name, err)
+		}
+	}
+	for _, alias := range sorted(c.Models) {
+		if err := c.checkModel(alias, c.Models[alias]); err != nil {
+			return run.Within("models."+alias, err)
+		}
+	}
+	return cmp.Or(run.Within("search", c.Search.Check()), run.Within("transcription", c.checkTranscription(c.Transcription)))
+}
+
+func (c *Config) checkServed(provider, name string) error {
+	if provider == "" {
+		return run.BadField("provider", "is required: a name under providers")
+	}
+	if _, ok := c.Providers[provider]; !ok {
+		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, sorted(c.Providers)))
+	}
+	if name == "" {
+		return run.BadField("model", "is required: the provider's name for the model")
+	}
+	return nil
+}
+
+func (c *Config) checkTranscription(t model.Transcription) error {
+	if t == (model.Transcription{}) {
+		return nil
+	}
+	if err := c.checkServed(t.Provider, t.Name); err != nil {
+		return err
+	}
+	if c.Providers[t.Provider].API != model.OpenAI {
+		return run.BadField("provider", "must be one whose api is openai: Anthropic's does not transcribe")
+	}
+	return nil
+}
+
+func (c *Config) checkModel(alias string, m model.Settings) error {
+	if err := c.checkServed(m.Provider, m.Name); err != nil {
+		return err
+	}
+	if m.ContextTokens > 0 && m.ContextTokens < 2048 {
+		return run.BadField("context_tokens", "must be at least 2048")
+	}
+	for i, other := range m.Fallback {
+		field := "fallback." + strconv.Itoa(i)
+		if _, ok := c.Models[other]; !ok {
+			return run.BadField(field, "there is no model %.80q%s", other, suggest(other, sorted(c.Models)))
+		}
+		if other == alias || slices.Contains(m.Fallback[:i], other) {
+			return run.BadField(field, "%s would be tried twice", other)
+		}
+	}
+	return nil
+}
+
+func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// suggest ends a sentence about an unknown name with the nearest known one, or
+// with all of them if none is near.
+func suggest(name string, known []string) string {
+	if len(known) == 0 {
+		return ""
+	}
+	name = strings.ToLower(run.Head(name, 64))
+	best := slices.MinFunc(known, func(a, b string) int { return distance(name, a) - distance(name, b) })
+	if distance(name, best) <= max(2, len(best)/3) {
+		return "; did you mean " + best + "?"
+	}
+	return "; use one of " + strings.Join(known, ", ")
+}
+
+// distance counts the single-byte edits that turn a into b.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

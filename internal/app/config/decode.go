@@ -1,0 +1,296 @@
+package config
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
+
+	"reins/internal/core/run"
+)
+
+// maxNodes bounds the work that aliases of aliases can cause.
+const maxNodes = 200_000
+
+// decoder fills structs from a YAML tree, by their json tags. Unlike the
+// library's, it reads each scalar as it was typed and by the type of its field,
+// so +1555 keeps its plus, and it knows the line of every key.
+type decoder struct {
+	env     func(string) (string, bool)
+	skip    func(key string) bool
+	lines   map[string]int
+	anchors map[string]ast.Node
+	aliases map[*ast.AliasNode]ast.Node
+	nodes   int
+	used    map[string]string // variables
+}
+
+// Visit binds each alias to the last anchor of its name before it.
+func (d *decoder) Visit(n ast.Node) ast.Visitor {
+	switch n := n.(type) {
+	case *ast.AnchorNode:
+		d.anchors[n.Name.GetToken().Value] = n.Value
+	case *ast.AliasNode:
+		d.aliases[n] = d.anchors[n.Value.GetToken().Value]
+	}
+	return d
+}
+
+// bare looks through anchors, aliases and tags.
+func (d *decoder) bare(n ast.Node) (ast.Node, error) {
+	for ; d.nodes < maxNodes; d.nodes++ {
+		switch wrapper := n.(type) {
+		case *ast.AnchorNode:
+			n = wrapper.Value
+		case *ast.TagNode:
+			if !strings.HasPrefix(wrapper.Start.Value, "!!") {
+				return nil, errors.New("a value that starts with ! needs quotes")
+			}
+			n = wrapper.Value
+		case *ast.AliasNode:
+			if n = d.aliases[wrapper]; n == nil {
+				return nil, errors.New("names an anchor that is not defined; a value that starts with * needs quotes")
+			}
+		default:
+			d.nodes++
+			return n, nil
+		}
+	}
+	return nil, errors.New("its aliases refer to themselves, or expand too far")
+}
+
+func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
+	n, err := d.bare(n)
+	if err != nil {
+		return run.BadField(key, "%v", err)
+	}
+	if n == nil {
+		return nil
+	} else if n.Type() == ast.NullType {
+		return checkBlank(n.GetToken(), v, key)
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch n := n.(type) {
+	case *ast.MappingNode:
+		if v.Kind() == reflect.Struct || v.Kind() == reflect.Map {
+			return d.mapping(n, v, key)
+		}
+	case *ast.SequenceNode:
+		if v.Kind() == reflect.Slice {
+			return d.sequence(n, v, key)
+		}
+	default:
+		text, err := d.expand(textOf(n))
+		if err == nil {
+			err = set(v, text)
+		}
+		if err != nil {
+			return run.BadField(key, "%v", err)
+		}
+		return nil
+	}
+	return run.BadField(key, "%v", mismatch(v))
+}
+
+// checkBlank refuses a key that was left with no value where its absence would
+// quietly do something else: switch a channel off, or widen a rule. A written null
+// is meant as absence, and a blank list or mapping is an empty one.
+func checkBlank(null *token.Token, v reflect.Value, key string) error {
+	section, _, _ := strings.Cut(key, ".")
+	switch {
+	case !slices.Contains([]string{"channels", "agents", "providers", "models"}, section),
+		null.Type != token.ImplicitNullType && null.Value != "~",
+		v.Kind() == reflect.Struct, v.Kind() == reflect.Map, v.Kind() == reflect.Slice:
+		return nil
+	case v.Kind() == reflect.Pointer && v.Type().Elem().Kind() == reflect.Struct:
+		return run.BadField(key, "has no value: give it its keys, write {} for none, or remove it")
+	case v.Kind() == reflect.String && null.Value == "~":
+		return run.BadField(key, `has no value, since YAML reads ~ as none: write "~", or remove the key`)
+	}
+	return run.BadField(key, "has no value: give it one, or remove it")
+}
+
+func (d *decoder) sequence(n *ast.SequenceNode, v reflect.Value, key string) error {
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Values), len(n.Values)))
+	for i, item := range n.Values {
+		at := key + "." + strconv.Itoa(i)
+		d.lines[at] = lineOf(item)
+		if item.Type() == ast.NullType {
+			return run.BadField(at, "is empty: remove it, or put it in quotes")
+		}
+		if err := d.decode(item, v.Index(i), at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) mapping(n *ast.MappingNode, v reflect.Value, key string) error {
+	// Merged keys go first, so that the mapping's own replace them.
+	for _, pair := range n.Values {
+		if !pair.Key.IsMergeKey() {
+			continue
+		}
+		merged := []ast.Node{pair.Value}
+		if list, ok := pair.Value.(*ast.SequenceNode); ok {
+			merged = list.Values
+		}
+		for _, from := range slices.Backward(merged) {
+			if err := d.decode(from, v, key); err != nil {
+				return err
+			}
+		}
+	}
+	for _, pair := range n.Values {
+		name := textOf(pair.Key)
+		at := strings.TrimPrefix(key+"."+run.Clip(name, 80), ".")
+		if v.Kind() == reflect.Struct {
+			at = strings.TrimPrefix(key+"."+firstWord(name), ".")
+		}
+		if pair.Key.IsMergeKey() || d.skip(at) {
+			continue
+		}
+		_, again := d.lines[at]
+		d.lines[at] = lineOf(pair.Key)
+		if err := d.member(pair.Value, v, name, at, again); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// member reads one key. If it comes again after a merge, it replaces the merged value whole.
+func (d *decoder) member(n ast.Node, v reflect.Value, name, key string, again bool) error {
+	if v.Kind() == reflect.Map {
+		if v.IsNil() {
+			v.Set(reflect.MakeMap(v.Type()))
+		}
+		item := reflect.New(v.Type().Elem()).Elem()
+		err := d.decode(n, item, key)
+		v.SetMapIndex(reflect.ValueOf(name), item)
+		return err
+	}
+	var known []string
+	for _, field := range reflect.VisibleFields(v.Type()) {
+		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if tag == "" || tag == "-" {
+			continue
+		}
+		if tag == name {
+			target := v.FieldByIndex(field.Index)
+			if again {
+				target.SetZero()
+			}
+			return d.decode(n, target, key)
+		}
+		known = append(known, tag)
+	}
+	if strings.ContainsAny(name, ":=") {
+		return run.BadField(key, "unknown key; a key is followed by a colon and a space")
+	}
+	return run.BadField(key, "unknown key%s", suggest(name, known))
+}
+
+// firstWord is as much of a name as an error may show: by a slip of the hand,
+// its value may have become part of it.
+func firstWord(name string) string {
+	if i := strings.IndexAny(name, ":= \t"); i >= 0 {
+		name = name[:i] + "…"
+	}
+	return run.Clip(name, 80)
+}
+
+func textOf(n ast.Node) string {
+	switch n := n.(type) {
+	case *ast.StringNode:
+		return n.Value
+	case *ast.LiteralNode:
+		return n.Value.Value
+	}
+	return n.GetToken().Value
+}
+
+var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+
+// expand puts in the value of each ${NAME}. $${ stands for ${ itself.
+func (d *decoder) expand(text string) (expanded string, err error) {
+	expanded = variable.ReplaceAllStringFunc(text, func(ref string) string {
+		if strings.HasPrefix(ref, "$$") {
+			return ref[1:]
+		}
+		name := ref[2 : len(ref)-1]
+		value, _ := d.env(name)
+		d.used[name] = value
+		if firstWord(name) != name {
+			err = fmt.Errorf("${%s} is not a variable: write ${NAME}, or $${ for a plain ${", firstWord(name))
+		} else if value == "" {
+			err = fmt.Errorf("the variable %.80s is not set: set it, or write $${ for a plain ${", name)
+		}
+		return value
+	})
+	return expanded, err
+}
+
+// set reads a scalar. Its errors do not quote the text, which may be a secret
+// in the wrong place.
+func set(v reflect.Value, text string) error {
+	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
+		err := u.UnmarshalText([]byte(text))
+		if err != nil && text != "" {
+			err = errors.New(strings.Replace(err.Error(), strconv.Quote(run.Clip(text, 40)), "the value", 1))
+		}
+		return err
+	}
+	digits := strings.ReplaceAll(strings.TrimSpace(text), "_", "")
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(text)
+		return nil
+	case reflect.Bool:
+		if i := slices.Index([]string{"true", "false", "yes", "no", "on", "off"}, strings.ToLower(digits)); i >= 0 {
+			v.SetBool(i%2 == 0)
+			return nil
+		}
+	case reflect.Int, reflect.Int64:
+		if n, err := strconv.ParseFloat(digits, 64); err == nil && n >= 0 && n <= 1e15 && n == math.Trunc(n) {
+			v.SetInt(int64(n))
+			return nil
+		}
+	case reflect.Float64:
+		if n, err := strconv.ParseFloat(digits, 64); err == nil && n >= 0 && n <= 1e15 {
+			v.SetFloat(n)
+			return nil
+		}
+	}
+	return mismatch(v)
+}
+
+func mismatch(v reflect.Value) error {
+	switch v.Kind() {
+	case reflect.Struct, reflect.Map:
+		return errors.New("must hold keys and values")
+	case reflect.Slice:
+		return errors.New("must be a list, like [a, b]")
+	case reflect.Bool:
+		return errors.New("must be true or false")
+	case reflect.Float64:
+		return errors.New("must be a number, 0 or more")
+	case reflect.String:
+		return errors.New("must be text: put it in quotes")
+	}
+	if v.Type() == reflect.TypeFor[run.Duration]() {
+		return errors.New("must be a duration, like 30s or 90d")
+	}
+	return errors.New("must be a whole number, 0 or more")
+}

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+
+	"reins/internal/base/plaintext"
+	"reins/internal/core/run"
+)
+
+const maxFileBytes = 1 << 20
+
+// decodeFile fills c from c.File. It leaves out the dotted keys that skip picks.
+func decodeFile(c *Config, env func(string) (string, bool), skip func(key string) bool) error {
+	text, err := readText(c.File)
+	if err != nil {
+		return err
+	}
+	file, err := parser.ParseBytes([]byte(text), 0)
+	if e, ok := errors.AsType[yaml.Error](err); ok {
+		// The library's own text quotes the lines around, which may hold a key.
+		line, hint := e.GetToken().Position.Line, ""
+		switch lines := strings.Split(text, "\n"); {
+		case line < 1 || line > len(lines):
+		case strings.Contains(lines[line-1], "\u00a0"):
+			hint = " (the line has a no-break space: type a plain one)"
+		case strings.Contains(lines[line-1], " ${"):
+			hint = ` (inside {…} or […], put "${NAME}" in quotes)`
+		}
+		return fmt.Errorf("%s:%d: not valid YAML: %s%s", c.File, line, run.Clip(e.GetMessage(), 200), hint)
+	} else if err != nil {
+		return fmt.Errorf("%s: not valid YAML", c.File)
+	}
+	var root ast.Node
+	for _, doc := range file.Docs {
+		if _, directive := doc.Body.(*ast.DirectiveNode); directive || doc.Body == nil {
+			continue
+		}
+		if root != nil {
+			return fmt.Errorf("%s:%d: a second YAML document begins here: remove the --- above it", c.File, lineOf(doc.Body))
+		}
+		root = doc.Body
+	}
+	if root == nil {
+		return nil
+	}
+	c.variables = map[string]string{}
+	d := &decoder{env: env, skip: skip, used: c.variables, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
+	ast.Walk(d, root)
+	if err := d.decode(root, reflect.ValueOf(c).Elem(), ""); err != nil {
+		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {
+			return fmt.Errorf("%s:%d: the file %s", c.File, lineOf(root), e.Problem)
+		}
+		return c.Blame("", err)
+	}
+	return nil
+}
+
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("read the config: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("read the config: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxFileBytes>>20)
+	}
+	text, err := plaintext.Decode(path, data)
+	if err != nil {
+		return "", err
+	}
+	// The parser's time grows with the square of the depth.
+	if run.TooDeep([]byte(text)) {
+		return "", fmt.Errorf("%s: brackets are nested over %d deep", path, run.MaxJSONDepth)
+	}
+	return text, nil
+}
+
+func lineOf(n ast.Node) int { return n.GetToken().Position.Line }

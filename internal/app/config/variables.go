@@ -1,0 +1,35 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"reins/internal/app/datadir"
+	"reins/internal/base/plaintext"
+)
+
+// decodeWithVariables is decodeFile, in which a variable that the environment lacks
+// may come from the data folder. data_dir itself cannot, since it says where that is.
+func (s Source) decodeWithVariables(c *Config, only []string, skip func(key string) bool) error {
+	dataDir := []string{"data_dir"}
+	var problem error
+	kept := sync.OnceValue(func() (variables map[string]string) {
+		if found, err := read(s, dataDir); err == nil {
+			variables, problem = plaintext.Variables(found.DataDir.Path(datadir.Variables))
+		}
+		return variables
+	})
+	err := decodeFile(c, func(name string) (string, bool) {
+		value := s.getenv(name)
+		if value == "" && !slices.Equal(only, dataDir) {
+			value = kept()[name]
+		}
+		return value, value != ""
+	}, skip)
+	if problem != nil && !errors.Is(problem, fs.ErrNotExist) {
+		return problem
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+
+	"reins/client"
+	"reins/internal/agent/search"
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel"
+	"reins/internal/model"
+)
+
+// Model asks a model for a few tokens, which is all that shows its key, name and
+// credit to be good.
+func Model(m *model.Model, priced bool) Check {
+	return Check{Name: "model " + m.Alias, Remote: true, Look: func(ctx context.Context, n *Notes) {
+		hello := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockText, Text: "Say ok."}}}
+		_, err := m.Once(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
+		failure, _ := errors.AsType[*model.Failure](err)
+		switch {
+		case err == nil:
+		case failure == nil:
+			n.faultf("%v: check the provider's base_url, or try again if the server is loading the model", err)
+		case failure.Status == http.StatusTooManyRequests || failure.Status >= http.StatusInternalServerError:
+			n.faultf("%v: check the provider's base_url, status and limits, then try again", err)
+		default:
+			n.fault(err)
+		}
+		if n.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name); !priced {
+			n.warnf("it has no known price, so budgets in dollars do not hold: give it a price in the config, 0 if it is free")
+		}
+	}}
+}
+
+// Search makes one search.
+func Search(c search.Client) Check {
+	return Check{Name: "search", Remote: true, Look: func(ctx context.Context, n *Notes) {
+		_, err := c.Search(ctx, search.Query{Text: "weather", Count: 1})
+		if err != nil {
+			n.faultf("%v; its settings are under search in the config", err)
+		}
+		n.okf("%s answers", c.Provider)
+	}}
+}
+
+// unmetered lets a call through that belongs to no run.
+type unmetered struct{}
+
+func (unmetered) Say(string)                                           {}
+func (unmetered) Charge(run.Hold, run.Usage)                           {}
+func (unmetered) Notify(context.Context, run.NoticeKind, string) error { return nil }
+
+func (unmetered) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+
+func (unmetered) Admit(_ context.Context, call run.Call) (run.Hold, error) {
+	return run.Hold{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
+}
+
+// Channel believes a gateway that is at work on the channel, and otherwise has
+// the adapter try its service. live may be the zero value.
+func Channel(name string, rules channel.Rules, adapter channel.Adapter, live client.Channel) Check {
+	working := live.State != "" && live.State != "off" && live.State != "stopped"
+	return Check{Name: "channel " + name, Remote: !working, Look: func(ctx context.Context, n *Notes) {
+		found, err := "its settings are sound", error(nil)
+		switch prober, ok := adapter.(channel.Prober); {
+		case live.State == "connected":
+			found = "connected as " + cmp.Or(live.AccountName, live.AccountID)
+		case live.State == "unlinked":
+			err = channel.ErrUnlinked
+		case working && live.Error != "":
+			err = errors.New(live.State + ": " + live.Error)
+		case working:
+			n.warnf("%s: look again in a moment", live.State)
+		case ok:
+			found, err = prober.Probe(ctx)
+		}
+		if errors.Is(err, channel.ErrUnlinked) {
+			n.warnf("%v: with the gateway running, run `reins channels login %s`", err, name)
+		} else {
+			n.fault(err)
+		}
+		if n.okf("%s", found); live.State == "off" {
+			n.warnf("the running gateway does not have it: send it SIGHUP")
+		}
+		if len(rules.Owner) == 0 {
+			n.warnf("it has no owner, so nobody there can approve: put your id in channels.%s.owner", name)
+		}
+		if lost := live.Failed + live.Unknown; lost > 0 {
+			n.warnf("messages that may not have arrived: %d; see `reins channels deliveries`", lost)
+		}
+	}}
+}

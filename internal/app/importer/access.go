@@ -1,0 +1,185 @@
+package importer
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel"
+)
+
+// bare takes off what the source may put before an id.
+func (s *service) bare(id string) string {
+	if mention, ok := strings.CutPrefix(id, "<@"); ok {
+		id = strings.Trim(mention, "!>")
+	}
+	for _, prefix := range []string{string(s.name) + ":", "teams:", "user:", "group:", "channel:"} {
+		if len(id) > len(prefix) && strings.EqualFold(id[:len(prefix)], prefix) {
+			id = id[len(prefix):]
+		}
+	}
+	// Slack's ids are in capitals, and have a digit, which tells them from most names.
+	if s.name == session.Slack && strings.ContainsAny(id, "0123456789") {
+		id = strings.ToUpper(id)
+	}
+	return id
+}
+
+func (s *service) person(id string) (string, error) { return s.traits.Person(s.bare(id)) }
+
+func (s *service) group(id string) (string, error) {
+	if id = s.bare(id); s.name == session.IMessage && !strings.HasPrefix(id, "chat_") {
+		id = "chat_id:" + id
+	}
+	return s.traits.Group(id)
+}
+
+// admitPeople lists those whom the source let write directly, by name or by pairing.
+func (f *Folder) admitPeople(s *service) {
+	var given []string
+	for _, n := range s.at("allowFrom", "dm.allowFrom").list() {
+		given = append(given, setting(n))
+	}
+	paired, policy := f.paired(s), s.at("dmPolicy", "dm.policy").text()
+	switch {
+	case policy == "disabled" || s.at("dm.enabled").off():
+		f.note("%s took no direct messages, so nobody is listed there", s.name)
+		return
+	case policy == "allowlist" && f.product == "openclaw" && len(paired) > 0:
+		f.note("%s: those who were paired are left out, since its dmPolicy went by allowFrom alone: %s", s.name, strings.Join(paired, ", "))
+	default:
+		given = append(given, paired...)
+	}
+	for _, text := range given {
+		value, known := f.expand(text)
+		id, err := s.person(value)
+		switch {
+		case value == channel.Anyone:
+			f.note(`%s was open to anybody, and now strangers need pairing: allow_from: ["*"] opens it again`, s.name)
+		case !known:
+			add(&s.rules.AllowFrom, text)
+		case err != nil:
+			f.note("%s: %.80q is not admitted: %v", s.name, text, strings.ReplaceAll(err.Error(), value, text))
+		case !slices.Contains(s.people, id):
+			if s.people = append(s.people, id); value == text {
+				text = id
+			}
+			add(&s.rules.AllowFrom, text)
+		}
+	}
+}
+
+func (f *Folder) paired(s *service) (ids []string) {
+	names := []string{string(s.name) + "-" + s.theirAccount}
+	if s.theirAccount == defaultAccount || f.product != "openclaw" {
+		names = append(names, string(s.name))
+	}
+	for _, name := range names {
+		for _, id := range f.file(f.path("credentials", name+"-allowFrom.json")).at("allowFrom").texts() {
+			add(&ids, literal(id))
+		}
+	}
+	for _, row := range f.rows(stateDatabase, "channel_pairing_allow_entries",
+		`SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ? ORDER BY sort_order`, string(s.name), s.theirAccount) {
+		add(&ids, literal(row[0]))
+	}
+	return ids
+}
+
+// findOwner picks the owner from those who are admitted. If the source names none, it
+// is the account's own person, or else the only one, provided that this shows them
+// no main session that they did not have.
+func (f *Folder) findOwner(s *service) {
+	named := f.config.at("commands.ownerAllowFrom").list()
+	for _, n := range named {
+		text := f.value(n)
+		prefix, _, _ := strings.Cut(text, ":")
+		if other, _ := session.ParseChannel(prefix); other != "" && other != s.name {
+			continue
+		}
+		if id, err := s.person(text); err == nil && slices.Contains(s.people, id) {
+			add(&s.owners, id)
+		}
+	}
+	admitted := 0
+	for _, other := range f.services {
+		admitted += len(other.rules.Owner) + len(other.rules.AllowFrom)
+	}
+	shared := cmp.Or(f.config.at("session.dmScope").text(), "main") == "main"
+	switch {
+	case len(s.owners) > 0:
+	case s.traits.Personal && slices.Contains(s.people, s.account):
+		s.owners = []string{s.account}
+	case named == nil && len(s.people) == 1 && len(s.rules.AllowFrom) == 1 && (shared || admitted == 1):
+		s.owners = s.people
+		f.note("%s: %s is taken for the owner, being the only one admitted", s.name, s.rules.AllowFrom[0])
+	default:
+		f.step("put your own id under channels.%s.owner: until then, nobody there has tools or the main session", s.name)
+	}
+	s.rules.AllowFrom = slices.DeleteFunc(s.rules.AllowFrom, func(text string) bool {
+		value, _ := f.expand(text)
+		id, _ := s.person(value)
+		if slices.Contains(s.owners, id) {
+			s.rules.Owner = append(s.rules.Owner, text)
+		}
+		return slices.Contains(s.owners, id)
+	})
+	if guests := s.rules.AllowFrom; len(guests) > 0 && shared {
+		f.note("%s: guests have no tools, and begin conversations of their own, since the main one held other people's messages: %s", s.name, strings.Join(guests, ", "))
+	} else if len(guests) > 0 {
+		f.note("%s: guests have no tools: %s", s.name, strings.Join(guests, ", "))
+	}
+}
+
+// admitGroups lists a group only if anybody in it could talk, as anybody can in Reins.
+func (f *Folder) admitGroups(s *service) {
+	policy := cmp.Or(s.at("groupPolicy"), f.config.at("channels.defaults.groupPolicy")).text()
+	// On Discord and Slack the policy is about places, and elsewhere about senders.
+	open := policy == "open" || s.name == session.Discord || s.name == session.Slack ||
+		slices.Contains(s.at("groupAllowFrom", "allowFrom").texts(), channel.Anyone)
+	var narrow []string
+	var admit func(groups *node, open bool)
+	admit = func(groups *node, open bool) {
+		for name, n := range groups.members() {
+			if n.at("enabled", "allow").off() || n.off() {
+				n.settle()
+				continue
+			} else if inner := n.at("channels"); inner != nil && len(inner.keys) > 0 {
+				admit(inner, open && !n.limits())
+				continue
+			}
+			switch id, err := s.group(name); {
+			case name == channel.Anyone:
+				f.note(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+			case err != nil:
+				f.note("%s: group %.80q is not admitted: %v", s.name, name, err)
+			case !open || n.limits() || groups.key(channel.Anyone).limits() || slices.ContainsFunc(n.at("topics").children(), (*node).limits):
+				narrow = append(narrow, id)
+			default:
+				add(&s.groups, id)
+			}
+			if n.at("requireMention").peek() == "true" {
+				n.at("requireMention").settle()
+			}
+		}
+	}
+	if groups := s.at("groups", "guilds", "teams", "channels"); policy == "disabled" {
+		groups.settle()
+	} else if admit(groups, open); groups == nil && policy == "open" {
+		f.note(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+	}
+	if s.rules.Groups = s.groups; len(narrow) > 0 {
+		f.step("add these to channels.%s.groups if everybody in them may talk, since Reins cannot hear only some: %s", s.name, strings.Join(narrow, ", "))
+	}
+}
+
+// limits reports whether a group's settings keep out any of its people or parts.
+func (n *node) limits() bool {
+	for _, key := range []string{"allowFrom", "users", "roles"} {
+		if ids := n.at(key).texts(); len(ids) > 0 && !slices.Contains(ids, channel.Anyone) {
+			return true
+		}
+	}
+	return n.at("enabled", "allow").off() || cmp.Or(n.at("groupPolicy").text(), "open") != "open"
+}

@@ -1,0 +1,150 @@
+package importer
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/form"
+)
+
+var notInID = form.Of(`[^a-z0-9_-]+`)
+
+// agentID spells an id as the source does in its keys and folders.
+func agentID(text string) string {
+	id := strings.Trim(notInID().ReplaceAllString(strings.ToLower(text), "-"), "-")
+	return cmp.Or(run.Head(id, 64), session.DefaultAgent)
+}
+
+// entry is one agent's own settings, which may be nil.
+type entry struct {
+	id string
+	*node
+}
+
+// agentEntries lists the agents, and finds the default one.
+func (f *Folder) agentEntries() (entries []entry) {
+	take := func(id string, n *node) {
+		id = agentID(id)
+		if err := session.CheckAgentID(id); err != nil {
+			f.note("%s is left out: %v", n.path, err)
+		} else if !slices.ContainsFunc(entries, func(e entry) bool { return e.id == id }) {
+			entries = append(entries, entry{id, n})
+		}
+	}
+	for _, n := range f.config.at("agents.list").list() {
+		take(n.at("id").text(), n)
+	}
+	if n := f.config.at("agents.entries.main"); n != nil {
+		take(session.DefaultAgent, n)
+	}
+	for id, n := range f.config.at("agents.entries").members() {
+		take(id, n)
+	}
+	if len(entries) == 0 {
+		entries = []entry{{id: session.DefaultAgent}}
+	}
+	f.defaultAgent = entries[0].id
+	for _, e := range slices.Backward(entries) {
+		if e.at("default").text() == "true" {
+			f.defaultAgent = e.id
+		}
+	}
+	if f.defaultAgent != session.DefaultAgent {
+		f.note("Reins has no default agent but main: channels name %s, and `reins run` needs --agent %[1]s", f.defaultAgent)
+	}
+	return entries
+}
+
+// agentFolders lists the agents that have stored anything, whether or not the config has them.
+func (f *Folder) agentFolders() (ids []string) {
+	entries, _ := os.ReadDir(f.path("agents"))
+	for _, e := range entries {
+		if session.CheckAgentID(strings.ToLower(e.Name())) == nil {
+			ids = append(ids, e.Name())
+		}
+	}
+	return ids
+}
+
+func (f *Folder) mapAgents(entries []entry) {
+	defaults := f.config.at("agents.defaults")
+	usual := ""
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.at("model") == nil }) {
+		if usual = f.choice(defaults.at("model")); defaults.at("model") == nil {
+			usual = f.model(f.usualModel(), false)
+		}
+	}
+	servers, skills := f.mapMCP(), f.sharedSkills()
+	for _, e := range entries {
+		inherited := func(key string) *node { return cmp.Or(e.at(key), defaults.at(key)) }
+		a := run.Agent{ID: e.id, Model: usual, MCP: servers, Skills: skills, Policy: f.policy(e)}
+		if e.at("model") != nil {
+			a.Model = f.choice(e.at("model"))
+		}
+		if a.Model == "" {
+			f.step("give agent %s a model: the one that it had could not be taken over", e.id)
+		}
+		if name := e.at("name", "identity.name"); run.CheckName("name", name.peek(), 256) == nil {
+			a.Name = setting(name)
+		}
+		if level := inherited("thinkingDefault"); a.Thinking.UnmarshalText([]byte(level.peek())) == nil {
+			level.settle()
+		}
+		if zone := inherited("userTimezone"); (run.Agent{Timezone: zone.peek()}).CheckTimes() == nil {
+			a.Timezone = zone.text()
+		}
+		a.Verbose = cmp.Or(inherited("verboseDefault").text(), "off") != "off"
+		a.Budget.Timeout = run.Duration(inherited("timeoutSeconds").number()) * run.Duration(time.Second)
+		a.Workspace = f.workspace(e, len(entries))
+		f.heartbeat(&a, e, entries)
+		f.agents[e.id], f.Agents = a, append(f.Agents, e.id)
+	}
+	f.note("no permission to run commands, fetch or use other tools is taken over: agents ask first, until their policy allows it")
+}
+
+// heartbeat gives an agent one only if the source asked for it in so many words.
+func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
+	shared := f.config.at("agents.defaults.heartbeat")
+	inherited := func(key string) *node { return cmp.Or(e.at("heartbeat."+key), shared.at(key)) }
+	// Once any agent has settings of its own, only such agents have a heartbeat.
+	if e.at("heartbeat") == nil && (e.id != cmp.Or(shared.at("agentId").text(), f.defaultAgent) ||
+		slices.ContainsFunc(entries, func(e entry) bool { return e.at("heartbeat") != nil })) {
+		return
+	}
+	every := f.value(inherited("every"))
+	if every == "" {
+		f.note("agent %s has no heartbeat, since its own was on only by default: heartbeat: {every: 30m} gives it one", e.id)
+		return
+	} else if strings.Trim(every, "0123456789.") == "" {
+		every += "m"
+	}
+	with, beat := *a, run.Heartbeat{}
+	err := beat.Every.UnmarshalText([]byte(every))
+	if err == nil && beat.Every == 0 {
+		return
+	}
+	if hours := inherited("activeHours"); hours != nil {
+		beat.ActiveHours = run.Hours(hours.at("start").text() + "-" + hours.at("end").text())
+		if zone := hours.at("timezone").text(); zone != "" && zone != "user" && zone != "local" {
+			if with.Timezone = cmp.Or(a.Timezone, zone); with.Timezone != zone {
+				f.note("agent %s: the heartbeat's hours are in the agent's time zone, not in %.60q", e.id, zone)
+			}
+		}
+	}
+	beat.Model, with.Heartbeat = f.model(f.value(inherited("model")), false), &beat
+	switch err = cmp.Or(err, with.CheckTimes()); {
+	case err != nil:
+		f.note("agent %s has no heartbeat: %v", e.id, err)
+	case beat.Model == "" && inherited("model") != nil:
+		f.note("agent %s has no heartbeat, since the model for it is left out", e.id)
+	case inherited("target").peek() == "none":
+		f.note("agent %s has no heartbeat, since its own wrote to nobody, and one in Reins writes to the owner", e.id)
+	default:
+		*a = with
+	}
+}

@@ -1,0 +1,229 @@
+package importer
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/discord"
+	"reins/internal/ingress/channel/imessage"
+	"reins/internal/ingress/channel/signal"
+	"reins/internal/ingress/channel/slack"
+	"reins/internal/ingress/channel/teams"
+	"reins/internal/ingress/channel/telegram"
+	"reins/internal/ingress/channel/whatsapp"
+)
+
+const defaultAccount = "default"
+
+// service is one account of a chat service.
+type service struct {
+	name session.Channel
+	// theirAccount is the source's name for it, and account the id that Reins will
+	// find once it connects, or "" if that cannot be told beforehand.
+	theirAccount, account string
+	shared, own           *node // the channel's settings, and the account's
+	traits                channel.Traits
+	rules                 channel.Rules
+	// owners, people and groups have the ids in rules, with their variables filled in.
+	owners, people, groups []string
+}
+
+func (s *service) at(paths ...string) *node { return cmp.Or(s.own.at(paths...), s.shared.at(paths...)) }
+
+// traitsOf returns how a channel reads ids, which only an adapter can say.
+func traitsOf(name session.Channel) channel.Traits {
+	adapter, _ := map[session.Channel]channel.Config{
+		session.WhatsApp: whatsapp.Settings{},
+		session.Telegram: telegram.Settings{Token: "1:x"},
+		session.Discord:  discord.Settings{Token: "x"},
+		session.Slack:    slack.Settings{BotToken: "xoxb-x", AppToken: "xapp-x"},
+		session.Signal:   signal.Settings{Account: "+15550100001"},
+		session.IMessage: imessage.Settings{},
+		session.Teams:    teams.Settings{AppID: "00000000-0000-0000-0000-000000000000", AppPassword: "x"},
+	}[name].Open(channel.Env{HTTP: &http.Client{}})
+	return adapter.Traits()
+}
+
+func (f *Folder) mapChannels() map[session.Channel]channel.Config {
+	for _, name := range session.Deliverable {
+		if s := f.findService(name); s != nil {
+			f.services[name], f.Channels = s, append(f.Channels, string(name))
+			f.admitPeople(s)
+		}
+	}
+	configs := map[session.Channel]channel.Config{}
+	for _, name := range session.Deliverable {
+		s := f.services[name]
+		if s == nil {
+			continue
+		}
+		known := true
+		tried := f.connection(s, func(text string) string {
+			value, set := f.expand(text)
+			known = known && set
+			return value
+		})
+		s.account = f.accountOf(s, tried)
+		f.findOwner(s)
+		f.admitGroups(s)
+		f.bind(s)
+		if s.shared.at("enabled").off() || s.own.at("enabled").off() {
+			s.rules.Enabled = new(false)
+		} else if _, err := tried.Open(channel.Env{HTTP: &http.Client{}}); err != nil && known {
+			s.rules.Enabled = new(false)
+			f.step("mend channels.%s.%v; then remove its enabled: false", name, err)
+		} else if name == session.WhatsApp {
+			f.step("link WhatsApp again, with `reins channels login whatsapp`: a linked device's keys cannot be moved")
+		} else if name == session.Signal {
+			f.step("run signal-cli as a daemon with --http: Reins does not start it")
+		} else if name == session.Teams {
+			f.step("point the Teams bot's messaging endpoint at /channels/msteams")
+		}
+		configs[name] = f.connection(s, func(text string) string { return text })
+	}
+	return configs
+}
+
+// findService picks the one account that Reins can have of a channel, if there is any.
+func (f *Folder) findService(name session.Channel) *service {
+	s := &service{name: name, theirAccount: defaultAccount, shared: f.config.at("channels."+string(name), string(name))}
+	if s.shared == nil {
+		// The source starts these two on a variable alone.
+		if f.variables[map[session.Channel]string{session.Telegram: "TELEGRAM_BOT_TOKEN", session.Discord: "DISCORD_BOT_TOKEN"}[name]] == "" {
+			return nil
+		}
+	}
+	accounts := s.shared.at("accounts")
+	if named := s.shared.at("defaultAccount").text(); accounts.key(named) != nil {
+		s.theirAccount = named
+	} else if accounts.key(defaultAccount) == nil && s.shared.at("botToken", "token", "tokenFile", "account", "appId") == nil {
+		for id, n := range accounts.members() {
+			if n.at("enabled").peek() != "false" {
+				s.theirAccount = id
+				break
+			}
+		}
+	}
+	for id, n := range accounts.members() {
+		if id != s.theirAccount {
+			n.settle()
+			f.note("%s account %.80q is left out: a channel has one account, here %.80q", name, id, s.theirAccount)
+		}
+	}
+	s.own, s.traits = accounts.key(s.theirAccount), traitsOf(name)
+	return s
+}
+
+// connection returns a channel's settings, with each text as fill makes it.
+func (f *Folder) connection(s *service, fill func(string) string) channel.Config {
+	plain := func(paths ...string) string { return fill(setting(s.at(paths...))) }
+	secret := func(key, usual string) string { return fill(f.secret(s.at(key), usual)) }
+	switch s.name {
+	case session.Telegram:
+		token := secret("botToken", "TELEGRAM_BOT_TOKEN")
+		if file := s.at("tokenFile"); file != nil && f.textOf(file) != "" {
+			token = fill(f.keep("TELEGRAM_BOT_TOKEN", f.textOf(file)))
+		}
+		return telegram.Settings{Rules: s.rules, Token: token, APIURL: plain("apiRoot")}
+	case session.Discord:
+		return discord.Settings{Rules: s.rules, Token: secret("token", "DISCORD_BOT_TOKEN")}
+	case session.Slack:
+		return slack.Settings{Rules: s.rules, BotToken: secret("botToken", "SLACK_BOT_TOKEN"), AppToken: secret("appToken", "SLACK_APP_TOKEN")}
+	case session.Signal:
+		url := plain("httpUrl", "transport.url")
+		if url == "" && s.at("httpHost", "httpPort") != nil {
+			url = "http://" + cmp.Or(plain("httpHost"), "127.0.0.1") + ":" + cmp.Or(plain("httpPort"), "8080")
+		}
+		return signal.Settings{Rules: s.rules, Account: plain("account"), APIURL: url}
+	case session.IMessage:
+		settings := imessage.Settings{Rules: s.rules}
+		if program := plain("cliPath"); program != "" || s.at("dbPath") != nil {
+			if strings.Contains(program, "/") {
+				program = f.locate(program, f.dir)
+			}
+			settings.Command = []string{cmp.Or(program, "imsg"), "rpc"}
+		}
+		if db := plain("dbPath"); db != "" {
+			settings.Command = append(settings.Command, "--db", f.locate(db, f.dir))
+		}
+		return settings
+	case session.Teams:
+		return teams.Settings{
+			Rules: s.rules, AppID: secret("appId", "MSTEAMS_APP_ID"),
+			AppPassword: secret("appPassword", "MSTEAMS_APP_PASSWORD"), TenantID: secret("tenantId", "MSTEAMS_TENANT_ID"),
+		}
+	}
+	return whatsapp.Settings{Rules: s.rules}
+}
+
+// accountOf works out the account's id. Slack tells a bot its own only when it connects.
+func (f *Folder) accountOf(s *service, settings channel.Config) (id string) {
+	switch c := settings.(type) {
+	case telegram.Settings:
+		bot, _, _ := strings.Cut(c.Token, ":")
+		id, _ = s.traits.Person(bot)
+	case discord.Settings:
+		head, _, _ := strings.Cut(strings.TrimPrefix(c.Token, "Bot "), ".")
+		bot, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(head, "="))
+		id, _ = s.traits.Person(string(bot))
+	case signal.Settings:
+		id, _ = s.traits.Person(c.Account)
+	case teams.Settings:
+		id, _ = s.traits.Person(c.AppID)
+	case imessage.Settings:
+		id = "messages"
+	case whatsapp.Settings:
+		dir := f.path("credentials", "whatsapp", s.theirAccount)
+		if named := s.at("authDir"); named != nil {
+			dir = f.locate(f.value(named), f.dir)
+		}
+		id, _ = s.traits.Person(f.file(filepath.Join(dir, "creds.json")).at("me.id").text())
+	}
+	return id
+}
+
+// bind maps the bindings that name a channel. Those of one chat come first, as they did.
+func (f *Folder) bind(s *service) {
+	var wide []channel.Binding
+	agent, ofAccount := f.defaultAgent, ""
+	for _, n := range slices.Backward(f.config.at("bindings").list()) {
+		match, b := n.at("match"), channel.Binding{Agent: agentID(n.at("agentId").peek())}
+		account := cmp.Or(match.at("accountId").peek(), s.theirAccount)
+		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || account != channel.Anyone && account != s.theirAccount {
+			continue
+		}
+		n.settle()
+		var err error
+		_, known := f.agents[b.Agent]
+		switch kind, area := match.at("peer.kind").text(), match.at("guildId", "teamId"); {
+		case !known || match.at("roles") != nil || cmp.Or(n.at("type").text(), "route") != "route":
+			f.note("%s is left out: it goes by roles, is for ACP, or names no agent of the config", n.path)
+		case kind == "dm" || kind == "direct":
+			if b.Person, err = s.person(f.value(match.at("peer.id"))); err == nil {
+				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
+			}
+		case match.at("peer") != nil:
+			if b.Group, err = s.group(f.value(match.at("peer.id"))); err == nil {
+				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
+			}
+		case area != nil:
+			if b.Group, err = s.group(f.value(area)); err == nil {
+				wide = slices.Insert(wide, 0, b)
+			}
+		case account == channel.Anyone:
+			agent = b.Agent
+		default:
+			ofAccount = b.Agent
+		}
+		if err != nil {
+			f.note("%s is left out: its id: %v", n.path, err)
+		}
+	}
+	s.rules.Bindings, s.rules.Agent = append(s.rules.Bindings, wide...), cmp.Or(ofAccount, agent)
+}

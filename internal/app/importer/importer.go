@@ -1,0 +1,297 @@
+// Package importer reads what Clawdbot and OpenClaw have stored. It never
+// changes the source, and can be run again. Where Reins cannot do the same as
+// they did, it takes the side that allows and spends less, and notes that.
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/app/datadir"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/host/workspace"
+	"reins/internal/ingress/cron"
+	"reins/internal/model"
+)
+
+// products are the names of a state folder's config, the newest first.
+var products = []string{"openclaw", "moltbot", "clawdbot"}
+
+// Options say where a state folder is going.
+type Options struct {
+	DataDir datadir.Dir
+	// ConfigFile is the reins.yaml that `reins serve` reads, or will read.
+	ConfigFile string
+	Env        func(name string) (string, bool)
+}
+
+// Report says what was found, and what became of it.
+type Report struct {
+	// Found and Imported count sessions. The rest of those found were up to date, or have a note.
+	Found    int `json:"found"`
+	Imported int `json:"imported"`
+
+	Messages  int      `json:"messages,omitempty"`
+	Schedules int      `json:"schedules,omitempty"`
+	Files     int      `json:"files,omitempty"` // copied into workspaces
+	Agents    []string `json:"agents,omitempty"`
+	Models    []string `json:"models,omitempty"`
+	Channels  []string `json:"channels,omitempty"`
+	// Config is the file that has the settings.
+	Config string `json:"config,omitempty"`
+	// Steps are left for the user to take, and Notes say what could not be mapped.
+	Steps []string `json:"steps,omitempty"`
+	Notes []string `json:"notes"`
+}
+
+func (r *Report) note(format string, args ...any) { add(&r.Notes, fmt.Sprintf(format, args...)) }
+func (r *Report) step(format string, args ...any) { add(&r.Steps, fmt.Sprintf(format, args...)) }
+
+func add[T comparable, S ~[]T](list *S, item T) {
+	if !slices.Contains(*list, item) {
+		*list = append(*list, item)
+	}
+}
+
+// Folder is a state folder whose settings have been read. It must be closed.
+type Folder struct {
+	Report
+	// YAML is the text of a reins.yaml with those settings.
+	YAML string
+
+	opts         Options
+	dir, product string
+	config       *node
+	opened       []string // the paths that were read, in whole or in part
+	databases    map[string]*database
+	variables    variables
+	profiles     []*profile
+
+	defaultAgent string
+	providers    map[string]model.Provider
+	models       map[string]model.Settings
+	aliases      map[string]string // by provider/model
+	agents       map[string]run.Agent
+	services     map[session.Channel]*service
+	copies       []*workspaceCopy
+	jobs         []cron.Job
+	moved        map[string]string // the keys that sessions have in Reins, by those that they had
+	checklists   map[string]string // for heartbeats, by agent
+}
+
+// Read reads a state folder's settings, and changes nothing.
+func Read(dir string, opts Options) (f *Folder, err error) {
+	f = &Folder{
+		Report: Report{Notes: []string{}}, opts: opts, databases: map[string]*database{},
+		providers: map[string]model.Provider{}, models: map[string]model.Settings{}, aliases: map[string]string{},
+		agents: map[string]run.Agent{}, services: map[session.Channel]*service{}, checklists: map[string]string{}, moved: map[string]string{},
+	}
+	if f.dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if within(f.dir, string(opts.DataDir)) || within(f.dir, opts.ConfigFile) {
+		return nil, fmt.Errorf("%s holds Reins's data folder or config, and an import never writes to its source: name the state folder itself, such as ~/.openclaw, or choose others with --data-dir and --config", dir)
+	}
+	if err := f.readConfig(); err != nil {
+		return nil, err
+	}
+	if _, err := f.database(stateDatabase); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	f.readVariables()
+	entries := f.agentEntries()
+	f.readProfiles()
+	f.readJobs()
+	f.mapAgents(entries)
+	f.mapOtherModels()
+	f.YAML = f.write()
+	f.listTheRest()
+	return f, nil
+}
+
+// Close removes the copies that were made of databases.
+func (f *Folder) Close() (err error) {
+	for _, db := range f.databases {
+		err = errors.Join(err, db.close())
+	}
+	return err
+}
+
+// path returns the path of something in the folder, which thereby counts as read.
+func (f *Folder) path(name ...string) string {
+	path := filepath.Join(f.dir, filepath.Join(name...))
+	add(&f.opened, path)
+	return path
+}
+
+// file reads a JSON5 file that need not be there. A fault costs only that file.
+func (f *Folder) file(path string) *node {
+	n, err := readTree(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		f.note("left out: %v", err)
+	}
+	return n
+}
+
+func (f *Folder) readConfig() (err error) {
+	f.product, f.config = products[0], &node{keys: map[string]*node{}}
+	i := slices.IndexFunc(products, func(name string) bool { return exists(filepath.Join(f.dir, name+".json")) })
+	if i < 0 && exists(filepath.Join(f.dir, "agents")) {
+		f.note("there is no openclaw.json or clawdbot.json, so the settings are the defaults")
+		return nil
+	} else if i < 0 {
+		return fmt.Errorf("%s has no openclaw.json, clawdbot.json or agents folder: name a state folder, such as ~/.openclaw, or one sessions.json", f.dir)
+	}
+	f.product = products[i]
+	in, path := &includer{locate: f.locate}, f.path(f.product+".json")
+	if f.config, err = in.read(path, nil); err != nil {
+		return err
+	} else if f.config.keys == nil {
+		return fmt.Errorf("%s must hold an object of settings", path)
+	}
+	f.opened = append(f.opened, in.files...)
+	f.config.name("")
+	return nil
+}
+
+// locate finds a path that the source names. One inside a state folder is looked
+// for in this one first, which may be a copy, or come from another machine.
+func (f *Folder) locate(path, base string) string {
+	path = strings.ReplaceAll(path, `\`, "/")
+	for _, product := range products {
+		if _, rest, ok := strings.Cut(path, "/."+product+"/"); ok && exists(filepath.Join(f.dir, rest)) {
+			return filepath.Join(f.dir, rest)
+		}
+	}
+	if home, _ := f.opts.Env("HOME"); path == "~" || strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[1:])
+	} else if !filepath.IsAbs(path) {
+		return filepath.Join(base, path)
+	}
+	return filepath.Clean(path)
+}
+
+func (f *Folder) places() workspace.Places {
+	return workspace.Places{Default: f.opts.DataDir.Workspaces(), Hidden: []string{string(f.opts.DataDir), f.opts.ConfigFile}}
+}
+
+// write maps what is left of the settings, and returns them all as a reins.yaml.
+func (f *Folder) write() string {
+	d := document{fmt.Sprintf("# Made by `reins import` from %q. It is yours to edit: Reins never rewrites it.\n"+
+		"# A variable comes from the environment, or else from %s in the data folder.\n", f.dir, datadir.Variables)}
+	if filepath.Dir(f.opts.ConfigFile) != string(f.opts.DataDir) {
+		d.section("Where the imported sessions are.", "data_dir", literal(string(f.opts.DataDir)))
+	}
+	if port := int(f.config.at("gateway.port").number()); port > 0 {
+		d.section("Only this machine can connect. 0.0.0.0 opens it to others.", "listen", fmt.Sprint("127.0.0.1:", port))
+	}
+	if bind := f.config.at("gateway.bind").text(); bind != "" && bind != "loopback" {
+		f.note("gateway.bind: Reins listens on this machine only, until you change listen")
+	}
+	if token := f.gatewayToken(); token != "" {
+		d.section("The same token, so that your clients still connect.", "auth", map[string]string{"token": token})
+	}
+	transcription := f.mapTranscription()
+	d.section("The services that models come from.", "providers", f.providers)
+	d.section("A model with no price is bounded by tokens, not dollars. A price is in USD for a million\ntokens: price: {input: 3, output: 15}", "models", f.models)
+	d.section("An agent works in its workspace, and asks before it does more, unless its policy allows that.\nOne that names no workspace has workspaces/<agent> in the data folder.", "agents", f.agents)
+	d.section("The owner has the main session and the tools. Those in allow_from, and anybody in a listed\ngroup, are guests, with sessions of their own and no tools.", "channels", f.mapChannels())
+	d.section("For web_search.", "search", f.mapSearch())
+	d.section("For voice notes.", "transcription", transcription)
+	return d.text
+}
+
+func (f *Folder) gatewayToken() string {
+	auth := f.config.at("gateway.auth")
+	if mode := auth.at("mode").text(); cmp.Or(mode, "token") != "token" {
+		auth.settle()
+		f.note("gateway.auth is left out: its mode is %.20q, where Reins takes tokens, so clients need the one that `reins serve` makes", mode)
+		return ""
+	}
+	return f.secret(auth.at("token"), strings.ToUpper(f.product)+"_GATEWAY_TOKEN")
+}
+
+// listTheRest notes the settings that nothing has read, and the variables that nothing sets.
+func (f *Folder) listTheRest() {
+	f.config.at("session.mainKey").settle()
+	f.config.at("session.store").settle()
+	f.listVariables()
+	f.listProfiles()
+	var whole []string
+	for _, section := range f.config.members() {
+		if paths, anyRead := section.unread(); !anyRead && len(paths) > 0 {
+			whole = append(whole, section.path)
+		} else if len(paths) > 0 {
+			f.note("settings left out: %s", strings.Join(paths, ", "))
+		}
+	}
+	if len(whole) > 0 {
+		f.note("sections left out: %s", strings.Join(whole, ", "))
+	}
+}
+
+// listUnopened notes what a folder holds that nothing has read.
+func (f *Folder) listUnopened() {
+	var names []string
+	for _, dir := range []string{"", "credentials"} {
+		entries, _ := os.ReadDir(f.path(dir))
+		for _, entry := range entries {
+			name := filepath.Join(dir, entry.Name())
+			if name != "credentials" && !slices.ContainsFunc(f.opened, func(opened string) bool { return within(filepath.Join(f.dir, name), opened) }) {
+				names = append(names, name)
+			}
+		}
+	}
+	if f.databases[stateDatabase] != nil {
+		f.note("left out of %s: paired devices, requests that wait, past runs, and what plugins keep", stateDatabase)
+	}
+	if len(names) > 0 {
+		f.note("files and folders left out: %s", strings.Join(names, ", "))
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// within reports whether a path is a folder or is inside it, once links are followed.
+func within(folder, path string) bool {
+	rest, err := filepath.Rel(follow(folder), follow(path))
+	return err == nil && filepath.IsLocal(rest)
+}
+
+// follow follows the links in as much of a path as there is.
+func follow(path string) string {
+	if found, err := filepath.EvalSymlinks(path); err == nil {
+		return found
+	} else if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(follow(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func readFile(path string, limit int) (data []byte, saved time.Time, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, saved, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, saved, err
+	}
+	if data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1)); len(data) > limit {
+		return nil, saved, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
+	}
+	return data, info.ModTime(), err
+}

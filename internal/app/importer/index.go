@@ -1,0 +1,220 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/base/plaintext"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/model"
+)
+
+const maxIndexBytes = 256 << 20
+
+// Index is what a sessions.json holds, or the table that took its place.
+type Index struct {
+	Sessions []run.Session
+	// Notes say what could not be mapped.
+	Notes []string
+}
+
+// indexed is a session with the entry that it was made from.
+type indexed struct {
+	run.Session
+	entry      gjson.Result
+	transcript records
+}
+
+func (ix *Index) note(key, format string, args ...any) {
+	ix.Notes = append(ix.Notes, fmt.Sprintf("%.100q: ", key)+fmt.Sprintf(format, args...))
+}
+
+// ReadIndex reads a sessions.json. One entry's fault costs only that entry.
+func ReadIndex(path string, models *model.Catalog) (*Index, error) {
+	entries, saved, err := readEntries(path)
+	if err != nil {
+		return nil, err
+	}
+	ix := &Index{}
+	for _, s := range ix.read(entries, owner(path), saved, models) {
+		ix.Sessions = append(ix.Sessions, s.Session)
+	}
+	if len(ix.Sessions) == 0 && len(entries) > 0 {
+		return nil, fmt.Errorf("%s holds no session that can be read; the first, %s", path, ix.Notes[0])
+	}
+	return ix, nil
+}
+
+func readEntries(path string) (entries map[string]json.RawMessage, saved time.Time, err error) {
+	data, saved, err := readFile(path, maxIndexBytes)
+	if err != nil {
+		return nil, saved, err
+	}
+	text, err := plaintext.Decode(path, data)
+	if err != nil {
+		return nil, saved, err
+	}
+	if data = []byte(text); len(data) <= maxTreeBytes && !json.Valid(data) {
+		if edited, err := parseTree(path, data); err == nil { // by hand, with comments
+			data = run.JSON(edited)
+		}
+	}
+	if err := run.Decode(data, &entries); err != nil || entries == nil {
+		return nil, saved, fmt.Errorf("%s is not a sessions.json: %w", path, cmp.Or(err, errors.New("it holds null")))
+	}
+	return entries, saved, nil
+}
+
+// read makes sessions of an agent's entries, in the order of their keys.
+func (ix *Index) read(entries map[string]json.RawMessage, agent string, saved time.Time, models *model.Catalog) []*indexed {
+	latest := map[string]*indexed{}
+	for _, raw := range slices.Sorted(maps.Keys(entries)) {
+		entry := gjson.ParseBytes(entries[raw])
+		s, err := ix.session(raw, agent, entry, models)
+		if err != nil {
+			ix.note(raw, "left out: %v", err)
+			continue
+		}
+		// A time in the future would beat every later change, at each import.
+		if now := time.Now(); s.UpdatedAt.After(now) {
+			s.UpdatedAt = time.UnixMilli(min(saved.UnixMilli(), now.UnixMilli()))
+		}
+		s.CreatedAt = s.UpdatedAt
+		// One session can be there under two spellings of its key.
+		if other, ok := latest[s.Key]; ok {
+			ix.note(raw, "is another spelling of %s; the one used last is kept", s.Key)
+			if other.UpdatedAt.After(s.UpdatedAt) {
+				continue
+			}
+		}
+		latest[s.Key] = &indexed{Session: s, entry: entry}
+	}
+	return slices.SortedFunc(maps.Values(latest), func(a, b *indexed) int { return strings.Compare(a.Key, b.Key) })
+}
+
+// owner returns the agent whose folder an index is in, or "".
+func owner(path string) string {
+	path, _ = filepath.Abs(path)
+	if parts := strings.Split(path, "/"); len(parts) >= 4 && parts[len(parts)-4] == "agents" && parts[len(parts)-2] == "sessions" {
+		return parts[len(parts)-3]
+	}
+	return ""
+}
+
+func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Catalog) (run.Session, error) {
+	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(raw)), "agent:") {
+		agent = ""
+	}
+	key, err := session.Parse(raw, agent)
+	if err != nil {
+		return run.Session{}, err
+	}
+	// first returns the first of a field's names, old and new, that has a value.
+	first := func(paths ...string) string {
+		for _, path := range paths {
+			if v := entry.Get(path); v.Type == gjson.Number {
+				return v.Raw
+			} else if v.Str != "" {
+				return strings.TrimSpace(v.Str)
+			}
+		}
+		return ""
+	}
+	s := run.NewSession(key)
+	if s.ID = first("sessionId"); s.ID == "" {
+		return s, errors.New("it has no sessionId")
+	}
+	s.SpawnedBy = first("spawnedBy")
+	s.Settings = run.Settings{
+		SendPolicy: first("sendPolicy"),
+		Reasoning:  first("reasoningLevel"), ResponseUsage: first("responseUsage"), Elevated: first("elevatedLevel"), GroupActivation: first("groupActivation"),
+		Last: session.LastRoute{
+			To:      first("lastTo", "deliveryContext.to", "delivery.context.to"),
+			Account: first("lastAccountId", "deliveryContext.accountId", "delivery.context.accountId"),
+			Thread:  first("lastThreadId", "deliveryContext.threadId", "delivery.context.threadId"),
+		},
+	}
+	s.Usage = run.Usage{InputTokens: max(0, entry.Get("inputTokens").Int()), OutputTokens: max(0, entry.Get("outputTokens").Int())}
+	if err := s.Check(); err != nil {
+		return s, err
+	}
+
+	if s.UpdatedAt = time.UnixMilli(max(entry.Get("updatedAt").Int(), 1)); s.UpdatedAt.Year() < 2000 {
+		ix.note(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
+	}
+
+	// These change only what is shown, and are not worth losing the session for.
+	shown := func(field *string, paths ...string) {
+		*field = first(paths...)
+		if err := s.Check(); err != nil {
+			*field = ""
+			ix.note(raw, "its %s is left out: %v", strings.Join(paths, " or "), err)
+		}
+	}
+	shown(&s.Label, "label")
+	shown(&s.DisplayName, "displayName", "subject")
+	shown(&s.Verbose, "verboseLevel")
+	if s.Last.Channel, err = session.ParseChannel(first("lastChannel", "lastProvider", "deliveryContext.channel", "delivery.context.channel")); err != nil {
+		s.Last = session.LastRoute{}
+		ix.note(raw, "its last route is left out: %v", err)
+	}
+	if err := s.Thinking.UnmarshalText([]byte(first("thinkingLevel"))); err != nil {
+		ix.note(raw, "its thinking level is left out: %v", err)
+	}
+	if name := first("modelOverride"); name != "" {
+		if m, err := models.Find(strings.TrimPrefix(first("providerOverride")+"/"+name, "/")); err == nil {
+			s.ModelOverride = m.Alias
+		} else if m, err := models.Find(name); err == nil {
+			s.ModelOverride = m.Alias
+		} else {
+			ix.note(raw, "its model %.80q is not configured, so it uses its agent's", name)
+		}
+	}
+	return s, nil
+}
+
+// errCurrent leaves a session as it is.
+var errCurrent = errors.New("the stored session is no older")
+
+// Store stores the sessions, and returns how many were new or newer. A session
+// that Reins already has keeps its id and transcript.
+func (ix *Index) Store(ctx context.Context, db *store.Store) (taken int, err error) {
+	for _, from := range ix.Sessions {
+		if err := ix.put(ctx, db, from); err == nil {
+			taken++
+		} else if !errors.Is(err, errCurrent) {
+			return taken, err
+		}
+	}
+	return taken, nil
+}
+
+func (ix *Index) put(ctx context.Context, db *store.Store, from run.Session) error {
+	blank := from
+	blank.UpdatedAt = time.Time{}
+	_, err := db.UpdateSession(ctx, blank, func(s *run.Session) error {
+		if !from.UpdatedAt.After(s.UpdatedAt) {
+			return errCurrent
+		}
+		s.Label, s.SpawnedBy, s.Settings, s.UpdatedAt = from.Label, from.SpawnedBy, from.Settings, from.UpdatedAt
+		return nil
+	})
+	if run.CodeOf(err) == run.CodeConflict {
+		ix.note(from.Key, "its sessionId is taken, so it has a new one")
+		from.ID = run.NewID()
+		return ix.put(ctx, db, from)
+	}
+	return err
+}

@@ -1,0 +1,235 @@
+package importer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/model"
+)
+
+// Target is where all but the settings go.
+type Target struct {
+	// DB is nil for a dry run, which reads everything and writes nothing.
+	DB *store.Store
+	// Models are those of the config in force, and InForce says that this is the imported one.
+	Models  *model.Catalog
+	InForce bool
+}
+
+func (to Target) imported(ctx context.Context, name string) (store.Import, error) {
+	if to.DB == nil {
+		return store.Import{}, nil
+	}
+	return to.DB.Imported(ctx, name)
+}
+
+// Import brings over the sessions, the workspaces and the cron jobs. If it is cut
+// short, the next one goes on from there.
+func (f *Folder) Import(ctx context.Context, to Target) error {
+	ix := &Index{}
+	sessions, err := f.readSessions(ix, to.Models)
+	if err != nil {
+		return err
+	}
+	f.placeAll(sessions)
+	f.Found = len(sessions)
+	lost := map[string]int{}
+	for _, s := range sessions {
+		if err := f.importSession(ctx, to, ix, s, lost); err != nil {
+			return fmt.Errorf("session %.100q: %w", s.Key, err)
+		}
+	}
+	f.Notes = append(f.Notes, ix.Notes...)
+	for _, what := range slices.Sorted(maps.Keys(lost)) {
+		f.note("left out of transcripts: %s (%d)", what, lost[what])
+	}
+	for _, c := range f.copies {
+		if err := f.copyWorkspace(ctx, to.DB, c); err != nil {
+			return fmt.Errorf("copy the workspace of %s: %w", c.agent, err)
+		}
+		delete(f.checklists, c.agent)
+	}
+	for _, agent := range slices.Sorted(maps.Keys(f.checklists)) {
+		if f.checklists[agent] != "" {
+			f.note("the heartbeat's checklist of %s is left out, since its workspace is not copied: write it to %s there", agent, checklistFile)
+		}
+	}
+	if err := f.importSchedules(ctx, to); err != nil {
+		return err
+	}
+	f.listUnopened()
+	return nil
+}
+
+// readSessions reads every agent's. Where there are both, a database has taken the file's place.
+func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexed, err error) {
+	seen := map[string]bool{}
+	for _, agent := range f.agentFolders() {
+		inDatabase, err := f.sessionsInDatabase(ix, agent, models)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range append(inDatabase, f.sessionsInFiles(ix, agent, models)...) {
+			if seen[s.Key] {
+				ix.note(s.Key, "is there twice, and the database's or the first agent's is kept")
+				continue
+			}
+			if _, known := f.agents[s.Agent]; !known {
+				f.note("the sessions of %s are stored, but the config has no such agent", s.Agent)
+			}
+			seen[s.Key], all = true, append(all, s)
+		}
+	}
+	return all, nil
+}
+
+func (f *Folder) sessionsInDatabase(ix *Index, agent string, models *model.Catalog) ([]*indexed, error) {
+	name := agentDatabase(agent)
+	db, err := f.database(name)
+	if db == nil {
+		return nil, err
+	}
+	if known, _ := db.has("session_nodes"); !known {
+		if some, _ := db.has("transcript_events"); some {
+			f.note("the sessions in %s are left out: it has no table session_nodes, so its OpenClaw is older or newer than Reins knows", db.path)
+		}
+		return nil, nil
+	}
+	entries := map[string]json.RawMessage{}
+	for _, row := range f.rows(name, "session_nodes", `SELECT session_key, entry_json FROM session_nodes`) {
+		entries[row[0]] = json.RawMessage(row[1])
+	}
+	info, err := os.Stat(db.path)
+	if err != nil {
+		return nil, err
+	}
+	sessions := ix.read(entries, agent, info.ModTime(), models)
+	for _, s := range sessions {
+		if s.transcript = db.records(s.ID); f.rows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
+			ix.note(s.Key, "its transcript is left out, being in cold storage: open it in OpenClaw, and import again")
+		}
+	}
+	f.noteEarlier(agent, len(f.rows(name, "transcript_events", `SELECT DISTINCT session_id FROM transcript_events EXCEPT SELECT current_session_id FROM session_nodes`)))
+	return sessions, nil
+}
+
+func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog) []*indexed {
+	index := filepath.Join(f.path("agents"), agent, "sessions", "sessions.json")
+	if named := f.value(f.config.at("session.store")); named != "" {
+		index = f.locate(strings.ReplaceAll(named, "{agentId}", agent), f.dir)
+	}
+	entries, saved, err := readEntries(index)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		f.step("the sessions of %s are left out; mend this and import again: %v", agent, err)
+	}
+	dir, used := filepath.Dir(index), map[string]bool{}
+	sessions := ix.read(entries, agent, saved, models)
+	for _, s := range sessions {
+		named := strings.ReplaceAll(s.entry.Get("sessionFile").Str, `\`, "/")
+		for _, file := range []string{filepath.Join(dir, path.Base(named)), f.locate(named, dir), filepath.Join(dir, path.Base(s.ID)+".jsonl")} {
+			if s.transcript == nil && strings.HasSuffix(file, ".jsonl") && exists(file) {
+				s.transcript, used[file] = recordsInFile(file), true
+			}
+		}
+	}
+	files, _ := os.ReadDir(dir)
+	f.noteEarlier(agent, len(slices.DeleteFunc(files, func(e fs.DirEntry) bool {
+		return !strings.Contains(e.Name(), ".jsonl") || strings.HasSuffix(e.Name(), ".lock") || used[filepath.Join(dir, e.Name())]
+	})))
+	return sessions
+}
+
+func (f *Folder) noteEarlier(agent string, transcripts int) {
+	if transcripts > 0 {
+		f.note("transcripts of %s that no session has any more, after a reset or a deletion, are left out (%d)", agent, transcripts)
+	}
+}
+
+// importSession leaves alone a session that has gone on in Reins. A transcript that
+// cannot be read costs only itself.
+func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *indexed, lost map[string]int) (err error) {
+	name := "session/" + s.Key
+	last, err := to.imported(ctx, name)
+	if err != nil {
+		return err
+	}
+	if why, err := goneOn(ctx, to.DB, s.Key, last); why != "" || err != nil {
+		ix.note(s.Key, "is left as it is: %s", why)
+		return err
+	}
+	o := &outline{version: "none"}
+	if s.transcript == nil {
+		ix.note(s.Key, "has no transcript")
+	} else if o, err = outlineOf(ctx, s.transcript); err != nil {
+		ix.note(s.Key, "is left out, since its transcript cannot be read: %v", err)
+		return ctx.Err()
+	}
+	t := translator{key: s.Key, media: f.path("media"), lost: lost, lastMoment: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
+	next := store.Import{At: time.Now()}
+	if to.DB != nil {
+		err := ix.put(ctx, to.DB, s.Session)
+		if err != nil && !errors.Is(err, errCurrent) {
+			return err
+		} else if last.Version == o.version || s.transcript == nil && last.Session != "" {
+			if err == nil {
+				f.Imported++
+			}
+			return nil
+		}
+		stored, err := to.DB.Session(ctx, s.Key)
+		if err != nil {
+			return err
+		}
+		// Until it has its version, a transcript counts as one to import again.
+		next.Session = stored.ID
+		if err := to.DB.BeginImport(ctx, name, next); err != nil {
+			return err
+		}
+		t.store = func(messages []run.Message, files []run.File) error {
+			return to.DB.ImportMessages(ctx, stored.ID, messages, files)
+		}
+	}
+	if s.transcript != nil {
+		err = t.translate(ctx, s.transcript, o)
+	}
+	if f.Messages += t.count; err != nil || to.DB == nil {
+		return err
+	}
+	f.Imported, next.Version = f.Imported+1, o.version
+	return to.DB.MarkImported(ctx, name, next)
+}
+
+// goneOn says why a session is no longer the import's to write, or returns "".
+func goneOn(ctx context.Context, db *store.Store, key string, last store.Import) (why string, err error) {
+	if db == nil {
+		return "", nil
+	}
+	stored, err := db.Session(ctx, key)
+	switch {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return "", err
+	case last.Session != "" && last.Session != stored.ID:
+		return "it was reset or deleted in Reins", nil
+	case err != nil:
+		return "", nil
+	}
+	if used, err := db.HasTurns(ctx, stored.ID); !used || err != nil {
+		return "", err
+	}
+	if last.Session != "" {
+		return "it has gone on in Reins", nil
+	}
+	return "Reins has a conversation there already; to replace that, reset the session and import again", nil
+}

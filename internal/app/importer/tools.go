@@ -1,0 +1,188 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/agent/search"
+	"reins/internal/core/run"
+	"reins/internal/form"
+)
+
+var (
+	notInServerName = form.Of(`[^\w-]+|__+`)
+	notInToolName   = form.Of(`[^\w*-]`)
+)
+
+// policy denies what the source did not let an agent do. It allows nothing.
+func (f *Folder) policy(e entry) (p run.Policy) {
+	layers := []*node{f.config.at("tools"), e.at("tools")}
+	chosen := func(keys ...string) string { return cmp.Or(layers[1].at(keys...), layers[0].at(keys...)).peek() }
+	sandbox := func(key string) string {
+		return cmp.Or(e.at("sandbox."+key), f.config.at("agents.defaults.sandbox."+key)).peek()
+	}
+	access := "rw"
+	if sandbox("mode") == "all" {
+		access = cmp.Or(sandbox("workspaceAccess"), "none")
+	}
+	profile := cmp.Or(layers[1].at("profile"), layers[0].at("profile")).text()
+	matches := func(pattern, names string) bool {
+		return slices.ContainsFunc(strings.Fields(names), func(name string) bool {
+			fits, _ := path.Match(strings.ToLower(pattern), name)
+			return fits
+		})
+	}
+	const memory = "memory_search sessions_history group:memory group:sessions"
+	known := memory
+	for _, tool := range []struct {
+		action   run.Action
+		names    string // all that the source has for it, groups included
+		profiles string // those that have it, beside full
+		off      bool
+	}{
+		{run.ActionReadFile, "read group:fs", "coding", access == "none"},
+		{run.ActionApplyPatch, "write edit apply_patch group:fs", "coding", access != "rw"},
+		{run.ActionRunShell, "exec bash group:runtime", "coding", chosen("exec.mode", "exec.security") == "deny"},
+		{run.ActionFetchURL, "web_fetch group:web group:openclaw", "coding", chosen("web.fetch.enabled") == "false"},
+		{run.ActionSearchWeb, "web_search group:web group:openclaw", "coding", false},
+		{run.ActionSchedule, "cron automations group:automation group:openclaw", "coding", false},
+		{run.ActionSendMessage, "message group:messaging group:openclaw", "messaging", false},
+		{run.ActionCallAgent, "sessions_spawn group:sessions group:openclaw", "coding messaging", false},
+		{run.ActionCallTool, "bundle-mcp group:plugins", "coding messaging", false},
+	} {
+		known += " " + tool.names
+		in := func(list *node) bool {
+			return slices.ContainsFunc(list.texts(), func(pattern string) bool { return matches(pattern, tool.names) })
+		}
+		added := in(layers[0].at("alsoAllow")) || in(layers[1].at("alsoAllow"))
+		denied := tool.off || !added && !slices.Contains(strings.Fields("full "+tool.profiles), cmp.Or(profile, "full"))
+		for _, layer := range layers {
+			allow := layer.at("allow")
+			denied = in(layer.at("deny")) || len(allow.list()) > 0 && !in(allow) && !added || denied
+		}
+		if denied {
+			p.Rules = append(p.Rules, run.Rule{Action: tool.action, Effect: run.Deny})
+		}
+	}
+	denyTool := func(pattern string) {
+		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName().ReplaceAllString(pattern, "_"), Effect: run.Deny})
+	}
+	for _, pattern := range append(layers[0].at("deny").texts(), layers[1].at("deny").texts()...) {
+		switch {
+		case strings.Contains(pattern, "__"):
+			denyTool(pattern)
+		case matches(pattern, memory):
+			add(&p.Rules, run.Rule{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny})
+		case !matches(pattern, known):
+			f.note("the denial of %.80q is left out: Reins has no such tool", pattern)
+		}
+	}
+	for name, server := range f.config.at("mcp.servers").members() {
+		for _, pattern := range server.at("toolFilter.exclude").texts() {
+			denyTool(serverName(name) + "__" + pattern)
+		}
+	}
+	return p
+}
+
+// mapMCP returns the servers, which the source gives to every agent.
+func (f *Folder) mapMCP() map[string]run.MCPServer {
+	servers := map[string]run.MCPServer{}
+	for given, n := range f.config.at("mcp.servers").members() {
+		name := serverName(given)
+		server, err := f.server(name, n)
+		if _, taken := servers[name]; err == nil && taken {
+			err = errors.New("its name is another's but for its punctuation")
+		} else if err == nil {
+			with := maps.Clone(servers)
+			with[name] = server
+			err = f.checkMCP(with)
+		}
+		if err != nil {
+			n.settle()
+			f.note("MCP server %.80q is left out: %v", given, err)
+			continue
+		}
+		if servers[name] = server; server.Command != nil {
+			f.note("MCP servers that are programs run in the sandbox: give each the folders that it needs, under its own sandbox")
+		}
+	}
+	return servers
+}
+
+func serverName(given string) string {
+	return strings.Trim(run.Head(notInServerName().ReplaceAllString(given, "-"), 32), "-_")
+}
+
+func (f *Folder) checkMCP(servers map[string]run.MCPServer) error {
+	for name, s := range servers {
+		s.URL = f.address(s.URL)
+		servers[name] = s
+	}
+	return run.Agent{Runtime: run.RuntimeBuiltin, MCP: servers}.CheckMCP()
+}
+
+func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
+	values := func(n *node) map[string]string {
+		m := map[string]string{}
+		for key, value := range n.members() {
+			if m[key] = setting(value); value.keys != nil {
+				m[key] = f.secret(value, variableName(name+"_"+key))
+			}
+		}
+		return m
+	}
+	switch transport := n.at("transport", "type").text(); {
+	case n.at("enabled").off():
+		return s, errors.New("it was switched off")
+	case n.at("command").text() != "":
+		s.Command, s.Env = []string{setting(n.at("command"))}, values(n.at("env"))
+		for _, arg := range n.at("args").list() {
+			s.Command = append(s.Command, setting(arg))
+		}
+	case n.at("url").text() == "":
+		return s, errors.New("it has neither command nor url")
+	case transport == "sse":
+		return s, errors.New("it uses SSE, where Reins speaks streamable HTTP")
+	case n.at("auth").text() == "oauth":
+		return s, errors.New("it signs in by OAuth, where Reins sends only headers")
+	default:
+		s.URL, s.Headers = setting(n.at("url")), values(n.at("headers"))
+	}
+	for _, tool := range n.at("toolFilter.include").list() {
+		s.Tools = append(s.Tools, setting(tool))
+	}
+	s.Timeout = run.Duration(n.at("requestTimeoutMs").number()) * run.Duration(time.Millisecond)
+	s.StartTimeout = run.Duration(n.at("connectionTimeoutMs").number()) * run.Duration(time.Millisecond)
+	return s, nil
+}
+
+func (f *Folder) mapSearch() (s search.Settings) {
+	n := f.config.at("tools.web.search")
+	if n.at("enabled").off() {
+		return s
+	}
+	provider := cmp.Or(search.Provider(n.at("provider").text()), search.Brave)
+	plugin := f.config.at("plugins.entries").key(string(provider)).at("config.webSearch")
+	switch provider {
+	case search.Brave:
+		s.APIKey = f.secret(cmp.Or(plugin.at("apiKey"), n.at("apiKey")), "BRAVE_API_KEY")
+		s.BaseURL = setting(plugin.at("baseUrl"))
+	case search.SearXNG:
+		s.BaseURL = f.secret(plugin.at("baseUrl"), "SEARXNG_BASE_URL")
+	}
+	if s == (search.Settings{}) && n == nil {
+		return s
+	}
+	s.Provider = provider
+	if err := (search.Settings{Provider: provider, APIKey: s.APIKey, BaseURL: f.address(s.BaseURL)}).Check(); err != nil {
+		f.note("web search by %.40q is left out: %v", provider, err)
+		return search.Settings{}
+	}
+	return s
+}

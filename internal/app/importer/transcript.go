@@ -1,0 +1,223 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/core/run"
+)
+
+// A transcript is stored in batches of about this size.
+const (
+	batchBytes    = 4 << 20
+	batchMessages = 1000
+)
+
+// translator makes a transcript's live records into messages.
+type translator struct {
+	key string
+	// media is the folder of what people sent, and store takes each batch.
+	media string
+	store func([]run.Message, []run.File) error
+	// lost counts what is left out, by what it is.
+	lost map[string]int
+
+	messages   []run.Message
+	files      []run.File
+	size       int
+	count      int
+	usedTools  bool
+	lastMoment time.Time
+}
+
+func (t *translator) translate(ctx context.Context, transcript records, o *outline) error {
+	n, before := none, map[int32]int{}
+	err := transcript(ctx, func(record []byte) error {
+		if n++; n >= len(o.marks) {
+			return nil
+		}
+		mark := o.marks[n]
+		if mark.kept {
+			before[int32(n)] = t.count
+		}
+		switch {
+		case mark.kind == unreadable:
+			t.lost[fmt.Sprintf("lines of %.100q that are not a JSON record", t.key)]++
+		case mark.kind == unknownKind:
+			t.lost["records of an unknown type"]++
+		case mark.kind == messageKind && !mark.live:
+			t.lost["messages on other branches, or from before a reset"]++
+		case mark.live && mark.kind == messageKind:
+			r := gjson.ParseBytes(record)
+			t.add(t.message(r), r)
+		case mark.live && mark.kind == compactionKind:
+			r := gjson.ParseBytes(record)
+			t.add(t.summary(r.Get("summary").Str, t.count-before[mark.firstKept]), r)
+		default:
+			return nil
+		}
+		if t.size += len(record); t.size < batchBytes && len(t.messages) < batchMessages {
+			return nil
+		}
+		return t.flush()
+	})
+	if err != nil {
+		return err
+	}
+	return t.flush()
+}
+
+func (t *translator) flush() error {
+	err := t.store(t.messages, t.files)
+	t.messages, t.files, t.size = nil, nil, 0
+	return err
+}
+
+func (t *translator) add(m run.Message, record gjson.Result) {
+	if len(m.Blocks) == 0 {
+		return
+	}
+	if at, err := time.Parse(time.RFC3339, record.Get("timestamp").Str); err == nil {
+		t.lastMoment = at
+	} else if at := time.UnixMilli(record.Get("message.timestamp").Int()); at.Year() >= 2000 && at.Year() < 3000 {
+		t.lastMoment = at
+	}
+	m.Time = t.lastMoment
+	t.messages, t.count = append(t.messages, m), t.count+1
+}
+
+func (t *translator) summary(text string, keeps int) run.Message {
+	m := run.Message{Role: run.RoleSummary, Keeps: keeps, Blocks: t.text(nil, text)}
+	if len(m.Blocks) > 0 && !t.usedTools {
+		// Guests are shown a summary only if no tool's result can be in it.
+		m.Blocks[0].Opaque = run.JSON(map[string]string{"guests": m.Text()})
+	}
+	return m
+}
+
+// message returns one with no blocks for a record that a model need not see.
+func (t *translator) message(record gjson.Result) run.Message {
+	from := record.Get("message")
+	switch record.Get("type").Str {
+	case "branch_summary":
+		t.usedTools = true
+		return run.Message{Role: run.RoleUser, Blocks: t.text(nil, record.Get("summary").Str)}
+	case "custom_message":
+		if !record.Get("display").Bool() {
+			t.lost["hidden notes to the model"]++
+			return run.Message{}
+		}
+		return run.Message{Role: run.RoleUser, Blocks: t.blocks(record.Get("content"), run.RoleUser)}
+	}
+	switch from.Get("role").Str {
+	case "user":
+		return run.Message{Role: run.RoleUser, Blocks: append(t.blocks(from.Get("content"), run.RoleUser), t.attachments(from)...)}
+	case "assistant":
+		m := run.Message{
+			Role: run.RoleAssistant, Blocks: t.blocks(from.Get("content"), run.RoleAssistant), Stop: run.StopEnd,
+			Model: run.ModelRef{Provider: run.Head(from.Get("provider").Str, 256), Name: run.Head(from.Get("model").Str, 256)},
+		}
+		if len(m.Calls()) > 0 {
+			m.Stop = run.StopTools
+		}
+		return m
+	case "toolResult":
+		var texts []string
+		for _, b := range t.blocks(from.Get("content"), run.RoleTool) {
+			texts = append(texts, b.Text)
+		}
+		t.usedTools = true
+		return run.Message{Role: run.RoleTool, Blocks: []run.Block{{
+			Type: run.BlockToolResult, ID: idText(from.Get("toolCallId")), Name: from.Get("toolName").Str,
+			Text: t.clip(strings.Join(texts, "\n")), IsError: from.Get("isError").Bool(),
+		}}}
+	}
+	t.lost["messages of an unknown role"]++
+	return run.Message{}
+}
+
+func (t *translator) blocks(content gjson.Result, role run.Role) (blocks []run.Block) {
+	if !content.IsArray() {
+		return t.text(nil, content.String())
+	}
+	for _, b := range content.Array() {
+		switch kind := b.Get("type").Str; {
+		case kind == "text":
+			blocks = t.text(blocks, b.Get("text").String())
+		case kind == "thinking" || kind == "redacted_thinking":
+			t.lost["blocks of reasoning"]++
+		case kind == "toolCall" && role == run.RoleAssistant:
+			call := run.Block{Type: run.BlockToolCall, ID: idText(b.Get("id")), Name: cmp.Or(b.Get("name").Str, "unknown"), Input: json.RawMessage("{}")}
+			if input := b.Get("arguments"); input.IsObject() && len(input.Raw) <= run.MaxMessageBytes && !run.TooDeep([]byte(input.Raw)) {
+				call.Input = json.RawMessage(strings.ToValidUTF8(input.Raw, "\uFFFD"))
+			} else if input.Exists() {
+				t.lost["tool calls' arguments that are over 1 MiB or no object"]++
+			}
+			blocks = append(blocks, call)
+		case kind == "image" && role == run.RoleUser:
+			data, _ := base64.StdEncoding.DecodeString(b.Get("data").Str)
+			blocks = append(blocks, t.file("image", b.Get("mimeType").Str, data))
+		case kind == "image":
+			t.lost["images from tools"]++
+			blocks = t.text(blocks, "[An image is left out here.]")
+		default:
+			t.lost["blocks of an unknown type"]++
+		}
+	}
+	return blocks
+}
+
+func (t *translator) text(blocks []run.Block, text string) []run.Block {
+	if strings.TrimSpace(text) == "" {
+		return blocks
+	}
+	return append(blocks, run.Block{Type: run.BlockText, Text: t.clip(text)})
+}
+
+func (t *translator) clip(text string) string {
+	if len(text) > run.MaxMessageBytes {
+		t.lost["the ends of texts over 1 MiB"]++
+	}
+	return run.Clip(text, run.MaxMessageBytes)
+}
+
+// attachments returns the files that OpenClaw keeps beside a message. None comes
+// from outside its media folder, whatever the transcript says.
+func (t *translator) attachments(message gjson.Result) (blocks []run.Block) {
+	for i, m := range message.Get("__openclaw.media").Array() {
+		name := strings.ReplaceAll(cmp.Or(m.Get("path").Str, m.Get("url").Str), `\`, "/")
+		if _, rest, ok := strings.Cut(name, "/media/"); ok {
+			name = rest
+		}
+		var data []byte
+		if f, err := os.OpenInRoot(t.media, strings.TrimPrefix(name, "media://")); err == nil {
+			if i < run.MaxAttachments {
+				data, _ = io.ReadAll(io.LimitReader(f, run.MaxAttachmentBytes+1))
+			}
+			_ = f.Close()
+		}
+		t.size += len(data)
+		blocks = append(blocks, t.file(path.Base(name), m.Get("contentType").Str, data))
+	}
+	return blocks
+}
+
+func (t *translator) file(name, mime string, data []byte) run.Block {
+	if len(data) == 0 || len(data) > run.MaxAttachmentBytes {
+		t.lost["attachments that are gone, or over the limits"]++
+		return run.Block{Type: run.BlockText, Text: "[An attachment is left out here.]"}
+	}
+	f := run.NewFile(name, mime, data)
+	t.files = append(t.files, f)
+	return run.Block{Type: run.BlockFile, File: new(f.FileInfo)}
+}

@@ -1,0 +1,214 @@
+// Package setup makes a first config file from a few answers. No secret is among
+// them: the file names the variables that hold those.
+package setup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/host/workspace"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/discord"
+	"reins/internal/ingress/channel/slack"
+	"reins/internal/ingress/channel/telegram"
+	"reins/internal/ingress/channel/whatsapp"
+	"reins/internal/model"
+)
+
+const none = "none"
+
+// Answers are what a person chooses. Each may be empty.
+type Answers struct {
+	Provider, BaseURL, Model, Workspace, Channel, Owner string
+}
+
+// Plan is a config file that is yet to be written.
+type Plan struct {
+	Answers
+	File, DataDir string
+	// NameDataDir has the file say where the data folder is.
+	NameDataDir bool
+	Env         func(name string) (string, bool)
+}
+
+// Variable is one that the file refers to.
+type Variable struct {
+	key  string // of the setting
+	Name string
+	// From says where its value is to be had.
+	From string
+}
+
+// service is a chat service that takes no more than tokens to set up.
+type service struct {
+	secrets []Variable
+	// sample opens, so that the adapter can judge an owner's id.
+	sample channel.Config
+	owner  string
+}
+
+func services() map[string]service {
+	return map[string]service{
+		"telegram": {[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}}, telegram.Settings{Token: "0:0"}, "numeric Telegram id"},
+		"discord":  {[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}}, discord.Settings{Token: "0"}, "numeric Discord id"},
+		"slack": {
+			[]Variable{{"bot_token", "SLACK_BOT_TOKEN", "your app's xoxb- token"}, {"app_token", "SLACK_APP_TOKEN", "your app's xapp- token"}},
+			slack.Settings{BotToken: "xoxb-0", AppToken: "xapp-0"}, "Slack member ID",
+		},
+		"whatsapp": {nil, whatsapp.Settings{}, "phone number, with its country code"},
+	}
+}
+
+// Question fills in one answer, which Check then judges.
+type Question struct {
+	Text, Usual string
+	Answer      *string
+	Check       func() error
+	flag        string
+}
+
+// Questions yields those that the answers so far call for.
+func (p *Plan) Questions() iter.Seq[Question] {
+	return func(yield func(Question) bool) {
+		ask := func(when bool, q Question) bool { return !when || yield(q) }
+		_ = ask(true, Question{"Models from anthropic, openai (or a server with its API), ollama or none", cmp.Or(p.found().Provider, "anthropic"), &p.Provider,
+			oneOf(&p.Provider, "anthropic", "openai", "ollama", none), "provider"}) &&
+			ask(p.Provider == "openai" || p.Provider == "ollama" || p.BaseURL != "", Question{"The server's address, or Enter for the usual one", "", &p.BaseURL, p.checkBaseURL, "base-url"}) &&
+			ask(p.Provider != none, Question{"The model", p.usualModel(), &p.Model, p.checkModel, "model"}) &&
+			ask(true, Question{"A folder for the agent to work in, or Enter for a new one of its own", "", &p.Workspace, p.checkWorkspace, "workspace"}) &&
+			ask(true, Question{"Chat on telegram, discord, slack, whatsapp or none", none, &p.Channel,
+				oneOf(&p.Channel, "telegram", "discord", "slack", "whatsapp", none), "channel"}) &&
+			ask(p.Channel != none, Question{"Your " + services()[p.Channel].owner + ", or Enter to add it later", "", &p.Owner, p.checkOwner, "owner"})
+	}
+}
+
+// settle gives flags that were left out their defaults, and checks every answer.
+func (p *Plan) settle() error {
+	// A model that Reins finds by asking the environment's server is best left to that.
+	if found := p.found(); p.Provider == "" && (!found.Discover || p.Model != "") {
+		p.Provider = found.Provider
+	}
+	switch p.Provider, p.Channel = cmp.Or(p.Provider, none), cmp.Or(p.Channel, none); {
+	case p.Provider == none && p.Model+p.BaseURL != "":
+		return errors.New("--model and --base-url need a --provider")
+	case p.Channel == none && p.Owner != "":
+		return errors.New("--owner needs a --channel")
+	}
+	for q := range p.Questions() {
+		*q.Answer = cmp.Or(strings.TrimSpace(*q.Answer), q.Usual)
+		if err := q.Check(); err != nil {
+			return fmt.Errorf("--%s: %w", q.flag, err)
+		}
+	}
+	return nil
+}
+
+func oneOf(answer *string, choices ...string) func() error {
+	return func() error {
+		if *answer = strings.ToLower(*answer); !slices.Contains(choices, *answer) {
+			return fmt.Errorf("choose one of %s", strings.Join(choices, ", "))
+		}
+		return nil
+	}
+}
+
+func (p *Plan) getenv(name string) string {
+	value, _ := p.Env(name)
+	return strings.TrimSpace(value)
+}
+
+// found is the model that Reins would use with no config.
+func (p *Plan) found() model.Settings {
+	_, settings := model.FromEnvironment(p.getenv)
+	return settings
+}
+
+// variable returns the name of one of the chosen provider's.
+func (p *Plan) variable(suffix string) string { return strings.ToUpper(p.Provider) + suffix }
+
+// chosen is the model that Reins would use if the answers were its environment.
+func (p *Plan) chosen() (model.Provider, model.Settings) {
+	env := map[string]string{
+		p.variable("_API_KEY"): "-", p.variable("_BASE_URL"): cmp.Or(p.BaseURL, p.getenv(p.variable("_BASE_URL"))),
+		"REINS_MODEL": cmp.Or(p.Model, p.getenv("REINS_MODEL")),
+	}
+	if p.Provider == "ollama" {
+		env["OLLAMA_HOST"] = cmp.Or(p.BaseURL, p.getenv("OLLAMA_HOST"), "127.0.0.1")
+	}
+	return model.FromEnvironment(func(name string) string { return env[name] })
+}
+
+func (p *Plan) usualModel() string {
+	if _, m := p.chosen(); !m.Discover || p.Provider == "ollama" {
+		return m.Name
+	}
+	return ""
+}
+
+func (p *Plan) checkModel() error {
+	if p.Model == "" {
+		return errors.New("give the name that the server has for its model")
+	}
+	return run.CheckName("it", p.Model, 256)
+}
+
+func (p *Plan) checkBaseURL() error {
+	provider, _ := p.chosen()
+	if provider.Check() != nil {
+		return errors.New("write an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
+	}
+	if u, _ := url.Parse(provider.BaseURL); p.baseVariable() == "" && (u.User != nil || u.RawQuery != "") {
+		return errors.New("a password or a query may be secret: leave it out, and put it in the file as a ${VARIABLE}")
+	}
+	return nil
+}
+
+// baseVariable names the variable that has the server's address, if one does.
+func (p *Plan) baseVariable() string {
+	if name := p.variable("_BASE_URL"); p.BaseURL == "" && p.Provider != "ollama" && p.getenv(name) != "" {
+		return name
+	}
+	return ""
+}
+
+// Absolute reads a path as a shell would have.
+func (p *Plan) Absolute(path string) (string, error) {
+	if home := p.getenv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
+		path = home + path[1:]
+	}
+	return filepath.Abs(path)
+}
+
+func (p *Plan) checkWorkspace() (err error) {
+	if p.Workspace == "" {
+		return nil
+	}
+	if p.Workspace, err = p.Absolute(p.Workspace); err != nil {
+		return err
+	}
+	if info, err := os.Stat(p.Workspace); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file: name a folder", p.Workspace)
+	}
+	_, err = workspace.Places{Hidden: []string{p.DataDir, p.File}}.Open(run.Agent{ID: session.DefaultAgent, Workspace: p.Workspace})
+	return cmp.Or(err, run.CheckName("it", p.Workspace, 4096))
+}
+
+func (p *Plan) checkOwner() error {
+	if p.Owner == "" {
+		return nil
+	}
+	adapter, err := services()[p.Channel].sample.Open(channel.Env{HTTP: channel.NewHTTPClient("")})
+	if err == nil {
+		p.Owner, err = adapter.Traits().Person(p.Owner)
+	}
+	return err
+}

@@ -1,0 +1,158 @@
+// Package audience says who reads a conversation, and so whose memory may be used
+// in it. It is pure: the same input always gives the same answer.
+package audience
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+// Audience is the owner, one other person, or one group. It is stored with each
+// session and names a folder, so its spelling must not change.
+type Audience string
+
+const (
+	// Owner is the owner alone.
+	Owner Audience = "owner"
+	// Unknown is somebody else who cannot be named, and so has no memory.
+	Unknown Audience = ""
+)
+
+const (
+	memoryDir = "memory"
+	chatsDir  = "by-chat"
+)
+
+// Person is the audience of somebody's direct messages.
+func Person(channel session.Channel, id string) Audience { return named(channel, "person", id) }
+
+// named makes a name that is safe on any file system. If that loses anything, even
+// the case of a letter, a digest keeps it apart from all others.
+func named(channel session.Channel, kind, id string) Audience {
+	whole := string(channel) + "-" + kind + "-" + id
+	name := run.Head(strings.Map(func(r rune) rune {
+		if r = unicode.ToLower(r); 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' || r == '+' {
+			return r
+		}
+		return '_'
+	}, strings.TrimPrefix(whole, "-")), 80)
+	if name != whole || !slices.Contains(session.Deliverable, channel) {
+		digest := sha256.Sum256([]byte(string(channel) + ":" + kind + ":" + id))
+		name += fmt.Sprintf("~%x", digest[:10])
+	}
+	return Audience(name)
+}
+
+// chat is what a session's key says of who is in it.
+type chat struct {
+	channel  session.Channel
+	kind, id string // kind is "" if the key names nobody
+}
+
+// chatOf reads Reins's keys and OpenClaw's. A thread belongs to the chat that it is in.
+func chatOf(key string) (c chat) {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(key, "agent:"), ":")
+	for first := true; rest != "" && c.kind == ""; first = false {
+		var part string
+		switch part, rest, _ = strings.Cut(rest, ":"); {
+		case part == "run":
+			return chat{}
+		case rest == "":
+		case part == "direct" || part == "dm":
+			c.kind = "person"
+		case part == "group" || part == "channel":
+			c.kind = "group"
+		case first:
+			c.channel = session.Channel(part)
+		}
+	}
+	rest, _, _ = strings.Cut(rest, ":thread:")
+	c.id, _, _ = strings.Cut(rest, ":topic:")
+	return c
+}
+
+func (c chat) audience() Audience {
+	if c.kind == "" {
+		return Owner
+	}
+	return named(c.channel, c.kind, c.id)
+}
+
+// OfSession returns the audience of the session with a canonical key.
+func OfSession(key string) Audience { return chatOf(key).audience() }
+
+// Of returns a run's audience. The session counts before the sender: what the owner
+// asks in somebody's chat, by whatever door, stays where that person reads it.
+// Work that is handed on has its parent's audience.
+func Of(r run.Run) Audience {
+	if parent := r.Options.Parent; parent != nil {
+		return Audience(parent.Audience)
+	} else if named := r.Options.Audience; named != nil {
+		return Audience(*named)
+	}
+	c, from := chatOf(r.SessionKey), r.From
+	theirs := c.kind == "person" && c.id == from.ID
+	switch {
+	case c.kind == "group":
+	case from.InGroup, from.ID != "" && !from.Owner && !theirs:
+		return Unknown
+	case from.Owner && theirs:
+		return Owner
+	}
+	return c.audience()
+}
+
+// Folder returns where in a workspace the audience's dated notes are.
+func (a Audience) Folder() string {
+	if a == Owner {
+		return memoryDir
+	}
+	return memoryDir + "/" + chatsDir + "/" + string(a)
+}
+
+// Lasting returns the file of the audience's memory that every prompt holds.
+func (a Audience) Lasting() string {
+	if a == Owner {
+		return "MEMORY.md"
+	}
+	return a.Folder() + "/MEMORY.md"
+}
+
+// Hidden reports whether a path holds what is not for a run's audience. The path is
+// relative to the workspace, with every link followed.
+func Hidden(r run.Run, path string) bool { return path != "" && Of(r).Hides(path) }
+
+// Hides is Hidden for a known audience. It hides any spelling that some file system
+// takes for a private name, and opens a chat's folder by its exact name only.
+func (a Audience) Hides(path string) bool {
+	first, rest, _ := strings.Cut(path, "/")
+	first = fold(first)
+	if a == Owner {
+		second, _, _ := strings.Cut(rest, "/")
+		return first == memoryDir && fold(second) == chatsDir
+	}
+	if a != Unknown && strings.HasPrefix(path+"/", a.Folder()+"/") {
+		return false
+	}
+	// Git's history, an editor's backup and a write under way hold the same text.
+	return first == memoryDir || first == ".git" || strings.HasPrefix(first, ".reins-") ||
+		slices.ContainsFunc([]string{"memory.md", "user.md", "dreams.md"}, func(name string) bool {
+			return strings.HasPrefix(strings.TrimLeft(first, ".#"), name)
+		})
+}
+
+// fold drops what file systems overlook: case, invisible characters, and dots and spaces at the end.
+func fold(name string) string {
+	return strings.TrimRight(strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r))
+	}, name), ". ")
+}

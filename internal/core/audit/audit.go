@@ -1,0 +1,112 @@
+// Package audit is the hash chain of the audit log. It is pure.
+//
+// An entry's hash is the hex SHA-256 of the hash before it, a line feed, and
+// the entry's JSON exactly as stored. The first has nothing before the line
+// feed. The latest number and hash, the head, are stored apart, so that cutting
+// off the end shows too.
+//
+// Whoever can write the database can also forge a whole new chain. A head noted
+// somewhere else, and given back as an anchor, shows that.
+package audit
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"reins/internal/core/run"
+)
+
+// Head is the end of a chain. The zero Head is that of an empty one.
+type Head struct {
+	Seq  int64
+	Hash string
+}
+
+func (h Head) String() string { return strconv.FormatInt(h.Seq, 10) + ":" + h.Hash }
+
+// ParseHead reads what String wrote. Anything else gives the zero Head.
+func ParseHead(text string) Head {
+	number, hash, _ := strings.Cut(text, ":")
+	seq, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || seq < 1 || len(hash) != 2*sha256.Size {
+		return Head{}
+	}
+	return Head{seq, hash}
+}
+
+// Record is an entry as it is stored.
+type Record struct {
+	Head
+	RunID string
+	Body  string
+}
+
+// Entry reads the record. A damaged one gives what can be read of it.
+func (r Record) Entry() run.AuditEntry {
+	var e run.AuditEntry
+	_ = json.Unmarshal([]byte(r.Body), &e)
+	return e
+}
+
+// Append numbers and dates an entry, and links it to the head.
+func (h Head) Append(e run.AuditEntry) Record {
+	e.Seq, e.Time = h.Seq+1, run.Now().UTC()
+	body := string(run.JSON(e))
+	return Record{Head: Head{e.Seq, h.link(body)}, RunID: e.RunID, Body: body}
+}
+
+func (h Head) link(body string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(h.Hash+"\n"+body)))
+}
+
+// Verdict is the outcome of checking a chain.
+type Verdict struct {
+	// Head is the end of the part that is sound.
+	Head Head
+	// Problem says what is wrong after that, or is empty.
+	Problem string
+}
+
+// Verifier checks records, oldest first.
+type Verifier struct {
+	known   []Head // must all be met
+	verdict Verdict
+}
+
+// NewVerifier starts checking a chain that has each of the known heads in it.
+func NewVerifier(known ...Head) *Verifier { return &Verifier{known: known} }
+
+// Seq is the number of the last sound record.
+func (v *Verifier) Seq() int64 { return v.verdict.Head.Seq }
+
+// Next checks a record, and reports whether it is sound.
+func (v *Verifier) Next(r Record) bool {
+	switch e := r.Entry(); {
+	case r.Seq != v.Seq()+1:
+		v.verdict.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
+	case r.Hash != v.verdict.Head.link(r.Body) || e.Seq != r.Seq || e.RunID != r.RunID:
+		v.verdict.Problem = fmt.Sprintf("entry %d has been changed", r.Seq)
+	}
+	for _, head := range v.known {
+		if head.Seq == r.Seq && head != r.Head && v.verdict.Problem == "" {
+			v.verdict.Problem = fmt.Sprintf("the log has been rewritten at or before entry %d", r.Seq)
+		}
+	}
+	if v.verdict.Problem == "" {
+		v.verdict.Head = r.Head
+	}
+	return v.verdict.Problem == ""
+}
+
+// Verdict concludes, once there are no more records or one was unsound.
+func (v *Verifier) Verdict() Verdict {
+	for _, head := range v.known {
+		if head.Seq > v.Seq() && v.verdict.Problem == "" {
+			v.verdict.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
+		}
+	}
+	return v.verdict
+}

@@ -1,0 +1,204 @@
+// Package auth decides who is asking and what they may do. A token is the only
+// credential: where a request comes from never counts.
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/form"
+)
+
+// Scope is a kind of access.
+type Scope string
+
+// The scopes. Run includes Read, and Admin includes all.
+const (
+	Read    Scope = "read"
+	Run     Scope = "run"
+	Approve Scope = "approve"
+	Admin   Scope = "admin"
+)
+
+// Scopes lists every scope.
+var Scopes = []Scope{Read, Run, Approve, Admin}
+
+// rootName stands for the gateway's own token, which has every scope.
+const rootName = "root"
+
+// Grant is what a token may do.
+type Grant struct {
+	Name   string
+	Scopes []Scope
+
+	tokenHash string
+}
+
+// Allows reports whether the grant includes a scope.
+func (g Grant) Allows(s Scope) bool {
+	return slices.ContainsFunc(g.Scopes, func(have Scope) bool { return have == s || have == Admin || have == Run && s == Read })
+}
+
+// ErrUnauthorized refuses a token that is missing, wrong or revoked.
+var ErrUnauthorized error = &run.Error{
+	Code:    run.CodeUnauthorized,
+	Message: "the token is missing, wrong or revoked: use auth.token, the file `token` in the data folder, or one from `reins tokens create`",
+}
+
+// Authority checks, issues and revokes tokens.
+type Authority struct {
+	store    *store.Store
+	rootHash string
+
+	// revoking keeps a revocation from missing a use that is being admitted.
+	revoking sync.RWMutex
+	uses     sync.Map // a set of *use
+}
+
+// use is a request or connection that lasts only as long as its token.
+type use struct {
+	name       string
+	credential string // its hash
+	isSession  bool
+	end        context.CancelCauseFunc
+}
+
+// New makes an Authority. root is the gateway's own token.
+func New(s *store.Store, root string) *Authority {
+	a := &Authority{store: s, rootHash: hash(root)}
+	s.Watch(store.ChangedTokens, a.review)
+	return a
+}
+
+// review ends the uses of what another node has revoked.
+func (a *Authority) review(ctx context.Context, _ string) (failure error) {
+	a.end(func(u *use) bool {
+		_, err := a.grantOf(ctx, u)
+		if !errors.Is(err, ErrUnauthorized) {
+			failure = cmp.Or(failure, err)
+		}
+		return errors.Is(err, ErrUnauthorized)
+	})
+	return failure
+}
+
+// Tokens are random, so a plain hash protects them as well as a slow one.
+func hash(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}
+
+// Random returns 256 random bits in hex.
+func Random() string {
+	var b [32]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return hex.EncodeToString(b[:])
+}
+
+// NewToken returns a token.
+func NewToken() string { return "reins_" + Random() }
+
+// Admit checks a token, or a session's credential. The context that it returns
+// ends, with ErrUnauthorized as its cause, if that is revoked. ctx must end.
+func (a *Authority) Admit(ctx context.Context, token string) (context.Context, Grant, error) {
+	if token == "" {
+		return nil, Grant{}, ErrUnauthorized
+	}
+	u := &use{credential: hash(token), isSession: strings.HasPrefix(token, SessionPrefix)}
+	if a.isRoot(u.credential) {
+		return ctx, a.Root(), nil
+	}
+	a.revoking.RLock()
+	defer a.revoking.RUnlock()
+	grant, err := a.grantOf(ctx, u)
+	if err != nil {
+		return nil, Grant{}, err
+	}
+	u.name = grant.Name
+	ctx, u.end = context.WithCancelCause(ctx)
+	a.uses.Store(u, nil)
+	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
+	return ctx, grant, nil
+}
+
+func (a *Authority) grantOf(ctx context.Context, u *use) (_ Grant, err error) {
+	digest := u.credential
+	if u.isSession {
+		if digest, err = a.store.SignIn(ctx, digest); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return Grant{}, err
+		}
+	}
+	return a.grant(ctx, digest)
+}
+
+func (a *Authority) isRoot(digest string) bool {
+	return subtle.ConstantTimeCompare([]byte(digest), []byte(a.rootHash)) == 1
+}
+
+// grant returns what the token with a hash may do.
+func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
+	if a.isRoot(digest) {
+		return a.Root(), nil
+	}
+	t, err := a.store.TokenByHash(ctx, digest)
+	if errors.Is(err, store.ErrNotFound) {
+		err = ErrUnauthorized
+	}
+	grant := Grant{Name: t.Name, tokenHash: digest}
+	for _, s := range t.Scopes {
+		grant.Scopes = append(grant.Scopes, Scope(s))
+	}
+	return grant, err
+}
+
+var tokenName = form.Of(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+// Issue makes a token. The secret is not stored, and cannot be shown again.
+func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {
+	if !tokenName.MatchString(name) || name == rootName {
+		return t, "", run.Errorf(run.CodeInvalid, "a token's name is up to 64 letters, digits, dots, _ and -, and is not %q", rootName)
+	}
+	if len(scopes) == 0 || slices.ContainsFunc(scopes, func(s string) bool { return !slices.Contains(Scopes, Scope(s)) }) {
+		return t, "", run.Errorf(run.CodeInvalid, "scopes must be one or more of %s", run.Choices(Scopes))
+	}
+	t = store.Token{Name: name, Scopes: slices.Compact(slices.Sorted(slices.Values(scopes))), CreatedAt: run.Now()}
+	secret = NewToken()
+	return t, secret, a.store.AddToken(ctx, t, hash(secret))
+}
+
+// List lists the issued tokens, newest first.
+func (a *Authority) List(ctx context.Context, p store.Page) (tokens []store.Token, next string, err error) {
+	return a.store.Tokens(ctx, p)
+}
+
+// Revoke deletes a token, and ends the streams and connections that use it.
+func (a *Authority) Revoke(ctx context.Context, name string) error {
+	if err := a.store.DeleteToken(ctx, name); errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no token named %.80q", name)
+	} else if err != nil {
+		return err
+	}
+	a.end(func(u *use) bool { return u.name == name })
+	return nil
+}
+
+// end ends the uses that match.
+func (a *Authority) end(match func(*use) bool) {
+	a.revoking.Lock()
+	defer a.revoking.Unlock()
+	for key := range a.uses.Range {
+		if u := key.(*use); match(u) {
+			u.end(ErrUnauthorized)
+		}
+	}
+}

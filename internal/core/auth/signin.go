@@ -1,0 +1,68 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// A browser is never left holding a token. It gets a session, which stands for
+// the token until it expires, is signed out, or the token stops working.
+const (
+	// SessionPrefix begins a session's credential, which Admit takes like a token.
+	SessionPrefix = "session_"
+	// SessionLife and LinkLife are how long each can be used.
+	SessionLife = 30 * 24 * time.Hour
+	LinkLife    = 15 * time.Minute
+
+	linkPrefix = "link_"
+)
+
+var errLinkSpent = run.Errorf(run.CodeUnauthorized, "this link has been used or has expired: `reins console` prints another")
+
+func (a *Authority) standIn(ctx context.Context, prefix, tokenHash string, life time.Duration) (string, error) {
+	credential := prefix + Random()
+	return credential, a.store.AddSignIn(ctx, hash(credential), tokenHash, time.Now().Add(life))
+}
+
+// Link returns a code that signs in once, with a grant's token.
+func (a *Authority) Link(ctx context.Context, g Grant) (string, error) {
+	return a.standIn(ctx, linkPrefix, g.tokenHash, LinkLife)
+}
+
+// LinkURL puts a code in the fragment, which reaches no proxy's log.
+func LinkURL(baseURL, code string) string { return baseURL + "/signin#" + code }
+
+// Root is the grant of the gateway's own token.
+func (a *Authority) Root() Grant {
+	return Grant{Name: rootName, Scopes: []Scope{Admin}, tokenHash: a.rootHash}
+}
+
+// SignIn trades a token or a link's code for a session's credential.
+func (a *Authority) SignIn(ctx context.Context, secret string) (session string, err error) {
+	digest := hash(secret)
+	if strings.HasPrefix(secret, linkPrefix) {
+		if digest, err = a.store.TakeSignIn(ctx, digest); errors.Is(err, store.ErrNotFound) {
+			return "", errLinkSpent
+		} else if err != nil {
+			return "", err
+		}
+	}
+	if _, err := a.grant(ctx, digest); err != nil {
+		return "", err
+	}
+	return a.standIn(ctx, SessionPrefix, digest, SessionLife)
+}
+
+// SignOut ends a session, and the streams that use it.
+func (a *Authority) SignOut(ctx context.Context, session string) error {
+	if _, err := a.store.TakeSignIn(ctx, hash(session)); err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	a.end(func(u *use) bool { return u.credential == hash(session) })
+	return nil
+}

@@ -1,0 +1,226 @@
+// Package cluster makes a gateway one node of several on a PostgreSQL database, which
+// is all that they share: they need no address of one another.
+//
+// A node renews its lease every second, and expels any other whose lease has run out.
+// The eldest leads: it does what only one may, such as hold a chat service's connection.
+// It leads until it is gone, so nothing that a leader starts has to be handed back.
+//
+// On SQLite there is one node. It leads, and does nothing here.
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+const (
+	beatEvery = time.Second
+	// A node that has been out of touch for a store.Lapse expels nobody for grace: the
+	// database may have been away, and the others need time to find it again.
+	grace = 4 * time.Second
+)
+
+// Options describe a node.
+type Options struct {
+	Store *store.Store
+	// Name is for people, and Home names the node's data folder.
+	Name, Home, Version string
+	SecretKey, Token    string
+	MayLead             bool
+	// Passing is set for a gateway that lives for one command. It leads only if nobody
+	// does when it starts, and no other node takes it for the leader.
+	Passing bool
+	// Again is set if this process has been expelled. A node with its Home is then no earlier life of it.
+	Again bool
+	Log   *slog.Logger
+}
+
+// Node is this process's place in its cluster.
+type Node struct {
+	opts    Options
+	n       int64
+	roll    atomic.Pointer[store.Roll]
+	leading atomic.Bool
+	tunnels *tunnels
+	changed chan struct{}
+}
+
+// Join adds this process to the nodes of its database.
+func Join(ctx context.Context, opts Options) (*Node, error) {
+	node := &Node{opts: opts, changed: make(chan struct{}, 1)}
+	if node.roll.Store(&store.Roll{}); !opts.Store.Shared() {
+		return node, nil
+	}
+	self := store.Node{
+		Name: opts.Name, Home: opts.Home, Version: opts.Version, MayLead: opts.MayLead && !opts.Passing,
+		KeyDigest: digest(opts.SecretKey), TokenDigest: digest(opts.SecretKey + opts.Token),
+	}
+	node.tunnels = newTunnels(opts.Store, opts.SecretKey)
+	opts.Store.Watch(store.ChangedNodes, func(context.Context, string) error {
+		wake.Up(node.changed)
+		return nil
+	})
+	var err error
+	// What is in the way may be a node that has just died.
+	for deadline := time.Now().Add(store.Lease); ; time.Sleep(beatEvery / 4) {
+		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return clash(self, other, opts.Again) }, node.tunnels.receive)
+		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	node.tunnels.self.Store(node.n)
+	if err := node.beat(ctx, false); err != nil {
+		return nil, err
+	}
+	for _, other := range node.roll.Load().Nodes {
+		if other.KeyDigest == self.KeyDigest && other.TokenDigest != self.TokenDigest {
+			opts.Log.Warn("another node has a different auth.token, so a load balancer will have each refused in turn: give all nodes the same", "node", other.Name)
+		}
+	}
+	return node, nil
+}
+
+// digest is short, so that it shows a difference and confirms no guess.
+func digest(secret string) string {
+	return fmt.Sprintf("%.4x", sha256.Sum256([]byte("reins node "+secret)))
+}
+
+func clash(self, other store.Node, again bool) error {
+	switch {
+	case other.Home == self.Home && !again:
+	case other.Home == self.Home:
+		return run.Errorf(run.CodeConflict, "node %s is running on a copy of this data folder: delete the file node_id in one of them", other.Name)
+	case other.Name == self.Name:
+		return run.Errorf(run.CodeConflict, "a node named %s is running on this database: give each its own node.name", other.Name)
+	case other.KeyDigest != self.KeyDigest:
+		return run.Errorf(run.CodeConflict, "node %s is running on this database with another secret_key: give all nodes the same, or this gateway a database of its own", other.Name)
+	}
+	return nil
+}
+
+// Start keeps the node's lease until leave is called. lead is called once the node is
+// the leader, until it has worked; if it is now, before Start returns. heard is given
+// each roll.
+func (node *Node) Start(lead func(context.Context) error, heard func(store.Roll)) (leave func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	takeLead := func() {
+		if leader := node.leader(); node.Leads() || leader != node.n && (leader != 0 || !node.opts.Passing) {
+			return
+		}
+		if err := lead(ctx); err != nil {
+			node.opts.Log.Error("this node could not take the lead", "err", err)
+		} else if node.leading.Store(true); node.n != 0 && !node.opts.Passing {
+			node.opts.Log.Info("this node leads")
+		}
+	}
+	if takeLead(); node.n == 0 {
+		return stop
+	}
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for last, steadySince := time.Now(), time.Now(); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-node.changed:
+			case <-time.After(beatEvery):
+			}
+			if node.beat(ctx, time.Since(steadySince) > grace) != nil {
+				continue
+			}
+			if time.Since(last) >= store.Lapse {
+				steadySince = time.Now()
+			}
+			last = time.Now()
+			takeLead()
+			heard(*node.roll.Load())
+		}
+	}()
+	return func() {
+		stop()
+		<-stopped
+	}
+}
+
+func (node *Node) beat(ctx context.Context, expel bool) error {
+	roll, err := node.opts.Store.Beat(ctx, expel)
+	if err != nil {
+		return err
+	}
+	for _, gone := range roll.Expelled {
+		node.opts.Log.Warn("a node has been silent for too long, and its work goes to the others", "node", gone.Name)
+	}
+	for _, was := range node.roll.Swap(&roll).Nodes {
+		if !slices.ContainsFunc(roll.Nodes, func(is store.Node) bool { return is.N == was.N }) {
+			node.tunnels.drop(was.N)
+		}
+	}
+	return nil
+}
+
+// Close hands what the node still holds to the others.
+func (node *Node) Close() {
+	if node.n == 0 {
+		return
+	}
+	node.tunnels.drop(0)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_ = node.opts.Store.Leave(ctx) // its lease runs out otherwise
+}
+
+// leader returns the eldest node that may lead, or 0.
+func (node *Node) leader() int64 {
+	for _, n := range node.roll.Load().Nodes {
+		if n.MayLead {
+			return n.N
+		}
+	}
+	return 0
+}
+
+// Leads reports whether this node has taken the lead.
+func (node *Node) Leads() bool { return node.leading.Load() }
+
+// Alone reports whether there is no other node.
+func (node *Node) Alone() bool { return len(node.roll.Load().Nodes) < 2 }
+
+// Hosts reports whether this node is the one for an agent's runs.
+func (node *Node) Hosts(a run.Agent) bool {
+	if a.Runner != "" || a.Runtime == run.RuntimeLocal { // runners and workers call on the leader
+		return node.Leads()
+	}
+	return a.Node == "" || a.Node == node.opts.Name || node.n == 0
+}
+
+// Member is a node as people are shown it.
+type Member struct {
+	Name, Version string
+	Leads, Self   bool
+	JoinedAt      time.Time
+}
+
+// Members lists the nodes as of the latest beat, the eldest first.
+func (node *Node) Members() []Member {
+	if node.n == 0 {
+		return []Member{{Name: node.opts.Name, Version: node.opts.Version, Leads: true, Self: true}}
+	}
+	var members []Member
+	for _, n := range node.roll.Load().Nodes {
+		members = append(members, Member{Name: n.Name, Version: n.Version, Leads: n.N == node.leader(), Self: n.N == node.n, JoinedAt: n.JoinedAt})
+	}
+	return members
+}

@@ -1,0 +1,200 @@
+package cluster
+
+import (
+	"context"
+	"crypto/cipher"
+	"encoding/base64"
+	"encoding/binary"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"reins/internal/base/encrypt"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+const (
+	maxTunnels = 1024
+	// maxUnread is how many bytes may wait for the readers of all tunnels.
+	maxUnread = 64 << 20
+	// chunkBytes leaves room in a message for the header, the seal and base64.
+	chunkBytes = store.MaxMessageBytes*3/4 - 64
+)
+
+// header begins each message. One with no data closes its tunnel.
+type header struct {
+	From, To int64
+	ID       uint64
+	// Seq counts from 1 in each direction, but for the first message of all, which is 0.
+	Seq uint64
+}
+
+// tunnels are connections between nodes, carried by the database's notifications and
+// sealed with the key that the nodes share. It is also the net.Listener for those that
+// other nodes open. A tunnel that may have lost a message is closed.
+type tunnels struct {
+	store  *store.Store
+	sealer cipher.AEAD
+	self   atomic.Int64
+	unread atomic.Int64
+
+	opened chan net.Conn
+	closed chan struct{}
+	close  func()
+
+	mu   sync.Mutex
+	open map[uint64]*tunnel
+}
+
+type tunnel struct {
+	peer int64
+	// far is the end of the pipe that stands for the peer.
+	far   net.Conn
+	ready chan struct{}
+
+	// Guarded by tunnels.mu.
+	next   uint64
+	unread [][]byte // an empty one is the end
+}
+
+// end is the near end of a tunnel.
+type end struct{ net.Conn }
+
+func newTunnels(s *store.Store, secretKey string) *tunnels {
+	ts := &tunnels{
+		store: s, sealer: encrypt.With(secretKey, "reins node tunnels"),
+		opened: make(chan net.Conn, maxTunnels), closed: make(chan struct{}), open: map[uint64]*tunnel{},
+	}
+	ts.close = sync.OnceFunc(func() { close(ts.closed) })
+	return ts
+}
+
+func (ts *tunnels) dial(peer int64) (net.Conn, error) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if len(ts.open) >= maxTunnels {
+		return nil, run.Errorf(run.CodeUnavailable, "%d requests are being passed between nodes, which is the limit", maxTunnels)
+	}
+	return ts.start(header{To: peer, ID: rand.Uint64()}, 1), nil
+}
+
+// start makes a tunnel that sends from out on, and expects next. The caller holds ts.mu.
+func (ts *tunnels) start(out header, next uint64) net.Conn {
+	near, far := net.Pipe()
+	t := &tunnel{peer: out.To, far: far, ready: make(chan struct{}, 1), next: next}
+	ts.open[out.ID], out.From = t, ts.self.Load()
+	go ts.carryOut(t, out)
+	go ts.carryIn(t, out.ID)
+	return end{near}
+}
+
+func (ts *tunnels) carryOut(t *tunnel, h header) {
+	for data := make([]byte, chunkBytes); ; h.Seq++ {
+		n, _ := t.far.Read(data)
+		message, _ := binary.Append(nil, binary.BigEndian, h)
+		ctx, cancel := context.WithTimeout(context.Background(), store.Lease)
+		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.sealer.Seal(nil, nil, append(message, data[:n]...), nil)))
+		if cancel(); err != nil || n == 0 {
+			break
+		}
+	}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.abort(t)
+}
+
+func (ts *tunnels) carryIn(t *tunnel, id uint64) {
+	for over := false; !over; {
+		<-t.ready
+		ts.mu.Lock()
+		chunks := t.unread
+		if t.unread, over = nil, len(chunks) > 0 && len(chunks[len(chunks)-1]) == 0; over {
+			delete(ts.open, id)
+		}
+		ts.mu.Unlock()
+		for _, chunk := range chunks {
+			if len(chunk) > 0 {
+				_, _ = t.far.Write(chunk) // if its reader has gone, carryOut finds out
+				ts.unread.Add(-int64(len(chunk)))
+			}
+		}
+	}
+	_ = t.far.Close()
+}
+
+// add passes a chunk to the tunnel's reader. The caller holds ts.mu.
+func (t *tunnel) add(chunk []byte) {
+	if n := len(t.unread); n == 0 || len(t.unread[n-1]) > 0 {
+		t.unread = append(t.unread, chunk)
+	}
+	wake.Up(t.ready)
+}
+
+// abort closes a tunnel with no regard to what is unread. The caller holds ts.mu.
+func (ts *tunnels) abort(t *tunnel) {
+	_ = t.far.Close()
+	t.add(nil)
+}
+
+// drop closes the tunnels to a node, or with 0 to any.
+func (ts *tunnels) drop(peer int64) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for _, t := range ts.open {
+		if peer == 0 || t.peer == peer {
+			ts.abort(t)
+		}
+	}
+}
+
+// receive takes a message from the store. It never blocks.
+func (ts *tunnels) receive(message string) {
+	if message == "" {
+		ts.drop(0)
+		return
+	}
+	sealed, _ := base64.RawStdEncoding.DecodeString(message)
+	plain, _ := ts.sealer.Open(nil, nil, sealed, nil)
+	var h header
+	n, err := binary.Decode(plain, binary.BigEndian, &h)
+	if err != nil || h.To != ts.self.Load() {
+		return
+	}
+	data := plain[n:]
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.open[h.ID] == nil && h.Seq == 0 && len(ts.open) < maxTunnels && len(ts.opened) < cap(ts.opened) {
+		ts.opened <- ts.start(header{To: h.From, ID: h.ID, Seq: 1}, 0)
+	}
+	switch t := ts.open[h.ID]; {
+	case t == nil, len(t.unread) > 0 && len(t.unread[len(t.unread)-1]) == 0:
+	case h.Seq != t.next || ts.unread.Load() > maxUnread:
+		ts.abort(t)
+	default:
+		t.next++
+		ts.unread.Add(int64(len(data)))
+		t.add(data)
+	}
+}
+
+// Accept implements net.Listener.
+func (ts *tunnels) Accept() (net.Conn, error) {
+	select {
+	case conn := <-ts.opened:
+		return conn, nil
+	case <-ts.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Close implements net.Listener.
+func (ts *tunnels) Close() error {
+	ts.close()
+	return nil
+}
+
+// Addr implements net.Listener.
+func (ts *tunnels) Addr() net.Addr { return &net.UnixAddr{Net: "tunnel"} }

@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// Delegate hands an errand of a task to an agent, and returns that run when it has
+// ended. The task waits with no worker slot. If it ends first, the errand is cancelled.
+func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Errand) (r run.Run, err error) {
+	identity := store.Identity{Door: run.DoorAgent, Key: errand.Key}
+	err = e.Persist(ctx, func() error {
+		if r, err = e.store.Earlier(ctx, identity); errors.Is(err, store.ErrNotFound) {
+			r, err = e.handOver(ctx, task, errand, identity)
+		}
+		return err
+	})
+	if id := r.ID; err == nil && !r.State.Ended() {
+		err = task.Idle(ctx, run.Running, func() error {
+			return e.Persist(ctx, func() (err error) {
+				for err = ErrSlow; errors.Is(err, ErrSlow); {
+					r, err = e.Wait(ctx, id)
+				}
+				return err
+			})
+		})
+	}
+	return r, err
+}
+
+func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Errand, identity store.Identity) (run.Run, error) {
+	agent, err := e.opts.Agents.Get(errand.Agent)
+	if err != nil {
+		return run.Run{}, err
+	} else if !agent.Sandbox.Confines(task.Agent.Sandbox) {
+		return run.Run{}, run.Errorf(run.CodeForbidden, "agent %s has the network, or no sandbox, which is more than %s has to give", agent.ID, task.Agent.ID)
+	}
+	score, err := e.store.Score(ctx, task.Agent.ID)
+	if err != nil {
+		return run.Run{}, err
+	}
+	parent, err := task.Bequest(errand.Ways, score)
+	if err != nil {
+		return run.Run{}, err
+	}
+	parent.Audience = string(audience.Of(task.Run))
+	// Its reply is for its parent, but what it asks a person goes to its parent's chat.
+	route := task.Run.Route
+	r, _, err := e.Submit(ctx, Request{
+		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: errand.Message, From: task.Run.From,
+		Options: run.Options{Parent: parent, Timeout: task.Timeout()},
+		Channel: string(route.Channel), Wish: session.Wish{To: route.To, Account: route.Account, Thread: route.Thread},
+	})
+	return r, err
+}

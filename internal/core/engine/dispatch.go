@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// slots counts the workers that are at work. Only the dispatcher hands slots
+// out, so what it has counted as free stays free while it claims.
+type slots struct {
+	total, inUse int
+	held         map[string]int // by agent
+	// wanted are the workers whose wait is over. They go before new runs.
+	wanted []*worker
+}
+
+func (s *slots) take(w *worker) {
+	w.hasSlot = true
+	s.inUse++
+	if !w.hasShare {
+		w.hasShare = true
+		s.held[w.agentID]++
+	}
+}
+
+// give takes back a worker's slot and, unless it is to keep that, its share of
+// its agent's limit.
+func (s *slots) give(w *worker, keepShare bool) {
+	s.wanted = slices.DeleteFunc(s.wanted, func(other *worker) bool { return other == w })
+	if w.hasSlot {
+		w.hasSlot = false
+		s.inUse--
+	}
+	if w.hasShare && !keepShare {
+		w.hasShare = false
+		if s.held[w.agentID]--; s.held[w.agentID] == 0 {
+			delete(s.held, w.agentID)
+		}
+	}
+}
+
+// room serves the workers that want a slot back, and returns what is left.
+func (s *slots) room(limits map[string]int) store.Capacity {
+	s.wanted = slices.DeleteFunc(s.wanted, func(w *worker) bool {
+		if limit, ok := limits[w.agentID]; s.inUse >= s.total || ok && !w.hasShare && s.held[w.agentID] >= limit {
+			return false
+		}
+		s.take(w)
+		close(w.granted)
+		return true
+	})
+	room := store.Capacity{Total: s.total - s.inUse, Agents: make(map[string]int, len(limits))}
+	for agent, limit := range limits {
+		room.Agents[agent] = limit - s.held[agent]
+	}
+	return room
+}
+
+// Wake has the engine look for runs to start.
+func (e *Engine) Wake() { e.store.Wake() }
+
+// dispatcher is the engine's store.Dispatcher. The workers that it starts live until life ends.
+type dispatcher struct {
+	e    *Engine
+	life context.Context
+	// failures counts the claims in a row that were not confirmed.
+	failures int
+	retry    *time.Timer
+}
+
+// dispatch has runs claimed whenever there may be room and work, until ctx ends.
+func (e *Engine) dispatch(ctx, life context.Context) {
+	d := &dispatcher{e: e, life: life, retry: time.AfterFunc(0, e.Wake)}
+	e.store.Dispatch(d)
+	defer d.retry.Stop()
+	defer e.store.Dispatch(nil)
+	for {
+		limitsChanged := e.opts.Agents.Changed()
+		e.Wake()
+		select {
+		case <-ctx.Done():
+			return
+		case <-limitsChanged:
+		}
+	}
+}
+
+// Room implements store.Dispatcher.
+func (d *dispatcher) Room() store.Capacity {
+	e := d.e
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.backlog = true // until Start knows better
+	room := e.slots.room(e.opts.Agents.Limits())
+	room.Takes, room.Everywhere = e.opts.Takes, e.opts.Agents.Outside()
+	if e.opts.OnDemand {
+		room.Sessions = append([]string{}, e.demanded...)
+	}
+	if d.failures > 0 {
+		room.Only = make(map[string]bool, len(e.workers))
+		for id := range e.workers {
+			room.Only[id] = true
+		}
+	}
+	return room
+}
+
+// Start implements store.Dispatcher.
+func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
+	e := d.e
+	switch {
+	case err == nil:
+		d.failures = 0
+	case !errors.Is(err, run.ErrStopping):
+		e.opts.Log.Error("runs could not be started, and wait until they can", "err", err)
+		d.retry.Reset(backoff(d.failures))
+		d.failures++
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.backlog = more
+	for _, c := range claims {
+		w, ahead := newWorker(d.life, e, c), e.latest[c.Run.SessionKey]
+		e.workers[w.runID], e.latest[w.sessionKey] = w, w
+		e.slots.take(w)
+		e.working.Go(func() { w.begin(ahead) })
+	}
+}
+
+// give takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
+func (e *Engine) give(w *worker, keepShare bool) {
+	if e.slots.give(w, keepShare); e.backlog || len(e.slots.wanted) > 0 {
+		e.Wake()
+	}
+}
+
+// demand has an OnDemand engine work on a run's session.
+func (e *Engine) demand(r run.Run) {
+	if !e.opts.OnDemand || r.State.Ended() {
+		return
+	}
+	e.mu.Lock()
+	if !slices.Contains(e.demanded, r.SessionKey) {
+		e.demanded = append(e.demanded, r.SessionKey)
+	}
+	e.mu.Unlock()
+	e.Wake()
+}
+
+// yield gives up a worker's slot.
+func (e *Engine) yield(w *worker) {
+	agent, _ := e.opts.Agents.Get(w.agentID)
+	_, keepShare := agent.Limit()
+	e.mu.Lock()
+	e.give(w, keepShare)
+	e.mu.Unlock()
+	if e.draining.Load() {
+		w.stop(run.ErrStopping)
+	}
+}
+
+// regain waits until a worker has a slot again.
+func (e *Engine) regain(w *worker) error {
+	granted := make(chan struct{})
+	e.mu.Lock()
+	if w.ctx.Err() == nil { // a worker that has retired would never give it back
+		w.granted = granted
+		e.slots.wanted = append(e.slots.wanted, w)
+	}
+	e.mu.Unlock()
+	e.Wake()
+	select {
+	case <-granted:
+		return nil
+	case <-w.ctx.Done():
+		return context.Cause(w.ctx)
+	}
+}
+
+// retire forgets a worker.
+func (e *Engine) retire(w *worker) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.give(w, false)
+	delete(e.workers, w.runID)
+	if e.latest[w.sessionKey] == w {
+		delete(e.latest, w.sessionKey)
+	}
+}

@@ -1,0 +1,193 @@
+// Package engine moves runs through the ledger: it accepts them, hands them to
+// runtimes in session order, and ends each one once.
+//
+// The store decides everything that must survive a crash, the order of runs
+// included. The engine keeps only the runs that are being worked on, and tells
+// listeners what the store has committed. Recovery is therefore no special
+// path: at start every claim is released, and those runs are claimed again.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// Options configure an Engine. Zero limits take their defaults.
+type Options struct {
+	Store  *store.Store
+	Agents *registry.Roster
+	Log    *slog.Logger
+
+	ConcurrentRuns int           // 256
+	QueuedRuns     int           // 100,000, counting every run that has not ended
+	Drain          time.Duration // 10 s for runs to end in, once asked to stop
+	Retention      time.Duration // 0 keeps runs for ever
+	// WhatsAppAllowFrom, if set, takes part in the route decision.
+	WhatsAppAllowFrom func() []string
+	// Owners, if set, returns the owner's ids on a channel.
+	Owners func(session.Channel) []string
+	// OnDemand leaves stored runs alone but for those that somebody follows,
+	// and the runs ahead of them. It is for a gateway that lives for one command.
+	OnDemand bool
+	// Takes, if set, reports whether an agent's run, which may have begun before, is for
+	// this node now. It must not block, and Wake must follow a change.
+	Takes func(agent string, begun bool) bool
+	// OnEnd, if set, is told of each run that ends. It must not block.
+	OnEnd func(run.Run)
+}
+
+// Engine is the core of the gateway.
+type Engine struct {
+	opts  Options
+	store *store.Store
+	hub   hub
+
+	open     atomic.Int64 // runs that have not ended
+	draining atomic.Bool
+	stopped  chan struct{}
+	working  sync.WaitGroup
+
+	mu       sync.Mutex
+	workers  map[string]*worker // by run id
+	latest   map[string]*worker // by session key
+	slots    slots
+	backlog  bool     // a run may be waiting for a slot
+	demanded []string // session keys, under OnDemand
+}
+
+// New makes an engine and frees the runs that an earlier process held. It
+// accepts runs at once, and works on them while Run runs.
+func New(ctx context.Context, opts Options) (*Engine, error) {
+	opts.ConcurrentRuns = cmp.Or(opts.ConcurrentRuns, 256)
+	opts.QueuedRuns = cmp.Or(opts.QueuedRuns, 100_000)
+	opts.Drain = cmp.Or(opts.Drain, 10*time.Second)
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	if opts.WhatsAppAllowFrom == nil {
+		opts.WhatsAppAllowFrom = func() []string { return nil }
+	}
+	open, err := opts.Store.Release(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, latest: map[string]*worker{}}
+	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
+	e.hub = hub{topics: map[string][]*Subscription{}, abroad: map[string]reflection{}}
+	e.open.Store(int64(open))
+	if e.store.Shared() {
+		e.watchOthers()
+	}
+	e.store.Watch(store.ChangedCancel, e.stopCancelled)
+	return e, nil
+}
+
+// Run works on runs until ctx ends, and then drains: it refuses new runs, lets
+// those at work go on for a while, and leaves the rest for the next start.
+func (e *Engine) Run(ctx context.Context) {
+	life, halt := context.WithCancelCause(context.WithoutCancel(ctx))
+	var duties sync.WaitGroup
+	duties.Go(func() { e.dispatch(ctx, life) })
+	if e.opts.Retention > 0 && !e.opts.OnDemand {
+		duties.Go(func() { e.retain(ctx) })
+	}
+	<-ctx.Done()
+	e.draining.Store(true)
+	duties.Wait()
+
+	e.mu.Lock()
+	for _, w := range e.workers {
+		if !w.hasSlot {
+			w.stop(run.ErrStopping)
+		}
+	}
+	e.mu.Unlock()
+	go func() {
+		select {
+		case <-time.After(e.opts.Drain):
+		case <-e.store.Expelled(): // its runs are another node's
+		case <-life.Done():
+		}
+		halt(run.ErrStopping)
+	}()
+	e.working.Wait()
+	halt(run.ErrStopping)
+	e.hub.close()
+	close(e.stopped)
+}
+
+// Stopped is closed when Run has drained.
+func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
+
+// Ready returns why new runs are not taken, if they are not.
+func (e *Engine) Ready(ctx context.Context) error {
+	if e.draining.Load() {
+		return run.ErrStopping
+	}
+	return e.store.Check(ctx)
+}
+
+// Load counts the runs that have not ended.
+type Load struct {
+	Queued  int
+	Working int
+	Waiting int // for a callback or a person
+}
+
+// Load returns the engine's present load.
+func (e *Engine) Load() Load {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return Load{
+		Queued:  max(0, int(e.open.Load())-len(e.workers)),
+		Working: e.slots.inUse,
+		Waiting: len(e.workers) - e.slots.inUse,
+	}
+}
+
+// retain prunes the ledger at start, and then ten times in a retention period,
+// or hourly if that is more often.
+func (e *Engine) retain(ctx context.Context) {
+	every := time.NewTicker(max(time.Second, min(time.Hour, e.opts.Retention/10)))
+	defer every.Stop()
+	for {
+		if n, err := e.store.Prune(ctx, time.Now().Add(-e.opts.Retention)); err != nil && ctx.Err() == nil {
+			e.opts.Log.Error("old runs could not be deleted", "err", err)
+		} else if n > 0 {
+			e.opts.Log.Info("deleted runs past their retention", "runs", n)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-every.C:
+		}
+	}
+}
+
+// Persist calls write until it gives anything but a storage error, or ctx ends.
+// A full disk or a database restart thus delays a run, and does not lose it.
+func (e *Engine) Persist(ctx context.Context, write func() error) error {
+	for failures := 0; ; failures++ {
+		err := write()
+		if run.CodeOf(err) != run.CodeStorage {
+			return err
+		}
+		e.opts.Log.Error("the ledger is failing; runs wait until it works", "err", err)
+		if err := wake.After(ctx, backoff(failures), nil); err != nil {
+			return err
+		}
+	}
+}
+
+// backoff is the wait after a failure of the store that followed so many others.
+func backoff(earlier int) time.Duration {
+	return min(50*time.Millisecond<<min(earlier, 8), 2*time.Second)
+}

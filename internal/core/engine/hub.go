@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+)
+
+// maxBacklog is how far a listener may fall behind, in bytes, before it is dropped.
+const maxBacklog = 16 << 20
+
+// ErrSlow ends the subscription of a listener that fell too far behind.
+var ErrSlow = errors.New("slow consumer")
+
+// Update is news of a run: a stored event, or live text. It is shared between
+// listeners, and must not be changed.
+type Update struct {
+	Run   *run.Run
+	Event run.Event // unless Live is set
+	Live  *Live
+	Last  bool // the run has ended, and Run is final
+}
+
+func (u *Update) size() int {
+	return 256 + len(u.Event.Data) + len(u.Run.Message)/8 // a run's updates share its message
+}
+
+// hub hands updates to listeners. Each run's arrive in order, as do those of the
+// runs that this node works on in one session. Publishing never waits for a listener.
+type hub struct {
+	mu     sync.Mutex
+	topics map[string][]*Subscription // by run id; "" has every run
+	closed bool
+	// abroad has the runs that have not ended, and that other nodes may be working on.
+	abroad map[string]reflection
+}
+
+// Subscription is one listener's backlog.
+type Subscription struct {
+	hub   *hub
+	topic string
+	ready chan struct{}
+
+	// Guarded by hub.mu.
+	backlog []*Update
+	size    int
+	live    map[string]int // run id → where in backlog its latest update is, if live
+	err     error
+}
+
+// Subscribe listens to the run with the given id, which need not exist yet, or
+// to every run if the id is empty.
+func (e *Engine) Subscribe(runID string) *Subscription {
+	h := &e.hub
+	s := &Subscription{hub: h, topic: runID, ready: make(chan struct{}, 1), live: map[string]int{}}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.topics[runID] = append(h.topics[runID], s)
+	if h.closed {
+		s.fail(run.ErrStopping)
+	}
+	return s
+}
+
+func (h *hub) publish(u *Update) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, known := h.abroad[u.Run.ID]; known && u.Live == nil {
+		h.abroad[u.Run.ID] = reflection{seq: u.Event.Seq}
+	}
+	h.hand(u)
+}
+
+// hand gives an update to its listeners. The caller holds h.mu.
+func (h *hub) hand(u *Update) {
+	if u.Last {
+		delete(h.abroad, u.Run.ID)
+	}
+	for _, s := range h.topics[""] {
+		s.add(u)
+	}
+	for _, s := range h.topics[u.Run.ID] {
+		s.add(u)
+	}
+}
+
+func (h *hub) close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = true
+	for _, subs := range h.topics {
+		for _, s := range subs {
+			s.fail(run.ErrStopping)
+		}
+	}
+}
+
+func (s *Subscription) add(u *Update) {
+	if s.err != nil {
+		return
+	}
+	if i, ok := s.live[u.Run.ID]; ok && u.Live != nil && s.backlog[i].Live.Message == u.Live.Message {
+		s.backlog[i] = u
+		return
+	}
+	if s.size += u.size(); s.size > maxBacklog {
+		s.backlog = nil
+		s.fail(ErrSlow)
+		return
+	}
+	delete(s.live, u.Run.ID)
+	if u.Live != nil {
+		s.live[u.Run.ID] = len(s.backlog)
+	}
+	s.backlog = append(s.backlog, u)
+	s.signal()
+}
+
+func (s *Subscription) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+	s.signal()
+}
+
+func (s *Subscription) signal() {
+	wake.Up(s.ready)
+}
+
+// Ready receives when Take may have something.
+func (s *Subscription) Ready() <-chan struct{} { return s.ready }
+
+// Take empties the backlog. An error means that nothing more will come:
+// ErrSlow, or run.ErrStopping.
+func (s *Subscription) Take() ([]*Update, error) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	updates := s.backlog
+	s.backlog, s.size = nil, 0
+	clear(s.live)
+	return updates, s.err
+}
+
+// Close stops listening.
+func (s *Subscription) Close() {
+	h := s.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.topics[s.topic] = slices.DeleteFunc(h.topics[s.topic], func(other *Subscription) bool { return other == s })
+	if len(h.topics[s.topic]) == 0 {
+		delete(h.topics, s.topic)
+	}
+}

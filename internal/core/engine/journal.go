@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// Say implements run.Journal.
+func (w *worker) Say(delta string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.over {
+		return
+	}
+	w.say(delta)
+	if w.speech.unstored() >= pieceBytes {
+		w.storePiece()
+	} else if w.speech.unstored() > 0 && w.speech.timer == nil {
+		w.speech.timer = time.AfterFunc(pieceDelay, func() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.storePiece()
+		})
+	}
+}
+
+func (w *worker) say(delta string) {
+	if delta != "" {
+		w.e.hub.publish(&Update{Run: w.shown, Live: w.speech.add(delta, w.lastSeq)})
+	}
+}
+
+// storePiece fails only when the run is ending, which stores the text anyway.
+func (w *worker) storePiece() {
+	if w.speech.unstored() > 0 {
+		_ = w.record(w.ctx, store.Progress{})
+	}
+}
+
+// Record implements run.Journal.
+func (w *worker) Record(ctx context.Context, step run.Step) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if reflect.ValueOf(step).IsZero() && len(w.charges) == 0 && w.speech.unstored() == 0 {
+		return nil
+	}
+	before := w.usage
+	w.usage = w.usage.Add(step.Delegated)
+	for _, s := range step.Spent {
+		w.usage = w.usage.Add(s.Usage)
+	}
+	err := w.record(ctx, store.Progress{Step: step})
+	if err != nil {
+		w.usage = before
+	} else if step.EndsMessage() {
+		w.speech.end()
+	}
+	return err
+}
+
+// record is commit, tried until it works. After a failure the caller can no longer give
+// up: the step may be stored after all, and the next would be taken for it. The caller holds w.mu.
+func (w *worker) record(ctx context.Context, p store.Progress) error {
+	return w.e.Persist(w.life, func() error {
+		err := w.commit(ctx, p)
+		ctx = w.life
+		return err
+	})
+}
+
+// commit stores progress, after the text and charges that are not yet stored.
+func (w *worker) commit(ctx context.Context, p store.Progress) error {
+	p.Events = append(w.speech.piece(), p.Events...)
+	p.State, p.Usage, p.Charges, p.Worked = cmp.Or(p.State, w.claim.Run.State), w.usage, w.charges, w.clock.read()
+	events, err := w.e.store.Record(ctx, w.claim, p)
+	if errors.Is(err, store.ErrStale) {
+		w.stop(err)
+	}
+	if err != nil {
+		return err
+	}
+	if w.claim.Cancelled { // the news may have come before the worker did
+		w.stop(store.ErrCancelled)
+	}
+	w.speech.markStored()
+	w.charges = nil
+	shown := w.claim.Run
+	w.shown = &shown
+	w.publish(events)
+	return nil
+}
+
+func (w *worker) publish(events []run.Event) {
+	for _, event := range events {
+		w.lastSeq = event.Seq
+		w.e.hub.publish(&Update{Run: w.shown, Event: event})
+	}
+}
+
+// Reserve implements run.Journal.
+func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spending) *run.Hold) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.record(ctx, store.Progress{Reserve: &store.Reservation{Day: day, Decide: decide}})
+}
+
+// Charge implements run.Journal.
+func (w *worker) Charge(hold run.Hold, u run.Usage) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Hold: hold, Used: u})
+}
+
+// Used implements run.Journal.
+func (w *worker) Used() run.Usage {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.usage
+}
+
+// Idle implements run.Journal. Waits may overlap: the run is idle from the
+// start of the first to the end of the last.
+func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) error {
+	w.idling.Lock()
+	w.waits++
+	err := w.enter(ctx, state, w.clock.pause)
+	w.e.yield(w)
+	w.idling.Unlock()
+
+	if err == nil {
+		err = wait()
+	}
+
+	w.idling.Lock()
+	defer w.idling.Unlock()
+	w.waits--
+	if _, asleep := errors.AsType[run.Sleep](err); asleep || w.waits > 0 {
+		return err
+	}
+	// The caller's context may be what ended the wait; the run goes on regardless.
+	if err := w.e.regain(w); err != nil {
+		return err
+	}
+	return errors.Join(err, w.enter(w.ctx, run.Running, w.clock.resume))
+}
+
+func (w *worker) enter(ctx context.Context, state run.State, setClock func()) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	setClock()
+	if state == w.claim.Run.State {
+		return nil
+	}
+	return w.record(ctx, store.Progress{State: state})
+}
+
+// Persist implements run.Journal.
+func (w *worker) Persist(ctx context.Context, do func() error) error { return w.e.Persist(ctx, do) }
+
+// History implements run.Journal.
+func (w *worker) History(ctx context.Context) (history []run.Message, err error) {
+	err = w.e.Persist(ctx, func() (err error) {
+		history, err = w.e.store.History(ctx, w.sessionID)
+		return err
+	})
+	return history, err
+}
+
+// File implements run.Journal.
+func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
+	err = w.e.Persist(ctx, func() (err error) {
+		data, err = w.e.store.File(ctx, w.sessionID, id)
+		return err
+	})
+	return data, missing(err, "saved file", id)
+}
+
+// stopwatch measures a run's working time, and rings when it is used up.
+type stopwatch struct {
+	limit, spent time.Duration
+	since        time.Time // zero while paused
+	alarm        *time.Timer
+}
+
+func (s *stopwatch) arm(limit time.Duration, ring func()) {
+	s.limit, s.since, s.alarm = limit, time.Now(), time.AfterFunc(limit-s.spent, ring)
+}
+
+func (s *stopwatch) read() time.Duration {
+	if s.since.IsZero() {
+		return s.spent
+	}
+	return s.spent + time.Since(s.since)
+}
+
+func (s *stopwatch) pause() {
+	s.spent, s.since = s.read(), time.Time{}
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
+}
+
+func (s *stopwatch) resume() {
+	s.since = time.Now()
+	s.alarm.Reset(s.limit - s.spent)
+}

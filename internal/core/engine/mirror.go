@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// reflection is how much of another node's run this one's listeners have had.
+type reflection struct {
+	seq  int64
+	live *Live
+}
+
+// watchOthers has the engine heed what other nodes do.
+func (e *Engine) watchOthers() {
+	e.store.Watch(store.ChangedEvents, e.mirror)
+	e.store.Watch(store.ChangedQueue, func(ctx context.Context, _ string) error {
+		ready, err := e.store.AnyReady(ctx)
+		if ready {
+			e.Wake()
+		}
+		return err
+	})
+}
+
+// Recount corrects the number of runs that have not ended, which other nodes change too.
+func (e *Engine) Recount(open int) { e.open.Store(int64(open)) }
+
+// mirror tells listeners of the events that another node has stored, or with no
+// span, of all that they may have missed.
+func (e *Engine) mirror(ctx context.Context, span string) error {
+	if span != "" {
+		return e.reflect(ctx, store.ParseSpan(span))
+	}
+	var failure error
+	for _, id := range e.hub.followed() {
+		failure = errors.Join(failure, e.reflect(ctx, store.Span{RunID: id, After: -1, Through: math.MaxInt64}))
+	}
+	return failure
+}
+
+func (e *Engine) reflect(ctx context.Context, span store.Span) error {
+	at, wanted := e.hub.reflection(span)
+	if !wanted {
+		return nil
+	}
+	for at.seq < span.Through {
+		events, err := e.store.Events(ctx, span.RunID, at.seq, int(min(eventPage, span.Through-at.seq)))
+		if err != nil || len(events) == 0 {
+			return err
+		}
+		r, err := e.store.Run(ctx, span.RunID) // read later, so that it is final if the events say so
+		if errors.Is(err, store.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, event := range events {
+			if event.Stream == run.StreamAssistant {
+				at.live = at.live.with(event)
+			}
+			at.seq = event.Seq
+			u := updateOf(r, event)
+			if e.hub.reflect(u, at); u.Last {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// with returns the message under way after a stored piece, or nil if its start was missed.
+func (l *Live) with(piece run.Event) *Live {
+	var text run.Text
+	if _ = json.Unmarshal(piece.Data, &text); text.Start {
+		l = &Live{Message: -int(piece.Seq)} // no worker counts that way
+	} else if l == nil {
+		return nil
+	}
+	return &Live{Message: l.Message, Text: l.Text + text.Delta, Stored: len(l.Text), After: piece.Seq - 1}
+}
+
+// updateOf pairs an event with its run as that then stood.
+func updateOf(r run.Run, event run.Event) *Update {
+	var step struct {
+		Phase run.Phase
+		State run.ApprovalState
+	}
+	if event.Stream == run.StreamLifecycle || event.Stream == run.StreamApproval {
+		_ = json.Unmarshal(event.Data, &step)
+	}
+	u := &Update{Run: &r, Event: event, Last: step.Phase == run.PhaseEnd}
+	if !u.Last {
+		if r.State, r.Outcome, r.EndedAt = run.Running, (run.Outcome{}), (time.Time{}); step.State == run.Pending {
+			r.State = run.WaitingApproval
+		}
+	}
+	return u
+}
+
+// expect has a run's end reach those who listen to every run, even if its news is lost.
+func (h *hub) expect(id string, expected bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, known := h.abroad[id]; !expected {
+		delete(h.abroad, id)
+	} else if !known {
+		h.abroad[id] = reflection{}
+	}
+}
+
+// followed lists the runs of which somebody here awaits news.
+func (h *hub) followed() (ids []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for id := range h.abroad {
+		ids = append(ids, id)
+	}
+	for id := range h.topics {
+		if _, listed := h.abroad[id]; !listed && id != "" {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// reflection returns where to go on from in a run, if anybody listens to it.
+func (h *hub) reflection(span store.Span) (at reflection, wanted bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.topics[""])+len(h.topics[span.RunID]) == 0 {
+		delete(h.abroad, span.RunID)
+		return at, false
+	}
+	at, known := h.abroad[span.RunID]
+	if !known {
+		at.seq = max(0, span.After)
+	}
+	return at, true
+}
+
+// reflect publishes an update, unless this node's own worker has passed it meanwhile.
+func (h *hub) reflect(u *Update, at reflection) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.abroad[u.Run.ID].seq >= at.seq {
+		return
+	}
+	if u.Event.Stream == run.StreamAssistant && at.live != nil {
+		h.hand(&Update{Run: u.Run, Live: at.live})
+	}
+	h.abroad[u.Run.ID] = at
+	h.hand(u)
+}

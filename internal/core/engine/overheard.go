@@ -1,0 +1,40 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// ownChats returns where the owner last wrote from, if a request's reply may go elsewhere.
+func (e *Engine) ownChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
+	if !req.Wish.Deliver || req.Door == run.DoorChat {
+		return nil, nil
+	}
+	for _, id := range slices.Compact([]string{agent, session.DefaultAgent}) {
+		main, err := e.store.Session(ctx, session.Main(id).String())
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+		chats = append(chats, main.Last)
+	}
+	return chats, nil
+}
+
+// overheard reports whether a run of the owner's is sent to a chat that is not known to be the owner's own.
+func (e *Engine) overheard(r run.Run, ownChats []session.LastRoute) bool {
+	to := r.Route
+	switch {
+	case !to.Deliver || to.To == "" || r.Door == run.DoorChat || audience.Of(r) != audience.Owner:
+		return false
+	case e.opts.Owners != nil && slices.Contains(e.opts.Owners(to.Channel), strings.TrimPrefix(to.To, "user:")):
+		return false
+	}
+	return !slices.ContainsFunc(ownChats, func(own session.LastRoute) bool { return own.Channel == to.Channel && own.To == to.To })
+}

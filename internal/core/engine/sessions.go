@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// Session returns a session by any spelling of its key.
+func (e *Engine) Session(ctx context.Context, rawKey string) (run.Session, error) {
+	key, err := parseKey(rawKey)
+	if err != nil {
+		return run.Session{}, err
+	}
+	s, err := e.store.Session(ctx, key.String())
+	return s, missing(err, "session", key.String())
+}
+
+// Sessions lists sessions, the most recently used first.
+func (e *Engine) Sessions(ctx context.Context, f store.SessionFilter, p store.Page) (sessions []run.Session, next string, err error) {
+	return e.store.Sessions(ctx, f, p)
+}
+
+// CountSessions returns the number of sessions.
+func (e *Engine) CountSessions(ctx context.Context) (int, error) { return e.store.CountSessions(ctx) }
+
+// Messages lists a session's transcript, newest first.
+func (e *Engine) Messages(ctx context.Context, s run.Session, p store.Page) (messages []run.Message, next string, err error) {
+	return e.store.Messages(ctx, s.ID, p)
+}
+
+// UpdateSession changes a session's settings, making the session if need be.
+// change may be called twice, and must not block.
+func (e *Engine) UpdateSession(ctx context.Context, rawKey string, change func(*run.Session) error) (run.Session, error) {
+	key, err := parseKey(rawKey)
+	if err != nil {
+		return run.Session{}, err
+	}
+	if _, err := e.opts.Agents.Get(key.Agent); err != nil {
+		return run.Session{}, invalid(err)
+	}
+	return e.store.UpdateSession(ctx, run.NewSession(key), func(s *run.Session) error {
+		s.UpdatedAt = run.Now()
+		return cmp.Or(change(s), s.Check())
+	})
+}
+
+// ResetSession cancels a session's runs and starts it on an empty transcript,
+// with the same settings.
+func (e *Engine) ResetSession(ctx context.Context, rawKey string) (run.Session, error) {
+	if _, err := e.CancelSession(ctx, rawKey); err != nil {
+		return run.Session{}, err
+	}
+	return e.UpdateSession(ctx, rawKey, func(s *run.Session) error {
+		s.ID, s.CreatedAt, s.Usage, s.ContextTokens = run.NewID(), s.UpdatedAt, run.Usage{}, 0
+		return nil
+	})
+}
+
+// DeleteSession cancels a session's runs and removes it. Its runs stay in the
+// ledger until retention removes them.
+func (e *Engine) DeleteSession(ctx context.Context, rawKey string, withTranscript bool) error {
+	key, err := parseKey(rawKey)
+	if err != nil {
+		return err
+	}
+	if key.IsMain() {
+		return run.Errorf(run.CodeInvalid, "the main session (%s) cannot be deleted: reset it instead", key)
+	}
+	cancelled, err := e.CancelSession(ctx, rawKey)
+	if err != nil {
+		return err
+	}
+	// Let the run at work write its last entry first. If it is slow to stop,
+	// retention removes that entry.
+	if len(cancelled) > 0 {
+		wait, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		if _, err := e.Wait(wait, cancelled[len(cancelled)-1]); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	return missing(e.store.DeleteSession(ctx, key.String(), withTranscript), "session", key.String())
+}
+
+// CancelSession cancels every run of a session that has not ended, newest
+// first so that none of them starts, and returns their ids.
+func (e *Engine) CancelSession(ctx context.Context, rawKey string) ([]string, error) {
+	key, err := parseKey(rawKey)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := e.store.OpenRuns(ctx, key.String(), e.opts.QueuedRuns)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if _, err := e.Cancel(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
+}
+
+func parseKey(raw string) (session.Key, error) {
+	if raw == "" {
+		return session.Key{}, run.Errorf(run.CodeInvalid, "a session key is required")
+	}
+	key, err := session.Parse(raw, "")
+	if err != nil {
+		return key, invalid(err)
+	}
+	return key, nil
+}

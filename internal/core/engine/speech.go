@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// Text is stored once this much has gathered, or has waited this long. A crash
+// costs at most that much of a message, which is then written again anyway.
+const (
+	pieceBytes = 32 << 10
+	pieceDelay = time.Second
+)
+
+// speech is the message that a run is in the middle of.
+type speech struct {
+	said    strings.Builder
+	stored  int // bytes of said that are on disk
+	message int // counts the messages that have ended
+	timer   *time.Timer
+}
+
+// Live is the state of a message under way. Each one supersedes the one before,
+// so a listener that is behind loses nothing by skipping some.
+type Live struct {
+	Message int    // tells one message of the run from the next
+	Text    string // the whole message so far
+	Stored  int    // how much of Text stored events have carried
+	After   int64  // the last stored event's Seq
+}
+
+func (s *speech) text() string  { return s.said.String() }
+func (s *speech) unstored() int { return s.said.Len() - s.stored }
+
+func (s *speech) add(delta string, after int64) *Live {
+	s.said.WriteString(delta)
+	return &Live{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
+}
+
+// piece returns the event, if any, that would store the rest of the text.
+func (s *speech) piece() []run.Event {
+	if s.unstored() == 0 {
+		return nil
+	}
+	return []run.Event{run.NewEvent(run.StreamAssistant, run.Text{Delta: s.text()[s.stored:], Start: s.stored == 0})}
+}
+
+func (s *speech) markStored() {
+	s.stored = s.said.Len()
+	if s.timer != nil {
+		s.timer.Stop()
+		s.timer = nil
+	}
+}
+
+func (s *speech) end() {
+	s.markStored()
+	*s = speech{message: s.message + 1}
+}

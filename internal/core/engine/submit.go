@@ -1,0 +1,205 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+const maxJobOptions = 64 << 10
+
+// Request is a run as a door received it. The engine checks all of it.
+type Request struct {
+	store.Identity
+	Agent string
+	// SessionKey, or else SessionID, names the session. With neither, the run
+	// has one of its own.
+	SessionKey string
+	SessionID  string
+	Label      string
+	SpawnedBy  string
+
+	Message     string
+	Attachments []run.Upload
+	Files       []run.File // attachments that need no decoding
+	Options     run.Options
+	// History is the conversation so far, with its images' Data, for a run with a session of its own.
+	History []run.Message
+	// From is set for a chat message, whose Wish becomes its session's last route.
+	From run.Sender
+
+	// Channel is a channel's name, or "last". It takes the place of Wish.Channel.
+	Channel string
+	Wish    session.Wish
+}
+
+// Submit accepts a run, and returns once it is on disk. If the request's
+// identity is known, it returns that run instead, with fresh unset.
+func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool, err error) {
+	open := e.open.Add(1)
+	defer func() {
+		if !fresh {
+			e.open.Add(-1)
+		}
+	}()
+	if req.KeyIsID && e.store.Shared() { // that door waits by listening to every run
+		e.hub.expect(req.Key, true)
+		defer func() {
+			if err != nil || r.State.Ended() {
+				e.hub.expect(req.Key, false)
+			}
+		}()
+	}
+	acceptance, err := e.prepare(ctx, req)
+	switch {
+	case e.draining.Load() && req.Door != run.DoorChat && req.Door != run.DoorAgent: // neither may ask twice
+		err = run.ErrStopping
+	case open > int64(e.opts.QueuedRuns):
+		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)
+	}
+	if err != nil {
+		// Whoever repeats a key is owed its run, whatever stands in a new one's way.
+		if r, earlierErr := e.store.Earlier(ctx, req.Identity); earlierErr == nil {
+			return r, false, nil
+		}
+		return run.Run{}, false, err
+	}
+	return e.store.Accept(ctx, acceptance)
+}
+
+func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, error) {
+	if err := req.check(); err != nil {
+		return store.Acceptance{}, err
+	}
+	files, err := run.DecodeUploads(req.Attachments)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	files = append(files, req.Files...)
+	if req.Wish.Channel, err = session.ParseChannel(req.Channel); err != nil {
+		return store.Acceptance{}, invalid(err)
+	}
+	id := run.NewID()
+	key, err := e.sessionFor(ctx, req, id)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	agent, err := e.opts.Agents.Find(ctx, key.Agent)
+	if run.CodeOf(err) == run.CodeNotFound {
+		err = invalid(err)
+	}
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	if req.KeyIsID {
+		id = req.Key
+	}
+
+	base := run.Run{ID: id, Door: req.Door, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
+	base.Message, base.Options, base.From = req.Message, req.Options, req.From
+	if req.SessionKey != base.SessionKey {
+		base.Options.CallerKey = req.SessionKey
+	}
+	for _, f := range files {
+		base.Attachments = append(base.Attachments, f.FileInfo)
+	}
+	if err := agent.Takes(base.Input); err != nil {
+		return store.Acceptance{}, err
+	}
+	for _, m := range req.History {
+		for _, b := range m.Blocks {
+			if b.File != nil {
+				files = append(files, run.File{FileInfo: *b.File, Data: b.Data})
+			}
+		}
+	}
+	ownChats, err := e.ownChats(ctx, req, agent.ID)
+	if err != nil {
+		return store.Acceptance{}, err
+	}
+	blank := run.NewSession(key)
+	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
+	if w := req.Wish; req.Door == run.DoorChat {
+		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
+	}
+
+	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Make: func(s run.Session) (run.Run, error) {
+		r := base
+		r.SessionID = s.ID
+		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom())
+		if r.Route.Deliver && s.SendPolicy == "deny" {
+			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
+		}
+		if e.overheard(r, ownChats) {
+			r.Options.Audience = new(string(audience.Unknown))
+		}
+		r.Options.Model = cmp.Or(r.Options.Model, s.ModelOverride)
+		r.Options.Thinking = cmp.Or(r.Options.Thinking, s.Thinking)
+		r.Options.Verbose = s.Verbose != "off" && (s.Verbose != "" || agent.Verbose)
+		return r, nil
+	}}, nil
+}
+
+func (req Request) check() error {
+	switch {
+	case len(req.Message)+len(req.Options.Instructions) > run.MaxMessageBytes:
+		return run.Errorf(run.CodeTooLarge, "message is over the limit of %d MiB: send the long part as an attachment", run.MaxMessageBytes>>20)
+	case strings.TrimSpace(req.Message) == "" && len(req.Attachments)+len(req.Files) == 0 && req.Options.Compact == nil:
+		return run.Errorf(run.CodeInvalid, "message is empty")
+	case req.KeyIsID && strings.Trim(req.Key, "./ ") == "":
+		return run.Errorf(run.CodeInvalid, "an idempotency key is required: use a new UUID for each run")
+	}
+	if len(req.Options.Job.Options) > maxJobOptions {
+		return run.Errorf(run.CodeTooLarge, "job.options is over the limit of %d KiB", maxJobOptions>>10)
+	}
+	return cmp.Or(
+		run.CheckName("expected_answer", strings.TrimSpace(req.Options.ExpectedAnswer), 4096),
+		run.CheckName("job.kind", req.Options.Job.Kind, 64),
+		run.CheckName("job.incident_id", req.Options.Job.IncidentID, 256),
+		run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes),
+		run.CheckName("the session id", req.SessionID, run.MaxKeyBytes),
+		run.CheckName("label", req.Label, run.MaxLabelBytes),
+		run.CheckName("the parent session", req.SpawnedBy, 512),
+		run.CheckName("to", req.Wish.To, 512),
+		run.CheckName("the account", req.Wish.Account, 256),
+		run.CheckName("the thread", req.Wish.Thread, 256),
+	)
+}
+
+func (e *Engine) sessionFor(ctx context.Context, req Request, unique string) (session.Key, error) {
+	raw := strings.TrimSpace(req.SessionKey)
+	if raw == "" && req.SessionID != "" {
+		found, _, err := e.store.Sessions(ctx, store.SessionFilter{ID: req.SessionID}, store.Page{Limit: 1})
+		if err != nil {
+			return session.Key{}, err
+		}
+		raw = "explicit:" + req.SessionID
+		if len(found) > 0 {
+			raw = found[0].Key
+		}
+	}
+	key, err := session.Parse(raw, req.Agent)
+	if err != nil {
+		return key, invalid(err)
+	}
+	if raw == "" {
+		return session.Own(key.Agent, unique), nil
+	}
+	return key, nil
+}
+
+func invalid(err error) error { return run.Errorf(run.CodeInvalid, "%v", err) }
+
+// missing turns the store's ErrNotFound into an error that names the thing.
+func missing(err error, what, name string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no %s %.300q", what, name)
+	}
+	return err
+}

@@ -1,0 +1,294 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"reins/internal/core/credit"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// worker takes one claimed run to its end. It is also that run's run.Journal.
+type worker struct {
+	e                     *Engine
+	runID, agentID        string
+	sessionKey, sessionID string
+	life                  context.Context // ends only when the gateway stops
+	ctx                   context.Context // ends also on cancel and timeout
+	stop                  context.CancelCauseFunc
+	// These are as the run found them, however often it sleeps.
+	agent   run.Agent
+	runtime run.Runtime
+
+	// Guarded by Engine.mu.
+	hasSlot  bool
+	hasShare bool // of its agent's limit
+	granted  chan struct{}
+
+	// idling is held while the count of waits changes, with what follows from it.
+	idling sync.Mutex
+	waits  int
+
+	mu      sync.Mutex // held across a commit, which keeps a run's updates in order
+	claim   *store.Claim
+	shown   *run.Run // what listeners are given; never changed in place
+	lastSeq int64
+	usage   run.Usage
+	charges []store.Charge // not yet stored
+	speech  speech
+	clock   stopwatch
+	over    bool // the runtime has returned; what its stragglers say is dropped
+}
+
+func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
+	shown := c.Run
+	w := &worker{
+		e: e, runID: c.Run.ID, agentID: c.Run.Agent, sessionKey: c.Run.SessionKey, sessionID: c.Run.SessionID,
+		life: life, claim: c, shown: &shown, usage: c.Run.Usage,
+	}
+	w.ctx, w.stop = context.WithCancelCause(life)
+	w.clock.spent = c.Worked
+	if c.Cancelled {
+		w.stop(store.ErrCancelled)
+	}
+	return w
+}
+
+// begin starts work. The commit that ends a run may claim its session's next, so
+// the worker ahead, if there is one, may still have that end to announce.
+func (w *worker) begin(ahead *worker) {
+	if ahead != nil {
+		ahead.mu.Lock()
+		ahead.mu.Unlock() //nolint:staticcheck // it is held until the end is announced
+	}
+	w.publish([]run.Event{w.claim.Opened})
+	w.work()
+}
+
+func (w *worker) work() {
+	result, err := w.attempt()
+	if sleep, ok := errors.AsType[run.Sleep](err); ok {
+		w.e.working.Add(1)
+		context.AfterFunc(sleep.Until, func() {
+			defer w.e.working.Done()
+			w.work()
+		})
+		return
+	}
+	defer w.e.retire(w)
+	defer w.stop(nil)
+	w.mu.Lock()
+	w.over = true
+	w.mu.Unlock()
+	if err != nil && w.ctx.Err() != nil {
+		err = context.Cause(w.ctx)
+	}
+	if errors.Is(err, run.ErrStopping) {
+		w.suspend()
+		return
+	}
+	w.finish(result, err)
+}
+
+func (w *worker) attempt() (result run.Result, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the runtime panicked: %v\n%s", p, debug.Stack())
+		}
+	}()
+	if w.runtime == nil {
+		if err := w.ctx.Err(); err != nil {
+			return result, err
+		}
+		if w.agent, w.runtime, err = w.e.opts.Agents.Runtime(w.agentID); err != nil {
+			return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
+		}
+	}
+	task := run.Task{Run: w.claim.Run, Agent: w.agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
+	if limit := task.Timeout(); w.clock.alarm == nil { // after a sleep, it is paused until Idle returns
+		w.clock.arm(time.Duration(limit), func() {
+			w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
+		})
+	}
+	return w.runtime.Run(w.ctx, task)
+}
+
+// suspend leaves the run for the next start, saving what it has used so far.
+func (w *worker) suspend() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clock.pause()
+	if err := w.commit(context.WithoutCancel(w.life), store.Progress{}); err != nil {
+		w.e.opts.Log.Warn("a stopped run's latest usage was not stored", "run", w.runID, "err", err)
+	}
+	w.speech.end()
+}
+
+func (w *worker) finish(result run.Result, failure error) {
+	if run.CodeOf(failure) == run.CodeInternal && !errors.Is(failure, store.ErrStale) {
+		w.e.opts.Log.Error("a run failed", "run", w.runID, "err", failure)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clock.pause()
+	if w.speech.text() == "" {
+		w.say(result.Output) // listeners that follow text alone must get the reply too
+	}
+	r := w.claim.Run
+	r.Usage = w.usage
+	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model, Files: result.Files}
+	// A cancel may have overtaken the grade.
+	if g := result.Grade; g != nil && run.CodeOf(failure) != run.CodeCancelled && (failure == nil) == (g.Class == credit.Verified || g.Class == credit.SelfReport) {
+		r.Score = &run.Score{Grade: *g}
+	}
+	unstored := w.speech.piece()
+	w.speech.end()
+
+	err := w.end(conclude(r, failure), result, unstored)
+	if errors.Is(err, store.ErrCancelled) {
+		r.Score = nil
+		err = w.end(conclude(r, err), result, unstored)
+	}
+	if run.CodeOf(err) == run.CodeInternal {
+		// A result that cannot be stored must not hold the session for ever.
+		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
+		err = w.end(conclude(w.claim.Run, err), run.Result{}, unstored)
+	}
+	if err != nil {
+		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
+	}
+}
+
+// end stores a concluded run with its last events, and announces it.
+func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
+	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
+	ending.Letter, ending.Run.Delivery = w.e.address(r)
+	if r.Options.Compact == nil {
+		ending.Messages = []run.Message{reply(r, result)}
+	}
+	var ended store.Ending
+	err := w.e.Persist(w.life, func() (err error) {
+		ctx := context.WithoutCancel(w.life)
+		if ended, err = w.e.store.Finish(ctx, w.claim, ending); errors.Is(err, store.ErrStale) {
+			// Perhaps an earlier try did end it, and its confirmation was lost.
+			ended, err = w.e.stored(ctx, w.runID, w.lastSeq)
+		}
+		return err
+	})
+	if err == nil {
+		w.e.announce(ended)
+	}
+	return err
+}
+
+// stored reads a run and its events after a given one.
+func (e *Engine) stored(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
+	if ending.Run, err = e.store.Run(ctx, id); err == nil && ending.Run.State.Ended() {
+		ending.Events, err = e.store.Events(ctx, id, after, eventPage)
+	}
+	return ending, err
+}
+
+// conclude gives a run its final state.
+func conclude(r run.Run, failure error) run.Run {
+	switch {
+	case failure == nil:
+		r.State = run.Succeeded
+	case run.CodeOf(failure) == run.CodeCancelled:
+		r.State, r.Error = run.Cancelled, run.Public(failure)
+	default:
+		r.State, r.Error = run.Failed, run.Public(failure)
+	}
+	return r
+}
+
+// address returns the letter, if any, that takes a concluded run's reply to its chat.
+func (e *Engine) address(r run.Run) (*run.Letter, *session.Delivery) {
+	if !r.Route.Deliver {
+		return nil, nil
+	}
+	to, err := session.Recipient(r.Route, e.opts.WhatsAppAllowFrom())
+	if err != nil {
+		return nil, &session.Delivery{State: session.DeliveryFailed, Error: err.Error()}
+	}
+	contents, some := r.Reply()
+	if !some {
+		return nil, nil
+	}
+	l := run.NewLetter(r.Route.Channel, to, contents)
+	l.RunID = r.ID
+	return &l, l.Delivery()
+}
+
+// reply is the transcript entry that closes a run.
+func reply(r run.Run, result run.Result) run.Message {
+	if result.Reply != nil {
+		return *result.Reply
+	}
+	m := run.Message{Role: run.RoleAssistant, Stop: run.StopEnd}
+	if r.Output != "" {
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: r.Output}}
+	}
+	switch r.State {
+	case run.Cancelled:
+		m.Stop = run.StopCancelled
+	case run.Failed:
+		m.Stop, m.Error = run.StopError, r.Error
+	}
+	return m
+}
+
+// announce tells everyone that a run has ended, if the ending says so.
+func (e *Engine) announce(ending store.Ending) {
+	if len(ending.Events) == 0 {
+		return
+	}
+	e.open.Add(-1)
+	if e.opts.OnEnd != nil {
+		e.opts.OnEnd(ending.Run)
+	}
+	for i, event := range ending.Events {
+		e.hub.publish(&Update{Run: &ending.Run, Event: event, Last: i == len(ending.Events)-1})
+	}
+}
+
+// Cancel asks a run to end, and returns it as it then stands. A run that is
+// being worked on ends a moment later; one that has ended stays as it is.
+func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
+	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return conclude(r, store.ErrCancelled) })
+	if err != nil {
+		return run.Run{}, missing(err, "run", id)
+	}
+	e.announce(ending)
+
+	return ending.Run, e.stopCancelled(ctx, id)
+}
+
+// stopCancelled stops the worker of a run that has been asked to end, or of each such run.
+func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
+	ids := []string{id}
+	if id == "" {
+		ids, err = e.store.Cancelled(ctx)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, id := range ids {
+		if w := e.workers[id]; w != nil {
+			w.stop(store.ErrCancelled)
+		}
+	}
+	return err
+}
+
+// SetVerdict replaces a person's word on a run that claimed success.
+func (e *Engine) SetVerdict(ctx context.Context, id string, verdict run.Verdict, by string) (run.Run, error) {
+	r, err := e.store.SetVerdict(ctx, id, verdict, by)
+	return r, missing(err, "run", id)
+}

@@ -1,0 +1,281 @@
+// Package registry knows the agents: those that the config file declares, which
+// belong to it, and those in the database, which the API edits.
+package registry
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// EchoAgent is the diagnostic agent that every gateway has.
+const EchoAgent = "echo"
+
+const (
+	maxAgents       = 1000
+	maxInstructions = 64 << 10
+)
+
+// Entry is an agent, and where it is declared.
+type Entry struct {
+	store.Agent
+	File string // the config file, or "" for the database
+}
+
+// Runtimes are the runtimes that agents can name.
+type Runtimes map[run.RuntimeName]run.Runtime
+
+// Declaration is what comes of a config file.
+type Declaration struct {
+	Runtimes Runtimes
+	// Agents have been checked. One hides a stored agent of the same id.
+	Agents []run.Agent
+	File   string
+}
+
+// Roster is the set of agents.
+type Roster struct {
+	store   *store.Store
+	editing sync.Mutex
+	current atomic.Pointer[snapshot]
+}
+
+type snapshot struct {
+	declared        Declaration
+	list            []Entry
+	byID            map[string]Entry
+	stored, outside map[string]bool
+	limits          map[string]int
+	all, placed     []run.Agent
+	stale           chan struct{} // closed when a newer snapshot takes its place
+}
+
+// Load reads the stored agents.
+func Load(ctx context.Context, s *store.Store, d Declaration) (*Roster, error) {
+	r := &Roster{store: s}
+	if err := r.Declare(ctx, d); err != nil {
+		return nil, err
+	}
+	s.Watch(store.ChangedAgents, func(ctx context.Context, _ string) error { return r.Refresh(ctx) })
+	return r, nil
+}
+
+// Refresh takes in what other nodes have done to the stored agents.
+func (r *Roster) Refresh(ctx context.Context) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	return r.catchUp(ctx)
+}
+
+// catchUp is Refresh for a caller that holds r.editing.
+func (r *Roster) catchUp(ctx context.Context) error {
+	if !r.store.Shared() {
+		return nil
+	}
+	return r.refresh(ctx)
+}
+
+// Declare puts a config file's agents and runtimes in place of the earlier ones.
+// It stores main and echo if nothing else has them. Runs that are under way keep those with which they began.
+func (r *Roster) Declare(ctx context.Context, d Declaration) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	for _, a := range []run.Agent{
+		{ID: EchoAgent, Name: "Echo (diagnostic)", Runtime: run.RuntimeEcho},
+		{ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
+	} {
+		if !slices.ContainsFunc(d.Agents, func(declared run.Agent) bool { return declared.ID == a.ID }) {
+			if err := r.store.AddAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
+				return err
+			}
+		}
+	}
+	return r.read(ctx, d)
+}
+
+// refresh reads the stored agents again. The caller holds r.editing.
+func (r *Roster) refresh(ctx context.Context) error { return r.read(ctx, r.current.Load().declared) }
+
+func (r *Roster) read(ctx context.Context, d Declaration) error {
+	stored, err := r.store.Agents(ctx)
+	if err != nil {
+		return err
+	}
+	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stored: map[string]bool{}, outside: map[string]bool{}, stale: make(chan struct{})}
+	for _, a := range stored {
+		s.byID[a.ID], s.stored[a.ID] = Entry{Agent: a}, true
+	}
+	for _, a := range d.Agents {
+		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: d.File}
+	}
+	for id, e := range s.byID {
+		if limit, outside := e.Limit(); limit > 0 {
+			s.limits[id], s.outside[id] = limit, outside
+		}
+		if e.Runner != "" {
+			s.placed = append(s.placed, e.Agent.Agent)
+		}
+	}
+	s.list = slices.SortedFunc(maps.Values(s.byID), func(a, b Entry) int {
+		if newer := b.CreatedAt.Compare(a.CreatedAt); newer != 0 {
+			return newer
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
+	for _, e := range s.list {
+		s.all = append(s.all, e.Agent.Agent)
+	}
+	if old := r.current.Swap(s); old != nil {
+		close(old.stale)
+	}
+	return nil
+}
+
+// Changed returns a channel that is closed at the next change to any agent.
+func (r *Roster) Changed() <-chan struct{} { return r.current.Load().stale }
+
+// List returns every agent: the stored ones, newest first, then the file's.
+func (r *Roster) List() []Entry { return r.current.Load().list }
+
+// All returns the settings of every agent, in the order of List.
+func (r *Roster) All() []run.Agent { return r.current.Load().all }
+
+// Limits returns the concurrency limit of each agent that has one.
+func (r *Roster) Limits() map[string]int { return r.current.Load().limits }
+
+// Outside says of each agent whether it is outside the gateway, and so has one limit for all nodes.
+func (r *Roster) Outside() map[string]bool { return r.current.Load().outside }
+
+// Placed returns the agents that are on runners.
+func (r *Roster) Placed() []run.Agent { return r.current.Load().placed }
+
+// Get returns an agent.
+func (r *Roster) Get(id string) (Entry, error) {
+	e, ok := r.current.Load().byID[id]
+	if !ok {
+		return e, noAgent(id)
+	}
+	return e, nil
+}
+
+// Stored refuses an id that would be no agent's if the config declared none.
+func (r *Roster) Stored(id string) error {
+	if r.current.Load().stored[id] || id == session.DefaultAgent || id == EchoAgent {
+		return nil
+	}
+	return noAgent(id)
+}
+
+func noAgent(id string) error {
+	return run.Errorf(run.CodeNotFound, "there is no agent %.80q: `reins agents list` shows those there are", id)
+}
+
+// Find is Get, even of an agent that another node has only just made.
+func (r *Roster) Find(ctx context.Context, id string) (Entry, error) {
+	if e, err := r.Get(id); err == nil {
+		return e, nil
+	} else if err := r.Refresh(ctx); err != nil {
+		return e, err
+	}
+	return r.Get(id)
+}
+
+// Runtime returns an agent with the runtime that carries out its runs.
+func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
+	e, err := r.Get(id)
+	if err != nil {
+		return run.Agent{}, nil, err
+	}
+	runtime, err := runtimeOf(e.Agent.Agent, r.current.Load().declared.Runtimes)
+	return e.Agent.Agent, runtime, err
+}
+
+// Create stores a new agent.
+func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if err := r.catchUp(ctx); err != nil {
+		return Entry{}, err
+	}
+	if _, err := r.Get(a.ID); err == nil {
+		return Entry{}, run.Errorf(run.CodeConflict, "agent %q exists: change it, or choose another id", a.ID)
+	}
+	if len(r.List()) >= maxAgents {
+		return Entry{}, run.Errorf(run.CodeConflict, "the limit of %d agents is reached: delete one first", maxAgents)
+	}
+	return r.save(ctx, a)
+}
+
+// Update stores what change makes of an agent.
+func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	e, err := r.editable(ctx, id)
+	if err != nil {
+		return Entry{}, err
+	}
+	a, err := change(e.Agent.Agent)
+	if err != nil {
+		return Entry{}, err
+	}
+	a.ID = id
+	return r.save(ctx, a)
+}
+
+// Delete removes a stored agent.
+func (r *Roster) Delete(ctx context.Context, id string) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if _, err := r.editable(ctx, id); err != nil {
+		return err
+	}
+	if id == session.DefaultAgent || id == EchoAgent {
+		return run.Errorf(run.CodeConflict, "every gateway has an agent %q: it can be changed, but not deleted", id)
+	}
+	if err := r.store.DeleteAgent(ctx, id); err != nil {
+		return err
+	}
+	return r.refresh(context.WithoutCancel(ctx))
+}
+
+func (r *Roster) editable(ctx context.Context, id string) (Entry, error) {
+	if err := r.catchUp(ctx); err != nil {
+		return Entry{}, err
+	}
+	e, err := r.Get(id)
+	if err == nil && e.File != "" {
+		err = run.Errorf(run.CodeConflict, "agent %q is declared in %s: change it there", id, e.File)
+	}
+	return e, err
+}
+
+func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
+	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
+	}
+	if err := Check(a, r.current.Load().declared.Runtimes); err != nil {
+		if _, ok := errors.AsType[*run.FieldError](err); ok {
+			err = run.Errorf(run.CodeInvalid, "%v", err)
+		}
+		return Entry{}, err
+	}
+	if err := r.put(ctx, a); err != nil {
+		return Entry{}, err
+	}
+	return r.Get(a.ID)
+}
+
+func (r *Roster) put(ctx context.Context, a run.Agent) error {
+	if err := r.store.PutAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
+		return err
+	}
+	return r.refresh(context.WithoutCancel(ctx))
+}

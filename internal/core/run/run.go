@@ -1,0 +1,186 @@
+// Package run is the vocabulary that every other part of Reins shares: a run,
+// its events, the transcript it adds to, the agent it is for, and the Runtime
+// interface that carries it out. It does no I/O.
+//
+// The JSON form of these types is what the store writes, so a tag is part of
+// the stored format.
+package run
+
+import (
+	"encoding/json"
+	"time"
+
+	"reins/internal/core/session"
+)
+
+// State is where a run is in its life.
+type State string
+
+// A run starts Queued and ends, once, in one of the last three states.
+const (
+	Queued          State = "queued"
+	Running         State = "running"
+	WaitingApproval State = "waiting_approval"
+	Succeeded       State = "succeeded"
+	Failed          State = "failed"
+	Cancelled       State = "cancelled"
+)
+
+// States lists every state, in the order of a run's life.
+var States = []State{Queued, Running, WaitingApproval, Succeeded, Failed, Cancelled}
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// Door names the way a run came in. Idempotency keys are scoped by it.
+type Door string
+
+// The doors.
+const (
+	DoorREST   Door = "rest"
+	DoorRPC    Door = "rpc"
+	DoorChat   Door = "chat"
+	DoorOpenAI Door = "openai"
+	DoorCron   Door = "cron"
+	DoorAgent  Door = "agent" // another run handed it over
+	DoorLink   Door = "link"  // on a runner
+)
+
+// Run is one piece of agent work, as the ledger holds it.
+type Run struct {
+	ID         string
+	Door       Door
+	Agent      string
+	SessionKey string
+	SessionID  string
+	State      State
+	// Runner is the one that it has been given to, if any.
+	Runner string
+	Input
+	Outcome
+	Usage     Usage
+	CreatedAt time.Time
+	StartedAt time.Time // zero until the run has started
+	EndedAt   time.Time // zero until the run has ended
+}
+
+// Input is what was asked. It is fixed when the run is accepted.
+type Input struct {
+	Message     string        `json:"message"`
+	Attachments []FileInfo    `json:"attachments,omitempty"`
+	Route       session.Route `json:"route"`
+	Options     Options       `json:"options,omitzero"`
+	From        Sender        `json:"from,omitzero"` // in a chat
+}
+
+// Sender is who wrote a chat message.
+type Sender struct {
+	ID    string `json:"id"`
+	Name  string `json:"name,omitempty"`
+	Owner bool   `json:"owner,omitempty"`
+	// NoTools keeps the run from all that is the owner's: it can only talk.
+	NoTools bool `json:"no_tools,omitempty"`
+	InGroup bool `json:"in_group,omitempty"`
+	// Aliases and Groups are the other ids by which a channel's lists may know the sender and the chat.
+	Aliases []string `json:"aliases,omitempty"`
+	Groups  []string `json:"groups,omitempty"`
+}
+
+// Options tune one run. Empty fields are filled from the session, then the agent.
+type Options struct {
+	Model        string   `json:"model,omitempty"`
+	Thinking     Thinking `json:"thinking,omitempty"`
+	Instructions string   `json:"instructions,omitempty"` // added to the agent's own
+	Timeout      Duration `json:"timeout,omitempty"`      // can only shorten the agent's
+	Verbose      bool     `json:"verbose,omitempty"`      // RPC clients see tool events
+	// CallerKey is the session key as the caller spelled it, where that differs.
+	CallerKey string `json:"caller_key,omitempty"`
+	// Compact makes the run summarise its session in place of taking a turn.
+	Compact *Compaction `json:"compact,omitempty"`
+	Job     Job         `json:"job,omitzero"`
+	// These try the agent's claim of success, and are never shown to it.
+	ExpectedAnswer string `json:"expected_answer,omitempty"`
+	Check          string `json:"check,omitempty"`
+	// Parent is set if another run handed this one its work.
+	Parent *Parent `json:"parent,omitempty"`
+	// Schedule is the id of the one whose firing this is.
+	Schedule string `json:"schedule,omitempty"`
+	// Audience names who reads the reply, where the session and the sender do not tell. See package audience.
+	Audience *string `json:"audience,omitempty"`
+	// Terms is set on a runner.
+	Terms *Terms `json:"terms,omitempty"`
+}
+
+// Job is passed on to a job agent.
+type Job struct {
+	Kind       string          `json:"kind,omitempty"`
+	IncidentID string          `json:"incident_id,omitempty"`
+	Options    json.RawMessage `json:"options,omitempty"`
+}
+
+// Compaction asks for a summary of all but the last Keep messages.
+type Compaction struct {
+	Keep int `json:"keep"`
+}
+
+// Compacted is the Result of a run that was asked for a Compaction.
+type Compacted struct {
+	Compacted bool `json:"compacted"`
+	Kept      int  `json:"kept"`
+}
+
+// Outcome is how a run ended.
+type Outcome struct {
+	Output   string            `json:"output,omitempty"`
+	Error    *Error            `json:"error,omitempty"`
+	Result   json.RawMessage   `json:"result,omitempty"` // its shape is the runtime's
+	Model    ModelRef          `json:"model,omitzero"`   // the last one that answered
+	Files    []FileInfo        `json:"files,omitempty"`  // that go with the output
+	Delivery *session.Delivery `json:"delivery,omitempty"`
+	Score    *Score            `json:"score,omitempty"`
+}
+
+// ModelRef names a model as its provider does.
+type ModelRef struct {
+	Provider string `json:"provider"`
+	Name     string `json:"name"`
+}
+
+// Usage is measured model use. InputTokens leaves out the cached tokens, which
+// have counts and prices of their own.
+type Usage struct {
+	InputTokens      int64   `json:"input_tokens"`
+	OutputTokens     int64   `json:"output_tokens"`
+	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
+	CostUSD          float64 `json:"cost_usd"`
+}
+
+// Add returns the sum of two usages.
+func (u Usage) Add(v Usage) Usage {
+	return Usage{
+		InputTokens:      u.InputTokens + v.InputTokens,
+		OutputTokens:     u.OutputTokens + v.OutputTokens,
+		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
+		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
+		CostUSD:          u.CostUSD + v.CostUSD,
+	}
+}
+
+// Beyond returns how much of each kind u has that v does not.
+func (u Usage) Beyond(v Usage) Usage {
+	const rounding = 1e-9
+	more := Usage{
+		InputTokens: max(0, u.InputTokens-v.InputTokens), OutputTokens: max(0, u.OutputTokens-v.OutputTokens),
+		CacheReadTokens: max(0, u.CacheReadTokens-v.CacheReadTokens), CacheWriteTokens: max(0, u.CacheWriteTokens-v.CacheWriteTokens),
+	}
+	if u.CostUSD > v.CostUSD+rounding {
+		more.CostUSD = u.CostUSD - v.CostUSD
+	}
+	return more
+}
+
+// Tokens is the count of tokens of every kind.
+func (u Usage) Tokens() int64 {
+	return u.InputTokens + u.OutputTokens + u.CacheReadTokens + u.CacheWriteTokens
+}

@@ -1,0 +1,162 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+	_ "time/tzdata" // a container may have no zone files
+
+	"reins/internal/core/session"
+)
+
+// MinInterval is the shortest time between two firings of a schedule.
+const MinInterval = time.Minute
+
+// Schedule is a standing order for runs, each of which is one of its firings.
+type Schedule struct {
+	ID          string `json:"-"`
+	Agent       string `json:"agent"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Timing
+	Paused bool `json:"paused,omitempty"`
+	// DeleteAfterRun removes a one-off once it has succeeded.
+	DeleteAfterRun bool `json:"delete_after_run,omitempty"`
+
+	Message string `json:"message"`
+	// Session is the key of the one that the firings share. Without it each has its own.
+	Session  string   `json:"session,omitempty"`
+	Model    string   `json:"model,omitempty"`
+	Thinking Thinking `json:"thinking,omitempty"`
+	Timeout  Duration `json:"timeout,omitempty"`
+	// Deliver sends each reply to Chat, or to the owner if that names nobody.
+	Deliver bool              `json:"deliver,omitempty"`
+	Chat    session.LastRoute `json:"chat,omitzero"`
+
+	Maker Maker `json:"maker,omitzero"`
+	// Heartbeat marks the schedule that follows its agent's setting of that name.
+	Heartbeat bool      `json:"heartbeat,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	Course    `json:"course"`
+}
+
+// Status is active, running or paused, and at last done or failed.
+func (s Schedule) Status() string {
+	switch {
+	case s.Open != "":
+		return "running"
+	case s.Paused:
+		return "paused"
+	case !s.NextAt.IsZero():
+		return "active"
+	case s.Ended == Failed:
+		return "failed"
+	}
+	return "done"
+}
+
+// Timing has one of Cron, Every and At.
+type Timing struct {
+	Cron  string    `json:"cron,omitempty"`
+	Every Duration  `json:"every,omitempty"`
+	At    time.Time `json:"at,omitzero"`
+	// Anchor is what Every counts from, and Hours when it holds.
+	Anchor   time.Time `json:"anchor,omitzero"`
+	Hours    Hours     `json:"hours,omitempty"`
+	Timezone string    `json:"timezone"`
+}
+
+// Repeats reports whether there is more than one firing.
+func (t Timing) Repeats() bool { return t.At.IsZero() }
+
+// When puts the timing in words.
+func (t Timing) When() string {
+	switch {
+	case t.Cron != "":
+		return fmt.Sprintf("cron %s (%s)", t.Cron, t.Timezone)
+	case t.Hours != "":
+		return fmt.Sprintf("every %s, %s (%s)", t.Every, t.Hours, t.Timezone)
+	case t.Repeats():
+		return "every " + t.Every.String()
+	}
+	return "once, " + t.Local(t.At)
+}
+
+// Local writes a time as it is in the timing's zone.
+func (t Timing) Local(at time.Time) string {
+	zone, _ := Zone(t.Timezone)
+	return at.In(cmp.Or(zone, time.UTC)).Format("Mon 2006-01-02 15:04 MST")
+}
+
+// Maker is who had an agent make a schedule. Its firings have that sender's rights.
+type Maker struct {
+	Sender
+	Channel session.Channel `json:"channel,omitempty"`
+	Session string          `json:"session,omitempty"`
+}
+
+// Course is how far a schedule has come.
+type Course struct {
+	// NextAt is zero if it is paused, or has no firing left.
+	NextAt  time.Time `json:"next_at,omitzero"`
+	FiredAt time.Time `json:"fired_at,omitzero"`
+	// Runs are the ids of the latest firings, newest first. Open is the one whose
+	// end has not been seen, and Ended is how the one before that ended.
+	Runs  []string `json:"runs,omitempty"`
+	Open  string   `json:"open,omitempty"`
+	Ended State    `json:"ended,omitempty"`
+	// Failures counts those in a row, and Trouble says why the last firing failed or was left out.
+	Failures int    `json:"failures,omitempty"`
+	Trouble  string `json:"trouble,omitempty"`
+	// Said is the last thing that a heartbeat had to say.
+	Said string `json:"said,omitempty"`
+}
+
+// Heartbeat has an agent look at its checklist at intervals.
+type Heartbeat struct {
+	Every       Duration `json:"every"`
+	ActiveHours Hours    `json:"active_hours,omitempty"`
+	Model       string   `json:"model,omitempty"`
+}
+
+// Hours is a part of each day, such as "08:00-22:00". It may span midnight.
+type Hours string
+
+// Span returns the minutes of the day at which the hours begin and end.
+func (h Hours) Span() (from, to int, err error) {
+	first, last, _ := strings.Cut(strings.NewReplacer(" ", "", "24:00", "00:00").Replace(string(h)), "-")
+	a, errA := time.Parse("15:04", first)
+	b, errB := time.Parse("15:04", last)
+	if errA != nil || errB != nil {
+		return 0, 0, fmt.Errorf("%.40q is not a part of the day: write one like 08:00-22:00", h)
+	}
+	return 60*a.Hour() + a.Minute(), 60*b.Hour() + b.Minute(), nil
+}
+
+// Zone returns a time zone by its IANA name.
+func Zone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "Local" {
+		return nil, fmt.Errorf("%.60q is not a time zone: write one like Europe/Berlin, America/New_York or UTC", name)
+	}
+	return zone, nil
+}
+
+// CheckTimes refuses an agent's timezone or heartbeat with a FieldError.
+func (a Agent) CheckTimes() error {
+	if _, err := Zone(a.Timezone); err != nil {
+		return BadField("timezone", "%v", err)
+	}
+	if a.Heartbeat == nil {
+		return nil
+	}
+	if time.Duration(a.Heartbeat.Every) < MinInterval {
+		return BadField("heartbeat.every", "must be %s or more, such as 30m: leave heartbeat out to have none", Duration(MinInterval))
+	}
+	if _, _, err := a.Heartbeat.ActiveHours.Span(); err != nil && a.Heartbeat.ActiveHours != "" {
+		return BadField("heartbeat.active_hours", "%v", err)
+	}
+	return nil
+}

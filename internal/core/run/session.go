@@ -1,0 +1,71 @@
+package run
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"reins/internal/core/session"
+)
+
+// Session is a conversation. Its key is its lasting name; its id names the
+// transcript, and changes when the session is reset.
+type Session struct {
+	Key   string
+	ID    string
+	Agent string
+	Label string
+	// SpawnedBy is the key of the session that started this one.
+	SpawnedBy string
+	Settings
+	// Usage is the sum over the session's ended runs, and Model the last used.
+	Usage Usage
+	Model ModelRef
+	// ContextTokens is how much of the model's context the last reply took.
+	ContextTokens int64
+	CreatedAt     time.Time
+	UpdatedAt     time.Time
+}
+
+// Settings are a session's choices.
+type Settings struct {
+	DisplayName   string            `json:"display_name,omitempty"`
+	Last          session.LastRoute `json:"last,omitzero"`
+	ModelOverride string            `json:"model,omitempty"`
+	Thinking      Thinking          `json:"thinking,omitempty"`
+	Verbose       string            `json:"verbose,omitempty"`     // off, on or full
+	SendPolicy    string            `json:"send_policy,omitempty"` // allow or deny
+
+	// Reins keeps these for the clients that set and show them.
+	Reasoning       string `json:"reasoning,omitempty"`
+	ResponseUsage   string `json:"response_usage,omitempty"`
+	Elevated        string `json:"elevated,omitempty"`
+	GroupActivation string `json:"group_activation,omitempty"`
+}
+
+// MaxLabelBytes bounds a session's label: 64 characters of any width.
+const MaxLabelBytes = 256
+
+// NewSession makes an empty session.
+func NewSession(key session.Key) Session {
+	now := Now()
+	return Session{Key: key.String(), ID: NewID(), Agent: key.Agent, CreatedAt: now, UpdatedAt: now}
+}
+
+// Check refuses a session whose settings are out of bounds.
+func (s Session) Check() error {
+	switch {
+	case !slices.Contains([]string{"", "off", "on", "full"}, s.Verbose):
+		return Errorf(CodeInvalid, "%.40q is not a verbose level: use off, on or full", s.Verbose)
+	case !slices.Contains([]string{"", "allow", "deny"}, s.SendPolicy):
+		return Errorf(CodeInvalid, "%.40q is not a send policy: use allow or deny", s.SendPolicy)
+	}
+	return cmp.Or(
+		CheckName("the session id", s.ID, MaxKeyBytes),
+		CheckName("label", s.Label, MaxLabelBytes),
+		CheckName("the parent session", s.SpawnedBy, 512),
+		CheckName("the display name", s.DisplayName, 512),
+		CheckName("the last route", s.Last.To+s.Last.Account+s.Last.Thread, 1024),
+		CheckName("a level", s.Reasoning+s.ResponseUsage+s.Elevated+s.GroupActivation, 128),
+	)
+}

@@ -1,0 +1,173 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+type approvalRow struct {
+	run.Approval
+	n    int64
+	size int
+}
+
+const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
+	created_at, expires_at, decided_at, decided_by, summary,
+	coalesce((SELECT runner FROM runs WHERE runs.id = approvals.run_id), '') FROM approvals`
+
+func scanApproval(a *approvalRow) []any {
+	return []any{
+		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, &a.Grantable, &a.Standing,
+		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, document{&a.Summary, &a.size}, &a.Runner,
+	}
+}
+
+func (a approvalRow) item() (run.Approval, string, int) { return a.Approval, cursor(a.n, ""), a.size }
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (t *tx) auditApproval(a run.Approval, decision, actor, reason string) error {
+	return t.audit(run.AuditEntry{
+		Kind: run.AuditApproval, Decision: decision, Actor: actor, Reason: reason,
+		RunID: a.RunID, Agent: a.Agent, Action: a.Action, Tool: a.Tool, Hash: a.Hash, Approval: a.ID,
+	})
+}
+
+// OpenApproval stores a pending approval. If its step has already asked for the
+// same action, it returns that approval instead, as it stands.
+func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
+		earlier, err := one(tx, scanApproval, selectApprovals+` WHERE run_id = ? AND key = ? AND request_hash = ?`, a.RunID, a.Key, a.Hash)
+		if !errors.Is(err, ErrNotFound) {
+			return earlier.Approval, err
+		}
+		added, err := tx.change(`INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
+			created_at, expires_at, decided_at, decided_by, summary) VALUES (?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, 0, ?, ?, 0, '', ?) ON CONFLICT (id) DO NOTHING`,
+			a.ID, a.RunID, a.Key, a.Hash, a.Agent, a.SessionKey, a.Action, a.Tool, bit(a.Grantable), a.CreatedAt, a.ExpiresAt, encode(a.Summary))
+		if err != nil {
+			return a, err
+		} else if !added {
+			return a, run.Errorf(run.CodeConflict, "approval id %q is taken: use a new one", a.ID)
+		}
+		tx.tellOthers(ChangedApproval, a.ID)
+		return a, tx.auditApproval(a, "requested", "", "")
+	})
+}
+
+// Decision settles an approval.
+type Decision struct {
+	State run.ApprovalState
+	By    string
+	// Stand lets an approved action be done again, where it is grantable.
+	Stand bool
+}
+
+// DecideApproval settles a pending approval, and returns it as it then stands.
+// One whose time is up can only expire. changed is unset if it was not pending.
+func (s *Store) DecideApproval(ctx context.Context, id string, d Decision) (a run.Approval, changed bool, err error) {
+	a, err = writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
+		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
+		if changed = row.State == run.Pending; !changed {
+			return row.Approval, err
+		}
+		return tx.decide(row.Approval, d)
+	})
+	return a, changed && err == nil, err
+}
+
+func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
+	reason := ""
+	switch a.DecidedAt = run.Now(); {
+	case !a.DecidedAt.Before(a.ExpiresAt):
+		d = Decision{State: run.Expired}
+	case d.State == run.Expired:
+		reason = "whoever asked has stopped waiting"
+	case d.Stand && a.Grantable && d.State == run.Approved:
+		a.Standing, reason = true, "stands until revoked"
+	}
+	a.State, a.DecidedBy = d.State, d.By
+	t.tellOthers(ChangedApproval, a.ID)
+	err := t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
+	if err != nil {
+		return a, err
+	}
+	return a, t.auditApproval(a, string(a.State), d.By, reason)
+}
+
+func (t *tx) expireApprovals(where string, args ...any) error {
+	pending, err := all(t, scanApproval, selectApprovals+` WHERE state = 'pending' AND `+where, args...)
+	for _, row := range pending {
+		if err == nil {
+			_, err = t.decide(row.Approval, Decision{State: run.Expired})
+		}
+	}
+	return err
+}
+
+// withdrawApprovals expires what a run that is ending still had pending.
+func (t *tx) withdrawApprovals(runID string) error { return t.expireApprovals(`run_id = ?`, runID) }
+
+// ExpireApprovals settles the approvals whose time ran out while nobody was
+// waiting, as when the gateway was down, and those of no run unless another node may be.
+func (s *Store) ExpireApprovals(ctx context.Context) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.expireApprovals(`(expires_at <= ? OR run_id = '' AND NOT EXISTS (SELECT 1 FROM nodes WHERE n <> ?))`, time.Now(), tx.node)
+	})
+}
+
+// RevokeApproval ends an approval's standing.
+func (s *Store) RevokeApproval(ctx context.Context, id, by string) (run.Approval, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
+		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
+		if err != nil {
+			return row.Approval, err
+		} else if !row.Standing {
+			return row.Approval, run.Errorf(run.CodeConflict, "approval %s does not stand, so there is nothing to revoke", id)
+		}
+		row.Standing = false
+		if err := tx.exec(`UPDATE approvals SET standing = 0 WHERE id = ?`, id); err != nil {
+			return row.Approval, err
+		}
+		return row.Approval, tx.auditApproval(row.Approval, "revoked", by, "")
+	})
+}
+
+// Approval returns an approval.
+func (s *Store) Approval(ctx context.Context, id string) (run.Approval, error) {
+	row, err := one(s.reader(ctx), scanApproval, selectApprovals+` WHERE id = ?`, id)
+	return row.Approval, err
+}
+
+// ApprovalFilter narrows a list of approvals. An empty field matches all.
+type ApprovalFilter struct {
+	State    run.ApprovalState
+	RunID    string
+	Agent    string
+	Hash     string
+	Standing bool
+}
+
+// Approvals lists approvals, newest first.
+func (s *Store) Approvals(ctx context.Context, f ApprovalFilter, p Page) (approvals []run.Approval, next string, err error) {
+	before, _, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	var c conditions
+	c.add(p.Cursor != "", "n < ?", before)
+	c.add(f.State == run.Pending, "state = 'pending' AND expires_at > ?", time.Now())
+	c.add(f.State != "" && f.State != run.Pending, "state = ?", f.State)
+	c.add(f.RunID != "", "run_id = ?", f.RunID)
+	c.add(f.Agent != "", "agent = ?", f.Agent)
+	c.add(f.Hash != "", "request_hash = ?", f.Hash)
+	c.add(f.Standing, "standing = 1")
+	return paged(s.reader(ctx), scanApproval, p.Limit, selectApprovals+c.where()+` ORDER BY n DESC`, c.args...)
+}

@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+
+	"reins/internal/core/audit"
+	"reins/internal/core/run"
+)
+
+const auditHead = "audit_head"
+
+func headOf(q querier) (audit.Head, error) {
+	text, err := fact(q, auditHead)
+	return audit.ParseHead(text), err
+}
+
+func (t *tx) audit(entry run.AuditEntry) error {
+	head, err := headOf(t)
+	if err != nil {
+		return err
+	}
+	// Where the head has been put back, this leaves the break for verifying to find.
+	last, err := one(t, scalar[int64], `SELECT coalesce(max(seq), 0) FROM audit`)
+	if err != nil {
+		return err
+	}
+	head.Seq = max(head.Seq, last)
+	r := head.Append(entry)
+	if err := t.exec(`INSERT INTO audit (seq, run_id, body, hash) VALUES (?, ?, ?, ?)`, r.Seq, r.RunID, r.Body, r.Hash); err != nil {
+		return err
+	}
+	return t.setFact(auditHead, r.String())
+}
+
+// Audit adds an entry that is part of no run's step.
+func (s *Store) Audit(ctx context.Context, entry run.AuditEntry) error {
+	return s.write(ctx, func(tx *tx) error { return tx.audit(entry) })
+}
+
+// AuditChange notes what an administrator has done to something. Given a failure, it returns that.
+func (s *Store) AuditChange(ctx context.Context, actor, what, name string, failure error) error {
+	if failure != nil {
+		return failure
+	}
+	return s.Audit(context.WithoutCancel(ctx), run.AuditEntry{Kind: run.AuditAdmin, Decision: what, Reason: name, Actor: actor})
+}
+
+type auditRow struct{ audit.Record }
+
+const selectAudit = `SELECT seq, run_id, body, hash FROM audit`
+
+func scanAudit(r *auditRow) []any { return []any{&r.Seq, &r.RunID, &r.Body, &r.Hash} }
+
+func (r auditRow) item() (audit.Record, string, int) { return r.Record, cursor(r.Seq, ""), 0 }
+
+// AuditLog lists the audit log, or one run's part of it, newest first.
+func (s *Store) AuditLog(ctx context.Context, runID string, p Page) (records []audit.Record, next string, err error) {
+	before, _, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	var c conditions
+	c.add(p.Cursor != "", "seq < ?", before)
+	c.add(runID != "", "run_id = ?", runID)
+	return paged(s.reader(ctx), scanAudit, p.Limit, selectAudit+c.where()+` ORDER BY seq DESC`, c.args...)
+}
+
+// VerifyAudit checks the whole log. anchor, if set, is a head noted earlier.
+func (s *Store) VerifyAudit(ctx context.Context, anchor audit.Head) (audit.Verdict, error) {
+	head, err := headOf(s.reader(ctx))
+	if err != nil {
+		return audit.Verdict{}, err
+	}
+	v := audit.NewVerifier(head, anchor)
+	// A page at a time, so that no read keeps the database's log from being recycled.
+	for {
+		rows, err := all(s.reader(ctx), scanAudit, selectAudit+` WHERE seq > ? ORDER BY seq LIMIT 1000`, v.Seq())
+		if err != nil || len(rows) == 0 {
+			return v.Verdict(), err
+		}
+		for _, r := range rows {
+			if !v.Next(r.Record) {
+				return v.Verdict(), nil
+			}
+		}
+	}
+}

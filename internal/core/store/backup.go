@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// A backup is a SQLite database with the original's tables, and one more, whose
+// only row is a manifest in JSON.
+const manifestTable = "backup_manifest"
+
+type manifest struct {
+	TakenAt time.Time `json:"taken_at"`
+	// KeyMark tells one secret key from another, and is empty if that was not known.
+	KeyMark string `json:"key_mark"`
+	// Sums has the rows and the digest of each table.
+	Sums map[string][2]int64 `json:"sums"`
+}
+
+func keyMark(secretKey string) string {
+	if secretKey == "" {
+		return ""
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte("reins backup "+secretKey)))
+}
+
+// Backup describes a backup file.
+type Backup struct {
+	Copied
+	TakenAt time.Time
+	keyMark string
+}
+
+// NeedsOtherKey reports whether the backup holds something that depends on the
+// secret key, and is not known to have been taken under this one.
+func (b Backup) NeedsOtherKey(secretKey string) bool {
+	return b.Rows["webhooks"]+b.Rows["runners"] > 0 && (secretKey == "" || b.keyMark != keyMark(secretKey))
+}
+
+// WriteBackup copies a database, which may be in use, to a new file: whole or
+// not at all. The secret key is not written. If the file exists, the error is fs.ErrExist.
+func WriteBackup(ctx context.Context, from Options, file, secretKey string, tally Tally) (Backup, error) {
+	b := Backup{TakenAt: run.Now(), keyMark: keyMark(secretKey)}
+	s, err := openSnapshot(ctx, from)
+	if err != nil {
+		return b, err
+	}
+	defer s.close()
+	b.Copied, err = s.copyTo(ctx, Options{File: file}, tally, func(to *sql.Conn, sums map[string]sum) error {
+		m := manifest{TakenAt: b.TakenAt.UTC(), KeyMark: b.keyMark, Sums: map[string][2]int64{}}
+		for name, sum := range sums {
+			m.Sums[name] = [2]int64{sum.rows, sum.digest}
+		}
+		_, err := to.ExecContext(ctx, `CREATE TABLE `+manifestTable+` AS SELECT ? AS body`, encode(m))
+		return err
+	})
+	return b, err
+}
+
+// CheckBackup reads all of a backup, and refuses one that is not as it was
+// written, or is from a newer Reins. One that passes is restored with Copy.
+func CheckBackup(ctx context.Context, file string, tally Tally) (Backup, error) {
+	if info, err := os.Stat(file); err != nil {
+		return Backup{}, fmt.Errorf("read the backup: %w", err)
+	} else if !info.Mode().IsRegular() {
+		return Backup{}, fmt.Errorf("%s is not a file: name one that `reins backup` wrote", file)
+	}
+	if f, err := os.Open(file); errors.Is(err, fs.ErrPermission) {
+		return Backup{}, fmt.Errorf("read the backup: %w", err)
+	} else if err == nil {
+		_ = f.Close()
+	}
+	b, err := checkBackup(ctx, file, tally)
+	switch {
+	case ctx.Err() != nil:
+		return b, context.Cause(ctx)
+	case err == nil, errors.Is(err, ErrNewer):
+		return b, err
+	}
+	return b, fmt.Errorf("%s is damaged, or is not a file that `reins backup` wrote: use another backup (%w)", file, err)
+}
+
+func checkBackup(ctx context.Context, file string, tally Tally) (Backup, error) {
+	s, err := openSnapshot(ctx, Options{File: file})
+	if err != nil {
+		return Backup{}, err
+	}
+	defer s.close()
+	var m manifest
+	body, err := one(s, scalar[[]byte], `SELECT body FROM `+manifestTable)
+	if err == nil {
+		err = json.Unmarshal(body, &m)
+	}
+	if err != nil {
+		return Backup{}, fmt.Errorf("read its manifest: %w", err)
+	}
+	sums := map[string]sum{}
+	for _, t := range s.tables {
+		total, err := s.read(ctx, t, tally, func(next nextRow) error {
+			for {
+				if row, err := next(); row == nil {
+					return err
+				}
+			}
+		})
+		if err != nil {
+			return Backup{}, err
+		}
+		if sums[t.name] = total; m.Sums[t.name] != [2]int64{total.rows, total.digest} {
+			return Backup{}, fmt.Errorf("table %s is not as it was written", t.name)
+		}
+	}
+	if len(sums) != len(m.Sums) {
+		return Backup{}, errors.New("its tables are not those that were written")
+	}
+	return Backup{s.copied(sums), m.TakenAt, m.KeyMark}, nil
+}

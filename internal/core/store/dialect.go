@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"reins/internal/core/run"
+)
+
+// dialect is all that differs between the two databases.
+type dialect struct {
+	// types turns a migration's placeholder words into the database's own.
+	types *strings.Replacer
+	// hasVersions is a query that counts the tables named versionTable.
+	hasVersions string
+	numbered    bool // parameters are $1, $2, …
+	shared      bool // between nodes
+	begin       func(*tx) error
+	// shrink, if set, gives the space of deleted rows back to the file system.
+	shrink string
+	// adopt readies a new connection for the writer.
+	adopt func(context.Context, *sql.Conn) error
+	// batchContext bounds one batch of writes.
+	batchContext func() (context.Context, context.CancelFunc)
+	fault        func(error) fault
+}
+
+// bind rewrites a query's ? marks for the database.
+func (d dialect) bind(query string) string {
+	if !d.numbered {
+		return query
+	}
+	var b strings.Builder
+	for i, part := range strings.Split(query, "?") {
+		if i > 0 {
+			b.WriteString("$" + strconv.Itoa(i))
+		}
+		b.WriteString(part)
+	}
+	return b.String()
+}
+
+// fault is a kind of failure that has a remedy of its own.
+type fault int
+
+const (
+	other fault = iota
+	full
+	locked
+	corrupt
+)
+
+var remedies = [...]string{
+	other:   "the database failed: check its disk or server, then try again",
+	full:    "the database's disk is full: free some space, then try again",
+	locked:  "the database is locked by another program: end that one's transaction, then try again",
+	corrupt: "the database is damaged, or is not one: keep a copy of it, and use `reins restore` with a backup",
+}
+
+// explain gives a database's failure a message for whoever was refused.
+func (d dialect) explain(err error) error {
+	if run.CodeOf(err) != run.CodeInternal || errors.Is(err, errDefect) {
+		return err
+	}
+	return fmt.Errorf("%w (%w)", &run.Error{Code: run.CodeStorage, Message: remedies[d.fault(err)]}, err)
+}

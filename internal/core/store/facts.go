@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+func fact(q querier, name string) (string, error) {
+	value, err := one(q, scalar[string], `SELECT value FROM facts WHERE name = ?`, name)
+	if errors.Is(err, ErrNotFound) {
+		return "", nil
+	}
+	return value, err
+}
+
+func (t *tx) setFact(name, value string) error {
+	return t.exec(`INSERT INTO facts (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, value)
+}
+
+// Tenant returns the UUID that names this ledger, which it makes on first use.
+func (s *Store) Tenant(ctx context.Context) (string, error) {
+	return writeValue(ctx, s, func(tx *tx) (string, error) {
+		id, err := fact(tx, "tenant")
+		if id != "" || err != nil {
+			return id, err
+		}
+		id = run.NewID()
+		return id, tx.setFact("tenant", id)
+	})
+}
+
+// ChannelNote returns something that a channel has noted, or "".
+func (s *Store) ChannelNote(ctx context.Context, channel session.Channel, name string) (string, error) {
+	return fact(s.reader(ctx), noteName(channel, name))
+}
+
+// SetChannelNote replaces a channel's note.
+func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, name, value string) error {
+	return s.write(ctx, func(tx *tx) error { return tx.setFact(noteName(channel, name), value) })
+}
+
+// ShareChannelStatus stores a note that other nodes are told of.
+func (s *Store) ShareChannelStatus(ctx context.Context, channel session.Channel, name, value string) error {
+	return s.write(ctx, func(tx *tx) error {
+		tx.tellOthers(ChangedChannel, string(channel))
+		return tx.setFact(noteName(channel, name), value)
+	})
+}
+
+func noteName(channel session.Channel, name string) string {
+	return "channel/" + string(channel) + "/" + name
+}

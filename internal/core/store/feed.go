@@ -1,0 +1,152 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"reins/internal/base/wake"
+)
+
+// Topic is a kind of change that can be watched.
+type Topic string
+
+// The topics, each with what its key names. Each is one byte.
+const (
+	ChangedCancel   Topic = "x" // a run that has been asked to end
+	ChangedCallback Topic = "c" // a run whose callback has come
+	ChangedSchedule Topic = "s" // a schedule
+
+	// Only other nodes are told of these. The one that made the change knows more of it.
+
+	ChangedNodes    Topic = "n"
+	ChangedQueue    Topic = "q"
+	ChangedEvents   Topic = "e" // a Span
+	ChangedApproval Topic = "p" // an approval
+	ChangedOutbox   Topic = "o" // a channel
+	ChangedChannel  Topic = "h" // a channel whose status has changed
+	ChangedAgents   Topic = "a"
+	ChangedSecrets  Topic = "k" // an agent has a new one
+	ChangedTokens   Topic = "t" // a token or a sign-in has ended
+)
+
+// maxUnread is how many keys may wait for a watcher before they give way to "".
+const maxUnread = 16 << 10
+
+type change struct {
+	topic  Topic
+	key    string
+	others bool // only they are told
+}
+
+// tell has a change announced on every node, if the transaction commits.
+func (t *tx) tell(topic Topic, key string) {
+	t.changes = append(t.changes, change{topic: topic, key: key})
+}
+
+func (t *tx) tellOthers(topic Topic, key string) {
+	if c := (change{topic, key, true}); t.w.db.dialect.shared && (key != "" || !slices.Contains(t.changes, c)) {
+		t.changes = append(t.changes, c)
+	}
+}
+
+// feed hands committed changes to watchers.
+type feed struct {
+	life     context.Context
+	end      context.CancelFunc
+	watching sync.WaitGroup
+
+	mu       sync.Mutex
+	watchers map[Topic][]*watcher
+}
+
+type watcher struct {
+	unread []string // guarded by feed.mu
+	ready  chan struct{}
+}
+
+func newFeed() *feed {
+	f := &feed{watchers: map[Topic][]*watcher{}}
+	f.life, f.end = context.WithCancel(context.Background())
+	return f
+}
+
+// Watch has changed called with the key of each change that any node commits, in order,
+// until the store is closed. The key "" says that anything may have changed: news was
+// lost, or an earlier call failed.
+func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string) error) {
+	f, w := s.feed, &watcher{ready: make(chan struct{}, 1)}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.watchers[topic] = append(f.watchers[topic], w)
+	f.watching.Go(func() {
+		for retry := (<-chan time.Time)(nil); ; {
+			var keys []string
+			select {
+			case <-f.life.Done():
+				return
+			case <-retry:
+				keys, retry = []string{""}, nil
+			case <-w.ready:
+				f.mu.Lock()
+				keys, w.unread = w.unread, nil
+				f.mu.Unlock()
+			}
+			for _, key := range keys {
+				if changed(f.life, key) != nil && retry == nil {
+					retry = time.After(time.Second)
+				}
+			}
+		}
+	})
+}
+
+func (f *feed) publish(changes []change) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range changes {
+		for _, w := range f.watchers[c.topic] {
+			if !c.others {
+				w.add(c.key)
+			}
+		}
+	}
+}
+
+// publishLines publishes another node's changes.
+func (f *feed) publishLines(lines []string) {
+	var changes []change
+	for _, line := range lines {
+		if line != "" {
+			changes = append(changes, change{topic: Topic(line[:1]), key: line[1:]})
+		}
+	}
+	f.publish(changes)
+}
+
+// lost tells every watcher that it may have missed something.
+func (f *feed) lost() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, watchers := range f.watchers {
+		for _, w := range watchers {
+			w.add("")
+		}
+	}
+}
+
+func (w *watcher) add(key string) {
+	switch n := len(w.unread); {
+	case n == maxUnread:
+		w.unread = []string{""}
+	case n == 0 || w.unread[n-1] != key:
+		w.unread = append(w.unread, key)
+	}
+	wake.Up(w.ready)
+}
+
+func (f *feed) close() {
+	f.end()
+	f.watching.Wait()
+}

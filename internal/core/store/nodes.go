@@ -1,0 +1,158 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+const (
+	// Lease is how long a node may be silent before it is expelled.
+	Lease = 8 * time.Second
+	// Lapse is how long a node may have been silent itself, and still judge others.
+	Lapse = 3 * time.Second
+)
+
+// serverNow is PostgreSQL's clock, the only one by which nodes are judged.
+const serverNow = `CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)`
+
+// Node is one life of a gateway that shares a PostgreSQL database.
+type Node struct {
+	// N is the order in which nodes joined. It is never used again.
+	N    int64
+	Name string
+	// Home names its data folder, which one process has at a time.
+	Home    string
+	Version string
+	// KeyDigest and TokenDigest show whether nodes share their secrets.
+	KeyDigest, TokenDigest string
+	MayLead                bool
+	JoinedAt               time.Time
+	Silence                time.Duration
+}
+
+func nodes(q querier) ([]Node, error) {
+	return all(q, func(n *Node) []any {
+		return []any{&n.N, &n.Name, &n.Home, &n.Version, &n.KeyDigest, &n.TokenDigest, &n.MayLead, millis{&n.JoinedAt}, &n.Silence}
+	}, `SELECT n, name, home, version, key_digest, token_digest, may_lead, joined_at, (`+serverNow+` - seen_at) * 1000000 FROM nodes ORDER BY n`)
+}
+
+// Shared reports whether other nodes can use the database too.
+func (s *Store) Shared() bool { return s.dialect.shared }
+
+// Nodes returns the nodes that have been heard from within a Lease, the eldest first.
+func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
+	if !s.Shared() {
+		return nil, nil
+	}
+	listed, err := nodes(s.reader(ctx))
+	for _, n := range listed {
+		if n.Silence < Lease {
+			living = append(living, n)
+		}
+	}
+	return living, err
+}
+
+// Join makes this process a node, in place of any earlier one with its home, and returns
+// its N. From then on it hears of other nodes' changes, and of each message for it, or of
+// "" where some may be lost. It can write only until it is expelled. clash refuses a
+// living node beside which it cannot work.
+func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, receive func(message string)) (int64, error) {
+	n, err := writeValue(ctx, s, func(tx *tx) (int64, error) {
+		others, err := nodes(tx)
+		for _, other := range others {
+			if err == nil && other.Silence < Lease {
+				err = clash(other)
+			}
+		}
+		if err == nil {
+			err = tx.exec(`DELETE FROM nodes WHERE home = ? OR name = ?`, self.Home, self.Name)
+		}
+		if err != nil {
+			return 0, err
+		}
+		tx.tellOthers(ChangedNodes, "")
+		return one(tx, scalar[int64], `INSERT INTO nodes (name, home, version, key_digest, token_digest, may_lead, joined_at, seen_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, `+serverNow+`) RETURNING n`, self.Name, self.Home, self.Version, self.KeyDigest, self.TokenDigest, bit(self.MayLead), run.Now())
+	})
+	if err != nil {
+		return 0, err
+	}
+	s.writer.node.Store(n)
+	return n, s.listen(ctx, n, receive)
+}
+
+// Roll is how a cluster stands.
+type Roll struct {
+	// Nodes has the eldest first.
+	Nodes, Expelled []Node
+	// Open counts the runs that have not ended.
+	Open int
+	// Ready is set if some run waits for a worker.
+	Ready bool
+}
+
+// Beat renews this node's lease. With expel set, it also removes the nodes whose
+// leases have run out, and frees their runs; but not after a Lapse of its own, since
+// it may be the database that stood still.
+func (s *Store) Beat(ctx context.Context, expel bool) (Roll, error) {
+	return writeValue(ctx, s, func(tx *tx) (roll Roll, err error) {
+		listed, err := nodes(tx)
+		if err == nil {
+			err = tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)
+		}
+		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= Lapse })
+		for _, n := range listed {
+			if !expel || lapsed || n.Silence < Lease {
+				roll.Nodes = append(roll.Nodes, n)
+			} else if roll.Expelled = append(roll.Expelled, n); err == nil {
+				err = tx.remove(n.N)
+			}
+		}
+		if err == nil {
+			roll.Open, err = tx.countOpen()
+		}
+		if err == nil {
+			roll.Ready, err = anyReady(tx)
+		}
+		return roll, err
+	})
+}
+
+// Leave hands this node's runs to the others at once. It can write no more.
+func (s *Store) Leave(ctx context.Context) error {
+	return s.write(ctx, func(tx *tx) error { return tx.remove(tx.node) })
+}
+
+func (t *tx) remove(node int64) error {
+	t.tellOthers(ChangedNodes, "")
+	if err := t.exec(`DELETE FROM nodes WHERE n = ?`, node); err != nil {
+		return err
+	}
+	return t.release(node, nil)
+}
+
+// fence refuses every write of a node that has been expelled.
+func (t *tx) fence() error {
+	if t.node == 0 {
+		return nil
+	}
+	_, err := one(t, scalar[int], `SELECT 1 FROM nodes WHERE n = ?`, t.node)
+	if errors.Is(err, ErrNotFound) {
+		t.w.expel()
+		return run.ErrStopping
+	}
+	return err
+}
+
+// Expelled is closed when this node finds that the others have given it up.
+func (s *Store) Expelled() <-chan struct{} { return s.writer.expelled }
+
+// Holder returns the node that works on a run, or 0.
+func (s *Store) Holder(ctx context.Context, runID string) (int64, error) {
+	return one(s.reader(ctx), scalar[int64], `SELECT coalesce(max(node), 0) FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND status = 'claimed'`, runID)
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/internal/base/wake"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// MaxMessageBytes is the most that PostgreSQL takes in a notification.
+const MaxMessageBytes = 7999
+
+// channel begins the names of a schema's notification channels, which are the database's.
+const channel = `'reins_' || left(md5(current_schema()), 12)`
+
+// notify sends the transaction's changes to the other nodes, who get them if it commits.
+// A notification is the sender's number, and then a line for each change.
+func (t *tx) notify() error {
+	for rest := t.changes; len(rest) > 0 && t.w.db.dialect.shared; {
+		text := strconv.AppendInt(nil, t.node, 10)
+		for ; len(rest) > 0 && len(text)+2+len(rest[0].key) <= MaxMessageBytes; rest = rest[1:] {
+			text = append(append(append(text, '\n'), rest[0].topic...), rest[0].key...)
+		}
+		if err := t.exec(`SELECT pg_notify(`+channel+`, ?)`, string(text)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Send passes a message to a node. Nothing is stored, and it is lost if that is not listening.
+func (s *Store) Send(ctx context.Context, node int64, message string) error {
+	_, err := one(s.reader(ctx), scalar[any], `SELECT pg_notify(`+channel+` || ?, ?)`, "_"+strconv.FormatInt(node, 10), message)
+	return err
+}
+
+// listen hears notifications until the store is closed, connecting again whenever it must.
+func (s *Store) listen(ctx context.Context, node int64, receive func(string)) error {
+	self := strconv.FormatInt(node, 10)
+	conn, everyone, err := s.subscribe(ctx, self)
+	if err != nil {
+		return s.dialect.explain(err)
+	}
+	life := s.feed.life
+	s.feed.watching.Go(func() {
+		for life.Err() == nil {
+			hear(life, conn, func(name, text string) {
+				if name != everyone {
+					receive(text)
+				} else if lines := strings.Split(text, "\n"); lines[0] != self {
+					s.feed.publishLines(lines[1:])
+				}
+			})
+			receive("")
+			for conn = nil; conn == nil; conn, _, _ = s.subscribe(life, self) {
+				if wake.After(life, 250*time.Millisecond, nil) != nil {
+					return
+				}
+			}
+			s.feed.lost()
+		}
+	})
+	return nil
+}
+
+func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyone string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	conn, err := s.writer.db.connect(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	// The server keeps notifications for a listener that has stopped reading, until it gives that up.
+	if err = conn.QueryRow(ctx, `SELECT `+channel).Scan(&everyone); err == nil {
+		_, err = conn.Exec(ctx, `SET tcp_user_timeout = 30000; LISTEN `+everyone+`; LISTEN `+everyone+`_`+self)
+	}
+	if err != nil {
+		return nil, "", errors.Join(err, conn.Close(ctx))
+	}
+	return conn, everyone, nil
+}
+
+// hear passes on a connection's notifications until it fails or ctx ends, and closes it.
+func hear(ctx context.Context, conn *pgx.Conn, heard func(channel, text string)) {
+	defer func() { _ = conn.PgConn().Conn().Close() }()
+	for suspect := false; ctx.Err() == nil; {
+		wait, cancel := context.WithTimeout(ctx, Lease/2)
+		var err error
+		if suspect { // silence may be a connection that has died unannounced
+			suspect, err = false, conn.Ping(wait)
+		} else if n, failure := conn.WaitForNotification(wait); n != nil {
+			heard(n.Channel, n.Payload)
+		} else if suspect = wait.Err() != nil; !suspect {
+			err = failure
+		}
+		if cancel(); err != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+const (
+	// PairingLife is how long a request waits for the owner.
+	PairingLife = 24 * time.Hour
+	// MaxPairingRequests bounds those that wait on one channel.
+	MaxPairingRequests = 100
+)
+
+// Pairing is a stranger's request to talk, or the owner's consent to it.
+type Pairing struct {
+	Code      string
+	Channel   session.Channel
+	Person    string
+	Name      string
+	Admitted  bool
+	CreatedAt time.Time
+}
+
+const (
+	selectPairings = `SELECT code, channel, person, name, admitted, created_at FROM pairings`
+	pairingHolds   = `(admitted = 1 OR created_at > ?)`
+)
+
+func scanPairing(p *Pairing) []any {
+	return []any{&p.Code, &p.Channel, &p.Person, document{&p.Name, nil}, &p.Admitted, millis{&p.CreatedAt}}
+}
+
+func (p Pairing) item() (Pairing, string, int) { return p, cursor(p.CreatedAt.UnixMilli(), p.Code), 0 }
+
+func pairingCutoff() time.Time { return time.Now().Add(-PairingLife) }
+
+// PairingOf returns a person's pairing.
+func (s *Store) PairingOf(ctx context.Context, channel session.Channel, person string) (Pairing, error) {
+	return one(s.reader(ctx), scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingHolds, channel, person, pairingCutoff())
+}
+
+// RequestPairing stores a request, or returns the pairing that its person has.
+func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) {
+	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+		cutoff := pairingCutoff()
+		earlier, err := one(tx, scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingHolds, p.Channel, p.Person, cutoff)
+		if !errors.Is(err, ErrNotFound) {
+			return earlier, err
+		}
+		waiting, err := one(tx, scalar[int], `SELECT count(*) FROM pairings WHERE channel = ? AND admitted = 0 AND created_at > ?`, p.Channel, cutoff)
+		if err != nil {
+			return p, err
+		} else if waiting >= MaxPairingRequests {
+			return p, run.Errorf(run.CodeQueueFull, "too many pairing requests")
+		}
+		if err := tx.exec(`DELETE FROM pairings WHERE NOT `+pairingHolds, cutoff); err != nil {
+			return p, err
+		}
+		return p, tx.exec(`INSERT INTO pairings (code, channel, person, name, admitted, created_at) VALUES (?, ?, ?, ?, 0, ?)`,
+			p.Code, p.Channel, p.Person, encode(p.Name), p.CreatedAt)
+	})
+}
+
+// Admit grants the request that has a code.
+func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
+	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingHolds, code, pairingCutoff())
+		if p.Admitted = true; err != nil {
+			return p, err
+		}
+		return p, tx.exec(`UPDATE pairings SET admitted = 1 WHERE code = ?`, code)
+	})
+}
+
+// DeletePairing removes a request, or takes consent back.
+func (s *Store) DeletePairing(ctx context.Context, code string) (Pairing, error) {
+	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ?`, code)
+		if err != nil {
+			return p, err
+		}
+		return p, tx.exec(`DELETE FROM pairings WHERE code = ?`, code)
+	})
+}
+
+// Pairings lists the requests that wait and the people who were admitted, newest first.
+func (s *Store) Pairings(ctx context.Context, p Page) (pairings []Pairing, next string, err error) {
+	created, code, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	var c conditions
+	c.add(true, pairingHolds, pairingCutoff())
+	c.add(p.Cursor != "", "(created_at, code) < (?, ?)", created, code)
+	return paged(s.reader(ctx), scanPairing, p.Limit, selectPairings+c.where()+` ORDER BY created_at DESC, code DESC`, c.args...)
+}

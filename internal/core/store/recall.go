@@ -1,0 +1,116 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+)
+
+// Bounds on one Recall. They stand in for an index, which every message would pay for.
+const (
+	recallAmong      = 50_000 // the latest sessions of all agents, in which the owner's are looked for
+	recallSessions   = 1000
+	recallMessages   = 40_000
+	recallPerSession = 20_000
+	recallBytes      = 32 << 20
+	recallPage       = 200
+)
+
+// markAudience corrects what a session's key says of its audience, by who writes in it.
+func (t *tx) markAudience(r run.Run) error {
+	if r.From.ID == "" && r.Options.Parent == nil {
+		return nil
+	}
+	if named := r.Options.Audience; named != nil && *named == string(audience.Unknown) {
+		r.Options.Audience = nil // that one reply goes elsewhere does not change whose session it is
+	}
+	who := string(audience.Of(r))
+	return t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
+}
+
+type recalled struct {
+	id      string
+	updated time.Time
+}
+
+// sessionsOf lists the latest sessions of some audiences, those that were reset included.
+func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audience.Audience) (sessions []recalled, err error) {
+	for _, who := range audiences {
+		from, args := `sessions WHERE audience <> 'owner' AND`, []any{agent, string(who), recallSessions + 1}
+		switch who {
+		case audience.Unknown:
+			continue
+		case audience.Owner:
+			from = `(SELECT id, agent, audience, updated_at FROM sessions ORDER BY updated_at DESC LIMIT ?) AS latest WHERE`
+			args = slices.Insert(args, 0, any(recallAmong))
+		}
+		some, err := all(s.reader(ctx), func(r *recalled) []any { return []any{&r.id, millis{&r.updated}} },
+			`SELECT id, updated_at FROM `+from+` agent = ? AND audience = ? ORDER BY updated_at DESC LIMIT ?`, args...)
+		if err != nil {
+			return nil, err
+		}
+		sessions = append(sessions, some...)
+	}
+	slices.SortStableFunc(sessions, func(a, b recalled) int { return b.updated.Compare(a.updated) })
+	return sessions, nil
+}
+
+// Recall visits what people and an agent said in its sessions with some audiences: the
+// session used last comes first, and in each the last message. more says that a bound was met.
+func (s *Store) Recall(ctx context.Context, agent string, audiences []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error) {
+	return s.recall(ctx, agent, audiences, recallBytes, visit)
+}
+
+func (s *Store) recall(ctx context.Context, agent string, audiences []audience.Audience, bytes int, visit func(string, run.Message)) (more bool, err error) {
+	sessions, err := s.sessionsOf(ctx, agent, audiences)
+	if err != nil {
+		return false, err
+	}
+	messages := recallMessages
+	for i, sess := range sessions {
+		for page, read := (Page{Limit: recallPage}), 0; ; read += recallPage {
+			if i == recallSessions || messages <= 0 || bytes <= 0 {
+				return true, nil
+			} else if read >= recallPerSession {
+				more = true
+				break
+			}
+			rows, next, err := s.spoken(ctx, sess.id, page)
+			if err != nil {
+				return false, err
+			}
+			for _, m := range rows {
+				if bytes <= 0 {
+					return true, nil
+				}
+				if messages, bytes = messages-1, bytes-m.size; !m.Resent && (m.Role == run.RoleUser || m.Role == run.RoleAssistant) {
+					visit(sess.id, m.Message)
+				}
+			}
+			if page.Cursor = next; next == "" {
+				break
+			}
+		}
+	}
+	return more, nil
+}
+
+type spokenRow struct{ messageRow }
+
+func (m spokenRow) item() (messageRow, string, int) { return m.messageRow, cursor(m.Seq, ""), m.size }
+
+// spoken is Messages with the tools' results blank. Those are most of a transcript's bytes.
+func (s *Store) spoken(ctx context.Context, sessionID string, p Page) ([]messageRow, string, error) {
+	before, _, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	return paged(s.reader(ctx), func(m *spokenRow) []any { return scanMessage(&m.messageRow) }, p.Limit,
+		`SELECT seq, run_id, created_at, CASE WHEN substr(body, 1, 14) <> '{"role":"tool"' THEN body END
+		FROM messages WHERE session_id = ? AND seq < ? ORDER BY seq DESC`, sessionID, cmp.Or(before, math.MaxInt64))
+}

@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	"reins/internal/core/run"
+)
+
+// These are for a runner's own ledger.
+
+const lastReport = "last_report"
+
+func lastSeq(q querier) (int64, error) {
+	text, err := fact(q, lastReport)
+	seq, _ := strconv.ParseInt(text, 10, 64)
+	return seq, err
+}
+
+// Reporting is how far a run has been reported.
+type Reporting struct {
+	RunID string
+	// Event is the last of the run's events that has been; 0 for its acceptance.
+	Event int64
+	Done  bool
+}
+
+// AddReports numbers the reports that bring a run's reporting to a point, and
+// puts them in the outbox. It does nothing if that point has been reached, but
+// an end that comes of no event can be reported again.
+func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.RawMessage) error {
+	return s.write(ctx, func(tx *tx) error {
+		fresh, err := tx.change(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
+			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at
+			WHERE reported.event < excluded.event AND reported.done = 0 OR excluded.event = 0 AND excluded.done = 1 AND reported.done = 1`,
+			to.RunID, to.Event, bit(to.Done), run.Now())
+		if !fresh {
+			return err
+		}
+		seq, err := lastSeq(tx)
+		for _, body := range bodies {
+			if seq++; err == nil {
+				err = tx.exec(`INSERT INTO reports_out (seq, run_id, body) VALUES (?, ?, ?)`, seq, to.RunID, encode(body))
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return tx.setFact(lastReport, strconv.FormatInt(seq, 10))
+	})
+}
+
+// Unreported returns the runs whose end has not been reported.
+func (s *Store) Unreported(ctx context.Context) ([]Reporting, error) {
+	return all(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event} }, `SELECT run_id, event FROM reported WHERE done = 0`)
+}
+
+// ReportingOf returns how far a run has been reported.
+func (s *Store) ReportingOf(ctx context.Context, runID string) (Reporting, error) {
+	return one(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event, &r.Done} }, `SELECT run_id, event, done FROM reported WHERE run_id = ?`, runID)
+}
+
+// Backlog returns the number of the oldest report in the outbox, or else of the
+// next, and the runs of which the gateway has yet to hear the last.
+func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err error) {
+	err = s.write(ctx, func(tx *tx) (err error) { // so that both are of one moment
+		if first, err = lastSeq(tx); err != nil {
+			return err
+		}
+		if first, err = one(tx, scalar[int64], `SELECT coalesce(min(seq), ?) FROM reports_out`, first+1); err != nil {
+			return err
+		}
+		runs, err = all(tx, scalar[string], `SELECT run_id FROM reported WHERE done = 0 UNION SELECT run_id FROM reports_out`)
+		return err
+	})
+	return first, runs, err
+}
+
+// ReportsAfter returns up to limit reports of the outbox, from the one after a given one.
+func (s *Store) ReportsAfter(ctx context.Context, after int64, limit int) ([]Report, error) {
+	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, &r.RunID, document{&r.Body, nil}} }, limit,
+		`SELECT seq, run_id, body FROM reports_out WHERE seq > ? ORDER BY seq`, after)
+	return reports, err
+}
+
+// DropReports removes the reports up to one that the gateway has. If that is
+// beyond the last, as after a restore from a backup, numbering goes on from there.
+func (s *Store) DropReports(ctx context.Context, upTo int64) error {
+	return s.write(ctx, func(tx *tx) error {
+		last, err := lastSeq(tx)
+		if err == nil && last < upTo {
+			err = tx.setFact(lastReport, strconv.FormatInt(upTo, 10))
+		}
+		return errors.Join(err, tx.exec(`DELETE FROM reports_out WHERE seq <= ?`, upTo))
+	})
+}

@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// Runner is a machine that may host agents.
+type Runner struct {
+	Name string
+	// PublicKey is empty until it has joined.
+	PublicKey         string
+	LastSeq           int64
+	Info              run.RunnerInfo
+	CreatedAt, SeenAt time.Time
+}
+
+const selectRunners = `SELECT name, coalesce(public_key, ''), last_seq, info, created_at, seen_at FROM runners`
+
+func scanRunner(r *Runner) []any {
+	return []any{&r.Name, &r.PublicKey, &r.LastSeq, document{&r.Info, nil}, millis{&r.CreatedAt}, millis{&r.SeenAt}}
+}
+
+// Runners returns every runner, by name. Whoever adds them bounds their number.
+func (s *Store) Runners(ctx context.Context) ([]Runner, error) {
+	return all(s.reader(ctx), scanRunner, selectRunners+` ORDER BY name`)
+}
+
+// AddRunner stores a runner that is yet to join, or gives such a one a new token.
+func (s *Store) AddRunner(ctx context.Context, name, tokenHash string) error {
+	added, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
+		return tx.change(`INSERT INTO runners (name, token_hash, last_seq, info, created_at, seen_at) VALUES (?, ?, 0, '{}', ?, 0)
+			ON CONFLICT (name) DO UPDATE SET token_hash = excluded.token_hash, created_at = excluded.created_at WHERE runners.public_key IS NULL`, name, tokenHash, run.Now())
+	})
+	if err == nil && !added {
+		return run.Errorf(run.CodeConflict, "runner %q has joined already: remove it first, or choose another name", name)
+	}
+	return err
+}
+
+// DeleteRunner removes a runner.
+func (s *Store) DeleteRunner(ctx context.Context, name string) error {
+	return s.write(ctx, func(tx *tx) error {
+		// Another of the same name must not speak for its runs.
+		return errors.Join(tx.exec(`DELETE FROM runners WHERE name = ?`, name), tx.exec(`UPDATE queue SET runner = '-' WHERE runner = ?`, name))
+	})
+}
+
+// JoinRunner returns the runner that has a key. If none has, the one whose token
+// has the hash, and is newer than the given time, gets the key for its token.
+func (s *Store) JoinRunner(ctx context.Context, publicKey, tokenHash string, since time.Time) (Runner, error) {
+	find := func(q querier) (Runner, error) {
+		return one(q, scanRunner, selectRunners+` WHERE public_key = ?`, publicKey)
+	}
+	if r, err := find(s.reader(ctx)); !errors.Is(err, ErrNotFound) {
+		return r, err
+	}
+	// A stranger costs no write.
+	if _, err := one(s.reader(ctx), scalar[int], `SELECT 1 FROM runners WHERE token_hash = ? AND created_at > ?`, tokenHash, since); err != nil {
+		return Runner{}, err
+	}
+	err := s.write(ctx, func(tx *tx) error {
+		return tx.exec(`UPDATE runners SET public_key = ?, token_hash = NULL WHERE token_hash = ?`, publicKey, tokenHash)
+	})
+	if err != nil {
+		return Runner{}, err
+	}
+	return find(s.reader(ctx))
+}
+
+// SeeRunner notes a runner's connection, or the end of one.
+func (s *Store) SeeRunner(ctx context.Context, r Runner) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.exec(`UPDATE runners SET info = ?, seen_at = ? WHERE public_key = ?`, encode(r.Info), run.Now(), r.PublicKey)
+	})
+}
+
+// Assign lets a runner, and it alone, report on a run that has not ended.
+func (s *Store) Assign(ctx context.Context, runID, runner string) error {
+	return s.write(ctx, func(tx *tx) error {
+		if fresh, err := tx.change(`UPDATE queue SET runner = ? WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ''`, runner, runID); !fresh {
+			return err
+		}
+		return tx.exec(`UPDATE runs SET runner = ? WHERE id = ?`, runner, runID)
+	})
+}
+
+// Assignment is an open run's place on a runner.
+type Assignment struct {
+	Agent string
+	// Reported counts the bytes of its reports.
+	Reported int64
+	n        int64
+}
+
+func assignment(q querier, runID, runner string) (Assignment, error) {
+	return one(q, func(a *Assignment) []any { return []any{&a.n, &a.Agent, &a.Reported} },
+		`SELECT run, agent, reported FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ?`, runID, runner)
+}
+
+// Assignment returns a run's, if that is to the given runner.
+func (s *Store) Assignment(ctx context.Context, runID, runner string) (Assignment, error) {
+	return assignment(s.reader(ctx), runID, runner)
+}
+
+// Report is a numbered frame from a runner.
+type Report struct {
+	Seq   int64
+	RunID string
+	Body  json.RawMessage
+}
+
+// TakeReport deals with a runner's report once. It is kept for its run's worker
+// if keep says so. keep is given nil unless the run is the runner's, is not called
+// for a repeat, may be called twice, and must not block.
+func (s *Store) TakeReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
+	return s.write(ctx, func(tx *tx) error {
+		if fresh, err := tx.change(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {
+			return err
+		}
+		a, err := assignment(tx, r.RunID, from.Name)
+		if errors.Is(err, ErrNotFound) {
+			keep(nil)
+			return nil
+		} else if err != nil || !keep(&a) {
+			return err
+		}
+		if err := tx.exec(`UPDATE queue SET reported = reported + ? WHERE run = ?`, len(r.Body), a.n); err != nil {
+			return err
+		}
+		return tx.exec(`INSERT INTO reports_in (run, seq, body) VALUES (?, ?, ?)`, a.n, r.Seq, encode(r.Body))
+	})
+}
+
+func (r Report) item() (Report, string, int) { return r, "more", len(r.Body) }
+
+// ReportsOf returns some of a run's reports, from the one after a given one.
+func (s *Store) ReportsOf(ctx context.Context, runID string, after int64) ([]Report, error) {
+	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, document{&r.Body, nil}} }, 64,
+		`SELECT seq, body FROM reports_in WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq`, runID, after)
+	return reports, err
+}

@@ -1,0 +1,154 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// The most schedules that there may be, and that one chat sender who is no owner may have.
+const (
+	MaxSchedules      = 1000
+	MaxGuestSchedules = 20
+)
+
+// ScheduleAction is what has happened to a schedule.
+type ScheduleAction string
+
+// The actions.
+const (
+	ScheduleAdded    ScheduleAction = "added"
+	ScheduleUpdated  ScheduleAction = "updated"
+	ScheduleStarted  ScheduleAction = "started"
+	ScheduleFinished ScheduleAction = "finished"
+	ScheduleRemoved  ScheduleAction = "removed"
+)
+
+// ScheduleChange is news of a schedule, and of the run that has started or finished.
+type ScheduleChange struct {
+	Action    ScheduleAction
+	RunID, ID string
+}
+
+// WatchSchedules is Watch for schedules. A change with no action says that news was lost.
+func (s *Store) WatchSchedules(changed func(context.Context, ScheduleChange)) {
+	s.Watch(ChangedSchedule, func(ctx context.Context, key string) error {
+		action, rest, _ := strings.Cut(key, "/")
+		runID, id, _ := strings.Cut(rest, "/")
+		changed(ctx, ScheduleChange{ScheduleAction(action), runID, id})
+		return nil
+	})
+}
+
+func (t *tx) tellSchedule(action ScheduleAction, runID, id string) {
+	t.tell(ChangedSchedule, string(action)+"/"+runID+"/"+id)
+}
+
+func scanSchedule(s *run.Schedule) []any { return []any{&s.ID, document{s, nil}} }
+
+// Schedule returns a schedule.
+func (s *Store) Schedule(ctx context.Context, id string) (run.Schedule, error) {
+	return one(s.reader(ctx), scanSchedule, `SELECT id, body FROM schedules WHERE id = ?`, id)
+}
+
+// Schedules returns an agent's schedules, or else all, oldest first.
+func (s *Store) Schedules(ctx context.Context, agent string) ([]run.Schedule, error) {
+	var c conditions
+	c.add(agent != "", "agent = ?", agent)
+	return all(s.reader(ctx), scanSchedule, `SELECT id, body FROM schedules`+c.where()+` ORDER BY created_at, id`, c.args...)
+}
+
+// Heartbeats returns the ids of the schedules that are heartbeats.
+func (s *Store) Heartbeats(ctx context.Context) ([]string, error) {
+	return all(s.reader(ctx), scalar[string], `SELECT id FROM schedules WHERE heartbeat = 1`)
+}
+
+// Alarm is the part of a schedule that says when it needs attention.
+type Alarm struct {
+	ID, Open        string
+	NextAt, FiredAt time.Time
+}
+
+// Alarms returns those of the schedules that have a firing to come or to end, soonest first.
+func (s *Store) Alarms(ctx context.Context) ([]Alarm, error) {
+	return all(s.reader(ctx), func(a *Alarm) []any { return []any{&a.ID, &a.Open, millis{&a.NextAt}, millis{&a.FiredAt}} },
+		`SELECT id, open_run, next_at, fired_at FROM schedules WHERE next_at > 0 OR open_run <> '' ORDER BY next_at, created_at`)
+}
+
+// PutSchedule stores a new schedule. If its id is taken, it changes nothing, and
+// returns the schedule that has it with fresh unset.
+func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run.Schedule, fresh bool, err error) {
+	guest, heartbeat := "", 0
+	if m := sched.Maker; m.ID != "" && !m.Owner {
+		guest = string(m.Channel) + ":" + m.ID
+	}
+	if sched.Heartbeat {
+		heartbeat = 1
+	}
+	stored, err = writeValue(ctx, s, func(tx *tx) (_ run.Schedule, err error) {
+		fresh = false
+		if earlier, err := one(tx, scanSchedule, `SELECT id, body FROM schedules WHERE id = ?`, sched.ID); !errors.Is(err, ErrNotFound) {
+			return earlier, err
+		}
+		switch n, err := one(tx, func(n *[2]int) []any { return []any{&n[0], &n[1]} },
+			`SELECT count(*), count(CASE WHEN maker = ? THEN 1 END) FROM schedules WHERE heartbeat = 0`, guest); {
+		case err != nil:
+			return sched, err
+		case n[0] >= MaxSchedules && !sched.Heartbeat:
+			return sched, run.Errorf(run.CodeConflict, "the limit of %d schedules is reached: delete one first", MaxSchedules)
+		case n[1] >= MaxGuestSchedules && guest != "":
+			return sched, run.Errorf(run.CodeConflict, "the limit of %d schedules for one person is reached: delete one first", MaxGuestSchedules)
+		}
+		tx.tellSchedule(ScheduleAdded, "", sched.ID)
+		fresh, err = tx.change(`INSERT INTO schedules (id, agent, maker, heartbeat, created_at, next_at, fired_at, open_run, body)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.Open, encode(sched))
+		return sched, err
+	})
+	return stored, fresh && err == nil, err
+}
+
+// UpdateSchedule stores what change makes of a schedule, and deletes a one-off that
+// has thereby served. change may be called twice, and must not block.
+func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.Schedule, error) {
+		// Writing the row keeps other nodes from it until the commit.
+		sched, err := one(tx, scanSchedule, `UPDATE schedules SET agent = agent WHERE id = ? RETURNING id, body`, id)
+		if err != nil {
+			return sched, err
+		}
+		before, open := encode(sched), sched.Open
+		if err := change(&sched); err != nil || encode(sched) == before {
+			return sched, err
+		}
+		switch {
+		case sched.Open == open:
+			tx.tellSchedule(ScheduleUpdated, "", id)
+		case sched.Open != "":
+			tx.tellSchedule(ScheduleStarted, sched.Open, id)
+		default:
+			tx.tellSchedule(ScheduleFinished, open, id)
+			if sched.DeleteAfterRun && !sched.Repeats() && !sched.Paused && sched.NextAt.IsZero() && sched.Ended == run.Succeeded {
+				return sched, tx.deleteSchedules("id", id)
+			}
+		}
+		return sched, tx.exec(`UPDATE schedules SET agent = ?, next_at = ?, fired_at = ?, open_run = ?, body = ? WHERE id = ?`,
+			sched.Agent, sched.NextAt, sched.FiredAt, sched.Open, encode(sched), id)
+	})
+}
+
+// DeleteSchedule removes a schedule, if there is one. Its runs stay.
+func (s *Store) DeleteSchedule(ctx context.Context, id string) error {
+	return s.write(ctx, func(tx *tx) error { return tx.deleteSchedules("id", id) })
+}
+
+func (t *tx) deleteSchedules(column, value string) error {
+	ids, err := all(t, scalar[string], `DELETE FROM schedules WHERE `+column+` = ? RETURNING id`, value)
+	for _, id := range ids {
+		t.tellSchedule(ScheduleRemoved, "", id)
+	}
+	return err
+}

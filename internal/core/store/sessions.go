@@ -1,0 +1,167 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"reins/internal/core/audience"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+// totals is the stored form of what a session's runs add up to.
+type totals struct {
+	Usage   *run.Usage    `json:"usage"`
+	Model   *run.ModelRef `json:"model"`
+	Context *int64        `json:"context_tokens"`
+}
+
+func totalsOf(s *run.Session) *totals { return &totals{&s.Usage, &s.Model, &s.ContextTokens} }
+
+type sessionRow struct{ run.Session }
+
+const selectSessions = `SELECT id, key, agent, label, spawned_by, settings, totals, created_at, updated_at FROM sessions`
+
+func scanSession(s *sessionRow) []any {
+	return []any{
+		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, document{&s.Settings, nil},
+		document{totalsOf(&s.Session), nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
+	}
+}
+
+func (s sessionRow) item() (run.Session, string, int) {
+	return s.Session, cursor(s.UpdatedAt.UnixMilli(), s.ID), 0
+}
+
+func sessionByKey(q querier, key string) (run.Session, error) {
+	row, err := one(q, scanSession, selectSessions+` WHERE key = ?`, key)
+	return row.Session, err
+}
+
+// Session returns a session by its canonical key.
+func (s *Store) Session(ctx context.Context, key string) (run.Session, error) {
+	return sessionByKey(s.reader(ctx), key)
+}
+
+// SessionFilter narrows a list of sessions. An empty field matches all.
+type SessionFilter struct {
+	ID          string
+	Agent       string
+	Label       string
+	SpawnedBy   string
+	Search      string // part of the key, label or id
+	ActiveSince time.Time
+	// Named leaves out the sessions that were made for one run.
+	Named   bool
+	Without []string // keys to leave out
+}
+
+// Sessions lists sessions, the most recently used first.
+func (s *Store) Sessions(ctx context.Context, f SessionFilter, p Page) (sessions []run.Session, next string, err error) {
+	updated, id, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	var c conditions
+	c.add(true, "key IS NOT NULL")
+	c.add(p.Cursor != "", "(updated_at, id) < (?, ?)", updated, id)
+	c.add(f.Named, "expires = 0")
+	c.add(f.ID != "", "id = ?", f.ID)
+	c.add(f.Agent != "", "agent = ?", f.Agent)
+	c.add(f.Label != "", "label = ?", f.Label)
+	c.add(f.SpawnedBy != "", "spawned_by = ?", f.SpawnedBy)
+	c.add(!f.ActiveSince.IsZero(), "updated_at >= ?", f.ActiveSince)
+	c.add(f.Search != "", `lower(key || ' ' || label || ' ' || id) LIKE lower(?) ESCAPE '!'`,
+		"%"+strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(f.Search)+"%")
+	for _, key := range f.Without {
+		c.add(true, "key <> ?", key)
+	}
+	return paged(s.reader(ctx), scanSession, p.Limit, selectSessions+c.where()+` ORDER BY updated_at DESC, id DESC`, c.args...)
+}
+
+// CountSessions returns the number of sessions.
+func (s *Store) CountSessions(ctx context.Context) (int, error) {
+	return one(s.reader(ctx), scalar[int], `SELECT count(key) FROM sessions`)
+}
+
+// UpdateSession stores what change makes of a session, starting from blank if
+// its key is new. If change gives it a new id, the old transcript is set aside
+// until retention removes it. change may be called twice, and must not block.
+func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change func(*run.Session) error) (run.Session, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.Session, error) {
+		sess, err := sessionByKey(tx, blank.Key)
+		oldID := sess.ID
+		if errors.Is(err, ErrNotFound) {
+			sess = blank
+		} else if err != nil {
+			return sess, err
+		}
+		if err := change(&sess); err != nil {
+			return sess, err
+		}
+		if sess.ID != oldID {
+			if _, err := one(tx, scalar[int], `SELECT 1 FROM sessions WHERE id = ?`, sess.ID); err == nil {
+				return sess, run.Errorf(run.CodeConflict, "session id %q belongs to another session", sess.ID)
+			} else if !errors.Is(err, ErrNotFound) {
+				return sess, err
+			}
+			if err := tx.setAside(oldID); err != nil {
+				return sess, err
+			}
+		}
+		return sess, tx.putSession(sess)
+	})
+}
+
+// DeleteSession frees a session's key. Its transcript is deleted, or else set
+// aside until retention removes it.
+func (s *Store) DeleteSession(ctx context.Context, key string, withTranscript bool) error {
+	return s.write(ctx, func(tx *tx) error {
+		sess, err := sessionByKey(tx, key)
+		if err == nil && withTranscript {
+			err = tx.deleteTranscript(sess.ID)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.setAside(sess.ID)
+	})
+}
+
+func (t *tx) setAside(id string) error {
+	return t.exec(`UPDATE sessions SET key = NULL, expires = 1, updated_at = ? WHERE id = ?`, run.Now(), id)
+}
+
+func (t *tx) putSession(s run.Session) error {
+	expires := 0
+	if key, _ := session.Parse(s.Key, ""); key.IsOwn() {
+		expires = 1
+	}
+	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at, audience)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET label = excluded.label,
+		spawned_by = excluded.spawned_by, settings = excluded.settings, totals = excluded.totals, updated_at = excluded.updated_at`,
+		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt,
+		string(audience.OfSession(s.Key)))
+}
+
+// addToTotals counts an ended run in its session.
+func (t *tx) addToTotals(r run.Run, last []run.Message) error {
+	s, err := one(t, func(s *run.Session) []any { return []any{document{totalsOf(s), nil}} },
+		`SELECT totals FROM sessions WHERE id = ?`, r.SessionID)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.Usage = s.Usage.Add(r.Usage)
+	if r.Model != (run.ModelRef{}) {
+		s.Model = r.Model
+	}
+	for _, m := range last {
+		s.ContextTokens = cmp.Or(m.Usage.Tokens(), s.ContextTokens)
+	}
+	return t.exec(`UPDATE sessions SET totals = ?, updated_at = ? WHERE id = ?`, encode(totalsOf(&s)), r.EndedAt, r.SessionID)
+}

@@ -1,0 +1,91 @@
+package store_test
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/testkit/expect"
+)
+
+const today, yesterday run.Day = "2030-01-02", "2030-01-01"
+
+var quarter = run.Usage{InputTokens: 10, OutputTokens: 20, CostUSD: 0.25}
+
+// reserve holds a quarter if fits agrees.
+func (l ledger) reserve(c *store.Claim, day run.Day, fits func(run.Spending) bool) run.Hold {
+	hold := run.Hold{ID: run.NewID(), Day: day, Model: run.ModelRef{Provider: "p", Name: "m"}, Usage: quarter}
+	expect.Must(l.Record(l.t.Context(), c, store.Progress{State: run.Running, Usage: c.Run.Usage, Reserve: &store.Reservation{Day: day, Decide: func(s run.Spending) *run.Hold {
+		return map[bool]*run.Hold{true: &hold}[fits(s)]
+	}}}))
+	return hold
+}
+
+func always(run.Spending) bool { return true }
+
+func TestReservationsSeeEachOther(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		var claims []*store.Claim
+		for i := range 20 {
+			claims = append(claims, l.start(fmt.Sprint("agent:main:", i), "hi"))
+		}
+		var all sync.WaitGroup
+		var held atomic.Int64
+		for _, c := range claims {
+			all.Go(func() {
+				fits := false
+				if l.reserve(c, today, func(s run.Spending) bool { fits = s.DayHeld.USD < 0.5; return fits }); fits {
+					held.Add(1)
+				}
+			})
+		}
+		all.Wait()
+		expect.Same(t, held.Load(), 2)
+		expect.Same(t, l.count("holds"), 2)
+	})
+}
+
+func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
+	each(t, func(t *testing.T, l ledger) {
+		a, b, other := l.start("agent:main:a", "a"), l.start("agent:main:b", "b"), l.start("agent:other:a", "other")
+		used := run.Usage{InputTokens: 1, OutputTokens: 2, CacheReadTokens: 3, CacheWriteTokens: 4, CostUSD: 0.125}
+		charge := store.Charge{Hold: l.reserve(a, today, always), Used: used}
+		for range 2 { // the second finds no hold, and adds nothing
+			expect.Must(l.Record(t.Context(), a, store.Progress{State: run.Running, Usage: used, Charges: []store.Charge{charge}}))
+		}
+		l.reserve(a, today, always)
+		l.reserve(b, today, always)
+		l.reserve(b, yesterday, always)
+		l.reserve(other, today, always)
+		var seen run.Spending
+		l.reserve(a, today, func(s run.Spending) bool { seen = s; return false })
+		expect.Same(t, seen, run.Spending{
+			Run: run.Amount{Tokens: 10, USD: 0.125}, RunHeld: run.Amount{Tokens: 30, USD: 0.25}, Day: run.Amount{USD: 0.125}, DayHeld: run.Amount{USD: 0.5},
+		})
+
+		// What is still held at a run's end is charged in full.
+		expect.Same(t, l.finish(b).Run.Usage, quarter.Add(quarter))
+		l.finish(other)
+		list := func(f store.SpendFilter) (rows []store.Spend) {
+			for page := (store.Page{Limit: 1}); ; {
+				some, next, err := l.Spending(t.Context(), f, page)
+				expect.OK(t, err)
+				if rows, page.Cursor = append(rows, some...), next; next == "" {
+					return rows
+				}
+			}
+		}
+		m := charge.Hold.Model
+		want := []store.Spend{
+			{Day: today, Agent: "main", Model: m, Calls: 2, Usage: used.Add(quarter)},
+			{Day: today, Agent: "other", Model: m, Calls: 1, Usage: quarter},
+			{Day: yesterday, Agent: "main", Model: m, Calls: 1, Usage: quarter},
+		}
+		expect.Same(t, list(store.SpendFilter{}), want)
+		expect.Same(t, list(store.SpendFilter{Agent: "main", Since: today}), want[:1])
+		expect.Same(t, list(store.SpendFilter{Until: yesterday}), want[2:])
+	})
+}

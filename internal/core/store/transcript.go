@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"reins/internal/core/run"
+)
+
+func (t *tx) addMessages(r run.Run, messages []run.Message) error {
+	for _, m := range messages {
+		err := t.exec(`INSERT INTO messages (session_id, seq, run_id, created_at, body)
+			VALUES (?, (SELECT coalesce(max(seq), 0) + 1 FROM messages WHERE session_id = ?), ?, ?, ?)`,
+			r.SessionID, r.SessionID, r.ID, run.Now(), encode(m))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type messageRow struct {
+	run.Message
+	size int
+}
+
+func scanMessage(m *messageRow) []any {
+	return []any{&m.Seq, &m.RunID, millis{&m.Time}, document{&m.Message, &m.size}}
+}
+
+func (m messageRow) item() (run.Message, string, int) { return m.Message, cursor(m.Seq, ""), m.size }
+
+// Messages lists a transcript, newest first.
+func (s *Store) Messages(ctx context.Context, sessionID string, p Page) (messages []run.Message, next string, err error) {
+	before, _, err := p.position()
+	if err != nil {
+		return nil, "", err
+	}
+	var c conditions
+	c.add(true, "session_id = ?", sessionID)
+	c.add(p.Cursor != "", "seq < ?", before)
+	return paged(s.reader(ctx), scanMessage, p.Limit, `SELECT seq, run_id, created_at, body FROM messages`+c.where()+` ORDER BY seq DESC`, c.args...)
+}
+
+// maxHistoryPages bounds History at 8,192 messages. Compaction keeps a
+// transcript's live part far below that.
+const maxHistoryPages = 32
+
+// History returns the part of a transcript that a model is shown, oldest first:
+// all from the first message that the latest summary keeps.
+func (s *Store) History(ctx context.Context, sessionID string) ([]run.Message, error) {
+	var history []run.Message
+	first := int64(0) // the oldest seq wanted; 0 until a summary is met
+	page := Page{Limit: 256}
+	for range maxHistoryPages {
+		messages, next, err := s.Messages(ctx, sessionID, page)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range messages {
+			if m.Seq < first {
+				next = ""
+				break
+			}
+			if m.Role == run.RoleSummary && first == 0 {
+				first = max(1, m.Seq-int64(m.Keeps))
+			}
+			history = append(history, m)
+		}
+		if page.Cursor = next; next == "" {
+			break
+		}
+	}
+	slices.Reverse(history)
+	return history, nil
+}
+
+func (t *tx) addFiles(sessionID string, files []run.File) error {
+	for _, f := range files {
+		if err := t.exec(`INSERT INTO files (session_id, id, data) VALUES (?, ?, ?)`, sessionID, f.ID, f.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// File returns the content of one of a session's files.
+func (s *Store) File(ctx context.Context, sessionID, id string) ([]byte, error) {
+	return one(s.reader(ctx), scalar[[]byte], `SELECT data FROM files WHERE session_id = ? AND id = ?`, sessionID, id)
+}
+
+func (t *tx) deleteTranscript(sessionID string) error {
+	if err := t.exec(`DELETE FROM messages WHERE session_id = ?`, sessionID); err != nil {
+		return err
+	}
+	return t.deleteFiles(sessionID)
+}
+
+func (t *tx) deleteFiles(sessionID string) error {
+	return t.exec(`DELETE FROM files WHERE session_id = ?`, sessionID)
+}

@@ -1,0 +1,175 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// Webhook is an agent's secret, sealed, with the digest by which it is found.
+type Webhook struct {
+	Agent    string
+	Digest   string
+	Sealed   []byte
+	Disabled bool
+	// PolledAt is kept only in a cluster.
+	PolledAt time.Time
+}
+
+func (s *Store) webhook(ctx context.Context, column, value string) (Webhook, error) {
+	return one(s.reader(ctx), func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.Sealed, &w.Disabled, millis{&w.PolledAt}} },
+		`SELECT agent, digest, sealed, disabled, polled_at FROM webhooks WHERE `+column+` = ?`, value)
+}
+
+// Webhook returns an agent's.
+func (s *Store) Webhook(ctx context.Context, agent string) (Webhook, error) {
+	return s.webhook(ctx, "agent", agent)
+}
+
+// WebhookByDigest returns the one whose secret has a digest.
+func (s *Store) WebhookByDigest(ctx context.Context, digest string) (Webhook, error) {
+	return s.webhook(ctx, "digest", digest)
+}
+
+// PutSecret replaces an agent's secret.
+func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
+	return s.write(ctx, func(tx *tx) error {
+		tx.tellOthers(ChangedSecrets, "")
+		return tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
+			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.Sealed)
+	})
+}
+
+// NotePoll shows other nodes that an agent's worker has asked for a task.
+func (s *Store) NotePoll(ctx context.Context, agent string) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.exec(`UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
+	})
+}
+
+// DisableWebhook stops dispatches to an agent, or lets them go on.
+func (s *Store) DisableWebhook(ctx context.Context, agent string, disabled bool) error {
+	return s.write(ctx, func(tx *tx) error {
+		return tx.exec(`UPDATE webhooks SET disabled = ? WHERE agent = ?`, bit(disabled), agent)
+	})
+}
+
+// Dispatched reports whether a run has an event of the dispatch stream. That of
+// a pull agent has one from the moment that a poll takes it.
+func (s *Store) Dispatched(ctx context.Context, runID string) (bool, error) {
+	some, err := all(s.reader(ctx), scalar[int], `SELECT 1 FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND stream = ? LIMIT 1`, runID, run.StreamDispatch)
+	return len(some) > 0, err
+}
+
+// UndispatchedBefore returns the id of the agent's last run before r that a
+// worker has and that is not Dispatched, or "".
+func (s *Store) UndispatchedBefore(ctx context.Context, r run.Run) (string, error) {
+	id, err := one(s.reader(ctx), scalar[string], `SELECT (SELECT id FROM runs WHERE n = queue.run) FROM queue
+		WHERE run < (SELECT n FROM runs WHERE id = ?) AND agent = ? AND status = 'claimed' AND cancelled = 0
+		AND NOT EXISTS (SELECT 1 FROM events WHERE events.run = queue.run AND stream = ?) ORDER BY run DESC LIMIT 1`, r.ID, r.Agent, run.StreamDispatch)
+	if errors.Is(err, ErrNotFound) {
+		return "", nil
+	}
+	return id, err
+}
+
+// Receipt is what became of a callback.
+type Receipt string
+
+// The receipts. Their names are those of the wire.
+const (
+	Accepted   Receipt = ""
+	Duplicate  Receipt = "duplicate"
+	NotClaimed Receipt = "not_claimed"
+	Late       Receipt = "late"
+)
+
+// callbackRow is a run's inbox. One with no Callback has been closed.
+type callbackRow struct {
+	*run.Callback
+	late bool
+}
+
+func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
+	row, err := one(q, func(r *callbackRow) []any { return []any{document{&r.Callback, nil}, &r.late} },
+		`SELECT body, late FROM callbacks WHERE run_id = ?`, runID)
+	if errors.Is(err, ErrNotFound) {
+		return nil, false, nil
+	}
+	if row.Callback != nil {
+		row.Late = row.late
+	}
+	return row.Callback, row.late, err
+}
+
+// receipt says what would become of a callback for a run, and whether to keep it.
+func receipt(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
+	switch earlier, closed, err := callbackOf(q, r.ID); {
+	case err != nil:
+		return "", false, err
+	case earlier != nil && !earlier.Late:
+		return Duplicate, false, nil
+	case closed || r.State.Ended():
+		return Late, earlier == nil, nil
+	case r.State == run.Queued:
+		return NotClaimed, false, nil
+	}
+	return Accepted, true, nil
+}
+
+// Receipt says what would become of a callback for a run.
+func (s *Store) Receipt(ctx context.Context, r run.Run) (Receipt, error) {
+	would, _, err := receipt(s.reader(ctx), r)
+	return would, err
+}
+
+// PutCallback stores a run's first callback, with its artifacts, for the run's
+// worker to take. Of one that is late, only the output is kept.
+func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, artifacts []run.File) (Receipt, error) {
+	return writeValue(ctx, s, func(tx *tx) (Receipt, error) {
+		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, runID)
+		if err != nil {
+			return "", err
+		}
+		// A run that has been cancelled is over, though its worker has yet to end it.
+		if _, err := one(tx, scalar[int], `SELECT 1 FROM queue WHERE run = ? AND cancelled = 1`, row.n); err == nil {
+			row.State = run.Cancelled
+		} else if !errors.Is(err, ErrNotFound) {
+			return "", err
+		}
+		outcome, keep, err := receipt(tx, row.Run)
+		if !keep {
+			return outcome, err
+		}
+		kept := run.Callback{Output: c.Output}
+		if outcome == Accepted {
+			tx.tell(ChangedCallback, runID)
+			if kept, err = c, tx.addFiles(row.SessionID, artifacts); err != nil {
+				return "", err
+			}
+		}
+		return outcome, tx.exec(`INSERT INTO callbacks (run_id, late, body) VALUES (?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET body = excluded.body`,
+			runID, bit(outcome == Late), encode(kept))
+	})
+}
+
+// Callback returns a run's callback, or nil.
+func (s *Store) Callback(ctx context.Context, runID string) (*run.Callback, error) {
+	c, _, err := callbackOf(s.reader(ctx), runID)
+	return c, err
+}
+
+// CloseCallback makes any further callback for a run late, unless one has just
+// come in time, which it returns.
+func (s *Store) CloseCallback(ctx context.Context, runID string) (*run.Callback, error) {
+	return writeValue(ctx, s, func(tx *tx) (*run.Callback, error) {
+		if c, closed, err := callbackOf(tx, runID); closed || err != nil {
+			return nil, err
+		} else if c != nil {
+			return c, nil
+		}
+		return nil, tx.exec(`INSERT INTO callbacks (run_id, late) VALUES (?, 1)`, runID)
+	})
+}

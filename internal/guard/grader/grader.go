@@ -1,0 +1,163 @@
+// Package grader grades each run for its agent's credit. It wraps a runtime, and
+// tries a claim of success against the run's expected answer and check command.
+package grader
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"reins/internal/core/credit"
+	"reins/internal/core/run"
+	"reins/internal/host/sandbox"
+	"reins/internal/host/workspace"
+)
+
+const (
+	answerMarker = "FINAL_ANSWER:"
+	checkTimeout = time.Minute
+)
+
+// Judge holds the check commands, by name. Only the config file can give them.
+type Judge struct {
+	Checks map[string][]string
+	Places workspace.Places
+	// Timeout is for a check of output; a minute by default.
+	Timeout time.Duration
+}
+
+// Around has a runtime's runs graded.
+func (j Judge) Around(inner run.Runtime) run.Runtime { return judged{j, inner} }
+
+type judged struct {
+	Judge
+	run.Runtime
+}
+
+func (j judged) Check(a run.Agent) error {
+	if _, ok := j.Checks[a.Check]; !ok && a.Check != "" {
+		return run.BadField("check", "there is no check %.80q: add it under checks in the config", a.Check)
+	}
+	return j.Runtime.Check(a)
+}
+
+func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	work := &trial{Judge: j.Judge, task: task}
+	task.Verify = work.hold
+	result, err := j.Runtime.Run(ctx, task)
+	if task.Run.Options.Compact != nil {
+		return result, err
+	}
+	if task.Agent.Hosted() { // all that there is of its work is its output
+		task.Run.Options.Check = cmp.Or(task.Run.Options.Check, task.Agent.Check)
+	} else if err == nil && !task.Run.From.NoTools {
+		err = work.conclude(ctx)
+	}
+	grade := run.Grade{Class: credit.SelfReport, Quality: *cmp.Or(result.Quality, new(credit.DefaultQuality))}
+	switch {
+	case work.refuted != nil && ctx.Err() == nil:
+		grade.Class, grade.By, err = credit.FalseClaim, run.ByCommand, work.refuted
+	case err == nil:
+		if work.passed {
+			grade.Class, grade.By = credit.Verified, run.ByCommand
+		}
+		err = j.verify(ctx, task, result.Output, &grade)
+	case result.Blameless || !agentsFault(run.CodeOf(cmp.Or(context.Cause(ctx), err))):
+		return result, err
+	default:
+		grade.Class = credit.Failure
+	}
+	result.Grade = &grade
+	return result, err
+}
+
+// agentsFault reports whether a failure counts against the agent. That of a
+// model's provider, of the gateway, or of a person's refusal does not.
+func agentsFault(code run.Code) bool {
+	switch code {
+	case run.CodeAgentFailed, run.CodeAgentCrashed, run.CodeTimeout, run.CodeLoop, run.CodeTestsFailed, run.CodeUnknown:
+		return true
+	}
+	return false
+}
+
+func (j judged) verify(ctx context.Context, task run.Task, output string, grade *run.Grade) error {
+	refute := func(by run.Verifier, format string, args ...any) error {
+		grade.Class, grade.By = credit.FalseClaim, by
+		return run.Errorf(run.CodeCheckFailed, format, args...)
+	}
+	if expected := strings.TrimSpace(task.Run.Options.ExpectedAnswer); expected != "" {
+		at := strings.LastIndex(output, answerMarker)
+		if at < 0 {
+			return refute(run.ByAnswer, "an answer was expected, and the output has no %s line", answerMarker)
+		}
+		// The error reaches the agent's session, so it must not give the answer away.
+		if answer, _, _ := strings.Cut(output[at+len(answerMarker):], "\n"); strings.TrimSpace(answer) != expected {
+			return refute(run.ByAnswer, "the answer is not the expected one")
+		}
+		grade.Class, grade.By = credit.Verified, run.ByAnswer
+	}
+	name := task.Run.Options.Check
+	if name == "" {
+		return nil
+	}
+	switch problem, err := j.check(ctx, j.Checks[name], output); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		return task.Record(ctx, run.NoticeStep(run.NoticeWarning, fmt.Sprintf("check %s could not be started, so it does not count: %v", name, err)))
+	case problem != "":
+		return refute(run.ByCommand, "check %s %s", name, problem)
+	}
+	grade.Class, grade.By = credit.Verified, run.ByCommand
+	return nil
+}
+
+// check runs a command with no shell and only PATH set, in an empty folder, and
+// says how it failed, if it did. The command is the operator's, and is not confined.
+func (j Judge) check(ctx context.Context, argv []string, output string) (problem string, err error) {
+	if len(argv) == 0 {
+		return "", fmt.Errorf("it is no longer in the config")
+	}
+	program, err := exec.LookPath(argv[0])
+	if err != nil {
+		return "", err
+	}
+	if strings.Contains(program, "=") { // env would take it for a variable, and succeed
+		return "", fmt.Errorf("its path, %s, holds a =", program)
+	}
+	dir, err := os.MkdirTemp("", "reins-check-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	const env = "/usr/bin/env"
+	stderr := &workspace.Ends{Limit: 1024}
+	p, err := sandbox.Start(sandbox.Command{
+		Argv: append([]string{env, "-i", "PATH=" + os.Getenv("PATH"), program}, argv[1:]...), Stdin: strings.NewReader(output), Stderr: stderr,
+	}, sandbox.Profile{Off: true, Workspace: dir})
+	if err != nil {
+		return "", err
+	}
+	defer p.Stop(0)
+	timeout := cmp.Or(j.Timeout, checkTimeout)
+	select {
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	case <-time.After(timeout):
+		return "took longer than " + run.Duration(timeout).String(), nil
+	case <-p.Done():
+	}
+	switch status, said := p.ExitCode(), stderr.String(); {
+	case status == 0:
+		return "", nil
+	case (status == 126 || status == 127) && strings.HasPrefix(strings.TrimPrefix(said, "/usr/bin/"), "env:"): // as with a missing interpreter
+		return "", fmt.Errorf("%s", strings.TrimSpace(said))
+	default:
+		return fmt.Sprintf("exited with status %d", status), nil
+	}
+}

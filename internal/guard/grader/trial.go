@@ -1,0 +1,53 @@
+package grader
+
+import (
+	"context"
+	"fmt"
+
+	"reins/internal/core/run"
+	"reins/internal/host/workspace"
+)
+
+// trial is an agent's own check, of the files that one run has left. It runs what
+// the agent wrote, and so is in the agent's sandbox, within the run's timeout.
+type trial struct {
+	Judge
+	task run.Task
+
+	// These are as of the latest try.
+	passed  bool
+	refuted error
+}
+
+// hold implements run.Task.Verify.
+func (t *trial) hold(ctx context.Context, in run.Agent) error {
+	name, said := t.task.Agent.Check, &workspace.Ends{Limit: 4 << 10}
+	t.passed, t.refuted = false, nil
+	status, err := t.Places.Shell(in).Exec(ctx, t.Checks[name], nil, said, said)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		return run.Errorf(run.CodeAgentUnavailable, "check %s could not be started: %v", name, err)
+	case status == 0:
+		t.passed = true
+		return nil
+	}
+	t.refuted = run.Errorf(run.CodeCheckFailed, "check %s exited with status %d", name, status)
+	if err := t.task.Record(ctx, run.NoticeStep(run.NoticeWarning, fmt.Sprintf("check %s said: %s", name, said))); err != nil {
+		return err
+	}
+	return t.refuted
+}
+
+// conclude holds the trial in the agent's workspace, unless its runtime has held it elsewhere.
+func (t *trial) conclude(ctx context.Context) error {
+	if t.task.Agent.Check == "" || t.passed || t.refuted != nil {
+		return nil
+	}
+	err := t.hold(ctx, t.task.Agent)
+	if run.CodeOf(err) == run.CodeAgentUnavailable {
+		return t.task.Record(ctx, run.NoticeStep(run.NoticeWarning, err.Error()+"; it does not count"))
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package branch
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+
+	"reins/internal/core/run"
+	"reins/internal/host/forge"
+)
+
+const (
+	maxTitleBytes = 200
+	maxBodyBytes  = 32 << 10
+	maxPackBytes  = 64 << 20
+)
+
+// change is the latest commit, as the mirror has it.
+type change struct {
+	title, body string
+	files       []string
+	diff        []byte
+}
+
+// Commit makes all that the tree now holds, less what git ignores, one commit on
+// top of the base. It replaces the one before.
+func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
+	if w.URL != "" || w.Local {
+		return run.Errorf(run.CodeConflict, "the branch has been published, and takes no more commits")
+	}
+	var c change
+	if c.title, err = w.words(ctx, strings.Join(strings.Fields(title), " "), maxTitleBytes); err != nil {
+		return err
+	} else if c.title == "" {
+		return run.Errorf(run.CodeInvalid, "a commit needs a title")
+	}
+	if c.body, err = w.words(ctx, strings.TrimSpace(body), maxBodyBytes); err != nil {
+		return err
+	}
+	commit, err := w.take(ctx, c.title+"\n\n"+c.body)
+	if err != nil {
+		return failed(ctx, err)
+	}
+	names, err := w.mirror.output(ctx, "", "diff", "--name-only", "--no-renames", "-z", w.Base, commit)
+	if err == nil && len(names) > 0 {
+		c.diff, err = w.mirror.output(ctx, "", "diff", "--binary", "--full-index", w.Base, commit)
+	}
+	if err != nil {
+		return failed(ctx, err)
+	}
+	c.files = strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
+	if w.change, w.Facts = c, (Facts{Branch: w.Branch, Base: w.Base}); len(c.files) > 0 {
+		w.CommitSHA, w.FilesChanged, w.DiffSHA256 = commit, len(c.files), fmt.Sprintf("%x", sha256.Sum256(c.diff))
+	}
+	return nil
+}
+
+// words makes an agent's text fit to be published.
+func (w *Work) words(ctx context.Context, text string, maxBytes int) (string, error) {
+	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
+	return run.Clip(forge.Inert(text), maxBytes), err
+}
+
+// take copies the tree's content to the mirror, and commits it there. Of what
+// the tree's git says, only that content is believed.
+func (w *Work) take(ctx context.Context, message string) (commit string, err error) {
+	if err := w.tree.do(ctx, "add", "--all"); err != nil {
+		return "", err
+	}
+	content, err := w.tree.id(ctx, "write-tree")
+	if err != nil {
+		return "", err
+	}
+	if err := w.tree.copyTo(ctx, w.mirror, content, w.Base+"^{tree}", "--strict", fmt.Sprint("--max-input-size=", maxPackBytes)); err != nil {
+		return "", err
+	}
+	author := w.mirror
+	author.Env = maps.Clone(author.Env)
+	for _, name := range []string{"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"} {
+		author.Env[name] = w.tree.Env[name]
+	}
+	id, err := author.output(ctx, strings.TrimSpace(message)+"\n", "commit-tree", "-p", w.Base, content+"^{tree}")
+	return strings.TrimSpace(string(id)), err
+}
+
+// Verify runs the agent's check, if it has one, on a new tree of exactly the
+// latest commit, or of the base if nothing has changed.
+func (w *Work) Verify(ctx context.Context) error {
+	commit := cmp.Or(w.CommitSHA, w.Base)
+	if w.Agent.Check == "" || w.verified == commit {
+		return nil
+	}
+	err := w.mirror.do(ctx, "update-ref", heads+checkBranch, commit)
+	if err == nil {
+		err = w.plant(ctx, checkBranch)
+	}
+	if err != nil {
+		return failed(ctx, err)
+	}
+	if err := w.task.Verify(ctx, w.Agent); err != nil {
+		return err
+	}
+	w.verified = commit
+	return nil
+}

@@ -1,0 +1,111 @@
+package branch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strings"
+
+	"reins/internal/form"
+	"reins/internal/host/sandbox"
+	"reins/internal/host/workspace"
+)
+
+// maxGitOutput bounds what is read from git, and so the size of a change.
+const maxGitOutput = 16 << 20
+
+// git runs git in one repository.
+type git struct{ workspace.Shell }
+
+// trusted is git outside the sandbox. It is only for a folder that no agent can
+// have written, and reads no settings but that folder's.
+func trusted(dir string, env map[string]string) git {
+	g := git{workspace.Shell{Profile: sandbox.Profile{Off: true, Workspace: dir}, Env: map[string]string{"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}}}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "GIT_SSL_CAINFO"} {
+		if value := os.Getenv(name); value != "" {
+			g.Env[name] = value
+		}
+	}
+	maps.Copy(g.Env, env)
+	return g
+}
+
+func (g git) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	stderr := &workspace.Ends{Limit: 1024}
+	argv := []string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false", "-c", "gc.autoDetach=false"}
+	status, err := g.Exec(ctx, append(argv, args...), stdin, stdout, stderr)
+	if err == nil && status != 0 {
+		err = fmt.Errorf("git %s: %s", args[0], cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), fmt.Sprint("exit status ", status)))
+	}
+	return err
+}
+
+// bounded keeps up to maxGitOutput bytes.
+type bounded struct {
+	bytes []byte
+	over  bool
+}
+
+func (b *bounded) Write(p []byte) (int, error) {
+	if b.over = b.over || len(b.bytes)+len(p) > maxGitOutput; !b.over {
+		b.bytes = append(b.bytes, p...)
+	}
+	return len(p), nil
+}
+
+func (g git) output(ctx context.Context, stdin string, args ...string) ([]byte, error) {
+	var out bounded
+	if err := g.run(ctx, strings.NewReader(stdin), &out, args...); err != nil {
+		return nil, err
+	} else if out.over {
+		return nil, fmt.Errorf("the change is over the limit of %d MiB: leave out generated files, and push your own commits first", maxGitOutput>>20)
+	}
+	return out.bytes, nil
+}
+
+func (g git) text(ctx context.Context, args ...string) (string, error) {
+	out, err := g.output(ctx, "", args...)
+	return string(bytes.TrimSpace(out)), err
+}
+
+func (g git) do(ctx context.Context, args ...string) error { return g.run(ctx, nil, nil, args...) }
+
+var objectID = form.Of(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// id is text for a command that prints an object's id, and may not be honest.
+func (g git) id(ctx context.Context, args ...string) (string, error) {
+	id, err := g.text(ctx, args...)
+	if err == nil && !objectID.MatchString(id) {
+		return "", fmt.Errorf("git %s gave no object's id", args[0])
+	}
+	return id, err
+}
+
+// lookUp returns the commit that a name stands for, or "".
+func (g git) lookUp(ctx context.Context, name string) string {
+	id, _ := g.id(ctx, "rev-parse", "--verify", "--quiet", name+"^{commit}")
+	return id
+}
+
+// copyTo copies the objects of a commit or a tree, less those of one that is there. They go
+// as a pack, which is data and nothing else: neither side reads the other's folder.
+func (g git) copyTo(ctx context.Context, to git, id, there string, checks ...string) error {
+	wanted := id + "\n"
+	if there != "" {
+		wanted += "^" + there + "\n"
+	}
+	r, w := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		packed <- g.run(ctx, strings.NewReader(wanted), w, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet")
+		_ = w.Close()
+	}()
+	err := to.run(ctx, r, nil, append([]string{"index-pack", "--stdin"}, checks...)...)
+	_ = r.Close()
+	return errors.Join(err, <-packed)
+}

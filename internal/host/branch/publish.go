@@ -1,0 +1,130 @@
+package branch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"reins/internal/core/run"
+	"reins/internal/host/forge"
+)
+
+// Publish pushes the latest commit and opens its pull request, if the guard and
+// the agent's check let it. With no forge, it gives the checkout the branch
+// instead. It does that too if the pull request is denied or fails, so that work
+// which has been paid for is not lost.
+func (w *Work) Publish(ctx context.Context) error {
+	if w.CommitSHA == "" {
+		return run.Errorf(run.CodeInvalid, "nothing has changed, or nothing has been committed")
+	} else if w.URL != "" || w.Local && w.forge == nil {
+		return nil
+	}
+	insist, err := w.inspect(ctx)
+	if err == nil {
+		err = w.Verify(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if w.forge == nil {
+		return failed(ctx, w.keep(ctx))
+	}
+	err = failed(ctx, w.propose(ctx, insist))
+	if err != nil && ctx.Err() == nil && w.keep(ctx) == nil {
+		return run.Errorf(run.CodeOf(err), "no pull request was opened: %v; the change is on the local branch %s", run.Public(err), w.Branch)
+	}
+	return err
+}
+
+// inspect holds the change itself to the leak check and to policy's path rules,
+// since a command can write what no tool may. insist is set if a rule asks about a file.
+func (w *Work) inspect(ctx context.Context) (insist bool, err error) {
+	guard := w.task.Guard
+	for _, file := range w.change.files {
+		if guard.Covers(run.Intent{Action: run.ActionApplyPatch, Path: "."}, file) {
+			continue
+		}
+		switch effect, reason, err := guard.Judge(ctx, run.Intent{Action: run.ActionApplyPatch, Path: file}); {
+		case err != nil:
+			return false, err
+		case effect == run.Deny:
+			return false, run.Errorf(run.CodeDenied, "the change touches a file that policy denies (%s)", reason)
+		case effect == run.Ask:
+			insist = true
+		}
+	}
+	return insist, failed(ctx, w.refuseCredentials(ctx, "the change", "diff", w.Base, w.CommitSHA))
+}
+
+// refuseCredentials holds the lines that a git command shows as added to the leak check.
+func (w *Work) refuseCredentials(ctx context.Context, what string, show ...string) error {
+	diff, err := w.mirror.output(ctx, "", append(show, "--text", "--unified=0")...)
+	if err != nil {
+		return err
+	}
+	var added strings.Builder
+	for line := range strings.Lines(string(diff)) {
+		if rest, ok := strings.CutPrefix(line, "+"); ok {
+			added.WriteString(rest)
+		}
+	}
+	safe, err := w.task.Guard.Screen(ctx, added.String())
+	if run.CodeOf(err) == run.CodeLeak || err == nil && safe != added.String() {
+		err = run.Errorf(run.CodeLeak, "%s adds a credential, so it was not published", what)
+	}
+	return err
+}
+
+func (w *Work) propose(ctx context.Context, insist bool) error {
+	onto, old, err := w.readForge(ctx)
+	if err == nil {
+		err = w.replaces(old)
+	}
+	if err != nil {
+		return err
+	}
+	unpushed, err := w.unpushed(ctx, onto)
+	if err != nil {
+		return err
+	}
+	req := forge.Request{Head: w.Branch, Base: w.onto, Title: w.change.title, Body: w.change.body}
+	if w.verified != "" {
+		req.Body = strings.TrimSpace(fmt.Sprintf("%s\n\nReins ran the check `%s` on %s, and it passed.", req.Body, w.Agent.Check, w.verified))
+	}
+	about := fmt.Sprintf("Push %s to %s on %s, and open a pull request into %s.\nCommit %s (files changed: %d).",
+		req.Head, w.repo.Path(), w.repo.Provider, req.Base, w.CommitSHA, w.FilesChanged)
+	if unpushed != "" {
+		about += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
+	}
+	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join([]string{about, req.Title, req.Body, string(w.change.diff), unpushed}, "\n\n")))
+	if err != nil {
+		return err
+	}
+	intent := run.Intent{Action: run.ActionOpenPR, Summary: summary}
+	if insist || unpushed != "" {
+		_, err = w.task.Guard.Ask(ctx, w.CommitSHA, intent)
+	} else {
+		err = w.task.Guard.Permit(ctx, w.CommitSHA, intent)
+	}
+	if err == nil {
+		err = w.push(ctx, old)
+	}
+	if err == nil {
+		w.URL, err = w.forge.Open(ctx, w.repo, req)
+	}
+	return err
+}
+
+// replaces refuses to move a branch off a commit that somebody else has put there,
+// and notes the new one as the agent's. The notes outlast the mirror, which is made
+// anew when the checkout's history is.
+func (w *Work) replaces(old string) error {
+	made := filepath.Join(w.dir, "made")
+	if _, err := os.Stat(filepath.Join(made, old)); old != "" && (err != nil || !objectID.MatchString(old)) {
+		return fmt.Errorf("the branch %s has a commit that is not this agent's: merge or delete it, or word the request anew", w.Branch)
+	}
+	return cmp.Or(os.MkdirAll(made, 0o700), os.WriteFile(filepath.Join(made, w.CommitSHA), nil, 0o600))
+}

@@ -1,0 +1,88 @@
+package sandbox_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"reins/internal/host/sandbox"
+)
+
+// acts are what the test binary can do as a child.
+var acts = map[string]func(args []string) error{
+	// send writes a greeting to a network and address.
+	"send": func(args []string) error {
+		conn, err := net.Dial(args[0], args[1])
+		if err != nil {
+			return err
+		}
+		defer func() { _ = conn.Close() }()
+		if _, err := io.WriteString(conn, "hello"); err != nil {
+			return err
+		}
+		_, err = conn.Read(make([]byte, 1))
+		return err
+	},
+	// serve gives its first caller a number of bytes, and exits at once.
+	"serve": func(args []string) error {
+		l, err := net.Listen("tcp", args[0])
+		if err != nil {
+			return err
+		}
+		fmt.Println("ready")
+		conn, err := l.Accept()
+		if err != nil {
+			return err
+		}
+		size, _ := strconv.Atoi(args[1])
+		_, err = conn.Write(make([]byte, size))
+		return err
+	},
+	"routes": func([]string) error {
+		addresses, err := net.InterfaceAddrs()
+		for _, a := range addresses {
+			if !a.(*net.IPNet).IP.IsLoopback() {
+				fmt.Println(a)
+			}
+		}
+		return err
+	},
+	"truncate": func(args []string) error { return os.Truncate(args[0], 0) },
+	// family starts a stubborn child, and exits when its input ends.
+	"family": func([]string) error {
+		argv := act("stubborn")
+		cmd := exec.Command(argv[0], argv[1:]...)
+		cmd.Stdout = os.Stdout
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: runtime.GOOS == "linux"}
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		_, err := io.Copy(io.Discard, os.Stdin)
+		return err
+	},
+	// stubborn says where its home is, and ignores SIGTERM.
+	"stubborn": func([]string) error {
+		signal.Ignore(syscall.SIGTERM, syscall.SIGHUP)
+		fmt.Println(os.Getenv("HOME"))
+		time.Sleep(2 * patience)
+		return nil
+	},
+	// gateway stands for Reins: it keeps a family in a mode, workspace and pid file.
+	"gateway": func(args []string) error {
+		c := sandbox.Command{Argv: act("family"), Stdin: os.Stdin, Stdout: os.Stdout, PIDFile: args[2]}
+		p, err := sandbox.StartAs(c, sandbox.Profile{Off: mode(args[0]) == off, Workspace: args[1]}, mode(args[0]) == isolated)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(os.Stderr, p.KeeperPID())
+		<-p.Done()
+		return nil
+	},
+}

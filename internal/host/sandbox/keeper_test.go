@@ -1,0 +1,186 @@
+package sandbox_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"reins/internal/host/sandbox"
+	"reins/internal/testkit/expect"
+)
+
+// output is a pipe that a whole tree holds open, so its end shows theirs.
+type output struct {
+	t *testing.T
+	r *bufio.Reader
+	w *os.File
+}
+
+func newOutput(t *testing.T) output {
+	r, w := pipe(t)
+	expect.OK(t, r.SetDeadline(time.Now().Add(patience)))
+	return output{t, bufio.NewReader(r), w}
+}
+
+func pipe(t *testing.T) (r, w *os.File) {
+	r, w, err := os.Pipe()
+	expect.OK(t, err)
+	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	return r, w
+}
+
+// line is to be called once the child has started.
+func (o output) line() string {
+	o.t.Helper()
+	_ = o.w.Close()
+	line, err := o.r.ReadString('\n')
+	expect.OK(o.t, err)
+	return strings.TrimSpace(line)
+}
+
+func (o output) wantEnd() {
+	o.t.Helper()
+	if _, err := io.Copy(io.Discard, o.r); err != nil {
+		o.t.Fatalf("part of the tree is alive: %v", err)
+	}
+}
+
+// family is a child with a grandchild that ignores SIGTERM and, on Linux, has
+// left the session. The child exits when input is closed.
+type family struct {
+	output
+	input         *os.File
+	home, pidFile string
+}
+
+func (b *box) startFamily() (*sandbox.Process, family) {
+	stdin, input := pipe(b.T)
+	f := family{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
+	p := b.start(sandbox.Command{Argv: act("family"), Stdin: stdin, Stdout: f.w, PIDFile: f.pidFile})
+	f.home = f.line()
+	return p, f
+}
+
+// startGateway starts a family from a process that the test can kill.
+func (b *box) startGateway() (gateway *exec.Cmd, keeper int, f family) {
+	stdin, input := pipe(b.T)
+	f = family{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
+	argv, log := act("gateway", string(b.mode), b.Workspace, f.pidFile), newOutput(b.T)
+	gateway = exec.Command(argv[0], argv[1:]...)
+	gateway.Stdin, gateway.Stdout, gateway.Stderr = stdin, f.w, log.w
+	expect.OK(b.T, gateway.Start())
+	b.Cleanup(func() { kill(gateway) })
+	keeper, err := strconv.Atoi(log.line())
+	expect.OK(b.T, err)
+	f.home = f.line()
+	return gateway, keeper, f
+}
+
+func kill(cmd *exec.Cmd) {
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+}
+
+func (f family) wantCleared() {
+	f.t.Helper()
+	f.wantEnd()
+	wantGone(f.t, f.home)
+	wantGone(f.t, f.pidFile)
+}
+
+func TestTreeEndsWithTheProgram(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		p, f := b.startFamily()
+		expect.OK(b.T, f.input.Close())
+		if code := b.wait(p); code != 0 {
+			b.Errorf("exit %d", code)
+		}
+		f.wantCleared()
+	})
+}
+
+func TestStopKillsWhatOutstaysTheGrace(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		p, f := b.startFamily()
+		p.Stop(50 * time.Millisecond)
+		f.wantCleared()
+	})
+}
+
+func TestStopLetsTheProgramEndInOrder(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		stdin, _ := pipe(b.T)
+		out := newOutput(b.T)
+		// The inner shell hears of SIGTERM only if the whole tree does.
+		script := `trap 'exit 3' TERM; sh -c 'echo ready; exec cat' || :`
+		p := b.start(sandbox.Command{Argv: sh(script), Stdin: stdin, Stdout: out.w})
+		out.line()
+		p.Stop(patience)
+		if p.ExitCode() != 3 {
+			b.Errorf("exit %d, want 3", p.ExitCode())
+		}
+	})
+}
+
+func TestTreeEndsWhenReinsIsKilled(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		gateway, _, f := b.startGateway()
+		kill(gateway)
+		f.wantEnd()
+		wantGone(b.T, f.home)
+	})
+}
+
+func TestTreeEndsWhenTheKeeperIsKilled(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		p, f := b.startFamily()
+		expect.OK(b.T, syscall.Kill(p.KeeperPID(), syscall.SIGKILL))
+		b.wait(p)
+		f.wantCleared()
+	})
+}
+
+func TestReapClearsUpWhenBothWereKilled(t *testing.T) {
+	each(t, allModes, func(b *box) {
+		gateway, keeper, f := b.startGateway()
+		// Stopped first, the keeper cannot act on the gateway's end.
+		expect.OK(b.T, syscall.Kill(keeper, syscall.SIGSTOP))
+		kill(gateway)
+		if b.mode != isolated {
+			expect.OK(b.T, syscall.Kill(keeper, syscall.SIGKILL))
+		}
+		sandbox.Reap(f.pidFile)
+		f.wantCleared()
+	})
+}
+
+func TestReapSparesWhatItCannotProve(t *testing.T) {
+	stranger := exec.Command("cat")
+	stranger.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	input, err := stranger.StdinPipe()
+	expect.OK(t, err)
+	expect.OK(t, stranger.Start())
+	dir, pid := t.TempDir(), stranger.Process.Pid
+	for _, content := range []string{
+		fmt.Sprintf(`{"pid":%d,"born":"earlier","home":%q}`, pid, dir),
+		fmt.Sprintf(`{"pid":%d}`, pid),
+		strconv.Itoa(pid),
+		"",
+	} {
+		pidFile := put(t, dir, "pid", content)
+		sandbox.Reap(pidFile)
+		wantGone(t, pidFile)
+	}
+	sandbox.Reap(dir + "/missing")
+	expect.OK(t, input.Close())
+	expect.OK(t, stranger.Wait())
+	_, err = os.Stat(dir)
+	expect.OK(t, err)
+}

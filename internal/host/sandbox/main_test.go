@@ -1,0 +1,174 @@
+package sandbox_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"reins/internal/host/sandbox"
+	"reins/internal/testkit/expect"
+)
+
+// patience is how long a test waits for what should happen at once.
+const patience = 2 * time.Minute
+
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	if len(os.Args) > 2 && os.Args[1] == "act" {
+		if err := acts[os.Args[2]](os.Args[3:]); err != nil {
+			fmt.Println(err)
+			syscall.Exit(1)
+		}
+		syscall.Exit(0) // os.Exit would add a warning under -cover, and a pause under -race
+	}
+	os.Exit(m.Run())
+}
+
+// mode is one of the ways in which a child can be run.
+type mode string
+
+const (
+	isolated mode = "isolated"
+	bare     mode = "no-namespaces"
+	off      mode = "off"
+)
+
+var (
+	confined = []mode{isolated, bare}
+	allModes = []mode{isolated, bare, off}
+)
+
+// box is a profile under test, with a fresh workspace.
+type box struct {
+	*testing.T
+	sandbox.Profile
+	mode mode
+	env  map[string]string
+}
+
+func each(t *testing.T, modes []mode, test func(b *box)) {
+	for _, m := range modes {
+		t.Run(string(m), func(t *testing.T) {
+			if m != off && runtime.GOOS != "linux" {
+				t.Skip("only Linux can confine")
+			}
+			s := sandbox.Support()
+			need(t, m == off || s.Files && (m == bare || s.Isolated), s.String())
+			test(&box{T: t, mode: m, Profile: sandbox.Profile{Off: m == off, Workspace: t.TempDir()}})
+		})
+	}
+}
+
+// need skips a test that this machine cannot run, except in CI.
+func need(t *testing.T, ok bool, reason string) {
+	t.Helper()
+	if !ok && os.Getenv("CI") != "" {
+		t.Fatal(reason)
+	} else if !ok {
+		t.Skip(reason)
+	}
+}
+
+func (b *box) needProgram(name string) {
+	b.Helper()
+	_, err := exec.LookPath(name)
+	need(b.T, err == nil, name+" is not installed")
+}
+
+func (b *box) tryStart(c sandbox.Command) (*sandbox.Process, error) {
+	if err := b.Check(); err != nil {
+		return nil, err
+	}
+	c.Env = b.env
+	p, err := sandbox.StartAs(c, b.Profile, b.mode == isolated)
+	if err == nil {
+		b.Cleanup(func() { p.Stop(0) })
+	}
+	return p, err
+}
+
+func (b *box) start(c sandbox.Command) *sandbox.Process {
+	b.Helper()
+	p, err := b.tryStart(c)
+	expect.OK(b.T, err)
+	return p
+}
+
+func (b *box) wait(p *sandbox.Process) int {
+	b.Helper()
+	select {
+	case <-p.Done():
+	case <-time.After(patience):
+		b.Fatal("the child did not end")
+	}
+	return p.ExitCode()
+}
+
+func (b *box) run(argv []string) (output string, code int) {
+	b.Helper()
+	var out bytes.Buffer
+	code = b.wait(b.start(sandbox.Command{Argv: argv, Stdout: &out, Stderr: &out}))
+	return strings.TrimSpace(out.String()), code
+}
+
+// can requires a command to succeed, and returns its output.
+func (b *box) can(argv []string) string {
+	b.Helper()
+	out, code := b.run(argv)
+	if code != 0 {
+		b.Fatalf("%q exited with %d: %s", argv, code, out)
+	}
+	return out
+}
+
+// cannot requires a command to fail by being refused, and not some other way.
+func (b *box) cannot(argv []string) {
+	b.Helper()
+	out, code := b.run(argv)
+	for _, refusal := range []string{"denied", "not permitted", "no such", "nonexistent", "read-only", "refused", "cross-device"} {
+		if code != 0 && strings.Contains(strings.ToLower(out), refusal) {
+			return
+		}
+	}
+	b.Errorf("%q was not refused: exit %d: %s", argv, code, out)
+}
+
+func sh(script string, args ...string) []string {
+	return append([]string{"sh", "-ec", script, "sh"}, args...)
+}
+
+// act runs one of the acts in this test binary.
+func act(name string, args ...string) []string {
+	self, _ := os.Executable()
+	return append([]string{self, "act", name}, args...)
+}
+
+// put writes a file that anyone may read and run, and returns its path.
+func put(t *testing.T, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	expect.OK(t, os.WriteFile(path, []byte(content), 0o755))
+	return path
+}
+
+func wantGone(t *testing.T, path string) {
+	t.Helper()
+	if _, err := os.Lstat(path); !os.IsNotExist(err) {
+		t.Errorf("%s is still there (%v)", path, err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}

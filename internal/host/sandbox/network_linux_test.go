@@ -1,0 +1,115 @@
+package sandbox_test
+
+import (
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"testing"
+
+	"reins/internal/host/sandbox"
+	"reins/internal/testkit/expect"
+)
+
+// answer serves on the host, replying to each greeting.
+func answer(t *testing.T, network, address string) net.Addr {
+	l, err := net.Listen(network, address)
+	expect.OK(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			_, _ = io.CopyN(conn, conn, int64(len("hello")))
+			_ = conn.Close()
+		}
+	}()
+	return l.Addr()
+}
+
+func answerUDP(t *testing.T) net.Addr {
+	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
+	expect.OK(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	go func() {
+		text := make([]byte, 16)
+		for n, from, err := conn.ReadFrom(text); err == nil; n, from, err = conn.ReadFrom(text) {
+			_, _ = conn.WriteTo(text[:n], from)
+		}
+	}()
+	return conn.LocalAddr()
+}
+
+func send(to net.Addr) []string { return act("send", to.Network(), to.String()) }
+
+func port(a net.Addr) int { return a.(*net.TCPAddr).Port }
+
+func TestOnlyConnectPortsAreReached(t *testing.T) {
+	each(t, confined, func(b *box) {
+		bridge, other, udp := answer(b.T, "tcp", "127.0.0.1:0"), answer(b.T, "tcp", "127.0.0.1:0"), answerUDP(b.T)
+		b.cannot(send(bridge))
+		b.cannot(send(udp))
+
+		b.Connect = []int{port(bridge)}
+		b.can(send(bridge))
+		b.cannot(send(udp))
+		need(b.T, b.mode == isolated || sandbox.LimitsTCP(), "Landlock cannot limit TCP before Linux 6.7")
+		b.cannot(send(other))
+	})
+}
+
+func TestAnIsolatedChildHasOnlyItsOwnLoopback(t *testing.T) {
+	each(t, []mode{isolated}, func(b *box) {
+		elsewhere := answer(b.T, "tcp", "127.0.0.2:0")
+		b.Connect = []int{port(elsewhere)}
+		b.cannot(send(elsewhere))
+		if got := b.can(act("routes")); got != "" {
+			b.Errorf("the child has the addresses %s", got)
+		}
+	})
+}
+
+func TestNetworkOpensTCPAndUDP(t *testing.T) {
+	each(t, confined, func(b *box) {
+		b.Network = true
+		b.can(send(answer(b.T, "tcp", "127.0.0.1:0")))
+		b.can(send(answerUDP(b.T)))
+	})
+}
+
+func TestTheHostsUnixSocketsAreClosed(t *testing.T) {
+	each(t, confined, func(b *box) {
+		named := answer(b.T, "unix", b.TempDir()+"/s")
+		abstract := answer(b.T, "unix", "@reins-test-"+strconv.Itoa(os.Getpid()))
+		for _, b.Network = range []bool{false, true} {
+			b.cannot(send(named))
+			b.cannot(send(abstract))
+		}
+	})
+}
+
+func TestTheHostReachesAListenPort(t *testing.T) {
+	each(t, confined, func(b *box) {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		expect.OK(b.T, err)
+		b.Listen = []int{port(l.Addr())}
+		if b.mode == isolated {
+			_, err = b.tryStart(sandbox.Command{Argv: sh("")})
+			wantError(b.T, err, "in use")
+		}
+		expect.OK(b.T, l.Close())
+
+		const size = 8 << 20 // so that some is still on its way when the child exits
+		out := newOutput(b.T)
+		p := b.start(sandbox.Command{Argv: act("serve", l.Addr().String(), strconv.Itoa(size)), Stdout: out.w})
+		out.line()
+		conn, err := net.Dial("tcp", l.Addr().String())
+		expect.OK(b.T, err)
+		if n, err := io.Copy(io.Discard, conn); n != size {
+			b.Errorf("got %d of %d bytes: %v", n, size, err)
+		}
+		expect.OK(b.T, conn.Close())
+		b.wait(p)
+		l, err = net.Listen("tcp", l.Addr().String())
+		expect.OK(b.T, err)
+		expect.OK(b.T, l.Close())
+	})
+}

@@ -1,0 +1,69 @@
+package sandbox_test
+
+import (
+	"os"
+	"runtime"
+	"testing"
+
+	"reins/internal/host/sandbox"
+	"reins/internal/testkit/expect"
+)
+
+func TestCheck(t *testing.T) {
+	t.Chdir(t.TempDir())
+	put(t, ".", "state/data/token", "")
+	put(t, ".", "work/file", "")
+	for name, target := range map[string]string{
+		"alias": "state", "dangling": "later", "loop": "loop", "work/out": "../elsewhere", "work/reins.yaml": "../real.yaml",
+	} {
+		expect.OK(t, os.Symlink(target, name))
+	}
+	type paths = []string
+	for name, c := range map[string]struct {
+		sandbox.Profile
+		want string
+	}{
+		"apart":                    {sandbox.Profile{Workspace: "work"}, ""},
+		"a like name":              {sandbox.Profile{Workspace: "state/dat"}, ""},
+		"workspace in the data":    {sandbox.Profile{Workspace: "state/data/workspaces/a", Read: paths{"state/data/workspaces/a/b"}}, ""},
+		"a loop":                   {sandbox.Profile{Workspace: "work", Read: paths{"loop"}}, ""},
+		"no workspace":             {sandbox.Profile{}, "no workspace"},
+		"workspace is the data":    {sandbox.Profile{Workspace: "state/data/"}, "contains"},
+		"workspace holds the data": {sandbox.Profile{Workspace: "."}, "contains"},
+		"by a link":                {sandbox.Profile{Workspace: "alias"}, "contains"},
+		"by a dangling link":       {sandbox.Profile{Workspace: "dangling", Hidden: paths{"later/data"}}, "contains"},
+		"read the root":            {sandbox.Profile{Workspace: "work", Read: paths{"/"}}, "contains"},
+		"write above the data":     {sandbox.Profile{Workspace: "work", Write: paths{"work/../state"}}, "contains"},
+		"read in the data":         {sandbox.Profile{Workspace: "work", Read: paths{"state/data/token"}}, "is inside"},
+		"read by the agent's link": {sandbox.Profile{Workspace: "work", Read: paths{"work/out"}}, "could change"},
+		"hide by the agent's link": {sandbox.Profile{Workspace: "work", Hidden: paths{"work/reins.yaml"}}, "could change"},
+		"no such port":             {sandbox.Profile{Workspace: "work", Connect: []int{0}}, "port 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.Off, c.Hidden = true, append(c.Hidden, "state/data", "")
+			if c.want == "" {
+				expect.OK(t, c.Check())
+			} else {
+				wantError(t, c.Check(), c.want)
+			}
+		})
+	}
+}
+
+func TestStartsConfinedOrNotAtAll(t *testing.T) {
+	s := sandbox.Support()
+	t.Log(s)
+	if runtime.GOOS != "linux" && s.Files {
+		t.Fatal("a sandbox is claimed where there is none")
+	}
+	secret := put(t, t.TempDir(), "token", "secret")
+	p, err := sandbox.Start(sandbox.Command{Argv: []string{"cat", secret}}, sandbox.Profile{Workspace: t.TempDir()})
+	if !s.Files {
+		wantError(t, err, "`sandbox: off`")
+		return
+	}
+	expect.OK(t, err)
+	if p.ExitCode() != 1 {
+		t.Errorf("cat exited with %d, want 1", p.ExitCode())
+	}
+}

@@ -1,0 +1,212 @@
+// Package supervisor starts the programs of agents in the sandbox, and keeps
+// those that can take another run until they have been idle for a while.
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/host/sandbox"
+	"reins/internal/host/workspace"
+)
+
+const (
+	defaultIdle = 10 * time.Minute
+	maxBackoff  = 30 * time.Second
+	stderrTail  = 4 << 10
+	// StopGrace is how long a program has between SIGTERM and SIGKILL.
+	StopGrace = 2 * time.Second
+)
+
+// Supervisor keeps at most one resting child for each agent.
+type Supervisor struct {
+	Places workspace.Places
+	// PIDDir holds a file for each process, by which Reap clears up after a crash.
+	PIDDir string
+	Log    *slog.Logger
+	// Idle is how long a child is kept without a run; 10 minutes by default.
+	Idle time.Duration
+
+	mu       sync.Mutex
+	resting  map[string]*Child // by agent id
+	failures map[string]failures
+	retiring sync.WaitGroup
+}
+
+// failures is an agent's run of bad luck.
+type failures struct {
+	count int
+	last  time.Time
+}
+
+// Launch is what a runtime adds to an agent's command.
+type Launch struct {
+	// Env gives way to the agent's own.
+	Env map[string]string
+	// Fill has the text that stands for each {name} in the command and in the agent's env.
+	Fill   map[string]string
+	Stdin  io.Reader
+	Stdout io.Writer
+	// Connect and Listen are the loopback ports that the sandbox opens.
+	Connect, Listen []int
+}
+
+// Child is an agent's program, with all that it has started.
+type Child struct {
+	*sandbox.Process
+	// Kept is what its runtime needs in order to use it again.
+	Kept any
+
+	agent, launch string
+	stderr        *workspace.Ends
+	retire        *time.Timer
+	dismissed     bool // it was Reins that chose to end it
+}
+
+// Gone reports whether the child has ended.
+func (c *Child) Gone() bool {
+	select {
+	case <-c.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// Dismiss ends a child that has done nothing wrong. Any other end counts as a failure.
+func (c *Child) Dismiss(grace time.Duration) {
+	c.dismissed = c.dismissed || !c.Gone()
+	c.Stop(grace)
+}
+
+// Stderr returns the start and the end of what the child has complained of.
+func (c *Child) Stderr() string { return strings.TrimSpace(c.stderr.String()) }
+
+// Reap ends what an earlier process left running.
+func (s *Supervisor) Reap() {
+	files, _ := filepath.Glob(filepath.Join(s.PIDDir, "*.pid"))
+	for _, file := range files {
+		sandbox.Reap(file)
+	}
+}
+
+// launch is what a child has of its agent's settings.
+func launch(a run.Agent) string {
+	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
+}
+
+// Wake returns an agent's resting child, or nil if it has none with its present
+// settings. The caller must Release it.
+func (s *Supervisor) Wake(a run.Agent) *Child {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.resting[a.ID]; c != nil && c.launch != launch(a) {
+		s.retire(c)
+	}
+	c := s.resting[a.ID]
+	if delete(s.resting, a.ID); c == nil {
+		return nil
+	}
+	if c.retire.Stop(); c.Gone() {
+		return nil
+	}
+	return c
+}
+
+// Start starts an agent's command, after a pause if its last children failed.
+func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, error) {
+	s.mu.Lock()
+	failed := s.failures[a.ID]
+	s.mu.Unlock()
+	if err := wake.After(ctx, time.Until(failed.last.Add(min(maxBackoff, 250*time.Millisecond<<min(failed.count, 8)))), nil); err != nil {
+		return nil, err
+	}
+	c, err := s.start(a, l)
+	if err != nil {
+		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be started: %v", a.ID, err)
+	}
+	return c, nil
+}
+
+func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
+	if err := os.MkdirAll(s.PIDDir, 0o700); err != nil {
+		return nil, err
+	}
+	var pairs []string
+	for name, text := range l.Fill {
+		pairs = append(pairs, "{"+name+"}", text)
+	}
+	fill, shell := strings.NewReplacer(pairs...).Replace, s.Places.Shell(a)
+	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
+	argv, env := slices.Clone(a.Command), map[string]string{}
+	for i := range argv {
+		argv[i] = fill(argv[i])
+	}
+	maps.Copy(env, l.Env)
+	for name, value := range shell.Env {
+		env[name] = fill(value)
+	}
+	if argv[0] == "reins" { // this very one, wherever it is
+		if argv[0], err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.Ends{Limit: stderrTail}}
+	c.Process, err = sandbox.Start(sandbox.Command{
+		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
+	}, shell.Profile)
+	return c, err
+}
+
+// Release takes a child back after a run.
+func (s *Supervisor) Release(c *Child) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.resting == nil {
+		s.resting, s.failures = map[string]*Child{}, map[string]failures{}
+	}
+	switch {
+	case c.dismissed:
+	case c.Gone():
+		s.failures[c.agent] = failures{s.failures[c.agent].count + 1, time.Now()}
+		s.Log.Error("an agent's program has failed", "agent", c.agent, "status", c.ExitCode(), "stderr", c.Stderr())
+	default:
+		delete(s.failures, c.agent)
+		s.resting[c.agent] = c
+		c.retire = time.AfterFunc(cmp.Or(s.Idle, defaultIdle), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.retire(c)
+		})
+	}
+}
+
+// retire ends a child that is still resting. The caller holds s.mu.
+func (s *Supervisor) retire(c *Child) {
+	if s.resting[c.agent] == c {
+		delete(s.resting, c.agent)
+		c.retire.Stop()
+		s.retiring.Go(func() { c.Dismiss(StopGrace) })
+	}
+}
+
+// Close ends every child. No run is under way.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	for _, c := range s.resting {
+		s.retire(c)
+	}
+	s.mu.Unlock()
+	s.retiring.Wait()
+}

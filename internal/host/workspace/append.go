@@ -1,0 +1,60 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"syscall"
+	"time"
+
+	"reins/internal/base/wake"
+)
+
+// lockPatience bounds the wait for a lock, which any program could be holding.
+const lockPatience = 30 * time.Second
+
+// Append adds to a file what more makes in view of its content, and makes the file and
+// its folders if need be. Appends take turns, even those of several processes.
+func (w Workspace) Append(ctx context.Context, p Path, more func(content []byte) ([]byte, error)) error {
+	return w.within(p, func(root *os.Root) error {
+		if err := root.MkdirAll(path.Dir(string(p)), 0o755); err != nil {
+			return err
+		}
+		f, err := root.OpenFile(string(p), os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Close() }()
+		if err := lock(ctx, f); err != nil {
+			return fmt.Errorf("%s: %w", p, err)
+		}
+		content, err := readAll(f, p)
+		if err != nil {
+			return err
+		}
+		data, err := more(content)
+		if err != nil {
+			return err
+		} else if len(content)+len(data) > MaxFileBytes {
+			return fmt.Errorf("%s would be over the limit of %d MiB", p, MaxFileBytes>>20)
+		}
+		if _, err := f.Write(data); err != nil {
+			return errors.Join(err, f.Truncate(int64(len(content))))
+		}
+		return f.Sync()
+	})
+}
+
+// lock holds a file until it is closed. Where a file system has no locks, O_APPEND has to do.
+func lock(ctx context.Context, f *os.File) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, errors.New("another program keeps it locked"))
+	defer cancel()
+	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		if err := wake.After(ctx, 5*time.Millisecond, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

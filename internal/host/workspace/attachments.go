@@ -1,0 +1,38 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"path"
+
+	"reins/internal/core/run"
+)
+
+// AttachmentPath is where in the workspace an attachment is put.
+func AttachmentPath(f run.FileInfo) string {
+	return path.Join("attachments", run.Tail(f.ID, 8), f.Name)
+}
+
+// SaveAttachments puts some of a task's files where its agent can reach them. It
+// returns a line for each, to follow the message.
+func (p Places) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
+	for _, f := range files {
+		data, err := task.File(ctx, f.ID)
+		if err != nil {
+			return "", err
+		}
+		w, err := p.Open(task.Agent)
+		var at Path
+		if err == nil {
+			at, err = w.Resolve(AttachmentPath(f))
+		}
+		if err == nil {
+			err = w.Write(at, data)
+		}
+		if err != nil {
+			return "", run.Errorf(run.CodeAgentUnavailable, "attachment %q could not be put in the workspace: %v", f.Name, err)
+		}
+		lines += fmt.Sprintf("\n[Attached: %s (%s, %d bytes)]", at, f.MIME, f.Size)
+	}
+	return lines, nil
+}

@@ -1,0 +1,111 @@
+package discord
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"strings"
+	"testing"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/channeltest"
+	fake "reins/internal/ingress/channel/discord/discordtest"
+	"reins/internal/testkit/expect"
+)
+
+func TestMessages(t *testing.T) {
+	b := newBench(t, fake.Options{})
+	_, stop := b.listen()
+	type o = fake.Object
+	bot := o{"id": fake.Bot, "bot": true}
+	inGroup := func(change o) channel.Message {
+		m := b.Message(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Group, Text: "hi"})
+		maps.Copy(m, change)
+		b.Dispatch("MESSAGE_CREATE", m)
+		return next(t, b.messages)
+	}
+	for _, c := range []struct {
+		change o
+		want   string // Addressed, Bot, Text and Quoted
+	}{
+		{o{"content": "@everyone hi", "mention_everyone": true}, "false false @everyone hi|"},
+		{o{"content": "hi <@!" + fake.Bot + ">", "mentions": []o{bot}}, "true false hi|"},
+		{o{"content": "<@&" + fake.OtherRole + ">", "mention_roles": []string{fake.OtherRole}}, "false false <@&" + fake.OtherRole + ">|"},
+		{o{"content": "<@&" + fake.BotRole + "> hi", "mention_roles": []string{fake.OtherRole, fake.BotRole}}, "true false hi|"},
+		{o{"content": "ask <@7>", "mentions": []o{{"id": "7", "username": "seven"}}}, "false false ask @seven|"},
+		{o{"type": 19, "referenced_message": o{"author": bot, "content": "earlier", "components": []o{{"type": 99}}}}, "true false hi|earlier"},
+		{o{"type": 19, "referenced_message": nil}, "false false hi|"},
+		{o{"webhook_id": "8"}, "false true hi|"},
+		{o{"content": "", "message_snapshots": []o{{"message": o{"content": "/new"}}}}, "false false [Forwarded message]\n/new|"},
+	} {
+		m := inGroup(c.change)
+		expect.Equal(t, fmt.Sprint(c.change), fmt.Sprintf("%t %t %s|%s", m.Addressed, m.Bot, m.Text, m.Quoted), c.want)
+	}
+
+	where := func(m channel.Message) string { return fmt.Sprint(m.Chat, m.Groups, m.Follows) }
+	expect.Equal(t, "a channel", where(inGroup(nil)), fmt.Sprintf("{channel:%s } [%[1]s %s] false", fake.Group, fake.Server))
+	thread := fmt.Sprintf("{channel:%s %s} [%[1]s %[3]s] true", fake.Group, fake.Thread, fake.Server)
+	expect.Equal(t, "a thread", where(inGroup(o{"channel_id": fake.Thread})), thread)
+	b.Press(fake.Owner, channeltest.Sent{Chat: fake.Group, Thread: fake.Thread, Buttons: map[string]string{"No": "/deny"}}, "No")
+	m := next(t, b.messages)
+	expect.Equal(t, "a press in a thread", fmt.Sprint(where(m), m.Addressed, m.From.ID, m.Text), fmt.Sprint(thread, true, fake.Owner, "/deny"))
+
+	// The notice of a pin has an author, who has said nothing.
+	pin := b.Message(channeltest.Incoming{ID: 2, From: fake.Owner})
+	pin["type"] = 6
+	b.Dispatch("MESSAGE_CREATE", pin)
+	b.say(3, "after")
+	b.expect("after")
+	stop()
+	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Unsupported)
+}
+
+func TestHosts(t *testing.T) {
+	for address, want := range map[string]string{
+		"https://cdn.discordapp.com/attachments/1":     "true false",
+		"https://media.discordapp.net/attachments/1":   "true false",
+		"http://cdn.discordapp.com/attachments/1":      "false false",
+		"https://cdn.discordapp.com.example/1":         "false false",
+		"https://cdn.discordapp.com@elsewhere.example": "false false",
+		"wss://gateway-us-east1-b.discord.gg":          "false true",
+		"ws://gateway.discord.gg":                      "false false",
+		"wss://notdiscord.gg":                          "false false",
+	} {
+		u, _ := url.Parse(address)
+		expect.Equal(t, address, fmt.Sprint(isCDN(u), isGateway(u)), want)
+	}
+
+	b := newBench(t, fake.Options{})
+	elsewhere := fake.New(t, fake.Options{}).Message(channeltest.Incoming{From: fake.Owner, File: &channeltest.File{Data: []byte("x")}})
+	b.Dispatch("MESSAGE_CREATE", elsewhere)
+	b.listen()
+	_, err := next(t, b.messages).Files[0].Open(t.Context())
+	fails(t, err, "unsure", "not on one of Discord's hosts")
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{
+		`{"op":10,"d":{"heartbeat_interval":41250}}`,
+		`{"op":9,"d":true}`,
+		`{"op":0,"s":1,"t":"READY","d":{"session_id":"s","user":{"id":"1"}}}`,
+		`{"op":0,"s":2,"t":"MESSAGE_CREATE","d":{"id":"2","channel_id":"3","guild_id":"4","author":{"id":"5"},"content":"<@1> <@6>","mentions":[{"id":"6"},null],"attachments":[{"url":"x"}],"message_snapshots":[{}]}}`,
+		`{"op":0,"s":3,"t":"INTERACTION_CREATE","d":{"id":"2","type":3,"token":"t","channel_id":"3","user":{"id":"5"},"data":{"custom_id":"/deny"}}}`,
+		`{"t":"MESSAGE_CREATE","d":null}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	a := &adapter{cursor: &cursor{ready: ready{Bot: user{ID: "1"}}}}
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		e := parse(frame)
+		if e.press != nil {
+			e.message = e.press.message()
+		}
+		if e.message == nil {
+			return
+		}
+		m := a.translate(e.message, "", "")
+		if _, err := target(m.Chat.To); err != nil || m.ID == "" || m.From.ID == "" || e.ignored != "" {
+			t.Errorf("%s gave %+v", frame, m)
+		}
+	})
+}

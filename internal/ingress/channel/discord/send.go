@@ -1,0 +1,93 @@
+package discord
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/bwmarrin/discordgo"
+
+	"reins/internal/ingress/channel"
+)
+
+// outgoing stands in for the library's MessageSend, which has no nonce.
+type outgoing struct {
+	Content         string                           `json:"content,omitempty"`
+	Nonce           string                           `json:"nonce"`
+	EnforceNonce    bool                             `json:"enforce_nonce"`
+	AllowedMentions discordgo.MessageAllowedMentions `json:"allowed_mentions"`
+	Flags           discordgo.MessageFlags           `json:"flags"`
+	Components      []discordgo.ActionsRow           `json:"components,omitempty"`
+}
+
+// Send implements channel.Adapter.
+func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
+	id, err := a.channelOf(ctx, p.Address)
+	if err != nil {
+		return "", channel.Harmless(err)
+	}
+	contentType, body, err := encode(p)
+	if err != nil {
+		return "", channel.Refused("%w", err)
+	}
+	var sent struct {
+		ID string `json:"id"`
+	}
+	if err = a.api.request(ctx, http.MethodPost, discordgo.EndpointChannelMessages(id), contentType, body, &sent); err == nil && sent.ID == "" {
+		err = errNoID
+	}
+	return sent.ID, err
+}
+
+func encode(p channel.Post) (contentType string, body []byte, err error) {
+	m := outgoing{
+		Content: p.Text, Nonce: p.Key, EnforceNonce: true,
+		AllowedMentions: discordgo.MessageAllowedMentions{Parse: []discordgo.AllowedMentionType{}},
+		// For a preview, Discord would fetch any address that a model was talked into writing.
+		Flags: discordgo.MessageFlagsSuppressEmbeds,
+	}
+	if len(p.Buttons) > 0 {
+		var row discordgo.ActionsRow
+		for _, b := range p.Buttons {
+			row.Components = append(row.Components, discordgo.Button{Label: b.Label, CustomID: b.Command, Style: discordgo.SecondaryButton})
+		}
+		m.Components = append(m.Components, row)
+	}
+	if f := p.File; f != nil {
+		return discordgo.MultipartBodyWithJSON(m, []*discordgo.File{{Name: f.Name, ContentType: f.MIME, Reader: bytes.NewReader(f.Data)}})
+	}
+	body, err = json.Marshal(m)
+	return "application/json", body, err
+}
+
+// Typing implements channel.Adapter.
+func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
+	id, err := a.channelOf(ctx, to)
+	if err != nil {
+		return err
+	}
+	return a.api.call(ctx, http.MethodPost, discordgo.EndpointChannelTyping(id), nil, nil)
+}
+
+// channelOf returns the id to post to. To Discord, a thread is a channel.
+func (a *adapter) channelOf(ctx context.Context, to channel.Address) (string, error) {
+	if user, ok := strings.CutPrefix(to.To, toUser); ok {
+		return a.direct(ctx, user)
+	} else if to.Thread == "" {
+		return strings.TrimPrefix(to.To, toChannel), nil
+	} else if !snowflake.MatchString(to.Thread) {
+		return "", channel.Refused("a Discord thread is named by its id, like 600000000000000001: %s", copyID)
+	}
+	return to.Thread, nil
+}
+
+// answer keeps a press from showing as failed, which it does after three seconds.
+// It changes nothing in the chat: the hub's reply comes as a message.
+func (a *adapter) answer(ctx context.Context, p *press) {
+	body := discordgo.InteractionResponse{Type: discordgo.InteractionResponseDeferredMessageUpdate}
+	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointInteractionResponse(p.ID, p.Token), body, nil); err != nil {
+		a.env.Log.Debug("the press of a button was not answered", "err", strings.ReplaceAll(err.Error(), p.Token, "[token]"))
+	}
+}

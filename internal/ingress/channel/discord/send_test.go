@@ -1,0 +1,93 @@
+package discord
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel"
+	fake "reins/internal/ingress/channel/discord/discordtest"
+	"reins/internal/ingress/channel/markup"
+	"reins/internal/testkit/expect"
+)
+
+// answering answers every request alike. header is names and values in turn.
+func answering(requests *atomic.Int32, status int, body string, header ...string) fake.Options {
+	return fake.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
+		if requests.Add(1); status == 0 {
+			panic(http.ErrAbortHandler)
+		}
+		for i := 0; i < len(header); i += 2 {
+			w.Header().Set(header[i], header[i+1])
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+		return true
+	}}
+}
+
+func (b *bench) send(to, thread string) error {
+	_, err := b.Send(b.t.Context(), channel.Post{Address: channel.Address{To: to, Thread: thread}, Key: "k", Piece: markup.Piece{Text: "hi"}})
+	return err
+}
+
+func TestSendErrors(t *testing.T) {
+	for name, c := range map[string]struct {
+		to                string
+		status            int
+		body, kind, words string
+	}{
+		"revoked":         {"channel:1", 401, `{"code":0,"message":"401: Unauthorized"}`, "later", "Reset Token"},
+		"no permission":   {"channel:1", 403, `{"code":50013,"message":"Missing Permissions"}`, "final", "Send Messages"},
+		"blocked":         {"channel:1", 403, `<html>`, "later", "403"},
+		"unknown":         {"channel:1", 404, `{"code":10003,"message":"Unknown Channel"}`, "final", "user:ID"},
+		"bad gateway":     {"channel:1", 502, ``, "later", "502"},
+		"timeout":         {"channel:1", 504, ``, "unsure", "504"},
+		"cut off":         {"channel:1", 0, ``, "unsure", ""},
+		"odd success":     {"channel:1", 200, `null`, "unsure", "id"},
+		"redirect":        {"channel:1", 307, ``, "final", "307"},
+		"cut off opening": {"user:1", 0, ``, "later", ""},
+		"opening fast":    {"user:1", 400, `{"code":40003,"message":"You are opening direct messages too fast"}`, "later", "too fast"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int32
+			b := newBench(t, answering(&requests, c.status, c.body, "Location", "/api/moved"))
+			fails(t, b.send(c.to, ""), c.kind, c.words)
+			expect.Equal(t, "requests", requests.Load(), 1)
+		})
+	}
+}
+
+func TestAThreadMustBeAnID(t *testing.T) {
+	fails(t, newBench(t, fake.Options{}).send("channel:1", "../2"), "final", "thread")
+}
+
+func TestRateLimits(t *testing.T) {
+	for name, c := range map[string]struct {
+		status   int
+		body     string
+		header   string
+		requests int32 // for two sends to one channel and one to another
+	}{
+		"a route":        {429, `{"message":"slow","retry_after":600.5}`, "", 2},
+		"global":         {429, `{"message":"slow","retry_after":600.5,"global":true}`, "", 1},
+		"a ban":          {429, `<html>`, "Retry-After 600", 1},
+		"a spent bucket": {200, `{"id":"1"}`, "X-RateLimit-Remaining 0 X-RateLimit-Reset-After 600.5", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int32
+			b := newBench(t, answering(&requests, c.status, c.body, strings.Fields(c.header)...))
+			expect.Equal(t, "the first is sent", b.send("channel:1", "") == nil, c.status == 200)
+			err := b.send("channel:1", "")
+			if f, _ := errors.AsType[*channel.Fault](err); f == nil || f.Final || f.After < 5*time.Minute {
+				t.Errorf("the second gave %#v", err)
+			}
+			_ = b.send("channel:2", "")
+			expect.Equal(t, "requests", requests.Load(), c.requests)
+		})
+	}
+}

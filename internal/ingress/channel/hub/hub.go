@@ -1,0 +1,223 @@
+// Package hub is the chat door, and the way back out. It holds all that is the
+// same for every service, so that an adapter only translates.
+//
+// Each channel is a link, with two duties that depend on no other channel: to
+// stay connected (link.go), and to work through its part of the outbox
+// (outbox.go). What comes in is judged (access.go), and then either obeyed
+// (commands.go) or made a run (inbox.go), before the service hears that it
+// arrived. Everything that goes out is a letter in the outbox first.
+package hub
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/guard/approval"
+	"reins/internal/guard/leak"
+	"reins/internal/ingress/channel"
+	"reins/internal/model"
+)
+
+// Options configure a Hub.
+type Options struct {
+	Engine    *engine.Engine
+	Store     *store.Store
+	Models    *model.Catalog
+	Approvals *approval.Desk
+	Scanner   *leak.Scanner
+	Dir       string // holds a folder for each channel that needs one
+	UserAgent string
+	Log       *slog.Logger
+	// Offline has it connect to nothing and send nothing. It is for a gateway that
+	// lives for one command.
+	Offline bool
+}
+
+// Settings are what can change while a Hub runs.
+type Settings struct {
+	// Configs has the channels that are on.
+	Configs map[session.Channel]channel.Config
+	// Agent returns an agent's id, if there is such a one.
+	Agent func(name string) (string, error)
+	// Fetch gets the files that a caller of Send names by URL.
+	Fetch *http.Client
+}
+
+// Hub runs the channels.
+type Hub struct {
+	opts  Options
+	store *store.Store
+	setup atomic.Pointer[setup]
+
+	// changing is held while links are started, stopped or replaced.
+	changing    sync.Mutex
+	leading     bool
+	stopReading func() // set while the hub follows runs and approvals
+
+	mu      sync.Mutex
+	changed chan struct{} // closed when a letter is saved
+}
+
+type setup struct {
+	Settings
+	links map[session.Channel]*link // every channel, on or not
+}
+
+// New makes a hub with no channel on.
+func New(opts Options) *Hub {
+	h := &Hub{opts: opts, store: opts.Store, changed: make(chan struct{})}
+	off := &setup{links: map[session.Channel]*link{}}
+	for _, name := range session.Deliverable {
+		off.links[name] = newLink(h, name)
+	}
+	if h.setup.Store(off); h.store.Shared() {
+		h.store.Watch(store.ChangedOutbox, h.hearOfLetters)
+		h.store.Watch(store.ChangedChannel, h.hearOfStatuses)
+	}
+	return h
+}
+
+func (h *Hub) at(name session.Channel) *link { return h.setup.Load().links[name] }
+
+// Prepare checks settings, with a run.FieldError, and returns the function that puts
+// them to use. A channel whose own are as they were is left as it is.
+func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
+	was := h.setup.Load()
+	next := &setup{Settings: settings, links: maps.Clone(was.links)}
+	for _, name := range session.Deliverable {
+		l, config := newLink(h, name), settings.Configs[name]
+		if config != nil {
+			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), Notes: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
+			if err := l.open(config, env, settings.Agent); err != nil {
+				return nil, run.Within(string(name), err)
+			}
+		}
+		if !reflect.DeepEqual(config, was.Configs[name]) {
+			next.links[name] = l
+		}
+	}
+	return func() {
+		h.changing.Lock()
+		defer h.changing.Unlock()
+		for name, l := range was.links {
+			if next.links[name] != l {
+				l.close()
+			}
+		}
+		h.setup.Store(next)
+		h.start()
+	}, nil
+}
+
+// Lead sets the channels to work on this node. It comes before the engine runs, where
+// it can, so as to miss no news of a run.
+func (h *Hub) Lead() {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.leading = true
+	h.start()
+}
+
+// start starts whatever should be running, and is not. The caller holds h.changing.
+func (h *Hub) start() {
+	if !h.leading {
+		if h.store.Shared() {
+			_ = h.loadStatuses(context.Background()) // they come again when they change
+		}
+		return
+	}
+	for _, l := range h.setup.Load().links {
+		l.start()
+	}
+	if h.Any() && !h.opts.Offline && h.stopReading == nil {
+		life, end := context.WithCancel(context.Background())
+		var duties sync.WaitGroup
+		updates := h.opts.Engine.Subscribe("")
+		duties.Go(func() { h.showProgress(life, updates) })
+		duties.Go(func() { h.askOwners(life) })
+		h.stopReading = func() {
+			end()
+			duties.Wait()
+		}
+	}
+}
+
+// Stop comes after the engine has stopped, so that the last replies get out.
+func (h *Hub) Stop() {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.leading = false
+	var stopping sync.WaitGroup
+	for _, l := range h.setup.Load().links {
+		stopping.Go(l.close)
+	}
+	if stopping.Wait(); h.stopReading != nil {
+		h.stopReading()
+	}
+}
+
+// RunEnded has a run's reply sent. It does not block.
+func (h *Hub) RunEnded(r run.Run) {
+	if r.Delivery != nil && r.Delivery.State == session.DeliveryPending {
+		h.at(r.Route.Channel).wake()
+	}
+}
+
+// Serve hands a request for /channels/<name> to the adapter that takes them.
+func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
+	if l := h.at(session.Channel(name)); l != nil {
+		if handler, ok := l.adapter.(http.Handler); ok {
+			handler.ServeHTTP(w, r)
+			return
+		}
+	}
+	http.Error(w, "no channel that takes requests is configured under this name", http.StatusNotFound)
+}
+
+// link returns a channel that is on, by any spelling of its name.
+func (h *Hub) link(name string) (*link, error) {
+	parsed, _ := session.ParseChannel(name)
+	switch l := h.at(parsed); {
+	case l == nil:
+		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %.40s (use %s)", name, run.Choices(session.Deliverable))
+	case l.adapter == nil:
+		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %v", l.errOff())
+	default:
+		return l, nil
+	}
+}
+
+// redact is the leak check on what goes to a chat, or into a status.
+func (h *Hub) redact(text string) string {
+	text, _ = h.opts.Scanner.Redact(text)
+	return text
+}
+
+// persist is for a write that must not be lost to a passing fault of the store.
+func (h *Hub) persist(ctx context.Context, write func() error) error {
+	return h.opts.Engine.Persist(ctx, write)
+}
+
+// notes implements channel.Notes.
+type notes struct {
+	hub     *Hub
+	channel session.Channel
+}
+
+func (n notes) Get(ctx context.Context, name string) (string, error) {
+	return n.hub.store.ChannelNote(ctx, n.channel, name)
+}
+
+func (n notes) Set(ctx context.Context, name, value string) error {
+	return n.hub.store.SetChannelNote(ctx, n.channel, name, value)
+}

@@ -1,0 +1,184 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/markup"
+)
+
+const (
+	fetchTimeout   = time.Minute // for one file
+	maxQuotedBytes = 1000
+)
+
+// Receive implements channel.Inbox. While the store fails it waits, since some
+// services offer a message only once.
+func (l *link) Receive(ctx context.Context, m channel.Message) error {
+	ids := slices.Concat([]string{m.ID, m.Chat.To, m.From.ID}, m.Groups)
+	if slices.Contains(ids, "") || run.CheckName("", strings.Join(ids, "")+m.Chat.Thread, 1024) != nil {
+		l.Ignore(channel.Malformed, m.ID)
+		return nil
+	}
+	m.Time = cmp.Or(m.Time, time.Now())
+	var t turn
+	var reason, about string
+	err := l.insist(ctx, func(ctx context.Context) (err error) {
+		if t, reason, about, err = l.judge(ctx, m); err != nil || reason != "" && reason != stranger {
+			return err
+		}
+		again, err := l.heardBefore(ctx, t)
+		if again != "" {
+			reason, about = again, m.Chat.To
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case reason == "":
+		return l.take(ctx, t)
+	}
+	if l.Ignore(reason, about); reason != stranger {
+		return nil
+	}
+	return l.insist(ctx, func(ctx context.Context) error { return l.requestPairing(ctx, t) })
+}
+
+// insist repeats one step while the store fails, so that the steps before it
+// count once. A step that has begun is finished even if the connection is ending.
+func (l *link) insist(ctx context.Context, step func(context.Context) error) error {
+	return l.hub.persist(ctx, func() error { return step(context.WithoutCancel(ctx)) })
+}
+
+// take obeys a new message, or makes a run of it.
+func (l *link) take(ctx context.Context, t turn) (err error) {
+	l.stamp(&l.status.LastIn)
+	id, answer := t.key, ""
+	switch c, isCommand := parseCommand(t.Text); {
+	// An owner can always stop a run, or deny what it asks.
+	case (!isCommand || !t.sender.Owner) && !l.breaker.allows(t.Chat.To, t.Time):
+		l.Ignore(tooMany, t.Chat.To)
+		// Said seldom, so that saying it keeps no loop going.
+		id = letterID("breaker", string(l.name), t.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
+		answer = "Too many messages have come from this chat, so some were ignored. Wait a minute, and send them again."
+	case isCommand:
+		err = l.insist(ctx, func(ctx context.Context) (err error) {
+			answer, err = l.obey(ctx, t, c)
+			return err
+		})
+	default:
+		err = l.submit(ctx, t)
+	}
+	switch code := run.CodeOf(err); {
+	case code == run.CodeUnavailable, err != nil && ctx.Err() != nil:
+		return err // the service may offer it again
+	case code == run.CodeInternal: // offered again, it would hold up every message behind it
+		l.log.Error("a message could not be taken", "err", err)
+		fallthrough
+	case err != nil:
+		answer = "That did not work: " + markup.Literal(run.Public(err).Message)
+	case answer == "":
+		return nil
+	}
+	return l.insist(ctx, func(ctx context.Context) error { return l.say(ctx, id, t.Chat, answer) })
+}
+
+// heardBefore gives a reason if a message is nothing new. Its key is a run's, or
+// else the id of the letter that answered it.
+func (l *link) heardBefore(ctx context.Context, t turn) (reason string, err error) {
+	if _, err = l.hub.store.Earlier(ctx, t.identity()); errors.Is(err, store.ErrNotFound) {
+		_, err = l.hub.store.Letter(ctx, t.key)
+	}
+	if !errors.Is(err, store.ErrNotFound) {
+		return repeated, err
+	}
+	if is, err := l.isEcho(ctx, t.Message); is || err != nil {
+		return echoed, err
+	}
+	return "", nil
+}
+
+func (t turn) identity() store.Identity { return store.Identity{Door: run.DoorChat, Key: t.key} }
+
+func (l *link) submit(ctx context.Context, t turn) error {
+	files, missing := l.fetchAll(ctx, t.Files)
+	if len(missing) > 0 && ctx.Err() != nil {
+		return context.Cause(ctx) // the service may offer it again, with its files
+	}
+	text := strings.TrimSpace(strings.Join(append([]string{t.Text}, missing...), "\n"))
+	switch {
+	case text == "" && len(files) == 0 && !t.sender.InGroup:
+		l.Ignore(channel.Unsupported, t.Chat.To)
+		return nil
+	case text == "" && len(files) == 0:
+		text = "[mentions you, and says nothing more]"
+	}
+	if t.sender.InGroup {
+		text = cmp.Or(t.sender.Name, t.sender.ID) + ": " + text
+	}
+	if quoted := run.OneLine(t.Quoted, maxQuotedBytes); quoted != "" {
+		text += "\n\n[In reply to: " + quoted + "]"
+	}
+	return l.insist(ctx, func(ctx context.Context) error {
+		_, _, err := l.hub.opts.Engine.Submit(ctx, engine.Request{
+			Identity: t.identity(), SessionKey: t.session.String(), From: t.sender, Message: text, Files: files,
+			Channel: string(l.name), Wish: session.Wish{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
+		})
+		return err
+	})
+}
+
+// fetchAll fetches what a run may take of a message's files, and has a line for
+// each of the rest, so that the agent can say what it did not get.
+func (l *link) fetchAll(ctx context.Context, attachments []channel.Attachment) (files []run.File, missing []string) {
+	room := run.MaxRequestBytes
+	for i, a := range attachments {
+		if i == run.MaxAttachments {
+			return files, append(missing, fmt.Sprintf("[%d more files were left out: the limit is %d]", len(attachments)-i, i))
+		}
+		f, err := fetch(ctx, a, min(room, run.MaxAttachmentBytes))
+		if err != nil {
+			missing = append(missing, fmt.Sprintf("[The file %.80q could not be taken: %s]", a.Name, run.OneLine(l.hub.redact(err.Error()), 200)))
+			continue
+		}
+		files, room = append(files, f), room-f.Size
+	}
+	return files, missing
+}
+
+func fetch(ctx context.Context, a channel.Attachment, limit int) (run.File, error) {
+	tooLarge := fmt.Errorf("it is over the limit of %d MiB for a file, or %d MiB for a message", run.MaxAttachmentBytes>>20, run.MaxRequestBytes>>20)
+	if a.Size > int64(limit) {
+		return run.File{}, tooLarge
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	body, err := a.Open(ctx)
+	if err != nil {
+		return run.File{}, err
+	}
+	defer func() { _ = body.Close() }()
+	switch data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1)); {
+	case err != nil:
+		return run.File{}, err
+	case len(data) > limit:
+		return run.File{}, tooLarge
+	case len(data) == 0:
+		return run.File{}, errors.New("it is empty")
+	default:
+		return run.NewFile(a.Name, a.MIME, data), nil
+	}
+}

@@ -1,0 +1,212 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/channel"
+)
+
+// sendPatience is how long Send waits to be able to say that a letter has arrived.
+const sendPatience = 10 * time.Second
+
+// letterID makes the same id of the same names, so that a letter is written once.
+func letterID(names ...string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, run.JSON(names)).String()
+}
+
+// post puts a letter in the outbox, unless it has one with that id.
+func (l *link) post(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.Letter, error) {
+	contents.Text = l.hub.redact(contents.Text)
+	letter := run.NewLetter(l.name, to, contents)
+	letter.ID = id
+	defer l.wake()
+	return l.hub.store.AddLetter(ctx, letter, files)
+}
+
+// say posts the gateway's own words. They are not worth holding a message up for.
+func (l *link) say(ctx context.Context, id string, to channel.Address, text string) error {
+	_, err := l.post(ctx, id, to.To, run.Contents{Thread: to.Thread, Text: text}, nil)
+	if run.CodeOf(err) == run.CodeQueueFull {
+		return nil
+	}
+	return err
+}
+
+// Request is a message to be sent with no run behind it.
+type Request struct {
+	// Door and Key, if it is set, make a repeat of the request harmless.
+	Door run.Door
+	Key  string
+	// Channel may be left out if only one is on.
+	Channel    string
+	To, Thread string
+	Text       string
+	Uploads    []run.Upload
+	URLs       []string // of more files
+}
+
+// Send puts a message in the outbox. It returns once that has been sent, or has
+// met its first trouble, or after ten seconds.
+func (h *Hub) Send(ctx context.Context, req Request) (run.Letter, error) {
+	id := run.NewID()
+	if req.Key != "" {
+		id = letterID("send", string(req.Door), req.Key)
+	}
+	if _, err := h.store.Letter(ctx, id); errors.Is(err, store.ErrNotFound) {
+		if err := h.write(ctx, id, req); err != nil {
+			return run.Letter{}, err
+		}
+	}
+	return h.await(ctx, id)
+}
+
+// linkOrOnly is link, but the name may be left out if only one channel is on.
+func (h *Hub) linkOrOnly(name string) (*link, error) {
+	var on []session.Channel
+	for _, s := range h.Configured() {
+		on = append(on, s.Name)
+	}
+	switch {
+	case strings.TrimSpace(name) != "":
+	case len(on) == 0:
+		return nil, run.Errorf(run.CodeInvalid, "no channel is configured: add one under channels in reins.yaml")
+	case len(on) > 1:
+		return nil, run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(on))
+	default:
+		name = string(on[0])
+	}
+	return h.link(name)
+}
+
+func (h *Hub) write(ctx context.Context, id string, req Request) error {
+	l, err := h.linkOrOnly(req.Channel)
+	if err != nil {
+		return err
+	}
+	to, err := l.traits.Target(strings.TrimSpace(req.To))
+	switch {
+	case err != nil:
+		return run.Errorf(run.CodeInvalid, "to: %v", err)
+	case len(req.Text) > run.MaxMessageBytes:
+		return run.Errorf(run.CodeTooLarge, "message is over the limit of %d MiB: send the long part as an attachment", run.MaxMessageBytes>>20)
+	case strings.TrimSpace(req.Text) == "" && len(req.Uploads)+len(req.URLs) == 0:
+		return run.Errorf(run.CodeInvalid, "message is empty")
+	case len(req.Uploads)+len(req.URLs) > run.MaxAttachments:
+		return run.Errorf(run.CodeTooLarge, "there are more attachments than the limit of %d", run.MaxAttachments)
+	}
+	if err := errors.Join(run.CheckName("to", to, 512), run.CheckName("the thread", req.Thread, 256), run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes)); err != nil {
+		return err
+	}
+	files, err := h.filesOf(ctx, req)
+	if err == nil {
+		_, err = l.post(ctx, id, to, run.Contents{Thread: strings.TrimSpace(req.Thread), Text: req.Text}, files)
+	}
+	return err
+}
+
+// filesOf gathers a request's files, and puts them through the leak check.
+func (h *Hub) filesOf(ctx context.Context, req Request) ([]run.File, error) {
+	files, err := run.DecodeUploads(req.Uploads)
+	if err != nil {
+		return nil, err
+	}
+	room := run.MaxRequestBytes
+	for _, address := range req.URLs {
+		u, err := url.Parse(address)
+		if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+			return nil, run.Errorf(run.CodeInvalid, "a media URL must start with https:// or http://: the gateway sends none of its own files")
+		}
+		f, err := fetch(ctx, channel.Attachment{Name: path.Base(u.Path), Open: func(ctx context.Context) (io.ReadCloser, error) {
+			return channel.Download(ctx, h.setup.Load().Fetch, address, nil)
+		}}, min(room, run.MaxAttachmentBytes))
+		if err != nil {
+			return nil, run.Errorf(run.CodeInvalid, "the file from %.80s could not be taken: %v", u.Host, err)
+		}
+		files, room = append(files, f), room-f.Size
+	}
+	for i, f := range files {
+		if safe := h.redact(string(f.Data)); safe != string(f.Data) && !utf8.Valid(f.Data) {
+			return nil, run.Errorf(run.CodeInvalid, "%s holds a credential, and is not text from which that could be taken out", f.Name)
+		} else {
+			files[i].Data, files[i].Size = []byte(safe), len(safe)
+		}
+	}
+	return files, nil
+}
+
+func (h *Hub) await(ctx context.Context, id string) (run.Letter, error) {
+	for patience := time.After(sendPatience); ; {
+		h.mu.Lock()
+		changed := h.changed
+		h.mu.Unlock()
+		letter, err := h.Letter(ctx, id)
+		if err != nil || letter.State != session.DeliveryPending || h.opts.Offline {
+			return letter, err
+		}
+		// Only the first in a chat's line has its channel's trouble written on it.
+		if letter.Error = cmp.Or(letter.Error, h.at(letter.Channel).snapshot().absence()); letter.Error != "" {
+			return letter, nil
+		}
+		select {
+		case <-changed:
+		case <-patience:
+			return letter, nil
+		case <-ctx.Done():
+			return letter, context.Cause(ctx)
+		}
+	}
+}
+
+// Letter returns a letter.
+func (h *Hub) Letter(ctx context.Context, id string) (run.Letter, error) {
+	letter, err := h.store.Letter(ctx, id)
+	return letter, noLetter(err, id)
+}
+
+// Retry has a letter that failed, or whose fate is unknown, sent again. It
+// returns as Send does.
+func (h *Hub) Retry(ctx context.Context, id string) (run.Letter, error) {
+	letter, err := h.store.RetryLetter(ctx, id)
+	if err != nil {
+		return letter, noLetter(err, id)
+	}
+	l := h.at(letter.Channel)
+	if stale, err := l.isStale(ctx, letter); stale || err != nil {
+		return letter, cmp.Or[error](err, run.Errorf(run.CodeConflict, "that question no longer waits for an answer, so it was discarded"))
+	}
+	l.wake()
+	return h.await(ctx, id)
+}
+
+// Discard takes a letter that failed, or whose fate is unknown, off the list.
+func (h *Hub) Discard(ctx context.Context, id string) error {
+	deleted, err := h.store.DeleteLetter(ctx, id, session.DeliveryFailed, session.DeliveryUnknown)
+	if deleted || err != nil {
+		return err
+	}
+	letter, err := h.Letter(ctx, id)
+	if err != nil {
+		return err
+	}
+	return run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be discarded", id, letter.State)
+}
+
+func noLetter(err error, id string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return run.Errorf(run.CodeNotFound, "there is no delivery %.80q", id)
+	}
+	return err
+}

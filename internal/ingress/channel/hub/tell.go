@@ -1,0 +1,47 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+// Address finds the chat that a run's agent means by a channel and a recipient, either
+// of which it may leave out. own is set if the chat is the run's, or an owner's whose run it is.
+func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error) {
+	if strings.TrimSpace(channel) == "" && r.Route.Channel != session.Webchat {
+		channel = string(r.Route.Channel)
+	}
+	l, err := h.linkOrOnly(channel)
+	if err != nil {
+		return chat, false, err
+	}
+	var known []session.LastRoute
+	if to, err := l.traits.Target(r.Route.To); r.Route.Channel == l.name && err == nil {
+		known = append(known, session.LastRoute{Channel: l.name, To: to, Thread: r.Route.Thread})
+	}
+	for _, owner := range l.rules.Owner {
+		if r.From.ID == "" || r.From.Owner {
+			known = append(known, session.LastRoute{Channel: l.name, To: l.direct(owner).To})
+		}
+	}
+	if to = strings.TrimSpace(to); to == "" && len(known) > 0 {
+		return known[0], true, nil
+	}
+	if to, err = l.traits.Target(to); err != nil {
+		return chat, false, run.Errorf(run.CodeInvalid, "to: %v", err)
+	}
+	if i := slices.IndexFunc(known, func(c session.LastRoute) bool { return c.To == to }); i >= 0 {
+		chat, own = known[i], true
+	}
+	return cmp.Or(chat, session.LastRoute{Channel: l.name, To: to}), own, nil
+}
+
+// Tell is Send for an agent.
+func (h *Hub) Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error) {
+	return h.Send(ctx, Request{Door: run.DoorAgent, Key: key, Channel: string(chat.Channel), To: chat.To, Thread: chat.Thread, Text: text})
+}

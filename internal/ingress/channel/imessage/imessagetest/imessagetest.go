@@ -1,0 +1,157 @@
+// Package imessagetest is a fake of `imsg rpc`, with the database of Messages behind it.
+package imessagetest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+type object = map[string]any
+
+// Fake is a channeltest.Service.
+type Fake struct {
+	channeltest.Book
+	t            testing.TB
+	command, dir string
+
+	mu sync.Mutex
+	// rows is the database. A row's id is one more than its index.
+	rows      []object
+	chats     []chat
+	processes map[*process]bool
+	mac       Mac
+}
+
+// Mac is how the machine behaves.
+type Mac struct {
+	NoDiskAccess, NoAutomation bool
+	// Echo, if it is set, has each message to a person come back as theirs, as in a
+	// chat with oneself. It gives the text that comes back.
+	Echo func(text string) string
+}
+
+type chat struct {
+	id         int
+	guid, name string // name is the Cast's
+}
+
+func (c chat) isGroup() bool { return strings.Contains(c.guid, ";+;") }
+
+// New returns a fake that has one message, from the owner, of a week ago.
+func New(t testing.TB) *Fake {
+	f := &Fake{t: t, dir: t.TempDir(), processes: map[*process]bool{}}
+	f.chats = []chat{{1, "iMessage;+;chat1001", f.Cast().Group}, {2, "iMessage;+;chat1002", f.Cast().OtherGroup}}
+	f.command = f.Program(t, f.serve)
+	f.Backfill(f.Cast().Owner, "history")
+	return f
+}
+
+// Settings implements channeltest.Service.
+func (f *Fake) Settings() string {
+	return fmt.Sprintf("command: %s, attachments_dir: %q", f.command, f.dir)
+}
+
+// Cast implements channeltest.Service.
+func (f *Fake) Cast() channeltest.Cast {
+	return channeltest.Cast{
+		Owner: "+15550100001", Guest: "guest@example.com", Stranger: "+15550100003", Group: "chat_id:1", OtherGroup: "chat_id:2",
+		OwnerTarget: "+1 (555) 010-0001", GroupTarget: "chat_guid:iMessage;+;chat1001", Personal: true,
+	}
+}
+
+// Set changes the machine.
+func (f *Fake) Set(mac Mac) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.mac = mac
+}
+
+// chatNamed returns a group, or the chat with a person, which it makes if need be.
+func (f *Fake) chatNamed(name string) chat {
+	for _, c := range f.chats {
+		if c.name == name {
+			return c
+		}
+	}
+	f.chats = append(f.chats, chat{len(f.chats) + 1, "iMessage;-;" + name, name})
+	return f.chats[len(f.chats)-1]
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// insert adds a row, with the usual fields and then some.
+func (f *Fake) insert(c chat, sender, text string, fields object) {
+	id := len(f.rows) + 1
+	row := object{
+		"id": id, "guid": fmt.Sprint("ROW-", id), "chat_id": c.id, "chat_guid": c.guid, "is_group": c.isGroup(),
+		"sender": sender, "is_from_me": false, "text": text, "created_at": stamp(time.Now()), "attachments": []object{}, "reactions": []object{},
+	}
+	for name, value := range fields {
+		row[name] = value
+	}
+	f.rows = append(f.rows, row)
+	for p := range f.processes {
+		p.catchUp(f.rows)
+	}
+}
+
+// Say implements channeltest.Service.
+func (f *Fake) Say(in channeltest.Incoming) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fields, where := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.Own}, in.From
+	if in.Group != "" {
+		where = in.Group
+	}
+	if in.Mention {
+		in.Text = "@Reins " + in.Text
+	}
+	if in.File != nil {
+		path := filepath.Join(f.dir, fmt.Sprint(in.ID, "-", in.File.Name))
+		if err := os.WriteFile(path, in.File.Data, 0o600); err != nil {
+			f.t.Error(err)
+		}
+		in.Text = "\uFFFC" + in.Text
+		fields["attachments"] = []object{{"transfer_name": in.File.Name, "mime_type": in.File.MIME, "total_bytes": len(in.File.Data), "original_path": path, "missing": false}}
+	}
+	f.insert(f.chatNamed(where), in.From, in.Text, fields)
+}
+
+// Reply has a person reply, in a group, to the latest message that has some text.
+func (f *Fake) Reply(from, group, to, text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fields := object{}
+	for _, row := range f.rows {
+		if row["text"] == to {
+			fields["thread_originator_guid"] = row["guid"]
+		}
+	}
+	f.insert(f.chatNamed(group), from, text, fields)
+}
+
+// Backfill adds a message of a week ago as a new row, as iCloud does.
+func (f *Fake) Backfill(from, text string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.insert(f.chatNamed(from), from, text, object{"created_at": stamp(time.Now().AddDate(0, 0, -7))})
+}
+
+// Garble implements channeltest.Service.
+func (f *Fake) Garble() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	owner := f.Cast().Owner
+	for p := range f.processes {
+		_, _ = fmt.Fprintln(p.stdout, "a warning that is not JSON")
+	}
+	f.insert(chat{}, owner, "in no chat", nil)
+	f.insert(f.chatNamed(owner), owner, "", object{"created_at": "noon", "text": 7})
+}

@@ -1,0 +1,153 @@
+package imessagetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf16"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// process is one run of imsg. The Fake's lock guards it.
+type process struct {
+	stdout   io.Writer
+	watching bool
+	cursor   int
+}
+
+type params struct {
+	To, Service, Text, File string
+	ChatID                  int    `json:"chat_id"`
+	ChatGUID                string `json:"chat_guid"`
+	Since                   int    `json:"since_rowid"`
+	Limit                   int
+	Attachments             bool
+}
+
+func invalid(why string) object {
+	return object{"code": -32602, "message": "Invalid params", "data": why}
+}
+
+func internal(data any) object {
+	return object{"code": -32603, "message": "Internal error", "data": data}
+}
+
+func (p *process) write(frame object) {
+	frame["jsonrpc"] = "2.0"
+	_ = json.NewEncoder(p.stdout).Encode(frame)
+}
+
+func (p *process) catchUp(rows []object) {
+	for ; p.watching && p.cursor < len(rows); p.cursor++ {
+		p.write(object{"method": "message", "params": object{"subscription": 1, "message": rows[p.cursor]}})
+	}
+}
+
+func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
+	p := &process{stdout: stdout}
+	for requests := json.NewDecoder(stdin); ; {
+		var r struct {
+			ID     json.RawMessage
+			Method string
+			Params params
+		}
+		err := requests.Decode(&r)
+		f.mu.Lock()
+		if f.processes[p] = true; err != nil {
+			delete(f.processes, p)
+			f.mu.Unlock()
+			return
+		}
+		if result, problem := f.handle(p, r.Method, r.Params); problem != nil {
+			p.write(object{"id": r.ID, "error": problem})
+		} else if result != nil {
+			p.write(object{"id": r.ID, "result": result})
+		}
+		f.mu.Unlock()
+	}
+}
+
+// handle gives neither a result nor a problem for a call that is left waiting.
+func (f *Fake) handle(p *process, method string, in params) (result, problem object) {
+	if f.mac.NoDiskAccess {
+		return nil, internal("authorization denied (code: 23)")
+	}
+	switch method {
+	case "chats.list":
+		return object{"chats": []object{{"id": f.latest(0)[0]["chat_id"]}}}, nil
+	case "messages.history":
+		if in.ChatID == 0 {
+			return nil, invalid("chat_id is required")
+		}
+		rows := f.latest(in.ChatID)
+		return object{"messages": rows[:min(len(rows), in.Limit)]}, nil
+	case "watch.subscribe":
+		if !in.Attachments {
+			f.t.Error("the subscription would get no attachments")
+		}
+		if p.watching, p.cursor = true, max(0, in.Since); in.Since == 0 {
+			p.cursor = len(f.rows)
+		}
+		p.catchUp(f.rows) // imsg does not wait until it has answered
+		return object{"subscription": 1}, nil
+	case "send":
+		return f.send(in)
+	}
+	return nil, object{"code": -32601, "message": "Method not found", "data": method}
+}
+
+// latest returns the rows of a chat, or of all if id is 0, by date and newest first.
+func (f *Fake) latest(id int) []object {
+	rows := slices.DeleteFunc(slices.Clone(f.rows), func(row object) bool { return row["chat_id"] == 0 || id != 0 && row["chat_id"] != id })
+	slices.SortStableFunc(rows, func(a, b object) int { return strings.Compare(a["created_at"].(string), b["created_at"].(string)) })
+	slices.Reverse(rows)
+	return rows
+}
+
+func (f *Fake) send(in params) (result, problem object) {
+	c := chat{id: in.ChatID, name: fmt.Sprint(in.ChatID)}
+	switch i := slices.IndexFunc(f.chats, func(c chat) bool { return c.id == in.ChatID || c.guid == in.ChatGUID }); {
+	case (in.To == "") == (in.ChatID == 0 && in.ChatGUID == ""):
+		return nil, invalid("give a recipient or a chat, and not both")
+	case in.Text == "" && in.File == "", len(utf16.Encode([]rune(in.Text))) > 4000:
+		return nil, invalid("there is nothing to send, or too much")
+	case f.mac.NoAutomation:
+		return nil, internal("AppleScript failed: execution error: Not authorized to send Apple events to Messages. (-1743)")
+	case in.To != "":
+		c = f.chatNamed(in.To)
+	case i >= 0:
+		c = f.chats[i]
+	case in.ChatGUID != "":
+		c.name = in.ChatGUID
+	}
+	sent, fields := channeltest.Sent{Chat: c.name, Text: in.Text}, object{}
+	if in.File != "" {
+		data, err := os.ReadFile(in.File)
+		if err != nil || !filepath.IsAbs(in.File) {
+			return nil, internal("AppleScript failed: there is no file at " + in.File)
+		}
+		sent.File = &channeltest.File{Name: filepath.Base(in.File), Data: data}
+		in.Text, fields["attachments"] = "\uFFFC", []object{{"transfer_name": sent.File.Name}}
+	}
+	verdict, _ := f.Take(sent)
+	switch verdict {
+	case channeltest.Limit, channeltest.Fail: // Messages has no rate limit that it tells of
+		return nil, internal(object{"retry_safe": true, "disposition": "not_started", "detail": "Messages is busy"})
+	case channeltest.Refuse:
+		return nil, internal(`AppleScript failed: Messages got an error: Can’t get chat id "` + c.guid + `".`)
+	}
+	f.insert(c, "", in.Text, object{"is_from_me": true})
+	guid := f.rows[len(f.rows)-1]["guid"]
+	if f.mac.Echo != nil && !c.isGroup() {
+		f.insert(c, c.name, f.mac.Echo(in.Text), fields)
+	}
+	if verdict == channeltest.Hang {
+		return nil, nil
+	}
+	return object{"ok": true, "guid": guid}, nil
+}

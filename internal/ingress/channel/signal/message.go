@@ -1,0 +1,183 @@
+package signal
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"reins/internal/ingress/channel"
+)
+
+// Reasons to ignore that only Signal has.
+const (
+	otherAccount = "for another account"
+	undecrypted  = "signal-cli could not decrypt it"
+)
+
+type event struct {
+	Account   string    `json:"account"`
+	Envelope  *envelope `json:"envelope"`
+	Exception *struct{} `json:"exception"`
+}
+
+type envelope struct {
+	Number   string    `json:"sourceNumber"`
+	UUID     string    `json:"sourceUuid"`
+	Name     string    `json:"sourceName"`
+	Sent     int64     `json:"timestamp"` // by the sender's clock, and the message's id among theirs
+	Received int64     `json:"serverReceivedTimestamp"`
+	Data     *content  `json:"dataMessage"`
+	Edit     *struct{} `json:"editMessage"`
+	Sync     struct {
+		// Sent is what the account has sent from another of its devices.
+		Sent *content `json:"sentMessage"`
+	} `json:"syncMessage"`
+}
+
+type content struct {
+	ToNumber string    `json:"destinationNumber"`
+	ToUUID   string    `json:"destinationUuid"`
+	Text     string    `json:"message"`
+	Mentions []mention `json:"mentions"`
+	ViewOnce bool      `json:"viewOnce"`
+	Group    *struct {
+		ID string `json:"groupId"`
+	} `json:"groupInfo"`
+	Quote struct {
+		Author   string    `json:"authorNumber"`
+		Text     string    `json:"text"`
+		Mentions []mention `json:"mentions"`
+	} `json:"quote"`
+	Attachments []attachment `json:"attachments"`
+}
+
+// mention is who a placeholder in a text stands for. It is placed in UTF-16 units.
+type mention struct {
+	Number string `json:"number"`
+	Start  int    `json:"start"`
+	Length int    `json:"length"`
+}
+
+type attachment struct {
+	ID   string `json:"id"`
+	Name string `json:"filename"`
+	MIME string `json:"contentType"`
+	Size int64  `json:"size"`
+}
+
+// listener is the state of one call of Listen.
+type listener struct {
+	*adapter
+	in     channel.Inbox
+	people people
+}
+
+// take passes an event on, and reports whether it was a message. Receipts, typing
+// and the like are not counted as ignored.
+func (l *listener) take(ctx context.Context, data []byte) (bool, error) {
+	var e event
+	switch err := json.Unmarshal(data, &e); {
+	case err != nil || e.Envelope == nil:
+		l.in.Ignore(channel.Malformed, "")
+	case e.Account != "" && e.Account != l.account:
+		l.in.Ignore(otherAccount, e.Account)
+	case e.Envelope.Data != nil || e.Envelope.Sync.Sent != nil:
+		return true, l.message(ctx, e.Envelope)
+	case e.Exception != nil:
+		l.in.Ignore(undecrypted, e.Envelope.sender())
+	case e.Envelope.Edit != nil:
+		l.in.Ignore(channel.Unsupported, e.Envelope.sender())
+	}
+	return false, nil
+}
+
+func (e *envelope) sender() string { return cmp.Or(e.Number, e.UUID) }
+
+// valid reports whether the ids are such as a reply can go to, and whether what
+// claims to be from another device is from the account.
+func (e *envelope) valid(c *content, account string) bool {
+	return e.Sent > 0 && e.sender() != "" && (e.Data != nil || e.Number == account) &&
+		(e.Number == "" || numberForm.MatchString(e.Number)) && (e.UUID == "" || uuidForm.MatchString(e.UUID)) &&
+		(c.Group == nil || groupForm.MatchString(c.Group.ID))
+}
+
+func (l *listener) message(ctx context.Context, e *envelope) (err error) {
+	c := cmp.Or(e.Data, e.Sync.Sent)
+	switch {
+	case !e.valid(c, l.account):
+		l.in.Ignore(channel.Malformed, e.sender())
+		return nil
+	case c.ViewOnce, c.Text == "" && len(c.Attachments) == 0: // such as a reaction or a sticker
+		l.in.Ignore(channel.Unsupported, e.sender())
+		return nil
+	}
+	m := channel.Message{
+		ID: fmt.Sprint(e.Sent, ":", cmp.Or(e.UUID, e.Number)), Time: time.UnixMilli(cmp.Or(e.Received, e.Sent)),
+		Chat: channel.Address{To: e.sender()}, Own: e.Number == l.account,
+	}
+	switch {
+	case c.Group != nil:
+		m.Chat.To, m.Groups = groupMark+c.Group.ID, []string{c.Group.ID}
+	case e.Data != nil:
+	case c.ToNumber == l.account || c.ToUUID == e.UUID && e.UUID != "": // Note to Self
+		m.Own = false
+	default:
+		m.Chat.To = cmp.Or(c.ToNumber, c.ToUUID)
+	}
+	if m.From, err = l.people.identify(ctx, l.notes, e.Number, e.UUID, c.Group == nil); err != nil {
+		return err
+	}
+	m.From.Name = e.Name
+	m.Text, m.Quoted = spell(c.Text, c.Mentions, l.account), spell(c.Quote.Text, c.Quote.Mentions, l.account)
+	m.Addressed = c.Quote.Author == l.account || slices.ContainsFunc(c.Mentions, func(m mention) bool { return m.Number == l.account })
+	for _, a := range c.Attachments {
+		m.Files = append(m.Files, l.file(a))
+	}
+	return l.in.Receive(ctx, m)
+}
+
+// spell writes out a text's mentions, and leaves out the account's own.
+func spell(text string, mentions []mention, account string) string {
+	slices.SortFunc(mentions, func(a, b mention) int { return cmp.Compare(a.Start, b.Start) })
+	units, at := utf16.Encode([]rune(text)), 0
+	var out strings.Builder
+	for _, m := range mentions {
+		if m.Start < at || m.Length <= 0 || m.Length > len(units)-m.Start {
+			continue
+		}
+		out.WriteString(string(utf16.Decode(units[at:m.Start])))
+		if at = m.Start + m.Length; m.Number != account {
+			out.WriteString("@" + cmp.Or(m.Number, "somebody"))
+		} else if at < len(units) && units[at] == ' ' {
+			at++
+		}
+	}
+	return strings.TrimSpace(out.String() + string(utf16.Decode(units[at:])))
+}
+
+// file makes an attachment that is fetched through the daemon, not from its disk.
+func (a *adapter) file(f attachment) channel.Attachment {
+	open := func(ctx context.Context) (io.ReadCloser, error) {
+		var result struct {
+			Data []byte `json:"data"`
+		}
+		err := a.call(ctx, "getAttachment", struct {
+			Account string `json:"account"`
+			ID      string `json:"id"`
+		}{a.account, f.ID}, &result)
+		if err != nil {
+			return nil, err
+		}
+		return io.NopCloser(bytes.NewReader(result.Data)), nil
+	}
+	// A photo has no name, but its id ends in an extension.
+	return channel.Attachment{Name: cmp.Or(f.Name, "attachment"+path.Ext(f.ID)), MIME: f.MIME, Size: f.Size, Open: open}
+}

@@ -1,0 +1,135 @@
+package slack
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/slack-go/slack"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/slack/slacktest"
+	"reins/internal/testkit/expect"
+)
+
+var self = slack.AuthTestResponse{UserID: slacktest.BotUser, BotID: "B0REINS01", TeamID: slacktest.Team}
+
+// fields of an event, which replace those of the owner's plain message in the room.
+func eventFrame(fields string) string {
+	return `{"type":"events_api","envelope_id":"e","payload":{"type":"event_callback","event":{"type":"message","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2",` + fields + `}}}`
+}
+
+func pressFrame(conversation, message, action string) string {
+	return fmt.Sprintf(`{"type":"interactive","payload":{"type":"block_actions","user":{"id":"U0OWNER01"},"channel":{"id":%q},"message":{%s},`+
+		`"actions":[{"action_id":%q,"value":"/deny 1","action_ts":"11.5"}]}}`, conversation, message, action)
+}
+
+var frames = []struct{ frame, want string }{
+	{eventFrame(`"text":"hi"`), "10.2 {channel:C0GROUP01 10.2} [C0GROUP01 T0TEAM001]"},
+	{eventFrame(`"text":"hi <@U0REINS01>"`), "10.2 {channel:C0GROUP01 10.2} [C0GROUP01 T0TEAM001] addressed"},
+	{eventFrame(`"text":"&lt;@U0REINS01&gt; <@U0REINS012>"`), "10.2 {channel:C0GROUP01 10.2} [C0GROUP01 T0TEAM001]"},
+	{eventFrame(`"type":"app_mention"`), "10.2 {channel:C0GROUP01 10.2} [C0GROUP01 T0TEAM001] addressed"},
+	{eventFrame(`"subtype":"thread_broadcast","thread_ts":"10.1"`), "10.2 {channel:C0GROUP01 10.1} [C0GROUP01 T0TEAM001] follows"},
+	{eventFrame(`"thread_ts":"10.1","parent_user_id":"U0REINS01"`), "10.2 {channel:C0GROUP01 10.1} [C0GROUP01 T0TEAM001] addressed follows"},
+	{eventFrame(`"channel":"D0001","subtype":"file_share"`), "10.2 {user:U0OWNER01 } []"},
+	{eventFrame(`"channel":"D0001","thread_ts":"10.1"`), "10.2 {user:U0OWNER01 10.1} [] follows"},
+	{eventFrame(`"channel":"D0001","user":"U0REINS01"`), "10.2 {channel:D0001 } [] own"},
+	{eventFrame(`"channel":"D0001","user":"","subtype":"bot_message","bot_id":"B0REINS01"`), "10.2 {channel:D0001 } [] own bot"},
+	{eventFrame(`"channel":"D0001","bot_id":"B0OTHER"`), "10.2 {channel:D0001 } [] bot"},
+	{eventFrame(`"channel":"D0001","user":"USLACKBOT"`), "10.2 {channel:D0001 } [] bot"},
+	{pressFrame("D0001", `"ts":"10.1"`, "reins-0"), "11.5 {user:U0OWNER01 } [] addressed"},
+	{pressFrame("D0001", `"ts":"10.1","thread_ts":"10.1"`, "reins-0"), "11.5 {user:U0OWNER01 } [] addressed"},
+	{pressFrame("D0001", `"ts":"10.2","thread_ts":"10.1"`, "reins-0"), "11.5 {user:U0OWNER01 10.1} [] addressed follows"},
+
+	{pressFrame("D0001", `"ts":"10.1"`, "other"), channel.Unsupported},
+	{eventFrame(`"subtype":"message_changed","message":{"text":"<@U0REINS01>"}`), channel.Unsupported},
+	{eventFrame(`"subtype":"message_deleted"`), channel.Unsupported},
+	{eventFrame(`"subtype":"channel_join","text":"<@U0REINS01> has joined the channel"`), channel.Unsupported},
+	{eventFrame(`"type":"user_change","user":{"id":"U0OWNER01"}`), channel.Unsupported},
+	{`{"type":"events_api","payload":{"type":"app_rate_limited"}}`, channel.Unsupported},
+	{`{"type":"slash_commands","payload":{}}`, channel.Unsupported},
+
+	{eventFrame(`"text":7`), channel.Malformed},
+	{eventFrame(`"user":""`), channel.Malformed},
+	{eventFrame(`"channel":""`), channel.Malformed},
+	{eventFrame(`"ts":"soon"`), channel.Malformed},
+	{eventFrame(`"thread_ts":"1:main"`), channel.Malformed},
+	{`{"type":"events_api"}`, channel.Malformed},
+	{`{"type":"interactive","payload":[]}`, channel.Malformed},
+	{`{}`, channel.Malformed},
+}
+
+func TestEvents(t *testing.T) {
+	for _, c := range frames {
+		var env envelope
+		if err := json.Unmarshal([]byte(c.frame), &env); err != nil {
+			t.Fatal(err)
+		}
+		e, got := env.event()
+		if got == "" {
+			m := (&translator{self: self}).outline(e)
+			got = fmt.Sprint(m.ID, " ", m.Chat, m.Groups)
+			for i, is := range []bool{m.Addressed, m.Follows, m.Own, m.Bot} {
+				if is {
+					got += []string{" addressed", " follows", " own", " bot"}[i]
+				}
+			}
+		}
+		expect.Equal(t, c.frame, got, c.want)
+	}
+}
+
+func FuzzEvent(f *testing.F) {
+	for _, c := range frames {
+		f.Add([]byte(c.frame))
+	}
+	f.Fuzz(func(t *testing.T, frame []byte) {
+		var env envelope
+		_ = json.Unmarshal(frame, &env)
+		e, reason := env.event()
+		if reason != "" {
+			return
+		}
+		m := (&translator{self: self}).outline(e)
+		if to, err := target(m.Chat.To); err != nil || to != m.Chat.To || m.ID == "" || m.From.ID == "" {
+			t.Errorf("%+v cannot be answered: %v", m, err)
+		}
+		plain(e.Text+e.shared(), self.UserID, strings.ToLower)
+	})
+}
+
+func TestPlain(t *testing.T) {
+	for text, want := range map[string]string{
+		"<@U0REINS01> !status":                       "!status",
+		"ask <@U0REINS01|reins> now":                 "ask now",
+		"a &lt;b&gt; &amp;amp; &amp;lt; &quot;":      "a <b> &amp; &lt; &quot;",
+		"<@U0GUEST01> and <@U0NOBODY>":               "@Guest and @U0NOBODY",
+		"<#C01|general> <#C02|> <#C03>":              "#general #C02 #C03",
+		"<!here|here> <!channel> <!subteam^S1|@ops>": "@here @channel @ops",
+		"<!date^1392734382^{date}|Feb 18>":           "Feb 18",
+		"<https://example.com/?a=1&amp;b=2>":         "https://example.com/?a=1&b=2",
+		"<http://example.com|example.com>":           "example.com",
+		"<mailto:a@example.com|a@example.com>":       "a@example.com",
+		"<https://example.com|the a|b page>.":        "the a|b page (https://example.com).",
+		"<> <|> <@":                                  "<> <|> <@",
+	} {
+		expect.Equal(t, text, plain(text, self.UserID, func(id string) string { return map[string]string{guest: "Guest"}[id] }), want)
+	}
+}
+
+func TestLookUpsAreOptional(t *testing.T) {
+	fake := slacktest.New(t)
+	fake.Withhold("users:read", "channels:history")
+	fake.Event(`{"type":"app_mention","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2","thread_ts":"10.1","text":"<@U0REINS01> ask <@U0GUEST01>"}`)
+	m := next(t, listen(t, open(t, fake.URL), nil).heard)
+	expect.Equal(t, "the text", m.Text, "ask @U0GUEST01")
+	expect.Equal(t, "the time", m.Time.UnixMilli(), 10200)
+}
+
+func TestForwardedMessageIsQuoted(t *testing.T) {
+	fake := slacktest.New(t)
+	fake.Event(`{"type":"message","channel":"D0001","user":"U0OWNER01","ts":"10.2","attachments":[{"text":"a page"},{"is_share":true,"text":"a &lt; b"}]}`)
+	m := next(t, listen(t, open(t, fake.URL), nil).heard)
+	expect.Equal(t, "the message", m.From.Name+"|"+m.Text+"|"+m.Quoted, "Owner|[forwards a message]|a < b")
+}

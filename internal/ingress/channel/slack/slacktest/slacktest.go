@@ -1,0 +1,208 @@
+// Package slacktest is a fake of Slack: Socket Mode, the Web API's methods that
+// the adapter calls, and the file host.
+package slacktest
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// What the fake knows.
+const (
+	BotToken = "xoxb-fake-bot-credential"
+	AppToken = "xapp-fake-app-credential"
+	BotUser  = "U0REINS01"
+	Team     = "T0TEAM001"
+
+	botID = "B0REINS01"
+)
+
+var cast = channeltest.Cast{
+	Owner: "U0OWNER01", Guest: "U0GUEST01", Stranger: "W0STRANGE", Group: "C0GROUP01", OtherGroup: "G0OTHER01",
+	Thread: "1700000000.000100", OwnerTarget: "user:U0OWNER01", GroupTarget: "channel:C0GROUP01", Secret: BotToken,
+	// Typing is false, since a direct message outside a thread has no indicator.
+}
+
+var names = map[string]string{cast.Owner: "Owner", cast.Guest: "Guest", cast.Stranger: "Stranger", BotUser: "reins"}
+
+// object is a JSON object.
+type object = map[string]any
+
+// Fake is one workspace with the app installed.
+type Fake struct {
+	channeltest.Book
+	// URL is its api_url.
+	URL string
+
+	t     testing.TB
+	host  string
+	epoch int64 // the seconds of every timestamp
+
+	mu      sync.Mutex
+	serial  int
+	lacks   []string          // scopes
+	history map[string]object // messages, by conversation and timestamp
+	files   map[string]*channeltest.File
+	uploads map[string]*upload
+	status  map[string]string // by thread
+	tickets map[string]bool
+	queue   []*frame
+	line    *line
+}
+
+// New starts a fake that lasts as long as the test.
+func New(t testing.TB) *Fake {
+	f := &Fake{
+		t: t, epoch: time.Now().Unix(), history: map[string]object{}, files: map[string]*channeltest.File{},
+		uploads: map[string]*upload{}, status: map[string]string{}, tickets: map[string]bool{},
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /api/{method}", f.call)
+	mux.HandleFunc("GET /link", f.link)
+	mux.HandleFunc("GET /files-pri/{id}", f.download)
+	mux.HandleFunc("POST /upload/{id}", f.takeUpload)
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, "<!DOCTYPE html><title>Sign in</title>")
+	})
+	f.host = f.Serve(t, mux)
+	f.URL = f.host + "/api"
+	return f
+}
+
+// Settings implements channeltest.Service.
+func (f *Fake) Settings() string {
+	return fmt.Sprintf("bot_token: %s, app_token: %s, api_url: %q", BotToken, AppToken, f.URL)
+}
+
+// Cast implements channeltest.Service.
+func (*Fake) Cast() channeltest.Cast { return cast }
+
+// Withhold takes scopes from the bot's token, and gives back any others.
+func (f *Fake) Withhold(scopes ...string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lacks = scopes
+}
+
+func (f *Fake) withheld(scope string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Contains(f.lacks, scope)
+}
+
+// Status returns what a thread shows in place of a typing indicator.
+func (f *Fake) Status(thread string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.status[thread]
+}
+
+// TS returns the timestamp of the message that was said with an ID.
+func (f *Fake) TS(id int) string { return fmt.Sprintf("%d.%06d", f.epoch, id) }
+
+// SentTS returns the timestamp of the nth message that the app has sent, from 1.
+func (f *Fake) SentTS(n int) string { return f.TS(500_000 + n) }
+
+// next returns a new number. f.mu is held.
+func (f *Fake) next() int {
+	f.serial++
+	return f.serial
+}
+
+// direct returns the app's conversation with a person.
+func direct(person string) string { return "D" + person }
+
+// chatOf returns the Cast's name for a conversation.
+func chatOf(conversation string) string {
+	if person, ok := strings.CutPrefix(conversation, "D"); ok {
+		return person
+	}
+	return conversation
+}
+
+var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+// Say implements channeltest.Service. A mention in a channel comes as two events:
+// the app_mention, which lists no files, is the first if the ID is odd.
+func (f *Fake) Say(m channeltest.Incoming) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	conversation := cmp.Or(m.Group, direct(m.From))
+	message := object{"user": m.From, "text": escape.Replace(m.Text), "ts": f.TS(m.ID)}
+	if m.Own {
+		message["user"], message["bot_id"] = BotUser, botID
+	}
+	if m.Mention {
+		message["text"] = "<@" + BotUser + "> " + escape.Replace(m.Text)
+	}
+	if m.Thread != "" {
+		message["thread_ts"], message["parent_user_id"] = m.Thread, cmp.Or(f.history[conversation+m.Thread]["user"], any(cast.Owner))
+	}
+	mention := with(message, object{"type": "app_mention", "channel": conversation})
+	if m.File != nil {
+		id := fmt.Sprintf("F%08d", m.ID)
+		f.files[id] = m.File
+		message["subtype"], message["files"] = "file_share", []object{f.describe(id)}
+	}
+	_, again := f.history[conversation+f.TS(m.ID)]
+	events := []object{f.record(conversation, message)}
+	if m.Mention && m.Group != "" {
+		events = slices.Insert(events, 1-m.ID%2, mention)
+	}
+	for _, e := range events {
+		f.emit(e, again)
+	}
+}
+
+// record keeps a message, and returns its event. f.mu is held.
+func (f *Fake) record(conversation string, message object) object {
+	message["type"] = "message"
+	f.history[fmt.Sprint(conversation, message["ts"])] = message
+	kind := cmp.Or(map[byte]string{'D': "im", 'G': "group"}[conversation[0]], "channel")
+	return with(message, object{"channel": conversation, "channel_type": kind, "event_ts": message["ts"]})
+}
+
+// Event delivers an event of the Events API that is written out as JSON.
+func (f *Fake) Event(event string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.emit(raw(event), false)
+}
+
+// Garble implements channeltest.Service.
+func (f *Fake) Garble() {
+	for _, text := range []string{`{"type":"events_api","payl`, `[]`, `null`, ``} {
+		f.Frame(text)
+	}
+	f.Event(`null`)
+	f.Event(`{"type":"message","channel":{"id":7},"text":[],"files":[null]}`)
+	f.Event(`{"type":"message","channel":"` + direct(cast.Owner) + `","text":"from nobody"}`)
+}
+
+// Press implements channeltest.Presser.
+func (f *Fake) Press(person string, on channeltest.Sent, label string) {
+	n := 1 + slices.IndexFunc(f.Sent(""), func(s channeltest.Sent) bool { return s.Chat == on.Chat && s.Text == on.Text })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	conversation := on.Chat
+	if names[on.Chat] != "" {
+		conversation = direct(on.Chat)
+	}
+	message := f.history[conversation+f.SentTS(n)]
+	buttons, _ := message["buttons"].(map[string]element)
+	if buttons[label].ActionID == "" {
+		f.t.Errorf("the message has no button %q", label)
+	}
+	f.envelop("interactive", false, object{
+		"type": "block_actions", "team": object{"id": Team}, "user": object{"id": person}, "channel": object{"id": conversation}, "message": message,
+		"actions": []object{{"type": "button", "action_id": buttons[label].ActionID, "value": buttons[label].Value, "action_ts": f.TS(800_000 + f.next())}},
+	})
+}

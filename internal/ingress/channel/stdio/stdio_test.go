@@ -1,0 +1,133 @@
+package stdio
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel"
+)
+
+func shell(t *testing.T, script string, args ...string) *Process {
+	t.Helper()
+	p, err := Program{Command: append([]string{"sh", "-c", script}, args...)}.Start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	return p
+}
+
+// heard returns the method of every notice, and why the program ended.
+func heard(p *Process) (methods []string, err error) {
+	err = p.Serve(func(_ context.Context, n Notice) error {
+		methods = append(methods, n.Method)
+		return nil
+	})
+	return methods, err
+}
+
+func isFault(err error) bool {
+	_, is := errors.AsType[*channel.Fault](err)
+	return is
+}
+
+func TestAHandlerCanCallWhileNoticesWait(t *testing.T) {
+	p := shell(t, `for m in a b c; do echo '{"method":"'$m'"}'; done
+		read l; echo '{"id":9,"result":0}'; echo '{"id":1,"result":"one"}'
+		read l; echo '{"id":2,"error":{"code":5,"message":"two"}}'; read l`)
+	var got []string
+	err := p.Serve(func(ctx context.Context, n Notice) error {
+		var result string
+		err := p.Call(ctx, "ask", nil, &result)
+		got = append(got, n.Method+result)
+		return err
+	})
+	if e, _ := errors.AsType[*Error](err); e == nil || e.Code != 5 || !slices.Equal(got, []string{"aone", "b"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestExit(t *testing.T) {
+	p := shell(t, `read l; echo noise; echo; echo '{"method":"last"}'; seq 5000 >&2; echo the cause >&2; exit 3`)
+	if err := p.Call(t.Context(), "send", nil, nil); err == nil || isFault(err) {
+		t.Errorf("a call that may have had an effect gave %#v", err)
+	}
+	methods, err := heard(p)
+	if text := err.Error(); !slices.Equal(methods, []string{"", "last"}) || !strings.Contains(text, "exit status 3") || !strings.HasSuffix(text, "5000 the cause") || len(text) > 700 {
+		t.Errorf("got %q, %v", methods, err)
+	}
+	for _, gone := range []*Process{p, nil} {
+		if err := gone.Call(t.Context(), "send", nil, nil); !isFault(err) {
+			t.Errorf("a call that never left gave %#v", err)
+		}
+	}
+}
+
+func TestMissingProgram(t *testing.T) {
+	for _, name := range []string{"no-such-program", filepath.Join(t.TempDir(), "absent")} {
+		if _, err := (Program{Command: []string{name}, Install: "get it"}).Start(t.Context()); err == nil || err.Error() != name+" is not installed: get it" {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestEnvironment(t *testing.T) {
+	t.Setenv("ANTHROPIC_API_KEY", "secret")
+	t.Setenv("https_proxy", "proxy")
+	t.Setenv("LC_TIME", "C")
+	methods, _ := heard(shell(t, `echo "{\"method\":\"$ANTHROPIC_API_KEY,$https_proxy,$LC_TIME\"}"`))
+	if !slices.Equal(methods, []string{",proxy,C"}) {
+		t.Errorf("got %q", methods)
+	}
+}
+
+func TestAStuckProgramIsKilledWithItsChildren(t *testing.T) {
+	defer func(was time.Duration) { grace = was }(grace)
+	grace = 10 * time.Millisecond
+	path := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	p := shell(t, `sleep 600 >"$0" & wait`, path)
+	held, err := os.Open(path) // returns once the child has the other end
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = held.Close() }()
+	ctx, cancel := context.WithDeadline(t.Context(), time.Now())
+	defer cancel()
+	_ = p.Call(ctx, "send", nil, nil)
+	if _, err := heard(p); !strings.Contains(err.Error(), "did not answer send in time") {
+		t.Errorf("got %v", err)
+	}
+	_, _ = io.ReadAll(held) // ends with the child
+}
+
+func TestAProgramThatGetsTooFarAheadIsEnded(t *testing.T) {
+	p := shell(t, "read l")
+	for range maxBacklog / noticeBytes {
+		p.take([]byte(`{"method":"m"}`))
+	}
+	if methods, err := heard(p); len(methods) != maxBacklog/(noticeBytes+1) || !strings.Contains(err.Error(), "more to say") {
+		t.Errorf("got %d notices, %v", len(methods), err)
+	}
+}
+
+func TestLines(t *testing.T) {
+	var got []string
+	l := lines{each: func(line []byte) { got = append(got, string(line)) }}
+	for _, part := range []string{"o", "ne\ntwo\n \n", strings.Repeat("x", channel.MaxEventBytes), "x", "x\nthree\nunfinished"} {
+		_, _ = l.Write([]byte(part))
+	}
+	if !slices.Equal(got, []string{"one\n", "two\n", "", "three\n"}) {
+		t.Errorf("got %.20q", got)
+	}
+}

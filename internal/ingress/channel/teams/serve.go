@@ -1,0 +1,135 @@
+package teams
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/wire/admission"
+)
+
+const (
+	// maxActivityBytes is ten times the longest message that Teams takes.
+	maxActivityBytes = 1 << 20
+	readTimeout      = 10 * time.Second
+	// handleTimeout is longer than Teams waits, so that a slow file does not lose its message.
+	handleTimeout = 3 * time.Minute
+)
+
+// Why a request is refused.
+const (
+	unverified     = "request is not signed by Teams"
+	otherConnector = "serviceUrl is not allowed"
+	otherTenant    = "tenant is not tenant_id"
+)
+
+// ServeHTTP takes an activity. Its body is read only once its token has passed.
+func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
+	a.mu.Lock()
+	in := a.listener
+	a.mu.Unlock()
+	status := http.StatusServiceUnavailable
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		status = http.StatusMethodNotAllowed
+	} else if in != nil {
+		status = a.serve(in, r, http.MaxBytesReader(w, r.Body, maxActivityBytes))
+	}
+	if status != http.StatusOK {
+		http.Error(w, http.StatusText(status), status)
+	}
+}
+
+func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status int) {
+	ctx, cancel := context.WithTimeout(in.ctx, handleTimeout)
+	defer cancel()
+	refuse := func(status int, reason, about string) int {
+		in.Ignore(reason, about)
+		return status
+	}
+	vouched, err := a.verify(ctx, r.Header.Get("Authorization"))
+	if err != nil {
+		return refuse(http.StatusForbidden, unverified, err.Error())
+	}
+	admission.Known(r)
+	data, err := io.ReadAll(body)
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return refuse(http.StatusRequestEntityTooLarge, channel.Malformed, "an activity over 1 MiB")
+	} else if err != nil {
+		return http.StatusServiceUnavailable
+	}
+	switch act, err := parseActivity(data); {
+	case err != nil:
+		return refuse(http.StatusBadRequest, channel.Malformed, err.Error())
+	case act.ChannelID != channelID: // in Web Chat, for one, people choose their own ids
+		return refuse(http.StatusForbidden, unverified, "it came through "+act.ChannelID)
+	case strings.TrimRight(vouched, "/") != act.ServiceURL:
+		return refuse(http.StatusForbidden, unverified, "its token is for another serviceUrl")
+	case !a.hosts.isConnector(act.ServiceURL):
+		return refuse(http.StatusForbidden, otherConnector, act.ServiceURL)
+	case !a.hears(act.tenant()):
+		return refuse(http.StatusForbidden, otherTenant, act.tenant())
+	default:
+		return a.handle(ctx, in, act)
+	}
+}
+
+func (a *adapter) hears(tenant string) bool {
+	return a.settings.TenantID == "" || tenant == a.settings.TenantID
+}
+
+// handle acts on an activity that is known to be from Teams.
+func (a *adapter) handle(ctx context.Context, in channel.Inbox, act activity) (status int) {
+	defer a.turns.take(act.address().To)()
+	err := a.remember(ctx, act)
+	switch {
+	case err != nil:
+	case act.Type == "message":
+		err = in.Receive(ctx, a.message(act))
+	case act.Type == "invoke" && act.Name == "fileConsent/invoke":
+		return a.settleOffer(ctx, in, act)
+	case act.Type == "invoke":
+		in.Ignore(channel.Unsupported, act.Name)
+		return http.StatusNotImplemented
+	case act.Type != "conversationUpdate" && act.Type != "installationUpdate" && act.Type != "typing":
+		in.Ignore(channel.Unsupported, act.Type)
+	}
+	if err != nil {
+		a.log.Warn("an activity could not be stored", "err", err)
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusOK
+}
+
+// turns lets each chat's activities through one at a time, as they came.
+type turns struct {
+	mu   sync.Mutex
+	last map[string]chan struct{} // closed when the chat's latest turn is over
+}
+
+func (t *turns) take(chat string) (done func()) {
+	mine := make(chan struct{})
+	t.mu.Lock()
+	if t.last == nil {
+		t.last = map[string]chan struct{}{}
+	}
+	before := t.last[chat]
+	t.last[chat] = mine
+	t.mu.Unlock()
+	if before != nil {
+		<-before
+	}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if close(mine); t.last[chat] == mine {
+			delete(t.last, chat)
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package teams
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/teams/teamstest"
+	"reins/internal/testkit/expect"
+)
+
+type object = teamstest.Object
+
+func TestTokens(t *testing.T) {
+	b := listening(t, nil)
+	body, _ := json.Marshal(b.hello())
+	signed := func(key, claim string, value any) string {
+		claims := teamstest.Claims(b.fake.URL + teamstest.Region)
+		if claims[claim] = value; value == nil {
+			delete(claims, claim)
+		}
+		return teamstest.Sign(key, claims)
+	}
+	with := func(claim string, value any) string { return signed(teamstest.TeamsKey, claim, value) }
+	in := func(minutes time.Duration) int64 { return time.Now().Add(minutes * time.Minute).Unix() }
+	good, other := strings.Split(with("", nil), "."), strings.Split(with("more", 1), ".")
+	header := func(alg string) string {
+		return "Bearer " + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"alg":%q,"kid":%q}`, alg, teamstest.TeamsKey))
+	}
+	for name, token := range map[string]string{
+		"none":                "",
+		"another scheme":      strings.Replace(with("", nil), "Bearer", "Basic", 1),
+		"not a JWT":           "Bearer x",
+		"changed claims":      good[0] + "." + other[1] + "." + good[2],
+		"unsigned":            header("none") + "." + good[1] + ".",
+		"another algorithm":   header("HS256") + "." + good[1] + "." + good[2],
+		"an unknown key":      signed("unknown", "", nil),
+		"an unendorsed key":   signed(teamstest.WebChatKey, "", nil),
+		"another issuer":      with("iss", "https://example.com"),
+		"another bot's":       with("aud", teamstest.Guest),
+		"expired":             with("exp", in(-7)),
+		"no expiry":           with("exp", nil),
+		"early":               with("nbf", in(7)),
+		"no connector":        with("serviceurl", nil),
+		"another connector's": with("serviceurl", b.fake.URL+"/teams/"),
+	} {
+		expect.Equal(t, name, b.fake.Post(token, body), http.StatusForbidden)
+	}
+	expect.Equal(t, "messages and notes", len(b.messages)+len(b.stored), 0)
+	for name, token := range map[string]string{"good": with("", nil), "just expired": with("exp", in(-3)), "just early": with("nbf", in(3))} {
+		expect.Equal(t, name, b.fake.Post(token, body), http.StatusOK)
+	}
+}
+
+func TestUnknownKeys(t *testing.T) {
+	b := listening(t, nil)
+	body, _ := json.Marshal(b.hello())
+	post := func(key string) int {
+		return b.fake.Post(teamstest.Sign(key, teamstest.Claims(b.fake.URL+teamstest.Region)), body)
+	}
+	b.fake.Publish("next")
+	expect.Equal(t, "a new key", post("next"), http.StatusOK)
+	for i := range 20 {
+		expect.Equal(t, "an unknown key", post(fmt.Sprint(i)), http.StatusForbidden)
+	}
+	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+
+	// A fetch that fails counts too, and loses no key.
+	b.keys.sought = time.Time{}
+	b.fake.Outage(true)
+	expect.Equal(t, "an unknown key in an outage", post("later"), http.StatusForbidden)
+	b.fake.Outage(false)
+	post("later")
+	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+	expect.Equal(t, "a known key", post("next"), http.StatusOK)
+}
+
+func TestRefusals(t *testing.T) {
+	b, other := listening(t, nil), teamstest.New(t)
+	for _, c := range []struct {
+		field  string
+		value  any
+		status int
+		reason string
+	}{
+		{"serviceUrl", other.URL + teamstest.Region, 403, otherConnector},
+		{"serviceUrl", b.fake.URL + "/x?", 400, channel.Malformed},
+		{"channelId", "webchat", 403, unverified},
+		{"channelData", object{"tenant": object{"id": teamstest.Guest}}, 403, otherTenant},
+		{"from", nil, 400, channel.Malformed},
+		{"text", strings.Repeat("x", maxActivityBytes), 413, channel.Malformed},
+	} {
+		act := b.hello()
+		act[c.field] = c.value
+		expect.Equal(t, c.field, b.fake.Send(act), c.status)
+		expect.Equal(t, c.field, b.ignored[len(b.ignored)-1], c.reason)
+	}
+	expect.Equal(t, "messages, notes and requests to the other connector", len(b.messages)+len(b.stored)+len(other.Requests("")), 0)
+
+	resp, err := http.Get(b.endpoint)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = resp.Body.Close()
+	expect.Equal(t, "a GET", resp.StatusCode, http.StatusMethodNotAllowed)
+	b.broken = errors.New("the disk is full")
+	expect.Equal(t, "a message that was not stored", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
+}
+
+func TestMessages(t *testing.T) {
+	b := listening(t, nil)
+	const self = "28:" + teamstest.AppID
+	mention := func(id, name string) object {
+		return object{"type": "mention", "text": "<at>" + name + "</at>", "mentioned": object{"id": id}}
+	}
+	quote := func(sender string) []object {
+		return []object{{"type": "quotedReply", "quotedReply": object{"messageId": "1", "senderId": sender, "preview": "earlier"}}}
+	}
+	for _, c := range []struct {
+		text     string
+		entities []object
+		want     string
+	}{
+		{"<at>Reins</at> ask <at>Ann</at> if a<b", []object{mention(self, "Reins"), mention("29:ann", "Ann")}, "true|ask @Ann if a<b|"},
+		{"<at>Reins</at> is my name too", []object{mention("29:ann", "Reins")}, "false|@Reins is my name too|"},
+		{`<quoted messageId="1"/> why?`, quote(self), "true|why?|earlier"},
+		{`<quoted messageId="1"/> why?`, quote("29:ann"), "false|why?|earlier"},
+	} {
+		act := b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
+		act["text"], act["entities"] = c.text, c.entities
+		m := b.hear(act)
+		expect.Equal(t, c.text, fmt.Sprintf("%t|%s|%s", m.Addressed, m.Text, m.Quoted), c.want)
+	}
+
+	for group, want := range map[string]string{
+		"":                  "{conversation:" + teamstest.Chat(teamstest.Guest) + " } [] false",
+		teamstest.GroupChat: "{conversation:19:GrOuPcHaT@thread.v2 } [19:GrOuPcHaT@thread.v2] false",
+		teamstest.Channel:   "{conversation:19:ChAnNeL1@thread.tacv2 7} [19:ChAnNeL1@thread.tacv2 19:TeAm0001@thread.tacv2] true",
+		teamstest.Team:      "{conversation:19:TeAm0001@thread.tacv2 7} [19:TeAm0001@thread.tacv2] true",
+	} {
+		m := b.hear(b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: group, Thread: "7"}))
+		expect.Equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.Follows), want)
+		expect.Equal(t, "who", m.From.ID+" "+m.From.Aliases[0], teamstest.Guest+" "+teamstest.Member(teamstest.Guest))
+		expect.Equal(t, "has no time or has files", m.Time.IsZero() || len(m.Files) > 0, false)
+	}
+
+	for id, want := range map[string]string{"29:anonymous": "false false", "28:other": "false true", self: "true true"} {
+		act := b.hello()
+		act["from"] = object{"id": id}
+		m := b.hear(act)
+		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.Own, m.Bot), id+" "+want)
+	}
+}
+
+func TestDownloadsStayWithTheService(t *testing.T) {
+	other := teamstest.New(t)
+	redirect := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.FormValue("to"), http.StatusFound) })
+	b := listening(t, func(s *Settings) { s.ServiceURLs = []string{redirect} })
+	act := b.fake.Activity(channeltest.Incoming{From: teamstest.Owner, File: &channeltest.File{MIME: "image/png", Data: []byte("pixels")}})
+	image := act["attachments"].([]object)[1]["contentUrl"].(string)
+	for address, want := range map[string]string{image: "pixels", redirect + "?to=" + image: "pixels", other.URL: "", redirect + "?to=" + other.URL: ""} {
+		act["attachments"] = []object{{"contentType": "image/*", "contentUrl": address}}
+		var data []byte
+		if body, err := b.hear(act).Files[0].Open(t.Context()); err == nil {
+			data, _ = io.ReadAll(body)
+			_ = body.Close()
+		}
+		expect.Equal(t, address, string(data), want)
+	}
+	act["attachments"] = []object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": object{"downloadUrl": other.URL}}}
+	_, err := b.hear(act).Files[0].Open(t.Context())
+	expect.Equal(t, "a file elsewhere", err, errElsewhere)
+	expect.Equal(t, "requests elsewhere", len(other.Requests("")), 0)
+}
+
+func FuzzActivity(f *testing.F) {
+	const head = `{"type":"message","id":"1","serviceUrl":"https://example.com/","from":{"id":"29:a"},"conversation":{"id":"19:a;messageid=2"},`
+	for _, seed := range []string{
+		`null`, `{"type":"message"}`, head + `"value":{"command":"/deny 1"}}`,
+		head + `"text":"<at>B</at> hi","entities":[null,{"type":"mention","text":"<at>B</at>","mentioned":{"id":"28:b"}},{"type":"quotedReply"}]}`,
+		head + `"attachments":[{"contentType":"image/*","contentUrl":"x"},{"contentType":"application/vnd.microsoft.teams.file.download.info","content":7}]}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	a := &adapter{settings: Settings{AppID: "b"}}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		act, err := parseActivity(data)
+		if err != nil || act.Type != "message" {
+			return
+		}
+		m := a.message(act)
+		if _, err := parseTarget(m.Chat.To); err != nil || m.ID == "" || m.From.ID == "" {
+			t.Errorf("%+v cannot be answered: %v", m, err)
+		}
+	})
+}

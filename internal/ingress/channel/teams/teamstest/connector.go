@@ -1,0 +1,154 @@
+package teamstest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+const (
+	maxMessageBytes = 100 << 10 // as UTF-16, and without its images
+	maxImageBytes   = 1 << 20
+)
+
+var code = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+
+// refusal is one of the connector's errors.
+type refusal struct {
+	status        int
+	code, message string
+}
+
+func badArgument(message string) *refusal {
+	return &refusal{http.StatusBadRequest, "BadArgument", message}
+}
+
+func (r refusal) write(w http.ResponseWriter) {
+	answer(w, r.status, Object{"error": Object{"code": r.code, "message": r.message}})
+}
+
+func readJSON(r *http.Request) gjson.Result {
+	body, _ := io.ReadAll(r.Body)
+	if !json.Valid(body) || !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json") {
+		return gjson.Result{}
+	}
+	return gjson.ParseBytes(body)
+}
+
+func (f *Fake) serveCreate(w http.ResponseWriter, r *http.Request) {
+	body := readJSON(r)
+	person := strings.TrimPrefix(body.Get("members.0.id").Str, Member(""))
+	switch {
+	case body.Get("bot.id").Str != bot || body.Get("members.#").Int() != 1 || body.Get("isGroup").Bool():
+		badArgument("A chat needs the bot and one member.").write(w)
+	case body.Get("channelData.tenant.id").Str != Tenant:
+		badArgument("The tenant is missing or unknown.").write(w)
+	case !slices.Contains([]string{Owner, Guest, Stranger}, person):
+		refusal{http.StatusForbidden, "ForbiddenOperationException", "Bot is not installed in user's personal scope"}.write(w)
+	default:
+		answer(w, http.StatusCreated, Object{"id": Chat(person)})
+	}
+}
+
+func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
+	conversation, thread, _ := strings.Cut(r.PathValue("id"), ";messageid=")
+	act, sent := readJSON(r), channeltest.Sent{Chat: strings.TrimPrefix(conversation, Chat("")), Thread: thread}
+	f.mu.Lock()
+	elsewhere := f.regional[conversation] && !strings.HasPrefix(r.URL.Path, Region)
+	f.mu.Unlock()
+	switch kind := act.Get("type").Str; {
+	case elsewhere, thread != "" && !strings.HasSuffix(conversation, "@thread.tacv2"):
+		refusal{http.StatusNotFound, "ConversationNotFound", "Conversation not found."}.write(w)
+		return
+	case kind == "typing":
+		f.Typed(sent.Chat)
+		w.WriteHeader(http.StatusAccepted)
+		return
+	case kind != "message":
+		badArgument("Unknown activity type").write(w)
+		return
+	}
+	offer, problem := f.read(act, &sent, sent.Chat != conversation)
+	if problem != nil {
+		problem.write(w)
+		return
+	}
+	switch verdict, n := f.Take(sent); verdict {
+	case channeltest.Limit:
+		w.Header().Set("Retry-After", "1")
+		refusal{http.StatusTooManyRequests, "Throttled", "Too many requests."}.write(w)
+	case channeltest.Fail:
+		refusal{http.StatusPreconditionFailed, "PreconditionFailed", "Precondition failed, please try again."}.write(w)
+	case channeltest.Refuse:
+		refusal{http.StatusForbidden, "ConversationBlockedByUser", "User blocked the conversation with the bot."}.write(w)
+	case channeltest.Hang:
+		<-r.Context().Done()
+	default:
+		id := strconv.Itoa(1800000000000 + n)
+		if offer != nil {
+			offer.Person, offer.ID = sent.Chat, id
+			f.show(*offer)
+		}
+		answer(w, http.StatusCreated, Object{"id": id})
+	}
+}
+
+// read fills in what a message says, and returns the file that it offers, if any.
+func (f *Fake) read(act gjson.Result, sent *channeltest.Sent, personal bool) (offer *Offer, _ *refusal) {
+	sent.Text = act.Get("text").Str
+	if act.Get(`entities.#(type=="mention")`).Exists() || strings.Contains(code.ReplaceAllString(sent.Text, ""), "<at>") {
+		f.t.Errorf("a message has a live mention: %.500s", act.Raw)
+	}
+	attachments, size := act.Get("attachments").Array(), len(utf16.Encode([]rune(sent.Text)))
+	if sent.Text == "" && len(attachments) == 0 {
+		return nil, badArgument("Activity must have non-empty 'text' field or at least 1 attachment")
+	}
+	if !slices.Contains([]string{"plain", "markdown", "xml"}, cmp.Or(act.Get("textFormat").Str, "markdown")) {
+		return nil, badArgument("Unknown textFormat")
+	}
+	tooBig := &refusal{http.StatusRequestEntityTooLarge, "MessageSizeTooBig", "Message size too large."}
+	for _, a := range attachments {
+		kind, name, content := a.Get("contentType").Str, a.Get("name").Str, a.Get("content")
+		switch size += len(content.Raw); {
+		case kind == "image/png", kind == "image/jpeg", kind == "image/gif":
+			text, inline := strings.CutPrefix(a.Get("contentUrl").Str, "data:"+kind+";base64,")
+			data, err := base64.StdEncoding.DecodeString(text)
+			if !inline || err != nil || http.DetectContentType(data) != kind {
+				return nil, badArgument("The image cannot be read")
+			} else if len(data) > maxImageBytes {
+				return nil, tooBig
+			}
+			sent.File = &channeltest.File{Name: name, MIME: kind, Data: data}
+		case kind == "application/vnd.microsoft.card.adaptive" && content.Get("type").Str == "AdaptiveCard" && content.Get("version").Exists():
+			sent.Buttons = map[string]string{}
+			for _, action := range content.Get(`actions.#(type=="Action.Submit")#`).Array() {
+				sent.Buttons[action.Get("title").Str] = action.Get("data").Raw
+			}
+		case kind == "application/vnd.microsoft.teams.card.file.consent" && personal && name != "":
+			offer = &Offer{Name: name, card: content}
+		case kind == "application/vnd.microsoft.teams.card.file.info" && personal && a.Get("contentUrl").Exists():
+			data, ok := f.file(content.Get("uniqueId").Str)
+			if !ok {
+				return nil, badArgument("The file has not been uploaded")
+			}
+			sent.File = &channeltest.File{Name: name, Data: data}
+		default:
+			return nil, badArgument("Unknown attachment type")
+		}
+	}
+	if 2*size > maxMessageBytes {
+		return nil, tooBig
+	}
+	return offer, nil
+}

@@ -1,0 +1,244 @@
+// Package teamstest is a fake of what a Teams bot meets: Microsoft's sign-in
+// service, the Bot Framework's keys, a connector and OneDrive.
+package teamstest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// The bot, and who and what it can meet.
+const (
+	AppID    = "0b07b07b-1111-4222-8333-444455556666"
+	Password = "Tq18Q~teams-secret.for_tests+5d1e/c7"
+	Tenant   = "7e4a47aa-1111-4222-8333-444455556666"
+
+	Owner    = "aaaaaaaa-0000-4000-8000-000000000001"
+	Guest    = "bbbbbbbb-0000-4000-8000-000000000002"
+	Stranger = "cccccccc-0000-4000-8000-000000000003"
+
+	Team      = "19:TeAm0001@thread.tacv2"
+	Channel   = "19:ChAnNeL1@thread.tacv2" // of Team
+	GroupChat = "19:GrOuPcHaT@thread.v2"
+
+	// Region is the path of the connector that activities name. Only a chat that
+	// has sent none is served at api_url.
+	Region = "/emea/" + Tenant + "/"
+
+	bot = "28:" + AppID
+)
+
+// Object is a JSON object.
+type Object = map[string]any
+
+// Fake is the service. It is a channeltest.Service, Presser and Caller.
+type Fake struct {
+	channeltest.Book
+	URL string
+
+	t     testing.TB
+	queue chan []byte
+
+	mu           sync.Mutex
+	endpoint     string
+	endorsements map[string][]string // by key id
+	tokens       map[string]bool
+	regional     map[string]bool   // by conversation
+	files        map[string][]byte // by id
+	offers       []Offer
+	holdOffers   bool
+	requests     []string
+	presses      int
+}
+
+// New starts a fake, which ends with the test.
+func New(t testing.TB) *Fake {
+	f := &Fake{
+		t: t, queue: make(chan []byte, 256), tokens: map[string]bool{}, regional: map[string]bool{}, files: map[string][]byte{},
+		endorsements: map[string][]string{TeamsKey: {"skype", "msteams"}, WebChatKey: {"webchat", "directline"}},
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /token", f.serveToken)
+	mux.HandleFunc("GET /openid", f.serveMetadata)
+	mux.HandleFunc("GET /keys", f.serveKeys)
+	mux.HandleFunc("GET /drive/{id}", f.drive(f.serveFile))
+	mux.HandleFunc("PUT /drive/{id}", f.drive(f.serveUpload))
+	for _, region := range []string{"/teams/", Region} {
+		mux.HandleFunc("POST "+region+"v3/conversations", f.guarded(f.serveCreate))
+		mux.HandleFunc("POST "+region+"v3/conversations/{id}/activities", f.guarded(f.serveActivity))
+		mux.HandleFunc("DELETE "+region+"v3/conversations/{id}/activities/{activity}", f.guarded(func(http.ResponseWriter, *http.Request) {}))
+		mux.HandleFunc("GET "+region+"v3/attachments/{id}/views/original", f.guarded(f.serveFile))
+	}
+	f.URL = f.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.mu.Lock()
+		f.requests = append(f.requests, r.Method+" "+r.URL.Path)
+		f.mu.Unlock()
+		mux.ServeHTTP(w, r)
+	}))
+	var delivering sync.WaitGroup
+	delivering.Go(f.deliver)
+	t.Cleanup(delivering.Wait)
+	return f
+}
+
+// Settings implements channeltest.Service.
+func (f *Fake) Settings() string {
+	return fmt.Sprintf("app_id: %q, app_password: %q, tenant_id: %q, api_url: %q, token_url: %q, openid_url: %q",
+		AppID, Password, Tenant, f.URL+"/teams", f.URL+"/token", f.URL+"/openid")
+}
+
+// Cast implements channeltest.Service.
+func (f *Fake) Cast() channeltest.Cast {
+	return channeltest.Cast{
+		Owner: Owner, Guest: Guest, Stranger: Stranger, Group: Channel, OtherGroup: GroupChat, Thread: "1690000000000",
+		OwnerTarget: "user:" + Owner, GroupTarget: "conversation:" + Channel, Secret: Password, Typing: true, Connectionless: true,
+	}
+}
+
+// CallAt implements channeltest.Caller.
+func (f *Fake) CallAt(endpoint string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.endpoint = endpoint
+}
+
+// Requests returns the method and path of each request so far that has some text in them.
+func (f *Fake) Requests(text string) []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.requests), func(r string) bool { return !strings.Contains(r, text) })
+}
+
+// Member returns a person's id in conversations.
+func Member(person string) string { return "29:1Mx-" + person }
+
+// Chat returns the id of a person's chat with the bot.
+func Chat(person string) string { return "a:1Cx_" + person }
+
+// Activity returns a message as Teams would post it.
+func (f *Fake) Activity(m channeltest.Incoming) Object {
+	id := strconv.Itoa(1700000000000 + m.ID)
+	conversation, data := Object{"id": Chat(m.From), "conversationType": "personal", "tenantId": Tenant}, Object{"tenant": Object{"id": Tenant}}
+	switch {
+	case strings.HasSuffix(m.Group, "@thread.tacv2"): // where a new post begins a thread
+		conversation["id"], conversation["conversationType"], conversation["isGroup"] = m.Group+";messageid="+cmp.Or(m.Thread, id), "channel", true
+		data["team"], data["channel"] = Object{"id": Team}, Object{"id": m.Group}
+	case m.Group != "":
+		conversation["id"], conversation["conversationType"], conversation["isGroup"] = m.Group, "groupChat", true
+	}
+	self := Object{"id": bot, "name": "Reins"}
+	from := Object{"id": Member(m.From), "aadObjectId": m.From, "name": "Person " + m.From[:1]}
+	if m.Own {
+		from = self
+	}
+	entities := []Object{{"type": "clientInfo", "locale": "en-GB", "platform": "Web"}}
+	if m.Mention {
+		m.Text = "<at>Reins</at>&nbsp;" + m.Text + "\n"
+		entities = append(entities, Object{"type": "mention", "text": "<at>Reins</at>", "mentioned": self})
+	}
+	attachments := []Object{{"contentType": "text/html", "content": "<p>" + m.Text + "</p>"}}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.regional[cmp.Or(m.Group, Chat(m.From))] = true
+	switch {
+	case m.File == nil:
+	case strings.HasPrefix(m.File.MIME, "image/"):
+		f.files[id] = m.File.Data
+		attachments = append(attachments, Object{"contentType": "image/*", "contentUrl": f.URL + Region + "v3/attachments/" + id + "/views/original"})
+	case m.Group == "": // a bot is not shown the files of a group
+		f.files[id] = m.File.Data
+		attachments = append(attachments, Object{
+			"contentType": "application/vnd.microsoft.teams.file.download.info", "name": m.File.Name, "contentUrl": f.URL + "/documents/" + m.File.Name,
+			"content": Object{"downloadUrl": f.driveURL(id), "uniqueId": id, "fileType": strings.TrimPrefix(path.Ext(m.File.Name), ".")},
+		})
+	}
+	return Object{
+		"type": "message", "id": id, "timestamp": time.Now().UTC().Format("2006-01-02T15:04:05.0000000Z"), "channelId": "msteams", "serviceUrl": f.URL + Region,
+		"from": from, "recipient": self, "conversation": conversation, "channelData": data,
+		"text": m.Text, "textFormat": "plain", "entities": entities, "attachments": attachments,
+	}
+}
+
+// Say implements channeltest.Service.
+func (f *Fake) Say(m channeltest.Incoming) { f.queue <- marshal(f.Activity(m)) }
+
+// Garble implements channeltest.Service.
+func (f *Fake) Garble() {
+	for _, body := range []string{`{"type":"message","from":`, `null`, `[]`, `{"type":"message","conversation":7}`, `{"type":"message","channelId":"msteams"}`} {
+		f.queue <- []byte(body)
+	}
+}
+
+// Press implements channeltest.Presser.
+func (f *Fake) Press(person string, on channeltest.Sent, label string) {
+	act := f.action(person, "message")
+	act["value"] = json.RawMessage(on.Buttons[label])
+	f.queue <- marshal(act)
+}
+
+// action returns what a person's press of a button has, whichever it is.
+func (f *Fake) action(person, kind string) Object {
+	act := f.Activity(channeltest.Incoming{From: person})
+	delete(act, "text")
+	delete(act, "attachments")
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.presses++
+	act["type"], act["id"] = kind, fmt.Sprint("f:", f.presses)
+	return act
+}
+
+// deliver posts what is said, in order. It tries for longer than Teams would.
+func (f *Fake) deliver() {
+	for ctx := f.t.Context(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case body := <-f.queue:
+			for ctx.Err() == nil {
+				if !f.Down() {
+					if status := f.Post(Sign(TeamsKey, Claims(f.URL+Region)), body); status != 0 && status < 500 {
+						break
+					}
+				}
+				time.Sleep(25 * time.Millisecond)
+			}
+		}
+	}
+}
+
+// Send signs an activity and posts it once. It returns the status, or 0 if there was no answer.
+func (f *Fake) Send(act Object) int {
+	return f.Post(Sign(TeamsKey, Claims(fmt.Sprint(act["serviceUrl"]))), marshal(act))
+}
+
+// Post is Send for any Authorization and body.
+func (f *Fake) Post(authorization string, body []byte) int {
+	f.mu.Lock()
+	req, err := http.NewRequestWithContext(f.t.Context(), http.MethodPost, f.endpoint, bytes.NewReader(body))
+	f.mu.Unlock()
+	if err != nil {
+		return 0
+	}
+	req.Header.Set("Authorization", authorization)
+	req.Header.Set("Content-Type", "application/json; charset=utf-8")
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return 0
+	}
+	_ = resp.Body.Close()
+	return resp.StatusCode
+}

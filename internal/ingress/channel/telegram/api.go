@@ -1,0 +1,122 @@
+package telegram
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-telegram/bot/models"
+
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel"
+)
+
+// api makes Bot API requests. Only the library's types are used: its client
+// confirms an update before it is handled, and drops the status of a proxy's answer.
+type api struct {
+	client      *http.Client
+	base, token string
+}
+
+// patience is how long an answer may take, beyond any wait that was asked for.
+const patience = 15 * time.Second
+
+// refusal is Telegram's own no. It wraps what that means for a send.
+type refusal struct {
+	error
+	code        int
+	description string
+	movedTo     int64 // the supergroup that a group has become
+}
+
+func (r *refusal) Unwrap() error { return r.error }
+
+// refusalIn returns the refusal in an error, or one with no code.
+func refusalIn(err error) refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return *r
+	}
+	return refusal{}
+}
+
+// call calls a method, and gives it up after a time. result may be nil.
+func (a api) call(ctx context.Context, within time.Duration, method string, params, result any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, within, fmt.Errorf("no answer came in %s", within))
+	defer cancel()
+	return a.post(ctx, method, "application/json", run.JSON(params), result)
+}
+
+func (a api) post(ctx context.Context, method, contentType string, body []byte, result any) error {
+	resp, err := channel.PostTo(ctx, a.client, a.base+"/bot"+a.token+"/"+method, contentType, body)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = resp.Body.Close() }()
+
+	var answer struct {
+		OK          bool            `json:"ok"`
+		Result      json.RawMessage `json:"result"`
+		Code        int             `json:"error_code"`
+		Description string          `json:"description"`
+		Parameters  struct {
+			RetryAfter int   `json:"retry_after"`
+			MovedTo    int64 `json:"migrate_to_chat_id"`
+		} `json:"parameters"`
+	}
+	data, err := io.ReadAll(resp.Body)
+	if err == nil {
+		err = json.Unmarshal(data, &answer)
+	}
+	switch {
+	case answer.OK && result == nil:
+		return nil
+	case answer.OK:
+		return json.Unmarshal(answer.Result, result)
+	case answer.Code != 0:
+		if seconds := answer.Parameters.RetryAfter; seconds > 0 {
+			resp.Header.Set("Retry-After", strconv.Itoa(seconds))
+		}
+		said := strings.ReplaceAll(answer.Description, a.token, "…")
+		return &refusal{classify(answer.Code, resp.Header, said), answer.Code, said, answer.Parameters.MovedTo}
+	case resp.StatusCode >= 300:
+		return channel.ProxyError(resp, "the Bot API")
+	case err != nil:
+		return fmt.Errorf("the answer could not be read: %w", err)
+	}
+	return errors.New("the answer is not the Bot API's")
+}
+
+func classify(code int, header http.Header, said string) error {
+	if badToken(code) {
+		return channel.Later(0, "Telegram refuses the token (HTTP %d): get the current one from @BotFather, and set channels.telegram.token", code)
+	}
+	return channel.StatusError(code, header, said)
+}
+
+// badToken counts a 404 too, which is the answer to a token that was never issued.
+func badToken(code int) bool { return code == http.StatusUnauthorized || code == http.StatusNotFound }
+
+// download opens a file that somebody has sent.
+func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {
+	var file models.File
+	params := struct {
+		ID string `json:"file_id"`
+	}{id}
+	switch err := a.call(ctx, time.Minute, "getFile", params, &file); {
+	case err != nil:
+		return nil, err
+	case file.FilePath == "":
+		return nil, errors.New("there is no way to fetch it from Telegram")
+	case strings.HasPrefix(file.FilePath, "/"):
+		return nil, errors.New("the Bot API server keeps it on its own disk: start that without --local")
+	}
+	path := url.URL{Path: file.FilePath}
+	return channel.Download(ctx, a.client, a.base+"/file/bot"+a.token+"/"+path.EscapedPath(), nil)
+}

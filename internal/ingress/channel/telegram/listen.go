@@ -1,0 +1,158 @@
+package telegram
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-telegram/bot/models"
+
+	"reins/internal/ingress/channel"
+)
+
+const (
+	// pollSeconds is how long Telegram holds a poll for which it has nothing.
+	pollSeconds = 50
+	// minPoll paces the polls of a server that does not hold them.
+	minPoll = 250 * time.Millisecond
+)
+
+// poll is a getUpdates request. It confirms every update before Offset.
+type poll struct {
+	Offset  int64    `json:"offset,omitempty"`
+	Timeout int      `json:"timeout"`
+	Kinds   []string `json:"allowed_updates"`
+}
+
+// Listen implements channel.Adapter.
+//
+// Telegram keeps what is not confirmed, so no cursor is stored. An offset is
+// dropped once it has been heard: after a quiet week, ids start again at random.
+func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
+	l := listener{adapter: a, in: in}
+	if err := a.call(ctx, patience, "getMe", struct{}{}, &l.me); err != nil {
+		return explain(err)
+	}
+	if l.me.ID == 0 {
+		return errors.New("the server did not say who the bot is: check channels.telegram.api_url")
+	}
+	if err := l.upgrades.load(ctx, a.notes); err != nil {
+		return err
+	}
+	// The first poll does not wait, so that "connected" means that polling works.
+	for p := (poll{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
+		var updates []json.RawMessage
+		began, offset := time.Now(), p.Offset
+		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+patience, "getUpdates", p, &updates); err != nil {
+			return explain(err)
+		}
+		if p.Timeout == 0 {
+			in.Connected(channel.Account{ID: decimal(l.me.ID), Name: "@" + l.me.Username})
+		}
+		p.Offset = 0
+		for _, raw := range updates {
+			id, err := l.take(ctx, raw)
+			if err != nil {
+				return err
+			}
+			if id > 0 {
+				p.Offset = max(p.Offset, id+1)
+			}
+		}
+		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == offset) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(minPoll - time.Since(began)):
+			}
+		}
+	}
+}
+
+// explain says what to do about a failure to listen.
+func explain(err error) error {
+	switch r := refusalIn(err); {
+	case badToken(r.code):
+		return channel.Refused("%v", err)
+	case r.code == http.StatusConflict && strings.Contains(strings.ToLower(r.description), "webhook"):
+		return errors.New("the bot has a webhook, so its messages go elsewhere: remove that with the Bot API's deleteWebhook, or use another bot")
+	case r.code == http.StatusConflict:
+		return errors.New("another program is polling with this token: stop it, or give each a bot of its own")
+	case r.code != 0:
+		return err
+	}
+	return fmt.Errorf("cannot reach Telegram: %w: check the network, and channels.telegram.api_url if it is set", err)
+}
+
+// listener is the state of one call of Listen.
+type listener struct {
+	*adapter
+	in       channel.Inbox
+	me       models.User
+	upgrades upgrades
+}
+
+// take passes one update on, and returns its id, or 0 if it has none.
+func (l *listener) take(ctx context.Context, raw json.RawMessage) (int64, error) {
+	// Read by itself, so that an update which is otherwise unreadable can be confirmed.
+	var head struct {
+		ID int64 `json:"update_id"`
+	}
+	var u models.Update
+	switch {
+	case json.Unmarshal(raw, &head) != nil || head.ID <= 0 || json.Unmarshal(raw, &u) != nil:
+		l.in.Ignore(channel.Malformed, decimal(head.ID))
+	case u.Message != nil:
+		return head.ID, l.message(ctx, u.Message)
+	case u.CallbackQuery != nil:
+		return head.ID, l.press(ctx, u.CallbackQuery)
+	default:
+		l.in.Ignore(channel.Unsupported, decimal(head.ID))
+	}
+	return head.ID, nil
+}
+
+func (l *listener) message(ctx context.Context, src *models.Message) error {
+	switch {
+	case src.Chat.ID == 0 || src.From == nil || src.From.ID == 0:
+		l.in.Ignore(channel.Malformed, decimal(src.Chat.ID))
+		return nil
+	case src.MigrateToChatID != 0:
+		return l.upgrades.add(ctx, l.notes, src.Chat.ID, src.MigrateToChatID)
+	case src.MigrateFromChatID != 0:
+		return l.upgrades.add(ctx, l.notes, src.MigrateFromChatID, src.Chat.ID)
+	}
+	m := l.translate(src)
+	if m.Text == "" && len(m.Files) == 0 && src.Text == "" { // such as somebody joining
+		l.in.Ignore(channel.Unsupported, m.Chat.To)
+		return nil
+	}
+	return l.in.Receive(ctx, m)
+}
+
+func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
+	on := q.Message.Message
+	if old := q.Message.InaccessibleMessage; old != nil {
+		on = &models.Message{Chat: old.Chat}
+	}
+	if on == nil || on.Chat.ID == 0 || q.From.ID == 0 || q.ID == "" {
+		l.in.Ignore(channel.Malformed, decimal(q.From.ID))
+		return nil
+	}
+	m := l.envelope(on, q.From)
+	m.ID, m.Text, m.Addressed = "press:"+q.ID, q.Data, true
+	if err := l.in.Receive(ctx, m); err != nil {
+		return err
+	}
+	// This only stops the button's spinner, and is refused for a press that is old.
+	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", struct {
+		ID string `json:"callback_query_id"`
+	}{q.ID}, nil)
+	return nil
+}
+
+func decimal(id int64) string { return strconv.FormatInt(id, 10) }

@@ -1,0 +1,206 @@
+package telegram
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-telegram/bot/models"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/channeltest"
+	"reins/internal/ingress/channel/telegram/telegramtest"
+)
+
+type notes map[string]string
+
+func (n notes) Get(_ context.Context, name string) (string, error) { return n[name], nil }
+
+func (n notes) Set(_ context.Context, name, value string) error {
+	n[name] = value
+	return nil
+}
+
+// inbox records what it is given, and fails at the text "stop".
+type inbox struct {
+	connected func()
+	got       []channel.Message
+	ignored   []string
+}
+
+var errStop = errors.New("not stored")
+
+func (in *inbox) Connected(channel.Account) {
+	if in.connected != nil {
+		in.connected()
+	}
+}
+
+func (in *inbox) Ignore(reason, _ string) { in.ignored = append(in.ignored, reason) }
+
+func (in *inbox) Receive(_ context.Context, m channel.Message) error {
+	if in.got = append(in.got, m); m.Text == "stop" {
+		return errStop
+	}
+	return nil
+}
+
+func open(t testing.TB, url string) *adapter {
+	t.Helper()
+	a, err := Settings{Token: " " + telegramtest.Token + "\n", APIURL: url}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), Notes: notes{}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return a.(*adapter)
+}
+
+func answering(t testing.TB, status int, body string) string {
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Location", "/elsewhere")
+		w.WriteHeader(status)
+		_, _ = w.Write([]byte(strings.ReplaceAll(body, "PATH", r.URL.Path)))
+	}))
+	t.Cleanup(s.Close)
+	return s.URL
+}
+
+func TestSettings(t *testing.T) {
+	for want, s := range map[string]Settings{"/newbot": {}, "not a bot token": {Token: "hush/../x"}, "http://": {Token: "1:hush", APIURL: "example.com"}} {
+		if _, err := s.Open(channel.Env{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%+v: got %v, want %q and no token", s, err, want)
+		}
+	}
+}
+
+func TestIDs(t *testing.T) {
+	traits := new(adapter).Traits()
+	for _, c := range []struct {
+		read       func(string) (string, error)
+		text, want string
+	}{
+		{traits.Person, "tg:123", "123"}, {traits.Person, "@some_name", ""}, {traits.Person, "-5", ""}, {traits.Person, "0123", ""},
+		{traits.Group, "telegram:group:-1005", "-1005"}, {traits.Group, "5", ""},
+		{traits.Target, "Telegram:@Some_News", "@some_news"}, {traits.Target, "-1005:topic:7", "-1005:topic:7"},
+		{traits.Target, "+15550100001", ""}, {traits.Target, "", ""},
+	} {
+		if got, err := c.read(c.text); got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%q: got %q, %v, want %q", c.text, got, err, c.want)
+		}
+	}
+}
+
+func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
+	fake := telegramtest.New(t)
+	fake.Say(channeltest.Incoming{ID: 1, From: "1", Text: "first"})
+	fake.Garble()
+	fake.Press("1", channeltest.Sent{Chat: "1", Buttons: map[string]string{"Deny": "/deny x"}}, "Deny")
+	// This one is in the second batch, whose poll confirms the first.
+	in := &inbox{connected: func() { fake.Say(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
+	err := open(t, fake.URL).Listen(t.Context(), in)
+	if !errors.Is(err, errStop) || len(in.got) != 3 || in.got[1].Text != "/deny x" || len(in.ignored) != 4 {
+		t.Errorf("got %v, %+v, %q", err, in.got, in.ignored)
+	}
+	if updates, presses := fake.Waiting(); updates != 1 || presses != 0 {
+		t.Errorf("%d updates are unconfirmed and %d presses unanswered, want 1 and 0", updates, presses)
+	}
+}
+
+func TestListenSaysWhatToDo(t *testing.T) {
+	hooked, revoked := telegramtest.New(t), telegramtest.New(t)
+	hooked.SetWebhook()
+	revoked.Revoke(true)
+	for want, url := range map[string]string{"deleteWebhook": hooked.URL, "@BotFather": revoked.URL, "api_url": answering(t, 200, "<html>PATH")} {
+		err := open(t, url).Listen(t.Context(), &inbox{connected: func() { t.Errorf("%s: connected", want) }})
+		if !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), telegramtest.Token) {
+			t.Errorf("got %q, want %q and no token", err, want)
+		}
+	}
+
+	contested, ended := telegramtest.New(t), make(chan error, 2)
+	for range 2 {
+		a := open(t, contested.URL)
+		go func() { ended <- a.Listen(t.Context(), &inbox{}) }()
+	}
+	if err := <-ended; !strings.Contains(err.Error(), "another program") {
+		t.Errorf("with two pollers: %v", err)
+	}
+}
+
+const fromBot = `"from":{"id":42,"is_bot":true}`
+
+// updates has the fields of a message in a group, and what is made of it.
+var updates = map[string]string{
+	`"text":"🌍 ask @My_Bot now","entities":[{"type":"mention","offset":7,"length":7}]`:                      `addressed "🌍 ask now"`,
+	`"text":"@my_bot2 hi","entities":[{"type":"mention","offset":0,"length":8}]`:                            `"@my_bot2 hi"`,
+	`"text":"Bot hi","entities":[{"type":"text_mention","offset":0,"length":3,"user":{"id":42}}]`:           `addressed "hi"`,
+	`"text":"@my_bot","entities":[{"type":"mention","offset":0,"length":7}]`:                                `addressed ""`,
+	`"text":"/model@my_bot x","entities":[{"type":"bot_command","offset":0,"length":13}]`:                   `addressed "/model x"`,
+	`"text":"see this","entities":[{"type":"text_link","offset":4,"length":4,"url":"https://example.com"}]`: `"see this (https://example.com)"`,
+	`"text":"x","entities":[{"type":"mention","offset":9223372036854775807,"length":9},{"offset":-1}]`:      `"x"`,
+	`"text":"/new","forward_origin":{"type":"hidden_user"}`:                                                 `"[Forwarded message]\n/new"`,
+	`"text":"x","sender_chat":{"id":-5}`:                                                                    `bot "x"`,
+	`"location":{"latitude":1.5,"longitude":-2}`:                                                            `"[Location: 1.500000, -2.000000]"`,
+	`"voice":{"file_id":"v"}`: `voice.ogg ""`,
+	`"new_chat_title":"x"`:    channel.Unsupported,
+	`"text":"why","message_thread_id":3,"reply_to_message":{"text":"a b",` + fromBot + `}`:                                   `addressed quotes=a b "why"`,
+	`"text":"why","quote":{"text":"b"},"reply_to_message":{"text":"a b"}`:                                                    `quotes=b "why"`,
+	`"text":"/a@b","entities":[{"type":"bot_command","length":4}],"reply_to_message":{` + fromBot + `}`:                      `"/a@b"`,
+	`"text":"x","message_thread_id":3,"is_topic_message":true,"reply_to_message":{"forum_topic_created":{},` + fromBot + `}`: `topic=3 "x"`,
+}
+
+func update(fields string) []byte {
+	return []byte(`{"update_id":1,"message":{"message_id":9,"from":{"id":7},"chat":{"id":-5,"type":"supergroup"},` + fields + `}}`)
+}
+
+func take(t *testing.T, a *adapter, raw []byte) *inbox {
+	in := &inbox{}
+	l := listener{adapter: a, in: in, me: models.User{ID: 42, Username: "my_bot"}, upgrades: upgrades{}}
+	if _, err := l.take(t.Context(), raw); err != nil && !errors.Is(err, errStop) {
+		t.Fatal(err)
+	}
+	return in
+}
+
+func TestUpdates(t *testing.T) {
+	a := open(t, answering(t, 200, ""))
+	for fields, want := range updates {
+		in := take(t, a, update(fields))
+		got := in.ignored
+		for _, m := range in.got {
+			note := func(is bool, fact string) {
+				if is {
+					got = append(got, fact)
+				}
+			}
+			note(m.Addressed, "addressed")
+			note(m.Bot, "bot")
+			note(m.Chat.Thread != "", "topic="+m.Chat.Thread)
+			note(m.Quoted != "", "quotes="+m.Quoted)
+			for _, f := range m.Files {
+				got = append(got, f.Name)
+			}
+			got = append(got, fmt.Sprintf("%q", m.Text))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %s, want %s", fields, got, want)
+		}
+	}
+}
+
+func FuzzUpdate(f *testing.F) {
+	for fields := range updates {
+		f.Add(update(fields))
+	}
+	f.Add([]byte(`{"update_id":1,"callback_query":{"id":"1","from":{"id":7},"data":"/deny x","message":{"date":0,"chat":{"id":7}}}}`))
+	a := open(f, answering(f, 200, `{"ok":true}`))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		in := take(t, a, raw)
+		if len(in.got)+len(in.ignored) > 1 || len(in.got) == 1 && (in.got[0].From.ID == "0" || in.got[0].Chat.To == "0") {
+			t.Errorf("got %+v, ignored %q", in.got, in.ignored)
+		}
+	})
+}

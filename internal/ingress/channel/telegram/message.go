@@ -1,0 +1,135 @@
+package telegram
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"github.com/go-telegram/bot/models"
+
+	"reins/internal/ingress/channel"
+)
+
+// envelope says where a message is, and who speaks.
+func (l *listener) envelope(src *models.Message, from models.User) channel.Message {
+	m := channel.Message{
+		Chat: channel.Address{To: decimal(src.Chat.ID)},
+		From: channel.Person{ID: decimal(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
+		Own:  from.ID == l.me.ID, Bot: from.IsBot,
+	}
+	if src.Chat.Type != models.ChatTypePrivate {
+		m.Groups = l.upgrades.ids(src.Chat.ID)
+	}
+	// A chain of replies has a thread id too, but nothing can be sent to that.
+	if src.IsTopicMessage && src.MessageThreadID != 0 {
+		m.Chat.Thread = strconv.Itoa(src.MessageThreadID)
+	}
+	return m
+}
+
+func (l *listener) translate(src *models.Message) channel.Message {
+	m := l.envelope(src, *src.From)
+	m.ID, m.Files = strconv.Itoa(src.ID), l.files(src)
+	if src.Date > 0 {
+		m.Time = time.Unix(int64(src.Date), 0)
+	}
+	// What is said in the name of a group or a channel has a stand-in for a sender.
+	m.Bot = m.Bot || src.SenderChat != nil
+
+	text, mentioned, forAnother := l.read(cmp.Or(src.Text, src.Caption), slices.Concat(src.Entities, src.CaptionEntities))
+	m.Text, m.Addressed = cmp.Or(text, describe(src)), mentioned
+	if src.ForwardOrigin != nil { // somebody else's words are no command, and call nobody
+		m.Text, m.Addressed = strings.TrimSpace("[Forwarded message]\n"+m.Text), false
+	}
+	// Whatever is said in a topic, and replies to nothing, is given as a reply to its root.
+	if to := src.ReplyToMessage; to != nil && to.ForumTopicCreated == nil {
+		m.Quoted = cmp.Or(to.Text, to.Caption)
+		m.Addressed = m.Addressed || to.From != nil && to.From.ID == l.me.ID && !forAnother
+	}
+	if src.Quote != nil {
+		m.Quoted = src.Quote.Text
+	}
+	return m
+}
+
+// read takes the bot's name out of a text, and writes out the addresses behind
+// its links. forAnother says that it is a command for another bot.
+func (l *listener) read(text string, entities []models.MessageEntity) (_ string, mentioned, forAnother bool) {
+	units, at := utf16.Encode([]rune(text)), 0
+	part := func(from, to int) string { return string(utf16.Decode(units[from:to])) }
+	var out strings.Builder
+	for _, e := range entities {
+		if e.Offset < at || e.Length <= 0 || e.Length > len(units)-e.Offset {
+			continue
+		}
+		end := e.Offset + e.Length
+		var instead string
+		switch e.Type {
+		case models.MessageEntityTypeTextLink:
+			instead = part(e.Offset, end) + " (" + e.URL + ")"
+		case models.MessageEntityTypeBotCommand:
+			command, bot, named := strings.Cut(part(e.Offset, end), "@")
+			if !named || !strings.EqualFold(bot, l.me.Username) {
+				forAnother = forAnother || named && e.Offset == 0
+				continue
+			}
+			instead, mentioned = command, true
+		case models.MessageEntityTypeMention, models.MessageEntityTypeTextMention:
+			if e.User != nil && e.User.ID != l.me.ID || e.User == nil && !strings.EqualFold(part(e.Offset, end), "@"+l.me.Username) {
+				continue
+			}
+			if mentioned = true; end < len(units) && units[end] == ' ' {
+				end++
+			}
+		default:
+			continue
+		}
+		out.WriteString(part(at, e.Offset) + instead)
+		at = end
+	}
+	return strings.TrimSpace(out.String() + part(at, len(units))), mentioned, forAnother
+}
+
+// describe puts into words a message that is neither text nor a file.
+func describe(src *models.Message) string {
+	switch {
+	case src.Sticker != nil:
+		return "[Sticker: " + src.Sticker.Emoji + "]"
+	case src.Venue != nil:
+		return fmt.Sprintf("[Place: %s, %s]", src.Venue.Title, src.Venue.Address)
+	case src.Location != nil:
+		return fmt.Sprintf("[Location: %.6f, %.6f]", src.Location.Latitude, src.Location.Longitude)
+	case src.Contact != nil:
+		return fmt.Sprintf("[Contact: %s, %s]", strings.TrimSpace(src.Contact.FirstName+" "+src.Contact.LastName), src.Contact.PhoneNumber)
+	}
+	return ""
+}
+
+func (l *listener) files(src *models.Message) []channel.Attachment {
+	one := func(id, name, mime string, size int64) []channel.Attachment {
+		open := func(ctx context.Context) (io.ReadCloser, error) { return l.download(ctx, id) }
+		return []channel.Attachment{{Name: name, MIME: mime, Size: size, Open: open}}
+	}
+	switch {
+	case len(src.Photo) > 0:
+		p := slices.MaxFunc(src.Photo, func(a, b models.PhotoSize) int { return cmp.Compare(a.Width, b.Width) })
+		return one(p.FileID, "photo.jpg", "image/jpeg", int64(p.FileSize))
+	case src.Document != nil: // an animation is one too
+		return one(src.Document.FileID, src.Document.FileName, src.Document.MimeType, src.Document.FileSize)
+	case src.Voice != nil:
+		return one(src.Voice.FileID, "voice.ogg", src.Voice.MimeType, src.Voice.FileSize)
+	case src.Audio != nil:
+		return one(src.Audio.FileID, cmp.Or(src.Audio.FileName, "audio"), src.Audio.MimeType, src.Audio.FileSize)
+	case src.Video != nil:
+		return one(src.Video.FileID, cmp.Or(src.Video.FileName, "video.mp4"), src.Video.MimeType, src.Video.FileSize)
+	case src.VideoNote != nil:
+		return one(src.VideoNote.FileID, "video.mp4", "video/mp4", int64(src.VideoNote.FileSize))
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package telegram
+
+import (
+	"bytes"
+	"context"
+	"mime/multipart"
+	"net/http"
+	"regexp"
+	"strconv"
+
+	"github.com/go-telegram/bot/models"
+
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/markup"
+)
+
+// Send implements channel.Adapter.
+func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
+	to, err := placeOf(p.Address)
+	if err != nil {
+		return "", err
+	}
+	send := a.sendText
+	if p.File != nil {
+		send = a.sendFile
+	}
+	id, err := send(ctx, to, p)
+	if moved := refusalIn(err).movedTo; moved != 0 {
+		to.Chat = decimal(moved)
+		return send(ctx, to, p)
+	}
+	return id, err
+}
+
+// Typing implements channel.Adapter.
+func (a *adapter) Typing(ctx context.Context, at channel.Address) error {
+	to, err := placeOf(at)
+	if err != nil {
+		return err
+	}
+	return a.call(ctx, patience, "sendChatAction", struct {
+		place
+		Action models.ChatAction `json:"action"`
+	}{to, models.ChatActionTyping}, nil)
+}
+
+type textMessage struct {
+	place
+	Text     string                       `json:"text"`
+	Entities []models.MessageEntity       `json:"entities,omitempty"`
+	Keyboard *models.InlineKeyboardMarkup `json:"reply_markup,omitempty"`
+	Preview  models.LinkPreviewOptions    `json:"link_preview_options"`
+}
+
+var aboutEntities = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
+
+// sendText sends a piece with its styles, or else without.
+func (a *adapter) sendText(ctx context.Context, to place, p channel.Post) (string, error) {
+	// For a preview, Telegram would fetch an address that a model has written.
+	m := textMessage{place: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
+	if m.Entities = entities(p.Piece, to.shared()); len(m.Entities) <= maxEntities {
+		id, err := a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))
+		if r := refusalIn(err); r.code != http.StatusBadRequest || !aboutEntities.MatchString(r.description) {
+			return id, err
+		}
+	}
+	if m.Text, m.Entities = plain(p.Piece, to.shared()), nil; markup.Length(m.Text) > maxText {
+		return a.upload(ctx, to, "sendDocument", "document", run.NewFile("message.txt", "text/plain", []byte(m.Text)))
+	}
+	return a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))
+}
+
+func keyboard(buttons []channel.Button) *models.InlineKeyboardMarkup {
+	if len(buttons) == 0 {
+		return nil
+	}
+	var row []models.InlineKeyboardButton
+	for _, b := range buttons {
+		row = append(row, models.InlineKeyboardButton{Text: b.Label, CallbackData: b.Command})
+	}
+	return &models.InlineKeyboardMarkup{InlineKeyboard: [][]models.InlineKeyboardButton{row}}
+}
+
+// sendFile sends an image as a photo, unless Telegram refuses its size or shape.
+// A GIF would stop moving as one.
+func (a *adapter) sendFile(ctx context.Context, to place, p channel.Post) (string, error) {
+	if p.File.IsImage() && p.File.MIME != "image/gif" {
+		id, err := a.upload(ctx, to, "sendPhoto", "photo", *p.File)
+		if r := refusalIn(err); r.code != http.StatusBadRequest || r.movedTo != 0 {
+			return id, err
+		}
+	}
+	return a.upload(ctx, to, "sendDocument", "document", *p.File)
+}
+
+func (a *adapter) upload(ctx context.Context, to place, method, field string, f run.File) (string, error) {
+	var body bytes.Buffer // writing to which cannot fail
+	form := multipart.NewWriter(&body)
+	_ = form.WriteField("chat_id", to.Chat)
+	if to.Topic != 0 {
+		_ = form.WriteField("message_thread_id", strconv.Itoa(to.Topic))
+	}
+	part, _ := form.CreateFormFile(field, f.Name)
+	_, _ = part.Write(f.Data)
+	_ = form.Close()
+	return a.deliver(ctx, method, form.FormDataContentType(), body.Bytes())
+}
+
+// deliver calls a method that makes a message, and returns that message's id.
+func (a *adapter) deliver(ctx context.Context, method, contentType string, body []byte) (string, error) {
+	var sent models.MessageID
+	if err := a.post(ctx, method, contentType, body, &sent); err != nil {
+		return "", err
+	}
+	return strconv.Itoa(sent.ID), nil
+}

@@ -1,0 +1,102 @@
+// Package telegram is the adapter for Telegram: a bot that polls the Bot API.
+package telegram
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/markup"
+)
+
+// maxText is the most that a message may have.
+const maxText = 4096
+
+// Settings are channels.telegram in the config file.
+type Settings struct {
+	channel.Rules
+	Token  string `json:"token"`
+	APIURL string `json:"api_url"`
+}
+
+// Secrets implements channel.Config.
+func (s Settings) Secrets() []string { return []string{strings.TrimSpace(s.Token)} }
+
+var tokenForm = regexp.MustCompile(`^\d+:[\w-]+$`)
+
+// Open implements channel.Config.
+func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
+	token := strings.TrimSpace(s.Token)
+	switch {
+	case token == "":
+		return nil, run.BadField("token", "is required: send /newbot to @BotFather in Telegram to get one")
+	case !tokenForm.MatchString(token):
+		return nil, run.BadField("token", "is not a bot token, which is digits, a colon and letters: copy all of it from @BotFather")
+	}
+	base, err := channel.BaseURL("api_url", s.APIURL, "https://api.telegram.org")
+	if err != nil {
+		return nil, err
+	}
+	// The token is in every URL, and a redirect would pass that on as the Referer.
+	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, notes: env.Notes}, nil
+}
+
+type adapter struct {
+	api
+	notes channel.Notes
+}
+
+// Traits implements channel.Adapter.
+func (*adapter) Traits() channel.Traits {
+	return channel.Traits{
+		Label: "Telegram", Format: markup.Format{Syntax: markup.Entities, Limit: maxText},
+		Buttons: true, TypingLasts: 5 * time.Second,
+		Person: id(`[1-9]\d{0,17}`, "must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
+		Group:  id(`-[1-9]\d{0,17}`, "must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
+		Target: id(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicMark+`[1-9]\d{0,8})?`,
+			"must be a chat id like 123456789 or -1001234567890, or the @name of a public group or channel"),
+		Direct: func(person string) string { return person },
+	}
+}
+
+// topicMark comes between a chat and a topic in a target.
+const topicMark = ":topic:"
+
+// id makes the reader of one form of id. It allows the prefixes that OpenClaw writes.
+func id(form, hint string) func(string) (string, error) {
+	pattern := regexp.MustCompile(`^(?:telegram:|tg:)?(?:group:)?(` + form + `)$`)
+	return func(text string) (string, error) {
+		if match := pattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
+			return match[1], nil
+		}
+		return "", errors.New(hint)
+	}
+}
+
+// place is where a request is to show.
+type place struct {
+	Chat  string `json:"chat_id"`
+	Topic int    `json:"message_thread_id,omitempty"`
+}
+
+func placeOf(to channel.Address) (p place, err error) {
+	chat, topic, _ := strings.Cut(to.To, topicMark)
+	p.Chat = chat
+	if topic = cmp.Or(to.Thread, topic); topic != "" {
+		if p.Topic, err = strconv.Atoi(topic); err != nil || p.Topic < 1 {
+			return p, channel.Refused("a Telegram topic is a number, and %.40q is not", topic)
+		}
+	}
+	if p.Topic == 1 && p.shared() { // General, which is reached by naming no topic
+		p.Topic = 0
+	}
+	return p, nil
+}
+
+// shared reports whether the chat is a group or a channel.
+func (p place) shared() bool { return strings.IndexAny(p.Chat, "-@") == 0 }

@@ -1,0 +1,184 @@
+package telegramtest
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// update is one that has not been confirmed.
+type update struct {
+	id   int64
+	body json.RawMessage
+}
+
+// Push delivers an update with one field, whose value is JSON.
+func (s *Server) Push(field, value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastID++
+	s.updates = append(s.updates, update{s.lastID, fmt.Appendf(nil, `{"update_id":%d,%q:%s}`, s.lastID, field, value)})
+	s.wake()
+}
+
+func (s *Server) push(field string, value object) {
+	data, _ := json.Marshal(value)
+	s.Push(field, string(data))
+}
+
+func (s *Server) wake() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// Waiting returns how many updates are not confirmed, and how many presses not answered.
+func (s *Server) Waiting() (updates, presses int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, answered := range s.presses {
+		if !answered {
+			presses++
+		}
+	}
+	return len(s.updates), presses
+}
+
+// SetWebhook gives the bot a webhook, which rules out polling.
+func (s *Server) SetWebhook() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.webhook = true
+}
+
+func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any, *failure) {
+	offset, _ := strconv.ParseInt(params["offset"], 10, 64)
+	seconds, _ := strconv.Atoi(params["timeout"])
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second)
+	defer cancel()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.webhook {
+		return nil, &failure{code: 409, description: "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first"}
+	}
+	s.updates = slices.DeleteFunc(s.updates, func(u update) bool { return u.id < offset })
+	s.polls++
+	s.wake()
+	for mine := s.polls; len(s.updates) == 0 && ctx.Err() == nil; {
+		changed := s.changed
+		s.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		if s.mu.Lock(); s.polls != mine {
+			return nil, &failure{code: 409, description: "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"}
+		}
+	}
+	batch := []json.RawMessage{}
+	for _, u := range s.updates[:min(100, len(s.updates))] {
+		batch = append(batch, u.body)
+	}
+	return batch, nil
+}
+
+func number(id string) int64 {
+	n, _ := strconv.ParseInt(id, 10, 64)
+	return n
+}
+
+func user(id int64) object {
+	if id == BotID {
+		return object{"id": id, "is_bot": true, "first_name": "Reins", "username": BotName}
+	}
+	return object{"id": id, "is_bot": false, "first_name": "User", "last_name": strconv.FormatInt(id%100, 10)}
+}
+
+func chat(id int64) object {
+	switch {
+	case id > 0:
+		return object{"id": id, "type": "private"}
+	case id > -1e12:
+		return object{"id": id, "type": "group", "title": "Group"}
+	}
+	return object{"id": id, "type": "supergroup", "title": "Group", "is_forum": id == number(cast.Group)}
+}
+
+func message(id int, from, in int64) object {
+	return object{"message_id": id, "from": user(from), "chat": chat(in), "date": time.Now().Unix()}
+}
+
+// Say implements channeltest.Service.
+func (s *Server) Say(in channeltest.Incoming) {
+	if in.Own {
+		return // a bot is never given its own messages
+	}
+	where := number(in.From)
+	if in.Group != "" {
+		where = number(in.Group)
+	}
+	m := message(in.ID, number(in.From), where)
+	if topic := int(number(in.Thread)); topic != 0 {
+		root := message(topic, BotID, where)
+		root["forum_topic_created"] = object{"name": "Topic", "icon_color": 7322096}
+		m["message_thread_id"], m["is_topic_message"], m["reply_to_message"] = topic, true, root
+	}
+	text, entities := "text", "entities"
+	if f := in.File; f != nil {
+		text, entities = "caption", "caption_entities"
+		if f.MIME == "image/png" || f.MIME == "image/jpeg" {
+			m["photo"] = []object{s.keep([]byte("a thumbnail"), object{"width": 90, "height": 90}), s.keep(f.Data, object{"width": 800, "height": 800})}
+		} else {
+			m["document"] = s.keep(f.Data, object{"file_name": f.Name, "mime_type": f.MIME})
+		}
+	}
+	if m[text] = in.Text; in.Mention {
+		m[text], m[entities] = "@"+BotName+" "+in.Text, []Entity{{Type: "mention", Length: 1 + len(BotName)}}
+	}
+	s.push("message", m)
+}
+
+// keep stores a file, and completes its description.
+func (s *Server) keep(data []byte, file object) object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id := fmt.Sprint("file_", len(s.files))
+	s.files[id] = data
+	file["file_id"], file["file_unique_id"], file["file_size"] = id, id, len(data)
+	return file
+}
+
+// Garble implements channeltest.Service.
+func (s *Server) Garble() {
+	s.Push("message", `"text"`)
+	s.Push("message", `{"message_id":"one","chat":[]}`)
+	s.Push("message", `{"message_id":1,"text":"from nobody"}`)
+	s.Push("callback_query", `{"id":"1","message":null}`)
+}
+
+// Press implements channeltest.Presser.
+func (s *Server) Press(person string, on channeltest.Sent, label string) {
+	s.mu.Lock()
+	id := fmt.Sprint(4000000000000000000 + len(s.presses))
+	s.presses[id] = false
+	s.mu.Unlock()
+	s.push("callback_query", object{
+		"id": id, "from": user(number(person)), "chat_instance": "1", "data": on.Buttons[label], "message": message(1, BotID, number(on.Chat)),
+	})
+}
+
+// Upgrade makes a group a supergroup, which has another id.
+func (s *Server) Upgrade(group, supergroup string) {
+	s.mu.Lock()
+	s.moved[group] = number(supergroup)
+	s.mu.Unlock()
+	last, first := message(9000, number(cast.Owner), number(group)), message(9001, number(cast.Owner), number(supergroup))
+	last["migrate_to_chat_id"], first["migrate_from_chat_id"] = number(supergroup), number(group)
+	s.push("message", first)
+	s.push("message", last)
+}

@@ -1,0 +1,86 @@
+package whatsapp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/stdio"
+	"reins/internal/ingress/channel/whatsapp/wire"
+)
+
+// marker is a file beside the program's store. It tells that an account is
+// linked, with no process started to ask.
+func (a *adapter) marker() string { return filepath.Join(a.dir, "linked") }
+
+func (a *adapter) isLinked() (bool, error) {
+	_, err := os.Stat(a.marker())
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// forget deletes the device's keys. No process may be running.
+func (a *adapter) forget() error { return os.RemoveAll(a.dir) }
+
+// Link implements channel.Linker. It keeps a link that still holds.
+func (a *adapter) Link(ctx context.Context, show func(code string)) error {
+	err := a.link(ctx, show)
+	if errors.Is(err, channel.ErrUnlinked) { // the phone logged it out while nobody listened
+		if err = a.forget(); err == nil {
+			err = a.link(ctx, show)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(a.marker(), nil, 0o600)
+}
+
+func (a *adapter) link(ctx context.Context, show func(code string)) error {
+	p, err := a.start(ctx)
+	if err != nil {
+		return err
+	}
+	var showing sync.WaitGroup
+	defer showing.Wait()
+	defer p.Close()
+	showing.Go(func() {
+		_ = p.Serve(func(_ context.Context, n stdio.Notice) error {
+			var qr wire.Code
+			if n.Method == wire.NoticeCode && json.Unmarshal(n.Params, &qr) == nil {
+				show(qr.Code)
+			}
+			return nil
+		})
+	})
+	return fault(p.Call(ctx, wire.MethodLink, nil, nil))
+}
+
+// Unlink implements channel.Linker. The keys are deleted even if WhatsApp cannot be told.
+func (a *adapter) Unlink(ctx context.Context) error {
+	linked, untold := a.isLinked()
+	if linked {
+		untold = a.logout(ctx)
+	}
+	if err := a.forget(); err != nil || untold == nil || errors.Is(untold, channel.ErrUnlinked) {
+		return err
+	}
+	return fmt.Errorf("its keys are deleted here, but remove it on the phone too, under Linked devices, since WhatsApp was not told: %w", untold)
+}
+
+func (a *adapter) logout(ctx context.Context) error {
+	p, err := a.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	return call(ctx, p, wire.MethodLogout, nil, nil)
+}

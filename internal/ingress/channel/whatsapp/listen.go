@@ -1,0 +1,116 @@
+package whatsapp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/stdio"
+	"reins/internal/ingress/channel/whatsapp/wire"
+)
+
+const unmappedLID = "sender has only a LID, which is not a phone number"
+
+func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
+	if linked, err := a.isLinked(); err != nil {
+		return err
+	} else if !linked {
+		return channel.ErrUnlinked
+	}
+	err := a.listen(ctx, in)
+	if errors.Is(err, channel.ErrUnlinked) {
+		return errors.Join(err, a.forget())
+	}
+	return err
+}
+
+func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
+	p, err := a.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	var account wire.Account
+	if err := call(ctx, p, wire.MethodConnect, nil, &account); err != nil {
+		return err
+	}
+	self, err := person(account.JID)
+	if err != nil {
+		return fmt.Errorf("the linked account has no phone number: %w", err)
+	}
+	a.connected.Store(p)
+	defer a.connected.Store(nil)
+	in.Connected(channel.Account{ID: self, Name: account.Name})
+	return p.Serve(listener{p, in, self}.handle)
+}
+
+// listener passes on what one connection hears.
+type listener struct {
+	process *stdio.Process
+	in      channel.Inbox
+	self    string
+}
+
+func (l listener) handle(ctx context.Context, n stdio.Notice) error {
+	switch n.Method {
+	case wire.NoticeMessage:
+		return l.receive(ctx, n.Params)
+	case wire.NoticeClosed:
+		closed := stdio.Error{Message: "the connection to WhatsApp ended"}
+		_ = json.Unmarshal(n.Params, &closed) // it has ended, whatever the reason
+		return fault(&closed)
+	case "":
+		l.in.Ignore(channel.Malformed, "")
+	}
+	return nil
+}
+
+// receive acknowledges even a malformed message, or the next would never come.
+func (l listener) receive(ctx context.Context, params json.RawMessage) error {
+	var m wire.Message
+	if json.Unmarshal(params, &m) != nil {
+		_ = json.Unmarshal(params, &m.Ref)
+		l.in.Ignore(channel.Malformed, m.ID)
+	} else if message, reason := l.translate(m); reason != "" {
+		l.in.Ignore(reason, m.Sender)
+	} else if err := l.in.Receive(ctx, message); err != nil {
+		return err
+	}
+	return call(ctx, l.process, wire.MethodAck, m.Ref, nil)
+}
+
+// translate gives a reason if there is no message to be made.
+func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
+	chat, badChat := target(m.Chat)
+	from, badSender := person(m.Sender)
+	switch {
+	case m.Unsupported:
+		return channel.Message{}, channel.Unsupported
+	case strings.HasSuffix(m.Sender, lidSuffix), strings.HasSuffix(m.Chat, lidSuffix):
+		return channel.Message{}, unmappedLID
+	case badChat != nil, badSender != nil:
+		return channel.Message{}, channel.Malformed
+	}
+	message := channel.Message{
+		ID: m.ID, Chat: channel.Address{To: chat}, From: channel.Person{ID: from, Name: m.Name}, Time: m.Time,
+		Text: m.Text, Quoted: m.Quoted, Addressed: m.Addressed, Own: m.FromMe && chat != l.self,
+	}
+	if strings.HasSuffix(chat, groupSuffix) {
+		message.Groups = []string{chat}
+	}
+	if f := m.File; f != nil {
+		message.Files = []channel.Attachment{{Name: f.Name, MIME: f.MIME, Size: f.Size, Open: func(ctx context.Context) (io.ReadCloser, error) {
+			var file wire.File
+			if err := call(ctx, l.process, wire.MethodDownload, m.Ref, &file); err != nil {
+				return nil, err
+			}
+			return io.NopCloser(bytes.NewReader(file.Data)), nil
+		}}}
+	}
+	return message, ""
+}

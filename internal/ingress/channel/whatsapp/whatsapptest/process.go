@@ -1,0 +1,163 @@
+package whatsapptest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// keysFile stands for the program's store.
+const keysFile = "keys"
+
+var (
+	loggedOut = failure(4, "the phone has logged this device out")
+
+	messageID = regexp.MustCompile(`^3EB0[0-9A-F]{18}$`)
+	recipient = regexp.MustCompile(`^(\d+@s\.whatsapp\.net|\d+(-\d+)?@g\.us)$`)
+)
+
+func failure(code int, message string) object { return object{"code": code, "message": message} }
+
+// process is one run of the program. The Fake's lock guards it.
+type process struct {
+	stdout   io.Writer
+	dir      string
+	offered  int64
+	linkCall json.RawMessage
+	codes    int
+}
+
+type request struct {
+	JSONRPC, Method string
+	ID              json.RawMessage
+	Params          struct {
+		Version           int
+		Seq               int64
+		Dir, ID, To, Text string
+		File              *channeltest.File
+	}
+}
+
+func (p *process) writeLine(line string) { _, _ = fmt.Fprintln(p.stdout, line) }
+
+func (p *process) write(frame object) {
+	frame["jsonrpc"] = "2.0"
+	_ = json.NewEncoder(p.stdout).Encode(frame)
+}
+
+func (p *process) notify(method string, params object) {
+	p.write(object{"method": method, "params": params})
+}
+
+func (p *process) answer(id json.RawMessage, result, problem object) {
+	if problem != nil {
+		p.write(object{"id": id, "error": problem})
+	} else if result != nil {
+		p.write(object{"id": id, "result": result})
+	}
+}
+
+func (p *process) showCode() {
+	p.codes++
+	p.notify("code", object{"code": fmt.Sprintf("2@%d%s", p.codes, strings.Repeat(",0123456789abcdefghijklmnopqrstuvwxyzABCDEFG=", 4))})
+}
+
+func (p *process) hasKeys() bool {
+	_, err := os.Stat(filepath.Join(p.dir, keysFile))
+	return err == nil
+}
+
+func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
+	p := &process{stdout: stdout}
+	for requests := json.NewDecoder(stdin); ; {
+		var r request
+		if requests.Decode(&r) != nil {
+			return
+		}
+		f.mu.Lock()
+		result, problem := f.handle(p, r)
+		p.answer(r.ID, result, problem)
+		f.offerNext()
+		f.mu.Unlock()
+	}
+}
+
+// handle gives neither a result nor a problem for a call that is left waiting.
+func (f *Fake) handle(p *process, r request) (result, problem object) {
+	if r.JSONRPC != "2.0" || (r.Method == "hello") != (p.dir == "") {
+		f.t.Errorf("%s is out of turn, or is not JSON-RPC 2.0", r.Method)
+	}
+	switch {
+	case r.Method == "hello":
+		if p.dir = r.Params.Dir; r.Params.Version != 1 || os.MkdirAll(p.dir, 0o700) != nil {
+			f.t.Errorf("a bad hello: %+v", r.Params)
+		}
+		f.starts++
+		return object{"version": 1}, nil
+	case r.Method == "link" && !p.hasKeys():
+		f.linking, p.linkCall = p, r.ID
+		p.showCode()
+		return nil, nil
+	case !f.linked || !p.hasKeys():
+		return nil, loggedOut
+	}
+	switch r.Method {
+	case "link":
+		return f.account(), nil
+	case "connect":
+		f.listening = p
+		f.offerNext() // what has piled up may come before the answer
+		return f.account(), nil
+	case "logout":
+		f.linked = false
+	case "send":
+		return f.send(r)
+	case "typing":
+		f.Typed(name(r.Params.To))
+	case "download":
+		if len(f.queue) == 0 || f.queue[0].seq != r.Params.Seq || f.queue[0].file == nil {
+			return nil, failure(1, "no such file is on offer")
+		}
+		f.downloads++
+		return object{"data": f.queue[0].file}, nil
+	case "ack":
+		if len(f.queue) > 0 && f.queue[0].seq == r.Params.Seq {
+			f.queue = f.queue[1:]
+		}
+	default:
+		f.t.Errorf("there is no method %q", r.Method)
+	}
+	return object{}, nil
+}
+
+func name(jid string) string {
+	if digits, ok := strings.CutSuffix(jid, "@s.whatsapp.net"); ok {
+		return "+" + digits
+	}
+	return jid
+}
+
+func (f *Fake) send(r request) (result, problem object) {
+	post := r.Params
+	if !messageID.MatchString(post.ID) || !recipient.MatchString(post.To) || (post.Text == "") == (post.File == nil) || len(utf16.Encode([]rune(post.Text))) > 4096 {
+		return nil, failure(1, "server returned error 479")
+	}
+	switch verdict, _ := f.Take(channeltest.Sent{Chat: name(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {
+	case channeltest.Limit:
+		return nil, object{"code": 2, "message": "server returned error 429", "data": object{"seconds": 1}}
+	case channeltest.Fail:
+		return nil, failure(2, "server returned error 500")
+	case channeltest.Refuse:
+		return nil, failure(1, "the number is not on WhatsApp")
+	case channeltest.Hang:
+		return nil, nil
+	}
+	return object{}, nil
+}

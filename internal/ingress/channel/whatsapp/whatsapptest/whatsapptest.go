@@ -1,0 +1,200 @@
+// Package whatsapptest is a fake of reins-whatsapp, with WhatsApp and a phone
+// behind it. WhatsApp's own protocol cannot be faked: its address is fixed, and
+// its handshake is signed.
+package whatsapptest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"reins/internal/ingress/channel/channeltest"
+)
+
+// Self is the number of the linked account.
+const Self = "+15550100000"
+
+type object = map[string]any
+
+// Fake is a channeltest.Service.
+type Fake struct {
+	channeltest.Book
+	t       testing.TB
+	command string
+
+	mu     sync.Mutex
+	linked bool
+	self   string
+	// queue is what WhatsApp holds until it is acknowledged.
+	queue     []offer
+	lastSeq   int64
+	listening *process
+	linking   *process
+	starts    int
+	downloads int
+}
+
+// offer is a message, or else a line of noise.
+type offer struct {
+	seq     int64
+	message object
+	file    []byte
+	noise   string
+}
+
+// New returns a fake whose account is linked.
+func New(t testing.TB) *Fake {
+	f := NewUnlinked(t)
+	f.linked = true
+	return f
+}
+
+// NewUnlinked returns a fake that waits for a login.
+func NewUnlinked(t testing.TB) *Fake {
+	f := &Fake{t: t, self: Self}
+	f.command = f.Program(t, f.serve)
+	return f
+}
+
+// Settings implements channeltest.Service.
+func (f *Fake) Settings() string { return "command: " + f.command }
+
+// Install implements channeltest.Installer. It leaves what a login would have.
+func (f *Fake) Install(dir string) {
+	if !f.Linked() {
+		return
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		f.t.Fatal(err)
+	}
+	for _, name := range []string{"linked", keysFile} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			f.t.Fatal(err)
+		}
+	}
+}
+
+// Cast implements channeltest.Service.
+func (f *Fake) Cast() channeltest.Cast {
+	return channeltest.Cast{
+		Owner: "+15550100001", Guest: "+15550100002", Stranger: "+15550100003",
+		Group: "120363000000000001@g.us", OtherGroup: "15550100002-1600000000@g.us",
+		OwnerTarget: "whatsapp:+1 (555) 010-0001", GroupTarget: "120363000000000001@g.us",
+		Personal: true, Dedupes: true, Typing: true,
+	}
+}
+
+func jid(name string) string {
+	if strings.Contains(name, "@") {
+		return name
+	}
+	return name[1:] + "@s.whatsapp.net"
+}
+
+// Say implements channeltest.Service. From may also be a JID.
+func (f *Fake) Say(in channeltest.Incoming) {
+	o := offer{message: object{
+		"id": fmt.Sprintf("3A%018X", in.ID), "chat": jid(in.From), "sender": jid(in.From), "name": "Somebody",
+		"time": time.Now().Truncate(time.Second), "text": in.Text, "addressed": in.Mention,
+	}}
+	if in.Group != "" {
+		o.message["chat"] = in.Group
+	}
+	if in.Own {
+		o.message["sender"], o.message["from_me"] = jid(Self), true
+	}
+	if in.File != nil {
+		o.message["file"], o.file = object{"name": in.File.Name, "mime": in.File.MIME, "size": len(in.File.Data)}, in.File.Data
+	}
+	f.enqueue(o)
+}
+
+// Garble implements channeltest.Service.
+func (f *Fake) Garble() {
+	f.enqueue(offer{noise: `{"jsonrpc":"2.0","method":"mess`}, offer{noise: `[]`},
+		offer{message: object{"id": 7, "time": "noon"}}, offer{message: object{"id": "3A", "chat": "@", "text": "from nobody"}})
+}
+
+func (f *Fake) enqueue(offers ...offer) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, o := range offers {
+		f.lastSeq++
+		if o.seq = f.lastSeq; o.message != nil {
+			o.message["seq"] = o.seq
+		}
+		f.queue = append(f.queue, o)
+	}
+	f.offerNext()
+}
+
+// offerNext offers one message at a time, as the real program does.
+func (f *Fake) offerNext() {
+	p := f.listening
+	for ; p != nil && len(f.queue) > 0 && f.queue[0].message == nil; f.queue = f.queue[1:] {
+		p.writeLine(f.queue[0].noise)
+	}
+	if p != nil && len(f.queue) > 0 && p.offered != f.queue[0].seq {
+		p.offered = f.queue[0].seq
+		p.notify("message", f.queue[0].message)
+	}
+}
+
+// NextCode replaces the QR code of the login that is under way.
+func (f *Fake) NextCode() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.linking.showCode()
+}
+
+// Scan has the phone scan the code of the login that is under way.
+func (f *Fake) Scan() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := os.WriteFile(filepath.Join(f.linking.dir, keysFile), nil, 0o600); err != nil {
+		f.t.Error(err)
+	}
+	f.linked = true
+	f.linking.answer(f.linking.linkCall, f.account(), nil)
+}
+
+// Become has the phone of another number scan the next code.
+func (f *Fake) Become(number string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.self = number
+}
+
+func (f *Fake) account() object { return object{"jid": jid(f.self), "name": "Reins"} }
+
+// RemoveDevice has the phone log the device out.
+func (f *Fake) RemoveDevice() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.linked = false; f.listening != nil {
+		f.listening.notify("closed", loggedOut)
+		f.listening = nil
+	}
+}
+
+// Linked reports whether the phone lists the device.
+func (f *Fake) Linked() bool { return locked(f, func() bool { return f.linked }) }
+
+// Starts counts the times that the program was started.
+func (f *Fake) Starts() int { return locked(f, func() int { return f.starts }) }
+
+// Downloads counts the files that were fetched.
+func (f *Fake) Downloads() int { return locked(f, func() int { return f.downloads }) }
+
+// Unacknowledged counts the messages that WhatsApp still holds.
+func (f *Fake) Unacknowledged() int { return locked(f, func() int { return len(f.queue) }) }
+
+func locked[T any](f *Fake, get func() T) T {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return get()
+}

@@ -1,0 +1,166 @@
+// Package console serves the web console. The console is a client of the REST
+// door like any other: plain ES modules, with no build step and nothing loaded
+// from elsewhere. This package adds only its files and its way of signing in.
+//
+// A session's credential is cut in two. One half is an HttpOnly cookie, which
+// no script can read. The other is kept by the page and sent as a header, which
+// no other site can do; nor can a server on another port of the same host, to
+// which browsers do give the cookie.
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"io"
+	"log/slog"
+	"mime"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+)
+
+//go:embed web
+var web embed.FS
+
+const (
+	cookieName  = "reins_session"
+	proofHeader = "X-Reins-Proof"
+
+	// Trusted types make the browser refuse any string that is used as HTML.
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+
+// pages are the paths at which the console opens.
+var pages = []string{"/{$}", "/signin", "/chat", "/runs", "/runs/{id}", "/approvals", "/schedules", "/schedules/{id}", "/profile", "/runners", "/channels", "/usage", "/audit", "/tokens"}
+
+// Console serves the console's routes.
+type Console struct {
+	Auth *auth.Authority
+	Log  *slog.Logger
+}
+
+// Around serves the console, and passes every other request to api, with the
+// console's session as its token if it has no other.
+func (c *Console) Around(api http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	for _, page := range pages {
+		mux.HandleFunc("GET "+page, func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
+	}
+	mux.HandleFunc("GET /console/{file...}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, r.PathValue("file")) })
+	mux.HandleFunc("POST /console/session", c.signIn)
+	mux.HandleFunc("DELETE /console/session", c.signOut)
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if session := sessionOf(r); session != "" && r.Header.Get("Authorization") == "" {
+			r.Header.Set("Authorization", "Bearer "+session)
+		}
+		api.ServeHTTP(w, r)
+	})
+	return mux
+}
+
+func serveFile(w http.ResponseWriter, r *http.Request, name string) {
+	data, err := web.ReadFile(path.Join("web", name))
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	h := w.Header()
+	h.Set("Content-Type", map[string]string{
+		".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+	}[path.Ext(name)])
+	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cross-Origin-Opener-Policy", "same-origin")
+	h.Set("Cache-Control", "no-cache")
+	h.Set("ETag", fmt.Sprintf(`"%.12x"`, sha256.Sum256(data)))
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(data))
+}
+
+func sessionOf(r *http.Request) string {
+	cookie, err := r.Cookie(cookieNameFor(r))
+	if proof := r.Header.Get(proofHeader); err == nil && proof != "" {
+		return auth.SessionPrefix + cookie.Value + proof
+	}
+	return ""
+}
+
+// cookieNameFor keeps two gateways on one host from replacing each other's cookie.
+func cookieNameFor(r *http.Request) string {
+	return fmt.Sprintf("%s_%.4x", cookieName, sha256.Sum256([]byte(r.Host)))
+}
+
+func setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {
+	http.SetCookie(w, &http.Cookie{
+		Name: cookieNameFor(r), Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		// The browser says how it reached the page, which a proxy in between hides.
+		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https://"),
+	})
+}
+
+type signInBody struct {
+	Secret string `json:"secret"`
+}
+
+type signedIn struct {
+	Proof string     `json:"proof,omitempty"`
+	Error *run.Error `json:"error,omitempty"`
+}
+
+func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
+	// Another site's page cannot send this type without asking, and gets no leave.
+	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+		c.answer(w, "", run.Errorf(run.CodeInvalid, "the body must be application/json"))
+		return
+	}
+	data, _ := io.ReadAll(io.LimitReader(r.Body, 4<<10)) // what is cut short is no JSON
+	var body signInBody
+	err := run.DecodeStrict(data, &body)
+	var session string
+	if err == nil {
+		session, err = c.Auth.SignIn(r.Context(), strings.TrimSpace(body.Secret))
+	}
+	if err != nil {
+		c.answer(w, "", err)
+		return
+	}
+	secret := strings.TrimPrefix(session, auth.SessionPrefix)
+	setCookie(w, r, secret[:len(secret)/2], auth.SessionLife)
+	c.answer(w, secret[len(secret)/2:], nil)
+}
+
+func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
+	session := sessionOf(r)
+	if session == "" {
+		c.answer(w, "", auth.ErrUnauthorized)
+		return
+	}
+	setCookie(w, r, "", -time.Second)
+	c.answer(w, "", c.Auth.SignOut(r.Context(), session))
+}
+
+func (c *Console) answer(w http.ResponseWriter, proof string, err error) {
+	body, status := signedIn{Proof: proof}, http.StatusOK
+	if err != nil {
+		switch body.Error = run.Public(err); body.Error.Code {
+		case run.CodeInvalid:
+			status = http.StatusBadRequest
+		case run.CodeUnauthorized:
+			status = http.StatusUnauthorized
+		default:
+			status = http.StatusServiceUnavailable
+			c.Log.Error("signing in or out failed", "err", err)
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = w.Write(run.JSON(body))
+}

@@ -1,0 +1,58 @@
+package cron
+
+import (
+	"context"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// maxUnread is how many events may wait for a watcher, which misses any more.
+const maxUnread = 64
+
+// Event is a change to a schedule, made on any node.
+type Event struct {
+	store.ScheduleChange
+	NextAt time.Time
+	// Run is the firing that has started or finished.
+	Run *run.Run
+}
+
+// Watch gives each event from now until stop is called.
+func (c *Clock) Watch() (events <-chan Event, stop func()) {
+	ch := make(chan Event, maxUnread)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watchers[ch] = true
+	return ch, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.watchers, ch)
+	}
+}
+
+func (c *Clock) changed(ctx context.Context, change store.ScheduleChange) {
+	c.wake()
+	c.mu.Lock()
+	watched := len(c.watchers) > 0
+	c.mu.Unlock()
+	if !watched || change.Action == "" {
+		return
+	}
+	e := Event{ScheduleChange: change}
+	if s, err := c.store.Schedule(ctx, change.ID); err == nil {
+		e.NextAt = s.NextAt
+	}
+	if r, err := c.store.Run(ctx, change.RunID); err == nil {
+		e.Run = &r
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for ch := range c.watchers {
+		select {
+		case ch <- e:
+		default:
+		}
+	}
+}

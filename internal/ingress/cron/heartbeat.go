@@ -1,0 +1,118 @@
+package cron
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"reins/internal/base/plaintext"
+	"reins/internal/core/run"
+)
+
+const (
+	checklistFile = "HEARTBEAT.md"
+	beatMessage   = "Go through the checklist in " + checklistFile + ". If nothing needs the user's attention, reply with just " + run.Silence + "."
+)
+
+func errHeartbeat(s run.Schedule) error {
+	return run.Errorf(run.CodeConflict, "a heartbeat can only be paused, resumed or run here: change agents.%s.heartbeat for the rest", s.Agent)
+}
+
+// applyHeartbeats gives each agent with a heartbeat a schedule that follows its
+// settings, and takes away the others.
+func (c *Clock) applyHeartbeats(ctx context.Context) error {
+	stale, err := c.store.Heartbeats(ctx)
+	for _, a := range c.opts.Agents.All() {
+		if a.Heartbeat != nil && err == nil {
+			id := "heartbeat-" + a.ID
+			stale = slices.DeleteFunc(stale, func(other string) bool { return other == id })
+			err = c.applyHeartbeat(ctx, id, a)
+		}
+	}
+	for _, id := range stale {
+		if err == nil {
+			err = c.store.DeleteSchedule(ctx, id)
+		}
+	}
+	return err
+}
+
+func (c *Clock) applyHeartbeat(ctx context.Context, id string, a run.Agent) error {
+	now := c.now()
+	want, err := Prepare(run.Schedule{
+		ID: id, Agent: a.ID, Name: "Heartbeat", Heartbeat: true, Message: beatMessage, Model: a.Heartbeat.Model, Deliver: true,
+		Timing: run.Timing{Every: a.Heartbeat.Every, Hours: a.Heartbeat.ActiveHours, Timezone: a.Timezone},
+	}, now)
+	if err != nil {
+		c.opts.Log.Error("an agent's heartbeat cannot be kept", "agent", a.ID, "err", err)
+		return nil
+	}
+	if _, fresh, err := c.store.PutSchedule(ctx, want); fresh || err != nil {
+		return err
+	}
+	_, err = c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
+		timing := want.Timing
+		if timing.Anchor, s.Model, s.Message = s.Anchor, want.Model, want.Message; same(timing, s.Timing) {
+			return nil
+		}
+		s.Timing, s.UpdatedAt = want.Timing, want.UpdatedAt
+		return wind(s, now)
+	})
+	return err
+}
+
+// heartbeatMessage has all that a heartbeat knows, since each has a new session. An
+// agent whose workspace is elsewhere reads its checklist by itself.
+func (c *Clock) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
+	message := s.Message
+	if s.Said != "" {
+		message += "\nDo not repeat what you last reported: " + s.Said
+	}
+	if a.Runner != "" || a.Node != "" || a.Hosted() {
+		return message, nil
+	}
+	list, err := c.checklist(a)
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return "", invalid("%s cannot be read: %v", checklistFile, err)
+	case len(list) > maxMessage:
+		return "", invalid("%s is over the limit of %d KiB: shorten it, since every heartbeat pays for it", checklistFile, maxMessage>>10)
+	case !hasTasks(list):
+		return "", skip(checklistFile + " in the agent's workspace is missing, or lists nothing")
+	}
+	return message + "\n\n" + checklistFile + ":\n" + list, nil
+}
+
+func (c *Clock) checklist(a run.Agent) (string, error) {
+	folder, err := c.opts.Places.Open(a)
+	path, resolveErr := folder.Resolve(checklistFile)
+	if err := cmp.Or(err, resolveErr); err != nil {
+		return "", err
+	}
+	data, err := folder.Read(path)
+	if err != nil {
+		return "", err
+	}
+	return plaintext.Decode(checklistFile, data)
+}
+
+// hasTasks reports whether a checklist holds more than headings, comments and empty items.
+func hasTasks(list string) bool {
+	for {
+		before, rest, opened := strings.Cut(list, "<!--")
+		if !opened {
+			break
+		}
+		_, after, _ := strings.Cut(rest, "-->")
+		list = before + after
+	}
+	for line := range strings.Lines(list) {
+		if line = strings.Trim(line, " \t\n-*+[]"); line != "" && line[0] != '#' && !strings.HasPrefix(line, "```") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,257 @@
+package cron
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+// Job is a schedule as Clawdbot and OpenClaw write it, in their files and on the wire.
+type Job struct {
+	ID             string          `json:"id"`
+	AgentID        string          `json:"agentId"`
+	Name           string          `json:"name"`
+	Description    string          `json:"description,omitempty"`
+	Enabled        *bool           `json:"enabled"`
+	DeleteAfterRun bool            `json:"deleteAfterRun"`
+	CreatedAt      int64           `json:"createdAtMs"`
+	UpdatedAt      int64           `json:"updatedAtMs"`
+	When           JobTiming       `json:"schedule"`
+	SessionTarget  string          `json:"sessionTarget"`
+	SessionKey     string          `json:"sessionKey,omitempty"`
+	WakeMode       string          `json:"wakeMode"`
+	Payload        JobPayload      `json:"payload"`
+	Delivery       *JobDelivery    `json:"delivery,omitempty"`
+	Trigger        json.RawMessage `json:"trigger,omitempty"`
+	State          JobState        `json:"state"`
+}
+
+// JobTiming is when a Job fires. Clawdbot has AtMS where OpenClaw has At.
+type JobTiming struct {
+	Kind     string `json:"kind"`
+	At       string `json:"at,omitempty"`
+	AtMS     int64  `json:"atMs,omitempty"`
+	EveryMS  int64  `json:"everyMs,omitempty"`
+	AnchorMS int64  `json:"anchorMs,omitempty"`
+	Expr     string `json:"expr,omitempty"`
+	Zone     string `json:"tz,omitempty"`
+}
+
+// JobPayload is what a Job does. Clawdbot has its delivery here.
+type JobPayload struct {
+	Kind     string       `json:"kind"`
+	Text     string       `json:"text,omitempty"`
+	Message  string       `json:"message,omitempty"`
+	Model    string       `json:"model,omitempty"`
+	Thinking run.Thinking `json:"thinking,omitempty"`
+	Timeout  float64      `json:"timeoutSeconds,omitempty"`
+
+	Deliver  *bool   `json:"deliver,omitempty"`
+	Channel  string  `json:"channel,omitempty"`
+	Provider string  `json:"provider,omitempty"` // the oldest name of Channel
+	To       address `json:"to,omitempty"`
+
+	ToolsAllow   []string `json:"toolsAllow,omitempty"`
+	DefaultTools bool     `json:"toolsAllowIsDefault,omitempty"`
+}
+
+// JobDelivery is where OpenClaw sends a Job's reply.
+type JobDelivery struct {
+	Mode    string  `json:"mode"`
+	Channel string  `json:"channel,omitempty"`
+	To      address `json:"to,omitempty"`
+	Account string  `json:"accountId,omitempty"`
+	Thread  address `json:"threadId,omitempty"`
+}
+
+// JobState is how far a Job has come.
+type JobState struct {
+	NextRunAt     int64  `json:"nextRunAtMs,omitempty"`
+	RunningAt     int64  `json:"runningAtMs,omitempty"`
+	LastRunAt     int64  `json:"lastRunAtMs,omitempty"`
+	LastStatus    string `json:"lastStatus,omitempty"`
+	LastRunStatus string `json:"lastRunStatus,omitempty"`
+	LastError     string `json:"lastError,omitempty"`
+	Errors        int    `json:"consecutiveErrors,omitempty"`
+}
+
+// address is text that may be written as a number.
+type address string
+
+func (a *address) UnmarshalJSON(data []byte) error {
+	*a = address(strings.TrimSpace(gjson.ParseBytes(data).String()))
+	return nil
+}
+
+// Schedule returns what the job orders, for Prepare. It refuses what Reins cannot do.
+func (j Job) Schedule() (s run.Schedule, err error) {
+	p := j.Payload
+	s = run.Schedule{
+		ID: j.ID, Agent: j.AgentID, Name: j.Name, Description: j.Description, Paused: j.Enabled != nil && !*j.Enabled,
+		DeleteAfterRun: j.DeleteAfterRun, CreatedAt: fromMillis(j.CreatedAt), UpdatedAt: fromMillis(j.UpdatedAt),
+		Message: cmp.Or(p.Message, p.Text), Model: p.Model, Thinking: p.Thinking,
+		Timeout: run.Duration(min(max(p.Timeout, 0), 1e9) * float64(time.Second)),
+	}
+	switch {
+	case p.Kind == "systemEvent":
+		s.Message = cmp.Or(p.Text, p.Message)
+	case p.Kind != "" && p.Kind != "agentTurn":
+		return s, invalid("a payload of kind %.40q is not supported: use agentTurn or systemEvent", p.Kind)
+	}
+	if p.ToolsAllow != nil && !p.DefaultTools && strings.Join(p.ToolsAllow, "") != "*" {
+		return s, invalid("toolsAllow is not supported: give the job to an agent whose policy allows only those tools")
+	}
+	if gjson.ParseBytes(j.Trigger).IsObject() {
+		return s, invalid("a trigger script is not supported: have the message say when there is nothing to do")
+	}
+	if s.Session, err = j.session(); err != nil {
+		return s, err
+	}
+	if s.Deliver, s.Chat, err = j.delivery(s.Session == session.MainKey); err != nil {
+		return s, err
+	}
+	s.Timing, err = j.When.timing()
+	return s, err
+}
+
+func (j Job) session() (string, error) {
+	switch named, isNamed := strings.CutPrefix(j.SessionTarget, "session:"); {
+	case isNamed:
+		return named, nil
+	case j.SessionTarget == "current":
+		return j.SessionKey, nil
+	case j.SessionTarget == "main", j.SessionTarget == "" && j.Payload.Kind == "systemEvent":
+		return session.MainKey, nil
+	case j.SessionTarget == "isolated", j.SessionTarget == "":
+		return "", nil
+	}
+	return "", invalid("%.40q is not a sessionTarget: use main, isolated, current or session:<key>", j.SessionTarget)
+}
+
+func (j Job) delivery(inMain bool) (deliver bool, chat session.LastRoute, err error) {
+	p, d := j.Payload, j.Delivery
+	if d == nil {
+		d = &JobDelivery{Mode: "none", Channel: cmp.Or(p.Channel, p.Provider), To: p.To}
+		if *cmp.Or(p.Deliver, new(inMain || p.To != "")) {
+			d.Mode = "announce"
+		}
+	}
+	if d.Mode != "none" && d.Mode != "announce" && d.Mode != "" {
+		return false, chat, invalid("a delivery of mode %.40q is not supported: use announce or none", d.Mode)
+	}
+	chat = session.LastRoute{To: string(d.To), Account: d.Account, Thread: string(d.Thread)}
+	if chat.Channel, err = session.ParseChannel(d.Channel); err != nil {
+		return false, chat, invalid("%v", err)
+	}
+	return d.Mode != "none", chat, nil
+}
+
+func (w JobTiming) timing() (t run.Timing, err error) {
+	t.Timezone = strings.TrimSpace(w.Zone)
+	switch {
+	case w.Kind == "cron", w.Kind == "" && w.Expr != "":
+		t.Cron = w.Expr
+	case w.Kind == "every", w.Kind == "" && w.EveryMS != 0:
+		t.Every, t.Anchor = run.Duration(min(max(w.EveryMS, 1), 1<<43))*run.Duration(time.Millisecond), fromMillis(w.AnchorMS)
+	case w.Kind != "at" && w.Kind != "":
+		err = invalid("a schedule of kind %.40q is not supported: use at, every or cron", w.Kind)
+	case w.At != "":
+		t.At, err = ParseTime(w.At, t.Timezone, run.Now())
+	default:
+		t.At = fromMillis(w.AtMS)
+	}
+	return t, err
+}
+
+func fromMillis(ms int64) time.Time {
+	if ms <= 0 || ms >= 1<<47 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
+
+func toMillis(t time.Time) int64 { return max(0, t.UnixMilli()) }
+
+// JobOf writes a schedule as OpenClaw does, or else as Clawdbot does.
+func JobOf(s run.Schedule, openClaw bool) Job {
+	j := Job{
+		ID: s.ID, AgentID: s.Agent, Name: s.Name, Description: s.Description, Enabled: new(!s.Paused), DeleteAfterRun: s.DeleteAfterRun,
+		CreatedAt: toMillis(s.CreatedAt), UpdatedAt: toMillis(s.UpdatedAt), SessionTarget: "session:" + s.Session, WakeMode: "now",
+		Payload: JobPayload{Kind: "agentTurn", Message: s.Message, Model: s.Model, Thinking: s.Thinking, Timeout: time.Duration(s.Timeout).Seconds()},
+		State:   JobState{NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt), LastStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures},
+	}
+	if j.State.LastRunStatus = j.State.LastStatus; s.Open != "" {
+		j.State.RunningAt = j.State.LastRunAt
+	}
+	if key, _ := session.Parse(s.Session, s.Agent); s.Session == "" {
+		j.SessionTarget = "isolated"
+	} else if key.IsMain() {
+		j.SessionTarget, j.Payload.Kind, j.Payload.Text, j.Payload.Message = "main", "systemEvent", s.Message, ""
+	}
+	switch {
+	case s.Cron != "":
+		j.When = JobTiming{Kind: "cron", Expr: s.Cron, Zone: s.Timezone}
+	case s.Repeats():
+		j.When = JobTiming{Kind: "every", EveryMS: time.Duration(s.Every).Milliseconds(), AnchorMS: toMillis(s.Anchor)}
+	case openClaw:
+		j.When = JobTiming{Kind: "at", At: s.At.UTC().Format("2006-01-02T15:04:05.000Z")}
+	default:
+		j.When = JobTiming{Kind: "at", AtMS: toMillis(s.At)}
+	}
+	d := JobDelivery{Mode: "none", Channel: cmp.Or(string(s.Chat.Channel), "last"), To: address(s.Chat.To), Account: s.Chat.Account, Thread: address(s.Chat.Thread)}
+	if s.Deliver {
+		d.Mode = "announce"
+	}
+	if openClaw {
+		j.Delivery = &d
+	} else {
+		j.Payload.Deliver, j.Payload.Channel, j.Payload.To = &s.Deliver, d.Channel, d.To
+	}
+	return j
+}
+
+// JobStatus is the word for how a firing ended.
+func JobStatus(s run.State) string {
+	return map[run.State]string{run.Succeeded: "ok", run.Failed: "error", run.Cancelled: "skipped"}[s]
+}
+
+// PatchJob changes a schedule by a patch to its Job. What a Job cannot say stays as it is.
+func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
+	base, given := JobOf(*s, openClaw), gjson.ParseBytes(patch)
+	if !given.IsObject() {
+		return invalid("patch must be an object")
+	}
+	if given.Get("schedule.kind").Exists() {
+		base.When = JobTiming{}
+	}
+	if given.Get("payload.text").Str+given.Get("payload.message").Str != "" {
+		base.Payload.Text, base.Payload.Message = "", ""
+	}
+	if given.Get("sessionTarget").Str == "main" && base.SessionTarget != "main" || given.Get("payload.to").String() != "" {
+		base.Delivery, base.Payload.Deliver = nil, nil // either implies delivery, unless the patch says no
+	}
+	var j Job
+	if err := run.Decode(run.Merge(run.JSON(base), patch), &j); err != nil {
+		return err
+	}
+	to, err := j.Schedule()
+	if err != nil {
+		return err
+	}
+	if j.SessionTarget == base.SessionTarget && agentID(to.Agent) == s.Agent {
+		to.Session = s.Session
+	}
+	if j.Delivery == nil && to.Chat.Channel == s.Chat.Channel && to.Chat.To == s.Chat.To {
+		to.Chat = s.Chat
+	}
+	to.ID, to.CreatedAt, to.Hours, to.Maker, to.Heartbeat, to.Course = s.ID, s.CreatedAt, s.Hours, s.Maker, s.Heartbeat, s.Course
+	to.UpdatedAt, to.Timezone = s.UpdatedAt, cmp.Or(to.Timezone, s.Timezone)
+	*s = to
+	return nil
+}

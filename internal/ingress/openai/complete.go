@@ -1,0 +1,144 @@
+package openai
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"reins/internal/base/sse"
+	"reins/internal/core/run"
+	"reins/internal/model"
+	"reins/internal/model/inbound"
+	"reins/internal/wire/admission"
+)
+
+// submit makes a run of the request. What it returns of that is without its messages.
+func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
+	body, done, err := admission.Body(c.out.w, c.Request, run.MaxRequestBytes, errTooLarge)
+	if err != nil {
+		return accepted, nil, false, err
+	}
+	defer done()
+	if raw, err = model.ParseRaw(model.OpenAI, nil, body); err != nil {
+		return accepted, nil, false, err
+	}
+	req, err := d.request(c, raw)
+	if err == nil { // cut short, Submit might store a run and not say which
+		accepted, _, err = d.Engine.Submit(context.WithoutCancel(c.Context()), req)
+	}
+	return accepted, &model.Raw{Model: strings.Clone(raw.Model), Stream: raw.Stream, WantsUsage: raw.WantsUsage}, req.Key != "", err
+}
+
+// complete answers with a run. A caller that goes away takes its run with it, which is
+// how a front end's stop button works, unless it has a key to come back with.
+func (d *Door) complete(c call) error {
+	accepted, raw, keyed, err := d.submit(c)
+	if err != nil {
+		return err
+	}
+	ctx, lasting := c.Context(), context.WithoutCancel(c.Context())
+	c.out.w.Header().Set("X-Reins-Run-Id", accepted.ID)
+	if !keyed { // OpenAI's clients repeat a failed request, which would do the work twice
+		c.out.w.Header().Set("X-Should-Retry", "false")
+	}
+	c.out.await(raw.Stream)
+
+	reply := inbound.NewChatReply(raw, accepted.ID, accepted.CreatedAt)
+	told := &teller{reply: reply, send: c.out.events}
+	if raw.Stream {
+		err = d.Engine.Follow(ctx, accepted.ID, 0, told.follow)
+	}
+	var ended run.Run
+	if err == nil {
+		ended, err = d.Engine.Wait(ctx, accepted.ID)
+	}
+	switch {
+	case err != nil && !keyed && run.CodeOf(err) != run.CodeUnavailable: // a restart cancels nothing
+		if _, err := d.Engine.Cancel(lasting, accepted.ID); err != nil {
+			d.Log.Warn("a run whose caller has gone could not be cancelled", "run", accepted.ID, "err", err)
+		}
+		return err
+	case err != nil:
+		return err
+	case ended.Error != nil:
+		return ended.Error
+	}
+	answer := run.TextMessage(run.RoleAssistant, ended.Output)
+	if answer.Usage = ended.Usage; !raw.Stream {
+		c.out.whole(http.StatusOK, reply.Whole(answer))
+		return nil
+	}
+	return told.end(answer)
+}
+
+// teller makes one growing text of a run's events, with a blank line between its messages.
+type teller struct {
+	reply *inbound.ChatReply
+	send  func([]sse.Event) error
+
+	said strings.Builder
+	live int  // bytes sent that the next stored piece repeats
+	open bool // a message is under way
+}
+
+func (t *teller) follow(e run.Event) error {
+	live := t.live
+	if e.Seq > 0 {
+		t.live = 0
+	}
+	switch e.Stream {
+	case run.StreamAssistant:
+		text := data[run.Text](e)
+		if e.Seq == 0 {
+			t.live += len(text.Delta)
+		} else if live > 0 {
+			text = run.Text{Delta: text.Delta[min(live, len(text.Delta)):]}
+		}
+		t.open = true
+		return t.say(text)
+	case run.StreamTool:
+		t.open = false
+		if step := data[run.ToolStep](e); step.Phase == run.PhaseStart {
+			return t.send(t.reply.Aside("Using " + step.Name + ".\n\n"))
+		}
+	case run.StreamApproval:
+		if step := data[run.ApprovalStep](e); step.State == run.Pending {
+			return t.send(t.reply.Aside(fmt.Sprintf("Waiting for approval of %s, in the console or by `reins approvals approve %s`.\n\n", step.Action, step.ID)))
+		}
+	case run.StreamNotice, run.StreamLifecycle:
+		// What has been sent cannot be taken back.
+		if t.open && (data[run.Notice](e).Kind == run.NoticeRetry || data[run.Lifecycle](e).Phase == run.PhaseResume) {
+			t.open = false
+			return t.say(run.Text{Delta: "[That was cut off. Starting again.]", Start: true})
+		}
+	}
+	return nil
+}
+
+func data[T any](e run.Event) (v T) {
+	_ = json.Unmarshal(e.Data, &v) // the engine wrote it
+	return v
+}
+
+func (t *teller) say(text run.Text) error {
+	if text.Delta == "" {
+		return nil
+	} else if text.Start && t.said.Len() > 0 {
+		text.Delta = "\n\n" + text.Delta
+	}
+	t.said.WriteString(text.Delta)
+	return t.send(t.reply.Text(text.Delta))
+}
+
+// end adds the run's output, if the agent said something else on the way to it.
+func (t *teller) end(answer run.Message) error {
+	squeeze := func(s string) string { return strings.Join(strings.Fields(s), "") }
+	if !strings.HasSuffix(squeeze(t.said.String()), squeeze(answer.Text())) {
+		if err := t.say(run.Text{Delta: answer.Text(), Start: true}); err != nil {
+			return err
+		}
+	}
+	return t.send(t.reply.End(answer))
+}

@@ -1,0 +1,69 @@
+package openai
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+type (
+	modelView struct {
+		ID      string `json:"id"`
+		Object  string `json:"object"`
+		Created int64  `json:"created"`
+		OwnedBy string `json:"owned_by"`
+		// Name is not OpenAI's, but front ends show it.
+		Name string `json:"name,omitempty"`
+	}
+	modelList struct {
+		Object string      `json:"object"`
+		Data   []modelView `json:"data"`
+	}
+)
+
+func viewOf(id string, e registry.Entry) modelView {
+	return modelView{ID: id, Object: "model", Created: max(0, e.CreatedAt.Unix()), OwnedBy: "reins", Name: e.Name}
+}
+
+// listModels puts the default agent first, since front ends start with the first.
+func (d *Door) listModels(c call) error {
+	list := modelList{Object: "list", Data: []modelView{}}
+	for _, e := range d.Agents.List() {
+		at := len(list.Data)
+		if e.ID == session.DefaultAgent {
+			at = 0
+		}
+		list.Data = slices.Insert(list.Data, at, viewOf(e.ID, e))
+	}
+	c.out.whole(http.StatusOK, run.JSON(list))
+	return nil
+}
+
+func (d *Door) getModel(c call) error {
+	e, err := d.agent(c.PathValue("model"))
+	if err == nil {
+		c.out.whole(http.StatusOK, run.JSON(viewOf(c.PathValue("model"), e)))
+	}
+	return err
+}
+
+// agent finds an agent by its id, or by a name that OpenClaw or Clawdbot would take for it.
+func (d *Door) agent(model string) (registry.Entry, error) {
+	id := strings.ToLower(strings.TrimSpace(model))
+	if i := strings.IndexAny(id, "/:"); i > 0 && slices.Contains([]string{"openclaw", "clawdbot", "agent"}, id[:i]) {
+		id = cmp.Or(id[i+1:], "default")
+	}
+	e, err := d.Agents.Get(id)
+	if err != nil && slices.Contains([]string{"default", "openclaw", "clawdbot"}, id) {
+		e, err = d.Agents.Get(session.DefaultAgent)
+	}
+	if err != nil {
+		return e, run.Errorf(run.CodeNotFound, "there is no agent %.80q: model names an agent, and GET /v1/models lists them", model)
+	}
+	return e, nil
+}

@@ -1,0 +1,105 @@
+package openai
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"reins/internal/core/auth"
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/model"
+	"reins/internal/model/inbound"
+)
+
+var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
+
+// request makes a run's request of a completion's.
+func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
+	name := cmp.Or(c.header("Agent-Id"), raw.Model)
+	if name == "" {
+		return engine.Request{}, run.Errorf(run.CodeInvalid, "model is required: it names an agent, and GET /v1/models lists them")
+	}
+	agent, err := d.agent(name)
+	if err != nil {
+		return engine.Request{}, err
+	}
+	req, err := translate(raw, agent.Agent.Agent, strings.TrimSpace(c.header("Session-Key")))
+	if err != nil {
+		return req, err
+	}
+	if req.Options.Model = c.header("Model"); req.Options.Model != "" && !c.grant.Allows(auth.Admin) {
+		return req, run.Errorf(run.CodeForbidden, "token %q lacks the scope admin, which it takes to choose an agent's model", c.grant.Name)
+	}
+	req.Identity = store.Identity{Door: run.DoorOpenAI, Key: c.Header.Get("Idempotency-Key")}
+	if req.Key != "" {
+		// A repeat may differ in how it wants the answer.
+		asked := run.JSON([]string{req.Agent, req.SessionKey, req.Options.Model, raw.Doc.Get("messages|@ugly").Raw})
+		req.Fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(asked))
+	}
+	return req, run.CheckName("the model header", req.Options.Model, 256)
+}
+
+// translate takes the user's last words as the run's message. What came before them
+// is left out if a session is named, since that has a transcript of its own.
+func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Request, error) {
+	asked, err := parse(raw)
+	if err != nil {
+		return engine.Request{}, err
+	}
+	req := engine.Request{Agent: agent.ID, SessionKey: sessionKey, Options: run.Options{Thinking: asked.Thinking, Instructions: asked.System}}
+	if asked.Format != nil {
+		req.Options.Instructions = strings.TrimSpace(asked.System + "\n\nAnswer with nothing but JSON that fits this schema: " + string(asked.Format))
+	}
+	first := len(asked.Messages)
+	for first > 0 && asked.Messages[first-1].Role == run.RoleUser {
+		first--
+	}
+	if first == len(asked.Messages) {
+		return req, run.Errorf(run.CodeInvalid, "the last message must be the user's")
+	}
+	var texts []string
+	for _, m := range asked.Messages[first:] {
+		text, images := split(m)
+		if texts = append(texts, text); len(req.Files)+len(images) > run.MaxAttachments {
+			return req, run.Errorf(run.CodeTooLarge, "the message is over the limit of %d images", run.MaxAttachments)
+		}
+		for _, b := range images {
+			b.File.Name = fmt.Sprintf("image-%d.%s", len(req.Files)+1, strings.TrimPrefix(b.File.MIME, "image/"))
+			req.Files = append(req.Files, run.File{FileInfo: *b.File, Data: b.Data})
+		}
+	}
+	req.Message = paragraphs(texts)
+	switch earlier := asked.Messages[:first]; {
+	case sessionKey != "", req.Message == "" && req.Files == nil: // the engine refuses the second
+	case readsTranscript(agent):
+		req.History = latest(earlier, maxHistoryBytes, maxEarlierImages)
+	default:
+		req.Message = retell(latest(earlier, maxRetoldBytes, 0), req.Message)
+	}
+	return req, nil
+}
+
+// parse refuses what an agent cannot do. Tools that are only offered are no
+// obstacle: some front ends always offer theirs, and a model need not call any.
+func parse(raw *model.Raw) (model.Request, error) {
+	asked, err := inbound.For(model.OpenAI).Parse(raw)
+	if u, ok := errors.AsType[inbound.Untranslatable](err); ok {
+		return asked, run.Errorf(run.CodeInvalid, "an agent cannot take %s: leave it out", u.What)
+	} else if err != nil {
+		return asked, err
+	}
+	if asked.Choice.Required || asked.Choice.Name != "" {
+		return asked, run.Errorf(run.CodeInvalid, "an agent calls its own tools, never the caller's: leave tool_choice out, and give it yours through MCP")
+	}
+	for i, m := range raw.Doc.Get("messages").Array() {
+		if roles := []string{"system", "developer", "user", "assistant", "tool"}; !slices.Contains(roles, m.Get("role").Str) {
+			return asked, run.Errorf(run.CodeInvalid, "messages[%d].role must be %s", i, run.Choices(roles))
+		}
+	}
+	return asked, nil
+}

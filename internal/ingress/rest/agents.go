@@ -1,0 +1,137 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/model"
+)
+
+// agent is an agent's public form: its settings as the config file names them.
+type agent struct {
+	ID string `json:"id"`
+	run.Agent
+	client.AgentStatus
+}
+
+type agentList struct {
+	Agents     []agent `json:"agents"`
+	NextCursor string  `json:"next_cursor,omitempty"`
+}
+
+// workerOnline is how long after a poll a pull worker counts as there.
+const workerOnline = 30 * time.Second
+
+// describe adds what the ledger knows to an agent's view, unless there is an error.
+func (a *API) describe(ctx context.Context, view agent, err error) (agent, error) {
+	if err != nil {
+		return view, err
+	}
+	latest, err := a.Store.CreditHistory(ctx, view.ID, 1)
+	if len(latest) > 0 {
+		view.Credit = creditView(latest[0].Before, latest[0].After, latest[0].Class)
+	}
+	if err != nil || !view.Hosted() {
+		return view, err
+	}
+	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
+	view.SecretConfigured, view.WebhookDisabled, view.WorkerOnline = endpoint.HasSecret, endpoint.Disabled, time.Since(endpoint.PolledAt) < workerOnline
+	return view, err
+}
+
+func agentView(e registry.Entry) agent {
+	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
+	// Any of these may hold the value of a ${VARIABLE}.
+	view.Env, view.Command, view.MCP = hideValues(view.Env), hideArguments(view.Command), maps.Clone(view.MCP)
+	if view.Token != "" {
+		view.Token = hidden
+	}
+	for name, s := range view.MCP {
+		s.Env, s.Headers, s.Command, s.URL = hideValues(s.Env), hideValues(s.Headers), hideArguments(s.Command), hidePath(s.URL)
+		view.MCP[name] = s
+	}
+	return view
+}
+
+const hidden = "(hidden)"
+
+func hideValues(m map[string]string) map[string]string {
+	m = maps.Clone(m)
+	for name := range m {
+		m[name] = hidden
+	}
+	return m
+}
+
+func hideArguments(command []string) []string {
+	if len(command) > 1 {
+		return []string{command[0], hidden}
+	}
+	return command
+}
+
+// hidePath leaves only a URL's scheme and host.
+func hidePath(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host + "/" + hidden
+}
+
+func (a agent) settings() run.Agent {
+	a.Agent.ID, a.Runtime, a.WebhookURL = a.ID, cmp.Or(a.Runtime, run.RuntimeBuiltin), strings.TrimSpace(a.WebhookURL)
+	return a.Agent
+}
+
+func (a *API) listAgents(r *http.Request) (out agentList, err error) {
+	out.Agents, out.NextCursor, err = list(r, agentView, pagesOf(a.Agents.List()))
+	for i := range out.Agents {
+		out.Agents[i], err = a.describe(r.Context(), out.Agents[i], err)
+	}
+	return out, err
+}
+
+func (a *API) getAgent(r *http.Request) (agent, error) {
+	e, err := a.Agents.Get(r.PathValue("id"))
+	return a.describe(r.Context(), agentView(e), err)
+}
+
+func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
+	e, err := a.Agents.Create(r.Context(), in.settings())
+	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_created", e.ID, err))
+}
+
+func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
+	e, err := a.Agents.Update(r.Context(), r.PathValue("id"), func(old run.Agent) (run.Agent, error) {
+		changed, err := p.apply(agent{ID: old.ID, Agent: old})
+		if err == nil && changed.ID != old.ID {
+			err = run.Errorf(run.CodeInvalid, "an agent's id cannot change: create another agent")
+		}
+		return changed.settings(), err
+	})
+	if err == nil && gjson.GetBytes(p, "webhook_url").Exists() {
+		err = a.Store.DisableWebhook(r.Context(), e.ID, false)
+	}
+	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_changed", e.ID, err))
+}
+
+func (a *API) deleteAgent(r *http.Request) error {
+	return a.changed(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
+}
+
+func (a *API) listModels(*http.Request) (client.ModelList, error) {
+	return client.ModelList{Models: views(a.Models.List(), func(m *model.Model) client.Model {
+		return client.Model{Alias: m.Alias, ModelRef: client.ModelRef(m.Ref()), ContextTokens: m.Window()}
+	})}, nil
+}

@@ -1,0 +1,129 @@
+package rest
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"rsc.io/qr"
+
+	"reins/client"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/channel/hub"
+)
+
+func (a *API) listChannels(r *http.Request) (client.ChannelList, error) {
+	all, err := a.Channels.Statuses(r.Context())
+	return client.ChannelList{Channels: views(all, channelView)}, err
+}
+
+func channelView(s hub.Status) client.Channel {
+	return client.Channel{
+		Name: string(s.Name), State: string(s.State), Error: s.Error, Since: s.Since.UTC(), Agent: s.Agent, Linkable: s.Linkable,
+		AccountID: s.Account.ID, AccountName: s.Account.Name, LastReceivedAt: s.LastIn.UTC(), LastSentAt: s.LastOut.UTC(),
+		Pending: s.Pending, Failed: s.Failed, Unknown: s.Unknown,
+		Ignored: views(slices.Sorted(maps.Keys(s.Ignored)), func(reason string) client.Ignored {
+			return client.Ignored{Reason: reason, Count: s.Ignored[reason].Count, Last: s.Ignored[reason].Last}
+		}),
+	}
+}
+
+func (a *API) startLogin(r *http.Request) (client.Login, error) {
+	return loginView(a.Channels.StartLogin(r.Context(), r.PathValue("name")))
+}
+
+func (a *API) getLogin(r *http.Request) (client.Login, error) {
+	return loginView(a.Channels.Login(r.PathValue("name")))
+}
+
+func loginView(l hub.Login, err error) (client.Login, error) {
+	view := client.Login{State: string(l.State), Code: l.Code, Error: l.Error}
+	if err != nil || l.Code == "" {
+		return view, err
+	}
+	code, err := qr.Encode(l.Code, qr.L)
+	if err != nil {
+		return view, err
+	}
+	for y := range code.Size {
+		row := []byte(strings.Repeat("0", code.Size))
+		for x := range row {
+			if code.Black(x, y) {
+				row[x] = '1'
+			}
+		}
+		view.QR = append(view.QR, string(row))
+	}
+	return view, nil
+}
+
+func (a *API) logout(r *http.Request) error {
+	return a.changed(r, "channel_unlinked", r.PathValue("name"), a.Channels.Logout(r.Context(), r.PathValue("name")))
+}
+
+func (a *API) listPairings(r *http.Request) (out client.PairingList, err error) {
+	out.Pairings, out.NextCursor, err = list(r, pairingView, func(p store.Page) ([]store.Pairing, string, error) { return a.Store.Pairings(r.Context(), p) })
+	return out, err
+}
+
+func (a *API) pair(r *http.Request) (client.Pairing, error) {
+	p, err := a.Channels.Pair(r.Context(), r.PathValue("code"))
+	return pairingView(p), a.changed(r, "person_paired", string(p.Channel)+":"+p.Person, err)
+}
+
+func (a *API) unpair(r *http.Request) error {
+	p, err := a.Channels.Unpair(r.Context(), r.PathValue("code"))
+	return a.changed(r, "person_unpaired", string(p.Channel)+":"+p.Person, err)
+}
+
+func pairingView(p store.Pairing) client.Pairing {
+	return client.Pairing{Code: p.Code, Channel: string(p.Channel), Person: p.Person, Name: p.Name, Admitted: p.Admitted, CreatedAt: p.CreatedAt.UTC()}
+}
+
+func (a *API) send(r *http.Request, in client.SendRequest) (client.Delivery, error) {
+	return deliveryReply(a.Channels.Send(r.Context(), hub.Request{
+		Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key"), Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
+	}))
+}
+
+func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err error) {
+	query := r.URL.Query()
+	filter := store.LetterFilter{Unsent: query.Get("state") == "unsent"}
+	if filter.Channel, err = session.ParseChannel(query.Get("channel")); err != nil {
+		return out, run.Errorf(run.CodeInvalid, "%v", err)
+	}
+	if !filter.Unsent {
+		if filter.State = session.DeliveryState(query.Get("state")); filter.State != "" && !slices.Contains(session.DeliveryStates, filter.State) {
+			return out, run.Errorf(run.CodeInvalid, "%.40q is not a state: use unsent, %s", filter.State, run.Choices(session.DeliveryStates))
+		}
+	}
+	out.Deliveries, out.NextCursor, err = list(r, deliveryView, func(p store.Page) ([]run.Letter, string, error) { return a.Store.Letters(r.Context(), filter, p) })
+	return out, err
+}
+
+func (a *API) getDelivery(r *http.Request) (client.Delivery, error) {
+	return deliveryReply(a.Channels.Letter(r.Context(), r.PathValue("id")))
+}
+
+func (a *API) retryDelivery(r *http.Request) (client.Delivery, error) {
+	return deliveryReply(a.Channels.Retry(r.Context(), r.PathValue("id")))
+}
+
+func (a *API) discardDelivery(r *http.Request) error {
+	return a.Channels.Discard(r.Context(), r.PathValue("id"))
+}
+
+func deliveryReply(l run.Letter, err error) (client.Delivery, error) { return deliveryView(l), err }
+
+func deliveryView(l run.Letter) client.Delivery {
+	if l.Approval != "" { // what is asked is for approvers to read
+		l.Text = "A question about approval " + l.Approval
+	}
+	return client.Delivery{
+		ID: l.ID, State: string(l.State), To: l.To, Error: l.Error, Channel: string(l.Channel), Thread: l.Thread, RunID: l.RunID,
+		Preview: run.Clip(l.Text, 200), Files: views(l.Files, fileView), MessageID: l.MessageID, CreatedAt: l.CreatedAt.UTC(),
+	}
+}

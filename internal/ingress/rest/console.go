@@ -1,0 +1,81 @@
+package rest
+
+import (
+	"cmp"
+	"encoding/json"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"reins/client"
+	"reins/internal/base/sse"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+	"reins/internal/wire/admission"
+)
+
+// These routes are what the console needs beyond the rest.
+
+func (a *API) info(r *http.Request) (client.Info, error) {
+	info, grant := a.Info(), grantOf(r)
+	info.Name, info.Scopes, info.Checks = grant.Name, []string{}, append([]string{}, info.Checks...)
+	for _, scope := range auth.Scopes {
+		if grant.Allows(scope) {
+			info.Scopes = append(info.Scopes, string(scope))
+		}
+	}
+	err := json.Unmarshal(run.JSON(run.Budget{}.OrDefault()), &info.DefaultBudget)
+	return info, err
+}
+
+func (a *API) signInLink(r *http.Request) (client.SignInLink, error) {
+	code, err := a.Auth.Link(r.Context(), grantOf(r))
+	return client.SignInLink{URL: auth.LinkURL(a.Info().BaseURL, code)}, err
+}
+
+func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
+	news, stop := a.Approvals.Watch()
+	defer stop()
+	s := openStream(w)
+	defer s.close()
+	for {
+		select {
+		case <-r.Context().Done():
+			return nil
+		case <-a.Engine.Stopped():
+			return nil
+		case approval, keptUp := <-news:
+			if !keptUp || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
+				return nil
+			}
+		}
+	}
+}
+
+// download sends a file of a run's session, only ever as a download: an agent
+// may have made it. An image can still be shown by a page that asks for it.
+func (a *API) download(w http.ResponseWriter, r *http.Request) error {
+	found, data, err := a.Engine.File(r.Context(), r.PathValue("id"), r.PathValue("file"))
+	if err != nil {
+		return err
+	}
+	var claim run.Claim
+	_ = json.Unmarshal(found.Result, &claim) // only a webhook agent's result has artifacts
+	var info run.FileInfo
+	for _, f := range slices.Concat(found.Attachments, claim.Artifacts) {
+		if f.ID == r.PathValue("file") {
+			info = f
+		}
+	}
+	if !info.IsImage() {
+		info.MIME = "application/octet-stream"
+	}
+	h := w.Header()
+	h.Set("Content-Type", info.MIME)
+	h.Set("Content-Length", strconv.Itoa(len(data)))
+	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": cmp.Or(info.Name, "file")}))
+	h.Set("Content-Security-Policy", "sandbox; default-src 'none'")
+	_ = admission.Write(w, data)
+	return nil
+}

@@ -1,0 +1,73 @@
+package rest
+
+import (
+	"net/http"
+	"slices"
+
+	"reins/client"
+	"reins/internal/core/auth"
+	"reins/internal/core/credit"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+func creditView(before, after credit.State, cause credit.Class) *client.Credit {
+	a := after.Assess()
+	view := &client.Credit{
+		Score: a.Score, Rating: a.Rating, Limit: a.Limit, RiskLevel: a.RiskLevel, Reason: credit.Reason(before, after, cause),
+		Breakdown: client.Breakdown{
+			Performance: a.Performance, Reliability: a.Reliability, Reputation: a.Reputation, Risk: a.Risk, Composite: a.Composite,
+			CompletedTasks: after.V + after.S, FailedTasks: after.F + after.X, SuccessRate: a.SuccessRate, AvgQuality: a.AvgQuality,
+			VerifiedTasks: after.V, FalseClaims: after.X,
+		},
+	}
+	if before.Runs() > 0 {
+		view.PreviousScore = new(before.Assess().Score)
+	}
+	return view
+}
+
+func scoreView(s *run.Score) (*client.Credit, string) {
+	if s == nil {
+		return nil, ""
+	}
+	return creditView(s.Before, s.After, s.Current().Class), string(s.Verdict)
+}
+
+func (a *API) creditHistory(r *http.Request) (client.CreditHistory, error) {
+	e, err := a.Agents.Get(r.PathValue("id"))
+	if err != nil {
+		return client.CreditHistory{}, err
+	}
+	entries, err := a.Store.CreditHistory(r.Context(), e.ID, store.KeptCredit)
+	return client.CreditHistory{History: views(entries, func(e store.CreditEntry) client.CreditEntry {
+		return client.CreditEntry{ID: e.N, RunID: e.RunID, Credit: *creditView(e.Before, e.After, e.Class), CreatedAt: e.CreatedAt.UTC()}
+	})}, err
+}
+
+func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
+	var verdict run.Verdict
+	if in.Verdict != nil {
+		if verdict = run.Verdict(*in.Verdict); verdict != run.Up && verdict != run.Down {
+			return run.Run{}, run.Errorf(run.CodeInvalid, `verdict must be "up", "down" or null`)
+		}
+	}
+	return a.Engine.SetVerdict(r.Context(), id, verdict, grantOf(r).Name)
+}
+
+func (a *API) judgeRun(r *http.Request, in client.VerdictRequest) (client.Run, error) {
+	judged, err := a.judge(r, r.PathValue("id"), in)
+	return runView(judged), err
+}
+
+// verifiable checks a run's expected answer and check. They can raise a score,
+// and with it what an agent may do, so they need the scope that approvals do.
+func (a *API) verifiable(r *http.Request, o run.Options) error {
+	switch {
+	case o.ExpectedAnswer+o.Check != "" && !grantOf(r).Allows(auth.Approve):
+		return run.Errorf(run.CodeForbidden, "expected_answer and check need a token with the scope %s", auth.Approve)
+	case o.Check != "" && !slices.Contains(a.Info().Checks, o.Check):
+		return run.Errorf(run.CodeInvalid, "there is no check %.80q: add it under checks in the config", o.Check)
+	}
+	return nil
+}

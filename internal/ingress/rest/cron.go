@@ -1,0 +1,114 @@
+package rest
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"reins/client"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+func scheduleSettings(s run.Schedule) client.ScheduleSettings {
+	out := client.ScheduleSettings{
+		Agent: s.Agent, Name: s.Name, Description: s.Description, Cron: s.Cron, Timezone: s.Timezone, Paused: s.Paused, DeleteAfterRun: s.DeleteAfterRun,
+		Message: s.Message, SessionKey: s.Session, Model: s.Model, Thinking: string(s.Thinking),
+		Deliver: &s.Deliver, Channel: string(s.Chat.Channel), To: s.Chat.To, Thread: s.Chat.Thread,
+	}
+	if s.Every > 0 {
+		out.Every = s.Every.String()
+	}
+	if !s.Repeats() {
+		out.At = s.At.UTC().Format(time.RFC3339Nano)
+	}
+	if s.Timeout > 0 {
+		out.Timeout = s.Timeout.String()
+	}
+	return out
+}
+
+func scheduleView(s run.Schedule) client.Schedule {
+	view := client.Schedule{
+		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.When(), Status: s.Status(), Heartbeat: s.Heartbeat,
+		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble, CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
+	}
+	if s.Maker.ID != "" {
+		view.MadeBy = string(s.Maker.Channel) + ":" + s.Maker.ID
+	}
+	return view
+}
+
+// setSchedule gives a schedule the settings of a request.
+func (a *API) setSchedule(s *run.Schedule, in client.ScheduleSettings) error {
+	s.Agent, s.Name, s.Description, s.Paused, s.DeleteAfterRun = in.Agent, in.Name, in.Description, in.Paused, in.DeleteAfterRun
+	s.Message, s.Session, s.Model, s.Deliver = in.Message, in.SessionKey, in.Model, in.Deliver == nil || *in.Deliver
+	if chat := (session.LastRoute{Channel: session.Channel(in.Channel), To: in.To, Account: s.Chat.Account, Thread: in.Thread}); chat != s.Chat {
+		s.Chat, s.Chat.Account = chat, ""
+	}
+	if err := cmp.Or(s.Thinking.UnmarshalText([]byte(in.Thinking)), s.Timeout.UnmarshalText([]byte(cmp.Or(in.Timeout, "0s")))); err != nil {
+		return run.Errorf(run.CodeInvalid, "%v", err)
+	}
+	s.Timing = run.Timing{Hours: s.Hours}
+	return a.Cron.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
+}
+
+func (a *API) listSchedules(r *http.Request) (out client.ScheduleList, err error) {
+	all, err := a.Cron.List(r.Context(), r.URL.Query().Get("agent"))
+	if err != nil {
+		return out, err
+	}
+	slices.Reverse(all)
+	out.Schedules, out.NextCursor, err = list(r, scheduleView, pagesOf(all))
+	return out, err
+}
+
+func (a *API) getSchedule(r *http.Request) (client.Schedule, error) {
+	s, err := a.Cron.Get(r.Context(), r.PathValue("id"))
+	return scheduleView(s), err
+}
+
+func (a *API) createSchedule(r *http.Request, in client.ScheduleSettings) (client.Schedule, error) {
+	var s run.Schedule
+	err := a.setSchedule(&s, in)
+	if err == nil {
+		s, err = a.Cron.Add(r.Context(), s)
+	}
+	return scheduleView(s), a.changed(r, "schedule_created", s.ID, err)
+}
+
+func (a *API) updateSchedule(r *http.Request, p patch[client.ScheduleSettings]) (client.Schedule, error) {
+	given := func(field string) bool { return gjson.GetBytes(p, field).Str != "" }
+	s, err := a.Cron.Update(r.Context(), r.PathValue("id"), func(s *run.Schedule) error {
+		was := scheduleSettings(*s)
+		if given("cron") || given("every") || given("at") {
+			was.Cron, was.Every, was.At = "", "", ""
+		}
+		if given("to") && gjson.GetBytes(p, "to").Str != was.To { // a thread is one chat's
+			was.Thread = ""
+		}
+		in, err := p.apply(was)
+		if err != nil {
+			return err
+		}
+		return a.setSchedule(s, in)
+	})
+	return scheduleView(s), a.changed(r, "schedule_changed", s.ID, err)
+}
+
+func (a *API) deleteSchedule(r *http.Request) error {
+	return a.changed(r, "schedule_deleted", r.PathValue("id"), a.Cron.Remove(r.Context(), r.PathValue("id")))
+}
+
+func (a *API) fireSchedule(r *http.Request) (client.Run, error) {
+	firing, err := a.Cron.Fire(r.Context(), r.PathValue("id"))
+	return runView(firing), err
+}
+
+func (a *API) listFirings(r *http.Request) (client.RunList, error) {
+	runs, err := a.Cron.Firings(r.Context(), r.PathValue("id"))
+	return client.RunList{Runs: views(runs, runView)}, err
+}

@@ -1,0 +1,91 @@
+package rest
+
+import (
+	"net/http"
+	"time"
+
+	"reins/client"
+	"reins/internal/core/audit"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+func (a *API) listApprovals(r *http.Request) (out client.ApprovalList, err error) {
+	query := r.URL.Query()
+	filter := store.ApprovalFilter{State: run.ApprovalState(query.Get("state")), RunID: query.Get("run_id"), Standing: query.Get("standing") == "true"}
+	out.Approvals, out.NextCursor, err = list(r, approvalView, func(p store.Page) ([]run.Approval, string, error) {
+		return a.Approvals.List(r.Context(), filter, p)
+	})
+	return out, err
+}
+
+func (a *API) getApproval(r *http.Request) (client.Approval, error) {
+	found, err := a.Approvals.Get(r.Context(), r.PathValue("id"))
+	return approvalView(found), err
+}
+
+func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
+	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), store.Decision{State: run.ApprovalState(in.Decision), By: grantOf(r).Name, Stand: in.Always})
+	return approvalView(decided), err
+}
+
+func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
+	revoked, err := a.Approvals.Revoke(r.Context(), r.PathValue("id"), grantOf(r).Name)
+	return approvalView(revoked), err
+}
+
+func approvalView(a run.Approval) client.Approval {
+	return client.Approval{
+		ID: a.ID, RunID: a.RunID, Agent: a.Agent, SessionKey: a.SessionKey, Runner: a.Runner, State: string(a.State),
+		Action: string(a.Action), Tool: a.Tool, RequestHash: a.Hash, Summary: a.Summary, Grantable: a.Grantable, Standing: a.Standing,
+		CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(), DecidedAt: a.DecidedAt.UTC(), DecidedBy: a.DecidedBy,
+	}
+}
+
+func (a *API) listAudit(r *http.Request) (out client.AuditList, err error) {
+	out.Entries, out.NextCursor, err = list(r, auditView, func(p store.Page) ([]audit.Record, string, error) {
+		return a.Store.AuditLog(r.Context(), r.URL.Query().Get("run_id"), p)
+	})
+	return out, err
+}
+
+func auditView(r audit.Record) client.AuditEntry {
+	e := r.Entry()
+	return client.AuditEntry{
+		Seq: r.Seq, Time: e.Time, Kind: string(e.Kind), Decision: e.Decision, RunID: e.RunID, Agent: e.Agent, Action: string(e.Action), Tool: e.Tool,
+		RequestHash: e.Hash, ApprovalID: e.Approval, Reason: e.Reason, Actor: e.Actor, ReportedByAgent: e.Reported, Hash: r.Hash,
+	}
+}
+
+func (a *API) verifyAudit(r *http.Request) (client.AuditVerdict, error) {
+	text := r.URL.Query().Get("anchor")
+	anchor := audit.ParseHead(text)
+	if text != "" && anchor.Seq == 0 {
+		return client.AuditVerdict{}, run.Errorf(run.CodeInvalid, "anchor must be a head that an earlier check gave: a number, a colon and a hash")
+	}
+	v, err := a.Store.VerifyAudit(r.Context(), anchor)
+	out := client.AuditVerdict{OK: v.Problem == "", Entries: v.Head.Seq, Problem: v.Problem}
+	if v.Head.Seq > 0 {
+		out.Head = v.Head.String()
+	}
+	return out, err
+}
+
+// changed audits a change to who may do what, if it was made.
+func (a *API) changed(r *http.Request, what, name string, err error) error {
+	return a.Store.AuditChange(r.Context(), grantOf(r).Name, what, name, err)
+}
+
+func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {
+	query := r.URL.Query()
+	for _, name := range []string{"since", "until"} {
+		if _, err := time.Parse(time.DateOnly, query.Get(name)); err != nil && query.Get(name) != "" {
+			return out, run.Errorf(run.CodeInvalid, "%s must be a date like 2027-01-31", name)
+		}
+	}
+	filter := store.SpendFilter{Agent: query.Get("agent"), Since: run.Day(query.Get("since")), Until: run.Day(query.Get("until"))}
+	out.Usage, out.NextCursor, err = list(r, func(s store.Spend) client.Spend {
+		return client.Spend{Day: string(s.Day), Agent: s.Agent, Model: client.ModelRef(s.Model), Calls: s.Calls, Usage: client.Usage(s.Usage)}
+	}, func(p store.Page) ([]store.Spend, string, error) { return a.Store.Spending(r.Context(), filter, p) })
+	return out, err
+}

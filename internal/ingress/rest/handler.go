@@ -1,0 +1,147 @@
+package rest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"strconv"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/wire/admission"
+)
+
+const (
+	defaultPage = 50
+	maxPage     = 500
+)
+
+// handler is a route's code, with the types that the OpenAPI document shows.
+type handler struct {
+	serve   func(http.ResponseWriter, *http.Request) error
+	status  int
+	media   string
+	in, out reflect.Type
+}
+
+// reply makes a handler that answers with JSON.
+func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
+	return handler{status: status, media: "application/json", out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
+		out, err := f(r)
+		if err != nil {
+			return err
+		}
+		return write(w, status, out)
+	}}
+}
+
+// accept is reply for a route that takes a JSON body.
+func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
+	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
+	h.serve = func(w http.ResponseWriter, r *http.Request) error {
+		body, done, err := admission.Body(w, r, run.MaxRequestBytes, errTooLarge)
+		if err != nil {
+			return err
+		}
+		defer done()
+		var in In
+		if err := run.DecodeStrict(body, &in); err != nil {
+			return err
+		}
+		out, err := f(r, in)
+		if done(); err != nil {
+			return err
+		}
+		return write(w, status, out)
+	}
+	return h
+}
+
+// remove makes a handler that answers with nothing.
+func remove(f func(*http.Request) error) handler {
+	return handler{status: http.StatusNoContent, serve: func(w http.ResponseWriter, r *http.Request) error {
+		err := f(r)
+		if err == nil {
+			w.WriteHeader(http.StatusNoContent)
+		}
+		return err
+	}}
+}
+
+// raw makes a handler that writes its own body.
+func raw(media string, f func(http.ResponseWriter, *http.Request) error) handler {
+	return handler{status: http.StatusOK, media: media, serve: f}
+}
+
+// stream is raw for server-sent events whose data is an Event.
+func stream[Event any](f func(http.ResponseWriter, *http.Request) error) handler {
+	h := raw("text/event-stream", f)
+	h.out = reflect.TypeFor[Event]()
+	return h
+}
+
+var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller attachments", run.MaxRequestBytes>>20)
+
+// write sends a response. A failure to send means that the client has gone, and
+// is nobody's error.
+func write(w http.ResponseWriter, status int, v any) error {
+	body := append(run.JSON(v), '\n')
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_ = admission.Write(w, body)
+	return nil
+}
+
+// list answers for one page of a list, with each item in its public form.
+func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T, string, error)) (items []V, next string, err error) {
+	query := r.URL.Query()
+	page := store.Page{Limit: defaultPage, Cursor: query.Get("cursor")}
+	if limit := query.Get("limit"); limit != "" {
+		if page.Limit, err = strconv.Atoi(limit); err != nil || page.Limit < 1 || page.Limit > maxPage {
+			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPage)
+		}
+	}
+	found, next, err := fetch(page)
+	return views(found, view), next, err
+}
+
+// pagesOf pages a list that is in memory.
+func pagesOf[T any](all []T) func(store.Page) ([]T, string, error) {
+	return func(p store.Page) ([]T, string, error) {
+		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
+		if err != nil {
+			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+		}
+		if to := int(from) + p.Limit; to < len(all) {
+			return all[from:to], strconv.Itoa(to), nil
+		}
+		return all[min(int(from), len(all)):], "", nil
+	}
+}
+
+// views converts a list, and never returns nil, which JSON would show as null.
+func views[T, V any](items []T, view func(T) V) []V {
+	out := make([]V, len(items))
+	for i, item := range items {
+		out[i] = view(item)
+	}
+	return out
+}
+
+// patch is a JSON merge patch (RFC 7386) to a T: null clears a field.
+type patch[T any] json.RawMessage
+
+func (p *patch[T]) UnmarshalJSON(data []byte) error {
+	*p = bytes.Clone(data)
+	return run.DecodeStrict(data, new(T))
+}
+
+func (patch[T]) target() reflect.Type { return reflect.TypeFor[T]() }
+
+func (p patch[T]) apply(to T) (result T, err error) {
+	err = run.DecodeStrict(run.Merge(run.JSON(to), json.RawMessage(p)), &result)
+	return result, err
+}

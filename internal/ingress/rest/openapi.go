@@ -1,0 +1,214 @@
+package rest
+
+import (
+	"encoding"
+	"encoding/json"
+	"net/http"
+	"path"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+)
+
+// The part of OpenAPI 3.1 that the document uses.
+type (
+	document struct {
+		OpenAPI string `json:"openapi"`
+		Info    struct {
+			Title   string `json:"title"`
+			Version string `json:"version"`
+		} `json:"info"`
+		Paths      map[string]map[string]operation `json:"paths"`
+		Components struct {
+			Schemas  schemas         `json:"schemas"`
+			Security json.RawMessage `json:"securitySchemes"`
+		} `json:"components"`
+	}
+	operation struct {
+		ID         string                `json:"operationId"`
+		Summary    string                `json:"summary"`
+		Security   []map[string][]string `json:"security"`
+		Parameters []parameter           `json:"parameters,omitempty"`
+		Body       *body                 `json:"requestBody,omitempty"`
+		Responses  map[string]body       `json:"responses"`
+	}
+	parameter struct {
+		Name        string  `json:"name"`
+		In          string  `json:"in"`
+		Description string  `json:"description,omitempty"`
+		Required    bool    `json:"required,omitempty"`
+		Schema      *schema `json:"schema"`
+	}
+	body struct {
+		Description string           `json:"description"`
+		Required    bool             `json:"required,omitempty"`
+		Content     map[string]media `json:"content,omitempty"`
+	}
+	media struct {
+		Schema *schema `json:"schema"`
+	}
+	schema struct {
+		Ref        string      `json:"$ref,omitempty"`
+		Type       string      `json:"type,omitempty"`
+		Format     string      `json:"format,omitempty"`
+		Enum       []run.State `json:"enum,omitempty"`
+		AnyOf      []*schema   `json:"anyOf,omitempty"`
+		Items      *schema     `json:"items,omitempty"`
+		Properties schemas     `json:"properties,omitempty"`
+		Values     *schema     `json:"additionalProperties,omitempty"`
+		Required   []string    `json:"required,omitempty"`
+	}
+	schemas map[string]*schema
+)
+
+func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
+	doc := document{OpenAPI: "3.1.0", Paths: map[string]map[string]operation{}}
+	doc.Info.Title, doc.Info.Version = "Reins", a.Info().Version
+	doc.Components.Schemas = schemas{}
+	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"},"agentSecret":{"type":"apiKey","in":"header","name":"X-Runtime-Secret"}}`)
+	for _, rt := range append(a.routes(), openAIRoutes()...) {
+		method, path, _ := strings.Cut(rt.pattern, " ")
+		if doc.Paths[path] == nil {
+			doc.Paths[path] = map[string]operation{}
+		}
+		doc.Paths[path][strings.ToLower(method)] = rt.describe(doc.Components.Schemas)
+	}
+	return write(w, http.StatusOK, doc)
+}
+
+// openAIRoutes are described here, and served by a door of their own.
+func openAIRoutes() []route {
+	const shapes = " Its bodies are OpenAI's; docs/openai-api.md has what differs."
+	get := raw("application/json", nil)
+	post := get
+	post.in = reflect.TypeFor[json.RawMessage]()
+	return []route{
+		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, and answers whole or as a stream." + shapes, post,
+			[]param{{"X-Reins-Session-Key", "Names a lasting session."}, {"Idempotency-Key", "A repeat gives the same run's answer."}}},
+		{"GET /v1/models", auth.Read, "listAgentsAsModels", "Lists agents as models." + shapes, get, nil},
+		{"GET /v1/models/{model}", auth.Read, "getAgentAsModel", "Returns an agent as a model." + shapes, get, nil},
+	}
+}
+
+func (rt route) describe(named schemas) operation {
+	op := operation{ID: rt.name, Summary: rt.summary, Security: []map[string][]string{{"token": {string(rt.scope)}}}}
+	switch rt.scope {
+	case public:
+		op.Security = op.Security[:0]
+	case agentSecret:
+		op.Security[0] = map[string][]string{"agentSecret": {}}
+	case anyToken:
+		op.Security[0]["token"] = []string{}
+	}
+	text := &schema{Type: "string"}
+	for _, part := range strings.Split(rt.pattern, "{")[1:] {
+		name, _, _ := strings.Cut(part, "}")
+		op.Parameters = append(op.Parameters, parameter{Name: name, In: "path", Required: true, Schema: text})
+	}
+	for _, p := range rt.params {
+		in := "query"
+		if p.name != strings.ToLower(p.name) {
+			in = "header"
+		}
+		op.Parameters = append(op.Parameters, parameter{Name: p.name, In: in, Description: p.about, Schema: text})
+	}
+	if rt.in != nil {
+		op.Body = &body{Description: "JSON.", Required: true, Content: map[string]media{"application/json": {named.of(rt.in)}}}
+	}
+	success := body{Description: http.StatusText(rt.status)}
+	if rt.media != "" {
+		success.Content = map[string]media{rt.media: {named.of(rt.out)}}
+	}
+	refused := reflect.TypeFor[refusal]()
+	if rt.scope == agentSecret {
+		refused = reflect.TypeFor[plainRefusal]()
+	} else if strings.Contains(rt.pattern, " /v1/") {
+		refused = nil
+	}
+	op.Responses = map[string]body{
+		strconv.Itoa(rt.status): success,
+		"default":               {Description: "A refusal.", Content: map[string]media{"application/json": {named.of(refused)}}},
+	}
+	return op
+}
+
+// of describes a type, adding the structs in it to the named schemas.
+func (named schemas) of(t reflect.Type) *schema {
+	switch t {
+	case nil, reflect.TypeFor[json.RawMessage]():
+		return &schema{}
+	case reflect.TypeFor[time.Time]():
+		return &schema{Type: "string", Format: "date-time"}
+	case reflect.TypeFor[client.State]():
+		return &schema{Type: "string", Enum: run.States}
+	}
+	switch v := reflect.New(t).Interface().(type) {
+	case encoding.TextMarshaler:
+		return &schema{Type: "string"}
+	case interface{ target() reflect.Type }:
+		return named.patch(named.object(v.target()))
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return named.of(t.Elem())
+	case reflect.Slice:
+		return &schema{Type: "array", Items: named.of(t.Elem())}
+	case reflect.Map:
+		return &schema{Type: "object", Values: named.of(t.Elem())}
+	case reflect.Struct:
+		name := strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
+		if named[name] == nil {
+			named[name] = named.object(t)
+		}
+		return &schema{Ref: "#/components/schemas/" + name}
+	case reflect.Bool:
+		return &schema{Type: "boolean"}
+	case reflect.Int, reflect.Int64:
+		return &schema{Type: "integer"}
+	case reflect.Float64:
+		return &schema{Type: "number"}
+	}
+	return &schema{Type: "string"}
+}
+
+// patch describes a merge patch to a value: at any depth, a member may be absent or null.
+func (named schemas) patch(to *schema) *schema {
+	if to.Ref != "" {
+		to = named[path.Base(to.Ref)]
+	}
+	if to.Type != "object" {
+		return to
+	}
+	member := func(s *schema) *schema { return &schema{AnyOf: []*schema{named.patch(s), {Type: "null"}}} }
+	s := &schema{Type: "object", Properties: schemas{}}
+	for name, field := range to.Properties {
+		s.Properties[name] = member(field)
+	}
+	if to.Values != nil {
+		s.Values = member(to.Values)
+	}
+	return s
+}
+
+func (named schemas) object(t reflect.Type) *schema {
+	s := &schema{Type: "object", Properties: schemas{}}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		s.Properties[name] = named.of(field.Type)
+		if options != "" {
+			continue
+		}
+		if s.Required = append(s.Required, name); field.Type.Kind() == reflect.Pointer {
+			s.Properties[name] = &schema{AnyOf: []*schema{s.Properties[name], {Type: "null"}}}
+		}
+	}
+	return s
+}

@@ -1,0 +1,50 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"reins/client"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/wire/link"
+)
+
+// Runners is the gateway's runners.
+type Runners interface {
+	Connected(name string) bool
+	Add(ctx context.Context, name string) (token string, err error)
+	Remove(ctx context.Context, name string) error
+}
+
+func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
+	all, err := a.Store.Runners(r.Context())
+	return client.RunnerList{Runners: views(all, func(runner store.Runner) client.Runner {
+		view := client.Runner{
+			Name: runner.Name, State: "away", Version: runner.Info.Version, Platform: runner.Info.Platform, Share: runner.Info.Share,
+			Offers: runner.Info.Agents, CreatedAt: runner.CreatedAt.UTC(), SeenAt: runner.SeenAt.UTC(),
+		}
+		if a.Runners.Connected(runner.Name) {
+			view.State, view.SeenAt = "connected", run.Now().UTC()
+		} else if runner.PublicKey == "" {
+			view.State, view.JoinBy = "invited", view.CreatedAt.Add(link.TokenLife)
+		}
+		for _, agent := range a.Agents.Placed() {
+			if agent.Runner == runner.Name {
+				view.Agents = append(view.Agents, agent.ID)
+			}
+		}
+		slices.Sort(view.Agents)
+		return view
+	})}, err
+}
+
+func (a *API) addRunner(r *http.Request, in client.RunnerRequest) (client.Invitation, error) {
+	token, err := a.Runners.Add(r.Context(), in.Name)
+	return client.Invitation{Name: in.Name, Token: token}, a.changed(r, "runner_added", in.Name, err)
+}
+
+func (a *API) removeRunner(r *http.Request) error {
+	return a.changed(r, "runner_removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
+}

@@ -1,0 +1,86 @@
+package rest
+
+import (
+	"net/http"
+
+	"reins/client"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+func (a *API) listSessions(r *http.Request) (out client.SessionList, err error) {
+	query := r.URL.Query()
+	filter := store.SessionFilter{Agent: query.Get("agent"), Search: query.Get("search"), Named: query.Get("named") == "true"}
+	out.Sessions, out.NextCursor, err = list(r, sessionView, func(p store.Page) ([]run.Session, string, error) {
+		return a.Engine.Sessions(r.Context(), filter, p)
+	})
+	return out, err
+}
+
+func (a *API) getSession(r *http.Request) (client.Session, error) {
+	s, err := a.Engine.Session(r.Context(), r.PathValue("key"))
+	return sessionView(s), err
+}
+
+func (a *API) listMessages(r *http.Request) (out client.MessageList, err error) {
+	s, err := a.Engine.Session(r.Context(), r.PathValue("key"))
+	if err != nil {
+		return out, err
+	}
+	out.Messages, out.NextCursor, err = list(r, messageView, func(p store.Page) ([]run.Message, string, error) {
+		return a.Engine.Messages(r.Context(), s, p)
+	})
+	return out, err
+}
+
+func (a *API) updateSession(r *http.Request, p patch[client.SessionSettings]) (client.Session, error) {
+	s, err := a.Engine.UpdateSession(r.Context(), r.PathValue("key"), func(s *run.Session) error {
+		to, err := p.apply(sessionView(*s).SessionSettings)
+		if err == nil && to.Model != "" && to.Model != s.ModelOverride {
+			_, err = a.Models.Find(to.Model)
+		}
+		if err != nil {
+			return err
+		}
+		s.Label, s.ModelOverride, s.Verbose, s.SendPolicy = to.Label, to.Model, to.Verbose, to.SendPolicy
+		return run.Decode(run.JSON(to.Thinking), &s.Thinking)
+	})
+	return sessionView(s), err
+}
+
+func (a *API) resetSession(r *http.Request) (client.Session, error) {
+	s, err := a.Engine.Session(r.Context(), r.PathValue("key"))
+	if err == nil {
+		s, err = a.Engine.ResetSession(r.Context(), s.Key)
+	}
+	return sessionView(s), err
+}
+
+func (a *API) compactSession(r *http.Request) (client.Run, error) {
+	accepted, err := a.Engine.Compact(r.Context(), run.DoorREST, r.PathValue("key"), 0)
+	return runView(accepted), err
+}
+
+func (a *API) deleteSession(r *http.Request) error {
+	return a.Engine.DeleteSession(r.Context(), r.PathValue("key"), true)
+}
+
+func sessionView(s run.Session) client.Session {
+	return client.Session{
+		Key: s.Key, ID: s.ID, Agent: s.Agent, SpawnedBy: s.SpawnedBy,
+		SessionSettings: client.SessionSettings{
+			Label: s.Label, Model: s.ModelOverride, Thinking: string(s.Thinking), Verbose: s.Verbose, SendPolicy: s.SendPolicy,
+		},
+		LastChannel: string(s.Last.Channel), LastTo: s.Last.To,
+		Usage: client.Usage(s.Usage), CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
+	}
+}
+
+func messageView(m run.Message) client.Message {
+	return client.Message{
+		Seq: m.Seq, RunID: m.RunID, Role: string(m.Role), Error: errorView(m.Error), CreatedAt: m.Time.UTC(),
+		Blocks: views(m.Blocks, func(b run.Block) client.Block {
+			return client.Block{Type: string(b.Type), Text: b.Text, ID: b.ID, Name: b.Name, Input: b.Input, IsError: b.IsError, File: (*client.File)(b.File)}
+		}),
+	}
+}

@@ -1,0 +1,185 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/client"
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// A task is a run, seen through the routes that webhook agents' tools expect.
+
+const (
+	maxTaskBytes = 256 << 10
+	// maxTasksSearched bounds how far back an agent's events are looked for.
+	maxTasksSearched = 1000
+)
+
+// Webhooks is the runtime of agents that users host themselves.
+type Webhooks interface {
+	// Serve answers the route "callback", "progress" or "poll", which have a
+	// secret and an error shape of their own.
+	Serve(route string) http.HandlerFunc
+	Endpoint(ctx context.Context, agent string) (run.Endpoint, error)
+	Ready(context.Context, run.Agent) error
+	Rotate(ctx context.Context, agent string) (secret, connectToken string, err error)
+	RefusedSince(time.Time) bool
+}
+
+type plainRefusal struct {
+	Error string `json:"error"`
+}
+
+func (a *API) hook(route string) handler {
+	h := raw("application/json", func(w http.ResponseWriter, r *http.Request) error {
+		if r.Method != http.MethodPost {
+			w.Header().Set("Allow", http.MethodPost)
+			return write(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
+		}
+		a.Webhooks.Serve(route)(w, r)
+		return nil
+	})
+	h.in = reflect.TypeFor[json.RawMessage]()
+	return h
+}
+
+func (a *API) rotateSecret(r *http.Request) (out client.Secret, err error) {
+	e, err := a.Agents.Get(r.PathValue("id"))
+	if err == nil {
+		out.Secret, out.ConnectToken, err = a.Webhooks.Rotate(r.Context(), e.ID)
+	}
+	return out, a.changed(r, "secret_rotated", e.ID, err)
+}
+
+type taskAck struct {
+	ID     string `json:"taskId"`
+	Status string `json:"status"`
+}
+
+func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error) {
+	e, err := a.Agents.Get(r.PathValue("id"))
+	if err != nil {
+		return taskAck{}, err
+	}
+	req := engine.Request{
+		Identity: identity(r, []any{e.ID, in}), Agent: e.ID, SessionID: in.SessionID, Message: strings.TrimSpace(in.Task),
+		Attachments: uploads(in.Images), Options: run.Options{ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
+	}
+	if req.Message == "" || len(req.Message) > maxTaskBytes {
+		return taskAck{}, run.Errorf(run.CodeInvalid, "task must be from 1 byte to %d KiB of text", maxTaskBytes>>10)
+	}
+	files, err := run.DecodeUploads(req.Attachments)
+	err = cmp.Or(err, run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo })), a.verifiable(r, req.Options))
+	if err == nil && e.Hosted() {
+		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
+	}
+	if err != nil {
+		return taskAck{}, err
+	}
+	accepted, _, err := a.Engine.Submit(r.Context(), req)
+	return taskAck{accepted.ID, history{Run: accepted, agent: e.Agent.Agent}.status()}, err
+}
+
+// taskOf returns the run that a request names, if it is the named agent's.
+func (a *API) taskOf(r *http.Request) (run.Run, error) {
+	found, err := a.Engine.Get(r.Context(), r.PathValue("task"))
+	if err == nil && found.Agent != r.PathValue("id") {
+		err = run.Errorf(run.CodeNotFound, "there is no run %.300q", r.PathValue("task"))
+	}
+	return found, err
+}
+
+// historyOf reads all that a task's view is made of.
+func (a *API) historyOf(ctx context.Context, r run.Run) (h history, err error) {
+	e, _ := a.Agents.Get(r.Agent) // a deleted agent's tasks can still be read
+	h = history{Run: r, agent: e.Agent.Agent}
+	if h.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents); err == nil {
+		h.callback, err = a.Store.Callback(ctx, r.ID)
+	}
+	return h, err
+}
+
+func (a *API) getTask(r *http.Request) (client.Task, error) {
+	found, err := a.taskOf(r)
+	if err != nil {
+		return client.Task{}, err
+	}
+	h, err := a.historyOf(r.Context(), found)
+	task := h.task()
+	if h.agent.Hosted() && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
+		task.Hint = "A callback was refused with 401 while this task was open. Check that the agent has its current secret."
+	}
+	return task, err
+}
+
+func (a *API) cancelTask(r *http.Request) (client.Task, error) {
+	found, err := a.taskOf(r)
+	if err == nil {
+		_, err = a.Engine.Cancel(r.Context(), found.ID)
+	}
+	if err != nil {
+		return client.Task{}, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	_, _ = a.Engine.Wait(ctx, found.ID) // one that is slow to stop is shown as it stands
+	return a.getTask(r)
+}
+
+type taskVerdict struct {
+	Credit *client.Credit `json:"credit"`
+}
+
+func (a *API) judgeTask(r *http.Request, in client.VerdictRequest) (out taskVerdict, err error) {
+	found, err := a.taskOf(r)
+	if err == nil {
+		found, err = a.judge(r, found.ID, in)
+	}
+	out.Credit, _ = scoreView(found.Score)
+	return out, err
+}
+
+type taskEvents struct {
+	Events []client.TaskEvent `json:"events"`
+}
+
+func (a *API) listAgentEvents(r *http.Request) (taskEvents, error) {
+	out := taskEvents{Events: []client.TaskEvent{}}
+	e, err := a.Agents.Get(r.PathValue("id"))
+	if err != nil {
+		return out, err
+	}
+	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), "50"))
+	if err != nil || limit < 1 {
+		return out, run.Errorf(run.CodeInvalid, "limit must be a number from 1 to 200")
+	}
+	limit = min(limit, 200)
+	// Tasks that are queued, or were never delivered, have no events.
+	for page, seen := (store.Page{Limit: defaultPage}), 0; len(out.Events) < limit && seen < maxTasksSearched && err == nil; seen += page.Limit {
+		var runs []run.Run
+		runs, page.Cursor, err = a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
+		for i := 0; i < len(runs) && len(out.Events) < limit && err == nil; i++ {
+			var h history
+			h, err = a.historyOf(r.Context(), runs[i])
+			log := h.log()
+			slices.Reverse(log)
+			out.Events = append(out.Events, log...)
+		}
+		if page.Cursor == "" {
+			break
+		}
+	}
+	slices.SortStableFunc(out.Events, func(a, b client.TaskEvent) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	out.Events = out.Events[:min(limit, len(out.Events))]
+	return out, err
+}

@@ -1,0 +1,181 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+)
+
+type agentParams struct {
+	Message     string       `json:"message"`
+	Key         string       `json:"idempotencyKey"`
+	SessionKey  string       `json:"sessionKey"`
+	SessionID   string       `json:"sessionId"`
+	AgentID     string       `json:"agentId"`
+	Attachments []attachment `json:"attachments"`
+	Label       string       `json:"label"`
+	SpawnedBy   string       `json:"spawnedBy"`
+
+	// Provider is a channel on protocol 3, and a model's provider on protocol 4.
+	Provider     string       `json:"provider"`
+	Model        string       `json:"model"`
+	Thinking     run.Thinking `json:"thinking"`
+	Instructions string       `json:"extraSystemPrompt"`
+	Timeout      float64      `json:"timeout"` // in seconds
+
+	Deliver      bool   `json:"deliver"`
+	Channel      string `json:"channel"`
+	To           name   `json:"to"`
+	Account      name   `json:"accountId"`
+	Thread       name   `json:"threadId"`
+	ReplyChannel string `json:"replyChannel"`
+	ReplyTo      name   `json:"replyTo"`
+	ReplyAccount name   `json:"replyAccountId"`
+}
+
+type agentAck struct {
+	RunID      string `json:"runId"`
+	Status     string `json:"status"`
+	AcceptedAt int64  `json:"acceptedAt"`
+	SessionKey string `json:"sessionKey"`
+	AgentID    string `json:"agentId"`
+}
+
+func (r *request) agent(ctx context.Context, p agentParams) (struct{}, error) {
+	req := engine.Request{
+		Agent: p.AgentID, SessionKey: p.SessionKey, SessionID: p.SessionID, Label: p.Label, SpawnedBy: p.SpawnedBy, Message: p.Message,
+		Options: run.Options{Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(span(p.Timeout, time.Second))},
+		Channel: cmp.Or(p.ReplyChannel, p.Channel),
+		Wish: session.Wish{
+			Deliver: p.Deliver, To: string(cmp.Or(p.ReplyTo, p.To)), Account: string(cmp.Or(p.ReplyAccount, p.Account)), Thread: string(p.Thread),
+		},
+	}
+	if r.protocol < 4 {
+		req.Channel = cmp.Or(req.Channel, p.Provider)
+	} else if p.Provider != "" && p.Model != "" {
+		req.Options.Model = p.Provider + "/" + p.Model
+	}
+	if req.Options.Model != "" {
+		if _, err := r.Models.Find(req.Options.Model); err != nil {
+			return struct{}{}, err
+		}
+	}
+	if strings.TrimSpace(p.SessionKey+p.SessionID) == "" && (p.AgentID != "" || p.To != "") {
+		req.SessionKey = session.Main(cmp.Or(strings.ToLower(strings.TrimSpace(p.AgentID)), session.DefaultAgent)).String()
+	}
+	return struct{}{}, r.submit(ctx, p.Key, req, p.Attachments, &answer{final: true, ack: func(r run.Run, _ bool) any {
+		return agentAck{RunID: r.ID, Status: "accepted", AcceptedAt: millis(r.CreatedAt), SessionKey: r.SessionKey, AgentID: r.Agent}
+	}})
+}
+
+type agentFinal struct {
+	RunID      string       `json:"runId"`
+	Status     string       `json:"status"`
+	Summary    string       `json:"summary"`
+	StopReason string       `json:"stopReason,omitempty"`
+	Result     *agentResult `json:"result,omitempty"`
+}
+
+type agentResult struct {
+	Payloads []agentPayload `json:"payloads"`
+	Meta     struct {
+		Duration int64 `json:"durationMs"`
+		Aborted  bool  `json:"aborted"`
+		Agent    struct {
+			SessionID string `json:"sessionId"`
+			Provider  string `json:"provider"`
+			Model     string `json:"model"`
+			Usage     usage  `json:"usage"`
+		} `json:"agentMeta"`
+	} `json:"meta"`
+}
+
+type agentPayload struct {
+	Text     string  `json:"text"`
+	MediaURL *string `json:"mediaUrl"`
+}
+
+type usage struct {
+	Input      int64 `json:"input"`
+	Output     int64 `json:"output"`
+	CacheRead  int64 `json:"cacheRead"`
+	CacheWrite int64 `json:"cacheWrite"`
+	Total      int64 `json:"total"`
+}
+
+func usageOf(u run.Usage) usage {
+	return usage{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.Tokens()}
+}
+
+// conclude sends the final response. It is made from the stored run alone, so a
+// repeat of the key gets the same one, also after a restart.
+func (c *conn) conclude(a *answer, r run.Run) {
+	final := agentFinal{RunID: r.ID, Status: "error"}
+	switch {
+	case r.State == run.Cancelled:
+		final.Status, final.Summary, final.StopReason = "timeout", "aborted", stopByRequest
+		c.respond(a.id, final, nil)
+		return
+	case r.State == run.Failed:
+		final.Summary = r.Error.Message
+	case r.Route.Unreachable():
+		final.Summary, final.Result = r.Delivery.Error, resultOf(r)
+	default:
+		final.Status, final.Summary, final.Result = "ok", "completed", resultOf(r)
+		c.respond(a.id, final, nil)
+		return
+	}
+	c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
+}
+
+func resultOf(r run.Run) *agentResult {
+	result := &agentResult{Payloads: []agentPayload{}}
+	if r.Output != "" {
+		result.Payloads = append(result.Payloads, agentPayload{Text: r.Output})
+	}
+	result.Meta.Duration = r.EndedAt.Sub(r.StartedAt).Milliseconds()
+	agent := &result.Meta.Agent
+	agent.SessionID, agent.Provider, agent.Model, agent.Usage = r.SessionID, r.Model.Provider, r.Model.Name, usageOf(r.Usage)
+	return result
+}
+
+type waitParams struct {
+	RunID   string   `json:"runId"`
+	Timeout *float64 `json:"timeoutMs"`
+}
+
+type waitResult struct {
+	RunID     string `json:"runId"`
+	Status    string `json:"status"`
+	StartedAt int64  `json:"startedAt,omitempty"`
+	EndedAt   int64  `json:"endedAt,omitempty"`
+	Error     string `json:"error,omitempty"`
+}
+
+func (r *request) agentWait(ctx context.Context, p waitParams) (waitResult, error) {
+	result := waitResult{RunID: p.RunID, Status: "timeout"}
+	if p.RunID == "" || len(p.RunID) > run.MaxKeyBytes {
+		return result, run.Errorf(run.CodeInvalid, "runId is required, and is at most %d bytes", run.MaxKeyBytes)
+	}
+	r.yield()
+	// Looking first gives even a wait of no time its answer.
+	found, err := r.Engine.Get(ctx, p.RunID)
+	if !found.State.Ended() {
+		ctx, cancel := context.WithTimeout(ctx, span(*cmp.Or(p.Timeout, new(30_000.0)), time.Millisecond))
+		defer cancel()
+		if found, err = r.Engine.Wait(ctx, p.RunID); errors.Is(err, context.DeadlineExceeded) {
+			return result, nil
+		}
+	}
+	result.Status, result.StartedAt, result.EndedAt = "ok", millis(found.StartedAt), millis(found.EndedAt)
+	if found.Error != nil {
+		result.Status, result.Error = "error", found.Error.Message
+	}
+	return result, err
+}

@@ -1,0 +1,132 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// The protocol's decisions.
+const (
+	allowOnce   = "allow-once"
+	allowAlways = "allow-always"
+	deny        = "deny"
+)
+
+type pendingApproval struct {
+	ID      string `json:"id"`
+	Request struct {
+		// Command is the summary, whatever the action: it is what clients show.
+		Command    string   `json:"command"`
+		Host       string   `json:"host"`
+		AgentID    string   `json:"agentId,omitempty"`
+		SessionKey string   `json:"sessionKey,omitempty"`
+		RunID      string   `json:"runId,omitempty"`
+		Decisions  []string `json:"allowedDecisions"`
+	} `json:"request"`
+	CreatedAt int64 `json:"createdAtMs"`
+	ExpiresAt int64 `json:"expiresAtMs"`
+}
+
+func pendingOf(a run.Approval) pendingApproval {
+	p := pendingApproval{ID: a.ID, CreatedAt: millis(a.CreatedAt), ExpiresAt: millis(a.ExpiresAt)}
+	p.Request.Command, p.Request.Host, p.Request.AgentID, p.Request.SessionKey, p.Request.RunID = a.Summary, "gateway", a.Agent, a.SessionKey, a.RunID
+	if p.Request.Decisions = []string{allowOnce, deny}; a.Grantable {
+		p.Request.Decisions = []string{allowOnce, allowAlways, deny}
+	}
+	return p
+}
+
+func decisionOf(a run.Approval) string {
+	switch {
+	case a.Standing:
+		return allowAlways
+	case a.State == run.Approved:
+		return allowOnce
+	}
+	return deny
+}
+
+type settledApproval struct {
+	ID       string `json:"id"`
+	Decision string `json:"decision"`
+	By       string `json:"resolvedBy,omitempty"`
+	Time     int64  `json:"ts"`
+}
+
+func (c *conn) sendApproval(a run.Approval) {
+	if a.State == run.Pending {
+		c.emit("exec.approval.requested", pendingOf(a))
+	} else {
+		c.emit("exec.approval.resolved", settledApproval{a.ID, decisionOf(a), a.DecidedBy, millis(a.DecidedAt)})
+	}
+}
+
+func (r *request) approvalList(ctx context.Context, _ struct{}) ([]pendingApproval, error) {
+	found, _, err := r.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, page(0, 1000))
+	list := []pendingApproval{}
+	for _, a := range found {
+		list = append(list, pendingOf(a))
+	}
+	return list, err
+}
+
+type decideParams struct {
+	ID       string `json:"id"`
+	Decision string `json:"decision"`
+}
+
+type done struct {
+	OK bool `json:"ok"`
+}
+
+func (r *request) approvalResolve(ctx context.Context, p decideParams) (done, error) {
+	state := map[string]run.ApprovalState{allowOnce: run.Approved, allowAlways: run.Approved, deny: run.Denied}[p.Decision]
+	if state == "" {
+		return done{}, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
+	}
+	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Stand: p.Decision == allowAlways})
+	return done{true}, err
+}
+
+type askParams struct {
+	ID      string  `json:"id"`
+	Command string  `json:"command"`
+	Dir     string  `json:"cwd"`
+	AgentID string  `json:"agentId"`
+	Timeout float64 `json:"timeoutMs"`
+}
+
+type askResult struct {
+	ID        string `json:"id"`
+	Decision  string `json:"decision"`
+	CreatedAt int64  `json:"createdAtMs"`
+	ExpiresAt int64  `json:"expiresAtMs"`
+}
+
+// approvalRequest asks about a command that the client would run by itself.
+func (r *request) approvalRequest(ctx context.Context, p askParams) (askResult, error) {
+	if strings.TrimSpace(p.Command) == "" || len(p.Command)+len(p.Dir) > largeFrame/2 {
+		return askResult{}, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
+	}
+	if err := cmp.Or(run.CheckName("id", p.ID, run.MaxKeyBytes), run.CheckName("agentId", p.AgentID, 64)); err != nil {
+		return askResult{}, err
+	}
+	summary := p.Command
+	if p.Dir != "" {
+		summary += "\n\nin " + p.Dir
+	}
+	r.yield()
+	a, err := r.Approvals.Ask(ctx, run.Approval{
+		ID: p.ID, Key: run.NewID(), Agent: p.AgentID, SessionKey: r.session, Action: run.ActionRunShell, Tool: r.method,
+		Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(summary))), Summary: summary,
+		ExpiresAt: run.Now().Add(cmp.Or(span(p.Timeout, time.Millisecond), 2*time.Minute)),
+	}, nil)
+	return askResult{a.ID, decisionOf(a), millis(a.CreatedAt), millis(a.ExpiresAt)}, err
+}

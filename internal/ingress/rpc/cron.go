@@ -1,0 +1,240 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/cron"
+)
+
+func (c *conn) jobOf(s run.Schedule) cron.Job { return cron.JobOf(s, c.protocol > 3) }
+
+type jobRef struct {
+	ID    string `json:"id"`
+	JobID string `json:"jobId"`
+}
+
+func (p jobRef) id() string { return cmp.Or(p.ID, p.JobID) }
+
+func (r *request) cronAdd(ctx context.Context, j cron.Job) (cron.Job, error) {
+	j.ID, j.CreatedAt, j.UpdatedAt = "", 0, 0
+	s, err := j.Schedule()
+	if err == nil {
+		s, err = r.Cron.Add(ctx, s)
+	}
+	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_created", s.ID, err)
+}
+
+func (r *request) cronGet(ctx context.Context, p jobRef) (cron.Job, error) {
+	s, err := r.Cron.Get(ctx, p.id())
+	if run.CodeOf(err) == run.CodeNotFound { // on these words OpenClaw looks for a job of that name
+		err = invalid("cron job not found: " + run.Clip(p.id(), 256))
+	}
+	return r.jobOf(s), err
+}
+
+type jobPatch struct {
+	jobRef
+	Patch json.RawMessage `json:"patch"`
+}
+
+func (r *request) cronUpdate(ctx context.Context, p jobPatch) (cron.Job, error) {
+	s, err := r.Cron.Update(ctx, p.id(), func(s *run.Schedule) error { return cron.PatchJob(s, p.Patch, r.protocol > 3) })
+	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_changed", s.ID, err)
+}
+
+type jobRemoved struct {
+	OK      bool `json:"ok"`
+	Removed bool `json:"removed"`
+}
+
+func (r *request) cronRemove(ctx context.Context, p jobRef) (jobRemoved, error) {
+	err := r.Cron.Remove(ctx, p.id())
+	if run.CodeOf(err) == run.CodeNotFound {
+		return jobRemoved{OK: true}, nil
+	}
+	return jobRemoved{true, true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
+}
+
+// slice asks for part of a list. With no limit, it is all the rest.
+type slice struct {
+	Offset int `json:"offset"`
+	Limit  int `json:"limit"`
+}
+
+type sliced struct {
+	slice
+	Total      int  `json:"total"`
+	HasMore    bool `json:"hasMore"`
+	NextOffset *int `json:"nextOffset"`
+}
+
+func cut[T any](all []T, s slice) ([]T, sliced) {
+	s.Offset = min(max(s.Offset, 0), len(all))
+	rest := all[s.Offset:]
+	s.Limit = cmp.Or(max(s.Limit, 0), len(rest), 1)
+	out := sliced{slice: s, Total: len(all), HasMore: s.Limit < len(rest)}
+	if out.HasMore {
+		rest, out.NextOffset = rest[:s.Limit], new(s.Offset+s.Limit)
+	}
+	return rest, out
+}
+
+type jobFilter struct {
+	slice
+	IncludeDisabled bool   `json:"includeDisabled"`
+	AgentID         string `json:"agentId"`
+	Query           string `json:"query"`
+}
+
+type jobList struct {
+	Jobs []cron.Job `json:"jobs"`
+	sliced
+	// Revision tells a client that reads page by page when it must start again.
+	Revision string `json:"snapshotRevision"`
+}
+
+func (r *request) cronList(ctx context.Context, p jobFilter) (list jobList, err error) {
+	all, err := r.Cron.List(ctx, p.AgentID)
+	jobs, ids := []cron.Job{}, sha256.New()
+	for _, s := range all {
+		if (p.IncludeDisabled || !s.Paused) && strings.Contains(strings.ToLower(s.ID+" "+s.Name), strings.ToLower(p.Query)) {
+			jobs = append(jobs, r.jobOf(s))
+			ids.Write([]byte(s.ID + " "))
+		}
+	}
+	list.Jobs, list.sliced = cut(jobs, p.slice)
+	list.Revision = fmt.Sprintf("%.8x", ids.Sum(nil))
+	return list, err
+}
+
+type cronStatus struct {
+	Enabled  bool   `json:"enabled"`
+	Path     string `json:"storePath"`
+	Jobs     int    `json:"jobs"`
+	NextWake *int64 `json:"nextWakeAtMs"`
+}
+
+func (r *request) cronStatus(ctx context.Context, _ struct{}) (cronStatus, error) {
+	all, err := r.Cron.List(ctx, "")
+	status := cronStatus{Enabled: true, Path: ledgerPath, Jobs: len(all)}
+	for _, s := range all {
+		if at := millis(s.NextAt); at > 0 && (status.NextWake == nil || at < *status.NextWake) {
+			status.NextWake = &at
+		}
+	}
+	return status, err
+}
+
+type fireParams struct {
+	jobRef
+	Mode string `json:"mode"`
+}
+
+type fired struct {
+	OK       bool   `json:"ok"`
+	Ran      *bool  `json:"ran,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	Enqueued bool   `json:"enqueued,omitempty"`
+	RunID    string `json:"runId,omitempty"`
+}
+
+func (r *request) cronRun(ctx context.Context, p fireParams) (fired, error) {
+	s, err := r.Cron.Get(ctx, p.id())
+	switch {
+	case err != nil:
+		return fired{}, err
+	case !slices.Contains([]string{"", "due", "force", "if-enabled"}, p.Mode):
+		return fired{}, invalid("mode must be due, force or if-enabled")
+	case p.Mode == "due", p.Mode == "if-enabled" && s.Paused: // the clock has what is due
+		return fired{OK: true, Ran: new(false), Reason: "not-due"}, nil
+	}
+	firing, err := r.Cron.Fire(ctx, s.ID)
+	if err != nil || r.protocol > 3 {
+		return fired{OK: true, Enqueued: true, RunID: firing.ID}, err
+	}
+	r.yield()
+	_, err = r.Engine.Wait(ctx, firing.ID)
+	return fired{OK: true, Ran: new(true), RunID: firing.ID}, err
+}
+
+// jobEntry is a cron event, and a line of a job's history.
+type jobEntry struct {
+	Time       int64                `json:"ts"`
+	JobID      string               `json:"jobId"`
+	Action     store.ScheduleAction `json:"action"`
+	NextRunAt  int64                `json:"nextRunAtMs,omitempty"`
+	RunID      string               `json:"runId,omitempty"`
+	SessionKey string               `json:"sessionKey,omitempty"`
+	RunAt      int64                `json:"runAtMs,omitempty"`
+	*jobOutcome
+}
+
+type jobOutcome struct {
+	Status   string `json:"status"`
+	Summary  string `json:"summary,omitempty"`
+	Error    string `json:"error,omitempty"`
+	Duration int64  `json:"durationMs"`
+	// Completion says whether the run succeeded. Its reply may yet be on its way.
+	Completion string `json:"completionStatus"`
+	Delivered  bool   `json:"delivered,omitempty"`
+}
+
+func jobEntryOf(action store.ScheduleAction, id string, next time.Time, r *run.Run) jobEntry {
+	e := jobEntry{Time: millis(run.Now()), JobID: id, Action: action, NextRunAt: millis(next)}
+	if r == nil {
+		return e
+	}
+	if e.RunID, e.SessionKey, e.RunAt = r.ID, r.SessionKey, millis(r.CreatedAt); action == store.ScheduleFinished {
+		e.Time = millis(r.EndedAt)
+		e.jobOutcome = &jobOutcome{
+			Status: cron.JobStatus(r.State), Summary: run.Clip(r.Output, 2000), Duration: e.Time - e.RunAt, Completion: "succeeded",
+			Delivered: r.Delivery != nil && r.Delivery.State == session.DeliverySent,
+		}
+		if r.Error != nil {
+			e.Error, e.Completion = r.Error.Message, "failed"
+		}
+	}
+	return e
+}
+
+type historyFilter struct {
+	jobRef
+	slice
+	RunID  string `json:"runId"`
+	Status string `json:"status"`
+}
+
+type jobHistory struct {
+	Entries []jobEntry `json:"entries"`
+	sliced
+}
+
+// cronRuns lists the newest first for OpenClaw, and last for Clawdbot.
+func (r *request) cronRuns(ctx context.Context, p historyFilter) (history jobHistory, err error) {
+	var runs []run.Run
+	if p.RunID == "" {
+		runs, err = r.Cron.Firings(ctx, p.id())
+	} else if one, getErr := r.Engine.Get(ctx, p.RunID); run.CodeOf(getErr) != run.CodeNotFound { // it may have outlived its job
+		runs, err = []run.Run{one}, getErr
+	}
+	entries := []jobEntry{}
+	for _, firing := range runs {
+		if firing.State.Ended() && firing.Options.Schedule == p.id() && slices.Contains([]string{"", "all", cron.JobStatus(firing.State)}, p.Status) {
+			entries = append(entries, jobEntryOf(store.ScheduleFinished, p.id(), time.Time{}, &firing))
+		}
+	}
+	if history.Entries, history.sliced = cut(entries, p.slice); r.protocol <= 3 {
+		slices.Reverse(history.Entries)
+	}
+	return history, err
+}

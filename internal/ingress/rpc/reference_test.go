@@ -1,0 +1,20 @@
+package rpc
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"reins/internal/core/auth"
+	"reins/internal/testkit/expect"
+)
+
+func TestTheManualHasEveryMethod(t *testing.T) {
+	text, all := expect.Row("a token with the [scope](api.md#tokens)", "may call")+expect.Row("---", "---"), methods()
+	for _, scope := range auth.Scopes {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return all[name].scope != scope })
+		text += expect.Row("`"+string(scope)+"`", "`"+strings.Join(names, "`, `")+"`")
+	}
+	expect.Section(t, "../../../docs/rpc.md", "Methods", text)
+}

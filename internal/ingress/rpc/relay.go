@@ -1,0 +1,272 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"reins/internal/core/auth"
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/ingress/cron"
+)
+
+const (
+	// Each text event carries the whole message so far, so they are spaced out.
+	textInterval  = 150 * time.Millisecond
+	stopByRequest = "rpc"
+)
+
+// track is what a connection has been told of one run.
+type track struct {
+	run *run.Run
+	seq int64
+	// live is the message under way, of which sent bytes went out at sentAt.
+	live   engine.Live
+	sent   int
+	sentAt time.Time
+}
+
+func (t *track) behind() bool { return t.sent < len(t.live.Text) }
+
+type tick struct {
+	Time int64 `json:"ts"`
+}
+
+type shutdown struct {
+	Reason string `json:"reason"`
+}
+
+// relay sends events until the connection, its token or the engine ends.
+func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan *run.Approval, schedules <-chan cron.Event) {
+	tracks := map[string]*track{}
+	ticks := time.NewTicker(tickInterval)
+	defer ticks.Stop()
+	var catchUp <-chan time.Time // set while some track is behind
+	for {
+		select {
+		case <-ctx.Done():
+			if errors.Is(context.Cause(ctx), auth.ErrUnauthorized) {
+				c.close(websocket.StatusPolicyViolation, "unauthorized: the token was revoked")
+			}
+			return
+		case now := <-ticks.C:
+			c.emit("tick", tick{millis(now)})
+		case a, keptUp := <-approvals:
+			if !keptUp {
+				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
+				return
+			}
+			c.sendApproval(*a)
+		case e := <-schedules:
+			c.emit("cron", jobEntryOf(e.Action, e.ID, e.NextAt, e.Run))
+		case <-catchUp:
+			catchUp = nil
+			for _, t := range tracks {
+				if !c.pace(t) {
+					catchUp = time.After(textInterval / 3)
+				}
+			}
+		case <-updates.Ready():
+			batch, err := updates.Take()
+			for _, u := range batch {
+				if !c.forward(tracks, u) && catchUp == nil {
+					catchUp = time.After(textInterval / 3)
+				}
+			}
+			if errors.Is(err, engine.ErrSlow) {
+				c.close(websocket.StatusPolicyViolation, err.Error())
+				return
+			} else if err != nil {
+				c.emit("shutdown", shutdown{"the gateway is stopping"})
+				c.close(websocket.StatusServiceRestart, "service restart")
+				return
+			}
+		}
+	}
+}
+
+// forward tells the client of an update. It reports false if it held text back.
+func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
+	if !c.grant.Allows(auth.Read) || u.Run.Options.Compact != nil {
+		return true
+	}
+	owed := c.owedFor(u.Run)
+	for _, a := range owed {
+		c.acknowledge(a, *u.Run, u.Event.Seq == 1) // after its first event, the request is a repeat
+	}
+	t := tracks[u.Run.ID]
+	if t == nil {
+		t = &track{}
+		tracks[u.Run.ID] = t
+	}
+	t.run = u.Run
+	if u.Live != nil {
+		if u.Live.Message != t.live.Message {
+			c.sendText(t)
+			t.sent = 0
+		}
+		t.live = *u.Live
+		return c.pace(t)
+	}
+	if u.Event.Stream != run.StreamAssistant { // live text has covered those
+		c.sendText(t)
+		c.sendEvent(t, u.Event)
+	}
+	if u.Last {
+		delete(tracks, u.Run.ID)
+		c.sendEnd(t)
+		for _, a := range owed {
+			if a.final && c.discharge(u.Run.ID, a) {
+				c.conclude(a, *u.Run)
+			}
+		}
+	}
+	return true
+}
+
+// pace sends a track's text if it is due, and reports whether all has been sent.
+func (c *conn) pace(t *track) bool {
+	if time.Since(t.sentAt) >= textInterval {
+		c.sendText(t)
+	}
+	return !t.behind()
+}
+
+type agentEvent struct {
+	RunID      string     `json:"runId"`
+	Seq        int64      `json:"seq"`
+	Stream     run.Stream `json:"stream"`
+	Time       int64      `json:"ts"`
+	Data       any        `json:"data"`
+	SessionKey string     `json:"sessionKey"`
+	SessionID  string     `json:"sessionId"`
+	AgentID    string     `json:"agentId"`
+}
+
+type chatEvent struct {
+	RunID        string   `json:"runId"`
+	SessionKey   string   `json:"sessionKey"`
+	Seq          int64    `json:"seq"`
+	State        string   `json:"state"`
+	Message      *message `json:"message,omitempty"`
+	DeltaText    string   `json:"deltaText,omitempty"`
+	Replace      bool     `json:"replace,omitempty"`
+	StopReason   string   `json:"stopReason,omitempty"`
+	ErrorMessage string   `json:"errorMessage,omitempty"`
+}
+
+// keyOf spells a run's session key as the client expects it.
+func (c *conn) keyOf(r *run.Run) string {
+	if c.protocol < 4 {
+		return cmp.Or(r.Options.CallerKey, r.SessionKey)
+	}
+	return r.SessionKey
+}
+
+func (c *conn) emitAgent(t *track, stream run.Stream, at time.Time, data any) {
+	t.seq++
+	c.emit("agent", agentEvent{
+		RunID: t.run.ID, Seq: t.seq, Stream: stream, Time: millis(at), Data: data,
+		SessionKey: c.keyOf(t.run), SessionID: t.run.SessionID, AgentID: t.run.Agent,
+	})
+}
+
+func (c *conn) emitChat(t *track, e chatEvent, text string) {
+	e.RunID, e.SessionKey, e.Seq = t.run.ID, c.keyOf(t.run), t.seq
+	if text != "" {
+		e.Message = &message{Role: "assistant", Content: textContent(text), Time: millis(time.Now())}
+	}
+	c.emit("chat", e)
+}
+
+type assistantData struct {
+	Text  string `json:"text"`
+	Delta string `json:"delta"`
+}
+
+func (c *conn) sendText(t *track) {
+	if !t.behind() {
+		return
+	}
+	text, delta, now := t.live.Text, t.live.Text[t.sent:], time.Now()
+	c.emitAgent(t, run.StreamAssistant, now, assistantData{Text: text, Delta: delta})
+	e := chatEvent{State: "delta"}
+	if c.protocol >= 4 {
+		e.DeltaText, e.Replace = delta, t.sent == 0 && !t.sentAt.IsZero()
+	}
+	c.emitChat(t, e, text)
+	t.sent, t.sentAt = len(text), now
+}
+
+type lifecycleData struct {
+	Phase      string `json:"phase"`
+	StartedAt  int64  `json:"startedAt,omitempty"`
+	EndedAt    int64  `json:"endedAt,omitempty"`
+	Error      string `json:"error,omitempty"`
+	Aborted    bool   `json:"aborted,omitempty"`
+	StopReason string `json:"stopReason,omitempty"`
+}
+
+type toolData struct {
+	Phase   run.Phase       `json:"phase"`
+	Name    string          `json:"name"`
+	CallID  string          `json:"toolCallId"`
+	Args    json.RawMessage `json:"args,omitempty"`
+	IsError *bool           `json:"isError,omitempty"`
+	Result  *toolResult     `json:"result,omitempty"`
+}
+
+type toolResult struct {
+	Content []block `json:"content"`
+}
+
+func (c *conn) sendEvent(t *track, e run.Event) {
+	r := t.run
+	switch e.Stream {
+	case run.StreamLifecycle:
+		data := lifecycleData{Phase: "end", StartedAt: millis(r.StartedAt), EndedAt: millis(r.EndedAt)}
+		switch r.State {
+		case run.Succeeded:
+		case run.Cancelled:
+			data.Aborted, data.StopReason = true, stopByRequest
+		case run.Failed:
+			data.Phase, data.Error = "error", r.Error.Message
+		default:
+			data.Phase = "start"
+			// OpenClaw's TUI stays busy for ever if it reads a run's ack, start and
+			// end at once, unless a chat event comes before the start.
+			if c.tui {
+				c.emitChat(t, chatEvent{State: "delta"}, "")
+			}
+		}
+		c.emitAgent(t, e.Stream, e.Time, data)
+	case run.StreamTool:
+		var step run.ToolStep
+		if !c.toolEvents && !r.Options.Verbose || json.Unmarshal(e.Data, &step) != nil {
+			return
+		}
+		data := toolData{Phase: step.Phase, Name: step.Name, CallID: step.ID, Args: step.Input}
+		if step.Phase == run.PhaseResult {
+			data.IsError, data.Result = &step.IsError, &toolResult{textContent(step.Output)}
+		}
+		c.emitAgent(t, e.Stream, e.Time, data)
+	case run.StreamNotice, run.StreamApproval, run.StreamJob:
+		c.emitAgent(t, e.Stream, e.Time, e.Data)
+	}
+}
+
+func (c *conn) sendEnd(t *track) {
+	switch r := t.run; r.State {
+	case run.Cancelled:
+		c.emitChat(t, chatEvent{State: "aborted", StopReason: stopByRequest}, r.Output)
+	case run.Failed:
+		c.emitChat(t, chatEvent{State: "error", ErrorMessage: r.Error.Message}, "")
+	default:
+		c.emitChat(t, chatEvent{State: "final", StopReason: "stop"}, r.Output)
+	}
+}

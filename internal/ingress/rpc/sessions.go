@@ -1,0 +1,244 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+)
+
+// ledgerPath stands where clients expect the path of a session file.
+const ledgerPath = "(the Reins ledger)"
+
+// entry is a session in the protocol's shape.
+type entry struct {
+	Key             string          `json:"key"`
+	Kind            string          `json:"kind"`
+	SessionID       string          `json:"sessionId"`
+	AgentID         string          `json:"agentId"`
+	UpdatedAt       int64           `json:"updatedAt"`
+	Label           string          `json:"label,omitempty"`
+	DisplayName     string          `json:"displayName,omitempty"`
+	SpawnedBy       string          `json:"spawnedBy,omitempty"`
+	Thinking        run.Thinking    `json:"thinkingLevel,omitempty"`
+	Verbose         string          `json:"verboseLevel,omitempty"`
+	Reasoning       string          `json:"reasoningLevel,omitempty"`
+	Elevated        string          `json:"elevatedLevel,omitempty"`
+	ResponseUsage   string          `json:"responseUsage,omitempty"`
+	SendPolicy      string          `json:"sendPolicy,omitempty"`
+	GroupActivation string          `json:"groupActivation,omitempty"`
+	LastChannel     session.Channel `json:"lastChannel,omitempty"`
+	LastTo          string          `json:"lastTo,omitempty"`
+	LastAccount     string          `json:"lastAccountId,omitempty"`
+	ModelOverride   string          `json:"modelOverride,omitempty"`
+	modelInfo
+	InputTokens  int64  `json:"inputTokens"`
+	OutputTokens int64  `json:"outputTokens"`
+	TotalTokens  int64  `json:"totalTokens"`
+	Title        string `json:"derivedTitle,omitempty"`
+	LastMessage  string `json:"lastMessagePreview,omitempty"`
+}
+
+type modelInfo struct {
+	Provider      string `json:"modelProvider,omitempty"`
+	Model         string `json:"model,omitempty"`
+	ContextTokens int    `json:"contextTokens,omitempty"`
+}
+
+// modelOf describes the model that an agent would use, given a session's choice.
+func (s *Server) modelOf(agentID, override string) modelInfo {
+	agent, _ := s.Agents.Get(agentID)
+	m, err := s.Models.Find(cmp.Or(override, agent.Model))
+	if err != nil || agent.Runtime == run.RuntimeEcho {
+		return modelInfo{}
+	}
+	return modelInfo{m.Ref().Provider, m.Ref().Name, m.Window()}
+}
+
+func (s *Server) entryOf(sess run.Session) entry {
+	key, _ := session.Parse(sess.Key, "")
+	return entry{
+		Key: sess.Key, Kind: key.Kind(), SessionID: sess.ID, AgentID: sess.Agent, UpdatedAt: millis(sess.UpdatedAt),
+		Label: sess.Label, DisplayName: sess.DisplayName, SpawnedBy: sess.SpawnedBy,
+		Thinking: sess.Thinking, Verbose: sess.Verbose, Reasoning: sess.Reasoning, Elevated: sess.Elevated,
+		ResponseUsage: sess.ResponseUsage, SendPolicy: sess.SendPolicy, GroupActivation: sess.GroupActivation,
+		LastChannel: sess.Last.Channel, LastTo: sess.Last.To, LastAccount: sess.Last.Account,
+		ModelOverride: sess.ModelOverride, modelInfo: s.modelOf(sess.Agent, sess.ModelOverride),
+		InputTokens: sess.Usage.Tokens() - sess.Usage.OutputTokens, OutputTokens: sess.Usage.OutputTokens, TotalTokens: sess.ContextTokens,
+	}
+}
+
+type listParams struct {
+	Limit          int     `json:"limit"`
+	ActiveMinutes  float64 `json:"activeMinutes"`
+	AgentID        string  `json:"agentId"`
+	Label          string  `json:"label"`
+	SpawnedBy      string  `json:"spawnedBy"`
+	Search         string  `json:"search"`
+	IncludeGlobal  bool    `json:"includeGlobal"`
+	IncludeUnknown bool    `json:"includeUnknown"`
+	IncludeTitles  bool    `json:"includeDerivedTitles"`
+	IncludeLast    bool    `json:"includeLastMessage"`
+}
+
+type sessionList struct {
+	Time     int64     `json:"ts"`
+	Path     string    `json:"path"`
+	Count    int       `json:"count"`
+	HasMore  bool      `json:"hasMore"`
+	Defaults modelInfo `json:"defaults"`
+	Sessions []entry   `json:"sessions"`
+}
+
+func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, error) {
+	filter := store.SessionFilter{Agent: strings.ToLower(p.AgentID), Label: p.Label, SpawnedBy: p.SpawnedBy, Search: p.Search}
+	if p.ActiveMinutes > 0 {
+		filter.ActiveSince = time.Now().Add(-span(p.ActiveMinutes, time.Minute))
+	}
+	if !p.IncludeGlobal {
+		filter.Without = append(filter.Without, "global")
+	}
+	if !p.IncludeUnknown {
+		filter.Without = append(filter.Without, "unknown")
+	}
+	found, next, err := r.Engine.Sessions(ctx, filter, page(p.Limit, 200))
+	list := sessionList{
+		Time: millis(time.Now()), Path: ledgerPath, Count: len(found), HasMore: next != "",
+		Defaults: r.modelOf(session.DefaultAgent, ""), Sessions: []entry{},
+	}
+	for _, s := range found {
+		e := r.entryOf(s)
+		if p.IncludeTitles {
+			e.Title = cmp.Or(s.DisplayName, s.Label)
+		}
+		if p.IncludeLast {
+			items, err := r.preview(ctx, s, 1, 120)
+			if err != nil {
+				return list, err
+			}
+			if len(items) > 0 {
+				e.LastMessage = items[0].Text
+			}
+		}
+		list.Sessions = append(list.Sessions, e)
+	}
+	return list, err
+}
+
+type description struct {
+	Session *entry `json:"session"`
+}
+
+func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (description, error) {
+	s, err := r.Engine.Session(ctx, r.session)
+	if run.CodeOf(err) == run.CodeNotFound {
+		return description{}, nil
+	}
+	return description{new(r.entryOf(s))}, err
+}
+
+type resolveParams struct {
+	Key       string `json:"key"`
+	SessionID string `json:"sessionId"`
+	Label     string `json:"label"`
+	AgentID   string `json:"agentId"`
+	SpawnedBy string `json:"spawnedBy"`
+}
+
+type resolved struct {
+	OK  bool   `json:"ok"`
+	Key string `json:"key"`
+}
+
+func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolved, error) {
+	given := slices.DeleteFunc([]string{p.Key, p.SessionID, p.Label}, func(s string) bool { return s == "" })
+	if len(given) != 1 {
+		return resolved{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
+	}
+	if p.Key != "" {
+		s, err := r.Engine.Session(ctx, r.session)
+		return resolved{true, s.Key}, err
+	}
+	filter := store.SessionFilter{ID: p.SessionID, Label: p.Label, Agent: strings.ToLower(p.AgentID), SpawnedBy: p.SpawnedBy}
+	switch found, _, err := r.Engine.Sessions(ctx, filter, store.Page{Limit: 2}); {
+	case err != nil:
+		return resolved{}, err
+	case len(found) == 0:
+		return resolved{}, run.Errorf(run.CodeNotFound, "no session found for %.80q", given[0])
+	case len(found) > 1:
+		return resolved{}, run.Errorf(run.CodeConflict, "several sessions are labelled %.80q: name one by its key", given[0])
+	default:
+		return resolved{true, found[0].Key}, nil
+	}
+}
+
+type previewParams struct {
+	Keys     []string `json:"keys"`
+	Limit    int      `json:"limit"`
+	MaxChars int      `json:"maxChars"`
+}
+
+type previews struct {
+	Time     int64     `json:"ts"`
+	Previews []preview `json:"previews"`
+}
+
+type preview struct {
+	Key    string        `json:"key"`
+	Status string        `json:"status"`
+	Items  []previewItem `json:"items"`
+}
+
+type previewItem struct {
+	Role run.Role `json:"role"`
+	Text string   `json:"text"`
+}
+
+func (r *request) sessionsPreview(ctx context.Context, p previewParams) (previews, error) {
+	out := previews{Time: millis(time.Now()), Previews: []preview{}}
+	if len(p.Keys) > 64 {
+		return out, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
+	}
+	for _, key := range p.Keys {
+		one := preview{Key: key, Status: "missing", Items: []previewItem{}}
+		s, err := r.Engine.Session(ctx, key)
+		if err == nil {
+			one.Status = "ok"
+			one.Items, err = r.preview(ctx, s, min(cmp.Or(p.Limit, 12), 50), min(max(cmp.Or(p.MaxChars, 240), 20), 2000))
+		}
+		if err != nil && run.CodeOf(err) != run.CodeNotFound {
+			return out, err
+		}
+		out.Previews = append(out.Previews, one)
+	}
+	return out, nil
+}
+
+func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars int) ([]previewItem, error) {
+	messages, _, err := r.Engine.Messages(ctx, s, page(limit, 1))
+	items := []previewItem{}
+	for _, m := range slices.Backward(messages) {
+		if text := []rune(run.Head(m.Text(), 4*maxChars)); len(text) > 0 && m.Role != run.RoleSummary {
+			items = append(items, previewItem{m.Role, string(text[:min(len(text), maxChars)])})
+		}
+	}
+	return items, err
+}
+
+type subscribed struct {
+	Subscribed bool   `json:"subscribed"`
+	Key        string `json:"key,omitempty"`
+}
+
+// subscription answers a call that OpenClaw's TUI insists on. There is nothing
+// to change: every connection gets the agent and chat events of every session.
+func subscription(on bool) func(*request, context.Context, struct{}) (subscribed, error) {
+	return func(r *request, _ context.Context, _ struct{}) (subscribed, error) {
+		return subscribed{on, r.session}, nil
+	}
+}

@@ -1,0 +1,140 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"reins/internal/core/session"
+)
+
+const sessionScope = "per-sender"
+
+// none is a list that Reins has nothing to put in.
+type none [0]struct{}
+
+type agentList struct {
+	DefaultID string      `json:"defaultId"`
+	MainKey   string      `json:"mainKey"`
+	Scope     string      `json:"scope"`
+	Agents    []agentInfo `json:"agents"`
+}
+
+type agentInfo struct {
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+}
+
+func (r *request) agentsList(context.Context, struct{}) (agentList, error) {
+	list := agentList{DefaultID: session.DefaultAgent, MainKey: session.MainKey, Scope: sessionScope}
+	for _, a := range r.Agents.List() {
+		list.Agents = append(list.Agents, agentInfo{a.ID, a.Name})
+	}
+	return list, nil
+}
+
+type modelList struct {
+	Models []modelEntry `json:"models"`
+}
+
+type modelEntry struct {
+	ID            string `json:"id"`
+	Name          string `json:"name"`
+	Provider      string `json:"provider"`
+	ContextWindow int    `json:"contextWindow"`
+	// Reasoning says that a thinking level may be set. A model that takes none
+	// is asked again without.
+	Reasoning bool `json:"reasoning"`
+}
+
+func (r *request) modelsList(context.Context, struct{}) (modelList, error) {
+	list := modelList{Models: []modelEntry{}}
+	for _, m := range r.Models.List() {
+		list.Models = append(list.Models, modelEntry{m.Alias, m.Ref().Name, m.Ref().Provider, m.Window(), true})
+	}
+	return list, nil
+}
+
+type sessionSummary struct {
+	Path     string        `json:"path"`
+	Paths    []string      `json:"paths"`
+	Count    int           `json:"count"`
+	Defaults modelInfo     `json:"defaults"`
+	Recent   []recentEntry `json:"recent"`
+}
+
+type recentEntry struct {
+	entry
+	Age   int64 `json:"age"`
+	Flags none  `json:"flags"`
+}
+
+func (r *request) summarise(ctx context.Context) (sessionSummary, error) {
+	list, err := r.sessionsList(ctx, listParams{Limit: 5})
+	if err != nil {
+		return sessionSummary{}, err
+	}
+	s := sessionSummary{Path: ledgerPath, Paths: []string{ledgerPath}, Defaults: list.Defaults, Recent: []recentEntry{}}
+	for _, e := range list.Sessions {
+		s.Recent = append(s.Recent, recentEntry{entry: e, Age: list.Time - e.UpdatedAt})
+	}
+	s.Count, err = r.Engine.CountSessions(ctx)
+	return s, err
+}
+
+// agentHealth must be sent, or the CLIs show their own local sessions instead.
+type agentHealth struct {
+	ID       string         `json:"agentId"`
+	Default  bool           `json:"isDefault"`
+	Sessions sessionSummary `json:"sessions"`
+}
+
+type health struct {
+	OK       bool  `json:"ok"`
+	Time     int64 `json:"ts"`
+	Duration int64 `json:"durationMs"`
+	channelList
+	HeartbeatSeconds int            `json:"heartbeatSeconds"`
+	DefaultAgent     string         `json:"defaultAgentId"`
+	Agents           []agentHealth  `json:"agents"`
+	Sessions         sessionSummary `json:"sessions"`
+}
+
+func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
+	began := time.Now()
+	var beat time.Duration
+	if a, _ := r.Agents.Get(session.DefaultAgent); a.Heartbeat != nil {
+		beat = time.Duration(a.Heartbeat.Every)
+	}
+	sessions, err := r.summarise(ctx)
+	return health{
+		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent, HeartbeatSeconds: int(beat.Seconds()),
+		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions, channelList: r.channelList(),
+	}, err
+}
+
+type status struct {
+	Heartbeat struct {
+		DefaultAgent string `json:"defaultAgentId"`
+		Agents       none   `json:"agents"`
+	} `json:"heartbeat"`
+	ChannelSummary []string       `json:"channelSummary"`
+	QueuedEvents   none           `json:"queuedSystemEvents"`
+	Sessions       sessionSummary `json:"sessions"`
+}
+
+func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) {
+	s.Heartbeat.DefaultAgent, s.ChannelSummary = session.DefaultAgent, []string{}
+	for _, c := range r.Channels.Configured() {
+		s.ChannelSummary = append(s.ChannelSummary, c.Label+": "+string(c.State))
+	}
+	s.Sessions, err = r.summarise(ctx)
+	return s, err
+}
+
+type questions struct {
+	Questions none `json:"questions"`
+}
+
+func (*request) questionList(context.Context, struct{}) (questions, error) { return questions{}, nil }
+
+func (*request) pluginApprovalList(context.Context, struct{}) (none, error) { return none{}, nil }

@@ -1,0 +1,90 @@
+package rpc
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+)
+
+// maxRepeats bounds the requests of one connection that wait for the same run.
+const maxRepeats = 64
+
+// answer is what a connection owes to a request that started a run. Both the
+// request's goroutine and the relay may learn first that the run exists, so
+// whichever does sends the ack.
+type answer struct {
+	id    string
+	ack   func(r run.Run, fresh bool) any
+	final bool // a final response follows the ack
+	acked sync.Once
+}
+
+type attachment struct {
+	Content string `json:"content"`
+	MIME    string `json:"mimeType"`
+	Name    string `json:"fileName"`
+}
+
+// submit hands a run to the engine. The idempotency key is the run's id.
+func (r *request) submit(ctx context.Context, key string, req engine.Request, files []attachment, a *answer) error {
+	req.Identity = store.Identity{Door: run.DoorRPC, Key: key, KeyIsID: true}
+	for _, f := range files {
+		if f.Content != "" {
+			req.Attachments = append(req.Attachments, run.Upload{Name: f.Name, MIME: f.MIME, Base64: f.Content})
+		}
+	}
+	a.id = r.id
+	r.mu.Lock()
+	if len(r.owed[key]) == maxRepeats {
+		r.mu.Unlock()
+		return run.Errorf(run.CodeQueueFull, "%d requests already wait for this run", maxRepeats)
+	}
+	r.owed[key] = append(r.owed[key], a)
+	r.mu.Unlock()
+
+	accepted, fresh, err := r.Engine.Submit(ctx, req)
+	if err == nil && (!a.final || !accepted.State.Ended()) {
+		r.acknowledge(a, accepted, fresh)
+	}
+	if err == nil && a.final && !accepted.State.Ended() {
+		return errAnswered // the relay sends the final
+	}
+	if r.discharge(key, a) && a.final && err == nil {
+		r.conclude(a, accepted)
+	}
+	if err != nil {
+		return err
+	}
+	return errAnswered
+}
+
+func (c *conn) acknowledge(a *answer, r run.Run, fresh bool) {
+	a.acked.Do(func() { c.respond(a.id, a.ack(r, fresh), nil) })
+}
+
+// discharge takes an answer off the books, and reports whether it was on them.
+func (c *conn) discharge(runID string, a *answer) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.Index(c.owed[runID], a)
+	if i < 0 {
+		return false
+	}
+	if c.owed[runID] = slices.Delete(c.owed[runID], i, i+1); len(c.owed[runID]) == 0 {
+		delete(c.owed, runID)
+	}
+	return true
+}
+
+func (c *conn) owedFor(r *run.Run) []*answer {
+	if r.Door != run.DoorRPC {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.owed[r.ID])
+}

@@ -1,0 +1,124 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/model"
+	"reins/internal/wire/link"
+)
+
+const maxKeys = 64
+
+// keyring holds the model keys that the gateway has sent. They are never written anywhere.
+type keyring struct {
+	catalog *model.Catalog // nil if the runner has models of its own
+	learn   func(...string)
+	// brought is closed, by complete, once the gateway has sent all that it has to lend.
+	brought  chan struct{}
+	complete func()
+
+	mu   sync.Mutex
+	keys map[string]heldKey
+}
+
+type heldKey struct {
+	link.Key
+	expiry *time.Timer
+}
+
+func (k *keyring) take(key link.Key) error {
+	provider := model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	before, held := k.keys[key.ID]
+	switch {
+	case key.Op == link.KeyRevoke:
+		k.drop(key.ID)
+		return nil
+	case k.catalog == nil:
+		return errors.New("this runner has models of its own")
+	case key.Op != link.KeySet || key.ID != link.Digest(key.Key) || !held && len(k.keys) == maxKeys:
+		return errors.New("it is malformed, or one too many")
+	case !strings.HasPrefix(key.Endpoint, "https://") || provider.Check() != nil:
+		return errors.New("its endpoint is not an https:// URL of a known API")
+	case !time.Now().Before(key.ExpiresAt):
+		return errors.New("it has expired: check this machine's clock")
+	case held:
+		before.expiry.Stop()
+	case k.keys == nil:
+		k.keys = map[string]heldKey{}
+	}
+	k.keys[key.ID] = heldKey{key, time.AfterFunc(time.Until(key.ExpiresAt), func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.keys[key.ID].ExpiresAt.Equal(key.ExpiresAt) {
+			k.drop(key.ID)
+		}
+	})}
+	if before.ExpiresAt = key.ExpiresAt; !reflect.DeepEqual(before.Key, key) {
+		k.learn(key.Key)
+		k.publish()
+	}
+	return nil
+}
+
+// drop and publish are called with k.mu held.
+func (k *keyring) drop(id string) {
+	if key, held := k.keys[id]; held {
+		key.expiry.Stop()
+		delete(k.keys, id)
+		k.publish()
+	}
+}
+
+func (k *keyring) publish() {
+	providers, models := map[string]model.Provider{}, map[string]model.Settings{}
+	for id, key := range k.keys {
+		providers[key.Provider] = model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key.Key, Valid: func() bool { return k.holds(id) }}
+		for alias, settings := range key.Models {
+			settings.Provider = key.Provider
+			models[alias] = settings
+		}
+	}
+	k.catalog.Replace(providers, models)
+}
+
+// holds goes by the wall clock, which unlike a timer runs while a laptop sleeps.
+func (k *keyring) holds(id string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return time.Now().Before(k.keys[id].ExpiresAt)
+}
+
+func (k *keyring) ids() []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Keys(k.keys))
+}
+
+func (k *keyring) clear() {
+	for _, id := range k.ids() {
+		_ = k.take(link.Key{Op: link.KeyRevoke, ID: id})
+	}
+}
+
+// await waits a while, if the runner depends on the gateway's keys, for the first
+// connection to bring them. They do not outlive the process, as runs do.
+func (k *keyring) await(ctx context.Context, patience time.Duration) error {
+	if k.catalog != nil {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-k.brought:
+		case <-time.After(patience):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+// Package runner hosts agents for a gateway elsewhere.
+//
+// A runner has a ledger, an engine, a guard and runtimes of its own, the same as a
+// gateway's. This package is its only door. It submits the runs that the gateway
+// assigns (orders.go), under the gateway's terms (terms.go), and turns their stored
+// events into reports (report.go), which wait in an outbox until the gateway has
+// them (session.go). Work therefore goes on while the link is down.
+package runner
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/engine"
+	"reins/internal/core/run"
+	"reins/internal/core/store"
+	"reins/internal/guard/approval"
+	"reins/internal/model"
+	"reins/internal/wire/link"
+)
+
+// maxPause is the longest wait between two dials.
+const maxPause = 4 * time.Second
+
+// Options configure a Runner.
+type Options struct {
+	// URL is from GatewayURL.
+	URL string
+	// Token is needed until the runner has joined.
+	Token string
+	Key   ed25519.PrivateKey
+	// Gateway is the key that the gateway must have. Joined is called when that has first let the runner in.
+	Gateway ed25519.PublicKey
+	Joined  func() error
+	// Info's Agents are the only ones that the gateway can use.
+	Info run.RunnerInfo
+	// Checks are the names of the runner's check commands.
+	Checks []string
+	// Borrower, if set, is given the models whose keys the gateway sends.
+	Borrower *model.Catalog
+	// Learn tells the leak check of such a key.
+	Learn func(secrets ...string)
+	// Patience is how long a question for the gateway waits before it counts as refused.
+	Patience time.Duration
+	Log      *slog.Logger
+}
+
+// Links are the parts that are opened after the runtimes.
+type Links struct {
+	Engine    *engine.Engine
+	Store     *store.Store
+	Approvals *approval.Desk
+}
+
+// Runner is the runner's end of the link.
+type Runner struct {
+	Links
+	opts Options
+	keys keyring
+
+	life      context.Context
+	reporting sync.WaitGroup
+	wakeUp    chan struct{} // the outbox has more
+
+	mu       sync.Mutex
+	followed map[string]bool   // the runs that are being reported
+	checks   map[string]*check // by the id of their frame
+	session  *session          // nil while the link is down
+}
+
+// New makes a Runner, which is given its Links before it runs.
+func New(opts Options) *Runner {
+	brought := make(chan struct{})
+	return &Runner{
+		opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn, brought: brought, complete: sync.OnceFunc(func() { close(brought) })},
+		wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{},
+	}
+}
+
+// GatewayURL returns where the link of a gateway with some address is.
+func GatewayURL(address string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Host == "" || u.User != nil {
+		return "", errors.New("--url must be the gateway's address, such as https://agents.example.com")
+	}
+	switch local := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback(); {
+	case u.Scheme == "https" || u.Scheme == "wss":
+		u.Scheme = "wss"
+	case (u.Scheme == "http" || u.Scheme == "ws") && local:
+		u.Scheme = "ws"
+	default:
+		return "", errors.New("--url must start with https:// or wss://, unless the gateway is on this machine: the link carries requests and keys")
+	}
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), link.Path) + link.Path
+	return u.String(), nil
+}
+
+// Run stays connected until ctx ends, or the gateway refuses the runner for good.
+// It then has cancelled the runner's runs, and that is the error.
+func (r *Runner) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer r.reporting.Wait()
+	defer stop()
+	r.life = ctx
+	unreported, err := r.Store.Unreported(ctx)
+	if err != nil {
+		return err
+	}
+	for _, at := range unreported {
+		r.follow(at)
+	}
+	for pause, said := time.Duration(0), ""; ; pause = min(maxPause, max(50*time.Millisecond, 2*pause)) {
+		if wake.After(ctx, pause-rand.N(pause/4+1), nil) != nil {
+			return nil
+		}
+		began := time.Now()
+		s, err := r.connect(ctx)
+		wasUp := s != nil
+		if refused, ok := errors.AsType[refusal](err); ok {
+			return r.giveUp(ctx, refused)
+		}
+		if ctx.Err() == nil && (wasUp || err.Error() != said) {
+			r.opts.Log.Warn("the link is down; work goes on, and the runner keeps trying", "err", err)
+		}
+		// A poor link that carries something is not made poorer by waiting.
+		if said = err.Error(); wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
+			pause = 0
+		}
+	}
+}
+
+// refusal is a failure that dialling again will not mend.
+type refusal struct{ error }
+
+func (r *Runner) giveUp(ctx context.Context, why refusal) error {
+	r.keys.clear()
+	unreported, _ := r.Store.Unreported(ctx)
+	for _, at := range unreported {
+		_, _ = r.Engine.Cancel(ctx, at.RunID) // or it ends with the process
+	}
+	return why.error
+}
+
+// Flush waits a while, if the link is up, for the gateway to have every report.
+// The engine has stopped.
+func (r *Runner) Flush(patience time.Duration) {
+	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		r.mu.Lock()
+		s, following := r.session, len(r.followed)
+		r.mu.Unlock()
+		if s == nil {
+			return
+		}
+		if unsent, err := r.Store.ReportsAfter(context.Background(), s.acked.Load(), 1); err != nil || len(unsent)+following == 0 {
+			return
+		}
+	}
+}
+
+func (r *Runner) wake() {
+	wake.Up(r.wakeUp)
+}

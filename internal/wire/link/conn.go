@@ -1,0 +1,175 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+)
+
+// Side is one end of a link.
+type Side string
+
+// The sides.
+const (
+	Gateway Side = "gateway"
+	Runner  Side = "runner"
+)
+
+const (
+	// helloTimeout is for each frame of the handshake.
+	helloTimeout = 10 * time.Second
+	writeTimeout = 10 * time.Minute // the other side's silence ends it sooner
+	// A side that misses this many heartbeats is taken for gone.
+	missedBeats = 3
+)
+
+// ErrForged is in the chain of the error for a frame that is not what the other
+// side signed for this place in this connection.
+var ErrForged = errors.New("a frame was refused")
+
+// Conn is one side's end of a connection. One goroutine receives; any may send.
+type Conn struct {
+	ws        *websocket.Conn
+	side      Side
+	key       ed25519.PrivateKey
+	peer      ed25519.PublicKey
+	binding   string // what signatures are good for
+	tenant    string
+	patience  time.Duration
+	received  int64
+	acked     atomic.Int64
+	lastSent  atomic.Int64 // in Unix nanoseconds
+	sendMutex sync.Mutex
+	sent      int64
+}
+
+// NewConn begins a handshake.
+func NewConn(ws *websocket.Conn, side Side, key ed25519.PrivateKey) *Conn {
+	ws.SetReadLimit(MaxHello)
+	return &Conn{ws: ws, side: side, key: key, patience: helloTimeout}
+}
+
+// Bind has the answer to a register signed for its nonce.
+func (c *Conn) Bind(nonce string) { c.binding = nonce }
+
+// Open ends the handshake. From now on frames are signed for the session.
+func (c *Conn) Open(ready Ready, tenant string) {
+	c.binding, c.tenant, c.patience = ready.SessionID, tenant, missedBeats*ready.Limits.Heartbeat()
+	c.acked.Store(ready.PeerLastSeq)
+	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
+}
+
+// Acknowledge sets the ack that each frame from the gateway now carries.
+func (c *Conn) Acknowledge(seq int64) { c.acked.Store(seq) }
+
+func signed(by Side, binding string, body []byte) []byte {
+	return append(fmt.Appendf(nil, "reins-link-%d\n%s\n%s\n", Protocol, by, binding), body...)
+}
+
+// Send sends a frame. If it cannot, it closes the connection, which the receiver then finds.
+func (c *Conn) Send(f Frame) {
+	c.sendMutex.Lock()
+	defer c.sendMutex.Unlock()
+	c.sent++
+	if f.N, f.Tenant = c.sent, cmp.Or(c.tenant, f.Tenant); c.side == Gateway {
+		f.Ack = c.acked.Load()
+	}
+	body := run.JSON(f)
+	message := base64.StdEncoding.AppendEncode(nil, ed25519.Sign(c.key, signed(c.side, c.binding, body)))
+	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
+	defer cancel()
+	if c.ws.Write(ctx, websocket.MessageText, append(append(message, '\n'), body...)) != nil {
+		c.Close()
+	}
+	c.lastSent.Store(time.Now().UnixNano())
+}
+
+// Greeting receives the other side's first frame, which names its own key.
+// Whether that key is to be trusted is for the caller to say.
+func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
+	signature, body, err := c.read(ctx)
+	if err != nil {
+		return Frame{}, nil, err
+	}
+	var named struct{ Payload struct{ PublicKey []byte } }
+	if run.Decode(body, &named) != nil || len(named.Payload.PublicKey) != ed25519.PublicKeySize {
+		return Frame{}, nil, fmt.Errorf("%w: it names no key", ErrForged)
+	}
+	c.peer = named.Payload.PublicKey
+	f, err := c.verify(signature, body)
+	return f, c.peer, err
+}
+
+// Receive returns the next frame. After an error the connection is of no use.
+func (c *Conn) Receive(ctx context.Context) (Frame, error) {
+	signature, body, err := c.read(ctx)
+	if err != nil {
+		return Frame{}, err
+	}
+	return c.verify(signature, body)
+}
+
+func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
+	other := map[Side]Side{Gateway: Runner, Runner: Gateway}[c.side]
+	switch c.received++; {
+	case !ed25519.Verify(c.peer, signed(other, c.binding, body), signature):
+		return f, fmt.Errorf("%w: its signature is wrong", ErrForged)
+	case run.Decode(body, &f) != nil:
+		return f, fmt.Errorf("%w: it is malformed", ErrForged)
+	case f.N != c.received:
+		return f, fmt.Errorf("%w: it is repeated or out of order", ErrForged)
+	case c.tenant != "" && f.Tenant != c.tenant:
+		return f, fmt.Errorf("%w: it is for another tenant", ErrForged)
+	}
+	return f, nil
+}
+
+// read gives up on silence, and not on a large frame that keeps coming.
+func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(c.patience, func() { cancel(fmt.Errorf("nothing was heard for %s", c.patience)) })
+	defer watchdog.Stop()
+	var message bytes.Buffer
+	_, r, err := c.ws.Reader(ctx)
+	for err == nil {
+		if _, err = io.CopyN(&message, r, 32<<10); c.tenant != "" { // a stranger gets no more time
+			watchdog.Reset(c.patience)
+		}
+	}
+	if r == nil || err != io.EOF { //nolint:errorlint // only the bare one is a message's end
+		return nil, nil, cmp.Or(context.Cause(ctx), err)
+	}
+	encoded, body, _ := bytes.Cut(message.Bytes(), []byte("\n"))
+	signature, _ = base64.StdEncoding.AppendDecode(nil, encoded)
+	return signature, body, nil
+}
+
+// Beat sends a heartbeat whenever nothing else has been sent for a while, until ctx ends.
+func (c *Conn) Beat(ctx context.Context) {
+	every := c.patience / missedBeats
+	for {
+		if wake.After(ctx, time.Until(time.Unix(0, c.lastSent.Load()).Add(every)), nil) != nil {
+			return
+		}
+		if time.Since(time.Unix(0, c.lastSent.Load())) >= every {
+			c.Send(New(TypeHeartbeat, nil))
+		}
+	}
+}
+
+// Close drops the connection.
+func (c *Conn) Close() { _ = c.ws.CloseNow() }

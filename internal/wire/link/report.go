@@ -1,0 +1,159 @@
+package link
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/core/credit"
+	"reins/internal/core/run"
+	"reins/internal/form"
+	"reins/internal/guard/bridge"
+	"reins/internal/wire/jobframe"
+)
+
+// MaxTextBytes bounds a run's output, and each other text in a report.
+const MaxTextBytes = 1 << 20
+
+// Question asks for approval. Summary is there only with ShareFull.
+type Question struct {
+	ID string `json:"approvalId"`
+	bridge.Claim
+	Summary string `json:"summary,omitempty"`
+}
+
+// Settled says that a Question needs no answer, or no longer.
+type Settled struct {
+	ID string `json:"approvalId"`
+}
+
+// Event is one of a run's own events. It is sent only with ShareFull.
+type Event struct {
+	Stream run.Stream      `json:"stream"`
+	Data   json.RawMessage `json:"data"`
+}
+
+// Result is a run's last report. Output and Message are there only with ShareFull.
+type Result struct {
+	State     run.State        `json:"state"`
+	ErrorCode run.Code         `json:"errorCode,omitempty"`
+	Job       *jobframe.Result `json:"job,omitempty"`
+	Compacted *run.Compacted   `json:"compacted,omitempty"`
+	Grade     *run.Grade       `json:"grade,omitempty"`
+	// Spent is the whole run's, and its latest model.
+	run.Spent
+	Shared  bool   `json:"shared,omitempty"`
+	Output  string `json:"output,omitempty"`
+	Message string `json:"errorMessage,omitempty"`
+}
+
+var (
+	word      = form.Of(`^[a-z][a-z0-9_]{0,39}$`)
+	id        = form.Of(`^[A-Za-z0-9_-]{1,128}$`)
+	modelName = form.Of(`^[\w.:/@+-]{1,200}$`)
+	reason    = form.Of(`^[ -~]{0,300}$`)
+)
+
+// Rebuild makes a report's payload afresh, from the fields that its type may
+// have, each checked. A runner does that before it sends one, and the gateway
+// again before it stores it.
+func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bool) {
+	switch kind {
+	case TypeAccepted:
+		return nil, true
+	case TypeProgress:
+		p := jobframe.ProgressOf(gjson.ParseBytes(payload))
+		return run.JSON(p), p.State != ""
+	case TypeAudit:
+		return rebuild(payload, checkAudit)
+	case TypeUsage:
+		return rebuild(payload, checkSpent)
+	case TypeQuestion:
+		return rebuild(payload, func(q *Question) bool {
+			q.Claim, q.Summary = q.Checked(), run.Clip(q.Summary, MaxTextBytes/8)
+			return id.MatchString(q.ID) && q.Action != "" && q.Hash != ""
+		})
+	case TypeSettled:
+		return rebuild(payload, func(s *Settled) bool { return id.MatchString(s.ID) })
+	case TypeEvent:
+		return rebuild(payload, checkEvent)
+	case TypeResult:
+		return rebuild(payload, checkResult)
+	}
+	return nil, false
+}
+
+func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessage, bool) {
+	var v T
+	if run.Decode(payload, &v) != nil || !check(&v) {
+		return nil, false
+	}
+	return run.JSON(v), true
+}
+
+// checkAudit takes only the kinds of entry that a run's guard makes.
+func checkAudit(e *run.AuditEntry) bool {
+	claim := bridge.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
+	*e = run.AuditEntry{Kind: e.Kind, Decision: e.Decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reason: reason.FindString(e.Reason), Reported: e.Reported}
+	return word.MatchString(e.Decision) && (slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind) || e.Kind == run.AuditApproval && e.Reported)
+}
+
+func checkSpent(s *run.Spent) bool {
+	s.Model = run.ModelRef{Provider: modelName.FindString(s.Model.Provider), Name: modelName.FindString(s.Model.Name)}
+	u := s.Usage
+	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
+	return slices.Min(counts) >= 0 && slices.Max(counts) <= 1e12 && u.CostUSD >= 0 && u.CostUSD <= 1e7
+}
+
+func checkEvent(e *Event) (ok bool) {
+	switch e.Stream {
+	case run.StreamAssistant:
+		e.Data, ok = rebuild(e.Data, func(*run.Text) bool { return true })
+	case run.StreamTool:
+		e.Data, ok = rebuild(e.Data, func(s *run.ToolStep) bool { return s.Phase == run.PhaseStart || s.Phase == run.PhaseResult })
+	case run.StreamNotice:
+		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return word.MatchString(string(n.Kind)) })
+	}
+	return ok && len(e.Data) <= MaxTextBytes
+}
+
+// checkResult drops what is wrong rather than refuse it, since a run must end.
+func checkResult(r *Result) bool {
+	switch r.State {
+	case run.Succeeded:
+		r.ErrorCode = ""
+	case run.Cancelled:
+		r.ErrorCode = run.CodeCancelled
+	default:
+		if r.State, r.ErrorCode = run.Failed, run.Code(word.FindString(string(r.ErrorCode))); r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
+			r.ErrorCode = run.CodeUnknown
+		}
+	}
+	if r.Job != nil {
+		local := r.Job.LocalOnly
+		if r.Job = jobframe.ResultOf(gjson.ParseBytes(run.JSON(r.Job))); r.Job.Outcome == "" {
+			r.Job = nil
+		} else {
+			r.Job.LocalOnly = local
+		}
+	}
+	if g := r.Grade; g != nil && (g.Quality < 0 || g.Quality > 1000 || !slices.Contains([]run.Verifier{"", run.ByAnswer, run.ByCommand}, g.By) ||
+		!slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)) {
+		r.Grade = nil
+	}
+	if !checkSpent(&r.Spent) {
+		r.Usage = run.Usage{}
+	}
+	r.Output, r.Message = run.Clip(r.Output, MaxTextBytes), run.Clip(r.Message, 4096)
+	return true
+}
+
+// CheckInfo keeps of a runner's account of itself what is fit to be shown.
+func CheckInfo(info run.RunnerInfo) run.RunnerInfo {
+	info.Version, info.Platform = modelName.FindString(info.Version), modelName.FindString(info.Platform)
+	info.Share = cmp.Or(word.FindString(info.Share), string(ShareMetadata))
+	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !id.MatchString(agent) })
+	return info
+}
