@@ -42,7 +42,7 @@ func (g *Gateway) takes(id string, begun bool) bool {
 	return (!g.store.Shared() || g.node.Hosts(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.Away(a.Runner))
 }
 
-func (g *Gateway) heard(roll store.Roll) {
+func (g *Gateway) heard(roll store.Membership) {
 	if g.engine.Recount(roll.Open); roll.Ready {
 		g.engine.Wake()
 	}

@@ -63,10 +63,10 @@ type core struct {
 	supervisor *supervisor.Supervisor
 	mcp        *mcp.Pool
 	// gatewayKits are the features of the built-in agent that a runner lacks.
-	gatewayKits []tool.Source
+	gatewayKits []tool.ToolsetFunc
 
 	store  *store.Store
-	agents *registry.Roster
+	agents *registry.Registry
 	engine *engine.Engine
 }
 
@@ -93,11 +93,11 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	scanner := leak.New(append(c.Secrets(), moreSecrets...)...)
 	k := &core{opts: opts, models: Models(c, opts.Version)}
 	k.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
-	places := workspace.Places{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
+	places := workspace.Roots{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
 	if c.File != "" {
 		places.Hidden = append(places.Hidden, c.File)
 	}
-	branches := &branch.Office{Dir: c.DataDir.Branches(), Places: places, Forges: map[string]*forge.Forge{}}
+	branches := &branch.Manager{Dir: c.DataDir.Branches(), Roots: places, Forges: map[string]*forge.Forge{}}
 	for name, settings := range c.Forges {
 		f, err := forge.New(name, settings, userAgent(opts.Version))
 		if err != nil {
@@ -105,9 +105,9 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 		}
 		branches.Forges[name] = f
 	}
-	k.guard = &guard.Guard{Scanner: scanner, Places: places, Log: k.Log}
-	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Places: places, Branches: branches, Log: k.Log}
-	k.supervisor = &supervisor.Supervisor{Places: places, PIDDir: c.DataDir.Processes(), Log: k.Log}
+	k.guard = &guard.Guard{Scanner: scanner, Roots: places, Log: k.Log}
+	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: places, Branches: branches, Log: k.Log}
+	k.supervisor = &supervisor.Supervisor{Roots: places, PIDDir: c.DataDir.Processes(), Log: k.Log}
 	k.mcp = k.newPool()
 	return k, nil
 }
@@ -125,7 +125,7 @@ func (k *core) localRuntimes(c *config.Config) registry.Runtimes {
 
 // guarded puts a runtime behind the guard and the judge.
 func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
-	return k.guard.Around(grader.Judge{Checks: c.Checks, Places: k.guard.Places}.Around(runtime))
+	return k.guard.Around(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Around(runtime))
 }
 
 // fetchable says where a URL that an agent or a caller names may lead.

@@ -11,18 +11,18 @@ import (
 // openCron comes after the engine and the channels.
 func (g *Gateway) openCron(context.Context) error {
 	g.cron = cron.New(cron.Options{
-		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Places: g.guard.Places, Post: g.channels, Log: g.Log,
+		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Roots: g.guard.Roots, Post: g.channels, Log: g.Log,
 	})
 	return nil
 }
 
 // cronKit lets the built-in agent keep schedules. A sub-agent's would outlive its parent's bounds.
-func (g *Gateway) cronKit(ctx context.Context, task run.Task) (kit tool.Kit, err error) {
-	switch r := task.Run; r.Door {
-	case run.DoorAgent:
-	case run.DoorCron:
+func (g *Gateway) cronKit(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
+	switch r := task.Run; r.Source {
+	case run.SourceAgent:
+	case run.SourceCron:
 		// Any other schedule is the operator's to end.
-		if s, err := g.cron.Get(ctx, r.Options.Schedule); err == nil && s.Repeats() && s.Maker.Session != "" {
+		if s, err := g.cron.Get(ctx, r.Options.Schedule); err == nil && s.Repeats() && s.Creator.Session != "" {
 			kit.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
 		}
 	default:

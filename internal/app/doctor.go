@@ -68,7 +68,7 @@ func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
 	live := x.ask(ctx)
 	doctor.Run(ctx, slices.Concat(
 		[]doctor.Check{doctor.Database(Database(c), stored, err), doctor.Sandbox(agents.confined())},
-		g.agentChecks(c, agents, doctor.Surroundings{Node: c.Node.Name, Places: g.guard.Places, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
+		g.agentChecks(c, agents, doctor.Surroundings{Node: c.Node.Name, Roots: g.guard.Roots, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
 		g.serviceChecks(c), g.channelChecks(c, agents, live.channels),
 	), x.Offline, report)
 }

@@ -8,12 +8,12 @@ import (
 )
 
 // errandKit lets the built-in agent hand work to other agents, and write to chats.
-func (g *Gateway) errandKit(_ context.Context, task run.Task) (kit tool.Kit, err error) {
+func (g *Gateway) errandKit(_ context.Context, task run.Task) (kit tool.Toolset, err error) {
 	if task.Run.From.NoTools {
 		return kit, nil
 	}
-	if p := task.Run.Options.Parent; p == nil || len(p.Above) < run.MaxDepth {
-		kit = tool.Delegate(task.Agent.ID, g.agents.All(), func(ctx context.Context, errand run.Errand) (run.Run, error) {
+	if p := task.Run.Options.Parent; p == nil || len(p.Ancestors) < run.MaxDepth {
+		kit = tool.Delegate(task.Agent.ID, g.agents.All(), func(ctx context.Context, errand run.Subtask) (run.Run, error) {
 			return g.engine.Delegate(ctx, task, errand)
 		})
 	}

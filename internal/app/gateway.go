@@ -45,7 +45,7 @@ type Gateway struct {
 	fleet    *remote.Fleet
 	auth     *auth.Authority
 	channels *hub.Hub
-	cron     *cron.Clock
+	cron     *cron.Scheduler
 	rpc      *rpc.Server
 	server   *http.Server
 	listener net.Listener
@@ -76,7 +76,7 @@ func assemble(opts Options) (g *Gateway, declared registry.Declaration, err erro
 		return nil, declared, err
 	}
 	g.config.Store(opts.Config)
-	g.gatewayKits = []tool.Source{g.cronKit, g.errandKit}
+	g.gatewayKits = []tool.ToolsetFunc{g.cronKit, g.errandKit}
 	declared, err = declare(opts.Config, g.runtimes(opts.Config))
 	return g, declared, err
 }

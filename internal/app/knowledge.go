@@ -8,9 +8,9 @@ import (
 )
 
 // knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.
-func (k *core) knowledgeKits(c *config.Config) []tool.Source {
-	library := &knowledge.Library{Places: k.guard.Places, Past: func() knowledge.Past { return k.store }, Owners: owners(c)}
-	return []tool.Source{library.Kit}
+func (k *core) knowledgeKits(c *config.Config) []tool.ToolsetFunc {
+	library := &knowledge.Library{Roots: k.guard.Roots, Past: func() knowledge.HistoryStore { return k.store }, Owners: owners(c)}
+	return []tool.ToolsetFunc{library.Toolset}
 }
 
 // owners returns the owner's ids on each channel.

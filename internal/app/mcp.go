@@ -7,9 +7,9 @@ import (
 
 func (k *core) newPool() *mcp.Pool {
 	return &mcp.Pool{
-		Places: k.guard.Places, PIDDir: k.opts.Config.DataDir.Processes(), Log: k.Log,
+		Roots: k.guard.Roots, PIDDir: k.opts.Config.DataDir.Processes(), Log: k.Log,
 		Version: k.opts.Version, UserAgent: userAgent(k.opts.Version),
 	}
 }
 
-func (k *core) mcpKits() []tool.Source { return []tool.Source{k.mcp.Kit} }
+func (k *core) mcpKits() []tool.ToolsetFunc { return []tool.ToolsetFunc{k.mcp.Toolset} }

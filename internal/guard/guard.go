@@ -25,14 +25,14 @@ import (
 
 // Guard holds what the runs of a gateway share.
 type Guard struct {
-	Approvals *approval.Desk
+	Approvals *approval.Service
 	Scanner   *leak.Scanner
-	Places    workspace.Places
+	Roots     workspace.Roots
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
 	// Refer takes its place on a runner, and asks the gateway. Salt, there, keeps a
 	// short command from being guessed from the hash that is reported.
-	Refer func(context.Context, run.Run, run.Intent) (run.Ruling, error)
+	Refer func(context.Context, run.Run, run.Intent) (run.PolicyDecision, error)
 	Salt  string
 	Log   *slog.Logger
 
@@ -67,19 +67,19 @@ func checkActions(a run.Agent) error {
 
 func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	task.Agent = task.Agent.Under(task.Run.Options.Parent)
-	p := &pass{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
+	p := &runGuard{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
 	task.Guard = p
 	if task.Agent.DLP == run.DLPOff {
 		return r.inner.Run(ctx, task)
 	}
-	j := &redacting{pass: p, stream: r.guard.Scanner.Stream()}
+	j := &redacting{runGuard: p, stream: r.guard.Scanner.Stream()}
 	task.Journal = j
 	result, err := r.inner.Run(ctx, task)
 	return j.conclude(ctx, result, err)
 }
 
-// pass is one run's run.Guard.
-type pass struct {
+// runGuard is one run's run.Guard.
+type runGuard struct {
 	*Guard
 	run.Journal
 	run   run.Run
@@ -89,9 +89,9 @@ type pass struct {
 	audited sync.Map     // the leak entries made so far, each of which is made once
 }
 
-func (p *pass) audit(ctx context.Context, entries ...run.AuditEntry) error {
+func (g *runGuard) audit(ctx context.Context, entries ...run.AuditEntry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	return p.Record(ctx, run.Step{Audit: entries})
+	return g.Record(ctx, run.Step{Audit: entries})
 }

@@ -17,29 +17,29 @@ import (
 
 const reasonMarker = "it holds a redaction marker, which would be written over the real value"
 
-func (p *pass) verdict(i run.Intent) policy.Verdict {
-	if p.run.From.NoTools {
+func (g *runGuard) verdict(i run.Intent) policy.Verdict {
+	if g.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
 	// Only the built-in agent has memory. Another's workspace may be a repository with a memory folder.
-	if cmp.Or(p.agent.Runtime, run.RuntimeBuiltin) == run.RuntimeBuiltin && audience.Hidden(p.run, i.Path) {
+	if cmp.Or(g.agent.Runtime, run.RuntimeBuiltin) == run.RuntimeBuiltin && audience.Hidden(g.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
-	if p.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
+	if g.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
 		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
 	}
 	if i.Reads {
-		if v := p.verdict(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
+		if v := g.verdict(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
 			return v
 		}
 	}
 	request := policy.Request{
-		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Target: i.Target, Score: int(p.score.Load()),
+		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Target: i.Target, Score: int(g.score.Load()),
 		Resolve: func(name string) (string, bool) {
 			if i.Dir != "" && !filepath.IsAbs(name) {
 				name = i.Dir + "/" + name
 			}
-			path, err := cmp.Or(workspace.Workspace(i.Root), p.Places.Of(p.agent)).Resolve(name)
+			path, err := cmp.Or(workspace.Workspace(i.Root), g.Roots.Of(g.agent)).Resolve(name)
 			return string(path), err == nil
 		},
 	}
@@ -51,15 +51,15 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 		}
 		return policy.Judge(rules, request)
 	}
-	v := judge(p.agent.Policy)
-	if floor := p.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
+	v := judge(g.agent.Policy)
+	if floor := g.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
 		floor.Default = cmp.Or(floor.Default, run.Allow)
 		local := policy.Judge(floor, request)
 		local.Reason = "the runner's " + local.Reason
 		v = policy.Stricter(v, local)
 	}
-	if parent := p.run.Options.Parent; parent != nil {
-		for _, above := range parent.Above {
+	if parent := g.run.Options.Parent; parent != nil {
+		for _, above := range parent.Ancestors {
 			request.Score = above.Score
 			theirs := judge(above.Policy)
 			theirs.Reason = "agent " + above.Agent + "'s " + theirs.Reason
@@ -72,19 +72,19 @@ func (p *pass) verdict(i run.Intent) policy.Verdict {
 // consult brings the score up to date if policy reads it, since autonomy can be lost
 // in the middle of a run. On a runner, a claim is also ruled on by the gateway:
 // unlike any other intent, it is whole without what must stay on the runner.
-func (p *pass) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
-	var ruling run.Ruling
-	scored := slices.ContainsFunc(slices.Concat(p.agent.Policy.Rules, p.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
+func (g *runGuard) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
+	var ruling run.PolicyDecision
+	scored := slices.ContainsFunc(slices.Concat(g.agent.Policy.Rules, g.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
 	switch {
-	case p.Refer != nil && (scored || i.Hash != ""):
-		ruling, err = p.Refer(ctx, p.run, i)
+	case g.Refer != nil && (scored || i.Hash != ""):
+		ruling, err = g.Refer(ctx, g.run, i)
 	case scored:
-		err = p.Persist(ctx, func() (err error) {
-			ruling.Score, err = p.Score(ctx, p.agent.ID)
+		err = g.Persist(ctx, func() (err error) {
+			ruling.Score, err = g.Score(ctx, g.agent.ID)
 			return err
 		})
 	}
-	if p.score.Store(int64(ruling.Score)); i.Hash != "" {
+	if g.score.Store(int64(ruling.Score)); i.Hash != "" {
 		v = policy.Verdict{Effect: ruling.Effect, Reason: ruling.Reason}
 	}
 	return v, err
@@ -92,35 +92,35 @@ func (p *pass) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err
 
 // hash binds a decision to all that an intent would do, and where. Standing
 // approvals are stored by it, so its input must not change.
-func (p *pass) hash(i run.Intent) string {
+func (g *runGuard) hash(i run.Intent) string {
 	if i.Hash != "" {
 		return i.Hash
 	}
 	// A default workspace is named by its agent, so that a decision holds on every node.
-	where := cmp.Or(p.agent.Workspace, p.agent.ID)
-	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{p.Salt + where, string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
+	where := cmp.Or(g.agent.Workspace, g.agent.ID)
+	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{g.Salt + where, string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
 
 // Covers implements run.Guard.
-func (p *pass) Covers(folder run.Intent, file string) bool {
-	v := p.verdict(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
-	return v.Effect == run.Allow || v.Effect == run.Ask && v == p.verdict(folder)
+func (g *runGuard) Covers(folder run.Intent, file string) bool {
+	v := g.verdict(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
+	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.verdict(folder)
 }
 
 // Judge implements run.Guard.
-func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
+func (g *runGuard) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
 	if i.Judged {
 		return run.Ask, "", nil
 	}
-	referred, err := p.consult(ctx, i)
+	referred, err := g.consult(ctx, i)
 	if err != nil {
 		return run.Deny, "", err
 	}
-	v := policy.Stricter(p.verdict(i), referred)
-	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: p.hash(i)}
+	v := policy.Stricter(g.verdict(i), referred)
+	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
-		err = p.Persist(ctx, func() (err error) {
-			entry.Approval, err = p.Approvals.Standing(ctx, p.agent.ID, entry.Hash)
+		err = g.Persist(ctx, func() (err error) {
+			entry.Approval, err = g.Approvals.Standing(ctx, g.agent.ID, entry.Hash)
 			return err
 		})
 		if entry.Approval != "" {
@@ -128,7 +128,7 @@ func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, err
 		}
 	}
 	if entry.Decision, entry.Reason = string(v.Effect), v.Reason; err == nil {
-		err = p.audit(ctx, entry)
+		err = g.audit(ctx, entry)
 	}
 	if err != nil {
 		return run.Deny, "", err
@@ -137,18 +137,18 @@ func (p *pass) Judge(ctx context.Context, i run.Intent) (run.Effect, string, err
 }
 
 // Permit implements run.Guard.
-func (p *pass) Permit(ctx context.Context, key string, i run.Intent) error {
-	_, err := p.permit(ctx, key, i, false)
+func (g *runGuard) Permit(ctx context.Context, key string, i run.Intent) error {
+	_, err := g.permit(ctx, key, i, false)
 	return err
 }
 
 // Ask implements run.Guard.
-func (p *pass) Ask(ctx context.Context, key string, i run.Intent) (by string, err error) {
-	return p.permit(ctx, key, i, true)
+func (g *runGuard) Ask(ctx context.Context, key string, i run.Intent) (by string, err error) {
+	return g.permit(ctx, key, i, true)
 }
 
-func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool) (by string, err error) {
-	switch effect, reason, err := p.Judge(ctx, i); {
+func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, insist bool) (by string, err error) {
+	switch effect, reason, err := g.Judge(ctx, i); {
 	case err != nil:
 		return "", err
 	case effect == run.Deny:
@@ -157,20 +157,20 @@ func (p *pass) permit(ctx context.Context, key string, i run.Intent, insist bool
 		return "policy", nil
 	}
 	a := run.Approval{
-		RunID: p.run.ID, Key: key, Agent: p.agent.ID, SessionKey: p.run.SessionKey, ExpiresAt: i.ExpiresAt,
-		Action: i.Action, Tool: i.Tool, Hash: p.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
+		RunID: g.run.ID, Key: key, Agent: g.agent.ID, SessionKey: g.run.SessionKey, ExpiresAt: i.ExpiresAt,
+		Action: i.Action, Tool: i.Tool, Hash: g.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
 	}
-	if p.agent.DLP != run.DLPOff {
-		a.Summary, _ = p.Scanner.Redact(a.Summary)
+	if g.agent.DLP != run.DLPOff {
+		a.Summary, _ = g.Scanner.Redact(a.Summary)
 	}
 	tell := func(a run.Approval) error {
 		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}
-		return p.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
+		return g.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
 	}
-	err = p.Idle(ctx, run.WaitingApproval, func() (err error) {
+	err = g.Idle(ctx, run.WaitingApproval, func() (err error) {
 		question := a
-		err = p.Persist(ctx, func() (err error) {
-			a, err = p.Approvals.Ask(ctx, question, tell)
+		err = g.Persist(ctx, func() (err error) {
+			a, err = g.Approvals.Ask(ctx, question, tell)
 			return err
 		})
 		if err != nil {

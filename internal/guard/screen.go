@@ -12,16 +12,16 @@ import (
 )
 
 // Screen implements run.Guard.
-func (p *pass) Screen(ctx context.Context, text string) (string, error) {
-	return screen(ctx, p, text, p.Scanner.Redact)
+func (g *runGuard) Screen(ctx context.Context, text string) (string, error) {
+	return screen(ctx, g, text, g.Scanner.Redact)
 }
 
 // ScreenJSON implements run.Guard.
-func (p *pass) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) {
-	return screen(ctx, p, body, p.Scanner.RedactJSON)
+func (g *runGuard) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) {
+	return screen(ctx, g, body, g.Scanner.RedactJSON)
 }
 
-func screen[T any](ctx context.Context, p *pass, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
+func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
 	if p.agent.DLP == run.DLPOff {
 		return text, nil
 	}
@@ -37,11 +37,11 @@ func screen[T any](ctx context.Context, p *pass, text T, redact func(T) (T, []le
 }
 
 // leaks returns the audit entries for the findings that are new to the run.
-func (p *pass) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
+func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	var entries []run.AuditEntry
 	for _, kind := range kinds {
 		entry := run.AuditEntry{Kind: run.AuditLeak, Decision: string(mode), Reason: string(kind)}
-		if _, made := p.audited.LoadOrStore(entry, nil); !made {
+		if _, made := g.audited.LoadOrStore(entry, nil); !made {
 			entries = append(entries, entry)
 		}
 	}
@@ -50,7 +50,7 @@ func (p *pass) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 
 // redacting is a run.Journal that takes credentials out of what passes through.
 type redacting struct {
-	*pass
+	*runGuard
 	mu     sync.Mutex
 	stream *leak.Stream
 }
@@ -58,7 +58,7 @@ type redacting struct {
 func (j *redacting) Say(delta string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.pass.Say(j.stream.Write(delta))
+	j.runGuard.Say(j.stream.Write(delta))
 }
 
 // flush says the end of a message, which was held back in case it began a
@@ -67,7 +67,7 @@ func (j *redacting) flush(whole bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if rest := j.stream.Flush(); whole {
-		j.pass.Say(rest)
+		j.runGuard.Say(rest)
 	}
 }
 
@@ -83,7 +83,7 @@ func (j *redacting) Record(ctx context.Context, step run.Step) error {
 		step.Events[i].Data = r.json(step.Events[i].Data)
 	}
 	step.Audit = append(slices.Clip(step.Audit), j.leaks(run.DLPRedact, r.found)...)
-	return j.pass.Record(ctx, step)
+	return j.runGuard.Record(ctx, step)
 }
 
 // conclude redacts how a run ended.

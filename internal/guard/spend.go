@@ -12,28 +12,28 @@ import (
 )
 
 // Admit implements run.Guard.
-func (p *pass) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
-	hold, err := p.reserve(ctx, run.Hold{ID: run.NewID(), Model: call.Model}, func(s run.Spending) (run.Usage, error) { return budget.Decide(p.agent.Budget, call, s) })
+func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
+	hold, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) })
 	if err == nil {
-		p.warnIfUnpriced(ctx, call)
+		g.warnIfUnpriced(ctx, call)
 	}
 	return hold, err
 }
 
 // Allow implements run.Guard. The model's name is that under which an allowance is
 // charged if nobody says what became of it.
-func (p *pass) Allow(ctx context.Context) (run.Hold, error) {
-	hold := run.Hold{ID: run.AllowanceID(p.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
-	return p.reserve(ctx, hold, func(s run.Spending) (run.Usage, error) { return budget.Allowance(p.agent.Budget, s) })
+func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
+	hold := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
+	return g.reserve(ctx, hold, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
 }
 
 // reserve looks again at intervals while it waits, since the holds that it waits
 // for may be any run's.
-func (p *pass) reserve(ctx context.Context, hold run.Hold, decide func(run.Spending) (run.Usage, error)) (run.Hold, error) {
+func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		hold.Day = run.DayOf(time.Now())
 		var refusal error
-		err := p.Reserve(ctx, hold.Day, func(s run.Spending) *run.Hold {
+		err := g.Reserve(ctx, hold.Day, func(s run.Spending) *run.Reservation {
 			if hold.Usage, refusal = decide(s); refusal != nil {
 				return nil
 			}
@@ -45,7 +45,7 @@ func (p *pass) reserve(ctx context.Context, hold run.Hold, decide func(run.Spend
 		case refusal == nil:
 			return hold, nil
 		case !errors.Is(refusal, budget.ErrHeld):
-			return hold, cmp.Or(p.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)
+			return hold, cmp.Or(g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)
 		}
 		if err := wake.After(ctx, delay, nil); err != nil {
 			return hold, err
@@ -53,13 +53,13 @@ func (p *pass) reserve(ctx context.Context, hold run.Hold, decide func(run.Spend
 	}
 }
 
-func (p *pass) warnIfUnpriced(ctx context.Context, call run.Call) {
+func (g *runGuard) warnIfUnpriced(ctx context.Context, call run.Call) {
 	if call.Cost != nil {
 		return
 	}
-	if _, warned := p.unpriced.LoadOrStore(call.Model, nil); !warned {
+	if _, warned := g.unpriced.LoadOrStore(call.Model, nil); !warned {
 		warning := "model " + call.Model.Name + " has no known price, so only budget.tokens limits it: give it a price in the config"
-		p.Log.Warn(warning)
-		_ = p.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // the next step meets the same failure
+		g.Log.Warn(warning)
+		_ = g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // the next step meets the same failure
 	}
 }

@@ -75,7 +75,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		case overflow:
 			c.learnWindow(f.window)
 			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
-		case barred:
+		case unavailable:
 			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // as the bridge answers
 				failure.Code = run.CodeBudgetExceeded
 			}
@@ -86,7 +86,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 				return message, tryLater(failure, c.wait())
 			}
 		}
-		if f.kind == barred || c.tries == maxTries {
+		if f.kind == unavailable || c.tries == maxTries {
 			left = slices.DeleteFunc(left, func(other *candidate) bool { return other == c })
 		}
 	}

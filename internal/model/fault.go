@@ -27,11 +27,11 @@ type fault struct {
 type faultKind int
 
 const (
-	passing  faultKind = iota // may work if tried again
-	limited                   // the same, and everyone should wait
-	barred                    // this model will not serve anyone: key, credit, name
-	rejected                  // no model is likely to take this request
-	overflow                  // the request is larger than the context
+	retryable   faultKind = iota // may work if tried again
+	limited                      // the same, and everyone should wait
+	unavailable                  // this model will not serve anyone: key, credit, name
+	rejected                     // no model is likely to take this request
+	overflow                     // the request is larger than the context
 )
 
 func (f *fault) Error() string { return f.message }
@@ -63,7 +63,7 @@ func classify(status int, header http.Header, body string) *fault {
 
 	switch {
 	case f.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
-		f.kind = barred
+		f.kind = unavailable
 	case status == http.StatusTooManyRequests:
 		f.kind = limited
 	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
@@ -73,11 +73,11 @@ func classify(status int, header http.Header, body string) *fault {
 			f.window, _ = strconv.Atoi(m[1])
 		}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		f.kind, f.message = barred, f.message+" (check the provider's api_key)"
+		f.kind, f.message = unavailable, f.message+" (check the provider's api_key)"
 	case status == http.StatusNotFound, status/100 == 3:
-		f.kind, f.message = barred, f.message+" (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
+		f.kind, f.message = unavailable, f.message+" (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
 	case status == http.StatusPaymentRequired:
-		f.kind = barred
+		f.kind = unavailable
 	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusConflict,
 		f.mentions("--jinja", "image input is not supported"): // llama.cpp gives these a 500
 		f.kind = rejected

@@ -68,13 +68,13 @@ func (c *call) Say(delta string) {
 	}
 }
 
-func (c *call) Admit(_ context.Context, asked run.Call) (run.Hold, error) {
-	return run.Hold{Usage: run.Usage{OutputTokens: int64(asked.MaxOutput)}}, nil
+func (c *call) Admit(_ context.Context, asked run.Call) (run.Reservation, error) {
+	return run.Reservation{Usage: run.Usage{OutputTokens: int64(asked.MaxOutput)}}, nil
 }
 
 func (c *call) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
 
-func (c *call) Charge(_ run.Hold, u run.Usage) { c.charged = c.charged.Add(u) }
+func (c *call) Charge(_ run.Reservation, u run.Usage) { c.charged = c.charged.Add(u) }
 
 func (c *call) Notify(_ context.Context, kind run.NoticeKind, message string) error {
 	if c.notices = append(c.notices, message); kind != run.NoticeRetry {

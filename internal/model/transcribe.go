@@ -58,7 +58,7 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 			return text, nil
 		}
 		wait := max(f.wait, t.model.catalog.backoff)
-		if !again || f.kind != passing && f.kind != limited || wait > maxTranscriptionWait {
+		if !again || f.kind != retryable && f.kind != limited || wait > maxTranscriptionWait {
 			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.withoutKey(f.message))
 		}
 		select {

@@ -114,10 +114,10 @@ func (c *client) workspace(ctx context.Context, route string, body, into any) er
 }
 
 // git calls branch, commit or pull-request.
-func (c *client) git(ctx context.Context, route string, req bridge.BranchRequest) (branch.Facts, error) {
+func (c *client) git(ctx context.Context, route string, req bridge.BranchRequest) (branch.Status, error) {
 	var answer bridge.BranchAnswer
 	err := c.workspace(ctx, route, req, &answer)
-	return answer.Facts, err
+	return answer.Status, err
 }
 
 // Resolve leaves the work to the bridge.

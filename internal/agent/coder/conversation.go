@@ -75,10 +75,10 @@ type behindBridge struct{}
 func (behindBridge) Permit(context.Context, string, run.Intent) error          { return nil }
 func (behindBridge) Screen(_ context.Context, text string) (string, error)     { return text, nil }
 func (behindBridge) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
-func (behindBridge) Charge(run.Hold, run.Usage)                                {}
+func (behindBridge) Charge(run.Reservation, run.Usage)                         {}
 
-func (behindBridge) Admit(_ context.Context, call run.Call) (run.Hold, error) {
-	return run.Hold{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
+func (behindBridge) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 
 // Say drops the text: no frame can carry it.

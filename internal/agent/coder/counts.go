@@ -62,7 +62,7 @@ func count(output string) *counts {
 
 // failures is as much of a failed run's output as a model needs.
 func failures(output string) string {
-	ends := workspace.Ends{Limit: 16 << 10}
+	ends := workspace.HeadTailBuffer{Limit: 16 << 10}
 	_, _ = ends.Write(chatter.ReplaceAll(colour.ReplaceAll([]byte(output), nil), nil))
 	return ends.String()
 }

@@ -32,7 +32,7 @@ type work struct {
 	bridge *client
 	talk   conversation
 	agent  agent.Agent
-	facts  branch.Facts
+	facts  branch.Status
 	tests  *counts
 
 	mu            sync.Mutex

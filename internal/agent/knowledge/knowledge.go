@@ -21,20 +21,20 @@ import (
 // maxWarnings bounds the notices that one run gets.
 const maxWarnings = 10
 
-// Past is the part of the store that a Library needs.
-type Past interface {
+// HistoryStore is the part of the store that a Library needs.
+type HistoryStore interface {
 	Recall(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
 }
 
 // Library serves the runs of all agents.
 type Library struct {
-	Places workspace.Places
-	Past   func() Past
+	Roots workspace.Roots
+	Past  func() HistoryStore
 	// Owners are the owner's ids on each channel.
 	Owners map[session.Channel][]string
 
 	pages  memo[reader, []page]
-	skills memo[shelf, []skill]
+	skills memo[skillSources, []skill]
 }
 
 // Finding is what became of an instruction file, a skill or a folder of skills.
@@ -48,7 +48,7 @@ type Finding struct {
 }
 
 // Inspect reports an agent's instruction files and skills, as the owner's next run would find them.
-func Inspect(places workspace.Places, a run.Agent) []Finding {
+func Inspect(places workspace.Roots, a run.Agent) []Finding {
 	var found []Finding
 	for _, p := range readPages(new(watch), places, a, reader{who: audience.Owner, tools: true}) {
 		found = append(found, p.Finding)
@@ -59,12 +59,12 @@ func Inspect(places workspace.Places, a run.Agent) []Finding {
 	return found
 }
 
-// Kit is a tool.Source.
-func (l *Library) Kit(ctx context.Context, task run.Task) (kit tool.Kit, err error) {
+// Toolset is a tool.ToolsetFunc.
+func (l *Library) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
 	a := task.Agent
-	r := reader{workspace: l.Places.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
+	r := reader{workspace: l.Roots.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
 	var parts, problems []string
-	for _, p := range l.pages.get(r, func(w *watch) []page { return readPages(w, l.Places, a, r) }) {
+	for _, p := range l.pages.get(r, func(w *watch) []page { return readPages(w, l.Roots, a, r) }) {
 		if a.DLP == run.DLPBlock { // or else one file would fail every run
 			if _, err := task.Guard.Screen(ctx, p.text); run.CodeOf(err) == run.CodeLeak {
 				p.text, p.Problem = "", p.Path+" is left out, since it holds a credential and dlp is block: take the credential out"
@@ -78,12 +78,12 @@ func (l *Library) Kit(ctx context.Context, task run.Task) (kit tool.Kit, err err
 		parts = slices.Insert(parts, 0, pagesHeading)
 	}
 	if r.tools {
-		skills := l.skills.get(shelfOf(r.workspace, a), func(w *watch) []skill { return readSkills(w, l.Places, a) })
+		skills := l.skills.get(shelfOf(r.workspace, a), func(w *watch) []skill { return readSkills(w, l.Roots, a) })
 		for _, s := range skills {
 			problems = appendSet(problems, s.Problem)
 		}
 		if parts = appendSet(parts, listing(skills)); slices.ContainsFunc(skills, skill.loadable) {
-			kit.Tools = append(kit.Tools, tool.Skill(finder(l.Places, a, skills)))
+			kit.Tools = append(kit.Tools, tool.Skill(finder(l.Roots, a, skills)))
 		}
 		if r.who != audience.Unknown {
 			kit.Tools = append(kit.Tools, tool.Memory(&notes{l, task, r.who})...)

@@ -37,7 +37,7 @@ type home struct {
 func newHome(t *testing.T, files ...string) *home {
 	h := &home{t: t, dir: t.TempDir()}
 	later := func() time.Time { return time.Now().Add(time.Hour) } // so that all is kept
-	h.library = &Library{Past: func() Past { return h }}
+	h.library = &Library{Past: func() HistoryStore { return h }}
 	h.library.pages.now, h.library.skills.now = later, later
 	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
 	h.write(files...)
@@ -57,7 +57,7 @@ func (h *home) write(files ...string) {
 	}
 }
 
-func (h *home) Charge(run.Hold, run.Usage) {}
+func (h *home) Charge(run.Reservation, run.Usage) {}
 
 func (h *home) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
 
@@ -86,15 +86,15 @@ func (h *home) Recall(_ context.Context, _ string, _ []audience.Audience, visit 
 	return false, nil
 }
 
-func (h *home) kit() tool.Kit {
+func (h *home) kit() tool.Toolset {
 	h.warned = ""
-	kit, err := h.library.Kit(h.t.Context(), h.task)
+	kit, err := h.library.Toolset(h.t.Context(), h.task)
 	expect.OK(h.t, err)
 	return kit
 }
 
 // use returns a call's result or its error, after the path that policy would judge.
-func use(kit tool.Kit, name, input string) string {
+func use(kit tool.Toolset, name, input string) string {
 	plan, err := kit.Tools[slices.IndexFunc(kit.Tools, func(t tool.Tool) bool { return t.Name == name })].Plan(json.RawMessage(input))
 	var text string
 	if err == nil {

@@ -17,7 +17,7 @@ import (
 const maxOtherFiles = 50
 
 // finder loads skills on demand. Policy sees one from another folder as if it were in skills/.
-func finder(places workspace.Places, a run.Agent, skills []skill) tool.FindSkill {
+func finder(places workspace.Roots, a run.Agent, skills []skill) tool.FindSkill {
 	return func(name, file string) (string, func(context.Context) (string, error), error) {
 		s, ok := named(skills, strings.TrimSpace(name))
 		if !ok {

@@ -28,7 +28,7 @@ func (n *notes) File(daily bool) (workspace.Path, error) {
 	if daily {
 		name = n.who.Folder() + "/" + time.Now().In(n.zone()).Format(time.DateOnly) + ".md"
 	}
-	_, at, err := reach(n.Places, n.task.Agent, n.who, name)
+	_, at, err := reach(n.Roots, n.task.Agent, n.who, name)
 	return at, err
 }
 
@@ -40,7 +40,7 @@ func (n *notes) zone() *time.Location {
 }
 
 func (n *notes) Add(ctx context.Context, file workspace.Path, text string) error {
-	w, err := n.Places.Open(n.task.Agent)
+	w, err := n.Roots.Open(n.task.Agent)
 	if err != nil {
 		return err
 	}

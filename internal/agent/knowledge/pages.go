@@ -48,7 +48,7 @@ type page struct {
 	text string
 }
 
-func readPages(w *watch, places workspace.Places, a run.Agent, r reader) (pages []page) {
+func readPages(w *watch, places workspace.Roots, a run.Agent, r reader) (pages []page) {
 	room := maxPagesBytes
 	for _, name := range r.files() {
 		if !w.exists(string(places.Of(a)), name) {
@@ -86,7 +86,7 @@ func leftOut(name string, err error) string {
 
 // reach finds where a name leads in an agent's workspace. No link may bring an
 // audience what is hidden from it, or keep a private file where others can read it.
-func reach(places workspace.Places, a run.Agent, who audience.Audience, name string) (w workspace.Workspace, at workspace.Path, err error) {
+func reach(places workspace.Roots, a run.Agent, who audience.Audience, name string) (w workspace.Workspace, at workspace.Path, err error) {
 	if w, err = places.Open(a); err == nil {
 		at, err = w.Resolve(name)
 	}
@@ -100,7 +100,7 @@ func reach(places workspace.Places, a run.Agent, who audience.Audience, name str
 	return w, at, err
 }
 
-func readOwn(places workspace.Places, a run.Agent, who audience.Audience, name string) (string, error) {
+func readOwn(places workspace.Roots, a run.Agent, who audience.Audience, name string) (string, error) {
 	w, at, err := reach(places, a, who, name)
 	if err != nil {
 		return "", err

@@ -59,7 +59,7 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (remarks []string) {
 	var files []workspace.Path
 	var more bool
-	w, dir, err := reach(n.Places, n.task.Agent, n.who, n.who.Folder())
+	w, dir, err := reach(n.Roots, n.task.Agent, n.who, n.who.Folder())
 	if err == nil {
 		files, more, err = w.Latest(ctx, dir, func(p workspace.Path) bool {
 			return strings.EqualFold(path.Ext(string(p)), ".md") && !n.who.Hides(string(p))
@@ -68,7 +68,7 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		remarks = append(remarks, "not searched: "+err.Error())
 	}
-	if _, lasting, err := reach(n.Places, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
+	if _, lasting, err := reach(n.Roots, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
 		files = slices.Insert(files, 0, lasting)
 	}
 	size := 0

@@ -31,13 +31,13 @@ const (
 
 const skillsHeading = "Skills. When one fits the task, load it with read_skill first, and follow it."
 
-// shelf is all that decides which skills an agent has.
-type shelf struct {
+// skillSources is all that decides which skills an agent has.
+type skillSources struct {
 	workspace    workspace.Workspace
 	folders, env string
 }
 
-func shelfOf(w workspace.Workspace, a run.Agent) shelf {
+func shelfOf(w workspace.Workspace, a run.Agent) skillSources {
 	var set []string
 	for name, value := range a.Env {
 		if value != "" {
@@ -45,7 +45,7 @@ func shelfOf(w workspace.Workspace, a run.Agent) shelf {
 		}
 	}
 	slices.Sort(set)
-	return shelf{w, strings.Join(a.Skills, "\x00"), strings.Join(set, "=") + a.Env["PATH"]}
+	return skillSources{w, strings.Join(a.Skills, "\x00"), strings.Join(set, "=") + a.Env["PATH"]}
 }
 
 // skill is a skill, or a folder in which none could be found.
@@ -73,7 +73,7 @@ func listing(skills []skill) string {
 // scan is one search for an agent's skills.
 type scan struct {
 	*watch
-	places          workspace.Places
+	places          workspace.Roots
 	agent           run.Agent
 	found           []skill
 	seen            map[stamp]bool // folders, so that links lead to none twice
@@ -81,7 +81,7 @@ type scan struct {
 }
 
 // readSkills finds the workspace's skills, and then those of the agent's other folders.
-func readSkills(w *watch, places workspace.Places, a run.Agent) []skill {
+func readSkills(w *watch, places workspace.Roots, a run.Agent) []skill {
 	s := &scan{watch: w, places: places, agent: a, seen: map[stamp]bool{}}
 	if w.exists(string(places.Of(a)), skillsDir) {
 		s.visit(skillsDir, 0)
@@ -216,7 +216,7 @@ func named(skills []skill, name string) (skill, bool) {
 
 // locate finds a file of a skill's folder. One in the workspace stays within that, and
 // one outside within its own folder. Skills are for everybody, so neither may be private.
-func locate(places workspace.Places, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
+func locate(places workspace.Roots, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
 	if filepath.IsAbs(dir) {
 		if root, err = places.Open(run.Agent{Workspace: dir}); err != nil {
 			return "", "", err
@@ -233,7 +233,7 @@ func locate(places workspace.Places, a run.Agent, dir, file string) (root worksp
 	return reach(places, a, audience.Unknown, dir+"/"+file)
 }
 
-func readShared(places workspace.Places, a run.Agent, dir, file string) (string, error) {
+func readShared(places workspace.Roots, a run.Agent, dir, file string) (string, error) {
 	root, at, err := locate(places, a, dir, file)
 	if err != nil {
 		return "", err

@@ -57,7 +57,7 @@ func TestWhichSkillsAreOffered(t *testing.T) {
 	expect.Equal(t, "the list", kit.Instructions, skillsHeading+"\n- a: About a.\n- d: About d.\n- 7: Seven.\n- far: About far.")
 	expect.Contains(t, h.warned, "skills/g/SKILL.md is left out: it must begin with", "rename it to SKILL.md", "/gone is left out: no such file")
 	expect.Equal(t, "warnings", strings.Count(h.warned, "warning"), 3)
-	expect.Contains(t, fmt.Sprint(Inspect(h.library.Places, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY", "skills/a/SKILL.md has the same name")
+	expect.Contains(t, fmt.Sprint(Inspect(h.library.Roots, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY", "skills/a/SKILL.md has the same name")
 	for input, want := range map[string]string{
 		`{"name":"A"}`:                       "skills/a/SKILL.md | Run skills/a/go.sh",
 		`{"name":7}`:                         "skills/group/7/skill.md | seven",

@@ -70,7 +70,7 @@ func TestProgram(t *testing.T) {
 	s.Env = map[string]string{"SERVERS_OWN": "1"}
 	r := begin(t, p, agentWith(s))
 	env := r.call("s__env", "{}")
-	expect.Contains(t, env, "SERVERS_OWN=1", "HOME="+p.Places.Default+"/.mcp/main/s\n")
+	expect.Contains(t, env, "SERVERS_OWN=1", "HOME="+p.Roots.Default+"/.mcp/main/s\n")
 	expect.Lacks(t, env, "AGENTS_OWN")
 
 	r.call("s__grow", "{}")

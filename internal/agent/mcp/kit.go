@@ -17,9 +17,9 @@ import (
 // maxInputBytes is less than an approval can show, so that none hides a part of a call.
 const maxInputBytes = 60 << 10
 
-// Kit is a tool.Source, whose ctx must end with the run. A server that is not
+// Toolset is a tool.ToolsetFunc, whose ctx must end with the run. A server that is not
 // ready in time costs the run a warning and that server's tools.
-func (p *Pool) Kit(ctx context.Context, task run.Task) (kit tool.Kit, err error) {
+func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
 	if task.Run.From.NoTools {
 		return kit, nil
 	}

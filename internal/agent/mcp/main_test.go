@@ -116,7 +116,7 @@ func hosted(t *testing.T, h http.Handler) run.MCPServer {
 
 // newPool must come after the servers, so that it is closed before them.
 func newPool(t *testing.T) *Pool {
-	p := &Pool{Places: workspace.Places{Default: t.TempDir()}, PIDDir: t.TempDir(), Version: "test", Log: slog.New(slog.DiscardHandler)}
+	p := &Pool{Roots: workspace.Roots{Default: t.TempDir()}, PIDDir: t.TempDir(), Version: "test", Log: slog.New(slog.DiscardHandler)}
 	t.Cleanup(p.Close)
 	return p
 }
@@ -124,7 +124,7 @@ func newPool(t *testing.T) *Pool {
 // trial is a run, as far as a Pool sees one.
 type trial struct {
 	run.Journal
-	tool.Kit
+	tool.Toolset
 	t        *testing.T
 	end      context.CancelFunc
 	warnings string
@@ -146,7 +146,7 @@ func begin(t *testing.T, p *Pool, a run.Agent) *trial {
 	ctx, end := context.WithCancel(t.Context())
 	r := &trial{t: t, end: end}
 	var err error
-	r.Kit, err = p.Kit(ctx, run.Task{Agent: a, Journal: r})
+	r.Toolset, err = p.Toolset(ctx, run.Task{Agent: a, Journal: r})
 	expect.OK(t, err)
 	return r
 }

@@ -33,8 +33,8 @@ type offer struct {
 	renamed        map[string]string
 }
 
-// menu is what a server has for an agent.
-type menu struct {
+// toolList is what a server has for an agent.
+type toolList struct {
 	offers []offer
 	// faults say what is missing from it, and why.
 	faults []string
@@ -42,7 +42,7 @@ type menu struct {
 
 // newMenu makes offers of the listed tools that are wanted, in an order that
 // does not change with the server's.
-func newMenu(server string, listed []gjson.Result, wanted []string) (m menu) {
+func newMenu(server string, listed []gjson.Result, wanted []string) (m toolList) {
 	tools := map[string]gjson.Result{}
 	for _, t := range listed {
 		// One that must be run as a task cannot simply be called.

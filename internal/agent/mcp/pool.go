@@ -24,7 +24,7 @@ const defaultIdle = 30 * time.Minute
 // Pool holds the connections to every agent's servers. Each is made for the
 // first run that needs it, and shared by the agent's runs from then on.
 type Pool struct {
-	Places workspace.Places
+	Roots workspace.Roots
 	// PIDDir holds a file for each program, for clearing up after a crash.
 	PIDDir             string
 	Version, UserAgent string
@@ -44,7 +44,7 @@ type key struct{ agent, name string }
 func (p *Pool) settingsOf(a run.Agent, name string) settings {
 	s := settings{MCPServer: a.MCP[name]}
 	if s.Command != nil {
-		s.shell = p.Places.Shell(p.Places.Server(a, name))
+		s.shell = p.Roots.Shell(p.Roots.Server(a, name))
 	}
 	return s
 }

@@ -25,7 +25,7 @@ func TestRunsShareAProgramUntilItIsIdle(t *testing.T) {
 	t.Parallel()
 	a, p := agentWith(child(t)), newPool(t)
 	p.Idle = time.Nanosecond
-	_, err := p.Kit(t.Context(), run.Task{Agent: a, Run: run.Run{Input: run.Input{From: run.Sender{NoTools: true}}}})
+	_, err := p.Toolset(t.Context(), run.Task{Agent: a, Run: run.Run{Input: run.Input{From: run.Sender{NoTools: true}}}})
 	expect.OK(t, err)
 	expect.Equal(t, "programs for a guest", programs(p), 0)
 

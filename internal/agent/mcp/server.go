@@ -61,7 +61,7 @@ type attempt struct {
 
 	// The rest may be read once done is closed.
 	client   *client
-	menu     menu
+	menu     toolList
 	err      error
 	ended    time.Time
 	failures int // in a row

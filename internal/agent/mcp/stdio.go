@@ -47,7 +47,7 @@ func startProgram(l line, argv []string, shell workspace.Shell, pidDir string) (
 	}
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
-	stderr := &workspace.Ends{Limit: maxComplaintBytes / 2}
+	stderr := &workspace.HeadTailBuffer{Limit: maxComplaintBytes / 2}
 	p := &program{line: l, outbox: make(chan []byte), waiting: map[string]chan<- message{}}
 	context.AfterFunc(p.life, func() { _ = input.Close() })
 	p.reading.Go(func() {

@@ -25,8 +25,8 @@ type errandInput struct {
 
 // Delegate returns the kit with which self hands work to one of agents. A repeat of a
 // call finds the run that it began, so it goes with the tools that only read.
-func Delegate(self string, agents []run.Agent, delegate func(context.Context, run.Errand) (run.Run, error)) Kit {
-	kit := Kit{Tools: []Tool{bind(askAgent, true, func(in errandInput) (Plan, error) {
+func Delegate(self string, agents []run.Agent, delegate func(context.Context, run.Subtask) (run.Run, error)) Toolset {
+	kit := Toolset{Tools: []Tool{bind(askAgent, true, func(in errandInput) (Plan, error) {
 		id := cmp.Or(strings.ToLower(strings.TrimSpace(in.Agent)), self)
 		if !slices.ContainsFunc(agents, func(a run.Agent) bool { return a.ID == id }) {
 			return Plan{}, fmt.Errorf("there is no agent %.80q", id)
@@ -36,7 +36,7 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, Routine: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
 			Do: func(ctx context.Context) (string, error) {
 				call := CallOf(ctx)
-				r, err := delegate(ctx, run.Errand{Key: call.Key, Agent: id, Message: in.Message, Ways: call.Together})
+				r, err := delegate(ctx, run.Subtask{Key: call.Key, Agent: id, Message: in.Message, FanOut: call.Together})
 				if call.Spent = r.Usage; err == nil && r.Error != nil {
 					err = fmt.Errorf("run %s of agent %s did not succeed (%s): %s", r.ID, id, r.Error.Code, r.Error.Message)
 				}

@@ -6,16 +6,16 @@ import (
 	"reins/internal/core/run"
 )
 
-// Kit is what one feature adds to a run of the built-in agent.
-type Kit struct {
+// Toolset is what one feature adds to a run of the built-in agent.
+type Toolset struct {
 	// Instructions join the system prompt. They should seldom change, so that it stays cached.
 	Instructions string
 	// Tools are left out of a run whose sender may use none.
 	Tools []Tool
 }
 
-// Source makes a run's Kit. Its error ends the run.
-type Source func(context.Context, run.Task) (Kit, error)
+// ToolsetFunc makes a run's Kit. Its error ends the run.
+type ToolsetFunc func(context.Context, run.Task) (Toolset, error)
 
 // Call is what a Plan's Do may want to know of the call that it serves.
 type Call struct {

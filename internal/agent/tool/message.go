@@ -27,7 +27,7 @@ type Post interface {
 	// Address finds the chat that a run means. own is set if that is the run's, or its owner's.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
 	// Tell sends once for each key.
-	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error)
+	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
 // Message returns the tool with which a run writes to a chat.

@@ -95,8 +95,8 @@ func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
 	isOwner := from.ID == "" || from.Owner
 	othersRead := from.InGroup || isOwner && audience.Of(p.run) != audience.Owner
 	return slices.DeleteFunc(all, func(s run.Schedule) bool {
-		own := isOwner || s.Maker.ID == from.ID && s.Maker.Channel == route.Channel && !s.Maker.Owner
-		return !own || othersRead && s.Maker.Session != p.run.SessionKey
+		own := isOwner || s.Creator.ID == from.ID && s.Creator.Channel == route.Channel && !s.Creator.Owner
+		return !own || othersRead && s.Creator.Session != p.run.SessionKey
 	}), err
 }
 
@@ -133,7 +133,7 @@ func (p planner) add(in scheduleInput) (Plan, error) {
 	r := p.run
 	s := run.Schedule{
 		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true,
-		Maker: run.Maker{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
+		Creator: run.Creator{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
 	}
 	if err := p.calendar.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
 		return Plan{}, err
@@ -160,7 +160,7 @@ func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
 	}
 	was := all[i]
 	// Whoever had the agent make a schedule may have it stopped with no more ado.
-	theirs := was.Maker.Session != "" && was.Maker.ID == p.run.From.ID
+	theirs := was.Creator.Session != "" && was.Creator.ID == p.run.From.ID
 	if in.Action == "remove" {
 		return Plan{Intent: in.intent(was, theirs), Do: func(ctx context.Context) (string, error) {
 			return "Removed.", p.calendar.Remove(ctx, was.ID)

@@ -29,7 +29,7 @@ import (
 type Surroundings struct {
 	// Node is this one's name, if the config gives it one.
 	Node   string
-	Places workspace.Places
+	Roots  workspace.Roots
 	Models *model.Catalog
 	MCP    *mcp.Pool
 	// Secrets is nil if the database could not be read.
@@ -58,7 +58,7 @@ func (s Surroundings) elsewhere(a run.Agent) bool { return a.Node != "" && a.Nod
 func (s Surroundings) skills(a run.Agent) Check {
 	return Check{Name: "skills " + a.ID, Look: func(_ context.Context, n *Notes) {
 		var sound []string
-		for _, f := range knowledge.Inspect(s.Places, a) {
+		for _, f := range knowledge.Inspect(s.Roots, a) {
 			switch {
 			case f.Problem != "":
 				n.warnf("%s", f.Problem)
@@ -102,7 +102,7 @@ func (s Surroundings) agent(a run.Agent) Check {
 			n.add(Skipped, "it works only on node %s: run `reins doctor` where node.name is that", a.Node)
 		case runtime != run.RuntimeEcho:
 			s.local(ctx, a, n)
-			n.okf("%s, in %s", runtime, s.Places.Of(a))
+			n.okf("%s, in %s", runtime, s.Roots.Of(a))
 		}
 	}}
 }
@@ -124,7 +124,7 @@ func (s Surroundings) onRunner(a run.Agent, n *Notes) {
 }
 
 func (s Surroundings) local(ctx context.Context, a run.Agent, n *Notes) {
-	dir := string(s.Places.Of(a))
+	dir := string(s.Roots.Of(a))
 	if nearest, err := writable(dir); err != nil {
 		n.faultf("its workspace: %v: mend that, or choose another", err)
 	} else if nearest != dir && a.Workspace != "" {
@@ -141,7 +141,7 @@ func (s Surroundings) local(ctx context.Context, a run.Agent, n *Notes) {
 	}
 	if len(a.Command) > 0 {
 		_, err := sandbox.Command{Argv: a.Command, Env: a.Env}.Find(dir)
-		n.fault(cmp.Or(err, s.Places.Shell(a).Profile.Check()))
+		n.fault(cmp.Or(err, s.Roots.Shell(a).Profile.Check()))
 	}
 	if u, err := url.Parse(a.URL); err == nil && a.URL != "" {
 		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))); err != nil {

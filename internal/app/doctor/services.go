@@ -50,13 +50,13 @@ func Search(c search.Client) Check {
 type unmetered struct{}
 
 func (unmetered) Say(string)                                           {}
-func (unmetered) Charge(run.Hold, run.Usage)                           {}
+func (unmetered) Charge(run.Reservation, run.Usage)                    {}
 func (unmetered) Notify(context.Context, run.NoticeKind, string) error { return nil }
 
 func (unmetered) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
 
-func (unmetered) Admit(_ context.Context, call run.Call) (run.Hold, error) {
-	return run.Hold{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
+func (unmetered) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 
 // Channel believes a gateway that is at work on the channel, and otherwise has

@@ -180,8 +180,8 @@ func (f *Folder) locate(path, base string) string {
 	return filepath.Clean(path)
 }
 
-func (f *Folder) places() workspace.Places {
-	return workspace.Places{Default: f.opts.DataDir.Workspaces(), Hidden: []string{string(f.opts.DataDir), f.opts.ConfigFile}}
+func (f *Folder) places() workspace.Roots {
+	return workspace.Roots{Default: f.opts.DataDir.Workspaces(), Hidden: []string{string(f.opts.DataDir), f.opts.ConfigFile}}
 }
 
 // write maps what is left of the settings, and returns them all as a reins.yaml.

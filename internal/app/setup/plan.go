@@ -198,7 +198,7 @@ func (p *Plan) checkWorkspace() (err error) {
 	if info, err := os.Stat(p.Workspace); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: name a folder", p.Workspace)
 	}
-	_, err = workspace.Places{Hidden: []string{p.DataDir, p.File}}.Open(run.Agent{ID: session.DefaultAgent, Workspace: p.Workspace})
+	_, err = workspace.Roots{Hidden: []string{p.DataDir, p.File}}.Open(run.Agent{ID: session.DefaultAgent, Workspace: p.Workspace})
 	return cmp.Or(err, run.CheckName("it", p.Workspace, 4096))
 }
 

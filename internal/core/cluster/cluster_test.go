@@ -22,7 +22,7 @@ func start(t *testing.T, db store.Options, name string, serve http.HandlerFunc) 
 	expect.OK(t, err)
 	server := &http.Server{Handler: node.AtLeader(serve)}
 	node.Serve(server)
-	stop := node.Start(func(context.Context) error { return nil }, func(store.Roll) {})
+	stop := node.Start(func(context.Context) error { return nil }, func(store.Membership) {})
 	leave = func() {
 		stop()
 		_ = server.Close()

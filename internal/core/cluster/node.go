@@ -48,7 +48,7 @@ type Options struct {
 type Node struct {
 	opts    Options
 	n       int64
-	roll    atomic.Pointer[store.Roll]
+	roll    atomic.Pointer[store.Membership]
 	leading atomic.Bool
 	tunnels *tunnels
 	changed chan struct{}
@@ -57,7 +57,7 @@ type Node struct {
 // Join adds this process to the nodes of its database.
 func Join(ctx context.Context, opts Options) (*Node, error) {
 	node := &Node{opts: opts, changed: make(chan struct{}, 1)}
-	if node.roll.Store(&store.Roll{}); !opts.Store.Shared() {
+	if node.roll.Store(&store.Membership{}); !opts.Store.Shared() {
 		return node, nil
 	}
 	self := store.Node{
@@ -113,7 +113,7 @@ func clash(self, other store.Node, again bool) error {
 // Start keeps the node's lease until leave is called. lead is called once the node is
 // the leader, until it has worked; if it is now, before Start returns. heard is given
 // each roll.
-func (node *Node) Start(lead func(context.Context) error, heard func(store.Roll)) (leave func()) {
+func (node *Node) Start(lead func(context.Context) error, heard func(store.Membership)) (leave func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	takeLead := func() {
 		if leader := node.leader(); node.Leads() || leader != node.n && (leader != 0 || !node.opts.Passing) {

@@ -12,8 +12,8 @@ import (
 
 // Delegate hands an errand of a task to an agent, and returns that run when it has
 // ended. The task waits with no worker slot. If it ends first, the errand is cancelled.
-func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Errand) (r run.Run, err error) {
-	identity := store.Identity{Door: run.DoorAgent, Key: errand.Key}
+func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Subtask) (r run.Run, err error) {
+	identity := store.Identity{Source: run.SourceAgent, Key: errand.Key}
 	err = e.Persist(ctx, func() error {
 		if r, err = e.store.Earlier(ctx, identity); errors.Is(err, store.ErrNotFound) {
 			r, err = e.handOver(ctx, task, errand, identity)
@@ -33,7 +33,7 @@ func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Errand)
 	return r, err
 }
 
-func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Errand, identity store.Identity) (run.Run, error) {
+func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Subtask, identity store.Identity) (run.Run, error) {
 	agent, err := e.opts.Agents.Get(errand.Agent)
 	if err != nil {
 		return run.Run{}, err
@@ -44,7 +44,7 @@ func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Errand,
 	if err != nil {
 		return run.Run{}, err
 	}
-	parent, err := task.Bequest(errand.Ways, score)
+	parent, err := task.ChildLimits(errand.FanOut, score)
 	if err != nil {
 		return run.Run{}, err
 	}
@@ -54,7 +54,7 @@ func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Errand,
 	r, _, err := e.Submit(ctx, Request{
 		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: errand.Message, From: task.Run.From,
 		Options: run.Options{Parent: parent, Timeout: task.Timeout()},
-		Channel: string(route.Channel), Wish: session.Wish{To: route.To, Account: route.Account, Thread: route.Thread},
+		Channel: string(route.Channel), Wish: session.RouteRequest{To: route.To, Account: route.Account, Thread: route.Thread},
 	})
 	return r, err
 }

@@ -25,7 +25,7 @@ import (
 // Options configure an Engine. Zero limits take their defaults.
 type Options struct {
 	Store  *store.Store
-	Agents *registry.Roster
+	Agents *registry.Registry
 	Log    *slog.Logger
 
 	ConcurrentRuns int           // 256
@@ -81,7 +81,7 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	}
 	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, latest: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
-	e.hub = hub{topics: map[string][]*Subscription{}, abroad: map[string]reflection{}}
+	e.hub = hub{topics: map[string][]*Subscription{}, remoteRuns: map[string]cursor{}}
 	e.open.Store(int64(open))
 	if e.store.Shared() {
 		e.watchOthers()

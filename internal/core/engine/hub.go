@@ -34,8 +34,8 @@ type hub struct {
 	mu     sync.Mutex
 	topics map[string][]*Subscription // by run id; "" has every run
 	closed bool
-	// abroad has the runs that have not ended, and that other nodes may be working on.
-	abroad map[string]reflection
+	// remoteRuns has the runs that have not ended, and that other nodes may be working on.
+	remoteRuns map[string]cursor
 }
 
 // Subscription is one listener's backlog.
@@ -68,8 +68,8 @@ func (e *Engine) Subscribe(runID string) *Subscription {
 func (h *hub) publish(u *Update) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if _, known := h.abroad[u.Run.ID]; known && u.Live == nil {
-		h.abroad[u.Run.ID] = reflection{seq: u.Event.Seq}
+	if _, known := h.remoteRuns[u.Run.ID]; known && u.Live == nil {
+		h.remoteRuns[u.Run.ID] = cursor{seq: u.Event.Seq}
 	}
 	h.hand(u)
 }
@@ -77,7 +77,7 @@ func (h *hub) publish(u *Update) {
 // hand gives an update to its listeners. The caller holds h.mu.
 func (h *hub) hand(u *Update) {
 	if u.Last {
-		delete(h.abroad, u.Run.ID)
+		delete(h.remoteRuns, u.Run.ID)
 	}
 	for _, s := range h.topics[""] {
 		s.add(u)

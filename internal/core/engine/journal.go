@@ -104,17 +104,17 @@ func (w *worker) publish(events []run.Event) {
 }
 
 // Reserve implements run.Journal.
-func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spending) *run.Hold) error {
+func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spending) *run.Reservation) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.record(ctx, store.Progress{Reserve: &store.Reservation{Day: day, Decide: decide}})
+	return w.record(ctx, store.Progress{Reserve: &store.ReservationRequest{Day: day, Decide: decide}})
 }
 
 // Charge implements run.Journal.
-func (w *worker) Charge(hold run.Hold, u run.Usage) {
+func (w *worker) Charge(hold run.Reservation, u run.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Hold: hold, Used: u})
+	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Reservation: hold, Used: u})
 }
 
 // Used implements run.Journal.

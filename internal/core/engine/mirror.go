@@ -11,8 +11,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// reflection is how much of another node's run this one's listeners have had.
-type reflection struct {
+// cursor is how much of another node's run this one's listeners have had.
+type cursor struct {
 	seq  int64
 	live *Live
 }
@@ -46,7 +46,7 @@ func (e *Engine) mirror(ctx context.Context, span string) error {
 }
 
 func (e *Engine) reflect(ctx context.Context, span store.Span) error {
-	at, wanted := e.hub.reflection(span)
+	at, wanted := e.hub.cursorFor(span)
 	if !wanted {
 		return nil
 	}
@@ -108,10 +108,10 @@ func updateOf(r run.Run, event run.Event) *Update {
 func (h *hub) expect(id string, expected bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if _, known := h.abroad[id]; !expected {
-		delete(h.abroad, id)
+	if _, known := h.remoteRuns[id]; !expected {
+		delete(h.remoteRuns, id)
 	} else if !known {
-		h.abroad[id] = reflection{}
+		h.remoteRuns[id] = cursor{}
 	}
 }
 
@@ -119,26 +119,26 @@ func (h *hub) expect(id string, expected bool) {
 func (h *hub) followed() (ids []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for id := range h.abroad {
+	for id := range h.remoteRuns {
 		ids = append(ids, id)
 	}
 	for id := range h.topics {
-		if _, listed := h.abroad[id]; !listed && id != "" {
+		if _, listed := h.remoteRuns[id]; !listed && id != "" {
 			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
-// reflection returns where to go on from in a run, if anybody listens to it.
-func (h *hub) reflection(span store.Span) (at reflection, wanted bool) {
+// cursorFor returns where to go on from in a run, if anybody listens to it.
+func (h *hub) cursorFor(span store.Span) (at cursor, wanted bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.topics[""])+len(h.topics[span.RunID]) == 0 {
-		delete(h.abroad, span.RunID)
+		delete(h.remoteRuns, span.RunID)
 		return at, false
 	}
-	at, known := h.abroad[span.RunID]
+	at, known := h.remoteRuns[span.RunID]
 	if !known {
 		at.seq = max(0, span.After)
 	}
@@ -146,15 +146,15 @@ func (h *hub) reflection(span store.Span) (at reflection, wanted bool) {
 }
 
 // reflect publishes an update, unless this node's own worker has passed it meanwhile.
-func (h *hub) reflect(u *Update, at reflection) {
+func (h *hub) reflect(u *Update, at cursor) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.abroad[u.Run.ID].seq >= at.seq {
+	if h.remoteRuns[u.Run.ID].seq >= at.seq {
 		return
 	}
 	if u.Event.Stream == run.StreamAssistant && at.live != nil {
 		h.hand(&Update{Run: u.Run, Live: at.live})
 	}
-	h.abroad[u.Run.ID] = at
+	h.remoteRuns[u.Run.ID] = at
 	h.hand(u)
 }

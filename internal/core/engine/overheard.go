@@ -14,7 +14,7 @@ import (
 
 // ownChats returns where the owner last wrote from, if a request's reply may go elsewhere.
 func (e *Engine) ownChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
-	if !req.Wish.Deliver || req.Door == run.DoorChat {
+	if !req.Wish.Deliver || req.Source == run.SourceChat {
 		return nil, nil
 	}
 	for _, id := range slices.Compact([]string{agent, session.DefaultAgent}) {
@@ -31,7 +31,7 @@ func (e *Engine) ownChats(ctx context.Context, req Request, agent string) (chats
 func (e *Engine) overheard(r run.Run, ownChats []session.LastRoute) bool {
 	to := r.Route
 	switch {
-	case !to.Deliver || to.To == "" || r.Door == run.DoorChat || audience.Of(r) != audience.Owner:
+	case !to.Deliver || to.To == "" || r.Source == run.SourceChat || audience.Of(r) != audience.Owner:
 		return false
 	case e.opts.Owners != nil && slices.Contains(e.opts.Owners(to.Channel), strings.TrimPrefix(to.To, "user:")):
 		return false

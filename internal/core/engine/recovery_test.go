@@ -24,13 +24,13 @@ func TestARunResumesAfterAStop(t *testing.T) {
 		step := run.NoticeStep(run.NoticeWarning, "step")
 		step.Checkpoint = json.RawMessage(`{"turn":1}`)
 		expect.OK(t, p.Record(p.ctx, step))
-		p.Charge(run.Hold{}, run.Usage{InputTokens: 3})
+		p.Charge(run.Reservation{}, run.Usage{InputTokens: 3})
 		p.Say("half")
 
 		g = g.restart()
 		p = g.next("first")
 		expect.Same(t, []any{p.Resumed, string(p.Checkpoint)}, []any{true, `{"turn":1}`})
-		p.Charge(run.Hold{}, run.Usage{InputTokens: 4})
+		p.Charge(run.Reservation{}, run.Usage{InputTokens: 4})
 		p.reply("whole")
 		expect.Same(t, g.next("second").Resumed, false)
 		expect.Same(t, expect.Must(g.Session(g.ctx, "s")).Usage.InputTokens, 7)
@@ -91,7 +91,7 @@ func TestAFaultyRuntimeFailsOnlyItsRun(t *testing.T) {
 			func(puppet) (run.Result, error) { return run.Result{}, errors.New("secret") },
 			func(puppet) (run.Result, error) { return run.Result{Data: json.RawMessage("secret")}, nil },
 			func(p puppet) (run.Result, error) {
-				p.Charge(run.Hold{}, run.Usage{CostUSD: math.Inf(1)})
+				p.Charge(run.Reservation{}, run.Usage{CostUSD: math.Inf(1)})
 				return run.Result{}, nil
 			},
 		} {

@@ -14,8 +14,8 @@ const (
 	pieceDelay = time.Second
 )
 
-// speech is the message that a run is in the middle of.
-type speech struct {
+// streamBuffer is the message that a run is in the middle of.
+type streamBuffer struct {
 	said    strings.Builder
 	stored  int // bytes of said that are on disk
 	message int // counts the messages that have ended
@@ -31,23 +31,23 @@ type Live struct {
 	After   int64  // the last stored event's Seq
 }
 
-func (s *speech) text() string  { return s.said.String() }
-func (s *speech) unstored() int { return s.said.Len() - s.stored }
+func (s *streamBuffer) text() string  { return s.said.String() }
+func (s *streamBuffer) unstored() int { return s.said.Len() - s.stored }
 
-func (s *speech) add(delta string, after int64) *Live {
+func (s *streamBuffer) add(delta string, after int64) *Live {
 	s.said.WriteString(delta)
 	return &Live{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
 }
 
 // piece returns the event, if any, that would store the rest of the text.
-func (s *speech) piece() []run.Event {
+func (s *streamBuffer) piece() []run.Event {
 	if s.unstored() == 0 {
 		return nil
 	}
 	return []run.Event{run.NewEvent(run.StreamAssistant, run.Text{Delta: s.text()[s.stored:], Start: s.stored == 0})}
 }
 
-func (s *speech) markStored() {
+func (s *streamBuffer) markStored() {
 	s.stored = s.said.Len()
 	if s.timer != nil {
 		s.timer.Stop()
@@ -55,7 +55,7 @@ func (s *speech) markStored() {
 	}
 }
 
-func (s *speech) end() {
+func (s *streamBuffer) end() {
 	s.markStored()
-	*s = speech{message: s.message + 1}
+	*s = streamBuffer{message: s.message + 1}
 }

@@ -36,7 +36,7 @@ type Request struct {
 
 	// Channel is a channel's name, or "last". It takes the place of Wish.Channel.
 	Channel string
-	Wish    session.Wish
+	Wish    session.RouteRequest
 }
 
 // Submit accepts a run, and returns once it is on disk. If the request's
@@ -58,7 +58,7 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 	}
 	acceptance, err := e.prepare(ctx, req)
 	switch {
-	case e.draining.Load() && req.Door != run.DoorChat && req.Door != run.DoorAgent: // neither may ask twice
+	case e.draining.Load() && req.Source != run.SourceChat && req.Source != run.SourceAgent: // neither may ask twice
 		err = run.ErrStopping
 	case open > int64(e.opts.QueuedRuns):
 		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)
@@ -101,7 +101,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		id = req.Key
 	}
 
-	base := run.Run{ID: id, Door: req.Door, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
+	base := run.Run{ID: id, Source: req.Source, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
 	base.Message, base.Options, base.From = req.Message, req.Options, req.From
 	if req.SessionKey != base.SessionKey {
 		base.Options.CallerKey = req.SessionKey
@@ -125,7 +125,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
-	if w := req.Wish; req.Door == run.DoorChat {
+	if w := req.Wish; req.Source == run.SourceChat {
 		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
 	}
 

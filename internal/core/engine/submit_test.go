@@ -14,7 +14,7 @@ import (
 )
 
 func keyed(key, message string) engine.Request {
-	return engine.Request{Identity: store.Identity{Door: run.DoorREST, Key: key, Fingerprint: message}, Message: message}
+	return engine.Request{Identity: store.Identity{Source: run.SourceREST, Key: key, Fingerprint: message}, Message: message}
 }
 
 func (g *gateway) refuses(req engine.Request, code run.Code) {
@@ -47,7 +47,7 @@ func TestOneKeyOneRun(t *testing.T) {
 		g.refuses(keyed("k1", "changed"), run.CodeConflict)
 
 		rpc := keyed("k1", "another door")
-		rpc.Door, rpc.KeyIsID = run.DoorRPC, true
+		rpc.Source, rpc.KeyIsID = run.SourceRPC, true
 		expect.Same(t, []string{g.send(rpc), g.send(rpc)}, []string{"k1", "k1"})
 	})
 }

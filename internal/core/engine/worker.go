@@ -42,7 +42,7 @@ type worker struct {
 	lastSeq int64
 	usage   run.Usage
 	charges []store.Charge // not yet stored
-	speech  speech
+	speech  streamBuffer
 	clock   stopwatch
 	over    bool // the runtime has returned; what its stragglers say is dropped
 }
@@ -169,7 +169,7 @@ func (w *worker) finish(result run.Result, failure error) {
 // end stores a concluded run with its last events, and announces it.
 func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
-	ending.Letter, ending.Run.Delivery = w.e.address(r)
+	ending.Reply, ending.Run.Delivery = w.e.address(r)
 	if r.Options.Compact == nil {
 		ending.Messages = []run.Message{reply(r, result)}
 	}
@@ -210,7 +210,7 @@ func conclude(r run.Run, failure error) run.Run {
 }
 
 // address returns the letter, if any, that takes a concluded run's reply to its chat.
-func (e *Engine) address(r run.Run) (*run.Letter, *session.Delivery) {
+func (e *Engine) address(r run.Run) (*run.OutboxMessage, *session.Delivery) {
 	if !r.Route.Deliver {
 		return nil, nil
 	}
@@ -222,7 +222,7 @@ func (e *Engine) address(r run.Run) (*run.Letter, *session.Delivery) {
 	if !some {
 		return nil, nil
 	}
-	l := run.NewLetter(r.Route.Channel, to, contents)
+	l := run.NewOutboxMessage(r.Route.Channel, to, contents)
 	l.RunID = r.ID
 	return &l, l.Delivery()
 }

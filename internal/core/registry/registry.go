@@ -41,8 +41,8 @@ type Declaration struct {
 	File   string
 }
 
-// Roster is the set of agents.
-type Roster struct {
+// Registry is the set of agents.
+type Registry struct {
 	store   *store.Store
 	editing sync.Mutex
 	current atomic.Pointer[snapshot]
@@ -59,8 +59,8 @@ type snapshot struct {
 }
 
 // Load reads the stored agents.
-func Load(ctx context.Context, s *store.Store, d Declaration) (*Roster, error) {
-	r := &Roster{store: s}
+func Load(ctx context.Context, s *store.Store, d Declaration) (*Registry, error) {
+	r := &Registry{store: s}
 	if err := r.Declare(ctx, d); err != nil {
 		return nil, err
 	}
@@ -69,14 +69,14 @@ func Load(ctx context.Context, s *store.Store, d Declaration) (*Roster, error) {
 }
 
 // Refresh takes in what other nodes have done to the stored agents.
-func (r *Roster) Refresh(ctx context.Context) error {
+func (r *Registry) Refresh(ctx context.Context) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
 	return r.catchUp(ctx)
 }
 
 // catchUp is Refresh for a caller that holds r.editing.
-func (r *Roster) catchUp(ctx context.Context) error {
+func (r *Registry) catchUp(ctx context.Context) error {
 	if !r.store.Shared() {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (r *Roster) catchUp(ctx context.Context) error {
 
 // Declare puts a config file's agents and runtimes in place of the earlier ones.
 // It stores main and echo if nothing else has them. Runs that are under way keep those with which they began.
-func (r *Roster) Declare(ctx context.Context, d Declaration) error {
+func (r *Registry) Declare(ctx context.Context, d Declaration) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
 	for _, a := range []run.Agent{
@@ -102,9 +102,9 @@ func (r *Roster) Declare(ctx context.Context, d Declaration) error {
 }
 
 // refresh reads the stored agents again. The caller holds r.editing.
-func (r *Roster) refresh(ctx context.Context) error { return r.read(ctx, r.current.Load().declared) }
+func (r *Registry) refresh(ctx context.Context) error { return r.read(ctx, r.current.Load().declared) }
 
-func (r *Roster) read(ctx context.Context, d Declaration) error {
+func (r *Registry) read(ctx context.Context, d Declaration) error {
 	stored, err := r.store.Agents(ctx)
 	if err != nil {
 		return err
@@ -140,25 +140,25 @@ func (r *Roster) read(ctx context.Context, d Declaration) error {
 }
 
 // Changed returns a channel that is closed at the next change to any agent.
-func (r *Roster) Changed() <-chan struct{} { return r.current.Load().stale }
+func (r *Registry) Changed() <-chan struct{} { return r.current.Load().stale }
 
 // List returns every agent: the stored ones, newest first, then the file's.
-func (r *Roster) List() []Entry { return r.current.Load().list }
+func (r *Registry) List() []Entry { return r.current.Load().list }
 
 // All returns the settings of every agent, in the order of List.
-func (r *Roster) All() []run.Agent { return r.current.Load().all }
+func (r *Registry) All() []run.Agent { return r.current.Load().all }
 
 // Limits returns the concurrency limit of each agent that has one.
-func (r *Roster) Limits() map[string]int { return r.current.Load().limits }
+func (r *Registry) Limits() map[string]int { return r.current.Load().limits }
 
 // Outside says of each agent whether it is outside the gateway, and so has one limit for all nodes.
-func (r *Roster) Outside() map[string]bool { return r.current.Load().outside }
+func (r *Registry) Outside() map[string]bool { return r.current.Load().outside }
 
 // Placed returns the agents that are on runners.
-func (r *Roster) Placed() []run.Agent { return r.current.Load().placed }
+func (r *Registry) Placed() []run.Agent { return r.current.Load().placed }
 
 // Get returns an agent.
-func (r *Roster) Get(id string) (Entry, error) {
+func (r *Registry) Get(id string) (Entry, error) {
 	e, ok := r.current.Load().byID[id]
 	if !ok {
 		return e, noAgent(id)
@@ -167,7 +167,7 @@ func (r *Roster) Get(id string) (Entry, error) {
 }
 
 // Stored refuses an id that would be no agent's if the config declared none.
-func (r *Roster) Stored(id string) error {
+func (r *Registry) Stored(id string) error {
 	if r.current.Load().stored[id] || id == session.DefaultAgent || id == EchoAgent {
 		return nil
 	}
@@ -179,7 +179,7 @@ func noAgent(id string) error {
 }
 
 // Find is Get, even of an agent that another node has only just made.
-func (r *Roster) Find(ctx context.Context, id string) (Entry, error) {
+func (r *Registry) Find(ctx context.Context, id string) (Entry, error) {
 	if e, err := r.Get(id); err == nil {
 		return e, nil
 	} else if err := r.Refresh(ctx); err != nil {
@@ -189,7 +189,7 @@ func (r *Roster) Find(ctx context.Context, id string) (Entry, error) {
 }
 
 // Runtime returns an agent with the runtime that carries out its runs.
-func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
+func (r *Registry) Runtime(id string) (run.Agent, run.Runtime, error) {
 	e, err := r.Get(id)
 	if err != nil {
 		return run.Agent{}, nil, err
@@ -199,7 +199,7 @@ func (r *Roster) Runtime(id string) (run.Agent, run.Runtime, error) {
 }
 
 // Create stores a new agent.
-func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
+func (r *Registry) Create(ctx context.Context, a run.Agent) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()
 	if err := r.catchUp(ctx); err != nil {
@@ -215,7 +215,7 @@ func (r *Roster) Create(ctx context.Context, a run.Agent) (Entry, error) {
 }
 
 // Update stores what change makes of an agent.
-func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
+func (r *Registry) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()
 	e, err := r.editable(ctx, id)
@@ -231,7 +231,7 @@ func (r *Roster) Update(ctx context.Context, id string, change func(run.Agent) (
 }
 
 // Delete removes a stored agent.
-func (r *Roster) Delete(ctx context.Context, id string) error {
+func (r *Registry) Delete(ctx context.Context, id string) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
 	if _, err := r.editable(ctx, id); err != nil {
@@ -246,7 +246,7 @@ func (r *Roster) Delete(ctx context.Context, id string) error {
 	return r.refresh(context.WithoutCancel(ctx))
 }
 
-func (r *Roster) editable(ctx context.Context, id string) (Entry, error) {
+func (r *Registry) editable(ctx context.Context, id string) (Entry, error) {
 	if err := r.catchUp(ctx); err != nil {
 		return Entry{}, err
 	}
@@ -257,7 +257,7 @@ func (r *Roster) editable(ctx context.Context, id string) (Entry, error) {
 	return e, err
 }
 
-func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
+func (r *Registry) save(ctx context.Context, a run.Agent) (Entry, error) {
 	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
 		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
 	}
@@ -273,7 +273,7 @@ func (r *Roster) save(ctx context.Context, a run.Agent) (Entry, error) {
 	return r.Get(a.ID)
 }
 
-func (r *Roster) put(ctx context.Context, a run.Agent) error {
+func (r *Registry) put(ctx context.Context, a run.Agent) error {
 	if err := r.store.PutAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
 		return err
 	}

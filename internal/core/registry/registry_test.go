@@ -21,7 +21,7 @@ func (picky) Check(a run.Agent) error {
 	return nil
 }
 
-func load(t *testing.T, s *store.Store, declared ...run.Agent) *registry.Roster {
+func load(t *testing.T, s *store.Store, declared ...run.Agent) *registry.Registry {
 	t.Helper()
 	runtimes := map[run.RuntimeName]run.Runtime{run.RuntimeBuiltin: picky{}, run.RuntimeEcho: picky{}}
 	r, err := registry.Load(t.Context(), s, registry.Declaration{Runtimes: runtimes, Agents: declared, File: "reins.yaml"})

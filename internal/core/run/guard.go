@@ -25,7 +25,7 @@ type Guard interface {
 	// Allow sets aside, of the agent's day, all that a run on a runner may spend. It
 	// waits while other runs hold what is left. Each Spent is taken from the hold,
 	// which outlives a restart, and what is left must be given back with Charge.
-	Allow(ctx context.Context) (Hold, error)
+	Allow(ctx context.Context) (Reservation, error)
 
 	// Screen returns text as a model may see it, or an Error with CodeLeak.
 	Screen(ctx context.Context, text string) (string, error)
@@ -38,8 +38,8 @@ type ModelGate interface {
 	ScreenJSON(ctx context.Context, body []byte) ([]byte, error)
 	// Admit sets aside the most that a call can cost. It waits while other calls
 	// hold what is left. The hold must be charged, whatever comes of the call.
-	Admit(ctx context.Context, call Call) (Hold, error)
-	Charge(Hold, Usage)
+	Admit(ctx context.Context, call Call) (Reservation, error)
+	Charge(Reservation, Usage)
 }
 
 // Intent is something that an agent is about to do, as policy sees it.
@@ -91,9 +91,9 @@ func (c Call) Worst(output int) Usage {
 	return u
 }
 
-// Hold is what has been set aside for a call. If a crash leaves the call's bill
+// Reservation is what has been set aside for a call. If a crash leaves the call's bill
 // unseen, the whole of it is charged.
-type Hold struct {
+type Reservation struct {
 	ID    string
 	Model ModelRef
 	Day   Day

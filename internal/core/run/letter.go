@@ -8,9 +8,9 @@ import (
 	"reins/internal/core/session"
 )
 
-// Letter is a row of the outbox: something to be said in a chat, in as many
+// OutboxMessage is a row of the outbox: something to be said in a chat, in as many
 // messages as it takes. Those for one chat are sent in order.
-type Letter struct {
+type OutboxMessage struct {
 	ID string
 	// RunID is set if the letter is a run's reply, whose Delivery follows it.
 	RunID   string
@@ -18,7 +18,7 @@ type Letter struct {
 	To      string
 	State   session.DeliveryState
 	Contents
-	Transit
+	DeliveryProgress
 	// CreatedAt is when it was written, or last retried by hand.
 	CreatedAt, DueAt time.Time
 }
@@ -34,8 +34,8 @@ type Contents struct {
 	Approval string `json:"approval,omitempty"`
 }
 
-// Transit is how far a letter has come.
-type Transit struct {
+// DeliveryProgress is how far a letter has come.
+type DeliveryProgress struct {
 	// Done counts the messages that are dealt with. The next three fields are about
 	// the one after them.
 	Done int `json:"done,omitempty"`
@@ -52,14 +52,14 @@ type Transit struct {
 	MessageID string `json:"message_id,omitempty"` // the service's, for the latest message
 }
 
-// NewLetter makes a letter that is due.
-func NewLetter(channel session.Channel, to string, contents Contents) Letter {
+// NewOutboxMessage makes a letter that is due.
+func NewOutboxMessage(channel session.Channel, to string, contents Contents) OutboxMessage {
 	now := Now()
-	return Letter{ID: NewID(), Channel: channel, To: to, State: session.DeliveryPending, Contents: contents, CreatedAt: now, DueAt: now}
+	return OutboxMessage{ID: NewID(), Channel: channel, To: to, State: session.DeliveryPending, Contents: contents, CreatedAt: now, DueAt: now}
 }
 
 // Delivery is how the letter stands.
-func (l Letter) Delivery() *session.Delivery {
+func (l OutboxMessage) Delivery() *session.Delivery {
 	return &session.Delivery{ID: l.ID, State: l.State, To: l.To, Error: l.Error}
 }
 
@@ -76,7 +76,7 @@ func (r Run) Reply() (c Contents, some bool) {
 		if c.Files, c.FilesOf = r.Files, r.SessionID; !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
 			c.Text = r.Output
 		}
-	case r.Door == DoorCron: // the clock decides which failures are worth a message
+	case r.Source == SourceCron: // the clock decides which failures are worth a message
 	case r.State == Failed && (toOwner || r.Error.Code == CodeRateLimited):
 		c.Text = "That failed: " + OneLine(r.Error.Message, 500)
 	case r.State == Failed:

@@ -19,36 +19,36 @@ type Parent struct {
 	DLP      DLP      `json:"dlp,omitempty"`
 	// Audience names who reads the parent's conversation, and so the run's reply.
 	Audience string `json:"audience,omitempty"`
-	// Above are the agents that the work came through. The policy of each holds.
-	Above []Superior `json:"above"`
+	// Ancestors are the agents that the work came through. The policy of each holds.
+	Ancestors []Ancestor `json:"above"`
 }
 
-// Superior is an agent as it stood when it handed work on.
-type Superior struct {
+// Ancestor is an agent as it stood when it handed work on.
+type Ancestor struct {
 	Agent  string `json:"agent"`
 	Policy Policy `json:"policy,omitzero"`
 	Score  int    `json:"score,omitempty"`
 }
 
-// Errand is work that one run hands to an agent.
-type Errand struct {
+// Subtask is work that one run hands to an agent.
+type Subtask struct {
 	// Key makes a repeat, after a crash, find the same run.
 	Key            string
 	Agent, Message string
-	// Ways is the number of errands that share what is left of the budget.
-	Ways int
+	// FanOut is the number of errands that share what is left of the budget.
+	FanOut int
 }
 
 // Payer is the agent on whose day the run's spending counts.
 func (r Run) Payer() string {
-	if p := r.Options.Parent; p != nil && len(p.Above) > 0 {
-		return p.Above[0].Agent
+	if p := r.Options.Parent; p != nil && len(p.Ancestors) > 0 {
+		return p.Ancestors[0].Agent
 	}
 	return r.Agent
 }
 
-// Bequest returns what binds one of several runs that a task hands work to.
-func (t Task) Bequest(ways, score int) (*Parent, error) {
+// ChildLimits returns what binds one of several runs that a task hands work to.
+func (t Task) ChildLimits(ways, score int) (*Parent, error) {
 	own, used := t.Agent.Budget.OrDefault(), t.Used()
 	p := &Parent{
 		RunID: t.Run.ID, DailyUSD: t.Agent.Budget.DailyUSD, DLP: t.Agent.DLP,
@@ -59,10 +59,10 @@ func (t Task) Bequest(ways, score int) (*Parent, error) {
 		p.DailyUSD = own.DailyUSD
 	}
 	if above := t.Run.Options.Parent; above != nil {
-		p.Above = slices.Clip(above.Above)
+		p.Ancestors = slices.Clip(above.Ancestors)
 	}
-	switch p.Above = append(p.Above, Superior{Agent: t.Agent.ID, Policy: t.Agent.Policy, Score: score}); {
-	case len(p.Above) > MaxDepth:
+	switch p.Ancestors = append(p.Ancestors, Ancestor{Agent: t.Agent.ID, Policy: t.Agent.Policy, Score: score}); {
+	case len(p.Ancestors) > MaxDepth:
 		return nil, Errorf(CodeForbidden, "work can be handed on only %d times", MaxDepth)
 	case p.Tokens < 1:
 		return nil, Errorf(CodeBudgetExceeded, "the run has no tokens left to share")

@@ -1,7 +1,7 @@
 package run
 
-// Terms are the settings of an agent on a runner that are the gateway's to decide.
-type Terms struct {
+// RemoteSettings are the settings of an agent on a runner that are the gateway's to decide.
+type RemoteSettings struct {
 	Instructions string            `json:"instructions,omitempty"`
 	Model        string            `json:"model,omitempty"`
 	ModelMap     map[string]string `json:"model_map,omitempty"`
@@ -27,8 +27,8 @@ type RunnerInfo struct {
 	Agents   []string `json:"agents"`
 }
 
-// Ruling is a gateway's word on an intent of an agent on a runner, with that agent's score.
-type Ruling struct {
+// PolicyDecision is a gateway's word on an intent of an agent on a runner, with that agent's score.
+type PolicyDecision struct {
 	Effect Effect `json:"decision"`
 	Reason string `json:"reason"`
 	Score  int    `json:"score"`

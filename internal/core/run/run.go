@@ -32,24 +32,24 @@ var States = []State{Queued, Running, WaitingApproval, Succeeded, Failed, Cancel
 // Ended reports whether the state is final.
 func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
 
-// Door names the way a run came in. Idempotency keys are scoped by it.
-type Door string
+// Source names the way a run came in. Idempotency keys are scoped by it.
+type Source string
 
 // The doors.
 const (
-	DoorREST   Door = "rest"
-	DoorRPC    Door = "rpc"
-	DoorChat   Door = "chat"
-	DoorOpenAI Door = "openai"
-	DoorCron   Door = "cron"
-	DoorAgent  Door = "agent" // another run handed it over
-	DoorLink   Door = "link"  // on a runner
+	SourceREST   Source = "rest"
+	SourceRPC    Source = "rpc"
+	SourceChat   Source = "chat"
+	SourceOpenAI Source = "openai"
+	SourceCron   Source = "cron"
+	SourceAgent  Source = "agent" // another run handed it over
+	SourceLink   Source = "link"  // on a runner
 )
 
 // Run is one piece of agent work, as the ledger holds it.
 type Run struct {
 	ID         string
-	Door       Door
+	Source     Source
 	Agent      string
 	SessionKey string
 	SessionID  string
@@ -107,8 +107,8 @@ type Options struct {
 	Schedule string `json:"schedule,omitempty"`
 	// Audience names who reads the reply, where the session and the sender do not tell. See package audience.
 	Audience *string `json:"audience,omitempty"`
-	// Terms is set on a runner.
-	Terms *Terms `json:"terms,omitempty"`
+	// RemoteSettings is set on a runner.
+	RemoteSettings *RemoteSettings `json:"terms,omitempty"`
 }
 
 // Job is passed on to a job agent.

@@ -59,10 +59,10 @@ type Journal interface {
 
 	// Reserve stores the hold, if any, that decide makes in view of what has been
 	// spent. decide may be called twice, and must not block.
-	Reserve(ctx context.Context, day Day, decide func(Spending) *Hold) error
+	Reserve(ctx context.Context, day Day, decide func(Spending) *Reservation) error
 
 	// Charge replaces a hold with measured use. It is stored with the next step.
-	Charge(Hold, Usage)
+	Charge(Reservation, Usage)
 	// Used returns what the run has been charged so far.
 	Used() Usage
 

@@ -34,12 +34,12 @@ type Schedule struct {
 	Deliver bool              `json:"deliver,omitempty"`
 	Chat    session.LastRoute `json:"chat,omitzero"`
 
-	Maker Maker `json:"maker,omitzero"`
+	Creator Creator `json:"maker,omitzero"`
 	// Heartbeat marks the schedule that follows its agent's setting of that name.
-	Heartbeat bool      `json:"heartbeat,omitempty"`
-	CreatedAt time.Time `json:"created_at"`
-	UpdatedAt time.Time `json:"updated_at"`
-	Course    `json:"course"`
+	Heartbeat     bool      `json:"heartbeat,omitempty"`
+	CreatedAt     time.Time `json:"created_at"`
+	UpdatedAt     time.Time `json:"updated_at"`
+	ScheduleState `json:"course"`
 }
 
 // Status is active, running or paused, and at last done or failed.
@@ -90,15 +90,15 @@ func (t Timing) Local(at time.Time) string {
 	return at.In(cmp.Or(zone, time.UTC)).Format("Mon 2006-01-02 15:04 MST")
 }
 
-// Maker is who had an agent make a schedule. Its firings have that sender's rights.
-type Maker struct {
+// Creator is who had an agent make a schedule. Its firings have that sender's rights.
+type Creator struct {
 	Sender
 	Channel session.Channel `json:"channel,omitempty"`
 	Session string          `json:"session,omitempty"`
 }
 
-// Course is how far a schedule has come.
-type Course struct {
+// ScheduleState is how far a schedule has come.
+type ScheduleState struct {
 	// NextAt is zero if it is paused, or has no firing left.
 	NextAt  time.Time `json:"next_at,omitzero"`
 	FiredAt time.Time `json:"fired_at,omitzero"`

@@ -48,8 +48,8 @@ type LastRoute struct {
 	Thread  string  `json:"thread,omitempty"`
 }
 
-// Wish is where a caller asks for the reply to go.
-type Wish struct {
+// RouteRequest is where a caller asks for the reply to go.
+type RouteRequest struct {
 	Channel Channel // "" means the session's last
 	To      string
 	Account string
@@ -80,7 +80,7 @@ type Route struct {
 }
 
 // Decide works out a run's route. allowFrom is WhatsApp's allow-list.
-func Decide(key Key, wish Wish, last LastRoute, allowFrom []string) Route {
+func Decide(key Key, wish RouteRequest, last LastRoute, allowFrom []string) Route {
 	r := Route{
 		Channel: wish.Channel, Account: wish.Account, Thread: wish.Thread,
 		BestEffort: key.IsMain() || key.Kind() == "global",

@@ -54,26 +54,26 @@ func TestDecide(t *testing.T) {
 	telegram := LastRoute{Channel: Telegram, To: "123", Account: "bot", Thread: "7"}
 	allow := []string{"*", "+1555"}
 	for name, c := range map[string]struct {
-		wish Wish
+		wish RouteRequest
 		last LastRoute
 		want Route
 	}{
-		"last":                  {Wish{Deliver: true}, telegram, Route{Channel: Telegram, To: "123", Account: "bot", Thread: "7", Mode: Implicit, Deliver: true}},
-		"last, not delivered":   {Wish{}, LastRoute{Channel: Slack, To: "x"}, Route{Channel: Slack, To: "x", Mode: Implicit}},
-		"explicit":              {Wish{To: " 9 ", Deliver: true}, telegram, Route{Channel: Telegram, To: "9", Mode: Explicit, Deliver: true}},
-		"another channel":       {Wish{Channel: Discord, Deliver: true}, telegram, Route{Channel: Discord, Mode: Implicit, Deliver: true}},
-		"webchat never sends":   {Wish{Channel: Webchat, Deliver: true}, telegram, Route{Channel: Webchat}},
-		"nothing known":         {Wish{}, LastRoute{}, Route{Channel: Webchat}},
-		"nothing known, send":   {Wish{Deliver: true}, LastRoute{}, Route{Channel: WhatsApp, To: "+1555", Mode: Implicit, Deliver: true}},
-		"last was webchat":      {Wish{Deliver: true}, LastRoute{Channel: Webchat, To: "+1999"}, Route{Channel: WhatsApp, To: "+1555", Mode: Implicit, Deliver: true}},
-		"stale target is kept":  {Wish{Deliver: true}, LastRoute{Channel: WhatsApp, To: "+1999"}, Route{Channel: WhatsApp, To: "+1999", Mode: Implicit, Deliver: true}},
-		"named and not sending": {Wish{Channel: Teams, To: "conversation:a"}, telegram, Route{Channel: Teams, To: "conversation:a", Mode: Explicit}},
+		"last":                  {RouteRequest{Deliver: true}, telegram, Route{Channel: Telegram, To: "123", Account: "bot", Thread: "7", Mode: Implicit, Deliver: true}},
+		"last, not delivered":   {RouteRequest{}, LastRoute{Channel: Slack, To: "x"}, Route{Channel: Slack, To: "x", Mode: Implicit}},
+		"explicit":              {RouteRequest{To: " 9 ", Deliver: true}, telegram, Route{Channel: Telegram, To: "9", Mode: Explicit, Deliver: true}},
+		"another channel":       {RouteRequest{Channel: Discord, Deliver: true}, telegram, Route{Channel: Discord, Mode: Implicit, Deliver: true}},
+		"webchat never sends":   {RouteRequest{Channel: Webchat, Deliver: true}, telegram, Route{Channel: Webchat}},
+		"nothing known":         {RouteRequest{}, LastRoute{}, Route{Channel: Webchat}},
+		"nothing known, send":   {RouteRequest{Deliver: true}, LastRoute{}, Route{Channel: WhatsApp, To: "+1555", Mode: Implicit, Deliver: true}},
+		"last was webchat":      {RouteRequest{Deliver: true}, LastRoute{Channel: Webchat, To: "+1999"}, Route{Channel: WhatsApp, To: "+1555", Mode: Implicit, Deliver: true}},
+		"stale target is kept":  {RouteRequest{Deliver: true}, LastRoute{Channel: WhatsApp, To: "+1999"}, Route{Channel: WhatsApp, To: "+1999", Mode: Implicit, Deliver: true}},
+		"named and not sending": {RouteRequest{Channel: Teams, To: "conversation:a"}, telegram, Route{Channel: Teams, To: "conversation:a", Mode: Explicit}},
 	} {
 		if got := Decide(Own("main", "r"), c.wish, c.last, allow); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
-	wish := Wish{Channel: Slack, Deliver: true}
+	wish := RouteRequest{Channel: Slack, Deliver: true}
 	if Decide(Main("coder"), wish, LastRoute{}, nil).Unreachable() || !Decide(Own("main", "r"), wish, LastRoute{}, nil).Unreachable() {
 		t.Error("a missing target is an error in every session but a main one")
 	}

@@ -48,7 +48,7 @@ func (b Backup) NeedsOtherKey(secretKey string) bool {
 
 // WriteBackup copies a database, which may be in use, to a new file: whole or
 // not at all. The secret key is not written. If the file exists, the error is fs.ErrExist.
-func WriteBackup(ctx context.Context, from Options, file, secretKey string, tally Tally) (Backup, error) {
+func WriteBackup(ctx context.Context, from Options, file, secretKey string, tally ProgressFunc) (Backup, error) {
 	b := Backup{TakenAt: run.Now(), keyMark: keyMark(secretKey)}
 	s, err := openSnapshot(ctx, from)
 	if err != nil {
@@ -68,7 +68,7 @@ func WriteBackup(ctx context.Context, from Options, file, secretKey string, tall
 
 // CheckBackup reads all of a backup, and refuses one that is not as it was
 // written, or is from a newer Reins. One that passes is restored with Copy.
-func CheckBackup(ctx context.Context, file string, tally Tally) (Backup, error) {
+func CheckBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, error) {
 	if info, err := os.Stat(file); err != nil {
 		return Backup{}, fmt.Errorf("read the backup: %w", err)
 	} else if !info.Mode().IsRegular() {
@@ -89,7 +89,7 @@ func CheckBackup(ctx context.Context, file string, tally Tally) (Backup, error) 
 	return b, fmt.Errorf("%s is damaged, or is not a file that `reins backup` wrote: use another backup (%w)", file, err)
 }
 
-func checkBackup(ctx context.Context, file string, tally Tally) (Backup, error) {
+func checkBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, error) {
 	s, err := openSnapshot(ctx, Options{File: file})
 	if err != nil {
 		return Backup{}, err

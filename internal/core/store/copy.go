@@ -17,8 +17,8 @@ import (
 // ErrUsed refuses to fill a database that Reins has used before.
 var ErrUsed = errors.New("it holds Reins's tables already, and a copy replaces nothing")
 
-// Tally is told of each row that a long piece of work has read. It may be nil.
-type Tally func(table string)
+// ProgressFunc is told of each row that a long piece of work has read. It may be nil.
+type ProgressFunc func(table string)
 
 // Copied says what a copy holds.
 type Copied struct {
@@ -29,7 +29,7 @@ type Copied struct {
 
 // Copy fills a database that Reins has never used from another, whole or not at
 // all. The copy has the original's format, which Open brings up to date.
-func Copy(ctx context.Context, from, to Options, tally Tally) (Copied, error) {
+func Copy(ctx context.Context, from, to Options, tally ProgressFunc) (Copied, error) {
 	s, err := openSnapshot(ctx, from)
 	if err != nil {
 		return Copied{}, err
@@ -39,7 +39,7 @@ func Copy(ctx context.Context, from, to Options, tally Tally) (Copied, error) {
 }
 
 // copyTo copies every table. last, if set, may add to the copy before it is committed.
-func (s *snapshot) copyTo(ctx context.Context, to Options, tally Tally, last func(*sql.Conn, map[string]sum) error) (Copied, error) {
+func (s *snapshot) copyTo(ctx context.Context, to Options, tally ProgressFunc, last func(*sql.Conn, map[string]sum) error) (Copied, error) {
 	sums := map[string]sum{}
 	fill := func(c *connection) error {
 		if _, err := c.ExecContext(ctx, c.dialect.upgrade(0, s.format)); err != nil {

@@ -86,8 +86,8 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 	return n, s.listen(ctx, n, receive)
 }
 
-// Roll is how a cluster stands.
-type Roll struct {
+// Membership is how a cluster stands.
+type Membership struct {
 	// Nodes has the eldest first.
 	Nodes, Expelled []Node
 	// Open counts the runs that have not ended.
@@ -99,8 +99,8 @@ type Roll struct {
 // Beat renews this node's lease. With expel set, it also removes the nodes whose
 // leases have run out, and frees their runs; but not after a Lapse of its own, since
 // it may be the database that stood still.
-func (s *Store) Beat(ctx context.Context, expel bool) (Roll, error) {
-	return writeValue(ctx, s, func(tx *tx) (roll Roll, err error) {
+func (s *Store) Beat(ctx context.Context, expel bool) (Membership, error) {
+	return writeValue(ctx, s, func(tx *tx) (roll Membership, err error) {
 		listed, err := nodes(tx)
 		if err == nil {
 			err = tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)

@@ -9,12 +9,12 @@ import (
 	"reins/internal/core/session"
 )
 
-// MaxPendingLetters bounds what AddLetter lets wait for one channel. A run's
+// MaxPendingOutbox bounds what AddOutboxMessage lets wait for one channel. A run's
 // reply is always taken.
-const MaxPendingLetters = 10_000
+const MaxPendingOutbox = 10_000
 
 type letterRow struct {
-	run.Letter
+	run.OutboxMessage
 	n    int64
 	size int
 }
@@ -22,35 +22,37 @@ type letterRow struct {
 const selectLetters = `SELECT n, id, run_id, channel, recipient, state, created_at, due_at, contents, transit FROM outbox`
 
 func scanLetter(l *letterRow) []any {
-	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, document{&l.Contents, &l.size}, document{&l.Transit, nil}}
+	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, document{&l.Contents, &l.size}, document{&l.DeliveryProgress, nil}}
 }
 
-func (l letterRow) item() (run.Letter, string, int) { return l.Letter, cursor(l.n, ""), l.size }
+func (l letterRow) item() (run.OutboxMessage, string, int) {
+	return l.OutboxMessage, cursor(l.n, ""), l.size
+}
 
-func letterByID(q querier, id string) (run.Letter, error) {
+func letterByID(q querier, id string) (run.OutboxMessage, error) {
 	row, err := one(q, scanLetter, selectLetters+` WHERE id = ?`, id)
-	return row.Letter, err
+	return row.OutboxMessage, err
 }
 
-func (t *tx) addLetter(l run.Letter) error {
+func (t *tx) addLetter(l run.OutboxMessage) error {
 	t.tellOthers(ChangedOutbox, string(l.Channel))
 	return t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.Transit))
+		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.DeliveryProgress))
 }
 
-// AddLetter puts a letter in the outbox, with files of its own. If its id is
+// AddOutboxMessage puts a letter in the outbox, with files of its own. If its id is
 // known, it returns that letter instead.
-func (s *Store) AddLetter(ctx context.Context, l run.Letter, files []run.File) (run.Letter, error) {
+func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files []run.File) (run.OutboxMessage, error) {
 	for _, f := range files {
 		l.Files, l.FilesOf = append(l.Files, f.FileInfo), l.ID
 	}
-	return writeValue(ctx, s, func(tx *tx) (run.Letter, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
 		if earlier, err := letterByID(tx, l.ID); !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
 		if waiting, err := countLetters(tx, l.Channel, session.DeliveryPending); err != nil {
 			return l, err
-		} else if waiting >= MaxPendingLetters {
+		} else if waiting >= MaxPendingOutbox {
 			return l, run.Errorf(run.CodeQueueFull, "%d messages already wait for %s, which is the limit: see `reins channels status`", waiting, l.Channel)
 		}
 		if err := tx.addFiles(l.ID, files); err != nil {
@@ -60,28 +62,28 @@ func (s *Store) AddLetter(ctx context.Context, l run.Letter, files []run.File) (
 	})
 }
 
-// Letter returns a letter.
-func (s *Store) Letter(ctx context.Context, id string) (run.Letter, error) {
+// OutboxMessage returns a letter.
+func (s *Store) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
 	return letterByID(s.reader(ctx), id)
 }
 
-// NextLetters returns the first pending letter of each of a channel's chats, the
+// NextOutboxMessages returns the first pending letter of each of a channel's chats, the
 // soonest due first.
-func (s *Store) NextLetters(ctx context.Context, channel session.Channel, limit int) ([]run.Letter, error) {
+func (s *Store) NextOutboxMessages(ctx context.Context, channel session.Channel, limit int) ([]run.OutboxMessage, error) {
 	letters, _, err := paged(s.reader(ctx), scanLetter, limit, selectLetters+` WHERE n IN
 		(SELECT min(n) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = 'pending' GROUP BY recipient) ORDER BY due_at, n`, channel)
 	return letters, err
 }
 
-// SaveLetter stores how a pending letter now stands, in its run too.
-func (s *Store) SaveLetter(ctx context.Context, l run.Letter) error {
+// SaveOutboxMessage stores how a pending letter now stands, in its run too.
+func (s *Store) SaveOutboxMessage(ctx context.Context, l run.OutboxMessage) error {
 	return s.write(ctx, func(tx *tx) error { return tx.saveLetter(l, session.DeliveryPending) })
 }
 
-func (t *tx) saveLetter(l run.Letter, was session.DeliveryState) error {
+func (t *tx) saveLetter(l run.OutboxMessage, was session.DeliveryState) error {
 	t.tellOthers(ChangedOutbox, string(l.Channel))
 	saved, err := t.change(`UPDATE outbox SET state = ?, created_at = ?, due_at = ?, transit = ? WHERE id = ? AND state = ?`,
-		l.State, l.CreatedAt, l.DueAt, encode(l.Transit), l.ID, was)
+		l.State, l.CreatedAt, l.DueAt, encode(l.DeliveryProgress), l.ID, was)
 	if saved && l.State == session.DeliverySent {
 		err = errors.Join(t.exec(`UPDATE outbox SET contents = '{}' WHERE id = ?`, l.ID), t.deleteFiles(l.ID))
 	}
@@ -98,19 +100,19 @@ func (t *tx) saveLetter(l run.Letter, was session.DeliveryState) error {
 	return t.exec(`UPDATE runs SET outcome = ? WHERE n = ?`, encode(row.Outcome), row.n)
 }
 
-// RetryLetter makes a letter pending again. One that failed goes on where it
+// RetryOutboxMessage makes a letter pending again. One that failed goes on where it
 // stopped, and one whose fate is unknown starts over.
-func (s *Store) RetryLetter(ctx context.Context, id string) (run.Letter, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.Letter, error) {
+func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
+	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
 		l, err := letterByID(tx, id)
 		was := l.State
 		switch {
 		case err != nil:
 			return l, err
 		case was == session.DeliveryFailed:
-			l.Transit = run.Transit{Done: l.Done, Unsure: l.Unsure}
+			l.DeliveryProgress = run.DeliveryProgress{Done: l.Done, Unsure: l.Unsure}
 		case was == session.DeliveryUnknown:
-			l.Transit = run.Transit{}
+			l.DeliveryProgress = run.DeliveryProgress{}
 		default:
 			return l, run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be retried", id, was)
 		}
@@ -119,8 +121,8 @@ func (s *Store) RetryLetter(ctx context.Context, id string) (run.Letter, error) 
 	})
 }
 
-// DeleteLetter removes a letter if it is in one of the given states.
-func (s *Store) DeleteLetter(ctx context.Context, id string, states ...session.DeliveryState) (deleted bool, err error) {
+// DeleteOutboxMessage removes a letter if it is in one of the given states.
+func (s *Store) DeleteOutboxMessage(ctx context.Context, id string, states ...session.DeliveryState) (deleted bool, err error) {
 	return writeValue(ctx, s, func(tx *tx) (bool, error) {
 		for _, state := range states {
 			if deleted, err := tx.change(`DELETE FROM outbox WHERE id = ? AND state = ?`, id, state); err != nil {
@@ -133,15 +135,15 @@ func (s *Store) DeleteLetter(ctx context.Context, id string, states ...session.D
 	})
 }
 
-// LetterFilter narrows a list of letters. An empty field matches all.
-type LetterFilter struct {
+// OutboxFilter narrows a list of letters. An empty field matches all.
+type OutboxFilter struct {
 	Channel session.Channel
 	State   session.DeliveryState
 	Unsent  bool
 }
 
-// Letters lists letters, newest first.
-func (s *Store) Letters(ctx context.Context, f LetterFilter, p Page) (letters []run.Letter, next string, err error) {
+// OutboxMessages lists letters, newest first.
+func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (letters []run.OutboxMessage, next string, err error) {
 	before, _, err := p.position()
 	if err != nil {
 		return nil, "", err
@@ -158,8 +160,8 @@ func countLetters(q querier, channel session.Channel, state session.DeliveryStat
 	return one(q, scalar[int], `SELECT count(*) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = ?`, channel, state)
 }
 
-// CountLetters returns how many of a channel's letters are in a state other than sent.
-func (s *Store) CountLetters(ctx context.Context, channel session.Channel, state session.DeliveryState) (int, error) {
+// CountOutboxMessages returns how many of a channel's letters are in a state other than sent.
+func (s *Store) CountOutboxMessages(ctx context.Context, channel session.Channel, state session.DeliveryState) (int, error) {
 	return countLetters(s.reader(ctx), channel, state)
 }
 

@@ -14,39 +14,39 @@ func TestTheOutboxKeepsEachChatInOrder(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		ctx := t.Context()
 		next := func() (texts []string) {
-			for _, letter := range expect.Must(l.NextLetters(ctx, session.Signal, 10)) {
+			for _, letter := range expect.Must(l.NextOutboxMessages(ctx, session.Signal, 10)) {
 				texts = append(texts, letter.Text)
 			}
 			return texts
 		}
 		c := l.start("a", "hi")
-		reply := run.NewLetter(session.Signal, "ann", run.Contents{Text: "reply\x00"})
+		reply := run.NewOutboxMessage(session.Signal, "ann", run.Contents{Text: "reply\x00"})
 		reply.RunID, c.Run.State = c.Run.ID, run.Succeeded
-		expect.Must(l.Finish(ctx, c, store.Ending{Run: c.Run, Letter: &reply}))
+		expect.Must(l.Finish(ctx, c, store.Ending{Run: c.Run, Reply: &reply}))
 		file := run.NewFile("a.txt", "", []byte("a"))
-		second := expect.Must(l.AddLetter(ctx, run.NewLetter(session.Signal, "ann", run.Contents{Text: "second"}), []run.File{file}))
-		expect.Must(l.AddLetter(ctx, run.NewLetter(session.Signal, "Ann", run.Contents{Text: "another's"}), nil))
-		expect.Must(l.AddLetter(ctx, run.NewLetter(session.Slack, "ann", run.Contents{Text: "elsewhere"}), nil))
-		expect.Same(t, expect.Must(l.AddLetter(ctx, run.Letter{ID: second.ID}, nil)), second)
+		second := expect.Must(l.AddOutboxMessage(ctx, run.NewOutboxMessage(session.Signal, "ann", run.Contents{Text: "second"}), []run.File{file}))
+		expect.Must(l.AddOutboxMessage(ctx, run.NewOutboxMessage(session.Signal, "Ann", run.Contents{Text: "another's"}), nil))
+		expect.Must(l.AddOutboxMessage(ctx, run.NewOutboxMessage(session.Slack, "ann", run.Contents{Text: "elsewhere"}), nil))
+		expect.Same(t, expect.Must(l.AddOutboxMessage(ctx, run.OutboxMessage{ID: second.ID}, nil)), second)
 		expect.Same(t, next(), []string{"reply\x00", "another's"})
 
-		reply.State, reply.Transit = session.DeliveryFailed, run.Transit{Done: 2, Failures: 3, Error: "no"}
-		expect.OK(t, l.SaveLetter(ctx, reply))
+		reply.State, reply.DeliveryProgress = session.DeliveryFailed, run.DeliveryProgress{Done: 2, Failures: 3, Error: "no"}
+		expect.OK(t, l.SaveOutboxMessage(ctx, reply))
 		expect.Same(t, expect.Must(l.Run(ctx, c.Run.ID)).Delivery, reply.Delivery())
 		expect.Same(t, next(), []string{"second", "another's"})
 		second.State = session.DeliverySent
-		expect.OK(t, l.SaveLetter(ctx, second))
-		expect.Same(t, []any{expect.Must(l.Letter(ctx, second.ID)).Contents, l.count("files")}, []any{run.Contents{}, 0})
-		_, err := l.RetryLetter(ctx, second.ID)
+		expect.OK(t, l.SaveOutboxMessage(ctx, second))
+		expect.Same(t, []any{expect.Must(l.OutboxMessage(ctx, second.ID)).Contents, l.count("files")}, []any{run.Contents{}, 0})
+		_, err := l.RetryOutboxMessage(ctx, second.ID)
 		refused(t, err, run.CodeConflict, "is sent")
 
-		expect.Same(t, expect.Must(l.RetryLetter(ctx, reply.ID)).Transit, run.Transit{Done: 2})
+		expect.Same(t, expect.Must(l.RetryOutboxMessage(ctx, reply.ID)).DeliveryProgress, run.DeliveryProgress{Done: 2})
 		expect.Same(t, expect.Must(l.Run(ctx, c.Run.ID)).Delivery.State, session.DeliveryPending)
-		expect.Same(t, expect.Must(l.DeleteLetter(ctx, reply.ID, session.DeliveryFailed)), false)
+		expect.Same(t, expect.Must(l.DeleteOutboxMessage(ctx, reply.ID, session.DeliveryFailed)), false)
 		expect.Must(l.Prune(ctx, time.Now().Add(time.Hour)))
-		unsent, _, err := l.Letters(ctx, store.LetterFilter{Unsent: true}, store.Page{})
+		unsent, _, err := l.OutboxMessages(ctx, store.OutboxFilter{Unsent: true}, store.Page{})
 		expect.OK(t, err)
-		expect.Same(t, []int{len(unsent), l.count("outbox"), expect.Must(l.CountLetters(ctx, session.Signal, session.DeliveryPending))}, []int{3, 3, 2})
+		expect.Same(t, []int{len(unsent), l.count("outbox"), expect.Must(l.CountOutboxMessages(ctx, session.Signal, session.DeliveryPending))}, []int{3, 3, 2})
 	})
 }
 

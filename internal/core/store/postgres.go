@@ -27,7 +27,7 @@ func postgresDialect() dialect {
 		hasVersions: `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = '` + versionTable + `'`,
 		numbered:    true,
 		shared:      true,
-		begin:       takeTurn,
+		begin:       beginLocked,
 		adopt:       readyConnection,
 		batchContext: func() (context.Context, context.CancelFunc) {
 			return context.WithTimeout(context.Background(), 30*time.Second)
@@ -66,10 +66,10 @@ func readyConnection(ctx context.Context, conn *sql.Conn) error {
 // turnLock names the lock that a schema's writers take in turn.
 const turnLock = `1919248750`
 
-// takeTurn begins a transaction once no other node has one. Writes are thus as serial
+// beginLocked begins a transaction once no other node has one. Writes are thus as serial
 // in a cluster as in one process, and the same code is right for both. A node that
 // has kept the server waiting for three seconds is paused or cut off, and loses its turn.
-func takeTurn(t *tx) error {
+func beginLocked(t *tx) error {
 	for {
 		err := t.script(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + turnLock + `, hashtext(current_schema()))`)
 		if pgCode(err) != pgLockNotAvailable {

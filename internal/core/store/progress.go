@@ -18,7 +18,7 @@ type Progress struct {
 	Worked time.Duration
 	// Charges are stored first, so that Reserve sees them.
 	Charges []Charge
-	Reserve *Reservation
+	Reserve *ReservationRequest
 }
 
 // Record stores a claimed run's progress and returns its events, numbered.
@@ -81,8 +81,8 @@ type Ending struct {
 	Run run.Run
 	run.Step
 	Charges []Charge
-	// Letter, if set, is the reply for the outbox.
-	Letter *run.Letter
+	// Reply, if set, is the reply for the outbox.
+	Reply *run.OutboxMessage
 }
 
 // ErrCancelled is why a run ends that has been asked to. Finish refuses with it the
@@ -169,8 +169,8 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if err := t.addToTotals(e.Run, e.Messages); err != nil {
 		return Ending{}, err
 	}
-	if e.Letter != nil {
-		if err := t.addLetter(*e.Letter); err != nil {
+	if e.Reply != nil {
+		if err := t.addLetter(*e.Reply); err != nil {
 			return Ending{}, err
 		}
 	}

@@ -20,7 +20,7 @@ const selectRuns = `SELECT n, id, door, fingerprint, agent, session_key, session
 
 func scanRun(r *runRow) []any {
 	return []any{
-		&r.n, &r.ID, &r.Door, &r.fingerprint, &r.Agent, &r.SessionKey, &r.SessionID, &r.State,
+		&r.n, &r.ID, &r.Source, &r.fingerprint, &r.Agent, &r.SessionKey, &r.SessionID, &r.State,
 		millis{&r.CreatedAt}, millis{&r.StartedAt}, millis{&r.EndedAt},
 		document{&r.Usage, nil}, document{&r.Input, &r.size}, document{&r.Outcome, &r.size}, &r.Runner,
 	}
@@ -58,7 +58,7 @@ func (s *Store) Runs(ctx context.Context, f RunFilter, p Page) (runs []run.Run, 
 
 // Identity is what makes two requests the same run.
 type Identity struct {
-	Door run.Door
+	Source run.Source
 	// Key is the idempotency key, if any. With KeyIsID it is the run's id too.
 	Key     string
 	KeyIsID bool
@@ -77,9 +77,9 @@ func earlier(q querier, id Identity) (run.Run, error) {
 	if id.KeyIsID {
 		row, err = one(q, scanRun, selectRuns+` WHERE id = ?`, id.Key)
 	} else if id.Key != "" {
-		row, err = one(q, scanRun, selectRuns+` WHERE door = ? AND idempotency_key = ?`, id.Door, id.Key)
+		row, err = one(q, scanRun, selectRuns+` WHERE door = ? AND idempotency_key = ?`, id.Source, id.Key)
 	}
-	if err == nil && (row.Door != id.Door || row.fingerprint != id.Fingerprint) {
+	if err == nil && (row.Source != id.Source || row.fingerprint != id.Fingerprint) {
 		return run.Run{}, run.Errorf(run.CodeConflict, "idempotency key %q was used for a different request: use a new key", id.Key)
 	}
 	return row.Run, err
@@ -151,7 +151,7 @@ func (t *tx) enqueue(r run.Run, id Identity) error {
 	}
 	n, err := one(t, scalar[int64], `INSERT INTO runs (id, door, idempotency_key, fingerprint, agent, session_key, session_id,
 		state, created_at, started_at, ended_at, usage, input, outcome) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, '{}', ?, '{}') RETURNING n`,
-		r.ID, r.Door, key, id.Fingerprint, r.Agent, r.SessionKey, r.SessionID, r.State, r.CreatedAt, encode(r.Input))
+		r.ID, r.Source, key, id.Fingerprint, r.Agent, r.SessionKey, r.SessionID, r.State, r.CreatedAt, encode(r.Input))
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (s *Store) Alarms(ctx context.Context) ([]Alarm, error) {
 // returns the schedule that has it with fresh unset.
 func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run.Schedule, fresh bool, err error) {
 	guest, heartbeat := "", 0
-	if m := sched.Maker; m.ID != "" && !m.Owner {
+	if m := sched.Creator; m.ID != "" && !m.Owner {
 		guest = string(m.Channel) + ":" + m.ID
 	}
 	if sched.Heartbeat {

@@ -98,7 +98,7 @@ func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 type nextRow func() ([]any, error)
 
 // read hands a table to use, which reads all its rows, and returns their sum.
-func (s *snapshot) read(ctx context.Context, t table, tally Tally, use func(nextRow) error) (total sum, err error) {
+func (s *snapshot) read(ctx context.Context, t table, tally ProgressFunc, use func(nextRow) error) (total sum, err error) {
 	failed := func(err error) error { return s.blame(fmt.Errorf("read table %s: %w", t.name, err)) }
 	// SQLite would take the bare name of a missing column for a text.
 	rows, err := s.QueryContext(ctx, `SELECT t."`+strings.Join(t.columns, `", t."`)+`" FROM `+quoted(t.name)+` AS t`)

@@ -7,20 +7,20 @@ import (
 	"reins/internal/core/run"
 )
 
-// Reservation asks for a hold. Decide sees every hold and charge stored before
+// ReservationRequest asks for a hold. Decide sees every hold and charge stored before
 // it, so calls that come at once cannot each take the same money.
-type Reservation struct {
+type ReservationRequest struct {
 	Day    run.Day
-	Decide func(run.Spending) *run.Hold
+	Decide func(run.Spending) *run.Reservation
 }
 
 // Charge is what a call used in the end.
 type Charge struct {
-	Hold run.Hold
-	Used run.Usage
+	Reservation run.Reservation
+	Used        run.Usage
 }
 
-func (t *tx) reserve(n int64, agent string, used run.Usage, r Reservation) error {
+func (t *tx) reserve(n int64, agent string, used run.Usage, r ReservationRequest) error {
 	s, err := one(t, func(s *run.Spending) []any {
 		return []any{&s.RunHeld.Tokens, &s.RunHeld.USD, &s.DayHeld.USD, &s.Day.USD}
 	},
@@ -44,9 +44,9 @@ func (t *tx) reserve(n int64, agent string, used run.Usage, r Reservation) error
 // charge counts each charge whose hold is still there, and so each only once.
 func (t *tx) charge(charges []Charge) error {
 	for _, c := range charges {
-		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Hold.ID)
+		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Reservation.ID)
 		if err == nil && c.Used != (run.Usage{}) {
-			err = t.spend(c.Hold.Day, payer, c.Hold.Model, c.Used, max(1, c.Hold.Calls))
+			err = t.spend(c.Reservation.Day, payer, c.Reservation.Model, c.Used, max(1, c.Reservation.Calls))
 		}
 		if err != nil && !errors.Is(err, ErrNotFound) {
 			return err
@@ -85,7 +85,7 @@ func (t *tx) draw(r run.Run, spent []run.Spent) error {
 // nobody saw, but for one. It returns the run's usage with them.
 func (t *tx) chargeHolds(n int64, r run.Run, except string) (run.Usage, error) {
 	left, err := all(t, func(c *Charge) []any {
-		return []any{&c.Hold.ID, &c.Hold.Day, &c.Hold.Model.Provider, &c.Hold.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}
+		return []any{&c.Reservation.ID, &c.Reservation.Day, &c.Reservation.Model.Provider, &c.Reservation.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}
 	}, `SELECT id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds WHERE run = ? AND id <> ?`, n, except)
 	if err != nil {
 		return r.Usage, err

@@ -16,10 +16,10 @@ const today, yesterday run.Day = "2030-01-02", "2030-01-01"
 var quarter = run.Usage{InputTokens: 10, OutputTokens: 20, CostUSD: 0.25}
 
 // reserve holds a quarter if fits agrees.
-func (l ledger) reserve(c *store.Claim, day run.Day, fits func(run.Spending) bool) run.Hold {
-	hold := run.Hold{ID: run.NewID(), Day: day, Model: run.ModelRef{Provider: "p", Name: "m"}, Usage: quarter}
-	expect.Must(l.Record(l.t.Context(), c, store.Progress{State: run.Running, Usage: c.Run.Usage, Reserve: &store.Reservation{Day: day, Decide: func(s run.Spending) *run.Hold {
-		return map[bool]*run.Hold{true: &hold}[fits(s)]
+func (l ledger) reserve(c *store.Claim, day run.Day, fits func(run.Spending) bool) run.Reservation {
+	hold := run.Reservation{ID: run.NewID(), Day: day, Model: run.ModelRef{Provider: "p", Name: "m"}, Usage: quarter}
+	expect.Must(l.Record(l.t.Context(), c, store.Progress{State: run.Running, Usage: c.Run.Usage, Reserve: &store.ReservationRequest{Day: day, Decide: func(s run.Spending) *run.Reservation {
+		return map[bool]*run.Reservation{true: &hold}[fits(s)]
 	}}}))
 	return hold
 }
@@ -52,7 +52,7 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		a, b, other := l.start("agent:main:a", "a"), l.start("agent:main:b", "b"), l.start("agent:other:a", "other")
 		used := run.Usage{InputTokens: 1, OutputTokens: 2, CacheReadTokens: 3, CacheWriteTokens: 4, CostUSD: 0.125}
-		charge := store.Charge{Hold: l.reserve(a, today, always), Used: used}
+		charge := store.Charge{Reservation: l.reserve(a, today, always), Used: used}
 		for range 2 { // the second finds no hold, and adds nothing
 			expect.Must(l.Record(t.Context(), a, store.Progress{State: run.Running, Usage: used, Charges: []store.Charge{charge}}))
 		}
@@ -78,7 +78,7 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 				}
 			}
 		}
-		m := charge.Hold.Model
+		m := charge.Reservation.Model
 		want := []store.Spend{
 			{Day: today, Agent: "main", Model: m, Calls: 2, Usage: used.Add(quarter)},
 			{Day: today, Agent: "other", Model: m, Calls: 1, Usage: quarter},

@@ -52,9 +52,9 @@ func blank(key string) run.Session { return run.NewSession(expect.Must(session.P
 
 func acceptance(key, message string) store.Acceptance {
 	id := run.NewID()
-	return store.Acceptance{Identity: store.Identity{Door: run.DoorREST}, Session: blank(key), Make: func(s run.Session) (run.Run, error) {
+	return store.Acceptance{Identity: store.Identity{Source: run.SourceREST}, Session: blank(key), Make: func(s run.Session) (run.Run, error) {
 		return run.Run{
-			ID: id, Door: run.DoorREST, Agent: s.Agent, SessionKey: s.Key, SessionID: s.ID,
+			ID: id, Source: run.SourceREST, Agent: s.Agent, SessionKey: s.Key, SessionID: s.ID,
 			State: run.Queued, Input: run.Input{Message: message}, CreatedAt: run.Now(),
 		}, nil
 	}}

@@ -24,8 +24,8 @@ const (
 	maxBacklog = 1024
 )
 
-// Desk is where approvals are asked for and decided.
-type Desk struct {
+// Service is where approvals are asked for and decided.
+type Service struct {
 	store   *store.Store
 	timeout time.Duration
 
@@ -34,31 +34,31 @@ type Desk struct {
 }
 
 // Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
-func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Desk, error) {
-	d := &Desk{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
+func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Service, error) {
+	d := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
 	s.Watch(store.ChangedApproval, d.hear)
 	return d, s.ExpireApprovals(ctx)
 }
 
 // hear passes on what another node has done to an approval, or with no id, may have done to any.
-func (d *Desk) hear(ctx context.Context, id string) error {
+func (s *Service) hear(ctx context.Context, id string) error {
 	if id != "" {
-		a, err := d.store.Approval(ctx, id)
+		a, err := s.store.Approval(ctx, id)
 		if err == nil {
-			d.publish(a)
+			s.publish(a)
 		}
 		return err
 	}
-	pending, _, err := d.store.Approvals(ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: maxBacklog / 2})
+	pending, _, err := s.store.Approvals(ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: maxBacklog / 2})
 	for _, a := range pending {
-		d.publish(a)
+		s.publish(a)
 	}
-	d.mu.Lock()
-	awaited := slices.Collect(maps.Keys(d.watchers))
-	d.mu.Unlock()
+	s.mu.Lock()
+	awaited := slices.Collect(maps.Keys(s.watchers))
+	s.mu.Unlock()
 	for _, id := range awaited {
 		if id != "" && !slices.ContainsFunc(pending, func(a run.Approval) bool { return a.ID == id }) {
-			err = errors.Join(err, d.hear(ctx, id))
+			err = errors.Join(err, s.hear(ctx, id))
 		}
 	}
 	return err
@@ -66,26 +66,26 @@ func (d *Desk) hear(ctx context.Context, id string) error {
 
 // Ask stores a question, unless its step has asked it before, and returns it
 // once it is settled. pending, if set, is called when there is a wait ahead.
-func (d *Desk) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
+func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
 	a.ID, a.State, a.CreatedAt = cmp.Or(a.ID, run.NewID()), run.Pending, run.Now()
-	if latest := a.CreatedAt.Add(d.timeout); a.ExpiresAt.IsZero() || a.ExpiresAt.After(latest) {
+	if latest := a.CreatedAt.Add(s.timeout); a.ExpiresAt.IsZero() || a.ExpiresAt.After(latest) {
 		a.ExpiresAt = latest
 	}
 	if n := len(a.Summary) - maxSummaryBytes; n > 0 {
 		a.Summary = fmt.Sprintf("%s\n[%d more bytes are not shown]", run.Head(a.Summary, maxSummaryBytes), n)
 	}
-	a, err := d.store.OpenApproval(ctx, a)
+	a, err := s.store.OpenApproval(ctx, a)
 	if err != nil || a.State != run.Pending {
 		return a, err
 	}
-	d.publish(a)
-	news, stop := d.watch(a.ID)
+	s.publish(a)
+	news, stop := s.watch(a.ID)
 	defer stop()
 	if pending != nil {
 		err = pending(a)
 	}
 	// Reading after the watch has begun misses no decision.
-	if now, readErr := d.store.Approval(ctx, a.ID); readErr == nil {
+	if now, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
 		a = now
 	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
 		return a, readErr // its run asks again
@@ -95,34 +95,34 @@ func (d *Desk) Ask(ctx context.Context, a run.Approval, pending func(run.Approva
 		case settled := <-news:
 			a = *settled
 		case <-expiry:
-			return d.settle(ctx, a.ID, store.Decision{State: run.Expired})
+			return s.settle(ctx, a.ID, store.Decision{State: run.Expired})
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
 	}
 	// A run that is only pausing for a restart will wait for the same approval.
 	if err != nil && (a.RunID == "" || !errors.Is(err, run.ErrStopping)) {
-		_, _ = d.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // the run's end does it otherwise
+		_, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // the run's end does it otherwise
 	}
 	return a, err
 }
 
-func (d *Desk) settle(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
-	a, changed, err := d.store.DecideApproval(ctx, id, decision)
+func (s *Service) settle(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
+	a, changed, err := s.store.DecideApproval(ctx, id, decision)
 	if changed {
-		d.publish(a)
+		s.publish(a)
 	}
 	return a, err
 }
 
 // Decide gives a person's answer. An approval takes only one, and only in time.
-func (d *Desk) Decide(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
+func (s *Service) Decide(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
 	if decision.State != run.Approved && decision.State != run.Denied {
 		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
 	}
-	a, changed, err := d.store.DecideApproval(ctx, id, decision)
+	a, changed, err := s.store.DecideApproval(ctx, id, decision)
 	if changed {
-		d.publish(a)
+		s.publish(a)
 	}
 	switch {
 	case err != nil:
@@ -137,8 +137,8 @@ func (d *Desk) Decide(ctx context.Context, id string, decision store.Decision) (
 
 // Standing returns the id of the approval that lets an agent do an action
 // without asking, or "".
-func (d *Desk) Standing(ctx context.Context, agent, hash string) (string, error) {
-	found, _, err := d.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
+func (s *Service) Standing(ctx context.Context, agent, hash string) (string, error) {
+	found, _, err := s.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
 	if len(found) == 0 {
 		return "", err
 	}
@@ -146,23 +146,23 @@ func (d *Desk) Standing(ctx context.Context, agent, hash string) (string, error)
 }
 
 // Revoke ends an approval's standing.
-func (d *Desk) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
-	a, err := d.store.RevokeApproval(ctx, id, by)
+func (s *Service) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
+	a, err := s.store.RevokeApproval(ctx, id, by)
 	return a, missing(err, id)
 }
 
 // Get returns an approval.
-func (d *Desk) Get(ctx context.Context, id string) (run.Approval, error) {
-	a, err := d.store.Approval(ctx, id)
+func (s *Service) Get(ctx context.Context, id string) (run.Approval, error) {
+	a, err := s.store.Approval(ctx, id)
 	return a, missing(err, id)
 }
 
 // List lists approvals, newest first.
-func (d *Desk) List(ctx context.Context, f store.ApprovalFilter, p store.Page) (approvals []run.Approval, next string, err error) {
+func (s *Service) List(ctx context.Context, f store.ApprovalFilter, p store.Page) (approvals []run.Approval, next string, err error) {
 	if !slices.Contains([]run.ApprovalState{"", run.Pending, run.Approved, run.Denied, run.Expired}, f.State) {
 		return nil, "", run.Errorf(run.CodeInvalid, "%.40q is not a state: use pending, approved, denied or expired", f.State)
 	}
-	return d.store.Approvals(ctx, f, p)
+	return s.store.Approvals(ctx, f, p)
 }
 
 func missing(err error, id string) error {
@@ -174,29 +174,29 @@ func missing(err error, id string) error {
 
 // Watch sends each approval as it is asked for and as it is settled, until stop
 // is called. Watchers share what they are sent. The channel is closed if its reader falls too far behind.
-func (d *Desk) Watch() (news <-chan *run.Approval, stop func()) { return d.watch("") }
+func (s *Service) Watch() (news <-chan *run.Approval, stop func()) { return s.watch("") }
 
-func (d *Desk) watch(id string) (<-chan *run.Approval, func()) {
+func (s *Service) watch(id string) (<-chan *run.Approval, func()) {
 	size := 1
 	if id == "" {
 		size = maxBacklog
 	}
 	news := make(chan *run.Approval, size)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.watchers[id] = append(d.watchers[id], news)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[id] = append(s.watchers[id], news)
 	return news, func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.keep(id, func(other chan *run.Approval) bool { return other != news })
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.keep(id, func(other chan *run.Approval) bool { return other != news })
 	}
 }
 
-func (d *Desk) publish(a run.Approval) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+func (s *Service) publish(a run.Approval) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
-		d.keep(id, func(news chan *run.Approval) bool {
+		s.keep(id, func(news chan *run.Approval) bool {
 			if id != "" && (a.State == run.Pending || len(news) > 0) { // whoever asked needs only the answer
 				return true
 			}
@@ -211,9 +211,9 @@ func (d *Desk) publish(a run.Approval) {
 	}
 }
 
-func (d *Desk) keep(id string, wanted func(chan *run.Approval) bool) {
-	d.watchers[id] = slices.DeleteFunc(d.watchers[id], func(news chan *run.Approval) bool { return !wanted(news) })
-	if len(d.watchers[id]) == 0 {
-		delete(d.watchers, id)
+func (s *Service) keep(id string, wanted func(chan *run.Approval) bool) {
+	s.watchers[id] = slices.DeleteFunc(s.watchers[id], func(news chan *run.Approval) bool { return !wanted(news) })
+	if len(s.watchers[id]) == 0 {
+		delete(s.watchers, id)
 	}
 }

@@ -24,7 +24,7 @@ func (l *Lease) Work() *branch.Work {
 // BranchAnswer is the answer of the routes of a branch.
 type BranchAnswer struct {
 	OK bool `json:"ok"`
-	branch.Facts
+	branch.Status
 }
 
 // BranchRequest is their body.
@@ -49,7 +49,7 @@ func onBranch(do func(*call, *branch.Work, BranchRequest) error) func(*call) err
 			c.refuse(err)
 			return err
 		}
-		return c.json(BranchAnswer{true, c.Work().Facts})
+		return c.json(BranchAnswer{true, c.Work().Status})
 	}
 }
 

@@ -40,8 +40,8 @@ type Bridge struct {
 	// Listen is a loopback address; a free port if it is empty.
 	Listen   string
 	Models   *model.Catalog
-	Places   workspace.Places
-	Branches *branch.Office
+	Roots    workspace.Roots
+	Branches *branch.Manager
 	Log      *slog.Logger
 
 	mu     sync.Mutex

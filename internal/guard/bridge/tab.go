@@ -30,14 +30,14 @@ type tabs struct {
 	closing sync.WaitGroup
 
 	mu     sync.Mutex
-	open   *tab
-	byID   map[string]*tab
+	open   *batchReservation
+	byID   map[string]*batchReservation
 	recent int // calls since
 	since  time.Time
 }
 
-type tab struct {
-	hold run.Hold
+type batchReservation struct {
+	hold run.Reservation
 	// used is by the calls that have ended, and out the most that those under way may use.
 	used, out run.Usage
 	calls     int
@@ -45,11 +45,11 @@ type tab struct {
 }
 
 func newTabs(gate run.ModelGate, store func()) *tabs {
-	return &tabs{ModelGate: gate, store: store, opening: make(chan struct{}, 1), byID: map[string]*tab{}}
+	return &tabs{ModelGate: gate, store: store, opening: make(chan struct{}, 1), byID: map[string]*batchReservation{}}
 }
 
 // Admit implements run.ModelGate.
-func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
+func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
 	worst := call.Worst(call.MaxOutput)
 	if hold, ok := ts.draw(call.Model, worst); ok {
 		return hold, nil
@@ -64,7 +64,7 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
 	case ts.opening <- struct{}{}:
 		defer func() { <-ts.opening }()
 	case <-ctx.Done():
-		return run.Hold{}, context.Cause(ctx)
+		return run.Reservation{}, context.Cause(ctx)
 	}
 	if hold, ok := ts.draw(call.Model, worst); ok {
 		return hold, nil
@@ -81,7 +81,7 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	t := &tab{hold: hold, out: worst, calls: 1}
+	t := &batchReservation{hold: hold, out: worst, calls: 1}
 	ts.open, ts.byID[hold.ID] = t, t
 	ts.closing.Add(1)
 	t.timer = time.AfterFunc(tabLife, func() {
@@ -98,7 +98,7 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Hold, error) {
 }
 
 // draw puts a call on the open tab, if it fits.
-func (ts *tabs) draw(model run.ModelRef, worst run.Usage) (hold run.Hold, ok bool) {
+func (ts *tabs) draw(model run.ModelRef, worst run.Usage) (hold run.Reservation, ok bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.open
@@ -115,7 +115,7 @@ func (ts *tabs) draw(model run.ModelRef, worst run.Usage) (hold run.Hold, ok boo
 }
 
 // Charge implements run.ModelGate.
-func (ts *tabs) Charge(hold run.Hold, used run.Usage) {
+func (ts *tabs) Charge(hold run.Reservation, used run.Usage) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.byID[hold.ID]
@@ -132,7 +132,7 @@ func (ts *tabs) Charge(hold run.Hold, used run.Usage) {
 }
 
 // close takes no more calls on a tab, and charges it once none is under way. The caller holds ts.mu.
-func (ts *tabs) close(t *tab) {
+func (ts *tabs) close(t *batchReservation) {
 	if t == nil || ts.byID[t.hold.ID] == nil {
 		return
 	}

@@ -22,18 +22,18 @@ type books struct {
 	made, billed int
 }
 
-func (b *books) Admit(_ context.Context, call run.Call) (run.Hold, error) {
+func (b *books) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	u, err := budget.Decide(b.budget, call, run.Spending{Run: run.Amount{Tokens: b.spent}, RunHeld: run.Amount{Tokens: b.held}})
-	hold := run.Hold{ID: run.NewID(), Model: call.Model, Usage: u}
+	hold := run.Reservation{ID: run.NewID(), Model: call.Model, Usage: u}
 	if err == nil {
 		b.holds[hold.ID], b.held, b.made = u.Tokens(), b.held+u.Tokens(), b.made+1
 	}
 	return hold, err
 }
 
-func (b *books) Charge(hold run.Hold, used run.Usage) {
+func (b *books) Charge(hold run.Reservation, used run.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.held, b.spent, b.billed = b.held-b.holds[hold.ID], b.spent+used.Tokens(), b.billed+max(1, hold.Calls)

@@ -59,7 +59,7 @@ func (c *call) at(name string, action run.Action, tool, detail string, do func(w
 	if tool == deleteTool {
 		resolve = workspace.Workspace.ResolveEntry
 	}
-	w, p, err := c.bridge.Places.Reach(c.agent(), name, resolve, func(p workspace.Path) error {
+	w, p, err := c.bridge.Roots.Reach(c.agent(), name, resolve, func(p workspace.Path) error {
 		return c.task.Guard.Permit(c.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
 	})
 	if err != nil {
@@ -125,7 +125,7 @@ func (c *call) runCommand() error {
 	}
 	c.tree.RLock()
 	defer c.tree.RUnlock()
-	shell := c.bridge.Places.Shell(c.agent())
+	shell := c.bridge.Roots.Shell(c.agent())
 	if err := shell.Check(req.Command); err != nil {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
@@ -152,7 +152,7 @@ func (c *call) noteFailure(line string, out workspace.Output) {
 		c.refuse(run.Errorf(run.CodeAgentFailed, "a command %s", how))
 		return
 	}
-	said := workspace.Ends{Limit: 1024}
+	said := workspace.HeadTailBuffer{Limit: 1024}
 	_, _ = said.Write([]byte(strings.Join(strings.Fields(text), " ")))
 	c.refuse(run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("`%s` %s: %s", run.Clip(line, 200), how, &said), ": ")))
 }

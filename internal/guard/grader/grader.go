@@ -22,19 +22,19 @@ const (
 	checkTimeout = time.Minute
 )
 
-// Judge holds the check commands, by name. Only the config file can give them.
-type Judge struct {
+// Grader holds the check commands, by name. Only the config file can give them.
+type Grader struct {
 	Checks map[string][]string
-	Places workspace.Places
+	Roots  workspace.Roots
 	// Timeout is for a check of output; a minute by default.
 	Timeout time.Duration
 }
 
 // Around has a runtime's runs graded.
-func (j Judge) Around(inner run.Runtime) run.Runtime { return judged{j, inner} }
+func (j Grader) Around(inner run.Runtime) run.Runtime { return judged{j, inner} }
 
 type judged struct {
-	Judge
+	Grader
 	run.Runtime
 }
 
@@ -46,7 +46,7 @@ func (j judged) Check(a run.Agent) error {
 }
 
 func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
-	work := &trial{Judge: j.Judge, task: task}
+	work := &trial{Grader: j.Grader, task: task}
 	task.Verify = work.hold
 	result, err := j.Runtime.Run(ctx, task)
 	if task.Run.Options.Compact != nil {
@@ -119,7 +119,7 @@ func (j judged) verify(ctx context.Context, task run.Task, output string, grade 
 
 // check runs a command with no shell and only PATH set, in an empty folder, and
 // says how it failed, if it did. The command is the operator's, and is not confined.
-func (j Judge) check(ctx context.Context, argv []string, output string) (problem string, err error) {
+func (j Grader) check(ctx context.Context, argv []string, output string) (problem string, err error) {
 	if len(argv) == 0 {
 		return "", fmt.Errorf("it is no longer in the config")
 	}
@@ -136,7 +136,7 @@ func (j Judge) check(ctx context.Context, argv []string, output string) (problem
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	const env = "/usr/bin/env"
-	stderr := &workspace.Ends{Limit: 1024}
+	stderr := &workspace.HeadTailBuffer{Limit: 1024}
 	p, err := sandbox.Start(sandbox.Command{
 		Argv: append([]string{env, "-i", "PATH=" + os.Getenv("PATH"), program}, argv[1:]...), Stdin: strings.NewReader(output), Stderr: stderr,
 	}, sandbox.Profile{Off: true, Workspace: dir})

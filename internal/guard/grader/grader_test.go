@@ -73,7 +73,7 @@ func TestCheckCommands(t *testing.T) {
 	} {
 		journal, task := &notices{}, run.Task{}
 		task.Journal, task.Run.Options.Check = journal, "c"
-		judge := Judge{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
+		judge := Grader{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
 		result, err := judge.Around(canned{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
 		if err != nil {
 			journal.text += err.Error()
@@ -94,7 +94,7 @@ func TestOnlyAnAgentsOwnFailuresCount(t *testing.T) {
 		run.CodeCancelled: false, run.CodeUndelivered: false, run.CodeModelUnavailable: false, run.CodeRateLimited: false, run.CodeInterrupted: false, run.CodeInternal: false,
 	} {
 		for _, blameless := range []bool{false, true} {
-			result, _ := Judge{}.Around(canned{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
+			result, _ := Grader{}.Around(canned{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
 			if class := cmp.Or(result.Grade, &run.Grade{}).Class; class != map[bool]credit.Class{true: credit.Failure}[counts && !blameless] {
 				t.Errorf("%s, blameless %v: got class %q", code, blameless, class)
 			}

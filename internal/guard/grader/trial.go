@@ -11,7 +11,7 @@ import (
 // trial is an agent's own check, of the files that one run has left. It runs what
 // the agent wrote, and so is in the agent's sandbox, within the run's timeout.
 type trial struct {
-	Judge
+	Grader
 	task run.Task
 
 	// These are as of the latest try.
@@ -21,9 +21,9 @@ type trial struct {
 
 // hold implements run.Task.Verify.
 func (t *trial) hold(ctx context.Context, in run.Agent) error {
-	name, said := t.task.Agent.Check, &workspace.Ends{Limit: 4 << 10}
+	name, said := t.task.Agent.Check, &workspace.HeadTailBuffer{Limit: 4 << 10}
 	t.passed, t.refuted = false, nil
-	status, err := t.Places.Shell(in).Exec(ctx, t.Checks[name], nil, said, said)
+	status, err := t.Roots.Shell(in).Exec(ctx, t.Checks[name], nil, said, said)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

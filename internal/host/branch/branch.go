@@ -33,16 +33,16 @@ const (
 	heads       = "refs/heads/"
 )
 
-// Office begins branches. An agent has one at a time.
-type Office struct {
+// Manager begins branches. An agent has one at a time.
+type Manager struct {
 	// Dir, which is hidden from agents, holds a folder for each.
 	Dir    string
-	Places workspace.Places
+	Roots  workspace.Roots
 	Forges map[string]*forge.Forge // by name
 }
 
-// Facts are what Reins itself knows of a branch.
-type Facts struct {
+// Status are what Reins itself knows of a branch.
+type Status struct {
 	Branch string `json:"branch"`
 	Base   string `json:"base"`
 	// The next three are empty while nothing has changed.
@@ -56,7 +56,7 @@ type Facts struct {
 
 // Work is one run's branch. Its methods are called one at a time.
 type Work struct {
-	Facts
+	Status
 	// Agent is the run's, with the tree as its workspace.
 	Agent run.Agent
 
@@ -74,11 +74,11 @@ type Work struct {
 
 // Begin makes a tree of the commit that the agent's workspace is at. What is not
 // committed there is not in it.
-func (o *Office) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
+func (o *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
 	dir := filepath.Join(o.Dir, task.Agent.ID)
-	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: o.Forges[repo.Provider], checkout: git{o.Places.Shell(task.Agent)}}
+	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: o.Forges[repo.Provider], checkout: git{o.Roots.Shell(task.Agent)}}
 	w.Agent.Workspace = filepath.Join(dir, "tree")
-	w.tree, w.mirror = git{o.Places.Shell(w.Agent)}, trusted(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
+	w.tree, w.mirror = git{o.Roots.Shell(w.Agent)}, trusted(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
 
 	shallow, err := w.readCheckout(ctx)
 	if err == nil {

@@ -52,7 +52,7 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 		return failed(ctx, err)
 	}
 	c.files = strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
-	if w.change, w.Facts = c, (Facts{Branch: w.Branch, Base: w.Base}); len(c.files) > 0 {
+	if w.change, w.Status = c, (Status{Branch: w.Branch, Base: w.Base}); len(c.files) > 0 {
 		w.CommitSHA, w.FilesChanged, w.DiffSHA256 = commit, len(c.files), fmt.Sprintf("%x", sha256.Sum256(c.diff))
 	}
 	return nil

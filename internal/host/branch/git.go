@@ -36,7 +36,7 @@ func trusted(dir string, env map[string]string) git {
 }
 
 func (g git) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
-	stderr := &workspace.Ends{Limit: 1024}
+	stderr := &workspace.HeadTailBuffer{Limit: 1024}
 	argv := []string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false", "-c", "gc.autoDetach=false"}
 	status, err := g.Exec(ctx, append(argv, args...), stdin, stdout, stderr)
 	if err == nil && status != 0 {

@@ -31,7 +31,7 @@ const (
 
 // Supervisor keeps at most one resting child for each agent.
 type Supervisor struct {
-	Places workspace.Places
+	Roots workspace.Roots
 	// PIDDir holds a file for each process, by which Reap clears up after a crash.
 	PIDDir string
 	Log    *slog.Logger
@@ -69,7 +69,7 @@ type Child struct {
 	Kept any
 
 	agent, launch string
-	stderr        *workspace.Ends
+	stderr        *workspace.HeadTailBuffer
 	retire        *time.Timer
 	dismissed     bool // it was Reins that chose to end it
 }
@@ -147,7 +147,7 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 	for name, text := range l.Fill {
 		pairs = append(pairs, "{"+name+"}", text)
 	}
-	fill, shell := strings.NewReplacer(pairs...).Replace, s.Places.Shell(a)
+	fill, shell := strings.NewReplacer(pairs...).Replace, s.Roots.Shell(a)
 	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
 	argv, env := slices.Clone(a.Command), map[string]string{}
 	for i := range argv {
@@ -162,7 +162,7 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 			return nil, err
 		}
 	}
-	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.Ends{Limit: stderrTail}}
+	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.HeadTailBuffer{Limit: stderrTail}}
 	c.Process, err = sandbox.Start(sandbox.Command{
 		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
 	}, shell.Profile)

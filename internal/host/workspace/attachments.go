@@ -15,7 +15,7 @@ func AttachmentPath(f run.FileInfo) string {
 
 // SaveAttachments puts some of a task's files where its agent can reach them. It
 // returns a line for each, to follow the message.
-func (p Places) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
+func (p Roots) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
 	for _, f := range files {
 		data, err := task.File(ctx, f.ID)
 		if err != nil {

@@ -18,8 +18,8 @@ func Excerpt(text string, limit int) string {
 	return head[:strings.LastIndexAny(head, " \t\n\"',;<>")+1] + "…"
 }
 
-// Ends keeps the start and the end of what a process writes, Limit bytes in all.
-type Ends struct {
+// HeadTailBuffer keeps the start and the end of what a process writes, Limit bytes in all.
+type HeadTailBuffer struct {
 	Limit int
 
 	mu         sync.Mutex
@@ -27,7 +27,7 @@ type Ends struct {
 	total      int
 }
 
-func (e *Ends) Write(p []byte) (int, error) {
+func (e *HeadTailBuffer) Write(p []byte) (int, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.total += len(p)
@@ -39,7 +39,7 @@ func (e *Ends) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (e *Ends) String() string {
+func (e *HeadTailBuffer) String() string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.total <= e.Limit {
@@ -52,7 +52,7 @@ func (e *Ends) String() string {
 }
 
 // Cut reports whether String leaves anything out.
-func (e *Ends) Cut() bool {
+func (e *HeadTailBuffer) Cut() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.total > e.Limit

@@ -11,8 +11,8 @@ import (
 	"reins/internal/host/sandbox"
 )
 
-// Places says where agents work, and where they never may.
-type Places struct {
+// Roots says where agents work, and where they never may.
+type Roots struct {
 	// Default holds a folder for each agent that names none.
 	Default string
 	// Hidden are the data folder and the config file.
@@ -20,19 +20,19 @@ type Places struct {
 }
 
 // Of returns an agent's workspace.
-func (p Places) Of(a run.Agent) Workspace {
+func (p Roots) Of(a run.Agent) Workspace {
 	return Workspace(cmp.Or(a.Workspace, filepath.Join(p.Default, a.ID)))
 }
 
 // Open is Of for each use of the files. It checks the folder again: a stored
 // agent may be older than the config, and another agent may have moved a link.
-func (p Places) Open(a run.Agent) (Workspace, error) {
+func (p Roots) Open(a run.Agent) (Workspace, error) {
 	return p.Of(a), sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}.Check()
 }
 
 // Reach returns the place that a name leads to in an agent's workspace, if permit
 // allows it. A name that leads nowhere there is refused as forbidden.
-func (p Places) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
+func (p Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
 	if w, err = p.Open(a); err == nil {
 		at, err = resolve(w, name)
 	}
@@ -49,7 +49,7 @@ func (p Places) Reach(a run.Agent, name string, resolve func(Workspace, string) 
 }
 
 // Shell returns how an agent's processes are started.
-func (p Places) Shell(a run.Agent) Shell {
+func (p Roots) Shell(a run.Agent) Shell {
 	// A private home has no Git identity, and a commit needs one.
 	name, email := "Reins agent "+a.ID, a.ID+"@reins.invalid"
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
@@ -63,9 +63,9 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check refuses paths through which an agent could read the gateway's token and
 // approve itself. Whether this machine has a sandbox shows when a child starts.
-func (p Places) Check(a run.Agent) error { return cmp.Or(p.check(a), p.checkServers(a)) }
+func (p Roots) Check(a run.Agent) error { return cmp.Or(p.check(a), p.checkServers(a)) }
 
-func (p Places) check(a run.Agent) error {
+func (p Roots) check(a run.Agent) error {
 	for name := range a.Env {
 		if !variableName.MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)

@@ -57,7 +57,7 @@ func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Out
 	}
 	limited, cancel := context.WithTimeout(ctx, min(timeout, MaxTimeout))
 	defer cancel()
-	out := Ends{Limit: MaxOutputBytes}
+	out := HeadTailBuffer{Limit: MaxOutputBytes}
 	status, err := s.Exec(limited, Line(line), nil, &out, &out)
 	if err != nil && limited.Err() == nil {
 		return Output{}, err

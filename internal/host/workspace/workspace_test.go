@@ -109,7 +109,7 @@ func TestShorteningCutsBetweenWords(t *testing.T) {
 		"one two three four five six seven": "one two \n[16 bytes of output are left out]\nsix seven",
 	} {
 		for size := 1; size <= len(text); size++ {
-			e := Ends{Limit: 20}
+			e := HeadTailBuffer{Limit: 20}
 			for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
 				_, _ = e.Write([]byte(rest[:min(size, len(rest))]))
 			}

@@ -30,15 +30,15 @@ type Config interface {
 type Env struct {
 	// HTTP is from NewHTTPClient.
 	HTTP  *http.Client
-	Notes Notes
+	State StateStore
 	// Dir is a folder of the channel's own in the data folder. It may not exist yet.
 	Dir string
 	Log *slog.Logger
 }
 
-// Notes is what an adapter must still know after a restart. A note that was
+// StateStore is what an adapter must still know after a restart. A note that was
 // never set is "".
-type Notes interface {
+type StateStore interface {
 	Get(ctx context.Context, name string) (string, error)
 	Set(ctx context.Context, name, value string) error
 }

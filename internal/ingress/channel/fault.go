@@ -27,8 +27,8 @@ func Refused(format string, args ...any) error {
 	return &Fault{Final: true, err: fmt.Errorf(format, args...)}
 }
 
-// Later makes the Fault of a request that may work another time.
-func Later(after time.Duration, format string, args ...any) error {
+// Retryable makes the Fault of a request that may work another time.
+func Retryable(after time.Duration, format string, args ...any) error {
 	return &Fault{After: after, err: fmt.Errorf(format, args...)}
 }
 
@@ -38,5 +38,5 @@ func Harmless(err error) error {
 	if _, known := errors.AsType[*Fault](err); known || err == nil {
 		return err
 	}
-	return Later(0, "%w", err)
+	return Retryable(0, "%w", err)
 }

@@ -46,7 +46,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := t.Transport.RoundTrip(req)
 	switch {
 	case err != nil && !left.Load():
-		return nil, Later(0, "%w", err)
+		return nil, Retryable(0, "%w", err)
 	case err != nil:
 		t.CloseIdleConnections() // they may be as dead
 		return nil, err
@@ -81,7 +81,7 @@ func ProxyError(resp *http.Response, service string) error {
 	if status := resp.StatusCode; status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge {
 		return StatusError(status, resp.Header, http.StatusText(status))
 	}
-	return Later(0, "HTTP %d, and not from %s", resp.StatusCode, service)
+	return Retryable(0, "HTTP %d, and not from %s", resp.StatusCode, service)
 }
 
 // WithoutURL takes the URL, which may hold a credential, out of a client's error.
@@ -100,7 +100,7 @@ func StatusError(status int, header http.Header, said string) error {
 	case status == http.StatusGatewayTimeout: // whoever is behind the proxy may have had it
 		return errors.New(text)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusUnauthorized, status == http.StatusRequestTimeout:
-		return Later(retryAfter(header.Get("Retry-After")), "%s", text)
+		return Retryable(retryAfter(header.Get("Retry-After")), "%s", text)
 	}
 	return Refused("%s", text)
 }

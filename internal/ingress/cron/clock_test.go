@@ -23,7 +23,7 @@ import (
 
 // rig is a Clock whose time the test sets, with an engine whose runs end as answer says.
 type rig struct {
-	*Clock
+	*Scheduler
 	t      *testing.T
 	millis atomic.Int64
 	answer atomic.Pointer[func() (string, error)]
@@ -39,7 +39,7 @@ func newRig(t *testing.T, db store.Options) *rig {
 	var running sync.WaitGroup
 	running.Go(func() { e.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	g.Clock = New(Options{Store: s, Engine: e, Agents: agents, Places: workspace.Places{Default: t.TempDir()}, Post: g, Log: slog.New(slog.DiscardHandler)})
+	g.Scheduler = New(Options{Store: s, Engine: e, Agents: agents, Roots: workspace.Roots{Default: t.TempDir()}, Post: g, Log: slog.New(slog.DiscardHandler)})
 	g.now = func() time.Time { return time.UnixMilli(g.millis.Load()) }
 	return g
 }
@@ -63,9 +63,9 @@ func (*rig) Address(run.Run, string, string) (session.LastRoute, bool, error) {
 	return session.LastRoute{Channel: session.Telegram, To: "owner"}, true, nil
 }
 
-func (g *rig) Tell(_ context.Context, key string, chat session.LastRoute, text string) (run.Letter, error) {
+func (g *rig) Tell(_ context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
 	g.told.LoadOrStore(key, chat.To+": "+text)
-	return run.Letter{}, nil
+	return run.OutboxMessage{}, nil
 }
 
 func (g *rig) notices() (texts []string) {
@@ -188,7 +188,7 @@ func TestAOneOffThatFailsIsToldAndKept(t *testing.T) {
 	g := newRig(t, storetest.SQLite(t))
 	g.says("", run.Errorf(run.CodeModelRejected, "the key is wrong"))
 	s := expect.Must(g.Add(t.Context(), run.Schedule{
-		Name: "tea", Message: "m", Timing: run.Timing{At: g.now()}, DeleteAfterRun: true, Maker: run.Maker{Sender: run.Sender{ID: "7"}},
+		Name: "tea", Message: "m", Timing: run.Timing{At: g.now()}, DeleteAfterRun: true, Creator: run.Creator{Sender: run.Sender{ID: "7"}},
 		Deliver: true, Chat: session.LastRoute{Channel: session.Telegram, To: "guest"},
 	}))
 	g.work()
@@ -205,7 +205,7 @@ func (g *rig) beat(h *run.Heartbeat) {
 }
 
 func (g *rig) writeChecklist(text string) {
-	dir := filepath.Join(g.opts.Places.Default, "main")
+	dir := filepath.Join(g.opts.Roots.Default, "main")
 	expect.OK(g.t, os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, checklistFile), []byte(text), 0o600))
 }
 
@@ -281,7 +281,7 @@ func TestSchedulesAreBoundedAndGoWithTheirAgent(t *testing.T) {
 	each(t, func(t *testing.T, g *rig) {
 		expect.Must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: run.RuntimeEcho}))
 		add := func(from run.Sender) error {
-			_, err := g.Add(t.Context(), run.Schedule{Agent: "other", Message: "m", Timing: hourly, Maker: run.Maker{Sender: from}})
+			_, err := g.Add(t.Context(), run.Schedule{Agent: "other", Message: "m", Timing: hourly, Creator: run.Creator{Sender: from}})
 			return err
 		}
 		for range store.MaxGuestSchedules {

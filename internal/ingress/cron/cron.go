@@ -30,22 +30,22 @@ type Post interface {
 	// Standing returns a sender with the rights that they have now, if any.
 	Standing(ctx context.Context, channel session.Channel, agent string, was run.Sender) (run.Sender, error)
 	// Tell sends once for each key.
-	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error)
+	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
 // Options are the parts that a Clock works with.
 type Options struct {
 	Store  *store.Store
 	Engine *engine.Engine
-	Agents *registry.Roster
+	Agents *registry.Registry
 	Models *model.Catalog
-	Places workspace.Places
+	Roots  workspace.Roots
 	Post   Post
 	Log    *slog.Logger
 }
 
-// Clock keeps schedules on every node, and fires them where it runs.
-type Clock struct {
+// Scheduler keeps schedules on every node, and fires them where it runs.
+type Scheduler struct {
 	opts   Options
 	store  *store.Store
 	now    func() time.Time
@@ -56,14 +56,14 @@ type Clock struct {
 }
 
 // New makes a Clock.
-func New(opts Options) *Clock {
-	c := &Clock{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
+func New(opts Options) *Scheduler {
+	c := &Scheduler{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
 	c.store.WatchSchedules(c.changed)
 	return c
 }
 
 // Zone names the time zone of an agent's schedules that name none.
-func (c *Clock) Zone(agent string) string {
+func (c *Scheduler) Zone(agent string) string {
 	a, _ := c.opts.Agents.Get(agentID(agent))
 	return cmp.Or(a.Timezone, hostZone())
 }
@@ -73,7 +73,7 @@ func agentID(name string) string {
 }
 
 // Get returns a schedule.
-func (c *Clock) Get(ctx context.Context, id string) (run.Schedule, error) {
+func (c *Scheduler) Get(ctx context.Context, id string) (run.Schedule, error) {
 	s, err := c.store.Schedule(ctx, id)
 	return s, missing(err, id)
 }
@@ -86,12 +86,12 @@ func missing(err error, id string) error {
 }
 
 // List returns an agent's schedules, or else all, oldest first.
-func (c *Clock) List(ctx context.Context, agent string) ([]run.Schedule, error) {
+func (c *Scheduler) List(ctx context.Context, agent string) ([]run.Schedule, error) {
 	return c.store.Schedules(ctx, agent)
 }
 
 // Draft returns a new schedule as Add would store it, or Add's refusal.
-func (c *Clock) Draft(s run.Schedule) (run.Schedule, error) {
+func (c *Scheduler) Draft(s run.Schedule) (run.Schedule, error) {
 	s.Timezone = cmp.Or(s.Timezone, c.Zone(s.Agent))
 	s, err := Prepare(s, c.now())
 	if err != nil {
@@ -101,7 +101,7 @@ func (c *Clock) Draft(s run.Schedule) (run.Schedule, error) {
 }
 
 // Add stores a new schedule.
-func (c *Clock) Add(ctx context.Context, s run.Schedule) (run.Schedule, error) {
+func (c *Scheduler) Add(ctx context.Context, s run.Schedule) (run.Schedule, error) {
 	s, err := c.Draft(s)
 	if err == nil {
 		s, _, err = c.store.PutSchedule(ctx, s)
@@ -111,7 +111,7 @@ func (c *Clock) Add(ctx context.Context, s run.Schedule) (run.Schedule, error) {
 
 // link checks the agent, model and chat that a schedule names, where they differ from
 // what it named before. One that names something that has gone can thus still be paused.
-func (c *Clock) link(s *run.Schedule, was run.Schedule) error {
+func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
 	agent, err := c.opts.Agents.Get(s.Agent)
 	if err != nil && s.Agent != was.Agent {
 		return invalid("%v", err)
@@ -130,7 +130,7 @@ func (c *Clock) link(s *run.Schedule, was run.Schedule) error {
 }
 
 // Revise returns what Update would make of a schedule, or Update's refusal.
-func (c *Clock) Revise(was run.Schedule, change func(*run.Schedule) error) (run.Schedule, error) {
+func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (run.Schedule, error) {
 	s, now := was, c.now()
 	if err := change(&s); err != nil {
 		return was, err
@@ -146,7 +146,7 @@ func (c *Clock) Revise(was run.Schedule, change func(*run.Schedule) error) (run.
 		return was, errHeartbeat(was)
 	}
 	if s.Chat != was.Chat {
-		s.Maker.Session = "" // it is no longer that chat's, and has none of its memory
+		s.Creator.Session = "" // it is no longer that chat's, and has none of its memory
 	}
 	if was.Paused && !s.Paused {
 		s.Failures, s.Trouble = 0, ""
@@ -164,7 +164,7 @@ func (c *Clock) Revise(was run.Schedule, change func(*run.Schedule) error) (run.
 func same[T any](a, b T) bool { return string(run.JSON(a)) == string(run.JSON(b)) }
 
 // Update stores what change makes of a schedule. change may be called twice, and must not block.
-func (c *Clock) Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
+func (c *Scheduler) Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
 	s, err := c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) (err error) {
 		*s, err = c.Revise(*s, change)
 		return err
@@ -173,7 +173,7 @@ func (c *Clock) Update(ctx context.Context, id string, change func(*run.Schedule
 }
 
 // Remove deletes a schedule. A firing that is under way goes on.
-func (c *Clock) Remove(ctx context.Context, id string) error {
+func (c *Scheduler) Remove(ctx context.Context, id string) error {
 	s, err := c.Get(ctx, id)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func (c *Clock) Remove(ctx context.Context, id string) error {
 }
 
 // Firings returns a schedule's latest runs, newest first, but for those that retention has removed.
-func (c *Clock) Firings(ctx context.Context, id string) ([]run.Run, error) {
+func (c *Scheduler) Firings(ctx context.Context, id string) ([]run.Run, error) {
 	s, err := c.Get(ctx, id)
 	var runs []run.Run
 	for _, id := range s.Runs {

@@ -20,7 +20,7 @@ type Event struct {
 }
 
 // Watch gives each event from now until stop is called.
-func (c *Clock) Watch() (events <-chan Event, stop func()) {
+func (c *Scheduler) Watch() (events <-chan Event, stop func()) {
 	ch := make(chan Event, maxUnread)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -32,7 +32,7 @@ func (c *Clock) Watch() (events <-chan Event, stop func()) {
 	}
 }
 
-func (c *Clock) changed(ctx context.Context, change store.ScheduleChange) {
+func (c *Scheduler) changed(ctx context.Context, change store.ScheduleChange) {
 	c.wake()
 	c.mu.Lock()
 	watched := len(c.watchers) > 0

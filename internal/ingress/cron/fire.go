@@ -25,7 +25,7 @@ type skip string
 func (s skip) Error() string { return string(s) }
 
 // fire makes one firing of a schedule that is due, however many it has missed.
-func (c *Clock) fire(ctx context.Context, id string) error {
+func (c *Scheduler) fire(ctx context.Context, id string) error {
 	s, err := c.store.Schedule(ctx, id)
 	due, now := s.NextAt, c.now()
 	if err != nil || due.IsZero() || due.After(now) || s.Open != "" {
@@ -70,7 +70,7 @@ func (c *Clock) fire(ctx context.Context, id string) error {
 }
 
 // Fire makes a firing now, even of a paused schedule, and leaves the next where it is.
-func (c *Clock) Fire(ctx context.Context, id string) (run.Run, error) {
+func (c *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 	s, err := c.Get(ctx, id)
 	if err != nil {
 		return run.Run{}, err
@@ -108,8 +108,8 @@ func record(s *run.Schedule, r run.Run, now time.Time) {
 	}
 }
 
-func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.Run, err error) {
-	identity := store.Identity{Door: run.DoorCron, Key: key}
+func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r run.Run, err error) {
+	identity := store.Identity{Source: run.SourceCron, Key: key}
 	if r, err = c.store.Earlier(ctx, identity); !errors.Is(err, store.ErrNotFound) {
 		return r, err
 	}
@@ -117,9 +117,9 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 	if err != nil {
 		return r, err
 	}
-	from := s.Maker.Sender
+	from := s.Creator.Sender
 	if from.ID != "" {
-		if from, err = c.opts.Post.Standing(ctx, s.Maker.Channel, s.Agent, from); err != nil {
+		if from, err = c.opts.Post.Standing(ctx, s.Creator.Channel, s.Agent, from); err != nil {
 			return r, err
 		}
 	}
@@ -137,20 +137,20 @@ func (c *Clock) submit(ctx context.Context, s run.Schedule, key string) (r run.R
 		return r, err
 	}
 	options := run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout}
-	made := run.Run{SessionKey: s.Maker.Session, Input: run.Input{From: from}}
+	made := run.Run{SessionKey: s.Creator.Session, Input: run.Input{From: from}}
 	if who := audience.Of(made); s.Session == "" && who != audience.Owner { // it has a new session, but the same readers
 		options.Audience = new(string(who))
 	}
 	r, _, err = c.opts.Engine.Submit(ctx, engine.Request{
 		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from, Options: options,
-		Channel: string(cmp.Or(chat.Channel, session.Webchat)), Wish: session.Wish{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
+		Channel: string(cmp.Or(chat.Channel, session.Webchat)), Wish: session.RouteRequest{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
 	})
 	return r, err
 }
 
 // chatOf returns where a schedule's replies go, if anywhere: to the chat that it
 // names, or else to its session's, or else to the owner.
-func (c *Clock) chatOf(ctx context.Context, s run.Schedule) (session.LastRoute, error) {
+func (c *Scheduler) chatOf(ctx context.Context, s run.Schedule) (session.LastRoute, error) {
 	wish := s.Chat
 	switch {
 	case !s.Deliver || wish.Channel == session.Webchat:

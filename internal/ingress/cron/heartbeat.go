@@ -23,7 +23,7 @@ func errHeartbeat(s run.Schedule) error {
 
 // applyHeartbeats gives each agent with a heartbeat a schedule that follows its
 // settings, and takes away the others.
-func (c *Clock) applyHeartbeats(ctx context.Context) error {
+func (c *Scheduler) applyHeartbeats(ctx context.Context) error {
 	stale, err := c.store.Heartbeats(ctx)
 	for _, a := range c.opts.Agents.All() {
 		if a.Heartbeat != nil && err == nil {
@@ -40,7 +40,7 @@ func (c *Clock) applyHeartbeats(ctx context.Context) error {
 	return err
 }
 
-func (c *Clock) applyHeartbeat(ctx context.Context, id string, a run.Agent) error {
+func (c *Scheduler) applyHeartbeat(ctx context.Context, id string, a run.Agent) error {
 	now := c.now()
 	want, err := Prepare(run.Schedule{
 		ID: id, Agent: a.ID, Name: "Heartbeat", Heartbeat: true, Message: beatMessage, Model: a.Heartbeat.Model, Deliver: true,
@@ -66,7 +66,7 @@ func (c *Clock) applyHeartbeat(ctx context.Context, id string, a run.Agent) erro
 
 // heartbeatMessage has all that a heartbeat knows, since each has a new session. An
 // agent whose workspace is elsewhere reads its checklist by itself.
-func (c *Clock) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
+func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
 	message := s.Message
 	if s.Said != "" {
 		message += "\nDo not repeat what you last reported: " + s.Said
@@ -86,8 +86,8 @@ func (c *Clock) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
 	return message + "\n\n" + checklistFile + ":\n" + list, nil
 }
 
-func (c *Clock) checklist(a run.Agent) (string, error) {
-	folder, err := c.opts.Places.Open(a)
+func (c *Scheduler) checklist(a run.Agent) (string, error) {
+	folder, err := c.opts.Roots.Open(a)
 	path, resolveErr := folder.Resolve(checklistFile)
 	if err := cmp.Or(err, resolveErr); err != nil {
 		return "", err

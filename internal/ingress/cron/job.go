@@ -250,7 +250,7 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	if j.Delivery == nil && to.Chat.Channel == s.Chat.Channel && to.Chat.To == s.Chat.To {
 		to.Chat = s.Chat
 	}
-	to.ID, to.CreatedAt, to.Hours, to.Maker, to.Heartbeat, to.Course = s.ID, s.CreatedAt, s.Hours, s.Maker, s.Heartbeat, s.Course
+	to.ID, to.CreatedAt, to.Hours, to.Creator, to.Heartbeat, to.ScheduleState = s.ID, s.CreatedAt, s.Hours, s.Creator, s.Heartbeat, s.ScheduleState
 	to.UpdatedAt, to.Timezone = s.UpdatedAt, cmp.Or(to.Timezone, s.Timezone)
 	*s = to
 	return nil

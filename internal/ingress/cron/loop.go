@@ -21,12 +21,12 @@ const (
 	wrongBy = 24 * time.Hour
 )
 
-func (c *Clock) wake() {
+func (c *Scheduler) wake() {
 	wake.Up(c.wakeUp)
 }
 
 // Run fires schedules until ctx ends. One node at a time should run it, and more do no harm.
-func (c *Clock) Run(ctx context.Context) {
+func (c *Scheduler) Run(ctx context.Context) {
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	var followed sync.Map // run ids
@@ -62,7 +62,7 @@ func (c *Clock) Run(ctx context.Context) {
 }
 
 // troubled logs an error that is worth another try.
-func (c *Clock) troubled(ctx context.Context, err error) bool {
+func (c *Scheduler) troubled(ctx context.Context, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
@@ -72,7 +72,7 @@ func (c *Clock) troubled(ctx context.Context, err error) bool {
 
 // tick fires what is due, hands over the firings whose end is to be seen, and returns
 // when the next is due. What it changes wakes the clock again.
-func (c *Clock) tick(ctx context.Context, follow func(store.Alarm)) (until time.Time, failure error) {
+func (c *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until time.Time, failure error) {
 	alarms, err := c.store.Alarms(ctx)
 	for _, a := range alarms {
 		var err error
@@ -99,7 +99,7 @@ func (c *Clock) tick(ctx context.Context, follow func(store.Alarm)) (until time.
 }
 
 // sleep returns when there is news, when until has come if it is set, or when the clock has gone back.
-func (c *Clock) sleep(ctx context.Context, until time.Time, settings <-chan struct{}) {
+func (c *Scheduler) sleep(ctx context.Context, until time.Time, settings <-chan struct{}) {
 	for last := c.now(); ; {
 		var alarm <-chan time.Time
 		if now := c.now(); !until.IsZero() {

@@ -21,7 +21,7 @@ func TestSleepNoticesAClockThatIsSetAndIsOtherwiseIdle(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began, glances := time.Now(), 0
-			c := &Clock{now: func() time.Time {
+			c := &Scheduler{now: func() time.Time {
 				if time.Since(began) == 0 {
 					return began
 				}

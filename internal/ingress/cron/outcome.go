@@ -21,7 +21,7 @@ const (
 )
 
 // follow waits for a firing to end, and notes how it did.
-func (c *Clock) follow(ctx context.Context, id, runID string) error {
+func (c *Scheduler) follow(ctx context.Context, id, runID string) error {
 	r, err := c.store.Run(ctx, runID)
 	if err == nil && !r.State.Ended() {
 		r, err = c.opts.Engine.Wait(ctx, runID)
@@ -76,7 +76,7 @@ func atLastChance(s run.Schedule) bool {
 
 // report tells of a failure that is yet to be counted, if it ends its schedule: the
 // owner of a pause, and whoever waits for a one-off. The key makes it once.
-func (c *Clock) report(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
+func (c *Scheduler) report(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
 	name, why := markup.Literal(s.Name), markup.Literal(run.Clip(cause.Message, 500))
 	reader, text := run.Schedule{Agent: s.Agent, Deliver: true}, fmt.Sprintf("The schedule “%s” failed: %s", name, why)
 	switch {
@@ -85,7 +85,7 @@ func (c *Clock) report(ctx context.Context, s run.Schedule, key string, cause *r
 		text = fmt.Sprintf("The schedule “%s” failed %d times in a row, and is paused: %s\n\n`reins cron resume %s` starts it again.", name, s.Failures+1, why, s.ID)
 	case s.Repeats():
 		return nil
-	case s.Maker.ID != "" && (!s.Maker.Owner || s.Maker.InGroup): // the cause is for the owner's eyes
+	case s.Creator.ID != "" && (!s.Creator.Owner || s.Creator.InGroup): // the cause is for the owner's eyes
 		reader, text = s, fmt.Sprintf("Sorry, the schedule “%s” failed (%s).", name, strings.ReplaceAll(string(cause.Code), "_", " "))
 	}
 	chat, err := c.chatOf(ctx, reader)

@@ -30,7 +30,7 @@ func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
 
 // Retime gives a schedule the timing that a person wrote: one of a cron line, an interval and
 // a time as ParseTime reads it. With none of them, it changes only the zone, if that is named.
-func (c *Clock) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
+func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
 	if s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent)); line+every+at == "" {
 		return nil
 	}

@@ -46,7 +46,7 @@ func (d *Door) complete(c call) error {
 	c.out.await(raw.Stream)
 
 	reply := inbound.NewChatReply(raw, accepted.ID, accepted.CreatedAt)
-	told := &teller{reply: reply, send: c.out.events}
+	told := &textAssembler{reply: reply, send: c.out.events}
 	if raw.Stream {
 		err = d.Engine.Follow(ctx, accepted.ID, 0, told.follow)
 	}
@@ -73,8 +73,8 @@ func (d *Door) complete(c call) error {
 	return told.end(answer)
 }
 
-// teller makes one growing text of a run's events, with a blank line between its messages.
-type teller struct {
+// textAssembler makes one growing text of a run's events, with a blank line between its messages.
+type textAssembler struct {
 	reply *inbound.ChatReply
 	send  func([]sse.Event) error
 
@@ -83,7 +83,7 @@ type teller struct {
 	open bool // a message is under way
 }
 
-func (t *teller) follow(e run.Event) error {
+func (t *textAssembler) follow(e run.Event) error {
 	live := t.live
 	if e.Seq > 0 {
 		t.live = 0
@@ -122,7 +122,7 @@ func data[T any](e run.Event) (v T) {
 	return v
 }
 
-func (t *teller) say(text run.Text) error {
+func (t *textAssembler) say(text run.Text) error {
 	if text.Delta == "" {
 		return nil
 	} else if text.Start && t.said.Len() > 0 {
@@ -133,7 +133,7 @@ func (t *teller) say(text run.Text) error {
 }
 
 // end adds the run's output, if the agent said something else on the way to it.
-func (t *teller) end(answer run.Message) error {
+func (t *textAssembler) end(answer run.Message) error {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), "") }
 	if !strings.HasSuffix(squeeze(t.said.String()), squeeze(answer.Text())) {
 		if err := t.say(run.Text{Delta: answer.Text(), Start: true}); err != nil {

@@ -19,7 +19,7 @@ import (
 // Door holds what the routes call.
 type Door struct {
 	Engine *engine.Engine
-	Agents *registry.Roster
+	Agents *registry.Registry
 	Auth   *auth.Authority
 	Log    *slog.Logger
 }

@@ -45,7 +45,7 @@ func TestAWaitingAnswerIsKeptAlive(t *testing.T) {
 
 func TestEventsAreToldOnce(t *testing.T) {
 	var got strings.Builder
-	told := &teller{reply: inbound.NewChatReply(&model.Raw{}, "", time.Time{}), send: func(events []sse.Event) error {
+	told := &textAssembler{reply: inbound.NewChatReply(&model.Raw{}, "", time.Time{}), send: func(events []sse.Event) error {
 		for _, e := range events {
 			got.WriteString(gjson.GetBytes(e.Data, "choices.0.delta.content").Str)
 		}

@@ -35,7 +35,7 @@ func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 	if req.Options.Model = c.header("Model"); req.Options.Model != "" && !c.grant.Allows(auth.Admin) {
 		return req, run.Errorf(run.CodeForbidden, "token %q lacks the scope admin, which it takes to choose an agent's model", c.grant.Name)
 	}
-	req.Identity = store.Identity{Door: run.DoorOpenAI, Key: c.Header.Get("Idempotency-Key")}
+	req.Identity = store.Identity{Source: run.SourceOpenAI, Key: c.Header.Get("Idempotency-Key")}
 	if req.Key != "" {
 		// A repeat may differ in how it wants the answer.
 		asked := run.JSON([]string{req.Agent, req.SessionKey, req.Options.Model, raw.Doc.Get("messages|@ugly").Raw})

@@ -85,13 +85,13 @@ func pairingView(p store.Pairing) client.Pairing {
 
 func (a *API) send(r *http.Request, in client.SendRequest) (client.Delivery, error) {
 	return deliveryReply(a.Channels.Send(r.Context(), hub.Request{
-		Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key"), Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
+		Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key"), Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
 	}))
 }
 
 func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err error) {
 	query := r.URL.Query()
-	filter := store.LetterFilter{Unsent: query.Get("state") == "unsent"}
+	filter := store.OutboxFilter{Unsent: query.Get("state") == "unsent"}
 	if filter.Channel, err = session.ParseChannel(query.Get("channel")); err != nil {
 		return out, run.Errorf(run.CodeInvalid, "%v", err)
 	}
@@ -100,12 +100,14 @@ func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err erro
 			return out, run.Errorf(run.CodeInvalid, "%.40q is not a state: use unsent, %s", filter.State, run.Choices(session.DeliveryStates))
 		}
 	}
-	out.Deliveries, out.NextCursor, err = list(r, deliveryView, func(p store.Page) ([]run.Letter, string, error) { return a.Store.Letters(r.Context(), filter, p) })
+	out.Deliveries, out.NextCursor, err = list(r, deliveryView, func(p store.Page) ([]run.OutboxMessage, string, error) {
+		return a.Store.OutboxMessages(r.Context(), filter, p)
+	})
 	return out, err
 }
 
 func (a *API) getDelivery(r *http.Request) (client.Delivery, error) {
-	return deliveryReply(a.Channels.Letter(r.Context(), r.PathValue("id")))
+	return deliveryReply(a.Channels.OutboxMessage(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) retryDelivery(r *http.Request) (client.Delivery, error) {
@@ -116,9 +118,11 @@ func (a *API) discardDelivery(r *http.Request) error {
 	return a.Channels.Discard(r.Context(), r.PathValue("id"))
 }
 
-func deliveryReply(l run.Letter, err error) (client.Delivery, error) { return deliveryView(l), err }
+func deliveryReply(l run.OutboxMessage, err error) (client.Delivery, error) {
+	return deliveryView(l), err
+}
 
-func deliveryView(l run.Letter) client.Delivery {
+func deliveryView(l run.OutboxMessage) client.Delivery {
 	if l.Approval != "" { // what is asked is for approvers to read
 		l.Text = "A question about approval " + l.Approval
 	}

@@ -36,8 +36,8 @@ func scheduleView(s run.Schedule) client.Schedule {
 		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.When(), Status: s.Status(), Heartbeat: s.Heartbeat,
 		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble, CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
 	}
-	if s.Maker.ID != "" {
-		view.MadeBy = string(s.Maker.Channel) + ":" + s.Maker.ID
+	if s.Creator.ID != "" {
+		view.MadeBy = string(s.Creator.Channel) + ":" + s.Creator.ID
 	}
 	return view
 }

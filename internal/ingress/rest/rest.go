@@ -26,11 +26,11 @@ import (
 // API holds what the routes call.
 type API struct {
 	Engine    *engine.Engine
-	Agents    *registry.Roster
+	Agents    *registry.Registry
 	Models    *model.Catalog
-	Approvals *approval.Desk
+	Approvals *approval.Service
 	Channels  *hub.Hub
-	Cron      *cron.Clock
+	Cron      *cron.Scheduler
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
 	Runners   Runners

@@ -21,7 +21,7 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 	req := engine.Request{
 		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message, Attachments: uploads(in.Attachments),
 		Options: run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
-		Channel: in.Channel, Wish: session.Wish{To: in.To, Deliver: in.Deliver},
+		Channel: in.Channel, Wish: session.RouteRequest{To: in.To, Deliver: in.Deliver},
 	}
 	if err := a.verifiable(r, req.Options); err != nil {
 		return client.Run{}, err
@@ -32,7 +32,7 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 
 // identity stores a digest of the body, so a field added to one must be omitempty.
 func identity(r *http.Request, body any) store.Identity {
-	id := store.Identity{Door: run.DoorREST, Key: r.Header.Get("Idempotency-Key")}
+	id := store.Identity{Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key")}
 	if id.Key != "" {
 		digest := sha256.Sum256(run.JSON(body))
 		id.Fingerprint = hex.EncodeToString(digest[:16])

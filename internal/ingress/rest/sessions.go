@@ -57,7 +57,7 @@ func (a *API) resetSession(r *http.Request) (client.Session, error) {
 }
 
 func (a *API) compactSession(r *http.Request) (client.Run, error) {
-	accepted, err := a.Engine.Compact(r.Context(), run.DoorREST, r.PathValue("key"), 0)
+	accepted, err := a.Engine.Compact(r.Context(), run.SourceREST, r.PathValue("key"), 0)
 	return runView(accepted), err
 }
 

@@ -52,7 +52,7 @@ func (r *request) agent(ctx context.Context, p agentParams) (struct{}, error) {
 		Agent: p.AgentID, SessionKey: p.SessionKey, SessionID: p.SessionID, Label: p.Label, SpawnedBy: p.SpawnedBy, Message: p.Message,
 		Options: run.Options{Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(span(p.Timeout, time.Second))},
 		Channel: cmp.Or(p.ReplyChannel, p.Channel),
-		Wish: session.Wish{
+		Wish: session.RouteRequest{
 			Deliver: p.Deliver, To: string(cmp.Or(p.ReplyTo, p.To)), Account: string(cmp.Or(p.ReplyAccount, p.Account)), Thread: string(p.Thread),
 		},
 	}

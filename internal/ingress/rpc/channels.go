@@ -41,7 +41,7 @@ func (r *request) send(ctx context.Context, p messageParams) (messageResult, err
 		p.MediaURLs = append([]string{p.MediaURL}, p.MediaURLs...)
 	}
 	letter, err := r.Channels.Send(ctx, hub.Request{
-		Door: run.DoorRPC, Key: p.Key, Channel: cmp.Or(p.Channel, p.Provider), To: string(p.To), Thread: string(p.Thread), Text: p.Message, URLs: p.MediaURLs,
+		Source: run.SourceRPC, Key: p.Key, Channel: cmp.Or(p.Channel, p.Provider), To: string(p.To), Thread: string(p.Thread), Text: p.Message, URLs: p.MediaURLs,
 	})
 	if letter.State == session.DeliveryFailed {
 		err = run.Errorf(run.CodeUndelivered, "%s", letter.Error)

@@ -39,7 +39,7 @@ func (r *request) chatSend(ctx context.Context, p sendParams) (abortResult, erro
 		return abortResult{}, run.Errorf(run.CodeInvalid, "sessionKey is required")
 	}
 	req := engine.Request{
-		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Wish: session.Wish{Deliver: p.Deliver},
+		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Wish: session.RouteRequest{Deliver: p.Deliver},
 		Options: run.Options{Thinking: p.Thinking, Timeout: run.Duration(span(p.Timeout, time.Millisecond))},
 	}
 	return abortResult{}, r.submit(ctx, p.Key, req, p.Attachments, &answer{ack: func(r run.Run, fresh bool) any {

@@ -62,7 +62,7 @@ type challenge struct {
 // handshake waits for a good connect request, and returns its id with a context
 // that lasts as long as its token. Otherwise it closes the connection.
 func (c *conn) handshake(ctx context.Context) (admitted context.Context, id string, ok bool) {
-	defer admission.Stranger(c.drop)()
+	defer admission.TrackUnauthenticated(c.drop)()
 	c.ws.SetReadLimit(maxConnectBytes)
 	late := time.AfterFunc(connectTimeout, func() { c.close(websocket.StatusNormalClosure, "no connect request came") })
 	defer late.Stop()

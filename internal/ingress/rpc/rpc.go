@@ -30,11 +30,11 @@ import (
 // Server serves WebSocket upgrades.
 type Server struct {
 	Engine    *engine.Engine
-	Agents    *registry.Roster
+	Agents    *registry.Registry
 	Models    *model.Catalog
-	Approvals *approval.Desk
+	Approvals *approval.Service
 	Channels  *hub.Hub
-	Cron      *cron.Clock
+	Cron      *cron.Scheduler
 	Auth      *auth.Authority
 	// Audit notes an administrator's change, unless it has failed.
 	Audit func(ctx context.Context, actor, what, name string, failure error) error

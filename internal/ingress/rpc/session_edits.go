@@ -110,7 +110,7 @@ type compacted struct {
 
 func (r *request) sessionsCompact(ctx context.Context, p compactParams) (compacted, error) {
 	out := compacted{OK: true, Key: r.session}
-	job, err := r.Engine.Compact(ctx, run.DoorRPC, r.session, p.MaxLines)
+	job, err := r.Engine.Compact(ctx, run.SourceRPC, r.session, p.MaxLines)
 	if run.CodeOf(err) == run.CodeNotFound {
 		return out, nil
 	} else if err != nil {

@@ -31,7 +31,7 @@ type attachment struct {
 
 // submit hands a run to the engine. The idempotency key is the run's id.
 func (r *request) submit(ctx context.Context, key string, req engine.Request, files []attachment, a *answer) error {
-	req.Identity = store.Identity{Door: run.DoorRPC, Key: key, KeyIsID: true}
+	req.Identity = store.Identity{Source: run.SourceRPC, Key: key, KeyIsID: true}
 	for _, f := range files {
 		if f.Content != "" {
 			req.Attachments = append(req.Attachments, run.Upload{Name: f.Name, MIME: f.MIME, Base64: f.Content})
@@ -81,7 +81,7 @@ func (c *conn) discharge(runID string, a *answer) bool {
 }
 
 func (c *conn) owedFor(r *run.Run) []*answer {
-	if r.Door != run.DoorRPC {
+	if r.Source != run.SourceRPC {
 		return nil
 	}
 	c.mu.Lock()

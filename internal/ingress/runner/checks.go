@@ -12,7 +12,7 @@ import (
 // check is a question for the gateway's policy. It is asked on each connection until answered.
 type check struct {
 	frame  link.Frame
-	answer chan run.Ruling
+	answer chan run.PolicyDecision
 }
 
 // adopt sets the connection, and returns the checks that must be asked on it.
@@ -32,9 +32,9 @@ func (r *Runner) adopt(s *session) (frames []link.Frame) {
 	return frames
 }
 
-var unanswered = run.Ruling{Effect: run.Deny, Reason: "the gateway could not be asked"}
+var unanswered = run.PolicyDecision{Effect: run.Deny, Reason: "the gateway could not be asked"}
 
-func (c *check) settle(ruling run.Ruling) {
+func (c *check) settle(ruling run.PolicyDecision) {
 	select {
 	case c.answer <- ruling:
 	default:
@@ -55,8 +55,8 @@ func (r *Runner) answer(f link.Frame) {
 
 // Refer implements guard.Guard.Refer. Only an intent's action, tool and hash are
 // sent. While the link is down it waits, and in the end that counts as a denial.
-func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (ruling run.Ruling, err error) {
-	c := &check{link.About(about, link.TypeCheck, bridge.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()), make(chan run.Ruling, 1)}
+func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (ruling run.PolicyDecision, err error) {
+	c := &check{link.About(about, link.TypeCheck, bridge.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()), make(chan run.PolicyDecision, 1)}
 	r.mu.Lock()
 	s := r.session
 	r.checks[c.frame.MsgID] = c

@@ -46,7 +46,7 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 		}
 	case link.TypeDecision:
 		return r.decide(ctx, f)
-	case link.TypeRuling:
+	case link.TypePolicyDecision:
 		r.answer(f)
 	case link.TypeKey:
 		var key link.Key
@@ -98,17 +98,17 @@ func (r *Runner) accept(ctx context.Context, f link.Frame) error {
 		return err
 	}
 	var a link.Assign
-	if err := run.Decode(f.Payload, &a); err != nil || a.Options.Terms == nil {
+	if err := run.Decode(f.Payload, &a); err != nil || a.Options.RemoteSettings == nil {
 		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner could not read the assignment: update it"))
 	} else if !slices.Contains(r.opts.Info.Agents, f.Agent) {
 		return r.turnDown(ctx, f, run.Errorf(run.CodeAgentUnavailable, "the runner's config has no agent %.80q: add it there", f.Agent))
 	} else if name := a.Options.Check; name != "" && !slices.Contains(r.opts.Checks, name) {
 		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner's config has no check %.80q: add it there", name))
 	}
-	limit := a.Options.Terms.Budget.OrDefault().Timeout
+	limit := a.Options.RemoteSettings.Budget.OrDefault().Timeout
 	a.Options.Timeout = min(limit, cmp.Or(a.Options.Timeout, limit))
 	req := engine.Request{
-		Identity:   store.Identity{Door: run.DoorLink, Key: f.Run, KeyIsID: true, Fingerprint: a.CreatedAt.UTC().Format(time.RFC3339Nano)},
+		Identity:   store.Identity{Source: run.SourceLink, Key: f.Run, KeyIsID: true, Fingerprint: a.CreatedAt.UTC().Format(time.RFC3339Nano)},
 		SessionKey: names.Own(f.Agent, a.Session).String(), Message: a.Message, From: a.From, Options: a.Options,
 	}
 	for _, file := range a.Attachments[:min(len(a.Attachments), run.MaxAttachments)] {

@@ -58,7 +58,7 @@ type Options struct {
 type Links struct {
 	Engine    *engine.Engine
 	Store     *store.Store
-	Approvals *approval.Desk
+	Approvals *approval.Service
 }
 
 // Runner is the runner's end of the link.

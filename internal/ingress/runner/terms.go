@@ -20,7 +20,7 @@ type bound struct {
 }
 
 func (b bound) Run(ctx context.Context, task run.Task) (run.Result, error) {
-	terms := task.Run.Options.Terms
+	terms := task.Run.Options.RemoteSettings
 	if terms == nil {
 		return run.Result{}, run.Errorf(run.CodeInvalid, "the run is no gateway's: give the runner a data folder of its own")
 	}
@@ -37,7 +37,7 @@ func (b bound) Run(ctx context.Context, task run.Task) (run.Result, error) {
 // under puts the gateway's settings in an agent. What it runs, where, and what
 // that can reach stay the runner's, and the runner's own policy and dlp can only
 // make the gateway's stricter.
-func (r *Runner) under(t run.Terms, a run.Agent) run.Agent {
+func (r *Runner) under(t run.RemoteSettings, a run.Agent) run.Agent {
 	a.Instructions, a.Thinking = cmp.Or(t.Instructions, a.Instructions), cmp.Or(t.Thinking, a.Thinking)
 	if r.opts.Borrower != nil {
 		a.Model, a.ModelMap = t.Model, maps.Clone(t.ModelMap)
@@ -67,7 +67,7 @@ func (j journal) Record(ctx context.Context, step run.Step) error {
 }
 
 // Charge has the gateway told at once. If that is not stored, the run's result makes up for it.
-func (j journal) Charge(hold run.Hold, used run.Usage) {
+func (j journal) Charge(hold run.Reservation, used run.Usage) {
 	if j.Journal.Charge(hold, used); used != (run.Usage{}) {
 		ctx, cancel := context.WithTimeout(j.life, time.Second)
 		defer cancel()

@@ -33,7 +33,7 @@ func (r Runtime) Check(a run.Agent) error {
 	if len(a.Command) == 0 {
 		return run.BadField("command", "is required: a program that speaks the Agent Client Protocol on its standard input and output")
 	}
-	return cmp.Or(r.Bridge.CheckModels(a), r.Bridge.Places.Check(a))
+	return cmp.Or(r.Bridge.CheckModels(a), r.Bridge.Roots.Check(a))
 }
 
 // Run implements run.Runtime.
@@ -59,7 +59,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	ctx, lease := r.Bridge.Lend(ctx, task, p.key)
 	defer func() { result.Model, _ = lease.End() }()
 
-	session, preface, err := p.open(ctx, task, string(r.Bridge.Places.Of(task.Agent)))
+	session, preface, err := p.open(ctx, task, string(r.Bridge.Roots.Of(task.Agent)))
 	if err != nil {
 		return result, p.failure(ctx, err)
 	}
@@ -67,7 +67,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	t := newTurn(ctx, task, r.Bridge.Places, session)
+	t := newTurn(ctx, task, r.Bridge.Roots, session)
 	p.turn.Store(t)
 	stop, err = p.converse(t, prompt)
 	p.turn.Store(nil)
@@ -102,7 +102,7 @@ func (r Runtime) prompt(ctx context.Context, task run.Task, p *process, preface 
 		}
 		files, images = slices.Delete(files, i, i+1), slices.Insert(images, 0, sdk.ImageBlock(base64.StdEncoding.EncodeToString(data), f.MIME))
 	}
-	attached, err := r.Bridge.Places.SaveAttachments(ctx, task, files)
+	attached, err := r.Bridge.Roots.SaveAttachments(ctx, task, files)
 	if err != nil {
 		return nil, err
 	}

@@ -8,14 +8,14 @@ import (
 	"reins/internal/core/run"
 )
 
-// deed is the part of an intent that a request for permission shares with the
+// permissionKey is the part of an intent that a request for permission shares with the
 // call to the client which then does it.
-type deed struct {
+type permissionKey struct {
 	action        run.Action
 	path, command string
 }
 
-func deedOf(i run.Intent) deed { return deed{i.Action, i.Path, i.Command} }
+func deedOf(i run.Intent) permissionKey { return permissionKey{i.Action, i.Path, i.Command} }
 
 // ruling is the latest answer about a deed. A permission serves once, while its
 // tool call is under way. A denial holds for the turn.

@@ -17,7 +17,7 @@ const maxTerminals = 16
 
 // terminal is a command that runs in a sandbox of its own, until the turn's end at most.
 type terminal struct {
-	output workspace.Ends
+	output workspace.HeadTailBuffer
 	limit  int
 	kill   context.CancelFunc
 	done   chan struct{}
@@ -63,7 +63,7 @@ func (t *turn) launch(id sdk.TerminalId, shell workspace.Shell, line string, lim
 		return fmt.Errorf("%d terminals are open, which is the limit: release one", maxTerminals)
 	}
 	ctx, kill := context.WithCancel(t.ctx)
-	term := &terminal{output: workspace.Ends{Limit: 2 * workspace.MaxOutputBytes}, limit: limit, kill: kill, done: make(chan struct{})}
+	term := &terminal{output: workspace.HeadTailBuffer{Limit: 2 * workspace.MaxOutputBytes}, limit: limit, kill: kill, done: make(chan struct{})}
 	t.terminals[id] = term
 	t.active.Go(func() {
 		defer close(term.done)

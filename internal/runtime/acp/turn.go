@@ -27,7 +27,7 @@ type turn struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	task    run.Task
-	places  workspace.Places
+	places  workspace.Roots
 	session sdk.SessionId
 	active  sync.WaitGroup // calls and terminals
 
@@ -40,13 +40,13 @@ type turn struct {
 	calls     map[sdk.ToolCallId]*toolCall
 	steps     int
 	terminals map[sdk.TerminalId]*terminal
-	rulings   map[deed]ruling
+	rulings   map[permissionKey]ruling
 }
 
-func newTurn(ctx context.Context, task run.Task, places workspace.Places, session sdk.SessionId) *turn {
+func newTurn(ctx context.Context, task run.Task, places workspace.Roots, session sdk.SessionId) *turn {
 	t := &turn{
 		task: task, places: places, session: session,
-		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, rulings: map[deed]ruling{},
+		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, rulings: map[permissionKey]ruling{},
 	}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	return t

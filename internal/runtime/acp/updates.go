@@ -109,7 +109,7 @@ func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
 	}
 	if ended {
 		delete(t.calls, u.ToolCallId)
-		maps.DeleteFunc(t.rulings, func(_ deed, r ruling) bool { return r.call == u.ToolCallId && r.denial == nil })
+		maps.DeleteFunc(t.rulings, func(_ permissionKey, r ruling) bool { return r.call == u.ToolCallId && r.denial == nil })
 		t.record(c.result())
 	}
 	return *c

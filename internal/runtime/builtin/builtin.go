@@ -33,15 +33,15 @@ const groupConduct = "This is a group chat. Each message begins with the name th
 // Runtime implements run.Runtime.
 type Runtime struct {
 	Models *model.Catalog
-	Places workspace.Places
+	Roots  workspace.Roots
 	// Addresses says where fetch_url may go.
 	Addresses address.Guard
 	UserAgent string
 	// Search and Transcriber may be zero.
 	Search      search.Settings
 	Transcriber *model.Transcriber
-	// Kits add the other features.
-	Kits []tool.Source
+	// Toolsets add the other features.
+	Toolsets []tool.ToolsetFunc
 }
 
 // Check refuses a model that is not configured, and an unsafe workspace. An
@@ -52,7 +52,7 @@ func (r Runtime) Check(a run.Agent) error {
 			return run.BadField("model", "%v", err)
 		}
 	}
-	return r.Places.Check(a)
+	return r.Roots.Check(a)
 }
 
 // Run implements run.Runtime.
@@ -62,8 +62,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, err
 	}
-	var kit tool.Kit
-	for _, source := range r.Kits {
+	var kit tool.Toolset
+	for _, source := range r.Toolsets {
 		more, err := source(ctx, task)
 		if err != nil {
 			return run.Result{}, err
@@ -84,15 +84,15 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		return a.Run(ctx, loop)
 	}
 	if task.Checkpoint == nil { // a model is shown the images
-		if _, err := r.Places.SaveAttachments(ctx, task, slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage)); err != nil {
+		if _, err := r.Roots.SaveAttachments(ctx, task, slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage)); err != nil {
 			return run.Result{}, err
 		}
 	}
 	open := func() (tool.Folder, error) {
-		w, err := r.Places.Open(task.Agent)
+		w, err := r.Roots.Open(task.Agent)
 		return tool.SeenBy(audience.Of(task.Run), w), err
 	}
-	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Places.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.Clock(zone))
+	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Roots.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.Clock(zone))
 	if r.Search.Provider != "" {
 		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard.Screen))
 	}

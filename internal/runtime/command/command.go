@@ -55,7 +55,7 @@ func (r Runtime) Check(a run.Agent) error {
 	if err := r.Bridge.CheckModels(a); err != nil {
 		return err
 	}
-	return r.Bridge.Places.Check(a)
+	return r.Bridge.Roots.Check(a)
 }
 
 // Run implements run.Runtime.
@@ -65,7 +65,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	} else if task.Checkpoint != nil {
 		return result, supervisor.ErrInterrupted
 	}
-	attached, err := r.Bridge.Places.SaveAttachments(ctx, task, task.Run.Attachments)
+	attached, err := r.Bridge.Roots.SaveAttachments(ctx, task, task.Run.Attachments)
 	if err != nil {
 		return result, err
 	}

@@ -51,7 +51,7 @@ func (r Runtime) Check(a run.Agent) error {
 	case len(a.Token) < 16 || run.CheckName("", a.Token, 1024) != nil:
 		return run.BadField("token", "must be the agent's API token, of 16 characters or more")
 	}
-	return r.Bridge.Places.Check(a)
+	return r.Bridge.Roots.Check(a)
 }
 
 func repoOf(a run.Agent) (forge.Repo, bool) {
@@ -97,7 +97,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 
 	body := jobBody{
-		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Places.Of(task.Agent)),
+		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Roots.Of(task.Agent)),
 		Kind: cmp.Or(task.Run.Options.Job.Kind, "fix"), IncidentID: task.Run.Options.Job.IncidentID, Options: task.Run.Options.Job.Options,
 	}
 	body.Repo, _ = repoOf(task.Agent)
@@ -117,7 +117,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if work := lease.Work(); work != nil {
 		defer work.Close()
 		if claim != nil {
-			correct(claim, work.Facts)
+			correct(claim, work.Status)
 		}
 		if err == nil && claim.Outcome == "failed" {
 			err = run.Errorf(run.CodeAgentFailed, "the agent reported a pull request, but had opened none")
@@ -132,7 +132,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 }
 
 // correct puts what Reins knows of a branch in place of what the agent says of it.
-func correct(r *jobframe.Result, known branch.Facts) {
+func correct(r *jobframe.Result, known branch.Status) {
 	published := known.URL != "" || known.Local
 	*r = jobframe.Result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL, LocalOnly: known.Local && known.URL == ""}
 	if published {

@@ -28,7 +28,7 @@ type relay struct {
 func (r *relay) start(ctx context.Context, id string) {
 	listed := []question{{ID: id}}
 	if id == "" {
-		err := r.insist(ctx, func() (err error) {
+		err := r.retry(ctx, func() (err error) {
 			listed, err = r.agent.questions(ctx, r.Job)
 			return err
 		})
@@ -62,7 +62,7 @@ func (r *relay) start(ctx context.Context, id string) {
 // ask returns no error for an agent that has gone: its stream shows that.
 func (r *relay) ask(ctx context.Context, id string) error {
 	var q question
-	err := r.insist(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err })
+	err := r.retry(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err })
 	if status := statusOf(err); status != 0 && status != http.StatusNotFound {
 		return run.Errorf(run.CodeAgentUnavailable, "the agent did not show the approval that it waits for: %v", err)
 	} else if err != nil {
@@ -80,7 +80,7 @@ func (r *relay) ask(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	err = r.insist(ctx, func() error { return r.agent.decide(ctx, id, decision) })
+	err = r.retry(ctx, func() error { return r.agent.decide(ctx, id, decision) })
 	if status := statusOf(err); status != 0 && status != http.StatusConflict && status != http.StatusNotFound {
 		return run.Errorf(run.CodeAgentUnavailable, "the agent did not take the decision on its approval: %v", err)
 	}

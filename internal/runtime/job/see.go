@@ -132,16 +132,16 @@ func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
 // submit offers the job until the agent is free to take it. A repeat is harmless.
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
-		err := j.insist(ctx, func() error { return j.agent.submit(ctx, body) })
+		err := j.retry(ctx, func() error { return j.agent.submit(ctx, body) })
 		if statusOf(err) != http.StatusConflict || wake.After(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
 			return err
 		}
 	}
 }
 
-// insist repeats a call that does not get through, while the agent's process
+// retry repeats a call that does not get through, while the agent's process
 // lives and for at most its start_timeout. Any answer ends it.
-func (j *job) insist(ctx context.Context, call func() error) error {
+func (j *job) retry(ctx context.Context, call func() error) error {
 	deadline := time.Now().Add(supervisor.StartTimeout(j.task.Agent))
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		err := call()
@@ -160,7 +160,7 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 		// Asked first, so that a stream read afterwards is known to be complete.
 		finished := seen >= 0 && j.agent.finished(ctx, j.Job)
 		done, whole := false, false
-		err := j.insist(ctx, func() error {
+		err := j.retry(ctx, func() error {
 			stream, err := j.agent.frames(ctx, j.Job)
 			if err != nil {
 				return err

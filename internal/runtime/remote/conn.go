@@ -44,7 +44,7 @@ type conn struct {
 	last int64
 
 	lending sync.Mutex
-	lent    map[string]loan // by key id
+	lent    map[string]sentKey // by key id
 }
 
 // ServeHTTP takes a runner's connection. Nobody has been authenticated.
@@ -64,9 +64,9 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // Accept has answered
 	}
-	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]loan{}}
+	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]sentKey{}}
 	defer c.Close()
-	known := admission.Stranger(func() { go c.Close() })
+	known := admission.TrackUnauthenticated(func() { go c.Close() })
 	err = c.greet(f.life)
 	if known(); err == nil {
 		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)
@@ -236,7 +236,7 @@ func (c *conn) take(ctx context.Context, frame link.Frame) error {
 // rule answers a policy check by the agent's rules and score as they are now. The
 // runner's guard audits what it makes of that.
 func (c *conn) rule(ctx context.Context, frame link.Frame) error {
-	ruling := run.Ruling{Effect: run.Deny, Reason: "the run is not this runner's"}
+	ruling := run.PolicyDecision{Effect: run.Deny, Reason: "the run is not this runner's"}
 	var claim bridge.Claim
 	assigned, err := c.fleet.Store.Assignment(ctx, frame.Run, c.runner.Name)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -253,7 +253,7 @@ func (c *conn) rule(ctx context.Context, frame link.Frame) error {
 		v := policy.Judge(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: ruling.Score})
 		ruling.Effect, ruling.Reason = v.Effect, v.Reason
 	}
-	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeRuling, ruling)
+	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypePolicyDecision, ruling)
 	answer.MsgID = frame.MsgID
 	c.Send(answer)
 	return nil

@@ -14,8 +14,8 @@ import (
 	"reins/internal/wire/link"
 )
 
-// loan is a key as it was last sent.
-type loan struct {
+// sentKey is a key as it was last sent.
+type sentKey struct {
 	digest string // of all but its expiry
 	at     time.Time
 }
@@ -68,7 +68,7 @@ func (c *conn) lend() map[string]link.Key {
 	}
 	c.hello.Keys = nil
 	for id, key := range wanted {
-		now := loan{link.Digest(string(run.JSON(key))), time.Now()}
+		now := sentKey{link.Digest(string(run.JSON(key))), time.Now()}
 		if before := c.lent[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
 			c.lent[id], key.ExpiresAt = now, now.at.Add(c.fleet.opts.KeyLife).UTC()
 			c.Send(link.New(link.TypeKey, key))

@@ -131,7 +131,7 @@ func (w *worker) begin(ctx context.Context) (err error) {
 	return w.record(ctx, run.Step{})
 }
 
-func (w *worker) hold() run.Hold { return run.Hold{ID: run.AllowanceID(w.task.Run.ID)} }
+func (w *worker) hold() run.Reservation { return run.Reservation{ID: run.AllowanceID(w.task.Run.ID)} }
 
 func (w *worker) record(ctx context.Context, step run.Step) error {
 	step.Checkpoint = run.JSON(w.at)
@@ -190,7 +190,7 @@ func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
 		if err != nil {
 			return err
 		}
-		w.offered, w.keyless = true, c.keyless(assign.Options.Terms.Model, c.lend())
+		w.offered, w.keyless = true, c.keyless(assign.Options.RemoteSettings.Model, c.lend())
 		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {
@@ -213,12 +213,12 @@ func (w *worker) stillOurs(ctx context.Context) error {
 func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	r, agent := w.task.Run, w.task.Agent
 	a = link.Assign{Session: link.Digest(r.SessionID)[:32], CreatedAt: r.CreatedAt.UTC(), From: r.From, Options: r.Options}
-	a.Options.CallerKey, a.Options.Terms = "", &run.Terms{
+	a.Options.CallerKey, a.Options.RemoteSettings = "", &run.RemoteSettings{
 		Instructions: agent.Instructions, Model: agent.Model, ModelMap: agent.ModelMap, Thinking: agent.Thinking,
 		Budget: agent.Budget, AllowanceUSD: w.at.AllowanceUSD, Policy: agent.Policy, DLP: agent.DLP,
 	}
 	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
-		a.Options.Terms.Model = m.Alias
+		a.Options.RemoteSettings.Model = m.Alias
 	}
 	if a.Message, err = w.task.Guard.Screen(ctx, r.Message); err != nil {
 		return a, err

@@ -10,9 +10,9 @@ import (
 
 var strangers = room{size: 2048}
 
-// Stranger counts a connection that has shown no credential, until known is called. If
+// TrackUnauthenticated counts a connection that has shown no credential, until known is called. If
 // there are too many, the oldest have their drop called, which must not block.
-func Stranger(drop func()) (known func()) { return strangers.enter(1, drop) }
+func TrackUnauthenticated(drop func()) (known func()) { return strangers.enter(1, drop) }
 
 // visits has the known function of each net.Conn that is a Stranger.
 var visits sync.Map
@@ -30,7 +30,7 @@ func Watch(s *http.Server) *http.Server {
 	}
 	s.ConnState = func(conn net.Conn, state http.ConnState) {
 		if endVisit(conn); state != http.StateHijacked && state != http.StateClosed {
-			visits.Store(conn, Stranger(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
+			visits.Store(conn, TrackUnauthenticated(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
 		}
 	}
 	return s

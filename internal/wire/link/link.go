@@ -64,15 +64,15 @@ const (
 
 // To the runner.
 const (
-	TypeAck      Type = "ack"
-	TypeAssign   Type = "assign"
-	TypeCancel   Type = "cancel"
-	TypeDecision Type = "approval.decision"
-	TypeRuling   Type = "policy.decision"
-	TypeKey      Type = "model.key"
+	TypeAck            Type = "ack"
+	TypeAssign         Type = "assign"
+	TypeCancel         Type = "cancel"
+	TypeDecision       Type = "approval.decision"
+	TypePolicyDecision Type = "policy.decision"
+	TypeKey            Type = "model.key"
 )
 
-// To the gateway. A policy check is a bridge.Claim, and its answer a run.Ruling with
+// To the gateway. A policy check is a bridge.Claim, and its answer a run.PolicyDecision with
 // the same MsgID. All the rest are reports, which have a Seq.
 const (
 	TypeCheck    Type = "policy.check"

@@ -71,7 +71,7 @@ func (a *api) RoundTrip(req *http.Request) (*http.Response, error) {
 	// The answer to a press has its own credential, and is outside the bot's limits.
 	limited := !strings.Contains(route, "/interactions/")
 	if wait := a.limits.wait(route); limited && wait > 0 {
-		return nil, channel.Later(wait, "waiting for Discord's rate limit")
+		return nil, channel.Retryable(wait, "waiting for Discord's rate limit")
 	}
 	address, err := url.Parse(a.base + strings.TrimPrefix(req.URL.RequestURI(), "/api"))
 	if err != nil {
@@ -105,7 +105,7 @@ func (a *api) RoundTrip(req *http.Request) (*http.Response, error) {
 	if limited {
 		a.limits.hold(route, wait)
 	}
-	return nil, channel.Later(wait, "HTTP 429: Discord asks for a wait of %s", wait.Round(time.Second))
+	return nil, channel.Retryable(wait, "HTTP 429: Discord asks for a wait of %s", wait.Round(time.Second))
 }
 
 // problem is Discord's account of a failure.
@@ -141,10 +141,10 @@ func (p problem) fault(resp *http.Response) error {
 	err := channel.StatusError(resp.StatusCode, resp.Header, said)
 	switch {
 	case resp.StatusCode == http.StatusUnauthorized:
-		return channel.Later(time.Minute, "HTTP 401: %w", errToken)
+		return channel.Retryable(time.Minute, "HTTP 401: %w", errToken)
 	case p.Code == discordgo.ErrCodeOpeningDirectMessagesTooFast, p.Code == discordgo.ErrCodeSendMessagesHasBeenTemporarilyDisabled,
 		p.Code == blocked, p.Message == "" && resp.StatusCode == http.StatusForbidden:
-		return channel.Later(time.Minute, "%v", err)
+		return channel.Retryable(time.Minute, "%v", err)
 	}
 	return err
 }

@@ -88,12 +88,12 @@ func mayLogIn(limit discordgo.SessionInformation, sinceLast time.Duration) error
 	reset := time.Duration(min(max(limit.ResetAfter, 0), 24*60*60*1000)) * time.Millisecond
 	gap := loginGap
 	if limit.Total > 0 && limit.Remaining <= spareLogins {
-		return channel.Later(reset, "the bot has used nearly all of today's logins, and waits %s for more: stop any other program that uses its token", reset.Round(time.Minute))
+		return channel.Retryable(reset, "the bot has used nearly all of today's logins, and waits %s for more: stop any other program that uses its token", reset.Round(time.Minute))
 	} else if limit.Total > 0 && limit.Remaining < limit.Total/2 {
 		gap = max(gap, reset/time.Duration(limit.Remaining))
 	}
 	if sinceLast < gap {
-		return channel.Later(gap-sinceLast, "waiting to log in again, as Discord limits how often a bot may")
+		return channel.Retryable(gap-sinceLast, "waiting to log in again, as Discord limits how often a bot may")
 	}
 	return nil
 }

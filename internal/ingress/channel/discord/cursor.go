@@ -30,7 +30,7 @@ type cursor struct {
 	// Behind says that the session is new, and Chats may have messages from before it.
 	Behind bool `json:"behind"`
 
-	notes channel.Notes
+	notes channel.StateStore
 	saved string
 	// kept is the Seq that a restart would resume from. Heartbeats claim no more,
 	// since Discord need not hold an event that a client says it has.
@@ -43,11 +43,11 @@ type chat struct {
 }
 
 func (a *adapter) loadCursor(ctx context.Context) (*cursor, error) {
-	note, err := a.env.Notes.Get(ctx, cursorNote)
+	note, err := a.env.State.Get(ctx, cursorNote)
 	if err != nil {
 		return nil, fmt.Errorf("the saved session could not be read: %w", err)
 	}
-	c := &cursor{notes: a.env.Notes, saved: note}
+	c := &cursor{notes: a.env.State, saved: note}
 	sum := sha256.Sum256([]byte(a.api.base + " " + a.api.token))
 	if login := hex.EncodeToString(sum[:8]); json.Unmarshal([]byte(note), c) != nil || c.Login != login {
 		c.Login, c.Session = login, ""

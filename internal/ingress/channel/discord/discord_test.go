@@ -43,7 +43,7 @@ func newBench(t *testing.T, opts fake.Options) *bench {
 
 // restart makes a new adapter, which has only the notes of the last.
 func (b *bench) restart(token string) {
-	a, err := Settings{Token: token, APIURL: b.URL}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), Notes: b, Log: slog.New(slog.DiscardHandler)})
+	a, err := Settings{Token: token, APIURL: b.URL}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: b, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -156,7 +156,7 @@ func (a *adapter) explain(err error) error {
 	case code == 4010, code == 4012, code == 4013:
 		return channel.Refused("close code %d: Discord no longer takes this way of connecting: update Reins", code)
 	case code == 4008:
-		return channel.Later(time.Minute, "close code 4008: Discord's gateway asks for a pause")
+		return channel.Retryable(time.Minute, "close code 4008: Discord's gateway asks for a pause")
 	}
 	return fmt.Errorf("the connection to Discord was lost, and will be resumed: %w", err)
 }

@@ -20,13 +20,13 @@ const (
 	maxTextBytes = 64 << 10
 )
 
-// carry sends what is left of a letter, up to its first trouble.
+// deliver sends what is left of a letter, up to its first trouble.
 //
 // "Sending" is on disk before each send, so one whose outcome nobody saw, after
 // a crash or a broken connection, is known for that. It is repeated freely while
 // the service would drop a repeat. Otherwise it is repeated once, and the letter
 // ends as unknown.
-func (l *link) carry(ctx context.Context, letter run.Letter) error {
+func (l *link) deliver(ctx context.Context, letter run.OutboxMessage) error {
 	if stale, err := l.isStale(ctx, letter); stale || err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (l *link) carry(ctx context.Context, letter run.Letter) error {
 	if err != nil {
 		return l.fail(ctx, letter, err.Error())
 	}
-	for t := &letter.Transit; t.Done < len(posts); *t = (run.Transit{Done: t.Done + 1, Unsure: t.Unsure, MessageID: t.MessageID}) {
+	for t := &letter.DeliveryProgress; t.Done < len(posts); *t = (run.DeliveryProgress{Done: t.Done + 1, Unsure: t.Unsure, MessageID: t.MessageID}) {
 		if t.Sending {
 			t.Doubts++
 		}
@@ -74,7 +74,7 @@ func (l *link) carry(ctx context.Context, letter run.Letter) error {
 }
 
 // isStale drops the question of an approval that no longer waits for an answer.
-func (l *link) isStale(ctx context.Context, letter run.Letter) (bool, error) {
+func (l *link) isStale(ctx context.Context, letter run.OutboxMessage) (bool, error) {
 	if letter.Approval == "" {
 		return false, nil
 	}
@@ -82,12 +82,12 @@ func (l *link) isStale(ctx context.Context, letter run.Letter) (bool, error) {
 	if a.State == run.Pending || err != nil && !errors.Is(err, store.ErrNotFound) {
 		return false, err
 	}
-	_, err = l.hub.store.DeleteLetter(ctx, letter.ID, session.DeliveryPending)
+	_, err = l.hub.store.DeleteOutboxMessage(ctx, letter.ID, session.DeliveryPending)
 	return true, err
 }
 
 // posts makes a letter's messages, the same ones each time. Files are not yet loaded.
-func (l *link) posts(letter run.Letter) (posts []channel.Post, err error) {
+func (l *link) posts(letter run.OutboxMessage) (posts []channel.Post, err error) {
 	to, err := l.traits.Target(letter.To)
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (l *link) posts(letter run.Letter) (posts []channel.Post, err error) {
 }
 
 // prepare loads a post's file, and has its echo expected.
-func (l *link) prepare(ctx context.Context, letter run.Letter, p channel.Post) (_ channel.Post, err error) {
+func (l *link) prepare(ctx context.Context, letter run.OutboxMessage, p channel.Post) (_ channel.Post, err error) {
 	if p.File != nil && p.File.Data == nil {
 		p.File = &run.File{FileInfo: p.File.FileInfo}
 		if p.File.Data, err = l.hub.store.File(ctx, letter.FilesOf, p.File.ID); err != nil {
@@ -130,7 +130,7 @@ func (l *link) prepare(ctx context.Context, letter run.Letter, p channel.Post) (
 
 func (l *link) send(ctx context.Context, p channel.Post) (id string, err error) {
 	if ctx.Err() != nil {
-		return "", channel.Later(0, "the gateway was stopping")
+		return "", channel.Retryable(0, "the gateway was stopping")
 	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
@@ -142,7 +142,7 @@ func (l *link) send(ctx context.Context, p channel.Post) (id string, err error) 
 }
 
 // setBack records a send's failure.
-func (l *link) setBack(ctx context.Context, letter run.Letter, err error) error {
+func (l *link) setBack(ctx context.Context, letter run.OutboxMessage, err error) error {
 	fault, known := errors.AsType[*channel.Fault](err)
 	letter.Sending, letter.Error = !known, run.OneLine(l.hub.redact(err.Error()), 500)
 	if known && fault.Final {

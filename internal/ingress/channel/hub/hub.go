@@ -33,7 +33,7 @@ type Options struct {
 	Engine    *engine.Engine
 	Store     *store.Store
 	Models    *model.Catalog
-	Approvals *approval.Desk
+	Approvals *approval.Service
 	Scanner   *leak.Scanner
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
@@ -97,7 +97,7 @@ func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
 	for _, name := range session.Deliverable {
 		l, config := newLink(h, name), settings.Configs[name]
 		if config != nil {
-			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), Notes: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
+			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), State: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
 			if err := l.open(config, env, settings.Agent); err != nil {
 				return nil, run.Within(string(name), err)
 			}
@@ -208,7 +208,7 @@ func (h *Hub) persist(ctx context.Context, write func() error) error {
 	return h.opts.Engine.Persist(ctx, write)
 }
 
-// notes implements channel.Notes.
+// notes implements channel.StateStore.
 type notes struct {
 	hub     *Hub
 	channel session.Channel

@@ -40,11 +40,11 @@ func TestAnOutagesCauseIsWrittenOnALetterOnce(t *testing.T) {
 	l.adapter, l.rules.MaxAge = noAdapter{}, run.Duration(time.Hour)
 	l.enter(Disconnected, "Dienst nicht verf\xfcgbar")
 
-	letter := run.NewLetter(l.name, "1", run.Contents{})
+	letter := run.NewOutboxMessage(l.name, "1", run.Contents{})
 	if work, _ := l.plan(letter); work == nil {
 		t.Error("the cause is not written")
 	}
-	if err := json.Unmarshal(run.JSON(run.Transit{Error: l.snapshot().absence()}), &letter.Transit); err != nil {
+	if err := json.Unmarshal(run.JSON(run.DeliveryProgress{Error: l.snapshot().absence()}), &letter.DeliveryProgress); err != nil {
 		t.Fatal(err)
 	}
 	if work, _ := l.plan(letter); work != nil {

@@ -100,7 +100,7 @@ func (l *link) take(ctx context.Context, t turn) (err error) {
 // else the id of the letter that answered it.
 func (l *link) heardBefore(ctx context.Context, t turn) (reason string, err error) {
 	if _, err = l.hub.store.Earlier(ctx, t.identity()); errors.Is(err, store.ErrNotFound) {
-		_, err = l.hub.store.Letter(ctx, t.key)
+		_, err = l.hub.store.OutboxMessage(ctx, t.key)
 	}
 	if !errors.Is(err, store.ErrNotFound) {
 		return repeated, err
@@ -111,7 +111,7 @@ func (l *link) heardBefore(ctx context.Context, t turn) (reason string, err erro
 	return "", nil
 }
 
-func (t turn) identity() store.Identity { return store.Identity{Door: run.DoorChat, Key: t.key} }
+func (t turn) identity() store.Identity { return store.Identity{Source: run.SourceChat, Key: t.key} }
 
 func (l *link) submit(ctx context.Context, t turn) error {
 	files, missing := l.fetchAll(ctx, t.Files)
@@ -135,7 +135,7 @@ func (l *link) submit(ctx context.Context, t turn) error {
 	return l.insist(ctx, func(ctx context.Context) error {
 		_, _, err := l.hub.opts.Engine.Submit(ctx, engine.Request{
 			Identity: t.identity(), SessionKey: t.session.String(), From: t.sender, Message: text, Files: files,
-			Channel: string(l.name), Wish: session.Wish{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
+			Channel: string(l.name), Wish: session.RouteRequest{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
 		})
 		return err
 	})

@@ -37,7 +37,7 @@ type link struct {
 	adapter channel.Adapter
 	traits  channel.Traits
 	rules   rules
-	notes   channel.Notes
+	notes   channel.StateStore
 
 	halt             func() // set once it has started; guarded by Hub.changing
 	wakeUp, restated chan struct{}
@@ -61,7 +61,7 @@ func (l *link) open(config channel.Config, env channel.Env, agent func(string) (
 	if l.adapter, err = config.Open(env); err != nil {
 		return err
 	}
-	l.traits, l.notes = l.adapter.Traits(), env.Notes
+	l.traits, l.notes = l.adapter.Traits(), env.State
 	if l.rules, err = checkRules(config.Shared(), l.traits, agent); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (l *link) start() {
 		duties.Go(func() { l.connect(life) })
 	}
 	if !l.hub.opts.Offline {
-		posting.Go(func() { l.deliver(life, closing) })
+		posting.Go(func() { l.runOutbox(life, closing) })
 	}
 	l.halt = sync.OnceFunc(func() {
 		close(closing)

@@ -17,15 +17,15 @@ const (
 	lookAhead = 4 * maxCouriers
 )
 
-// deliver works through the channel's part of the outbox. It sleeps until there
+// runOutbox works through the channel's part of the outbox. It sleeps until there
 // is news or a letter is due. Once closing is closed, it returns when none is.
-func (l *link) deliver(ctx context.Context, closing <-chan struct{}) {
+func (l *link) runOutbox(ctx context.Context, closing <-chan struct{}) {
 	busy, done := map[string]bool{}, make(chan string) // by chat
 	for {
-		var letters []run.Letter
+		var letters []run.OutboxMessage
 		var next time.Time
 		err := l.hub.persist(ctx, func() (err error) {
-			letters, err = l.hub.store.NextLetters(ctx, l.name, lookAhead)
+			letters, err = l.hub.store.NextOutboxMessages(ctx, l.name, lookAhead)
 			return err
 		})
 		if err != nil && ctx.Err() == nil {
@@ -71,7 +71,7 @@ func (l *link) deliver(ctx context.Context, closing <-chan struct{}) {
 }
 
 // plan returns what is to be done about a letter now, or else when to look again.
-func (l *link) plan(letter run.Letter) (work func(context.Context) error, due time.Time) {
+func (l *link) plan(letter run.OutboxMessage) (work func(context.Context) error, due time.Time) {
 	fail := func(why string) func(context.Context) error {
 		return func(ctx context.Context) error { return l.fail(ctx, letter, why) }
 	}
@@ -95,7 +95,7 @@ func (l *link) plan(letter run.Letter) (work func(context.Context) error, due ti
 	} else if time.Now().Before(letter.DueAt) {
 		return nil, letter.DueAt
 	}
-	return func(ctx context.Context) error { return l.carry(ctx, letter) }, due
+	return func(ctx context.Context) error { return l.deliver(ctx, letter) }, due
 }
 
 // handOver gives the outbox to an account, before that may send. What waited while
@@ -108,7 +108,7 @@ func (l *link) handOver(ctx context.Context, account string) error {
 	}
 	why := fmt.Sprintf("it waited for the account %s, and the channel is now %s: `reins channels retry` sends it from that", was, account)
 	for more := was != ""; more; {
-		letters, err := l.hub.store.NextLetters(ctx, l.name, lookAhead)
+		letters, err := l.hub.store.NextOutboxMessages(ctx, l.name, lookAhead)
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,7 @@ func (l *link) handOver(ctx context.Context, account string) error {
 	return l.notes.Set(ctx, note, account)
 }
 
-func (l *link) fail(ctx context.Context, letter run.Letter, why string) error {
+func (l *link) fail(ctx context.Context, letter run.OutboxMessage, why string) error {
 	letter.State, letter.Error = session.DeliveryFailed, why
 	l.log.Warn("a delivery failed", "delivery", letter.ID, "err", why)
 	return l.save(ctx, letter)
@@ -130,9 +130,9 @@ func (l *link) fail(ctx context.Context, letter run.Letter, why string) error {
 
 // save records what is known of a letter even as the gateway stops, since
 // otherwise a message that has arrived would be sent again.
-func (l *link) save(ctx context.Context, letter run.Letter) error {
+func (l *link) save(ctx context.Context, letter run.OutboxMessage) error {
 	h := l.hub
-	err := h.persist(ctx, func() error { return h.store.SaveLetter(context.WithoutCancel(ctx), letter) })
+	err := h.persist(ctx, func() error { return h.store.SaveOutboxMessage(context.WithoutCancel(ctx), letter) })
 	h.lettersChanged()
 	return err
 }

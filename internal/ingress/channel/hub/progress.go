@@ -35,7 +35,7 @@ func (h *Hub) showProgress(ctx context.Context, updates *engine.Subscription) {
 		news, err = updates.Take()
 		for _, u := range news {
 			l := h.at(u.Run.Route.Channel)
-			if u.Run.Door != run.DoorChat || l.adapter == nil {
+			if u.Run.Source != run.SourceChat || l.adapter == nil {
 				continue
 			}
 			to := channel.Address{To: u.Run.Route.To, Thread: u.Run.Route.Thread}

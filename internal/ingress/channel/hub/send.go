@@ -28,12 +28,12 @@ func letterID(names ...string) string {
 }
 
 // post puts a letter in the outbox, unless it has one with that id.
-func (l *link) post(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.Letter, error) {
+func (l *link) post(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.OutboxMessage, error) {
 	contents.Text = l.hub.redact(contents.Text)
-	letter := run.NewLetter(l.name, to, contents)
+	letter := run.NewOutboxMessage(l.name, to, contents)
 	letter.ID = id
 	defer l.wake()
-	return l.hub.store.AddLetter(ctx, letter, files)
+	return l.hub.store.AddOutboxMessage(ctx, letter, files)
 }
 
 // say posts the gateway's own words. They are not worth holding a message up for.
@@ -47,9 +47,9 @@ func (l *link) say(ctx context.Context, id string, to channel.Address, text stri
 
 // Request is a message to be sent with no run behind it.
 type Request struct {
-	// Door and Key, if it is set, make a repeat of the request harmless.
-	Door run.Door
-	Key  string
+	// Source and Key, if it is set, make a repeat of the request harmless.
+	Source run.Source
+	Key    string
 	// Channel may be left out if only one is on.
 	Channel    string
 	To, Thread string
@@ -60,14 +60,14 @@ type Request struct {
 
 // Send puts a message in the outbox. It returns once that has been sent, or has
 // met its first trouble, or after ten seconds.
-func (h *Hub) Send(ctx context.Context, req Request) (run.Letter, error) {
+func (h *Hub) Send(ctx context.Context, req Request) (run.OutboxMessage, error) {
 	id := run.NewID()
 	if req.Key != "" {
-		id = letterID("send", string(req.Door), req.Key)
+		id = letterID("send", string(req.Source), req.Key)
 	}
-	if _, err := h.store.Letter(ctx, id); errors.Is(err, store.ErrNotFound) {
+	if _, err := h.store.OutboxMessage(ctx, id); errors.Is(err, store.ErrNotFound) {
 		if err := h.write(ctx, id, req); err != nil {
-			return run.Letter{}, err
+			return run.OutboxMessage{}, err
 		}
 	}
 	return h.await(ctx, id)
@@ -147,12 +147,12 @@ func (h *Hub) filesOf(ctx context.Context, req Request) ([]run.File, error) {
 	return files, nil
 }
 
-func (h *Hub) await(ctx context.Context, id string) (run.Letter, error) {
+func (h *Hub) await(ctx context.Context, id string) (run.OutboxMessage, error) {
 	for patience := time.After(sendPatience); ; {
 		h.mu.Lock()
 		changed := h.changed
 		h.mu.Unlock()
-		letter, err := h.Letter(ctx, id)
+		letter, err := h.OutboxMessage(ctx, id)
 		if err != nil || letter.State != session.DeliveryPending || h.opts.Offline {
 			return letter, err
 		}
@@ -170,16 +170,16 @@ func (h *Hub) await(ctx context.Context, id string) (run.Letter, error) {
 	}
 }
 
-// Letter returns a letter.
-func (h *Hub) Letter(ctx context.Context, id string) (run.Letter, error) {
-	letter, err := h.store.Letter(ctx, id)
+// OutboxMessage returns a letter.
+func (h *Hub) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
+	letter, err := h.store.OutboxMessage(ctx, id)
 	return letter, noLetter(err, id)
 }
 
 // Retry has a letter that failed, or whose fate is unknown, sent again. It
 // returns as Send does.
-func (h *Hub) Retry(ctx context.Context, id string) (run.Letter, error) {
-	letter, err := h.store.RetryLetter(ctx, id)
+func (h *Hub) Retry(ctx context.Context, id string) (run.OutboxMessage, error) {
+	letter, err := h.store.RetryOutboxMessage(ctx, id)
 	if err != nil {
 		return letter, noLetter(err, id)
 	}
@@ -193,11 +193,11 @@ func (h *Hub) Retry(ctx context.Context, id string) (run.Letter, error) {
 
 // Discard takes a letter that failed, or whose fate is unknown, off the list.
 func (h *Hub) Discard(ctx context.Context, id string) error {
-	deleted, err := h.store.DeleteLetter(ctx, id, session.DeliveryFailed, session.DeliveryUnknown)
+	deleted, err := h.store.DeleteOutboxMessage(ctx, id, session.DeliveryFailed, session.DeliveryUnknown)
 	if deleted || err != nil {
 		return err
 	}
-	letter, err := h.Letter(ctx, id)
+	letter, err := h.OutboxMessage(ctx, id)
 	if err != nil {
 		return err
 	}

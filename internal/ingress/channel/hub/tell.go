@@ -42,6 +42,6 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 }
 
 // Tell is Send for an agent.
-func (h *Hub) Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.Letter, error) {
-	return h.Send(ctx, Request{Door: run.DoorAgent, Key: key, Channel: string(chat.Channel), To: chat.To, Thread: chat.Thread, Text: text})
+func (h *Hub) Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
+	return h.Send(ctx, Request{Source: run.SourceAgent, Key: key, Channel: string(chat.Channel), To: chat.To, Thread: chat.Thread, Text: text})
 }

@@ -66,9 +66,9 @@ func refusalOf(e *stdio.Error) *refusal {
 func explain(err error) error {
 	switch {
 	case noDiskAccess.MatchString(err.Error()):
-		return channel.Later(0, "imsg cannot read the database of Messages: %sFull Disk Access, add the app that starts the gateway, and start it again", settingsPane)
+		return channel.Retryable(0, "imsg cannot read the database of Messages: %sFull Disk Access, add the app that starts the gateway, and start it again", settingsPane)
 	case noAutomation.MatchString(err.Error()):
-		return channel.Later(0, "imsg may not control Messages: %sAutomation, and allow Messages for the app that starts the gateway", settingsPane)
+		return channel.Retryable(0, "imsg may not control Messages: %sAutomation, and allow Messages for the app that starts the gateway", settingsPane)
 	}
 	return err
 }

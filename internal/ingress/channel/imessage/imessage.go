@@ -48,7 +48,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	home, _ := os.UserHomeDir() // without one, no file is taken
 	word := regexp.QuoteMeta(strings.ToValidUTF8(cmp.Or(strings.TrimSpace(s.Mention), "@reins"), ""))
 	return &adapter{
-		program: stdio.Program{Command: command, Install: install}, notes: env.Notes, sms: s.SMS,
+		program: stdio.Program{Command: command, Install: install}, notes: env.State, sms: s.SMS,
 		mention:  regexp.MustCompile(`(?i)(^|\s)` + word + `(?:[,:]?(?:\s+|$)|([.!?]+(?:\s|$)))`),
 		incoming: cmp.Or(s.AttachmentsDir, filepath.Join(home, "Library", "Messages")), outgoing: filepath.Join(env.Dir, "outgoing"),
 	}, nil
@@ -56,7 +56,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 
 type adapter struct {
 	program            stdio.Program
-	notes              channel.Notes
+	notes              channel.StateStore
 	sms                bool
 	mention            *regexp.Regexp // captures what comes before and after the word
 	incoming, outgoing string         // folders of files

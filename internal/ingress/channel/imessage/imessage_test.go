@@ -26,7 +26,7 @@ func (n notes) Set(_ context.Context, name, value string) error {
 }
 
 func open(t testing.TB, s Settings) *adapter {
-	a, err := s.Open(channel.Env{Notes: notes{}, Dir: t.TempDir()})
+	a, err := s.Open(channel.Env{State: notes{}, Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func (in *inbox) Receive(_ context.Context, m channel.Message) error {
 
 func open(t testing.TB, url string) *adapter {
 	t.Helper()
-	env := channel.Env{HTTP: channel.NewHTTPClient("test"), Notes: notes{}, Log: slog.New(slog.DiscardHandler)}
+	env := channel.Env{HTTP: channel.NewHTTPClient("test"), State: notes{}, Log: slog.New(slog.DiscardHandler)}
 	a, err := Settings{Account: signaltest.Account, APIURL: url}.Open(env)
 	if err != nil {
 		t.Fatal(err)

@@ -21,7 +21,7 @@ const (
 // time, and their session must not change with that.
 type people map[string]string
 
-func loadPeople(ctx context.Context, notes channel.Notes) (people, error) {
+func loadPeople(ctx context.Context, notes channel.StateStore) (people, error) {
 	p := people{}
 	note, err := notes.Get(ctx, peopleNote)
 	if err != nil || note == "" {
@@ -32,7 +32,7 @@ func loadPeople(ctx context.Context, notes channel.Notes) (people, error) {
 
 // identify returns the person who has a number, a UUID or both. It keeps their
 // id if they have a session of their own, which hangs on it.
-func (p people) identify(ctx context.Context, notes channel.Notes, number, uuid string, keep bool) (who channel.Person, err error) {
+func (p people) identify(ctx context.Context, notes channel.StateStore, number, uuid string, keep bool) (who channel.Person, err error) {
 	was := p[uuid]
 	if who.ID = cmp.Or(number, was, uuid); was == uuid && uuid != "" {
 		who.ID = uuid

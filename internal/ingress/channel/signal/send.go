@@ -111,7 +111,7 @@ func fault(failed []outcome) error {
 		return rateLimited(failed[i].RetryAfter)
 	case find("NETWORK_FAILURE") >= 0:
 		// It may, rarely, have left. But to count it as sent would lose every reply made while offline.
-		return channel.Later(0, "signal-cli cannot reach Signal")
+		return channel.Retryable(0, "signal-cli cannot reach Signal")
 	case find("IDENTITY_FAILURE") >= 0:
 		return channel.Refused("the recipient's safety number has changed: check it, accept it with signal-cli's trust command, and retry")
 	case find("UNREGISTERED_FAILURE") >= 0:
@@ -124,7 +124,7 @@ func rateLimited(seconds int) error {
 	if seconds <= 0 {
 		seconds = 60
 	}
-	return channel.Later(time.Duration(min(seconds, 1e6))*time.Second, "Signal is limiting this account: if that lasts, see signal-cli's submitRateLimitChallenge command")
+	return channel.Retryable(time.Duration(min(seconds, 1e6))*time.Second, "Signal is limiting this account: if that lasts, see signal-cli's submitRateLimitChallenge command")
 }
 
 // classify classifies a send that failed before it had an outcome for anybody.
@@ -134,7 +134,7 @@ func (e *rpcError) classify() error {
 		return rateLimited(0)
 	case e.Code == codeIO, e.Code == codeWrongParams, e.Code == codeNoMethod,
 		strings.HasPrefix(e.Message, "Failed to send message:"): // an upload failed, or the device has been unlinked
-		return channel.Later(0, "%w", e)
+		return channel.Retryable(0, "%w", e)
 	case e.Code == codeUser, e.Code == codeBadRequest:
 		return channel.Refused("%w", e)
 	}

@@ -35,13 +35,13 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &adapter{daemon: daemon{env.HTTP, base}, account: account, notes: env.Notes, log: env.Log, silence: time.Minute}, nil
+	return &adapter{daemon: daemon{env.HTTP, base}, account: account, notes: env.State, log: env.Log, silence: time.Minute}, nil
 }
 
 type adapter struct {
 	daemon
 	account string
-	notes   channel.Notes
+	notes   channel.StateStore
 	log     *slog.Logger
 	// silence is how long the event stream may say nothing. The daemon writes to
 	// it every 15 seconds.

@@ -47,16 +47,16 @@ func classify(err error) error {
 		if said.Needed == "files:write" { // a file that waited would hold its chat's text up
 			return channel.Refused("%s", problem)
 		}
-		return channel.Later(0, "%s", problem)
+		return channel.Retryable(0, "%s", problem)
 	}
 	text := "Slack answered " + run.Clip(said.Err, 100) + advice[said.Err]
 	switch said.Err {
 	case "fatal_error", "internal_error": // documented as perhaps done in part
 		return errors.New(text)
 	case "ratelimited", "rate_limited":
-		return channel.Later(time.Second, "%s", text)
+		return channel.Retryable(time.Second, "%s", text)
 	case "service_unavailable", "request_timeout", "org_login_required", "team_added_to_org", "accesslimited":
-		return channel.Later(0, "%s", text)
+		return channel.Retryable(0, "%s", text)
 	}
 	return channel.Refused("%s", text)
 }

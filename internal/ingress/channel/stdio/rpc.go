@@ -59,7 +59,7 @@ type frame struct {
 // to be stuck, and is ended.
 func (p *Process) Call(ctx context.Context, method string, params, result any) error {
 	if p == nil {
-		return channel.Later(0, "the channel is not connected")
+		return channel.Retryable(0, "the channel is not connected")
 	}
 	if p.life.Err() != nil {
 		return channel.Harmless(context.Cause(p.life))

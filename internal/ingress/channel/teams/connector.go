@@ -61,7 +61,7 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 	said := a.scrub(req, strings.Trim(answer.Error.Code+": "+cmp.Or(answer.Error.Message, answer.Message), ": "))
 	switch err = channel.StatusError(resp.StatusCode, resp.Header, said); resp.StatusCode {
 	case http.StatusPreconditionFailed: // it met another change to the conversation
-		return "", channel.Later(0, "%v", err)
+		return "", channel.Retryable(0, "%v", err)
 	case http.StatusUnauthorized:
 		return "", fmt.Errorf("%w (check tenant_id, and that the Azure Bot has the Teams channel)", err)
 	}

@@ -35,7 +35,7 @@ func (a *adapter) offer(ctx context.Context, ref reference, key string, f *run.F
 		return "", channel.Refused("%q was not sent: it is empty, and Teams takes no empty file", f.Name)
 	}
 	if err := a.offers.put(ref.Conversation, key, f.Data); err != nil {
-		return "", channel.Later(0, "keep the file until it is accepted: %w", err)
+		return "", channel.Retryable(0, "keep the file until it is accepted: %w", err)
 	}
 	return a.attach(ctx, ref, attachment[any]{ContentType: "application/vnd.microsoft.teams.card.file.consent", Name: f.Name, Content: struct {
 		Description string `json:"description"`

@@ -42,7 +42,7 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 			return err
 		}
 		if err := a.keys.refresh(ctx); err != nil {
-			return channel.Later(0, "cannot get the keys that sign activities (check the network, and openid_url if it is set): %v", err)
+			return channel.Retryable(0, "cannot get the keys that sign activities (check the network, and openid_url if it is set): %v", err)
 		}
 		a.offers.sweep()
 
@@ -115,7 +115,7 @@ func (a *adapter) login(ctx context.Context) (token string, lasts time.Duration,
 		return "", 0, channel.Refused("Microsoft refuses the bot's credentials (check app_id, app_password and tenant_id; a client secret expires): %.400s", strings.TrimSpace(said))
 	case status != http.StatusOK:
 		err := channel.StatusError(status, resp.Header, said)
-		return "", 0, channel.Later(waitOf(err), "Microsoft's sign-in service gave no token: %v", err)
+		return "", 0, channel.Retryable(waitOf(err), "Microsoft's sign-in service gave no token: %v", err)
 	case answer.Token == "":
 		return "", 0, errors.New("the sign-in service's answer has no token: check token_url")
 	}

@@ -111,7 +111,7 @@ func (a *adapter) openChat(ctx context.Context, ref reference, person string) (s
 		ChannelData channelData  `json:"channelData"`
 	}{identified{a.botID()}, []identified{{person}}, ref.Tenant, channelData{identified{ref.Tenant}}})
 	if err == nil && !opaque.MatchString(id) {
-		err = channel.Later(0, "the connector opened a chat, and gave no id for it")
+		err = channel.Retryable(0, "the connector opened a chat, and gave no id for it")
 	}
 	return id, err
 }

@@ -51,7 +51,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	a := &adapter{
-		settings: s, hosts: newHosts(append([]string{s.APIURL}, s.ServiceURLs...)), notes: env.Notes, log: env.Log,
+		settings: s, hosts: newHosts(append([]string{s.APIURL}, s.ServiceURLs...)), notes: env.State, log: env.Log,
 		offers: offers{dir: filepath.Join(env.Dir, "offers")}, doubt: make(chan struct{}, 1),
 	}
 	// A redirect would take a credential to an address that nobody has checked.
@@ -100,7 +100,7 @@ type adapter struct {
 	hosts           hosts
 	http, downloads *http.Client
 	keys            *keyring
-	notes           channel.Notes
+	notes           channel.StateStore
 	offers          offers
 	turns           turns
 	log             *slog.Logger

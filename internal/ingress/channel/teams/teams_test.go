@@ -45,7 +45,7 @@ func newBench(t *testing.T, change func(*Settings)) *bench {
 	if change != nil {
 		change(&s)
 	}
-	opened, err := s.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), Notes: b, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+	opened, err := s.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: b, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

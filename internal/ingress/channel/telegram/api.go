@@ -95,7 +95,7 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 
 func classify(code int, header http.Header, said string) error {
 	if badToken(code) {
-		return channel.Later(0, "Telegram refuses the token (HTTP %d): get the current one from @BotFather, and set channels.telegram.token", code)
+		return channel.Retryable(0, "Telegram refuses the token (HTTP %d): get the current one from @BotFather, and set channels.telegram.token", code)
 	}
 	return channel.StatusError(code, header, said)
 }

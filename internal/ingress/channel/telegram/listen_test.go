@@ -51,7 +51,7 @@ func (in *inbox) Receive(_ context.Context, m channel.Message) error {
 
 func open(t testing.TB, url string) *adapter {
 	t.Helper()
-	a, err := Settings{Token: " " + telegramtest.Token + "\n", APIURL: url}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), Notes: notes{}})
+	a, err := Settings{Token: " " + telegramtest.Token + "\n", APIURL: url}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: notes{}})
 	if err != nil {
 		t.Fatal(err)
 	}

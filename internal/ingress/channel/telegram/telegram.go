@@ -43,12 +43,12 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	// The token is in every URL, and a redirect would pass that on as the Referer.
-	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, notes: env.Notes}, nil
+	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, notes: env.State}, nil
 }
 
 type adapter struct {
 	api
-	notes channel.Notes
+	notes channel.StateStore
 }
 
 // Traits implements channel.Adapter.

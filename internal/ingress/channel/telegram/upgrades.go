@@ -18,7 +18,7 @@ const (
 	maxUpgrades = 1000
 )
 
-func (u *upgrades) load(ctx context.Context, notes channel.Notes) error {
+func (u *upgrades) load(ctx context.Context, notes channel.StateStore) error {
 	*u = upgrades{}
 	note, err := notes.Get(ctx, upgradesNote)
 	if err != nil || note == "" {
@@ -27,7 +27,7 @@ func (u *upgrades) load(ctx context.Context, notes channel.Notes) error {
 	return json.Unmarshal([]byte(note), u)
 }
 
-func (u upgrades) add(ctx context.Context, notes channel.Notes, from, to int64) error {
+func (u upgrades) add(ctx context.Context, notes channel.StateStore, from, to int64) error {
 	if u[to] != 0 || len(u) >= maxUpgrades {
 		return nil
 	}

@@ -147,9 +147,9 @@ func fault(err error) error {
 	case wire.Later:
 		var wait wire.Wait
 		_ = json.Unmarshal(e.Data, &wait) // there may be none
-		return channel.Later(time.Duration(wait.Seconds)*time.Second, "%w", e)
+		return channel.Retryable(time.Duration(wait.Seconds)*time.Second, "%w", e)
 	case wire.Unlinked:
-		return channel.Later(0, "%w, so %w", e, channel.ErrUnlinked)
+		return channel.Retryable(0, "%w, so %w", e, channel.ErrUnlinked)
 	}
 	return e
 }
