@@ -73,7 +73,8 @@ func (c *conn) read() {
 	defer close(c.lost)
 	for {
 		var data []byte
-		if _, data, c.err = c.ws.Read(context.Background()); c.err != nil {
+		_, data, c.err = c.ws.Read(context.Background())
+		if c.err != nil {
 			return
 		}
 		if gjson.GetBytes(data, "type").Str != "res" {

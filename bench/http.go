@@ -17,7 +17,8 @@ func exchange(request *http.Request) (answer []byte, took time.Duration, err err
 		return nil, 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if answer, err = io.ReadAll(response.Body); err == nil && response.StatusCode != http.StatusOK {
+	answer, err = io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s answered %s: %.300s", request.URL, response.Status, answer)
 	}
 	return answer, time.Since(began), err

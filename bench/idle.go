@@ -21,7 +21,8 @@ func (b *bench) idle(ctx context.Context) ([]row, error) {
 	}
 	all := make([]*gateway, len(servers))
 	for i, s := range servers {
-		if all[i], err = s.start(ctx); err != nil {
+		all[i], err = s.start(ctx)
+		if err != nil {
 			return nil, err
 		}
 		defer all[i].stop()

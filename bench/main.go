@@ -92,7 +92,8 @@ func (b *bench) measure(chosen []string) (err error) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if b.dir, err = scratch(b.dir); err != nil {
+	b.dir, err = scratch(b.dir)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()
@@ -114,7 +115,8 @@ func (b *bench) measure(chosen []string) (err error) {
 		}
 		progress("measuring %s", part.name)
 		rows, err := part.measure(b, ctx)
-		if all = append(all, rows...); err != nil {
+		all = append(all, rows...)
+		if err != nil {
 			return fmt.Errorf("%s: %w", part.name, err)
 		}
 	}

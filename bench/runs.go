@@ -24,7 +24,8 @@ func (b *bench) runs(ctx context.Context) ([]row, error) {
 	records := make([]record, len(servers))
 	for i, s := range servers {
 		progress("  %s", s.name)
-		if records[i], err = b.record(ctx, s); err != nil {
+		records[i], err = b.record(ctx, s)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.name, err)
 		}
 		if err := records[i].busy.err(); err != nil {
@@ -62,7 +63,8 @@ func (b *bench) runs(ctx context.Context) ([]row, error) {
 }
 
 func (b *bench) record(ctx context.Context, s *server) (r record, err error) {
-	if r.starts, err = s.restart(ctx, 2); err != nil {
+	r.starts, err = s.restart(ctx, 2)
+	if err != nil {
 		return r, err
 	}
 	g, err := s.start(ctx)
@@ -72,10 +74,12 @@ func (b *bench) record(ctx context.Context, s *server) (r record, err error) {
 	defer g.stop()
 	r.name, r.starts = s.name, append(r.starts, g.startup)
 	g.converse(ctx, newSession(), turns) // for whatever a gateway loads on first use
-	if r.serial, err = g.drive(ctx, 1, untilRuns(100)); err != nil {
+	r.serial, err = g.drive(ctx, 1, untilRuns(100))
+	if err != nil {
 		return r, err
 	}
-	if r.busy, err = g.drive(ctx, sessions, lasting(b.load)); err != nil {
+	r.busy, err = g.drive(ctx, sessions, lasting(b.load))
+	if err != nil {
 		return r, err
 	}
 	r.after, err = g.settled(ctx)

@@ -58,7 +58,8 @@ func (b *bench) waiting(ctx context.Context) ([]row, error) {
 	}
 	clients := make([]*conn, waitingClients)
 	for i := range clients {
-		if clients[i], err = dial(ctx, g.url()); err != nil {
+		clients[i], err = dial(ctx, g.url())
+		if err != nil {
 			return nil, err
 		}
 		defer clients[i].close()

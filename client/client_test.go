@@ -28,7 +28,8 @@ func scripted(t *testing.T, answers ...string) (*client.Client, func(header stri
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if headers = append(headers, r.Header); len(headers) > len(answers) {
+		headers = append(headers, r.Header)
+		if len(headers) > len(answers) {
 			http.Error(w, `{"error":{"code":"conflict","message":"asked too often"}}`, http.StatusConflict)
 			return
 		}

@@ -135,7 +135,8 @@ func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
 			return errBadEvent
 		}
 		repeated := f.shown - received
-		if received += len(text.Delta); e.Seq == 0 {
+		received += len(text.Delta)
+		if e.Seq == 0 {
 			f.shown = max(f.shown, received)
 		} else {
 			repeated, f.seq, f.shown, received = f.shown, e.Seq, 0, 0

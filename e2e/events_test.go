@@ -70,7 +70,8 @@ func TestFollowAcrossARestart(t *testing.T) {
 				expect.OK(t, err)
 				var data struct{ Phase, Delta string }
 				expect.OK(t, json.Unmarshal(e.Data, &data))
-				if told += data.Delta; data.Phase != "" {
+				told += data.Delta
+				if data.Phase != "" {
 					told += "<" + data.Phase + ">"
 				}
 				if told == "<start>first second" && data.Delta != "" {
@@ -89,7 +90,8 @@ func TestLargestMessageCanBeFollowed(t *testing.T) {
 	message := strings.Repeat("\x01", 1<<20) // six times as long in JSON
 	var text client.Text
 	for e, err := range g.Client.Follow(t.Context(), g.Run(client.RunRequest{Agent: "echo", Message: message}).ID, 0) {
-		if expect.OK(t, err); e.Stream == client.StreamAssistant {
+		expect.OK(t, err)
+		if e.Stream == client.StreamAssistant {
 			expect.OK(t, json.Unmarshal(e.Data, &text))
 		}
 	}

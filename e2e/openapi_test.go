@@ -171,7 +171,8 @@ func faults(doc, schema, value gjson.Result, at string) (found []string) {
 		return []string{at + " is not described"}
 	}
 	for _, option := range schema.Get("anyOf").Array() {
-		if found = faults(doc, option, value, at); found == nil {
+		found = faults(doc, option, value, at)
+		if found == nil {
 			return nil
 		}
 	}

@@ -61,7 +61,8 @@ func TestImport(t *testing.T) {
 
 			before := digests(t, state)
 			stdout, stderr, exit := g.CLI("import", state)
-			if t.Log(stdout); exit != 0 {
+			t.Log(stdout)
+			if exit != 0 {
 				t.Fatal(stderr)
 			}
 			expect.Equal(t, "the source is unchanged", maps.Equal(digests(t, state), before), true)

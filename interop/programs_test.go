@@ -195,7 +195,8 @@ func TestClaudeAsksThroughACP(t *testing.T) {
 			t.Helper()
 			asked := 0
 			r := c.succeed(text, func(a client.Approval) string {
-				if asked++; a.Action != action || !strings.Contains(a.Summary, summary) {
+				asked++
+				if a.Action != action || !strings.Contains(a.Summary, summary) {
 					t.Errorf("%s: the question is %+v", text, a)
 				}
 				return decision

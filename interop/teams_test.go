@@ -147,7 +147,8 @@ func startPlayground(t *testing.T, p *peer.Peer, address, endpoint string) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("the Playground printed:\n%s", printed.String())
 		}
 	})

@@ -83,7 +83,8 @@ func (term *terminal) enter(line string) {
 func legible(drawn string) string {
 	var lines []string
 	for line := range strings.SplitSeq(regexp.MustCompile(`\x1b(\[[^a-zA-Z]*.|[\]_][^\a]*\a)|\n`).ReplaceAllString(drawn, ""), "\r") {
-		if line = strings.TrimSpace(line); len(lines) < 80 && !slices.Contains(lines, line) {
+		line = strings.TrimSpace(line)
+		if len(lines) < 80 && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

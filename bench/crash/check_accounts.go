@@ -29,7 +29,8 @@ func (e *evidence) budget(report reporter) {
 		refused[r.agent] = refused[r.agent] || r.end().how() == "budget_exceeded"
 	}
 	for _, s := range e.spend {
-		if charged[s.agent] += s.usd; isTight(s.agent) && s.usd > limit+rounding {
+		charged[s.agent] += s.usd
+		if isTight(s.agent) && s.usd > limit+rounding {
 			report("%s was charged $%.2f on %s, with a limit of $%.2f", s.agent, s.usd, s.day, limit)
 		}
 	}
@@ -103,7 +104,8 @@ func (e *evidence) replay(report reporter) {
 func (e *evidence) chain(report reporter) {
 	hash := ""
 	for i, row := range e.audit {
-		if hash = fmt.Sprintf("%x", sha256.Sum256([]byte(hash+"\n"+row.body))); row.seq != int64(i+1) || row.hash != hash {
+		hash = fmt.Sprintf("%x", sha256.Sum256([]byte(hash+"\n"+row.body)))
+		if row.seq != int64(i+1) || row.hash != hash {
 			report("the chain breaks at entry %d", i+1)
 			break
 		}

@@ -22,7 +22,8 @@ func shortForm(t *testing.T, o options) *rig {
 	o.seed, o.runs, o.parent, o.binary, o.progress = 1, 200, os.TempDir(), reinstest.Binary(), io.Discard
 	r, err := newRig(t.Context(), o)
 	t.Cleanup(func() {
-		if r.close(); t.Failed() {
+		r.close()
+		if t.Failed() {
 			t.Log("the logs and the database are kept in", r.dir)
 		} else if err := os.RemoveAll(r.dir); err != nil {
 			t.Error(err)
@@ -74,7 +75,8 @@ func TestSQLiteAndThenEachPlant(t *testing.T) {
 		if err := c.plant(t.Context(), r); err != nil {
 			t.Fatalf("plant %s: %v", c.name, err)
 		}
-		if found = gathered(t, r).judge(); !slices.ContainsFunc(found, its) {
+		found = gathered(t, r).judge()
+		if !slices.ContainsFunc(found, its) {
 			t.Errorf("%s missed its damage", c.name)
 		}
 	}

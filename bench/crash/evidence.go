@@ -107,7 +107,8 @@ func (r *rig) gather(ctx context.Context) (_ *evidence, err error) {
 			e.strays = append(e.strays, fmt.Sprintf("%.200q to %s", sent.Text, sent.Chat))
 		}
 	}
-	if e.ledger, err = r.ledger.read(ctx); err != nil {
+	e.ledger, err = r.ledger.read(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("read the ledger: %w", err)
 	}
 	for _, rec := range e.records {

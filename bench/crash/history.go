@@ -101,7 +101,8 @@ func (h *history) ticket(n int) (t *ticket) {
 
 // tick dates something, unless it has happened before. The caller holds the lock.
 func (h *history) tick(at *int) (first bool) {
-	if first = *at == 0; first {
+	first = *at == 0
+	if first {
 		h.clock++
 		*at = h.clock
 	}
@@ -111,7 +112,8 @@ func (h *history) tick(at *int) (first bool) {
 // saw notes a run as a client was shown it.
 func (h *history) saw(t *ticket, r client.Run) {
 	h.note(func() {
-		if t.ids = including(t.ids, r.ID); h.tick(&t.ackedAt) {
+		t.ids = including(t.ids, r.ID)
+		if h.tick(&t.ackedAt) {
 			h.answered++
 		}
 		if r.State.Ended() {

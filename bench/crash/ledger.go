@@ -108,7 +108,8 @@ func (q *reader) each(query string, columns []any, then func()) {
 	rows, err := q.tx.QueryContext(q.ctx, query)
 	if err == nil {
 		for err == nil && rows.Next() {
-			if err = rows.Scan(columns...); err == nil {
+			err = rows.Scan(columns...)
+			if err == nil {
 				then()
 			}
 		}
@@ -157,7 +158,8 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 	q.each(`SELECT day, agent, output_tokens, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.tokens, &s.usd}, func() { l.spend = append(l.spend, s) })
 	var a auditRow
 	q.each(`SELECT seq, run_id, body, hash FROM audit ORDER BY seq`, []any{&a.seq, &id, &a.body, &a.hash}, func() {
-		if l.audit = append(l.audit, a); l.byID[id] != nil {
+		l.audit = append(l.audit, a)
+		if l.byID[id] != nil {
 			l.byID[id].audited++
 		}
 	})
@@ -183,7 +185,10 @@ func (l *ledger) readRuns(q *reader) {
 		IsError bool `json:"is_error"`
 	}
 	q.each(`SELECT run, seq, stream, created_at, data FROM events ORDER BY run, seq`, []any{&n, &e.seq, &e.stream, &e.at, asJSON(&data)}, func() {
-		if e.phase, e.isError, e.state = data.Phase, data.IsError, ""; e.stream == client.StreamLifecycle && e.phase == "end" {
+		e.phase = data.Phase
+		e.isError = data.IsError
+		e.state = ""
+		if e.stream == client.StreamLifecycle && e.phase == "end" {
 			e.state = data.State
 		}
 		if r := byNumber[n]; r != nil {

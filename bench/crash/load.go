@@ -40,7 +40,9 @@ func (r *rig) launch(plan func(n int) *ticket) (t *ticket) {
 			r.witness(checkLost, "%s: its client was told: %v", t, err)
 		}
 		r.note(func() {
-			if t.over, r.ended = true, r.ended+1; t.ackedAt == 0 {
+			t.over = true
+			r.ended = r.ended + 1
+			if t.ackedAt == 0 {
 				r.answered++
 			}
 		})
@@ -90,7 +92,8 @@ func (r *rig) play(ctx context.Context, t *ticket) (err error) {
 			return err
 		}
 	}
-	if _, err = r.ask(ctx, t, func() (client.Run, error) { return r.client.Wait(ctx, accepted.ID) }); err == nil && t.twice {
+	_, err = r.ask(ctx, t, func() (client.Run, error) { return r.client.Wait(ctx, accepted.ID) })
+	if err == nil && t.twice {
 		_, err = r.submit(ctx, t)
 	}
 	return err
@@ -162,7 +165,8 @@ func (r *rig) recall() {
 	r.background(func() {
 		for range 3 {
 			t, over := r.ticket(rand.IntN(1+r.issued())), false
-			if r.note(func() { over = t != nil && t.over && t.kind != kindChat }); !over {
+			r.note(func() { over = t != nil && t.over && t.kind != kindChat })
+			if !over {
 				continue
 			}
 			if _, err := r.submit(ctx, t); err != nil && ctx.Err() == nil {

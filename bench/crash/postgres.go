@@ -41,7 +41,8 @@ func postgresBin() (string, error) {
 
 func newServer(ctx context.Context, dir string) (_ *server, err error) {
 	s := &server{dir: dir}
-	if s.bin, err = postgresBin(); err != nil {
+	s.bin, err = postgresBin()
+	if err != nil {
 		return nil, err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
@@ -79,7 +80,8 @@ func (s *server) start(ctx context.Context) error {
 		if s.process == nil || s.gone() {
 			cmd := exec.Command(filepath.Join(s.bin, "postgres"), "-D", s.dir, "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200")
 			cmd.Dir = "/"
-			if s.process, failure = spawn(cmd, s.owner, s.dir+".log"); failure != nil {
+			s.process, failure = spawn(cmd, s.owner, s.dir+".log")
+			if failure != nil {
 				return 0
 			}
 		}
@@ -90,7 +92,8 @@ func (s *server) start(ctx context.Context) error {
 		_ = conn.Close(ctx)
 		return 0
 	})
-	if err = errors.Join(err, failure); err != nil {
+	err = errors.Join(err, failure)
+	if err != nil {
 		return fmt.Errorf("start PostgreSQL: %w\n%s", err, lastWords(s.dir+".log"))
 	}
 	return nil

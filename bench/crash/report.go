@@ -90,7 +90,8 @@ func conclude(found []violation) error {
 	}
 	counts := map[string]int{}
 	for _, v := range found {
-		if counts[v.check]++; counts[v.check] <= maxShown {
+		counts[v.check]++
+		if counts[v.check] <= maxShown {
 			fmt.Printf("VIOLATION %s: %s\n", v.check, v.text)
 		}
 	}

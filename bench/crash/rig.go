@@ -55,7 +55,8 @@ func newRig(ctx context.Context, o options) (r *rig, err error) {
 	if err != nil {
 		return r, err
 	}
-	if r.dir, err = os.MkdirTemp(parent, "reins-crash-"); err != nil {
+	r.dir, err = os.MkdirTemp(parent, "reins-crash-")
+	if err != nil {
 		return r, err
 	}
 	for _, step := range []func(context.Context) error{r.build, r.makeDatabase, r.makeNodes, r.open} {
@@ -92,7 +93,8 @@ func (r *rig) makeDatabase(ctx context.Context) (err error) {
 	if r.store == sqlite {
 		return r.connect("sqlite", "file:"+filepath.Join(r.dir, "node1", "data", "reins.db")+"?mode=rw&_busy_timeout=5000")
 	}
-	if r.server, err = newServer(ctx, filepath.Join(r.dir, "pg")); err != nil {
+	r.server, err = newServer(ctx, filepath.Join(r.dir, "pg"))
+	if err != nil {
 		return err
 	}
 	r.atClose(func() { r.server.end(syscall.SIGQUIT) })

@@ -95,7 +95,8 @@ func (r *rig) storm(ctx context.Context) (map[string]int, error) {
 	err := s.rage(ctx, faults)
 	if err == nil {
 		r.offer(r.runs - r.issued())
-		if err = r.ready(ctx, r.nodes...); err == nil {
+		err = r.ready(ctx, r.nodes...)
+		if err == nil {
 			err = r.settle(ctx)
 		}
 	}
@@ -113,7 +114,8 @@ func (s *storm) rage(ctx context.Context, faults []fault) error {
 		s.offer(s.share)
 		// In a burst a node is killed again as it starts or recovers. Any other fault
 		// comes to ready nodes, with some of its own share of the load under way.
-		if burst = burst && f.name == kill.name && s.dice.IntN(3) > 0; !burst {
+		burst = burst && f.name == kill.name && s.dice.IntN(3) > 0
+		if !burst {
 			n = s.nodes[s.dice.IntN(len(s.nodes))]
 			if err := s.ready(ctx, s.nodes...); err != nil {
 				return err
@@ -134,7 +136,8 @@ func (s *storm) rage(ctx context.Context, faults []fault) error {
 			return fmt.Errorf("%s: %w", f.name, err)
 		}
 		s.done[f.name]++
-		if burst = f.name == kill.name; time.Since(said) > 15*time.Second {
+		burst = f.name == kill.name
+		if time.Since(said) > 15*time.Second {
 			said = time.Now()
 			_, _ = fmt.Fprintf(s.progress, "%d of %d faults, %d runs\n", i+1, len(faults), s.count(&s.ended))
 		}
@@ -203,7 +206,8 @@ func (s *storm) pauseLong(ctx context.Context, n *node) error {
 }
 
 func (s *storm) restart(_ context.Context, n *node) error {
-	if n.end(syscall.SIGTERM); !n.cmd.ProcessState.Success() {
+	n.end(syscall.SIGTERM)
+	if !n.cmd.ProcessState.Success() {
 		s.witness(checkAlive, "%s answered SIGTERM with %v: %s", n.name, n.cmd.ProcessState, lastWords(n.logFile()))
 	}
 	return s.start(n)
@@ -229,7 +233,8 @@ func (s *storm) pauseServer(ctx context.Context, _ *node) error {
 		return err
 	}
 	d := s.upTo(2 * time.Second)
-	if s.serverPauses++; s.serverPauses%2 == 1 {
+	s.serverPauses++
+	if s.serverPauses%2 == 1 {
 		d = overLease
 	}
 	s.meanwhile(ctx, d, s.share)

@@ -72,7 +72,8 @@ func (o options) tightCalls() int { return o.runs * budgetShare / 100 / o.tightA
 func kindOf(n int) kind {
 	at := n * 37 % 100 // visits each of a hundred places once
 	for _, m := range mix {
-		if at -= m.share; at < 0 {
+		at -= m.share
+		if at < 0 {
 			return m.kind
 		}
 	}
@@ -104,7 +105,8 @@ func (o options) plan(n int, k kind) *ticket {
 		t.agent, t.steps = fmt.Sprint("job", dice.IntN(twins)), 1
 	}
 	if (k == kindTools || k == kindWebhook) && oneIn(4) {
-		if t.expected = strconv.Itoa(n); oneIn(4) {
+		t.expected = strconv.Itoa(n)
+		if oneIn(4) {
 			t.expected = "another"
 		}
 	}

@@ -43,10 +43,12 @@ func visitRPC(ctx context.Context, r *rig) error {
 		err := ws.Write(ctx, websocket.MessageText, fmt.Appendf(nil, `{"type":"req","id":%q,"method":%[1]q,"params":%s}`, method, params))
 		for err == nil && answers > 0 {
 			var frame []byte
-			if _, frame, err = ws.Read(ctx); gjson.GetBytes(frame, "type").Str != "res" {
+			_, frame, err = ws.Read(ctx)
+			if gjson.GetBytes(frame, "type").Str != "res" {
 				continue
 			}
-			if answers--; !gjson.GetBytes(frame, "ok").Bool() {
+			answers--
+			if !gjson.GetBytes(frame, "ok").Bool() {
 				return fmt.Errorf("%s was answered with %.300s", method, frame)
 			}
 		}

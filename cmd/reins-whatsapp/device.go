@@ -42,7 +42,8 @@ type device struct {
 
 func openDevice(life context.Context, dir string, gateway *server) (_ account, err error) {
 	d := &device{life: life, gateway: gateway}
-	if d.lock, err = lockDir(dir); err != nil {
+	d.lock, err = lockDir(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := d.open(dir); err != nil {
@@ -61,7 +62,8 @@ func lockDir(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		_ = lock.Close()
 		return nil, errors.New("another reins-whatsapp is using it")
 	}
@@ -74,7 +76,8 @@ func (d *device) open(dir string) error {
 		return err
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate"}
-	if d.store, err = sqlstore.New(d.life, "sqlite", address.String(), logger{}); err != nil {
+	d.store, err = sqlstore.New(d.life, "sqlite", address.String(), logger{})
+	if err != nil {
 		return err
 	}
 	keys, err := d.store.GetFirstDevice(d.life)

@@ -68,7 +68,8 @@ func TestLinking(t *testing.T) {
 	codes <- whatsmeow.QRChannelItem{Event: "code", Code: "one"}
 	codes <- whatsmeow.QRChannelItem{Event: "code", Code: "two"}
 	codes <- whatsmeow.QRChannelSuccess
-	if check(t, d.showCodes(t.Context(), codes)); strings.Count(out.String(), `"method":"code"`) != 2 {
+	check(t, d.showCodes(t.Context(), codes))
+	if strings.Count(out.String(), `"method":"code"`) != 2 {
 		t.Errorf("the gateway was told %s", &out)
 	}
 	d.handle(&events.Connected{})

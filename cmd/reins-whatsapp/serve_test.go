@@ -68,7 +68,8 @@ func (p *peer) hangUp() {
 
 func (p *peer) expect(want string) {
 	p.t.Helper()
-	if p.stdout.Scan(); !strings.Contains(p.stdout.Text(), want) {
+	p.stdout.Scan()
+	if !strings.Contains(p.stdout.Text(), want) {
 		p.t.Fatalf("got %s, want %s", p.stdout.Text(), want)
 	}
 }
@@ -97,7 +98,8 @@ func TestProtocol(t *testing.T) {
 		p.call("send", `{"text":"refuse"}`, `"error":{"code":1,"message":"no"}`)
 		p.call("send", `{"text":"panic"}`, `"error":{"code":3,"message":"send failed: oops"}`)
 		p.expect(`"error":{"code":3,"message":"context deadline exceeded"}`)
-		if p.hangUp(); !p.stub.closed {
+		p.hangUp()
+		if !p.stub.closed {
 			t.Error("the account was not closed with stdin")
 		}
 	})
@@ -116,10 +118,12 @@ func TestAMessageIsHeldUntilItIsStored(t *testing.T) {
 		go func() { outcome <- d.handle(hi) }()
 		p.expect(`"method":"message","params":{"seq":1,`)
 		p.call("ack", `{"seq":7}`, "result")
-		if synctest.Wait(); len(outcome) > 0 {
+		synctest.Wait()
+		if len(outcome) > 0 {
 			t.Error("the handler did not wait for the gateway")
 		}
-		if p.call("ack", `{"seq":1}`, "result"); !<-outcome {
+		p.call("ack", `{"seq":1}`, "result")
+		if !<-outcome {
 			t.Error("a stored message was not acknowledged")
 		}
 
@@ -129,7 +133,8 @@ func TestAMessageIsHeldUntilItIsStored(t *testing.T) {
 		p.expect(`"seq":2`)
 		p.call("download", `{"seq":1}`, "no such file")
 		p.call("download", `{"seq":2}`, `"result":{"data":"YWJj"}`)
-		if p.hangUp(); <-outcome {
+		p.hangUp()
+		if <-outcome {
 			t.Error("a message was acknowledged though the gateway died")
 		}
 	})

@@ -85,7 +85,8 @@ func isSelf(self *store.Device, jid types.JID) bool {
 // byPhone replaces a LID by the phone number that WhatsApp has given for it, in
 // this message or earlier. Anything else, and a LID that has none, stays.
 func byPhone(ctx context.Context, self *store.Device, jid, alt types.JID) (types.JID, error) {
-	switch jid = jid.ToNonAD(); {
+	jid = jid.ToNonAD()
+	switch {
 	case jid.Server != types.HiddenUserServer:
 		return jid, nil
 	case isSelf(self, jid):

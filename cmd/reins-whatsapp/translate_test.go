@@ -145,7 +145,8 @@ func FuzzTranslate(f *testing.F) {
 			return
 		}
 		m, _, err := translate(t.Context(), self, e.UnwrapRaw())
-		if check(t, err); m != nil && (m.Chat != group || m.Sender != guest || m.FromMe) {
+		check(t, err)
+		if m != nil && (m.Chat != group || m.Sender != guest || m.FromMe) {
 			t.Errorf("a message's content changed who sent it: %+v", m)
 		}
 	})

@@ -55,7 +55,8 @@ func TestMCP(t *testing.T) {
 	for _, name := range []string{"read", "hang"} {
 		tool := &sdk.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object"}`), Annotations: &sdk.ToolAnnotations{ReadOnlyHint: true}}
 		server.AddTool(tool, func(_ context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-			if calls.Add(1); name == "hang" {
+			calls.Add(1)
+			if name == "hang" {
 				<-t.Context().Done()
 			}
 			return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: "read with " + r.Extra.Header.Get("Authorization")}}}, nil

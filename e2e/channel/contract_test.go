@@ -280,7 +280,8 @@ func hopeless(g *rig) {
 func outage(g *rig) {
 	g.say(g.Owner, "hold")
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
-	if g.Outage(true); g.Connectionless {
+	g.Outage(true)
+	if g.Connectionless {
 		g.release()
 	}
 	g.awaitState("disconnected")
@@ -335,7 +336,8 @@ func crashes(g *rig) {
 	g.say(g.Owner, "cut-off")
 	for i := range 2 {
 		reinstest.Until(g.t, "the send is under way", func() bool { return len(hung) > i })
-		if g.Kill(); i == 1 {
+		g.Kill()
+		if i == 1 {
 			g.Script(nil)
 		}
 		g.Start()

@@ -44,7 +44,8 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		held := r.held(b, client.RunRequest{Agent: "on-a"})
 		var seqs []int64
 		for e, err := range b.Client.Follow(t.Context(), held.ID, 0) {
-			if expect.OK(t, err); e.Seq > 0 {
+			expect.OK(t, err)
+			if e.Seq > 0 {
 				seqs = append(seqs, e.Seq)
 			}
 			if strings.Contains(string(e.Data), "so far") {

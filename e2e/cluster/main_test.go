@@ -111,7 +111,8 @@ func pendingApproval(t *testing.T, g *reinstest.Gateway, runID string) (id strin
 func roll(t *testing.T, g *reinstest.Gateway) (names string) {
 	list, _ := g.Client.Nodes(t.Context())
 	for _, n := range list.Nodes {
-		if names += n.Name; n.Leads {
+		names += n.Name
+		if n.Leads {
 			names += "*"
 		}
 	}

@@ -82,7 +82,8 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		}
 	case "insist", "reuse": // edits by itself, and then writes what was refused, or not asked
 		edit := fmt.Sprintf(`"title":"Edit","kind":"edit","locations":[{"path":%q}]`, arg)
-		if a.permitted(edit); verb == "reuse" {
+		a.permitted(edit)
+		if verb == "reuse" {
 			a.report(gjson.Result{}, "")
 		} else {
 			a.ask("session/request_permission", `"toolCall":{"toolCallId":"u",%s},"options":[]`, edit)
@@ -115,7 +116,8 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		}
 	case "flood":
 		for i := range 3000 {
-			if a.say("x"); i%1000 == 0 {
+			a.say("x")
+			if i%1000 == 0 {
 				a.update(`"sessionUpdate":"plan","entries":[{"content":"go on","priority":"high","status":"pending"}]`)
 			}
 		}
@@ -134,7 +136,8 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		}
 	case "wait", "hang":
 		_ = exec.Command("sh", "-c", `trap "" TERM; flock tree.lock sh -c 'touch began; sleep 600'`).Start()
-		if <-a.cancels; verb == "hang" {
+		<-a.cancels
+		if verb == "hang" {
 			<-a.answers
 		}
 		return "cancelled"

@@ -39,7 +39,8 @@ func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
 
 	id := g.submit(`trap "" TERM; echo early; sleep 600`)
 	for event, err := range g.Client.Follow(t.Context(), id, 0) {
-		if expect.OK(t, err); strings.Contains(string(event.Data), "early") {
+		expect.OK(t, err)
+		if strings.Contains(string(event.Data), "early") {
 			break
 		}
 	}

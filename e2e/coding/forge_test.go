@@ -111,7 +111,8 @@ func (f *forge) api(t *testing.T, names [6]string, owner, open, update string) h
 			http.Error(w, `{"message":"Validation Failed"}`, http.StatusUnprocessableEntity)
 		default:
 			f.requests = append(f.requests, pullRequest{fields[names[0]], fields[names[1]], fields[names[2]], fields[names[3]]})
-			if f.loseAnswers--; f.loseAnswers >= 0 {
+			f.loseAnswers--
+			if f.loseAnswers >= 0 {
 				panic(http.ErrAbortHandler)
 			}
 			w.WriteHeader(http.StatusCreated)

@@ -56,7 +56,8 @@ func shareBrowser(t *testing.T) context.Context {
 	t.Cleanup(func() {
 		shared.Lock()
 		defer shared.Unlock()
-		if shared.users--; shared.users == 0 {
+		shared.users--
+		if shared.users == 0 {
 			shared.close()
 		}
 	})
@@ -205,7 +206,8 @@ func (p *tab) has(script string, parts ...string) {
 	p.t.Helper()
 	p.await(script, fmt.Sprintf("%q in it", parts), func(rest string) (found bool) {
 		for _, part := range parts {
-			if _, rest, found = strings.Cut(rest, part); !found {
+			_, rest, found = strings.Cut(rest, part)
+			if !found {
 				break
 			}
 		}

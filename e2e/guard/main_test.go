@@ -156,7 +156,8 @@ func (g *rig) awaitRequests(n int) {
 // results returns the tool results with which the latest request ended.
 func (g *rig) results() (texts []string) {
 	for _, m := range g.last().Messages {
-		if texts = append(texts, m.Blocks[0].Text); m.Role != run.RoleTool {
+		texts = append(texts, m.Blocks[0].Text)
+		if m.Role != run.RoleTool {
 			texts = nil
 		}
 	}

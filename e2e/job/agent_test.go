@@ -152,7 +152,8 @@ func (a *agent) stream(w http.ResponseWriter, r *http.Request) {
 			_, _ = fmt.Fprintf(w, "event: frame\ndata: %s\n\n", frame)
 			sent++
 		}
-		if _ = http.NewResponseController(w).Flush(); broken {
+		_ = http.NewResponseController(w).Flush()
+		if broken {
 			panic(http.ErrAbortHandler)
 		} else if done {
 			return

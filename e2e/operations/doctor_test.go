@@ -48,7 +48,8 @@ func examine(t *testing.T, g *reinstest.Gateway, status int, flags ...string) ma
 func contents(t *testing.T, dir string) string {
 	var all strings.Builder
 	expect.OK(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
-		if all.WriteString(path); err == nil && !e.IsDir() {
+		all.WriteString(path)
+		if err == nil && !e.IsDir() {
 			all.WriteString(read(t, path))
 		}
 		return err

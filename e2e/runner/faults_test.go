@@ -107,11 +107,13 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 			}
 			return g.get(ids[ended]).State.Ended()
 		})
-		if ended++; ended < nextKill {
+		ended++
+		if ended < nextKill {
 			continue
 		}
 		time.Sleep(time.Duration(w.roll(30)) * time.Millisecond)
-		if nextKill += 1 + w.roll(20); w.roll(2) == 0 {
+		nextKill += 1 + w.roll(20)
+		if w.roll(2) == 0 {
 			w.count("gateway killed")
 			g.Kill()
 			g.Start()

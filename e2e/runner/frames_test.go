@@ -232,7 +232,8 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	m, welcome := playGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
 	tried := 0
 	for name, spoil := range spoilers {
-		if tried++; tried%4 == 0 { // it waits longer after each
+		tried++
+		if tried%4 == 0 { // it waits longer after each
 			m.kill()
 			m.start()
 		}

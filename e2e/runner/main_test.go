@@ -53,7 +53,8 @@ func newMachine(t *testing.T, url, token, yaml string) *machine {
 	m := &machine{Gateway: reinstest.New(t, yaml), t: t, url: url, token: token}
 	t.Cleanup(func() {
 		m.kill()
-		if expect.Lacks(t, m.log.String(), "DATA RACE", "panic:"); t.Failed() {
+		expect.Lacks(t, m.log.String(), "DATA RACE", "panic:")
+		if t.Failed() {
 			t.Logf("the runner's log:\n%s", m.log.String())
 		}
 	})

@@ -77,7 +77,8 @@ func (p *proxy) pass(ctx context.Context, from, to *websocket.Conn, fromRunner b
 		}
 		p.mu.Lock()
 		meddle, passed := p.meddle, [][]byte{message}
-		if p.mu.Unlock(); meddle != nil {
+		p.mu.Unlock()
+		if meddle != nil {
 			passed = meddle(fromRunner, message)
 		}
 		for _, m := range passed {

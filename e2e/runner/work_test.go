@@ -102,7 +102,8 @@ func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 	lost := 0
 	p := m.through(func(_ bool, message []byte) [][]byte {
 		if strings.Contains(string(message), `{"type":"policy.check"`) {
-			if lost++; lost != 2 {
+			lost++
+			if lost != 2 {
 				return [][]byte{nil}
 			}
 		}

@@ -33,7 +33,8 @@ func example(t *testing.T, file string, env ...string) (cmd *exec.Cmd, line stri
 	stdout := expect.Must(cmd.StdoutPipe())
 	expect.Must(0, cmd.Start())
 	t.Cleanup(func() {
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("%s printed:\n%s", file, stderr)
 		}
 	})

@@ -55,7 +55,8 @@ func TestProgressIsThrottledAndCallbacksAreNot(t *testing.T) {
 			posting.Go(func() {
 				// An event that is dropped counts too, and does not wait for the disk.
 				resp := expect.Must(a.Open("POST", progressPath, object(`"event":{"event_type":"RUN_SCORED"},"task_id":`+quote(id)), "X-Runtime-Secret", a.secret))
-				if _ = resp.Body.Close(); resp.StatusCode == 200 {
+				_ = resp.Body.Close()
+				if resp.StatusCode == 200 {
 					accepted.Add(1)
 				} else if resp.StatusCode == 429 && resp.Header.Get("Retry-After") == "1" {
 					throttled.Add(1)

@@ -41,7 +41,8 @@ func ask(ctx context.Context, c *client.Client, agent, message string) error {
 			fmt.Print(text.Delta)
 		}
 	}
-	if run, err = c.Wait(ctx, run.ID); err != nil {
+	run, err = c.Wait(ctx, run.ID)
+	if err != nil {
 		return err
 	} else if run.Error != nil {
 		return run.Error

@@ -88,7 +88,8 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 	if len(a.Tools) > 0 {
 		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task.File, func() int { return l.resultBytes }))
 	}
-	if l.history, err = task.History(ctx); err != nil {
+	l.history, err = task.History(ctx)
+	if err != nil {
 		return result, err
 	}
 	if err := l.screenHistory(ctx); err != nil {

@@ -96,7 +96,8 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 		stuck = cmp.Or(stuck, l.repeats.note(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
 		var whole *run.File
-		if result.Text, whole = tool.Cut(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes); whole != nil {
+		result.Text, whole = tool.Cut(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes)
+		if whole != nil {
 			result.File, step.Files = &whole.FileInfo, append(step.Files, *whole)
 		}
 		step.Messages = append(step.Messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})

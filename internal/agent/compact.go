@@ -73,7 +73,8 @@ func (l *loop) compact(ctx context.Context, cut int) (made bool, err error) {
 	case !slices.ContainsFunc(old, usesTools) && guests.earlier(l.history) == (view{}).earlier(l.history):
 		summary.Blocks[0].Opaque = run.JSON(guestNotes{text + request})
 	case l.hasGuests():
-		if text, _, err = l.notes(ctx, guests, cut); err != nil {
+		text, _, err = l.notes(ctx, guests, cut)
+		if err != nil {
 			return false, err
 		}
 		summary.Blocks[0].Opaque = run.JSON(guestNotes{text + request})
@@ -122,7 +123,8 @@ func (l *loop) notes(ctx context.Context, v view, cut int) (text string, excerpt
 		// What the model refuses must not get into a summary, which is always shown.
 		safe := slices.Clone(l.history)
 		withholdRefused(safe)
-		if safe = before(safe); !reflect.DeepEqual(safe, old) {
+		safe = before(safe)
+		if !reflect.DeepEqual(safe, old) {
 			old = safe
 			text, err = l.summary(ctx, earlier, old)
 		}

@@ -23,7 +23,8 @@ func (r *repeats) note(call run.Block, result string) error {
 			(*r)[other] = 0
 		}
 	}
-	if (*r)[key]++; (*r)[key] < maxRepeats {
+	(*r)[key]++
+	if (*r)[key] < maxRepeats {
 		return nil
 	}
 	return run.Errorf(run.CodeLoop, "the agent was in a loop: %.80s gave the same result to the same input %d times", call.Name, maxRepeats)

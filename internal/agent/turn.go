@@ -32,7 +32,8 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 		reply, err := l.complete(ctx, req, true)
 		switch run.CodeOf(err) {
 		case run.CodeContextOverflow:
-			if overflows++; overflows > 2 {
+			overflows++
+			if overflows > 2 {
 				return reply, tooLong(err)
 			}
 			cut := l.cut(min(l.room(), req.Tokens()) / 4)
@@ -113,7 +114,8 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 			data, ok := kept[b.File.ID]
 			if !ok {
 				var err error
-				if data, err = l.task.File(ctx, b.File.ID); err != nil {
+				data, err = l.task.File(ctx, b.File.ID)
+				if err != nil {
 					return req, err
 				}
 			}

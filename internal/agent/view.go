@@ -141,7 +141,8 @@ func (v view) simplify(messages []run.Message, runID string) {
 	withholdRefused(messages)
 	for i, m := range messages {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
-			if b.Opaque = nil; b.Type == run.BlockFile && m.RunID != runID {
+			b.Opaque = nil
+			if b.Type == run.BlockFile && m.RunID != runID {
 				b = v.mention(*b.File)
 			}
 			return b, b.Type != run.BlockThinking
@@ -158,7 +159,9 @@ func (v view) showFiles(messages []run.Message) []run.Message {
 				return b, b.Type != run.BlockText || strings.TrimSpace(b.Text) != ""
 			}
 			if b.File.IsImage() {
-				if images, size = images+1, size+b.File.Size; images <= maxImages && size <= maxImageBytes {
+				images = images + 1
+				size = size + b.File.Size
+				if images <= maxImages && size <= maxImageBytes {
 					return b, true
 				}
 			}

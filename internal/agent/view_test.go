@@ -68,7 +68,9 @@ func flaw(messages []run.Message) string {
 			case b.Type == run.BlockToolCall:
 				used[b.ID], open = true, append(open, b)
 			case b.Type == run.BlockFile:
-				if images, size = images+1, size+b.File.Size; !b.File.IsImage() || images > maxImages || size > maxImageBytes {
+				images = images + 1
+				size = size + b.File.Size
+				if !b.File.IsImage() || images > maxImages || size > maxImageBytes {
 					return "a file cannot be shown"
 				}
 			}

@@ -22,7 +22,8 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 	}
 	opts.Name, _ = os.Hostname()
 	if g.store.Shared() {
-		if opts.Home, err = c.DataDir.Keep(datadir.NodeID, auth.Random); err != nil {
+		opts.Home, err = c.DataDir.Keep(datadir.NodeID, auth.Random)
+		if err != nil {
 			return fmt.Errorf("keep the node's id: %w", err)
 		}
 		opts.Name += "-" + run.Head(opts.Home, 6)
@@ -43,7 +44,8 @@ func (g *Gateway) takes(id string, begun bool) bool {
 }
 
 func (g *Gateway) heard(roll store.Membership) {
-	if g.engine.Recount(roll.Open); roll.Ready {
+	g.engine.Recount(roll.Open)
+	if roll.Ready {
 		g.engine.Wake()
 	}
 	if len(roll.Nodes) > 1 {

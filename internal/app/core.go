@@ -153,22 +153,26 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 			return err
 		}
 	}
-	if k.agents, err = registry.Load(ctx, k.store, declared); err != nil {
+	k.agents, err = registry.Load(ctx, k.store, declared)
+	if err != nil {
 		return err
 	}
 	worked, onEnd := rester(), opts.OnEnd
 	opts.OnEnd = func(r run.Run) {
-		if worked(); onEnd != nil {
+		worked()
+		if onEnd != nil {
 			onEnd(r)
 		}
 	}
 	opts.Store, opts.Agents, opts.Log, opts.OnDemand = k.store, k.agents, k.Log, k.opts.OnDemand
 	opts.ConcurrentRuns, opts.QueuedRuns = c.Limits.ConcurrentRuns, c.Limits.QueuedRuns
 	opts.Drain, opts.Retention = time.Duration(c.Limits.Drain), time.Duration(c.Retention.Runs)
-	if k.engine, err = engine.New(ctx, opts); err != nil {
+	k.engine, err = engine.New(ctx, opts)
+	if err != nil {
 		return err
 	}
-	if k.Tenant, err = k.store.Tenant(ctx); err != nil {
+	k.Tenant, err = k.store.Tenant(ctx)
+	if err != nil {
 		return err
 	}
 	k.supervisor.Reap()

@@ -53,13 +53,16 @@ type Gateway struct {
 
 // withSecrets returns a config with the token and the key that a data folder keeps, where it has none of its own.
 func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err error) {
-	if c = new(*given); c.Auth.Token == "" {
-		if c.Auth.Token, err = dir.Keep(datadir.Token, auth.NewToken); err != nil {
+	c = new(*given)
+	if c.Auth.Token == "" {
+		c.Auth.Token, err = dir.Keep(datadir.Token, auth.NewToken)
+		if err != nil {
 			return nil, fmt.Errorf("keep the token: %w", err)
 		}
 	}
 	if c.SecretKey == "" {
-		if c.SecretKey, err = dir.Keep(datadir.SecretKey, auth.NewToken); err != nil {
+		c.SecretKey, err = dir.Keep(datadir.SecretKey, auth.NewToken)
+		if err != nil {
 			return nil, fmt.Errorf("keep the secret key: %w", err)
 		}
 	}
@@ -69,7 +72,8 @@ func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err e
 // assemble makes a gateway's runtimes, and has them check its agents. It opens nothing.
 func assemble(opts Options) (g *Gateway, declared registry.Declaration, err error) {
 	g = &Gateway{}
-	if g.core, err = newCore(opts); err == nil {
+	g.core, err = newCore(opts)
+	if err == nil {
 		err = g.addDistantRuntimes()
 	}
 	if err != nil {
@@ -87,7 +91,8 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if dir.Has(datadir.RunnerKey) {
 		return nil, fmt.Errorf("%s is a runner's data folder: give the gateway another with --data-dir, or use `reins runners` here", dir)
 	}
-	if opts.Config, err = withSecrets(opts.Config, dir); err != nil {
+	opts.Config, err = withSecrets(opts.Config, dir)
+	if err != nil {
 		return nil, err
 	}
 	c := opts.Config
@@ -106,7 +111,8 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	counts := metrics.New()
-	if g.store, err = OpenStore(ctx, c); err != nil {
+	g.store, err = OpenStore(ctx, c)
+	if err != nil {
 		return nil, err
 	}
 	if err := g.join(ctx); err != nil {
@@ -145,7 +151,8 @@ func (g *Gateway) listen() (err error) {
 	if g.opts.OnDemand {
 		address = "127.0.0.1:0"
 	}
-	if g.listener, err = net.Listen("tcp", address); err != nil {
+	g.listener, err = net.Listen("tcp", address)
+	if err != nil {
 		return fmt.Errorf("%w: if Clawdbot, OpenClaw or another Reins has that port, stop it, or choose another with --listen", err)
 	}
 	local := *g.listener.Addr().(*net.TCPAddr)
@@ -223,7 +230,8 @@ func (g *Gateway) close() error {
 	if g.listener != nil {
 		_ = g.listener.Close() // the server may have done so
 	}
-	if g.endChildren(); g.node != nil {
+	g.endChildren()
+	if g.node != nil {
 		g.node.Close()
 	}
 	return g.core.close()

@@ -11,7 +11,8 @@ import (
 // If the config is bad, nothing changes. later names the keys that wait for the next start.
 func (g *Gateway) Reload(ctx context.Context, c *config.Config) (later []string, err error) {
 	was := g.opts.Config
-	if c, err = withSecrets(c, was.DataDir); err != nil {
+	c, err = withSecrets(c, was.DataDir)
+	if err != nil {
 		return nil, err
 	}
 	g.guard.Scanner.Learn(c.Secrets()...) // first, since an error may quote one

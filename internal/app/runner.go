@@ -42,14 +42,16 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 		return nil, err
 	}
 	seed, r := hex.EncodeToString(identity.Key.Seed()), &Runner{}
-	if r.core, err = newCore(opts, token, seed); err != nil {
+	r.core, err = newCore(opts, token, seed)
+	if err != nil {
 		return nil, err
 	}
 	identity.URL, identity.Log, identity.Patience = url, r.Log, cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
 	identity.Info = run.RunnerInfo{
 		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
 	}
-	if identity.Checks = slices.Collect(maps.Keys(c.Checks)); len(c.Models) == 0 {
+	identity.Checks = slices.Collect(maps.Keys(c.Checks))
+	if len(c.Models) == 0 {
 		r.models.Borrows, identity.Borrower, identity.Learn = true, r.models, r.guard.Scanner.Learn
 	}
 	r.link = runner.New(identity)
@@ -62,7 +64,9 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	// A file that a gateway also reads will do. Each run brings what is the gateway's to say.
 	c.Agents = maps.Clone(c.Agents)
 	for id, a := range c.Agents {
-		if a.Runner, a.Budget = "", (run.Budget{Timeout: run.Duration(365 * 24 * time.Hour)}); r.models.Borrows {
+		a.Runner = ""
+		a.Budget = (run.Budget{Timeout: run.Duration(365 * 24 * time.Hour)})
+		if r.models.Borrows {
 			a.Model, a.ModelMap = "", nil
 		}
 		c.Agents[id] = a
@@ -71,7 +75,8 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if err != nil {
 		return nil, err
 	}
-	if r.store, err = OpenStore(ctx, c); err == nil {
+	r.store, err = OpenStore(ctx, c)
+	if err == nil {
 		err = r.open(ctx, declared, engine.Options{})
 	}
 	if err != nil {
@@ -89,13 +94,15 @@ func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err err
 	}
 	if token != "" {
 		var ok bool
-		if opts.Gateway, ok = link.GatewayOf(token); !ok {
+		opts.Gateway, ok = link.GatewayOf(token)
+		if !ok {
 			return opts, errors.New("the token is not one that `reins runners add` printed: copy all of it")
 		}
 		opts.Token, opts.Joined = token, func() error { return dir.Write(datadir.GatewayKey, hex.EncodeToString(opts.Gateway)) }
 	} else {
 		pinned, _ := dir.Read(datadir.GatewayKey)
-		if opts.Gateway, _ = hex.DecodeString(pinned); len(opts.Gateway) != ed25519.PublicKeySize {
+		opts.Gateway, _ = hex.DecodeString(pinned)
+		if len(opts.Gateway) != ed25519.PublicKeySize {
 			return opts, fmt.Errorf("%s has not joined a gateway: run `reins runners add NAME` there, and pass what it prints as --token", dir)
 		}
 	}

@@ -84,7 +84,8 @@ func (g *runGuard) consult(ctx context.Context, i run.Intent) (v policy.Verdict,
 			return err
 		})
 	}
-	if g.score.Store(int64(ruling.Score)); i.Hash != "" {
+	g.score.Store(int64(ruling.Score))
+	if i.Hash != "" {
 		v = policy.Verdict{Effect: ruling.Effect, Reason: ruling.Reason}
 	}
 	return v, err
@@ -127,7 +128,9 @@ func (g *runGuard) Judge(ctx context.Context, i run.Intent) (run.Effect, string,
 			v = policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}
 		}
 	}
-	if entry.Decision, entry.Reason = string(v.Effect), v.Reason; err == nil {
+	entry.Decision = string(v.Effect)
+	entry.Reason = v.Reason
+	if err == nil {
 		err = g.audit(ctx, entry)
 	}
 	if err != nil {

@@ -34,7 +34,8 @@ func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide fun
 		hold.Day = run.DayOf(time.Now())
 		var refusal error
 		err := g.Reserve(ctx, hold.Day, func(s run.Spending) *run.Reservation {
-			if hold.Usage, refusal = decide(s); refusal != nil {
+			hold.Usage, refusal = decide(s)
+			if refusal != nil {
 				return nil
 			}
 			return &hold

@@ -129,7 +129,9 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 
 func (out *anthropicRequest) tune(req Request) {
 	// The API takes one of the two, and a temperature only up to 1.
-	if out.Stop, out.TopP = req.Stop, req.TopP; req.Temperature != nil {
+	out.Stop = req.Stop
+	out.TopP = req.TopP
+	if req.Temperature != nil {
 		out.Temperature, out.TopP = new(min(*req.Temperature, 1)), nil
 	}
 	if req.Format != nil {

@@ -96,7 +96,8 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 	x, w, r := m.newExchange(ctx, 0), wireOf(m.provider.API), &reply{onText: onText}
 	defer func() { x.close(f == nil) }()
 	var err error
-	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, nil); err != nil {
+	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, nil)
+	if err != nil {
 		return message, m.measure(x, req.Tokens(), r, false), &fault{message: "did not answer: " + x.cause(err)}
 	}
 	if x.StatusCode != http.StatusOK {
@@ -108,7 +109,8 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 		r.leading.flush(r)
 		message, err = r.message(req.Messages)
 	}
-	if f, _ = errors.AsType[*fault](err); f == nil && err != nil {
+	f, _ = errors.AsType[*fault](err)
+	if f == nil && err != nil {
 		f = &fault{message: "failed: " + x.cause(err)}
 	}
 	return message, m.measure(x, req.Tokens(), r, err == nil), f

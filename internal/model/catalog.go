@@ -184,7 +184,8 @@ func (m *Model) discover(ctx context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// A long list is a hosted service's, where the first is no sensible choice.
-	if m.asked = true; len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
+	m.asked = true
+	if len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
 		m.name = names[0]
 	}
 }

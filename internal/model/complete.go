@@ -145,7 +145,8 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 		}
 		t.maxOutput = int(hold.Usage.OutputTokens)
 		body, suspects := wireOf(m.provider.API).encode(req, t)
-		if body, err = l.ScreenJSON(ctx, body); err != nil {
+		body, err = l.ScreenJSON(ctx, body)
+		if err != nil {
 			l.Charge(hold, run.Usage{})
 			return run.Message{}, nil, err
 		}

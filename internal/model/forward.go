@@ -77,7 +77,8 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	}
 	x, w, r := m.newExchange(ctx, leastIdle), wireOf(m.provider.API), &reply{}
 	defer func() { x.close(err == nil) }()
-	if x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, header); err == nil && x.StatusCode != http.StatusOK {
+	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, header)
+	if err == nil && x.StatusCode != http.StatusOK {
 		return m.passWhole(x, sink)
 	}
 	if err == nil {
@@ -123,7 +124,8 @@ func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Even
 
 func (m *Model) passWhole(x *exchange, sink Sink) error {
 	said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-	if said = []byte(m.withoutKey(string(said))); x.StatusCode/100 == 3 || !json.Valid(said) {
+	said = []byte(m.withoutKey(string(said)))
+	if x.StatusCode/100 == 3 || !json.Valid(said) {
 		return m.failure(classify(x.StatusCode, x.Header, string(said)))
 	}
 	return sink.Whole(x.StatusCode, x.Header, said)
@@ -141,7 +143,8 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	}
 	x := m.newExchange(ctx, 0)
 	defer x.close(false)
-	if x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, header); err != nil {
+	x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, header)
+	if err != nil {
 		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
 	}
 	return m.passWhole(x, sink)

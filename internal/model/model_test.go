@@ -63,7 +63,8 @@ type call struct {
 }
 
 func (c *call) Say(delta string) {
-	if c.said += delta; c.onSay != nil {
+	c.said += delta
+	if c.onSay != nil {
 		c.onSay()
 	}
 }
@@ -77,10 +78,12 @@ func (c *call) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { retu
 func (c *call) Charge(_ run.Reservation, u run.Usage) { c.charged = c.charged.Add(u) }
 
 func (c *call) Notify(_ context.Context, kind run.NoticeKind, message string) error {
-	if c.notices = append(c.notices, message); kind != run.NoticeRetry {
+	c.notices = append(c.notices, message)
+	if kind != run.NoticeRetry {
 		return nil
 	}
-	if c.said = ""; c.onRetry != nil {
+	c.said = ""
+	if c.onRetry != nil {
 		c.onRetry()
 	}
 	return nil

@@ -92,7 +92,8 @@ func (r *Raw) read(name, value gjson.Result) error {
 	case "model":
 		r.Model = value.Str
 	case "stream":
-		if r.Stream = value.Type == gjson.True; !value.IsBool() && value.Type != gjson.Null {
+		r.Stream = value.Type == gjson.True
+		if !value.IsBool() && value.Type != gjson.Null {
 			return run.Errorf(run.CodeInvalid, "stream must be true or false")
 		}
 	case "stream_options":
@@ -139,7 +140,8 @@ func (r *Raw) Tokens() int {
 
 // screened returns all that would leave, as the leak check lets it.
 func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
-	if body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput)); err != nil || len(r.header) == 0 {
+	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
+	if err != nil || len(r.header) == 0 {
 		return body, nil, err
 	}
 	encoded, err := gate.ScreenJSON(ctx, run.JSON(r.header))

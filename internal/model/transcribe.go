@@ -54,7 +54,8 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 			return "", err
 		}
 		text, usage, f := t.attempt(ctx, clip)
-		if gate.Charge(hold, usage); f == nil {
+		gate.Charge(hold, usage)
+		if f == nil {
 			return text, nil
 		}
 		wait := max(f.wait, t.model.catalog.backoff)
@@ -82,7 +83,8 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 	body, header := t.form(clip)
 	var said []byte
 	var err error
-	if x.Response, err = t.model.send(x.ctx, http.MethodPost, "/audio/transcriptions", body, header); err == nil {
+	x.Response, err = t.model.send(x.ctx, http.MethodPost, "/audio/transcriptions", body, header)
+	if err == nil {
 		said, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
 	}
 	switch {

@@ -48,7 +48,8 @@ func readEnvironment(getenv func(string) string) (e environment, err error) {
 		{"AGENT2_LA_CALLBACK_URL", &e.callbackURL}, {"AGENT2_LA_CALLBACK_TOKEN", &e.callbackToken},
 		{"AGENT2_LA_WORKSPACE_URL", &e.workspaceURL}, {"AGENT2_LA_WORKSPACE_TOKEN", &e.workspaceToken},
 	} {
-		if *v.into = getenv(v.name); *v.into == "" {
+		*v.into = getenv(v.name)
+		if *v.into == "" {
 			return e, fmt.Errorf("%s is not set. The gateway starts this command: declare an agent with runtime: job and command: [reins, coder], then use `reins run --agent`", v.name)
 		}
 	}
@@ -69,7 +70,8 @@ func Serve(ctx context.Context, opts Options) error {
 	s := &server{life: ctx, opts: opts, env: env}
 	web := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
-	if err = web.Serve(listener); errors.Is(err, http.ErrServerClosed) {
+	err = web.Serve(listener)
+	if errors.Is(err, http.ErrServerClosed) {
 		err = nil
 	}
 	s.working.Wait()

@@ -39,7 +39,8 @@ func (c *conversation) Record(_ context.Context, step run.Step) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range step.Messages {
-		if m.RunID = c.round; m.Role == run.RoleSummary {
+		m.RunID = c.round
+		if m.Role == run.RoleSummary {
 			c.history = c.history[len(c.history)-m.Keeps:]
 		}
 		c.history = append(c.history, m)

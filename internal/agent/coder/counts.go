@@ -33,7 +33,8 @@ func count(output string) *counts {
 	known := false
 	add := func(word, number string) {
 		n, _ := strconv.Atoi(number)
-		switch known = true; word {
+		known = true
+		switch word {
 		case "PASS", "pass", "passed", "passing":
 			c.Pass += n
 		case "FAIL", "fail", "failed", "failing", "error", "errors":

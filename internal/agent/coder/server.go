@@ -199,7 +199,8 @@ func stream(j *job, w http.ResponseWriter, r *http.Request) (int, any) {
 		for _, f := range frames {
 			_, _ = w.Write(sse.Append(nil, sse.Event{Name: "frame", Data: f}))
 		}
-		if sent += len(frames); http.NewResponseController(w).Flush() != nil || over {
+		sent += len(frames)
+		if http.NewResponseController(w).Flush() != nil || over {
 			return 0, nil
 		}
 		select {

@@ -19,7 +19,8 @@ const (
 // survey begins the branch, and returns the model's first message: the request,
 // with what a newcomer to the project would look at first.
 func (w *work) survey(ctx context.Context) (message string, err error) {
-	if w.facts, err = w.bridge.git(ctx, "branch", bridge.BranchRequest{}); err != nil {
+	w.facts, err = w.bridge.git(ctx, "branch", bridge.BranchRequest{})
+	if err != nil {
 		return "", err
 	}
 	if w.Setup != "" {

@@ -58,7 +58,10 @@ func (s *server) work(ctx context.Context, j *job) {
 		result.Branch, result.CommitSHA, result.DiffSHA256 = w.facts.Branch, w.facts.CommitSHA, w.facts.DiffSHA256
 	}
 	w.tell(func(p *progress) {
-		if p.State, p.ErrorCode, p.ApprovalID = state, code, ""; err == nil {
+		p.State = state
+		p.ErrorCode = code
+		p.ApprovalID = ""
+		if err == nil {
 			p.Phase = phaseDone
 		}
 	})
@@ -85,7 +88,8 @@ func (w *work) tell(change func(*progress)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.progress
-	if change(&w.progress); w.progress != before {
+	change(&w.progress)
+	if w.progress != before {
 		w.job.emit("job.event", w.progress)
 	}
 }
@@ -111,7 +115,8 @@ func (w *work) do(ctx context.Context) error {
 		return err
 	}
 	defer models.Close()
-	if w.agent.Model, err = models.Find(w.job.LLM.Alias); err != nil {
+	w.agent.Model, err = models.Find(w.job.LLM.Alias)
+	if err != nil {
 		return err
 	}
 	w.talk.budget, w.talk.files = budget, map[string][]byte{}
@@ -122,7 +127,8 @@ func (w *work) do(ctx context.Context) error {
 	w.agent.System = system
 	w.agent.Tools = append(tool.Files(func() (tool.Folder, error) { return w.bridge, nil }, nil), tool.Delete(w.bridge.Delete), tool.Command(w.bridge))
 
-	if w.enter(phasePlan); w.ReviewPlan {
+	w.enter(phasePlan)
+	if w.ReviewPlan {
 		if err := w.plan(ctx, message); err != nil {
 			return err
 		}
@@ -167,7 +173,8 @@ func (w *work) plan(ctx context.Context, message string) error {
 // validate commits the change and runs the tests. It returns what the model must mend.
 func (w *work) validate(ctx context.Context, summary string) (problem string, err error) {
 	title, body, _ := strings.Cut(strings.Trim(summary, "` \n"), "\n")
-	if title = strings.Trim(title, "#* "); title == "" || len(title) > 100 { // no commit message, then
+	title = strings.Trim(title, "#* ")
+	if title == "" || len(title) > 100 { // no commit message, then
 		title, body = "Make the change that was asked for", summary
 	}
 	facts, err := w.bridge.git(ctx, "commit", bridge.BranchRequest{Title: title, Body: body})
@@ -185,7 +192,8 @@ func (w *work) validate(ctx context.Context, summary string) (problem string, er
 	if err != nil {
 		return "", err
 	}
-	if w.tests = nil; !out.Cut {
+	w.tests = nil
+	if !out.Cut {
 		w.tests = count(out.Text)
 	}
 	if out.ExitCode == 0 && !out.TimedOut {

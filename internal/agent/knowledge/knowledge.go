@@ -82,7 +82,8 @@ func (l *Library) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset,
 		for _, s := range skills {
 			problems = appendSet(problems, s.Problem)
 		}
-		if parts = appendSet(parts, listing(skills)); slices.ContainsFunc(skills, skill.loadable) {
+		parts = appendSet(parts, listing(skills))
+		if slices.ContainsFunc(skills, skill.loadable) {
 			kit.Tools = append(kit.Tools, tool.Skill(finder(l.Roots, a, skills)))
 		}
 		if r.who != audience.Unknown {

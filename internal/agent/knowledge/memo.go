@@ -118,7 +118,8 @@ func (m *memo[K, V]) get(key K, read func(*watch) V) V {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if delete(m.kept, key); !fresh.settled(began) {
+	delete(m.kept, key)
+	if !fresh.settled(began) {
 		return fresh.value
 	}
 	if m.kept == nil {

@@ -57,7 +57,8 @@ func entry(name string, content []byte, note string) ([]byte, error) {
 	if !startsPassage(note) {
 		note = "- " + strings.ReplaceAll(note, "\n", "\n  ")
 	}
-	if note += "\n"; old != "" && !strings.HasSuffix(old, "\n") {
+	note += "\n"
+	if old != "" && !strings.HasSuffix(old, "\n") {
 		note = "\n" + note
 	}
 	if bytes.Contains(content, []byte("\r\n")) || bytes.Contains(content, []byte("\r\x00\n")) {

@@ -68,7 +68,8 @@ func readPages(w *watch, places workspace.Roots, a run.Agent, r reader) (pages [
 				name, len(text), limit, maxPageBytes>>10, maxPagesBytes>>10, audience.Owner.Folder())
 			text = ends(text, limit)
 		}
-		if room -= len(text); text != "" {
+		room -= len(text)
+		if text != "" {
 			p.text = "<file path=\"" + name + "\">\n" + text + "\n</file>"
 		}
 		pages = append(pages, p)
@@ -87,7 +88,8 @@ func leftOut(name string, err error) string {
 // reach finds where a name leads in an agent's workspace. No link may bring an
 // audience what is hidden from it, or keep a private file where others can read it.
 func reach(places workspace.Roots, a run.Agent, who audience.Audience, name string) (w workspace.Workspace, at workspace.Path, err error) {
-	if w, err = places.Open(a); err == nil {
+	w, err = places.Open(a)
+	if err == nil {
 		at, err = w.Resolve(name)
 	}
 	switch {

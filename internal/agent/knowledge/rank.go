@@ -165,7 +165,8 @@ func (r *ranking) excerpt(text string) string {
 		}
 		start, at = start+len(word), at-n
 	}
-	if start -= excerptBytes / 3; start > 0 {
+	start -= excerptBytes / 3
+	if start > 0 {
 		text = "…" + run.Tail(text, len(text)-start)
 	}
 	return run.Clip(text, excerptBytes)

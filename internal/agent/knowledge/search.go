@@ -116,7 +116,8 @@ func passages(text string) iter.Seq[passage] {
 		var n, first, start, end int
 		for line := range strings.Lines(text + "\n\n") {
 			blank := strings.TrimSpace(line) == ""
-			if n++; first > 0 && (blank || startsPassage(line)) {
+			n++
+			if first > 0 && (blank || startsPassage(line)) {
 				if !yield(passage{first, heading, text[start:min(end, len(text))]}) {
 					return
 				}
@@ -147,7 +148,8 @@ func (n *notes) searchPast(ctx context.Context, r *ranking) (more bool, err erro
 	var in string
 	zone := n.zone()
 	flush := func() {
-		if slices.Reverse(said); len(said) > 0 {
+		slices.Reverse(said)
+		if len(said) > 0 {
 			r.add(strings.Join(said, "\n"), func() string { return "conversation of " + last.Time.In(zone).Format("2006-01-02 15:04") })
 		}
 		said = said[:0]
@@ -162,7 +164,8 @@ func (n *notes) searchPast(ctx context.Context, r *ranking) (more bool, err erro
 			}
 			said, last = append(said, text), m
 		}
-		if in = sessionID; m.Role == run.RoleUser {
+		in = sessionID
+		if m.Role == run.RoleUser {
 			flush()
 		}
 	})

@@ -102,7 +102,8 @@ func (s *scan) problem(path string, err error) {
 
 // visit looks into a folder, which is in the workspace if its name is relative.
 func (s *scan) visit(dir string, depth int) {
-	if s.folders++; s.folders > maxFolders {
+	s.folders++
+	if s.folders > maxFolders {
 		if s.folders == maxFolders+1 {
 			s.problem(dir, fmt.Errorf("at most %d folders are searched for skills, so name narrower ones", maxFolders))
 		}
@@ -132,7 +133,8 @@ func (s *scan) visit(dir string, depth int) {
 	s.seen[s.stamps[full]] = true
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) }); i >= 0 {
 		file := filepath.Join(full, entries[i].Name())
-		if s.add(file); depth > 0 && s.stamps[file] != (stamp{}) {
+		s.add(file)
+		if depth > 0 && s.stamps[file] != (stamp{}) {
 			delete(s.stamps, full) // the file's stamp tells all, for half the system calls
 		}
 		s.take(dir, entries[i].Name())
@@ -172,7 +174,8 @@ func (s *scan) take(dir, file string) {
 	if err == nil {
 		h, _, err = parseSkill(text)
 	}
-	if h.name = cmp.Or(h.name, filepath.Base(dir)); err == nil && len(h.name) > maxNameBytes {
+	h.name = cmp.Or(h.name, filepath.Base(dir))
+	if err == nil && len(h.name) > maxNameBytes {
 		err = fmt.Errorf("its name is over %d bytes", maxNameBytes)
 	}
 	if err != nil {
@@ -218,10 +221,12 @@ func named(skills []skill, name string) (skill, bool) {
 // one outside within its own folder. Skills are for everybody, so neither may be private.
 func locate(places workspace.Roots, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
 	if filepath.IsAbs(dir) {
-		if root, err = places.Open(run.Agent{Workspace: dir}); err != nil {
+		root, err = places.Open(run.Agent{Workspace: dir})
+		if err != nil {
 			return "", "", err
 		}
-		if at, err = root.Resolve(file); err != nil {
+		at, err = root.Resolve(file)
+		if err != nil {
 			return "", "", fmt.Errorf("%s is outside the skill's folder", file)
 		}
 		inside, outside := places.Of(a).Resolve(filepath.Join(dir, string(at)))

@@ -129,7 +129,8 @@ func (c *client) request(ctx context.Context, method string, p params) (gjson.Re
 	case errors.Is(err, errExpired):
 		c.end(errors.New("it ended the session meanwhile"))
 	case ctx.Err() != nil:
-		if err = context.Cause(ctx); method != methodInitialize && c.alive() {
+		err = context.Cause(ctx)
+		if method != methodInitialize && c.alive() {
 			c.mention(c.transport, c.message("notifications/cancelled", params{RequestID: m.ID}))
 		}
 	}
@@ -143,7 +144,8 @@ func (c *client) greet(ctx context.Context) error {
 	ctx, done := c.within(ctx)
 	defer done()
 	err := c.shakeHands(ctx)
-	if c.stateless = err != nil; c.stateless && ctx.Err() == nil {
+	c.stateless = err != nil
+	if c.stateless && ctx.Err() == nil {
 		ctx, cancel := context.WithTimeout(ctx, discoverLimit)
 		defer cancel()
 		if _, failed := c.request(ctx, "server/discover", params{}); failed == nil {
@@ -175,10 +177,13 @@ func (c *client) list(ctx context.Context) (tools []gjson.Result, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if size += len(page.Raw); size > maxMessageBytes {
+		size += len(page.Raw)
+		if size > maxMessageBytes {
 			break
 		}
-		if tools, cursor = append(tools, page.Get("tools").Array()...), page.Get("nextCursor").Str; cursor == "" {
+		tools = append(tools, page.Get("tools").Array()...)
+		cursor = page.Get("nextCursor").Str
+		if cursor == "" {
 			return tools, nil
 		}
 	}

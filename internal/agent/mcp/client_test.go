@@ -99,7 +99,8 @@ func TestBrokenStreamIsResumedAndNeverRepeated(t *testing.T) {
 	server := counterpart()
 	q := &requests{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
 	add(server, "poll", func(_ context.Context, r *sdk.CallToolRequest) string {
-		if r.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{}); calls.Add(1) == 2 {
+		r.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{})
+		if calls.Add(1) == 2 {
 			q.replace(handler(server, nil)) // which knows no session
 		}
 		return "at last"

@@ -145,7 +145,8 @@ func (e *endpoint) await(ctx context.Context, request message, resp *http.Respon
 		if err := wake.After(ctx, resumeAfter, nil); err != nil {
 			return message{}, err
 		}
-		if resp, err = e.do(ctx, http.MethodGet, nil, http.Header{"Last-Event-Id": {lastEvent}}); err != nil {
+		resp, err = e.do(ctx, http.MethodGet, nil, http.Header{"Last-Event-Id": {lastEvent}})
+		if err != nil {
 			// Not wrapped: the request has been read, so it must not be sent again.
 			return message{}, errors.New("its answer broke off, and could not be resumed: " + err.Error())
 		}
@@ -182,7 +183,8 @@ func (e *endpoint) read(request message, resp *http.Response, lastEvent *string)
 		} else if err != nil {
 			return answer, errors.New("its answer broke off")
 		}
-		if *lastEvent = cmp.Or(event.ID, *lastEvent); found(event.Data) {
+		*lastEvent = cmp.Or(event.ID, *lastEvent)
+		if found(event.Data) {
 			return answer, nil
 		}
 	}

@@ -29,7 +29,8 @@ func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, er
 	for i, s := range servers {
 		all.Go(func() { attempts[i], failures[i] = s.ready(ctx, true) })
 	}
-	if all.Wait(); ctx.Err() != nil {
+	all.Wait()
+	if ctx.Err() != nil {
 		return kit, context.Cause(ctx)
 	}
 

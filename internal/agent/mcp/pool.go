@@ -62,7 +62,8 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 	defer p.mu.Unlock()
 	for k, s := range p.current {
 		if k.agent == a.ID && !reflect.DeepEqual(s.settings, p.settingsOf(a, k.name)) {
-			if delete(p.current, k); s.users == 0 {
+			delete(p.current, k)
+			if s.users == 0 {
 				p.retire(s)
 			}
 		}
@@ -87,7 +88,8 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 func (p *Pool) release(s *server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		return
 	}
 	if p.current[s.key] != s {
@@ -117,7 +119,8 @@ func (p *Pool) retire(s *server) {
 	if p.current[s.key] == s {
 		delete(p.current, s.key)
 	}
-	if s.stopTimer(); p.open[s] {
+	s.stopTimer()
+	if p.open[s] {
 		delete(p.open, s)
 		p.closing.Go(s.close)
 	}

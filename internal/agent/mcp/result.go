@@ -46,7 +46,8 @@ func render(result gjson.Result) (string, error) {
 func repeats(parts []string, data gjson.Result) bool {
 	size := 0
 	for _, part := range parts {
-		if size += len(part); gjson.Parse(part).Type == gjson.JSON && gjson.Valid(part) {
+		size += len(part)
+		if gjson.Parse(part).Type == gjson.JSON && gjson.Valid(part) {
 			return true
 		}
 	}

@@ -60,7 +60,8 @@ func portable(given gjson.Result) (_ json.RawMessage, renamed map[string]string)
 		all := whole.everyProperty()
 		renamed = map[string]string{}
 		for original, name := range fitNames("", slices.Sorted(maps.Keys(all)), "_-.") {
-			if top.Properties[name] = all[original]; name != original {
+			top.Properties[name] = all[original]
+			if name != original {
 				renamed[name] = original
 			}
 			if slices.Contains(whole.Required, original) {
@@ -114,7 +115,8 @@ func (r *rewriter) rewrite(given gjson.Result, depth int) *schema {
 
 // add puts what given says into s, with depth more levels beneath it.
 func (r *rewriter) add(s *schema, given gjson.Result, depth int) {
-	if r.work -= len(given.Raw) + 64; r.work < 0 || !given.IsObject() {
+	r.work -= len(given.Raw) + 64
+	if r.work < 0 || !given.IsObject() {
 		return
 	}
 	keys := given.Map()

@@ -124,13 +124,15 @@ func (s *server) begin(last *attempt) *attempt {
 	s.attempts.Go(func() {
 		defer close(a.done)
 		defer cancel()
-		if a.err = s.try(ctx, a); a.err != nil {
+		a.err = s.try(ctx, a)
+		if a.err != nil {
 			if !a.client.alive() || a.client.underWay.Load() == 0 { // another run's call may yet be answered
 				a.drop()
 			}
 			a.err, a.failures = s.advise(a.err), last.failures+1
 		}
-		if a.ended = time.Now(); a.err != nil && s.life.Err() == nil {
+		a.ended = time.Now()
+		if a.err != nil && s.life.Err() == nil {
 			s.pool.Log.Warn("an MCP server is unavailable", "agent", s.agent, "server", s.name, "error", a.err)
 		}
 	})
@@ -145,7 +147,8 @@ func (s *server) try(ctx context.Context, a *attempt) (err error) {
 		}
 	}
 	a.drop()
-	if a.client, err = s.connect(); err != nil {
+	a.client, err = s.connect()
+	if err != nil {
 		return err
 	}
 	if err := a.client.greet(ctx); err != nil {
@@ -220,7 +223,8 @@ func (s *server) close() {
 	s.end()
 	a := s.latest
 	s.mu.Unlock()
-	if s.attempts.Wait(); a != nil && a.client != nil {
+	s.attempts.Wait()
+	if a != nil && a.client != nil {
 		a.client.close()
 	}
 }

@@ -18,7 +18,8 @@ func Clock(own *time.Location) Tool {
 	return bind(currentTime, true, func(in clockInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {
-			if zone, err = run.Zone(in.Zone); err != nil {
+			zone, err = run.Zone(in.Zone)
+			if err != nil {
 				return Plan{}, err
 			}
 		}

@@ -37,7 +37,8 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 			Do: func(ctx context.Context) (string, error) {
 				call := CallOf(ctx)
 				r, err := delegate(ctx, run.Subtask{Key: call.Key, Agent: id, Message: in.Message, FanOut: call.Together})
-				if call.Spent = r.Usage; err == nil && r.Error != nil {
+				call.Spent = r.Usage
+				if err == nil && r.Error != nil {
 					err = fmt.Errorf("run %s of agent %s did not succeed (%s): %s", r.ID, id, r.Error.Code, r.Error.Message)
 				}
 				return cmp.Or(r.Output, "(done, with no answer)"), err

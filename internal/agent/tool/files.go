@@ -99,7 +99,8 @@ func (f files) read(in readInput) (Plan, error) {
 		var part strings.Builder
 		first, n := max(1, in.Offset), number(0)
 		for line := range strings.Lines(text) {
-			if n++; n >= first && (in.Limit == 0 || n < first+in.Limit) {
+			n++
+			if n >= first && (in.Limit == 0 || n < first+in.Limit) {
 				part.WriteString(line)
 			}
 		}

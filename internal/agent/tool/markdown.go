@@ -81,7 +81,8 @@ func (m *markdown) wrap(e *element, before, after string) {
 	marks, inline, length := m.marks, m.inline, m.out.Len()
 	m.marks, m.inline = marks+before, true
 	m.children(e)
-	if m.inline = inline; m.out.Len() == length {
+	m.inline = inline
+	if m.out.Len() == length {
 		m.marks = marks
 	} else {
 		m.out.WriteString(after)
@@ -130,7 +131,8 @@ func (m *markdown) block(e *element) {
 		m.wrap(e, strings.Repeat("#", int(e.tag[1]-'0'))+" ", "")
 	case e.is("ul ol"):
 		outer := m.item
-		if m.item = 0; e.tag == "ol" {
+		m.item = 0
+		if e.tag == "ol" {
 			start, _ := strconv.Atoi(e.get("start"))
 			m.item = max(1, start)
 		}
@@ -175,7 +177,8 @@ func (m *markdown) code(e *element) {
 	var code strings.Builder
 	var gather func(*element)
 	gather = func(e *element) {
-		if code.WriteString(e.text); e.is(unseenTags + " button") {
+		code.WriteString(e.text)
+		if e.is(unseenTags + " button") {
 			return
 		}
 		for _, child := range e.children {
@@ -185,7 +188,8 @@ func (m *markdown) code(e *element) {
 			code.WriteByte('\n')
 		}
 	}
-	if gather(e); e.size == 0 {
+	gather(e)
+	if e.size == 0 {
 		return
 	}
 	fence := "```"
@@ -211,7 +215,8 @@ func (m *markdown) row(e *element) {
 		m.space = true
 	}
 	m.word("|")
-	if m.rows++; m.rows == 1 {
+	m.rows++
+	if m.rows == 1 {
 		m.breaks = 1
 		m.word(strings.Repeat("| --- ", len(cells)) + "|")
 	}

@@ -120,7 +120,8 @@ func parsePage(page string) (root *element, whole bool) {
 }
 
 func (e *element) measure() int {
-	if e.size = len(strings.TrimSpace(e.text)); !e.is(unseenTags) {
+	e.size = len(strings.TrimSpace(e.text))
+	if !e.is(unseenTags) {
 		for _, child := range e.children {
 			e.size += child.measure()
 		}

@@ -70,7 +70,8 @@ func EndSchedule(scheduleID string, calendar Calendar) Tool {
 func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
 	p := planner{r, calendar}
 	return bind(schedule, false, func(in scheduleInput) (Plan, error) {
-		switch in.Action = strings.ToLower(in.Action); in.Action {
+		in.Action = strings.ToLower(in.Action)
+		switch in.Action {
 		case "list":
 			return Plan{Do: p.list}, nil
 		case "add":

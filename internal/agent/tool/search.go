@@ -36,7 +36,8 @@ func WebSearch(service search.Client, screen func(context.Context, string) (stri
 			// Whoever set the service up has agreed to its use.
 			Intent: run.Intent{Action: run.ActionSearchWeb, Routine: true, Summary: "search the web for " + q.Text},
 			Do: func(ctx context.Context) (_ string, err error) {
-				if q.Text, err = screen(ctx, q.Text); err != nil {
+				q.Text, err = screen(ctx, q.Text)
+				if err != nil {
 					return "", err
 				}
 				hits, err := service.Search(ctx, q)

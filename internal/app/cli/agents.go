@@ -118,7 +118,8 @@ func patchOf[T any](settings []string) (patch json.RawMessage, err error) {
 		if alone, _ := sjson.SetRawBytes(nil, key, value); !json.Valid(value) || json.Unmarshal(alone, new(T)) != nil {
 			value = run.JSON(text)
 		}
-		if patch, err = sjson.SetRawBytes(patch, key, value); err != nil || !ok {
+		patch, err = sjson.SetRawBytes(patch, key, value)
+		if err != nil || !ok {
 			return nil, usagef("%q is not a setting: write key=value", setting)
 		}
 	}

@@ -52,7 +52,8 @@ func (r restoreCmd) Run(e *env) error {
 		return err
 	}
 	report := reportOf(backup)
-	if report.File = r.File; r.DryRun {
+	report.File = r.File
+	if r.DryRun {
 		return e.showCopy(report, "The backup of "+when(backup.TakenAt)+" is whole")
 	}
 	c, err := e.storage()
@@ -169,7 +170,8 @@ func (e *env) tally(doing string) store.ProgressFunc {
 	const every = 2 * time.Second
 	rows, due := 0, time.Now().Add(every)
 	return func(table string) {
-		if rows++; time.Now().After(due) {
+		rows++
+		if time.Now().After(due) {
 			e.sayf("%s %s; %d rows so far", doing, table, rows)
 			due = time.Now().Add(every)
 		}

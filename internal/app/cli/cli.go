@@ -115,7 +115,8 @@ func Main() int {
 	}
 	// A command that takes a client is connected first.
 	err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e))
-	if err = errors.Join(cmp.Or(err, stdout.err), e.local.stop()); err == nil {
+	err = errors.Join(cmp.Or(err, stdout.err), e.local.stop())
+	if err == nil {
 		return 0
 	}
 	e.sayf("%v", err)

@@ -121,7 +121,8 @@ func (l *localGateway) find(afresh bool) (address string, err error) {
 	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		// A folder that is busy has a gateway that is starting or stopping.
-		if address, err = l.look(); !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
+		address, err = l.look()
+		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
 			return address, err
 		}
 	}
@@ -131,7 +132,8 @@ func (l *localGateway) look() (string, error) {
 	release, err := l.dir.Lock()
 	switch {
 	case errors.Is(err, datadir.ErrBusy):
-		if l.address = l.dir.Address(); l.address != "" {
+		l.address = l.dir.Address()
+		if l.address != "" {
 			err = nil
 		}
 	case err != nil:
@@ -139,7 +141,8 @@ func (l *localGateway) look() (string, error) {
 		release()
 		err = errors.New("it has stopped")
 	default:
-		if err = l.start(release); err != nil {
+		err = l.start(release)
+		if err != nil {
 			release()
 		}
 	}

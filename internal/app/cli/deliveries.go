@@ -18,7 +18,8 @@ type channelsSend struct {
 func (s channelsSend) Run(e *env) error {
 	req := client.SendRequest{Channel: s.Channel, To: string(s.To), Thread: s.Thread}
 	var err error
-	if req.Message, req.Attachments, err = s.read(e); err != nil {
+	req.Message, req.Attachments, err = s.read(e)
+	if err != nil {
 		return err
 	}
 	c, err := e.connect()

@@ -31,7 +31,8 @@ func (d doctorCmd) Run(e *env) error {
 	tell := func(f doctor.Finding) {
 		f.Message = oneLine(f.Message)
 		counts[f.Status]++
-		if report.Findings = append(report.Findings, f); !e.json {
+		report.Findings = append(report.Findings, f)
+		if !e.json {
 			e.printf("%-8s %-18s %s\n", f.Status, f.Check, f.Message)
 		}
 	}

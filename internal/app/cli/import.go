@@ -88,17 +88,20 @@ func (i importCmd) folder(e *env) (err error) {
 		return err
 	}
 	written := false
-	if f.Config, written, err = configName(opts.ConfigFile, f.YAML); err != nil {
+	f.Config, written, err = configName(opts.ConfigFile, f.YAML)
+	if err != nil {
 		return err
 	}
 	to := importer.Target{InForce: f.Config == opts.ConfigFile}
 	if !to.InForce {
-		if c, err = config.Load(source); err != nil {
+		c, err = config.Load(source)
+		if err != nil {
 			return err
 		}
 		f.Steps = append(f.Steps, fmt.Sprintf("%s is there already and stays as it is: copy into it what you want of %s, or put that in its place", opts.ConfigFile, filepath.Base(f.Config)))
 	}
-	if to.Models = app.Models(c, version()); i.DryRun {
+	to.Models = app.Models(c, version())
+	if i.DryRun {
 		err = f.Import(e.ctx, to)
 	} else {
 		err = e.importInto(c, func(db *store.Store) error {
@@ -123,7 +126,8 @@ func (i importCmd) folder(e *env) (err error) {
 // importOptions finds the data folder, and the config that `reins serve` reads or would read.
 func importOptions(source config.Source) (opts importer.Options, err error) {
 	named, _ := source.Env("REINS_CONFIG")
-	if named = cmp.Or(source.File, named); named != "" {
+	named = cmp.Or(source.File, named)
+	if named != "" {
 		if _, err := os.Stat(named); errors.Is(err, fs.ErrNotExist) {
 			source.File = os.DevNull
 		}
@@ -167,7 +171,8 @@ func loadText(source config.Source, text string) (*config.Config, error) {
 func configName(usual, text string) (name string, written bool, err error) {
 	stem := strings.TrimSuffix(usual, filepath.Ext(usual)) + ".imported"
 	for n := 0; ; n++ {
-		switch name = usual; {
+		name = usual
+		switch {
 		case n == 1:
 			name = stem + ".yaml"
 		case n > 1:
@@ -190,7 +195,8 @@ func writeNewConfig(path, text string) error {
 		return err
 	}
 	_, err = f.WriteString(text)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err != nil {
 		_ = os.Remove(path) // half a config would be taken for the user's own
 	}
 	return err

@@ -82,7 +82,8 @@ func (i initCmd) Run(e *env) error {
 func (e *env) newPlan() (*setup.Plan, error) {
 	source := e.source
 	named, _ := source.Env("REINS_CONFIG")
-	if named = cmp.Or(source.File, named); named != "" {
+	named = cmp.Or(source.File, named)
+	if named != "" {
 		source.File = os.DevNull
 	}
 	c, err := config.Part(source)
@@ -91,7 +92,8 @@ func (e *env) newPlan() (*setup.Plan, error) {
 	}
 	plan := &setup.Plan{File: cmp.Or(named, c.File, c.DataDir.Path(config.FileName)), DataDir: string(c.DataDir), Env: source.Env}
 	plan.NameDataDir = named != "" && source.DataDir != ""
-	if plan.File, err = plan.Absolute(plan.File); err != nil {
+	plan.File, err = plan.Absolute(plan.File)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := os.Lstat(plan.File); err == nil {
@@ -147,7 +149,8 @@ func writeNew(file, text string) error {
 		return fmt.Errorf("write the config: %w; name another file with --config", err)
 	}
 	_, err = f.WriteString(text)
-	if err = errors.Join(err, f.Close()); err != nil {
+	err = errors.Join(err, f.Close())
+	if err != nil {
 		return errors.Join(fmt.Errorf("write the config: %w", err), os.Remove(file))
 	}
 	return nil

@@ -23,7 +23,8 @@ type target string
 // Decode implements kong.MapperValue.
 func (t *target) Decode(ctx *kong.DecodeContext) error {
 	token := ctx.Scan.Pop()
-	if *t = target(token.String()); token.IsEOL() || strings.HasPrefix(token.String(), "--") {
+	*t = target(token.String())
+	if token.IsEOL() || strings.HasPrefix(token.String(), "--") {
 		return errors.New("expected a recipient")
 	}
 	return nil
@@ -55,7 +56,8 @@ func (m messageArgs) read(e *env) (string, []client.Attachment, error) {
 }
 
 func (m messageArgs) load(stdin io.Reader) (text string, files []client.Attachment, err error) {
-	if text = strings.Join(m.Message, " "); text == "-" {
+	text = strings.Join(m.Message, " ")
+	if text == "-" {
 		data, err := io.ReadAll(io.LimitReader(stdin, run.MaxMessageBytes+1))
 		if err != nil {
 			return "", nil, fmt.Errorf("read standard input: %w", err)
@@ -73,7 +75,8 @@ func (m messageArgs) load(stdin io.Reader) (text string, files []client.Attachme
 		}
 		kind, _, _ := strings.Cut(mime.TypeByExtension(filepath.Ext(path)), ";")
 		files = append(files, client.Attachment{Name: filepath.Base(path), MIME: kind, DataBase64: base64.StdEncoding.EncodeToString(data)})
-		if size += base64.StdEncoding.EncodedLen(len(data)); size > run.MaxRequestBytes {
+		size += base64.StdEncoding.EncodedLen(len(data))
+		if size > run.MaxRequestBytes {
 			return "", nil, usagef("the attachments are over the limit of %d MiB as base64: send fewer", run.MaxRequestBytes>>20)
 		}
 	}

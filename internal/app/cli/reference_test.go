@@ -29,7 +29,8 @@ func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
 	for _, command := range root.Leaves(true) {
 		usage, rows := strings.Fields(command.Path()), ""
 		for _, arg := range command.Positional {
-			if usage = append(usage, arg.Summary()); !obvious.MatchString(arg.Help) {
+			usage = append(usage, arg.Summary())
+			if !obvious.MatchString(arg.Help) {
 				rows += expect.Row("&emsp;`"+arg.ShortSummary()+"`", arg.Help)
 			}
 		}

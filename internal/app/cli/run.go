@@ -32,7 +32,8 @@ func (r runCmd) Run(e *env) error {
 		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: string(r.To),
 	}
 	var err error
-	if req.Message, req.Attachments, err = r.read(e); err != nil {
+	req.Message, req.Attachments, err = r.read(e)
+	if err != nil {
 		return err
 	}
 	c, err := e.connect()
@@ -62,7 +63,8 @@ func (r runCmd) Run(e *env) error {
 		}
 		return e.show(accepted, func() { e.printf("%s\n", accepted.ID) })
 	}
-	if err = e.follow(c, accepted.ID); e.ctx.Err() == nil {
+	err = e.follow(c, accepted.ID)
+	if e.ctx.Err() == nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(e.ctx), 15*time.Second)

@@ -67,7 +67,8 @@ func (s serveCmd) Run(e *env) error {
 // lockSoon takes the data folder, allowing for a command that has it for a moment.
 func lockSoon(dir datadir.Dir) (release func(), err error) {
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
-		if release, err = dir.Lock(); !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) {
+		release, err = dir.Lock()
+		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) {
 			return release, err
 		}
 	}

@@ -169,7 +169,8 @@ func Part(s Source, keys ...string) (*Config, error) { return read(s, append(key
 func read(s Source, only []string) (c *Config, err error) {
 	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}
 	dataDir := cmp.Or(s.DataDir, s.getenv("REINS_DATA_DIR"))
-	if c.File, err = s.find(cmp.Or(dataDir, s.usualDir())); err != nil {
+	c.File, err = s.find(cmp.Or(dataDir, s.usualDir()))
+	if err != nil {
 		return nil, err
 	}
 	// What is overridden is not read, and so needs none of its variables.
@@ -204,7 +205,8 @@ func read(s Source, only []string) (c *Config, err error) {
 func (c *Config) anchorPaths(s Source) (err error) {
 	anchor := func(key string, path *string) {
 		var problem error
-		if *path, problem = s.absolute(filepath.Dir(c.File), *path); problem != nil {
+		*path, problem = s.absolute(filepath.Dir(c.File), *path)
+		if problem != nil {
 			err = c.Blame("", run.BadField(key, "%v", problem))
 		}
 	}

@@ -56,7 +56,8 @@ func (d *decoder) bare(n ast.Node) (ast.Node, error) {
 			}
 			n = wrapper.Value
 		case *ast.AliasNode:
-			if n = d.aliases[wrapper]; n == nil {
+			n = d.aliases[wrapper]
+			if n == nil {
 				return nil, errors.New("names an anchor that is not defined; a value that starts with * needs quotes")
 			}
 		default:

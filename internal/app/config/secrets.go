@@ -46,7 +46,8 @@ func (c *Config) Secrets() []string {
 
 func inEnv(env map[string]string) (secrets []string) {
 	for name, value := range env {
-		if secrets = append(secrets, inURL(value)...); secretName.MatchString(name) && !strings.Contains(value, "{key}") {
+		secrets = append(secrets, inURL(value)...)
+		if secretName.MatchString(name) && !strings.Contains(value, "{key}") {
 			secrets = append(secrets, value)
 		}
 	}

@@ -85,7 +85,8 @@ func Run(ctx context.Context, checks []Check, offline bool, tell func(Finding)) 
 	defer looking.Wait()
 	slots, results := make(chan struct{}, atOnce), make([]chan []Finding, len(checks))
 	for i, c := range checks {
-		if results[i] = make(chan []Finding, 1); c.Remote && offline {
+		results[i] = make(chan []Finding, 1)
+		if c.Remote && offline {
 			c = Known(c.Name, Skipped, "not tried, because of --offline")
 		}
 		looking.Go(func() {

@@ -29,7 +29,8 @@ func Model(m *model.Model, priced bool) Check {
 		default:
 			n.fault(err)
 		}
-		if n.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name); !priced {
+		n.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name)
+		if !priced {
 			n.warnf("it has no known price, so budgets in dollars do not hold: give it a price in the config, 0 if it is free")
 		}
 	}}
@@ -82,7 +83,8 @@ func Channel(name string, rules channel.Rules, adapter channel.Adapter, live cli
 		} else {
 			n.fault(err)
 		}
-		if n.okf("%s", found); live.State == "off" {
+		n.okf("%s", found)
+		if live.State == "off" {
 			n.warnf("the running gateway does not have it: send it SIGHUP")
 		}
 		if len(rules.Owner) == 0 {

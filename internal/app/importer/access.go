@@ -29,7 +29,8 @@ func (s *service) bare(id string) string {
 func (s *service) person(id string) (string, error) { return s.traits.Person(s.bare(id)) }
 
 func (s *service) group(id string) (string, error) {
-	if id = s.bare(id); s.name == session.IMessage && !strings.HasPrefix(id, "chat_") {
+	id = s.bare(id)
+	if s.name == session.IMessage && !strings.HasPrefix(id, "chat_") {
 		id = "chat_id:" + id
 	}
 	return s.traits.Group(id)
@@ -62,7 +63,8 @@ func (f *Folder) admitPeople(s *service) {
 		case err != nil:
 			f.note("%s: %.80q is not admitted: %v", s.name, text, strings.ReplaceAll(err.Error(), value, text))
 		case !slices.Contains(s.people, id):
-			if s.people = append(s.people, id); value == text {
+			s.people = append(s.people, id)
+			if value == text {
 				text = id
 			}
 			add(&s.rules.AllowFrom, text)
@@ -169,7 +171,8 @@ func (f *Folder) admitGroups(s *service) {
 	} else if admit(groups, open); groups == nil && policy == "open" {
 		f.note(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
 	}
-	if s.rules.Groups = s.groups; len(narrow) > 0 {
+	s.rules.Groups = s.groups
+	if len(narrow) > 0 {
 		f.step("add these to channels.%s.groups if everybody in them may talk, since Reins cannot hear only some: %s", s.name, strings.Join(narrow, ", "))
 	}
 }

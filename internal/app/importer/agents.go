@@ -75,7 +75,8 @@ func (f *Folder) mapAgents(entries []entry) {
 	defaults := f.config.at("agents.defaults")
 	usual := ""
 	if slices.ContainsFunc(entries, func(e entry) bool { return e.at("model") == nil }) {
-		if usual = f.choice(defaults.at("model")); defaults.at("model") == nil {
+		usual = f.choice(defaults.at("model"))
+		if defaults.at("model") == nil {
 			usual = f.model(f.usualModel(), false)
 		}
 	}
@@ -131,13 +132,15 @@ func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
 	if hours := inherited("activeHours"); hours != nil {
 		beat.ActiveHours = run.Hours(hours.at("start").text() + "-" + hours.at("end").text())
 		if zone := hours.at("timezone").text(); zone != "" && zone != "user" && zone != "local" {
-			if with.Timezone = cmp.Or(a.Timezone, zone); with.Timezone != zone {
+			with.Timezone = cmp.Or(a.Timezone, zone)
+			if with.Timezone != zone {
 				f.note("agent %s: the heartbeat's hours are in the agent's time zone, not in %.60q", e.id, zone)
 			}
 		}
 	}
 	beat.Model, with.Heartbeat = f.model(f.value(inherited("model")), false), &beat
-	switch err = cmp.Or(err, with.CheckTimes()); {
+	err = cmp.Or(err, with.CheckTimes())
+	switch {
 	case err != nil:
 		f.note("agent %s has no heartbeat: %v", e.id, err)
 	case beat.Model == "" && inherited("model") != nil:

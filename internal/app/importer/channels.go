@@ -205,15 +205,18 @@ func (f *Folder) bind(s *service) {
 		case !known || match.at("roles") != nil || cmp.Or(n.at("type").text(), "route") != "route":
 			f.note("%s is left out: it goes by roles, is for ACP, or names no agent of the config", n.path)
 		case kind == "dm" || kind == "direct":
-			if b.Person, err = s.person(f.value(match.at("peer.id"))); err == nil {
+			b.Person, err = s.person(f.value(match.at("peer.id")))
+			if err == nil {
 				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
 			}
 		case match.at("peer") != nil:
-			if b.Group, err = s.group(f.value(match.at("peer.id"))); err == nil {
+			b.Group, err = s.group(f.value(match.at("peer.id")))
+			if err == nil {
 				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
 			}
 		case area != nil:
-			if b.Group, err = s.group(f.value(area)); err == nil {
+			b.Group, err = s.group(f.value(area))
+			if err == nil {
 				wide = slices.Insert(wide, 0, b)
 			}
 		case account == channel.Anyone:

@@ -95,7 +95,8 @@ func Read(dir string, opts Options) (f *Folder, err error) {
 		providers: map[string]model.Provider{}, models: map[string]model.Settings{}, aliases: map[string]string{},
 		agents: map[string]run.Agent{}, services: map[session.Channel]*service{}, checklists: map[string]string{}, moved: map[string]string{},
 	}
-	if f.dir, err = filepath.Abs(dir); err != nil {
+	f.dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
 	if within(f.dir, string(opts.DataDir)) || within(f.dir, opts.ConfigFile) {
@@ -153,7 +154,8 @@ func (f *Folder) readConfig() (err error) {
 	}
 	f.product = products[i]
 	in, path := &includer{locate: f.locate}, f.path(f.product+".json")
-	if f.config, err = in.read(path, nil); err != nil {
+	f.config, err = in.read(path, nil)
+	if err != nil {
 		return err
 	} else if f.config.keys == nil {
 		return fmt.Errorf("%s must hold an object of settings", path)
@@ -290,7 +292,8 @@ func readFile(path string, limit int) (data []byte, saved time.Time, err error) 
 	if err != nil {
 		return nil, saved, err
 	}
-	if data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1)); len(data) > limit {
+	data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	if len(data) > limit {
 		return nil, saved, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
 	}
 	return data, info.ModTime(), err

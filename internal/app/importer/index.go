@@ -66,7 +66,8 @@ func readEntries(path string) (entries map[string]json.RawMessage, saved time.Ti
 	if err != nil {
 		return nil, saved, err
 	}
-	if data = []byte(text); len(data) <= maxTreeBytes && !json.Valid(data) {
+	data = []byte(text)
+	if len(data) <= maxTreeBytes && !json.Valid(data) {
 		if edited, err := parseTree(path, data); err == nil { // by hand, with comments
 			data = run.JSON(edited)
 		}
@@ -133,7 +134,8 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 		return ""
 	}
 	s := run.NewSession(key)
-	if s.ID = first("sessionId"); s.ID == "" {
+	s.ID = first("sessionId")
+	if s.ID == "" {
 		return s, errors.New("it has no sessionId")
 	}
 	s.SpawnedBy = first("spawnedBy")
@@ -151,7 +153,8 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 		return s, err
 	}
 
-	if s.UpdatedAt = time.UnixMilli(max(entry.Get("updatedAt").Int(), 1)); s.UpdatedAt.Year() < 2000 {
+	s.UpdatedAt = time.UnixMilli(max(entry.Get("updatedAt").Int(), 1))
+	if s.UpdatedAt.Year() < 2000 {
 		ix.note(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
 	}
 
@@ -166,7 +169,8 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 	shown(&s.Label, "label")
 	shown(&s.DisplayName, "displayName", "subject")
 	shown(&s.Verbose, "verboseLevel")
-	if s.Last.Channel, err = session.ParseChannel(first("lastChannel", "lastProvider", "deliveryContext.channel", "delivery.context.channel")); err != nil {
+	s.Last.Channel, err = session.ParseChannel(first("lastChannel", "lastProvider", "deliveryContext.channel", "delivery.context.channel"))
+	if err != nil {
 		s.Last = session.LastRoute{}
 		ix.note(raw, "its last route is left out: %v", err)
 	}

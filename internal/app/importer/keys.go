@@ -47,7 +47,8 @@ func (f *Folder) place(s *indexed) session.Key {
 	}
 	if name == session.Telegram {
 		// A topic may come after its chat's id, and a forum's first is the group itself.
-		if thread = thread[strings.LastIndexByte(thread, ':')+1:]; thread == "1" {
+		thread = thread[strings.LastIndexByte(thread, ':')+1:]
+		if thread == "1" {
 			thread = ""
 		}
 	}
@@ -116,7 +117,8 @@ func (f *Folder) placeAll(sessions []*indexed) {
 		key := f.place(s)
 		to := key.String()
 		if taken[to] {
-			if to = s.Key; taken[to] {
+			to = s.Key
+			if taken[to] {
 				to += ":earlier"
 			}
 			f.note("%.100q is stored as %.100q, since a later conversation goes on as %s", s.Key, to, key)

@@ -59,7 +59,8 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		if n == maxRecords {
 			return fmt.Errorf("it is over the limit of %d records", maxRecords)
 		}
-		if digest.Write(record); !json.Valid(record) || record[0] != '{' {
+		digest.Write(record)
+		if !json.Valid(record) || record[0] != '{' {
 			o.marks = append(o.marks, mark{parent: none, kind: unreadable})
 			return nil
 		}
@@ -78,13 +79,15 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		default:
 			m.kind = unknownKind
 		}
-		if m.parent = find(parent, leaf); parent.Raw == "null" {
+		m.parent = find(parent, leaf)
+		if parent.Raw == "null" {
 			m.parent = none
 		}
 		if id := idText(r.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
-		if o.marks = append(o.marks, m); m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
+		o.marks = append(o.marks, m)
+		if m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
 			leaf = n
 		}
 		return nil

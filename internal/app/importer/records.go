@@ -30,7 +30,8 @@ func recordsInFile(path string) records {
 		lines.Buffer(nil, maxRecordBytes)
 		for lines.Scan() && ctx.Err() == nil {
 			for line := range bytes.SplitSeq(lines.Bytes(), []byte("\r")) {
-				if line = bytes.TrimSpace(line); len(line) == 0 {
+				line = bytes.TrimSpace(line)
+				if len(line) == 0 {
 					continue
 				} else if err := visit(line); err != nil {
 					return err
@@ -58,7 +59,8 @@ func (db *database) records(sessionID string) records {
 			if len(row[1]) == 0 {
 				return visit(row[0])
 			}
-			if unpacked, err = unpacker.DecodeAll(row[1], unpacked[:0]); err != nil {
+			unpacked, err = unpacker.DecodeAll(row[1], unpacked[:0])
+			if err != nil {
 				return visit(nil) // which is counted as unreadable
 			}
 			return visit(unpacked)

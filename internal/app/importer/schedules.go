@@ -94,7 +94,8 @@ func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
 		f.note("cron job %.80q is paused, since %s", job.Name, why)
 		s.Paused = true
 	}
-	if s.Chat.Account = ""; s.Model != "" {
+	s.Chat.Account = ""
+	if s.Model != "" {
 		if m, err := to.Models.Find(f.ref(s.Model)); err == nil {
 			s.Model = m.Alias
 		} else {
@@ -143,7 +144,8 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 		}
 		s, err := f.schedule(job, to)
 		if err == nil && to.DB != nil {
-			if _, _, err = to.DB.PutSchedule(ctx, s); err == nil {
+			_, _, err = to.DB.PutSchedule(ctx, s)
+			if err == nil {
 				err = to.DB.MarkImported(ctx, name, store.Import{At: run.Now()})
 			}
 			if err != nil && run.CodeOf(err) != run.CodeConflict { // which is the limit on their number

@@ -209,7 +209,8 @@ func (f *Folder) secret(n *node, usual string) string {
 
 func (f *Folder) secretInFile(provider, pointer string) string {
 	settings := f.config.at("secrets.providers").key(provider)
-	if settings.settle(); settings == nil {
+	settings.settle()
+	if settings == nil {
 		return ""
 	} else if settings.at("mode").text() == "singleValue" {
 		return f.textOf(settings.at("path"))
@@ -233,7 +234,8 @@ func (f *Folder) textOf(name *node) string {
 	add(&f.opened, path)
 	data, _, err := readFile(path, 1<<20)
 	text, problem := plaintext.Decode(path, data)
-	if err = cmp.Or(err, problem); err != nil {
+	err = cmp.Or(err, problem)
+	if err != nil {
 		f.note("%s is left out: %v", path, err)
 	}
 	return strings.TrimSpace(text)

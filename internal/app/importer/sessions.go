@@ -117,7 +117,8 @@ func (f *Folder) sessionsInDatabase(ix *Index, agent string, models *model.Catal
 	}
 	sessions := ix.read(entries, agent, info.ModTime(), models)
 	for _, s := range sessions {
-		if s.transcript = db.records(s.ID); f.rows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
+		s.transcript = db.records(s.ID)
+		if f.rows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
 			ix.note(s.Key, "its transcript is left out, being in cold storage: open it in OpenClaw, and import again")
 		}
 	}
@@ -204,7 +205,8 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	if s.transcript != nil {
 		err = t.translate(ctx, s.transcript, o)
 	}
-	if f.Messages += t.count; err != nil || to.DB == nil {
+	f.Messages += t.count
+	if err != nil || to.DB == nil {
 		return err
 	}
 	f.Imported, next.Version = f.Imported+1, o.version

@@ -28,10 +28,12 @@ type database struct {
 // database opens one of the folder's, once.
 func (f *Folder) database(name string) (db *database, err error) {
 	path := f.path(name)
-	if db = f.databases[name]; db != nil || !exists(path) {
+	db = f.databases[name]
+	if db != nil || !exists(path) {
 		return db, nil
 	}
-	if db, err = openDatabase(path); err != nil {
+	db, err = openDatabase(path)
+	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", path, err)
 	}
 	f.databases[name] = db
@@ -47,7 +49,8 @@ func openDatabase(path string) (_ *database, err error) {
 		if info, err := os.Stat(address.Path + suffix); err != nil || info.Size() == 0 {
 			continue
 		}
-		if db.scratch, err = os.MkdirTemp("", "reins-import"); err != nil {
+		db.scratch, err = os.MkdirTemp("", "reins-import")
+		if err != nil {
 			return nil, err
 		}
 		to := filepath.Join(db.scratch, "copy")
@@ -68,7 +71,8 @@ func openDatabase(path string) (_ *database, err error) {
 func copyAtRest(from, to string, suffixes ...string) (err error) {
 	before := make([]fs.FileInfo, len(suffixes))
 	for i, suffix := range suffixes {
-		if before[i], err = os.Stat(from + suffix); err != nil {
+		before[i], err = os.Stat(from + suffix)
+		if err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,8 @@ func (f *Folder) mapMCP() map[string]run.MCPServer {
 			f.note("MCP server %.80q is left out: %v", given, err)
 			continue
 		}
-		if servers[name] = server; server.Command != nil {
+		servers[name] = server
+		if server.Command != nil {
 			f.note("MCP servers that are programs run in the sandbox: give each the folders that it needs, under its own sandbox")
 		}
 	}
@@ -131,7 +132,8 @@ func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
 	values := func(n *node) map[string]string {
 		m := map[string]string{}
 		for key, value := range n.members() {
-			if m[key] = setting(value); value.keys != nil {
+			m[key] = setting(value)
+			if value.keys != nil {
 				m[key] = f.secret(value, variableName(name+"_"+key))
 			}
 		}

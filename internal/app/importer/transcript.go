@@ -43,7 +43,8 @@ type translator struct {
 func (t *translator) translate(ctx context.Context, transcript records, o *outline) error {
 	n, before := none, map[int32]int{}
 	err := transcript(ctx, func(record []byte) error {
-		if n++; n >= len(o.marks) {
+		n++
+		if n >= len(o.marks) {
 			return nil
 		}
 		mark := o.marks[n]
@@ -66,7 +67,8 @@ func (t *translator) translate(ctx context.Context, transcript records, o *outli
 		default:
 			return nil
 		}
-		if t.size += len(record); t.size < batchBytes && len(t.messages) < batchMessages {
+		t.size += len(record)
+		if t.size < batchBytes && len(t.messages) < batchMessages {
 			return nil
 		}
 		return t.flush()

@@ -50,7 +50,8 @@ func parseTree(name string, data []byte) (*node, error) {
 	}
 	// Only Unmarshal sees what follows the value, and only a Decoder keeps a number's digits.
 	var v any
-	if err = json5.Unmarshal([]byte(text+"\n"), &v); err == nil {
+	err = json5.Unmarshal([]byte(text+"\n"), &v)
+	if err == nil {
 		d := json5.NewDecoder(strings.NewReader(text + "\n"))
 		d.UseNumber()
 		err = d.Decode(&v)
@@ -101,7 +102,8 @@ type includer struct {
 
 // read returns a file with all that it includes. within lists the files that led to it.
 func (in *includer) read(path string, within []string) (*node, error) {
-	if in.files = append(in.files, path); slices.Contains(within, path) {
+	in.files = append(in.files, path)
+	if slices.Contains(within, path) {
 		return nil, fmt.Errorf("%s includes itself", path)
 	} else if len(in.files) > maxIncludes {
 		return nil, fmt.Errorf("%s: over %d files are included", path, maxIncludes)
@@ -115,12 +117,14 @@ func (in *includer) read(path string, within []string) (*node, error) {
 
 func (in *includer) expand(n *node, within []string) (_ *node, err error) {
 	for i, item := range n.items {
-		if n.items[i], err = in.expand(item, within); err != nil {
+		n.items[i], err = in.expand(item, within)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for key, member := range n.members() {
-		if n.keys[key], err = in.expand(member, within); err != nil {
+		n.keys[key], err = in.expand(member, within)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -133,7 +137,8 @@ func (in *includer) expand(n *node, within []string) (_ *node, err error) {
 		}
 		whole = merge(whole, part)
 	}
-	if delete(n.keys, includeKey); whole != nil && len(n.keys) == 0 {
+	delete(n.keys, includeKey)
+	if whole != nil && len(n.keys) == 0 {
 		return whole, nil
 	}
 	return merge(whole, n), nil

@@ -88,7 +88,8 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 	}
 	name := "workspace/" + c.agent + "/" + c.from
 	last, err := db.Imported(ctx, name)
-	if err = cmp.Or(err, os.MkdirAll(c.to, 0o700)); err != nil {
+	err = cmp.Or(err, os.MkdirAll(c.to, 0o700))
+	if err != nil {
 		return err
 	}
 	// An agent may have left a link in the copy, which must lead no write elsewhere.
@@ -143,7 +144,8 @@ func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, ta
 	if err != nil || versionOf(theirs) == taken[name] {
 		return false, err
 	}
-	if copied, err = c.copyEntry(root, name, theirs, taken[name]); err == nil {
+	copied, err = c.copyEntry(root, name, theirs, taken[name])
+	if err == nil {
 		taken[name] = versionOf(theirs)
 	}
 	return copied, err

@@ -97,7 +97,9 @@ func (p *Plan) settle() error {
 	if found := p.found(); p.Provider == "" && (!found.Discover || p.Model != "") {
 		p.Provider = found.Provider
 	}
-	switch p.Provider, p.Channel = cmp.Or(p.Provider, none), cmp.Or(p.Channel, none); {
+	p.Provider = cmp.Or(p.Provider, none)
+	p.Channel = cmp.Or(p.Channel, none)
+	switch {
 	case p.Provider == none && p.Model+p.BaseURL != "":
 		return errors.New("--model and --base-url need a --provider")
 	case p.Channel == none && p.Owner != "":
@@ -114,7 +116,8 @@ func (p *Plan) settle() error {
 
 func oneOf(answer *string, choices ...string) func() error {
 	return func() error {
-		if *answer = strings.ToLower(*answer); !slices.Contains(choices, *answer) {
+		*answer = strings.ToLower(*answer)
+		if !slices.Contains(choices, *answer) {
 			return fmt.Errorf("choose one of %s", strings.Join(choices, ", "))
 		}
 		return nil
@@ -192,7 +195,8 @@ func (p *Plan) checkWorkspace() (err error) {
 	if p.Workspace == "" {
 		return nil
 	}
-	if p.Workspace, err = p.Absolute(p.Workspace); err != nil {
+	p.Workspace, err = p.Absolute(p.Workspace)
+	if err != nil {
 		return err
 	}
 	if info, err := os.Stat(p.Workspace); err == nil && !info.IsDir() {

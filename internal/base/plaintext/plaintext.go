@@ -20,7 +20,8 @@ func Decode(name string, data []byte) (string, error) {
 	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
 	n := 0
 	for line := range strings.Lines(text) {
-		if n++; !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+		n++
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
 			return "", fmt.Errorf("%s:%d: not UTF-8 text: save the file as UTF-8", name, n)
 		}
 	}

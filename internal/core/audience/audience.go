@@ -37,7 +37,8 @@ func Person(channel session.Channel, id string) Audience { return named(channel,
 func named(channel session.Channel, kind, id string) Audience {
 	whole := string(channel) + "-" + kind + "-" + id
 	name := run.Head(strings.Map(func(r rune) rune {
-		if r = unicode.ToLower(r); 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' || r == '+' {
+		r = unicode.ToLower(r)
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' || r == '+' {
 			return r
 		}
 		return '_'
@@ -60,7 +61,8 @@ func chatOf(key string) (c chat) {
 	_, rest, _ := strings.Cut(strings.TrimPrefix(key, "agent:"), ":")
 	for first := true; rest != "" && c.kind == ""; first = false {
 		var part string
-		switch part, rest, _ = strings.Cut(rest, ":"); {
+		part, rest, _ = strings.Cut(rest, ":")
+		switch {
 		case part == "run":
 			return chat{}
 		case rest == "":

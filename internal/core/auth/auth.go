@@ -134,7 +134,8 @@ func (a *Authority) Admit(ctx context.Context, token string) (context.Context, G
 func (a *Authority) grantOf(ctx context.Context, u *use) (_ Grant, err error) {
 	digest := u.credential
 	if u.isSession {
-		if digest, err = a.store.SignIn(ctx, digest); err != nil && !errors.Is(err, store.ErrNotFound) {
+		digest, err = a.store.SignIn(ctx, digest)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return Grant{}, err
 		}
 	}

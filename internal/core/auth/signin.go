@@ -46,7 +46,8 @@ func (a *Authority) Root() Grant {
 func (a *Authority) SignIn(ctx context.Context, secret string) (session string, err error) {
 	digest := hash(secret)
 	if strings.HasPrefix(secret, linkPrefix) {
-		if digest, err = a.store.TakeSignIn(ctx, digest); errors.Is(err, store.ErrNotFound) {
+		digest, err = a.store.TakeSignIn(ctx, digest)
+		if errors.Is(err, store.ErrNotFound) {
 			return "", errLinkSpent
 		} else if err != nil {
 			return "", err

@@ -57,7 +57,8 @@ type Node struct {
 // Join adds this process to the nodes of its database.
 func Join(ctx context.Context, opts Options) (*Node, error) {
 	node := &Node{opts: opts, changed: make(chan struct{}, 1)}
-	if node.roll.Store(&store.Membership{}); !opts.Store.Shared() {
+	node.roll.Store(&store.Membership{})
+	if !opts.Store.Shared() {
 		return node, nil
 	}
 	self := store.Node{
@@ -125,7 +126,8 @@ func (node *Node) Start(lead func(context.Context) error, heard func(store.Membe
 			node.opts.Log.Info("this node leads")
 		}
 	}
-	if takeLead(); node.n == 0 {
+	takeLead()
+	if node.n == 0 {
 		return stop
 	}
 	stopped := make(chan struct{})

@@ -97,7 +97,8 @@ func (ts *tunnels) carryOut(t *tunnel, h header) {
 		message, _ := binary.Append(nil, binary.BigEndian, h)
 		ctx, cancel := context.WithTimeout(context.Background(), store.Lease)
 		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.sealer.Seal(nil, nil, append(message, data[:n]...), nil)))
-		if cancel(); err != nil || n == 0 {
+		cancel()
+		if err != nil || n == 0 {
 			break
 		}
 	}
@@ -111,7 +112,9 @@ func (ts *tunnels) carryIn(t *tunnel, id uint64) {
 		<-t.ready
 		ts.mu.Lock()
 		chunks := t.unread
-		if t.unread, over = nil, len(chunks) > 0 && len(chunks[len(chunks)-1]) == 0; over {
+		t.unread = nil
+		over = len(chunks) > 0 && len(chunks[len(chunks)-1]) == 0
+		if over {
 			delete(ts.open, id)
 		}
 		ts.mu.Unlock()

@@ -78,7 +78,8 @@ func (s *State) count(c Class, quality int, n int64) {
 
 func (s *State) mark(seq int64, c Class) {
 	if age := s.Runs() - seq; age >= 0 && age < window {
-		if s.Recent &^= 1 << age; c == Failure || c == FalseClaim {
+		s.Recent &^= 1 << age
+		if c == Failure || c == FalseClaim {
 			s.Recent |= 1 << age
 		}
 	}

@@ -109,7 +109,8 @@ func TestChangesGiveTheStateThatAReplayDoes(t *testing.T) {
 			}
 			replayed, recent := State{}, 0
 			for i, c := range runs {
-				if replayed = replayed.Add(c, qualities[i]); len(runs)-i <= 20 && (c == Failure || c == FalseClaim) {
+				replayed = replayed.Add(c, qualities[i])
+				if len(runs)-i <= 20 && (c == Failure || c == FalseClaim) {
 					recent++
 				}
 			}

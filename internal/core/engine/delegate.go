@@ -15,7 +15,8 @@ import (
 func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Subtask) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceAgent, Key: errand.Key}
 	err = e.Persist(ctx, func() error {
-		if r, err = e.store.Earlier(ctx, identity); errors.Is(err, store.ErrNotFound) {
+		r, err = e.store.Earlier(ctx, identity)
+		if errors.Is(err, store.ErrNotFound) {
 			r, err = e.handOver(ctx, task, errand, identity)
 		}
 		return err

@@ -38,7 +38,8 @@ func (s *slots) give(w *worker, keepShare bool) {
 	}
 	if w.hasShare && !keepShare {
 		w.hasShare = false
-		if s.held[w.agentID]--; s.held[w.agentID] == 0 {
+		s.held[w.agentID]--
+		if s.held[w.agentID] == 0 {
 			delete(s.held, w.agentID)
 		}
 	}
@@ -134,7 +135,8 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 
 // give takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
 func (e *Engine) give(w *worker, keepShare bool) {
-	if e.slots.give(w, keepShare); e.backlog || len(e.slots.wanted) > 0 {
+	e.slots.give(w, keepShare)
+	if e.backlog || len(e.slots.wanted) > 0 {
 		e.Wake()
 	}
 }

@@ -106,7 +106,8 @@ func (s *Subscription) add(u *Update) {
 		s.backlog[i] = u
 		return
 	}
-	if s.size += u.size(); s.size > maxBacklog {
+	s.size += u.size()
+	if s.size > maxBacklog {
 		s.backlog = nil
 		s.fail(ErrSlow)
 		return

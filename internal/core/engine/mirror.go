@@ -67,7 +67,8 @@ func (e *Engine) reflect(ctx context.Context, span store.Span) error {
 			}
 			at.seq = event.Seq
 			u := updateOf(r, event)
-			if e.hub.reflect(u, at); u.Last {
+			e.hub.reflect(u, at)
+			if u.Last {
 				return nil
 			}
 		}
@@ -78,7 +79,8 @@ func (e *Engine) reflect(ctx context.Context, span store.Span) error {
 // with returns the message under way after a stored piece, or nil if its start was missed.
 func (l *Live) with(piece run.Event) *Live {
 	var text run.Text
-	if _ = json.Unmarshal(piece.Data, &text); text.Start {
+	_ = json.Unmarshal(piece.Data, &text)
+	if text.Start {
 		l = &Live{Message: -int(piece.Seq)} // no worker counts that way
 	} else if l == nil {
 		return nil
@@ -97,7 +99,10 @@ func updateOf(r run.Run, event run.Event) *Update {
 	}
 	u := &Update{Run: &r, Event: event, Last: step.Phase == run.PhaseEnd}
 	if !u.Last {
-		if r.State, r.Outcome, r.EndedAt = run.Running, (run.Outcome{}), (time.Time{}); step.State == run.Pending {
+		r.State = run.Running
+		r.Outcome = (run.Outcome{})
+		r.EndedAt = (time.Time{})
+		if step.State == run.Pending {
 			r.State = run.WaitingApproval
 		}
 	}

@@ -82,7 +82,8 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		return store.Acceptance{}, err
 	}
 	files = append(files, req.Files...)
-	if req.Wish.Channel, err = session.ParseChannel(req.Channel); err != nil {
+	req.Wish.Channel, err = session.ParseChannel(req.Channel)
+	if err != nil {
 		return store.Acceptance{}, invalid(err)
 	}
 	id := run.NewID()

@@ -135,7 +135,8 @@ func TestARunsEndIsHeardBeforeTheNextOneOfItsSessionStarts(t *testing.T) {
 		for ended := 0; ended < 2; {
 			receive(sub.Ready())
 			for _, u := range expect.Must(sub.Take()) {
-				if heard = append(heard, u.Run.Message); u.Last {
+				heard = append(heard, u.Run.Message)
+				if u.Last {
 					ended++
 				}
 			}

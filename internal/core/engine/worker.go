@@ -107,7 +107,8 @@ func (w *worker) attempt() (result run.Result, err error) {
 		if err := w.ctx.Err(); err != nil {
 			return result, err
 		}
-		if w.agent, w.runtime, err = w.e.opts.Agents.Runtime(w.agentID); err != nil {
+		w.agent, w.runtime, err = w.e.opts.Agents.Runtime(w.agentID)
+		if err != nil {
 			return result, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 		}
 	}
@@ -176,7 +177,8 @@ func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	var ended store.Ending
 	err := w.e.Persist(w.life, func() (err error) {
 		ctx := context.WithoutCancel(w.life)
-		if ended, err = w.e.store.Finish(ctx, w.claim, ending); errors.Is(err, store.ErrStale) {
+		ended, err = w.e.store.Finish(ctx, w.claim, ending)
+		if errors.Is(err, store.ErrStale) {
 			// Perhaps an earlier try did end it, and its confirmation was lost.
 			ended, err = w.e.stored(ctx, w.runID, w.lastSeq)
 		}
@@ -190,7 +192,8 @@ func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 
 // stored reads a run and its events after a given one.
 func (e *Engine) stored(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
-	if ending.Run, err = e.store.Run(ctx, id); err == nil && ending.Run.State.Ended() {
+	ending.Run, err = e.store.Run(ctx, id)
+	if err == nil && ending.Run.State.Ended() {
 		ending.Events, err = e.store.Events(ctx, id, after, eventPage)
 	}
 	return ending, err

@@ -49,7 +49,8 @@ func Check(a run.Agent, runtimes Runtimes) error {
 		return run.BadField("webhook_url", "is for an agent with runtime: webhook")
 	}
 	runtime, err := runtimeOf(a, runtimes)
-	if err = cmp.Or(err, a.CheckTimes(), a.CheckMCP()); err != nil {
+	err = cmp.Or(err, a.CheckTimes(), a.CheckMCP())
+	if err != nil {
 		return err
 	}
 	return runtime.Check(a)

@@ -118,7 +118,8 @@ func (a *Agent) Paths() []*string {
 	}
 	lists, commands := [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills}, [][]string{a.Command}
 	for _, server := range a.MCP {
-		if commands = append(commands, server.Command); server.Sandbox != nil {
+		commands = append(commands, server.Command)
+		if server.Sandbox != nil {
 			lists = append(lists, server.Sandbox.Read, server.Sandbox.Write)
 		}
 	}

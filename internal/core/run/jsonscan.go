@@ -27,7 +27,8 @@ func TooDeep(data []byte) bool {
 		case '"':
 			i = stringEnd(data, i+1)
 		case '{', '[':
-			if depth++; depth > MaxJSONDepth {
+			depth++
+			if depth > MaxJSONDepth {
 				return true
 			}
 		case '}', ']':
@@ -130,7 +131,8 @@ func readString(text []byte) (length int, ok bool) {
 		state = next
 	}
 	for ; length < len(text); length++ {
-		if state = stringSteps[text[length]] >> (state & 63); state&63 >= closed {
+		state = stringSteps[text[length]] >> (state & 63)
+		if state&63 >= closed {
 			return length, state&63 == closed
 		}
 	}

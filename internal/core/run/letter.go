@@ -73,7 +73,9 @@ func (r Run) Reply() (c Contents, some bool) {
 	toOwner := r.From.Owner && !r.From.InGroup || r.Route.Mode == session.Implicit && r.Route.BestEffort
 	switch {
 	case r.State == Succeeded:
-		if c.Files, c.FilesOf = r.Files, r.SessionID; !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
+		c.Files = r.Files
+		c.FilesOf = r.SessionID
+		if !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
 			c.Text = r.Output
 		}
 	case r.Source == SourceCron: // the clock decides which failures are worth a message

@@ -61,7 +61,8 @@ func (t Task) ChildLimits(ways, score int) (*Parent, error) {
 	if above := t.Run.Options.Parent; above != nil {
 		p.Ancestors = slices.Clip(above.Ancestors)
 	}
-	switch p.Ancestors = append(p.Ancestors, Ancestor{Agent: t.Agent.ID, Policy: t.Agent.Policy, Score: score}); {
+	p.Ancestors = append(p.Ancestors, Ancestor{Agent: t.Agent.ID, Policy: t.Agent.Policy, Score: score})
+	switch {
 	case len(p.Ancestors) > MaxDepth:
 		return nil, Errorf(CodeForbidden, "work can be handed on only %d times", MaxDepth)
 	case p.Tokens < 1:

@@ -129,7 +129,8 @@ type Result struct {
 // WithInstructions puts standing instructions before a task, for an agent that
 // takes one text.
 func WithInstructions(instructions, task string) string {
-	if instructions = strings.TrimSpace(instructions); instructions == "" {
+	instructions = strings.TrimSpace(instructions)
+	if instructions == "" {
 		return task
 	}
 	return instructions + "\n\n---\n\nTask: " + task

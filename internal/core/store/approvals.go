@@ -75,7 +75,8 @@ type Decision struct {
 func (s *Store) DecideApproval(ctx context.Context, id string, d Decision) (a run.Approval, changed bool, err error) {
 	a, err = writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
 		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
-		if changed = row.State == run.Pending; !changed {
+		changed = row.State == run.Pending
+		if !changed {
 			return row.Approval, err
 		}
 		return tx.decide(row.Approval, d)
@@ -85,7 +86,8 @@ func (s *Store) DecideApproval(ctx context.Context, id string, d Decision) (a ru
 
 func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
 	reason := ""
-	switch a.DecidedAt = run.Now(); {
+	a.DecidedAt = run.Now()
+	switch {
 	case !a.DecidedAt.Before(a.ExpiresAt):
 		d = Decision{State: run.Expired}
 	case d.State == run.Expired:

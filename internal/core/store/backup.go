@@ -115,7 +115,8 @@ func checkBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, 
 		if err != nil {
 			return Backup{}, err
 		}
-		if sums[t.name] = total; m.Sums[t.name] != [2]int64{total.rows, total.digest} {
+		sums[t.name] = total
+		if m.Sums[t.name] != [2]int64{total.rows, total.digest} {
 			return Backup{}, fmt.Errorf("table %s is not as it was written", t.name)
 		}
 	}

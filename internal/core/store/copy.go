@@ -51,7 +51,8 @@ func (s *snapshot) copyTo(ctx context.Context, to Options, tally ProgressFunc, l
 		}
 		for _, t := range s.tables {
 			var err error
-			if sums[t.name], err = s.read(ctx, t, tally, func(next nextRow) error { return load(ctx, c.Conn, t, next) }); err != nil {
+			sums[t.name], err = s.read(ctx, t, tally, func(next nextRow) error { return load(ctx, c.Conn, t, next) })
+			if err != nil {
 				return err
 			}
 		}
@@ -91,7 +92,8 @@ func create(ctx context.Context, to Options, fill func(*connection) error) error
 	case format > 0:
 		return c.blame(ErrUsed)
 	}
-	if err = fill(c); err == nil {
+	err = fill(c)
+	if err == nil {
 		_, err = c.ExecContext(context.WithoutCancel(ctx), "COMMIT")
 	}
 	switch {

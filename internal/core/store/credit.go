@@ -55,10 +55,13 @@ func (t *tx) score(r run.Run, next func(credit.State) credit.State) (*run.Score,
 	if err != nil {
 		return nil, run.Event{}, err
 	}
-	if s.Entry, s.Before = 1, (credit.State{}); len(latest) > 0 {
+	s.Entry = 1
+	s.Before = (credit.State{})
+	if len(latest) > 0 {
 		s.Entry, s.Before = latest[0].N+1, latest[0].After
 	}
-	if s.After = next(s.Before); s.Seq == 0 {
+	s.After = next(s.Before)
+	if s.Seq == 0 {
 		s.Seq = s.After.Runs()
 	}
 	event := run.NewEvent(run.StreamCredit, run.Scored{Seq: s.Seq, Grade: s.Current()})

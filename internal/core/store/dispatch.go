@@ -52,7 +52,8 @@ func (w *writer) withClaim(batch []*write) {
 		if !w.look {
 			return nil
 		}
-		if claims, more, err = t.claimReady(d.Room()); !more { // no other node need look
+		claims, more, err = t.claimReady(d.Room())
+		if !more { // no other node need look
 			t.changes = slices.DeleteFunc(t.changes, func(c change) bool { return c.topic == ChangedQueue })
 		}
 		return err

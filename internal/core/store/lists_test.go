@@ -22,7 +22,9 @@ func pages[T any](t *testing.T, limit int, list func(store.Page) ([]T, string, e
 		for _, item := range items {
 			page += name(item)
 		}
-		if names, p.Cursor = append(names, page), next; next == "" {
+		names = append(names, page)
+		p.Cursor = next
+		if next == "" {
 			return names
 		}
 	}

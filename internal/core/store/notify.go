@@ -76,7 +76,8 @@ func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyo
 		return nil, "", err
 	}
 	// The server keeps notifications for a listener that has stopped reading, until it gives that up.
-	if err = conn.QueryRow(ctx, `SELECT `+channel).Scan(&everyone); err == nil {
+	err = conn.QueryRow(ctx, `SELECT `+channel).Scan(&everyone)
+	if err == nil {
 		_, err = conn.Exec(ctx, `SET tcp_user_timeout = 30000; LISTEN `+everyone+`; LISTEN `+everyone+`_`+self)
 	}
 	if err != nil {
@@ -98,7 +99,8 @@ func hear(ctx context.Context, conn *pgx.Conn, heard func(channel, text string))
 		} else if suspect = wait.Err() != nil; !suspect {
 			err = failure
 		}
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return
 		}
 	}

@@ -70,7 +70,8 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingHolds, code, pairingCutoff())
-		if p.Admitted = true; err != nil {
+		p.Admitted = true
+		if err != nil {
 			return p, err
 		}
 		return p, tx.exec(`UPDATE pairings SET admitted = 1 WHERE code = ?`, code)

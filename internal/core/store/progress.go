@@ -28,7 +28,8 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	var cancelled bool
 	events, err := writeValue(ctx, s, func(tx *tx) (_ []run.Event, err error) {
 		var step int64
-		if step, cancelled, err = tx.stepOf(c); err != nil {
+		step, cancelled, err = tx.stepOf(c)
+		if err != nil {
 			return nil, err
 		} else if step > c.step {
 			return tx.lastEvents(c.n, len(p.Events))
@@ -103,7 +104,8 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		}
 		ending := e
 		var err error
-		if ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run, ""); err != nil {
+		ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run, "")
+		if err != nil {
 			return Ending{}, err
 		}
 		if err := tx.withdrawApprovals(e.Run.ID); err != nil {
@@ -163,7 +165,8 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if err != nil {
 		return Ending{}, err
 	}
-	if e.Events, err = t.addStep(n, r, e.Step); err != nil {
+	e.Events, err = t.addStep(n, r, e.Step)
+	if err != nil {
 		return Ending{}, err
 	}
 	if err := t.addToTotals(e.Run, e.Messages); err != nil {

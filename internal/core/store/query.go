@@ -201,7 +201,8 @@ func (p Page) position() (n int64, name string, err error) {
 		return 0, "", nil
 	}
 	number, name, _ := strings.Cut(p.Cursor, ".")
-	if n, err = strconv.ParseInt(number, 10, 64); err != nil {
+	n, err = strconv.ParseInt(number, 10, 64)
+	if err != nil {
 		return 0, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
 	}
 	return n, name, nil

@@ -88,11 +88,14 @@ func (s *Store) recall(ctx context.Context, agent string, audiences []audience.A
 				if bytes <= 0 {
 					return true, nil
 				}
-				if messages, bytes = messages-1, bytes-m.size; !m.Resent && (m.Role == run.RoleUser || m.Role == run.RoleAssistant) {
+				messages = messages - 1
+				bytes = bytes - m.size
+				if !m.Resent && (m.Role == run.RoleUser || m.Role == run.RoleAssistant) {
 					visit(sess.id, m.Message)
 				}
 			}
-			if page.Cursor = next; next == "" {
+			page.Cursor = next
+			if next == "" {
 				break
 			}
 		}

@@ -41,7 +41,8 @@ func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.Raw
 		}
 		seq, err := lastSeq(tx)
 		for _, body := range bodies {
-			if seq++; err == nil {
+			seq++
+			if err == nil {
 				err = tx.exec(`INSERT INTO reports_out (seq, run_id, body) VALUES (?, ?, ?)`, seq, to.RunID, encode(body))
 			}
 		}
@@ -66,10 +67,12 @@ func (s *Store) ReportingOf(ctx context.Context, runID string) (Reporting, error
 // next, and the runs of which the gateway has yet to hear the last.
 func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err error) {
 	err = s.write(ctx, func(tx *tx) (err error) { // so that both are of one moment
-		if first, err = lastSeq(tx); err != nil {
+		first, err = lastSeq(tx)
+		if err != nil {
 			return err
 		}
-		if first, err = one(tx, scalar[int64], `SELECT coalesce(min(seq), ?) FROM reports_out`, first+1); err != nil {
+		first, err = one(tx, scalar[int64], `SELECT coalesce(min(seq), ?) FROM reports_out`, first+1)
+		if err != nil {
 			return err
 		}
 		runs, err = all(tx, scalar[string], `SELECT run_id FROM reported WHERE done = 0 UNION SELECT run_id FROM reports_out`)

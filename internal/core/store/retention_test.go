@@ -44,7 +44,8 @@ func TestPruneShrinksSQLiteAndItsLog(t *testing.T) {
 			l.pruneAll()
 			expect.OK(t, reading.Rollback())
 		}
-		if l.pruneAll(); onDisk() > empty+64<<10 {
+		l.pruneAll()
+		if onDisk() > empty+64<<10 {
 			t.Fatalf("round %d: %d bytes are left, against %d when empty", round, onDisk(), empty)
 		}
 	}

@@ -43,7 +43,8 @@ func openSnapshot(ctx context.Context, opts Options) (_ *snapshot, err error) {
 		return nil, err
 	}
 	s := &snapshot{connection: c}
-	if s.format, err = c.dialect.version(c); err == nil && s.format == 0 {
+	s.format, err = c.dialect.version(c)
+	if err == nil && s.format == 0 {
 		err = ErrUnused
 	}
 	if err == nil {
@@ -87,7 +88,8 @@ func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 			tables = append(tables, table{name: c.table})
 		}
 		t := &tables[len(tables)-1]
-		if t.columns = append(t.columns, c.name); c.serial {
+		t.columns = append(t.columns, c.name)
+		if c.serial {
 			t.serial = c.name
 		}
 	}
@@ -112,11 +114,13 @@ func (s *snapshot) read(ctx context.Context, t table, tally ProgressFunc, use fu
 	}
 	var readErr error
 	err = use(func() ([]any, error) {
-		if readErr = ctx.Err(); readErr != nil || !rows.Next() {
+		readErr = ctx.Err()
+		if readErr != nil || !rows.Next() {
 			readErr = cmp.Or(readErr, rows.Err())
 			return nil, readErr
 		}
-		if readErr = rows.Scan(into...); readErr == nil {
+		readErr = rows.Scan(into...)
+		if readErr == nil {
 			readErr = total.add(row)
 		}
 		if readErr != nil {
@@ -153,7 +157,8 @@ func (s *sum) add(row []any) error {
 			h.Write([]byte(v))
 		case []byte:
 			head('b', uint64(len(v)))
-			if h.Write(v); v == nil {
+			h.Write(v)
+			if v == nil {
 				row[i] = []byte{}
 			}
 		default:
@@ -190,7 +195,8 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 		}
 		c.dialect, c.name, c.pool, _ = db.dialect, db.name, db.writers, db.readers.Close()
 	}
-	if c.Conn, err = c.pool.Conn(ctx); err == nil {
+	c.Conn, err = c.pool.Conn(ctx)
+	if err == nil {
 		_, err = c.ExecContext(ctx, begin)
 	}
 	if err != nil {

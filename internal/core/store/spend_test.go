@@ -37,7 +37,8 @@ func TestReservationsSeeEachOther(t *testing.T) {
 		for _, c := range claims {
 			all.Go(func() {
 				fits := false
-				if l.reserve(c, today, func(s run.Spending) bool { fits = s.DayHeld.USD < 0.5; return fits }); fits {
+				l.reserve(c, today, func(s run.Spending) bool { fits = s.DayHeld.USD < 0.5; return fits })
+				if fits {
 					held.Add(1)
 				}
 			})
@@ -73,7 +74,9 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 			for page := (store.Page{Limit: 1}); ; {
 				some, next, err := l.Spending(t.Context(), f, page)
 				expect.OK(t, err)
-				if rows, page.Cursor = append(rows, some...), next; next == "" {
+				rows = append(rows, some...)
+				page.Cursor = next
+				if next == "" {
 					return rows
 				}
 			}

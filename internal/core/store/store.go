@@ -52,7 +52,8 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		s.feed.close()
 		return errors.Join(s.readers.Close(), s.writer.close())
 	})
-	if err = s.migrate(ctx); err == nil && !opts.Beside {
+	err = s.migrate(ctx)
+	if err == nil && !opts.Beside {
 		err = s.write(ctx, func(*tx) error { return nil }) // so that a refusal stops the start
 	}
 	if err != nil {

@@ -67,7 +67,8 @@ func (s *Store) History(ctx context.Context, sessionID string) ([]run.Message, e
 			}
 			history = append(history, m)
 		}
-		if page.Cursor = next; next == "" {
+		page.Cursor = next
+		if next == "" {
 			break
 		}
 	}

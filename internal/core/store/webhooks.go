@@ -146,7 +146,9 @@ func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, a
 		kept := run.Callback{Output: c.Output}
 		if outcome == Accepted {
 			tx.tell(ChangedCallback, runID)
-			if kept, err = c, tx.addFiles(row.SessionID, artifacts); err != nil {
+			kept = c
+			err = tx.addFiles(row.SessionID, artifacts)
+			if err != nil {
 				return "", err
 			}
 		}

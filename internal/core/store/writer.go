@@ -148,7 +148,8 @@ func (w *writer) settle(batch []*write) {
 	if err != nil {
 		err = w.db.dialect.explain(err)
 	}
-	if w.failing.Store(run.CodeOf(err) == run.CodeStorage); w.failing.Load() {
+	w.failing.Store(run.CodeOf(err) == run.CodeStorage)
+	if w.failing.Load() {
 		w.failures.Add(1)
 	}
 	for _, wr := range batch {
@@ -177,7 +178,8 @@ func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 	}
 	for _, wr := range batch {
 		t.touched = false
-		if wr.err = wr.apply(t); wr.err != nil && t.touched {
+		wr.err = wr.apply(t)
+		if wr.err != nil && t.touched {
 			return true, wr.err
 		}
 	}
@@ -201,11 +203,13 @@ func (w *writer) begin(t *tx) (err error) {
 		}
 	}
 	w.disconnect()
-	if w.conn, err = w.db.writers.Conn(t.ctx); err != nil {
+	w.conn, err = w.db.writers.Conn(t.ctx)
+	if err != nil {
 		return err
 	}
 	w.stmts = map[string]*sql.Stmt{}
-	if err = w.db.dialect.adopt(t.ctx, w.conn); err == nil {
+	err = w.db.dialect.adopt(t.ctx, w.conn)
+	if err == nil {
 		err = w.db.dialect.begin(t)
 	}
 	if err != nil {
@@ -249,7 +253,8 @@ func (t *tx) prepare(query string) (*sql.Stmt, error) {
 	stmt, ok := t.w.stmts[query]
 	if !ok {
 		var err error
-		if stmt, err = t.w.conn.PrepareContext(t.ctx, t.w.db.dialect.bind(query)); err != nil {
+		stmt, err = t.w.conn.PrepareContext(t.ctx, t.w.db.dialect.bind(query))
+		if err != nil {
 			return nil, t.failed(err)
 		}
 		t.w.stmts[query] = stmt

@@ -169,7 +169,8 @@ func (l *Lease) End() (used run.ModelRef, refusal error) {
 func (l *Lease) refuse(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.refusal = err; l.refused != nil {
+	l.refusal = err
+	if l.refused != nil {
 		l.refused(err)
 	}
 }
@@ -262,7 +263,8 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if err = serve(&call{Lease: l, ctx: ctx, r: r, body: body.Bytes(), responder: out}); err != nil && l.ctx.Err() != nil {
+	err = serve(&call{Lease: l, ctx: ctx, r: r, body: body.Bytes(), responder: out})
+	if err != nil && l.ctx.Err() != nil {
 		return errUnauthorized
 	}
 	return err

@@ -65,7 +65,8 @@ func (l *Lease) countTurn() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	limit := l.task.Agent.Budget.OrDefault().Turns
-	if l.calls++; l.stranger && l.calls > limit {
+	l.calls++
+	if l.stranger && l.calls > limit {
 		return run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
 	}
 	return nil
@@ -76,7 +77,8 @@ func (c *call) complete() error {
 	if err != nil {
 		return err
 	}
-	switch err = c.countTurn(); {
+	err = c.countTurn()
+	switch {
 	case err != nil:
 	case m.API() == c.api:
 		err = m.Forward(c.ctx, raw, c.tabs, c)

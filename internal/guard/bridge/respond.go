@@ -32,7 +32,8 @@ type responder struct {
 func (o *responder) cutOff() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.cut = true; !o.finished {
+	o.cut = true
+	if !o.finished {
 		control := http.NewResponseController(o.w)
 		if !o.received {
 			_ = control.SetReadDeadline(time.Now())
@@ -121,7 +122,9 @@ func (o *responder) fail(err error) {
 		run.CodeNotFound: http.StatusNotFound, run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeStorage: http.StatusServiceUnavailable,
 	}[e.Code], http.StatusInternalServerError)
 	if f, ok := errors.AsType[*model.Failure](err); ok {
-		if e, status = run.Errorf(run.CodeModelUnavailable, "%s", f.Message), f.Status; f.RetryAfter > 0 {
+		e = run.Errorf(run.CodeModelUnavailable, "%s", f.Message)
+		status = f.Status
+		if f.RetryAfter > 0 {
 			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.RetryAfter.Seconds()))))
 		}
 	}

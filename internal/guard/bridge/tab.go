@@ -123,7 +123,10 @@ func (ts *tabs) Charge(hold run.Reservation, used run.Usage) {
 		ts.ModelGate.Charge(hold, used)
 		return
 	}
-	if t.used, t.out, t.calls = t.used.Add(used), t.out.Beyond(hold.Usage), t.calls-1; used != (run.Usage{}) {
+	t.used = t.used.Add(used)
+	t.out = t.out.Beyond(hold.Usage)
+	t.calls = t.calls - 1
+	if used != (run.Usage{}) {
 		t.hold.Calls++
 	}
 	if t != ts.open {

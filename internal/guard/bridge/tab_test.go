@@ -59,7 +59,8 @@ func TestRapidCallsShareHoldsAndAreEachCoveredAndCharged(t *testing.T) {
 					cost := run.Usage{InputTokens: int64(call.InputTokens), OutputTokens: random.Int64N(101)}
 					b.mu.Lock()
 					// A crash now would charge every hold, which must be no less than the provider can bill.
-					if exposed += hold.Usage.Tokens(); exposed > b.held+b.spent || b.held+b.spent > limit {
+					exposed += hold.Usage.Tokens()
+					if exposed > b.held+b.spent || b.held+b.spent > limit {
 						t.Errorf("%d could be billed, with %d on disk and a limit of %d", exposed, b.held+b.spent, limit)
 					}
 					exposed, used, calls = exposed-hold.Usage.Tokens()+cost.Tokens(), used+cost.Tokens(), calls+1

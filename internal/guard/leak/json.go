@@ -155,7 +155,8 @@ func escapeAt(raw []byte) (r rune, width int) {
 		return r, unitWidth
 	}
 	low, _ := codeUnit(raw[unitWidth:])
-	if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+	r = utf16.DecodeRune(r, low)
+	if r == utf8.RuneError {
 		return r, unitWidth
 	}
 	return r, 2 * unitWidth

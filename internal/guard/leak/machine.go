@@ -58,7 +58,8 @@ func feed[T string | []byte](m *machine, text T) {
 		}
 		c := text[i]
 		m.pos++
-		if m.secret = m.secrets.next(m.secret, c); m.secret != 0 {
+		m.secret = m.secrets.next(m.secret, c)
+		if m.secret != 0 {
 			if n := m.secrets.nodes[m.secret].value; n != 0 {
 				m.cover(m.pos-int(n), configuredSecret)
 			}
@@ -120,7 +121,8 @@ func (m *machine) advance(c byte) {
 // readPrefix reports whether k may still become a prefix. One prefix can begin
 // another, so the body that follows a whole one is a candidate of its own.
 func (m *machine) readPrefix(k *candidate, c byte) bool {
-	if k.node = m.prefixes.child(k.node, c); k.node == 0 {
+	k.node = m.prefixes.child(k.node, c)
+	if k.node == 0 {
 		return false
 	}
 	n := m.prefixes.nodes[k.node]
@@ -155,7 +157,8 @@ func (m *machine) readBody(k *candidate, c byte) bool {
 		return false
 	}
 	k.seen |= classes[c]
-	if k.length++; int(k.length) < f.length {
+	k.length++
+	if int(k.length) < f.length {
 		return true
 	}
 	if f.needs == 0 || k.seen&f.needs != 0 {

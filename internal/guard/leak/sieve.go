@@ -44,7 +44,8 @@ func skip[T string | []byte](s *sieve, text T) int {
 		state = d
 	}
 	for ; i < len(text); i++ {
-		if state = state<<16 | s[text[i]]; state < none {
+		state = state<<16 | s[text[i]]
+		if state < none {
 			return i - (gram - 1)
 		}
 	}

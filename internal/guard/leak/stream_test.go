@@ -61,7 +61,8 @@ func checkProperties(t *testing.T, text string, seed uint64) {
 		}
 		streamed, rest = streamed+piece, rest[n:]
 	}
-	if streamed += st.Flush(); streamed != whole {
+	streamed += st.Flush()
+	if streamed != whole {
 		t.Fatalf("%q\nstreamed %q\n   whole %q", text, streamed, whole)
 	}
 

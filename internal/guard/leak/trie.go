@@ -78,7 +78,8 @@ func (t *trie) next(n int32, c byte) int32 {
 func (t *trie) begins(text []byte) bool {
 	var at int32
 	for _, c := range text {
-		if at = t.child(at, c); at == 0 || t.nodes[at].value != 0 {
+		at = t.child(at, c)
+		if at == 0 || t.nodes[at].value != 0 {
 			return at != 0
 		}
 	}

@@ -61,7 +61,8 @@ func (l *line) giveUp(why string) {
 
 // afford counts n more words, and reports whether they are within the limit.
 func (l *line) afford(n int) bool {
-	if l.wordsRead += n; l.wordsRead > maxWords {
+	l.wordsRead += n
+	if l.wordsRead > maxWords {
 		l.giveUp(tooBig)
 	}
 	return l.wordsRead <= maxWords

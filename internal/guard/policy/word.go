@@ -45,7 +45,8 @@ func readWord(w *syntax.Word) word {
 			known = known && !part.Dollar
 			for _, inner := range part.Parts {
 				lit, ok := inner.(*syntax.Lit)
-				if known = known && ok; ok {
+				known = known && ok
+				if ok {
 					unescape(&text, new(strings.Builder), lit.Value, true)
 				}
 			}

@@ -67,7 +67,8 @@ func commandStarts(args []word, operands int) (starts []int) {
 			starts = append(starts, i)
 		}
 		if isPlain && w.known && (i == 0 || !args[i-1].isOption()) {
-			if operands--; operands < 0 {
+			operands--
+			if operands < 0 {
 				break
 			}
 		}
@@ -174,7 +175,8 @@ func (l *line) unwrapXargs(args []word, depth int) {
 		for k := 1; replaces && k < len(words); k++ {
 			words[k].known = false
 		}
-		if l.addCommand(words, depth); l.wordsRead > maxWords {
+		l.addCommand(words, depth)
+		if l.wordsRead > maxWords {
 			return
 		}
 	}

@@ -42,7 +42,8 @@ func (w *Work) updateMirror(ctx context.Context, shallow bool) error {
 	dir, roots, known := w.mirror.Profile.Workspace, "", ""
 	if shallow {
 		out, err := w.checkout.output(ctx, "", "rev-list", "--max-parents=0", w.Base)
-		if roots = string(out); err != nil {
+		roots = string(out)
+		if err != nil {
 			return err
 		}
 	}

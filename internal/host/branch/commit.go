@@ -32,12 +32,14 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 		return run.Errorf(run.CodeConflict, "the branch has been published, and takes no more commits")
 	}
 	var c change
-	if c.title, err = w.words(ctx, strings.Join(strings.Fields(title), " "), maxTitleBytes); err != nil {
+	c.title, err = w.words(ctx, strings.Join(strings.Fields(title), " "), maxTitleBytes)
+	if err != nil {
 		return err
 	} else if c.title == "" {
 		return run.Errorf(run.CodeInvalid, "a commit needs a title")
 	}
-	if c.body, err = w.words(ctx, strings.TrimSpace(body), maxBodyBytes); err != nil {
+	c.body, err = w.words(ctx, strings.TrimSpace(body), maxBodyBytes)
+	if err != nil {
 		return err
 	}
 	commit, err := w.take(ctx, c.title+"\n\n"+c.body)
@@ -52,7 +54,9 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 		return failed(ctx, err)
 	}
 	c.files = strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
-	if w.change, w.Status = c, (Status{Branch: w.Branch, Base: w.Base}); len(c.files) > 0 {
+	w.change = c
+	w.Status = (Status{Branch: w.Branch, Base: w.Base})
+	if len(c.files) > 0 {
 		w.CommitSHA, w.FilesChanged, w.DiffSHA256 = commit, len(c.files), fmt.Sprintf("%x", sha256.Sum256(c.diff))
 	}
 	return nil

@@ -52,7 +52,8 @@ type bounded struct {
 }
 
 func (b *bounded) Write(p []byte) (int, error) {
-	if b.over = b.over || len(b.bytes)+len(p) > maxGitOutput; !b.over {
+	b.over = b.over || len(b.bytes)+len(p) > maxGitOutput
+	if !b.over {
 		b.bytes = append(b.bytes, p...)
 	}
 	return len(p), nil

@@ -70,7 +70,8 @@ type Forge struct {
 // New checks a forge's settings, with a run.FieldError. It contacts nothing.
 func New(name string, s Settings, userAgent string) (*Forge, error) {
 	f := &Forge{Settings: s, name: name, userAgent: userAgent}
-	switch f.API = cmp.Or(s.API, API(name)); f.API {
+	f.API = cmp.Or(s.API, API(name))
+	switch f.API {
 	case GitHub:
 		f.dialect = gitHub
 	case GitLab:
@@ -78,7 +79,8 @@ func New(name string, s Settings, userAgent string) (*Forge, error) {
 	default:
 		return nil, run.BadField("api", "must be github or gitlab")
 	}
-	if f.Token = strings.TrimSpace(s.Token); f.Token == "" || run.CheckName("", f.Token, 4096) != nil {
+	f.Token = strings.TrimSpace(s.Token)
+	if f.Token == "" || run.CheckName("", f.Token, 4096) != nil {
 		return nil, run.BadField("token", "must be a token that may push branches and open pull requests")
 	}
 	f.APIURL = strings.TrimRight(cmp.Or(s.APIURL, f.usualAPI), "/")
@@ -182,7 +184,8 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	}
 	defer func() { _ = resp.Body.Close() }()
 	data, err := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
-	if doc = gjson.ParseBytes(data); resp.StatusCode/100 == 2 {
+	doc = gjson.ParseBytes(data)
+	if resp.StatusCode/100 == 2 {
 		return doc, err
 	}
 	said := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")

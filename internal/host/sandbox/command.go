@@ -89,7 +89,8 @@ func newPlan(c Command, p Profile, home string, isolated bool) (plan, error) {
 		pl.Env = append(pl.Env, name+"="+env[name])
 	}
 	var err error
-	if pl.Program, err = c.program(pl.Dir, env["PATH"]); err != nil {
+	pl.Program, err = c.program(pl.Dir, env["PATH"])
+	if err != nil {
 		return plan{}, err
 	}
 	for _, r := range p.writable() {

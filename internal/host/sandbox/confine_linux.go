@@ -45,7 +45,8 @@ func dropPrivileges() error {
 // path was resolved cannot redirect a grant.
 func pin(path string) (fd int, isDir bool, err error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if fd, err = unix.Openat2(unix.AT_FDCWD, path, &how); err != nil {
+	fd, err = unix.Openat2(unix.AT_FDCWD, path, &how)
+	if err != nil {
 		return -1, false, &os.PathError{Op: "open", Path: path, Err: err}
 	}
 	var info unix.Stat_t

@@ -94,7 +94,8 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 		if err := raiseLoopback(); err != nil {
 			return nil, fmt.Errorf("bring up the child's loopback: %w", err)
 		}
-		if listeners, err = listenAll(pl.Connect); err != nil {
+		listeners, err = listenAll(pl.Connect)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -44,7 +44,8 @@ type ruleset struct {
 
 func applyLandlock(pl plan, abi int) (err error) {
 	r := ruleset{handled: handled(pl, abi)}
-	if r.fd, err = ll.LandlockCreateRuleset(&r.handled, 0); err != nil {
+	r.fd, err = ll.LandlockCreateRuleset(&r.handled, 0)
+	if err != nil {
 		return err
 	}
 	defer func() { _ = unix.Close(r.fd) }()
@@ -94,7 +95,8 @@ func handled(pl plan, abi int) ll.RulesetAttr {
 // allow, so a folder that holds an exception is opened entry by entry: it
 // cannot be listed, and what is later put in it stays closed.
 func (r ruleset) allow(path string, rights uint64, except []string) error {
-	if except = beneath(path, except); len(except) == 0 {
+	except = beneath(path, except)
+	if len(except) == 0 {
 		return r.allowWhole(path, rights)
 	}
 	if slices.Contains(except, path) {

@@ -71,7 +71,8 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	p.keeper = reexec(keeperRole, keeperAttr(pl))
 	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputLimit
 	if pl.Isolated {
-		if p.keeper.ExtraFiles, err = listenAll(pl.Listen); err != nil {
+		p.keeper.ExtraFiles, err = listenAll(pl.Listen)
+		if err != nil {
 			return err
 		}
 		defer closeAll(p.keeper.ExtraFiles)
@@ -81,11 +82,13 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	if file, ok := c.Stdin.(*os.File); ok {
 		p.keeper.Stdin = file
 	} else if c.Stdin != nil {
-		if input, err = p.keeper.StdinPipe(); err != nil {
+		input, err = p.keeper.StdinPipe()
+		if err != nil {
 			return err
 		}
 	}
-	if p.line, err = spawn(p.keeper, pl); err == nil && input != nil {
+	p.line, err = spawn(p.keeper, pl)
+	if err == nil && input != nil {
 		go func() {
 			_, _ = io.Copy(input, c.Stdin)
 			_ = input.Close()

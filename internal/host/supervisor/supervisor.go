@@ -115,10 +115,12 @@ func (s *Supervisor) Wake(a run.Agent) *Child {
 		s.retire(c)
 	}
 	c := s.resting[a.ID]
-	if delete(s.resting, a.ID); c == nil {
+	delete(s.resting, a.ID)
+	if c == nil {
 		return nil
 	}
-	if c.retire.Stop(); c.Gone() {
+	c.retire.Stop()
+	if c.Gone() {
 		return nil
 	}
 	return c
@@ -158,7 +160,8 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 		env[name] = fill(value)
 	}
 	if argv[0] == "reins" { // this very one, wherever it is
-		if argv[0], err = os.Executable(); err != nil {
+		argv[0], err = os.Executable()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -78,7 +78,8 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	}
 
 	first := acquire()
-	if s.Release(first); acquire() != first || !treeLives() {
+	s.Release(first)
+	if acquire() != first || !treeLives() {
 		t.Error("the agent was not kept between jobs")
 	}
 	s.Idle = time.Millisecond
@@ -92,7 +93,8 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 		t.Error("the grandchild has outlived the agent")
 	}
 	second := acquire()
-	if s.Release(second); second == first {
+	s.Release(second)
+	if second == first {
 		t.Error("the agent was not started anew")
 	}
 }

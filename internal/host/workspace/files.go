@@ -76,7 +76,8 @@ func (w Workspace) Write(p Path, data []byte) error {
 			return err
 		}
 		temp := path.Join(dir, ".reins-"+rand.Text())
-		if err = create(root, temp, data, old); err == nil {
+		err = create(root, temp, data, old)
+		if err == nil {
 			err = root.Rename(temp, string(p))
 		}
 		if err != nil {
@@ -91,7 +92,8 @@ func create(root *os.Root, name string, data []byte, like fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.Write(data); err == nil && like != nil {
+	_, err = f.Write(data)
+	if err == nil && like != nil {
 		err = f.Chmod(like.Mode().Perm())
 	}
 	return errors.Join(err, f.Sync(), f.Close())

@@ -94,7 +94,8 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 		n := 0
 		for line := range strings.Lines(string(data)) {
 			line = strings.TrimRight(line, "\r\n")
-			if n++; !pattern.MatchString(line) {
+			n++
+			if !pattern.MatchString(line) {
 				continue
 			}
 			if len(matches) == maxMatches {
@@ -121,7 +122,8 @@ func (w Workspace) walk(ctx context.Context, start Path, deep bool, visit func(*
 			case err != nil:
 				return fs.SkipDir
 			}
-			if visited++; visited > maxVisited || !visit(root, Path(name), d) {
+			visited++
+			if visited > maxVisited || !visit(root, Path(name), d) {
 				cut = true
 				return fs.SkipAll
 			}

@@ -33,7 +33,8 @@ func (p Roots) Open(a run.Agent) (Workspace, error) {
 // Reach returns the place that a name leads to in an agent's workspace, if permit
 // allows it. A name that leads nowhere there is refused as forbidden.
 func (p Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
-	if w, err = p.Open(a); err == nil {
+	w, err = p.Open(a)
+	if err == nil {
 		at, err = resolve(w, name)
 	}
 	if err == nil {
@@ -78,7 +79,9 @@ func (p Roots) check(a run.Agent) error {
 	if err := profile.Check(); err != nil {
 		return run.BadField("workspace", "%v", err)
 	}
-	if profile.Read, profile.Write = a.Sandbox.Read, a.Sandbox.Write; len(profile.Read)+len(profile.Write) == 0 {
+	profile.Read = a.Sandbox.Read
+	profile.Write = a.Sandbox.Write
+	if len(profile.Read)+len(profile.Write) == 0 {
 		return nil
 	}
 	if slices.ContainsFunc(slices.Concat(profile.Read, profile.Write), func(path string) bool { return !filepath.IsAbs(path) }) {

@@ -15,7 +15,8 @@ func (p Roots) Server(a run.Agent, name string) run.Agent {
 	server, folder := a.MCP[name], filepath.Join(p.Default, ".mcp", a.ID, name)
 	env := map[string]string{"HOME": folder}
 	maps.Copy(env, server.Env)
-	if a.Sandbox.Network = true; server.Sandbox != nil {
+	a.Sandbox.Network = true
+	if server.Sandbox != nil {
 		a.Sandbox = *server.Sandbox
 	}
 	return run.Agent{ID: a.ID, Workspace: folder, Env: env, Sandbox: a.Sandbox}

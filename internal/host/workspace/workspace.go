@@ -33,7 +33,8 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		full = root + "/" + name
 	}
-	if full, err = follow(full); err != nil {
+	full, err = follow(full)
+	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	rel, err := filepath.Rel(root, full)
@@ -67,10 +68,12 @@ func follow(path string) (string, error) {
 			done = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", errors.New("too many symbolic links")
 		}
-		if todo = target + "/" + todo; filepath.IsAbs(target) {
+		todo = target + "/" + todo
+		if filepath.IsAbs(target) {
 			done = "/"
 		}
 	}

@@ -85,7 +85,8 @@ func TestWriteKeepsTheModeAndSparesHardLinks(t *testing.T) {
 	expect.OK(t, os.Link(outside+"/b", script), os.Chmod(script, 0o750), w.Write("script", []byte("new")))
 	info, err := os.Stat(script)
 	other, otherErr := os.ReadFile(outside + "/b")
-	if expect.OK(t, err, otherErr); info.Mode() != 0o750 || info.Size() != 3 || string(other) != "outside" {
+	expect.OK(t, err, otherErr)
+	if info.Mode() != 0o750 || info.Size() != 3 || string(other) != "outside" {
 		t.Errorf("the file is %v with %d bytes, and the other holds %q", info.Mode(), info.Size(), other)
 	}
 }

@@ -139,7 +139,8 @@ func Download(ctx context.Context, client *http.Client, address string, header h
 // BaseURL reads the setting of a service's address, and returns it, or else
 // usual, with no slash at its end.
 func BaseURL(field, address, usual string) (string, error) {
-	if address = strings.TrimRight(strings.TrimSpace(address), "/"); address == "" {
+	address = strings.TrimRight(strings.TrimSpace(address), "/")
+	if address == "" {
 		return usual, nil
 	}
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" {

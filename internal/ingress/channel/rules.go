@@ -45,7 +45,8 @@ type IDs []string
 func (ids *IDs) UnmarshalText(text []byte) error {
 	*ids = nil
 	for id := range strings.SplitSeq(string(text), ",") {
-		if id = strings.TrimSpace(id); id != "" {
+		id = strings.TrimSpace(id)
+		if id != "" {
 			*ids = append(*ids, id)
 		}
 	}

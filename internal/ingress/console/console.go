@@ -149,7 +149,8 @@ func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
 func (c *Console) answer(w http.ResponseWriter, proof string, err error) {
 	body, status := signedIn{Proof: proof}, http.StatusOK
 	if err != nil {
-		switch body.Error = run.Public(err); body.Error.Code {
+		body.Error = run.Public(err)
+		switch body.Error.Code {
 		case run.CodeInvalid:
 			status = http.StatusBadRequest
 		case run.CodeUnauthorized:

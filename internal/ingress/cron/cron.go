@@ -142,7 +142,8 @@ func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (
 		return was, err
 	}
 	but := s
-	if but.Paused = was.Paused; was.Heartbeat && !same(but, was) {
+	but.Paused = was.Paused
+	if was.Heartbeat && !same(but, was) {
 		return was, errHeartbeat(was)
 	}
 	if s.Chat != was.Chat {

@@ -55,7 +55,8 @@ func (c *Scheduler) fire(ctx context.Context, id string) error {
 			return nil
 		}
 		var stuck error
-		switch s.NextAt, stuck = next(s.Timing, now); {
+		s.NextAt, stuck = next(s.Timing, now)
+		switch {
 		case stuck != nil:
 			s.Paused, s.Trouble = true, stuck.Error()
 		case skipped:
@@ -110,7 +111,8 @@ func record(s *run.Schedule, r run.Run, now time.Time) {
 
 func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceCron, Key: key}
-	if r, err = c.store.Earlier(ctx, identity); !errors.Is(err, store.ErrNotFound) {
+	r, err = c.store.Earlier(ctx, identity)
+	if !errors.Is(err, store.ErrNotFound) {
 		return r, err
 	}
 	agent, err := c.opts.Agents.Get(s.Agent)
@@ -119,13 +121,15 @@ func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r r
 	}
 	from := s.Creator.Sender
 	if from.ID != "" {
-		if from, err = c.opts.Post.Standing(ctx, s.Creator.Channel, s.Agent, from); err != nil {
+		from, err = c.opts.Post.Standing(ctx, s.Creator.Channel, s.Agent, from)
+		if err != nil {
 			return r, err
 		}
 	}
 	message := s.Message
 	if s.Heartbeat {
-		if message, err = c.heartbeatMessage(agent.Agent.Agent, s); err != nil {
+		message, err = c.heartbeatMessage(agent.Agent.Agent, s)
+		if err != nil {
 			return r, err
 		}
 	}

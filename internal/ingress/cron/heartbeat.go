@@ -55,7 +55,10 @@ func (c *Scheduler) applyHeartbeat(ctx context.Context, id string, a run.Agent) 
 	}
 	_, err = c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
 		timing := want.Timing
-		if timing.Anchor, s.Model, s.Message = s.Anchor, want.Model, want.Message; same(timing, s.Timing) {
+		timing.Anchor = s.Anchor
+		s.Model = want.Model
+		s.Message = want.Message
+		if same(timing, s.Timing) {
 			return nil
 		}
 		s.Timing, s.UpdatedAt = want.Timing, want.UpdatedAt
@@ -110,7 +113,8 @@ func hasTasks(list string) bool {
 		list = before + after
 	}
 	for line := range strings.Lines(list) {
-		if line = strings.Trim(line, " \t\n-*+[]"); line != "" && line[0] != '#' && !strings.HasPrefix(line, "```") {
+		line = strings.Trim(line, " \t\n-*+[]")
+		if line != "" && line[0] != '#' && !strings.HasPrefix(line, "```") {
 			return true
 		}
 	}

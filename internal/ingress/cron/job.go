@@ -110,10 +110,12 @@ func (j Job) Schedule() (s run.Schedule, err error) {
 	if gjson.ParseBytes(j.Trigger).IsObject() {
 		return s, invalid("a trigger script is not supported: have the message say when there is nothing to do")
 	}
-	if s.Session, err = j.session(); err != nil {
+	s.Session, err = j.session()
+	if err != nil {
 		return s, err
 	}
-	if s.Deliver, s.Chat, err = j.delivery(s.Session == session.MainKey); err != nil {
+	s.Deliver, s.Chat, err = j.delivery(s.Session == session.MainKey)
+	if err != nil {
 		return s, err
 	}
 	s.Timing, err = j.When.timing()
@@ -146,7 +148,8 @@ func (j Job) delivery(inMain bool) (deliver bool, chat session.LastRoute, err er
 		return false, chat, invalid("a delivery of mode %.40q is not supported: use announce or none", d.Mode)
 	}
 	chat = session.LastRoute{To: string(d.To), Account: d.Account, Thread: string(d.Thread)}
-	if chat.Channel, err = session.ParseChannel(d.Channel); err != nil {
+	chat.Channel, err = session.ParseChannel(d.Channel)
+	if err != nil {
 		return false, chat, invalid("%v", err)
 	}
 	return d.Mode != "none", chat, nil
@@ -186,7 +189,8 @@ func JobOf(s run.Schedule, openClaw bool) Job {
 		Payload: JobPayload{Kind: "agentTurn", Message: s.Message, Model: s.Model, Thinking: s.Thinking, Timeout: time.Duration(s.Timeout).Seconds()},
 		State:   JobState{NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt), LastStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures},
 	}
-	if j.State.LastRunStatus = j.State.LastStatus; s.Open != "" {
+	j.State.LastRunStatus = j.State.LastStatus
+	if s.Open != "" {
 		j.State.RunningAt = j.State.LastRunAt
 	}
 	if key, _ := session.Parse(s.Session, s.Agent); s.Session == "" {

@@ -49,7 +49,8 @@ func (c *Scheduler) Run(ctx context.Context) {
 		var beatErr error
 		settings := c.opts.Agents.Changed()
 		if settings != applied {
-			if beatErr = c.applyHeartbeats(ctx); beatErr == nil {
+			beatErr = c.applyHeartbeats(ctx)
+			if beatErr == nil {
 				applied = settings
 			}
 		}
@@ -83,7 +84,8 @@ func (c *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until t
 			err = c.fire(ctx, a.ID)
 		case a.FiredAt.Sub(now) > wrongBy:
 			_, err = c.store.UpdateSchedule(ctx, a.ID, func(s *run.Schedule) error {
-				if s.FiredAt = (time.Time{}); s.Repeats() {
+				s.FiredAt = (time.Time{})
+				if s.Repeats() {
 					return wind(s, now)
 				}
 				return nil

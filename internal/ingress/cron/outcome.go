@@ -48,7 +48,9 @@ func (c *Scheduler) follow(ctx context.Context, id, runID string) error {
 }
 
 func settle(s *run.Schedule, r run.Run, now time.Time) {
-	switch s.Open, s.Ended = "", r.State; r.State {
+	s.Open = ""
+	s.Ended = r.State
+	switch r.State {
 	case run.Failed:
 		countFailure(s, r.Error, now)
 	case run.Succeeded:

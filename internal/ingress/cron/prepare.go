@@ -31,7 +31,8 @@ func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
 // Retime gives a schedule the timing that a person wrote: one of a cron line, an interval and
 // a time as ParseTime reads it. With none of them, it changes only the zone, if that is named.
 func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
-	if s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent)); line+every+at == "" {
+	s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent))
+	if line+every+at == "" {
 		return nil
 	}
 	s.Timing = run.Timing{Cron: strings.TrimSpace(line), Hours: s.Hours, Timezone: s.Timezone}
@@ -57,7 +58,8 @@ func complete(s *run.Schedule, now time.Time) (err error) {
 		s.Anchor = cmp.Or(s.Anchor, now)
 	}
 	s.At, s.Anchor = s.At.Truncate(time.Millisecond).UTC(), s.Anchor.Truncate(time.Millisecond).UTC()
-	if s.Chat.Channel, err = session.ParseChannel(string(s.Chat.Channel)); err != nil {
+	s.Chat.Channel, err = session.ParseChannel(string(s.Chat.Channel))
+	if err != nil {
 		return invalid("%v", err)
 	}
 	if _, err := session.Parse(s.Session, s.Agent); err != nil {

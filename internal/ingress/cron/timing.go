@@ -172,7 +172,8 @@ func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 // hostZone names this machine's time zone, so that a schedule keeps it on any other.
 func hostZone() string {
 	name, set := os.LookupEnv("TZ")
-	if name = strings.TrimPrefix(name, ":"); !set || name == "/etc/localtime" {
+	name = strings.TrimPrefix(name, ":")
+	if !set || name == "/etc/localtime" {
 		name, _ = os.Readlink("/etc/localtime")
 	}
 	if _, below, ok := strings.Cut(name, "zoneinfo/"); ok {

@@ -67,7 +67,8 @@ func TestTheHostsZoneIsStored(t *testing.T) {
 
 func prepareJob(text string, now time.Time) (s run.Schedule, err error) {
 	var j Job
-	if err = run.Decode([]byte(text), &j); err == nil {
+	err = run.Decode([]byte(text), &j)
+	if err == nil {
 		s, err = j.Schedule()
 	}
 	if err != nil {

@@ -21,7 +21,8 @@ func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err
 		return accepted, nil, false, err
 	}
 	defer done()
-	if raw, err = model.ParseRaw(model.OpenAI, nil, body); err != nil {
+	raw, err = model.ParseRaw(model.OpenAI, nil, body)
+	if err != nil {
 		return accepted, nil, false, err
 	}
 	req, err := d.request(c, raw)
@@ -66,7 +67,8 @@ func (d *Door) complete(c call) error {
 		return ended.Error
 	}
 	answer := run.TextMessage(run.RoleAssistant, ended.Output)
-	if answer.Usage = ended.Usage; !raw.Stream {
+	answer.Usage = ended.Usage
+	if !raw.Stream {
 		c.out.whole(http.StatusOK, reply.Whole(answer))
 		return nil
 	}

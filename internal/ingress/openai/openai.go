@@ -73,7 +73,8 @@ func (d *Door) admit(r *http.Request, scope auth.Scope) (context.Context, auth.G
 	if err != nil {
 		return ctx, grant, err
 	}
-	if admission.Known(r); !grant.Allows(scope) {
+	admission.Known(r)
+	if !grant.Allows(scope) {
 		err = run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
 	}
 	return ctx, grant, err

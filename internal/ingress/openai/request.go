@@ -32,7 +32,8 @@ func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 	if err != nil {
 		return req, err
 	}
-	if req.Options.Model = c.header("Model"); req.Options.Model != "" && !c.grant.Allows(auth.Admin) {
+	req.Options.Model = c.header("Model")
+	if req.Options.Model != "" && !c.grant.Allows(auth.Admin) {
 		return req, run.Errorf(run.CodeForbidden, "token %q lacks the scope admin, which it takes to choose an agent's model", c.grant.Name)
 	}
 	req.Identity = store.Identity{Source: run.SourceOpenAI, Key: c.Header.Get("Idempotency-Key")}
@@ -65,7 +66,8 @@ func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Reque
 	var texts []string
 	for _, m := range asked.Messages[first:] {
 		text, images := split(m)
-		if texts = append(texts, text); len(req.Files)+len(images) > run.MaxAttachments {
+		texts = append(texts, text)
+		if len(req.Files)+len(images) > run.MaxAttachments {
 			return req, run.Errorf(run.CodeTooLarge, "the message is over the limit of %d images", run.MaxAttachments)
 		}
 		for _, b := range images {

@@ -38,7 +38,8 @@ func (o *response) await(stream bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	first, filler := firstPadding, "\n"
-	if o.stream = stream; stream {
+	o.stream = stream
+	if stream {
 		first, filler = keepAlive, ":\n\n"
 	}
 	o.quiet = time.AfterFunc(first, func() {
@@ -54,7 +55,8 @@ func (o *response) write(status int, data []byte) error {
 		return errGone
 	}
 	if h := o.w.Header(); !o.begun {
-		if h.Set("Content-Type", "application/json"); o.stream {
+		h.Set("Content-Type", "application/json")
+		if o.stream {
 			h.Set("Content-Type", "text/event-stream")
 		}
 		h.Set("X-Accel-Buffering", "no")
@@ -92,7 +94,8 @@ func (o *response) fail(e *run.Error) {
 	defer o.mu.Unlock()
 	status := statusOf(e.Code)
 	event := inbound.For(model.OpenAI).Error(status, e.Code, e.Message)
-	if o.stream = o.stream && o.begun; o.stream {
+	o.stream = o.stream && o.begun
+	if o.stream {
 		_ = o.write(status, sse.Append(sse.Append(nil, event), sse.Event{Data: []byte("[DONE]")}))
 		return
 	}
@@ -108,7 +111,8 @@ func (o *response) fail(e *run.Error) {
 func (o *response) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.closed = true; o.quiet != nil {
+	o.closed = true
+	if o.quiet != nil {
 		o.quiet.Stop()
 	}
 }

@@ -92,11 +92,13 @@ func (a *API) send(r *http.Request, in client.SendRequest) (client.Delivery, err
 func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err error) {
 	query := r.URL.Query()
 	filter := store.OutboxFilter{Unsent: query.Get("state") == "unsent"}
-	if filter.Channel, err = session.ParseChannel(query.Get("channel")); err != nil {
+	filter.Channel, err = session.ParseChannel(query.Get("channel"))
+	if err != nil {
 		return out, run.Errorf(run.CodeInvalid, "%v", err)
 	}
 	if !filter.Unsent {
-		if filter.State = session.DeliveryState(query.Get("state")); filter.State != "" && !slices.Contains(session.DeliveryStates, filter.State) {
+		filter.State = session.DeliveryState(query.Get("state"))
+		if filter.State != "" && !slices.Contains(session.DeliveryStates, filter.State) {
 			return out, run.Errorf(run.CodeInvalid, "%.40q is not a state: use unsent, %s", filter.State, run.Choices(session.DeliveryStates))
 		}
 	}

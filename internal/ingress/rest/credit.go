@@ -48,7 +48,8 @@ func (a *API) creditHistory(r *http.Request) (client.CreditHistory, error) {
 func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
 	var verdict run.Verdict
 	if in.Verdict != nil {
-		if verdict = run.Verdict(*in.Verdict); verdict != run.Up && verdict != run.Down {
+		verdict = run.Verdict(*in.Verdict)
+		if verdict != run.Up && verdict != run.Down {
 			return run.Run{}, run.Errorf(run.CodeInvalid, `verdict must be "up", "down" or null`)
 		}
 	}

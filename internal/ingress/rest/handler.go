@@ -51,7 +51,8 @@ func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) han
 			return err
 		}
 		out, err := f(r, in)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return err
 		}
 		return write(w, status, out)
@@ -100,7 +101,8 @@ func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T
 	query := r.URL.Query()
 	page := store.Page{Limit: defaultPage, Cursor: query.Get("cursor")}
 	if limit := query.Get("limit"); limit != "" {
-		if page.Limit, err = strconv.Atoi(limit); err != nil || page.Limit < 1 || page.Limit > maxPage {
+		page.Limit, err = strconv.Atoi(limit)
+		if err != nil || page.Limit < 1 || page.Limit > maxPage {
 			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPage)
 		}
 	}

@@ -36,7 +36,8 @@ func each[T any](h history, stream run.Stream, visit func(T, time.Time)) {
 func (h history) deliveredAt() (at time.Time) {
 	hosted := h.agent.Hosted()
 	each(h, run.StreamDispatch, func(d run.Dispatch, t time.Time) {
-		if hosted = true; d.Delivered && (at.IsZero() || t.Before(at)) {
+		hosted = true
+		if d.Delivered && (at.IsZero() || t.Before(at)) {
 			at = t
 		}
 	})
@@ -164,7 +165,8 @@ func (h history) log() []client.TaskEvent {
 		if otherwise := take(own(run.TaskFailed, false, failed, ended)); h.State != run.Succeeded {
 			last = otherwise
 		}
-		if log = slices.Insert(log, 0, first); h.State.Ended() {
+		log = slices.Insert(log, 0, first)
+		if h.State.Ended() {
 			log = append(log, last)
 		}
 	}

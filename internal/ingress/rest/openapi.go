@@ -206,7 +206,8 @@ func (named schemas) object(t reflect.Type) *schema {
 		if options != "" {
 			continue
 		}
-		if s.Required = append(s.Required, name); field.Type.Kind() == reflect.Pointer {
+		s.Required = append(s.Required, name)
+		if field.Type.Kind() == reflect.Pointer {
 			s.Properties[name] = &schema{AnyOf: []*schema{s.Properties[name], {Type: "null"}}}
 		}
 	}

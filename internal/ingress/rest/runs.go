@@ -66,7 +66,8 @@ func (a *API) getRun(r *http.Request) (client.Run, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(wait))
 	defer cancel()
-	if found, err = a.Engine.Wait(ctx, found.ID); errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrSlow) {
+	found, err = a.Engine.Wait(ctx, found.ID)
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, engine.ErrSlow) {
 		found, err = a.Engine.Get(r.Context(), r.PathValue("id"))
 	}
 	return runView(found), err

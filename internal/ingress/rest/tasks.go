@@ -103,7 +103,8 @@ func (a *API) taskOf(r *http.Request) (run.Run, error) {
 func (a *API) historyOf(ctx context.Context, r run.Run) (h history, err error) {
 	e, _ := a.Agents.Get(r.Agent) // a deleted agent's tasks can still be read
 	h = history{Run: r, agent: e.Agent.Agent}
-	if h.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents); err == nil {
+	h.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents)
+	if err == nil {
 		h.callback, err = a.Store.Callback(ctx, r.ID)
 	}
 	return h, err

@@ -169,7 +169,8 @@ func (r *request) agentWait(ctx context.Context, p waitParams) (waitResult, erro
 	if !found.State.Ended() {
 		ctx, cancel := context.WithTimeout(ctx, span(*cmp.Or(p.Timeout, new(30_000.0)), time.Millisecond))
 		defer cancel()
-		if found, err = r.Engine.Wait(ctx, p.RunID); errors.Is(err, context.DeadlineExceeded) {
+		found, err = r.Engine.Wait(ctx, p.RunID)
+		if errors.Is(err, context.DeadlineExceeded) {
 			return result, nil
 		}
 	}

@@ -37,7 +37,8 @@ type pendingApproval struct {
 func pendingOf(a run.Approval) pendingApproval {
 	p := pendingApproval{ID: a.ID, CreatedAt: millis(a.CreatedAt), ExpiresAt: millis(a.ExpiresAt)}
 	p.Request.Command, p.Request.Host, p.Request.AgentID, p.Request.SessionKey, p.Request.RunID = a.Summary, "gateway", a.Agent, a.SessionKey, a.RunID
-	if p.Request.Decisions = []string{allowOnce, deny}; a.Grantable {
+	p.Request.Decisions = []string{allowOnce, deny}
+	if a.Grantable {
 		p.Request.Decisions = []string{allowOnce, allowAlways, deny}
 	}
 	return p

@@ -218,7 +218,8 @@ func (r *request) yield() {
 
 func (r *request) decode(into any) error {
 	params := r.params
-	if r.params = nil; params == nil {
+	r.params = nil
+	if params == nil {
 		return nil
 	}
 	return run.Decode(params, into)

@@ -194,7 +194,10 @@ func jobEntryOf(action store.ScheduleAction, id string, next time.Time, r *run.R
 	if r == nil {
 		return e
 	}
-	if e.RunID, e.SessionKey, e.RunAt = r.ID, r.SessionKey, millis(r.CreatedAt); action == store.ScheduleFinished {
+	e.RunID = r.ID
+	e.SessionKey = r.SessionKey
+	e.RunAt = millis(r.CreatedAt)
+	if action == store.ScheduleFinished {
 		e.Time = millis(r.EndedAt)
 		e.jobOutcome = &jobOutcome{
 			Status: cron.JobStatus(r.State), Summary: run.Clip(r.Output, 2000), Duration: e.Time - e.RunAt, Completion: "succeeded",
@@ -233,7 +236,8 @@ func (r *request) cronRuns(ctx context.Context, p historyFilter) (history jobHis
 			entries = append(entries, jobEntryOf(store.ScheduleFinished, p.id(), time.Time{}, &firing))
 		}
 	}
-	if history.Entries, history.sliced = cut(entries, p.slice); r.protocol <= 3 {
+	history.Entries, history.sliced = cut(entries, p.slice)
+	if r.protocol <= 3 {
 		slices.Reverse(history.Entries)
 	}
 	return history, err

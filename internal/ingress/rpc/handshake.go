@@ -99,7 +99,8 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	if err := run.Decode(frame.Params, &p); err != nil {
 		return nil, err
 	}
-	if c.protocol = min(p.MaxProtocol, newestProtocol); c.protocol < max(p.MinProtocol, oldestProtocol) {
+	c.protocol = min(p.MaxProtocol, newestProtocol)
+	if c.protocol < max(p.MinProtocol, oldestProtocol) {
 		return nil, &failure{Code: codeInvalid, Message: "protocol mismatch: this gateway speaks 3 and 4", Details: details{ExpectedProtocol: newestProtocol}}
 	}
 	if cmp.Or(p.Role, "operator") != "operator" {

@@ -117,7 +117,8 @@ func (r *request) sessionsCompact(ctx context.Context, p compactParams) (compact
 		return out, err
 	}
 	r.yield()
-	switch job, err = r.Engine.Wait(ctx, job.ID); {
+	job, err = r.Engine.Wait(ctx, job.ID)
+	switch {
 	case err != nil:
 	case job.Error != nil:
 		err = job.Error

@@ -74,7 +74,8 @@ func (c *conn) discharge(runID string, a *answer) bool {
 	if i < 0 {
 		return false
 	}
-	if c.owed[runID] = slices.Delete(c.owed[runID], i, i+1); len(c.owed[runID]) == 0 {
+	c.owed[runID] = slices.Delete(c.owed[runID], i, i+1)
+	if len(c.owed[runID]) == 0 {
 		delete(c.owed, runID)
 	}
 	return true

@@ -19,7 +19,8 @@ type check struct {
 func (r *Runner) adopt(s *session) (frames []link.Frame) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.session = s; s == nil {
+	r.session = s
+	if s == nil {
 		return nil
 	}
 	for _, c := range r.checks {

@@ -62,7 +62,8 @@ func (k *keyring) take(key link.Key) error {
 			k.drop(key.ID)
 		}
 	})}
-	if before.ExpiresAt = key.ExpiresAt; !reflect.DeepEqual(before.Key, key) {
+	before.ExpiresAt = key.ExpiresAt
+	if !reflect.DeepEqual(before.Key, key) {
 		k.learn(key.Key)
 		k.publish()
 	}

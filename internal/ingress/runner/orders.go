@@ -30,7 +30,8 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 		return refused(f)
 	case link.TypeAck:
 		var ack link.Ack
-		if _ = run.Decode(f.Payload, &ack); ack.Rejected == link.RejectNotAssigned {
+		_ = run.Decode(f.Payload, &ack)
+		if ack.Rejected == link.RejectNotAssigned {
 			return r.cancel(ctx, f.Run) // nobody waits for it
 		} else if ack.Rejected != "" {
 			r.opts.Log.Warn("the gateway did not take a report", "run", f.Run, "why", ack.Rejected)

@@ -49,7 +49,8 @@ func (r *Runner) report(ctx context.Context, to store.Reporting, frames ...link.
 	var bodies []json.RawMessage
 	for _, f := range frames {
 		var ok bool
-		if f.Payload, ok = link.Rebuild(f.Type, f.Payload); ok {
+		f.Payload, ok = link.Rebuild(f.Type, f.Payload)
+		if ok {
 			bodies = append(bodies, run.JSON(r.withhold(f)))
 		}
 	}
@@ -91,7 +92,8 @@ func (r *Runner) reportEvent(ctx context.Context, at *store.Reporting, e run.Eve
 	kind, payload, err := r.translate(ctx, at.RunID, e)
 	if err == nil && kind != "" {
 		var about run.Run
-		if about, err = r.Engine.Get(ctx, at.RunID); err == nil {
+		about, err = r.Engine.Get(ctx, at.RunID)
+		if err == nil {
 			err = r.report(ctx, store.Reporting{RunID: at.RunID, Event: e.Seq, Done: kind == link.TypeResult}, link.About(about, kind, payload))
 		}
 	}

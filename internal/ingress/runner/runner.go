@@ -132,7 +132,8 @@ func (r *Runner) Run(ctx context.Context) error {
 			r.opts.Log.Warn("the link is down; work goes on, and the runner keeps trying", "err", err)
 		}
 		// A poor link that carries something is not made poorer by waiting.
-		if said = err.Error(); wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
+		said = err.Error()
+		if wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
 			pause = 0
 		}
 	}

@@ -35,7 +35,8 @@ func (s *session) can(want link.Capability) bool { return slices.Contains(s.Capa
 func (r *Runner) connect(ctx context.Context) (*session, error) {
 	dialling, cancel := context.WithTimeout(ctx, 10*time.Second)
 	ws, _, err := websocket.Dial(dialling, r.opts.URL, nil)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		return nil, err
 	}
 	s := &session{Conn: link.NewConn(ws, link.Runner, r.opts.Key)}
@@ -78,7 +79,8 @@ func (r *Runner) greet(ctx context.Context, s *session) (err error) {
 	if r.opts.Borrower != nil {
 		hello.Capabilities = append(hello.Capabilities, link.CapModelKeys)
 	}
-	if hello.FirstSeq, hello.Runs, err = r.Store.Backlog(ctx); err != nil {
+	hello.FirstSeq, hello.Runs, err = r.Store.Backlog(ctx)
+	if err != nil {
 		return err
 	} else if len(hello.Runs) > link.MaxListed {
 		hello.Runs, hello.MoreRuns = hello.Runs[:link.MaxListed], true

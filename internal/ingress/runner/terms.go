@@ -68,7 +68,8 @@ func (j journal) Record(ctx context.Context, step run.Step) error {
 
 // Charge has the gateway told at once. If that is not stored, the run's result makes up for it.
 func (j journal) Charge(hold run.Reservation, used run.Usage) {
-	if j.Journal.Charge(hold, used); used != (run.Usage{}) {
+	j.Journal.Charge(hold, used)
+	if used != (run.Usage{}) {
 		ctx, cancel := context.WithTimeout(j.life, time.Second)
 		defer cancel()
 		_ = j.Journal.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(streamUsage, run.Spent{Model: hold.Model, Usage: used})}})

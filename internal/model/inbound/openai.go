@@ -222,7 +222,8 @@ func (r *ChatReply) End(m run.Message) (events []sse.Event) {
 	if calls != nil {
 		events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{Calls: calls}}))
 	}
-	if events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{}, Finish: finish})); r.wantsUsage {
+	events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{}, Finish: finish}))
+	if r.wantsUsage {
 		events = append(events, r.chunk(usage))
 	}
 	return append(events, sse.Event{Data: []byte("[DONE]")})

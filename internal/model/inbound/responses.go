@@ -36,7 +36,8 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	if err != nil {
 		return req, err
 	}
-	if req.Choice, err = box.choice(doc.Get("tool_choice")); err != nil {
+	req.Choice, err = box.choice(doc.Get("tool_choice"))
+	if err != nil {
 		return req, err
 	}
 	req.Tools, req.Choice.Single = box.tools, doc.Get("parallel_tool_calls").Type == gjson.False

@@ -169,7 +169,8 @@ func (r *responsesReply) Text(delta string) []sse.Event {
 
 func (r *responsesReply) emitCall(index int, item outputItem) {
 	opening, stream, delta := item, "", json.RawMessage(nil)
-	switch opening.Status = "in_progress"; item.Type {
+	opening.Status = "in_progress"
+	switch item.Type {
 	case functionCall:
 		stream, delta, opening.Arguments = "response.function_call_arguments", item.Arguments, run.JSON("")
 	case customCall:

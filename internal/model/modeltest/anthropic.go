@@ -66,7 +66,8 @@ var toolUseID = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 func (anthropic) block(part gjson.Result) (b run.Block, err error) {
 	switch kind := part.Get("type").Str; {
 	case kind == "text" || part.Type == gjson.String:
-		if b = (run.Block{Type: run.BlockText, Text: text(part)}); !hasContent(b) {
+		b = (run.Block{Type: run.BlockText, Text: text(part)})
+		if !hasContent(b) {
 			err = errors.New("text content blocks must not be empty")
 		}
 	case kind == "image":

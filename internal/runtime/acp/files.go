@@ -29,7 +29,8 @@ func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest)
 		var part strings.Builder
 		n, first := int64(0), max(1, *cmp.Or(req.Line, new(int64(1))))
 		for line := range strings.Lines(text) {
-			if n++; n >= first && (req.Limit == nil || n-first < *req.Limit) {
+			n++
+			if n >= first && (req.Limit == nil || n-first < *req.Limit) {
 				part.WriteString(line)
 			}
 		}

@@ -47,7 +47,8 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
 	t.mu.Lock()
 	call := t.merge(u, true)
-	if t.questions++; t.questions > maxQuestions {
+	t.questions++
+	if t.questions > maxQuestions {
 		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxQuestions))
 	}
 	t.mu.Unlock()
@@ -85,12 +86,14 @@ func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
 	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Doubtful: true}
-	if i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.shown(), string(call.input)))); err != nil {
+	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.shown(), string(call.input))))
+	if err != nil {
 		return nil, err
 	}
 	switch i.Action {
 	case run.ActionRunShell:
-		if i.Command = commandOf(input.Get("command")); i.Command != "" {
+		i.Command = commandOf(input.Get("command"))
+		if i.Command != "" {
 			i.Summary, err = t.task.Guard.Screen(ctx, i.Command)
 		}
 	case run.ActionFetchURL:
@@ -102,7 +105,8 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 		if len(names) > maxPaths {
 			return nil, run.Errorf(run.CodeDenied, "the call names over %d files", maxPaths)
 		} else if len(names) > 1 { // one answer serves them all
-			if i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary); err != nil {
+			i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -160,7 +164,8 @@ func lineOf(argv []string) string {
 	}
 	words := make([]string, len(argv))
 	for i, arg := range argv {
-		if words[i], _ = syntax.Quote(arg, syntax.LangPOSIX); words[i] == "" {
+		words[i], _ = syntax.Quote(arg, syntax.LangPOSIX)
+		if words[i] == "" {
 			words[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}

@@ -47,7 +47,8 @@ func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = p.greet(ctx, task.Agent, r.Version); err != nil {
+	err = p.greet(ctx, task.Agent, r.Version)
+	if err != nil {
 		if ctx.Err() != nil { // it was only the run that did not wait
 			p.child.Dismiss(0)
 		}
@@ -69,7 +70,8 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 	launch.Stdin, launch.Stdout = stdin, stdout
 	p.wire = &wire{toAgent: toAgent}
 	go p.wire.read(fromAgent, toConn, p)
-	if p.child, err = r.Supervisor.Start(ctx, a, launch); err != nil {
+	p.child, err = r.Supervisor.Start(ctx, a, launch)
+	if err != nil {
 		_ = stdout.Close()
 		return nil, err
 	}
@@ -96,7 +98,8 @@ func (p *process) greet(ctx context.Context, a run.Agent, version string) error 
 		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "reins", Version: version},
 		ClientCapabilities: sdk.ClientCapabilities{Terminal: true, Fs: sdk.FileSystemCapabilities{ReadTextFile: true, WriteTextFile: true}},
 	})
-	switch p.can = hello.AgentCapabilities; {
+	p.can = hello.AgentCapabilities
+	switch {
 	case err != nil && ctx.Err() == nil && p.wire.fault.Load() == nil && p.hasLeft():
 		return p.child.Stillborn()
 	case err == nil && hello.ProtocolVersion != sdk.ProtocolVersionNumber:

@@ -25,7 +25,8 @@ type bookmark struct {
 // have is loaded, if the agent has kept it. Otherwise there is a new one, and a
 // preface for its first prompt: the instructions, and the conversation so far.
 func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
-	if id = p.sessions[task.Run.SessionID]; id != "" {
+	id = p.sessions[task.Run.SessionID]
+	if id != "" {
 		return id, "", nil
 	}
 	history, err := task.History(ctx)
@@ -34,7 +35,8 @@ func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.S
 	}
 	ctx, cancel := supervisor.Starting(ctx, task.Agent)
 	defer cancel()
-	if id = lastSession(history); id == "" || !p.can.LoadSession || p.load(ctx, id, dir) != nil {
+	id = lastSession(history)
+	if id == "" || !p.can.LoadSession || p.load(ctx, id, dir) != nil {
 		made, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
 		if err != nil {
 			return "", "", p.failure(ctx, err)
@@ -68,7 +70,8 @@ func recap(history []run.Message, runID string) string {
 	for _, m := range slices.Backward(history) {
 		if text := m.Text(); m.RunID != runID && text != "" {
 			text = workspace.Excerpt(text, maxRecapBytes/4)
-			if room -= len(text); room < 0 {
+			room -= len(text)
+			if room < 0 {
 				break
 			}
 			lines = append(lines, string(m.Role)+": "+text)

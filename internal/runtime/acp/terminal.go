@@ -68,7 +68,8 @@ func (t *turn) launch(id sdk.TerminalId, shell workspace.Shell, line string, lim
 	t.active.Go(func() {
 		defer close(term.done)
 		status, err := shell.Exec(ctx, workspace.Line(line), nil, &term.output, &term.output)
-		if term.status = int64(status); err != nil && ctx.Err() == nil {
+		term.status = int64(status)
+		if err != nil && ctx.Err() == nil {
 			_, _ = fmt.Fprintln(&term.output, err)
 			term.status = 126
 		}

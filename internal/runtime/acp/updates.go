@@ -77,7 +77,8 @@ func (t *turn) update(u sdk.SessionUpdate) {
 }
 
 func (t *turn) record(step run.Step) {
-	if t.steps++; t.steps > 2*maxToolCalls {
+	t.steps++
+	if t.steps > 2*maxToolCalls {
 		t.fail(errRunaway)
 	} else if err := t.task.Record(t.ctx, step); err != nil {
 		t.fail(err)
@@ -91,7 +92,8 @@ var errRunaway = run.Errorf(run.CodeLoop, "the agent made over %d tool calls in 
 func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
 	c := t.calls[u.ToolCallId]
 	if c == nil {
-		if c = (&toolCall{id: "call_" + run.Tail(run.NewID(), 12)}); len(t.calls) < maxInFlight {
+		c = (&toolCall{id: "call_" + run.Tail(run.NewID(), 12)})
+		if len(t.calls) < maxInFlight {
 			t.calls[u.ToolCallId] = c
 		}
 	}

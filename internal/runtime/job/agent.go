@@ -47,10 +47,12 @@ func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) 
 		ready = attach(a)
 		return ready, ready.await(ctx, a)
 	}
-	if ready, err = r.start(ctx, a, bridge); err != nil {
+	ready, err = r.start(ctx, a, bridge)
+	if err != nil {
 		return nil, err
 	}
-	if err = ready.await(ctx, a); err != nil {
+	err = ready.await(ctx, a)
+	if err != nil {
 		if ctx.Err() != nil { // it was only the run that did not wait
 			ready.child.Dismiss(0)
 		}

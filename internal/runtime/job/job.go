@@ -89,7 +89,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 	}
-	if j.agent, err = r.acquire(ctx, task.Agent, address); err != nil {
+	j.agent, err = r.acquire(ctx, task.Agent, address)
+	if err != nil {
 		return run.Result{}, err
 	}
 	if j.agent.child != nil {
@@ -102,7 +103,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias, body.LLM.Key = m.Alias, auth.NewToken()
-	if body.Request.Text, err = supervisor.Hand(ctx, task, task.Instructed()); err != nil {
+	body.Request.Text, err = supervisor.Hand(ctx, task, task.Instructed())
+	if err != nil {
 		return run.Result{}, err
 	}
 

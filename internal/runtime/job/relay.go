@@ -47,7 +47,8 @@ func (r *relay) start(ctx context.Context, id string) {
 		if r.taken[q.ID] {
 			continue
 		}
-		if r.taken[q.ID] = true; len(r.taken) > maxQuestions {
+		r.taken[q.ID] = true
+		if len(r.taken) > maxQuestions {
 			r.fail(run.Errorf(run.CodeLoop, "the agent asked for approval over %d times", maxQuestions))
 			return
 		}
@@ -74,7 +75,8 @@ func (r *relay) ask(ctx context.Context, id string) error {
 		intent.Summary = q.Summary
 		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // without one, the gateway's stands
 		by, err := r.task.Guard.Ask(ctx, id, intent)
-		if decision.By = cmp.Or(by, decision.By); err == nil {
+		decision.By = cmp.Or(by, decision.By)
+		if err == nil {
 			decision.Decision = run.Approved
 		} else if run.CodeOf(err) != run.CodeDenied {
 			return err

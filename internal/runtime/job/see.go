@@ -71,7 +71,8 @@ func (j *job) see(ctx context.Context, body jobBody) (*jobframe.Result, error) {
 			case f.result != nil:
 				return f.result, cmp.Or(log.flush(ctx), failure(f.result, log.errorCode))
 			}
-			if err = log.add(ctx, f); f.progress != nil && f.progress.State == jobframe.Waiting {
+			err = log.add(ctx, f)
+			if f.progress != nil && f.progress.State == jobframe.Waiting {
 				relay.start(ctx, f.approvalID)
 			}
 		}
@@ -187,7 +188,8 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 		case done || err != nil:
 			return err
 		case finished:
-			if rereads++; whole || rereads == maxRereads {
+			rereads++
+			if whole || rereads == maxRereads {
 				return errNoResult
 			}
 		}
@@ -242,7 +244,8 @@ func (l *progressLog) add(ctx context.Context, f frame) error {
 		l.kept -= len(l.step.Events)
 		l.step.Events = []run.Event{run.NewEvent(run.StreamJob, f.progress)}
 	}
-	if l.kept++; l.due == nil {
+	l.kept++
+	if l.due == nil {
 		l.due = time.After(coalesce)
 	}
 	return nil
@@ -250,7 +253,9 @@ func (l *progressLog) add(ctx context.Context, f frame) error {
 
 func (l *progressLog) flush(ctx context.Context) error {
 	step := l.step
-	if l.step, l.due = (run.Step{}), nil; step.Events == nil && step.Audit == nil {
+	l.step = (run.Step{})
+	l.due = nil
+	if step.Events == nil && step.Audit == nil {
 		return nil
 	}
 	return l.task.Record(ctx, step)

@@ -68,7 +68,8 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer c.Close()
 	known := admission.TrackUnauthenticated(func() { go c.Close() })
 	err = c.greet(f.life)
-	if known(); err == nil {
+	known()
+	if err == nil {
 		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)
 		err = c.serve()
 	}
@@ -91,11 +92,13 @@ func (c *conn) greet(ctx context.Context) error {
 	} else if first.Type != link.TypeRegister || run.Decode(first.Payload, &c.hello) != nil || run.CheckName("", c.hello.Nonce, 128) != nil {
 		return errors.New("it did not register")
 	}
-	if c.Bind(c.hello.Nonce); c.hello.Protocol != link.Protocol || !c.can(link.CapContract) {
+	c.Bind(c.hello.Nonce)
+	if c.hello.Protocol != link.Protocol || !c.can(link.CapContract) {
 		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway", link.Protocol, link.CapContract))
 	}
 	f := c.fleet
-	if c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLife)); errors.Is(err, store.ErrNotFound) {
+	c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLife))
+	if errors.Is(err, store.ErrNotFound) {
 		return c.refuse(errRemoved)
 	} else if err != nil {
 		return err
@@ -211,7 +214,8 @@ func (c *conn) take(ctx context.Context, frame link.Frame) error {
 	payload, valid := link.Rebuild(frame.Type, frame.Payload)
 	report := store.Report{Seq: frame.Seq, RunID: frame.Run, Body: run.JSON(link.Frame{Type: frame.Type, Payload: payload})}
 	err := c.fleet.Store.TakeReport(ctx, c.runner, report, func(a *store.Assignment) bool {
-		switch ack.Rejected = ""; {
+		ack.Rejected = ""
+		switch {
 		case a == nil || a.Agent != frame.Agent:
 			ack.Rejected = link.RejectNotAssigned
 		case !valid:
@@ -246,7 +250,8 @@ func (c *conn) rule(ctx context.Context, frame link.Frame) error {
 		if err != nil || a.ID != assigned.Agent || run.Decode(frame.Payload, &claim) != nil {
 			continue
 		}
-		if ruling.Score, err = c.fleet.Store.Score(ctx, a.ID); err != nil {
+		ruling.Score, err = c.fleet.Store.Score(ctx, a.ID)
+		if err != nil {
 			return err
 		}
 		claim = claim.Checked()

@@ -123,7 +123,9 @@ func (f *Fleet) publicKey() ed25519.PublicKey { return f.signer().Public().(ed25
 // place sets a runner's connection, or its absence. The caller holds f.mu.
 func (f *Fleet) place(name string, c *conn) {
 	r := f.runners[name]
-	if r.conn, r.since = c, time.Now(); r.alarm != nil {
+	r.conn = c
+	r.since = time.Now()
+	if r.alarm != nil {
 		r.alarm.Stop()
 	}
 	if c == nil {
@@ -205,7 +207,8 @@ func (f *Fleet) Remove(ctx context.Context, name string) error {
 		return err
 	}
 	f.mu.Lock()
-	if delete(f.runners, name); r.conn != nil {
+	delete(f.runners, name)
+	if r.conn != nil {
 		r.conn.hangUp(errRemoved)
 	}
 	f.mu.Unlock()

@@ -28,7 +28,8 @@ func (w *worker) ask(ctx context.Context, q link.Question) {
 		defer withdraw()
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
 		var err error
-		if d.By, err = w.task.Guard.Ask(asking, q.ID, intent); err == nil {
+		d.By, err = w.task.Guard.Ask(asking, q.ID, intent)
+		if err == nil {
 			d.Decision = run.Approved
 		}
 		if ctx.Err() != nil {

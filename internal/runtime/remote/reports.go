@@ -45,7 +45,8 @@ func payload[T any](data json.RawMessage) (v T) {
 // apply stores what a report adds to the run, together with its number.
 func (w *worker) apply(ctx, asks context.Context, r store.Report) error {
 	f, step, before, then := payload[link.Frame](r.Body), run.Step{}, w.at, func() {}
-	if w.at.After = r.Seq; w.at.Accepted == 0 {
+	w.at.After = r.Seq
+	if w.at.Accepted == 0 {
 		w.at.Accepted = r.Seq
 	}
 	switch f.Type {
@@ -102,7 +103,8 @@ func (w *worker) relay(ctx context.Context, e link.Event, step *run.Step) error 
 		w.said = ""
 	}
 	if e.Stream != run.StreamAssistant {
-		if step.Events = []run.Event{run.NewEvent(e.Stream, e.Data)}; step.EndsMessage() {
+		step.Events = []run.Event{run.NewEvent(e.Stream, e.Data)}
+		if step.EndsMessage() {
 			w.said = ""
 		}
 	} else if len(w.said) < link.MaxTextBytes {

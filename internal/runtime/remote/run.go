@@ -122,7 +122,8 @@ func (w *worker) begin(ctx context.Context) (err error) {
 		return err
 	}
 	hold, err := w.task.Guard.Allow(ctx)
-	if w.at.AllowanceUSD = hold.Usage.CostUSD; err != nil {
+	w.at.AllowanceUSD = hold.Usage.CostUSD
+	if err != nil {
 		return err
 	}
 	if err := w.task.Persist(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.at.Runner) }); err != nil {
@@ -220,7 +221,8 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
 		a.Options.RemoteSettings.Model = m.Alias
 	}
-	if a.Message, err = w.task.Guard.Screen(ctx, r.Message); err != nil {
+	a.Message, err = w.task.Guard.Screen(ctx, r.Message)
+	if err != nil {
 		return a, err
 	}
 	for _, f := range r.Attachments {

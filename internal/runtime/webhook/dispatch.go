@@ -53,7 +53,8 @@ func (t *task) body() (_ []byte, err error) {
 		AgentID: t.Agent.ID, TaskID: t.Run.ID, SessionID: t.Run.SessionID,
 		CallbackURL: at.BaseURL + "/api/runtime/callback", ProgressURL: at.BaseURL + "/api/runtime/progress",
 	}
-	if b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(at.Instructions, strings.TrimSpace(t.Run.Message))); err != nil {
+	b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(at.Instructions, strings.TrimSpace(t.Run.Message)))
+	if err != nil {
 		return nil, err
 	}
 	if t.Agent.Runtime == run.RuntimeLocal {
@@ -187,7 +188,8 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 		return a
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if a.Status = resp.StatusCode; a.Status/100 == 2 {
+	a.Status = resp.StatusCode
+	if a.Status/100 == 2 {
 		a.Delivered, a.final = true, true
 		return a
 	}

@@ -86,7 +86,8 @@ func readReport(event gjson.Result) (r run.Report, keep bool) {
 		Seconds: amount(event.Get("execution_time")), Tokens: amount(event.Get("token_cost")), Quality: quality(event.Get("quality_score")),
 	}
 	if detail := event.Get("detail"); detail.Type != gjson.Null {
-		if r.Detail = json.RawMessage(compact(detail)); len(r.Detail) > maxNoteBytes {
+		r.Detail = json.RawMessage(compact(detail))
+		if len(r.Detail) > maxNoteBytes {
 			r.Detail = json.RawMessage(`{"truncated":true}`)
 		}
 	}

@@ -110,10 +110,12 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 		return req, func() {}, err
 	}
 	admission.Known(hr)
-	if req.body, done, err = admission.Body(w, hr, limit, errTooLarge); err != nil {
+	req.body, done, err = admission.Body(w, hr, limit, errTooLarge)
+	if err != nil {
 		return req, done, err
 	}
-	if req.doc = gjson.ParseBytes(req.body); !run.ValidJSON(req.body) || !req.doc.IsObject() {
+	req.doc = gjson.ParseBytes(req.body)
+	if !run.ValidJSON(req.body) || !req.doc.IsObject() {
 		err = run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 	}
 	return req, done, err
@@ -142,7 +144,8 @@ func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err e
 	if id == "" {
 		return found, "", run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
 	}
-	switch found, err = r.Store.Run(req.ctx, id); {
+	found, err = r.Store.Run(req.ctx, id)
+	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return found, unknownTask, nil
 	case err == nil && found.Agent != req.agent.ID:
@@ -211,7 +214,8 @@ func (r *Runtime) progress(req request) (any, error) {
 		return statusOf(store.Late), nil
 	}
 	now := time.Now()
-	if t.recent = slices.DeleteFunc(t.recent, func(at time.Time) bool { return now.Sub(at) >= time.Second }); len(t.recent) >= maxProgressRate {
+	t.recent = slices.DeleteFunc(t.recent, func(at time.Time) bool { return now.Sub(at) >= time.Second })
+	if len(t.recent) >= maxProgressRate {
 		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
 	}
 	t.recent = append(t.recent, now)
@@ -253,7 +257,8 @@ func (r *Runtime) poll(req request) (any, error) {
 		var doubt bool
 		r.await(req.ctx, time.Until(deadline), func() bool {
 			// A poll that was held must not outlast its secret or its caller.
-			if doubt = r.rotations != req.rotations; doubt {
+			doubt = r.rotations != req.rotations
+			if doubt {
 				return true
 			} else if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil {
 				t, r.offered[id] = r.offered[id][0], r.offered[id][1:]

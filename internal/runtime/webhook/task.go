@@ -120,7 +120,8 @@ func (t *task) begin() error {
 		return nil
 	}
 	s, err := t.secret()
-	if err = cmp.Or(err, run.CheckTaskImages(t.Run.Attachments)); err != nil {
+	err = cmp.Or(err, run.CheckTaskImages(t.Run.Attachments))
+	if err != nil {
 		return err
 	}
 	t.at = checkpoint{

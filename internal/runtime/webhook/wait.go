@@ -44,7 +44,8 @@ func (t *task) wait(dispatched <-chan error) error {
 		case <-t.progressed:
 			t.heardAt, awake = time.Time{}, time.Second // for which its rate is counted
 		case err := <-dispatched:
-			if dispatched = nil; err != nil && !t.current().Delivered {
+			dispatched = nil
+			if err != nil && !t.current().Delivered {
 				return err
 			}
 		case <-time.After(time.Until(deadline)):
@@ -97,7 +98,8 @@ func (r *Runtime) lockTask(ctx context.Context, id string) (t *task) {
 		if t == nil {
 			return nil
 		}
-		if t.mu.Lock(); !t.slept {
+		t.mu.Lock()
+		if !t.slept {
 			return t
 		}
 		t.mu.Unlock()

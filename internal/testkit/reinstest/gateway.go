@@ -229,7 +229,8 @@ func (g *Gateway) Open(method, path, body string, header ...string) (*http.Respo
 	req.Header.Set("Authorization", "Bearer "+g.Token)
 	req.Header.Set("Content-Type", "application/json")
 	for ; len(header) > 0; header = header[2:] {
-		if req.Header.Del(header[0]); header[1] != "" {
+		req.Header.Del(header[0])
+		if header[1] != "" {
 			req.Header.Set(header[0], header[1])
 		}
 	}

@@ -41,7 +41,8 @@ func (g *Gateway) Socket() *RPC {
 func (g *Gateway) Dial(connectParams string) *RPC {
 	g.t.Helper()
 	c := g.Socket()
-	if c.Hello = c.Call("connect", cmp.Or(connectParams, Connect(4, g.Token, ""))); !c.Hello.Get("ok").Bool() {
+	c.Hello = c.Call("connect", cmp.Or(connectParams, Connect(4, g.Token, "")))
+	if !c.Hello.Get("ok").Bool() {
 		g.t.Fatalf("connect: %s", c.Hello)
 	}
 	c.Event("connect.challenge")

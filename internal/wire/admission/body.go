@@ -41,7 +41,8 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 	body, turn := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead)), int64(0)
 	// One of unknown size asks for twice as much each time that it has outgrown its turn.
 	for allowed := int64(small); ; {
-		if _, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len()))); err != nil || int64(body.Len()) <= allowed || allowed >= limit {
+		_, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len())))
+		if err != nil || int64(body.Len()) <= allowed || allowed >= limit {
 			break
 		}
 		if allowed < size {
@@ -49,13 +50,15 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 		} else {
 			allowed = min(2*allowed, limit)
 		}
-		if err = await(ctx, allowed-turn); err != nil {
+		err = await(ctx, allowed-turn)
+		if err != nil {
 			break
 		}
 		turn = allowed
 		body.Grow(int(allowed) - body.Len() + bytes.MinRead)
 	}
-	if done = sync.OnceFunc(func() { incoming.Release(turn) }); int64(body.Len()) > limit {
+	done = sync.OnceFunc(func() { incoming.Release(turn) })
+	if int64(body.Len()) > limit {
 		err = tooLarge()
 	}
 	if err != nil {

@@ -29,7 +29,8 @@ func Watch(s *http.Server) *http.Server {
 		return context.WithValue(ctx, connKey{}, conn)
 	}
 	s.ConnState = func(conn net.Conn, state http.ConnState) {
-		if endVisit(conn); state != http.StateHijacked && state != http.StateClosed {
+		endVisit(conn)
+		if state != http.StateHijacked && state != http.StateClosed {
 			visits.Store(conn, TrackUnauthenticated(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
 		}
 	}

@@ -84,7 +84,9 @@ func (c *Conn) Send(f Frame) {
 	c.sendMutex.Lock()
 	defer c.sendMutex.Unlock()
 	c.sent++
-	if f.N, f.Tenant = c.sent, cmp.Or(c.tenant, f.Tenant); c.side == Gateway {
+	f.N = c.sent
+	f.Tenant = cmp.Or(c.tenant, f.Tenant)
+	if c.side == Gateway {
 		f.Ack = c.acked.Load()
 	}
 	body := run.JSON(f)
@@ -124,7 +126,8 @@ func (c *Conn) Receive(ctx context.Context) (Frame, error) {
 
 func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 	other := map[Side]Side{Gateway: Runner, Runner: Gateway}[c.side]
-	switch c.received++; {
+	c.received++
+	switch {
 	case !ed25519.Verify(c.peer, signed(other, c.binding, body), signature):
 		return f, fmt.Errorf("%w: its signature is wrong", ErrForged)
 	case run.Decode(body, &f) != nil:
@@ -146,7 +149,8 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	var message bytes.Buffer
 	_, r, err := c.ws.Reader(ctx)
 	for err == nil {
-		if _, err = io.CopyN(&message, r, 32<<10); c.tenant != "" { // a stranger gets no more time
+		_, err = io.CopyN(&message, r, 32<<10)
+		if c.tenant != "" { // a stranger gets no more time
 			watchdog.Reset(c.patience)
 		}
 	}

@@ -127,13 +127,16 @@ func checkResult(r *Result) bool {
 	case run.Cancelled:
 		r.ErrorCode = run.CodeCancelled
 	default:
-		if r.State, r.ErrorCode = run.Failed, run.Code(word.FindString(string(r.ErrorCode))); r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
+		r.State = run.Failed
+		r.ErrorCode = run.Code(word.FindString(string(r.ErrorCode)))
+		if r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
 			r.ErrorCode = run.CodeUnknown
 		}
 	}
 	if r.Job != nil {
 		local := r.Job.LocalOnly
-		if r.Job = jobframe.ResultOf(gjson.ParseBytes(run.JSON(r.Job))); r.Job.Outcome == "" {
+		r.Job = jobframe.ResultOf(gjson.ParseBytes(run.JSON(r.Job)))
+		if r.Job.Outcome == "" {
 			r.Job = nil
 		} else {
 			r.Job.LocalOnly = local

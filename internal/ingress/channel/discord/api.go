@@ -44,7 +44,8 @@ func (a *api) call(ctx context.Context, method, endpoint string, body, result an
 	defer cancel()
 	var data []byte
 	if body != nil {
-		if data, err = json.Marshal(body); err != nil {
+		data, err = json.Marshal(body)
+		if err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,8 @@ func (a *adapter) catchUp(ctx context.Context, in channel.Inbox) error {
 		var page []json.RawMessage
 		query := "?limit=100&after=" + slices.MaxFunc([]string{c.Last, oldest}, compareIDs)
 		if err := a.api.call(ctx, http.MethodGet, discordgo.EndpointChannelMessages(c.Channel)+query, nil, &page); err != nil {
-			if err = a.setBack(ctx, in, c.Channel, err); err != nil {
+			err = a.setBack(ctx, in, c.Channel, err)
+			if err != nil {
 				return err
 			}
 		}

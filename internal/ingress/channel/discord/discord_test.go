@@ -71,7 +71,8 @@ func (b *bench) listen() (ended <-chan error, stop func()) {
 func (b *bench) Connected(a channel.Account) { b.connected <- a }
 
 func (b *bench) Receive(ctx context.Context, m channel.Message) error {
-	if b.messages <- m; b.take != nil {
+	b.messages <- m
+	if b.take != nil {
 		return b.take(ctx, m)
 	}
 	return nil

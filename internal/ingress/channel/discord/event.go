@@ -105,7 +105,8 @@ type press struct {
 
 func (p *press) message() *message {
 	m := &message{ID: p.ID, Channel: p.Channel, Server: p.Server, Author: p.User, Member: p.Member, pressed: true}
-	if m.Content = p.Data.Command; p.Server != "" {
+	m.Content = p.Data.Command
+	if p.Server != "" {
 		m.Author = p.Member.User
 	}
 	return m

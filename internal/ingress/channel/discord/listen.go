@@ -19,7 +19,8 @@ const saveAfter = 30 * time.Second
 // Listen implements channel.Adapter.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) (err error) {
 	if a.cursor == nil {
-		if a.cursor, err = a.loadCursor(ctx); err != nil {
+		a.cursor, err = a.loadCursor(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -49,7 +50,8 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) (err error) {
 
 	// What has been read is dealt with even if the connection has ended, since the
 	// session may have ended with it.
-	if err = a.work(ctx, in, s.events); err == nil {
+	err = a.work(ctx, in, s.events)
+	if err == nil {
 		err = a.explain(context.Cause(life))
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -126,7 +128,8 @@ func (a *adapter) handle(ctx context.Context, in channel.Inbox, e event) (err er
 	if err != nil {
 		return err
 	}
-	if a.setbacks = 0; e.seq > 0 {
+	a.setbacks = 0
+	if e.seq > 0 {
 		a.cursor.Seq = e.seq
 	}
 	if meant {

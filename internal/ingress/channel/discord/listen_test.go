@@ -93,7 +93,8 @@ func TestEndings(t *testing.T) {
 		t.Run(fmt.Sprint(c.code, c.frame), func(t *testing.T) {
 			b := newBench(t, fake.Options{})
 			ended, _ := b.listen()
-			if b.say(1, "last words"); c.code != 0 {
+			b.say(1, "last words")
+			if c.code != 0 {
 				b.CloseWith(c.code)
 			} else {
 				b.Frame(c.frame)

@@ -18,7 +18,8 @@ func (a *adapter) Probe(ctx context.Context) (string, error) {
 }
 
 func (a *adapter) findGateway(ctx context.Context) (gateway discordgo.GatewayBotResponse, err error) {
-	if err = a.api.call(ctx, http.MethodGet, discordgo.EndpointGatewayBot, nil, &gateway); errors.Is(err, errToken) {
+	err = a.api.call(ctx, http.MethodGet, discordgo.EndpointGatewayBot, nil, &gateway)
+	if errors.Is(err, errToken) {
 		err = channel.Refused("%v", err)
 	} else if err != nil {
 		err = fmt.Errorf("could not reach Discord (check the network, and api_url if it is set): %w", err)

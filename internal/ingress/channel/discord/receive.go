@@ -29,7 +29,8 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (me
 	}
 	var parent, role string
 	if m.Server != "" && !m.isAutomatic() {
-		if parent, err = a.parent(ctx, m.Channel); err == nil {
+		parent, err = a.parent(ctx, m.Channel)
+		if err == nil {
 			role, err = a.ownRole(ctx, m.Server, m.Roles)
 		}
 		if err != nil {

@@ -35,7 +35,8 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	var sent struct {
 		ID string `json:"id"`
 	}
-	if err = a.api.request(ctx, http.MethodPost, discordgo.EndpointChannelMessages(id), contentType, body, &sent); err == nil && sent.ID == "" {
+	err = a.api.request(ctx, http.MethodPost, discordgo.EndpointChannelMessages(id), contentType, body, &sent)
+	if err == nil && sent.ID == "" {
 		err = errNoID
 	}
 	return sent.ID, err

@@ -18,7 +18,8 @@ import (
 // answering answers every request alike. header is names and values in turn.
 func answering(requests *atomic.Int32, status int, body string, header ...string) fake.Options {
 	return fake.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
-		if requests.Add(1); status == 0 {
+		requests.Add(1)
+		if status == 0 {
 			panic(http.ErrAbortHandler)
 		}
 		for i := 0; i < len(header); i += 2 {

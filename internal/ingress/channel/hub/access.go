@@ -61,7 +61,8 @@ func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, ab
 	case group != "" && !lists(l.rules.Groups, m.Groups):
 		return t, otherGroup, group, nil
 	case group != "" && !m.Addressed:
-		if _, err = l.hub.store.Session(ctx, t.session.String()); m.Follows && !errors.Is(err, store.ErrNotFound) {
+		_, err = l.hub.store.Session(ctx, t.session.String())
+		if m.Follows && !errors.Is(err, store.ErrNotFound) {
 			return t, "", "", err
 		}
 		return t, notAddressed, group, nil

@@ -38,7 +38,8 @@ func (h *Hub) askOwners(ctx context.Context) {
 		for open := true; open; {
 			select {
 			case a := <-news:
-				if open = a != nil; open {
+				open = a != nil
+				if open {
 					h.ask(ctx, *a)
 				}
 			case <-ctx.Done():

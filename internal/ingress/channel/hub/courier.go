@@ -46,7 +46,8 @@ func (l *link) deliver(ctx context.Context, letter run.OutboxMessage) error {
 		if t.Doubts == 0 {
 			t.Since = run.Now()
 		} else if time.Since(t.Since) >= l.traits.Dedupes {
-			if t.Unsure = true; t.Doubts > 1 {
+			t.Unsure = true
+			if t.Doubts > 1 {
 				continue
 			}
 		}
@@ -54,7 +55,8 @@ func (l *link) deliver(ctx context.Context, letter run.OutboxMessage) error {
 		if errors.Is(err, store.ErrNotFound) {
 			return l.fail(ctx, letter, "a file that was to be sent has been deleted with its session")
 		}
-		if t.Sending = true; err == nil {
+		t.Sending = true
+		if err == nil {
 			err = l.save(ctx, letter)
 		}
 		if err != nil {
@@ -67,7 +69,8 @@ func (l *link) deliver(ctx context.Context, letter run.OutboxMessage) error {
 		t.MessageID = run.Head(id, 256)
 		l.stamp(&l.status.LastOut)
 	}
-	if letter.State = session.DeliverySent; letter.Unsure {
+	letter.State = session.DeliverySent
+	if letter.Unsure {
 		letter.State, letter.Error = session.DeliveryUnknown, "a send was cut off and repeated, so a message may have arrived twice, or not at all"
 	}
 	return l.save(ctx, letter)
@@ -121,7 +124,8 @@ func (l *link) posts(letter run.OutboxMessage) (posts []channel.Post, err error)
 func (l *link) prepare(ctx context.Context, letter run.OutboxMessage, p channel.Post) (_ channel.Post, err error) {
 	if p.File != nil && p.File.Data == nil {
 		p.File = &run.File{FileInfo: p.File.FileInfo}
-		if p.File.Data, err = l.hub.store.File(ctx, letter.FilesOf, p.File.ID); err != nil {
+		p.File.Data, err = l.hub.store.File(ctx, letter.FilesOf, p.File.ID)
+		if err != nil {
 			return p, err
 		}
 	}

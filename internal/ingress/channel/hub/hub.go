@@ -80,7 +80,8 @@ func New(opts Options) *Hub {
 	for _, name := range session.Deliverable {
 		off.links[name] = newLink(h, name)
 	}
-	if h.setup.Store(off); h.store.Shared() {
+	h.setup.Store(off)
+	if h.store.Shared() {
 		h.store.Watch(store.ChangedOutbox, h.hearOfLetters)
 		h.store.Watch(store.ChangedChannel, h.hearOfStatuses)
 	}
@@ -161,7 +162,8 @@ func (h *Hub) Stop() {
 	for _, l := range h.setup.Load().links {
 		stopping.Go(l.close)
 	}
-	if stopping.Wait(); h.stopReading != nil {
+	stopping.Wait()
+	if h.stopReading != nil {
 		h.stopReading()
 	}
 }

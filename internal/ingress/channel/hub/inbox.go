@@ -36,7 +36,8 @@ func (l *link) Receive(ctx context.Context, m channel.Message) error {
 	var t turn
 	var reason, about string
 	err := l.insist(ctx, func(ctx context.Context) (err error) {
-		if t, reason, about, err = l.judge(ctx, m); err != nil || reason != "" && reason != stranger {
+		t, reason, about, err = l.judge(ctx, m)
+		if err != nil || reason != "" && reason != stranger {
 			return err
 		}
 		again, err := l.heardBefore(ctx, t)
@@ -51,7 +52,8 @@ func (l *link) Receive(ctx context.Context, m channel.Message) error {
 	case reason == "":
 		return l.take(ctx, t)
 	}
-	if l.Ignore(reason, about); reason != stranger {
+	l.Ignore(reason, about)
+	if reason != stranger {
 		return nil
 	}
 	return l.insist(ctx, func(ctx context.Context) error { return l.requestPairing(ctx, t) })
@@ -99,7 +101,8 @@ func (l *link) take(ctx context.Context, t turn) (err error) {
 // heardBefore gives a reason if a message is nothing new. Its key is a run's, or
 // else the id of the letter that answered it.
 func (l *link) heardBefore(ctx context.Context, t turn) (reason string, err error) {
-	if _, err = l.hub.store.Earlier(ctx, t.identity()); errors.Is(err, store.ErrNotFound) {
+	_, err = l.hub.store.Earlier(ctx, t.identity())
+	if errors.Is(err, store.ErrNotFound) {
 		_, err = l.hub.store.OutboxMessage(ctx, t.key)
 	}
 	if !errors.Is(err, store.ErrNotFound) {

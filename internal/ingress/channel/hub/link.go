@@ -58,17 +58,20 @@ func newLink(h *Hub, name session.Channel) *link {
 }
 
 func (l *link) open(config channel.Config, env channel.Env, agent func(string) (string, error)) (err error) {
-	if l.adapter, err = config.Open(env); err != nil {
+	l.adapter, err = config.Open(env)
+	if err != nil {
 		return err
 	}
 	l.traits, l.notes = l.adapter.Traits(), env.State
-	if l.rules, err = checkRules(config.Shared(), l.traits, agent); err != nil {
+	l.rules, err = checkRules(config.Shared(), l.traits, agent)
+	if err != nil {
 		return err
 	}
 	l.breaker.perHour = float64(l.rules.MessagesPerHour)
 	_, l.status.Linkable = l.adapter.(channel.Linker)
 	l.status.Label, l.status.Agent = l.traits.Label, l.rules.Agent
-	if l.enter(Connecting, ""); l.hub.opts.Offline {
+	l.enter(Connecting, "")
+	if l.hub.opts.Offline {
 		l.enter(Stopped, "the gateway is not running: start it with `reins serve`")
 	}
 	return nil
@@ -213,7 +216,9 @@ func (l *link) enter(state State, cause string) {
 	cause = run.OneLine(l.hub.redact(cause), 1000)
 	l.mu.Lock()
 	was := l.status
-	if l.status.State, l.status.Error = state, cause; was.State != state {
+	l.status.State = state
+	l.status.Error = cause
+	if was.State != state {
 		l.status.Since = run.Now()
 	}
 	l.mu.Unlock()

@@ -157,7 +157,8 @@ func (h *Hub) await(ctx context.Context, id string) (run.OutboxMessage, error) {
 			return letter, err
 		}
 		// Only the first in a chat's line has its channel's trouble written on it.
-		if letter.Error = cmp.Or(letter.Error, h.at(letter.Channel).snapshot().absence()); letter.Error != "" {
+		letter.Error = cmp.Or(letter.Error, h.at(letter.Channel).snapshot().absence())
+		if letter.Error != "" {
 			return letter, nil
 		}
 		select {

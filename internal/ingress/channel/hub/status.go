@@ -54,7 +54,8 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 		s := h.at(name).snapshot()
 		for state, count := range map[session.DeliveryState]*int{session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown} {
 			var err error
-			if *count, err = h.store.CountOutboxMessages(ctx, name, state); err != nil {
+			*count, err = h.store.CountOutboxMessages(ctx, name, state)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -29,10 +29,12 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 			known = append(known, session.LastRoute{Channel: l.name, To: l.direct(owner).To})
 		}
 	}
-	if to = strings.TrimSpace(to); to == "" && len(known) > 0 {
+	to = strings.TrimSpace(to)
+	if to == "" && len(known) > 0 {
 		return known[0], true, nil
 	}
-	if to, err = l.traits.Target(to); err != nil {
+	to, err = l.traits.Target(to)
+	if err != nil {
 		return chat, false, run.Errorf(run.CodeInvalid, "to: %v", err)
 	}
 	if i := slices.IndexFunc(known, func(c session.LastRoute) bool { return c.To == to }); i >= 0 {

@@ -47,7 +47,9 @@ func (a *adapter) resume(ctx context.Context, p *stdio.Process) (c cursor, err e
 		c.advance(last)
 	case last.ID < c.Row && last.CreatedAt.After(c.Newest) && last.CreatedAt.Before(time.Now()):
 		// The database was made anew, and would take long to reach the old row.
-		if c.Row, c.Floor = last.ID-1, c.Newest; c.Row == 0 {
+		c.Row = last.ID - 1
+		c.Floor = c.Newest
+		if c.Row == 0 {
 			c.Row = beforeAll
 		}
 	default:

@@ -132,7 +132,8 @@ func TestResume(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, err := a.resume(t.Context(), p)
-		if p.Close(); err != nil || got.Row != c.want || a.notes.(notes)[cursorNote] != string(run.JSON(got)) {
+		p.Close()
+		if err != nil || got.Row != c.want || a.notes.(notes)[cursorNote] != string(run.JSON(got)) {
 			t.Errorf("%s: got %+v, %v, and stored %v", c.title, got, err, a.notes)
 		}
 	}

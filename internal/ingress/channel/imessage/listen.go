@@ -37,7 +37,8 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	}
 	defer p.Close()
 	w := watcher{adapter: a, process: p, in: in}
-	if w.cursor, err = a.resume(ctx, p); err != nil {
+	w.cursor, err = a.resume(ctx, p)
+	if err != nil {
 		return explain(err)
 	}
 	if err := call(ctx, p, "watch.subscribe", subscription{w.cursor.Row, true}, nil); err != nil {
@@ -47,7 +48,8 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	a.connected.Store(p)
 	defer a.connected.Store(nil)
 	in.Connected(channel.Account{ID: "messages", Name: "Messages"}) // imsg does not say who is signed in
-	if err = p.Serve(w.handle); errors.Is(err, errOverflow) {
+	err = p.Serve(w.handle)
+	if errors.Is(err, errOverflow) {
 		return nil
 	}
 	return explain(err)

@@ -33,7 +33,8 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (id string, err erro
 	if p.File != nil {
 		dir := filepath.Join(a.outgoing, p.Key)
 		defer func() { _ = os.RemoveAll(dir) }() // imsg gives Messages a copy
-		if s.File, err = stage(dir, p.File); err != nil {
+		s.File, err = stage(dir, p.File)
+		if err != nil {
 			return "", channel.Harmless(err)
 		}
 	}
@@ -48,7 +49,8 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (id string, err erro
 
 // stage writes a file under the name that its recipient will see.
 func stage(dir string, f *run.File) (path string, err error) {
-	if path, err = filepath.Abs(filepath.Join(dir, filepath.Base(f.Name))); err != nil {
+	path, err = filepath.Abs(filepath.Join(dir, filepath.Base(f.Name)))
+	if err != nil {
 		return "", err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {

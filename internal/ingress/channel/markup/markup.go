@@ -85,7 +85,8 @@ func Literal(text string) string {
 func Fenced(text string) string {
 	longest, streak := 2, 0
 	for _, r := range text {
-		if streak++; r != '`' {
+		streak++
+		if r != '`' {
 			streak = 0
 		}
 		longest = max(longest, streak)

@@ -65,7 +65,8 @@ func parse(markdown string, maxURL int) []span {
 }
 
 func (f *flattener) add(as span, text string) {
-	if as.text = text; text != "" {
+	as.text = text
+	if text != "" {
 		f.spans = append(f.spans, as)
 	}
 }

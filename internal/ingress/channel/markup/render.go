@@ -19,7 +19,8 @@ func (x *Syntax) render(spans []span) Piece {
 		}
 		for line := range strings.Lines(s.text) {
 			text, ends := strings.CutSuffix(line, "\n")
-			if w.words(s, text); ends {
+			w.words(s, text)
+			if ends {
 				w.newline()
 			}
 		}
@@ -60,7 +61,8 @@ func (w *writer) newline() {
 func (w *writer) words(s span, text string) {
 	rest := strings.TrimLeftFunc(text, unicode.IsSpace)
 	w.space += text[:len(text)-len(rest)]
-	if text = strings.TrimRightFunc(rest, unicode.IsSpace); text == "" {
+	text = strings.TrimRightFunc(rest, unicode.IsSpace)
+	if text == "" {
 		return
 	}
 	if w.fenced {
@@ -115,7 +117,8 @@ func (x *Syntax) ranged(spans []span) Piece {
 	latest, at := map[Style]int{}, 0
 	for _, s := range spans {
 		if s.style&Quote != 0 && x.link != nil {
-			if s.text = strings.ReplaceAll(s.text, "\n", "\n> "); out.Len() == 0 || strings.HasSuffix(out.String(), "\n") {
+			s.text = strings.ReplaceAll(s.text, "\n", "\n> ")
+			if out.Len() == 0 || strings.HasSuffix(out.String(), "\n") {
 				s.text = "> " + s.text
 			}
 		}

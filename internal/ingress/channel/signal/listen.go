@@ -68,7 +68,8 @@ func (a *adapter) subscribe(ctx context.Context, cursor string) (io.ReadCloser, 
 		if err != nil {
 			return nil, channel.WithoutURL(err)
 		}
-		if req.Header.Set("Accept", "text/event-stream"); cursor != "" {
+		req.Header.Set("Accept", "text/event-stream")
+		if cursor != "" {
 			req.Header.Set("Last-Event-ID", cursor)
 		}
 		resp, err := a.client.Do(req)
@@ -79,7 +80,8 @@ func (a *adapter) subscribe(ctx context.Context, cursor string) (io.ReadCloser, 
 		if resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 			return resp.Body, nil
 		}
-		if _ = resp.Body.Close(); resp.StatusCode != http.StatusBadRequest {
+		_ = resp.Body.Close()
+		if resp.StatusCode != http.StatusBadRequest {
 			return nil, fmt.Errorf("what answers at %s is not signal-cli's daemon (HTTP %d): run %s, and set channels.signal.api_url to its address",
 				req.URL.Host, resp.StatusCode, a.command())
 		}

@@ -132,7 +132,8 @@ func (l *listener) message(ctx context.Context, e *envelope) (err error) {
 	default:
 		m.Chat.To = cmp.Or(c.ToNumber, c.ToUUID)
 	}
-	if m.From, err = l.people.identify(ctx, l.notes, e.Number, e.UUID, c.Group == nil); err != nil {
+	m.From, err = l.people.identify(ctx, l.notes, e.Number, e.UUID, c.Group == nil)
+	if err != nil {
 		return err
 	}
 	m.From.Name = e.Name
@@ -154,7 +155,8 @@ func spell(text string, mentions []mention, account string) string {
 			continue
 		}
 		out.WriteString(string(utf16.Decode(units[at:m.Start])))
-		if at = m.Start + m.Length; m.Number != account {
+		at = m.Start + m.Length
+		if m.Number != account {
 			out.WriteString("@" + cmp.Or(m.Number, "somebody"))
 		} else if at < len(units) && units[at] == ' ' {
 			at++

@@ -34,7 +34,8 @@ func loadPeople(ctx context.Context, notes channel.StateStore) (people, error) {
 // id if they have a session of their own, which hangs on it.
 func (p people) identify(ctx context.Context, notes channel.StateStore, number, uuid string, keep bool) (who channel.Person, err error) {
 	was := p[uuid]
-	if who.ID = cmp.Or(number, was, uuid); was == uuid && uuid != "" {
+	who.ID = cmp.Or(number, was, uuid)
+	if was == uuid && uuid != "" {
 		who.ID = uuid
 	}
 	for _, id := range []string{number, uuid} {

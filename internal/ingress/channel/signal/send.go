@@ -65,7 +65,8 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	var r receipt
 	err := a.call(ctx, "send", params, &r)
 	if e, is := errors.AsType[*rpcError](err); is {
-		if r = e.Data.Response; len(r.Results) == 0 {
+		r = e.Data.Response
+		if len(r.Results) == 0 {
 			return "", e.classify()
 		}
 	} else if err != nil {

@@ -42,7 +42,8 @@ func (*inbox) Connected(channel.Account) {}
 func (in *inbox) Ignore(reason, _ string) { in.ignored <- reason }
 
 func (in *inbox) Receive(ctx context.Context, m channel.Message) error {
-	if in.heard <- m; in.receive != nil {
+	in.heard <- m
+	if in.receive != nil {
 		return in.receive(ctx, m)
 	}
 	return nil

@@ -184,7 +184,8 @@ func (s *socket) ping(ctx context.Context) error {
 		}
 		patience, cancel := context.WithTimeout(ctx, s.pingEvery)
 		err := s.conn.Ping(patience)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return errors.New("the connection to Slack has gone silent: check the network")
 		}
 	}

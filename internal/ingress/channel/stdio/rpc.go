@@ -179,7 +179,8 @@ type lines struct {
 
 func (l *lines) Write(data []byte) (int, error) {
 	for part := range bytes.Lines(data) {
-		if l.tooLong = l.tooLong || len(l.line)+len(part) > channel.MaxEventBytes; l.tooLong {
+		l.tooLong = l.tooLong || len(l.line)+len(part) > channel.MaxEventBytes
+		if l.tooLong {
 			l.line = nil
 		} else {
 			l.line = append(l.line, part...)

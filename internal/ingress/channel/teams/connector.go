@@ -29,7 +29,8 @@ func (ref reference) activities() string {
 func (a *adapter) call(ctx context.Context, method, address string, payload any) (id string, err error) {
 	var data []byte
 	if payload != nil {
-		if data, err = json.Marshal(payload); err != nil {
+		data, err = json.Marshal(payload)
+		if err != nil {
 			return "", channel.Refused("%w", err)
 		}
 	}
@@ -59,7 +60,8 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 		return answer.ID, nil
 	}
 	said := a.scrub(req, strings.Trim(answer.Error.Code+": "+cmp.Or(answer.Error.Message, answer.Message), ": "))
-	switch err = channel.StatusError(resp.StatusCode, resp.Header, said); resp.StatusCode {
+	err = channel.StatusError(resp.StatusCode, resp.Header, said)
+	switch resp.StatusCode {
 	case http.StatusPreconditionFailed: // it met another change to the conversation
 		return "", channel.Retryable(0, "%v", err)
 	case http.StatusUnauthorized:

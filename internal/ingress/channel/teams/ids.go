@@ -52,7 +52,8 @@ func parseTarget(text string) (string, error) {
 	if person, err := parsePerson(id); err == nil && !named {
 		return toUser + person, nil
 	}
-	if id = unescaped(id); opaque.MatchString(id) && (named || strings.HasPrefix(id, groupPrefix) || strings.HasPrefix(id, personalPrefix)) {
+	id = unescaped(id)
+	if opaque.MatchString(id) && (named || strings.HasPrefix(id, groupPrefix) || strings.HasPrefix(id, personalPrefix)) {
 		return toConversation + id, nil
 	}
 	return "", errors.New("a target in Teams is conversation:ID, or user:ID with an Entra object id (a GUID)")

@@ -47,13 +47,15 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 		a.offers.sweep()
 
 		a.mu.Lock()
-		if a.token = token; a.listener == nil {
+		a.token = token
+		if a.listener == nil {
 			a.listener = &listener{in, ctx}
 			in.Connected(channel.Account{ID: a.settings.AppID})
 		}
 		a.mu.Unlock()
 
-		if doubted = a.rest(ctx, lasts, doubted); ctx.Err() != nil {
+		doubted = a.rest(ctx, lasts, doubted)
+		if ctx.Err() != nil {
 			return nil
 		}
 	}

@@ -35,7 +35,8 @@ func (o offers) put(conversation, key string, data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), o.path(conversation, key))
 	}
 	if err != nil {
@@ -56,7 +57,8 @@ func (o offers) sweep() {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for _, f := range files {
-		if total += f.Size(); total > maxOfferBytes || time.Since(f.ModTime()) > offerLasts {
+		total += f.Size()
+		if total > maxOfferBytes || time.Since(f.ModTime()) > offerLasts {
 			_ = os.Remove(filepath.Join(o.dir, f.Name()))
 		}
 	}

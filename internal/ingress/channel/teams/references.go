@@ -53,7 +53,8 @@ func (a *adapter) remember(ctx context.Context, act activity) error {
 	if err := a.keep(ctx, toConversation+ref.Conversation, ref); err != nil || act.Type != "message" {
 		return err
 	}
-	if ref.Member = act.From.ID; !ref.Personal {
+	ref.Member = act.From.ID
+	if !ref.Personal {
 		ref.Conversation = ""
 	}
 	from := act.sender()
@@ -80,7 +81,8 @@ func (a *adapter) resolve(ctx context.Context, to channel.Address) (ref referenc
 	// The conversation's own word on its region is the latest.
 	heard, err := a.recall(ctx, toConversation+ref.Conversation)
 	ref = cmp.Or(heard, ref)
-	if thread = cmp.Or(to.Thread, thread); thread != "" {
+	thread = cmp.Or(to.Thread, thread)
+	if thread != "" {
 		ref.Conversation += threadMark + thread
 	}
 	return ref, err
@@ -93,7 +95,8 @@ func (a *adapter) chatWith(ctx context.Context, target string) (reference, error
 		return ref, err
 	}
 	ref.ServiceURL, ref.Tenant, ref.Personal = cmp.Or(ref.ServiceURL, a.settings.APIURL), cmp.Or(ref.Tenant, a.settings.TenantID), true
-	if ref.Conversation, err = a.openChat(ctx, ref, cmp.Or(ref.Member, strings.TrimPrefix(target, toUser))); err != nil {
+	ref.Conversation, err = a.openChat(ctx, ref, cmp.Or(ref.Member, strings.TrimPrefix(target, toUser)))
+	if err != nil {
 		return ref, err
 	}
 	return ref, a.keep(ctx, target, ref)

@@ -128,7 +128,8 @@ func (t *turns) take(chat string) (done func()) {
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if close(mine); t.last[chat] == mine {
+		close(mine)
+		if t.last[chat] == mine {
 			delete(t.last, chat)
 		}
 	}

@@ -24,7 +24,8 @@ func TestTokens(t *testing.T) {
 	body, _ := json.Marshal(b.hello())
 	signed := func(key, claim string, value any) string {
 		claims := teamstest.Claims(b.fake.URL + teamstest.Region)
-		if claims[claim] = value; value == nil {
+		claims[claim] = value
+		if value == nil {
 			delete(claims, claim)
 		}
 		return teamstest.Sign(key, claims)

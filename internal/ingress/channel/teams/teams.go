@@ -64,7 +64,8 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 // tidy checks the settings, and fills in the defaults.
 func (s *Settings) tidy() (err error) {
 	s.AppID, s.TenantID = strings.ToLower(strings.TrimSpace(s.AppID)), strings.ToLower(strings.TrimSpace(s.TenantID))
-	switch s.AppPassword = strings.TrimSpace(s.AppPassword); {
+	s.AppPassword = strings.TrimSpace(s.AppPassword)
+	switch {
 	case !guid.MatchString(s.AppID):
 		return run.BadField("app_id", "must be a GUID: copy the Microsoft App ID from the Configuration page of the Azure Bot")
 	case s.AppPassword == "":
@@ -75,13 +76,16 @@ func (s *Settings) tidy() (err error) {
 		return run.BadField("tenant_id", "must be a GUID: copy the App Tenant ID from the Configuration page of the Azure Bot")
 	}
 	usualToken := "https://login.microsoftonline.com/" + cmp.Or(s.TenantID, "botframework.com") + "/oauth2/v2.0/token"
-	if s.TokenURL, err = channel.BaseURL("token_url", s.TokenURL, usualToken); err != nil {
+	s.TokenURL, err = channel.BaseURL("token_url", s.TokenURL, usualToken)
+	if err != nil {
 		return err
 	}
-	if s.APIURL, err = channel.BaseURL("api_url", s.APIURL, usualConnector); err != nil {
+	s.APIURL, err = channel.BaseURL("api_url", s.APIURL, usualConnector)
+	if err != nil {
 		return err
 	}
-	if s.OpenIDURL, err = channel.BaseURL("openid_url", s.OpenIDURL, usualMetadata); err != nil {
+	s.OpenIDURL, err = channel.BaseURL("openid_url", s.OpenIDURL, usualMetadata)
+	if err != nil {
 		return err
 	}
 	if !tamperproof(s.OpenIDURL) {

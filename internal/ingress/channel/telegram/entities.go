@@ -74,7 +74,8 @@ func nest(out []models.MessageEntity, ranges []markup.Range, layers []layer, fro
 		} else {
 			e.Language = r.Arg
 		}
-		if out = append(nest(out, ranges, layers[1:], from, start), e); r.Style&verbatim == 0 {
+		out = append(nest(out, ranges, layers[1:], from, start), e)
+		if r.Style&verbatim == 0 {
 			out = nest(out, ranges, layers[1:], start, end)
 		}
 		from = end

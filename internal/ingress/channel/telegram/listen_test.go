@@ -43,7 +43,8 @@ func (in *inbox) Connected(channel.Account) {
 func (in *inbox) Ignore(reason, _ string) { in.ignored = append(in.ignored, reason) }
 
 func (in *inbox) Receive(_ context.Context, m channel.Message) error {
-	if in.got = append(in.got, m); m.Text == "stop" {
+	in.got = append(in.got, m)
+	if m.Text == "stop" {
 		return errStop
 	}
 	return nil

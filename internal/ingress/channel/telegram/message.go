@@ -84,7 +84,8 @@ func (l *listener) read(text string, entities []models.MessageEntity) (_ string,
 			if e.User != nil && e.User.ID != l.me.ID || e.User == nil && !strings.EqualFold(part(e.Offset, end), "@"+l.me.Username) {
 				continue
 			}
-			if mentioned = true; end < len(units) && units[end] == ' ' {
+			mentioned = true
+			if end < len(units) && units[end] == ' ' {
 				end++
 			}
 		default:

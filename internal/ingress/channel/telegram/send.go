@@ -59,13 +59,16 @@ var aboutEntities = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
 func (a *adapter) sendText(ctx context.Context, to place, p channel.Post) (string, error) {
 	// For a preview, Telegram would fetch an address that a model has written.
 	m := textMessage{place: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
-	if m.Entities = entities(p.Piece, to.shared()); len(m.Entities) <= maxEntities {
+	m.Entities = entities(p.Piece, to.shared())
+	if len(m.Entities) <= maxEntities {
 		id, err := a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))
 		if r := refusalIn(err); r.code != http.StatusBadRequest || !aboutEntities.MatchString(r.description) {
 			return id, err
 		}
 	}
-	if m.Text, m.Entities = plain(p.Piece, to.shared()), nil; markup.Length(m.Text) > maxText {
+	m.Text = plain(p.Piece, to.shared())
+	m.Entities = nil
+	if markup.Length(m.Text) > maxText {
 		return a.upload(ctx, to, "sendDocument", "document", run.NewFile("message.txt", "text/plain", []byte(m.Text)))
 	}
 	return a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))

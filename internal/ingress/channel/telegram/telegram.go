@@ -87,8 +87,10 @@ type place struct {
 func placeOf(to channel.Address) (p place, err error) {
 	chat, topic, _ := strings.Cut(to.To, topicMark)
 	p.Chat = chat
-	if topic = cmp.Or(to.Thread, topic); topic != "" {
-		if p.Topic, err = strconv.Atoi(topic); err != nil || p.Topic < 1 {
+	topic = cmp.Or(to.Thread, topic)
+	if topic != "" {
+		p.Topic, err = strconv.Atoi(topic)
+		if err != nil || p.Topic < 1 {
 			return p, channel.Refused("a Telegram topic is a number, and %.40q is not", topic)
 		}
 	}

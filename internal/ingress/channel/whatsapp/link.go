@@ -34,7 +34,8 @@ func (a *adapter) forget() error { return os.RemoveAll(a.dir) }
 func (a *adapter) Link(ctx context.Context, show func(code string)) error {
 	err := a.link(ctx, show)
 	if errors.Is(err, channel.ErrUnlinked) { // the phone logged it out while nobody listened
-		if err = a.forget(); err == nil {
+		err = a.forget()
+		if err == nil {
 			err = a.link(ctx, show)
 		}
 	}

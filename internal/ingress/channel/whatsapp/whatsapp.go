@@ -109,7 +109,8 @@ func (a *adapter) start(ctx context.Context) (*stdio.Process, error) {
 		return nil, err
 	}
 	var hello wire.Hello
-	if err = call(ctx, p, wire.MethodHello, wire.Hello{Version: wire.Version, Dir: a.dir}, &hello); err == nil && hello.Version != wire.Version {
+	err = call(ctx, p, wire.MethodHello, wire.Hello{Version: wire.Version, Dir: a.dir}, &hello)
+	if err == nil && hello.Version != wire.Version {
 		err = fmt.Errorf("%s speaks version %d of the protocol, and this gateway version %d: %s", programName, hello.Version, wire.Version, install)
 	}
 	if err != nil {

@@ -124,7 +124,8 @@ func (f *Fake) hangUp(conn *websocket.Conn, code websocket.StatusCode) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s := f.session; s != nil && s.conn == conn {
-		if s.conn = nil; code == websocket.StatusNormalClosure || code == websocket.StatusGoingAway {
+		s.conn = nil
+		if code == websocket.StatusNormalClosure || code == websocket.StatusGoingAway {
 			f.session = nil
 		}
 	}
@@ -157,7 +158,8 @@ func (f *Fake) obey(conn *websocket.Conn, frame []byte) websocket.StatusCode {
 			return 4002
 		}
 		f.counts.Heartbeats++
-		if f.counts.Acknowledged = seq; loggedIn {
+		f.counts.Acknowledged = seq
+		if loggedIn {
 			f.session.acked = max(f.session.acked, seq)
 		}
 		if !f.deaf {
@@ -173,7 +175,8 @@ func (f *Fake) obey(conn *websocket.Conn, frame []byte) websocket.StatusCode {
 	case strings.TrimPrefix(l.Token, "Bot ") != Token || f.Revoked():
 		return 4004
 	}
-	if f.deaf = false; command.Op == 6 {
+	f.deaf = false
+	if command.Op == 6 {
 		return f.resume(conn, l)
 	}
 	return f.identify(conn, l)

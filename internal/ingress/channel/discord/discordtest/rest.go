@@ -205,7 +205,8 @@ func (f *Fake) create(w http.ResponseWriter, r *http.Request) {
 		f.t.Errorf("this would notify people: %q", d.Content)
 	}
 	sent := channeltest.Sent{Text: d.Content, File: d.file, Buttons: buttons}
-	if sent.Chat, sent.Thread = chatOf(r.PathValue("id")); d.EnforceNonce {
+	sent.Chat, sent.Thread = chatOf(r.PathValue("id"))
+	if d.EnforceNonce {
 		sent.Key = d.Nonce
 	}
 	switch verdict, n := f.Take(sent); verdict {
@@ -221,7 +222,9 @@ func (f *Fake) create(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 	default:
 		m := f.Message(channeltest.Incoming{ID: 1<<20 + n, Text: d.Content, Own: true})
-		if m["channel_id"], m["nonce"] = r.PathValue("id"), d.Nonce; sent.Chat == Group || sent.Chat == Other {
+		m["channel_id"] = r.PathValue("id")
+		m["nonce"] = d.Nonce
+		if sent.Chat == Group || sent.Chat == Other {
 			m["guild_id"] = Server
 		}
 		f.post(m)

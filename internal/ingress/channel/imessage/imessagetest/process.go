@@ -58,7 +58,8 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 		}
 		err := requests.Decode(&r)
 		f.mu.Lock()
-		if f.processes[p] = true; err != nil {
+		f.processes[p] = true
+		if err != nil {
 			delete(f.processes, p)
 			f.mu.Unlock()
 			return
@@ -90,7 +91,9 @@ func (f *Fake) handle(p *process, method string, in params) (result, problem obj
 		if !in.Attachments {
 			f.t.Error("the subscription would get no attachments")
 		}
-		if p.watching, p.cursor = true, max(0, in.Since); in.Since == 0 {
+		p.watching = true
+		p.cursor = max(0, in.Since)
+		if in.Since == 0 {
 			p.cursor = len(f.rows)
 		}
 		p.catchUp(f.rows) // imsg does not wait until it has answered

@@ -136,11 +136,13 @@ var (
 )
 
 func (s *Server) read(p params) (sent channeltest.Sent, f *failure) {
-	if sent.Chat, f = chatOf(p); f != nil {
+	sent.Chat, f = chatOf(p)
+	if f != nil {
 		return sent, f
 	}
 	length := len(utf16.Encode([]rune(p.Message)))
-	switch sent.Text = p.Message; {
+	sent.Text = p.Message
+	switch {
 	case length == 0 && len(p.Attachments) == 0:
 		return sent, &failure{Code: -1, Message: "Sending empty message is not allowed"}
 	case length > 2000:

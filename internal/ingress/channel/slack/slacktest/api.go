@@ -116,7 +116,9 @@ func (f *Fake) setStatus(r *http.Request) object {
 // take has the Book judge a valid send. As on Slack, one that is taken ends its
 // thread's status and comes back to the app as an event.
 func (f *Fake) take(r *http.Request, conversation string, s channeltest.Sent, message object) object {
-	switch s.Chat, s.Thread = chatOf(conversation), r.FormValue("thread_ts"); {
+	s.Chat = chatOf(conversation)
+	s.Thread = r.FormValue("thread_ts")
+	switch {
 	case !conversationID.MatchString(conversation):
 		return refusal("channel_not_found")
 	case s.Thread != "" && !timestamp.MatchString(s.Thread):

@@ -120,7 +120,8 @@ func (f *Fake) read(act gjson.Result, sent *channeltest.Sent, personal bool) (of
 	tooBig := &refusal{http.StatusRequestEntityTooLarge, "MessageSizeTooBig", "Message size too large."}
 	for _, a := range attachments {
 		kind, name, content := a.Get("contentType").Str, a.Get("name").Str, a.Get("content")
-		switch size += len(content.Raw); {
+		size += len(content.Raw)
+		switch {
 		case kind == "image/png", kind == "image/jpeg", kind == "image/gif":
 			text, inline := strings.CutPrefix(a.Get("contentUrl").Str, "data:"+kind+";base64,")
 			data, err := base64.StdEncoding.DecodeString(text)

@@ -124,7 +124,8 @@ func (s *Server) readText(params map[string]string, sent *channeltest.Sent, call
 		if u, err := url.Parse(e.URL); e.Type == "text_link" && (err != nil || !strings.Contains(u.Host, ".") && u.Scheme != "tg") {
 			return badRequest("entity URL '%s' is invalid: Wrong HTTP URL", e.URL)
 		}
-		if size += len(e.URL); size > 9500 {
+		size += len(e.URL)
+		if size > 9500 {
 			return badRequest("ENTITIES_TOO_LONG")
 		}
 	}

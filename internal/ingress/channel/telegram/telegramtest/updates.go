@@ -76,7 +76,8 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 		case <-changed:
 		case <-ctx.Done():
 		}
-		if s.mu.Lock(); s.polls != mine {
+		s.mu.Lock()
+		if s.polls != mine {
 			return nil, &failure{code: 409, description: "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"}
 		}
 	}
@@ -137,7 +138,8 @@ func (s *Server) Say(in channeltest.Incoming) {
 			m["document"] = s.keep(f.Data, object{"file_name": f.Name, "mime_type": f.MIME})
 		}
 	}
-	if m[text] = in.Text; in.Mention {
+	m[text] = in.Text
+	if in.Mention {
 		m[text], m[entities] = "@"+BotName+" "+in.Text, []Entity{{Type: "mention", Length: 1 + len(BotName)}}
 	}
 	s.push("message", m)

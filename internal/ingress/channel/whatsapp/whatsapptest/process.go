@@ -96,7 +96,8 @@ func (f *Fake) handle(p *process, r request) (result, problem object) {
 	}
 	switch {
 	case r.Method == "hello":
-		if p.dir = r.Params.Dir; r.Params.Version != 1 || os.MkdirAll(p.dir, 0o700) != nil {
+		p.dir = r.Params.Dir
+		if r.Params.Version != 1 || os.MkdirAll(p.dir, 0o700) != nil {
 			f.t.Errorf("a bad hello: %+v", r.Params)
 		}
 		f.starts++

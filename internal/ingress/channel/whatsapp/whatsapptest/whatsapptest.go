@@ -124,7 +124,8 @@ func (f *Fake) enqueue(offers ...offer) {
 	defer f.mu.Unlock()
 	for _, o := range offers {
 		f.lastSeq++
-		if o.seq = f.lastSeq; o.message != nil {
+		o.seq = f.lastSeq
+		if o.message != nil {
 			o.message["seq"] = o.seq
 		}
 		f.queue = append(f.queue, o)
@@ -175,7 +176,8 @@ func (f *Fake) account() object { return object{"jid": jid(f.self), "name": "Rei
 func (f *Fake) RemoveDevice() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.linked = false; f.listening != nil {
+	f.linked = false
+	if f.listening != nil {
 		f.listening.notify("closed", loggedOut)
 		f.listening = nil
 	}
