@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"reins/client"
+	"reins/internal/base/retry"
 	"reins/internal/ingress/channel/channeltest"
 )
 
@@ -191,7 +192,8 @@ func (r *rig) background(f func()) {
 
 // insist repeats a request until it is answered, or refused for good.
 func insist[T any](ctx context.Context, r *rig, request func() (T, error)) (T, error) {
-	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
+	for failures := 0; ; failures++ {
+		wait := retry.Backoff{Min: 20 * time.Millisecond, Max: 250 * time.Millisecond}.Delay(failures)
 		answer, err := request()
 		refusal, refused := errors.AsType[*client.Error](err)
 		switch {

@@ -83,7 +83,7 @@ func TestExitAtStartAndBackoff(t *testing.T) {
 		want(t, r, "state", "failed", "error.code", "agent_unavailable", "error.message", "~status 3")
 		expect.Lacks(t, r.Raw, "last words")
 	}
-	if took := time.Since(began); took < 1500*time.Millisecond { // half a second, then one
+	if took := time.Since(began); took < 1125*time.Millisecond { // half a second, then one, each less up to a quarter
 		t.Errorf("three starts within %s", took)
 	}
 	g.logs("last words")

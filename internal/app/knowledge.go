@@ -9,7 +9,7 @@ import (
 
 // knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.
 func (k *core) knowledgeKits(c *config.Config) []tool.ToolsetFunc {
-	library := &knowledge.Library{Roots: k.guard.Roots, Past: func() knowledge.HistoryStore { return k.store }, Owners: owners(c)}
+	library := knowledge.NewLibrary(k.guard.Roots, func() knowledge.HistoryStore { return k.store }, owners(c))
 	return []tool.ToolsetFunc{library.Toolset}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/guard/budget"
@@ -30,7 +31,8 @@ func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
 // reserve looks again at intervals while it waits, since the holds that it waits
 // for may be any run's.
 func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
-	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for tries := 0; ; tries++ {
 		hold.Day = run.DayOf(time.Now())
 		var refusal error
 		err := g.Reserve(ctx, hold.Day, func(s run.Spending) *run.Reservation {
@@ -48,7 +50,7 @@ func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide fun
 		case !errors.Is(refusal, budget.ErrHeld):
 			return hold, cmp.Or(g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)
 		}
-		if err := wake.After(ctx, delay, nil); err != nil {
+		if err := wake.After(ctx, backoff.Delay(tries), nil); err != nil {
 			return hold, err
 		}
 	}

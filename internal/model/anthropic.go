@@ -4,12 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
 )
 
 const anthropicVersion = "2023-06-01"
@@ -222,7 +222,7 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = form.Of(`^[a-zA-Z0-9_-]{1,64}$`)
+var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
 
@@ -34,7 +35,7 @@ type Catalog struct {
 	models    atomic.Pointer[map[string]*Model]
 	client    *http.Client
 	userAgent string
-	backoff   time.Duration
+	backoff   retry.Backoff
 }
 
 // Model is one model, and what has been learnt of it while running.
@@ -58,7 +59,7 @@ func NewCatalog(opts Options) *Catalog {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 512, 256
 	c := &Catalog{
-		userAgent: opts.UserAgent, backoff: cmp.Or(opts.Backoff, 500*time.Millisecond),
+		userAgent: opts.UserAgent, backoff: retry.Backoff{Min: cmp.Or(opts.Backoff, 500*time.Millisecond), Max: maxWait},
 		// A redirect would carry the key to another host.
 		client: &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}

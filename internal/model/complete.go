@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -67,8 +66,8 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		}
 		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.withoutKey(f.message))
 		c.tries++
-		wait := max(f.wait, m.catalog.backoff<<(2*(c.tries-1)))
-		c.retryAt = time.Now().Add(wait + rand.N(wait/10+1))
+		// Each try counts twice, so that a few tries span a longer outage.
+		c.retryAt = time.Now().Add(max(f.wait, m.catalog.backoff.Delay(2*(c.tries-1))))
 		switch f.kind {
 		case rejected:
 			return message, run.Errorf(run.CodeModelRejected, "%s", failure.Message)
@@ -96,7 +95,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 // choose prefers the earliest model of the chain that is ready or nearly so:
 // one hiccup is no reason to leave a model and its cache.
 func (c *Catalog) choose(left []*candidate) *candidate {
-	if i := slices.IndexFunc(left, func(m *candidate) bool { return m.wait() <= 2*c.backoff }); i >= 0 {
+	if i := slices.IndexFunc(left, func(m *candidate) bool { return m.wait() <= 2*c.backoff.Min }); i >= 0 {
 		return left[i]
 	}
 	return slices.MinFunc(left, func(a, b *candidate) int { return cmp.Compare(a.wait(), b.wait()) })

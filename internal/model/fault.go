@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
 
@@ -50,7 +51,7 @@ func classify(status int, header http.Header, body string) *fault {
 		doc = doc.Get("0")
 	}
 	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: RetryAfter(header), message: "reported an error: " + excerpt(said)}
+	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: min(retry.After(header), time.Hour), message: "reported an error: " + excerpt(said)}
 	if status != 0 {
 		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(said)
 	} else if f.mentions("rate_limit") {
@@ -83,22 +84,6 @@ func classify(status int, header http.Header, body string) *fault {
 		f.kind = rejected
 	}
 	return f
-}
-
-// RetryAfter reads Retry-After, as seconds or a date, and OpenAI's finer form.
-func RetryAfter(h http.Header) time.Duration {
-	var wait float64
-	if ms, err := strconv.ParseFloat(h.Get("Retry-After-Ms"), 64); err == nil {
-		wait = ms / 1000
-	} else if seconds, err := strconv.ParseFloat(h.Get("Retry-After"), 64); err == nil {
-		wait = seconds
-	} else if at, err := http.ParseTime(h.Get("Retry-After")); err == nil {
-		wait = time.Until(at).Seconds()
-	}
-	if !(wait > 0) {
-		return 0
-	}
-	return time.Duration(min(wait, time.Hour.Seconds()) * float64(time.Second))
 }
 
 // oneLine makes what a server said fit to show.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/model/audio"
 )
@@ -58,14 +59,12 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		if f == nil {
 			return text, nil
 		}
-		wait := max(f.wait, t.model.catalog.backoff)
+		wait := max(f.wait, t.model.catalog.backoff.Delay(0))
 		if !again || f.kind != retryable && f.kind != limited || wait > maxTranscriptionWait {
 			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.withoutKey(f.message))
 		}
-		select {
-		case <-ctx.Done():
-			return "", context.Cause(ctx)
-		case <-time.After(wait):
+		if err := wake.After(ctx, wait, nil); err != nil {
+			return "", err
 		}
 	}
 }

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"reins/internal/core/run"
-	"reins/internal/guard/bridge"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
 	"reins/internal/host/workspace"
 	"reins/internal/model"
+	"reins/internal/wire/bridgeapi"
 )
 
 // client is one job's way to the bridge. It is the tools' Folder and Shell too.
@@ -53,7 +53,7 @@ func (c *client) call(ctx context.Context, method, address string, header http.H
 	} else if resp.StatusCode == http.StatusOK {
 		return json.Unmarshal(data, into)
 	}
-	var refused bridge.Refusal
+	var refused bridgeapi.Refusal
 	if json.Unmarshal(data, &refused) != nil {
 		return fmt.Errorf("the bridge answered %d", resp.StatusCode)
 	}
@@ -68,7 +68,7 @@ func bearer(token string) http.Header { return http.Header{"Authorization": {"Be
 
 // models returns the agent's model, called in its provider's own API, and the run's budget.
 func (c *client) models(ctx context.Context, o order, userAgent string) (catalog *model.Catalog, budget run.Budget, err error) {
-	var list bridge.ModelList
+	var list bridgeapi.ModelList
 	if err := c.call(ctx, http.MethodGet, c.modelURL+"/models", bearer(o.LLM.Key), nil, &list); err != nil {
 		return nil, budget, err
 	}
@@ -92,14 +92,14 @@ func (c *client) models(ctx context.Context, o order, userAgent string) (catalog
 type policyCheck struct {
 	Type    string `json:"type"`
 	Payload struct {
-		bridge.Claim
+		bridgeapi.Claim
 		JobID string       `json:"jobId"`
 		Repos []forge.Repo `json:"repoRefs"`
 	} `json:"payload"`
 }
 
-func (c *client) checkPolicy(ctx context.Context, o order, claim bridge.Claim) (decision string, err error) {
-	check, answer := policyCheck{Type: "policy.check"}, bridge.PolicyAnswer{}
+func (c *client) checkPolicy(ctx context.Context, o order, claim bridgeapi.Claim) (decision string, err error) {
+	check, answer := policyCheck{Type: "policy.check"}, bridgeapi.PolicyAnswer{}
 	check.Payload.Claim, check.Payload.JobID, check.Payload.Repos = claim, o.JobID, []forge.Repo{o.Repo}
 	err = c.call(ctx, http.MethodPost, c.callbackURL+"/agent2/cp-request", bearer(c.callbackToken), check, &answer)
 	return answer.Decision, err
@@ -114,8 +114,8 @@ func (c *client) workspace(ctx context.Context, route string, body, into any) er
 }
 
 // git calls branch, commit or pull-request.
-func (c *client) git(ctx context.Context, route string, req bridge.BranchRequest) (branch.Status, error) {
-	var answer bridge.BranchAnswer
+func (c *client) git(ctx context.Context, route string, req bridgeapi.BranchRequest) (branch.Status, error) {
+	var answer bridgeapi.BranchAnswer
 	err := c.workspace(ctx, route, req, &answer)
 	return answer.Status, err
 }
@@ -126,7 +126,7 @@ func (c *client) Resolve(name string) (workspace.Path, error) {
 }
 
 func (c *client) ReadText(p workspace.Path) (string, error) {
-	answer := bridge.WorkspaceAnswer{Content: new("")}
+	answer := bridgeapi.WorkspaceAnswer{Content: new("")}
 	err := c.workspace(c.ctx, "file-content?path="+url.QueryEscape(string(p)), nil, &answer)
 	if err == nil {
 		c.used(p, false)
@@ -140,7 +140,7 @@ func (c *client) Read(p workspace.Path) ([]byte, error) {
 }
 
 func (c *client) Write(p workspace.Path, data []byte) error {
-	err := c.workspace(c.ctx, "write-file", bridge.WorkspaceRequest{Path: string(p), Content: new(string(data))}, new(bridge.WorkspaceAnswer))
+	err := c.workspace(c.ctx, "write-file", bridgeapi.WorkspaceRequest{Path: string(p), Content: new(string(data))}, new(bridgeapi.WorkspaceAnswer))
 	if err == nil {
 		c.used(p, true)
 	}
@@ -148,7 +148,7 @@ func (c *client) Write(p workspace.Path, data []byte) error {
 }
 
 func (c *client) Delete(p workspace.Path) error {
-	err := c.workspace(c.ctx, "delete-file", bridge.WorkspaceRequest{Path: string(p)}, new(bridge.WorkspaceAnswer))
+	err := c.workspace(c.ctx, "delete-file", bridgeapi.WorkspaceRequest{Path: string(p)}, new(bridgeapi.WorkspaceAnswer))
 	if err == nil {
 		c.used(p, true)
 	}
@@ -156,13 +156,13 @@ func (c *client) Delete(p workspace.Path) error {
 }
 
 func (c *client) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
-	var answer bridge.WorkspaceAnswer
+	var answer bridgeapi.WorkspaceAnswer
 	err := c.workspace(ctx, "list-files?"+url.Values{"path": {string(dir)}, "recursive": {strconv.FormatBool(recursive)}}.Encode(), nil, &answer)
 	return answer.Entries, answer.More, err
 }
 
 func (c *client) Search(ctx context.Context, dir workspace.Path, q workspace.Query) ([]workspace.Match, bool, error) {
-	var answer bridge.WorkspaceAnswer
+	var answer bridgeapi.WorkspaceAnswer
 	err := c.workspace(ctx, "search?"+url.Values{"path": {string(dir)}, "pattern": {q.Pattern}, "glob": {q.Glob}}.Encode(), nil, &answer)
 	return answer.Matches, answer.More, err
 }
@@ -171,16 +171,16 @@ func (c *client) Search(ctx context.Context, dir workspace.Path, q workspace.Que
 func (c *client) Check(string) error { return nil }
 
 func (c *client) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
-	return c.command(ctx, bridge.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
+	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
 }
 
 // runOwn runs the set-up or the tests. vital says that the job ends if they fail.
 func (c *client) runOwn(ctx context.Context, line string, vital bool) (workspace.Output, error) {
-	return c.command(ctx, bridge.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
+	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
 }
 
-func (c *client) command(ctx context.Context, req bridge.WorkspaceRequest) (workspace.Output, error) {
-	answer := bridge.WorkspaceAnswer{Output: new(""), ExitCode: new(0)}
+func (c *client) command(ctx context.Context, req bridgeapi.WorkspaceRequest) (workspace.Output, error) {
+	answer := bridgeapi.WorkspaceAnswer{Output: new(""), ExitCode: new(0)}
 	err := c.workspace(ctx, "run-command", req, &answer)
 	return workspace.Output{Text: *answer.Output, Cut: answer.More, ExitCode: *answer.ExitCode, TimedOut: answer.TimedOut}, err
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"reins/internal/core/run"
-	"reins/internal/guard/bridge"
+	"reins/internal/wire/bridgeapi"
 )
 
 // followPlan is the action by which policy is asked about a plan. The workspace's
@@ -24,7 +24,7 @@ const patience = 24 * time.Hour
 type question struct {
 	ID    string `json:"approvalId"`
 	JobID string `json:"jobId"`
-	bridge.Claim
+	bridgeapi.Claim
 	ExpiresAt time.Time `json:"expiresAt"`
 	Summary   string    `json:"summary,omitempty"`
 
@@ -34,7 +34,7 @@ type question struct {
 
 func newQuestion(jobID, plan string) *question {
 	return &question{
-		ID: run.NewID(), JobID: jobID, Claim: bridge.Claim{Action: followPlan, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(plan)))},
+		ID: run.NewID(), JobID: jobID, Claim: bridgeapi.Claim{Action: followPlan, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(plan)))},
 		Summary: plan, ExpiresAt: time.Now().Add(patience).UTC(), settled: new(atomic.Bool), answer: make(chan run.ApprovalState, 1),
 	}
 }
@@ -43,7 +43,7 @@ func newQuestion(jobID, plan string) *question {
 type report struct {
 	Event    string `json:"action"`
 	Decision string `json:"decision"`
-	bridge.Claim
+	bridgeapi.Claim
 }
 
 // clear returns nil if the plan may be followed, asking a person if policy says so.

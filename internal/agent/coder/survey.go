@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/guard/bridge"
 	"reins/internal/host/workspace"
+	"reins/internal/wire/bridgeapi"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 // survey begins the branch, and returns the model's first message: the request,
 // with what a newcomer to the project would look at first.
 func (w *work) survey(ctx context.Context) (message string, err error) {
-	w.facts, err = w.bridge.git(ctx, "branch", bridge.BranchRequest{})
+	w.facts, err = w.bridge.git(ctx, "branch", bridgeapi.BranchRequest{})
 	if err != nil {
 		return "", err
 	}

@@ -11,9 +11,9 @@ import (
 	"reins/internal/agent"
 	"reins/internal/agent/tool"
 	"reins/internal/core/run"
-	"reins/internal/guard/bridge"
 	"reins/internal/host/branch"
 	"reins/internal/host/workspace"
+	"reins/internal/wire/bridgeapi"
 )
 
 const system = `You are a careful software engineer, at work on a branch of a repository. Your tools take paths relative to its top.
@@ -148,7 +148,7 @@ func (w *work) do(ctx context.Context) error {
 		case problem == "" && w.facts.CommitSHA == "":
 			return nil
 		case problem == "":
-			published, err := w.bridge.git(ctx, "pull-request", bridge.BranchRequest{})
+			published, err := w.bridge.git(ctx, "pull-request", bridgeapi.BranchRequest{})
 			w.facts = cmp.Or(published, w.facts)
 			return err
 		case attempt >= w.Attempts:
@@ -177,7 +177,7 @@ func (w *work) validate(ctx context.Context, summary string) (problem string, er
 	if title == "" || len(title) > 100 { // no commit message, then
 		title, body = "Make the change that was asked for", summary
 	}
-	facts, err := w.bridge.git(ctx, "commit", bridge.BranchRequest{Title: title, Body: body})
+	facts, err := w.bridge.git(ctx, "commit", bridgeapi.BranchRequest{Title: title, Body: body})
 	if err != nil {
 		return "", err
 	}

@@ -59,6 +59,14 @@ func Inspect(places workspace.Roots, a run.Agent) []Finding {
 	return found
 }
 
+// NewLibrary makes a Library. past is called only once the store is open.
+func NewLibrary(roots workspace.Roots, past func() HistoryStore, owners map[session.Channel][]string) *Library {
+	l := &Library{Roots: roots, Past: past, Owners: owners}
+	l.pages.kept.Size = maxMemos
+	l.skills.kept.Size = maxMemos
+	return l
+}
+
 // Toolset is a tool.ToolsetFunc.
 func (l *Library) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
 	a := task.Agent

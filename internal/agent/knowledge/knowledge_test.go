@@ -37,7 +37,7 @@ type home struct {
 func newHome(t *testing.T, files ...string) *home {
 	h := &home{t: t, dir: t.TempDir()}
 	later := func() time.Time { return time.Now().Add(time.Hour) } // so that all is kept
-	h.library = &Library{Past: func() HistoryStore { return h }}
+	h.library = NewLibrary(workspace.Roots{}, func() HistoryStore { return h }, nil)
 	h.library.pages.now, h.library.skills.now = later, later
 	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
 	h.write(files...)
@@ -119,14 +119,10 @@ func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
 	h := newHome(t, "other.txt", "")
 	h.task.Run.SessionKey = "agent:main:telegram:group:5"
 	expect.Equal(t, "instructions", h.kit().Instructions, "")
-	watched := 0
-	for _, m := range h.library.pages.kept {
-		watched += len(m.stamps)
-	}
-	for _, m := range h.library.skills.kept {
-		watched += len(m.stamps)
-	}
-	expect.Equal(t, "paths watched", watched, 2)
+	root := h.library.Roots.Of(h.task.Agent)
+	pages, _ := h.library.pages.kept.Get(reader{workspace: root, who: audience.Of(h.task.Run), tools: true})
+	skills, _ := h.library.skills.kept.Get(shelfOf(root, h.task.Agent))
+	expect.Equal(t, "paths watched", len(pages.stamps)+len(skills.stamps), 2)
 	if n := testing.AllocsPerRun(10, func() { h.kit() }); n > 20 {
 		t.Errorf("%v allocations", n)
 	}
@@ -135,6 +131,7 @@ func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
 func TestAValueIsKeptOnlyOnceItsFilesHaveSettled(t *testing.T) {
 	h, reads := newHome(t, "a", "1"), 0
 	var m memo[int, int]
+	m.kept.Size = h.library.pages.kept.Size
 	get := func(key int) int {
 		return m.get(key, func(w *watch) int {
 			w.exists(h.dir, "a")
@@ -151,7 +148,13 @@ func TestAValueIsKeptOnlyOnceItsFilesHaveSettled(t *testing.T) {
 	for key := range 2 * maxMemos {
 		get(key)
 	}
-	expect.Equal(t, "values kept", len(m.kept), maxMemos)
+	kept := 0
+	for key := range 2 * maxMemos {
+		if _, ok := m.kept.Get(key); ok {
+			kept++
+		}
+	}
+	expect.Equal(t, "values kept", kept, maxMemos)
 }
 
 func TestFilesAreCutOrLeftOutWithAWarning(t *testing.T) {

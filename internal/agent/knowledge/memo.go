@@ -5,9 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
+
+	"reins/internal/base/cache"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,8 +94,7 @@ func (w *watch) unchanged() bool {
 // memo keeps values that are made from files, for as long as those stay the same.
 type memo[K comparable, V any] struct {
 	now  func() time.Time // time.Now if nil
-	mu   sync.RWMutex
-	kept map[K]*made[V]
+	kept cache.Cache[K, *made[V]]
 }
 
 type made[V any] struct {
@@ -104,10 +104,7 @@ type made[V any] struct {
 
 // get returns a value that callers share, and must not change.
 func (m *memo[K, V]) get(key K, read func(*watch) V) V {
-	m.mu.RLock()
-	old := m.kept[key]
-	m.mu.RUnlock()
-	if old != nil && old.unchanged() {
+	if old, ok := m.kept.Get(key); ok && old.unchanged() {
 		return old.value
 	}
 	began, fresh := time.Now(), new(made[V])
@@ -115,22 +112,8 @@ func (m *memo[K, V]) get(key K, read func(*watch) V) V {
 		began = m.now()
 	}
 	fresh.value = read(&fresh.watch)
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.kept, key)
-	if !fresh.settled(began) {
-		return fresh.value
+	if fresh.settled(began) {
+		m.kept.Set(key, fresh)
 	}
-	if m.kept == nil {
-		m.kept = map[K]*made[V]{}
-	}
-	for other := range m.kept {
-		if len(m.kept) < maxMemos {
-			break
-		}
-		delete(m.kept, other)
-	}
-	m.kept[key] = fresh
 	return fresh.value
 }

@@ -73,7 +73,7 @@ func TestDeadServerIsLeftAloneForAWhile(t *testing.T) {
 	expect.Contains(t, r.Instructions, "unavailable now: s.")
 	expect.Equal(t, "requests", q.count("POST"), asked)
 
-	s.latest.ended = time.Now().Add(-minBackoff)
+	s.latest.ended = time.Now().Add(-5 * time.Second)
 	expect.Equal(t, "echo", begin(t, p, a).call("s__echo_it", "{}"), "{}")
 }
 

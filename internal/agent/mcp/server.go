@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -19,8 +20,7 @@ const (
 	// An attempt goes on for attemptLimit though no run waits, as npx may be downloading.
 	attemptLimit = 2 * time.Minute
 	// retryWait is all that a run waits for a server that timed out the last time.
-	retryWait              = 2 * time.Second
-	minBackoff, maxBackoff = 5 * time.Second, 5 * time.Minute
+	retryWait = 2 * time.Second
 	// listLife is how long a list of tools is used if the server cannot announce a change.
 	listLife = time.Minute
 )
@@ -80,7 +80,7 @@ func (a *attempt) finished() bool {
 func (s *server) outdated(a *attempt, forList bool) bool {
 	age := time.Since(a.ended)
 	if a.err != nil {
-		return age >= min(maxBackoff, minBackoff<<min(a.failures-1, 10))
+		return age >= retry.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}.Delay(a.failures-1)
 	}
 	announces := s.settings.URL == "" && !a.client.stateless
 	return !a.client.alive() || forList && (a.client.doubted.Load() || !announces && age >= listLife)

@@ -2,6 +2,7 @@ package tool
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -10,10 +11,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
 )
 
-var charsetLabel = form.Of(`(?i)(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]{1,40})`)
+var charsetLabel = regexp.MustCompile(`(?i)(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]{1,40})`)
 
 // decodePage returns a page as UTF-8. What is UTF-8 already is taken for that, whatever
 // it claims: text in another charset almost never is, and wrong labels are common.

@@ -8,13 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"reins/internal/app/config"
 	"reins/internal/app/datadir"
 	"reins/internal/app/setup"
 	"reins/internal/base/plaintext"
-	"reins/internal/form"
 )
 
 type initCmd struct {
@@ -156,7 +156,7 @@ func writeNew(file, text string) error {
 	return nil
 }
 
-var plainWord = form.Of(`^[\w./-]+$`)
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
 
 func shellWord(s string) string {
 	if plainWord.MatchString(s) {

@@ -3,20 +3,20 @@ package importer
 import (
 	"cmp"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"reins/internal/core/run"
 	"reins/internal/core/session"
-	"reins/internal/form"
 )
 
-var notInID = form.Of(`[^a-z0-9_-]+`)
+var notInID = regexp.MustCompile(`[^a-z0-9_-]+`)
 
 // agentID spells an id as the source does in its keys and folders.
 func agentID(text string) string {
-	id := strings.Trim(notInID().ReplaceAllString(strings.ToLower(text), "-"), "-")
+	id := strings.Trim(notInID.ReplaceAllString(strings.ToLower(text), "-"), "-")
 	return cmp.Or(run.Head(id, 64), session.DefaultAgent)
 }
 

@@ -2,19 +2,19 @@ package importer
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/session"
-	"reins/internal/form"
 )
 
 // The source's keys for chats, less agent:<agent>: and any thread.
 var (
-	groupKey  = form.Of(`^(\w+):(?:group|channel):(.+)$`)
-	directKey = form.Of(`^(?:(\w+):(?:([^:]+):)?)?(?:dm|direct):(.+)$`)
+	groupKey  = regexp.MustCompile(`^(\w+):(?:group|channel):(.+)$`)
+	directKey = regexp.MustCompile(`^(?:(\w+):(?:([^:]+):)?)?(?:dm|direct):(.+)$`)
 )
 
 // place returns the key that Reins's channels will use for a session's chat. One

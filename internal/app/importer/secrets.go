@@ -7,23 +7,23 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"reins/internal/app/datadir"
 	"reins/internal/base/plaintext"
-	"reins/internal/form"
 )
 
 // Settings are held as a reins.yaml has them: ${NAME} is a variable, and $${ a plain ${.
 var (
-	reference = form.Of(`\$?\$\{[^}]*\}`)
+	reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 	// The source knows only names in capitals.
-	theirReference = form.Of(`^\$?\$\{[A-Z_][A-Z0-9_]*\}$`)
+	theirReference = regexp.MustCompile(`^\$?\$\{[A-Z_][A-Z0-9_]*\}$`)
 	// A secret may also be a variable's name, with a $ or without.
-	bareReference = form.Of(`^(?:\$([A-Z][A-Z0-9_]*)|([A-Z][A-Z0-9_]*_(?:KEY|TOKEN)))$`)
-	notInName     = form.Of(`[^A-Z0-9]+`)
+	bareReference = regexp.MustCompile(`^(?:\$([A-Z][A-Z0-9_]*)|([A-Z][A-Z0-9_]*_(?:KEY|TOKEN)))$`)
+	notInName     = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
 // standIn is given for a variable that nothing sets, so that the rest can be checked.
@@ -33,11 +33,11 @@ const standIn = "http://unset.invalid"
 // keeps outside its config. They stay outside Reins's too.
 type variables map[string]string
 
-func literal(text string) string { return reference().ReplaceAllString(text, "$$$0") }
+func literal(text string) string { return reference.ReplaceAllString(text, "$$$0") }
 
 // setting returns a value of the source as one of a reins.yaml.
 func setting(n *node) string {
-	return reference().ReplaceAllStringFunc(n.text(), func(ref string) string {
+	return reference.ReplaceAllStringFunc(n.text(), func(ref string) string {
 		if theirReference.MatchString(ref) {
 			return ref
 		}
@@ -48,7 +48,7 @@ func setting(n *node) string {
 // expand returns what a setting stands for, and whether all its variables are set.
 func (f *Folder) expand(text string) (expanded string, known bool) {
 	known = true
-	expanded = reference().ReplaceAllStringFunc(text, func(ref string) string {
+	expanded = reference.ReplaceAllStringFunc(text, func(ref string) string {
 		if strings.HasPrefix(ref, "$$") {
 			return ref[1:]
 		}
@@ -88,7 +88,7 @@ func (f *Folder) Env(name string) (string, bool) {
 
 // needs lists the variables that YAML refers to.
 func (f *Folder) needs() (names []string) {
-	for _, ref := range reference().FindAllString(f.YAML, -1) {
+	for _, ref := range reference.FindAllString(f.YAML, -1) {
 		if !strings.HasPrefix(ref, "$$") {
 			add(&names, ref[2:len(ref)-1])
 		}
@@ -160,7 +160,7 @@ func (f *Folder) KeepVariables() error {
 }
 
 func variableName(text string) string {
-	return notInName().ReplaceAllString(strings.ToUpper(text), "_")
+	return notInName.ReplaceAllString(strings.ToUpper(text), "_")
 }
 
 // keep returns a reference to a secret that the source has outside its config. The

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"reins/internal/agent/search"
 	"reins/internal/core/run"
-	"reins/internal/form"
 )
 
 var (
-	notInServerName = form.Of(`[^\w-]+|__+`)
-	notInToolName   = form.Of(`[^\w*-]`)
+	notInServerName = regexp.MustCompile(`[^\w-]+|__+`)
+	notInToolName   = regexp.MustCompile(`[^\w*-]`)
 )
 
 // policy denies what the source did not let an agent do. It allows nothing.
@@ -70,7 +70,7 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 		}
 	}
 	denyTool := func(pattern string) {
-		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName().ReplaceAllString(pattern, "_"), Effect: run.Deny})
+		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName.ReplaceAllString(pattern, "_"), Effect: run.Deny})
 	}
 	for _, pattern := range append(layers[0].at("deny").texts(), layers[1].at("deny").texts()...) {
 		switch {
@@ -117,7 +117,7 @@ func (f *Folder) mapMCP() map[string]run.MCPServer {
 }
 
 func serverName(given string) string {
-	return strings.Trim(run.Head(notInServerName().ReplaceAllString(given, "-"), 32), "-_")
+	return strings.Trim(run.Head(notInServerName.ReplaceAllString(given, "-"), 32), "-_")
 }
 
 func (f *Folder) checkMCP(servers map[string]run.MCPServer) error {

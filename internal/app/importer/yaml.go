@@ -4,14 +4,13 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"reins/internal/form"
 )
 
-var plainKey = form.Of(`^[A-Za-z][\w./-]*$`)
+var plainKey = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
 
 // document is a reins.yaml that is being written.
 type document struct{ text string }

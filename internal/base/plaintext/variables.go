@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
-
-	"reins/internal/form"
 )
 
 const maxVariablesBytes = 1 << 20
 
-var assignment = form.Of(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:'([^']*)'|"([^"]*)"|([^'"#\n][^#\n]*)?)[ \t]*(?:#.*)?(?:\n|$)`)
+var assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:'([^']*)'|"([^"]*)"|([^'"#\n][^#\n]*)?)[ \t]*(?:#.*)?(?:\n|$)`)
 
 // Variables reads a .env file, of NAME=value lines and # comments. A value in quotes
 // may span lines. Beside an error, it returns what the other lines hold.

@@ -10,13 +10,13 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"reins/internal/core/run"
 	"reins/internal/core/store"
-	"reins/internal/form"
 )
 
 // Scope is a kind of access.
@@ -162,7 +162,7 @@ func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
 	return grant, err
 }
 
-var tokenName = form.Of(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 // Issue makes a token. The secret is not stored, and cannot be shown again.
 func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {

@@ -119,7 +119,7 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 		d.failures = 0
 	case !errors.Is(err, run.ErrStopping):
 		e.opts.Log.Error("runs could not be started, and wait until they can", "err", err)
-		d.retry.Reset(backoff(d.failures))
+		d.retry.Reset(storeBackoff.Delay(d.failures))
 		d.failures++
 	}
 	e.mu.Lock()

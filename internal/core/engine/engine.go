@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
@@ -181,13 +182,11 @@ func (e *Engine) Persist(ctx context.Context, write func() error) error {
 			return err
 		}
 		e.opts.Log.Error("the ledger is failing; runs wait until it works", "err", err)
-		if err := wake.After(ctx, backoff(failures), nil); err != nil {
+		if err := wake.After(ctx, storeBackoff.Delay(failures), nil); err != nil {
 			return err
 		}
 	}
 }
 
-// backoff is the wait after a failure of the store that followed so many others.
-func backoff(earlier int) time.Duration {
-	return min(50*time.Millisecond<<min(earlier, 8), 2*time.Second)
-}
+// storeBackoff paces the tries while the database is failing.
+var storeBackoff = retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}

@@ -3,6 +3,7 @@ package bridge
 import (
 	"reins/internal/core/run"
 	"reins/internal/host/branch"
+	"reins/internal/wire/bridgeapi"
 )
 
 // agent returns the lease's agent, whose workspace is its branch's once it has one.
@@ -21,23 +22,11 @@ func (l *Lease) Work() *branch.Work {
 	return l.work
 }
 
-// BranchAnswer is the answer of the routes of a branch.
-type BranchAnswer struct {
-	OK bool `json:"ok"`
-	branch.Status
-}
-
-// BranchRequest is their body.
-type BranchRequest struct {
-	Title string `json:"title"`
-	Body  string `json:"body"`
-}
-
 // onBranch serves one of them. They go one at a time, and never beside a command,
 // which could change the tree between a commit's check and its push.
-func onBranch(do func(*call, *branch.Work, BranchRequest) error) func(*call) error {
+func onBranch(do func(*call, *branch.Work, bridgeapi.BranchRequest) error) func(*call) error {
 	return func(c *call) error {
-		var req BranchRequest
+		var req bridgeapi.BranchRequest
 		if len(c.body) > 0 {
 			if err := run.Decode(c.body, &req); err != nil {
 				return err
@@ -49,11 +38,11 @@ func onBranch(do func(*call, *branch.Work, BranchRequest) error) func(*call) err
 			c.refuse(err)
 			return err
 		}
-		return c.json(BranchAnswer{true, c.Work().Status})
+		return c.json(bridgeapi.BranchAnswer{OK: true, Status: c.Work().Status})
 	}
 }
 
-func (c *call) beginBranch(work *branch.Work, _ BranchRequest) (err error) {
+func (c *call) beginBranch(work *branch.Work, _ bridgeapi.BranchRequest) (err error) {
 	if work == nil {
 		work, err = c.bridge.Branches.Begin(c.ctx, c.task, c.Repo)
 		c.Lease.mu.Lock()
@@ -65,14 +54,14 @@ func (c *call) beginBranch(work *branch.Work, _ BranchRequest) (err error) {
 
 var errNoBranch = run.Errorf(run.CodeInvalid, "there is no branch yet: POST /workspace/branch comes first")
 
-func (c *call) commit(work *branch.Work, req BranchRequest) error {
+func (c *call) commit(work *branch.Work, req bridgeapi.BranchRequest) error {
 	if work == nil {
 		return errNoBranch
 	}
 	return work.Commit(c.ctx, req.Title, req.Body)
 }
 
-func (c *call) openPullRequest(work *branch.Work, _ BranchRequest) error {
+func (c *call) openPullRequest(work *branch.Work, _ bridgeapi.BranchRequest) error {
 	if work == nil {
 		return errNoBranch
 	}

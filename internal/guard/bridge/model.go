@@ -12,6 +12,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
+	"reins/internal/wire/bridgeapi"
 )
 
 // allowed returns the agent's model and its fallbacks.
@@ -144,32 +145,13 @@ func (c *call) countTokens() error {
 	return m.CountTokens(c.ctx, raw, c.task.Guard, c)
 }
 
-// ModelList has the fields of both APIs' lists.
-type ModelList struct {
-	Object  string       `json:"object"`
-	Data    []ModelEntry `json:"data"`
-	HasMore bool         `json:"has_more"`
-}
-
-// ModelEntry also says how a model is best called.
-type ModelEntry struct {
-	ID      string `json:"id"`
-	Object  string `json:"object"`
-	Type    string `json:"type"`
-	Name    string `json:"display_name"`
-	OwnedBy string `json:"owned_by"`
-
-	API             model.API `json:"api"`
-	ContextTokens   int       `json:"context_tokens"`
-	MaxOutputTokens int       `json:"max_output_tokens"`
-	// InputPrice is the most that a million tokens of input cost, or 0.
-	InputPrice float64 `json:"input_price"`
-}
-
 func (c *call) listModels() error {
-	list := ModelList{Object: "list", Data: []ModelEntry{}}
+	list := bridgeapi.ModelList{Object: "list", Data: []bridgeapi.ModelEntry{}}
 	for _, m := range c.allowed() {
-		list.Data = append(list.Data, ModelEntry{m.Alias, "model", "model", m.Alias, "reins", m.API(), m.Window(), m.MaxOutput(), m.InputPrice() * 1e6})
+		list.Data = append(list.Data, bridgeapi.ModelEntry{
+			ID: m.Alias, Object: "model", Type: "model", Name: m.Alias, OwnedBy: "reins",
+			API: m.API(), ContextTokens: m.Window(), MaxOutputTokens: m.MaxOutput(), InputPrice: m.InputPrice() * 1e6,
+		})
 	}
 	return c.json(list)
 }

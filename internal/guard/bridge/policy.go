@@ -4,36 +4,9 @@ import (
 	"encoding/json"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
 	"reins/internal/host/forge"
+	"reins/internal/wire/bridgeapi"
 )
-
-// The forms of what an outside agent may name. They leave no room for content.
-var (
-	actionName  = form.Of(`^[A-Z][A-Z0-9_]{0,63}$`)
-	toolName    = form.Of(`^[A-Za-z0-9_.-]{0,64}$`)
-	requestHash = form.Of(`^[0-9a-fA-F]{64}$`)
-)
-
-// Claim is an outside agent's word on what it is about to do.
-type Claim struct {
-	Action run.Action `json:"actionType"`
-	Tool   string     `json:"toolName"`
-	Hash   string     `json:"requestHash"`
-}
-
-// Checked returns the claim without the fields that are not in their form.
-func (c Claim) Checked() Claim {
-	return Claim{Action: run.Action(actionName.FindString(string(c.Action))), Tool: toolName.FindString(c.Tool), Hash: requestHash.FindString(c.Hash)}
-}
-
-// Intent refuses a claim that is incomplete or not in its form.
-func (c Claim) Intent() (run.Intent, error) {
-	if c != c.Checked() || c.Action == "" || c.Hash == "" {
-		return run.Intent{}, run.Errorf(run.CodeInvalid, "actionType must match %s, toolName %s, and requestHash %s", actionName, toolName, requestHash)
-	}
-	return run.Intent{Action: c.Action, Tool: c.Tool, Hash: c.Hash}, nil
-}
 
 type policyRequest struct {
 	Type    string          `json:"type"`
@@ -41,16 +14,9 @@ type policyRequest struct {
 }
 
 type policyPayload struct {
-	Claim
+	bridgeapi.Claim
 	JobID string            `json:"jobId"`
 	Repos []json.RawMessage `json:"repoRefs"`
-}
-
-// PolicyAnswer is the answer to a policy check.
-type PolicyAnswer struct {
-	Decision string `json:"decision"`
-	Reason   string `json:"reason"`
-	Hash     string `json:"requestHash"`
 }
 
 func (c *call) checkPolicy() error {
@@ -73,5 +39,6 @@ func (c *call) checkPolicy() error {
 	if err != nil {
 		return err
 	}
-	return c.json(PolicyAnswer{map[run.Effect]string{run.Allow: "allow", run.Ask: "require_human", run.Deny: "deny"}[effect], reason, p.Hash})
+	decision := map[run.Effect]string{run.Allow: "allow", run.Ask: "require_human", run.Deny: "deny"}[effect]
+	return c.json(bridgeapi.PolicyAnswer{Decision: decision, Reason: reason, Hash: p.Hash})
 }

@@ -13,6 +13,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
+	"reins/internal/wire/bridgeapi"
 )
 
 // responder writes one response. It is a model.Sink.
@@ -106,13 +107,6 @@ func (o *responder) json(v any) error {
 	return nil
 }
 
-// Refusal is the body of an error, on all but the model routes.
-type Refusal struct {
-	OK      bool     `json:"ok"`
-	Error   run.Code `json:"error"`
-	Message string   `json:"message"`
-}
-
 func (o *responder) fail(err error) {
 	e, header := run.Public(err), http.Header{}
 	status := cmp.Or(map[run.Code]int{
@@ -131,7 +125,7 @@ func (o *responder) fail(err error) {
 	if e.Code == run.CodeUnauthorized { // cutOff may have spoilt the connection
 		o.w.Header().Set("Connection", "close")
 	}
-	event := sse.Event{Data: run.JSON(Refusal{Error: e.Code, Message: e.Message})}
+	event := sse.Event{Data: run.JSON(bridgeapi.Refusal{Error: e.Code, Message: e.Message})}
 	if o.api != "" {
 		event = inbound.For(o.api).Error(status, e.Code, e.Message)
 	}

@@ -9,36 +9,13 @@ import (
 
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
+	"reins/internal/wire/bridgeapi"
 )
 
 const deleteTool = "delete_file"
 
-// WorkspaceRequest has the fields of every route's body.
-type WorkspaceRequest struct {
-	Path    string  `json:"path"`
-	Content *string `json:"content"`
-	Command string  `json:"command"`
-	Timeout int     `json:"timeout_seconds"`
-	// Vital says that the job ends if the command fails. Reins then gives what it saw
-	// as the cause, which the agent's frames cannot.
-	Vital bool `json:"vital,omitempty"`
-}
-
-// WorkspaceAnswer has the fields of every route's answer.
-type WorkspaceAnswer struct {
-	OK       bool              `json:"ok"`
-	Content  *string           `json:"content,omitempty"`
-	Written  *int              `json:"written,omitempty"`
-	Entries  []workspace.Entry `json:"entries,omitzero"`
-	Matches  []workspace.Match `json:"matches,omitzero"`
-	More     bool              `json:"more,omitempty"`
-	Output   *string           `json:"output,omitempty"`
-	ExitCode *int              `json:"exit_code,omitempty"`
-	TimedOut bool              `json:"timed_out,omitempty"`
-}
-
 // answer sends what came of a call to the workspace.
-func (c *call) answer(a WorkspaceAnswer, err error) error {
+func (c *call) answer(a bridgeapi.WorkspaceAnswer, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return run.Errorf(run.CodeNotFound, "%v", err)
@@ -52,7 +29,7 @@ func (c *call) answer(a WorkspaceAnswer, err error) error {
 }
 
 // at does something to the place that a name leads to, if policy permits it.
-func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (WorkspaceAnswer, error)) error {
+func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (bridgeapi.WorkspaceAnswer, error)) error {
 	c.tree.RLock()
 	defer c.tree.RUnlock()
 	resolve := workspace.Workspace.Resolve
@@ -71,55 +48,55 @@ func (c *call) at(name string, action run.Action, tool, detail string, do func(w
 func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
 
 func (c *call) readFile() error {
-	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
 		text, err := w.ReadText(p)
-		return WorkspaceAnswer{Content: &text}, err
+		return bridgeapi.WorkspaceAnswer{Content: &text}, err
 	})
 }
 
 func (c *call) listFiles() error {
-	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
 		entries, more, err := w.List(c.ctx, p, c.query("recursive") == "true")
-		return WorkspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
+		return bridgeapi.WorkspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
 	})
 }
 
 func (c *call) search() error {
 	const tool = "search_files"
-	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
+	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
 		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: c.query("pattern"), Glob: c.query("glob"), Readable: func(file workspace.Path) bool {
 			return c.task.Guard.Covers(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}, string(file))
 		}})
-		return WorkspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
+		return bridgeapi.WorkspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
 	})
 }
 
 func (c *call) writeFile() error {
-	var req WorkspaceRequest
+	var req bridgeapi.WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	} else if req.Path == "" || req.Content == nil {
 		return run.Errorf(run.CodeInvalid, "path and content are required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
-		return WorkspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
+	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
+		return bridgeapi.WorkspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
 	})
 }
 
 func (c *call) deleteFile() error {
-	var req WorkspaceRequest
+	var req bridgeapi.WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	} else if req.Path == "" {
 		return run.Errorf(run.CodeInvalid, "path is required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (WorkspaceAnswer, error) {
-		return WorkspaceAnswer{}, w.Delete(p)
+	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
+		return bridgeapi.WorkspaceAnswer{}, w.Delete(p)
 	})
 }
 
 func (c *call) runCommand() error {
-	var req WorkspaceRequest
+	var req bridgeapi.WorkspaceRequest
 	if err := run.Decode(c.body, &req); err != nil {
 		return err
 	}
@@ -137,7 +114,7 @@ func (c *call) runCommand() error {
 	if req.Vital && err == nil && (out.ExitCode != 0 || out.TimedOut) {
 		c.noteFailure(req.Command, out)
 	}
-	return c.answer(WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
+	return c.answer(bridgeapi.WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
 }
 
 func (c *call) noteFailure(line string, out workspace.Output) {

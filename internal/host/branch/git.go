@@ -9,9 +9,9 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"strings"
 
-	"reins/internal/form"
 	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
 )
@@ -76,7 +76,7 @@ func (g git) text(ctx context.Context, args ...string) (string, error) {
 
 func (g git) do(ctx context.Context, args ...string) error { return g.run(ctx, nil, nil, args...) }
 
-var objectID = form.Of(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // id is text for a command that prints an object's id, and may not be honest.
 func (g git) id(ctx context.Context, args ...string) (string, error) {

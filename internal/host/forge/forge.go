@@ -11,13 +11,15 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/retry"
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
-	"reins/internal/form"
 )
 
 // API is a kind of forge.
@@ -46,7 +48,7 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoName = form.Of(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
+var repoName = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
 
 // ParseRepo reads provider/org/name.
 func ParseRepo(text string) (Repo, bool) {
@@ -107,6 +109,8 @@ type Request struct {
 // tries bounds the attempts at opening one request.
 const tries = 4
 
+var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
+
 // Open opens the pull request for a branch or, if one is open, rewrites it, and
 // returns its address.
 func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
@@ -116,16 +120,16 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 		if err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
 			return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
 		}
-		wait := 500 * time.Millisecond << try
-		if refused, ok := errors.AsType[*refusal](err); err == nil || try == tries-1 || ok && !refused.passing() {
+		refused, ok := errors.AsType[*refusal](err)
+		if err == nil || try == tries-1 || ok && !refused.passing() {
 			return address, err
-		} else if ok {
-			wait = min(time.Minute, max(wait, refused.wait))
 		}
-		select {
-		case <-ctx.Done():
-			return "", context.Cause(ctx)
-		case <-time.After(wait):
+		wait := backoff.Delay(try)
+		if ok {
+			wait = max(wait, min(refused.wait, backoff.Max))
+		}
+		if err := wake.After(ctx, wait, nil); err != nil {
+			return "", err
 		}
 	}
 }
@@ -189,6 +193,5 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 		return doc, err
 	}
 	said := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
-	wait, _ := time.ParseDuration(resp.Header.Get("Retry-After") + "s")
-	return gjson.Result{}, &refusal{forge: f.name, said: run.Clip(said, 300), status: resp.StatusCode, wait: wait}
+	return gjson.Result{}, &refusal{forge: f.name, said: run.Clip(said, 300), status: resp.StatusCode, wait: retry.After(resp.Header)}
 }

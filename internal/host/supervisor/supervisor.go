@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/host/sandbox"
@@ -23,7 +24,6 @@ import (
 
 const (
 	defaultIdle = 10 * time.Minute
-	maxBackoff  = 30 * time.Second
 	stderrTail  = 4 << 10
 	// StopGrace is how long a program has between SIGTERM and SIGKILL.
 	StopGrace = 2 * time.Second
@@ -131,7 +131,8 @@ func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, 
 	s.mu.Lock()
 	failed := s.failures[a.ID]
 	s.mu.Unlock()
-	if err := wake.After(ctx, time.Until(failed.last.Add(min(maxBackoff, 250*time.Millisecond<<min(failed.count, 8)))), nil); err != nil {
+	delay := retry.Backoff{Min: 500 * time.Millisecond, Max: 30 * time.Second}.Delay(failed.count - 1)
+	if err := wake.After(ctx, time.Until(failed.last.Add(delay)), nil); err != nil {
 		return nil, err
 	}
 	c, err := s.start(a, l)

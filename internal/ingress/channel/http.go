@@ -10,11 +10,11 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
 
@@ -100,19 +100,9 @@ func StatusError(status int, header http.Header, said string) error {
 	case status == http.StatusGatewayTimeout: // whoever is behind the proxy may have had it
 		return errors.New(text)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusUnauthorized, status == http.StatusRequestTimeout:
-		return Retryable(retryAfter(header.Get("Retry-After")), "%s", text)
+		return Retryable(retry.After(header), "%s", text)
 	}
 	return Refused("%s", text)
-}
-
-func retryAfter(value string) time.Duration {
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
-		return time.Duration(min(seconds, 1e6) * float64(time.Second))
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return max(0, time.Until(at))
-	}
-	return 0
 }
 
 // Download serves as an Attachment's Open. The caller has checked that the

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"reins/internal/core/run"
-	"reins/internal/guard/bridge"
+	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/link"
 )
 
@@ -57,7 +57,7 @@ func (r *Runner) answer(f link.Frame) {
 // Refer implements guard.Guard.Refer. Only an intent's action, tool and hash are
 // sent. While the link is down it waits, and in the end that counts as a denial.
 func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (ruling run.PolicyDecision, err error) {
-	c := &check{link.About(about, link.TypeCheck, bridge.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()), make(chan run.PolicyDecision, 1)}
+	c := &check{link.About(about, link.TypeCheck, bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()), make(chan run.PolicyDecision, 1)}
 	r.mu.Lock()
 	s := r.session
 	r.checks[c.frame.MsgID] = c

@@ -10,7 +10,7 @@ import (
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
-	"reins/internal/guard/bridge"
+	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
 	"reins/internal/wire/link"
 )
@@ -118,7 +118,7 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 		if data.Get("state").Str != string(run.Pending) {
 			return link.TypeSettled, link.Settled{ID: a.ID}, err
 		}
-		return link.TypeQuestion, link.Question{ID: a.ID, Claim: bridge.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}, Summary: a.Summary}, err
+		return link.TypeQuestion, link.Question{ID: a.ID, Claim: bridgeapi.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}, Summary: a.Summary}, err
 	case run.StreamAssistant, run.StreamTool, run.StreamNotice:
 		if r.sharesAll() {
 			return link.TypeEvent, link.Event{Stream: e.Stream, Data: e.Data}, nil

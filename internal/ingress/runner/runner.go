@@ -12,13 +12,13 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
@@ -28,8 +28,8 @@ import (
 	"reins/internal/wire/link"
 )
 
-// maxPause is the longest wait between two dials.
-const maxPause = 4 * time.Second
+// dialBackoff paces the attempts to reach the gateway.
+var dialBackoff = retry.Backoff{Min: 50 * time.Millisecond, Max: 4 * time.Second}
 
 // Options configure a Runner.
 type Options struct {
@@ -118,8 +118,10 @@ func (r *Runner) Run(ctx context.Context) error {
 	for _, at := range unreported {
 		r.follow(at)
 	}
-	for pause, said := time.Duration(0), ""; ; pause = min(maxPause, max(50*time.Millisecond, 2*pause)) {
-		if wake.After(ctx, pause-rand.N(pause/4+1), nil) != nil {
+	var pause time.Duration
+	var said string
+	for failures := 0; ; failures++ {
+		if wake.After(ctx, pause, nil) != nil {
 			return nil
 		}
 		began := time.Now()
@@ -134,8 +136,9 @@ func (r *Runner) Run(ctx context.Context) error {
 		// A poor link that carries something is not made poorer by waiting.
 		said = err.Error()
 		if wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
-			pause = 0
+			failures = 0
 		}
+		pause = dialBackoff.Delay(failures)
 	}
 }
 

@@ -9,13 +9,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
-	"reins/internal/guard/bridge"
 	"reins/internal/host/forge"
+	"reins/internal/wire/bridgeapi"
 )
 
 const (
@@ -57,8 +57,8 @@ func statusOf(err error) int {
 }
 
 var (
-	errorCode = form.Of(`^[a-z][a-z0-9_]{0,39}$`)
-	fieldName = form.Of(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
+	errorCode = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
+	fieldName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
 )
 
 func (a api) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
@@ -152,7 +152,7 @@ func (a api) cancel(ctx context.Context, id, reason string) error {
 
 // question is an agent's request for approval.
 type question struct {
-	bridge.Claim
+	bridgeapi.Claim
 	ID        string          `json:"approvalId"`
 	JobID     string          `json:"jobId"`
 	Summary   string          `json:"summary"`

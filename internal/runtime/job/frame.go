@@ -2,12 +2,12 @@ package job
 
 import (
 	"encoding/json"
+	"regexp"
 
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
-	"reins/internal/guard/bridge"
+	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
 )
 
@@ -31,7 +31,7 @@ type frame struct {
 }
 
 var (
-	approvalID = form.Of(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+	approvalID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 )
 
 // rebuild makes a frame afresh from the fields that it may have, each checked
@@ -69,6 +69,6 @@ func reportOf(p gjson.Result) *run.AuditEntry {
 	if kind == "" || decision == "" {
 		return nil
 	}
-	claim := bridge.Claim{Action: run.Action(p.Get("actionType").Str), Tool: p.Get("toolName").Str, Hash: p.Get("requestHash").Str}.Checked()
+	claim := bridgeapi.Claim{Action: run.Action(p.Get("actionType").Str), Tool: p.Get("toolName").Str, Hash: p.Get("requestHash").Str}.Checked()
 	return &run.AuditEntry{Kind: kind, Decision: decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reported: true}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/sse"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
@@ -144,9 +145,13 @@ func (j *job) submit(ctx context.Context, body jobBody) error {
 // lives and for at most its start_timeout. Any answer ends it.
 func (j *job) retry(ctx context.Context, call func() error) error {
 	deadline := time.Now().Add(supervisor.StartTimeout(j.task.Agent))
-	for delay := 20 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for failures := 0; ; failures++ {
 		err := call()
-		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) || wake.After(ctx, delay, j.agent.gone()) != nil || j.agent.isGone() {
+		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) {
+			return err
+		}
+		if wake.After(ctx, backoff.Delay(failures), j.agent.gone()) != nil || j.agent.isGone() {
 			return err
 		}
 	}

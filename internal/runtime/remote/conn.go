@@ -16,9 +16,9 @@ import (
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
-	"reins/internal/guard/bridge"
 	"reins/internal/guard/policy"
 	"reins/internal/wire/admission"
+	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/link"
 )
 
@@ -241,7 +241,7 @@ func (c *conn) take(ctx context.Context, frame link.Frame) error {
 // runner's guard audits what it makes of that.
 func (c *conn) rule(ctx context.Context, frame link.Frame) error {
 	ruling := run.PolicyDecision{Effect: run.Deny, Reason: "the run is not this runner's"}
-	var claim bridge.Claim
+	var claim bridgeapi.Claim
 	assigned, err := c.fleet.Store.Assignment(ctx, frame.Run, c.runner.Name)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err

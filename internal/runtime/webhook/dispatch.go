@@ -19,9 +19,9 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
-	"reins/internal/model"
 )
 
 const (
@@ -197,7 +197,7 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 	clean, _ := t.runtime.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.text, "[the secret]")), " "))
 	a.Error = strings.TrimSuffix(fmt.Sprintf("the webhook answered %d: %.300s", a.Status, clean), ": ")
 	a.final = a.Status != http.StatusRequestTimeout && a.Status != http.StatusTooManyRequests && a.Status < http.StatusInternalServerError
-	a.retryAfter = model.RetryAfter(resp.Header)
+	a.retryAfter = retry.After(resp.Header)
 	return a
 }
 

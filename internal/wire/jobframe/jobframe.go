@@ -7,11 +7,10 @@ import (
 	"cmp"
 	"math"
 	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
-
-	"reins/internal/form"
 )
 
 const (
@@ -32,10 +31,10 @@ type Progress struct {
 }
 
 var (
-	branchName = form.Of(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
-	commitSHA  = form.Of(`^[0-9a-f]{7,64}$`)
-	sha256Hex  = form.Of(`^[0-9a-f]{64}$`)
-	plainURL   = form.Of(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
+	branchName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
+	commitSHA  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	plainURL   = regexp.MustCompile(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
 )
 
 // ProgressOf reads the payload of a job.event. Its State is empty if it has none.
@@ -75,7 +74,7 @@ func OneOf(v gjson.Result, allowed ...string) string {
 }
 
 // Matching returns a value if it has a form, or else "".
-func Matching(v gjson.Result, f form.Form) string {
+func Matching(v gjson.Result, f *regexp.Regexp) string {
 	if f.MatchString(v.Str) {
 		return v.Str
 	}

@@ -72,7 +72,7 @@ const (
 	TypeKey            Type = "model.key"
 )
 
-// To the gateway. A policy check is a bridge.Claim, and its answer a run.PolicyDecision with
+// To the gateway. A policy check is a bridgeapi.Claim, and its answer a run.PolicyDecision with
 // the same MsgID. All the rest are reports, which have a Seq.
 const (
 	TypeCheck    Type = "policy.check"

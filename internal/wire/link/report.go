@@ -3,14 +3,14 @@ package link
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/credit"
 	"reins/internal/core/run"
-	"reins/internal/form"
-	"reins/internal/guard/bridge"
+	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
 )
 
@@ -20,7 +20,7 @@ const MaxTextBytes = 1 << 20
 // Question asks for approval. Summary is there only with ShareFull.
 type Question struct {
 	ID string `json:"approvalId"`
-	bridge.Claim
+	bridgeapi.Claim
 	Summary string `json:"summary,omitempty"`
 }
 
@@ -50,10 +50,10 @@ type Result struct {
 }
 
 var (
-	word      = form.Of(`^[a-z][a-z0-9_]{0,39}$`)
-	id        = form.Of(`^[A-Za-z0-9_-]{1,128}$`)
-	modelName = form.Of(`^[\w.:/@+-]{1,200}$`)
-	reason    = form.Of(`^[ -~]{0,300}$`)
+	word      = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
+	id        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+	modelName = regexp.MustCompile(`^[\w.:/@+-]{1,200}$`)
+	reason    = regexp.MustCompile(`^[ -~]{0,300}$`)
 )
 
 // Rebuild makes a report's payload afresh, from the fields that its type may
@@ -95,7 +95,7 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 
 // checkAudit takes only the kinds of entry that a run's guard makes.
 func checkAudit(e *run.AuditEntry) bool {
-	claim := bridge.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
+	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
 	*e = run.AuditEntry{Kind: e.Kind, Decision: e.Decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reason: reason.FindString(e.Reason), Reported: e.Reported}
 	return word.MatchString(e.Decision) && (slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind) || e.Kind == run.AuditApproval && e.Reported)
 }

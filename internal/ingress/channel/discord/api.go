@@ -13,6 +13,7 @@ import (
 
 	"github.com/bwmarrin/discordgo"
 
+	"reins/internal/base/retry"
 	"reins/internal/ingress/channel"
 )
 
@@ -85,7 +86,7 @@ func (a *api) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, channel.WithoutURL(err)
 	}
 	if limited && resp.Header.Get("X-RateLimit-Remaining") == "0" {
-		a.limits.hold(route, seconds(resp.Header.Get("X-RateLimit-Reset-After")))
+		a.limits.hold(route, retry.Seconds(resp.Header.Get("X-RateLimit-Reset-After")))
 	}
 	if resp.StatusCode/100 == 2 {
 		resp.Header = http.Header{} // the library fails a success whose limits it cannot read
@@ -98,7 +99,7 @@ func (a *api) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode != http.StatusTooManyRequests {
 		return nil, p.fault(resp)
 	}
-	wait := max(seconds(p.RetryAfter.String()), seconds(resp.Header.Get("Retry-After")), time.Second)
+	wait := max(retry.Seconds(p.RetryAfter.String()), retry.After(resp.Header), time.Second)
 	// One that Discord did not word is a ban of this address, by the network in front of it.
 	if p.Global || p.Message == "" || resp.Header.Get("X-RateLimit-Global") != "" {
 		route = everyRoute

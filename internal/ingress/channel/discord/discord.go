@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/cache"
 	"reins/internal/core/run"
-	"reins/internal/form"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
 )
@@ -38,7 +38,7 @@ func (s Settings) token() string {
 func (s Settings) Secrets() []string { return []string{s.token()} }
 
 var (
-	tokenForm = form.Of(`^[!-~]{1,256}$`)
+	tokenForm = regexp.MustCompile(`^[!-~]{1,256}$`)
 	versioned = regexp.MustCompile(`/v\d+$`)
 )
 
@@ -62,9 +62,9 @@ type adapter struct {
 	env channel.Env
 	api *api
 
-	directs memo[string] // by user: the channel of their direct messages
-	parents memo[string] // by channel: its parent if it is a thread, or else ""
-	roles   memo[bool]   // by role: whether it is the one that Discord made for the bot
+	directs cache.Cache[string, string] // by user: the channel of their direct messages
+	parents cache.Cache[string, string] // by channel: its parent if it is a thread, or else ""
+	roles   cache.Cache[string, bool]   // by role: whether it is the one that Discord made for the bot
 
 	// These are for Listen alone.
 	cursor     *cursor
@@ -93,7 +93,7 @@ const (
 var (
 	snowflake = regexp.MustCompile(`^\d{1,20}$`)
 	// segment is what can stand in a request's path. Whether it names anything is for Discord to say.
-	segment = form.Of(`^[\w-]{1,64}$`)
+	segment = regexp.MustCompile(`^[\w-]{1,64}$`)
 )
 
 func person(text string) (string, error) {

@@ -2,7 +2,6 @@ package discord
 
 import (
 	"maps"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -35,12 +34,4 @@ func (l *limits) hold(route string, wait time.Duration) {
 	if end := now.Add(wait); end.After(l.until[route]) {
 		l.until[route] = end
 	}
-}
-
-// seconds reads a wait of up to a day, and gives 0 for anything else.
-func seconds(text string) time.Duration {
-	if s, err := strconv.ParseFloat(text, 64); err == nil && s > 0 {
-		return time.Duration(min(s, 24*60*60) * float64(time.Second))
-	}
-	return 0
 }

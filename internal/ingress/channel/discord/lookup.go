@@ -5,36 +5,9 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/bwmarrin/discordgo"
 )
-
-// maxFacts bounds a memo, which starts afresh when it is full.
-const maxFacts = 4096
-
-// memo keeps facts that never change. They are asked for when first needed,
-// since a resumed session does not describe its servers again.
-type memo[V any] struct {
-	mu    sync.Mutex
-	facts map[string]V
-}
-
-func (m *memo[V]) get(id string) (fact V, known bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	fact, known = m.facts[id]
-	return fact, known
-}
-
-func (m *memo[V]) set(id string, fact V) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.facts == nil || len(m.facts) >= maxFacts {
-		m.facts = map[string]V{}
-	}
-	m.facts[id] = fact
-}
 
 // place is a channel or a thread.
 type place struct {
@@ -48,7 +21,7 @@ var errNoID = errors.New("the answer from Discord lacks an id")
 
 // direct returns the channel of a user's direct messages.
 func (a *adapter) direct(ctx context.Context, user string) (string, error) {
-	if id, known := a.directs.get(user); known {
+	if id, known := a.directs.Get(user); known {
 		return id, nil
 	}
 	var p place
@@ -60,13 +33,13 @@ func (a *adapter) direct(ctx context.Context, user string) (string, error) {
 	} else if !snowflake.MatchString(p.ID) {
 		return "", errNoID
 	}
-	a.directs.set(user, p.ID)
+	a.directs.Set(user, p.ID)
 	return p.ID, nil
 }
 
 // parent returns the channel of a thread, and "" for any other id.
 func (a *adapter) parent(ctx context.Context, id string) (string, error) {
-	if parent, known := a.parents.get(id); known {
+	if parent, known := a.parents.Get(id); known {
 		return parent, nil
 	}
 	var p place
@@ -78,7 +51,7 @@ func (a *adapter) parent(ctx context.Context, id string) (string, error) {
 	} else if !snowflake.MatchString(p.Parent) {
 		return "", errNoID
 	}
-	a.parents.set(id, p.Parent)
+	a.parents.Set(id, p.Parent)
 	return p.Parent, nil
 }
 
@@ -94,7 +67,7 @@ type role struct {
 func (a *adapter) ownRole(ctx context.Context, server string, among []string) (string, error) {
 	var all []role
 	for _, id := range among {
-		own, known := a.roles.get(id)
+		own, known := a.roles.Get(id)
 		if !known {
 			if all == nil {
 				all = []role{}
@@ -103,7 +76,7 @@ func (a *adapter) ownRole(ctx context.Context, server string, among []string) (s
 				}
 			}
 			own = slices.ContainsFunc(all, func(r role) bool { return r.ID == id && r.Tags.Bot == a.cursor.Bot.ID })
-			a.roles.set(id, own)
+			a.roles.Set(id, own)
 		}
 		if own {
 			return id, nil

@@ -42,7 +42,7 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (me
 		return false, err
 	}
 	if m.Server == "" {
-		a.directs.set(m.Author.ID, m.Channel)
+		a.directs.Set(m.Author.ID, m.Channel)
 		if !m.pressed {
 			a.cursor.heard(m.Channel, m.ID)
 		}

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"runtime/debug"
 	"sync"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -190,8 +190,7 @@ func (l *link) lost(err error, failures int) <-chan time.Time {
 // pause is the wait after a failure that followed so many others: from half a
 // second to a minute, or as long as the service asked for.
 func pause(earlier int, fault *channel.Fault) time.Duration {
-	wait := min(time.Minute, 500*time.Millisecond<<min(earlier, 7))
-	wait -= rand.N(wait / 4)
+	wait := retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}.Delay(earlier)
 	if fault != nil {
 		return max(wait, fault.After)
 	}

@@ -15,8 +15,6 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
-
-	"reins/internal/form"
 )
 
 // reader knows no HTML and no link definitions, both of which would hide text.
@@ -39,7 +37,7 @@ var reader = sync.OnceValue(func() parser.Parser {
 // shown as it is.
 const maxLinks = 1000
 
-var deeplyNested = form.Of(`(?m)^[ \t]*((>|[-+*][ \t]|\d{1,9}[.)][ \t])[ \t]*){64}`)
+var deeplyNested = regexp.MustCompile(`(?m)^[ \t]*((>|[-+*][ \t]|\d{1,9}[.)][ \t])[ \t]*){64}`)
 
 // maxIndent keeps deep lists from filling a piece with spaces.
 const maxIndent = 6

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"reins/internal/core/run"
-	"reins/internal/form"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
 )
@@ -64,7 +63,7 @@ const groupMark = "group:"
 var (
 	numberForm = regexp.MustCompile(`^\+[1-9]\d{6,14}$`)
 	uuidForm   = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	groupForm  = form.Of(`^([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==)$`)
+	groupForm  = regexp.MustCompile(`^([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==)$`)
 	spacing    = strings.NewReplacer(" ", "", "-", "", "(", "", ")", "")
 )
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"reins/internal/base/cache"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
@@ -24,7 +25,7 @@ const (
 type translator struct {
 	*adapter
 	self  slack.AuthTestResponse
-	names memo
+	names cache.Cache[string, string]
 }
 
 // outline makes as much of a Message as says whose it is and where it belongs.
@@ -60,7 +61,7 @@ func (t *translator) message(ctx context.Context, e event) channel.Message {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if e.direct() {
-		t.directs.set(e.User, e.Channel)
+		t.directs.Set(e.User, e.Channel)
 	}
 	// An app_mention does not always list the files that its twin does, and it may come first.
 	if e.Type == typeMention && len(e.Files) == 0 {
@@ -104,7 +105,7 @@ func (t *translator) lookUp(ctx context.Context, conversation, ts string) slack.
 func (t *translator) namer(ctx context.Context) func(id string) string {
 	asked := 0
 	return func(id string) string {
-		if name, known := t.names.get(id); known || asked == maxNames || !userID.MatchString(id) {
+		if name, known := t.names.Get(id); known || asked == maxNames || !userID.MatchString(id) {
 			return name
 		}
 		asked++
@@ -114,7 +115,7 @@ func (t *translator) namer(ctx context.Context) func(id string) string {
 			return ""
 		}
 		name := run.Head(cmp.Or(user.Profile.DisplayName, user.RealName, user.Name), 80)
-		t.names.set(id, name)
+		t.names.Set(id, name)
 		return name
 	}
 }

@@ -69,7 +69,7 @@ func (a *adapter) conversation(ctx context.Context, to string) (string, error) {
 	if !direct {
 		return strings.TrimPrefix(to, toChannel), nil
 	}
-	if id, ok := a.directs.get(person); ok {
+	if id, ok := a.directs.Get(person); ok {
 		return id, nil
 	}
 	opened, _, _, err := a.api.OpenConversationContext(ctx, &slack.OpenConversationParameters{Users: []string{person}})
@@ -79,7 +79,7 @@ func (a *adapter) conversation(ctx context.Context, to string) (string, error) {
 	if opened == nil || opened.ID == "" {
 		return "", errors.New("the answer from Slack names no conversation")
 	}
-	a.directs.set(person, opened.ID)
+	a.directs.Set(person, opened.ID)
 	return opened.ID, nil
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"reins/internal/base/cache"
 	"reins/internal/core/run"
-	"reins/internal/form"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
 )
@@ -68,7 +68,7 @@ type adapter struct {
 	fileOrigins []string
 	pingEvery   time.Duration
 	// directs has the conversation with each person, by the person's id.
-	directs memo
+	directs cache.Cache[string, string]
 }
 
 // Traits implements channel.Adapter.
@@ -87,11 +87,11 @@ const (
 )
 
 var (
-	userID         = form.Of(`^[UW][A-Z0-9]{2,63}$`)
-	conversationID = form.Of(`^[CGD][A-Z0-9]{2,63}$`)
-	groupID        = form.Of(`^[CGT][A-Z0-9]{2,63}$`)
+	userID         = regexp.MustCompile(`^[UW][A-Z0-9]{2,63}$`)
+	conversationID = regexp.MustCompile(`^[CGD][A-Z0-9]{2,63}$`)
+	groupID        = regexp.MustCompile(`^[CGT][A-Z0-9]{2,63}$`)
 	// A target that names its kind leaves it to Slack to judge the id.
-	fullTarget = form.Of(`^(user|channel):[\w-]{1,64}$`)
+	fullTarget = regexp.MustCompile(`^(user|channel):[\w-]{1,64}$`)
 )
 
 func person(text string) (string, error) {

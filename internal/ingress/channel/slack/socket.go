@@ -104,7 +104,7 @@ func (s *socket) serve(ctx context.Context) error {
 	defer stop(nil)
 	pinging.Go(func() { stop(s.ping(ctx)) })
 
-	chats := newLanes()
+	chats := channel.NewChatQueue()
 	defer func() {
 		defer time.AfterFunc(grace, func() { stop(nil) }).Stop()
 		chats.Wait()
@@ -124,7 +124,7 @@ func (s *socket) serve(ctx context.Context) error {
 			continue
 		}
 		id := env.ID
-		chats.add(ctx, e.Channel, func() {
+		chats.Go(ctx, e.Channel, func() {
 			if err := s.receive(ctx, e); err != nil {
 				stop(err)
 				return

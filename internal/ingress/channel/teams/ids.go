@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-
-	"reins/internal/form"
 )
 
 const (
@@ -26,7 +24,7 @@ const (
 var (
 	guid = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	// opaque is any other id. Its case matters.
-	opaque = form.Of(`^[0-9A-Za-z][!-~]{0,511}$`)
+	opaque = regexp.MustCompile(`^[0-9A-Za-z][!-~]{0,511}$`)
 )
 
 func parsePerson(text string) (string, error) {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"reins/internal/ingress/channel"
@@ -76,7 +75,9 @@ func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status i
 	case !a.hears(act.tenant()):
 		return refuse(http.StatusForbidden, otherTenant, act.tenant())
 	default:
-		return a.handle(ctx, in, act)
+		status = http.StatusServiceUnavailable // unless the activity gets its turn in time
+		a.chats.Do(ctx, act.address().To, func() { status = a.handle(ctx, in, act) })
+		return status
 	}
 }
 
@@ -86,7 +87,6 @@ func (a *adapter) hears(tenant string) bool {
 
 // handle acts on an activity that is known to be from Teams.
 func (a *adapter) handle(ctx context.Context, in channel.Inbox, act activity) (status int) {
-	defer a.turns.take(act.address().To)()
 	err := a.remember(ctx, act)
 	switch {
 	case err != nil:
@@ -105,32 +105,4 @@ func (a *adapter) handle(ctx context.Context, in channel.Inbox, act activity) (s
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusOK
-}
-
-// turns lets each chat's activities through one at a time, as they came.
-type turns struct {
-	mu   sync.Mutex
-	last map[string]chan struct{} // closed when the chat's latest turn is over
-}
-
-func (t *turns) take(chat string) (done func()) {
-	mine := make(chan struct{})
-	t.mu.Lock()
-	if t.last == nil {
-		t.last = map[string]chan struct{}{}
-	}
-	before := t.last[chat]
-	t.last[chat] = mine
-	t.mu.Unlock()
-	if before != nil {
-		<-before
-	}
-	return func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		close(mine)
-		if t.last[chat] == mine {
-			delete(t.last, chat)
-		}
-	}
 }

@@ -52,7 +52,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	}
 	a := &adapter{
 		settings: s, hosts: newHosts(append([]string{s.APIURL}, s.ServiceURLs...)), notes: env.State, log: env.Log,
-		offers: offers{dir: filepath.Join(env.Dir, "offers")}, doubt: make(chan struct{}, 1),
+		offers: offers{dir: filepath.Join(env.Dir, "offers")}, chats: channel.NewChatQueue(), doubt: make(chan struct{}, 1),
 	}
 	// A redirect would take a credential to an address that nobody has checked.
 	a.http = channel.WithoutRedirects(env.HTTP)
@@ -106,7 +106,7 @@ type adapter struct {
 	keys            *keyring
 	notes           channel.StateStore
 	offers          offers
-	turns           turns
+	chats           *channel.ChatQueue
 	log             *slog.Logger
 	// doubt has Listen see whether Microsoft is still there, and still takes the password.
 	doubt chan struct{}

@@ -246,22 +246,3 @@ func TestWhenTheTokenIsRenewed(t *testing.T) {
 		expect.Equal(t, "in doubt again", rest(true), "30s true")
 	})
 }
-
-func TestTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var turns turns
-		order := make(chan string, 4)
-		done := turns.take("a")
-		for _, name := range []string{"a1", "a2", "b1", "a3"} {
-			go func() {
-				defer turns.take(name[:1])()
-				order <- name
-			}()
-			synctest.Wait()
-		}
-		done()
-		synctest.Wait()
-		expect.Equal(t, "the order", <-order+<-order+<-order+<-order, "b1a1a2a3")
-		expect.Equal(t, "chats remembered", len(turns.last), 0)
-	})
-}

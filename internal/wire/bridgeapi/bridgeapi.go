@@ -1,0 +1,75 @@
+// Package bridgeapi has the request and response bodies of the bridge, the HTTP API through which
+// an agent in another process reaches the guard. Package bridge is the server.
+package bridgeapi
+
+import (
+	"reins/internal/core/run"
+	"reins/internal/host/branch"
+	"reins/internal/host/workspace"
+	"reins/internal/model"
+)
+
+// Refusal is the body of an error, on all but the model routes.
+type Refusal struct {
+	OK      bool     `json:"ok"`
+	Error   run.Code `json:"error"`
+	Message string   `json:"message"`
+}
+
+// ModelList has the fields of both APIs' lists.
+type ModelList struct {
+	Object  string       `json:"object"`
+	Data    []ModelEntry `json:"data"`
+	HasMore bool         `json:"has_more"`
+}
+
+// ModelEntry also says how a model is best called.
+type ModelEntry struct {
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Type    string `json:"type"`
+	Name    string `json:"display_name"`
+	OwnedBy string `json:"owned_by"`
+
+	API             model.API `json:"api"`
+	ContextTokens   int       `json:"context_tokens"`
+	MaxOutputTokens int       `json:"max_output_tokens"`
+	// InputPrice is the most that a million tokens of input cost, or 0.
+	InputPrice float64 `json:"input_price"`
+}
+
+// WorkspaceRequest has the fields of every route's body.
+type WorkspaceRequest struct {
+	Path    string  `json:"path"`
+	Content *string `json:"content"`
+	Command string  `json:"command"`
+	Timeout int     `json:"timeout_seconds"`
+	// Vital says that the job ends if the command fails. Reins then gives what it saw
+	// as the cause, which the agent's frames cannot.
+	Vital bool `json:"vital,omitempty"`
+}
+
+// WorkspaceAnswer has the fields of every route's answer.
+type WorkspaceAnswer struct {
+	OK       bool              `json:"ok"`
+	Content  *string           `json:"content,omitempty"`
+	Written  *int              `json:"written,omitempty"`
+	Entries  []workspace.Entry `json:"entries,omitzero"`
+	Matches  []workspace.Match `json:"matches,omitzero"`
+	More     bool              `json:"more,omitempty"`
+	Output   *string           `json:"output,omitempty"`
+	ExitCode *int              `json:"exit_code,omitempty"`
+	TimedOut bool              `json:"timed_out,omitempty"`
+}
+
+// BranchAnswer is the answer of the routes of a branch.
+type BranchAnswer struct {
+	OK bool `json:"ok"`
+	branch.Status
+}
+
+// BranchRequest is their body.
+type BranchRequest struct {
+	Title string `json:"title"`
+	Body  string `json:"body"`
+}
