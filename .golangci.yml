@@ -80,7 +80,7 @@ linters:
         vocabulary:
           files: ["**/internal/core/{run,session,credit}/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, reins/internal/base, reins/internal/core/run$, reins/internal/core/session$, reins/internal/core/credit$, github.com/google/uuid, github.com/tidwall/gjson, github.com/gabriel-vasile/mimetype]
+          allow: [$gostd, reins/internal/base, reins/internal/core/run$, reins/internal/core/session$, reins/internal/core/credit$, github.com/google/uuid, github.com/tidwall/gjson]
         journal:
           files: ["**/internal/{model,host,wire,guard,agent,runtime}/**", "!$test"]
           deny: [{pkg: reins/internal/core/engine, desc: a runtime reaches the ledger through its run.Journal}]

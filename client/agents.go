@@ -71,12 +71,24 @@ type AgentStatus struct {
 	CreatedAt  time.Time `json:"created_at,omitzero"`
 	// Credit is nil until a run has been scored.
 	Credit *Credit `json:"credit,omitempty"`
+	// Capabilities come from the agent's runtime.
+	Capabilities Capabilities `json:"capabilities,omitzero"`
 
 	SecretConfigured bool `json:"secret_configured,omitempty"`
 	// WebhookDisabled is set from an answer of 410 until the URL is saved again.
 	WebhookDisabled bool `json:"webhook_disabled,omitempty"`
 	// WorkerOnline is set if a pull worker has polled in the last 30 seconds.
 	WorkerOnline bool `json:"worker_online,omitempty"`
+}
+
+// Capabilities tell a client how to treat an agent, whatever its runtime is called.
+type Capabilities struct {
+	// NeedsModel is set if the agent cannot run until the gateway has a model.
+	NeedsModel bool `json:"needs_model,omitempty"`
+	// Callback is set if the agent posts its results back, and so needs a secret.
+	Callback bool `json:"callback,omitempty"`
+	// Polls is set if the agent fetches its tasks instead of being sent them.
+	Polls bool `json:"polls,omitempty"`
 }
 
 // Budget bounds one run, and an agent's day. A field that is not set takes its default.

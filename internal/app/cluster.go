@@ -51,7 +51,7 @@ func (g *Gateway) heard(roll store.Membership) {
 	if len(roll.Nodes) > 1 {
 		g.warnOfWorkspaces.Do(func() {
 			for _, a := range g.agents.All() {
-				if a.Node+a.Runner+a.Workspace == "" && !a.Hosted() && a.Runtime != run.RuntimeEcho {
+				if a.Capabilities.Workspace && a.Node == "" && a.Workspace == "" {
 					g.Log.Warn("an agent has a different workspace on each node: give it a node, or a workspace that all nodes mount", "agent", a.ID)
 				}
 			}

@@ -6,8 +6,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"reins/internal/agent/mcp"
@@ -22,17 +20,12 @@ import (
 	"reins/internal/guard/address"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/bridge"
-	"reins/internal/guard/grader"
 	"reins/internal/guard/leak"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
 	"reins/internal/host/supervisor"
 	"reins/internal/host/workspace"
 	"reins/internal/model"
-	"reins/internal/runtime/acp"
-	"reins/internal/runtime/command"
-	"reins/internal/runtime/echo"
-	"reins/internal/runtime/job"
 )
 
 // Options configure a Gateway or a Runner. The caller holds the data folder's lock.
@@ -112,37 +105,9 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	return k, nil
 }
 
-// localRuntimes makes those whose agents work on this machine.
-func (k *core) localRuntimes(c *config.Config) registry.Runtimes {
-	return registry.Runtimes{
-		run.RuntimeEcho:    k.guarded(c, echo.Runtime{}),
-		run.RuntimeBuiltin: k.guarded(c, k.builtin(c)),
-		run.RuntimeJob:     k.guarded(c, job.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Tenant: func() string { return k.Tenant }}),
-		run.RuntimeACP:     k.guarded(c, acp.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Version: k.opts.Version}),
-		run.RuntimeCommand: k.guarded(c, command.Runtime{Bridge: k.bridge, Supervisor: k.supervisor}),
-	}
-}
-
-// guarded puts a runtime behind the guard and the judge.
-func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
-	return k.guard.Around(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Around(runtime))
-}
-
 // fetchable says where a URL that an agent or a caller names may lead.
 func fetchable(c *config.Config) address.Guard {
 	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
-}
-
-// declare has the runtimes check a config's agents.
-func declare(c *config.Config, runtimes registry.Runtimes) (registry.Declaration, error) {
-	d := registry.Declaration{Runtimes: runtimes, File: c.File}
-	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
-		if err := registry.Check(c.Agents[id], runtimes); err != nil {
-			return d, c.Blame("agents."+id, err)
-		}
-		d.Agents = append(d.Agents, c.Agents[id])
-	}
-	return d, nil
 }
 
 // open makes the engine, once the ledger is open. It fills in what opts lacks.

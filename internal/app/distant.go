@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"reins/internal/app/config"
-	"reins/internal/core/registry"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
 	"reins/internal/runtime/remote"
@@ -37,14 +36,6 @@ func (g *Gateway) addDistantRuntimes() error {
 	return nil
 }
 
-// runtimes makes all of a gateway's.
-func (g *Gateway) runtimes(c *config.Config) registry.Runtimes {
-	all := g.localRuntimes(c)
-	all[run.RuntimeWebhook], all[run.RuntimeLocal] = g.guarded(c, g.webhooks), g.guarded(c, g.webhooks)
-	all[registry.Remote] = g.guard.Around(g.fleet) // the runner is the judge, since it has the work
-	return all
-}
-
 // linkDistantRuntimes gives them the parts that have since been opened.
 func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
 	g.webhooks.Start(webhook.Links{
@@ -61,7 +52,7 @@ func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
 // enableWebhooks saves the URLs of a config's agents again, which the API cannot.
 func (g *Gateway) enableWebhooks(ctx context.Context, c *config.Config) error {
 	for id, a := range c.Agents {
-		if a.Runtime != run.RuntimeWebhook {
+		if a.Runtime != runtimeWebhook {
 			continue
 		}
 		if err := g.store.DisableWebhook(ctx, id, false); err != nil {

@@ -19,7 +19,6 @@ import (
 	"reins/internal/app/doctor"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
-	"reins/internal/core/session"
 	"reins/internal/core/store"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/hub"
@@ -64,7 +63,7 @@ func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
 	if errors.Is(err, store.ErrUnused) && !c.DataDir.Has(datadir.Database) {
 		stored.Secrets = map[string]store.Webhook{}
 	}
-	agents := agentsOf(c, stored.Agents)
+	agents := agentsOf(c, stored.Agents, g.runtimes(c))
 	live := x.ask(ctx)
 	doctor.Run(ctx, slices.Concat(
 		[]doctor.Check{doctor.Database(Database(c), stored, err), doctor.Sandbox(agents.confined())},
@@ -100,15 +99,18 @@ func (x Exam) ask(ctx context.Context) liveState {
 // knownAgents are those that the roster would have.
 type knownAgents map[string]run.Agent
 
-func agentsOf(c *config.Config, stored []store.Agent) knownAgents {
-	agents := knownAgents{
-		session.DefaultAgent: {ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
-		registry.EchoAgent:   {ID: registry.EchoAgent, Runtime: run.RuntimeEcho},
+func agentsOf(c *config.Config, stored []store.Agent, runtimes registry.Runtimes) knownAgents {
+	agents := knownAgents{}
+	for _, a := range standardAgents {
+		agents[a.ID] = a
 	}
 	for _, a := range stored {
 		agents[a.ID] = a.Agent
 	}
 	maps.Copy(agents, c.Agents)
+	for id, a := range agents {
+		agents[id], _, _ = runtimes.Resolve(a) // agentChecks reports an unknown runtime
+	}
 	return agents
 }
 
@@ -122,14 +124,14 @@ func (k knownAgents) find(name string) (id string, err error) {
 
 func (k knownAgents) confined() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(k)), func(a run.Agent) bool {
-		return a.Runner == "" && !a.Hosted() && a.Runtime != run.RuntimeEcho && !a.Sandbox.Off
+		return a.Capabilities.Workspace && !a.Sandbox.Off
 	})
 }
 
 func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around doctor.Surroundings) (checks []doctor.Check) {
 	runtimes := g.runtimes(c)
 	for _, id := range slices.Sorted(maps.Keys(agents)) {
-		if err := registry.Check(agents[id], runtimes); err != nil {
+		if _, err := runtimes.Check(agents[id]); err != nil {
 			checks = append(checks, doctor.Known("agent "+id, doctor.Fault, c.Blame("agents."+id, err).Error()))
 		} else {
 			checks = append(checks, around.Agent(agents[id])...)

@@ -41,7 +41,7 @@ type Gateway struct {
 	node             *cluster.Node
 	warnOfWorkspaces sync.Once
 
-	webhooks *webhook.Runtime
+	webhooks *webhook.Service
 	fleet    *remote.Fleet
 	auth     *auth.Authority
 	channels *hub.Hub

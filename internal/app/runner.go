@@ -57,8 +57,8 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	r.link = runner.New(identity)
 	r.guard.Refer, r.guard.Salt = r.link.Refer, link.Digest("salt "+seed)
 	runtimes := r.localRuntimes(c)
-	for name, inner := range runtimes {
-		runtimes[name] = r.link.Around(inner)
+	for name, inner := range runtimes.ByName {
+		runtimes.ByName[name] = r.link.Around(inner)
 	}
 
 	// A file that a gateway also reads will do. Each run brings what is the gateway's to say.

@@ -47,6 +47,8 @@ type guarded struct {
 	inner run.Runtime
 }
 
+func (r guarded) Capabilities() run.Capabilities { return r.inner.Capabilities() }
+
 func (r guarded) Check(a run.Agent) error {
 	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
 		return run.BadField("dlp", "must be redact, block or off")
@@ -58,7 +60,7 @@ func (r guarded) Check(a run.Agent) error {
 // a job agent names actions of its own.
 func checkActions(a run.Agent) error {
 	for i, rule := range a.Policy.Rules {
-		if a.Runtime != run.RuntimeJob && !slices.Contains(run.Actions, rule.Action) {
+		if !a.Capabilities.CustomActions && !slices.Contains(run.Actions, rule.Action) {
 			return run.BadField("policy.rules."+strconv.Itoa(i)+".action", "%s is not an action: use %s", rule.Action, run.Choices(run.Actions))
 		}
 	}

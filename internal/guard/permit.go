@@ -22,7 +22,7 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
 	// Only the built-in agent has memory. Another's workspace may be a repository with a memory folder.
-	if cmp.Or(g.agent.Runtime, run.RuntimeBuiltin) == run.RuntimeBuiltin && audience.Hidden(g.run, i.Path) {
+	if g.agent.Capabilities.Memory && audience.Hidden(g.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
 	if g.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"testing"
 
 	"reins/internal/core/run"
@@ -9,8 +10,8 @@ import (
 
 func TestOnlyTheBuiltInAgentsMemoryIsHiddenFromGuests(t *testing.T) {
 	guest := run.Run{SessionKey: "agent:main:telegram:bot:direct:2", Input: run.Input{From: run.Sender{ID: "2"}}}
-	for runtime, want := range map[run.RuntimeName]run.Effect{"": run.Deny, run.RuntimeBuiltin: run.Deny, run.RuntimeACP: run.Allow} {
-		p := &runGuard{Guard: &Guard{}, run: guest, agent: run.Agent{Runtime: runtime}}
-		expect.Equal(t, "reading it on runtime "+string(runtime), p.verdict(run.Intent{Action: run.ActionReadFile, Path: "MEMORY.md"}).Effect, want)
+	for memory, want := range map[bool]run.Effect{true: run.Deny, false: run.Allow} {
+		g := &runGuard{Guard: &Guard{}, run: guest, agent: run.Agent{Capabilities: run.Capabilities{Memory: memory}}}
+		expect.Equal(t, fmt.Sprint("reading it where Memory is ", memory), g.verdict(run.Intent{Action: run.ActionReadFile, Path: "MEMORY.md"}).Effect, want)
 	}
 }

@@ -47,7 +47,7 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 	})}}
 	var others []string
 	for _, a := range agents {
-		if a.ID != self && a.Runtime != run.RuntimeEcho && len(others) < maxListed {
+		if a.ID != self && !a.Capabilities.Diagnostic && len(others) < maxListed {
 			others = append(others, strings.TrimSuffix(a.ID+": "+a.Name, ": "))
 		}
 	}

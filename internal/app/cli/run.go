@@ -8,8 +8,7 @@ import (
 	"time"
 
 	"reins/client"
-	"reins/internal/core/registry"
-	"reins/internal/core/run"
+	"reins/internal/app"
 	"reins/internal/core/session"
 	"reins/internal/model"
 )
@@ -41,7 +40,7 @@ func (r runCmd) Run(e *env) error {
 		return err
 	}
 	if req.Agent == "" && !strings.HasPrefix(strings.ToLower(req.SessionKey), "agent:") && lacksModel(e.ctx, c) {
-		req.Agent = registry.EchoAgent
+		req.Agent = app.EchoAgent
 		e.sayf("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
 	}
 	if e.ctx.Err() != nil {
@@ -82,5 +81,5 @@ func lacksModel(ctx context.Context, c *client.Client) bool {
 		return false
 	}
 	agent, err := c.Agent(ctx, session.DefaultAgent)
-	return err == nil && agent.Runtime == string(run.RuntimeBuiltin)
+	return err == nil && agent.Capabilities.NeedsModel
 }

@@ -45,11 +45,6 @@ func (c *Config) check() error {
 	if addr, err := netip.ParseAddrPort(c.Bridge.Listen); c.Bridge.Listen != "" && (err != nil || addr.Addr().String() != "127.0.0.1") {
 		return run.BadField("bridge.listen", "must be a port on 127.0.0.1, such as 127.0.0.1:18790")
 	}
-	for _, id := range sorted(c.Agents) {
-		if a := c.Agents[id]; a.Runtime == run.RuntimeJob && a.URL != "" && a.Runner == "" && c.Bridge.Listen == "" {
-			return run.BadField("agents."+id+".url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
-		}
-	}
 	if c.Share != "" && c.Share != link.ShareMetadata && c.Share != link.ShareFull {
 		return run.BadField("share", "must be metadata or full")
 	}

@@ -211,7 +211,7 @@ func (c *Config) anchorPaths(s Source) (err error) {
 		}
 	}
 	for id, a := range c.Agents {
-		a.ID, a.Runtime = id, cmp.Or(a.Runtime, run.RuntimeBuiltin)
+		a.ID = id
 		for _, path := range a.Paths() {
 			anchor("agents."+id, path)
 		}

@@ -93,7 +93,7 @@ func TestValuesAreReadAsTyped(t *testing.T) {
 		expect.Same(t, c.Models["4"].Price.Input, 0.5)
 		expect.Same(t, c.Channels.WhatsApp.AllowFrom, []string{"+15550100001", "*"})
 		expect.Same(t, c.Agents["main"], run.Agent{
-			ID: "main", Runtime: run.RuntimeBuiltin, Model: "4", Verbose: true, Workspace: "/home/me/work", Instructions: "Grüße: write ${HOME}, not $HOME.\n",
+			ID: "main", Model: "4", Verbose: true, Workspace: "/home/me/work", Instructions: "Grüße: write ${HOME}, not $HOME.\n",
 		})
 	}
 }
@@ -115,7 +115,7 @@ func TestKeysThatMayBeEmpty(t *testing.T) {
 func TestJSONIsValid(t *testing.T) {
 	t.Parallel()
 	c := load(t, source(t, `{"agents":{"a":{"name":"\u00e9\ud83d\ude00 \/ \"x\"","model":null,"budget":{"turns":1e1}}}}`))
-	expect.Same(t, c.Agents["a"], run.Agent{ID: "a", Runtime: run.RuntimeBuiltin, Name: `é😀 / "x"`, Budget: run.Budget{Turns: 10}})
+	expect.Same(t, c.Agents["a"], run.Agent{ID: "a", Name: `é😀 / "x"`, Budget: run.Budget{Turns: 10}})
 }
 
 func TestAnchorsMeanWhatTheyDoInYAML(t *testing.T) {
@@ -128,8 +128,8 @@ agents:
   d: &base {name: D}
   e: *base
 `))
-	expect.Same(t, c.Agents["b"], run.Agent{ID: "b", Runtime: run.RuntimeBuiltin, Name: "B", Model: "m", Budget: run.Budget{Turns: 3, Timeout: run.Duration(time.Minute)}})
-	expect.Same(t, c.Agents["c"], run.Agent{ID: "c", Runtime: run.RuntimeBuiltin, Name: "A", Budget: run.Budget{Turns: 4}})
+	expect.Same(t, c.Agents["b"], run.Agent{ID: "b", Name: "B", Model: "m", Budget: run.Budget{Turns: 3, Timeout: run.Duration(time.Minute)}})
+	expect.Same(t, c.Agents["c"], run.Agent{ID: "c", Name: "A", Budget: run.Budget{Turns: 4}})
 	expect.Same(t, c.Agents["e"].Name, "D")
 }
 

@@ -42,7 +42,7 @@ type Surroundings struct {
 // Agent checks what an agent with sound settings needs in order to run.
 func (s Surroundings) Agent(a run.Agent) []Check {
 	checks := []Check{s.agent(a)}
-	if a.Runner != "" || s.elsewhere(a) || cmp.Or(a.Runtime, run.RuntimeBuiltin) != run.RuntimeBuiltin {
+	if a.Runner != "" || s.elsewhere(a) || !a.Capabilities.Accepts("skills") {
 		return checks
 	}
 	checks = append(checks, s.skills(a))
@@ -90,19 +90,19 @@ func (s Surroundings) server(a run.Agent, name string) Check {
 
 func (s Surroundings) agent(a run.Agent) Check {
 	return Check{Name: "agent " + a.ID, Look: func(ctx context.Context, n *Notes) {
-		switch runtime := cmp.Or(a.Runtime, run.RuntimeBuiltin); {
+		switch {
 		case a.Runner != "":
 			s.onRunner(a, n)
-		case a.Hosted():
+		case a.Capabilities.Callback:
 			if s.Secrets != nil {
 				n.fault(webhook.Usable(a, s.Secrets[a.ID], s.SecretKey))
 			}
-			n.okf("%s; nothing was sent to it", runtime)
+			n.okf("%s; nothing was sent to it", a.Runtime)
 		case s.elsewhere(a):
 			n.add(Skipped, "it works only on node %s: run `reins doctor` where node.name is that", a.Node)
-		case runtime != run.RuntimeEcho:
+		case a.Capabilities.Workspace:
 			s.local(ctx, a, n)
-			n.okf("%s, in %s", runtime, s.Roots.Of(a))
+			n.okf("%s, in %s", a.Runtime, s.Roots.Of(a))
 		}
 	}}
 }
@@ -136,7 +136,8 @@ func (s Surroundings) local(ctx context.Context, a run.Agent, n *Notes) {
 		}
 	}
 	// That there is no model at all is said once, and not for each agent.
-	if _, err := s.Models.Find(a.Model); !a.Supervised() && len(s.Models.List()) > 0 {
+	if a.Capabilities.NeedsModel && len(s.Models.List()) > 0 {
+		_, err := s.Models.Find(a.Model)
 		n.fault(err)
 	}
 	if len(a.Command) > 0 {

@@ -125,7 +125,7 @@ func (f *Folder) checkMCP(servers map[string]run.MCPServer) error {
 		s.URL = f.address(s.URL)
 		servers[name] = s
 	}
-	return run.Agent{Runtime: run.RuntimeBuiltin, MCP: servers}.CheckMCP()
+	return run.Agent{MCP: servers}.CheckMCP()
 }
 
 func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {

@@ -202,7 +202,7 @@ func (node *Node) Alone() bool { return len(node.roll.Load().Nodes) < 2 }
 
 // Hosts reports whether this node is the one for an agent's runs.
 func (node *Node) Hosts(a run.Agent) bool {
-	if a.Runner != "" || a.Runtime == run.RuntimeLocal { // runners and workers call on the leader
+	if a.Capabilities.LeaderOnly {
 		return node.Leads()
 	}
 	return a.Node == "" || a.Node == node.opts.Name || node.n == 0

@@ -157,7 +157,7 @@ func (e *Engine) demand(r run.Run) {
 // yield gives up a worker's slot.
 func (e *Engine) yield(w *worker) {
 	agent, _ := e.opts.Agents.Get(w.agentID)
-	_, keepShare := agent.Limit()
+	keepShare := agent.Capabilities.Concurrency.External
 	e.mu.Lock()
 	e.give(w, keepShare)
 	e.mu.Unlock()

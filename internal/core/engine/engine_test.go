@@ -57,6 +57,8 @@ func (p puppet) idle() (wake func() <-chan error) {
 
 type runtimeFunc func(context.Context, run.Task) (run.Result, error)
 
+func (runtimeFunc) Capabilities() run.Capabilities { return run.Capabilities{} }
+
 func (runtimeFunc) Check(run.Agent) error { return nil }
 
 func (f runtimeFunc) Run(ctx context.Context, task run.Task) (run.Result, error) { return f(ctx, task) }
@@ -94,12 +96,14 @@ func start(t *testing.T, db store.Options, opts engine.Options) *gateway {
 	t.Cleanup(cancel)
 	g := &gateway{t: t, ctx: ctx, db: db, started: make(chan puppet, 100), logged: make(logLines, 100)}
 	opts.Store, opts.Log = storetest.Open(t, db), slog.New(slog.NewTextHandler(g.logged, nil))
-	opts.Agents = expect.Must(registry.Load(ctx, opts.Store, registry.Declaration{Runtimes: registry.Runtimes{
-		run.RuntimeBuiltin: runtimeFunc(g.handOver),
-		run.RuntimeEcho: runtimeFunc(func(_ context.Context, task run.Task) (run.Result, error) {
+	runtimes := registry.Runtimes{Default: "puppet", ByName: map[run.RuntimeName]run.Runtime{
+		"puppet": runtimeFunc(g.handOver),
+		"echo": runtimeFunc(func(_ context.Context, task run.Task) (run.Result, error) {
 			return run.Result{Output: task.Run.Message}, nil
 		}),
-	}}))
+	}}
+	standard := []run.Agent{{ID: "main"}, {ID: "echo", Runtime: "echo"}}
+	opts.Agents = expect.Must(registry.Load(ctx, opts.Store, registry.Declaration{Runtimes: runtimes, Standard: standard}))
 	if opts.Drain == 0 {
 		opts.Drain = time.Nanosecond
 	}

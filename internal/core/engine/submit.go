@@ -110,7 +110,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	for _, f := range files {
 		base.Attachments = append(base.Attachments, f.FileInfo)
 	}
-	if err := agent.Takes(base.Input); err != nil {
+	if err := agent.CheckInput(base.Input); err != nil {
 		return store.Acceptance{}, err
 	}
 	for _, m := range req.History {

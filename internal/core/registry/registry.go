@@ -12,12 +12,8 @@ import (
 	"sync/atomic"
 
 	"reins/internal/core/run"
-	"reins/internal/core/session"
 	"reins/internal/core/store"
 )
-
-// EchoAgent is the diagnostic agent that every gateway has.
-const EchoAgent = "echo"
 
 const (
 	maxAgents       = 1000
@@ -30,12 +26,11 @@ type Entry struct {
 	File string // the config file, or "" for the database
 }
 
-// Runtimes are the runtimes that agents can name.
-type Runtimes map[run.RuntimeName]run.Runtime
-
 // Declaration is what comes of a config file.
 type Declaration struct {
 	Runtimes Runtimes
+	// Standard are the agents that always exist. They can be changed, but not deleted.
+	Standard []run.Agent
 	// Agents have been checked. One hides a stored agent of the same id.
 	Agents []run.Agent
 	File   string
@@ -88,10 +83,7 @@ func (r *Registry) catchUp(ctx context.Context) error {
 func (r *Registry) Declare(ctx context.Context, d Declaration) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
-	for _, a := range []run.Agent{
-		{ID: EchoAgent, Name: "Echo (diagnostic)", Runtime: run.RuntimeEcho},
-		{ID: session.DefaultAgent, Runtime: run.RuntimeBuiltin},
-	} {
+	for _, a := range d.Standard {
 		if !slices.ContainsFunc(d.Agents, func(declared run.Agent) bool { return declared.ID == a.ID }) {
 			if err := r.store.AddAgent(ctx, store.Agent{Agent: a, CreatedAt: run.Now()}); err != nil {
 				return err
@@ -117,8 +109,11 @@ func (r *Registry) read(ctx context.Context, d Declaration) error {
 		s.byID[a.ID] = Entry{Agent: store.Agent{Agent: a}, File: d.File}
 	}
 	for id, e := range s.byID {
-		if limit, outside := e.Limit(); limit > 0 {
-			s.limits[id], s.outside[id] = limit, outside
+		e.Agent.Agent, _, _ = d.Runtimes.Resolve(e.Agent.Agent) // an unknown runtime fails only this agent's runs
+		s.byID[id] = e
+		if limit := e.ConcurrencyLimit(); limit > 0 {
+			s.limits[id] = limit
+			s.outside[id] = e.Capabilities.Concurrency.External
 		}
 		if e.Runner != "" {
 			s.placed = append(s.placed, e.Agent.Agent)
@@ -168,10 +163,14 @@ func (r *Registry) Get(id string) (Entry, error) {
 
 // Stored refuses an id that would be no agent's if the config declared none.
 func (r *Registry) Stored(id string) error {
-	if r.current.Load().stored[id] || id == session.DefaultAgent || id == EchoAgent {
+	if r.current.Load().stored[id] || r.isStandard(id) {
 		return nil
 	}
 	return noAgent(id)
+}
+
+func (r *Registry) isStandard(id string) bool {
+	return slices.ContainsFunc(r.current.Load().declared.Standard, func(a run.Agent) bool { return a.ID == id })
 }
 
 func noAgent(id string) error {
@@ -194,8 +193,7 @@ func (r *Registry) Runtime(id string) (run.Agent, run.Runtime, error) {
 	if err != nil {
 		return run.Agent{}, nil, err
 	}
-	runtime, err := runtimeOf(e.Agent.Agent, r.current.Load().declared.Runtimes)
-	return e.Agent.Agent, runtime, err
+	return r.current.Load().declared.Runtimes.Resolve(e.Agent.Agent)
 }
 
 // Create stores a new agent.
@@ -237,7 +235,7 @@ func (r *Registry) Delete(ctx context.Context, id string) error {
 	if _, err := r.editable(ctx, id); err != nil {
 		return err
 	}
-	if id == session.DefaultAgent || id == EchoAgent {
+	if r.isStandard(id) {
 		return run.Errorf(run.CodeConflict, "every gateway has an agent %q: it can be changed, but not deleted", id)
 	}
 	if err := r.store.DeleteAgent(ctx, id); err != nil {
@@ -258,10 +256,13 @@ func (r *Registry) editable(ctx context.Context, id string) (Entry, error) {
 }
 
 func (r *Registry) save(ctx context.Context, a run.Agent) (Entry, error) {
-	if a.Supervised() && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
-		return Entry{}, run.Errorf(run.CodeInvalid, "a job, acp or command agent, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
+	runtimes := r.current.Load().declared.Runtimes
+	a, _, _ = runtimes.Resolve(a) // Check reports an unknown runtime
+	// Whoever holds a token must not be able to run programs of their choice on this machine.
+	if a.Capabilities.Program && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "an agent that is a program, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
 	}
-	if err := Check(a, r.current.Load().declared.Runtimes); err != nil {
+	if _, err := runtimes.Check(a); err != nil {
 		if _, ok := errors.AsType[*run.FieldError](err); ok {
 			err = run.Errorf(run.CodeInvalid, "%v", err)
 		}

@@ -14,6 +14,8 @@ import (
 
 type picky struct{ run.Runtime }
 
+func (picky) Capabilities() run.Capabilities { return run.Capabilities{} }
+
 func (picky) Check(a run.Agent) error {
 	if a.Model == "unknown" {
 		return run.BadField("model", "is unknown")
@@ -23,8 +25,9 @@ func (picky) Check(a run.Agent) error {
 
 func load(t *testing.T, s *store.Store, declared ...run.Agent) *registry.Registry {
 	t.Helper()
-	runtimes := map[run.RuntimeName]run.Runtime{run.RuntimeBuiltin: picky{}, run.RuntimeEcho: picky{}}
-	r, err := registry.Load(t.Context(), s, registry.Declaration{Runtimes: runtimes, Agents: declared, File: "reins.yaml"})
+	runtimes := registry.Runtimes{Default: "picky", ByName: map[run.RuntimeName]run.Runtime{"picky": picky{}}}
+	standard := []run.Agent{{ID: "echo"}, {ID: "main"}}
+	r, err := registry.Load(t.Context(), s, registry.Declaration{Runtimes: runtimes, Standard: standard, Agents: declared, File: "reins.yaml"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,28 +13,20 @@ import (
 // RuntimeName names a Runtime in an agent's settings.
 type RuntimeName string
 
-// The runtimes.
-const (
-	RuntimeBuiltin RuntimeName = "builtin"
-	RuntimeEcho    RuntimeName = "echo"
-	RuntimeJob     RuntimeName = "job"
-	RuntimeACP     RuntimeName = "acp"
-	RuntimeCommand RuntimeName = "command"
-	RuntimeWebhook RuntimeName = "webhook"
-	RuntimeLocal   RuntimeName = "local" // a webhook agent that polls
-)
-
 // Agent is an agent's settings. The config file, the API and the store all use
 // these field names.
 type Agent struct {
-	ID           string      `json:"-"`
-	Name         string      `json:"name,omitempty"`
-	Runtime      RuntimeName `json:"runtime,omitempty"`
-	Model        string      `json:"model,omitempty"`
-	Instructions string      `json:"instructions,omitempty"`
-	Workspace    string      `json:"workspace,omitempty"`
-	Thinking     Thinking    `json:"thinking,omitempty"`
-	Verbose      bool        `json:"verbose,omitempty"`
+	ID      string      `json:"-"`
+	Name    string      `json:"name,omitempty"`
+	Runtime RuntimeName `json:"runtime,omitempty"`
+	// Capabilities are those of the agent's runtime. The registry fills them in.
+	Capabilities Capabilities `json:"-"`
+
+	Model        string   `json:"model,omitempty"`
+	Instructions string   `json:"instructions,omitempty"`
+	Workspace    string   `json:"workspace,omitempty"`
+	Thinking     Thinking `json:"thinking,omitempty"`
+	Verbose      bool     `json:"verbose,omitempty"`
 	// ConcurrentRuns caps this agent's share of the workers; 0 means no cap.
 	ConcurrentRuns int     `json:"concurrent_runs,omitempty"`
 	Budget         Budget  `json:"budget,omitzero"`
@@ -73,41 +65,6 @@ type Agent struct {
 	WebhookURL string `json:"webhook_url,omitempty"`
 	// SendSecretHeader can keep the secret out of dispatches; it is true by default.
 	SendSecretHeader *bool `json:"send_secret_header,omitempty"`
-}
-
-// Hosted reports whether the agent is one that its user hosts.
-func (a Agent) Hosted() bool { return a.Runtime == RuntimeWebhook || a.Runtime == RuntimeLocal }
-
-// Supervised reports whether the agent is a program that Reins watches over.
-func (a Agent) Supervised() bool {
-	return a.Runtime == RuntimeJob || a.Runtime == RuntimeACP || a.Runtime == RuntimeCommand
-}
-
-// Takes refuses input that the agent could not be given.
-func (a Agent) Takes(in Input) error {
-	switch {
-	case a.Hosted():
-		return CheckTaskImages(in.Attachments)
-	case a.Supervised() && in.From.NoTools:
-		return Errorf(CodeForbidden, "agent %s cannot work without tools, which only its owner, or a binding with tools: true, may use", a.ID)
-	case a.Runtime == RuntimeJob && len(in.Attachments) > 0:
-		return Errorf(CodeInvalid, "a job agent takes no attachments: put the files in its workspace")
-	}
-	return nil
-}
-
-// Limit returns how many of the agent's runs may be at work, or 0 for any
-// number. An agent outside the gateway is busy with a run even while that waits.
-func (a Agent) Limit() (runs int, waitingCounts bool) {
-	switch {
-	case a.Runtime == RuntimeCommand:
-		return cmp.Or(a.ConcurrentRuns, 1), true
-	case a.Supervised():
-		return 1, true
-	case a.Hosted():
-		return cmp.Or(a.ConcurrentRuns, 1024), true
-	}
-	return a.ConcurrentRuns, false
 }
 
 // Paths points to each of the agent's settings that is a path, and is set.

@@ -10,6 +10,9 @@ import (
 
 // Runtime carries out runs.
 type Runtime interface {
+	// Capabilities declares what the runtime can do. They are the same for all of its agents.
+	Capabilities() Capabilities
+
 	// Check refuses settings that the runtime could not work with, with a
 	// FieldError.
 	Check(Agent) error

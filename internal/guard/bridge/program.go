@@ -13,7 +13,7 @@ import (
 // CheckModels refuses a model or a model_map that names what is not configured.
 // A program that needs no model may do without one.
 func (b *Bridge) CheckModels(a run.Agent) error {
-	if _, err := b.Models.Find(a.Model); err != nil && (a.Model != "" || a.Runtime == run.RuntimeJob && !b.Models.Borrows) {
+	if _, err := b.Models.Find(a.Model); err != nil && a.Model != "" {
 		return run.BadField("model", "%v", err)
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(a.ModelMap)) {

@@ -52,7 +52,7 @@ func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return result, err
 	}
-	if task.Agent.Hosted() { // all that there is of its work is its output
+	if task.Agent.Capabilities.Callback { // all that there is of its work is its output
 		task.Run.Options.Check = cmp.Or(task.Run.Options.Check, task.Agent.Check)
 	} else if err == nil && !task.Run.From.NoTools {
 		err = work.conclude(ctx)

@@ -126,6 +126,9 @@ func (s *Supervisor) Wake(a run.Agent) *Child {
 	return c
 }
 
+// Settings lists the keys that every supervised agent may set.
+func Settings() []string { return []string{"command", "model_map", "start_timeout", "cancel_grace"} }
+
 // Start starts an agent's command, after a pause if its last children failed.
 func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, error) {
 	s.mu.Lock()

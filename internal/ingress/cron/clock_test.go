@@ -34,7 +34,9 @@ func newRig(t *testing.T, db store.Options) *rig {
 	g, s := &rig{t: t}, storetest.Open(t, db)
 	g.says("done", nil)
 	g.set("2027-03-13T00:00Z")
-	agents := expect.Must(registry.Load(t.Context(), s, registry.Declaration{Runtimes: registry.Runtimes{run.RuntimeBuiltin: g, run.RuntimeEcho: g}}))
+	runtimes := registry.Runtimes{Default: "assistant", ByName: map[run.RuntimeName]run.Runtime{"assistant": g, "echo": program{g}}}
+	standard := []run.Agent{{ID: "main"}, {ID: "echo", Runtime: "echo"}}
+	agents := expect.Must(registry.Load(t.Context(), s, registry.Declaration{Runtimes: runtimes, Standard: standard}))
 	e := expect.Must(engine.New(t.Context(), engine.Options{Store: s, Agents: agents}))
 	var running sync.WaitGroup
 	running.Go(func() { e.Run(t.Context()) })
@@ -46,6 +48,15 @@ func newRig(t *testing.T, db store.Options) *rig {
 
 func each(t *testing.T, test func(*testing.T, *rig)) {
 	storetest.Each(t, func(t *testing.T, db store.Options) { test(t, newRig(t, db)) })
+}
+
+// program is the rig as a runtime that declares nothing.
+type program struct{ *rig }
+
+func (program) Capabilities() run.Capabilities { return run.Capabilities{} }
+
+func (*rig) Capabilities() run.Capabilities {
+	return run.Capabilities{NeedsModel: true, StaysSilent: true}
 }
 
 func (*rig) Check(run.Agent) error { return nil }
@@ -279,7 +290,7 @@ func TestARefusedFiringCountsAsAFailure(t *testing.T) {
 
 func TestSchedulesAreBoundedAndGoWithTheirAgent(t *testing.T) {
 	each(t, func(t *testing.T, g *rig) {
-		expect.Must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: run.RuntimeEcho}))
+		expect.Must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: "echo"}))
 		add := func(from run.Sender) error {
 			_, err := g.Add(t.Context(), run.Schedule{Agent: "other", Message: "m", Timing: hourly, Creator: run.Creator{Sender: from}})
 			return err

@@ -116,7 +116,7 @@ func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
 	if err != nil && s.Agent != was.Agent {
 		return invalid("%v", err)
 	}
-	if s.Model != was.Model && s.Model != "" && agent.Runtime == run.RuntimeBuiltin && agent.Runner == "" {
+	if s.Model != was.Model && s.Model != "" && agent.Capabilities.NeedsModel {
 		if _, err := c.opts.Models.Find(s.Model); err != nil {
 			return invalid("%v", err)
 		}

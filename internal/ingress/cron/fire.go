@@ -133,7 +133,7 @@ func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r r
 			return r, err
 		}
 	}
-	if agent.Runtime == run.RuntimeBuiltin { // a program gets its message as it was written
+	if agent.Capabilities.StaysSilent { // a program gets its message as it was written
 		message = fmt.Sprintf("[Schedule %q fires. It is %s. Reply with what the user is to read, or %s.]\n%s", s.Name, s.Local(c.now()), run.Silence, message)
 	}
 	chat, err := c.chatOf(ctx, s)

@@ -74,7 +74,7 @@ func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error
 	if s.Said != "" {
 		message += "\nDo not repeat what you last reported: " + s.Said
 	}
-	if a.Runner != "" || a.Node != "" || a.Hosted() {
+	if a.Runner != "" || a.Node != "" || a.Capabilities.Callback {
 		return message, nil
 	}
 	list, err := c.checklist(a)

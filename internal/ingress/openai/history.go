@@ -21,7 +21,7 @@ const (
 // others are given one text, and a runner is sent no transcript. The echo agent
 // wants neither, and would double its answer with each turn if it were retold.
 func readsTranscript(a run.Agent) bool {
-	return a.Runtime == run.RuntimeEcho || a.Runner == "" && (a.Runtime == run.RuntimeBuiltin || a.Runtime == run.RuntimeACP)
+	return a.Capabilities.ReadsTranscript || a.Capabilities.Diagnostic
 }
 
 // split parts a message's words from its images, and drops the rest.

@@ -79,7 +79,7 @@ func FuzzTranslate(f *testing.F) {
 	f.Add(`{"messages":[{"role":"user","content":"a"},{"role":"tool","content":"b"},{"role":"user","content":[{"type":"text","text":"c"}]}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		if raw, err := model.ParseRaw(model.OpenAI, nil, []byte(body)); err == nil {
-			if _, err := translate(raw, run.Agent{Runtime: run.RuntimeBuiltin}, ""); run.CodeOf(err) == run.CodeInternal {
+			if _, err := translate(raw, run.Agent{Capabilities: run.Capabilities{ReadsTranscript: true}}, ""); run.CodeOf(err) == run.CodeInternal {
 				t.Error(err)
 			}
 		}

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -22,6 +21,8 @@ type agent struct {
 	ID string `json:"id"`
 	run.Agent
 	client.AgentStatus
+	// Capabilities hides the fields of that name in both embedded types.
+	Capabilities client.Capabilities `json:"capabilities,omitzero"`
 }
 
 type agentList struct {
@@ -41,7 +42,7 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 	if len(latest) > 0 {
 		view.Credit = creditView(latest[0].Before, latest[0].After, latest[0].Class)
 	}
-	if err != nil || !view.Hosted() {
+	if err != nil || !view.Capabilities.Callback {
 		return view, err
 	}
 	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
@@ -51,6 +52,8 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 
 func agentView(e registry.Entry) agent {
 	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
+	c := e.Capabilities
+	view.Capabilities = client.Capabilities{NeedsModel: c.NeedsModel, Callback: c.Callback, Polls: c.Polls}
 	// Any of these may hold the value of a ${VARIABLE}.
 	view.Env, view.Command, view.MCP = hideValues(view.Env), hideArguments(view.Command), maps.Clone(view.MCP)
 	if view.Token != "" {
@@ -90,7 +93,8 @@ func hidePath(address string) string {
 }
 
 func (a agent) settings() run.Agent {
-	a.Agent.ID, a.Runtime, a.WebhookURL = a.ID, cmp.Or(a.Runtime, run.RuntimeBuiltin), strings.TrimSpace(a.WebhookURL)
+	a.Agent.ID = a.ID
+	a.WebhookURL = strings.TrimSpace(a.WebhookURL)
 	return a.Agent
 }
 

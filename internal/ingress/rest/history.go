@@ -34,7 +34,7 @@ func each[T any](h history, stream run.Stream, visit func(T, time.Time)) {
 
 // deliveredAt is when the agent got the task, or zero.
 func (h history) deliveredAt() (at time.Time) {
-	hosted := h.agent.Hosted()
+	hosted := h.agent.Capabilities.Callback
 	each(h, run.StreamDispatch, func(d run.Dispatch, t time.Time) {
 		hosted = true
 		if d.Delivered && (at.IsZero() || t.Before(at)) {
@@ -55,7 +55,7 @@ func (h history) status() string {
 		return "failed"
 	case h.callback != nil:
 		return "processing"
-	case h.agent.Runtime == run.RuntimeLocal && h.deliveredAt().IsZero():
+	case h.agent.Capabilities.Polls && h.deliveredAt().IsZero():
 		return "queued"
 	}
 	return "running"
@@ -92,7 +92,7 @@ func (h history) result() *client.TaskResult {
 	switch {
 	case h.callback != nil && !h.callback.Late:
 		claim = h.callback.Claim
-	case h.State.Ended() && !h.agent.Hosted() && !h.StartedAt.IsZero():
+	case h.State.Ended() && !h.agent.Capabilities.Callback && !h.StartedAt.IsZero():
 		claim = run.Claim{
 			Success: h.Error == nil || h.Error.Code == run.CodeCheckFailed,
 			Seconds: h.EndedAt.Sub(h.StartedAt).Seconds(), Tokens: float64(h.Usage.Tokens()),

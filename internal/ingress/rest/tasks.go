@@ -80,7 +80,7 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 	}
 	files, err := run.DecodeUploads(req.Attachments)
 	err = cmp.Or(err, run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo })), a.verifiable(r, req.Options))
-	if err == nil && e.Hosted() {
+	if err == nil && e.Capabilities.Callback {
 		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
 	}
 	if err != nil {
@@ -117,7 +117,7 @@ func (a *API) getTask(r *http.Request) (client.Task, error) {
 	}
 	h, err := a.historyOf(r.Context(), found)
 	task := h.task()
-	if h.agent.Hosted() && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
+	if h.agent.Capabilities.Callback && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
 		task.Hint = "A callback was refused with 401 while this task was open. Check that the agent has its current secret."
 	}
 	return task, err

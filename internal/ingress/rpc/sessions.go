@@ -54,7 +54,7 @@ type modelInfo struct {
 func (s *Server) modelOf(agentID, override string) modelInfo {
 	agent, _ := s.Agents.Get(agentID)
 	m, err := s.Models.Find(cmp.Or(override, agent.Model))
-	if err != nil || agent.Runtime == run.RuntimeEcho {
+	if err != nil || agent.Capabilities.Diagnostic {
 		return modelInfo{}
 	}
 	return modelInfo{m.Ref().Provider, m.Ref().Name, m.Window()}

@@ -28,6 +28,15 @@ type Runtime struct {
 	Version    string
 }
 
+// Capabilities implements run.Runtime.
+func (Runtime) Capabilities() run.Capabilities {
+	return run.Capabilities{
+		Settings:    supervisor.Settings(),
+		Concurrency: run.ConcurrencyLimit{Fixed: 1, External: true},
+		Workspace:   true, Program: true, ReadsTranscript: true,
+	}
+}
+
 // Check implements run.Runtime.
 func (r Runtime) Check(a run.Agent) error {
 	if len(a.Command) == 0 {

@@ -44,6 +44,14 @@ type Runtime struct {
 	Toolsets []tool.ToolsetFunc
 }
 
+// Capabilities implements run.Runtime.
+func (Runtime) Capabilities() run.Capabilities {
+	return run.Capabilities{
+		Settings:  []string{"mcp", "skills"},
+		Workspace: true, NeedsModel: true, ReadsTranscript: true, Memory: true, StaysSilent: true,
+	}
+}
+
 // Check refuses a model that is not configured, and an unsafe workspace. An
 // agent that names no model is accepted: its runs say what to set.
 func (r Runtime) Check(a run.Agent) error {

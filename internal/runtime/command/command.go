@@ -36,6 +36,15 @@ type Runtime struct {
 	Supervisor *supervisor.Supervisor
 }
 
+// Capabilities implements run.Runtime.
+func (Runtime) Capabilities() run.Capabilities {
+	return run.Capabilities{
+		Settings:    supervisor.Settings(),
+		Concurrency: run.ConcurrencyLimit{Default: 1, External: true},
+		Workspace:   true, Program: true,
+	}
+}
+
 // Check implements run.Runtime.
 func (r Runtime) Check(a run.Agent) error {
 	if len(a.Command) == 0 {

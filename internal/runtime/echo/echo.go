@@ -11,6 +11,9 @@ import (
 // Runtime implements run.Runtime.
 type Runtime struct{}
 
+// Capabilities implements run.Runtime.
+func (Runtime) Capabilities() run.Capabilities { return run.Capabilities{Diagnostic: true} }
+
 // Check accepts any agent.
 func (Runtime) Check(run.Agent) error { return nil }
 

@@ -31,8 +31,25 @@ type Runtime struct {
 	Tenant func() string
 }
 
+// Capabilities implements run.Runtime.
+func (Runtime) Capabilities() run.Capabilities {
+	return run.Capabilities{
+		Settings:    append(supervisor.Settings(), "url", "token", "repo"),
+		Attachments: run.NoFiles,
+		Concurrency: run.ConcurrencyLimit{Fixed: 1, External: true},
+		Workspace:   true, Program: true, CustomActions: true,
+	}
+}
+
 // Check implements run.Runtime.
 func (r Runtime) Check(a run.Agent) error {
+	if a.URL != "" && r.Bridge.Listen == "" {
+		return run.BadField("url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
+	}
+	// Every job names a model. A runner that borrows the gateway's has none until it connects.
+	if _, err := r.Bridge.Models.Find(a.Model); err != nil && !r.Bridge.Models.Borrows {
+		return run.BadField("model", "%v", err)
+	}
 	if err := r.Bridge.CheckModels(a); err != nil {
 		return err
 	}
@@ -63,7 +80,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	if err := task.Agent.Takes(task.Run.Input); err != nil { // it may have had another runtime then
+	if err := task.Agent.CheckInput(task.Run.Input); err != nil { // it may have had another runtime then
 		return run.Result{}, err
 	}
 	j := &job{task: task, scope: scope{

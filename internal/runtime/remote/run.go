@@ -18,12 +18,15 @@ import (
 	"reins/internal/wire/link"
 )
 
+// Capabilities implements run.Runtime. Runners connect to the leader, and are sent no transcript.
+func (f *Fleet) Capabilities() run.Capabilities { return run.Capabilities{LeaderOnly: true} }
+
 // Check implements run.Runtime. What the agent is, and where it works, only its runner knows.
 func (f *Fleet) Check(a run.Agent) error {
 	switch {
 	case session.CheckAgentID(a.Runner) != nil:
 		return run.BadField("runner", "must be a runner's name: up to 64 of a-z, 0-9, _ and -")
-	case a.Hosted():
+	case a.Capabilities.Callback:
 		return run.BadField("runner", "is not for a %s agent, which is on a machine of its own already", a.Runtime)
 	}
 	return nil

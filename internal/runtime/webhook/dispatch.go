@@ -57,7 +57,7 @@ func (t *task) body() (_ []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.Agent.Runtime == run.RuntimeLocal {
+	if t.Agent.Capabilities.Polls {
 		b.Kind = "text"
 	}
 	for _, f := range t.Run.Attachments {
@@ -97,7 +97,7 @@ func sign(secret, id, timestamp string, body []byte) string {
 
 // dispatch posts the task until the agent has it, it is hopeless, or stop is closed.
 func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
-	delays := t.runtime.opts.RetryDelays
+	delays := t.service.opts.RetryDelays
 	for {
 		select {
 		case <-stop:
@@ -147,18 +147,18 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 // disable ends dispatches to a URL that is gone, unless the agent has meanwhile
 // shown that it has the task, or has been given another URL.
 func (t *task) disable(url string) error {
-	agent, _ := t.runtime.Agent(t.ctx, t.Agent.ID)
+	agent, _ := t.service.Agent(t.ctx, t.Agent.ID)
 	if has, err := t.agentHasIt(); has || err != nil || agent.WebhookURL != url {
 		return err
 	}
-	return t.runtime.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
+	return t.service.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
 }
 
 // agentHasIt asks the store too, which has a callback before the run hears of it.
 func (t *task) agentHasIt() (bool, error) {
 	var answer *run.Callback
 	err := t.Persist(t.ctx, func() (err error) {
-		answer, err = t.runtime.Store.Callback(t.ctx, t.Run.ID)
+		answer, err = t.service.Store.Callback(t.ctx, t.Run.ID)
 		return err
 	})
 	return answer != nil || t.current().Delivered, err
@@ -177,7 +177,7 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("the webhook did not answer within %s", attemptTimeout))
 	defer cancel()
 	// The settings are today's, like the secret: a URL that was given up must not learn a new one.
-	agent, _ := t.runtime.Agent(t.ctx, t.Agent.ID)
+	agent, _ := t.service.Agent(t.ctx, t.Agent.ID)
 	a.url, a.began = agent.WebhookURL, run.Now()
 	defer func() { a.Millis = time.Since(a.began).Milliseconds() }()
 	resp, err := t.post(ctx, agent, s, body)
@@ -194,7 +194,7 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 		return a
 	}
 	said, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
-	clean, _ := t.runtime.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.text, "[the secret]")), " "))
+	clean, _ := t.service.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.text, "[the secret]")), " "))
 	a.Error = strings.TrimSuffix(fmt.Sprintf("the webhook answered %d: %.300s", a.Status, clean), ": ")
 	a.final = a.Status != http.StatusRequestTimeout && a.Status != http.StatusTooManyRequests && a.Status < http.StatusInternalServerError
 	a.retryAfter = retry.After(resp.Header)
@@ -202,11 +202,11 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 }
 
 func (t *task) post(ctx context.Context, agent run.Agent, s secret, body []byte) (*http.Response, error) {
-	if agent.Runtime != run.RuntimeWebhook {
+	if !agent.Capabilities.Callback || agent.Capabilities.Polls {
 		return nil, run.BadField("runtime", "is no longer webhook")
 	}
 	// The rule may have been looser when the URL was saved.
-	if err := t.runtime.Check(agent); err != nil {
+	if err := (Push{t.service}).Check(agent); err != nil {
 		return nil, err
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSpace(agent.WebhookURL), bytes.NewReader(body))
@@ -215,11 +215,11 @@ func (t *task) post(ctx context.Context, agent run.Agent, s secret, body []byte)
 	}
 	id, now := t.current().ID, strconv.FormatInt(time.Now().Unix(), 10)
 	req.Header = http.Header{
-		"Content-Type": {"application/json"}, "User-Agent": {t.runtime.opts.UserAgent},
+		"Content-Type": {"application/json"}, "User-Agent": {t.service.opts.UserAgent},
 		"Webhook-Id": {id}, "Webhook-Timestamp": {now}, "Webhook-Signature": {sign(s.text, id, now, body)},
 	}
 	if send := agent.SendSecretHeader; send == nil || *send {
 		req.Header.Set("X-Runtime-Secret", s.text)
 	}
-	return t.runtime.transport.RoundTrip(req)
+	return t.service.transport.RoundTrip(req)
 }

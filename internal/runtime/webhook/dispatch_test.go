@@ -37,9 +37,9 @@ func attemptAt(t *testing.T, ip string, allowPrivate bool) (a attempt, dialled b
 	defer r.Close()
 	url := map[bool]string{false: "https", true: "http"}[allowPrivate] + "://agent.example/hook?key=private"
 	r.Agent = func(context.Context, string) (run.Agent, error) {
-		return run.Agent{Runtime: run.RuntimeWebhook, WebhookURL: url}, nil
+		return run.Agent{Capabilities: capabilities, WebhookURL: url}, nil
 	}
-	a = (&task{runtime: r}).attempt(t.Context(), secret{text: secretPrefix}, []byte("{}"))
+	a = (&task{service: r}).attempt(t.Context(), secret{text: secretPrefix}, []byte("{}"))
 	return a, dialled
 }
 

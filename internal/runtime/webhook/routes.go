@@ -58,7 +58,7 @@ type request struct {
 }
 
 // Serve answers one of the routes that agents call: "callback", "progress" or "poll".
-func (r *Runtime) Serve(route string) http.HandlerFunc {
+func (r *Service) Serve(route string) http.HandlerFunc {
 	serve, limit := r.callback, int64(maxCallbackBytes)
 	switch route {
 	case "progress":
@@ -104,7 +104,7 @@ func (r *Runtime) Serve(route string) http.HandlerFunc {
 }
 
 // admit checks the secret, and only then reads the body.
-func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, done func(), err error) {
+func (r *Service) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, done func(), err error) {
 	req.ctx, req.secret = hr.Context(), hr.Header.Get("X-Runtime-Secret")
 	if err := r.recognise(&req); err != nil {
 		return req, func() {}, err
@@ -122,7 +122,7 @@ func (r *Runtime) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 }
 
 // recognise finds the agent whose secret a request has.
-func (r *Runtime) recognise(req *request) error {
+func (r *Service) recognise(req *request) error {
 	r.mu.Lock()
 	req.rotations = r.rotations
 	r.mu.Unlock()
@@ -139,7 +139,7 @@ func (r *Runtime) recognise(req *request) error {
 const unknownTask store.Receipt = "unknown_task"
 
 // find returns the run that a request is about, or a reason to ignore the request.
-func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err error) {
+func (r *Service) find(req request) (found run.Run, ignored store.Receipt, err error) {
 	id := req.doc.Get("task_id").Str
 	if id == "" {
 		return found, "", run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
@@ -151,9 +151,9 @@ func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err e
 	case err == nil && found.Agent != req.agent.ID:
 		return found, "", errUnauthorized
 	case err != nil || found.State.Ended():
-	case !req.agent.Hosted() && !r.has(id):
+	case !req.agent.Capabilities.Callback && !r.has(id):
 		return found, unknownTask, nil // another runtime has it
-	case req.agent.Runtime == run.RuntimeLocal:
+	case req.agent.Capabilities.Polls:
 		// Its state cannot tell: a run is running for a moment before it is put on offer.
 		if claimed, err := r.Store.Dispatched(req.ctx, id); !claimed {
 			return found, store.NotClaimed, err
@@ -162,7 +162,7 @@ func (r *Runtime) find(req request) (found run.Run, ignored store.Receipt, err e
 	return found, "", err
 }
 
-func (r *Runtime) callback(req request) (any, error) {
+func (r *Service) callback(req request) (any, error) {
 	c, artifacts, err := readCallback(req.doc)
 	if err != nil {
 		return nil, err
@@ -190,7 +190,7 @@ func (r *Runtime) callback(req request) (any, error) {
 	return statusOf(receipt), nil
 }
 
-func (r *Runtime) progress(req request) (any, error) {
+func (r *Service) progress(req request) (any, error) {
 	report, keep := readReport(req.doc.Get("event"))
 	if report.Type == "" {
 		return nil, run.Errorf(run.CodeInvalid, "event.event_type is required")
@@ -236,14 +236,14 @@ type polled struct {
 	Task json.RawMessage `json:"task"`
 }
 
-func (r *Runtime) poll(req request) (any, error) {
+func (r *Service) poll(req request) (any, error) {
 	id := req.doc.Get("agent_id").Str
 	switch {
 	case id == "":
 		return nil, run.Errorf(run.CodeInvalid, "agent_id is required")
 	case id != req.agent.ID:
 		return nil, errUnauthorized
-	case req.agent.Runtime != run.RuntimeLocal:
+	case !req.agent.Capabilities.Polls:
 		return nil, run.Errorf(run.CodeNotFound, "agent %s is not in pull mode: set its runtime to local", id)
 	}
 	if r.Store.Shared() {

@@ -33,7 +33,7 @@ func (s secret) refusal(a run.Agent) error {
 		return run.Errorf(run.CodeConflict, "agent %s's secret cannot be read, as after a change of secret_key: generate a new one", a.ID)
 	case s.text == "":
 		return run.Errorf(run.CodeConflict, "agent %s has no secret yet: generate one in the console, or with `reins agents secret %s`", a.ID, a.ID)
-	case s.disabled && a.Runtime == run.RuntimeWebhook:
+	case s.disabled && !a.Capabilities.Polls:
 		return run.Errorf(run.CodeConflict, "agent %s's webhook answered 410 Gone, so it is disabled: save its URL again", a.ID)
 	}
 	return nil
@@ -41,11 +41,11 @@ func (s secret) refusal(a run.Agent) error {
 
 func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-func (r *Runtime) sealer() cipher.AEAD {
+func (r *Service) sealer() cipher.AEAD {
 	return encrypt.With(r.opts.SecretKey, "reins webhook secrets")
 }
 
-func (r *Runtime) unseal(w store.Webhook, err error) (secret, error) {
+func (r *Service) unseal(w store.Webhook, err error) (secret, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return secret{}, nil
 	}
@@ -53,12 +53,12 @@ func (r *Runtime) unseal(w store.Webhook, err error) (secret, error) {
 	return secret{agent: w.Agent, text: string(text), digest: w.Digest, disabled: w.Disabled, polledAt: w.PolledAt}, err
 }
 
-func (r *Runtime) secret(ctx context.Context, agent string) (secret, error) {
+func (r *Service) secret(ctx context.Context, agent string) (secret, error) {
 	return r.unseal(r.Store.Webhook(ctx, agent))
 }
 
 // identify returns the id of the agent whose secret was presented, or "".
-func (r *Runtime) identify(ctx context.Context, presented string) (string, error) {
+func (r *Service) identify(ctx context.Context, presented string) (string, error) {
 	digest := digestOf(strings.TrimSpace(presented))
 	s, err := r.unseal(r.Store.WebhookByDigest(ctx, digest))
 	if s.text == "" || subtle.ConstantTimeCompare([]byte(digestOf(s.text)), []byte(digest)) != 1 {
@@ -69,7 +69,7 @@ func (r *Runtime) identify(ctx context.Context, presented string) (string, error
 
 // Rotate gives an agent a new secret, and ends the old one at once. It also
 // returns a token that holds all that a pull worker needs.
-func (r *Runtime) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
+func (r *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
 	text = secretPrefix + alphanumerics(48)
 	connect := struct {
 		Agent  string `json:"a"`

@@ -40,7 +40,7 @@ type checkpoint struct {
 // task is one run, while this process has it.
 type task struct {
 	run.Task
-	runtime *Runtime
+	service *Service
 	ctx     context.Context
 	// answered and progressed are told of a callback and of a sign of life.
 	answered, progressed chan struct{}
@@ -59,12 +59,12 @@ type task struct {
 	recent []time.Time // of the last second's progress posts
 }
 
-// Run implements run.Runtime.
-func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
+// run carries out a run. deliver gets the task to the agent, and returns nil once there is a callback.
+func (r *Service) run(ctx context.Context, rt run.Task, deliver func(*task) error) (run.Result, error) {
 	if rt.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	t := &task{Task: rt, runtime: r, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
+	t := &task{Task: rt, service: r, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
 	t.claimed, t.handed = make(chan struct{}, 1), make(chan []byte, 1)
 	if err := t.begin(); err != nil {
 		return run.Result{}, err
@@ -84,8 +84,12 @@ func (r *Runtime) Run(ctx context.Context, rt run.Task) (run.Result, error) {
 	if next != store.Accepted {
 		wake.Up(t.answered)
 	}
-	if failure == nil && (next == store.Accepted || t.current().Delivered) {
-		failure = t.see()
+	switch {
+	case failure != nil:
+	case t.current().Delivered:
+		failure = t.Idle(ctx, run.Running, func() error { return t.wait(nil) })
+	case next == store.Accepted:
+		failure = deliver(t)
 	}
 	if _, asleep := errors.AsType[run.Sleep](failure); asleep {
 		return run.Result{}, failure
@@ -125,7 +129,7 @@ func (t *task) begin() error {
 		return err
 	}
 	t.at = checkpoint{
-		ID: "msg_" + alphanumerics(22), BaseURL: t.runtime.BaseURL, Secret: s.digest,
+		ID: "msg_" + alphanumerics(22), BaseURL: t.service.BaseURL, Secret: s.digest,
 		Instructions: strings.TrimSpace(t.Agent.Instructions + "\n\n" + t.Run.Options.Instructions),
 	}
 	return t.step(func(*checkpoint) []run.Event { return nil })
@@ -134,7 +138,7 @@ func (t *task) begin() error {
 // secret returns the agent's, or the reason that it cannot be given the task.
 func (t *task) secret() (s secret, err error) {
 	err = t.Persist(t.ctx, func() (err error) {
-		s, err = t.runtime.secret(t.ctx, t.Agent.ID)
+		s, err = t.service.secret(t.ctx, t.Agent.ID)
 		return err
 	})
 	if refusal := s.refusal(t.Agent); err == nil && refusal != nil {
@@ -167,14 +171,11 @@ func (t *task) current() checkpoint {
 	return t.at
 }
 
-// see gets the task to the agent, and returns nil once there is a callback.
-func (t *task) see() error {
-	switch {
-	case t.current().Delivered:
-		return t.Idle(t.ctx, run.Running, func() error { return t.wait(nil) })
-	case t.Agent.Runtime == run.RuntimeLocal:
-		return t.Idle(t.ctx, run.Queued, t.offer)
-	}
+// pull shows the run as queued until the agent's worker takes it.
+func (t *task) pull() error { return t.Idle(t.ctx, run.Queued, t.offer) }
+
+// push posts the task while it waits for the callback, which may come before the post is answered.
+func (t *task) push() error {
 	return t.Idle(t.ctx, run.Running, func() error {
 		// An attempt under way is left to finish: the agent may be working inside it.
 		stop, dispatched := make(chan struct{}), make(chan error, 1)
@@ -195,7 +196,7 @@ const lingering = 100 * time.Millisecond
 
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {
-	r, agent := t.runtime, t.Agent.ID
+	r, agent := t.service, t.Agent.ID
 	// Runs that start together, as all do after a restart, go on offer oldest first.
 	var ahead string
 	err := t.Persist(t.ctx, func() (err error) {

@@ -22,7 +22,7 @@ type sleeper struct {
 // wait returns nil when there is a callback, and a run.Sleep if none comes soon.
 // dispatched is nil unless the task is being sent. The idle clock starts at delivery.
 func (t *task) wait(dispatched <-chan error) error {
-	opts := t.runtime.opts
+	opts := t.service.opts
 	for awake := drowse; ; {
 		if t.heardAt.IsZero() && t.current().Delivered {
 			t.heardAt = time.Now()
@@ -60,7 +60,7 @@ func (t *task) wait(dispatched <-chan error) error {
 
 // sleep leaves a sleeper in the task's place, unless news has just come.
 func (t *task) sleep(deadline time.Time) error {
-	r := t.runtime
+	r := t.service
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.mu.Lock()
@@ -75,21 +75,21 @@ func (t *task) sleep(deadline time.Time) error {
 }
 
 // task returns a run's task, or else wakes the run if it is asleep. The caller holds r.mu.
-func (r *Runtime) task(id string) *task {
+func (r *Service) task(id string) *task {
 	if s, ok := r.asleep[id]; ok {
 		s.rouse()
 	}
 	return r.open[id]
 }
 
-func (r *Runtime) has(id string) bool {
+func (r *Service) has(id string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.open[id] != nil || r.asleep[id].rouse != nil
 }
 
 // lockTask returns a run's task, awake and locked, or nil if it does not turn up soon.
-func (r *Runtime) lockTask(ctx context.Context, id string) (t *task) {
+func (r *Service) lockTask(ctx context.Context, id string) (t *task) {
 	for {
 		r.await(ctx, settling, func() bool {
 			t = r.task(id)
@@ -107,7 +107,7 @@ func (r *Runtime) lockTask(ctx context.Context, id string) (t *task) {
 }
 
 // answer tells a run that its callback has come, or with no id, each run whose has.
-func (r *Runtime) answer(ctx context.Context, id string) error {
+func (r *Service) answer(ctx context.Context, id string) error {
 	r.mu.Lock()
 	if id != "" {
 		defer r.mu.Unlock()

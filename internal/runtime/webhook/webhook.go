@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,9 +48,9 @@ type Links struct {
 	Wait func(ctx context.Context, id string) (run.Run, error)
 }
 
-// Runtime implements run.Runtime for both webhook and pull agents, and serves
-// the routes that they call.
-type Runtime struct {
+// Service holds the state that the Push and Pull runtimes share, and serves the routes that agents
+// call.
+type Service struct {
 	Links
 	opts Options
 	// transport is used without a client, so that a redirect is a reply like any other.
@@ -69,13 +68,13 @@ type Runtime struct {
 }
 
 // New makes a Runtime. It can check agents at once, and run them once it is started.
-func New(opts Options) *Runtime {
+func New(opts Options) *Service {
 	if opts.RetryDelays == nil {
 		const second = run.Duration(time.Second)
 		opts.RetryDelays = []run.Duration{1 * second, 5 * second, 15 * second, 60 * second}
 	}
 	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
-	return &Runtime{
+	return &Service{
 		opts: opts, open: map[string]*task{}, asleep: map[string]sleeper{}, offered: map[string][]*task{},
 		polled: map[string]time.Time{}, changed: make(chan struct{}),
 		transport: opts.Addresses.Transport(),
@@ -83,7 +82,7 @@ func New(opts Options) *Runtime {
 }
 
 // Start gives the runtime its Links.
-func (r *Runtime) Start(links Links) {
+func (r *Service) Start(links Links) {
 	r.Links = links
 	r.Store.Watch(store.ChangedCallback, r.answer)
 	r.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
@@ -93,25 +92,10 @@ func (r *Runtime) Start(links Links) {
 }
 
 // Close drops idle connections.
-func (r *Runtime) Close() { r.transport.CloseIdleConnections() }
-
-// Check implements run.Runtime.
-func (r *Runtime) Check(a run.Agent) error {
-	if a.Runtime == run.RuntimeLocal {
-		return nil
-	}
-	url := strings.TrimSpace(a.WebhookURL)
-	if !strings.HasPrefix(url, "https://") && (!r.opts.Addresses.AllowPrivate || !strings.HasPrefix(url, "http://")) {
-		return run.BadField("webhook_url", "Webhook URL must start with https://")
-	}
-	if _, err := r.opts.Addresses.CheckURL(url); err != nil {
-		return run.BadField("webhook_url", "%v", err)
-	}
-	return nil
-}
+func (r *Service) Close() { r.transport.CloseIdleConnections() }
 
 // Endpoint says how things stand with an agent.
-func (r *Runtime) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
+func (r *Service) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
 	s, err := r.secret(ctx, agent)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -119,16 +103,16 @@ func (r *Runtime) Endpoint(ctx context.Context, agent string) (run.Endpoint, err
 }
 
 // Ready refuses an agent that could not be given a task now.
-func (r *Runtime) Ready(ctx context.Context, a run.Agent) error {
+func (r *Service) Ready(ctx context.Context, a run.Agent) error {
 	s, err := r.secret(ctx, a.ID)
 	return cmp.Or(err, s.refusal(a))
 }
 
 // RefusedSince reports whether a callback has had the wrong secret since a time.
-func (r *Runtime) RefusedSince(t time.Time) bool { return r.refusedAt.Load() >= t.UnixMilli() }
+func (r *Service) RefusedSince(t time.Time) bool { return r.refusedAt.Load() >= t.UnixMilli() }
 
 // update changes the runtime's tables, and wakes whoever waits for them.
-func (r *Runtime) update(change func()) {
+func (r *Service) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
@@ -137,7 +121,7 @@ func (r *Runtime) update(change func()) {
 }
 
 // await calls look, with the tables locked, until it is content or time is up.
-func (r *Runtime) await(ctx context.Context, patience time.Duration, look func() bool) {
+func (r *Service) await(ctx context.Context, patience time.Duration, look func() bool) {
 	for timeout := time.After(patience); ; {
 		r.mu.Lock()
 		content, changed := look(), r.changed

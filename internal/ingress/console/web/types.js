@@ -17,6 +17,7 @@
  * @typedef {Credit & {id: number, createdAt: string}} CreditEntry
  *
  * @typedef {{id: string, name?: string, runtime: string, runner?: string, model?: string, instructions?: string, budget?: Budget, webhook_url?: string,
+ *   capabilities?: {needs_model?: boolean, callback?: boolean, polls?: boolean},
  *   declared_in?: string, credit?: Credit, secret_configured?: boolean, webhook_disabled?: boolean, worker_online?: boolean}} Agent
  *
  * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,

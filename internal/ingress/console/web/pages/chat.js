@@ -11,7 +11,7 @@ export async function show(page) {
   const { root, signal, url } = page;
   /** @type {[Agent[], {models: unknown[]}]} */
   const [agents, { models }] = await Promise.all([listAgents(signal), get("/api/models", signal)]);
-  const usable = (/** @type {Agent} */ a) => a.runtime !== "builtin" || models.length > 0;
+  const usable = (/** @type {Agent} */ a) => !a.capabilities?.needs_model || models.length > 0;
   let key = url.searchParams.get("session") ?? "";
   const agentId = key ? (/^agent:([^:]+):/.exec(key)?.[1] ?? "main") : (url.searchParams.get("agent") ?? agents.find(usable)?.id ?? "main");
 

@@ -30,7 +30,7 @@ export async function show(page) {
 
 /** Edits an agent, or makes one. @param {AbortSignal} signal @param {Agent} [agent] */
 async function edit(signal, agent) {
-  const hosted = ["webhook", "local"].includes(agent?.runtime ?? "");
+  const hosted = agent?.capabilities?.callback;
   // The agent's own runner is a choice even if it has been removed, so that saving does not move the agent.
   const runners = new Set([...(await listRunners(signal)).map((r) => r.name), ...(agent?.runner ? [agent.runner] : [])]);
   const runner = select([["", "None: this gateway"], ...[...runners].map((r) => /** @type {[string, string]} */ ([r, r]))], agent?.runner ?? "");

@@ -12,6 +12,7 @@ export function runtimeCard({ signal, info, can }, agent) {
   const element = h("section", { class: "card" });
   const path = route`/api/agents/${agent.id}`, editable = can("admin") && !agent.declared_in && !agent.runner;
   const worker = h("span"), revealed = h("div", { class: "stack" }), place = agent.runner && placement(agent, signal);
+  const pushes = () => agent.capabilities?.callback && !agent.capabilities.polls;
 
   /** @param {{runtime: string, webhook_url: string | null}} body */
   async function save(body) {
@@ -23,7 +24,7 @@ export function runtimeCard({ signal, info, can }, agent) {
     /** @type {{secret: string, connect_token: string}} */
     const made = await call("POST", `${path}/secret`);
     agent.secret_configured = true;
-    fill(revealed, once("Secret", made.secret), agent.runtime === "local" && once("Connect token", made.connect_token));
+    fill(revealed, once("Secret", made.secret), agent.capabilities?.polls && once("Connect token", made.connect_token));
     draw(false);
     revealed.querySelector("input")?.focus();
   }
@@ -32,14 +33,15 @@ export function runtimeCard({ signal, info, can }, agent) {
   function urlForm() {
     const url = h("input", { type: "url", value: agent.webhook_url, placeholder: "https://agent.example.com/task", spellcheck: "false" });
     return form(() => save({ runtime: "webhook", webhook_url: url.value }), h("div", { class: "row tight bottom" }, field("Webhook URL", url), h("button", { class: "primary" }, "Use this webhook"),
-      agent.runtime === "webhook" && button("Cancel", () => draw(false))));
+      pushes() && button("Cancel", () => draw(false))));
   }
 
-  const showWorker = () => fill(worker, agent.runtime === "local" && (agent.worker_online ? badge("worker online", "good") : badge("worker offline", "wait")));
+  const showWorker = () => fill(worker, agent.capabilities?.polls && (agent.worker_online ? badge("worker online", "good") : badge("worker offline", "wait")));
 
   /** @param {boolean} editing the URL */
   function draw(editing) {
-    const { runtime } = agent, hosted = runtime === "webhook" || runtime === "local";
+    const { runtime } = agent;
+    const { callback: hosted, polls, needs_model } = agent.capabilities ?? {};
     const edit = () => {
       draw(true);
       element.querySelector("input")?.focus();
@@ -48,25 +50,25 @@ export function runtimeCard({ signal, info, can }, agent) {
       h("h2", {}, "Runtime", h("span", { class: "row tight" }, showWorker(), badge(names[runtime] ?? runtime, hosted ? "good" : "plain"))),
       place,
       place && h("small", {}, "Its workspace, sandbox and command are in that machine's config. Its budget and approvals are this gateway's."),
-      runtime === "webhook" && !editing && h("div", { class: "row spread" }, h("code", {}, agent.webhook_url), editable && button("Edit URL", edit)),
+      pushes() && !editing && h("div", { class: "row spread" }, h("code", {}, agent.webhook_url), editable && button("Edit URL", edit)),
       editable && !hosted && h("small", {}, "To run this agent on a server of your own, give its URL. Reins posts each task there, signed, and waits for a callback."),
-      editable && (runtime !== "webhook" || editing) && urlForm(),
+      editable && (!pushes() || editing) && urlForm(),
       agent.webhook_disabled && note("bad", "The webhook answered 410 Gone, so nothing more is sent. Save its URL again."),
       hosted && h("div", { class: "row spread divided" },
         h("span", { class: "row tight" }, h("strong", {}, "Callback secret"), agent.secret_configured ? badge("configured", "good") : badge("not set", "wait")),
         can("admin") && (agent.secret_configured ? button("Rotate", rotate) : button("Generate", generate, { class: "primary" }))),
       hosted && revealed,
       hosted && h("small", {}, "The agent reports to ", h("code", {}, `${info.base_url}/api/runtime/callback`), ". If it cannot reach that, set ", h("code", {}, "public_url"), "."),
-      runtime === "webhook" && info.webhooks_allow_private && note("wait", h("code", {}, "webhooks.allow_private"), " is on: http:// and private addresses are allowed."),
+      pushes() && info.webhooks_allow_private && note("wait", h("code", {}, "webhooks.allow_private"), " is on: http:// and private addresses are allowed."),
       agent.declared_in && h("small", {}, "This agent is declared in ", h("code", {}, agent.declared_in), ". Change it there, or make a new agent to connect a webhook from here."),
       editable && h("div", { class: "row divided" },
-        runtime !== "local" && button("Use a local worker", () => save({ runtime: "local", webhook_url: null }), { class: "chip", title: "For an agent that cannot be reached: it asks for its tasks" }),
-        runtime !== "builtin" && button("Use the built-in agent", () => save({ runtime: "builtin", webhook_url: null }), { class: "chip" })));
+        !polls && button("Use a local worker", () => save({ runtime: "local", webhook_url: null }), { class: "chip", title: "For an agent that cannot be reached: it asks for its tasks" }),
+        !needs_model && button("Use the built-in agent", () => save({ runtime: "builtin", webhook_url: null }), { class: "chip" })));
   }
 
   draw(false);
   repeat(3000, signal, async () => {
-    if (agent.runtime !== "local" && agent.runtime !== "webhook") return;
+    if (!agent.capabilities?.callback) return;
     /** @type {Agent} */
     const { worker_online, webhook_disabled } = await get(path, signal);
     const changed = webhook_disabled !== agent.webhook_disabled;

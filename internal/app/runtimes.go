@@ -1,0 +1,85 @@
+package app
+
+import (
+	"maps"
+	"slices"
+
+	"reins/internal/app/config"
+	"reins/internal/core/registry"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/guard/grader"
+	"reins/internal/runtime/acp"
+	"reins/internal/runtime/builtin"
+	"reins/internal/runtime/command"
+	"reins/internal/runtime/echo"
+	"reins/internal/runtime/job"
+	"reins/internal/runtime/webhook"
+)
+
+// The names by which an agent's settings choose a runtime. No package outside app knows them.
+const (
+	runtimeBuiltin run.RuntimeName = "builtin"
+	runtimeEcho    run.RuntimeName = "echo"
+	runtimeJob     run.RuntimeName = "job"
+	runtimeACP     run.RuntimeName = "acp"
+	runtimeCommand run.RuntimeName = "command"
+	runtimeWebhook run.RuntimeName = "webhook"
+	runtimePull    run.RuntimeName = "local"
+)
+
+// EchoAgent is the id of the diagnostic agent.
+const EchoAgent = "echo"
+
+// standardAgents are the agents that every gateway has.
+var standardAgents = []run.Agent{
+	{ID: EchoAgent, Name: "Echo (diagnostic)", Runtime: runtimeEcho},
+	{ID: session.DefaultAgent, Runtime: runtimeBuiltin},
+}
+
+// localRuntimes makes the runtimes whose agents work on this machine, which is all that a runner has.
+func (k *core) localRuntimes(c *config.Config) registry.Runtimes {
+	return registry.Runtimes{Default: runtimeBuiltin, ByName: map[run.RuntimeName]run.Runtime{
+		runtimeEcho:    k.guarded(c, echo.Runtime{}),
+		runtimeBuiltin: k.guarded(c, k.builtin(c)),
+		runtimeJob:     k.guarded(c, job.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Tenant: func() string { return k.Tenant }}),
+		runtimeACP:     k.guarded(c, acp.Runtime{Bridge: k.bridge, Supervisor: k.supervisor, Version: k.opts.Version}),
+		runtimeCommand: k.guarded(c, command.Runtime{Bridge: k.bridge, Supervisor: k.supervisor}),
+	}}
+}
+
+// runtimes makes a gateway's runtimes: the local ones, and those whose agents are on other machines.
+func (g *Gateway) runtimes(c *config.Config) registry.Runtimes {
+	all := g.localRuntimes(c)
+	all.ByName[runtimeWebhook] = g.guarded(c, webhook.Push{Service: g.webhooks})
+	all.ByName[runtimePull] = g.guarded(c, webhook.Pull{Service: g.webhooks})
+	all.Remote = g.guard.Around(g.fleet) // the runner grades these runs, since it has their files
+	return all
+}
+
+// guarded wraps a runtime in the guard and the grader.
+func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
+	return k.guard.Around(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Around(runtime))
+}
+
+// builtin makes the built-in agent's runtime. It is called before the store is open.
+func (k *core) builtin(c *config.Config) run.Runtime {
+	return builtin.Runtime{
+		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchable(c),
+		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
+		Toolsets: slices.Concat(k.knowledgeKits(c), k.gatewayKits, k.mcpKits()),
+	}
+}
+
+// declare checks a config's agents against the runtimes.
+func declare(c *config.Config, runtimes registry.Runtimes) (registry.Declaration, error) {
+	d := registry.Declaration{Runtimes: runtimes, Standard: standardAgents, File: c.File}
+	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
+		a, err := runtimes.Check(c.Agents[id])
+		if err != nil {
+			return d, c.Blame("agents."+id, err)
+		}
+		d.Agents = append(d.Agents, a)
+	}
+	return d, nil
+}
