@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -63,7 +63,7 @@ func renderBlock(block gjson.Result) string {
 	case "resource":
 		resource := block.Get("resource")
 		data, _ := base64.StdEncoding.DecodeString(resource.Get("blob").Str)
-		if !utf8.Valid(data) || strings.ContainsRune(string(data), 0) {
+		if !plaintext.IsText(data) {
 			return notShown("resource "+resource.Get("uri").Str, resource.Get("mimeType").Str, len(data))
 		}
 		return "[resource " + resource.Get("uri").Str + "]\n" + cmp.Or(resource.Get("text").Str, string(data))

@@ -2,6 +2,7 @@
 package plaintext
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -9,6 +10,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
+
+// IsText reports whether data is valid UTF-8 with no NUL byte.
+func IsText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
 
 // Decode returns the text of a file in UTF-8, or in UTF-16 with a byte order mark,
 // with every line ending as \n. Its error begins with the file's name and the line.
@@ -21,7 +25,7 @@ func Decode(name string, data []byte) (string, error) {
 	n := 0
 	for line := range strings.Lines(text) {
 		n++
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+		if !IsText([]byte(line)) {
 			return "", fmt.Errorf("%s:%d: not UTF-8 text: save the file as UTF-8", name, n)
 		}
 	}

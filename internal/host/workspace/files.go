@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,7 +9,8 @@ import (
 	"os"
 	"path"
 	"syscall"
-	"unicode/utf8"
+
+	"reins/internal/base/plaintext"
 )
 
 // MaxFileBytes bounds a file that is read or written whole.
@@ -52,13 +52,11 @@ func readAll(f *os.File, p Path) ([]byte, error) {
 // ReadText is Read for a file that must be UTF-8 text.
 func (w Workspace) ReadText(p Path) (string, error) {
 	data, err := w.Read(p)
-	if err == nil && !isText(data) {
+	if err == nil && !plaintext.IsText(data) {
 		return "", fmt.Errorf("%s is not UTF-8 text (%d bytes)", p, len(data))
 	}
 	return string(data), err
 }
-
-func isText(data []byte) bool { return bytes.IndexByte(data, 0) < 0 && utf8.Valid(data) }
 
 // Write replaces a file whole or not at all, keeping its mode, and makes the
 // folders above it.

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"reins/internal/base/plaintext"
 )
 
 // Bounds on one listing or search. One that reaches a bound says that there is more.
@@ -88,7 +90,7 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 			return true
 		}
 		data, err := read(root, p)
-		if err != nil || !isText(data) {
+		if err != nil || !plaintext.IsText(data) {
 			return true
 		}
 		n := 0
