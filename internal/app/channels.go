@@ -24,7 +24,7 @@ func (g *Gateway) openChannels() error {
 // prepareChannels checks a config's channels against the agents that there will be under it.
 func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
 	apply, err = g.channels.Prepare(hub.Settings{
-		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchable(c).Transport()},
+		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchGuard(c).Transport()},
 		Agent: func(id string) (string, error) {
 			if _, declared := c.Agents[id]; declared {
 				return id, nil

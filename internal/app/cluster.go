@@ -18,38 +18,38 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 	c := g.opts.Config
 	opts := cluster.Options{
 		Store: g.store, Version: g.opts.Version, SecretKey: c.SecretKey, Token: c.Auth.Token,
-		MayLead: c.Node.Leads == nil || *c.Node.Leads, Passing: g.opts.OnDemand, Again: g.opts.address != "", Log: g.Log,
+		MayLead: c.Node.Leads == nil || *c.Node.Leads, Transient: g.opts.OnDemand, Rejoining: g.opts.address != "", Log: g.Log,
 	}
 	opts.Name, _ = os.Hostname()
 	if g.store.Shared() {
-		opts.Home, err = c.DataDir.Keep(datadir.NodeID, auth.Random)
+		opts.DataDirID, err = c.DataDir.Keep(datadir.NodeID, auth.Random)
 		if err != nil {
 			return fmt.Errorf("keep the node's id: %w", err)
 		}
-		opts.Name += "-" + run.Head(opts.Home, 6)
+		opts.Name += "-" + run.Head(opts.DataDirID, 6)
 	}
 	opts.Name = cmp.Or(c.Node.Name, opts.Name)
 	g.node, err = cluster.Join(ctx, opts)
 	return err
 }
 
-// takes reports whether an agent's runs are for this node. One that it does not know
+// canRun reports whether an agent's runs are for this node. One that it does not know
 // may be in another node's config; if there is none, its runs are taken, and fail.
-func (g *Gateway) takes(id string, begun bool) bool {
+func (g *Gateway) canRun(id string, begun bool) bool {
 	a, err := g.agents.Get(id)
 	if err != nil {
-		return g.node.Alone()
+		return g.node.IsAlone()
 	}
-	return (!g.store.Shared() || g.node.Hosts(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.Away(a.Runner))
+	return (!g.store.Shared() || g.node.CanRun(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.Away(a.Runner))
 }
 
-func (g *Gateway) heard(roll store.Membership) {
-	g.engine.Recount(roll.Open)
-	if roll.Ready {
+func (g *Gateway) onMembership(membership store.Membership) {
+	g.engine.SetOpenRuns(membership.Open)
+	if membership.Ready {
 		g.engine.Wake()
 	}
-	if len(roll.Nodes) > 1 {
-		g.warnOfWorkspaces.Do(func() {
+	if len(membership.Nodes) > 1 {
+		g.workspaceWarning.Do(func() {
 			for _, a := range g.agents.All() {
 				if a.Capabilities.Workspace && a.Node == "" && a.Workspace == "" {
 					g.Log.Warn("an agent has a different workspace on each node: give it a node, or a workspace that all nodes mount", "agent", a.ID)

@@ -55,8 +55,8 @@ type core struct {
 	bridge     *bridge.Bridge
 	supervisor *supervisor.Supervisor
 	mcp        *mcp.Pool
-	// gatewayKits are the features of the built-in agent that a runner lacks.
-	gatewayKits []tool.ToolsetFunc
+	// gatewayToolsets are the features of the built-in agent that a runner lacks.
+	gatewayToolsets []tool.ToolsetFunc
 
 	store  *store.Store
 	agents *registry.Registry
@@ -86,11 +86,11 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	scanner := leak.New(append(c.Secrets(), moreSecrets...)...)
 	k := &core{opts: opts, models: Models(c, opts.Version)}
 	k.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
-	places := workspace.Roots{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
+	roots := workspace.Roots{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
 	if c.File != "" {
-		places.Hidden = append(places.Hidden, c.File)
+		roots.Hidden = append(roots.Hidden, c.File)
 	}
-	branches := &branch.Manager{Dir: c.DataDir.Branches(), Roots: places, Forges: map[string]*forge.Forge{}}
+	branches := &branch.Manager{Dir: c.DataDir.Branches(), Roots: roots, Forges: map[string]*forge.Forge{}}
 	for name, settings := range c.Forges {
 		f, err := forge.New(name, settings, userAgent(opts.Version))
 		if err != nil {
@@ -98,15 +98,15 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 		}
 		branches.Forges[name] = f
 	}
-	k.guard = &guard.Guard{Scanner: scanner, Roots: places, Log: k.Log}
-	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: places, Branches: branches, Log: k.Log}
-	k.supervisor = &supervisor.Supervisor{Roots: places, PIDDir: c.DataDir.Processes(), Log: k.Log}
+	k.guard = &guard.Guard{Scanner: scanner, Roots: roots, Log: k.Log}
+	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: roots, Branches: branches, Log: k.Log}
+	k.supervisor = &supervisor.Supervisor{Roots: roots, PIDDir: c.DataDir.Processes(), Log: k.Log}
 	k.mcp = k.newPool()
 	return k, nil
 }
 
-// fetchable says where a URL that an agent or a caller names may lead.
-func fetchable(c *config.Config) address.Guard {
+// fetchGuard says where a URL that an agent or a caller names may lead.
+func fetchGuard(c *config.Config) address.Guard {
 	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
 }
 
@@ -146,14 +146,14 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	return err
 }
 
-// endChildren may be called twice.
-func (k *core) endChildren() {
+// stopChildren may be called twice.
+func (k *core) stopChildren() {
 	k.mcp.Close()
 	k.supervisor.Close()
 }
 
 func (k *core) close() error {
-	k.endChildren()
+	k.stopChildren()
 	k.bridge.Close()
 	k.models.Close()
 	if k.store == nil {

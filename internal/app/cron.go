@@ -16,17 +16,17 @@ func (g *Gateway) openCron(context.Context) error {
 	return nil
 }
 
-// cronKit lets the built-in agent keep schedules. A sub-agent's would outlive its parent's bounds.
-func (g *Gateway) cronKit(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
+// scheduleToolset lets the built-in agent keep schedules. A sub-agent's would outlive its parent's bounds.
+func (g *Gateway) scheduleToolset(ctx context.Context, task run.Task) (tools tool.Toolset, err error) {
 	switch r := task.Run; r.Source {
 	case run.SourceAgent:
 	case run.SourceCron:
 		// Any other schedule is the operator's to end.
 		if s, err := g.cron.Get(ctx, r.Options.Schedule); err == nil && s.Repeats() && s.Creator.Session != "" {
-			kit.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
+			tools.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
 		}
 	default:
-		kit.Tools = []tool.Tool{tool.Schedule(ctx, r, g.cron)}
+		tools.Tools = []tool.Tool{tool.Schedule(ctx, r, g.cron)}
 	}
-	return kit, nil
+	return tools, nil
 }

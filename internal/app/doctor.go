@@ -37,7 +37,7 @@ type Exam struct {
 }
 
 // Run tells of each finding in turn, with no secret in it.
-func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
+func (x Exam) Run(ctx context.Context, onFinding func(doctor.Finding)) {
 	c := new(*x.Config)
 	token, _ := c.DataDir.Read(datadir.Token)
 	key, _ := c.DataDir.Read(datadir.SecretKey)
@@ -46,13 +46,13 @@ func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
 	// With a fault in an agent there is still a gateway, and each is checked below.
 	g, _, err := assemble(Options{Config: c, LogTo: io.Discard, Version: x.Version})
 	if g == nil {
-		tell(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
+		onFinding(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
 		return
 	}
 	defer func() { _ = g.core.close() }()
 	report := func(f doctor.Finding) {
 		f.Message, _ = g.guard.Scanner.Redact(f.Message)
-		tell(f)
+		onFinding(f)
 	}
 	doctor.Run(ctx, []doctor.Check{
 		doctor.Known("config", doctor.OK, cmp.Or(c.File, "there is none, which is fine; `reins init` writes one")),
@@ -64,7 +64,7 @@ func (x Exam) Run(ctx context.Context, tell func(doctor.Finding)) {
 		stored.Secrets = map[string]store.Webhook{}
 	}
 	agents := agentsOf(c, stored.Agents, g.runtimes(c))
-	live := x.ask(ctx)
+	live := x.queryGateway(ctx)
 	doctor.Run(ctx, slices.Concat(
 		[]doctor.Check{doctor.Database(Database(c), stored, err), doctor.Sandbox(agents.confined())},
 		g.agentChecks(c, agents, doctor.Surroundings{Node: c.Node.Name, Roots: g.guard.Roots, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
@@ -78,8 +78,8 @@ type liveState struct {
 	runners  *client.RunnerList
 }
 
-// ask makes do without the answers of a gateway that gives none, which has been reported.
-func (x Exam) ask(ctx context.Context) liveState {
+// queryGateway makes do without the answers of a gateway that gives none, which has been reported.
+func (x Exam) queryGateway(ctx context.Context) liveState {
 	live := liveState{channels: map[string]client.Channel{}}
 	if x.Running == nil {
 		return live

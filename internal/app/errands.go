@@ -7,18 +7,18 @@ import (
 	"reins/internal/core/run"
 )
 
-// errandKit lets the built-in agent hand work to other agents, and write to chats.
-func (g *Gateway) errandKit(_ context.Context, task run.Task) (kit tool.Toolset, err error) {
+// delegationToolset lets the built-in agent hand work to other agents, and write to chats.
+func (g *Gateway) delegationToolset(_ context.Context, task run.Task) (tools tool.Toolset, err error) {
 	if task.Run.From.NoTools {
-		return kit, nil
+		return tools, nil
 	}
 	if p := task.Run.Options.Parent; p == nil || len(p.Ancestors) < run.MaxDepth {
-		kit = tool.Delegate(task.Agent.ID, g.agents.All(), func(ctx context.Context, errand run.Subtask) (run.Run, error) {
-			return g.engine.Delegate(ctx, task, errand)
+		tools = tool.Delegate(task.Agent.ID, g.agents.All(), func(ctx context.Context, subtask run.Subtask) (run.Run, error) {
+			return g.engine.Delegate(ctx, task, subtask)
 		})
 	}
 	if g.channels.Any() {
-		kit.Tools = append(kit.Tools, tool.Message(task.Run, g.channels))
+		tools.Tools = append(tools.Tools, tool.Message(task.Run, g.channels))
 	}
-	return kit, nil
+	return tools, nil
 }

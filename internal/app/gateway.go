@@ -39,7 +39,7 @@ type Gateway struct {
 	// config is the latest that was loaded, where opts has the first.
 	config           atomic.Pointer[config.Config]
 	node             *cluster.Node
-	warnOfWorkspaces sync.Once
+	workspaceWarning sync.Once
 
 	webhooks *webhook.Service
 	fleet    *remote.Fleet
@@ -74,13 +74,13 @@ func assemble(opts Options) (g *Gateway, declared registry.Declaration, err erro
 	g = &Gateway{}
 	g.core, err = newCore(opts)
 	if err == nil {
-		err = g.addDistantRuntimes()
+		err = g.newRemoteRuntimes()
 	}
 	if err != nil {
 		return nil, declared, err
 	}
 	g.config.Store(opts.Config)
-	g.gatewayKits = []tool.ToolsetFunc{g.cronKit, g.errandKit}
+	g.gatewayToolsets = []tool.ToolsetFunc{g.scheduleToolset, g.delegationToolset}
 	declared, err = declare(opts.Config, g.runtimes(opts.Config))
 	return g, declared, err
 }
@@ -121,7 +121,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	err = g.open(ctx, declared, engine.Options{
 		Owners:            func(name session.Channel) []string { return owners(g.config.Load())[name] },
 		WhatsAppAllowFrom: func() []string { return g.config.Load().Channels.WhatsAppRecipients() },
-		Takes:             g.takes,
+		CanRun:            g.canRun,
 		OnEnd: func(r run.Run) {
 			counts.RunEnded(r)
 			g.channels.RunEnded(r)
@@ -130,7 +130,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := g.linkDistantRuntimes(ctx); err != nil {
+	if err := g.startRemoteRuntimes(ctx); err != nil {
 		return nil, err
 	}
 	if err := g.openChannels(); err != nil {
@@ -141,7 +141,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	}
 	g.auth = auth.New(g.store, c.Auth.Token)
 	g.server = admission.Watch(&http.Server{
-		Handler: g.doors(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
+		Handler: g.ingressHandler(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	})
 	return g, c.DataDir.Advertise(g.URL)
 }
@@ -168,21 +168,21 @@ func (g *Gateway) listen() (err error) {
 func (g *Gateway) Run(ctx context.Context) error { return g.run(ctx, func(context.Context) {}) }
 
 // run is Run, with one more duty that ends when the draining begins.
-func (g *Gateway) run(ctx context.Context, duty func(context.Context)) error {
+func (g *Gateway) run(ctx context.Context, background func(context.Context)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	var duties sync.WaitGroup
+	var loops sync.WaitGroup
 	leads := make(chan struct{})
-	stopBeating := g.node.Start(func(ctx context.Context) error {
+	stopRenewing := g.node.Start(func(ctx context.Context) error {
 		err := g.fleet.Start(ctx)
 		if err == nil {
 			g.channels.Lead()
 			close(leads)
 		}
 		return err
-	}, g.heard)
-	duties.Go(func() { duty(ctx) })
-	duties.Go(func() {
+	}, g.onMembership)
+	loops.Go(func() { background(ctx) })
+	loops.Go(func() {
 		select {
 		case <-ctx.Done():
 		case <-leads:
@@ -191,11 +191,11 @@ func (g *Gateway) run(ctx context.Context, duty func(context.Context)) error {
 			}
 		}
 	})
-	duties.Go(func() {
+	loops.Go(func() {
 		select {
 		case <-ctx.Done():
-		case <-g.store.Expelled():
-			stop(errExpelled)
+		case <-g.store.Evicted():
+			stop(errEvicted)
 		}
 	})
 	served := make(chan error, 1)
@@ -205,18 +205,18 @@ func (g *Gateway) run(ctx context.Context, duty func(context.Context)) error {
 		stop(nil)
 	}()
 	g.engine.Run(ctx)
-	duties.Wait()
-	stopBeating() // what is left to do is shorter than a lease
+	loops.Wait()
+	stopRenewing() // what is left to do is shorter than a lease
 	g.channels.Stop()
 
-	goodbye, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	shutdown, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if g.server.Shutdown(goodbye) != nil {
+	if g.server.Shutdown(shutdown) != nil {
 		_ = g.server.Close()
 	}
-	g.rpc.Wait(goodbye)
+	g.rpc.Wait(shutdown)
 	err := <-served
-	if cause := context.Cause(ctx); errors.Is(cause, errExpelled) {
+	if cause := context.Cause(ctx); errors.Is(cause, errEvicted) {
 		err = cause
 	} else if errors.Is(err, http.ErrServerClosed) {
 		err = nil
@@ -230,7 +230,7 @@ func (g *Gateway) close() error {
 	if g.listener != nil {
 		_ = g.listener.Close() // the server may have done so
 	}
-	g.endChildren()
+	g.stopChildren()
 	if g.node != nil {
 		g.node.Close()
 	}

@@ -7,8 +7,8 @@ import (
 	"reins/internal/core/session"
 )
 
-// knowledgeKits are the workspace's instructions, skills and memory. The store is not open yet.
-func (k *core) knowledgeKits(c *config.Config) []tool.ToolsetFunc {
+// knowledgeToolsets are the workspace's instructions, skills and memory. The store is not open yet.
+func (k *core) knowledgeToolsets(c *config.Config) []tool.ToolsetFunc {
 	library := knowledge.NewLibrary(k.guard.Roots, func() knowledge.HistoryStore { return k.store }, owners(c))
 	return []tool.ToolsetFunc{library.Toolset}
 }

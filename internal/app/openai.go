@@ -6,7 +6,7 @@ import (
 	"reins/internal/ingress/openai"
 )
 
-// openAIDoor serves /v1/.
-func (g *Gateway) openAIDoor() http.Handler {
+// openAIHandler serves /v1/.
+func (g *Gateway) openAIHandler() http.Handler {
 	return (&openai.Door{Engine: g.engine, Agents: g.agents, Auth: g.auth, Log: g.Log}).Handler()
 }

@@ -65,9 +65,9 @@ func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
 // builtin makes the built-in agent's runtime. It is called before the store is open.
 func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
-		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchable(c),
+		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchGuard(c),
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
-		Toolsets: slices.Concat(k.knowledgeKits(c), k.gatewayKits, k.mcpKits()),
+		Toolsets: slices.Concat(k.knowledgeToolsets(c), k.gatewayToolsets, k.mcpKits()),
 	}
 }
 

@@ -11,16 +11,16 @@ import (
 	"reins/internal/base/wake"
 )
 
-// errExpelled ends the Run of a node that the others have given up.
-var errExpelled = errors.New("this node was silent for so long that the others took over its work")
+// errEvicted ends the Run of a node that the others have given up.
+var errEvicted = errors.New("this node was silent for so long that the others took over its work")
 
 // Serve runs a gateway that is open until ctx ends. At each signal it reloads what load
 // gives. A node that has been expelled keeps nothing of what it held: it is closed, and a
 // new one takes its place.
 func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func() (*config.Config, error)) error {
 	for {
-		err := g.run(ctx, func(ctx context.Context) { g.heed(ctx, signals, load) })
-		if !errors.Is(err, errExpelled) {
+		err := g.run(ctx, func(ctx context.Context) { g.reloadOnSignal(ctx, signals, load) })
+		if !errors.Is(err, errEvicted) {
 			return err
 		}
 		log, opts := g.Log, g.opts
@@ -35,7 +35,7 @@ func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func(
 	}
 }
 
-func (g *Gateway) heed(ctx context.Context, signals <-chan os.Signal, load func() (*config.Config, error)) {
+func (g *Gateway) reloadOnSignal(ctx context.Context, signals <-chan os.Signal, load func() (*config.Config, error)) {
 	for {
 		select {
 		case <-ctx.Done():

@@ -30,11 +30,11 @@ const (
 )
 
 // Person is the audience of somebody's direct messages.
-func Person(channel session.Channel, id string) Audience { return named(channel, "person", id) }
+func Person(channel session.Channel, id string) Audience { return encodeName(channel, "person", id) }
 
-// named makes a name that is safe on any file system. If that loses anything, even
+// encodeName makes a name that is safe on any file system. If that loses anything, even
 // the case of a letter, a digest keeps it apart from all others.
-func named(channel session.Channel, kind, id string) Audience {
+func encodeName(channel session.Channel, kind, id string) Audience {
 	whole := string(channel) + "-" + kind + "-" + id
 	name := run.Head(strings.Map(func(r rune) rune {
 		r = unicode.ToLower(r)
@@ -83,7 +83,7 @@ func (c chat) audience() Audience {
 	if c.kind == "" {
 		return Owner
 	}
-	return named(c.channel, c.kind, c.id)
+	return encodeName(c.channel, c.kind, c.id)
 }
 
 // OfSession returns the audience of the session with a canonical key.

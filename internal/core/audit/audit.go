@@ -55,10 +55,10 @@ func (r Record) Entry() run.AuditEntry {
 func (h Head) Append(e run.AuditEntry) Record {
 	e.Seq, e.Time = h.Seq+1, run.Now().UTC()
 	body := string(run.JSON(e))
-	return Record{Head: Head{e.Seq, h.link(body)}, RunID: e.RunID, Body: body}
+	return Record{Head: Head{e.Seq, h.chainHash(body)}, RunID: e.RunID, Body: body}
 }
 
-func (h Head) link(body string) string {
+func (h Head) chainHash(body string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(h.Hash+"\n"+body)))
 }
 
@@ -72,41 +72,41 @@ type Verdict struct {
 
 // Verifier checks records, oldest first.
 type Verifier struct {
-	known   []Head // must all be met
-	verdict Verdict
+	known  []Head // must all be met
+	result Verdict
 }
 
 // NewVerifier starts checking a chain that has each of the known heads in it.
 func NewVerifier(known ...Head) *Verifier { return &Verifier{known: known} }
 
 // Seq is the number of the last sound record.
-func (v *Verifier) Seq() int64 { return v.verdict.Head.Seq }
+func (v *Verifier) Seq() int64 { return v.result.Head.Seq }
 
 // Next checks a record, and reports whether it is sound.
 func (v *Verifier) Next(r Record) bool {
 	switch e := r.Entry(); {
 	case r.Seq != v.Seq()+1:
-		v.verdict.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
-	case r.Hash != v.verdict.Head.link(r.Body) || e.Seq != r.Seq || e.RunID != r.RunID:
-		v.verdict.Problem = fmt.Sprintf("entry %d has been changed", r.Seq)
+		v.result.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
+	case r.Hash != v.result.Head.chainHash(r.Body) || e.Seq != r.Seq || e.RunID != r.RunID:
+		v.result.Problem = fmt.Sprintf("entry %d has been changed", r.Seq)
 	}
 	for _, head := range v.known {
-		if head.Seq == r.Seq && head != r.Head && v.verdict.Problem == "" {
-			v.verdict.Problem = fmt.Sprintf("the log has been rewritten at or before entry %d", r.Seq)
+		if head.Seq == r.Seq && head != r.Head && v.result.Problem == "" {
+			v.result.Problem = fmt.Sprintf("the log has been rewritten at or before entry %d", r.Seq)
 		}
 	}
-	if v.verdict.Problem == "" {
-		v.verdict.Head = r.Head
+	if v.result.Problem == "" {
+		v.result.Head = r.Head
 	}
-	return v.verdict.Problem == ""
+	return v.result.Problem == ""
 }
 
 // Verdict concludes, once there are no more records or one was unsound.
 func (v *Verifier) Verdict() Verdict {
 	for _, head := range v.known {
-		if head.Seq > v.Seq() && v.verdict.Problem == "" {
-			v.verdict.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
+		if head.Seq > v.Seq() && v.result.Problem == "" {
+			v.result.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)
 		}
 	}
-	return v.verdict
+	return v.result
 }

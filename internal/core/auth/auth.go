@@ -65,8 +65,8 @@ type Authority struct {
 	uses     sync.Map // a set of *use
 }
 
-// use is a request or connection that lasts only as long as its token.
-type use struct {
+// activeUse is a request or connection that lasts only as long as its token.
+type activeUse struct {
 	name       string
 	credential string // its hash
 	isSession  bool
@@ -76,13 +76,13 @@ type use struct {
 // New makes an Authority. root is the gateway's own token.
 func New(s *store.Store, root string) *Authority {
 	a := &Authority{store: s, rootHash: hash(root)}
-	s.Watch(store.ChangedTokens, a.review)
+	s.Watch(store.ChangedTokens, a.endRevoked)
 	return a
 }
 
-// review ends the uses of what another node has revoked.
-func (a *Authority) review(ctx context.Context, _ string) (failure error) {
-	a.end(func(u *use) bool {
+// endRevoked ends the uses of what another node has revoked.
+func (a *Authority) endRevoked(ctx context.Context, _ string) (failure error) {
+	a.end(func(u *activeUse) bool {
 		_, err := a.grantOf(ctx, u)
 		if !errors.Is(err, ErrUnauthorized) {
 			failure = cmp.Or(failure, err)
@@ -114,7 +114,7 @@ func (a *Authority) Admit(ctx context.Context, token string) (context.Context, G
 	if token == "" {
 		return nil, Grant{}, ErrUnauthorized
 	}
-	u := &use{credential: hash(token), isSession: strings.HasPrefix(token, SessionPrefix)}
+	u := &activeUse{credential: hash(token), isSession: strings.HasPrefix(token, SessionPrefix)}
 	if a.isRoot(u.credential) {
 		return ctx, a.Root(), nil
 	}
@@ -131,7 +131,7 @@ func (a *Authority) Admit(ctx context.Context, token string) (context.Context, G
 	return ctx, grant, nil
 }
 
-func (a *Authority) grantOf(ctx context.Context, u *use) (_ Grant, err error) {
+func (a *Authority) grantOf(ctx context.Context, u *activeUse) (_ Grant, err error) {
 	digest := u.credential
 	if u.isSession {
 		digest, err = a.store.SignIn(ctx, digest)
@@ -189,16 +189,16 @@ func (a *Authority) Revoke(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	a.end(func(u *use) bool { return u.name == name })
+	a.end(func(u *activeUse) bool { return u.name == name })
 	return nil
 }
 
 // end ends the uses that match.
-func (a *Authority) end(match func(*use) bool) {
+func (a *Authority) end(match func(*activeUse) bool) {
 	a.revoking.Lock()
 	defer a.revoking.Unlock()
 	for key := range a.uses.Range {
-		if u := key.(*use); match(u) {
+		if u := key.(*activeUse); match(u) {
 			u.end(ErrUnauthorized)
 		}
 	}

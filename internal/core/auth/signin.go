@@ -22,16 +22,16 @@ const (
 	linkPrefix = "link_"
 )
 
-var errLinkSpent = run.Errorf(run.CodeUnauthorized, "this link has been used or has expired: `reins console` prints another")
+var errLinkExpired = run.Errorf(run.CodeUnauthorized, "this link has been used or has expired: `reins console` prints another")
 
-func (a *Authority) standIn(ctx context.Context, prefix, tokenHash string, life time.Duration) (string, error) {
+func (a *Authority) newCredential(ctx context.Context, prefix, tokenHash string, life time.Duration) (string, error) {
 	credential := prefix + Random()
 	return credential, a.store.AddSignIn(ctx, hash(credential), tokenHash, time.Now().Add(life))
 }
 
 // Link returns a code that signs in once, with a grant's token.
 func (a *Authority) Link(ctx context.Context, g Grant) (string, error) {
-	return a.standIn(ctx, linkPrefix, g.tokenHash, LinkLife)
+	return a.newCredential(ctx, linkPrefix, g.tokenHash, LinkLife)
 }
 
 // LinkURL puts a code in the fragment, which reaches no proxy's log.
@@ -46,9 +46,9 @@ func (a *Authority) Root() Grant {
 func (a *Authority) SignIn(ctx context.Context, secret string) (session string, err error) {
 	digest := hash(secret)
 	if strings.HasPrefix(secret, linkPrefix) {
-		digest, err = a.store.TakeSignIn(ctx, digest)
+		digest, err = a.store.ConsumeSignIn(ctx, digest)
 		if errors.Is(err, store.ErrNotFound) {
-			return "", errLinkSpent
+			return "", errLinkExpired
 		} else if err != nil {
 			return "", err
 		}
@@ -56,14 +56,14 @@ func (a *Authority) SignIn(ctx context.Context, secret string) (session string, 
 	if _, err := a.grant(ctx, digest); err != nil {
 		return "", err
 	}
-	return a.standIn(ctx, SessionPrefix, digest, SessionLife)
+	return a.newCredential(ctx, SessionPrefix, digest, SessionLife)
 }
 
 // SignOut ends a session, and the streams that use it.
 func (a *Authority) SignOut(ctx context.Context, session string) error {
-	if _, err := a.store.TakeSignIn(ctx, hash(session)); err != nil && !errors.Is(err, store.ErrNotFound) {
+	if _, err := a.store.ConsumeSignIn(ctx, hash(session)); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	a.end(func(u *use) bool { return u.credential == hash(session) })
+	a.end(func(u *activeUse) bool { return u.credential == hash(session) })
 	return nil
 }

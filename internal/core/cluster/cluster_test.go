@@ -18,9 +18,9 @@ import (
 
 // start returns a node, and its door for what the leader serves.
 func start(t *testing.T, db store.Options, name string, serve http.HandlerFunc) (node *Node, door http.Handler, leave func()) {
-	node, err := Join(t.Context(), Options{Store: storetest.Open(t, db), Name: name, Home: name, SecretKey: "key", MayLead: true, Log: slog.New(slog.DiscardHandler)})
+	node, err := Join(t.Context(), Options{Store: storetest.Open(t, db), Name: name, DataDirID: name, SecretKey: "key", MayLead: true, Log: slog.New(slog.DiscardHandler)})
 	expect.OK(t, err)
-	server := &http.Server{Handler: node.AtLeader(serve)}
+	server := &http.Server{Handler: node.OnLeader(serve)}
 	node.Serve(server)
 	stop := node.Start(func(context.Context) error { return nil }, func(store.Membership) {})
 	leave = func() {
@@ -71,10 +71,10 @@ func TestARequestReachesTheLeaderWhole(t *testing.T) {
 }
 
 func TestANodeThatCouldNotWorkBesideAnotherIsRefused(t *testing.T) {
-	other := store.Node{Name: "a", Home: "there", KeyDigest: digest("one")}
-	expect.OK(t, clash(store.Node{Name: "b", KeyDigest: digest("one")}, other, false))
-	expect.Contains(t, clash(store.Node{Name: "a", KeyDigest: digest("one")}, other, false).Error(), "node.name")
-	expect.Contains(t, clash(store.Node{Name: "b", KeyDigest: digest("two")}, other, false).Error(), "secret_key")
-	expect.OK(t, clash(other, other, false))
-	expect.Contains(t, clash(other, other, true).Error(), "copy of this data folder")
+	other := store.Node{Name: "a", DataDirID: "there", KeyDigest: digest("one")}
+	expect.OK(t, checkCompatible(store.Node{Name: "b", KeyDigest: digest("one")}, other, false))
+	expect.Contains(t, checkCompatible(store.Node{Name: "a", KeyDigest: digest("one")}, other, false).Error(), "node.name")
+	expect.Contains(t, checkCompatible(store.Node{Name: "b", KeyDigest: digest("two")}, other, false).Error(), "secret_key")
+	expect.OK(t, checkCompatible(other, other, false))
+	expect.Contains(t, checkCompatible(other, other, true).Error(), "copy of this data folder")
 }

@@ -23,7 +23,7 @@ func (node *Node) Serve(server *http.Server) {
 		return
 	}
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		if _, ok := conn.(end); ok {
+		if _, ok := conn.(tunnelConn); ok {
 			return context.WithValue(ctx, forwardedKey{}, true)
 		}
 		return ctx
@@ -31,8 +31,8 @@ func (node *Node) Serve(server *http.Server) {
 	go func() { _ = server.Serve(node.tunnels) }()
 }
 
-// AtLeader returns a handler that is served by next on the leader, wherever a request arrives.
-func (node *Node) AtLeader(next http.Handler) http.Handler {
+// OnLeader returns a handler that is served by next on the leader, wherever a request arrives.
+func (node *Node) OnLeader(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch leader := node.leader(); {
 		case node.Leads():
@@ -45,13 +45,13 @@ func (node *Node) AtLeader(next http.Handler) http.Handler {
 	})
 }
 
-// Holder returns a handler that passes a request to the node that works on a run. It
+// ProxyToRunOwner returns a handler that passes a request to the node that works on a run. It
 // is nil if that is this one or none, or if ctx is that of a request which has been passed on.
-func (node *Node) Holder(ctx context.Context, runID string) http.Handler {
+func (node *Node) ProxyToRunOwner(ctx context.Context, runID string) http.Handler {
 	if node.n == 0 || ctx.Value(forwardedKey{}) != nil {
 		return nil
 	}
-	if n, _ := node.opts.Store.Holder(ctx, runID); n != 0 && n != node.n {
+	if n, _ := node.opts.Store.RunOwner(ctx, runID); n != 0 && n != node.n {
 		return node.proxy(n)
 	}
 	return nil

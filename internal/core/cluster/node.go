@@ -23,46 +23,46 @@ import (
 )
 
 const (
-	beatEvery = time.Second
-	// A node that has been out of touch for a store.Lapse expels nobody for grace: the
+	renewInterval = time.Second
+	// A node that has been out of touch for a store.MaxOwnSilence expels nobody for grace: the
 	// database may have been away, and the others need time to find it again.
-	grace = 4 * time.Second
+	evictionGrace = 4 * time.Second
 )
 
 // Options describe a node.
 type Options struct {
 	Store *store.Store
 	// Name is for people, and Home names the node's data folder.
-	Name, Home, Version string
-	SecretKey, Token    string
-	MayLead             bool
-	// Passing is set for a gateway that lives for one command. It leads only if nobody
+	Name, DataDirID, Version string
+	SecretKey, Token         string
+	MayLead                  bool
+	// Transient is set for a gateway that lives for one command. It leads only if nobody
 	// does when it starts, and no other node takes it for the leader.
-	Passing bool
-	// Again is set if this process has been expelled. A node with its Home is then no earlier life of it.
-	Again bool
-	Log   *slog.Logger
+	Transient bool
+	// Rejoining is set if this process has been expelled. A node with its Home is then no earlier life of it.
+	Rejoining bool
+	Log       *slog.Logger
 }
 
 // Node is this process's place in its cluster.
 type Node struct {
-	opts    Options
-	n       int64
-	roll    atomic.Pointer[store.Membership]
-	leading atomic.Bool
-	tunnels *tunnels
-	changed chan struct{}
+	opts       Options
+	n          int64
+	membership atomic.Pointer[store.Membership]
+	leading    atomic.Bool
+	tunnels    *tunnels
+	changed    chan struct{}
 }
 
 // Join adds this process to the nodes of its database.
 func Join(ctx context.Context, opts Options) (*Node, error) {
 	node := &Node{opts: opts, changed: make(chan struct{}, 1)}
-	node.roll.Store(&store.Membership{})
+	node.membership.Store(&store.Membership{})
 	if !opts.Store.Shared() {
 		return node, nil
 	}
 	self := store.Node{
-		Name: opts.Name, Home: opts.Home, Version: opts.Version, MayLead: opts.MayLead && !opts.Passing,
+		Name: opts.Name, DataDirID: opts.DataDirID, Version: opts.Version, MayLead: opts.MayLead && !opts.Transient,
 		KeyDigest: digest(opts.SecretKey), TokenDigest: digest(opts.SecretKey + opts.Token),
 	}
 	node.tunnels = newTunnels(opts.Store, opts.SecretKey)
@@ -72,8 +72,8 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 	})
 	var err error
 	// What is in the way may be a node that has just died.
-	for deadline := time.Now().Add(store.Lease); ; time.Sleep(beatEvery / 4) {
-		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return clash(self, other, opts.Again) }, node.tunnels.receive)
+	for deadline := time.Now().Add(store.Lease); ; time.Sleep(renewInterval / 4) {
+		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return checkCompatible(self, other, opts.Rejoining) }, node.tunnels.receive)
 		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
 			break
 		}
@@ -82,10 +82,10 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 		return nil, err
 	}
 	node.tunnels.self.Store(node.n)
-	if err := node.beat(ctx, false); err != nil {
+	if err := node.renewLease(ctx, false); err != nil {
 		return nil, err
 	}
-	for _, other := range node.roll.Load().Nodes {
+	for _, other := range node.membership.Load().Nodes {
 		if other.KeyDigest == self.KeyDigest && other.TokenDigest != self.TokenDigest {
 			opts.Log.Warn("another node has a different auth.token, so a load balancer will have each refused in turn: give all nodes the same", "node", other.Name)
 		}
@@ -98,10 +98,10 @@ func digest(secret string) string {
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte("reins node "+secret)))
 }
 
-func clash(self, other store.Node, again bool) error {
+func checkCompatible(self, other store.Node, again bool) error {
 	switch {
-	case other.Home == self.Home && !again:
-	case other.Home == self.Home:
+	case other.DataDirID == self.DataDirID && !again:
+	case other.DataDirID == self.DataDirID:
 		return run.Errorf(run.CodeConflict, "node %s is running on a copy of this data folder: delete the file node_id in one of them", other.Name)
 	case other.Name == self.Name:
 		return run.Errorf(run.CodeConflict, "a node named %s is running on this database: give each its own node.name", other.Name)
@@ -114,15 +114,15 @@ func clash(self, other store.Node, again bool) error {
 // Start keeps the node's lease until leave is called. lead is called once the node is
 // the leader, until it has worked; if it is now, before Start returns. heard is given
 // each roll.
-func (node *Node) Start(lead func(context.Context) error, heard func(store.Membership)) (leave func()) {
+func (node *Node) Start(lead func(context.Context) error, onMembership func(store.Membership)) (leave func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	takeLead := func() {
-		if leader := node.leader(); node.Leads() || leader != node.n && (leader != 0 || !node.opts.Passing) {
+		if leader := node.leader(); node.Leads() || leader != node.n && (leader != 0 || !node.opts.Transient) {
 			return
 		}
 		if err := lead(ctx); err != nil {
 			node.opts.Log.Error("this node could not take the lead", "err", err)
-		} else if node.leading.Store(true); node.n != 0 && !node.opts.Passing {
+		} else if node.leading.Store(true); node.n != 0 && !node.opts.Transient {
 			node.opts.Log.Info("this node leads")
 		}
 	}
@@ -138,17 +138,17 @@ func (node *Node) Start(lead func(context.Context) error, heard func(store.Membe
 			case <-ctx.Done():
 				return
 			case <-node.changed:
-			case <-time.After(beatEvery):
+			case <-time.After(renewInterval):
 			}
-			if node.beat(ctx, time.Since(steadySince) > grace) != nil {
+			if node.renewLease(ctx, time.Since(steadySince) > evictionGrace) != nil {
 				continue
 			}
-			if time.Since(last) >= store.Lapse {
+			if time.Since(last) >= store.MaxOwnSilence {
 				steadySince = time.Now()
 			}
 			last = time.Now()
 			takeLead()
-			heard(*node.roll.Load())
+			onMembership(*node.membership.Load())
 		}
 	}()
 	return func() {
@@ -157,16 +157,16 @@ func (node *Node) Start(lead func(context.Context) error, heard func(store.Membe
 	}
 }
 
-func (node *Node) beat(ctx context.Context, expel bool) error {
-	roll, err := node.opts.Store.Beat(ctx, expel)
+func (node *Node) renewLease(ctx context.Context, expel bool) error {
+	membership, err := node.opts.Store.RenewLease(ctx, expel)
 	if err != nil {
 		return err
 	}
-	for _, gone := range roll.Expelled {
+	for _, gone := range membership.Evicted {
 		node.opts.Log.Warn("a node has been silent for too long, and its work goes to the others", "node", gone.Name)
 	}
-	for _, was := range node.roll.Swap(&roll).Nodes {
-		if !slices.ContainsFunc(roll.Nodes, func(is store.Node) bool { return is.N == was.N }) {
+	for _, was := range node.membership.Swap(&membership).Nodes {
+		if !slices.ContainsFunc(membership.Nodes, func(is store.Node) bool { return is.N == was.N }) {
 			node.tunnels.drop(was.N)
 		}
 	}
@@ -186,7 +186,7 @@ func (node *Node) Close() {
 
 // leader returns the eldest node that may lead, or 0.
 func (node *Node) leader() int64 {
-	for _, n := range node.roll.Load().Nodes {
+	for _, n := range node.membership.Load().Nodes {
 		if n.MayLead {
 			return n.N
 		}
@@ -197,11 +197,11 @@ func (node *Node) leader() int64 {
 // Leads reports whether this node has taken the lead.
 func (node *Node) Leads() bool { return node.leading.Load() }
 
-// Alone reports whether there is no other node.
-func (node *Node) Alone() bool { return len(node.roll.Load().Nodes) < 2 }
+// IsAlone reports whether there is no other node.
+func (node *Node) IsAlone() bool { return len(node.membership.Load().Nodes) < 2 }
 
-// Hosts reports whether this node is the one for an agent's runs.
-func (node *Node) Hosts(a run.Agent) bool {
+// CanRun reports whether this node is the one for an agent's runs.
+func (node *Node) CanRun(a run.Agent) bool {
 	if a.Capabilities.LeaderOnly {
 		return node.Leads()
 	}
@@ -221,7 +221,7 @@ func (node *Node) Members() []Member {
 		return []Member{{Name: node.opts.Name, Version: node.opts.Version, Leads: true, Self: true}}
 	}
 	var members []Member
-	for _, n := range node.roll.Load().Nodes {
+	for _, n := range node.membership.Load().Nodes {
 		members = append(members, Member{Name: n.Name, Version: n.Version, Leads: n.N == node.leader(), Self: n.N == node.n, JoinedAt: n.JoinedAt})
 	}
 	return members

@@ -37,7 +37,7 @@ type header struct {
 // other nodes open. A tunnel that may have lost a message is closed.
 type tunnels struct {
 	store  *store.Store
-	sealer cipher.AEAD
+	aead   cipher.AEAD
 	self   atomic.Int64
 	unread atomic.Int64
 
@@ -51,21 +51,21 @@ type tunnels struct {
 
 type tunnel struct {
 	peer int64
-	// far is the end of the pipe that stands for the peer.
-	far   net.Conn
-	ready chan struct{}
+	// remote is the end of the pipe that stands for the peer.
+	remote net.Conn
+	ready  chan struct{}
 
 	// Guarded by tunnels.mu.
 	next   uint64
 	unread [][]byte // an empty one is the end
 }
 
-// end is the near end of a tunnel.
-type end struct{ net.Conn }
+// tunnelConn is the near end of a tunnel.
+type tunnelConn struct{ net.Conn }
 
 func newTunnels(s *store.Store, secretKey string) *tunnels {
 	ts := &tunnels{
-		store: s, sealer: encrypt.With(secretKey, "reins node tunnels"),
+		store: s, aead: encrypt.With(secretKey, "reins node tunnels"),
 		opened: make(chan net.Conn, maxTunnels), closed: make(chan struct{}), open: map[uint64]*tunnel{},
 	}
 	ts.close = sync.OnceFunc(func() { close(ts.closed) })
@@ -84,19 +84,19 @@ func (ts *tunnels) dial(peer int64) (net.Conn, error) {
 // start makes a tunnel that sends from out on, and expects next. The caller holds ts.mu.
 func (ts *tunnels) start(out header, next uint64) net.Conn {
 	near, far := net.Pipe()
-	t := &tunnel{peer: out.To, far: far, ready: make(chan struct{}, 1), next: next}
+	t := &tunnel{peer: out.To, remote: far, ready: make(chan struct{}, 1), next: next}
 	ts.open[out.ID], out.From = t, ts.self.Load()
-	go ts.carryOut(t, out)
-	go ts.carryIn(t, out.ID)
-	return end{near}
+	go ts.sendLoop(t, out)
+	go ts.receiveLoop(t, out.ID)
+	return tunnelConn{near}
 }
 
-func (ts *tunnels) carryOut(t *tunnel, h header) {
+func (ts *tunnels) sendLoop(t *tunnel, h header) {
 	for data := make([]byte, chunkBytes); ; h.Seq++ {
-		n, _ := t.far.Read(data)
+		n, _ := t.remote.Read(data)
 		message, _ := binary.Append(nil, binary.BigEndian, h)
 		ctx, cancel := context.WithTimeout(context.Background(), store.Lease)
-		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.sealer.Seal(nil, nil, append(message, data[:n]...), nil)))
+		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.aead.Seal(nil, nil, append(message, data[:n]...), nil)))
 		cancel()
 		if err != nil || n == 0 {
 			break
@@ -107,7 +107,7 @@ func (ts *tunnels) carryOut(t *tunnel, h header) {
 	ts.abort(t)
 }
 
-func (ts *tunnels) carryIn(t *tunnel, id uint64) {
+func (ts *tunnels) receiveLoop(t *tunnel, id uint64) {
 	for over := false; !over; {
 		<-t.ready
 		ts.mu.Lock()
@@ -120,12 +120,12 @@ func (ts *tunnels) carryIn(t *tunnel, id uint64) {
 		ts.mu.Unlock()
 		for _, chunk := range chunks {
 			if len(chunk) > 0 {
-				_, _ = t.far.Write(chunk) // if its reader has gone, carryOut finds out
+				_, _ = t.remote.Write(chunk) // if its reader has gone, sendLoop finds out
 				ts.unread.Add(-int64(len(chunk)))
 			}
 		}
 	}
-	_ = t.far.Close()
+	_ = t.remote.Close()
 }
 
 // add passes a chunk to the tunnel's reader. The caller holds ts.mu.
@@ -138,7 +138,7 @@ func (t *tunnel) add(chunk []byte) {
 
 // abort closes a tunnel with no regard to what is unread. The caller holds ts.mu.
 func (ts *tunnels) abort(t *tunnel) {
-	_ = t.far.Close()
+	_ = t.remote.Close()
 	t.add(nil)
 }
 
@@ -160,7 +160,7 @@ func (ts *tunnels) receive(message string) {
 		return
 	}
 	sealed, _ := base64.RawStdEncoding.DecodeString(message)
-	plain, _ := ts.sealer.Open(nil, nil, sealed, nil)
+	plain, _ := ts.aead.Open(nil, nil, sealed, nil)
 	var h header
 	n, err := binary.Decode(plain, binary.BigEndian, &h)
 	if err != nil || h.To != ts.self.Load() {

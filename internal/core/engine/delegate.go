@@ -12,12 +12,12 @@ import (
 
 // Delegate hands an errand of a task to an agent, and returns that run when it has
 // ended. The task waits with no worker slot. If it ends first, the errand is cancelled.
-func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Subtask) (r run.Run, err error) {
-	identity := store.Identity{Source: run.SourceAgent, Key: errand.Key}
+func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtask) (r run.Run, err error) {
+	identity := store.Identity{Source: run.SourceAgent, Key: subtask.Key}
 	err = e.Persist(ctx, func() error {
 		r, err = e.store.Earlier(ctx, identity)
 		if errors.Is(err, store.ErrNotFound) {
-			r, err = e.handOver(ctx, task, errand, identity)
+			r, err = e.submitSubtask(ctx, task, subtask, identity)
 		}
 		return err
 	})
@@ -34,8 +34,8 @@ func (e *Engine) Delegate(ctx context.Context, task run.Task, errand run.Subtask
 	return r, err
 }
 
-func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Subtask, identity store.Identity) (run.Run, error) {
-	agent, err := e.opts.Agents.Get(errand.Agent)
+func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.Subtask, identity store.Identity) (run.Run, error) {
+	agent, err := e.opts.Agents.Get(subtask.Agent)
 	if err != nil {
 		return run.Run{}, err
 	} else if !agent.Sandbox.Confines(task.Agent.Sandbox) {
@@ -45,7 +45,7 @@ func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Subtask
 	if err != nil {
 		return run.Run{}, err
 	}
-	parent, err := task.ChildLimits(errand.FanOut, score)
+	parent, err := task.ChildLimits(subtask.FanOut, score)
 	if err != nil {
 		return run.Run{}, err
 	}
@@ -53,7 +53,7 @@ func (e *Engine) handOver(ctx context.Context, task run.Task, errand run.Subtask
 	// Its reply is for its parent, but what it asks a person goes to its parent's chat.
 	route := task.Run.Route
 	r, _, err := e.Submit(ctx, Request{
-		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: errand.Message, From: task.Run.From,
+		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: subtask.Message, From: task.Run.From,
 		Options: run.Options{Parent: parent, Timeout: task.Timeout()},
 		Channel: string(route.Channel), Wish: session.RouteRequest{To: route.To, Account: route.Account, Thread: route.Thread},
 	})

@@ -15,11 +15,11 @@ import (
 type slots struct {
 	total, inUse int
 	held         map[string]int // by agent
-	// wanted are the workers whose wait is over. They go before new runs.
-	wanted []*worker
+	// waiting are the workers whose wait is over. They go before new runs.
+	waiting []*worker
 }
 
-func (s *slots) take(w *worker) {
+func (s *slots) acquire(w *worker) {
 	w.hasSlot = true
 	s.inUse++
 	if !w.hasShare {
@@ -28,10 +28,10 @@ func (s *slots) take(w *worker) {
 	}
 }
 
-// give takes back a worker's slot and, unless it is to keep that, its share of
+// release takes back a worker's slot and, unless it is to keep that, its share of
 // its agent's limit.
-func (s *slots) give(w *worker, keepShare bool) {
-	s.wanted = slices.DeleteFunc(s.wanted, func(other *worker) bool { return other == w })
+func (s *slots) release(w *worker, keepShare bool) {
+	s.waiting = slices.DeleteFunc(s.waiting, func(other *worker) bool { return other == w })
 	if w.hasSlot {
 		w.hasSlot = false
 		s.inUse--
@@ -45,13 +45,13 @@ func (s *slots) give(w *worker, keepShare bool) {
 	}
 }
 
-// room serves the workers that want a slot back, and returns what is left.
-func (s *slots) room(limits map[string]int) store.Capacity {
-	s.wanted = slices.DeleteFunc(s.wanted, func(w *worker) bool {
+// capacity serves the workers that want a slot back, and returns what is left.
+func (s *slots) capacity(limits map[string]int) store.Capacity {
+	s.waiting = slices.DeleteFunc(s.waiting, func(w *worker) bool {
 		if limit, ok := limits[w.agentID]; s.inUse >= s.total || ok && !w.hasShare && s.held[w.agentID] >= limit {
 			return false
 		}
-		s.take(w)
+		s.acquire(w)
 		close(w.granted)
 		return true
 	})
@@ -67,16 +67,16 @@ func (e *Engine) Wake() { e.store.Wake() }
 
 // dispatcher is the engine's store.Dispatcher. The workers that it starts live until life ends.
 type dispatcher struct {
-	e    *Engine
-	life context.Context
+	e         *Engine
+	engineCtx context.Context
 	// failures counts the claims in a row that were not confirmed.
 	failures int
 	retry    *time.Timer
 }
 
 // dispatch has runs claimed whenever there may be room and work, until ctx ends.
-func (e *Engine) dispatch(ctx, life context.Context) {
-	d := &dispatcher{e: e, life: life, retry: time.AfterFunc(0, e.Wake)}
+func (e *Engine) dispatch(ctx, engineCtx context.Context) {
+	d := &dispatcher{e: e, engineCtx: engineCtx, retry: time.AfterFunc(0, e.Wake)}
 	e.store.Dispatch(d)
 	defer d.retry.Stop()
 	defer e.store.Dispatch(nil)
@@ -91,21 +91,21 @@ func (e *Engine) dispatch(ctx, life context.Context) {
 	}
 }
 
-// Room implements store.Dispatcher.
-func (d *dispatcher) Room() store.Capacity {
+// Capacity implements store.Dispatcher.
+func (d *dispatcher) Capacity() store.Capacity {
 	e := d.e
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.backlog = true // until Start knows better
-	room := e.slots.room(e.opts.Agents.Limits())
-	room.Takes, room.Everywhere = e.opts.Takes, e.opts.Agents.Outside()
+	room := e.slots.capacity(e.opts.Agents.Limits())
+	room.CanRun, room.ClusterWide = e.opts.CanRun, e.opts.Agents.External()
 	if e.opts.OnDemand {
 		room.Sessions = append([]string{}, e.demanded...)
 	}
 	if d.failures > 0 {
-		room.Only = make(map[string]bool, len(e.workers))
+		room.Active = make(map[string]bool, len(e.workers))
 		for id := range e.workers {
-			room.Only[id] = true
+			room.Active[id] = true
 		}
 	}
 	return room
@@ -126,17 +126,17 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 	defer e.mu.Unlock()
 	e.backlog = more
 	for _, c := range claims {
-		w, ahead := newWorker(d.life, e, c), e.latest[c.Run.SessionKey]
-		e.workers[w.runID], e.latest[w.sessionKey] = w, w
-		e.slots.take(w)
+		w, ahead := newWorker(d.engineCtx, e, c), e.lastWorker[c.Run.SessionKey]
+		e.workers[w.runID], e.lastWorker[w.sessionKey] = w, w
+		e.slots.acquire(w)
 		e.working.Go(func() { w.begin(ahead) })
 	}
 }
 
-// give takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
-func (e *Engine) give(w *worker, keepShare bool) {
-	e.slots.give(w, keepShare)
-	if e.backlog || len(e.slots.wanted) > 0 {
+// releaseSlot takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
+func (e *Engine) releaseSlot(w *worker, keepShare bool) {
+	e.slots.release(w, keepShare)
+	if e.backlog || len(e.slots.waiting) > 0 {
 		e.Wake()
 	}
 }
@@ -154,25 +154,25 @@ func (e *Engine) demand(r run.Run) {
 	e.Wake()
 }
 
-// yield gives up a worker's slot.
-func (e *Engine) yield(w *worker) {
+// pauseSlot gives up a worker's slot.
+func (e *Engine) pauseSlot(w *worker) {
 	agent, _ := e.opts.Agents.Get(w.agentID)
 	keepShare := agent.Capabilities.Concurrency.External
 	e.mu.Lock()
-	e.give(w, keepShare)
+	e.releaseSlot(w, keepShare)
 	e.mu.Unlock()
 	if e.draining.Load() {
 		w.stop(run.ErrStopping)
 	}
 }
 
-// regain waits until a worker has a slot again.
-func (e *Engine) regain(w *worker) error {
+// reacquireSlot waits until a worker has a slot again.
+func (e *Engine) reacquireSlot(w *worker) error {
 	granted := make(chan struct{})
 	e.mu.Lock()
 	if w.ctx.Err() == nil { // a worker that has retired would never give it back
 		w.granted = granted
-		e.slots.wanted = append(e.slots.wanted, w)
+		e.slots.waiting = append(e.slots.waiting, w)
 	}
 	e.mu.Unlock()
 	e.Wake()
@@ -184,13 +184,13 @@ func (e *Engine) regain(w *worker) error {
 	}
 }
 
-// retire forgets a worker.
-func (e *Engine) retire(w *worker) {
+// removeWorker forgets a worker.
+func (e *Engine) removeWorker(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.give(w, false)
+	e.releaseSlot(w, false)
 	delete(e.workers, w.runID)
-	if e.latest[w.sessionKey] == w {
-		delete(e.latest, w.sessionKey)
+	if e.lastWorker[w.sessionKey] == w {
+		delete(e.lastWorker, w.sessionKey)
 	}
 }

@@ -40,30 +40,30 @@ type Options struct {
 	// OnDemand leaves stored runs alone but for those that somebody follows,
 	// and the runs ahead of them. It is for a gateway that lives for one command.
 	OnDemand bool
-	// Takes, if set, reports whether an agent's run, which may have begun before, is for
+	// CanRun, if set, reports whether an agent's run, which may have begun before, is for
 	// this node now. It must not block, and Wake must follow a change.
-	Takes func(agent string, begun bool) bool
+	CanRun func(agent string, begun bool) bool
 	// OnEnd, if set, is told of each run that ends. It must not block.
 	OnEnd func(run.Run)
 }
 
 // Engine is the core of the gateway.
 type Engine struct {
-	opts  Options
-	store *store.Store
-	hub   hub
+	opts   Options
+	store  *store.Store
+	broker broker
 
 	open     atomic.Int64 // runs that have not ended
 	draining atomic.Bool
 	stopped  chan struct{}
 	working  sync.WaitGroup
 
-	mu       sync.Mutex
-	workers  map[string]*worker // by run id
-	latest   map[string]*worker // by session key
-	slots    slots
-	backlog  bool     // a run may be waiting for a slot
-	demanded []string // session keys, under OnDemand
+	mu         sync.Mutex
+	workers    map[string]*worker // by run id
+	lastWorker map[string]*worker // by session key
+	slots      slots
+	backlog    bool     // a run may be waiting for a slot
+	demanded   []string // session keys, under OnDemand
 }
 
 // New makes an engine and frees the runs that an earlier process held. It
@@ -80,12 +80,12 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, latest: map[string]*worker{}}
+	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, lastWorker: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
-	e.hub = hub{topics: map[string][]*Subscription{}, remoteRuns: map[string]cursor{}}
+	e.broker = broker{topics: map[string][]*Subscription{}, remoteRuns: map[string]cursor{}}
 	e.open.Store(int64(open))
 	if e.store.Shared() {
-		e.watchOthers()
+		e.watchOtherNodes()
 	}
 	e.store.Watch(store.ChangedCancel, e.stopCancelled)
 	return e, nil
@@ -94,15 +94,15 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 // Run works on runs until ctx ends, and then drains: it refuses new runs, lets
 // those at work go on for a while, and leaves the rest for the next start.
 func (e *Engine) Run(ctx context.Context) {
-	life, halt := context.WithCancelCause(context.WithoutCancel(ctx))
-	var duties sync.WaitGroup
-	duties.Go(func() { e.dispatch(ctx, life) })
+	engineCtx, halt := context.WithCancelCause(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { e.dispatch(ctx, engineCtx) })
 	if e.opts.Retention > 0 && !e.opts.OnDemand {
-		duties.Go(func() { e.retain(ctx) })
+		loops.Go(func() { e.pruneLoop(ctx) })
 	}
 	<-ctx.Done()
 	e.draining.Store(true)
-	duties.Wait()
+	loops.Wait()
 
 	e.mu.Lock()
 	for _, w := range e.workers {
@@ -114,14 +114,14 @@ func (e *Engine) Run(ctx context.Context) {
 	go func() {
 		select {
 		case <-time.After(e.opts.Drain):
-		case <-e.store.Expelled(): // its runs are another node's
-		case <-life.Done():
+		case <-e.store.Evicted(): // its runs are another node's
+		case <-engineCtx.Done():
 		}
 		halt(run.ErrStopping)
 	}()
 	e.working.Wait()
 	halt(run.ErrStopping)
-	e.hub.close()
+	e.broker.close()
 	close(e.stopped)
 }
 
@@ -154,9 +154,9 @@ func (e *Engine) Load() Load {
 	}
 }
 
-// retain prunes the ledger at start, and then ten times in a retention period,
+// pruneLoop prunes the ledger at start, and then ten times in a retention period,
 // or hourly if that is more often.
-func (e *Engine) retain(ctx context.Context) {
+func (e *Engine) pruneLoop(ctx context.Context) {
 	every := time.NewTicker(max(time.Second, min(time.Hour, e.opts.Retention/10)))
 	defer every.Stop()
 	for {

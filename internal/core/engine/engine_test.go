@@ -109,9 +109,9 @@ func start(t *testing.T, db store.Options, opts engine.Options) *gateway {
 	}
 	g.Engine, g.opts = expect.Must(engine.New(ctx, opts)), opts
 
-	life, drain := context.WithCancel(context.Background())
+	engineCtx, drain := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { g.Run(life) })
+	running.Go(func() { g.Run(engineCtx) })
 	g.drain, g.stop = drain, func() { drain(); running.Wait() }
 	t.Cleanup(g.stop)
 	return g

@@ -15,30 +15,30 @@ import (
 func (w *worker) Say(delta string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.over {
+	if w.finished {
 		return
 	}
 	w.say(delta)
-	if w.speech.unstored() >= pieceBytes {
-		w.storePiece()
-	} else if w.speech.unstored() > 0 && w.speech.timer == nil {
-		w.speech.timer = time.AfterFunc(pieceDelay, func() {
+	if w.stream.unstored() >= flushBytes {
+		w.flushText()
+	} else if w.stream.unstored() > 0 && w.stream.timer == nil {
+		w.stream.timer = time.AfterFunc(flushDelay, func() {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			w.storePiece()
+			w.flushText()
 		})
 	}
 }
 
 func (w *worker) say(delta string) {
 	if delta != "" {
-		w.e.hub.publish(&Update{Run: w.shown, Live: w.speech.add(delta, w.lastSeq)})
+		w.e.broker.publish(&Update{Run: w.snapshot, Live: w.stream.add(delta, w.lastSeq)})
 	}
 }
 
-// storePiece fails only when the run is ending, which stores the text anyway.
-func (w *worker) storePiece() {
-	if w.speech.unstored() > 0 {
+// flushText fails only when the run is ending, which stores the text anyway.
+func (w *worker) flushText() {
+	if w.stream.unstored() > 0 {
 		_ = w.record(w.ctx, store.Progress{})
 	}
 }
@@ -47,7 +47,7 @@ func (w *worker) storePiece() {
 func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if reflect.ValueOf(step).IsZero() && len(w.charges) == 0 && w.speech.unstored() == 0 {
+	if reflect.ValueOf(step).IsZero() && len(w.charges) == 0 && w.stream.unstored() == 0 {
 		return nil
 	}
 	before := w.usage
@@ -59,7 +59,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	if err != nil {
 		w.usage = before
 	} else if step.EndsMessage() {
-		w.speech.end()
+		w.stream.end()
 	}
 	return err
 }
@@ -67,16 +67,16 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 // record is commit, tried until it works. After a failure the caller can no longer give
 // up: the step may be stored after all, and the next would be taken for it. The caller holds w.mu.
 func (w *worker) record(ctx context.Context, p store.Progress) error {
-	return w.e.Persist(w.life, func() error {
+	return w.e.Persist(w.engineCtx, func() error {
 		err := w.commit(ctx, p)
-		ctx = w.life
+		ctx = w.engineCtx
 		return err
 	})
 }
 
 // commit stores progress, after the text and charges that are not yet stored.
 func (w *worker) commit(ctx context.Context, p store.Progress) error {
-	p.Events = append(w.speech.piece(), p.Events...)
+	p.Events = append(w.stream.unstoredEvent(), p.Events...)
 	p.State, p.Usage, p.Charges, p.Worked = cmp.Or(p.State, w.claim.Run.State), w.usage, w.charges, w.clock.read()
 	events, err := w.e.store.Record(ctx, w.claim, p)
 	if errors.Is(err, store.ErrStale) {
@@ -88,10 +88,10 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	if w.claim.Cancelled { // the news may have come before the worker did
 		w.stop(store.ErrCancelled)
 	}
-	w.speech.markStored()
+	w.stream.markStored()
 	w.charges = nil
 	shown := w.claim.Run
-	w.shown = &shown
+	w.snapshot = &shown
 	w.publish(events)
 	return nil
 }
@@ -99,7 +99,7 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 func (w *worker) publish(events []run.Event) {
 	for _, event := range events {
 		w.lastSeq = event.Seq
-		w.e.hub.publish(&Update{Run: w.shown, Event: event})
+		w.e.broker.publish(&Update{Run: w.snapshot, Event: event})
 	}
 }
 
@@ -111,10 +111,10 @@ func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spend
 }
 
 // Charge implements run.Journal.
-func (w *worker) Charge(hold run.Reservation, u run.Usage) {
+func (w *worker) Charge(reservation run.Reservation, u run.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Reservation: hold, Used: u})
+	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Reservation: reservation, Used: u})
 }
 
 // Used implements run.Journal.
@@ -129,8 +129,8 @@ func (w *worker) Used() run.Usage {
 func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) error {
 	w.idling.Lock()
 	w.waits++
-	err := w.enter(ctx, state, w.clock.pause)
-	w.e.yield(w)
+	err := w.setState(ctx, state, w.clock.pause)
+	w.e.pauseSlot(w)
 	w.idling.Unlock()
 
 	if err == nil {
@@ -144,13 +144,13 @@ func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) e
 		return err
 	}
 	// The caller's context may be what ended the wait; the run goes on regardless.
-	if err := w.e.regain(w); err != nil {
+	if err := w.e.reacquireSlot(w); err != nil {
 		return err
 	}
-	return errors.Join(err, w.enter(w.ctx, run.Running, w.clock.resume))
+	return errors.Join(err, w.setState(w.ctx, run.Running, w.clock.resume))
 }
 
-func (w *worker) enter(ctx context.Context, state run.State, setClock func()) error {
+func (w *worker) setState(ctx context.Context, state run.State, setClock func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	setClock()
@@ -178,18 +178,18 @@ func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
 		data, err = w.e.store.File(ctx, w.sessionID, id)
 		return err
 	})
-	return data, missing(err, "saved file", id)
+	return data, nameNotFound(err, "saved file", id)
 }
 
 // stopwatch measures a run's working time, and rings when it is used up.
 type stopwatch struct {
 	limit, spent time.Duration
 	since        time.Time // zero while paused
-	alarm        *time.Timer
+	timer        *time.Timer
 }
 
-func (s *stopwatch) arm(limit time.Duration, ring func()) {
-	s.limit, s.since, s.alarm = limit, time.Now(), time.AfterFunc(limit-s.spent, ring)
+func (s *stopwatch) start(limit time.Duration, onTimeout func()) {
+	s.limit, s.since, s.timer = limit, time.Now(), time.AfterFunc(limit-s.spent, onTimeout)
 }
 
 func (s *stopwatch) read() time.Duration {
@@ -201,12 +201,12 @@ func (s *stopwatch) read() time.Duration {
 
 func (s *stopwatch) pause() {
 	s.spent, s.since = s.read(), time.Time{}
-	if s.alarm != nil {
-		s.alarm.Stop()
+	if s.timer != nil {
+		s.timer.Stop()
 	}
 }
 
 func (s *stopwatch) resume() {
 	s.since = time.Now()
-	s.alarm.Reset(s.limit - s.spent)
+	s.timer.Reset(s.limit - s.spent)
 }

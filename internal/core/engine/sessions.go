@@ -18,7 +18,7 @@ func (e *Engine) Session(ctx context.Context, rawKey string) (run.Session, error
 		return run.Session{}, err
 	}
 	s, err := e.store.Session(ctx, key.String())
-	return s, missing(err, "session", key.String())
+	return s, nameNotFound(err, "session", key.String())
 }
 
 // Sessions lists sessions, the most recently used first.
@@ -85,7 +85,7 @@ func (e *Engine) DeleteSession(ctx context.Context, rawKey string, withTranscrip
 			return err
 		}
 	}
-	return missing(e.store.DeleteSession(ctx, key.String(), withTranscript), "session", key.String())
+	return nameNotFound(e.store.DeleteSession(ctx, key.String(), withTranscript), "session", key.String())
 }
 
 // CancelSession cancels every run of a session that has not ended, newest

@@ -49,10 +49,10 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 		}
 	}()
 	if req.KeyIsID && e.store.Shared() { // that door waits by listening to every run
-		e.hub.expect(req.Key, true)
+		e.broker.expect(req.Key, true)
 		defer func() {
 			if err != nil || r.State.Ended() {
-				e.hub.expect(req.Key, false)
+				e.broker.expect(req.Key, false)
 			}
 		}()
 	}
@@ -120,7 +120,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 			}
 		}
 	}
-	ownChats, err := e.ownChats(ctx, req, agent.ID)
+	ownChats, err := e.ownerChats(ctx, req, agent.ID)
 	if err != nil {
 		return store.Acceptance{}, err
 	}
@@ -130,14 +130,14 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
 	}
 
-	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Make: func(s run.Session) (run.Run, error) {
+	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Build: func(s run.Session) (run.Run, error) {
 		r := base
 		r.SessionID = s.ID
 		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom())
 		if r.Route.Deliver && s.SendPolicy == "deny" {
 			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
 		}
-		if e.overheard(r, ownChats) {
+		if e.sentToOthers(r, ownChats) {
 			r.Options.Audience = new(string(audience.Unknown))
 		}
 		r.Options.Model = cmp.Or(r.Options.Model, s.ModelOverride)
@@ -197,8 +197,8 @@ func (e *Engine) sessionFor(ctx context.Context, req Request, unique string) (se
 
 func invalid(err error) error { return run.Errorf(run.CodeInvalid, "%v", err) }
 
-// missing turns the store's ErrNotFound into an error that names the thing.
-func missing(err error, what, name string) error {
+// nameNotFound turns the store's ErrNotFound into an error that names the thing.
+func nameNotFound(err error, what, name string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no %s %.300q", what, name)
 	}

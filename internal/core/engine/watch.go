@@ -15,7 +15,7 @@ const eventPage = 64
 // Get returns a run.
 func (e *Engine) Get(ctx context.Context, id string) (run.Run, error) {
 	r, err := e.store.Run(ctx, id)
-	return r, missing(err, "run", id)
+	return r, nameNotFound(err, "run", id)
 }
 
 // File returns a run with one of its session's files.
@@ -25,7 +25,7 @@ func (e *Engine) File(ctx context.Context, runID, fileID string) (run.Run, []byt
 		return r, nil, err
 	}
 	data, err := e.store.File(ctx, r.SessionID, fileID)
-	return r, data, missing(err, "file", fileID)
+	return r, data, nameNotFound(err, "file", fileID)
 }
 
 // Runs lists runs, newest first.

@@ -20,7 +20,7 @@ type worker struct {
 	e                     *Engine
 	runID, agentID        string
 	sessionKey, sessionID string
-	life                  context.Context // ends only when the gateway stops
+	engineCtx             context.Context // ends only when the gateway stops
 	ctx                   context.Context // ends also on cancel and timeout
 	stop                  context.CancelCauseFunc
 	// These are as the run found them, however often it sleeps.
@@ -36,24 +36,24 @@ type worker struct {
 	idling sync.Mutex
 	waits  int
 
-	mu      sync.Mutex // held across a commit, which keeps a run's updates in order
-	claim   *store.Claim
-	shown   *run.Run // what listeners are given; never changed in place
-	lastSeq int64
-	usage   run.Usage
-	charges []store.Charge // not yet stored
-	speech  streamBuffer
-	clock   stopwatch
-	over    bool // the runtime has returned; what its stragglers say is dropped
+	mu       sync.Mutex // held across a commit, which keeps a run's updates in order
+	claim    *store.Claim
+	snapshot *run.Run // what listeners are given; never changed in place
+	lastSeq  int64
+	usage    run.Usage
+	charges  []store.Charge // not yet stored
+	stream   streamBuffer
+	clock    stopwatch
+	finished bool // the runtime has returned; what its stragglers say is dropped
 }
 
-func newWorker(life context.Context, e *Engine, c *store.Claim) *worker {
+func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
 	shown := c.Run
 	w := &worker{
 		e: e, runID: c.Run.ID, agentID: c.Run.Agent, sessionKey: c.Run.SessionKey, sessionID: c.Run.SessionID,
-		life: life, claim: c, shown: &shown, usage: c.Run.Usage,
+		engineCtx: engineCtx, claim: c, snapshot: &shown, usage: c.Run.Usage,
 	}
-	w.ctx, w.stop = context.WithCancelCause(life)
+	w.ctx, w.stop = context.WithCancelCause(engineCtx)
 	w.clock.spent = c.Worked
 	if c.Cancelled {
 		w.stop(store.ErrCancelled)
@@ -73,7 +73,7 @@ func (w *worker) begin(ahead *worker) {
 }
 
 func (w *worker) work() {
-	result, err := w.attempt()
+	result, err := w.callRuntime()
 	if sleep, ok := errors.AsType[run.Sleep](err); ok {
 		w.e.working.Add(1)
 		context.AfterFunc(sleep.Until, func() {
@@ -82,10 +82,10 @@ func (w *worker) work() {
 		})
 		return
 	}
-	defer w.e.retire(w)
+	defer w.e.removeWorker(w)
 	defer w.stop(nil)
 	w.mu.Lock()
-	w.over = true
+	w.finished = true
 	w.mu.Unlock()
 	if err != nil && w.ctx.Err() != nil {
 		err = context.Cause(w.ctx)
@@ -97,7 +97,7 @@ func (w *worker) work() {
 	w.finish(result, err)
 }
 
-func (w *worker) attempt() (result run.Result, err error) {
+func (w *worker) callRuntime() (result run.Result, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("the runtime panicked: %v\n%s", p, debug.Stack())
@@ -113,8 +113,8 @@ func (w *worker) attempt() (result run.Result, err error) {
 		}
 	}
 	task := run.Task{Run: w.claim.Run, Agent: w.agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
-	if limit := task.Timeout(); w.clock.alarm == nil { // after a sleep, it is paused until Idle returns
-		w.clock.arm(time.Duration(limit), func() {
+	if limit := task.Timeout(); w.clock.timer == nil { // after a sleep, it is paused until Idle returns
+		w.clock.start(time.Duration(limit), func() {
 			w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
 		})
 	}
@@ -126,10 +126,10 @@ func (w *worker) suspend() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock.pause()
-	if err := w.commit(context.WithoutCancel(w.life), store.Progress{}); err != nil {
+	if err := w.commit(context.WithoutCancel(w.engineCtx), store.Progress{}); err != nil {
 		w.e.opts.Log.Warn("a stopped run's latest usage was not stored", "run", w.runID, "err", err)
 	}
-	w.speech.end()
+	w.stream.end()
 }
 
 func (w *worker) finish(result run.Result, failure error) {
@@ -139,28 +139,28 @@ func (w *worker) finish(result run.Result, failure error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock.pause()
-	if w.speech.text() == "" {
+	if w.stream.text() == "" {
 		w.say(result.Output) // listeners that follow text alone must get the reply too
 	}
 	r := w.claim.Run
 	r.Usage = w.usage
-	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.speech.text()), Result: result.Data, Model: result.Model, Files: result.Files}
+	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.stream.text()), Result: result.Data, Model: result.Model, Files: result.Files}
 	// A cancel may have overtaken the grade.
 	if g := result.Grade; g != nil && run.CodeOf(failure) != run.CodeCancelled && (failure == nil) == (g.Class == credit.Verified || g.Class == credit.SelfReport) {
 		r.Score = &run.Score{Grade: *g}
 	}
-	unstored := w.speech.piece()
-	w.speech.end()
+	unstored := w.stream.unstoredEvent()
+	w.stream.end()
 
-	err := w.end(conclude(r, failure), result, unstored)
+	err := w.end(withFinalState(r, failure), result, unstored)
 	if errors.Is(err, store.ErrCancelled) {
 		r.Score = nil
-		err = w.end(conclude(r, err), result, unstored)
+		err = w.end(withFinalState(r, err), result, unstored)
 	}
 	if run.CodeOf(err) == run.CodeInternal {
 		// A result that cannot be stored must not hold the session for ever.
 		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
-		err = w.end(conclude(w.claim.Run, err), run.Result{}, unstored)
+		err = w.end(withFinalState(w.claim.Run, err), run.Result{}, unstored)
 	}
 	if err != nil {
 		w.e.opts.Log.Error("a run's end was not stored; it goes on at the next start", "run", w.runID, "err", err)
@@ -170,28 +170,28 @@ func (w *worker) finish(result run.Result, failure error) {
 // end stores a concluded run with its last events, and announces it.
 func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
-	ending.Reply, ending.Run.Delivery = w.e.address(r)
+	ending.Reply, ending.Run.Delivery = w.e.outboxMessage(r)
 	if r.Options.Compact == nil {
-		ending.Messages = []run.Message{reply(r, result)}
+		ending.Messages = []run.Message{closingMessage(r, result)}
 	}
 	var ended store.Ending
-	err := w.e.Persist(w.life, func() (err error) {
-		ctx := context.WithoutCancel(w.life)
+	err := w.e.Persist(w.engineCtx, func() (err error) {
+		ctx := context.WithoutCancel(w.engineCtx)
 		ended, err = w.e.store.Finish(ctx, w.claim, ending)
 		if errors.Is(err, store.ErrStale) {
 			// Perhaps an earlier try did end it, and its confirmation was lost.
-			ended, err = w.e.stored(ctx, w.runID, w.lastSeq)
+			ended, err = w.e.loadEnd(ctx, w.runID, w.lastSeq)
 		}
 		return err
 	})
 	if err == nil {
-		w.e.announce(ended)
+		w.e.publishEnd(ended)
 	}
 	return err
 }
 
-// stored reads a run and its events after a given one.
-func (e *Engine) stored(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
+// loadEnd reads a run and its events after a given one.
+func (e *Engine) loadEnd(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
 	ending.Run, err = e.store.Run(ctx, id)
 	if err == nil && ending.Run.State.Ended() {
 		ending.Events, err = e.store.Events(ctx, id, after, eventPage)
@@ -199,8 +199,8 @@ func (e *Engine) stored(ctx context.Context, id string, after int64) (ending sto
 	return ending, err
 }
 
-// conclude gives a run its final state.
-func conclude(r run.Run, failure error) run.Run {
+// withFinalState gives a run its final state.
+func withFinalState(r run.Run, failure error) run.Run {
 	switch {
 	case failure == nil:
 		r.State = run.Succeeded
@@ -212,8 +212,8 @@ func conclude(r run.Run, failure error) run.Run {
 	return r
 }
 
-// address returns the letter, if any, that takes a concluded run's reply to its chat.
-func (e *Engine) address(r run.Run) (*run.OutboxMessage, *session.Delivery) {
+// outboxMessage returns the letter, if any, that takes a concluded run's reply to its chat.
+func (e *Engine) outboxMessage(r run.Run) (*run.OutboxMessage, *session.Delivery) {
 	if !r.Route.Deliver {
 		return nil, nil
 	}
@@ -230,8 +230,8 @@ func (e *Engine) address(r run.Run) (*run.OutboxMessage, *session.Delivery) {
 	return &l, l.Delivery()
 }
 
-// reply is the transcript entry that closes a run.
-func reply(r run.Run, result run.Result) run.Message {
+// closingMessage is the transcript entry that closes a run.
+func closingMessage(r run.Run, result run.Result) run.Message {
 	if result.Reply != nil {
 		return *result.Reply
 	}
@@ -248,8 +248,8 @@ func reply(r run.Run, result run.Result) run.Message {
 	return m
 }
 
-// announce tells everyone that a run has ended, if the ending says so.
-func (e *Engine) announce(ending store.Ending) {
+// publishEnd tells everyone that a run has ended, if the ending says so.
+func (e *Engine) publishEnd(ending store.Ending) {
 	if len(ending.Events) == 0 {
 		return
 	}
@@ -258,18 +258,18 @@ func (e *Engine) announce(ending store.Ending) {
 		e.opts.OnEnd(ending.Run)
 	}
 	for i, event := range ending.Events {
-		e.hub.publish(&Update{Run: &ending.Run, Event: event, Last: i == len(ending.Events)-1})
+		e.broker.publish(&Update{Run: &ending.Run, Event: event, Last: i == len(ending.Events)-1})
 	}
 }
 
 // Cancel asks a run to end, and returns it as it then stands. A run that is
 // being worked on ends a moment later; one that has ended stays as it is.
 func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
-	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return conclude(r, store.ErrCancelled) })
+	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return withFinalState(r, store.ErrCancelled) })
 	if err != nil {
-		return run.Run{}, missing(err, "run", id)
+		return run.Run{}, nameNotFound(err, "run", id)
 	}
-	e.announce(ending)
+	e.publishEnd(ending)
 
 	return ending.Run, e.stopCancelled(ctx, id)
 }
@@ -293,5 +293,5 @@ func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
 // SetVerdict replaces a person's word on a run that claimed success.
 func (e *Engine) SetVerdict(ctx context.Context, id string, verdict run.Verdict, by string) (run.Run, error) {
 	r, err := e.store.SetVerdict(ctx, id, verdict, by)
-	return r, missing(err, "run", id)
+	return r, nameNotFound(err, "run", id)
 }

@@ -44,13 +44,13 @@ type Registry struct {
 }
 
 type snapshot struct {
-	declared        Declaration
-	list            []Entry
-	byID            map[string]Entry
-	stored, outside map[string]bool
-	limits          map[string]int
-	all, placed     []run.Agent
-	stale           chan struct{} // closed when a newer snapshot takes its place
+	declared         Declaration
+	list             []Entry
+	byID             map[string]Entry
+	stored, external map[string]bool
+	limits           map[string]int
+	all, onRunners   []run.Agent
+	stale            chan struct{} // closed when a newer snapshot takes its place
 }
 
 // Load reads the stored agents.
@@ -67,11 +67,11 @@ func Load(ctx context.Context, s *store.Store, d Declaration) (*Registry, error)
 func (r *Registry) Refresh(ctx context.Context) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
-	return r.catchUp(ctx)
+	return r.refreshIfShared(ctx)
 }
 
-// catchUp is Refresh for a caller that holds r.editing.
-func (r *Registry) catchUp(ctx context.Context) error {
+// refreshIfShared is Refresh for a caller that holds r.editing.
+func (r *Registry) refreshIfShared(ctx context.Context) error {
 	if !r.store.Shared() {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (r *Registry) read(ctx context.Context, d Declaration) error {
 	if err != nil {
 		return err
 	}
-	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stored: map[string]bool{}, outside: map[string]bool{}, stale: make(chan struct{})}
+	s := &snapshot{declared: d, byID: map[string]Entry{}, limits: map[string]int{}, stored: map[string]bool{}, external: map[string]bool{}, stale: make(chan struct{})}
 	for _, a := range stored {
 		s.byID[a.ID], s.stored[a.ID] = Entry{Agent: a}, true
 	}
@@ -113,10 +113,10 @@ func (r *Registry) read(ctx context.Context, d Declaration) error {
 		s.byID[id] = e
 		if limit := e.ConcurrencyLimit(); limit > 0 {
 			s.limits[id] = limit
-			s.outside[id] = e.Capabilities.Concurrency.External
+			s.external[id] = e.Capabilities.Concurrency.External
 		}
 		if e.Runner != "" {
-			s.placed = append(s.placed, e.Agent.Agent)
+			s.onRunners = append(s.onRunners, e.Agent.Agent)
 		}
 	}
 	s.list = slices.SortedFunc(maps.Values(s.byID), func(a, b Entry) int {
@@ -146,11 +146,11 @@ func (r *Registry) All() []run.Agent { return r.current.Load().all }
 // Limits returns the concurrency limit of each agent that has one.
 func (r *Registry) Limits() map[string]int { return r.current.Load().limits }
 
-// Outside says of each agent whether it is outside the gateway, and so has one limit for all nodes.
-func (r *Registry) Outside() map[string]bool { return r.current.Load().outside }
+// External says of each agent whether it is outside the gateway, and so has one limit for all nodes.
+func (r *Registry) External() map[string]bool { return r.current.Load().external }
 
 // Placed returns the agents that are on runners.
-func (r *Registry) Placed() []run.Agent { return r.current.Load().placed }
+func (r *Registry) Placed() []run.Agent { return r.current.Load().onRunners }
 
 // Get returns an agent.
 func (r *Registry) Get(id string) (Entry, error) {
@@ -200,7 +200,7 @@ func (r *Registry) Runtime(id string) (run.Agent, run.Runtime, error) {
 func (r *Registry) Create(ctx context.Context, a run.Agent) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.refreshIfShared(ctx); err != nil {
 		return Entry{}, err
 	}
 	if _, err := r.Get(a.ID); err == nil {
@@ -245,7 +245,7 @@ func (r *Registry) Delete(ctx context.Context, id string) error {
 }
 
 func (r *Registry) editable(ctx context.Context, id string) (Entry, error) {
-	if err := r.catchUp(ctx); err != nil {
+	if err := r.refreshIfShared(ctx); err != nil {
 		return Entry{}, err
 	}
 	e, err := r.Get(id)

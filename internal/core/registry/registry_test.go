@@ -84,7 +84,7 @@ func TestRefusals(t *testing.T) {
 
 	_, err = r.Create(ctx, run.Agent{ID: "busy"})
 	expect(t, err, "", "")
-	_, _, err = s.Accept(ctx, store.Acceptance{Session: run.NewSession(session.Main("busy")), Make: func(s run.Session) (run.Run, error) {
+	_, _, err = s.Accept(ctx, store.Acceptance{Session: run.NewSession(session.Main("busy")), Build: func(s run.Session) (run.Run, error) {
 		return run.Run{ID: "r", Agent: s.Agent, SessionKey: s.Key, SessionID: s.ID, State: run.Queued}, nil
 	}})
 	expect(t, err, "", "")

@@ -44,8 +44,8 @@ type File struct {
 func NewFile(name, declared string, data []byte) File {
 	info := FileInfo{ID: NewID(), Name: cmp.Or(fileName(name), "file"), Size: len(data)}
 	info.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
-	vague := info.MIME == "text/plain" || info.MIME == "application/octet-stream"
-	if vague && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {
+	generic := info.MIME == "text/plain" || info.MIME == "application/octet-stream"
+	if generic && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {
 		info.MIME = declared
 	}
 	info.MIME = cmp.Or(audioType(declared, data), info.MIME)
@@ -55,14 +55,14 @@ func NewFile(name, declared string, data []byte) File {
 // audioType names the kinds of recording that Go's sniffing misses, or takes for
 // something else. MP4 and WebM may hold video, so there the sender's word counts.
 func audioType(declared string, data []byte) string {
-	head, said := string(data[:min(len(data), 64)]), strings.HasPrefix(declared, "audio/")
+	head, declaredAudio := string(data[:min(len(data), 64)]), strings.HasPrefix(declared, "audio/")
 	at := func(i int, s string) bool { return len(head) > i && strings.HasPrefix(head[i:], s) }
 	switch {
-	case at(0, "OggS\x00") && (said || strings.Contains(head, "OpusHead") || strings.Contains(head, "\x01vorbis")):
+	case at(0, "OggS\x00") && (declaredAudio || strings.Contains(head, "OpusHead") || strings.Contains(head, "\x01vorbis")):
 		return "audio/ogg"
-	case at(4, "ftyp") && (said || at(8, "M4A ")):
+	case at(4, "ftyp") && (declaredAudio || at(8, "M4A ")):
 		return "audio/mp4"
-	case at(0, "\x1A\x45\xDF\xA3") && said:
+	case at(0, "\x1A\x45\xDF\xA3") && declaredAudio:
 		return "audio/webm"
 	case at(0, "RIFF") && at(8, "WAVE"):
 		return "audio/wav"

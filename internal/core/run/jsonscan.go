@@ -8,15 +8,15 @@ import (
 // ValidJSON reports whether data is JSON that is not TooDeep. On prompts, which are
 // nearly all strings, it is several times as fast as json.Valid.
 func ValidJSON(data []byte) bool {
-	bones, ok := skeleton(data, nil)
-	return ok && !TooDeep(bones) && json.Valid(bones)
+	structure, ok := stripStrings(data, nil)
+	return ok && !TooDeep(structure) && json.Valid(structure)
 }
 
 // EachString gives visit the bounds of each string's content, keys too, and then
 // reports whether data was JSON.
 func EachString(data []byte, visit func(start, end int)) bool {
-	bones, ok := skeleton(data, visit)
-	return ok && json.Valid(bones)
+	structure, ok := stripStrings(data, visit)
+	return ok && json.Valid(structure)
 }
 
 // TooDeep reports whether brackets outside strings nest over MaxJSONDepth. data need not be JSON.
@@ -57,13 +57,13 @@ func stringEnd(data []byte, start int) int {
 	}
 }
 
-// skeleton returns data with its strings emptied, if each of them is well formed.
-func skeleton(data []byte, visit func(start, end int)) (bones []byte, ok bool) {
-	bones = make([]byte, 0, min(len(data), 512))
+// stripStrings returns data with its strings emptied, if each of them is well formed.
+func stripStrings(data []byte, visit func(start, end int)) (structure []byte, ok bool) {
+	structure = make([]byte, 0, min(len(data), 512))
 	for at := 0; ; {
 		n := bytes.IndexByte(data[at:], '"')
 		if n < 0 {
-			return append(bones, data[at:]...), true
+			return append(structure, data[at:]...), true
 		}
 		start := at + n + 1
 		length, ok := readString(data[start:])
@@ -73,7 +73,7 @@ func skeleton(data []byte, visit func(start, end int)) (bones []byte, ok bool) {
 		if visit != nil {
 			visit(start, start+length)
 		}
-		bones, at = append(append(bones, data[at:start]...), '"'), start+length+1
+		structure, at = append(append(structure, data[at:start]...), '"'), start+length+1
 	}
 }
 

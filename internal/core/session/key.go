@@ -19,8 +19,8 @@ const (
 	// MainKey is the last part of the key of an agent's main session.
 	MainKey = "main"
 
-	maxKeyBytes = 512
-	ownPrefix   = "run:"
+	maxKeyBytes     = 512
+	singleRunPrefix = "run:"
 )
 
 var agentID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
@@ -44,7 +44,7 @@ type Key struct {
 func Main(agent string) Key { return Key{Agent: agent, rest: MainKey} }
 
 // Own returns the key of a session that exists for one run.
-func Own(agent, runID string) Key { return Key{Agent: agent, rest: ownPrefix + runID} }
+func Own(agent, runID string) Key { return Key{Agent: agent, rest: singleRunPrefix + runID} }
 
 // Chat returns the key of the session of a thread, or else a group, or else one
 // person's direct messages to an account.
@@ -111,7 +111,7 @@ func (k Key) String() string {
 func (k Key) IsMain() bool { return k.rest == MainKey }
 
 // IsOwn reports whether the session was made for a single run.
-func (k Key) IsOwn() bool { return strings.HasPrefix(k.rest, ownPrefix) }
+func (k Key) IsOwn() bool { return strings.HasPrefix(k.rest, singleRunPrefix) }
 
 // Kind is "direct", "group", "global" or "unknown".
 func (k Key) Kind() string {

@@ -80,24 +80,24 @@ type Route struct {
 }
 
 // Decide works out a run's route. allowFrom is WhatsApp's allow-list.
-func Decide(key Key, wish RouteRequest, last LastRoute, allowFrom []string) Route {
+func Decide(key Key, req RouteRequest, last LastRoute, allowFrom []string) Route {
 	r := Route{
-		Channel: wish.Channel, Account: wish.Account, Thread: wish.Thread,
+		Channel: req.Channel, Account: req.Account, Thread: req.Thread,
 		BestEffort: key.IsMain() || key.Kind() == "global",
 	}
 	if r.Channel == "" {
 		switch {
 		case slices.Contains(Deliverable, last.Channel):
 			r.Channel = last.Channel
-		case wish.Deliver:
+		case req.Deliver:
 			r.Channel = WhatsApp
 		default:
 			r.Channel = Webchat
 		}
 	}
-	r.Deliver = wish.Deliver && r.Channel != Webchat
+	r.Deliver = req.Deliver && r.Channel != Webchat
 
-	switch to := strings.TrimSpace(wish.To); {
+	switch to := strings.TrimSpace(req.To); {
 	case to != "":
 		r.To, r.Mode = to, Explicit
 	case r.Channel == Webchat:

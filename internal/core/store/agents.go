@@ -15,14 +15,14 @@ type Agent struct {
 
 // Agents returns every stored agent, newest first. The roster bounds their number.
 func (s *Store) Agents(ctx context.Context) ([]Agent, error) {
-	return all(s.reader(ctx), func(a *Agent) []any { return []any{&a.ID, document{&a.Agent, nil}, millis{&a.CreatedAt}} },
+	return all(s.reader(ctx), func(a *Agent) []any { return []any{&a.ID, jsonColumn{&a.Agent, nil}, millis{&a.CreatedAt}} },
 		`SELECT id, settings, created_at FROM agents ORDER BY created_at DESC, id`)
 }
 
 // PutAgent stores an agent, or replaces its settings.
 func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 	return s.write(ctx, func(tx *tx) error {
-		tx.tellOthers(ChangedAgents, "")
+		tx.publishToOthers(ChangedAgents, "")
 		return tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?)
 			ON CONFLICT (id) DO UPDATE SET settings = excluded.settings`, a.ID, encode(a.Agent), a.CreatedAt)
 	})
@@ -59,7 +59,7 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 		if err := tx.deleteSchedules("agent", id); err != nil {
 			return err
 		}
-		tx.tellOthers(ChangedAgents, "")
+		tx.publishToOthers(ChangedAgents, "")
 		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)
 	})
 }

@@ -21,7 +21,7 @@ const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session
 func scanApproval(a *approvalRow) []any {
 	return []any{
 		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, &a.Grantable, &a.Standing,
-		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, document{&a.Summary, &a.size}, &a.Runner,
+		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, jsonColumn{&a.Summary, &a.size}, &a.Runner,
 	}
 }
 
@@ -49,7 +49,7 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 		if !errors.Is(err, ErrNotFound) {
 			return earlier.Approval, err
 		}
-		added, err := tx.change(`INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
+		added, err := tx.execAffected(`INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
 			created_at, expires_at, decided_at, decided_by, summary) VALUES (?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, 0, ?, ?, 0, '', ?) ON CONFLICT (id) DO NOTHING`,
 			a.ID, a.RunID, a.Key, a.Hash, a.Agent, a.SessionKey, a.Action, a.Tool, bit(a.Grantable), a.CreatedAt, a.ExpiresAt, encode(a.Summary))
 		if err != nil {
@@ -57,7 +57,7 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 		} else if !added {
 			return a, run.Errorf(run.CodeConflict, "approval id %q is taken: use a new one", a.ID)
 		}
-		tx.tellOthers(ChangedApproval, a.ID)
+		tx.publishToOthers(ChangedApproval, a.ID)
 		return a, tx.auditApproval(a, "requested", "", "")
 	})
 }
@@ -96,7 +96,7 @@ func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
 		a.Standing, reason = true, "stands until revoked"
 	}
 	a.State, a.DecidedBy = d.State, d.By
-	t.tellOthers(ChangedApproval, a.ID)
+	t.publishToOthers(ChangedApproval, a.ID)
 	err := t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
 	if err != nil {
 		return a, err

@@ -26,7 +26,7 @@ type manifest struct {
 	Sums map[string][2]int64 `json:"sums"`
 }
 
-func keyMark(secretKey string) string {
+func keyFingerprint(secretKey string) string {
 	if secretKey == "" {
 		return ""
 	}
@@ -43,19 +43,19 @@ type Backup struct {
 // NeedsOtherKey reports whether the backup holds something that depends on the
 // secret key, and is not known to have been taken under this one.
 func (b Backup) NeedsOtherKey(secretKey string) bool {
-	return b.Rows["webhooks"]+b.Rows["runners"] > 0 && (secretKey == "" || b.keyMark != keyMark(secretKey))
+	return b.Rows["webhooks"]+b.Rows["runners"] > 0 && (secretKey == "" || b.keyMark != keyFingerprint(secretKey))
 }
 
 // WriteBackup copies a database, which may be in use, to a new file: whole or
 // not at all. The secret key is not written. If the file exists, the error is fs.ErrExist.
-func WriteBackup(ctx context.Context, from Options, file, secretKey string, tally ProgressFunc) (Backup, error) {
-	b := Backup{TakenAt: run.Now(), keyMark: keyMark(secretKey)}
+func WriteBackup(ctx context.Context, from Options, file, secretKey string, progress ProgressFunc) (Backup, error) {
+	b := Backup{TakenAt: run.Now(), keyMark: keyFingerprint(secretKey)}
 	s, err := openSnapshot(ctx, from)
 	if err != nil {
 		return b, err
 	}
 	defer s.close()
-	b.Copied, err = s.copyTo(ctx, Options{File: file}, tally, func(to *sql.Conn, sums map[string]sum) error {
+	b.Copied, err = s.copyTo(ctx, Options{File: file}, progress, func(to *sql.Conn, sums map[string]checksum) error {
 		m := manifest{TakenAt: b.TakenAt.UTC(), KeyMark: b.keyMark, Sums: map[string][2]int64{}}
 		for name, sum := range sums {
 			m.Sums[name] = [2]int64{sum.rows, sum.digest}
@@ -68,7 +68,7 @@ func WriteBackup(ctx context.Context, from Options, file, secretKey string, tall
 
 // CheckBackup reads all of a backup, and refuses one that is not as it was
 // written, or is from a newer Reins. One that passes is restored with Copy.
-func CheckBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, error) {
+func CheckBackup(ctx context.Context, file string, progress ProgressFunc) (Backup, error) {
 	if info, err := os.Stat(file); err != nil {
 		return Backup{}, fmt.Errorf("read the backup: %w", err)
 	} else if !info.Mode().IsRegular() {
@@ -79,7 +79,7 @@ func CheckBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, 
 	} else if err == nil {
 		_ = f.Close()
 	}
-	b, err := checkBackup(ctx, file, tally)
+	b, err := checkBackup(ctx, file, progress)
 	switch {
 	case ctx.Err() != nil:
 		return b, context.Cause(ctx)
@@ -89,7 +89,7 @@ func CheckBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, 
 	return b, fmt.Errorf("%s is damaged, or is not a file that `reins backup` wrote: use another backup (%w)", file, err)
 }
 
-func checkBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, error) {
+func checkBackup(ctx context.Context, file string, progress ProgressFunc) (Backup, error) {
 	s, err := openSnapshot(ctx, Options{File: file})
 	if err != nil {
 		return Backup{}, err
@@ -103,9 +103,9 @@ func checkBackup(ctx context.Context, file string, tally ProgressFunc) (Backup, 
 	if err != nil {
 		return Backup{}, fmt.Errorf("read its manifest: %w", err)
 	}
-	sums := map[string]sum{}
+	sums := map[string]checksum{}
 	for _, t := range s.tables {
-		total, err := s.read(ctx, t, tally, func(next nextRow) error {
+		total, err := s.read(ctx, t, progress, func(next nextRow) error {
 			for {
 				if row, err := next(); row == nil {
 					return err

@@ -29,21 +29,21 @@ type Copied struct {
 
 // Copy fills a database that Reins has never used from another, whole or not at
 // all. The copy has the original's format, which Open brings up to date.
-func Copy(ctx context.Context, from, to Options, tally ProgressFunc) (Copied, error) {
+func Copy(ctx context.Context, from, to Options, progress ProgressFunc) (Copied, error) {
 	s, err := openSnapshot(ctx, from)
 	if err != nil {
 		return Copied{}, err
 	}
 	defer s.close()
-	return s.copyTo(ctx, to, tally, nil)
+	return s.copyTo(ctx, to, progress, nil)
 }
 
 // copyTo copies every table. last, if set, may add to the copy before it is committed.
-func (s *snapshot) copyTo(ctx context.Context, to Options, tally ProgressFunc, last func(*sql.Conn, map[string]sum) error) (Copied, error) {
-	sums := map[string]sum{}
+func (s *snapshot) copyTo(ctx context.Context, to Options, progress ProgressFunc, last func(*sql.Conn, map[string]checksum) error) (Copied, error) {
+	sums := map[string]checksum{}
 	fill := func(c *connection) error {
 		if _, err := c.ExecContext(ctx, c.dialect.upgrade(0, s.format)); err != nil {
-			return c.blame(fmt.Errorf("make the tables: %w: it needs an empty schema in which this user may create them", err))
+			return c.wrap(fmt.Errorf("make the tables: %w: it needs an empty schema in which this user may create them", err))
 		}
 		load := loadSQLite
 		if to.URL != "" {
@@ -51,7 +51,7 @@ func (s *snapshot) copyTo(ctx context.Context, to Options, tally ProgressFunc, l
 		}
 		for _, t := range s.tables {
 			var err error
-			sums[t.name], err = s.read(ctx, t, tally, func(next nextRow) error { return load(ctx, c.Conn, t, next) })
+			sums[t.name], err = s.read(ctx, t, progress, func(next nextRow) error { return load(ctx, c.Conn, t, next) })
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func (s *snapshot) copyTo(ctx context.Context, to Options, tally ProgressFunc, l
 	return s.copied(sums), err
 }
 
-func (s *snapshot) copied(sums map[string]sum) Copied {
+func (s *snapshot) copied(sums map[string]checksum) Copied {
 	c := Copied{Format: s.format, Rows: map[string]int64{}}
 	for name, sum := range sums {
 		c.Rows[name] = sum.rows
@@ -88,9 +88,9 @@ func create(ctx context.Context, to Options, fill func(*connection) error) error
 	defer c.close()
 	switch format, err := c.dialect.version(c); {
 	case err != nil:
-		return c.blame(err)
+		return c.wrap(err)
 	case format > 0:
-		return c.blame(ErrUsed)
+		return c.wrap(ErrUsed)
 	}
 	err = fill(c)
 	if err == nil {
@@ -101,7 +101,7 @@ func create(ctx context.Context, to Options, fill func(*connection) error) error
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case c.dialect.fault(err) == full:
+	case c.dialect.classify(err) == kindDiskFull:
 		return fmt.Errorf("the disk that the copy goes to is full: free some space, then try again (%w)", err)
 	}
 	return err

@@ -28,7 +28,7 @@ type CreditEntry struct {
 
 func creditHistory(q querier, agent string, limit int) ([]CreditEntry, error) {
 	return all(q, func(e *CreditEntry) []any {
-		return []any{&e.N, &e.RunID, &e.Seq, &e.Class, &e.Quality, document{&e.Before, nil}, document{&e.After, nil}, millis{&e.CreatedAt}}
+		return []any{&e.N, &e.RunID, &e.Seq, &e.Class, &e.Quality, jsonColumn{&e.Before, nil}, jsonColumn{&e.After, nil}, millis{&e.CreatedAt}}
 	}, `SELECT n, run_id, seq, class, quality, before, after, created_at FROM credit WHERE agent = ? ORDER BY n DESC LIMIT ?`, agent, limit)
 }
 

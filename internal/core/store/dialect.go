@@ -22,11 +22,11 @@ type dialect struct {
 	begin       func(*tx) error
 	// shrink, if set, gives the space of deleted rows back to the file system.
 	shrink string
-	// adopt readies a new connection for the writer.
-	adopt func(context.Context, *sql.Conn) error
+	// initConn readies a new connection for the writer.
+	initConn func(context.Context, *sql.Conn) error
 	// batchContext bounds one batch of writes.
 	batchContext func() (context.Context, context.CancelFunc)
-	fault        func(error) fault
+	classify     func(error) errorKind
 }
 
 // bind rewrites a query's ? marks for the database.
@@ -44,21 +44,21 @@ func (d dialect) bind(query string) string {
 	return b.String()
 }
 
-// fault is a kind of failure that has a remedy of its own.
-type fault int
+// errorKind is a kind of failure that has a remedy of its own.
+type errorKind int
 
 const (
-	other fault = iota
-	full
-	locked
-	corrupt
+	kindOther errorKind = iota
+	kindDiskFull
+	kindLocked
+	kindCorrupt
 )
 
 var remedies = [...]string{
-	other:   "the database failed: check its disk or server, then try again",
-	full:    "the database's disk is full: free some space, then try again",
-	locked:  "the database is locked by another program: end that one's transaction, then try again",
-	corrupt: "the database is damaged, or is not one: keep a copy of it, and use `reins restore` with a backup",
+	kindOther:    "the database failed: check its disk or server, then try again",
+	kindDiskFull: "the database's disk is full: free some space, then try again",
+	kindLocked:   "the database is locked by another program: end that one's transaction, then try again",
+	kindCorrupt:  "the database is damaged, or is not one: keep a copy of it, and use `reins restore` with a backup",
 }
 
 // explain gives a database's failure a message for whoever was refused.
@@ -66,5 +66,5 @@ func (d dialect) explain(err error) error {
 	if run.CodeOf(err) != run.CodeInternal || errors.Is(err, errDefect) {
 		return err
 	}
-	return fmt.Errorf("%w (%w)", &run.Error{Code: run.CodeStorage, Message: remedies[d.fault(err)]}, err)
+	return fmt.Errorf("%w (%w)", &run.Error{Code: run.CodeStorage, Message: remedies[d.classify(err)]}, err)
 }

@@ -9,8 +9,8 @@ import (
 // Dispatcher is given runs to work on. Its methods are called by the writer, so they
 // must not block, nor use the store.
 type Dispatcher interface {
-	// Room says which runs may be claimed now.
-	Room() Capacity
+	// Capacity says which runs may be claimed now.
+	Capacity() Capacity
 	// Start follows Room, before any write of the same transaction returns. more is set
 	// if some run may have been left for lack of room. After an error, runs may have
 	// been claimed all the same.
@@ -33,37 +33,37 @@ func (s *Store) Wake() {
 
 // madeReady says that there may be a run to claim, here or on another node.
 func (t *tx) madeReady() {
-	t.w.look = true
-	t.tellOthers(ChangedQueue, "")
+	t.w.shouldClaim = true
+	t.publishToOthers(ChangedQueue, "")
 }
 
-// withClaim settles a batch, with a last write that claims runs if there is cause to.
-func (w *writer) withClaim(batch []*write) {
+// commitAndClaim settles a batch, with a last write that claims runs if there is cause to.
+func (w *writer) commitAndClaim(batch []*write) {
 	w.dispatching.Lock()
 	defer w.dispatching.Unlock()
 	d := w.dispatcher
 	if d == nil {
-		w.settle(batch)
+		w.commitBatch(batch)
 		return
 	}
 	var claims []*Claim
 	var more bool
 	claim := &write{do: func(t *tx) (err error) {
-		if !w.look {
+		if !w.shouldClaim {
 			return nil
 		}
-		claims, more, err = t.claimReady(d.Room())
+		claims, more, err = t.claimReady(d.Capacity())
 		if !more { // no other node need look
 			t.changes = slices.DeleteFunc(t.changes, func(c change) bool { return c.topic == ChangedQueue })
 		}
 		return err
 	}}
-	w.settle(append(batch, claim))
+	w.commitBatch(append(batch, claim))
 	if claim.err != nil {
 		claims, more = nil, true
 	}
-	if w.look {
-		w.look = false
+	if w.shouldClaim {
+		w.shouldClaim = false
 		d.Start(claims, more, claim.err)
 	}
 }

@@ -31,7 +31,7 @@ func (t *tx) addEvents(n int64, events []run.Event) ([]run.Event, error) {
 }
 
 func scanEvent(e *run.Event) []any {
-	return []any{&e.Seq, &e.Stream, millis{&e.Time}, document{&e.Data, nil}}
+	return []any{&e.Seq, &e.Stream, millis{&e.Time}, jsonColumn{&e.Data, nil}}
 }
 
 func (t *tx) lastEvents(n int64, count int) ([]run.Event, error) {
@@ -58,16 +58,16 @@ func (s *Store) FewEvents(ctx context.Context, runID string, after int64, limit 
 	return events, more, err
 }
 
-// Span is the events of a run that follow one, up to another.
-type Span struct {
+// EventRange is the events of a run that follow one, up to another.
+type EventRange struct {
 	RunID          string
 	After, Through int64
 }
 
-func (s Span) String() string { return fmt.Sprintf("%d %d %s", s.After, s.Through, s.RunID) }
+func (s EventRange) String() string { return fmt.Sprintf("%d %d %s", s.After, s.Through, s.RunID) }
 
-// ParseSpan reads what String wrote.
-func ParseSpan(text string) (s Span) {
+// ParseEventRange reads what String wrote.
+func ParseEventRange(text string) (s EventRange) {
 	if parts := strings.SplitN(text, " ", 3); len(parts) == 3 {
 		s.After, _ = strconv.ParseInt(parts[0], 10, 64)
 		s.Through, _ = strconv.ParseInt(parts[1], 10, 64)

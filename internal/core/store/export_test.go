@@ -11,9 +11,9 @@ func (s *Store) ExecOnWriter(ctx context.Context, query string) error {
 func FirstFormat() string { return sqliteDialect().upgrade(0, 1) }
 
 // Claim is one look for runs, as a Dispatcher's.
-func (s *Store) Claim(ctx context.Context, room Capacity) ([]*Claim, error) {
+func (s *Store) Claim(ctx context.Context, capacity Capacity) ([]*Claim, error) {
 	return writeValue(ctx, s, func(tx *tx) ([]*Claim, error) {
-		claims, _, err := tx.claimReady(room)
+		claims, _, err := tx.claimReady(capacity)
 		return claims, err
 	})
 }

@@ -40,12 +40,12 @@ type change struct {
 	others bool // only they are told
 }
 
-// tell has a change announced on every node, if the transaction commits.
-func (t *tx) tell(topic Topic, key string) {
+// publish has a change announced on every node, if the transaction commits.
+func (t *tx) publish(topic Topic, key string) {
 	t.changes = append(t.changes, change{topic: topic, key: key})
 }
 
-func (t *tx) tellOthers(topic Topic, key string) {
+func (t *tx) publishToOthers(topic Topic, key string) {
 	if c := (change{topic, key, true}); t.w.db.dialect.shared && (key != "" || !slices.Contains(t.changes, c)) {
 		t.changes = append(t.changes, c)
 	}
@@ -53,7 +53,7 @@ func (t *tx) tellOthers(topic Topic, key string) {
 
 // feed hands committed changes to watchers.
 type feed struct {
-	life     context.Context
+	ctx      context.Context
 	end      context.CancelFunc
 	watching sync.WaitGroup
 
@@ -68,7 +68,7 @@ type watcher struct {
 
 func newFeed() *feed {
 	f := &feed{watchers: map[Topic][]*watcher{}}
-	f.life, f.end = context.WithCancel(context.Background())
+	f.ctx, f.end = context.WithCancel(context.Background())
 	return f
 }
 
@@ -84,7 +84,7 @@ func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string)
 		for retry := (<-chan time.Time)(nil); ; {
 			var keys []string
 			select {
-			case <-f.life.Done():
+			case <-f.ctx.Done():
 				return
 			case <-retry:
 				keys, retry = []string{""}, nil
@@ -94,7 +94,7 @@ func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string)
 				f.mu.Unlock()
 			}
 			for _, key := range keys {
-				if changed(f.life, key) != nil && retry == nil {
+				if changed(f.ctx, key) != nil && retry == nil {
 					retry = time.After(time.Second)
 				}
 			}
@@ -125,8 +125,8 @@ func (f *feed) publishLines(lines []string) {
 	f.publish(changes)
 }
 
-// lost tells every watcher that it may have missed something.
-func (f *feed) lost() {
+// resync tells every watcher that it may have missed something.
+func (f *feed) resync() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, watchers := range f.watchers {

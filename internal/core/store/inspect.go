@@ -43,7 +43,7 @@ func Inspect(ctx context.Context, opts Options) (in Inspection, err error) {
 		err = s.inspectAgents(&in)
 	}
 	if err != nil {
-		return in, s.blame(err)
+		return in, s.wrap(err)
 	}
 	return in, nil
 }
@@ -76,7 +76,7 @@ func (s *snapshot) inspectPostgres(in *Inspection) error {
 }
 
 func (s *snapshot) inspectAgents(in *Inspection) (err error) {
-	in.Agents, err = all(s, func(a *Agent) []any { return []any{document{&a.Agent, nil}, &a.ID} }, `SELECT settings, id FROM agents ORDER BY id`)
+	in.Agents, err = all(s, func(a *Agent) []any { return []any{jsonColumn{&a.Agent, nil}, &a.ID} }, `SELECT settings, id FROM agents ORDER BY id`)
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 const (
 	// Lease is how long a node may be silent before it is expelled.
 	Lease = 8 * time.Second
-	// Lapse is how long a node may have been silent itself, and still judge others.
-	Lapse = 3 * time.Second
+	// MaxOwnSilence is how long a node may have been silent itself, and still judge others.
+	MaxOwnSilence = 3 * time.Second
 )
 
 // serverNow is PostgreSQL's clock, the only one by which nodes are judged.
@@ -24,9 +24,9 @@ type Node struct {
 	// N is the order in which nodes joined. It is never used again.
 	N    int64
 	Name string
-	// Home names its data folder, which one process has at a time.
-	Home    string
-	Version string
+	// DataDirID names its data folder, which one process has at a time.
+	DataDirID string
+	Version   string
 	// KeyDigest and TokenDigest show whether nodes share their secrets.
 	KeyDigest, TokenDigest string
 	MayLead                bool
@@ -36,7 +36,7 @@ type Node struct {
 
 func nodes(q querier) ([]Node, error) {
 	return all(q, func(n *Node) []any {
-		return []any{&n.N, &n.Name, &n.Home, &n.Version, &n.KeyDigest, &n.TokenDigest, &n.MayLead, millis{&n.JoinedAt}, &n.Silence}
+		return []any{&n.N, &n.Name, &n.DataDirID, &n.Version, &n.KeyDigest, &n.TokenDigest, &n.MayLead, millis{&n.JoinedAt}, &n.Silence}
 	}, `SELECT n, name, home, version, key_digest, token_digest, may_lead, joined_at, (`+serverNow+` - seen_at) * 1000000 FROM nodes ORDER BY n`)
 }
 
@@ -70,14 +70,14 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 			}
 		}
 		if err == nil {
-			err = tx.exec(`DELETE FROM nodes WHERE home = ? OR name = ?`, self.Home, self.Name)
+			err = tx.exec(`DELETE FROM nodes WHERE home = ? OR name = ?`, self.DataDirID, self.Name)
 		}
 		if err != nil {
 			return 0, err
 		}
-		tx.tellOthers(ChangedNodes, "")
+		tx.publishToOthers(ChangedNodes, "")
 		return one(tx, scalar[int64], `INSERT INTO nodes (name, home, version, key_digest, token_digest, may_lead, joined_at, seen_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, `+serverNow+`) RETURNING n`, self.Name, self.Home, self.Version, self.KeyDigest, self.TokenDigest, bit(self.MayLead), run.Now())
+			VALUES (?, ?, ?, ?, ?, ?, ?, `+serverNow+`) RETURNING n`, self.Name, self.DataDirID, self.Version, self.KeyDigest, self.TokenDigest, bit(self.MayLead), run.Now())
 	})
 	if err != nil {
 		return 0, err
@@ -89,47 +89,47 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 // Membership is how a cluster stands.
 type Membership struct {
 	// Nodes has the eldest first.
-	Nodes, Expelled []Node
+	Nodes, Evicted []Node
 	// Open counts the runs that have not ended.
 	Open int
 	// Ready is set if some run waits for a worker.
 	Ready bool
 }
 
-// Beat renews this node's lease. With expel set, it also removes the nodes whose
+// RenewLease renews this node's lease. With expel set, it also removes the nodes whose
 // leases have run out, and frees their runs; but not after a Lapse of its own, since
 // it may be the database that stood still.
-func (s *Store) Beat(ctx context.Context, expel bool) (Membership, error) {
-	return writeValue(ctx, s, func(tx *tx) (roll Membership, err error) {
+func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) {
+	return writeValue(ctx, s, func(tx *tx) (membership Membership, err error) {
 		listed, err := nodes(tx)
 		if err == nil {
 			err = tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)
 		}
-		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= Lapse })
+		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= MaxOwnSilence })
 		for _, n := range listed {
-			if !expel || lapsed || n.Silence < Lease {
-				roll.Nodes = append(roll.Nodes, n)
-			} else if roll.Expelled = append(roll.Expelled, n); err == nil {
-				err = tx.remove(n.N)
+			if !evict || lapsed || n.Silence < Lease {
+				membership.Nodes = append(membership.Nodes, n)
+			} else if membership.Evicted = append(membership.Evicted, n); err == nil {
+				err = tx.removeNode(n.N)
 			}
 		}
 		if err == nil {
-			roll.Open, err = tx.countOpen()
+			membership.Open, err = tx.countOpen()
 		}
 		if err == nil {
-			roll.Ready, err = anyReady(tx)
+			membership.Ready, err = anyReady(tx)
 		}
-		return roll, err
+		return membership, err
 	})
 }
 
 // Leave hands this node's runs to the others at once. It can write no more.
 func (s *Store) Leave(ctx context.Context) error {
-	return s.write(ctx, func(tx *tx) error { return tx.remove(tx.node) })
+	return s.write(ctx, func(tx *tx) error { return tx.removeNode(tx.node) })
 }
 
-func (t *tx) remove(node int64) error {
-	t.tellOthers(ChangedNodes, "")
+func (t *tx) removeNode(node int64) error {
+	t.publishToOthers(ChangedNodes, "")
 	if err := t.exec(`DELETE FROM nodes WHERE n = ?`, node); err != nil {
 		return err
 	}
@@ -143,16 +143,16 @@ func (t *tx) fence() error {
 	}
 	_, err := one(t, scalar[int], `SELECT 1 FROM nodes WHERE n = ?`, t.node)
 	if errors.Is(err, ErrNotFound) {
-		t.w.expel()
+		t.w.evict()
 		return run.ErrStopping
 	}
 	return err
 }
 
-// Expelled is closed when this node finds that the others have given it up.
-func (s *Store) Expelled() <-chan struct{} { return s.writer.expelled }
+// Evicted is closed when this node finds that the others have given it up.
+func (s *Store) Evicted() <-chan struct{} { return s.writer.evicted }
 
-// Holder returns the node that works on a run, or 0.
-func (s *Store) Holder(ctx context.Context, runID string) (int64, error) {
+// RunOwner returns the node that works on a run, or 0.
+func (s *Store) RunOwner(ctx context.Context, runID string) (int64, error) {
 	return one(s.reader(ctx), scalar[int64], `SELECT coalesce(max(node), 0) FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND status = 'claimed'`, runID)
 }

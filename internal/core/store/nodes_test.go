@@ -15,7 +15,7 @@ import (
 
 func join(t *testing.T, opts store.Options, name string) ledger {
 	l := open(t, opts)
-	expect.Must(l.Join(t.Context(), store.Node{Name: name, Home: name}, func(store.Node) error { return nil }, func(string) {}))
+	expect.Must(l.Join(t.Context(), store.Node{Name: name, DataDirID: name}, func(store.Node) error { return nil }, func(string) {}))
 	return l
 }
 
@@ -50,21 +50,21 @@ func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
 	held := a.start("s", "first")
 	b.accept("s", "second")
 	expect.Must(b.Release(t.Context()))
-	expect.Same(t, len(expect.Must(b.Beat(t.Context(), true)).Expelled), 0)
+	expect.Same(t, len(expect.Must(b.RenewLease(t.Context(), true)).Evicted), 0)
 	b.claim(plenty)
 
 	// When the database has stood still, all have been silent, and nobody is to blame.
 	a.silence("a")
 	a.silence("b")
-	expect.Same(t, len(expect.Must(b.Beat(t.Context(), true)).Expelled), 0)
-	expect.Same(t, len(expect.Must(b.Beat(t.Context(), false)).Nodes), 2)
-	expect.Same(t, expect.Must(b.Beat(t.Context(), true)).Expelled[0].Name, "a")
+	expect.Same(t, len(expect.Must(b.RenewLease(t.Context(), true)).Evicted), 0)
+	expect.Same(t, len(expect.Must(b.RenewLease(t.Context(), false)).Nodes), 2)
+	expect.Same(t, expect.Must(b.RenewLease(t.Context(), true)).Evicted[0].Name, "a")
 	moved := b.claim(plenty, "first")[0]
 
 	_, err := a.Record(t.Context(), held, notice("stale"))
 	is(t, err, run.ErrStopping)
 	is(t, a.SetChannelNote(t.Context(), "telegram", "offset", "1"), run.ErrStopping)
-	<-a.Expelled()
+	<-a.Evicted()
 	b.finish(moved)
 	b.claim(plenty, "second")
 }
@@ -85,10 +85,10 @@ func TestAnOutsideAgentsLimitCountsEveryNode(t *testing.T) {
 	a, b := join(t, opts, "a"), join(t, opts, "b")
 	first := a.start("s", "first")
 	b.accept("t", "second")
-	one := store.Capacity{Total: 9, Agents: map[string]int{"main": 1}, Everywhere: map[string]bool{"main": true}}
+	one := store.Capacity{Total: 9, Agents: map[string]int{"main": 1}, ClusterWide: map[string]bool{"main": true}}
 	b.claim(one)
 	a.finish(first)
-	b.claim(store.Capacity{Total: 9, Takes: func(string, bool) bool { return false }})
+	b.claim(store.Capacity{Total: 9, CanRun: func(string, bool) bool { return false }})
 	b.claim(one, "second")
 }
 
@@ -115,8 +115,8 @@ func TestChangesReachOtherNodesOrAreSaidToBeLost(t *testing.T) {
 	var messages []string
 	for i := range 40 {
 		acceptance := acceptance(fmt.Sprint("s", i), "m")
-		inner := acceptance.Make
-		acceptance.Make = func(s run.Session) (run.Run, error) {
+		inner := acceptance.Build
+		acceptance.Build = func(s run.Session) (run.Run, error) {
 			r, err := inner(s)
 			r.ID = fmt.Sprint(i, " ", strings.Repeat("é", 120))
 			return r, err
@@ -126,7 +126,7 @@ func TestChangesReachOtherNodesOrAreSaidToBeLost(t *testing.T) {
 		messages = append(messages, "m")
 	}
 	for _, c := range a.claim(plenty, messages...) {
-		expect.Same(t, store.ParseSpan(<-heard), store.Span{RunID: c.Run.ID, Through: 1})
+		expect.Same(t, store.ParseEventRange(<-heard), store.EventRange{RunID: c.Run.ID, Through: 1})
 	}
 	expect.Must(storetest.SQL(t, opts).Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`))

@@ -46,10 +46,10 @@ func (s *Store) listen(ctx context.Context, node int64, receive func(string)) er
 	if err != nil {
 		return s.dialect.explain(err)
 	}
-	life := s.feed.life
+	life := s.feed.ctx
 	s.feed.watching.Go(func() {
 		for life.Err() == nil {
-			hear(life, conn, func(name, text string) {
+			receiveNotifications(life, conn, func(name, text string) {
 				if name != everyone {
 					receive(text)
 				} else if lines := strings.Split(text, "\n"); lines[0] != self {
@@ -62,7 +62,7 @@ func (s *Store) listen(ctx context.Context, node int64, receive func(string)) er
 					return
 				}
 			}
-			s.feed.lost()
+			s.feed.resync()
 		}
 	})
 	return nil
@@ -86,8 +86,8 @@ func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyo
 	return conn, everyone, nil
 }
 
-// hear passes on a connection's notifications until it fails or ctx ends, and closes it.
-func hear(ctx context.Context, conn *pgx.Conn, heard func(channel, text string)) {
+// receiveNotifications passes on a connection's notifications until it fails or ctx ends, and closes it.
+func receiveNotifications(ctx context.Context, conn *pgx.Conn, handle func(channel, text string)) {
 	defer func() { _ = conn.PgConn().Conn().Close() }()
 	for suspect := false; ctx.Err() == nil; {
 		wait, cancel := context.WithTimeout(ctx, Lease/2)
@@ -95,7 +95,7 @@ func hear(ctx context.Context, conn *pgx.Conn, heard func(channel, text string))
 		if suspect { // silence may be a connection that has died unannounced
 			suspect, err = false, conn.Ping(wait)
 		} else if n, failure := conn.WaitForNotification(wait); n != nil {
-			heard(n.Channel, n.Payload)
+			handle(n.Channel, n.Payload)
 		} else if suspect = wait.Err() != nil; !suspect {
 			err = failure
 		}

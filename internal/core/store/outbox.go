@@ -13,29 +13,29 @@ import (
 // reply is always taken.
 const MaxPendingOutbox = 10_000
 
-type letterRow struct {
+type outboxRow struct {
 	run.OutboxMessage
 	n    int64
 	size int
 }
 
-const selectLetters = `SELECT n, id, run_id, channel, recipient, state, created_at, due_at, contents, transit FROM outbox`
+const selectOutbox = `SELECT n, id, run_id, channel, recipient, state, created_at, due_at, contents, transit FROM outbox`
 
-func scanLetter(l *letterRow) []any {
-	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, document{&l.Contents, &l.size}, document{&l.DeliveryProgress, nil}}
+func scanOutbox(l *outboxRow) []any {
+	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, jsonColumn{&l.Contents, &l.size}, jsonColumn{&l.DeliveryProgress, nil}}
 }
 
-func (l letterRow) item() (run.OutboxMessage, string, int) {
+func (l outboxRow) item() (run.OutboxMessage, string, int) {
 	return l.OutboxMessage, cursor(l.n, ""), l.size
 }
 
-func letterByID(q querier, id string) (run.OutboxMessage, error) {
-	row, err := one(q, scanLetter, selectLetters+` WHERE id = ?`, id)
+func outboxMessageByID(q querier, id string) (run.OutboxMessage, error) {
+	row, err := one(q, scanOutbox, selectOutbox+` WHERE id = ?`, id)
 	return row.OutboxMessage, err
 }
 
-func (t *tx) addLetter(l run.OutboxMessage) error {
-	t.tellOthers(ChangedOutbox, string(l.Channel))
+func (t *tx) addOutboxMessage(l run.OutboxMessage) error {
+	t.publishToOthers(ChangedOutbox, string(l.Channel))
 	return t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.DeliveryProgress))
 }
@@ -47,10 +47,10 @@ func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files
 		l.Files, l.FilesOf = append(l.Files, f.FileInfo), l.ID
 	}
 	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
-		if earlier, err := letterByID(tx, l.ID); !errors.Is(err, ErrNotFound) {
+		if earlier, err := outboxMessageByID(tx, l.ID); !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
-		if waiting, err := countLetters(tx, l.Channel, session.DeliveryPending); err != nil {
+		if waiting, err := countOutbox(tx, l.Channel, session.DeliveryPending); err != nil {
 			return l, err
 		} else if waiting >= MaxPendingOutbox {
 			return l, run.Errorf(run.CodeQueueFull, "%d messages already wait for %s, which is the limit: see `reins channels status`", waiting, l.Channel)
@@ -58,31 +58,31 @@ func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files
 		if err := tx.addFiles(l.ID, files); err != nil {
 			return l, err
 		}
-		return l, tx.addLetter(l)
+		return l, tx.addOutboxMessage(l)
 	})
 }
 
 // OutboxMessage returns a letter.
 func (s *Store) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
-	return letterByID(s.reader(ctx), id)
+	return outboxMessageByID(s.reader(ctx), id)
 }
 
 // NextOutboxMessages returns the first pending letter of each of a channel's chats, the
 // soonest due first.
 func (s *Store) NextOutboxMessages(ctx context.Context, channel session.Channel, limit int) ([]run.OutboxMessage, error) {
-	letters, _, err := paged(s.reader(ctx), scanLetter, limit, selectLetters+` WHERE n IN
+	messages, _, err := paged(s.reader(ctx), scanOutbox, limit, selectOutbox+` WHERE n IN
 		(SELECT min(n) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = 'pending' GROUP BY recipient) ORDER BY due_at, n`, channel)
-	return letters, err
+	return messages, err
 }
 
 // SaveOutboxMessage stores how a pending letter now stands, in its run too.
 func (s *Store) SaveOutboxMessage(ctx context.Context, l run.OutboxMessage) error {
-	return s.write(ctx, func(tx *tx) error { return tx.saveLetter(l, session.DeliveryPending) })
+	return s.write(ctx, func(tx *tx) error { return tx.saveOutboxMessage(l, session.DeliveryPending) })
 }
 
-func (t *tx) saveLetter(l run.OutboxMessage, was session.DeliveryState) error {
-	t.tellOthers(ChangedOutbox, string(l.Channel))
-	saved, err := t.change(`UPDATE outbox SET state = ?, created_at = ?, due_at = ?, transit = ? WHERE id = ? AND state = ?`,
+func (t *tx) saveOutboxMessage(l run.OutboxMessage, was session.DeliveryState) error {
+	t.publishToOthers(ChangedOutbox, string(l.Channel))
+	saved, err := t.execAffected(`UPDATE outbox SET state = ?, created_at = ?, due_at = ?, transit = ? WHERE id = ? AND state = ?`,
 		l.State, l.CreatedAt, l.DueAt, encode(l.DeliveryProgress), l.ID, was)
 	if saved && l.State == session.DeliverySent {
 		err = errors.Join(t.exec(`UPDATE outbox SET contents = '{}' WHERE id = ?`, l.ID), t.deleteFiles(l.ID))
@@ -104,7 +104,7 @@ func (t *tx) saveLetter(l run.OutboxMessage, was session.DeliveryState) error {
 // stopped, and one whose fate is unknown starts over.
 func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
-		l, err := letterByID(tx, id)
+		l, err := outboxMessageByID(tx, id)
 		was := l.State
 		switch {
 		case err != nil:
@@ -117,7 +117,7 @@ func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMe
 			return l, run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be retried", id, was)
 		}
 		l.State, l.CreatedAt, l.DueAt = session.DeliveryPending, run.Now(), run.Now()
-		return l, tx.saveLetter(l, was)
+		return l, tx.saveOutboxMessage(l, was)
 	})
 }
 
@@ -125,7 +125,7 @@ func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMe
 func (s *Store) DeleteOutboxMessage(ctx context.Context, id string, states ...session.DeliveryState) (deleted bool, err error) {
 	return writeValue(ctx, s, func(tx *tx) (bool, error) {
 		for _, state := range states {
-			if deleted, err := tx.change(`DELETE FROM outbox WHERE id = ? AND state = ?`, id, state); err != nil {
+			if deleted, err := tx.execAffected(`DELETE FROM outbox WHERE id = ? AND state = ?`, id, state); err != nil {
 				return false, err
 			} else if deleted {
 				return true, tx.deleteFiles(id)
@@ -143,7 +143,7 @@ type OutboxFilter struct {
 }
 
 // OutboxMessages lists letters, newest first.
-func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (letters []run.OutboxMessage, next string, err error) {
+func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (messages []run.OutboxMessage, next string, err error) {
 	before, _, err := p.position()
 	if err != nil {
 		return nil, "", err
@@ -153,20 +153,20 @@ func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (let
 	c.add(f.Channel != "", "channel = ?", f.Channel)
 	c.add(f.State != "", "state = ?", f.State)
 	c.add(f.Unsent || f.State != "" && f.State != session.DeliverySent, "state <> 'sent'") // lets outbox_unsent serve
-	return paged(s.reader(ctx), scanLetter, p.Limit, selectLetters+c.where()+` ORDER BY n DESC`, c.args...)
+	return paged(s.reader(ctx), scanOutbox, p.Limit, selectOutbox+c.where()+` ORDER BY n DESC`, c.args...)
 }
 
-func countLetters(q querier, channel session.Channel, state session.DeliveryState) (int, error) {
+func countOutbox(q querier, channel session.Channel, state session.DeliveryState) (int, error) {
 	return one(q, scalar[int], `SELECT count(*) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = ?`, channel, state)
 }
 
 // CountOutboxMessages returns how many of a channel's letters are in a state other than sent.
 func (s *Store) CountOutboxMessages(ctx context.Context, channel session.Channel, state session.DeliveryState) (int, error) {
-	return countLetters(s.reader(ctx), channel, state)
+	return countOutbox(s.reader(ctx), channel, state)
 }
 
-// pruneLetters, like pruneRuns, looks only at the oldest.
-func (t *tx) pruneLetters(cutoff time.Time) (int, error) {
+// pruneOutbox, like pruneRuns, looks only at the oldest.
+func (t *tx) pruneOutbox(cutoff time.Time) (int, error) {
 	old, err := all(t, scalar[string],
 		`SELECT id FROM (SELECT id, created_at FROM outbox WHERE state <> 'pending' ORDER BY n LIMIT ?) AS oldest WHERE created_at < ?`, pruneBatch, cutoff)
 	for _, id := range old {

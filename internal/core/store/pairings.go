@@ -28,11 +28,11 @@ type Pairing struct {
 
 const (
 	selectPairings = `SELECT code, channel, person, name, admitted, created_at FROM pairings`
-	pairingHolds   = `(admitted = 1 OR created_at > ?)`
+	pairingValid   = `(admitted = 1 OR created_at > ?)`
 )
 
 func scanPairing(p *Pairing) []any {
-	return []any{&p.Code, &p.Channel, &p.Person, document{&p.Name, nil}, &p.Admitted, millis{&p.CreatedAt}}
+	return []any{&p.Code, &p.Channel, &p.Person, jsonColumn{&p.Name, nil}, &p.Admitted, millis{&p.CreatedAt}}
 }
 
 func (p Pairing) item() (Pairing, string, int) { return p, cursor(p.CreatedAt.UnixMilli(), p.Code), 0 }
@@ -41,14 +41,14 @@ func pairingCutoff() time.Time { return time.Now().Add(-PairingLife) }
 
 // PairingOf returns a person's pairing.
 func (s *Store) PairingOf(ctx context.Context, channel session.Channel, person string) (Pairing, error) {
-	return one(s.reader(ctx), scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingHolds, channel, person, pairingCutoff())
+	return one(s.reader(ctx), scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingValid, channel, person, pairingCutoff())
 }
 
 // RequestPairing stores a request, or returns the pairing that its person has.
 func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		cutoff := pairingCutoff()
-		earlier, err := one(tx, scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingHolds, p.Channel, p.Person, cutoff)
+		earlier, err := one(tx, scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingValid, p.Channel, p.Person, cutoff)
 		if !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
@@ -58,7 +58,7 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 		} else if waiting >= MaxPairingRequests {
 			return p, run.Errorf(run.CodeQueueFull, "too many pairing requests")
 		}
-		if err := tx.exec(`DELETE FROM pairings WHERE NOT `+pairingHolds, cutoff); err != nil {
+		if err := tx.exec(`DELETE FROM pairings WHERE NOT `+pairingValid, cutoff); err != nil {
 			return p, err
 		}
 		return p, tx.exec(`INSERT INTO pairings (code, channel, person, name, admitted, created_at) VALUES (?, ?, ?, ?, 0, ?)`,
@@ -69,7 +69,7 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 // Admit grants the request that has a code.
 func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
-		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingHolds, code, pairingCutoff())
+		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingValid, code, pairingCutoff())
 		p.Admitted = true
 		if err != nil {
 			return p, err
@@ -96,7 +96,7 @@ func (s *Store) Pairings(ctx context.Context, p Page) (pairings []Pairing, next 
 		return nil, "", err
 	}
 	var c conditions
-	c.add(true, pairingHolds, pairingCutoff())
+	c.add(true, pairingValid, pairingCutoff())
 	c.add(p.Cursor != "", "(created_at, code) < (?, ?)", created, code)
 	return paged(s.reader(ctx), scanPairing, p.Limit, selectPairings+c.where()+` ORDER BY created_at DESC, code DESC`, c.args...)
 }

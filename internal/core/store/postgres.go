@@ -28,12 +28,12 @@ func postgresDialect() dialect {
 		numbered:    true,
 		shared:      true,
 		begin:       beginLocked,
-		adopt:       readyConnection,
+		initConn:    initPostgresConn,
 		batchContext: func() (context.Context, context.CancelFunc) {
 			return context.WithTimeout(context.Background(), 30*time.Second)
 		},
-		fault: func(err error) fault {
-			return map[string]fault{pgDiskFull: full, pgLockNotAvailable: locked, pgCorrupt: corrupt, pgCorruptIndex: corrupt}[pgCode(err)]
+		classify: func(err error) errorKind {
+			return map[string]errorKind{pgDiskFull: kindDiskFull, pgLockNotAvailable: kindLocked, pgCorrupt: kindCorrupt, pgCorruptIndex: kindCorrupt}[pgCode(err)]
 		},
 	}
 }
@@ -56,27 +56,27 @@ func openPostgres(opts Options) (database, error) {
 	return db, nil
 }
 
-// readyConnection overrides a server that confirms commits before they are on disk.
-func readyConnection(ctx context.Context, conn *sql.Conn) error {
+// initPostgresConn overrides a server that confirms commits before they are on disk.
+func initPostgresConn(ctx context.Context, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, `SET lock_timeout = '1s';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
 	return err
 }
 
-// turnLock names the lock that a schema's writers take in turn.
-const turnLock = `1919248750`
+// writeLock names the lock that a schema's writers take in turn.
+const writeLock = `1919248750`
 
 // beginLocked begins a transaction once no other node has one. Writes are thus as serial
 // in a cluster as in one process, and the same code is right for both. A node that
 // has kept the server waiting for three seconds is paused or cut off, and loses its turn.
 func beginLocked(t *tx) error {
 	for {
-		err := t.script(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + turnLock + `, hashtext(current_schema()))`)
+		err := t.script(`BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(` + writeLock + `, hashtext(current_schema()))`)
 		if pgCode(err) != pgLockNotAvailable {
 			return err
 		}
 		evicted := t.script(`ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-			WHERE locktype = 'advisory' AND granted AND classid = ` + turnLock + ` AND objid = hashtext(current_schema())::oid
+			WHERE locktype = 'advisory' AND granted AND classid = ` + writeLock + ` AND objid = hashtext(current_schema())::oid
 			AND datname = current_database() AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '3 seconds'`)
 		if deadline, _ := t.ctx.Deadline(); evicted != nil || time.Until(deadline) < 20*time.Second {
 			return errors.Join(err, evicted)

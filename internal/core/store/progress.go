@@ -47,7 +47,7 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 			err = tx.charge(p.Charges)
 		}
 		if err == nil {
-			err = tx.draw(c.Run, p.Spent)
+			err = tx.chargeRemote(c.Run, p.Spent)
 		}
 		if err == nil && p.Reserve != nil {
 			err = tx.reserve(c.n, c.Run.Payer(), p.Usage, *p.Reserve)
@@ -104,7 +104,7 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		}
 		ending := e
 		var err error
-		ending.Run.Usage, err = tx.chargeHolds(c.n, e.Run, "")
+		ending.Run.Usage, err = tx.chargeReservations(c.n, e.Run, "")
 		if err != nil {
 			return Ending{}, err
 		}
@@ -127,7 +127,7 @@ func (s *Store) Cancel(ctx context.Context, id string, conclude func(run.Run) ru
 		}
 		// A run that has started is left to a worker, which closes its transcript.
 		if !row.StartedAt.IsZero() {
-			tx.tell(ChangedCancel, id)
+			tx.publish(ChangedCancel, id)
 			return Ending{Run: row.Run}, tx.exec(`UPDATE queue SET cancelled = 1 WHERE run = ?`, row.n)
 		}
 		return tx.end(row.n, Ending{Run: conclude(row.Run)})
@@ -139,10 +139,10 @@ func (s *Store) Cancelled(ctx context.Context) ([]string, error) {
 	return all(s.reader(ctx), scalar[string], `SELECT id FROM queue JOIN runs ON n = run WHERE cancelled = 1`)
 }
 
-func (t *tx) cancelErrands(parent string) error {
+func (t *tx) cancelSubtasks(parent string) error {
 	ids, err := all(t, scalar[string], `UPDATE queue SET cancelled = 1 WHERE parent = ? RETURNING (SELECT id FROM runs WHERE n = run)`, parent)
 	for _, id := range ids {
-		t.tell(ChangedCancel, id)
+		t.publish(ChangedCancel, id)
 	}
 	return err
 }
@@ -173,7 +173,7 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 		return Ending{}, err
 	}
 	if e.Reply != nil {
-		if err := t.addLetter(*e.Reply); err != nil {
+		if err := t.addOutboxMessage(*e.Reply); err != nil {
 			return Ending{}, err
 		}
 	}
@@ -182,12 +182,12 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 		err = t.exec(`DELETE FROM reports_in WHERE run = ?`, n)
 	}
 	if err == nil && r.State != run.Succeeded { // one that succeeded has waited for them
-		err = t.cancelErrands(r.ID)
+		err = t.cancelSubtasks(r.ID)
 	}
 	if err != nil {
 		return Ending{}, err
 	}
-	next, err := t.change(`UPDATE queue SET status = 'ready'
+	next, err := t.execAffected(`UPDATE queue SET status = 'ready'
 		WHERE status = 'blocked' AND run = (SELECT min(run) FROM queue WHERE session_key = ?)`, r.SessionKey)
 	if next || t.node != 0 { // another node's run may have waited for this agent
 		t.madeReady()
@@ -212,7 +212,7 @@ func (t *tx) addStep(n int64, r run.Run, step run.Step) ([]run.Event, error) {
 	}
 	events, err := t.addEvents(n, step.Events)
 	if len(events) > 0 && t.node != 0 {
-		t.tellOthers(ChangedEvents, Span{RunID: r.ID, After: events[0].Seq - 1, Through: events[len(events)-1].Seq}.String())
+		t.publishToOthers(ChangedEvents, EventRange{RunID: r.ID, After: events[0].Seq - 1, Through: events[len(events)-1].Seq}.String())
 	}
 	return events, err
 }

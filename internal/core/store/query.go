@@ -62,7 +62,7 @@ func each[T any](q querier, into scanner[T], visit func(T) bool, query string, a
 	if err != nil {
 		return err
 	}
-	rows, err := stmt.QueryContext(q.context(), cleaned(args)...)
+	rows, err := stmt.QueryContext(q.context(), normalizeArgs(args)...)
 	if err != nil {
 		return q.failed(err)
 	}
@@ -103,9 +103,9 @@ func one[T any](q querier, into scanner[T], query string, args ...any) (value T,
 	return list[0], nil
 }
 
-// cleaned replaces what PostgreSQL refuses in text, so that looking up a
+// normalizeArgs replaces what PostgreSQL refuses in text, so that looking up a
 // strange name finds nothing, as it does on SQLite.
-func cleaned(args []any) []any {
+func normalizeArgs(args []any) []any {
 	for i, arg := range args {
 		switch v := arg.(type) {
 		case string:
@@ -140,13 +140,13 @@ func (m millis) Scan(src any) error {
 	return nil
 }
 
-// document scans a JSON column, and adds its length to size if that is set.
-type document struct {
+// jsonColumn scans a JSON column, and adds its length to size if that is set.
+type jsonColumn struct {
 	into any
 	size *int
 }
 
-func (d document) Scan(src any) error {
+func (d jsonColumn) Scan(src any) error {
 	var text []byte
 	switch v := src.(type) {
 	case nil:

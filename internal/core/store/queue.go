@@ -33,42 +33,42 @@ type Capacity struct {
 	Total int
 	// Agents has the room left for each agent that has a limit of its own.
 	Agents map[string]int
-	// Everywhere has those of Agents whose limit counts other nodes' runs too.
-	Everywhere map[string]bool
-	// Takes, if set, says whether an agent's run, which may have begun before, is for this node now.
-	Takes func(agent string, begun bool) bool
-	// Only, if not nil, has the ids of the runs that this node's workers have. Any other
+	// ClusterWide has those of Agents whose limit counts other nodes' runs too.
+	ClusterWide map[string]bool
+	// CanRun, if set, says whether an agent's run, which may have begun before, is for this node now.
+	CanRun func(agent string, begun bool) bool
+	// Active, if not nil, has the ids of the runs that this node's workers have. Any other
 	// that it has claimed, by a commit that was not confirmed, is released first.
-	Only map[string]bool
+	Active map[string]bool
 	// Sessions, if not nil, lists the only sessions to take runs from.
 	Sessions []string
 }
 
 // claimReady takes the oldest ready runs that there is room for, and starts them.
-func (t *tx) claimReady(room Capacity) (claims []*Claim, more bool, err error) {
-	if room.Only != nil {
-		err = t.release(t.node, room.Only)
+func (t *tx) claimReady(capacity Capacity) (claims []*Claim, more bool, err error) {
+	if capacity.Active != nil {
+		err = t.release(t.node, capacity.Active)
 	}
-	if err != nil || room.Total == 0 {
+	if err != nil || capacity.Total == 0 {
 		return nil, true, err
 	}
-	ready, err := t.readyRuns(room)
+	ready, err := t.readyRuns(capacity)
 	if err != nil {
 		return nil, true, err
 	}
 	slices.SortFunc(ready, func(a, b readyRun) int { return cmp.Compare(a.n, b.n) })
 	taken := map[string]int{}
 	for _, r := range ready {
-		if room.Takes != nil && !room.Takes(r.agent, r.claims > 0) {
+		if capacity.CanRun != nil && !capacity.CanRun(r.agent, r.claims > 0) {
 			continue
 		}
-		if _, counted := taken[r.agent]; !counted && t.node != 0 && room.Everywhere[r.agent] {
+		if _, counted := taken[r.agent]; !counted && t.node != 0 && capacity.ClusterWide[r.agent] {
 			taken[r.agent], err = one(t, scalar[int], `SELECT count(*) FROM queue WHERE agent = ? AND status = 'claimed' AND node <> ?`, r.agent, t.node)
 			if err != nil {
 				return nil, true, err
 			}
 		}
-		if limit, ok := room.Agents[r.agent]; len(claims) == room.Total || ok && taken[r.agent] >= limit {
+		if limit, ok := capacity.Agents[r.agent]; len(claims) == capacity.Total || ok && taken[r.agent] >= limit {
 			continue
 		}
 		taken[r.agent]++
@@ -78,7 +78,7 @@ func (t *tx) claimReady(room Capacity) (claims []*Claim, more bool, err error) {
 		}
 		claims = append(claims, c)
 	}
-	return claims, len(claims) < len(ready) || len(claims) == room.Total || room.Sessions != nil, nil
+	return claims, len(claims) < len(ready) || len(claims) == capacity.Total || capacity.Sessions != nil, nil
 }
 
 type readyRun struct {
@@ -90,10 +90,10 @@ func scanReady(r *readyRun) []any { return []any{&r.n, &r.agent, &r.claims} }
 
 // readyRuns returns each agent's oldest ready runs. Going agent by agent keeps
 // one agent's backlog from slowing the others.
-func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
+func (t *tx) readyRuns(capacity Capacity) ([]readyRun, error) {
 	var ready []readyRun
-	if room.Sessions != nil {
-		for _, key := range room.Sessions {
+	if capacity.Sessions != nil {
+		for _, key := range capacity.Sessions {
 			some, err := all(t, scanReady, `SELECT run, agent, claim FROM queue WHERE session_key = ? AND status = 'ready'`, key)
 			if err != nil {
 				return nil, err
@@ -104,7 +104,7 @@ func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
 	}
 	for after := ""; ; {
 		some, err := all(t, scanReady, `SELECT run, agent, claim FROM queue WHERE status = 'ready'
-			AND agent = (SELECT min(agent) FROM queue WHERE status = 'ready' AND agent > ?) ORDER BY run LIMIT ?`, after, room.Total)
+			AND agent = (SELECT min(agent) FROM queue WHERE status = 'ready' AND agent > ?) ORDER BY run LIMIT ?`, after, capacity.Total)
 		if err != nil || len(some) == 0 {
 			return ready, err
 		}
@@ -115,7 +115,7 @@ func (t *tx) readyRuns(room Capacity) ([]readyRun, error) {
 func (t *tx) claim(n int64) (*Claim, error) {
 	var workedMS int64
 	c, err := one(t, func(c *Claim) []any {
-		return []any{&c.n, &c.number, &c.step, &c.Cancelled, &workedMS, document{&c.Checkpoint, nil}}
+		return []any{&c.n, &c.number, &c.step, &c.Cancelled, &workedMS, jsonColumn{&c.Checkpoint, nil}}
 	}, `UPDATE queue SET status = 'claimed', node = ?, claim = claim + 1 WHERE run = ? RETURNING run, claim, step, cancelled, worked_ms, checkpoint`, t.node, n)
 	if err != nil {
 		return nil, err
@@ -173,7 +173,7 @@ func (t *tx) countOpen() (int, error) { return one(t, scalar[int], `SELECT count
 // release spares the runs with the ids in keep. It charges the model calls that the runs had under way. A run on a runner
 // goes on there, and keeps its allowance.
 func (t *tx) release(node int64, keep map[string]bool) error {
-	claimed, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, document{&r.Usage, nil}} },
+	claimed, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, jsonColumn{&r.Usage, nil}} },
 		`SELECT n, id, usage FROM queue JOIN runs ON n = run WHERE status = 'claimed' AND (node = ? OR node NOT IN (SELECT n FROM nodes))`, node)
 	if err != nil {
 		return err
@@ -182,7 +182,7 @@ func (t *tx) release(node int64, keep map[string]bool) error {
 		if keep[r.ID] {
 			continue
 		}
-		usage, err := t.chargeHolds(r.n, r.Run, run.AllowanceID(r.ID))
+		usage, err := t.chargeReservations(r.n, r.Run, run.AllowanceID(r.ID))
 		if err == nil && usage != r.Usage {
 			err = t.exec(`UPDATE runs SET usage = ? WHERE n = ?`, encode(usage), r.n)
 		}

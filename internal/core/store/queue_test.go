@@ -35,7 +35,7 @@ func TestReleaseMakesAClaimStale(t *testing.T) {
 		p.Checkpoint, p.Worked, p.Usage = json.RawMessage(`{"turn":3}`), time.Minute, run.Usage{InputTokens: 7}
 		expect.Must(l.Record(ctx, old, p))
 
-		c := l.claim(store.Capacity{Total: 9, Only: map[string]bool{kept.Run.ID: true}}, "old")[0]
+		c := l.claim(store.Capacity{Total: 9, Active: map[string]bool{kept.Run.ID: true}}, "old")[0]
 		expect.Same(t, []any{c.Resumed, string(c.Checkpoint), c.Worked, c.Run.Usage, c.Opened.Seq}, []any{true, `{"turn":3}`, time.Minute, p.Usage, int64(3)})
 		_, err := l.Record(ctx, old, notice("late"))
 		is(t, err, store.ErrStale)
@@ -107,10 +107,10 @@ func TestOneBadWriteSparesItsBatch(t *testing.T) {
 				a := acceptance("b", "hi")
 				switch i % 3 {
 				case 1:
-					a.Make = func(run.Session) (run.Run, error) { return run.Run{}, no }
+					a.Build = func(run.Session) (run.Run, error) { return run.Run{}, no }
 				case 2: // fails on the run's id, having stored its file
 					a.Files = []run.File{run.NewFile("f", "", []byte("x"))}
-					a.Make = func(run.Session) (run.Run, error) { return taken, nil }
+					a.Build = func(run.Session) (run.Run, error) { return taken, nil }
 				}
 				if _, fresh, err := l.Accept(t.Context(), a); fresh != (i%3 == 0) || fresh != (err == nil) || i%3 == 1 && !errors.Is(err, no) {
 					t.Errorf("write %d: fresh %v, %v", i, fresh, err)

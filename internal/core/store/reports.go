@@ -32,7 +32,7 @@ type Reporting struct {
 // an end that comes of no event can be reported again.
 func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.RawMessage) error {
 	return s.write(ctx, func(tx *tx) error {
-		fresh, err := tx.change(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
+		fresh, err := tx.execAffected(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
 			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at
 			WHERE reported.event < excluded.event AND reported.done = 0 OR excluded.event = 0 AND excluded.done = 1 AND reported.done = 1`,
 			to.RunID, to.Event, bit(to.Done), run.Now())
@@ -83,7 +83,7 @@ func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err er
 
 // ReportsAfter returns up to limit reports of the outbox, from the one after a given one.
 func (s *Store) ReportsAfter(ctx context.Context, after int64, limit int) ([]Report, error) {
-	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, &r.RunID, document{&r.Body, nil}} }, limit,
+	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, &r.RunID, jsonColumn{&r.Body, nil}} }, limit,
 		`SELECT seq, run_id, body FROM reports_out WHERE seq > ? ORDER BY seq`, after)
 	return reports, err
 }

@@ -15,7 +15,7 @@ const pruneBatch = 200
 // PostgreSQL's autovacuum frees the space. It returns the number of runs deleted.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err error) {
 	var rows int
-	for i, prune := range []func(*tx, time.Time) (int, error){(*tx).pruneRuns, (*tx).pruneSessions, (*tx).pruneLetters, (*tx).pruneApprovals, (*tx).pruneReported} {
+	for i, prune := range []func(*tx, time.Time) (int, error){(*tx).pruneRuns, (*tx).pruneSessions, (*tx).pruneOutbox, (*tx).pruneApprovals, (*tx).pruneReported} {
 		for some := 1; some > 0; rows += some {
 			some, err = writeValue(ctx, s, func(tx *tx) (int, error) {
 				some, err := prune(tx, cutoff)

@@ -22,7 +22,7 @@ type Runner struct {
 const selectRunners = `SELECT name, coalesce(public_key, ''), last_seq, info, created_at, seen_at FROM runners`
 
 func scanRunner(r *Runner) []any {
-	return []any{&r.Name, &r.PublicKey, &r.LastSeq, document{&r.Info, nil}, millis{&r.CreatedAt}, millis{&r.SeenAt}}
+	return []any{&r.Name, &r.PublicKey, &r.LastSeq, jsonColumn{&r.Info, nil}, millis{&r.CreatedAt}, millis{&r.SeenAt}}
 }
 
 // Runners returns every runner, by name. Whoever adds them bounds their number.
@@ -33,7 +33,7 @@ func (s *Store) Runners(ctx context.Context) ([]Runner, error) {
 // AddRunner stores a runner that is yet to join, or gives such a one a new token.
 func (s *Store) AddRunner(ctx context.Context, name, tokenHash string) error {
 	added, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
-		return tx.change(`INSERT INTO runners (name, token_hash, last_seq, info, created_at, seen_at) VALUES (?, ?, 0, '{}', ?, 0)
+		return tx.execAffected(`INSERT INTO runners (name, token_hash, last_seq, info, created_at, seen_at) VALUES (?, ?, 0, '{}', ?, 0)
 			ON CONFLICT (name) DO UPDATE SET token_hash = excluded.token_hash, created_at = excluded.created_at WHERE runners.public_key IS NULL`, name, tokenHash, run.Now())
 	})
 	if err == nil && !added {
@@ -82,7 +82,7 @@ func (s *Store) SeeRunner(ctx context.Context, r Runner) error {
 // Assign lets a runner, and it alone, report on a run that has not ended.
 func (s *Store) Assign(ctx context.Context, runID, runner string) error {
 	return s.write(ctx, func(tx *tx) error {
-		if fresh, err := tx.change(`UPDATE queue SET runner = ? WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ''`, runner, runID); !fresh {
+		if fresh, err := tx.execAffected(`UPDATE queue SET runner = ? WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ''`, runner, runID); !fresh {
 			return err
 		}
 		return tx.exec(`UPDATE runs SET runner = ? WHERE id = ?`, runner, runID)
@@ -119,7 +119,7 @@ type Report struct {
 // for a repeat, may be called twice, and must not block.
 func (s *Store) TakeReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
 	return s.write(ctx, func(tx *tx) error {
-		if fresh, err := tx.change(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {
+		if fresh, err := tx.execAffected(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {
 			return err
 		}
 		a, err := assignment(tx, r.RunID, from.Name)
@@ -140,7 +140,7 @@ func (r Report) item() (Report, string, int) { return r, "more", len(r.Body) }
 
 // ReportsOf returns some of a run's reports, from the one after a given one.
 func (s *Store) ReportsOf(ctx context.Context, runID string, after int64) ([]Report, error) {
-	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, document{&r.Body, nil}} }, 64,
+	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, jsonColumn{&r.Body, nil}} }, 64,
 		`SELECT seq, body FROM reports_in WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq`, runID, after)
 	return reports, err
 }

@@ -22,7 +22,7 @@ func scanRun(r *runRow) []any {
 	return []any{
 		&r.n, &r.ID, &r.Source, &r.fingerprint, &r.Agent, &r.SessionKey, &r.SessionID, &r.State,
 		millis{&r.CreatedAt}, millis{&r.StartedAt}, millis{&r.EndedAt},
-		document{&r.Usage, nil}, document{&r.Input, &r.size}, document{&r.Outcome, &r.size}, &r.Runner,
+		jsonColumn{&r.Usage, nil}, jsonColumn{&r.Input, &r.size}, jsonColumn{&r.Outcome, &r.size}, &r.Runner,
 	}
 }
 
@@ -69,10 +69,10 @@ type Identity struct {
 
 // Earlier returns the run that an identity already names, or ErrNotFound.
 func (s *Store) Earlier(ctx context.Context, id Identity) (run.Run, error) {
-	return earlier(s.reader(ctx), id)
+	return runByIdentity(s.reader(ctx), id)
 }
 
-func earlier(q querier, id Identity) (run.Run, error) {
+func runByIdentity(q querier, id Identity) (run.Run, error) {
 	row, err := runRow{}, ErrNotFound
 	if id.KeyIsID {
 		row, err = one(q, scanRun, selectRuns+` WHERE id = ?`, id.Key)
@@ -94,9 +94,9 @@ type Acceptance struct {
 	Files   []run.File
 	// History goes into the transcript first.
 	History []run.Message
-	// Make builds the run from its session as stored. It may refuse, may be
+	// Build builds the run from its session as stored. It may refuse, may be
 	// called twice, and must not block.
-	Make func(run.Session) (run.Run, error)
+	Build func(run.Session) (run.Run, error)
 }
 
 // Accept stores a run at the end of its session's queue. If its identity is
@@ -104,7 +104,7 @@ type Acceptance struct {
 func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool, err error) {
 	r, err = writeValue(ctx, s, func(tx *tx) (run.Run, error) {
 		fresh = false
-		if r, err := earlier(tx, a.Identity); !errors.Is(err, ErrNotFound) {
+		if r, err := runByIdentity(tx, a.Identity); !errors.Is(err, ErrNotFound) {
 			return r, err
 		}
 		sess, err := sessionByKey(tx, a.Session.Key)
@@ -113,7 +113,7 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		} else if err != nil {
 			return run.Run{}, err
 		}
-		r, err := a.Make(sess)
+		r, err := a.Build(sess)
 		if err != nil {
 			return run.Run{}, err
 		}

@@ -43,11 +43,11 @@ func (s *Store) WatchSchedules(changed func(context.Context, ScheduleChange)) {
 	})
 }
 
-func (t *tx) tellSchedule(action ScheduleAction, runID, id string) {
-	t.tell(ChangedSchedule, string(action)+"/"+runID+"/"+id)
+func (t *tx) publishSchedule(action ScheduleAction, runID, id string) {
+	t.publish(ChangedSchedule, string(action)+"/"+runID+"/"+id)
 }
 
-func scanSchedule(s *run.Schedule) []any { return []any{&s.ID, document{s, nil}} }
+func scanSchedule(s *run.Schedule) []any { return []any{&s.ID, jsonColumn{s, nil}} }
 
 // Schedule returns a schedule.
 func (s *Store) Schedule(ctx context.Context, id string) (run.Schedule, error) {
@@ -102,8 +102,8 @@ func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run
 		case n[1] >= MaxGuestSchedules && guest != "":
 			return sched, run.Errorf(run.CodeConflict, "the limit of %d schedules for one person is reached: delete one first", MaxGuestSchedules)
 		}
-		tx.tellSchedule(ScheduleAdded, "", sched.ID)
-		fresh, err = tx.change(`INSERT INTO schedules (id, agent, maker, heartbeat, created_at, next_at, fired_at, open_run, body)
+		tx.publishSchedule(ScheduleAdded, "", sched.ID)
+		fresh, err = tx.execAffected(`INSERT INTO schedules (id, agent, maker, heartbeat, created_at, next_at, fired_at, open_run, body)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
 			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.Open, encode(sched))
 		return sched, err
@@ -126,11 +126,11 @@ func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.
 		}
 		switch {
 		case sched.Open == open:
-			tx.tellSchedule(ScheduleUpdated, "", id)
+			tx.publishSchedule(ScheduleUpdated, "", id)
 		case sched.Open != "":
-			tx.tellSchedule(ScheduleStarted, sched.Open, id)
+			tx.publishSchedule(ScheduleStarted, sched.Open, id)
 		default:
-			tx.tellSchedule(ScheduleFinished, open, id)
+			tx.publishSchedule(ScheduleFinished, open, id)
 			if sched.DeleteAfterRun && !sched.Repeats() && !sched.Paused && sched.NextAt.IsZero() && sched.Ended == run.Succeeded {
 				return sched, tx.deleteSchedules("id", id)
 			}
@@ -148,7 +148,7 @@ func (s *Store) DeleteSchedule(ctx context.Context, id string) error {
 func (t *tx) deleteSchedules(column, value string) error {
 	ids, err := all(t, scalar[string], `DELETE FROM schedules WHERE `+column+` = ? RETURNING id`, value)
 	for _, id := range ids {
-		t.tellSchedule(ScheduleRemoved, "", id)
+		t.publishSchedule(ScheduleRemoved, "", id)
 	}
 	return err
 }

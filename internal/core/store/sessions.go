@@ -27,8 +27,8 @@ const selectSessions = `SELECT id, key, agent, label, spawned_by, settings, tota
 
 func scanSession(s *sessionRow) []any {
 	return []any{
-		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, document{&s.Settings, nil},
-		document{totalsOf(&s.Session), nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
+		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, jsonColumn{&s.Settings, nil},
+		jsonColumn{totalsOf(&s.Session), nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change fun
 			} else if !errors.Is(err, ErrNotFound) {
 				return sess, err
 			}
-			if err := tx.setAside(oldID); err != nil {
+			if err := tx.detachSession(oldID); err != nil {
 				return sess, err
 			}
 		}
@@ -127,11 +127,11 @@ func (s *Store) DeleteSession(ctx context.Context, key string, withTranscript bo
 		if err != nil {
 			return err
 		}
-		return tx.setAside(sess.ID)
+		return tx.detachSession(sess.ID)
 	})
 }
 
-func (t *tx) setAside(id string) error {
+func (t *tx) detachSession(id string) error {
 	return t.exec(`UPDATE sessions SET key = NULL, expires = 1, updated_at = ? WHERE id = ?`, run.Now(), id)
 }
 
@@ -149,7 +149,7 @@ func (t *tx) putSession(s run.Session) error {
 
 // addToTotals counts an ended run in its session.
 func (t *tx) addToTotals(r run.Run, last []run.Message) error {
-	s, err := one(t, func(s *run.Session) []any { return []any{document{totalsOf(s), nil}} },
+	s, err := one(t, func(s *run.Session) []any { return []any{jsonColumn{totalsOf(s), nil}} },
 		`SELECT totals FROM sessions WHERE id = ?`, r.SessionID)
 	if errors.Is(err, ErrNotFound) {
 		return nil

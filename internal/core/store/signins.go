@@ -21,14 +21,14 @@ func (s *Store) SignIn(ctx context.Context, hash string) (tokenHash string, err 
 	return one(s.reader(ctx), scalar[string], `SELECT token_hash FROM signins WHERE hash = ? AND expires_at > ?`, hash, time.Now())
 }
 
-// TakeSignIn is SignIn for the last time.
-func (s *Store) TakeSignIn(ctx context.Context, hash string) (tokenHash string, err error) {
+// ConsumeSignIn is SignIn for the last time.
+func (s *Store) ConsumeSignIn(ctx context.Context, hash string) (tokenHash string, err error) {
 	return writeValue(ctx, s, func(tx *tx) (string, error) {
 		tokenHash, err := one(tx, scalar[string], `SELECT token_hash FROM signins WHERE hash = ? AND expires_at > ?`, hash, time.Now())
 		if err != nil {
 			return "", err
 		}
-		tx.tellOthers(ChangedTokens, "")
+		tx.publishToOthers(ChangedTokens, "")
 		return tokenHash, tx.exec(`DELETE FROM signins WHERE hash = ?`, hash)
 	})
 }

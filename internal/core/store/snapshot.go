@@ -52,7 +52,7 @@ func openSnapshot(ctx context.Context, opts Options) (_ *snapshot, err error) {
 	}
 	if err != nil {
 		c.close()
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	return s, nil
 }
@@ -100,8 +100,8 @@ func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 type nextRow func() ([]any, error)
 
 // read hands a table to use, which reads all its rows, and returns their sum.
-func (s *snapshot) read(ctx context.Context, t table, tally ProgressFunc, use func(nextRow) error) (total sum, err error) {
-	failed := func(err error) error { return s.blame(fmt.Errorf("read table %s: %w", t.name, err)) }
+func (s *snapshot) read(ctx context.Context, t table, progress ProgressFunc, use func(nextRow) error) (total checksum, err error) {
+	failed := func(err error) error { return s.wrap(fmt.Errorf("read table %s: %w", t.name, err)) }
 	// SQLite would take the bare name of a missing column for a text.
 	rows, err := s.QueryContext(ctx, `SELECT t."`+strings.Join(t.columns, `", t."`)+`" FROM `+quoted(t.name)+` AS t`)
 	if err != nil {
@@ -126,8 +126,8 @@ func (s *snapshot) read(ctx context.Context, t table, tally ProgressFunc, use fu
 		if readErr != nil {
 			return nil, readErr
 		}
-		if tally != nil {
-			tally(t.name)
+		if progress != nil {
+			progress(t.name)
 		}
 		return row, nil
 	})
@@ -137,11 +137,11 @@ func (s *snapshot) read(ctx context.Context, t table, tally ProgressFunc, use fu
 	return total, err
 }
 
-// sum stands for some rows, in any order. It shows damage, and not forgery.
-type sum struct{ rows, digest int64 }
+// checksum stands for some rows, in any order. It shows damage, and not forgery.
+type checksum struct{ rows, digest int64 }
 
 // add also mends an empty blob, which SQLite's driver reads as one that it would write as NULL.
-func (s *sum) add(row []any) error {
+func (s *checksum) add(row []any) error {
 	h := sha256.New()
 	head := func(kind byte, n uint64) { h.Write(binary.BigEndian.AppendUint64([]byte{kind}, n)) }
 	for i, value := range row {
@@ -201,7 +201,7 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 	}
 	if err != nil {
 		c.close()
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	return c, nil
 }
@@ -217,7 +217,7 @@ func (c *connection) close() {
 	_ = c.pool.Close()
 }
 
-func (c *connection) blame(err error) error { return fmt.Errorf("database %s: %w", c.name, err) }
+func (c *connection) wrap(err error) error { return fmt.Errorf("database %s: %w", c.name, err) }
 
 func (c *connection) context() context.Context { return c.ctx }
 

@@ -64,8 +64,8 @@ func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage, c
 		day, agent, model.Provider, model.Name, calls, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
 }
 
-// draw counts what a run has spent on a runner against its allowance, and in that one's day.
-func (t *tx) draw(r run.Run, spent []run.Spent) error {
+// chargeRemote counts what a run has spent on a runner against its allowance, and in that one's day.
+func (t *tx) chargeRemote(r run.Run, spent []run.Spent) error {
 	for _, s := range spent {
 		day, err := one(t, scalar[run.Day], `UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ? RETURNING day`,
 			s.Usage.CostUSD, s.Usage.CostUSD, run.AllowanceID(r.ID))
@@ -81,9 +81,9 @@ func (t *tx) draw(r run.Run, spent []run.Spent) error {
 	return nil
 }
 
-// chargeHolds charges in full the holds that a run left behind, whose bills
+// chargeReservations charges in full the holds that a run left behind, whose bills
 // nobody saw, but for one. It returns the run's usage with them.
-func (t *tx) chargeHolds(n int64, r run.Run, except string) (run.Usage, error) {
+func (t *tx) chargeReservations(n int64, r run.Run, except string) (run.Usage, error) {
 	left, err := all(t, func(c *Charge) []any {
 		return []any{&c.Reservation.ID, &c.Reservation.Day, &c.Reservation.Model.Provider, &c.Reservation.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}
 	}, `SELECT id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds WHERE run = ? AND id <> ?`, n, except)

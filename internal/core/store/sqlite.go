@@ -21,16 +21,16 @@ func sqliteDialect() dialect {
 		hasVersions: `SELECT count(*) FROM sqlite_schema WHERE name = '` + versionTable + `'`,
 		begin:       func(t *tx) error { return t.exec("BEGIN IMMEDIATE") },
 		shrink:      "PRAGMA incremental_vacuum",
-		adopt:       func(context.Context, *sql.Conn) error { return nil },
+		initConn:    func(context.Context, *sql.Conn) error { return nil },
 		// A context that can end costs the driver a goroutine for each statement,
 		// and could not stop a stuck fsync anyway.
 		batchContext: func() (context.Context, context.CancelFunc) { return context.Background(), func() {} },
-		fault: func(err error) fault {
+		classify: func(err error) errorKind {
 			e, ok := errors.AsType[*sqlite.Error](err)
 			if !ok {
-				return other
+				return kindOther
 			}
-			return map[int]fault{sqlite3.SQLITE_FULL: full, sqlite3.SQLITE_BUSY: locked, sqlite3.SQLITE_CORRUPT: corrupt, sqlite3.SQLITE_NOTADB: corrupt}[e.Code()&0xff]
+			return map[int]errorKind{sqlite3.SQLITE_FULL: kindDiskFull, sqlite3.SQLITE_BUSY: kindLocked, sqlite3.SQLITE_CORRUPT: kindCorrupt, sqlite3.SQLITE_NOTADB: kindCorrupt}[e.Code()&0xff]
 		},
 	}
 }

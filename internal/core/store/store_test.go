@@ -52,7 +52,7 @@ func blank(key string) run.Session { return run.NewSession(expect.Must(session.P
 
 func acceptance(key, message string) store.Acceptance {
 	id := run.NewID()
-	return store.Acceptance{Identity: store.Identity{Source: run.SourceREST}, Session: blank(key), Make: func(s run.Session) (run.Run, error) {
+	return store.Acceptance{Identity: store.Identity{Source: run.SourceREST}, Session: blank(key), Build: func(s run.Session) (run.Run, error) {
 		return run.Run{
 			ID: id, Source: run.SourceREST, Agent: s.Agent, SessionKey: s.Key, SessionID: s.ID,
 			State: run.Queued, Input: run.Input{Message: message}, CreatedAt: run.Now(),
@@ -68,9 +68,9 @@ func (l ledger) accept(key, message string) run.Run {
 }
 
 // claim requires the runs that room admits to have the given messages.
-func (l ledger) claim(room store.Capacity, want ...string) []*store.Claim {
+func (l ledger) claim(capacity store.Capacity, want ...string) []*store.Claim {
 	l.t.Helper()
-	claims := expect.Must(l.Claim(l.t.Context(), room))
+	claims := expect.Must(l.Claim(l.t.Context(), capacity))
 	var got []string
 	for _, c := range claims {
 		got = append(got, c.Run.Message)

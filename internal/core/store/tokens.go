@@ -17,7 +17,7 @@ type Token struct {
 const selectTokens = `SELECT name, scopes, created_at FROM tokens`
 
 func scanToken(t *Token) []any {
-	return []any{&t.Name, document{&t.Scopes, nil}, millis{&t.CreatedAt}}
+	return []any{&t.Name, jsonColumn{&t.Scopes, nil}, millis{&t.CreatedAt}}
 }
 
 func (t Token) item() (Token, string, int) { return t, cursor(t.CreatedAt.UnixMilli(), t.Name), 0 }
@@ -25,7 +25,7 @@ func (t Token) item() (Token, string, int) { return t, cursor(t.CreatedAt.UnixMi
 // AddToken stores a token whose name is not taken.
 func (s *Store) AddToken(ctx context.Context, t Token, hash string) error {
 	added, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
-		return tx.change(`INSERT INTO tokens (name, hash, scopes, created_at) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO NOTHING`,
+		return tx.execAffected(`INSERT INTO tokens (name, hash, scopes, created_at) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO NOTHING`,
 			t.Name, hash, encode(t.Scopes), t.CreatedAt)
 	})
 	if err == nil && !added {
@@ -53,8 +53,8 @@ func (s *Store) Tokens(ctx context.Context, p Page) (tokens []Token, next string
 // DeleteToken removes a token.
 func (s *Store) DeleteToken(ctx context.Context, name string) error {
 	deleted, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
-		tx.tellOthers(ChangedTokens, "")
-		return tx.change(`DELETE FROM tokens WHERE name = ?`, name)
+		tx.publishToOthers(ChangedTokens, "")
+		return tx.execAffected(`DELETE FROM tokens WHERE name = ?`, name)
 	})
 	if err == nil && !deleted {
 		return ErrNotFound

@@ -25,7 +25,7 @@ type messageRow struct {
 }
 
 func scanMessage(m *messageRow) []any {
-	return []any{&m.Seq, &m.RunID, millis{&m.Time}, document{&m.Message, &m.size}}
+	return []any{&m.Seq, &m.RunID, millis{&m.Time}, jsonColumn{&m.Message, &m.size}}
 }
 
 func (m messageRow) item() (run.Message, string, int) { return m.Message, cursor(m.Seq, ""), m.size }

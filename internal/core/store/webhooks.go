@@ -36,7 +36,7 @@ func (s *Store) WebhookByDigest(ctx context.Context, digest string) (Webhook, er
 // PutSecret replaces an agent's secret.
 func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
 	return s.write(ctx, func(tx *tx) error {
-		tx.tellOthers(ChangedSecrets, "")
+		tx.publishToOthers(ChangedSecrets, "")
 		return tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
 			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.Sealed)
 	})
@@ -93,7 +93,7 @@ type callbackRow struct {
 }
 
 func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
-	row, err := one(q, func(r *callbackRow) []any { return []any{document{&r.Callback, nil}, &r.late} },
+	row, err := one(q, func(r *callbackRow) []any { return []any{jsonColumn{&r.Callback, nil}, &r.late} },
 		`SELECT body, late FROM callbacks WHERE run_id = ?`, runID)
 	if errors.Is(err, ErrNotFound) {
 		return nil, false, nil
@@ -104,8 +104,8 @@ func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
 	return row.Callback, row.late, err
 }
 
-// receipt says what would become of a callback for a run, and whether to keep it.
-func receipt(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
+// callbackStatus says what would become of a callback for a run, and whether to keep it.
+func callbackStatus(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
 	switch earlier, closed, err := callbackOf(q, r.ID); {
 	case err != nil:
 		return "", false, err
@@ -121,7 +121,7 @@ func receipt(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
 
 // Receipt says what would become of a callback for a run.
 func (s *Store) Receipt(ctx context.Context, r run.Run) (Receipt, error) {
-	would, _, err := receipt(s.reader(ctx), r)
+	would, _, err := callbackStatus(s.reader(ctx), r)
 	return would, err
 }
 
@@ -139,13 +139,13 @@ func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, a
 		} else if !errors.Is(err, ErrNotFound) {
 			return "", err
 		}
-		outcome, keep, err := receipt(tx, row.Run)
+		outcome, keep, err := callbackStatus(tx, row.Run)
 		if !keep {
 			return outcome, err
 		}
 		kept := run.Callback{Output: c.Output}
 		if outcome == Accepted {
-			tx.tell(ChangedCallback, runID)
+			tx.publish(ChangedCallback, runID)
 			kept = c
 			err = tx.addFiles(row.SessionID, artifacts)
 			if err != nil {

@@ -30,15 +30,15 @@ type writer struct {
 
 	// node is this process's number in a cluster, or 0.
 	node     atomic.Int64
-	expelled chan struct{}
-	expel    func()
+	evicted  chan struct{}
+	evict    func()
 	failing  atomic.Bool
 	failures atomic.Int64
 
 	woken       chan struct{}
 	dispatching sync.Mutex
 	dispatcher  Dispatcher
-	look        bool // there may be a run to claim
+	shouldClaim bool // there may be a run to claim
 
 	conn  *sql.Conn // nil until needed, and after a failure
 	stmts map[string]*sql.Stmt
@@ -62,8 +62,8 @@ func (wr *write) apply(t *tx) (err error) {
 
 func startWriter(db database, feed *feed) *writer {
 	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
-	w.expelled, w.woken = make(chan struct{}), make(chan struct{}, 1)
-	w.expel = sync.OnceFunc(func() { close(w.expelled) })
+	w.evicted, w.woken = make(chan struct{}), make(chan struct{}, 1)
+	w.evict = sync.OnceFunc(func() { close(w.evicted) })
 	go w.run()
 	return w
 }
@@ -107,12 +107,12 @@ func (w *writer) run() {
 		case <-w.stop:
 			return
 		case <-w.woken:
-			w.look = true
+			w.shouldClaim = true
 		case first := <-w.waiting:
 			batch = append(batch, first)
 		}
 		batch = w.gather(batch)
-		w.withClaim(batch)
+		w.commitAndClaim(batch)
 		for _, wr := range batch {
 			close(wr.done)
 		}
@@ -125,7 +125,7 @@ func (w *writer) gather(batch []*write) []*write {
 		case wr := <-w.waiting:
 			batch = append(batch, wr)
 		case <-w.woken:
-			w.look = true
+			w.shouldClaim = true
 		default:
 			return batch
 		}
@@ -133,15 +133,15 @@ func (w *writer) gather(batch []*write) []*write {
 	return batch
 }
 
-// settle commits a batch and gives each write its outcome.
-func (w *writer) settle(batch []*write) {
+// commitBatch commits a batch and gives each write its outcome.
+func (w *writer) commitBatch(batch []*write) {
 	if len(batch) == 0 {
 		return
 	}
 	oneAtFault, err := w.commit(batch)
 	if oneAtFault && len(batch) > 1 {
 		for _, wr := range batch {
-			w.settle([]*write{wr})
+			w.commitBatch([]*write{wr})
 		}
 		return
 	}
@@ -187,7 +187,7 @@ func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 		return false, err
 	}
 	if err := t.exec("COMMIT"); err != nil {
-		w.feed.lost() // it may have been committed all the same
+		w.feed.resync() // it may have been committed all the same
 		return false, err
 	}
 	w.feed.publish(t.changes)
@@ -198,7 +198,7 @@ func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
 // since its last use.
 func (w *writer) begin(t *tx) (err error) {
 	if w.conn != nil {
-		if err := w.db.dialect.begin(t); err == nil || w.db.dialect.fault(err) == locked {
+		if err := w.db.dialect.begin(t); err == nil || w.db.dialect.classify(err) == kindLocked {
 			return err
 		}
 	}
@@ -208,7 +208,7 @@ func (w *writer) begin(t *tx) (err error) {
 		return err
 	}
 	w.stmts = map[string]*sql.Stmt{}
-	err = w.db.dialect.adopt(t.ctx, w.conn)
+	err = w.db.dialect.initConn(t.ctx, w.conn)
 	if err == nil {
 		err = w.db.dialect.begin(t)
 	}
@@ -270,7 +270,7 @@ func (t *tx) failed(err error) error {
 }
 
 func (t *tx) exec(query string, args ...any) error {
-	_, err := t.change(query, args...)
+	_, err := t.execAffected(query, args...)
 	return err
 }
 
@@ -281,13 +281,13 @@ func (t *tx) script(text string) error {
 	return err
 }
 
-// change is exec, and reports whether any row was affected.
-func (t *tx) change(query string, args ...any) (bool, error) {
+// execAffected is exec, and reports whether any row was affected.
+func (t *tx) execAffected(query string, args ...any) (bool, error) {
 	stmt, err := t.prepare(query)
 	if err != nil {
 		return false, err
 	}
-	result, err := stmt.ExecContext(t.ctx, cleaned(args)...)
+	result, err := stmt.ExecContext(t.ctx, normalizeArgs(args)...)
 	if err != nil {
 		return false, err
 	}

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is only reached when a test is about to fail.
-const patience = time.Minute
+// waitTimeout bounds every wait. It is only reached when a test is about to fail.
+const waitTimeout = time.Minute
 
 var binary, moduleRoot string
 
@@ -82,7 +82,7 @@ func Binary() string {
 // Until waits for a condition that gives no signal, and fails the test if it never holds.
 func Until(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !ok(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !ok(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

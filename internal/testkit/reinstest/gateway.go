@@ -66,7 +66,7 @@ func New(t testing.TB, yaml string) *Gateway {
 		Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GORACE=atexit_sleep_ms=0"},
 	}
 	// No connection is kept, so none is stale after a restart.
-	g.Client = &client.Client{URL: g.URL, Token: g.Token, HTTP: &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}}
+	g.Client = &client.Client{URL: g.URL, Token: g.Token, HTTP: &http.Client{Timeout: waitTimeout, Transport: &http.Transport{DisableKeepAlives: true}}}
 	yaml = fmt.Sprintf("listen: %s\ndata_dir: ./data\nauth: {token: %s}\n%s\n", address, g.Token, yaml)
 	if err := errors.Join(os.Mkdir(home, 0o700), os.Mkdir(g.Workspace, 0o700), os.WriteFile(g.ConfigFile, []byte(yaml), 0o600)); err != nil {
 		t.Fatal(err)
@@ -170,7 +170,7 @@ func (g *Gateway) Kill() {
 func (g *Gateway) Log() string { return g.log.String() }
 
 func (g *Gateway) context() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	g.t.Cleanup(cancel)
 	return ctx
 }
@@ -178,7 +178,7 @@ func (g *Gateway) context() context.Context {
 // Command prepares a reins command in Dir. It is killed when the test ends.
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(g.t.Context(), Binary(), args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = g.Dir, append([]string{}, g.Env...), patience/12
+	cmd.Dir, cmd.Env, cmd.WaitDelay = g.Dir, append([]string{}, g.Env...), waitTimeout/12
 	if _, err := os.Stat(g.ConfigFile); err == nil {
 		cmd.Env = append([]string{"REINS_CONFIG=" + g.ConfigFile}, g.Env...)
 	}

@@ -12,8 +12,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// ownChats returns where the owner last wrote from, if a request's reply may go elsewhere.
-func (e *Engine) ownChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
+// ownerChats returns where the owner last wrote from, if a request's reply may go elsewhere.
+func (e *Engine) ownerChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
 	if !req.Wish.Deliver || req.Source == run.SourceChat {
 		return nil, nil
 	}
@@ -27,8 +27,8 @@ func (e *Engine) ownChats(ctx context.Context, req Request, agent string) (chats
 	return chats, nil
 }
 
-// overheard reports whether a run of the owner's is sent to a chat that is not known to be the owner's own.
-func (e *Engine) overheard(r run.Run, ownChats []session.LastRoute) bool {
+// sentToOthers reports whether a run of the owner's is sent to a chat that is not known to be the owner's own.
+func (e *Engine) sentToOthers(r run.Run, ownChats []session.LastRoute) bool {
 	to := r.Route
 	switch {
 	case !to.Deliver || to.To == "" || r.Source == run.SourceChat || audience.Of(r) != audience.Owner:

@@ -28,9 +28,9 @@ func (u *Update) size() int {
 	return 256 + len(u.Event.Data) + len(u.Run.Message)/8 // a run's updates share its message
 }
 
-// hub hands updates to listeners. Each run's arrive in order, as do those of the
+// broker hands updates to listeners. Each run's arrive in order, as do those of the
 // runs that this node works on in one session. Publishing never waits for a listener.
-type hub struct {
+type broker struct {
 	mu     sync.Mutex
 	topics map[string][]*Subscription // by run id; "" has every run
 	closed bool
@@ -40,9 +40,9 @@ type hub struct {
 
 // Subscription is one listener's backlog.
 type Subscription struct {
-	hub   *hub
-	topic string
-	ready chan struct{}
+	broker *broker
+	topic  string
+	ready  chan struct{}
 
 	// Guarded by hub.mu.
 	backlog []*Update
@@ -54,44 +54,44 @@ type Subscription struct {
 // Subscribe listens to the run with the given id, which need not exist yet, or
 // to every run if the id is empty.
 func (e *Engine) Subscribe(runID string) *Subscription {
-	h := &e.hub
-	s := &Subscription{hub: h, topic: runID, ready: make(chan struct{}, 1), live: map[string]int{}}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.topics[runID] = append(h.topics[runID], s)
-	if h.closed {
+	b := &e.broker
+	s := &Subscription{broker: b, topic: runID, ready: make(chan struct{}, 1), live: map[string]int{}}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.topics[runID] = append(b.topics[runID], s)
+	if b.closed {
 		s.fail(run.ErrStopping)
 	}
 	return s
 }
 
-func (h *hub) publish(u *Update) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if _, known := h.remoteRuns[u.Run.ID]; known && u.Live == nil {
-		h.remoteRuns[u.Run.ID] = cursor{seq: u.Event.Seq}
+func (b *broker) publish(u *Update) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, known := b.remoteRuns[u.Run.ID]; known && u.Live == nil {
+		b.remoteRuns[u.Run.ID] = cursor{seq: u.Event.Seq}
 	}
-	h.hand(u)
+	b.deliver(u)
 }
 
-// hand gives an update to its listeners. The caller holds h.mu.
-func (h *hub) hand(u *Update) {
+// deliver gives an update to its listeners. The caller holds h.mu.
+func (b *broker) deliver(u *Update) {
 	if u.Last {
-		delete(h.remoteRuns, u.Run.ID)
+		delete(b.remoteRuns, u.Run.ID)
 	}
-	for _, s := range h.topics[""] {
+	for _, s := range b.topics[""] {
 		s.add(u)
 	}
-	for _, s := range h.topics[u.Run.ID] {
+	for _, s := range b.topics[u.Run.ID] {
 		s.add(u)
 	}
 }
 
-func (h *hub) close() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.closed = true
-	for _, subs := range h.topics {
+func (b *broker) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	for _, subs := range b.topics {
 		for _, s := range subs {
 			s.fail(run.ErrStopping)
 		}
@@ -137,8 +137,8 @@ func (s *Subscription) Ready() <-chan struct{} { return s.ready }
 // Take empties the backlog. An error means that nothing more will come:
 // ErrSlow, or run.ErrStopping.
 func (s *Subscription) Take() ([]*Update, error) {
-	s.hub.mu.Lock()
-	defer s.hub.mu.Unlock()
+	s.broker.mu.Lock()
+	defer s.broker.mu.Unlock()
 	updates := s.backlog
 	s.backlog, s.size = nil, 0
 	clear(s.live)
@@ -147,11 +147,11 @@ func (s *Subscription) Take() ([]*Update, error) {
 
 // Close stops listening.
 func (s *Subscription) Close() {
-	h := s.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.topics[s.topic] = slices.DeleteFunc(h.topics[s.topic], func(other *Subscription) bool { return other == s })
-	if len(h.topics[s.topic]) == 0 {
-		delete(h.topics, s.topic)
+	b := s.broker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.topics[s.topic] = slices.DeleteFunc(b.topics[s.topic], func(other *Subscription) bool { return other == s })
+	if len(b.topics[s.topic]) == 0 {
+		delete(b.topics, s.topic)
 	}
 }

@@ -15,8 +15,8 @@ import (
 // A front end's copy of earlier turns comes first, and is never recalled.
 func (l ledger) said(key string, from run.Sender, messages ...run.Message) {
 	a := acceptance(key, "")
-	plain := a.Make
-	a.History, a.Make = []run.Message{run.TextMessage(run.RoleUser, "resent")}, func(s run.Session) (run.Run, error) {
+	plain := a.Build
+	a.History, a.Build = []run.Message{run.TextMessage(run.RoleUser, "resent")}, func(s run.Session) (run.Run, error) {
 		r, err := plain(s)
 		r.From = from
 		return r, err

@@ -18,8 +18,8 @@ import (
 	"reins/internal/wire/link"
 )
 
-// doors makes every door, on one handler.
-func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
+// ingressHandler makes every door, on one handler.
+func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 	c := g.opts.Config
 	g.rpc = &rpc.Server{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Channels: g.channels, Cron: g.cron, Auth: g.auth, Log: g.Log,
@@ -34,24 +34,24 @@ func (g *Gateway) doors(counts *metrics.Metrics) http.Handler {
 		},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
-	openAI := g.openAIDoor()
+	openAI := g.openAIHandler()
 	// What only the leader has is asked of it.
-	links, channels, leaders := g.node.AtLeader(g.fleet), g.node.AtLeader(http.HandlerFunc(g.serveChannel)), g.node.AtLeader(web)
+	links, channels, leaders := g.node.OnLeader(g.fleet), g.node.OnLeader(http.HandlerFunc(g.serveChannel)), g.node.OnLeader(web)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		door := web
+		handler := web
 		switch path := r.URL.Path; {
 		case rpc.IsUpgrade(r):
-			door = g.rpc
+			handler = g.rpc
 		case strings.HasPrefix(path, "/v1/"):
-			door = openAI
+			handler = openAI
 		case path == link.Path:
-			door = links
+			handler = links
 		case strings.HasPrefix(path, "/channels/"):
-			door = channels
+			handler = channels
 		case path == "/api/worker/poll", strings.HasPrefix(path, "/api/runners"), strings.HasPrefix(path, "/api/channels"):
-			door = leaders
+			handler = leaders
 		}
-		door.ServeHTTP(w, r)
+		handler.ServeHTTP(w, r)
 	})
 }
 

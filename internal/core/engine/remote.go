@@ -17,9 +17,9 @@ type cursor struct {
 	live *Live
 }
 
-// watchOthers has the engine heed what other nodes do.
-func (e *Engine) watchOthers() {
-	e.store.Watch(store.ChangedEvents, e.mirror)
+// watchOtherNodes has the engine heed what other nodes do.
+func (e *Engine) watchOtherNodes() {
+	e.store.Watch(store.ChangedEvents, e.onRemoteEvents)
 	e.store.Watch(store.ChangedQueue, func(ctx context.Context, _ string) error {
 		ready, err := e.store.AnyReady(ctx)
 		if ready {
@@ -29,24 +29,24 @@ func (e *Engine) watchOthers() {
 	})
 }
 
-// Recount corrects the number of runs that have not ended, which other nodes change too.
-func (e *Engine) Recount(open int) { e.open.Store(int64(open)) }
+// SetOpenRuns corrects the number of runs that have not ended, which other nodes change too.
+func (e *Engine) SetOpenRuns(open int) { e.open.Store(int64(open)) }
 
-// mirror tells listeners of the events that another node has stored, or with no
+// onRemoteEvents tells listeners of the events that another node has stored, or with no
 // span, of all that they may have missed.
-func (e *Engine) mirror(ctx context.Context, span string) error {
+func (e *Engine) onRemoteEvents(ctx context.Context, span string) error {
 	if span != "" {
-		return e.reflect(ctx, store.ParseSpan(span))
+		return e.replayRemote(ctx, store.ParseEventRange(span))
 	}
 	var failure error
-	for _, id := range e.hub.followed() {
-		failure = errors.Join(failure, e.reflect(ctx, store.Span{RunID: id, After: -1, Through: math.MaxInt64}))
+	for _, id := range e.broker.followed() {
+		failure = errors.Join(failure, e.replayRemote(ctx, store.EventRange{RunID: id, After: -1, Through: math.MaxInt64}))
 	}
 	return failure
 }
 
-func (e *Engine) reflect(ctx context.Context, span store.Span) error {
-	at, wanted := e.hub.cursorFor(span)
+func (e *Engine) replayRemote(ctx context.Context, span store.EventRange) error {
+	at, wanted := e.broker.cursorFor(span)
 	if !wanted {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (e *Engine) reflect(ctx context.Context, span store.Span) error {
 			}
 			at.seq = event.Seq
 			u := updateOf(r, event)
-			e.hub.reflect(u, at)
+			e.broker.publishRemote(u, at)
 			if u.Last {
 				return nil
 			}
@@ -110,25 +110,25 @@ func updateOf(r run.Run, event run.Event) *Update {
 }
 
 // expect has a run's end reach those who listen to every run, even if its news is lost.
-func (h *hub) expect(id string, expected bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if _, known := h.remoteRuns[id]; !expected {
-		delete(h.remoteRuns, id)
+func (b *broker) expect(id string, expected bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, known := b.remoteRuns[id]; !expected {
+		delete(b.remoteRuns, id)
 	} else if !known {
-		h.remoteRuns[id] = cursor{}
+		b.remoteRuns[id] = cursor{}
 	}
 }
 
 // followed lists the runs of which somebody here awaits news.
-func (h *hub) followed() (ids []string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for id := range h.remoteRuns {
+func (b *broker) followed() (ids []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for id := range b.remoteRuns {
 		ids = append(ids, id)
 	}
-	for id := range h.topics {
-		if _, listed := h.remoteRuns[id]; !listed && id != "" {
+	for id := range b.topics {
+		if _, listed := b.remoteRuns[id]; !listed && id != "" {
 			ids = append(ids, id)
 		}
 	}
@@ -136,30 +136,30 @@ func (h *hub) followed() (ids []string) {
 }
 
 // cursorFor returns where to go on from in a run, if anybody listens to it.
-func (h *hub) cursorFor(span store.Span) (at cursor, wanted bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.topics[""])+len(h.topics[span.RunID]) == 0 {
-		delete(h.remoteRuns, span.RunID)
+func (b *broker) cursorFor(span store.EventRange) (at cursor, wanted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.topics[""])+len(b.topics[span.RunID]) == 0 {
+		delete(b.remoteRuns, span.RunID)
 		return at, false
 	}
-	at, known := h.remoteRuns[span.RunID]
+	at, known := b.remoteRuns[span.RunID]
 	if !known {
 		at.seq = max(0, span.After)
 	}
 	return at, true
 }
 
-// reflect publishes an update, unless this node's own worker has passed it meanwhile.
-func (h *hub) reflect(u *Update, at cursor) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.remoteRuns[u.Run.ID].seq >= at.seq {
+// publishRemote publishes an update, unless this node's own worker has passed it meanwhile.
+func (b *broker) publishRemote(u *Update, at cursor) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.remoteRuns[u.Run.ID].seq >= at.seq {
 		return
 	}
 	if u.Event.Stream == run.StreamAssistant && at.live != nil {
-		h.hand(&Update{Run: u.Run, Live: at.live})
+		b.deliver(&Update{Run: u.Run, Live: at.live})
 	}
-	h.remoteRuns[u.Run.ID] = at
-	h.hand(u)
+	b.remoteRuns[u.Run.ID] = at
+	b.deliver(u)
 }

@@ -34,22 +34,22 @@ func (s *Store) Tenant(ctx context.Context) (string, error) {
 
 // ChannelNote returns something that a channel has noted, or "".
 func (s *Store) ChannelNote(ctx context.Context, channel session.Channel, name string) (string, error) {
-	return fact(s.reader(ctx), noteName(channel, name))
+	return fact(s.reader(ctx), channelStateName(channel, name))
 }
 
 // SetChannelNote replaces a channel's note.
 func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, name, value string) error {
-	return s.write(ctx, func(tx *tx) error { return tx.setFact(noteName(channel, name), value) })
+	return s.write(ctx, func(tx *tx) error { return tx.setFact(channelStateName(channel, name), value) })
 }
 
 // ShareChannelStatus stores a note that other nodes are told of.
 func (s *Store) ShareChannelStatus(ctx context.Context, channel session.Channel, name, value string) error {
 	return s.write(ctx, func(tx *tx) error {
-		tx.tellOthers(ChangedChannel, string(channel))
-		return tx.setFact(noteName(channel, name), value)
+		tx.publishToOthers(ChangedChannel, string(channel))
+		return tx.setFact(channelStateName(channel, name), value)
 	})
 }
 
-func noteName(channel session.Channel, name string) string {
+func channelStateName(channel session.Channel, name string) string {
 	return "channel/" + string(channel) + "/" + name
 }

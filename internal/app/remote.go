@@ -14,8 +14,8 @@ import (
 	"reins/internal/runtime/webhook"
 )
 
-// addDistantRuntimes adds those that only a gateway has, whose agents are on other machines.
-func (g *Gateway) addDistantRuntimes() error {
+// newRemoteRuntimes adds those that only a gateway has, whose agents are on other machines.
+func (g *Gateway) newRemoteRuntimes() error {
 	c := g.opts.Config
 	roots, err := rootsWith(c.Webhooks.CAFile)
 	if err != nil {
@@ -36,10 +36,10 @@ func (g *Gateway) addDistantRuntimes() error {
 	return nil
 }
 
-// linkDistantRuntimes gives them the parts that have since been opened.
-func (g *Gateway) linkDistantRuntimes(ctx context.Context) error {
+// startRemoteRuntimes gives them the parts that have since been opened.
+func (g *Gateway) startRemoteRuntimes(ctx context.Context) error {
 	g.webhooks.Start(webhook.Links{
-		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Holder: g.node.Holder,
+		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Holder: g.node.ProxyToRunOwner,
 		Agent: func(ctx context.Context, id string) (run.Agent, error) {
 			e, err := g.agents.Find(ctx, id)
 			return e.Agent.Agent, err

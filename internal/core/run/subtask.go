@@ -48,12 +48,12 @@ func (r Run) Payer() string {
 }
 
 // ChildLimits returns what binds one of several runs that a task hands work to.
-func (t Task) ChildLimits(ways, score int) (*Parent, error) {
+func (t Task) ChildLimits(fanOut, score int) (*Parent, error) {
 	own, used := t.Agent.Budget.OrDefault(), t.Used()
 	p := &Parent{
 		RunID: t.Run.ID, DailyUSD: t.Agent.Budget.DailyUSD, DLP: t.Agent.DLP,
-		USD:    max(0, min(*own.USD, *cmp.Or(own.ShareUSD, own.USD))-used.CostUSD) / float64(ways),
-		Tokens: (own.Tokens - used.Tokens()) / int64(ways),
+		USD:    max(0, min(*own.USD, *cmp.Or(own.ShareUSD, own.USD))-used.CostUSD) / float64(fanOut),
+		Tokens: (own.Tokens - used.Tokens()) / int64(fanOut),
 	}
 	if t.Agent.Budget.USD != nil { // any limit that a user has set refuses a model with no price
 		p.DailyUSD = own.DailyUSD

@@ -10,13 +10,13 @@ import (
 // Text is stored once this much has gathered, or has waited this long. A crash
 // costs at most that much of a message, which is then written again anyway.
 const (
-	pieceBytes = 32 << 10
-	pieceDelay = time.Second
+	flushBytes = 32 << 10
+	flushDelay = time.Second
 )
 
 // streamBuffer is the message that a run is in the middle of.
 type streamBuffer struct {
-	said    strings.Builder
+	buf     strings.Builder
 	stored  int // bytes of said that are on disk
 	message int // counts the messages that have ended
 	timer   *time.Timer
@@ -31,16 +31,16 @@ type Live struct {
 	After   int64  // the last stored event's Seq
 }
 
-func (s *streamBuffer) text() string  { return s.said.String() }
-func (s *streamBuffer) unstored() int { return s.said.Len() - s.stored }
+func (s *streamBuffer) text() string  { return s.buf.String() }
+func (s *streamBuffer) unstored() int { return s.buf.Len() - s.stored }
 
 func (s *streamBuffer) add(delta string, after int64) *Live {
-	s.said.WriteString(delta)
+	s.buf.WriteString(delta)
 	return &Live{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
 }
 
-// piece returns the event, if any, that would store the rest of the text.
-func (s *streamBuffer) piece() []run.Event {
+// unstoredEvent returns the event, if any, that would store the rest of the text.
+func (s *streamBuffer) unstoredEvent() []run.Event {
 	if s.unstored() == 0 {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *streamBuffer) piece() []run.Event {
 }
 
 func (s *streamBuffer) markStored() {
-	s.stored = s.said.Len()
+	s.stored = s.buf.Len()
 	if s.timer != nil {
 		s.timer.Stop()
 		s.timer = nil

@@ -33,13 +33,13 @@ func (t *tx) markAudience(r run.Run) error {
 	return t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
 }
 
-type recalled struct {
+type sessionRef struct {
 	id      string
 	updated time.Time
 }
 
 // sessionsOf lists the latest sessions of some audiences, those that were reset included.
-func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audience.Audience) (sessions []recalled, err error) {
+func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audience.Audience) (sessions []sessionRef, err error) {
 	for _, who := range audiences {
 		from, args := `sessions WHERE audience <> 'owner' AND`, []any{agent, string(who), recallSessions + 1}
 		switch who {
@@ -49,14 +49,14 @@ func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audien
 			from = `(SELECT id, agent, audience, updated_at FROM sessions ORDER BY updated_at DESC LIMIT ?) AS latest WHERE`
 			args = slices.Insert(args, 0, any(recallAmong))
 		}
-		some, err := all(s.reader(ctx), func(r *recalled) []any { return []any{&r.id, millis{&r.updated}} },
+		some, err := all(s.reader(ctx), func(r *sessionRef) []any { return []any{&r.id, millis{&r.updated}} },
 			`SELECT id, updated_at FROM `+from+` agent = ? AND audience = ? ORDER BY updated_at DESC LIMIT ?`, args...)
 		if err != nil {
 			return nil, err
 		}
 		sessions = append(sessions, some...)
 	}
-	slices.SortStableFunc(sessions, func(a, b recalled) int { return b.updated.Compare(a.updated) })
+	slices.SortStableFunc(sessions, func(a, b sessionRef) int { return b.updated.Compare(a.updated) })
 	return sessions, nil
 }
 
@@ -80,7 +80,7 @@ func (s *Store) recall(ctx context.Context, agent string, audiences []audience.A
 				more = true
 				break
 			}
-			rows, next, err := s.spoken(ctx, sess.id, page)
+			rows, next, err := s.chatMessages(ctx, sess.id, page)
 			if err != nil {
 				return false, err
 			}
@@ -103,17 +103,17 @@ func (s *Store) recall(ctx context.Context, agent string, audiences []audience.A
 	return more, nil
 }
 
-type spokenRow struct{ messageRow }
+type chatRow struct{ messageRow }
 
-func (m spokenRow) item() (messageRow, string, int) { return m.messageRow, cursor(m.Seq, ""), m.size }
+func (m chatRow) item() (messageRow, string, int) { return m.messageRow, cursor(m.Seq, ""), m.size }
 
-// spoken is Messages with the tools' results blank. Those are most of a transcript's bytes.
-func (s *Store) spoken(ctx context.Context, sessionID string, p Page) ([]messageRow, string, error) {
+// chatMessages is Messages with the tools' results blank. Those are most of a transcript's bytes.
+func (s *Store) chatMessages(ctx context.Context, sessionID string, p Page) ([]messageRow, string, error) {
 	before, _, err := p.position()
 	if err != nil {
 		return nil, "", err
 	}
-	return paged(s.reader(ctx), func(m *spokenRow) []any { return scanMessage(&m.messageRow) }, p.Limit,
+	return paged(s.reader(ctx), func(m *chatRow) []any { return scanMessage(&m.messageRow) }, p.Limit,
 		`SELECT seq, run_id, created_at, CASE WHEN substr(body, 1, 14) <> '{"role":"tool"' THEN body END
 		FROM messages WHERE session_id = ? AND seq < ? ORDER BY seq DESC`, sessionID, cmp.Or(before, math.MaxInt64))
 }
