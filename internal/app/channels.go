@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"reins/internal/app/config"
+	"reins/internal/core/session"
 	"reins/internal/ingress/channel/hub"
 )
 
@@ -21,7 +22,7 @@ func (g *Gateway) openChannels() error {
 	return err
 }
 
-// prepareChannels checks a config's channels against the agents that there will be under it.
+// prepareChannels checks a config's channels against the agents that will exist under that config.
 func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
 	apply, err = g.channels.Prepare(hub.Settings{
 		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchGuard(c).Transport()},
@@ -37,4 +38,13 @@ func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
 
 func (g *Gateway) serveChannel(w http.ResponseWriter, r *http.Request) {
 	g.channels.Serve(strings.TrimPrefix(r.URL.Path, "/channels/"), w, r)
+}
+
+// owners returns the owner's ids on each channel.
+func owners(c *config.Config) map[session.Channel][]string {
+	ids := map[session.Channel][]string{}
+	for name, settings := range c.Channels.Enabled() {
+		ids[name] = settings.Shared().Owner
+	}
+	return ids
 }

@@ -33,8 +33,8 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 	return err
 }
 
-// canRun reports whether an agent's runs are for this node. One that it does not know
-// may be in another node's config; if there is none, its runs are taken, and fail.
+// canRun reports whether this node may work on an agent's runs. An unknown agent may be in another
+// node's config. If there is no other node, its runs are claimed so that they can fail.
 func (g *Gateway) canRun(id string, begun bool) bool {
 	a, err := g.agents.Get(id)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"reins/internal/agent/mcp"
@@ -38,15 +39,15 @@ type Options struct {
 	// works only on the runs that somebody follows.
 	OnDemand bool
 
-	address string // where an earlier gateway of this process listened
+	address string // where this process listened before it was evicted
 }
 
 // core is what a gateway and a runner both have: a ledger, an engine, and the
 // runtimes that work on this machine, behind the guard.
 type core struct {
-	// Tenant is the id by which job agents know it.
+	// Tenant is the id by which job agents know this installation.
 	Tenant string
-	// Log takes credentials out of what it is given.
+	// Log redacts credentials from everything that it writes.
 	Log *slog.Logger
 
 	opts       Options
@@ -55,7 +56,7 @@ type core struct {
 	bridge     *bridge.Bridge
 	supervisor *supervisor.Supervisor
 	mcp        *mcp.Pool
-	// gatewayToolsets are the features of the built-in agent that a runner lacks.
+	// gatewayToolsets are the built-in agent's tools that a runner lacks.
 	gatewayToolsets []tool.ToolsetFunc
 
 	store  *store.Store
@@ -105,15 +106,16 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	return k, nil
 }
 
-// fetchGuard says where a URL that an agent or a caller names may lead.
+// fetchGuard restricts the URLs that agents and callers can make the gateway fetch.
 func fetchGuard(c *config.Config) address.Guard {
 	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
 }
 
-// open makes the engine, once the ledger is open. It fills in what opts lacks.
+// open makes the engine, once the store is open. It fills in the options that gateways and runners
+// share.
 func (k *core) open(ctx context.Context, declared registry.Declaration, opts engine.Options) (err error) {
 	c := k.opts.Config
-	if k.bridge.Listen != "" { // a port that is taken should stop the start, not the first job
+	if k.bridge.Listen != "" { // a port that is in use should fail the start, not the first job
 		if _, err := k.bridge.Addr(); err != nil {
 			return err
 		}
@@ -122,16 +124,23 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	if err != nil {
 		return err
 	}
-	worked, onEnd := rester(), opts.OnEnd
+	tuneGC()
+	freeMemory := time.AfterFunc(idleDelay, debug.FreeOSMemory)
+	onEnd := opts.OnEnd
 	opts.OnEnd = func(r run.Run) {
-		worked()
+		freeMemory.Reset(idleDelay)
 		if onEnd != nil {
 			onEnd(r)
 		}
 	}
-	opts.Store, opts.Agents, opts.Log, opts.OnDemand = k.store, k.agents, k.Log, k.opts.OnDemand
-	opts.ConcurrentRuns, opts.QueuedRuns = c.Limits.ConcurrentRuns, c.Limits.QueuedRuns
-	opts.Drain, opts.Retention = time.Duration(c.Limits.Drain), time.Duration(c.Retention.Runs)
+	opts.Store = k.store
+	opts.Agents = k.agents
+	opts.Log = k.Log
+	opts.OnDemand = k.opts.OnDemand
+	opts.ConcurrentRuns = c.Limits.ConcurrentRuns
+	opts.QueuedRuns = c.Limits.QueuedRuns
+	opts.Drain = time.Duration(c.Limits.Drain)
+	opts.Retention = time.Duration(c.Retention.Runs)
 	k.engine, err = engine.New(ctx, opts)
 	if err != nil {
 		return err
@@ -146,7 +155,7 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	return err
 }
 
-// stopChildren may be called twice.
+// stopChildren ends all child processes. It may be called twice.
 func (k *core) stopChildren() {
 	k.mcp.Close()
 	k.supervisor.Close()

@@ -25,8 +25,8 @@ import (
 	"reins/internal/model"
 )
 
-// Exam is a look at an installation. It makes the parts that Open would, and
-// opens and starts none.
+// Diagnosis checks an installation for `reins doctor`. It makes the same parts as Open, but opens
+// and starts none.
 type Exam struct {
 	Config  *config.Config
 	Version string
@@ -36,14 +36,15 @@ type Exam struct {
 	Offline bool
 }
 
-// Run tells of each finding in turn, with no secret in it.
+// Run passes each finding to onFinding, with secrets redacted.
 func (x Exam) Run(ctx context.Context, onFinding func(doctor.Finding)) {
 	c := new(*x.Config)
 	token, _ := c.DataDir.Read(datadir.Token)
 	key, _ := c.DataDir.Read(datadir.SecretKey)
-	c.Auth.Token, c.SecretKey = cmp.Or(c.Auth.Token, token), cmp.Or(c.SecretKey, key)
+	c.Auth.Token = cmp.Or(c.Auth.Token, token)
+	c.SecretKey = cmp.Or(c.SecretKey, key)
 
-	// With a fault in an agent there is still a gateway, and each is checked below.
+	// assemble returns a gateway even if an agent is invalid. Each agent is checked below.
 	g, _, err := assemble(Options{Config: c, LogTo: io.Discard, Version: x.Version})
 	if g == nil {
 		onFinding(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
@@ -72,13 +73,13 @@ func (x Exam) Run(ctx context.Context, onFinding func(doctor.Finding)) {
 	), x.Offline, report)
 }
 
-// liveState is what a running gateway says of itself.
+// liveState is what a running gateway reports about itself.
 type liveState struct {
 	channels map[string]client.Channel
 	runners  *client.RunnerList
 }
 
-// queryGateway makes do without the answers of a gateway that gives none, which has been reported.
+// queryGateway ignores a gateway that does not answer, which another check has already reported.
 func (x Exam) queryGateway(ctx context.Context) liveState {
 	live := liveState{channels: map[string]client.Channel{}}
 	if x.Running == nil {
@@ -96,7 +97,7 @@ func (x Exam) queryGateway(ctx context.Context) liveState {
 	return live
 }
 
-// knownAgents are those that the roster would have.
+// knownAgents are the agents that the registry would hold.
 type knownAgents map[string]run.Agent
 
 func agentsOf(c *config.Config, stored []store.Agent, runtimes registry.Runtimes) knownAgents {

@@ -36,7 +36,7 @@ type Gateway struct {
 	// URL is where this machine reaches it.
 	URL string
 
-	// config is the latest that was loaded, where opts has the first.
+	// config is the latest config that was loaded. opts keeps the one from the start.
 	config           atomic.Pointer[config.Config]
 	node             *cluster.Node
 	workspaceWarning sync.Once
@@ -51,7 +51,8 @@ type Gateway struct {
 	listener net.Listener
 }
 
-// withSecrets returns a config with the token and the key that a data folder keeps, where it has none of its own.
+// withSecrets fills in a config's missing token and secret key from the data folder, creating them
+// on first use.
 func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err error) {
 	c = new(*given)
 	if c.Auth.Token == "" {
@@ -69,7 +70,7 @@ func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err e
 	return c, nil
 }
 
-// assemble makes a gateway's runtimes, and has them check its agents. It opens nothing.
+// assemble makes a gateway's runtimes and checks its agents against them. It opens nothing.
 func assemble(opts Options) (g *Gateway, declared registry.Declaration, err error) {
 	g = &Gateway{}
 	g.core, err = newCore(opts)
@@ -85,7 +86,7 @@ func assemble(opts Options) (g *Gateway, declared registry.Declaration, err erro
 	return g, declared, err
 }
 
-// Open makes a gateway. It is listening, but answers only while Run runs.
+// Open makes a gateway. It is listening, but answers only once Run is called.
 func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	dir := opts.Config.DataDir
 	if dir.Has(datadir.RunnerKey) {
@@ -101,7 +102,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 
-	// The config is sound. From here on there is something to close.
+	// The config is valid. From here on, a failure must close what has been opened.
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, g.close())
@@ -136,9 +137,9 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err := g.openChannels(); err != nil {
 		return nil, err
 	}
-	if err := g.openCron(ctx); err != nil {
-		return nil, err
-	}
+	g.cron = cron.New(cron.Options{
+		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Roots: g.guard.Roots, Post: g.channels, Log: g.Log,
+	})
 	g.auth = auth.New(g.store, c.Auth.Token)
 	g.server = admission.Watch(&http.Server{
 		Handler: g.ingressHandler(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
@@ -163,11 +164,11 @@ func (g *Gateway) listen() (err error) {
 	return nil
 }
 
-// Run serves until ctx ends. It then drains the engine, still answering
-// meanwhile, sends the last replies, says goodbye to clients, and closes the database.
+// Run serves until ctx ends. It then drains the engine while still answering requests, sends the
+// last replies, disconnects clients, and closes the database.
 func (g *Gateway) Run(ctx context.Context) error { return g.run(ctx, func(context.Context) {}) }
 
-// run is Run, with one more duty that ends when the draining begins.
+// run is Run with one more background function, whose context ends when draining begins.
 func (g *Gateway) run(ctx context.Context, background func(context.Context)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -206,7 +207,7 @@ func (g *Gateway) run(ctx context.Context, background func(context.Context)) err
 	}()
 	g.engine.Run(ctx)
 	loops.Wait()
-	stopRenewing() // what is left to do is shorter than a lease
+	stopRenewing() // the rest of the shutdown takes less time than a lease lasts
 	g.channels.Stop()
 
 	shutdown, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)

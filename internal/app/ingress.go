@@ -13,12 +13,13 @@ import (
 	"reins/internal/app/metrics"
 	"reins/internal/core/auth"
 	"reins/internal/ingress/console"
+	"reins/internal/ingress/openai"
 	"reins/internal/ingress/rest"
 	"reins/internal/ingress/rpc"
 	"reins/internal/wire/link"
 )
 
-// ingressHandler makes every door, on one handler.
+// ingressHandler serves every HTTP protocol from one handler.
 func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 	c := g.opts.Config
 	g.rpc = &rpc.Server{
@@ -34,9 +35,12 @@ func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 		},
 	}
 	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
-	openAI := g.openAIHandler()
-	// What only the leader has is asked of it.
-	links, channels, leaders := g.node.OnLeader(g.fleet), g.node.OnLeader(http.HandlerFunc(g.serveChannel)), g.node.OnLeader(web)
+	openAI := (&openai.Door{Engine: g.engine, Agents: g.agents, Auth: g.auth, Log: g.Log}).Handler()
+	// Runners, channels and pull workers are served by the leader, so other nodes forward their
+	// requests.
+	links := g.node.OnLeader(g.fleet)
+	channels := g.node.OnLeader(http.HandlerFunc(g.serveChannel))
+	leaders := g.node.OnLeader(web)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		handler := web
 		switch path := r.URL.Path; {

@@ -6,9 +6,9 @@ import (
 	"reins/internal/app/config"
 )
 
-// Reload puts a changed config to use: its agents, models, channels and checks, and what
-// the built-in agent may fetch and search. Runs under way keep what they began with.
-// If the config is bad, nothing changes. later names the keys that wait for the next start.
+// Reload applies a changed config: its agents, models, channels and checks, and the built-in
+// agent's fetch and search settings. Runs under way keep their old settings. If the config is
+// invalid, nothing changes. later lists the changed keys that take effect only at the next start.
 func (g *Gateway) Reload(ctx context.Context, c *config.Config) (later []string, err error) {
 	was := g.opts.Config
 	c, err = withSecrets(c, was.DataDir)
@@ -17,7 +17,7 @@ func (g *Gateway) Reload(ctx context.Context, c *config.Config) (later []string,
 	}
 	g.guard.Scanner.Learn(c.Secrets()...) // first, since an error may quote one
 	later, c = c.Unreloadable(was), c.Over(was)
-	// A gateway that is never opened tries the agents against the new models.
+	// Check the agents against the new models on a gateway that is never opened.
 	opts := g.opts
 	opts.Config = c
 	if _, _, err := assemble(opts); err != nil {

@@ -14,7 +14,7 @@ import (
 	"reins/internal/runtime/webhook"
 )
 
-// newRemoteRuntimes adds those that only a gateway has, whose agents are on other machines.
+// newRemoteRuntimes makes the runtimes whose agents are on other machines. Only a gateway has them.
 func (g *Gateway) newRemoteRuntimes() error {
 	c := g.opts.Config
 	roots, err := rootsWith(c.Webhooks.CAFile)
@@ -36,7 +36,7 @@ func (g *Gateway) newRemoteRuntimes() error {
 	return nil
 }
 
-// startRemoteRuntimes gives them the parts that have since been opened.
+// startRemoteRuntimes gives those runtimes the store and the engine, once both are open.
 func (g *Gateway) startRemoteRuntimes(ctx context.Context) error {
 	g.webhooks.Start(webhook.Links{
 		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Holder: g.node.ProxyToRunOwner,
@@ -49,7 +49,8 @@ func (g *Gateway) startRemoteRuntimes(ctx context.Context) error {
 	return g.enableWebhooks(ctx, g.opts.Config)
 }
 
-// enableWebhooks saves the URLs of a config's agents again, which the API cannot.
+// enableWebhooks re-enables the config's webhooks that a 410 disabled. The API cannot do so,
+// because it cannot edit those agents.
 func (g *Gateway) enableWebhooks(ctx context.Context, c *config.Config) error {
 	for id, a := range c.Agents {
 		if a.Runtime != runtimeWebhook {

@@ -33,7 +33,7 @@ type Runner struct {
 func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner, err error) {
 	opts.Config = new(*opts.Config)
 	c := opts.Config
-	c.Database = "" // a runner's ledger is its own
+	c.Database = "" // a runner always keeps its own SQLite ledger
 	if len(c.Agents) == 0 {
 		return nil, errors.New("a runner hosts the agents of its own config, and has none: name a file that has some with --config")
 	}
@@ -41,27 +41,34 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if err != nil {
 		return nil, err
 	}
-	seed, r := hex.EncodeToString(identity.Key.Seed()), &Runner{}
+	seed := hex.EncodeToString(identity.Key.Seed())
+	r := &Runner{}
 	r.core, err = newCore(opts, token, seed)
 	if err != nil {
 		return nil, err
 	}
-	identity.URL, identity.Log, identity.Patience = url, r.Log, cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
+	identity.URL = url
+	identity.Log = r.Log
+	identity.Patience = cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
 	identity.Info = run.RunnerInfo{
 		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
 	}
 	identity.Checks = slices.Collect(maps.Keys(c.Checks))
 	if len(c.Models) == 0 {
-		r.models.Borrows, identity.Borrower, identity.Learn = true, r.models, r.guard.Scanner.Learn
+		r.models.Borrows = true
+		identity.Borrower = r.models
+		identity.Learn = r.guard.Scanner.Learn
 	}
 	r.link = runner.New(identity)
-	r.guard.Refer, r.guard.Salt = r.link.Refer, link.Digest("salt "+seed)
+	r.guard.Refer = r.link.Refer
+	r.guard.Salt = link.Digest("salt " + seed)
 	runtimes := r.localRuntimes(c)
 	for name, inner := range runtimes.ByName {
 		runtimes.ByName[name] = r.link.Around(inner)
 	}
 
-	// A file that a gateway also reads will do. Each run brings what is the gateway's to say.
+	// The runner may share a config file with its gateway. Clear the settings that the gateway
+	// sends with each run.
 	c.Agents = maps.Clone(c.Agents)
 	for id, a := range c.Agents {
 		a.Runner = ""
@@ -86,8 +93,8 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	return r, nil
 }
 
-// runnerIdentity reads or makes a runner's key, and finds that of its gateway: the
-// one that the token names, or else the one that it has joined.
+// runnerIdentity reads or creates a runner's key. It takes the gateway's key from the token or,
+// with no token, from the earlier join.
 func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err error) {
 	if dir.Has(datadir.Database) && !dir.Has(datadir.RunnerKey) {
 		return opts, fmt.Errorf("%s is a gateway's data folder: give the runner another with --data-dir", dir)
@@ -98,7 +105,8 @@ func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err err
 		if !ok {
 			return opts, errors.New("the token is not one that `reins runners add` printed: copy all of it")
 		}
-		opts.Token, opts.Joined = token, func() error { return dir.Write(datadir.GatewayKey, hex.EncodeToString(opts.Gateway)) }
+		opts.Token = token
+		opts.Joined = func() error { return dir.Write(datadir.GatewayKey, hex.EncodeToString(opts.Gateway)) }
 	} else {
 		pinned, _ := dir.Read(datadir.GatewayKey)
 		opts.Gateway, _ = hex.DecodeString(pinned)
@@ -135,7 +143,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	return errors.Join(<-ended, r.close())
 }
 
-// ReadRunner opens a runner's ledger for reading, beside the runner if that is running.
+// OpenRunnerStore opens a runner's ledger for reading, even while the runner is running.
 func ReadRunner(ctx context.Context, c *config.Config) (*store.Store, error) {
 	if !c.DataDir.Has(datadir.RunnerKey) {
 		return nil, fmt.Errorf("%s is not a runner's data folder: run this on the runner, with the --config or --data-dir that it has", c.DataDir)

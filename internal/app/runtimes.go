@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"reins/internal/agent/tool"
 	"reins/internal/app/config"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
@@ -67,7 +68,7 @@ func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
 		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchGuard(c),
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
-		Toolsets: slices.Concat(k.knowledgeToolsets(c), k.gatewayToolsets, k.mcpKits()),
+		Toolsets: slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpKits()),
 	}
 }
 

@@ -11,12 +11,12 @@ import (
 	"reins/internal/base/wake"
 )
 
-// errEvicted ends the Run of a node that the others have given up.
+// errEvicted ends Run on a node that the other nodes have evicted.
 var errEvicted = errors.New("this node was silent for so long that the others took over its work")
 
-// Serve runs a gateway that is open until ctx ends. At each signal it reloads what load
-// gives. A node that has been expelled keeps nothing of what it held: it is closed, and a
-// new one takes its place.
+// Serve runs an open gateway until ctx ends. At each signal it reloads the config that load
+// returns. If the node is evicted, Serve closes it and opens a new one, so that no stale state
+// survives.
 func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func() (*config.Config, error)) error {
 	for {
 		err := g.run(ctx, func(ctx context.Context) { g.reloadOnSignal(ctx, signals, load) })
@@ -25,7 +25,8 @@ func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func(
 		}
 		log, opts := g.Log, g.opts
 		log.Warn("joining again", "cause", err)
-		opts.Config, opts.address = g.config.Load(), g.listener.Addr().String()
+		opts.Config = g.config.Load()
+		opts.address = g.listener.Addr().String()
 		for g, err = Open(ctx, opts); err != nil; g, err = Open(ctx, opts) {
 			log.Error("this node could not join again", "err", err)
 			if wake.After(ctx, time.Second, nil) != nil {

@@ -8,7 +8,8 @@ import (
 	"crypto/sha256"
 )
 
-// With returns AES-256-GCM, with random nonces, under the key for one purpose.
+// NewAEAD returns AES-256-GCM with random nonces. Each purpose gets a different key, derived from
+// secretKey.
 func With(secretKey, purpose string) cipher.AEAD {
 	// None of these steps can fail on a key of this size.
 	key, _ := hkdf.Key(sha256.New, []byte(secretKey), nil, purpose, 32)

@@ -13,8 +13,8 @@ const maxVariablesBytes = 1 << 20
 
 var assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:'([^']*)'|"([^"]*)"|([^'"#\n][^#\n]*)?)[ \t]*(?:#.*)?(?:\n|$)`)
 
-// Variables reads a .env file, of NAME=value lines and # comments. A value in quotes
-// may span lines. Beside an error, it returns what the other lines hold.
+// ReadDotEnv reads a .env file of NAME=value lines and # comments. A quoted value may span lines.
+// If some lines are malformed, it returns the other lines' values with the error.
 func Variables(path string) (map[string]string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -31,10 +31,12 @@ func Variables(path string) (map[string]string, error) {
 	variables := map[string]string{}
 	for n := 1; text != ""; n++ {
 		line, rest, _ := strings.Cut(text, "\n")
+		line = strings.TrimSpace(line)
 		if m := assignment.FindStringSubmatch(text); m != nil {
 			variables[m[1]] = m[2] + strings.ReplaceAll(m[3], `\n`, "\n") + strings.TrimSpace(m[4])
-			rest, n = text[len(m[0]):], n+strings.Count(m[2]+m[3], "\n")
-		} else if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			rest = text[len(m[0]):]
+			n = n + strings.Count(m[2]+m[3], "\n")
+		} else if line != "" && line[0] != '#' {
 			err = errors.Join(err, fmt.Errorf("%s:%d: write NAME=value, and close any quote", path, n))
 		}
 		text = rest

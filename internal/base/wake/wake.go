@@ -1,4 +1,4 @@
-// Package wake has the two ways in which goroutines here wait for something to do.
+// Package wake lets one goroutine wake another, and sleep in a way that can be interrupted.
 package wake
 
 import (
@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Up tells whoever receives from c, which has room for one, that there is news. It never
-// blocks, and news that has not been heard yet stands for all that follows it.
+// Signal wakes the receiver of c, a channel with a buffer of one. It never blocks: if a signal is
+// already waiting, the two merge.
 func Up(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -15,7 +15,8 @@ func Up(c chan<- struct{}) {
 	}
 }
 
-// After waits for a time, or until early receives or is closed. It fails if ctx has ended.
+// Sleep waits for d, or until early receives or is closed. It returns an error only if ctx has
+// ended.
 func After(ctx context.Context, d time.Duration, early <-chan struct{}) error {
 	select {
 	case <-ctx.Done():

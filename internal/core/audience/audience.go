@@ -20,7 +20,7 @@ type Audience string
 const (
 	// Owner is the owner alone.
 	Owner Audience = "owner"
-	// Unknown is somebody else who cannot be named, and so has no memory.
+	// Unknown is anybody else who cannot be identified. That audience has no memory.
 	Unknown Audience = ""
 )
 
@@ -32,8 +32,8 @@ const (
 // Person is the audience of somebody's direct messages.
 func Person(channel session.Channel, id string) Audience { return encodeName(channel, "person", id) }
 
-// encodeName makes a name that is safe on any file system. If that loses anything, even
-// the case of a letter, a digest keeps it apart from all others.
+// encodeName makes a name that is safe on any file system. If that changes anything, even a
+// letter's case, a digest is added to keep the name unique.
 func encodeName(channel session.Channel, kind, id string) Audience {
 	whole := string(channel) + "-" + kind + "-" + id
 	name := run.Head(strings.Map(func(r rune) rune {
@@ -50,7 +50,7 @@ func encodeName(channel session.Channel, kind, id string) Audience {
 	return Audience(name)
 }
 
-// chat is what a session's key says of who is in it.
+// chat is the person or group that a session's key names.
 type chat struct {
 	channel  session.Channel
 	kind, id string // kind is "" if the key names nobody
@@ -89,9 +89,8 @@ func (c chat) audience() Audience {
 // OfSession returns the audience of the session with a canonical key.
 func OfSession(key string) Audience { return chatOf(key).audience() }
 
-// Of returns a run's audience. The session counts before the sender: what the owner
-// asks in somebody's chat, by whatever door, stays where that person reads it.
-// Work that is handed on has its parent's audience.
+// Of returns a run's audience. The session matters more than the sender: if the owner submits a run
+// to somebody's chat, by any API, that person reads the reply. A subtask has its parent's audience.
 func Of(r run.Run) Audience {
 	if parent := r.Options.Parent; parent != nil {
 		return Audience(parent.Audience)
@@ -110,7 +109,7 @@ func Of(r run.Run) Audience {
 	return c.audience()
 }
 
-// Folder returns where in a workspace the audience's dated notes are.
+// NotesDir returns the workspace folder that holds the audience's dated notes.
 func (a Audience) Folder() string {
 	if a == Owner {
 		return memoryDir
@@ -118,7 +117,7 @@ func (a Audience) Folder() string {
 	return memoryDir + "/" + chatsDir + "/" + string(a)
 }
 
-// Lasting returns the file of the audience's memory that every prompt holds.
+// MemoryFile returns the audience's long-term memory file, which is included in every prompt.
 func (a Audience) Lasting() string {
 	if a == Owner {
 		return "MEMORY.md"
@@ -126,12 +125,12 @@ func (a Audience) Lasting() string {
 	return a.Folder() + "/MEMORY.md"
 }
 
-// Hidden reports whether a path holds what is not for a run's audience. The path is
-// relative to the workspace, with every link followed.
+// IsHidden reports whether a run's audience must not see a path. The path is relative to the
+// workspace, with symbolic links resolved.
 func Hidden(r run.Run, path string) bool { return path != "" && Of(r).Hides(path) }
 
-// Hides is Hidden for a known audience. It hides any spelling that some file system
-// takes for a private name, and opens a chat's folder by its exact name only.
+// Hides is IsHidden for a known audience. It hides every spelling that some file system treats as a
+// private name, and allows a chat's own folder only by its exact name.
 func (a Audience) Hides(path string) bool {
 	first, rest, _ := strings.Cut(path, "/")
 	first = fold(first)
@@ -142,14 +141,15 @@ func (a Audience) Hides(path string) bool {
 	if a != Unknown && strings.HasPrefix(path+"/", a.Folder()+"/") {
 		return false
 	}
-	// Git's history, an editor's backup and a write under way hold the same text.
+	// Git's history, an editor's backup and a temporary file can hold the same private text.
 	return first == memoryDir || first == ".git" || strings.HasPrefix(first, ".reins-") ||
 		slices.ContainsFunc([]string{"memory.md", "user.md", "dreams.md"}, func(name string) bool {
 			return strings.HasPrefix(strings.TrimLeft(first, ".#"), name)
 		})
 }
 
-// fold drops what file systems overlook: case, invisible characters, and dots and spaces at the end.
+// fold removes what some file systems ignore: case, invisible characters, and trailing dots and
+// spaces.
 func fold(name string) string {
 	return strings.TrimRight(strings.Map(func(r rune) rune {
 		if unicode.Is(unicode.Cf, r) {

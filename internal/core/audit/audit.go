@@ -19,7 +19,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// Head is the end of a chain. The zero Head is that of an empty one.
+// Head identifies the last entry of a chain. The zero Head means an empty chain.
 type Head struct {
 	Seq  int64
 	Hash string
@@ -44,7 +44,7 @@ type Record struct {
 	Body  string
 }
 
-// Entry reads the record. A damaged one gives what can be read of it.
+// Entry decodes the record. For a damaged record it returns the fields that can be read.
 func (r Record) Entry() run.AuditEntry {
 	var e run.AuditEntry
 	_ = json.Unmarshal([]byte(r.Body), &e)
@@ -62,9 +62,9 @@ func (h Head) chainHash(body string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(h.Hash+"\n"+body)))
 }
 
-// Verdict is the outcome of checking a chain.
+// Result is the outcome of verifying a chain.
 type Verdict struct {
-	// Head is the end of the part that is sound.
+	// Head is the last valid entry.
 	Head Head
 	// Problem says what is wrong after that, or is empty.
 	Problem string
@@ -72,17 +72,17 @@ type Verdict struct {
 
 // Verifier checks records, oldest first.
 type Verifier struct {
-	known  []Head // must all be met
+	known  []Head // the chain must contain all of these
 	result Verdict
 }
 
 // NewVerifier starts checking a chain that has each of the known heads in it.
 func NewVerifier(known ...Head) *Verifier { return &Verifier{known: known} }
 
-// Seq is the number of the last sound record.
+// Seq is the number of the last valid record.
 func (v *Verifier) Seq() int64 { return v.result.Head.Seq }
 
-// Next checks a record, and reports whether it is sound.
+// Next checks a record, and reports whether it is valid.
 func (v *Verifier) Next(r Record) bool {
 	switch e := r.Entry(); {
 	case r.Seq != v.Seq()+1:
@@ -101,7 +101,7 @@ func (v *Verifier) Next(r Record) bool {
 	return v.result.Problem == ""
 }
 
-// Verdict concludes, once there are no more records or one was unsound.
+// Result returns the outcome. Call it after the last record, or after an invalid one.
 func (v *Verifier) Verdict() Verdict {
 	for _, head := range v.known {
 		if head.Seq > v.Seq() && v.result.Problem == "" {

@@ -33,7 +33,7 @@ const (
 // Scopes lists every scope.
 var Scopes = []Scope{Read, Run, Approve, Admin}
 
-// rootName stands for the gateway's own token, which has every scope.
+// rootName is the name of the gateway's own token, which has every scope.
 const rootName = "root"
 
 // Grant is what a token may do.
@@ -55,17 +55,17 @@ var ErrUnauthorized error = &run.Error{
 	Message: "the token is missing, wrong or revoked: use auth.token, the file `token` in the data folder, or one from `reins tokens create`",
 }
 
-// Authority checks, issues and revokes tokens.
+// Service checks, issues and revokes tokens.
 type Authority struct {
 	store    *store.Store
 	rootHash string
 
-	// revoking keeps a revocation from missing a use that is being admitted.
+	// revoking keeps a revocation from missing a request that is being authenticated.
 	revoking sync.RWMutex
 	uses     sync.Map // a set of *use
 }
 
-// activeUse is a request or connection that lasts only as long as its token.
+// activeUse is a request or connection that must end if its token is revoked.
 type activeUse struct {
 	name       string
 	credential string // its hash
@@ -73,14 +73,14 @@ type activeUse struct {
 	end        context.CancelCauseFunc
 }
 
-// New makes an Authority. root is the gateway's own token.
+// New makes a Service. root is the gateway's own token.
 func New(s *store.Store, root string) *Authority {
 	a := &Authority{store: s, rootHash: hash(root)}
 	s.Watch(store.ChangedTokens, a.endRevoked)
 	return a
 }
 
-// endRevoked ends the uses of what another node has revoked.
+// endRevoked ends the requests and connections whose token another node has revoked.
 func (a *Authority) endRevoked(ctx context.Context, _ string) (failure error) {
 	a.end(func(u *activeUse) bool {
 		_, err := a.grantOf(ctx, u)
@@ -108,8 +108,8 @@ func Random() string {
 // NewToken returns a token.
 func NewToken() string { return "reins_" + Random() }
 
-// Admit checks a token, or a session's credential. The context that it returns
-// ends, with ErrUnauthorized as its cause, if that is revoked. ctx must end.
+// Authenticate checks a token or a console session's credential. If that is revoked later, the
+// returned context ends with ErrUnauthorized. The caller must end ctx, or the use stays registered.
 func (a *Authority) Admit(ctx context.Context, token string) (context.Context, Grant, error) {
 	if token == "" {
 		return nil, Grant{}, ErrUnauthorized

@@ -10,12 +10,12 @@ import (
 	"reins/internal/core/store"
 )
 
-// A browser is never left holding a token. It gets a session, which stands for
-// the token until it expires, is signed out, or the token stops working.
+// A browser never keeps a token. It gets a session credential, which acts as the token until it
+// expires, the user signs out, or the token is revoked.
 const (
-	// SessionPrefix begins a session's credential, which Admit takes like a token.
+	// SessionPrefix begins a session's credential, which Authenticate accepts like a token.
 	SessionPrefix = "session_"
-	// SessionLife and LinkLife are how long each can be used.
+	// SessionTTL and LinkTTL are how long a session and a sign-in link are valid.
 	SessionLife = 30 * 24 * time.Hour
 	LinkLife    = 15 * time.Minute
 
@@ -29,12 +29,12 @@ func (a *Authority) newCredential(ctx context.Context, prefix, tokenHash string,
 	return credential, a.store.AddSignIn(ctx, hash(credential), tokenHash, time.Now().Add(life))
 }
 
-// Link returns a code that signs in once, with a grant's token.
+// NewSignInCode returns a code that signs in once, with the rights of a grant's token.
 func (a *Authority) Link(ctx context.Context, g Grant) (string, error) {
 	return a.newCredential(ctx, linkPrefix, g.tokenHash, LinkLife)
 }
 
-// LinkURL puts a code in the fragment, which reaches no proxy's log.
+// SignInURL puts the code in the URL's fragment, which browsers never send, so no proxy can log it.
 func LinkURL(baseURL, code string) string { return baseURL + "/signin#" + code }
 
 // Root is the grant of the gateway's own token.

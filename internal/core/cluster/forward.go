@@ -11,13 +11,13 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxForwardedBytes bounds a request's body, which may be a stranger's.
+// maxForwardedBytes bounds the body of a forwarded request, which may be unauthenticated.
 const maxForwardedBytes = 1 << 20
 
 type forwardedKey struct{}
 
-// Serve has a server answer the requests that other nodes pass to this one, until it
-// is shut down. It must be called before the server is first used.
+// Serve makes a server answer the requests that other nodes forward to this one, until it is shut
+// down. It must be called before the server is first used.
 func (node *Node) Serve(server *http.Server) {
 	if node.n == 0 {
 		return
@@ -31,7 +31,8 @@ func (node *Node) Serve(server *http.Server) {
 	go func() { _ = server.Serve(node.tunnels) }()
 }
 
-// OnLeader returns a handler that is served by next on the leader, wherever a request arrives.
+// OnLeader returns a handler that calls next on the leader, and forwards to the leader from any
+// other node.
 func (node *Node) OnLeader(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch leader := node.leader(); {
@@ -45,8 +46,9 @@ func (node *Node) OnLeader(next http.Handler) http.Handler {
 	})
 }
 
-// ProxyToRunOwner returns a handler that passes a request to the node that works on a run. It
-// is nil if that is this one or none, or if ctx is that of a request which has been passed on.
+// ProxyToRunOwner returns a handler that forwards a request to the node that is working on a run.
+// It returns nil if that is this node or no node, or if the request has been forwarded once
+// already.
 func (node *Node) ProxyToRunOwner(ctx context.Context, runID string) http.Handler {
 	if node.n == 0 || ctx.Value(forwardedKey{}) != nil {
 		return nil

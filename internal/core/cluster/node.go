@@ -1,11 +1,11 @@
-// Package cluster makes a gateway one node of several on a PostgreSQL database, which
-// is all that they share: they need no address of one another.
+// Package cluster lets several gateways, called nodes, share one PostgreSQL database. They share
+// nothing else, and need no address of one another.
 //
-// A node renews its lease every second, and expels any other whose lease has run out.
-// The eldest leads: it does what only one may, such as hold a chat service's connection.
-// It leads until it is gone, so nothing that a leader starts has to be handed back.
+// Each node renews its lease every second, and evicts any node whose lease has expired. The oldest
+// node is the leader: it does the work that only one node may do, such as holding a chat service's
+// connection. A node leads until it is gone, so leadership is never handed back.
 //
-// On SQLite there is one node. It leads, and does nothing here.
+// On SQLite there is one node, which is always the leader.
 package cluster
 
 import (
@@ -24,27 +24,28 @@ import (
 
 const (
 	renewInterval = time.Second
-	// A node that has been out of touch for a store.MaxOwnSilence expels nobody for grace: the
-	// database may have been away, and the others need time to find it again.
+	// A node that could not reach the database for store.MaxOwnSilence evicts nobody during
+	// evictionGrace. The database may have been down, and the others need time to reconnect.
 	evictionGrace = 4 * time.Second
 )
 
 // Options describe a node.
 type Options struct {
 	Store *store.Store
-	// Name is for people, and Home names the node's data folder.
+	// Name is shown to people. DataDirID identifies the node's data folder.
 	Name, DataDirID, Version string
 	SecretKey, Token         string
 	MayLead                  bool
-	// Transient is set for a gateway that lives for one command. It leads only if nobody
-	// does when it starts, and no other node takes it for the leader.
+	// Transient is set for a gateway that lives for one command. It leads only if there is no
+	// leader when it starts, and other nodes never treat it as the leader.
 	Transient bool
-	// Rejoining is set if this process has been expelled. A node with its Home is then no earlier life of it.
+	// Rejoining is set if this process was evicted. A live node with the same DataDirID is then a
+	// copy, and not this node's earlier process.
 	Rejoining bool
 	Log       *slog.Logger
 }
 
-// Node is this process's place in its cluster.
+// Node is this process as a member of its cluster.
 type Node struct {
 	opts       Options
 	n          int64
@@ -71,7 +72,7 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 		return nil
 	})
 	var err error
-	// What is in the way may be a node that has just died.
+	// The conflicting node may have just died, so wait for its lease to expire.
 	for deadline := time.Now().Add(store.Lease); ; time.Sleep(renewInterval / 4) {
 		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return checkCompatible(self, other, opts.Rejoining) }, node.tunnels.receive)
 		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
@@ -93,7 +94,7 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 	return node, nil
 }
 
-// digest is short, so that it shows a difference and confirms no guess.
+// digest is short enough to show that two secrets differ without helping anybody to guess one.
 func digest(secret string) string {
 	return fmt.Sprintf("%.4x", sha256.Sum256([]byte("reins node "+secret)))
 }
@@ -111,9 +112,9 @@ func checkCompatible(self, other store.Node, again bool) error {
 	return nil
 }
 
-// Start keeps the node's lease until leave is called. lead is called once the node is
-// the leader, until it has worked; if it is now, before Start returns. heard is given
-// each roll.
+// Start renews the node's lease until leave is called, and gives onMembership the result of each
+// renewal. Once the node is the leader, it calls lead until that succeeds. If the node is the
+// leader already, the first call comes before Start returns.
 func (node *Node) Start(lead func(context.Context) error, onMembership func(store.Membership)) (leave func()) {
 	ctx, stop := context.WithCancel(context.Background())
 	takeLead := func() {
@@ -122,7 +123,10 @@ func (node *Node) Start(lead func(context.Context) error, onMembership func(stor
 		}
 		if err := lead(ctx); err != nil {
 			node.opts.Log.Error("this node could not take the lead", "err", err)
-		} else if node.leading.Store(true); node.n != 0 && !node.opts.Transient {
+			return
+		}
+		node.leading.Store(true)
+		if node.n != 0 && !node.opts.Transient {
 			node.opts.Log.Info("this node leads")
 		}
 	}
@@ -173,7 +177,7 @@ func (node *Node) renewLease(ctx context.Context, expel bool) error {
 	return nil
 }
 
-// Close hands what the node still holds to the others.
+// Close releases the node's runs to the other nodes.
 func (node *Node) Close() {
 	if node.n == 0 {
 		return
@@ -181,10 +185,10 @@ func (node *Node) Close() {
 	node.tunnels.drop(0)
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	_ = node.opts.Store.Leave(ctx) // its lease runs out otherwise
+	_ = node.opts.Store.Leave(ctx) // if this fails, the lease expires instead
 }
 
-// leader returns the eldest node that may lead, or 0.
+// leader returns the oldest node that may lead, or 0.
 func (node *Node) leader() int64 {
 	for _, n := range node.membership.Load().Nodes {
 		if n.MayLead {
@@ -200,7 +204,7 @@ func (node *Node) Leads() bool { return node.leading.Load() }
 // IsAlone reports whether there is no other node.
 func (node *Node) IsAlone() bool { return len(node.membership.Load().Nodes) < 2 }
 
-// CanRun reports whether this node is the one for an agent's runs.
+// CanRun reports whether this node may work on an agent's runs.
 func (node *Node) CanRun(a run.Agent) bool {
 	if a.Capabilities.LeaderOnly {
 		return node.Leads()
@@ -208,14 +212,14 @@ func (node *Node) CanRun(a run.Agent) bool {
 	return a.Node == "" || a.Node == node.opts.Name || node.n == 0
 }
 
-// Member is a node as people are shown it.
+// Member describes a node for people.
 type Member struct {
 	Name, Version string
 	Leads, Self   bool
 	JoinedAt      time.Time
 }
 
-// Members lists the nodes as of the latest beat, the eldest first.
+// Members lists the nodes as of the latest renewal, the oldest first.
 func (node *Node) Members() []Member {
 	if node.n == 0 {
 		return []Member{{Name: node.opts.Name, Version: node.opts.Version, Leads: true, Self: true}}

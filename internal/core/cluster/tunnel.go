@@ -20,21 +20,21 @@ const (
 	maxTunnels = 1024
 	// maxUnread is how many bytes may wait for the readers of all tunnels.
 	maxUnread = 64 << 20
-	// chunkBytes leaves room in a message for the header, the seal and base64.
+	// chunkBytes leaves room in a message for the header, encryption and base64.
 	chunkBytes = store.MaxMessageBytes*3/4 - 64
 )
 
-// header begins each message. One with no data closes its tunnel.
+// header begins each message. A message with no data closes its tunnel.
 type header struct {
 	From, To int64
 	ID       uint64
-	// Seq counts from 1 in each direction, but for the first message of all, which is 0.
+	// Seq counts from 1 in each direction. The message that opens a tunnel has 0.
 	Seq uint64
 }
 
-// tunnels are connections between nodes, carried by the database's notifications and
-// sealed with the key that the nodes share. It is also the net.Listener for those that
-// other nodes open. A tunnel that may have lost a message is closed.
+// tunnels are connections between nodes, carried by PostgreSQL's notifications and encrypted with
+// the shared secret key. The type is also the net.Listener for tunnels that other nodes open. A
+// tunnel that may have lost a message is closed.
 type tunnels struct {
 	store  *store.Store
 	aead   cipher.AEAD
@@ -51,16 +51,16 @@ type tunnels struct {
 
 type tunnel struct {
 	peer int64
-	// remote is the end of the pipe that stands for the peer.
+	// remote is the end of the pipe that is relayed to and from the peer.
 	remote net.Conn
 	ready  chan struct{}
 
 	// Guarded by tunnels.mu.
 	next   uint64
-	unread [][]byte // an empty one is the end
+	unread [][]byte // an empty chunk closes the tunnel
 }
 
-// tunnelConn is the near end of a tunnel.
+// tunnelConn is the local end of a tunnel.
 type tunnelConn struct{ net.Conn }
 
 func newTunnels(s *store.Store, secretKey string) *tunnels {
@@ -81,7 +81,8 @@ func (ts *tunnels) dial(peer int64) (net.Conn, error) {
 	return ts.start(header{To: peer, ID: rand.Uint64()}, 1), nil
 }
 
-// start makes a tunnel that sends from out on, and expects next. The caller holds ts.mu.
+// start makes a tunnel whose first outgoing message has the header out, and whose first incoming
+// one has the number next. The caller holds ts.mu.
 func (ts *tunnels) start(out header, next uint64) net.Conn {
 	near, far := net.Pipe()
 	t := &tunnel{peer: out.To, remote: far, ready: make(chan struct{}, 1), next: next}
@@ -136,13 +137,13 @@ func (t *tunnel) add(chunk []byte) {
 	wake.Up(t.ready)
 }
 
-// abort closes a tunnel with no regard to what is unread. The caller holds ts.mu.
+// abort closes a tunnel and discards its unread data. The caller holds ts.mu.
 func (ts *tunnels) abort(t *tunnel) {
 	_ = t.remote.Close()
 	t.add(nil)
 }
 
-// drop closes the tunnels to a node, or with 0 to any.
+// drop closes the tunnels to one node, or to all nodes if peer is 0.
 func (ts *tunnels) drop(peer int64) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()

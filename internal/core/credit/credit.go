@@ -26,7 +26,7 @@ func (c Class) Name() string {
 	return map[Class]string{Verified: "verified success", SelfReport: "self-reported success", Failure: "failure", FalseClaim: "false claim"}[c]
 }
 
-// DefaultQuality is that of a run whose agent gave none, in thousandths.
+// DefaultQuality is the quality, in thousandths, of a run whose agent gave no rating.
 const DefaultQuality = 500
 
 // window is how many of the latest runs reliability looks at.
@@ -44,7 +44,7 @@ type State struct {
 	Recent uint32 `json:"recent,omitempty"`
 }
 
-// Runs counts the scored runs. The latest has that number.
+// Runs counts the scored runs, which is also the number of the latest.
 func (s State) Runs() int64 { return s.V + s.S + s.F + s.X }
 
 // Add returns the state after one more run.
@@ -85,7 +85,7 @@ func (s *State) mark(seq int64, c Class) {
 	}
 }
 
-// Assessment is what a State comes to.
+// Assessment is the score and its factors, computed from a State.
 type Assessment struct {
 	Score     int
 	Rating    string
@@ -120,13 +120,14 @@ func (s State) Assess() Assessment {
 	}
 	a.Rating = band(a.Score, []int{900, 840, 760, 680, 600, 520, 440}, "AAA", "AA", "A", "BBB", "BB", "B", "C", "D")
 	a.RiskLevel = band(a.Score, []int{800, 680, 560}, "LOW", "MODERATE", "ELEVATED", "HIGH")
-	if over := int64(a.Score - 500); a.Score >= 520 {
+	if a.Score >= 520 {
+		over := int64(a.Score - 500)
 		a.Limit = 250 * int(round(ratio(over*over*100, 140625), 1))
 	}
 	return a
 }
 
-// Reason explains the step from one state to the next, which a run of a class caused.
+// Reason explains the change between two states, which a run of the given class caused.
 func Reason(before, after State, cause Class) string {
 	change := fmt.Sprintf("Score %d → %d", before.Assess().Score, after.Assess().Score)
 	if before.Runs() == 0 {

@@ -100,7 +100,8 @@ func TestChangesGiveTheStateThatAReplayDoes(t *testing.T) {
 		var runs []Class
 		var qualities []int
 		for range 100 {
-			if c := classes[random.IntN(4)]; len(runs) > 0 && random.IntN(3) == 0 {
+			c := classes[random.IntN(4)]
+			if len(runs) > 0 && random.IntN(3) == 0 {
 				i := random.IntN(len(runs))
 				s, runs[i] = s.Change(int64(i+1), runs[i], c, qualities[i]), c
 			} else {

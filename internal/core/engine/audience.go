@@ -12,7 +12,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// ownerChats returns where the owner last wrote from, if a request's reply may go elsewhere.
+// ownerChats returns the chats that the owner last wrote from. It returns none if the request's
+// reply cannot go to another chat.
 func (e *Engine) ownerChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
 	if !req.Wish.Deliver || req.Source == run.SourceChat {
 		return nil, nil
@@ -27,7 +28,8 @@ func (e *Engine) ownerChats(ctx context.Context, req Request, agent string) (cha
 	return chats, nil
 }
 
-// sentToOthers reports whether a run of the owner's is sent to a chat that is not known to be the owner's own.
+// sentToOthers reports whether the reply to the owner's run goes to a chat that is not known to be
+// the owner's.
 func (e *Engine) sentToOthers(r run.Run, ownChats []session.LastRoute) bool {
 	to := r.Route
 	switch {

@@ -15,8 +15,7 @@ const maxBacklog = 16 << 20
 // ErrSlow ends the subscription of a listener that fell too far behind.
 var ErrSlow = errors.New("slow consumer")
 
-// Update is news of a run: a stored event, or live text. It is shared between
-// listeners, and must not be changed.
+// Update is a stored event of a run, or its live text. Listeners share it, and must not change it.
 type Update struct {
 	Run   *run.Run
 	Event run.Event // unless Live is set
@@ -28,8 +27,8 @@ func (u *Update) size() int {
 	return 256 + len(u.Event.Data) + len(u.Run.Message)/8 // a run's updates share its message
 }
 
-// broker hands updates to listeners. Each run's arrive in order, as do those of the
-// runs that this node works on in one session. Publishing never waits for a listener.
+// broker passes updates to listeners. A run's updates arrive in order, as do those of the runs that
+// this node works on in one session. Publishing never waits for a listener.
 type broker struct {
 	mu     sync.Mutex
 	topics map[string][]*Subscription // by run id; "" has every run
@@ -44,10 +43,10 @@ type Subscription struct {
 	topic  string
 	ready  chan struct{}
 
-	// Guarded by hub.mu.
+	// Guarded by broker.mu.
 	backlog []*Update
 	size    int
-	live    map[string]int // run id → where in backlog its latest update is, if live
+	live    map[string]int // by run id: the index in backlog of the run's latest update, if that is live text
 	err     error
 }
 
@@ -74,7 +73,7 @@ func (b *broker) publish(u *Update) {
 	b.deliver(u)
 }
 
-// deliver gives an update to its listeners. The caller holds h.mu.
+// deliver gives an update to its listeners. The caller holds b.mu.
 func (b *broker) deliver(u *Update) {
 	if u.Last {
 		delete(b.remoteRuns, u.Run.ID)

@@ -8,8 +8,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// Compact accepts a run that summarises all but the last keep messages of a
-// session; 0 keeps ten. Being a run, it takes its turn and counts as spending.
+// Compact submits a run that summarises all but the last keep messages of a session; 0 keeps ten.
+// Like any run, it waits its turn in the session and counts as spending.
 func (e *Engine) Compact(ctx context.Context, source run.Source, rawKey string, keep int) (run.Run, error) {
 	s, err := e.Session(ctx, rawKey)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// Delegate hands an errand of a task to an agent, and returns that run when it has
-// ended. The task waits with no worker slot. If it ends first, the errand is cancelled.
+// Delegate submits a subtask, and returns its run when that has ended. The parent waits without a
+// worker slot. If the parent ends first, the subtask is cancelled.
 func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtask) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceAgent, Key: subtask.Key}
 	err = e.Persist(ctx, func() error {
@@ -21,7 +21,8 @@ func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtas
 		}
 		return err
 	})
-	if id := r.ID; err == nil && !r.State.Ended() {
+	if err == nil && !r.State.Ended() {
+		id := r.ID
 		err = task.Idle(ctx, run.Running, func() error {
 			return e.Persist(ctx, func() (err error) {
 				for err = ErrSlow; errors.Is(err, ErrSlow); {
@@ -50,7 +51,7 @@ func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.S
 		return run.Run{}, err
 	}
 	parent.Audience = string(audience.Of(task.Run))
-	// Its reply is for its parent, but what it asks a person goes to its parent's chat.
+	// The subtask's reply goes to its parent, but its approval requests go to the parent's chat.
 	route := task.Run.Route
 	r, _, err := e.Submit(ctx, Request{
 		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: subtask.Message, From: task.Run.From,

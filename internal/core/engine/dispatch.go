@@ -10,12 +10,12 @@ import (
 	"reins/internal/core/store"
 )
 
-// slots counts the workers that are at work. Only the dispatcher hands slots
-// out, so what it has counted as free stays free while it claims.
+// slots counts the workers that are active. Only the dispatcher hands out slots, so a slot that it
+// counted as free stays free while it claims runs.
 type slots struct {
 	total, inUse int
 	held         map[string]int // by agent
-	// waiting are the workers whose wait is over. They go before new runs.
+	// waiting are idle workers that are ready to continue. They get slots before new runs do.
 	waiting []*worker
 }
 
@@ -28,8 +28,8 @@ func (s *slots) acquire(w *worker) {
 	}
 }
 
-// release takes back a worker's slot and, unless it is to keep that, its share of
-// its agent's limit.
+// release frees a worker's slot. Unless keepShare is set, the worker also stops counting toward its
+// agent's limit.
 func (s *slots) release(w *worker, keepShare bool) {
 	s.waiting = slices.DeleteFunc(s.waiting, func(other *worker) bool { return other == w })
 	if w.hasSlot {
@@ -45,7 +45,7 @@ func (s *slots) release(w *worker, keepShare bool) {
 	}
 }
 
-// capacity serves the workers that want a slot back, and returns what is left.
+// capacity first gives slots to waiting workers, and then returns what is left for new runs.
 func (s *slots) capacity(limits map[string]int) store.Capacity {
 	s.waiting = slices.DeleteFunc(s.waiting, func(w *worker) bool {
 		if limit, ok := limits[w.agentID]; s.inUse >= s.total || ok && !w.hasShare && s.held[w.agentID] >= limit {
@@ -62,19 +62,19 @@ func (s *slots) capacity(limits map[string]int) store.Capacity {
 	return room
 }
 
-// Wake has the engine look for runs to start.
+// Wake makes the engine look for runs to start.
 func (e *Engine) Wake() { e.store.Wake() }
 
-// dispatcher is the engine's store.Dispatcher. The workers that it starts live until life ends.
+// dispatcher is the engine's store.Dispatcher. The workers that it starts stop when engineCtx ends.
 type dispatcher struct {
 	e         *Engine
 	engineCtx context.Context
-	// failures counts the claims in a row that were not confirmed.
+	// failures counts consecutive claims whose commit was not confirmed.
 	failures int
 	retry    *time.Timer
 }
 
-// dispatch has runs claimed whenever there may be room and work, until ctx ends.
+// dispatch lets the store claim runs for this engine until ctx ends.
 func (e *Engine) dispatch(ctx, engineCtx context.Context) {
 	d := &dispatcher{e: e, engineCtx: engineCtx, retry: time.AfterFunc(0, e.Wake)}
 	e.store.Dispatch(d)
@@ -96,9 +96,10 @@ func (d *dispatcher) Capacity() store.Capacity {
 	e := d.e
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.backlog = true // until Start knows better
+	e.backlog = true // Start corrects this
 	room := e.slots.capacity(e.opts.Agents.Limits())
-	room.CanRun, room.ClusterWide = e.opts.CanRun, e.opts.Agents.External()
+	room.CanRun = e.opts.CanRun
+	room.ClusterWide = e.opts.Agents.External()
 	if e.opts.OnDemand {
 		room.Sessions = append([]string{}, e.demanded...)
 	}
@@ -126,14 +127,16 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 	defer e.mu.Unlock()
 	e.backlog = more
 	for _, c := range claims {
-		w, ahead := newWorker(d.engineCtx, e, c), e.lastWorker[c.Run.SessionKey]
+		w := newWorker(d.engineCtx, e, c)
+		ahead := e.lastWorker[c.Run.SessionKey]
 		e.workers[w.runID], e.lastWorker[w.sessionKey] = w, w
 		e.slots.acquire(w)
 		e.working.Go(func() { w.begin(ahead) })
 	}
 }
 
-// releaseSlot takes back a worker's slot, for whoever waits for one. The caller holds e.mu.
+// releaseSlot frees a worker's slot, and wakes the dispatcher if anything is waiting for one. The
+// caller holds e.mu.
 func (e *Engine) releaseSlot(w *worker, keepShare bool) {
 	e.slots.release(w, keepShare)
 	if e.backlog || len(e.slots.waiting) > 0 {
@@ -141,7 +144,7 @@ func (e *Engine) releaseSlot(w *worker, keepShare bool) {
 	}
 }
 
-// demand has an OnDemand engine work on a run's session.
+// demand tells an OnDemand engine to work on a run's session.
 func (e *Engine) demand(r run.Run) {
 	if !e.opts.OnDemand || r.State.Ended() {
 		return
@@ -154,7 +157,7 @@ func (e *Engine) demand(r run.Run) {
 	e.Wake()
 }
 
-// pauseSlot gives up a worker's slot.
+// pauseSlot frees the slot of a worker that is about to wait.
 func (e *Engine) pauseSlot(w *worker) {
 	agent, _ := e.opts.Agents.Get(w.agentID)
 	keepShare := agent.Capabilities.Concurrency.External
@@ -170,7 +173,7 @@ func (e *Engine) pauseSlot(w *worker) {
 func (e *Engine) reacquireSlot(w *worker) error {
 	granted := make(chan struct{})
 	e.mu.Lock()
-	if w.ctx.Err() == nil { // a worker that has retired would never give it back
+	if w.ctx.Err() == nil { // a stopped worker would never release the slot
 		w.granted = granted
 		e.slots.waiting = append(e.slots.waiting, w)
 	}
@@ -184,7 +187,6 @@ func (e *Engine) reacquireSlot(w *worker) error {
 	}
 }
 
-// removeWorker forgets a worker.
 func (e *Engine) removeWorker(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -31,19 +31,19 @@ type Options struct {
 
 	ConcurrentRuns int           // 256
 	QueuedRuns     int           // 100,000, counting every run that has not ended
-	Drain          time.Duration // 10 s for runs to end in, once asked to stop
+	Drain          time.Duration // 10 s for runs to finish after a stop is requested
 	Retention      time.Duration // 0 keeps runs for ever
 	// WhatsAppAllowFrom, if set, takes part in the route decision.
 	WhatsAppAllowFrom func() []string
 	// Owners, if set, returns the owner's ids on a channel.
 	Owners func(session.Channel) []string
-	// OnDemand leaves stored runs alone but for those that somebody follows,
-	// and the runs ahead of them. It is for a gateway that lives for one command.
+	// OnDemand is for a gateway that lives for one command. It works only on runs that somebody
+	// waits for, and on the runs ahead of those in their sessions.
 	OnDemand bool
-	// CanRun, if set, reports whether an agent's run, which may have begun before, is for
-	// this node now. It must not block, and Wake must follow a change.
+	// CanRun, if set, reports whether this node may now work on an agent's run. begun is set if the
+	// run was started before. It must not block. Call Wake when its answer changes.
 	CanRun func(agent string, begun bool) bool
-	// OnEnd, if set, is told of each run that ends. It must not block.
+	// OnEnd, if set, is called for each run that ends. It must not block.
 	OnEnd func(run.Run)
 }
 
@@ -66,8 +66,8 @@ type Engine struct {
 	demanded   []string // session keys, under OnDemand
 }
 
-// New makes an engine and frees the runs that an earlier process held. It
-// accepts runs at once, and works on them while Run runs.
+// New makes an engine and releases the runs that an earlier process had claimed. The engine accepts
+// runs at once, and works on them once Run is called.
 func New(ctx context.Context, opts Options) (*Engine, error) {
 	opts.ConcurrentRuns = cmp.Or(opts.ConcurrentRuns, 256)
 	opts.QueuedRuns = cmp.Or(opts.QueuedRuns, 100_000)
@@ -91,8 +91,8 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	return e, nil
 }
 
-// Run works on runs until ctx ends, and then drains: it refuses new runs, lets
-// those at work go on for a while, and leaves the rest for the next start.
+// Run works on runs until ctx ends, and then drains: it refuses new runs, gives active runs
+// Options.Drain to finish, and leaves the rest for the next start.
 func (e *Engine) Run(ctx context.Context) {
 	engineCtx, halt := context.WithCancelCause(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
@@ -114,7 +114,7 @@ func (e *Engine) Run(ctx context.Context) {
 	go func() {
 		select {
 		case <-time.After(e.opts.Drain):
-		case <-e.store.Evicted(): // its runs are another node's
+		case <-e.store.Evicted(): // other nodes have taken over its runs
 		case <-engineCtx.Done():
 		}
 		halt(run.ErrStopping)
@@ -128,7 +128,7 @@ func (e *Engine) Run(ctx context.Context) {
 // Stopped is closed when Run has drained.
 func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
 
-// Ready returns why new runs are not taken, if they are not.
+// Ready returns nil if the engine can accept runs, and otherwise the reason.
 func (e *Engine) Ready(ctx context.Context) error {
 	if e.draining.Load() {
 		return run.ErrStopping
@@ -173,8 +173,8 @@ func (e *Engine) pruneLoop(ctx context.Context) {
 	}
 }
 
-// Persist calls write until it gives anything but a storage error, or ctx ends.
-// A full disk or a database restart thus delays a run, and does not lose it.
+// RetryStorage calls write again while it returns a storage error, until ctx ends. A full disk or a
+// database restart therefore delays a run, but does not lose it.
 func (e *Engine) Persist(ctx context.Context, write func() error) error {
 	for failures := 0; ; failures++ {
 		err := write()

@@ -36,7 +36,8 @@ func (w *worker) say(delta string) {
 	}
 }
 
-// flushText fails only when the run is ending, which stores the text anyway.
+// flushText stores the streamed text. It fails only when the run is ending, and the ending stores
+// the text anyway.
 func (w *worker) flushText() {
 	if w.stream.unstored() > 0 {
 		_ = w.record(w.ctx, store.Progress{})
@@ -64,8 +65,9 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	return err
 }
 
-// record is commit, tried until it works. After a failure the caller can no longer give
-// up: the step may be stored after all, and the next would be taken for it. The caller holds w.mu.
+// record calls commit until it works. After one failure it ignores ctx, because the step may have
+// been stored after all, and the store would mistake the next step for its repeat. The caller holds
+// w.mu.
 func (w *worker) record(ctx context.Context, p store.Progress) error {
 	return w.e.Persist(w.engineCtx, func() error {
 		err := w.commit(ctx, p)
@@ -74,10 +76,13 @@ func (w *worker) record(ctx context.Context, p store.Progress) error {
 	})
 }
 
-// commit stores progress, after the text and charges that are not yet stored.
+// commit stores progress, together with any text and charges that are not yet stored.
 func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	p.Events = append(w.stream.unstoredEvent(), p.Events...)
-	p.State, p.Usage, p.Charges, p.Worked = cmp.Or(p.State, w.claim.Run.State), w.usage, w.charges, w.clock.read()
+	p.State = cmp.Or(p.State, w.claim.Run.State)
+	p.Usage = w.usage
+	p.Charges = w.charges
+	p.Worked = w.clock.read()
 	events, err := w.e.store.Record(ctx, w.claim, p)
 	if errors.Is(err, store.ErrStale) {
 		w.stop(err)
@@ -85,7 +90,7 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	if err != nil {
 		return err
 	}
-	if w.claim.Cancelled { // the news may have come before the worker did
+	if w.claim.Cancelled { // the cancel's notification may have come before this worker existed
 		w.stop(store.ErrCancelled)
 	}
 	w.stream.markStored()
@@ -114,7 +119,8 @@ func (w *worker) Reserve(ctx context.Context, day run.Day, decide func(run.Spend
 func (w *worker) Charge(reservation run.Reservation, u run.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.usage, w.charges = w.usage.Add(u), append(w.charges, store.Charge{Reservation: reservation, Used: u})
+	w.usage = w.usage.Add(u)
+	w.charges = append(w.charges, store.Charge{Reservation: reservation, Used: u})
 }
 
 // Used implements run.Journal.
@@ -181,7 +187,7 @@ func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
 	return data, nameNotFound(err, "saved file", id)
 }
 
-// stopwatch measures a run's working time, and rings when it is used up.
+// stopwatch measures a run's working time, and calls a function when the limit is reached.
 type stopwatch struct {
 	limit, spent time.Duration
 	since        time.Time // zero while paused
@@ -189,7 +195,9 @@ type stopwatch struct {
 }
 
 func (s *stopwatch) start(limit time.Duration, onTimeout func()) {
-	s.limit, s.since, s.timer = limit, time.Now(), time.AfterFunc(limit-s.spent, onTimeout)
+	s.limit = limit
+	s.since = time.Now()
+	s.timer = time.AfterFunc(limit-s.spent, onTimeout)
 }
 
 func (s *stopwatch) read() time.Duration {

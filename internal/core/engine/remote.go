@@ -11,13 +11,13 @@ import (
 	"reins/internal/core/store"
 )
 
-// cursor is how much of another node's run this one's listeners have had.
+// cursor records how much of another node's run has been published on this node.
 type cursor struct {
 	seq  int64
 	live *Live
 }
 
-// watchOtherNodes has the engine heed what other nodes do.
+// watchOtherNodes makes the engine react to other nodes' events and ready runs.
 func (e *Engine) watchOtherNodes() {
 	e.store.Watch(store.ChangedEvents, e.onRemoteEvents)
 	e.store.Watch(store.ChangedQueue, func(ctx context.Context, _ string) error {
@@ -32,8 +32,8 @@ func (e *Engine) watchOtherNodes() {
 // SetOpenRuns corrects the number of runs that have not ended, which other nodes change too.
 func (e *Engine) SetOpenRuns(open int) { e.open.Store(int64(open)) }
 
-// onRemoteEvents tells listeners of the events that another node has stored, or with no
-// span, of all that they may have missed.
+// onRemoteEvents publishes the events that another node has stored. An empty range means that
+// notifications were lost, so every followed run is read again.
 func (e *Engine) onRemoteEvents(ctx context.Context, span string) error {
 	if span != "" {
 		return e.replayRemote(ctx, store.ParseEventRange(span))
@@ -55,7 +55,7 @@ func (e *Engine) replayRemote(ctx context.Context, span store.EventRange) error 
 		if err != nil || len(events) == 0 {
 			return err
 		}
-		r, err := e.store.Run(ctx, span.RunID) // read later, so that it is final if the events say so
+		r, err := e.store.Run(ctx, span.RunID) // read after the events, so that it is final if they include the end
 		if errors.Is(err, store.ErrNotFound) {
 			return nil
 		} else if err != nil {
@@ -76,19 +76,20 @@ func (e *Engine) replayRemote(ctx context.Context, span store.EventRange) error 
 	return nil
 }
 
-// with returns the message under way after a stored piece, or nil if its start was missed.
+// with appends a stored piece of text to the live message. It returns nil if the message's start
+// was missed.
 func (l *Live) with(piece run.Event) *Live {
 	var text run.Text
 	_ = json.Unmarshal(piece.Data, &text)
 	if text.Start {
-		l = &Live{Message: -int(piece.Seq)} // no worker counts that way
+		l = &Live{Message: -int(piece.Seq)} // negative, so that it differs from every number that a local worker uses
 	} else if l == nil {
 		return nil
 	}
 	return &Live{Message: l.Message, Text: l.Text + text.Delta, Stored: len(l.Text), After: piece.Seq - 1}
 }
 
-// updateOf pairs an event with its run as that then stood.
+// updateOf pairs an event with its run's state at the time of the event.
 func updateOf(r run.Run, event run.Event) *Update {
 	var step struct {
 		Phase run.Phase
@@ -100,8 +101,8 @@ func updateOf(r run.Run, event run.Event) *Update {
 	u := &Update{Run: &r, Event: event, Last: step.Phase == run.PhaseEnd}
 	if !u.Last {
 		r.State = run.Running
-		r.Outcome = (run.Outcome{})
-		r.EndedAt = (time.Time{})
+		r.Outcome = run.Outcome{}
+		r.EndedAt = time.Time{}
 		if step.State == run.Pending {
 			r.State = run.WaitingApproval
 		}
@@ -109,18 +110,19 @@ func updateOf(r run.Run, event run.Event) *Update {
 	return u
 }
 
-// expect has a run's end reach those who listen to every run, even if its news is lost.
+// expect adds a run to, or removes it from, those that are reread after lost notifications.
+// Listeners to all runs then cannot miss its end.
 func (b *broker) expect(id string, expected bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, known := b.remoteRuns[id]; !expected {
+	if !expected {
 		delete(b.remoteRuns, id)
-	} else if !known {
+	} else if _, known := b.remoteRuns[id]; !known {
 		b.remoteRuns[id] = cursor{}
 	}
 }
 
-// followed lists the runs of which somebody here awaits news.
+// followed lists the runs that some listener on this node is waiting for.
 func (b *broker) followed() (ids []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -135,7 +137,7 @@ func (b *broker) followed() (ids []string) {
 	return ids
 }
 
-// cursorFor returns where to go on from in a run, if anybody listens to it.
+// cursorFor returns where to continue publishing a run's events. wanted is false if nobody listens.
 func (b *broker) cursorFor(span store.EventRange) (at cursor, wanted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -150,7 +152,7 @@ func (b *broker) cursorFor(span store.EventRange) (at cursor, wanted bool) {
 	return at, true
 }
 
-// publishRemote publishes an update, unless this node's own worker has passed it meanwhile.
+// publishRemote publishes an update, unless a local worker has already published it.
 func (b *broker) publishRemote(u *Update, at cursor) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -57,7 +57,10 @@ func (e *Engine) ResetSession(ctx context.Context, rawKey string) (run.Session, 
 		return run.Session{}, err
 	}
 	return e.UpdateSession(ctx, rawKey, func(s *run.Session) error {
-		s.ID, s.CreatedAt, s.Usage, s.ContextTokens = run.NewID(), s.UpdatedAt, run.Usage{}, 0
+		s.ID = run.NewID()
+		s.CreatedAt = s.UpdatedAt
+		s.Usage = run.Usage{}
+		s.ContextTokens = 0
 		return nil
 	})
 }
@@ -76,8 +79,8 @@ func (e *Engine) DeleteSession(ctx context.Context, rawKey string, withTranscrip
 	if err != nil {
 		return err
 	}
-	// Let the run at work write its last entry first. If it is slow to stop,
-	// retention removes that entry.
+	// Let the active run write its last message first. If it is too slow, retention removes that
+	// message later.
 	if len(cancelled) > 0 {
 		wait, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()

@@ -7,25 +7,25 @@ import (
 	"reins/internal/core/run"
 )
 
-// Text is stored once this much has gathered, or has waited this long. A crash
-// costs at most that much of a message, which is then written again anyway.
+// Streamed text is stored when this much has built up, or has waited this long. A crash loses at
+// most that much of a message, which the model then writes again anyway.
 const (
 	flushBytes = 32 << 10
 	flushDelay = time.Second
 )
 
-// streamBuffer is the message that a run is in the middle of.
+// streamBuffer holds the message that a run is writing.
 type streamBuffer struct {
 	buf     strings.Builder
-	stored  int // bytes of said that are on disk
+	stored  int // bytes of buf that are on disk
 	message int // counts the messages that have ended
 	timer   *time.Timer
 }
 
-// Live is the state of a message under way. Each one supersedes the one before,
-// so a listener that is behind loses nothing by skipping some.
+// LiveText is the whole of a message that is being written. Each one replaces the one before, so a
+// slow listener loses nothing by skipping some.
 type Live struct {
-	Message int    // tells one message of the run from the next
+	Message int    // distinguishes the run's messages
 	Text    string // the whole message so far
 	Stored  int    // how much of Text stored events have carried
 	After   int64  // the last stored event's Seq

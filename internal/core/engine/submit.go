@@ -14,7 +14,7 @@ import (
 
 const maxJobOptions = 64 << 10
 
-// Request is a run as a door received it. The engine checks all of it.
+// Request is a run as an API or a channel received it. The engine validates every field.
 type Request struct {
 	store.Identity
 	Agent string
@@ -31,10 +31,10 @@ type Request struct {
 	Options     run.Options
 	// History is the conversation so far, with its images' Data, for a run with a session of its own.
 	History []run.Message
-	// From is set for a chat message, whose Wish becomes its session's last route.
+	// From is set for a chat message, whose Route becomes its session's last route.
 	From run.Sender
 
-	// Channel is a channel's name, or "last". It takes the place of Wish.Channel.
+	// Channel is a channel's name, or "last". It replaces Route.Channel.
 	Channel string
 	Wish    session.RouteRequest
 }
@@ -48,7 +48,7 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 			e.open.Add(-1)
 		}
 	}()
-	if req.KeyIsID && e.store.Shared() { // that door waits by listening to every run
+	if req.KeyIsID && e.store.Shared() { // RPC waits by listening to every run
 		e.broker.expect(req.Key, true)
 		defer func() {
 			if err != nil || r.State.Ended() {
@@ -58,13 +58,14 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 	}
 	acceptance, err := e.prepare(ctx, req)
 	switch {
-	case e.draining.Load() && req.Source != run.SourceChat && req.Source != run.SourceAgent: // neither may ask twice
+	// A chat message or a subtask cannot be sent again.
+	case e.draining.Load() && req.Source != run.SourceChat && req.Source != run.SourceAgent:
 		err = run.ErrStopping
 	case open > int64(e.opts.QueuedRuns):
 		err = run.Errorf(run.CodeQueueFull, "the queue is at its limit of %d runs: try again when some have ended", e.opts.QueuedRuns)
 	}
 	if err != nil {
-		// Whoever repeats a key is owed its run, whatever stands in a new one's way.
+		// A repeated key gets its existing run, even if a new run would be refused.
 		if r, earlierErr := e.store.Earlier(ctx, req.Identity); earlierErr == nil {
 			return r, false, nil
 		}
@@ -103,7 +104,9 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	}
 
 	base := run.Run{ID: id, Source: req.Source, Agent: agent.ID, SessionKey: key.String(), State: run.Queued, CreatedAt: run.Now()}
-	base.Message, base.Options, base.From = req.Message, req.Options, req.From
+	base.Message = req.Message
+	base.Options = req.Options
+	base.From = req.From
 	if req.SessionKey != base.SessionKey {
 		base.Options.CallerKey = req.SessionKey
 	}
@@ -126,7 +129,8 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	}
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
-	if w := req.Wish; req.Source == run.SourceChat {
+	if req.Source == run.SourceChat {
+		w := req.Wish
 		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
 	}
 

@@ -71,9 +71,9 @@ func (e *Engine) Wait(ctx context.Context, id string) (run.Run, error) {
 	}
 }
 
-// Follow calls emit with each of a run's events after the one numbered after,
-// in order and with none missing, until the run has ended. Between them come
-// live text deltas, with no Seq, which always continue what came before.
+// Follow calls emit with each of a run's events after the given number, in order and with no gaps,
+// until the run has ended. Live text deltas, which have no Seq, come between them and always
+// continue the text so far.
 func (e *Engine) Follow(ctx context.Context, id string, after int64, emit func(run.Event) error) error {
 	sub := e.Subscribe(id)
 	defer sub.Close()

@@ -23,28 +23,28 @@ type worker struct {
 	engineCtx             context.Context // ends only when the gateway stops
 	ctx                   context.Context // ends also on cancel and timeout
 	stop                  context.CancelCauseFunc
-	// These are as the run found them, however often it sleeps.
+	// agent and runtime are resolved once, and stay the same across sleeps and reloads.
 	agent   run.Agent
 	runtime run.Runtime
 
 	// Guarded by Engine.mu.
 	hasSlot  bool
-	hasShare bool // of its agent's limit
+	hasShare bool // it counts toward its agent's limit
 	granted  chan struct{}
 
-	// idling is held while the count of waits changes, with what follows from it.
+	// idling is held while waits changes, and during the state change that follows.
 	idling sync.Mutex
 	waits  int
 
 	mu       sync.Mutex // held across a commit, which keeps a run's updates in order
 	claim    *store.Claim
-	snapshot *run.Run // what listeners are given; never changed in place
+	snapshot *run.Run // given to listeners, so never changed in place
 	lastSeq  int64
 	usage    run.Usage
 	charges  []store.Charge // not yet stored
 	stream   streamBuffer
 	clock    stopwatch
-	finished bool // the runtime has returned; what its stragglers say is dropped
+	finished bool // the runtime has returned, so later text from its goroutines is dropped
 }
 
 func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
@@ -61,8 +61,8 @@ func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
 	return w
 }
 
-// begin starts work. The commit that ends a run may claim its session's next, so
-// the worker ahead, if there is one, may still have that end to announce.
+// begin starts the run. One commit may end a run and claim the next of its session, so begin first
+// waits until the previous worker has published its end.
 func (w *worker) begin(ahead *worker) {
 	if ahead != nil {
 		ahead.mu.Lock()
@@ -113,7 +113,8 @@ func (w *worker) callRuntime() (result run.Result, err error) {
 		}
 	}
 	task := run.Task{Run: w.claim.Run, Agent: w.agent, Resumed: w.claim.Resumed, Checkpoint: w.claim.Checkpoint, Journal: w}
-	if limit := task.Timeout(); w.clock.timer == nil { // after a sleep, it is paused until Idle returns
+	if w.clock.timer == nil { // after a sleep, the clock stays paused until Idle returns
+		limit := task.Timeout()
 		w.clock.start(time.Duration(limit), func() {
 			w.stop(run.Errorf(run.CodeTimeout, "the run took longer than its timeout of %s: ask for less, or raise budget.timeout", limit))
 		})
@@ -121,7 +122,7 @@ func (w *worker) callRuntime() (result run.Result, err error) {
 	return w.runtime.Run(w.ctx, task)
 }
 
-// suspend leaves the run for the next start, saving what it has used so far.
+// suspend stores the run's usage so far, and leaves the run open for the next start.
 func (w *worker) suspend() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -145,7 +146,7 @@ func (w *worker) finish(result run.Result, failure error) {
 	r := w.claim.Run
 	r.Usage = w.usage
 	r.Outcome = run.Outcome{Output: cmp.Or(result.Output, w.stream.text()), Result: result.Data, Model: result.Model, Files: result.Files}
-	// A cancel may have overtaken the grade.
+	// Keep the grade only if it agrees with the outcome, which a cancel may have changed since.
 	if g := result.Grade; g != nil && run.CodeOf(failure) != run.CodeCancelled && (failure == nil) == (g.Class == credit.Verified || g.Class == credit.SelfReport) {
 		r.Score = &run.Score{Grade: *g}
 	}
@@ -158,7 +159,7 @@ func (w *worker) finish(result run.Result, failure error) {
 		err = w.end(withFinalState(r, err), result, unstored)
 	}
 	if run.CodeOf(err) == run.CodeInternal {
-		// A result that cannot be stored must not hold the session for ever.
+		// Fail the run instead, or it would block its session for ever.
 		w.e.opts.Log.Error("a run's result could not be stored", "run", w.runID, "err", err)
 		err = w.end(withFinalState(w.claim.Run, err), run.Result{}, unstored)
 	}
@@ -167,7 +168,7 @@ func (w *worker) finish(result run.Result, failure error) {
 	}
 }
 
-// end stores a concluded run with its last events, and announces it.
+// end stores a run's final state with its last events, and publishes them.
 func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	ending := store.Ending{Run: r, Step: run.Step{Events: events}, Charges: w.charges}
 	ending.Reply, ending.Run.Delivery = w.e.outboxMessage(r)
@@ -190,7 +191,7 @@ func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 	return err
 }
 
-// loadEnd reads a run and its events after a given one.
+// loadEnd reads a run and, if it has ended, its events after the given number.
 func (e *Engine) loadEnd(ctx context.Context, id string, after int64) (ending store.Ending, err error) {
 	ending.Run, err = e.store.Run(ctx, id)
 	if err == nil && ending.Run.State.Ended() {
@@ -212,7 +213,7 @@ func withFinalState(r run.Run, failure error) run.Run {
 	return r
 }
 
-// outboxMessage returns the letter, if any, that takes a concluded run's reply to its chat.
+// outboxMessage returns the message, if any, that takes an ended run's reply to its chat.
 func (e *Engine) outboxMessage(r run.Run) (*run.OutboxMessage, *session.Delivery) {
 	if !r.Route.Deliver {
 		return nil, nil
@@ -248,7 +249,8 @@ func closingMessage(r run.Run, result run.Result) run.Message {
 	return m
 }
 
-// publishEnd tells everyone that a run has ended, if the ending says so.
+// publishEnd tells listeners that a run has ended. An ending with no events means that this call
+// did not end the run.
 func (e *Engine) publishEnd(ending store.Ending) {
 	if len(ending.Events) == 0 {
 		return
@@ -262,8 +264,8 @@ func (e *Engine) publishEnd(ending store.Ending) {
 	}
 }
 
-// Cancel asks a run to end, and returns it as it then stands. A run that is
-// being worked on ends a moment later; one that has ended stays as it is.
+// Cancel asks a run to end, and returns its current state. An active run ends a moment later. A run
+// that has already ended is not changed.
 func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return withFinalState(r, store.ErrCancelled) })
 	if err != nil {
@@ -274,7 +276,8 @@ func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
 	return ending.Run, e.stopCancelled(ctx, id)
 }
 
-// stopCancelled stops the worker of a run that has been asked to end, or of each such run.
+// stopCancelled stops the worker of a cancelled run. With an empty id, it stops the workers of all
+// cancelled runs.
 func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
 	ids := []string{id}
 	if id == "" {
@@ -290,7 +293,7 @@ func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
 	return err
 }
 
-// SetVerdict replaces a person's word on a run that claimed success.
+// SetVerdict replaces a person's verdict on a run that claimed success.
 func (e *Engine) SetVerdict(ctx context.Context, id string, verdict run.Verdict, by string) (run.Run, error) {
 	r, err := e.store.SetVerdict(ctx, id, verdict, by)
 	return r, nameNotFound(err, "run", id)

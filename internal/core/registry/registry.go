@@ -1,5 +1,5 @@
-// Package registry knows the agents: those that the config file declares, which
-// belong to it, and those in the database, which the API edits.
+// Package registry holds the agents. Those that the config file declares can be changed only there.
+// The others are in the database, and the API edits them.
 package registry
 
 import (
@@ -26,12 +26,12 @@ type Entry struct {
 	File string // the config file, or "" for the database
 }
 
-// Declaration is what comes of a config file.
+// Declaration is what the registry is given from the config.
 type Declaration struct {
 	Runtimes Runtimes
 	// Standard are the agents that always exist. They can be changed, but not deleted.
 	Standard []run.Agent
-	// Agents have been checked. One hides a stored agent of the same id.
+	// Agents must have been checked. A declared agent hides a stored agent with the same id.
 	Agents []run.Agent
 	File   string
 }
@@ -63,7 +63,7 @@ func Load(ctx context.Context, s *store.Store, d Declaration) (*Registry, error)
 	return r, nil
 }
 
-// Refresh takes in what other nodes have done to the stored agents.
+// Refresh picks up other nodes' changes to the stored agents.
 func (r *Registry) Refresh(ctx context.Context) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
@@ -78,8 +78,8 @@ func (r *Registry) refreshIfShared(ctx context.Context) error {
 	return r.refresh(ctx)
 }
 
-// Declare puts a config file's agents and runtimes in place of the earlier ones.
-// It stores main and echo if nothing else has them. Runs that are under way keep those with which they began.
+// Declare replaces the config's agents and runtimes, and stores each standard agent that does not
+// exist yet. Runs under way keep the settings that they began with.
 func (r *Registry) Declare(ctx context.Context, d Declaration) error {
 	r.editing.Lock()
 	defer r.editing.Unlock()
@@ -146,10 +146,10 @@ func (r *Registry) All() []run.Agent { return r.current.Load().all }
 // Limits returns the concurrency limit of each agent that has one.
 func (r *Registry) Limits() map[string]int { return r.current.Load().limits }
 
-// External says of each agent whether it is outside the gateway, and so has one limit for all nodes.
+// External tells, for each agent with a concurrency limit, whether all nodes share that limit.
 func (r *Registry) External() map[string]bool { return r.current.Load().external }
 
-// Placed returns the agents that are on runners.
+// OnRunners returns the agents that are on runners.
 func (r *Registry) Placed() []run.Agent { return r.current.Load().onRunners }
 
 // Get returns an agent.
@@ -161,7 +161,7 @@ func (r *Registry) Get(id string) (Entry, error) {
 	return e, nil
 }
 
-// Stored refuses an id that would be no agent's if the config declared none.
+// CheckStored returns an error unless the agent would still exist if the config declared no agents.
 func (r *Registry) Stored(id string) error {
 	if r.current.Load().stored[id] || r.isStandard(id) {
 		return nil
@@ -177,7 +177,7 @@ func noAgent(id string) error {
 	return run.Errorf(run.CodeNotFound, "there is no agent %.80q: `reins agents list` shows those there are", id)
 }
 
-// Find is Get, even of an agent that another node has only just made.
+// Find is Get, but also finds an agent that another node has only just created.
 func (r *Registry) Find(ctx context.Context, id string) (Entry, error) {
 	if e, err := r.Get(id); err == nil {
 		return e, nil
@@ -212,7 +212,7 @@ func (r *Registry) Create(ctx context.Context, a run.Agent) (Entry, error) {
 	return r.save(ctx, a)
 }
 
-// Update stores what change makes of an agent.
+// Update applies change to a stored agent, and saves the result.
 func (r *Registry) Update(ctx context.Context, id string, change func(run.Agent) (run.Agent, error)) (Entry, error) {
 	r.editing.Lock()
 	defer r.editing.Unlock()

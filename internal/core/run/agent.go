@@ -39,17 +39,18 @@ type Agent struct {
 	MCP    map[string]MCPServer `json:"mcp,omitempty"`
 	Skills []string             `json:"skills,omitempty"`
 
-	// Timezone is that of the agent's day, and of schedules that name none.
+	// Timezone is the agent's local time, and the default for its schedules.
 	Timezone  string     `json:"timezone,omitempty"`
 	Heartbeat *Heartbeat `json:"heartbeat,omitempty"`
 
 	// Node names the only node of a cluster that works on the agent's runs.
 	Node string `json:"node,omitempty"`
-	// Runner names the machine that the agent is on, if that is another. There, Floor
-	// is that machine's own policy, which can only make Policy stricter.
+	// Runner names the runner that hosts the agent, if any. RunnerPolicy is set on that runner to
+	// its own policy, which can only make Policy stricter.
 	Runner string `json:"runner,omitempty"`
 	Floor  Policy `json:"-"`
-	// Check names the command under checks that tries each of the agent's results.
+	// Check names the command, under checks in the config, that verifies each of the agent's
+	// results.
 	Check string `json:"check,omitempty"`
 
 	// ModelMap gives the alias that serves each model name that a program may ask for.
@@ -67,13 +68,15 @@ type Agent struct {
 	SendSecretHeader *bool `json:"send_secret_header,omitempty"`
 }
 
-// Paths points to each of the agent's settings that is a path, and is set.
+// Paths returns pointers to the agent's settings that hold paths, so that the caller can make them
+// absolute.
 func (a *Agent) Paths() []*string {
 	var paths []*string
 	if a.Workspace != "" {
 		paths = append(paths, &a.Workspace)
 	}
-	lists, commands := [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills}, [][]string{a.Command}
+	lists := [][]string{a.Sandbox.Read, a.Sandbox.Write, a.Skills}
+	commands := [][]string{a.Command}
 	for _, server := range a.MCP {
 		commands = append(commands, server.Command)
 		if server.Sandbox != nil {
@@ -102,7 +105,8 @@ type Budget struct {
 	Turns    int      `json:"turns,omitempty"`
 	Timeout  Duration `json:"timeout,omitempty"`
 	DailyUSD *float64 `json:"daily_usd,omitempty"`
-	// AllowanceUSD, on a runner, is the run's share of the agent's day.
+	// AllowanceUSD is set on a runner, to the part of the agent's daily budget that the gateway
+	// reserved for the run.
 	AllowanceUSD *float64 `json:"-"`
 	// ShareUSD is the run's share of its parent's budget.
 	ShareUSD *float64 `json:"-"`
@@ -181,8 +185,8 @@ func (t *Thinking) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// FieldError is a fault in one field of some settings. The config loader turns
-// the field into a line number.
+// FieldError is a mistake in one field of some settings. The config loader turns the field into a
+// line number.
 type FieldError struct {
 	Field   string // a dotted path, such as "budget.turns"
 	Problem string
@@ -195,8 +199,8 @@ func BadField(field, format string, args ...any) error {
 	return &FieldError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
-// Within makes a FieldError's field relative to the settings that hold the
-// given one. It returns any other error as it is.
+// PrefixField puts a parent's name before a FieldError's field. It returns any other error
+// unchanged.
 func Within(field string, err error) error {
 	if e, ok := errors.AsType[*FieldError](err); ok && field != "" {
 		return &FieldError{Field: field + "." + e.Field, Problem: e.Problem}

@@ -25,7 +25,8 @@ type Capabilities struct {
 	// Memory is set if the workspace holds each person's private notes, which the guard must hide
 	// from everybody else.
 	Memory bool
-	// StaysSilent is set if the agent can be told to answer with Silence when it has nothing to say.
+	// StaysSilent is set if the agent can be told to answer with NoReply when it has nothing to
+	// say.
 	StaysSilent bool
 	// CustomActions is set if the agent may name actions beyond Actions in policy checks.
 	CustomActions bool

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Code classifies an error for programs. One list serves every door.
+// Code classifies an error for programs. Every API uses the same list.
 type Code string
 
 // Why a request was refused.

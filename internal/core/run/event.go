@@ -18,7 +18,7 @@ const (
 	StreamJob       Stream = "job"       // a job agent's progress
 	StreamDispatch  Stream = "dispatch"  // Dispatch
 	StreamReport    Stream = "report"    // Report
-	StreamCredit    Stream = "credit"    // Scored; a verdict adds one after the run's end
+	StreamCredit    Stream = "credit"    // ScoreEvent; a person's verdict adds one after the run's end
 )
 
 // Event is one entry in a run's log. Stored events are numbered from 1 with no
@@ -53,8 +53,8 @@ type Lifecycle struct {
 	Error *Error `json:"error,omitempty"`
 }
 
-// Text is a piece of what the agent says. A stored piece supersedes the live
-// deltas since the stored event before it.
+// Text is a piece of the agent's reply. A stored piece repeats, and replaces, the live deltas that
+// were sent since the previous stored event.
 type Text struct {
 	Delta string `json:"delta"`
 	Start bool   `json:"start,omitempty"` // the piece begins a new message
@@ -90,7 +90,7 @@ type NoticeKind string
 
 // The kinds of notice.
 const (
-	NoticeRetry      NoticeKind = "retry" // text of the message under way is void
+	NoticeRetry      NoticeKind = "retry" // discard the text streamed so far for this message
 	NoticeCompaction NoticeKind = "compaction"
 	NoticePlan       NoticeKind = "plan"
 	NoticeWarning    NoticeKind = "warning"

@@ -39,8 +39,8 @@ type File struct {
 	Data []byte
 }
 
-// NewFile gives content an id, a safe name and a type. The sniffed type beats the declared
-// one, so that nothing reaches a model as an image that is not one.
+// NewFile gives content an id, a safe name and a type. The detected type overrides the declared
+// one, so a model is never sent a fake image.
 func NewFile(name, declared string, data []byte) File {
 	info := FileInfo{ID: NewID(), Name: cmp.Or(fileName(name), "file"), Size: len(data)}
 	info.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
@@ -52,10 +52,11 @@ func NewFile(name, declared string, data []byte) File {
 	return File{FileInfo: info, Data: data}
 }
 
-// audioType names the kinds of recording that Go's sniffing misses, or takes for
-// something else. MP4 and WebM may hold video, so there the sender's word counts.
+// audioType recognises the audio formats that Go's detection misses or mistakes. MP4 and WebM may
+// hold video, so those count as audio only if the sender says so.
 func audioType(declared string, data []byte) string {
-	head, declaredAudio := string(data[:min(len(data), 64)]), strings.HasPrefix(declared, "audio/")
+	head := string(data[:min(len(data), 64)])
+	declaredAudio := strings.HasPrefix(declared, "audio/")
 	at := func(i int, s string) bool { return len(head) > i && strings.HasPrefix(head[i:], s) }
 	switch {
 	case at(0, "OggS\x00") && (declaredAudio || strings.Contains(head, "OpusHead") || strings.Contains(head, "\x01vorbis")):
@@ -76,7 +77,7 @@ func audioType(declared string, data []byte) string {
 	return ""
 }
 
-// Upload is an attachment as a door received it.
+// Upload is an attachment as an API received it.
 type Upload struct {
 	Name   string
 	MIME   string

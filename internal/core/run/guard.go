@@ -5,39 +5,40 @@ import (
 	"time"
 )
 
-// Guard stands between one run and the world. It is safe for concurrent use.
-// Each refusal is an *Error, and is in the audit log before it is returned.
+// Guard checks everything that one run does outside the ledger. It is safe for concurrent use. Each
+// refusal is an *Error, and is written to the audit log before it is returned.
 type Guard interface {
-	// Permit returns nil if the intent may be carried out, asking a person where
-	// policy says so, and an Error with CodeDenied if not. key names the step
-	// within the run: asked again after a crash, it finds the same approval.
+	// Authorize returns nil if the intent may be carried out, and an Error with CodeDenied if not.
+	// It asks a person where policy says so. key identifies the step within the run, so that a
+	// repeat after a crash finds the same approval.
 	Permit(ctx context.Context, key string, i Intent) error
-	// Ask is Permit for an agent that wants a person's word even where policy
-	// would allow. by is who decided.
+	// RequireApproval is Authorize, but asks a person even where policy allows the intent. by is
+	// who decided.
 	Ask(ctx context.Context, key string, i Intent) (by string, err error)
-	// Judge says what policy makes of an intent, and asks nobody.
+	// Evaluate returns policy's decision on an intent, and asks nobody.
 	Judge(ctx context.Context, i Intent) (effect Effect, reason string, err error)
-	// Covers reports whether an intent that was permitted on a folder extends to
-	// a file in it: policy must allow the file, or ask about it for the same
-	// reason as about the folder. It is not audited.
+	// Covers reports whether an intent that was authorized for a folder extends to a file in it. It
+	// does if policy allows the file, or would ask about it for the same reason as about the
+	// folder. The answer is not audited.
 	Covers(folder Intent, file string) bool
 
-	// Allow sets aside, of the agent's day, all that a run on a runner may spend. It
-	// waits while other runs hold what is left. Each Spent is taken from the hold,
-	// which outlives a restart, and what is left must be given back with Charge.
+	// ReserveAllowance reserves, from the agent's daily budget, all that a run on a runner may
+	// spend. It waits while other runs have reserved the rest. The reservation survives a restart,
+	// and each RemoteUsage reduces it. The caller must release what is left with Charge.
 	Allow(ctx context.Context) (Reservation, error)
 
-	// Screen returns text as a model may see it, or an Error with CodeLeak.
+	// Sanitize returns text with credentials redacted, or an Error with CodeLeak if the agent is
+	// set to block them.
 	Screen(ctx context.Context, text string) (string, error)
 	ModelGate
 }
 
 // ModelGate is the part of a Guard that every request to a model passes.
 type ModelGate interface {
-	// ScreenJSON is Screen for a request's body.
+	// SanitizeJSON is Sanitize for a request's body.
 	ScreenJSON(ctx context.Context, body []byte) ([]byte, error)
-	// Admit sets aside the most that a call can cost. It waits while other calls
-	// hold what is left. The hold must be charged, whatever comes of the call.
+	// ReserveCall reserves the most that a call can cost. It waits while other calls have reserved
+	// the rest of the budget. The caller must Charge the reservation, even if the call fails.
 	Admit(ctx context.Context, call Call) (Reservation, error)
 	Charge(Reservation, Usage)
 }
@@ -50,19 +51,22 @@ type Intent struct {
 	Path    string // resolved, and relative to the workspace
 	Host    string
 	Target  string // an agent, or a chat as channel:id
-	// Summary tells an approver, and nobody else, all that would be done.
+	// Summary describes the whole action. Only approvers see it.
 	Summary string
 	// Hash is an outside agent's own digest of its request. Otherwise the guard
 	// makes one from the fields above.
 	Hash string
-	// Reads is set for a write whose outcome tells something of the file.
+	// Reads is set for a write whose result reveals something of the file, so policy must allow
+	// reading it too.
 	Reads bool
-	// Routine is set for what is allowed unless a rule or a default says otherwise.
+	// AllowByDefault allows the intent unless a rule, or a default that the user set, says
+	// otherwise.
 	Routine bool
-	// Doubtful is set if the agent itself thinks that it needs permission. Only a
-	// rule, or a default that the user has set, then allows it.
+	// AskByDefault is set if the agent itself asked for permission. Only a rule, or a default that
+	// the user set, then allows the intent.
 	Doubtful bool
-	// Judged is set if a runner has put it to policy, with all that stays there.
+	// Evaluated is set if a runner has already applied policy, using details that never leave the
+	// runner.
 	Judged bool
 	// Root, if set, is the workspace in which a command runs, and Dir its folder there.
 	Root, Dir string
@@ -74,15 +78,16 @@ type Intent struct {
 type Call struct {
 	Model       ModelRef
 	InputTokens int // estimated
-	// The call would like MaxOutput tokens, and is no use with under MinOutput.
+	// The call asks for MaxOutput tokens, and is not worth making with fewer than MinOutput.
 	MinOutput, MaxOutput int
 	// Cost prices some usage. It is nil for a model with no known price.
 	Cost func(Usage) float64
-	// Times asks for a hold that covers up to so many such calls, if the budget can easily spare that.
+	// BatchSize asks for one reservation to cover up to that many such calls, if the budget has
+	// ample room.
 	Times int
 }
 
-// Worst is the most that the call can come to, with a limit on its output.
+// MaxUsage is the most that the call can use if its output is limited to so many tokens.
 func (c Call) Worst(output int) Usage {
 	u := Usage{InputTokens: int64(c.InputTokens), OutputTokens: int64(output)}
 	if c.Cost != nil {
@@ -91,14 +96,14 @@ func (c Call) Worst(output int) Usage {
 	return u
 }
 
-// Reservation is what has been set aside for a call. If a crash leaves the call's bill
-// unseen, the whole of it is charged.
+// Reservation is budget that is set aside for a model call. If a crash hides the call's real usage,
+// the whole reservation is charged.
 type Reservation struct {
 	ID    string
 	Model ModelRef
 	Day   Day
 	Usage Usage // its OutputTokens is the most that the call may ask for
-	// Calls is how many it is charged for, if more than one.
+	// Calls is the number of calls that it is charged for, if more than one.
 	Calls int
 }
 
@@ -108,7 +113,7 @@ type Day string
 // DayOf returns the day of a time.
 func DayOf(t time.Time) Day { return Day(t.UTC().Format(time.DateOnly)) }
 
-// Spending is what a run, and its agent today, have spent and have on hold.
+// Spending is what has been spent and reserved, by one run and by its agent today.
 type Spending struct {
 	Run, RunHeld, Day, DayHeld Amount
 }
@@ -129,7 +134,7 @@ const (
 	DLPOff    DLP = "off"
 )
 
-// ApprovalState is how a request for approval stands.
+// ApprovalState is the state of a request for approval.
 type ApprovalState string
 
 // An approval is decided once. Only Approved means yes.
@@ -153,10 +158,10 @@ type Approval struct {
 	Tool       string
 	Hash       string
 	Summary    string
-	// Runner is its run's. It is set when an approval is read.
+	// Runner names the runner of the approval's run. The store fills it in on reading.
 	Runner string
-	// Grantable says that an approver may let it stand. While it is Standing,
-	// the agent may do the very same again without asking.
+	// Grantable is set if an approver may turn it into a standing approval. While it is Standing,
+	// the agent may repeat the identical action without asking.
 	Grantable, Standing bool
 
 	CreatedAt, ExpiresAt, DecidedAt time.Time

@@ -12,8 +12,8 @@ func ValidJSON(data []byte) bool {
 	return ok && !TooDeep(structure) && json.Valid(structure)
 }
 
-// EachString gives visit the bounds of each string's content, keys too, and then
-// reports whether data was JSON.
+// EachString calls visit with the bounds of each string's content, keys included, and then reports
+// whether data is valid JSON.
 func EachString(data []byte, visit func(start, end int)) bool {
 	structure, ok := stripStrings(data, visit)
 	return ok && json.Valid(structure)
@@ -38,8 +38,8 @@ func TooDeep(data []byte) bool {
 	return false
 }
 
-// stringEnd returns where the quote is that ends the string whose content begins at
-// start, or len(data) if there is none.
+// stringEnd returns the index of the quote that closes the string whose content begins at start, or
+// len(data) if there is none.
 func stringEnd(data []byte, start int) int {
 	for end := start; ; end++ {
 		n := bytes.IndexByte(data[end:], '"')
@@ -73,11 +73,13 @@ func stripStrings(data []byte, visit func(start, end int)) (structure []byte, ok
 		if visit != nil {
 			visit(start, start+length)
 		}
-		structure, at = append(append(structure, data[at:start]...), '"'), start+length+1
+		structure = append(append(structure, data[at:start]...), '"')
+		at = start + length + 1
 	}
 }
 
-// The states of readString. Each is also where its successor is, in an entry of stringSteps.
+// The states of readString. A state's value is also the bit offset, within an entry of stringSteps,
+// of the state that follows it.
 const (
 	inString = 6 * iota
 	inEscape
@@ -115,8 +117,9 @@ var stringSteps = func() (steps [256]uint64) {
 	return steps
 }()
 
-// readString returns how much of text comes before the quote that closes a string. It
-// takes a block of bytes with no branch, since escapes in code come too often to predict.
+// readString returns the length of text up to the quote that closes a string. It takes eight bytes
+// at a time without branching, because escapes in source code are too frequent for the CPU to
+// predict.
 func readString(text []byte) (length int, ok bool) {
 	state := uint64(inString)
 	for ; len(text)-length >= 8; length += 8 {

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// Limits on what a door takes in.
+// Limits on what any API accepts.
 const (
 	MaxMessageBytes    = 1 << 20
 	MaxAttachments     = 10
@@ -62,7 +62,7 @@ func Tail(s string, n int) string {
 	return s[i:]
 }
 
-// Clip is Head, with an ellipsis where it cut.
+// Clip is Head, and adds an ellipsis if it cut anything.
 func Clip(s string, n int) string {
 	if len(s) <= n {
 		return s

@@ -21,7 +21,7 @@ const (
 // with Command, or a streamable HTTP endpoint at URL.
 type MCPServer struct {
 	Command []string `json:"command,omitempty"`
-	// Env is all that the program is given: it gets none of the agent's.
+	// Env is the program's whole environment: it inherits none of the agent's.
 	Env map[string]string `json:"env,omitempty"`
 	// Sandbox, if nil, is the agent's with the network open.
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
@@ -36,14 +36,14 @@ type MCPServer struct {
 	Timeout      Duration `json:"timeout,omitempty"`
 }
 
-// CheckMCP refuses an agent's servers with a FieldError.
+// CheckMCP returns a FieldError for the first bad MCP server.
 func (a Agent) CheckMCP() error {
 	if len(a.MCP) > maxMCPServers {
 		return BadField("mcp", "has more than %d servers", maxMCPServers)
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.MCP)) {
 		key, s := "mcp."+Clip(name, 80), a.MCP[name]
-		// No two servers can then give a tool the same name.
+		// These rules keep two servers from giving a tool the same full name.
 		if name == "" || len(name) > maxMCPNameBytes || strings.Trim(name, letters+"0123456789-_") != "" || strings.Contains(name+"_", MCPSeparator) {
 			return BadField(key, "a server's name is up to %d letters, digits, - and _, with no __ in it and no _ at its end", maxMCPNameBytes)
 		}

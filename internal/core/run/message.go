@@ -14,7 +14,7 @@ const (
 	RoleUser      Role = "user"
 	RoleAssistant Role = "assistant"
 	RoleTool      Role = "tool"    // holds one BlockToolResult
-	RoleSummary   Role = "summary" // stands for what came before it; see Message.Keeps
+	RoleSummary   Role = "summary" // replaces earlier messages; see Message.KeptMessages
 )
 
 // Stop says why an assistant message ended.
@@ -38,13 +38,13 @@ type Message struct {
 	Usage  Usage    `json:"usage,omitzero"`
 	Stop   Stop     `json:"stop,omitempty"`
 	Error  *Error   `json:"error,omitempty"` // with StopError
-	// Keeps, on a summary, counts the messages just before it that it does not
-	// stand for: a model is shown the summary, then those, then the later ones.
+	// KeptMessages, on a summary, counts the messages just before it that it does not replace. A
+	// model is shown the summary, then those messages, then the later ones.
 	Keeps int `json:"keeps,omitempty"`
-	// Resent marks one that a chat front end sent as the conversation so far.
+	// Resent marks a message that a chat front end sent as part of the conversation so far.
 	Resent bool `json:"resent,omitempty"`
-	// Plain marks a reply that came only once the history had been simplified.
-	// What precedes it is simplified in every later request too.
+	// Simplified marks a reply that the model gave only after the history was simplified. Later
+	// requests simplify everything before this reply in the same way.
 	Plain bool `json:"plain,omitempty"`
 
 	// The store sets these.
@@ -74,9 +74,8 @@ type Block struct {
 	Input   json.RawMessage `json:"input,omitempty"`
 	IsError bool            `json:"is_error,omitempty"`
 	File    *FileInfo       `json:"file,omitempty"`
-	// Opaque is what the model that wrote the block wants back with it, such
-	// as a signature. It means nothing to any other model. A summary keeps
-	// here its version for a group's guests.
+	// Opaque is data that the model wants sent back with the block, such as a signature. Other
+	// models ignore it. A summary uses it for the version that a group's guests may see.
 	Opaque json.RawMessage `json:"opaque,omitempty"`
 	// Data is an image's content, loaded for a request and never stored here.
 	Data []byte `json:"-"`

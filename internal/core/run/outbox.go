@@ -8,11 +8,12 @@ import (
 	"reins/internal/core/session"
 )
 
-// OutboxMessage is a row of the outbox: something to be said in a chat, in as many
-// messages as it takes. Those for one chat are sent in order.
+// OutboxMessage is something to be sent to a chat. A long one is sent in several parts. A chat's
+// messages are sent in order.
 type OutboxMessage struct {
 	ID string
-	// RunID is set if the letter is a run's reply, whose Delivery follows it.
+	// RunID is set if the message is a run's reply. That run's Delivery then mirrors the message's
+	// state.
 	RunID   string
 	Channel session.Channel
 	To      string
@@ -23,51 +24,51 @@ type OutboxMessage struct {
 	CreatedAt, DueAt time.Time
 }
 
-// Contents is what a letter says. It is dropped once that has arrived.
+// OutboxContent is what an OutboxMessage says. The store deletes it once it has been sent.
 type Contents struct {
 	Thread string     `json:"thread,omitempty"`
 	Text   string     `json:"text,omitempty"` // Markdown
 	Files  []FileInfo `json:"files,omitempty"`
-	// FilesOf is the id of the session, or else of the letter, that keeps the files.
+	// FileOwner is the id under which the files are stored: a session's, or the message's own.
 	FilesOf string `json:"files_of,omitempty"`
-	// Approval is the id of the approval that the letter asks for.
+	// Approval is the id of the approval that the message asks for.
 	Approval string `json:"approval,omitempty"`
 }
 
-// DeliveryProgress is how far a letter has come.
+// DeliveryProgress records how much of an OutboxMessage has been sent.
 type DeliveryProgress struct {
-	// Done counts the messages that are dealt with. The next three fields are about
-	// the one after them.
+	// PartsDone counts the parts that need no more sending. The next three fields describe the part
+	// after them.
 	Done int `json:"done,omitempty"`
 	// Sending is stored before a send, and cleared once its outcome is known.
 	Sending bool `json:"sending,omitempty"`
-	// Doubts counts the sends whose outcome never was, the first of them at Since.
+	// Unconfirmed counts the sends whose outcome is unknown. The first was at UnconfirmedSince.
 	Doubts int       `json:"doubts,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
-	// Unsure says that some message may have arrived twice, or not at all.
+	// Uncertain is set if some part may have arrived twice, or not at all.
 	Unsure bool `json:"unsure,omitempty"`
 
 	Failures  int    `json:"failures,omitempty"` // in a row
 	Error     string `json:"error,omitempty"`
-	MessageID string `json:"message_id,omitempty"` // the service's, for the latest message
+	MessageID string `json:"message_id,omitempty"` // the service's id for the latest part
 }
 
-// NewOutboxMessage makes a letter that is due.
+// NewOutboxMessage makes a pending message that is due now.
 func NewOutboxMessage(channel session.Channel, to string, contents Contents) OutboxMessage {
 	now := Now()
 	return OutboxMessage{ID: NewID(), Channel: channel, To: to, State: session.DeliveryPending, Contents: contents, CreatedAt: now, DueAt: now}
 }
 
-// Delivery is how the letter stands.
+// Delivery returns the message's state as its run shows it.
 func (l OutboxMessage) Delivery() *session.Delivery {
 	return &session.Delivery{ID: l.ID, State: l.State, To: l.To, Error: l.Error}
 }
 
-// Silence is what an agent says to have nothing sent.
+// NoReply is the answer by which an agent asks that nothing be sent.
 const Silence = "NO_REPLY"
 
-// Reply returns what the chat of an ended run is to be told, if anything. The
-// cause of a failure is told only in a chat that the owner alone reads.
+// Reply returns what to send to an ended run's chat, if anything. Only a chat that the owner alone
+// reads is told the cause of a failure.
 func (r Run) Reply() (c Contents, some bool) {
 	c.Thread = r.Route.Thread
 	toOwner := r.From.Owner && !r.From.InGroup || r.Route.Mode == session.Implicit && r.Route.BestEffort
@@ -78,7 +79,7 @@ func (r Run) Reply() (c Contents, some bool) {
 		if !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
 			c.Text = r.Output
 		}
-	case r.Source == SourceCron: // the clock decides which failures are worth a message
+	case r.Source == SourceCron: // the scheduler decides which failures are worth a message
 	case r.State == Failed && (toOwner || r.Error.Code == CodeRateLimited):
 		c.Text = "That failed: " + OneLine(r.Error.Message, 500)
 	case r.State == Failed:

@@ -1,6 +1,6 @@
 package run
 
-// Action is a sort of thing that an agent asks to do. An outside agent may
+// Action is a kind of thing that an agent asks to do. An agent with Capabilities.CustomActions may
 // name others than those below.
 type Action string
 
@@ -36,13 +36,13 @@ const (
 
 // Policy says what an agent may do. The strictest rule that matches wins.
 type Policy struct {
-	// Default is for what no rule matches. If it is empty, reading and writing
-	// inside the workspace are allowed and all else asks.
+	// Default applies when no rule matches. If it is empty, reading and writing inside the
+	// workspace are allowed, and everything else needs approval.
 	Default Effect `json:"default,omitempty"`
 	Rules   []Rule `json:"rules,omitempty"`
 }
 
-// Rule matches a request for its action that fits every field it sets.
+// Rule matches a request that has its action and fits every other field that the rule sets.
 type Rule struct {
 	Action   Action `json:"action"`
 	Tool     string `json:"tool,omitempty"`      // such as "github_*"
@@ -50,6 +50,6 @@ type Rule struct {
 	Path     string `json:"path,omitempty"`      // such as ".github/**"
 	Host     string `json:"host,omitempty"`      // such as "*.example.com"
 	Target   string `json:"target,omitempty"`    // an agent, or a chat such as "telegram:*"
-	MinScore int    `json:"min_score,omitempty"` // the rule holds only while the agent's credit score reaches it
+	MinScore int    `json:"min_score,omitempty"` // the rule applies only while the agent's credit score is at least this
 	Effect   Effect `json:"effect"`
 }

@@ -1,25 +1,26 @@
 package run
 
-// RemoteSettings are the settings of an agent on a runner that are the gateway's to decide.
+// RemoteSettings are the settings that the gateway decides for an agent on a runner. They are sent
+// with each run.
 type RemoteSettings struct {
 	Instructions string            `json:"instructions,omitempty"`
 	Model        string            `json:"model,omitempty"`
 	ModelMap     map[string]string `json:"model_map,omitempty"`
 	Thinking     Thinking          `json:"thinking,omitempty"`
 	Budget       Budget            `json:"budget"`
-	// AllowanceUSD is what the gateway has set aside of the agent's day for the run.
+	// AllowanceUSD is the part of the agent's daily budget that the gateway reserved for the run.
 	AllowanceUSD float64 `json:"allowance_usd"`
 	Policy       Policy  `json:"policy"`
 	DLP          DLP     `json:"dlp,omitempty"`
 }
 
-// Spent is model use that was measured elsewhere.
+// RemoteUsage is model usage that a runner measured.
 type Spent struct {
 	Model ModelRef `json:"model"`
 	Usage Usage    `json:"usage"`
 }
 
-// RunnerInfo is a runner's account of itself.
+// RunnerInfo is what a runner reports about itself.
 type RunnerInfo struct {
 	Version  string   `json:"version"`
 	Platform string   `json:"platform"`
@@ -27,12 +28,13 @@ type RunnerInfo struct {
 	Agents   []string `json:"agents"`
 }
 
-// PolicyDecision is a gateway's word on an intent of an agent on a runner, with that agent's score.
+// PolicyDecision is the gateway's answer to a runner's policy check. It includes the agent's credit
+// score.
 type PolicyDecision struct {
 	Effect Effect `json:"decision"`
 	Reason string `json:"reason"`
 	Score  int    `json:"score"`
 }
 
-// AllowanceID is the id of the Hold that stands for all that a run on a runner may spend.
+// AllowanceID is the id of the Reservation that covers all that a run on a runner may spend.
 func AllowanceID(runID string) string { return "allowance " + runID }

@@ -32,18 +32,18 @@ var States = []State{Queued, Running, WaitingApproval, Succeeded, Failed, Cancel
 // Ended reports whether the state is final.
 func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
 
-// Source names the way a run came in. Idempotency keys are scoped by it.
+// Source names the protocol or feature that submitted a run. Idempotency keys are scoped by it.
 type Source string
 
-// The doors.
+// The sources.
 const (
 	SourceREST   Source = "rest"
 	SourceRPC    Source = "rpc"
 	SourceChat   Source = "chat"
 	SourceOpenAI Source = "openai"
 	SourceCron   Source = "cron"
-	SourceAgent  Source = "agent" // another run handed it over
-	SourceLink   Source = "link"  // on a runner
+	SourceAgent  Source = "agent" // a subtask of another run
+	SourceLink   Source = "link"  // a gateway's run, as its runner stores it
 )
 
 // Run is one piece of agent work, as the ledger holds it.
@@ -54,7 +54,7 @@ type Run struct {
 	SessionKey string
 	SessionID  string
 	State      State
-	// Runner is the one that it has been given to, if any.
+	// Runner names the runner that the run was assigned to, if any.
 	Runner string
 	Input
 	Outcome
@@ -70,7 +70,7 @@ type Input struct {
 	Attachments []FileInfo    `json:"attachments,omitempty"`
 	Route       session.Route `json:"route"`
 	Options     Options       `json:"options,omitzero"`
-	From        Sender        `json:"from,omitzero"` // in a chat
+	From        Sender        `json:"from,omitzero"` // set for a chat message
 }
 
 // Sender is who wrote a chat message.
@@ -78,10 +78,12 @@ type Sender struct {
 	ID    string `json:"id"`
 	Name  string `json:"name,omitempty"`
 	Owner bool   `json:"owner,omitempty"`
-	// NoTools keeps the run from all that is the owner's: it can only talk.
+	// NoTools is set for a guest: the agent can talk, but has no tools and none of the owner's
+	// files.
 	NoTools bool `json:"no_tools,omitempty"`
 	InGroup bool `json:"in_group,omitempty"`
-	// Aliases and Groups are the other ids by which a channel's lists may know the sender and the chat.
+	// Aliases and Groups are other ids of the sender and the chat, which a channel's allow-lists
+	// may use.
 	Aliases []string `json:"aliases,omitempty"`
 	Groups  []string `json:"groups,omitempty"`
 }
@@ -95,19 +97,20 @@ type Options struct {
 	Verbose      bool     `json:"verbose,omitempty"`      // RPC clients see tool events
 	// CallerKey is the session key as the caller spelled it, where that differs.
 	CallerKey string `json:"caller_key,omitempty"`
-	// Compact makes the run summarise its session in place of taking a turn.
+	// Compact makes the run summarise its session instead of answering a message.
 	Compact *Compaction `json:"compact,omitempty"`
 	Job     Job         `json:"job,omitzero"`
-	// These try the agent's claim of success, and are never shown to it.
+	// ExpectedAnswer and Check verify the agent's claim of success. The agent never sees them.
 	ExpectedAnswer string `json:"expected_answer,omitempty"`
 	Check          string `json:"check,omitempty"`
-	// Parent is set if another run handed this one its work.
+	// Parent is set if the run is a subtask.
 	Parent *Parent `json:"parent,omitempty"`
-	// Schedule is the id of the one whose firing this is.
+	// Schedule is the id of the schedule that fired the run.
 	Schedule string `json:"schedule,omitempty"`
-	// Audience names who reads the reply, where the session and the sender do not tell. See package audience.
+	// Audience overrides who is taken to read the reply, which package audience otherwise derives
+	// from the session and the sender.
 	Audience *string `json:"audience,omitempty"`
-	// RemoteSettings is set on a runner.
+	// RemoteSettings is set only in a runner's ledger.
 	RemoteSettings *RemoteSettings `json:"terms,omitempty"`
 }
 
@@ -134,8 +137,8 @@ type Outcome struct {
 	Output   string            `json:"output,omitempty"`
 	Error    *Error            `json:"error,omitempty"`
 	Result   json.RawMessage   `json:"result,omitempty"` // its shape is the runtime's
-	Model    ModelRef          `json:"model,omitzero"`   // the last one that answered
-	Files    []FileInfo        `json:"files,omitempty"`  // that go with the output
+	Model    ModelRef          `json:"model,omitzero"`   // the last model that answered
+	Files    []FileInfo        `json:"files,omitempty"`  // attached to the output
 	Delivery *session.Delivery `json:"delivery,omitempty"`
 	Score    *Score            `json:"score,omitempty"`
 }
@@ -167,7 +170,7 @@ func (u Usage) Add(v Usage) Usage {
 	}
 }
 
-// Beyond returns how much of each kind u has that v does not.
+// Minus subtracts v from u, field by field, and never goes below zero.
 func (u Usage) Beyond(v Usage) Usage {
 	const rounding = 1e-9
 	more := Usage{

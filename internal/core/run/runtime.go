@@ -13,13 +13,12 @@ type Runtime interface {
 	// Capabilities declares what the runtime can do. They are the same for all of its agents.
 	Capabilities() Capabilities
 
-	// Check refuses settings that the runtime could not work with, with a
-	// FieldError.
+	// Check returns a FieldError for settings that the runtime cannot work with.
 	Check(Agent) error
 
-	// Run works on a task until it is done or ctx ends. After a restart it is
-	// called again for the same run, and goes on from what it recorded. A
-	// failure that the caller may see is an *Error; the Result counts even then.
+	// Run works on a task until it is done or ctx ends. After a restart the engine calls it again
+	// for the same run, and it must continue from its last checkpoint. Only an *Error is shown to
+	// the user. The Result is stored even if there is an error.
 	Run(ctx context.Context, task Task) (Result, error)
 }
 
@@ -27,14 +26,15 @@ type Runtime interface {
 type Task struct {
 	Run   Run
 	Agent Agent
-	// Resumed is set when an earlier attempt was cut off. Checkpoint is the last one recorded.
+	// Resumed is set if an earlier attempt was interrupted. Checkpoint is the last checkpoint that
+	// it recorded.
 	Resumed    bool
 	Checkpoint json.RawMessage
 	Journal
-	// Guard and Verify are set on the way from the engine to the runtime.
+	// The guard sets Guard, and the grader sets Verify, before the runtime gets the task.
 	Guard Guard
-	// Verify runs the agent's check in the workspace of the agent that it is given.
-	// It is for a runtime whose result is not in the agent's usual one.
+	// Verify runs the agent's check command in the given agent's workspace. A runtime calls it if
+	// its result is not in the usual workspace.
 	Verify func(context.Context, Agent) error
 }
 
@@ -44,27 +44,27 @@ func (t Task) Timeout() Duration {
 	return min(limit, cmp.Or(t.Run.Options.Timeout, limit))
 }
 
-// Instructed is the run's message after its instructions, for an agent that takes one text.
+// Prompt joins the instructions and the message, for an agent that takes a single text.
 func (t Task) Instructed() string {
 	return WithInstructions(t.Agent.Instructions+"\n\n"+t.Run.Options.Instructions, t.Run.Message)
 }
 
-// Journal is a runtime's way to the ledger. It is safe for concurrent use.
+// Journal is how a runtime reads and writes the ledger. It is safe for concurrent use.
 type Journal interface {
-	// Say adds to the message under way. Listeners have the text at once, and
-	// it is stored in pieces. A step with a message or a retry notice ends it.
+	// StreamText appends to the message being written. Listeners get the text at once, and the
+	// store gets it in larger pieces. A step with a message or a retry notice ends the message.
 	Say(delta string)
 
-	// Record stores a step as one transaction, and returns when it is on disk.
-	// While the store fails it keeps trying, until the gateway stops. The guard redacts
-	// the step in place, so that what a runtime goes on with is what was stored.
+	// Record stores a step atomically, and returns when it is on disk. While the database is
+	// failing, it keeps trying until the gateway stops. The guard redacts the step in place, so the
+	// runtime continues with exactly what was stored.
 	Record(ctx context.Context, step Step) error
 
-	// Reserve stores the hold, if any, that decide makes in view of what has been
-	// spent. decide may be called twice, and must not block.
+	// Reserve calls decide with the current spending, and stores the reservation that it returns,
+	// if any. decide may be called twice, and must not block.
 	Reserve(ctx context.Context, day Day, decide func(Spending) *Reservation) error
 
-	// Charge replaces a hold with measured use. It is stored with the next step.
+	// Charge replaces a reservation with the measured usage. It is stored with the next step.
 	Charge(Reservation, Usage)
 	// Used returns what the run has been charged so far.
 	Used() Usage
@@ -73,7 +73,7 @@ type Journal interface {
 	// paused. The run keeps its session, and shows the given state meanwhile.
 	Idle(ctx context.Context, state State, wait func() error) error
 
-	// Persist calls do until it gives anything but a storage error, or ctx ends.
+	// RetryStorage calls do again while it returns a storage error, until ctx ends.
 	Persist(ctx context.Context, do func() error) error
 
 	// History returns the transcript, oldest first, back to the first message
@@ -91,13 +91,14 @@ type Step struct {
 	Files    []File
 	Audit    []AuditEntry
 	Spent    []Spent
-	// Delegated is what other runs used for this one. It is in their payer's day already.
+	// Delegated is what the run's subtasks used. It is already counted in the payer's daily
+	// spending.
 	Delegated Usage
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
 }
 
-// EndsMessage reports whether what is said after the step is a new message.
+// EndsMessage reports whether text that is streamed after the step starts a new message.
 func (s Step) EndsMessage() bool {
 	return len(s.Messages) > 0 || slices.ContainsFunc(s.Events, func(e Event) bool {
 		var notice Notice
@@ -116,16 +117,16 @@ type Result struct {
 	Output string
 	Data   json.RawMessage
 	Model  ModelRef
-	// Files, which are the session's, go with the output.
+	// Files are attached to the output. They must already be stored with the session.
 	Files []FileInfo
 	// Reply is the transcript's last entry. If nil, one is made from Output.
 	Reply *Message
 
-	// Quality is the agent's own rating in thousandths, if it gave one. Blameless
-	// keeps a failure from counting against it, whatever the error.
+	// Quality is the agent's own rating in thousandths, if it gave one. Blameless keeps a failure
+	// from lowering the agent's credit.
 	Quality   *int
 	Blameless bool
-	// Grade is set on the way back to the engine, unless the run is not scored.
+	// Grade is set by the grader, unless the run is not scored.
 	Grade *Grade
 }
 
@@ -139,13 +140,14 @@ func WithInstructions(instructions, task string) string {
 	return instructions + "\n\n---\n\nTask: " + task
 }
 
-// Sleep is an error with which a long wait gives up its goroutine as well as its slot. It
-// is returned from inside Idle, and then by Run. When Until ends, which it must if the task's
-// context does, Run is called again with the last checkpoint, and goes back into Idle.
+// Sleep is an error that lets a long wait release its goroutine as well as its slot. A runtime
+// returns it from the function given to Idle, and then from Run. When Until ends, the engine calls
+// Run again with the last checkpoint, and the runtime must re-enter Idle. Until must end if the
+// task's context does.
 type Sleep struct{ Until context.Context }
 
 func (Sleep) Error() string { return "the run is asleep" }
 
-// ErrStopping is the cause with which a task's context ends when the gateway
-// stops. The run has not ended: it is handed over again at the next start.
+// ErrStopping is the cause of a task's context ending when the gateway stops. The run stays open,
+// and is resumed at the next start.
 var ErrStopping error = &Error{Code: CodeUnavailable, Message: "the gateway is stopping: try again when it is back"}

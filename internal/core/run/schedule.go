@@ -13,7 +13,7 @@ import (
 // MinInterval is the shortest time between two firings of a schedule.
 const MinInterval = time.Minute
 
-// Schedule is a standing order for runs, each of which is one of its firings.
+// Schedule submits a run at set times. Each such run is one of its firings.
 type Schedule struct {
 	ID          string `json:"-"`
 	Agent       string `json:"agent"`
@@ -25,7 +25,8 @@ type Schedule struct {
 	DeleteAfterRun bool `json:"delete_after_run,omitempty"`
 
 	Message string `json:"message"`
-	// Session is the key of the one that the firings share. Without it each has its own.
+	// Session is the key of the session that the firings share. If it is empty, each firing has its
+	// own.
 	Session  string   `json:"session,omitempty"`
 	Model    string   `json:"model,omitempty"`
 	Thinking Thinking `json:"thinking,omitempty"`
@@ -35,7 +36,7 @@ type Schedule struct {
 	Chat    session.LastRoute `json:"chat,omitzero"`
 
 	Creator Creator `json:"maker,omitzero"`
-	// Heartbeat marks the schedule that follows its agent's setting of that name.
+	// Heartbeat is set for the schedule that is derived from its agent's heartbeat setting.
 	Heartbeat     bool      `json:"heartbeat,omitempty"`
 	CreatedAt     time.Time `json:"created_at"`
 	UpdatedAt     time.Time `json:"updated_at"`
@@ -62,7 +63,7 @@ type Timing struct {
 	Cron  string    `json:"cron,omitempty"`
 	Every Duration  `json:"every,omitempty"`
 	At    time.Time `json:"at,omitzero"`
-	// Anchor is what Every counts from, and Hours when it holds.
+	// Every counts from Anchor, and fires only during Hours.
 	Anchor   time.Time `json:"anchor,omitzero"`
 	Hours    Hours     `json:"hours,omitempty"`
 	Timezone string    `json:"timezone"`
@@ -71,7 +72,7 @@ type Timing struct {
 // Repeats reports whether there is more than one firing.
 func (t Timing) Repeats() bool { return t.At.IsZero() }
 
-// When puts the timing in words.
+// Describe puts the timing in words.
 func (t Timing) When() string {
 	switch {
 	case t.Cron != "":
@@ -84,37 +85,39 @@ func (t Timing) When() string {
 	return "once, " + t.Local(t.At)
 }
 
-// Local writes a time as it is in the timing's zone.
+// FormatLocal formats a time in the timing's zone.
 func (t Timing) Local(at time.Time) string {
 	zone, _ := Zone(t.Timezone)
 	return at.In(cmp.Or(zone, time.UTC)).Format("Mon 2006-01-02 15:04 MST")
 }
 
-// Creator is who had an agent make a schedule. Its firings have that sender's rights.
+// Creator is the chat sender who asked an agent to make a schedule. Its firings have that sender's
+// rights.
 type Creator struct {
 	Sender
 	Channel session.Channel `json:"channel,omitempty"`
 	Session string          `json:"session,omitempty"`
 }
 
-// ScheduleState is how far a schedule has come.
+// ScheduleState is what the scheduler remembers between firings.
 type ScheduleState struct {
 	// NextAt is zero if it is paused, or has no firing left.
 	NextAt  time.Time `json:"next_at,omitzero"`
 	FiredAt time.Time `json:"fired_at,omitzero"`
-	// Runs are the ids of the latest firings, newest first. Open is the one whose
-	// end has not been seen, and Ended is how the one before that ended.
+	// RecentRuns are the ids of the latest firings, newest first. OpenRun is the firing whose end
+	// the scheduler has not yet seen, and LastOutcome is how the firing before it ended.
 	Runs  []string `json:"runs,omitempty"`
 	Open  string   `json:"open,omitempty"`
 	Ended State    `json:"ended,omitempty"`
-	// Failures counts those in a row, and Trouble says why the last firing failed or was left out.
+	// Failures counts consecutive failures. LastError says why the last firing failed or was
+	// skipped.
 	Failures int    `json:"failures,omitempty"`
 	Trouble  string `json:"trouble,omitempty"`
-	// Said is the last thing that a heartbeat had to say.
+	// LastReport is the last thing that a heartbeat reported.
 	Said string `json:"said,omitempty"`
 }
 
-// Heartbeat has an agent look at its checklist at intervals.
+// Heartbeat makes an agent go through its checklist at intervals.
 type Heartbeat struct {
 	Every       Duration `json:"every"`
 	ActiveHours Hours    `json:"active_hours,omitempty"`
@@ -144,7 +147,7 @@ func Zone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-// CheckTimes refuses an agent's timezone or heartbeat with a FieldError.
+// CheckTimes returns a FieldError for a bad timezone or heartbeat.
 func (a Agent) CheckTimes() error {
 	if _, err := Zone(a.Timezone); err != nil {
 		return BadField("timezone", "%v", err)

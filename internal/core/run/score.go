@@ -2,7 +2,7 @@ package run
 
 import "reins/internal/core/credit"
 
-// Grade is what a run counts as for its agent's credit, before anybody's verdict.
+// Grade is how a run counts toward its agent's credit, unless a person's verdict overrides it.
 type Grade struct {
 	Class credit.Class `json:"class"`
 	// Quality is the agent's own rating of its work, in thousandths.
@@ -20,7 +20,7 @@ const (
 	ByOperator Verifier = "operator"
 )
 
-// Verdict is a person's word on a run that claimed success. Empty is none.
+// Verdict is a person's thumb up or down on a run that claimed success. Empty means none.
 type Verdict string
 
 // The verdicts.
@@ -41,7 +41,7 @@ type Score struct {
 	After  credit.State `json:"after"`
 }
 
-// Current is the grade that counts: a verdict beats every check.
+// Current returns the grade that counts. A verdict overrides every automatic check.
 func (s Score) Current() Grade {
 	if s.Verdict == "" {
 		return s.Grade
@@ -49,7 +49,7 @@ func (s Score) Current() Grade {
 	return Grade{Class: map[Verdict]credit.Class{Up: credit.Verified, Down: credit.FalseClaim}[s.Verdict], Quality: s.Quality, By: ByOperator}
 }
 
-// Scored is the data of an event of the credit stream.
+// ScoreEvent is the data of an event in the credit stream.
 type Scored struct {
 	Seq int64 `json:"seq"`
 	Grade

@@ -36,7 +36,7 @@ type Settings struct {
 	Verbose       string            `json:"verbose,omitempty"`     // off, on or full
 	SendPolicy    string            `json:"send_policy,omitempty"` // allow or deny
 
-	// Reins keeps these for the clients that set and show them.
+	// Reins does not use these. It stores them for the clients that set and show them.
 	Reasoning       string `json:"reasoning,omitempty"`
 	ResponseUsage   string `json:"response_usage,omitempty"`
 	Elevated        string `json:"elevated,omitempty"`

@@ -16,7 +16,7 @@ type Report struct {
 	Detail  json.RawMessage `json:"detail,omitempty"`
 }
 
-// The types of Report that Reins knows. Only it may use the last three.
+// The types of Report that Reins knows. Agents may not send the last three.
 const (
 	TaskStarted      = "TASK_STARTED"
 	ToolExecuted     = "TOOL_EXECUTED"
@@ -37,7 +37,7 @@ type Dispatch struct {
 	Error     string `json:"error,omitempty"`
 }
 
-// Claim is the Result of a webhook agent's run: what it said of its own work.
+// SelfReport is the Result of a webhook agent's run: the agent's own account of its work.
 type Claim struct {
 	Success    bool       `json:"success"`
 	Plan       string     `json:"plan"`
@@ -54,11 +54,11 @@ type Callback struct {
 	Output  string   `json:"output"`
 	Error   string   `json:"error,omitempty"`
 	Reports []Report `json:"events,omitempty"`
-	// Late marks one that came after its run had ended.
+	// Late marks a callback that came after its run had ended.
 	Late bool `json:"-"`
 }
 
-// Endpoint is how things stand with a webhook or pull agent.
+// WebhookStatus is the state of a webhook or pull agent's connection to the gateway.
 type Endpoint struct {
 	HasSecret bool
 	// Disabled is set once its URL has answered 410.
@@ -67,7 +67,7 @@ type Endpoint struct {
 	PolledAt time.Time
 }
 
-// What a webhook agent can be sent.
+// Limits on the attachments that a webhook agent can be sent.
 const (
 	MaxTaskImages     = 4
 	MaxTaskImageBytes = 5 << 20

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// DeliveryState is how far a reply has come on its way to a chat.
+// DeliveryState is the state of a reply on its way to a chat.
 type DeliveryState string
 
-// The states. A delivery that failed, or whose fate is unknown, can be retried by hand.
+// The states. A person can retry a failed or unknown delivery.
 const (
 	DeliveryPending DeliveryState = "pending"
 	DeliverySent    DeliveryState = "sent"
@@ -21,7 +21,7 @@ const (
 // DeliveryStates lists them.
 var DeliveryStates = []DeliveryState{DeliveryPending, DeliverySent, DeliveryFailed, DeliveryUnknown}
 
-// Delivery is the fate of a run's reply. It never changes how the run ended.
+// Delivery is the outcome of sending a run's reply. It never changes how the run ended.
 type Delivery struct {
 	ID    string        `json:"id,omitempty"` // in the outbox
 	State DeliveryState `json:"state"`
@@ -29,9 +29,9 @@ type Delivery struct {
 	Error string        `json:"error,omitempty"`
 }
 
-// Recipient returns the address that a route's reply is sent to. On WhatsApp,
-// an implicit target that is not on the allow-list gives way to the list's
-// first entry, so that a stale route cannot reach a stranger.
+// Recipient returns the address that a route's reply is sent to. On WhatsApp, an implicit target
+// that is not on the allow-list is replaced by the list's first entry, so that a stale route cannot
+// reach an unknown person.
 func Recipient(r Route, allowFrom []string) (string, error) {
 	if r.To == "" {
 		return "", fmt.Errorf("no %s recipient is known for this session: name one with \"to\"", r.Channel)

@@ -25,7 +25,7 @@ const (
 
 var agentID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
-// CheckAgentID refuses an id that could not stand in a session key.
+// CheckAgentID refuses an id that cannot be part of a session key.
 func CheckAgentID(id string) error {
 	if !agentID.MatchString(id) {
 		return fmt.Errorf("%.80q is not an agent id: use up to 64 of a-z, 0-9, _ and -, starting with a letter or digit", id)
@@ -43,7 +43,7 @@ type Key struct {
 // Main returns the key of an agent's main session.
 func Main(agent string) Key { return Key{Agent: agent, rest: MainKey} }
 
-// Own returns the key of a session that exists for one run.
+// ForRun returns the key of a session that exists for one run.
 func Own(agent, runID string) Key { return Key{Agent: agent, rest: singleRunPrefix + runID} }
 
 // Chat returns the key of the session of a thread, or else a group, or else one
@@ -63,7 +63,8 @@ func Chat(agent string, channel Channel, account, person, group, thread string) 
 // one, or else the default; one that names another agent is refused. An empty
 // key is the main session's.
 func Parse(raw, agent string) (Key, error) {
-	raw, agent = strings.TrimSpace(raw), strings.ToLower(strings.TrimSpace(agent))
+	raw = strings.TrimSpace(raw)
+	agent = strings.ToLower(strings.TrimSpace(agent))
 	if len(raw) > maxKeyBytes || !utf8.ValidString(raw) || strings.ContainsFunc(raw, unicode.IsControl) {
 		return Key{}, fmt.Errorf("a session key must be at most %d bytes of text with no control characters", maxKeyBytes)
 	}
@@ -107,10 +108,10 @@ func (k Key) String() string {
 	return "agent:" + k.Agent + ":" + k.rest
 }
 
-// IsMain reports whether the key is an agent's main session's.
+// IsMain reports whether the key names an agent's main session.
 func (k Key) IsMain() bool { return k.rest == MainKey }
 
-// IsOwn reports whether the session was made for a single run.
+// IsSingleRun reports whether the session was made for a single run.
 func (k Key) IsOwn() bool { return strings.HasPrefix(k.rest, singleRunPrefix) }
 
 // Kind is "direct", "group", "global" or "unknown".

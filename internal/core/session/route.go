@@ -79,7 +79,7 @@ type Route struct {
 	BestEffort bool `json:"best_effort"`
 }
 
-// Decide works out a run's route. allowFrom is WhatsApp's allow-list.
+// DecideRoute works out a run's route. allowFrom is WhatsApp's allow-list.
 func Decide(key Key, req RouteRequest, last LastRoute, allowFrom []string) Route {
 	r := Route{
 		Channel: req.Channel, Account: req.Account, Thread: req.Thread,
@@ -102,9 +102,11 @@ func Decide(key Key, req RouteRequest, last LastRoute, allowFrom []string) Route
 		r.To, r.Mode = to, Explicit
 	case r.Channel == Webchat:
 	case last.To != "" && last.Channel == r.Channel:
-		// One channel's address means nothing, or someone else, on another.
+		// The last address is reused only on its own channel: on another it could be somebody
+		// else's.
 		r.To, r.Mode = last.To, Implicit
-		r.Account, r.Thread = cmp.Or(r.Account, last.Account), cmp.Or(r.Thread, last.Thread)
+		r.Account = cmp.Or(r.Account, last.Account)
+		r.Thread = cmp.Or(r.Thread, last.Thread)
 	case r.Channel == WhatsApp:
 		r.To, r.Mode = firstAllowed(allowFrom), Implicit
 	default:

@@ -13,7 +13,7 @@ type Agent struct {
 	CreatedAt time.Time
 }
 
-// Agents returns every stored agent, newest first. The roster bounds their number.
+// Agents returns every stored agent, newest first. The registry bounds their number.
 func (s *Store) Agents(ctx context.Context) ([]Agent, error) {
 	return all(s.reader(ctx), func(a *Agent) []any { return []any{&a.ID, jsonColumn{&a.Agent, nil}, millis{&a.CreatedAt}} },
 		`SELECT id, settings, created_at FROM agents ORDER BY created_at DESC, id`)
@@ -46,7 +46,7 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 		if open > 0 {
 			return run.Errorf(run.CodeConflict, "agent %q has runs that have not ended (%d): wait for them, or cancel them", id, open)
 		}
-		// A later agent of the same id is another agent.
+		// A later agent with the same id must inherit nothing.
 		if err := tx.exec(`DELETE FROM credit WHERE agent = ?`, id); err != nil {
 			return err
 		}

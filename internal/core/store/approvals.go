@@ -41,8 +41,8 @@ func (t *tx) auditApproval(a run.Approval, decision, actor, reason string) error
 	})
 }
 
-// OpenApproval stores a pending approval. If its step has already asked for the
-// same action, it returns that approval instead, as it stands.
+// OpenApproval stores a pending approval. If the same step has already asked about the same action,
+// it returns that approval instead.
 func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
 		earlier, err := one(tx, scanApproval, selectApprovals+` WHERE run_id = ? AND key = ? AND request_hash = ?`, a.RunID, a.Key, a.Hash)
@@ -66,12 +66,12 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 type Decision struct {
 	State run.ApprovalState
 	By    string
-	// Stand lets an approved action be done again, where it is grantable.
+	// Standing lets the agent repeat the approved action, if the approval is grantable.
 	Stand bool
 }
 
-// DecideApproval settles a pending approval, and returns it as it then stands.
-// One whose time is up can only expire. changed is unset if it was not pending.
+// DecideApproval decides a pending approval and returns it. An approval whose time is up expires,
+// whatever the decision. changed is false if it was not pending.
 func (s *Store) DecideApproval(ctx context.Context, id string, d Decision) (a run.Approval, changed bool, err error) {
 	a, err = writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
 		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
@@ -117,15 +117,16 @@ func (t *tx) expireApprovals(where string, args ...any) error {
 // withdrawApprovals expires what a run that is ending still had pending.
 func (t *tx) withdrawApprovals(runID string) error { return t.expireApprovals(`run_id = ?`, runID) }
 
-// ExpireApprovals settles the approvals whose time ran out while nobody was
-// waiting, as when the gateway was down, and those of no run unless another node may be.
+// ExpireApprovals expires the approvals whose time ran out while nobody was waiting, as when the
+// gateway was down. If there is no other node, it also expires those that belong to no run, whose
+// RPC clients are gone.
 func (s *Store) ExpireApprovals(ctx context.Context) error {
 	return s.write(ctx, func(tx *tx) error {
 		return tx.expireApprovals(`(expires_at <= ? OR run_id = '' AND NOT EXISTS (SELECT 1 FROM nodes WHERE n <> ?))`, time.Now(), tx.node)
 	})
 }
 
-// RevokeApproval ends an approval's standing.
+// RevokeApproval revokes a standing approval.
 func (s *Store) RevokeApproval(ctx context.Context, id, by string) (run.Approval, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
 		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)

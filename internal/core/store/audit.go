@@ -19,7 +19,8 @@ func (t *tx) audit(entry run.AuditEntry) error {
 	if err != nil {
 		return err
 	}
-	// Where the head has been put back, this leaves the break for verifying to find.
+	// If somebody has rewound the head, continue after the last row, so that verification finds the
+	// break.
 	last, err := one(t, scalar[int64], `SELECT coalesce(max(seq), 0) FROM audit`)
 	if err != nil {
 		return err
@@ -37,7 +38,8 @@ func (s *Store) Audit(ctx context.Context, entry run.AuditEntry) error {
 	return s.write(ctx, func(tx *tx) error { return tx.audit(entry) })
 }
 
-// AuditChange notes what an administrator has done to something. Given a failure, it returns that.
+// AuditChange records an administrator's change. If failure is set, the change did not happen: it
+// records nothing, and returns failure.
 func (s *Store) AuditChange(ctx context.Context, actor, what, name string, failure error) error {
 	if failure != nil {
 		return failure

@@ -20,7 +20,7 @@ const manifestTable = "backup_manifest"
 
 type manifest struct {
 	TakenAt time.Time `json:"taken_at"`
-	// KeyMark tells one secret key from another, and is empty if that was not known.
+	// KeyMark is a fingerprint of the secret key, or empty if the key was not known.
 	KeyMark string `json:"key_mark"`
 	// Sums has the rows and the digest of each table.
 	Sums map[string][2]int64 `json:"sums"`
@@ -40,8 +40,8 @@ type Backup struct {
 	keyMark string
 }
 
-// NeedsOtherKey reports whether the backup holds something that depends on the
-// secret key, and is not known to have been taken under this one.
+// NeedsOtherKey reports whether the backup holds data that depends on the secret key, and may have
+// been taken with a different key.
 func (b Backup) NeedsOtherKey(secretKey string) bool {
 	return b.Rows["webhooks"]+b.Rows["runners"] > 0 && (secretKey == "" || b.keyMark != keyFingerprint(secretKey))
 }
@@ -66,8 +66,8 @@ func WriteBackup(ctx context.Context, from Options, file, secretKey string, prog
 	return b, err
 }
 
-// CheckBackup reads all of a backup, and refuses one that is not as it was
-// written, or is from a newer Reins. One that passes is restored with Copy.
+// CheckBackup reads a whole backup, and refuses it if it is damaged or from a newer Reins. Restore
+// it with Copy.
 func CheckBackup(ctx context.Context, file string, progress ProgressFunc) (Backup, error) {
 	if info, err := os.Stat(file); err != nil {
 		return Backup{}, fmt.Errorf("read the backup: %w", err)

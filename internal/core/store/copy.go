@@ -17,13 +17,13 @@ import (
 // ErrUsed refuses to fill a database that Reins has used before.
 var ErrUsed = errors.New("it holds Reins's tables already, and a copy replaces nothing")
 
-// ProgressFunc is told of each row that a long piece of work has read. It may be nil.
+// ProgressFunc is called for each row that a copy or a check reads. It may be nil.
 type ProgressFunc func(table string)
 
-// Copied says what a copy holds.
+// CopyStats describes a finished copy.
 type Copied struct {
 	Format int
-	// Rows counts those of each table.
+	// Rows has each table's row count.
 	Rows map[string]int64
 }
 
@@ -77,10 +77,10 @@ func (s *snapshot) copied(sums map[string]checksum) Copied {
 	return c
 }
 
-// create runs fill in one transaction on a database that has no tables of ours.
-// Of two that race, the second fails to make them.
+// create runs fill in one transaction on a database that has no Reins tables. If two calls race,
+// the second fails to create the tables.
 func create(ctx context.Context, to Options, fill func(*connection) error) error {
-	// A file is a draft until it is whole, and so needs no journal.
+	// A new file gets its real name only when it is complete, so it needs no journal.
 	c, err := connect(ctx, to, "_auto_vacuum=incremental&_journal_mode=OFF&_synchronous=OFF", "BEGIN")
 	if err != nil {
 		return err
@@ -107,8 +107,8 @@ func create(ctx context.Context, to Options, fill func(*connection) error) error
 	return err
 }
 
-// createFile has write fill a draft that only its owner can read, and gives it
-// the name once it is on disk. It replaces nothing.
+// createFile lets write fill a private temporary file, and gives that its real name once it is on
+// disk. It never replaces an existing file.
 func createFile(name string, write func(draft string) error) error {
 	// SQLite would replay another database's log into the new file.
 	for _, taken := range []string{name, name + "-wal", name + "-journal"} {
@@ -153,7 +153,7 @@ func loadSQLite(ctx context.Context, to *sql.Conn, t table, next nextRow) error 
 		if row == nil {
 			return err
 		}
-		// It is next that heeds ctx, which would cost a goroutine for each row here.
+		// next checks ctx. Passing ctx here would cost a goroutine for each row.
 		if _, err := insert.ExecContext(context.Background(), row...); err != nil {
 			return err
 		}

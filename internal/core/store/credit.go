@@ -18,7 +18,8 @@ const KeptCredit = 100
 type CreditEntry struct {
 	N     int64
 	RunID string
-	// Seq is the run's number, and Class and Quality what it now counts as.
+	// Seq is the run's number among the agent's scored runs. Class and Quality are its grade after
+	// this change.
 	Seq           int64
 	Class         credit.Class
 	Quality       int
@@ -47,8 +48,8 @@ func (s *Store) Score(ctx context.Context, agent string) (int, error) {
 	return latest[0].After.Assess().Score, nil
 }
 
-// score adds the entry for a run's Score, as next changes the agent's state. It
-// returns the Score completed, and its event.
+// score appends an entry to the agent's credit, with next computing the new state. It returns the
+// run's completed Score and its event.
 func (t *tx) score(r run.Run, next func(credit.State) credit.State) (*run.Score, run.Event, error) {
 	s := *r.Score
 	latest, err := creditHistory(t, r.Agent, 1)
@@ -56,7 +57,7 @@ func (t *tx) score(r run.Run, next func(credit.State) credit.State) (*run.Score,
 		return nil, run.Event{}, err
 	}
 	s.Entry = 1
-	s.Before = (credit.State{})
+	s.Before = credit.State{}
 	if len(latest) > 0 {
 		s.Entry, s.Before = latest[0].N+1, latest[0].After
 	}
@@ -107,8 +108,8 @@ func (s *Store) SetVerdict(ctx context.Context, id string, verdict run.Verdict, 
 	})
 }
 
-// pruneCredit deletes those of an agent's oldest entries whose runs are gone,
-// but for the latest. It looks at more than one batch of runs can have left.
+// pruneCredit deletes an agent's oldest entries whose runs are gone, and always keeps the latest
+// KeptCredit. It scans more entries than one batch of pruned runs can have left.
 func (t *tx) pruneCredit(agent string) error {
 	return t.exec(`DELETE FROM credit WHERE agent = ? AND n IN (SELECT n FROM credit WHERE agent = ? ORDER BY n LIMIT ?)
 		AND n <= (SELECT max(n) FROM credit WHERE agent = ?) - ? AND NOT EXISTS (SELECT 1 FROM runs WHERE id = run_id)`,

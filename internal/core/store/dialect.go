@@ -22,7 +22,7 @@ type dialect struct {
 	begin       func(*tx) error
 	// shrink, if set, gives the space of deleted rows back to the file system.
 	shrink string
-	// initConn readies a new connection for the writer.
+	// initConn prepares a new connection for the writer.
 	initConn func(context.Context, *sql.Conn) error
 	// batchContext bounds one batch of writes.
 	batchContext func() (context.Context, context.CancelFunc)
@@ -61,7 +61,7 @@ var remedies = [...]string{
 	kindCorrupt:  "the database is damaged, or is not one: keep a copy of it, and use `reins restore` with a backup",
 }
 
-// explain gives a database's failure a message for whoever was refused.
+// explain wraps a database's error in a run.Error that names the remedy.
 func (d dialect) explain(err error) error {
 	if run.CodeOf(err) != run.CodeInternal || errors.Is(err, errDefect) {
 		return err

@@ -11,14 +11,14 @@ import (
 type Dispatcher interface {
 	// Capacity says which runs may be claimed now.
 	Capacity() Capacity
-	// Start follows Room, before any write of the same transaction returns. more is set
-	// if some run may have been left for lack of room. After an error, runs may have
-	// been claimed all the same.
+	// Start is called after Capacity, before any write of the same transaction returns. more is set
+	// if a ready run may have been left for lack of capacity. After an error, runs may have been
+	// claimed all the same.
 	Start(claims []*Claim, more bool, err error)
 }
 
-// Dispatch has runs claimed for d by the very transaction that makes them ready, which
-// spares each an fsync. With nil, it returns once no more will be.
+// Dispatch makes the store claim runs for d in the same transaction that makes them ready, which
+// saves an fsync for each run. Dispatch(nil) returns once no more runs will be claimed.
 func (s *Store) Dispatch(d Dispatcher) {
 	s.writer.dispatching.Lock()
 	s.writer.dispatcher = d
@@ -26,7 +26,7 @@ func (s *Store) Dispatch(d Dispatcher) {
 	s.Wake()
 }
 
-// Wake has the ready runs looked at, since there may be room that there was not. It does not block.
+// Wake makes the store look for ready runs, after capacity has grown. It does not block.
 func (s *Store) Wake() {
 	wake.Up(s.writer.woken)
 }
@@ -37,7 +37,7 @@ func (t *tx) madeReady() {
 	t.publishToOthers(ChangedQueue, "")
 }
 
-// commitAndClaim settles a batch, with a last write that claims runs if there is cause to.
+// commitAndClaim commits a batch, and adds a last write that claims runs if any may be ready.
 func (w *writer) commitAndClaim(batch []*write) {
 	w.dispatching.Lock()
 	defer w.dispatching.Unlock()

@@ -47,7 +47,7 @@ func (s *Store) Events(ctx context.Context, runID string, after int64, limit int
 	return all(s.reader(ctx), scanEvent, selectEvents, runID, after, limit)
 }
 
-// FewEvents is Events for a reader that may stall with them in hand: it stops once it has 32 KiB.
+// EventChunk is Events for a listener that may stall while it holds the result. It stops at 32 KiB.
 func (s *Store) FewEvents(ctx context.Context, runID string, after int64, limit int) (events []run.Event, more bool, err error) {
 	size := 0
 	err = each(s.reader(ctx), scanEvent, func(e run.Event) bool {
@@ -58,7 +58,7 @@ func (s *Store) FewEvents(ctx context.Context, runID string, after int64, limit 
 	return events, more, err
 }
 
-// EventRange is the events of a run that follow one, up to another.
+// EventRange is a run's events with numbers from After+1 to Through.
 type EventRange struct {
 	RunID          string
 	After, Through int64

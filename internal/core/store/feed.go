@@ -18,7 +18,7 @@ const (
 	ChangedCallback Topic = "c" // a run whose callback has come
 	ChangedSchedule Topic = "s" // a schedule
 
-	// Only other nodes are told of these. The one that made the change knows more of it.
+	// These go only to other nodes, because the node that made the change acts on it directly.
 
 	ChangedNodes    Topic = "n"
 	ChangedQueue    Topic = "q"
@@ -27,20 +27,20 @@ const (
 	ChangedOutbox   Topic = "o" // a channel
 	ChangedChannel  Topic = "h" // a channel whose status has changed
 	ChangedAgents   Topic = "a"
-	ChangedSecrets  Topic = "k" // an agent has a new one
+	ChangedSecrets  Topic = "k" // an agent has a new webhook secret
 	ChangedTokens   Topic = "t" // a token or a sign-in has ended
 )
 
-// maxUnread is how many keys may wait for a watcher before they give way to "".
+// maxUnread is how many keys may wait for a watcher. Beyond that they are replaced by "".
 const maxUnread = 16 << 10
 
 type change struct {
 	topic  Topic
 	key    string
-	others bool // only they are told
+	others bool // only other nodes are told
 }
 
-// publish has a change announced on every node, if the transaction commits.
+// publish announces a change on every node, if the transaction commits.
 func (t *tx) publish(topic Topic, key string) {
 	t.changes = append(t.changes, change{topic: topic, key: key})
 }
@@ -72,9 +72,9 @@ func newFeed() *feed {
 	return f
 }
 
-// Watch has changed called with the key of each change that any node commits, in order,
-// until the store is closed. The key "" says that anything may have changed: news was
-// lost, or an earlier call failed.
+// Watch calls changed with the key of each change that any node commits, in order, until the store
+// is closed. The key "" means that anything may have changed, because notifications were lost or an
+// earlier call failed.
 func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string) error) {
 	f, w := s.feed, &watcher{ready: make(chan struct{}, 1)}
 	f.mu.Lock()
@@ -125,7 +125,7 @@ func (f *feed) publishLines(lines []string) {
 	f.publish(changes)
 }
 
-// resync tells every watcher that it may have missed something.
+// resync tells every watcher that it may have missed changes.
 func (f *feed) resync() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

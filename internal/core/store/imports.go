@@ -8,8 +8,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Import is what is known of the last time that something was imported. By it, a
-// repeat tells what is new in the source from what has been changed in Reins.
+// Import records the last time that something was imported. A repeated import uses it to tell
+// changes in the source from changes made in Reins.
 type Import struct {
 	At time.Time `json:"at"`
 	// Session is the id of the session that was filled, and Version names its transcript.
@@ -21,7 +21,7 @@ type Import struct {
 
 const importFact = "import/"
 
-// Imported returns what was marked under a name, or the zero Import.
+// Imported returns the record with a name, or the zero Import.
 func (s *Store) Imported(ctx context.Context, name string) (last Import, err error) {
 	text, err := fact(s.reader(ctx), importFact+name)
 	if text == "" || err != nil {
@@ -30,12 +30,12 @@ func (s *Store) Imported(ctx context.Context, name string) (last Import, err err
 	return last, json.Unmarshal([]byte(text), &last)
 }
 
-// MarkImported replaces what is marked under a name.
+// MarkImported replaces the record with a name.
 func (s *Store) MarkImported(ctx context.Context, name string, i Import) error {
 	return s.write(ctx, func(tx *tx) error { return tx.setFact(importFact+name, string(run.JSON(i))) })
 }
 
-// An imported message is one that no run wrote.
+// hasTurns looks for a message that a run wrote. Imported messages have no run id.
 func hasTurns(q querier, sessionID string) (bool, error) {
 	n, err := one(q, scalar[int], `SELECT count(*) FROM (SELECT 1 FROM messages WHERE session_id = ? AND run_id <> '' LIMIT 1) AS found`, sessionID)
 	return n > 0, err
@@ -54,7 +54,8 @@ func (s *Store) BeginImport(ctx context.Context, name string, i Import) error {
 		} else if used {
 			return run.Errorf(run.CodeConflict, "a gateway is using the session: stop every node, and import again")
 		}
-		// A run that waits has its attachments here already, and no message yet.
+		// A queued run has stored its attachments but no message yet, so keep the files in that
+		// case.
 		if err := tx.exec(`DELETE FROM files WHERE session_id = ? AND NOT EXISTS
 			(SELECT 1 FROM queue JOIN sessions ON sessions.key = queue.session_key WHERE sessions.id = ?)`, i.Session, i.Session); err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Inspection is what can be told of a database without changing it.
+// Inspection describes a database, as read without changing it.
 type Inspection struct {
 	// Name says which database it is, with no password.
 	Name  string

@@ -21,13 +21,13 @@ const versionTable = "schema_versions"
 var ErrNewer = errors.New("run the newer Reins that wrote it; nothing was changed")
 
 func migrations() []string {
-	files, _ := fs.Glob(migrationFiles, "migrations/*.sql") // the pattern is sound
+	files, _ := fs.Glob(migrationFiles, "migrations/*.sql") // the pattern is valid
 	return files
 }
 
-// migrate brings the tables up to date, as one write. Of nodes that start together,
-// the first does it and the others find it done. The version is first read on a
-// reader's connection, so that a database from the future is not written to.
+// migrate brings the tables up to date in one transaction. If several nodes start together, the
+// first migrates and the others find the work done. The version is first checked on a read-only
+// connection, so that a database from a newer Reins is never written to.
 func (s *Store) migrate(ctx context.Context) error {
 	latest := len(migrations())
 	if have, err := s.dialect.version(s.reader(ctx)); err != nil || have == latest {

@@ -10,21 +10,21 @@ import (
 )
 
 const (
-	// Lease is how long a node may be silent before it is expelled.
+	// LeaseDuration is how long a node may go without renewing before it is evicted.
 	Lease = 8 * time.Second
-	// MaxOwnSilence is how long a node may have been silent itself, and still judge others.
+	// MaxOwnSilence is how long a node may go without renewing and still evict others.
 	MaxOwnSilence = 3 * time.Second
 )
 
-// serverNow is PostgreSQL's clock, the only one by which nodes are judged.
+// serverNow is PostgreSQL's clock. Leases use no other.
 const serverNow = `CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)`
 
-// Node is one life of a gateway that shares a PostgreSQL database.
+// Node is one process of a gateway that shares a PostgreSQL database.
 type Node struct {
 	// N is the order in which nodes joined. It is never used again.
 	N    int64
 	Name string
-	// DataDirID names its data folder, which one process has at a time.
+	// DataDirID identifies its data folder, which only one process can use at a time.
 	DataDirID string
 	Version   string
 	// KeyDigest and TokenDigest show whether nodes share their secrets.
@@ -43,7 +43,7 @@ func nodes(q querier) ([]Node, error) {
 // Shared reports whether other nodes can use the database too.
 func (s *Store) Shared() bool { return s.dialect.shared }
 
-// Nodes returns the nodes that have been heard from within a Lease, the eldest first.
+// Nodes returns the nodes whose leases are valid, the oldest first.
 func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 	if !s.Shared() {
 		return nil, nil
@@ -57,10 +57,10 @@ func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 	return living, err
 }
 
-// Join makes this process a node, in place of any earlier one with its home, and returns
-// its N. From then on it hears of other nodes' changes, and of each message for it, or of
-// "" where some may be lost. It can write only until it is expelled. clash refuses a
-// living node beside which it cannot work.
+// Join registers this process as a node, replacing any earlier node with the same data folder, and
+// returns its number. clash may refuse a live node that is incompatible. From then on the store
+// hears of other nodes' changes, and calls receive with each message for this node, or with "" if
+// some may have been lost. An evicted node cannot write.
 func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, receive func(message string)) (int64, error) {
 	n, err := writeValue(ctx, s, func(tx *tx) (int64, error) {
 		others, err := nodes(tx)
@@ -86,9 +86,9 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 	return n, s.listen(ctx, n, receive)
 }
 
-// Membership is how a cluster stands.
+// Membership is the state of the cluster at one renewal.
 type Membership struct {
-	// Nodes has the eldest first.
+	// Nodes lists the oldest first.
 	Nodes, Evicted []Node
 	// Open counts the runs that have not ended.
 	Open int
@@ -96,9 +96,9 @@ type Membership struct {
 	Ready bool
 }
 
-// RenewLease renews this node's lease. With expel set, it also removes the nodes whose
-// leases have run out, and frees their runs; but not after a Lapse of its own, since
-// it may be the database that stood still.
+// RenewLease renews this node's lease. With evict set, it also removes the nodes whose leases have
+// expired, and releases their runs. It evicts nobody if this node has itself been silent for
+// MaxOwnSilence, because the database may have been paused.
 func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) {
 	return writeValue(ctx, s, func(tx *tx) (membership Membership, err error) {
 		listed, err := nodes(tx)
@@ -109,7 +109,10 @@ func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) 
 		for _, n := range listed {
 			if !evict || lapsed || n.Silence < Lease {
 				membership.Nodes = append(membership.Nodes, n)
-			} else if membership.Evicted = append(membership.Evicted, n); err == nil {
+				continue
+			}
+			membership.Evicted = append(membership.Evicted, n)
+			if err == nil {
 				err = tx.removeNode(n.N)
 			}
 		}
@@ -123,7 +126,7 @@ func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) 
 	})
 }
 
-// Leave hands this node's runs to the others at once. It can write no more.
+// Leave removes this node and releases its runs at once. The node cannot write afterwards.
 func (s *Store) Leave(ctx context.Context) error {
 	return s.write(ctx, func(tx *tx) error { return tx.removeNode(tx.node) })
 }
@@ -136,7 +139,7 @@ func (t *tx) removeNode(node int64) error {
 	return t.release(node, nil)
 }
 
-// fence refuses every write of a node that has been expelled.
+// fence refuses every write of an evicted node.
 func (t *tx) fence() error {
 	if t.node == 0 {
 		return nil
@@ -149,10 +152,10 @@ func (t *tx) fence() error {
 	return err
 }
 
-// Evicted is closed when this node finds that the others have given it up.
+// Evicted is closed when this node finds that it has been evicted.
 func (s *Store) Evicted() <-chan struct{} { return s.writer.evicted }
 
-// RunOwner returns the node that works on a run, or 0.
+// RunOwner returns the node that has claimed a run, or 0.
 func (s *Store) RunOwner(ctx context.Context, runID string) (int64, error) {
 	return one(s.reader(ctx), scalar[int64], `SELECT coalesce(max(node), 0) FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND status = 'claimed'`, runID)
 }

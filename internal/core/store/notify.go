@@ -15,7 +15,8 @@ import (
 // MaxMessageBytes is the most that PostgreSQL takes in a notification.
 const MaxMessageBytes = 7999
 
-// channel begins the names of a schema's notification channels, which are the database's.
+// channel is the prefix of this schema's notification channels. Channels belong to the whole
+// database, so the name includes the schema.
 const channel = `'reins_' || left(md5(current_schema()), 12)`
 
 // notify sends the transaction's changes to the other nodes, who get them if it commits.
@@ -33,13 +34,13 @@ func (t *tx) notify() error {
 	return nil
 }
 
-// Send passes a message to a node. Nothing is stored, and it is lost if that is not listening.
+// Send passes a message to a node. It is not stored, so it is lost if that node is not listening.
 func (s *Store) Send(ctx context.Context, node int64, message string) error {
 	_, err := one(s.reader(ctx), scalar[any], `SELECT pg_notify(`+channel+` || ?, ?)`, "_"+strconv.FormatInt(node, 10), message)
 	return err
 }
 
-// listen hears notifications until the store is closed, connecting again whenever it must.
+// listen receives notifications until the store is closed, and reconnects after a failure.
 func (s *Store) listen(ctx context.Context, node int64, receive func(string)) error {
 	self := strconv.FormatInt(node, 10)
 	conn, everyone, err := s.subscribe(ctx, self)
@@ -75,7 +76,8 @@ func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyo
 	if err != nil {
 		return nil, "", err
 	}
-	// The server keeps notifications for a listener that has stopped reading, until it gives that up.
+	// The server queues notifications for a listener that has stopped reading, so let it time such
+	// a listener out.
 	err = conn.QueryRow(ctx, `SELECT `+channel).Scan(&everyone)
 	if err == nil {
 		_, err = conn.Exec(ctx, `SET tcp_user_timeout = 30000; LISTEN `+everyone+`; LISTEN `+everyone+`_`+self)
@@ -96,7 +98,9 @@ func receiveNotifications(ctx context.Context, conn *pgx.Conn, handle func(chann
 			suspect, err = false, conn.Ping(wait)
 		} else if n, failure := conn.WaitForNotification(wait); n != nil {
 			handle(n.Channel, n.Payload)
-		} else if suspect = wait.Err() != nil; !suspect {
+		} else if wait.Err() != nil {
+			suspect = true
+		} else {
 			err = failure
 		}
 		cancel()

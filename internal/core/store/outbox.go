@@ -9,8 +9,8 @@ import (
 	"reins/internal/core/session"
 )
 
-// MaxPendingOutbox bounds what AddOutboxMessage lets wait for one channel. A run's
-// reply is always taken.
+// MaxPendingOutbox bounds the pending messages of one channel. A run's reply is accepted even
+// beyond it.
 const MaxPendingOutbox = 10_000
 
 type outboxRow struct {
@@ -40,8 +40,8 @@ func (t *tx) addOutboxMessage(l run.OutboxMessage) error {
 		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.DeliveryProgress))
 }
 
-// AddOutboxMessage puts a letter in the outbox, with files of its own. If its id is
-// known, it returns that letter instead.
+// AddOutboxMessage stores a message with its files. If the id already exists, it returns the stored
+// message instead.
 func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files []run.File) (run.OutboxMessage, error) {
 	for _, f := range files {
 		l.Files, l.FilesOf = append(l.Files, f.FileInfo), l.ID
@@ -62,20 +62,20 @@ func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files
 	})
 }
 
-// OutboxMessage returns a letter.
+// OutboxMessage returns a message by its id.
 func (s *Store) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
 	return outboxMessageByID(s.reader(ctx), id)
 }
 
-// NextOutboxMessages returns the first pending letter of each of a channel's chats, the
-// soonest due first.
+// NextOutboxMessages returns the first pending message of each of a channel's chats, the soonest
+// due first.
 func (s *Store) NextOutboxMessages(ctx context.Context, channel session.Channel, limit int) ([]run.OutboxMessage, error) {
 	messages, _, err := paged(s.reader(ctx), scanOutbox, limit, selectOutbox+` WHERE n IN
 		(SELECT min(n) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = 'pending' GROUP BY recipient) ORDER BY due_at, n`, channel)
 	return messages, err
 }
 
-// SaveOutboxMessage stores how a pending letter now stands, in its run too.
+// SaveOutboxMessage stores a pending message's progress, and updates its run's Delivery.
 func (s *Store) SaveOutboxMessage(ctx context.Context, l run.OutboxMessage) error {
 	return s.write(ctx, func(tx *tx) error { return tx.saveOutboxMessage(l, session.DeliveryPending) })
 }
@@ -100,8 +100,8 @@ func (t *tx) saveOutboxMessage(l run.OutboxMessage, was session.DeliveryState) e
 	return t.exec(`UPDATE runs SET outcome = ? WHERE n = ?`, encode(row.Outcome), row.n)
 }
 
-// RetryOutboxMessage makes a letter pending again. One that failed goes on where it
-// stopped, and one whose fate is unknown starts over.
+// RetryOutboxMessage makes a message pending again. A failed message continues where it stopped,
+// and an unknown one starts over.
 func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
 		l, err := outboxMessageByID(tx, id)
@@ -116,12 +116,14 @@ func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMe
 		default:
 			return l, run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be retried", id, was)
 		}
-		l.State, l.CreatedAt, l.DueAt = session.DeliveryPending, run.Now(), run.Now()
+		l.State = session.DeliveryPending
+		l.CreatedAt = run.Now()
+		l.DueAt = run.Now()
 		return l, tx.saveOutboxMessage(l, was)
 	})
 }
 
-// DeleteOutboxMessage removes a letter if it is in one of the given states.
+// DeleteOutboxMessage removes a message if it is in one of the given states.
 func (s *Store) DeleteOutboxMessage(ctx context.Context, id string, states ...session.DeliveryState) (deleted bool, err error) {
 	return writeValue(ctx, s, func(tx *tx) (bool, error) {
 		for _, state := range states {
@@ -135,14 +137,14 @@ func (s *Store) DeleteOutboxMessage(ctx context.Context, id string, states ...se
 	})
 }
 
-// OutboxFilter narrows a list of letters. An empty field matches all.
+// OutboxFilter narrows a list of outbox messages. An empty field matches all.
 type OutboxFilter struct {
 	Channel session.Channel
 	State   session.DeliveryState
 	Unsent  bool
 }
 
-// OutboxMessages lists letters, newest first.
+// OutboxMessages lists messages, newest first.
 func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (messages []run.OutboxMessage, next string, err error) {
 	before, _, err := p.position()
 	if err != nil {
@@ -152,7 +154,7 @@ func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (mes
 	c.add(p.Cursor != "", "n < ?", before)
 	c.add(f.Channel != "", "channel = ?", f.Channel)
 	c.add(f.State != "", "state = ?", f.State)
-	c.add(f.Unsent || f.State != "" && f.State != session.DeliverySent, "state <> 'sent'") // lets outbox_unsent serve
+	c.add(f.Unsent || f.State != "" && f.State != session.DeliverySent, "state <> 'sent'") // lets the partial index outbox_unsent be used
 	return paged(s.reader(ctx), scanOutbox, p.Limit, selectOutbox+c.where()+` ORDER BY n DESC`, c.args...)
 }
 
@@ -160,7 +162,7 @@ func countOutbox(q querier, channel session.Channel, state session.DeliveryState
 	return one(q, scalar[int], `SELECT count(*) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = ?`, channel, state)
 }
 
-// CountOutboxMessages returns how many of a channel's letters are in a state other than sent.
+// CountOutboxMessages counts a channel's messages in one state, which must not be sent.
 func (s *Store) CountOutboxMessages(ctx context.Context, channel session.Channel, state session.DeliveryState) (int, error) {
 	return countOutbox(s.reader(ctx), channel, state)
 }

@@ -9,10 +9,11 @@ import (
 	"reins/internal/core/session"
 )
 
-// NoteOwners records who a channel's owners are. If somebody has ceased to be one, no main
-// session's last route leads to that channel any more, since it may be to them.
+// SetOwners records a channel's owners. If somebody is no longer an owner, it clears each main
+// session's last route on that channel, because the route may lead to that person.
 func (s *Store) NoteOwners(ctx context.Context, channel session.Channel, owners []string) error {
-	name, now := "owners/"+string(channel), string(run.JSON(owners))
+	name := "owners/" + string(channel)
+	now := string(run.JSON(owners))
 	noted, err := fact(s.reader(ctx), name)
 	if noted == now || err != nil {
 		return err

@@ -10,13 +10,14 @@ import (
 )
 
 const (
-	// PairingLife is how long a request waits for the owner.
+	// PairingTTL is how long a request waits for the owner.
 	PairingLife = 24 * time.Hour
-	// MaxPairingRequests bounds those that wait on one channel.
+	// MaxPairingRequests bounds the waiting requests of one channel.
 	MaxPairingRequests = 100
 )
 
-// Pairing is a stranger's request to talk, or the owner's consent to it.
+// Pairing is an unknown sender's request to talk to the agent. It is Admitted once the owner
+// approves.
 type Pairing struct {
 	Code      string
 	Channel   session.Channel
@@ -44,7 +45,7 @@ func (s *Store) PairingOf(ctx context.Context, channel session.Channel, person s
 	return one(s.reader(ctx), scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingValid, channel, person, pairingCutoff())
 }
 
-// RequestPairing stores a request, or returns the pairing that its person has.
+// RequestPairing stores a request, or returns the person's existing pairing.
 func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		cutoff := pairingCutoff()
@@ -66,7 +67,7 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 	})
 }
 
-// Admit grants the request that has a code.
+// ApprovePairing admits the person whose request has a code.
 func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingValid, code, pairingCutoff())
@@ -78,7 +79,7 @@ func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
 	})
 }
 
-// DeletePairing removes a request, or takes consent back.
+// DeletePairing removes a request, or revokes an approved one.
 func (s *Store) DeletePairing(ctx context.Context, code string) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ?`, code)

@@ -10,7 +10,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// Progress is a step, with the run's state, usage and working time as of it.
+// Progress is a step, with the run's state, usage and working time after it.
 type Progress struct {
 	run.Step
 	State  run.State
@@ -21,9 +21,9 @@ type Progress struct {
 	Reserve *ReservationRequest
 }
 
-// Record stores a claimed run's progress and returns its events, numbered.
-// After a failure it must be called with the same step or not at all: if that
-// step was stored after all, nothing is added and its events are returned again.
+// Record stores a claimed run's progress, and returns its events with their numbers. After a
+// failure, the next call must pass the same step: if that step was stored after all, Record adds
+// nothing and returns its events again.
 func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, error) {
 	var cancelled bool
 	events, err := writeValue(ctx, s, func(tx *tx) (_ []run.Event, err error) {
@@ -59,7 +59,9 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	})
 	if err == nil {
 		c.step++
-		c.Run.State, c.Run.Usage, c.Cancelled = p.State, p.Usage, cancelled
+		c.Run.State = p.State
+		c.Run.Usage = p.Usage
+		c.Cancelled = cancelled
 		if p.Checkpoint != nil {
 			c.Checkpoint = p.Checkpoint
 		}
@@ -67,8 +69,8 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	return events, err
 }
 
-// stepOf returns the count of a run's stored steps, and whether it has been asked to end,
-// if the claim still holds.
+// stepOf returns how many steps a run has stored, and whether it has been cancelled. It returns
+// ErrStale if the claim was lost.
 func (t *tx) stepOf(c *Claim) (step int64, cancelled bool, err error) {
 	now, err := one(t, func(c *Claim) []any { return []any{&c.step, &c.Cancelled} }, `SELECT step, cancelled FROM queue WHERE run = ? AND claim = ?`, c.n, c.number)
 	if errors.Is(err, ErrNotFound) {
@@ -86,8 +88,8 @@ type Ending struct {
 	Reply *run.OutboxMessage
 }
 
-// ErrCancelled is why a run ends that has been asked to. Finish refuses with it the
-// failure of such a run, which the cancel may have caused before its worker heard of it.
+// ErrCancelled is the error of a cancelled run. Finish returns it instead of storing such a run as
+// failed, because the cancel may have caused the failure before the worker learned of it.
 var ErrCancelled error = &run.Error{Code: run.CodeCancelled, Message: "the run was cancelled"}
 
 // Finish ends a claimed run. The Ending that it returns has the stored events,
@@ -115,10 +117,9 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 	})
 }
 
-// Cancel asks for a run to end. One that no worker has is ended here, in the
-// state that conclude gives it. A claimed one is marked, so that the wish
-// outlives a crash, and must be stopped by its worker. The Ending has events
-// only if this call ended the run.
+// Cancel asks for a run to end. A run that has not started ends at once, in the state that conclude
+// gives it. A started run is only marked, which survives a crash, and its worker must stop it. The
+// Ending has events only if this call ended the run.
 func (s *Store) Cancel(ctx context.Context, id string, conclude func(run.Run) run.Run) (Ending, error) {
 	return writeValue(ctx, s, func(tx *tx) (Ending, error) {
 		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, id)
@@ -153,7 +154,8 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 		if err != nil {
 			return Ending{}, err
 		}
-		e.Run.Score, e.Events = score, append(slices.Clip(e.Events), event)
+		e.Run.Score = score
+		e.Events = append(slices.Clip(e.Events), event)
 	}
 	r := e.Run
 	last := run.NewEvent(run.StreamLifecycle, run.Lifecycle{Phase: run.PhaseEnd, State: r.State, Error: r.Error})
@@ -181,7 +183,7 @@ func (t *tx) end(n int64, e Ending) (Ending, error) {
 	if err == nil && runner != "" {
 		err = t.exec(`DELETE FROM reports_in WHERE run = ?`, n)
 	}
-	if err == nil && r.State != run.Succeeded { // one that succeeded has waited for them
+	if err == nil && r.State != run.Succeeded { // a run that succeeded has waited for its subtasks
 		err = t.cancelSubtasks(r.ID)
 	}
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 type querier interface {
 	context() context.Context
 	prepare(query string) (*sql.Stmt, error)
-	// failed is told of each database error, and returns what to report.
+	// failed is called with each database error, and returns the error to report.
 	failed(error) error
 }
 
@@ -162,8 +162,8 @@ func (d jsonColumn) Scan(src any) error {
 	return json.Unmarshal(text, d.into)
 }
 
-// encode panics on what is not JSON, so that nothing is stored that could not
-// be read back; see write.apply.
+// encode panics on a value that is not valid JSON, so that nothing unreadable is stored.
+// write.apply recovers.
 func encode(v any) string { return string(run.JSON(v)) }
 
 // conditions builds a WHERE clause from the filters that are set.
@@ -218,7 +218,7 @@ type listed[T any] interface {
 	item() (T, string, int)
 }
 
-// paged runs a query that lacks only its LIMIT. next is "" on the last page.
+// paged adds a LIMIT to a query and runs it. next is "" on the last page.
 func paged[T any, R listed[T]](q querier, into scanner[R], limit int, query string, args ...any) (list []T, next string, err error) {
 	if limit <= 0 {
 		limit = 100
@@ -231,7 +231,9 @@ func paged[T any, R listed[T]](q querier, into scanner[R], limit int, query stri
 			return false
 		}
 		v, at, n := row.item()
-		list, last, size = append(list, v), at, size+n
+		list = append(list, v)
+		last = at
+		size = size + n
 		return true
 	}, query+" LIMIT ?", append(args, limit+1)...)
 	return list, next, err

@@ -14,8 +14,8 @@ import (
 // ErrStale is returned to a worker whose claim no longer holds.
 var ErrStale = errors.New("the run is no longer this worker's")
 
-// Claim is a worker's hold on a run. Its methods of Store must be called one
-// at a time.
+// Claim is a worker's exclusive right to work on a run. Calls that take the same Claim must not
+// overlap.
 type Claim struct {
 	Run run.Run
 	// Opened is the lifecycle event that the claim stored.
@@ -31,14 +31,15 @@ type Claim struct {
 // Capacity says which runs may be claimed.
 type Capacity struct {
 	Total int
-	// Agents has the room left for each agent that has a limit of its own.
+	// Agents has the number of free slots for each agent that has a limit of its own.
 	Agents map[string]int
-	// ClusterWide has those of Agents whose limit counts other nodes' runs too.
+	// ClusterWide marks the agents whose limit counts other nodes' runs too.
 	ClusterWide map[string]bool
-	// CanRun, if set, says whether an agent's run, which may have begun before, is for this node now.
+	// CanRun, if set, reports whether this node may now work on an agent's run. begun is set if the
+	// run was claimed before.
 	CanRun func(agent string, begun bool) bool
-	// Active, if not nil, has the ids of the runs that this node's workers have. Any other
-	// that it has claimed, by a commit that was not confirmed, is released first.
+	// Active, if not nil, has the ids of the runs that this node is working on. Its other claims,
+	// which came from commits that were not confirmed, are released first.
 	Active map[string]bool
 	// Sessions, if not nil, lists the only sessions to take runs from.
 	Sessions []string
@@ -124,7 +125,9 @@ func (t *tx) claim(n int64) (*Claim, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Run, c.Resumed, c.Worked = row.Run, !row.StartedAt.IsZero(), time.Duration(workedMS)*time.Millisecond
+	c.Run = row.Run
+	c.Resumed = !row.StartedAt.IsZero()
+	c.Worked = time.Duration(workedMS) * time.Millisecond
 	c.Run.State = run.Running
 
 	phase := run.PhaseStart
@@ -170,8 +173,8 @@ func (s *Store) Release(ctx context.Context) (open int, err error) {
 
 func (t *tx) countOpen() (int, error) { return one(t, scalar[int], `SELECT count(*) FROM queue`) }
 
-// release spares the runs with the ids in keep. It charges the model calls that the runs had under way. A run on a runner
-// goes on there, and keeps its allowance.
+// release makes a node's claimed runs ready again, except those in keep. Model calls that were
+// under way are charged in full. A run on a runner continues there, and keeps its allowance.
 func (t *tx) release(node int64, keep map[string]bool) error {
 	claimed, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, jsonColumn{&r.Usage, nil}} },
 		`SELECT n, id, usage FROM queue JOIN runs ON n = run WHERE status = 'claimed' AND (node = ? OR node NOT IN (SELECT n FROM nodes))`, node)

@@ -9,7 +9,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// These are for a runner's own ledger.
+// This file is the outbox of a runner's own ledger: the reports that its gateway has not
+// acknowledged.
 
 const lastReport = "last_report"
 
@@ -19,17 +20,17 @@ func lastSeq(q querier) (int64, error) {
 	return seq, err
 }
 
-// Reporting is how far a run has been reported.
+// ReportCursor records how much of a run has been reported.
 type Reporting struct {
 	RunID string
-	// Event is the last of the run's events that has been; 0 for its acceptance.
+	// Event is the number of the last reported event, or 0 if only the run's acceptance was
+	// reported.
 	Event int64
 	Done  bool
 }
 
-// AddReports numbers the reports that bring a run's reporting to a point, and
-// puts them in the outbox. It does nothing if that point has been reached, but
-// an end that comes of no event can be reported again.
+// AddReports numbers and stores some reports, and moves the run's cursor to to. It does nothing if
+// the cursor is already there, except that an end with no event can be reported again.
 func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.RawMessage) error {
 	return s.write(ctx, func(tx *tx) error {
 		fresh, err := tx.execAffected(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
@@ -58,15 +59,15 @@ func (s *Store) Unreported(ctx context.Context) ([]Reporting, error) {
 	return all(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event} }, `SELECT run_id, event FROM reported WHERE done = 0`)
 }
 
-// ReportingOf returns how far a run has been reported.
+// ReportCursor returns a run's cursor.
 func (s *Store) ReportingOf(ctx context.Context, runID string) (Reporting, error) {
 	return one(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event, &r.Done} }, `SELECT run_id, event, done FROM reported WHERE run_id = ?`, runID)
 }
 
-// Backlog returns the number of the oldest report in the outbox, or else of the
-// next, and the runs of which the gateway has yet to hear the last.
+// Backlog returns the number of the oldest unacknowledged report, or of the next report if there is
+// none. It also returns the runs whose end the gateway has not acknowledged.
 func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err error) {
-	err = s.write(ctx, func(tx *tx) (err error) { // so that both are of one moment
+	err = s.write(ctx, func(tx *tx) (err error) { // a transaction, so that both answers are consistent
 		first, err = lastSeq(tx)
 		if err != nil {
 			return err
@@ -88,8 +89,8 @@ func (s *Store) ReportsAfter(ctx context.Context, after int64, limit int) ([]Rep
 	return reports, err
 }
 
-// DropReports removes the reports up to one that the gateway has. If that is
-// beyond the last, as after a restore from a backup, numbering goes on from there.
+// DropReports removes the reports up to an acknowledged number. If that is beyond the last report,
+// as after a restore from a backup, numbering continues from there.
 func (s *Store) DropReports(ctx context.Context, upTo int64) error {
 	return s.write(ctx, func(tx *tx) error {
 		last, err := lastSeq(tx)

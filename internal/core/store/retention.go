@@ -9,10 +9,9 @@ import (
 // pruneBatch keeps each transaction of Prune short, so that runs go on.
 const pruneBatch = 200
 
-// Prune deletes the runs that ended before cutoff, with their events, approvals
-// and idempotency keys, the expiring sessions that were last used before it, and
-// the letters as old that are no longer pending. SQLite's files then shrink;
-// PostgreSQL's autovacuum frees the space. It returns the number of runs deleted.
+// Prune deletes what is older than cutoff: ended runs with their events, approvals and idempotency
+// keys; expiring sessions; and outbox messages that are no longer pending. SQLite's files then
+// shrink, and PostgreSQL's autovacuum frees the space. It returns the number of runs deleted.
 func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err error) {
 	var rows int
 	for i, prune := range []func(*tx, time.Time) (int, error){(*tx).pruneRuns, (*tx).pruneSessions, (*tx).pruneOutbox, (*tx).pruneApprovals, (*tx).pruneReported} {
@@ -39,8 +38,8 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 	return runs, s.truncate(ctx, rows > 0)
 }
 
-// truncate cuts SQLite's file to its pages, which happens only at a checkpoint,
-// and empties its log. If a long reader is in the way, a later call does it.
+// truncate shrinks SQLite's file, which happens only at a checkpoint, and empties its log. If a
+// long read blocks the checkpoint, a later call does it.
 func (s *Store) truncate(ctx context.Context, pruned bool) error {
 	file := s.writer.db.name
 	if !pruned {
@@ -50,7 +49,7 @@ func (s *Store) truncate(ctx context.Context, pruned bool) error {
 				used -= info.Size()
 			}
 		}
-		if err != nil || used > -1<<20 { // under a MiB is to be had
+		if err != nil || used > -1<<20 { // less than a MiB would be freed
 			return err
 		}
 	}
@@ -79,8 +78,8 @@ func (t *tx) pruneReported(cutoff time.Time) (int, error) {
 	return len(old), err
 }
 
-// pruneRuns looks only at the oldest ended runs, which spares an index on
-// ended_at. A run may outstay its time by as long as those before it ran.
+// pruneRuns looks only at the oldest ended runs, which avoids an index on ended_at. A run may
+// therefore be kept until the runs accepted before it are due too.
 func (t *tx) pruneRuns(cutoff time.Time) (int, error) {
 	old, err := all(t, func(r *runRow) []any { return []any{&r.n, &r.ID, &r.Agent} },
 		`SELECT n, id, agent FROM (SELECT n, id, agent, ended_at FROM runs WHERE ended_at > 0 ORDER BY n LIMIT ?) AS oldest WHERE ended_at < ?`, pruneBatch, cutoff)

@@ -25,12 +25,13 @@ func scanRunner(r *Runner) []any {
 	return []any{&r.Name, &r.PublicKey, &r.LastSeq, jsonColumn{&r.Info, nil}, millis{&r.CreatedAt}, millis{&r.SeenAt}}
 }
 
-// Runners returns every runner, by name. Whoever adds them bounds their number.
+// Runners returns every runner, ordered by name. The caller of AddRunner bounds their number.
 func (s *Store) Runners(ctx context.Context) ([]Runner, error) {
 	return all(s.reader(ctx), scanRunner, selectRunners+` ORDER BY name`)
 }
 
-// AddRunner stores a runner that is yet to join, or gives such a one a new token.
+// AddRunner stores a runner that has yet to join. If the name exists and has not joined, it
+// replaces the token.
 func (s *Store) AddRunner(ctx context.Context, name, tokenHash string) error {
 	added, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
 		return tx.execAffected(`INSERT INTO runners (name, token_hash, last_seq, info, created_at, seen_at) VALUES (?, ?, 0, '{}', ?, 0)
@@ -45,13 +46,13 @@ func (s *Store) AddRunner(ctx context.Context, name, tokenHash string) error {
 // DeleteRunner removes a runner.
 func (s *Store) DeleteRunner(ctx context.Context, name string) error {
 	return s.write(ctx, func(tx *tx) error {
-		// Another of the same name must not speak for its runs.
+		// A later runner with the same name must not report on this one's runs.
 		return errors.Join(tx.exec(`DELETE FROM runners WHERE name = ?`, name), tx.exec(`UPDATE queue SET runner = '-' WHERE runner = ?`, name))
 	})
 }
 
-// JoinRunner returns the runner that has a key. If none has, the one whose token
-// has the hash, and is newer than the given time, gets the key for its token.
+// JoinRunner returns the runner that has a public key. If none has it, the runner whose token
+// matches and was made after since exchanges its token for the key.
 func (s *Store) JoinRunner(ctx context.Context, publicKey, tokenHash string, since time.Time) (Runner, error) {
 	find := func(q querier) (Runner, error) {
 		return one(q, scanRunner, selectRunners+` WHERE public_key = ?`, publicKey)
@@ -59,7 +60,7 @@ func (s *Store) JoinRunner(ctx context.Context, publicKey, tokenHash string, sin
 	if r, err := find(s.reader(ctx)); !errors.Is(err, ErrNotFound) {
 		return r, err
 	}
-	// A stranger costs no write.
+	// Check by reading first, so that an unknown caller cannot cause a write.
 	if _, err := one(s.reader(ctx), scalar[int], `SELECT 1 FROM runners WHERE token_hash = ? AND created_at > ?`, tokenHash, since); err != nil {
 		return Runner{}, err
 	}
@@ -72,7 +73,7 @@ func (s *Store) JoinRunner(ctx context.Context, publicKey, tokenHash string, sin
 	return find(s.reader(ctx))
 }
 
-// SeeRunner notes a runner's connection, or the end of one.
+// TouchRunner records that a runner has connected or disconnected.
 func (s *Store) SeeRunner(ctx context.Context, r Runner) error {
 	return s.write(ctx, func(tx *tx) error {
 		return tx.exec(`UPDATE runners SET info = ?, seen_at = ? WHERE public_key = ?`, encode(r.Info), run.Now(), r.PublicKey)
@@ -102,7 +103,7 @@ func assignment(q querier, runID, runner string) (Assignment, error) {
 		`SELECT run, agent, reported FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ?`, runID, runner)
 }
 
-// Assignment returns a run's, if that is to the given runner.
+// Assignment returns a run's assignment, or ErrNotFound unless it is assigned to the given runner.
 func (s *Store) Assignment(ctx context.Context, runID, runner string) (Assignment, error) {
 	return assignment(s.reader(ctx), runID, runner)
 }
@@ -114,9 +115,9 @@ type Report struct {
 	Body  json.RawMessage
 }
 
-// TakeReport deals with a runner's report once. It is kept for its run's worker
-// if keep says so. keep is given nil unless the run is the runner's, is not called
-// for a repeat, may be called twice, and must not block.
+// ReceiveReport handles a runner's report exactly once, and stores it for the run's worker if keep
+// returns true. keep gets nil if the run is not assigned to that runner. It is not called for a
+// repeated report, may be called twice, and must not block.
 func (s *Store) TakeReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
 	return s.write(ctx, func(tx *tx) error {
 		if fresh, err := tx.execAffected(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {

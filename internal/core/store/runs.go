@@ -52,7 +52,7 @@ func (s *Store) Runs(ctx context.Context, f RunFilter, p Page) (runs []run.Run, 
 	c.add(f.Agent != "", "agent = ?", f.Agent)
 	c.add(f.SessionKey != "", "session_key = ?", f.SessionKey)
 	c.add(f.State != "", "state = ?", f.State)
-	c.add(f.State != "" && f.State != run.Succeeded, "state <> 'succeeded'") // lets runs_by_state serve
+	c.add(f.State != "" && f.State != run.Succeeded, "state <> 'succeeded'") // lets the partial index runs_by_state be used
 	return paged(s.reader(ctx), scanRun, p.Limit, selectRuns+c.where()+` ORDER BY n DESC`, c.args...)
 }
 
@@ -67,7 +67,7 @@ type Identity struct {
 	Fingerprint string
 }
 
-// Earlier returns the run that an identity already names, or ErrNotFound.
+// RunByIdentity returns the run that was accepted with an identity, or ErrNotFound.
 func (s *Store) Earlier(ctx context.Context, id Identity) (run.Run, error) {
 	return runByIdentity(s.reader(ctx), id)
 }
@@ -88,14 +88,14 @@ func runByIdentity(q querier, id Identity) (run.Run, error) {
 // Acceptance is a run to be accepted.
 type Acceptance struct {
 	Identity
-	// Session is stored if its key is new. Otherwise only its label, parent and
-	// last route are, where they are set.
+	// Session is stored whole if its key is new. Otherwise only its label, parent and last route
+	// are stored, where they are set.
 	Session run.Session
 	Files   []run.File
 	// History goes into the transcript first.
 	History []run.Message
-	// Build builds the run from its session as stored. It may refuse, may be
-	// called twice, and must not block.
+	// Build makes the run from its stored session. It may refuse the run, may be called twice, and
+	// must not block.
 	Build func(run.Session) (run.Run, error)
 }
 
@@ -119,7 +119,8 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		}
 		fresh = true
 		sess.UpdatedAt = r.CreatedAt
-		sess.Label, sess.SpawnedBy = cmp.Or(a.Session.Label, sess.Label), cmp.Or(a.Session.SpawnedBy, sess.SpawnedBy)
+		sess.Label = cmp.Or(a.Session.Label, sess.Label)
+		sess.SpawnedBy = cmp.Or(a.Session.SpawnedBy, sess.SpawnedBy)
 		sess.Last = cmp.Or(a.Session.Last, sess.Last)
 		if err := tx.putSession(sess); err != nil {
 			return run.Run{}, err

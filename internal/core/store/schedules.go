@@ -9,7 +9,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// The most schedules that there may be, and that one chat sender who is no owner may have.
+// The limits on all schedules, and on those of one chat sender who is not an owner.
 const (
 	MaxSchedules      = 1000
 	MaxGuestSchedules = 20
@@ -27,13 +27,14 @@ const (
 	ScheduleRemoved  ScheduleAction = "removed"
 )
 
-// ScheduleChange is news of a schedule, and of the run that has started or finished.
+// ScheduleChange reports a change to a schedule. RunID is set if a firing started or finished.
 type ScheduleChange struct {
 	Action    ScheduleAction
 	RunID, ID string
 }
 
-// WatchSchedules is Watch for schedules. A change with no action says that news was lost.
+// WatchSchedules is Watch for schedules. A change with no action means that notifications were
+// lost.
 func (s *Store) WatchSchedules(changed func(context.Context, ScheduleChange)) {
 	s.Watch(ChangedSchedule, func(ctx context.Context, key string) error {
 		action, rest, _ := strings.Cut(key, "/")
@@ -66,13 +67,14 @@ func (s *Store) Heartbeats(ctx context.Context) ([]string, error) {
 	return all(s.reader(ctx), scalar[string], `SELECT id FROM schedules WHERE heartbeat = 1`)
 }
 
-// Alarm is the part of a schedule that says when it needs attention.
+// ScheduleTimer is the part of a schedule that says when the scheduler must look at it.
 type Alarm struct {
 	ID, Open        string
 	NextAt, FiredAt time.Time
 }
 
-// Alarms returns those of the schedules that have a firing to come or to end, soonest first.
+// ScheduleTimers returns the timers of the schedules that have a future or an open firing, soonest
+// first.
 func (s *Store) Alarms(ctx context.Context) ([]Alarm, error) {
 	return all(s.reader(ctx), func(a *Alarm) []any { return []any{&a.ID, &a.Open, millis{&a.NextAt}, millis{&a.FiredAt}} },
 		`SELECT id, open_run, next_at, fired_at FROM schedules WHERE next_at > 0 OR open_run <> '' ORDER BY next_at, created_at`)
@@ -111,11 +113,11 @@ func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run
 	return stored, fresh && err == nil, err
 }
 
-// UpdateSchedule stores what change makes of a schedule, and deletes a one-off that
-// has thereby served. change may be called twice, and must not block.
+// UpdateSchedule applies change to a schedule and stores the result. A one-off with DeleteAfterRun
+// is deleted once its firing has succeeded. change may be called twice, and must not block.
 func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.Schedule, error) {
-		// Writing the row keeps other nodes from it until the commit.
+		// The no-op update locks the row until the commit.
 		sched, err := one(tx, scanSchedule, `UPDATE schedules SET agent = agent WHERE id = ? RETURNING id, body`, id)
 		if err != nil {
 			return sched, err

@@ -11,7 +11,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Bounds on one Recall. They stand in for an index, which every message would pay for.
+// Bounds on one ScanMessages. A text index would lift them, but would slow every write of a
+// message.
 const (
 	recallAmong      = 50_000 // the latest sessions of all agents, in which the owner's are looked for
 	recallSessions   = 1000
@@ -21,13 +22,14 @@ const (
 	recallPage       = 200
 )
 
-// markAudience corrects what a session's key says of its audience, by who writes in it.
+// markAudience sets a session's audience from the run's sender, which says more than the session's
+// key.
 func (t *tx) markAudience(r run.Run) error {
 	if r.From.ID == "" && r.Options.Parent == nil {
 		return nil
 	}
 	if named := r.Options.Audience; named != nil && *named == string(audience.Unknown) {
-		r.Options.Audience = nil // that one reply goes elsewhere does not change whose session it is
+		r.Options.Audience = nil // sending one reply elsewhere does not change whose session it is
 	}
 	who := string(audience.Of(r))
 	return t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
@@ -41,7 +43,8 @@ type sessionRef struct {
 // sessionsOf lists the latest sessions of some audiences, those that were reset included.
 func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audience.Audience) (sessions []sessionRef, err error) {
 	for _, who := range audiences {
-		from, args := `sessions WHERE audience <> 'owner' AND`, []any{agent, string(who), recallSessions + 1}
+		from := `sessions WHERE audience <> 'owner' AND`
+		args := []any{agent, string(who), recallSessions + 1}
 		switch who {
 		case audience.Unknown:
 			continue
@@ -60,8 +63,8 @@ func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audien
 	return sessions, nil
 }
 
-// Recall visits what people and an agent said in its sessions with some audiences: the
-// session used last comes first, and in each the last message. more says that a bound was met.
+// ScanMessages visits the user and assistant messages of an agent's sessions with the given
+// audiences, from the newest to the oldest. more is set if it stopped at a bound.
 func (s *Store) Recall(ctx context.Context, agent string, audiences []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error) {
 	return s.recall(ctx, agent, audiences, recallBytes, visit)
 }
@@ -88,8 +91,8 @@ func (s *Store) recall(ctx context.Context, agent string, audiences []audience.A
 				if bytes <= 0 {
 					return true, nil
 				}
-				messages = messages - 1
-				bytes = bytes - m.size
+				messages--
+				bytes -= m.size
 				if !m.Resent && (m.Role == run.RoleUser || m.Role == run.RoleAssistant) {
 					visit(sess.id, m.Message)
 				}
@@ -107,7 +110,8 @@ type chatRow struct{ messageRow }
 
 func (m chatRow) item() (messageRow, string, int) { return m.messageRow, cursor(m.Seq, ""), m.size }
 
-// chatMessages is Messages with the tools' results blank. Those are most of a transcript's bytes.
+// chatMessages is Messages without the content of tool results, which are most of a transcript's
+// bytes.
 func (s *Store) chatMessages(ctx context.Context, sessionID string, p Page) ([]messageRow, string, error) {
 	before, _, err := p.position()
 	if err != nil {

@@ -87,9 +87,9 @@ func (s *Store) CountSessions(ctx context.Context) (int, error) {
 	return one(s.reader(ctx), scalar[int], `SELECT count(key) FROM sessions`)
 }
 
-// UpdateSession stores what change makes of a session, starting from blank if
-// its key is new. If change gives it a new id, the old transcript is set aside
-// until retention removes it. change may be called twice, and must not block.
+// UpdateSession applies change to a session and stores the result, starting from blank if the key
+// is new. If change sets a new id, the old transcript is detached and kept until retention removes
+// it. change may be called twice, and must not block.
 func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change func(*run.Session) error) (run.Session, error) {
 	return writeValue(ctx, s, func(tx *tx) (run.Session, error) {
 		sess, err := sessionByKey(tx, blank.Key)
@@ -116,8 +116,8 @@ func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change fun
 	})
 }
 
-// DeleteSession frees a session's key. Its transcript is deleted, or else set
-// aside until retention removes it.
+// DeleteSession frees a session's key. Its transcript is deleted, or else detached and kept until
+// retention removes it.
 func (s *Store) DeleteSession(ctx context.Context, key string, withTranscript bool) error {
 	return s.write(ctx, func(tx *tx) error {
 		sess, err := sessionByKey(tx, key)

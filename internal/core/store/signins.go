@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// AddSignIn stores the hash of a credential that stands for a token until it
-// expires, and clears away those that have.
+// AddSignIn stores the hash of a credential that acts as a token until it expires. It also deletes
+// expired credentials.
 func (s *Store) AddSignIn(ctx context.Context, hash, tokenHash string, expires time.Time) error {
 	return s.write(ctx, func(tx *tx) error {
 		if err := tx.exec(`DELETE FROM signins WHERE expires_at < ?`, time.Now()); err != nil {
@@ -21,7 +21,7 @@ func (s *Store) SignIn(ctx context.Context, hash string) (tokenHash string, err 
 	return one(s.reader(ctx), scalar[string], `SELECT token_hash FROM signins WHERE hash = ? AND expires_at > ?`, hash, time.Now())
 }
 
-// ConsumeSignIn is SignIn for the last time.
+// ConsumeSignIn is SignIn, and deletes the credential.
 func (s *Store) ConsumeSignIn(ctx context.Context, hash string) (tokenHash string, err error) {
 	return writeValue(ctx, s, func(tx *tx) (string, error) {
 		tokenHash, err := one(tx, scalar[string], `SELECT token_hash FROM signins WHERE hash = ? AND expires_at > ?`, hash, time.Now())

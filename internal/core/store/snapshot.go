@@ -33,7 +33,8 @@ func openSnapshot(ctx context.Context, opts Options) (_ *snapshot, err error) {
 			return nil, fmt.Errorf("database %s: %w", opts.File, ErrUnused)
 		}
 	}
-	// Read-only, SQLite leaves a log that it has made; otherwise it folds in one that it finds.
+	// A read-only connection would leave behind a log file that it created, and a writable one
+	// would checkpoint a log that exists.
 	mode := "mode=ro"
 	if _, err := os.Stat(opts.File + "-wal"); err != nil {
 		mode = "mode=rw&_pragma=query_only(1)"
@@ -64,9 +65,8 @@ type table struct {
 	serial  string // a key that may be a SERIAL_KEY
 }
 
-// tablesOf learns a format's tables by making them in memory. What else shares
-// a database with them is thus never touched. The rows of nodes stand for
-// processes, which a copy does not have.
+// tablesOf finds a format's tables by creating them in memory, so that other tables in the same
+// database are never touched. It leaves out nodes, whose rows describe running processes.
 func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 	c, err := connect(ctx, Options{File: ":memory:"}, "", "BEGIN")
 	if err != nil {
@@ -108,7 +108,8 @@ func (s *snapshot) read(ctx context.Context, t table, progress ProgressFunc, use
 		return total, failed(err)
 	}
 	defer func() { _ = rows.Close() }()
-	row, into := make([]any, len(t.columns)), make([]any, len(t.columns))
+	row := make([]any, len(t.columns))
+	into := make([]any, len(t.columns))
 	for i := range row {
 		into[i] = &row[i]
 	}
@@ -137,10 +138,10 @@ func (s *snapshot) read(ctx context.Context, t table, progress ProgressFunc, use
 	return total, err
 }
 
-// checksum stands for some rows, in any order. It shows damage, and not forgery.
+// checksum summarises rows in any order. It detects damage, but not forgery.
 type checksum struct{ rows, digest int64 }
 
-// add also mends an empty blob, which SQLite's driver reads as one that it would write as NULL.
+// add also replaces a nil blob with an empty one, because SQLite's driver would write nil as NULL.
 func (s *checksum) add(row []any) error {
 	h := sha256.New()
 	head := func(kind byte, n uint64) { h.Write(binary.BigEndian.AppendUint64([]byte{kind}, n)) }
@@ -170,8 +171,8 @@ func (s *checksum) add(row []any) error {
 	return nil
 }
 
-// connection is one of its own, in a transaction, for work that needs no Store.
-// It is a querier.
+// connection is a dedicated connection with an open transaction, for work that needs no Store. It
+// is a querier.
 type connection struct {
 	*sql.Conn
 	ctx     context.Context
@@ -185,7 +186,9 @@ type connection struct {
 func connect(ctx context.Context, opts Options, pragmas, begin string) (c *connection, err error) {
 	c = &connection{ctx: ctx}
 	if opts.URL == "" {
-		c.dialect, c.name, c.pool = sqliteDialect(), opts.File, sqlitePool(opts.File, pragmas)
+		c.dialect = sqliteDialect()
+		c.name = opts.File
+		c.pool = sqlitePool(opts.File, pragmas)
 	} else {
 		// The server's limits are meant for short work.
 		begin += "; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL synchronous_commit = on"
@@ -193,7 +196,10 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 		if err != nil {
 			return nil, err
 		}
-		c.dialect, c.name, c.pool, _ = db.dialect, db.name, db.writers, db.readers.Close()
+		c.dialect = db.dialect
+		c.name = db.name
+		c.pool = db.writers
+		_ = db.readers.Close()
 	}
 	c.Conn, err = c.pool.Conn(ctx)
 	if err == nil {
@@ -206,9 +212,9 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 	return c, nil
 }
 
-// close undoes what has not been committed.
+// close rolls back what has not been committed.
 func (c *connection) close() {
-	for _, stmt := range c.stmts { // SQLite stays open while one is
+	for _, stmt := range c.stmts { // an open statement would keep SQLite's file open
 		_ = stmt.Close()
 	}
 	if c.Conn != nil {

@@ -7,14 +7,14 @@ import (
 	"reins/internal/core/run"
 )
 
-// ReservationRequest asks for a hold. Decide sees every hold and charge stored before
-// it, so calls that come at once cannot each take the same money.
+// ReservationRequest asks for a reservation. Decide sees every reservation and charge that was
+// stored before it, so concurrent calls cannot reserve the same money.
 type ReservationRequest struct {
 	Day    run.Day
 	Decide func(run.Spending) *run.Reservation
 }
 
-// Charge is what a call used in the end.
+// Charge is the measured usage that replaces a reservation.
 type Charge struct {
 	Reservation run.Reservation
 	Used        run.Usage
@@ -41,7 +41,7 @@ func (t *tx) reserve(n int64, agent string, used run.Usage, r ReservationRequest
 		h.ID, n, agent, h.Day, h.Model.Provider, h.Model.Name, h.Usage.InputTokens, h.Usage.OutputTokens, h.Usage.CostUSD)
 }
 
-// charge counts each charge whose hold is still there, and so each only once.
+// charge applies each charge whose reservation still exists, so that none is applied twice.
 func (t *tx) charge(charges []Charge) error {
 	for _, c := range charges {
 		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Reservation.ID)
@@ -64,7 +64,8 @@ func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage, c
 		day, agent, model.Provider, model.Name, calls, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
 }
 
-// chargeRemote counts what a run has spent on a runner against its allowance, and in that one's day.
+// chargeRemote takes a runner's usage out of the run's allowance, and counts it on the allowance's
+// day.
 func (t *tx) chargeRemote(r run.Run, spent []run.Spent) error {
 	for _, s := range spent {
 		day, err := one(t, scalar[run.Day], `UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ? RETURNING day`,
@@ -81,8 +82,8 @@ func (t *tx) chargeRemote(r run.Run, spent []run.Spent) error {
 	return nil
 }
 
-// chargeReservations charges in full the holds that a run left behind, whose bills
-// nobody saw, but for one. It returns the run's usage with them.
+// chargeReservations charges a run's leftover reservations in full, since their real usage is
+// unknown. It skips the one with the id except, and returns the run's new usage.
 func (t *tx) chargeReservations(n int64, r run.Run, except string) (run.Usage, error) {
 	left, err := all(t, func(c *Charge) []any {
 		return []any{&c.Reservation.ID, &c.Reservation.Day, &c.Reservation.Model.Provider, &c.Reservation.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}

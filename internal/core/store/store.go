@@ -31,7 +31,7 @@ type Options struct {
 	// which the caller must keep other processes from opening.
 	URL  string
 	File string
-	// Beside is for reading a database that another process may be writing.
+	// ReadOnly is for reading a database that another process may be writing.
 	Beside bool
 }
 
@@ -54,7 +54,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	})
 	err = s.migrate(ctx)
 	if err == nil && !opts.Beside {
-		err = s.write(ctx, func(*tx) error { return nil }) // so that a refusal stops the start
+		err = s.write(ctx, func(*tx) error { return nil }) // an empty write, so that a read-only database fails the start
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("database %s: %w", db.name, err), s.Close())
@@ -62,7 +62,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	return s, nil
 }
 
-// Check returns why writes are failing, if they are.
+// Check returns nil if writes work, and otherwise the reason.
 func (s *Store) Check(ctx context.Context) error {
 	if !s.writer.failing.Load() {
 		return nil
@@ -70,7 +70,7 @@ func (s *Store) Check(ctx context.Context) error {
 	return s.write(ctx, func(tx *tx) error { return tx.setFact("checked", run.NewID()) })
 }
 
-// Failures counts the transactions that the database has failed.
+// Failures counts the transactions that failed with a storage error.
 func (s *Store) Failures() int64 { return s.writer.failures.Load() }
 
 // Close finishes the write under way and closes the database. It may be called twice.
@@ -82,6 +82,6 @@ type database struct {
 	dialect dialect
 	readers *sql.DB
 	writers *sql.DB
-	// connect makes a connection to listen on, where the database is shared.
+	// connect opens a connection for LISTEN. It is nil for SQLite.
 	connect func(context.Context) (*pgx.Conn, error)
 }

@@ -32,17 +32,17 @@ func (s *Store) Tenant(ctx context.Context) (string, error) {
 	})
 }
 
-// ChannelNote returns something that a channel has noted, or "".
+// ChannelState returns a value that a channel has stored, or "".
 func (s *Store) ChannelNote(ctx context.Context, channel session.Channel, name string) (string, error) {
 	return fact(s.reader(ctx), channelStateName(channel, name))
 }
 
-// SetChannelNote replaces a channel's note.
+// SetChannelState replaces a channel's stored value.
 func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, name, value string) error {
 	return s.write(ctx, func(tx *tx) error { return tx.setFact(channelStateName(channel, name), value) })
 }
 
-// ShareChannelStatus stores a note that other nodes are told of.
+// ShareChannelStatus is SetChannelState, and also notifies the other nodes.
 func (s *Store) ShareChannelStatus(ctx context.Context, channel session.Channel, name, value string) error {
 	return s.write(ctx, func(tx *tx) error {
 		tx.publishToOthers(ChangedChannel, string(channel))

@@ -8,7 +8,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// Webhook is an agent's secret, sealed, with the digest by which it is found.
+// Webhook is an agent's encrypted secret, with the digest by which a presented secret is looked up.
 type Webhook struct {
 	Agent    string
 	Digest   string
@@ -23,12 +23,12 @@ func (s *Store) webhook(ctx context.Context, column, value string) (Webhook, err
 		`SELECT agent, digest, sealed, disabled, polled_at FROM webhooks WHERE `+column+` = ?`, value)
 }
 
-// Webhook returns an agent's.
+// Webhook returns an agent's secret.
 func (s *Store) Webhook(ctx context.Context, agent string) (Webhook, error) {
 	return s.webhook(ctx, "agent", agent)
 }
 
-// WebhookByDigest returns the one whose secret has a digest.
+// WebhookByDigest returns the secret that has a digest.
 func (s *Store) WebhookByDigest(ctx context.Context, digest string) (Webhook, error) {
 	return s.webhook(ctx, "digest", digest)
 }
@@ -42,7 +42,7 @@ func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
 	})
 }
 
-// NotePoll shows other nodes that an agent's worker has asked for a task.
+// RecordPoll stores the time of a pull worker's poll, for other nodes to show.
 func (s *Store) NotePoll(ctx context.Context, agent string) error {
 	return s.write(ctx, func(tx *tx) error {
 		return tx.exec(`UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
@@ -56,15 +56,15 @@ func (s *Store) DisableWebhook(ctx context.Context, agent string, disabled bool)
 	})
 }
 
-// Dispatched reports whether a run has an event of the dispatch stream. That of
-// a pull agent has one from the moment that a poll takes it.
+// Dispatched reports whether a run has an event in the dispatch stream. A pull agent's run has one
+// as soon as a poll takes it.
 func (s *Store) Dispatched(ctx context.Context, runID string) (bool, error) {
 	some, err := all(s.reader(ctx), scalar[int], `SELECT 1 FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND stream = ? LIMIT 1`, runID, run.StreamDispatch)
 	return len(some) > 0, err
 }
 
-// UndispatchedBefore returns the id of the agent's last run before r that a
-// worker has and that is not Dispatched, or "".
+// UndispatchedBefore returns the id of the agent's last run before r that is claimed but not
+// Dispatched, or "".
 func (s *Store) UndispatchedBefore(ctx context.Context, r run.Run) (string, error) {
 	id, err := one(s.reader(ctx), scalar[string], `SELECT (SELECT id FROM runs WHERE n = queue.run) FROM queue
 		WHERE run < (SELECT n FROM runs WHERE id = ?) AND agent = ? AND status = 'claimed' AND cancelled = 0
@@ -75,10 +75,10 @@ func (s *Store) UndispatchedBefore(ctx context.Context, r run.Run) (string, erro
 	return id, err
 }
 
-// Receipt is what became of a callback.
+// CallbackStatus says whether a callback was accepted, and if not, why.
 type Receipt string
 
-// The receipts. Their names are those of the wire.
+// The statuses. Their values are sent to agents.
 const (
 	Accepted   Receipt = ""
 	Duplicate  Receipt = "duplicate"
@@ -86,7 +86,8 @@ const (
 	Late       Receipt = "late"
 )
 
-// callbackRow is a run's inbox. One with no Callback has been closed.
+// callbackRow holds a run's callback. A row with no Callback means that the run stopped waiting for
+// one.
 type callbackRow struct {
 	*run.Callback
 	late bool
@@ -104,7 +105,8 @@ func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
 	return row.Callback, row.late, err
 }
 
-// callbackStatus says what would become of a callback for a run, and whether to keep it.
+// callbackStatus returns the status that a callback for a run would get, and whether it would be
+// stored.
 func callbackStatus(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
 	switch earlier, closed, err := callbackOf(q, r.ID); {
 	case err != nil:
@@ -119,14 +121,14 @@ func callbackStatus(q querier, r run.Run) (receipt Receipt, keep bool, err error
 	return Accepted, true, nil
 }
 
-// Receipt says what would become of a callback for a run.
+// CallbackStatus returns the status that a callback for a run would get now.
 func (s *Store) Receipt(ctx context.Context, r run.Run) (Receipt, error) {
 	would, _, err := callbackStatus(s.reader(ctx), r)
 	return would, err
 }
 
-// PutCallback stores a run's first callback, with its artifacts, for the run's
-// worker to take. Of one that is late, only the output is kept.
+// PutCallback stores a run's first callback and its artifacts, for the run's worker to pick up. For
+// a late callback, only the output is kept.
 func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, artifacts []run.File) (Receipt, error) {
 	return writeValue(ctx, s, func(tx *tx) (Receipt, error) {
 		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, runID)
@@ -163,8 +165,8 @@ func (s *Store) Callback(ctx context.Context, runID string) (*run.Callback, erro
 	return c, err
 }
 
-// CloseCallback makes any further callback for a run late, unless one has just
-// come in time, which it returns.
+// CloseCallback makes every later callback for a run late. If a callback has just arrived in time,
+// it returns that instead.
 func (s *Store) CloseCallback(ctx context.Context, runID string) (*run.Callback, error) {
 	return writeValue(ctx, s, func(tx *tx) (*run.Callback, error) {
 		if c, closed, err := callbackOf(tx, runID); closed || err != nil {

@@ -16,8 +16,8 @@ import (
 // maxBatch bounds how long the first write of a batch waits for the last.
 const maxBatch = 256
 
-// errDefect marks a write that no database would take, such as one of
-// malformed JSON. Unlike a storage error, it is not worth another try.
+// errDefect marks a write that is wrong in itself, such as one with malformed JSON. Unlike a
+// storage error, it is not retried.
 var errDefect = errors.New("a write is defective")
 
 // writer owns the one connection that writes.
@@ -62,14 +62,15 @@ func (wr *write) apply(t *tx) (err error) {
 
 func startWriter(db database, feed *feed) *writer {
 	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
-	w.evicted, w.woken = make(chan struct{}), make(chan struct{}, 1)
+	w.evicted = make(chan struct{})
+	w.woken = make(chan struct{}, 1)
 	w.evict = sync.OnceFunc(func() { close(w.evicted) })
 	go w.run()
 	return w
 }
 
-// write runs do in a transaction and returns when that is on disk. ctx can
-// stop it only before it begins: after that the caller must learn the outcome.
+// write runs do in a transaction, and returns when that is on disk. ctx can stop it only before it
+// begins, because after that the caller must learn the outcome.
 func (s *Store) write(ctx context.Context, do func(*tx) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -242,8 +243,8 @@ type tx struct {
 	ctx  context.Context
 	w    *writer
 	node int64
-	// touched is set once the write has changed something or met a database
-	// error. From then on, its failure must undo the transaction.
+	// touched is set once the write has changed something or met a database error. After that, its
+	// failure must roll the transaction back.
 	touched bool
 	changes []change
 }
@@ -274,7 +275,7 @@ func (t *tx) exec(query string, args ...any) error {
 	return err
 }
 
-// script runs statements that take no arguments, and are not worth keeping.
+// script runs statements that take no arguments and are not worth preparing.
 func (t *tx) script(text string) error {
 	t.touched = true
 	_, err := t.w.conn.ExecContext(t.ctx, text)

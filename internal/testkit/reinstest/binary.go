@@ -47,7 +47,8 @@ func build(dir string) (err error) {
 	if err != nil {
 		return fmt.Errorf("find the module: %w", err)
 	}
-	binary, moduleRoot = filepath.Join(dir, "reins"), strings.TrimSpace(string(root))
+	binary = filepath.Join(dir, "reins")
+	moduleRoot = strings.TrimSpace(string(root))
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	cmd := exec.Command("go", "build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", binary, "./cmd/reins")
@@ -58,8 +59,8 @@ func build(dir string) (err error) {
 	return nil
 }
 
-// watchSources lists the binary's source folders. go test notes what a running
-// test reads, and so does not reuse a result from before they changed.
+// watchSources reads the binary's source folders. go test records what a test reads, and so will
+// not reuse a cached result after they change.
 var watchSources = sync.OnceFunc(func() {
 	_, _ = os.Stat(binary)
 	if os.Getenv("REINS_BIN") != "" {
@@ -79,7 +80,7 @@ func Binary() string {
 	return binary
 }
 
-// Until waits for a condition that gives no signal, and fails the test if it never holds.
+// Until polls a condition, and fails the test if it never holds.
 func Until(t testing.TB, what string, ok func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(waitTimeout); !ok(); time.Sleep(10 * time.Millisecond) {

@@ -39,8 +39,8 @@ models:
 // Gateway is an installation of Reins in a folder of its own.
 type Gateway struct {
 	Dir, DataDir, Workspace, ConfigFile, URL, Token string
-	// Env is the environment of the commands that are started from now on,
-	// beside a REINS_CONFIG while ConfigFile exists.
+	// Env is the environment of the commands that are started from now on. REINS_CONFIG is added
+	// while ConfigFile exists.
 	Env    []string
 	Client *client.Client
 
@@ -58,7 +58,8 @@ func New(t testing.TB, yaml string) *Gateway {
 	if err != nil {
 		t.Fatal(err)
 	}
-	address, home := reserveAddress(t), filepath.Join(dir, "home")
+	address := reserveAddress(t)
+	home := filepath.Join(dir, "home")
 	g := &Gateway{
 		Dir: dir, DataDir: filepath.Join(dir, "data"), Workspace: filepath.Join(dir, "work"), ConfigFile: filepath.Join(dir, "reins.yaml"),
 		URL: "http://" + address, Token: fmt.Sprintf("gateway-token-%016x", rand.Uint64()), t: t,
@@ -83,9 +84,9 @@ func New(t testing.TB, yaml string) *Gateway {
 	return g
 }
 
-// reserveAddress finds a port that stays free while the gateway is down. It is
-// below those that the kernel hands out, and the UDP port of the same number is
-// held as a sign to other tests, in any process.
+// reserveAddress finds a port that stays free while the gateway is down. It is below the range that
+// the kernel hands out. Binding the UDP port of the same number keeps tests in other processes from
+// choosing it.
 func reserveAddress(t testing.TB) string {
 	for range 1000 {
 		address := fmt.Sprint("127.0.0.1:", 20000+rand.IntN(12000))
@@ -178,7 +179,9 @@ func (g *Gateway) context() context.Context {
 // Command prepares a reins command in Dir. It is killed when the test ends.
 func (g *Gateway) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(g.t.Context(), Binary(), args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = g.Dir, append([]string{}, g.Env...), waitTimeout/12
+	cmd.Dir = g.Dir
+	cmd.Env = append([]string{}, g.Env...)
+	cmd.WaitDelay = waitTimeout / 12
 	if _, err := os.Stat(g.ConfigFile); err == nil {
 		cmd.Env = append([]string{"REINS_CONFIG=" + g.ConfigFile}, g.Env...)
 	}

@@ -140,7 +140,8 @@ func (c *RPC) read() error {
 	_, data, err := c.ws.Read(c.g.context())
 	if err == nil {
 		f := gjson.ParseBytes(data)
-		c.Frames, c.pending = append(c.Frames, f), append(c.pending, f)
+		c.Frames = append(c.Frames, f)
+		c.pending = append(c.pending, f)
 	}
 	return err
 }

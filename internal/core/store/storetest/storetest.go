@@ -82,7 +82,8 @@ func SQL(t testing.TB, opts store.Options) *sql.DB {
 	t.Helper()
 	driver, dsn := "pgx", opts.URL
 	if dsn == "" {
-		driver, dsn = "sqlite", "file:"+opts.File+"?_busy_timeout=5000"
+		driver = "sqlite"
+		dsn = "file:" + opts.File + "?_busy_timeout=5000"
 	}
 	db, err := sql.Open(driver, dsn)
 	if err != nil {

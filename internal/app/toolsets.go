@@ -1,0 +1,47 @@
+package app
+
+import (
+	"context"
+
+	"reins/internal/agent/knowledge"
+	"reins/internal/agent/tool"
+	"reins/internal/app/config"
+	"reins/internal/core/run"
+)
+
+// knowledgeToolset offers the workspace's instructions, skills and memory. It is made before the
+// store is open.
+func (k *core) knowledgeToolset(c *config.Config) tool.ToolsetFunc {
+	return knowledge.NewLibrary(k.guard.Roots, func() knowledge.HistoryStore { return k.store }, owners(c)).Toolset
+}
+
+// scheduleToolset lets the built-in agent manage schedules.
+func (g *Gateway) scheduleToolset(ctx context.Context, task run.Task) (tools tool.Toolset, err error) {
+	switch r := task.Run; r.Source {
+	case run.SourceAgent: // a subtask's schedule would outlive its parent's limits
+	case run.SourceCron:
+		// A firing may end its own schedule, but only a repeating one that an agent made.
+		if s, err := g.cron.Get(ctx, r.Options.Schedule); err == nil && s.Repeats() && s.Creator.Session != "" {
+			tools.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
+		}
+	default:
+		tools.Tools = []tool.Tool{tool.Schedule(ctx, r, g.cron)}
+	}
+	return tools, nil
+}
+
+// delegationToolset lets the built-in agent delegate to other agents, and send messages to chats.
+func (g *Gateway) delegationToolset(_ context.Context, task run.Task) (tools tool.Toolset, err error) {
+	if task.Run.From.NoTools {
+		return tools, nil
+	}
+	if p := task.Run.Options.Parent; p == nil || len(p.Ancestors) < run.MaxDepth {
+		tools = tool.Delegate(task.Agent.ID, g.agents.All(), func(ctx context.Context, subtask run.Subtask) (run.Run, error) {
+			return g.engine.Delegate(ctx, task, subtask)
+		})
+	}
+	if g.channels.Any() {
+		tools.Tools = append(tools.Tools, tool.Message(task.Run, g.channels))
+	}
+	return tools, nil
+}
