@@ -20,18 +20,18 @@ import (
 func TestEveryTransportAndRevision(t *testing.T) {
 	t.Parallel()
 	for name, s := range map[string]run.MCPServer{
-		"stdio":           child(t),
-		"stdio, oldest":   child(t, "2024-11-05"),
-		"stdio, newest":   child(t, statelessVersion),
-		"http":            hosted(t, handler(counterpart(), nil)),
-		"http, older":     hosted(t, handler(counterpart("2025-03-26"), nil)),
-		"http, as JSON":   hosted(t, handler(counterpart(), &sdk.StreamableHTTPOptions{JSONResponse: true})),
-		"http, stateless": hosted(t, handler(counterpart(), &sdk.StreamableHTTPOptions{Stateless: true})),
-		"http, newest":    hosted(t, handler(counterpart(statelessVersion), &sdk.StreamableHTTPOptions{Stateless: true})),
+		"stdio":           stdioServer(t),
+		"stdio, oldest":   stdioServer(t, "2024-11-05"),
+		"stdio, newest":   stdioServer(t, statelessVersion),
+		"http":            httpServer(t, handler(newTestServer(), nil)),
+		"http, older":     httpServer(t, handler(newTestServer("2025-03-26"), nil)),
+		"http, as JSON":   httpServer(t, handler(newTestServer(), &sdk.StreamableHTTPOptions{JSONResponse: true})),
+		"http, stateless": httpServer(t, handler(newTestServer(), &sdk.StreamableHTTPOptions{Stateless: true})),
+		"http, newest":    httpServer(t, handler(newTestServer(statelessVersion), &sdk.StreamableHTTPOptions{Stateless: true})),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := begin(t, newPool(t), agentWith(s))
+			r := startRun(t, newPool(t), agentWith(s))
 			expect.Equal(t, "warnings", r.warnings, "")
 			expect.Equal(t, "tools", r.names(), "s__ask s__began s__cancelled s__echo_it s__env s__exit s__grow s__hang")
 			expect.Equal(t, "echo", r.call("s__echo_it", "{\n\"text\": \"héllo\\n\"}"), `{"text":"héllo\n"}`)
@@ -41,10 +41,10 @@ func TestEveryTransportAndRevision(t *testing.T) {
 
 func TestServersRequestsAndCancellation(t *testing.T) {
 	t.Parallel()
-	for name, s := range map[string]run.MCPServer{"stdio": child(t), "http": hosted(t, handler(counterpart(), nil))} {
+	for name, s := range map[string]run.MCPServer{"stdio": stdioServer(t), "http": httpServer(t, handler(newTestServer(), nil))} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := begin(t, newPool(t), agentWith(s))
+			r := startRun(t, newPool(t), agentWith(s))
 			expect.Contains(t, r.call("s__ask", "{}"), "ping: <nil>", "only calls tools")
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() {
@@ -59,22 +59,22 @@ func TestServersRequestsAndCancellation(t *testing.T) {
 
 func TestCallTimesOut(t *testing.T) {
 	t.Parallel()
-	s := child(t)
+	s := stdioServer(t)
 	s.Timeout = run.Duration(50 * time.Millisecond)
-	expect.Contains(t, begin(t, newPool(t), agentWith(s)).call("s__hang", "{}"), "timeout of 50ms", "may have had its effect")
+	expect.Contains(t, startRun(t, newPool(t), agentWith(s)).call("s__hang", "{}"), "timeout of 50ms", "may have had its effect")
 }
 
 func TestProgram(t *testing.T) {
 	t.Parallel()
-	s, p := child(t), newPool(t)
+	s, p := stdioServer(t), newPool(t)
 	s.Env = map[string]string{"SERVERS_OWN": "1"}
-	r := begin(t, p, agentWith(s))
+	r := startRun(t, p, agentWith(s))
 	env := r.call("s__env", "{}")
 	expect.Contains(t, env, "SERVERS_OWN=1", "HOME="+p.Roots.Default+"/.mcp/main/s\n")
 	expect.Lacks(t, env, "AGENTS_OWN")
 
 	r.call("s__grow", "{}")
-	reinstest.Until(t, "a run has the new tool", func() bool { return strings.Contains(begin(t, p, agentWith(s)).names(), "s__grown") })
+	reinstest.Until(t, "a run has the new tool", func() bool { return strings.Contains(startRun(t, p, agentWith(s)).names(), "s__grown") })
 
 	expect.Contains(t, r.call("s__exit", "{}"), "status 3: out of cheese", "may have had its effect")
 	expect.Equal(t, "the next call", r.call("s__echo_it", "{}"), "{}")
@@ -83,10 +83,10 @@ func TestProgram(t *testing.T) {
 
 func TestExpiredSessionIsReplaced(t *testing.T) {
 	t.Parallel()
-	q := &requests{Handler: handler(counterpart(), nil)}
-	s, p := hosted(t, q), newPool(t)
-	r := begin(t, p, agentWith(s))
-	q.replace(handler(counterpart(), nil))
+	q := &requestLog{Handler: handler(newTestServer(), nil)}
+	s, p := httpServer(t, q), newPool(t)
+	r := startRun(t, p, agentWith(s))
+	q.replace(handler(newTestServer(), nil))
 	expect.Equal(t, "echo", r.call("s__echo_it", "{}"), "{}")
 	before := q.count("DELETE")
 	p.Close()
@@ -96,17 +96,17 @@ func TestExpiredSessionIsReplaced(t *testing.T) {
 func TestBrokenStreamIsResumedAndNeverRepeated(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
-	server := counterpart()
-	q := &requests{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
-	add(server, "poll", func(_ context.Context, r *sdk.CallToolRequest) string {
+	server := newTestServer()
+	q := &requestLog{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
+	addTool(server, "poll", func(_ context.Context, r *sdk.CallToolRequest) string {
 		r.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{})
 		if calls.Add(1) == 2 {
 			q.replace(handler(server, nil)) // which knows no session
 		}
 		return "at last"
 	})
-	s := hosted(t, q)
-	r := begin(t, newPool(t), agentWith(s))
+	s := httpServer(t, q)
+	r := startRun(t, newPool(t), agentWith(s))
 	expect.Equal(t, "result", r.call("s__poll", "{}"), "at last")
 	expect.Contains(t, r.call("s__poll", "{}"), "could not be resumed", "may have had its effect")
 	expect.Equal(t, "calls", calls.Load(), 2)
@@ -115,19 +115,19 @@ func TestBrokenStreamIsResumedAndNeverRepeated(t *testing.T) {
 func TestFailuresNameTheirCause(t *testing.T) {
 	t.Parallel()
 	answering := func(status int, kind, body string) run.MCPServer {
-		return hosted(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		return httpServer(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", kind)
 			w.WriteHeader(status)
 			_, _ = io.WriteString(w, body)
 		}))
 	}
-	elsewhere := &requests{Handler: handler(counterpart(), nil)}
+	elsewhere := &requestLog{Handler: handler(newTestServer(), nil)}
 	endless := `n=0; while read -r line; do case $line in *'"id"'*) n=$((n+1)); echo '{"id":'$n',"result":{"protocolVersion":"2025-06-18","nextCursor":"more"}}';; esac; done`
 	for want, s := range map[string]run.MCPServer{
 		"install it":               {Command: []string{"no-such-program"}, Sandbox: &run.Sandbox{Off: true}},
-		"status 2: no API key":     script("echo no API key >&2; exit 2"),
-		"over the limit of 16 MiB": script("head -c 17000000 /dev/zero; cat"),
-		"limit of 100 pages":       script(endless),
+		"status 2: no API key":     scriptServer("echo no API key >&2; exit 2"),
+		"over the limit of 16 MiB": scriptServer("head -c 17000000 /dev/zero; cat"),
+		"limit of 100 pages":       scriptServer(endless),
 		`revision "1999-01-01"`:    answering(200, "application/json", `{"id":"1","result":{"protocolVersion":"1999-01-01"}}`),
 		"token under headers":      answering(401, "text/plain", ""),
 		"older /sse kind":          answering(405, "text/plain", ""),
@@ -135,8 +135,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		"error -32000: no":         answering(400, "application/json", `{"jsonrpc":"2.0","error":{"code":-32000,"message":"no"}}`),
 		"is not MCP":               answering(200, "text/html", "<p>Welcome"),
 		"broke off":                answering(200, "text/event-stream", ": nothing\n\n"),
-		"not followed":             hosted(t, http.RedirectHandler(hosted(t, elsewhere).URL, http.StatusTemporaryRedirect)),
-		"EOF":                      hosted(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })),
+		"not followed":             httpServer(t, http.RedirectHandler(httpServer(t, elsewhere).URL, http.StatusTemporaryRedirect)),
+		"EOF":                      httpServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })),
 	} {
 		if s.URL != "" {
 			s.URL += "/secret-path"
@@ -150,7 +150,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 
 func TestHeadersFollowARedirectOnTheSameHost(t *testing.T) {
 	t.Parallel()
-	mux, inner := http.NewServeMux(), handler(counterpart(), nil)
+	mux, inner := http.NewServeMux(), handler(newTestServer(), nil)
 	mux.Handle("/mcp", http.RedirectHandler("/mcp/", http.StatusTemporaryRedirect))
 	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, r *http.Request) {
 		expect.Equal(t, "token", r.Header.Get("Authorization"), "Bearer x")
@@ -159,7 +159,7 @@ func TestHeadersFollowARedirectOnTheSameHost(t *testing.T) {
 		}
 		inner.ServeHTTP(w, r)
 	})
-	s := hosted(t, mux)
+	s := httpServer(t, mux)
 	s.Headers, s.Tools = map[string]string{"authorization": "Bearer x\n"}, []string{"e*t", "typo"}
 	tools, faults, err := newPool(t).Probe(t.Context(), agentWith(s), "s")
 	expect.OK(t, err)

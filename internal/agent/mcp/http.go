@@ -80,7 +80,7 @@ func (e *endpoint) do(ctx context.Context, method string, body []byte, more http
 		return resp, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	said, _ := io.ReadAll(io.LimitReader(resp.Body, 4*maxComplaintBytes))
+	said, _ := io.ReadAll(io.LimitReader(resp.Body, 4*maxErrorBytes))
 	// 404 is the protocol's word for it, but servers made from the SDKs' examples say 400.
 	if req.Header.Get(sessionHeader) != "" && (resp.StatusCode == http.StatusNotFound ||
 		resp.StatusCode == http.StatusBadRequest && bytes.Contains(bytes.ToLower(said), []byte("session"))) {
@@ -102,7 +102,7 @@ func statusError(resp *http.Response, said []byte) error {
 	case strings.Contains(resp.Header.Get("Content-Type"), "html") || len(said) == 0:
 		return fmt.Errorf("it answered HTTP %d", status)
 	default:
-		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(run.OneLine(string(said), len(said)), maxComplaintBytes))
+		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(run.OneLine(string(said), len(said)), maxErrorBytes))
 	}
 }
 

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	sandbox.Main()
 	if len(os.Args) >= 2 && os.Args[1] == serveFlag {
 		fmt.Println("a banner, which is not JSON")
-		s := counterpart(os.Args[2:]...)
+		s := newTestServer(os.Args[2:]...)
 		if slices.Contains(os.Args, statelessVersion) {
 			s.AddReceivingMiddleware(noHandshake)
 		}
@@ -49,15 +49,15 @@ func noHandshake(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
-func add(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
+func addTool(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
 	const input = `{"type":"object","properties":{"text":{"type":"string","x-mcp-header":"Text"}}}`
 	s.AddTool(&sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: do(ctx, r)}}}, nil
 	})
 }
 
-// counterpart is a server of the official SDK, which lists two tools to a page.
-func counterpart(versions ...string) *sdk.Server {
+// newTestServer is a server of the official SDK, which lists two tools to a page.
+func newTestServer(versions ...string) *sdk.Server {
 	if len(versions) == 0 {
 		versions = nil
 	}
@@ -84,23 +84,23 @@ func counterpart(versions ...string) *sdk.Server {
 			return fmt.Sprint("ping: ", r.Session.Ping(ctx, nil), ", roots: ", err)
 		},
 		"grow": func(context.Context, *sdk.CallToolRequest) string {
-			add(s, "grown", nil)
+			addTool(s, "grown", nil)
 			return ""
 		},
 	} {
-		add(s, name, do)
+		addTool(s, name, do)
 	}
 	return s
 }
 
-// child is the counterpart as a program. The sandbox has tests of its own.
-func child(t *testing.T, versions ...string) run.MCPServer {
+// stdioServer is the counterpart as a program. The sandbox has tests of its own.
+func stdioServer(t *testing.T, versions ...string) run.MCPServer {
 	self, err := os.Executable()
 	expect.OK(t, err)
 	return run.MCPServer{Command: append([]string{self, serveFlag}, versions...), Sandbox: &run.Sandbox{Off: true}}
 }
 
-func script(text string) run.MCPServer {
+func scriptServer(text string) run.MCPServer {
 	return run.MCPServer{Command: workspace.Line(text), Sandbox: &run.Sandbox{Off: true}}
 }
 
@@ -108,7 +108,7 @@ func handler(s *sdk.Server, opts *sdk.StreamableHTTPOptions) http.Handler {
 	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s }, opts)
 }
 
-func hosted(t *testing.T, h http.Handler) run.MCPServer {
+func httpServer(t *testing.T, h http.Handler) run.MCPServer {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	return run.MCPServer{URL: server.URL + "/mcp"}
@@ -121,8 +121,8 @@ func newPool(t *testing.T) *Pool {
 	return p
 }
 
-// trial is a run, as far as a Pool sees one.
-type trial struct {
+// testRun is a run, as far as a Pool sees one.
+type testRun struct {
 	run.Journal
 	tool.Toolset
 	t        *testing.T
@@ -130,7 +130,7 @@ type trial struct {
 	warnings string
 }
 
-func (r *trial) Record(_ context.Context, step run.Step) error {
+func (r *testRun) Record(_ context.Context, step run.Step) error {
 	for _, e := range step.Events {
 		r.warnings += string(e.Data)
 	}
@@ -141,26 +141,26 @@ func agentWith(s run.MCPServer) run.Agent {
 	return run.Agent{ID: "main", Env: map[string]string{"AGENTS_OWN": "1"}, MCP: map[string]run.MCPServer{"s": s}}
 }
 
-func begin(t *testing.T, p *Pool, a run.Agent) *trial {
+func startRun(t *testing.T, p *Pool, a run.Agent) *testRun {
 	t.Helper()
 	ctx, end := context.WithCancel(t.Context())
-	r := &trial{t: t, end: end}
+	r := &testRun{t: t, end: end}
 	var err error
 	r.Toolset, err = p.Toolset(ctx, run.Task{Agent: a, Journal: r})
 	expect.OK(t, err)
 	return r
 }
 
-func (r *trial) names() (all string) {
+func (r *testRun) names() (all string) {
 	for _, t := range r.Tools {
 		all += t.Name + " "
 	}
 	return strings.TrimSpace(all)
 }
 
-func (r *trial) call(name, input string) string { return r.callIn(r.t.Context(), name, input) }
+func (r *testRun) call(name, input string) string { return r.callIn(r.t.Context(), name, input) }
 
-func (r *trial) callIn(ctx context.Context, name, input string) (text string) {
+func (r *testRun) callIn(ctx context.Context, name, input string) (text string) {
 	for _, t := range r.Tools {
 		if t.Name != name {
 			continue
@@ -178,29 +178,29 @@ func (r *trial) callIn(ctx context.Context, name, input string) (text string) {
 	return ""
 }
 
-// requests notes the methods of HTTP requests.
-type requests struct {
+// requestLog notes the methods of HTTP requests.
+type requestLog struct {
 	http.Handler
 	mu   sync.Mutex
 	seen string
 }
 
-func (q *requests) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	q.mu.Lock()
-	q.seen += r.Method + " "
-	h := q.Handler
-	q.mu.Unlock()
+func (l *requestLog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	l.mu.Lock()
+	l.seen += r.Method + " "
+	h := l.Handler
+	l.mu.Unlock()
 	h.ServeHTTP(w, r)
 }
 
-func (q *requests) count(method string) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return strings.Count(q.seen, method)
+func (l *requestLog) count(method string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.seen, method)
 }
 
-func (q *requests) replace(h http.Handler) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.Handler = h
+func (l *requestLog) replace(h http.Handler) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.Handler = h
 }

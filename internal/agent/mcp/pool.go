@@ -33,13 +33,13 @@ type Pool struct {
 	Idle time.Duration
 
 	mu      sync.Mutex
-	current map[key]*server
+	current map[serverKey]*server
 	// open also has those whose settings are out of date, until their last run ends.
 	open    map[*server]bool
 	closing sync.WaitGroup
 }
 
-type key struct{ agent, name string }
+type serverKey struct{ agent, name string }
 
 func (p *Pool) settingsOf(a run.Agent, name string) settings {
 	s := settings{MCPServer: a.MCP[name]}
@@ -50,8 +50,8 @@ func (p *Pool) settingsOf(a run.Agent, name string) settings {
 }
 
 func (p *Pool) newServer(a run.Agent, name string) *server {
-	s := &server{pool: p, key: key{a.ID, name}, settings: p.settingsOf(a, name)}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &server{pool: p, serverKey: serverKey{a.ID, name}, settings: p.settingsOf(a, name)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
@@ -63,22 +63,22 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 	for k, s := range p.current {
 		if k.agent == a.ID && !reflect.DeepEqual(s.settings, p.settingsOf(a, k.name)) {
 			delete(p.current, k)
-			if s.users == 0 {
+			if s.leases == 0 {
 				p.retire(s)
 			}
 		}
 	}
 	for _, name := range names {
-		s := p.current[key{a.ID, name}]
+		s := p.current[serverKey{a.ID, name}]
 		if s == nil {
 			if p.current == nil {
-				p.current, p.open = map[key]*server{}, map[*server]bool{}
+				p.current, p.open = map[serverKey]*server{}, map[*server]bool{}
 			}
 			s = p.newServer(a, name)
-			p.current[s.key], p.open[s] = s, true
+			p.current[s.serverKey], p.open[s] = s, true
 		}
-		s.users++
-		s.stopTimer()
+		s.leases++
+		s.stopIdleTimer()
 		context.AfterFunc(ctx, func() { p.release(s) })
 		servers = append(servers, s)
 	}
@@ -88,11 +88,11 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 func (p *Pool) release(s *server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.users--
-	if s.users > 0 {
+	s.leases--
+	if s.leases > 0 {
 		return
 	}
-	if p.current[s.key] != s {
+	if p.current[s.serverKey] != s {
 		p.retire(s)
 		return
 	}
@@ -100,26 +100,26 @@ func (p *Pool) release(s *server) {
 	idle = time.AfterFunc(cmp.Or(p.Idle, defaultIdle), func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if s.idle == idle {
+		if s.idleTimer == idle {
 			p.retire(s)
 		}
 	})
-	s.idle = idle
+	s.idleTimer = idle
 }
 
-func (s *server) stopTimer() {
-	if s.idle != nil {
-		s.idle.Stop()
-		s.idle = nil
+func (s *server) stopIdleTimer() {
+	if s.idleTimer != nil {
+		s.idleTimer.Stop()
+		s.idleTimer = nil
 	}
 }
 
 // retire closes a server, if that has not been done. The caller holds p.mu.
 func (p *Pool) retire(s *server) {
-	if p.current[s.key] == s {
-		delete(p.current, s.key)
+	if p.current[s.serverKey] == s {
+		delete(p.current, s.serverKey)
 	}
-	s.stopTimer()
+	s.stopIdleTimer()
 	if p.open[s] {
 		delete(p.open, s)
 		p.closing.Go(s.close)
@@ -142,12 +142,12 @@ func (p *Pool) Close() {
 func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, faults []string, err error) {
 	s := p.newServer(a, name)
 	defer s.close()
-	ready, err := s.ready(ctx, true)
+	ready, err := s.waitReady(ctx, true)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, o := range ready.menu.offers {
+	for _, o := range ready.toolList.tools {
 		tools = append(tools, o.Name)
 	}
-	return tools, ready.menu.faults, nil
+	return tools, ready.toolList.warnings, nil
 }

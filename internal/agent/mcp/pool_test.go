@@ -16,129 +16,129 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func programs(p *Pool) int {
+func countPrograms(p *Pool) int {
 	files, _ := filepath.Glob(filepath.Join(p.PIDDir, "*.pid"))
 	return len(files)
 }
 
 func TestRunsShareAProgramUntilItIsIdle(t *testing.T) {
 	t.Parallel()
-	a, p := agentWith(child(t)), newPool(t)
+	a, p := agentWith(stdioServer(t)), newPool(t)
 	p.Idle = time.Nanosecond
 	_, err := p.Toolset(t.Context(), run.Task{Agent: a, Run: run.Run{Input: run.Input{From: run.Sender{NoTools: true}}}})
 	expect.OK(t, err)
-	expect.Equal(t, "programs for a guest", programs(p), 0)
+	expect.Equal(t, "programs for a guest", countPrograms(p), 0)
 
-	var runs [4]*trial
+	var runs [4]*testRun
 	var all sync.WaitGroup
 	for i := range runs {
-		all.Go(func() { runs[i] = begin(t, p, a) })
+		all.Go(func() { runs[i] = startRun(t, p, a) })
 	}
 	all.Wait()
-	expect.Equal(t, "programs", programs(p), 1)
+	expect.Equal(t, "programs", countPrograms(p), 1)
 	for _, r := range runs {
 		expect.Equal(t, "echo", r.call("s__echo_it", "{}"), "{}")
 		r.end()
 	}
-	reinstest.Until(t, "the program has ended", func() bool { return programs(p) == 0 })
-	expect.Equal(t, "echo", begin(t, p, a).call("s__echo_it", "{}"), "{}")
+	reinstest.Until(t, "the program has ended", func() bool { return countPrograms(p) == 0 })
+	expect.Equal(t, "echo", startRun(t, p, a).call("s__echo_it", "{}"), "{}")
 }
 
 func TestNewSettingsReplaceTheProgram(t *testing.T) {
 	t.Parallel()
-	s, p := child(t), newPool(t)
-	old := begin(t, p, agentWith(s))
+	s, p := stdioServer(t), newPool(t)
+	old := startRun(t, p, agentWith(s))
 	s.Env = map[string]string{"ADDED": "1"}
-	next := begin(t, p, agentWith(s))
+	next := startRun(t, p, agentWith(s))
 	expect.Contains(t, next.call("s__env", "{}"), "ADDED=1")
 	expect.Lacks(t, old.call("s__env", "{}"), "ADDED", "Error")
 	old.end()
-	reinstest.Until(t, "the old program has ended", func() bool { return programs(p) == 1 })
+	reinstest.Until(t, "the old program has ended", func() bool { return countPrograms(p) == 1 })
 	next.end()
-	begin(t, p, run.Agent{ID: "main"})
-	reinstest.Until(t, "the removed server has ended", func() bool { return programs(p) == 0 })
+	startRun(t, p, run.Agent{ID: "main"})
+	reinstest.Until(t, "the removed server has ended", func() bool { return countPrograms(p) == 0 })
 }
 
 func TestDeadServerIsLeftAloneForAWhile(t *testing.T) {
 	t.Parallel()
-	q := &requests{Handler: http.NotFoundHandler()}
-	a, p := agentWith(hosted(t, q)), newPool(t)
-	begin(t, p, a)
-	s := p.current[key{"main", "s"}]
+	q := &requestLog{Handler: http.NotFoundHandler()}
+	a, p := agentWith(httpServer(t, q)), newPool(t)
+	startRun(t, p, a)
+	s := p.current[serverKey{"main", "s"}]
 	s.latest.ended = time.Now().Add(time.Hour)
 	asked := q.count("POST")
-	q.replace(handler(counterpart(), nil))
-	r := begin(t, p, a)
+	q.replace(handler(newTestServer(), nil))
+	r := startRun(t, p, a)
 	expect.Contains(t, r.warnings, "MCP server s is unavailable", "HTTP 404")
 	expect.Contains(t, r.Instructions, "unavailable now: s.")
 	expect.Equal(t, "requests", q.count("POST"), asked)
 
 	s.latest.ended = time.Now().Add(-5 * time.Second)
-	expect.Equal(t, "echo", begin(t, p, a).call("s__echo_it", "{}"), "{}")
+	expect.Equal(t, "echo", startRun(t, p, a).call("s__echo_it", "{}"), "{}")
 }
 
 func TestSlowServerCostsOnlyItsOwnTools(t *testing.T) {
 	t.Parallel()
-	gate, inner := make(chan struct{}), handler(counterpart(), nil)
-	slow := hosted(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	gate, inner := make(chan struct{}), handler(newTestServer(), nil)
+	slow := httpServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		<-gate
 		inner.ServeHTTP(w, r)
 	}))
 	slow.StartTimeout = run.Duration(time.Millisecond)
-	a := agentWith(hosted(t, handler(counterpart(), nil)))
+	a := agentWith(httpServer(t, handler(newTestServer(), nil)))
 	a.MCP["slow"] = slow
 	p := newPool(t)
-	r := begin(t, p, a)
+	r := startRun(t, p, a)
 	expect.Contains(t, r.warnings, "slow is unavailable", "start_timeout of 1ms")
 	expect.Equal(t, "echo", r.call("s__echo_it", "{}"), "{}")
 
-	first := p.current[key{"main", "slow"}].latest
-	begin(t, p, a)
+	first := p.current[serverKey{"main", "slow"}].latest
+	startRun(t, p, a)
 	close(gate)
 	<-first.done
-	expect.Contains(t, begin(t, p, a).names(), "slow__echo_it")
-	expect.Equal(t, "the only attempt", p.current[key{"main", "slow"}].latest, first)
+	expect.Contains(t, startRun(t, p, a).names(), "slow__echo_it")
+	expect.Equal(t, "the only attempt", p.current[serverKey{"main", "slow"}].latest, first)
 }
 
 func TestListOverHTTPIsRenewed(t *testing.T) {
 	t.Parallel()
-	server := counterpart()
-	a, p := agentWith(hosted(t, handler(server, nil))), newPool(t)
-	begin(t, p, a)
-	add(server, "later", nil)
-	p.current[key{"main", "s"}].latest.ended = time.Now().Add(-listLife)
-	expect.Contains(t, begin(t, p, a).names(), "s__later")
+	server := newTestServer()
+	a, p := agentWith(httpServer(t, handler(server, nil))), newPool(t)
+	startRun(t, p, a)
+	addTool(server, "later", nil)
+	p.current[serverKey{"main", "s"}].latest.ended = time.Now().Add(-toolListTTL)
+	expect.Contains(t, startRun(t, p, a).names(), "s__later")
 }
 
 func TestFailedListSparesACallUnderWay(t *testing.T) {
 	t.Parallel()
-	server, began, gate := counterpart(), make(chan struct{}), make(chan struct{})
-	add(server, "long", func(context.Context, *sdk.CallToolRequest) string {
+	server, began, gate := newTestServer(), make(chan struct{}), make(chan struct{})
+	addTool(server, "long", func(context.Context, *sdk.CallToolRequest) string {
 		close(began)
 		<-gate
 		return "done"
 	})
-	q := &requests{Handler: handler(server, nil)}
-	a, p, result := agentWith(hosted(t, q)), newPool(t), make(chan string)
-	r := begin(t, p, a)
-	p.current[key{"main", "s"}].latest.ended = time.Now().Add(-listLife)
+	q := &requestLog{Handler: handler(server, nil)}
+	a, p, result := agentWith(httpServer(t, q)), newPool(t), make(chan string)
+	r := startRun(t, p, a)
+	p.current[serverKey{"main", "s"}].latest.ended = time.Now().Add(-toolListTTL)
 	go func() { result <- r.call("s__long", "{}") }()
 	<-began
 	q.replace(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) }))
-	expect.Contains(t, begin(t, p, a).warnings, "HTTP 429")
+	expect.Contains(t, startRun(t, p, a).warnings, "HTTP 429")
 	close(gate)
 	expect.Equal(t, "result", <-result, "done")
 }
 
 func TestTooManyTools(t *testing.T) {
 	t.Parallel()
-	server := counterpart()
+	server := newTestServer()
 	for i := range 52 {
-		add(server, fmt.Sprint("t", i), nil)
+		addTool(server, fmt.Sprint("t", i), nil)
 	}
-	a := agentWith(hosted(t, handler(server, nil)))
+	a := agentWith(httpServer(t, handler(server, nil)))
 	a.MCP["second"] = a.MCP["s"]
-	r := begin(t, newPool(t), a)
+	r := startRun(t, newPool(t), a)
 	expect.Equal(t, "tools", len(r.Tools), maxTools)
 	expect.Contains(t, r.warnings, "second: 20 of its tools are left out")
 }

@@ -16,8 +16,8 @@ import (
 
 const maxResultBytes = 1 << 20
 
-// render turns the result of a call into text. A tool's own failure is the error.
-func render(result gjson.Result) (string, error) {
+// renderResult turns the result of a call into text. A tool's own failure is the error.
+func renderResult(result gjson.Result) (string, error) {
 	if result.Get("resultType").Str == "input_required" {
 		return "", errors.New("the tool wants to ask for more input, which Reins cannot give it")
 	}

@@ -13,8 +13,8 @@ import (
 
 const (
 	maxMessageBytes = sse.MaxEventBytes
-	// maxComplaintBytes bounds what is passed on of a server's error.
-	maxComplaintBytes = 2 << 10
+	// maxErrorBytes bounds what is passed on of a server's error.
+	maxErrorBytes = 2 << 10
 	// courtesy is how long a message that needs no answer may take to send.
 	courtesy = 2 * time.Second
 
@@ -52,7 +52,7 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	return fmt.Sprintf("it answered with error %d: %s", r.Code, workspace.Excerpt(r.Message, maxComplaintBytes))
+	return fmt.Sprintf("it answered with error %d: %s", r.Code, workspace.Excerpt(r.Message, maxErrorBytes))
 }
 
 // parse reads a message or a batch. Anything else, such as a banner, gives none.

@@ -27,39 +27,39 @@ const (
 // provider refuses fails the whole request, so no server's is passed on as it is.
 // What is lost only loosens it, and the server checks its own input.
 type schema struct {
-	Type        kinds              `json:"type,omitempty"`
-	Description string             `json:"description,omitempty"`
-	Enum        json.RawMessage    `json:"enum,omitempty"`
-	Default     json.RawMessage    `json:"default,omitempty"`
-	Minimum     json.RawMessage    `json:"minimum,omitempty"`
-	Maximum     json.RawMessage    `json:"maximum,omitempty"`
-	Items       *schema            `json:"items,omitempty"`
-	Properties  map[string]*schema `json:"properties,omitzero"`
-	Required    []string           `json:"required,omitempty"`
-	Others      *schema            `json:"additionalProperties,omitempty"`
-	AnyOf       []*schema          `json:"anyOf,omitempty"`
+	Type                 typeList           `json:"type,omitempty"`
+	Description          string             `json:"description,omitempty"`
+	Enum                 json.RawMessage    `json:"enum,omitempty"`
+	Default              json.RawMessage    `json:"default,omitempty"`
+	Minimum              json.RawMessage    `json:"minimum,omitempty"`
+	Maximum              json.RawMessage    `json:"maximum,omitempty"`
+	Items                *schema            `json:"items,omitempty"`
+	Properties           map[string]*schema `json:"properties,omitzero"`
+	Required             []string           `json:"required,omitempty"`
+	AdditionalProperties *schema            `json:"additionalProperties,omitempty"`
+	AnyOf                []*schema          `json:"anyOf,omitempty"`
 }
 
-// kinds is a schema's type, or its choice of types.
-type kinds []string
+// typeList is a schema's type, or its choice of types.
+type typeList []string
 
-func (k kinds) MarshalJSON() ([]byte, error) {
+func (k typeList) MarshalJSON() ([]byte, error) {
 	if len(k) == 1 {
 		return json.Marshal(k[0])
 	}
 	return json.Marshal([]string(k))
 }
 
-// portable rewrites a tool's input schema, with as many levels as fit, or returns
+// portableSchema rewrites a tool's input schema, with as many levels as fit, or returns
 // nil. renamed has the server's name for each parameter that had to be given another.
-func portable(given gjson.Result) (_ json.RawMessage, renamed map[string]string) {
+func portableSchema(given gjson.Result) (_ json.RawMessage, renamed map[string]string) {
 	for depth := maxSchemaDepth; depth > 0; depth-- {
-		r := rewriter{root: given, work: maxSchemaWork, targets: map[string]gjson.Result{}}
+		r := rewriter{root: given, budget: maxSchemaWork, resolved: map[string]gjson.Result{}}
 		// The top must be a plain object, so it takes the parameters of all its choices.
-		whole, top := r.rewrite(given, depth), schema{Type: kinds{"object"}, Properties: map[string]*schema{}}
-		all := whole.everyProperty()
+		whole, top := r.rewrite(given, depth), schema{Type: typeList{"object"}, Properties: map[string]*schema{}}
+		all := whole.mergedProperties()
 		renamed = map[string]string{}
-		for original, name := range fitNames("", slices.Sorted(maps.Keys(all)), "_-.") {
+		for original, name := range sanitizeNames("", slices.Sorted(maps.Keys(all)), "_-.") {
 			top.Properties[name] = all[original]
 			if name != original {
 				renamed[name] = original
@@ -69,18 +69,18 @@ func portable(given gjson.Result) (_ json.RawMessage, renamed map[string]string)
 			}
 		}
 		slices.Sort(top.Required)
-		top.Others = whole.Others
-		if data := run.JSON(top); r.work >= 0 && len(data) <= maxSchemaBytes {
+		top.AdditionalProperties = whole.AdditionalProperties
+		if data := run.JSON(top); r.budget >= 0 && len(data) <= maxSchemaBytes {
 			return bytes.ToValidUTF8(data, nil), renamed
 		}
 	}
 	return nil, nil
 }
 
-func (s *schema) everyProperty() map[string]*schema {
+func (s *schema) mergedProperties() map[string]*schema {
 	all := map[string]*schema{}
 	for _, choice := range s.AnyOf {
-		for name, property := range choice.everyProperty() {
+		for name, property := range choice.mergedProperties() {
 			if other := all[name]; other != nil && string(run.JSON(other)) != string(run.JSON(property)) {
 				choices := []*schema{other}
 				if other.AnyOf != nil {
@@ -96,16 +96,16 @@ func (s *schema) everyProperty() map[string]*schema {
 }
 
 type rewriter struct {
-	root    gjson.Result
-	work    int
-	targets map[string]gjson.Result
-	// inside lists the references that are being followed.
-	inside []string
+	root     gjson.Result
+	budget   int
+	resolved map[string]gjson.Result
+	// refStack lists the references that are being followed.
+	refStack []string
 }
 
 func (r *rewriter) rewrite(given gjson.Result, depth int) *schema {
 	s := &schema{}
-	r.add(s, given, depth)
+	r.merge(s, given, depth)
 	if slices.Contains(s.Type, "array") && s.Items == nil {
 		s.Items = &schema{}
 	}
@@ -113,22 +113,22 @@ func (r *rewriter) rewrite(given gjson.Result, depth int) *schema {
 	return s
 }
 
-// add puts what given says into s, with depth more levels beneath it.
-func (r *rewriter) add(s *schema, given gjson.Result, depth int) {
-	r.work -= len(given.Raw) + 64
-	if r.work < 0 || !given.IsObject() {
+// merge puts what given says into s, with depth more levels beneath it.
+func (r *rewriter) merge(s *schema, given gjson.Result, depth int) {
+	r.budget -= len(given.Raw) + 64
+	if r.budget < 0 || !given.IsObject() {
 		return
 	}
 	keys := given.Map()
-	if ref := keys["$ref"].Str; ref != "" && len(r.inside) < 2*maxSchemaDepth && !slices.Contains(r.inside, ref) {
-		r.inside = append(r.inside, ref)
-		r.add(s, r.target(ref), depth)
-		r.inside = r.inside[:len(r.inside)-1]
+	if ref := keys["$ref"].Str; ref != "" && len(r.refStack) < 2*maxSchemaDepth && !slices.Contains(r.refStack, ref) {
+		r.refStack = append(r.refStack, ref)
+		r.merge(s, r.resolveRef(ref), depth)
+		r.refStack = r.refStack[:len(r.refStack)-1]
 	}
 	for _, part := range keys["allOf"].Array() {
-		r.add(s, part, depth)
+		r.merge(s, part, depth)
 	}
-	s.describe(keys)
+	s.copyScalarKeywords(keys)
 	if depth == 0 {
 		return
 	}
@@ -147,17 +147,17 @@ func (r *rewriter) add(s *schema, given gjson.Result, depth int) {
 		s.Items = r.rewrite(keys["items"], depth-1)
 	}
 	if keys["additionalProperties"].IsObject() {
-		s.Others = r.rewrite(keys["additionalProperties"], depth-1)
+		s.AdditionalProperties = r.rewrite(keys["additionalProperties"], depth-1)
 	}
 	for _, choice := range slices.Concat(keys["anyOf"].Array(), keys["oneOf"].Array()) {
 		s.AnyOf = append(s.AnyOf, r.rewrite(choice, depth-1))
 	}
 }
 
-// describe takes the keywords that hold no schema.
-func (s *schema) describe(keys map[string]gjson.Result) {
+// copyScalarKeywords takes the keywords that hold no schema.
+func (s *schema) copyScalarKeywords(keys map[string]gjson.Result) {
 	for _, kind := range keys["type"].Array() {
-		if slices.Contains(kinds{"string", "number", "integer", "boolean", "array", "object", "null"}, kind.Str) && !slices.Contains(s.Type, kind.Str) {
+		if slices.Contains(typeList{"string", "number", "integer", "boolean", "array", "object", "null"}, kind.Str) && !slices.Contains(s.Type, kind.Str) {
 			s.Type = append(s.Type, kind.Str)
 		}
 	}
@@ -183,16 +183,16 @@ func (s *schema) describe(keys map[string]gjson.Result) {
 	}
 }
 
-// target finds what a reference within the schema points to. No other is followed.
-func (r *rewriter) target(ref string) gjson.Result {
-	at, ok := r.targets[ref]
+// resolveRef finds what a reference within the schema points to. No other is followed.
+func (r *rewriter) resolveRef(ref string) gjson.Result {
+	at, ok := r.resolved[ref]
 	if pointer, err := url.PathUnescape(ref); !ok && err == nil && (pointer == "#" || strings.HasPrefix(pointer, "#/")) {
 		at = r.root
 		for _, step := range strings.Split(pointer, "/")[1:] {
-			r.work -= len(at.Raw) / 16 // to skip is quicker than to read
+			r.budget -= len(at.Raw) / 16 // to skip is quicker than to read
 			at = at.Get(gjson.Escape(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")))
 		}
-		r.targets[ref] = at
+		r.resolved[ref] = at
 	}
 	return at
 }

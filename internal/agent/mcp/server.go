@@ -17,17 +17,17 @@ import (
 const (
 	defaultStartTimeout = 20 * time.Second
 	defaultTimeout      = 2 * time.Minute
-	// An attempt goes on for attemptLimit though no run waits, as npx may be downloading.
-	attemptLimit = 2 * time.Minute
+	// An attempt goes on for attemptTimeout though no run waits, as npx may be downloading.
+	attemptTimeout = 2 * time.Minute
 	// retryWait is all that a run waits for a server that timed out the last time.
 	retryWait = 2 * time.Second
-	// listLife is how long a list of tools is used if the server cannot announce a change.
-	listLife = time.Minute
+	// toolListTTL is how long a list of tools is used if the server cannot announce a change.
+	toolListTTL = time.Minute
 )
 
 var (
-	errStopped = errors.New("it was stopped")
-	errSilent  = errors.New("it does not answer")
+	errStopped  = errors.New("it was stopped")
+	errNoAnswer = errors.New("it does not answer")
 )
 
 // settings are all that a connection depends on.
@@ -39,15 +39,15 @@ type settings struct {
 // server is an agent's server under one set of settings, connected or not.
 type server struct {
 	pool *Pool
-	key
+	serverKey
 	settings settings
-	life     context.Context
-	end      context.CancelFunc
+	ctx      context.Context
+	cancel   context.CancelFunc
 	attempts sync.WaitGroup
 
 	// The pool's lock guards these.
-	users int
-	idle  *time.Timer
+	leases    int
+	idleTimer *time.Timer
 
 	mu     sync.Mutex
 	latest *attempt
@@ -61,7 +61,7 @@ type attempt struct {
 
 	// The rest may be read once done is closed.
 	client   *client
-	menu     toolList
+	toolList toolList
 	err      error
 	ended    time.Time
 	failures int // in a row
@@ -76,22 +76,22 @@ func (a *attempt) finished() bool {
 	}
 }
 
-// outdated reports whether a finished attempt should be followed by another.
-func (s *server) outdated(a *attempt, forList bool) bool {
+// needsNewAttempt reports whether a finished attempt should be followed by another.
+func (s *server) needsNewAttempt(a *attempt, forList bool) bool {
 	age := time.Since(a.ended)
 	if a.err != nil {
 		return age >= retry.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}.Delay(a.failures-1)
 	}
 	announces := s.settings.URL == "" && !a.client.stateless
-	return !a.client.alive() || forList && (a.client.doubted.Load() || !announces && age >= listLife)
+	return !a.client.alive() || forList && (a.client.doubted.Load() || !announces && age >= toolListTTL)
 }
 
-// ready returns an attempt that has succeeded, after a bounded wait. forList
+// waitReady returns an attempt that has succeeded, after a bounded wait. forList
 // asks that its menu be up to date.
-func (s *server) ready(ctx context.Context, forList bool) (*attempt, error) {
+func (s *server) waitReady(ctx context.Context, forList bool) (*attempt, error) {
 	s.mu.Lock()
-	if last := s.latest; s.life.Err() == nil && (last == nil || last.finished() && s.outdated(last, forList)) {
-		s.latest = s.begin(cmp.Or(last, &attempt{}))
+	if last := s.latest; s.ctx.Err() == nil && (last == nil || last.finished() && s.needsNewAttempt(last, forList)) {
+		s.latest = s.startAttempt(cmp.Or(last, &attempt{}))
 	}
 	a := s.latest
 	s.mu.Unlock()
@@ -104,7 +104,7 @@ func (s *server) ready(ctx context.Context, forList bool) (*attempt, error) {
 		return nil, context.Cause(ctx)
 	case <-time.After(time.Until(a.deadline)):
 		if !a.finished() {
-			return nil, s.advise(fmt.Errorf("it is not ready within its start_timeout of %v", s.startTimeout()))
+			return nil, s.addSandboxHint(fmt.Errorf("it is not ready within its start_timeout of %v", s.startTimeout()))
 		}
 	}
 	return a, a.err
@@ -114,39 +114,39 @@ func (s *server) startTimeout() run.Duration {
 	return cmp.Or(s.settings.StartTimeout, run.Duration(defaultStartTimeout))
 }
 
-func (s *server) begin(last *attempt) *attempt {
+func (s *server) startAttempt(last *attempt) *attempt {
 	wait := time.Duration(s.startTimeout())
-	ctx, cancel := context.WithTimeoutCause(s.life, max(wait, attemptLimit), errSilent)
-	if errors.Is(last.err, errSilent) {
+	ctx, cancel := context.WithTimeoutCause(s.ctx, max(wait, attemptTimeout), errNoAnswer)
+	if errors.Is(last.err, errNoAnswer) {
 		wait = min(wait, retryWait)
 	}
 	a := &attempt{deadline: time.Now().Add(wait), done: make(chan struct{}), client: last.client}
 	s.attempts.Go(func() {
 		defer close(a.done)
 		defer cancel()
-		a.err = s.try(ctx, a)
+		a.err = s.connectAndList(ctx, a)
 		if a.err != nil {
 			if !a.client.alive() || a.client.underWay.Load() == 0 { // another run's call may yet be answered
-				a.drop()
+				a.closeClient()
 			}
-			a.err, a.failures = s.advise(a.err), last.failures+1
+			a.err, a.failures = s.addSandboxHint(a.err), last.failures+1
 		}
 		a.ended = time.Now()
-		if a.err != nil && s.life.Err() == nil {
+		if a.err != nil && s.ctx.Err() == nil {
 			s.pool.Log.Warn("an MCP server is unavailable", "agent", s.agent, "server", s.name, "error", a.err)
 		}
 	})
 	return a
 }
 
-// try lists the tools over the attempt's connection, or else over a new one.
-func (s *server) try(ctx context.Context, a *attempt) (err error) {
+// connectAndList lists the tools over the attempt's connection, or else over a new one.
+func (s *server) connectAndList(ctx context.Context, a *attempt) (err error) {
 	if a.client.alive() {
 		if err := s.list(ctx, a); err == nil || a.client.alive() {
 			return err
 		}
 	}
-	a.drop()
+	a.closeClient()
 	a.client, err = s.connect()
 	if err != nil {
 		return err
@@ -157,7 +157,7 @@ func (s *server) try(ctx context.Context, a *attempt) (err error) {
 	return s.list(ctx, a)
 }
 
-func (a *attempt) drop() {
+func (a *attempt) closeClient() {
 	if a.client != nil {
 		a.client.close()
 		a.client = nil
@@ -166,12 +166,12 @@ func (a *attempt) drop() {
 
 func (s *server) list(ctx context.Context, a *attempt) error {
 	listed, err := a.client.list(ctx)
-	a.menu = newMenu(s.name, listed, s.settings.Tools)
+	a.toolList = newToolList(s.name, listed, s.settings.Tools)
 	return err
 }
 
 func (s *server) connect() (_ *client, err error) {
-	c := newClient(s.life, s.pool.Version)
+	c := newClient(s.ctx, s.pool.Version)
 	if s.settings.URL != "" {
 		c.transport = newEndpoint(c.line, s.settings.MCPServer, s.pool.UserAgent)
 	} else if c.transport, err = startProgram(c.line, s.settings.Command, s.settings.shell, s.pool.PIDDir); err != nil {
@@ -181,8 +181,8 @@ func (s *server) connect() (_ *client, err error) {
 	return c, nil
 }
 
-// advise adds how the sandbox may be the cause of a failure to start.
-func (s *server) advise(err error) error {
+// addSandboxHint adds how the sandbox may be the cause of a failure to start.
+func (s *server) addSandboxHint(err error) error {
 	_, exited := errors.AsType[*exit](err)
 	switch profile := s.settings.shell.Profile; {
 	case s.settings.URL != "" || profile.Off:
@@ -195,19 +195,19 @@ func (s *server) advise(err error) error {
 }
 
 // call calls a tool once. It is sent again only if the server has turned it away unread.
-func (s *server) call(ctx context.Context, o offer, arguments json.RawMessage) (string, error) {
+func (s *server) call(ctx context.Context, o serverTool, arguments json.RawMessage) (string, error) {
 	timeout := cmp.Or(s.settings.Timeout, run.Duration(defaultTimeout))
 	for again := true; ; again = false {
-		a, err := s.ready(ctx, false)
+		a, err := s.waitReady(ctx, false)
 		if err != nil {
 			return "", fmt.Errorf("the call was not made, since MCP server %s is unavailable: %w", s.name, err)
 		}
 		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(timeout), fmt.Errorf("it did not answer within its timeout of %v", timeout))
-		result, err := a.client.request(limited, "tools/call", params{Name: o.own, Arguments: arguments, schema: o.ownSchema})
+		result, err := a.client.request(limited, "tools/call", params{Name: o.originalName, Arguments: arguments, schema: o.ownSchema})
 		cancel()
 		switch _, refused := errors.AsType[*refusal](err); {
 		case err == nil:
-			return render(result)
+			return renderResult(result)
 		case errors.Is(err, errExpired) && again:
 		case refused:
 			return "", fmt.Errorf("MCP server %s: %w", s.name, err)
@@ -220,7 +220,7 @@ func (s *server) call(ctx context.Context, o offer, arguments json.RawMessage) (
 // close returns when nothing is left of the server.
 func (s *server) close() {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	a := s.latest
 	s.mu.Unlock()
 	s.attempts.Wait()

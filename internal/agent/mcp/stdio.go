@@ -47,7 +47,7 @@ func startProgram(l line, argv []string, shell workspace.Shell, pidDir string) (
 	}
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
-	stderr := &workspace.HeadTailBuffer{Limit: maxComplaintBytes / 2}
+	stderr := &workspace.HeadTailBuffer{Limit: maxErrorBytes / 2}
 	p := &program{line: l, outbox: make(chan []byte), waiting: map[string]chan<- message{}}
 	context.AfterFunc(p.life, func() { _ = input.Close() })
 	p.reading.Go(func() {
@@ -68,7 +68,7 @@ func startProgram(l line, argv []string, shell workspace.Shell, pidDir string) (
 		status := p.process.ExitCode()
 		_ = stdout.Close()
 		p.reading.Wait()
-		p.end(&exit{status, run.OneLine(stderr.String(), 2*maxComplaintBytes)})
+		p.end(&exit{status, run.OneLine(stderr.String(), 2*maxErrorBytes)})
 	}()
 	return p, nil
 }

@@ -32,7 +32,7 @@ func TestSchemasBecomePortable(t *testing.T) {
 		},
 		{`{"properties":{"$filter":{},"_filter":{},"ids[]":{}},"required":["ids[]"]}`, `{"_filter":{},"_filter_HASH":{},"ids__":{}}`, `,"required":["ids__"]`},
 	} {
-		got, _ := portable(gjson.Parse(c.given))
+		got, _ := portableSchema(gjson.Parse(c.given))
 		expect.Equal(t, c.given, regexp.MustCompile(`_[0-9a-f]{6}`).ReplaceAllString(string(got), "_HASH"), `{"type":"object","properties":`+c.properties+c.rest+`}`)
 	}
 }
@@ -44,17 +44,17 @@ func TestLargeSchemasLoseDepthOrTheirTool(t *testing.T) {
 		defs = append(defs, fmt.Sprintf(`"d%d":{"properties":{"a":%[2]s,"b":%[2]s,"c":%[2]s,"d":%[2]s}}`, i, fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, i+1)))
 		wide = append(wide, fmt.Sprintf(`"p%d":{"description":%q}`, i, strings.Repeat("word ", 200)))
 	}
-	m := newMenu("s", gjson.Parse(fmt.Sprintf(`[{"name":"deep","inputSchema":{"$ref":"#/$defs/d0","$defs":{%s}}},{"name":"wide","inputSchema":{"properties":{%s}}},
+	m := newToolList("s", gjson.Parse(fmt.Sprintf(`[{"name":"deep","inputSchema":{"$ref":"#/$defs/d0","$defs":{%s}}},{"name":"wide","inputSchema":{"properties":{%s}}},
 		{"name":"task","execution":{"taskSupport":"required"}}]`, strings.Join(defs, ","), strings.Join(wide, ","))).Array(), nil)
-	expect.Equal(t, "offers", len(m.offers), 1)
-	expect.Equal(t, "the second level", gjson.GetBytes(m.offers[0].Schema, "properties.a.properties.b").Exists(), true)
-	expect.Contains(t, fmt.Sprint(m.faults), "s__wide is left out")
+	expect.Equal(t, "offers", len(m.tools), 1)
+	expect.Equal(t, "the second level", gjson.GetBytes(m.tools[0].Schema, "properties.a.properties.b").Exists(), true)
+	expect.Contains(t, fmt.Sprint(m.warnings), "s__wide is left out")
 }
 
 func TestRenamedParametersGoBack(t *testing.T) {
 	t.Parallel()
-	o := newMenu("s", gjson.Parse(`[{"name":"t","inputSchema":{"properties":{"$top":{}}}}]`).Array(), nil).offers[0]
-	got, err := o.arguments(json.RawMessage(`{"_top": 12345678901234567890, "a": "<", "a": ">"}`))
+	o := newToolList("s", gjson.Parse(`[{"name":"t","inputSchema":{"properties":{"$top":{}}}}]`).Array(), nil).tools[0]
+	got, err := o.encodeArguments(json.RawMessage(`{"_top": 12345678901234567890, "a": "<", "a": ">"}`))
 	expect.OK(t, err)
 	expect.Equal(t, "arguments", string(got), `{"$top":12345678901234567890,"a":">"}`)
 }
@@ -75,13 +75,13 @@ func TestResultsBecomeText(t *testing.T) {
 		`{"content":[{"type":"text","text":"[1]"}],"structuredContent":{"result":[1]}}`:              `[1]`,
 		`{"content":[{"type":"text","text":"Found"}],"structuredContent":{"rows":["first","last"]}}`: "Found\n" + `{"rows":["first","last"]}`,
 	} {
-		got, err := render(gjson.Parse(given))
+		got, err := renderResult(gjson.Parse(given))
 		if err != nil {
 			got = "Error: " + err.Error()
 		}
 		expect.Equal(t, given, got, want)
 	}
-	long, _ := render(gjson.Parse(`{"content":[{"type":"text","text":"` + strings.Repeat("word ", maxResultBytes/4) + `"}]}`))
+	long, _ := renderResult(gjson.Parse(`{"content":[{"type":"text","text":"` + strings.Repeat("word ", maxResultBytes/4) + `"}]}`))
 	expect.Equal(t, "a long result is cut", len(long) < maxResultBytes+100 && strings.HasSuffix(long, "limit of 1 MiB]"), true)
 }
 
@@ -93,8 +93,8 @@ func FuzzServersAnswers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		for _, m := range parse([]byte(line)) {
 			result, seen := gjson.ParseBytes(m.Result), map[string]bool{}
-			_, _ = render(result)
-			for _, o := range newMenu("s", result.Get("tools").Array(), nil).offers {
+			_, _ = renderResult(result)
+			for _, o := range newToolList("s", result.Get("tools").Array(), nil).tools {
 				if !valid.MatchString(o.Name) || seen[o.Name] || !json.Valid(o.Schema) || len(o.Schema) > maxSchemaBytes {
 					t.Errorf("%q: %s", o.Name, o.Schema)
 				}

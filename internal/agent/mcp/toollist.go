@@ -25,24 +25,24 @@ const (
 	maxNameBytes = 64
 )
 
-// offer is one of a server's tools, as a model sees it.
-type offer struct {
+// serverTool is one of a server's tools, as a model sees it.
+type serverTool struct {
 	model.Tool
-	// own and ownSchema are the server's name and schema for it.
-	own, ownSchema string
-	renamed        map[string]string
+	// originalName and ownSchema are the server's name and schema for it.
+	originalName, ownSchema string
+	originalParams          map[string]string
 }
 
 // toolList is what a server has for an agent.
 type toolList struct {
-	offers []offer
-	// faults say what is missing from it, and why.
-	faults []string
+	tools []serverTool
+	// warnings say what is missing from it, and why.
+	warnings []string
 }
 
-// newMenu makes offers of the listed tools that are wanted, in an order that
+// newToolList makes offers of the listed tools that are wanted, in an order that
 // does not change with the server's.
-func newMenu(server string, listed []gjson.Result, wanted []string) (m toolList) {
+func newToolList(server string, listed []gjson.Result, wanted []string) (m toolList) {
 	tools := map[string]gjson.Result{}
 	for _, t := range listed {
 		// One that must be run as a task cannot simply be called.
@@ -53,33 +53,33 @@ func newMenu(server string, listed []gjson.Result, wanted []string) (m toolList)
 	names := slices.Sorted(maps.Keys(tools))
 	for _, pattern := range wanted {
 		if !slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) }) {
-			m.faults = append(m.faults, fmt.Sprintf("it has no tool %.80q", pattern))
+			m.warnings = append(m.warnings, fmt.Sprintf("it has no tool %.80q", pattern))
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
 		return wanted != nil && !slices.ContainsFunc(wanted, func(pattern string) bool { return matches(pattern, name) })
 	})
 	if len(names) > maxTools {
-		names, m.faults = names[:maxTools], append(m.faults, crowdedOut(len(names)-maxTools))
+		names, m.warnings = names[:maxTools], append(m.warnings, tooManyToolsWarning(len(names)-maxTools))
 	}
-	fitted := fitNames(server+run.MCPSeparator, names, "_-")
+	fitted := sanitizeNames(server+run.MCPSeparator, names, "_-")
 	for _, name := range names {
 		t := tools[name]
-		o := offer{own: name, ownSchema: t.Get("inputSchema").Raw}
+		o := serverTool{originalName: name, ownSchema: t.Get("inputSchema").Raw}
 		o.Name, o.Description = fitted[name], workspace.Excerpt(cmp.Or(t.Get("description").Str, t.Get("title").Str, name), maxDescriptionBytes)
 		if !run.TooDeep([]byte(o.ownSchema)) {
-			o.Schema, o.renamed = portable(t.Get("inputSchema"))
+			o.Schema, o.originalParams = portableSchema(t.Get("inputSchema"))
 		}
 		if o.Schema == nil {
-			m.faults = append(m.faults, fmt.Sprintf("%s is left out, since its schema is too deep or over %d KiB", o.Name, maxSchemaBytes>>10))
+			m.warnings = append(m.warnings, fmt.Sprintf("%s is left out, since its schema is too deep or over %d KiB", o.Name, maxSchemaBytes>>10))
 			continue
 		}
-		m.offers = append(m.offers, o)
+		m.tools = append(m.tools, o)
 	}
 	return m
 }
 
-func crowdedOut(n int) string {
+func tooManyToolsWarning(n int) string {
 	return fmt.Sprintf("%d of its tools are left out, since an agent takes at most %d, of %d KiB in all: list those that you need under tools", n, maxTools, maxToolBytes>>10)
 }
 
@@ -89,9 +89,9 @@ func matches(pattern, name string) bool {
 	return ok || pattern == name
 }
 
-// fitNames gives each name a different one that model APIs take: the prefix, then
+// sanitizeNames gives each name a different one that model APIs take: the prefix, then
 // letters, digits and marks. A name that already fits is kept.
-func fitNames(prefix string, names []string, marks string) map[string]string {
+func sanitizeNames(prefix string, names []string, marks string) map[string]string {
 	fitted, taken := map[string]string{}, map[string]bool{}
 	for _, name := range names {
 		taken[prefix+name] = true
@@ -111,16 +111,16 @@ func fitNames(prefix string, names []string, marks string) map[string]string {
 	return fitted
 }
 
-// arguments returns a model's input as the server is to get it. Of a key that
+// encodeArguments returns a model's input as the server is to get it. Of a key that
 // is given twice only one is kept, so an approver and the server read the same.
-func (o offer) arguments(input json.RawMessage) (json.RawMessage, error) {
+func (t serverTool) encodeArguments(input json.RawMessage) (json.RawMessage, error) {
 	var given map[string]json.RawMessage
 	if err := json.Unmarshal(input, &given); err != nil {
-		return nil, fmt.Errorf("%s takes a JSON object", o.Name)
+		return nil, fmt.Errorf("%s takes a JSON object", t.Name)
 	}
 	arguments := map[string]json.RawMessage{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		own, ok := o.renamed[name]
+		own, ok := t.originalParams[name]
 		if !ok {
 			own = name
 		}

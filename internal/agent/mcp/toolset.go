@@ -27,7 +27,7 @@ func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, er
 	attempts, failures := make([]*attempt, len(servers)), make([]error, len(servers))
 	var all sync.WaitGroup
 	for i, s := range servers {
-		all.Go(func() { attempts[i], failures[i] = s.ready(ctx, true) })
+		all.Go(func() { attempts[i], failures[i] = s.waitReady(ctx, true) })
 	}
 	all.Wait()
 	if ctx.Err() != nil {
@@ -36,7 +36,7 @@ func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, er
 
 	var warnings run.Step
 	warn := func(text string) {
-		warnings.Events = append(warnings.Events, run.NoticeStep(run.NoticeWarning, "MCP server "+workspace.Excerpt(text, maxComplaintBytes)).Events...)
+		warnings.Events = append(warnings.Events, run.NoticeStep(run.NoticeWarning, "MCP server "+workspace.Excerpt(text, maxErrorBytes)).Events...)
 	}
 	var down []string
 	room := maxToolBytes
@@ -46,14 +46,14 @@ func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, er
 			down = append(down, s.name)
 			continue
 		}
-		faults := slices.Clip(attempts[i].menu.faults)
-		for n, o := range attempts[i].menu.offers {
+		faults := slices.Clip(attempts[i].toolList.warnings)
+		for n, o := range attempts[i].toolList.tools {
 			size := len(o.Name) + len(o.Description) + len(o.Schema)
 			if len(kit.Tools) == maxTools || size > room {
-				faults = append(faults, crowdedOut(len(attempts[i].menu.offers)-n))
+				faults = append(faults, tooManyToolsWarning(len(attempts[i].toolList.tools)-n))
 				break
 			}
-			kit.Tools, room = append(kit.Tools, s.tool(o)), room-size
+			kit.Tools, room = append(kit.Tools, s.agentTool(o)), room-size
 		}
 		if len(faults) > 0 {
 			warn(s.name + ": " + strings.Join(faults, "; "))
@@ -68,10 +68,10 @@ func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, er
 	return kit, task.Record(ctx, warnings)
 }
 
-// tool is never ReadOnly: that would have a call made again after a crash, on the server's word.
-func (s *server) tool(o offer) tool.Tool {
+// agentTool is never ReadOnly: that would have a call made again after a crash, on the server's word.
+func (s *server) agentTool(o serverTool) tool.Tool {
 	return tool.Tool{Tool: o.Tool, Plan: func(input json.RawMessage) (tool.Plan, error) {
-		arguments, err := o.arguments(input)
+		arguments, err := o.encodeArguments(input)
 		if err != nil {
 			return tool.Plan{}, err
 		}
