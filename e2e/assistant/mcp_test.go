@@ -22,8 +22,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// mcpScript is a server whose one tool tells what it can see. It holds a lock
-// while it lives, and does not end with its input.
+// mcpScript is a stdio server whose one tool reports the variables and the config file that
+// it can see. It holds a file lock while it runs, and keeps running after its input is closed.
 const mcpScript = `#!/bin/sh
 exec 9>lock && { ! command -v flock >/dev/null || flock 9; }
 while read -r line; do
@@ -32,6 +32,7 @@ while read -r line; do
 	*'"initialize"'*) result='{"protocolVersion":"2025-06-18"}' ;;
 	*'"tools/list"'*) result='{"tools":[{"name":"look"}]}' ;;
 	*'"tools/call"'*) result="{\"content\":[{\"type\":\"text\",\"text\":\"own=$OWN agents=$AGENTS token=$API_TOKEN config=$(head -c 6 "$1" 2>/dev/null).\"}]}" ;;
+	*'"id":'*) echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"error\":{\"code\":-32601,\"message\":\"no such method\"}}"; continue ;;
 	*) continue ;;
 	esac
 	echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$result}"
@@ -39,8 +40,8 @@ done
 sleep 600
 `
 
-// mcpObey calls the tool that a message names, and repeats its result.
-func mcpObey(r modeltest.Request) modeltest.Turn {
+// callNamedTool is a model that calls the tool named in the user's message, and replies with the result.
+func callNamedTool(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
 	if name, input, ok := strings.Cut(last.Text(), " {"); ok && last.Role == "user" {
 		return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: "{" + input}}}
@@ -64,21 +65,22 @@ func TestMCP(t *testing.T) {
 	}
 	notes := httptest.NewServer(sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, nil))
 	t.Cleanup(notes.Close)
-	confined, box := sandbox.Profile{Workspace: os.TempDir()}.Check() == nil, "off"
+	confined := sandbox.Profile{Workspace: os.TempDir()}.Check() == nil
+	sandboxSetting := "off"
 	if confined {
-		box = "{}"
+		sandboxSetting = "{}"
 	}
-	g := reinstest.New(t, reinstest.ModelConfig("openai", modeltest.New(t, mcpObey).URL)+fmt.Sprintf(`agents:
+	g := reinstest.New(t, reinstest.ModelConfig("openai", modeltest.New(t, callNamedTool).URL)+fmt.Sprintf(`agents:
   main:
     model: test
     sandbox: %s
     env: {AGENTS: leaked}
     policy: {rules: [{action: CALL_TOOL, tool: "local__*", effect: allow}, {action: CALL_TOOL, tool: notes__hang, effect: allow}]}
     mcp:
-      local: {command: [./server.sh, "${CONFIG}"], env: {OWN: given, API_TOKEN: hush-in-env}}
-      notes: {url: "%s/mcp?key=hush-in-url", headers: {Authorization: Bearer hush-in-header}}
-      dead: {command: [sh, -c, 'echo "refused $1" >&2; exit 1', --token, hush-in-argument]}
-`, box, notes.URL))
+      local: {command: [./server.sh, "${CONFIG}"], env: {OWN: given, API_TOKEN: s3cret-in-env}}
+      notes: {url: "%s/mcp?key=s3cret-in-url", headers: {Authorization: Bearer s3cret-in-header}}
+      dead: {command: [sh, -c, 'echo "refused $1" >&2; exit 1', --token, s3cret-in-argument]}
+`, sandboxSetting, notes.URL))
 	expect.OK(t, os.WriteFile(filepath.Join(g.Dir, "server.sh"), []byte(mcpScript), 0o700))
 	g.Env = append(g.Env, "CONFIG="+g.ConfigFile)
 	g.Start()
@@ -88,7 +90,7 @@ func TestMCP(t *testing.T) {
 
 	_, shown := g.HTTP("GET", "/api/agents/main", "")
 	expect.Contains(t, shown, `"API_TOKEN":"(hidden)"`, `"Authorization":"(hidden)"`, notes.URL+"/(hidden)")
-	expect.Lacks(t, shown, "hush")
+	expect.Lacks(t, shown, "s3cret")
 
 	r := g.Run(client.RunRequest{Message: "local__look {}"})
 	expect.Contains(t, r.Output, "own=given agents= token=[")
@@ -97,25 +99,25 @@ func TestMCP(t *testing.T) {
 	}
 	_, events := g.HTTP("GET", "/api/runs/"+r.ID+"/events", "")
 	expect.Contains(t, events, "MCP server dead is unavailable", "status 1: refused")
-	expect.Lacks(t, events+g.Log(), "hush")
+	expect.Lacks(t, events+g.Log(), "s3cret")
 
-	// A claim to be read-only skips no approval.
+	// A tool that claims to be read-only still needs approval.
 	r, err = g.Client.Submit(t.Context(), client.RunRequest{Message: `notes__read {"page": "first"}`})
 	expect.OK(t, err)
-	var asked client.ApprovalList
+	var pending client.ApprovalList
 	reinstest.Until(t, "an approval waits", func() bool {
-		asked, _ = g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
-		return len(asked.Approvals) > 0
+		pending, _ = g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
+		return len(pending.Approvals) > 0
 	})
-	expect.Equal(t, "question", asked.Approvals[0].Action+" "+asked.Approvals[0].Summary, `CALL_TOOL notes__read {"page":"first"}`)
+	expect.Equal(t, "question", pending.Approvals[0].Action+" "+pending.Approvals[0].Summary, `CALL_TOOL notes__read {"page":"first"}`)
 	expect.Equal(t, "calls before the answer", calls.Load(), 0)
-	_, err = g.Client.Decide(t.Context(), asked.Approvals[0].ID, client.Decision{Decision: "approved"})
+	_, err = g.Client.Decide(t.Context(), pending.Approvals[0].ID, client.Decision{Decision: "approved"})
 	expect.OK(t, err)
 	r, err = g.Client.Wait(t.Context(), r.ID)
 	expect.OK(t, err)
 	expect.Contains(t, r.Output, "read with Bearer [")
 
-	// Nor does it have a call made again after a crash, which no program outlives.
+	// A crash of the gateway ends the program, and a call that claims to be read-only is not repeated.
 	r, err = g.Client.Submit(t.Context(), client.RunRequest{Message: "notes__hang {}"})
 	file, openErr := os.Open(lock)
 	expect.OK(t, err, openErr)

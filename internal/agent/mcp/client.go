@@ -5,187 +5,195 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
-	"strconv"
+	"net/url"
+	"strings"
 	"sync/atomic"
-	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"reins/internal/core/run"
+	"reins/internal/host/workspace"
 )
 
 const (
-	methodInitialize = "initialize"
-	// newestWithHandshake is the last revision that begins with initialize.
-	newestWithHandshake = "2025-11-25"
-	maxPages            = 100
-	// discoverLimit keeps a server that ignores the second opening from hiding why it refused the first.
-	discoverLimit = 5 * time.Second
+	maxMessageBytes = 16 << 20
+	maxListPages    = 100
+	// maxErrorBytes bounds how much of a server's error text is passed on.
+	maxErrorBytes = 2 << 10
+	// codeClosing is the JSON-RPC error code that the SDK takes for a closed connection.
+	codeClosing = -32004
 )
 
-func known(version string) bool {
-	return slices.Contains([]string{newestWithHandshake, "2025-06-18", "2025-03-26", "2024-11-05"}, version)
+var errTooLarge = fmt.Errorf("it sent a message that is over the limit of %d MiB", maxMessageBytes>>20)
+
+// rpcError is a JSON-RPC error that the server sent.
+type rpcError struct {
+	code    int64
+	message string
 }
 
-// client is one connection to a server. After greet it is safe for concurrent use.
+func (e *rpcError) Error() string {
+	return fmt.Sprintf("it answered with error %d: %s", e.code, workspace.Excerpt(e.message, maxErrorBytes))
+}
+
+// client is one connection to a server. It is safe for concurrent use.
 type client struct {
-	line
-	transport transport
-	self      implementation
-	lastID    atomic.Int64
-	underWay  atomic.Int64 // requests
-	// stateless is set for a server that has no handshake.
-	stateless bool
-	// doubted is set when the tools should be listed again: they have changed, or
-	// the server has stopped answering.
-	doubted atomic.Bool
+	session *sdk.ClientSession
+	// ctx ends when the client is closed, which cancels the requests in flight.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// closeTransport stops the program, or closes the idle HTTP connections.
+	closeTransport func()
+
+	// failure holds the first reason why the connection cannot take new requests.
+	failure  atomic.Pointer[error]
+	inFlight atomic.Int64
+	// listStale is set when the server announces a change of tools, or a request fails.
+	listStale atomic.Bool
 }
 
-type implementation struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
-}
-
-// params holds those of every method that is sent.
-type params struct {
-	ProtocolVersion string          `json:"protocolVersion,omitempty"`
-	Capabilities    *struct{}       `json:"capabilities,omitempty"`
-	ClientInfo      implementation  `json:"clientInfo,omitzero"`
-	Cursor          string          `json:"cursor,omitempty"`
-	Name            string          `json:"name,omitempty"`
-	Arguments       json.RawMessage `json:"arguments,omitempty"`
-	RequestID       json.RawMessage `json:"requestId,omitempty"`
-	Meta            *meta           `json:"_meta,omitempty"`
-
-	// schema is that of Arguments.
-	schema string
-}
-
-func newClient(ctx context.Context, version string) *client {
-	c := &client{self: implementation{"reins", version}}
-	c.life, c.end = context.WithCancelCause(ctx)
-	c.hear = func(t transport, m message) {
-		if m.Method == "notifications/tools/list_changed" {
-			c.doubted.Store(true)
-		}
-		if m.ID == nil {
-			return
-		}
-		reply := message{Version: "2.0", ID: m.ID, Result: json.RawMessage("{}")}
-		if m.Method != "ping" { // no roots, sampling or elicitation were offered
-			reply.Result, reply.Error = nil, &refusal{codeNoMethod, "this client only calls tools"}
-		}
-		c.mention(t, reply)
+// connect opens a connection that lasts until it is closed or s.ctx ends. ctx only
+// bounds the handshake, in which the SDK negotiates the protocol revision.
+func (s *server) connect(ctx context.Context) (_ *client, err error) {
+	c := &client{}
+	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
+	var transport sdk.Transport
+	if s.settings.URL != "" {
+		transport, c.closeTransport = newHTTPTransport(s.settings.MCPServer, s.pool.UserAgent, c.markFailed)
+	} else {
+		transport, c.closeTransport, err = startProgram(c.ctx, s.settings.Command, s.settings.shell, s.pool.PIDDir)
 	}
-	return c
-}
-
-// mention sends a message whose loss does no harm.
-func (c *client) mention(t transport, m message) {
-	ctx, cancel := context.WithTimeout(c.life, courtesy)
-	defer cancel()
-	_ = t.tell(ctx, m)
-}
-
-func (c *client) alive() bool { return c != nil && c.life.Err() == nil }
-
-func (c *client) close() {
-	c.end(errStopped)
-	c.transport.close()
-}
-
-// within returns a context that also ends with the connection.
-func (c *client) within(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })
-	return ctx, func() { stop(); cancel(nil) }
-}
-
-func (c *client) message(method string, p params) message {
-	m := message{Version: "2.0", Method: method, header: http.Header{}}
-	if c.stateless {
-		p.Meta, m.header = &meta{Version: statelessVersion, Client: c.self}, mirror(method, p)
-	}
-	m.Params = run.JSON(p)
-	return m
-}
-
-// request returns a method's result, or a *refusal, or why there was neither.
-func (c *client) request(ctx context.Context, method string, p params) (gjson.Result, error) {
-	ctx, done := c.within(ctx)
-	defer done()
-	c.underWay.Add(1)
-	defer c.underWay.Add(-1)
-	m := c.message(method, p)
-	m.ID = strconv.AppendInt(nil, c.lastID.Add(1), 10)
-	answer, err := c.transport.ask(ctx, m)
-	switch {
-	case err == nil && answer.Error != nil:
-		return gjson.Result{}, answer.Error
-	case err == nil:
-		return gjson.ParseBytes(answer.Result), nil
-	case errors.Is(err, errExpired):
-		c.end(errors.New("it ended the session meanwhile"))
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-		if method != methodInitialize && c.alive() {
-			c.mention(c.transport, c.message("notifications/cancelled", params{RequestID: m.ID}))
-		}
-	}
-	c.doubted.Store(true)
-	return gjson.Result{}, err
-}
-
-// greet agrees on a revision. The handshake is tried first, since a server that
-// has both ways takes it, and some that have only it fail at any other opening.
-func (c *client) greet(ctx context.Context) error {
-	ctx, done := c.within(ctx)
-	defer done()
-	err := c.shakeHands(ctx)
-	c.stateless = err != nil
-	if c.stateless && ctx.Err() == nil {
-		ctx, cancel := context.WithTimeout(ctx, discoverLimit)
-		defer cancel()
-		if _, failed := c.request(ctx, "server/discover", params{}); failed == nil {
-			return nil
-		}
-	}
-	return err
-}
-
-func (c *client) shakeHands(ctx context.Context) error {
-	result, err := c.request(ctx, methodInitialize, params{ProtocolVersion: newestWithHandshake, Capabilities: &struct{}{}, ClientInfo: c.self})
 	if err != nil {
-		return err
+		c.cancel(err)
+		return nil, err
 	}
-	if version := result.Get("protocolVersion").Str; !known(version) {
-		return fmt.Errorf("it speaks revision %.20q of MCP, which Reins does not", version)
+	sdkClient := sdk.NewClient(&sdk.Implementation{Name: "reins", Version: s.pool.Version}, &sdk.ClientOptions{
+		Logger:       s.pool.Log.With("agent", s.agent, "server", s.name),
+		Capabilities: &sdk.ClientCapabilities{}, // no roots, sampling or elicitation
+		// Otherwise the SDK repeats a call whose result asks for more input.
+		MultiRoundTrip:         &sdk.MultiRoundTripOptions{Disabled: true},
+		ToolListChangedHandler: func(context.Context, *sdk.ToolListChangedRequest) { c.listStale.Store(true) },
+	})
+	// A write to a program that does not read its input only returns when c.ctx ends.
+	stop := context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
+	defer stop()
+	c.session, err = sdkClient.Connect(ctx, transport, nil)
+	if err != nil {
+		err = c.explainError(ctx, err)
+		c.close()
+		return nil, err
 	}
-	return c.transport.tell(ctx, c.message("notifications/initialized", params{}))
+	go func() {
+		_ = c.session.Wait() // the requests that were in flight report the cause
+		c.markFailed(sdk.ErrConnectionClosed)
+	}()
+	return c, nil
 }
 
-// list returns what the server says of each of its tools.
-func (c *client) list(ctx context.Context) (tools []gjson.Result, err error) {
-	c.doubted.Store(false)
-	cursor, size := "", 0
-	for range maxPages {
-		page, err := c.request(ctx, "tools/list", params{Cursor: cursor})
-		if r, ok := errors.AsType[*refusal](err); ok && r.Code == codeNoMethod {
+func (c *client) markFailed(cause error) { c.failure.CompareAndSwap(nil, &cause) }
+
+func (c *client) isAlive() bool { return c != nil && c.ctx.Err() == nil && c.failure.Load() == nil }
+
+// close cancels the requests in flight, and returns when the program or the HTTP session has ended.
+func (c *client) close() {
+	c.cancel(errStopped)
+	if c.session != nil {
+		_ = c.session.Close()
+	}
+	c.closeTransport()
+}
+
+// request calls a method of the SDK's session. It returns as soon as ctx ends or the client is
+// closed, even if the SDK is blocked writing to a program that does not read its input.
+func request[P, R any](ctx context.Context, c *client, method func(context.Context, P) (*R, error), params P) (*R, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stop := context.AfterFunc(c.ctx, func() { cancel(context.Cause(c.ctx)) })
+	defer stop()
+	c.inFlight.Add(1)
+	defer c.inFlight.Add(-1)
+
+	var result *R
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = method(ctx, params)
+		done <- err
+	}()
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		c.listStale.Store(true)
+		return nil, c.explainError(ctx, err)
+	}
+	return result, nil
+}
+
+// explainError finds the cause inside an error of the SDK, and marks the client as failed if the connection is lost.
+func (c *client) explainError(ctx context.Context, err error) error {
+	for _, ctx := range []context.Context{ctx, c.ctx} {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+	if httpErr, ok := errors.AsType[*url.Error](err); ok {
+		return httpErr.Err
+	}
+	if errors.Is(errors.Unwrap(err), sdk.ErrConnectionClosed) { // a lost connection would also wrap its cause
+		return &rpcError{codeClosing, "the MCP library discards the message of this code"}
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		c.markFailed(exit)
+		return exit
+	}
+	if errors.Is(err, errTooLarge) {
+		c.markFailed(errTooLarge)
+		return errTooLarge
+	}
+	closed := errors.Is(err, sdk.ErrConnectionClosed)
+	if wireErr, ok := errors.AsType[*jsonrpc.Error](err); ok && !closed {
+		return &rpcError{wireErr.Code, wireErr.Message}
+	}
+	if closed {
+		c.markFailed(sdk.ErrConnectionClosed)
+		if cause := *c.failure.Load(); !errors.Is(cause, sdk.ErrConnectionClosed) {
+			return cause
+		}
+	}
+	text := err.Error()
+	if c.session != nil && c.session.ID() != "" {
+		text = strings.ReplaceAll(text, c.session.ID(), "hidden")
+	}
+	return errors.New(workspace.Excerpt(text, maxErrorBytes))
+}
+
+// listTools returns every page of the server's tools. A server without the method has no tools.
+func (c *client) listTools(ctx context.Context) (tools []*sdk.Tool, err error) {
+	c.listStale.Store(false)
+	var cursor string
+	var size int
+	for range maxListPages {
+		page, err := request(ctx, c, c.session.ListTools, &sdk.ListToolsParams{Cursor: cursor})
+		if rpcErr, ok := errors.AsType[*rpcError](err); ok && rpcErr.code == jsonrpc.CodeMethodNotFound {
+			c.listStale.Store(false)
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
-		size += len(page.Raw)
+		encoded, _ := json.Marshal(page) // it was decoded from JSON
+		size += len(encoded)
 		if size > maxMessageBytes {
 			break
 		}
-		tools = append(tools, page.Get("tools").Array()...)
-		cursor = page.Get("nextCursor").Str
+		tools = append(tools, page.Tools...)
+		cursor = page.NextCursor
 		if cursor == "" {
 			return tools, nil
 		}
 	}
-	return nil, fmt.Errorf("its list of tools is over the limit of %d pages or %d MiB", maxPages, maxMessageBytes>>20)
+	return nil, fmt.Errorf("its list of tools is over the limit of %d pages or %d MiB", maxListPages, maxMessageBytes>>20)
 }

@@ -41,18 +41,21 @@ func TestEveryTransportAndRevision(t *testing.T) {
 
 func TestServersRequestsAndCancellation(t *testing.T) {
 	t.Parallel()
-	for name, s := range map[string]run.MCPServer{"stdio": stdioServer(t), "http": httpServer(t, handler(newTestServer(), nil))} {
+	for name, s := range map[string]run.MCPServer{
+		"stdio": stdioServer(t, handshakeVersion), // a server cannot send requests in the stateless revision
+		"http":  httpServer(t, handler(newTestServer(), nil)),
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := startRun(t, newPool(t), agentWith(s))
-			expect.Contains(t, r.call("s__ask", "{}"), "ping: <nil>", "only calls tools")
+			expect.Contains(t, r.call("s__ask", "{}"), "ping: <nil>", "does not support roots")
 			ctx, cancel := context.WithCancel(t.Context())
 			go func() {
 				r.call("s__began", "{}")
 				cancel()
 			}()
 			expect.Contains(t, r.callIn(ctx, "s__hang", "{}"), "may have had its effect")
-			expect.Equal(t, "the server's sign that it was told", r.call("s__cancelled", "{}"), "(no output)")
+			expect.Equal(t, "the result of waiting for the cancellation", r.call("s__cancelled", "{}"), "(no output)")
 		})
 	}
 }
@@ -66,7 +69,13 @@ func TestCallTimesOut(t *testing.T) {
 
 func TestProgram(t *testing.T) {
 	t.Parallel()
-	s, p := stdioServer(t), newPool(t)
+	for _, version := range []string{handshakeVersion, statelessVersion} {
+		t.Run(version, func(t *testing.T) { testProgram(t, stdioServer(t, version)) })
+	}
+}
+
+func testProgram(t *testing.T, s run.MCPServer) {
+	p := newPool(t)
 	s.Env = map[string]string{"SERVERS_OWN": "1"}
 	r := startRun(t, p, agentWith(s))
 	env := r.call("s__env", "{}")
@@ -81,31 +90,45 @@ func TestProgram(t *testing.T) {
 	expect.Contains(t, r.call("s__echo_it", `{"text":"`+strings.Repeat("x", maxInputBytes)+`"}`), "over the limit of 60 KiB")
 }
 
+func TestCallTimesOutWhenTheProgramStopsReading(t *testing.T) {
+	t.Parallel()
+	s := scriptServer(`for id in 1 2 3; do
+		read -r line; [ $id = 3 ] && read -r line
+		echo '{"jsonrpc":"2.0","id":'$id',"result":{"protocolVersion":"2025-06-18","tools":[{"name":"t"}]}}'
+	done; sleep 600`)
+	s.Timeout = run.Duration(50 * time.Millisecond)
+	r := startRun(t, newPool(t), agentWith(s))
+	for range 4 { // more than the pipe holds
+		expect.Contains(t, r.call("s__t", `{"text":"`+strings.Repeat("x", maxInputBytes-20)+`"}`), "timeout of 50ms")
+	}
+}
+
 func TestExpiredSessionIsReplaced(t *testing.T) {
 	t.Parallel()
-	q := &requestLog{Handler: handler(newTestServer(), nil)}
-	s, p := httpServer(t, q), newPool(t)
+	requests := &requestLog{Handler: handler(newTestServer(), nil)}
+	s := httpServer(t, requests)
+	p := newPool(t)
 	r := startRun(t, p, agentWith(s))
-	q.replace(handler(newTestServer(), nil))
+	requests.replace(handler(newTestServer(), nil))
 	expect.Equal(t, "echo", r.call("s__echo_it", "{}"), "{}")
-	before := q.count("DELETE")
+	before := requests.count("DELETE")
 	p.Close()
-	expect.Equal(t, "sessions ended at the close", q.count("DELETE")-before, 1)
+	expect.Equal(t, "sessions ended at the close", requests.count("DELETE")-before, 1)
 }
 
 func TestBrokenStreamIsResumedAndNeverRepeated(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
 	server := newTestServer()
-	q := &requestLog{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
+	requests := &requestLog{Handler: handler(server, &sdk.StreamableHTTPOptions{EventStore: sdk.NewMemoryEventStore(nil)})}
 	addTool(server, "poll", func(_ context.Context, r *sdk.CallToolRequest) string {
 		r.Extra.CloseSSEStream(sdk.CloseSSEStreamArgs{})
 		if calls.Add(1) == 2 {
-			q.replace(handler(server, nil)) // which knows no session
+			requests.replace(handler(server, nil)) // which knows no session
 		}
 		return "at last"
 	})
-	s := httpServer(t, q)
+	s := httpServer(t, requests)
 	r := startRun(t, newPool(t), agentWith(s))
 	expect.Equal(t, "result", r.call("s__poll", "{}"), "at last")
 	expect.Contains(t, r.call("s__poll", "{}"), "could not be resumed", "may have had its effect")
@@ -122,21 +145,25 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		}))
 	}
 	elsewhere := &requestLog{Handler: handler(newTestServer(), nil)}
-	endless := `n=0; while read -r line; do case $line in *'"id"'*) n=$((n+1)); echo '{"id":'$n',"result":{"protocolVersion":"2025-06-18","nextCursor":"more"}}';; esac; done`
+	const endless = `n=0; while read -r line; do case $line in *'"id"'*) n=$((n+1))
+		echo '{"jsonrpc":"2.0","id":'$n',"result":{"protocolVersion":"2025-06-18","nextCursor":"more"}}';; esac; done`
+	tooLarge := strings.Repeat("x", maxMessageBytes+1)
 	for want, s := range map[string]run.MCPServer{
-		"install it":               {Command: []string{"no-such-program"}, Sandbox: &run.Sandbox{Off: true}},
-		"status 2: no API key":     scriptServer("echo no API key >&2; exit 2"),
-		"over the limit of 16 MiB": scriptServer("head -c 17000000 /dev/zero; cat"),
-		"limit of 100 pages":       scriptServer(endless),
-		`revision "1999-01-01"`:    answering(200, "application/json", `{"id":"1","result":{"protocolVersion":"1999-01-01"}}`),
-		"token under headers":      answering(401, "text/plain", ""),
-		"older /sse kind":          answering(405, "text/plain", ""),
-		"HTTP 503: busy":           answering(503, "text/plain", "busy"),
-		"error -32000: no":         answering(400, "application/json", `{"jsonrpc":"2.0","error":{"code":-32000,"message":"no"}}`),
-		"is not MCP":               answering(200, "text/html", "<p>Welcome"),
-		"broke off":                answering(200, "text/event-stream", ": nothing\n\n"),
-		"not followed":             httpServer(t, http.RedirectHandler(httpServer(t, elsewhere).URL, http.StatusTemporaryRedirect)),
-		"EOF":                      httpServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })),
+		"install it":                     {Command: []string{"no-such-program"}, Sandbox: &run.Sandbox{Off: true}},
+		"status 2: no API key":           scriptServer("echo no API key >&2; exit 2"),
+		"over the limit of 16 MiB":       scriptServer("head -c 17000000 /dev/zero; cat"),
+		"limit of 100 pages":             scriptServer(endless),
+		`version: "1999-01-01"`:          httpServer(t, fakeServer("1999-01-01", nil)),
+		"message that is over the limit": answering(200, "application/json", tooLarge),
+		"exceeded 16777216 bytes":        answering(200, "text/event-stream", "data: "+tooLarge),
+		"token under headers":            answering(401, "text/plain", ""),
+		"older /sse kind":                answering(405, "text/plain", ""),
+		"HTTP 503: busy":                 answering(503, "text/plain", "busy"),
+		"error -32000: no":               answering(400, "application/json", `{"jsonrpc":"2.0","error":{"code":-32000,"message":"no"}}`),
+		"is not MCP":                     answering(200, "text/html", "<p>Welcome"),
+		"terminated without response":    answering(200, "text/event-stream", ": nothing\n\n"),
+		"not followed":                   httpServer(t, http.RedirectHandler(httpServer(t, elsewhere).URL, http.StatusTemporaryRedirect)),
+		"EOF":                            httpServer(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })),
 	} {
 		if s.URL != "" {
 			s.URL += "/secret-path"
@@ -150,18 +177,20 @@ func TestFailuresNameTheirCause(t *testing.T) {
 
 func TestHeadersFollowARedirectOnTheSameHost(t *testing.T) {
 	t.Parallel()
-	mux, inner := http.NewServeMux(), handler(newTestServer(), nil)
+	mux := http.NewServeMux()
+	inner := handler(newTestServer(), nil)
 	mux.Handle("/mcp", http.RedirectHandler("/mcp/", http.StatusTemporaryRedirect))
 	mux.HandleFunc("/mcp/", func(w http.ResponseWriter, r *http.Request) {
 		expect.Equal(t, "token", r.Header.Get("Authorization"), "Bearer x")
 		if r.Header.Get(sessionHeader) != "" {
-			expect.Equal(t, "version", r.Header.Get(versionHeader), newestWithHandshake)
+			expect.Equal(t, "version", r.Header.Get("Mcp-Protocol-Version"), handshakeVersion)
 		}
 		inner.ServeHTTP(w, r)
 	})
 	s := httpServer(t, mux)
-	s.Headers, s.Tools = map[string]string{"authorization": "Bearer x\n"}, []string{"e*t", "typo"}
-	tools, faults, err := newPool(t).Probe(t.Context(), agentWith(s), "s")
+	s.Headers = map[string]string{"authorization": "Bearer x\n"}
+	s.Tools = []string{"e*t", "typo"}
+	tools, warnings, err := newPool(t).Probe(t.Context(), agentWith(s), "s")
 	expect.OK(t, err)
-	expect.Equal(t, "found", fmt.Sprint(tools, faults), `[s__echo_it s__exit] [it has no tool "typo"]`)
+	expect.Equal(t, "found", fmt.Sprint(tools, warnings), `[s__echo_it s__exit] [it has no tool "typo"]`)
 }

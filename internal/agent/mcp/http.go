@@ -2,202 +2,188 @@ package mcp
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
-	"reins/internal/base/sse"
-	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
 
 const (
-	sessionHeader = "Mcp-Session-Id"
-	versionHeader = "Mcp-Protocol-Version"
-	maxRedirects  = 3
-	// resumeAfter is the pause before a stream that broke off is taken up again.
-	resumeAfter = time.Second
+	// placeholderURL is given to the SDK, whose errors quote the URL. The real one may hold a secret.
+	placeholderURL = "http://mcp.invalid"
+	sessionHeader  = "Mcp-Session-Id"
+	maxRedirects   = 3
+	// bestEffortTimeout bounds a reply to the server's own request, and the DELETE that ends a session.
+	bestEffortTimeout = 2 * time.Second
 )
 
-// errExpired says that a request was turned away unread, and can be sent again.
-var errExpired = errors.New("it has ended the session")
+// errSessionExpired means that the server rejected a request without running it, so it is safe to send again.
+var errSessionExpired = errors.New("it has ended the session")
 
-// endpoint is the streamable HTTP transport. It opens no stream of its own, so
-// it hears from the server only during a request.
-type endpoint struct {
-	line
-	url    string
-	header http.Header
-	http   *http.Client
-	// session has the headers that the answer to initialize calls for.
-	session atomic.Pointer[http.Header]
+// roundTripper sends the SDK's HTTP requests to the configured URL with the configured
+// headers. It turns a bad response into an error, which fails only that request and names
+// the next step. Given the response itself, the SDK would fail every request in flight.
+type roundTripper struct {
+	url        string
+	header     http.Header
+	client     *http.Client
+	markFailed func(cause error)
 }
 
-func newEndpoint(l line, s run.MCPServer, userAgent string) *endpoint {
-	e := &endpoint{line: l, url: s.URL, header: http.Header{"User-Agent": {userAgent}}}
+// newHTTPTransport returns a streamable HTTP transport, which calls markFailed when the session cannot go on.
+func newHTTPTransport(s run.MCPServer, userAgent string, markFailed func(error)) (_ sdk.Transport, closeIdle func()) {
+	client := &http.Client{Transport: noReplayTransport{http.DefaultTransport.(*http.Transport).Clone()}, CheckRedirect: sameOriginOnly}
+	header := http.Header{"User-Agent": {userAgent}}
 	for name, value := range s.Headers {
-		e.header.Set(name, strings.TrimSpace(value))
+		header.Set(name, strings.TrimSpace(value))
 	}
-	e.session.Store(&http.Header{})
-	e.http = &http.Client{Transport: http.DefaultTransport.(*http.Transport).Clone(), CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		// The headers are for this server alone.
-		if first := via[0]; len(via) > maxRedirects || next.Method != first.Method || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
-	return e
+	return &sdk.StreamableClientTransport{
+		Endpoint:             placeholderURL,
+		HTTPClient:           &http.Client{Transport: &roundTripper{s.URL, header, client, markFailed}},
+		MaxRetries:           1, // attempts to resume a stream each time it breaks off
+		MaxEventSize:         maxMessageBytes,
+		DisableStandaloneSSE: true,
+	}, client.CloseIdleConnections
 }
 
-// do returns a response whose status is 2xx. Its errors leave out the URL, which may be a secret.
-func (e *endpoint) do(ctx context.Context, method string, body []byte, more http.Header) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, e.url, bytes.NewReader(body))
+// noReplayTransport keeps net/http from sending a body again after a connection error. It would do so
+// after some HTTP/2 stream resets, and for any request with an Idempotency-Key header.
+type noReplayTransport struct{ *http.Transport }
+
+// RoundTrip implements http.RoundTripper.
+func (t noReplayTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	once := *req
+	once.GetBody = nil
+	return t.Transport.RoundTrip(&once)
+}
+
+// sameOriginOnly keeps a redirect from taking the configured headers to another server.
+func sameOriginOnly(next *http.Request, via []*http.Request) error {
+	first := via[0]
+	if len(via) > maxRedirects || next.Method != first.Method || next.URL.Scheme != first.URL.Scheme || next.URL.Host != first.URL.Host {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// RoundTrip implements http.RoundTripper.
+func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	var body []byte
+	if req.Body != nil {
+		body, _ = io.ReadAll(req.Body) // it is in memory
+		_ = req.Body.Close()
+	}
+	if req.Method == http.MethodGet { // the SDK is resuming a stream, and closes the connection if that fails
+		resp, err := t.send(ctx, req, nil)
+		if err != nil && ctx.Err() == nil {
+			// Not wrapped: the call has run, so errSessionExpired must not cause it to be sent again.
+			t.markFailed(errors.New("its answer broke off, and could not be resumed: " + err.Error()))
+		}
+		return resp, err
+	}
+	if !gjson.GetBytes(body, "method").Exists() { // the SDK does not read the response's body
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bestEffortTimeout)
+		defer cancel()
+	}
+	return t.send(ctx, req, body)
+}
+
+func (t *roundTripper) send(ctx context.Context, sdkReq *http.Request, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, sdkReq.Method, t.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("its url is malformed")
 	}
-	for _, header := range []http.Header{e.header, *e.session.Load(), more, {"Accept": {"application/json, text/event-stream"}}} {
-		maps.Copy(req.Header, header)
+	maps.Copy(req.Header, t.header)
+	maps.Copy(req.Header, sdkReq.Header)
+	resp, err := t.client.Do(req)
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // without the URL
 	}
-	if body != nil {
-		req.Header.Set("Content-Type", "application/json")
+	if err != nil {
+		return nil, err
 	}
-	resp, err := e.http.Do(req)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+	message := gjson.ParseBytes(body)
+	if resp.StatusCode/100 != 2 {
+		return t.checkFailure(req, message.Get("id"), resp)
 	}
-	if err != nil || resp.StatusCode/100 == 2 {
-		return resp, err
+	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	expectsResult := message.Get("method").Exists() && message.Get("id").Exists()
+	if !expectsResult || mediaType == "text/event-stream" {
+		return resp, nil
 	}
-	defer func() { _ = resp.Body.Close() }()
-	said, _ := io.ReadAll(io.LimitReader(resp.Body, 4*maxErrorBytes))
-	// 404 is the protocol's word for it, but servers made from the SDKs' examples say 400.
-	if req.Header.Get(sessionHeader) != "" && (resp.StatusCode == http.StatusNotFound ||
-		resp.StatusCode == http.StatusBadRequest && bytes.Contains(bytes.ToLower(said), []byte("session"))) {
-		return nil, errExpired
+	answer, err := bufferBody(resp)
+	if err == nil && (mediaType != "application/json" || !gjson.GetBytes(answer, "jsonrpc").Exists()) {
+		err = fmt.Errorf("its answer (%.60q) is not MCP: check url", mediaType)
 	}
-	return nil, statusError(resp, said)
+	if err != nil {
+		return nil, err
+	}
+	return resp, nil
 }
 
-func statusError(resp *http.Response, said []byte) error {
+// bufferBody reads a response's body up to the message limit, and leaves a copy for the SDK to read.
+func bufferBody(resp *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxMessageBytes+1))
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	if len(body) > maxMessageBytes {
+		return nil, errTooLarge
+	}
+	return body, err
+}
+
+// checkFailure turns a response whose status is not 2xx into an error. The exception is a 400 that answers the
+// request's JSON-RPC id: the SDK needs that to negotiate a revision, and fails only the one request for it.
+func (t *roundTripper) checkFailure(req *http.Request, id gjson.Result, resp *http.Response) (*http.Response, error) {
+	body, _ := bufferBody(resp) // the status is enough without it
+	answer := gjson.ParseBytes(body)
+	answered := id.Exists() && answer.Get("id").String() == id.String()
+	badRequest := resp.StatusCode == http.StatusBadRequest
+	if code := answer.Get("error.code"); badRequest && answered && code.Exists() && code.Int() != codeClosing {
+		return resp, nil
+	}
+	// The specification says 404, but servers built from the SDKs' examples say 400.
+	expired := resp.StatusCode == http.StatusNotFound || badRequest && !answered && bytes.Contains(bytes.ToLower(body), []byte("session"))
+	if expired && req.Header.Get(sessionHeader) != "" {
+		if req.Method != http.MethodGet {
+			t.markFailed(errors.New("it ended the session meanwhile"))
+		}
+		if !answered { // an answer under the request's id may come from the tool itself
+			return nil, errSessionExpired
+		}
+	}
+	return nil, statusError(resp, body)
+}
+
+func statusError(resp *http.Response, body []byte) error {
+	answer := gjson.ParseBytes(body)
 	switch status := resp.StatusCode; {
 	case status/100 == 3:
 		return fmt.Errorf("it answered HTTP %d, a redirect that is not followed: set url to where it leads", status)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("it answered HTTP %d: give it a valid token under headers", status)
-	case gjson.GetBytes(said, "jsonrpc").Exists() && gjson.GetBytes(said, "error.code").Exists():
-		return &refusal{int(gjson.GetBytes(said, "error.code").Int()), gjson.GetBytes(said, "error.message").Str}
+	case answer.Get("jsonrpc").Exists() && answer.Get("error.code").Exists():
+		return &rpcError{answer.Get("error.code").Int(), answer.Get("error.message").Str}
 	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		return fmt.Errorf("it answered HTTP %d: url must be a streamable HTTP endpoint, which often ends in /mcp, and not one of the older /sse kind", status)
-	case strings.Contains(resp.Header.Get("Content-Type"), "html") || len(said) == 0:
+		return fmt.Errorf("it answered HTTP %d: url must be a streamable HTTP endpoint, "+
+			"which often ends in /mcp, and not one of the older /sse kind", status)
+	case strings.Contains(resp.Header.Get("Content-Type"), "html") || len(body) == 0:
 		return fmt.Errorf("it answered HTTP %d", status)
 	default:
-		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(run.OneLine(string(said), len(said)), maxErrorBytes))
-	}
-}
-
-func (e *endpoint) tell(ctx context.Context, m message) error {
-	resp, err := e.do(ctx, http.MethodPost, run.JSON(m), m.header)
-	if err != nil {
-		return err
-	}
-	return resp.Body.Close()
-}
-
-func (e *endpoint) ask(ctx context.Context, request message) (message, error) {
-	resp, err := e.do(ctx, http.MethodPost, run.JSON(request), request.header)
-	if err != nil {
-		return message{}, err
-	}
-	if request.Method != methodInitialize {
-		return e.await(ctx, request, resp)
-	}
-	session := http.Header{}
-	if id := resp.Header.Get(sessionHeader); id != "" {
-		session.Set(sessionHeader, id)
-	}
-	e.session.Store(new(session.Clone()))
-	answer, err := e.await(ctx, request, resp)
-	if version := gjson.GetBytes(answer.Result, "protocolVersion").Str; known(version) {
-		session.Set(versionHeader, version)
-		e.session.Store(&session)
-	}
-	return answer, err
-}
-
-// await reads up to a request's response, across as many streams as that takes.
-func (e *endpoint) await(ctx context.Context, request message, resp *http.Response) (message, error) {
-	for lastEvent := ""; ; {
-		answer, err := e.read(request, resp, &lastEvent)
-		if err == nil || lastEvent == "" || errors.Is(err, errTooLarge) {
-			return answer, err
-		}
-		if err := wake.After(ctx, resumeAfter, nil); err != nil {
-			return message{}, err
-		}
-		resp, err = e.do(ctx, http.MethodGet, nil, http.Header{"Last-Event-Id": {lastEvent}})
-		if err != nil {
-			// Not wrapped: the request has been read, so it must not be sent again.
-			return message{}, errors.New("its answer broke off, and could not be resumed: " + err.Error())
-		}
-	}
-}
-
-func (e *endpoint) read(request message, resp *http.Response, lastEvent *string) (answer message, err error) {
-	defer func() { _ = resp.Body.Close() }()
-	found := func(data []byte) bool {
-		for _, m := range parse(data) {
-			if m.Method != "" {
-				e.hear(e, m)
-			} else if m.key() == request.key() || m.key() == "" && m.Error != nil {
-				answer = m
-				return true
-			}
-		}
-		return false
-	}
-	if kind := resp.Header.Get("Content-Type"); !strings.HasPrefix(strings.ToLower(kind), "text/event-stream") {
-		*lastEvent = ""
-		body, err := io.ReadAll(io.LimitReader(resp.Body, maxMessageBytes+1))
-		if len(body) > maxMessageBytes {
-			return answer, errTooLarge
-		} else if !found(body) {
-			return answer, cmp.Or(err, fmt.Errorf("its answer (%.60q) is not MCP: check url", kind))
-		}
-		return answer, nil
-	}
-	for events := sse.NewReader(resp.Body); ; {
-		event, err := events.Next()
-		if errors.Is(err, sse.ErrTooLarge) {
-			return answer, errTooLarge
-		} else if err != nil {
-			return answer, errors.New("its answer broke off")
-		}
-		*lastEvent = cmp.Or(event.ID, *lastEvent)
-		if found(event.Data) {
-			return answer, nil
-		}
-	}
-}
-
-func (e *endpoint) close() {
-	defer e.http.CloseIdleConnections()
-	if e.session.Load().Get(sessionHeader) == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), courtesy)
-	defer cancel()
-	if resp, err := e.do(ctx, http.MethodDelete, nil, nil); err == nil {
-		_ = resp.Body.Close()
+		return fmt.Errorf("it answered HTTP %d: %s", status, workspace.Excerpt(run.OneLine(string(body), len(body)), maxErrorBytes))
 	}
 }

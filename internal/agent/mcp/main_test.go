@@ -24,15 +24,21 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-const serveFlag = "--serve-mcp"
+const (
+	serveFlag = "--serve-mcp"
+	// handshakeVersion is the last revision that begins with initialize, and statelessVersion the first that does not.
+	handshakeVersion = "2025-11-25"
+	statelessVersion = "2026-07-28"
+)
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
 	if len(os.Args) >= 2 && os.Args[1] == serveFlag {
 		fmt.Println("a banner, which is not JSON")
+		fmt.Println(`{"level":"info","message":"a log line, which is not JSON-RPC"}`)
 		s := newTestServer(os.Args[2:]...)
 		if slices.Contains(os.Args, statelessVersion) {
-			s.AddReceivingMiddleware(noHandshake)
+			s.AddReceivingMiddleware(rejectInitialize)
 		}
 		_ = s.Run(context.Background(), &sdk.StdioTransport{})
 		syscall.Exit(0)
@@ -40,9 +46,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func noHandshake(next sdk.MethodHandler) sdk.MethodHandler {
+func rejectInitialize(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
-		if method == methodInitialize {
+		if method == "initialize" {
 			return nil, errors.ErrUnsupported
 		}
 		return next(ctx, method, r)
@@ -51,18 +57,20 @@ func noHandshake(next sdk.MethodHandler) sdk.MethodHandler {
 
 func addTool(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
 	const input = `{"type":"object","properties":{"text":{"type":"string","x-mcp-header":"Text"}}}`
-	s.AddTool(&sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	definition := &sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}
+	s.AddTool(definition, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: do(ctx, r)}}}, nil
 	})
 }
 
-// newTestServer is a server of the official SDK, which lists two tools to a page.
+// newTestServer returns a server of the official SDK that lists two tools per page.
 func newTestServer(versions ...string) *sdk.Server {
 	if len(versions) == 0 {
 		versions = nil
 	}
 	s := sdk.NewServer(&sdk.Implementation{Name: "counterpart", Version: "1"}, &sdk.ServerOptions{PageSize: 2, SupportedProtocolVersions: versions})
-	began, cancelled := make(chan struct{}), make(chan struct{})
+	began := make(chan struct{})
+	cancelled := make(chan struct{})
 	for name, do := range map[string]func(context.Context, *sdk.CallToolRequest) string{
 		"echo.it": func(_ context.Context, r *sdk.CallToolRequest) string { return string(r.Params.Arguments) },
 		"env":     func(context.Context, *sdk.CallToolRequest) string { return strings.Join(os.Environ(), "\n") },
@@ -77,8 +85,14 @@ func newTestServer(versions ...string) *sdk.Server {
 			close(cancelled)
 			return ""
 		},
-		"began":     func(context.Context, *sdk.CallToolRequest) string { <-began; return "" },
-		"cancelled": func(context.Context, *sdk.CallToolRequest) string { <-cancelled; return "" },
+		"began": func(context.Context, *sdk.CallToolRequest) string {
+			<-began
+			return ""
+		},
+		"cancelled": func(context.Context, *sdk.CallToolRequest) string {
+			<-cancelled
+			return ""
+		},
 		"ask": func(ctx context.Context, r *sdk.CallToolRequest) string {
 			_, err := r.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers still do
 			return fmt.Sprint("ping: ", r.Session.Ping(ctx, nil), ", roots: ", err)
@@ -93,7 +107,7 @@ func newTestServer(versions ...string) *sdk.Server {
 	return s
 }
 
-// stdioServer is the counterpart as a program. The sandbox has tests of its own.
+// stdioServer runs this test binary as the test server, without the sandbox, which has its own tests.
 func stdioServer(t *testing.T, versions ...string) run.MCPServer {
 	self, err := os.Executable()
 	expect.OK(t, err)
@@ -114,14 +128,14 @@ func httpServer(t *testing.T, h http.Handler) run.MCPServer {
 	return run.MCPServer{URL: server.URL + "/mcp"}
 }
 
-// newPool must come after the servers, so that it is closed before them.
+// newPool must be called after the servers are started, so that the pool is closed first.
 func newPool(t *testing.T) *Pool {
 	p := &Pool{Roots: workspace.Roots{Default: t.TempDir()}, PIDDir: t.TempDir(), Version: "test", Log: slog.New(slog.DiscardHandler)}
 	t.Cleanup(p.Close)
 	return p
 }
 
-// testRun is a run, as far as a Pool sees one.
+// testRun stands in for a run: it holds the tools and the warnings that a Pool gave it.
 type testRun struct {
 	run.Journal
 	tool.Toolset
@@ -178,7 +192,7 @@ func (r *testRun) callIn(ctx context.Context, name, input string) (text string) 
 	return ""
 }
 
-// requestLog notes the methods of HTTP requests.
+// requestLog records the methods of HTTP requests, and passes them to a handler that can be replaced.
 type requestLog struct {
 	http.Handler
 	mu   sync.Mutex

@@ -1,10 +1,8 @@
-// Package mcp gives the built-in agent the tools of MCP servers, over stdio and
-// streamable HTTP.
+// Package mcp gives the built-in agent the tools of MCP servers, over stdio and streamable HTTP.
 //
-// It has a client of its own, for tools alone, because linking that of
-// modelcontextprotocol/go-sdk v1.8.0 adds 1.9 MB to the stripped binary and
-// allocates 120 KB at every start, whether or not a server is configured. The
-// tests use the SDK's server as their counterpart.
+// The official SDK speaks the protocol. This package pools the connections, starts programs in the
+// sandbox, enforces size and time limits, keeps secrets out of errors, and converts tool schemas
+// and results into forms that models accept.
 package mcp
 
 import (
@@ -21,11 +19,11 @@ import (
 
 const defaultIdle = 30 * time.Minute
 
-// Pool holds the connections to every agent's servers. Each is made for the
-// first run that needs it, and shared by the agent's runs from then on.
+// Pool holds the connections to every agent's servers. It opens a connection for the first run that
+// needs it, and the agent's later runs share that connection.
 type Pool struct {
 	Roots workspace.Roots
-	// PIDDir holds a file for each program, for clearing up after a crash.
+	// PIDDir holds a PID file for each program, so that leftovers can be killed after a crash.
 	PIDDir             string
 	Version, UserAgent string
 	Log                *slog.Logger
@@ -34,7 +32,7 @@ type Pool struct {
 
 	mu      sync.Mutex
 	current map[serverKey]*server
-	// open also has those whose settings are out of date, until their last run ends.
+	// open holds the current servers, and servers with outdated settings that a run still uses.
 	open    map[*server]bool
 	closing sync.WaitGroup
 }
@@ -55,8 +53,8 @@ func (p *Pool) newServer(a run.Agent, name string) *server {
 	return s
 }
 
-// lease returns the named servers of an agent, and keeps them until ctx ends. It
-// lets go of those that the agent's settings no longer describe.
+// lease returns the named servers of an agent, and keeps them open until ctx ends. A server whose
+// settings have changed is replaced, and closed when its last lease ends.
 func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers []*server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -72,10 +70,12 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 		s := p.current[serverKey{a.ID, name}]
 		if s == nil {
 			if p.current == nil {
-				p.current, p.open = map[serverKey]*server{}, map[*server]bool{}
+				p.current = map[serverKey]*server{}
+				p.open = map[*server]bool{}
 			}
 			s = p.newServer(a, name)
-			p.current[s.serverKey], p.open[s] = s, true
+			p.current[s.serverKey] = s
+			p.open[s] = true
 		}
 		s.leases++
 		s.stopIdleTimer()
@@ -85,6 +85,8 @@ func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers 
 	return servers
 }
 
+// release ends a lease. After the last one, it retires an outdated server at once, and a current
+// server after the idle time.
 func (p *Pool) release(s *server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -114,7 +116,8 @@ func (s *server) stopIdleTimer() {
 	}
 }
 
-// retire closes a server, if that has not been done. The caller holds p.mu.
+// retire removes a server from the pool and closes it in the background. It is idempotent. The
+// caller holds p.mu.
 func (p *Pool) retire(s *server) {
 	if p.current[s.serverKey] == s {
 		delete(p.current, s.serverKey)
@@ -126,7 +129,7 @@ func (p *Pool) retire(s *server) {
 	}
 }
 
-// Close ends every connection and program. No run is under way.
+// Close ends every connection and program. The caller must have ended all runs.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	for s := range p.open {
@@ -136,18 +139,17 @@ func (p *Pool) Close() {
 	p.closing.Wait()
 }
 
-// Probe connects to one of an agent's servers apart from any run, and closes it
-// again. It returns the names of the tools that the agent would have, and what a
-// run would be warned of.
-func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, faults []string, err error) {
+// Probe connects to one of an agent's servers outside the pool, and closes the connection again. It
+// returns the names of the tools, and the warnings, that a run would get.
+func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, warnings []string, err error) {
 	s := p.newServer(a, name)
 	defer s.close()
 	ready, err := s.waitReady(ctx, true)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, o := range ready.toolList.tools {
-		tools = append(tools, o.Name)
+	for _, t := range ready.toolList.tools {
+		tools = append(tools, t.Name)
 	}
 	return tools, ready.toolList.warnings, nil
 }

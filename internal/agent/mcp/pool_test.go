@@ -23,7 +23,8 @@ func countPrograms(p *Pool) int {
 
 func TestRunsShareAProgramUntilItIsIdle(t *testing.T) {
 	t.Parallel()
-	a, p := agentWith(stdioServer(t)), newPool(t)
+	a := agentWith(stdioServer(t))
+	p := newPool(t)
 	p.Idle = time.Nanosecond
 	_, err := p.Toolset(t.Context(), run.Task{Agent: a, Run: run.Run{Input: run.Input{From: run.Sender{NoTools: true}}}})
 	expect.OK(t, err)
@@ -46,7 +47,8 @@ func TestRunsShareAProgramUntilItIsIdle(t *testing.T) {
 
 func TestNewSettingsReplaceTheProgram(t *testing.T) {
 	t.Parallel()
-	s, p := stdioServer(t), newPool(t)
+	s := stdioServer(t)
+	p := newPool(t)
 	old := startRun(t, p, agentWith(s))
 	s.Env = map[string]string{"ADDED": "1"}
 	next := startRun(t, p, agentWith(s))
@@ -59,19 +61,20 @@ func TestNewSettingsReplaceTheProgram(t *testing.T) {
 	reinstest.Until(t, "the removed server has ended", func() bool { return countPrograms(p) == 0 })
 }
 
-func TestDeadServerIsLeftAloneForAWhile(t *testing.T) {
+func TestDeadServerIsRetriedAfterABackoff(t *testing.T) {
 	t.Parallel()
-	q := &requestLog{Handler: http.NotFoundHandler()}
-	a, p := agentWith(httpServer(t, q)), newPool(t)
+	requests := &requestLog{Handler: http.NotFoundHandler()}
+	a := agentWith(httpServer(t, requests))
+	p := newPool(t)
 	startRun(t, p, a)
 	s := p.current[serverKey{"main", "s"}]
 	s.latest.ended = time.Now().Add(time.Hour)
-	asked := q.count("POST")
-	q.replace(handler(newTestServer(), nil))
+	posts := requests.count("POST")
+	requests.replace(handler(newTestServer(), nil))
 	r := startRun(t, p, a)
 	expect.Contains(t, r.warnings, "MCP server s is unavailable", "HTTP 404")
 	expect.Contains(t, r.Instructions, "unavailable now: s.")
-	expect.Equal(t, "requests", q.count("POST"), asked)
+	expect.Equal(t, "requests", requests.count("POST"), posts)
 
 	s.latest.ended = time.Now().Add(-5 * time.Second)
 	expect.Equal(t, "echo", startRun(t, p, a).call("s__echo_it", "{}"), "{}")
@@ -79,7 +82,8 @@ func TestDeadServerIsLeftAloneForAWhile(t *testing.T) {
 
 func TestSlowServerCostsOnlyItsOwnTools(t *testing.T) {
 	t.Parallel()
-	gate, inner := make(chan struct{}), handler(newTestServer(), nil)
+	gate := make(chan struct{})
+	inner := handler(newTestServer(), nil)
 	slow := httpServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		<-gate
 		inner.ServeHTTP(w, r)
@@ -103,29 +107,37 @@ func TestSlowServerCostsOnlyItsOwnTools(t *testing.T) {
 func TestListOverHTTPIsRenewed(t *testing.T) {
 	t.Parallel()
 	server := newTestServer()
-	a, p := agentWith(httpServer(t, handler(server, nil))), newPool(t)
+	a := agentWith(httpServer(t, handler(server, nil)))
+	p := newPool(t)
 	startRun(t, p, a)
 	addTool(server, "later", nil)
 	p.current[serverKey{"main", "s"}].latest.ended = time.Now().Add(-toolListTTL)
 	expect.Contains(t, startRun(t, p, a).names(), "s__later")
 }
 
-func TestFailedListSparesACallUnderWay(t *testing.T) {
+func TestFailedListDoesNotCancelACallInFlight(t *testing.T) {
 	t.Parallel()
-	server, began, gate := newTestServer(), make(chan struct{}), make(chan struct{})
+	server := newTestServer()
+	began := make(chan struct{})
+	gate := make(chan struct{})
 	addTool(server, "long", func(context.Context, *sdk.CallToolRequest) string {
 		close(began)
 		<-gate
 		return "done"
 	})
-	q := &requestLog{Handler: handler(server, nil)}
-	a, p, result := agentWith(httpServer(t, q)), newPool(t), make(chan string)
+	requests := &requestLog{Handler: handler(server, nil)}
+	a := agentWith(httpServer(t, requests))
+	p := newPool(t)
+	result := make(chan string)
 	r := startRun(t, p, a)
 	p.current[serverKey{"main", "s"}].latest.ended = time.Now().Add(-toolListTTL)
 	go func() { result <- r.call("s__long", "{}") }()
 	<-began
-	q.replace(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) }))
-	expect.Contains(t, startRun(t, p, a).warnings, "HTTP 429")
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusForbidden} {
+		requests.replace(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		expect.Contains(t, startRun(t, p, a).warnings, fmt.Sprint("HTTP ", status))
+		p.current[serverKey{"main", "s"}].latest.ended = time.Now().Add(-time.Hour)
+	}
 	close(gate)
 	expect.Equal(t, "result", <-result, "done")
 }

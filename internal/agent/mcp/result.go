@@ -2,11 +2,12 @@ package mcp
 
 import (
 	"cmp"
-	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"reins/internal/base/plaintext"
@@ -16,62 +17,68 @@ import (
 
 const maxResultBytes = 1 << 20
 
-// renderResult turns the result of a call into text. A tool's own failure is the error.
-func renderResult(result gjson.Result) (string, error) {
-	if result.Get("resultType").Str == "input_required" {
+// renderResult turns a call's result into text for the model. If the tool reports a failure, the text is returned as the error.
+func renderResult(result *sdk.CallToolResult) (string, error) {
+	if result.NeedsInput() {
 		return "", errors.New("the tool wants to ask for more input, which Reins cannot give it")
 	}
 	var parts []string
 	hasText := false
-	for _, block := range result.Get("content").Array() {
-		parts = append(parts, renderBlock(block))
-		hasText = hasText || block.Get("text").Str != ""
+	for _, content := range result.Content {
+		parts = append(parts, renderContent(content))
+		if text, ok := content.(*sdk.TextContent); ok && text.Text != "" {
+			hasText = true
+		}
 	}
-	// A server is to repeat structured content as text, and a model needs it once.
-	if data := result.Get("structuredContent"); data.Type != gjson.Null && (!hasText || !repeats(parts, data)) {
-		parts = append(parts, data.Get("@ugly").Raw)
+	// Servers should repeat structured content as text, and the model needs it only once.
+	structured := string(run.JSON(result.StructuredContent))
+	if structured != "null" && (!hasText || !repeatsData(parts, structured)) {
+		parts = append(parts, structured)
 	}
 	text := strings.Join(parts, "\n")
 	if len(text) > maxResultBytes {
 		text = fmt.Sprintf("%s\n[the result goes on past the limit of %d MiB]", workspace.Excerpt(text, maxResultBytes), maxResultBytes>>20)
 	}
-	if result.Get("isError").Bool() {
+	if result.IsError {
 		return "", errors.New(cmp.Or(text, "the tool failed, and gave no reason"))
 	}
 	return cmp.Or(text, "(no output)"), nil
 }
 
-// repeats reports whether the text stands for the data: it is JSON, or is no shorter
-// than half of it. A mere "Found 3 rows" does not.
-func repeats(parts []string, data gjson.Result) bool {
+// repeatsData guesses whether the text parts already hold the structured data: one of them is JSON,
+// or together they are at least half as long as the data. A summary such as "Found 3 rows" is neither.
+func repeatsData(parts []string, data string) bool {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
-		if gjson.Parse(part).Type == gjson.JSON && gjson.Valid(part) {
+		if gjson.Parse(part).Type == gjson.JSON && json.Valid([]byte(part)) {
 			return true
 		}
 	}
-	return size >= len(data.Raw)/2
+	return size >= len(data)/2
 }
 
-func renderBlock(block gjson.Result) string {
-	switch kind := block.Get("type").Str; kind {
-	case "text":
-		return block.Get("text").Str
-	case "resource_link":
-		return "[" + run.OneLine("resource "+block.Get("uri").Str+" "+cmp.Or(block.Get("description").Str, block.Get("name").Str), 4096) + "]"
-	case "resource":
-		resource := block.Get("resource")
-		data, _ := base64.StdEncoding.DecodeString(resource.Get("blob").Str)
-		if !plaintext.IsText(data) {
-			return notShown("resource "+resource.Get("uri").Str, resource.Get("mimeType").Str, len(data))
+func renderContent(content sdk.Content) string {
+	switch c := content.(type) {
+	case *sdk.TextContent:
+		return c.Text
+	case *sdk.ImageContent:
+		return notShown("image", c.MIMEType, c.Data)
+	case *sdk.AudioContent:
+		return notShown("audio", c.MIMEType, c.Data)
+	case *sdk.ResourceLink:
+		return "[" + run.OneLine("resource "+c.URI+" "+cmp.Or(c.Description, c.Name), 4096) + "]"
+	case *sdk.EmbeddedResource:
+		resource := cmp.Or(c.Resource, &sdk.ResourceContents{})
+		if !plaintext.IsText(resource.Blob) {
+			return notShown("resource "+resource.URI, resource.MIMEType, resource.Blob)
 		}
-		return "[resource " + resource.Get("uri").Str + "]\n" + cmp.Or(resource.Get("text").Str, string(data))
+		return "[resource " + resource.URI + "]\n" + cmp.Or(resource.Text, string(resource.Blob))
 	default:
-		return notShown(kind, block.Get("mimeType").Str, base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(block.Get("data").Str, "="))))
+		return notShown("content", "", nil)
 	}
 }
 
-func notShown(what, mime string, size int) string {
-	return fmt.Sprintf("[%s, %s, %d bytes: not shown]", what, cmp.Or(mime, "unknown type"), size)
+func notShown(what, mimeType string, data []byte) string {
+	return fmt.Sprintf("[%s, %s, %d bytes: not shown]", what, cmp.Or(mimeType, "unknown type"), len(data))
 }

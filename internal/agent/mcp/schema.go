@@ -19,13 +19,14 @@ const (
 	maxDescriptionBytes = 4 << 10
 	maxSchemaBytes      = 16 << 10
 	maxSchemaDepth      = 8
-	// maxSchemaWork bounds the bytes that are read for one schema, references included.
+	// maxSchemaWork bounds the bytes that are read to rewrite one schema, counting a definition
+	// each time it is referenced.
 	maxSchemaWork = 2 << 20
 )
 
-// schema is the part of JSON Schema that every provider takes. One schema that a
-// provider refuses fails the whole request, so no server's is passed on as it is.
-// What is lost only loosens it, and the server checks its own input.
+// schema is the subset of JSON Schema that every model provider accepts. A provider rejects a whole
+// request for one schema that it does not support, so a server's schema is always rewritten.
+// Dropping keywords only makes a schema looser, and the server validates its own input.
 type schema struct {
 	Type                 typeList           `json:"type,omitempty"`
 	Description          string             `json:"description,omitempty"`
@@ -40,7 +41,7 @@ type schema struct {
 	AnyOf                []*schema          `json:"anyOf,omitempty"`
 }
 
-// typeList is a schema's type, or its choice of types.
+// typeList is the value of the "type" keyword. A single type is encoded as a string.
 type typeList []string
 
 func (k typeList) MarshalJSON() ([]byte, error) {
@@ -50,33 +51,37 @@ func (k typeList) MarshalJSON() ([]byte, error) {
 	return json.Marshal([]string(k))
 }
 
-// portableSchema rewrites a tool's input schema, with as many levels as fit, or returns
-// nil. renamed has the server's name for each parameter that had to be given another.
-func portableSchema(given gjson.Result) (_ json.RawMessage, renamed map[string]string) {
+// portableSchema rewrites a tool's input schema, dropping the deepest levels until it fits the size
+// limit. It returns nil if even one level is too large. originalNames maps each renamed parameter
+// to the server's name for it.
+func portableSchema(given gjson.Result) (_ json.RawMessage, originalNames map[string]string) {
 	for depth := maxSchemaDepth; depth > 0; depth-- {
 		r := rewriter{root: given, budget: maxSchemaWork, resolved: map[string]gjson.Result{}}
-		// The top must be a plain object, so it takes the parameters of all its choices.
-		whole, top := r.rewrite(given, depth), schema{Type: typeList{"object"}, Properties: map[string]*schema{}}
-		all := whole.mergedProperties()
-		renamed = map[string]string{}
+		root := r.rewrite(given, depth)
+		// Providers need a plain object at the top, so the properties of all alternatives are merged into one.
+		top := schema{Type: typeList{"object"}, Properties: map[string]*schema{}}
+		all := root.mergedProperties()
+		originalNames = map[string]string{}
 		for original, name := range sanitizeNames("", slices.Sorted(maps.Keys(all)), "_-.") {
 			top.Properties[name] = all[original]
 			if name != original {
-				renamed[name] = original
+				originalNames[name] = original
 			}
-			if slices.Contains(whole.Required, original) {
+			if slices.Contains(root.Required, original) {
 				top.Required = append(top.Required, name)
 			}
 		}
 		slices.Sort(top.Required)
-		top.AdditionalProperties = whole.AdditionalProperties
+		top.AdditionalProperties = root.AdditionalProperties
 		if data := run.JSON(top); r.budget >= 0 && len(data) <= maxSchemaBytes {
-			return bytes.ToValidUTF8(data, nil), renamed
+			return bytes.ToValidUTF8(data, nil), originalNames
 		}
 	}
 	return nil, nil
 }
 
+// mergedProperties returns the properties of s and of all its alternatives. Where alternatives
+// disagree about a property, it becomes an anyOf.
 func (s *schema) mergedProperties() map[string]*schema {
 	all := map[string]*schema{}
 	for _, choice := range s.AnyOf {
@@ -97,9 +102,9 @@ func (s *schema) mergedProperties() map[string]*schema {
 
 type rewriter struct {
 	root     gjson.Result
-	budget   int
+	budget   int // what is left of maxSchemaWork
 	resolved map[string]gjson.Result
-	// refStack lists the references that are being followed.
+	// refStack lists the references being followed, so that a cycle is cut.
 	refStack []string
 }
 
@@ -109,11 +114,12 @@ func (r *rewriter) rewrite(given gjson.Result, depth int) *schema {
 	if slices.Contains(s.Type, "array") && s.Items == nil {
 		s.Items = &schema{}
 	}
-	s.Required = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.Required))), func(name string) bool { return s.Properties[name] == nil })
+	slices.Sort(s.Required)
+	s.Required = slices.DeleteFunc(slices.Compact(s.Required), func(name string) bool { return s.Properties[name] == nil })
 	return s
 }
 
-// merge puts what given says into s, with depth more levels beneath it.
+// merge adds the keywords of given to s, with at most depth levels of nested schemas.
 func (r *rewriter) merge(s *schema, given gjson.Result, depth int) {
 	r.budget -= len(given.Raw) + 64
 	if r.budget < 0 || !given.IsObject() {
@@ -154,15 +160,17 @@ func (r *rewriter) merge(s *schema, given gjson.Result, depth int) {
 	}
 }
 
-// copyScalarKeywords takes the keywords that hold no schema.
+// copyScalarKeywords copies the keywords whose values are not schemas.
 func (s *schema) copyScalarKeywords(keys map[string]gjson.Result) {
-	for _, kind := range keys["type"].Array() {
-		if slices.Contains(typeList{"string", "number", "integer", "boolean", "array", "object", "null"}, kind.Str) && !slices.Contains(s.Type, kind.Str) {
-			s.Type = append(s.Type, kind.Str)
+	for _, name := range keys["type"].Array() {
+		isKnown := slices.Contains(typeList{"string", "number", "integer", "boolean", "array", "object", "null"}, name.Str)
+		if isKnown && !slices.Contains(s.Type, name.Str) {
+			s.Type = append(s.Type, name.Str)
 		}
 	}
 	s.Description = workspace.Excerpt(cmp.Or(keys["description"].Str, s.Description), maxDescriptionBytes)
-	// Providers differ in the formats and patterns that they accept, but a model can read any.
+	// Providers differ in the formats and patterns that they accept, so these go into the
+	// description.
 	for _, key := range []string{"format", "pattern"} {
 		if text := keys[key].Str; text != "" && len(text) < 100 {
 			s.Description = strings.TrimSpace(s.Description + " (" + key + ": " + text + ")")
@@ -183,16 +191,17 @@ func (s *schema) copyScalarKeywords(keys map[string]gjson.Result) {
 	}
 }
 
-// resolveRef finds what a reference within the schema points to. No other is followed.
+// resolveRef returns the part of the root schema that a reference points to. External references
+// are never followed.
 func (r *rewriter) resolveRef(ref string) gjson.Result {
-	at, ok := r.resolved[ref]
+	target, ok := r.resolved[ref]
 	if pointer, err := url.PathUnescape(ref); !ok && err == nil && (pointer == "#" || strings.HasPrefix(pointer, "#/")) {
-		at = r.root
+		target = r.root
 		for _, step := range strings.Split(pointer, "/")[1:] {
-			r.budget -= len(at.Raw) / 16 // to skip is quicker than to read
-			at = at.Get(gjson.Escape(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")))
+			r.budget -= len(target.Raw) / 16 // skipping over JSON is cheaper than parsing it
+			target = target.Get(gjson.Escape(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")))
 		}
-		r.resolved[ref] = at
+		r.resolved[ref] = target
 	}
-	return at
+	return target
 }

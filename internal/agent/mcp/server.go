@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"reins/internal/base/retry"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
@@ -16,36 +18,37 @@ import (
 
 const (
 	defaultStartTimeout = 20 * time.Second
-	defaultTimeout      = 2 * time.Minute
-	// An attempt goes on for attemptTimeout though no run waits, as npx may be downloading.
+	defaultCallTimeout  = 2 * time.Minute
+	// attemptTimeout is how long an attempt goes on even if no run waits for it: npx may be downloading the server.
 	attemptTimeout = 2 * time.Minute
-	// retryWait is all that a run waits for a server that timed out the last time.
+	// retryWait is how long a run waits for a server whose last attempt timed out.
 	retryWait = 2 * time.Second
-	// toolListTTL is how long a list of tools is used if the server cannot announce a change.
+	// toolListTTL is how long an HTTP server's tool list is reused, since such a server may have no way to announce a change.
 	toolListTTL = time.Minute
 )
 
+// The errors in this package say "it" for the server, whose name the caller puts in front.
 var (
 	errStopped  = errors.New("it was stopped")
 	errNoAnswer = errors.New("it does not answer")
 )
 
-// settings are all that a connection depends on.
+// settings holds everything that a connection depends on. A change to any of it needs a new connection.
 type settings struct {
 	run.MCPServer
 	shell workspace.Shell
 }
 
-// server is an agent's server under one set of settings, connected or not.
+// server is one of an agent's servers under one version of its settings. It connects, and reconnects, on demand.
 type server struct {
 	pool *Pool
 	serverKey
 	settings settings
-	ctx      context.Context
+	ctx      context.Context // ends when the server is closed
 	cancel   context.CancelFunc
 	attempts sync.WaitGroup
 
-	// The pool's lock guards these.
+	// pool.mu guards these two fields.
 	leases    int
 	idleTimer *time.Timer
 
@@ -53,18 +56,18 @@ type server struct {
 	latest *attempt
 }
 
-// attempt is one try at having a connection and its list of tools.
+// attempt is one try at getting a connection and its tool list. Concurrent runs wait for the same attempt.
 type attempt struct {
-	// Nobody waits for it past deadline.
+	// deadline is when runs stop waiting. The attempt itself may go on.
 	deadline time.Time
 	done     chan struct{}
 
-	// The rest may be read once done is closed.
+	// The other fields may be read once done is closed.
 	client   *client
 	toolList toolList
 	err      error
 	ended    time.Time
-	failures int // in a row
+	failures int // consecutive failed attempts, including this one
 }
 
 func (a *attempt) finished() bool {
@@ -76,21 +79,20 @@ func (a *attempt) finished() bool {
 	}
 }
 
-// needsNewAttempt reports whether a finished attempt should be followed by another.
-func (s *server) needsNewAttempt(a *attempt, forList bool) bool {
+// needsNewAttempt reports whether a finished attempt should be replaced.
+func (s *server) needsNewAttempt(a *attempt, needFreshList bool) bool {
 	age := time.Since(a.ended)
 	if a.err != nil {
 		return age >= retry.Backoff{Min: 5 * time.Second, Max: 5 * time.Minute}.Delay(a.failures-1)
 	}
-	announces := s.settings.URL == "" && !a.client.stateless
-	return !a.client.alive() || forList && (a.client.doubted.Load() || !announces && age >= toolListTTL)
+	listStale := a.client.listStale.Load() || s.settings.URL != "" && age >= toolListTTL
+	return !a.client.isAlive() || needFreshList && listStale
 }
 
-// waitReady returns an attempt that has succeeded, after a bounded wait. forList
-// asks that its menu be up to date.
-func (s *server) waitReady(ctx context.Context, forList bool) (*attempt, error) {
+// waitReady returns a successful attempt, starting one if necessary. It waits for at most the start timeout.
+func (s *server) waitReady(ctx context.Context, needFreshList bool) (*attempt, error) {
 	s.mu.Lock()
-	if last := s.latest; s.ctx.Err() == nil && (last == nil || last.finished() && s.needsNewAttempt(last, forList)) {
+	if last := s.latest; s.ctx.Err() == nil && (last == nil || last.finished() && s.needsNewAttempt(last, needFreshList)) {
 		s.latest = s.startAttempt(cmp.Or(last, &attempt{}))
 	}
 	a := s.latest
@@ -114,6 +116,7 @@ func (s *server) startTimeout() run.Duration {
 	return cmp.Or(s.settings.StartTimeout, run.Duration(defaultStartTimeout))
 }
 
+// startAttempt starts an attempt in the background, which takes over the last attempt's connection.
 func (s *server) startAttempt(last *attempt) *attempt {
 	wait := time.Duration(s.startTimeout())
 	ctx, cancel := context.WithTimeoutCause(s.ctx, max(wait, attemptTimeout), errNoAnswer)
@@ -124,12 +127,12 @@ func (s *server) startAttempt(last *attempt) *attempt {
 	s.attempts.Go(func() {
 		defer close(a.done)
 		defer cancel()
-		a.err = s.connectAndList(ctx, a)
-		if a.err != nil {
-			if !a.client.alive() || a.client.underWay.Load() == 0 { // another run's call may yet be answered
+		if err := s.connectAndList(ctx, a); err != nil {
+			if !a.client.isAlive() || a.client.inFlight.Load() == 0 { // otherwise another run's call may still be answered
 				a.closeClient()
 			}
-			a.err, a.failures = s.addSandboxHint(a.err), last.failures+1
+			a.err = s.addSandboxHint(err)
+			a.failures = last.failures + 1
 		}
 		a.ended = time.Now()
 		if a.err != nil && s.ctx.Err() == nil {
@@ -139,19 +142,16 @@ func (s *server) startAttempt(last *attempt) *attempt {
 	return a
 }
 
-// connectAndList lists the tools over the attempt's connection, or else over a new one.
+// connectAndList lists the tools over the attempt's connection, or over a new one if that connection is lost.
 func (s *server) connectAndList(ctx context.Context, a *attempt) (err error) {
-	if a.client.alive() {
-		if err := s.list(ctx, a); err == nil || a.client.alive() {
+	if a.client.isAlive() {
+		if err := s.list(ctx, a); err == nil || a.client.isAlive() {
 			return err
 		}
 	}
 	a.closeClient()
-	a.client, err = s.connect()
+	a.client, err = s.connect(ctx)
 	if err != nil {
-		return err
-	}
-	if err := a.client.greet(ctx); err != nil {
 		return err
 	}
 	return s.list(ctx, a)
@@ -165,25 +165,14 @@ func (a *attempt) closeClient() {
 }
 
 func (s *server) list(ctx context.Context, a *attempt) error {
-	listed, err := a.client.list(ctx)
+	listed, err := a.client.listTools(ctx)
 	a.toolList = newToolList(s.name, listed, s.settings.Tools)
 	return err
 }
 
-func (s *server) connect() (_ *client, err error) {
-	c := newClient(s.ctx, s.pool.Version)
-	if s.settings.URL != "" {
-		c.transport = newEndpoint(c.line, s.settings.MCPServer, s.pool.UserAgent)
-	} else if c.transport, err = startProgram(c.line, s.settings.Command, s.settings.shell, s.pool.PIDDir); err != nil {
-		c.end(err)
-		return nil, err
-	}
-	return c, nil
-}
-
-// addSandboxHint adds how the sandbox may be the cause of a failure to start.
+// addSandboxHint names the sandbox setting that may have kept a program from starting.
 func (s *server) addSandboxHint(err error) error {
-	_, exited := errors.AsType[*exit](err)
+	_, exited := errors.AsType[*exitError](err)
 	switch profile := s.settings.shell.Profile; {
 	case s.settings.URL != "" || profile.Off:
 	case !profile.Network:
@@ -194,22 +183,24 @@ func (s *server) addSandboxHint(err error) error {
 	return err
 }
 
-// call calls a tool once. It is sent again only if the server has turned it away unread.
-func (s *server) call(ctx context.Context, o serverTool, arguments json.RawMessage) (string, error) {
-	timeout := cmp.Or(s.settings.Timeout, run.Duration(defaultTimeout))
-	for again := true; ; again = false {
+// call calls a tool. It sends the call a second time only if the server rejected it, without running it, for an expired session.
+func (s *server) call(ctx context.Context, name string, arguments json.RawMessage) (string, error) {
+	timeout := cmp.Or(s.settings.Timeout, run.Duration(defaultCallTimeout))
+	errTimeout := fmt.Errorf("it did not answer within its timeout of %v", timeout)
+	for isFirstTry := true; ; isFirstTry = false {
 		a, err := s.waitReady(ctx, false)
 		if err != nil {
 			return "", fmt.Errorf("the call was not made, since MCP server %s is unavailable: %w", s.name, err)
 		}
-		limited, cancel := context.WithTimeoutCause(ctx, time.Duration(timeout), fmt.Errorf("it did not answer within its timeout of %v", timeout))
-		result, err := a.client.request(limited, "tools/call", params{Name: o.originalName, Arguments: arguments, schema: o.ownSchema})
+		callCtx, cancel := context.WithTimeoutCause(ctx, time.Duration(timeout), errTimeout)
+		result, err := request(callCtx, a.client, a.client.session.CallTool, &sdk.CallToolParams{Name: name, Arguments: arguments})
 		cancel()
-		switch _, refused := errors.AsType[*refusal](err); {
+		switch _, answered := errors.AsType[*rpcError](err); {
 		case err == nil:
 			return renderResult(result)
-		case errors.Is(err, errExpired) && again:
-		case refused:
+		case errors.Is(err, errSessionExpired) && isFirstTry:
+			continue
+		case answered:
 			return "", fmt.Errorf("MCP server %s: %w", s.name, err)
 		default:
 			return "", fmt.Errorf("MCP server %s: %w; the call may have had its effect all the same", s.name, err)
@@ -217,7 +208,7 @@ func (s *server) call(ctx context.Context, o serverTool, arguments json.RawMessa
 	}
 }
 
-// close returns when nothing is left of the server.
+// close returns when the server's attempts, connection and program have all ended.
 func (s *server) close() {
 	s.mu.Lock()
 	s.cancel()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/run"
@@ -18,101 +19,106 @@ import (
 )
 
 const (
-	// maxTools and maxToolBytes bound what all of an agent's servers add to a model's
-	// request. With the agent's own tools, that stays under OpenAI's limit of 128.
+	// maxTools and maxToolBytes bound what all of an agent's servers add to a model
+	// request. With the agent's own tools, the count stays under OpenAI's limit of 128.
 	maxTools     = 100
 	maxToolBytes = 256 << 10
 	maxNameBytes = 64
 )
 
-// serverTool is one of a server's tools, as a model sees it.
+// serverTool is one of a server's tools, with the name and schema that the model sees.
 type serverTool struct {
 	model.Tool
-	// originalName and ownSchema are the server's name and schema for it.
-	originalName, ownSchema string
-	originalParams          map[string]string
+	originalName string
+	// originalParams maps each renamed parameter to the server's name for it.
+	originalParams map[string]string
 }
 
-// toolList is what a server has for an agent.
+// toolList holds the tools that one server gives an agent.
 type toolList struct {
 	tools []serverTool
-	// warnings say what is missing from it, and why.
+	// warnings say which tools are missing, and why.
 	warnings []string
 }
 
-// newToolList makes offers of the listed tools that are wanted, in an order that
-// does not change with the server's.
-func newToolList(server string, listed []gjson.Result, wanted []string) (m toolList) {
-	tools := map[string]gjson.Result{}
+// newToolList keeps the listed tools that match a pattern, or all of them if patterns is nil.
+// It sorts them by name, so that the model's request does not change with the server's order.
+func newToolList(server string, listed []*sdk.Tool, patterns []string) (list toolList) {
+	byName := map[string]*sdk.Tool{}
 	for _, t := range listed {
-		// One that must be run as a task cannot simply be called.
-		if name := t.Get("name").Str; name != "" && t.Get("execution.taskSupport").Str != "required" {
-			tools[name] = t
+		wanted := patterns == nil || slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, t.Name) })
+		if wanted && t.Name != "" {
+			byName[t.Name] = t
 		}
 	}
-	names := slices.Sorted(maps.Keys(tools))
-	for _, pattern := range wanted {
+	names := slices.Sorted(maps.Keys(byName))
+	for _, pattern := range patterns {
 		if !slices.ContainsFunc(names, func(name string) bool { return matches(pattern, name) }) {
-			m.warnings = append(m.warnings, fmt.Sprintf("it has no tool %.80q", pattern))
+			list.warnings = append(list.warnings, fmt.Sprintf("it has no tool %.80q", pattern))
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return wanted != nil && !slices.ContainsFunc(wanted, func(pattern string) bool { return matches(pattern, name) })
-	})
 	if len(names) > maxTools {
-		names, m.warnings = names[:maxTools], append(m.warnings, tooManyToolsWarning(len(names)-maxTools))
+		list.warnings = append(list.warnings, tooManyToolsWarning(len(names)-maxTools))
+		names = names[:maxTools]
 	}
-	fitted := sanitizeNames(server+run.MCPSeparator, names, "_-")
+	sanitized := sanitizeNames(server+run.MCPSeparator, names, "_-")
 	for _, name := range names {
-		t := tools[name]
-		o := serverTool{originalName: name, ownSchema: t.Get("inputSchema").Raw}
-		o.Name, o.Description = fitted[name], workspace.Excerpt(cmp.Or(t.Get("description").Str, t.Get("title").Str, name), maxDescriptionBytes)
-		if !run.TooDeep([]byte(o.ownSchema)) {
-			o.Schema, o.originalParams = portableSchema(t.Get("inputSchema"))
+		original := byName[name]
+		t := serverTool{originalName: name}
+		t.Name = sanitized[name]
+		t.Description = workspace.Excerpt(cmp.Or(original.Description, original.Title, name), maxDescriptionBytes)
+		if input := run.JSON(original.InputSchema); !run.TooDeep(input) {
+			t.Schema, t.originalParams = portableSchema(gjson.ParseBytes(input))
 		}
-		if o.Schema == nil {
-			m.warnings = append(m.warnings, fmt.Sprintf("%s is left out, since its schema is too deep or over %d KiB", o.Name, maxSchemaBytes>>10))
+		if t.Schema == nil {
+			warning := fmt.Sprintf("%s is left out, since its schema is too deep or over %d KiB", t.Name, maxSchemaBytes>>10)
+			list.warnings = append(list.warnings, warning)
 			continue
 		}
-		m.tools = append(m.tools, o)
+		list.tools = append(list.tools, t)
 	}
-	return m
+	return list
 }
 
-func tooManyToolsWarning(n int) string {
-	return fmt.Sprintf("%d of its tools are left out, since an agent takes at most %d, of %d KiB in all: list those that you need under tools", n, maxTools, maxToolBytes>>10)
+func tooManyToolsWarning(dropped int) string {
+	return fmt.Sprintf("%d of its tools are left out, since an agent takes at most %d, of %d KiB in all: list those that you need under tools",
+		dropped, maxTools, maxToolBytes>>10)
 }
 
+// matches is path.Match, except that * also matches a slash.
 func matches(pattern, name string) bool {
-	unslash := strings.NewReplacer("/", "\x00").Replace
-	ok, _ := path.Match(unslash(pattern), unslash(name))
+	hideSlashes := strings.NewReplacer("/", "\x00").Replace
+	ok, _ := path.Match(hideSlashes(pattern), hideSlashes(name))
 	return ok || pattern == name
 }
 
-// sanitizeNames gives each name a different one that model APIs take: the prefix, then
-// letters, digits and marks. A name that already fits is kept.
-func sanitizeNames(prefix string, names []string, marks string) map[string]string {
-	fitted, taken := map[string]string{}, map[string]bool{}
+// sanitizeNames maps each name to a unique one that model APIs accept: the prefix, followed by ASCII
+// letters, digits and the given punctuation. A name that is already valid only gains the prefix.
+func sanitizeNames(prefix string, names []string, punctuation string) map[string]string {
+	sanitized := map[string]string{}
+	taken := map[string]bool{}
 	for _, name := range names {
 		taken[prefix+name] = true
 	}
 	for _, name := range names {
-		fit := prefix + strings.Map(func(r rune) rune {
-			if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(marks, r) {
+		candidate := prefix + strings.Map(func(r rune) rune {
+			if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune(punctuation, r) {
 				return r
 			}
 			return '_'
 		}, name)
-		for stem := run.Head(fit, maxNameBytes-7); fit == "" || len(fit) > maxNameBytes || fit != prefix+name && taken[fit]; {
-			fit = fmt.Sprintf("%s_%.3x", stem, sha256.Sum256([]byte(name+fit)))
+		stem := run.Head(candidate, maxNameBytes-len("_abcdef"))
+		for candidate == "" || len(candidate) > maxNameBytes || candidate != prefix+name && taken[candidate] {
+			candidate = fmt.Sprintf("%s_%.3x", stem, sha256.Sum256([]byte(name+candidate)))
 		}
-		fitted[name], taken[fit] = fit, true
+		sanitized[name] = candidate
+		taken[candidate] = true
 	}
-	return fitted
+	return sanitized
 }
 
-// encodeArguments returns a model's input as the server is to get it. Of a key that
-// is given twice only one is kept, so an approver and the server read the same.
+// encodeArguments restores the server's parameter names in the model's input. It keeps only
+// one value of a duplicated key, so that an approver and the server read the same call.
 func (t serverTool) encodeArguments(input json.RawMessage) (json.RawMessage, error) {
 	var given map[string]json.RawMessage
 	if err := json.Unmarshal(input, &given); err != nil {
@@ -120,11 +126,11 @@ func (t serverTool) encodeArguments(input json.RawMessage) (json.RawMessage, err
 	}
 	arguments := map[string]json.RawMessage{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		own, ok := t.originalParams[name]
+		original, ok := t.originalParams[name]
 		if !ok {
-			own = name
+			original = name
 		}
-		arguments[own] = given[name]
+		arguments[original] = given[name]
 	}
 	return run.JSON(arguments), nil
 }

@@ -3,14 +3,24 @@ package mcp
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"reins/internal/testkit/expect"
 )
+
+// decode parses JSON into one of the SDK's types.
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	expect.OK(t, json.Unmarshal([]byte(text), &value))
+	return value
+}
 
 func TestSchemasBecomePortable(t *testing.T) {
 	t.Parallel()
@@ -33,7 +43,8 @@ func TestSchemasBecomePortable(t *testing.T) {
 		{`{"properties":{"$filter":{},"_filter":{},"ids[]":{}},"required":["ids[]"]}`, `{"_filter":{},"_filter_HASH":{},"ids__":{}}`, `,"required":["ids__"]`},
 	} {
 		got, _ := portableSchema(gjson.Parse(c.given))
-		expect.Equal(t, c.given, regexp.MustCompile(`_[0-9a-f]{6}`).ReplaceAllString(string(got), "_HASH"), `{"type":"object","properties":`+c.properties+c.rest+`}`)
+		masked := regexp.MustCompile(`_[0-9a-f]{6}`).ReplaceAllString(string(got), "_HASH")
+		expect.Equal(t, c.given, masked, `{"type":"object","properties":`+c.properties+c.rest+`}`)
 	}
 }
 
@@ -44,17 +55,18 @@ func TestLargeSchemasLoseDepthOrTheirTool(t *testing.T) {
 		defs = append(defs, fmt.Sprintf(`"d%d":{"properties":{"a":%[2]s,"b":%[2]s,"c":%[2]s,"d":%[2]s}}`, i, fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, i+1)))
 		wide = append(wide, fmt.Sprintf(`"p%d":{"description":%q}`, i, strings.Repeat("word ", 200)))
 	}
-	m := newToolList("s", gjson.Parse(fmt.Sprintf(`[{"name":"deep","inputSchema":{"$ref":"#/$defs/d0","$defs":{%s}}},{"name":"wide","inputSchema":{"properties":{%s}}},
-		{"name":"task","execution":{"taskSupport":"required"}}]`, strings.Join(defs, ","), strings.Join(wide, ","))).Array(), nil)
-	expect.Equal(t, "offers", len(m.tools), 1)
+	listed := fmt.Sprintf(`[{"name":"deep","inputSchema":{"$ref":"#/$defs/d0","$defs":{%s}}},{"name":"wide","inputSchema":{"properties":{%s}}}]`,
+		strings.Join(defs, ","), strings.Join(wide, ","))
+	m := newToolList("s", decode[[]*sdk.Tool](t, listed), nil)
+	expect.Equal(t, "tools", len(m.tools), 1)
 	expect.Equal(t, "the second level", gjson.GetBytes(m.tools[0].Schema, "properties.a.properties.b").Exists(), true)
 	expect.Contains(t, fmt.Sprint(m.warnings), "s__wide is left out")
 }
 
-func TestRenamedParametersGoBack(t *testing.T) {
+func TestRenamedParametersAreRestored(t *testing.T) {
 	t.Parallel()
-	o := newToolList("s", gjson.Parse(`[{"name":"t","inputSchema":{"properties":{"$top":{}}}}]`).Array(), nil).tools[0]
-	got, err := o.encodeArguments(json.RawMessage(`{"_top": 12345678901234567890, "a": "<", "a": ">"}`))
+	list := newToolList("s", decode[[]*sdk.Tool](t, `[{"name":"t","inputSchema":{"properties":{"$top":{}}}}]`), nil)
+	got, err := list.tools[0].encodeArguments(json.RawMessage(`{"_top": 12345678901234567890, "a": "<", "a": ">"}`))
 	expect.OK(t, err)
 	expect.Equal(t, "arguments", string(got), `{"$top":12345678901234567890,"a":">"}`)
 }
@@ -71,35 +83,45 @@ func TestResultsBecomeText(t *testing.T) {
 		`{"content":[{"type":"resource","resource":{"uri":"a:b","text":"hi"}}]}`:                     "[resource a:b]\nhi",
 		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"aGk="}}]}`:                   "[resource a:b]\nhi",
 		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"/w=="}}]}`:                   "[resource a:b, unknown type, 1 bytes: not shown]",
+		`{"content":[{"type":"resource"}],"structuredContent":null}`:                                 "[resource ]\n",
+		`{"structuredContent":[12345678901234567890]}`:                                               `[12345678901234567890]`,
 		`{"structuredContent":{"a": 1}}`:                                                             `{"a":1}`,
 		`{"content":[{"type":"text","text":"[1]"}],"structuredContent":{"result":[1]}}`:              `[1]`,
 		`{"content":[{"type":"text","text":"Found"}],"structuredContent":{"rows":["first","last"]}}`: "Found\n" + `{"rows":["first","last"]}`,
 	} {
-		got, err := renderResult(gjson.Parse(given))
+		got, err := renderResult(decode[*sdk.CallToolResult](t, given))
 		if err != nil {
 			got = "Error: " + err.Error()
 		}
 		expect.Equal(t, given, got, want)
 	}
-	long, _ := renderResult(gjson.Parse(`{"content":[{"type":"text","text":"` + strings.Repeat("word ", maxResultBytes/4) + `"}]}`))
+	long, _ := renderResult(decode[*sdk.CallToolResult](t, `{"content":[{"type":"text","text":"`+strings.Repeat("word ", maxResultBytes/4)+`"}]}`))
 	expect.Equal(t, "a long result is cut", len(long) < maxResultBytes+100 && strings.HasSuffix(long, "limit of 1 MiB]"), true)
 }
 
 func FuzzServersAnswers(f *testing.F) {
 	long := strings.Repeat("n", 70)
-	f.Add(`{"result":{"tools":[{"name":"a.b"},{"name":"a/b"},{"name":"a_b"},{"name":"a_b"},{"name":"日本"},{"name":"中国"},{"name":"` + long + `1"},{"name":"` + long + `2"}]}}`)
-	f.Add(`[{"result":{"tools":[{"name":"t","inputSchema":{"properties":{"":{"$ref":"#"},"a":{"const":{},"allOf":[{"$ref":"#/properties/a"}]}}}}],"content":[{"type":"audio"}]}}]`)
+	f.Add(`{"tools":[{"name":"a.b"},{"name":"a/b"},{"name":"a_b"},{"name":"a_b"},{"name":"日本"},{"name":"中国"},` +
+		`{"name":"` + long + `1"},{"name":"` + long + `2"}]}`)
+	f.Add(`{"tools":[{"name":"t","inputSchema":{"properties":{"":{"$ref":"#"},"a":{"const":{},"allOf":[{"$ref":"#/properties/a"}]}}}}],` +
+		`"content":[{"type":"audio"}],"structuredContent":[1.5]}`)
 	valid := regexp.MustCompile(`^s__[a-zA-Z0-9_-]{1,61}$`)
-	f.Fuzz(func(t *testing.T, line string) {
-		for _, m := range parse([]byte(line)) {
-			result, seen := gjson.ParseBytes(m.Result), map[string]bool{}
-			_, _ = renderResult(result)
-			for _, o := range newToolList("s", result.Get("tools").Array(), nil).tools {
-				if !valid.MatchString(o.Name) || seen[o.Name] || !json.Valid(o.Schema) || len(o.Schema) > maxSchemaBytes {
-					t.Errorf("%q: %s", o.Name, o.Schema)
-				}
-				seen[o.Name] = true
+	f.Fuzz(func(t *testing.T, answer string) {
+		expect.OK(t, copyMessages(io.Discard, strings.NewReader(answer)))
+		var result sdk.CallToolResult
+		if json.Unmarshal([]byte(answer), &result) == nil {
+			_, _ = renderResult(&result)
+		}
+		var page sdk.ListToolsResult
+		if json.Unmarshal([]byte(answer), &page) != nil || slices.Contains(page.Tools, nil) { // the SDK's client drops null tools
+			return
+		}
+		seen := map[string]bool{}
+		for _, tool := range newToolList("s", page.Tools, nil).tools {
+			if !valid.MatchString(tool.Name) || seen[tool.Name] || !json.Valid(tool.Schema) || len(tool.Schema) > maxSchemaBytes {
+				t.Errorf("%q: %s", tool.Name, tool.Schema)
 			}
+			seen[tool.Name] = true
 		}
 	})
 }

@@ -14,64 +14,68 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxInputBytes is less than an approval can show, so that none hides a part of a call.
+// maxInputBytes is less than an approval can show, so an approver always sees the whole call.
 const maxInputBytes = 60 << 10
 
-// Toolset is a tool.ToolsetFunc, whose ctx must end with the run. A server that is not
-// ready in time costs the run a warning and that server's tools.
-func (p *Pool) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
+// Toolset returns the tools of the agent's servers, and is a tool.ToolsetFunc. ctx must end when the
+// run does. If a server is not ready in time, the run gets a warning and goes on without its tools.
+func (p *Pool) Toolset(ctx context.Context, task run.Task) (set tool.Toolset, err error) {
 	if task.Run.From.NoTools {
-		return kit, nil
+		return set, nil
 	}
 	servers := p.lease(ctx, task.Agent, slices.Sorted(maps.Keys(task.Agent.MCP)))
-	attempts, failures := make([]*attempt, len(servers)), make([]error, len(servers))
-	var all sync.WaitGroup
+	attempts := make([]*attempt, len(servers))
+	errs := make([]error, len(servers))
+	var wg sync.WaitGroup
 	for i, s := range servers {
-		all.Go(func() { attempts[i], failures[i] = s.waitReady(ctx, true) })
+		wg.Go(func() { attempts[i], errs[i] = s.waitReady(ctx, true) })
 	}
-	all.Wait()
+	wg.Wait()
 	if ctx.Err() != nil {
-		return kit, context.Cause(ctx)
+		return set, context.Cause(ctx)
 	}
 
-	var warnings run.Step
+	var notices run.Step
 	warn := func(text string) {
-		warnings.Events = append(warnings.Events, run.NoticeStep(run.NoticeWarning, "MCP server "+workspace.Excerpt(text, maxErrorBytes)).Events...)
+		notice := run.NoticeStep(run.NoticeWarning, "MCP server "+workspace.Excerpt(text, maxErrorBytes))
+		notices.Events = append(notices.Events, notice.Events...)
 	}
-	var down []string
-	room := maxToolBytes
+	var unavailable []string
+	bytesLeft := maxToolBytes
 	for i, s := range servers {
-		if failures[i] != nil {
-			warn(fmt.Sprintf("%s is unavailable, so this run goes without its tools: %v", s.name, failures[i]))
-			down = append(down, s.name)
+		if errs[i] != nil {
+			warn(fmt.Sprintf("%s is unavailable, so this run goes without its tools: %v", s.name, errs[i]))
+			unavailable = append(unavailable, s.name)
 			continue
 		}
-		faults := slices.Clip(attempts[i].toolList.warnings)
-		for n, o := range attempts[i].toolList.tools {
-			size := len(o.Name) + len(o.Description) + len(o.Schema)
-			if len(kit.Tools) == maxTools || size > room {
-				faults = append(faults, tooManyToolsWarning(len(attempts[i].toolList.tools)-n))
+		list := attempts[i].toolList
+		warnings := slices.Clip(list.warnings)
+		for n, t := range list.tools {
+			size := len(t.Name) + len(t.Description) + len(t.Schema)
+			if len(set.Tools) == maxTools || size > bytesLeft {
+				warnings = append(warnings, tooManyToolsWarning(len(list.tools)-n))
 				break
 			}
-			kit.Tools, room = append(kit.Tools, s.agentTool(o)), room-size
+			set.Tools = append(set.Tools, s.agentTool(t))
+			bytesLeft -= size
 		}
-		if len(faults) > 0 {
-			warn(s.name + ": " + strings.Join(faults, "; "))
+		if len(warnings) > 0 {
+			warn(s.name + ": " + strings.Join(warnings, "; "))
 		}
 	}
-	if down != nil {
-		kit.Instructions = "These tool servers are unavailable now: " + strings.Join(down, ", ") + "."
+	if unavailable != nil {
+		set.Instructions = "These tool servers are unavailable now: " + strings.Join(unavailable, ", ") + "."
 	}
-	if warnings.Events == nil {
-		return kit, nil
+	if notices.Events == nil {
+		return set, nil
 	}
-	return kit, task.Record(ctx, warnings)
+	return set, task.Record(ctx, notices)
 }
 
-// agentTool is never ReadOnly: that would have a call made again after a crash, on the server's word.
-func (s *server) agentTool(o serverTool) tool.Tool {
-	return tool.Tool{Tool: o.Tool, Plan: func(input json.RawMessage) (tool.Plan, error) {
-		arguments, err := o.encodeArguments(input)
+// agentTool never marks a tool ReadOnly, whatever the server claims, because the agent repeats a read-only call after a crash.
+func (s *server) agentTool(t serverTool) tool.Tool {
+	return tool.Tool{Tool: t.Tool, Plan: func(input json.RawMessage) (tool.Plan, error) {
+		arguments, err := t.encodeArguments(input)
 		if err != nil {
 			return tool.Plan{}, err
 		}
@@ -79,8 +83,8 @@ func (s *server) agentTool(o serverTool) tool.Tool {
 			return tool.Plan{}, fmt.Errorf("the input is over the limit of %d KiB: send it in parts", maxInputBytes>>10)
 		}
 		return tool.Plan{
-			Intent: run.Intent{Action: run.ActionCallTool, Tool: o.Name, Summary: o.Name + " " + string(arguments)},
-			Do:     func(ctx context.Context) (string, error) { return s.call(ctx, o, arguments) },
+			Intent: run.Intent{Action: run.ActionCallTool, Tool: t.Name, Summary: t.Name + " " + string(arguments)},
+			Do:     func(ctx context.Context) (string, error) { return s.call(ctx, t.originalName, arguments) },
 		}, nil
 	}}
 }
