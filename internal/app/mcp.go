@@ -5,6 +5,7 @@ import (
 	"reins/internal/agent/tool"
 )
 
+// newPool returns the pool of MCP connections, which does no work until a run needs a server.
 func (k *core) newPool() *mcp.Pool {
 	return &mcp.Pool{
 		Roots: k.guard.Roots, PIDDir: k.opts.Config.DataDir.Processes(), Log: k.Log,

@@ -30,7 +30,8 @@ func TestSchemasBecomePortable(t *testing.T) {
 		{`{"properties":{"a":{"type":"array"},"b":true},"required":["a","a","gone"]}`, `{"a":{"type":"array","items":{}},"b":{}}`, `,"required":["a"]`},
 		{`{"properties":{"a":{"type":"array","items":[{"type":"string"}]}}}`, `{"a":{"type":"array","items":{}}}`, ``},
 		{`{"properties":{"a":{"type":"int","required":true,"minimum":"1","maximum":9,"enum":[]}}}`, `{"a":{"maximum":9}}`, ``},
-		{`{"properties":{"a":{"type":["string","null"],"format":"uri","default":null}}}`, `{"a":{"type":["string","null"],"description":"(format: uri)"}}`, ``},
+		{`{"properties":{"a":{"type":["string","null"],"format":"uri","default":null}}}`,
+			`{"a":{"type":["string","null"],"description":"(format: uri)"}}`, ``},
 		{
 			`{"oneOf":[{"properties":{"op":{"const":"get"},"id":{}},"required":["id"]},{"properties":{"op":{"const":"put"}}}]}`,
 			`{"id":{},"op":{"anyOf":[{"enum":["get"]},{"enum":["put"]}]}}`, ``,
@@ -40,7 +41,8 @@ func TestSchemasBecomePortable(t *testing.T) {
 			`{"$ref":"#/$defs/a.b~1c","$defs":{"a.b/c":{"properties":{"next":{"$ref":"#/$defs/a.b~1c"},"far":{"$ref":"other.json"}}}}}`,
 			`{"far":{},"next":{}}`, ``,
 		},
-		{`{"properties":{"$filter":{},"_filter":{},"ids[]":{}},"required":["ids[]"]}`, `{"_filter":{},"_filter_HASH":{},"ids__":{}}`, `,"required":["ids__"]`},
+		{`{"properties":{"$filter":{},"_filter":{},"ids[]":{}},"required":["ids[]"]}`,
+			`{"_filter":{},"_filter_HASH":{},"ids__":{}}`, `,"required":["ids__"]`},
 	} {
 		got, _ := portableSchema(gjson.Parse(c.given))
 		masked := regexp.MustCompile(`_[0-9a-f]{6}`).ReplaceAllString(string(got), "_HASH")

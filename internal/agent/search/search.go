@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/html"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 )
 
@@ -29,58 +30,55 @@ const (
 	maxReplyBytes = 4 << 20
 )
 
-// Periods are what Query.Within may be.
+// Periods lists the values that Query.Within accepts.
 var Periods = []string{"day", "week", "month", "year"}
 
 // Query is one search.
 type Query struct {
 	Text   string
 	Count  int
-	Within string // only what is this recent, if set
+	Within string // if set, one of Periods: the maximum age of a result
 }
 
 // Hit is one result, as plain text.
 type Hit struct{ Title, URL, Date, Snippet string }
 
-// Client asks the service that its Settings name. The owner chose that address, so
-// it may be a private one.
+// Client queries the search service named in its Settings. The owner chose that address, so it may
+// be a private one.
 type Client struct {
 	Settings
 	UserAgent string
 }
 
-// Search returns the best hits first. Its errors hold no secret.
+// Search returns the hits, best first. Its errors never contain the API key or the URL.
 func (c Client) Search(ctx context.Context, q Query) ([]Hit, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took over %s", timeout))
 	defer cancel()
 	status, body, err := c.get(ctx, q)
-	if status == http.StatusTooManyRequests { // Brave's smallest plans take one search a second
-		select {
-		case <-time.After(time.Second):
-			status, body, err = c.get(ctx, q)
-		case <-ctx.Done():
-		}
+	// Brave's smallest plans allow one search a second.
+	if status == http.StatusTooManyRequests && wake.After(ctx, time.Second, nil) == nil {
+		status, body, err = c.get(ctx, q)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s did not answer: %w", c.Provider, cmp.Or(context.Cause(ctx), err))
 	}
 	doc := gjson.ParseBytes(body)
 	if status != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %d%s", c.Provider, status, c.explain(status, doc))
+		return nil, fmt.Errorf("%s answered %d%s", c.Provider, status, c.errorDetail(status, doc))
 	}
-	// Brave leaves its list out when there is nothing in it.
+	// Brave omits the list of results when it is empty, so its answer is recognised by its type.
 	if run.TooDeep(body) || !gjson.ValidBytes(body) || !doc.Get("results").IsArray() && doc.Get("type").Str != "search" {
 		return nil, fmt.Errorf("the answer is not one of %s's: check search.base_url", c.Provider)
 	}
-	hits := c.hits(doc, min(q.Count, MaxHits))
-	if down := doc.Get("unresponsive_engines"); hits == nil && len(down.Array()) > 0 {
-		return nil, fmt.Errorf("nothing was found, and some of the instance's engines failed: %s", run.Clip(down.Raw, 300))
+	hits := c.parseHits(doc, min(q.Count, MaxHits))
+	if failedEngines := doc.Get("unresponsive_engines"); hits == nil && len(failedEngines.Array()) > 0 {
+		return nil, fmt.Errorf("nothing was found, and some of the instance's engines failed: %s", run.Clip(failedEngines.Raw, 300))
 	}
 	return hits, nil
 }
 
 func (c Client) get(ctx context.Context, q Query) (status int, body []byte, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.address(q), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.requestURL(q), nil)
 	if err != nil {
 		return 0, nil, errors.New("search.base_url is not a URL")
 	}
@@ -100,9 +98,10 @@ func (c Client) get(ctx context.Context, q Query) (status int, body []byte, err 
 	return resp.StatusCode, body, err
 }
 
-func (c Client) address(q Query) string {
-	u, _ := url.Parse(cmp.Or(c.BaseURL, "https://api.search.brave.com")) // Check has seen it
-	values, path := u.Query(), "/search"
+func (c Client) requestURL(q Query) string {
+	u, _ := url.Parse(cmp.Or(c.BaseURL, "https://api.search.brave.com")) // Check has validated it
+	values := u.Query()
+	path := "/search"
 	values.Set("q", q.Text)
 	if c.Provider == Brave {
 		path = "/res/v1/web/search"
@@ -110,28 +109,34 @@ func (c Client) address(q Query) string {
 		if slices.Contains(Periods, q.Within) {
 			values.Set("freshness", "p"+q.Within[:1])
 		}
-	} else if values.Set("format", "json"); q.Within != "" {
-		values.Set("time_range", q.Within)
+	} else {
+		values.Set("format", "json")
+		if q.Within != "" {
+			values.Set("time_range", q.Within)
+		}
 	}
-	u.Path, u.RawQuery = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), path)+path, values.Encode()
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), path) + path // base_url may already end in the path
+	u.RawQuery = values.Encode()
 	return u.String()
 }
 
-// explain finishes the sentence about a refusal.
-func (c Client) explain(status int, doc gjson.Result) (text string) {
-	said := plain(cmp.Or(doc.Get("error.detail").Str, doc.Get("error").Str), 300)
+// errorDetail returns what follows the status in an error: the service's own message, and the
+// setting to check.
+func (c Client) errorDetail(status int, doc gjson.Result) (text string) {
+	message := run.OneLine(cmp.Or(doc.Get("error.detail").Str, doc.Get("error").Str), 300)
 	if c.APIKey != "" {
-		said = strings.ReplaceAll(said, c.APIKey, "[the API key]")
+		message = strings.ReplaceAll(message, c.APIKey, "[the API key]")
 	}
-	if said != "" {
-		text = ": " + said
+	if message != "" {
+		text = ": " + message
 	}
+	badKey := status == http.StatusUnauthorized || status == http.StatusForbidden || strings.Contains(doc.Get("error.code").Str, "TOKEN")
 	switch {
 	case c.Provider == SearXNG && status == http.StatusForbidden:
 		return text + " (add json to search.formats in the instance's settings.yml)"
 	case c.Provider == SearXNG && status == http.StatusTooManyRequests:
 		return text + " (the instance's limiter must let this machine pass)"
-	case c.Provider == Brave && (status == http.StatusUnauthorized || status == http.StatusForbidden || strings.Contains(doc.Get("error.code").Str, "TOKEN")):
+	case c.Provider == Brave && badKey:
 		return text + " (check search.api_key)"
 	case status == http.StatusUnauthorized, status == http.StatusNotFound, status/100 == 3:
 		return text + " (check search.base_url)"
@@ -139,26 +144,26 @@ func (c Client) explain(status int, doc gjson.Result) (text string) {
 	return text
 }
 
-func (c Client) hits(doc gjson.Result, count int) (hits []Hit) {
-	list, snippet, date := "results", "content", "publishedDate"
+func (c Client) parseHits(doc gjson.Result, count int) (hits []Hit) {
+	fields := struct{ list, snippet, date string }{"results", "content", "publishedDate"}
 	if c.Provider == Brave {
-		list, snippet, date = "web.results", "description", "page_age"
+		fields.list = "web.results"
+		fields.snippet = "description"
+		fields.date = "page_age"
 	}
-	for _, r := range doc.Get(list).Array() {
-		// Brave marks the words that matched, and escapes the rest. SearXNG sends plain text.
+	for _, r := range doc.Get(fields.list).Array() {
+		// Brave sends HTML, with the matching words in <strong>. SearXNG sends plain text.
 		text := func(field string, limit int) string {
+			value := r.Get(field).Str
 			if c.Provider == Brave {
-				return plain(html.UnescapeString(strings.NewReplacer("<strong>", "", "</strong>", "").Replace(r.Get(field).Str)), limit)
+				value = html.UnescapeString(strings.NewReplacer("<strong>", "", "</strong>", "").Replace(value))
 			}
-			return plain(r.Get(field).Str, limit)
+			return run.OneLine(value, limit)
 		}
-		if address := plain(r.Get("url").Str, 2048); address != "" && len(hits) < count {
-			hits = append(hits, Hit{Title: text("title", 200), URL: address, Date: run.Head(r.Get(date).Str, len(time.DateOnly)), Snippet: text(snippet, 500)})
+		if address := run.OneLine(r.Get("url").Str, 2048); address != "" && len(hits) < count {
+			day := run.Head(r.Get(fields.date).Str, len(time.DateOnly))
+			hits = append(hits, Hit{Title: text("title", 200), URL: address, Date: day, Snippet: text(fields.snippet, 500)})
 		}
 	}
 	return hits
-}
-
-func plain(text string, limit int) string {
-	return run.OneLine(text, limit)
 }

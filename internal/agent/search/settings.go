@@ -1,4 +1,5 @@
-// Package search asks a web search service.
+// Package search queries a web search service, Brave or SearXNG, for the built-in agent's search
+// tool.
 package search
 
 import (
@@ -18,15 +19,15 @@ const (
 	SearXNG Provider = "searxng"
 )
 
-// Settings name the service. The zero value is none.
+// Settings configure the search service. The zero value turns search off.
 type Settings struct {
 	Provider Provider `json:"provider"`
 	APIKey   string   `json:"api_key"`
-	// BaseURL is a SearXNG instance's address, or a proxy's that stands for Brave.
+	// BaseURL is the address of a SearXNG instance, or of a proxy in front of Brave.
 	BaseURL string `json:"base_url"`
 }
 
-// Check refuses unusable settings with a run.FieldError.
+// Check returns a run.FieldError if the settings are invalid.
 func (s Settings) Check() error {
 	u, err := url.Parse(s.BaseURL)
 	switch {
