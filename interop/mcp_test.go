@@ -16,13 +16,17 @@ import (
 	"reins/interop/peer"
 )
 
-func TestMCPServerEverything(t *testing.T) {
+// mcpPeer returns the path of an installed MCP program and the PATH variable that it needs, or skips the test.
+func mcpPeer(t *testing.T, name string) (program, path string) {
 	installed(t, peer.OpenClaw) // for its Node
-	dir, err := filepath.Abs(os.Getenv(peer.Variable))
-	expect.OK(t, err)
-	program, path := dir+"/mcp/node_modules/.bin/mcp-server-everything", "PATH="+dir+"/node24/bin:/usr/bin:/bin"
+	dir := expect.Must(filepath.Abs(os.Getenv(peer.Variable)))
+	return dir + "/mcp/node_modules/.bin/" + name, "PATH=" + dir + "/node24/bin:/usr/bin:/bin"
+}
 
-	const port = "18931" // the network is the tests' own
+func TestMCPServerEverything(t *testing.T) {
+	program, path := mcpPeer(t, "mcp-server-everything")
+
+	const port = "18931" // always free, since the tests have their own network namespace
 	serve := func() (stop func()) {
 		server := exec.CommandContext(bounded(t), program, "streamableHttp")
 		server.Env = []string{path, "HOME=" + t.TempDir(), "PORT=" + port}
@@ -31,13 +35,17 @@ func TestMCPServerEverything(t *testing.T) {
 			conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 			return err == nil && conn.Close() == nil
 		})
-		return func() { _, _ = server.Process.Kill(), server.Wait() }
+		return func() {
+			_ = server.Process.Kill()
+			_ = server.Wait()
+		}
 	}
 	stop := serve()
 	defer func() { stop() }()
 
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
-		if name, input, _ := strings.Cut(r.Last().Text(), " "); r.Last().Role == "user" {
+		if r.Last().Role == "user" {
+			name, input, _ := strings.Cut(r.Last().Text(), " ")
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: input}}}
 		}
 		return modeltest.Turn{Text: r.Last().Blocks[0].Text}
@@ -63,6 +71,7 @@ func TestMCPServerEverything(t *testing.T) {
 			`echo {"message":"héllo"}`:                                  "Echo: héllo",
 			`get-sum {"a":2,"b":40}`:                                    "42",
 			`get-sum {"a":"two"}`:                                       "Error: ",
+			`simulate-research-query {"topic":"x"}`:                     "requires task",
 			`get-tiny-image {}`:                                         "[image, image/png, ",
 			`get-resource-links {}`:                                     "[resource demo://",
 			`get-resource-reference {"resourceType":"Blob"}`:            "base64 blob",
@@ -73,6 +82,6 @@ func TestMCPServerEverything(t *testing.T) {
 		}
 	}
 	stop()
-	stop = serve() // which knows no session
+	stop = serve() // the new process does not know the session
 	expect.Equal(t, "after the server's restart", call(`http__echo {"message":"again"}`), "Echo: again")
 }
