@@ -24,15 +24,21 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-const serveFlag = "--serve-mcp"
+const (
+	serveFlag = "--serve-mcp"
+	// handshakeVersion is the last revision that begins with initialize, and statelessVersion the first that does not.
+	handshakeVersion = "2025-11-25"
+	statelessVersion = "2026-07-28"
+)
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
 	if len(os.Args) >= 2 && os.Args[1] == serveFlag {
 		fmt.Println("a banner, which is not JSON")
-		s := counterpart(os.Args[2:]...)
+		fmt.Println(`{"level":"info","message":"a log line, which is not JSON-RPC"}`)
+		s := newTestServer(os.Args[2:]...)
 		if slices.Contains(os.Args, statelessVersion) {
-			s.AddReceivingMiddleware(noHandshake)
+			s.AddReceivingMiddleware(rejectInitialize)
 		}
 		_ = s.Run(context.Background(), &sdk.StdioTransport{})
 		syscall.Exit(0)
@@ -40,29 +46,31 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func noHandshake(next sdk.MethodHandler) sdk.MethodHandler {
+func rejectInitialize(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, r sdk.Request) (sdk.Result, error) {
-		if method == methodInitialize {
+		if method == "initialize" {
 			return nil, errors.ErrUnsupported
 		}
 		return next(ctx, method, r)
 	}
 }
 
-func add(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
+func addTool(s *sdk.Server, name string, do func(context.Context, *sdk.CallToolRequest) string) {
 	const input = `{"type":"object","properties":{"text":{"type":"string","x-mcp-header":"Text"}}}`
-	s.AddTool(&sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	definition := &sdk.Tool{Name: name, InputSchema: json.RawMessage(input)}
+	s.AddTool(definition, func(ctx context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: do(ctx, r)}}}, nil
 	})
 }
 
-// counterpart is a server of the official SDK, which lists two tools to a page.
-func counterpart(versions ...string) *sdk.Server {
+// newTestServer returns a server of the official SDK that lists two tools per page.
+func newTestServer(versions ...string) *sdk.Server {
 	if len(versions) == 0 {
 		versions = nil
 	}
 	s := sdk.NewServer(&sdk.Implementation{Name: "counterpart", Version: "1"}, &sdk.ServerOptions{PageSize: 2, SupportedProtocolVersions: versions})
-	began, cancelled := make(chan struct{}), make(chan struct{})
+	began := make(chan struct{})
+	cancelled := make(chan struct{})
 	for name, do := range map[string]func(context.Context, *sdk.CallToolRequest) string{
 		"echo.it": func(_ context.Context, r *sdk.CallToolRequest) string { return string(r.Params.Arguments) },
 		"env":     func(context.Context, *sdk.CallToolRequest) string { return strings.Join(os.Environ(), "\n") },
@@ -77,30 +85,36 @@ func counterpart(versions ...string) *sdk.Server {
 			close(cancelled)
 			return ""
 		},
-		"began":     func(context.Context, *sdk.CallToolRequest) string { <-began; return "" },
-		"cancelled": func(context.Context, *sdk.CallToolRequest) string { <-cancelled; return "" },
+		"began": func(context.Context, *sdk.CallToolRequest) string {
+			<-began
+			return ""
+		},
+		"cancelled": func(context.Context, *sdk.CallToolRequest) string {
+			<-cancelled
+			return ""
+		},
 		"ask": func(ctx context.Context, r *sdk.CallToolRequest) string {
 			_, err := r.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers still do
 			return fmt.Sprint("ping: ", r.Session.Ping(ctx, nil), ", roots: ", err)
 		},
 		"grow": func(context.Context, *sdk.CallToolRequest) string {
-			add(s, "grown", nil)
+			addTool(s, "grown", nil)
 			return ""
 		},
 	} {
-		add(s, name, do)
+		addTool(s, name, do)
 	}
 	return s
 }
 
-// child is the counterpart as a program. The sandbox has tests of its own.
-func child(t *testing.T, versions ...string) run.MCPServer {
+// stdioServer runs this test binary as the test server, without the sandbox, which has its own tests.
+func stdioServer(t *testing.T, versions ...string) run.MCPServer {
 	self, err := os.Executable()
 	expect.OK(t, err)
 	return run.MCPServer{Command: append([]string{self, serveFlag}, versions...), Sandbox: &run.Sandbox{Off: true}}
 }
 
-func script(text string) run.MCPServer {
+func scriptServer(text string) run.MCPServer {
 	return run.MCPServer{Command: workspace.Line(text), Sandbox: &run.Sandbox{Off: true}}
 }
 
@@ -108,21 +122,21 @@ func handler(s *sdk.Server, opts *sdk.StreamableHTTPOptions) http.Handler {
 	return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s }, opts)
 }
 
-func hosted(t *testing.T, h http.Handler) run.MCPServer {
+func httpServer(t *testing.T, h http.Handler) run.MCPServer {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	return run.MCPServer{URL: server.URL + "/mcp"}
 }
 
-// newPool must come after the servers, so that it is closed before them.
+// newPool must be called after the servers are started, so that the pool is closed first.
 func newPool(t *testing.T) *Pool {
 	p := &Pool{Roots: workspace.Roots{Default: t.TempDir()}, PIDDir: t.TempDir(), Version: "test", Log: slog.New(slog.DiscardHandler)}
 	t.Cleanup(p.Close)
 	return p
 }
 
-// trial is a run, as far as a Pool sees one.
-type trial struct {
+// testRun stands in for a run: it holds the tools and the warnings that a Pool gave it.
+type testRun struct {
 	run.Journal
 	tool.Toolset
 	t        *testing.T
@@ -130,7 +144,7 @@ type trial struct {
 	warnings string
 }
 
-func (r *trial) Record(_ context.Context, step run.Step) error {
+func (r *testRun) Record(_ context.Context, step run.Step) error {
 	for _, e := range step.Events {
 		r.warnings += string(e.Data)
 	}
@@ -141,26 +155,26 @@ func agentWith(s run.MCPServer) run.Agent {
 	return run.Agent{ID: "main", Env: map[string]string{"AGENTS_OWN": "1"}, MCP: map[string]run.MCPServer{"s": s}}
 }
 
-func begin(t *testing.T, p *Pool, a run.Agent) *trial {
+func startRun(t *testing.T, p *Pool, a run.Agent) *testRun {
 	t.Helper()
 	ctx, end := context.WithCancel(t.Context())
-	r := &trial{t: t, end: end}
+	r := &testRun{t: t, end: end}
 	var err error
 	r.Toolset, err = p.Toolset(ctx, run.Task{Agent: a, Journal: r})
 	expect.OK(t, err)
 	return r
 }
 
-func (r *trial) names() (all string) {
+func (r *testRun) names() (all string) {
 	for _, t := range r.Tools {
 		all += t.Name + " "
 	}
 	return strings.TrimSpace(all)
 }
 
-func (r *trial) call(name, input string) string { return r.callIn(r.t.Context(), name, input) }
+func (r *testRun) call(name, input string) string { return r.callIn(r.t.Context(), name, input) }
 
-func (r *trial) callIn(ctx context.Context, name, input string) (text string) {
+func (r *testRun) callIn(ctx context.Context, name, input string) (text string) {
 	for _, t := range r.Tools {
 		if t.Name != name {
 			continue
@@ -178,29 +192,29 @@ func (r *trial) callIn(ctx context.Context, name, input string) (text string) {
 	return ""
 }
 
-// requests notes the methods of HTTP requests.
-type requests struct {
+// requestLog records the methods of HTTP requests, and passes them to a handler that can be replaced.
+type requestLog struct {
 	http.Handler
 	mu   sync.Mutex
 	seen string
 }
 
-func (q *requests) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	q.mu.Lock()
-	q.seen += r.Method + " "
-	h := q.Handler
-	q.mu.Unlock()
+func (l *requestLog) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	l.mu.Lock()
+	l.seen += r.Method + " "
+	h := l.Handler
+	l.mu.Unlock()
 	h.ServeHTTP(w, r)
 }
 
-func (q *requests) count(method string) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return strings.Count(q.seen, method)
+func (l *requestLog) count(method string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.seen, method)
 }
 
-func (q *requests) replace(h http.Handler) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.Handler = h
+func (l *requestLog) replace(h http.Handler) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.Handler = h
 }

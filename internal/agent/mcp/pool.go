@@ -1,10 +1,8 @@
-// Package mcp gives the built-in agent the tools of MCP servers, over stdio and
-// streamable HTTP.
+// Package mcp gives the built-in agent the tools of MCP servers, over stdio and streamable HTTP.
 //
-// It has a client of its own, for tools alone, because linking that of
-// modelcontextprotocol/go-sdk v1.8.0 adds 1.9 MB to the stripped binary and
-// allocates 120 KB at every start, whether or not a server is configured. The
-// tests use the SDK's server as their counterpart.
+// The official SDK speaks the protocol. This package pools the connections, starts programs in the
+// sandbox, enforces size and time limits, keeps secrets out of errors, and converts tool schemas
+// and results into forms that models accept.
 package mcp
 
 import (
@@ -21,11 +19,11 @@ import (
 
 const defaultIdle = 30 * time.Minute
 
-// Pool holds the connections to every agent's servers. Each is made for the
-// first run that needs it, and shared by the agent's runs from then on.
+// Pool holds the connections to every agent's servers. It opens a connection for the first run that
+// needs it, and the agent's later runs share that connection.
 type Pool struct {
 	Roots workspace.Roots
-	// PIDDir holds a file for each program, for clearing up after a crash.
+	// PIDDir holds a PID file for each program, so that leftovers can be killed after a crash.
 	PIDDir             string
 	Version, UserAgent string
 	Log                *slog.Logger
@@ -33,13 +31,13 @@ type Pool struct {
 	Idle time.Duration
 
 	mu      sync.Mutex
-	current map[key]*server
-	// open also has those whose settings are out of date, until their last run ends.
+	current map[serverKey]*server
+	// open holds the current servers, and servers with outdated settings that a run still uses.
 	open    map[*server]bool
 	closing sync.WaitGroup
 }
 
-type key struct{ agent, name string }
+type serverKey struct{ agent, name string }
 
 func (p *Pool) settingsOf(a run.Agent, name string) settings {
 	s := settings{MCPServer: a.MCP[name]}
@@ -50,49 +48,53 @@ func (p *Pool) settingsOf(a run.Agent, name string) settings {
 }
 
 func (p *Pool) newServer(a run.Agent, name string) *server {
-	s := &server{pool: p, key: key{a.ID, name}, settings: p.settingsOf(a, name)}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &server{pool: p, serverKey: serverKey{a.ID, name}, settings: p.settingsOf(a, name)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
-// lease returns the named servers of an agent, and keeps them until ctx ends. It
-// lets go of those that the agent's settings no longer describe.
+// lease returns the named servers of an agent, and keeps them open until ctx ends. A server whose
+// settings have changed is replaced, and closed when its last lease ends.
 func (p *Pool) lease(ctx context.Context, a run.Agent, names []string) (servers []*server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for k, s := range p.current {
 		if k.agent == a.ID && !reflect.DeepEqual(s.settings, p.settingsOf(a, k.name)) {
 			delete(p.current, k)
-			if s.users == 0 {
+			if s.leases == 0 {
 				p.retire(s)
 			}
 		}
 	}
 	for _, name := range names {
-		s := p.current[key{a.ID, name}]
+		s := p.current[serverKey{a.ID, name}]
 		if s == nil {
 			if p.current == nil {
-				p.current, p.open = map[key]*server{}, map[*server]bool{}
+				p.current = map[serverKey]*server{}
+				p.open = map[*server]bool{}
 			}
 			s = p.newServer(a, name)
-			p.current[s.key], p.open[s] = s, true
+			p.current[s.serverKey] = s
+			p.open[s] = true
 		}
-		s.users++
-		s.stopTimer()
+		s.leases++
+		s.stopIdleTimer()
 		context.AfterFunc(ctx, func() { p.release(s) })
 		servers = append(servers, s)
 	}
 	return servers
 }
 
+// release ends a lease. After the last one, it retires an outdated server at once, and a current
+// server after the idle time.
 func (p *Pool) release(s *server) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.users--
-	if s.users > 0 {
+	s.leases--
+	if s.leases > 0 {
 		return
 	}
-	if p.current[s.key] != s {
+	if p.current[s.serverKey] != s {
 		p.retire(s)
 		return
 	}
@@ -100,33 +102,34 @@ func (p *Pool) release(s *server) {
 	idle = time.AfterFunc(cmp.Or(p.Idle, defaultIdle), func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if s.idle == idle {
+		if s.idleTimer == idle {
 			p.retire(s)
 		}
 	})
-	s.idle = idle
+	s.idleTimer = idle
 }
 
-func (s *server) stopTimer() {
-	if s.idle != nil {
-		s.idle.Stop()
-		s.idle = nil
+func (s *server) stopIdleTimer() {
+	if s.idleTimer != nil {
+		s.idleTimer.Stop()
+		s.idleTimer = nil
 	}
 }
 
-// retire closes a server, if that has not been done. The caller holds p.mu.
+// retire removes a server from the pool and closes it in the background. It is idempotent. The
+// caller holds p.mu.
 func (p *Pool) retire(s *server) {
-	if p.current[s.key] == s {
-		delete(p.current, s.key)
+	if p.current[s.serverKey] == s {
+		delete(p.current, s.serverKey)
 	}
-	s.stopTimer()
+	s.stopIdleTimer()
 	if p.open[s] {
 		delete(p.open, s)
 		p.closing.Go(s.close)
 	}
 }
 
-// Close ends every connection and program. No run is under way.
+// Close ends every connection and program. The caller must have ended all runs.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	for s := range p.open {
@@ -136,18 +139,17 @@ func (p *Pool) Close() {
 	p.closing.Wait()
 }
 
-// Probe connects to one of an agent's servers apart from any run, and closes it
-// again. It returns the names of the tools that the agent would have, and what a
-// run would be warned of.
-func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, faults []string, err error) {
+// Probe connects to one of an agent's servers outside the pool, and closes the connection again. It
+// returns the names of the tools, and the warnings, that a run would get.
+func (p *Pool) Probe(ctx context.Context, a run.Agent, name string) (tools, warnings []string, err error) {
 	s := p.newServer(a, name)
 	defer s.close()
-	ready, err := s.ready(ctx, true)
+	ready, err := s.waitReady(ctx, true)
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, o := range ready.menu.offers {
-		tools = append(tools, o.Name)
+	for _, t := range ready.toolList.tools {
+		tools = append(tools, t.Name)
 	}
-	return tools, ready.menu.faults, nil
+	return tools, ready.toolList.warnings, nil
 }
