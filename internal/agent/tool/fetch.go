@@ -10,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/html/charset"
+
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
 	"reins/internal/host/workspace"
@@ -46,11 +49,13 @@ func Fetch(guard address.Guard, userAgent string) Tool {
 }
 
 func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent string, all bool) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout) // covers the conversion too
+	defer cancel()
 	// With no connection reused, the transport never repeats a request by itself.
 	transport := guard.Transport()
 	transport.DisableKeepAlives = true
-	client := http.Client{Transport: transport, Timeout: fetchTimeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		// Policy has judged this host, and no other.
+	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		// Policy has allowed only this host.
 		if len(via) > maxRedirects || !strings.EqualFold(next.URL.Host, u.Host) {
 			return http.ErrUseLastResponse
 		}
@@ -74,16 +79,12 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 	if err != nil {
 		return "", err
 	}
-	declared, sniffed := resp.Header.Get("Content-Type"), http.DetectContentType(body)
-	if !strings.HasPrefix(sniffed, "text/") {
-		return "", fmt.Errorf("the page is %s, not text", sniffed)
+	text, isHTML, err := decodeBody(body, resp.Header.Get("Content-Type"))
+	if err == nil && isHTML {
+		text, err = readPage(ctx, text, resp.Request.URL, all)
 	}
-	text, err := decodePage(body[:min(len(body), maxFetchBytes)], declared)
 	if err != nil {
 		return "", err
-	}
-	if strings.Contains(strings.ToLower(cmp.Or(declared, sniffed)), "html") {
-		text = readable(text, resp.Request.URL, all)
 	}
 	if len(body) > maxFetchBytes {
 		text += fmt.Sprintf("\n[the page goes on past the limit of %d MiB]", maxFetchBytes>>20)
@@ -92,4 +93,24 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, workspace.Excerpt(text, 2000))
 	}
 	return cmp.Or(text, "(the page is empty)"), nil
+}
+
+// decodeBody decides what a response's body is, and returns its first maxFetchBytes as UTF-8.
+//
+// Valid UTF-8 is text whatever its label or first bytes suggest: text in another charset is almost
+// never valid UTF-8, and wrong labels are common. The one exception is a PDF, which can be all ASCII.
+func decodeBody(body []byte, contentType string) (text string, isHTML bool, err error) {
+	sniffed := http.DetectContentType(body)
+	text = run.Head(string(body), maxFetchBytes)
+	isUTF8 := plaintext.IsText([]byte(text))
+	labelledText := strings.HasPrefix(contentType, "text/") && !strings.Contains(text, "\x00")
+	if sniffed == "application/pdf" || !isUTF8 && !labelledText && !strings.HasPrefix(sniffed, "text/") {
+		return "", false, fmt.Errorf("the page is %s, not text", sniffed)
+	}
+	if !isUTF8 {
+		encoding, _, _ := charset.DetermineEncoding(body, contentType)
+		text, err = encoding.NewDecoder().String(text)
+	}
+	text = strings.ToValidUTF8(strings.TrimPrefix(text, "\uFEFF"), "\uFFFD")
+	return text, strings.Contains(strings.ToLower(cmp.Or(contentType, sniffed)), "html"), err
 }

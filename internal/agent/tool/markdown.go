@@ -1,223 +1,175 @@
 package tool
 
 import (
-	"cmp"
+	"context"
 	"net/url"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/JohannesKaufmann/dom"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/converter"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/base"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/commonmark"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/strikethrough"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
+	"golang.org/x/net/html"
+
+	"reins/internal/core/run"
 )
 
 const (
-	blockTags = "p div section article main header footer aside nav form fieldset figure figcaption details summary " +
-		"address center table caption tr td th dl dt dd ul ol li pre blockquote hr h1 h2 h3 h4 h5 h6"
-	// A table's row with more text than this is there for layout.
-	maxRowBytes = 2000
+	// maxIndent bounds nested lists and quotes, each level of which copies and indents every line.
+	maxIndent = 6
+	// The converter fills each table up to a rectangle. A wider table, or one that would take the
+	// page over maxTableCells, is written as paragraphs.
+	maxTableColumns = 500
+	maxTableCells   = 250_000
 )
 
-// markdown writes elements out. Breaks, spaces and opening marks wait for the next
-// word, so that an element with no words leaves no trace.
-type markdown struct {
-	out  strings.Builder
-	base *url.URL
-	skip func(*element) bool
+var parenthesesEscaper = strings.NewReplacer("(", "%28", ")", "%29")
 
-	breaks int
-	space  bool
-	marks  string
-	indent string // begins each line
-	bullet string // takes indent's place on the next one
-	inline bool   // all goes on one line
-	listed bool   // no line is blank
-	item   int    // the number of a list's next item, or 0
-	rows   int    // written of the table under way
+// markdownWriter adapts the converter to a model as its reader, and bounds its work on one page.
+type markdownWriter struct {
+	baseURL    *url.URL
+	linkBytes  int // of the URLs resolved so far
+	tableCells int // in the tables measured so far
 }
 
-func markdownOf(e *element, base *url.URL, skip func(*element) bool) string {
-	m := &markdown{base: base, skip: skip}
-	m.children(e)
-	return m.out.String()
+// toMarkdown converts content, which it modifies. fitted is false if the text was cut at maxFetchBytes.
+func toMarkdown(ctx context.Context, content *html.Node, baseURL *url.URL) (text string, fitted bool, err error) {
+	m := &markdownWriter{baseURL: baseURL}
+	m.simplify(content, 0)
+	conv := converter.NewConverter(converter.WithEscapeMode(converter.EscapeModeDisabled), converter.WithPlugins(
+		base.NewBasePlugin(),
+		commonmark.NewCommonmarkPlugin(commonmark.WithListEndComment(false)),
+		strikethrough.NewStrikethroughPlugin(),
+		table.NewTablePlugin(
+			table.WithCellPaddingBehavior(table.CellPaddingBehaviorMinimal),
+			table.WithNewlineBehavior(table.NewlineBehaviorPreserve),
+			table.WithHeaderPromotion(true)),
+	))
+	conv.Register.Renderer(m.render, converter.PriorityEarly)
+	// The cells of a table that is written as paragraphs must not run together.
+	conv.Register.TagType("td", converter.TagTypeBlock, converter.PriorityEarly)
+	conv.Register.TagType("th", converter.TagTypeBlock, converter.PriorityEarly)
+	// The base plugin turns < and > into entities. These two steps undo that, and keep a literal "&lt;".
+	conv.Register.TextTransformer(func(_ converter.Context, s string) string { return html.EscapeString(s) }, converter.PriorityEarly)
+	conv.Register.TextTransformer(func(_ converter.Context, s string) string { return html.UnescapeString(s) }, converter.PriorityLate)
+
+	out, err := conv.ConvertNode(content, converter.WithContext(ctx))
+	if ctx.Err() != nil {
+		return "", false, context.Cause(ctx)
+	}
+	return run.Head(string(out), maxFetchBytes), len(out) <= maxFetchBytes && m.linkBytes <= maxFetchBytes, err
 }
 
-func (m *markdown) gap(lines int) {
-	if m.inline {
-		m.space = true
-	} else if m.breaks = max(m.breaks, lines); m.listed && m.bullet == "" {
-		m.breaks = 1
+// simplify rewrites the elements under parent that a model has no use for, or that would cost the converter too much.
+func (m *markdownWriter) simplify(parent *html.Node, indent int) {
+	for _, n := range dom.AllChildNodes(parent) {
+		childIndent := indent
+		switch href := attr(n, "href"); {
+		case isTag(n, "img") && strings.TrimSpace(attr(n, "alt")) != "":
+			n.Type = html.TextNode
+			n.Data = "(image: " + strings.TrimSpace(attr(n, "alt")) + ")"
+		case isTag(n, "button") && isTag(parent, "pre code"), // a button that copies the code
+			isTag(n, "a") && strings.HasPrefix(href, "#") && inList(strings.TrimSpace(dom.CollectText(n)), "¶ § #"):
+			parent.RemoveChild(n)
+		case isTag(n, "b strong i em"), isTag(n, "a") && (href == "" || href[0] == '#'):
+			n.Data = "span"
+		case isTag(n, "ul ol blockquote") && indent == maxIndent:
+			n.Data = "div"
+		case isTag(n, "ul ol blockquote"):
+			childIndent++
+			if len(attr(n, "start")) > 4 { // every line would be indented by the number's width
+				n.Attr = nil
+			}
+		case isTag(n, "table") && !m.acceptTable(n):
+			n.Data = "div"
+		}
+		m.simplify(n, childIndent)
+	}
+	// The converter joins neighbouring texts in quadratic time. It also removes these elements first, which makes more neighbours.
+	for _, n := range dom.AllChildNodes(parent) {
+		if isTag(n, "input link meta") {
+			parent.RemoveChild(n)
+		} else if n.Type == html.TextNode && n.PrevSibling != nil && n.PrevSibling.Type == html.TextNode {
+			parent.InsertBefore(newElement("span"), n)
+		}
 	}
 }
 
-func (m *markdown) word(s string) {
-	if m.out.Len() >= maxFetchBytes {
-		return
+// acceptTable reports whether a table is within the limits, and can be written as one without losing text or code.
+func (m *markdownWriter) acceptTable(t *html.Node) bool {
+	if dom.ContainsNode(t, func(n *html.Node) bool { return isTag(n, "table pre") }) {
+		return false
 	}
-	if m.out.Len() == 0 {
-		m.out.WriteString(cmp.Or(m.bullet, m.indent))
-	} else if m.breaks > 0 {
-		m.out.WriteString("\n\n"[:m.breaks] + cmp.Or(m.bullet, m.indent))
-	} else if m.space {
-		m.out.WriteByte(' ')
+	span := func(cell *html.Node, key string) int {
+		n, _ := strconv.Atoi(attr(cell, key))
+		return min(max(n, 1), maxTableCells)
 	}
-	m.out.WriteString(m.marks + s)
-	m.breaks, m.space, m.marks, m.bullet = 0, false, "", ""
+	textOutsideCells := textSize(t)
+	if caption := dom.FindFirstNode(t, func(n *html.Node) bool { return isTag(n, "caption") }); caption != nil {
+		textOutsideCells -= textSize(caption)
+	}
+	widths := map[int]int{} // by row, with the cells that reach down from earlier rows
+	rows, columns := 0, 0
+	defer func() { m.tableCells += rows * min(columns, maxTableColumns) }() // a rejected table counts too, since measuring it takes time
+	for y, row := range dom.FindAllNodes(t, func(n *html.Node) bool { return isTag(n, "tr") }) {
+		rows = max(rows, y+1)
+		for _, cell := range dom.FindAllNodes(row, func(n *html.Node) bool { return isTag(n, "td th") }) {
+			textOutsideCells -= textSize(cell)
+			for dy := range span(cell, "rowspan") {
+				widths[y+dy] += span(cell, "colspan")
+				columns = max(columns, widths[y+dy])
+				rows = max(rows, y+dy+1)
+				if columns > maxTableColumns || m.tableCells+rows*columns > maxTableCells {
+					return false
+				}
+			}
+		}
+	}
+	return columns > 1 && textOutsideCells == 0 && m.tableCells+rows*columns <= maxTableCells
 }
 
-func (m *markdown) text(s string) {
-	m.space = m.space || strings.TrimLeftFunc(s, unicode.IsSpace) != s
-	if words := strings.Fields(s); len(words) > 0 {
-		m.word(strings.Join(words, " "))
-		m.space = strings.TrimRightFunc(s, unicode.IsSpace) != s
+// render writes the elements that the converter would get wrong, and skips all that is left after a cancel or the limit.
+func (m *markdownWriter) render(ctx converter.Context, w converter.Writer, n *html.Node) converter.RenderStatus {
+	content := func() string {
+		var b strings.Builder
+		ctx.RenderChildNodes(ctx, &b, n)
+		return b.String()
 	}
-}
-
-func (m *markdown) children(e *element) {
-	for _, child := range e.children {
-		m.write(child)
-	}
-}
-
-// wrap writes what is in an element on one line, between two marks.
-func (m *markdown) wrap(e *element, before, after string) {
-	marks, inline, length := m.marks, m.inline, m.out.Len()
-	m.marks, m.inline = marks+before, true
-	m.children(e)
-	m.inline = inline
-	if m.out.Len() == length {
-		m.marks = marks
-	} else {
-		m.out.WriteString(after)
-	}
-}
-
-func (m *markdown) write(e *element) {
+	text := ""
 	switch {
-	case e.tag == "":
-		m.text(e.text)
-	case e.is(unseenTags), m.out.Len() >= maxFetchBytes, m.skip(e):
-	case e.tag == "a":
-		m.link(e)
-	case e.tag == "img":
-		if alt := strings.TrimSpace(e.get("alt")); alt != "" {
-			m.text("(image: " + alt + ")")
+	case ctx.Err() != nil, m.linkBytes > maxFetchBytes:
+	case n.Data == "br":
+		text = "\n"
+	case n.Data == "sup" && n.FirstChild != nil && n.FirstChild.Type == html.TextNode:
+		_ = w.WriteByte('^') // or else 10² would read as 102
+		return converter.RenderTryNext
+	case dom.NameIsHeading(n.Data): // with escaping off, the converter corrupts a heading such as "C#"
+		if heading := joinWords(content()); heading != "" {
+			text = "\n\n" + strings.Repeat("#", int(n.Data[1]-'0')) + " " + heading + "\n\n"
 		}
-	case e.tag == "code":
-		m.wrap(e, "`", "`")
-	case e.tag == "sup" && len(e.children) == 1 && e.children[0].tag == "":
-		m.wrap(e, "^", "")
-	case e.is("del s"):
-		m.wrap(e, "~~", "~~")
-	case e.tag == "br":
-		m.gap(1)
-	case !e.is(blockTags):
-		m.children(e)
+	case n.Data == "a": // the converter re-encodes queries, and keeps data: and javascript: URLs
+		text = m.link(content(), attr(n, "href"))
 	default:
-		lines := 2
-		if e.is("li tr td th dt dd div") {
-			lines = 1
-		}
-		m.gap(lines)
-		m.block(e)
-		m.gap(lines)
+		return converter.RenderTryNext
 	}
+	_, _ = w.WriteString(text)
+	return converter.RenderSuccess
 }
 
-func (m *markdown) block(e *element) {
-	indent, listed := m.indent, m.listed
-	defer func() { m.indent, m.listed = indent, listed }()
-	switch {
-	case m.inline:
-		m.children(e)
-	case e.is("h1 h2 h3 h4 h5 h6"):
-		m.wrap(e, strings.Repeat("#", int(e.tag[1]-'0'))+" ", "")
-	case e.is("ul ol"):
-		outer := m.item
-		m.item = 0
-		if e.tag == "ol" {
-			start, _ := strconv.Atoi(e.get("start"))
-			m.item = max(1, start)
-		}
-		m.children(e)
-		m.item = outer
-	case e.tag == "li":
-		mark := "- "
-		if m.item > 0 {
-			mark, m.item = strconv.Itoa(m.item)+". ", m.item+1
-		}
-		m.bullet, m.indent, m.listed = cmp.Or(m.bullet, indent)+mark, indent+strings.Repeat(" ", len(mark)), true
-		m.children(e)
-		m.bullet, m.breaks = "", min(m.breaks, 1)
-	case e.tag == "blockquote":
-		m.indent += "> "
-		m.children(e)
-	case e.tag == "pre":
-		m.code(e)
-	case e.tag == "table":
-		m.rows = 0
-		m.children(e)
-	case e.tag == "tr":
-		m.row(e)
-	default:
-		m.children(e)
+// link returns a link with an absolute URL, or only its label if the URL is of no use to a model.
+func (m *markdownWriter) link(label, href string) string {
+	m.linkBytes += len(m.baseURL.String()) + len(href)
+	u, err := m.baseURL.Parse(strings.TrimSpace(href))
+	words := joinWords(label)
+	if words == "" || err != nil || !inList(u.Scheme, "http https mailto tel") {
+		return label
 	}
+	before := label[:len(label)-len(strings.TrimLeft(label, " \n"))]
+	after := label[len(strings.TrimRight(label, " \n")):]
+	return before + "[" + words + "](" + parenthesesEscaper.Replace(u.String()) + ")" + after
 }
 
-func (m *markdown) link(e *element) {
-	href := strings.TrimSpace(e.get("href"))
-	u, err := m.base.Parse(href)
-	switch {
-	case strings.HasPrefix(href, "#") && e.size <= len("¶"): // a heading's link to itself
-	case err != nil || href == "" || href[0] == '#' || !among(u.Scheme, "http https mailto tel"):
-		m.children(e)
-	default:
-		m.wrap(e, "[", "]("+strings.NewReplacer("(", "%28", ")", "%29").Replace(u.String())+")")
-	}
-}
-
-func (m *markdown) code(e *element) {
-	var code strings.Builder
-	var gather func(*element)
-	gather = func(e *element) {
-		code.WriteString(e.text)
-		if e.is(unseenTags + " button") {
-			return
-		}
-		for _, child := range e.children {
-			gather(child)
-		}
-		if e.tag == "br" || e.tag == "div" && !strings.HasSuffix(code.String(), "\n") {
-			code.WriteByte('\n')
-		}
-	}
-	gather(e)
-	if e.size == 0 {
-		return
-	}
-	fence := "```"
-	if strings.Contains(code.String(), fence) {
-		fence = "~~~~"
-	}
-	for line := range strings.SplitSeq(fence+"\n"+strings.Trim(code.String(), "\n")+"\n"+fence, "\n") {
-		m.word(line)
-		m.breaks = 1
-	}
-}
-
-func (m *markdown) row(e *element) {
-	cells := e.find(func(e *element) bool { return e.is("td th") })
-	if len(cells) < 2 || e.size == 0 || e.size > maxRowBytes || len(e.find(func(e *element) bool { return e.is("table pre") })) > 0 {
-		m.children(e)
-		return
-	}
-	for _, cell := range cells {
-		m.word("|")
-		m.space = true
-		m.wrap(cell, "", "")
-		m.space = true
-	}
-	m.word("|")
-	m.rows++
-	if m.rows == 1 {
-		m.breaks = 1
-		m.word(strings.Repeat("| --- ", len(cells)) + "|")
-	}
-}
+func joinWords(s string) string { return strings.Join(strings.Fields(s), " ") }

@@ -1,75 +1,173 @@
 package tool
 
 import (
+	"context"
+	"fmt"
 	"net/url"
-	"slices"
+	"strconv"
 	"strings"
-	"unicode"
+
+	readability "codeberg.org/readeck/go-readability/v2"
+	"github.com/JohannesKaufmann/dom"
+	"golang.org/x/net/html"
+
+	"reins/internal/core/run"
 )
 
-// readable returns a page as Markdown: its title and main content, or with all set,
-// the navigation and the like as well.
-func readable(page string, address *url.URL, all bool) string {
-	root, whole := parsePage(page)
-	for _, e := range root.find(func(e *element) bool { return e.tag == "base" }) {
-		if base, err := address.Parse(e.get("href")); err == nil {
-			address = base
-		}
+const (
+	// Readability cannot be cancelled, and rereads a text once for each element around it. It is
+	// not run on a page with more elements, or with more bytes of text counted in that way.
+	maxArticleElements = 20_000
+	maxArticleWork     = 16 << 20
+
+	maxTitleBytes = 1000
+
+	mainOnlyNote = "\n\n[only the main content is shown: set all to true for the whole page]"
+	tooLargeNote = "\n[the page goes on, but is too large to read]"
+)
+
+// readPage is pageToMarkdown in a goroutine of its own, so that it returns as soon as ctx ends,
+// and so that a library's panic on an odd page fails only this call.
+func readPage(ctx context.Context, page string, pageURL *url.URL, all bool) (string, error) {
+	var text string
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("the page could not be converted to text: %v", p)
+			}
+			done <- err
+		}()
+		text, err = pageToMarkdown(ctx, page, pageURL, all)
+	}()
+	select {
+	case err := <-done:
+		return text, err
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
 	}
-	text := ""
+}
+
+// pageToMarkdown returns a page's title and main content, or with all set, its whole text.
+// If any text is left out, the result ends with a note that says so.
+func pageToMarkdown(ctx context.Context, page string, pageURL *url.URL, all bool) (string, error) {
+	content, complete := parseHTML(page)
+	title, baseURL := pageHead(content, pageURL)
+	removeAll(content, func(n *html.Node) bool { return isTag(n, nonTextTags) })
+	note := ""
 	if !all {
-		content, marked := mainContent(root)
-		text = markdownOf(content, address, func(e *element) bool { return surrounds(e, content, marked) })
-	}
-	if len(text) < min(root.size/4, 200) || text == "" { // the guess has left nothing to read
-		text = markdownOf(root, address, func(*element) bool { return false })
-	}
-	if titles := root.find(func(e *element) bool { return e.tag == "title" }); len(titles) > 0 {
-		title := markdownOf(&element{children: titles[0].children}, address, func(*element) bool { return false })
-		if first, _, _ := strings.Cut(text, "\n"); strings.TrimLeft(first, "# ") != title {
-			text = strings.TrimSpace(title + "\n\n" + text)
+		total := textSize(content)
+		content = mainContent(content)
+		size := textSize(content)
+		if 4*size < min(total, 800) { // the text is nearly all in menus, or is hidden until a script runs
+			return pageToMarkdown(ctx, page, pageURL, true)
+		}
+		if size < total {
+			note = mainOnlyNote
 		}
 	}
-	if !whole || len(text) >= maxFetchBytes {
-		text += "\n[the page goes on, but is too large to read]"
+	text, fitted, err := toMarkdown(ctx, content, baseURL)
+	if firstLine, _, _ := strings.Cut(text, "\n"); strings.TrimLeft(firstLine, "# ") != title {
+		text = title + "\n\n" + text
 	}
-	return text
+	if !complete || !fitted {
+		note += tooLargeNote
+	}
+	return strings.TrimSpace(text + note), err
 }
 
-// mainContent returns the part that the page marks as such, or else the page. An
-// article must hold most of the words: it may be one comment, or one of a list.
-func mainContent(root *element) (content *element, marked bool) {
-	bySize := func(a, b *element) int { return a.size - b.size }
-	if found := root.find(func(e *element) bool { return e.tag == "main" || e.get("role") == "main" }); len(found) > 0 {
-		return slices.MaxFunc(found, bySize), true
+// pageHead returns a page's title, and the URL that its links are relative to. Only the first <base> counts.
+func pageHead(body *html.Node, pageURL *url.URL) (title string, baseURL *url.URL) {
+	removeAll(body, func(n *html.Node) bool { return isTag(n, "svg template") }) // their titles are not the page's
+	if n := dom.FindFirstNode(body, func(n *html.Node) bool { return isTag(n, "title") }); n != nil {
+		title = run.OneLine(dom.CollectText(n), maxTitleBytes)
 	}
-	if found := root.find(func(e *element) bool { return e.tag == "article" }); len(found) == 1 && found[0].size > root.size/2 {
-		return found[0], true
+	if n := dom.FindFirstNode(body, func(n *html.Node) bool { return isTag(n, "base") && attr(n, "href") != "" }); n != nil {
+		if baseURL, err := pageURL.Parse(attr(n, "href")); err == nil {
+			return title, baseURL
+		}
 	}
-	return root, false
+	return title, pageURL
 }
 
-// surrounds reports whether an element is navigation or the like. Inside content that is
-// marked, a header holds the headline and an aside a note.
-func surrounds(e, content *element, marked bool) bool {
-	_, hidden := e.attr("hidden")
-	switch {
-	case e.size > content.size/2 && !e.is("nav"): // whatever it is called, it is what there is to read
-		return false
-	case hidden, e.get("aria-hidden") == "true", strings.Contains(strings.ReplaceAll(e.get("style"), " ", ""), "display:none"):
-		return true
-	case e.is("nav dialog"), among(e.get("role"), "navigation banner contentinfo complementary search dialog menu menubar"):
-		return true
-	case e.is("header"):
-		return !marked && len(e.find(func(e *element) bool { return e.is("h1 h2 h3") })) == 0
-	case e.is("footer aside"):
-		return !marked
-	case e.is("button"):
-		return e.size < 20 // a longer one is a question that unfolds
+// mainContent removes what a page marks as hidden or as navigation, and returns the part that it
+// marks as main. If the page marks none, Readability chooses.
+func mainContent(body *html.Node) *html.Node {
+	removeAll(body, isHiddenOrNavigation)
+	if main := dom.FindFirstNode(body, func(n *html.Node) bool { return isTag(n, "main") || attr(n, "role") == "main" }); main != nil {
+		dom.RemoveNode(main)
+		return main
 	}
-	// An id is often made of a section's heading, so "menu" and "cookies" may be just that.
-	names := strings.FieldsFunc(strings.ToLower(e.get("class")), func(r rune) bool { return !unicode.IsLetter(r) })
-	return e.is("div ul ol span table") && (among(e.get("id"), "nav navbar sidebar footer") || slices.ContainsFunc(names, func(name string) bool {
-		return among(name, "nav navbar navbox navigation sidebar breadcrumb breadcrumbs footer consent advert advertisement editsection dropdown")
-	}))
+	return findArticle(body)
+}
+
+func isHiddenOrNavigation(n *html.Node) bool {
+	if _, hidden := dom.GetAttribute(n, "hidden"); hidden || attr(n, "aria-hidden") == "true" {
+		return true
+	}
+	if isTag(n, "header footer aside") { // within the content, these hold a headline or a note
+		for parent := range n.Ancestors() {
+			if isTag(parent, "main article section") || attr(parent, "role") == "main" {
+				return false
+			}
+		}
+		return n.Data != "header" || !dom.ContainsNode(n, func(n *html.Node) bool { return isTag(n, "h1 h2 h3") })
+	}
+	return isTag(n, "nav dialog") || inList(attr(n, "role"), "navigation banner contentinfo complementary search dialog menu menubar")
+}
+
+// findArticle returns the elements that Readability takes for the article. It returns body if they
+// are too short for an article, or hold less than half of the text, as on a page of links.
+//
+// It returns the page's own elements and not Readability's cleaned copies, because that cleaning is
+// meant for news: on reference pages it deletes signatures, code samples and lists of links.
+func findArticle(body *html.Node) *html.Node {
+	const indexAttr = "data-index"
+	elements := dom.FindAllNodes(body, func(n *html.Node) bool { return n.Type == html.ElementNode })
+	if len(elements) > maxArticleElements || nestedSize(body, 1) > maxArticleWork {
+		return body
+	}
+	for i, n := range elements {
+		n.Attr = append(n.Attr, html.Attribute{Key: indexAttr, Val: strconv.Itoa(i)})
+	}
+	root := newElement("html")
+	root.AppendChild(body)
+	parser := readability.NewParser()
+	found, err := parser.ParseDocument(root, nil) // works on a copy
+	root.RemoveChild(body)
+	if err != nil || found.Node == nil {
+		return body
+	}
+	result := found.Node.Parent
+	var chosen []*html.Node
+	size := 0
+	removeAll(result, func(n *html.Node) bool { // visits only the outermost of the page's elements
+		i, err := strconv.Atoi(attr(n, indexAttr))
+		if err == nil {
+			chosen = append(chosen, elements[i])
+			size += textSize(elements[i])
+		}
+		return err == nil
+	})
+	keptLooseText := textSize(result) > 0 // text that is directly in the body
+	if keptLooseText || size < max(textSize(body)/2, parser.CharThresholds) {
+		return body
+	}
+	article := newElement("article")
+	for _, n := range chosen {
+		dom.RemoveNode(n)
+		article.AppendChild(n)
+	}
+	return article
+}
+
+// nestedSize adds up the sizes of the nodes in n, each multiplied by its depth.
+func nestedSize(n *html.Node, depth int) int {
+	const nodeBytes = 32
+	size := depth * (nodeBytes + len(n.Data))
+	for child := range n.ChildNodes() {
+		size += nestedSize(child, depth+1)
+	}
+	return size
 }

@@ -1,7 +1,10 @@
 package tool
 
 import (
+	"context"
+	"fmt"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -10,60 +13,123 @@ import (
 
 var pageURL = &url.URL{Scheme: "https", Host: "example.com", Path: "/a/b"}
 
+func markdownOf(t *testing.T, page string, all bool) string {
+	t.Helper()
+	text, err := readPage(t.Context(), page, pageURL, all)
+	expect.OK(t, err)
+	return text
+}
+
 func TestPagesBecomeMarkdown(t *testing.T) {
-	words := strings.TrimSpace(strings.Repeat("word ", 20))
-	for page, want := range map[string]string{
-		`<title>T</title><h1>T</h1><h2> Two <a href="#two">¶</a></h2><p>a <b>b</b>c<br>d<p>10<sup>2</sup> <code>x</code>`: "# T\n\n## Two\n\na bc\nd\n\n10^2 `x`",
-		`<base href="/c/"><a href="d(1)"> e <div>f</div></a> <a href="javascript:g()">g</a><a href=/h></a>`:               "[e f](https://example.com/c/d%281%29) g",
-		`x<ul><li><p>a<ol start=3><li>b<li></li><li>c</ol><li>d</ul>y`:                                                    "x\n\n- a\n  3. b\n  5. c\n- d\n\ny",
-		`<table><tr><th>a<th>b<tr><td><p>c<td></table>`:                                                                   "| a | b |\n| --- | --- |\n| c | |",
-		`<table><tr><td>a<td><table><tr><td>b</table></table>`:                                                            "a\n\nb",
-		"<blockquote>a<br>b</blockquote><pre><code>c\n\n  d</code></pre>":                                                 "> a\n> b\n\n```\nc\n\n  d\n```",
-		`<svg><title>no</title></svg><script/>no</script><style>no</style><img alt="A cat"><svg/> yes`:                    "(image: A cat) yes",
-
-		`<nav>no</nav><p>no<main><header>head</header><div class="Site-sidebar">no</div><p hidden>no<p>` + words + `</main>`: "head\n\n" + words,
-		`<header>no</header><div class="has-sidebar">` + words + `</div><aside>no</aside><footer>no</footer>`:                words,
-		`<p>no</p><article>` + words + `</article>`:            words,
-		`<article>a</article><article>` + words + `</article>`: "a\n\n" + words,
-		`<main></main><nav>` + words + `</nav>`:                words,
+	for _, c := range []struct{ page, want string }{
+		{`<title>T</title><h1>T</h1><h2> Two <a href="#two">¶</a></h2><p>a <b>b</b>c<br>d<p>10<sup>2</sup> <code>x</code>`,
+			"# T\n\n## Two\n\na bc\nd\n\n10^2 `x`"},
+		{`<base href="/c/"><base href="/z/"><a href="d(1)"> e <div>f</div></a> <a href="javascript:g()">g</a><a href=/h></a>`,
+			"[e f](https://example.com/c/d%281%29)\n\ng"},
+		{`<a href="?q=a+b;c">q </a>r <a href="data:text/plain,no">s</a><img src="data:image/png,no">`, "[q](https://example.com/a/b?q=a+b;c) r s"},
+		{`x<ul><li><p>a<ol start=3><li>b<li></li><li>c</ol><li>d</ul>y`, "x\n\n- a\n  \n  3. b\n  4. c\n- d\n\ny"},
+		{`<table><tr><th>a<th>b<tr><td><p>c<td></table>`, "| a | b |\n|---|---|\n| c |  |"},
+		{`<table><tr><td colspan=2>a<tr><td rowspan=2>b<td>c<tr><td>d</table>`, "| a |  |\n|---|---|\n| b | c |\n|  | d |"},
+		{`<table><tr><td>a<td><table><tr><td>b</table></table>`, "a\n\nb"},
+		{`<table>a<tr><td>b<td>c</table>`, "a\n\nb\n\nc"},
+		{"<blockquote>a<br>b</blockquote><pre><code class=language-go>c\n\n  d</code><button>no</button></pre>", "> a\n> b\n\n```go\nc\n\n  d\n```"},
+		{`<svg><title>no</title></svg><script/>no</script><style>no</style><img alt="A cat"><svg/> yes`, "(image: A cat) yes"},
+		{`<h1>C#</h1><h2>#</h2>a_b_c * 2 &lt; 3 &amp;lt; <del>old</del>`, "# C#\n\n## #\n\na_b_c * 2 < 3 &lt; ~~old~~"},
+		{`hi`, "hi"},
 	} {
-		expect.Equal(t, page, readable(page, pageURL, false), want)
+		expect.Equal(t, c.page, markdownOf(t, c.page, false), c.want)
 	}
-	expect.Equal(t, "all", readable(`<nav>a</nav><main>`+words, pageURL, true), "a\n\n"+words)
 }
 
-func TestOddPagesStaySmall(t *testing.T) {
-	expect.Equal(t, "a deep page", readable(strings.Repeat("<div>", 1000)+"<script>no</script>yes", pageURL, false), "yes")
-	long := readable(`<base href="/`+strings.Repeat("a", 1<<16)+`/">`+strings.Repeat("<a href=x>x</a>", 100), pageURL, false)
-	expect.Contains(t, long, "too large")
-	expect.Equal(t, "within the limit", len(long) < maxFetchBytes+1<<17, true)
-}
-
-func TestCharsets(t *testing.T) {
-	for _, c := range []struct{ header, body, want string }{
-		{"text/html; charset=iso-8859-1", "café", "café"},
-		{"text/html", "caf\xe9", "café"},
-		{"text/html; charset=UTF-8", "é\xff", "é\uFFFD"},
-		{"text/html; charset=Windows-1251", "<meta charset=utf-8>\xe4\xe0", "<meta charset=utf-8>да"},
-		{"text/html", "<meta charset='koi8-r'>\xc4\xc1", "<meta charset='koi8-r'>да"},
-		{"", "\xff\xfe\xe9\x00", "é"},
+func TestOnlyTheMainContentIsShownAndANoteSaysSo(t *testing.T) {
+	words := strings.TrimSpace(strings.Repeat("Some words, and more. ", 40))
+	for _, c := range []struct{ page, want string }{
+		{`<nav>no</nav><p>no<main><header>head</header><p hidden>no<p style="display: none">no<p>` + words + `</main>`,
+			"head\n\n" + words + mainOnlyNote},
+		{`<header>no</header><div class="has-sidebar">` + words + `</div><aside>no</aside><footer>no</footer>`, words + mainOnlyNote},
+		{`<div class="Site-sidebar">no</div><div><p>` + words + `</div>`, words + mainOnlyNote},
+		{`<div><a href=/>no</a></div><article><p>` + words + `<p>` + words + `</article>`, words + "\n\n" + words + mainOnlyNote},
+		{`<article>a</article><article>` + words + `</article>`, "a\n\n" + words},
+		{`<main></main><nav>` + words + `</nav>`, words},
+		{`Loading<div hidden>` + words, "Loading\n\n" + words},
 	} {
-		got, err := decodePage([]byte(c.body), c.header)
-		expect.OK(t, err)
-		expect.Equal(t, c.body, got, c.want)
+		expect.Equal(t, c.page, markdownOf(t, c.page, false), c.want)
 	}
-	cut, _ := decodePage([]byte("a" + strings.Repeat("é", maxFetchBytes/2))[:maxFetchBytes], "")
-	expect.Equal(t, "UTF-8 that was cut", cut[:3], "aé")
-	if _, err := decodePage([]byte("\x82\xa0"), "text/html; charset=Shift_JIS"); err == nil || !strings.Contains(err.Error(), "shift_jis") {
-		t.Errorf("Shift JIS gave %v", err)
+	expect.Equal(t, "all", markdownOf(t, `<nav>a</nav><main>`+words, true), "a\n\n"+words)
+
+	prose := "<p>" + words + "</p>"
+	reference := `<div class=menu><a href=/>Home</a></div><div>` + prose + `<h4 class=code-header>fn push()</h4>
+		<div class=extra><pre>v.push(1)</pre></div><ul><li><a href=pop>pop</a></ul><table><tr><td>x<td>1</table>` + prose + `</div>`
+	expect.Contains(t, markdownOf(t, reference, false), "#### fn push()", "v.push(1)", "[pop]", "| x | 1 |")
+	expect.Lacks(t, markdownOf(t, reference, false), "Home")
+
+	index := `<div>` + prose + `</div><div><ul>` + strings.Repeat(`<li><a href=x>The title of a story</a>`, 100)
+	expect.Equal(t, "links on an index page", strings.Count(markdownOf(t, index, false), "](https://"), 100)
+}
+
+// Each page fills the 2 MiB that are fetched. The bytes allocated stand in for the work done.
+func TestPathologicalPagesStayWithinLimits(t *testing.T) {
+	const maxAllocated = 400 << 20
+	var unclosed, attributes strings.Builder
+	for i := range 200_000 {
+		fmt.Fprintf(&attributes, " a%d", i)
+	}
+	for i := range 400 {
+		fmt.Fprintf(&unclosed, "<b id=%d>", i)
+	}
+	deep := func(tags string) string { return strings.Repeat(tags, 1000) }
+	for _, c := range []struct{ name, start, repeated, want string }{
+		{"nesting", "yes", "<div>", "yes"},
+		{"a script in a deep page", deep("<div>") + "<script>no</script>yes", " ", "yes"},
+		{"deep text", deep("<div>"), "word, ", "word, word"},
+		{"deep paragraphs", strings.Repeat("<div>", 30), "<p>" + strings.Repeat("word, ", 20), "word, word"},
+		{"deep quotes", deep("<blockquote>"), "x<br>", "too large"},
+		{"deep code", deep("<ol start=9999><li>") + "<pre>x", "\n", "too large"},
+		{"deep inline tags", deep("<s><sup>x<h1>"), "word ", "word word"},
+		{"unclosed formatting", "<p>" + unclosed.String(), "<p>x", "too large"},
+		{"bases", "<a href=x>x</a>", `<base href="a/">`, "[x](https://example.com/a/a/x)"},
+		{"a long base", `<base href="/` + strings.Repeat("a", 1<<16) + `/">`, "<a href=x>x</a>", "too large"},
+		{"links", "", "<a href=/x>a link</a> ", "[a link]"},
+		{"split text", "", "some words<!---->and more<meta>", "wordsand"},
+		{"rows", "<table>", "<tr><td>a<td>b", "| a | b |"},
+		{"columns", "<table><tr>", "<td colspan=2>a", "a\n\na"},
+		{"a ragged table", "<table><tr>" + strings.Repeat("<td>a", 400), "<tr>", "a\n\na"},
+		{"huge spans", "", "<table><tr><td colspan=999999999 rowspan=999999999>a<td>b</table>", "a\n\nb"},
+		{"tall spans", "", "<table><tr><td rowspan=100000>a<td>b</table>", "a\n\nb"},
+		{"attributes", "<p" + attributes.String() + ">x", " ", "x"},
+		{"work for Readability", strings.Repeat("<div><p>Some words, and more.</div>", 9000), " ", "Some words"},
+		{"retries for Readability", strings.Repeat("<div class=sidebar><font><br><br>x</font></div>", 4900), " ", "x"},
+		{"headings for Readability", "<title>" + deep("word ") + deep("word ") + "</title>" + strings.Repeat("<h1>a b</h1>", 19000), " ", "# a b"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			page := c.start + strings.Repeat(c.repeated, (maxFetchBytes-len(c.start))/len(c.repeated))
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			text := markdownOf(t, page, false)
+			runtime.ReadMemStats(&after)
+			expect.Equal(t, "has "+c.want, strings.Contains(text, c.want), true)
+			expect.Equal(t, "within the size limit", len(text) < maxFetchBytes+2*maxTitleBytes, true)
+			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > maxAllocated {
+				t.Errorf("allocated %d MiB", allocated>>20)
+			}
+		})
 	}
 }
 
-func FuzzReadable(f *testing.F) {
+func TestACancelStopsTheConversion(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := readPage(ctx, "<p>x", pageURL, false)
+	expect.Equal(t, "readPage's error", err, context.Canceled)
+	_, err = pageToMarkdown(ctx, "<p>x", pageURL, false)
+	expect.Equal(t, "the conversion's own error", err, context.Canceled)
+}
+
+func FuzzPageToMarkdown(f *testing.F) {
 	f.Add(`<title>T</title><main><ol><li><a href=x><h1>y</h1></a><pre>z</pre><table><tr><td>a<td>b`)
-	f.Fuzz(func(_ *testing.T, page string) {
-		if text, err := decodePage([]byte(page), ""); err == nil {
-			readable(text, pageURL, false)
+	f.Fuzz(func(t *testing.T, page string) {
+		if text, _, err := decodeBody([]byte(page), ""); err == nil {
+			markdownOf(t, text, false)
 		}
 	})
 }
