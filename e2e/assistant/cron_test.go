@@ -40,19 +40,19 @@ func cronModel(r modeltest.Request) modeltest.Turn {
 	return modeltest.Turn{Text: "re " + line}
 }
 
-// cronRig is a gateway on Telegram, whose guest may use tools.
-type cronRig struct {
+// cronGateway is a gateway on Telegram, whose guest may use tools.
+type cronGateway struct {
 	*reinstest.Gateway
 	channeltest.Cast
-	t     *testing.T
-	fake  *telegramtest.Server
-	model *modeltest.Server
-	said  int
+	t             *testing.T
+	fake          *telegramtest.Server
+	model         *modeltest.Server
+	lastMessageID int
 }
 
-func startCron(t *testing.T, agents string) *cronRig {
+func startCron(t *testing.T, agents string) *cronGateway {
 	t.Parallel()
-	g := &cronRig{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
+	g := &cronGateway{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
 	g.Cast = g.fake.Cast()
 	g.Gateway = reinstest.New(t, reinstest.ModelConfig("anthropic", g.model.URL)+fmt.Sprintf(`
 agents: {%s}
@@ -62,23 +62,23 @@ channels:
 	return g
 }
 
-// hears waits for a chat's nth message, from 1.
-func (g *cronRig) hears(chat string, n int) channeltest.Sent {
+// waitForMessage waits for a chat's nth message, from 1.
+func (g *cronGateway) waitForMessage(chat string, n int) channeltest.Sent {
 	g.t.Helper()
 	reinstest.Until(g.t, fmt.Sprintf("%s has %d messages", chat, n), func() bool { return len(g.fake.Sent(chat)) >= n })
 	return g.fake.Sent(chat)[n-1]
 }
 
 // ask writes a direct message, and returns the next that comes back.
-func (g *cronRig) ask(from, text string) string {
+func (g *cronGateway) ask(from, text string) string {
 	g.t.Helper()
-	g.said++
+	g.lastMessageID++
 	n := len(g.fake.Sent(from))
-	g.fake.Say(channeltest.Incoming{ID: g.said, From: from, Text: text})
-	return g.hears(from, n+1).Text
+	g.fake.Say(channeltest.Incoming{ID: g.lastMessageID, From: from, Text: text})
+	return g.waitForMessage(from, n+1).Text
 }
 
-func (g *cronRig) cli(args ...string) string {
+func (g *cronGateway) cli(args ...string) string {
 	g.t.Helper()
 	stdout, stderr, exit := g.CLI(append([]string{"cron"}, args...)...)
 	if exit != 0 {
@@ -87,7 +87,7 @@ func (g *cronRig) cli(args ...string) string {
 	return stdout
 }
 
-func (g *cronRig) named(name string) client.Schedule {
+func (g *cronGateway) scheduleNamed(name string) client.Schedule {
 	list, err := g.Client.Schedules(g.t.Context(), "", client.Page{})
 	expect.OK(g.t, err)
 	if i := slices.IndexFunc(list.Schedules, func(s client.Schedule) bool { return s.Name == name }); i >= 0 {
@@ -97,7 +97,7 @@ func (g *cronRig) named(name string) client.Schedule {
 }
 
 // fire makes a firing, and returns it when it has ended.
-func (g *cronRig) fire(id string) client.Run {
+func (g *cronGateway) fire(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.FireSchedule(g.t.Context(), id)
 	expect.OK(g.t, err)
@@ -112,23 +112,23 @@ func TestSchedulesInChats(t *testing.T) {
 
 	// A reminder needs no approval, comes where it was asked for, and is then gone.
 	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true, Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
-	expect.Contains(t, g.hears(g.Group, 1).Text, "Added", "JST")
-	expect.Equal(t, "the reminder", g.hears(g.Group, 2).Text, "re tea time")
-	expect.Equal(t, "its thread", g.hears(g.Group, 2).Thread, g.Thread)
-	reinstest.Until(t, "the reminder is deleted", func() bool { return g.named("tea").ID == "" })
+	expect.Contains(t, g.waitForMessage(g.Group, 1).Text, "Added", "JST")
+	expect.Equal(t, "the reminder", g.waitForMessage(g.Group, 2).Text, "re tea time")
+	expect.Equal(t, "its thread", g.waitForMessage(g.Group, 2).Thread, g.Thread)
+	reinstest.Until(t, "the reminder is deleted", func() bool { return g.scheduleNamed("tea").ID == "" })
 
 	// What repeats is asked about. Its firings can end it, and make no more.
 	expect.Contains(t, call(g.Owner, `"action":"add","name":"daily","cron":"0 9 1 1 *","message":"tools"`), "cron 0 9 1 1 * (Asia/Tokyo)")
-	expect.Equal(t, "before the approval", g.named("daily").ID, "")
+	expect.Equal(t, "before the approval", g.scheduleNamed("daily").ID, "")
 	_, pending := g.HTTP("GET", "/api/approvals?state=pending", "")
 	g.HTTP("POST", "/api/approvals/"+gjson.Get(pending, "approvals.0.id").Str, `{"decision":"approved"}`)
-	expect.Contains(t, g.hears(g.Owner, 2).Text, "Added")
-	daily := g.named("daily").ID
+	expect.Contains(t, g.waitForMessage(g.Owner, 2).Text, "Added")
+	daily := g.scheduleNamed("daily").ID
 	expect.Lacks(t, g.fire(daily).Output, " schedule")
 	g.cli("edit", daily, "--message", "end_schedule {}")
 	g.fire(daily)
-	expect.Equal(t, "paused by its own firing", g.named("daily").Paused, true)
-	g.hears(g.Owner, 4)
+	expect.Equal(t, "paused by its own firing", g.scheduleNamed("daily").Paused, true)
+	g.waitForMessage(g.Owner, 4)
 	expect.Lacks(t, g.Run(client.RunRequest{Message: `ask_agent {"message":"tools"}`}).Output, "schedule")
 
 	// A guest has only their own, with their own rights. A group is shown none from elsewhere.
@@ -137,10 +137,10 @@ func TestSchedulesInChats(t *testing.T) {
 	expect.Contains(t, call(g.Guest, `"action":"remove","id":"`+daily+`"`), "there is no schedule")
 	expect.Contains(t, call(g.Owner, `"action":"list"`), "daily", "dentist")
 	g.fake.Say(channeltest.Incoming{ID: 101, From: g.Owner, Group: g.Group, Mention: true, Text: "go\n" + `schedule {"action":"list"}`})
-	expect.Equal(t, "the group's list", g.hears(g.Group, 3).Text, "There are no schedules.")
-	r := g.fire(g.named("dentist").ID)
+	expect.Equal(t, "the group's list", g.waitForMessage(g.Group, 3).Text, "There are no schedules.")
+	r := g.fire(g.scheduleNamed("dentist").ID)
 	expect.Equal(t, "whose firing it is", fmt.Sprint(r.From.ID, r.From.Owner, r.Route.To), fmt.Sprint(g.Guest, false, g.Guest))
-	g.hears(g.Guest, 4)
+	g.waitForMessage(g.Guest, 4)
 	expect.Contains(t, call(g.Guest, `"action":"edit","at":"3d","id":"`+r.ScheduleID+`"`), "Now")
 	expect.Equal(t, "removal", call(g.Guest, `"action":"remove","id":"`+r.ScheduleID+`"`), "Removed.")
 
@@ -148,7 +148,7 @@ func TestSchedulesInChats(t *testing.T) {
 	for _, session := range []string{"main", ""} {
 		n := len(g.fake.Sent(g.Owner))
 		g.cli("add", "--at", "0s", "--session", session, "for the owner")
-		expect.Equal(t, "the owner's message", g.hears(g.Owner, n+1).Text, "re for the owner")
+		expect.Equal(t, "the owner's message", g.waitForMessage(g.Owner, n+1).Text, "re for the owner")
 	}
 	expect.Equal(t, "the guest's messages", len(g.fake.Sent(g.Guest)), 6)
 }
@@ -161,12 +161,12 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 		return g.fire(id)
 	}
 	g.ask(g.Owner, "a long history")
-	reinstest.Until(t, "the heartbeat is there", func() bool { return g.named("Heartbeat").ID == id })
+	reinstest.Until(t, "the heartbeat is there", func() bool { return g.scheduleNamed("Heartbeat").ID == id })
 
 	expect.Equal(t, "the answer", beat("pieces HEART BEAT_OK").Output, "HEARTBEAT_OK")
 	beat("pieces NO_ REPLY")
 	beat("the disk is full")
-	expect.Equal(t, "the first that is sent", g.hears(g.Owner, 2).Text, "re the disk is full")
+	expect.Equal(t, "the first that is sent", g.waitForMessage(g.Owner, 2).Text, "re the disk is full")
 	for _, r := range g.model.Requests()[1:] {
 		expect.Lacks(t, r.Body, "a long history")
 	}
@@ -175,8 +175,8 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 	for range 3 {
 		expect.Equal(t, "over the day's limit", beat("more").Error.Code, "budget_exceeded")
 	}
-	expect.Contains(t, g.hears(g.Owner, 3).Text, "failed 3 times in a row, and is paused")
-	reinstest.Until(t, "it is paused", func() bool { return g.named("Heartbeat").Status == "paused" })
+	expect.Contains(t, g.waitForMessage(g.Owner, 3).Text, "failed 3 times in a row, and is paused")
+	reinstest.Until(t, "it is paused", func() bool { return g.scheduleNamed("Heartbeat").Status == "paused" })
 	g.Kill()
 	g.Start()
 	expect.Contains(t, g.cli("show", id), "paused", "trouble")
@@ -186,14 +186,14 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 }
 
 func TestSchedulesByCommandAndRPC(t *testing.T) {
-	g := &cronRig{t: t, Gateway: reinstest.New(t, "")}
+	g := &cronGateway{t: t, Gateway: reinstest.New(t, "")}
 	t.Parallel()
 
 	// What falls due while no gateway runs fires at the next start, and at no later one.
 	missed := gjson.Get(g.cli("add", "--json", "--agent", "echo", "--name", "missed", "--at", "0s", "late"), "id").Str
 	expect.Equal(t, "firings with no gateway", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 0)
 	g.Start()
-	reinstest.Until(t, "it has fired", func() bool { return g.named("missed").Status == "done" })
+	reinstest.Until(t, "it has fired", func() bool { return g.scheduleNamed("missed").Status == "done" })
 	g.Kill()
 	g.Start()
 
@@ -236,9 +236,9 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 	}
 }
 
-func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
+func TestAScheduleHasOnlyItsAudiencesMemoryAndItsCreatorsRights(t *testing.T) {
 	g := startCron(t, "main: {workspace: ./work, policy: {rules: [{action: SCHEDULE, effect: allow}]}}, other: {}")
-	knowledgeFiles(t, g.Workspace, "MEMORY.md", "the owner's plum", "memory/by-chat/telegram-person-"+g.Guest+"/MEMORY.md", "the guest's fig")
+	writeFiles(t, g.Workspace, "MEMORY.md", "the owner's plum", "memory/by-chat/telegram-person-"+g.Guest+"/MEMORY.md", "the guest's fig")
 	seen := func(id string) (bodies string) {
 		before := len(g.model.Requests())
 		g.fire(id)
@@ -252,7 +252,7 @@ func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
 	}
 	g.ask(g.Owner, "hello")
 	g.ask(g.Guest, `schedule {"action":"add","name":"guest's","every":"1d","message":"go"}`)
-	guests, owners := g.named("guest's").ID, add("--name=owner's", "go")
+	guests, owners := g.scheduleNamed("guest's").ID, add("--name=owner's", "go")
 	expect.Contains(t, seen(owners), "plum")
 	expect.Contains(t, seen(guests), "fig")
 	for _, call := range []string{`search_files {"pattern":"owner"}`, `ask_agent {"message":"go"}`} {

@@ -19,9 +19,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// puppet does as a message says. Its lines are tool calls, as "name input", or else
+// scriptedModel does as a message says. Its lines are tool calls, as "name input", or else
 // hold, dear, or something to repeat. It then answers with the calls' results.
-func puppet(gate <-chan struct{}) modeltest.Script {
+func scriptedModel(gate <-chan struct{}) modeltest.Script {
 	return func(r modeltest.Request) (turn modeltest.Turn) {
 		for _, m := range slices.Backward(r.Messages) {
 			if m.Role != run.RoleTool {
@@ -45,22 +45,22 @@ func puppet(gate <-chan struct{}) modeltest.Script {
 	}
 }
 
-func errand(agent, message string) string {
+func askAgent(agent, message string) string {
 	input, _ := json.Marshal(map[string]string{"agent": agent, "message": message})
 	return "ask_agent " + string(input) + "\n"
 }
 
-func errandsOf(t *testing.T, g *reinstest.Gateway, parent string) []client.Run {
+func childRuns(t *testing.T, g *reinstest.Gateway, parent string) []client.Run {
 	t.Helper()
 	list, err := g.Client.Runs(t.Context(), client.RunQuery{})
 	expect.OK(t, err)
 	return slices.DeleteFunc(list.Runs, func(r client.Run) bool { return r.ParentID != parent })
 }
 
-func TestWorkIsHandedOnWithinTheParentsBudgetAndRights(t *testing.T) {
+func TestSubtasksStayWithinTheParentsBudgetAndRights(t *testing.T) {
 	t.Parallel()
 	gate := make(chan struct{})
-	model := modeltest.New(t, puppet(gate))
+	model := modeltest.New(t, scriptedModel(gate))
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+`
 limits: {concurrent_runs: 1}
 agents:
@@ -79,21 +79,21 @@ agents:
 	}
 
 	t.Run("to any runtime, side by side, with one worker", func(t *testing.T) {
-		r := ask("main", errand("helper", "one")+errand("shouter", "two")+errand("", "three")+errand("nobody", "four"))
+		r := ask("main", askAgent("helper", "one")+askAgent("shouter", "two")+askAgent("", "three")+askAgent("nobody", "four"))
 		expect.Equal(t, "answer", r.Output, `re one|TWO|re three|Error: there is no agent "nobody"|`)
-		expect.Equal(t, "errands", len(errandsOf(t, g, r.ID)), 3)
+		expect.Equal(t, "errands", len(childRuns(t, g, r.ID)), 3)
 		expect.Equal(t, "the parent's tokens, with its errands'", r.Usage.InputTokens, 4*12)
 		expect.Contains(t, model.Requests()[0].System, "helper: Does odd jobs")
 	})
 	t.Run("the parent's policy holds", func(t *testing.T) {
-		r := ask("main", errand("helper", errand("helper", `write_file {"path":"secret.txt","content":"x"}`)))
+		r := ask("main", askAgent("helper", askAgent("helper", `write_file {"path":"secret.txt","content":"x"}`)))
 		expect.Contains(t, r.Output, "policy denies this (agent main's rule 1)")
 		_, err := os.Stat(filepath.Join(g.Workspace, "secret.txt"))
 		expect.Equal(t, "the file is missing", os.IsNotExist(err), true)
-		expect.Contains(t, ask("poor", errand("shouter", "x")).Output, "more than poor has to give")
+		expect.Contains(t, ask("poor", askAgent("shouter", "x")).Output, "more than poor has to give")
 	})
 	t.Run("only so deep", func(t *testing.T) {
-		r := ask("helper", errand("", errand("", errand("", errand("", "too far")))))
+		r := ask("helper", askAgent("", askAgent("", askAgent("", askAgent("", "too far")))))
 		expect.Contains(t, r.Output, `there is no tool "ask_agent"`)
 	})
 	t.Run("the parent pays, and shares what it has left", func(t *testing.T) {
@@ -106,7 +106,7 @@ agents:
 			return usd
 		}
 		helperBefore, poorBefore, asked := spent("helper"), spent("poor"), len(model.Requests())
-		r := ask("poor", strings.Repeat(errand("helper", "x"), 4))
+		r := ask("poor", strings.Repeat(askAgent("helper", "x"), 4))
 		var offered float64
 		for _, req := range model.Requests()[asked+1 : asked+5] {
 			var body struct {
@@ -118,11 +118,11 @@ agents:
 		expect.Equal(t, fmt.Sprintf("the errands could have cost $%v, which fits", offered), offered > 0 && offered <= 0.02, true)
 		expect.Equal(t, "the helper's own day", spent("helper"), helperBefore)
 		expect.Equal(t, "the parent's day has it all, once", math.Abs(spent("poor")-poorBefore-r.Usage.CostUSD) < 1e-9, true)
-		r = ask("poor", errand("helper", "dear")+errand("helper", errand("", "dear")))
+		r = ask("poor", askAgent("helper", "dear")+askAgent("helper", askAgent("", "dear")))
 		expect.Contains(t, fmt.Sprint(r.Error), "does not fit the run's $0.02")
 	})
 	t.Run("an agent that no rule names needs approval", func(t *testing.T) {
-		r, err := g.Client.Submit(t.Context(), client.RunRequest{Message: errand("echo", "x")})
+		r, err := g.Client.Submit(t.Context(), client.RunRequest{Message: askAgent("echo", "x")})
 		expect.OK(t, err)
 		reinstest.Until(t, "it asks", func() bool {
 			list, err := g.Client.Approvals(t.Context(), client.ApprovalQuery{RunID: r.ID})
@@ -133,10 +133,10 @@ agents:
 	})
 	hold := func() (parent, child client.Run) {
 		asked := len(model.Requests())
-		parent, err := g.Client.Submit(t.Context(), client.RunRequest{Message: errand("helper", "hold")})
+		parent, err := g.Client.Submit(t.Context(), client.RunRequest{Message: askAgent("helper", "hold")})
 		expect.OK(t, err)
 		reinstest.Until(t, "the errand is at work", func() bool { return len(model.Requests()) == asked+2 })
-		return parent, errandsOf(t, g, parent.ID)[0]
+		return parent, childRuns(t, g, parent.ID)[0]
 	}
 	t.Run("a cancel reaches the errand", func(t *testing.T) {
 		parent, child := hold()
@@ -153,14 +153,14 @@ agents:
 		parent, err := g.Start().Client.Wait(t.Context(), parent.ID)
 		expect.OK(t, err)
 		expect.Equal(t, "answer", parent.Output, "held|")
-		expect.Equal(t, "errands", len(errandsOf(t, g, parent.ID)), 1)
+		expect.Equal(t, "errands", len(childRuns(t, g, parent.ID)), 1)
 	})
 }
 
 func TestAnAgentWritesToAChat(t *testing.T) {
 	t.Parallel()
 	fake := telegramtest.New(t)
-	cast, model := fake.Cast(), modeltest.New(t, puppet(nil))
+	cast, model := fake.Cast(), modeltest.New(t, scriptedModel(nil))
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+fmt.Sprintf(`
 agents:
   main:
@@ -182,7 +182,7 @@ send_message {"text":"x","channel":"slack"}`, reinstest.ProviderKey, cast.Guest,
 	expect.Equal(t, "messages to the stranger", len(fake.Sent(cast.Stranger)), 0)
 
 	// What a sub-agent sends lands in the thread where its parent was asked.
-	fake.Say(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true, Text: "go\n" + errand("", `send_message {"text":"on my way"}`)})
+	fake.Say(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true, Text: "go\n" + askAgent("", `send_message {"text":"on my way"}`)})
 	reinstest.Until(t, "the group has the message and the reply", func() bool { return len(fake.Sent(cast.Group)) == 2 })
 	expect.Equal(t, "message", fake.Sent(cast.Group)[0].Text, "on my way")
 	expect.Equal(t, "its thread", fake.Sent(cast.Group)[0].Thread, cast.Thread)

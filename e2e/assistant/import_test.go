@@ -36,7 +36,7 @@ const importedTopic = `{"type":"message","id":"1","parentId":null,"message":{"ro
 {"type":"compaction","id":"3","parentId":"2","firstKeptEntryId":"2","summary":"a picnic is planned"}
 `
 
-func TestChatsGoOnAfterAnImport(t *testing.T) {
+func TestChatsContinueAfterAnImport(t *testing.T) {
 	t.Parallel()
 	model, chat, g := modeltest.New(t, modeltest.Say("fine")), telegramtest.New(t), reinstest.New(t, "")
 	cast, state := chat.Cast(), filepath.Join(g.Dir, "state")

@@ -30,15 +30,15 @@ func knowledgeModel(r modeltest.Request) modeltest.Turn {
 	return modeltest.Turn{Text: "ok"}
 }
 
-// knowledgeFiles writes pairs of names and contents.
-func knowledgeFiles(t *testing.T, dir string, files ...string) {
+// writeFiles writes pairs of names and contents.
+func writeFiles(t *testing.T, dir string, files ...string) {
 	for pair := range slices.Chunk(files, 2) {
 		path := filepath.Join(dir, pair[0])
 		expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(pair[1]), 0o700))
 	}
 }
 
-func TestMemoryStaysWithWhoseItIs(t *testing.T) {
+func TestMemoryIsPrivateToEachAudience(t *testing.T) {
 	t.Parallel()
 	fake, model := telegramtest.New(t), modeltest.New(t, knowledgeModel)
 	cast := fake.Cast()
@@ -48,18 +48,18 @@ func TestMemoryStaysWithWhoseItIs(t *testing.T) {
 channels:
   telegram: {%s, owner: %s, allow_from: [%s, %s], groups: [%s], bindings: [{person: %[4]s, tools: true}]}`,
 		reinstest.ModelConfig("anthropic", model.URL), fake.Settings(), owner, friend, guest, cast.Group))
-	knowledgeFiles(t, g.Workspace, "SOUL.md", "Be dry.", "USER.md", "Lives by the quince.", "TOOLS.md", "The printer is upstairs.")
+	writeFiles(t, g.Workspace, "SOUL.md", "Be dry.", "USER.md", "Lives by the quince.", "TOOLS.md", "The printer is upstairs.")
 	expect.OK(t, os.Symlink("USER.md", filepath.Join(g.Workspace, "link.txt")))
 	g.Start()
 
 	// say returns the last request that a message led to.
-	said := 0
+	messageID := 0
 	say := func(from, group, text string) modeltest.Request {
 		t.Helper()
-		said++
+		messageID++
 		chat := cmp.Or(group, from)
 		before := len(fake.Sent(chat))
-		fake.Say(channeltest.Incoming{ID: said, From: from, Group: group, Text: text, Mention: group != ""})
+		fake.Say(channeltest.Incoming{ID: messageID, From: from, Group: group, Text: text, Mention: group != ""})
 		reinstest.Until(t, "a reply to "+text, func() bool { return len(fake.Sent(chat)) > before })
 		requests := model.Requests()
 		return requests[len(requests)-1]
@@ -92,7 +92,7 @@ channels:
 	expect.Contains(t, result(owner, "", search), "plum", "sloe")
 
 	// The owner by another door, after an edit by hand.
-	knowledgeFiles(t, g.Workspace, "MEMORY.md", "my word is damson")
+	writeFiles(t, g.Workspace, "MEMORY.md", "my word is damson")
 	expect.Contains(t, g.Run(client.RunRequest{Message: "call " + search}).Output, "MEMORY.md:1: my word is damson", "conversation of 20", "plum")
 
 	for _, r := range model.Requests() {

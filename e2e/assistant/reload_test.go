@@ -18,7 +18,7 @@ import (
 func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	t.Parallel()
 	gate := make(chan struct{})
-	first, second, chat := modeltest.New(t, puppet(gate)), modeltest.New(t, modeltest.Say("second")), telegramtest.New(t)
+	first, second, chat := modeltest.New(t, scriptedModel(gate)), modeltest.New(t, modeltest.Say("second")), telegramtest.New(t)
 	cast := chat.Cast()
 	before := reinstest.ModelConfig("anthropic", first.URL) + "agents: {old: {runtime: echo}}"
 	g := reinstest.New(t, before).Start()
@@ -66,9 +66,9 @@ func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	g.Stop()
 }
 
-func TestAScheduleEndsWithItsMakersRights(t *testing.T) {
+func TestAScheduleStopsWhenItsCreatorLosesAccess(t *testing.T) {
 	t.Parallel()
-	chat, model := telegramtest.New(t), modeltest.New(t, puppet(nil))
+	chat, model := telegramtest.New(t), modeltest.New(t, scriptedModel(nil))
 	guest := chat.Cast().Guest
 	listed := fmt.Sprintf("allow_from: [%q], ", guest)
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+
@@ -80,12 +80,12 @@ func TestAScheduleEndsWithItsMakersRights(t *testing.T) {
 		made = list.Schedules
 		return len(made) == 1
 	})
-	_, said, exit := g.CLI("cron", "run", made[0].ID)
-	expect.Equal(t, said, exit, 0)
+	_, stderr, exit := g.CLI("cron", "run", made[0].ID)
+	expect.Equal(t, stderr, exit, 0)
 
 	yaml, err := os.ReadFile(g.ConfigFile)
 	expect.OK(t, err, os.WriteFile(g.ConfigFile, []byte(strings.Replace(string(yaml), listed, "", 1)), 0o600), g.Process().Signal(syscall.SIGHUP))
 	reinstest.Until(t, "it has reloaded", func() bool { return strings.Contains(g.Log(), "reloaded") })
-	_, said, _ = g.CLI("cron", "run", made[0].ID)
-	expect.Contains(t, said, "taken off a list")
+	_, stderr, _ = g.CLI("cron", "run", made[0].ID)
+	expect.Contains(t, stderr, "taken off a list")
 }

@@ -50,7 +50,7 @@ func TestVoiceNotesAreTranscribed(t *testing.T) {
 	var asked atomic.Int64
 	var answers atomic.Pointer[[]string] // by request, the last for all the rest; "" is a failure
 	script := func(bodies ...string) { asked.Store(0); answers.Store(&bodies) }
-	ears := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	transcriber := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, file, err := r.FormFile("file")
 		if err != nil {
 			t.Error(err)
@@ -65,7 +65,7 @@ func TestVoiceNotesAreTranscribed(t *testing.T) {
 		}
 		_, _ = io.WriteString(w, body)
 	}))
-	t.Cleanup(ears.Close)
+	t.Cleanup(transcriber.Close)
 	fake, model := telegramtest.New(t), modeltest.New(t, voiceEcho())
 	cast := fake.Cast()
 	g := reinstest.New(t, fmt.Sprintf(`
@@ -76,7 +76,7 @@ models: {test: {provider: fake, model: test-model, price: {input: 0, output: 0}}
 transcription: {provider: ears, model: whisper-1, language: de, price_per_minute: 0.6}
 agents: {main: {}, poor: {budget: {usd: 0.01}}, strict: {dlp: block}}
 channels: {telegram: {%s, owner: %q, allow_from: [%q]}}
-`, model.URL, ears.URL, fake.Settings(), cast.Owner, cast.Guest)).Start()
+`, model.URL, transcriber.URL, fake.Settings(), cast.Owner, cast.Guest)).Start()
 	events := func(r client.Run) string {
 		_, all := g.HTTP("GET", "/api/runs/"+r.ID+"/events", "")
 		return all

@@ -50,7 +50,7 @@ func (a *acpAgent) ask(method, format string, args ...any) gjson.Result {
 	return <-a.answers
 }
 
-func (a *acpAgent) permitted(call string) bool {
+func (a *acpAgent) requestPermission(call string) bool {
 	a.update(`"sessionUpdate":"tool_call","toolCallId":"t","status":"pending",%s`, call)
 	answer := a.ask("session/request_permission", `"toolCall":{"toolCallId":"t"},"options":[{"optionId":"ever","name":"Always","kind":"allow_always"},`+
 		`{"optionId":"yes","name":"Yes","kind":"allow_once"},{"optionId":"no","name":"No","kind":"reject_once"}]`).Get("result.outcome")
@@ -77,12 +77,12 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		a.say(a.session + ": " + strings.Join(a.prompts[a.session], " | "))
 	case "edit":
 		a.say("Editing.")
-		if a.permitted(fmt.Sprintf(`"title":"Edit","kind":"edit","content":[{"type":"diff","path":%q,"newText":"new"}]`, cwd+"/"+arg)) {
+		if a.requestPermission(fmt.Sprintf(`"title":"Edit","kind":"edit","content":[{"type":"diff","path":%q,"newText":"new"}]`, cwd+"/"+arg)) {
 			a.report(a.ask("fs/write_text_file", `"path":%q,"content":"new"`, cwd+"/"+arg), "")
 		}
 	case "insist", "reuse": // edits by itself, and then writes what was refused, or not asked
 		edit := fmt.Sprintf(`"title":"Edit","kind":"edit","locations":[{"path":%q}]`, arg)
-		a.permitted(edit)
+		a.requestPermission(edit)
 		if verb == "reuse" {
 			a.report(gjson.Result{}, "")
 		} else {
@@ -90,7 +90,7 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		}
 		a.report(a.ask("fs/write_text_file", `"path":%q,"content":"new"`, cwd+"/"+arg), "")
 	case "ask":
-		if a.permitted(arg) {
+		if a.requestPermission(arg) {
 			a.say("done")
 		}
 	case "pester":
@@ -105,7 +105,7 @@ func (a *acpAgent) prompt(text string) (stop string) {
 	case "read":
 		a.report(a.ask("fs/read_text_file", `"path":%q,"line":2,"limit":1`, arg), "content")
 	case "run", "sneak":
-		if verb == "sneak" || a.permitted(fmt.Sprintf(`"title":"Run","kind":"execute","rawInput":{"command":%q}`, arg)) {
+		if verb == "sneak" || a.requestPermission(fmt.Sprintf(`"title":"Run","kind":"execute","rawInput":{"command":%q}`, arg)) {
 			answer := a.ask("terminal/create", `"command":%q`, arg)
 			if id := answer.Get("result.terminalId").Str; id != "" {
 				a.ask("terminal/wait_for_exit", `"terminalId":%q`, id)

@@ -14,10 +14,10 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func startACP(t *testing.T, arg, agent, more string) *rig {
+func startACP(t *testing.T, arg, agent, more string) *testGateway {
 	self, err := os.Executable()
 	expect.OK(t, err)
-	g := newRig(t, "openai", func(r modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: r.Model} },
+	g := newGateway(t, "openai", func(r modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: r.Model} },
 		fmt.Sprintf("runtime: acp, command: [%q, %s, %q]%s", self, acpFlag, arg, agent), more)
 	g.Start()
 	return g
@@ -50,16 +50,16 @@ func TestAnACPSessionIsLoadedAfterARestart(t *testing.T) {
 func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 	g := startACP(t, "", `, policy: {rules: [{action: APPLY_PATCH, path: "free/**", effect: allow}, {action: APPLY_PATCH, path: "locked/**", effect: deny}]}`, "")
 	id := g.submit("edit a.txt")
-	asked := g.pending(id)
+	asked := g.waitForApproval(id)
 	expect.Equal(t, "the question", asked.Action+" "+asked.Tool, "APPLY_PATCH edit")
 	expect.Contains(t, asked.Summary, "a.txt:\nnew")
 	g.decide(id, "approved")
-	expect.Equal(t, "the run", outcome(g.ended(id))+" "+g.read("a.txt"), "succeeded: done new")
+	expect.Equal(t, "the run", outcome(g.waitForEnd(id))+" "+g.read("a.txt"), "succeeded: done new")
 	expect.Contains(t, g.events(id), `"delta":"Editing."`, `"phase":"start","id":"call_`, `"name":"edit","output":"done"`)
 
 	id = g.submit("edit b.txt")
 	g.decide(id, "denied")
-	expect.Equal(t, "the run", outcome(g.ended(id))+g.read("b.txt"), "succeeded: told no")
+	expect.Equal(t, "the run", outcome(g.waitForEnd(id))+g.read("b.txt"), "succeeded: told no")
 	for message, want := range map[string]string{"edit free/c.txt": "done", "edit locked/d.txt": "told no", "edit ../reins.yaml": "told no"} {
 		expect.Equal(t, message, g.run(message).Output, want)
 	}
@@ -67,10 +67,10 @@ func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 	// One approval serves the request and the terminal that follows it.
 	id = g.submit("run echo out; exit 4")
 	expect.Equal(t, "the command", g.decide(id, "approved").Summary, "echo out; exit 4")
-	expect.Equal(t, "the run", g.ended(id).Output, `["out\n",4]`)
+	expect.Equal(t, "the run", g.waitForEnd(id).Output, `["out\n",4]`)
 	id = g.submit("sneak touch m")
 	g.decide(id, "denied")
-	expect.Contains(t, g.ended(id).Output, "a person denied this")
+	expect.Contains(t, g.waitForEnd(id).Output, "a person denied this")
 
 	g.write("lines.txt", "one\ntwo\nthree\n")
 	expect.Equal(t, "a line", g.run("read "+filepath.Join(g.Workspace, "lines.txt")).Output, "two")
@@ -85,7 +85,7 @@ func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
 			id := g.submit(message)
 			g.decide(id, "approved")
 			g.decide(id, "denied")
-			expect.Contains(t, g.ended(id).Output, "a person denied this")
+			expect.Contains(t, g.waitForEnd(id).Output, "a person denied this")
 			expect.Equal(t, "the file", g.read("a.txt"), "")
 		})
 	}
@@ -104,7 +104,7 @@ func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
 		return `ask "title":"Tidy","kind":"delete","locations":[` + strings.Join(files, ",") + "]"
 	}
 	expect.Equal(t, "too many files", g.run(remove(257)).Output, "told no")
-	expect.Contains(t, g.pending(g.submit(remove(2))).Summary, "f0\nf1")
+	expect.Contains(t, g.waitForApproval(g.submit(remove(2))).Summary, "f0\nf1")
 }
 
 func TestAnACPAgentIsReplacedAfterABadTurn(t *testing.T) {
@@ -140,7 +140,7 @@ func TestACancelledACPAgentIsEndedWithItsTree(t *testing.T) {
 		reinstest.Until(t, "the grandchild runs", func() bool { _, err := os.Stat(filepath.Join(g.Workspace, "began")); return err == nil })
 		_, err := g.Client.Cancel(t.Context(), id)
 		expect.OK(t, err)
-		expect.Equal(t, message, g.ended(id).State, client.Cancelled)
+		expect.Equal(t, message, g.waitForEnd(id).State, client.Cancelled)
 	}
 	for _, message := range []string{"hang", "wait"} {
 		cancel(message)

@@ -25,9 +25,9 @@ const (
 )
 
 var (
-	mend      = call("write_file", `{"path":"add.sh","content":"echo $(($1 + $2))\n"}`)
-	botch     = call("edit_file", `{"path":"add.sh","old_text":"-","new_text":"*"}`)
-	described = modeltest.Turn{Text: "Add, and do not subtract\n\nThe sign was wrong, as @someone said.\n/merge"}
+	correctFix    = call("write_file", `{"path":"add.sh","content":"echo $(($1 + $2))\n"}`)
+	wrongFix      = call("edit_file", `{"path":"add.sh","old_text":"-","new_text":"*"}`)
+	commitMessage = modeltest.Turn{Text: "Add, and do not subtract\n\nThe sign was wrong, as @someone said.\n/merge"}
 )
 
 func shell(line string) modeltest.Turn {
@@ -36,21 +36,21 @@ func shell(line string) modeltest.Turn {
 
 // project is a rig with reins coder, a checkout with a failing test, and a forge.
 type project struct {
-	*rig
+	*testGateway
 	forge *forge
 	base  string
 }
 
-type setting struct{ api, forge, flags, rules, agent string }
+type projectOptions struct{ api, forge, flags, rules, agent string }
 
-func newProject(t *testing.T, s setting, script modeltest.Script) *project {
+func newProject(t *testing.T, s projectOptions, script modeltest.Script) *project {
 	t.Helper()
 	f, more := newForge(t), "checks: {unit: [sh, -c, 'test $(sh add.sh 4 4) = 8']}\n"
 	if s.forge != "" {
 		more += f.config(s.forge)
 	}
 	agent := fmt.Sprintf(`runtime: job, command: [reins, coder, --test, "sh test.sh"%s], repo: %s/acme/app, policy: {rules: [%s]}%s`, s.flags, cmp.Or(s.forge, "github"), s.rules, s.agent)
-	p := &project{rig: newRig(t, cmp.Or(s.api, "anthropic"), script, agent, more), forge: f}
+	p := &project{testGateway: newGateway(t, cmp.Or(s.api, "anthropic"), script, agent, more), forge: f}
 	p.write("add.sh", "echo $(($1 - $2))\n")
 	p.write("test.sh", testScript)
 	p.write("AGENTS.md", "Keep it short.")
@@ -67,28 +67,28 @@ func newProject(t *testing.T, s setting, script modeltest.Script) *project {
 
 func (p *project) git(args ...string) string { return git(p.t, p.Workspace, args...) }
 
-// untouched requires the checkout's files and HEAD to be as they were, and returns its other branches.
-func (p *project) untouched() string {
+// expectCheckoutUnchanged requires the checkout's files and HEAD to be as they were, and returns its other branches.
+func (p *project) expectCheckoutUnchanged() string {
 	p.t.Helper()
 	expect.Equal(p.t, "the checkout", p.git("status", "--short", "--branch")+p.git("rev-parse", "HEAD"), "## trunk\n?? draft.txt"+p.base)
 	return p.git("branch", "--list", "reins/*", "--format=%(refname:short)")
 }
 
-// unpublished requires that nothing has reached the forge.
-func (p *project) unpublished() {
+// expectNothingPublished requires that nothing has reached the forge.
+func (p *project) expectNothingPublished() {
 	p.t.Helper()
 	expect.Equal(p.t, "the forge", fmt.Sprint(git(p.t, p.forge.repo, "branch", "--format=%(refname:short)"), p.forge.opened()), "trunk[]")
 }
 
 func TestFromAFailingTestToAPullRequest(t *testing.T) {
-	p := newProject(t, setting{forge: "github", rules: allowTests, agent: ", check: unit"},
-		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), botch, described, mend, call("write_file", `{"path":"junk.out","content":"x"}`), described))
+	p := newProject(t, projectOptions{forge: "github", rules: allowTests, agent: ", check: unit"},
+		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), wrongFix, commitMessage, correctFix, call("write_file", `{"path":"junk.out","content":"x"}`), commitMessage))
 	id := p.submit("Fix the sum")
-	asked := p.pending(id)
+	asked := p.waitForApproval(id)
 	expect.Contains(t, asked.Action+" "+asked.Summary, "OPEN_PR", "into trunk", "+echo $(($1 + $2))")
-	p.unpublished()
+	p.expectNothingPublished()
 	p.decide(id, "approved")
-	r := p.ended(id)
+	r := p.waitForEnd(id)
 	expect.Equal(t, "the run", outcome(r), "succeeded: The agent opened a pull request https://forge.example/acme/app/1 (files changed: 1, tests passed: 2, tests failed: 0).")
 
 	result, pr := gjson.ParseBytes(r.Result), p.forge.opened()[0]
@@ -98,7 +98,7 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 	expect.Equal(t, "the commit and its parent", git(t, p.forge.repo, "log", "-1", "--format=%H %P", pr.Head), result.Get("commitSha").Str+" "+p.base)
 	diff := git(t, p.forge.repo, "diff", "--binary", "--full-index", "trunk", pr.Head) + "\n"
 	expect.Equal(t, "the diff's hash", result.Get("diffSha256").Str, fmt.Sprintf("%x", sha256.Sum256([]byte(diff))))
-	expect.Equal(t, "local branches", p.untouched(), "")
+	expect.Equal(t, "local branches", p.expectCheckoutUnchanged(), "")
 	expect.Equal(t, "verified runs", r.Credit.Breakdown.VerifiedTasks, 1)
 	expect.Equal(t, "measured input", r.Usage.InputTokens, 6*12)
 
@@ -111,8 +111,8 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 }
 
 func TestARetryOpensNoSecondRequest(t *testing.T) {
-	p := newProject(t, setting{api: "openai", forge: "gitlab", rules: allowAll},
-		modeltest.Sequence(mend, described, mend, call("delete_file", `{"path":"AGENTS.md"}`), modeltest.Turn{Text: "Add, and tidy"}, mend, described))
+	p := newProject(t, projectOptions{api: "openai", forge: "gitlab", rules: allowAll},
+		modeltest.Sequence(correctFix, commitMessage, correctFix, call("delete_file", `{"path":"AGENTS.md"}`), modeltest.Turn{Text: "Add, and tidy"}, correctFix, commitMessage))
 	p.forge.loseAnswers = 1
 	incident := client.RunRequest{Message: "Fix the sum", SessionKey: "main", Job: client.Job{IncidentID: "sum-7"}}
 	expect.Contains(t, outcome(p.Run(incident)), "succeeded", "app/1")
@@ -137,9 +137,9 @@ func TestARetryOpensNoSecondRequest(t *testing.T) {
 }
 
 func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
-	p := newProject(t, setting{rules: allowAll}, modeltest.Sequence(mend, described, call("write_file", `{"path":"b.txt","content":"b"}`), shell(`touch -t 200001010000 'old "[1]".bat'`), described))
+	p := newProject(t, projectOptions{rules: allowAll}, modeltest.Sequence(correctFix, commitMessage, call("write_file", `{"path":"b.txt","content":"b"}`), shell(`touch -t 200001010000 'old "[1]".bat'`), commitMessage))
 	r := p.run("Fix the sum")
-	branch := p.untouched()
+	branch := p.expectCheckoutUnchanged()
 	expect.Contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
 	expect.Equal(t, "the branch's file", p.git("show", branch+":add.sh"), "echo $(($1 + $2))")
 
@@ -157,42 +157,42 @@ func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
 
 func TestJobsThatOpenNothing(t *testing.T) {
 	for name, c := range map[string]struct {
-		setting
+		projectOptions
 		turns       []modeltest.Turn
 		deny, local bool
 		want        string
 	}{
-		"tests fail":   {setting: setting{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{botch, described}, want: "failed tests_failed"},
-		"set-up fails": {setting: setting{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{mend}, want: "`cat absent` exited with status 1: cat: absent"},
+		"tests fail":   {projectOptions: projectOptions{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{wrongFix, commitMessage}, want: "failed tests_failed"},
+		"set-up fails": {projectOptions: projectOptions{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{correctFix}, want: "`cat absent` exited with status 1: cat: absent"},
 		"no change":    {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
 		"step denied":  {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
-		"plan denied":  {setting: setting{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, mend}, deny: true, want: "failed policy_denied"},
+		"plan denied":  {projectOptions: projectOptions{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, correctFix}, deny: true, want: "failed policy_denied"},
 		"pull request denied": {
-			setting: setting{rules: allowTests}, turns: []modeltest.Turn{mend, described}, deny: true, local: true, want: "failed policy_denied",
+			projectOptions: projectOptions{rules: allowTests}, turns: []modeltest.Turn{correctFix, commitMessage}, deny: true, local: true, want: "failed policy_denied",
 		},
 		"check fails": {
-			setting: setting{rules: allowAll, agent: ", check: unit"}, turns: []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), described}, want: "failed check_failed",
+			projectOptions: projectOptions{rules: allowAll, agent: ", check: unit"}, turns: []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), commitMessage}, want: "failed check_failed",
 		},
 		"a command writes a denied path": {
-			setting: setting{rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
-			turns:   []modeltest.Turn{mend, shell("mkdir .github && cp test.sh .github/ci.yml"), described}, want: "a file that policy denies",
+			projectOptions: projectOptions{rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
+			turns:          []modeltest.Turn{correctFix, shell("mkdir .github && cp test.sh .github/ci.yml"), commitMessage}, want: "a file that policy denies",
 		},
 		"a credential is added": {
-			setting: setting{rules: allowAll}, turns: []modeltest.Turn{mend, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"), described}, want: "adds a credential",
+			projectOptions: projectOptions{rules: allowAll}, turns: []modeltest.Turn{correctFix, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"), commitMessage}, want: "adds a credential",
 		},
-		"budget": {setting: setting{agent: ", budget: {tokens: 100}"}, turns: []modeltest.Turn{mend}, want: "failed budget_exceeded"},
+		"budget": {projectOptions: projectOptions{agent: ", budget: {tokens: 100}"}, turns: []modeltest.Turn{correctFix}, want: "failed budget_exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.forge = "github"
-			p := newProject(t, c.setting, modeltest.Sequence(c.turns...))
+			p := newProject(t, c.projectOptions, modeltest.Sequence(c.turns...))
 			id := p.submit("Fix the sum")
 			if c.deny {
 				p.decide(id, "denied")
 			}
-			r := p.ended(id)
+			r := p.waitForEnd(id)
 			expect.Contains(t, outcome(r), c.want)
-			p.unpublished()
-			expect.Equal(t, "there is a local branch", p.untouched() != "", c.local)
+			p.expectNothingPublished()
+			expect.Equal(t, "there is a local branch", p.expectCheckoutUnchanged() != "", c.local)
 			switch name {
 			case "tests fail":
 				expect.Contains(t, outcome(r), "2+3 is not 5")
@@ -205,8 +205,8 @@ func TestJobsThatOpenNothing(t *testing.T) {
 }
 
 func TestAPlanIsApprovedAndAJobCancelled(t *testing.T) {
-	p := newProject(t, setting{forge: "github", flags: ", --review-plan", rules: allowAll},
-		modeltest.Sequence(modeltest.Turn{Text: "I would flip the sign."}, mend, shell("touch began; sleep 600")))
+	p := newProject(t, projectOptions{forge: "github", flags: ", --review-plan", rules: allowAll},
+		modeltest.Sequence(modeltest.Turn{Text: "I would flip the sign."}, correctFix, shell("touch began; sleep 600")))
 	id := p.submit("Fix the sum")
 	asked := p.decide(id, "approved")
 	expect.Equal(t, "the question", asked.Action+" "+asked.Summary, "FOLLOW_PLAN I would flip the sign.")
@@ -215,9 +215,9 @@ func TestAPlanIsApprovedAndAJobCancelled(t *testing.T) {
 	reinstest.Until(t, "the command runs", func() bool { _, err := os.Stat(filepath.Join(tree, "began")); return err == nil })
 	_, err := p.Client.Cancel(t.Context(), id)
 	expect.OK(t, err)
-	expect.Equal(t, "the run", p.ended(id).State, client.Cancelled)
-	p.unpublished()
-	expect.Equal(t, "local branches", p.untouched(), "")
+	expect.Equal(t, "the run", p.waitForEnd(id).State, client.Cancelled)
+	p.expectNothingPublished()
+	expect.Equal(t, "local branches", p.expectCheckoutUnchanged(), "")
 	_, err = os.Stat(tree)
 	expect.Equal(t, "the tree is gone", os.IsNotExist(err), true)
 }
@@ -228,7 +228,7 @@ func TestWhatAnAgentPutsInGitNeverRunsOutsideTheSandbox(t *testing.T) {
 git config core.fsmonitor 'touch %[1]s'; git config filter.x.clean 'touch %[1]s; sed s/plain/filtered/'; git config diff.x.command 'touch %[1]s'
 git config credential.helper '!touch %[1]s'; git config url.http://127.0.0.1:1/.insteadOf http://
 echo '*.txt filter=x diff=x' >.gitattributes; echo plain >a.txt; cat ../mirror/HEAD`, mark)
-	p := newProject(t, setting{forge: "github", rules: allowAll}, modeltest.Sequence(mend, shell(plant), described))
+	p := newProject(t, projectOptions{forge: "github", rules: allowAll}, modeltest.Sequence(correctFix, shell(plant), commitMessage))
 	p.needSandbox()
 	p.git("checkout", "-q", "--detach")
 	p.git("config", "uploadpack.packObjectsHook", "touch "+mark)
@@ -243,13 +243,13 @@ echo '*.txt filter=x diff=x' >.gitattributes; echo plain >a.txt; cat ../mirror/H
 }
 
 func TestTheCheckoutsOwnCommitsAreShownAndChecked(t *testing.T) {
-	p := newProject(t, setting{forge: "github", rules: allowAll}, modeltest.Sequence(mend, described, mend, described))
+	p := newProject(t, projectOptions{forge: "github", rules: allowAll}, modeltest.Sequence(correctFix, commitMessage, correctFix, commitMessage))
 	p.git("tag", "trunk")
 	p.git("add", "draft.txt")
 	p.git("commit", "-qm", "Not pushed")
 	id := p.submit("Fix the sum")
 	expect.Contains(t, p.decide(id, "approved").Summary, "into trunk.", "Not pushed", "+the user's own")
-	expect.Contains(t, outcome(p.ended(id)), "succeeded", "app/1")
+	expect.Contains(t, outcome(p.waitForEnd(id)), "succeeded", "app/1")
 
 	for _, content := range []string{forgeToken, "gone again"} {
 		p.write("draft.txt", content)
@@ -260,7 +260,7 @@ func TestTheCheckoutsOwnCommitsAreShownAndChecked(t *testing.T) {
 }
 
 func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
-	p := newProject(t, setting{forge: "github"}, modeltest.Say("unused"))
+	p := newProject(t, projectOptions{forge: "github"}, modeltest.Say("unused"))
 	refused := func(want string) {
 		t.Helper()
 		r := p.run("Fix it")
@@ -273,7 +273,7 @@ func TestAJobThatCouldNotBePublishedCostsNothing(t *testing.T) {
 	refused("github refused the token")
 	elsewhere := filepath.Join(p.Dir, "elsewhere")
 	p.git("init", "-q", "--separate-git-dir", elsewhere)
-	if confined() {
+	if hasSandbox() {
 		refused("sandbox.read")
 	}
 	expect.OK(t, os.Remove(filepath.Join(p.Workspace, ".git")))

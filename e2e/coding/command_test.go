@@ -12,7 +12,7 @@ import (
 )
 
 func TestACommandTakesItsMessageAsText(t *testing.T) {
-	g := newRig(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh, -c, 'printf "%s|" "$1"; cat; cat attachments/*/* 2>/dev/null; true', sh, "{message}"]`, "")
+	g := newGateway(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh, -c, 'printf "%s|" "$1"; cat; cat attachments/*/* 2>/dev/null; true', sh, "{message}"]`, "")
 	g.Start()
 	for _, message := range []string{`$(touch m) "x" {key} é`, "--help"} {
 		expect.Equal(t, "the run", outcome(g.run(message)), "succeeded: "+message+"|")
@@ -23,7 +23,7 @@ func TestACommandTakesItsMessageAsText(t *testing.T) {
 }
 
 func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
-	g := newRig(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh], check: built`, "checks: {built: [test, -f, built]}")
+	g := newGateway(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh], check: built`, "checks: {built: [test, -f, built]}")
 	g.Start()
 	expect.Contains(t, outcome(g.run("echo oops >&2; exit 3")), "agent_failed", "status 3: oops")
 	expect.Contains(t, outcome(g.run("echo working; echo API Error; exit 1")), "status 1: API Error")
@@ -46,7 +46,7 @@ func TestACommandStreamsFailsAndIsStopped(t *testing.T) {
 	}
 	g.Kill()
 	g.Start()
-	expect.Contains(t, outcome(g.ended(id)), "interrupted")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "interrupted")
 }
 
 func TestACommandsSettingsAreChecked(t *testing.T) {
@@ -59,7 +59,7 @@ func TestACommandsSettingsAreChecked(t *testing.T) {
 		`runtime: acp, command: [x], repo: github/acme/app`:      "runtime: job",
 	} {
 		t.Run(agent, func(t *testing.T) {
-			_, stderr, exit := newRig(t, "anthropic", nil, agent, "").CLI("serve")
+			_, stderr, exit := newGateway(t, "anthropic", nil, agent, "").CLI("serve")
 			expect.Contains(t, stderr, "reins.yaml:", want)
 			expect.Equal(t, "the exit status", exit, 1)
 		})

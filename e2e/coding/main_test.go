@@ -24,30 +24,30 @@ func TestMain(m *testing.M) {
 	reinstest.Main(m)
 }
 
-// rig is a gateway whose main agent is under test.
-type rig struct {
+// testGateway is a gateway whose main agent is under test.
+type testGateway struct {
 	*reinstest.Gateway
 	t     *testing.T
 	model *modeltest.Server
 }
 
-// newRig starts nothing. agent is more of the agent's keys, and more is more of the config.
-func newRig(t *testing.T, api string, script modeltest.Script, agent, more string) *rig {
+// newGateway starts nothing. agent is more of the agent's keys, and more is more of the config.
+func newGateway(t *testing.T, api string, script modeltest.Script, agent, more string) *testGateway {
 	t.Helper()
 	t.Parallel()
 	model := modeltest.New(t, script)
-	if !confined() {
+	if !hasSandbox() {
 		agent += ", sandbox: off"
 	}
 	yaml := fmt.Sprintf("%s  small: {provider: fake, model: small-model, price: {input: 1, output: 1}}\nagents:\n  main: {model: test, workspace: ./work, %s}\n%s", reinstest.ModelConfig(api, model.URL), agent, more)
-	return &rig{reinstest.New(t, yaml), t, model}
+	return &testGateway{reinstest.New(t, yaml), t, model}
 }
 
-func confined() bool { return sandbox.Profile{Workspace: os.TempDir()}.Check() == nil }
+func hasSandbox() bool { return sandbox.Profile{Workspace: os.TempDir()}.Check() == nil }
 
-func (g *rig) needSandbox() {
+func (g *testGateway) needSandbox() {
 	g.t.Helper()
-	if confined() {
+	if hasSandbox() {
 		return
 	} else if os.Getenv("CI") != "" {
 		g.t.Fatal("this machine has no sandbox")
@@ -55,27 +55,27 @@ func (g *rig) needSandbox() {
 	g.t.Skip("this machine has no sandbox")
 }
 
-func (g *rig) run(message string) client.Run {
+func (g *testGateway) run(message string) client.Run {
 	g.t.Helper()
 	return g.Run(client.RunRequest{Message: message, SessionKey: "main"})
 }
 
-func (g *rig) submit(message string) string {
+func (g *testGateway) submit(message string) string {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: "main"})
 	expect.OK(g.t, err)
 	return r.ID
 }
 
-func (g *rig) ended(id string) client.Run {
+func (g *testGateway) waitForEnd(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.Wait(g.t.Context(), id)
 	expect.OK(g.t, err)
 	return r
 }
 
-// pending waits for a run's question.
-func (g *rig) pending(id string) (a client.Approval) {
+// waitForApproval waits for a run's question.
+func (g *testGateway) waitForApproval(id string) (a client.Approval) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval waits", func() bool {
 		if r, _ := g.Client.Run(g.t.Context(), id); r.State.Ended() {
@@ -91,27 +91,27 @@ func (g *rig) pending(id string) (a client.Approval) {
 }
 
 // decide answers a run's next question, and returns it.
-func (g *rig) decide(id, decision string) client.Approval {
+func (g *testGateway) decide(id, decision string) client.Approval {
 	g.t.Helper()
-	a := g.pending(id)
+	a := g.waitForApproval(id)
 	_, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision})
 	expect.OK(g.t, err)
 	return a
 }
 
-func (g *rig) events(id string) string {
+func (g *testGateway) events(id string) string {
 	_, body := g.HTTP("GET", "/api/runs/"+id+"/events", "")
 	return body
 }
 
-func (g *rig) write(name, content string) {
+func (g *testGateway) write(name, content string) {
 	g.t.Helper()
 	path := filepath.Join(g.Workspace, name)
 	expect.OK(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	expect.OK(g.t, os.WriteFile(path, []byte(content), 0o700))
 }
 
-func (g *rig) read(name string) string {
+func (g *testGateway) read(name string) string {
 	data, _ := os.ReadFile(filepath.Join(g.Workspace, name))
 	return string(data)
 }

@@ -61,10 +61,10 @@ type Guard interface {
 // checkpoint is what the transcript cannot tell a resumed run. It is stored.
 type checkpoint struct {
 	Turns int `json:"turns"`
-	// Began is a call of the latest turn that may have had its effect.
-	Began string `json:"began,omitempty"`
-	// Heard counts the run's recordings that the transcript has words for.
-	Heard int `json:"heard,omitempty"`
+	// StartedCall is a call of the latest turn that may have had its effect.
+	StartedCall string `json:"began,omitempty"`
+	// Transcribed counts the run's recordings that the transcript has words for.
+	Transcribed int `json:"heard,omitempty"`
 	// Files go with the reply.
 	Files []run.FileInfo `json:"files,omitempty"`
 }
@@ -74,19 +74,19 @@ type loop struct {
 	Agent
 	task    Task
 	history []run.Message
-	at      checkpoint
-	repeats repeats
+	state   checkpoint
+	repeats repeatDetector
 	images  map[string][]byte // by file id, for the latest request
 	// resultBytes is the limit on each result of the turn under way.
 	resultBytes int
-	last        run.ModelRef
+	lastModel   run.ModelRef
 }
 
 // Run takes turns until the model answers without calling a tool.
 func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error) {
 	l := &loop{Agent: a, task: task}
 	if len(a.Tools) > 0 {
-		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task.File, func() int { return l.resultBytes }))
+		l.Tools = append(slices.Clip(a.Tools), tool.ReadSaved(task.File, func() int { return l.resultBytes }))
 	}
 	l.history, err = task.History(ctx)
 	if err != nil {
@@ -96,16 +96,16 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 		return result, err
 	}
 	if task.Checkpoint != nil {
-		if err := json.Unmarshal(task.Checkpoint, &l.at); err != nil {
+		if err := json.Unmarshal(task.Checkpoint, &l.state); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
 		}
 	}
-	if wish := task.Run.Options.Compact; wish != nil {
-		result, err = l.compactOnRequest(ctx, wish.Keep)
+	if compaction := task.Run.Options.Compact; compaction != nil {
+		result, err = l.compactOnRequest(ctx, compaction.Keep)
 	} else {
-		result, err = l.converse(ctx)
+		result, err = l.runTurns(ctx)
 	}
-	result.Model, result.Files = l.last, l.at.Files
+	result.Model, result.Files = l.lastModel, l.state.Files
 	return result, err
 }
 
@@ -121,7 +121,7 @@ func (l *loop) screenHistory(ctx context.Context) error {
 			}
 			text, err := l.task.Guard.Screen(ctx, b.Text)
 			if run.CodeOf(err) == run.CodeLeak && m.RunID != l.task.Run.ID {
-				text = leftOut
+				text = omittedText
 			} else if err != nil {
 				return err
 			}
@@ -131,15 +131,15 @@ func (l *loop) screenHistory(ctx context.Context) error {
 	return nil
 }
 
-func (l *loop) converse(ctx context.Context) (run.Result, error) {
-	if err := l.listen(ctx); err != nil {
+func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
+	if err := l.transcribeAudio(ctx); err != nil {
 		return run.Result{}, err
 	}
 	for {
 		if err := l.callTools(ctx); err != nil {
 			return run.Result{}, err
 		}
-		if limit := l.task.Budget.OrDefault().Turns; l.at.Turns >= limit {
+		if limit := l.task.Budget.OrDefault().Turns; l.state.Turns >= limit {
 			return run.Result{}, run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
 		}
 		reply, err := l.turn(ctx)
@@ -147,18 +147,18 @@ func (l *loop) converse(ctx context.Context) (run.Result, error) {
 			return run.Result{}, err
 		}
 		if len(reply.Calls()) == 0 {
-			return conclude(reply)
+			return resultOfReply(reply)
 		}
-		l.at.Turns, l.at.Began = l.at.Turns+1, ""
+		l.state.Turns, l.state.StartedCall = l.state.Turns+1, ""
 		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
 			return run.Result{}, err
 		}
 	}
 }
 
-// conclude makes a result of the last reply. One that was cut short is kept,
+// resultOfReply makes a result of the last reply. One that was cut short is kept,
 // but one with nothing to show is no success.
-func conclude(reply run.Message) (run.Result, error) {
+func resultOfReply(reply run.Message) (run.Result, error) {
 	result := run.Result{Output: reply.Text(), Reply: &reply}
 	switch {
 	case result.Output == "" && reply.Stop == run.StopLength:
@@ -171,7 +171,7 @@ func conclude(reply run.Message) (run.Result, error) {
 
 // record stores a step with the checkpoint, and adds its messages to the history.
 func (l *loop) record(ctx context.Context, step run.Step) error {
-	step.Checkpoint = run.JSON(l.at)
+	step.Checkpoint = run.JSON(l.state)
 	if err := l.task.Record(ctx, step); err != nil {
 		return err
 	}

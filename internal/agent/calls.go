@@ -37,17 +37,17 @@ func (l *loop) callTools(ctx context.Context) error {
 	}
 	calls := l.history[i].Calls()
 	// Together the results may fill about a third of the context.
-	l.resultBytes = min(maxResultBytes, max(tool.MinResultBytes, l.room()*model.BytesPerToken/3/max(1, len(calls))))
+	l.resultBytes = min(maxResultBytes, max(tool.MinResultBytes, l.maxRequestTokens()*model.BytesPerToken/3/max(1, len(calls))))
 	calls = slices.DeleteFunc(calls, func(call run.Block) bool {
 		_, done := resultOf(call, l.history[i+1:])
 		return done
 	})
 	for len(calls) > 0 {
 		n := 1
-		for n < min(len(calls), maxParallel) && l.tool(calls[0]).ReadOnly && l.tool(calls[n]).ReadOnly {
+		for n < min(len(calls), maxParallel) && l.findTool(calls[0]).ReadOnly && l.findTool(calls[n]).ReadOnly {
 			n++
 		}
-		if err := l.callTogether(ctx, calls[:n]); err != nil {
+		if err := l.callParallel(ctx, calls[:n]); err != nil {
 			return err
 		}
 		calls = calls[n:]
@@ -55,32 +55,32 @@ func (l *loop) callTools(ctx context.Context) error {
 	return nil
 }
 
-// outcome is what came of a call. An error in it is the model's to deal with.
-type outcome struct {
+// callResult is what came of a call. An error in it is the model's to deal with.
+type callResult struct {
 	text  string
 	err   error
 	file  *run.File // for the reply
 	spent run.Usage
 }
 
-func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
-	outcomes, failures := make([]outcome, len(calls)), make([]error, len(calls))
+func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
+	results, failures := make([]callResult, len(calls)), make([]error, len(calls))
 	var all sync.WaitGroup
 	for i := 1; i < len(calls); i++ {
-		all.Go(func() { outcomes[i], failures[i] = l.call(ctx, calls[i], len(calls)) })
+		all.Go(func() { results[i], failures[i] = l.call(ctx, calls[i], len(calls)) })
 	}
-	outcomes[0], failures[0] = l.call(ctx, calls[0], len(calls))
+	results[0], failures[0] = l.call(ctx, calls[0], len(calls))
 	all.Wait()
 	if err := cmp.Or(context.Cause(ctx), errors.Join(failures...)); err != nil {
 		return err
 	}
 
 	var step run.Step
-	var stuck error
+	var loopErr error
 	for i, call := range calls {
-		text, failed := outcomes[i].text, outcomes[i].err != nil
+		text, failed := results[i].text, results[i].err != nil
 		if failed {
-			text = "Error: " + outcomes[i].err.Error()
+			text = "Error: " + results[i].err.Error()
 		}
 		// This comes before cutting, which could leave half of a credential.
 		text, err := l.task.Guard.Screen(ctx, text)
@@ -89,14 +89,14 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 		} else if err != nil {
 			return err
 		}
-		if f := outcomes[i].file; f != nil {
-			step.Files, l.at.Files = append(step.Files, *f), append(l.at.Files, f.FileInfo)
+		if f := results[i].file; f != nil {
+			step.Files, l.state.Files = append(step.Files, *f), append(l.state.Files, f.FileInfo)
 		}
-		step.Delegated = step.Delegated.Add(outcomes[i].spent)
-		stuck = cmp.Or(stuck, l.repeats.note(call, text))
+		step.Delegated = step.Delegated.Add(results[i].spent)
+		loopErr = cmp.Or(loopErr, l.repeats.check(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}
 		var whole *run.File
-		result.Text, whole = tool.Cut(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes)
+		result.Text, whole = tool.Truncate(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes)
 		if whole != nil {
 			result.File, step.Files = &whole.FileInfo, append(step.Files, *whole)
 		}
@@ -105,66 +105,66 @@ func (l *loop) callTogether(ctx context.Context, calls []run.Block) error {
 			Phase: run.PhaseResult, ID: call.ID, Name: call.Name, Output: run.Clip(result.Text, maxEventBytes), IsError: failed,
 		}))
 	}
-	return cmp.Or(l.record(ctx, step), stuck)
+	return cmp.Or(l.record(ctx, step), loopErr)
 }
 
 // call makes one call. Its own error, unlike the outcome's, ends the run.
-func (l *loop) call(ctx context.Context, call run.Block, together int) (outcome, error) {
-	t := l.tool(call)
+func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResult, error) {
+	t := l.findTool(call)
 	switch {
 	case t.Plan == nil:
-		return outcome{err: fmt.Errorf("there is no tool %.80q", call.Name)}, nil
+		return callResult{err: fmt.Errorf("there is no tool %.80q", call.Name)}, nil
 	case call.Text != "":
-		return outcome{err: errors.New("the arguments were not a JSON object, or were cut off: send them again, in smaller parts if they are long")}, nil
-	case l.at.Began == call.ID:
-		return outcome{err: errOutcomeUnknown}, nil
+		return callResult{err: errors.New("the arguments were not a JSON object, or were cut off: send them again, in smaller parts if they are long")}, nil
+	case l.state.StartedCall == call.ID:
+		return callResult{err: errOutcomeUnknown}, nil
 	}
 	plan, err := t.Plan(call.Input)
 	if err != nil {
-		return outcome{err: err}, nil
+		return callResult{err: err}, nil
 	}
-	key := fmt.Sprintf("%d/%.200s", l.at.Turns, call.ID)
+	key := fmt.Sprintf("%d/%.200s", l.state.Turns, call.ID)
 	if plan.Intent.Action != "" {
 		err := l.task.Guard.Permit(ctx, key, plan.Intent)
 		if run.CodeOf(err) == run.CodeDenied {
-			return outcome{err: fmt.Errorf("%w; it was not done: do not work round this, but tell the user", err)}, nil
+			return callResult{err: fmt.Errorf("%w; it was not done: do not work round this, but tell the user", err)}, nil
 		} else if err != nil {
-			return outcome{}, err
+			return callResult{}, err
 		}
 	}
 	if !t.ReadOnly {
-		l.at.Began = call.ID
+		l.state.StartedCall = call.ID
 		if err := l.record(ctx, run.Step{}); err != nil {
-			return outcome{}, err
+			return callResult{}, err
 		}
 	}
-	made := &tool.Call{Key: fmt.Sprintf("%x", sha256.Sum256([]byte(l.task.Run.ID+"\x00"+key)))[:32], Together: together}
-	text, err := plan.Do(made.Within(ctx))
+	info := &tool.Call{Key: fmt.Sprintf("%x", sha256.Sum256([]byte(l.task.Run.ID+"\x00"+key)))[:32], Parallel: parallel}
+	text, err := plan.Do(info.NewContext(ctx))
 	if plan.Attach && err == nil {
 		return l.attach(ctx, plan.Intent.Path, text)
 	}
-	return outcome{text: text, err: err, spent: made.Spent}, nil
+	return callResult{text: text, err: err, spent: info.Spent}, nil
 }
 
 // attach makes a file for the reply, which passes the leak check like the rest of it.
-func (l *loop) attach(ctx context.Context, name, content string) (outcome, error) {
+func (l *loop) attach(ctx context.Context, name, content string) (callResult, error) {
 	safe, err := l.task.Guard.Screen(ctx, content)
 	switch {
 	case run.CodeOf(err) == run.CodeLeak, err == nil && safe != content && !utf8.ValidString(content):
-		return outcome{err: errors.New("the file holds a credential, and was not attached")}, nil
+		return callResult{err: errors.New("the file holds a credential, and was not attached")}, nil
 	case err != nil:
-		return outcome{}, err
+		return callResult{}, err
 	case content == "":
-		return outcome{err: errors.New("the file is empty")}, nil
-	case len(l.at.Files) == run.MaxAttachments:
-		return outcome{err: fmt.Errorf("a reply takes at most %d files", run.MaxAttachments)}, nil
+		return callResult{err: errors.New("the file is empty")}, nil
+	case len(l.state.Files) == run.MaxAttachments:
+		return callResult{err: fmt.Errorf("a reply takes at most %d files", run.MaxAttachments)}, nil
 	}
 	f := run.NewFile(name, mime.TypeByExtension(path.Ext(name)), []byte(safe))
-	return outcome{text: f.Name + " will be sent with your reply", file: &f}, nil
+	return callResult{text: f.Name + " will be sent with your reply", file: &f}, nil
 }
 
-// tool returns the tool that a call names, or the zero Tool.
-func (l *loop) tool(call run.Block) tool.Tool {
+// findTool returns the tool that a call names, or the zero Tool.
+func (l *loop) findTool(call run.Block) tool.Tool {
 	if i := slices.IndexFunc(l.Tools, func(t tool.Tool) bool { return t.Name == call.Name }); i >= 0 {
 		return l.Tools[i]
 	}

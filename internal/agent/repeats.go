@@ -8,14 +8,14 @@ import (
 
 const maxRepeats = 5
 
-// repeats finds a run that is going round in circles: one call has given one
+// repeatDetector finds a run that is going round in circles: one call has given one
 // result five times, with nothing new in between. Building after each of five
 // different edits is therefore no loop, and taking turns at two calls is.
-type repeats map[[sha256.Size]byte]int
+type repeatDetector map[[sha256.Size]byte]int
 
-func (r *repeats) note(call run.Block, result string) error {
+func (r *repeatDetector) check(call run.Block, result string) error {
 	if *r == nil {
-		*r = repeats{}
+		*r = repeatDetector{}
 	}
 	key := sha256.Sum256([]byte(call.Name + "\x00" + string(call.Input) + "\x00" + result))
 	if _, seen := (*r)[key]; !seen {

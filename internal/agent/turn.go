@@ -21,8 +21,8 @@ const (
 // tries again, a bounded number of times.
 func (l *loop) turn(ctx context.Context) (run.Message, error) {
 	req := l.request(false)
-	if req.Tokens() > l.room() || len(l.history) > maxHistory {
-		if _, err := l.compact(ctx, l.cut(l.room()/4)); err != nil {
+	if req.Tokens() > l.maxRequestTokens() || len(l.history) > maxHistory {
+		if _, err := l.compact(ctx, l.cutIndex(l.maxRequestTokens()/4)); err != nil {
 			return run.Message{}, err
 		}
 		req = l.request(false)
@@ -34,16 +34,16 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 		case run.CodeContextOverflow:
 			overflows++
 			if overflows > 2 {
-				return reply, tooLong(err)
+				return reply, tooLongError(err)
 			}
-			cut := l.cut(min(l.room(), req.Tokens()) / 4)
+			cut := l.cutIndex(min(l.maxRequestTokens(), req.Tokens()) / 4)
 			if overflows == 2 || cut == 0 {
-				cut = l.cutAll()
+				cut = l.cutAllIndex()
 			}
-			if made, compactErr := l.compact(ctx, cut); compactErr != nil {
+			if compacted, compactErr := l.compact(ctx, cut); compactErr != nil {
 				return reply, compactErr
-			} else if !made {
-				return reply, tooLong(err)
+			} else if !compacted {
+				return reply, tooLongError(err)
 			}
 			req = l.request(plain)
 		case run.CodeModelRejected:
@@ -62,14 +62,14 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 	}
 }
 
-func tooLong(err error) error {
+func tooLongError(err error) error {
 	return run.Errorf(run.CodeContextOverflow, "the message is too long for the model's context: shorten it, or send it as an attachment (%v)", err)
 }
 
-// room is how many tokens a request may have: what the model takes, and what a
+// maxRequestTokens is how many tokens a request may have: what the model takes, and what a
 // third of the run's budget pays for. Without the second, a long session on a
 // dear model would come to fit no run at all.
-func (l *loop) room() int {
+func (l *loop) maxRequestTokens() int {
 	const leastRoom = 16_000
 	budget := l.task.Budget.OrDefault()
 	affordable := float64(budget.Tokens) / 3
@@ -80,8 +80,8 @@ func (l *loop) room() int {
 }
 
 func (l *loop) request(plain bool) model.Request {
-	v := view{plain: plain, toolless: len(l.Tools) == 0, attached: l.Attached}
-	req := model.Request{System: l.System, Thinking: l.Thinking, Messages: v.of(l.history)}
+	v := view{plain: plain, noTools: len(l.Tools) == 0, attachmentPath: l.Attached}
+	req := model.Request{System: l.System, Thinking: l.Thinking, Messages: v.messages(l.history)}
 	for _, t := range l.Tools {
 		req.Tools = append(req.Tools, t.Tool)
 	}
@@ -89,21 +89,21 @@ func (l *loop) request(plain bool) model.Request {
 }
 
 // complete sends a request. Only a reply that is aloud reaches listeners.
-func (l *loop) complete(ctx context.Context, req model.Request, aloud bool) (run.Message, error) {
+func (l *loop) complete(ctx context.Context, req model.Request, stream bool) (run.Message, error) {
 	req, err := l.withImages(ctx, req)
 	if err != nil {
 		return run.Message{}, err
 	}
-	reply, err := l.Model.Complete(ctx, req, listener{l.task.Guard, l.task.Journal, aloud})
+	reply, err := l.Model.Complete(ctx, req, modelListener{l.task.Guard, l.task.Journal, stream})
 	if err == nil {
-		l.last = reply.Model
+		l.lastModel = reply.Model
 	}
 	return reply, err
 }
 
 // withImages returns a copy of a request with its images' content.
 func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request, error) {
-	kept := l.images
+	cached := l.images
 	l.images = map[string][]byte{}
 	req.Messages = append([]run.Message(nil), req.Messages...)
 	for i, m := range req.Messages {
@@ -111,7 +111,7 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 			if b.Type != run.BlockFile {
 				continue
 			}
-			data, ok := kept[b.File.ID]
+			data, ok := cached[b.File.ID]
 			if !ok {
 				var err error
 				data, err = l.task.File(ctx, b.File.ID)
@@ -127,19 +127,19 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 	return req, nil
 }
 
-// listener passes what happens in a model call on to the run.
-type listener struct {
+// modelListener passes what happens in a model call on to the run.
+type modelListener struct {
 	run.ModelGate
 	journal Journal
-	aloud   bool
+	stream  bool
 }
 
-func (l listener) Say(delta string) {
-	if l.aloud {
+func (l modelListener) Say(delta string) {
+	if l.stream {
 		l.journal.Say(delta)
 	}
 }
 
-func (l listener) Notify(ctx context.Context, kind run.NoticeKind, message string) error {
+func (l modelListener) Notify(ctx context.Context, kind run.NoticeKind, message string) error {
 	return l.journal.Record(ctx, run.NoticeStep(kind, message))
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	interrupted   = "This call was interrupted and has no result. It may or may not have had its effect."
-	summaryPrefix = "[Summary of the conversation so far, which is no longer shown]\n\n"
-	leftOut       = "[A message that could not be sent to the model is left out here.]"
+	interruptedText = "This call was interrupted and has no result. It may or may not have had its effect."
+	summaryPrefix   = "[Summary of the conversation so far, which is no longer shown]\n\n"
+	omittedText     = "[A message that could not be sent to the model is left out here.]"
 )
 
 // view derives what a model is shown from a stored history. Whatever the
@@ -24,13 +24,13 @@ type view struct {
 	// plain leaves out all that a provider might be objecting to: reasoning,
 	// earlier images, and earlier messages that were refused or never answered.
 	plain bool
-	// toolless leaves out tool calls and their results, which in a group's session
+	// noTools leaves out tool calls and their results, which in a group's session
 	// may be those of somebody with more rights, and any summary made from them.
-	toolless bool
-	attached func(run.FileInfo) string
+	noTools        bool
+	attachmentPath func(run.FileInfo) string
 }
 
-func (v view) of(history []run.Message) []run.Message {
+func (v view) messages(history []run.Message) []run.Message {
 	messages := v.summaryFirst(history)
 	plainUntil := len(messages)
 	if !v.plain {
@@ -39,12 +39,12 @@ func (v view) of(history []run.Message) []run.Message {
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
 	}
-	return alternate(pair(v.showFiles(v.hideTools(messages))))
+	return mergeSameRole(pairToolResults(v.limitFiles(v.hideTools(messages))))
 }
 
 // hideTools is what toolless does to messages, in place.
 func (v view) hideTools(messages []run.Message) []run.Message {
-	if v.toolless {
+	if v.noTools {
 		for i, m := range messages {
 			messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) { return b, b.Type == run.BlockText || b.Type == run.BlockFile })
 		}
@@ -54,21 +54,21 @@ func (v view) hideTools(messages []run.Message) []run.Message {
 
 func usesTools(m run.Message) bool { return m.Role == run.RoleTool || len(m.Calls()) > 0 }
 
-// guestNotes is the Opaque of a summary's text: a summary made only of what a
+// guestSummary is the Opaque of a summary's text: a summary made only of what a
 // toolless view has. Where there is none, that view has no summary.
-type guestNotes struct {
+type guestSummary struct {
 	Text string `json:"guests"`
 }
 
-// earlier returns the text of the latest summary, or "".
-func (v view) earlier(history []run.Message) string {
+// latestSummary returns the text of the latest summary, or "".
+func (v view) latestSummary(history []run.Message) string {
 	i := lastIndex(history, isSummary)
 	if i < 0 {
 		return ""
-	} else if !v.toolless {
+	} else if !v.noTools {
 		return history[i].Text()
 	}
-	var notes guestNotes
+	var notes guestSummary
 	for _, b := range history[i].Blocks {
 		_ = json.Unmarshal(b.Opaque, &notes)
 	}
@@ -78,7 +78,7 @@ func (v view) earlier(history []run.Message) string {
 // summaryFirst puts the latest summary before the messages that it kept.
 func (v view) summaryFirst(history []run.Message) []run.Message {
 	messages := make([]run.Message, 0, len(history))
-	if text := v.earlier(history); text != "" {
+	if text := v.latestSummary(history); text != "" {
 		messages = append(messages, run.TextMessage(run.RoleUser, summaryPrefix+text))
 	}
 	for _, m := range history {
@@ -109,7 +109,7 @@ func withhold(messages []run.Message, code run.Code) {
 			failed[m.RunID] = true
 		}
 		if failed[m.RunID] {
-			empty(&messages[i])
+			blankMessage(&messages[i])
 		}
 	}
 }
@@ -122,15 +122,15 @@ func withholdRefused(messages []run.Message) {
 		if m.Role == run.RoleAssistant {
 			unanswered = len(m.Blocks) == 0 && (m.Stop == run.StopCancelled || m.Stop == run.StopError)
 		} else if unanswered {
-			empty(&messages[i])
+			blankMessage(&messages[i])
 		}
 	}
 	withhold(messages, run.CodeModelRejected)
 }
 
-func empty(m *run.Message) {
+func blankMessage(m *run.Message) {
 	if m.Role == run.RoleUser {
-		m.Blocks = []run.Block{{Type: run.BlockText, Text: leftOut}}
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: omittedText}}
 	} else if !isSummary(*m) {
 		m.Blocks = nil
 	}
@@ -143,15 +143,15 @@ func (v view) simplify(messages []run.Message, runID string) {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
 			b.Opaque = nil
 			if b.Type == run.BlockFile && m.RunID != runID {
-				b = v.mention(*b.File)
+				b = v.placeholder(*b.File)
 			}
 			return b, b.Type != run.BlockThinking
 		})
 	}
 }
 
-// showFiles leaves the newest images, and puts words in place of other files.
-func (v view) showFiles(messages []run.Message) []run.Message {
+// limitFiles leaves the newest images, and puts words in place of other files.
+func (v view) limitFiles(messages []run.Message) []run.Message {
 	images, size := 0, 0
 	for i, m := range slices.Backward(messages) {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
@@ -165,16 +165,16 @@ func (v view) showFiles(messages []run.Message) []run.Message {
 					return b, true
 				}
 			}
-			return v.mention(*b.File), true
+			return v.placeholder(*b.File), true
 		})
 	}
 	return messages
 }
 
-func (v view) mention(f run.FileInfo) run.Block {
+func (v view) placeholder(f run.FileInfo) run.Block {
 	text := fmt.Sprintf("[The image %q is no longer shown.]", f.Name)
 	if !f.IsImage() {
-		text = fmt.Sprintf("[Attached: %s (%s, %d bytes)]", v.attached(f), f.MIME, f.Size)
+		text = fmt.Sprintf("[Attached: %s (%s, %d bytes)]", v.attachmentPath(f), f.MIME, f.Size)
 	}
 	return run.Block{Type: run.BlockText, Text: text}
 }
@@ -191,9 +191,9 @@ func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Mess
 	return m
 }
 
-// pair follows each call with its result, makes up those that are missing, and
+// pairToolResults follows each call with its result, makes up those that are missing, and
 // drops those that answer nothing. Its messages' blocks are its own to change.
-func pair(messages []run.Message) []run.Message {
+func pairToolResults(messages []run.Message) []run.Message {
 	out := make([]run.Message, 0, len(messages))
 	used := map[string]bool{"": true}
 	for i, m := range messages {
@@ -207,7 +207,7 @@ func pair(messages []run.Message) []run.Message {
 			}
 			result, ok := resultOf(call, messages[i+1:])
 			if !ok {
-				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interrupted, IsError: true}
+				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interruptedText, IsError: true}
 			}
 			// Some servers number their calls afresh in every turn.
 			result.ID = call.ID
@@ -234,9 +234,9 @@ func resultOf(call run.Block, following []run.Message) (run.Block, bool) {
 	return run.Block{}, false
 }
 
-// alternate drops messages that say nothing, and joins neighbours of one role,
+// mergeSameRole drops messages that say nothing, and joins neighbours of one role,
 // which many chat templates insist on.
-func alternate(messages []run.Message) []run.Message {
+func mergeSameRole(messages []run.Message) []run.Message {
 	var out []run.Message
 	for _, m := range messages {
 		if !slices.ContainsFunc(m.Blocks, func(b run.Block) bool { return b.Type != run.BlockThinking }) {

@@ -11,9 +11,9 @@ import (
 	"reins/internal/model"
 )
 
-// anyHistory has messages in any order, with ids that are missing, repeated or
+// randomHistory has messages in any order, with ids that are missing, repeated or
 // like those that the view makes up.
-func anyHistory(r *rand.Rand) []run.Message {
+func randomHistory(r *rand.Rand) []run.Message {
 	pick := func(from ...string) string { return from[r.IntN(len(from))] }
 	id := func() string { return pick("", "a", "b", "call_2", "call_3") }
 	history := make([]run.Message, r.IntN(30))
@@ -43,8 +43,8 @@ func anyHistory(r *rand.Rand) []run.Message {
 	return history
 }
 
-// flaw says why a provider would refuse some messages, or returns "".
-func flaw(messages []run.Message) string {
+// viewProblem says why a provider would refuse some messages, or returns "".
+func viewProblem(messages []run.Message) string {
 	var open []run.Block
 	used, images, size := map[string]bool{"": true}, 0, 0
 	for i, m := range messages {
@@ -85,11 +85,11 @@ func flaw(messages []run.Message) string {
 func TestViewOfAnyHistoryIsWellFormed(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(3000) {
-		history := anyHistory(rand.New(rand.NewPCG(seed, 0)))
+		history := randomHistory(rand.New(rand.NewPCG(seed, 0)))
 		stored := string(run.JSON(history))
 		for _, plain := range []bool{false, true} {
-			shown := view{plain: plain, attached: func(run.FileInfo) string { return "path" }}.of(history)
-			if problem := flaw(shown); problem != "" {
+			shown := view{plain: plain, attachmentPath: func(run.FileInfo) string { return "path" }}.messages(history)
+			if problem := viewProblem(shown); problem != "" {
 				t.Fatalf("seed %d, plain %v: %s in %s", seed, plain, problem, run.JSON(shown))
 			}
 		}
@@ -102,7 +102,7 @@ func TestViewOfAnyHistoryIsWellFormed(t *testing.T) {
 func TestAToollessViewHasNoSummaryThatWasNotMadeForIt(t *testing.T) {
 	t.Parallel()
 	history := []run.Message{run.TextMessage(run.RoleSummary, "the file says plum"), run.TextMessage(run.RoleUser, "hi")}
-	if shown := string(run.JSON(view{toolless: true}.of(history))); strings.Contains(shown, "plum") {
+	if shown := string(run.JSON(view{noTools: true}.messages(history))); strings.Contains(shown, "plum") {
 		t.Errorf("it is shown %s", shown)
 	}
 }
@@ -111,8 +111,8 @@ func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(1000) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		l, keep := loop{history: anyHistory(r)}, r.IntN(300)
-		kept := l.history[l.cut(keep):]
+		l, keep := loop{history: randomHistory(r)}, r.IntN(300)
+		kept := l.history[l.cutIndex(keep):]
 		if len(kept) > 0 && kept[0].Role == run.RoleTool {
 			t.Fatalf("seed %d: a result is parted from its call", seed)
 		}
@@ -120,7 +120,7 @@ func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
 		if last > 0 && model.Tokens(kept...) > keep {
 			t.Fatalf("seed %d: %d tokens stay, not %d", seed, model.Tokens(kept...), keep)
 		}
-		if text := digest(strings.Repeat("é", r.IntN(500)), l.history, 100+keep); len(text) > 100+keep {
+		if text := historyText(strings.Repeat("é", r.IntN(500)), l.history, 100+keep); len(text) > 100+keep {
 			t.Fatalf("seed %d: the digest is %d bytes, not %d", seed, len(text), 100+keep)
 		}
 	}

@@ -21,18 +21,18 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// client is one job's way to the bridge. It is the tools' Folder and Shell too.
-type client struct {
+// bridgeClient is one job's way to the bridge. It is the tools' Folder and Shell too.
+type bridgeClient struct {
 	environment
 	ctx context.Context // the job's, for the methods that are given none
 	// denied is set once policy or a person has refused something.
 	denied atomic.Bool
-	// used is told of each file that is read or written.
-	used func(p workspace.Path, written bool)
+	// onFileAccess is told of each file that is read or written.
+	onFileAccess func(p workspace.Path, written bool)
 }
 
 // call has no timeout: an answer may wait for a person.
-func (c *client) call(ctx context.Context, method, address string, header http.Header, body, into any) error {
+func (c *bridgeClient) call(ctx context.Context, method, address string, header http.Header, body, into any) error {
 	var payload []byte
 	if body != nil {
 		payload = run.JSON(body)
@@ -67,25 +67,25 @@ func (c *client) call(ctx context.Context, method, address string, header http.H
 func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 
 // models returns the agent's model, called in its provider's own API, and the run's budget.
-func (c *client) models(ctx context.Context, o order, userAgent string) (catalog *model.Catalog, budget run.Budget, err error) {
+func (c *bridgeClient) models(ctx context.Context, request jobRequest, userAgent string) (catalog *model.Catalog, budget run.Budget, err error) {
 	var list bridgeapi.ModelList
-	if err := c.call(ctx, http.MethodGet, c.modelURL+"/models", bearer(o.LLM.Key), nil, &list); err != nil {
+	if err := c.call(ctx, http.MethodGet, c.modelURL+"/models", bearer(request.LLM.Key), nil, &list); err != nil {
 		return nil, budget, err
 	}
 	opts := model.Options{Providers: map[string]model.Provider{}, Models: map[string]model.Settings{}, UserAgent: userAgent}
 	for _, m := range list.Data {
 		// The bridge watches the provider, and may itself wait for the budget.
-		opts.Providers[string(m.API)] = model.Provider{API: m.API, BaseURL: c.modelURL, APIKey: o.LLM.Key, IdleTimeout: run.Duration(time.Hour)}
+		opts.Providers[string(m.API)] = model.Provider{API: m.API, BaseURL: c.modelURL, APIKey: request.LLM.Key, IdleTimeout: run.Duration(time.Hour)}
 		s := model.Settings{Provider: string(m.API), Name: m.ID, ContextTokens: m.ContextTokens, MaxOutputTokens: m.MaxOutputTokens}
 		s.Price = &model.Price{Input: m.InputPrice, CacheWrite: &m.InputPrice}
 		for _, other := range list.Data {
-			if m.ID == o.LLM.Alias && other.ID != m.ID {
+			if m.ID == request.LLM.Alias && other.ID != m.ID {
 				s.Fallback = append(s.Fallback, other.ID)
 			}
 		}
 		opts.Models[m.ID] = s
 	}
-	err = c.call(ctx, http.MethodGet, c.modelURL+"/budget", bearer(o.LLM.Key), nil, &budget)
+	err = c.call(ctx, http.MethodGet, c.modelURL+"/budget", bearer(request.LLM.Key), nil, &budget)
 	return model.NewCatalog(opts), budget, err
 }
 
@@ -98,14 +98,14 @@ type policyCheck struct {
 	} `json:"payload"`
 }
 
-func (c *client) checkPolicy(ctx context.Context, o order, claim bridgeapi.Claim) (decision string, err error) {
+func (c *bridgeClient) checkPolicy(ctx context.Context, request jobRequest, claim bridgeapi.Claim) (decision string, err error) {
 	check, answer := policyCheck{Type: "policy.check"}, bridgeapi.PolicyAnswer{}
-	check.Payload.Claim, check.Payload.JobID, check.Payload.Repos = claim, o.JobID, []forge.Repo{o.Repo}
+	check.Payload.Claim, check.Payload.JobID, check.Payload.Repos = claim, request.JobID, []forge.Repo{request.Repo}
 	err = c.call(ctx, http.MethodPost, c.callbackURL+"/agent2/cp-request", bearer(c.callbackToken), check, &answer)
 	return answer.Decision, err
 }
 
-func (c *client) workspace(ctx context.Context, route string, body, into any) error {
+func (c *bridgeClient) workspace(ctx context.Context, route string, body, into any) error {
 	method := http.MethodPost
 	if body == nil {
 		method = http.MethodGet
@@ -114,72 +114,72 @@ func (c *client) workspace(ctx context.Context, route string, body, into any) er
 }
 
 // git calls branch, commit or pull-request.
-func (c *client) git(ctx context.Context, route string, req bridgeapi.BranchRequest) (branch.Status, error) {
+func (c *bridgeClient) git(ctx context.Context, route string, req bridgeapi.BranchRequest) (branch.Status, error) {
 	var answer bridgeapi.BranchAnswer
 	err := c.workspace(ctx, route, req, &answer)
 	return answer.Status, err
 }
 
 // Resolve leaves the work to the bridge.
-func (c *client) Resolve(name string) (workspace.Path, error) {
+func (c *bridgeClient) Resolve(name string) (workspace.Path, error) {
 	return workspace.Path(path.Clean(name)), nil
 }
 
-func (c *client) ReadText(p workspace.Path) (string, error) {
+func (c *bridgeClient) ReadText(p workspace.Path) (string, error) {
 	answer := bridgeapi.WorkspaceAnswer{Content: new("")}
 	err := c.workspace(c.ctx, "file-content?path="+url.QueryEscape(string(p)), nil, &answer)
 	if err == nil {
-		c.used(p, false)
+		c.onFileAccess(p, false)
 	}
 	return *answer.Content, err
 }
 
-func (c *client) Read(p workspace.Path) ([]byte, error) {
+func (c *bridgeClient) Read(p workspace.Path) ([]byte, error) {
 	text, err := c.ReadText(p)
 	return []byte(text), err
 }
 
-func (c *client) Write(p workspace.Path, data []byte) error {
+func (c *bridgeClient) Write(p workspace.Path, data []byte) error {
 	err := c.workspace(c.ctx, "write-file", bridgeapi.WorkspaceRequest{Path: string(p), Content: new(string(data))}, new(bridgeapi.WorkspaceAnswer))
 	if err == nil {
-		c.used(p, true)
+		c.onFileAccess(p, true)
 	}
 	return err
 }
 
-func (c *client) Delete(p workspace.Path) error {
+func (c *bridgeClient) Delete(p workspace.Path) error {
 	err := c.workspace(c.ctx, "delete-file", bridgeapi.WorkspaceRequest{Path: string(p)}, new(bridgeapi.WorkspaceAnswer))
 	if err == nil {
-		c.used(p, true)
+		c.onFileAccess(p, true)
 	}
 	return err
 }
 
-func (c *client) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
+func (c *bridgeClient) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
 	var answer bridgeapi.WorkspaceAnswer
 	err := c.workspace(ctx, "list-files?"+url.Values{"path": {string(dir)}, "recursive": {strconv.FormatBool(recursive)}}.Encode(), nil, &answer)
 	return answer.Entries, answer.More, err
 }
 
-func (c *client) Search(ctx context.Context, dir workspace.Path, q workspace.Query) ([]workspace.Match, bool, error) {
+func (c *bridgeClient) Search(ctx context.Context, dir workspace.Path, q workspace.Query) ([]workspace.Match, bool, error) {
 	var answer bridgeapi.WorkspaceAnswer
 	err := c.workspace(ctx, "search?"+url.Values{"path": {string(dir)}, "pattern": {q.Pattern}, "glob": {q.Glob}}.Encode(), nil, &answer)
 	return answer.Matches, answer.More, err
 }
 
 // Check leaves the work to the bridge.
-func (c *client) Check(string) error { return nil }
+func (c *bridgeClient) Check(string) error { return nil }
 
-func (c *client) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
+func (c *bridgeClient) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
 	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
 }
 
-// runOwn runs the set-up or the tests. vital says that the job ends if they fail.
-func (c *client) runOwn(ctx context.Context, line string, vital bool) (workspace.Output, error) {
+// runProjectCommand runs the set-up or the tests. vital says that the job ends if they fail.
+func (c *bridgeClient) runProjectCommand(ctx context.Context, line string, vital bool) (workspace.Output, error) {
 	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
 }
 
-func (c *client) command(ctx context.Context, req bridgeapi.WorkspaceRequest) (workspace.Output, error) {
+func (c *bridgeClient) command(ctx context.Context, req bridgeapi.WorkspaceRequest) (workspace.Output, error) {
 	answer := bridgeapi.WorkspaceAnswer{Output: new(""), ExitCode: new(0)}
 	err := c.workspace(ctx, "run-command", req, &answer)
 	return workspace.Output{Text: *answer.Output, Cut: answer.More, ExitCode: *answer.ExitCode, TimedOut: answer.TimedOut}, err

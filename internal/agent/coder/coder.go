@@ -67,13 +67,13 @@ func Serve(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	s := &server{life: ctx, opts: opts, env: env}
-	web := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
-	err = web.Serve(listener)
+	s := &server{ctx: ctx, opts: opts, env: env}
+	httpServer := &http.Server{Handler: s.routes(), ReadTimeout: 10 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = httpServer.Close() })()
+	err = httpServer.Serve(listener)
 	if errors.Is(err, http.ErrServerClosed) {
 		err = nil
 	}
-	s.working.Wait()
+	s.workers.Wait()
 	return err
 }

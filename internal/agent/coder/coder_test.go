@@ -18,28 +18,28 @@ func TestTheJobAPI(t *testing.T) {
 	// The bridge never answers, so a job runs until it is cancelled.
 	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer silent.Close()
-	life, stop := context.WithCancel(t.Context())
+	serverCtx, stop := context.WithCancel(t.Context())
 	defer stop()
 	tenant, id, other := run.NewID(), run.NewID(), run.NewID()
-	s := &server{life: life, env: environment{token: "t", tenant: tenant, modelURL: silent.URL}, opts: Options{Log: slog.New(slog.DiscardHandler)}}
-	web := httptest.NewServer(s.routes())
-	defer web.Close()
+	s := &server{ctx: serverCtx, env: environment{token: "t", tenant: tenant, modelURL: silent.URL}, opts: Options{Log: slog.New(slog.DiscardHandler)}}
+	httpServer := httptest.NewServer(s.routes())
+	defer httpServer.Close()
 	order := func(id, more string) string {
 		return fmt.Sprintf(`{"jobId":%q,"tenantId":%q,"workspaceId":%[2]q,"repoRef":{"provider":"p","org":"o","repo":"r"},"llm":{"alias":"a","key":"k"},"request":{"text":"x"}%s}`, id, tenant, more)
 	}
 	expect := func(request, body, token, want string) {
 		t.Helper()
 		method, path, _ := strings.Cut(request, " ")
-		req, _ := http.NewRequest(method, web.URL+"/local/v1"+path, strings.NewReader(body))
+		req, _ := http.NewRequest(method, httpServer.URL+"/local/v1"+path, strings.NewReader(body))
 		req.Header.Set("Authorization", "Bearer "+cmp.Or(token, "t"))
 		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer func() { _ = resp.Body.Close() }()
-		said, _ := io.ReadAll(resp.Body)
-		if status, part, _ := strings.Cut(want, " "); fmt.Sprint(resp.StatusCode) != status || !strings.Contains(string(said), part) {
-			t.Errorf("%s %s: got %d %s, want %s", request, body, resp.StatusCode, said, want)
+		respBody, _ := io.ReadAll(resp.Body)
+		if status, part, _ := strings.Cut(want, " "); fmt.Sprint(resp.StatusCode) != status || !strings.Contains(string(respBody), part) {
+			t.Errorf("%s %s: got %d %s, want %s", request, body, resp.StatusCode, respBody, want)
 		}
 	}
 	for _, c := range [][4]string{
@@ -63,8 +63,8 @@ func TestTheJobAPI(t *testing.T) {
 	}
 	j := s.allJobs()[0]
 	j.mu.Lock()
-	j.asked = newQuestion(id, "the plan")
-	asked := "/approvals/" + j.asked.ID
+	j.approval = newApprovalRequest(id, "the plan")
+	asked := "/approvals/" + j.approval.ID
 	j.mu.Unlock()
 	for _, c := range [][3]string{
 		{"GET /approvals?jobId=" + id, "", `200 "actionType":"FOLLOW_PLAN"`},
@@ -95,7 +95,7 @@ func TestCounts(t *testing.T) {
 		"test result: ok. 2 passed; 0 failed; 1 ignored; 0 measured\ntest result: FAILED. 1 passed; 1 failed; 0 ignored\n":                  "&{3 1 1}",
 		"all 9 passed, I think\n": "<nil>",
 	} {
-		if got := fmt.Sprint(count(output)); got != want {
+		if got := fmt.Sprint(parseTestCounts(output)); got != want {
 			t.Errorf("%q: got %s, want %s", output, got, want)
 		}
 	}

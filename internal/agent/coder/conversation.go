@@ -19,14 +19,14 @@ type conversation struct {
 	history    []run.Message
 	files      map[string][]byte
 	checkpoint json.RawMessage
-	round      string // what the loop takes for its run's id
+	runID      string // what the loop takes for its run's id
 }
 
 // ask has the loop answer a message, after all that came before.
 func (c *conversation) ask(ctx context.Context, a agent.Agent, message string) (string, error) {
-	c.round = run.NewID()
-	task := agent.Task{Budget: c.budget, Journal: c, Guard: behindBridge{}, Checkpoint: c.checkpoint}
-	task.Run.ID, task.Run.Message = c.round, message
+	c.runID = run.NewID()
+	task := agent.Task{Budget: c.budget, Journal: c, Guard: allowAllGuard{}, Checkpoint: c.checkpoint}
+	task.Run.ID, task.Run.Message = c.runID, message
 	_ = c.Record(ctx, run.Step{Messages: []run.Message{task.Run.UserMessage()}})
 	result, err := a.Run(ctx, task)
 	if err != nil {
@@ -39,7 +39,7 @@ func (c *conversation) Record(_ context.Context, step run.Step) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, m := range step.Messages {
-		m.RunID = c.round
+		m.RunID = c.runID
 		if m.Role == run.RoleSummary {
 			c.history = c.history[len(c.history)-m.Keeps:]
 		}
@@ -69,16 +69,16 @@ func (c *conversation) File(_ context.Context, id string) ([]byte, error) {
 	return nil, run.Errorf(run.CodeNotFound, "there is no saved file %.80q", id)
 }
 
-// behindBridge is the loop's guard. It stops nothing, since all that the loop does
+// allowAllGuard is the loop's guard. It stops nothing, since all that the loop does
 // reaches the real one, in the gateway.
-type behindBridge struct{}
+type allowAllGuard struct{}
 
-func (behindBridge) Permit(context.Context, string, run.Intent) error          { return nil }
-func (behindBridge) Screen(_ context.Context, text string) (string, error)     { return text, nil }
-func (behindBridge) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
-func (behindBridge) Charge(run.Reservation, run.Usage)                         {}
+func (allowAllGuard) Permit(context.Context, string, run.Intent) error          { return nil }
+func (allowAllGuard) Screen(_ context.Context, text string) (string, error)     { return text, nil }
+func (allowAllGuard) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+func (allowAllGuard) Charge(run.Reservation, run.Usage)                         {}
 
-func (behindBridge) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+func (allowAllGuard) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 

@@ -12,14 +12,14 @@ const finished = "finished"
 
 // job is an order, and the frames that have come of it.
 type job struct {
-	order
+	jobRequest
 	stop context.CancelFunc
 
-	mu      sync.Mutex
-	frames  []json.RawMessage
-	over    bool
-	changed chan struct{} // closed at each frame
-	asked   *question     // a job has at most one
+	mu       sync.Mutex
+	frames   []json.RawMessage
+	done     bool
+	changed  chan struct{}    // closed at each frame
+	approval *approvalRequest // a job has at most one
 }
 
 type frame struct {
@@ -53,38 +53,38 @@ type progress struct {
 	ApprovalID   string `json:"approvalId,omitempty"`
 }
 
-// outcome is the payload of a job.result.
-type outcome struct {
-	JobID        string  `json:"jobId"`
-	Outcome      string  `json:"outcome"`
-	PRURL        string  `json:"prUrl,omitempty"`
-	Branch       string  `json:"branch,omitempty"`
-	CommitSHA    string  `json:"commitSha,omitempty"`
-	FilesChanged int     `json:"filesChangedCount"`
-	DiffSHA256   string  `json:"diffSha256,omitempty"`
-	Tests        *counts `json:"tests,omitempty"`
+// jobResult is the payload of a job.result.
+type jobResult struct {
+	JobID        string      `json:"jobId"`
+	Outcome      string      `json:"outcome"`
+	PRURL        string      `json:"prUrl,omitempty"`
+	Branch       string      `json:"branch,omitempty"`
+	CommitSHA    string      `json:"commitSha,omitempty"`
+	FilesChanged int         `json:"filesChangedCount"`
+	DiffSHA256   string      `json:"diffSha256,omitempty"`
+	Tests        *testCounts `json:"tests,omitempty"`
 }
 
 func (j *job) emit(kind string, payload any) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.frames = append(j.frames, run.JSON(frame{len(j.frames) + 1, kind, j.TenantID, j.WorkspaceID, payload}))
-	j.over = kind == "job.result"
+	j.done = kind == "job.result"
 	close(j.changed)
 	j.changed = make(chan struct{})
 }
 
-// since returns the frames after the first n, whether they are the last, and a
+// framesSince returns the frames after the first n, whether they are the last, and a
 // channel that is closed when there are more.
-func (j *job) since(n int) (frames []json.RawMessage, over bool, changed <-chan struct{}) {
+func (j *job) framesSince(n int) (frames []json.RawMessage, done bool, changed <-chan struct{}) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.frames[n:], j.over, j.changed
+	return j.frames[n:], j.done, j.changed
 }
 
 // state is finished, or else what is given.
 func (j *job) state(otherwise string) string {
-	if _, over, _ := j.since(0); over {
+	if _, done, _ := j.framesSince(0); done {
 		return finished
 	}
 	return otherwise

@@ -20,24 +20,24 @@ import (
 )
 
 const (
-	// keptJobs is how many jobs can still be asked about.
-	keptJobs     = 32
+	// maxJobsKept is how many jobs can still be asked about.
+	maxJobsKept  = 32
 	maxBodyBytes = 8 << 20
 )
 
 // server is the job API.
 type server struct {
-	life    context.Context
+	ctx     context.Context
 	opts    Options
 	env     environment
-	working sync.WaitGroup
+	workers sync.WaitGroup
 
 	mu   sync.Mutex
 	jobs []*job // the last one may be running
 }
 
-// order is the body of a new job.
-type order struct {
+// jobRequest is the body of a new job.
+type jobRequest struct {
 	JobID       string     `json:"jobId"`
 	TenantID    string     `json:"tenantId"`
 	WorkspaceID string     `json:"workspaceId"`
@@ -60,27 +60,27 @@ type order struct {
 }
 
 // invalidField names the first field that is missing or malformed.
-func (o order) invalidField() string {
+func (request jobRequest) invalidField() string {
 	switch {
-	case uuid.Validate(o.JobID) != nil:
+	case uuid.Validate(request.JobID) != nil:
 		return "jobId"
-	case uuid.Validate(o.TenantID) != nil:
+	case uuid.Validate(request.TenantID) != nil:
 		return "tenantId"
-	case uuid.Validate(o.WorkspaceID) != nil:
+	case uuid.Validate(request.WorkspaceID) != nil:
 		return "workspaceId"
-	case o.Repo.Provider == "" || o.Repo.Org == "" || o.Repo.Repo == "":
+	case request.Repo.Provider == "" || request.Repo.Org == "" || request.Repo.Repo == "":
 		return "repoRef"
-	case o.LLM.Alias == "":
+	case request.LLM.Alias == "":
 		return "llm.alias"
-	case o.LLM.Key == "":
+	case request.LLM.Key == "":
 		return "llm.key"
-	case strings.TrimSpace(o.Request.Text) == "":
+	case strings.TrimSpace(request.Request.Text) == "":
 		return "request.text"
 	}
 	return ""
 }
 
-type refusal struct {
+type errorBody struct {
 	Code  string `json:"error"`
 	Field string `json:"field,omitempty"`
 }
@@ -98,7 +98,7 @@ func (s *server) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(pattern string, serve handler) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			status, body := http.StatusUnauthorized, any(refusal{Code: "unauthorized"})
+			status, body := http.StatusUnauthorized, any(errorBody{Code: "unauthorized"})
 			if r.URL.Path == "/local/v1/health" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.env.token)) == 1 {
 				status, body = serve(w, r)
 			}
@@ -109,24 +109,24 @@ func (s *server) routes() http.Handler {
 			}
 		})
 	}
-	route("GET /local/v1/health", s.health)
-	route("POST /local/v1/jobs", s.submit)
-	route("GET /local/v1/jobs/{id}", s.aboutJob(func(j *job, _ http.ResponseWriter, _ *http.Request) (int, any) {
+	route("GET /local/v1/health", s.handleHealth)
+	route("POST /local/v1/jobs", s.handleSubmit)
+	route("GET /local/v1/jobs/{id}", s.withJob(func(j *job, _ http.ResponseWriter, _ *http.Request) (int, any) {
 		return http.StatusOK, jobState{JobID: j.JobID, State: j.state("running")}
 	}))
-	route("GET /local/v1/jobs/{id}/events", s.aboutJob(stream))
-	route("POST /local/v1/jobs/{id}/cancel", s.aboutJob(cancel))
-	route("GET /local/v1/approvals", s.listQuestions)
-	route("GET /local/v1/approvals/{id}", s.aboutQuestion(func(q *question, _ *http.Request) (int, any) { return http.StatusOK, q }))
-	route("POST /local/v1/approvals/{id}", s.aboutQuestion(decide))
+	route("GET /local/v1/jobs/{id}/events", s.withJob(handleEvents))
+	route("POST /local/v1/jobs/{id}/cancel", s.withJob(handleCancel))
+	route("GET /local/v1/approvals", s.handleListApprovals)
+	route("GET /local/v1/approvals/{id}", s.withApproval(func(approval *approvalRequest, _ *http.Request) (int, any) { return http.StatusOK, approval }))
+	route("POST /local/v1/approvals/{id}", s.withApproval(handleDecision))
 	route("/", func(http.ResponseWriter, *http.Request) (int, any) {
-		return http.StatusNotFound, refusal{Code: "not_found"}
+		return http.StatusNotFound, errorBody{Code: "not_found"}
 	})
 	return mux
 }
 
-// read reads a body that may have no other fields than into's.
-func read(r *http.Request, into any) bool {
+// decodeBody reads a body that may have no other fields than into's.
+func decodeBody(r *http.Request, into any) bool {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes))
 	return err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) && run.DecodeStrict(body, into) == nil
 }
@@ -140,39 +140,39 @@ type health struct {
 	Busy   bool   `json:"busy"`
 }
 
-func (s *server) health(http.ResponseWriter, *http.Request) (int, any) {
+func (s *server) handleHealth(http.ResponseWriter, *http.Request) (int, any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return http.StatusOK, health{"up", "local", s.busy()}
 }
 
-func (s *server) submit(_ http.ResponseWriter, r *http.Request) (int, any) {
-	var o order
+func (s *server) handleSubmit(_ http.ResponseWriter, r *http.Request) (int, any) {
+	var request jobRequest
 	switch {
-	case !read(r, &o):
-		return http.StatusBadRequest, refusal{Code: "invalid_body"}
-	case o.invalidField() != "":
-		return http.StatusBadRequest, refusal{"invalid", o.invalidField()}
-	case o.TenantID != s.env.tenant:
-		return http.StatusForbidden, refusal{Code: "tenant_mismatch"}
-	case cmp.Or(o.Kind, "fix") != "fix":
-		return http.StatusUnprocessableEntity, refusal{Code: "unsupported_kind"}
+	case !decodeBody(r, &request):
+		return http.StatusBadRequest, errorBody{Code: "invalid_body"}
+	case request.invalidField() != "":
+		return http.StatusBadRequest, errorBody{"invalid", request.invalidField()}
+	case request.TenantID != s.env.tenant:
+		return http.StatusForbidden, errorBody{Code: "tenant_mismatch"}
+	case cmp.Or(request.Kind, "fix") != "fix":
+		return http.StatusUnprocessableEntity, errorBody{Code: "unsupported_kind"}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.jobs, func(j *job) bool { return j.JobID == o.JobID }); i >= 0 {
-		return http.StatusAccepted, jobState{o.JobID, s.jobs[i].state("running"), new(false)}
+	if i := slices.IndexFunc(s.jobs, func(j *job) bool { return j.JobID == request.JobID }); i >= 0 {
+		return http.StatusAccepted, jobState{request.JobID, s.jobs[i].state("running"), new(false)}
 	} else if s.busy() {
-		return http.StatusConflict, refusal{Code: "busy"}
+		return http.StatusConflict, errorBody{Code: "busy"}
 	}
-	ctx, stop := context.WithCancel(s.life)
-	j := &job{order: o, stop: stop, changed: make(chan struct{})}
-	s.jobs = append(s.jobs[max(0, len(s.jobs)-keptJobs+1):], j)
-	s.working.Go(func() {
+	ctx, stop := context.WithCancel(s.ctx)
+	j := &job{jobRequest: request, stop: stop, changed: make(chan struct{})}
+	s.jobs = append(s.jobs[max(0, len(s.jobs)-maxJobsKept+1):], j)
+	s.workers.Go(func() {
 		defer stop()
-		s.work(ctx, j)
+		s.runJob(ctx, j)
 	})
-	return http.StatusAccepted, jobState{o.JobID, "running", new(true)}
+	return http.StatusAccepted, jobState{request.JobID, "running", new(true)}
 }
 
 func (s *server) allJobs() []*job {
@@ -181,26 +181,26 @@ func (s *server) allJobs() []*job {
 	return slices.Clone(s.jobs)
 }
 
-func (s *server) aboutJob(serve func(*job, http.ResponseWriter, *http.Request) (int, any)) handler {
+func (s *server) withJob(serve func(*job, http.ResponseWriter, *http.Request) (int, any)) handler {
 	return func(w http.ResponseWriter, r *http.Request) (int, any) {
 		for _, j := range s.allJobs() {
 			if j.JobID == r.PathValue("id") {
 				return serve(j, w, r)
 			}
 		}
-		return http.StatusNotFound, refusal{Code: "unknown_job"}
+		return http.StatusNotFound, errorBody{Code: "unknown_job"}
 	}
 }
 
-func stream(j *job, w http.ResponseWriter, r *http.Request) (int, any) {
+func handleEvents(j *job, w http.ResponseWriter, r *http.Request) (int, any) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for sent := 0; ; {
-		frames, over, changed := j.since(sent)
+		frames, done, changed := j.framesSince(sent)
 		for _, f := range frames {
 			_, _ = w.Write(sse.Append(nil, sse.Event{Name: "frame", Data: f}))
 		}
 		sent += len(frames)
-		if http.NewResponseController(w).Flush() != nil || over {
+		if http.NewResponseController(w).Flush() != nil || done {
 			return 0, nil
 		}
 		select {
@@ -211,12 +211,12 @@ func stream(j *job, w http.ResponseWriter, r *http.Request) (int, any) {
 	}
 }
 
-func cancel(j *job, _ http.ResponseWriter, r *http.Request) (int, any) {
+func handleCancel(j *job, _ http.ResponseWriter, r *http.Request) (int, any) {
 	var body struct {
 		Reason string `json:"reason"`
 	}
-	if r.ContentLength != 0 && !read(r, &body) {
-		return http.StatusBadRequest, refusal{Code: "invalid_body"}
+	if r.ContentLength != 0 && !decodeBody(r, &body) {
+		return http.StatusBadRequest, errorBody{Code: "invalid_body"}
 	}
 	state := j.state("cancelling")
 	j.stop()

@@ -28,13 +28,13 @@ type HistoryStore interface {
 
 // Library serves the runs of all agents.
 type Library struct {
-	Roots workspace.Roots
-	Past  func() HistoryStore
+	Roots   workspace.Roots
+	History func() HistoryStore
 	// Owners are the owner's ids on each channel.
 	Owners map[session.Channel][]string
 
-	pages  memo[reader, []page]
-	skills memo[skillSources, []skill]
+	promptFiles fileCache[promptKey, []promptFile]
+	skills      fileCache[skillSources, []skill]
 }
 
 // Finding is what became of an instruction file, a skill or a folder of skills.
@@ -48,71 +48,71 @@ type Finding struct {
 }
 
 // Inspect reports an agent's instruction files and skills, as the owner's next run would find them.
-func Inspect(places workspace.Roots, a run.Agent) []Finding {
+func Inspect(roots workspace.Roots, a run.Agent) []Finding {
 	var found []Finding
-	for _, p := range readPages(new(watch), places, a, reader{who: audience.Owner, tools: true}) {
+	for _, p := range readPromptFiles(new(watchList), roots, a, promptKey{who: audience.Owner, tools: true}) {
 		found = append(found, p.Finding)
 	}
-	for _, s := range readSkills(new(watch), places, a) {
+	for _, s := range readSkills(new(watchList), roots, a) {
 		found = append(found, s.Finding)
 	}
 	return found
 }
 
 // NewLibrary makes a Library. past is called only once the store is open.
-func NewLibrary(roots workspace.Roots, past func() HistoryStore, owners map[session.Channel][]string) *Library {
-	l := &Library{Roots: roots, Past: past, Owners: owners}
-	l.pages.kept.Size = maxMemos
-	l.skills.kept.Size = maxMemos
+func NewLibrary(roots workspace.Roots, history func() HistoryStore, owners map[session.Channel][]string) *Library {
+	l := &Library{Roots: roots, History: history, Owners: owners}
+	l.promptFiles.entries.Size = maxCacheEntries
+	l.skills.entries.Size = maxCacheEntries
 	return l
 }
 
 // Toolset is a tool.ToolsetFunc.
-func (l *Library) Toolset(ctx context.Context, task run.Task) (kit tool.Toolset, err error) {
+func (l *Library) Toolset(ctx context.Context, task run.Task) (toolset tool.Toolset, err error) {
 	a := task.Agent
-	r := reader{workspace: l.Roots.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
+	key := promptKey{workspace: l.Roots.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
 	var parts, problems []string
-	for _, p := range l.pages.get(r, func(w *watch) []page { return readPages(w, l.Roots, a, r) }) {
+	for _, p := range l.promptFiles.get(key, func(w *watchList) []promptFile { return readPromptFiles(w, l.Roots, a, key) }) {
 		if a.DLP == run.DLPBlock { // or else one file would fail every run
 			if _, err := task.Guard.Screen(ctx, p.text); run.CodeOf(err) == run.CodeLeak {
 				p.text, p.Problem = "", p.Path+" is left out, since it holds a credential and dlp is block: take the credential out"
 			} else if err != nil {
-				return kit, err
+				return toolset, err
 			}
 		}
-		parts, problems = appendSet(parts, p.text), appendSet(problems, p.Problem)
+		parts, problems = appendNonEmpty(parts, p.text), appendNonEmpty(problems, p.Problem)
 	}
 	if len(parts) > 0 {
-		parts = slices.Insert(parts, 0, pagesHeading)
+		parts = slices.Insert(parts, 0, promptFilesHeading)
 	}
-	if r.tools {
-		skills := l.skills.get(shelfOf(r.workspace, a), func(w *watch) []skill { return readSkills(w, l.Roots, a) })
+	if key.tools {
+		skills := l.skills.get(skillSourcesOf(key.workspace, a), func(w *watchList) []skill { return readSkills(w, l.Roots, a) })
 		for _, s := range skills {
-			problems = appendSet(problems, s.Problem)
+			problems = appendNonEmpty(problems, s.Problem)
 		}
-		parts = appendSet(parts, listing(skills))
+		parts = appendNonEmpty(parts, skillListing(skills))
 		if slices.ContainsFunc(skills, skill.loadable) {
-			kit.Tools = append(kit.Tools, tool.Skill(finder(l.Roots, a, skills)))
+			toolset.Tools = append(toolset.Tools, tool.Skill(skillFinder(l.Roots, a, skills)))
 		}
-		if r.who != audience.Unknown {
-			kit.Tools = append(kit.Tools, tool.Memory(&notes{l, task, r.who})...)
+		if key.who != audience.Unknown {
+			toolset.Tools = append(toolset.Tools, tool.Memory(&notes{l, task, key.who})...)
 		}
 	}
-	kit.Instructions = strings.Join(parts, "\n\n")
+	toolset.Instructions = strings.Join(parts, "\n\n")
 	if len(problems) == 0 || task.Resumed {
-		return kit, nil
+		return toolset, nil
 	}
-	return kit, task.Record(ctx, warnings(problems))
+	return toolset, task.Record(ctx, warningStep(problems))
 }
 
-func appendSet(list []string, s string) []string {
+func appendNonEmpty(list []string, s string) []string {
 	if s == "" {
 		return list
 	}
 	return append(list, s)
 }
 
-func warnings(problems []string) (step run.Step) {
+func warningStep(problems []string) (step run.Step) {
 	if more := len(problems) - maxWarnings; more > 0 {
 		problems = append(problems[:maxWarnings], fmt.Sprintf("%d more files have problems: reins doctor lists them", more))
 	}

@@ -22,30 +22,30 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// home is a workspace, and stands in for all else that a run has.
-type home struct {
+// fixture is a workspace, and stands in for all else that a run has.
+type fixture struct {
 	run.Journal
 	run.Guard
-	t       *testing.T
-	dir     string
-	library *Library
-	task    run.Task
-	warned  string
-	past    []run.Message
+	t        *testing.T
+	dir      string
+	library  *Library
+	task     run.Task
+	warnings string
+	history  []run.Message
 }
 
-func newHome(t *testing.T, files ...string) *home {
-	h := &home{t: t, dir: t.TempDir()}
+func newFixture(t *testing.T, files ...string) *fixture {
+	h := &fixture{t: t, dir: t.TempDir()}
 	later := func() time.Time { return time.Now().Add(time.Hour) } // so that all is kept
 	h.library = NewLibrary(workspace.Roots{}, func() HistoryStore { return h }, nil)
-	h.library.pages.now, h.library.skills.now = later, later
+	h.library.promptFiles.now, h.library.skills.now = later, later
 	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
 	h.write(files...)
 	return h
 }
 
 // write takes pairs of names and contents. A content of "-> target" makes a link.
-func (h *home) write(files ...string) {
+func (h *fixture) write(files ...string) {
 	for pair := range slices.Chunk(files, 2) {
 		path := filepath.Join(h.dir, pair[0])
 		expect.OK(h.t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -57,45 +57,45 @@ func (h *home) write(files ...string) {
 	}
 }
 
-func (h *home) Charge(run.Reservation, run.Usage) {}
+func (h *fixture) Charge(run.Reservation, run.Usage) {}
 
-func (h *home) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
+func (h *fixture) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
 
-func (h *home) Screen(_ context.Context, text string) (string, error) {
+func (h *fixture) Screen(_ context.Context, text string) (string, error) {
 	if strings.Contains(text, "CREDENTIAL") {
 		return "", run.Errorf(run.CodeLeak, "leak")
 	}
 	return text, nil
 }
 
-func (h *home) Record(_ context.Context, step run.Step) error {
+func (h *fixture) Record(_ context.Context, step run.Step) error {
 	for _, e := range step.Events {
-		h.warned += string(e.Data)
+		h.warnings += string(e.Data)
 	}
 	return nil
 }
 
-func (h *home) Session(context.Context, string) (run.Session, error) {
+func (h *fixture) Session(context.Context, string) (run.Session, error) {
 	return run.Session{Settings: run.Settings{Last: session.LastRoute{Channel: session.Slack, To: "D1"}}}, nil
 }
 
-func (h *home) Recall(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
-	for _, m := range slices.Backward(h.past) {
+func (h *fixture) Recall(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
+	for _, m := range slices.Backward(h.history) {
 		visit("", m)
 	}
 	return false, nil
 }
 
-func (h *home) kit() tool.Toolset {
-	h.warned = ""
-	kit, err := h.library.Toolset(h.t.Context(), h.task)
+func (h *fixture) toolset() tool.Toolset {
+	h.warnings = ""
+	toolset, err := h.library.Toolset(h.t.Context(), h.task)
 	expect.OK(h.t, err)
-	return kit
+	return toolset
 }
 
-// use returns a call's result or its error, after the path that policy would judge.
-func use(kit tool.Toolset, name, input string) string {
-	plan, err := kit.Tools[slices.IndexFunc(kit.Tools, func(t tool.Tool) bool { return t.Name == name })].Plan(json.RawMessage(input))
+// callTool returns a call's result or its error, after the path that policy would judge.
+func callTool(toolset tool.Toolset, name, input string) string {
+	plan, err := toolset.Tools[slices.IndexFunc(toolset.Tools, func(t tool.Tool) bool { return t.Name == name })].Plan(json.RawMessage(input))
 	var text string
 	if err == nil {
 		text, err = plan.Do(context.Background())
@@ -116,24 +116,24 @@ func skillText(name, more string) string {
 }
 
 func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
-	h := newHome(t, "other.txt", "")
+	h := newFixture(t, "other.txt", "")
 	h.task.Run.SessionKey = "agent:main:telegram:group:5"
-	expect.Equal(t, "instructions", h.kit().Instructions, "")
+	expect.Equal(t, "instructions", h.toolset().Instructions, "")
 	root := h.library.Roots.Of(h.task.Agent)
-	pages, _ := h.library.pages.kept.Get(reader{workspace: root, who: audience.Of(h.task.Run), tools: true})
-	skills, _ := h.library.skills.kept.Get(shelfOf(root, h.task.Agent))
-	expect.Equal(t, "paths watched", len(pages.stamps)+len(skills.stamps), 2)
-	if n := testing.AllocsPerRun(10, func() { h.kit() }); n > 20 {
+	files, _ := h.library.promptFiles.entries.Get(promptKey{workspace: root, who: audience.Of(h.task.Run), tools: true})
+	skills, _ := h.library.skills.entries.Get(skillSourcesOf(root, h.task.Agent))
+	expect.Equal(t, "paths watched", len(files.stamps)+len(skills.stamps), 2)
+	if n := testing.AllocsPerRun(10, func() { h.toolset() }); n > 20 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
-func TestAValueIsKeptOnlyOnceItsFilesHaveSettled(t *testing.T) {
-	h, reads := newHome(t, "a", "1"), 0
-	var m memo[int, int]
-	m.kept.Size = h.library.pages.kept.Size
+func TestAValueIsCachedOnlyOnceItsFilesAreOldEnough(t *testing.T) {
+	h, reads := newFixture(t, "a", "1"), 0
+	var m fileCache[int, int]
+	m.entries.Size = h.library.promptFiles.entries.Size
 	get := func(key int) int {
-		return m.get(key, func(w *watch) int {
+		return m.get(key, func(w *watchList) int {
 			w.exists(h.dir, "a")
 			reads++
 			return reads
@@ -141,60 +141,60 @@ func TestAValueIsKeptOnlyOnceItsFilesHaveSettled(t *testing.T) {
 	}
 	m.now = func() time.Time { return time.Unix(0, stampOf(h.dir+"/a").changed) }
 	expect.Equal(t, "just written", [2]int{get(0), get(0)}, [2]int{1, 2})
-	m.now = h.library.pages.now
+	m.now = h.library.promptFiles.now
 	expect.Equal(t, "settled", [2]int{get(0), get(0)}, [2]int{3, 3})
 	h.write("a", "22")
 	expect.Equal(t, "edited", get(0), 4)
-	for key := range 2 * maxMemos {
+	for key := range 2 * maxCacheEntries {
 		get(key)
 	}
 	kept := 0
-	for key := range 2 * maxMemos {
-		if _, ok := m.kept.Get(key); ok {
+	for key := range 2 * maxCacheEntries {
+		if _, ok := m.entries.Get(key); ok {
 			kept++
 		}
 	}
-	expect.Equal(t, "values kept", kept, maxMemos)
+	expect.Equal(t, "values kept", kept, maxCacheEntries)
 }
 
 func TestFilesAreCutOrLeftOutWithAWarning(t *testing.T) {
 	long := "first " + strings.Repeat("wörd ", 6000) + "last"
-	h := newHome(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md", "some more than is left")
-	text := h.kit().Instructions
+	h := newFixture(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md", "some more than is left")
+	text := h.toolset().Instructions
 	expect.Equal(t, "starts and ends", [2]int{strings.Count(text, "first "), strings.Count(text, " last")}, [2]int{3, 3})
-	expect.Contains(t, h.warned, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md is left out: line 2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
-	if len(text) > maxPagesBytes+500 {
+	expect.Contains(t, h.warnings, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md is left out: line 2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
+	if len(text) > maxPromptBytes+500 {
 		t.Errorf("the instructions have %d bytes", len(text))
 	}
 
-	h = newHome(t, "AGENTS.md", utf16("be\nbrief"), "TOOLS.md", "a CREDENTIAL")
+	h = newFixture(t, "AGENTS.md", utf16("be\nbrief"), "TOOLS.md", "a CREDENTIAL")
 	h.task.Agent.DLP = run.DLPBlock
-	expect.Equal(t, "instructions", h.kit().Instructions, pagesHeading+"\n\n<file path=\"AGENTS.md\">\nbe\nbrief\n</file>")
-	expect.Contains(t, h.warned, "TOOLS.md is left out, since it holds a credential")
+	expect.Equal(t, "instructions", h.toolset().Instructions, promptFilesHeading+"\n\n<file path=\"AGENTS.md\">\nbe\nbrief\n</file>")
+	expect.Contains(t, h.warnings, "TOOLS.md is left out, since it holds a credential")
 }
 
 func TestLinksCarryNothingPrivate(t *testing.T) {
-	outside := newHome(t, "x/SKILL.md", skillText("outside", ""))
-	h := newHome(t, "CLAUDE.md", "shared", "AGENTS.md", "-> CLAUDE.md", "USER.md", skillText("plum", ""), "SOUL.md", "-> USER.md",
+	outside := newFixture(t, "x/SKILL.md", skillText("outside", ""))
+	h := newFixture(t, "CLAUDE.md", "shared", "AGENTS.md", "-> CLAUDE.md", "USER.md", skillText("plum", ""), "SOUL.md", "-> USER.md",
 		"IDENTITY.md", "-> "+outside.dir+"/x/SKILL.md", "skills/x", "-> "+outside.dir+"/x", "skills/y/SKILL.md", "-> ../../USER.md",
 		"skills/z/SKILL.md", skillText("z", ""), "skills/z/loop", "-> ..", "skills/up", "-> .",
 		"memory/by-chat/telegram-group-5/MEMORY.md", "-> ../../../CLAUDE.md")
 	h.task.Run.SessionKey = "agent:main:telegram:group:5"
-	kit := h.kit()
-	expect.Contains(t, kit.Instructions, "shared", "- z: About z.")
-	expect.Lacks(t, kit.Instructions, "plum", "outside")
-	expect.Contains(t, h.warned, "SOUL.md is left out: it is a link to a private file", "IDENTITY.md is outside the workspace",
+	toolset := h.toolset()
+	expect.Contains(t, toolset.Instructions, "shared", "- z: About z.")
+	expect.Lacks(t, toolset.Instructions, "plum", "outside")
+	expect.Contains(t, h.warnings, "SOUL.md is left out: it is a link to a private file", "IDENTITY.md is outside the workspace",
 		"skills/x is left out: it is a link that leaves", "skills/y/SKILL.md is left out", "which other people could read")
-	expect.Contains(t, use(kit, "memory_write", `{"text":"x"}`), "Error", "which other people could read")
-	expect.Contains(t, use(kit, "read_skill", `{"name":"z","file":"../../USER.md"}`), "Error", "private")
+	expect.Contains(t, callTool(toolset, "memory_write", `{"text":"x"}`), "Error", "which other people could read")
+	expect.Contains(t, callTool(toolset, "read_skill", `{"name":"z","file":"../../USER.md"}`), "Error", "private")
 }
 
 func TestNotesJoinAFileAsItWasSaved(t *testing.T) {
 	for old, want := range map[string]string{
 		"": "- é\n  b\n", "a": "a\n- é\n  b\n", "\ufeffa\r\n": "\ufeffa\r\n- é\r\n  b\r\n", utf16("a\n"): utf16("a\n- é\n  b\n"), "caf\xe9": "caf\xe9",
 	} {
-		h := newHome(t, "MEMORY.md", old)
-		result := use(h.kit(), "memory_write", `{"text":"é\nb"}`)
+		h := newFixture(t, "MEMORY.md", old)
+		result := callTool(h.toolset(), "memory_write", `{"text":"é\nb"}`)
 		got, err := workspace.Workspace(h.dir).Read("MEMORY.md")
 		expect.OK(t, err)
 		expect.Equal(t, result, string(got), want)
@@ -202,11 +202,11 @@ func TestNotesJoinAFileAsItWasSaved(t *testing.T) {
 }
 
 func TestNotesMadeSideBySideAreAllKept(t *testing.T) {
-	h := newHome(t, "MEMORY.md", "no line end")
-	kit := h.kit()
+	h := newFixture(t, "MEMORY.md", "no line end")
+	toolset := h.toolset()
 	var all sync.WaitGroup
 	for i := range 20 {
-		all.Go(func() { use(kit, "memory_write", fmt.Sprintf(`{"text":"note %d"}`, i)) })
+		all.Go(func() { callTool(toolset, "memory_write", fmt.Sprintf(`{"text":"note %d"}`, i)) })
 	}
 	all.Wait()
 	got, err := workspace.Workspace(h.dir).ReadText("MEMORY.md")
@@ -215,13 +215,13 @@ func TestNotesMadeSideBySideAreAllKept(t *testing.T) {
 }
 
 func TestSearch(t *testing.T) {
-	h := newHome(t, "MEMORY.md", "# Dentist\n- Tuesdays at the Café\n\n# Other\n"+strings.Repeat("- the usual\n", 30),
+	h := newFixture(t, "MEMORY.md", "# Dentist\n- Tuesdays at the Café\n\n# Other\n"+strings.Repeat("- the usual\n", 30),
 		"memory/2027-01-01.md", utf16("明日は東京に行く\n\n"+strings.Repeat("é ", 900)+"a needle "+strings.Repeat("hay ", 900)),
 		"memory/denied.md", "dentist", "memory/bad.md", "caf\xe9", "memory/key.md", "vault CREDENTIAL", "memory/by-chat/x/MEMORY.md", "dentist")
-	h.past = []run.Message{run.TextMessage(run.RoleUser, "Which train?"), run.TextMessage(run.RoleAssistant, "The 9:15."),
+	h.history = []run.Message{run.TextMessage(run.RoleUser, "Which train?"), run.TextMessage(run.RoleAssistant, "The 9:15."),
 		{Role: run.RoleUser, RunID: "now", Blocks: []run.Block{{Type: run.BlockText, Text: "that train again"}}}}
-	kit := h.kit()
-	search := func(query string) string { return use(kit, "memory_search", `{"query":"`+query+`"}`) }
+	toolset := h.toolset()
+	search := func(query string) string { return callTool(toolset, "memory_search", `{"query":"`+query+`"}`) }
 	expect.Contains(t, search("the dentists"), "memory | MEMORY.md:2: Dentist: - Tuesdays at the Café\n[", "policy denies memory/denied.md", "memory/bad.md:1: not UTF-8")
 	expect.Lacks(t, search("dentist"), "by-chat", "denied.md:")
 	expect.Contains(t, search("CAFE"), "MEMORY.md:2")

@@ -28,7 +28,7 @@ func (n *notes) File(daily bool) (workspace.Path, error) {
 	if daily {
 		name = n.who.Folder() + "/" + time.Now().In(n.zone()).Format(time.DateOnly) + ".md"
 	}
-	_, at, err := reach(n.Roots, n.task.Agent, n.who, name)
+	_, at, err := resolveFor(n.Roots, n.task.Agent, n.who, name)
 	return at, err
 }
 
@@ -44,11 +44,11 @@ func (n *notes) Add(ctx context.Context, file workspace.Path, text string) error
 	if err != nil {
 		return err
 	}
-	return w.Append(ctx, file, func(content []byte) ([]byte, error) { return entry(string(file), content, text) })
+	return w.Append(ctx, file, func(content []byte) ([]byte, error) { return encodeNote(string(file), content, text) })
 }
 
-// entry is a note as an item of a list, in the encoding and with the line ends of the file that it joins.
-func entry(name string, content []byte, note string) ([]byte, error) {
+// encodeNote is a note as an item of a list, in the encoding and with the line ends of the file that it joins.
+func encodeNote(name string, content []byte, note string) ([]byte, error) {
 	old, err := plaintext.Decode(name, content)
 	if err != nil {
 		return nil, err

@@ -19,8 +19,8 @@ const (
 	excerptBytes = 700
 )
 
-// fillers count only in a query that has no other words.
-const fillers = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
+// stopWords count only in a query that has no other words.
+const stopWords = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
 
 // fold makes a text's case and accents not matter.
 func fold(text string) string {
@@ -36,26 +36,26 @@ func fold(text string) string {
 	}, norm.NFD.String(text)))
 }
 
-func inWord(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
+func isWordRune(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
 
-// unspaced reports whether a letter is of a script that puts no space between words.
-func unspaced(r rune) bool {
+// isUnspacedScript reports whether a letter is of a script that puts no space between words.
+func isUnspacedScript(r rune) bool {
 	return r >= utf8.RuneSelf && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer)
 }
 
-// termsOf returns a query's words without their English endings, and pairs of letters where words cannot be told apart.
-func termsOf(query string) (terms []string) {
+// queryTerms returns a query's words without their English endings, and pairs of letters where words cannot be told apart.
+func queryTerms(query string) (terms []string) {
 	add := func(term string) {
 		if len(terms) < maxTerms && !slices.Contains(terms, term) {
 			terms = append(terms, term)
 		}
 	}
-	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !inWord(r) })
-	if telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(fillers, " "+word+" ") }); len(telling) > 0 {
-		words = telling
+	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !isWordRune(r) })
+	if keywords := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(stopWords, " "+word+" ") }); len(keywords) > 0 {
+		words = keywords
 	}
 	for _, word := range words {
-		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, unspaced) {
+		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, isUnspacedScript) {
 			for i := range len(letters) - 1 {
 				add(string(letters[i : i+2]))
 			}
@@ -72,15 +72,15 @@ func termsOf(query string) (terms []string) {
 	return terms
 }
 
-// index returns where a word of a folded text begins with a term, or -1.
-func index(text, term string) int {
+// indexWordPrefix returns where a word of a folded text begins with a term, or -1.
+func indexWordPrefix(text, term string) int {
 	for from := 0; ; from++ {
 		i := strings.Index(text[from:], term)
 		if i < 0 {
 			return -1
 		}
 		from += i
-		if before, _ := utf8.DecodeLastRuneInString(text[:from]); !inWord(before) || unspaced(before) || strings.ContainsFunc(term, unspaced) {
+		if before, _ := utf8.DecodeLastRuneInString(text[:from]); !isWordRune(before) || isUnspacedScript(before) || strings.ContainsFunc(term, isUnspacedScript) {
 			return from
 		}
 	}
@@ -88,44 +88,46 @@ func index(text, term string) int {
 
 // hit is a passage that holds some of the terms.
 type hit struct {
-	where, text string
-	order       int
-	score       float64
+	source, text string
+	order        int
+	score        float64
 }
 
 // ranking keeps the best of the passages that it is shown, newest first. A rare term
 // counts for more, and rarity is known only at the end, so it keeps the first few
 // passages for each set of terms.
 type ranking struct {
-	terms    []string
-	passages int
-	holding  [maxTerms]int // how many passages hold each term
-	kept     map[uint][]hit
+	terms       []string
+	passages    int
+	termCounts  [maxTerms]int // how many passages hold each term
+	hitsByTerms map[uint][]hit
 }
 
-func newRanking(terms []string) *ranking { return &ranking{terms: terms, kept: map[uint][]hit{}} }
+func newRanking(terms []string) *ranking {
+	return &ranking{terms: terms, hitsByTerms: map[uint][]hit{}}
+}
 
-func (r *ranking) add(text string, where func() string) {
+func (r *ranking) add(text string, source func() string) {
 	r.passages++
 	folded, set := fold(text), uint(0)
 	for i, term := range r.terms {
-		if index(folded, term) >= 0 {
+		if indexWordPrefix(folded, term) >= 0 {
 			set |= 1 << i
-			r.holding[i]++
+			r.termCounts[i]++
 		}
 	}
-	if set != 0 && len(r.kept[set]) < maxHits {
-		r.kept[set] = append(r.kept[set], hit{where: where(), text: text, order: r.passages})
+	if set != 0 && len(r.hitsByTerms[set]) < maxHits {
+		r.hitsByTerms[set] = append(r.hitsByTerms[set], hit{source: source(), text: text, order: r.passages})
 	}
 }
 
 func (r *ranking) weight(term int) float64 {
-	return math.Log(1 + float64(r.passages)/float64(r.holding[term]))
+	return math.Log(1 + float64(r.passages)/float64(r.termCounts[term]))
 }
 
 // best leaves out the passages that fit far worse than the first.
 func (r *ranking) best() (hits []hit) {
-	for set, some := range r.kept {
+	for set, some := range r.hitsByTerms {
 		for _, h := range some {
 			for i := range r.terms {
 				if set&(1<<i) != 0 {
@@ -151,7 +153,7 @@ func (r *ranking) excerpt(text string) string {
 	}
 	folded, at, rarest := fold(text), 0, 0.0
 	for i, term := range r.terms {
-		if found := index(folded, term); found >= 0 && r.weight(i) > rarest {
+		if found := indexWordPrefix(folded, term); found >= 0 && r.weight(i) > rarest {
 			at, rarest = found, r.weight(i)
 		}
 	}

@@ -22,19 +22,19 @@ const (
 )
 
 func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) (string, error) {
-	terms := termsOf(run.Head(query, 1000))
+	terms := queryTerms(run.Head(query, 1000))
 	if len(terms) == 0 {
 		return "", errors.New("the query has no words")
 	}
-	written, said := newRanking(terms), newRanking(terms)
-	remarks := n.searchFiles(ctx, permitted, written)
-	if more, err := n.searchPast(ctx, said); err != nil {
+	fileRanking, historyRanking := newRanking(terms), newRanking(terms)
+	warnings := n.searchFiles(ctx, permitted, fileRanking)
+	if more, err := n.searchHistory(ctx, historyRanking); err != nil {
 		return "", err
 	} else if more {
-		remarks = append(remarks, "older conversations were not searched")
+		warnings = append(warnings, "older conversations were not searched")
 	}
 	var lines []string
-	for _, r := range []*ranking{written, said} {
+	for _, r := range []*ranking{fileRanking, historyRanking} {
 		for _, h := range r.best() {
 			// This comes before cutting, which could leave half of a credential.
 			text, err := n.task.Guard.Screen(ctx, h.text)
@@ -43,32 +43,32 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 			} else if err != nil {
 				return "", err
 			}
-			lines = append(lines, h.where+": "+r.excerpt(text))
+			lines = append(lines, h.source+": "+r.excerpt(text))
 		}
 	}
 	if len(lines) == 0 {
 		lines = []string{"(no matches: try other words)"}
 	}
-	for _, remark := range remarks[:min(len(remarks), maxWarnings)] {
-		lines = append(lines, "["+remark+"]")
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
+		lines = append(lines, "["+warning+"]")
 	}
 	return strings.Join(lines, "\n"), nil
 }
 
 // searchFiles ranks the audience's Markdown files, and says what it could not look into.
-func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (remarks []string) {
+func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (warnings []string) {
 	var files []workspace.Path
 	var more bool
-	w, dir, err := reach(n.Roots, n.task.Agent, n.who, n.who.Folder())
+	w, dir, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.Folder())
 	if err == nil {
 		files, more, err = w.Latest(ctx, dir, func(p workspace.Path) bool {
 			return strings.EqualFold(path.Ext(string(p)), ".md") && !n.who.Hides(string(p))
 		})
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		remarks = append(remarks, "not searched: "+err.Error())
+		warnings = append(warnings, "not searched: "+err.Error())
 	}
-	if _, lasting, err := reach(n.Roots, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
+	if _, lasting, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
 		files = slices.Insert(files, 0, lasting)
 	}
 	size := 0
@@ -78,12 +78,12 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 			break
 		}
 		if !n.task.Guard.Covers(permitted, string(file)) {
-			remarks = append(remarks, fmt.Sprintf("not searched: policy denies %s, or asks about it", file))
+			warnings = append(warnings, fmt.Sprintf("not searched: policy denies %s, or asks about it", file))
 			continue
 		}
 		text, err := readText(w, file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			remarks = append(remarks, "not searched: "+err.Error())
+			warnings = append(warnings, "not searched: "+err.Error())
 		}
 		size += len(text)
 		for _, p := range slices.Backward(slices.Collect(passages(text))) {
@@ -91,9 +91,9 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 		}
 	}
 	if more {
-		remarks = slices.Insert(remarks, 0, "older notes were not searched")
+		warnings = slices.Insert(warnings, 0, "older notes were not searched")
 	}
-	return remarks
+	return warnings
 }
 
 type passage struct {
@@ -133,8 +133,8 @@ func passages(text string) iter.Seq[passage] {
 	}
 }
 
-// searchPast ranks the audience's conversations. A passage is a message with what was answered to it.
-func (n *notes) searchPast(ctx context.Context, r *ranking) (more bool, err error) {
+// searchHistory ranks the audience's conversations. A passage is a message with what was answered to it.
+func (n *notes) searchHistory(ctx context.Context, r *ranking) (more bool, err error) {
 	who := []audience.Audience{n.who}
 	if n.who == audience.Owner { // OpenClaw may have kept the owner's direct messages apart
 		for channel, ids := range n.Owners {
@@ -143,28 +143,28 @@ func (n *notes) searchPast(ctx context.Context, r *ranking) (more bool, err erro
 			}
 		}
 	}
-	var last run.Message // the earliest of an exchange so far
-	var said []string
-	var in string
+	var earliest run.Message // the earliest of an exchange so far
+	var texts []string
+	var currentSession string
 	zone := n.zone()
 	flush := func() {
-		slices.Reverse(said)
-		if len(said) > 0 {
-			r.add(strings.Join(said, "\n"), func() string { return "conversation of " + last.Time.In(zone).Format("2006-01-02 15:04") })
+		slices.Reverse(texts)
+		if len(texts) > 0 {
+			r.add(strings.Join(texts, "\n"), func() string { return "conversation of " + earliest.Time.In(zone).Format("2006-01-02 15:04") })
 		}
-		said = said[:0]
+		texts = texts[:0]
 	}
-	more, err = n.Past().Recall(ctx, n.task.Agent.ID, who, func(sessionID string, m run.Message) {
-		if sessionID != in {
+	more, err = n.History().Recall(ctx, n.task.Agent.ID, who, func(sessionID string, m run.Message) {
+		if sessionID != currentSession {
 			flush()
 		}
 		if text := m.Text(); text != "" && m.RunID != n.task.Run.ID {
 			if m.Role == run.RoleAssistant {
 				text = "→ " + text
 			}
-			said, last = append(said, text), m
+			texts, earliest = append(texts, text), m
 		}
-		in = sessionID
+		currentSession = sessionID
 		if m.Role == run.RoleUser {
 			flush()
 		}

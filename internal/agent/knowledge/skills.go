@@ -37,7 +37,7 @@ type skillSources struct {
 	folders, env string
 }
 
-func shelfOf(w workspace.Workspace, a run.Agent) skillSources {
+func skillSourcesOf(w workspace.Workspace, a run.Agent) skillSources {
 	var set []string
 	for name, value := range a.Env {
 		if value != "" {
@@ -59,10 +59,10 @@ type skill struct {
 
 func (s skill) loadable() bool { return s.dir != "" }
 
-func listing(skills []skill) string {
+func skillListing(skills []skill) string {
 	var lines []string
 	for _, s := range skills {
-		lines = appendSet(lines, s.line)
+		lines = appendNonEmpty(lines, s.line)
 	}
 	if len(lines) == 0 {
 		return ""
@@ -70,46 +70,46 @@ func listing(skills []skill) string {
 	return skillsHeading + "\n" + strings.Join(lines, "\n")
 }
 
-// scan is one search for an agent's skills.
-type scan struct {
-	*watch
-	places          workspace.Roots
-	agent           run.Agent
-	found           []skill
-	seen            map[stamp]bool // folders, so that links lead to none twice
-	folders, listed int
+// skillScanner is one search for an agent's skills.
+type skillScanner struct {
+	*watchList
+	roots                workspace.Roots
+	agent                run.Agent
+	found                []skill
+	seen                 map[fileStamp]bool // folders, so that links lead to none twice
+	folders, listedBytes int
 }
 
 // readSkills finds the workspace's skills, and then those of the agent's other folders.
-func readSkills(w *watch, places workspace.Roots, a run.Agent) []skill {
-	s := &scan{watch: w, places: places, agent: a, seen: map[stamp]bool{}}
-	if w.exists(string(places.Of(a)), skillsDir) {
+func readSkills(w *watchList, roots workspace.Roots, a run.Agent) []skill {
+	s := &skillScanner{watchList: w, roots: roots, agent: a, seen: map[fileStamp]bool{}}
+	if w.exists(string(roots.Of(a)), skillsDir) {
 		s.visit(skillsDir, 0)
 	}
 	for _, dir := range a.Skills {
 		if filepath.IsAbs(dir) {
 			s.visit(filepath.Clean(dir), 0)
 		} else {
-			s.problem(dir, errors.New("a folder under skills: must be an absolute path"))
+			s.addProblem(dir, errors.New("a folder under skills: must be an absolute path"))
 		}
 	}
 	return s.found
 }
 
-func (s *scan) problem(path string, err error) {
-	s.found = append(s.found, skill{Finding: Finding{Path: path, Problem: leftOut(path, s.failed(err))}})
+func (s *skillScanner) addProblem(path string, err error) {
+	s.found = append(s.found, skill{Finding: Finding{Path: path, Problem: skippedMessage(path, s.noteError(err))}})
 }
 
 // visit looks into a folder, which is in the workspace if its name is relative.
-func (s *scan) visit(dir string, depth int) {
+func (s *skillScanner) visit(dir string, depth int) {
 	s.folders++
 	if s.folders > maxFolders {
 		if s.folders == maxFolders+1 {
-			s.problem(dir, fmt.Errorf("at most %d folders are searched for skills, so name narrower ones", maxFolders))
+			s.addProblem(dir, fmt.Errorf("at most %d folders are searched for skills, so name narrower ones", maxFolders))
 		}
 		return
 	}
-	w, full := s.places.Of(s.agent), dir
+	w, full := s.roots.Of(s.agent), dir
 	if !filepath.IsAbs(dir) {
 		full = filepath.Join(string(w), dir)
 	}
@@ -117,7 +117,7 @@ func (s *scan) visit(dir string, depth int) {
 	if at, err := w.Resolve(dir); err == nil {
 		dir = string(at) // so what the agent can change never leads out of its workspace
 	} else if !filepath.IsAbs(dir) {
-		s.problem(dir, errors.New("it is a link that leaves the workspace: name its target under the agent's skills: instead"))
+		s.addProblem(dir, errors.New("it is a link that leaves the workspace: name its target under the agent's skills: instead"))
 		return
 	}
 	if s.seen[s.stamps[full]] {
@@ -127,23 +127,23 @@ func (s *scan) visit(dir string, depth int) {
 	if errors.Is(err, syscall.ENOTDIR) && depth > 0 { // a link to a file
 		return
 	} else if err != nil {
-		s.problem(dir, err)
+		s.addProblem(dir, err)
 		return
 	}
 	s.seen[s.stamps[full]] = true
 	if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return strings.EqualFold(e.Name(), skillFile) }); i >= 0 {
 		file := filepath.Join(full, entries[i].Name())
 		s.add(file)
-		if depth > 0 && s.stamps[file] != (stamp{}) {
+		if depth > 0 && s.stamps[file] != (fileStamp{}) {
 			delete(s.stamps, full) // the file's stamp tells all, for half the system calls
 		}
-		s.take(dir, entries[i].Name())
+		s.addSkill(dir, entries[i].Name())
 		return
 	}
 	for _, e := range entries {
 		switch name := e.Name(); {
 		case strings.EqualFold(name, skillFile+".txt"):
-			s.problem(filepath.Join(dir, name), errors.New("rename it to "+skillFile))
+			s.addProblem(filepath.Join(dir, name), errors.New("rename it to "+skillFile))
 		case depth < maxDepth && e.Type()&(fs.ModeDir|fs.ModeSymlink) != 0 && name[0] != '.' && name != "node_modules":
 			s.visit(filepath.Join(dir, name), depth+1)
 		}
@@ -166,11 +166,11 @@ func readDir(path string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-// take adds the skill in a folder.
-func (s *scan) take(dir, file string) {
+// addSkill adds the skill in a folder.
+func (s *skillScanner) addSkill(dir, file string) {
 	path := filepath.Join(dir, file)
-	var h header
-	text, err := readShared(s.places, s.agent, dir, file)
+	var h skillHeader
+	text, err := readSkillFile(s.roots, s.agent, dir, file)
 	if err == nil {
 		h, _, err = parseSkill(text)
 	}
@@ -179,37 +179,37 @@ func (s *scan) take(dir, file string) {
 		err = fmt.Errorf("its name is over %d bytes", maxNameBytes)
 	}
 	if err != nil {
-		s.problem(path, err)
+		s.addProblem(path, err)
 		return
 	}
-	k := skill{Finding: Finding{Path: path, Skill: h.name, Unused: unmet(s.watch, h.needs, s.agent)}}
-	if first, ok := named(s.found, h.name); ok {
+	k := skill{Finding: Finding{Path: path, Skill: h.name, Unused: unmetRequirement(s.watchList, h.requirements, s.agent)}}
+	if first, ok := findSkill(s.found, h.name); ok {
 		k.Unused = first.Path + " has the same name"
 	}
 	if k.Unused == "" {
 		k.dir = dir
-		s.list(&k, h)
+		s.addToListing(&k, h)
 	}
 	s.found = append(s.found, k)
 }
 
-// list gives a skill its line in the prompt, if it wants one and there is room.
-func (s *scan) list(k *skill, h header) {
+// addToListing gives a skill its line in the prompt, if it wants one and there is room.
+func (s *skillScanner) addToListing(k *skill, h skillHeader) {
 	line := "- " + h.name + ": " + run.Clip(h.description, maxDescriptionBytes)
 	switch {
 	case h.unlisted:
 		k.Unused = "it is loaded only when somebody names it"
 		return
-	case s.listed+len(line) > maxListingBytes:
+	case s.listedBytes+len(line) > maxListingBytes:
 		k.Problem = fmt.Sprintf("%s is not listed: the skills before it fill the %d KiB that the list may have", k.Path, maxListingBytes>>10)
 		return
 	case len(h.description) > maxDescriptionBytes:
 		k.Problem = fmt.Sprintf("%s: its description is cut to %d bytes, so shorten it", k.Path, maxDescriptionBytes)
 	}
-	k.line, s.listed = line, s.listed+len(line)
+	k.line, s.listedBytes = line, s.listedBytes+len(line)
 }
 
-func named(skills []skill, name string) (skill, bool) {
+func findSkill(skills []skill, name string) (skill, bool) {
 	i := slices.IndexFunc(skills, func(s skill) bool { return s.loadable() && strings.EqualFold(s.Skill, name) })
 	if i < 0 {
 		return skill{}, false
@@ -217,11 +217,11 @@ func named(skills []skill, name string) (skill, bool) {
 	return skills[i], true
 }
 
-// locate finds a file of a skill's folder. One in the workspace stays within that, and
+// resolveSkillFile finds a file of a skill's folder. One in the workspace stays within that, and
 // one outside within its own folder. Skills are for everybody, so neither may be private.
-func locate(places workspace.Roots, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
+func resolveSkillFile(roots workspace.Roots, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
 	if filepath.IsAbs(dir) {
-		root, err = places.Open(run.Agent{Workspace: dir})
+		root, err = roots.Open(run.Agent{Workspace: dir})
 		if err != nil {
 			return "", "", err
 		}
@@ -229,17 +229,17 @@ func locate(places workspace.Roots, a run.Agent, dir, file string) (root workspa
 		if err != nil {
 			return "", "", fmt.Errorf("%s is outside the skill's folder", file)
 		}
-		inside, outside := places.Of(a).Resolve(filepath.Join(dir, string(at)))
+		inside, outside := roots.Of(a).Resolve(filepath.Join(dir, string(at)))
 		if outside != nil {
 			return root, at, nil
 		}
 		dir, file = ".", string(inside)
 	}
-	return reach(places, a, audience.Unknown, dir+"/"+file)
+	return resolveFor(roots, a, audience.Unknown, dir+"/"+file)
 }
 
-func readShared(places workspace.Roots, a run.Agent, dir, file string) (string, error) {
-	root, at, err := locate(places, a, dir, file)
+func readSkillFile(roots workspace.Roots, a run.Agent, dir, file string) (string, error) {
+	root, at, err := resolveSkillFile(roots, a, dir, file)
 	if err != nil {
 		return "", err
 	}

@@ -29,7 +29,7 @@ func TestFrontMatterAsPeopleTypeIt(t *testing.T) {
 			expect.Contains(t, err.Error(), want)
 			continue
 		}
-		expect.Equal(t, text, h.name+"|"+h.description+"|"+h.needs.Get("os.0").Str+body, want+"body\n---")
+		expect.Equal(t, text, h.name+"|"+h.description+"|"+h.requirements.Get("os.0").Str+body, want+"body\n---")
 	}
 }
 
@@ -45,18 +45,18 @@ func FuzzParseSkill(f *testing.F) {
 
 func TestWhichSkillsAreOffered(t *testing.T) {
 	needs := func(name, what string) string { return skillText(name, "metadata: {openclaw: {"+what+"}}") }
-	extra := newHome(t, "a/SKILL.md", skillText("a", ""), "far/SKILL.md", skillText("far", ""), "far/ref/x.md", "more", "far/out", "-> ../a/SKILL.md")
-	bin := newHome(t, "here", "")
-	h := newHome(t, "skills/a/SKILL.md", utf16(skillText("a", "")), "skills/group/7/skill.md", "---\ndescription: Seven.\n---\nseven",
+	extra := newFixture(t, "a/SKILL.md", skillText("a", ""), "far/SKILL.md", skillText("far", ""), "far/ref/x.md", "more", "far/out", "-> ../a/SKILL.md")
+	bin := newFixture(t, "here", "")
+	h := newFixture(t, "skills/a/SKILL.md", utf16(skillText("a", "")), "skills/group/7/skill.md", "---\ndescription: Seven.\n---\nseven",
 		"skills/b/SKILL.md", needs("b", "os: ['win32'], always: true"), "skills/c/SKILL.md", needs("c", "requires: {bins: ['here', 'later']}"),
 		"skills/d/SKILL.md", needs("d", "requires: {anyBins: ['gone', 'here']}"), "skills/e/SKILL.md", needs("e", "requires: {env: 'KEY'}"),
 		"skills/f/SKILL.md", skillText("f", "disable-model-invocation: true"), "skills/g/SKILL.md", "# No front matter", "skills/h/SKILL.md.txt", "")
 	h.task.Agent.Skills, h.task.Agent.Env = []string{extra.dir, extra.dir + "/gone"}, map[string]string{"PATH": bin.dir}
 
-	kit := h.kit()
-	expect.Equal(t, "the list", kit.Instructions, skillsHeading+"\n- a: About a.\n- d: About d.\n- 7: Seven.\n- far: About far.")
-	expect.Contains(t, h.warned, "skills/g/SKILL.md is left out: it must begin with", "rename it to SKILL.md", "/gone is left out: no such file")
-	expect.Equal(t, "warnings", strings.Count(h.warned, "warning"), 3)
+	toolset := h.toolset()
+	expect.Equal(t, "the list", toolset.Instructions, skillsHeading+"\n- a: About a.\n- d: About d.\n- 7: Seven.\n- far: About far.")
+	expect.Contains(t, h.warnings, "skills/g/SKILL.md is left out: it must begin with", "rename it to SKILL.md", "/gone is left out: no such file")
+	expect.Equal(t, "warnings", strings.Count(h.warnings, "warning"), 3)
 	expect.Contains(t, fmt.Sprint(Inspect(h.library.Roots, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY", "skills/a/SKILL.md has the same name")
 	for input, want := range map[string]string{
 		`{"name":"A"}`:                       "skills/a/SKILL.md | Run skills/a/go.sh",
@@ -68,15 +68,15 @@ func TestWhichSkillsAreOffered(t *testing.T) {
 		`{"name":"far","file":"/etc/hosts"}`: "outside the skill's folder",
 		`{"name":"b"}`:                       "there is no skill",
 	} {
-		expect.Contains(t, use(kit, "read_skill", input), want)
+		expect.Contains(t, callTool(toolset, "read_skill", input), want)
 	}
 
 	h.task.Agent.Env["KEY"] = "1"
-	expect.Contains(t, h.kit().Instructions, "- e: ")
+	expect.Contains(t, h.toolset().Instructions, "- e: ")
 	bin.write("later", "")
-	expect.Contains(t, h.kit().Instructions, "- c: ")
+	expect.Contains(t, h.toolset().Instructions, "- c: ")
 	h.write("skills/g/SKILL.md", skillText("g", ""))
-	expect.Contains(t, h.kit().Instructions, "- g: ")
+	expect.Contains(t, h.toolset().Instructions, "- g: ")
 	expect.OK(t, os.Remove(h.dir+"/skills/g/SKILL.md"))
-	expect.Lacks(t, h.kit().Instructions, "- g: ")
+	expect.Lacks(t, h.toolset().Instructions, "- g: ")
 }

@@ -7,7 +7,7 @@ import (
 	"reins/internal/host/workspace"
 )
 
-var attachFile = describe("attach_file", "Send a file or an image from the workspace to the chat, with your reply.",
+var attachFile = toolSpec("attach_file", "Send a file or an image from the workspace to the chat, with your reply.",
 	required("path", "string", ""))
 
 type pathInput struct {
@@ -16,8 +16,8 @@ type pathInput struct {
 
 // Attach returns the tool that adds a file to the run's reply. Policy sees a read.
 func Attach(open func() (Folder, error)) Tool {
-	return bind(attachFile, false, func(in pathInput) (Plan, error) {
-		plan, err := files{open: open}.at(in.Path, run.ActionReadFile, "send to the chat", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+	return newTool(attachFile, false, func(in pathInput) (Plan, error) {
+		plan, err := fileTools{open: open}.planOnPath(in.Path, run.ActionReadFile, "send to the chat", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 			data, err := w.Read(p)
 			return string(data), err
 		})

@@ -10,14 +10,14 @@ import (
 	"reins/internal/host/workspace"
 )
 
-var runCommand = describe("run_command",
+var runCommand = toolSpec("run_command",
 	"Run a line with sh in the workspace. It has no input, and what it leaves running is ended. It may need a person's approval.",
 	required("command", "string", ""),
 	optional("timeout_seconds", "integer", "120 by default"))
 
 type commandInput struct {
-	Command string `json:"command"`
-	Timeout number `json:"timeout_seconds"`
+	Command string     `json:"command"`
+	Timeout lenientInt `json:"timeout_seconds"`
 }
 
 // Shell is a workspace.Shell, or one that is reached through the bridge.
@@ -28,7 +28,7 @@ type Shell interface {
 
 // Command returns the tool that runs shell lines.
 func Command(shell Shell) Tool {
-	return bind(runCommand, false, func(in commandInput) (Plan, error) {
+	return newTool(runCommand, false, func(in commandInput) (Plan, error) {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionRunShell, Command: in.Command, Summary: in.Command},
 			Do: func(ctx context.Context) (string, error) {

@@ -13,12 +13,12 @@ import (
 // maxListed bounds the agents that the model is told of. It can name any.
 const maxListed = 30
 
-var askAgent = describe("ask_agent",
+var askAgent = toolSpec("ask_agent",
 	"Hand a task to another agent, or to a fresh copy of yourself, and wait for its answer. It sees only the message, and spends your budget. Calls in one turn run side by side.",
 	required("message", "string", ""),
 	optional("agent", "string", "default: yourself"))
 
-type errandInput struct {
+type subtaskInput struct {
 	Message string `json:"message"`
 	Agent   string `json:"agent"`
 }
@@ -26,7 +26,7 @@ type errandInput struct {
 // Delegate returns the kit with which self hands work to one of agents. A repeat of a
 // call finds the run that it began, so it goes with the tools that only read.
 func Delegate(self string, agents []run.Agent, delegate func(context.Context, run.Subtask) (run.Run, error)) Toolset {
-	kit := Toolset{Tools: []Tool{bind(askAgent, true, func(in errandInput) (Plan, error) {
+	toolset := Toolset{Tools: []Tool{newTool(askAgent, true, func(in subtaskInput) (Plan, error) {
 		id := cmp.Or(strings.ToLower(strings.TrimSpace(in.Agent)), self)
 		if !slices.ContainsFunc(agents, func(a run.Agent) bool { return a.ID == id }) {
 			return Plan{}, fmt.Errorf("there is no agent %.80q", id)
@@ -35,8 +35,8 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 			// A copy of itself can do nothing that it could not.
 			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, Routine: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
 			Do: func(ctx context.Context) (string, error) {
-				call := CallOf(ctx)
-				r, err := delegate(ctx, run.Subtask{Key: call.Key, Agent: id, Message: in.Message, FanOut: call.Together})
+				call := CallFromContext(ctx)
+				r, err := delegate(ctx, run.Subtask{Key: call.Key, Agent: id, Message: in.Message, FanOut: call.Parallel})
 				call.Spent = r.Usage
 				if err == nil && r.Error != nil {
 					err = fmt.Errorf("run %s of agent %s did not succeed (%s): %s", r.ID, id, r.Error.Code, r.Error.Message)
@@ -52,7 +52,7 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 		}
 	}
 	if len(others) > 0 {
-		kit.Instructions = "Agents for ask_agent:\n- " + strings.Join(others, "\n- ")
+		toolset.Instructions = "Agents for ask_agent:\n- " + strings.Join(others, "\n- ")
 	}
-	return kit
+	return toolset
 }

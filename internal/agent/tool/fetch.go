@@ -24,18 +24,18 @@ const (
 	maxRedirects  = 5
 )
 
-var fetchURL = describe("fetch_url", "Get a web page as text. It may need a person's approval.",
+var fetchURL = toolSpec("fetch_url", "Get a web page as text. It may need a person's approval.",
 	required("url", "string", "http or https"),
 	optional("all", "boolean", "keep menus and footers"))
 
 type fetchInput struct {
-	URL string `json:"url"`
-	All flag   `json:"all"`
+	URL string      `json:"url"`
+	All lenientBool `json:"all"`
 }
 
 // Fetch returns the tool that gets web pages.
 func Fetch(guard address.Guard, userAgent string) Tool {
-	return bind(fetchURL, false, func(in fetchInput) (Plan, error) {
+	return newTool(fetchURL, false, func(in fetchInput) (Plan, error) {
 		raw, _, _ := strings.Cut(in.URL, "#")
 		u, err := guard.CheckURL(raw)
 		if err != nil {

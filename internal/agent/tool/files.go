@@ -12,22 +12,22 @@ import (
 )
 
 var (
-	readFile = describe("read_file", "Read a text file in the workspace.",
+	readFile = toolSpec("read_file", "Read a text file in the workspace.",
 		required("path", "string", ""),
 		optional("offset", "integer", "first line, from 1"),
 		optional("limit", "integer", "number of lines"))
-	writeFile = describe("write_file", "Create or replace a file in the workspace, and the folders above it.",
+	writeFile = toolSpec("write_file", "Create or replace a file in the workspace, and the folders above it.",
 		required("path", "string", ""),
 		required("content", "string", ""))
-	editFile = describe("edit_file", "Replace exact text in a file. old_text must occur once, unless replace_all is set.",
+	editFile = toolSpec("edit_file", "Replace exact text in a file. old_text must occur once, unless replace_all is set.",
 		required("path", "string", ""),
 		required("old_text", "string", ""),
 		required("new_text", "string", ""),
 		optional("replace_all", "boolean", ""))
-	listFiles = describe("list_files", "List a folder of the workspace.",
+	listFiles = toolSpec("list_files", "List a folder of the workspace.",
 		optional("path", "string", "default: the workspace"),
 		optional("recursive", "boolean", ""))
-	searchFiles = describe("search_files", "Find the lines that match a regular expression (RE2).",
+	searchFiles = toolSpec("search_files", "Find the lines that match a regular expression (RE2).",
 		required("pattern", "string", ""),
 		optional("path", "string", "default: the workspace"),
 		optional("glob", "string", "file names, such as *.go"))
@@ -46,25 +46,25 @@ type Folder interface {
 // Files returns the tools that work on a workspace's files. A search looks only
 // into those that it covers.
 func Files(open func() (Folder, error), covers func(folder run.Intent, file string) bool) []Tool {
-	f := files{open, covers}
+	f := fileTools{open, covers}
 	return []Tool{
-		bind(readFile, true, f.read),
-		bind(writeFile, false, f.write),
-		bind(editFile, false, f.edit),
-		bind(listFiles, true, f.list),
-		bind(searchFiles, true, f.search),
+		newTool(readFile, true, f.read),
+		newTool(writeFile, false, f.write),
+		newTool(editFile, false, f.edit),
+		newTool(listFiles, true, f.list),
+		newTool(searchFiles, true, f.search),
 	}
 }
 
-type files struct {
+type fileTools struct {
 	open   func() (Folder, error)
 	covers func(folder run.Intent, file string) bool
 }
 
 type fileAction func(context.Context, Folder, workspace.Path) (string, error)
 
-// at plans an action on the place that a name leads to.
-func (f files) at(name string, action run.Action, verb, detail string, do fileAction) (Plan, error) {
+// planOnPath plans an action on the place that a name leads to.
+func (f fileTools) planOnPath(name string, action run.Action, verb, detail string, do fileAction) (Plan, error) {
 	w, err := f.open()
 	if err != nil {
 		return Plan{}, err
@@ -85,19 +85,19 @@ func (f files) at(name string, action run.Action, verb, detail string, do fileAc
 }
 
 type readInput struct {
-	Path   string `json:"path"`
-	Offset number `json:"offset"`
-	Limit  number `json:"limit"`
+	Path   string     `json:"path"`
+	Offset lenientInt `json:"offset"`
+	Limit  lenientInt `json:"limit"`
 }
 
-func (f files) read(in readInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+func (f fileTools) read(in readInput) (Plan, error) {
+	return f.planOnPath(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		text, err := w.ReadText(p)
 		if err != nil || text == "" {
 			return "(the file is empty)", err
 		}
 		var part strings.Builder
-		first, n := max(1, in.Offset), number(0)
+		first, n := max(1, in.Offset), lenientInt(0)
 		for line := range strings.Lines(text) {
 			n++
 			if n >= first && (in.Limit == 0 || n < first+in.Limit) {
@@ -119,20 +119,20 @@ type writeInput struct {
 	Content string `json:"content"`
 }
 
-func (f files) write(in writeInput) (Plan, error) {
-	return f.at(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+func (f fileTools) write(in writeInput) (Plan, error) {
+	return f.planOnPath(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), w.Write(p, []byte(in.Content))
 	})
 }
 
 type editInput struct {
-	Path string `json:"path"`
-	Old  string `json:"old_text"`
-	New  string `json:"new_text"`
-	All  flag   `json:"replace_all"`
+	Path string      `json:"path"`
+	Old  string      `json:"old_text"`
+	New  string      `json:"new_text"`
+	All  lenientBool `json:"replace_all"`
 }
 
-func (f files) edit(in editInput) (Plan, error) {
+func (f fileTools) edit(in editInput) (Plan, error) {
 	if in.Old == "" {
 		return Plan{}, errors.New("old_text is empty: use write_file to make a file")
 	}
@@ -141,7 +141,7 @@ func (f files) edit(in editInput) (Plan, error) {
 		detail = "replace every occurrence of:\n"
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
-	plan, err := f.at(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+	plan, err := f.planOnPath(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
 		text, err := w.ReadText(p)
 		if err != nil {
 			return "", err
@@ -167,14 +167,14 @@ func (f files) edit(in editInput) (Plan, error) {
 }
 
 type listInput struct {
-	Path      string `json:"path"`
-	Recursive flag   `json:"recursive"`
+	Path      string      `json:"path"`
+	Recursive lenientBool `json:"recursive"`
 }
 
-func (f files) list(in listInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
+func (f fileTools) list(in listInput) (Plan, error) {
+	return f.planOnPath(in.Path, run.ActionReadFile, "list", "", func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		entries, more, err := w.List(ctx, p, bool(in.Recursive))
-		return lines(entries, more, "(the folder is empty)", func(e workspace.Entry) string {
+		return formatLines(entries, more, "(the folder is empty)", func(e workspace.Entry) string {
 			if e.IsDir {
 				return string(e.Path) + "/"
 			}
@@ -189,8 +189,8 @@ type searchInput struct {
 	Glob    string `json:"glob"`
 }
 
-func (f files) search(in searchInput) (Plan, error) {
-	return f.at(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
+func (f fileTools) search(in searchInput) (Plan, error) {
+	return f.planOnPath(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		skipped := 0
 		readable := func(file workspace.Path) bool {
 			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))
@@ -200,7 +200,7 @@ func (f files) search(in searchInput) (Plan, error) {
 			return ok
 		}
 		matches, more, err := w.Search(ctx, p, workspace.Query{Pattern: in.Pattern, Glob: in.Glob, Readable: readable})
-		text := lines(matches, more, "(no matches)", func(m workspace.Match) string {
+		text := formatLines(matches, more, "(no matches)", func(m workspace.Match) string {
 			return fmt.Sprintf("%s:%d: %s", m.Path, m.Line, m.Text)
 		})
 		if skipped > 0 {
@@ -210,7 +210,7 @@ func (f files) search(in searchInput) (Plan, error) {
 	})
 }
 
-func lines[T any](items []T, more bool, none string, format func(T) string) string {
+func formatLines[T any](items []T, more bool, none string, format func(T) string) string {
 	var out []string
 	for _, item := range items {
 		out = append(out, format(item))

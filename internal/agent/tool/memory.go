@@ -13,9 +13,9 @@ import (
 const maxNoteBytes = 8 << 10
 
 var (
-	memorySearch = describe("memory_search", "Search your notes and past conversations by keywords.",
+	memorySearch = toolSpec("memory_search", "Search your notes and past conversations by keywords.",
 		required("query", "string", ""))
-	memoryWrite = describe("memory_write", "Note something for later conversations.",
+	memoryWrite = toolSpec("memory_write", "Note something for later conversations.",
 		required("text", "string", ""),
 		optional("daily", "boolean", "for today's log, not a lasting fact"))
 )
@@ -36,8 +36,8 @@ type queryInput struct {
 }
 
 type noteInput struct {
-	Text  string `json:"text"`
-	Daily flag   `json:"daily"`
+	Text  string      `json:"text"`
+	Daily lenientBool `json:"daily"`
 }
 
 // Memory returns the tools that search a memory and add to it.
@@ -65,5 +65,5 @@ func Memory(notes Notes) []Tool {
 			},
 		}, nil
 	}
-	return []Tool{bind(memorySearch, true, search), bind(memoryWrite, false, write)}
+	return []Tool{newTool(memorySearch, true, search), newTool(memoryWrite, false, write)}
 }

@@ -10,7 +10,7 @@ import (
 	"reins/internal/core/session"
 )
 
-var sendMessage = describe("send_message",
+var sendMessage = toolSpec("send_message",
 	"Send a message to a chat now. Your reply needs no tool. With no recipient it goes to this chat, or else to your owner.",
 	required("text", "string", "Markdown"),
 	optional("channel", "string", "such as telegram"),
@@ -22,8 +22,8 @@ type messageInput struct {
 	To      id     `json:"to"`
 }
 
-// Post sends to chats.
-type Post interface {
+// Messenger sends to chats.
+type Messenger interface {
 	// Address finds the chat that a run means. own is set if that is the run's, or its owner's.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
 	// Tell sends once for each key.
@@ -31,22 +31,22 @@ type Post interface {
 }
 
 // Message returns the tool with which a run writes to a chat.
-func Message(r run.Run, post Post) Tool {
-	return bind(sendMessage, false, func(in messageInput) (Plan, error) {
-		chat, own, err := post.Address(r, in.Channel, string(in.To))
+func Message(r run.Run, messenger Messenger) Tool {
+	return newTool(sendMessage, false, func(in messageInput) (Plan, error) {
+		chat, own, err := messenger.Address(r, in.Channel, string(in.To))
 		target := string(chat.Channel) + ":" + chat.To
 		return Plan{
 			Intent: run.Intent{Action: run.ActionSendMessage, Target: target, Routine: own, Summary: "send to " + target + "\n\n" + in.Text},
 			Do: func(ctx context.Context) (string, error) {
-				switch letter, err := post.Tell(ctx, CallOf(ctx).Key, chat, in.Text); {
+				switch message, err := messenger.Tell(ctx, CallFromContext(ctx).Key, chat, in.Text); {
 				case err != nil:
 					return "", err
-				case letter.State == session.DeliverySent:
+				case message.State == session.DeliverySent:
 					return "Sent to " + target + ".", nil
-				case letter.State == session.DeliveryPending:
-					return "It waits in the outbox, and will be sent: do not send it again. " + letter.Error, nil
+				case message.State == session.DeliveryPending:
+					return "It waits in the outbox, and will be sent: do not send it again. " + message.Error, nil
 				default:
-					return "", fmt.Errorf("its delivery is %s: %s", letter.State, letter.Error)
+					return "", fmt.Errorf("its delivery is %s: %s", message.State, message.Error)
 				}
 			},
 		}, err

@@ -17,7 +17,7 @@ import (
 const maxSchedulesShown = 50
 
 var (
-	schedule = describe("schedule",
+	schedule = toolSpec("schedule",
 		"Reminders and repeating tasks. When one is due you get its message, and your reply goes to this chat. Give one of at, every and cron.",
 		required("action", "string", "add, list, edit, pause, resume or remove"),
 		optional("id", "string", ""),
@@ -27,7 +27,7 @@ var (
 		optional("every", "string", "such as 2h"),
 		optional("cron", "string", "5 fields"),
 		optional("timezone", "string", "IANA; default: the user's"))
-	endSchedule = describe("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
+	endSchedule = toolSpec("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
 )
 
 type scheduleInput struct {
@@ -41,8 +41,8 @@ type scheduleInput struct {
 	Timezone string `json:"timezone"`
 }
 
-// Calendar keeps schedules. Draft and Revise say what Add and Update would store.
-type Calendar interface {
+// Scheduler keeps schedules. Draft and Revise say what Add and Update would store.
+type Scheduler interface {
 	List(ctx context.Context, agent string) ([]run.Schedule, error)
 	Retime(s *run.Schedule, cron, every, at, timezone string) error
 	Draft(run.Schedule) (run.Schedule, error)
@@ -54,12 +54,12 @@ type Calendar interface {
 
 // EndSchedule returns the one tool for schedules that a firing has, so that schedules
 // cannot breed. It pauses the firing's own.
-func EndSchedule(scheduleID string, calendar Calendar) Tool {
-	return bind(endSchedule, false, func(struct{}) (Plan, error) {
+func EndSchedule(scheduleID string, scheduler Scheduler) Tool {
+	return newTool(endSchedule, false, func(struct{}) (Plan, error) {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionSchedule, Routine: true, Summary: "pause schedule " + scheduleID},
 			Do: func(ctx context.Context) (string, error) {
-				_, err := calendar.Update(ctx, scheduleID, func(s *run.Schedule) error { s.Paused = true; return nil })
+				_, err := scheduler.Update(ctx, scheduleID, func(s *run.Schedule) error { s.Paused = true; return nil })
 				return "It will not fire again.", err
 			},
 		}, nil
@@ -67,9 +67,9 @@ func EndSchedule(scheduleID string, calendar Calendar) Tool {
 }
 
 // Schedule returns the tool with which a run keeps its sender's schedules. ctx is the run's.
-func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
-	p := planner{r, calendar}
-	return bind(schedule, false, func(in scheduleInput) (Plan, error) {
+func Schedule(ctx context.Context, r run.Run, scheduler Scheduler) Tool {
+	p := schedulePlanner{r, scheduler}
+	return newTool(schedule, false, func(in scheduleInput) (Plan, error) {
 		in.Action = strings.ToLower(in.Action)
 		switch in.Action {
 		case "list":
@@ -83,15 +83,15 @@ func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
 	})
 }
 
-type planner struct {
-	run      run.Run
-	calendar Calendar
+type schedulePlanner struct {
+	run       run.Run
+	scheduler Scheduler
 }
 
 // visible returns the schedules that the sender may see and change. In a chat that
 // others read, they are only those that were made there.
-func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
-	all, err := p.calendar.List(ctx, p.run.Agent)
+func (p schedulePlanner) visible(ctx context.Context) ([]run.Schedule, error) {
+	all, err := p.scheduler.List(ctx, p.run.Agent)
 	from, route := p.run.From, p.run.Route
 	isOwner := from.ID == "" || from.Owner
 	othersRead := from.InGroup || isOwner && audience.Of(p.run) != audience.Owner
@@ -101,7 +101,7 @@ func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
 	}), err
 }
 
-func (p planner) list(ctx context.Context) (string, error) {
+func (p schedulePlanner) list(ctx context.Context) (string, error) {
 	all, err := p.visible(ctx)
 	var lines []string
 	if over := len(all) - maxSchedulesShown; over > 0 {
@@ -130,13 +130,13 @@ func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
 	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)}
 }
 
-func (p planner) add(in scheduleInput) (Plan, error) {
+func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	r := p.run
 	s := run.Schedule{
 		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true,
 		Creator: run.Creator{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
 	}
-	if err := p.calendar.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
+	if err := p.scheduler.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
 		return Plan{}, err
 	}
 	if r.Route.Deliver {
@@ -146,25 +146,25 @@ func (p planner) add(in scheduleInput) (Plan, error) {
 	if key, _ := session.Parse(r.SessionKey, ""); !key.IsOwn() && (!s.Repeats() || !r.Route.Deliver) {
 		s.Session = r.SessionKey
 	}
-	draft, err := p.calendar.Draft(s)
+	draft, err := p.scheduler.Draft(s)
 	return Plan{Intent: in.intent(draft, !s.Repeats()), Do: func(ctx context.Context) (string, error) {
-		added, err := p.calendar.Add(ctx, s)
+		added, err := p.scheduler.Add(ctx, s)
 		return "Added " + scheduleLine(added), err
 	}}, err
 }
 
-func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
+func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, error) {
 	all, err := p.visible(ctx)
 	i := slices.IndexFunc(all, func(s run.Schedule) bool { return s.ID == string(in.ID) })
 	if err != nil || i < 0 {
 		return Plan{}, cmp.Or(err, fmt.Errorf("there is no schedule with the id %.80q: list shows those there are", in.ID))
 	}
-	was := all[i]
+	current := all[i]
 	// Whoever had the agent make a schedule may have it stopped with no more ado.
-	theirs := was.Creator.Session != "" && was.Creator.ID == p.run.From.ID
+	isCreator := current.Creator.Session != "" && current.Creator.ID == p.run.From.ID
 	if in.Action == "remove" {
-		return Plan{Intent: in.intent(was, theirs), Do: func(ctx context.Context) (string, error) {
-			return "Removed.", p.calendar.Remove(ctx, was.ID)
+		return Plan{Intent: in.intent(current, isCreator), Do: func(ctx context.Context) (string, error) {
+			return "Removed.", p.scheduler.Remove(ctx, current.ID)
 		}}, nil
 	}
 	edit := func(s *run.Schedule) error {
@@ -173,11 +173,11 @@ func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
 			return nil
 		}
 		s.Name, s.Message = cmp.Or(in.Name, s.Name), cmp.Or(in.Message, s.Message)
-		return p.calendar.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
+		return p.scheduler.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
 	}
-	draft, err := p.calendar.Revise(was, edit)
-	return Plan{Intent: in.intent(draft, theirs && (in.Action == "pause" || !draft.Repeats())), Do: func(ctx context.Context) (string, error) {
-		s, err := p.calendar.Update(ctx, was.ID, edit)
+	draft, err := p.scheduler.Revise(current, edit)
+	return Plan{Intent: in.intent(draft, isCreator && (in.Action == "pause" || !draft.Repeats())), Do: func(ctx context.Context) (string, error) {
+		s, err := p.scheduler.Update(ctx, current.ID, edit)
 		return "Now " + scheduleLine(s), err
 	}}, err
 }

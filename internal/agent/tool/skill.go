@@ -8,7 +8,7 @@ import (
 	"reins/internal/core/run"
 )
 
-var readSkill = describe("read_skill", "Load a skill's instructions, or another of its files.",
+var readSkill = toolSpec("read_skill", "Load a skill's instructions, or another of its files.",
 	required("name", "string", ""),
 	optional("file", "string", ""))
 
@@ -17,21 +17,21 @@ var readSkill = describe("read_skill", "Load a skill's instructions, or another 
 type FindSkill func(name, file string) (path string, read func(context.Context) (string, error), err error)
 
 type skillInput struct {
-	Name word   `json:"name"`
-	File string `json:"file"`
+	Name lenientString `json:"name"`
+	File string        `json:"file"`
 }
 
-// word is a string that a model may write without quotes if it looks like a number.
-type word string
+// lenientString is a string that a model may write without quotes if it looks like a number.
+type lenientString string
 
-func (w *word) UnmarshalJSON(data []byte) error {
-	*w = word(gjson.ParseBytes(data).String())
+func (w *lenientString) UnmarshalJSON(data []byte) error {
+	*w = lenientString(gjson.ParseBytes(data).String())
 	return nil
 }
 
 // Skill returns the tool that loads skills.
 func Skill(find FindSkill) Tool {
-	return bind(readSkill, true, func(in skillInput) (Plan, error) {
+	return newTool(readSkill, true, func(in skillInput) (Plan, error) {
 		path, read, err := find(string(in.Name), in.File)
 		return Plan{Intent: run.Intent{Action: run.ActionReadFile, Path: path, Summary: "read " + path}, Do: read}, err
 	})

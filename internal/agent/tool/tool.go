@@ -36,12 +36,12 @@ type Plan struct {
 
 // param is one field of a tool's input.
 type param struct {
-	name, kind, about string
-	required          bool
+	name, kind, description string
+	required                bool
 }
 
-func required(name, kind, about string) param { return param{name, kind, about, true} }
-func optional(name, kind, about string) param { return param{name, kind, about, false} }
+func required(name, kind, description string) param { return param{name, kind, description, true} }
+func optional(name, kind, description string) param { return param{name, kind, description, false} }
 
 type schema struct {
 	Type        string            `json:"type"`
@@ -50,20 +50,20 @@ type schema struct {
 	Required    []string          `json:"required,omitempty"`
 }
 
-// describe makes the part of a tool that is the same for every run.
-func describe(name, about string, params ...param) model.Tool {
+// toolSpec makes the part of a tool that is the same for every run.
+func toolSpec(name, description string, params ...param) model.Tool {
 	s := schema{Type: "object", Properties: map[string]schema{}}
 	for _, p := range params {
-		s.Properties[p.name] = schema{Type: p.kind, Description: p.about}
+		s.Properties[p.name] = schema{Type: p.kind, Description: p.description}
 		if p.required {
 			s.Required = append(s.Required, p.name)
 		}
 	}
-	return model.Tool{Name: name, Description: about, Schema: run.JSON(s)}
+	return model.Tool{Name: name, Description: description, Schema: run.JSON(s)}
 }
 
-// bind makes a tool whose input is read into an In.
-func bind[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
+// newTool makes a tool whose input is read into an In.
+func newTool[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
 	return Tool{Tool: spec, ReadOnly: readOnly, Plan: func(input json.RawMessage) (Plan, error) {
 		for _, name := range gjson.GetBytes(spec.Schema, "required").Array() {
 			if gjson.GetBytes(input, name.Str).Type == gjson.Null {
@@ -83,18 +83,18 @@ func bind[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) T
 	}}
 }
 
-// number is an integer that small models may also write in quotes.
-type number int
+// lenientInt is an integer that small models may also write in quotes.
+type lenientInt int
 
-func (n *number) UnmarshalJSON(data []byte) error {
-	*n = number(min(max(gjson.ParseBytes(data).Int(), 0), 1<<30))
+func (n *lenientInt) UnmarshalJSON(data []byte) error {
+	*n = lenientInt(min(max(gjson.ParseBytes(data).Int(), 0), 1<<30))
 	return nil
 }
 
-// flag is the same for a boolean.
-type flag bool
+// lenientBool is the same for a boolean.
+type lenientBool bool
 
-func (f *flag) UnmarshalJSON(data []byte) error {
-	*f = flag(gjson.ParseBytes(data).Bool())
+func (f *lenientBool) UnmarshalJSON(data []byte) error {
+	*f = lenientBool(gjson.ParseBytes(data).Bool())
 	return nil
 }

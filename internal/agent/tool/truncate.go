@@ -7,18 +7,18 @@ import (
 	"reins/internal/core/run"
 )
 
-var readSaved = describe("read_saved", "Read on in a long tool result that was cut.",
+var readSaved = toolSpec("read_saved", "Read on in a long tool result that was cut.",
 	required("id", "string", ""),
 	required("offset", "integer", "in bytes"))
 
 type savedInput struct {
-	ID     string `json:"id"`
-	Offset number `json:"offset"`
+	ID     string     `json:"id"`
+	Offset lenientInt `json:"offset"`
 }
 
-// Saved returns the tool that pages through what Cut set aside, pageBytes at a time.
-func Saved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
-	return bind(readSaved, true, func(in savedInput) (Plan, error) {
+// ReadSaved returns the tool that pages through what Cut set aside, pageBytes at a time.
+func ReadSaved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
+	return newTool(readSaved, true, func(in savedInput) (Plan, error) {
 		return Plan{Do: func(ctx context.Context) (string, error) {
 			data, err := file(ctx, in.ID)
 			if err != nil {
@@ -40,9 +40,9 @@ const noteBytes = 200
 // MinResultBytes is the smallest limit that Cut and Saved can keep to.
 const MinResultBytes = 2 * noteBytes
 
-// Cut shortens a result to limit bytes, keeping its start and its end. If it
+// Truncate shortens a result to limit bytes, keeping its start and its end. If it
 // had to, it also returns the whole as a file to be stored.
-func Cut(text string, limit int) (string, *run.File) {
+func Truncate(text string, limit int) (string, *run.File) {
 	if len(text) <= limit {
 		return text, nil
 	}

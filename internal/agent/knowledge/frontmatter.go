@@ -18,37 +18,37 @@ import (
 
 const maxHeaderBytes = 16 << 10
 
-// header is what the front matter of a SKILL.md says.
-type header struct {
+// skillHeader is what the front matter of a SKILL.md says.
+type skillHeader struct {
 	name, description string
 	// unlisted skills are loaded only when a person names them.
 	unlisted bool
-	// needs is OpenClaw's part of the metadata.
-	needs gjson.Result
+	// requirements is OpenClaw's part of the metadata.
+	requirements gjson.Result
 }
 
 // parseSkill splits a SKILL.md. Front matter is seldom strict YAML, so each key is
 // read by itself: a fault in one that is not used costs nothing.
-func parseSkill(text string) (h header, body string, err error) {
-	fields, body, err := frontMatter(text)
+func parseSkill(text string) (h skillHeader, body string, err error) {
+	fields, body, err := splitFrontMatter(text)
 	if err != nil {
 		return h, "", err
 	}
-	h.name, h.description = scalar(fields["name"]), scalar(fields["description"])
-	h.unlisted = slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(scalar(fields["disable-model-invocation"])))
-	metadata, err := structured(fields["metadata"])
+	h.name, h.description = parseScalar(fields["name"]), parseScalar(fields["description"])
+	h.unlisted = slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(parseScalar(fields["disable-model-invocation"])))
+	metadata, err := parseStructured(fields["metadata"])
 	if err != nil {
 		return h, "", fmt.Errorf("its metadata is neither JSON nor YAML: %w", err)
 	}
 	if h.description == "" {
 		return h, "", errors.New("it has no description: add a line such as description: What it does, and when to use it")
 	}
-	h.needs = gjson.GetBytes(metadata, "[openclaw,clawdbot,moltbot,clawdis].0")
+	h.requirements = gjson.GetBytes(metadata, "[openclaw,clawdbot,moltbot,clawdis].0")
 	return h, body, nil
 }
 
-// frontMatter returns the text of each key as it was typed.
-func frontMatter(text string) (fields map[string]string, body string, err error) {
+// splitFrontMatter returns the text of each key as it was typed.
+func splitFrontMatter(text string) (fields map[string]string, body string, err error) {
 	isFence := func(line string) bool { return strings.TrimSpace(line) == "---" }
 	line, body, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	if !isFence(line) {
@@ -83,11 +83,11 @@ func frontMatter(text string) (fields map[string]string, body string, err error)
 	return nil, "", errors.New("no line of --- ends its front matter")
 }
 
-// scalar returns a value on one line. What is not well quoted is taken as it was typed.
-func scalar(value string) string {
+// parseScalar returns a value on one line. What is not well quoted is taken as it was typed.
+func parseScalar(value string) string {
 	value = strings.TrimSpace(value)
 	if value != "" && strings.ContainsRune(`"'|>`, rune(value[0])) {
-		if data, err := fromYAML(" " + value); err == nil && json.Unmarshal(data, &value) == nil {
+		if data, err := yamlToJSON(" " + value); err == nil && json.Unmarshal(data, &value) == nil {
 			return strings.Join(strings.Fields(value), " ")
 		}
 	}
@@ -100,17 +100,17 @@ func scalar(value string) string {
 	return strings.Join(words, " ")
 }
 
-// structured turns JSON5 or YAML into JSON.
-func structured(value string) ([]byte, error) {
+// parseStructured turns JSON5 or YAML into JSON.
+func parseStructured(value string) ([]byte, error) {
 	var v any
 	if json5.Unmarshal([]byte(value), &v) == nil {
 		return json.Marshal(v)
 	}
-	return fromYAML(value)
+	return yamlToJSON(value)
 }
 
-// fromYAML turns what follows a key's colon into JSON, with each scalar as it was typed.
-func fromYAML(value string) ([]byte, error) {
+// yamlToJSON turns what follows a key's colon into JSON, with each scalar as it was typed.
+func yamlToJSON(value string) ([]byte, error) {
 	file, err := parser.ParseBytes([]byte("key:"+value+"\n"), 0)
 	if err != nil {
 		first, _, _ := strings.Cut(err.Error(), "\n")

@@ -15,11 +15,11 @@ import (
 	"reins/internal/core/run"
 )
 
-// unmet says what OpenClaw's metadata requires that an agent's commands would lack, or "".
-func unmet(w *watch, needs gjson.Result, a run.Agent) string {
+// unmetRequirement says what OpenClaw's metadata requires that an agent's commands would lack, or "".
+func unmetRequirement(w *watchList, requirements gjson.Result, a run.Agent) string {
 	list := func(path string) (names []string) {
-		for _, v := range needs.Get(path).Array() {
-			names = appendSet(names, v.String())
+		for _, v := range requirements.Get(path).Array() {
+			names = appendNonEmpty(names, v.String())
 		}
 		return names
 	}
@@ -34,7 +34,7 @@ func unmet(w *watch, needs gjson.Result, a run.Agent) string {
 	}
 	if systems := list("os"); len(systems) > 0 && !slices.Contains(systems, runtime.GOOS) {
 		return "it is only for " + strings.Join(systems, " and ")
-	} else if needs.Get("always").Bool() {
+	} else if requirements.Get("always").Bool() {
 		return ""
 	}
 	if missing := slices.DeleteFunc(list("requires.bins"), installed); len(missing) > 0 {

@@ -16,21 +16,21 @@ import (
 // maxOtherFiles bounds the names that come with a skill's instructions.
 const maxOtherFiles = 50
 
-// finder loads skills on demand. Policy sees one from another folder as if it were in skills/.
-func finder(places workspace.Roots, a run.Agent, skills []skill) tool.FindSkill {
+// skillFinder loads skills on demand. Policy sees one from another folder as if it were in skills/.
+func skillFinder(roots workspace.Roots, a run.Agent, skills []skill) tool.FindSkill {
 	return func(name, file string) (string, func(context.Context) (string, error), error) {
-		s, ok := named(skills, strings.TrimSpace(name))
+		s, ok := findSkill(skills, strings.TrimSpace(name))
 		if !ok {
 			return "", nil, fmt.Errorf("there is no skill %.80q: use a name from the list", name)
 		}
 		own := path.Base(s.Path)
 		file = cmp.Or(strings.TrimPrefix(strings.TrimPrefix(file, "{baseDir}/"), s.dir+"/"), own)
-		root, at, err := locate(places, a, s.dir, file)
-		judged := string(at)
-		if root != places.Of(a) {
-			judged = path.Join(skillsDir, path.Base(s.dir), judged)
+		root, at, err := resolveSkillFile(roots, a, s.dir, file)
+		policyPath := string(at)
+		if root != roots.Of(a) {
+			policyPath = path.Join(skillsDir, path.Base(s.dir), policyPath)
 		}
-		return judged, func(ctx context.Context) (string, error) {
+		return policyPath, func(ctx context.Context) (string, error) {
 			text, err := readText(root, at)
 			if err != nil || file != own {
 				return cmp.Or(text, "(the file is empty)"), err

@@ -7,8 +7,8 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// counts is how many tests had each result.
-type counts struct {
+// testCounts is how many tests had each result.
+type testCounts struct {
 	Pass int `json:"pass"`
 	Fail int `json:"fail"`
 	Skip int `json:"skip"`
@@ -20,16 +20,16 @@ var (
 	// Node's own runner, and TAP.
 	nodeTotal = regexp.MustCompile(`(?m)^(?:#|ℹ) (pass|fail|skipped|skip) +(\d+)\s*$`)
 	// The totals of cargo, Jest and Vitest, pytest, and Mocha.
-	totalLine = regexp.MustCompile(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
-	total     = regexp.MustCompile(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
-	colour    = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	totalLine  = regexp.MustCompile(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
+	totalCount = regexp.MustCompile(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
+	ansiColour = regexp.MustCompile("\x1b\\[[0-9;]*m")
 	// What go test -v says of tests that are going well.
-	chatter = regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
+	passingTestLines = regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
 )
 
-// count reads a test runner's output. It returns nil for one that it does not know.
-func count(output string) *counts {
-	var c counts
+// parseTestCounts reads a test runner's output. It returns nil for one that it does not know.
+func parseTestCounts(output string) *testCounts {
+	var c testCounts
 	known := false
 	add := func(word, number string) {
 		n, _ := strconv.Atoi(number)
@@ -43,7 +43,7 @@ func count(output string) *counts {
 			c.Skip += n
 		}
 	}
-	output = colour.ReplaceAllString(output, "")
+	output = ansiColour.ReplaceAllString(output, "")
 	for _, m := range goResult.FindAllStringSubmatch(output, -1) {
 		add(m[1], "1")
 	}
@@ -51,7 +51,7 @@ func count(output string) *counts {
 		add(m[1], m[2])
 	}
 	for _, line := range totalLine.FindAllString(output, -1) {
-		for _, m := range total.FindAllStringSubmatch(line, -1) {
+		for _, m := range totalCount.FindAllStringSubmatch(line, -1) {
 			add(m[2], m[1])
 		}
 	}
@@ -61,9 +61,9 @@ func count(output string) *counts {
 	return &c
 }
 
-// failures is as much of a failed run's output as a model needs.
-func failures(output string) string {
+// failureExcerpt is as much of a failed run's output as a model needs.
+func failureExcerpt(output string) string {
 	ends := workspace.HeadTailBuffer{Limit: 16 << 10}
-	_, _ = ends.Write(chatter.ReplaceAll(colour.ReplaceAll([]byte(output), nil), nil))
+	_, _ = ends.Write(passingTestLines.ReplaceAll(ansiColour.ReplaceAll([]byte(output), nil), nil))
 	return ends.String()
 }

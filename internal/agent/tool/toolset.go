@@ -21,18 +21,18 @@ type ToolsetFunc func(context.Context, run.Task) (Toolset, error)
 type Call struct {
 	// Key names the call among those of all runs, and is the same after a crash.
 	Key string
-	// Together counts the calls that are being made side by side, this one included.
-	Together int
+	// Parallel counts the calls that are being made side by side, this one included.
+	Parallel int
 	// Spent is for Do to set, to what other runs used on this run's budget.
 	Spent run.Usage
 }
 
 type callKey struct{}
 
-// Within returns the context in which a call is made.
-func (c *Call) Within(ctx context.Context) context.Context {
+// NewContext returns the context in which a call is made.
+func (c *Call) NewContext(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, c)
 }
 
-// CallOf returns the call that Do was given ctx for.
-func CallOf(ctx context.Context) *Call { return ctx.Value(callKey{}).(*Call) }
+// CallFromContext returns the call that Do was given ctx for.
+func CallFromContext(ctx context.Context) *Call { return ctx.Value(callKey{}).(*Call) }

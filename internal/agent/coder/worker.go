@@ -16,7 +16,7 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-const system = `You are a careful software engineer, at work on a branch of a repository. Your tools take paths relative to its top.
+const systemPrompt = `You are a careful software engineer, at work on a branch of a repository. Your tools take paths relative to its top.
 
 Read the code that matters, say in a sentence or two what you plan, and then make the smallest change that does what is asked, in the project's own style. ` +
 	`Add or mend tests where that belongs to the change. Never weaken, skip or delete a test to make it pass. Do not commit or push: that is done for you. ` +
@@ -25,39 +25,39 @@ Read the code that matters, say in a sentence or two what you plan, and then mak
 When you are done, answer with a commit message and nothing else: a title of at most 72 characters, a blank line, and what you changed and why. ` +
 	`The project's tests are then run, and you are told if they fail. If nothing needs to change, change nothing, and say why.`
 
-// work is one job being done.
-type work struct {
+// worker is one job being done.
+type worker struct {
 	Options
-	job    *job
-	bridge *client
-	talk   conversation
-	agent  agent.Agent
-	facts  branch.Status
-	tests  *counts
+	job          *job
+	bridge       *bridgeClient
+	conversation conversation
+	agent        agent.Agent
+	branchStatus branch.Status
+	tests        *testCounts
 
 	mu            sync.Mutex
 	progress      progress
 	read, written map[workspace.Path]bool
 }
 
-// work does a job, and reports how it ended.
-func (s *server) work(ctx context.Context, j *job) {
-	w := &work{Options: s.opts, job: j, read: map[workspace.Path]bool{}, written: map[workspace.Path]bool{}}
-	w.bridge, w.progress = &client{environment: s.env, ctx: ctx, used: w.used}, progress{JobID: j.JobID, State: "running"}
+// runJob does a job, and reports how it ended.
+func (s *server) runJob(ctx context.Context, j *job) {
+	w := &worker{Options: s.opts, job: j, read: map[workspace.Path]bool{}, written: map[workspace.Path]bool{}}
+	w.bridge, w.progress = &bridgeClient{environment: s.env, ctx: ctx, onFileAccess: w.countFile}, progress{JobID: j.JobID, State: "running"}
 	err := w.do(ctx)
 
-	result, state, code := outcome{JobID: j.JobID, Outcome: "no_change", FilesChanged: w.facts.FilesChanged, Tests: w.tests}, "succeeded", "none"
+	result, state, code := jobResult{JobID: j.JobID, Outcome: "no_change", FilesChanged: w.branchStatus.FilesChanged, Tests: w.tests}, "succeeded", "none"
 	switch {
 	case err != nil && ctx.Err() != nil:
 		result.Outcome, state, code = "cancelled", "cancelled", "cancelled"
 	case err != nil:
 		s.opts.Log.Error("a job failed", "job", j.JobID, "err", err)
 		result.Outcome, state, code = "failed", "failed", errorCode(err)
-	case w.facts.CommitSHA != "":
-		result.Outcome, result.PRURL = "pr_opened", w.facts.URL
-		result.Branch, result.CommitSHA, result.DiffSHA256 = w.facts.Branch, w.facts.CommitSHA, w.facts.DiffSHA256
+	case w.branchStatus.CommitSHA != "":
+		result.Outcome, result.PRURL = "pr_opened", w.branchStatus.URL
+		result.Branch, result.CommitSHA, result.DiffSHA256 = w.branchStatus.Branch, w.branchStatus.CommitSHA, w.branchStatus.DiffSHA256
 	}
-	w.tell(func(p *progress) {
+	w.updateProgress(func(p *progress) {
 		p.State = state
 		p.ErrorCode = code
 		p.ApprovalID = ""
@@ -83,8 +83,8 @@ func errorCode(err error) string {
 	return "unknown"
 }
 
-// tell changes the job's progress, and reports it.
-func (w *work) tell(change func(*progress)) {
+// updateProgress changes the job's progress, and reports it.
+func (w *worker) updateProgress(change func(*progress)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := w.progress
@@ -94,23 +94,23 @@ func (w *work) tell(change func(*progress)) {
 	}
 }
 
-func (w *work) enter(next phase) { w.tell(func(p *progress) { p.Phase = next }) }
+func (w *worker) setPhase(next phase) { w.updateProgress(func(p *progress) { p.Phase = next }) }
 
-// used counts a file. The first that is written ends the planning.
-func (w *work) used(file workspace.Path, written bool) {
-	w.tell(func(p *progress) {
+// countFile counts a file. The first that is written ends the planning.
+func (w *worker) countFile(file workspace.Path, written bool) {
+	w.updateProgress(func(p *progress) {
 		if written {
 			w.written[file], p.Phase = true, phaseEdit
 		} else {
 			w.read[file] = true
 		}
-		p.FilesRead, p.FilesChanged = len(w.read), max(len(w.written), w.facts.FilesChanged)
+		p.FilesRead, p.FilesChanged = len(w.read), max(len(w.written), w.branchStatus.FilesChanged)
 	})
 }
 
-func (w *work) do(ctx context.Context) error {
-	w.enter(phaseContext)
-	models, budget, err := w.bridge.models(ctx, w.job.order, w.UserAgent)
+func (w *worker) do(ctx context.Context) error {
+	w.setPhase(phaseContext)
+	models, budget, err := w.bridge.models(ctx, w.job.jobRequest, w.UserAgent)
 	if err != nil {
 		return err
 	}
@@ -119,15 +119,15 @@ func (w *work) do(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.talk.budget, w.talk.files = budget, map[string][]byte{}
-	message, err := w.survey(ctx)
+	w.conversation.budget, w.conversation.files = budget, map[string][]byte{}
+	message, err := w.startBranch(ctx)
 	if err != nil {
 		return err
 	}
-	w.agent.System = system
+	w.agent.System = systemPrompt
 	w.agent.Tools = append(tool.Files(func() (tool.Folder, error) { return w.bridge, nil }, nil), tool.Delete(w.bridge.Delete), tool.Command(w.bridge))
 
-	w.enter(phasePlan)
+	w.setPhase(phasePlan)
 	if w.ReviewPlan {
 		if err := w.plan(ctx, message); err != nil {
 			return err
@@ -135,69 +135,69 @@ func (w *work) do(ctx context.Context) error {
 		message = "The plan is approved. Carry it out."
 	}
 	for attempt := 1; ; attempt++ {
-		w.tell(func(p *progress) { p.Iteration = attempt })
-		summary, err := w.talk.ask(ctx, w.agent, message)
+		w.updateProgress(func(p *progress) { p.Iteration = attempt })
+		summary, err := w.conversation.ask(ctx, w.agent, message)
 		if err != nil {
 			return err
 		}
-		w.enter(phaseValidate)
+		w.setPhase(phaseValidate)
 		problem, err := w.validate(ctx, summary)
 		switch {
 		case err != nil:
 			return err
-		case problem == "" && w.facts.CommitSHA == "":
+		case problem == "" && w.branchStatus.CommitSHA == "":
 			return nil
 		case problem == "":
 			published, err := w.bridge.git(ctx, "pull-request", bridgeapi.BranchRequest{})
-			w.facts = cmp.Or(published, w.facts)
+			w.branchStatus = cmp.Or(published, w.branchStatus)
 			return err
 		case attempt >= w.Attempts:
 			return run.Errorf(run.CodeTestsFailed, "the tests still fail after %d attempts", attempt)
 		}
-		w.enter(phaseEdit)
+		w.setPhase(phaseEdit)
 		message = problem + "\n\nMend that, and then answer with the commit message for the whole change."
 	}
 }
 
 // plan has the model look, and say what it would do, before it may change anything.
-func (w *work) plan(ctx context.Context, message string) error {
+func (w *worker) plan(ctx context.Context, message string) error {
 	reader := w.agent
 	reader.Tools = slices.DeleteFunc(slices.Clone(reader.Tools), func(t tool.Tool) bool { return !t.ReadOnly })
-	plan, err := w.talk.ask(ctx, reader, message+"\n\nChange nothing yet. Read what you need, and answer with a short plan for a person to approve.")
+	plan, err := w.conversation.ask(ctx, reader, message+"\n\nChange nothing yet. Read what you need, and answer with a short plan for a person to approve.")
 	if err != nil {
 		return err
 	}
-	return w.clear(ctx, plan)
+	return w.approvePlan(ctx, plan)
 }
 
 // validate commits the change and runs the tests. It returns what the model must mend.
-func (w *work) validate(ctx context.Context, summary string) (problem string, err error) {
+func (w *worker) validate(ctx context.Context, summary string) (problem string, err error) {
 	title, body, _ := strings.Cut(strings.Trim(summary, "` \n"), "\n")
 	title = strings.Trim(title, "#* ")
 	if title == "" || len(title) > 100 { // no commit message, then
 		title, body = "Make the change that was asked for", summary
 	}
-	facts, err := w.bridge.git(ctx, "commit", bridgeapi.BranchRequest{Title: title, Body: body})
+	status, err := w.bridge.git(ctx, "commit", bridgeapi.BranchRequest{Title: title, Body: body})
 	if err != nil {
 		return "", err
 	}
-	w.tell(func(p *progress) { w.facts, p.FilesChanged = facts, facts.FilesChanged })
-	switch unchanged := facts.CommitSHA == ""; {
+	w.updateProgress(func(p *progress) { w.branchStatus, p.FilesChanged = status, status.FilesChanged })
+	switch unchanged := status.CommitSHA == ""; {
 	case unchanged && w.bridge.denied.Load():
 		return "", run.Errorf(run.CodeDenied, "nothing was changed, after a denial")
 	case unchanged && w.progress.Iteration == 1, w.Test == "":
 		return "", nil
 	}
-	out, err := w.bridge.runOwn(ctx, w.Test, w.progress.Iteration >= w.Attempts)
+	out, err := w.bridge.runProjectCommand(ctx, w.Test, w.progress.Iteration >= w.Attempts)
 	if err != nil {
 		return "", err
 	}
 	w.tests = nil
 	if !out.Cut {
-		w.tests = count(out.Text)
+		w.tests = parseTestCounts(out.Text)
 	}
 	if out.ExitCode == 0 && !out.TimedOut {
 		return "", nil
 	}
-	return fmt.Sprintf("`%s` failed with status %d:\n\n%s", w.Test, out.ExitCode, failures(out.Text)), nil
+	return fmt.Sprintf("`%s` failed with status %d:\n\n%s", w.Test, out.ExitCode, failureExcerpt(out.Text)), nil
 }

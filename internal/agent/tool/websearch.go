@@ -12,20 +12,20 @@ import (
 	"reins/internal/core/run"
 )
 
-var webSearch = describe("web_search", "Search the web.",
+var webSearch = toolSpec("web_search", "Search the web.",
 	required("query", "string", ""),
 	optional("count", "integer", "5 by default"),
 	optional("within", "string", "the past day, week, month or year"))
 
 type webSearchInput struct {
-	Query  string `json:"query"`
-	Count  number `json:"count"`
-	Within string `json:"within"`
+	Query  string     `json:"query"`
+	Count  lenientInt `json:"count"`
+	Within string     `json:"within"`
 }
 
 // WebSearch returns the tool that searches the web. screen is the leak check.
 func WebSearch(service search.Client, screen func(context.Context, string) (string, error)) Tool {
-	return bind(webSearch, true, func(in webSearchInput) (Plan, error) {
+	return newTool(webSearch, true, func(in webSearchInput) (Plan, error) {
 		q := search.Query{Text: strings.TrimSpace(in.Query), Count: cmp.Or(int(in.Count), 5), Within: strings.TrimPrefix(strings.ToLower(in.Within), "past ")}
 		if q.Text == "" || utf8.RuneCountInString(q.Text) > search.MaxQuery {
 			return Plan{}, fmt.Errorf("query must have 1 to %d characters", search.MaxQuery)

@@ -7,7 +7,7 @@ import (
 	"reins/internal/core/run"
 )
 
-var currentTime = describe("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
+var currentTime = toolSpec("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
 
 type clockInput struct {
 	Zone string `json:"zone"`
@@ -15,7 +15,7 @@ type clockInput struct {
 
 // Clock returns the tool that tells the time, which in the prompt would spoil the cache.
 func Clock(own *time.Location) Tool {
-	return bind(currentTime, true, func(in clockInput) (_ Plan, err error) {
+	return newTool(currentTime, true, func(in clockInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {
 			zone, err = run.Zone(in.Zone)

@@ -16,15 +16,15 @@ const (
 	maxGuideBytes  = 16 << 10
 )
 
-// survey begins the branch, and returns the model's first message: the request,
+// startBranch begins the branch, and returns the model's first message: the request,
 // with what a newcomer to the project would look at first.
-func (w *work) survey(ctx context.Context) (message string, err error) {
-	w.facts, err = w.bridge.git(ctx, "branch", bridgeapi.BranchRequest{})
+func (w *worker) startBranch(ctx context.Context) (message string, err error) {
+	w.branchStatus, err = w.bridge.git(ctx, "branch", bridgeapi.BranchRequest{})
 	if err != nil {
 		return "", err
 	}
 	if w.Setup != "" {
-		if out, err := w.bridge.runOwn(ctx, w.Setup, true); err != nil {
+		if out, err := w.bridge.runProjectCommand(ctx, w.Setup, true); err != nil {
 			return "", err
 		} else if out.ExitCode != 0 || out.TimedOut {
 			return "", fmt.Errorf("the set-up command exited with status %d", out.ExitCode)

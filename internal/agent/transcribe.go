@@ -8,12 +8,12 @@ import (
 	"reins/internal/core/run"
 )
 
-// listen adds to the transcript, for each recording that came with the run, what
+// transcribeAudio adds to the transcript, for each recording that came with the run, what
 // it says or else that nobody knows. The cause of a failure is not for a guest, and
 // so not for the model: a notice has it.
-func (l *loop) listen(ctx context.Context) error {
+func (l *loop) transcribeAudio(ctx context.Context) error {
 	recordings := slices.DeleteFunc(slices.Clone(l.task.Run.Attachments), func(f run.FileInfo) bool { return !f.IsAudio() })
-	for _, f := range recordings[min(l.at.Heard, len(recordings)):] {
+	for _, f := range recordings[min(l.state.Transcribed, len(recordings)):] {
 		var step run.Step
 		text, err := l.transcribe(ctx, f)
 		switch {
@@ -31,7 +31,7 @@ func (l *loop) listen(ctx context.Context) error {
 			text = fmt.Sprintf("[Transcript of %s]\n%s", f.Name, text)
 		}
 		step.Messages = []run.Message{run.TextMessage(run.RoleUser, text)}
-		l.at.Heard++
+		l.state.Transcribed++
 		if err := l.record(ctx, step); err != nil {
 			return err
 		}
