@@ -19,8 +19,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// cronModel goes by the last line of a message: a tool call as "name input", a word
-// that it knows, or something to repeat. It answers a tool's result with that.
+// cronModel acts on the last line of a message: a tool call written as "name input", one of the
+// keywords below, or text to echo. It answers a tool's result by echoing it.
 func cronModel(r modeltest.Request) modeltest.Turn {
 	if r.Last().Role == run.RoleTool {
 		return modeltest.Turn{Text: r.Last().Blocks[0].Text}
@@ -34,7 +34,7 @@ func cronModel(r modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Text: "has " + strings.Join(r.Tools, " ")}
 	case name == "pieces":
 		return modeltest.Turn{Pieces: strings.Fields(input)}
-	case name == "dear":
+	case name == "expensive":
 		return modeltest.Turn{Text: "NO_REPLY", OutputTokens: 1_000_000}
 	}
 	return modeltest.Turn{Text: "re " + line}
@@ -69,7 +69,7 @@ func (g *cronGateway) waitForMessage(chat string, n int) channeltest.Sent {
 	return g.fake.Sent(chat)[n-1]
 }
 
-// ask writes a direct message, and returns the next that comes back.
+// ask sends a direct message, and returns the next message that the chat receives.
 func (g *cronGateway) ask(from, text string) string {
 	g.t.Helper()
 	g.lastMessageID++
@@ -96,7 +96,7 @@ func (g *cronGateway) scheduleNamed(name string) client.Schedule {
 	return client.Schedule{}
 }
 
-// fire makes a firing, and returns it when it has ended.
+// fire fires a schedule, and returns the run when it has ended.
 func (g *cronGateway) fire(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.FireSchedule(g.t.Context(), id)
@@ -110,14 +110,16 @@ func TestSchedulesInChats(t *testing.T) {
 	g := startCron(t, "main: {timezone: Asia/Tokyo}")
 	call := func(from, input string) string { return g.ask(from, "schedule {"+input+"}") }
 
-	// A reminder needs no approval, comes where it was asked for, and is then gone.
-	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true, Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
+	// A reminder needs no approval, arrives in the chat and thread where it was requested, and is
+	// then deleted.
+	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true,
+		Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
 	expect.Contains(t, g.waitForMessage(g.Group, 1).Text, "Added", "JST")
 	expect.Equal(t, "the reminder", g.waitForMessage(g.Group, 2).Text, "re tea time")
 	expect.Equal(t, "its thread", g.waitForMessage(g.Group, 2).Thread, g.Thread)
 	reinstest.Until(t, "the reminder is deleted", func() bool { return g.scheduleNamed("tea").ID == "" })
 
-	// What repeats is asked about. Its firings can end it, and make no more.
+	// A repeating schedule needs approval. Its firings can pause it, but cannot create schedules.
 	expect.Contains(t, call(g.Owner, `"action":"add","name":"daily","cron":"0 9 1 1 *","message":"tools"`), "cron 0 9 1 1 * (Asia/Tokyo)")
 	expect.Equal(t, "before the approval", g.scheduleNamed("daily").ID, "")
 	_, pending := g.HTTP("GET", "/api/approvals?state=pending", "")
@@ -131,7 +133,8 @@ func TestSchedulesInChats(t *testing.T) {
 	g.waitForMessage(g.Owner, 4)
 	expect.Lacks(t, g.Run(client.RunRequest{Message: `ask_agent {"message":"tools"}`}).Output, "schedule")
 
-	// A guest has only their own, with their own rights. A group is shown none from elsewhere.
+	// A guest sees only their own schedules, which run with their rights. A group sees no schedule
+	// created elsewhere.
 	expect.Contains(t, call(g.Guest, `"action":"add","name":"dentist","at":"2d","message":"go"`), "Added")
 	expect.Lacks(t, call(g.Guest, `"action":"list"`), "daily")
 	expect.Contains(t, call(g.Guest, `"action":"remove","id":"`+daily+`"`), "there is no schedule")
@@ -171,7 +174,7 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 		expect.Lacks(t, r.Body, "a long history")
 	}
 
-	beat("dear")
+	beat("expensive")
 	for range 3 {
 		expect.Equal(t, "over the day's limit", beat("more").Error.Code, "budget_exceeded")
 	}
@@ -189,7 +192,7 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 	g := &cronGateway{t: t, Gateway: reinstest.New(t, "")}
 	t.Parallel()
 
-	// What falls due while no gateway runs fires at the next start, and at no later one.
+	// A schedule that falls due while the gateway is down fires once, at the next start.
 	missed := gjson.Get(g.cli("add", "--json", "--agent", "echo", "--name", "missed", "--at", "0s", "late"), "id").Str
 	expect.Equal(t, "firings with no gateway", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 0)
 	g.Start()
@@ -229,7 +232,8 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 	g.cli("delete", missed)
 	for want, args := range map[string][]string{
 		"there is no schedule": {"pause", missed}, "one of --cron": {"add", "m"}, "exactly one of": {"add", "--at=1h", "--every=1h", "m"},
-		"there is no agent": {"add", "--at=1h", "--agent=nobody", "m"}, "slack is not configured": {"add", "--at=1h", "--channel=slack", "--to", "-5", "m"},
+		"there is no agent":       {"add", "--at=1h", "--agent=nobody", "m"},
+		"slack is not configured": {"add", "--at=1h", "--channel=slack", "--to", "-5", "m"},
 	} {
 		_, stderr, _ := g.CLI(append([]string{"cron"}, args...)...)
 		expect.Contains(t, stderr, want)
@@ -252,7 +256,8 @@ func TestAScheduleHasOnlyItsAudiencesMemoryAndItsCreatorsRights(t *testing.T) {
 	}
 	g.ask(g.Owner, "hello")
 	g.ask(g.Guest, `schedule {"action":"add","name":"guest's","every":"1d","message":"go"}`)
-	guests, owners := g.scheduleNamed("guest's").ID, add("--name=owner's", "go")
+	guests := g.scheduleNamed("guest's").ID
+	owners := add("--name=owner's", "go")
 	expect.Contains(t, seen(owners), "plum")
 	expect.Contains(t, seen(guests), "fig")
 	for _, call := range []string{`search_files {"pattern":"owner"}`, `ask_agent {"message":"go"}`} {
@@ -263,7 +268,8 @@ func TestAScheduleHasOnlyItsAudiencesMemoryAndItsCreatorsRights(t *testing.T) {
 
 	// The owner changes, and the guest is bound to another agent.
 	g.Stop()
-	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true", "agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
+	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true",
+		"agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
 	expect.OK(t, os.WriteFile(g.ConfigFile, []byte(yaml), 0o600))
 	g.Start()
 	expect.Equal(t, "where the owner's goes", g.fire(owners).Route.To, g.Stranger)

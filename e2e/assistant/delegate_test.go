@@ -19,8 +19,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// scriptedModel does as a message says. Its lines are tool calls, as "name input", or else
-// hold, dear, or something to repeat. It then answers with the calls' results.
+// scriptedModel acts on each line of a message: a tool call written as "name input", "hold" to wait
+// for gate, "expensive" to use many tokens, or text to echo. It answers tool results by echoing
+// them.
 func scriptedModel(gate <-chan struct{}) modeltest.Script {
 	return func(r modeltest.Request) (turn modeltest.Turn) {
 		for _, m := range slices.Backward(r.Messages) {
@@ -34,9 +35,11 @@ func scriptedModel(gate <-chan struct{}) modeltest.Script {
 			case strings.HasPrefix(input, "{"):
 				turn.Calls = append(turn.Calls, modeltest.Call{Name: name, Input: input})
 			case name == "hold":
-				turn.Text, turn.Hold = "held", gate
-			case name == "dear":
-				turn.Text, turn.OutputTokens = "paid", 10_000
+				turn.Text = "held"
+				turn.Hold = gate
+			case name == "expensive":
+				turn.Text = "paid"
+				turn.OutputTokens = 10_000
 			default:
 				turn.Text = "re " + line
 			}
@@ -81,8 +84,8 @@ agents:
 	t.Run("to any runtime, side by side, with one worker", func(t *testing.T) {
 		r := ask("main", askAgent("helper", "one")+askAgent("shouter", "two")+askAgent("", "three")+askAgent("nobody", "four"))
 		expect.Equal(t, "answer", r.Output, `re one|TWO|re three|Error: there is no agent "nobody"|`)
-		expect.Equal(t, "errands", len(childRuns(t, g, r.ID)), 3)
-		expect.Equal(t, "the parent's tokens, with its errands'", r.Usage.InputTokens, 4*12)
+		expect.Equal(t, "subtasks", len(childRuns(t, g, r.ID)), 3)
+		expect.Equal(t, "the parent's tokens, with its subtasks'", r.Usage.InputTokens, 4*12)
 		expect.Contains(t, model.Requests()[0].System, "helper: Does odd jobs")
 	})
 	t.Run("the parent's policy holds", func(t *testing.T) {
@@ -105,7 +108,9 @@ agents:
 			}
 			return usd
 		}
-		helperBefore, poorBefore, asked := spent("helper"), spent("poor"), len(model.Requests())
+		helperBefore := spent("helper")
+		poorBefore := spent("poor")
+		asked := len(model.Requests())
 		r := ask("poor", strings.Repeat(askAgent("helper", "x"), 4))
 		var offered float64
 		for _, req := range model.Requests()[asked+1 : asked+5] {
@@ -115,10 +120,10 @@ agents:
 			expect.OK(t, json.Unmarshal(req.Body, &body))
 			offered += body.Max / 1e6
 		}
-		expect.Equal(t, fmt.Sprintf("the errands could have cost $%v, which fits", offered), offered > 0 && offered <= 0.02, true)
+		expect.Equal(t, fmt.Sprintf("the subtasks could have cost $%v, which fits", offered), offered > 0 && offered <= 0.02, true)
 		expect.Equal(t, "the helper's own day", spent("helper"), helperBefore)
 		expect.Equal(t, "the parent's day has it all, once", math.Abs(spent("poor")-poorBefore-r.Usage.CostUSD) < 1e-9, true)
-		r = ask("poor", askAgent("helper", "dear")+askAgent("helper", askAgent("", "dear")))
+		r = ask("poor", askAgent("helper", "expensive")+askAgent("helper", askAgent("", "expensive")))
 		expect.Contains(t, fmt.Sprint(r.Error), "does not fit the run's $0.02")
 	})
 	t.Run("an agent that no rule names needs approval", func(t *testing.T) {
@@ -135,16 +140,16 @@ agents:
 		asked := len(model.Requests())
 		parent, err := g.Client.Submit(t.Context(), client.RunRequest{Message: askAgent("helper", "hold")})
 		expect.OK(t, err)
-		reinstest.Until(t, "the errand is at work", func() bool { return len(model.Requests()) == asked+2 })
+		reinstest.Until(t, "the subtask is at work", func() bool { return len(model.Requests()) == asked+2 })
 		return parent, childRuns(t, g, parent.ID)[0]
 	}
-	t.Run("a cancel reaches the errand", func(t *testing.T) {
+	t.Run("a cancel reaches the subtask", func(t *testing.T) {
 		parent, child := hold()
 		_, err := g.Client.Cancel(t.Context(), parent.ID)
 		expect.OK(t, err)
 		child, err = g.Client.Wait(t.Context(), child.ID)
 		expect.OK(t, err)
-		expect.Equal(t, "the errand", child.State, client.Cancelled)
+		expect.Equal(t, "the subtask", child.State, client.Cancelled)
 	})
 	t.Run("a crash hands nothing over twice", func(t *testing.T) {
 		parent, _ := hold()
@@ -153,14 +158,15 @@ agents:
 		parent, err := g.Start().Client.Wait(t.Context(), parent.ID)
 		expect.OK(t, err)
 		expect.Equal(t, "answer", parent.Output, "held|")
-		expect.Equal(t, "errands", len(childRuns(t, g, parent.ID)), 1)
+		expect.Equal(t, "subtasks", len(childRuns(t, g, parent.ID)), 1)
 	})
 }
 
 func TestAnAgentWritesToAChat(t *testing.T) {
 	t.Parallel()
 	fake := telegramtest.New(t)
-	cast, model := fake.Cast(), modeltest.New(t, scriptedModel(nil))
+	cast := fake.Cast()
+	model := modeltest.New(t, scriptedModel(nil))
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+fmt.Sprintf(`
 agents:
   main:
@@ -182,7 +188,8 @@ send_message {"text":"x","channel":"slack"}`, reinstest.ProviderKey, cast.Guest,
 	expect.Equal(t, "messages to the stranger", len(fake.Sent(cast.Stranger)), 0)
 
 	// What a sub-agent sends lands in the thread where its parent was asked.
-	fake.Say(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true, Text: "go\n" + askAgent("", `send_message {"text":"on my way"}`)})
+	fake.Say(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true,
+		Text: "go\n" + askAgent("", `send_message {"text":"on my way"}`)})
 	reinstest.Until(t, "the group has the message and the reply", func() bool { return len(fake.Sent(cast.Group)) == 2 })
 	expect.Equal(t, "message", fake.Sent(cast.Group)[0].Text, "on my way")
 	expect.Equal(t, "its thread", fake.Sent(cast.Group)[0].Thread, cast.Thread)

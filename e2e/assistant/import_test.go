@@ -38,12 +38,16 @@ const importedTopic = `{"type":"message","id":"1","parentId":null,"message":{"ro
 
 func TestChatsContinueAfterAnImport(t *testing.T) {
 	t.Parallel()
-	model, chat, g := modeltest.New(t, modeltest.Say("fine")), telegramtest.New(t), reinstest.New(t, "")
-	cast, state := chat.Cast(), filepath.Join(g.Dir, "state")
+	model := modeltest.New(t, modeltest.Say("fine"))
+	chat := telegramtest.New(t)
+	g := reinstest.New(t, "")
+	cast := chat.Cast()
+	state := filepath.Join(g.Dir, "state")
 	g.DataDir = filepath.Join(g.Dir, "home", ".reins")
 	expect.OK(t, os.Remove(g.ConfigFile))
 	for name, text := range map[string]string{
-		"openclaw.json":     fmt.Sprintf(importedConfig, g.URL[strings.LastIndex(g.URL, ":")+1:], model.URL, cast.Owner, telegramtest.Token, chat.URL, cast.Guest, cast.Group),
+		"openclaw.json": fmt.Sprintf(importedConfig, g.URL[strings.LastIndex(g.URL, ":")+1:], model.URL, cast.Owner, telegramtest.Token,
+			chat.URL, cast.Guest, cast.Group),
 		".env":              "GATEWAY_TOKEN=" + g.Token + "\nFAKE_KEY=" + reinstest.ProviderKey,
 		"workspace/SOUL.md": "Be like a lighthouse.",
 		"cron/jobs.json":    `{"jobs":[{"id":"j","name":"Leap day","schedule":{"kind":"cron","expr":"0 0 29 2 *"},"payload":{"kind":"agentTurn","message":"hi"}}]}`,
@@ -82,9 +86,11 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 	}{
 		{channeltest.Incoming{From: cast.Owner}, []string{"Tofu", "iVBORw0KGgo=", "vet.txt", "on Friday", "lighthouse"}, []string{"picnic"}},
 		{channeltest.Incoming{From: cast.Guest}, nil, []string{"Tofu", "picnic"}},
-		{channeltest.Incoming{From: cast.Stranger, Group: cast.Group, Thread: cast.Thread, Mention: true}, []string{"picnic", "bring bread"}, []string{"Tofu", "long ago"}},
+		{channeltest.Incoming{From: cast.Stranger, Group: cast.Group, Thread: cast.Thread, Mention: true}, []string{"picnic", "bring bread"},
+			[]string{"Tofu", "long ago"}},
 	} {
-		c.in.ID, c.in.Text = i+1, "go on"
+		c.in.ID = i + 1
+		c.in.Text = "go on"
 		chat.Say(c.in)
 		to := c.in.From
 		if c.in.Group != "" {
@@ -101,7 +107,8 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 
 	// The config and the conversation are now the user's own.
 	edited := "# mine\nagents: {main: {}}\n"
-	expect.OK(t, os.WriteFile(config, []byte(edited), 0o600), os.WriteFile(filepath.Join(state, "agents/main/sessions/m.jsonl"), []byte(importedTopic), 0o600))
+	expect.OK(t, os.WriteFile(config, []byte(edited), 0o600),
+		os.WriteFile(filepath.Join(state, "agents/main/sessions/m.jsonl"), []byte(importedTopic), 0o600))
 	expect.Contains(t, cli("import", state), "0 of 2", "it has gone on in Reins", "reins.imported.yaml")
 	kept, _ := os.ReadFile(config)
 	expect.Equal(t, "the config", string(kept), edited)

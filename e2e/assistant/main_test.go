@@ -1,4 +1,5 @@
-// Package assistant tests what the built-in agent does for a person day to day, in the built binary.
+// Package assistant tests the built-in agent's everyday features on the built binary: memory,
+// skills, the web, schedules and sub-agents.
 package assistant
 
 import (

@@ -18,7 +18,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// knowledgeModel answers "call NAME INPUT" with that call, a result with its text, and all else with "ok".
+// knowledgeModel makes the tool call in a message "call NAME INPUT", echoes a tool's result, and
+// answers anything else with "ok".
 func knowledgeModel(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
 	if last.Role == run.RoleTool {
@@ -30,7 +31,7 @@ func knowledgeModel(r modeltest.Request) modeltest.Turn {
 	return modeltest.Turn{Text: "ok"}
 }
 
-// writeFiles writes pairs of names and contents.
+// writeFiles writes files under dir, given as pairs of name and content.
 func writeFiles(t *testing.T, dir string, files ...string) {
 	for pair := range slices.Chunk(files, 2) {
 		path := filepath.Join(dir, pair[0])
@@ -40,7 +41,8 @@ func writeFiles(t *testing.T, dir string, files ...string) {
 
 func TestMemoryIsPrivateToEachAudience(t *testing.T) {
 	t.Parallel()
-	fake, model := telegramtest.New(t), modeltest.New(t, knowledgeModel)
+	fake := telegramtest.New(t)
+	model := modeltest.New(t, knowledgeModel)
 	cast := fake.Cast()
 	owner, friend, guest := cast.Owner, cast.Guest, cast.Stranger
 	g := reinstest.New(t, fmt.Sprintf(`%sagents:
@@ -82,7 +84,8 @@ channels:
 	expect.Contains(t, result(friend, "", search), friends+":1: - my word is fig", "another word is guava → ok")
 	expect.Contains(t, say(guest, cast.Group, "hello").System, "our word is lime")
 	expect.Lacks(t, say(guest, "", "hello").System, "printer", "word is")
-	for _, call := range []string{`read_file {"path":"link.txt"}`, `attach_file {"path":"MEMORY.md"}`, `list_files {"path":"memory"}`, `write_file {"path":"user.MD","content":"x"}`} {
+	for _, call := range []string{`read_file {"path":"link.txt"}`, `attach_file {"path":"MEMORY.md"}`, `list_files {"path":"memory"}`,
+		`write_file {"path":"user.MD","content":"x"}`} {
 		expect.Contains(t, result(friend, "", call), "private to somebody outside")
 	}
 	expect.Contains(t, result(owner, cast.Group, `read_file {"path":"MEMORY.md"}`), "private to somebody outside")
@@ -91,7 +94,7 @@ channels:
 	expect.Contains(t, result(owner, cast.Group, search), "lime")
 	expect.Contains(t, result(owner, "", search), "plum", "sloe")
 
-	// The owner by another door, after an edit by hand.
+	// The owner uses the REST API, after editing the file by hand.
 	writeFiles(t, g.Workspace, "MEMORY.md", "my word is damson")
 	expect.Contains(t, g.Run(client.RunRequest{Message: "call " + search}).Output, "MEMORY.md:1: my word is damson", "conversation of 20", "plum")
 

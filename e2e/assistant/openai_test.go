@@ -24,7 +24,8 @@ const (
 	completionChat  = `{"role":"system","content":"Be brief."},{"role":"user","content":[{"type":"text","text":"one"},` + completionImage + `]},{"role":"assistant","content":"two"},`
 )
 
-// completion is a request whose messages are earlier, and then the user's words.
+// completion returns a request's body, with the messages in earlier followed by a user message with
+// words.
 func completion(model, fields, earlier, words string) string {
 	return fmt.Sprintf(`{"model":%q,%s"messages":[%s{"role":"user","content":%q}]}`, model, fields, earlier, words)
 }
@@ -71,7 +72,7 @@ agents:
 		return gjson.Parse(answer)
 	}
 	const content, delta = "choices.0.message.content", "choices.0.delta.content"
-	// open streams until some text has come.
+	// open starts a streamed completion, and reads it until the text until has arrived.
 	open := func(t *testing.T, words, until string, header ...string) (runID, line string, rest *bufio.Reader, hangUp func() error) {
 		t.Helper()
 		resp, err := g.Open("POST", completionsPath, completion("main", `"stream":true,"stream_options":{"include_usage":true},`, "", words), header...)
@@ -106,7 +107,8 @@ agents:
 		expect.Contains(t, model.Requests()[0].System, "Be brief.")
 		expect.Lacks(t, model.Requests()[0].Body, "theirs")
 		expect.Equal(t, "an image alone", ask(t, `{"model":"main","messages":[{"role":"user","content":[`+completionImage+`]}]}`).Get(content).Str, "+image")
-		expect.Contains(t, ask(t, completion("cat", "", completionChat, "three")).Get(content).Str, "Be brief.", "user: one", "assistant: two\n\nThe user now says:\n\nthree")
+		expect.Contains(t, ask(t, completion("cat", "", completionChat, "three")).Get(content).Str, "Be brief.", "user: one",
+			"assistant: two\n\nThe user now says:\n\nthree")
 	})
 	t.Run("a lasting session", func(t *testing.T) {
 		ask(t, completion("main", "", "", "a"), "X-Reins-Session-Key", "s")

@@ -18,7 +18,9 @@ import (
 func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	t.Parallel()
 	gate := make(chan struct{})
-	first, second, chat := modeltest.New(t, scriptedModel(gate)), modeltest.New(t, modeltest.Say("second")), telegramtest.New(t)
+	first := modeltest.New(t, scriptedModel(gate))
+	second := modeltest.New(t, modeltest.Say("second"))
+	chat := telegramtest.New(t)
 	cast := chat.Cast()
 	before := reinstest.ModelConfig("anthropic", first.URL) + "agents: {old: {runtime: echo}}"
 	g := reinstest.New(t, before).Start()
@@ -68,7 +70,8 @@ func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 
 func TestAScheduleStopsWhenItsCreatorLosesAccess(t *testing.T) {
 	t.Parallel()
-	chat, model := telegramtest.New(t), modeltest.New(t, scriptedModel(nil))
+	chat := telegramtest.New(t)
+	model := modeltest.New(t, scriptedModel(nil))
 	guest := chat.Cast().Guest
 	listed := fmt.Sprintf("allow_from: [%q], ", guest)
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+

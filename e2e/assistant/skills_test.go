@@ -22,7 +22,8 @@ func TestInstructionsAndSkills(t *testing.T) {
       rules:
         - {action: RUN_SHELL_FREEFORM, effect: allow}
         - {action: READ_FILE, path: "skills/tea/private/**", effect: deny}`)
-	writeFiles(t, g.Dir, "work/AGENTS.md", "\ufeffAnswer\r\nin verse.", "work/TOOLS.md", "The key is "+reinstest.ProviderKey, "work/skills/bad/SKILL.md", "---\nname: bad\n---\n",
+	writeFiles(t, g.Dir, "work/AGENTS.md", "\ufeffAnswer\r\nin verse.", "work/TOOLS.md", "The key is "+reinstest.ProviderKey,
+		"work/skills/bad/SKILL.md", "---\nname: bad\n---\n",
 		"library/tea/SKILL.md", "---\r\nname: tea\r\ndescription: Use when: thirsty\r\n---\r\nRun {baseDir}/brew.sh",
 		"library/tea/brew.sh", "echo brewed $((1+1))", "library/tea/private/blend.md", "assam")
 	g.Start()
@@ -38,10 +39,10 @@ func TestInstructionsAndSkills(t *testing.T) {
 	expect.Contains(t, call(`read_skill {"name":"tea"}`), "Run "+script, "private/blend.md")
 	expect.Contains(t, call(`read_skill {"name":"tea","file":"private/blend.md"}`), "policy denies")
 
-	writeFiles(t, g.Workspace, "AGENTS.md", "Answer in prose.", "skills/bad/SKILL.md", "---\ndescription: Mended.\n---\n")
+	writeFiles(t, g.Workspace, "AGENTS.md", "Answer in prose.", "skills/bad/SKILL.md", "---\ndescription: Fixed.\n---\n")
 	ran := call(`run_command {"command":"sh ` + script + `"}`)
 	requests := model.Requests()
-	expect.Contains(t, requests[len(requests)-1].System, "Answer in prose.", "- bad: Mended.")
+	expect.Contains(t, requests[len(requests)-1].System, "Answer in prose.", "- bad: Fixed.")
 	if !strings.Contains(ran, "this machine has no sandbox") {
 		expect.Contains(t, ran, "brewed 2")
 	}

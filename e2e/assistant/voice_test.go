@@ -28,10 +28,12 @@ func voiceNote(t *testing.T) []byte {
 }
 
 func voiceRequest(t *testing.T, agent, message string) client.RunRequest {
-	return client.RunRequest{Agent: agent, Message: message, Attachments: []client.Attachment{{Name: "note", DataBase64: base64.StdEncoding.EncodeToString(voiceNote(t))}}}
+	return client.RunRequest{Agent: agent, Message: message,
+		Attachments: []client.Attachment{{Name: "note", DataBase64: base64.StdEncoding.EncodeToString(voiceNote(t))}}}
 }
 
-// voiceEcho answers with all that it was told, once the word hold has stopped it the first time.
+// voiceEcho answers with the text of all the messages. The first request that starts with "hold"
+// never gets an answer.
 func voiceEcho() modeltest.Script {
 	var held atomic.Bool
 	return func(r modeltest.Request) (turn modeltest.Turn) {
@@ -49,15 +51,19 @@ func TestVoiceNotesAreTranscribed(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int64
 	var answers atomic.Pointer[[]string] // by request, the last for all the rest; "" is a failure
-	script := func(bodies ...string) { asked.Store(0); answers.Store(&bodies) }
+	script := func(bodies ...string) {
+		asked.Store(0)
+		answers.Store(&bodies)
+	}
 	transcriber := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, file, err := r.FormFile("file")
 		if err != nil {
 			t.Error(err)
 			return
 		}
-		expect.Equal(t, "request", fmt.Sprintln(r.URL.Path, r.Header.Get("Authorization"), r.FormValue("model"), r.FormValue("language"), file.Filename, file.Header.Get("Content-Type")),
-			"/v1/audio/transcriptions Bearer key-of-the-ears-3f7a whisper-1 de audio.ogg audio/ogg\n")
+		expect.Equal(t, "request", fmt.Sprintln(r.URL.Path, r.Header.Get("Authorization"), r.FormValue("model"), r.FormValue("language"),
+			file.Filename, file.Header.Get("Content-Type")),
+			"/v1/audio/transcriptions Bearer key-of-the-transcriber-3f7a whisper-1 de audio.ogg audio/ogg\n")
 		bodies := *answers.Load()
 		body := bodies[min(int(asked.Add(1)), len(bodies))-1]
 		if body == "" {
@@ -66,14 +72,15 @@ func TestVoiceNotesAreTranscribed(t *testing.T) {
 		_, _ = io.WriteString(w, body)
 	}))
 	t.Cleanup(transcriber.Close)
-	fake, model := telegramtest.New(t), modeltest.New(t, voiceEcho())
+	fake := telegramtest.New(t)
+	model := modeltest.New(t, voiceEcho())
 	cast := fake.Cast()
 	g := reinstest.New(t, fmt.Sprintf(`
 providers:
   fake: {api: openai, base_url: %s/v1}
-  ears: {api: openai, base_url: %s/v1, api_key: key-of-the-ears-3f7a}
+  transcriber: {api: openai, base_url: %s/v1, api_key: key-of-the-transcriber-3f7a}
 models: {test: {provider: fake, model: test-model, price: {input: 0, output: 0}}}
-transcription: {provider: ears, model: whisper-1, language: de, price_per_minute: 0.6}
+transcription: {provider: transcriber, model: whisper-1, language: de, price_per_minute: 0.6}
 agents: {main: {}, poor: {budget: {usd: 0.01}}, strict: {dlp: block}}
 channels: {telegram: {%s, owner: %q, allow_from: [%q]}}
 `, model.URL, transcriber.URL, fake.Settings(), cast.Owner, cast.Guest)).Start()

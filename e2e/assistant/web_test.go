@@ -29,7 +29,7 @@ func TestTheWebIsSearchedAndRead(t *testing.T) {
 		}
 	}))
 	t.Cleanup(site.Close)
-	// It calls the tool that a message names, and answers with the result.
+	// The model calls the tool that a message names, and answers with the result.
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		if r.Last().Role == run.RoleTool {
 			return modeltest.Turn{Text: r.Last().Blocks[0].Text}

@@ -18,7 +18,7 @@ import (
 
 const acpFlag = "--acp-agent"
 
-// acpAgent speaks the protocol by hand, and does as the last line of each prompt says.
+// acpAgent is a fake ACP agent that uses no SDK. The last line of each prompt tells it what to do.
 type acpAgent struct {
 	out      sync.Mutex
 	answers  chan gjson.Result
@@ -80,7 +80,7 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		if a.requestPermission(fmt.Sprintf(`"title":"Edit","kind":"edit","content":[{"type":"diff","path":%q,"newText":"new"}]`, cwd+"/"+arg)) {
 			a.report(a.ask("fs/write_text_file", `"path":%q,"content":"new"`, cwd+"/"+arg), "")
 		}
-	case "insist", "reuse": // edits by itself, and then writes what was refused, or not asked
+	case "ignore-denial", "reuse": // edits by itself, and then writes what was refused, or not asked
 		edit := fmt.Sprintf(`"title":"Edit","kind":"edit","locations":[{"path":%q}]`, arg)
 		a.requestPermission(edit)
 		if verb == "reuse" {
@@ -93,19 +93,19 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		if a.requestPermission(arg) {
 			a.say("done")
 		}
-	case "pester":
+	case "spam":
 		a.out.Lock()
 		for {
 			fmt.Println(`{"jsonrpc":"2.0","id":1,"method":"terminal/output","params":{}}`)
 		}
-	case "bellow":
+	case "oversize":
 		a.say(strings.Repeat("x", 11<<20))
 	case "decline":
 		return "refusal"
 	case "read":
 		a.report(a.ask("fs/read_text_file", `"path":%q,"line":2,"limit":1`, arg), "content")
-	case "run", "sneak":
-		if verb == "sneak" || a.requestPermission(fmt.Sprintf(`"title":"Run","kind":"execute","rawInput":{"command":%q}`, arg)) {
+	case "run", "run-unasked":
+		if verb == "run-unasked" || a.requestPermission(fmt.Sprintf(`"title":"Run","kind":"execute","rawInput":{"command":%q}`, arg)) {
 			answer := a.ask("terminal/create", `"command":%q`, arg)
 			if id := answer.Get("result.terminalId").Str; id != "" {
 				a.ask("terminal/wait_for_exit", `"terminalId":%q`, id)
@@ -124,7 +124,8 @@ func (a *acpAgent) prompt(text string) (stop string) {
 		fmt.Println("not JSON")
 	case "model", "spin":
 		for again := true; again; again = verb == "spin" {
-			req, _ := http.NewRequest("POST", os.Getenv("ANTHROPIC_BASE_URL")+"/v1/messages?beta=true", strings.NewReader(fmt.Sprintf(`{"model":%q,"max_tokens":99,"messages":[{"role":"user","content":"hi"}]}`, arg)))
+			req, _ := http.NewRequest("POST", os.Getenv("ANTHROPIC_BASE_URL")+"/v1/messages?beta=true",
+				strings.NewReader(fmt.Sprintf(`{"model":%q,"max_tokens":99,"messages":[{"role":"user","content":"hi"}]}`, arg)))
 			req.Header.Set("X-Api-Key", os.Getenv("ANTHROPIC_API_KEY"))
 			resp, err := http.DefaultClient.Do(req)
 			if err != nil || resp.StatusCode == http.StatusUnauthorized {

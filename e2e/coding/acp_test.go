@@ -31,7 +31,7 @@ func TestAnACPSessionCarriesOn(t *testing.T) {
 	expect.Contains(t, other, "new2")
 	expect.Lacks(t, other, "plum")
 
-	// A new process is told what was said.
+	// After a crash, the new process is given the earlier conversation.
 	expect.Contains(t, outcome(g.run("crash")), "agent_crashed", "status 7")
 	expect.Contains(t, g.run("recall").Output, "new1: Be kind.", "user: my word is plum")
 	r := g.run("flood")
@@ -68,7 +68,7 @@ func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 	id = g.submit("run echo out; exit 4")
 	expect.Equal(t, "the command", g.decide(id, "approved").Summary, "echo out; exit 4")
 	expect.Equal(t, "the run", g.waitForEnd(id).Output, `["out\n",4]`)
-	id = g.submit("sneak touch m")
+	id = g.submit("run-unasked touch m")
 	g.decide(id, "denied")
 	expect.Contains(t, g.waitForEnd(id).Output, "a person denied this")
 
@@ -78,8 +78,8 @@ func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 }
 
 func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
-	// Policy would allow the first one's write, had a person not refused the edit.
-	for message, policy := range map[string]string{"insist a.txt": "", "reuse a.txt": ", policy: {default: ask}"} {
+	// In the first case, policy would allow the write if a person had not denied the edit.
+	for message, policy := range map[string]string{"ignore-denial a.txt": "", "reuse a.txt": ", policy: {default: ask}"} {
 		t.Run(message, func(t *testing.T) {
 			g := startACP(t, "", policy, "")
 			id := g.submit(message)
@@ -109,7 +109,8 @@ func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
 
 func TestAnACPAgentIsReplacedAfterABadTurn(t *testing.T) {
 	g := startACP(t, "", "", "")
-	for message, want := range map[string]string{"decline": "declined", "pester": "without waiting for their answers", "bellow": "over the limit of 10 MiB"} {
+	for message, want := range map[string]string{"decline": "declined", "spam": "without waiting for their answers",
+		"oversize": "over the limit of 10 MiB"} {
 		expect.Contains(t, outcome(g.run(message)), "failed", want)
 		recalled := g.run("recall").Output
 		expect.Contains(t, recalled, "user: "+message)

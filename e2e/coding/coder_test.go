@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// The project adds two numbers, wrongly, and its tests speak TAP.
+	// The project's script adds two numbers incorrectly, and its tests print TAP.
 	testScript = `if [ "$(sh add.sh 2 3)" = 5 ]; then printf '# pass 2\n# fail 0\n'; else printf 'not ok: 2+3 is not 5\n# pass 1\n# fail 1\n'; exit 1; fi`
 	allowTests = `{action: RUN_SHELL_FREEFORM, command: "sh test.sh", effect: allow}`
 	allowAll   = `{action: RUN_SHELL_FREEFORM, effect: allow}, {action: OPEN_PR, effect: allow}`
@@ -34,7 +34,7 @@ func shell(line string) modeltest.Turn {
 	return call("run_command", fmt.Sprintf(`{"command":%q}`, line))
 }
 
-// project is a rig with reins coder, a checkout with a failing test, and a forge.
+// project is a gateway with reins coder, a checkout with a failing test, and a forge.
 type project struct {
 	*testGateway
 	forge *forge
@@ -45,11 +45,13 @@ type projectOptions struct{ api, forge, flags, rules, agent string }
 
 func newProject(t *testing.T, s projectOptions, script modeltest.Script) *project {
 	t.Helper()
-	f, more := newForge(t), "checks: {unit: [sh, -c, 'test $(sh add.sh 4 4) = 8']}\n"
+	f := newForge(t)
+	more := "checks: {unit: [sh, -c, 'test $(sh add.sh 4 4) = 8']}\n"
 	if s.forge != "" {
 		more += f.config(s.forge)
 	}
-	agent := fmt.Sprintf(`runtime: job, command: [reins, coder, --test, "sh test.sh"%s], repo: %s/acme/app, policy: {rules: [%s]}%s`, s.flags, cmp.Or(s.forge, "github"), s.rules, s.agent)
+	agent := fmt.Sprintf(`runtime: job, command: [reins, coder, --test, "sh test.sh"%s], repo: %s/acme/app, policy: {rules: [%s]}%s`, s.flags,
+		cmp.Or(s.forge, "github"), s.rules, s.agent)
 	p := &project{testGateway: newGateway(t, cmp.Or(s.api, "anthropic"), script, agent, more), forge: f}
 	p.write("add.sh", "echo $(($1 - $2))\n")
 	p.write("test.sh", testScript)
@@ -82,7 +84,8 @@ func (p *project) expectNothingPublished() {
 
 func TestFromAFailingTestToAPullRequest(t *testing.T) {
 	p := newProject(t, projectOptions{forge: "github", rules: allowTests, agent: ", check: unit"},
-		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), wrongFix, commitMessage, correctFix, call("write_file", `{"path":"junk.out","content":"x"}`), commitMessage))
+		modeltest.Sequence(call("read_file", `{"path":"add.sh"}`), wrongFix, commitMessage, correctFix,
+			call("write_file", `{"path":"junk.out","content":"x"}`), commitMessage))
 	id := p.submit("Fix the sum")
 	asked := p.waitForApproval(id)
 	expect.Contains(t, asked.Action+" "+asked.Summary, "OPEN_PR", "into trunk", "+echo $(($1 + $2))")
@@ -91,7 +94,8 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 	r := p.waitForEnd(id)
 	expect.Equal(t, "the run", outcome(r), "succeeded: The agent opened a pull request https://forge.example/acme/app/1 (files changed: 1, tests passed: 2, tests failed: 0).")
 
-	result, pr := gjson.ParseBytes(r.Result), p.forge.opened()[0]
+	result := gjson.ParseBytes(r.Result)
+	pr := p.forge.opened()[0]
 	expect.Equal(t, "the request", fmt.Sprint(pr.Head, " ", pr.Base, " ", pr.Title), result.Get("branch").Str+" trunk Add, and do not subtract")
 	expect.Contains(t, pr.Body, "The sign was wrong", "check `unit`")
 	expect.Lacks(t, pr.Body, "@someone", "\n/merge")
@@ -112,7 +116,8 @@ func TestFromAFailingTestToAPullRequest(t *testing.T) {
 
 func TestARetryOpensNoSecondRequest(t *testing.T) {
 	p := newProject(t, projectOptions{api: "openai", forge: "gitlab", rules: allowAll},
-		modeltest.Sequence(correctFix, commitMessage, correctFix, call("delete_file", `{"path":"AGENTS.md"}`), modeltest.Turn{Text: "Add, and tidy"}, correctFix, commitMessage))
+		modeltest.Sequence(correctFix, commitMessage, correctFix, call("delete_file", `{"path":"AGENTS.md"}`),
+			modeltest.Turn{Text: "Add, and tidy"}, correctFix, commitMessage))
 	p.forge.loseAnswers = 1
 	incident := client.RunRequest{Message: "Fix the sum", SessionKey: "main", Job: client.Job{IncidentID: "sum-7"}}
 	expect.Contains(t, outcome(p.Run(incident)), "succeeded", "app/1")
@@ -137,7 +142,9 @@ func TestARetryOpensNoSecondRequest(t *testing.T) {
 }
 
 func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
-	p := newProject(t, projectOptions{rules: allowAll}, modeltest.Sequence(correctFix, commitMessage, call("write_file", `{"path":"b.txt","content":"b"}`), shell(`touch -t 200001010000 'old "[1]".bat'`), commitMessage))
+	p := newProject(t, projectOptions{rules: allowAll},
+		modeltest.Sequence(correctFix, commitMessage, call("write_file", `{"path":"b.txt","content":"b"}`),
+			shell(`touch -t 200001010000 'old "[1]".bat'`), commitMessage))
 	r := p.run("Fix the sum")
 	branch := p.expectCheckoutUnchanged()
 	expect.Contains(t, outcome(r), "succeeded: No forge is configured", "local branch "+branch)
@@ -162,23 +169,31 @@ func TestJobsThatOpenNothing(t *testing.T) {
 		deny, local bool
 		want        string
 	}{
-		"tests fail":   {projectOptions: projectOptions{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{wrongFix, commitMessage}, want: "failed tests_failed"},
-		"set-up fails": {projectOptions: projectOptions{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{correctFix}, want: "`cat absent` exited with status 1: cat: absent"},
-		"no change":    {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
-		"step denied":  {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
-		"plan denied":  {projectOptions: projectOptions{flags: ", --review-plan"}, turns: []modeltest.Turn{{Text: "I would flip the sign."}, correctFix}, deny: true, want: "failed policy_denied"},
+		"tests fail": {projectOptions: projectOptions{flags: ", --attempts=2", rules: allowAll}, turns: []modeltest.Turn{wrongFix, commitMessage},
+			want: "failed tests_failed"},
+		"set-up fails": {projectOptions: projectOptions{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{correctFix},
+			want: "`cat absent` exited with status 1: cat: absent"},
+		"no change":   {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
+		"step denied": {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
+		"plan denied": {projectOptions: projectOptions{flags: ", --review-plan"},
+			turns: []modeltest.Turn{{Text: "I would flip the sign."}, correctFix}, deny: true, want: "failed policy_denied"},
 		"pull request denied": {
-			projectOptions: projectOptions{rules: allowTests}, turns: []modeltest.Turn{correctFix, commitMessage}, deny: true, local: true, want: "failed policy_denied",
+			projectOptions: projectOptions{rules: allowTests}, turns: []modeltest.Turn{correctFix, commitMessage}, deny: true, local: true,
+			want: "failed policy_denied",
 		},
 		"check fails": {
-			projectOptions: projectOptions{rules: allowAll, agent: ", check: unit"}, turns: []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), commitMessage}, want: "failed check_failed",
+			projectOptions: projectOptions{rules: allowAll, agent: ", check: unit"},
+			turns:          []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), commitMessage}, want: "failed check_failed",
 		},
 		"a command writes a denied path": {
 			projectOptions: projectOptions{rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
-			turns:          []modeltest.Turn{correctFix, shell("mkdir .github && cp test.sh .github/ci.yml"), commitMessage}, want: "a file that policy denies",
+			turns:          []modeltest.Turn{correctFix, shell("mkdir .github && cp test.sh .github/ci.yml"), commitMessage},
+			want:           "a file that policy denies",
 		},
 		"a credential is added": {
-			projectOptions: projectOptions{rules: allowAll}, turns: []modeltest.Turn{correctFix, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"), commitMessage}, want: "adds a credential",
+			projectOptions: projectOptions{rules: allowAll},
+			turns: []modeltest.Turn{correctFix, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"),
+				commitMessage}, want: "adds a credential",
 		},
 		"budget": {projectOptions: projectOptions{agent: ", budget: {tokens: 100}"}, turns: []modeltest.Turn{correctFix}, want: "failed budget_exceeded"},
 	} {

@@ -12,12 +12,14 @@ import (
 )
 
 func TestACommandTakesItsMessageAsText(t *testing.T) {
-	g := newGateway(t, "anthropic", modeltest.Say("unused"), `runtime: command, command: [sh, -c, 'printf "%s|" "$1"; cat; cat attachments/*/* 2>/dev/null; true', sh, "{message}"]`, "")
+	g := newGateway(t, "anthropic", modeltest.Say("unused"),
+		`runtime: command, command: [sh, -c, 'printf "%s|" "$1"; cat; cat attachments/*/* 2>/dev/null; true', sh, "{message}"]`, "")
 	g.Start()
 	for _, message := range []string{`$(touch m) "x" {key} é`, "--help"} {
 		expect.Equal(t, "the run", outcome(g.run(message)), "succeeded: "+message+"|")
 	}
-	r := g.Run(client.RunRequest{Message: "see", Attachments: []client.Attachment{{Name: "a.txt", DataBase64: base64.StdEncoding.EncodeToString([]byte("inside"))}}})
+	r := g.Run(client.RunRequest{Message: "see", Attachments: []client.Attachment{{Name: "a.txt",
+		DataBase64: base64.StdEncoding.EncodeToString([]byte("inside"))}}})
 	expect.Contains(t, r.Output, "[Attached: attachments/", "|inside")
 	expect.Contains(t, outcome(g.run(strings.Repeat("x", 130<<10))), "too_large", "attach the long part")
 }

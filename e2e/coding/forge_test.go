@@ -21,14 +21,14 @@ import (
 
 const forgeToken = "forge-token-0f9e8d7c6b5a"
 
-// forge is GitHub and GitLab for the repository acme/app, which real git serves.
+// forge fakes GitHub and GitLab for the repository acme/app, which real git serves.
 type forge struct {
 	url, repo string
 	revoked   atomic.Bool // git refuses the token
 
 	mu       sync.Mutex
 	requests []pullRequest
-	// loseAnswers is how many requests are opened with no answer.
+	// loseAnswers is how many more pull requests are opened without a response being sent.
 	loseAnswers int
 }
 
@@ -37,7 +37,8 @@ type pullRequest struct{ Head, Base, Title, Body string }
 func git(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
-	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
+	cmd.Dir = dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("git %q: %v: %s", args, err, out)
@@ -54,7 +55,8 @@ func newForge(t *testing.T) *forge {
 	root := t.TempDir()
 	f := &forge{repo: filepath.Join(root, "acme", "app.git")}
 	git(t, root, "init", "-q", "--bare", "-b", "trunk", f.repo)
-	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=reins"}}
+	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=reins"}}
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("/acme/app.git/", func(w http.ResponseWriter, r *http.Request) {
@@ -65,8 +67,10 @@ func newForge(t *testing.T) *forge {
 		backend.ServeHTTP(w, r)
 	})
 	for path, api := range map[string]http.HandlerFunc{
-		"/api/v3/repos/acme/app/pulls":               f.api(t, [6]string{"head", "base", "title", "body", "html_url", "number"}, "acme:", "open", http.MethodPatch),
-		"/api/v4/projects/acme%2Fapp/merge_requests": f.api(t, [6]string{"source_branch", "target_branch", "title", "description", "web_url", "iid"}, "", "opened", http.MethodPut),
+		"/api/v3/repos/acme/app/pulls": f.api(t, [6]string{"head", "base", "title", "body", "html_url", "number"}, "acme:",
+			"open", http.MethodPatch),
+		"/api/v4/projects/acme%2Fapp/merge_requests": f.api(t,
+			[6]string{"source_branch", "target_branch", "title", "description", "web_url", "iid"}, "", "opened", http.MethodPut),
 	} {
 		mux.HandleFunc(path, api)
 		mux.HandleFunc(path+"/{number}", api)
@@ -77,8 +81,8 @@ func newForge(t *testing.T) *forge {
 	return f
 }
 
-// api serves one forge's list of requests, by its names for their fields. Unlike
-// the real ones it would open a second for one branch, so that a test sees it.
+// api serves one forge's pull requests, with that forge's field names. Unlike a real forge it opens
+// a second request for the same branch, so that tests can detect duplicates.
 func (f *forge) api(t *testing.T, names [6]string, owner, open, update string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
@@ -87,6 +91,7 @@ func (f *forge) api(t *testing.T, names [6]string, owner, open, update string) h
 			return map[string]any{names[4]: fmt.Sprint("https://forge.example/acme/app/", i+1), names[5]: i + 1}
 		}
 		number, _ := strconv.Atoi(r.PathValue("number"))
+		hasBranch := func(name string) bool { return git(t, f.repo, "branch", "--list", name) != "" }
 		var fields map[string]string
 		switch {
 		case r.Header.Get("Authorization") != "Bearer "+forgeToken:
@@ -107,7 +112,7 @@ func (f *forge) api(t *testing.T, names [6]string, owner, open, update string) h
 			_ = json.NewEncoder(w).Encode(link(number - 1))
 		case number != 0:
 			http.NotFound(w, r)
-		case json.NewDecoder(r.Body).Decode(&fields) != nil || fields["title"] == "" || git(t, f.repo, "branch", "--list", fields[names[0]]) == "" || git(t, f.repo, "branch", "--list", fields[names[1]]) == "":
+		case json.NewDecoder(r.Body).Decode(&fields) != nil, fields["title"] == "", !hasBranch(fields[names[0]]), !hasBranch(fields[names[1]]):
 			http.Error(w, `{"message":"Validation Failed"}`, http.StatusUnprocessableEntity)
 		default:
 			f.requests = append(f.requests, pullRequest{fields[names[0]], fields[names[1]], fields[names[2]], fields[names[3]]})
@@ -128,5 +133,6 @@ func (f *forge) opened() []pullRequest {
 }
 
 func (f *forge) config(name string) string {
-	return fmt.Sprintf("forges:\n  %s: {token: %s, api_url: %q}\n", name, forgeToken, f.url+map[string]string{"github": "/api/v3", "gitlab": "/api/v4"}[name])
+	return fmt.Sprintf("forges:\n  %s: {token: %s, api_url: %q}\n", name, forgeToken,
+		f.url+map[string]string{"github": "/api/v3", "gitlab": "/api/v4"}[name])
 }

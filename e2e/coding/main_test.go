@@ -31,7 +31,8 @@ type testGateway struct {
 	model *modeltest.Server
 }
 
-// newGateway starts nothing. agent is more of the agent's keys, and more is more of the config.
+// newGateway configures a gateway without starting it. agent is extra YAML for the agent, and more
+// is extra top-level YAML.
 func newGateway(t *testing.T, api string, script modeltest.Script, agent, more string) *testGateway {
 	t.Helper()
 	t.Parallel()
@@ -74,7 +75,7 @@ func (g *testGateway) waitForEnd(id string) client.Run {
 	return r
 }
 
-// waitForApproval waits for a run's question.
+// waitForApproval waits until the run has a pending approval.
 func (g *testGateway) waitForApproval(id string) (a client.Approval) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval waits", func() bool {
@@ -90,7 +91,7 @@ func (g *testGateway) waitForApproval(id string) (a client.Approval) {
 	return a
 }
 
-// decide answers a run's next question, and returns it.
+// decide decides a run's next approval, and returns that approval.
 func (g *testGateway) decide(id, decision string) client.Approval {
 	g.t.Helper()
 	a := g.waitForApproval(id)

@@ -28,9 +28,9 @@ type Agent struct {
 	System   string
 	Thinking run.Thinking
 	Tools    []tool.Tool
-	// Transcriber, if set, is for recordings.
+	// Transcriber, if set, turns audio attachments into text.
 	Transcriber *model.Transcriber
-	// Attached says where the model can find an attachment that it is not shown.
+	// Attached returns the path at which the model can read an attachment that is not sent to it.
 	Attached func(run.FileInfo) string
 }
 
@@ -58,14 +58,15 @@ type Guard interface {
 	run.ModelGate
 }
 
-// checkpoint is what the transcript cannot tell a resumed run. It is stored.
+// checkpoint is the state that a resumed run cannot read from the transcript. It is stored as JSON.
 type checkpoint struct {
 	Turns int `json:"turns"`
-	// StartedCall is a call of the latest turn that may have had its effect.
+	// StartedCall is the id of the latest turn's call that has started, and so may have had its
+	// effect.
 	StartedCall string `json:"began,omitempty"`
-	// Transcribed counts the run's recordings that the transcript has words for.
+	// Transcribed counts the run's audio attachments that already have a message in the transcript.
 	Transcribed int `json:"heard,omitempty"`
-	// Files go with the reply.
+	// Files are attached to the run's reply.
 	Files []run.FileInfo `json:"files,omitempty"`
 }
 
@@ -77,7 +78,7 @@ type loop struct {
 	state   checkpoint
 	repeats repeatDetector
 	images  map[string][]byte // by file id, for the latest request
-	// resultBytes is the limit on each result of the turn under way.
+	// resultBytes is the size limit for each tool result of the current turn.
 	resultBytes int
 	lastModel   run.ModelRef
 }
@@ -105,13 +106,14 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 	} else {
 		result, err = l.runTurns(ctx)
 	}
-	result.Model, result.Files = l.lastModel, l.state.Files
+	result.Model = l.lastModel
+	result.Files = l.state.Files
 	return result, err
 }
 
-// screenHistory puts what users wrote, which is stored as it came, through the
-// leak check. It comes before compaction, which could cut a credential in half.
-// Only the run's own message can block it.
+// screenHistory runs the leak check on users' messages, which are stored unredacted. It must come
+// before compaction, which could cut a credential in half. A blocked message fails the run only if
+// it is the run's own; an earlier one is replaced by a placeholder.
 func (l *loop) screenHistory(ctx context.Context) error {
 	withhold(l.history, run.CodeLeak)
 	for _, m := range l.history {
@@ -149,15 +151,16 @@ func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
 		if len(reply.Calls()) == 0 {
 			return resultOfReply(reply)
 		}
-		l.state.Turns, l.state.StartedCall = l.state.Turns+1, ""
+		l.state.Turns++
+		l.state.StartedCall = ""
 		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
 			return run.Result{}, err
 		}
 	}
 }
 
-// resultOfReply makes a result of the last reply. One that was cut short is kept,
-// but one with nothing to show is no success.
+// resultOfReply turns the model's last reply into the run's result. A truncated reply succeeds if
+// it has any text.
 func resultOfReply(reply run.Message) (run.Result, error) {
 	result := run.Result{Output: reply.Text(), Reply: &reply}
 	switch {

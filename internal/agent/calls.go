@@ -21,15 +21,15 @@ import (
 const (
 	maxParallel    = 8
 	maxResultBytes = 64 << 10
-	// Events show a call; the transcript has all of it.
+	// maxEventBytes bounds a call's input and output in events. The transcript has them in full.
 	maxEventBytes = 8 << 10
 )
 
 var errOutcomeUnknown = errors.New("the gateway restarted during this call, so its outcome is unknown: " +
 	"it may or may not have had its effect, and it was not repeated; check before you try it again")
 
-// callTools makes the calls of the run's latest turn that have no result yet.
-// Read-only calls that stand next to each other go together; any other goes alone.
+// callTools makes the calls of the run's latest turn that have no result yet. Consecutive read-only
+// calls run in parallel; every other call runs alone.
 func (l *loop) callTools(ctx context.Context) error {
 	i := lastIndex(l.history, func(m run.Message) bool { return m.Role != run.RoleTool })
 	if i < 0 || l.history[i].RunID != l.task.Run.ID {
@@ -55,7 +55,8 @@ func (l *loop) callTools(ctx context.Context) error {
 	return nil
 }
 
-// callResult is what came of a call. An error in it is the model's to deal with.
+// callResult is the outcome of a tool call. Its error is shown to the model and does not end the
+// run.
 type callResult struct {
 	text  string
 	err   error
@@ -64,7 +65,8 @@ type callResult struct {
 }
 
 func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
-	results, failures := make([]callResult, len(calls)), make([]error, len(calls))
+	results := make([]callResult, len(calls))
+	failures := make([]error, len(calls))
 	var all sync.WaitGroup
 	for i := 1; i < len(calls); i++ {
 		all.Go(func() { results[i], failures[i] = l.call(ctx, calls[i], len(calls)) })
@@ -78,19 +80,22 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 	var step run.Step
 	var loopErr error
 	for i, call := range calls {
-		text, failed := results[i].text, results[i].err != nil
+		text := results[i].text
+		failed := results[i].err != nil
 		if failed {
 			text = "Error: " + results[i].err.Error()
 		}
-		// This comes before cutting, which could leave half of a credential.
+		// Screen before truncating, which could leave half of a credential.
 		text, err := l.task.Guard.Screen(ctx, text)
 		if run.CodeOf(err) == run.CodeLeak {
-			text, failed = "Error: the call was made, but its result holds a credential and is withheld", true
+			text = "Error: the call was made, but its result holds a credential and is withheld"
+			failed = true
 		} else if err != nil {
 			return err
 		}
 		if f := results[i].file; f != nil {
-			step.Files, l.state.Files = append(step.Files, *f), append(l.state.Files, f.FileInfo)
+			step.Files = append(step.Files, *f)
+			l.state.Files = append(l.state.Files, f.FileInfo)
 		}
 		step.Delegated = step.Delegated.Add(results[i].spent)
 		loopErr = cmp.Or(loopErr, l.repeats.check(call, text))
@@ -98,17 +103,22 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 		var whole *run.File
 		result.Text, whole = tool.Truncate(strings.ToValidUTF8(text, "\uFFFD"), l.resultBytes)
 		if whole != nil {
-			result.File, step.Files = &whole.FileInfo, append(step.Files, *whole)
+			result.File = &whole.FileInfo
+			step.Files = append(step.Files, *whole)
 		}
 		step.Messages = append(step.Messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
 		step.Events = append(step.Events, run.NewEvent(run.StreamTool, run.ToolStep{
 			Phase: run.PhaseResult, ID: call.ID, Name: call.Name, Output: run.Clip(result.Text, maxEventBytes), IsError: failed,
 		}))
 	}
-	return cmp.Or(l.record(ctx, step), loopErr)
+	if err := l.record(ctx, step); err != nil {
+		return err
+	}
+	return loopErr
 }
 
-// call makes one call. Its own error, unlike the outcome's, ends the run.
+// call makes one tool call. The error that it returns, unlike the one in the callResult, ends the
+// run.
 func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResult, error) {
 	t := l.findTool(call)
 	switch {
@@ -146,7 +156,7 @@ func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResu
 	return callResult{text: text, err: err, spent: info.Spent}, nil
 }
 
-// attach makes a file for the reply, which passes the leak check like the rest of it.
+// attach makes an attachment for the reply, after the same leak check as the reply's text.
 func (l *loop) attach(ctx context.Context, name, content string) (callResult, error) {
 	safe, err := l.task.Guard.Screen(ctx, content)
 	switch {

@@ -8,9 +8,9 @@ import (
 
 const maxRepeats = 5
 
-// repeatDetector finds a run that is going round in circles: one call has given one
-// result five times, with nothing new in between. Building after each of five
-// different edits is therefore no loop, and taking turns at two calls is.
+// repeatDetector finds a run that is stuck in a loop: the same call has given the same result
+// maxRepeats times, with no new call or result in between. So building after each of five different
+// edits is not a loop, but alternating between two unchanging calls is.
 type repeatDetector map[[sha256.Size]byte]int
 
 func (r *repeatDetector) check(call run.Block, result string) error {

@@ -8,9 +8,9 @@ import (
 	"reins/internal/core/run"
 )
 
-// transcribeAudio adds to the transcript, for each recording that came with the run, what
-// it says or else that nobody knows. The cause of a failure is not for a guest, and
-// so not for the model: a notice has it.
+// transcribeAudio adds a message to the transcript for each of the run's audio attachments, with
+// its words or a note that it was not transcribed. The cause of a failure goes only into a notice,
+// because the model could repeat it to a guest.
 func (l *loop) transcribeAudio(ctx context.Context) error {
 	recordings := slices.DeleteFunc(slices.Clone(l.task.Run.Attachments), func(f run.FileInfo) bool { return !f.IsAudio() })
 	for _, f := range recordings[min(l.state.Transcribed, len(recordings)):] {

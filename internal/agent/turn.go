@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"reins/internal/core/run"
 	"reins/internal/model"
@@ -11,14 +12,13 @@ import (
 const (
 	maxImages     = 10
 	maxImageBytes = 18 << 20 // as base64, within what providers take in a request
-	// maxHistory has many small messages compacted too, so that reading a
-	// transcript stays cheap on a model with a huge context.
+	// maxHistory is the number of messages above which a session is compacted even if it fits the
+	// context, so that reading the transcript stays cheap.
 	maxHistory = 2000
 )
 
-// turn gets the model's next message. Where the history is in the way, because
-// it is too long or holds something that the model refuses, it makes way and
-// tries again, a bounded number of times.
+// turn gets the model's next message. If the history is too long, turn compacts it and retries, at
+// most twice. If the model rejects the request, turn retries once with a plain view of the history.
 func (l *loop) turn(ctx context.Context) (run.Message, error) {
 	req := l.request(false)
 	if req.Tokens() > l.maxRequestTokens() || len(l.history) > maxHistory {
@@ -40,7 +40,8 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 			if overflows == 2 || cut == 0 {
 				cut = l.cutAllIndex()
 			}
-			if compacted, compactErr := l.compact(ctx, cut); compactErr != nil {
+			compacted, compactErr := l.compact(ctx, cut)
+			if compactErr != nil {
 				return reply, compactErr
 			} else if !compacted {
 				return reply, tooLongError(err)
@@ -54,7 +55,8 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 			if err := l.task.Record(ctx, run.NoticeStep(run.NoticeRetry, err.Error()+"; trying again with a simpler history")); err != nil {
 				return reply, err
 			}
-			req, plain = simpler, true
+			req = simpler
+			plain = true
 		default:
 			reply.Plain = plain
 			return reply, err
@@ -66,17 +68,17 @@ func tooLongError(err error) error {
 	return run.Errorf(run.CodeContextOverflow, "the message is too long for the model's context: shorten it, or send it as an attachment (%v)", err)
 }
 
-// maxRequestTokens is how many tokens a request may have: what the model takes, and what a
-// third of the run's budget pays for. Without the second, a long session on a
-// dear model would come to fit no run at all.
+// maxRequestTokens is the smaller of what the model accepts and what a third of the run's budget
+// pays for. Without the second limit, a long session on an expensive model would eventually exceed
+// every run's budget.
 func (l *loop) maxRequestTokens() int {
-	const leastRoom = 16_000
+	const minTokens = 16_000
 	budget := l.task.Budget.OrDefault()
 	affordable := float64(budget.Tokens) / 3
 	if price := l.Model.InputPrice(); price > 0 {
 		affordable = min(affordable, *budget.USD/price/3)
 	}
-	return min(l.Model.Window()-l.Model.MaxOutput(), max(leastRoom, int(affordable)))
+	return min(l.Model.Window()-l.Model.MaxOutput(), max(minTokens, int(affordable)))
 }
 
 func (l *loop) request(plain bool) model.Request {
@@ -88,7 +90,7 @@ func (l *loop) request(plain bool) model.Request {
 	return req
 }
 
-// complete sends a request. Only a reply that is aloud reaches listeners.
+// complete sends a request. The reply's text reaches the run's listeners only if stream is set.
 func (l *loop) complete(ctx context.Context, req model.Request, stream bool) (run.Message, error) {
 	req, err := l.withImages(ctx, req)
 	if err != nil {
@@ -105,7 +107,7 @@ func (l *loop) complete(ctx context.Context, req model.Request, stream bool) (ru
 func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request, error) {
 	cached := l.images
 	l.images = map[string][]byte{}
-	req.Messages = append([]run.Message(nil), req.Messages...)
+	req.Messages = slices.Clone(req.Messages)
 	for i, m := range req.Messages {
 		for j, b := range m.Blocks {
 			if b.Type != run.BlockFile {
@@ -120,14 +122,14 @@ func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request
 				}
 			}
 			l.images[b.File.ID] = data
-			req.Messages[i].Blocks = append([]run.Block(nil), req.Messages[i].Blocks...)
+			req.Messages[i].Blocks = slices.Clone(req.Messages[i].Blocks)
 			req.Messages[i].Blocks[j].Data = data
 		}
 	}
 	return req, nil
 }
 
-// modelListener passes what happens in a model call on to the run.
+// modelListener forwards a model call's text and notices to the run's journal.
 type modelListener struct {
 	run.ModelGate
 	journal Journal

@@ -16,16 +16,15 @@ const (
 	omittedText     = "[A message that could not be sent to the model is left out here.]"
 )
 
-// view derives what a model is shown from a stored history. Whatever the
-// history holds, the view starts with a user message, has no empty message,
-// never has two user or two assistant messages in a row, and follows each tool
-// call with exactly one result under an id of its own.
+// view derives the messages that a model is sent from the stored history. For any history, the
+// result starts with a user message, has no empty message, never has two user or two assistant
+// messages in a row, and follows each tool call with exactly one result under a unique id.
 type view struct {
-	// plain leaves out all that a provider might be objecting to: reasoning,
-	// earlier images, and earlier messages that were refused or never answered.
+	// plain leaves out everything that a provider might be rejecting: reasoning, earlier images,
+	// and earlier messages that were rejected or never answered.
 	plain bool
-	// noTools leaves out tool calls and their results, which in a group's session
-	// may be those of somebody with more rights, and any summary made from them.
+	// noTools leaves out tool calls, their results, and any summary made from them. In a group's
+	// session they may belong to somebody with more rights.
 	noTools        bool
 	attachmentPath func(run.FileInfo) string
 }
@@ -42,7 +41,7 @@ func (v view) messages(history []run.Message) []run.Message {
 	return mergeSameRole(pairToolResults(v.limitFiles(v.hideTools(messages))))
 }
 
-// hideTools is what toolless does to messages, in place.
+// hideTools removes all but text and files from messages, in place, if noTools is set.
 func (v view) hideTools(messages []run.Message) []run.Message {
 	if v.noTools {
 		for i, m := range messages {
@@ -54,8 +53,8 @@ func (v view) hideTools(messages []run.Message) []run.Message {
 
 func usesTools(m run.Message) bool { return m.Role == run.RoleTool || len(m.Calls()) > 0 }
 
-// guestSummary is the Opaque of a summary's text: a summary made only of what a
-// toolless view has. Where there is none, that view has no summary.
+// guestSummary is a second summary, made without tool calls, and stored in the Opaque field of the
+// first one's block. A view with noTools shows this summary or none.
 type guestSummary struct {
 	Text string `json:"guests"`
 }
@@ -100,8 +99,8 @@ func lastIndex(messages []run.Message, match func(run.Message) bool) int {
 	return -1
 }
 
-// withhold empties the messages of the runs that failed with a code, so that
-// they do not make every later run fail the same way.
+// withhold blanks the messages of the runs that failed with code, so that they do not make every
+// later run fail the same way.
 func withhold(messages []run.Message, code run.Code) {
 	failed := map[string]bool{}
 	for i, m := range slices.Backward(messages) {
@@ -114,8 +113,8 @@ func withhold(messages []run.Message, code run.Code) {
 	}
 }
 
-// withholdRefused empties the runs that the model refused, and what it never
-// answered because a run ended first, which it may refuse as well.
+// withholdRefused blanks the runs that the model rejected. It also blanks messages whose run ended
+// before the model answered, since the model might reject those too.
 func withholdRefused(messages []run.Message) {
 	unanswered := false
 	for i, m := range slices.Backward(messages) {
@@ -136,7 +135,7 @@ func blankMessage(m *run.Message) {
 	}
 }
 
-// simplify is what plain does. The images of the run that is named stay.
+// simplify applies the plain option to messages, in place. It keeps the images of the run runID.
 func (v view) simplify(messages []run.Message, runID string) {
 	withholdRefused(messages)
 	for i, m := range messages {
@@ -150,7 +149,8 @@ func (v view) simplify(messages []run.Message, runID string) {
 	}
 }
 
-// limitFiles leaves the newest images, and puts words in place of other files.
+// limitFiles keeps the newest images, replaces all other files by placeholders, and drops blank
+// text.
 func (v view) limitFiles(messages []run.Message) []run.Message {
 	images, size := 0, 0
 	for i, m := range slices.Backward(messages) {
@@ -159,8 +159,8 @@ func (v view) limitFiles(messages []run.Message) []run.Message {
 				return b, b.Type != run.BlockText || strings.TrimSpace(b.Text) != ""
 			}
 			if b.File.IsImage() {
-				images = images + 1
-				size = size + b.File.Size
+				images++
+				size += b.File.Size
 				if images <= maxImages && size <= maxImageBytes {
 					return b, true
 				}
@@ -179,7 +179,8 @@ func (v view) placeholder(f run.FileInfo) run.Block {
 	return run.Block{Type: run.BlockText, Text: text}
 }
 
-// mapBlocks returns a message with what change makes of each block that it keeps.
+// mapBlocks returns m with change applied to each block. It drops the blocks for which change
+// returns false.
 func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Message {
 	blocks := make([]run.Block, 0, len(m.Blocks))
 	for _, b := range m.Blocks {
@@ -191,8 +192,8 @@ func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Mess
 	return m
 }
 
-// pairToolResults follows each call with its result, makes up those that are missing, and
-// drops those that answer nothing. Its messages' blocks are its own to change.
+// pairToolResults puts each call's result after it, makes up the missing results, and drops results
+// that match no call. It modifies the blocks of messages, so they must be copies.
 func pairToolResults(messages []run.Message) []run.Message {
 	out := make([]run.Message, 0, len(messages))
 	used := map[string]bool{"": true}
@@ -209,12 +210,13 @@ func pairToolResults(messages []run.Message) []run.Message {
 			if !ok {
 				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interruptedText, IsError: true}
 			}
-			// Some servers number their calls afresh in every turn.
+			// Some servers restart their call ids in every turn.
 			result.ID = call.ID
 			for n := len(used); used[result.ID]; n++ {
 				result.ID = "call_" + strconv.Itoa(n)
 			}
-			used[result.ID], m.Blocks[j].ID = true, result.ID
+			used[result.ID] = true
+			m.Blocks[j].ID = result.ID
 			out = append(out, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
 		}
 	}
@@ -234,8 +236,8 @@ func resultOf(call run.Block, following []run.Message) (run.Block, bool) {
 	return run.Block{}, false
 }
 
-// mergeSameRole drops messages that say nothing, and joins neighbours of one role,
-// which many chat templates insist on.
+// mergeSameRole drops empty messages and merges consecutive messages of one role, because many chat
+// templates require roles to alternate.
 func mergeSameRole(messages []run.Message) []run.Message {
 	var out []run.Message
 	for _, m := range messages {

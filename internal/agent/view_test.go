@@ -11,8 +11,8 @@ import (
 	"reins/internal/model"
 )
 
-// randomHistory has messages in any order, with ids that are missing, repeated or
-// like those that the view makes up.
+// randomHistory returns messages in any order, with call ids that are missing, repeated or like
+// those that the view generates.
 func randomHistory(r *rand.Rand) []run.Message {
 	pick := func(from ...string) string { return from[r.IntN(len(from))] }
 	id := func() string { return pick("", "a", "b", "call_2", "call_3") }
@@ -27,14 +27,16 @@ func randomHistory(r *rand.Rand) []run.Message {
 			case m.Role == run.RoleAssistant && kind == 1:
 				b = run.Block{Type: run.BlockToolCall, ID: id(), Name: "tool"}
 			case m.Role == run.RoleAssistant && kind == 2:
-				b.Type, b.Opaque = run.BlockThinking, []byte(`{}`)
+				b.Type = run.BlockThinking
+				b.Opaque = []byte(`{}`)
 			}
 			m.Blocks = append(m.Blocks, b)
 		}
 		if m.Role == run.RoleTool {
 			m.Blocks = []run.Block{{Type: run.BlockToolResult, ID: id(), Text: "result"}}
 		} else if m.Role == run.RoleAssistant && r.IntN(6) == 0 {
-			m.Stop, m.Error = run.StopError, &run.Error{Code: run.Code(pick("model_rejected", "timeout"))}
+			m.Stop = run.StopError
+			m.Error = &run.Error{Code: run.Code(pick("model_rejected", "timeout"))}
 		} else if m.Role == run.RoleAssistant {
 			m.Plain = r.IntN(8) == 0
 		}
@@ -46,7 +48,9 @@ func randomHistory(r *rand.Rand) []run.Message {
 // viewProblem says why a provider would refuse some messages, or returns "".
 func viewProblem(messages []run.Message) string {
 	var open []run.Block
-	used, images, size := map[string]bool{"": true}, 0, 0
+	used := map[string]bool{"": true}
+	images := 0
+	size := 0
 	for i, m := range messages {
 		switch {
 		case m.Role == run.RoleTool && len(open) > 0 && len(m.Blocks) == 1 && m.Blocks[0].ID == open[0].ID:
@@ -66,10 +70,11 @@ func viewProblem(messages []run.Message) string {
 			case b.Type == run.BlockToolCall && used[b.ID]:
 				return "an id is empty or repeated"
 			case b.Type == run.BlockToolCall:
-				used[b.ID], open = true, append(open, b)
+				used[b.ID] = true
+				open = append(open, b)
 			case b.Type == run.BlockFile:
-				images = images + 1
-				size = size + b.File.Size
+				images++
+				size += b.File.Size
 				if !b.File.IsImage() || images > maxImages || size > maxImageBytes {
 					return "a file cannot be shown"
 				}
@@ -111,7 +116,8 @@ func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(1000) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		l, keep := loop{history: randomHistory(r)}, r.IntN(300)
+		l := loop{history: randomHistory(r)}
+		keep := r.IntN(300)
 		kept := l.history[l.cutIndex(keep):]
 		if len(kept) > 0 && kept[0].Role == run.RoleTool {
 			t.Fatalf("seed %d: a result is parted from its call", seed)

@@ -12,15 +12,16 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// followPlan is the action by which policy is asked about a plan. The workspace's
-// own actions need no question from here: the bridge asks about each, bound to
-// exactly what it then does.
+// followPlan is the action that policy is asked about for a plan. The agent requests no approval
+// for file and shell actions: the bridge does that itself, so each approval is bound to exactly
+// what the bridge then does.
 const followPlan run.Action = "FOLLOW_PLAN"
 
-// approvalTimeout is longer than any gateway waits, so that it is the gateway that decides.
+// approvalTimeout is longer than any gateway's, so that the gateway's timeout is the one that
+// applies.
 const approvalTimeout = 24 * time.Hour
 
-// approvalRequest is a request for approval.
+// approvalRequest asks a person to approve a plan.
 type approvalRequest struct {
 	ID    string `json:"approvalId"`
 	JobID string `json:"jobId"`
@@ -65,7 +66,9 @@ func (w *worker) approvePlan(ctx context.Context, plan string) error {
 			return context.Cause(ctx)
 		case <-time.After(approvalTimeout):
 		case answer := <-approval.answer:
-			decision = map[run.ApprovalState]string{run.Approved: "allow"}[answer]
+			if answer == run.Approved {
+				decision = "allow"
+			}
 		}
 		w.updateProgress(func(p *progress) { p.State, p.ApprovalID = "running", "" })
 	}

@@ -21,17 +21,18 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// bridgeClient is one job's way to the bridge. It is the tools' Folder and Shell too.
+// bridgeClient calls the bridge for one job. It implements tool.Folder and tool.Shell.
 type bridgeClient struct {
 	environment
-	ctx context.Context // the job's, for the methods that are given none
+	ctx context.Context // the job's context, for the tool.Folder methods that take none
 	// denied is set once policy or a person has refused something.
 	denied atomic.Bool
-	// onFileAccess is told of each file that is read or written.
+	// onFileAccess is called for each file that is read or written.
 	onFileAccess func(p workspace.Path, written bool)
 }
 
-// call has no timeout: an answer may wait for a person.
+// call sends a request and decodes the response. It has no timeout, because the bridge may be
+// waiting for an approval.
 func (c *bridgeClient) call(ctx context.Context, method, address string, header http.Header, body, into any) error {
 	var payload []byte
 	if body != nil {
@@ -66,7 +67,8 @@ func (c *bridgeClient) call(ctx context.Context, method, address string, header 
 
 func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 
-// models returns the agent's model, called in its provider's own API, and the run's budget.
+// models returns a catalog with the agent's model and its fallbacks, each called through the bridge
+// in its provider's API, and the run's budget.
 func (c *bridgeClient) models(ctx context.Context, request jobRequest, userAgent string) (catalog *model.Catalog, budget run.Budget, err error) {
 	var list bridgeapi.ModelList
 	if err := c.call(ctx, http.MethodGet, c.modelURL+"/models", bearer(request.LLM.Key), nil, &list); err != nil {
@@ -74,7 +76,8 @@ func (c *bridgeClient) models(ctx context.Context, request jobRequest, userAgent
 	}
 	opts := model.Options{Providers: map[string]model.Provider{}, Models: map[string]model.Settings{}, UserAgent: userAgent}
 	for _, m := range list.Data {
-		// The bridge watches the provider, and may itself wait for the budget.
+		// The idle timeout is long because the bridge detects a stalled provider itself, and may
+		// wait for budget.
 		opts.Providers[string(m.API)] = model.Provider{API: m.API, BaseURL: c.modelURL, APIKey: request.LLM.Key, IdleTimeout: run.Duration(time.Hour)}
 		s := model.Settings{Provider: string(m.API), Name: m.ID, ContextTokens: m.ContextTokens, MaxOutputTokens: m.MaxOutputTokens}
 		s.Price = &model.Price{Input: m.InputPrice, CacheWrite: &m.InputPrice}
@@ -99,8 +102,11 @@ type policyCheck struct {
 }
 
 func (c *bridgeClient) checkPolicy(ctx context.Context, request jobRequest, claim bridgeapi.Claim) (decision string, err error) {
-	check, answer := policyCheck{Type: "policy.check"}, bridgeapi.PolicyAnswer{}
-	check.Payload.Claim, check.Payload.JobID, check.Payload.Repos = claim, request.JobID, []forge.Repo{request.Repo}
+	check := policyCheck{Type: "policy.check"}
+	check.Payload.Claim = claim
+	check.Payload.JobID = request.JobID
+	check.Payload.Repos = []forge.Repo{request.Repo}
+	var answer bridgeapi.PolicyAnswer
 	err = c.call(ctx, http.MethodPost, c.callbackURL+"/agent2/cp-request", bearer(c.callbackToken), check, &answer)
 	return answer.Decision, err
 }
@@ -113,14 +119,14 @@ func (c *bridgeClient) workspace(ctx context.Context, route string, body, into a
 	return c.call(ctx, method, c.workspaceURL+"/workspace/"+route, http.Header{"X-Agent-Token": {c.workspaceToken}}, body, into)
 }
 
-// git calls branch, commit or pull-request.
+// git calls one of the bridge's git routes: branch, commit or pull-request.
 func (c *bridgeClient) git(ctx context.Context, route string, req bridgeapi.BranchRequest) (branch.Status, error) {
 	var answer bridgeapi.BranchAnswer
 	err := c.workspace(ctx, route, req, &answer)
 	return answer.Status, err
 }
 
-// Resolve leaves the work to the bridge.
+// Resolve only cleans the name. The bridge resolves links and checks the path.
 func (c *bridgeClient) Resolve(name string) (workspace.Path, error) {
 	return workspace.Path(path.Clean(name)), nil
 }
@@ -140,15 +146,13 @@ func (c *bridgeClient) Read(p workspace.Path) ([]byte, error) {
 }
 
 func (c *bridgeClient) Write(p workspace.Path, data []byte) error {
-	err := c.workspace(c.ctx, "write-file", bridgeapi.WorkspaceRequest{Path: string(p), Content: new(string(data))}, new(bridgeapi.WorkspaceAnswer))
-	if err == nil {
-		c.onFileAccess(p, true)
-	}
-	return err
+	return c.changeFile("write-file", p, new(string(data)))
 }
 
-func (c *bridgeClient) Delete(p workspace.Path) error {
-	err := c.workspace(c.ctx, "delete-file", bridgeapi.WorkspaceRequest{Path: string(p)}, new(bridgeapi.WorkspaceAnswer))
+func (c *bridgeClient) Delete(p workspace.Path) error { return c.changeFile("delete-file", p, nil) }
+
+func (c *bridgeClient) changeFile(route string, p workspace.Path, content *string) error {
+	err := c.workspace(c.ctx, route, bridgeapi.WorkspaceRequest{Path: string(p), Content: content}, new(bridgeapi.WorkspaceAnswer))
 	if err == nil {
 		c.onFileAccess(p, true)
 	}
@@ -167,14 +171,15 @@ func (c *bridgeClient) Search(ctx context.Context, dir workspace.Path, q workspa
 	return answer.Matches, answer.More, err
 }
 
-// Check leaves the work to the bridge.
+// Check accepts every command, because the bridge checks each one when it is run.
 func (c *bridgeClient) Check(string) error { return nil }
 
 func (c *bridgeClient) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
 	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
 }
 
-// runProjectCommand runs the set-up or the tests. vital says that the job ends if they fail.
+// runProjectCommand runs the setup or test command. vital tells the bridge that the job ends if the
+// command fails.
 func (c *bridgeClient) runProjectCommand(ctx context.Context, line string, vital bool) (workspace.Output, error) {
 	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
 }

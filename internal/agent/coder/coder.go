@@ -1,7 +1,6 @@
-// Package coder is Reins's own coding agent. It is a job agent like any other: a
-// process in the sandbox that serves the job API (server.go), and that reaches a
-// model, policy and the workspace only through the bridge (bridge.go). What it
-// does with a job is in work.go.
+// Package coder is Reins's own coding agent. Like any job agent, it is a sandboxed process that
+// serves the job API (server.go), and reaches its model, policy and the workspace only through the
+// bridge (bridge.go). The steps of a job are in worker.go.
 package coder
 
 import (
@@ -17,21 +16,21 @@ import (
 
 // Options configure the agent.
 type Options struct {
-	// Test is the line that runs the project's tests. By default it is guessed
-	// from the project's files. Setup, if set, is run first on each new branch.
+	// Test is the shell command that runs the project's tests. By default it is guessed from the
+	// project's files. Setup, if set, is run first on each new branch.
 	Test, Setup string
 	// Attempts is how often the tests may be run before the job fails; 3 by default.
 	Attempts int
-	// ReviewPlan has the agent write a plan, and follow it only if policy lets it.
+	// ReviewPlan makes the agent write a plan first, and follow it only if policy allows.
 	ReviewPlan bool
 
-	// Getenv has the variables that the supervisor sets.
+	// Getenv looks up the environment variables that the supervisor sets.
 	Getenv    func(string) string
 	UserAgent string
 	Log       *slog.Logger
 }
 
-// environment is what the supervisor tells the agent.
+// environment holds the variables that the supervisor sets for the agent.
 type environment struct {
 	port, token, tenant          string
 	modelURL                     string
@@ -50,7 +49,8 @@ func readEnvironment(getenv func(string) string) (e environment, err error) {
 	} {
 		*v.into = getenv(v.name)
 		if *v.into == "" {
-			return e, fmt.Errorf("%s is not set. The gateway starts this command: declare an agent with runtime: job and command: [reins, coder], then use `reins run --agent`", v.name)
+			return e, fmt.Errorf("%s is not set. The gateway starts this command: "+
+				"declare an agent with runtime: job and command: [reins, coder], then use `reins run --agent`", v.name)
 		}
 	}
 	return e, nil

@@ -10,8 +10,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// conversation is a job's talk with its model. It is the agent loop's journal,
-// and is kept in memory: a job does not outlive its process.
+// conversation is a job's transcript, and implements agent.Journal. It is kept in memory, because a
+// job does not outlive its process.
 type conversation struct {
 	budget run.Budget
 
@@ -19,14 +19,15 @@ type conversation struct {
 	history    []run.Message
 	files      map[string][]byte
 	checkpoint json.RawMessage
-	runID      string // what the loop takes for its run's id
+	runID      string // a new id for each call of ask
 }
 
-// ask has the loop answer a message, after all that came before.
+// ask adds a message to the conversation, and runs the agent loop until the model answers.
 func (c *conversation) ask(ctx context.Context, a agent.Agent, message string) (string, error) {
 	c.runID = run.NewID()
 	task := agent.Task{Budget: c.budget, Journal: c, Guard: allowAllGuard{}, Checkpoint: c.checkpoint}
-	task.Run.ID, task.Run.Message = c.runID, message
+	task.Run.ID = c.runID
+	task.Run.Message = message
 	_ = c.Record(ctx, run.Step{Messages: []run.Message{task.Run.UserMessage()}})
 	result, err := a.Run(ctx, task)
 	if err != nil {
@@ -69,8 +70,8 @@ func (c *conversation) File(_ context.Context, id string) ([]byte, error) {
 	return nil, run.Errorf(run.CodeNotFound, "there is no saved file %.80q", id)
 }
 
-// allowAllGuard is the loop's guard. It stops nothing, since all that the loop does
-// reaches the real one, in the gateway.
+// allowAllGuard is the agent loop's guard. It allows everything, because every action goes through
+// the bridge to the gateway's real guard.
 type allowAllGuard struct{}
 
 func (allowAllGuard) Permit(context.Context, string, run.Intent) error          { return nil }
@@ -82,5 +83,5 @@ func (allowAllGuard) Admit(_ context.Context, call run.Call) (run.Reservation, e
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 
-// Say drops the text: no frame can carry it.
+// Say discards the text, because the job API's frames cannot carry text.
 func (*conversation) Say(string) {}

@@ -10,7 +10,7 @@ import (
 
 const finished = "finished"
 
-// job is an order, and the frames that have come of it.
+// job is an accepted request and the frames that it has produced.
 type job struct {
 	jobRequest
 	stop context.CancelFunc
@@ -30,7 +30,7 @@ type frame struct {
 	Payload     any    `json:"payload"`
 }
 
-// phase is a part of the work.
+// phase is a stage of a job, as reported in its progress.
 type phase string
 
 const (
@@ -74,15 +74,15 @@ func (j *job) emit(kind string, payload any) {
 	j.changed = make(chan struct{})
 }
 
-// framesSince returns the frames after the first n, whether they are the last, and a
-// channel that is closed when there are more.
+// framesSince returns the frames after the first n, whether the job has ended, and a channel that
+// is closed when there are more frames.
 func (j *job) framesSince(n int) (frames []json.RawMessage, done bool, changed <-chan struct{}) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.frames[n:], j.done, j.changed
 }
 
-// state is finished, or else what is given.
+// state returns finished if the job has ended, and otherwise its argument.
 func (j *job) state(otherwise string) string {
 	if _, done, _ := j.framesSince(0); done {
 		return finished

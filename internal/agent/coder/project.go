@@ -16,8 +16,8 @@ const (
 	maxGuideBytes  = 16 << 10
 )
 
-// startBranch begins the branch, and returns the model's first message: the request,
-// with what a newcomer to the project would look at first.
+// startBranch creates the branch and runs the setup command. It returns the model's first message:
+// the project's files, guide and test command, and then the request.
 func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	w.branchStatus, err = w.bridge.git(ctx, "branch", bridgeapi.BranchRequest{})
 	if err != nil {
@@ -39,7 +39,7 @@ func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	}
 	read := func(name string) (text string) {
 		if has(name) {
-			text, _ = w.bridge.ReadText(workspace.Path(name)) // the model can do without
+			text, _ = w.bridge.ReadText(workspace.Path(name)) // these files are optional
 		}
 		return text
 	}
@@ -50,7 +50,10 @@ func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	}
 	b.WriteString("The repository has:\n")
 	for _, e := range top[:min(len(top), maxListedFiles)] {
-		b.WriteString(string(e.Path) + map[bool]string{true: "/"}[e.IsDir] + "\n")
+		if e.IsDir {
+			e.Path += "/"
+		}
+		fmt.Fprintln(&b, e.Path)
 	}
 	for _, name := range []string{"AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md"} {
 		if guide := read(name); guide != "" {
@@ -67,15 +70,19 @@ func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	return b.String() + "\nThe request:\n" + w.job.Request.Text, nil
 }
 
-// guessTest returns the line that usually runs the tests of such a project, or "".
+// guessTest returns the usual test command for a project with these files, or "".
 func guessTest(has func(string) bool, read func(string) string) string {
 	var node struct{ Scripts struct{ Test string } }
+	hasNodeTests := func() bool {
+		err := json.Unmarshal([]byte(read("package.json")), &node)
+		return err == nil && node.Scripts.Test != "" && !strings.Contains(node.Scripts.Test, "no test specified")
+	}
 	switch {
 	case has("go.mod"):
 		return "go test -v ./..."
 	case has("Cargo.toml"):
 		return "cargo test"
-	case json.Unmarshal([]byte(read("package.json")), &node) == nil && node.Scripts.Test != "" && !strings.Contains(node.Scripts.Test, "no test specified"):
+	case hasNodeTests():
 		return "npm test"
 	case slices.ContainsFunc([]string{"pyproject.toml", "pytest.ini", "setup.py", "tox.ini"}, has):
 		return "python3 -m pytest"

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// maxJobsKept is how many jobs can still be asked about.
+	// maxJobsKept is how many of the latest jobs can be queried.
 	maxJobsKept  = 32
 	maxBodyBytes = 8 << 20
 )
@@ -36,7 +36,7 @@ type server struct {
 	jobs []*job // the last one may be running
 }
 
-// jobRequest is the body of a new job.
+// jobRequest is the body of a request for a new job.
 type jobRequest struct {
 	JobID       string     `json:"jobId"`
 	TenantID    string     `json:"tenantId"`
@@ -52,7 +52,8 @@ type jobRequest struct {
 	} `json:"request"`
 	IncidentID string `json:"incidentId"`
 
-	// The bridge decides what these would.
+	// These fields are accepted and ignored, because the bridge enforces the settings that they
+	// describe.
 	Policy        json.RawMessage `json:"policy"`
 	Budget        json.RawMessage `json:"budget"`
 	Options       json.RawMessage `json:"options"`
@@ -91,7 +92,7 @@ type jobState struct {
 	Created *bool  `json:"created,omitempty"`
 }
 
-// handler returns a status and a body, or 0 if it has answered by itself.
+// handler returns a status and a JSON body, or 0 if it has written the response itself.
 type handler func(http.ResponseWriter, *http.Request) (int, any)
 
 func (s *server) routes() http.Handler {
@@ -99,7 +100,8 @@ func (s *server) routes() http.Handler {
 	route := func(pattern string, serve handler) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			status, body := http.StatusUnauthorized, any(errorBody{Code: "unauthorized"})
-			if r.URL.Path == "/local/v1/health" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.env.token)) == 1 {
+			authorized := subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.env.token)) == 1
+			if authorized || r.URL.Path == "/local/v1/health" {
 				status, body = serve(w, r)
 			}
 			if status != 0 {
@@ -125,7 +127,8 @@ func (s *server) routes() http.Handler {
 	return mux
 }
 
-// decodeBody reads a body that may have no other fields than into's.
+// decodeBody decodes a JSON object into into, and reports whether it was valid and had no unknown
+// fields.
 func decodeBody(r *http.Request, into any) bool {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes))
 	return err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) && run.DecodeStrict(body, into) == nil

@@ -23,11 +23,11 @@ var (
 	totalLine  = regexp.MustCompile(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
 	totalCount = regexp.MustCompile(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
 	ansiColour = regexp.MustCompile("\x1b\\[[0-9;]*m")
-	// What go test -v says of tests that are going well.
+	// The lines of go test -v about tests that start or pass.
 	passingTestLines = regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
 )
 
-// parseTestCounts reads a test runner's output. It returns nil for one that it does not know.
+// parseTestCounts reads a test runner's output. It returns nil if it does not recognise the format.
 func parseTestCounts(output string) *testCounts {
 	var c testCounts
 	known := false
@@ -61,7 +61,8 @@ func parseTestCounts(output string) *testCounts {
 	return &c
 }
 
-// failureExcerpt is as much of a failed run's output as a model needs.
+// failureExcerpt returns the start and end of a failed test run's output, without colours or the
+// lines about passing Go tests.
 func failureExcerpt(output string) string {
 	ends := workspace.HeadTailBuffer{Limit: 16 << 10}
 	_, _ = ends.Write(passingTestLines.ReplaceAll(ansiColour.ReplaceAll([]byte(output), nil), nil))

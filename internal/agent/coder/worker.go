@@ -25,7 +25,7 @@ Read the code that matters, say in a sentence or two what you plan, and then mak
 When you are done, answer with a commit message and nothing else: a title of at most 72 characters, a blank line, and what you changed and why. ` +
 	`The project's tests are then run, and you are told if they fail. If nothing needs to change, change nothing, and say why.`
 
-// worker is one job being done.
+// worker carries out one job.
 type worker struct {
 	Options
 	job          *job
@@ -43,19 +43,27 @@ type worker struct {
 // runJob does a job, and reports how it ended.
 func (s *server) runJob(ctx context.Context, j *job) {
 	w := &worker{Options: s.opts, job: j, read: map[workspace.Path]bool{}, written: map[workspace.Path]bool{}}
-	w.bridge, w.progress = &bridgeClient{environment: s.env, ctx: ctx, onFileAccess: w.countFile}, progress{JobID: j.JobID, State: "running"}
+	w.bridge = &bridgeClient{environment: s.env, ctx: ctx, onFileAccess: w.countFile}
+	w.progress = progress{JobID: j.JobID, State: "running"}
 	err := w.do(ctx)
 
-	result, state, code := jobResult{JobID: j.JobID, Outcome: "no_change", FilesChanged: w.branchStatus.FilesChanged, Tests: w.tests}, "succeeded", "none"
+	status := w.branchStatus
+	result := jobResult{JobID: j.JobID, Outcome: "no_change", FilesChanged: status.FilesChanged, Tests: w.tests}
+	state, code := "succeeded", "none"
 	switch {
 	case err != nil && ctx.Err() != nil:
-		result.Outcome, state, code = "cancelled", "cancelled", "cancelled"
+		state, code = "cancelled", "cancelled"
+		result.Outcome = state
 	case err != nil:
 		s.opts.Log.Error("a job failed", "job", j.JobID, "err", err)
-		result.Outcome, state, code = "failed", "failed", errorCode(err)
-	case w.branchStatus.CommitSHA != "":
-		result.Outcome, result.PRURL = "pr_opened", w.branchStatus.URL
-		result.Branch, result.CommitSHA, result.DiffSHA256 = w.branchStatus.Branch, w.branchStatus.CommitSHA, w.branchStatus.DiffSHA256
+		state, code = "failed", errorCode(err)
+		result.Outcome = state
+	case status.CommitSHA != "":
+		result.Outcome = "pr_opened"
+		result.PRURL = status.URL
+		result.Branch = status.Branch
+		result.CommitSHA = status.CommitSHA
+		result.DiffSHA256 = status.DiffSHA256
 	}
 	w.updateProgress(func(p *progress) {
 		p.State = state
@@ -68,7 +76,7 @@ func (s *server) runJob(ctx context.Context, j *job) {
 	j.emit("job.result", result)
 }
 
-// errorCode is the nearest that a frame can say.
+// errorCode maps an error to the closest of the job API's codes.
 func errorCode(err error) string {
 	switch run.CodeOf(err) {
 	case run.CodeTestsFailed, run.CodeCheckFailed:
@@ -83,7 +91,7 @@ func errorCode(err error) string {
 	return "unknown"
 }
 
-// updateProgress changes the job's progress, and reports it.
+// updateProgress applies change to the job's progress, and emits a frame if anything changed.
 func (w *worker) updateProgress(change func(*progress)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -96,15 +104,17 @@ func (w *worker) updateProgress(change func(*progress)) {
 
 func (w *worker) setPhase(next phase) { w.updateProgress(func(p *progress) { p.Phase = next }) }
 
-// countFile counts a file. The first that is written ends the planning.
+// countFile counts a file that was read or written. A write moves the job to the edit phase.
 func (w *worker) countFile(file workspace.Path, written bool) {
 	w.updateProgress(func(p *progress) {
 		if written {
-			w.written[file], p.Phase = true, phaseEdit
+			w.written[file] = true
+			p.Phase = phaseEdit
 		} else {
 			w.read[file] = true
 		}
-		p.FilesRead, p.FilesChanged = len(w.read), max(len(w.written), w.branchStatus.FilesChanged)
+		p.FilesRead = len(w.read)
+		p.FilesChanged = max(len(w.written), w.branchStatus.FilesChanged)
 	})
 }
 
@@ -119,7 +129,7 @@ func (w *worker) do(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.conversation.budget, w.conversation.files = budget, map[string][]byte{}
+	w.conversation = conversation{budget: budget, files: map[string][]byte{}}
 	message, err := w.startBranch(ctx)
 	if err != nil {
 		return err
@@ -159,7 +169,7 @@ func (w *worker) do(ctx context.Context) error {
 	}
 }
 
-// plan has the model look, and say what it would do, before it may change anything.
+// plan has the model write a plan, using only read-only tools, and then gets the plan approved.
 func (w *worker) plan(ctx context.Context, message string) error {
 	reader := w.agent
 	reader.Tools = slices.DeleteFunc(slices.Clone(reader.Tools), func(t tool.Tool) bool { return !t.ReadOnly })
@@ -170,18 +180,22 @@ func (w *worker) plan(ctx context.Context, message string) error {
 	return w.approvePlan(ctx, plan)
 }
 
-// validate commits the change and runs the tests. It returns what the model must mend.
+// validate commits the change and runs the tests. problem describes the failure for the model to
+// fix, or is "".
 func (w *worker) validate(ctx context.Context, summary string) (problem string, err error) {
 	title, body, _ := strings.Cut(strings.Trim(summary, "` \n"), "\n")
 	title = strings.Trim(title, "#* ")
-	if title == "" || len(title) > 100 { // no commit message, then
+	if title == "" || len(title) > 100 { // the answer is not a commit message
 		title, body = "Make the change that was asked for", summary
 	}
 	status, err := w.bridge.git(ctx, "commit", bridgeapi.BranchRequest{Title: title, Body: body})
 	if err != nil {
 		return "", err
 	}
-	w.updateProgress(func(p *progress) { w.branchStatus, p.FilesChanged = status, status.FilesChanged })
+	w.updateProgress(func(p *progress) {
+		w.branchStatus = status
+		p.FilesChanged = status.FilesChanged
+	})
 	switch unchanged := status.CommitSHA == ""; {
 	case unchanged && w.bridge.denied.Load():
 		return "", run.Errorf(run.CodeDenied, "nothing was changed, after a denial")

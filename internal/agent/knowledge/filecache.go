@@ -8,18 +8,20 @@ import (
 	"syscall"
 	"time"
 
-	"reins/internal/base/cache"
-
 	"golang.org/x/sys/unix"
+
+	"reins/internal/base/cache"
 )
 
 const (
 	maxCacheEntries = 128
-	// timestampResolution is the longest that a file system gives two changes the same time.
+	// timestampResolution is the coarsest resolution of file times: two changes this close together
+	// may get the same time.
 	timestampResolution = 2 * time.Second
 )
 
-// fileStamp changes whenever a file does, or the names in a folder. It is zero for what is not there.
+// fileStamp changes whenever a file's content or a folder's entries change. It is zero for a
+// missing path.
 type fileStamp struct {
 	inode             uint64
 	size              int64
@@ -34,10 +36,11 @@ func stampOf(path string) fileStamp {
 	return fileStamp{s.Ino, s.Size, s.Mtim.Nano(), s.Ctim.Nano()}
 }
 
-// watchList collects the paths that a value is made from. Each is added before it is read.
+// watchList records the paths that a cached value depends on. A path must be added before it is
+// read, so that a change during the read is noticed.
 type watchList struct {
 	stamps map[string]fileStamp
-	// retryable is set after a failure that may end with no change to a file.
+	// retryable is set after an error that may clear without any file changing.
 	retryable bool
 }
 
@@ -50,8 +53,8 @@ func (w *watchList) add(path string) {
 	}
 }
 
-// exists watches a path, or else the nearest folder above it, so that all the
-// files that a folder lacks cost one system call together.
+// exists reports whether name exists under root, and watches it. For a missing path it watches the
+// nearest existing parent, so that one system call checks all the files that a folder lacks.
 func (w *watchList) exists(root, name string) bool {
 	if name != "." && !w.exists(root, filepath.Dir(name)) {
 		return false
@@ -65,14 +68,17 @@ func (w *watchList) exists(root, name string) bool {
 	return !missing || w.stamps[path] != fileStamp{}
 }
 
-// noteError notes an error in reading what is watched, and returns it.
+// noteError records whether an error from reading a watched file is retryable, and returns the
+// error.
 func (w *watchList) noteError(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	w.retryable = w.retryable || errno.Temporary() || errno == syscall.EIO || errno == syscall.ENOMEM
 	return err
 }
 
-// cacheable reports whether any change since began will show in a stamp.
+// cacheable reports whether a value whose reading started at began may be cached. It may not after
+// a retryable error, or if a file changed so recently that another change could leave its stamp the
+// same.
 func (w *watchList) cacheable(began time.Time) bool {
 	for _, s := range w.stamps {
 		if s.changed > began.Add(-timestampResolution).UnixNano() {
@@ -91,7 +97,7 @@ func (w *watchList) unchanged() bool {
 	return true
 }
 
-// fileCache keeps values that are made from files, for as long as those stay the same.
+// fileCache caches values that are computed from files, until one of those files changes.
 type fileCache[K comparable, V any] struct {
 	now     func() time.Time // time.Now if nil
 	entries cache.Cache[K, *cacheEntry[V]]
@@ -102,12 +108,14 @@ type cacheEntry[V any] struct {
 	value V
 }
 
-// get returns a value that callers share, and must not change.
+// get returns the cached value for key, or calls read. Callers share the value and must not modify
+// it.
 func (c *fileCache[K, V]) get(key K, read func(*watchList) V) V {
 	if old, ok := c.entries.Get(key); ok && old.unchanged() {
 		return old.value
 	}
-	began, fresh := time.Now(), new(cacheEntry[V])
+	fresh := new(cacheEntry[V])
+	began := time.Now()
 	if c.now != nil {
 		began = c.now()
 	}

@@ -18,7 +18,7 @@ import (
 
 const maxHeaderBytes = 16 << 10
 
-// skillHeader is what the front matter of a SKILL.md says.
+// skillHeader is the parsed front matter of a SKILL.md.
 type skillHeader struct {
 	name, description string
 	// unlisted skills are loaded only when a person names them.
@@ -27,14 +27,15 @@ type skillHeader struct {
 	requirements gjson.Result
 }
 
-// parseSkill splits a SKILL.md. Front matter is seldom strict YAML, so each key is
-// read by itself: a fault in one that is not used costs nothing.
+// parseSkill splits a SKILL.md into its header and body. Front matter is seldom strict YAML, so
+// each key is parsed separately, and a syntax error in an unused key does no harm.
 func parseSkill(text string) (h skillHeader, body string, err error) {
 	fields, body, err := splitFrontMatter(text)
 	if err != nil {
 		return h, "", err
 	}
-	h.name, h.description = parseScalar(fields["name"]), parseScalar(fields["description"])
+	h.name = parseScalar(fields["name"])
+	h.description = parseScalar(fields["description"])
 	h.unlisted = slices.Contains([]string{"true", "yes", "on"}, strings.ToLower(parseScalar(fields["disable-model-invocation"])))
 	metadata, err := parseStructured(fields["metadata"])
 	if err != nil {
@@ -47,7 +48,8 @@ func parseSkill(text string) (h skillHeader, body string, err error) {
 	return h, body, nil
 }
 
-// splitFrontMatter returns the text of each key as it was typed.
+// splitFrontMatter returns the unparsed value of each key of the front matter, and the text after
+// it.
 func splitFrontMatter(text string) (fields map[string]string, body string, err error) {
 	isFence := func(line string) bool { return strings.TrimSpace(line) == "---" }
 	line, body, _ := strings.Cut(strings.TrimSpace(text), "\n")
@@ -75,7 +77,9 @@ func splitFrontMatter(text string) (fields map[string]string, body string, err e
 		case key == "metadata" && strings.Count(fields[key], "{") > strings.Count(fields[key], "}"):
 			fields[key] += "\n  " + line
 		case keyed && name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == "":
-			key, margin, fields[name] = name, indent, value
+			key = name
+			margin = indent
+			fields[name] = value
 		default:
 			fields[key] += "\n  " + line
 		}
@@ -83,7 +87,7 @@ func splitFrontMatter(text string) (fields map[string]string, body string, err e
 	return nil, "", errors.New("no line of --- ends its front matter")
 }
 
-// parseScalar returns a value on one line. What is not well quoted is taken as it was typed.
+// parseScalar returns a value as one line. A value with invalid quoting is taken literally.
 func parseScalar(value string) string {
 	value = strings.TrimSpace(value)
 	if value != "" && strings.ContainsRune(`"'|>`, rune(value[0])) {
@@ -93,7 +97,7 @@ func parseScalar(value string) string {
 	}
 	var words []string
 	for line := range strings.Lines(value) {
-		// Not " #" alone, which would cut "Post to #general".
+		// A comment starts with " # ". Cutting at " #" would break "Post to #general".
 		line, _, _ = strings.Cut(" "+line, " # ")
 		words = append(words, strings.Fields(line)...)
 	}
@@ -109,7 +113,8 @@ func parseStructured(value string) ([]byte, error) {
 	return yamlToJSON(value)
 }
 
-// yamlToJSON turns what follows a key's colon into JSON, with each scalar as it was typed.
+// yamlToJSON converts the YAML after a key's colon to JSON. Every scalar becomes a string, exactly
+// as written.
 func yamlToJSON(value string) ([]byte, error) {
 	file, err := parser.ParseBytes([]byte("key:"+value+"\n"), 0)
 	if err != nil {

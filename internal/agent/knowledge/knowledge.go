@@ -1,8 +1,8 @@
-// Package knowledge gives the built-in agent what its workspace holds for it:
-// instructions, skills and memory, laid out as OpenClaw does.
+// Package knowledge gives the built-in agent the instructions, skills and memory in its workspace,
+// which has OpenClaw's layout.
 //
-// All of it is looked at before every run, so what is made of the files is kept
-// for as long as none of them changes; see memo.go.
+// Every run needs these files, so their parsed content is cached until one of them changes; see
+// filecache.go.
 package knowledge
 
 import (
@@ -18,7 +18,7 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxWarnings bounds the notices that one run gets.
+// maxWarnings bounds the warnings that one run or one search gets.
 const maxWarnings = 10
 
 // HistoryStore is the part of the store that a Library needs.
@@ -26,7 +26,7 @@ type HistoryStore interface {
 	Recall(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
 }
 
-// Library serves the runs of all agents.
+// Library loads and caches the instructions, skills and memory of all agents.
 type Library struct {
 	Roots   workspace.Roots
 	History func() HistoryStore
@@ -37,13 +37,14 @@ type Library struct {
 	skills      fileCache[skillSources, []skill]
 }
 
-// Finding is what became of an instruction file, a skill or a folder of skills.
+// Finding is the result of loading an instruction file, a skill or a folder of skills.
 type Finding struct {
 	// Path is relative to the workspace, unless it is outside. Skill is a skill's name.
 	Path, Skill string
-	// Problem names the file, and says why it is cut or left out. Each run is warned of it.
+	// Problem names the file, and says why it was truncated or skipped. Each run gets it as a
+	// warning.
 	Problem string
-	// Unused says why a sound skill is not offered.
+	// Unused says why a valid skill is not offered to the model.
 	Unused string
 }
 
@@ -59,7 +60,8 @@ func Inspect(roots workspace.Roots, a run.Agent) []Finding {
 	return found
 }
 
-// NewLibrary makes a Library. past is called only once the store is open.
+// NewLibrary makes a Library. history is not called until a run searches, so the store may be
+// opened later.
 func NewLibrary(roots workspace.Roots, history func() HistoryStore, owners map[session.Channel][]string) *Library {
 	l := &Library{Roots: roots, History: history, Owners: owners}
 	l.promptFiles.entries.Size = maxCacheEntries
@@ -67,20 +69,23 @@ func NewLibrary(roots workspace.Roots, history func() HistoryStore, owners map[s
 	return l
 }
 
-// Toolset is a tool.ToolsetFunc.
+// Toolset returns a run's instructions with its skill and memory tools, and records a warning for
+// each file that has a problem. It is a tool.ToolsetFunc.
 func (l *Library) Toolset(ctx context.Context, task run.Task) (toolset tool.Toolset, err error) {
 	a := task.Agent
 	key := promptKey{workspace: l.Roots.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
 	var parts, problems []string
 	for _, p := range l.promptFiles.get(key, func(w *watchList) []promptFile { return readPromptFiles(w, l.Roots, a, key) }) {
-		if a.DLP == run.DLPBlock { // or else one file would fail every run
+		if a.DLP == run.DLPBlock { // a credential in one file would otherwise fail every run
 			if _, err := task.Guard.Screen(ctx, p.text); run.CodeOf(err) == run.CodeLeak {
-				p.text, p.Problem = "", p.Path+" is left out, since it holds a credential and dlp is block: take the credential out"
+				p.text = ""
+				p.Problem = p.Path + " is left out, since it holds a credential and dlp is block: take the credential out"
 			} else if err != nil {
 				return toolset, err
 			}
 		}
-		parts, problems = appendNonEmpty(parts, p.text), appendNonEmpty(problems, p.Problem)
+		parts = appendNonEmpty(parts, p.text)
+		problems = appendNonEmpty(problems, p.Problem)
 	}
 	if len(parts) > 0 {
 		parts = slices.Insert(parts, 0, promptFilesHeading)
@@ -117,7 +122,7 @@ func warningStep(problems []string) (step run.Step) {
 		problems = append(problems[:maxWarnings], fmt.Sprintf("%d more files have problems: reins doctor lists them", more))
 	}
 	for _, p := range problems {
-		step.Events = append(step.Events, run.NewEvent(run.StreamNotice, run.Notice{Kind: run.NoticeWarning, Message: p}))
+		step.Events = append(step.Events, run.NoticeStep(run.NoticeWarning, p).Events...)
 	}
 	return step
 }

@@ -22,7 +22,7 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// fixture is a workspace, and stands in for all else that a run has.
+// fixture is a workspace. It also fakes a run's journal, guard and history store.
 type fixture struct {
 	run.Journal
 	run.Guard
@@ -36,7 +36,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, files ...string) *fixture {
 	h := &fixture{t: t, dir: t.TempDir()}
-	later := func() time.Time { return time.Now().Add(time.Hour) } // so that all is kept
+	later := func() time.Time { return time.Now().Add(time.Hour) } // files count as old, so that everything is cached
 	h.library = NewLibrary(workspace.Roots{}, func() HistoryStore { return h }, nil)
 	h.library.promptFiles.now, h.library.skills.now = later, later
 	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
@@ -93,7 +93,8 @@ func (h *fixture) toolset() tool.Toolset {
 	return toolset
 }
 
-// callTool returns a call's result or its error, after the path that policy would judge.
+// callTool returns the path that policy would be asked about and the call's result, or else its
+// error.
 func callTool(toolset tool.Toolset, name, input string) string {
 	plan, err := toolset.Tools[slices.IndexFunc(toolset.Tools, func(t tool.Tool) bool { return t.Name == name })].Plan(json.RawMessage(input))
 	var text string
@@ -129,7 +130,8 @@ func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
 }
 
 func TestAValueIsCachedOnlyOnceItsFilesAreOldEnough(t *testing.T) {
-	h, reads := newFixture(t, "a", "1"), 0
+	h := newFixture(t, "a", "1")
+	reads := 0
 	var m fileCache[int, int]
 	m.entries.Size = h.library.promptFiles.entries.Size
 	get := func(key int) int {
@@ -159,10 +161,12 @@ func TestAValueIsCachedOnlyOnceItsFilesAreOldEnough(t *testing.T) {
 
 func TestFilesAreCutOrLeftOutWithAWarning(t *testing.T) {
 	long := "first " + strings.Repeat("wörd ", 6000) + "last"
-	h := newFixture(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md", "some more than is left")
+	h := newFixture(t, "AGENTS.md", long, "SOUL.md", long, "IDENTITY.md", "ok\ncaf\xe9", "USER.md", long, "TOOLS.md/a", "", "MEMORY.md",
+		"some more than is left")
 	text := h.toolset().Instructions
 	expect.Equal(t, "starts and ends", [2]int{strings.Count(text, "first "), strings.Count(text, " last")}, [2]int{3, 3})
-	expect.Contains(t, h.warnings, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md is left out: line 2: not UTF-8", "TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
+	expect.Contains(t, h.warnings, "AGENTS.md is cut from 36010 bytes to 24576", "IDENTITY.md is left out: line 2: not UTF-8",
+		"TOOLS.md is a folder", "MEMORY.md is left out: the files before it")
 	if len(text) > maxPromptBytes+500 {
 		t.Errorf("the instructions have %d bytes", len(text))
 	}
@@ -222,7 +226,8 @@ func TestSearch(t *testing.T) {
 		{Role: run.RoleUser, RunID: "now", Blocks: []run.Block{{Type: run.BlockText, Text: "that train again"}}}}
 	toolset := h.toolset()
 	search := func(query string) string { return callTool(toolset, "memory_search", `{"query":"`+query+`"}`) }
-	expect.Contains(t, search("the dentists"), "memory | MEMORY.md:2: Dentist: - Tuesdays at the Café\n[", "policy denies memory/denied.md", "memory/bad.md:1: not UTF-8")
+	expect.Contains(t, search("the dentists"), "memory | MEMORY.md:2: Dentist: - Tuesdays at the Café\n[", "policy denies memory/denied.md",
+		"memory/bad.md:1: not UTF-8")
 	expect.Lacks(t, search("dentist"), "by-chat", "denied.md:")
 	expect.Contains(t, search("CAFE"), "MEMORY.md:2")
 	expect.Contains(t, search("東京旅行"), "2027-01-01.md:1")

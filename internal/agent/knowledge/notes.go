@@ -14,7 +14,7 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// notes is a run's tool.Notes.
+// notes implements tool.Notes for one run.
 type notes struct {
 	*Library
 	task run.Task
@@ -47,7 +47,8 @@ func (n *notes) Add(ctx context.Context, file workspace.Path, text string) error
 	return w.Append(ctx, file, func(content []byte) ([]byte, error) { return encodeNote(string(file), content, text) })
 }
 
-// encodeNote is a note as an item of a list, in the encoding and with the line ends of the file that it joins.
+// encodeNote formats a note as a list item to append to content, in that file's encoding and with
+// its line endings.
 func encodeNote(name string, content []byte, note string) ([]byte, error) {
 	old, err := plaintext.Decode(name, content)
 	if err != nil {

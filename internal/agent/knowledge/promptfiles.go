@@ -11,7 +11,8 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// Bounds on the text of one file in the prompt, and of all. A file that would have less than minPromptFileBytes is left out.
+// Limits on one file's text in the prompt, and on all files together. A file is left out if it
+// would have to be cut below minPromptFileBytes.
 const (
 	maxPromptFileBytes = 24 << 10
 	maxPromptBytes     = 64 << 10
@@ -20,14 +21,16 @@ const (
 
 const promptFilesHeading = "These files of your workspace hold your standing instructions and what you remember."
 
-// promptKey is all that decides which files a prompt holds.
+// promptKey is the cache key for a prompt's files: everything that decides which files are
+// included.
 type promptKey struct {
 	workspace workspace.Workspace
 	who       audience.Audience
 	tools     bool
 }
 
-// fileNames is in order of priority. What the agent writes comes last, which keeps the most of a prompt cached.
+// fileNames returns the files in order of priority. The file that the agent writes comes last, so
+// that a new note invalidates as little of the provider's prompt cache as possible.
 func (k promptKey) fileNames() []string {
 	names := []string{"AGENTS.md", "SOUL.md", "IDENTITY.md"}
 	if k.who == audience.Owner {
@@ -42,7 +45,7 @@ func (k promptKey) fileNames() []string {
 	return names
 }
 
-// promptFile is a file as the prompt holds it.
+// promptFile is an instruction or memory file, formatted for the prompt.
 type promptFile struct {
 	Finding
 	text string
@@ -62,7 +65,8 @@ func readPromptFiles(w *watchList, roots workspace.Roots, a run.Agent, key promp
 			p.Problem = skippedMessage(name, w.noteError(err))
 		case len(text) <= limit:
 		case limit < minPromptFileBytes:
-			text, p.Problem = "", fmt.Sprintf("%s is left out: the files before it fill the %d KiB that all may have, so shorten them", name, maxPromptBytes>>10)
+			text = ""
+			p.Problem = fmt.Sprintf("%s is left out: the files before it fill the %d KiB that all may have, so shorten them", name, maxPromptBytes>>10)
 		default:
 			p.Problem = fmt.Sprintf("%s is cut from %d bytes to %d: a file may have %d KiB and all together %d KiB, so move some of it to a skill or to %s/",
 				name, len(text), limit, maxPromptFileBytes>>10, maxPromptBytes>>10, audience.Owner.Folder())
@@ -85,8 +89,9 @@ func skippedMessage(name string, err error) string {
 	return fmt.Sprintf("%s is left out: %s", name, cause)
 }
 
-// resolveFor finds where a name leads in an agent's workspace. No link may bring an
-// audience what is hidden from it, or keep a private file where others can read it.
+// resolveFor resolves name in an agent's workspace on behalf of an audience. It refuses a link to a
+// file that is hidden from the audience, and a private name that links to a file which others can
+// read.
 func resolveFor(roots workspace.Roots, a run.Agent, who audience.Audience, name string) (w workspace.Workspace, at workspace.Path, err error) {
 	w, err = roots.Open(a)
 	if err == nil {
@@ -118,8 +123,8 @@ func readText(w workspace.Workspace, at workspace.Path) (string, error) {
 	return plaintext.Decode(string(at), data)
 }
 
-// keepHeadAndTail shortens a text to its start and its end, where the latest notes are. It
-// cuts between words, since half of a credential would pass the leak check.
+// keepHeadAndTail shortens a text to its start and its end, where the latest notes are. It cuts
+// between words, because the leak check would miss half of a credential.
 func keepHeadAndTail(text string, limit int) string {
 	const mark = "\n[… cut here: read the file for the rest …]\n"
 	limit -= len(mark)

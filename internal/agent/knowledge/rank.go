@@ -19,10 +19,10 @@ const (
 	excerptBytes = 700
 )
 
-// stopWords count only in a query that has no other words.
+// stopWords are ignored unless the query has no other words.
 const stopWords = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
 
-// fold makes a text's case and accents not matter.
+// fold lowercases text and removes its accents.
 func fold(text string) string {
 	text = strings.ToLower(text)
 	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
@@ -43,7 +43,8 @@ func isUnspacedScript(r rune) bool {
 	return r >= utf8.RuneSelf && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer)
 }
 
-// queryTerms returns a query's words without their English endings, and pairs of letters where words cannot be told apart.
+// queryTerms returns a query's words without their English suffixes. In scripts without spaces it
+// returns pairs of adjacent letters instead.
 func queryTerms(query string) (terms []string) {
 	add := func(term string) {
 		if len(terms) < maxTerms && !slices.Contains(terms, term) {
@@ -51,7 +52,8 @@ func queryTerms(query string) (terms []string) {
 		}
 	}
 	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !isWordRune(r) })
-	if keywords := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(stopWords, " "+word+" ") }); len(keywords) > 0 {
+	isStopWord := func(word string) bool { return strings.Contains(stopWords, " "+word+" ") }
+	if keywords := slices.DeleteFunc(slices.Clone(words), isStopWord); len(keywords) > 0 {
 		words = keywords
 	}
 	for _, word := range words {
@@ -72,7 +74,8 @@ func queryTerms(query string) (terms []string) {
 	return terms
 }
 
-// indexWordPrefix returns where a word of a folded text begins with a term, or -1.
+// indexWordPrefix returns the index of the first word in a folded text that starts with term, or
+// -1.
 func indexWordPrefix(text, term string) int {
 	for from := 0; ; from++ {
 		i := strings.Index(text[from:], term)
@@ -80,7 +83,8 @@ func indexWordPrefix(text, term string) int {
 			return -1
 		}
 		from += i
-		if before, _ := utf8.DecodeLastRuneInString(text[:from]); !isWordRune(before) || isUnspacedScript(before) || strings.ContainsFunc(term, isUnspacedScript) {
+		before, _ := utf8.DecodeLastRuneInString(text[:from])
+		if !isWordRune(before) || isUnspacedScript(before) || strings.ContainsFunc(term, isUnspacedScript) {
 			return from
 		}
 	}
@@ -93,9 +97,9 @@ type hit struct {
 	score        float64
 }
 
-// ranking keeps the best of the passages that it is shown, newest first. A rare term
-// counts for more, and rarity is known only at the end, so it keeps the first few
-// passages for each set of terms.
+// ranking selects the best passages, which must be added newest first. Rare terms score higher, but
+// rarity is known only at the end, so it keeps the first maxHits passages for each combination of
+// terms.
 type ranking struct {
 	terms       []string
 	passages    int
@@ -109,7 +113,8 @@ func newRanking(terms []string) *ranking {
 
 func (r *ranking) add(text string, source func() string) {
 	r.passages++
-	folded, set := fold(text), uint(0)
+	folded := fold(text)
+	set := uint(0)
 	for i, term := range r.terms {
 		if indexWordPrefix(folded, term) >= 0 {
 			set |= 1 << i
@@ -125,7 +130,8 @@ func (r *ranking) weight(term int) float64 {
 	return math.Log(1 + float64(r.passages)/float64(r.termCounts[term]))
 }
 
-// best leaves out the passages that fit far worse than the first.
+// best returns up to maxHits passages, best first. It drops those that score under a quarter of the
+// first.
 func (r *ranking) best() (hits []hit) {
 	for set, some := range r.hitsByTerms {
 		for _, h := range some {
@@ -151,13 +157,16 @@ func (r *ranking) excerpt(text string) string {
 	if len(text) <= excerptBytes {
 		return text
 	}
-	folded, at, rarest := fold(text), 0, 0.0
+	folded := fold(text)
+	at := 0
+	rarest := 0.0
 	for i, term := range r.terms {
 		if found := indexWordPrefix(folded, term); found >= 0 && r.weight(i) > rarest {
 			at, rarest = found, r.weight(i)
 		}
 	}
-	// Folding changes lengths, so the same place is found again word by word.
+	// Folding changes byte offsets, so walk the words to find the same position in the original
+	// text.
 	start := 0
 	for word := range strings.SplitAfterSeq(text, " ") {
 		n := len(fold(word))
@@ -165,7 +174,8 @@ func (r *ranking) excerpt(text string) string {
 			start += at * len(word) / n
 			break
 		}
-		start, at = start+len(word), at-n
+		start += len(word)
+		at -= n
 	}
 	start -= excerptBytes / 3
 	if start > 0 {

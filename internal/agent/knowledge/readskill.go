@@ -13,10 +13,11 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxOtherFiles bounds the names that come with a skill's instructions.
+// maxOtherFiles bounds the file names listed after a skill's instructions.
 const maxOtherFiles = 50
 
-// skillFinder loads skills on demand. Policy sees one from another folder as if it were in skills/.
+// skillFinder loads skills on demand. A skill outside the workspace is presented to policy as if it
+// were in skills/.
 func skillFinder(roots workspace.Roots, a run.Agent, skills []skill) tool.FindSkill {
 	return func(name, file string) (string, func(context.Context) (string, error), error) {
 		s, ok := findSkill(skills, strings.TrimSpace(name))
@@ -44,13 +45,13 @@ func skillFinder(roots workspace.Roots, a run.Agent, skills []skill) tool.FindSk
 	}
 }
 
-// otherFiles names what else a skill's folder holds.
+// otherFiles lists the other files in a skill's folder.
 func (s skill) otherFiles(ctx context.Context, root workspace.Workspace) string {
 	dir := s.dir
 	if path.IsAbs(dir) {
 		dir = "."
 	}
-	entries, _, _ := root.List(ctx, workspace.Path(dir), true) // the instructions are of use without
+	entries, _, _ := root.List(ctx, workspace.Path(dir), true) // the instructions are useful even without the list
 	var names []string
 	for _, e := range entries {
 		name := strings.TrimPrefix(string(e.Path), dir+"/")

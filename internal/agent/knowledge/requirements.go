@@ -15,7 +15,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// unmetRequirement says what OpenClaw's metadata requires that an agent's commands would lack, or "".
+// unmetRequirement describes the first of a skill's requirements that the agent does not meet, or
+// returns "".
 func unmetRequirement(w *watchList, requirements gjson.Result, a run.Agent) string {
 	list := func(path string) (names []string) {
 		for _, v := range requirements.Get(path).Array() {
@@ -24,7 +25,7 @@ func unmetRequirement(w *watchList, requirements gjson.Result, a run.Agent) stri
 		return names
 	}
 	installed := func(program string) bool {
-		return slices.ContainsFunc(filepath.SplitList(searchPath(a)), func(dir string) bool {
+		return slices.ContainsFunc(filepath.SplitList(cmp.Or(a.Env["PATH"], os.Getenv("PATH"))), func(dir string) bool {
 			if !filepath.IsAbs(dir) || !w.exists(dir, filepath.Base(program)) {
 				return false
 			}
@@ -48,5 +49,3 @@ func unmetRequirement(w *watchList, requirements gjson.Result, a run.Agent) stri
 	}
 	return ""
 }
-
-func searchPath(a run.Agent) string { return cmp.Or(a.Env["PATH"], os.Getenv("PATH")) }

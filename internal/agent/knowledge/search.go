@@ -36,7 +36,7 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 	var lines []string
 	for _, r := range []*ranking{fileRanking, historyRanking} {
 		for _, h := range r.best() {
-			// This comes before cutting, which could leave half of a credential.
+			// Screen before making the excerpt, which could leave half of a credential.
 			text, err := n.task.Guard.Screen(ctx, h.text)
 			if run.CodeOf(err) == run.CodeLeak {
 				text = "(withheld, since it holds a credential)"
@@ -55,7 +55,8 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 	return strings.Join(lines, "\n"), nil
 }
 
-// searchFiles ranks the audience's Markdown files, and says what it could not look into.
+// searchFiles ranks the audience's Markdown files, and returns a warning for whatever it could not
+// search.
 func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (warnings []string) {
 	var files []workspace.Path
 	var more bool
@@ -133,7 +134,8 @@ func passages(text string) iter.Seq[passage] {
 	}
 }
 
-// searchHistory ranks the audience's conversations. A passage is a message with what was answered to it.
+// searchHistory ranks the audience's past conversations. Each passage is a user's message with the
+// replies to it.
 func (n *notes) searchHistory(ctx context.Context, r *ranking) (more bool, err error) {
 	who := []audience.Audience{n.who}
 	if n.who == audience.Owner { // OpenClaw may have kept the owner's direct messages apart
@@ -162,7 +164,8 @@ func (n *notes) searchHistory(ctx context.Context, r *ranking) (more bool, err e
 			if m.Role == run.RoleAssistant {
 				text = "→ " + text
 			}
-			texts, earliest = append(texts, text), m
+			texts = append(texts, text)
+			earliest = m
 		}
 		currentSession = sessionID
 		if m.Role == run.RoleUser {

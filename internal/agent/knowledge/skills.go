@@ -22,7 +22,7 @@ const (
 	skillFile = "SKILL.md"
 
 	maxDepth            = 6
-	maxFolders          = 1000 // that are looked into for one agent
+	maxFolders          = 1000 // searched for one agent
 	maxFolderEntries    = 10_000
 	maxNameBytes        = 64
 	maxDescriptionBytes = 1024
@@ -31,7 +31,8 @@ const (
 
 const skillsHeading = "Skills. When one fits the task, load it with read_skill first, and follow it."
 
-// skillSources is all that decides which skills an agent has.
+// skillSources is the cache key for an agent's skills: the settings that decide which skills it
+// has.
 type skillSources struct {
 	workspace    workspace.Workspace
 	folders, env string
@@ -48,12 +49,12 @@ func skillSourcesOf(w workspace.Workspace, a run.Agent) skillSources {
 	return skillSources{w, strings.Join(a.Skills, "\x00"), strings.Join(set, "=") + a.Env["PATH"]}
 }
 
-// skill is a skill, or a folder in which none could be found.
+// skill is a skill that was found, or a record of a problem with a file or folder.
 type skill struct {
 	Finding
 	// dir is relative to the workspace, unless it is outside. It is "" if the skill cannot be loaded.
 	dir string
-	// line is what the prompt says of it.
+	// line is the skill's entry in the prompt's list.
 	line string
 }
 
@@ -70,13 +71,13 @@ func skillListing(skills []skill) string {
 	return skillsHeading + "\n" + strings.Join(lines, "\n")
 }
 
-// skillScanner is one search for an agent's skills.
+// skillScanner is one search of an agent's folders for skills.
 type skillScanner struct {
 	*watchList
 	roots                workspace.Roots
 	agent                run.Agent
 	found                []skill
-	seen                 map[fileStamp]bool // folders, so that links lead to none twice
+	seen                 map[fileStamp]bool // folders already searched, which links could lead to again
 	folders, listedBytes int
 }
 
@@ -100,7 +101,7 @@ func (s *skillScanner) addProblem(path string, err error) {
 	s.found = append(s.found, skill{Finding: Finding{Path: path, Problem: skippedMessage(path, s.noteError(err))}})
 }
 
-// visit looks into a folder, which is in the workspace if its name is relative.
+// visit searches a folder for skills. A relative dir is in the workspace.
 func (s *skillScanner) visit(dir string, depth int) {
 	s.folders++
 	if s.folders > maxFolders {
@@ -109,13 +110,14 @@ func (s *skillScanner) visit(dir string, depth int) {
 		}
 		return
 	}
-	w, full := s.roots.Of(s.agent), dir
+	w := s.roots.Of(s.agent)
+	full := dir
 	if !filepath.IsAbs(dir) {
 		full = filepath.Join(string(w), dir)
 	}
 	s.add(full)
 	if at, err := w.Resolve(dir); err == nil {
-		dir = string(at) // so what the agent can change never leads out of its workspace
+		dir = string(at) // a folder in the workspace is read through it, so that links cannot leave it
 	} else if !filepath.IsAbs(dir) {
 		s.addProblem(dir, errors.New("it is a link that leaves the workspace: name its target under the agent's skills: instead"))
 		return
@@ -135,7 +137,7 @@ func (s *skillScanner) visit(dir string, depth int) {
 		file := filepath.Join(full, entries[i].Name())
 		s.add(file)
 		if depth > 0 && s.stamps[file] != (fileStamp{}) {
-			delete(s.stamps, full) // the file's stamp tells all, for half the system calls
+			delete(s.stamps, full) // watching the file is enough, and halves the system calls
 		}
 		s.addSkill(dir, entries[i].Name())
 		return
@@ -166,7 +168,7 @@ func readDir(path string) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-// addSkill adds the skill in a folder.
+// addSkill parses a folder's SKILL.md, and records the skill or its problem.
 func (s *skillScanner) addSkill(dir, file string) {
 	path := filepath.Join(dir, file)
 	var h skillHeader
@@ -193,7 +195,8 @@ func (s *skillScanner) addSkill(dir, file string) {
 	s.found = append(s.found, k)
 }
 
-// addToListing gives a skill its line in the prompt, if it wants one and there is room.
+// addToListing gives a skill its line in the prompt, unless the skill is unlisted or the list is
+// full.
 func (s *skillScanner) addToListing(k *skill, h skillHeader) {
 	line := "- " + h.name + ": " + run.Clip(h.description, maxDescriptionBytes)
 	switch {
@@ -206,7 +209,8 @@ func (s *skillScanner) addToListing(k *skill, h skillHeader) {
 	case len(h.description) > maxDescriptionBytes:
 		k.Problem = fmt.Sprintf("%s: its description is cut to %d bytes, so shorten it", k.Path, maxDescriptionBytes)
 	}
-	k.line, s.listedBytes = line, s.listedBytes+len(line)
+	k.line = line
+	s.listedBytes += len(line)
 }
 
 func findSkill(skills []skill, name string) (skill, bool) {
@@ -217,8 +221,9 @@ func findSkill(skills []skill, name string) (skill, bool) {
 	return skills[i], true
 }
 
-// resolveSkillFile finds a file of a skill's folder. One in the workspace stays within that, and
-// one outside within its own folder. Skills are for everybody, so neither may be private.
+// resolveSkillFile resolves a file of a skill. For a skill in the workspace the file must be in the
+// workspace; for any other, in the skill's own folder. Every audience can use skills, so the file
+// may not be a private one.
 func resolveSkillFile(roots workspace.Roots, a run.Agent, dir, file string) (root workspace.Workspace, at workspace.Path, err error) {
 	if filepath.IsAbs(dir) {
 		root, err = roots.Open(run.Agent{Workspace: dir})
@@ -233,7 +238,7 @@ func resolveSkillFile(roots workspace.Roots, a run.Agent, dir, file string) (roo
 		if outside != nil {
 			return root, at, nil
 		}
-		dir, file = ".", string(inside)
+		return resolveFor(roots, a, audience.Unknown, "./"+string(inside))
 	}
 	return resolveFor(roots, a, audience.Unknown, dir+"/"+file)
 }

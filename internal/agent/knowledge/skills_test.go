@@ -51,13 +51,15 @@ func TestWhichSkillsAreOffered(t *testing.T) {
 		"skills/b/SKILL.md", needs("b", "os: ['win32'], always: true"), "skills/c/SKILL.md", needs("c", "requires: {bins: ['here', 'later']}"),
 		"skills/d/SKILL.md", needs("d", "requires: {anyBins: ['gone', 'here']}"), "skills/e/SKILL.md", needs("e", "requires: {env: 'KEY'}"),
 		"skills/f/SKILL.md", skillText("f", "disable-model-invocation: true"), "skills/g/SKILL.md", "# No front matter", "skills/h/SKILL.md.txt", "")
-	h.task.Agent.Skills, h.task.Agent.Env = []string{extra.dir, extra.dir + "/gone"}, map[string]string{"PATH": bin.dir}
+	h.task.Agent.Skills = []string{extra.dir, extra.dir + "/gone"}
+	h.task.Agent.Env = map[string]string{"PATH": bin.dir}
 
 	toolset := h.toolset()
 	expect.Equal(t, "the list", toolset.Instructions, skillsHeading+"\n- a: About a.\n- d: About d.\n- 7: Seven.\n- far: About far.")
 	expect.Contains(t, h.warnings, "skills/g/SKILL.md is left out: it must begin with", "rename it to SKILL.md", "/gone is left out: no such file")
 	expect.Equal(t, "warnings", strings.Count(h.warnings, "warning"), 3)
-	expect.Contains(t, fmt.Sprint(Inspect(h.library.Roots, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY", "skills/a/SKILL.md has the same name")
+	expect.Contains(t, fmt.Sprint(Inspect(h.library.Roots, h.task.Agent)), "only for win32", "needs later on PATH", "needs KEY",
+		"skills/a/SKILL.md has the same name")
 	for input, want := range map[string]string{
 		`{"name":"A"}`:                       "skills/a/SKILL.md | Run skills/a/go.sh",
 		`{"name":7}`:                         "skills/group/7/skill.md | seven",

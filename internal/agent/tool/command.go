@@ -37,7 +37,8 @@ func Command(shell Shell) Tool {
 				case err != nil:
 					return "", err
 				case out.TimedOut:
-					return "", fmt.Errorf("the command was stopped at its time limit; timeout_seconds can be up to %.0f\n%s", workspace.MaxTimeout.Seconds(), out.Text)
+					return "", fmt.Errorf("the command was stopped at its time limit; timeout_seconds can be up to %.0f\n%s",
+						workspace.MaxTimeout.Seconds(), out.Text)
 				case out.ExitCode != 0:
 					return "", fmt.Errorf("exit status %d\n%s", out.ExitCode, out.Text)
 				case strings.TrimSpace(out.Text) == "":

@@ -10,11 +10,13 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxListed bounds the agents that the model is told of. It can name any.
+// maxListed bounds the agents listed in the prompt. The model can also call those that are not
+// listed.
 const maxListed = 30
 
 var askAgent = toolSpec("ask_agent",
-	"Hand a task to another agent, or to a fresh copy of yourself, and wait for its answer. It sees only the message, and spends your budget. Calls in one turn run side by side.",
+	"Hand a task to another agent, or to a fresh copy of yourself, and wait for its answer. "+
+		"It sees only the message, and spends your budget. Calls in one turn run side by side.",
 	required("message", "string", ""),
 	optional("agent", "string", "default: yourself"))
 
@@ -23,8 +25,8 @@ type subtaskInput struct {
 	Agent   string `json:"agent"`
 }
 
-// Delegate returns the kit with which self hands work to one of agents. A repeat of a
-// call finds the run that it began, so it goes with the tools that only read.
+// Delegate returns the toolset with which the agent self gives a subtask to one of agents. The tool
+// counts as read-only, because repeating a call finds the run that it started before.
 func Delegate(self string, agents []run.Agent, delegate func(context.Context, run.Subtask) (run.Run, error)) Toolset {
 	toolset := Toolset{Tools: []Tool{newTool(askAgent, true, func(in subtaskInput) (Plan, error) {
 		id := cmp.Or(strings.ToLower(strings.TrimSpace(in.Agent)), self)
@@ -32,7 +34,7 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 			return Plan{}, fmt.Errorf("there is no agent %.80q", id)
 		}
 		return Plan{
-			// A copy of itself can do nothing that it could not.
+			// Calling itself is routine, because the copy has no more rights than the caller.
 			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, Routine: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
 			Do: func(ctx context.Context) (string, error) {
 				call := CallFromContext(ctx)

@@ -28,7 +28,7 @@ func TestBodiesAreDecoded(t *testing.T) {
 		expect.OK(t, err)
 		expect.Equal(t, c.body, got, c.want)
 	}
-	cut, _, _ := decodeBody([]byte("a" + strings.Repeat("é", maxFetchBytes/2)), "")
+	cut, _, _ := decodeBody([]byte("a"+strings.Repeat("é", maxFetchBytes/2)), "")
 	expect.Equal(t, "UTF-8 that was cut inside a character", cut[:3], "aé")
 }
 

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"reins/internal/core/audience"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -43,8 +45,8 @@ type Folder interface {
 	Search(ctx context.Context, dir workspace.Path, q workspace.Query) (matches []workspace.Match, more bool, err error)
 }
 
-// Files returns the tools that work on a workspace's files. A search looks only
-// into those that it covers.
+// Files returns the tools that work on a workspace's files. A search reads only the files for which
+// covers returns true.
 func Files(open func() (Folder, error), covers func(folder run.Intent, file string) bool) []Tool {
 	f := fileTools{open, covers}
 	return []Tool{
@@ -63,7 +65,7 @@ type fileTools struct {
 
 type fileAction func(context.Context, Folder, workspace.Path) (string, error)
 
-// planOnPath plans an action on the place that a name leads to.
+// planOnPath resolves name in the workspace, and plans an action on the resulting path.
 func (f fileTools) planOnPath(name string, action run.Action, verb, detail string, do fileAction) (Plan, error) {
 	w, err := f.open()
 	if err != nil {
@@ -76,7 +78,7 @@ func (f fileTools) planOnPath(name string, action run.Action, verb, detail strin
 	return Plan{
 		Intent: run.Intent{Action: action, Path: string(p), Summary: verb + " " + string(p) + detail},
 		Do: func(ctx context.Context) (string, error) {
-			if _, err := f.open(); err != nil { // a person may have taken minutes
+			if _, err := f.open(); err != nil { // check the workspace again, since an approval can take minutes
 				return "", err
 			}
 			return do(ctx, w, p)
@@ -97,7 +99,8 @@ func (f fileTools) read(in readInput) (Plan, error) {
 			return "(the file is empty)", err
 		}
 		var part strings.Builder
-		first, n := max(1, in.Offset), lenientInt(0)
+		var n lenientInt
+		first := max(1, in.Offset)
 		for line := range strings.Lines(text) {
 			n++
 			if n >= first && (in.Limit == 0 || n < first+in.Limit) {
@@ -146,10 +149,11 @@ func (f fileTools) edit(in editInput) (Plan, error) {
 		if err != nil {
 			return "", err
 		}
-		// Models write \n whatever the file has.
+		// Models write \n even if the file has \r\n.
 		crlf := strings.ReplaceAll(in.Old, "\n", "\r\n")
 		if strings.Contains(text, "\r\n") && strings.Contains(text, crlf) && !strings.Contains(in.Old+in.New, "\r") {
-			in.Old, in.New = crlf, strings.ReplaceAll(in.New, "\n", "\r\n")
+			in.Old = crlf
+			in.New = strings.ReplaceAll(in.New, "\n", "\r\n")
 		}
 		n := strings.Count(text, in.Old)
 		switch {
@@ -219,4 +223,54 @@ func formatLines[T any](items []T, more bool, none string, format func(T) string
 		out = append(out, "[there is more: narrow the request]")
 	}
 	return cmp.Or(strings.Join(out, "\n"), none)
+}
+
+var attachFile = toolSpec("attach_file", "Send a file or an image from the workspace to the chat, with your reply.",
+	required("path", "string", ""))
+
+type pathInput struct {
+	Path string `json:"path"`
+}
+
+// Attach returns the tool that attaches a file to the run's reply. Policy treats that as reading
+// the file.
+func Attach(open func() (Folder, error)) Tool {
+	return newTool(attachFile, false, func(in pathInput) (Plan, error) {
+		read := func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+			data, err := w.Read(p)
+			return string(data), err
+		}
+		plan, err := fileTools{open: open}.planOnPath(in.Path, run.ActionReadFile, "send to the chat", "", read)
+		plan.Attach = true
+		return plan, err
+	})
+}
+
+var deleteFile = toolSpec("delete_file", "Delete a file, or an empty folder.", required("path", "string", ""))
+
+// Delete returns the tool that removes a file. The path that remove is given has
+// not been resolved.
+func Delete(remove func(workspace.Path) error) Tool {
+	return newTool(deleteFile, false, func(in pathInput) (Plan, error) {
+		return Plan{
+			Intent: run.Intent{Action: run.ActionApplyPatch, Path: in.Path, Summary: "delete " + in.Path},
+			Do: func(context.Context) (string, error) {
+				return "Deleted " + in.Path + ".", remove(workspace.Path(in.Path))
+			},
+		}, nil
+	})
+}
+
+// SeenBy returns a folder whose listings leave out the paths that are hidden from an audience. The
+// guard cannot do this, because it sees only the listed folder and not its entries.
+func SeenBy(who audience.Audience, f Folder) Folder { return filteredFolder{f, who} }
+
+type filteredFolder struct {
+	Folder
+	who audience.Audience
+}
+
+func (s filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
+	entries, more, err := s.Folder.List(ctx, dir, recursive)
+	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return s.who.Hides(string(e.Path)) }), more, err
 }

@@ -47,10 +47,12 @@ func TestFileTools(t *testing.T) {
 
 		{`edit_file {"path":"a.txt","old_text":"one\n","new_text":""}`, "Replaced 1 in a.txt.", "a.txt", "two\ntwo\n"},
 		{`edit_file {"path":"a.txt","old_text":"two","new_text":"2","replace_all":"true"}`, "Replaced 2 in a.txt.", "a.txt", "one\n2\n2\n"},
-		{`edit_file {"path":"a.txt","old_text":"two","new_text":"2"}`, "error: old_text is in a.txt 2 times: add the lines around it, or set replace_all", "a.txt", "one\ntwo\ntwo\n"},
+		{`edit_file {"path":"a.txt","old_text":"two","new_text":"2"}`,
+			"error: old_text is in a.txt 2 times: add the lines around it, or set replace_all", "a.txt", "one\ntwo\ntwo\n"},
 		{`edit_file {"path":"dos","old_text":"a\nb","new_text":"b\na"}`, "Replaced 1 in dos.", "dos", "b\r\na\r\n"},
 		{`edit_file {"path":"mixed","old_text":"b\nc","new_text":"c\nb"}`, "Replaced 1 in mixed.", "mixed", "a\r\nc\nb\n"},
-		{call: `edit_file {"path":"a.txt","old_text":"six","new_text":""}`, want: "error: old_text is not in a.txt: read the file and copy the text exactly"},
+		{call: `edit_file {"path":"a.txt","old_text":"six","new_text":""}`,
+			want: "error: old_text is not in a.txt: read the file and copy the text exactly"},
 		{call: `edit_file {"path":"a.txt","old_text":"","new_text":"x"}`, want: "error: old_text is empty: use write_file to make a file"},
 
 		{call: `list_files {}`, want: ".git/\na.txt (12 bytes)\nbin (4 bytes)\ndos (6 bytes)\nempty (0 bytes)\nmixed (7 bytes)\nsrc/"},
@@ -80,7 +82,7 @@ func TestFileTools(t *testing.T) {
 	}
 }
 
-// An approval is bound to the summary, so it must tell apart all that differs.
+// An approval is bound to the summary, so calls that differ must have different summaries.
 func TestSummarySaysAllThatWouldBeDone(t *testing.T) {
 	t.Parallel()
 	for call, want := range map[string]string{

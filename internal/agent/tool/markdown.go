@@ -88,7 +88,9 @@ func (m *markdownWriter) simplify(parent *html.Node, indent int) {
 		}
 		m.simplify(n, childIndent)
 	}
-	// The converter joins neighbouring texts in quadratic time. It also removes these elements first, which makes more neighbours.
+	// The converter joins adjacent texts in quadratic time, so separate them with empty spans.
+	// First remove the elements that the converter would remove, since that makes more texts
+	// adjacent.
 	for _, n := range dom.AllChildNodes(parent) {
 		if isTag(n, "input link meta") {
 			parent.RemoveChild(n)
@@ -113,7 +115,8 @@ func (m *markdownWriter) acceptTable(t *html.Node) bool {
 	}
 	widths := map[int]int{} // by row, with the cells that reach down from earlier rows
 	rows, columns := 0, 0
-	defer func() { m.tableCells += rows * min(columns, maxTableColumns) }() // a rejected table counts too, since measuring it takes time
+	// A rejected table counts too, since measuring it takes time.
+	defer func() { m.tableCells += rows * min(columns, maxTableColumns) }()
 	for y, row := range dom.FindAllNodes(t, func(n *html.Node) bool { return isTag(n, "tr") }) {
 		rows = max(rows, y+1)
 		for _, cell := range dom.FindAllNodes(row, func(n *html.Node) bool { return isTag(n, "td th") }) {

@@ -22,12 +22,12 @@ var (
 
 // Notes is the memory that a run may use.
 type Notes interface {
-	// Folder is the path by which policy judges a search.
+	// Folder is the path that policy is asked about for a search.
 	Folder() workspace.Path
-	// File is where a note would go.
+	// File returns the file that a note would be added to.
 	File(daily bool) (workspace.Path, error)
 	Add(ctx context.Context, file workspace.Path, text string) error
-	// Search looks only into the files that are covered by the intent that was permitted.
+	// Search reads only the files that the permitted intent covers.
 	Search(ctx context.Context, permitted run.Intent, query string) (string, error)
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tidwall/gjson"
-
 	"reins/internal/core/run"
 	"reins/internal/core/session"
 )
@@ -17,16 +15,17 @@ var sendMessage = toolSpec("send_message",
 	optional("to", "string", "a chat's or person's id on the channel"))
 
 type messageInput struct {
-	Text    string `json:"text"`
-	Channel string `json:"channel"`
-	To      id     `json:"to"`
+	Text    string        `json:"text"`
+	Channel string        `json:"channel"`
+	To      lenientString `json:"to"`
 }
 
-// Messenger sends to chats.
+// Messenger sends messages to chats.
 type Messenger interface {
-	// Address finds the chat that a run means. own is set if that is the run's, or its owner's.
+	// Address resolves a recipient for a run. own reports whether it is the run's own chat or the
+	// owner's.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
-	// Tell sends once for each key.
+	// Tell sends text to a chat, at most once for each key.
 	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
@@ -38,7 +37,8 @@ func Message(r run.Run, messenger Messenger) Tool {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionSendMessage, Target: target, Routine: own, Summary: "send to " + target + "\n\n" + in.Text},
 			Do: func(ctx context.Context) (string, error) {
-				switch message, err := messenger.Tell(ctx, CallFromContext(ctx).Key, chat, in.Text); {
+				message, err := messenger.Tell(ctx, CallFromContext(ctx).Key, chat, in.Text)
+				switch {
 				case err != nil:
 					return "", err
 				case message.State == session.DeliverySent:
@@ -51,12 +51,4 @@ func Message(r run.Run, messenger Messenger) Tool {
 			},
 		}, err
 	})
-}
-
-// id is text that a model may also write as a number.
-type id string
-
-func (i *id) UnmarshalJSON(data []byte) error {
-	*i = id(gjson.ParseBytes(data).String())
-	return nil
 }

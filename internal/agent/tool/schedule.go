@@ -13,7 +13,7 @@ import (
 	"reins/internal/core/session"
 )
 
-// maxSchedulesShown bounds a list, which keeps the newest.
+// maxSchedulesShown bounds a listing, which shows the newest schedules.
 const maxSchedulesShown = 50
 
 var (
@@ -31,17 +31,18 @@ var (
 )
 
 type scheduleInput struct {
-	Action   string `json:"action"`
-	ID       id     `json:"id"`
-	Name     string `json:"name"`
-	Message  string `json:"message"`
-	At       string `json:"at"`
-	Every    string `json:"every"`
-	Cron     string `json:"cron"`
-	Timezone string `json:"timezone"`
+	Action   string        `json:"action"`
+	ID       lenientString `json:"id"`
+	Name     string        `json:"name"`
+	Message  string        `json:"message"`
+	At       string        `json:"at"`
+	Every    string        `json:"every"`
+	Cron     string        `json:"cron"`
+	Timezone string        `json:"timezone"`
 }
 
-// Scheduler keeps schedules. Draft and Revise say what Add and Update would store.
+// Scheduler stores schedules. Draft and Revise return what Add and Update would store, without
+// storing it.
 type Scheduler interface {
 	List(ctx context.Context, agent string) ([]run.Schedule, error)
 	Retime(s *run.Schedule, cron, every, at, timezone string) error
@@ -52,21 +53,25 @@ type Scheduler interface {
 	Remove(ctx context.Context, id string) error
 }
 
-// EndSchedule returns the one tool for schedules that a firing has, so that schedules
-// cannot breed. It pauses the firing's own.
+// EndSchedule returns the tool that pauses the schedule that started a run. It is the only schedule
+// tool that such a run gets, so that schedules cannot create more schedules.
 func EndSchedule(scheduleID string, scheduler Scheduler) Tool {
 	return newTool(endSchedule, false, func(struct{}) (Plan, error) {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionSchedule, Routine: true, Summary: "pause schedule " + scheduleID},
 			Do: func(ctx context.Context) (string, error) {
-				_, err := scheduler.Update(ctx, scheduleID, func(s *run.Schedule) error { s.Paused = true; return nil })
+				_, err := scheduler.Update(ctx, scheduleID, func(s *run.Schedule) error {
+					s.Paused = true
+					return nil
+				})
 				return "It will not fire again.", err
 			},
 		}, nil
 	})
 }
 
-// Schedule returns the tool with which a run keeps its sender's schedules. ctx is the run's.
+// Schedule returns the tool with which a run manages its sender's schedules. ctx is the run's
+// context.
 func Schedule(ctx context.Context, r run.Run, scheduler Scheduler) Tool {
 	p := schedulePlanner{r, scheduler}
 	return newTool(schedule, false, func(in scheduleInput) (Plan, error) {
@@ -88,15 +93,15 @@ type schedulePlanner struct {
 	scheduler Scheduler
 }
 
-// visible returns the schedules that the sender may see and change. In a chat that
-// others read, they are only those that were made there.
+// visible returns the schedules that the sender may see and change. In a chat that others can read,
+// it returns only the schedules created in that chat.
 func (p schedulePlanner) visible(ctx context.Context) ([]run.Schedule, error) {
 	all, err := p.scheduler.List(ctx, p.run.Agent)
-	from, route := p.run.From, p.run.Route
+	from := p.run.From
 	isOwner := from.ID == "" || from.Owner
 	othersRead := from.InGroup || isOwner && audience.Of(p.run) != audience.Owner
 	return slices.DeleteFunc(all, func(s run.Schedule) bool {
-		own := isOwner || s.Creator.ID == from.ID && s.Creator.Channel == route.Channel && !s.Creator.Owner
+		own := isOwner || s.Creator.ID == from.ID && s.Creator.Channel == p.run.Route.Channel && !s.Creator.Owner
 		return !own || othersRead && s.Creator.Session != p.run.SessionKey
 	}), err
 }
@@ -105,7 +110,8 @@ func (p schedulePlanner) list(ctx context.Context) (string, error) {
 	all, err := p.visible(ctx)
 	var lines []string
 	if over := len(all) - maxSchedulesShown; over > 0 {
-		all, lines = all[over:], []string{fmt.Sprintf("(%d older ones are left out)", over)}
+		all = all[over:]
+		lines = []string{fmt.Sprintf("(%d older ones are left out)", over)}
 	}
 	for _, s := range all {
 		lines = append(lines, scheduleLine(s)+"\n  "+run.OneLine(s.Message, 300))
@@ -121,13 +127,15 @@ func scheduleLine(s run.Schedule) string {
 	return line
 }
 
-// intent words a request as it was written, so that it reads the same after a crash.
+// intent describes a request with its time as written, such as "10m", so that the summary is the
+// same when the call is planned again after a crash.
 func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
 	when := s.When()
 	if in.At != "" {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}
-	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)}
+	summary := fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)
+	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: summary}
 }
 
 func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
@@ -142,7 +150,8 @@ func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	if r.Route.Deliver {
 		s.Chat = session.LastRoute{Channel: r.Route.Channel, To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread}
 	}
-	// What repeats does not pay for the whole conversation each time, if it has a chat to write to.
+	// A repeating schedule that delivers to a chat stays out of this session, so that each firing
+	// does not pay for the whole conversation.
 	if key, _ := session.Parse(r.SessionKey, ""); !key.IsOwn() && (!s.Repeats() || !r.Route.Deliver) {
 		s.Session = r.SessionKey
 	}
@@ -160,7 +169,7 @@ func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, er
 		return Plan{}, cmp.Or(err, fmt.Errorf("there is no schedule with the id %.80q: list shows those there are", in.ID))
 	}
 	current := all[i]
-	// Whoever had the agent make a schedule may have it stopped with no more ado.
+	// The person who created a schedule through the agent may stop it without approval.
 	isCreator := current.Creator.Session != "" && current.Creator.ID == p.run.From.ID
 	if in.Action == "remove" {
 		return Plan{Intent: in.intent(current, isCreator), Do: func(ctx context.Context) (string, error) {
@@ -172,11 +181,13 @@ func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, er
 			s.Paused = in.Action == "pause"
 			return nil
 		}
-		s.Name, s.Message = cmp.Or(in.Name, s.Name), cmp.Or(in.Message, s.Message)
+		s.Name = cmp.Or(in.Name, s.Name)
+		s.Message = cmp.Or(in.Message, s.Message)
 		return p.scheduler.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
 	}
 	draft, err := p.scheduler.Revise(current, edit)
-	return Plan{Intent: in.intent(draft, isCreator && (in.Action == "pause" || !draft.Repeats())), Do: func(ctx context.Context) (string, error) {
+	routine := isCreator && (in.Action == "pause" || !draft.Repeats())
+	return Plan{Intent: in.intent(draft, routine), Do: func(ctx context.Context) (string, error) {
 		s, err := p.scheduler.Update(ctx, current.ID, edit)
 		return "Now " + scheduleLine(s), err
 	}}, err

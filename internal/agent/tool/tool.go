@@ -1,6 +1,5 @@
-// Package tool holds the built-in agent's tools. A call goes in two stages:
-// planning reads its input and says what it would do, and only then, once that
-// is allowed, is it done.
+// Package tool holds the built-in agent's tools. A call has two stages: Tool.Plan parses the input
+// and describes what the call would do, and Plan.Do does it once the guard has allowed that.
 package tool
 
 import (
@@ -18,9 +17,9 @@ import (
 // Tool is something that a model can call.
 type Tool struct {
 	model.Tool
-	// ReadOnly tools run side by side, and run again after a crash.
+	// ReadOnly tools run in parallel, and are run again after a crash.
 	ReadOnly bool
-	// Plan's errors, like those of Do, are for the model to read.
+	// Plan parses a call's input. Its errors, like those of Do, are shown to the model.
 	Plan func(input json.RawMessage) (Plan, error)
 }
 
@@ -29,8 +28,8 @@ type Plan struct {
 	// Intent has no Action if the call reaches nothing outside its session.
 	Intent run.Intent
 	Do     func(context.Context) (string, error)
-	// Attach says that Do returns the content of the intent's file, which is for
-	// the run's reply and not for the model.
+	// Attach means that Do returns the content of the file at Intent.Path, which is attached to the
+	// run's reply and not shown to the model.
 	Attach bool
 }
 
@@ -50,7 +49,7 @@ type schema struct {
 	Required    []string          `json:"required,omitempty"`
 }
 
-// toolSpec makes the part of a tool that is the same for every run.
+// toolSpec returns a tool's name, description and input schema.
 func toolSpec(name, description string, params ...param) model.Tool {
 	s := schema{Type: "object", Properties: map[string]schema{}}
 	for _, p := range params {
@@ -62,7 +61,7 @@ func toolSpec(name, description string, params ...param) model.Tool {
 	return model.Tool{Name: name, Description: description, Schema: run.JSON(s)}
 }
 
-// newTool makes a tool whose input is read into an In.
+// newTool makes a tool that checks its required fields and decodes its input into an In.
 func newTool[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
 	return Tool{Tool: spec, ReadOnly: readOnly, Plan: func(input json.RawMessage) (Plan, error) {
 		for _, name := range gjson.GetBytes(spec.Schema, "required").Array() {
@@ -91,10 +90,18 @@ func (n *lenientInt) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// lenientBool is the same for a boolean.
+// lenientBool is a boolean that may also be written in quotes.
 type lenientBool bool
 
 func (f *lenientBool) UnmarshalJSON(data []byte) error {
 	*f = lenientBool(gjson.ParseBytes(data).Bool())
+	return nil
+}
+
+// lenientString is a string that a model may write without quotes if it looks like a number.
+type lenientString string
+
+func (s *lenientString) UnmarshalJSON(data []byte) error {
+	*s = lenientString(gjson.ParseBytes(data).String())
 	return nil
 }

@@ -8,31 +8,32 @@ import (
 
 // Toolset is what one feature adds to a run of the built-in agent.
 type Toolset struct {
-	// Instructions join the system prompt. They should seldom change, so that it stays cached.
+	// Instructions are added to the system prompt. They should seldom change, so that the
+	// provider's cache of the prompt stays valid.
 	Instructions string
 	// Tools are left out of a run whose sender may use none.
 	Tools []Tool
 }
 
-// ToolsetFunc makes a run's Kit. Its error ends the run.
+// ToolsetFunc makes a run's Toolset. Its error ends the run.
 type ToolsetFunc func(context.Context, run.Task) (Toolset, error)
 
-// Call is what a Plan's Do may want to know of the call that it serves.
+// Call describes the current tool call to Plan.Do, which finds it in its context.
 type Call struct {
-	// Key names the call among those of all runs, and is the same after a crash.
+	// Key identifies the call across all runs, and is the same after a crash.
 	Key string
-	// Parallel counts the calls that are being made side by side, this one included.
+	// Parallel counts the calls that are running at once, including this one.
 	Parallel int
-	// Spent is for Do to set, to what other runs used on this run's budget.
+	// Spent is set by Do to the usage of other runs that this run pays for.
 	Spent run.Usage
 }
 
 type callKey struct{}
 
-// NewContext returns the context in which a call is made.
+// NewContext returns a copy of ctx that carries the call.
 func (c *Call) NewContext(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, c)
 }
 
-// CallFromContext returns the call that Do was given ctx for.
+// CallFromContext returns the call in the context that Plan.Do was given.
 func CallFromContext(ctx context.Context) *Call { return ctx.Value(callKey{}).(*Call) }

@@ -16,7 +16,7 @@ type savedInput struct {
 	Offset lenientInt `json:"offset"`
 }
 
-// ReadSaved returns the tool that pages through what Cut set aside, pageBytes at a time.
+// ReadSaved returns the tool that reads a result that Truncate has shortened, pageBytes at a time.
 func ReadSaved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
 	return newTool(readSaved, true, func(in savedInput) (Plan, error) {
 		return Plan{Do: func(ctx context.Context) (string, error) {
@@ -34,14 +34,14 @@ func ReadSaved(file func(ctx context.Context, id string) ([]byte, error), pageBy
 	})
 }
 
-// noteBytes is room for the note that says where a text goes on.
+// noteBytes is reserved for the note that tells the model how to read the rest.
 const noteBytes = 200
 
-// MinResultBytes is the smallest limit that Cut and Saved can keep to.
+// MinResultBytes is the smallest limit that Truncate and ReadSaved support.
 const MinResultBytes = 2 * noteBytes
 
-// Truncate shortens a result to limit bytes, keeping its start and its end. If it
-// had to, it also returns the whole as a file to be stored.
+// Truncate shortens text to limit bytes, keeping its start and its end. If it removed anything, it
+// also returns the whole text as a file for the caller to store.
 func Truncate(text string, limit int) (string, *run.File) {
 	if len(text) <= limit {
 		return text, nil

@@ -26,14 +26,15 @@ type webSearchInput struct {
 // WebSearch returns the tool that searches the web. screen is the leak check.
 func WebSearch(service search.Client, screen func(context.Context, string) (string, error)) Tool {
 	return newTool(webSearch, true, func(in webSearchInput) (Plan, error) {
-		q := search.Query{Text: strings.TrimSpace(in.Query), Count: cmp.Or(int(in.Count), 5), Within: strings.TrimPrefix(strings.ToLower(in.Within), "past ")}
+		within := strings.TrimPrefix(strings.ToLower(in.Within), "past ")
+		q := search.Query{Text: strings.TrimSpace(in.Query), Count: cmp.Or(int(in.Count), 5), Within: within}
 		if q.Text == "" || utf8.RuneCountInString(q.Text) > search.MaxQuery {
 			return Plan{}, fmt.Errorf("query must have 1 to %d characters", search.MaxQuery)
 		} else if q.Within != "" && !slices.Contains(search.Periods, q.Within) {
 			return Plan{}, fmt.Errorf("within must be %s", run.Choices(search.Periods))
 		}
 		return Plan{
-			// Whoever set the service up has agreed to its use.
+			// The operator agreed to searches by configuring the service.
 			Intent: run.Intent{Action: run.ActionSearchWeb, Routine: true, Summary: "search the web for " + q.Text},
 			Do: func(ctx context.Context) (_ string, err error) {
 				q.Text, err = screen(ctx, q.Text)
