@@ -19,8 +19,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// cronModel goes by the last line of a message: a tool call as "name input", a word
-// that it knows, or something to repeat. It answers a tool's result with that.
+// cronModel acts on the last line of a message: a tool call written as "name input", one of the
+// keywords below, or text to echo. It answers a tool's result by echoing it.
 func cronModel(r modeltest.Request) modeltest.Turn {
 	if r.Last().Role == run.RoleTool {
 		return modeltest.Turn{Text: r.Last().Blocks[0].Text}
@@ -34,25 +34,25 @@ func cronModel(r modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Text: "has " + strings.Join(r.Tools, " ")}
 	case name == "pieces":
 		return modeltest.Turn{Pieces: strings.Fields(input)}
-	case name == "dear":
+	case name == "expensive":
 		return modeltest.Turn{Text: "NO_REPLY", OutputTokens: 1_000_000}
 	}
 	return modeltest.Turn{Text: "re " + line}
 }
 
-// cronRig is a gateway on Telegram, whose guest may use tools.
-type cronRig struct {
+// cronGateway is a gateway on Telegram, whose guest may use tools.
+type cronGateway struct {
 	*reinstest.Gateway
 	channeltest.Cast
-	t     *testing.T
-	fake  *telegramtest.Server
-	model *modeltest.Server
-	said  int
+	t             *testing.T
+	fake          *telegramtest.Server
+	model         *modeltest.Server
+	lastMessageID int
 }
 
-func startCron(t *testing.T, agents string) *cronRig {
+func startCron(t *testing.T, agents string) *cronGateway {
 	t.Parallel()
-	g := &cronRig{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
+	g := &cronGateway{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
 	g.Cast = g.fake.Cast()
 	g.Gateway = reinstest.New(t, reinstest.ModelConfig("anthropic", g.model.URL)+fmt.Sprintf(`
 agents: {%s}
@@ -62,23 +62,23 @@ channels:
 	return g
 }
 
-// hears waits for a chat's nth message, from 1.
-func (g *cronRig) hears(chat string, n int) channeltest.Sent {
+// waitForMessage waits for a chat's nth message, from 1.
+func (g *cronGateway) waitForMessage(chat string, n int) channeltest.Sent {
 	g.t.Helper()
 	reinstest.Until(g.t, fmt.Sprintf("%s has %d messages", chat, n), func() bool { return len(g.fake.Sent(chat)) >= n })
 	return g.fake.Sent(chat)[n-1]
 }
 
-// ask writes a direct message, and returns the next that comes back.
-func (g *cronRig) ask(from, text string) string {
+// ask sends a direct message, and returns the next message that the chat receives.
+func (g *cronGateway) ask(from, text string) string {
 	g.t.Helper()
-	g.said++
+	g.lastMessageID++
 	n := len(g.fake.Sent(from))
-	g.fake.Say(channeltest.Incoming{ID: g.said, From: from, Text: text})
-	return g.hears(from, n+1).Text
+	g.fake.Say(channeltest.Incoming{ID: g.lastMessageID, From: from, Text: text})
+	return g.waitForMessage(from, n+1).Text
 }
 
-func (g *cronRig) cli(args ...string) string {
+func (g *cronGateway) cli(args ...string) string {
 	g.t.Helper()
 	stdout, stderr, exit := g.CLI(append([]string{"cron"}, args...)...)
 	if exit != 0 {
@@ -87,7 +87,7 @@ func (g *cronRig) cli(args ...string) string {
 	return stdout
 }
 
-func (g *cronRig) named(name string) client.Schedule {
+func (g *cronGateway) scheduleNamed(name string) client.Schedule {
 	list, err := g.Client.Schedules(g.t.Context(), "", client.Page{})
 	expect.OK(g.t, err)
 	if i := slices.IndexFunc(list.Schedules, func(s client.Schedule) bool { return s.Name == name }); i >= 0 {
@@ -96,8 +96,8 @@ func (g *cronRig) named(name string) client.Schedule {
 	return client.Schedule{}
 }
 
-// fire makes a firing, and returns it when it has ended.
-func (g *cronRig) fire(id string) client.Run {
+// fire fires a schedule, and returns the run when it has ended.
+func (g *cronGateway) fire(id string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.FireSchedule(g.t.Context(), id)
 	expect.OK(g.t, err)
@@ -110,37 +110,40 @@ func TestSchedulesInChats(t *testing.T) {
 	g := startCron(t, "main: {timezone: Asia/Tokyo}")
 	call := func(from, input string) string { return g.ask(from, "schedule {"+input+"}") }
 
-	// A reminder needs no approval, comes where it was asked for, and is then gone.
-	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true, Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
-	expect.Contains(t, g.hears(g.Group, 1).Text, "Added", "JST")
-	expect.Equal(t, "the reminder", g.hears(g.Group, 2).Text, "re tea time")
-	expect.Equal(t, "its thread", g.hears(g.Group, 2).Thread, g.Thread)
-	reinstest.Until(t, "the reminder is deleted", func() bool { return g.named("tea").ID == "" })
+	// A reminder needs no approval, arrives in the chat and thread where it was requested, and is
+	// then deleted.
+	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true,
+		Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
+	expect.Contains(t, g.waitForMessage(g.Group, 1).Text, "Added", "JST")
+	expect.Equal(t, "the reminder", g.waitForMessage(g.Group, 2).Text, "re tea time")
+	expect.Equal(t, "its thread", g.waitForMessage(g.Group, 2).Thread, g.Thread)
+	reinstest.Until(t, "the reminder is deleted", func() bool { return g.scheduleNamed("tea").ID == "" })
 
-	// What repeats is asked about. Its firings can end it, and make no more.
+	// A repeating schedule needs approval. Its firings can pause it, but cannot create schedules.
 	expect.Contains(t, call(g.Owner, `"action":"add","name":"daily","cron":"0 9 1 1 *","message":"tools"`), "cron 0 9 1 1 * (Asia/Tokyo)")
-	expect.Equal(t, "before the approval", g.named("daily").ID, "")
+	expect.Equal(t, "before the approval", g.scheduleNamed("daily").ID, "")
 	_, pending := g.HTTP("GET", "/api/approvals?state=pending", "")
 	g.HTTP("POST", "/api/approvals/"+gjson.Get(pending, "approvals.0.id").Str, `{"decision":"approved"}`)
-	expect.Contains(t, g.hears(g.Owner, 2).Text, "Added")
-	daily := g.named("daily").ID
+	expect.Contains(t, g.waitForMessage(g.Owner, 2).Text, "Added")
+	daily := g.scheduleNamed("daily").ID
 	expect.Lacks(t, g.fire(daily).Output, " schedule")
 	g.cli("edit", daily, "--message", "end_schedule {}")
 	g.fire(daily)
-	expect.Equal(t, "paused by its own firing", g.named("daily").Paused, true)
-	g.hears(g.Owner, 4)
+	expect.Equal(t, "paused by its own firing", g.scheduleNamed("daily").Paused, true)
+	g.waitForMessage(g.Owner, 4)
 	expect.Lacks(t, g.Run(client.RunRequest{Message: `ask_agent {"message":"tools"}`}).Output, "schedule")
 
-	// A guest has only their own, with their own rights. A group is shown none from elsewhere.
+	// A guest sees only their own schedules, which run with their rights. A group sees no schedule
+	// created elsewhere.
 	expect.Contains(t, call(g.Guest, `"action":"add","name":"dentist","at":"2d","message":"go"`), "Added")
 	expect.Lacks(t, call(g.Guest, `"action":"list"`), "daily")
 	expect.Contains(t, call(g.Guest, `"action":"remove","id":"`+daily+`"`), "there is no schedule")
 	expect.Contains(t, call(g.Owner, `"action":"list"`), "daily", "dentist")
 	g.fake.Say(channeltest.Incoming{ID: 101, From: g.Owner, Group: g.Group, Mention: true, Text: "go\n" + `schedule {"action":"list"}`})
-	expect.Equal(t, "the group's list", g.hears(g.Group, 3).Text, "There are no schedules.")
-	r := g.fire(g.named("dentist").ID)
+	expect.Equal(t, "the group's list", g.waitForMessage(g.Group, 3).Text, "There are no schedules.")
+	r := g.fire(g.scheduleNamed("dentist").ID)
 	expect.Equal(t, "whose firing it is", fmt.Sprint(r.From.ID, r.From.Owner, r.Route.To), fmt.Sprint(g.Guest, false, g.Guest))
-	g.hears(g.Guest, 4)
+	g.waitForMessage(g.Guest, 4)
 	expect.Contains(t, call(g.Guest, `"action":"edit","at":"3d","id":"`+r.ScheduleID+`"`), "Now")
 	expect.Equal(t, "removal", call(g.Guest, `"action":"remove","id":"`+r.ScheduleID+`"`), "Removed.")
 
@@ -148,7 +151,7 @@ func TestSchedulesInChats(t *testing.T) {
 	for _, session := range []string{"main", ""} {
 		n := len(g.fake.Sent(g.Owner))
 		g.cli("add", "--at", "0s", "--session", session, "for the owner")
-		expect.Equal(t, "the owner's message", g.hears(g.Owner, n+1).Text, "re for the owner")
+		expect.Equal(t, "the owner's message", g.waitForMessage(g.Owner, n+1).Text, "re for the owner")
 	}
 	expect.Equal(t, "the guest's messages", len(g.fake.Sent(g.Guest)), 6)
 }
@@ -161,22 +164,22 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 		return g.fire(id)
 	}
 	g.ask(g.Owner, "a long history")
-	reinstest.Until(t, "the heartbeat is there", func() bool { return g.named("Heartbeat").ID == id })
+	reinstest.Until(t, "the heartbeat is there", func() bool { return g.scheduleNamed("Heartbeat").ID == id })
 
 	expect.Equal(t, "the answer", beat("pieces HEART BEAT_OK").Output, "HEARTBEAT_OK")
 	beat("pieces NO_ REPLY")
 	beat("the disk is full")
-	expect.Equal(t, "the first that is sent", g.hears(g.Owner, 2).Text, "re the disk is full")
+	expect.Equal(t, "the first that is sent", g.waitForMessage(g.Owner, 2).Text, "re the disk is full")
 	for _, r := range g.model.Requests()[1:] {
 		expect.Lacks(t, r.Body, "a long history")
 	}
 
-	beat("dear")
+	beat("expensive")
 	for range 3 {
 		expect.Equal(t, "over the day's limit", beat("more").Error.Code, "budget_exceeded")
 	}
-	expect.Contains(t, g.hears(g.Owner, 3).Text, "failed 3 times in a row, and is paused")
-	reinstest.Until(t, "it is paused", func() bool { return g.named("Heartbeat").Status == "paused" })
+	expect.Contains(t, g.waitForMessage(g.Owner, 3).Text, "failed 3 times in a row, and is paused")
+	reinstest.Until(t, "it is paused", func() bool { return g.scheduleNamed("Heartbeat").Status == "paused" })
 	g.Kill()
 	g.Start()
 	expect.Contains(t, g.cli("show", id), "paused", "trouble")
@@ -186,14 +189,14 @@ func TestHeartbeatsAreSmallSilentAndBounded(t *testing.T) {
 }
 
 func TestSchedulesByCommandAndRPC(t *testing.T) {
-	g := &cronRig{t: t, Gateway: reinstest.New(t, "")}
+	g := &cronGateway{t: t, Gateway: reinstest.New(t, "")}
 	t.Parallel()
 
-	// What falls due while no gateway runs fires at the next start, and at no later one.
+	// A schedule that falls due while the gateway is down fires once, at the next start.
 	missed := gjson.Get(g.cli("add", "--json", "--agent", "echo", "--name", "missed", "--at", "0s", "late"), "id").Str
 	expect.Equal(t, "firings with no gateway", gjson.Get(g.cli("runs", "--json", missed), "runs.#").Int(), 0)
 	g.Start()
-	reinstest.Until(t, "it has fired", func() bool { return g.named("missed").Status == "done" })
+	reinstest.Until(t, "it has fired", func() bool { return g.scheduleNamed("missed").Status == "done" })
 	g.Kill()
 	g.Start()
 
@@ -229,16 +232,17 @@ func TestSchedulesByCommandAndRPC(t *testing.T) {
 	g.cli("delete", missed)
 	for want, args := range map[string][]string{
 		"there is no schedule": {"pause", missed}, "one of --cron": {"add", "m"}, "exactly one of": {"add", "--at=1h", "--every=1h", "m"},
-		"there is no agent": {"add", "--at=1h", "--agent=nobody", "m"}, "slack is not configured": {"add", "--at=1h", "--channel=slack", "--to", "-5", "m"},
+		"there is no agent":       {"add", "--at=1h", "--agent=nobody", "m"},
+		"slack is not configured": {"add", "--at=1h", "--channel=slack", "--to", "-5", "m"},
 	} {
 		_, stderr, _ := g.CLI(append([]string{"cron"}, args...)...)
 		expect.Contains(t, stderr, want)
 	}
 }
 
-func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
+func TestAScheduleHasOnlyItsAudiencesMemoryAndItsCreatorsRights(t *testing.T) {
 	g := startCron(t, "main: {workspace: ./work, policy: {rules: [{action: SCHEDULE, effect: allow}]}}, other: {}")
-	knowledgeFiles(t, g.Workspace, "MEMORY.md", "the owner's plum", "memory/by-chat/telegram-person-"+g.Guest+"/MEMORY.md", "the guest's fig")
+	writeFiles(t, g.Workspace, "MEMORY.md", "the owner's plum", "memory/by-chat/telegram-person-"+g.Guest+"/MEMORY.md", "the guest's fig")
 	seen := func(id string) (bodies string) {
 		before := len(g.model.Requests())
 		g.fire(id)
@@ -252,7 +256,8 @@ func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
 	}
 	g.ask(g.Owner, "hello")
 	g.ask(g.Guest, `schedule {"action":"add","name":"guest's","every":"1d","message":"go"}`)
-	guests, owners := g.named("guest's").ID, add("--name=owner's", "go")
+	guests := g.scheduleNamed("guest's").ID
+	owners := add("--name=owner's", "go")
 	expect.Contains(t, seen(owners), "plum")
 	expect.Contains(t, seen(guests), "fig")
 	for _, call := range []string{`search_files {"pattern":"owner"}`, `ask_agent {"message":"go"}`} {
@@ -263,7 +268,8 @@ func TestAScheduleHasOnlyItsReadersMemoryAndItsMakersRights(t *testing.T) {
 
 	// The owner changes, and the guest is bound to another agent.
 	g.Stop()
-	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true", "agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
+	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true",
+		"agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
 	expect.OK(t, os.WriteFile(g.ConfigFile, []byte(yaml), 0o600))
 	g.Start()
 	expect.Equal(t, "where the owner's goes", g.fire(owners).Route.To, g.Stranger)

@@ -28,9 +28,9 @@ type Agent struct {
 	System   string
 	Thinking run.Thinking
 	Tools    []tool.Tool
-	// Transcriber, if set, is for recordings.
+	// Transcriber, if set, turns audio attachments into text.
 	Transcriber *model.Transcriber
-	// Attached says where the model can find an attachment that it is not shown.
+	// Attached returns the path at which the model can read an attachment that is not sent to it.
 	Attached func(run.FileInfo) string
 }
 
@@ -58,14 +58,15 @@ type Guard interface {
 	run.ModelGate
 }
 
-// checkpoint is what the transcript cannot tell a resumed run. It is stored.
+// checkpoint is the state that a resumed run cannot read from the transcript. It is stored as JSON.
 type checkpoint struct {
 	Turns int `json:"turns"`
-	// Began is a call of the latest turn that may have had its effect.
-	Began string `json:"began,omitempty"`
-	// Heard counts the run's recordings that the transcript has words for.
-	Heard int `json:"heard,omitempty"`
-	// Files go with the reply.
+	// StartedCall is the id of the latest turn's call that has started, and so may have had its
+	// effect.
+	StartedCall string `json:"began,omitempty"`
+	// Transcribed counts the run's audio attachments that already have a message in the transcript.
+	Transcribed int `json:"heard,omitempty"`
+	// Files are attached to the run's reply.
 	Files []run.FileInfo `json:"files,omitempty"`
 }
 
@@ -74,19 +75,19 @@ type loop struct {
 	Agent
 	task    Task
 	history []run.Message
-	at      checkpoint
-	repeats repeats
+	state   checkpoint
+	repeats repeatDetector
 	images  map[string][]byte // by file id, for the latest request
-	// resultBytes is the limit on each result of the turn under way.
+	// resultBytes is the size limit for each tool result of the current turn.
 	resultBytes int
-	last        run.ModelRef
+	lastModel   run.ModelRef
 }
 
 // Run takes turns until the model answers without calling a tool.
 func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error) {
 	l := &loop{Agent: a, task: task}
 	if len(a.Tools) > 0 {
-		l.Tools = append(slices.Clip(a.Tools), tool.Saved(task.File, func() int { return l.resultBytes }))
+		l.Tools = append(slices.Clip(a.Tools), tool.ReadSaved(task.File, func() int { return l.resultBytes }))
 	}
 	l.history, err = task.History(ctx)
 	if err != nil {
@@ -96,22 +97,23 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 		return result, err
 	}
 	if task.Checkpoint != nil {
-		if err := json.Unmarshal(task.Checkpoint, &l.at); err != nil {
+		if err := json.Unmarshal(task.Checkpoint, &l.state); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
 		}
 	}
-	if wish := task.Run.Options.Compact; wish != nil {
-		result, err = l.compactOnRequest(ctx, wish.Keep)
+	if compaction := task.Run.Options.Compact; compaction != nil {
+		result, err = l.compactOnRequest(ctx, compaction.Keep)
 	} else {
-		result, err = l.converse(ctx)
+		result, err = l.runTurns(ctx)
 	}
-	result.Model, result.Files = l.last, l.at.Files
+	result.Model = l.lastModel
+	result.Files = l.state.Files
 	return result, err
 }
 
-// screenHistory puts what users wrote, which is stored as it came, through the
-// leak check. It comes before compaction, which could cut a credential in half.
-// Only the run's own message can block it.
+// screenHistory runs the leak check on users' messages, which are stored unredacted. It must come
+// before compaction, which could cut a credential in half. A blocked message fails the run only if
+// it is the run's own; an earlier one is replaced by a placeholder.
 func (l *loop) screenHistory(ctx context.Context) error {
 	withhold(l.history, run.CodeLeak)
 	for _, m := range l.history {
@@ -121,7 +123,7 @@ func (l *loop) screenHistory(ctx context.Context) error {
 			}
 			text, err := l.task.Guard.Screen(ctx, b.Text)
 			if run.CodeOf(err) == run.CodeLeak && m.RunID != l.task.Run.ID {
-				text = leftOut
+				text = omittedText
 			} else if err != nil {
 				return err
 			}
@@ -131,15 +133,15 @@ func (l *loop) screenHistory(ctx context.Context) error {
 	return nil
 }
 
-func (l *loop) converse(ctx context.Context) (run.Result, error) {
-	if err := l.listen(ctx); err != nil {
+func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
+	if err := l.transcribeAudio(ctx); err != nil {
 		return run.Result{}, err
 	}
 	for {
 		if err := l.callTools(ctx); err != nil {
 			return run.Result{}, err
 		}
-		if limit := l.task.Budget.OrDefault().Turns; l.at.Turns >= limit {
+		if limit := l.task.Budget.OrDefault().Turns; l.state.Turns >= limit {
 			return run.Result{}, run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
 		}
 		reply, err := l.turn(ctx)
@@ -147,18 +149,19 @@ func (l *loop) converse(ctx context.Context) (run.Result, error) {
 			return run.Result{}, err
 		}
 		if len(reply.Calls()) == 0 {
-			return conclude(reply)
+			return resultOfReply(reply)
 		}
-		l.at.Turns, l.at.Began = l.at.Turns+1, ""
+		l.state.Turns++
+		l.state.StartedCall = ""
 		if err := l.record(ctx, run.Step{Messages: []run.Message{reply}, Events: startEvents(reply)}); err != nil {
 			return run.Result{}, err
 		}
 	}
 }
 
-// conclude makes a result of the last reply. One that was cut short is kept,
-// but one with nothing to show is no success.
-func conclude(reply run.Message) (run.Result, error) {
+// resultOfReply turns the model's last reply into the run's result. A truncated reply succeeds if
+// it has any text.
+func resultOfReply(reply run.Message) (run.Result, error) {
 	result := run.Result{Output: reply.Text(), Reply: &reply}
 	switch {
 	case result.Output == "" && reply.Stop == run.StopLength:
@@ -171,7 +174,7 @@ func conclude(reply run.Message) (run.Result, error) {
 
 // record stores a step with the checkpoint, and adds its messages to the history.
 func (l *loop) record(ctx context.Context, step run.Step) error {
-	step.Checkpoint = run.JSON(l.at)
+	step.Checkpoint = run.JSON(l.state)
 	if err := l.task.Record(ctx, step); err != nil {
 		return err
 	}

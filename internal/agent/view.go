@@ -11,26 +11,25 @@ import (
 )
 
 const (
-	interrupted   = "This call was interrupted and has no result. It may or may not have had its effect."
-	summaryPrefix = "[Summary of the conversation so far, which is no longer shown]\n\n"
-	leftOut       = "[A message that could not be sent to the model is left out here.]"
+	interruptedText = "This call was interrupted and has no result. It may or may not have had its effect."
+	summaryPrefix   = "[Summary of the conversation so far, which is no longer shown]\n\n"
+	omittedText     = "[A message that could not be sent to the model is left out here.]"
 )
 
-// view derives what a model is shown from a stored history. Whatever the
-// history holds, the view starts with a user message, has no empty message,
-// never has two user or two assistant messages in a row, and follows each tool
-// call with exactly one result under an id of its own.
+// view derives the messages that a model is sent from the stored history. For any history, the
+// result starts with a user message, has no empty message, never has two user or two assistant
+// messages in a row, and follows each tool call with exactly one result under a unique id.
 type view struct {
-	// plain leaves out all that a provider might be objecting to: reasoning,
-	// earlier images, and earlier messages that were refused or never answered.
+	// plain leaves out everything that a provider might be rejecting: reasoning, earlier images,
+	// and earlier messages that were rejected or never answered.
 	plain bool
-	// toolless leaves out tool calls and their results, which in a group's session
-	// may be those of somebody with more rights, and any summary made from them.
-	toolless bool
-	attached func(run.FileInfo) string
+	// noTools leaves out tool calls, their results, and any summary made from them. In a group's
+	// session they may belong to somebody with more rights.
+	noTools        bool
+	attachmentPath func(run.FileInfo) string
 }
 
-func (v view) of(history []run.Message) []run.Message {
+func (v view) messages(history []run.Message) []run.Message {
 	messages := v.summaryFirst(history)
 	plainUntil := len(messages)
 	if !v.plain {
@@ -39,12 +38,12 @@ func (v view) of(history []run.Message) []run.Message {
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
 	}
-	return alternate(pair(v.showFiles(v.hideTools(messages))))
+	return mergeSameRole(pairToolResults(v.limitFiles(v.hideTools(messages))))
 }
 
-// hideTools is what toolless does to messages, in place.
+// hideTools removes all but text and files from messages, in place, if noTools is set.
 func (v view) hideTools(messages []run.Message) []run.Message {
-	if v.toolless {
+	if v.noTools {
 		for i, m := range messages {
 			messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) { return b, b.Type == run.BlockText || b.Type == run.BlockFile })
 		}
@@ -54,21 +53,21 @@ func (v view) hideTools(messages []run.Message) []run.Message {
 
 func usesTools(m run.Message) bool { return m.Role == run.RoleTool || len(m.Calls()) > 0 }
 
-// guestNotes is the Opaque of a summary's text: a summary made only of what a
-// toolless view has. Where there is none, that view has no summary.
-type guestNotes struct {
+// guestSummary is a second summary, made without tool calls, and stored in the Opaque field of the
+// first one's block. A view with noTools shows this summary or none.
+type guestSummary struct {
 	Text string `json:"guests"`
 }
 
-// earlier returns the text of the latest summary, or "".
-func (v view) earlier(history []run.Message) string {
+// latestSummary returns the text of the latest summary, or "".
+func (v view) latestSummary(history []run.Message) string {
 	i := lastIndex(history, isSummary)
 	if i < 0 {
 		return ""
-	} else if !v.toolless {
+	} else if !v.noTools {
 		return history[i].Text()
 	}
-	var notes guestNotes
+	var notes guestSummary
 	for _, b := range history[i].Blocks {
 		_ = json.Unmarshal(b.Opaque, &notes)
 	}
@@ -78,7 +77,7 @@ func (v view) earlier(history []run.Message) string {
 // summaryFirst puts the latest summary before the messages that it kept.
 func (v view) summaryFirst(history []run.Message) []run.Message {
 	messages := make([]run.Message, 0, len(history))
-	if text := v.earlier(history); text != "" {
+	if text := v.latestSummary(history); text != "" {
 		messages = append(messages, run.TextMessage(run.RoleUser, summaryPrefix+text))
 	}
 	for _, m := range history {
@@ -100,8 +99,8 @@ func lastIndex(messages []run.Message, match func(run.Message) bool) int {
 	return -1
 }
 
-// withhold empties the messages of the runs that failed with a code, so that
-// they do not make every later run fail the same way.
+// withhold blanks the messages of the runs that failed with code, so that they do not make every
+// later run fail the same way.
 func withhold(messages []run.Message, code run.Code) {
 	failed := map[string]bool{}
 	for i, m := range slices.Backward(messages) {
@@ -109,49 +108,50 @@ func withhold(messages []run.Message, code run.Code) {
 			failed[m.RunID] = true
 		}
 		if failed[m.RunID] {
-			empty(&messages[i])
+			blankMessage(&messages[i])
 		}
 	}
 }
 
-// withholdRefused empties the runs that the model refused, and what it never
-// answered because a run ended first, which it may refuse as well.
+// withholdRefused blanks the runs that the model rejected. It also blanks messages whose run ended
+// before the model answered, since the model might reject those too.
 func withholdRefused(messages []run.Message) {
 	unanswered := false
 	for i, m := range slices.Backward(messages) {
 		if m.Role == run.RoleAssistant {
 			unanswered = len(m.Blocks) == 0 && (m.Stop == run.StopCancelled || m.Stop == run.StopError)
 		} else if unanswered {
-			empty(&messages[i])
+			blankMessage(&messages[i])
 		}
 	}
 	withhold(messages, run.CodeModelRejected)
 }
 
-func empty(m *run.Message) {
+func blankMessage(m *run.Message) {
 	if m.Role == run.RoleUser {
-		m.Blocks = []run.Block{{Type: run.BlockText, Text: leftOut}}
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: omittedText}}
 	} else if !isSummary(*m) {
 		m.Blocks = nil
 	}
 }
 
-// simplify is what plain does. The images of the run that is named stay.
+// simplify applies the plain option to messages, in place. It keeps the images of the run runID.
 func (v view) simplify(messages []run.Message, runID string) {
 	withholdRefused(messages)
 	for i, m := range messages {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
 			b.Opaque = nil
 			if b.Type == run.BlockFile && m.RunID != runID {
-				b = v.mention(*b.File)
+				b = v.placeholder(*b.File)
 			}
 			return b, b.Type != run.BlockThinking
 		})
 	}
 }
 
-// showFiles leaves the newest images, and puts words in place of other files.
-func (v view) showFiles(messages []run.Message) []run.Message {
+// limitFiles keeps the newest images, replaces all other files by placeholders, and drops blank
+// text.
+func (v view) limitFiles(messages []run.Message) []run.Message {
 	images, size := 0, 0
 	for i, m := range slices.Backward(messages) {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
@@ -159,27 +159,28 @@ func (v view) showFiles(messages []run.Message) []run.Message {
 				return b, b.Type != run.BlockText || strings.TrimSpace(b.Text) != ""
 			}
 			if b.File.IsImage() {
-				images = images + 1
-				size = size + b.File.Size
+				images++
+				size += b.File.Size
 				if images <= maxImages && size <= maxImageBytes {
 					return b, true
 				}
 			}
-			return v.mention(*b.File), true
+			return v.placeholder(*b.File), true
 		})
 	}
 	return messages
 }
 
-func (v view) mention(f run.FileInfo) run.Block {
+func (v view) placeholder(f run.FileInfo) run.Block {
 	text := fmt.Sprintf("[The image %q is no longer shown.]", f.Name)
 	if !f.IsImage() {
-		text = fmt.Sprintf("[Attached: %s (%s, %d bytes)]", v.attached(f), f.MIME, f.Size)
+		text = fmt.Sprintf("[Attached: %s (%s, %d bytes)]", v.attachmentPath(f), f.MIME, f.Size)
 	}
 	return run.Block{Type: run.BlockText, Text: text}
 }
 
-// mapBlocks returns a message with what change makes of each block that it keeps.
+// mapBlocks returns m with change applied to each block. It drops the blocks for which change
+// returns false.
 func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Message {
 	blocks := make([]run.Block, 0, len(m.Blocks))
 	for _, b := range m.Blocks {
@@ -191,9 +192,9 @@ func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Mess
 	return m
 }
 
-// pair follows each call with its result, makes up those that are missing, and
-// drops those that answer nothing. Its messages' blocks are its own to change.
-func pair(messages []run.Message) []run.Message {
+// pairToolResults puts each call's result after it, makes up the missing results, and drops results
+// that match no call. It modifies the blocks of messages, so they must be copies.
+func pairToolResults(messages []run.Message) []run.Message {
 	out := make([]run.Message, 0, len(messages))
 	used := map[string]bool{"": true}
 	for i, m := range messages {
@@ -207,14 +208,15 @@ func pair(messages []run.Message) []run.Message {
 			}
 			result, ok := resultOf(call, messages[i+1:])
 			if !ok {
-				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interrupted, IsError: true}
+				result = run.Block{Type: run.BlockToolResult, Name: call.Name, Text: interruptedText, IsError: true}
 			}
-			// Some servers number their calls afresh in every turn.
+			// Some servers restart their call ids in every turn.
 			result.ID = call.ID
 			for n := len(used); used[result.ID]; n++ {
 				result.ID = "call_" + strconv.Itoa(n)
 			}
-			used[result.ID], m.Blocks[j].ID = true, result.ID
+			used[result.ID] = true
+			m.Blocks[j].ID = result.ID
 			out = append(out, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
 		}
 	}
@@ -234,9 +236,9 @@ func resultOf(call run.Block, following []run.Message) (run.Block, bool) {
 	return run.Block{}, false
 }
 
-// alternate drops messages that say nothing, and joins neighbours of one role,
-// which many chat templates insist on.
-func alternate(messages []run.Message) []run.Message {
+// mergeSameRole drops empty messages and merges consecutive messages of one role, because many chat
+// templates require roles to alternate.
+func mergeSameRole(messages []run.Message) []run.Message {
 	var out []run.Message
 	for _, m := range messages {
 		if !slices.ContainsFunc(m.Blocks, func(b run.Block) bool { return b.Type != run.BlockThinking }) {

@@ -19,10 +19,10 @@ const (
 	excerptBytes = 700
 )
 
-// fillers count only in a query that has no other words.
-const fillers = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
+// stopWords are ignored unless the query has no other words.
+const stopWords = " a about an and are at did do for how i in is it me my of on or s that the to was we what when where who with you "
 
-// fold makes a text's case and accents not matter.
+// fold lowercases text and removes its accents.
 func fold(text string) string {
 	text = strings.ToLower(text)
 	if !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
@@ -36,26 +36,28 @@ func fold(text string) string {
 	}, norm.NFD.String(text)))
 }
 
-func inWord(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
+func isWordRune(r rune) bool { return unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
 
-// unspaced reports whether a letter is of a script that puts no space between words.
-func unspaced(r rune) bool {
+// isUnspacedScript reports whether a letter is of a script that puts no space between words.
+func isUnspacedScript(r rune) bool {
 	return r >= utf8.RuneSelf && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer)
 }
 
-// termsOf returns a query's words without their English endings, and pairs of letters where words cannot be told apart.
-func termsOf(query string) (terms []string) {
+// queryTerms returns a query's words without their English suffixes. In scripts without spaces it
+// returns pairs of adjacent letters instead.
+func queryTerms(query string) (terms []string) {
 	add := func(term string) {
 		if len(terms) < maxTerms && !slices.Contains(terms, term) {
 			terms = append(terms, term)
 		}
 	}
-	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !inWord(r) })
-	if telling := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(fillers, " "+word+" ") }); len(telling) > 0 {
-		words = telling
+	words := strings.FieldsFunc(fold(query), func(r rune) bool { return !isWordRune(r) })
+	isStopWord := func(word string) bool { return strings.Contains(stopWords, " "+word+" ") }
+	if keywords := slices.DeleteFunc(slices.Clone(words), isStopWord); len(keywords) > 0 {
+		words = keywords
 	}
 	for _, word := range words {
-		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, unspaced) {
+		if letters := []rune(word); len(letters) > 2 && slices.ContainsFunc(letters, isUnspacedScript) {
 			for i := range len(letters) - 1 {
 				add(string(letters[i : i+2]))
 			}
@@ -72,15 +74,17 @@ func termsOf(query string) (terms []string) {
 	return terms
 }
 
-// index returns where a word of a folded text begins with a term, or -1.
-func index(text, term string) int {
+// indexWordPrefix returns the index of the first word in a folded text that starts with term, or
+// -1.
+func indexWordPrefix(text, term string) int {
 	for from := 0; ; from++ {
 		i := strings.Index(text[from:], term)
 		if i < 0 {
 			return -1
 		}
 		from += i
-		if before, _ := utf8.DecodeLastRuneInString(text[:from]); !inWord(before) || unspaced(before) || strings.ContainsFunc(term, unspaced) {
+		before, _ := utf8.DecodeLastRuneInString(text[:from])
+		if !isWordRune(before) || isUnspacedScript(before) || strings.ContainsFunc(term, isUnspacedScript) {
 			return from
 		}
 	}
@@ -88,44 +92,48 @@ func index(text, term string) int {
 
 // hit is a passage that holds some of the terms.
 type hit struct {
-	where, text string
-	order       int
-	score       float64
+	source, text string
+	order        int
+	score        float64
 }
 
-// ranking keeps the best of the passages that it is shown, newest first. A rare term
-// counts for more, and rarity is known only at the end, so it keeps the first few
-// passages for each set of terms.
+// ranking selects the best passages, which must be added newest first. Rare terms score higher, but
+// rarity is known only at the end, so it keeps the first maxHits passages for each combination of
+// terms.
 type ranking struct {
-	terms    []string
-	passages int
-	holding  [maxTerms]int // how many passages hold each term
-	kept     map[uint][]hit
+	terms       []string
+	passages    int
+	termCounts  [maxTerms]int // how many passages hold each term
+	hitsByTerms map[uint][]hit
 }
 
-func newRanking(terms []string) *ranking { return &ranking{terms: terms, kept: map[uint][]hit{}} }
+func newRanking(terms []string) *ranking {
+	return &ranking{terms: terms, hitsByTerms: map[uint][]hit{}}
+}
 
-func (r *ranking) add(text string, where func() string) {
+func (r *ranking) add(text string, source func() string) {
 	r.passages++
-	folded, set := fold(text), uint(0)
+	folded := fold(text)
+	set := uint(0)
 	for i, term := range r.terms {
-		if index(folded, term) >= 0 {
+		if indexWordPrefix(folded, term) >= 0 {
 			set |= 1 << i
-			r.holding[i]++
+			r.termCounts[i]++
 		}
 	}
-	if set != 0 && len(r.kept[set]) < maxHits {
-		r.kept[set] = append(r.kept[set], hit{where: where(), text: text, order: r.passages})
+	if set != 0 && len(r.hitsByTerms[set]) < maxHits {
+		r.hitsByTerms[set] = append(r.hitsByTerms[set], hit{source: source(), text: text, order: r.passages})
 	}
 }
 
 func (r *ranking) weight(term int) float64 {
-	return math.Log(1 + float64(r.passages)/float64(r.holding[term]))
+	return math.Log(1 + float64(r.passages)/float64(r.termCounts[term]))
 }
 
-// best leaves out the passages that fit far worse than the first.
+// best returns up to maxHits passages, best first. It drops those that score under a quarter of the
+// first.
 func (r *ranking) best() (hits []hit) {
-	for set, some := range r.kept {
+	for set, some := range r.hitsByTerms {
 		for _, h := range some {
 			for i := range r.terms {
 				if set&(1<<i) != 0 {
@@ -149,13 +157,16 @@ func (r *ranking) excerpt(text string) string {
 	if len(text) <= excerptBytes {
 		return text
 	}
-	folded, at, rarest := fold(text), 0, 0.0
+	folded := fold(text)
+	at := 0
+	rarest := 0.0
 	for i, term := range r.terms {
-		if found := index(folded, term); found >= 0 && r.weight(i) > rarest {
+		if found := indexWordPrefix(folded, term); found >= 0 && r.weight(i) > rarest {
 			at, rarest = found, r.weight(i)
 		}
 	}
-	// Folding changes lengths, so the same place is found again word by word.
+	// Folding changes byte offsets, so walk the words to find the same position in the original
+	// text.
 	start := 0
 	for word := range strings.SplitAfterSeq(text, " ") {
 		n := len(fold(word))
@@ -163,7 +174,8 @@ func (r *ranking) excerpt(text string) string {
 			start += at * len(word) / n
 			break
 		}
-		start, at = start+len(word), at-n
+		start += len(word)
+		at -= n
 	}
 	start -= excerptBytes / 3
 	if start > 0 {

@@ -13,21 +13,21 @@ import (
 const maxNoteBytes = 8 << 10
 
 var (
-	memorySearch = describe("memory_search", "Search your notes and past conversations by keywords.",
+	memorySearch = toolSpec("memory_search", "Search your notes and past conversations by keywords.",
 		required("query", "string", ""))
-	memoryWrite = describe("memory_write", "Note something for later conversations.",
+	memoryWrite = toolSpec("memory_write", "Note something for later conversations.",
 		required("text", "string", ""),
 		optional("daily", "boolean", "for today's log, not a lasting fact"))
 )
 
 // Notes is the memory that a run may use.
 type Notes interface {
-	// Folder is the path by which policy judges a search.
+	// Folder is the path that policy is asked about for a search.
 	Folder() workspace.Path
-	// File is where a note would go.
+	// File returns the file that a note would be added to.
 	File(daily bool) (workspace.Path, error)
 	Add(ctx context.Context, file workspace.Path, text string) error
-	// Search looks only into the files that are covered by the intent that was permitted.
+	// Search reads only the files that the permitted intent covers.
 	Search(ctx context.Context, permitted run.Intent, query string) (string, error)
 }
 
@@ -36,8 +36,8 @@ type queryInput struct {
 }
 
 type noteInput struct {
-	Text  string `json:"text"`
-	Daily flag   `json:"daily"`
+	Text  string      `json:"text"`
+	Daily lenientBool `json:"daily"`
 }
 
 // Memory returns the tools that search a memory and add to it.
@@ -65,5 +65,5 @@ func Memory(notes Notes) []Tool {
 			},
 		}, nil
 	}
-	return []Tool{bind(memorySearch, true, search), bind(memoryWrite, false, write)}
+	return []Tool{newTool(memorySearch, true, search), newTool(memoryWrite, false, write)}
 }

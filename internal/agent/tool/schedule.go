@@ -13,11 +13,11 @@ import (
 	"reins/internal/core/session"
 )
 
-// maxSchedulesShown bounds a list, which keeps the newest.
+// maxSchedulesShown bounds a listing, which shows the newest schedules.
 const maxSchedulesShown = 50
 
 var (
-	schedule = describe("schedule",
+	schedule = toolSpec("schedule",
 		"Reminders and repeating tasks. When one is due you get its message, and your reply goes to this chat. Give one of at, every and cron.",
 		required("action", "string", "add, list, edit, pause, resume or remove"),
 		optional("id", "string", ""),
@@ -27,22 +27,23 @@ var (
 		optional("every", "string", "such as 2h"),
 		optional("cron", "string", "5 fields"),
 		optional("timezone", "string", "IANA; default: the user's"))
-	endSchedule = describe("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
+	endSchedule = toolSpec("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
 )
 
 type scheduleInput struct {
-	Action   string `json:"action"`
-	ID       id     `json:"id"`
-	Name     string `json:"name"`
-	Message  string `json:"message"`
-	At       string `json:"at"`
-	Every    string `json:"every"`
-	Cron     string `json:"cron"`
-	Timezone string `json:"timezone"`
+	Action   string        `json:"action"`
+	ID       lenientString `json:"id"`
+	Name     string        `json:"name"`
+	Message  string        `json:"message"`
+	At       string        `json:"at"`
+	Every    string        `json:"every"`
+	Cron     string        `json:"cron"`
+	Timezone string        `json:"timezone"`
 }
 
-// Calendar keeps schedules. Draft and Revise say what Add and Update would store.
-type Calendar interface {
+// Scheduler stores schedules. Draft and Revise return what Add and Update would store, without
+// storing it.
+type Scheduler interface {
 	List(ctx context.Context, agent string) ([]run.Schedule, error)
 	Retime(s *run.Schedule, cron, every, at, timezone string) error
 	Draft(run.Schedule) (run.Schedule, error)
@@ -52,24 +53,28 @@ type Calendar interface {
 	Remove(ctx context.Context, id string) error
 }
 
-// EndSchedule returns the one tool for schedules that a firing has, so that schedules
-// cannot breed. It pauses the firing's own.
-func EndSchedule(scheduleID string, calendar Calendar) Tool {
-	return bind(endSchedule, false, func(struct{}) (Plan, error) {
+// EndSchedule returns the tool that pauses the schedule that started a run. It is the only schedule
+// tool that such a run gets, so that schedules cannot create more schedules.
+func EndSchedule(scheduleID string, scheduler Scheduler) Tool {
+	return newTool(endSchedule, false, func(struct{}) (Plan, error) {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionSchedule, Routine: true, Summary: "pause schedule " + scheduleID},
 			Do: func(ctx context.Context) (string, error) {
-				_, err := calendar.Update(ctx, scheduleID, func(s *run.Schedule) error { s.Paused = true; return nil })
+				_, err := scheduler.Update(ctx, scheduleID, func(s *run.Schedule) error {
+					s.Paused = true
+					return nil
+				})
 				return "It will not fire again.", err
 			},
 		}, nil
 	})
 }
 
-// Schedule returns the tool with which a run keeps its sender's schedules. ctx is the run's.
-func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
-	p := planner{r, calendar}
-	return bind(schedule, false, func(in scheduleInput) (Plan, error) {
+// Schedule returns the tool with which a run manages its sender's schedules. ctx is the run's
+// context.
+func Schedule(ctx context.Context, r run.Run, scheduler Scheduler) Tool {
+	p := schedulePlanner{r, scheduler}
+	return newTool(schedule, false, func(in scheduleInput) (Plan, error) {
 		in.Action = strings.ToLower(in.Action)
 		switch in.Action {
 		case "list":
@@ -83,29 +88,30 @@ func Schedule(ctx context.Context, r run.Run, calendar Calendar) Tool {
 	})
 }
 
-type planner struct {
-	run      run.Run
-	calendar Calendar
+type schedulePlanner struct {
+	run       run.Run
+	scheduler Scheduler
 }
 
-// visible returns the schedules that the sender may see and change. In a chat that
-// others read, they are only those that were made there.
-func (p planner) visible(ctx context.Context) ([]run.Schedule, error) {
-	all, err := p.calendar.List(ctx, p.run.Agent)
-	from, route := p.run.From, p.run.Route
+// visible returns the schedules that the sender may see and change. In a chat that others can read,
+// it returns only the schedules created in that chat.
+func (p schedulePlanner) visible(ctx context.Context) ([]run.Schedule, error) {
+	all, err := p.scheduler.List(ctx, p.run.Agent)
+	from := p.run.From
 	isOwner := from.ID == "" || from.Owner
 	othersRead := from.InGroup || isOwner && audience.Of(p.run) != audience.Owner
 	return slices.DeleteFunc(all, func(s run.Schedule) bool {
-		own := isOwner || s.Creator.ID == from.ID && s.Creator.Channel == route.Channel && !s.Creator.Owner
+		own := isOwner || s.Creator.ID == from.ID && s.Creator.Channel == p.run.Route.Channel && !s.Creator.Owner
 		return !own || othersRead && s.Creator.Session != p.run.SessionKey
 	}), err
 }
 
-func (p planner) list(ctx context.Context) (string, error) {
+func (p schedulePlanner) list(ctx context.Context) (string, error) {
 	all, err := p.visible(ctx)
 	var lines []string
 	if over := len(all) - maxSchedulesShown; over > 0 {
-		all, lines = all[over:], []string{fmt.Sprintf("(%d older ones are left out)", over)}
+		all = all[over:]
+		lines = []string{fmt.Sprintf("(%d older ones are left out)", over)}
 	}
 	for _, s := range all {
 		lines = append(lines, scheduleLine(s)+"\n  "+run.OneLine(s.Message, 300))
@@ -121,50 +127,53 @@ func scheduleLine(s run.Schedule) string {
 	return line
 }
 
-// intent words a request as it was written, so that it reads the same after a crash.
+// intent describes a request with its time as written, such as "10m", so that the summary is the
+// same when the call is planned again after a crash.
 func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
 	when := s.When()
 	if in.At != "" {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}
-	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)}
+	summary := fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)
+	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: summary}
 }
 
-func (p planner) add(in scheduleInput) (Plan, error) {
+func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	r := p.run
 	s := run.Schedule{
 		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true,
 		Creator: run.Creator{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
 	}
-	if err := p.calendar.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
+	if err := p.scheduler.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
 		return Plan{}, err
 	}
 	if r.Route.Deliver {
 		s.Chat = session.LastRoute{Channel: r.Route.Channel, To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread}
 	}
-	// What repeats does not pay for the whole conversation each time, if it has a chat to write to.
+	// A repeating schedule that delivers to a chat stays out of this session, so that each firing
+	// does not pay for the whole conversation.
 	if key, _ := session.Parse(r.SessionKey, ""); !key.IsOwn() && (!s.Repeats() || !r.Route.Deliver) {
 		s.Session = r.SessionKey
 	}
-	draft, err := p.calendar.Draft(s)
+	draft, err := p.scheduler.Draft(s)
 	return Plan{Intent: in.intent(draft, !s.Repeats()), Do: func(ctx context.Context) (string, error) {
-		added, err := p.calendar.Add(ctx, s)
+		added, err := p.scheduler.Add(ctx, s)
 		return "Added " + scheduleLine(added), err
 	}}, err
 }
 
-func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
+func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, error) {
 	all, err := p.visible(ctx)
 	i := slices.IndexFunc(all, func(s run.Schedule) bool { return s.ID == string(in.ID) })
 	if err != nil || i < 0 {
 		return Plan{}, cmp.Or(err, fmt.Errorf("there is no schedule with the id %.80q: list shows those there are", in.ID))
 	}
-	was := all[i]
-	// Whoever had the agent make a schedule may have it stopped with no more ado.
-	theirs := was.Creator.Session != "" && was.Creator.ID == p.run.From.ID
+	current := all[i]
+	// The person who created a schedule through the agent may stop it without approval.
+	isCreator := current.Creator.Session != "" && current.Creator.ID == p.run.From.ID
 	if in.Action == "remove" {
-		return Plan{Intent: in.intent(was, theirs), Do: func(ctx context.Context) (string, error) {
-			return "Removed.", p.calendar.Remove(ctx, was.ID)
+		return Plan{Intent: in.intent(current, isCreator), Do: func(ctx context.Context) (string, error) {
+			return "Removed.", p.scheduler.Remove(ctx, current.ID)
 		}}, nil
 	}
 	edit := func(s *run.Schedule) error {
@@ -172,12 +181,14 @@ func (p planner) change(ctx context.Context, in scheduleInput) (Plan, error) {
 			s.Paused = in.Action == "pause"
 			return nil
 		}
-		s.Name, s.Message = cmp.Or(in.Name, s.Name), cmp.Or(in.Message, s.Message)
-		return p.calendar.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
+		s.Name = cmp.Or(in.Name, s.Name)
+		s.Message = cmp.Or(in.Message, s.Message)
+		return p.scheduler.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
 	}
-	draft, err := p.calendar.Revise(was, edit)
-	return Plan{Intent: in.intent(draft, theirs && (in.Action == "pause" || !draft.Repeats())), Do: func(ctx context.Context) (string, error) {
-		s, err := p.calendar.Update(ctx, was.ID, edit)
+	draft, err := p.scheduler.Revise(current, edit)
+	routine := isCreator && (in.Action == "pause" || !draft.Repeats())
+	return Plan{Intent: in.intent(draft, routine), Do: func(ctx context.Context) (string, error) {
+		s, err := p.scheduler.Update(ctx, current.ID, edit)
 		return "Now " + scheduleLine(s), err
 	}}, err
 }

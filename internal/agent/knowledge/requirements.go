@@ -15,16 +15,17 @@ import (
 	"reins/internal/core/run"
 )
 
-// unmet says what OpenClaw's metadata requires that an agent's commands would lack, or "".
-func unmet(w *watch, needs gjson.Result, a run.Agent) string {
+// unmetRequirement describes the first of a skill's requirements that the agent does not meet, or
+// returns "".
+func unmetRequirement(w *watchList, requirements gjson.Result, a run.Agent) string {
 	list := func(path string) (names []string) {
-		for _, v := range needs.Get(path).Array() {
-			names = appendSet(names, v.String())
+		for _, v := range requirements.Get(path).Array() {
+			names = appendNonEmpty(names, v.String())
 		}
 		return names
 	}
 	installed := func(program string) bool {
-		return slices.ContainsFunc(filepath.SplitList(searchPath(a)), func(dir string) bool {
+		return slices.ContainsFunc(filepath.SplitList(cmp.Or(a.Env["PATH"], os.Getenv("PATH"))), func(dir string) bool {
 			if !filepath.IsAbs(dir) || !w.exists(dir, filepath.Base(program)) {
 				return false
 			}
@@ -34,7 +35,7 @@ func unmet(w *watch, needs gjson.Result, a run.Agent) string {
 	}
 	if systems := list("os"); len(systems) > 0 && !slices.Contains(systems, runtime.GOOS) {
 		return "it is only for " + strings.Join(systems, " and ")
-	} else if needs.Get("always").Bool() {
+	} else if requirements.Get("always").Bool() {
 		return ""
 	}
 	if missing := slices.DeleteFunc(list("requires.bins"), installed); len(missing) > 0 {
@@ -48,5 +49,3 @@ func unmet(w *watch, needs gjson.Result, a run.Agent) string {
 	}
 	return ""
 }
-
-func searchPath(a run.Agent) string { return cmp.Or(a.Env["PATH"], os.Getenv("PATH")) }

@@ -7,18 +7,18 @@ import (
 	"reins/internal/core/run"
 )
 
-var readSaved = describe("read_saved", "Read on in a long tool result that was cut.",
+var readSaved = toolSpec("read_saved", "Read on in a long tool result that was cut.",
 	required("id", "string", ""),
 	required("offset", "integer", "in bytes"))
 
 type savedInput struct {
-	ID     string `json:"id"`
-	Offset number `json:"offset"`
+	ID     string     `json:"id"`
+	Offset lenientInt `json:"offset"`
 }
 
-// Saved returns the tool that pages through what Cut set aside, pageBytes at a time.
-func Saved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
-	return bind(readSaved, true, func(in savedInput) (Plan, error) {
+// ReadSaved returns the tool that reads a result that Truncate has shortened, pageBytes at a time.
+func ReadSaved(file func(ctx context.Context, id string) ([]byte, error), pageBytes func() int) Tool {
+	return newTool(readSaved, true, func(in savedInput) (Plan, error) {
 		return Plan{Do: func(ctx context.Context) (string, error) {
 			data, err := file(ctx, in.ID)
 			if err != nil {
@@ -34,15 +34,15 @@ func Saved(file func(ctx context.Context, id string) ([]byte, error), pageBytes 
 	})
 }
 
-// noteBytes is room for the note that says where a text goes on.
+// noteBytes is reserved for the note that tells the model how to read the rest.
 const noteBytes = 200
 
-// MinResultBytes is the smallest limit that Cut and Saved can keep to.
+// MinResultBytes is the smallest limit that Truncate and ReadSaved support.
 const MinResultBytes = 2 * noteBytes
 
-// Cut shortens a result to limit bytes, keeping its start and its end. If it
-// had to, it also returns the whole as a file to be stored.
-func Cut(text string, limit int) (string, *run.File) {
+// Truncate shortens text to limit bytes, keeping its start and its end. If it removed anything, it
+// also returns the whole text as a file for the caller to store.
+func Truncate(text string, limit int) (string, *run.File) {
 	if len(text) <= limit {
 		return text, nil
 	}

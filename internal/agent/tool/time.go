@@ -7,15 +7,16 @@ import (
 	"reins/internal/core/run"
 )
 
-var currentTime = describe("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
+var currentTime = toolSpec("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
 
 type clockInput struct {
 	Zone string `json:"zone"`
 }
 
-// Clock returns the tool that tells the time, which in the prompt would spoil the cache.
+// Clock returns the tool that tells the time. Putting the time in the prompt would defeat the
+// provider's prompt cache.
 func Clock(own *time.Location) Tool {
-	return bind(currentTime, true, func(in clockInput) (_ Plan, err error) {
+	return newTool(currentTime, true, func(in clockInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {
 			zone, err = run.Zone(in.Zone)
