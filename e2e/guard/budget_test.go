@@ -22,9 +22,11 @@ const fourCents = "max_output_tokens: 1000, price: {input: 0, output: 40}"
 
 // spent returns the calls and the cents of all that is on the books.
 func (g *rig) spent() string {
-	calls, usd := int64(0), 0.0
+	calls := int64(0)
+	usd := 0.0
 	for _, s := range expect.Must(g.Client.Usage(g.t.Context(), client.UsageQuery{})).Usage {
-		calls, usd = calls+s.Calls, usd+s.CostUSD
+		calls += s.Calls
+		usd += s.CostUSD
 	}
 	return fmt.Sprintf("%d calls, %g cents", calls, math.Round(usd*1e6)/1e4)
 }

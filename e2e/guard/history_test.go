@@ -56,7 +56,8 @@ func TestLargeResultsFitASmallWindow(t *testing.T) {
 	for i := 0; whole.Len() < 200<<10; i++ {
 		fmt.Fprintf(&whole, "línea %d\n", i)
 	}
-	cut, goOn := regexp.MustCompile(`\n\[\d+ bytes cut here; read_saved {"id":"(.*)","offset":(\d+)}`), regexp.MustCompile(`\n\[(?:go on at offset (\d+) of \d+|end)\]$`)
+	cut := regexp.MustCompile(`\n\[\d+ bytes cut here; read_saved {"id":"(.*)","offset":(\d+)}`)
+	goOn := regexp.MustCompile(`\n\[(?:go on at offset (\d+) of \d+|end)\]$`)
 	var saved atomic.Value
 	g := start(t, setup{model: smallWindow, agent: "budget: {turns: 100}", script: func(r modeltest.Request) *modeltest.Turn {
 		result := r.Last().Blocks[0]

@@ -114,7 +114,8 @@ func (g *rig) submit(message string) string {
 // ends waits for a run to end with an error code, or with none.
 func (g *rig) ends(id, code string) client.Run {
 	g.t.Helper()
-	r, got := expect.Must(g.Client.Wait(g.t.Context(), id)), ""
+	r := expect.Must(g.Client.Wait(g.t.Context(), id))
+	got := ""
 	if r.Error != nil {
 		got = r.Error.Code
 	}

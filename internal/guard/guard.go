@@ -36,7 +36,7 @@ type Guard struct {
 	Salt  string
 	Log   *slog.Logger
 
-	unpriced sync.Map // the models that have been warned of
+	unpriced sync.Map // set of the models whose missing price has been warned about
 }
 
 // Around puts a runtime behind the guard.
@@ -44,16 +44,14 @@ func (g *Guard) Around(inner run.Runtime) run.Runtime { return guarded{g, inner}
 
 type guarded struct {
 	guard *Guard
-	inner run.Runtime
+	run.Runtime
 }
-
-func (r guarded) Capabilities() run.Capabilities { return r.inner.Capabilities() }
 
 func (r guarded) Check(a run.Agent) error {
 	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
 		return run.BadField("dlp", "must be redact, block or off")
 	}
-	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), checkActions(a), r.inner.Check(a))
+	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), checkActions(a), r.Runtime.Check(a))
 }
 
 // checkActions refuses a misspelt action, whose rule would protect nothing. Only
@@ -72,11 +70,11 @@ func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	p := &runGuard{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
 	task.Guard = p
 	if task.Agent.DLP == run.DLPOff {
-		return r.inner.Run(ctx, task)
+		return r.Runtime.Run(ctx, task)
 	}
 	j := &redacting{runGuard: p, stream: r.guard.Scanner.Stream()}
 	task.Journal = j
-	result, err := r.inner.Run(ctx, task)
+	result, err := r.Runtime.Run(ctx, task)
 	return j.conclude(ctx, result, err)
 }
 
@@ -87,8 +85,8 @@ type runGuard struct {
 	run   run.Run
 	agent run.Agent
 
-	score   atomic.Int64 // as of the latest decision that needed it
-	audited sync.Map     // the leak entries made so far, each of which is made once
+	score   atomic.Int64 // the agent's credit score, as read for the latest decision
+	audited sync.Map     // set of the leak audit entries written so far, so that none is repeated
 }
 
 func (g *runGuard) audit(ctx context.Context, entries ...run.AuditEntry) error {

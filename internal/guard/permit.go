@@ -15,8 +15,6 @@ import (
 	"reins/internal/host/workspace"
 )
 
-const reasonMarker = "it holds a redaction marker, which would be written over the real value"
-
 func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 	if g.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
@@ -25,8 +23,9 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 	if g.agent.Capabilities.Memory && audience.Hidden(g.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
-	if g.agent.DLP != run.DLPOff && (i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch) && leak.HasMarker(i.Summary) {
-		return policy.Verdict{Effect: run.Deny, Reason: reasonMarker}
+	mayWrite := i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch
+	if g.agent.DLP != run.DLPOff && mayWrite && leak.HasMarker(i.Summary) {
+		return policy.Verdict{Effect: run.Deny, Reason: "it holds a redaction marker, which would be written over the real value"}
 	}
 	if i.Reads {
 		if v := g.verdict(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {

@@ -31,7 +31,8 @@ func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, 
 		return safe, err
 	}
 	if len(kinds) > 0 && mode == run.DLPBlock {
-		return safe, run.Errorf(run.CodeLeak, "a credential (%s) was about to be sent to the model, which dlp: block forbids: take it out, or reset the session", kinds[0])
+		return safe, run.Errorf(run.CodeLeak,
+			"a credential (%s) was about to be sent to the model, which dlp: block forbids: take it out, or reset the session", kinds[0])
 	}
 	return redacted, nil
 }
@@ -66,7 +67,8 @@ func (j *redacting) Say(delta string) {
 func (j *redacting) flush(whole bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if rest := j.stream.Flush(); whole {
+	rest := j.stream.Flush()
+	if whole {
 		j.runGuard.Say(rest)
 	}
 }
@@ -90,7 +92,8 @@ func (j *redacting) Record(ctx context.Context, step run.Step) error {
 func (j *redacting) conclude(ctx context.Context, result run.Result, failure error) (run.Result, error) {
 	j.flush(failure == nil)
 	r := redactor{scanner: j.Scanner}
-	result.Output, result.Data = r.text(result.Output), r.json(result.Data)
+	result.Output = r.text(result.Output)
+	result.Data = r.json(result.Data)
 	if result.Reply != nil {
 		r.message(result.Reply)
 	}
@@ -99,7 +102,8 @@ func (j *redacting) conclude(ctx context.Context, result run.Result, failure err
 			failure = &run.Error{Code: e.Code, Message: message}
 		}
 	}
-	return result, cmp.Or(failure, j.audit(ctx, j.leaks(run.DLPRedact, r.found)...))
+	auditErr := j.audit(ctx, j.leaks(run.DLPRedact, r.found)...)
+	return result, cmp.Or(failure, auditErr)
 }
 
 // redactor redacts several things, and keeps what it found.
@@ -125,10 +129,12 @@ func (r *redactor) json(doc []byte) []byte {
 
 func (r *redactor) message(m *run.Message) {
 	for i := range m.Blocks {
-		b, before := &m.Blocks[i], len(r.found)
-		b.Text, b.Input = r.text(b.Text), r.json(b.Input)
+		b := &m.Blocks[i]
+		before := len(r.found)
+		b.Text = r.text(b.Text)
+		b.Input = r.json(b.Input)
 		if b.Type == run.BlockThinking && len(r.found) > before {
-			b.Opaque = nil // its signature no longer holds
+			b.Opaque = nil // the provider's signature does not match the redacted text
 		}
 	}
 }

@@ -14,7 +14,8 @@ import (
 
 // Admit implements run.Guard.
 func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
-	hold, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) })
+	decide := func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) }
+	hold, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
 	if err == nil {
 		g.warnIfUnpriced(ctx, call)
 	}
@@ -42,13 +43,12 @@ func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide fun
 			}
 			return &hold
 		})
-		switch {
-		case err != nil:
+		if err != nil || refusal == nil {
 			return hold, err
-		case refusal == nil:
-			return hold, nil
-		case !errors.Is(refusal, budget.ErrHeld):
-			return hold, cmp.Or(g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()}), refusal)
+		}
+		if !errors.Is(refusal, budget.ErrHeld) {
+			auditErr := g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()})
+			return hold, cmp.Or(auditErr, refusal)
 		}
 		if err := wake.After(ctx, backoff.Delay(tries), nil); err != nil {
 			return hold, err
@@ -63,6 +63,6 @@ func (g *runGuard) warnIfUnpriced(ctx context.Context, call run.Call) {
 	if _, warned := g.unpriced.LoadOrStore(call.Model, nil); !warned {
 		warning := "model " + call.Model.Name + " has no known price, so only budget.tokens limits it: give it a price in the config"
 		g.Log.Warn(warning)
-		_ = g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // the next step meets the same failure
+		_ = g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // if this fails, so will the run's next step
 	}
 }

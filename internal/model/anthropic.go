@@ -116,7 +116,8 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 	}
 	// The last mark writes the cache. The one before is where the previous turn
 	// wrote it, which may be further back than the server looks by itself.
-	for i, marks := len(out.Messages)-1, 0; i >= 0 && marks < 2; i-- {
+	marks := 0
+	for i := len(out.Messages) - 1; i >= 0 && marks < 2; i-- {
 		if m := out.Messages[i]; m.Role == run.RoleUser {
 			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheHere)
 			marks++
@@ -128,11 +129,12 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 }
 
 func (out *anthropicRequest) tune(req Request) {
-	// The API takes one of the two, and a temperature only up to 1.
 	out.Stop = req.Stop
+	// The API accepts either top_p or temperature, and no temperature above 1.
 	out.TopP = req.TopP
 	if req.Temperature != nil {
-		out.Temperature, out.TopP = new(min(*req.Temperature, 1)), nil
+		out.Temperature = new(min(*req.Temperature, 1))
+		out.TopP = nil
 	}
 	if req.Format != nil {
 		out.OutputConfig.Format = &anthropicFormat{"json_schema", req.Format}
@@ -170,7 +172,9 @@ func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
 		run.ThinkingMinimal: 1024, run.ThinkingLow: 2048, run.ThinkingMedium: 6144, run.ThinkingHigh: 12288, run.ThinkingXHigh: 32768,
 	}[level])
 	// A turn that began without thinking must end without it.
-	if n := len(out.Messages); budget < 1024 || n > 1 && out.Messages[n-1].Content[0].Type == "tool_result" && !out.turnBeganThinking() {
+	n := len(out.Messages)
+	midTurn := n > 1 && out.Messages[n-1].Content[0].Type == "tool_result"
+	if budget < 1024 || midTurn && !out.turnBeganThinking() {
 		return nil
 	}
 	out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
@@ -222,11 +226,13 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+
+func isPlainName(s string) bool { return len(s) <= 64 && plainName.MatchString(s) }
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {
-	if plainName.MatchString(id) {
+	if isPlainName(id) {
 		return id
 	}
 	return hashedID(id)
@@ -236,7 +242,7 @@ func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256
 
 // toolName replaces a name that a model made up and that no API would take back.
 func toolName(name string) string {
-	if plainName.MatchString(name) {
+	if isPlainName(name) {
 		return name
 	}
 	return "unknown_tool"
@@ -247,24 +253,28 @@ func (w anthropicWire) decode(r *reply, data gjson.Result) error {
 	case "message": // not streamed
 		w.meter(r, data)
 		for i, block := range data.Get("content").Array() {
-			if p := w.open(r, int64(i), block); p.kind == run.BlockToolCall {
+			p := w.open(r, int64(i), block)
+			if p.kind == run.BlockToolCall {
 				r.write(p, block.Get("input").Raw)
 			}
 		}
-		r.stop, r.done = anthropicStop(data.Get("stop_reason").Str), true
+		r.stop = anthropicStop(data.Get("stop_reason").Str)
+		r.done = true
 	case "message_start":
 		w.meter(r, data.Get("message"))
 	case "content_block_start":
 		w.open(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
-		index, delta := data.Get("index").Int(), data.Get("delta")
+		index := data.Get("index").Int()
+		delta := data.Get("delta")
 		p := r.latest(func(p *part) bool { return p.index == index })
 		if p == nil {
 			return fmt.Errorf("it sent a piece of block %d, which it had not begun", index)
 		}
 		r.write(p, delta.Get("text").Str+delta.Get("thinking").Str+delta.Get("partial_json").Str)
 		signature := delta.Get("signature").Str
-		p.sign, r.size = p.sign+signature, r.size+len(signature)
+		p.sign += signature
+		r.size += len(signature)
 	case "message_delta":
 		w.meter(r, data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
@@ -280,11 +290,15 @@ func (anthropicWire) open(r *reply, index int64, block gjson.Result) *part {
 	case "text":
 		p.kind = run.BlockText
 	case "thinking":
-		p.kind, p.sign = run.BlockThinking, block.Get("signature").Str
+		p.kind = run.BlockThinking
+		p.sign = block.Get("signature").Str
 	case "redacted_thinking":
-		p.kind, p.opaque = run.BlockThinking, run.JSON(sealed{Data: block.Get("data").Str})
+		p.kind = run.BlockThinking
+		p.opaque = run.JSON(sealed{Data: block.Get("data").Str})
 	case "tool_use":
-		p.kind, p.id, p.name = run.BlockToolCall, block.Get("id").Str, block.Get("name").Str
+		p.kind = run.BlockToolCall
+		p.id = block.Get("id").Str
+		p.name = block.Get("name").Str
 	}
 	r.size += len(p.sign) + len(p.opaque) + len(p.id) + len(p.name)
 	r.write(p, block.Get("text").Str+block.Get("thinking").Str)

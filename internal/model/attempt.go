@@ -55,13 +55,17 @@ type exchange struct {
 	watchdog *time.Timer
 }
 
-func (m *Model) newExchange(ctx context.Context, leastIdle time.Duration) *exchange {
+// post starts an exchange. The caller must close the exchange, even after an error. The idle timeout is the
+// provider's, or minIdle if that is longer.
+func (m *Model) post(ctx context.Context, path string, body []byte, header http.Header, leastIdle time.Duration) (*exchange, error) {
 	x := &exchange{idle: max(leastIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.watchdog = time.AfterFunc(x.idle, func() {
 		x.cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(x.idle)))
 	})
-	return x
+	var err error
+	x.Response, err = m.send(x.ctx, http.MethodPost, path, body, header)
+	return x, err
 }
 
 // Read reads the response's body.
@@ -77,7 +81,25 @@ func (x *exchange) Read(p []byte) (int, error) {
 // have gone on working and will bill for it.
 func (x *exchange) abandoned() bool { return x.ctx.Err() != nil }
 
+// cause describes err, or the reason for the cancellation if the exchange was cancelled.
 func (x *exchange) cause(err error) string { return cmp.Or(context.Cause(x.ctx), err).Error() }
+
+// proxyCost returns the cost that a LiteLLM proxy reports, or 0. LiteLLM itself reports 0 for a stream.
+func (x *exchange) proxyCost() float64 {
+	if x.Response == nil {
+		return 0
+	}
+	cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
+	return plausible(cost)
+}
+
+// plausible returns a figure that a server reported, or 0 if the figure is out of range.
+func plausible(n float64) float64 {
+	if n > 0 && n < 1e6 {
+		return n
+	}
+	return 0
+}
 
 func (x *exchange) close(wentWell bool) {
 	if wentWell { // reading to the end lets the connection be used again
@@ -93,10 +115,9 @@ func (x *exchange) close(wentWell bool) {
 
 // attempt makes one request. The usage counts even if it failed.
 func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *fault) {
-	x, w, r := m.newExchange(ctx, 0), wireOf(m.provider.API), &reply{onText: onText}
+	r := &reply{onText: onText}
+	x, err := m.post(ctx, wireOf(m.provider.API).path(), body, nil, 0)
 	defer func() { x.close(f == nil) }()
-	var err error
-	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, nil)
 	if err != nil {
 		return message, m.measure(x, req.Tokens(), r, false), &fault{message: "did not answer: " + x.cause(err)}
 	}
@@ -104,7 +125,7 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 		said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
 		return message, usage, classify(x.StatusCode, x.Header, m.withoutKey(string(said)))
 	}
-	err = m.read(x, r, func(event sse.Event, _ bool) error { return m.take(r, w, event) })
+	err = m.read(x, r, func(event sse.Event, _ bool) error { return m.take(r, event) })
 	if err == nil {
 		r.leading.flush(r)
 		message, err = r.message(req.Messages)
@@ -121,7 +142,7 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
-	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers pad while they work
+	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers send white space as a keep-alive
 		_, _ = buffered.Discard(1)
 		first, err = buffered.Peek(1)
 	}
@@ -154,7 +175,8 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 	return nil
 }
 
-func (m *Model) take(r *reply, w wire, event sse.Event) error {
+// decodeEvent adds one event to the reply. An error that the provider reports in the event is an *attemptError.
+func (m *Model) take(r *reply, event sse.Event) error {
 	text := string(bytes.TrimSpace(event.Data))
 	switch {
 	case text == "":
@@ -169,7 +191,11 @@ func (m *Model) take(r *reply, w wire, event sse.Event) error {
 	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" {
 		return classify(0, nil, m.withoutKey(text))
 	}
-	return cmp.Or(w.decode(r, data), r.check())
+	err := wireOf(m.provider.API).decode(r, data)
+	if err == nil && (r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks) {
+		return fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
+	}
+	return err
 }
 
 // measure returns what the server counted, priced. What it did not count,
@@ -182,13 +208,7 @@ func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.
 	if u.OutputTokens == 0 || !whole {
 		u.OutputTokens = max(u.OutputTokens, int64((r.size+BytesPerToken-1)/BytesPerToken))
 	}
-	u.CostUSD = m.settings.Price.Cost(u)
-	// LiteLLM knows the true price, except on a stream, where it says 0.
-	if x.Response != nil {
-		if cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64); cost > 0 && cost < 1e6 {
-			u.CostUSD = cost
-		}
-	}
+	u.CostUSD = cmp.Or(x.proxyCost(), m.settings.Price.Cost(u))
 	return u
 }
 

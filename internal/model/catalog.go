@@ -47,10 +47,10 @@ type Model struct {
 
 	mu        sync.Mutex
 	name      string
-	asked     bool // the server has been asked for the name
+	asked     bool // the server has answered the request for its models
 	window    int
 	quirks    quirk
-	byLevel   map[run.Thinking]quirk // the levelQuirks
+	byLevel   map[run.Thinking]quirk // the levelQuirks learned for each thinking level
 	coolUntil time.Time
 }
 
@@ -110,7 +110,8 @@ func (c *Catalog) Find(name string) (*Model, error) {
 	}
 	switch {
 	case c.Borrows:
-		return nil, run.Errorf(run.CodeNoModel, "the runner has no key for model %.80q: give it models of its own, or have the gateway send one, which needs a provider at an https:// address", name)
+		return nil, run.Errorf(run.CodeNoModel, "the runner has no key for model %.80q: "+
+			"give it models of its own, or have the gateway send one, which needs a provider at an https:// address", name)
 	case len(aliases) == 0:
 		return nil, run.Errorf(run.CodeNoModel, "no model is set up: %s", SetupHint)
 	case name == "":
@@ -169,12 +170,12 @@ func (m *Model) discover(ctx context.Context) {
 	defer cancel()
 	resp, err := m.send(ctx, http.MethodGet, "/models", nil, nil)
 	if err != nil {
-		return // the call that follows reports it
+		return // the model call that follows reports the failure
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
 	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
-		return // it may still be loading its model
+		return // the server may still be loading its model, so ask again next time
 	}
 	var names []string
 	for _, id := range gjson.GetBytes(body, "data.#.id").Array() {
@@ -184,8 +185,8 @@ func (m *Model) discover(ctx context.Context) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// A long list is a hosted service's, where the first is no sensible choice.
 	m.asked = true
+	// A long list comes from a hosted service, whose first model is not a sensible default.
 	if len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
 		m.name = names[0]
 	}

@@ -75,7 +75,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 			c.learnWindow(f.window)
 			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
 		case unavailable:
-			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // as the bridge answers
+			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // the provider is a Reins bridge
 				failure.Code = run.CodeBudgetExceeded
 			}
 		case limited:
@@ -152,7 +152,8 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 		message, usage, f := m.attempt(ctx, req, body, l.Say)
 		l.Charge(hold, usage)
 		if f == nil {
-			message.Model, message.Usage = t.ref, usage
+			message.Model = t.ref
+			message.Usage = usage
 			return m.review(ctx, req, message, t, l)
 		}
 		if ctx.Err() != nil {
@@ -204,9 +205,11 @@ func (m *Model) review(ctx context.Context, req Request, message run.Message, t 
 	warning := ""
 	if call, ok := textCall(message.Text(), req.Tools); ok && message.Stop != run.StopTools {
 		if m.settings.TextToolCalls {
-			message.Blocks, message.Stop = []run.Block{call}, run.StopTools
+			message.Blocks = []run.Block{call}
+			message.Stop = run.StopTools
 		} else {
-			warning = "wrote a call to " + call.Name + " as plain text, so nothing ran: check the server's tool parser, or set text_tool_calls: true on the model"
+			warning = "wrote a call to " + call.Name + " as plain text, so nothing ran: " +
+				"check the server's tool parser, or set text_tool_calls: true on the model"
 		}
 	} else if learnt&noTools != 0 {
 		warning = "takes no tools, so it runs without them: check the server's tool parser, or choose another model"

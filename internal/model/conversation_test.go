@@ -24,7 +24,9 @@ func TestTextStreamsAndIsPriced(t *testing.T) {
 		c := r.complete(t.Context(), "a", req, &call{onSay: func() { heard <- struct{}{} }})
 
 		want := run.TextMessage(run.RoleAssistant, "Hello")
-		want.Stop, want.Model, want.Usage = run.StopEnd, r.model("a").Ref(), run.Usage{InputTokens: 1e6, OutputTokens: 2e6, CostUSD: 33}
+		want.Stop = run.StopEnd
+		want.Model = r.model("a").Ref()
+		want.Usage = run.Usage{InputTokens: 1e6, OutputTokens: 2e6, CostUSD: 33}
 		expect.Same(t, []any{c.Message, c.said, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
 		got := r.last()
 		expect.Same(t, []any{got.Model, got.System, got.Tools, got.Messages}, []any{"model-a", "Be brief.", []string{"read_file"}, req.Messages})
@@ -56,7 +58,8 @@ func TestImagesAndParallelCalls(t *testing.T) {
 }
 
 func TestCacheMarks(t *testing.T) {
-	r, ok := setUp(t, model.Anthropic, modeltest.Say("ok")), run.TextMessage(run.RoleAssistant, "ok")
+	r := setUp(t, model.Anthropic, modeltest.Say("ok"))
+	ok := run.TextMessage(run.RoleAssistant, "ok")
 	req := chat(ok, user("two"), ok, user("three"))
 	req.System = "system"
 	r.ask(req)
@@ -79,7 +82,8 @@ func TestAnUntidyHistoryIsAccepted(t *testing.T) {
 
 func TestAServerThatRepeatsCallIDs(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
-		r, req := setUp(t, api, modeltest.Sequence(modeltest.Turn{Calls: []modeltest.Call{readA, readA}})), chat()
+		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Calls: []modeltest.Call{readA, readA}}))
+		req := chat()
 		for range 3 {
 			req.Messages = append(req.Messages, answered(r.ask(req).Message)...)
 		}
@@ -150,7 +154,8 @@ func TestAServersQuirksAreLearntOnce(t *testing.T) {
 		{model.OpenAI, "reasoning_effort", "llama does not support thinking", "reasoning_effort", ""},
 		{model.Anthropic, "adaptive", "adaptive thinking is not supported on this model", "thinking", `{"type":"enabled","budget_tokens":2048}`},
 	} {
-		r, req := setUp(t, c.api, refusing(c.refused, c.message)), chat()
+		r := setUp(t, c.api, refusing(c.refused, c.message))
+		req := chat()
 		req.Thinking = run.ThinkingLow
 		r.ask(req)
 		r.ask(req)
@@ -159,7 +164,8 @@ func TestAServersQuirksAreLearntOnce(t *testing.T) {
 }
 
 func TestARefusedThinkingLevelSparesTheOthers(t *testing.T) {
-	r, req := setUp(t, model.OpenAI, refusing(`"none"`, "'reasoning_effort' does not support 'none' with this model.")), chat()
+	r := setUp(t, model.OpenAI, refusing(`"none"`, "'reasoning_effort' does not support 'none' with this model."))
+	req := chat()
 	for _, req.Thinking = range slices.Repeat([]run.Thinking{run.ThinkingOff, run.ThinkingHigh}, 2) {
 		r.ask(req)
 	}

@@ -38,7 +38,8 @@ func FromEnvironment(getenv func(string) string) (Provider, Settings) {
 		if name != s.Name {
 			s.Price = nil
 		}
-		s.Name, s.Discover = name, false
+		s.Name = name
+		s.Discover = false
 	}
 	if s.Provider == "ollama" {
 		s.Price = &Price{}

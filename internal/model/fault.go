@@ -18,19 +18,19 @@ import (
 // fault is why one attempt failed.
 type fault struct {
 	kind    faultKind
-	status  int    // the server's, or 0
-	message string // finishes the sentence "Model x …"
-	body    string // all that the server said, in lower case
+	status  int    // the HTTP status, or 0 if the server sent no error status
+	message string // completes the sentence "model x …"
+	body    string // the server's whole response, in lower case
 	wait    time.Duration
-	window  int // the true context size, if the server told it
+	window  int // the real context size, if the server's error states it
 }
 
 type faultKind int
 
 const (
 	retryable   faultKind = iota // may work if tried again
-	limited                      // the same, and everyone should wait
-	unavailable                  // this model will not serve anyone: key, credit, name
+	limited                      // retryable, and all callers of this model should wait
+	unavailable                  // no request to this model will work: wrong key, no credit or unknown name
 	rejected                     // no model is likely to take this request
 	overflow                     // the request is larger than the context
 )
@@ -51,7 +51,8 @@ func classify(status int, header http.Header, body string) *fault {
 		doc = doc.Get("0")
 	}
 	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: min(retry.After(header), time.Hour), message: "reported an error: " + excerpt(said)}
+	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: min(retry.After(header), time.Hour)}
+	f.message = "reported an error: " + excerpt(said)
 	if status != 0 {
 		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(said)
 	} else if f.mentions("rate_limit") {
@@ -74,9 +75,11 @@ func classify(status int, header http.Header, body string) *fault {
 			f.window, _ = strconv.Atoi(m[1])
 		}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		f.kind, f.message = unavailable, f.message+" (check the provider's api_key)"
+		f.kind = unavailable
+		f.message += " (check the provider's api_key)"
 	case status == http.StatusNotFound, status/100 == 3:
-		f.kind, f.message = unavailable, f.message+" (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
+		f.kind = unavailable
+		f.message += " (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
 	case status == http.StatusPaymentRequired:
 		f.kind = unavailable
 	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusConflict,

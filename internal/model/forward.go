@@ -75,9 +75,9 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	if !raw.Stream {
 		leastIdle = wholeReplyWait
 	}
-	x, w, r := m.newExchange(ctx, leastIdle), wireOf(m.provider.API), &reply{}
+	r := &reply{}
+	x, err := m.post(ctx, wireOf(m.provider.API).path(), body, header, leastIdle)
 	defer func() { x.close(err == nil) }()
-	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, header)
 	if err == nil && x.StatusCode != http.StatusOK {
 		return m.passWhole(x, sink)
 	}
@@ -92,7 +92,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	case err == nil, errors.Is(err, errPassedOn):
 		return nil
 	case !raw.Stream && !r.done && (x.abandoned() || errors.Is(err, io.ErrUnexpectedEOF)):
-		used = hold.Usage // nothing shows how far the provider got
+		used = hold.Usage // the provider's progress is unknown, so charge the whole reservation
 	}
 	return m.failure(&fault{message: "failed: " + x.cause(err)})
 }
@@ -103,7 +103,7 @@ var errPassedOn = errors.New("the provider's error has been passed on")
 // passer returns the function that counts each event of a reply and passes it on.
 func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
 	return func(event sse.Event, whole bool) error {
-		err := m.take(r, wireOf(m.provider.API), event)
+		err := m.take(r, event)
 		if _, reported := errors.AsType[*fault](err); reported {
 			err = errPassedOn
 		} else if err != nil {
@@ -112,13 +112,15 @@ func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Even
 		if key := []byte(m.provider.APIKey); len(key) > 0 && bytes.Contains(event.Data, key) {
 			event.Data = []byte(m.withoutKey(string(event.Data)))
 		}
-		switch {
-		case whole:
-			return cmp.Or(sink.Whole(x.StatusCode, x.Header, event.Data), err)
-		case !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0":
-			return err // the chunk that only Reins asked for
+		// Reins always asks for OpenAI's usage chunk, but passes it on only if the caller asked too.
+		unwantedUsage := !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0"
+		var sinkErr error
+		if whole {
+			sinkErr = sink.Whole(x.StatusCode, x.Header, event.Data)
+		} else if !unwantedUsage {
+			sinkErr = sink.Event(event)
 		}
-		return cmp.Or(sink.Event(event), err)
+		return cmp.Or(sinkErr, err)
 	}
 }
 
@@ -141,9 +143,8 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if err != nil {
 		return err
 	}
-	x := m.newExchange(ctx, 0)
+	x, err := m.post(ctx, "/messages/count_tokens", body, header, 0)
 	defer x.close(false)
-	x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, header)
 	if err != nil {
 		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
 	}

@@ -38,7 +38,8 @@ func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
 
 func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) rig {
 	server := modeltest.New(t, script)
-	p, a := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}, model.Settings{Provider: "p", Name: "model-a"}
+	p := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}
+	a := model.Settings{Provider: "p", Name: "model-a"}
 	for _, tweak := range tweaks {
 		tweak(&p, &a)
 	}

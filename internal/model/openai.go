@@ -123,7 +123,9 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 }
 
 func (out *openAIRequest) tune(req Request) {
-	out.Temperature, out.TopP, out.Stop = req.Temperature, req.TopP, req.Stop
+	out.Temperature = req.Temperature
+	out.TopP = req.TopP
+	out.Stop = req.Stop
 	if req.Format != nil {
 		out.Format = fmt.Appendf(nil, `{"type":"json_schema","json_schema":{"name":"answer","schema":%s}}`, req.Format)
 	}
@@ -167,7 +169,8 @@ func openAIUser(m run.Message) openAIMessage {
 			url := "data:" + b.File.MIME + ";base64," + base64.StdEncoding.EncodeToString(b.Data)
 			parts = append(parts, openAIPart{Type: "image_url", Image: &openAIImage{url}})
 		} else if b.Text != "" {
-			texts, parts = append(texts, b.Text), append(parts, openAIPart{Type: "text", Text: b.Text})
+			texts = append(texts, b.Text)
+			parts = append(parts, openAIPart{Type: "text", Text: b.Text})
 		}
 	}
 	if len(texts) == len(parts) {
@@ -181,7 +184,8 @@ func openAIAssistant(m run.Message, t target) openAIMessage {
 	own := m.Model == t.ref
 	for i, b := range m.Calls() {
 		call := openAICall{ID: openAIID(b.ID), Type: "function"}
-		call.Function.Name, call.Function.Arguments = toolName(b.Name), string(b.Input)
+		call.Function.Name = toolName(b.Name)
+		call.Function.Arguments = string(b.Input)
 		if own {
 			call.Extra = b.Opaque
 		}
@@ -250,11 +254,13 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 // them all index 0 (Ollama), or give no index (Gemini); some give no id, and
 // some repeat the id and name on every piece.
 func (openAIWire) addCall(r *reply, piece gjson.Result) {
-	index, id := int64(-1), piece.Get("id").Str
+	index := int64(-1)
+	id := piece.Get("id").Str
 	if i := piece.Get("index"); i.Type == gjson.Number {
 		index = i.Int()
 	}
-	name, args := piece.Get("function.name").Str, piece.Get("function.arguments")
+	name := piece.Get("function.name").Str
+	args := piece.Get("function.arguments")
 	text := args.Str
 	if args.IsObject() {
 		text = args.Raw
@@ -263,17 +269,22 @@ func (openAIWire) addCall(r *reply, piece gjson.Result) {
 	p := r.latest(func(p *part) bool {
 		return p.kind == run.BlockToolCall && (index < 0 || p.index == index) && (id == "" || p.id == "" || p.id == id || name == "")
 	})
-	if p == nil || name != "" && p.name != "" && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
+	// A piece begins a new call if it names another tool, or restarts arguments that are already complete.
+	bothNamed := p != nil && name != "" && p.name != ""
+	if p == nil || bothNamed && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
 		p = r.open(run.BlockToolCall, index)
 	}
 	if p.id == "" {
-		p.id, r.size = id, r.size+len(id)
+		p.id = id
+		r.size += len(id)
 	}
 	if p.name == "" {
-		p.name, r.size = name, r.size+len(name)
+		p.name = name
+		r.size += len(name)
 	}
 	if extra := piece.Get("extra_content"); extra.IsObject() && !run.TooDeep([]byte(extra.Raw)) {
-		p.opaque, r.size = json.RawMessage(extra.Raw), r.size+len(extra.Raw)
+		p.opaque = json.RawMessage(extra.Raw)
+		r.size += len(extra.Raw)
 	}
 	r.write(p, text)
 }

@@ -117,7 +117,8 @@ func (r *Raw) MaxOutput() int { return r.maxOutput }
 
 // Tokens estimates the request's size. An image counts as one, however long its base64.
 func (r *Raw) Tokens() int {
-	size, images := len(r.Doc.Raw), 0
+	size := len(r.Doc.Raw)
+	images := 0
 	var visit func(blocks gjson.Result)
 	visit = func(blocks gjson.Result) {
 		for _, b := range blocks.ForEach {
@@ -125,7 +126,8 @@ func (r *Raw) Tokens() int {
 				continue
 			}
 			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" {
-				size, images = size-len(b.Get("source.data").Raw)-len(b.Get("image_url.url").Raw), images+1
+				size = size - len(b.Get("source.data").Raw) - len(b.Get("image_url.url").Raw)
+				images++
 			} else {
 				visit(b.Get("content"))
 			}
@@ -159,12 +161,14 @@ func (r *Raw) rewrite(m *Model, maxOutput int) []byte {
 	m.mu.Lock()
 	quirks := m.quirks
 	m.mu.Unlock()
-	limit, options := "max_tokens", "{}"
+	limit := "max_tokens"
+	options := "{}"
 	if quirks&completionTokens != 0 && r.maxOutput == 0 {
 		limit = "max_completion_tokens"
 	}
 	for _, field := range r.fields {
-		switch name, value := field[0], field[1]; name.Str {
+		name, value := field[0], field[1]
+		switch name.Str {
 		case "model", "metadata", "user":
 		case "max_tokens", "max_completion_tokens":
 			if value.Type != gjson.Null {

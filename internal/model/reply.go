@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -16,8 +15,6 @@ const (
 	maxReplyBytes  = 4 << 20
 	maxReplyBlocks = 256
 )
-
-var errReplyTooLarge = fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
 
 // reply gathers a model's answer as it streams in.
 type reply struct {
@@ -67,13 +64,6 @@ func (r *reply) write(p *part, s string) {
 	}
 }
 
-func (r *reply) check() error {
-	if r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks {
-		return errReplyTooLarge
-	}
-	return nil
-}
-
 // message finishes the reply. Each call gets an id that is new to the history:
 // some servers count from zero on every turn, and others refuse a repeat.
 func (r *reply) message(history []run.Message) (run.Message, error) {
@@ -100,7 +90,7 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 			ids[p.id] = true
 			b.ID, b.Name = p.id, p.name
 			b.Input, b.Text = arguments(b.Text)
-			m.Stop = run.StopTools // whatever the server said
+			m.Stop = run.StopTools // overrides the server's stop reason
 		case p.kind == "" || b.Text == "" && b.Opaque == nil:
 			continue
 		}

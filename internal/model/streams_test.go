@@ -61,7 +61,8 @@ func TestThinkTagsAreFoundHoweverTheTextIsCut(t *testing.T) {
 		var turn modeltest.Turn
 		for rest := "\n<think>a <</thin b</think>\n\n<b>{\"text\":\"c\"}<think>"; rest != ""; {
 			n := rapid.IntRange(1, len(rest)).Draw(rt, "bytes")
-			turn.Pieces, rest = append(turn.Pieces, rest[:n]), rest[n:]
+			turn.Pieces = append(turn.Pieces, rest[:n])
+			rest = rest[n:]
 		}
 		turns <- turn
 		if c := r.try(chat()); c.err != nil || c.Blocks[0].Text != "a <</thin b" || c.said != `<b>{"text":"c"}<think>` {

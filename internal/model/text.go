@@ -31,11 +31,13 @@ const (
 
 func (t *thinkTags) write(r *reply, text string) {
 	const opening, closing = "<think>", "</think>"
-	text, t.held = t.held+text, ""
+	text = t.held + text
+	t.held = ""
 	if t.state == beforeTags {
 		trimmed := strings.TrimLeft(text, " \r\n")
 		if rest, ok := strings.CutPrefix(trimmed, opening); ok {
-			text, t.state = rest, insideTags
+			text = rest
+			t.state = insideTags
 		} else if strings.HasPrefix(opening, trimmed) && len(text) < 64 {
 			t.held = text
 			return
@@ -52,7 +54,8 @@ func (t *thinkTags) write(r *reply, text string) {
 		if !closed {
 			return
 		}
-		text, t.state = rest, afterTags
+		text = rest
+		t.state = afterTags
 	}
 	if t.state == afterTags {
 		text = strings.TrimLeft(text, " \r\n")
@@ -72,7 +75,9 @@ func (t *thinkTags) flush(r *reply) {
 // textCall reads a reply that is nothing but a call to one of the tools, in JSON.
 func textCall(text string, tools []Tool) (run.Block, bool) {
 	text = strings.TrimSpace(text)
-	for _, wrap := range [][2]string{{"<tool_call>", "</tool_call>"}, {"```json", "```"}, {"```", "```"}, {"<|python_tag|>", ""}, {"[TOOL_CALLS]", ""}, {"[", "]"}} {
+	for _, wrap := range [][2]string{
+		{"<tool_call>", "</tool_call>"}, {"```json", "```"}, {"```", "```"}, {"<|python_tag|>", ""}, {"[TOOL_CALLS]", ""}, {"[", "]"},
+	} {
 		if inner, ok := strings.CutPrefix(text, wrap[0]); ok {
 			text = strings.TrimSpace(strings.TrimSuffix(inner, wrap[1]))
 		}
@@ -81,7 +86,8 @@ func textCall(text string, tools []Tool) (run.Block, bool) {
 		return run.Block{}, false
 	}
 	call := gjson.Parse(text)
-	name, args := call.Get("name").Str, cmp.Or(call.Get("arguments").Raw, call.Get("parameters").Raw)
+	name := call.Get("name").Str
+	args := cmp.Or(call.Get("arguments").Raw, call.Get("parameters").Raw)
 	if args == "" || !slices.ContainsFunc(tools, func(t Tool) bool { return t.Name == name }) {
 		return run.Block{}, false
 	}

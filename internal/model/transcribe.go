@@ -9,7 +9,6 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
-	"strconv"
 	"strings"
 	"time"
 
@@ -77,17 +76,15 @@ func (t *Transcriber) cost(seconds float64) float64 {
 }
 
 func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *fault) {
-	x := t.model.newExchange(ctx, 0)
-	defer func() { x.close(f == nil) }()
 	body, header := t.form(clip)
+	x, err := t.model.post(ctx, "/audio/transcriptions", body, header, 0)
+	defer func() { x.close(f == nil) }()
 	var said []byte
-	var err error
-	x.Response, err = t.model.send(x.ctx, http.MethodPost, "/audio/transcriptions", body, header)
 	if err == nil {
 		said, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
 	}
 	switch {
-	case err != nil && x.abandoned(): // it may still be at work
+	case err != nil && x.abandoned(): // the provider may still be working, and will bill for the clip
 		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &fault{kind: rejected, message: "did not answer: " + x.cause(err)}
 	case err != nil:
 		return "", usage, &fault{message: "did not answer: " + x.cause(err)}
@@ -95,18 +92,12 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 		return "", usage, classify(x.StatusCode, x.Header, t.model.withoutKey(string(said)))
 	}
 	doc := gjson.ParseBytes(said)
-	// What the server reports beats what is worked out here.
-	reported := func(n float64) float64 {
-		if n > 0 && n < 1e6 {
-			return n
-		}
-		return 0
-	}
-	proxied, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
-	seconds := cmp.Or(reported(doc.Get("usage.seconds").Num), reported(doc.Get("duration").Num), clip.Seconds)
+	// Figures that the server reports take precedence over local estimates.
+	reported := func(path string) float64 { return plausible(doc.Get(path).Num) }
+	seconds := cmp.Or(reported("usage.seconds"), reported("duration"), clip.Seconds)
 	usage = run.Usage{
-		InputTokens: int64(reported(doc.Get("usage.input_tokens").Num)), OutputTokens: int64(reported(doc.Get("usage.output_tokens").Num)),
-		CostUSD: cmp.Or(reported(doc.Get("usage.cost").Num), reported(proxied), t.cost(seconds)),
+		InputTokens: int64(reported("usage.input_tokens")), OutputTokens: int64(reported("usage.output_tokens")),
+		CostUSD: cmp.Or(reported("usage.cost"), x.proxyCost(), t.cost(seconds)),
 	}
 	if doc.Get("text").Type != gjson.String {
 		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + excerpt(t.model.withoutKey(string(said)))}
@@ -123,7 +114,8 @@ func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
 	if t.settings.Language != "" {
 		_ = form.WriteField("language", t.settings.Language)
 	}
-	file, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {multipart.FileContentDisposition("file", clip.Name)}, "Content-Type": {clip.MIME}})
+	disposition := multipart.FileContentDisposition("file", clip.Name)
+	file, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {disposition}, "Content-Type": {clip.MIME}})
 	_, _ = file.Write(clip.Data)
 	_ = form.Close()
 	return body.Bytes(), http.Header{"Content-Type": {form.FormDataContentType()}}

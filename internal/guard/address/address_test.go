@@ -75,7 +75,8 @@ func TestAddresses(t *testing.T) {
 		for addr := range strings.FieldsSeq(addrs) {
 			for _, allowPrivate := range []bool{false, true} {
 				n := &network{names: map[string]string{"hook.test": addr}}
-				g, literal := n.guard(allowPrivate), "https://"+net.JoinHostPort(addr, "8443")
+				g := n.guard(allowPrivate)
+				literal := "https://" + net.JoinHostPort(addr, "8443")
 				refused := class == "forbidden" || class == "private" && !allowPrivate
 				_, checked := g.CheckURL(literal)
 				for _, err := range []error{checked, get(g, literal), get(g, "https://hook.test")} {

@@ -35,9 +35,9 @@ type Service struct {
 
 // Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Service, error) {
-	d := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
-	s.Watch(store.ChangedApproval, d.hear)
-	return d, s.ExpireApprovals(ctx)
+	service := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
+	s.Watch(store.ChangedApproval, service.hear)
+	return service, s.ExpireApprovals(ctx)
 }
 
 // hear passes on what another node has done to an approval, or with no id, may have done to any.
@@ -67,7 +67,9 @@ func (s *Service) hear(ctx context.Context, id string) error {
 // Ask stores a question, unless its step has asked it before, and returns it
 // once it is settled. pending, if set, is called when there is a wait ahead.
 func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
-	a.ID, a.State, a.CreatedAt = cmp.Or(a.ID, run.NewID()), run.Pending, run.Now()
+	a.ID = cmp.Or(a.ID, run.NewID())
+	a.State = run.Pending
+	a.CreatedAt = run.Now()
 	if latest := a.CreatedAt.Add(s.timeout); a.ExpiresAt.IsZero() || a.ExpiresAt.After(latest) {
 		a.ExpiresAt = latest
 	}
@@ -88,31 +90,34 @@ func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Appr
 	if now, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
 		a = now
 	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
-		return a, readErr // its run asks again
+		return a, readErr // the run retries Ask after a storage error
 	}
-	for expiry := time.After(time.Until(a.ExpiresAt)); a.State == run.Pending && err == nil; {
+	expiry := time.After(time.Until(a.ExpiresAt))
+	for a.State == run.Pending && err == nil {
 		select {
 		case settled := <-news:
 			a = *settled
 		case <-expiry:
-			return s.settle(ctx, a.ID, store.Decision{State: run.Expired})
+			a, _, err = s.settle(ctx, a.ID, store.Decision{State: run.Expired})
+			return a, err
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
 	}
 	// A run that is only pausing for a restart will wait for the same approval.
 	if err != nil && (a.RunID == "" || !errors.Is(err, run.ErrStopping)) {
-		_, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // the run's end does it otherwise
+		_, _, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // on failure, ending the run expires it
 	}
 	return a, err
 }
 
-func (s *Service) settle(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
-	a, changed, err := s.store.DecideApproval(ctx, id, decision)
+// settle stores a decision and, if the approval was still pending, notifies the watchers.
+func (s *Service) settle(ctx context.Context, id string, decision store.Decision) (a run.Approval, changed bool, err error) {
+	a, changed, err = s.store.DecideApproval(ctx, id, decision)
 	if changed {
 		s.publish(a)
 	}
-	return a, err
+	return a, changed, err
 }
 
 // Decide gives a person's answer. An approval takes only one, and only in time.
@@ -120,10 +125,7 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	if decision.State != run.Approved && decision.State != run.Denied {
 		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
 	}
-	a, changed, err := s.store.DecideApproval(ctx, id, decision)
-	if changed {
-		s.publish(a)
-	}
+	a, changed, err := s.settle(ctx, id, decision)
 	switch {
 	case err != nil:
 		return a, missing(err, id)
@@ -188,7 +190,7 @@ func (s *Service) watch(id string) (<-chan *run.Approval, func()) {
 	return news, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.keep(id, func(other chan *run.Approval) bool { return other != news })
+		s.keep(id, func(other chan *run.Approval) bool { return other == news })
 	}
 }
 
@@ -197,22 +199,23 @@ func (s *Service) publish(a run.Approval) {
 	defer s.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
 		s.keep(id, func(news chan *run.Approval) bool {
-			if id != "" && (a.State == run.Pending || len(news) > 0) { // whoever asked needs only the answer
-				return true
+			if id != "" && (a.State == run.Pending || len(news) > 0) { // Ask needs only the decision, and only once
+				return false
 			}
 			select {
 			case news <- &a:
-				return true
+				return false
 			default:
 				close(news)
-				return false
+				return true
 			}
 		})
 	}
 }
 
-func (s *Service) keep(id string, wanted func(chan *run.Approval) bool) {
-	s.watchers[id] = slices.DeleteFunc(s.watchers[id], func(news chan *run.Approval) bool { return !wanted(news) })
+// removeWatchers drops the watchers of id for which remove returns true. The caller holds s.mu.
+func (s *Service) keep(id string, remove func(chan *run.Approval) bool) {
+	s.watchers[id] = slices.DeleteFunc(s.watchers[id], remove)
 	if len(s.watchers[id]) == 0 {
 		delete(s.watchers, id)
 	}

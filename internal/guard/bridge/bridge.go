@@ -114,7 +114,8 @@ func (b *Bridge) Addr() (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the bridge: %w", err)
 	}
-	b.addr, b.leases = listener.Addr().(*net.TCPAddr), map[credential]*Lease{}
+	b.addr = listener.Addr().(*net.TCPAddr)
+	b.leases = map[credential]*Lease{}
 	b.server = admission.Watch(&http.Server{
 		Handler: b.routes(), MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
 	})
@@ -145,7 +146,9 @@ func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease 
 }
 
 func (l *Lease) credentials() []credential {
-	return []credential{credentialOf(modelDoor, l.ModelKey), credentialOf(policyDoor, l.CallbackToken), credentialOf(workspaceDoor, l.WorkspaceToken)}
+	return []credential{
+		credentialOf(modelDoor, l.ModelKey), credentialOf(policyDoor, l.CallbackToken), credentialOf(workspaceDoor, l.WorkspaceToken),
+	}
 }
 
 // End cuts off the agent, and returns once its calls have been charged. It
@@ -189,12 +192,15 @@ func (b *Bridge) routes() http.Handler {
 	route := func(pattern string, d door, api model.API, serve func(*call) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			out := &responder{w: w, api: api}
-			if err := b.admit(d, r, out, serve); err != nil {
-				if _, upstream := errors.AsType[*model.Failure](err); !upstream && run.CodeOf(err) == run.CodeInternal && !errors.Is(err, context.Canceled) {
-					b.Log.Error("a request to the bridge failed", "route", pattern, "err", err)
-				}
-				out.fail(err)
+			err := b.admit(d, r, out, serve)
+			if err == nil {
+				return
 			}
+			_, fromProvider := errors.AsType[*model.Failure](err)
+			if !fromProvider && run.CodeOf(err) == run.CodeInternal && !errors.Is(err, context.Canceled) {
+				b.Log.Error("a request to the bridge failed", "route", pattern, "err", err)
+			}
+			out.fail(err)
 		})
 	}
 	route("POST /v1/messages", modelDoor, model.Anthropic, (*call).complete)
@@ -273,10 +279,10 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 // enter finds the lease that a request's token belongs to, and counts the request in.
 func (b *Bridge) enter(d door, h http.Header) *Lease {
 	_, bearer, _ := strings.Cut(h.Get("Authorization"), " ")
-	tokens := [...][2]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}[d]
+	tokensByScope := [...][2]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, token := range tokens {
+	for _, token := range tokensByScope[d] {
 		if l := b.leases[credentialOf(d, token)]; l != nil && token != "" && l.ctx.Err() == nil {
 			l.active.Add(1)
 			return l

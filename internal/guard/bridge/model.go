@@ -36,8 +36,8 @@ func (c *call) parse() (*model.Raw, *model.Model, error) {
 // choose finds the model that serves a name: the alias itself, or that of the
 // longest pattern in model_map that fits. A stranger gets the agent's for any other.
 func (l *Lease) choose(name string) (*model.Model, error) {
-	allowed, aliases := l.allowed(), []string{}
-	for _, m := range allowed {
+	var aliases []string
+	for _, m := range l.allowed() {
 		if m.Alias == name {
 			return m, nil
 		}
@@ -111,11 +111,12 @@ func (c *call) translate(raw *model.Raw, m *model.Model) error {
 	c.reply = reply
 	ctx, hangUp := context.WithCancel(c.ctx)
 	defer hangUp()
-	message, err := m.Once(ctx, req, translation{c.tabs, func(delta string) {
+	onText := func(delta string) {
 		if raw.Stream && c.events(reply.Text(delta)...) != nil {
 			hangUp()
 		}
-	}})
+	}
+	message, err := m.Once(ctx, req, translation{c.tabs, onText})
 	switch {
 	case err != nil:
 		return err

@@ -26,11 +26,12 @@ func (c *call) checkPolicy() error {
 	if run.DecodeStrict(c.body, &req) != nil || req.Type != "policy.check" || run.Decode(req.Payload, &p) != nil {
 		return run.Errorf(run.CodeInvalid, `the body must be exactly {"type": "policy.check", "payload": {…}}`)
 	}
+	hasRepo := len(p.Repos) == 1 && run.DecodeStrict(p.Repos[0], &repo) == nil
 	intent, err := p.Intent()
 	switch {
 	case err != nil:
 		return err
-	case p.JobID == "" || len(p.Repos) != 1 || run.DecodeStrict(p.Repos[0], &repo) != nil || repo.Provider == "" || repo.Org == "" || repo.Repo == "":
+	case p.JobID == "" || !hasRepo || repo.Provider == "" || repo.Org == "" || repo.Repo == "":
 		return run.Errorf(run.CodeInvalid, "the payload needs a jobId, and repoRefs with exactly one {provider, org, repo}")
 	case p.JobID != c.JobID || repo != c.Repo:
 		return run.Errorf(run.CodeForbidden, "that is not the active job and its repository")

@@ -33,7 +33,8 @@ func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
 	if err != nil {
 		return supervisor.Launch{}, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 	}
-	base, alias := "http://"+address.String(), a.Model
+	base := "http://" + address.String()
+	alias := a.Model
 	if m, err := b.Models.Find(a.Model); err == nil {
 		alias = m.Alias
 	}

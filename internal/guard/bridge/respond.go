@@ -103,18 +103,22 @@ func (o *responder) events(events ...sse.Event) error {
 }
 
 func (o *responder) json(v any) error {
-	_ = o.Whole(http.StatusOK, nil, run.JSON(v)) // the agent has gone
+	_ = o.Whole(http.StatusOK, nil, run.JSON(v)) // fails only if the agent has disconnected
 	return nil
 }
 
+var statusByCode = map[run.Code]int{
+	run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeBudgetExceeded: http.StatusPaymentRequired,
+	run.CodeForbidden: http.StatusForbidden, run.CodeLeak: http.StatusForbidden, run.CodeDenied: http.StatusForbidden,
+	run.CodeConflict: http.StatusConflict, run.CodeCheckFailed: http.StatusUnprocessableEntity, run.CodeGitFailed: http.StatusBadGateway,
+	run.CodeNotFound: http.StatusNotFound, run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeStorage: http.StatusServiceUnavailable,
+}
+
+// writeError sends err in the format of the route's API: as the response or, once a stream has begun, as its last event.
 func (o *responder) fail(err error) {
-	e, header := run.Public(err), http.Header{}
-	status := cmp.Or(map[run.Code]int{
-		run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeBudgetExceeded: http.StatusPaymentRequired,
-		run.CodeForbidden: http.StatusForbidden, run.CodeLeak: http.StatusForbidden, run.CodeDenied: http.StatusForbidden,
-		run.CodeConflict: http.StatusConflict, run.CodeCheckFailed: http.StatusUnprocessableEntity, run.CodeGitFailed: http.StatusBadGateway,
-		run.CodeNotFound: http.StatusNotFound, run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeStorage: http.StatusServiceUnavailable,
-	}[e.Code], http.StatusInternalServerError)
+	e := run.Public(err)
+	header := http.Header{}
+	status := cmp.Or(statusByCode[e.Code], http.StatusInternalServerError)
 	if f, ok := errors.AsType[*model.Failure](err); ok {
 		e = run.Errorf(run.CodeModelUnavailable, "%s", f.Message)
 		status = f.Status
@@ -122,7 +126,7 @@ func (o *responder) fail(err error) {
 			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.RetryAfter.Seconds()))))
 		}
 	}
-	if e.Code == run.CodeUnauthorized { // cutOff may have spoilt the connection
+	if e.Code == run.CodeUnauthorized { // abort may have left an expired deadline on the connection
 		o.w.Header().Set("Connection", "close")
 	}
 	event := sse.Event{Data: run.JSON(bridgeapi.Refusal{Error: e.Code, Message: e.Message})}

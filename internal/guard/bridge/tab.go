@@ -32,7 +32,7 @@ type tabs struct {
 	mu     sync.Mutex
 	open   *batchReservation
 	byID   map[string]*batchReservation
-	recent int // calls since
+	recent int // calls that found no room in a batch, counted from since
 	since  time.Time
 }
 
@@ -56,7 +56,8 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Reservation, erro
 	}
 	ts.mu.Lock()
 	if time.Since(ts.since) > tabLife {
-		ts.recent, ts.since = 0, time.Now()
+		ts.recent = 0
+		ts.since = time.Now()
 	}
 	ts.recent++
 	ts.mu.Unlock()
@@ -82,13 +83,15 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Reservation, erro
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := &batchReservation{hold: hold, out: worst, calls: 1}
-	ts.open, ts.byID[hold.ID] = t, t
+	ts.open = t
+	ts.byID[hold.ID] = t
 	ts.closing.Add(1)
 	t.timer = time.AfterFunc(tabLife, func() {
 		defer ts.closing.Done()
 		ts.mu.Lock()
 		// The pace is carried over, so that the next tab is made at once.
-		ts.recent, ts.since = t.hold.Calls, time.Now()
+		ts.recent = t.hold.Calls
+		ts.since = time.Now()
 		ts.close(t)
 		ts.mu.Unlock()
 		ts.store()
@@ -108,7 +111,8 @@ func (ts *tabs) draw(model run.ModelRef, worst run.Usage) (hold run.Reservation,
 	if total := t.used.Add(t.out).Add(worst); total.Tokens() > t.hold.Usage.Tokens() || total.CostUSD > t.hold.Usage.CostUSD {
 		return hold, false
 	}
-	t.out, t.calls = t.out.Add(worst), t.calls+1
+	t.out = t.out.Add(worst)
+	t.calls++
 	hold = t.hold
 	hold.Usage = worst
 	return hold, true
@@ -125,7 +129,7 @@ func (ts *tabs) Charge(hold run.Reservation, used run.Usage) {
 	}
 	t.used = t.used.Add(used)
 	t.out = t.out.Beyond(hold.Usage)
-	t.calls = t.calls - 1
+	t.calls--
 	if used != (run.Usage{}) {
 		t.hold.Calls++
 	}

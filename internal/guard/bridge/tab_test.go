@@ -28,7 +28,9 @@ func (b *books) Admit(_ context.Context, call run.Call) (run.Reservation, error)
 	u, err := budget.Decide(b.budget, call, run.Spending{Run: run.Amount{Tokens: b.spent}, RunHeld: run.Amount{Tokens: b.held}})
 	hold := run.Reservation{ID: run.NewID(), Model: call.Model, Usage: u}
 	if err == nil {
-		b.holds[hold.ID], b.held, b.made = u.Tokens(), b.held+u.Tokens(), b.made+1
+		b.holds[hold.ID] = u.Tokens()
+		b.held += u.Tokens()
+		b.made++
 	}
 	return hold, err
 }
@@ -36,7 +38,9 @@ func (b *books) Admit(_ context.Context, call run.Call) (run.Reservation, error)
 func (b *books) Charge(hold run.Reservation, used run.Usage) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.held, b.spent, b.billed = b.held-b.holds[hold.ID], b.spent+used.Tokens(), b.billed+max(1, hold.Calls)
+	b.held -= b.holds[hold.ID]
+	b.spent += used.Tokens()
+	b.billed += max(1, hold.Calls)
 	delete(b.holds, hold.ID)
 }
 
@@ -63,7 +67,9 @@ func TestRapidCallsShareHoldsAndAreEachCoveredAndCharged(t *testing.T) {
 					if exposed > b.held+b.spent || b.held+b.spent > limit {
 						t.Errorf("%d could be billed, with %d on disk and a limit of %d", exposed, b.held+b.spent, limit)
 					}
-					exposed, used, calls = exposed-hold.Usage.Tokens()+cost.Tokens(), used+cost.Tokens(), calls+1
+					exposed = exposed - hold.Usage.Tokens() + cost.Tokens()
+					used += cost.Tokens()
+					calls++
 					b.mu.Unlock()
 					ts.Charge(hold, cost)
 				}

@@ -28,8 +28,11 @@ func (c *call) answer(a bridgeapi.WorkspaceAnswer, err error) error {
 	return c.json(a)
 }
 
-// at does something to the place that a name leads to, if policy permits it.
-func (c *call) at(name string, action run.Action, tool, detail string, do func(workspace.Workspace, workspace.Path) (bridgeapi.WorkspaceAnswer, error)) error {
+// fileOperation does a route's work on a resolved path.
+type fileOperation func(workspace.Workspace, workspace.Path) (bridgeapi.WorkspaceAnswer, error)
+
+// withPath resolves name in the workspace and, if policy permits the action there, calls do and sends its answer.
+func (c *call) at(name string, action run.Action, tool, detail string, do fileOperation) error {
 	c.tree.RLock()
 	defer c.tree.RUnlock()
 	resolve := workspace.Workspace.Resolve
@@ -37,7 +40,8 @@ func (c *call) at(name string, action run.Action, tool, detail string, do func(w
 		resolve = workspace.Workspace.ResolveEntry
 	}
 	w, p, err := c.bridge.Roots.Reach(c.agent(), name, resolve, func(p workspace.Path) error {
-		return c.task.Guard.Permit(c.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
+		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
+		return c.task.Guard.Permit(c.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
 	if err != nil {
 		return err
@@ -63,10 +67,11 @@ func (c *call) listFiles() error {
 
 func (c *call) search() error {
 	const tool = "search_files"
-	return c.at(c.query("path"), run.ActionReadFile, tool, c.query("pattern"), func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
-		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: c.query("pattern"), Glob: c.query("glob"), Readable: func(file workspace.Path) bool {
-			return c.task.Guard.Covers(run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}, string(file))
-		}})
+	pattern := c.query("pattern")
+	return c.at(c.query("path"), run.ActionReadFile, tool, pattern, func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
+		folder := run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}
+		readable := func(file workspace.Path) bool { return c.task.Guard.Covers(folder, string(file)) }
+		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: pattern, Glob: c.query("glob"), Readable: readable})
 		return bridgeapi.WorkspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
 	})
 }

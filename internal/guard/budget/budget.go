@@ -42,13 +42,15 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
 	}
 	b = b.OrDefault()
-	// A runner reports each call by itself.
+	fitsBesideReservations := func(u run.Usage) bool { return exceeded(b, u, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" }
+	worst := call.Worst(call.MaxOutput)
+	// A runner, which has an AllowanceUSD, reports each call separately and so never reserves a batch.
 	for n := call.Times; n > 1 && b.AllowanceUSD == nil; n /= 2 {
-		if many := times(call.Worst(call.MaxOutput), n); exceeded(b, times(many, spare), add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
-			return many, nil
+		if batch := times(worst, n); fitsBesideReservations(times(batch, spare)) {
+			return batch, nil
 		}
 	}
-	if worst := call.Worst(call.MaxOutput); exceeded(b, worst, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
+	if fitsBesideReservations(worst) {
 		return worst, nil
 	}
 	if limit := exceeded(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
@@ -56,7 +58,7 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	}
 	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, call.Worst(output), s.Run, s.Day) != "" })
 	most := call.Worst(over - 1)
-	if exceeded(b, most, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) != "" {
+	if !fitsBesideReservations(most) {
 		return run.Usage{}, ErrHeld
 	}
 	return most, nil
@@ -97,7 +99,7 @@ func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 		return fmt.Sprintf("the $%.4f that is its share of its parent's budget: hand over less, or raise that agent's budget.usd", *b.ShareUSD)
 	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+rounding:
 		return fmt.Sprintf("the $%.4f that was left of the agent's day: wait until 00:00 UTC, or raise budget.daily_usd", *b.AllowanceUSD)
-	case b.AllowanceUSD != nil: // the gateway keeps the day's account
+	case b.AllowanceUSD != nil: // on a runner; the gateway enforces the daily limit
 	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
 		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", plain(*b.DailyUSD), byDay.USD)
 	}

@@ -13,7 +13,8 @@ func TestDecide(t *testing.T) {
 	// A token of output costs a cent.
 	priced := run.Call{InputTokens: 100, MinOutput: 10, MaxOutput: 40, Cost: func(u run.Usage) float64 { return float64(u.OutputTokens) / 100 }}
 	free, unpriced := priced, priced
-	free.Cost, unpriced.Cost = func(run.Usage) float64 { return 0 }, nil
+	free.Cost = func(run.Usage) float64 { return 0 }
+	unpriced.Cost = nil
 	usd := func(n float64) run.Amount { return run.Amount{USD: n} }
 	dollar := run.Budget{USD: new(1.0), DailyUSD: new(3.0), Tokens: 1000}
 	for _, c := range []struct {

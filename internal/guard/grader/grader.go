@@ -52,7 +52,7 @@ func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return result, err
 	}
-	if task.Agent.Capabilities.Callback { // all that there is of its work is its output
+	if task.Agent.Capabilities.Callback { // a webhook agent leaves no files here, so its check reads the output
 		task.Run.Options.Check = cmp.Or(task.Run.Options.Check, task.Agent.Check)
 	} else if err == nil && !task.Run.From.NoTools {
 		err = work.conclude(ctx)
@@ -60,7 +60,8 @@ func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	grade := run.Grade{Class: credit.SelfReport, Quality: *cmp.Or(result.Quality, new(credit.DefaultQuality))}
 	switch {
 	case work.refuted != nil && ctx.Err() == nil:
-		grade.Class, grade.By, err = credit.FalseClaim, run.ByCommand, work.refuted
+		grade.Class, grade.By = credit.FalseClaim, run.ByCommand
+		err = work.refuted
 	case err == nil:
 		if work.passed {
 			grade.Class, grade.By = credit.Verified, run.ByCommand
@@ -127,7 +128,7 @@ func (j Grader) check(ctx context.Context, argv []string, output string) (proble
 	if err != nil {
 		return "", err
 	}
-	if strings.Contains(program, "=") { // env would take it for a variable, and succeed
+	if strings.Contains(program, "=") { // env would read the path as an assignment and exit 0
 		return "", fmt.Errorf("its path, %s, holds a =", program)
 	}
 	dir, err := os.MkdirTemp("", "reins-check-")
@@ -152,12 +153,13 @@ func (j Grader) check(ctx context.Context, argv []string, output string) (proble
 		return "took longer than " + run.Duration(timeout).String(), nil
 	case <-p.Done():
 	}
-	switch status, said := p.ExitCode(), stderr.String(); {
-	case status == 0:
+	status := p.ExitCode()
+	if status == 0 {
 		return "", nil
-	case (status == 126 || status == 127) && strings.HasPrefix(strings.TrimPrefix(said, "/usr/bin/"), "env:"): // as with a missing interpreter
-		return "", fmt.Errorf("%s", strings.TrimSpace(said))
-	default:
-		return fmt.Sprintf("exited with status %d", status), nil
 	}
+	// env itself fails in this way when it cannot start the program, as with a missing interpreter.
+	if (status == 126 || status == 127) && strings.HasPrefix(strings.TrimPrefix(stderr.String(), "/usr/bin/"), "env:") {
+		return "", fmt.Errorf("%s", strings.TrimSpace(stderr.String()))
+	}
+	return fmt.Sprintf("exited with status %d", status), nil
 }

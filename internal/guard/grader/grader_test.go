@@ -71,8 +71,10 @@ func TestCheckCommands(t *testing.T) {
 		"a = in its path":  {argv: script(t, "a=b", "#!/bin/sh\nexit 1\n"), class: credit.SelfReport, says: "could not be started"},
 		"left the config":  {class: credit.SelfReport, says: "no longer in the config"},
 	} {
-		journal, task := &notices{}, run.Task{}
-		task.Journal, task.Run.Options.Check = journal, "c"
+		journal := &notices{}
+		task := run.Task{}
+		task.Journal = journal
+		task.Run.Options.Check = "c"
 		judge := Grader{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
 		result, err := judge.Around(canned{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
 		if err != nil {

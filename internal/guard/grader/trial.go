@@ -21,8 +21,10 @@ type trial struct {
 
 // hold implements run.Task.Verify.
 func (t *trial) hold(ctx context.Context, in run.Agent) error {
-	name, said := t.task.Agent.Check, &workspace.HeadTailBuffer{Limit: 4 << 10}
-	t.passed, t.refuted = false, nil
+	name := t.task.Agent.Check
+	said := &workspace.HeadTailBuffer{Limit: 4 << 10}
+	t.passed = false
+	t.refuted = nil
 	status, err := t.Roots.Shell(in).Exec(ctx, t.Checks[name], nil, said, said)
 	switch {
 	case ctx.Err() != nil:

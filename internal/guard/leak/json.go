@@ -47,7 +47,7 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 	if !valid {
 		found = s.findEscaped(doc, maxEscapeDepth)
 	}
-	return redactBytes(doc, found)
+	return replace(doc, found)
 }
 
 // spellers are the only escapes that can stand for printable ASCII other than " and \,
@@ -108,7 +108,8 @@ func unescape(raw []byte) []byte {
 		if width == 0 {
 			r, width = '\\', 1
 		}
-		plain, raw = utf8.AppendRune(append(plain, raw[:i]...), r), raw[i+width:]
+		plain = utf8.AppendRune(append(plain, raw[:i]...), r)
+		raw = raw[i+width:]
 	}
 }
 

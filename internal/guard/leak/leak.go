@@ -112,12 +112,7 @@ func isInMarker(secret string) bool {
 // and lists the distinct kinds in order of appearance. Clean text costs no
 // allocation, and redacted text is clean.
 func (s *Scanner) Redact(text string) (string, []Kind) {
-	found := find(s, text)
-	if len(found) == 0 {
-		return text, nil
-	}
-	out, kinds := replace(text, found)
-	return string(out), kinds
+	return replace(text, find(s, text))
 }
 
 // Writer returns a writer for logs. It redacts each Write on its own, seeing
@@ -130,7 +125,7 @@ type writer struct {
 }
 
 func (w writer) Write(line []byte) (int, error) {
-	out, _ := redactBytes(line, w.scanner.findEscaped(line, maxEscapeDepth))
+	out, _ := replace(line, w.scanner.findEscaped(line, maxEscapeDepth))
 	if _, err := w.to.Write(out); err != nil {
 		return 0, err
 	}
@@ -158,8 +153,12 @@ func merge(spans []span, next span) []span {
 	return append(spans, next)
 }
 
-func replace[T string | []byte](text T, found []span) (out []byte, kinds []Kind) {
-	out = make([]byte, 0, len(text))
+// replace substitutes a marker for each finding. Without findings it returns text itself and allocates nothing.
+func replace[T string | []byte](text T, found []span) (redacted T, kinds []Kind) {
+	if len(found) == 0 {
+		return text, nil
+	}
+	out := make([]byte, 0, len(text))
 	done := 0
 	for _, f := range found {
 		out = append(out, text[done:f.start]...)
@@ -169,12 +168,5 @@ func replace[T string | []byte](text T, found []span) (out []byte, kinds []Kind)
 			kinds = append(kinds, f.kind)
 		}
 	}
-	return append(out, text[done:]...), kinds
-}
-
-func redactBytes(text []byte, found []span) ([]byte, []Kind) {
-	if len(found) == 0 {
-		return text, nil
-	}
-	return replace(text, found)
+	return T(append(out, text[done:]...)), kinds
 }

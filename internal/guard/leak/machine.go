@@ -45,8 +45,10 @@ func find[T string | []byte](s *Scanner, text T) []span {
 }
 
 func feed[T string | []byte](m *machine, text T) {
-	for i, sieved := 0, 0; i < len(text); i++ {
-		if i >= sieved && m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open {
+	sieved := 0 // the prefilter has already examined the text before this index
+	for i := 0; i < len(text); i++ {
+		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open
+		if idle && i >= sieved {
 			n := skip(m.sieve, text[i:])
 			if n > blobBytes { // no context reaches further back
 				m.before = context{}
@@ -54,7 +56,9 @@ func feed[T string | []byte](m *machine, text T) {
 			for j := i + max(0, n-blobBytes); j < i+n; j++ {
 				m.before.read(text[j])
 			}
-			i, m.pos, sieved = i+n, m.pos+n, i+n+gram
+			i += n
+			m.pos += n
+			sieved = i + gram
 		}
 		c := text[i]
 		m.pos++
@@ -106,7 +110,8 @@ func (m *machine) push(k candidate) {
 
 // advance gives c to each candidate, and drops those that it settles.
 func (m *machine) advance(c byte) {
-	waiting, kept := m.open, 0
+	waiting := m.open
+	kept := 0
 	for i := 0; i < m.open; i++ {
 		k := &m.cands[i]
 		// One that readPrefix has just pushed begins with the next byte.
@@ -193,7 +198,8 @@ func (x *context) read(c byte) {
 	x.word++
 	x.blob++
 	if !alnum.has(c) {
-		x.lead, x.word = c, 0
+		x.lead = c
+		x.word = 0
 		if !(dash | plusSlash).has(c) {
 			x.blob = 0
 		}

@@ -32,7 +32,8 @@ func (p *pem) read(c byte) bool {
 		p.cluttered = p.cluttered || c > ' ' && c != '\\'
 	}
 	if p.run >= pemLineBytes || p.run >= pemFirstLineBytes && !p.cluttered {
-		p.proven, p.gap = true, 0
+		p.proven = true
+		p.gap = 0
 		return true
 	}
 	// A bracket may open a marker, which can be shorter than what it replaced

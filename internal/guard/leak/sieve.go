@@ -9,7 +9,8 @@ const gram = 4
 type sieve [256]uint64
 
 func newSieve(patterns []string) *sieve {
-	s, buckets := new(sieve), map[byte]int{}
+	s := new(sieve)
+	buckets := map[byte]int{}
 	for c := range s {
 		s[c] = ^uint64(0)
 	}
@@ -31,7 +32,8 @@ func newSieve(patterns []string) *sieve {
 // skip returns how many bytes at the start of text can begin no pattern, whatever follows it.
 func skip[T string | []byte](s *sieve, text T) int {
 	const none = 0xffff << (16 * (gram - 1))
-	state, i := ^uint64(0), 0
+	state := ^uint64(0)
+	i := 0
 	for ; len(text)-i >= 4; i += 4 { // four at a time, with one branch
 		four := text[i : i+4]
 		a := state<<16 | s[four[0]]

@@ -52,14 +52,17 @@ func checkProperties(t *testing.T, text string, seed uint64) {
 		t.Fatalf("%q became %q, then %q", text, whole, again)
 	}
 
-	random, st, streamed := rand.New(rand.NewPCG(seed, 0)), scanner.Stream(), ""
+	random := rand.New(rand.NewPCG(seed, 0))
+	st := scanner.Stream()
+	streamed := ""
 	for rest := text; rest != ""; {
 		n := min(len(rest), random.IntN(2+int(seed%40)))
 		piece := st.Write(rest[:n])
 		if utf8.ValidString(text) && !utf8.ValidString(piece) {
 			t.Fatalf("%q: the piece %q splits a character", text, piece)
 		}
-		streamed, rest = streamed+piece, rest[n:]
+		streamed += piece
+		rest = rest[n:]
 	}
 	streamed += st.Flush()
 	if streamed != whole {
@@ -87,7 +90,8 @@ func fragments() []string {
 func TestPropertiesOfSplicedTexts(t *testing.T) {
 	parts := fragments()
 	for seed := range uint64(5000) {
-		random, text := rand.New(rand.NewPCG(seed, 1)), ""
+		random := rand.New(rand.NewPCG(seed, 1))
+		text := ""
 		for range random.IntN(8) {
 			part := parts[random.IntN(len(parts))]
 			cut := random.IntN(len(part))
@@ -107,7 +111,10 @@ func FuzzRedact(f *testing.F) {
 
 // A secret such as awkward makes a scanner unescape every string. Passing over some must change nothing.
 func TestPassingOverStringsMissesNothing(t *testing.T) {
-	quick, thorough, parts, redacted := leak.New(secret, "abcdefghi/"), leak.New(secret, "abcdefghi/", "\x02never there"), fragments(), 0
+	quick := leak.New(secret, "abcdefghi/")
+	thorough := leak.New(secret, "abcdefghi/", "\x02never there")
+	parts := fragments()
+	redacted := 0
 	parts = append(parts, "abcdefghi/", secret)
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 2))

@@ -12,24 +12,16 @@ import (
 // its path, which the agent could rewrite.
 //
 // A grant answers a verdict of ask. It must not overrule one of deny.
-func Grantable(command string) bool {
-	l := readLine(command)
+func Grantable(text string) bool {
+	l := readLine(text)
 	if l.unreadable != "" || l.expands || len(l.commands) == 0 {
 		return false
 	}
-	for _, r := range l.redirects {
-		if !r.file.known {
-			return false
-		}
-	}
-	for _, c := range l.commands {
-		if !isFixed(c.words) {
-			return false
-		}
-	}
-	return true
+	unknownFile := slices.ContainsFunc(l.redirects, func(r redirect) bool { return !r.file.known })
+	return !unknownFile && !slices.ContainsFunc(l.commands, func(c command) bool { return !isFixed(c.words) })
 }
 
+// isFixed reports whether a command's words alone determine the code that it runs.
 func isFixed(words []word) bool {
 	if slices.ContainsFunc(words, func(w word) bool { return !w.known }) {
 		return false
@@ -58,7 +50,7 @@ func inlineOptions(program string) (options []string, isInterpreter bool) {
 	case "php":
 		return []string{"-r"}, true
 	case "", "source", "deno", "tsx", "ts-node", "irb", "ipython", "r", "tclsh", "expect", "pwsh", "powershell", "jshell":
-		return nil, true // "" is what is left of "."
+		return nil, true // "" is the "." builtin after trimming
 	}
 	return nil, false
 }

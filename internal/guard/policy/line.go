@@ -31,7 +31,7 @@ type line struct {
 	redirects  []redirect
 	changesDir bool
 	expands    bool   // some text comes from a variable or a substitution
-	unreadable string // why there may be more; empty if there is not
+	unreadable string // why the line may do more than is listed here; empty if the lists are complete
 
 	// Wrappers could multiply the work, so it is counted.
 	wordsRead, bytesRead int
@@ -111,7 +111,7 @@ func (l *line) addCall(call *syntax.CallExpr, depth int) {
 	if len(words) > 0 && strings.Contains(words[0].text, "=") {
 		words[0].known = false // a program must not pass for an assignment
 	}
-	if len(words) > 0 && !words[0].known { // it may be eval or cd
+	if len(words) > 0 && !words[0].known { // an unknown program may be eval or cd
 		l.giveUp(hiddenInput)
 	}
 	if len(call.Assigns) > 0 {
@@ -124,7 +124,8 @@ func (l *line) addCall(call *syntax.CallExpr, depth int) {
 
 func readAssigns(assigns []*syntax.Assign) (words []word) {
 	for _, a := range assigns {
-		name, value := "", word{known: true}
+		name := ""
+		value := word{known: true}
 		if a.Name != nil {
 			name = a.Name.Value
 		}

@@ -106,7 +106,8 @@ func TestShellsAgree(t *testing.T) {
 			if _, err := exec.LookPath(shell); err != nil {
 				t.Skip(err)
 			}
-			random, dir := rand.New(rand.NewPCG(1, 2)), t.TempDir()
+			random := rand.New(rand.NewPCG(1, 2))
+			dir := t.TempDir()
 			for ran := 0; ran < 300; {
 				line := "echo "
 				for range 2 + random.IntN(8) {
@@ -118,7 +119,8 @@ func TestShellsAgree(t *testing.T) {
 				ran++
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 				cmd := exec.CommandContext(ctx, shell, "-c", line)
-				cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH")}
+				cmd.Dir = dir
+				cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 				_, _ = cmd.CombinedOutput() // many lines fail; only what they leave counts
 				cancel()
 				if made, _ := os.ReadDir(dir); len(made) > 0 {

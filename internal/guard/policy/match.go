@@ -83,7 +83,7 @@ func fitHost(pattern, host string) fit {
 		return exactly
 	case host == "":
 		return misses
-	case !isASCII(host): // an HTTP client maps it to some other name
+	case !isASCII(host): // an HTTP client maps a non-ASCII host to a different name
 		return perhaps
 	case matchStars(plainHost(pattern), plainHost(host)):
 		return exactly
@@ -135,8 +135,8 @@ func matchBroadly(parts []string, words []word, guessing bool) bool {
 			return guessing && strings.Contains(parts[p], "=")
 		}
 		part, text := path.Clean(fold(parts[p])), path.Clean(words[i].folded)
-		return matchStars(part, text) ||
-			i == 0 && !words[i].assigns && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
+		isProgram := i == 0 && !words[i].assigns
+		return matchStars(part, text) || isProgram && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
 	}, func(i int) bool { return guessing && !words[i].known && !words[i].assigns })
 }
 

@@ -48,8 +48,8 @@ type fit int
 
 const (
 	misses  fit = iota
-	perhaps     // it depends on something unknown: a rule that asks or denies makes it ask
-	broadly     // enough for a rule that asks or denies, not for one that allows
+	perhaps     // depends on something unknown; an ask or deny rule then yields ask
+	broadly     // counts for an ask or deny rule, but not for an allow rule
 	exactly
 )
 
@@ -140,9 +140,11 @@ func (j judge) line(l *line) Verdict {
 }
 
 func (j judge) command(c command) Verdict {
-	fallback, best := j.fallback(run.ActionRunShell), exactly
-	if c.wrapped { // whatever allows the wrapper allows this, unless a rule objects
-		fallback, best = Verdict{}, broadly
+	fallback := j.fallback(run.ActionRunShell)
+	best := exactly
+	if c.wrapped { // the wrapper's own verdict covers this command, unless an ask or deny rule matches it
+		fallback = Verdict{}
+		best = broadly
 	}
 	return j.decide(fallback, func(rule run.Rule) fit {
 		if rule.Action != run.ActionRunShell {

@@ -92,9 +92,11 @@ func (l *line) addScripts(scripts []word, depth int) {
 }
 
 func join(words []word) word {
-	texts, known := make([]string, len(words)), true
+	texts := make([]string, len(words))
+	known := true
 	for i, w := range words {
-		texts[i], known = w.text, known && w.known
+		texts[i] = w.text
+		known = known && w.known
 	}
 	return word{text: strings.Join(texts, " "), known: known}
 }
@@ -197,7 +199,8 @@ func (l *line) unwrapFind(args []word, depth int) {
 			}
 		case w.text == ";" || w.text == "+" && len(words) > 0 && words[len(words)-1].text == "{}":
 			l.addCommand(words, depth)
-			words, open = nil, false
+			words = nil
+			open = false
 		default:
 			w.known = w.known && !strings.Contains(w.text, "{}")
 			words = append(words, w)

@@ -28,16 +28,19 @@ func Prepare(f run.File) Clip {
 	c := Clip{MIME: f.MIME, Data: f.Data}
 	if c.MIME == "audio/aac" {
 		if wrapped, ok := m4a(f.Data); ok {
-			c.MIME, c.Data = "audio/mp4", wrapped
+			c.MIME = "audio/mp4"
+			c.Data = wrapped
 		}
 	}
 	c.MIME, _, _ = strings.Cut(c.MIME, ";")
-	ending, stated := strings.TrimPrefix(strings.TrimPrefix(c.MIME, "audio/"), "x-"), 0.0
+	ending := strings.TrimPrefix(strings.TrimPrefix(c.MIME, "audio/"), "x-")
+	stated := 0.0
 	switch c.MIME {
 	case "audio/ogg":
 		stated = oggSeconds(c.Data)
 	case "audio/mp4":
-		ending, stated = "m4a", mp4Seconds(c.Data)
+		ending = "m4a"
+		stated = mp4Seconds(c.Data)
 	case "audio/mpeg":
 		ending = "mp3"
 	case "audio/wav":
@@ -45,9 +48,12 @@ func Prepare(f run.File) Clip {
 			stated = ratio(uint64(len(c.Data)), binary.LittleEndian.Uint32(c.Data[28:]))
 		}
 	}
-	c.Name, c.Seconds = "audio."+ending, stated
-	if size := float64(len(c.Data)); stated == 0 || stated > size || c.MIME != "audio/wav" && stated < size/mostRate {
-		c.Seconds = size / usualRate // it says nothing, or what cannot be
+	c.Name = "audio." + ending
+	c.Seconds = stated
+	size := float64(len(c.Data))
+	impossible := stated > size || c.MIME != "audio/wav" && stated < size/mostRate
+	if stated == 0 || impossible {
+		c.Seconds = size / usualRate
 	}
 	return c
 }

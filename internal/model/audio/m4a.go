@@ -14,20 +14,27 @@ func m4a(adts []byte) (file []byte, ok bool) {
 		return nil, false
 	}
 	rates := []uint32{96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350}
-	profile, rateIndex, channels := adts[2]>>6+1, adts[2]>>2&15, adts[2]&1<<2|adts[3]>>6
+	profile := adts[2]>>6 + 1
+	rateIndex := adts[2] >> 2 & 15
+	channels := adts[2]&1<<2 | adts[3]>>6
 	var sound, sizes []byte
 	for rest := adts; len(rest) >= 7 && rest[0] == 0xFF && rest[1]&0xF6 == 0xF0; {
-		header, size := 9-2*int(rest[1]&1), int(rest[3]&3)<<11|int(rest[4])<<3|int(rest[5]>>5)
+		header := 9 - 2*int(rest[1]&1)
+		size := int(rest[3]&3)<<11 | int(rest[4])<<3 | int(rest[5]>>5)
 		if size <= header || size > len(rest) { // the recording was cut off
 			break
 		}
-		sound, sizes, rest = append(sound, rest[header:size]...), append(sizes, words(uint32(size-header))...), rest[size:]
+		sound = append(sound, rest[header:size]...)
+		sizes = append(sizes, words(uint32(size-header))...)
+		rest = rest[size:]
 	}
 	if sizes == nil || int(rateIndex) >= len(rates) {
 		return nil, false
 	}
-	rate, frames := rates[rateIndex], uint32(len(sizes)/4)
-	length, unity := frames*samplesPerFrame, words(1<<16, 0, 0, 0, 1<<16, 0, 0, 0, 1<<30)
+	rate := rates[rateIndex]
+	frames := uint32(len(sizes) / 4)
+	length := frames * samplesPerFrame
+	unity := words(1<<16, 0, 0, 0, 1<<16, 0, 0, 0, 1<<30)
 
 	// A stream's descriptor holds the decoder's, which holds AAC's own settings.
 	descriptors := slices.Concat([]byte{3, 25, 0, 1, 0}, []byte{4, 17, 0x40, 0x15}, make([]byte, 11),

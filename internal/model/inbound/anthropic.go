@@ -17,13 +17,14 @@ import (
 type anthropic struct{}
 
 func (a anthropic) Parse(raw *model.Raw) (model.Request, error) {
-	doc, req := raw.Doc, begin(raw, "stop_sequences")
+	doc := raw.Doc
+	req := begin(raw, "stop_sequences")
 	req.System, _ = a.split(doc.Get("system"))
 	for _, tool := range doc.Get("tools").Array() {
 		if kind := cmp.Or(tool.Get("type").Str, "custom"); kind != "custom" {
 			return req, untranslatable("a tool of type %.40q", kind)
 		}
-		req.Tools = append(req.Tools, model.Tool{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Schema: object(tool.Get("input_schema"), anyInput)})
+		req.Tools = append(req.Tools, parseTool(tool, "input_schema"))
 	}
 	choice := doc.Get("tool_choice")
 	req.Choice = model.Choice{
@@ -68,22 +69,25 @@ func (a anthropic) message(m gjson.Result) (messages []run.Message, err error) {
 		rest.Role = run.RoleAssistant
 	}
 	for blocks := m.Get("content").Array(); len(blocks) > 0; blocks = blocks[1:] {
-		switch b := blocks[0]; {
-		case b.Type == gjson.String || b.Get("type").Str == "text":
+		b := blocks[0]
+		switch kind := b.Get("type").Str; {
+		case b.Type == gjson.String || kind == "text":
 			rest.Blocks = append(rest.Blocks, text(b.Str+b.Get("text").Str))
-		case b.Get("type").Str == "image" && b.Get("source.type").Str == "base64":
+		case kind == "image" && b.Get("source.type").Str == "base64":
 			block, err := image(b.Get("source.data").Str)
 			if err != nil {
 				return nil, err
 			}
 			rest.Blocks = append(rest.Blocks, block)
-		case b.Get("type").Str == "tool_use":
-			rest.Blocks = append(rest.Blocks, run.Block{Type: run.BlockToolCall, ID: b.Get("id").Str, Name: b.Get("name").Str, Input: object(b.Get("input"), "{}")})
-		case b.Get("type").Str == "tool_result":
+		case kind == "tool_use":
+			call := run.Block{Type: run.BlockToolCall, ID: b.Get("id").Str, Name: b.Get("name").Str, Input: object(b.Get("input"), "{}")}
+			rest.Blocks = append(rest.Blocks, call)
+		case kind == "tool_result":
 			content, others := a.split(b.Get("content"))
-			messages, blocks = append(messages, toolResult(b.Get("tool_use_id").Str, content, b.Get("is_error").Bool())), append(blocks, others...)
-		case !strings.HasSuffix(b.Get("type").Str, "thinking"):
-			return nil, untranslatable("a block of type %.40q %.20s", b.Get("type").Str, b.Get("source.type").Str)
+			messages = append(messages, toolResult(b.Get("tool_use_id").Str, content, b.Get("is_error").Bool()))
+			blocks = append(blocks, others...)
+		case !strings.HasSuffix(kind, "thinking"):
+			return nil, untranslatable("a block of type %.40q %.20s", kind, b.Get("source.type").Str)
 		}
 	}
 	if len(rest.Blocks) > 0 {
@@ -152,7 +156,8 @@ type anthropicReply struct {
 }
 
 func (anthropic) Reply(raw *model.Raw) Reply {
-	return &anthropicReply{message: anthropicMessage{ID: "msg_" + rand.Text(), Type: "message", Role: "assistant", Model: raw.Model, Content: []anthropicBlock{}}}
+	message := anthropicMessage{ID: "msg_" + rand.Text(), Type: "message", Role: "assistant", Model: raw.Model, Content: []anthropicBlock{}}
+	return &anthropicReply{message: message}
 }
 
 func (r *anthropicReply) complete(m run.Message) anthropicMessage {
@@ -163,7 +168,8 @@ func (r *anthropicReply) complete(m run.Message) anthropicMessage {
 	for _, call := range m.Calls() {
 		out.Content = append(out.Content, anthropicBlock{Type: "tool_use", ID: call.ID, Name: call.Name, Input: call.Input})
 	}
-	out.Reason = new(cmp.Or(map[run.Stop]string{run.StopTools: "tool_use", run.StopLength: "max_tokens", run.StopRefusal: "refusal"}[stopOf(m)], "end_turn"))
+	reasons := map[run.Stop]string{run.StopTools: "tool_use", run.StopLength: "max_tokens", run.StopRefusal: "refusal"}
+	out.Reason = new(cmp.Or(reasons[stopOf(m)], "end_turn"))
 	out.Usage = anthropicUsage{m.Usage.InputTokens, m.Usage.OutputTokens, m.Usage.CacheReadTokens, m.Usage.CacheWriteTokens}
 	return out
 }
@@ -182,14 +188,16 @@ func (r *anthropicReply) Text(delta string) []sse.Event {
 	events := r.begin()
 	if !r.inText {
 		r.inText = true
-		events = append(events, anthropicEvent{Type: "content_block_start", Index: new(0), Block: &anthropicBlock{Type: "text", Text: new("")}}.encode())
+		block := &anthropicBlock{Type: "text", Text: new("")}
+		events = append(events, anthropicEvent{Type: "content_block_start", Index: new(0), Block: block}.encode())
 	}
 	return append(events, anthropicEvent{Type: "content_block_delta", Index: new(0), Delta: anthropicBlock{Type: "text_delta", Text: &delta}}.encode())
 }
 
 func (r *anthropicReply) End(m run.Message) []sse.Event {
-	events, whole := r.begin(), r.complete(m)
-	if r.inText && m.Text() == "" { // the text has turned out to be a call, but its block is open
+	events := r.begin()
+	whole := r.complete(m)
+	if r.inText && m.Text() == "" { // the streamed text turned out to be a tool call, but its block must still be closed
 		whole.Content = append([]anthropicBlock{{Type: "text"}}, whole.Content...)
 	}
 	for i, b := range whole.Content {

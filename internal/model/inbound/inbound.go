@@ -108,6 +108,11 @@ func image(base64 string) (run.Block, error) {
 	return run.Block{Type: run.BlockFile, File: &files[0].FileInfo, Data: files[0].Data}, nil
 }
 
+// parseTool reads a tool's definition, in which the APIs differ only by the name of the schema's field.
+func parseTool(tool gjson.Result, schemaField string) model.Tool {
+	return model.Tool{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Schema: object(tool.Get(schemaField), anyInput)}
+}
+
 func toolResult(id, content string, isError bool) run.Message {
 	return run.Message{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: id, Text: content, IsError: isError}}}
 }

@@ -18,7 +18,8 @@ import (
 type openAI struct{}
 
 func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
-	doc, req := raw.Doc, begin(raw, "stop")
+	doc := raw.Doc
+	req := begin(raw, "stop")
 	if doc.Get("n").Int() > 1 {
 		return req, untranslatable("n over 1")
 	}
@@ -27,7 +28,7 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 		if !f.IsObject() {
 			return req, untranslatable("a tool of type %.40q", tool.Get("type").Str)
 		}
-		req.Tools = append(req.Tools, model.Tool{Name: f.Get("name").Str, Description: f.Get("description").Str, Schema: object(f.Get("parameters"), anyInput)})
+		req.Tools = append(req.Tools, parseTool(f, "parameters"))
 	}
 	choice := doc.Get("tool_choice")
 	req.Choice = model.Choice{
@@ -74,7 +75,8 @@ func effort(level string) (t run.Thinking) {
 func (openAI) message(m gjson.Result) (run.Message, error) {
 	message := run.Message{Role: run.RoleUser}
 	for _, part := range m.Get("content").Array() {
-		switch kind, url := part.Get("type").Str, part.Get("image_url.url").Str; {
+		url := part.Get("image_url.url").Str
+		switch kind := part.Get("type").Str; {
 		case part.Type == gjson.String || kind == "text" || kind == "refusal":
 			message.Blocks = append(message.Blocks, text(part.Str+part.Get("text").Str+part.Get("refusal").Str))
 		case strings.HasPrefix(url, "data:"):
@@ -147,7 +149,9 @@ type (
 
 func (openAI) Error(status int, code run.Code, message string) sse.Event {
 	var e openAIError
-	e.Error.Message, e.Error.Code, e.Error.Type = message, code, "invalid_request_error"
+	e.Error.Message = message
+	e.Error.Code = code
+	e.Error.Type = "invalid_request_error"
 	switch {
 	case status == http.StatusPaymentRequired:
 		e.Error.Type = "insufficient_quota"
@@ -176,7 +180,8 @@ func (openAI) Reply(raw *model.Raw) Reply { return NewChatReply(raw, rand.Text()
 func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
 	for i, b := range m.Calls() {
 		call := openAICall{Index: i, ID: b.ID, Type: "function"}
-		call.Function.Name, call.Function.Arguments = b.Name, cmp.Or(b.Text, string(b.Input))
+		call.Function.Name = b.Name
+		call.Function.Arguments = cmp.Or(b.Text, string(b.Input))
 		calls = append(calls, call)
 	}
 	usage = &openAIUsage{Prompt: m.Usage.Tokens() - m.Usage.OutputTokens, Completion: m.Usage.OutputTokens, Total: m.Usage.Tokens()}
@@ -193,16 +198,21 @@ func (r *ChatReply) Whole(m run.Message) json.RawMessage {
 		message.Content = &said
 	}
 	out := r.completion
-	out.Object, out.Choices, out.Usage = "chat.completion", []choice{{Message: message, Finish: finish}}, usage
+	out.Object = "chat.completion"
+	out.Choices = []choice{{Message: message, Finish: finish}}
+	out.Usage = usage
 	return run.JSON(out)
 }
 
 func (r *ChatReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
 	if !r.begun {
-		r.begun, choices[0].Delta.Role = true, "assistant"
+		r.begun = true
+		choices[0].Delta.Role = "assistant"
 	}
 	out := r.completion
-	out.Object, out.Choices, out.Usage = "chat.completion.chunk", append([]choice{}, choices...), usage
+	out.Object = "chat.completion.chunk"
+	out.Choices = append([]choice{}, choices...)
+	out.Usage = usage
 	return sse.Event{Data: run.JSON(out)}
 }
 

@@ -6,16 +6,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/base/sse"
 	"reins/internal/core/run"
 	"reins/internal/model"
 )
 
 // responses is OpenAI's Responses API, without the state that it can keep on the server.
-type responses struct{}
-
-func (responses) Error(status int, code run.Code, message string) sse.Event {
-	return openAI{}.Error(status, code, message)
+type responses struct {
+	openAI // for Error, whose format the two APIs share
 }
 
 func needsState(what string) error {
@@ -23,7 +20,8 @@ func needsState(what string) error {
 }
 
 func (responses) Parse(raw *model.Raw) (model.Request, error) {
-	doc, req := raw.Doc, begin(raw, "stop")
+	doc := raw.Doc
+	req := begin(raw, "stop")
 	for _, field := range []string{"previous_response_id", "conversation", "prompt"} {
 		if doc.Get(field).String() != "" {
 			return req, needsState(field)
@@ -40,7 +38,8 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	if err != nil {
 		return req, err
 	}
-	req.Tools, req.Choice.Single = box.tools, doc.Get("parallel_tool_calls").Type == gjson.False
+	req.Tools = box.tools
+	req.Choice.Single = doc.Get("parallel_tool_calls").Type == gjson.False
 	req.Thinking = effort(doc.Get("reasoning.effort").Str)
 
 	var t transcript
@@ -60,7 +59,8 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	case "json_object":
 		t.instruct(onlyJSON)
 	}
-	req.System, req.Messages = strings.Join(t.system, "\n\n"), t.messages
+	req.System = strings.Join(t.system, "\n\n")
+	req.Messages = t.messages
 	return finish(req, "input")
 }
 
@@ -81,7 +81,8 @@ func (t *transcript) instruct(s string) {
 
 func (t *transcript) flush() {
 	if len(t.held) > 0 {
-		t.messages, t.held = append(t.messages, run.Message{Role: run.RoleUser, Blocks: t.held}), nil
+		t.messages = append(t.messages, run.Message{Role: run.RoleUser, Blocks: t.held})
+		t.held = nil
 	}
 }
 
@@ -108,7 +109,8 @@ func (t *transcript) add(item gjson.Result) error {
 		call.Input = run.JSON(freeform{item.Get("input").Str})
 		t.say(call)
 	case searchCall:
-		call.Name, call.Input = searchTool, object(item.Get("arguments"), "{}")
+		call.Name = searchTool
+		call.Input = object(item.Get("arguments"), "{}")
 		t.say(call)
 	case "function_call_output", "custom_tool_call_output":
 		return t.result(id, item.Get("output"))
@@ -151,7 +153,8 @@ func (t *transcript) result(id string, output gjson.Result) error {
 	if words == "" && len(images) > 0 {
 		words = "The image follows."
 	}
-	t.messages, t.held = append(t.messages, toolResult(id, words, false)), append(t.held, images...)
+	t.messages = append(t.messages, toolResult(id, words, false))
+	t.held = append(t.held, images...)
 	return err
 }
 
@@ -159,12 +162,13 @@ func (t *transcript) result(id string, output gjson.Result) error {
 func parts(content gjson.Result) (words string, images []run.Block, err error) {
 	var texts []string
 	for _, part := range content.Array() {
-		switch kind, url := part.Get("type").Str, part.Get("image_url").Str; {
+		url := part.Get("image_url").Str
+		switch kind := part.Get("type").Str; {
 		case part.Type == gjson.String:
 			texts = append(texts, part.Str)
 		case kind == "input_text" || kind == "output_text" || kind == "refusal":
 			texts = append(texts, part.Get("text").Str+part.Get("refusal").Str)
-		case kind == "encrypted_content": // a task for one of Codex's agents, which only OpenAI's server would have sealed
+		case kind == "encrypted_content": // a task for a Codex agent; plain text here, since only OpenAI's server encrypts it
 			texts = append(texts, part.Get(kind).Str)
 		case kind != "input_image":
 			return "", nil, untranslatable("a part of type %.40q", kind)

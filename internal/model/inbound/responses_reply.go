@@ -81,31 +81,38 @@ type (
 type responsesReply struct {
 	response
 	origins map[string]origin
-	message outputItem // as it opens
+	message outputItem // the text item in its initial, empty state
 	inText  bool
 	sent    int
 	pending []sse.Event
 }
 
 func (responses) Reply(raw *model.Raw) Reply {
-	box, _ := readTools(raw.Doc) // Parse has passed them
+	box, _ := readTools(raw.Doc) // Parse has already validated the tools
 	return &responsesReply{
-		response: response{ID: "resp_" + rand.Text(), Object: "response", Created: time.Now().Unix(), Model: raw.Model, Status: "in_progress", Output: []outputItem{}},
-		message:  outputItem{Type: "message", ID: "msg_" + rand.Text(), Status: "in_progress", Role: "assistant", Content: []outputText{}},
-		origins:  box.origins,
+		response: response{
+			ID: "resp_" + rand.Text(), Object: "response", Created: time.Now().Unix(), Model: raw.Model, Status: "in_progress", Output: []outputItem{},
+		},
+		message: outputItem{Type: "message", ID: "msg_" + rand.Text(), Status: "in_progress", Role: "assistant", Content: []outputText{}},
+		origins: box.origins,
 	}
 }
 
 func (r *responsesReply) complete(m run.Message) response {
-	out, u := r.response, m.Usage
-	out.Status, out.Usage = "completed", &responseUsage{Input: u.Tokens() - u.OutputTokens, Output: u.OutputTokens, Total: u.Tokens()}
-	out.Usage.InputDetails.Cached, out.Usage.InputDetails.Written = u.CacheReadTokens, u.CacheWriteTokens
+	out := r.response
+	u := m.Usage
+	out.Status = "completed"
+	out.Usage = &responseUsage{Input: u.Tokens() - u.OutputTokens, Output: u.OutputTokens, Total: u.Tokens()}
+	out.Usage.InputDetails.Cached = u.CacheReadTokens
+	out.Usage.InputDetails.Written = u.CacheWriteTokens
 	if reason := map[run.Stop]string{run.StopLength: "max_output_tokens", run.StopRefusal: "content_filter"}[stopOf(m)]; reason != "" {
-		out.Status, out.Incomplete = "incomplete", &shortfall{reason}
+		out.Status = "incomplete"
+		out.Incomplete = &shortfall{reason}
 	}
 	if said := m.Text(); said != "" || r.inText { // the text may have turned out to be a call
 		item := r.message
-		item.Status, item.Content = out.Status, []outputText{{Type: "output_text", Text: said}}
+		item.Status = out.Status
+		item.Content = []outputText{{Type: "output_text", Text: said}}
 		out.Output = append(out.Output, item)
 	}
 	for _, call := range m.Calls() {
@@ -116,7 +123,8 @@ func (r *responsesReply) complete(m run.Message) response {
 
 // call leaves it to the caller to tell the model of a tool that it made up, or of bad input.
 func (r *responsesReply) call(b run.Block) outputItem {
-	from, input := cmp.Or(r.origins[b.Name], origin{call: functionCall, name: b.Name}), cmp.Or(b.Text, string(b.Input))
+	from := cmp.Or(r.origins[b.Name], origin{call: functionCall, name: b.Name})
+	input := cmp.Or(b.Text, string(b.Input))
 	item := outputItem{Type: from.call, Status: "completed", CallID: b.ID, Namespace: from.namespace, Name: from.name}
 	if b.Text != "" {
 		item.Status = "incomplete"
@@ -126,11 +134,16 @@ func (r *responsesReply) call(b run.Block) outputItem {
 		if v := gjson.GetBytes(b.Input, "input"); v.Type == gjson.String {
 			input = v.Str
 		}
-		item.ID, item.Input = "ctc_"+rand.Text(), run.JSON(input)
+		item.ID = "ctc_" + rand.Text()
+		item.Input = run.JSON(input)
 	case searchCall:
-		item.ID, item.Name, item.Execution, item.Arguments = "tsc_"+rand.Text(), "", "client", b.Input
+		item.ID = "tsc_" + rand.Text()
+		item.Name = ""
+		item.Execution = "client"
+		item.Arguments = b.Input
 	default:
-		item.ID, item.Arguments = "fc_"+rand.Text(), run.JSON(input)
+		item.ID = "fc_" + rand.Text()
+		item.Arguments = run.JSON(input)
 	}
 	return item
 }
@@ -142,8 +155,10 @@ func (r *responsesReply) emit(kind string, e responseEvent) {
 	if r.sent == 0 && kind != "response.created" {
 		r.emit("response.created", responseEvent{Response: &r.response})
 	}
-	e.Type, e.Sequence = kind, r.sent
-	r.sent, r.pending = r.sent+1, append(r.pending, sse.Event{Name: kind, Data: run.JSON(e)})
+	e.Type = kind
+	e.Sequence = r.sent
+	r.sent++
+	r.pending = append(r.pending, sse.Event{Name: kind, Data: run.JSON(e)})
 }
 
 func (r *responsesReply) drain() (events []sse.Event) {
@@ -158,7 +173,9 @@ func (r *responsesReply) emitText(kind string, e responseEvent) {
 		r.emit("response.output_item.added", responseEvent{Index: new(0), Item: &r.message})
 		r.emitText("response.content_part.added", responseEvent{Part: &outputText{Type: "output_text"}})
 	}
-	e.Index, e.ItemID, e.PartAt = new(0), r.message.ID, new(0)
+	e.Index = new(0)
+	e.ItemID = r.message.ID
+	e.PartAt = new(0)
 	r.emit(kind, e)
 }
 
@@ -168,13 +185,19 @@ func (r *responsesReply) Text(delta string) []sse.Event {
 }
 
 func (r *responsesReply) emitCall(index int, item outputItem) {
-	opening, stream, delta := item, "", json.RawMessage(nil)
+	var stream string
+	var delta json.RawMessage
+	opening := item
 	opening.Status = "in_progress"
 	switch item.Type {
 	case functionCall:
-		stream, delta, opening.Arguments = "response.function_call_arguments", item.Arguments, run.JSON("")
+		stream = "response.function_call_arguments"
+		delta = item.Arguments
+		opening.Arguments = run.JSON("")
 	case customCall:
-		stream, delta, opening.Input = "response.custom_tool_call_input", item.Input, run.JSON("")
+		stream = "response.custom_tool_call_input"
+		delta = item.Input
+		opening.Input = run.JSON("")
 	}
 	r.emit("response.output_item.added", responseEvent{Index: &index, Item: &opening})
 	if stream != "" {
@@ -201,7 +224,8 @@ func (r *responsesReply) End(m run.Message) []sse.Event {
 // Fail says it twice: OpenAI's libraries throw on the first event, and Codex reads the second.
 func (r *responsesReply) Fail(e sse.Event) []sse.Event {
 	failed := r.response
-	failed.Status, failed.Error = "failed", json.RawMessage(gjson.GetBytes(e.Data, "error").Raw)
+	failed.Status = "failed"
+	failed.Error = json.RawMessage(gjson.GetBytes(e.Data, "error").Raw)
 	r.emit("error", responseEvent{Error: failed.Error})
 	r.emit("response.failed", responseEvent{Response: &failed})
 	return r.drain()

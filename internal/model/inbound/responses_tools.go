@@ -52,7 +52,8 @@ type toolbox struct {
 
 // readTools gathers a request's tools, of which some may come as items of its input.
 func readTools(doc gjson.Result) (*toolbox, error) {
-	box, tools := &toolbox{origins: map[string]origin{}}, doc.Get("tools").Array()
+	box := &toolbox{origins: map[string]origin{}}
+	tools := doc.Get("tools").Array()
 	for _, item := range doc.Get("input").Array() {
 		if kind := item.Get("type").Str; kind == "additional_tools" || kind == "tool_search_output" {
 			tools = append(tools, item.Get("tools").Array()...)
@@ -64,7 +65,7 @@ func readTools(doc gjson.Result) (*toolbox, error) {
 			if err := box.add(namespace, about, member); err != nil {
 				return box, err
 			}
-			about = "" // once is enough
+			about = "" // only the first member carries the namespace's description
 		}
 	}
 	return box, nil
@@ -80,11 +81,14 @@ func unpack(tool gjson.Result) (namespace, about string, members []gjson.Result)
 
 func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 	from := origin{functionCall, namespace, tool.Get("name").Str}
-	description, schema := about+"\n\n"+tool.Get("description").Str, object(tool.Get("parameters"), anyInput)
+	description := about + "\n\n" + tool.Get("description").Str
+	schema := object(tool.Get("parameters"), anyInput)
 	switch kind := tool.Get("type").Str; {
 	case kind == "function":
 	case kind == "custom":
-		from.call, schema, description = customCall, json.RawMessage(freeformSchema), description+"\n\n"+freeformAdvice
+		from.call = customCall
+		schema = json.RawMessage(freeformSchema)
+		description += "\n\n" + freeformAdvice
 		if format := tool.Get("format"); format.Get("type").Str == "grammar" {
 			description += fmt.Sprintf(" That text must fit this %s grammar:\n%s", format.Get("syntax").Str, format.Get("definition").Str)
 		}
@@ -101,7 +105,7 @@ func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 	}
 	name := flatName(from.namespace, from.name)
 	switch earlier, taken := b.origins[name]; {
-	case earlier == from: // a search has found it again
+	case earlier == from: // a tool search returned a tool that is already listed
 	case taken:
 		return run.Errorf(run.CodeInvalid, "two tools would both be called %q: rename one", name)
 	case len(b.tools) == maxTools:

@@ -45,7 +45,8 @@ func (a anthropic) decode(r *Request, doc gjson.Result) (err error) {
 		for _, part := range sent.Get("content").Array() {
 			if part.Get("type").Str != "tool_result" {
 				b, blockErr := a.block(part)
-				m.Blocks, err = append(m.Blocks, b), cmp.Or(err, blockErr)
+				m.Blocks = append(m.Blocks, b)
+				err = cmp.Or(err, blockErr)
 				continue
 			}
 			if len(m.Blocks) > 0 || m.Role != run.RoleUser {
@@ -66,7 +67,7 @@ var toolUseID = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 func (anthropic) block(part gjson.Result) (b run.Block, err error) {
 	switch kind := part.Get("type").Str; {
 	case kind == "text" || part.Type == gjson.String:
-		b = (run.Block{Type: run.BlockText, Text: text(part)})
+		b = run.Block{Type: run.BlockText, Text: text(part)}
 		if !hasContent(b) {
 			err = errors.New("text content blocks must not be empty")
 		}

@@ -127,8 +127,9 @@ func routes(script Script, keep func(Request)) http.Handler {
 			}
 			x := exchange{w, gjson.ParseBytes(body), Request{Context: r.Context(), API: api, Header: r.Header, Body: body}}
 			x.Model = x.doc.Get("model").Str
-			err = p.decode(&x.Request, x.doc)
-			err = cmp.Or(checkEnvelope(x.Request), err, checkConversation(x.Messages))
+			decodeErr := p.decode(&x.Request, x.doc)
+			conversationErr := checkConversation(x.Messages)
+			err = cmp.Or(checkEnvelope(x.Request), decodeErr, conversationErr)
 			keep(x.Request)
 			if err != nil {
 				x.answer(p, Turn{Status: http.StatusBadRequest, Body: string(run.JSON(
@@ -150,7 +151,8 @@ func routes(script Script, keep func(Request)) http.Handler {
 }
 
 func (t Turn) withDefaults() Turn {
-	t.InputTokens, t.OutputTokens = cmp.Or(t.InputTokens, 12), cmp.Or(t.OutputTokens, 5)
+	t.InputTokens = cmp.Or(t.InputTokens, 12)
+	t.OutputTokens = cmp.Or(t.OutputTokens, 5)
 	if t.Pieces == nil && t.Text != "" {
 		t.Pieces = []string{t.Text}
 	}

@@ -25,7 +25,8 @@ func (o openAI) decode(r *Request, doc gjson.Result) (err error) {
 			r.Messages = append(r.Messages, toolResult(sent.Get("tool_call_id").Str, text(sent.Get("content")), false))
 		default:
 			m, messageErr := o.message(sent)
-			r.Messages, err = append(r.Messages, m), cmp.Or(err, messageErr)
+			r.Messages = append(r.Messages, m)
+			err = cmp.Or(err, messageErr)
 		}
 	}
 	return err
@@ -40,7 +41,8 @@ func (openAI) message(sent gjson.Result) (m run.Message, err error) {
 		if part.IsObject() && part.Get("type").Str == "image_url" {
 			mime, data, _ := strings.Cut(strings.TrimPrefix(part.Get("image_url.url").Str, "data:"), ";base64,")
 			b, imageErr := image(mime, data)
-			m.Blocks, err = append(m.Blocks, b), cmp.Or(err, imageErr)
+			m.Blocks = append(m.Blocks, b)
+			err = cmp.Or(err, imageErr)
 		} else if said := text(part); said != "" {
 			m.Blocks = append(m.Blocks, run.Block{Type: run.BlockText, Text: said})
 		}

@@ -37,16 +37,19 @@ func (r *room) enter(size int, turnOut func()) (leave func()) {
 	g := &guest{size, turnOut}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.used += size; r.used > r.size && r.guests.Len() > 0; {
+	r.used += size
+	for r.used > r.size && r.guests.Len() > 0 {
 		first := r.guests.Remove(r.guests.Front()).(*guest)
-		r.used, first.size = r.used-first.size, 0
+		r.used -= first.size
+		first.size = 0
 		first.turnOut()
 	}
 	place := r.guests.PushBack(g)
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.used, g.size = r.used-g.size, 0
+		r.used -= g.size
+		g.size = 0
 		r.guests.Remove(place)
 	}
 }

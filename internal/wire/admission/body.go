@@ -33,12 +33,12 @@ var ErrBusy error = &run.Error{Code: run.CodeUnavailable, Message: "too many lar
 // Read reads a message of up to limit bytes, or of size if that is not negative. A large
 // one waits its turn, which lasts until done is called: once it has been stored or refused.
 func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, done func(), err error) {
-	tooLarge := func() error { return &http.MaxBytesError{Limit: limit} }
 	if size > limit {
-		return nil, func() {}, tooLarge()
+		return nil, func() {}, &http.MaxBytesError{Limit: limit}
 	}
 	from = io.LimitReader(from, limit+1)
-	body, turn := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead)), int64(0)
+	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead))
+	turn := int64(0)
 	// One of unknown size asks for twice as much each time that it has outgrown its turn.
 	for allowed := int64(small); ; {
 		_, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len())))
@@ -59,7 +59,7 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 	}
 	done = sync.OnceFunc(func() { incoming.Release(turn) })
 	if int64(body.Len()) > limit {
-		err = tooLarge()
+		err = &http.MaxBytesError{Limit: limit}
 	}
 	if err != nil {
 		done()

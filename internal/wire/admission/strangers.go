@@ -24,7 +24,8 @@ type connKey struct{}
 func Watch(s *http.Server) *http.Server {
 	// This is for the headers, and for a body that no handler wants, which the server reads
 	// to get past it. A handler that takes a large body sets a deadline of its own.
-	s.ReadTimeout, s.IdleTimeout = 10*time.Second, 2*time.Minute
+	s.ReadTimeout = 10 * time.Second
+	s.IdleTimeout = 2 * time.Minute
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, conn)
 	}

@@ -1,16 +1,15 @@
 package bridgeapi
 
 import (
-	"regexp"
-
 	"reins/internal/core/run"
+	"reins/internal/wire/pattern"
 )
 
 // The forms of what an outside agent may name. They leave no room for content.
 var (
-	actionName  = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,63}$`)
-	toolName    = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,64}$`)
-	requestHash = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	actionName  = pattern.New(`[A-Z][A-Z0-9_]*`, 1, 64)
+	toolName    = pattern.New(`[A-Za-z0-9_.-]*`, 0, 64)
+	requestHash = pattern.New(`[0-9a-fA-F]+`, 64, 64)
 )
 
 // Claim is an outside agent's word on what it is about to do.
@@ -22,13 +21,14 @@ type Claim struct {
 
 // Checked returns the claim without the fields that are not in their form.
 func (c Claim) Checked() Claim {
-	return Claim{Action: run.Action(actionName.FindString(string(c.Action))), Tool: toolName.FindString(c.Tool), Hash: requestHash.FindString(c.Hash)}
+	return Claim{Action: run.Action(actionName.Filter(string(c.Action))), Tool: toolName.Filter(c.Tool), Hash: requestHash.Filter(c.Hash)}
 }
 
 // Intent refuses a claim that is incomplete or not in its form.
 func (c Claim) Intent() (run.Intent, error) {
 	if c != c.Checked() || c.Action == "" || c.Hash == "" {
-		return run.Intent{}, run.Errorf(run.CodeInvalid, "actionType must match %s, toolName %s, and requestHash %s", actionName, toolName, requestHash)
+		return run.Intent{}, run.Errorf(run.CodeInvalid,
+			"actionType must match ^[A-Z][A-Z0-9_]{0,63}$, toolName ^[A-Za-z0-9_.-]{0,64}$, and requestHash ^[0-9a-fA-F]{64}$")
 	}
 	return run.Intent{Action: c.Action, Tool: c.Tool, Hash: c.Hash}, nil
 }

@@ -9,8 +9,11 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"reins/internal/wire/pattern"
 )
 
 const (
@@ -31,11 +34,22 @@ type Progress struct {
 }
 
 var (
-	branchName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
-	commitSHA  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	plainURL   = regexp.MustCompile(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
+	branchName = pattern.New(`[A-Za-z0-9][A-Za-z0-9._/-]*`, 1, 200)
+	commitSHA  = pattern.New(`[0-9a-f]+`, 7, 64)
+	sha256Hex  = pattern.New(`[0-9a-f]+`, 64, 64)
+	urlHost    = pattern.New(`[A-Za-z0-9.:-]+`, 1, 253)
+	urlPath    = pattern.New(`[A-Za-z0-9._~%/-]+`, 1, 256)
 )
+
+// filterURL returns s if it is an https URL with only a host and a path, and otherwise "".
+func filterURL(s string) string {
+	rest, isHTTPS := strings.CutPrefix(s, "https://")
+	host, path, _ := strings.Cut(rest, "/")
+	if _, err := url.Parse(s); err != nil || !isHTTPS || !urlHost.Match(host) || !urlPath.Match(path) {
+		return ""
+	}
+	return s
+}
 
 // ProgressOf reads the payload of a job.event. Its State is empty if it has none.
 func ProgressOf(p gjson.Result) *Progress {
@@ -52,17 +66,13 @@ func ProgressOf(p gjson.Result) *Progress {
 
 // ResultOf reads the payload of a job.result. Its Outcome is empty if it has none.
 func ResultOf(p gjson.Result) *Result {
-	out := &Result{
+	return &Result{
 		Outcome: OneOf(p.Get("outcome"), "pr_opened", "no_change", "failed", "cancelled"),
-		PRURL:   Matching(p.Get("prUrl"), plainURL), Branch: Matching(p.Get("branch"), branchName),
-		CommitSHA: Matching(p.Get("commitSha"), commitSHA), DiffSHA256: Matching(p.Get("diffSha256"), sha256Hex),
+		PRURL:   filterURL(p.Get("prUrl").Str), Branch: branchName.Filter(p.Get("branch").Str),
+		CommitSHA: commitSHA.Filter(p.Get("commitSha").Str), DiffSHA256: sha256Hex.Filter(p.Get("diffSha256").Str),
 		FilesChanged: Count(p.Get("filesChangedCount")),
 		Tests:        Tests{Count(p.Get("tests.pass")), Count(p.Get("tests.fail")), Count(p.Get("tests.skip"))},
 	}
-	if _, err := url.Parse(out.PRURL); err != nil {
-		out.PRURL = ""
-	}
-	return out
 }
 
 // OneOf returns a value if it is one of those allowed, or else "".

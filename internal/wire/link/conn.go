@@ -31,7 +31,7 @@ const (
 const (
 	// helloTimeout is for each frame of the handshake.
 	helloTimeout = 10 * time.Second
-	writeTimeout = 10 * time.Minute // the other side's silence ends it sooner
+	writeTimeout = 10 * time.Minute // the read timeout closes a dead connection sooner
 	// A side that misses this many heartbeats is taken for gone.
 	missedBeats = 3
 )
@@ -46,7 +46,7 @@ type Conn struct {
 	side      Side
 	key       ed25519.PrivateKey
 	peer      ed25519.PublicKey
-	binding   string // what signatures are good for
+	binding   string // the nonce or session id that every signature covers
 	tenant    string
 	patience  time.Duration
 	received  int64
@@ -67,7 +67,9 @@ func (c *Conn) Bind(nonce string) { c.binding = nonce }
 
 // Open ends the handshake. From now on frames are signed for the session.
 func (c *Conn) Open(ready Ready, tenant string) {
-	c.binding, c.tenant, c.patience = ready.SessionID, tenant, missedBeats*ready.Limits.Heartbeat()
+	c.binding = ready.SessionID
+	c.tenant = tenant
+	c.patience = missedBeats * ready.Limits.Heartbeat()
 	c.acked.Store(ready.PeerLastSeq)
 	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
 }
@@ -150,11 +152,11 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	_, r, err := c.ws.Reader(ctx)
 	for err == nil {
 		_, err = io.CopyN(&message, r, 32<<10)
-		if c.tenant != "" { // a stranger gets no more time
+		if c.tenant != "" { // during the handshake, sending slowly does not extend the timeout
 			watchdog.Reset(c.patience)
 		}
 	}
-	if r == nil || err != io.EOF { //nolint:errorlint // only the bare one is a message's end
+	if r == nil || err != io.EOF { //nolint:errorlint // only an unwrapped io.EOF marks the end of a message
 		return nil, nil, cmp.Or(context.Cause(ctx), err)
 	}
 	encoded, body, _ := bytes.Cut(message.Bytes(), []byte("\n"))
@@ -165,11 +167,9 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 // Beat sends a heartbeat whenever nothing else has been sent for a while, until ctx ends.
 func (c *Conn) Beat(ctx context.Context) {
 	every := c.patience / missedBeats
-	for {
-		if wake.After(ctx, time.Until(time.Unix(0, c.lastSent.Load()).Add(every)), nil) != nil {
-			return
-		}
-		if time.Since(time.Unix(0, c.lastSent.Load())) >= every {
+	untilDue := func() time.Duration { return time.Until(time.Unix(0, c.lastSent.Load()).Add(every)) }
+	for wake.After(ctx, untilDue(), nil) == nil {
+		if untilDue() <= 0 {
 			c.Send(New(TypeHeartbeat, nil))
 		}
 	}

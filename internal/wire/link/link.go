@@ -106,7 +106,8 @@ type Frame struct {
 // About makes a frame about a run.
 func About(r run.Run, kind Type, payload any) Frame {
 	f := New(kind, payload)
-	f.Agent, f.Run = r.Agent, r.ID
+	f.Agent = r.Agent
+	f.Run = r.ID
 	return f
 }
 

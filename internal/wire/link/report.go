@@ -3,7 +3,6 @@ package link
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -12,6 +11,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
+	"reins/internal/wire/pattern"
 )
 
 // MaxTextBytes bounds a run's output, and each other text in a report.
@@ -50,10 +50,10 @@ type Result struct {
 }
 
 var (
-	word      = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
-	id        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
-	modelName = regexp.MustCompile(`^[\w.:/@+-]{1,200}$`)
-	reason    = regexp.MustCompile(`^[ -~]{0,300}$`)
+	word      = pattern.New(`[a-z][a-z0-9_]*`, 1, 40)
+	id        = pattern.New(`[A-Za-z0-9_-]+`, 1, 128)
+	modelName = pattern.New(`[\w.:/@+-]+`, 1, 200)
+	reason    = pattern.New(`[ -~]*`, 0, 300)
 )
 
 // Rebuild makes a report's payload afresh, from the fields that its type may
@@ -72,11 +72,12 @@ func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bo
 		return rebuild(payload, checkSpent)
 	case TypeQuestion:
 		return rebuild(payload, func(q *Question) bool {
-			q.Claim, q.Summary = q.Checked(), run.Clip(q.Summary, MaxTextBytes/8)
-			return id.MatchString(q.ID) && q.Action != "" && q.Hash != ""
+			q.Claim = q.Checked()
+			q.Summary = run.Clip(q.Summary, MaxTextBytes/8)
+			return id.Match(q.ID) && q.Action != "" && q.Hash != ""
 		})
 	case TypeSettled:
-		return rebuild(payload, func(s *Settled) bool { return id.MatchString(s.ID) })
+		return rebuild(payload, func(s *Settled) bool { return id.Match(s.ID) })
 	case TypeEvent:
 		return rebuild(payload, checkEvent)
 	case TypeResult:
@@ -96,12 +97,16 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 // checkAudit takes only the kinds of entry that a run's guard makes.
 func checkAudit(e *run.AuditEntry) bool {
 	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
-	*e = run.AuditEntry{Kind: e.Kind, Decision: e.Decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reason: reason.FindString(e.Reason), Reported: e.Reported}
-	return word.MatchString(e.Decision) && (slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind) || e.Kind == run.AuditApproval && e.Reported)
+	*e = run.AuditEntry{
+		Kind: e.Kind, Decision: e.Decision, Reason: reason.Filter(e.Reason), Reported: e.Reported,
+		Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash,
+	}
+	fromGuard := slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind)
+	return word.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
 }
 
 func checkSpent(s *run.Spent) bool {
-	s.Model = run.ModelRef{Provider: modelName.FindString(s.Model.Provider), Name: modelName.FindString(s.Model.Name)}
+	s.Model = run.ModelRef{Provider: modelName.Filter(s.Model.Provider), Name: modelName.Filter(s.Model.Name)}
 	u := s.Usage
 	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
 	return slices.Min(counts) >= 0 && slices.Max(counts) <= 1e12 && u.CostUSD >= 0 && u.CostUSD <= 1e7
@@ -114,7 +119,7 @@ func checkEvent(e *Event) (ok bool) {
 	case run.StreamTool:
 		e.Data, ok = rebuild(e.Data, func(s *run.ToolStep) bool { return s.Phase == run.PhaseStart || s.Phase == run.PhaseResult })
 	case run.StreamNotice:
-		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return word.MatchString(string(n.Kind)) })
+		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return word.Match(string(n.Kind)) })
 	}
 	return ok && len(e.Data) <= MaxTextBytes
 }
@@ -128,7 +133,7 @@ func checkResult(r *Result) bool {
 		r.ErrorCode = run.CodeCancelled
 	default:
 		r.State = run.Failed
-		r.ErrorCode = run.Code(word.FindString(string(r.ErrorCode)))
+		r.ErrorCode = run.Code(word.Filter(string(r.ErrorCode)))
 		if r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
 			r.ErrorCode = run.CodeUnknown
 		}
@@ -142,21 +147,28 @@ func checkResult(r *Result) bool {
 			r.Job.LocalOnly = local
 		}
 	}
-	if g := r.Grade; g != nil && (g.Quality < 0 || g.Quality > 1000 || !slices.Contains([]run.Verifier{"", run.ByAnswer, run.ByCommand}, g.By) ||
-		!slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)) {
+	if r.Grade != nil && !isValidGrade(*r.Grade) {
 		r.Grade = nil
 	}
 	if !checkSpent(&r.Spent) {
 		r.Usage = run.Usage{}
 	}
-	r.Output, r.Message = run.Clip(r.Output, MaxTextBytes), run.Clip(r.Message, 4096)
+	r.Output = run.Clip(r.Output, MaxTextBytes)
+	r.Message = run.Clip(r.Message, 4096)
 	return true
 }
 
-// CheckInfo keeps of a runner's account of itself what is fit to be shown.
+func isValidGrade(g run.Grade) bool {
+	return g.Quality >= 0 && g.Quality <= 1000 &&
+		slices.Contains([]run.Verifier{"", run.ByAnswer, run.ByCommand}, g.By) &&
+		slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)
+}
+
+// CheckInfo returns a runner's description of itself without the values that are unsafe to display.
 func CheckInfo(info run.RunnerInfo) run.RunnerInfo {
-	info.Version, info.Platform = modelName.FindString(info.Version), modelName.FindString(info.Platform)
-	info.Share = cmp.Or(word.FindString(info.Share), string(ShareMetadata))
-	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !id.MatchString(agent) })
+	info.Version = modelName.Filter(info.Version)
+	info.Platform = modelName.Filter(info.Platform)
+	info.Share = cmp.Or(word.Filter(info.Share), string(ShareMetadata))
+	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !id.Match(agent) })
 	return info
 }
