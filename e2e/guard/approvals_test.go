@@ -10,7 +10,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// count leaves a line in the file n each time that it is run.
+// appendLine is a message that makes the agent append a line to the file n, so that tests can count
+// executions.
 var count = do(shell("echo once >> n"))
 
 func (g *rig) state(a client.Approval) string {

@@ -12,7 +12,7 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// audited starts a gateway with three entries in its audit log.
+// startAudited starts a gateway with three entries in its audit log.
 func audited(t *testing.T) (g *rig, head string) {
 	g = start(t, setup{})
 	g.say(do(read("a"), read("b"), read("c")))

@@ -20,7 +20,7 @@ import (
 // fourCents is a model on which a call costs at most $0.04.
 const fourCents = "max_output_tokens: 1000, price: {input: 0, output: 40}"
 
-// spent returns the calls and the cents of all that is on the books.
+// spent returns the total calls and cents that have been charged.
 func (g *rig) spent() string {
 	calls := int64(0)
 	usd := 0.0

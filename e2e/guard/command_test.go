@@ -16,7 +16,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// need skips a test that this machine cannot run, except in CI.
+// skipUnless skips a test that this machine cannot run. In CI it fails the test.
 func need(t *testing.T, ok bool, reason string) {
 	t.Helper()
 	if !ok && os.Getenv("CI") != "" {

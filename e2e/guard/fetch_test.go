@@ -17,7 +17,7 @@ const allowPrivate = "fetch: {allow_private: true}"
 
 func fetch(url string) modeltest.Call { return call("fetch_url", "url", url) }
 
-// site serves on a loopback port, and counts its requests.
+// startSite serves on a loopback port, and counts its requests.
 func site(t *testing.T, serve http.HandlerFunc) (url string, hits *atomic.Int64) {
 	hits = new(atomic.Int64)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -17,7 +17,7 @@ import (
 
 const secret = reinstest.ProviderKey
 
-// halves are looked for apart, so that a secret that came through in pieces is found.
+// Tests search for each half separately, to detect a secret that leaked in pieces.
 var halves = []string{secret[:16], secret[16:]}
 
 func (g *rig) modelSawNoSecret() {

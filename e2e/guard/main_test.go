@@ -25,13 +25,14 @@ func TestMain(m *testing.M) {
 	reinstest.Main(m)
 }
 
-// setup describes a gateway. Its strings are members of YAML flow mappings, but for yaml.
+// setup describes a gateway. model and agent are members of YAML flow mappings, and yaml is
+// top-level config.
 type setup struct {
 	api   string // anthropic by default
 	model string // of the model "test"; $1 for a million tokens by default
 	agent string // of the agent "main"
 	yaml  string
-	// script answers first. Where it gives no turn, obey does.
+	// script answers first. If it returns nil, defaultTurn answers.
 	script func(modeltest.Request) *modeltest.Turn
 }
 
@@ -71,7 +72,8 @@ agents:
 	return &rig{g.Start(), t, model}
 }
 
-// obey makes the calls in a message from do, and otherwise says "notes" or "ok".
+// defaultTurn makes the tool calls in a message built by callsMessage. Otherwise it answers "notes"
+// to a request for a summary, and "ok" to any other.
 func obey(r modeltest.Request) modeltest.Turn {
 	var calls []modeltest.Call
 	if summarising(r) {
@@ -84,7 +86,7 @@ func obey(r modeltest.Request) modeltest.Turn {
 
 func summarising(r modeltest.Request) bool { return strings.HasPrefix(r.System, "You keep notes") }
 
-// said returns the user's latest words, if the request ends with them.
+// lastUserText returns the text of the request's last message, if that message is the user's.
 func said(r modeltest.Request) string {
 	if last := r.Last(); last.Role == run.RoleUser {
 		return last.Blocks[len(last.Blocks)-1].Text
@@ -111,7 +113,8 @@ func (g *rig) submit(message string) string {
 	return expect.Must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})).ID
 }
 
-// ends waits for a run to end with an error code, or with none.
+// waitForEnd waits for a run to end, and requires the given error code, or success if code is
+// empty.
 func (g *rig) ends(id, code string) client.Run {
 	g.t.Helper()
 	r := expect.Must(g.Client.Wait(g.t.Context(), id))
@@ -165,7 +168,7 @@ func (g *rig) results() (texts []string) {
 	return texts
 }
 
-// result has one call made, and returns what the model is told of it.
+// callTool makes the agent call one tool, and returns the result that the model received.
 func (g *rig) result(c modeltest.Call) string {
 	g.t.Helper()
 	g.say(do(c))
@@ -178,7 +181,7 @@ func (g *rig) events(id string) string {
 	return stream
 }
 
-// pending waits until a run asks for approval.
+// waitForApproval waits until a run asks for approval.
 func (g *rig) pending(id string) client.Approval {
 	g.t.Helper()
 	for event, err := range g.Client.Follow(g.t.Context(), id, 0) {

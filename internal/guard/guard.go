@@ -1,9 +1,10 @@
-// Package guard is the one way from a runtime to the world. Around wraps a
-// runtime so that each of its runs has a run.Guard, and so that nothing it says
-// or records holds a credential. The checks themselves are the packages below
-// this one; package bridge offers them over HTTP to agents in other processes.
+// Package guard enforces policy, approvals, budgets and the leak check on every run. Around wraps a
+// runtime so that each run gets a run.Guard, and so that credentials are redacted from all that the
+// run streams or records. The subpackages implement the checks, and package bridge serves them over
+// HTTP to agents in other processes.
 //
-// Every decision is in the audit log before it takes effect, and an error means no.
+// Every decision is written to the audit log before it takes effect, and any error denies the
+// action.
 package guard
 
 import (
@@ -23,23 +24,24 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// Guard holds what the runs of a gateway share.
+// Guard holds the state that all runs of a gateway or runner share.
 type Guard struct {
 	Approvals *approval.Service
 	Scanner   *leak.Scanner
 	Roots     workspace.Roots
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
-	// Refer takes its place on a runner, and asks the gateway. Salt, there, keeps a
-	// short command from being guessed from the hash that is reported.
+	// Refer replaces Score on a runner. It asks the gateway for the agent's score and for its
+	// policy decision.
 	Refer func(context.Context, run.Run, run.Intent) (run.PolicyDecision, error)
-	Salt  string
-	Log   *slog.Logger
+	// Salt is set on a runner, so that the gateway cannot guess a short command from its reported hash.
+	Salt string
+	Log  *slog.Logger
 
 	unpriced sync.Map // set of the models whose missing price has been warned about
 }
 
-// Around puts a runtime behind the guard.
+// Around returns a runtime that runs inner under the guard.
 func (g *Guard) Around(inner run.Runtime) run.Runtime { return guarded{g, inner} }
 
 type guarded struct {
@@ -54,8 +56,8 @@ func (r guarded) Check(a run.Agent) error {
 	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), checkActions(a), r.Runtime.Check(a))
 }
 
-// checkActions refuses a misspelt action, whose rule would protect nothing. Only
-// a job agent names actions of its own.
+// checkActions rejects a rule with a misspelt action, which would never match. An agent with the
+// CustomActions capability may name any action.
 func checkActions(a run.Agent) error {
 	for i, rule := range a.Policy.Rules {
 		if !a.Capabilities.CustomActions && !slices.Contains(run.Actions, rule.Action) {

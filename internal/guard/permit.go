@@ -15,11 +15,15 @@ import (
 	"reins/internal/host/workspace"
 )
 
+// evaluate returns the strictest verdict of the built-in restrictions, the agent's policy, the
+// runner's own policy and the policies of the agents that delegated the run. It audits nothing and
+// asks nobody.
 func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 	if g.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
-	// Only the built-in agent has memory. Another's workspace may be a repository with a memory folder.
+	// Only the built-in agent has private memory. Another agent's workspace may be a repository
+	// that happens to have a memory folder.
 	if g.agent.Capabilities.Memory && audience.Hidden(g.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
@@ -68,9 +72,10 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 	return v
 }
 
-// consult brings the score up to date if policy reads it, since autonomy can be lost
-// in the middle of a run. On a runner, a claim is also ruled on by the gateway:
-// unlike any other intent, it is whole without what must stay on the runner.
+// refreshAndRefer rereads the credit score if a rule depends on it, because the score can drop
+// during a run. On a runner, it also returns the gateway's verdict on an outside agent's claim,
+// which is an intent with a Hash. The gateway cannot evaluate other intents, whose commands and
+// paths must stay on the runner.
 func (g *runGuard) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
 	var ruling run.PolicyDecision
 	scored := slices.ContainsFunc(slices.Concat(g.agent.Policy.Rules, g.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
@@ -90,13 +95,14 @@ func (g *runGuard) consult(ctx context.Context, i run.Intent) (v policy.Verdict,
 	return v, err
 }
 
-// hash binds a decision to all that an intent would do, and where. Standing
-// approvals are stored by it, so its input must not change.
+// hash identifies an intent and its workspace, to bind a decision to that exact action. Standing
+// approvals are stored under this hash, so changing its input would invalidate them.
 func (g *runGuard) hash(i run.Intent) string {
 	if i.Hash != "" {
 		return i.Hash
 	}
-	// A default workspace is named by its agent, so that a decision holds on every node.
+	// A default workspace is identified by the agent's id, so that the hash is the same on every
+	// node.
 	where := cmp.Or(g.agent.Workspace, g.agent.ID)
 	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{g.Salt + where, string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
@@ -149,6 +155,8 @@ func (g *runGuard) Ask(ctx context.Context, key string, i run.Intent) (by string
 	return g.permit(ctx, key, i, true)
 }
 
+// permit applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
+// asks where policy allows.
 func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, insist bool) (by string, err error) {
 	switch effect, reason, err := g.Judge(ctx, i); {
 	case err != nil:

@@ -37,7 +37,8 @@ func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, 
 	return redacted, nil
 }
 
-// leaks returns the audit entries for the findings that are new to the run.
+// newLeakEntries returns an audit entry for each kind of credential that the run has not yet
+// audited in this mode.
 func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	var entries []run.AuditEntry
 	for _, kind := range kinds {
@@ -49,7 +50,7 @@ func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	return entries
 }
 
-// redacting is a run.Journal that takes credentials out of what passes through.
+// redactingJournal is a run.Journal that redacts credentials from all that passes through it.
 type redacting struct {
 	*runGuard
 	mu     sync.Mutex
@@ -62,8 +63,8 @@ func (j *redacting) Say(delta string) {
 	j.runGuard.Say(j.stream.Write(delta))
 }
 
-// flush says the end of a message, which was held back in case it began a
-// secret. The end of one that was cut off may well be just that, and is dropped.
+// flush emits the tail of a message, which the stream held back in case it began a secret. If the
+// message is incomplete, the tail may really be part of a secret and is dropped.
 func (j *redacting) flush(whole bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -88,7 +89,7 @@ func (j *redacting) Record(ctx context.Context, step run.Step) error {
 	return j.runGuard.Record(ctx, step)
 }
 
-// conclude redacts how a run ended.
+// redactResult redacts a run's result and error.
 func (j *redacting) conclude(ctx context.Context, result run.Result, failure error) (run.Result, error) {
 	j.flush(failure == nil)
 	r := redactor{scanner: j.Scanner}
@@ -106,7 +107,7 @@ func (j *redacting) conclude(ctx context.Context, result run.Result, failure err
 	return result, cmp.Or(failure, auditErr)
 }
 
-// redactor redacts several things, and keeps what it found.
+// redactor redacts several values and collects the kinds of credential that it finds.
 type redactor struct {
 	scanner *leak.Scanner
 	found   []leak.Kind

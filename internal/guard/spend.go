@@ -22,15 +22,15 @@ func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, e
 	return hold, err
 }
 
-// Allow implements run.Guard. The model's name is that under which an allowance is
-// charged if nobody says what became of it.
+// Allow implements run.Guard. If the runner never reports its usage, the allowance is charged to
+// the placeholder model named here.
 func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
 	hold := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
 	return g.reserve(ctx, hold, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
 }
 
-// reserve looks again at intervals while it waits, since the holds that it waits
-// for may be any run's.
+// reserve stores a reservation for the usage that decide returns. While other reservations are in
+// the way it polls, because they may belong to any run.
 func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
 	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	for tries := 0; ; tries++ {

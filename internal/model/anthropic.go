@@ -78,7 +78,8 @@ type anthropicBlock struct {
 	Cache     json.RawMessage `json:"cache_control,omitempty"`
 }
 
-// sealed is the Opaque of a thinking block: its signature, or its redacted form.
+// thinkingOpaque is the content of a thinking block's Opaque: the signature, or the data of
+// redacted thinking.
 type sealed struct {
 	Signature string `json:"signature,omitempty"`
 	Data      string `json:"data,omitempty"`
@@ -114,8 +115,9 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 			out.Messages = append(out.Messages, anthropicMessage{Role: role, Content: blocks})
 		}
 	}
-	// The last mark writes the cache. The one before is where the previous turn
-	// wrote it, which may be further back than the server looks by itself.
+	// Mark the last two user messages for caching. The last mark writes the cache. The earlier mark
+	// is where the previous turn wrote it, which may be further back than the server searches by
+	// itself.
 	marks := 0
 	for i := len(out.Messages) - 1; i >= 0 && marks < 2; i-- {
 		if m := out.Messages[i]; m.Role == run.RoleUser {
@@ -152,6 +154,8 @@ func (out *anthropicRequest) tune(req Request) {
 	}
 }
 
+// setThinking requests a thinking level, and returns the quirks that could make the server reject
+// the setting.
 func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
 	unsupported := suspect{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
 	switch {
@@ -195,7 +199,7 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	for _, b := range m.Blocks {
 		switch b.Type {
 		case run.BlockThinking:
-			// Only the model that signed a block can take it back.
+			// A thinking block is valid only for the model that signed it.
 			var seal sealed
 			if m.Model != t.ref || json.Unmarshal(b.Opaque, &seal) != nil {
 				continue
@@ -240,7 +244,8 @@ func anthropicID(id string) string {
 
 func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(id))) }
 
-// toolName replaces a name that a model made up and that no API would take back.
+// toolName replaces an invalid tool name that a model made up, which the APIs would reject in the
+// history.
 func toolName(name string) string {
 	if isPlainName(name) {
 		return name
@@ -305,7 +310,7 @@ func (anthropicWire) open(r *reply, index int64, block gjson.Result) *part {
 	return p
 }
 
-// meter reads counts, each of which is a running total.
+// readUsage reads token counts, each of which is a running total.
 func (anthropicWire) meter(r *reply, holder gjson.Result) {
 	usage := holder.Get("usage")
 	r.usage.InputTokens = max(r.usage.InputTokens, count(usage, "input_tokens"))
@@ -314,7 +319,7 @@ func (anthropicWire) meter(r *reply, holder gjson.Result) {
 	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, count(usage, "cache_creation_input_tokens"))
 }
 
-// count reads a number of tokens, and keeps nonsense out of the sums.
+// tokenCount reads a number of tokens, clamped so that an absurd value cannot corrupt the totals.
 func count(usage gjson.Result, path string) int64 { return min(max(usage.Get(path).Int(), 0), 1e9) }
 
 func anthropicStop(reason string) run.Stop {

@@ -46,7 +46,8 @@ func (m *Model) send(ctx context.Context, method, path string, body []byte, extr
 	return resp, err
 }
 
-// exchange is one request to a provider, which may not stay silent for too long.
+// exchange is one HTTP request to a provider. It is cancelled if the provider sends nothing for the
+// idle timeout.
 type exchange struct {
 	*http.Response
 	ctx      context.Context
@@ -77,8 +78,8 @@ func (x *exchange) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// abandoned reports whether this side gave up, so that the provider may well
-// have gone on working and will bill for it.
+// abandoned reports whether Reins cancelled the request or timed it out. The provider may then have
+// kept working, and will bill for it.
 func (x *exchange) abandoned() bool { return x.ctx.Err() != nil }
 
 // cause describes err, or the reason for the cancellation if the exchange was cancelled.
@@ -113,7 +114,7 @@ func (x *exchange) close(wentWell bool) {
 	x.cancel(nil)
 }
 
-// attempt makes one request. The usage counts even if it failed.
+// attempt makes one request. The returned usage must be charged even if the attempt failed.
 func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *fault) {
 	r := &reply{onText: onText}
 	x, err := m.post(ctx, wireOf(m.provider.API).path(), body, nil, 0)
@@ -137,8 +138,8 @@ func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText fu
 	return message, m.measure(x, req.Tokens(), r, err == nil), f
 }
 
-// read calls take for each event of a stream until the reply is done, or once
-// for the whole JSON document that comes in place of one.
+// readEvents calls handle for each event of a stream until the reply is done. If the server sends a
+// single document in place of a stream, handle is called once, with whole set.
 func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
@@ -198,8 +199,8 @@ func (m *Model) take(r *reply, event sse.Event) error {
 	return err
 }
 
-// measure returns what the server counted, priced. What it did not count,
-// because it never does or was cut off, is estimated.
+// measureUsage returns the priced usage of an exchange. It estimates the counts that the server did
+// not report, whether because the server never does or because the reply was cut off.
 func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
 	u := r.usage
 	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {

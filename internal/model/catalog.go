@@ -18,18 +18,19 @@ import (
 	"reins/internal/core/run"
 )
 
-// Options configure a Catalog. They have been checked.
+// Options configure a Catalog. The caller must have validated them.
 type Options struct {
 	Providers map[string]Provider
 	Models    map[string]Settings // by alias
 	UserAgent string
-	// Backoff is the first wait after a passing fault; half a second by default.
+	// Backoff is the first wait after a retryable error. The default is half a second.
 	Backoff time.Duration
 }
 
-// Catalog is the configured models.
+// Catalog holds the configured models.
 type Catalog struct {
-	// Borrows says that its models are lent by a gateway, and so come and go.
+	// Borrows is set on a runner whose models come from its gateway, and so can appear and
+	// disappear.
 	Borrows bool
 
 	models    atomic.Pointer[map[string]*Model]
@@ -38,7 +39,7 @@ type Catalog struct {
 	backoff   retry.Backoff
 }
 
-// Model is one model, and what has been learnt of it while running.
+// Model is a configured model, with what Reins has learned about it from its server's responses.
 type Model struct {
 	Alias    string
 	settings Settings
@@ -67,7 +68,7 @@ func NewCatalog(opts Options) *Catalog {
 	return c
 }
 
-// Replace gives the catalog other models.
+// Replace replaces all of the catalog's models.
 func (c *Catalog) Replace(providers map[string]Provider, settings map[string]Settings) {
 	models := map[string]*Model{}
 	for alias, s := range settings {
@@ -87,7 +88,7 @@ func (c *Catalog) Replace(providers map[string]Provider, settings map[string]Set
 // Close drops idle connections.
 func (c *Catalog) Close() { c.client.CloseIdleConnections() }
 
-// List returns the models, by alias.
+// List returns the models, sorted by alias.
 func (c *Catalog) List() []*Model {
 	return slices.SortedFunc(maps.Values(*c.models.Load()), func(a, b *Model) int { return strings.Compare(a.Alias, b.Alias) })
 }
@@ -127,11 +128,11 @@ func (m *Model) Ref() run.ModelRef {
 	return run.ModelRef{Provider: m.settings.Provider, Name: m.name}
 }
 
-// Configured returns what the model was made from.
+// Configured returns the model's settings and those of its provider.
 func (m *Model) Configured() (Settings, Provider) { return m.settings, m.provider }
 
-// Window is the model's context size in tokens: as configured, or as its server
-// has since said.
+// Window returns the model's context size in tokens: the configured size, or a smaller one that its
+// server has reported.
 func (m *Model) Window() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -147,7 +148,7 @@ func (m *Model) MaxOutput() int {
 // API is the API that the model's provider speaks.
 func (m *Model) API() API { return m.provider.API }
 
-// Chain is the model, then its fallbacks.
+// Chain returns the model followed by its fallbacks.
 func (m *Model) Chain() []*Model {
 	chain := []*Model{m}
 	for _, alias := range m.settings.Fallback {
@@ -158,7 +159,8 @@ func (m *Model) Chain() []*Model {
 	return chain
 }
 
-// discover asks the server for its models, until it has answered once.
+// discover asks the server which model it serves, if Settings.Discover is set and the server has
+// not yet answered.
 func (m *Model) discover(ctx context.Context) {
 	m.mu.Lock()
 	asked := m.asked

@@ -14,22 +14,22 @@ import (
 )
 
 const (
-	// maxTries is for each model of a chain. With the default backoff, the
-	// waits between them are about 0.5, 2 and 8 seconds.
+	// maxTries applies to each model of a fallback chain. With the default backoff, the waits
+	// between tries are about 0.5, 2 and 8 seconds.
 	maxTries = 4
 	// maxWait is the longest that a caller is kept waiting for a rate limit.
 	maxWait = 90 * time.Second
-	// A call is not made if the budget leaves it less output than this.
+	// A call is not made if the budget leaves it fewer output tokens than this.
 	leastUsefulOutput = 1024
 )
 
-// Listener follows a call as it goes.
+// Listener receives a call's progress, and applies the budget and the leak check to it.
 type Listener interface {
 	// Say is given the reply's text as it arrives.
 	Say(delta string)
-	// Notify reports a retry, which voids the text so far, or gives a warning.
+	// Notify reports a warning or a retry. After a retry, the text so far must be discarded.
 	Notify(ctx context.Context, kind run.NoticeKind, message string) error
-	// Each attempt passes the gate, and is charged whether or not it worked.
+	// Each attempt is admitted by the gate, and is charged even if it fails.
 	run.ModelGate
 }
 
@@ -46,9 +46,9 @@ func (c *candidate) wait() time.Duration {
 	return max(0, time.Until(c.retryAt), time.Until(c.coolUntil))
 }
 
-// Complete gets the model's next message. It tries again after a passing
-// fault, and goes on to the model's fallbacks while it is failing or rate
-// limited. A failure is a *run.Error, unless it is ctx's or the listener's.
+// Complete returns the model's next message. It retries after a retryable error, and uses the
+// model's fallbacks while the model is failing or rate limited. An error is a *run.Error, unless it
+// comes from ctx or the listener.
 func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	var left []*candidate
 	for _, model := range m.Chain() {
@@ -66,7 +66,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		}
 		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.withoutKey(f.message))
 		c.tries++
-		// Each try counts twice, so that a few tries span a longer outage.
+		// The delay quadruples with each try, so that a few tries span a longer outage.
 		c.retryAt = time.Now().Add(max(f.wait, m.catalog.backoff.Delay(2*(c.tries-1))))
 		switch f.kind {
 		case rejected:
@@ -92,8 +92,9 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 	return run.Message{}, failure
 }
 
-// choose prefers the earliest model of the chain that is ready or nearly so:
-// one hiccup is no reason to leave a model and its cache.
+// nextCandidate prefers the earliest model of the chain that is ready or nearly ready, because one
+// brief failure does not justify losing that model's prompt cache. Otherwise it picks the model
+// with the shortest wait.
 func (c *Catalog) choose(left []*candidate) *candidate {
 	if i := slices.IndexFunc(left, func(m *candidate) bool { return m.wait() <= 2*c.backoff.Min }); i >= 0 {
 		return left[i]
@@ -101,7 +102,8 @@ func (c *Catalog) choose(left []*candidate) *candidate {
 	return slices.MinFunc(left, func(a, b *candidate) int { return cmp.Compare(a.wait(), b.wait()) })
 }
 
-// pause waits until a model may be tried, and says why.
+// waitForRetry waits until a model may be tried, and tells the listener why. It fails if the wait
+// would exceed maxWait.
 func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) error {
 	wait := c.wait()
 	if after == nil && wait == 0 {
@@ -129,7 +131,9 @@ func tryLater(failure *run.Error, wait time.Duration) error {
 
 func roughly(wait time.Duration) string { return max(time.Second, wait.Round(time.Second)).String() }
 
-// call tries the model, and again at once for each quirk that its refusals give away.
+// call makes one try at the model. If the server rejects the request with an error that points to a
+// quirk, call repeats the request at once with the workaround. It returns a provider's failure as
+// the *attemptError, and any other as the error.
 func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *fault, error) {
 	m.discover(ctx)
 	t := target{ref: m.Ref()}
@@ -167,8 +171,8 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 	}
 }
 
-// describe tells the budget of a call. Its input is priced as if all of it were
-// written to the cache, where that costs more.
+// budgetCall describes a call for the budget. For Anthropic, the input is priced as if all of it
+// were written to the cache, if that costs more.
 func (m *Model) describe(inputTokens, maxOutput int) run.Call {
 	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, leastUsefulOutput), MaxOutput: maxOutput}
 	if price := m.settings.Price; price != nil {
@@ -190,9 +194,10 @@ func (m *Model) InputPrice() float64 {
 	return 0
 }
 
-// review checks a whole reply, and learns the quirks that got it.
+// finishReply validates a complete reply, remembers the quirks that made the request succeed, and
+// handles a tool call that the model wrote as text.
 func (m *Model) review(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *fault, error) {
-	// Silence is a fair answer to a tool's result, and to nothing else.
+	// An empty reply is acceptable only after a tool result.
 	if message.Stop == run.StopEnd && strings.TrimSpace(message.Text()) == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
 		return run.Message{}, &fault{message: "sent an empty reply"}, nil
 	}

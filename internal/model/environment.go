@@ -14,8 +14,8 @@ const DefaultAlias = "default"
 const SetupHint = "set ANTHROPIC_API_KEY, OPENAI_API_KEY (with OPENAI_BASE_URL for another server) or OLLAMA_HOST, " +
 	"and REINS_MODEL to choose the model; or name a model in reins.yaml"
 
-// FromEnvironment describes the model that the usual variables point to. The
-// Settings' Provider is empty if none of them is set.
+// FromEnvironment returns the provider and model that the variables named in SetupHint select.
+// Settings.Provider is empty if none is set.
 func FromEnvironment(getenv func(string) string) (Provider, Settings) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	var p Provider

@@ -15,7 +15,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// fault is why one attempt failed.
+// attemptError says why one request to a provider failed.
 type fault struct {
 	kind    faultKind
 	status  int    // the HTTP status, or 0 if the server sent no error status
@@ -43,8 +43,8 @@ func (f *fault) mentions(words ...string) bool {
 
 var statedWindow = regexp.MustCompile(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
 
-// classify reads a server's error: a response with a bad status, or an error
-// in the middle of a stream, whose status is 0.
+// classifyError interprets a server's error: a response with an error status, or an error event in
+// a stream, for which status is 0.
 func classify(status int, header http.Header, body string) *fault {
 	doc := gjson.Parse(body)
 	if doc.IsArray() { // Gemini
@@ -89,5 +89,5 @@ func classify(status int, header http.Header, body string) *fault {
 	return f
 }
 
-// oneLine makes what a server said fit to show.
+// excerpt shortens a server's message to one line for display.
 func excerpt(s string) string { return cmp.Or(run.OneLine(s, 400), "(nothing more)") }

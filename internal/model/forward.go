@@ -17,17 +17,18 @@ import (
 	"reins/internal/core/run"
 )
 
-// A reply that is not streamed is silent until it is complete.
+// wholeReplyTimeout is the least idle timeout for a reply that is not streamed, because the server
+// sends nothing until it has finished.
 const wholeReplyWait = 10 * time.Minute
 
-// Sink takes a provider's reply on its way to a caller from outside: the whole
-// of it, or its events one by one.
+// Sink receives a provider's reply for an agent on the bridge, either as one response or event by
+// event.
 type Sink interface {
 	Whole(status int, header http.Header, body []byte) error
 	Event(sse.Event) error
 }
 
-// Failure is a provider's failure, for a caller from outside to retry or not.
+// Failure is a provider's error, for a caller that does its own retrying.
 type Failure struct {
 	Status     int
 	Message    string
@@ -44,7 +45,8 @@ func (m *Model) failure(f *fault) error {
 	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.withoutKey(f.message), RetryAfter: f.wait}
 }
 
-// Once is Complete with one try at this model alone. The provider's failure is a *Failure.
+// Once is like Complete, but without retries or fallbacks. A provider's error is returned as a
+// *Failure.
 func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	message, f, err := m.call(ctx, req, l)
 	if f != nil {
@@ -53,8 +55,8 @@ func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message,
 	return message, err
 }
 
-// Forward passes on a request that is in the provider's own API, under the
-// provider's key and model name, and passes back the reply as it comes.
+// Forward proxies a request that is already in the provider's API. It substitutes the provider's
+// key and model name, and passes the reply to sink as it arrives.
 func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
 	m.discover(ctx)
 	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
@@ -97,10 +99,11 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	return m.failure(&fault{message: "failed: " + x.cause(err)})
 }
 
-// errPassedOn ends a stream in which the provider itself reported an error.
+// errForwarded ends a stream after the provider's own error event has been sent to the sink.
 var errPassedOn = errors.New("the provider's error has been passed on")
 
-// passer returns the function that counts each event of a reply and passes it on.
+// eventForwarder returns a function that counts each event's usage in r and sends the event to
+// sink, without the API key.
 func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
 	return func(event sse.Event, whole bool) error {
 		err := m.take(r, event)
@@ -124,6 +127,8 @@ func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Even
 	}
 }
 
+// forwardWhole sends a short JSON response to sink, without the API key. A redirect or any other
+// body becomes an error.
 func (m *Model) passWhole(x *exchange, sink Sink) error {
 	said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
 	said = []byte(m.withoutKey(string(said)))
@@ -133,8 +138,8 @@ func (m *Model) passWhole(x *exchange, sink Sink) error {
 	return sink.Whole(x.StatusCode, x.Header, said)
 }
 
-// CountTokens answers Anthropic's count_tokens: the provider does if it speaks
-// that API, and otherwise the answer is an estimate.
+// CountTokens serves Anthropic's count_tokens. It forwards the request to an Anthropic provider,
+// and estimates the count for any other.
 func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const apiKey = "sk-test/0123456789"
 
-// rig is a catalog of two models, a and b, on one fake server.
+// fixture is a catalog of two models, a and b, on one fake server.
 type rig struct {
 	*modeltest.Server
 	t       *testing.T
@@ -52,7 +52,7 @@ func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak
 	return rig{server, t, catalog}
 }
 
-// call is one Complete: what its listener was told, and what it returned.
+// call records one call of Complete: what its listener received, and what it returned.
 type call struct {
 	run.Message
 	err     error
@@ -105,7 +105,7 @@ func (r rig) complete(ctx context.Context, alias string, req model.Request, c *c
 
 func (r rig) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
 
-// ask is try, for a call that must work.
+// mustComplete is try for a call that must succeed.
 func (r rig) ask(req model.Request) *call {
 	r.t.Helper()
 	c := r.try(req)
@@ -120,7 +120,7 @@ func (r rig) last() modeltest.Request { return r.Requests()[len(r.Requests())-1]
 // sent returns part of the latest request's body.
 func (r rig) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
 
-// chat is a request that begins with a greeting, and goes on with later.
+// chat returns a request with a greeting followed by the later messages.
 func chat(later ...run.Message) model.Request {
 	return model.Request{
 		Messages: append([]run.Message{user("hi")}, later...),
@@ -130,7 +130,7 @@ func chat(later ...run.Message) model.Request {
 
 func user(text string) run.Message { return run.TextMessage(run.RoleUser, text) }
 
-// answered is a message followed by a result for each of its calls.
+// withResults returns a message followed by a result for each of its tool calls.
 func answered(m run.Message) []run.Message {
 	messages := []run.Message{m}
 	for _, c := range m.Calls() {

@@ -44,8 +44,8 @@ type openAIFunction struct {
 
 type openAIMessage struct {
 	Role string `json:"role"`
-	// Content is a string, or []openAIPart where there are images: many servers
-	// take only the first.
+	// Content is a []openAIPart if there are images, and otherwise a string, because many servers
+	// accept only strings.
 	Content    any          `json:"content"`
 	Reasoning  string       `json:"reasoning_content,omitempty"`
 	ToolCalls  []openAICall `json:"tool_calls,omitempty"`
@@ -73,10 +73,11 @@ type openAICall struct {
 }
 
 const (
-	// sendBack is the Opaque of reasoning that came as reasoning_content, which
-	// the servers that use that name want back along with tool calls.
+	// echoReasoning is the Opaque of reasoning that arrived as reasoning_content. Servers that use
+	// that field expect the reasoning back with the tool calls.
 	sendBack = `"reasoning_content"`
-	// unsigned is what Gemini accepts for a call that it did not make.
+	// skipSignature is what Gemini accepts in place of a thought signature, on a tool call that
+	// another model made.
 	unsigned = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 )
 
@@ -144,8 +145,8 @@ func (out *openAIRequest) tune(req Request) {
 	}
 }
 
-// tidied leaves out the replies that say nothing and joins the user messages
-// that then meet, since many servers refuse the one or the other.
+// normalizeMessages drops empty assistant messages and merges consecutive user messages, because
+// many servers reject either.
 func tidied(messages []run.Message) []run.Message {
 	var out []run.Message
 	fromUser := func(m run.Message) bool { return m.Role != run.RoleAssistant && m.Role != run.RoleTool }
@@ -250,9 +251,9 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 	return nil
 }
 
-// addCall takes in a piece of a tool call. Servers number calls rightly, give
-// them all index 0 (Ollama), or give no index (Gemini); some give no id, and
-// some repeat the id and name on every piece.
+// addCall adds a fragment of a tool call. Servers differ: they number calls correctly, give them
+// all index 0 (Ollama), or give no index (Gemini). Some send no id, and some repeat the id and name
+// in every fragment.
 func (openAIWire) addCall(r *reply, piece gjson.Result) {
 	index := int64(-1)
 	id := piece.Get("id").Str
@@ -289,7 +290,8 @@ func (openAIWire) addCall(r *reply, piece gjson.Result) {
 	r.write(p, text)
 }
 
-// extend adds text to the reply's one part of a kind.
+// extend appends text to the reply's latest part of the given kind, and starts such a part if there
+// is none.
 func (r *reply) extend(kind run.BlockType, text string) *part {
 	p := r.latest(func(p *part) bool { return p.kind == kind })
 	if p == nil {

@@ -21,7 +21,7 @@ const (
 	maxChoices   = 16
 )
 
-// Raw is a request from outside, of which only the top-level fields are read.
+// Raw is a model request from an outside caller. Only its top-level fields are parsed.
 type Raw struct {
 	Doc    gjson.Result
 	Model  string
@@ -36,14 +36,15 @@ type Raw struct {
 }
 
 var (
-	// judged are the fields that decide what a request costs or may do.
+	// guardedFields determine what a request costs or may do, so they must be spelled exactly.
 	judged = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
-	// rerouting are fields by which a router would take another model or server.
+	// routingFields would make a proxy choose another model or server.
 	rerouting = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
 )
 
-// ParseRaw reads a request. It refuses one that a provider might read otherwise
-// than Reins does, as when a field is there twice. body is kept, not copied, and must not change.
+// ParseRaw parses a request. It rejects a request that a provider might interpret differently from
+// Reins, such as one with a duplicate field. body is not copied, so the caller must not modify it
+// afterwards.
 func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	doc := gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body)))
 	if !run.ValidJSON(body) || !doc.IsObject() {
@@ -115,7 +116,8 @@ func (r *Raw) read(name, value gjson.Result) error {
 // MaxOutput is the limit that the caller set, or 0.
 func (r *Raw) MaxOutput() int { return r.maxOutput }
 
-// Tokens estimates the request's size. An image counts as one, however long its base64.
+// Tokens estimates the request's size in tokens. Each image counts as tokensPerImage, whatever the
+// length of its base64.
 func (r *Raw) Tokens() int {
 	size := len(r.Doc.Raw)
 	images := 0
@@ -133,14 +135,14 @@ func (r *Raw) Tokens() int {
 			}
 		}
 	}
-	// A short request is not worth reading: it can hold only tiny images.
+	// A short request can hold only tiny images, so it is not searched.
 	if size > 2*tokensPerImage*BytesPerToken && strings.Contains(r.Doc.Raw, `"image`) {
 		visit(r.Doc.Get("messages"))
 	}
 	return size/BytesPerToken + images*tokensPerImage
 }
 
-// screened returns all that would leave, as the leak check lets it.
+// screen returns the body and headers to send to the provider, after the leak check.
 func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
 	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
 	if err != nil || len(r.header) == 0 {

@@ -64,8 +64,8 @@ func (r *reply) write(p *part, s string) {
 	}
 }
 
-// message finishes the reply. Each call gets an id that is new to the history:
-// some servers count from zero on every turn, and others refuse a repeat.
+// message returns the finished reply. Each tool call gets an id that is not in the history, because
+// some servers number calls from zero on every turn and others reject a repeated id.
 func (r *reply) message(history []run.Message) (run.Message, error) {
 	if r.stop == "" && !r.done {
 		return run.Message{}, errors.New("its reply was cut off")
@@ -104,8 +104,8 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 
 func newCallID() string { return "call_" + rand.Text() }
 
-// arguments returns a call's input as a JSON object. If it is none, the object
-// is empty and the text comes back as broken.
+// parseArguments returns a tool call's input as a JSON object. If text is not an object, input is
+// {} and the text is returned as broken.
 func arguments(text string) (input json.RawMessage, broken string) {
 	text = strings.TrimSpace(text)
 	if v := gjson.Parse(text); v.Type == gjson.String {

@@ -18,7 +18,7 @@ type Request struct {
 	// MaxOutput, if set, lowers the model's own limit.
 	MaxOutput int
 
-	// The rest is set only by callers from outside.
+	// The remaining fields are set only for requests that the bridge translates.
 	Temperature, TopP *float64
 	Stop              []string
 	Choice            Choice
@@ -41,7 +41,8 @@ type Tool struct {
 	Schema      json.RawMessage
 }
 
-// Estimates are on the high side for English, so that a request made to fit does.
+// The token estimates are high for English, so that a request that is sized by them fits the
+// context.
 const (
 	BytesPerToken  = 3
 	tokensPerImage = 1600
@@ -71,8 +72,8 @@ func Tokens(messages ...run.Message) int {
 	return n
 }
 
-// A quirk is a way in which a server departs from its API. One is learnt when a
-// request that the server refused goes through with it.
+// A quirk is a way in which a server departs from its API. Reins learns a quirk when a rejected
+// request succeeds with the workaround.
 type quirk uint
 
 const (
@@ -84,12 +85,12 @@ const (
 	needsSignatures // Gemini wants one even on another model's tool calls
 )
 
-// levelQuirks are learnt for one level of thinking at a time: a model that
-// refuses one level may well take the others.
+// levelQuirks are learned separately for each thinking level, because a model that rejects one
+// level may accept the others.
 const levelQuirks = budgetThinking | noThinking
 
-// suspect is a quirk that may be why a request was refused, with the words by
-// which a server's error gives it away.
+// quirkHint is a quirk that could cause a rejection, with the words that identify it in a server's
+// error.
 type suspect struct {
 	quirk quirk
 	words []string
@@ -104,11 +105,11 @@ type target struct {
 
 func (t target) has(q quirk) bool { return t.quirks&q != 0 }
 
-// wire is one API's encoding.
+// codec encodes the requests and decodes the replies of one API.
 type wire interface {
 	path() string
 	encode(Request, target) (body []byte, suspects []suspect)
-	// decode takes in one event of a stream, or a whole response.
+	// decode adds one event of a stream, or a whole response, to the reply.
 	decode(r *reply, data gjson.Result) error
 }
 

@@ -1,6 +1,6 @@
-// Package model talks to language models over the Anthropic Messages and OpenAI
-// chat APIs: wire formats, streaming, retries and fallback. Callers deal in
-// run.Message, which belongs to neither API.
+// Package model is the client for language models. It speaks the Anthropic Messages and OpenAI chat
+// APIs, and handles streaming, retries and fallback. Callers use run.Message, which is independent
+// of both APIs.
 package model
 
 import (
@@ -19,7 +19,8 @@ type API string
 const (
 	Anthropic API = "anthropic"
 	OpenAI    API = "openai"
-	// Responses is OpenAI's other API. Only callers speak it, so it is always translated.
+	// Responses is OpenAI's Responses API. Reins serves it but never calls a provider with it, so
+	// it is always translated.
 	Responses API = "responses"
 )
 
@@ -32,11 +33,11 @@ type Provider struct {
 	APIKey  string `json:"api_key"`
 	// IdleTimeout is how long the server may send nothing; 2 minutes by default.
 	IdleTimeout run.Duration `json:"idle_timeout"`
-	// Valid, if set, says whether a key that was lent may still be used.
+	// Valid, if set, reports whether a key that a gateway lent to this runner may still be used.
 	Valid func() bool `json:"-"`
 }
 
-// Check refuses unusable settings with a run.FieldError.
+// Check validates the settings. The error is a run.FieldError.
 func (p Provider) Check() error {
 	if p.API != Anthropic && p.API != OpenAI {
 		return run.BadField("api", "must be anthropic or openai (Ollama, llama.cpp, vLLM and Gemini all speak openai)")
@@ -51,7 +52,7 @@ func (p Provider) Check() error {
 	return nil
 }
 
-// UsualURL is the address of an API's own service.
+// UsualURL returns the base URL of the vendor's own service for an API.
 func UsualURL(api API) string {
 	if api == Anthropic {
 		return "https://api.anthropic.com"
@@ -61,7 +62,7 @@ func UsualURL(api API) string {
 
 // endpoint returns the URL of a path under the API's /v1.
 func (p Provider) endpoint(path string) string {
-	u, _ := url.Parse(cmp.Or(p.BaseURL, UsualURL(p.API))) // Check has seen it
+	u, _ := url.Parse(cmp.Or(p.BaseURL, UsualURL(p.API))) // Check has validated the URL
 	u.Path = strings.TrimRight(u.Path, "/")
 	if u.Path == "" || p.API == Anthropic && !strings.HasSuffix(u.Path, "/v1") {
 		u.Path += "/v1"
@@ -82,12 +83,13 @@ type Settings struct {
 	// TextToolCalls runs a tool call that the model wrote as plain text.
 	TextToolCalls bool `json:"text_tool_calls"`
 
-	// Discover asks the server which model it has, and uses Name if it will not say.
+	// Discover makes Reins ask the server which model it serves. Name is used if the server does
+	// not say.
 	Discover bool `json:"-"`
 }
 
-// Price is in US dollars for a million tokens. Where a cache price is not
-// given, the input price stands for reads, and 1.25 times it for writes.
+// Price is in US dollars per million tokens. By default, cache reads cost the input price and cache
+// writes 1.25 times that.
 type Price struct {
 	Input      float64  `json:"input"`
 	Output     float64  `json:"output"`
@@ -95,7 +97,7 @@ type Price struct {
 	CacheWrite *float64 `json:"cache_write"`
 }
 
-// Cost prices some usage. With no price, it is 0.
+// Cost returns the cost of u in US dollars, or 0 if p is nil.
 func (p *Price) Cost(u run.Usage) float64 {
 	if p == nil {
 		return 0
@@ -111,7 +113,7 @@ func (p *Price) Cost(u run.Usage) float64 {
 		read*float64(u.CacheReadTokens) + write*float64(u.CacheWriteTokens)) / 1e6
 }
 
-// Transcription describes the model that turns speech into text. The zero value is none.
+// Transcription describes the speech-to-text model. The zero value turns transcription off.
 type Transcription struct {
 	Provider string `json:"provider"`
 	Name     string `json:"model"`

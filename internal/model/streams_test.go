@@ -71,8 +71,8 @@ func TestThinkTagsAreFoundHoweverTheTextIsCut(t *testing.T) {
 	})
 }
 
-// Whatever a server sends gives a plain error, or a message that can be stored
-// and that a strict server takes back.
+// Any response must give either an error with a code, or a message that can be stored and that a
+// strict server accepts as history.
 func FuzzStreams(f *testing.F) {
 	paths, _ := filepath.Glob("testdata/*.stream")
 	for _, path := range paths {

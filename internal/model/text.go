@@ -11,8 +11,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// A server with no parser for its model passes on, as text, what should have
-// been reasoning or a tool call. This file recognises both.
+// A server that has no parser for its model returns reasoning and tool calls as plain text. This
+// file recognises both.
 
 // thinkTags takes a leading <think>…</think> out of streamed text.
 type thinkTags struct {
@@ -72,7 +72,7 @@ func (t *thinkTags) flush(r *reply) {
 	}
 }
 
-// textCall reads a reply that is nothing but a call to one of the tools, in JSON.
+// parseTextCall recognises a reply whose whole text is a JSON call to one of the tools.
 func textCall(text string, tools []Tool) (run.Block, bool) {
 	text = strings.TrimSpace(text)
 	for _, wrap := range [][2]string{

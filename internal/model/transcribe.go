@@ -21,9 +21,9 @@ import (
 
 const (
 	maxTranscriptBytes = 1 << 20
-	// tokensPerSecond estimates, for the hold, a model that counts sound in tokens.
+	// tokensPerSecond sizes the budget reservation, for models that count audio in tokens.
 	tokensPerSecond = 20
-	// A person is waiting, so a transcription is tried twice, with this long between at most.
+	// A person is waiting for the transcript, so there is only one retry, after at most this long.
 	maxTranscriptionWait = 10 * time.Second
 )
 
@@ -33,7 +33,8 @@ type Transcriber struct {
 	model    *Model
 }
 
-// Transcriber returns one that shares the catalog's connections, or nil for zero settings.
+// Transcriber returns a Transcriber that shares the catalog's connections, or nil if t names no
+// model.
 func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	if t.Name == "" {
 		return nil
@@ -41,7 +42,7 @@ func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	return &Transcriber{t, &Model{settings: Settings{Provider: t.Provider}, name: t.Name, provider: p, catalog: c}}
 }
 
-// Transcribe returns what is said in a recording. Each attempt passes the gate and is charged.
+// Transcribe returns the text of a recording. Each attempt is admitted and charged by the gate.
 func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate run.ModelGate) (string, error) {
 	clip := audio.Prepare(recording)
 	call := run.Call{Model: t.model.Ref(), InputTokens: int(math.Ceil(clip.Seconds)) * tokensPerSecond}
@@ -105,7 +106,8 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 	return strings.TrimSpace(strings.ToValidUTF8(doc.Get("text").Str, "\uFFFD")), usage, nil
 }
 
-// form encodes a request. Writing to memory cannot fail.
+// encodeForm encodes a request as a multipart form. Errors are ignored, because writing to memory
+// cannot fail.
 func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)

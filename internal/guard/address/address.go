@@ -1,9 +1,9 @@
-// Package address keeps requests to URLs that others supply away from this
-// machine, its network and its cloud's metadata service.
+// Package address prevents server-side request forgery. It keeps requests to untrusted URLs from
+// reaching this machine, its private network or a cloud metadata service.
 //
-// CheckURL gives an early, readable refusal. The guarantee is Transport's: it
-// resolves a name itself and dials only an address that it has judged, so
-// neither a redirect nor a changed DNS answer gets past it.
+// CheckURL only gives an early, readable error. Transport is what enforces the rule: it resolves
+// each name itself and dials only addresses that it has checked, so neither a redirect nor a
+// changed DNS answer can bypass it.
 package address
 
 import (
@@ -21,33 +21,32 @@ import (
 
 const maxURLBytes = 2048
 
-// ErrRefused is in the chain of every refusal, whose text may be shown to
-// whoever supplied the URL. Trying again will not help.
+// ErrRefused is wrapped by every refusal. A refusal is permanent, and its text is safe to show to
+// whoever supplied the URL.
 var ErrRefused = errors.New("address refused")
 
 func refuse(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
 }
 
-// Guard judges where a request may go. The zero value allows only public
-// addresses.
+// Guard decides which addresses a request may reach. The zero value allows only public addresses.
 type Guard struct {
 	// AllowPrivate admits loopback and private networks. Link-local, metadata
 	// and other special addresses stay refused.
 	AllowPrivate bool
-	// Switch is the config key that sets AllowPrivate, for errors to name.
+	// Switch is the name of the config key that sets AllowPrivate. Errors mention it.
 	Switch string
 	// RootCAs replaces the system's roots, if it is set.
 	RootCAs *x509.CertPool
-	// Resolve and Dial replace the system's, if they are set. Dial is given
-	// only literal addresses that have passed.
+	// Resolve and Dial, if set, replace the system's resolver and dialer. Dial receives only
+	// allowed IP addresses.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// CheckURL trims and parses an http or https URL, and judges its host as far as
-// it can with no DNS look-up. Whether plain http will do is for the caller to
-// say. Errors quote no more than the host: the rest may hold a credential.
+// CheckURL trims and parses an http or https URL, and checks its host as far as is possible without
+// DNS. The caller decides whether plain http is acceptable. Errors quote only the host, because the
+// rest of a URL may hold a credential.
 func (g Guard) CheckURL(raw string) (*url.URL, error) {
 	raw = strings.TrimSpace(raw)
 	switch {
@@ -113,8 +112,8 @@ func isNumber(label string) bool {
 	return strings.Trim(label, "0123456789") == ""
 }
 
-// checkReach words the refusal of a host. It never gives the address behind a
-// name, which would map the private network for whoever asked.
+// checkClass returns an error if host, whose address is of the given class, is not allowed. The
+// error never includes the resolved address, which would let the requester map the private network.
 func (g Guard) checkReach(host string, r reach) error {
 	switch {
 	case r == forbidden:

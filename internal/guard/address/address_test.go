@@ -22,8 +22,8 @@ const switchKey = "webhooks.allow_private"
 
 var errUnreachable = errors.New("unreachable")
 
-// network is a fake resolver and dialler. It connects to nothing but a test's
-// own server, which stands in for the address served.
+// fakeNetwork is a resolver and dialer. It connects only to the test's own server, which stands in
+// for servedAddr.
 type network struct {
 	names   map[string]string
 	server  *httptest.Server

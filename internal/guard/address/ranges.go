@@ -2,7 +2,7 @@ package address
 
 import "net/netip"
 
-// reach is who may be sent to an address.
+// addressClass says whether requests may be sent to an address.
 type reach int
 
 const (
@@ -11,7 +11,7 @@ const (
 	forbidden       // never
 )
 
-// ranges lists what is not public. The first match counts.
+// ranges lists the addresses that are not public. The first match wins.
 var ranges = []struct {
 	prefix netip.Prefix
 	reach  reach
@@ -23,12 +23,12 @@ var ranges = []struct {
 	{netip.MustParsePrefix("192.0.0.0/24"), forbidden},       // protocol assignments
 	{netip.MustParsePrefix("224.0.0.0/3"), forbidden},        // multicast, reserved and broadcast
 	{netip.MustParsePrefix("100.100.100.200/32"), forbidden}, // Alibaba's metadata
-	{netip.MustParsePrefix("168.63.129.16/32"), forbidden},   // Azure's
-	{netip.MustParsePrefix("fd00:ec2::254/128"), forbidden},  // Amazon's
+	{netip.MustParsePrefix("168.63.129.16/32"), forbidden},   // Azure's metadata
+	{netip.MustParsePrefix("fd00:ec2::254/128"), forbidden},  // Amazon's metadata
 	{netip.MustParsePrefix("fe80::/10"), forbidden},          // link-local
 	{netip.MustParsePrefix("ff00::/8"), forbidden},           // multicast
 
-	// These carry an IPv4 address in a form that is obsolete or differs by site.
+	// These ranges embed an IPv4 address in a format that is obsolete or differs by site.
 	{netip.MustParsePrefix("::/96"), forbidden},
 	{netip.MustParsePrefix("::ffff:0:0:0/96"), forbidden},
 	{netip.MustParsePrefix("64:ff9b:1::/48"), forbidden},
@@ -62,7 +62,8 @@ func reachOf(addr netip.Addr) reach {
 	return public
 }
 
-// unwrap returns the IPv4 address that addr leads to, if it leads to one.
+// unwrapIPv4 returns the IPv4 address embedded in a NAT64, 6to4 or IPv4-mapped address. Other
+// addresses are unchanged.
 func unwrap(addr netip.Addr) netip.Addr {
 	switch b := addr.As16(); {
 	case nat64.Contains(addr):

@@ -17,14 +17,14 @@ const (
 	maxAddresses     = 8 // tried for one host
 	resolveTimeout   = 10 * time.Second
 	connectTimeout   = 10 * time.Second // for the last address
-	fallbackTimeout  = 2 * time.Second  // for one with others behind it; allows one lost packet
+	fallbackTimeout  = 2 * time.Second  // for each earlier address; long enough for one lost packet
 	handshakeTimeout = 10 * time.Second
 	maxHeaderBytes   = 64 << 10
 )
 
-// Transport returns a new transport that connects only to addresses that the
-// guard allows, with TLS 1.2 or later. It ignores proxy variables, since a
-// proxy would hide the target. Keep it: it holds a pool of connections.
+// Transport returns a new transport that connects only to allowed addresses, with TLS 1.2 or later.
+// It ignores proxy variables, because a proxy would hide the target. Reuse the transport: it pools
+// connections.
 func (g Guard) Transport() *http.Transport {
 	return &http.Transport{
 		DialContext:            g.dial,
@@ -65,8 +65,7 @@ func (g Guard) dial(ctx context.Context, network, target string) (conn net.Conn,
 	return conn, err
 }
 
-// allowedAddresses returns those of host's addresses that pass, or an error if
-// none does.
+// allowedAddresses resolves host and returns its allowed addresses, or an error if there are none.
 func (g Guard) allowedAddresses(ctx context.Context, host string) ([]netip.Addr, error) {
 	if err := g.checkHost(host); err != nil {
 		return nil, err

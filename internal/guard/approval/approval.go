@@ -1,6 +1,5 @@
-// Package approval puts questions to people and waits for the answers. The
-// store decides what an approval's state is; this package adds the waiting, the
-// expiry, and the news of both.
+// Package approval asks people to approve actions and waits for their decisions. The store owns
+// each approval's state; this package adds waiting, expiry and notifications.
 package approval
 
 import (
@@ -24,23 +23,24 @@ const (
 	maxBacklog = 1024
 )
 
-// Service is where approvals are asked for and decided.
+// Service requests, decides and watches approvals.
 type Service struct {
 	store   *store.Store
 	timeout time.Duration
 
 	mu       sync.Mutex
-	watchers map[string][]chan *run.Approval // by approval id; "" has all
+	watchers map[string][]chan *run.Approval // by approval id; those under "" watch every approval
 }
 
-// Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
+// Open returns a Service whose approvals expire after timeout, or after 10 minutes if timeout is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Service, error) {
 	service := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
 	s.Watch(store.ChangedApproval, service.hear)
 	return service, s.ExpireApprovals(ctx)
 }
 
-// hear passes on what another node has done to an approval, or with no id, may have done to any.
+// handleChange publishes an approval that another node changed. An empty id means that any approval
+// may have changed, so the pending and the awaited approvals are all reread.
 func (s *Service) hear(ctx context.Context, id string) error {
 	if id != "" {
 		a, err := s.store.Approval(ctx, id)
@@ -64,8 +64,9 @@ func (s *Service) hear(ctx context.Context, id string) error {
 	return err
 }
 
-// Ask stores a question, unless its step has asked it before, and returns it
-// once it is settled. pending, if set, is called when there is a wait ahead.
+// Ask stores an approval request and returns it once it is decided or has expired. If the same step
+// of the run has asked before, Ask reuses that request. onPending, if set, is called before Ask
+// starts to wait.
 func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
 	a.ID = cmp.Or(a.ID, run.NewID())
 	a.State = run.Pending
@@ -86,7 +87,7 @@ func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Appr
 	if pending != nil {
 		err = pending(a)
 	}
-	// Reading after the watch has begun misses no decision.
+	// Reread the approval, which may have been decided before the watch began.
 	if now, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
 		a = now
 	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
@@ -104,7 +105,8 @@ func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Appr
 			err = context.Cause(ctx)
 		}
 	}
-	// A run that is only pausing for a restart will wait for the same approval.
+	// Withdraw an abandoned request, unless its run is only stopping for a restart and will wait
+	// for the request again.
 	if err != nil && (a.RunID == "" || !errors.Is(err, run.ErrStopping)) {
 		_, _, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // on failure, ending the run expires it
 	}
@@ -120,7 +122,8 @@ func (s *Service) settle(ctx context.Context, id string, decision store.Decision
 	return a, changed, err
 }
 
-// Decide gives a person's answer. An approval takes only one, and only in time.
+// Decide records a person's decision. It fails with CodeConflict if the approval is already decided
+// or has expired.
 func (s *Service) Decide(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
 	if decision.State != run.Approved && decision.State != run.Denied {
 		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
@@ -137,8 +140,8 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	return a, nil
 }
 
-// Standing returns the id of the approval that lets an agent do an action
-// without asking, or "".
+// Standing returns the id of the standing approval that lets an agent repeat an action without
+// asking, or "".
 func (s *Service) Standing(ctx context.Context, agent, hash string) (string, error) {
 	found, _, err := s.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
 	if len(found) == 0 {
@@ -147,7 +150,7 @@ func (s *Service) Standing(ctx context.Context, agent, hash string) (string, err
 	return found[0].ID, nil
 }
 
-// Revoke ends an approval's standing.
+// Revoke withdraws a standing approval, so that the agent must ask again.
 func (s *Service) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
 	a, err := s.store.RevokeApproval(ctx, id, by)
 	return a, missing(err, id)
@@ -174,8 +177,9 @@ func missing(err error, id string) error {
 	return err
 }
 
-// Watch sends each approval as it is asked for and as it is settled, until stop
-// is called. Watchers share what they are sent. The channel is closed if its reader falls too far behind.
+// Watch sends every approval when it is requested and again when it is settled, until stop is
+// called. Watchers share the values and must not modify them. The channel is closed if its reader
+// falls maxBacklog behind.
 func (s *Service) Watch() (news <-chan *run.Approval, stop func()) { return s.watch("") }
 
 func (s *Service) watch(id string) (<-chan *run.Approval, func()) {

@@ -6,7 +6,8 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// agent returns the lease's agent, whose workspace is its branch's once it has one.
+// agent returns the lease's agent. Once the agent has begun a branch, its workspace is the branch's
+// tree.
 func (l *Lease) agent() run.Agent {
 	if work := l.Work(); work != nil {
 		return work.Agent
@@ -14,16 +15,16 @@ func (l *Lease) agent() run.Agent {
 	return l.task.Agent
 }
 
-// Work returns the branch that the agent has begun, or nil. Whoever opened the
-// lease closes it.
+// Work returns the branch that the agent has begun, or nil. The caller that opened the lease must
+// close the branch.
 func (l *Lease) Work() *branch.Work {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.work
 }
 
-// onBranch serves one of them. They go one at a time, and never beside a command,
-// which could change the tree between a commit's check and its push.
+// branchHandler makes the handler of a branch route. These routes run one at a time and never
+// during a workspace request, which could change the tree between a commit's check and its push.
 func onBranch(do func(*call, *branch.Work, bridgeapi.BranchRequest) error) func(*call) error {
 	return func(c *call) error {
 		var req bridgeapi.BranchRequest

@@ -1,6 +1,6 @@
-// Package bridge is the guard's HTTP face, for agents in other processes: their
-// only way to a model, and a way to ask policy and to use the workspace. It
-// listens on loopback, and a token opens it only while that token's run is active.
+// Package bridge serves the guard over HTTP to agents in other processes. It is their only route to
+// a model, and also lets them query policy and use the workspace. It listens on loopback, and
+// accepts a token only while the token's run is active.
 package bridge
 
 import (
@@ -28,16 +28,16 @@ import (
 )
 
 const (
-	// maxInFlight bounds one run's requests, and so its share of memory: each counts
-	// once, and again for each MiB. More wait.
+	// maxInFlight bounds one run's concurrent requests, and so its memory. A request counts 1, plus
+	// 1 for each MiB of its body. Requests over the limit wait.
 	maxInFlight  = 32
 	readTimeout  = time.Minute
 	writeTimeout = time.Minute
 )
 
-// Bridge is the listener. It starts on first use.
+// Bridge is the HTTP server. It starts listening on the first call to Addr.
 type Bridge struct {
-	// Listen is a loopback address; a free port if it is empty.
+	// Listen is a loopback address. If it is empty, a free port is used.
 	Listen   string
 	Models   *model.Catalog
 	Roots    workspace.Roots
@@ -50,7 +50,7 @@ type Bridge struct {
 	leases map[credential]*Lease
 }
 
-// door is a group of routes with a token of its own.
+// scope is a group of routes that has its own token.
 type door int
 
 const (
@@ -59,7 +59,8 @@ const (
 	workspaceDoor
 )
 
-// credential holds a digest, so that looking one up leaks nothing by its timing.
+// credential identifies a token by its digest, so that the timing of a map lookup reveals nothing
+// about the token.
 type credential struct {
 	door   door
 	digest [sha256.Size]byte
@@ -69,20 +70,22 @@ func credentialOf(d door, token string) credential {
 	return credential{d, sha256.Sum256([]byte(token))}
 }
 
-// Access is what one run's agent presents, and what it is allowed to claim.
+// Access holds the tokens of one run's agent, and the job and repository that its policy checks
+// must name.
 type Access struct {
 	ModelKey, CallbackToken, WorkspaceToken string
 
 	JobID string
 	Repo  forge.Repo
 
-	// stranger is set for a program that knows nothing of Reins, and refused is
-	// then told when the guard refuses it a model call.
+	// generic is set for a program that is not written for Reins. Such a program may ask for any
+	// model name, and the bridge counts its turns. onRefusal, if set, is called with each refusal
+	// that the lease records.
 	stranger bool
 	refused  func(error)
 }
 
-// Lease is a run's time on the bridge.
+// Lease is one run's access to the bridge, from Open until End.
 type Lease struct {
 	Access
 	bridge *Bridge
@@ -93,7 +96,7 @@ type Lease struct {
 	tabs   *tabs
 	active sync.WaitGroup
 
-	// tree is held for reading while the workspace is used, and whole by git.
+	// treeMu is read-locked by the workspace routes and write-locked by the branch routes.
 	tree sync.RWMutex
 
 	mu      sync.Mutex
@@ -103,7 +106,7 @@ type Lease struct {
 	work    *branch.Work
 }
 
-// Addr returns the bridge's address, and starts it if need be.
+// Addr returns the bridge's address, and starts the server if it is not running.
 func (b *Bridge) Addr() (*net.TCPAddr, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -123,7 +126,7 @@ func (b *Bridge) Addr() (*net.TCPAddr, error) {
 	return b.addr, nil
 }
 
-// Close stops listening. Every lease has ended.
+// Close stops the server. Every lease must have ended.
 func (b *Bridge) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -132,7 +135,8 @@ func (b *Bridge) Close() {
 	}
 }
 
-// Open admits a run's agent until ctx ends or End is called. Addr has succeeded.
+// Open makes the tokens in access valid until ctx ends or End is called. Addr must have succeeded
+// first.
 func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease {
 	l := &Lease{Access: access, bridge: b, task: task, room: semaphore.NewWeighted(maxInFlight)}
 	l.ctx, l.end = context.WithCancel(ctx)
@@ -151,9 +155,9 @@ func (l *Lease) credentials() []credential {
 	}
 }
 
-// End cuts off the agent, and returns once its calls have been charged. It
-// reports the model that it last used, and the last refusal of a model call or
-// of a step on its branch.
+// End revokes the lease's tokens, aborts its requests, and returns once its model calls have been
+// charged. It reports the last model that the agent used, and the last error passed to
+// recordRefusal.
 func (l *Lease) End() (used run.ModelRef, refusal error) {
 	l.bridge.mu.Lock()
 	for _, c := range l.credentials() {
@@ -168,7 +172,8 @@ func (l *Lease) End() (used run.ModelRef, refusal error) {
 	return l.used, l.refusal
 }
 
-// refuse notes why the agent cannot go on.
+// recordRefusal records why the agent cannot continue: a refused model call, or a failed branch
+// step or required command.
 func (l *Lease) refuse(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -178,7 +183,7 @@ func (l *Lease) refuse(err error) {
 	}
 }
 
-// call is a request that has been let in.
+// request is an authenticated request whose body has been read.
 type call struct {
 	*Lease
 	ctx  context.Context
@@ -227,6 +232,8 @@ func (b *Bridge) routes() http.Handler {
 
 var errUnauthorized = run.Errorf(run.CodeUnauthorized, "the token is missing or wrong, or its run has ended")
 
+// handle authenticates a request, waits for the lease to have capacity, reads the body and calls
+// serve.
 func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call) error) error {
 	l := b.enter(d, r.Header)
 	if l == nil {
@@ -276,7 +283,8 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	return err
 }
 
-// enter finds the lease that a request's token belongs to, and counts the request in.
+// authenticate returns the active lease that a request's token belongs to, or nil. The caller must
+// call the lease's active.Done when the request ends.
 func (b *Bridge) enter(d door, h http.Header) *Lease {
 	_, bearer, _ := strings.Cut(h.Get("Authorization"), " ")
 	tokensByScope := [...][2]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}

@@ -15,7 +15,7 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// allowed returns the agent's model and its fallbacks.
+// allowedModels returns the agent's model and its fallbacks.
 func (l *Lease) allowed() []*model.Model {
 	m, err := l.bridge.Models.Find(l.task.Agent.Model)
 	if err != nil {
@@ -33,8 +33,9 @@ func (c *call) parse() (*model.Raw, *model.Model, error) {
 	return raw, m, err
 }
 
-// choose finds the model that serves a name: the alias itself, or that of the
-// longest pattern in model_map that fits. A stranger gets the agent's for any other.
+// resolveModel finds the model for a requested name: an allowed model with that alias, or else the
+// target of the longest matching pattern in model_map. For any other name, a generic program gets
+// the agent's own model.
 func (l *Lease) choose(name string) (*model.Model, error) {
 	var aliases []string
 	for _, m := range l.allowed() {
@@ -46,7 +47,7 @@ func (l *Lease) choose(name string) (*model.Model, error) {
 	patterns := slices.Sorted(maps.Keys(l.task.Agent.ModelMap))
 	slices.SortStableFunc(patterns, func(a, b string) int { return len(b) - len(a) })
 	for _, pattern := range patterns {
-		// A star stands for a slash too.
+		// Slashes are replaced so that * matches them too.
 		if fits, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00")); fits {
 			return l.bridge.Models.Find(l.task.Agent.ModelMap[pattern])
 		}
@@ -61,7 +62,7 @@ func (l *Lease) choose(name string) (*model.Model, error) {
 	return nil, run.Errorf(run.CodeForbidden, "this agent may not use model %.80q: use %s", name, cmp.Or(strings.Join(aliases, " or "), "none"))
 }
 
-// countTurn holds a stranger to budget.turns. A job agent counts its own.
+// countTurn enforces budget.turns on a generic program. A job agent counts its own turns.
 func (l *Lease) countTurn() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -97,10 +98,12 @@ func (c *call) complete() error {
 	return err
 }
 
-// storeCharges is for other calls, which may be waiting for them: no step is due that
-// would store them. If this fails, the run's end does.
+// storeCharges records an empty step, which writes the pending charges to the store, because other
+// calls may be waiting for the budget that they free. If it fails, the charges are stored when the
+// run ends.
 func (l *Lease) storeCharges() { _ = l.task.Record(l.ctx, run.Step{}) }
 
+// translate serves a request with a model whose provider speaks a different API from the agent.
 func (c *call) translate(raw *model.Raw, m *model.Model) error {
 	api := inbound.For(c.api)
 	req, err := api.Parse(raw)
@@ -128,7 +131,7 @@ func (c *call) translate(raw *model.Raw, m *model.Model) error {
 	return nil
 }
 
-// translation is a model.Listener.
+// translationListener is the model.Listener of a translated call.
 type translation struct {
 	run.ModelGate
 	say func(string)

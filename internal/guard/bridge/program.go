@@ -10,8 +10,8 @@ import (
 	"reins/internal/host/supervisor"
 )
 
-// CheckModels refuses a model or a model_map that names what is not configured.
-// A program that needs no model may do without one.
+// CheckModels returns an error if the agent's model or model_map names a model that is not
+// configured. The model may be empty, for a program that needs none.
 func (b *Bridge) CheckModels(a run.Agent) error {
 	if _, err := b.Models.Find(a.Model); err != nil && a.Model != "" {
 		return run.BadField("model", "%v", err)
@@ -26,8 +26,8 @@ func (b *Bridge) CheckModels(a run.Agent) error {
 	return nil
 }
 
-// Launch points a program that knows nothing of Reins at the bridge, by the
-// variables that the two providers' own libraries read.
+// Launch returns the settings that point a generic program at the bridge, through the environment
+// variables that the Anthropic and OpenAI SDKs read.
 func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
 	address, err := b.Addr()
 	if err != nil {
@@ -44,9 +44,8 @@ func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
 	}, nil
 }
 
-// Lend opens the bridge's models to a program that Launch has pointed at it. Such
-// a program may ask for a model by any name, and may try again for ever when it is
-// refused, so the guard's refusal ends the context that is returned.
+// Lend opens a lease on the model routes for a program started with Launch's settings. Such a
+// program may retry a refused call forever, so a refusal by the guard cancels the returned context.
 func (b *Bridge) Lend(ctx context.Context, task run.Task, key string) (context.Context, *Lease) {
 	ctx, stop := context.WithCancelCause(ctx)
 	return ctx, b.Open(ctx, task, Access{ModelKey: key, stranger: true, refused: stop})

@@ -19,9 +19,9 @@ import (
 // responder writes one response. It is a model.Sink.
 type responder struct {
 	w     http.ResponseWriter
-	api   model.API     // whose error shape to use; empty for the bridge's own
+	api   model.API     // the API whose error format to use; empty for the bridge's own format
 	reply inbound.Reply // set if the answer is a translation
-	// sent is set once a whole response has gone, and streaming once a stream has begun.
+	// sent is set once a complete response has been written, and streaming once a stream has begun.
 	sent, streaming bool
 	buf             []byte
 
@@ -29,7 +29,8 @@ type responder struct {
 	cut, received, finished bool
 }
 
-// cutOff ends any read or write that is under way. Later writes get a moment only.
+// abort interrupts the reading of the request, and gives current and later writes one second to
+// finish.
 func (o *responder) cutOff() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -43,8 +44,9 @@ func (o *responder) cutOff() {
 	}
 }
 
-// receive keeps cutOff from ending a read once the request has come whole. That
-// would cancel every later request on the connection, the next run's included.
+// markReceived records that the whole request has been read, and reports false if abort came first.
+// Afterwards abort leaves the read deadline alone: an expired one would cancel every later request
+// on the connection, even another run's.
 func (o *responder) receive() (inTime bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -52,7 +54,7 @@ func (o *responder) receive() (inTime bool) {
 	return o.received
 }
 
-// finish keeps cutOff from touching a connection that has gone on to another request.
+// markFinished keeps abort from touching the connection, which may go on to serve another request.
 func (o *responder) finish() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -72,8 +74,8 @@ func (o *responder) write(data []byte) error {
 	return control.Flush()
 }
 
-// Whole implements model.Sink. Of a provider's headers, only those that tell a
-// client whether to try again are passed on.
+// Whole implements model.Sink. Of the provider's headers, it passes on only the retry hints and the
+// request id.
 func (o *responder) Whole(status int, header http.Header, body []byte) error {
 	for _, name := range []string{"Retry-After", "Retry-After-Ms", "X-Should-Retry", "Request-Id", "X-Request-Id"} {
 		if value := header.Get(name); value != "" {

@@ -9,24 +9,28 @@ import (
 )
 
 const (
-	// tabLife is how long calls may be put on one tab.
+	// batchWindow is how long a batch accepts calls.
 	tabLife = 100 * time.Millisecond
-	// Calls share holds once this many have come in a tabLife, and up to maxTabCalls at a time.
+	// Batching starts when rapidCalls calls arrive within one batchWindow. A batch is sized for at
+	// most maxBatchCalls.
 	rapidCalls, maxTabCalls = 8, 1024
 )
 
-// tabs is a lease's run.ModelGate. A hold is on disk before its call is made, which
-// costs an fsync. An agent whose calls come faster than that has a hold made for many
-// of them, its tab, and is charged for them together. No call is ever without a hold,
-// and a crash can cost the run a whole tab, which the budget keeps to an eighth of what was left.
+// batchGate is a lease's run.ModelGate. Each budget reservation is written to disk before its call
+// is made, which costs an fsync. When an agent calls rapidly, the gate makes one reservation for a
+// batch of calls and charges them together.
+//
+// Every call is still covered by a stored reservation. A crash can cost the run a whole batch,
+// which package budget limits to an eighth of the remaining budget.
 type tabs struct {
 	run.ModelGate
-	// store stores what has been charged.
+	// store writes the pending charges to the store.
 	store func()
 
-	// opening is held while a hold is being made.
+	// reserving is a lock that is held while a reservation is made. It is a channel so that waiting
+	// can be cancelled.
 	opening chan struct{}
-	// closing counts the tabs whose time has yet to come.
+	// timers counts the batch timers that have neither finished nor been stopped.
 	closing sync.WaitGroup
 
 	mu     sync.Mutex
@@ -36,9 +40,10 @@ type tabs struct {
 	since  time.Time
 }
 
+// batchReservation is a reservation that several calls share.
 type batchReservation struct {
 	hold run.Reservation
-	// used is by the calls that have ended, and out the most that those under way may use.
+	// used is the usage of the finished calls, and inFlight the worst case of the unfinished ones.
 	used, out run.Usage
 	calls     int
 	timer     *time.Timer
@@ -89,7 +94,7 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Reservation, erro
 	t.timer = time.AfterFunc(tabLife, func() {
 		defer ts.closing.Done()
 		ts.mu.Lock()
-		// The pace is carried over, so that the next tab is made at once.
+		// Carry the call rate over, so that the next call opens a new batch at once.
 		ts.recent = t.hold.Calls
 		ts.since = time.Now()
 		ts.close(t)
@@ -100,7 +105,7 @@ func (ts *tabs) Admit(ctx context.Context, call run.Call) (run.Reservation, erro
 	return hold, nil
 }
 
-// draw puts a call on the open tab, if it fits.
+// joinBatch adds a call to the open batch, if the call's worst case fits.
 func (ts *tabs) draw(model run.ModelRef, worst run.Usage) (hold run.Reservation, ok bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -138,7 +143,8 @@ func (ts *tabs) Charge(hold run.Reservation, used run.Usage) {
 	}
 }
 
-// close takes no more calls on a tab, and charges it once none is under way. The caller holds ts.mu.
+// close stops a batch from accepting calls, and charges it if none is in flight. Otherwise the last
+// call's Charge closes it again. The caller holds g.mu.
 func (ts *tabs) close(t *batchReservation) {
 	if t == nil || ts.byID[t.hold.ID] == nil {
 		return
@@ -155,7 +161,7 @@ func (ts *tabs) close(t *batchReservation) {
 	}
 }
 
-// end charges what is left. No call is under way.
+// end charges the open batch. No call may be in flight.
 func (ts *tabs) end() {
 	ts.mu.Lock()
 	ts.close(ts.open)

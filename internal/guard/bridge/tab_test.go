@@ -11,7 +11,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// books is a gate with a real budget, which keeps in memory what the store would.
+// memoryGate is a run.ModelGate with a real budget. It keeps in memory what the store would keep on
+// disk.
 type books struct {
 	run.ModelGate
 	budget run.Budget
@@ -62,7 +63,8 @@ func TestRapidCallsShareHoldsAndAreEachCoveredAndCharged(t *testing.T) {
 					}
 					cost := run.Usage{InputTokens: int64(call.InputTokens), OutputTokens: random.Int64N(101)}
 					b.mu.Lock()
-					// A crash now would charge every hold, which must be no less than the provider can bill.
+					// A crash here would charge every reservation, and their sum must cover what
+					// the provider can bill.
 					exposed += hold.Usage.Tokens()
 					if exposed > b.held+b.spent || b.held+b.spent > limit {
 						t.Errorf("%d could be billed, with %d on disk and a limit of %d", exposed, b.held+b.spent, limit)

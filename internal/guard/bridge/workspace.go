@@ -14,7 +14,8 @@ import (
 
 const deleteTool = "delete_file"
 
-// answer sends what came of a call to the workspace.
+// writeResult sends the answer of a workspace route, or gives its error a code that the agent may
+// see.
 func (c *call) answer(a bridgeapi.WorkspaceAnswer, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -122,12 +123,15 @@ func (c *call) runCommand() error {
 	return c.answer(bridgeapi.WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
 }
 
+// recordCommandFailure records a required command's failure, with the start and end of its output,
+// as the reason why the job ended.
 func (c *call) noteFailure(line string, out workspace.Output) {
 	how := fmt.Sprint("exited with status ", out.ExitCode)
 	if out.TimedOut {
 		how = "ran out of time"
 	}
-	// Both are screened whole, since a credential that has been cut is not known for one.
+	// Screen both texts before shortening them, because the leak check cannot recognise a truncated
+	// credential.
 	line, lineErr := c.task.Guard.Screen(c.ctx, line)
 	text, textErr := c.task.Guard.Screen(c.ctx, out.Text)
 	if lineErr != nil || textErr != nil {

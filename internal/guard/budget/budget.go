@@ -1,5 +1,5 @@
-// Package budget decides whether a model call fits an agent's budget. It is
-// pure: the store shows it what has been spent, and keeps the holds it makes.
+// Package budget decides whether a model call fits an agent's budget. It does no I/O: the caller
+// supplies what has been spent, and stores the reservations.
 package budget
 
 import (
@@ -12,17 +12,18 @@ import (
 	"reins/internal/core/run"
 )
 
-// ErrHeld means that a call does not fit now, but may once other calls have
-// been charged what they really cost.
+// ErrReserved means that a call does not fit now, but may fit once other calls' reservations are
+// replaced by their real cost.
 var ErrHeld = errors.New("other calls hold what is left of the budget")
 
-// rounding keeps a sum of floats from missing a limit that it meets exactly.
+// epsilon absorbs floating-point error, so that a sum that equals a limit does not exceed it.
 const rounding = 1e-9
 
-// spare is how many times a hold for several calls must fit into what is left.
+// batchHeadroom is how many times a reservation for a batch of calls must fit into the remaining
+// budget.
 const spare = 8
 
-// Check refuses a budget with a run.FieldError.
+// Check validates a budget. The error is a run.FieldError.
 func Check(b run.Budget) error {
 	b = b.OrDefault()
 	for field, value := range map[string]float64{"usd": *b.USD, "tokens": float64(b.Tokens), "turns": float64(b.Turns), "daily_usd": *b.DailyUSD} {
@@ -33,9 +34,10 @@ func Check(b run.Budget) error {
 	return nil
 }
 
-// Decide returns the usage to set aside for a call: the most that it can come
-// to. Where that does not fit, and nothing else is held, the call gets as much
-// output as does.
+// Decide returns the usage to reserve for a call, which is the call's worst case, or that of a
+// batch if call.Times asks for one. If the worst case does not fit, Decide lowers the output limit
+// as far as call.MinOutput. It returns ErrReserved if only other calls' reservations are in the
+// way.
 func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	if call.Cost == nil && (b.USD != nil || b.DailyUSD != nil) {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded,
@@ -64,8 +66,8 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	return most, nil
 }
 
-// Allowance returns what may be set aside for a whole run: its limit, or what is
-// left of the day. One that the run has been given already stands.
+// Allowance returns the amount to reserve for a whole run on a runner: the run's limit or the rest
+// of the daily budget, whichever is less. A run that already has an allowance keeps it.
 func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
@@ -86,8 +88,8 @@ func add(a, b run.Amount) run.Amount {
 	return run.Amount{Tokens: a.Tokens + b.Tokens, USD: a.USD + b.USD}
 }
 
-// exceeded names the limit that some further usage would break, or returns "".
-// What costs nothing breaks no limit in dollars.
+// exceededLimit describes the limit that the further usage u would exceed, or returns "". Free
+// usage never exceeds a dollar limit.
 func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	switch {
 	case byRun.Tokens+u.Tokens() > b.Tokens:

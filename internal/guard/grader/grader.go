@@ -1,5 +1,5 @@
-// Package grader grades each run for its agent's credit. It wraps a runtime, and
-// tries a claim of success against the run's expected answer and check command.
+// Package grader grades each run for its agent's credit score. It wraps a runtime, and tests a
+// claim of success against the run's expected answer and the check commands.
 package grader
 
 import (
@@ -26,11 +26,11 @@ const (
 type Grader struct {
 	Checks map[string][]string
 	Roots  workspace.Roots
-	// Timeout is for a check of output; a minute by default.
+	// Timeout limits a check that reads a run's output. The default is one minute.
 	Timeout time.Duration
 }
 
-// Around has a runtime's runs graded.
+// Around returns a runtime that grades the runs of inner.
 func (j Grader) Around(inner run.Runtime) run.Runtime { return judged{j, inner} }
 
 type judged struct {
@@ -76,8 +76,8 @@ func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	return result, err
 }
 
-// agentsFault reports whether a failure counts against the agent. That of a
-// model's provider, of the gateway, or of a person's refusal does not.
+// countsAgainstAgent reports whether a failure lowers the agent's credit. A failure of the model
+// provider or the gateway does not, and neither does a denial.
 func agentsFault(code run.Code) bool {
 	switch code {
 	case run.CodeAgentFailed, run.CodeAgentCrashed, run.CodeTimeout, run.CodeLoop, run.CodeTestsFailed, run.CodeUnknown:
@@ -86,6 +86,8 @@ func agentsFault(code run.Code) bool {
 	return false
 }
 
+// verifyOutput tests a run's output against its expected answer and its check, if it has them, and
+// updates grade.
 func (j judged) verify(ctx context.Context, task run.Task, output string, grade *run.Grade) error {
 	refute := func(by run.Verifier, format string, args ...any) error {
 		grade.Class, grade.By = credit.FalseClaim, by
@@ -118,8 +120,9 @@ func (j judged) verify(ctx context.Context, task run.Task, output string, grade 
 	return nil
 }
 
-// check runs a command with no shell and only PATH set, in an empty folder, and
-// says how it failed, if it did. The command is the operator's, and is not confined.
+// runOutputCheck runs a command on a run's output: in an empty folder, with no shell and with only
+// PATH set. problem says how the check failed, and err why it could not be run. The command is the
+// operator's own, so it is not sandboxed.
 func (j Grader) check(ctx context.Context, argv []string, output string) (problem string, err error) {
 	if len(argv) == 0 {
 		return "", fmt.Errorf("it is no longer in the config")

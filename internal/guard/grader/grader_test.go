@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// canned is a runtime that always ends the same way.
+// stubRuntime always returns the same result.
 type canned struct {
 	run.Runtime
 	result run.Result

@@ -8,18 +8,18 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// trial is an agent's own check, of the files that one run has left. It runs what
-// the agent wrote, and so is in the agent's sandbox, within the run's timeout.
+// workspaceCheck runs an agent's check command on the files that one run left. The command may
+// execute code that the agent wrote, so it runs in the agent's sandbox, within the run's timeout.
 type trial struct {
 	Grader
 	task run.Task
 
-	// These are as of the latest try.
+	// The outcome of the latest attempt.
 	passed  bool
 	refuted error
 }
 
-// hold implements run.Task.Verify.
+// verify implements run.Task.Verify.
 func (t *trial) hold(ctx context.Context, in run.Agent) error {
 	name := t.task.Agent.Check
 	said := &workspace.HeadTailBuffer{Limit: 4 << 10}
@@ -42,7 +42,8 @@ func (t *trial) hold(ctx context.Context, in run.Agent) error {
 	return t.refuted
 }
 
-// conclude holds the trial in the agent's workspace, unless its runtime has held it elsewhere.
+// verifyIfPending runs the check in the agent's workspace, unless the runtime has already run it
+// elsewhere.
 func (t *trial) conclude(ctx context.Context) error {
 	if t.task.Agent.Check == "" || t.passed || t.refuted != nil {
 		return nil

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// class is a set of sorts of byte.
+// charClass is a bit set of character classes.
 type class uint8
 
 const (
@@ -42,7 +42,7 @@ var classes = func() (table [256]class) {
 
 func (set class) has(c byte) bool { return classes[c]&set != 0 }
 
-// role is what a prefix announces.
+// prefixRole says how a prefix relates to the key that follows it.
 type role uint8
 
 const (
@@ -52,16 +52,16 @@ const (
 	pemFooter
 )
 
-// format is a well-known shape of key: a prefix, then at least length bytes of
-// the body's class. The finding runs for as long as the class does, since
-// vendors lengthen their keys without notice.
+// format is a well-known key format: a prefix, then at least length bytes of the body class. A
+// finding extends for as long as bytes of that class follow, because vendors lengthen their keys
+// without notice.
 type format struct {
 	kind     Kind
 	prefixes []string
 	role     role
 	body     class
 	length   int
-	needs    class // if set, one of the first length bytes must be of it: names in code seldom are
+	needs    class // if set, one of the first length bytes must be in this class, which rules out most identifiers
 }
 
 var formats = []format{
@@ -104,6 +104,7 @@ func pemLines(edge string) []string {
 	return lines
 }
 
+// prefixes returns the trie of all formats' prefixes, which every Scanner shares.
 var prefixes = sync.OnceValue(func() *trie {
 	t := newTrie()
 	for i, f := range formats {

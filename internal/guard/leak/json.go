@@ -12,14 +12,14 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxEscapeDepth is how many layers of escapes a scan sees through. A tool
-// call's arguments that hold a JSON file have three.
+// maxEscapeDepth is how many layers of escaping a scan decodes. A JSON file inside a tool call's
+// arguments has three.
 const maxEscapeDepth = 4
 
-// RedactJSON redacts every string of a JSON text, keys too, seeing through
-// escapes and through JSON nested in a string, four layers in all. Every other
-// byte stays as it is, so the result is valid JSON; a clean doc is returned
-// itself. A doc that is not valid JSON is redacted as text.
+// RedactJSON redacts every string of a JSON document, including object keys. It decodes escapes and
+// JSON nested in strings, up to four layers deep. All other bytes are kept, so the result is valid
+// JSON, and a clean doc is returned without copying. A doc that is not valid JSON is redacted as
+// text.
 func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 	var (
 		found []span
@@ -50,16 +50,18 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 	return replace(doc, found)
 }
 
-// spellers are the only escapes that can stand for printable ASCII other than " and \,
-// whatever layer they are in.
+// asciiEscapes begin the only escapes, in any layer, that can encode printable ASCII other than "
+// and \.
 var spellers = []string{`\u00`, `\/`}
 
-// spelledOut reports whether, but for the spellers, a pattern is the same under every layer of escapes.
+// isEscapeFree reports whether a pattern looks the same under every layer of escaping, unless
+// asciiEscapes are used.
 func spelledOut(pattern string) bool {
 	return !strings.ContainsFunc(pattern, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' })
 }
 
-// mayHold is false only if no layer of raw can hold a finding. It saves unescaping most strings.
+// mayContainFinding returns false only if raw has no finding in any layer. It lets RedactJSON skip
+// unescaping most strings.
 func (t *tries) mayHold(raw []byte) bool {
 	if !t.spelledOut {
 		return true
@@ -113,11 +115,12 @@ func unescape(raw []byte) []byte {
 	}
 }
 
-// locate turns findings in unescape(raw) into findings in raw that never split
+// mapToRaw converts findings in unescape(raw) to positions in raw, widened so that they never split
 // an escape.
 func locate(raw []byte, found []span) (located []span) {
 	at, plainAt := 0, 0
-	// seek moves to the edge of an escape that is nearest to target, on one side.
+	// seek advances to the offset in raw of the unescaped offset target. If target is inside an
+	// escape, seek stops before the escape, or after it if past is set.
 	seek := func(target int, past bool) int {
 		for plainAt < target {
 			width, size := 1, 1

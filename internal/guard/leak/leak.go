@@ -1,13 +1,12 @@
 // Package leak finds credentials in text and replaces them with markers.
 //
-// It knows two sorts: the exact secrets that Reins holds, found anywhere, and
-// keys of well-known formats, found by their prefix at the start of a word.
-// One state machine serves whole texts and streams alike, so the two cannot
-// disagree, and a sieve takes it past what can begin no finding. Findings that
-// overlap become one marker.
+// It finds the exact secrets that Reins holds, anywhere in a text, and keys of well-known formats,
+// by their prefix at the start of a word. Whole texts and streams use the same state machine, so
+// their results cannot differ. A prefilter skips the bytes at which no finding can begin.
+// Overlapping findings become one marker.
 //
-// This guards against accidents. A secret that was encoded, split or reversed
-// on purpose is not found.
+// The check guards against accidents. It does not find a secret that was encoded, split or reversed
+// on purpose.
 package leak
 
 import (
@@ -35,8 +34,8 @@ const (
 
 func (k Kind) marker() string { return markerPrefix + string(k) + "]" }
 
-// HasMarker reports whether text holds a marker, so that a caller can refuse
-// to write one over the value that it stands for.
+// HasMarker reports whether text contains a redaction marker, so that a caller can refuse to
+// overwrite the real value with it.
 func HasMarker(text string) bool {
 	for {
 		_, rest, found := strings.Cut(text, markerPrefix)
@@ -58,12 +57,12 @@ type Scanner struct {
 	known    []string
 }
 
-// tries are what one scan reads. They never change.
+// patternSet is the immutable set of patterns that one scan uses.
 type tries struct {
 	secrets  *trie // a node's value is the length of the longest secret that ends there
 	prefixes *trie // a node's value is an index into formats, plus one
 	sieve    *sieve
-	// spelledOut holds for every pattern.
+	// escapeFree is set if isEscapeFree is true of every pattern.
 	spelledOut bool
 }
 
@@ -74,9 +73,9 @@ func New(secrets ...string) *Scanner {
 	return s
 }
 
-// Learn adds secrets for the scans and streams that begin from now on, as they are
-// and as Go quoting and URL queries spell them. It trims the space around a secret,
-// and ignores one that is then under 8 bytes or that a marker itself would spell out.
+// Learn adds secrets for the scans and streams that start afterwards. Each is found as written,
+// Go-quoted and URL-encoded. Learn trims white space from a secret, and ignores it if it is then
+// under 8 bytes or is a substring of a marker.
 func (s *Scanner) Learn(secrets ...string) {
 	s.learning.Lock()
 	defer s.learning.Unlock()
@@ -108,15 +107,15 @@ func isInMarker(secret string) bool {
 		slices.ContainsFunc(formats, func(f format) bool { return strings.Contains(f.kind.marker(), secret) })
 }
 
-// Redact replaces each finding with a marker such as [REDACTED:github_token],
-// and lists the distinct kinds in order of appearance. Clean text costs no
-// allocation, and redacted text is clean.
+// Redact replaces each finding with a marker such as [REDACTED:github_token], and lists the
+// distinct kinds in order of appearance. It allocates nothing for clean text, and redacting its
+// result again changes nothing.
 func (s *Scanner) Redact(text string) (string, []Kind) {
 	return replace(text, find(s, text))
 }
 
-// Writer returns a writer for logs. It redacts each Write on its own, seeing
-// through quoting and escapes, and passes it to w in one Write.
+// Writer returns a writer for logs. It redacts each Write separately, including quoted and escaped
+// secrets, and passes the result to w in one Write.
 func (s *Scanner) Writer(w io.Writer) io.Writer { return writer{s, w} }
 
 type writer struct {
@@ -138,9 +137,9 @@ type span struct {
 	kind       Kind
 }
 
-// merge adds next to spans, which are in order and disjoint, and none of which
-// begins after next ends. The finding that begins first names the whole; in a
-// tie, a configured secret does.
+// merge appends next to spans and joins it with the spans that it overlaps. spans must be ordered
+// and disjoint, and none may begin after next ends. A joined span has the kind of the finding that
+// begins first; in a tie, a configured secret wins.
 func merge(spans []span, next span) []span {
 	for len(spans) > 0 && next.start < spans[len(spans)-1].end {
 		last := spans[len(spans)-1]

@@ -1,37 +1,37 @@
 package leak
 
 const (
-	// A prefix shorter than shortPrefix turns up by chance in megabytes of
-	// base64, so it does not count after blobBytes of that alphabet.
+	// A prefix shorter than shortPrefix occurs by chance in megabytes of base64, so it is ignored
+	// after blobBytes consecutive base64 characters.
 	shortPrefix = 6
 	blobBytes   = 64
 
 	maxSeparators = 16 // between a key's name and the key
 
-	// maxCandidates is more than the formats can have open at once, even on a
-	// text of nothing but prefixes.
+	// maxCandidates is more than can be open at once, even in a text that consists only of
+	// prefixes.
 	maxCandidates = 32
 )
 
-// machine is the state of one scan. It does bounded work for each byte, and
-// keeps none of the text.
+// machine is the state machine of one scan. It does bounded work for each byte, and keeps none of
+// the text.
 type machine struct {
 	*tries
 	pos    int    // how many bytes it has read
 	found  []span // in order and disjoint
-	secret int32  // where it stands in tries.secrets
+	secret int32  // the current node in the trie of secrets
 	before context
-	tail   class // the bytes that lengthen the key just found
+	tail   class // the bytes that would extend the key just found
 	pem    pem
 	open   int // how many candidates are in use
 	cands  [maxCandidates]candidate
 }
 
-// candidate is what may yet prove to be a key of a well-known format.
+// candidate is a partial match of a well-known key format.
 type candidate struct {
 	start   int
 	format  *format // nil until the whole prefix has been read
-	node    int32   // where the prefix stands in tries.prefixes
+	node    int32   // the current node in the trie of prefixes
 	length  uint8   // of the body so far
 	skipped uint8   // separators
 	seen    class
@@ -44,13 +44,14 @@ func find[T string | []byte](s *Scanner, text T) []span {
 	return m.found
 }
 
+// feed advances the machine over text, and adds the findings to m.found.
 func feed[T string | []byte](m *machine, text T) {
 	sieved := 0 // the prefilter has already examined the text before this index
 	for i := 0; i < len(text); i++ {
 		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open
 		if idle && i >= sieved {
 			n := skip(m.sieve, text[i:])
-			if n > blobBytes { // no context reaches further back
+			if n > blobBytes { // the lookbehind needs only the last blobBytes bytes
 				m.before = context{}
 			}
 			for j := i + max(0, n-blobBytes); j < i+n; j++ {
@@ -84,14 +85,14 @@ func feed[T string | []byte](m *machine, text T) {
 		}
 		m.before.read(c)
 		if n := len(m.found); n > 0 && m.found[n-1].end == m.pos {
-			// What follows will follow a marker. Reading it that way now is
-			// why a second scan finds nothing new.
+			// After redaction, the next byte follows a marker. Treating it so here ensures that a
+			// second scan finds nothing new.
 			m.before = context{}
 		}
 	}
 }
 
-// cover records a finding that runs from start through the byte just read.
+// addFinding records a finding from start through the byte just read.
 func (m *machine) cover(start int, kind Kind) {
 	m.found = merge(m.found, span{start, m.pos, kind})
 }
@@ -108,13 +109,14 @@ func (m *machine) push(k candidate) {
 	}
 }
 
-// advance gives c to each candidate, and drops those that it settles.
+// advance feeds c to each candidate, and drops the candidates that have matched or failed.
 func (m *machine) advance(c byte) {
 	waiting := m.open
 	kept := 0
 	for i := 0; i < m.open; i++ {
 		k := &m.cands[i]
-		// One that readPrefix has just pushed begins with the next byte.
+		// A candidate that readPrefix has just pushed starts at the next byte, so it is kept
+		// without reading c.
 		if i >= waiting || k.format == nil && m.readPrefix(k, c) || k.format != nil && m.readBody(k, c) {
 			m.cands[kept] = *k
 			kept++
@@ -123,8 +125,9 @@ func (m *machine) advance(c byte) {
 	m.open = kept
 }
 
-// readPrefix reports whether k may still become a prefix. One prefix can begin
-// another, so the body that follows a whole one is a candidate of its own.
+// readPrefix feeds c to a candidate in its prefix, and reports whether a longer prefix may still
+// match. One prefix can be the start of another, so each complete prefix pushes a separate
+// candidate for its body.
 func (m *machine) readPrefix(k *candidate, c byte) bool {
 	k.node = m.prefixes.child(k.node, c)
 	if k.node == 0 {
@@ -150,7 +153,8 @@ func (m *machine) readPrefix(k *candidate, c byte) bool {
 	return n.child != 0
 }
 
-// readBody reports whether k is still undecided.
+// readBody feeds c to a candidate in its body, and reports whether the candidate is still
+// undecided.
 func (m *machine) readBody(k *candidate, c byte) bool {
 	f := k.format
 	if f.role == keyName && k.length == 0 && separator.has(c) {
@@ -185,10 +189,10 @@ func (m *machine) settled() int {
 	return pos
 }
 
-// context is what a scan remembers of the bytes before the current one.
+// lookbehind is what a scan remembers about the bytes before the current one.
 type context struct {
 	last byte
-	lead byte // the last byte that was no letter or digit
+	lead byte // the last byte that was not a letter or digit
 	word int  // how many letters and digits have followed lead
 	blob int  // how many bytes in a row could be base64
 }
@@ -206,8 +210,8 @@ func (x *context) read(c byte) {
 	}
 }
 
-// allows reports whether a prefix may begin here with c: at the start of a
-// word, so that "task-ant-…" is no key, or just after an escape.
+// allowsPrefix reports whether a key's prefix may begin here with c: at the start of a word, so
+// that "task-ant-…" is not a key, or directly after an escape sequence.
 func (x *context) allows(c byte) bool {
 	switch {
 	case c == ':':

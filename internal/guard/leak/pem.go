@@ -1,20 +1,19 @@
 package leak
 
 const (
-	// A run of base64 this long is a line of the key. Real lines have 64 bytes
-	// or more; names in the code around a header seldom reach 40.
+	// pemLineBytes consecutive base64 characters count as a line of the key. Real lines have 64 or
+	// more, and identifiers in the code around a header seldom reach 40.
 	pemLineBytes = 40
-	// A shorter run does when nothing but line breaks precedes it.
+	// pemFirstLineBytes are enough if only white space and base64 have followed the header.
 	pemFirstLineBytes = 16
-	// maxPEMGap is how far the next line may be. It leaves room for PEM's own
+	// maxPEMGap is the most bytes between two lines of the key. It leaves room for PEM's own
 	// headers, and for quotes, line numbers or a file name before each line.
 	maxPEMGap = 256
 )
 
-// pem follows a private key from its header. The header alone is no finding,
-// since code that reads keys is full of them: a line of the key must follow.
-// The finding then grows line by line to the footer or, if the key was cut
-// short, to its last line.
+// pem tracks a private key from its header on. A header alone is not a finding, because source code
+// that parses keys often contains one. The finding starts once a line of the key follows, and grows
+// line by line up to the footer or, if the key is truncated, to its last line.
 type pem struct {
 	open      bool
 	proven    bool // a line of the key has been read
@@ -36,8 +35,9 @@ func (p *pem) read(c byte) bool {
 		p.gap = 0
 		return true
 	}
-	// A bracket may open a marker, which can be shorter than what it replaced
-	// and so bring into reach a line that the first scan did not see.
+	// Give up at a bracket until the key is confirmed. The bracket may open a marker that is
+	// shorter than the text it replaced, and a second scan could then reach a line that the first
+	// did not.
 	p.gap++
 	p.open = p.gap <= maxPEMGap && (p.proven || c != '[')
 	return false

@@ -1,11 +1,12 @@
 package leak
 
-// gram is how many bytes of each pattern the sieve knows.
+// gramBytes is how many leading bytes of each pattern the prefilter compares.
 const gram = 4
 
-// sieve finds the places where some pattern may begin, at one table lookup for each
-// byte. The patterns are dealt into 16 buckets. An entry has 16 bits for each of a
-// gram's positions, and a bit is set if no pattern of its bucket has the byte there.
+// prefilter finds the positions at which a pattern may begin, with one table lookup for each byte
+// (the shift-or algorithm). The patterns are divided into 16 buckets. A byte's entry has 16 bits
+// for each of the gramBytes positions, and a bit is set if no pattern in that bucket has that byte
+// at that position.
 type sieve [256]uint64
 
 func newSieve(patterns []string) *sieve {
@@ -29,7 +30,8 @@ func newSieve(patterns []string) *sieve {
 	return s
 }
 
-// skip returns how many bytes at the start of text can begin no pattern, whatever follows it.
+// skip returns the number of leading bytes of text at which no pattern can begin, whatever follows
+// text.
 func skip[T string | []byte](s *sieve, text T) int {
 	const none = 0xffff << (16 * (gram - 1))
 	state := ^uint64(0)

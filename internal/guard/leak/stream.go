@@ -5,9 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// Stream redacts a text that arrives in pieces. However the text is split,
-// what Write and Flush return adds up to Redact of the whole. It is not safe
-// for concurrent use.
+// Stream redacts a text that arrives in chunks. However the text is split, the results of Write and
+// Flush concatenate to Redact of the whole text. A Stream is not safe for concurrent use.
 type Stream struct {
 	m    machine
 	held string // the last bytes read, neither shown nor replaced yet
@@ -16,9 +15,9 @@ type Stream struct {
 // Stream starts a stream.
 func (s *Scanner) Stream() *Stream { return &Stream{m: machine{tries: s.tries.Load()}} }
 
-// Write takes the next piece and returns what is safe to show now, never
-// ending inside a character. It holds back only a tail that could still become
-// a finding: some 300 bytes at most, or the length of the longest secret.
+// Write takes the next chunk and returns the text that is safe to show, which never ends inside a
+// UTF-8 character. It holds back only a tail that could still become a finding: at most about 300
+// bytes, or the length of the longest secret.
 func (st *Stream) Write(chunk string) string {
 	st.held += chunk
 	feed(&st.m, chunk)
@@ -44,7 +43,7 @@ func (st *Stream) release(limit int) string {
 	for len(st.m.found) > 0 && st.m.found[0].start < limit {
 		f := st.m.found[0]
 		st.m.found = st.m.found[1:]
-		if f.start >= done { // otherwise it lengthens one whose marker is out
+		if f.start >= done { // otherwise f extends a finding whose marker was already returned
 			out.WriteString(rest()[:f.start-done])
 			out.WriteString(f.kind.marker())
 		}
@@ -58,7 +57,7 @@ func (st *Stream) release(limit int) string {
 	return out.String()
 }
 
-// partialRune returns the length of the unfinished character that ends s.
+// partialRuneLen returns the length of the incomplete UTF-8 character at the end of s, or 0.
 func partialRune(s string) int {
 	for n := 1; n < utf8.UTFMax && n <= len(s); n++ {
 		if tail := s[len(s)-n:]; utf8.RuneStart(tail[0]) && !utf8.FullRuneInString(tail) {

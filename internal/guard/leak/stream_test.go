@@ -42,7 +42,7 @@ func TestStreamHoldsABoundedTail(t *testing.T) {
 	}
 }
 
-// checkProperties holds the package to its promises on one text.
+// checkProperties tests the package's guarantees on one text.
 func checkProperties(t *testing.T, text string, seed uint64) {
 	whole, _ := scanner.Redact(text)
 	if strings.Contains(whole, secret) || strings.Contains(whole, awkward) {
@@ -109,7 +109,8 @@ func FuzzRedact(f *testing.F) {
 	f.Fuzz(checkProperties)
 }
 
-// A secret such as awkward makes a scanner unescape every string. Passing over some must change nothing.
+// A secret that needs escaping makes a scanner unescape every string. A scanner that skips strings
+// must give the same result.
 func TestPassingOverStringsMissesNothing(t *testing.T) {
 	quick := leak.New(secret, "abcdefghi/")
 	thorough := leak.New(secret, "abcdefghi/", "\x02never there")

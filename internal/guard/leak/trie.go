@@ -45,8 +45,8 @@ func (t *trie) add(s string, value int) {
 	t.nodes[n].value = int32(value)
 }
 
-// link makes the trie an Aho-Corasick automaton, ready for next. A node with
-// no value takes that of its fallback.
+// link turns the trie into an Aho-Corasick automaton, which next requires. A node without a value
+// inherits the value of its fallback.
 func (t *trie) link() {
 	for queue := []int32{0}; len(queue) > 0; queue = queue[1:] {
 		parent := queue[0]
@@ -74,7 +74,7 @@ func (t *trie) next(n int32, c byte) int32 {
 	return t.first[c]
 }
 
-// begins reports whether text begins with one of the words.
+// matchesStart reports whether text begins with one of the trie's strings.
 func (t *trie) begins(text []byte) bool {
 	var at int32
 	for _, c := range text {

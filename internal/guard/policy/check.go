@@ -23,8 +23,8 @@ const (
 	digits    = "0123456789"
 )
 
-// Check refuses a policy with a field that is wrong or could never match. The
-// error is a *run.FieldError with a path such as "rules.2.effect".
+// Check rejects a policy with a field that is invalid or could never match. The error is a
+// *run.FieldError with a path such as "rules.2.effect".
 func Check(p run.Policy) error {
 	if problem := effectProblem(p.Default); p.Default != "" && problem != "" {
 		return run.BadField("default", "%s", problem)
@@ -131,7 +131,7 @@ func targetProblem(r run.Rule) string {
 	return ""
 }
 
-// consistsOf reports whether s has some characters, all of them from set.
+// consistsOf reports whether s is non-empty and has only characters from set.
 func consistsOf(s, set string) bool { return s != "" && strings.Trim(s, set) == "" }
 
 func isASCII(s string) bool {

@@ -1,43 +1,41 @@
-// Package policy decides whether an agent may do something: allow, ask or deny.
-// It is pure: the caller resolves paths, asks people and keeps the audit log.
+// Package policy decides whether an agent may do something: allow, ask or deny. It does no I/O: the
+// caller resolves paths, asks people and writes the audit log.
 //
 // # Rules
 //
-// The strictest rule that matches wins; with none, the default does. A rule
-// with a tool, command, path or host binds only requests that carry that field.
-// An outside agent sends only an action and a tool, so such a rule neither
-// allows nor denies what it asks: only a rule on the whole action does.
+// The strictest matching rule wins. If no rule matches, the default applies. A rule with a tool,
+// command, path or host applies only to requests that have that field. An outside agent sends only
+// an action and a tool, so rules with a command, path or host never match its requests.
 //
-// Rules that allow are read narrowly, and rules that ask or deny broadly: these
-// also catch another letter case, another path to the program, and a command
-// inside a wrapper. A broad match can make a verdict stricter, never milder.
+// Allow rules match narrowly. Ask and deny rules match broadly: they also match another letter
+// case, another path to the program, and a command inside a wrapper such as env or xargs. A broad
+// match can only make a verdict stricter.
 //
 // # Shell lines
 //
-// A line is parsed, and each command and redirect in it is judged, wherever it
-// stands. The line gets the strictest of their verdicts.
+// A line is parsed, and every command and redirect in it is evaluated, however deeply nested. The
+// line gets the strictest of their verdicts.
 //
-// A command pattern is words with spaces between. A last * stands for any
-// further words, or none. Another * stands for one word, or for part of one;
-// in a rule that asks or denies, a lone * stands for any number of words.
-// A word that is unknown until the line runs, such as $X or *.go, is allowed
-// only by a last *; if it might complete a rule that asks or denies, the line
-// at least asks.
+// A command pattern is a list of words separated by spaces. A final * matches any number of further
+// words, including none. Any other * matches one word or part of a word, except that in an ask or
+// deny rule a lone * matches any number of words. A word whose value is unknown until the line
+// runs, such as $X or *.go, is allowed only by a final *. If such a word might make an ask or deny
+// rule match, the verdict is at least ask.
 //
-// A redirect is a read or a write of its file. It is judged by the rules for
-// READ_FILE or APPLY_PATCH together with the shell rules that have no command
-// pattern. With no such rule a write takes the shell's default, so allowing
-// "echo *" does not allow "echo a > m". A file that is outside the workspace
-// or unknown, as after cd, at least asks. /dev/null and 2>&1 are no files.
+// A redirect counts as a read or a write of its file. It is evaluated against the READ_FILE or
+// APPLY_PATCH rules, and the shell rules that have no command pattern. If none matches, a write
+// gets the default for shell lines, so allowing "echo *" does not allow "echo a > m". If the file
+// is outside the workspace or unknown, as it is after cd, the verdict is at least ask. /dev/null
+// and 2>&1 do not count as files.
 //
-// What cannot be read is never allowed by a pattern, and at least asks if any
-// rule for commands or files asks or denies. That is a line that does not parse
-// or is over a limit, a program or script that comes from a pipe or a variable,
-// and syntax that shells read differently or that runs what a variable holds.
+// A line is unreadable if it does not parse, exceeds a limit, takes a program or script from a pipe
+// or a variable, or uses syntax that differs between shells or executes a variable's value. No
+// pattern allows an unreadable line, and its verdict is at least ask if the policy has any ask or
+// deny rule for commands or files.
 //
-// # What this is not
+// # Limitations
 //
-// Policy sees the text of a line, not what a program then does: "go test" runs
-// any code in the workspace, "cp" writes where no redirect may, and a denied
-// program can be copied to another name. The sandbox is the boundary.
+// Policy sees the text of a line, not what a program then does: "go test" runs any code in the
+// workspace, "cp" writes files that a redirect may not, and a denied program can be copied to
+// another name. The sandbox is the security boundary.
 package policy

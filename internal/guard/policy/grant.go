@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// Grantable reports whether "always allow" may remember this exact line: only
-// if its text fixes what it runs. That rules out variables, substitutions and
-// globs; an interpreter whose program is not on the line; and a script named by
-// its path, which the agent could rewrite.
+// Grantable reports whether a shell line may get a standing approval ("always allow"), which
+// requires that its text alone determines what it runs. That rules out variables, substitutions and
+// globs; an interpreter whose program is not on the line; and a script named by its path, which the
+// agent could rewrite.
 //
-// A grant answers a verdict of ask. It must not overrule one of deny.
+// A standing approval replaces a verdict of ask. The caller must never let it override deny.
 func Grantable(text string) bool {
 	l := readLine(text)
 	if l.unreadable != "" || l.expands || len(l.commands) == 0 {

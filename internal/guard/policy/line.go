@@ -9,7 +9,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// Limits on a shell line. What is past them is unreadable.
+// Limits on a shell line. A line that exceeds one is unreadable.
 const (
 	maxLineBytes = 32 << 10
 	maxWords     = 4096 // counting again those that a wrapper passes on
@@ -17,7 +17,7 @@ const (
 	maxWrapping  = 8
 )
 
-// Why a part of a line is unreadable, as a verdict's reason gives it.
+// The reasons why a line can be unreadable, as they appear in a verdict.
 const (
 	tooBig      = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
 	badSyntax   = "the line does not parse"
@@ -25,7 +25,7 @@ const (
 	hiddenInput = "the line runs commands that are not in its text"
 )
 
-// line is all that a shell line can be seen to do.
+// shellLine lists the commands and redirects that parsing found in a line.
 type line struct {
 	commands   []command
 	redirects  []redirect
@@ -33,7 +33,7 @@ type line struct {
 	expands    bool   // some text comes from a variable or a substitution
 	unreadable string // why the line may do more than is listed here; empty if the lists are complete
 
-	// Wrappers could multiply the work, so it is counted.
+	// Nested wrappers could multiply the parsing work, so the totals are limited.
 	wordsRead, bytesRead int
 }
 
@@ -59,7 +59,7 @@ func (l *line) giveUp(why string) {
 	}
 }
 
-// afford counts n more words, and reports whether they are within the limit.
+// countWords adds n words to the total, and reports whether the total is within maxWords.
 func (l *line) afford(n int) bool {
 	l.wordsRead += n
 	if l.wordsRead > maxWords {
@@ -68,8 +68,8 @@ func (l *line) afford(n int) bool {
 	return l.wordsRead <= maxWords
 }
 
-// addScript reads shell text that is inside depth wrappers. It parses the text
-// as bash does; isPortable marks what a plainer sh would read otherwise.
+// addScript parses shell text that is nested in depth wrappers. It parses as bash does, and marks
+// the line unreadable if another sh might parse the text differently.
 func (l *line) addScript(text string, depth int) {
 	l.bytesRead += len(text)
 	if len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping || strings.Count(text, "(") > maxParens {
@@ -109,7 +109,7 @@ func (l *line) addCall(call *syntax.CallExpr, depth int) {
 		words = append(words, readWord(arg))
 	}
 	if len(words) > 0 && strings.Contains(words[0].text, "=") {
-		words[0].known = false // a program must not pass for an assignment
+		words[0].known = false // so that a program's name cannot match an assignment in a pattern
 	}
 	if len(words) > 0 && !words[0].known { // an unknown program may be eval or cd
 		l.giveUp(hiddenInput)
@@ -142,7 +142,7 @@ func readAssigns(assigns []*syntax.Assign) (words []word) {
 	return words
 }
 
-// addCommand adds a command and those that it would start in turn.
+// addCommand adds a command and, if it is a wrapper, the commands that it would start.
 func (l *line) addCommand(words []word, depth int) {
 	if len(words) > 0 && l.record(words, depth) {
 		l.unwrap(words[0].program(), words[1:], depth+1)

@@ -28,12 +28,12 @@ func matchStars(pattern, s string) bool {
 	return false
 }
 
-// fold gives one spelling to names that some file system takes for the same.
+// fold normalises case and Unicode composition, which some file systems ignore in names.
 func fold(s string) string { return strings.ToLower(strings.ToUpper(norm.NFC.String(s))) }
 
-// matchSequence matches n items against a pattern in which gap stands for any
-// number of them. fits says whether an item fits another part of the pattern;
-// an item that is elastic may stand for any number of parts.
+// matchSequence matches n items against a pattern in which the part gap matches any number of
+// items. fits reports whether an item matches any other part. An item for which elastic is true may
+// match any number of parts.
 func matchSequence(pattern []string, gap string, n int, fits func(part, item int) bool, elastic func(item int) bool) bool {
 	// reached[p] says that the items so far can match pattern[:p].
 	reached := make([]bool, len(pattern)+1)
@@ -122,13 +122,13 @@ func matchWritten(parts []string, words []word) bool {
 		parts, words = parts[:last], words[:last]
 	}
 	return slices.EqualFunc(parts, words, func(part string, w word) bool {
-		// "scripts/*" does not reach out of scripts.
+		// "scripts/*" must not match "scripts/../x".
 		return w.known && (part == w.text || matchStars(part, w.text) && !strings.Contains("/"+w.text+"/", "/../"))
 	})
 }
 
-// matchBroadly matches a command whatever its letter case and the path to its
-// program. If guessing, an unknown word stands for whatever words would match.
+// matchBroadly matches a command regardless of letter case and of the path to its program. With
+// assumeUnknown, an unknown word is assumed to expand to whatever words would match.
 func matchBroadly(parts []string, words []word, guessing bool) bool {
 	return matchSequence(parts, "*", len(words), func(p, i int) bool {
 		if !words[i].known {
@@ -140,8 +140,8 @@ func matchBroadly(parts []string, words []word, guessing bool) bool {
 	}, func(i int) bool { return guessing && !words[i].known && !words[i].assigns })
 }
 
-// skipOptions drops the options that stand before a pattern's subcommand, so
-// that "git -C app push" might be "git push *".
+// skipOptions drops the options before a pattern's subcommand, so that "git -C app push" can match
+// "git push *".
 func skipOptions(words []word, parts []string) []word {
 	if len(parts) < 2 {
 		return words

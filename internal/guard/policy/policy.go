@@ -15,13 +15,13 @@ type Request struct {
 	Host    string // a port is ignored
 	Target  string // an agent, or a chat
 	Score   int    // the agent's credit score
-	// Resolve turns a path named in a shell redirect into its resolved
-	// workspace-relative form; inside is false if it leaves the workspace.
-	// Without it, every redirect to a file at least asks.
+	// Resolve turns a redirect's path into a resolved path relative to the workspace; inside is
+	// false if the path leaves the workspace. If Resolve is nil, the verdict on every redirect to a
+	// file is at least ask.
 	Resolve func(path string) (rel string, inside bool)
 }
 
-// Verdict is a decision and its ground.
+// Verdict is a decision and its reason.
 type Verdict struct {
 	Effect run.Effect
 	// Reason names the rule, counting from 0 as Check does, or the default. It
@@ -29,7 +29,7 @@ type Verdict struct {
 	Reason string
 }
 
-// Judge decides r under p, which should have passed Check.
+// Judge returns the verdict of policy p on request r. p must have passed Check.
 func Judge(p run.Policy, r Request) Verdict {
 	j := judge{p, r}
 	if r.Action == run.ActionRunShell && r.Command != "" {
@@ -43,7 +43,7 @@ func Judge(p run.Policy, r Request) Verdict {
 	})
 }
 
-// fit is how well a rule matches.
+// matchLevel is how well a rule matches a request.
 type fit int
 
 const (
@@ -58,8 +58,8 @@ type judge struct {
 	request Request
 }
 
-// decide returns the strictest rule that fits exactly, or else fallback, made
-// stricter by the rules that fit less well.
+// decide starts from the strictest rule that matches exactly, or from fallback if none does. Ask
+// and deny rules that match less well can then make the verdict stricter.
 func (j judge) decide(fallback Verdict, fits func(run.Rule) fit) Verdict {
 	var matched, floor Verdict
 	for i, rule := range j.policy.Rules {
@@ -82,6 +82,7 @@ func (j judge) decide(fallback Verdict, fits func(run.Rule) fit) Verdict {
 	return Stricter(matched, floor)
 }
 
+// applies reports whether the request meets the rule's min_score and tool conditions.
 func (j judge) holds(rule run.Rule) bool {
 	r := j.request
 	return (rule.MinScore == 0 || r.Score >= rule.MinScore) &&
@@ -100,7 +101,7 @@ func (j judge) fallback(action run.Action) Verdict {
 	return v
 }
 
-// Stricter returns b only if it is stricter than a.
+// Stricter returns the stricter of two verdicts, or a if they are equally strict.
 func Stricter(a, b Verdict) Verdict {
 	if strictness(b.Effect) > strictness(a.Effect) {
 		return b
@@ -184,7 +185,7 @@ func (j judge) redirect(r redirect, changesDir bool) Verdict {
 	return v
 }
 
-// unreadable judges a part of a line that might do anything.
+// unreadable evaluates the part of a line that could not be analysed, and so might do anything.
 func (j judge) unreadable() Verdict {
 	return j.decide(j.fallback(run.ActionRunShell), func(rule run.Rule) fit {
 		switch {

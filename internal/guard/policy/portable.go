@@ -8,9 +8,9 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// isPlainText reports whether text is free of what parsers split differently:
-// control characters, and a continued line that joins two tokens or may be in a
-// comment or a here-document.
+// isPlainText reports whether text avoids the constructs that shells tokenise differently: control
+// characters, and a line continuation that joins two tokens or may be inside a comment or a
+// here-document.
 func isPlainText(text string) bool {
 	if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
 		return false
@@ -20,9 +20,9 @@ func isPlainText(text string) bool {
 		continued == strings.Count(text, " \\\n") && !strings.Contains(text, "#") && !strings.Contains(text, "<<")
 }
 
-// isPortable reports whether node runs nothing but what the tree shows, in any
-// sh. It lists the safe forms, so syntax that the parser learns later is odd
-// until someone has looked at it.
+// isPortable reports whether node, in any sh, runs only what the syntax tree shows. It lists the
+// safe constructs, so syntax that a later version of the parser adds is unreadable until it is
+// listed here.
 func isPortable(node syntax.Node, text string) bool {
 	switch n := node.(type) {
 	case nil, *syntax.File, *syntax.CallExpr, *syntax.BinaryCmd, *syntax.Subshell, *syntax.Block,
@@ -40,7 +40,7 @@ func isPortable(node syntax.Node, text string) bool {
 		return (n.N == nil || len(n.N.Value) == 1) && (n.Hdoc == nil || isPlainHeredoc(n))
 	case *syntax.Assign:
 		return n.Index == nil
-	case *syntax.DeclClause: // the others can make a variable's value run as arithmetic
+	case *syntax.DeclClause: // declare, local and the like can evaluate a variable's value as arithmetic
 		return n.Variant.Value == "export"
 	case *syntax.WordIter: // "for PATH in …" would change what the body runs
 		return n.Name.Value == strings.ToLower(n.Name.Value)
@@ -82,8 +82,8 @@ func isPlainHeredoc(r *syntax.Redirect) bool {
 		})
 }
 
-// source returns the text of node, or a backslash, which no check
-// accepts, if the parser's positions are off.
+// source returns the text of node. If the parser's positions are invalid it returns a backslash,
+// which the checks of substitutions and arithmetic reject.
 func source(node syntax.Node, text string) string {
 	from, to := int(node.Pos().Offset()), int(node.End().Offset())
 	if from >= to || to > len(text) {

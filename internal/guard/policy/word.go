@@ -11,10 +11,10 @@ import (
 type word struct {
 	text   string // if the word is not known, only its literal parts
 	folded string
-	// known is false if the shell settles the word only when it runs. It may
-	// then become any number of words.
+	// known is false if the word's value is determined only when the line runs. Such a word may
+	// expand to any number of words.
 	known   bool
-	assigns bool // it sets a variable, and so stays one word that is no program
+	assigns bool // the word is a variable assignment, so it is never split and never names a program
 }
 
 func newWord(text string, known bool) word {
@@ -57,8 +57,8 @@ func readWord(w *syntax.Word) word {
 	return newWord(text.String(), known && !expands(bare.String()))
 }
 
-// unescape writes s to text without its backslashes, and what they do not
-// protect to bare. Inside double quotes they protect only a few characters.
+// unescape writes s to text without its escaping backslashes, and writes the unescaped characters
+// to bare as well. Inside double quotes, a backslash escapes only a few characters.
 func unescape(text, bare *strings.Builder, s string, quoted bool) {
 	for i := 0; i < len(s); i++ {
 		if s[i] == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0) {
@@ -70,7 +70,7 @@ func unescape(text, bare *strings.Builder, s string, quoted bool) {
 	}
 }
 
-// expands reports whether unquoted text has a glob, braces or a home folder.
+// expands reports whether unquoted text is subject to glob, brace or tilde expansion.
 func expands(bare string) bool {
 	_, afterBracket, _ := strings.Cut(bare, "[")
 	_, afterBrace, _ := strings.Cut(bare, "{")

@@ -5,15 +5,15 @@ import (
 	"strings"
 )
 
-// unwrap adds what a program would run, if it is one that runs its arguments.
-// It does not know each program's options, so it adds every reading: a wrong
-// one can only make the verdict stricter.
+// unwrap adds the commands that a wrapper, such as env, xargs or sh -c, would run. It does not know
+// each wrapper's options, so it adds every possible interpretation. A wrong one can only make the
+// verdict stricter.
 func (l *line) unwrap(program string, args []word, depth int) {
 	switch program {
 	case "cd", "pushd", "popd":
 		l.changesDir = true
 	case "command":
-		if len(args) == 0 || args[0].folded != "-v" { // which only looks a name up
+		if len(args) == 0 || args[0].folded != "-v" { // command -v only looks up a name
 			l.addOperands(args, 0, depth)
 		}
 	case "env", "sudo", "doas":
@@ -101,7 +101,8 @@ func join(words []word) word {
 	return word{text: strings.Join(texts, " "), known: known}
 }
 
-// ownWords returns the arguments that may be the wrapper's and not its command's.
+// wrapperArgs returns the leading arguments that may belong to the wrapper and not to the command
+// that it runs.
 func ownWords(args []word) []word {
 	if starts := commandStarts(args, 0); len(starts) > 0 {
 		if last := starts[len(starts)-1]; args[last].known && (last == 0 || !args[last-1].isOption()) {
@@ -137,7 +138,7 @@ func (l *line) unwrapEnv(program string, args []word, depth int) {
 	l.addOperands(args, 0, depth)
 }
 
-// unwrapShell reads the script after -c, and takes a script file for a program.
+// unwrapShell parses the script after -c, and treats a script file as a program.
 func (l *line) unwrapShell(args []word, depth int) {
 	switch own := shellOptions(args); {
 	case len(args) > 0 && isScriptFile(args[0]):
@@ -151,7 +152,7 @@ func (l *line) unwrapShell(args []word, depth int) {
 	}
 }
 
-// shellOptions returns the arguments that a shell surely takes for options.
+// shellOptions returns the leading arguments that a shell certainly treats as options.
 func shellOptions(args []word) []word {
 	for i, w := range args {
 		isValue := i > 0 && hasFlag(args[i-1:i], "oO")
@@ -184,8 +185,8 @@ func (l *line) unwrapXargs(args []word, depth int) {
 	}
 }
 
-// unwrapFind adds the commands of -exec and its kin, with unknown words where
-// find puts a file's name.
+// unwrapFind adds the commands of -exec, -execdir, -ok and -okdir, with unknown words where find
+// puts a file's name.
 func (l *line) unwrapFind(args []word, depth int) {
 	var words []word
 	open := false

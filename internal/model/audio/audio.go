@@ -1,4 +1,5 @@
-// Package audio makes a recording fit for a transcription service, and finds its length.
+// Package audio converts a recording to a format that transcription services accept, and finds its
+// duration.
 package audio
 
 import (
@@ -9,7 +10,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Clip is a recording as it is sent. Services go by Name's ending, and are not told its real one.
+// Clip is a recording that is ready to send. Services detect the format from Name's extension; the
+// original file name is not sent.
 type Clip struct {
 	Name, MIME string
 	Data       []byte
@@ -17,13 +19,13 @@ type Clip struct {
 	Seconds float64
 }
 
-// Bytes in a second of sound: as voice notes usually have, and at most when compressed.
+// Bytes per second of audio: typical for a voice note, and the most for any compressed format.
 const (
 	usualRate = 32_000 / 8
 	mostRate  = 512_000 / 8
 )
 
-// Prepare makes a clip of a file whose type is audio.
+// Prepare converts an audio file to a Clip.
 func Prepare(f run.File) Clip {
 	c := Clip{MIME: f.MIME, Data: f.Data}
 	if c.MIME == "audio/aac" {
@@ -65,7 +67,8 @@ func ratio(count uint64, perSecond uint32) float64 {
 	return float64(count) / float64(perSecond)
 }
 
-// oggSeconds reads the last page's position, which Opus counts at 48 kHz.
+// oggSeconds reads the duration from the last page's granule position, which Opus counts at 48 kHz.
+// It returns 0 if unknown.
 func oggSeconds(data []byte) float64 {
 	last := bytes.LastIndex(data, []byte("OggS\x00"))
 	if last < 0 || len(data) < last+14 || !bytes.Contains(data[:min(len(data), 64)], []byte("OpusHead")) {
@@ -74,7 +77,8 @@ func oggSeconds(data []byte) float64 {
 	return ratio(binary.LittleEndian.Uint64(data[last+6:]), 48_000)
 }
 
-// mp4Seconds reads the movie's header, if that is of version 0.
+// mp4Seconds reads the duration from a version 0 movie header (mvhd). It returns 0 if there is
+// none.
 func mp4Seconds(data []byte) float64 {
 	_, header, _ := bytes.Cut(data, []byte("mvhd\x00\x00\x00\x00"))
 	if len(header) < 16 {

@@ -7,8 +7,8 @@ import (
 
 const samplesPerFrame = 1024
 
-// m4a puts bare AAC (ADTS), which Signal records and OpenAI refuses, in an MP4 file.
-// The sound is copied as it is.
+// wrapInM4A puts raw AAC (ADTS), which Signal records and OpenAI rejects, in an MP4 container. It
+// does not re-encode the audio.
 func m4a(adts []byte) (file []byte, ok bool) {
 	if len(adts) < 7 {
 		return nil, false
@@ -36,7 +36,7 @@ func m4a(adts []byte) (file []byte, ok bool) {
 	length := frames * samplesPerFrame
 	unity := words(1<<16, 0, 0, 0, 1<<16, 0, 0, 0, 1<<30)
 
-	// A stream's descriptor holds the decoder's, which holds AAC's own settings.
+	// The stream descriptor contains the decoder descriptor, which contains the AAC configuration.
 	descriptors := slices.Concat([]byte{3, 25, 0, 1, 0}, []byte{4, 17, 0x40, 0x15}, make([]byte, 11),
 		[]byte{5, 2, profile<<3 | rateIndex>>1, rateIndex<<7 | channels<<3}, []byte{6, 1, 2})
 	kind := box("ftyp", []byte("M4A \x00\x00\x00\x00M4A isommp42"))
@@ -58,7 +58,7 @@ func m4a(adts []byte) (file []byte, ok bool) {
 							box("stsz", words(0, 0, frames), sizes),
 							box("stco", words(0, 1, uint32(soundAt))))))))
 	}
-	// The index comes first, for a server that reads the file through a pipe.
+	// The moov box comes before the audio data, for servers that read the file through a pipe.
 	return slices.Concat(kind, movie(len(kind)+len(movie(0))+8), box("mdat", sound)), true
 }
 

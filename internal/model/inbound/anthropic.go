@@ -47,7 +47,7 @@ func (a anthropic) Parse(raw *model.Raw) (model.Request, error) {
 	return finish(req, "messages")
 }
 
-// split parts content into its text and its other blocks.
+// splitContent separates content into its joined text and its other blocks.
 func (anthropic) split(content gjson.Result) (string, []gjson.Result) {
 	var texts []string
 	var others []gjson.Result
@@ -61,8 +61,8 @@ func (anthropic) split(content gjson.Result) (string, []gjson.Result) {
 	return strings.Join(texts, "\n\n"), others
 }
 
-// message returns a message's tool results, each as a message, and then the
-// rest of it. An image in a result moves to that rest.
+// parseMessage returns one message for each tool result in m, followed by one with m's other
+// content. Images in tool results move to that last message.
 func (a anthropic) message(m gjson.Result) (messages []run.Message, err error) {
 	rest := run.Message{Role: run.RoleUser}
 	if m.Get("role").Str == "assistant" {

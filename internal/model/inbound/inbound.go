@@ -1,9 +1,9 @@
-// Package inbound is the server's side of the model APIs: it reads a
-// caller's request into a model.Request, and writes a run.Message back in the
-// caller's format. With package model on the other side, that translates.
+// Package inbound implements the server side of the model APIs. It parses a caller's request into a
+// model.Request, and encodes a run.Message in the caller's format. Together with package model, it
+// translates between the APIs.
 //
-// Text streams as it comes. Tool calls follow it, each in one piece. Reasoning
-// is not carried over: one provider's means nothing to another.
+// Text is streamed as it arrives. Tool calls follow the text, each in one piece. Reasoning is
+// dropped, because one provider cannot use another's.
 package inbound
 
 import (
@@ -18,22 +18,23 @@ import (
 	"reins/internal/model"
 )
 
-// API is one API as its callers see it.
+// API is the server side of one model API.
 type API interface {
-	// Parse refuses what has no counterpart in the provider's API, rather than drop it.
+	// Parse converts a request. It returns an error for content that cannot be translated, and does
+	// not silently drop it.
 	Parse(*model.Raw) (model.Request, error)
 	// Reply starts the answer to a request.
 	Reply(*model.Raw) Reply
-	// Error is the body of a refusal, and of an error in a stream.
+	// Error encodes an error, for use as a response's body or as an event in a stream.
 	Error(status int, code run.Code, message string) sse.Event
 }
 
-// Reply is one answer: Whole, or else any number of Text and then End or Fail.
+// Reply encodes one answer. Call either Whole, or Text any number of times and then End or Fail.
 type Reply interface {
 	Whole(run.Message) json.RawMessage
 	Text(delta string) []sse.Event
 	End(run.Message) []sse.Event
-	// Fail is given the API's Error.
+	// Fail ends a stream with an event that API.Error returned.
 	Fail(sse.Event) []sse.Event
 }
 
@@ -48,7 +49,8 @@ func For(api model.API) API {
 	return openAI{}
 }
 
-// Untranslatable names a part of a request that Parse has no place for. It wraps a run.Error.
+// Untranslatable is the error for a part of a request that Parse cannot convert. It wraps a
+// run.Error.
 type Untranslatable struct{ What string }
 
 func (u Untranslatable) Error() string { return u.Unwrap().Error() }
@@ -61,7 +63,8 @@ func untranslatable(format string, args ...any) error {
 	return Untranslatable{fmt.Sprintf(format, args...)}
 }
 
-// begin reads the fields that the APIs share.
+// parseCommon reads the fields that the APIs share. stop is the name of the field with the stop
+// sequences.
 func begin(raw *model.Raw, stop string) model.Request {
 	req := model.Request{MaxOutput: raw.MaxOutput()}
 	if v := raw.Doc.Get("temperature"); v.Type == gjson.Number {
@@ -76,7 +79,8 @@ func begin(raw *model.Raw, stop string) model.Request {
 	return req
 }
 
-// finish is given the name of the field that holds the conversation.
+// requireMessages rejects a request that has no messages. field is the API's name for the
+// conversation.
 func finish(req model.Request, field string) (model.Request, error) {
 	if len(req.Messages) == 0 {
 		return req, run.Errorf(run.CodeInvalid, "%s must hold at least one message", field)
@@ -84,7 +88,7 @@ func finish(req model.Request, field string) (model.Request, error) {
 	return req, nil
 }
 
-// object returns a value if it is a JSON object, and otherwise what is given.
+// objectOr returns v if it is a valid JSON object, and otherwise the fallback.
 func object(v gjson.Result, otherwise string) json.RawMessage {
 	if v.IsObject() && json.Valid([]byte(v.Raw)) {
 		return json.RawMessage(v.Raw)
@@ -96,7 +100,7 @@ const anyInput = `{"type":"object","properties":{}}`
 
 func text(s string) run.Block { return run.Block{Type: run.BlockText, Text: s} }
 
-// image reads base64, with or without a data: prefix.
+// imageBlock decodes an image from base64, with or without a data: prefix.
 func image(base64 string) (run.Block, error) {
 	files, err := run.DecodeUploads([]run.Upload{{Name: "image", Base64: base64}})
 	if err != nil {
@@ -117,7 +121,8 @@ func toolResult(id, content string, isError bool) run.Message {
 	return run.Message{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: id, Text: content, IsError: isError}}}
 }
 
-// stopOf tells the caller of a call whose arguments were cut off.
+// stopReason returns why a message ended. A tool call with unparsable arguments is reported as cut
+// off by the length limit.
 func stopOf(m run.Message) run.Stop {
 	if slices.ContainsFunc(m.Calls(), func(call run.Block) bool { return call.Text != "" }) {
 		return run.StopLength

@@ -66,7 +66,8 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 
 const onlyJSON = "Answer with one JSON object and nothing else."
 
-// effort leaves a level that it does not know to the model.
+// parseEffort converts a reasoning effort. An unknown level gives the zero value, which leaves the
+// choice to the model.
 func effort(level string) (t run.Thinking) {
 	_ = t.UnmarshalText([]byte(strings.Replace(level, "none", "off", 1)))
 	return t
@@ -169,14 +170,14 @@ type ChatReply struct {
 	wantsUsage, begun bool
 }
 
-// NewChatReply starts an answer whose id and time are given.
+// NewChatReply starts an answer with the given id and creation time.
 func NewChatReply(raw *model.Raw, id string, created time.Time) *ChatReply {
 	return &ChatReply{completion: completion{ID: "chatcmpl-" + id, Created: created.Unix(), Model: raw.Model}, wantsUsage: raw.WantsUsage}
 }
 
 func (openAI) Reply(raw *model.Raw) Reply { return NewChatReply(raw, rand.Text(), time.Now()) }
 
-// ending returns a message's tool calls, why it ended, and its usage.
+// finalFields returns a message's tool calls, finish reason and usage.
 func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
 	for i, b := range m.Calls() {
 		call := openAICall{Index: i, ID: b.ID, Type: "function"}
@@ -221,7 +222,7 @@ func (r *ChatReply) Text(delta string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Content: &delta}})}
 }
 
-// Aside is text that is no part of the answer. Front ends show it as the model's thinking.
+// Aside streams text that is not part of the answer. Front ends show it as the model's thinking.
 func (r *ChatReply) Aside(text string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Aside: text}})}
 }

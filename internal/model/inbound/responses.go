@@ -68,8 +68,8 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 type transcript struct {
 	system   []string
 	messages []run.Message
-	// held is what the user has said since the model last spoke, with the images
-	// that tools returned. It waits, since nothing may part calls from their results.
+	// pendingUser is the user's content since the model's last turn, including images that tools
+	// returned. It is held back because no message may come between tool calls and their results.
 	held []run.Block
 }
 
@@ -86,7 +86,7 @@ func (t *transcript) flush() {
 	}
 }
 
-// say adds to the model's turn, which may be made of several items.
+// addAssistant adds blocks to the model's turn, which may consist of several items.
 func (t *transcript) say(blocks ...run.Block) {
 	t.flush()
 	if last := len(t.messages) - 1; last >= 0 && t.messages[last].Role == run.RoleAssistant {
@@ -125,8 +125,9 @@ func (t *transcript) add(item gjson.Result) error {
 	return nil
 }
 
-// message keeps a developer's later messages in their place, as the user's. In
-// the system prompt they would lose their meaning, and void the provider's cache.
+// addMessage adds a message item. System and developer messages after the start of the conversation
+// stay in place, as user messages. Moved to the system prompt, they would lose their context and
+// invalidate the provider's cache.
 func (t *transcript) message(item gjson.Result) error {
 	content := item.Get("content")
 	if item.Type == gjson.String {
@@ -158,7 +159,7 @@ func (t *transcript) result(id string, output gjson.Result) error {
 	return err
 }
 
-// parts reads content, which is a string or a list, into its text and its images.
+// parseContent splits content, which is a string or a list of parts, into its text and its images.
 func parts(content gjson.Result) (words string, images []run.Block, err error) {
 	var texts []string
 	for _, part := range content.Array() {

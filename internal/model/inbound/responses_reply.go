@@ -121,7 +121,8 @@ func (r *responsesReply) complete(m run.Message) response {
 	return out
 }
 
-// call leaves it to the caller to tell the model of a tool that it made up, or of bad input.
+// callItem encodes a tool call under the caller's name for the tool. An unknown tool or invalid
+// input is passed through, for the caller to report to the model.
 func (r *responsesReply) call(b run.Block) outputItem {
 	from := cmp.Or(r.origins[b.Name], origin{call: functionCall, name: b.Name})
 	input := cmp.Or(b.Text, string(b.Input))
@@ -150,7 +151,7 @@ func (r *responsesReply) call(b run.Block) outputItem {
 
 func (r *responsesReply) Whole(m run.Message) json.RawMessage { return run.JSON(r.complete(m)) }
 
-// emit numbers and queues an event, after the one that begins every stream.
+// emit numbers and queues an event. Before a stream's first event, it queues response.created.
 func (r *responsesReply) emit(kind string, e responseEvent) {
 	if r.sent == 0 && kind != "response.created" {
 		r.emit("response.created", responseEvent{Response: &r.response})
@@ -166,7 +167,8 @@ func (r *responsesReply) drain() (events []sse.Event) {
 	return events
 }
 
-// emitText emits an event about the one part of the message, which is the first item.
+// emitText emits an event about the message's text, which is always part 0 of item 0. The first
+// call also opens the item and the part.
 func (r *responsesReply) emitText(kind string, e responseEvent) {
 	if !r.inText {
 		r.inText = true
@@ -221,7 +223,8 @@ func (r *responsesReply) End(m run.Message) []sse.Event {
 	return r.drain()
 }
 
-// Fail says it twice: OpenAI's libraries throw on the first event, and Codex reads the second.
+// Fail reports the error in two events: OpenAI's SDKs throw on the first, and Codex reads the
+// second.
 func (r *responsesReply) Fail(e sse.Event) []sse.Event {
 	failed := r.response
 	failed.Status = "failed"

@@ -10,8 +10,8 @@ import (
 	"reins/internal/model"
 )
 
-// FuzzResponses holds that a request is refused as the caller's fault, or else
-// has tools that a provider takes, and that a call to each comes back under its name.
+// FuzzResponses checks that a request is either rejected as invalid or has tool names that a
+// provider accepts, and that a call to each tool is returned under the tool's original name.
 func FuzzResponses(f *testing.F) {
 	f.Add(`{"input":"hi","instructions":"be brief","max_output_tokens":9,"text":{"format":{"type":"json_schema","schema":{}}}}`)
 	f.Add(`{"input":"hi","tools":[{"type":"web_search"},{"type":"tool_search","execution":"client"},{"type":"namespace","name":"a.é","tools":[

@@ -14,8 +14,8 @@ import (
 	"reins/internal/model"
 )
 
-// The Responses API has several kinds of tool, and a provider has only
-// functions. This file makes a function of each, and knows the way back.
+// The Responses API has several kinds of tool, but providers have only functions. This file
+// converts each tool to a function, and records its origin so that calls can be converted back.
 
 const (
 	maxTools     = 1024
@@ -29,7 +29,7 @@ const (
 	searchTool = "tool_search"
 )
 
-// freeform is the input of the function that stands for a custom tool.
+// freeform is the input of the function that represents a custom tool.
 type freeform struct {
 	Input string `json:"input"`
 }
@@ -39,14 +39,15 @@ const (
 	freeformAdvice = `Here this tool is called with JSON, whatever is said above: put its whole raw text in the string "input".`
 )
 
-// origin is a tool as the caller knows it.
+// origin is a tool as the caller declared it: the item type of its calls, its namespace and its
+// name.
 type origin struct{ call, namespace, name string }
 
 type toolbox struct {
 	tools   []model.Tool
 	origins map[string]origin // by the name that the model sees
-	// wantsWeb says that web search was left out. Codex offers it unasked, so a
-	// refusal would turn Codex away.
+	// wantsWeb is set if a web search tool was dropped. Codex offers one by default, so rejecting
+	// the tool would reject Codex.
 	wantsWeb bool
 }
 
@@ -71,7 +72,8 @@ func readTools(doc gjson.Result) (*toolbox, error) {
 	return box, nil
 }
 
-// unpack opens a namespace. Any other tool is the only member of none.
+// expandNamespace returns a namespace's name, description and tools. Any other tool is returned
+// alone, with no namespace.
 func unpack(tool gjson.Result) (namespace, about string, members []gjson.Result) {
 	if tool.Get("type").Str != "namespace" {
 		return "", "", []gjson.Result{tool}
@@ -119,7 +121,8 @@ func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 
 var oddInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 
-// flatName is a tool's name for a provider, which takes 64 plain characters.
+// flatName joins a namespace and a name into a tool name that providers accept: at most 64 letters,
+// digits, _ and -.
 func flatName(namespace, name string) string {
 	if namespace != "" && namespace != "functions" { // the default one
 		name = namespace + "__" + name
@@ -143,7 +146,8 @@ func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
 	return model.Choice{Name: flatName(v.Get("namespace").Str, v.Get("name").Str)}, nil
 }
 
-// found tells the model what a search has added to its tools. readTools has passed them.
+// searchResultText tells the model which tools a tool search found. readTools has already validated
+// them.
 func found(item gjson.Result) string {
 	var names []string
 	for _, tool := range item.Get("tools").Array() {

@@ -21,8 +21,8 @@ func checkEnvelope(r Request) error {
 	return nil
 }
 
-// checkConversation holds the rules that both protocols share. It also gives
-// each tool result the name of its call, which neither protocol repeats.
+// checkConversation enforces the rules that both protocols share. It also sets each tool result's
+// Name from its call, because neither protocol repeats the name.
 func checkConversation(messages []run.Message) error {
 	if len(messages) == 0 {
 		return errors.New("at least one message is required")

@@ -45,7 +45,7 @@ func (r Request) Last() run.Message {
 // Call is a tool call. An empty ID gets a fresh one, and an empty Input is {}.
 type Call struct{ ID, Name, Input string }
 
-// Turn is an answer.
+// Turn is the fake model's answer to one request.
 type Turn struct {
 	Thinking, Signature string
 	Text                string
@@ -53,7 +53,8 @@ type Turn struct {
 	Calls               []Call
 	// InputTokens and OutputTokens are 12 and 5 by default.
 	InputTokens, OutputTokens int
-	// Hold, if set, is waited for after the text, until the caller hangs up.
+	// Hold, if set, pauses the answer after its text, until the channel receives or the caller
+	// disconnects.
 	Hold <-chan struct{}
 	// Cut drops the connection before the turn's end.
 	Cut bool
@@ -78,7 +79,7 @@ func Sequence(turns ...Turn) Script {
 	return func(Request) Turn { return turns[min(int(asked.Add(1)), len(turns))-1] }
 }
 
-// Server is a Handler on a loopback port that keeps what it is sent.
+// Server is a Handler on a loopback port that records its requests.
 type Server struct {
 	URL string // without /v1
 
@@ -109,7 +110,8 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-// Handler serves /v1/messages, its count_tokens and /v1/chat/completions. It keeps nothing.
+// Handler serves /v1/messages, /v1/messages/count_tokens and /v1/chat/completions. It records
+// nothing.
 func Handler(script Script) http.Handler { return routes(script, func(Request) {}) }
 
 type protocol interface {
@@ -165,7 +167,7 @@ func (t Turn) withDefaults() Turn {
 
 type object = map[string]any
 
-// exchange is one request, and the way to answer it.
+// exchange is one request and its response writer.
 type exchange struct {
 	w   http.ResponseWriter
 	doc gjson.Result

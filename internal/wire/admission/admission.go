@@ -1,6 +1,6 @@
-// Package admission bounds the memory that clients can make this process hold, however
-// many they are: in what they send, in what they do not read, and before they are known.
-// What is small is not counted.
+// Package admission bounds the memory that all clients together can make this process hold: in
+// request bodies, in responses that they have not read, and in unauthenticated connections.
+// Messages of up to 64 KiB are not counted.
 package admission
 
 import (
@@ -18,8 +18,8 @@ var (
 	copying = make(chan struct{}, runtime.GOMAXPROCS(0))
 )
 
-// room holds so much, and makes way for more by turning out whoever came first. So
-// those who stall cannot keep anybody else waiting.
+// evictingPool has a fixed capacity, and makes space for a new entry by evicting the oldest.
+// Stalled clients therefore cannot make other clients wait.
 type room struct {
 	size int
 
@@ -54,8 +54,8 @@ func (r *room) enter(size int, turnOut func()) (leave func()) {
 	}
 }
 
-// Sending counts a write until done is called. If too much waits to be read, the oldest
-// writes have their drop called, which must not block.
+// Sending counts a write of size bytes until done is called. When too many bytes are unread, the
+// oldest writes have their drop called, which must not block.
 func Sending(size int, drop func()) (done func()) {
 	if size <= small {
 		return func() {}
@@ -63,18 +63,18 @@ func Sending(size int, drop func()) (done func()) {
 	return unread.enter(size, drop)
 }
 
-// Copy encodes one client's copy of an event. A copy is counted only once it is made, so
-// a crowd makes no more at a time than there are processors. encode must not block.
+// Copy calls encode, which makes one client's copy of an event and must not block. A copy is
+// counted only once it exists, so at most GOMAXPROCS calls run at a time.
 func Copy(encode func() []byte) []byte {
 	copying <- struct{}{}
 	defer func() { <-copying }()
 	return encode()
 }
 
-// writeTimeout is how long a client has to take a write.
+// writeTimeout is how long a client has to read one write.
 const writeTimeout = time.Minute
 
-// Write sends part of a response at once. It fails if the client is too slow to take it.
+// Write writes and flushes part of a response. It fails if the client reads too slowly.
 func Write(w http.ResponseWriter, data []byte) error {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))

@@ -15,23 +15,25 @@ import (
 )
 
 const (
-	// maxIncoming is for all large requests together. Each takes several times its size to decode and store.
+	// maxIncoming bounds all large requests together. Decoding and storing a request takes several
+	// times its size.
 	maxIncoming = 32 << 20
-	// turnWait is how long a large request waits for others to be dealt with.
+	// quotaTimeout is how long a large request waits for its share of maxIncoming.
 	turnWait    = 5 * time.Second
 	readTimeout = 2 * time.Minute
-	// These bound what is still taken of a refused body.
+	// These bound how much of a rejected body Discard reads, and for how long.
 	maxDiscarded = 64 << 20
 	discardWait  = 5 * time.Second
 )
 
 var incoming = semaphore.NewWeighted(maxIncoming)
 
-// ErrBusy refuses a large request whose turn has not come in time.
+// ErrBusy rejects a large request for which no memory became free in time.
 var ErrBusy error = &run.Error{Code: run.CodeUnavailable, Message: "too many large requests are being read: try again in a moment"}
 
-// Read reads a message of up to limit bytes, or of size if that is not negative. A large
-// one waits its turn, which lasts until done is called: once it has been stored or refused.
+// Read reads a message of at most limit bytes. size is the declared length, or negative if it is
+// unknown. A large message first waits for a share of maxIncoming. The caller releases that share
+// by calling done, once the message has been stored or rejected.
 func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, done func(), err error) {
 	if size > limit {
 		return nil, func() {}, &http.MaxBytesError{Limit: limit}
@@ -39,7 +41,7 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 	from = io.LimitReader(from, limit+1)
 	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead))
 	turn := int64(0)
-	// One of unknown size asks for twice as much each time that it has outgrown its turn.
+	// A message of unknown size doubles its share each time that it outgrows it.
 	for allowed := int64(small); ; {
 		_, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len())))
 		if err != nil || int64(body.Len()) <= allowed || allowed >= limit {
@@ -77,7 +79,7 @@ func await(ctx context.Context, n int64) error {
 	return nil
 }
 
-// Body is Read for an HTTP request. tooLarge is the error for one over the limit.
+// Body is Read for an HTTP request's body. It returns tooLarge for a body over the limit.
 func Body(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (data []byte, done func(), err error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
@@ -96,8 +98,8 @@ func Body(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (
 	return data, done, err
 }
 
-// Discard reads the rest of a body that is to be refused. Many clients read no answer
-// until they have sent it all, and would see a broken connection in place of the reason.
+// Discard drains the body of a request that is about to be rejected. Many clients read the response
+// only after sending the whole body, and would otherwise see a broken connection and not the error.
 func Discard(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength > maxDiscarded || r.Header.Get("Expect") != "" {
 		return

@@ -10,20 +10,20 @@ import (
 
 var strangers = room{size: 2048}
 
-// TrackUnauthenticated counts a connection that has shown no credential, until known is called. If
-// there are too many, the oldest have their drop called, which must not block.
+// TrackUnauthenticated counts a connection as unauthenticated until untrack is called. When there
+// are too many, the oldest have their drop called, which must not block.
 func TrackUnauthenticated(drop func()) (known func()) { return strangers.enter(1, drop) }
 
-// visits has the known function of each net.Conn that is a Stranger.
+// trackedConns maps each net.Conn that counts as unauthenticated to its untrack function.
 var visits sync.Map
 
 type connKey struct{}
 
-// Watch bounds how long a server's connections may stall, and makes each a Stranger
-// except while it carries a request that is Known.
+// Watch sets a server's read and idle timeouts, and counts each of its connections as
+// unauthenticated except while it serves a request that was passed to MarkAuthenticated.
 func Watch(s *http.Server) *http.Server {
-	// This is for the headers, and for a body that no handler wants, which the server reads
-	// to get past it. A handler that takes a large body sets a deadline of its own.
+	// ReadTimeout covers the headers, and any body that the server drains because no handler read
+	// it. A handler that accepts a large body sets its own deadline.
 	s.ReadTimeout = 10 * time.Second
 	s.IdleTimeout = 2 * time.Minute
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
@@ -38,7 +38,8 @@ func Watch(s *http.Server) *http.Server {
 	return s
 }
 
-// Known says that a request has shown a good credential.
+// Known records that a request has a valid credential, so that its connection is not dropped as
+// unauthenticated.
 func Known(r *http.Request) {
 	if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok {
 		endVisit(conn)

@@ -9,21 +9,22 @@ import (
 	"reins/internal/model"
 )
 
-// Refusal is the body of an error, on all but the model routes.
+// Refusal is the body of an error response, on every route that does not imitate a model API.
 type Refusal struct {
 	OK      bool     `json:"ok"`
 	Error   run.Code `json:"error"`
 	Message string   `json:"message"`
 }
 
-// ModelList has the fields of both APIs' lists.
+// ModelList answers GET /v1/models. It has the fields of both Anthropic's and OpenAI's lists.
 type ModelList struct {
 	Object  string       `json:"object"`
 	Data    []ModelEntry `json:"data"`
 	HasMore bool         `json:"has_more"`
 }
 
-// ModelEntry also says how a model is best called.
+// ModelEntry describes one model. Besides the standard fields, it gives the provider's API and the
+// model's limits and price.
 type ModelEntry struct {
 	ID      string `json:"id"`
 	Object  string `json:"object"`
@@ -38,18 +39,19 @@ type ModelEntry struct {
 	InputPrice float64 `json:"input_price"`
 }
 
-// WorkspaceRequest has the fields of every route's body.
+// WorkspaceRequest is the body of the file and command routes. Each route uses some of the fields.
 type WorkspaceRequest struct {
 	Path    string  `json:"path"`
 	Content *string `json:"content"`
 	Command string  `json:"command"`
 	Timeout int     `json:"timeout_seconds"`
-	// Vital says that the job ends if the command fails. Reins then gives what it saw
-	// as the cause, which the agent's frames cannot.
+	// Vital means that the job ends if the command fails. Reins then reports the command and its
+	// output as the cause, which the agent's own frames have no field for.
 	Vital bool `json:"vital,omitempty"`
 }
 
-// WorkspaceAnswer has the fields of every route's answer.
+// WorkspaceAnswer is the response of the file and command routes. Each route sets some of the
+// fields.
 type WorkspaceAnswer struct {
 	OK       bool              `json:"ok"`
 	Content  *string           `json:"content,omitempty"`
@@ -62,13 +64,13 @@ type WorkspaceAnswer struct {
 	TimedOut bool              `json:"timed_out,omitempty"`
 }
 
-// BranchAnswer is the answer of the routes of a branch.
+// BranchAnswer is the response of the branch, commit and pull-request routes.
 type BranchAnswer struct {
 	OK bool `json:"ok"`
 	branch.Status
 }
 
-// BranchRequest is their body.
+// BranchRequest is the body of the branch, commit and pull-request routes.
 type BranchRequest struct {
 	Title string `json:"title"`
 	Body  string `json:"body"`

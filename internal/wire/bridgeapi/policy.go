@@ -5,26 +5,27 @@ import (
 	"reins/internal/wire/pattern"
 )
 
-// The forms of what an outside agent may name. They leave no room for content.
+// The patterns of a claim's fields. They are too strict to carry free text.
 var (
 	actionName  = pattern.New(`[A-Z][A-Z0-9_]*`, 1, 64)
 	toolName    = pattern.New(`[A-Za-z0-9_.-]*`, 0, 64)
 	requestHash = pattern.New(`[0-9a-fA-F]+`, 64, 64)
 )
 
-// Claim is an outside agent's word on what it is about to do.
+// Claim is an outside agent's own, unverified statement of what it is about to do.
 type Claim struct {
 	Action run.Action `json:"actionType"`
 	Tool   string     `json:"toolName"`
 	Hash   string     `json:"requestHash"`
 }
 
-// Checked returns the claim without the fields that are not in their form.
+// Checked returns the claim with every invalid field cleared.
 func (c Claim) Checked() Claim {
 	return Claim{Action: run.Action(actionName.Filter(string(c.Action))), Tool: toolName.Filter(c.Tool), Hash: requestHash.Filter(c.Hash)}
 }
 
-// Intent refuses a claim that is incomplete or not in its form.
+// Intent converts the claim to an intent. It fails if a field is invalid or a required one is
+// missing.
 func (c Claim) Intent() (run.Intent, error) {
 	if c != c.Checked() || c.Action == "" || c.Hash == "" {
 		return run.Intent{}, run.Errorf(run.CodeInvalid,

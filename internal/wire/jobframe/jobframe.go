@@ -1,6 +1,6 @@
-// Package jobframe is the closed form of what a job agent reports: a few fields,
-// each checked for type, range and form, that leave no room for content. Both the
-// job runtime and the link to a runner keep nothing else.
+// Package jobframe validates a job agent's progress and results against a fixed schema. Each field
+// is checked for type, range and format, so a report cannot carry free text such as source code.
+// The job runtime and the runner link both discard everything else.
 package jobframe
 
 import (
@@ -19,7 +19,7 @@ import (
 const (
 	// Waiting is the state of a job that needs an approval.
 	Waiting = "waiting_approval"
-	// Unknown stands for any error code that is not listed.
+	// Unknown replaces any error code that ProgressOf does not list.
 	Unknown = "unknown"
 )
 
@@ -51,7 +51,8 @@ func filterURL(s string) string {
 	return s
 }
 
-// ProgressOf reads the payload of a job.event. Its State is empty if it has none.
+// ProgressOf parses the payload of a job.event, and drops invalid fields. State is empty if the
+// payload has no valid state.
 func ProgressOf(p gjson.Result) *Progress {
 	out := &Progress{
 		State:     OneOf(p.Get("state"), "running", Waiting, "succeeded", "failed", "cancelled"),
@@ -64,7 +65,8 @@ func ProgressOf(p gjson.Result) *Progress {
 	return out
 }
 
-// ResultOf reads the payload of a job.result. Its Outcome is empty if it has none.
+// ResultOf parses the payload of a job.result, and drops invalid fields. Outcome is empty if the
+// payload has no valid outcome.
 func ResultOf(p gjson.Result) *Result {
 	return &Result{
 		Outcome: OneOf(p.Get("outcome"), "pr_opened", "no_change", "failed", "cancelled"),
@@ -75,7 +77,7 @@ func ResultOf(p gjson.Result) *Result {
 	}
 }
 
-// OneOf returns a value if it is one of those allowed, or else "".
+// OneOf returns v's string if it is among those allowed, and otherwise "".
 func OneOf(v gjson.Result, allowed ...string) string {
 	if i := slices.Index(allowed, v.Str); i >= 0 {
 		return allowed[i]
@@ -83,7 +85,7 @@ func OneOf(v gjson.Result, allowed ...string) string {
 	return ""
 }
 
-// Matching returns a value if it has a form, or else "".
+// Matching returns v's string if it matches the pattern, and otherwise "".
 func Matching(v gjson.Result, f *regexp.Regexp) string {
 	if f.MatchString(v.Str) {
 		return v.Str
@@ -91,7 +93,7 @@ func Matching(v gjson.Result, f *regexp.Regexp) string {
 	return ""
 }
 
-// Count returns a value if it is a whole number in range, or else nil.
+// Count returns v if it is a whole number from 0 to 1e9, and otherwise nil.
 func Count(v gjson.Result) *int {
 	if v.Type != gjson.Number || v.Num < 0 || v.Num > 1e9 || v.Num != math.Trunc(v.Num) {
 		return nil

@@ -18,14 +18,14 @@ type Result struct {
 	Tests     Tests `json:"tests,omitzero"`
 }
 
-// Tests counts the tests that had each result.
+// Tests counts a job's tests by result.
 type Tests struct {
 	Pass *int `json:"pass,omitempty"`
 	Fail *int `json:"fail,omitempty"`
 	Skip *int `json:"skip,omitempty"`
 }
 
-// Sentence says what came of a job.
+// Sentence describes the result in one sentence, for people.
 func (r *Result) Sentence() string {
 	parts := []string{map[string]string{
 		"pr_opened": strings.TrimSpace("The agent opened a pull request " + r.PRURL), "no_change": "The agent made no change",

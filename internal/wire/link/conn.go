@@ -32,12 +32,12 @@ const (
 	// helloTimeout is for each frame of the handshake.
 	helloTimeout = 10 * time.Second
 	writeTimeout = 10 * time.Minute // the read timeout closes a dead connection sooner
-	// A side that misses this many heartbeats is taken for gone.
+	// A peer that misses this many heartbeats is considered disconnected.
 	missedBeats = 3
 )
 
-// ErrForged is in the chain of the error for a frame that is not what the other
-// side signed for this place in this connection.
+// ErrForged is wrapped by the error for a frame that is malformed, wrongly signed, out of order or
+// for another tenant.
 var ErrForged = errors.New("a frame was refused")
 
 // Conn is one side's end of a connection. One goroutine receives; any may send.
@@ -56,16 +56,17 @@ type Conn struct {
 	sent      int64
 }
 
-// NewConn begins a handshake.
+// NewConn returns a connection that is ready for the handshake.
 func NewConn(ws *websocket.Conn, side Side, key ed25519.PrivateKey) *Conn {
 	ws.SetReadLimit(MaxHello)
 	return &Conn{ws: ws, side: side, key: key, patience: helloTimeout}
 }
 
-// Bind has the answer to a register signed for its nonce.
+// Bind makes signatures cover the Register's nonce, so that the answer cannot be replayed on
+// another connection.
 func (c *Conn) Bind(nonce string) { c.binding = nonce }
 
-// Open ends the handshake. From now on frames are signed for the session.
+// Open completes the handshake. The signatures of later frames cover the session id.
 func (c *Conn) Open(ready Ready, tenant string) {
 	c.binding = ready.SessionID
 	c.tenant = tenant
@@ -74,14 +75,15 @@ func (c *Conn) Open(ready Ready, tenant string) {
 	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
 }
 
-// Acknowledge sets the ack that each frame from the gateway now carries.
+// Acknowledge sets the Ack of every frame that the gateway sends afterwards.
 func (c *Conn) Acknowledge(seq int64) { c.acked.Store(seq) }
 
 func signed(by Side, binding string, body []byte) []byte {
 	return append(fmt.Appendf(nil, "reins-link-%d\n%s\n%s\n", Protocol, by, binding), body...)
 }
 
-// Send sends a frame. If it cannot, it closes the connection, which the receiver then finds.
+// Send signs and sends a frame. On failure it closes the connection, so that Receive reports the
+// error.
 func (c *Conn) Send(f Frame) {
 	c.sendMutex.Lock()
 	defer c.sendMutex.Unlock()
@@ -101,8 +103,8 @@ func (c *Conn) Send(f Frame) {
 	c.lastSent.Store(time.Now().UnixNano())
 }
 
-// Greeting receives the other side's first frame, which names its own key.
-// Whether that key is to be trusted is for the caller to say.
+// Greeting receives the peer's first frame, and verifies it with the public key that the frame
+// contains. The caller decides whether to trust that key.
 func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
 	signature, body, err := c.read(ctx)
 	if err != nil {
@@ -117,7 +119,7 @@ func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
 	return f, c.peer, err
 }
 
-// Receive returns the next frame. After an error the connection is of no use.
+// Receive returns the next frame. After an error, the connection is unusable.
 func (c *Conn) Receive(ctx context.Context) (Frame, error) {
 	signature, body, err := c.read(ctx)
 	if err != nil {
@@ -142,7 +144,8 @@ func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 	return f, nil
 }
 
-// read gives up on silence, and not on a large frame that keeps coming.
+// read returns the next message. After the handshake its timeout applies to inactivity, so a large
+// frame may take as long as data keeps arriving.
 func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -164,7 +167,7 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	return signature, body, nil
 }
 
-// Beat sends a heartbeat whenever nothing else has been sent for a while, until ctx ends.
+// Beat sends a heartbeat whenever nothing has been sent for the heartbeat interval, until ctx ends.
 func (c *Conn) Beat(ctx context.Context) {
 	every := c.patience / missedBeats
 	untilDue := func() time.Duration { return time.Until(time.Unix(0, c.lastSent.Load()).Add(every)) }

@@ -1,10 +1,10 @@
-// Package link is the protocol between a gateway and a runner. docs/runner-protocol.md
-// describes it for whoever writes another runner.
+// Package link implements the protocol between a gateway and a runner, which
+// docs/runner-protocol.md specifies.
 //
-// Every frame is signed, for one connection and one place in it. What a runner
-// has to report is also numbered for good: it stays on the runner's disk until
-// the gateway has it on its own. What a gateway has to say is not kept, since it
-// can all be said again from the ledger, and is, on each new connection.
+// Each frame's signature covers its connection and its position in that connection, so frames
+// cannot be replayed. A runner's reports also have permanent sequence numbers, and stay on the
+// runner's disk until the gateway has committed them. The gateway does not store its own frames: it
+// rebuilds them from the ledger on each new connection.
 package link
 
 import (
@@ -16,23 +16,23 @@ import (
 )
 
 const (
-	// Protocol is the version.
+	// Protocol is the version of the protocol.
 	Protocol = 2
-	// Path is where a gateway takes connections.
+	// Path is the URL path at which a gateway accepts runners.
 	Path = "/link"
 )
 
-// The most that one frame may be, in bytes.
+// Limits on the size of one frame, in bytes.
 const (
 	MaxHello     = 512 << 10
 	MaxToGateway = 8 << 20
 	MaxToRunner  = 48 << 20 // an assignment has its attachments
 )
 
-// MaxListed is how many runs a Register names, which keeps it within MaxHello.
+// MaxListed is the most runs that a Register lists, which keeps the frame within MaxHello.
 const MaxListed = 500
 
-// Capability is a part of the protocol that both sides must have to use it.
+// Capability is a protocol feature, which is used only if both sides support it.
 type Capability string
 
 // The capabilities.
@@ -42,10 +42,10 @@ const (
 	CapModelKeys   Capability = "model.keys"
 )
 
-// Share says what leaves a runner.
+// Share says how much of a run's content a runner sends to the gateway.
 type Share string
 
-// The choices.
+// The sharing levels.
 const (
 	ShareMetadata Share = "metadata"
 	ShareFull     Share = "full"
@@ -54,7 +54,7 @@ const (
 // Type says what a frame is, and so which payload it has.
 type Type string
 
-// The handshake, and what either side sends at any time.
+// Frames of the handshake, and the heartbeat, which either side sends.
 const (
 	TypeRegister  Type = "register"
 	TypeReady     Type = "ready"
@@ -62,7 +62,7 @@ const (
 	TypeHeartbeat Type = "heartbeat"
 )
 
-// To the runner.
+// Frames that the gateway sends to the runner.
 const (
 	TypeAck            Type = "ack"
 	TypeAssign         Type = "assign"
@@ -72,8 +72,9 @@ const (
 	TypeKey            Type = "model.key"
 )
 
-// To the gateway. A policy check is a bridgeapi.Claim, and its answer a run.PolicyDecision with
-// the same MsgID. All the rest are reports, which have a Seq.
+// Frames that the runner sends to the gateway. A policy check carries a bridgeapi.Claim, and is
+// answered by a run.PolicyDecision with the same MsgID. All the others are reports, which have a
+// Seq.
 const (
 	TypeCheck    Type = "policy.check"
 	TypeAccepted Type = "accepted"
@@ -120,26 +121,27 @@ func New(kind Type, payload any) Frame {
 	return f
 }
 
-// Register opens a connection.
+// Register is the runner's first frame on a connection.
 type Register struct {
 	Protocol  int    `json:"protocol"`
 	PublicKey []byte `json:"publicKey"`
 	Nonce     string `json:"nonce"`
-	// Token counts only if the gateway does not know the key.
+	// Token is a join token. The gateway uses it only if it does not know PublicKey.
 	Token        string       `json:"token,omitempty"`
 	Capabilities []Capability `json:"capabilities"`
 	run.RunnerInfo
-	// FirstSeq is the oldest report that the runner still has, or will next make.
+	// FirstSeq is the Seq of the oldest report that the runner still has or, if it has none, of its
+	// next report.
 	FirstSeq int64 `json:"firstSeq"`
-	// Runs are those that it still has something to report of, and Keys the ids of
-	// the model keys that it holds.
+	// Runs lists the runs that the runner has not finished reporting, and Keys the ids of the model
+	// keys that it holds.
 	Runs []string `json:"runs"`
 	Keys []string `json:"keyIds"`
 	// MoreRuns says that Runs was cut short at MaxListed.
 	MoreRuns bool `json:"moreRuns,omitempty"`
 }
 
-// Ready answers it.
+// Ready is the gateway's answer to an accepted Register.
 type Ready struct {
 	Protocol  int    `json:"protocol"`
 	PublicKey []byte `json:"publicKey"`
@@ -152,29 +154,29 @@ type Ready struct {
 	Capabilities []Capability `json:"capabilities"`
 }
 
-// Limits are what the gateway asks of a runner.
+// Limits are the limits that the gateway sets for a runner.
 type Limits struct {
-	// Window is how many reports may be on their way unacknowledged.
+	// Window is the most reports that may be sent and not yet acknowledged.
 	Window        int   `json:"window"`
 	MaxFrameBytes int   `json:"maxFrameBytes"`
 	HeartbeatMS   int64 `json:"heartbeatMs"`
 }
 
-// Heartbeat is how often each side must be heard from.
+// Heartbeat returns the longest that either side may go without sending a frame.
 func (l Limits) Heartbeat() time.Duration { return time.Duration(l.HeartbeatMS) * time.Millisecond }
 
-// Refused ends a connection, and tells the runner not to make another.
+// Refused ends a connection, and tells the runner not to reconnect.
 type Refused struct {
 	PublicKey []byte `json:"publicKey"`
 	run.Error
 }
 
-// Ack has, if the report that it acknowledges was not taken, the reason.
+// Ack acknowledges a report. Rejected is set if the gateway did not accept the report.
 type Ack struct {
 	Rejected Rejection `json:"rejected,omitempty"`
 }
 
-// Rejection is why a report was not taken. Its number is used up all the same.
+// Rejection is why the gateway did not accept a report. A rejected report still uses up its Seq.
 type Rejection string
 
 // The reasons.
@@ -192,7 +194,7 @@ type Assign struct {
 	Message     string       `json:"message"`
 	Attachments []Attachment `json:"attachments,omitempty"`
 	From        run.Sender   `json:"from,omitzero"`
-	// Options has the gateway's Terms.
+	// Options includes the gateway's RemoteSettings.
 	Options run.Options `json:"options"`
 }
 
@@ -219,7 +221,7 @@ const (
 	KeyRevoke KeyOp = "revoke"
 )
 
-// Key lends a provider's key, or takes it back.
+// Key lends a provider's API key to a runner, or revokes it.
 type Key struct {
 	Op KeyOp `json:"op"`
 	// ID is the SHA-256 of the key, in hex.

@@ -17,14 +17,14 @@ import (
 // MaxTextBytes bounds a run's output, and each other text in a report.
 const MaxTextBytes = 1 << 20
 
-// Question asks for approval. Summary is there only with ShareFull.
+// Question asks the gateway for an approval. Summary is set only with ShareFull.
 type Question struct {
 	ID string `json:"approvalId"`
 	bridgeapi.Claim
 	Summary string `json:"summary,omitempty"`
 }
 
-// Settled says that a Question needs no answer, or no longer.
+// Settled withdraws a Question that no longer needs an answer.
 type Settled struct {
 	ID string `json:"approvalId"`
 }
@@ -35,14 +35,14 @@ type Event struct {
 	Data   json.RawMessage `json:"data"`
 }
 
-// Result is a run's last report. Output and Message are there only with ShareFull.
+// Result is a run's last report. Output and Message are set only with ShareFull.
 type Result struct {
 	State     run.State        `json:"state"`
 	ErrorCode run.Code         `json:"errorCode,omitempty"`
 	Job       *jobframe.Result `json:"job,omitempty"`
 	Compacted *run.Compacted   `json:"compacted,omitempty"`
 	Grade     *run.Grade       `json:"grade,omitempty"`
-	// Spent is the whole run's, and its latest model.
+	// Spent has the whole run's usage, and the last model that it used.
 	run.Spent
 	Shared  bool   `json:"shared,omitempty"`
 	Output  string `json:"output,omitempty"`
@@ -56,9 +56,8 @@ var (
 	reason    = pattern.New(`[ -~]*`, 0, 300)
 )
 
-// Rebuild makes a report's payload afresh, from the fields that its type may
-// have, each checked. A runner does that before it sends one, and the gateway
-// again before it stores it.
+// Rebuild re-encodes a report's payload with only the valid fields that its type allows. The runner
+// calls it before sending a report, and the gateway again before storing the report.
 func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bool) {
 	switch kind {
 	case TypeAccepted:
@@ -94,7 +93,8 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 	return run.JSON(v), true
 }
 
-// checkAudit takes only the kinds of entry that a run's guard makes.
+// checkAudit clears the fields that a runner may not set, and accepts only the kinds of entry that
+// a run's guard writes.
 func checkAudit(e *run.AuditEntry) bool {
 	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
 	*e = run.AuditEntry{
@@ -124,7 +124,8 @@ func checkEvent(e *Event) (ok bool) {
 	return ok && len(e.Data) <= MaxTextBytes
 }
 
-// checkResult drops what is wrong rather than refuse it, since a run must end.
+// checkResult replaces or drops invalid fields and never rejects the result, because the run must
+// be able to end.
 func checkResult(r *Result) bool {
 	switch r.State {
 	case run.Succeeded:

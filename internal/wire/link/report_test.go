@@ -36,7 +36,7 @@ func TestRebuildKeepsOnlyWhatIsInForm(t *testing.T) {
 	}
 }
 
-// What a runner has rebuilt, the gateway must take unchanged.
+// The gateway must accept unchanged any payload that a runner has rebuilt.
 func FuzzRebuild(f *testing.F) {
 	for _, r := range reports {
 		f.Add(string(r.kind), []byte(r.payload))

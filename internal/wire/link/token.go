@@ -16,13 +16,13 @@ const (
 	TokenLife = 24 * time.Hour
 )
 
-// NewToken makes a token that joins one runner. It also names the gateway's
-// key, so that the runner need not trust whoever answers first.
+// NewToken returns a token with which one runner can join. The token includes the gateway's public
+// key, so that the runner can authenticate the gateway on its first connection.
 func NewToken(gateway ed25519.PublicKey) string {
 	return tokenPrefix + rand.Text() + "." + base64.RawURLEncoding.EncodeToString(gateway)
 }
 
-// GatewayOf returns the key that a token names.
+// GatewayOf returns the gateway's public key from a join token.
 func GatewayOf(token string) (key ed25519.PublicKey, ok bool) {
 	_, encoded, _ := strings.Cut(token, ".")
 	key, err := base64.RawURLEncoding.DecodeString(encoded)
