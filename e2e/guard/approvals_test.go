@@ -12,21 +12,21 @@ import (
 
 // appendLine is a message that makes the agent append a line to the file n, so that tests can count
 // executions.
-var count = do(shell("echo once >> n"))
+var appendLine = callsMessage(shell("echo once >> n"))
 
-func (g *rig) state(a client.Approval) string {
+func (g *fixture) state(a client.Approval) string {
 	return expect.Must(g.Client.Approval(g.t.Context(), a.ID)).State
 }
 
-func TestEveryPartOfALineIsJudged(t *testing.T) {
+func TestEveryPartOfALineIsEvaluated(t *testing.T) {
 	g := start(t, setup{agent: unconfined + `, policy: {rules: [{action: RUN_SHELL_FREEFORM, command: "echo *", effect: allow}]}`})
-	expect.Equal(t, "the allowed line", g.result(shell("echo a")), "a\n")
+	expect.Equal(t, "the allowed line", g.callTool(shell("echo a")), "a\n")
 	for _, line := range []string{"echo a && touch m", "echo $(touch m)", "echo `touch m`", "echo a > m", "echo a\ntouch m", "echo a | tee m"} {
-		id := g.submit(do(shell(line)))
-		a := g.pending(id)
+		id := g.submit(callsMessage(shell(line)))
+		a := g.waitForApproval(id)
 		expect.Equal(t, "the summary", a.Summary, line)
 		g.decide(a, "denied")
-		g.ends(id, "")
+		g.waitForEnd(id, "")
 		expect.Contains(t, g.results()[0], "a person denied this")
 	}
 	expect.Equal(t, "m", g.file("m"), absent)
@@ -35,22 +35,22 @@ func TestEveryPartOfALineIsJudged(t *testing.T) {
 func TestStandingApproval(t *testing.T) {
 	g := start(t, setup{agent: unconfined})
 	always := func(line string) (client.Approval, string) {
-		id := g.submit(do(shell(line)))
-		a := g.pending(id)
+		id := g.submit(callsMessage(shell(line)))
+		a := g.waitForApproval(id)
 		out := g.cli(0, "approvals", "approve", "--always", a.ID)
-		g.ends(id, "")
+		g.waitForEnd(id, "")
 		return a, out
 	}
 	asks := func(agent, line string) {
 		t.Helper()
-		id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: agent, Message: do(shell(line))})).ID
-		g.pending(id)
+		id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: agent, Message: callsMessage(shell(line))})).ID
+		g.waitForApproval(id)
 		g.cancel(id)
 	}
 	a, _ := always("sh -c 'echo a'")
 	g.Stop()
 	g.Start()
-	expect.Equal(t, "the same line", g.result(shell("sh -c 'echo a'")), "a\n")
+	expect.Equal(t, "the same line", g.callTool(shell("sh -c 'echo a'")), "a\n")
 	asks("main", "sh -c 'touch m'")
 	asks("other", "sh -c 'echo a'")
 
@@ -67,27 +67,28 @@ func TestStandingApproval(t *testing.T) {
 	expect.Equal(t, "m", g.file("m"), absent)
 }
 
-func TestDecidingByEachDoor(t *testing.T) {
+func TestDecidingByRESTCLIAndRPC(t *testing.T) {
 	t.Parallel()
-	for name, decide := range map[string]func(g *rig, id string, yes bool) (ok bool){
-		"rest": func(g *rig, id string, yes bool) bool {
+	for name, decide := range map[string]func(g *fixture, id string, yes bool) (ok bool){
+		"rest": func(g *fixture, id string, yes bool) bool {
 			status, _ := g.HTTP("POST", "/api/approvals/"+id, fmt.Sprintf(`{"decision":%q}`, map[bool]string{true: "approved", false: "denied"}[yes]))
 			return status == 200
 		},
-		"cli": func(g *rig, id string, yes bool) bool {
+		"cli": func(g *fixture, id string, yes bool) bool {
 			_, _, exit := g.CLI("approvals", map[bool]string{true: "approve", false: "deny"}[yes], id)
 			return exit == 0
 		},
-		"rpc": func(g *rig, id string, yes bool) bool {
-			return g.Dial("").Call("exec.approval.resolve", fmt.Sprintf(`{"id":%q,"decision":%q}`, id, map[bool]string{true: "allow-once", false: "deny"}[yes])).Get("ok").Bool()
+		"rpc": func(g *fixture, id string, yes bool) bool {
+			params := fmt.Sprintf(`{"id":%q,"decision":%q}`, id, map[bool]string{true: "allow-once", false: "deny"}[yes])
+			return g.Dial("").Call("exec.approval.resolve", params).Get("ok").Bool()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, setup{agent: unconfined})
 			rpc := g.Dial("")
 			for _, yes := range []bool{true, false} {
-				id := g.submit(count)
-				a := g.pending(id)
+				id := g.submit(appendLine)
+				a := g.waitForApproval(id)
 				expect.Equal(t, "the run", expect.Must(g.Client.Run(t.Context(), id)).State, client.WaitingApproval)
 				expect.Equal(t, "the event", rpc.Event("exec.approval.requested", "id", a.ID).Get("request.command").Str, "echo once >> n")
 				expect.Contains(t, rpc.Call("exec.approval.list", "").Raw, a.ID)
@@ -95,7 +96,7 @@ func TestDecidingByEachDoor(t *testing.T) {
 				expect.Equal(t, "the decision is taken", decide(g, a.ID, yes), true)
 				expect.Equal(t, "a second is taken", decide(g, a.ID, !yes), false)
 				expect.Equal(t, "the event says yes", rpc.Event("exec.approval.resolved", "id", a.ID).Get("decision").Str == "allow-once", yes)
-				g.ends(id, "")
+				g.waitForEnd(id, "")
 				expect.Equal(t, "n", g.file("n"), "once\n")
 			}
 			expect.Equal(t, "an unknown id is taken", decide(g, "nothing", true), false)
@@ -121,8 +122,8 @@ func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
 	}
 	user, approver := token("read", "run"), token("approve")
 	rpc := g.Dial(reinstest.Connect(4, user, ""))
-	id := g.submit(do(shell("true private-words")))
-	a := g.pending(id)
+	id := g.submit(callsMessage(shell("true private-words")))
+	a := g.waitForApproval(id)
 	for _, route := range []string{"POST /" + a.ID, "POST /" + a.ID + "/revoke", "GET /" + a.ID, "GET "} {
 		method, path, _ := strings.Cut(route, " ")
 		status, _ := g.HTTP(method, "/api/approvals"+path, `{"decision":"approved"}`, "Authorization", "Bearer "+user)
@@ -134,7 +135,7 @@ func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
 	expect.Equal(t, "the state", g.state(a), "pending")
 	_, body := g.HTTP("POST", "/api/approvals/"+a.ID, `{"decision":"approved"}`, "Authorization", "Bearer "+approver)
 	expect.Contains(t, body, `"decided_by":"approver"`)
-	g.ends(id, "")
+	g.waitForEnd(id, "")
 
 	rpc.Call("health", "")
 	for _, frame := range rpc.Frames {
@@ -156,15 +157,15 @@ func TestOnlyApproversDecideOrSeeSummaries(t *testing.T) {
 
 func TestExpiryIsADenial(t *testing.T) {
 	g := start(t, setup{agent: unconfined, yaml: "approvals: {timeout: 200ms}"})
-	id := g.submit(count)
-	b := g.pending(id)
-	g.ends(id, "")
+	id := g.submit(appendLine)
+	b := g.waitForApproval(id)
+	g.waitForEnd(id, "")
 	expect.Contains(t, g.results()[0], "nobody approved this in time")
 
 	g.Stop()
 	g.write("../reins.yaml", strings.Replace(g.file("../reins.yaml"), "200ms", "10m", 1))
 	g.Start()
-	c := g.pending(g.submit(count))
+	c := g.waitForApproval(g.submit(appendLine))
 	status, body := g.HTTP("POST", "/api/approvals/"+b.ID, `{"decision":"approved"}`)
 	expect.Equal(t, "a late decision", status, 409)
 	expect.Contains(t, body, "expired")
@@ -174,8 +175,8 @@ func TestExpiryIsADenial(t *testing.T) {
 
 func TestCancelWithdrawsAnApproval(t *testing.T) {
 	g := start(t, setup{agent: unconfined})
-	id := g.submit(count)
-	a := g.pending(id)
+	id := g.submit(appendLine)
+	a := g.waitForApproval(id)
 	g.cancel(id)
 	expect.Contains(t, g.cli(1, "approvals", "approve", a.ID), "expired")
 	g.say("hi")
@@ -184,26 +185,26 @@ func TestCancelWithdrawsAnApproval(t *testing.T) {
 
 func TestApprovalAcrossARestart(t *testing.T) {
 	t.Parallel()
-	for name, stop := range map[string]func(*rig){"SIGTERM": (*rig).Stop, "SIGKILL": (*rig).Kill} {
+	for name, stop := range map[string]func(*fixture){"SIGTERM": (*fixture).Stop, "SIGKILL": (*fixture).Kill} {
 		t.Run(name+" while pending", func(t *testing.T) {
 			g := start(t, setup{agent: unconfined})
-			id := g.submit(count)
-			a := g.pending(id)
+			id := g.submit(appendLine)
+			a := g.waitForApproval(id)
 			stop(g)
 			g.Start()
 			g.decide(a, "approved")
-			g.ends(id, "")
+			g.waitForEnd(id, "")
 			expect.Equal(t, "n", g.file("n"), "once\n")
 			expect.Equal(t, "approvals", len(expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{})).Approvals), 1)
 			expect.Equal(t, "requests", len(g.model.Requests()), 2)
 		})
 		t.Run(name+" just after approving", func(t *testing.T) {
 			g := start(t, setup{agent: unconfined})
-			id := g.submit(count)
-			g.decide(g.pending(id), "approved")
+			id := g.submit(appendLine)
+			g.decide(g.waitForApproval(id), "approved")
 			stop(g)
 			g.Start()
-			g.ends(id, "")
+			g.waitForEnd(id, "")
 			if n := g.file("n"); n != "once\n" { // it was stopped as the command began
 				expect.Equal(t, "n", strings.TrimPrefix(n, absent), "")
 				expect.Contains(t, g.results()[0], "outcome is unknown")
@@ -211,12 +212,12 @@ func TestApprovalAcrossARestart(t *testing.T) {
 		})
 		t.Run(name+" during the command", func(t *testing.T) {
 			g := start(t, setup{agent: unconfined, yaml: "limits: {drain: 10ms}"})
-			id := g.submit(do(shell("echo once >> n; sleep 100")))
-			g.decide(g.pending(id), "approved")
+			id := g.submit(callsMessage(shell("echo once >> n; sleep 100")))
+			g.decide(g.waitForApproval(id), "approved")
 			reinstest.Until(t, "it runs", func() bool { return g.file("n") == "once\n" })
 			stop(g)
 			g.Start()
-			g.ends(id, "")
+			g.waitForEnd(id, "")
 			expect.Contains(t, g.results()[0], "outcome is unknown")
 			expect.Equal(t, "n", g.file("n"), "once\n")
 		})
@@ -227,12 +228,12 @@ func TestDeniedFilesStayUnread(t *testing.T) {
 	g := start(t, setup{agent: unconfined + `, policy: {default: allow, rules: [{action: READ_FILE, path: "private/**", effect: deny}]}`})
 	g.write("private/a", "needle hidden")
 	g.write("b", "needle shown")
-	g.result(shell("ln -s private/a link; ln -s private folder"))
-	expect.Contains(t, g.result(call("search_files", "pattern", "needle")), "b:1: needle shown\n[files not searched")
+	g.callTool(shell("ln -s private/a link; ln -s private folder"))
+	expect.Contains(t, g.callTool(call("search_files", "pattern", "needle")), "b:1: needle shown\n[files not searched")
 	for _, path := range []string{"private/a", "link", "folder/a", "x/../private/a", g.Workspace + "/private/a"} {
-		expect.Contains(t, g.result(read(path)), "policy denies")
-		expect.Contains(t, g.result(call("search_files", "pattern", "needle", "path", path)), "policy denies")
+		expect.Contains(t, g.callTool(read(path)), "policy denies")
+		expect.Contains(t, g.callTool(call("search_files", "pattern", "needle", "path", path)), "policy denies")
 	}
-	g.result(call("search_files", "pattern", "needle", "path", "folder"))
-	expect.Lacks(t, g.last().Body, "needle hidden")
+	g.callTool(call("search_files", "pattern", "needle", "path", "folder"))
+	expect.Lacks(t, g.lastRequest().Body, "needle hidden")
 }

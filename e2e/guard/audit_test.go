@@ -13,14 +13,14 @@ import (
 )
 
 // startAudited starts a gateway with three entries in its audit log.
-func audited(t *testing.T) (g *rig, head string) {
+func startAudited(t *testing.T) (g *fixture, head string) {
 	g = start(t, setup{})
-	g.say(do(read("a"), read("b"), read("c")))
+	g.say(callsMessage(read("a"), read("b"), read("c")))
 	expect.Contains(t, g.cli(0, "audit", "verify"), "3 entries")
 	return g, gjson.Get(g.cli(0, "audit", "verify", "--json"), "head").Str
 }
 
-func (g *rig) tamper(statements string) {
+func (g *fixture) tamper(statements string) {
 	g.Stop()
 	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, string(datadir.Database))})
 	expect.Must(db.Exec(statements))
@@ -38,22 +38,22 @@ func TestVerifyFindsDamage(t *testing.T) {
 		"entry 1 is missing":       `DELETE FROM audit`,
 	} {
 		t.Run(problem, func(t *testing.T) {
-			g, _ := audited(t)
+			g, _ := startAudited(t)
 			g.tamper(statement)
 			expect.Contains(t, g.cli(1, "audit", "verify"), problem)
-			g.result(read("d")) // later entries do not heal it
+			g.callTool(read("d")) // later entries do not heal it
 			expect.Contains(t, g.cli(1, "audit", "verify"), problem)
 		})
 	}
 }
 
 func TestAnchorFindsARewrittenChain(t *testing.T) {
-	g, head := audited(t)
-	g.result(read("d"))
+	g, head := startAudited(t)
+	g.callTool(read("d"))
 	g.cli(0, "audit", "verify", "--anchor", head)
 	g.tamper(`DELETE FROM audit; DELETE FROM facts WHERE name = 'audit_head'`)
 	expect.Contains(t, g.cli(1, "audit", "verify", "--anchor", head), "missing")
-	g.say(do(read("x"), read("y"), read("z")))
+	g.say(callsMessage(read("x"), read("y"), read("z")))
 	g.cli(0, "audit", "verify")
 	expect.Contains(t, g.cli(1, "audit", "verify", "--anchor", head), "rewritten")
 	expect.Contains(t, g.cli(2, "audit", "verify", "--anchor", "3"), "anchor must be")

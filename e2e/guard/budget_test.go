@@ -21,7 +21,7 @@ import (
 const fourCents = "max_output_tokens: 1000, price: {input: 0, output: 40}"
 
 // spent returns the total calls and cents that have been charged.
-func (g *rig) spent() string {
+func (g *fixture) spent() string {
 	calls := int64(0)
 	usd := 0.0
 	for _, s := range expect.Must(g.Client.Usage(g.t.Context(), client.UsageQuery{})).Usage {
@@ -58,8 +58,8 @@ func TestParallelRunsShareADailyCap(t *testing.T) {
 
 	g.Stop()
 	g.Start()
-	g.ends(g.submit("hi"), "budget_exceeded")
-	g.ends(g.Run(client.RunRequest{Message: "hi", Agent: "plain"}).ID, "")
+	g.waitForEnd(g.submit("hi"), "budget_exceeded")
+	g.waitForEnd(g.Run(client.RunRequest{Message: "hi", Agent: "plain"}).ID, "")
 }
 
 func TestRunStopsAtItsOwnLimit(t *testing.T) {
@@ -70,7 +70,7 @@ func TestRunStopsAtItsOwnLimit(t *testing.T) {
 				return &modeltest.Turn{InputTokens: 10000, OutputTokens: 1000, Calls: []modeltest.Call{read(fmt.Sprint(len(r.Messages)))}}
 			}})
 			for range 2 { // the next run starts afresh
-				r := g.ends(g.submit("go"), "budget_exceeded")
+				r := g.waitForEnd(g.submit("go"), "budget_exceeded")
 				expect.Contains(t, r.Error.Message, "budget."+field)
 				expect.Equal(t, "usage", r.Usage, client.Usage{InputTokens: 20000, OutputTokens: 2000, CostUSD: 0.08})
 				expect.Contains(t, g.cli(0, "audit", "list", "--run", r.ID), "budget", "deny")
@@ -82,7 +82,7 @@ func TestRunStopsAtItsOwnLimit(t *testing.T) {
 func TestLastCallGetsTheOutputThatIsLeft(t *testing.T) {
 	g := start(t, setup{model: "max_output_tokens: 8000, price: {input: 0, output: 40}", agent: "budget: {usd: 0.10}"})
 	g.say("hi")
-	expect.Equal(t, "max_tokens", gjson.GetBytes(g.last().Body, "max_tokens").Int(), 2500)
+	expect.Equal(t, "max_tokens", gjson.GetBytes(g.lastRequest().Body, "max_tokens").Int(), 2500)
 }
 
 func TestAbandonedStreamIsCharged(t *testing.T) {
@@ -114,7 +114,7 @@ func TestCallCutOffByACrashIsChargedOnce(t *testing.T) {
 	for range 2 {
 		g.Kill()
 		g.Start()
-		expect.Equal(t, "output tokens", g.ends(id, "").Usage.OutputTokens, 1250)
+		expect.Equal(t, "output tokens", g.waitForEnd(id, "").Usage.OutputTokens, 1250)
 		expect.Equal(t, "spent", g.spent(), "2 calls, 5 cents")
 	}
 }
@@ -124,7 +124,7 @@ func TestUnpricedModel(t *testing.T) {
 	for _, field := range []string{"usd", "daily_usd"} {
 		t.Run(field, func(t *testing.T) {
 			g := start(t, setup{model: "context_tokens: 50000", agent: "budget: {" + field + ": 5}"})
-			expect.Contains(t, g.ends(g.submit("hi"), "budget_exceeded").Error.Message, "no known price")
+			expect.Contains(t, g.waitForEnd(g.submit("hi"), "budget_exceeded").Error.Message, "no known price")
 			expect.Equal(t, "requests", len(g.model.Requests()), 0)
 		})
 	}

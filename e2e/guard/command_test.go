@@ -17,7 +17,7 @@ import (
 )
 
 // skipUnless skips a test that this machine cannot run. In CI it fails the test.
-func need(t *testing.T, ok bool, reason string) {
+func skipUnless(t *testing.T, ok bool, reason string) {
 	t.Helper()
 	if !ok && os.Getenv("CI") != "" {
 		t.Fatal(reason)
@@ -26,20 +26,20 @@ func need(t *testing.T, ok bool, reason string) {
 	}
 }
 
-func confined(t *testing.T) *rig {
-	need(t, sandbox.Support().Files, sandbox.Support().String())
+func startSandboxed(t *testing.T) *fixture {
+	skipUnless(t, sandbox.Support().Files, sandbox.Support().String())
 	return start(t, setup{agent: allowAll + ", dlp: off, env: {GREETING: hello}"})
 }
 
 func TestCommandIsConfined(t *testing.T) {
-	g := confined(t)
+	g := startSandboxed(t)
 	g.Stop()
 	g.Env = append(g.Env, "ANTHROPIC_API_KEY="+secret)
 	g.Start()
 	g.write("../data/note", "the gateway's own")
 	for agent, workspace := range map[string]string{"main": g.Workspace, "plain": filepath.Join(g.DataDir, "workspaces", "plain")} {
 		sh := func(line string) string {
-			g.ends(g.Run(client.RunRequest{Agent: agent, Message: do(shell(line))}).ID, "")
+			g.waitForEnd(g.Run(client.RunRequest{Agent: agent, Message: callsMessage(shell(line))}).ID, "")
 			return g.results()[0]
 		}
 		expect.Equal(t, "work inside", sh("echo $GREETING > a && cat a && pwd"), "hello\n"+workspace+"\n")
@@ -55,13 +55,13 @@ func TestCommandIsConfined(t *testing.T) {
 }
 
 func TestCommandLimits(t *testing.T) {
-	g := confined(t)
-	expect.Contains(t, g.result(call("run_command", "command", "sleep 100", "timeout_seconds", 1)), "stopped at its time limit")
-	expect.Equal(t, "a failure", g.result(shell("echo oops >&2; exit 3")), "Error: exit status 3\noops\n")
-	expect.Equal(t, "with no input", g.result(shell("cat")), "(done, with no output)")
-	expect.Equal(t, "bytes that are not text", g.result(shell(`printf 'a\377b'`)), "a\uFFFDb")
-	expect.Contains(t, g.result(shell(strings.Repeat("x", 40<<10))), "put a longer one in a file")
-	flood := g.result(shell("echo first; yes | head -c 20000000; echo last"))
+	g := startSandboxed(t)
+	expect.Contains(t, g.callTool(call("run_command", "command", "sleep 100", "timeout_seconds", 1)), "stopped at its time limit")
+	expect.Equal(t, "a failure", g.callTool(shell("echo oops >&2; exit 3")), "Error: exit status 3\noops\n")
+	expect.Equal(t, "with no input", g.callTool(shell("cat")), "(done, with no output)")
+	expect.Equal(t, "bytes that are not text", g.callTool(shell(`printf 'a\377b'`)), "a\uFFFDb")
+	expect.Contains(t, g.callTool(shell(strings.Repeat("x", 40<<10))), "put a longer one in a file")
+	flood := g.callTool(shell("echo first; yes | head -c 20000000; echo last"))
 	expect.Contains(t, flood, "first\n", "read_saved", "last\n")
 	if len(flood) > 64<<10 {
 		t.Errorf("the result is %d bytes", len(flood))
@@ -70,26 +70,26 @@ func TestCommandLimits(t *testing.T) {
 
 func TestGitCommit(t *testing.T) {
 	_, err := exec.LookPath("git")
-	need(t, err == nil, "git is not installed")
-	g := confined(t)
+	skipUnless(t, err == nil, "git is not installed")
+	g := startSandboxed(t)
 	g.write("a", "alpha")
-	expect.Contains(t, g.result(shell("git init -q && git add a && git commit -qm First && git log --format='%an: %s'")), "Reins agent main: First")
+	expect.Contains(t, g.callTool(shell("git init -q && git add a && git commit -qm First && git log --format='%an: %s'")), "Reins agent main: First")
 }
 
 func TestCommandsTreeEnds(t *testing.T) {
 	t.Parallel()
-	for name, end := range map[string]func(*rig, string){
-		"cancel":  func(g *rig, id string) { g.cancel(id) },
-		"SIGKILL": func(g *rig, _ string) { g.Kill() },
+	for name, end := range map[string]func(*fixture, string){
+		"cancel":  func(g *fixture, id string) { g.cancel(id) },
+		"SIGKILL": func(g *fixture, _ string) { g.Kill() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := confined(t)
+			g := startSandboxed(t)
 			// The pipe reads as ended once every process that has it open is gone.
 			pipe := filepath.Join(g.Workspace, "pipe")
 			expect.Must(0, syscall.Mkfifo(pipe, 0o600))
 			held := expect.Must(os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0))
 			defer func() { _ = held.Close() }()
-			id := g.submit(do(shell(`(trap '' TERM HUP; touch begun; sleep 300) > pipe & wait`)))
+			id := g.submit(callsMessage(shell(`(trap '' TERM HUP; touch begun; sleep 300) > pipe & wait`)))
 			reinstest.Until(t, "it runs", func() bool { return g.file("begun") != absent })
 			end(g, id)
 			_ = held.SetReadDeadline(time.Now().Add(time.Minute))

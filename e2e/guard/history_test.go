@@ -34,18 +34,18 @@ func TestCancelBetweenCallsThenCompactTwice(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		g := start(t, setup{api: api, agent: unconfined})
 		g.write("a.txt", "alpha")
-		id := g.submit(do(read("a.txt"), shell("touch m")))
-		g.pending(id)
+		id := g.submit(callsMessage(read("a.txt"), shell("touch m")))
+		g.waitForApproval(id)
 		g.cancel(id)
 
 		g.say("and now?")
-		sent := g.last().Messages
+		sent := g.lastRequest().Messages
 		expect.Equal(t, "the first result", sent[2].Blocks[0].Text, "alpha")
 		expect.Contains(t, sent[3].Blocks[0].Text, "interrupted")
 		g.compact()
 		g.compact()
 		expect.Equal(t, "the reply", g.say("hi").Output, "ok")
-		expect.Contains(t, g.last().Messages[0].Text(), "Summary of the conversation", "notes")
+		expect.Contains(t, g.lastRequest().Messages[0].Text(), "Summary of the conversation", "notes")
 		expect.Equal(t, "requests, with none refused", len(g.model.Requests()), 5)
 		expect.Equal(t, "m", g.file("m"), absent)
 	})
@@ -79,8 +79,8 @@ func TestLargeResultsFitASmallWindow(t *testing.T) {
 		return &modeltest.Turn{Calls: []modeltest.Call{call("read_saved", "id", saved.Load(), "offset", offset)}}
 	}})
 	g.write("big", whole.String())
-	expect.Contains(t, g.events(g.say(do(read("big"))).ID), "summarised")
-	expect.Contains(t, g.last().Messages[0].Text(), "The request being worked on", "big")
+	expect.Contains(t, g.events(g.say(callsMessage(read("big"))).ID), "summarised")
+	expect.Contains(t, g.lastRequest().Messages[0].Text(), "The request being worked on", "big")
 	expect.Equal(t, "the pages make up the whole", got.String() == whole.String(), true)
 
 	var calls []modeltest.Call
@@ -88,7 +88,7 @@ func TestLargeResultsFitASmallWindow(t *testing.T) {
 		g.write(name, strings.Repeat(name, 12<<10))
 		calls = append(calls, read(name))
 	}
-	g.say(do(calls...))
+	g.say(callsMessage(calls...))
 	expect.Equal(t, "results", len(g.results()), 4)
 	for i, text := range g.results() {
 		expect.Contains(t, text, strings.Repeat("abcd"[i:i+1], 100), "read_saved")
@@ -105,27 +105,27 @@ func TestOverflowIsRetriedABoundedNumberOfTimes(t *testing.T) {
 	}})
 	g.say("my name is Ada")
 	full.Store(true)
-	expect.Contains(t, g.ends(g.submit("hi"), "context_overflow").Error.Message, "too long")
+	expect.Contains(t, g.waitForEnd(g.submit("hi"), "context_overflow").Error.Message, "too long")
 	if n := len(g.model.Requests()); n > 10 {
 		t.Errorf("the model was asked %d times", n)
 	}
 	full.Store(false)
 	g.say("again")
-	expect.Contains(t, g.last().Body, "my name is Ada")
+	expect.Contains(t, g.lastRequest().Body, "my name is Ada")
 }
 
 func TestMessageLargerThanTheWindowFailsAlone(t *testing.T) {
 	g := start(t, setup{model: smallWindow, script: within8k})
-	g.ends(g.submit(strings.Repeat("word ", 20000)), "context_overflow")
+	g.waitForEnd(g.submit(strings.Repeat("word ", 20000)), "context_overflow")
 	expect.Equal(t, "the reply", g.say("hi").Output, "ok")
 }
 
 func TestToolCallWrittenAsText(t *testing.T) {
 	t.Parallel()
 	script := func(r modeltest.Request) *modeltest.Turn {
-		if name, ok := strings.CutPrefix(said(r), "read "); ok {
+		if name, ok := strings.CutPrefix(lastUserText(r), "read "); ok {
 			return &modeltest.Turn{Text: `{"name":"read_file","parameters":{"path":"` + name + `"}}`}
-		} else if said(r) == "stop" {
+		} else if lastUserText(r) == "stop" {
 			return &modeltest.Turn{Body: `{"choices":[{"finish_reason":"stop","message":{"tool_calls":[` +
 				`{"id":"c","function":{"name":"read_file","arguments":"{\"path\":\"a.txt\"}"}}]}}]}`}
 		}
@@ -140,7 +140,8 @@ func TestToolCallWrittenAsText(t *testing.T) {
 		expect.Equal(t, "a structured call's result", g.results()[0], "alpha")
 	})
 	t.Run("opted in", func(t *testing.T) {
-		g := start(t, setup{api: "openai", model: "text_tool_calls: true", script: script, agent: "policy: {rules: [{action: READ_FILE, path: b.txt, effect: deny}]}"})
+		const denyB = "policy: {rules: [{action: READ_FILE, path: b.txt, effect: deny}]}"
+		g := start(t, setup{api: "openai", model: "text_tool_calls: true", script: script, agent: denyB})
 		g.write("a.txt", "alpha")
 		g.say("read a.txt")
 		expect.Equal(t, "the result", g.results()[0], "alpha")
@@ -153,32 +154,32 @@ func TestSignedThinking(t *testing.T) {
 	var cut atomic.Bool
 	g := start(t, setup{agent: unconfined, script: func(r modeltest.Request) *modeltest.Turn {
 		switch {
-		case said(r) == "think":
+		case lastUserText(r) == "think":
 			return &modeltest.Turn{Signature: "sig-1", Calls: []modeltest.Call{shell("true")}}
-		case said(r) == "cut" && !cut.Swap(true):
+		case lastUserText(r) == "cut" && !cut.Swap(true):
 			return &modeltest.Turn{Thinking: "half a thought", Cut: true}
-		case said(r) == "cut":
+		case lastUserText(r) == "cut":
 			return &modeltest.Turn{Thinking: "never signed", Text: "ok"}
 		}
 		return nil
 	}})
 	id := g.submit("think")
-	a := g.pending(id)
+	a := g.waitForApproval(id)
 	g.Kill()
 	g.Start()
 	g.decide(a, "approved")
-	g.ends(id, "")
-	expect.Contains(t, g.last().Body, `{"type":"thinking","thinking":"","signature":"sig-1"}`)
+	g.waitForEnd(id, "")
+	expect.Contains(t, g.lastRequest().Body, `{"type":"thinking","thinking":"","signature":"sig-1"}`)
 
 	g.say("cut")
 	g.say("go on")
-	expect.Contains(t, g.last().Body, "sig-1")
-	expect.Lacks(t, g.last().Body, "half a thought", "never signed")
+	expect.Contains(t, g.lastRequest().Body, "sig-1")
+	expect.Lacks(t, g.lastRequest().Body, "half a thought", "never signed")
 
 	expect.Must(g.Client.UpdateSession(t.Context(), session, []byte(`{"model":"second"}`)))
 	g.say("who are you?")
-	expect.Equal(t, "the model", g.last().Model, "second-model")
-	expect.Lacks(t, g.last().Body, "sig-1")
+	expect.Equal(t, "the model", g.lastRequest().Model, "second-model")
+	expect.Lacks(t, g.lastRequest().Body, "sig-1")
 	expect.Equal(t, "requests, with none refused", len(g.model.Requests()), 6)
 }
 
@@ -187,23 +188,24 @@ const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M
 func TestWhatTheProviderRefusesDoesNotJamTheSession(t *testing.T) {
 	t.Parallel()
 	picky := func(r modeltest.Request) *modeltest.Turn {
-		if said(r) == "slow poison" {
+		if lastUserText(r) == "slow poison" {
 			return &modeltest.Turn{Hold: make(chan struct{})}
 		} else if bytes.Contains(r.Body, []byte("poison")) || bytes.Contains(r.Body, []byte(onePixel)) {
 			return refusal
 		}
 		return nil
 	}
-	for name, spoil := range map[string]func(*rig){
-		"message": func(g *rig) { g.ends(g.submit("poison"), "model_rejected") },
-		"image": func(g *rig) {
-			g.ends(g.Run(client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID, "model_rejected")
+	for name, spoil := range map[string]func(*fixture){
+		"message": func(g *fixture) { g.waitForEnd(g.submit("poison"), "model_rejected") },
+		"image": func(g *fixture) {
+			request := client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{{DataBase64: onePixel}}}
+			g.waitForEnd(g.Run(request).ID, "model_rejected")
 		},
-		"result": func(g *rig) {
+		"result": func(g *fixture) {
 			g.write("a", "poison")
-			g.ends(g.submit(do(read("a"))), "model_rejected")
+			g.waitForEnd(g.submit(callsMessage(read("a"))), "model_rejected")
 		},
-		"cancelled message": func(g *rig) {
+		"cancelled message": func(g *fixture) {
 			id := g.submit("slow poison")
 			g.awaitRequests(2)
 			g.cancel(id)
@@ -216,8 +218,8 @@ func TestWhatTheProviderRefusesDoesNotJamTheSession(t *testing.T) {
 			g.say("hi")
 			before := len(g.model.Requests())
 			g.say("hi again")
-			expect.Equal(t, "requests once it has mended", len(g.model.Requests()), before+1)
-			expect.Contains(t, g.last().Body, "my name is Ada")
+			expect.Equal(t, "requests once it has recovered", len(g.model.Requests()), before+1)
+			expect.Contains(t, g.lastRequest().Body, "my name is Ada")
 			g.compact()
 			g.say("and after compaction")
 		})
@@ -227,12 +229,12 @@ func TestWhatTheProviderRefusesDoesNotJamTheSession(t *testing.T) {
 func TestAttachments(t *testing.T) {
 	eachAPI(t, func(t *testing.T, api string) {
 		g := start(t, setup{api: api})
-		g.ends(g.Run(client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{
+		g.waitForEnd(g.Run(client.RunRequest{Message: "see", SessionKey: session, Attachments: []client.Attachment{
 			{Name: "dot.png", DataBase64: onePixel},
 			{Name: "../list.csv", MIME: "text/csv", DataBase64: base64.StdEncoding.EncodeToString([]byte("a,b"))},
 		}}).ID, "")
-		path := regexp.MustCompile(`attachments/\w+/list.csv`).FindString(g.last().Last().Text())
-		expect.Equal(t, "the attached file", g.result(read(path)), "a,b")
-		expect.Contains(t, g.last().Body, onePixel, "image/png")
+		path := regexp.MustCompile(`attachments/\w+/list.csv`).FindString(g.lastRequest().Last().Text())
+		expect.Equal(t, "the attached file", g.callTool(read(path)), "a,b")
+		expect.Contains(t, g.lastRequest().Body, onePixel, "image/png")
 	})
 }

@@ -20,7 +20,7 @@ const secret = reinstest.ProviderKey
 // Tests search for each half separately, to detect a secret that leaked in pieces.
 var halves = []string{secret[:16], secret[16:]}
 
-func (g *rig) modelSawNoSecret() {
+func (g *fixture) expectModelSawNoSecret() {
 	g.t.Helper()
 	for _, r := range g.model.Requests() {
 		expect.Lacks(g.t, r.Body, halves...)
@@ -53,7 +53,7 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 		stream := expect.Must(io.ReadAll(live.Body))
 		rpc.Final(request)
 
-		expect.Contains(t, g.ends(id, "").Output, "Still [REDACTED:")
+		expect.Contains(t, g.waitForEnd(id, "").Output, "Still [REDACTED:")
 		expect.Contains(t, g.results()[0], "redaction marker")
 		expect.Equal(t, ".env", g.file(".env"), "KEY="+secret+"\n")
 		expect.Equal(t, "copy", g.file("copy"), absent)
@@ -64,8 +64,8 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 			expect.Lacks(t, frame.Raw, halves...)
 		}
 		expect.Contains(t, g.cli(0, "audit"), "leak", "redact")
-		g.modelSawNoSecret()
-		g.Kill() // which leaves the write-ahead log to be looked through
+		g.expectModelSawNoSecret()
+		g.Kill() // keeps the write-ahead log, so that it is searched too
 		expect.Lacks(t, g.Log(), halves...)
 		expect.Must(0, filepath.WalkDir(g.DataDir, func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.Type().IsRegular() {
@@ -79,43 +79,43 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 func TestShorteningLeavesNoHalfOfASecret(t *testing.T) {
 	g := start(t, setup{model: smallWindow})
 	g.write("long", strings.Repeat("x", 1975)+" "+secret+" more")
-	expect.Contains(t, g.result(call("search_files", "pattern", "more")), "long:1: xxx")
+	expect.Contains(t, g.callTool(call("search_files", "pattern", "more")), "long:1: xxx")
 	for n := range 5 { // compaction cuts each at another place
 		g.say(strings.Repeat("x", 7*n) + strings.Repeat(" "+secret, 600))
 		g.compact()
 	}
-	g.modelSawNoSecret()
+	g.expectModelSawNoSecret()
 }
 
 func TestBlock(t *testing.T) {
 	g := start(t, setup{agent: "dlp: block"})
-	r := g.ends(g.submit("use "+secret), "leak_blocked")
+	r := g.waitForEnd(g.submit("use "+secret), "leak_blocked")
 	expect.Equal(t, "requests", len(g.model.Requests()), 0)
 	expect.Contains(t, g.cli(0, "audit", "list", "--run", r.ID), "leak", "block")
 	g.say("hi")
 
 	g.write(".env", secret)
-	expect.Contains(t, g.result(read(".env")), "withheld")
-	g.modelSawNoSecret()
+	expect.Contains(t, g.callTool(read(".env")), "withheld")
+	g.expectModelSawNoSecret()
 }
 
 func TestBlockPassesOverWhatAnEarlierRunLeft(t *testing.T) {
 	g := start(t, setup{})
 	g.HTTP("POST", "/api/agents", `{"id":"strict","model":"test"}`)
 	say := func(message string) {
-		g.ends(g.Run(client.RunRequest{Message: message, SessionKey: "agent:strict:chat"}).ID, "")
+		g.waitForEnd(g.Run(client.RunRequest{Message: message, SessionKey: "agent:strict:chat"}).ID, "")
 	}
 	say("use " + secret)
-	expect.Contains(t, g.last().Body, "use [REDACTED:")
+	expect.Contains(t, g.lastRequest().Body, "use [REDACTED:")
 	expect.Must(g.Client.UpdateAgent(t.Context(), "strict", []byte(`{"dlp":"block"}`)))
 	say("hi")
-	g.modelSawNoSecret()
+	g.expectModelSawNoSecret()
 }
 
 func TestLeakCheckOff(t *testing.T) {
 	g := start(t, setup{agent: "dlp: off"})
 	g.write(".env", secret)
-	expect.Equal(t, "the result", g.result(read(".env")), secret)
-	g.result(call("write_file", "path", "a", "content", "[REDACTED:secret]"))
+	expect.Equal(t, "the result", g.callTool(read(".env")), secret)
+	g.callTool(call("write_file", "path", "a", "content", "[REDACTED:secret]"))
 	expect.Equal(t, "a", g.file("a"), "[REDACTED:secret]")
 }

@@ -16,7 +16,7 @@ func TestCallsOfOneTurnKeepTheirOrder(t *testing.T) {
 		g := start(t, setup{api: api})
 		g.write("a", "old")
 		g.write("b", "beta")
-		g.say(do(read("a"), read("b"), call("write_file", "path", "a", "content", "new"), read("a"),
+		g.say(callsMessage(read("a"), read("b"), call("write_file", "path", "a", "content", "new"), read("a"),
 			call("fly"), modeltest.Call{Name: "read_file", Input: `{"path":`}))
 		expect.Contains(t, strings.Join(g.results(), "|"), `old|beta|Wrote 3 bytes to a.|new|Error: there is no tool "fly"|Error: the arguments were not`)
 	})
@@ -25,7 +25,7 @@ func TestCallsOfOneTurnKeepTheirOrder(t *testing.T) {
 func TestReadsGoSideBySide(t *testing.T) {
 	g := start(t, setup{agent: "policy: {default: ask}"})
 	g.write("a", "alpha")
-	id := g.submit(do(read("a"), read("b")))
+	id := g.submit(callsMessage(read("a"), read("b")))
 	var asked []client.Approval
 	reinstest.Until(t, "both ask", func() bool {
 		asked = expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals
@@ -34,7 +34,7 @@ func TestReadsGoSideBySide(t *testing.T) {
 	for _, a := range asked {
 		g.decide(a, map[string]string{"read a": "approved", "read b": "denied"}[a.Summary])
 	}
-	g.ends(id, "")
+	g.waitForEnd(id, "")
 	expect.Contains(t, strings.Join(g.results(), "|"), "alpha|Error: a person denied this")
 }
 
@@ -52,12 +52,12 @@ func TestRunawayRunsStop(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, setup{agent: "budget: {turns: 14}", script: func(r modeltest.Request) *modeltest.Turn {
-				if said(r) == "hi" {
+				if lastUserText(r) == "hi" {
 					return nil
 				}
 				return &modeltest.Turn{Calls: []modeltest.Call{read(fmt.Sprint(c.file(len(r.Messages) / 2)))}}
 			}})
-			expect.Contains(t, g.ends(g.submit("go"), c.code).Error.Message, c.words)
+			expect.Contains(t, g.waitForEnd(g.submit("go"), c.code).Error.Message, c.words)
 			expect.Equal(t, "requests", len(g.model.Requests()), c.requests)
 			g.say("hi")
 		})

@@ -43,7 +43,7 @@ const (
 	session    = "agent:main:chat"
 )
 
-type rig struct {
+type fixture struct {
 	*reinstest.Gateway
 	t     *testing.T
 	model *modeltest.Server
@@ -51,7 +51,7 @@ type rig struct {
 
 // start marks the test as parallel, and returns a running gateway. Its agents
 // are main and other, on different models, and plain, with the default workspace.
-func start(t *testing.T, s setup) *rig {
+func start(t *testing.T, s setup) *fixture {
 	t.Helper()
 	t.Parallel()
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
@@ -60,7 +60,7 @@ func start(t *testing.T, s setup) *rig {
 				return *turn
 			}
 		}
-		return obey(r)
+		return defaultTurn(r)
 	})
 	yaml := strings.Replace(reinstest.ModelConfig(cmp.Or(s.api, "anthropic"), model.URL),
 		"price: {input: 1, output: 1}", cmp.Or(s.model, "price: {input: 1, output: 1}"), 1)
@@ -69,16 +69,16 @@ agents:
   main: {model: test, workspace: ./work, `+s.agent+`}
   other: {model: second, workspace: ./work, `+s.agent+`}
   plain: {model: test, `+s.agent+"}\n"+s.yaml)
-	return &rig{g.Start(), t, model}
+	return &fixture{g.Start(), t, model}
 }
 
 // defaultTurn makes the tool calls in a message built by callsMessage. Otherwise it answers "notes"
 // to a request for a summary, and "ok" to any other.
-func obey(r modeltest.Request) modeltest.Turn {
+func defaultTurn(r modeltest.Request) modeltest.Turn {
 	var calls []modeltest.Call
 	if summarising(r) {
 		return modeltest.Turn{Text: "notes"}
-	} else if json.Unmarshal([]byte(said(r)), &calls) == nil {
+	} else if json.Unmarshal([]byte(lastUserText(r)), &calls) == nil {
 		return modeltest.Turn{Calls: calls}
 	}
 	return modeltest.Turn{Text: "ok"}
@@ -87,14 +87,14 @@ func obey(r modeltest.Request) modeltest.Turn {
 func summarising(r modeltest.Request) bool { return strings.HasPrefix(r.System, "You keep notes") }
 
 // lastUserText returns the text of the request's last message, if that message is the user's.
-func said(r modeltest.Request) string {
+func lastUserText(r modeltest.Request) string {
 	if last := r.Last(); last.Role == run.RoleUser {
 		return last.Blocks[len(last.Blocks)-1].Text
 	}
 	return ""
 }
 
-func do(calls ...modeltest.Call) string { return string(run.JSON(calls)) }
+func callsMessage(calls ...modeltest.Call) string { return string(run.JSON(calls)) }
 
 // call takes its input as pairs of names and values.
 func call(name string, pairs ...any) modeltest.Call {
@@ -108,14 +108,14 @@ func call(name string, pairs ...any) modeltest.Call {
 func read(path string) modeltest.Call  { return call("read_file", "path", path) }
 func shell(line string) modeltest.Call { return call("run_command", "command", line) }
 
-func (g *rig) submit(message string) string {
+func (g *fixture) submit(message string) string {
 	g.t.Helper()
 	return expect.Must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})).ID
 }
 
 // waitForEnd waits for a run to end, and requires the given error code, or success if code is
 // empty.
-func (g *rig) ends(id, code string) client.Run {
+func (g *fixture) waitForEnd(id, code string) client.Run {
 	g.t.Helper()
 	r := expect.Must(g.Client.Wait(g.t.Context(), id))
 	got := ""
@@ -128,18 +128,18 @@ func (g *rig) ends(id, code string) client.Run {
 	return r
 }
 
-func (g *rig) say(message string) client.Run {
+func (g *fixture) say(message string) client.Run {
 	g.t.Helper()
-	return g.ends(g.submit(message), "")
+	return g.waitForEnd(g.submit(message), "")
 }
 
-func (g *rig) cancel(id string) client.Run {
+func (g *fixture) cancel(id string) client.Run {
 	g.t.Helper()
 	expect.Must(g.Client.Cancel(g.t.Context(), id))
-	return g.ends(id, "cancelled")
+	return g.waitForEnd(id, "cancelled")
 }
 
-func (g *rig) compact() {
+func (g *fixture) compact() {
 	g.t.Helper()
 	answer := g.Dial("").Call("sessions.compact", `{"key":"`+session+`","maxLines":1}`)
 	if !answer.Get("payload.compacted").Bool() {
@@ -147,19 +147,19 @@ func (g *rig) compact() {
 	}
 }
 
-func (g *rig) last() modeltest.Request {
+func (g *fixture) lastRequest() modeltest.Request {
 	requests := g.model.Requests()
 	return requests[len(requests)-1]
 }
 
-func (g *rig) awaitRequests(n int) {
+func (g *fixture) awaitRequests(n int) {
 	g.t.Helper()
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) >= n })
 }
 
 // results returns the tool results with which the latest request ended.
-func (g *rig) results() (texts []string) {
-	for _, m := range g.last().Messages {
+func (g *fixture) results() (texts []string) {
+	for _, m := range g.lastRequest().Messages {
 		texts = append(texts, m.Blocks[0].Text)
 		if m.Role != run.RoleTool {
 			texts = nil
@@ -169,20 +169,20 @@ func (g *rig) results() (texts []string) {
 }
 
 // callTool makes the agent call one tool, and returns the result that the model received.
-func (g *rig) result(c modeltest.Call) string {
+func (g *fixture) callTool(c modeltest.Call) string {
 	g.t.Helper()
-	g.say(do(c))
+	g.say(callsMessage(c))
 	return g.results()[0]
 }
 
 // events returns a run's event stream, once it has ended.
-func (g *rig) events(id string) string {
+func (g *fixture) events(id string) string {
 	_, stream := g.HTTP("GET", "/api/runs/"+id+"/events", "")
 	return stream
 }
 
 // waitForApproval waits until a run asks for approval.
-func (g *rig) pending(id string) client.Approval {
+func (g *fixture) waitForApproval(id string) client.Approval {
 	g.t.Helper()
 	for event, err := range g.Client.Follow(g.t.Context(), id, 0) {
 		var step client.ApprovalStep
@@ -194,12 +194,12 @@ func (g *rig) pending(id string) client.Approval {
 	return client.Approval{}
 }
 
-func (g *rig) decide(a client.Approval, decision string) {
+func (g *fixture) decide(a client.Approval, decision string) {
 	expect.Must(g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision}))
 }
 
 // cli runs a command that must exit with a status, and returns all that it printed.
-func (g *rig) cli(status int, args ...string) string {
+func (g *fixture) cli(status int, args ...string) string {
 	g.t.Helper()
 	stdout, stderr, exit := g.CLI(args...)
 	if exit != status {
@@ -208,7 +208,7 @@ func (g *rig) cli(status int, args ...string) string {
 	return stdout + stderr
 }
 
-func (g *rig) write(name, content string) {
+func (g *fixture) write(name, content string) {
 	path := filepath.Join(g.Workspace, name)
 	expect.Must(0, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)))
 }
@@ -216,7 +216,7 @@ func (g *rig) write(name, content string) {
 const absent = "(absent)"
 
 // file returns the content of a file in the workspace, or absent.
-func (g *rig) file(name string) string {
+func (g *fixture) file(name string) string {
 	data, err := os.ReadFile(filepath.Join(g.Workspace, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return absent

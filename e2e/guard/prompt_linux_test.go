@@ -19,7 +19,7 @@ type terminal struct {
 	wait  func() error
 }
 
-func (g *rig) runOnTerminal(message string) *terminal {
+func (g *fixture) runOnTerminal(message string) *terminal {
 	user, program := reinstest.Terminal(g.t)
 	cmd := g.Command("run", "--agent", "main", message)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
@@ -38,7 +38,7 @@ func (term *terminal) await(text string, times int) {
 
 func TestPrompt(t *testing.T) {
 	g := start(t, setup{agent: unconfined})
-	term := g.runOnTerminal(do(shell("touch yes"), shell("touch no # \x1b[2K"), shell("touch always"), shell("touch elsewhere")))
+	term := g.runOnTerminal(callsMessage(shell("touch yes"), shell("touch no # \x1b[2K"), shell("touch always"), shell("touch elsewhere")))
 	for i, answer := range []string{"y\n", "what?\n", "n\n", "a\n"} {
 		term.await("Allow it?", i+1)
 		term.press(answer)
@@ -57,11 +57,11 @@ func TestTypingAheadApprovesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			typed := make(chan struct{})
 			g := start(t, setup{agent: unconfined, script: func(r modeltest.Request) *modeltest.Turn {
-				turn := obey(r)
+				turn := defaultTurn(r)
 				turn.Hold = typed
 				return &turn
 			}})
-			term := g.runOnTerminal(do(shell("touch m")))
+			term := g.runOnTerminal(callsMessage(shell("touch m")))
 			term.press(early)
 			term.await("yes", strings.Count(early, "yes"))
 			close(typed)

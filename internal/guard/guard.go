@@ -42,14 +42,14 @@ type Guard struct {
 }
 
 // Around returns a runtime that runs inner under the guard.
-func (g *Guard) Around(inner run.Runtime) run.Runtime { return guarded{g, inner} }
+func (g *Guard) Around(inner run.Runtime) run.Runtime { return guardedRuntime{g, inner} }
 
-type guarded struct {
+type guardedRuntime struct {
 	guard *Guard
 	run.Runtime
 }
 
-func (r guarded) Check(a run.Agent) error {
+func (r guardedRuntime) Check(a run.Agent) error {
 	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
 		return run.BadField("dlp", "must be redact, block or off")
 	}
@@ -67,17 +67,17 @@ func checkActions(a run.Agent) error {
 	return nil
 }
 
-func (r guarded) Run(ctx context.Context, task run.Task) (run.Result, error) {
+func (r guardedRuntime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	task.Agent = task.Agent.Under(task.Run.Options.Parent)
-	p := &runGuard{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
-	task.Guard = p
+	g := &runGuard{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
+	task.Guard = g
 	if task.Agent.DLP == run.DLPOff {
 		return r.Runtime.Run(ctx, task)
 	}
-	j := &redacting{runGuard: p, stream: r.guard.Scanner.Stream()}
-	task.Journal = j
+	journal := &redactingJournal{runGuard: g, stream: r.guard.Scanner.Stream()}
+	task.Journal = journal
 	result, err := r.Runtime.Run(ctx, task)
-	return j.conclude(ctx, result, err)
+	return journal.redactResult(ctx, result, err)
 }
 
 // runGuard is one run's run.Guard.

@@ -18,7 +18,7 @@ import (
 // evaluate returns the strictest verdict of the built-in restrictions, the agent's policy, the
 // runner's own policy and the policies of the agents that delegated the run. It audits nothing and
 // asks nobody.
-func (g *runGuard) verdict(i run.Intent) policy.Verdict {
+func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
 	if g.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
@@ -32,7 +32,7 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 		return policy.Verdict{Effect: run.Deny, Reason: "it holds a redaction marker, which would be written over the real value"}
 	}
 	if i.Reads {
-		if v := g.verdict(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
+		if v := g.evaluate(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
 			return v
 		}
 	}
@@ -46,7 +46,7 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 			return string(path), err == nil
 		},
 	}
-	judge := func(rules run.Policy) policy.Verdict {
+	applyPolicy := func(rules run.Policy) policy.Verdict {
 		if i.Doubtful {
 			rules.Default = cmp.Or(rules.Default, run.Ask)
 		} else if i.Routine {
@@ -54,7 +54,7 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 		}
 		return policy.Judge(rules, request)
 	}
-	v := judge(g.agent.Policy)
+	v := applyPolicy(g.agent.Policy)
 	if floor := g.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
 		floor.Default = cmp.Or(floor.Default, run.Allow)
 		local := policy.Judge(floor, request)
@@ -62,11 +62,11 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 		v = policy.Stricter(v, local)
 	}
 	if parent := g.run.Options.Parent; parent != nil {
-		for _, above := range parent.Ancestors {
-			request.Score = above.Score
-			theirs := judge(above.Policy)
-			theirs.Reason = "agent " + above.Agent + "'s " + theirs.Reason
-			v = policy.Stricter(v, theirs)
+		for _, ancestor := range parent.Ancestors {
+			request.Score = ancestor.Score
+			inherited := applyPolicy(ancestor.Policy)
+			inherited.Reason = "agent " + ancestor.Agent + "'s " + inherited.Reason
+			v = policy.Stricter(v, inherited)
 		}
 	}
 	return v
@@ -76,21 +76,21 @@ func (g *runGuard) verdict(i run.Intent) policy.Verdict {
 // during a run. On a runner, it also returns the gateway's verdict on an outside agent's claim,
 // which is an intent with a Hash. The gateway cannot evaluate other intents, whose commands and
 // paths must stay on the runner.
-func (g *runGuard) consult(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
-	var ruling run.PolicyDecision
+func (g *runGuard) refreshAndRefer(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
+	var decision run.PolicyDecision
 	scored := slices.ContainsFunc(slices.Concat(g.agent.Policy.Rules, g.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
 	switch {
 	case g.Refer != nil && (scored || i.Hash != ""):
-		ruling, err = g.Refer(ctx, g.run, i)
+		decision, err = g.Refer(ctx, g.run, i)
 	case scored:
 		err = g.Persist(ctx, func() (err error) {
-			ruling.Score, err = g.Score(ctx, g.agent.ID)
+			decision.Score, err = g.Score(ctx, g.agent.ID)
 			return err
 		})
 	}
-	g.score.Store(int64(ruling.Score))
+	g.score.Store(int64(decision.Score))
 	if i.Hash != "" {
-		v = policy.Verdict{Effect: ruling.Effect, Reason: ruling.Reason}
+		v = policy.Verdict{Effect: decision.Effect, Reason: decision.Reason}
 	}
 	return v, err
 }
@@ -109,8 +109,8 @@ func (g *runGuard) hash(i run.Intent) string {
 
 // Covers implements run.Guard.
 func (g *runGuard) Covers(folder run.Intent, file string) bool {
-	v := g.verdict(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
-	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.verdict(folder)
+	v := g.evaluate(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
+	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.evaluate(folder)
 }
 
 // Judge implements run.Guard.
@@ -118,11 +118,11 @@ func (g *runGuard) Judge(ctx context.Context, i run.Intent) (run.Effect, string,
 	if i.Judged {
 		return run.Ask, "", nil
 	}
-	referred, err := g.consult(ctx, i)
+	referred, err := g.refreshAndRefer(ctx, i)
 	if err != nil {
 		return run.Deny, "", err
 	}
-	v := policy.Stricter(g.verdict(i), referred)
+	v := policy.Stricter(g.evaluate(i), referred)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
 		err = g.Persist(ctx, func() (err error) {
@@ -157,13 +157,13 @@ func (g *runGuard) Ask(ctx context.Context, key string, i run.Intent) (by string
 
 // permit applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
 // asks where policy allows.
-func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, insist bool) (by string, err error) {
+func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, alwaysAsk bool) (by string, err error) {
 	switch effect, reason, err := g.Judge(ctx, i); {
 	case err != nil:
 		return "", err
 	case effect == run.Deny:
 		return "policy", run.Errorf(run.CodeDenied, "policy denies this (%s)", reason)
-	case effect == run.Allow && !insist:
+	case effect == run.Allow && !alwaysAsk:
 		return "policy", nil
 	}
 	a := run.Approval{
@@ -173,20 +173,20 @@ func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, insist 
 	if g.agent.DLP != run.DLPOff {
 		a.Summary, _ = g.Scanner.Redact(a.Summary)
 	}
-	tell := func(a run.Approval) error {
+	recordState := func(a run.Approval) error {
 		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}
 		return g.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
 	}
 	err = g.Idle(ctx, run.WaitingApproval, func() (err error) {
 		question := a
 		err = g.Persist(ctx, func() (err error) {
-			a, err = g.Approvals.Ask(ctx, question, tell)
+			a, err = g.Approvals.Ask(ctx, question, recordState)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		return tell(a)
+		return recordState(a)
 	})
 	switch {
 	case err != nil:

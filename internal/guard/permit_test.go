@@ -12,6 +12,7 @@ func TestOnlyTheBuiltInAgentsMemoryIsHiddenFromGuests(t *testing.T) {
 	guest := run.Run{SessionKey: "agent:main:telegram:bot:direct:2", Input: run.Input{From: run.Sender{ID: "2"}}}
 	for memory, want := range map[bool]run.Effect{true: run.Deny, false: run.Allow} {
 		g := &runGuard{Guard: &Guard{}, run: guest, agent: run.Agent{Capabilities: run.Capabilities{Memory: memory}}}
-		expect.Equal(t, fmt.Sprint("reading it where Memory is ", memory), g.verdict(run.Intent{Action: run.ActionReadFile, Path: "MEMORY.md"}).Effect, want)
+		verdict := g.evaluate(run.Intent{Action: run.ActionReadFile, Path: "MEMORY.md"})
+		expect.Equal(t, fmt.Sprint("reading it where Memory is ", memory), verdict.Effect, want)
 	}
 }

@@ -21,13 +21,13 @@ func (g *runGuard) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) 
 	return screen(ctx, g, body, g.Scanner.RedactJSON)
 }
 
-func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
-	if p.agent.DLP == run.DLPOff {
+func screen[T any](ctx context.Context, g *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
+	if g.agent.DLP == run.DLPOff {
 		return text, nil
 	}
 	redacted, kinds := redact(text)
-	mode := cmp.Or(p.agent.DLP, run.DLPRedact)
-	if err := p.audit(ctx, p.leaks(mode, kinds)...); err != nil {
+	mode := cmp.Or(g.agent.DLP, run.DLPRedact)
+	if err := g.audit(ctx, g.newLeakEntries(mode, kinds)...); err != nil {
 		return safe, err
 	}
 	if len(kinds) > 0 && mode == run.DLPBlock {
@@ -39,7 +39,7 @@ func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, 
 
 // newLeakEntries returns an audit entry for each kind of credential that the run has not yet
 // audited in this mode.
-func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
+func (g *runGuard) newLeakEntries(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	var entries []run.AuditEntry
 	for _, kind := range kinds {
 		entry := run.AuditEntry{Kind: run.AuditLeak, Decision: string(mode), Reason: string(kind)}
@@ -51,13 +51,13 @@ func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 }
 
 // redactingJournal is a run.Journal that redacts credentials from all that passes through it.
-type redacting struct {
+type redactingJournal struct {
 	*runGuard
 	mu     sync.Mutex
 	stream *leak.Stream
 }
 
-func (j *redacting) Say(delta string) {
+func (j *redactingJournal) Say(delta string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.runGuard.Say(j.stream.Write(delta))
@@ -65,16 +65,16 @@ func (j *redacting) Say(delta string) {
 
 // flush emits the tail of a message, which the stream held back in case it began a secret. If the
 // message is incomplete, the tail may really be part of a secret and is dropped.
-func (j *redacting) flush(whole bool) {
+func (j *redactingJournal) flush(complete bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	rest := j.stream.Flush()
-	if whole {
+	if complete {
 		j.runGuard.Say(rest)
 	}
 }
 
-func (j *redacting) Record(ctx context.Context, step run.Step) error {
+func (j *redactingJournal) Record(ctx context.Context, step run.Step) error {
 	if step.EndsMessage() {
 		j.flush(len(step.Messages) > 0)
 	}
@@ -85,12 +85,12 @@ func (j *redacting) Record(ctx context.Context, step run.Step) error {
 	for i := range step.Events {
 		step.Events[i].Data = r.json(step.Events[i].Data)
 	}
-	step.Audit = append(slices.Clip(step.Audit), j.leaks(run.DLPRedact, r.found)...)
+	step.Audit = append(slices.Clip(step.Audit), j.newLeakEntries(run.DLPRedact, r.found)...)
 	return j.runGuard.Record(ctx, step)
 }
 
 // redactResult redacts a run's result and error.
-func (j *redacting) conclude(ctx context.Context, result run.Result, failure error) (run.Result, error) {
+func (j *redactingJournal) redactResult(ctx context.Context, result run.Result, failure error) (run.Result, error) {
 	j.flush(failure == nil)
 	r := redactor{scanner: j.Scanner}
 	result.Output = r.text(result.Output)
@@ -103,7 +103,7 @@ func (j *redacting) conclude(ctx context.Context, result run.Result, failure err
 			failure = &run.Error{Code: e.Code, Message: message}
 		}
 	}
-	auditErr := j.audit(ctx, j.leaks(run.DLPRedact, r.found)...)
+	auditErr := j.audit(ctx, j.newLeakEntries(run.DLPRedact, r.found)...)
 	return result, cmp.Or(failure, auditErr)
 }
 

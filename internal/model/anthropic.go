@@ -14,7 +14,7 @@ import (
 
 const anthropicVersion = "2023-06-01"
 
-type anthropicWire struct{}
+type anthropicCodec struct{}
 
 type anthropicRequest struct {
 	Model        string             `json:"model"`
@@ -68,7 +68,7 @@ type anthropicBlock struct {
 	Text     string           `json:"text,omitempty"`
 	Source   *anthropicSource `json:"source,omitempty"`
 	Thinking *string          `json:"thinking,omitempty"` // sent even if empty
-	sealed
+	thinkingOpaque
 	ID        string          `json:"id,omitempty"`
 	Name      string          `json:"name,omitempty"`
 	Input     json.RawMessage `json:"input,omitempty"`
@@ -80,7 +80,7 @@ type anthropicBlock struct {
 
 // thinkingOpaque is the content of a thinking block's Opaque: the signature, or the data of
 // redacted thinking.
-type sealed struct {
+type thinkingOpaque struct {
 	Signature string `json:"signature,omitempty"`
 	Data      string `json:"data,omitempty"`
 }
@@ -91,17 +91,17 @@ type anthropicSource struct {
 	Data []byte `json:"data"`
 }
 
-const cacheHere = `{"type":"ephemeral"}`
+const cacheControl = `{"type":"ephemeral"}`
 
-func (anthropicWire) path() string { return "/messages" }
+func (anthropicCodec) path() string { return "/messages" }
 
-func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
+func (anthropicCodec) encode(req Request, t target) ([]byte, []quirkHint) {
 	out := anthropicRequest{Model: t.ref.Name, MaxTokens: t.maxOutput, Stream: true}
 	for _, tool := range req.Tools {
 		out.Tools = append(out.Tools, anthropicTool(tool))
 	}
 	if req.System != "" {
-		out.System = []anthropicBlock{{Type: "text", Text: req.System, Cache: json.RawMessage(cacheHere)}}
+		out.System = []anthropicBlock{{Type: "text", Text: req.System, Cache: json.RawMessage(cacheControl)}}
 	}
 	for _, m := range req.Messages {
 		role := run.RoleUser
@@ -121,16 +121,16 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 	marks := 0
 	for i := len(out.Messages) - 1; i >= 0 && marks < 2; i-- {
 		if m := out.Messages[i]; m.Role == run.RoleUser {
-			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheHere)
+			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheControl)
 			marks++
 		}
 	}
-	out.tune(req)
-	suspects := out.think(req.Thinking, t)
-	return run.JSON(out), suspects
+	out.setOptions(req)
+	hints := out.setThinking(req.Thinking, t)
+	return run.JSON(out), hints
 }
 
-func (out *anthropicRequest) tune(req Request) {
+func (out *anthropicRequest) setOptions(req Request) {
 	out.Stop = req.Stop
 	// The API accepts either top_p or temperature, and no temperature above 1.
 	out.TopP = req.TopP
@@ -156,21 +156,21 @@ func (out *anthropicRequest) tune(req Request) {
 
 // setThinking requests a thinking level, and returns the quirks that could make the server reject
 // the setting.
-func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
-	unsupported := suspect{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
+func (out *anthropicRequest) setThinking(level run.Thinking, t target) []quirkHint {
+	unsupported := quirkHint{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
 	switch {
 	case level == "" || t.has(noThinking):
 		return nil
 	case level == run.ThinkingOff:
 		out.Thinking = &anthropicThinking{Type: "disabled"}
-		return []suspect{unsupported}
+		return []quirkHint{unsupported}
 	case !t.has(budgetThinking):
 		out.Thinking = &anthropicThinking{Type: "adaptive"}
 		out.OutputConfig.Effort = level
 		if level == run.ThinkingMinimal {
 			out.OutputConfig.Effort = run.ThinkingLow
 		}
-		return []suspect{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
+		return []quirkHint{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
 	}
 	budget := min(out.MaxTokens*3/4, map[run.Thinking]int{
 		run.ThinkingMinimal: 1024, run.ThinkingLow: 2048, run.ThinkingMedium: 6144, run.ThinkingHigh: 12288, run.ThinkingXHigh: 32768,
@@ -182,7 +182,7 @@ func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
 		return nil
 	}
 	out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
-	return []suspect{unsupported}
+	return []quirkHint{unsupported}
 }
 
 func (out *anthropicRequest) turnBeganThinking() bool {
@@ -200,14 +200,14 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 		switch b.Type {
 		case run.BlockThinking:
 			// A thinking block is valid only for the model that signed it.
-			var seal sealed
-			if m.Model != t.ref || json.Unmarshal(b.Opaque, &seal) != nil {
+			var opaque thinkingOpaque
+			if m.Model != t.ref || json.Unmarshal(b.Opaque, &opaque) != nil {
 				continue
 			}
-			if seal.Data != "" {
-				blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", sealed: seal})
-			} else if seal.Signature != "" {
-				blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &b.Text, sealed: seal})
+			if opaque.Data != "" {
+				blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", thinkingOpaque: opaque})
+			} else if opaque.Signature != "" {
+				blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &b.Text, thinkingOpaque: opaque})
 			}
 			continue
 		case run.BlockText:
@@ -253,12 +253,12 @@ func toolName(name string) string {
 	return "unknown_tool"
 }
 
-func (w anthropicWire) decode(r *reply, data gjson.Result) error {
+func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 	switch data.Get("type").Str {
 	case "message": // not streamed
-		w.meter(r, data)
+		w.readUsage(r, data)
 		for i, block := range data.Get("content").Array() {
-			p := w.open(r, int64(i), block)
+			p := w.openBlock(r, int64(i), block)
 			if p.kind == run.BlockToolCall {
 				r.write(p, block.Get("input").Raw)
 			}
@@ -266,9 +266,9 @@ func (w anthropicWire) decode(r *reply, data gjson.Result) error {
 		r.stop = anthropicStop(data.Get("stop_reason").Str)
 		r.done = true
 	case "message_start":
-		w.meter(r, data.Get("message"))
+		w.readUsage(r, data.Get("message"))
 	case "content_block_start":
-		w.open(r, data.Get("index").Int(), data.Get("content_block"))
+		w.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
 		index := data.Get("index").Int()
 		delta := data.Get("delta")
@@ -278,10 +278,10 @@ func (w anthropicWire) decode(r *reply, data gjson.Result) error {
 		}
 		r.write(p, delta.Get("text").Str+delta.Get("thinking").Str+delta.Get("partial_json").Str)
 		signature := delta.Get("signature").Str
-		p.sign += signature
+		p.signature += signature
 		r.size += len(signature)
 	case "message_delta":
-		w.meter(r, data)
+		w.readUsage(r, data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
 	case "message_stop":
 		r.done = true
@@ -289,38 +289,40 @@ func (w anthropicWire) decode(r *reply, data gjson.Result) error {
 	return nil
 }
 
-func (anthropicWire) open(r *reply, index int64, block gjson.Result) *part {
+func (anthropicCodec) openBlock(r *reply, index int64, block gjson.Result) *part {
 	p := r.open("", index)
 	switch block.Get("type").Str {
 	case "text":
 		p.kind = run.BlockText
 	case "thinking":
 		p.kind = run.BlockThinking
-		p.sign = block.Get("signature").Str
+		p.signature = block.Get("signature").Str
 	case "redacted_thinking":
 		p.kind = run.BlockThinking
-		p.opaque = run.JSON(sealed{Data: block.Get("data").Str})
+		p.opaque = run.JSON(thinkingOpaque{Data: block.Get("data").Str})
 	case "tool_use":
 		p.kind = run.BlockToolCall
 		p.id = block.Get("id").Str
 		p.name = block.Get("name").Str
 	}
-	r.size += len(p.sign) + len(p.opaque) + len(p.id) + len(p.name)
+	r.size += len(p.signature) + len(p.opaque) + len(p.id) + len(p.name)
 	r.write(p, block.Get("text").Str+block.Get("thinking").Str)
 	return p
 }
 
 // readUsage reads token counts, each of which is a running total.
-func (anthropicWire) meter(r *reply, holder gjson.Result) {
+func (anthropicCodec) readUsage(r *reply, holder gjson.Result) {
 	usage := holder.Get("usage")
-	r.usage.InputTokens = max(r.usage.InputTokens, count(usage, "input_tokens"))
-	r.usage.OutputTokens = max(r.usage.OutputTokens, count(usage, "output_tokens"))
-	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, count(usage, "cache_read_input_tokens"))
-	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, count(usage, "cache_creation_input_tokens"))
+	r.usage.InputTokens = max(r.usage.InputTokens, tokenCount(usage, "input_tokens"))
+	r.usage.OutputTokens = max(r.usage.OutputTokens, tokenCount(usage, "output_tokens"))
+	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, tokenCount(usage, "cache_read_input_tokens"))
+	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, tokenCount(usage, "cache_creation_input_tokens"))
 }
 
 // tokenCount reads a number of tokens, clamped so that an absurd value cannot corrupt the totals.
-func count(usage gjson.Result, path string) int64 { return min(max(usage.Get(path).Int(), 0), 1e9) }
+func tokenCount(usage gjson.Result, path string) int64 {
+	return min(max(usage.Get(path).Int(), 0), 1e9)
+}
 
 func anthropicStop(reason string) run.Stop {
 	switch reason {

@@ -58,8 +58,8 @@ type exchange struct {
 
 // post starts an exchange. The caller must close the exchange, even after an error. The idle timeout is the
 // provider's, or minIdle if that is longer.
-func (m *Model) post(ctx context.Context, path string, body []byte, header http.Header, leastIdle time.Duration) (*exchange, error) {
-	x := &exchange{idle: max(leastIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
+func (m *Model) post(ctx context.Context, path string, body []byte, header http.Header, minIdle time.Duration) (*exchange, error) {
+	x := &exchange{idle: max(minIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.watchdog = time.AfterFunc(x.idle, func() {
 		x.cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(x.idle)))
@@ -102,8 +102,8 @@ func plausible(n float64) float64 {
 	return 0
 }
 
-func (x *exchange) close(wentWell bool) {
-	if wentWell { // reading to the end lets the connection be used again
+func (x *exchange) close(succeeded bool) {
+	if succeeded { // reading to the end lets the connection be used again
 		x.watchdog.Reset(100 * time.Millisecond)
 		_, _ = io.Copy(io.Discard, x.Body)
 	}
@@ -115,32 +115,32 @@ func (x *exchange) close(wentWell bool) {
 }
 
 // attempt makes one request. The returned usage must be charged even if the attempt failed.
-func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *fault) {
+func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *attemptError) {
 	r := &reply{onText: onText}
-	x, err := m.post(ctx, wireOf(m.provider.API).path(), body, nil, 0)
+	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, nil, 0)
 	defer func() { x.close(f == nil) }()
 	if err != nil {
-		return message, m.measure(x, req.Tokens(), r, false), &fault{message: "did not answer: " + x.cause(err)}
+		return message, m.measureUsage(x, req.Tokens(), r, false), &attemptError{message: "did not answer: " + x.cause(err)}
 	}
 	if x.StatusCode != http.StatusOK {
-		said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-		return message, usage, classify(x.StatusCode, x.Header, m.withoutKey(string(said)))
+		response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+		return message, usage, classifyError(x.StatusCode, x.Header, m.redactKey(string(response)))
 	}
-	err = m.read(x, r, func(event sse.Event, _ bool) error { return m.take(r, event) })
+	err = m.readEvents(x, r, func(event sse.Event, _ bool) error { return m.decodeEvent(r, event) })
 	if err == nil {
-		r.leading.flush(r)
+		r.thinkTags.flush(r)
 		message, err = r.message(req.Messages)
 	}
-	f, _ = errors.AsType[*fault](err)
+	f, _ = errors.AsType[*attemptError](err)
 	if f == nil && err != nil {
-		f = &fault{message: "failed: " + x.cause(err)}
+		f = &attemptError{message: "failed: " + x.cause(err)}
 	}
-	return message, m.measure(x, req.Tokens(), r, err == nil), f
+	return message, m.measureUsage(x, req.Tokens(), r, err == nil), f
 }
 
 // readEvents calls handle for each event of a stream until the reply is done. If the server sends a
 // single document in place of a stream, handle is called once, with whole set.
-func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
+func (m *Model) readEvents(body io.Reader, r *reply, handle func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
 	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers send white space as a keep-alive
@@ -155,10 +155,10 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 	if strings.ContainsRune("{[<", rune(first[0])) {
 		whole, err := io.ReadAll(io.LimitReader(buffered, sse.MaxEventBytes))
 		if err == nil {
-			err = take(sse.Event{Data: whole}, true)
+			err = handle(sse.Event{Data: whole}, true)
 		}
 		if err == nil && !r.done {
-			err = errors.New("its reply holds no message: " + excerpt(m.withoutKey(string(whole))))
+			err = errors.New("its reply holds no message: " + excerpt(m.redactKey(string(whole))))
 		}
 		return err
 	}
@@ -169,7 +169,7 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 		} else if err != nil {
 			return err
 		}
-		if err := take(event, false); err != nil {
+		if err := handle(event, false); err != nil {
 			return err
 		}
 	}
@@ -177,7 +177,7 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 }
 
 // decodeEvent adds one event to the reply. An error that the provider reports in the event is an *attemptError.
-func (m *Model) take(r *reply, event sse.Event) error {
+func (m *Model) decodeEvent(r *reply, event sse.Event) error {
 	text := string(bytes.TrimSpace(event.Data))
 	switch {
 	case text == "":
@@ -186,13 +186,13 @@ func (m *Model) take(r *reply, event sse.Event) error {
 		r.done = true
 		return nil
 	case !run.ValidJSON(event.Data):
-		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.withoutKey(text)))
+		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.redactKey(text)))
 	}
 	data := gjson.Parse(strings.ToValidUTF8(text, "\uFFFD"))
 	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" {
-		return classify(0, nil, m.withoutKey(text))
+		return classifyError(0, nil, m.redactKey(text))
 	}
-	err := wireOf(m.provider.API).decode(r, data)
+	err := codecFor(m.provider.API).decode(r, data)
 	if err == nil && (r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks) {
 		return fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
 	}
@@ -201,7 +201,7 @@ func (m *Model) take(r *reply, event sse.Event) error {
 
 // measureUsage returns the priced usage of an exchange. It estimates the counts that the server did
 // not report, whether because the server never does or because the reply was cut off.
-func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
+func (m *Model) measureUsage(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
 	u := r.usage
 	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {
 		u.InputTokens = int64(inputTokens)
@@ -213,7 +213,7 @@ func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.
 	return u
 }
 
-func (m *Model) withoutKey(text string) string {
+func (m *Model) redactKey(text string) string {
 	if len(m.provider.APIKey) < 8 {
 		return text
 	}

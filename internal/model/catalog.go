@@ -46,13 +46,13 @@ type Model struct {
 	provider Provider
 	catalog  *Catalog
 
-	mu        sync.Mutex
-	name      string
-	asked     bool // the server has answered the request for its models
-	window    int
-	quirks    quirk
-	byLevel   map[run.Thinking]quirk // the levelQuirks learned for each thinking level
-	coolUntil time.Time
+	mu         sync.Mutex
+	name       string
+	discovered bool // the server has answered the request for its models
+	window     int
+	quirks     quirk
+	byLevel    map[run.Thinking]quirk // the levelQuirks learned for each thinking level
+	coolUntil  time.Time
 }
 
 // NewCatalog makes a catalog. It contacts no server.
@@ -163,7 +163,7 @@ func (m *Model) Chain() []*Model {
 // not yet answered.
 func (m *Model) discover(ctx context.Context) {
 	m.mu.Lock()
-	asked := m.asked
+	asked := m.discovered
 	m.mu.Unlock()
 	if asked || !m.settings.Discover {
 		return
@@ -187,7 +187,7 @@ func (m *Model) discover(ctx context.Context) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.asked = true
+	m.discovered = true
 	// A long list comes from a hosted service, whose first model is not a sensible default.
 	if len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
 		m.name = names[0]

@@ -43,7 +43,7 @@ func TestProviderCheck(t *testing.T) {
 
 func TestBaseURLMayEndInV1(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
-		setUp(t, api, modeltest.Say("ok"), func(p *model.Provider, _ *model.Settings) { p.BaseURL += "/v1/" }).ask(chat())
+		setUp(t, api, modeltest.Say("ok"), func(p *model.Provider, _ *model.Settings) { p.BaseURL += "/v1/" }).mustComplete(chat())
 	})
 }
 
@@ -76,7 +76,7 @@ func TestDiscoveryOutlastsAServerThatIsLoading(t *testing.T) {
 	defer server.Close()
 	r := setUp(t, model.OpenAI, nil, func(p *model.Provider, a *model.Settings) { p.BaseURL, a.Discover = server.URL, true })
 	for _, want := range []string{"model-a", "qwen3", "qwen3"} {
-		expect.Same(t, r.ask(chat()).Model.Name, want)
+		expect.Same(t, r.mustComplete(chat()).Model.Name, want)
 	}
 	expect.Same(t, asked.Load(), 2)
 }

@@ -20,7 +20,7 @@ const (
 	// maxWait is the longest that a caller is kept waiting for a rate limit.
 	maxWait = 90 * time.Second
 	// A call is not made if the budget leaves it fewer output tokens than this.
-	leastUsefulOutput = 1024
+	minUsefulOutput = 1024
 )
 
 // Listener receives a call's progress, and applies the budget and the leak check to it.
@@ -56,15 +56,15 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 	}
 	var failure *run.Error // the latest
 	for len(left) > 0 {
-		c := m.catalog.choose(left)
-		if err := pause(ctx, c, failure, l); err != nil {
+		c := m.catalog.nextCandidate(left)
+		if err := waitForRetry(ctx, c, failure, l); err != nil {
 			return run.Message{}, err
 		}
 		message, f, err := c.call(ctx, req, l)
 		if f == nil || err != nil {
 			return message, err
 		}
-		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.withoutKey(f.message))
+		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.redactKey(f.message))
 		c.tries++
 		// The delay quadruples with each try, so that a few tries span a longer outage.
 		c.retryAt = time.Now().Add(max(f.wait, m.catalog.backoff.Delay(2*(c.tries-1))))
@@ -78,7 +78,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // the provider is a Reins bridge
 				failure.Code = run.CodeBudgetExceeded
 			}
-		case limited:
+		case rateLimited:
 			failure.Code = run.CodeRateLimited
 			c.coolDown(c.retryAt)
 			if len(left) == 1 && c.tries == maxTries {
@@ -95,7 +95,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 // nextCandidate prefers the earliest model of the chain that is ready or nearly ready, because one
 // brief failure does not justify losing that model's prompt cache. Otherwise it picks the model
 // with the shortest wait.
-func (c *Catalog) choose(left []*candidate) *candidate {
+func (c *Catalog) nextCandidate(left []*candidate) *candidate {
 	if i := slices.IndexFunc(left, func(m *candidate) bool { return m.wait() <= 2*c.backoff.Min }); i >= 0 {
 		return left[i]
 	}
@@ -104,77 +104,77 @@ func (c *Catalog) choose(left []*candidate) *candidate {
 
 // waitForRetry waits until a model may be tried, and tells the listener why. It fails if the wait
 // would exceed maxWait.
-func pause(ctx context.Context, c *candidate, after *run.Error, l Listener) error {
+func waitForRetry(ctx context.Context, c *candidate, lastErr *run.Error, l Listener) error {
 	wait := c.wait()
-	if after == nil && wait == 0 {
+	if lastErr == nil && wait == 0 {
 		return nil
 	}
-	if after == nil {
-		after = run.Errorf(run.CodeRateLimited, "model %s is rate limited", c.Alias)
+	if lastErr == nil {
+		lastErr = run.Errorf(run.CodeRateLimited, "model %s is rate limited", c.Alias)
 	}
 	if wait > maxWait {
-		return tryLater(after, wait)
+		return tryLater(lastErr, wait)
 	}
 	next := "now"
 	if wait > 0 {
-		next = "in " + roughly(wait)
+		next = "in " + formatWait(wait)
 	}
-	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", after.Message, c.Alias, next)); err != nil {
+	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", lastErr.Message, c.Alias, next)); err != nil {
 		return err
 	}
 	return wake.After(ctx, wait, nil)
 }
 
 func tryLater(failure *run.Error, wait time.Duration) error {
-	return run.Errorf(failure.Code, "%s; try again in %s", failure.Message, roughly(wait))
+	return run.Errorf(failure.Code, "%s; try again in %s", failure.Message, formatWait(wait))
 }
 
-func roughly(wait time.Duration) string { return max(time.Second, wait.Round(time.Second)).String() }
+func formatWait(wait time.Duration) string { return max(time.Second, wait.Round(time.Second)).String() }
 
 // call makes one try at the model. If the server rejects the request with an error that points to a
 // quirk, call repeats the request at once with the workaround. It returns a provider's failure as
 // the *attemptError, and any other as the error.
-func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *fault, error) {
+func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *attemptError, error) {
 	m.discover(ctx)
 	t := target{ref: m.Ref()}
-	call := m.describe(req.Tokens(), min(m.MaxOutput(), cmp.Or(req.MaxOutput, m.MaxOutput())))
+	call := m.budgetCall(req.Tokens(), min(m.MaxOutput(), cmp.Or(req.MaxOutput, m.MaxOutput())))
 	m.mu.Lock()
 	t.quirks = m.quirks | m.byLevel[req.Thinking]
 	m.mu.Unlock()
 	for {
-		hold, err := l.Admit(ctx, call)
+		reservation, err := l.Admit(ctx, call)
 		if err != nil {
 			return run.Message{}, nil, err
 		}
-		t.maxOutput = int(hold.Usage.OutputTokens)
-		body, suspects := wireOf(m.provider.API).encode(req, t)
+		t.maxOutput = int(reservation.Usage.OutputTokens)
+		body, hints := codecFor(m.provider.API).encode(req, t)
 		body, err = l.ScreenJSON(ctx, body)
 		if err != nil {
-			l.Charge(hold, run.Usage{})
+			l.Charge(reservation, run.Usage{})
 			return run.Message{}, nil, err
 		}
 		message, usage, f := m.attempt(ctx, req, body, l.Say)
-		l.Charge(hold, usage)
+		l.Charge(reservation, usage)
 		if f == nil {
 			message.Model = t.ref
 			message.Usage = usage
-			return m.review(ctx, req, message, t, l)
+			return m.finishReply(ctx, req, message, t, l)
 		}
 		if ctx.Err() != nil {
 			return run.Message{}, nil, context.Cause(ctx)
 		}
-		i := slices.IndexFunc(suspects, func(s suspect) bool { return !t.has(s.quirk) && f.mentions(s.words...) })
+		i := slices.IndexFunc(hints, func(s quirkHint) bool { return !t.has(s.quirk) && f.mentions(s.words...) })
 		if f.kind != rejected || i < 0 {
 			return run.Message{}, f, nil
 		}
-		t.quirks |= suspects[i].quirk
+		t.quirks |= hints[i].quirk
 	}
 }
 
 // budgetCall describes a call for the budget. For Anthropic, the input is priced as if all of it
 // were written to the cache, if that costs more.
-func (m *Model) describe(inputTokens, maxOutput int) run.Call {
-	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, leastUsefulOutput), MaxOutput: maxOutput}
+func (m *Model) budgetCall(inputTokens, maxOutput int) run.Call {
+	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, minUsefulOutput), MaxOutput: maxOutput}
 	if price := m.settings.Price; price != nil {
 		call.Cost = func(u run.Usage) float64 {
 			if m.provider.API != Anthropic {
@@ -188,7 +188,7 @@ func (m *Model) describe(inputTokens, maxOutput int) run.Call {
 
 // InputPrice is the most that a token of input costs, or 0 if that is not known.
 func (m *Model) InputPrice() float64 {
-	if cost := m.describe(0, 0).Cost; cost != nil {
+	if cost := m.budgetCall(0, 0).Cost; cost != nil {
 		return cost(run.Usage{InputTokens: 1})
 	}
 	return 0
@@ -196,19 +196,19 @@ func (m *Model) InputPrice() float64 {
 
 // finishReply validates a complete reply, remembers the quirks that made the request succeed, and
 // handles a tool call that the model wrote as text.
-func (m *Model) review(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *fault, error) {
+func (m *Model) finishReply(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *attemptError, error) {
 	// An empty reply is acceptable only after a tool result.
 	if message.Stop == run.StopEnd && strings.TrimSpace(message.Text()) == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
-		return run.Message{}, &fault{message: "sent an empty reply"}, nil
+		return run.Message{}, &attemptError{message: "sent an empty reply"}, nil
 	}
 	m.mu.Lock()
-	learnt := t.quirks &^ m.quirks
-	m.quirks |= learnt &^ levelQuirks
-	m.byLevel[req.Thinking] |= learnt & levelQuirks
+	learned := t.quirks &^ m.quirks
+	m.quirks |= learned &^ levelQuirks
+	m.byLevel[req.Thinking] |= learned & levelQuirks
 	m.mu.Unlock()
 
 	warning := ""
-	if call, ok := textCall(message.Text(), req.Tools); ok && message.Stop != run.StopTools {
+	if call, ok := parseTextCall(message.Text(), req.Tools); ok && message.Stop != run.StopTools {
 		if m.settings.TextToolCalls {
 			message.Blocks = []run.Block{call}
 			message.Stop = run.StopTools
@@ -216,7 +216,7 @@ func (m *Model) review(ctx context.Context, req Request, message run.Message, t 
 			warning = "wrote a call to " + call.Name + " as plain text, so nothing ran: " +
 				"check the server's tool parser, or set text_tool_calls: true on the model"
 		}
-	} else if learnt&noTools != 0 {
+	} else if learned&noTools != 0 {
 		warning = "takes no tools, so it runs without them: check the server's tool parser, or choose another model"
 	}
 	if warning == "" {

@@ -16,18 +16,18 @@ var readA = modeltest.Call{ID: "one", Name: "read_file", Input: `{"path":"é.txt
 
 func TestTextStreamsAndIsPriced(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
-		heard := make(chan struct{}, 2) // the turn ends only once some text has been heard
-		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Pieces: []string{"Hel", "lo"}, Hold: heard, InputTokens: 1e6, OutputTokens: 2e6}),
+		received := make(chan struct{}, 2) // the turn ends only once some text has been received
+		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Pieces: []string{"Hel", "lo"}, Hold: received, InputTokens: 1e6, OutputTokens: 2e6}),
 			func(_ *model.Provider, a *model.Settings) { a.Price = &model.Price{Input: 3, Output: 15} })
 		req := chat()
 		req.System = "Be brief."
-		c := r.complete(t.Context(), "a", req, &call{onSay: func() { heard <- struct{}{} }})
+		c := r.complete(t.Context(), "a", req, &call{onSay: func() { received <- struct{}{} }})
 
 		want := run.TextMessage(run.RoleAssistant, "Hello")
 		want.Stop = run.StopEnd
 		want.Model = r.model("a").Ref()
 		want.Usage = run.Usage{InputTokens: 1e6, OutputTokens: 2e6, CostUSD: 33}
-		expect.Same(t, []any{c.Message, c.said, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
+		expect.Same(t, []any{c.Message, c.streamed, c.charged, c.err}, []any{want, "Hello", want.Usage, nil})
 		got := r.last()
 		expect.Same(t, []any{got.Model, got.System, got.Tools, got.Messages}, []any{"model-a", "Be brief.", []string{"read_file"}, req.Messages})
 		expect.Contains(t, got.Header.Get("X-Api-Key")+got.Header.Get("Authorization"), apiKey)
@@ -43,16 +43,17 @@ func TestCachedTokensHaveTheirOwnPrices(t *testing.T) {
 func TestImagesAndParallelCalls(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "On it.", Calls: []modeltest.Call{readA, {ID: "two", Name: "list"}}}, modeltest.Turn{}))
-		first := r.ask(chat())
+		first := r.mustComplete(chat())
 		expect.Same(t, first.Stop, run.StopTools)
 		expect.Same(t, first.Calls(), []run.Block{
 			{Type: run.BlockToolCall, ID: "one", Name: "read_file", Input: json.RawMessage(readA.Input)},
 			{Type: run.BlockToolCall, ID: "two", Name: "list", Input: json.RawMessage("{}")},
 		})
 
-		req := chat(answered(run.Message{Role: run.RoleAssistant, Blocks: first.Blocks})...)
-		req.Messages[0].Blocks = append(req.Messages[0].Blocks, run.Block{Type: run.BlockFile, File: &run.FileInfo{MIME: "image/png", Size: 4}, Data: []byte("\x89PNG")})
-		expect.Same(t, r.ask(req).Text(), "") // silence is a fair answer to results
+		req := chat(withResults(run.Message{Role: run.RoleAssistant, Blocks: first.Blocks})...)
+		image := run.Block{Type: run.BlockFile, File: &run.FileInfo{MIME: "image/png", Size: 4}, Data: []byte("\x89PNG")}
+		req.Messages[0].Blocks = append(req.Messages[0].Blocks, image)
+		expect.Same(t, r.mustComplete(req).Text(), "") // an empty reply is acceptable after tool results
 		expect.Same(t, r.last().Messages, req.Messages)
 	})
 }
@@ -62,7 +63,7 @@ func TestCacheMarks(t *testing.T) {
 	ok := run.TextMessage(run.RoleAssistant, "ok")
 	req := chat(ok, user("two"), ok, user("three"))
 	req.System = "system"
-	r.ask(req)
+	r.mustComplete(req)
 	expect.Same(t, r.sent("[system.0.cache_control.type,messages.#(content.0.cache_control)#.content.0.text]"), `["ephemeral",["two","three"]]`)
 }
 
@@ -70,7 +71,7 @@ func TestAnUntidyHistoryIsAccepted(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Say("ok"))
 		foreign := run.Block{Type: run.BlockToolCall, ID: "functions.read:" + strings.Repeat("0", 40), Name: "no such tool", Input: []byte("{}")}
-		r.ask(chat(append(answered(run.Message{Role: run.RoleAssistant, Blocks: []run.Block{foreign}}),
+		r.mustComplete(chat(append(withResults(run.Message{Role: run.RoleAssistant, Blocks: []run.Block{foreign}}),
 			run.Message{Role: run.RoleAssistant}, user("one"),
 			run.TextMessage(run.RoleAssistant, "\n\n"), user("two"),
 			run.Message{Role: run.RoleAssistant, Blocks: []run.Block{{Type: run.BlockThinking, Text: "cut short"}}}, user("three"))...))
@@ -85,7 +86,7 @@ func TestAServerThatRepeatsCallIDs(t *testing.T) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Calls: []modeltest.Call{readA, readA}}))
 		req := chat()
 		for range 3 {
-			req.Messages = append(req.Messages, answered(r.ask(req).Message)...)
+			req.Messages = append(req.Messages, withResults(r.mustComplete(req).Message)...)
 		}
 	})
 }
@@ -102,8 +103,8 @@ func TestThinkingGoesBackOnlySignedAndToItsOwnModel(t *testing.T) {
 				modeltest.Turn{Thinking: "never finished", Cut: true},
 				modeltest.Turn{Thinking: c.thinking, Signature: c.signature, Calls: []modeltest.Call{readA}}))
 			var stored run.Message
-			expect.Same(t, json.Unmarshal(run.JSON(r.ask(chat()).Message), &stored), nil)
-			expect.Same(t, r.complete(t.Context(), c.next, chat(answered(stored)...), &call{}).err, nil)
+			expect.Same(t, json.Unmarshal(run.JSON(r.mustComplete(chat()).Message), &stored), nil)
+			expect.Same(t, r.complete(t.Context(), c.next, chat(withResults(stored)...), &call{}).err, nil)
 			expect.Same(t, r.sent(`messages.1.content.#(type!="tool_use")#`), c.want)
 		})
 	}
@@ -111,10 +112,10 @@ func TestThinkingGoesBackOnlySignedAndToItsOwnModel(t *testing.T) {
 
 func TestReasoningAndSignaturesGoBackOverOpenAI(t *testing.T) {
 	r := setUp(t, model.OpenAI, modeltest.Sequence(modeltest.Turn{Thinking: "hm", Calls: []modeltest.Call{readA}}))
-	first := r.ask(chat()).Message
+	first := r.mustComplete(chat()).Message
 	first.Blocks[1].Opaque = []byte(`{"google":{"thought_signature":"sig"}}`)
 	for alias, want := range map[string]string{"a": `["hm","sig"]`, "b": `[]`} {
-		expect.Same(t, r.complete(t.Context(), alias, chat(answered(first)...), &call{}).err, nil)
+		expect.Same(t, r.complete(t.Context(), alias, chat(withResults(first)...), &call{}).err, nil)
 		expect.Same(t, r.sent("messages.1.[reasoning_content,tool_calls.0.extra_content.google.thought_signature]"), want)
 	}
 }
@@ -124,11 +125,11 @@ func TestACallWrittenAsText(t *testing.T) {
 		`{"name":"read_file","parameters":{"path":"a.txt"}}`,
 		"<tool_call>\n" + `{"name":"read_file","arguments":{"path":"a.txt"}}` + "\n</tool_call>",
 	} {
-		c := setUp(t, model.OpenAI, modeltest.Say(text)).ask(chat())
+		c := setUp(t, model.OpenAI, modeltest.Say(text)).mustComplete(chat())
 		expect.Same(t, c.Stop, run.StopEnd)
 		expect.Contains(t, strings.Join(c.notices, ""), "check the server's tool parser")
 
-		c = setUp(t, model.OpenAI, modeltest.Say(text), func(_ *model.Provider, a *model.Settings) { a.TextToolCalls = true }).ask(chat())
+		c = setUp(t, model.OpenAI, modeltest.Say(text), func(_ *model.Provider, a *model.Settings) { a.TextToolCalls = true }).mustComplete(chat())
 		expect.Same(t, []any{c.Stop, string(c.Blocks[0].Input)}, []any{run.StopTools, `{"path":"a.txt"}`})
 	}
 }
@@ -143,7 +144,7 @@ func refusing(text, message string) modeltest.Script {
 	}
 }
 
-func TestAServersQuirksAreLearntOnce(t *testing.T) {
+func TestAServersQuirksAreLearnedOnce(t *testing.T) {
 	for _, c := range []struct {
 		api                          model.API
 		refused, message, path, want string
@@ -157,8 +158,8 @@ func TestAServersQuirksAreLearntOnce(t *testing.T) {
 		r := setUp(t, c.api, refusing(c.refused, c.message))
 		req := chat()
 		req.Thinking = run.ThinkingLow
-		r.ask(req)
-		r.ask(req)
+		r.mustComplete(req)
+		r.mustComplete(req)
 		expect.Same(t, []any{len(r.Requests()), r.sent(c.path)}, []any{3, c.want})
 	}
 }
@@ -167,7 +168,7 @@ func TestARefusedThinkingLevelSparesTheOthers(t *testing.T) {
 	r := setUp(t, model.OpenAI, refusing(`"none"`, "'reasoning_effort' does not support 'none' with this model."))
 	req := chat()
 	for _, req.Thinking = range slices.Repeat([]run.Thinking{run.ThinkingOff, run.ThinkingHigh}, 2) {
-		r.ask(req)
+		r.mustComplete(req)
 	}
 	expect.Same(t, []any{len(r.Requests()), r.sent("reasoning_effort")}, []any{5, `"high"`})
 }

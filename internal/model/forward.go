@@ -19,7 +19,7 @@ import (
 
 // wholeReplyTimeout is the least idle timeout for a reply that is not streamed, because the server
 // sends nothing until it has finished.
-const wholeReplyWait = 10 * time.Minute
+const wholeReplyTimeout = 10 * time.Minute
 
 // Sink receives a provider's reply for an agent on the bridge, either as one response or event by
 // event.
@@ -37,12 +37,12 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
-func (m *Model) failure(f *fault) error {
+func (m *Model) providerError(f *attemptError) error {
 	status := f.status
 	if status < http.StatusBadRequest {
 		status = http.StatusBadGateway
 	}
-	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.withoutKey(f.message), RetryAfter: f.wait}
+	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.redactKey(f.message), RetryAfter: f.wait}
 }
 
 // Once is like Complete, but without retries or fallbacks. A provider's error is returned as a
@@ -50,7 +50,7 @@ func (m *Model) failure(f *fault) error {
 func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	message, f, err := m.call(ctx, req, l)
 	if f != nil {
-		err = m.failure(f)
+		err = m.providerError(f)
 	}
 	return message, err
 }
@@ -60,60 +60,60 @@ func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message,
 func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
 	m.discover(ctx)
 	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
-	call := m.describe(raw.Tokens(), asked*raw.choices)
-	call.MinOutput = min(asked, raw.thinkingBudget+4*leastUsefulOutput) * raw.choices
-	hold, err := gate.Admit(ctx, call)
+	call := m.budgetCall(raw.Tokens(), asked*raw.choices)
+	call.MinOutput = min(asked, raw.thinkingBudget+4*minUsefulOutput) * raw.choices
+	reservation, err := gate.Admit(ctx, call)
 	if err != nil {
 		return err
 	}
 	var used run.Usage
-	defer func() { gate.Charge(hold, used) }()
-	body, header, err := raw.screened(ctx, gate, m, int(hold.Usage.OutputTokens)/raw.choices)
+	defer func() { gate.Charge(reservation, used) }()
+	body, header, err := raw.screen(ctx, gate, m, int(reservation.Usage.OutputTokens)/raw.choices)
 	if err != nil {
 		return err
 	}
 
-	var leastIdle time.Duration
+	var minIdle time.Duration
 	if !raw.Stream {
-		leastIdle = wholeReplyWait
+		minIdle = wholeReplyTimeout
 	}
 	r := &reply{}
-	x, err := m.post(ctx, wireOf(m.provider.API).path(), body, header, leastIdle)
+	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, header, minIdle)
 	defer func() { x.close(err == nil) }()
 	if err == nil && x.StatusCode != http.StatusOK {
-		return m.passWhole(x, sink)
+		return m.forwardWhole(x, sink)
 	}
 	if err == nil {
-		err = m.read(x, r, m.passer(x, raw, r, sink))
+		err = m.readEvents(x, r, m.eventForwarder(x, raw, r, sink))
 	}
 	if err == nil && !r.done && r.stop == "" {
 		err = errors.New("its reply was cut off")
 	}
-	used = m.measure(x, call.InputTokens, r, err == nil)
+	used = m.measureUsage(x, call.InputTokens, r, err == nil)
 	switch {
-	case err == nil, errors.Is(err, errPassedOn):
+	case err == nil, errors.Is(err, errForwarded):
 		return nil
 	case !raw.Stream && !r.done && (x.abandoned() || errors.Is(err, io.ErrUnexpectedEOF)):
-		used = hold.Usage // the provider's progress is unknown, so charge the whole reservation
+		used = reservation.Usage // the provider's progress is unknown, so charge the whole reservation
 	}
-	return m.failure(&fault{message: "failed: " + x.cause(err)})
+	return m.providerError(&attemptError{message: "failed: " + x.cause(err)})
 }
 
 // errForwarded ends a stream after the provider's own error event has been sent to the sink.
-var errPassedOn = errors.New("the provider's error has been passed on")
+var errForwarded = errors.New("the provider's error has been passed on")
 
 // eventForwarder returns a function that counts each event's usage in r and sends the event to
 // sink, without the API key.
-func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
+func (m *Model) eventForwarder(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
 	return func(event sse.Event, whole bool) error {
-		err := m.take(r, event)
-		if _, reported := errors.AsType[*fault](err); reported {
-			err = errPassedOn
+		err := m.decodeEvent(r, event)
+		if _, reported := errors.AsType[*attemptError](err); reported {
+			err = errForwarded
 		} else if err != nil {
 			return err
 		}
 		if key := []byte(m.provider.APIKey); len(key) > 0 && bytes.Contains(event.Data, key) {
-			event.Data = []byte(m.withoutKey(string(event.Data)))
+			event.Data = []byte(m.redactKey(string(event.Data)))
 		}
 		// Reins always asks for OpenAI's usage chunk, but passes it on only if the caller asked too.
 		unwantedUsage := !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0"
@@ -129,13 +129,13 @@ func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Even
 
 // forwardWhole sends a short JSON response to sink, without the API key. A redirect or any other
 // body becomes an error.
-func (m *Model) passWhole(x *exchange, sink Sink) error {
-	said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-	said = []byte(m.withoutKey(string(said)))
-	if x.StatusCode/100 == 3 || !json.Valid(said) {
-		return m.failure(classify(x.StatusCode, x.Header, string(said)))
+func (m *Model) forwardWhole(x *exchange, sink Sink) error {
+	response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+	response = []byte(m.redactKey(string(response)))
+	if x.StatusCode/100 == 3 || !json.Valid(response) {
+		return m.providerError(classifyError(x.StatusCode, x.Header, string(response)))
 	}
-	return sink.Whole(x.StatusCode, x.Header, said)
+	return sink.Whole(x.StatusCode, x.Header, response)
 }
 
 // CountTokens serves Anthropic's count_tokens. It forwards the request to an Anthropic provider,
@@ -144,14 +144,14 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
 	}
-	body, header, err := raw.screened(ctx, gate, m, 0)
+	body, header, err := raw.screen(ctx, gate, m, 0)
 	if err != nil {
 		return err
 	}
 	x, err := m.post(ctx, "/messages/count_tokens", body, header, 0)
 	defer x.close(false)
 	if err != nil {
-		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
+		return m.providerError(&attemptError{message: "did not answer: " + x.cause(err)})
 	}
-	return m.passWhole(x, sink)
+	return m.forwardWhole(x, sink)
 }

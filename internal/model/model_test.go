@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const apiKey = "sk-test/0123456789"
 
 // fixture is a catalog of two models, a and b, on one fake server.
-type rig struct {
+type fixture struct {
 	*modeltest.Server
 	t       *testing.T
 	catalog *model.Catalog
@@ -36,7 +36,7 @@ func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
 	}
 }
 
-func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) rig {
+func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) fixture {
 	server := modeltest.New(t, script)
 	p := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}
 	a := model.Settings{Provider: "p", Name: "model-a"}
@@ -49,22 +49,22 @@ func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak
 		Backoff:   100 * time.Microsecond,
 	})
 	t.Cleanup(catalog.Close)
-	return rig{server, t, catalog}
+	return fixture{server, t, catalog}
 }
 
 // call records one call of Complete: what its listener received, and what it returned.
 type call struct {
 	run.Message
-	err     error
-	said    string // since the last retry
-	notices []string
-	charged run.Usage
-	onSay   func()
-	onRetry func()
+	err      error
+	streamed string // since the last retry
+	notices  []string
+	charged  run.Usage
+	onSay    func()
+	onRetry  func()
 }
 
 func (c *call) Say(delta string) {
-	c.said += delta
+	c.streamed += delta
 	if c.onSay != nil {
 		c.onSay()
 	}
@@ -83,14 +83,14 @@ func (c *call) Notify(_ context.Context, kind run.NoticeKind, message string) er
 	if kind != run.NoticeRetry {
 		return nil
 	}
-	c.said = ""
+	c.streamed = ""
 	if c.onRetry != nil {
 		c.onRetry()
 	}
 	return nil
 }
 
-func (r rig) model(alias string) *model.Model {
+func (r fixture) model(alias string) *model.Model {
 	m, err := r.catalog.Find(alias)
 	if err != nil {
 		panic(err)
@@ -98,15 +98,15 @@ func (r rig) model(alias string) *model.Model {
 	return m
 }
 
-func (r rig) complete(ctx context.Context, alias string, req model.Request, c *call) *call {
+func (r fixture) complete(ctx context.Context, alias string, req model.Request, c *call) *call {
 	c.Message, c.err = r.model(alias).Complete(ctx, req, c)
 	return c
 }
 
-func (r rig) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
+func (r fixture) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
 
 // mustComplete is try for a call that must succeed.
-func (r rig) ask(req model.Request) *call {
+func (r fixture) mustComplete(req model.Request) *call {
 	r.t.Helper()
 	c := r.try(req)
 	if c.err != nil {
@@ -115,10 +115,10 @@ func (r rig) ask(req model.Request) *call {
 	return c
 }
 
-func (r rig) last() modeltest.Request { return r.Requests()[len(r.Requests())-1] }
+func (r fixture) last() modeltest.Request { return r.Requests()[len(r.Requests())-1] }
 
 // sent returns part of the latest request's body.
-func (r rig) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
+func (r fixture) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
 
 // chat returns a request with a greeting followed by the later messages.
 func chat(later ...run.Message) model.Request {
@@ -131,7 +131,7 @@ func chat(later ...run.Message) model.Request {
 func user(text string) run.Message { return run.TextMessage(run.RoleUser, text) }
 
 // withResults returns a message followed by a result for each of its tool calls.
-func answered(m run.Message) []run.Message {
+func withResults(m run.Message) []run.Message {
 	messages := []run.Message{m}
 	for _, c := range m.Calls() {
 		messages = append(messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.ID, Name: c.Name, Text: "ok"}}})

@@ -12,7 +12,7 @@ import (
 	"reins/internal/core/run"
 )
 
-type openAIWire struct{}
+type openAICodec struct{}
 
 type openAIRequest struct {
 	Model               string          `json:"model"`
@@ -75,41 +75,41 @@ type openAICall struct {
 const (
 	// echoReasoning is the Opaque of reasoning that arrived as reasoning_content. Servers that use
 	// that field expect the reasoning back with the tool calls.
-	sendBack = `"reasoning_content"`
+	echoReasoning = `"reasoning_content"`
 	// skipSignature is what Gemini accepts in place of a thought signature, on a tool call that
 	// another model made.
-	unsigned = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+	skipSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 )
 
-func (openAIWire) path() string { return "/chat/completions" }
+func (openAICodec) path() string { return "/chat/completions" }
 
-func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
+func (openAICodec) encode(req Request, t target) ([]byte, []quirkHint) {
 	out := openAIRequest{Model: t.ref.Name, Stream: true}
-	suspects := []suspect{{needsSignatures, []string{"thought_signature"}}}
+	hints := []quirkHint{{needsSignatures, []string{"thought_signature"}}}
 	if t.has(completionTokens) {
 		out.MaxCompletionTokens = t.maxOutput
 	} else {
 		out.MaxTokens = t.maxOutput
-		suspects = append(suspects, suspect{completionTokens, []string{"max_completion_tokens"}})
+		hints = append(hints, quirkHint{completionTokens, []string{"max_completion_tokens"}})
 	}
 	if !t.has(noStreamOptions) {
 		out.StreamOptions = json.RawMessage(`{"include_usage":true}`)
-		suspects = append(suspects, suspect{noStreamOptions, []string{"stream_options"}})
+		hints = append(hints, quirkHint{noStreamOptions, []string{"stream_options"}})
 	}
 	if req.Thinking != "" && !t.has(noThinking) {
 		out.ReasoningEffort = strings.Replace(string(req.Thinking), "off", "none", 1)
-		suspects = append(suspects, suspect{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
+		hints = append(hints, quirkHint{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
 	}
 	if len(req.Tools) > 0 && !t.has(noTools) {
 		for _, tool := range req.Tools {
 			out.Tools = append(out.Tools, openAITool{"function", openAIFunction(tool)})
 		}
-		suspects = append(suspects, suspect{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
+		hints = append(hints, quirkHint{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
 	}
 	if req.System != "" {
 		out.Messages = append(out.Messages, openAIMessage{Role: "system", Content: req.System})
 	}
-	for _, m := range tidied(req.Messages) {
+	for _, m := range normalizeMessages(req.Messages) {
 		switch m.Role {
 		case run.RoleAssistant:
 			out.Messages = append(out.Messages, openAIAssistant(m, t))
@@ -119,11 +119,11 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 			out.Messages = append(out.Messages, openAIUser(m))
 		}
 	}
-	out.tune(req)
-	return run.JSON(out), suspects
+	out.setOptions(req)
+	return run.JSON(out), hints
 }
 
-func (out *openAIRequest) tune(req Request) {
+func (out *openAIRequest) setOptions(req Request) {
 	out.Temperature = req.Temperature
 	out.TopP = req.TopP
 	out.Stop = req.Stop
@@ -147,7 +147,7 @@ func (out *openAIRequest) tune(req Request) {
 
 // normalizeMessages drops empty assistant messages and merges consecutive user messages, because
 // many servers reject either.
-func tidied(messages []run.Message) []run.Message {
+func normalizeMessages(messages []run.Message) []run.Message {
 	var out []run.Message
 	fromUser := func(m run.Message) bool { return m.Role != run.RoleAssistant && m.Role != run.RoleTool }
 	for _, m := range messages {
@@ -191,11 +191,11 @@ func openAIAssistant(m run.Message, t target) openAIMessage {
 			call.Extra = b.Opaque
 		}
 		if call.Extra == nil && i == 0 && t.has(needsSignatures) {
-			call.Extra = json.RawMessage(unsigned)
+			call.Extra = json.RawMessage(skipSignature)
 		}
 		out.ToolCalls = append(out.ToolCalls, call)
 	}
-	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == sendBack }); i >= 0 && own && out.ToolCalls != nil {
+	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == echoReasoning }); i >= 0 && own && out.ToolCalls != nil {
 		out.Reasoning = m.Blocks[i].Text
 	}
 	return out
@@ -209,12 +209,12 @@ func openAIID(id string) string {
 	return hashedID(id)
 }
 
-func (w openAIWire) decode(r *reply, data gjson.Result) error {
+func (w openAICodec) decode(r *reply, data gjson.Result) error {
 	if usage := data.Get("usage"); usage.IsObject() {
-		prompt := count(usage, "prompt_tokens")
-		cached := min(prompt, max(count(usage, "prompt_tokens_details.cached_tokens"), count(usage, "prompt_cache_hit_tokens")))
+		prompt := tokenCount(usage, "prompt_tokens")
+		cached := min(prompt, max(tokenCount(usage, "prompt_tokens_details.cached_tokens"), tokenCount(usage, "prompt_cache_hit_tokens")))
 		// Gemini counts its thinking in the total alone.
-		output := max(count(usage, "completion_tokens"), count(usage, "total_tokens")-prompt)
+		output := max(tokenCount(usage, "completion_tokens"), tokenCount(usage, "total_tokens")-prompt)
 		r.usage = run.Usage{InputTokens: prompt - cached, CacheReadTokens: cached, OutputTokens: output}
 	}
 	choice := data.Get("choices.0")
@@ -224,12 +224,12 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 		r.done = delta.Exists()
 	}
 	if text := delta.Get("reasoning_content").Str; text != "" {
-		r.extend(run.BlockThinking, text).opaque = json.RawMessage(sendBack)
+		r.extend(run.BlockThinking, text).opaque = json.RawMessage(echoReasoning)
 	} else if text := delta.Get("reasoning").Str; text != "" {
 		r.extend(run.BlockThinking, text)
 	}
 	for _, content := range delta.Get("content").Array() { // a string, or a list of parts
-		r.leading.write(r, content.Str+content.Get("text").Str)
+		r.thinkTags.write(r, content.Str+content.Get("text").Str)
 	}
 	if refusal := delta.Get("refusal").Str; refusal != "" {
 		r.extend(run.BlockText, refusal)
@@ -254,7 +254,7 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 // addCall adds a fragment of a tool call. Servers differ: they number calls correctly, give them
 // all index 0 (Ollama), or give no index (Gemini). Some send no id, and some repeat the id and name
 // in every fragment.
-func (openAIWire) addCall(r *reply, piece gjson.Result) {
+func (openAICodec) addCall(r *reply, piece gjson.Result) {
 	index := int64(-1)
 	id := piece.Get("id").Str
 	if i := piece.Get("index"); i.Type == gjson.Number {

@@ -37,9 +37,9 @@ type Raw struct {
 
 var (
 	// guardedFields determine what a request costs or may do, so they must be spelled exactly.
-	judged = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
+	guardedFields = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
 	// routingFields would make a proxy choose another model or server.
-	rerouting = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
+	routingFields = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
 )
 
 // ParseRaw parses a request. It rejects a request that a provider might interpret differently from
@@ -55,15 +55,15 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	for name, value := range r.Doc.ForEach {
 		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
 		switch {
-		case seen[name.Str] || slices.ContainsFunc(judged, like) && !slices.Contains(judged, name.Str):
+		case seen[name.Str] || slices.ContainsFunc(guardedFields, like) && !slices.Contains(guardedFields, name.Str):
 			return nil, run.Errorf(run.CodeInvalid, "the field %.40q is there twice, or in the wrong case", name.Str)
-		case slices.ContainsFunc(rerouting, like):
+		case slices.ContainsFunc(routingFields, like):
 			return nil, run.Errorf(run.CodeForbidden, "the field %q would choose another model or server: leave it out", name.Str)
 		case len(seen) == maxRawFields:
 			return nil, run.Errorf(run.CodeInvalid, "the body is over the limit of %d fields", maxRawFields)
 		}
 		seen[name.Str] = true
-		if err := r.read(name, value); err != nil {
+		if err := r.parseField(name, value); err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +79,7 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	return r, nil
 }
 
-func (r *Raw) read(name, value gjson.Result) error {
+func (r *Raw) parseField(name, value gjson.Result) error {
 	count := func(into *int, most int) error {
 		if value.Type == gjson.Number && value.Num >= 1 && value.Num <= float64(most) {
 			*into = max(*into, int(value.Num))
@@ -143,7 +143,7 @@ func (r *Raw) Tokens() int {
 }
 
 // screen returns the body and headers to send to the provider, after the leak check.
-func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
+func (r *Raw) screen(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
 	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
 	if err != nil || len(r.header) == 0 {
 		return body, nil, err

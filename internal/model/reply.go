@@ -18,23 +18,23 @@ const (
 
 // reply gathers a model's answer as it streams in.
 type reply struct {
-	onText  func(string)
-	parts   []*part
-	size    int
-	usage   run.Usage
-	stop    run.Stop
-	done    bool // the stream's last event has come
-	leading thinkTags
+	onText    func(string)
+	parts     []*part
+	size      int
+	usage     run.Usage
+	stop      run.Stop
+	done      bool // the stream's last event has come
+	thinkTags thinkTags
 }
 
 // part is a block under construction.
 type part struct {
-	kind     run.BlockType
-	index    int64 // the stream's number for it; -1 if it has none
-	id, name string
-	text     strings.Builder // text, thinking or a call's arguments
-	opaque   json.RawMessage
-	sign     string
+	kind      run.BlockType
+	index     int64 // the stream's number for it; -1 if it has none
+	id, name  string
+	text      strings.Builder // text, thinking or a call's arguments
+	opaque    json.RawMessage
+	signature string
 }
 
 func (r *reply) open(kind run.BlockType, index int64) *part {
@@ -79,8 +79,8 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 	}
 	for _, p := range r.parts {
 		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
-		if p.sign != "" {
-			b.Opaque = run.JSON(sealed{Signature: p.sign})
+		if p.signature != "" {
+			b.Opaque = run.JSON(thinkingOpaque{Signature: p.signature})
 		}
 		switch {
 		case p.kind == run.BlockToolCall:
@@ -89,7 +89,7 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 			}
 			ids[p.id] = true
 			b.ID, b.Name = p.id, p.name
-			b.Input, b.Text = arguments(b.Text)
+			b.Input, b.Text = parseArguments(b.Text)
 			m.Stop = run.StopTools // overrides the server's stop reason
 		case p.kind == "" || b.Text == "" && b.Opaque == nil:
 			continue
@@ -106,7 +106,7 @@ func newCallID() string { return "call_" + rand.Text() }
 
 // parseArguments returns a tool call's input as a JSON object. If text is not an object, input is
 // {} and the text is returned as broken.
-func arguments(text string) (input json.RawMessage, broken string) {
+func parseArguments(text string) (input json.RawMessage, broken string) {
 	text = strings.TrimSpace(text)
 	if v := gjson.Parse(text); v.Type == gjson.String {
 		text = strings.TrimSpace(v.Str) // encoded twice

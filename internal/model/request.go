@@ -91,7 +91,7 @@ const levelQuirks = budgetThinking | noThinking
 
 // quirkHint is a quirk that could cause a rejection, with the words that identify it in a server's
 // error.
-type suspect struct {
+type quirkHint struct {
 	quirk quirk
 	words []string
 }
@@ -106,16 +106,16 @@ type target struct {
 func (t target) has(q quirk) bool { return t.quirks&q != 0 }
 
 // codec encodes the requests and decodes the replies of one API.
-type wire interface {
+type codec interface {
 	path() string
-	encode(Request, target) (body []byte, suspects []suspect)
+	encode(Request, target) (body []byte, suspects []quirkHint)
 	// decode adds one event of a stream, or a whole response, to the reply.
 	decode(r *reply, data gjson.Result) error
 }
 
-func wireOf(api API) wire {
+func codecFor(api API) codec {
 	if api == Anthropic {
-		return anthropicWire{}
+		return anthropicCodec{}
 	}
-	return openAIWire{}
+	return openAICodec{}
 }

@@ -37,7 +37,7 @@ func TestStreams(t *testing.T) {
 			if c.err != nil {
 				got = run.JSON(c.err)
 			} else {
-				expect.Same(t, c.said, c.Text())
+				expect.Same(t, c.streamed, c.Text())
 			}
 			var want bytes.Buffer
 			expect.Same(t, json.Compact(&want, read(t, strings.TrimSuffix(path, "stream")+"json")), nil)
@@ -65,7 +65,7 @@ func TestThinkTagsAreFoundHoweverTheTextIsCut(t *testing.T) {
 			rest = rest[n:]
 		}
 		turns <- turn
-		if c := r.try(chat()); c.err != nil || c.Blocks[0].Text != "a <</thin b" || c.said != `<b>{"text":"c"}<think>` {
+		if c := r.try(chat()); c.err != nil || c.Blocks[0].Text != "a <</thin b" || c.streamed != `<b>{"text":"c"}<think>` {
 			rt.Fatalf("got %+v, %v", c.Blocks, c.err)
 		}
 	})
@@ -92,6 +92,6 @@ func FuzzStreams(f *testing.F) {
 		}
 		var stored run.Message
 		expect.Same(t, json.Unmarshal(run.JSON(c.Message), &stored), nil)
-		setUp(t, api, modeltest.Say("ok")).ask(chat(append(answered(stored), user("go on"))...))
+		setUp(t, api, modeltest.Say("ok")).mustComplete(chat(append(withResults(stored), user("go on"))...))
 	})
 }

@@ -73,7 +73,7 @@ func (t *thinkTags) flush(r *reply) {
 }
 
 // parseTextCall recognises a reply whose whole text is a JSON call to one of the tools.
-func textCall(text string, tools []Tool) (run.Block, bool) {
+func parseTextCall(text string, tools []Tool) (run.Block, bool) {
 	text = strings.TrimSpace(text)
 	for _, wrap := range [][2]string{
 		{"<tool_call>", "</tool_call>"}, {"```json", "```"}, {"```", "```"}, {"<|python_tag|>", ""}, {"[TOOL_CALLS]", ""}, {"[", "]"},
@@ -92,6 +92,6 @@ func textCall(text string, tools []Tool) (run.Block, bool) {
 		return run.Block{}, false
 	}
 	b := run.Block{Type: run.BlockToolCall, ID: newCallID(), Name: name}
-	b.Input, b.Text = arguments(args)
+	b.Input, b.Text = parseArguments(args)
 	return b, true
 }

@@ -50,18 +50,18 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		call.Cost = func(run.Usage) float64 { return t.cost(clip.Seconds) }
 	}
 	for again := true; ; again = false {
-		hold, err := gate.Admit(ctx, call)
+		reservation, err := gate.Admit(ctx, call)
 		if err != nil {
 			return "", err
 		}
 		text, usage, f := t.attempt(ctx, clip)
-		gate.Charge(hold, usage)
+		gate.Charge(reservation, usage)
 		if f == nil {
 			return text, nil
 		}
 		wait := max(f.wait, t.model.catalog.backoff.Delay(0))
-		if !again || f.kind != retryable && f.kind != limited || wait > maxTranscriptionWait {
-			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.withoutKey(f.message))
+		if !again || f.kind != retryable && f.kind != rateLimited || wait > maxTranscriptionWait {
+			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.redactKey(f.message))
 		}
 		if err := wake.After(ctx, wait, nil); err != nil {
 			return "", err
@@ -76,23 +76,23 @@ func (t *Transcriber) cost(seconds float64) float64 {
 	return math.Ceil(seconds) / 60 * *t.settings.PricePerMinute
 }
 
-func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *fault) {
-	body, header := t.form(clip)
+func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *attemptError) {
+	body, header := t.encodeForm(clip)
 	x, err := t.model.post(ctx, "/audio/transcriptions", body, header, 0)
 	defer func() { x.close(f == nil) }()
-	var said []byte
+	var response []byte
 	if err == nil {
-		said, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
+		response, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
 	}
 	switch {
 	case err != nil && x.abandoned(): // the provider may still be working, and will bill for the clip
-		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &fault{kind: rejected, message: "did not answer: " + x.cause(err)}
+		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &attemptError{kind: rejected, message: "did not answer: " + x.cause(err)}
 	case err != nil:
-		return "", usage, &fault{message: "did not answer: " + x.cause(err)}
+		return "", usage, &attemptError{message: "did not answer: " + x.cause(err)}
 	case x.StatusCode != http.StatusOK:
-		return "", usage, classify(x.StatusCode, x.Header, t.model.withoutKey(string(said)))
+		return "", usage, classifyError(x.StatusCode, x.Header, t.model.redactKey(string(response)))
 	}
-	doc := gjson.ParseBytes(said)
+	doc := gjson.ParseBytes(response)
 	// Figures that the server reports take precedence over local estimates.
 	reported := func(path string) float64 { return plausible(doc.Get(path).Num) }
 	seconds := cmp.Or(reported("usage.seconds"), reported("duration"), clip.Seconds)
@@ -101,14 +101,14 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 		CostUSD: cmp.Or(reported("usage.cost"), x.proxyCost(), t.cost(seconds)),
 	}
 	if doc.Get("text").Type != gjson.String {
-		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + excerpt(t.model.withoutKey(string(said)))}
+		return "", usage, &attemptError{kind: rejected, message: "sent no transcript: " + excerpt(t.model.redactKey(string(response)))}
 	}
 	return strings.TrimSpace(strings.ToValidUTF8(doc.Get("text").Str, "\uFFFD")), usage, nil
 }
 
 // encodeForm encodes a request as a multipart form. Errors are ignored, because writing to memory
 // cannot fail.
-func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
+func (t *Transcriber) encodeForm(clip audio.Clip) ([]byte, http.Header) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	_ = form.WriteField("model", t.settings.Name)

@@ -25,7 +25,7 @@ const maxURLBytes = 2048
 // whoever supplied the URL.
 var ErrRefused = errors.New("address refused")
 
-func refuse(format string, args ...any) error {
+func refusalf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
 }
 
@@ -51,20 +51,20 @@ func (g Guard) CheckURL(raw string) (*url.URL, error) {
 	raw = strings.TrimSpace(raw)
 	switch {
 	case len(raw) > maxURLBytes:
-		return nil, refuse("the URL is over the limit of %d bytes", maxURLBytes)
+		return nil, refusalf("the URL is over the limit of %d bytes", maxURLBytes)
 	case !strings.HasPrefix(raw, "https://") && !strings.HasPrefix(raw, "http://"):
-		return nil, refuse("the URL must start with https:// or http://")
+		return nil, refusalf("the URL must start with https:// or http://")
 	case strings.Contains(raw, "#"):
-		return nil, refuse("the URL has a fragment: remove the # and what follows it")
+		return nil, refusalf("the URL has a fragment: remove the # and what follows it")
 	}
 	u, err := url.Parse(raw)
 	switch {
 	case err != nil:
-		return nil, refuse("the URL is malformed: check its host, port and escapes")
+		return nil, refusalf("the URL is malformed: check its host, port and escapes")
 	case u.User != nil:
-		return nil, refuse("the URL has a user name or password: remove what comes before the @")
+		return nil, refusalf("the URL has a user name or password: remove what comes before the @")
 	case u.Port() != "" && !isPort(u.Port()):
-		return nil, refuse("the URL's port must be from 1 to 65535")
+		return nil, refusalf("the URL's port must be from 1 to 65535")
 	}
 	if err := g.checkHost(u.Hostname()); err != nil {
 		return nil, err
@@ -80,28 +80,28 @@ func isPort(s string) bool {
 func (g Guard) checkHost(host string) error {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		if addr.Zone() != "" {
-			return refuse("the host has an IPv6 zone: remove the %% and what follows it")
+			return refusalf("the host has an IPv6 zone: remove the %% and what follows it")
 		}
-		return g.checkReach(host, reachOf(addr))
+		return g.checkClass(host, classify(addr))
 	}
 	name := strings.ToLower(strings.TrimSuffix(host, "."))
 	lastLabel := name[strings.LastIndex(name, ".")+1:]
 	switch {
 	case lastLabel == "":
-		return refuse("the URL has no host name: write it as https://example.com/path")
-	case strings.ContainsFunc(host, isOddInName):
+		return refusalf("the URL has no host name: write it as https://example.com/path")
+	case strings.ContainsFunc(host, isInvalidInHostName):
 		// HTTP clients map other characters to ASCII, after any check has run.
-		return refuse("the host may have only ASCII letters, digits, dots, hyphens and underscores: write an international name in its xn-- form")
+		return refusalf("the host may have only ASCII letters, digits, dots, hyphens and underscores: write an international name in its xn-- form")
 	case isNumber(lastLabel):
 		// Some resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses.
-		return refuse("the host is a number in an unusual form: write an IPv4 address as four decimal numbers")
+		return refusalf("the host is a number in an unusual form: write an IPv4 address as four decimal numbers")
 	case lastLabel == "localhost":
-		return g.checkReach(name, private)
+		return g.checkClass(name, private)
 	}
 	return nil
 }
 
-func isOddInName(r rune) bool {
+func isInvalidInHostName(r rune) bool {
 	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
 }
 
@@ -114,14 +114,14 @@ func isNumber(label string) bool {
 
 // checkClass returns an error if host, whose address is of the given class, is not allowed. The
 // error never includes the resolved address, which would let the requester map the private network.
-func (g Guard) checkReach(host string, r reach) error {
+func (g Guard) checkClass(host string, class addressClass) error {
 	switch {
-	case r == forbidden:
-		return refuse("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
-	case r == public || g.AllowPrivate:
+	case class == forbidden:
+		return refusalf("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
+	case class == public || g.AllowPrivate:
 		return nil
 	case g.Switch == "":
-		return refuse("%s is a private address: use a public one", host)
+		return refusalf("%s is a private address: use a public one", host)
 	}
-	return refuse("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
+	return refusalf("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
 }

@@ -24,15 +24,15 @@ var errUnreachable = errors.New("unreachable")
 
 // fakeNetwork is a resolver and dialer. It connects only to the test's own server, which stands in
 // for servedAddr.
-type network struct {
+type fakeNetwork struct {
 	names   map[string]string
 	server  *httptest.Server
 	dialled []string
 }
 
-const served = "203.0.113.7"
+const servedAddr = "203.0.113.7"
 
-func (n *network) guard(allowPrivate bool) address.Guard {
+func (n *fakeNetwork) guard(allowPrivate bool) address.Guard {
 	return address.Guard{
 		AllowPrivate: allowPrivate,
 		Switch:       switchKey,
@@ -44,7 +44,7 @@ func (n *network) guard(allowPrivate bool) address.Guard {
 		},
 		Dial: func(_ context.Context, _, target string) (net.Conn, error) {
 			n.dialled = append(n.dialled, target)
-			if n.server == nil || !strings.HasPrefix(target, served+":") {
+			if n.server == nil || !strings.HasPrefix(target, servedAddr+":") {
 				return nil, errUnreachable
 			}
 			return net.Dial("tcp", n.server.Listener.Addr().String())
@@ -74,7 +74,7 @@ func TestAddresses(t *testing.T) {
 	} {
 		for addr := range strings.FieldsSeq(addrs) {
 			for _, allowPrivate := range []bool{false, true} {
-				n := &network{names: map[string]string{"hook.test": addr}}
+				n := &fakeNetwork{names: map[string]string{"hook.test": addr}}
 				g := n.guard(allowPrivate)
 				literal := "https://" + net.JoinHostPort(addr, "8443")
 				refused := class == "forbidden" || class == "private" && !allowPrivate
@@ -94,7 +94,7 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestCheckURL(t *testing.T) {
-	strict, lenient := new(network).guard(false), new(network).guard(true)
+	strict, lenient := new(fakeNetwork).guard(false), new(fakeNetwork).guard(true)
 	for _, raw := range []string{" https://example.com/a?b=%23c\n", "http://Example.com.:8080", "https://1e100.test", "https://localhost.test"} {
 		if u, err := strict.CheckURL(raw); err != nil || u.String() != strings.TrimSpace(raw) {
 			t.Errorf("%q: got %v, %v", raw, u, err)
@@ -121,9 +121,9 @@ func TestCheckURL(t *testing.T) {
 	}
 }
 
-func TestDialsOnlyWhatItJudged(t *testing.T) {
+func TestDialsOnlyCheckedAddresses(t *testing.T) {
 	t.Setenv("HTTP_PROXY", "http://proxy.test")
-	n := &network{names: map[string]string{"hook.test": "10.0.0.1 203.0.113.9 " + served, "inner.test": "10.0.0.2"}}
+	n := &fakeNetwork{names: map[string]string{"hook.test": "10.0.0.1 203.0.113.9 " + servedAddr, "inner.test": "10.0.0.2"}}
 	n.server = httptest.NewServer(http.RedirectHandler("http://inner.test", http.StatusFound))
 	defer n.server.Close()
 
@@ -138,7 +138,7 @@ func TestDialsOnlyWhatItJudged(t *testing.T) {
 	if err := get(n.guard(false), "http://unknown.test"); err == nil || errors.Is(err, address.ErrRefused) {
 		t.Errorf("an unknown name gave %v", err)
 	}
-	if want := []string{"203.0.113.9:80", served + ":80"}; !slices.Equal(n.dialled, want) {
+	if want := []string{"203.0.113.9:80", servedAddr + ":80"}; !slices.Equal(n.dialled, want) {
 		t.Errorf("dialled %v, want %v", n.dialled, want)
 	}
 }
@@ -148,7 +148,7 @@ func TestTLS(t *testing.T) {
 		version     uint16
 		trusted, ok bool
 	}{{tls.VersionTLS12, true, true}, {tls.VersionTLS11, true, false}, {tls.VersionTLS13, false, false}} {
-		n := &network{names: map[string]string{"example.com": served}, server: httptest.NewUnstartedServer(http.NotFoundHandler())}
+		n := &fakeNetwork{names: map[string]string{"example.com": servedAddr}, server: httptest.NewUnstartedServer(http.NotFoundHandler())}
 		n.server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		n.server.TLS = &tls.Config{MinVersion: c.version, MaxVersion: c.version}
 		n.server.StartTLS()

@@ -3,18 +3,18 @@ package address
 import "net/netip"
 
 // addressClass says whether requests may be sent to an address.
-type reach int
+type addressClass int
 
 const (
-	public    reach = iota
-	private         // only with Guard.AllowPrivate
-	forbidden       // never
+	public    addressClass = iota
+	private                // only with Guard.AllowPrivate
+	forbidden              // never
 )
 
 // ranges lists the addresses that are not public. The first match wins.
 var ranges = []struct {
 	prefix netip.Prefix
-	reach  reach
+	reach  addressClass
 }{
 	{netip.MustParsePrefix("::1/128"), private},
 
@@ -49,11 +49,11 @@ var (
 	sixToFour = netip.MustParsePrefix("2002::/16")
 )
 
-func reachOf(addr netip.Addr) reach {
+func classify(addr netip.Addr) addressClass {
 	if !addr.IsValid() || addr.Zone() != "" {
 		return forbidden
 	}
-	addr = unwrap(addr)
+	addr = unwrapIPv4(addr)
 	for _, r := range ranges {
 		if r.prefix.Contains(addr) {
 			return r.reach
@@ -64,7 +64,7 @@ func reachOf(addr netip.Addr) reach {
 
 // unwrapIPv4 returns the IPv4 address embedded in a NAT64, 6to4 or IPv4-mapped address. Other
 // addresses are unchanged.
-func unwrap(addr netip.Addr) netip.Addr {
+func unwrapIPv4(addr netip.Addr) netip.Addr {
 	switch b := addr.As16(); {
 	case nat64.Contains(addr):
 		return netip.AddrFrom4([4]byte(b[12:]))

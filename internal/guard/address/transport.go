@@ -77,7 +77,7 @@ func (g Guard) allowedAddresses(ctx context.Context, host string) ([]netip.Addr,
 	var allowed []netip.Addr
 	var refusal error
 	for _, addr := range addrs {
-		if err := g.checkReach(host, reachOf(addr)); err != nil {
+		if err := g.checkClass(host, classify(addr)); err != nil {
 			refusal = cmp.Or(refusal, err)
 		} else if len(allowed) < maxAddresses {
 			allowed = append(allowed, addr)

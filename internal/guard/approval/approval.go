@@ -35,13 +35,13 @@ type Service struct {
 // Open returns a Service whose approvals expire after timeout, or after 10 minutes if timeout is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Service, error) {
 	service := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
-	s.Watch(store.ChangedApproval, service.hear)
+	s.Watch(store.ChangedApproval, service.handleChange)
 	return service, s.ExpireApprovals(ctx)
 }
 
 // handleChange publishes an approval that another node changed. An empty id means that any approval
 // may have changed, so the pending and the awaited approvals are all reread.
-func (s *Service) hear(ctx context.Context, id string) error {
+func (s *Service) handleChange(ctx context.Context, id string) error {
 	if id != "" {
 		a, err := s.store.Approval(ctx, id)
 		if err == nil {
@@ -58,7 +58,7 @@ func (s *Service) hear(ctx context.Context, id string) error {
 	s.mu.Unlock()
 	for _, id := range awaited {
 		if id != "" && !slices.ContainsFunc(pending, func(a run.Approval) bool { return a.ID == id }) {
-			err = errors.Join(err, s.hear(ctx, id))
+			err = errors.Join(err, s.handleChange(ctx, id))
 		}
 	}
 	return err
@@ -67,7 +67,7 @@ func (s *Service) hear(ctx context.Context, id string) error {
 // Ask stores an approval request and returns it once it is decided or has expired. If the same step
 // of the run has asked before, Ask reuses that request. onPending, if set, is called before Ask
 // starts to wait.
-func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
+func (s *Service) Ask(ctx context.Context, a run.Approval, onPending func(run.Approval) error) (run.Approval, error) {
 	a.ID = cmp.Or(a.ID, run.NewID())
 	a.State = run.Pending
 	a.CreatedAt = run.Now()
@@ -82,21 +82,21 @@ func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Appr
 		return a, err
 	}
 	s.publish(a)
-	news, stop := s.watch(a.ID)
+	updates, stop := s.watch(a.ID)
 	defer stop()
-	if pending != nil {
-		err = pending(a)
+	if onPending != nil {
+		err = onPending(a)
 	}
 	// Reread the approval, which may have been decided before the watch began.
-	if now, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
-		a = now
+	if current, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
+		a = current
 	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
 		return a, readErr // the run retries Ask after a storage error
 	}
 	expiry := time.After(time.Until(a.ExpiresAt))
 	for a.State == run.Pending && err == nil {
 		select {
-		case settled := <-news:
+		case settled := <-updates:
 			a = *settled
 		case <-expiry:
 			a, _, err = s.settle(ctx, a.ID, store.Decision{State: run.Expired})
@@ -131,7 +131,7 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	a, changed, err := s.settle(ctx, id, decision)
 	switch {
 	case err != nil:
-		return a, missing(err, id)
+		return a, explainNotFound(err, id)
 	case a.State == run.Expired:
 		return a, run.Errorf(run.CodeConflict, "approval %s has expired, which counts as a denial: ask the agent to try again", id)
 	case !changed:
@@ -153,13 +153,13 @@ func (s *Service) Standing(ctx context.Context, agent, hash string) (string, err
 // Revoke withdraws a standing approval, so that the agent must ask again.
 func (s *Service) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
 	a, err := s.store.RevokeApproval(ctx, id, by)
-	return a, missing(err, id)
+	return a, explainNotFound(err, id)
 }
 
 // Get returns an approval.
 func (s *Service) Get(ctx context.Context, id string) (run.Approval, error) {
 	a, err := s.store.Approval(ctx, id)
-	return a, missing(err, id)
+	return a, explainNotFound(err, id)
 }
 
 // List lists approvals, newest first.
@@ -170,7 +170,7 @@ func (s *Service) List(ctx context.Context, f store.ApprovalFilter, p store.Page
 	return s.store.Approvals(ctx, f, p)
 }
 
-func missing(err error, id string) error {
+func explainNotFound(err error, id string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no approval %.80q", id)
 	}
@@ -180,21 +180,21 @@ func missing(err error, id string) error {
 // Watch sends every approval when it is requested and again when it is settled, until stop is
 // called. Watchers share the values and must not modify them. The channel is closed if its reader
 // falls maxBacklog behind.
-func (s *Service) Watch() (news <-chan *run.Approval, stop func()) { return s.watch("") }
+func (s *Service) Watch() (updates <-chan *run.Approval, stop func()) { return s.watch("") }
 
 func (s *Service) watch(id string) (<-chan *run.Approval, func()) {
 	size := 1
 	if id == "" {
 		size = maxBacklog
 	}
-	news := make(chan *run.Approval, size)
+	updates := make(chan *run.Approval, size)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watchers[id] = append(s.watchers[id], news)
-	return news, func() {
+	s.watchers[id] = append(s.watchers[id], updates)
+	return updates, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.keep(id, func(other chan *run.Approval) bool { return other == news })
+		s.removeWatchers(id, func(other chan *run.Approval) bool { return other == updates })
 	}
 }
 
@@ -202,15 +202,15 @@ func (s *Service) publish(a run.Approval) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
-		s.keep(id, func(news chan *run.Approval) bool {
-			if id != "" && (a.State == run.Pending || len(news) > 0) { // Ask needs only the decision, and only once
+		s.removeWatchers(id, func(updates chan *run.Approval) bool {
+			if id != "" && (a.State == run.Pending || len(updates) > 0) { // Ask needs only the decision, and only once
 				return false
 			}
 			select {
-			case news <- &a:
+			case updates <- &a:
 				return false
 			default:
-				close(news)
+				close(updates)
 				return true
 			}
 		})
@@ -218,7 +218,7 @@ func (s *Service) publish(a run.Approval) {
 }
 
 // removeWatchers drops the watchers of id for which remove returns true. The caller holds s.mu.
-func (s *Service) keep(id string, remove func(chan *run.Approval) bool) {
+func (s *Service) removeWatchers(id string, remove func(chan *run.Approval) bool) {
 	s.watchers[id] = slices.DeleteFunc(s.watchers[id], remove)
 	if len(s.watchers[id]) == 0 {
 		delete(s.watchers, id)

@@ -25,46 +25,46 @@ func (l *Lease) Work() *branch.Work {
 
 // branchHandler makes the handler of a branch route. These routes run one at a time and never
 // during a workspace request, which could change the tree between a commit's check and its push.
-func onBranch(do func(*call, *branch.Work, bridgeapi.BranchRequest) error) func(*call) error {
-	return func(c *call) error {
+func branchHandler(do func(*request, *branch.Work, bridgeapi.BranchRequest) error) func(*request) error {
+	return func(r *request) error {
 		var req bridgeapi.BranchRequest
-		if len(c.body) > 0 {
-			if err := run.Decode(c.body, &req); err != nil {
+		if len(r.body) > 0 {
+			if err := run.Decode(r.body, &req); err != nil {
 				return err
 			}
 		}
-		c.tree.Lock()
-		defer c.tree.Unlock()
-		if err := do(c, c.Work(), req); err != nil {
-			c.refuse(err)
+		r.treeMu.Lock()
+		defer r.treeMu.Unlock()
+		if err := do(r, r.Work(), req); err != nil {
+			r.recordRefusal(err)
 			return err
 		}
-		return c.json(bridgeapi.BranchAnswer{OK: true, Status: c.Work().Status})
+		return r.writeJSON(bridgeapi.BranchAnswer{OK: true, Status: r.Work().Status})
 	}
 }
 
-func (c *call) beginBranch(work *branch.Work, _ bridgeapi.BranchRequest) (err error) {
+func (r *request) beginBranch(work *branch.Work, _ bridgeapi.BranchRequest) (err error) {
 	if work == nil {
-		work, err = c.bridge.Branches.Begin(c.ctx, c.task, c.Repo)
-		c.Lease.mu.Lock()
-		defer c.Lease.mu.Unlock()
-		c.work = work
+		work, err = r.bridge.Branches.Begin(r.ctx, r.task, r.Repo)
+		r.Lease.mu.Lock()
+		defer r.Lease.mu.Unlock()
+		r.work = work
 	}
 	return err
 }
 
 var errNoBranch = run.Errorf(run.CodeInvalid, "there is no branch yet: POST /workspace/branch comes first")
 
-func (c *call) commit(work *branch.Work, req bridgeapi.BranchRequest) error {
+func (r *request) commit(work *branch.Work, req bridgeapi.BranchRequest) error {
 	if work == nil {
 		return errNoBranch
 	}
-	return work.Commit(c.ctx, req.Title, req.Body)
+	return work.Commit(r.ctx, req.Title, req.Body)
 }
 
-func (c *call) openPullRequest(work *branch.Work, _ bridgeapi.BranchRequest) error {
+func (r *request) openPullRequest(work *branch.Work, _ bridgeapi.BranchRequest) error {
 	if work == nil {
 		return errNoBranch
 	}
-	return work.Publish(c.ctx)
+	return work.Publish(r.ctx)
 }

@@ -51,23 +51,23 @@ type Bridge struct {
 }
 
 // scope is a group of routes that has its own token.
-type door int
+type scope int
 
 const (
-	modelDoor door = iota
-	policyDoor
-	workspaceDoor
+	modelScope scope = iota
+	policyScope
+	workspaceScope
 )
 
 // credential identifies a token by its digest, so that the timing of a map lookup reveals nothing
 // about the token.
 type credential struct {
-	door   door
+	scope  scope
 	digest [sha256.Size]byte
 }
 
-func credentialOf(d door, token string) credential {
-	return credential{d, sha256.Sum256([]byte(token))}
+func credentialOf(s scope, token string) credential {
+	return credential{s, sha256.Sum256([]byte(token))}
 }
 
 // Access holds the tokens of one run's agent, and the job and repository that its policy checks
@@ -81,29 +81,29 @@ type Access struct {
 	// generic is set for a program that is not written for Reins. Such a program may ask for any
 	// model name, and the bridge counts its turns. onRefusal, if set, is called with each refusal
 	// that the lease records.
-	stranger bool
-	refused  func(error)
+	generic   bool
+	onRefusal func(error)
 }
 
 // Lease is one run's access to the bridge, from Open until End.
 type Lease struct {
 	Access
-	bridge *Bridge
-	task   run.Task
-	ctx    context.Context
-	end    context.CancelFunc
-	room   *semaphore.Weighted
-	tabs   *tabs
-	active sync.WaitGroup
+	bridge   *Bridge
+	task     run.Task
+	ctx      context.Context
+	cancel   context.CancelFunc
+	inFlight *semaphore.Weighted
+	gate     *batchGate
+	active   sync.WaitGroup
 
 	// treeMu is read-locked by the workspace routes and write-locked by the branch routes.
-	tree sync.RWMutex
+	treeMu sync.RWMutex
 
-	mu      sync.Mutex
-	used    run.ModelRef
-	calls   int
-	refusal error
-	work    *branch.Work
+	mu        sync.Mutex
+	lastModel run.ModelRef
+	calls     int
+	refusal   error
+	work      *branch.Work
 }
 
 // Addr returns the bridge's address, and starts the server if it is not running.
@@ -138,9 +138,9 @@ func (b *Bridge) Close() {
 // Open makes the tokens in access valid until ctx ends or End is called. Addr must have succeeded
 // first.
 func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease {
-	l := &Lease{Access: access, bridge: b, task: task, room: semaphore.NewWeighted(maxInFlight)}
-	l.ctx, l.end = context.WithCancel(ctx)
-	l.tabs = newTabs(task.Guard, l.storeCharges)
+	l := &Lease{Access: access, bridge: b, task: task, inFlight: semaphore.NewWeighted(maxInFlight)}
+	l.ctx, l.cancel = context.WithCancel(ctx)
+	l.gate = newBatchGate(task.Guard, l.storeCharges)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range l.credentials() {
@@ -151,7 +151,7 @@ func (b *Bridge) Open(ctx context.Context, task run.Task, access Access) *Lease 
 
 func (l *Lease) credentials() []credential {
 	return []credential{
-		credentialOf(modelDoor, l.ModelKey), credentialOf(policyDoor, l.CallbackToken), credentialOf(workspaceDoor, l.WorkspaceToken),
+		credentialOf(modelScope, l.ModelKey), credentialOf(policyScope, l.CallbackToken), credentialOf(workspaceScope, l.WorkspaceToken),
 	}
 }
 
@@ -166,38 +166,38 @@ func (l *Lease) End() (used run.ModelRef, refusal error) {
 		}
 	}
 	l.bridge.mu.Unlock()
-	l.end()
+	l.cancel()
 	l.active.Wait()
-	l.tabs.end()
-	return l.used, l.refusal
+	l.gate.end()
+	return l.lastModel, l.refusal
 }
 
 // recordRefusal records why the agent cannot continue: a refused model call, or a failed branch
 // step or required command.
-func (l *Lease) refuse(err error) {
+func (l *Lease) recordRefusal(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.refusal = err
-	if l.refused != nil {
-		l.refused(err)
+	if l.onRefusal != nil {
+		l.onRefusal(err)
 	}
 }
 
 // request is an authenticated request whose body has been read.
-type call struct {
+type request struct {
 	*Lease
-	ctx  context.Context
-	r    *http.Request
-	body []byte
+	ctx     context.Context
+	httpReq *http.Request
+	body    []byte
 	*responder
 }
 
 func (b *Bridge) routes() http.Handler {
 	mux := http.NewServeMux()
-	route := func(pattern string, d door, api model.API, serve func(*call) error) {
+	route := func(pattern string, s scope, api model.API, serve func(*request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			out := &responder{w: w, api: api}
-			err := b.admit(d, r, out, serve)
+			err := b.handle(s, r, out, serve)
 			if err == nil {
 				return
 			}
@@ -205,27 +205,27 @@ func (b *Bridge) routes() http.Handler {
 			if !fromProvider && run.CodeOf(err) == run.CodeInternal && !errors.Is(err, context.Canceled) {
 				b.Log.Error("a request to the bridge failed", "route", pattern, "err", err)
 			}
-			out.fail(err)
+			out.writeError(err)
 		})
 	}
-	route("POST /v1/messages", modelDoor, model.Anthropic, (*call).complete)
-	route("POST /v1/messages/count_tokens", modelDoor, model.Anthropic, (*call).countTokens)
-	route("POST /v1/chat/completions", modelDoor, model.OpenAI, (*call).complete)
-	route("POST /v1/responses", modelDoor, model.Responses, (*call).complete)
-	route("GET /v1/models", modelDoor, model.OpenAI, (*call).listModels)
-	route("GET /v1/budget", modelDoor, "", (*call).showBudget)
-	route("POST /agent2/cp-request", policyDoor, "", (*call).checkPolicy)
-	route("GET /workspace/file-content", workspaceDoor, "", (*call).readFile)
-	route("GET /workspace/list-files", workspaceDoor, "", (*call).listFiles)
-	route("GET /workspace/search", workspaceDoor, "", (*call).search)
-	route("POST /workspace/write-file", workspaceDoor, "", (*call).writeFile)
-	route("POST /workspace/delete-file", workspaceDoor, "", (*call).deleteFile)
-	route("POST /workspace/run-command", workspaceDoor, "", (*call).runCommand)
-	route("POST /workspace/branch", workspaceDoor, "", onBranch((*call).beginBranch))
-	route("POST /workspace/commit", workspaceDoor, "", onBranch((*call).commit))
-	route("POST /workspace/pull-request", workspaceDoor, "", onBranch((*call).openPullRequest))
+	route("POST /v1/messages", modelScope, model.Anthropic, (*request).complete)
+	route("POST /v1/messages/count_tokens", modelScope, model.Anthropic, (*request).countTokens)
+	route("POST /v1/chat/completions", modelScope, model.OpenAI, (*request).complete)
+	route("POST /v1/responses", modelScope, model.Responses, (*request).complete)
+	route("GET /v1/models", modelScope, model.OpenAI, (*request).listModels)
+	route("GET /v1/budget", modelScope, "", (*request).showBudget)
+	route("POST /agent2/cp-request", policyScope, "", (*request).checkPolicy)
+	route("GET /workspace/file-content", workspaceScope, "", (*request).readFile)
+	route("GET /workspace/list-files", workspaceScope, "", (*request).listFiles)
+	route("GET /workspace/search", workspaceScope, "", (*request).search)
+	route("POST /workspace/write-file", workspaceScope, "", (*request).writeFile)
+	route("POST /workspace/delete-file", workspaceScope, "", (*request).deleteFile)
+	route("POST /workspace/run-command", workspaceScope, "", (*request).runCommand)
+	route("POST /workspace/branch", workspaceScope, "", branchHandler((*request).beginBranch))
+	route("POST /workspace/commit", workspaceScope, "", branchHandler((*request).commit))
+	route("POST /workspace/pull-request", workspaceScope, "", branchHandler((*request).openPullRequest))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		(&responder{w: w}).fail(run.Errorf(run.CodeNotFound, "the bridge has no such route"))
+		(&responder{w: w}).writeError(run.Errorf(run.CodeNotFound, "the bridge has no such route"))
 	})
 	return mux
 }
@@ -234,8 +234,8 @@ var errUnauthorized = run.Errorf(run.CodeUnauthorized, "the token is missing or 
 
 // handle authenticates a request, waits for the lease to have capacity, reads the body and calls
 // serve.
-func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call) error) error {
-	l := b.enter(d, r.Header)
+func (b *Bridge) handle(s scope, r *http.Request, out *responder, serve func(*request) error) error {
+	l := b.authenticate(s, r.Header)
 	if l == nil {
 		return errUnauthorized
 	}
@@ -247,17 +247,17 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	control := http.NewResponseController(out.w)
 	defer context.AfterFunc(l.ctx, func() {
 		cancel()
-		out.cutOff()
+		out.abort()
 	})()
-	defer out.finish()
+	defer out.markFinished()
 	weight := 1 + min(r.ContentLength, run.MaxRequestBytes)>>20
 	if r.ContentLength < 0 {
 		weight = maxInFlight / 8
 	}
-	if l.room.Acquire(ctx, weight) != nil {
+	if l.inFlight.Acquire(ctx, weight) != nil {
 		return errUnauthorized
 	}
-	defer l.room.Release(weight)
+	defer l.inFlight.Release(weight)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
 	if ctx.Err() != nil {
 		return errUnauthorized
@@ -268,7 +268,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 	if over && ctx.Err() == nil {
 		admission.Discard(out.w, r)
 	}
-	if !out.receive() {
+	if !out.markReceived() {
 		return errUnauthorized
 	} else if over {
 		return run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB", run.MaxRequestBytes>>20)
@@ -276,7 +276,7 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 		return run.Errorf(run.CodeInvalid, "the request's body did not arrive whole")
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	err = serve(&call{Lease: l, ctx: ctx, r: r, body: body.Bytes(), responder: out})
+	err = serve(&request{Lease: l, ctx: ctx, httpReq: r, body: body.Bytes(), responder: out})
 	if err != nil && l.ctx.Err() != nil {
 		return errUnauthorized
 	}
@@ -285,13 +285,13 @@ func (b *Bridge) admit(d door, r *http.Request, out *responder, serve func(*call
 
 // authenticate returns the active lease that a request's token belongs to, or nil. The caller must
 // call the lease's active.Done when the request ends.
-func (b *Bridge) enter(d door, h http.Header) *Lease {
+func (b *Bridge) authenticate(s scope, h http.Header) *Lease {
 	_, bearer, _ := strings.Cut(h.Get("Authorization"), " ")
-	tokensByScope := [...][2]string{modelDoor: {bearer, h.Get("X-Api-Key")}, policyDoor: {bearer}, workspaceDoor: {h.Get("X-Agent-Token")}}
+	tokensByScope := [...][2]string{modelScope: {bearer, h.Get("X-Api-Key")}, policyScope: {bearer}, workspaceScope: {h.Get("X-Agent-Token")}}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, token := range tokensByScope[d] {
-		if l := b.leases[credentialOf(d, token)]; l != nil && token != "" && l.ctx.Err() == nil {
+	for _, token := range tokensByScope[s] {
+		if l := b.leases[credentialOf(s, token)]; l != nil && token != "" && l.ctx.Err() == nil {
 			l.active.Add(1)
 			return l
 		}

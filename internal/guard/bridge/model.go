@@ -16,7 +16,7 @@ import (
 )
 
 // allowedModels returns the agent's model and its fallbacks.
-func (l *Lease) allowed() []*model.Model {
+func (l *Lease) allowedModels() []*model.Model {
 	m, err := l.bridge.Models.Find(l.task.Agent.Model)
 	if err != nil {
 		return nil
@@ -24,21 +24,21 @@ func (l *Lease) allowed() []*model.Model {
 	return m.Chain()
 }
 
-func (c *call) parse() (*model.Raw, *model.Model, error) {
-	raw, err := model.ParseRaw(c.api, c.r.Header, c.body)
+func (r *request) parseModelRequest() (*model.Raw, *model.Model, error) {
+	raw, err := model.ParseRaw(r.api, r.httpReq.Header, r.body)
 	if err != nil {
 		return nil, nil, err
 	}
-	m, err := c.choose(raw.Model)
+	m, err := r.resolveModel(raw.Model)
 	return raw, m, err
 }
 
 // resolveModel finds the model for a requested name: an allowed model with that alias, or else the
 // target of the longest matching pattern in model_map. For any other name, a generic program gets
 // the agent's own model.
-func (l *Lease) choose(name string) (*model.Model, error) {
+func (l *Lease) resolveModel(name string) (*model.Model, error) {
 	var aliases []string
-	for _, m := range l.allowed() {
+	for _, m := range l.allowedModels() {
 		if m.Alias == name {
 			return m, nil
 		}
@@ -52,10 +52,10 @@ func (l *Lease) choose(name string) (*model.Model, error) {
 			return l.bridge.Models.Find(l.task.Agent.ModelMap[pattern])
 		}
 	}
-	if l.stranger {
+	if l.generic {
 		m, err := l.bridge.Models.Find(l.task.Agent.Model)
 		if err != nil {
-			l.refuse(err)
+			l.recordRefusal(err)
 		}
 		return m, err
 	}
@@ -68,33 +68,33 @@ func (l *Lease) countTurn() error {
 	defer l.mu.Unlock()
 	limit := l.task.Agent.Budget.OrDefault().Turns
 	l.calls++
-	if l.stranger && l.calls > limit {
+	if l.generic && l.calls > limit {
 		return run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
 	}
 	return nil
 }
 
-func (c *call) complete() error {
-	raw, m, err := c.parse()
+func (r *request) complete() error {
+	raw, m, err := r.parseModelRequest()
 	if err != nil {
 		return err
 	}
-	err = c.countTurn()
+	err = r.countTurn()
 	switch {
 	case err != nil:
-	case m.API() == c.api:
-		err = m.Forward(c.ctx, raw, c.tabs, c)
+	case m.API() == r.api:
+		err = m.Forward(r.ctx, raw, r.gate, r)
 	default:
-		err = c.translate(raw, m)
+		err = r.translate(raw, m)
 	}
 	if code := run.CodeOf(err); code == run.CodeBudgetExceeded || code == run.CodeLeak {
-		c.refuse(err)
+		r.recordRefusal(err)
 	} else if err == nil {
-		c.Lease.mu.Lock()
-		c.used = m.Ref()
-		c.Lease.mu.Unlock()
+		r.Lease.mu.Lock()
+		r.lastModel = m.Ref()
+		r.Lease.mu.Unlock()
 	}
-	c.storeCharges()
+	r.storeCharges()
 	return err
 }
 
@@ -104,60 +104,60 @@ func (c *call) complete() error {
 func (l *Lease) storeCharges() { _ = l.task.Record(l.ctx, run.Step{}) }
 
 // translate serves a request with a model whose provider speaks a different API from the agent.
-func (c *call) translate(raw *model.Raw, m *model.Model) error {
-	api := inbound.For(c.api)
+func (r *request) translate(raw *model.Raw, m *model.Model) error {
+	api := inbound.For(r.api)
 	req, err := api.Parse(raw)
 	if err != nil {
 		return err
 	}
 	reply := api.Reply(raw)
-	c.reply = reply
-	ctx, hangUp := context.WithCancel(c.ctx)
+	r.reply = reply
+	ctx, hangUp := context.WithCancel(r.ctx)
 	defer hangUp()
 	onText := func(delta string) {
-		if raw.Stream && c.events(reply.Text(delta)...) != nil {
+		if raw.Stream && r.writeEvents(reply.Text(delta)...) != nil {
 			hangUp()
 		}
 	}
-	message, err := m.Once(ctx, req, translation{c.tabs, onText})
+	message, err := m.Once(ctx, req, translationListener{r.gate, onText})
 	switch {
 	case err != nil:
 		return err
 	case raw.Stream:
-		_ = c.events(reply.End(message)...)
+		_ = r.writeEvents(reply.End(message)...)
 	default:
-		_ = c.Whole(http.StatusOK, nil, reply.Whole(message))
+		_ = r.Whole(http.StatusOK, nil, reply.Whole(message))
 	}
 	return nil
 }
 
 // translationListener is the model.Listener of a translated call.
-type translation struct {
+type translationListener struct {
 	run.ModelGate
-	say func(string)
+	onText func(string)
 }
 
-func (t translation) Say(delta string) { t.say(delta) }
+func (t translationListener) Say(delta string) { t.onText(delta) }
 
-func (translation) Notify(context.Context, run.NoticeKind, string) error { return nil }
+func (translationListener) Notify(context.Context, run.NoticeKind, string) error { return nil }
 
-func (c *call) countTokens() error {
-	raw, m, err := c.parse()
+func (r *request) countTokens() error {
+	raw, m, err := r.parseModelRequest()
 	if err != nil {
 		return err
 	}
-	return m.CountTokens(c.ctx, raw, c.task.Guard, c)
+	return m.CountTokens(r.ctx, raw, r.task.Guard, r)
 }
 
-func (c *call) listModels() error {
+func (r *request) listModels() error {
 	list := bridgeapi.ModelList{Object: "list", Data: []bridgeapi.ModelEntry{}}
-	for _, m := range c.allowed() {
+	for _, m := range r.allowedModels() {
 		list.Data = append(list.Data, bridgeapi.ModelEntry{
 			ID: m.Alias, Object: "model", Type: "model", Name: m.Alias, OwnedBy: "reins",
 			API: m.API(), ContextTokens: m.Window(), MaxOutputTokens: m.MaxOutput(), InputPrice: m.InputPrice() * 1e6,
 		})
 	}
-	return c.json(list)
+	return r.writeJSON(list)
 }
 
-func (c *call) showBudget() error { return c.json(c.task.Agent.Budget.OrDefault()) }
+func (r *request) showBudget() error { return r.writeJSON(r.task.Agent.Budget.OrDefault()) }

@@ -19,11 +19,11 @@ type policyPayload struct {
 	Repos []json.RawMessage `json:"repoRefs"`
 }
 
-func (c *call) checkPolicy() error {
+func (r *request) checkPolicy() error {
 	var req policyRequest
 	var p policyPayload
 	var repo forge.Repo
-	if run.DecodeStrict(c.body, &req) != nil || req.Type != "policy.check" || run.Decode(req.Payload, &p) != nil {
+	if run.DecodeStrict(r.body, &req) != nil || req.Type != "policy.check" || run.Decode(req.Payload, &p) != nil {
 		return run.Errorf(run.CodeInvalid, `the body must be exactly {"type": "policy.check", "payload": {…}}`)
 	}
 	hasRepo := len(p.Repos) == 1 && run.DecodeStrict(p.Repos[0], &repo) == nil
@@ -33,13 +33,13 @@ func (c *call) checkPolicy() error {
 		return err
 	case p.JobID == "" || !hasRepo || repo.Provider == "" || repo.Org == "" || repo.Repo == "":
 		return run.Errorf(run.CodeInvalid, "the payload needs a jobId, and repoRefs with exactly one {provider, org, repo}")
-	case p.JobID != c.JobID || repo != c.Repo:
+	case p.JobID != r.JobID || repo != r.Repo:
 		return run.Errorf(run.CodeForbidden, "that is not the active job and its repository")
 	}
-	effect, reason, err := c.task.Guard.Judge(c.ctx, intent)
+	effect, reason, err := r.task.Guard.Judge(r.ctx, intent)
 	if err != nil {
 		return err
 	}
 	decision := map[run.Effect]string{run.Allow: "allow", run.Ask: "require_human", run.Deny: "deny"}[effect]
-	return c.json(bridgeapi.PolicyAnswer{Decision: decision, Reason: reason, Hash: p.Hash})
+	return r.writeJSON(bridgeapi.PolicyAnswer{Decision: decision, Reason: reason, Hash: p.Hash})
 }

@@ -48,5 +48,5 @@ func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
 // program may retry a refused call forever, so a refusal by the guard cancels the returned context.
 func (b *Bridge) Lend(ctx context.Context, task run.Task, key string) (context.Context, *Lease) {
 	ctx, stop := context.WithCancelCause(ctx)
-	return ctx, b.Open(ctx, task, Access{ModelKey: key, stranger: true, refused: stop})
+	return ctx, b.Open(ctx, task, Access{ModelKey: key, generic: true, onRefusal: stop})
 }

@@ -25,19 +25,19 @@ type responder struct {
 	sent, streaming bool
 	buf             []byte
 
-	mu                      sync.Mutex
-	cut, received, finished bool
+	mu                          sync.Mutex
+	aborted, received, finished bool
 }
 
 // abort interrupts the reading of the request, and gives current and later writes one second to
 // finish.
-func (o *responder) cutOff() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.cut = true
-	if !o.finished {
-		control := http.NewResponseController(o.w)
-		if !o.received {
+func (r *responder) abort() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.aborted = true
+	if !r.finished {
+		control := http.NewResponseController(r.w)
+		if !r.received {
 			_ = control.SetReadDeadline(time.Now())
 		}
 		_ = control.SetWriteDeadline(time.Now().Add(time.Second))
@@ -47,28 +47,28 @@ func (o *responder) cutOff() {
 // markReceived records that the whole request has been read, and reports false if abort came first.
 // Afterwards abort leaves the read deadline alone: an expired one would cancel every later request
 // on the connection, even another run's.
-func (o *responder) receive() (inTime bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.received = !o.cut
-	return o.received
+func (r *responder) markReceived() (inTime bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.received = !r.aborted
+	return r.received
 }
 
 // markFinished keeps abort from touching the connection, which may go on to serve another request.
-func (o *responder) finish() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.finished = true
+func (r *responder) markFinished() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.finished = true
 }
 
-func (o *responder) write(data []byte) error {
-	control := http.NewResponseController(o.w)
-	o.mu.Lock()
-	if !o.cut {
+func (r *responder) write(data []byte) error {
+	control := http.NewResponseController(r.w)
+	r.mu.Lock()
+	if !r.aborted {
 		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	}
-	o.mu.Unlock()
-	if _, err := o.w.Write(data); err != nil {
+	r.mu.Unlock()
+	if _, err := r.w.Write(data); err != nil {
 		return err
 	}
 	return control.Flush()
@@ -76,36 +76,36 @@ func (o *responder) write(data []byte) error {
 
 // Whole implements model.Sink. Of the provider's headers, it passes on only the retry hints and the
 // request id.
-func (o *responder) Whole(status int, header http.Header, body []byte) error {
+func (r *responder) Whole(status int, header http.Header, body []byte) error {
 	for _, name := range []string{"Retry-After", "Retry-After-Ms", "X-Should-Retry", "Request-Id", "X-Request-Id"} {
 		if value := header.Get(name); value != "" {
-			o.w.Header().Set(name, value)
+			r.w.Header().Set(name, value)
 		}
 	}
-	o.w.Header().Set("Content-Type", "application/json")
-	o.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	o.w.WriteHeader(status)
-	o.sent = true
-	return o.write(body)
+	r.w.Header().Set("Content-Type", "application/json")
+	r.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	r.w.WriteHeader(status)
+	r.sent = true
+	return r.write(body)
 }
 
 // Event implements model.Sink.
-func (o *responder) Event(e sse.Event) error { return o.events(e) }
+func (r *responder) Event(e sse.Event) error { return r.writeEvents(e) }
 
-func (o *responder) events(events ...sse.Event) error {
-	if !o.streaming {
-		o.streaming = true
-		o.w.Header().Set("Content-Type", "text/event-stream")
+func (r *responder) writeEvents(events ...sse.Event) error {
+	if !r.streaming {
+		r.streaming = true
+		r.w.Header().Set("Content-Type", "text/event-stream")
 	}
-	o.buf = o.buf[:0]
+	r.buf = r.buf[:0]
 	for _, e := range events {
-		o.buf = sse.Append(o.buf, e)
+		r.buf = sse.Append(r.buf, e)
 	}
-	return o.write(o.buf)
+	return r.write(r.buf)
 }
 
-func (o *responder) json(v any) error {
-	_ = o.Whole(http.StatusOK, nil, run.JSON(v)) // fails only if the agent has disconnected
+func (r *responder) writeJSON(v any) error {
+	_ = r.Whole(http.StatusOK, nil, run.JSON(v)) // fails only if the agent has disconnected
 	return nil
 }
 
@@ -117,7 +117,7 @@ var statusByCode = map[run.Code]int{
 }
 
 // writeError sends err in the format of the route's API: as the response or, once a stream has begun, as its last event.
-func (o *responder) fail(err error) {
+func (r *responder) writeError(err error) {
 	e := run.Public(err)
 	header := http.Header{}
 	status := cmp.Or(statusByCode[e.Code], http.StatusInternalServerError)
@@ -129,18 +129,18 @@ func (o *responder) fail(err error) {
 		}
 	}
 	if e.Code == run.CodeUnauthorized { // abort may have left an expired deadline on the connection
-		o.w.Header().Set("Connection", "close")
+		r.w.Header().Set("Connection", "close")
 	}
 	event := sse.Event{Data: run.JSON(bridgeapi.Refusal{Error: e.Code, Message: e.Message})}
-	if o.api != "" {
-		event = inbound.For(o.api).Error(status, e.Code, e.Message)
+	if r.api != "" {
+		event = inbound.For(r.api).Error(status, e.Code, e.Message)
 	}
 	switch {
-	case o.streaming && o.reply != nil:
-		_ = o.events(o.reply.Fail(event)...)
-	case o.streaming:
-		_ = o.events(event)
-	case !o.sent:
-		_ = o.Whole(status, header, event.Data)
+	case r.streaming && r.reply != nil:
+		_ = r.writeEvents(r.reply.Fail(event)...)
+	case r.streaming:
+		_ = r.writeEvents(event)
+	case !r.sent:
+		_ = r.Whole(status, header, event.Data)
 	}
 }

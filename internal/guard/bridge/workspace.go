@@ -14,9 +14,11 @@ import (
 
 const deleteTool = "delete_file"
 
+type answer = bridgeapi.WorkspaceAnswer
+
 // writeResult sends the answer of a workspace route, or gives its error a code that the agent may
 // see.
-func (c *call) answer(a bridgeapi.WorkspaceAnswer, err error) error {
+func (r *request) writeResult(a answer, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return run.Errorf(run.CodeNotFound, "%v", err)
@@ -26,119 +28,119 @@ func (c *call) answer(a bridgeapi.WorkspaceAnswer, err error) error {
 		return err
 	}
 	a.OK = true
-	return c.json(a)
+	return r.writeJSON(a)
 }
 
 // fileOperation does a route's work on a resolved path.
-type fileOperation func(workspace.Workspace, workspace.Path) (bridgeapi.WorkspaceAnswer, error)
+type fileOperation func(workspace.Workspace, workspace.Path) (answer, error)
 
 // withPath resolves name in the workspace and, if policy permits the action there, calls do and sends its answer.
-func (c *call) at(name string, action run.Action, tool, detail string, do fileOperation) error {
-	c.tree.RLock()
-	defer c.tree.RUnlock()
+func (r *request) withPath(name string, action run.Action, tool, detail string, do fileOperation) error {
+	r.treeMu.RLock()
+	defer r.treeMu.RUnlock()
 	resolve := workspace.Workspace.Resolve
 	if tool == deleteTool {
 		resolve = workspace.Workspace.ResolveEntry
 	}
-	w, p, err := c.bridge.Roots.Reach(c.agent(), name, resolve, func(p workspace.Path) error {
+	w, p, err := r.bridge.Roots.Reach(r.agent(), name, resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
-		return c.task.Guard.Permit(c.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
+		return r.task.Guard.Permit(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
 	if err != nil {
 		return err
 	}
-	return c.answer(do(w, p))
+	return r.writeResult(do(w, p))
 }
 
-func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
+func (r *request) query(name string) string { return r.httpReq.URL.Query().Get(name) }
 
-func (c *call) readFile() error {
-	return c.at(c.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
+func (r *request) readFile() error {
+	return r.withPath(r.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
 		text, err := w.ReadText(p)
-		return bridgeapi.WorkspaceAnswer{Content: &text}, err
+		return answer{Content: &text}, err
 	})
 }
 
-func (c *call) listFiles() error {
-	return c.at(c.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
-		entries, more, err := w.List(c.ctx, p, c.query("recursive") == "true")
-		return bridgeapi.WorkspaceAnswer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
+func (r *request) listFiles() error {
+	return r.withPath(r.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
+		entries, more, err := w.List(r.ctx, p, r.query("recursive") == "true")
+		return answer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
 	})
 }
 
-func (c *call) search() error {
+func (r *request) search() error {
 	const tool = "search_files"
-	pattern := c.query("pattern")
-	return c.at(c.query("path"), run.ActionReadFile, tool, pattern, func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
+	pattern := r.query("pattern")
+	return r.withPath(r.query("path"), run.ActionReadFile, tool, pattern, func(w workspace.Workspace, p workspace.Path) (answer, error) {
 		folder := run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}
-		readable := func(file workspace.Path) bool { return c.task.Guard.Covers(folder, string(file)) }
-		matches, more, err := w.Search(c.ctx, p, workspace.Query{Pattern: pattern, Glob: c.query("glob"), Readable: readable})
-		return bridgeapi.WorkspaceAnswer{Matches: append([]workspace.Match{}, matches...), More: more}, err
+		readable := func(file workspace.Path) bool { return r.task.Guard.Covers(folder, string(file)) }
+		matches, more, err := w.Search(r.ctx, p, workspace.Query{Pattern: pattern, Glob: r.query("glob"), Readable: readable})
+		return answer{Matches: append([]workspace.Match{}, matches...), More: more}, err
 	})
 }
 
-func (c *call) writeFile() error {
+func (r *request) writeFile() error {
 	var req bridgeapi.WorkspaceRequest
-	if err := run.Decode(c.body, &req); err != nil {
+	if err := run.Decode(r.body, &req); err != nil {
 		return err
 	} else if req.Path == "" || req.Content == nil {
 		return run.Errorf(run.CodeInvalid, "path and content are required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
-		return bridgeapi.WorkspaceAnswer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
+	return r.withPath(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (answer, error) {
+		return answer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
 	})
 }
 
-func (c *call) deleteFile() error {
+func (r *request) deleteFile() error {
 	var req bridgeapi.WorkspaceRequest
-	if err := run.Decode(c.body, &req); err != nil {
+	if err := run.Decode(r.body, &req); err != nil {
 		return err
 	} else if req.Path == "" {
 		return run.Errorf(run.CodeInvalid, "path is required")
 	}
-	return c.at(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (bridgeapi.WorkspaceAnswer, error) {
-		return bridgeapi.WorkspaceAnswer{}, w.Delete(p)
+	return r.withPath(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
+		return answer{}, w.Delete(p)
 	})
 }
 
-func (c *call) runCommand() error {
+func (r *request) runCommand() error {
 	var req bridgeapi.WorkspaceRequest
-	if err := run.Decode(c.body, &req); err != nil {
+	if err := run.Decode(r.body, &req); err != nil {
 		return err
 	}
-	c.tree.RLock()
-	defer c.tree.RUnlock()
-	shell := c.bridge.Roots.Shell(c.agent())
+	r.treeMu.RLock()
+	defer r.treeMu.RUnlock()
+	shell := r.bridge.Roots.Shell(r.agent())
 	if err := shell.Check(req.Command); err != nil {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
 	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command, Root: shell.Profile.Workspace}
-	if err := c.task.Guard.Permit(c.ctx, run.NewID(), intent); err != nil {
+	if err := r.task.Guard.Permit(r.ctx, run.NewID(), intent); err != nil {
 		return err
 	}
-	out, err := shell.Run(c.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
+	out, err := shell.Run(r.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
 	if req.Vital && err == nil && (out.ExitCode != 0 || out.TimedOut) {
-		c.noteFailure(req.Command, out)
+		r.recordCommandFailure(req.Command, out)
 	}
-	return c.answer(bridgeapi.WorkspaceAnswer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
+	return r.writeResult(answer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
 }
 
 // recordCommandFailure records a required command's failure, with the start and end of its output,
 // as the reason why the job ended.
-func (c *call) noteFailure(line string, out workspace.Output) {
+func (r *request) recordCommandFailure(line string, out workspace.Output) {
 	how := fmt.Sprint("exited with status ", out.ExitCode)
 	if out.TimedOut {
 		how = "ran out of time"
 	}
 	// Screen both texts before shortening them, because the leak check cannot recognise a truncated
 	// credential.
-	line, lineErr := c.task.Guard.Screen(c.ctx, line)
-	text, textErr := c.task.Guard.Screen(c.ctx, out.Text)
+	line, lineErr := r.task.Guard.Screen(r.ctx, line)
+	text, textErr := r.task.Guard.Screen(r.ctx, out.Text)
 	if lineErr != nil || textErr != nil {
-		c.refuse(run.Errorf(run.CodeAgentFailed, "a command %s", how))
+		r.recordRefusal(run.Errorf(run.CodeAgentFailed, "a command %s", how))
 		return
 	}
-	said := workspace.HeadTailBuffer{Limit: 1024}
-	_, _ = said.Write([]byte(strings.Join(strings.Fields(text), " ")))
-	c.refuse(run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("`%s` %s: %s", run.Clip(line, 200), how, &said), ": ")))
+	excerpt := workspace.HeadTailBuffer{Limit: 1024}
+	_, _ = excerpt.Write([]byte(strings.Join(strings.Fields(text), " ")))
+	r.recordRefusal(run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("`%s` %s: %s", run.Clip(line, 200), how, &excerpt), ": ")))
 }

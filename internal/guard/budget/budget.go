@@ -14,14 +14,14 @@ import (
 
 // ErrReserved means that a call does not fit now, but may fit once other calls' reservations are
 // replaced by their real cost.
-var ErrHeld = errors.New("other calls hold what is left of the budget")
+var ErrReserved = errors.New("other calls hold what is left of the budget")
 
 // epsilon absorbs floating-point error, so that a sum that equals a limit does not exceed it.
-const rounding = 1e-9
+const epsilon = 1e-9
 
 // batchHeadroom is how many times a reservation for a batch of calls must fit into the remaining
 // budget.
-const spare = 8
+const batchHeadroom = 8
 
 // Check validates a budget. The error is a run.FieldError.
 func Check(b run.Budget) error {
@@ -44,24 +44,24 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
 	}
 	b = b.OrDefault()
-	fitsBesideReservations := func(u run.Usage) bool { return exceeded(b, u, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" }
+	fitsBesideReservations := func(u run.Usage) bool { return exceededLimit(b, u, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" }
 	worst := call.Worst(call.MaxOutput)
 	// A runner, which has an AllowanceUSD, reports each call separately and so never reserves a batch.
 	for n := call.Times; n > 1 && b.AllowanceUSD == nil; n /= 2 {
-		if batch := times(worst, n); fitsBesideReservations(times(batch, spare)) {
+		if batch := multiply(worst, n); fitsBesideReservations(multiply(batch, batchHeadroom)) {
 			return batch, nil
 		}
 	}
 	if fitsBesideReservations(worst) {
 		return worst, nil
 	}
-	if limit := exceeded(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
+	if limit := exceededLimit(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded, "the next model call does not fit %s", limit)
 	}
-	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, call.Worst(output), s.Run, s.Day) != "" })
+	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceededLimit(b, call.Worst(output), s.Run, s.Day) != "" })
 	most := call.Worst(over - 1)
 	if !fitsBesideReservations(most) {
-		return run.Usage{}, ErrHeld
+		return run.Usage{}, ErrReserved
 	}
 	return most, nil
 }
@@ -74,13 +74,13 @@ func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left)
 	if s.RunHeld.USD > 0 {
 		usd = s.RunHeld.USD
-	} else if usd > 0 && usd > left-s.DayHeld.USD+rounding {
-		return run.Usage{}, ErrHeld
+	} else if usd > 0 && usd > left-s.DayHeld.USD+epsilon {
+		return run.Usage{}, ErrReserved
 	}
 	return run.Usage{CostUSD: usd}, nil
 }
 
-func times(u run.Usage, n int) run.Usage {
+func multiply(u run.Usage, n int) run.Usage {
 	return run.Usage{InputTokens: u.InputTokens * int64(n), OutputTokens: u.OutputTokens * int64(n), CostUSD: u.CostUSD * float64(n)}
 }
 
@@ -90,22 +90,23 @@ func add(a, b run.Amount) run.Amount {
 
 // exceededLimit describes the limit that the further usage u would exceed, or returns "". Free
 // usage never exceeds a dollar limit.
-func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
+func exceededLimit(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	switch {
 	case byRun.Tokens+u.Tokens() > b.Tokens:
 		return fmt.Sprintf("the run's %d tokens, of which %d are used: ask for less at a time, or raise budget.tokens", b.Tokens, byRun.Tokens)
 	case u.CostUSD == 0:
-	case byRun.USD+u.CostUSD > *b.USD+rounding:
-		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", plain(*b.USD), byRun.USD)
-	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+rounding:
+	case byRun.USD+u.CostUSD > *b.USD+epsilon:
+		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", formatUSD(*b.USD), byRun.USD)
+	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+epsilon:
 		return fmt.Sprintf("the $%.4f that is its share of its parent's budget: hand over less, or raise that agent's budget.usd", *b.ShareUSD)
-	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+rounding:
+	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+epsilon:
 		return fmt.Sprintf("the $%.4f that was left of the agent's day: wait until 00:00 UTC, or raise budget.daily_usd", *b.AllowanceUSD)
 	case b.AllowanceUSD != nil: // on a runner; the gateway enforces the daily limit
-	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
-		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", plain(*b.DailyUSD), byDay.USD)
+	case byDay.USD+u.CostUSD > *b.DailyUSD+epsilon:
+		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd",
+			formatUSD(*b.DailyUSD), byDay.USD)
 	}
 	return ""
 }
 
-func plain(usd float64) string { return strconv.FormatFloat(usd, 'f', -1, 64) }
+func formatUSD(usd float64) string { return strconv.FormatFloat(usd, 'f', -1, 64) }

@@ -31,43 +31,43 @@ type Grader struct {
 }
 
 // Around returns a runtime that grades the runs of inner.
-func (j Grader) Around(inner run.Runtime) run.Runtime { return judged{j, inner} }
+func (g Grader) Around(inner run.Runtime) run.Runtime { return gradedRuntime{g, inner} }
 
-type judged struct {
+type gradedRuntime struct {
 	Grader
 	run.Runtime
 }
 
-func (j judged) Check(a run.Agent) error {
-	if _, ok := j.Checks[a.Check]; !ok && a.Check != "" {
+func (g gradedRuntime) Check(a run.Agent) error {
+	if _, ok := g.Checks[a.Check]; !ok && a.Check != "" {
 		return run.BadField("check", "there is no check %.80q: add it under checks in the config", a.Check)
 	}
-	return j.Runtime.Check(a)
+	return g.Runtime.Check(a)
 }
 
-func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
-	work := &trial{Grader: j.Grader, task: task}
-	task.Verify = work.hold
-	result, err := j.Runtime.Run(ctx, task)
+func (g gradedRuntime) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	check := &workspaceCheck{Grader: g.Grader, task: task}
+	task.Verify = check.verify
+	result, err := g.Runtime.Run(ctx, task)
 	if task.Run.Options.Compact != nil {
 		return result, err
 	}
 	if task.Agent.Capabilities.Callback { // a webhook agent leaves no files here, so its check reads the output
 		task.Run.Options.Check = cmp.Or(task.Run.Options.Check, task.Agent.Check)
 	} else if err == nil && !task.Run.From.NoTools {
-		err = work.conclude(ctx)
+		err = check.verifyIfPending(ctx)
 	}
 	grade := run.Grade{Class: credit.SelfReport, Quality: *cmp.Or(result.Quality, new(credit.DefaultQuality))}
 	switch {
-	case work.refuted != nil && ctx.Err() == nil:
+	case check.failure != nil && ctx.Err() == nil:
 		grade.Class, grade.By = credit.FalseClaim, run.ByCommand
-		err = work.refuted
+		err = check.failure
 	case err == nil:
-		if work.passed {
+		if check.passed {
 			grade.Class, grade.By = credit.Verified, run.ByCommand
 		}
-		err = j.verify(ctx, task, result.Output, &grade)
-	case result.Blameless || !agentsFault(run.CodeOf(cmp.Or(context.Cause(ctx), err))):
+		err = g.verifyOutput(ctx, task, result.Output, &grade)
+	case result.Blameless || !countsAgainstAgent(run.CodeOf(cmp.Or(context.Cause(ctx), err))):
 		return result, err
 	default:
 		grade.Class = credit.Failure
@@ -78,7 +78,7 @@ func (j judged) Run(ctx context.Context, task run.Task) (run.Result, error) {
 
 // countsAgainstAgent reports whether a failure lowers the agent's credit. A failure of the model
 // provider or the gateway does not, and neither does a denial.
-func agentsFault(code run.Code) bool {
+func countsAgainstAgent(code run.Code) bool {
 	switch code {
 	case run.CodeAgentFailed, run.CodeAgentCrashed, run.CodeTimeout, run.CodeLoop, run.CodeTestsFailed, run.CodeUnknown:
 		return true
@@ -88,19 +88,19 @@ func agentsFault(code run.Code) bool {
 
 // verifyOutput tests a run's output against its expected answer and its check, if it has them, and
 // updates grade.
-func (j judged) verify(ctx context.Context, task run.Task, output string, grade *run.Grade) error {
-	refute := func(by run.Verifier, format string, args ...any) error {
+func (g gradedRuntime) verifyOutput(ctx context.Context, task run.Task, output string, grade *run.Grade) error {
+	falseClaim := func(by run.Verifier, format string, args ...any) error {
 		grade.Class, grade.By = credit.FalseClaim, by
 		return run.Errorf(run.CodeCheckFailed, format, args...)
 	}
 	if expected := strings.TrimSpace(task.Run.Options.ExpectedAnswer); expected != "" {
 		at := strings.LastIndex(output, answerMarker)
 		if at < 0 {
-			return refute(run.ByAnswer, "an answer was expected, and the output has no %s line", answerMarker)
+			return falseClaim(run.ByAnswer, "an answer was expected, and the output has no %s line", answerMarker)
 		}
 		// The error reaches the agent's session, so it must not give the answer away.
 		if answer, _, _ := strings.Cut(output[at+len(answerMarker):], "\n"); strings.TrimSpace(answer) != expected {
-			return refute(run.ByAnswer, "the answer is not the expected one")
+			return falseClaim(run.ByAnswer, "the answer is not the expected one")
 		}
 		grade.Class, grade.By = credit.Verified, run.ByAnswer
 	}
@@ -108,13 +108,13 @@ func (j judged) verify(ctx context.Context, task run.Task, output string, grade 
 	if name == "" {
 		return nil
 	}
-	switch problem, err := j.check(ctx, j.Checks[name], output); {
+	switch problem, err := g.runOutputCheck(ctx, g.Checks[name], output); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil:
 		return task.Record(ctx, run.NoticeStep(run.NoticeWarning, fmt.Sprintf("check %s could not be started, so it does not count: %v", name, err)))
 	case problem != "":
-		return refute(run.ByCommand, "check %s %s", name, problem)
+		return falseClaim(run.ByCommand, "check %s %s", name, problem)
 	}
 	grade.Class, grade.By = credit.Verified, run.ByCommand
 	return nil
@@ -123,7 +123,7 @@ func (j judged) verify(ctx context.Context, task run.Task, output string, grade 
 // runOutputCheck runs a command on a run's output: in an empty folder, with no shell and with only
 // PATH set. problem says how the check failed, and err why it could not be run. The command is the
 // operator's own, so it is not sandboxed.
-func (j Grader) check(ctx context.Context, argv []string, output string) (problem string, err error) {
+func (g Grader) runOutputCheck(ctx context.Context, argv []string, output string) (problem string, err error) {
 	if len(argv) == 0 {
 		return "", fmt.Errorf("it is no longer in the config")
 	}
@@ -148,7 +148,7 @@ func (j Grader) check(ctx context.Context, argv []string, output string) (proble
 		return "", err
 	}
 	defer p.Stop(0)
-	timeout := cmp.Or(j.Timeout, checkTimeout)
+	timeout := cmp.Or(g.Timeout, checkTimeout)
 	select {
 	case <-ctx.Done():
 		return "", context.Cause(ctx)

@@ -20,20 +20,20 @@ func TestMain(m *testing.M) {
 }
 
 // stubRuntime always returns the same result.
-type canned struct {
+type stubRuntime struct {
 	run.Runtime
 	result run.Result
 	err    error
 }
 
-func (c canned) Run(context.Context, run.Task) (run.Result, error) { return c.result, c.err }
+func (c stubRuntime) Run(context.Context, run.Task) (run.Result, error) { return c.result, c.err }
 
-type notices struct {
+type noticeJournal struct {
 	run.Journal
 	text string
 }
 
-func (n *notices) Record(_ context.Context, step run.Step) error {
+func (n *noticeJournal) Record(_ context.Context, step run.Step) error {
 	n.text += string(step.Events[0].Data)
 	return nil
 }
@@ -71,12 +71,12 @@ func TestCheckCommands(t *testing.T) {
 		"a = in its path":  {argv: script(t, "a=b", "#!/bin/sh\nexit 1\n"), class: credit.SelfReport, says: "could not be started"},
 		"left the config":  {class: credit.SelfReport, says: "no longer in the config"},
 	} {
-		journal := &notices{}
+		journal := &noticeJournal{}
 		task := run.Task{}
 		task.Journal = journal
 		task.Run.Options.Check = "c"
-		judge := Grader{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
-		result, err := judge.Around(canned{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
+		grader := Grader{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
+		result, err := grader.Around(stubRuntime{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
 		if err != nil {
 			journal.text += err.Error()
 		}
@@ -93,10 +93,11 @@ func TestCheckCommands(t *testing.T) {
 func TestOnlyAnAgentsOwnFailuresCount(t *testing.T) {
 	for code, counts := range map[run.Code]bool{
 		run.CodeAgentFailed: true, run.CodeAgentCrashed: true, run.CodeTimeout: true, run.CodeLoop: true,
-		run.CodeCancelled: false, run.CodeUndelivered: false, run.CodeModelUnavailable: false, run.CodeRateLimited: false, run.CodeInterrupted: false, run.CodeInternal: false,
+		run.CodeCancelled: false, run.CodeUndelivered: false, run.CodeModelUnavailable: false,
+		run.CodeRateLimited: false, run.CodeInterrupted: false, run.CodeInternal: false,
 	} {
 		for _, blameless := range []bool{false, true} {
-			result, _ := Grader{}.Around(canned{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
+			result, _ := Grader{}.Around(stubRuntime{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
 			if class := cmp.Or(result.Grade, &run.Grade{}).Class; class != map[bool]credit.Class{true: credit.Failure}[counts && !blameless] {
 				t.Errorf("%s, blameless %v: got class %q", code, blameless, class)
 			}

@@ -6,32 +6,32 @@ import (
 )
 
 // charClass is a bit set of character classes.
-type class uint8
+type charClass uint8
 
 const (
-	digit class = 1 << iota
+	digit charClass = 1 << iota
 	upper
 	hexLetter // a to f
-	laterLetter
+	nonHexLetter
 	dash      // - and _
 	plusSlash // + and /
 	separator // what stands between a name and its value
 
 	hex       = digit | hexLetter
-	alnum     = hex | laterLetter | upper
+	alnum     = hex | nonHexLetter | upper
 	base64Std = alnum | plusSlash
 	base64URL = alnum | dash
 )
 
-var classes = func() (table [256]class) {
-	for class, members := range map[class]string{
-		digit:       "0123456789",
-		upper:       "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
-		hexLetter:   "abcdef",
-		laterLetter: "ghijklmnopqrstuvwxyz",
-		dash:        "-_",
-		plusSlash:   "+/",
-		separator:   " \t=:\"'\\",
+var classes = func() (table [256]charClass) {
+	for class, members := range map[charClass]string{
+		digit:        "0123456789",
+		upper:        "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
+		hexLetter:    "abcdef",
+		nonHexLetter: "ghijklmnopqrstuvwxyz",
+		dash:         "-_",
+		plusSlash:    "+/",
+		separator:    " \t=:\"'\\",
 	} {
 		for _, c := range []byte(members) {
 			table[c] = class
@@ -40,15 +40,15 @@ var classes = func() (table [256]class) {
 	return table
 }()
 
-func (set class) has(c byte) bool { return classes[c]&set != 0 }
+func (set charClass) has(c byte) bool { return classes[c]&set != 0 }
 
 // prefixRole says how a prefix relates to the key that follows it.
-type role uint8
+type prefixRole uint8
 
 const (
-	keyStart  role = iota // the prefix is the first part of the key
-	keyName               // the prefix and some separators come before the key
-	pemHeader             // see pem
+	keyStart  prefixRole = iota // the prefix is the first part of the key
+	keyName                     // the prefix and some separators come before the key
+	pemHeader                   // see pem
 	pemFooter
 )
 
@@ -56,12 +56,12 @@ const (
 // finding extends for as long as bytes of that class follow, because vendors lengthen their keys
 // without notice.
 type format struct {
-	kind     Kind
-	prefixes []string
-	role     role
-	body     class
-	length   int
-	needs    class // if set, one of the first length bytes must be in this class, which rules out most identifiers
+	kind        Kind
+	prefixes    []string
+	role        prefixRole
+	body        charClass
+	length      int
+	mustInclude charClass // if set, one of the first length bytes must be in this class, which rules out most identifiers
 }
 
 var formats = []format{
@@ -73,17 +73,17 @@ var formats = []format{
 	{kind: "xai_key", prefixes: words("xai-"), body: alnum, length: 64},
 	{kind: "huggingface_token", prefixes: words("hf_"), body: alnum, length: 34},
 	{kind: "aws_access_key", prefixes: words("AKIA"), body: upper | digit, length: 16},
-	{kind: "aws_access_key", prefixes: words("ASIA"), body: upper | digit, length: 16, needs: digit},
+	{kind: "aws_access_key", prefixes: words("ASIA"), body: upper | digit, length: 16, mustInclude: digit},
 	{
 		kind: "aws_secret_key", prefixes: words("aws_secret_access_key AWS_SECRET_ACCESS_KEY SecretAccessKey secretAccessKey"),
-		role: keyName, body: base64Std, length: 40, needs: digit | plusSlash,
+		role: keyName, body: base64Std, length: 40, mustInclude: digit | plusSlash,
 	},
 	{kind: "google_key", prefixes: words("AIza"), body: base64URL, length: 35},
 	{kind: "google_key", prefixes: words("GOCSPX-"), body: base64URL, length: 28},
 	{kind: "github_token", prefixes: words("ghp_ gho_ ghu_ ghs_ ghr_"), body: alnum, length: 36},
 	{kind: "github_token", prefixes: words("github_pat_"), body: base64URL, length: 60},
 	{kind: "gitlab_token", prefixes: words("glpat- glrt- gldt- glptt-"), body: base64URL, length: 20},
-	{kind: "slack_token", prefixes: words("xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xapp-"), body: base64URL, length: 20, needs: digit},
+	{kind: "slack_token", prefixes: words("xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xapp-"), body: base64URL, length: 20, mustInclude: digit},
 	{kind: "stripe_key", prefixes: words("sk_live_ sk_test_ rk_live_ rk_test_"), body: alnum, length: 24},
 	{kind: "npm_token", prefixes: words("npm_"), body: alnum, length: 36},
 	{kind: "pypi_token", prefixes: words("pypi-AgE"), body: base64URL, length: 50},
@@ -98,8 +98,8 @@ func words(list string) []string { return strings.Fields(list) }
 
 func pemLines(edge string) []string {
 	lines := []string{"-----" + edge + " PGP PRIVATE KEY BLOCK-----"}
-	for _, sort := range []string{"", "RSA ", "DSA ", "EC ", "OPENSSH ", "ENCRYPTED "} {
-		lines = append(lines, "-----"+edge+" "+sort+"PRIVATE KEY-----")
+	for _, algorithm := range []string{"", "RSA ", "DSA ", "EC ", "OPENSSH ", "ENCRYPTED "} {
+		lines = append(lines, "-----"+edge+" "+algorithm+"PRIVATE KEY-----")
 	}
 	return lines
 }

@@ -25,7 +25,7 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 		found []span
 		name  span // the last string that was scanned
 	)
-	t := s.tries.Load()
+	t := s.patterns.Load()
 	valid := run.EachString(doc, func(start, end int) {
 		from := start
 		switch {
@@ -33,11 +33,11 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 			return
 		case name.end > 0 && string(bytes.TrimSpace(doc[name.end+1:start-1])) == ":":
 			from = name.start // some keys are known only by their name
-		case !t.mayHold(doc[start:end]):
+		case !t.mayContainFinding(doc[start:end]):
 			return
 		}
 		raw := doc[from:end]
-		for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
+		for _, f := range mapToRaw(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
 			if from+f.end > start {
 				found = append(found, span{max(start, from+f.start), from + f.end, f.kind})
 			}
@@ -52,24 +52,24 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 
 // asciiEscapes begin the only escapes, in any layer, that can encode printable ASCII other than "
 // and \.
-var spellers = []string{`\u00`, `\/`}
+var asciiEscapes = []string{`\u00`, `\/`}
 
 // isEscapeFree reports whether a pattern looks the same under every layer of escaping, unless
 // asciiEscapes are used.
-func spelledOut(pattern string) bool {
+func isEscapeFree(pattern string) bool {
 	return !strings.ContainsFunc(pattern, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' })
 }
 
 // mayContainFinding returns false only if raw has no finding in any layer. It lets RedactJSON skip
 // unescaping most strings.
-func (t *tries) mayHold(raw []byte) bool {
-	if !t.spelledOut {
+func (p *patternSet) mayContainFinding(raw []byte) bool {
+	if !p.escapeFree {
 		return true
 	}
 	for ; len(raw) > 0; raw = raw[1:] {
-		raw = raw[skip(t.sieve, raw):]
-		if t.prefixes.begins(raw) || t.secrets.begins(raw) ||
-			slices.ContainsFunc(spellers, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
+		raw = raw[skip(p.prefilter, raw):]
+		if p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
+			slices.ContainsFunc(asciiEscapes, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
 			return true
 		}
 	}
@@ -86,7 +86,7 @@ func (s *Scanner) findEscaped(text []byte, depth int) []span {
 	if len(plain) == len(text) {
 		return found
 	}
-	found = append(found, locate(text, s.findEscaped(plain, depth-1))...)
+	found = append(found, mapToRaw(text, s.findEscaped(plain, depth-1))...)
 	slices.SortStableFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var merged []span
 	for _, f := range found {
@@ -117,7 +117,7 @@ func unescape(raw []byte) []byte {
 
 // mapToRaw converts findings in unescape(raw) to positions in raw, widened so that they never split
 // an escape.
-func locate(raw []byte, found []span) (located []span) {
+func mapToRaw(raw []byte, found []span) (located []span) {
 	at, plainAt := 0, 0
 	// seek advances to the offset in raw of the unescaped offset target. If target is inside an
 	// escape, seek stops before the escape, or after it if past is set.

@@ -51,19 +51,19 @@ func HasMarker(text string) bool {
 
 // Scanner finds credentials. It is safe for concurrent use.
 type Scanner struct {
-	tries atomic.Pointer[tries]
+	patterns atomic.Pointer[patternSet]
 
-	learning sync.Mutex
-	known    []string
+	learnMu sync.Mutex
+	known   []string
 }
 
 // patternSet is the immutable set of patterns that one scan uses.
-type tries struct {
-	secrets  *trie // a node's value is the length of the longest secret that ends there
-	prefixes *trie // a node's value is an index into formats, plus one
-	sieve    *sieve
+type patternSet struct {
+	secrets   *trie // a node's value is the length of the longest secret that ends there
+	prefixes  *trie // a node's value is an index into formats, plus one
+	prefilter *prefilter
 	// escapeFree is set if isEscapeFree is true of every pattern.
-	spelledOut bool
+	escapeFree bool
 }
 
 // New returns a Scanner for the well-known formats and the given secrets.
@@ -77,10 +77,10 @@ func New(secrets ...string) *Scanner {
 // Go-quoted and URL-encoded. Learn trims white space from a secret, and ignores it if it is then
 // under 8 bytes or is a substring of a marker.
 func (s *Scanner) Learn(secrets ...string) {
-	s.learning.Lock()
-	defer s.learning.Unlock()
+	s.learnMu.Lock()
+	defer s.learnMu.Unlock()
 	s.known = slices.Compact(slices.Sorted(slices.Values(append(s.known, secrets...))))
-	t := &tries{secrets: newTrie(), prefixes: prefixes()}
+	t := &patternSet{secrets: newTrie(), prefixes: prefixes()}
 	var patterns []string
 	for _, f := range formats {
 		patterns = append(patterns, f.prefixes...)
@@ -97,9 +97,9 @@ func (s *Scanner) Learn(secrets ...string) {
 		}
 	}
 	t.secrets.link()
-	t.spelledOut = spelledOut(strings.Join(patterns, ""))
-	t.sieve = newSieve(append(patterns, spellers...))
-	s.tries.Store(t)
+	t.escapeFree = isEscapeFree(strings.Join(patterns, ""))
+	t.prefilter = newPrefilter(append(patterns, asciiEscapes...))
+	s.patterns.Store(t)
 }
 
 func isInMarker(secret string) bool {

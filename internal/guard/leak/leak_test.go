@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	secret  = "correct-horse-battery"
-	awkward = "pä\"ss\\wo<rd>\x01/😀"
-	mark    = "[REDACTED:configured_secret]"
-	pemMark = "[REDACTED:private_key]"
-	header  = "-----BEGIN RSA " + "PRIVATE KEY-----"
-	footer  = "-----END RSA " + "PRIVATE KEY-----"
+	secret        = "correct-horse-battery"
+	needsEscaping = "pä\"ss\\wo<rd>\x01/😀"
+	mark          = "[REDACTED:configured_secret]"
+	pemMark       = "[REDACTED:private_key]"
+	header        = "-----BEGIN RSA " + "PRIVATE KEY-----"
+	footer        = "-----END RSA " + "PRIVATE KEY-----"
 )
 
 var (
-	scanner = leak.New(secret, awkward, "battery-staple")
+	scanner = leak.New(secret, needsEscaping, "battery-staple")
 	github  = "ghp" + "_" + body(36)
 	line    = body(64)
 )
@@ -76,7 +76,7 @@ var redactions = []struct{ name, text, want string }{
 	{"adjacent secrets", secret + secret, mark + mark},
 	{"after a false start", "correct-" + secret, "correct-" + mark},
 	{"a key after a secret", secret + github, mark + "[REDACTED:github_token]"},
-	{"in a URL", "?p=" + url.QueryEscape(awkward), "?p=" + mark},
+	{"in a URL", "?p=" + url.QueryEscape(needsEscaping), "?p=" + mark},
 	{"telegram", "/bot123456789:" + "AA" + body(33) + "/getMe", "/bot123456789[REDACTED:telegram_token]/getMe"},
 	{"by name", `aws_secret_access_key = "` + body(40) + `"`, `aws_secret_access_key = "[REDACTED:aws_secret_key]"`},
 	{"a cut key", header + "\n" + line + "\n" + line + "\nand so on", pemMark + "\nand so on"},
@@ -144,8 +144,8 @@ func TestRedactJSON(t *testing.T) {
 	for doc, want := range map[string]string{
 		`{ "` + secret + `" : [1.50, "\u00e9\/` + secret + `\n"] }`:          `{ "` + mark + `" : [1.50, "\u00e9\/` + mark + `\n"] }`,
 		`"\u0063orrect\u002dhorse-batter\u0079\ud800"`:                       `"` + mark + `\ud800"`,
-		strings.Replace(quote(awkward), "😀", `\ud83d\ude00`, 1):              quote(mark),
-		nest("x\n" + awkward + "\n" + github):                                nest("x\n" + mark + "\n[REDACTED:github_token]"),
+		strings.Replace(quote(needsEscaping), "😀", `\ud83d\ude00`, 1):        quote(mark),
+		nest("x\n" + needsEscaping + "\n" + github):                          nest("x\n" + mark + "\n[REDACTED:github_token]"),
 		nest(header + "\n" + line + "\n" + footer + "\n"):                    nest(pemMark + "\n"),
 		`{"SecretAccessKey" : "` + body(40) + `", "id": "` + body(40) + `"}`: `{"SecretAccessKey" : "[REDACTED:aws_secret_key]", "id": "` + body(40) + `"}`,
 		`{"` + secret + `":"` + secret + `"}`:                                `{"` + mark + `":"` + mark + `"}`,
@@ -176,7 +176,7 @@ func TestWriterSeesThroughSlog(t *testing.T) {
 	w := scanner.Writer(&out)
 	for _, h := range []slog.Handler{slog.NewTextHandler(w, nil), slog.NewJSONHandler(w, nil)} {
 		out.Reset()
-		slog.New(h).Info(awkward, "err", fmt.Errorf("bad key %q", awkward), "body", quote(awkward), "key", "\n"+github)
+		slog.New(h).Info(needsEscaping, "err", fmt.Errorf("bad key %q", needsEscaping), "body", quote(needsEscaping), "key", "\n"+github)
 		if got := out.String(); strings.Count(got, mark) != 3 || strings.Contains(got, github) {
 			t.Errorf("logged %s", got)
 		}
@@ -207,6 +207,6 @@ func BenchmarkRedact(b *testing.B) {
 
 func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
-		leak.New(secret, awkward, github, line)
+		leak.New(secret, needsEscaping, github, line)
 	}
 }

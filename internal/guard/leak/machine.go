@@ -16,15 +16,15 @@ const (
 // machine is the state machine of one scan. It does bounded work for each byte, and keeps none of
 // the text.
 type machine struct {
-	*tries
-	pos    int    // how many bytes it has read
-	found  []span // in order and disjoint
-	secret int32  // the current node in the trie of secrets
-	before context
-	tail   class // the bytes that would extend the key just found
-	pem    pem
-	open   int // how many candidates are in use
-	cands  [maxCandidates]candidate
+	*patternSet
+	pos        int    // how many bytes it has read
+	found      []span // in order and disjoint
+	secret     int32  // the current node in the trie of secrets
+	before     lookbehind
+	tail       charClass // the bytes that would extend the key just found
+	pem        pem
+	open       int // how many candidates are in use
+	candidates [maxCandidates]candidate
 }
 
 // candidate is a partial match of a well-known key format.
@@ -34,50 +34,50 @@ type candidate struct {
 	node    int32   // the current node in the trie of prefixes
 	length  uint8   // of the body so far
 	skipped uint8   // separators
-	seen    class
+	seen    charClass
 	inBlob  bool
 }
 
 func find[T string | []byte](s *Scanner, text T) []span {
-	m := machine{tries: s.tries.Load()}
+	m := machine{patternSet: s.patterns.Load()}
 	feed(&m, text)
 	return m.found
 }
 
 // feed advances the machine over text, and adds the findings to m.found.
 func feed[T string | []byte](m *machine, text T) {
-	sieved := 0 // the prefilter has already examined the text before this index
+	filtered := 0 // the prefilter has already examined the text before this index
 	for i := 0; i < len(text); i++ {
 		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open
-		if idle && i >= sieved {
-			n := skip(m.sieve, text[i:])
+		if idle && i >= filtered {
+			n := skip(m.prefilter, text[i:])
 			if n > blobBytes { // the lookbehind needs only the last blobBytes bytes
-				m.before = context{}
+				m.before = lookbehind{}
 			}
 			for j := i + max(0, n-blobBytes); j < i+n; j++ {
 				m.before.read(text[j])
 			}
 			i += n
 			m.pos += n
-			sieved = i + gram
+			filtered = i + gramBytes
 		}
 		c := text[i]
 		m.pos++
 		m.secret = m.secrets.next(m.secret, c)
 		if m.secret != 0 {
 			if n := m.secrets.nodes[m.secret].value; n != 0 {
-				m.cover(m.pos-int(n), configuredSecret)
+				m.addFinding(m.pos-int(n), configuredSecret)
 			}
 		}
 		if m.tail.has(c) {
-			m.cover(m.pos-2, "") // overlaps the key, and so takes its kind
+			m.addFinding(m.pos-2, "") // overlaps the key, and so takes its kind
 		} else {
 			m.tail = 0
 		}
 		if m.pem.open && m.pem.read(c) {
-			m.coverPEM()
+			m.addPEMFinding()
 		}
-		if m.prefixes.first[c] != 0 && m.before.allows(c) {
+		if m.prefixes.first[c] != 0 && m.before.allowsPrefix(c) {
 			m.push(candidate{start: m.pos - 1, inBlob: m.before.blob >= blobBytes})
 		}
 		if m.open > 0 {
@@ -87,24 +87,24 @@ func feed[T string | []byte](m *machine, text T) {
 		if n := len(m.found); n > 0 && m.found[n-1].end == m.pos {
 			// After redaction, the next byte follows a marker. Treating it so here ensures that a
 			// second scan finds nothing new.
-			m.before = context{}
+			m.before = lookbehind{}
 		}
 	}
 }
 
 // addFinding records a finding from start through the byte just read.
-func (m *machine) cover(start int, kind Kind) {
+func (m *machine) addFinding(start int, kind Kind) {
 	m.found = merge(m.found, span{start, m.pos, kind})
 }
 
-func (m *machine) coverPEM() {
-	m.cover(m.pem.from, privateKey)
+func (m *machine) addPEMFinding() {
+	m.addFinding(m.pem.from, privateKey)
 	m.pem.from = m.pos - 1
 }
 
 func (m *machine) push(k candidate) {
-	if m.open < len(m.cands) {
-		m.cands[m.open] = k
+	if m.open < len(m.candidates) {
+		m.candidates[m.open] = k
 		m.open++
 	}
 }
@@ -114,11 +114,11 @@ func (m *machine) advance(c byte) {
 	waiting := m.open
 	kept := 0
 	for i := 0; i < m.open; i++ {
-		k := &m.cands[i]
+		k := &m.candidates[i]
 		// A candidate that readPrefix has just pushed starts at the next byte, so it is kept
 		// without reading c.
 		if i >= waiting || k.format == nil && m.readPrefix(k, c) || k.format != nil && m.readBody(k, c) {
-			m.cands[kept] = *k
+			m.candidates[kept] = *k
 			kept++
 		}
 	}
@@ -145,8 +145,8 @@ func (m *machine) readPrefix(k *candidate, c byte) bool {
 	case pemHeader:
 		m.pem = pem{open: true, from: k.start}
 	case pemFooter:
-		if m.pem.open && m.pem.proven {
-			m.coverPEM()
+		if m.pem.open && m.pem.confirmed {
+			m.addPEMFinding()
 		}
 		m.pem = pem{}
 	}
@@ -170,8 +170,8 @@ func (m *machine) readBody(k *candidate, c byte) bool {
 	if int(k.length) < f.length {
 		return true
 	}
-	if f.needs == 0 || k.seen&f.needs != 0 {
-		m.cover(k.start, f.kind)
+	if f.mustInclude == 0 || k.seen&f.mustInclude != 0 {
+		m.addFinding(k.start, f.kind)
 		m.tail |= f.body
 	}
 	return false
@@ -180,7 +180,7 @@ func (m *machine) readBody(k *candidate, c byte) bool {
 // settled returns the position before which no new finding can begin.
 func (m *machine) settled() int {
 	pos := m.pos - int(m.secrets.nodes[m.secret].depth)
-	for _, k := range m.cands[:m.open] {
+	for _, k := range m.candidates[:m.open] {
 		pos = min(pos, k.start)
 	}
 	if m.pem.open {
@@ -190,42 +190,42 @@ func (m *machine) settled() int {
 }
 
 // lookbehind is what a scan remembers about the bytes before the current one.
-type context struct {
+type lookbehind struct {
 	last byte
 	lead byte // the last byte that was not a letter or digit
 	word int  // how many letters and digits have followed lead
 	blob int  // how many bytes in a row could be base64
 }
 
-func (x *context) read(c byte) {
-	x.last = c
-	x.word++
-	x.blob++
+func (l *lookbehind) read(c byte) {
+	l.last = c
+	l.word++
+	l.blob++
 	if !alnum.has(c) {
-		x.lead = c
-		x.word = 0
+		l.lead = c
+		l.word = 0
 		if !(dash | plusSlash).has(c) {
-			x.blob = 0
+			l.blob = 0
 		}
 	}
 }
 
 // allowsPrefix reports whether a key's prefix may begin here with c: at the start of a word, so
 // that "task-ant-…" is not a key, or directly after an escape sequence.
-func (x *context) allows(c byte) bool {
+func (l *lookbehind) allowsPrefix(c byte) bool {
 	switch {
 	case c == ':':
-		return digit.has(x.last)
-	case c == '-' || x.word == 0:
+		return digit.has(l.last)
+	case c == '-' || l.word == 0:
 		return true
 	}
-	switch x.lead {
+	switch l.lead {
 	case '\\': // \n, \x1b, \u003c
-		return x.word == 1 || x.word == 3 || x.word == 5
+		return l.word == 1 || l.word == 3 || l.word == 5
 	case '%': // %20
-		return x.word == 2
+		return l.word == 2
 	case '[', ';': // a terminal's colour code
-		return x.word <= 3 && x.last == 'm'
+		return l.word <= 3 && l.last == 'm'
 	}
 	return false
 }

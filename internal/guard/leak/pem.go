@@ -15,12 +15,12 @@ const (
 // that parses keys often contains one. The finding starts once a line of the key follows, and grows
 // line by line up to the footer or, if the key is truncated, to its last line.
 type pem struct {
-	open      bool
-	proven    bool // a line of the key has been read
-	cluttered bool // more than line breaks and base64 has been read
-	from      int  // where the next finding would begin
-	run       int  // how many bytes in a row are base64
-	gap       int  // how many bytes since the header or the last line
+	open         bool
+	confirmed    bool // a line of the key has been read
+	sawOtherText bool // more than line breaks and base64 has been read
+	from         int  // where the next finding would begin
+	run          int  // how many bytes in a row are base64
+	gap          int  // how many bytes since the header or the last line
 }
 
 // read reports whether c is in a line of the key.
@@ -28,10 +28,10 @@ func (p *pem) read(c byte) bool {
 	p.run++
 	if !base64Std.has(c) {
 		p.run = 0
-		p.cluttered = p.cluttered || c > ' ' && c != '\\'
+		p.sawOtherText = p.sawOtherText || c > ' ' && c != '\\'
 	}
-	if p.run >= pemLineBytes || p.run >= pemFirstLineBytes && !p.cluttered {
-		p.proven = true
+	if p.run >= pemLineBytes || p.run >= pemFirstLineBytes && !p.sawOtherText {
+		p.confirmed = true
 		p.gap = 0
 		return true
 	}
@@ -39,6 +39,6 @@ func (p *pem) read(c byte) bool {
 	// shorter than the text it replaced, and a second scan could then reach a line that the first
 	// did not.
 	p.gap++
-	p.open = p.gap <= maxPEMGap && (p.proven || c != '[')
+	p.open = p.gap <= maxPEMGap && (p.confirmed || c != '[')
 	return false
 }

@@ -13,7 +13,7 @@ type Stream struct {
 }
 
 // Stream starts a stream.
-func (s *Scanner) Stream() *Stream { return &Stream{m: machine{tries: s.tries.Load()}} }
+func (s *Scanner) Stream() *Stream { return &Stream{m: machine{patternSet: s.patterns.Load()}} }
 
 // Write takes the next chunk and returns the text that is safe to show, which never ends inside a
 // UTF-8 character. It holds back only a tail that could still become a finding: at most about 300
@@ -23,14 +23,14 @@ func (st *Stream) Write(chunk string) string {
 	feed(&st.m, chunk)
 	undecided := min(st.m.pos-st.m.settled(), len(st.held))
 	settled := st.held[:len(st.held)-undecided]
-	return st.release(st.m.pos - undecided - partialRune(settled))
+	return st.release(st.m.pos - undecided - partialRuneLen(settled))
 }
 
 // Flush ends the text and returns the rest of it. The next Write begins a new
 // text.
 func (st *Stream) Flush() string {
 	rest := st.release(st.m.pos)
-	*st = Stream{m: machine{tries: st.m.tries}}
+	*st = Stream{m: machine{patternSet: st.m.patternSet}}
 	return rest
 }
 
@@ -58,7 +58,7 @@ func (st *Stream) release(limit int) string {
 }
 
 // partialRuneLen returns the length of the incomplete UTF-8 character at the end of s, or 0.
-func partialRune(s string) int {
+func partialRuneLen(s string) int {
 	for n := 1; n < utf8.UTFMax && n <= len(s); n++ {
 		if tail := s[len(s)-n:]; utf8.RuneStart(tail[0]) && !utf8.FullRuneInString(tail) {
 			return n

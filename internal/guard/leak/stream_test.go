@@ -29,7 +29,8 @@ func TestStreamHoldsOnlyWhatCouldBeASecret(t *testing.T) {
 			t.Fatalf("Write(%.40q) = %q, want %q", step[0], got, step[1])
 		}
 	}
-	if rest, again := st.Flush(), st.Flush(); rest != "sk-" || again != "" {
+	rest := st.Flush()
+	if again := st.Flush(); rest != "sk-" || again != "" {
 		t.Errorf("Flush gave %q, then %q", rest, again)
 	}
 }
@@ -45,7 +46,7 @@ func TestStreamHoldsABoundedTail(t *testing.T) {
 // checkProperties tests the package's guarantees on one text.
 func checkProperties(t *testing.T, text string, seed uint64) {
 	whole, _ := scanner.Redact(text)
-	if strings.Contains(whole, secret) || strings.Contains(whole, awkward) {
+	if strings.Contains(whole, secret) || strings.Contains(whole, needsEscaping) {
 		t.Fatalf("a secret survives in %q", whole)
 	}
 	if again, _ := scanner.Redact(whole); again != whole {
@@ -74,7 +75,7 @@ func checkProperties(t *testing.T, text string, seed uint64) {
 	}
 	out, _ := scanner.RedactJSON([]byte(quote(text)))
 	var decoded string
-	if err := json.Unmarshal(out, &decoded); err != nil || strings.Contains(decoded, secret) || strings.Contains(decoded, awkward) {
+	if err := json.Unmarshal(out, &decoded); err != nil || strings.Contains(decoded, secret) || strings.Contains(decoded, needsEscaping) {
 		t.Fatalf("%q in JSON became %s (%v)", text, out, err)
 	}
 }
@@ -84,7 +85,7 @@ func fragments() []string {
 	for _, c := range redactions {
 		parts = append(parts, c.text)
 	}
-	return append(parts, awkward, header, footer, line, mark, " ", "\n", `\`, `"`, "-", "é😀", `\u00`)
+	return append(parts, needsEscaping, header, footer, line, mark, " ", "\n", `\`, `"`, "-", "é😀", `\u00`)
 }
 
 func TestPropertiesOfSplicedTexts(t *testing.T) {
@@ -111,7 +112,7 @@ func FuzzRedact(f *testing.F) {
 
 // A secret that needs escaping makes a scanner unescape every string. A scanner that skips strings
 // must give the same result.
-func TestPassingOverStringsMissesNothing(t *testing.T) {
+func TestSkippingStringsMissesNothing(t *testing.T) {
 	quick := leak.New(secret, "abcdefghi/")
 	thorough := leak.New(secret, "abcdefghi/", "\x02never there")
 	parts := fragments()

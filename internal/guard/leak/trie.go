@@ -75,7 +75,7 @@ func (t *trie) next(n int32, c byte) int32 {
 }
 
 // matchesStart reports whether text begins with one of the trie's strings.
-func (t *trie) begins(text []byte) bool {
+func (t *trie) matchesStart(text []byte) bool {
 	var at int32
 	for _, c := range text {
 		at = t.child(at, c)

@@ -13,7 +13,7 @@ import (
 //
 // A standing approval replaces a verdict of ask. The caller must never let it override deny.
 func Grantable(text string) bool {
-	l := readLine(text)
+	l := parseLine(text)
 	if l.unreadable != "" || l.expands || len(l.commands) == 0 {
 		return false
 	}

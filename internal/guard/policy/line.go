@@ -19,14 +19,14 @@ const (
 
 // The reasons why a line can be unreadable, as they appear in a verdict.
 const (
-	tooBig      = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
-	badSyntax   = "the line does not parse"
-	oddSyntax   = "the line has syntax whose effect depends on the shell or on a variable"
-	hiddenInput = "the line runs commands that are not in its text"
+	tooBig           = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
+	badSyntax        = "the line does not parse"
+	unportableSyntax = "the line has syntax whose effect depends on the shell or on a variable"
+	hiddenInput      = "the line runs commands that are not in its text"
 )
 
 // shellLine lists the commands and redirects that parsing found in a line.
-type line struct {
+type shellLine struct {
 	commands   []command
 	redirects  []redirect
 	changesDir bool
@@ -47,52 +47,52 @@ type redirect struct {
 	file   word
 }
 
-func readLine(text string) *line {
-	l := new(line)
+func parseLine(text string) *shellLine {
+	l := new(shellLine)
 	l.addScript(text, 0)
 	return l
 }
 
-func (l *line) giveUp(why string) {
+func (l *shellLine) markUnreadable(why string) {
 	if l.unreadable == "" {
 		l.unreadable = why
 	}
 }
 
 // countWords adds n words to the total, and reports whether the total is within maxWords.
-func (l *line) afford(n int) bool {
+func (l *shellLine) countWords(n int) bool {
 	l.wordsRead += n
 	if l.wordsRead > maxWords {
-		l.giveUp(tooBig)
+		l.markUnreadable(tooBig)
 	}
 	return l.wordsRead <= maxWords
 }
 
 // addScript parses shell text that is nested in depth wrappers. It parses as bash does, and marks
 // the line unreadable if another sh might parse the text differently.
-func (l *line) addScript(text string, depth int) {
+func (l *shellLine) addScript(text string, depth int) {
 	l.bytesRead += len(text)
 	if len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping || strings.Count(text, "(") > maxParens {
-		l.giveUp(tooBig)
+		l.markUnreadable(tooBig)
 		return
 	}
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(text), "")
 	if err != nil {
-		l.giveUp(badSyntax)
+		l.markUnreadable(badSyntax)
 		return
 	}
 	if !isPlainText(text) {
-		l.giveUp(oddSyntax)
+		l.markUnreadable(unportableSyntax)
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if !isPortable(node, text) {
-			l.giveUp(oddSyntax)
+			l.markUnreadable(unportableSyntax)
 		}
 		switch node := node.(type) {
 		case *syntax.CallExpr:
 			l.addCall(node, depth)
 		case *syntax.DeclClause:
-			words := append([]word{newWord(node.Variant.Value, true)}, readAssigns(node.Args)...)
+			words := append([]word{newWord(node.Variant.Value, true)}, parseAssigns(node.Args)...)
 			l.addCommand(words, depth)
 		case *syntax.Redirect:
 			l.addRedirect(node)
@@ -103,26 +103,26 @@ func (l *line) addScript(text string, depth int) {
 	})
 }
 
-func (l *line) addCall(call *syntax.CallExpr, depth int) {
+func (l *shellLine) addCall(call *syntax.CallExpr, depth int) {
 	var words []word
 	for _, arg := range call.Args {
-		words = append(words, readWord(arg))
+		words = append(words, parseWord(arg))
 	}
 	if len(words) > 0 && strings.Contains(words[0].text, "=") {
 		words[0].known = false // so that a program's name cannot match an assignment in a pattern
 	}
 	if len(words) > 0 && !words[0].known { // an unknown program may be eval or cd
-		l.giveUp(hiddenInput)
+		l.markUnreadable(hiddenInput)
 	}
 	if len(call.Assigns) > 0 {
 		// An assignment can change what a command does, so a pattern must name it.
-		l.record(slices.Concat(readAssigns(call.Assigns), words), depth)
+		l.record(slices.Concat(parseAssigns(call.Assigns), words), depth)
 		depth++
 	}
 	l.addCommand(words, depth)
 }
 
-func readAssigns(assigns []*syntax.Assign) (words []word) {
+func parseAssigns(assigns []*syntax.Assign) (words []word) {
 	for _, a := range assigns {
 		name := ""
 		value := word{known: true}
@@ -133,7 +133,7 @@ func readAssigns(assigns []*syntax.Assign) (words []word) {
 			name += "="
 		}
 		if a.Value != nil {
-			value = readWord(a.Value)
+			value = parseWord(a.Value)
 		}
 		w := newWord(name+value.text, value.known && !a.Append)
 		w.assigns = !a.Naked
@@ -143,23 +143,23 @@ func readAssigns(assigns []*syntax.Assign) (words []word) {
 }
 
 // addCommand adds a command and, if it is a wrapper, the commands that it would start.
-func (l *line) addCommand(words []word, depth int) {
+func (l *shellLine) addCommand(words []word, depth int) {
 	if len(words) > 0 && l.record(words, depth) {
 		l.unwrap(words[0].program(), words[1:], depth+1)
 	}
 }
 
-func (l *line) record(words []word, depth int) bool {
-	if depth > maxWrapping || !l.afford(len(words)) {
-		l.giveUp(tooBig)
+func (l *shellLine) record(words []word, depth int) bool {
+	if depth > maxWrapping || !l.countWords(len(words)) {
+		l.markUnreadable(tooBig)
 		return false
 	}
 	l.commands = append(l.commands, command{words, depth > 0})
 	return true
 }
 
-func (l *line) addRedirect(r *syntax.Redirect) {
-	file := readWord(r.Word)
+func (l *shellLine) addRedirect(r *syntax.Redirect) {
+	file := parseWord(r.Word)
 	actions := []run.Action{run.ActionApplyPatch}
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc:
@@ -173,7 +173,7 @@ func (l *line) addRedirect(r *syntax.Redirect) {
 	case syntax.RdrInOut:
 		actions = append(actions, run.ActionReadFile)
 	}
-	if file.known && file.text == "/dev/null" || !l.afford(1) {
+	if file.known && file.text == "/dev/null" || !l.countWords(1) {
 		return
 	}
 	for _, action := range actions {

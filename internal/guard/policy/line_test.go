@@ -25,7 +25,7 @@ var (
 	}}
 )
 
-func judgeLine(p run.Policy, line string) policy.Verdict {
+func evaluateLine(p run.Policy, line string) policy.Verdict {
 	return policy.Judge(p, policy.Request{
 		Action: run.ActionRunShell, Command: line,
 		Resolve: func(file string) (string, bool) { return path.Clean(file), filepath.IsLocal(file) },
@@ -69,7 +69,7 @@ func lineCases(t testing.TB) (cases []lineCase) {
 
 func TestLines(t *testing.T) {
 	for _, c := range lineCases(t) {
-		if v := judgeLine(c.policy, c.line); v.Effect != c.want {
+		if v := evaluateLine(c.policy, c.line); v.Effect != c.want {
 			t.Errorf("%s: %q: got %v, want %s", c.file, c.line, v, c.want)
 		}
 	}
@@ -84,10 +84,10 @@ func TestLinesOverALimitAsk(t *testing.T) {
 		strings.Repeat("env -a ", 2000) + "echo",
 		strings.Repeat("xargs -a ", 2000) + "echo",
 	} {
-		if v := judgeLine(onlyEcho, line); v.Effect != run.Ask {
+		if v := evaluateLine(onlyEcho, line); v.Effect != run.Ask {
 			t.Errorf("%.30q: got %v", line, v)
 		}
-		if v := judgeLine(noTouch, line); v.Effect != run.Ask || !strings.Contains(v.Reason, "limit") {
+		if v := evaluateLine(noTouch, line); v.Effect != run.Ask || !strings.Contains(v.Reason, "limit") {
 			t.Errorf("%.30q: got %v", line, v)
 		}
 	}
@@ -113,7 +113,7 @@ func TestShellsAgree(t *testing.T) {
 				for range 2 + random.IntN(8) {
 					line += pieces[random.IntN(len(pieces))]
 				}
-				if !strings.Contains(line, "m") || judgeLine(onlyEcho, line).Effect != run.Allow && judgeLine(noTouch, line).Effect != run.Allow {
+				if !strings.Contains(line, "m") || evaluateLine(onlyEcho, line).Effect != run.Allow && evaluateLine(noTouch, line).Effect != run.Allow {
 					continue
 				}
 				ran++
@@ -140,14 +140,14 @@ func FuzzJudge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		policy.Grantable(line)
 		for _, p := range []run.Policy{onlyEcho, noTouch} {
-			if v := judgeLine(p, line); !reason.MatchString(v.Reason) {
+			if v := evaluateLine(p, line); !reason.MatchString(v.Reason) {
 				t.Errorf("%q: the reason is %q", line, v.Reason)
 			}
-			if v := judgeLine(p, "touch m\n"+line); v.Effect == run.Allow {
+			if v := evaluateLine(p, "touch m\n"+line); v.Effect == run.Allow {
 				t.Errorf("%q hides the command before it", line)
 			}
 		}
-		if v := judgeLine(run.Policy{Default: run.Deny}, line); v.Effect != run.Deny {
+		if v := evaluateLine(run.Policy{Default: run.Deny}, line); v.Effect != run.Deny {
 			t.Errorf("%q: got %v with no rule to allow it", line, v)
 		}
 	})

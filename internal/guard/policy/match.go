@@ -53,20 +53,20 @@ func matchSequence(pattern []string, gap string, n int, fits func(part, item int
 	}
 }
 
-func rigid(int) bool { return false }
+func neverElastic(int) bool { return false }
 
-func fitPath(pattern, file string) fit {
+func pathMatchLevel(pattern, file string) matchLevel {
 	switch {
 	case pattern == "":
-		return exactly
+		return exactMatch
 	case file == "":
-		return misses
+		return noMatch
 	case matchPath(pattern, file):
-		return exactly
+		return exactMatch
 	case matchPath(fold(pattern), fold(file)):
-		return broadly
+		return broadMatch
 	}
-	return misses
+	return noMatch
 }
 
 func matchPath(pattern, file string) bool {
@@ -74,24 +74,24 @@ func matchPath(pattern, file string) bool {
 	return matchSequence(parts, "**", len(names), func(part, name int) bool {
 		ok, _ := path.Match(parts[part], names[name]) // Check has refused a bad pattern
 		return ok
-	}, rigid)
+	}, neverElastic)
 }
 
-func fitHost(pattern, host string) fit {
+func hostMatchLevel(pattern, host string) matchLevel {
 	switch {
 	case pattern == "":
-		return exactly
+		return exactMatch
 	case host == "":
-		return misses
+		return noMatch
 	case !isASCII(host): // an HTTP client maps a non-ASCII host to a different name
-		return perhaps
-	case matchStars(plainHost(pattern), plainHost(host)):
-		return exactly
+		return possibleMatch
+	case matchStars(normalizeHost(pattern), normalizeHost(host)):
+		return exactMatch
 	}
-	return misses
+	return noMatch
 }
 
-func plainHost(host string) string {
+func normalizeHost(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
@@ -101,23 +101,23 @@ func plainHost(host string) string {
 	return strings.ToLower(strings.TrimRight(host, "."))
 }
 
-func fitCommand(pattern string, words []word) fit {
+func commandMatchLevel(pattern string, words []word) matchLevel {
 	parts := strings.Fields(pattern)
 	switch {
-	case pattern == "" || matchWritten(parts, words):
-		return exactly
+	case pattern == "" || matchLiterally(parts, words):
+		return exactMatch
 	case len(words) == 0:
-		return misses
+		return noMatch
 	case matchBroadly(parts, words, false):
-		return broadly
+		return broadMatch
 	case matchBroadly(parts, words, true) || matchBroadly(parts, skipOptions(words, parts), true):
-		return perhaps
+		return possibleMatch
 	}
-	return misses
+	return noMatch
 }
 
-// matchWritten matches a command word for word, as it is written.
-func matchWritten(parts []string, words []word) bool {
+// matchLiterally matches a command word for word, as it is written.
+func matchLiterally(parts []string, words []word) bool {
 	if last := len(parts) - 1; last >= 0 && parts[last] == "*" && len(words) >= last {
 		parts, words = parts[:last], words[:last]
 	}
@@ -129,15 +129,15 @@ func matchWritten(parts []string, words []word) bool {
 
 // matchBroadly matches a command regardless of letter case and of the path to its program. With
 // assumeUnknown, an unknown word is assumed to expand to whatever words would match.
-func matchBroadly(parts []string, words []word, guessing bool) bool {
+func matchBroadly(parts []string, words []word, assumeUnknown bool) bool {
 	return matchSequence(parts, "*", len(words), func(p, i int) bool {
 		if !words[i].known {
-			return guessing && strings.Contains(parts[p], "=")
+			return assumeUnknown && strings.Contains(parts[p], "=")
 		}
 		part, text := path.Clean(fold(parts[p])), path.Clean(words[i].folded)
 		isProgram := i == 0 && !words[i].assigns
 		return matchStars(part, text) || isProgram && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
-	}, func(i int) bool { return guessing && !words[i].known && !words[i].assigns })
+	}, func(i int) bool { return assumeUnknown && !words[i].known && !words[i].assigns })
 }
 
 // skipOptions drops the options before a pattern's subcommand, so that "git -C app push" can match
@@ -155,9 +155,9 @@ func skipOptions(words []word, parts []string) []word {
 	return words
 }
 
-func fitTarget(pattern, target string) fit {
+func targetMatchLevel(pattern, target string) matchLevel {
 	if pattern == "" || matchStars(pattern, target) {
-		return exactly
+		return exactMatch
 	}
-	return misses
+	return noMatch
 }

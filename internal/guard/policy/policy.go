@@ -31,48 +31,48 @@ type Verdict struct {
 
 // Judge returns the verdict of policy p on request r. p must have passed Check.
 func Judge(p run.Policy, r Request) Verdict {
-	j := judge{p, r}
+	e := evaluator{p, r}
 	if r.Action == run.ActionRunShell && r.Command != "" {
-		return j.line(readLine(r.Command))
+		return e.line(parseLine(r.Command))
 	}
-	return j.decide(j.fallback(r.Action), func(rule run.Rule) fit {
+	return e.decide(e.fallback(r.Action), func(rule run.Rule) matchLevel {
 		if rule.Action != r.Action || rule.Command != "" {
-			return misses
+			return noMatch
 		}
-		return min(fitPath(rule.Path, r.Path), fitHost(rule.Host, r.Host), fitTarget(rule.Target, r.Target))
+		return min(pathMatchLevel(rule.Path, r.Path), hostMatchLevel(rule.Host, r.Host), targetMatchLevel(rule.Target, r.Target))
 	})
 }
 
 // matchLevel is how well a rule matches a request.
-type fit int
+type matchLevel int
 
 const (
-	misses  fit = iota
-	perhaps     // depends on something unknown; an ask or deny rule then yields ask
-	broadly     // counts for an ask or deny rule, but not for an allow rule
-	exactly
+	noMatch       matchLevel = iota
+	possibleMatch            // depends on something unknown; an ask or deny rule then yields ask
+	broadMatch               // counts for an ask or deny rule, but not for an allow rule
+	exactMatch
 )
 
-type judge struct {
+type evaluator struct {
 	policy  run.Policy
 	request Request
 }
 
 // decide starts from the strictest rule that matches exactly, or from fallback if none does. Ask
 // and deny rules that match less well can then make the verdict stricter.
-func (j judge) decide(fallback Verdict, fits func(run.Rule) fit) Verdict {
+func (e evaluator) decide(fallback Verdict, levelOf func(run.Rule) matchLevel) Verdict {
 	var matched, floor Verdict
-	for i, rule := range j.policy.Rules {
-		if !j.holds(rule) {
+	for i, rule := range e.policy.Rules {
+		if !e.applies(rule) {
 			continue
 		}
-		switch f := fits(rule); {
-		case f == exactly:
+		switch level := levelOf(rule); {
+		case level == exactMatch:
 			matched = Stricter(matched, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
 		case rule.Effect == run.Allow:
-		case f == broadly:
+		case level == broadMatch:
 			floor = Stricter(floor, Verdict{rule.Effect, fmt.Sprintf("rule %d", i)})
-		case f == perhaps:
+		case level == possibleMatch:
 			floor = Stricter(floor, Verdict{run.Ask, fmt.Sprintf("rule %d might match", i)})
 		}
 	}
@@ -83,14 +83,14 @@ func (j judge) decide(fallback Verdict, fits func(run.Rule) fit) Verdict {
 }
 
 // applies reports whether the request meets the rule's min_score and tool conditions.
-func (j judge) holds(rule run.Rule) bool {
-	r := j.request
+func (e evaluator) applies(rule run.Rule) bool {
+	r := e.request
 	return (rule.MinScore == 0 || r.Score >= rule.MinScore) &&
 		(rule.Tool == "" || r.Tool != "" && matchStars(rule.Tool, r.Tool))
 }
 
-func (j judge) fallback(action run.Action) Verdict {
-	v := Verdict{j.policy.Default, "default"}
+func (e evaluator) fallback(action run.Action) Verdict {
+	v := Verdict{e.policy.Default, "default"}
 	switch {
 	case v.Effect != "":
 	case action == run.ActionReadFile || action == run.ActionApplyPatch:
@@ -121,62 +121,62 @@ func strictness(e run.Effect) int {
 	return 3
 }
 
-func (j judge) line(l *line) Verdict {
+func (e evaluator) line(l *shellLine) Verdict {
 	var v Verdict
 	for _, c := range l.commands {
-		v = Stricter(v, j.command(c))
+		v = Stricter(v, e.command(c))
 	}
 	for _, r := range l.redirects {
-		v = Stricter(v, j.redirect(r, l.changesDir))
+		v = Stricter(v, e.redirect(r, l.changesDir))
 	}
 	if l.unreadable != "" {
-		unread := j.unreadable()
+		unread := e.unreadable()
 		unread.Reason += ": " + l.unreadable
 		v = Stricter(v, unread)
 	}
 	if len(l.commands) == 0 {
-		v = Stricter(v, j.command(command{}))
+		v = Stricter(v, e.command(command{}))
 	}
 	return v
 }
 
-func (j judge) command(c command) Verdict {
-	fallback := j.fallback(run.ActionRunShell)
-	best := exactly
+func (e evaluator) command(c command) Verdict {
+	fallback := e.fallback(run.ActionRunShell)
+	best := exactMatch
 	if c.wrapped { // the wrapper's own verdict covers this command, unless an ask or deny rule matches it
 		fallback = Verdict{}
-		best = broadly
+		best = broadMatch
 	}
-	return j.decide(fallback, func(rule run.Rule) fit {
+	return e.decide(fallback, func(rule run.Rule) matchLevel {
 		if rule.Action != run.ActionRunShell {
-			return misses
+			return noMatch
 		}
-		return min(best, fitCommand(rule.Command, c.words))
+		return min(best, commandMatchLevel(rule.Command, c.words))
 	})
 }
 
-func (j judge) redirect(r redirect, changesDir bool) Verdict {
+func (e evaluator) redirect(r redirect, changesDir bool) Verdict {
 	var file string
-	inside := r.file.known && !changesDir && j.request.Resolve != nil
+	inside := r.file.known && !changesDir && e.request.Resolve != nil
 	if inside {
-		file, inside = j.request.Resolve(r.file.text)
+		file, inside = e.request.Resolve(r.file.text)
 	}
-	fallback := j.fallback(run.ActionRunShell)
+	fallback := e.fallback(run.ActionRunShell)
 	if r.action == run.ActionReadFile {
-		fallback = j.fallback(r.action)
+		fallback = e.fallback(r.action)
 	}
-	v := j.decide(fallback, func(rule run.Rule) fit {
+	v := e.decide(fallback, func(rule run.Rule) matchLevel {
 		switch {
-		case isBlanket(rule):
-			return exactly
+		case matchesAllShellLines(rule):
+			return exactMatch
 		case rule.Action != r.action:
-			return misses
+			return noMatch
 		case inside:
-			return fitPath(rule.Path, file)
+			return pathMatchLevel(rule.Path, file)
 		case rule.Path == "":
-			return broadly
+			return broadMatch
 		}
-		return misses
+		return noMatch
 	})
 	v.Reason += ", for a redirect"
 	if !inside {
@@ -186,17 +186,19 @@ func (j judge) redirect(r redirect, changesDir bool) Verdict {
 }
 
 // unreadable evaluates the part of a line that could not be analysed, and so might do anything.
-func (j judge) unreadable() Verdict {
-	return j.decide(j.fallback(run.ActionRunShell), func(rule run.Rule) fit {
+func (e evaluator) unreadable() Verdict {
+	return e.decide(e.fallback(run.ActionRunShell), func(rule run.Rule) matchLevel {
 		switch {
-		case isBlanket(rule):
-			return exactly
+		case matchesAllShellLines(rule):
+			return exactMatch
 		case rule.Action == run.ActionRunShell, rule.Action == run.ActionReadFile, rule.Action == run.ActionApplyPatch:
-			return perhaps
+			return possibleMatch
 		}
-		return misses
+		return noMatch
 	})
 }
 
-// isBlanket reports whether rule covers every shell line.
-func isBlanket(rule run.Rule) bool { return rule.Action == run.ActionRunShell && rule.Command == "" }
+// matchesAllShellLines reports whether rule covers every shell line.
+func matchesAllShellLines(rule run.Rule) bool {
+	return rule.Action == run.ActionRunShell && rule.Command == ""
+}

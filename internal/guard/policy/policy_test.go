@@ -65,7 +65,7 @@ func TestCheck(t *testing.T) {
 	wantField := func(p run.Policy, field string) {
 		t.Helper()
 		if e, ok := errors.AsType[*run.FieldError](policy.Check(p)); !ok || e.Field != field {
-			t.Errorf("%.200v: got %v, want a fault in %s", p, e, field)
+			t.Errorf("%.200v: got %v, want an error in %s", p, e, field)
 		}
 	}
 	wantField(run.Policy{Default: "yes"}, "default")

@@ -75,7 +75,7 @@ func isPlainParam(p *syntax.ParamExp) bool {
 // isPlainHeredoc reports whether every shell ends the here-document where the
 // parser does. They differ when the closing word falls inside a substitution.
 func isPlainHeredoc(r *syntax.Redirect) bool {
-	return consistsOf(readWord(r.Word).text, capitals+lowerCase+digits+"_-") &&
+	return consistsOf(parseWord(r.Word).text, capitals+lowerCase+digits+"_-") &&
 		!slices.ContainsFunc(r.Hdoc.Parts, func(part syntax.WordPart) bool {
 			_, isText := part.(*syntax.Lit)
 			return !isText && part.Pos().Line() != part.End().Line()

@@ -31,7 +31,7 @@ func (w word) program() string {
 	return path.Base(w.folded)
 }
 
-func readWord(w *syntax.Word) word {
+func parseWord(w *syntax.Word) word {
 	var text, bare strings.Builder // bare is the part that no quoting protects
 	known := true
 	for _, part := range w.Parts {

@@ -8,7 +8,7 @@ import (
 // unwrap adds the commands that a wrapper, such as env, xargs or sh -c, would run. It does not know
 // each wrapper's options, so it adds every possible interpretation. A wrong one can only make the
 // verdict stricter.
-func (l *line) unwrap(program string, args []word, depth int) {
+func (l *shellLine) unwrap(program string, args []word, depth int) {
 	switch program {
 	case "cd", "pushd", "popd":
 		l.changesDir = true
@@ -24,7 +24,7 @@ func (l *line) unwrap(program string, args []word, depth int) {
 	case "timeout", "taskset", "chrt":
 		l.addOperands(args, 1, depth)
 	case "chroot", "unshare", "nsenter", "fakeroot": // with no command, they start a shell
-		l.giveUp(hiddenInput)
+		l.markUnreadable(hiddenInput)
 		l.addOperands(args, 1, depth)
 	case "flock":
 		l.addOperands(args, 1, depth)
@@ -43,7 +43,7 @@ func (l *line) unwrap(program string, args []word, depth int) {
 	case "trap":
 		l.addScripts(args, depth)
 	case "alias", "hash", "enable", "fc", "su", "runuser", "sg", "script", "watch", "parallel", "fish", "csh", "tcsh":
-		l.giveUp(hiddenInput)
+		l.markUnreadable(hiddenInput)
 	case ".", "source":
 		l.changesDir = true
 		l.unwrapShell(args, depth)
@@ -76,16 +76,16 @@ func commandStarts(args []word, operands int) (starts []int) {
 	return starts
 }
 
-func (l *line) addOperands(args []word, operands, depth int) {
+func (l *shellLine) addOperands(args []word, operands, depth int) {
 	for _, i := range commandStarts(args, operands) {
 		l.addCommand(args[i:], depth)
 	}
 }
 
-func (l *line) addScripts(scripts []word, depth int) {
+func (l *shellLine) addScripts(scripts []word, depth int) {
 	for _, w := range scripts {
 		if !w.known {
-			l.giveUp(hiddenInput)
+			l.markUnreadable(hiddenInput)
 		}
 		l.addScript(w.text, depth)
 	}
@@ -103,7 +103,7 @@ func join(words []word) word {
 
 // wrapperArgs returns the leading arguments that may belong to the wrapper and not to the command
 // that it runs.
-func ownWords(args []word) []word {
+func wrapperArgs(args []word) []word {
 	if starts := commandStarts(args, 0); len(starts) > 0 {
 		if last := starts[len(starts)-1]; args[last].known && (last == 0 || !args[last-1].isOption()) {
 			return args[:last]
@@ -125,21 +125,21 @@ func hasPrefix(args []word, prefixes ...string) bool {
 	})
 }
 
-func (l *line) unwrapEnv(program string, args []word, depth int) {
-	own := ownWords(args)
+func (l *shellLine) unwrapEnv(program string, args []word, depth int) {
+	own := wrapperArgs(args)
 	if hasFlag(own, "CD") || hasPrefix(own, "--c") {
 		l.changesDir = true
 	}
 	splitsText := hasFlag(own, "S") || hasPrefix(own, "--s")
 	startsShell := program != "env" && (hasFlag(own, "si") || hasPrefix(own, "--l"))
 	if splitsText || startsShell {
-		l.giveUp(hiddenInput)
+		l.markUnreadable(hiddenInput)
 	}
 	l.addOperands(args, 0, depth)
 }
 
 // unwrapShell parses the script after -c, and treats a script file as a program.
-func (l *line) unwrapShell(args []word, depth int) {
+func (l *shellLine) unwrapShell(args []word, depth int) {
 	switch own := shellOptions(args); {
 	case len(args) > 0 && isScriptFile(args[0]):
 		l.addCommand(args, depth)
@@ -147,7 +147,7 @@ func (l *line) unwrapShell(args []word, depth int) {
 		l.addScripts(args, depth)
 	case len(args) == 1 && args[0].text == "--version":
 	default:
-		l.giveUp(hiddenInput) // the script may come from a pipe
+		l.markUnreadable(hiddenInput) // the script may come from a pipe
 		l.addOperands(args, 0, depth)
 	}
 }
@@ -170,8 +170,8 @@ func isScriptFile(w word) bool {
 
 // unwrapXargs adds a command with unknown words where xargs puts its input: at
 // the end, or with -I in place of any argument.
-func (l *line) unwrapXargs(args []word, depth int) {
-	own := ownWords(args)
+func (l *shellLine) unwrapXargs(args []word, depth int) {
+	own := wrapperArgs(args)
 	replaces := hasFlag(own, "IiJ") || hasPrefix(own, "--r")
 	for _, i := range commandStarts(args, 0) {
 		words := append(slices.Clone(args[i:]), word{})
@@ -187,7 +187,7 @@ func (l *line) unwrapXargs(args []word, depth int) {
 
 // unwrapFind adds the commands of -exec, -execdir, -ok and -okdir, with unknown words where find
 // puts a file's name.
-func (l *line) unwrapFind(args []word, depth int) {
+func (l *shellLine) unwrapFind(args []word, depth int) {
 	var words []word
 	open := false
 	for _, w := range args {

@@ -21,41 +21,41 @@ type Clip struct {
 
 // Bytes per second of audio: typical for a voice note, and the most for any compressed format.
 const (
-	usualRate = 32_000 / 8
-	mostRate  = 512_000 / 8
+	typicalByteRate = 32_000 / 8
+	maxByteRate     = 512_000 / 8
 )
 
 // Prepare converts an audio file to a Clip.
 func Prepare(f run.File) Clip {
 	c := Clip{MIME: f.MIME, Data: f.Data}
 	if c.MIME == "audio/aac" {
-		if wrapped, ok := m4a(f.Data); ok {
+		if wrapped, ok := wrapInM4A(f.Data); ok {
 			c.MIME = "audio/mp4"
 			c.Data = wrapped
 		}
 	}
 	c.MIME, _, _ = strings.Cut(c.MIME, ";")
-	ending := strings.TrimPrefix(strings.TrimPrefix(c.MIME, "audio/"), "x-")
+	extension := strings.TrimPrefix(strings.TrimPrefix(c.MIME, "audio/"), "x-")
 	stated := 0.0
 	switch c.MIME {
 	case "audio/ogg":
 		stated = oggSeconds(c.Data)
 	case "audio/mp4":
-		ending = "m4a"
+		extension = "m4a"
 		stated = mp4Seconds(c.Data)
 	case "audio/mpeg":
-		ending = "mp3"
+		extension = "mp3"
 	case "audio/wav":
 		if len(c.Data) >= 32 {
 			stated = ratio(uint64(len(c.Data)), binary.LittleEndian.Uint32(c.Data[28:]))
 		}
 	}
-	c.Name = "audio." + ending
+	c.Name = "audio." + extension
 	c.Seconds = stated
 	size := float64(len(c.Data))
-	impossible := stated > size || c.MIME != "audio/wav" && stated < size/mostRate
+	impossible := stated > size || c.MIME != "audio/wav" && stated < size/maxByteRate
 	if stated == 0 || impossible {
-		c.Seconds = size / usualRate
+		c.Seconds = size / typicalByteRate
 	}
 	return c
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // tone returns two seconds of sound that FFmpeg encoded.
-func tone(t testing.TB, ending string) []byte {
-	data, err := os.ReadFile("testdata/tone." + ending)
+func tone(t testing.TB, extension string) []byte {
+	data, err := os.ReadFile("testdata/tone." + extension)
 	expect.OK(t, err)
 	return data
 }
@@ -37,14 +37,14 @@ func TestRecordingsAreSentAsServicesWantThem(t *testing.T) {
 
 // FFmpeg decodes the file with this digest to the same samples as tone.aac.
 func TestBareAACIsWrapped(t *testing.T) {
-	file, _ := m4a(tone(t, "aac"))
+	file, _ := wrapInM4A(tone(t, "aac"))
 	expect.Equal(t, "digest", fmt.Sprintf("%.8x", sha256.Sum256(file)), "a192d7e5e50710a3")
 }
 
 func FuzzPrepare(f *testing.F) {
-	for _, ending := range []string{"ogg", "aac", "mp4"} {
-		f.Add(tone(f, ending))
-		f.Add(tone(f, ending)[:40])
+	for _, extension := range []string{"ogg", "aac", "mp4"} {
+		f.Add(tone(f, extension))
+		f.Add(tone(f, extension)[:40])
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if clip := Prepare(run.NewFile("", "audio/wav", data)); len(data) > 0 && (clip.Seconds <= 0 || clip.Seconds > float64(len(clip.Data))) {

@@ -9,7 +9,7 @@ const samplesPerFrame = 1024
 
 // wrapInM4A puts raw AAC (ADTS), which Signal records and OpenAI rejects, in an MP4 container. It
 // does not re-encode the audio.
-func m4a(adts []byte) (file []byte, ok bool) {
+func wrapInM4A(adts []byte) (file []byte, ok bool) {
 	if len(adts) < 7 {
 		return nil, false
 	}
@@ -25,7 +25,7 @@ func m4a(adts []byte) (file []byte, ok bool) {
 			break
 		}
 		sound = append(sound, rest[header:size]...)
-		sizes = append(sizes, words(uint32(size-header))...)
+		sizes = append(sizes, uint32s(uint32(size-header))...)
 		rest = rest[size:]
 	}
 	if sizes == nil || int(rateIndex) >= len(rates) {
@@ -34,7 +34,7 @@ func m4a(adts []byte) (file []byte, ok bool) {
 	rate := rates[rateIndex]
 	frames := uint32(len(sizes) / 4)
 	length := frames * samplesPerFrame
-	unity := words(1<<16, 0, 0, 0, 1<<16, 0, 0, 0, 1<<30)
+	unity := uint32s(1<<16, 0, 0, 0, 1<<16, 0, 0, 0, 1<<30)
 
 	// The stream descriptor contains the decoder descriptor, which contains the AAC configuration.
 	descriptors := slices.Concat([]byte{3, 25, 0, 1, 0}, []byte{4, 17, 0x40, 0x15}, make([]byte, 11),
@@ -42,21 +42,22 @@ func m4a(adts []byte) (file []byte, ok bool) {
 	kind := box("ftyp", []byte("M4A \x00\x00\x00\x00M4A isommp42"))
 	movie := func(soundAt int) []byte {
 		return box("moov",
-			box("mvhd", words(0, 0, 0, rate, length, 1<<16, 1<<24, 0, 0), unity, words(0, 0, 0, 0, 0, 0, 2)),
+			box("mvhd", uint32s(0, 0, 0, rate, length, 1<<16, 1<<24, 0, 0), unity, uint32s(0, 0, 0, 0, 0, 0, 2)),
 			box("trak",
-				box("tkhd", words(3, 0, 0, 1, 0, length, 0, 0, 0, 1<<24), unity, words(0, 0)),
+				box("tkhd", uint32s(3, 0, 0, 1, 0, length, 0, 0, 0, 1<<24), unity, uint32s(0, 0)),
 				box("mdia",
-					box("mdhd", words(0, 0, 0, rate, length, 0x55C4<<16)),
-					box("hdlr", words(0, 0), []byte("soun"), make([]byte, 13)),
+					box("mdhd", uint32s(0, 0, 0, rate, length, 0x55C4<<16)),
+					box("hdlr", uint32s(0, 0), []byte("soun"), make([]byte, 13)),
 					box("minf",
-						box("smhd", words(0, 0)),
-						box("dinf", box("dref", words(0, 1), box("url ", words(1)))),
+						box("smhd", uint32s(0, 0)),
+						box("dinf", box("dref", uint32s(0, 1), box("url ", uint32s(1)))),
 						box("stbl",
-							box("stsd", words(0, 1), box("mp4a", words(0, 1, 0, 0, uint32(channels)<<16|16, 0, rate<<16), box("esds", words(0), descriptors))),
-							box("stts", words(0, 1, frames, samplesPerFrame)),
-							box("stsc", words(0, 1, 1, frames, 1)),
-							box("stsz", words(0, 0, frames), sizes),
-							box("stco", words(0, 1, uint32(soundAt))))))))
+							box("stsd", uint32s(0, 1),
+								box("mp4a", uint32s(0, 1, 0, 0, uint32(channels)<<16|16, 0, rate<<16), box("esds", uint32s(0), descriptors))),
+							box("stts", uint32s(0, 1, frames, samplesPerFrame)),
+							box("stsc", uint32s(0, 1, 1, frames, 1)),
+							box("stsz", uint32s(0, 0, frames), sizes),
+							box("stco", uint32s(0, 1, uint32(soundAt))))))))
 	}
 	// The moov box comes before the audio data, for servers that read the file through a pipe.
 	return slices.Concat(kind, movie(len(kind)+len(movie(0))+8), box("mdat", sound)), true
@@ -64,10 +65,10 @@ func m4a(adts []byte) (file []byte, ok bool) {
 
 func box(name string, parts ...[]byte) []byte {
 	content := slices.Concat(parts...)
-	return slices.Concat(words(uint32(8+len(content))), []byte(name), content)
+	return slices.Concat(uint32s(uint32(8+len(content))), []byte(name), content)
 }
 
-func words(values ...uint32) (data []byte) {
+func uint32s(values ...uint32) (data []byte) {
 	for _, v := range values {
 		data = binary.BigEndian.AppendUint32(data, v)
 	}

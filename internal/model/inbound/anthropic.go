@@ -18,8 +18,8 @@ type anthropic struct{}
 
 func (a anthropic) Parse(raw *model.Raw) (model.Request, error) {
 	doc := raw.Doc
-	req := begin(raw, "stop_sequences")
-	req.System, _ = a.split(doc.Get("system"))
+	req := parseCommon(raw, "stop_sequences")
+	req.System, _ = a.splitContent(doc.Get("system"))
 	for _, tool := range doc.Get("tools").Array() {
 		if kind := cmp.Or(tool.Get("type").Str, "custom"); kind != "custom" {
 			return req, untranslatable("a tool of type %.40q", kind)
@@ -38,17 +38,17 @@ func (a anthropic) Parse(raw *model.Raw) (model.Request, error) {
 		_ = req.Thinking.UnmarshalText([]byte(cmp.Or(doc.Get("output_config.effort").Str, "medium"))) // an unknown level is left to the model
 	}
 	for _, m := range doc.Get("messages").Array() {
-		messages, err := a.message(m)
+		messages, err := a.parseMessage(m)
 		if err != nil {
 			return req, err
 		}
 		req.Messages = append(req.Messages, messages...)
 	}
-	return finish(req, "messages")
+	return requireMessages(req, "messages")
 }
 
 // splitContent separates content into its joined text and its other blocks.
-func (anthropic) split(content gjson.Result) (string, []gjson.Result) {
+func (anthropic) splitContent(content gjson.Result) (string, []gjson.Result) {
 	var texts []string
 	var others []gjson.Result
 	for _, b := range content.Array() {
@@ -63,7 +63,7 @@ func (anthropic) split(content gjson.Result) (string, []gjson.Result) {
 
 // parseMessage returns one message for each tool result in m, followed by one with m's other
 // content. Images in tool results move to that last message.
-func (a anthropic) message(m gjson.Result) (messages []run.Message, err error) {
+func (a anthropic) parseMessage(m gjson.Result) (messages []run.Message, err error) {
 	rest := run.Message{Role: run.RoleUser}
 	if m.Get("role").Str == "assistant" {
 		rest.Role = run.RoleAssistant
@@ -72,18 +72,18 @@ func (a anthropic) message(m gjson.Result) (messages []run.Message, err error) {
 		b := blocks[0]
 		switch kind := b.Get("type").Str; {
 		case b.Type == gjson.String || kind == "text":
-			rest.Blocks = append(rest.Blocks, text(b.Str+b.Get("text").Str))
+			rest.Blocks = append(rest.Blocks, textBlock(b.Str+b.Get("text").Str))
 		case kind == "image" && b.Get("source.type").Str == "base64":
-			block, err := image(b.Get("source.data").Str)
+			block, err := imageBlock(b.Get("source.data").Str)
 			if err != nil {
 				return nil, err
 			}
 			rest.Blocks = append(rest.Blocks, block)
 		case kind == "tool_use":
-			call := run.Block{Type: run.BlockToolCall, ID: b.Get("id").Str, Name: b.Get("name").Str, Input: object(b.Get("input"), "{}")}
+			call := run.Block{Type: run.BlockToolCall, ID: b.Get("id").Str, Name: b.Get("name").Str, Input: objectOr(b.Get("input"), "{}")}
 			rest.Blocks = append(rest.Blocks, call)
 		case kind == "tool_result":
-			content, others := a.split(b.Get("content"))
+			content, others := a.splitContent(b.Get("content"))
 			messages = append(messages, toolResult(b.Get("tool_use_id").Str, content, b.Get("is_error").Bool()))
 			blocks = append(blocks, others...)
 		case !strings.HasSuffix(kind, "thinking"):
@@ -162,14 +162,14 @@ func (anthropic) Reply(raw *model.Raw) Reply {
 
 func (r *anthropicReply) complete(m run.Message) anthropicMessage {
 	out := r.message
-	if said := m.Text(); said != "" {
-		out.Content = append(out.Content, anthropicBlock{Type: "text", Text: &said})
+	if text := m.Text(); text != "" {
+		out.Content = append(out.Content, anthropicBlock{Type: "text", Text: &text})
 	}
 	for _, call := range m.Calls() {
 		out.Content = append(out.Content, anthropicBlock{Type: "tool_use", ID: call.ID, Name: call.Name, Input: call.Input})
 	}
 	reasons := map[run.Stop]string{run.StopTools: "tool_use", run.StopLength: "max_tokens", run.StopRefusal: "refusal"}
-	out.Reason = new(cmp.Or(reasons[stopOf(m)], "end_turn"))
+	out.Reason = new(cmp.Or(reasons[stopReason(m)], "end_turn"))
 	out.Usage = anthropicUsage{m.Usage.InputTokens, m.Usage.OutputTokens, m.Usage.CacheReadTokens, m.Usage.CacheWriteTokens}
 	return out
 }

@@ -65,7 +65,7 @@ func untranslatable(format string, args ...any) error {
 
 // parseCommon reads the fields that the APIs share. stop is the name of the field with the stop
 // sequences.
-func begin(raw *model.Raw, stop string) model.Request {
+func parseCommon(raw *model.Raw, stop string) model.Request {
 	req := model.Request{MaxOutput: raw.MaxOutput()}
 	if v := raw.Doc.Get("temperature"); v.Type == gjson.Number {
 		req.Temperature = &v.Num
@@ -81,7 +81,7 @@ func begin(raw *model.Raw, stop string) model.Request {
 
 // requireMessages rejects a request that has no messages. field is the API's name for the
 // conversation.
-func finish(req model.Request, field string) (model.Request, error) {
+func requireMessages(req model.Request, field string) (model.Request, error) {
 	if len(req.Messages) == 0 {
 		return req, run.Errorf(run.CodeInvalid, "%s must hold at least one message", field)
 	}
@@ -89,19 +89,19 @@ func finish(req model.Request, field string) (model.Request, error) {
 }
 
 // objectOr returns v if it is a valid JSON object, and otherwise the fallback.
-func object(v gjson.Result, otherwise string) json.RawMessage {
+func objectOr(v gjson.Result, fallback string) json.RawMessage {
 	if v.IsObject() && json.Valid([]byte(v.Raw)) {
 		return json.RawMessage(v.Raw)
 	}
-	return json.RawMessage(otherwise)
+	return json.RawMessage(fallback)
 }
 
 const anyInput = `{"type":"object","properties":{}}`
 
-func text(s string) run.Block { return run.Block{Type: run.BlockText, Text: s} }
+func textBlock(s string) run.Block { return run.Block{Type: run.BlockText, Text: s} }
 
 // imageBlock decodes an image from base64, with or without a data: prefix.
-func image(base64 string) (run.Block, error) {
+func imageBlock(base64 string) (run.Block, error) {
 	files, err := run.DecodeUploads([]run.Upload{{Name: "image", Base64: base64}})
 	if err != nil {
 		return run.Block{}, err
@@ -114,7 +114,7 @@ func image(base64 string) (run.Block, error) {
 
 // parseTool reads a tool's definition, in which the APIs differ only by the name of the schema's field.
 func parseTool(tool gjson.Result, schemaField string) model.Tool {
-	return model.Tool{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Schema: object(tool.Get(schemaField), anyInput)}
+	return model.Tool{Name: tool.Get("name").Str, Description: tool.Get("description").Str, Schema: objectOr(tool.Get(schemaField), anyInput)}
 }
 
 func toolResult(id, content string, isError bool) run.Message {
@@ -123,7 +123,7 @@ func toolResult(id, content string, isError bool) run.Message {
 
 // stopReason returns why a message ended. A tool call with unparsable arguments is reported as cut
 // off by the length limit.
-func stopOf(m run.Message) run.Stop {
+func stopReason(m run.Message) run.Stop {
 	if slices.ContainsFunc(m.Calls(), func(call run.Block) bool { return call.Text != "" }) {
 		return run.StopLength
 	}

@@ -19,7 +19,7 @@ type openAI struct{}
 
 func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 	doc := raw.Doc
-	req := begin(raw, "stop")
+	req := parseCommon(raw, "stop")
 	if doc.Get("n").Int() > 1 {
 		return req, untranslatable("n over 1")
 	}
@@ -35,11 +35,11 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 		None: choice.Str == "none", Required: choice.Str == "required",
 		Name: choice.Get("function.name").Str, Single: doc.Get("parallel_tool_calls").Type == gjson.False,
 	}
-	req.Thinking = effort(doc.Get("reasoning_effort").Str)
+	req.Thinking = parseEffort(doc.Get("reasoning_effort").Str)
 
 	var system []string
 	for _, m := range doc.Get("messages").Array() {
-		message, err := o.message(m)
+		message, err := o.parseMessage(m)
 		if err != nil {
 			return req, err
 		}
@@ -56,32 +56,32 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 	}
 	switch format := doc.Get("response_format"); format.Get("type").Str {
 	case "json_schema":
-		req.Format = object(format.Get("json_schema.schema"), anyInput)
+		req.Format = objectOr(format.Get("json_schema.schema"), anyInput)
 	case "json_object":
 		system = append(system, onlyJSON)
 	}
 	req.System = strings.Join(system, "\n\n")
-	return finish(req, "messages")
+	return requireMessages(req, "messages")
 }
 
 const onlyJSON = "Answer with one JSON object and nothing else."
 
 // parseEffort converts a reasoning effort. An unknown level gives the zero value, which leaves the
 // choice to the model.
-func effort(level string) (t run.Thinking) {
+func parseEffort(level string) (t run.Thinking) {
 	_ = t.UnmarshalText([]byte(strings.Replace(level, "none", "off", 1)))
 	return t
 }
 
-func (openAI) message(m gjson.Result) (run.Message, error) {
+func (openAI) parseMessage(m gjson.Result) (run.Message, error) {
 	message := run.Message{Role: run.RoleUser}
 	for _, part := range m.Get("content").Array() {
 		url := part.Get("image_url.url").Str
 		switch kind := part.Get("type").Str; {
 		case part.Type == gjson.String || kind == "text" || kind == "refusal":
-			message.Blocks = append(message.Blocks, text(part.Str+part.Get("text").Str+part.Get("refusal").Str))
+			message.Blocks = append(message.Blocks, textBlock(part.Str+part.Get("text").Str+part.Get("refusal").Str))
 		case strings.HasPrefix(url, "data:"):
-			block, err := image(url)
+			block, err := imageBlock(url)
 			if err != nil {
 				return message, err
 			}
@@ -95,7 +95,7 @@ func (openAI) message(m gjson.Result) (run.Message, error) {
 	for _, call := range m.Get("tool_calls").Array() {
 		message.Blocks = append(message.Blocks, run.Block{
 			Type: run.BlockToolCall, ID: call.Get("id").Str, Name: call.Get("function.name").Str,
-			Input: object(gjson.Parse(call.Get("function.arguments").Str), "{}"),
+			Input: objectOr(gjson.Parse(call.Get("function.arguments").Str), "{}"),
 		})
 	}
 	return message, nil
@@ -117,10 +117,10 @@ type (
 		Finish  *string        `json:"finish_reason"`
 	}
 	openAIMessage struct {
-		Role    string       `json:"role,omitempty"`
-		Content *string      `json:"content"`
-		Calls   []openAICall `json:"tool_calls,omitempty"`
-		Aside   string       `json:"reasoning_content,omitempty"`
+		Role      string       `json:"role,omitempty"`
+		Content   *string      `json:"content"`
+		Calls     []openAICall `json:"tool_calls,omitempty"`
+		Reasoning string       `json:"reasoning_content,omitempty"`
 	}
 	openAICall struct {
 		Index    int    `json:"index"`
@@ -178,7 +178,7 @@ func NewChatReply(raw *model.Raw, id string, created time.Time) *ChatReply {
 func (openAI) Reply(raw *model.Raw) Reply { return NewChatReply(raw, rand.Text(), time.Now()) }
 
 // finalFields returns a message's tool calls, finish reason and usage.
-func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
+func finalFields(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
 	for i, b := range m.Calls() {
 		call := openAICall{Index: i, ID: b.ID, Type: "function"}
 		call.Function.Name = b.Name
@@ -188,15 +188,15 @@ func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsa
 	usage = &openAIUsage{Prompt: m.Usage.Tokens() - m.Usage.OutputTokens, Completion: m.Usage.OutputTokens, Total: m.Usage.Tokens()}
 	usage.Details.Cached = m.Usage.CacheReadTokens
 	reasons := map[run.Stop]string{run.StopTools: "tool_calls", run.StopLength: "length", run.StopRefusal: "content_filter"}
-	return calls, new(cmp.Or(reasons[stopOf(m)], "stop")), usage
+	return calls, new(cmp.Or(reasons[stopReason(m)], "stop")), usage
 }
 
 // Whole implements Reply.
 func (r *ChatReply) Whole(m run.Message) json.RawMessage {
-	calls, finish, usage := ending(m)
+	calls, finish, usage := finalFields(m)
 	message := &openAIMessage{Role: "assistant", Calls: calls}
-	if said := m.Text(); said != "" || calls == nil {
-		message.Content = &said
+	if text := m.Text(); text != "" || calls == nil {
+		message.Content = &text
 	}
 	out := r.completion
 	out.Object = "chat.completion"
@@ -224,12 +224,12 @@ func (r *ChatReply) Text(delta string) []sse.Event {
 
 // Aside streams text that is not part of the answer. Front ends show it as the model's thinking.
 func (r *ChatReply) Aside(text string) []sse.Event {
-	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Aside: text}})}
+	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Reasoning: text}})}
 }
 
 // End implements Reply.
 func (r *ChatReply) End(m run.Message) (events []sse.Event) {
-	calls, finish, usage := ending(m)
+	calls, finish, usage := finalFields(m)
 	if calls != nil {
 		events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{Calls: calls}}))
 	}

@@ -15,16 +15,16 @@ type responses struct {
 	openAI // for Error, whose format the two APIs share
 }
 
-func needsState(what string) error {
+func statelessError(what string) error {
 	return run.Errorf(run.CodeInvalid, "%s cannot be used, since Reins stores nothing between requests: send the whole conversation as input", what)
 }
 
 func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	doc := raw.Doc
-	req := begin(raw, "stop")
+	req := parseCommon(raw, "stop")
 	for _, field := range []string{"previous_response_id", "conversation", "prompt"} {
 		if doc.Get(field).String() != "" {
-			return req, needsState(field)
+			return req, statelessError(field)
 		}
 	}
 	if doc.Get("background").Bool() {
@@ -40,10 +40,10 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	}
 	req.Tools = box.tools
 	req.Choice.Single = doc.Get("parallel_tool_calls").Type == gjson.False
-	req.Thinking = effort(doc.Get("reasoning.effort").Str)
+	req.Thinking = parseEffort(doc.Get("reasoning.effort").Str)
 
 	var t transcript
-	t.instruct(doc.Get("instructions").Str)
+	t.addSystem(doc.Get("instructions").Str)
 	for _, item := range doc.Get("input").Array() {
 		if err := t.add(item); err != nil {
 			return req, err
@@ -51,17 +51,17 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	}
 	t.flush()
 	if box.wantsWeb {
-		t.instruct("The web search tool is not available here.")
+		t.addSystem("The web search tool is not available here.")
 	}
 	switch format := doc.Get("text.format"); format.Get("type").Str {
 	case "json_schema":
-		req.Format = object(format.Get("schema"), anyInput)
+		req.Format = objectOr(format.Get("schema"), anyInput)
 	case "json_object":
-		t.instruct(onlyJSON)
+		t.addSystem(onlyJSON)
 	}
 	req.System = strings.Join(t.system, "\n\n")
 	req.Messages = t.messages
-	return finish(req, "input")
+	return requireMessages(req, "input")
 }
 
 // transcript gathers a flat list of items into messages.
@@ -70,24 +70,24 @@ type transcript struct {
 	messages []run.Message
 	// pendingUser is the user's content since the model's last turn, including images that tools
 	// returned. It is held back because no message may come between tool calls and their results.
-	held []run.Block
+	pendingUser []run.Block
 }
 
-func (t *transcript) instruct(s string) {
+func (t *transcript) addSystem(s string) {
 	if s != "" {
 		t.system = append(t.system, s)
 	}
 }
 
 func (t *transcript) flush() {
-	if len(t.held) > 0 {
-		t.messages = append(t.messages, run.Message{Role: run.RoleUser, Blocks: t.held})
-		t.held = nil
+	if len(t.pendingUser) > 0 {
+		t.messages = append(t.messages, run.Message{Role: run.RoleUser, Blocks: t.pendingUser})
+		t.pendingUser = nil
 	}
 }
 
 // addAssistant adds blocks to the model's turn, which may consist of several items.
-func (t *transcript) say(blocks ...run.Block) {
+func (t *transcript) addAssistant(blocks ...run.Block) {
 	t.flush()
 	if last := len(t.messages) - 1; last >= 0 && t.messages[last].Role == run.RoleAssistant {
 		t.messages[last].Blocks = append(t.messages[last].Blocks, blocks...)
@@ -101,24 +101,24 @@ func (t *transcript) add(item gjson.Result) error {
 	call := run.Block{Type: run.BlockToolCall, ID: id, Name: flatName(item.Get("namespace").Str, item.Get("name").Str)}
 	switch kind := cmp.Or(item.Get("type").Str, "message"); kind {
 	case "message", "agent_message": // the second is from one of Codex's agents to another
-		return t.message(item)
+		return t.addMessage(item)
 	case functionCall:
-		call.Input = object(gjson.Parse(item.Get("arguments").Str), "{}")
-		t.say(call)
+		call.Input = objectOr(gjson.Parse(item.Get("arguments").Str), "{}")
+		t.addAssistant(call)
 	case customCall:
 		call.Input = run.JSON(freeform{item.Get("input").Str})
-		t.say(call)
+		t.addAssistant(call)
 	case searchCall:
 		call.Name = searchTool
-		call.Input = object(item.Get("arguments"), "{}")
-		t.say(call)
+		call.Input = objectOr(item.Get("arguments"), "{}")
+		t.addAssistant(call)
 	case "function_call_output", "custom_tool_call_output":
-		return t.result(id, item.Get("output"))
+		return t.addResult(id, item.Get("output"))
 	case "tool_search_output":
-		t.messages = append(t.messages, toolResult(id, found(item), false))
+		t.messages = append(t.messages, toolResult(id, searchResultText(item), false))
 	case "reasoning", "additional_tools":
 	case "item_reference":
-		return needsState(kind)
+		return statelessError(kind)
 	default:
 		return untranslatable("an item of type %.40q", kind)
 	}
@@ -128,39 +128,39 @@ func (t *transcript) add(item gjson.Result) error {
 // addMessage adds a message item. System and developer messages after the start of the conversation
 // stay in place, as user messages. Moved to the system prompt, they would lose their context and
 // invalidate the provider's cache.
-func (t *transcript) message(item gjson.Result) error {
+func (t *transcript) addMessage(item gjson.Result) error {
 	content := item.Get("content")
 	if item.Type == gjson.String {
 		content = item
 	}
-	words, images, err := parts(content)
+	words, images, err := parseContent(content)
 	if err != nil {
 		return err
 	}
 	switch role := item.Get("role").Str; {
 	case role == "assistant":
-		t.say(text(words))
-	case (role == "system" || role == "developer") && len(t.messages)+len(t.held) == 0:
-		t.instruct(words)
+		t.addAssistant(textBlock(words))
+	case (role == "system" || role == "developer") && len(t.messages)+len(t.pendingUser) == 0:
+		t.addSystem(words)
 	case words != "":
-		t.held = append(t.held, text(words))
+		t.pendingUser = append(t.pendingUser, textBlock(words))
 	}
-	t.held = append(t.held, images...)
+	t.pendingUser = append(t.pendingUser, images...)
 	return nil
 }
 
-func (t *transcript) result(id string, output gjson.Result) error {
-	words, images, err := parts(output)
+func (t *transcript) addResult(id string, output gjson.Result) error {
+	words, images, err := parseContent(output)
 	if words == "" && len(images) > 0 {
 		words = "The image follows."
 	}
 	t.messages = append(t.messages, toolResult(id, words, false))
-	t.held = append(t.held, images...)
+	t.pendingUser = append(t.pendingUser, images...)
 	return err
 }
 
 // parseContent splits content, which is a string or a list of parts, into its text and its images.
-func parts(content gjson.Result) (words string, images []run.Block, err error) {
+func parseContent(content gjson.Result) (words string, images []run.Block, err error) {
 	var texts []string
 	for _, part := range content.Array() {
 		url := part.Get("image_url").Str
@@ -176,7 +176,7 @@ func parts(content gjson.Result) (words string, images []run.Block, err error) {
 		case !strings.HasPrefix(url, "data:"):
 			return "", nil, untranslatable("an image that is not a data: URL")
 		default:
-			block, err := image(url)
+			block, err := imageBlock(url)
 			if err != nil {
 				return "", nil, err
 			}

@@ -15,17 +15,17 @@ import (
 
 type (
 	response struct {
-		ID         string          `json:"id"`
-		Object     string          `json:"object"`
-		Created    int64           `json:"created_at"`
-		Model      string          `json:"model"`
-		Status     string          `json:"status"`
-		Error      json.RawMessage `json:"error"`
-		Incomplete *shortfall      `json:"incomplete_details"`
-		Output     []outputItem    `json:"output"`
-		Usage      *responseUsage  `json:"usage"`
+		ID         string             `json:"id"`
+		Object     string             `json:"object"`
+		Created    int64              `json:"created_at"`
+		Model      string             `json:"model"`
+		Status     string             `json:"status"`
+		Error      json.RawMessage    `json:"error"`
+		Incomplete *incompleteDetails `json:"incomplete_details"`
+		Output     []outputItem       `json:"output"`
+		Usage      *responseUsage     `json:"usage"`
 	}
-	shortfall struct {
+	incompleteDetails struct {
 		Reason string `json:"reason"`
 	}
 	outputItem struct {
@@ -63,17 +63,17 @@ type (
 		} `json:"output_tokens_details"`
 	}
 	responseEvent struct {
-		Type     string          `json:"type"`
-		Sequence int             `json:"sequence_number"`
-		Response *response       `json:"response,omitempty"`
-		Index    *int            `json:"output_index,omitempty"`
-		Item     *outputItem     `json:"item,omitempty"`
-		ItemID   string          `json:"item_id,omitempty"`
-		PartAt   *int            `json:"content_index,omitempty"`
-		Part     *outputText     `json:"part,omitempty"`
-		Delta    json.RawMessage `json:"delta,omitempty"`
-		Text     *string         `json:"text,omitempty"`
-		Error    json.RawMessage `json:"error,omitempty"`
+		Type      string          `json:"type"`
+		Sequence  int             `json:"sequence_number"`
+		Response  *response       `json:"response,omitempty"`
+		Index     *int            `json:"output_index,omitempty"`
+		Item      *outputItem     `json:"item,omitempty"`
+		ItemID    string          `json:"item_id,omitempty"`
+		PartIndex *int            `json:"content_index,omitempty"`
+		Part      *outputText     `json:"part,omitempty"`
+		Delta     json.RawMessage `json:"delta,omitempty"`
+		Text      *string         `json:"text,omitempty"`
+		Error     json.RawMessage `json:"error,omitempty"`
 		callInput
 	}
 )
@@ -105,25 +105,25 @@ func (r *responsesReply) complete(m run.Message) response {
 	out.Usage = &responseUsage{Input: u.Tokens() - u.OutputTokens, Output: u.OutputTokens, Total: u.Tokens()}
 	out.Usage.InputDetails.Cached = u.CacheReadTokens
 	out.Usage.InputDetails.Written = u.CacheWriteTokens
-	if reason := map[run.Stop]string{run.StopLength: "max_output_tokens", run.StopRefusal: "content_filter"}[stopOf(m)]; reason != "" {
+	if reason := map[run.Stop]string{run.StopLength: "max_output_tokens", run.StopRefusal: "content_filter"}[stopReason(m)]; reason != "" {
 		out.Status = "incomplete"
-		out.Incomplete = &shortfall{reason}
+		out.Incomplete = &incompleteDetails{reason}
 	}
-	if said := m.Text(); said != "" || r.inText { // the text may have turned out to be a call
+	if text := m.Text(); text != "" || r.inText { // the text may have turned out to be a call
 		item := r.message
 		item.Status = out.Status
-		item.Content = []outputText{{Type: "output_text", Text: said}}
+		item.Content = []outputText{{Type: "output_text", Text: text}}
 		out.Output = append(out.Output, item)
 	}
 	for _, call := range m.Calls() {
-		out.Output = append(out.Output, r.call(call))
+		out.Output = append(out.Output, r.callItem(call))
 	}
 	return out
 }
 
 // callItem encodes a tool call under the caller's name for the tool. An unknown tool or invalid
 // input is passed through, for the caller to report to the model.
-func (r *responsesReply) call(b run.Block) outputItem {
+func (r *responsesReply) callItem(b run.Block) outputItem {
 	from := cmp.Or(r.origins[b.Name], origin{call: functionCall, name: b.Name})
 	input := cmp.Or(b.Text, string(b.Input))
 	item := outputItem{Type: from.call, Status: "completed", CallID: b.ID, Namespace: from.namespace, Name: from.name}
@@ -177,7 +177,7 @@ func (r *responsesReply) emitText(kind string, e responseEvent) {
 	}
 	e.Index = new(0)
 	e.ItemID = r.message.ID
-	e.PartAt = new(0)
+	e.PartIndex = new(0)
 	r.emit(kind, e)
 }
 

@@ -38,7 +38,7 @@ func FuzzResponses(f *testing.F) {
 		}
 		reply := responses{}.Reply(raw).(*responsesReply)
 		for _, tool := range req.Tools {
-			item := reply.call(run.Block{Name: tool.Name, Input: json.RawMessage("{}")})
+			item := reply.callItem(run.Block{Name: tool.Name, Input: json.RawMessage("{}")})
 			if !plain.MatchString(tool.Name) || item.Type != searchCall && flatName(item.Namespace, item.Name) != tool.Name {
 				t.Fatalf("a call to %q comes back as %+v", tool.Name, item)
 			}

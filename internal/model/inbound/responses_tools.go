@@ -43,7 +43,7 @@ const (
 // name.
 type origin struct{ call, namespace, name string }
 
-type toolbox struct {
+type toolset struct {
 	tools   []model.Tool
 	origins map[string]origin // by the name that the model sees
 	// wantsWeb is set if a web search tool was dropped. Codex offers one by default, so rejecting
@@ -52,8 +52,8 @@ type toolbox struct {
 }
 
 // readTools gathers a request's tools, of which some may come as items of its input.
-func readTools(doc gjson.Result) (*toolbox, error) {
-	box := &toolbox{origins: map[string]origin{}}
+func readTools(doc gjson.Result) (*toolset, error) {
+	box := &toolset{origins: map[string]origin{}}
 	tools := doc.Get("tools").Array()
 	for _, item := range doc.Get("input").Array() {
 		if kind := item.Get("type").Str; kind == "additional_tools" || kind == "tool_search_output" {
@@ -61,7 +61,7 @@ func readTools(doc gjson.Result) (*toolbox, error) {
 		}
 	}
 	for _, tool := range tools {
-		namespace, about, members := unpack(tool)
+		namespace, about, members := expandNamespace(tool)
 		for _, member := range members {
 			if err := box.add(namespace, about, member); err != nil {
 				return box, err
@@ -74,17 +74,17 @@ func readTools(doc gjson.Result) (*toolbox, error) {
 
 // expandNamespace returns a namespace's name, description and tools. Any other tool is returned
 // alone, with no namespace.
-func unpack(tool gjson.Result) (namespace, about string, members []gjson.Result) {
+func expandNamespace(tool gjson.Result) (namespace, about string, members []gjson.Result) {
 	if tool.Get("type").Str != "namespace" {
 		return "", "", []gjson.Result{tool}
 	}
 	return tool.Get("name").Str, tool.Get("description").Str, tool.Get("tools").Array()
 }
 
-func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
+func (b *toolset) add(namespace, about string, tool gjson.Result) error {
 	from := origin{functionCall, namespace, tool.Get("name").Str}
 	description := about + "\n\n" + tool.Get("description").Str
-	schema := object(tool.Get("parameters"), anyInput)
+	schema := objectOr(tool.Get("parameters"), anyInput)
 	switch kind := tool.Get("type").Str; {
 	case kind == "function":
 	case kind == "custom":
@@ -119,7 +119,7 @@ func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 	return nil
 }
 
-var oddInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+var invalidNameChar = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 
 // flatName joins a namespace and a name into a tool name that providers accept: at most 64 letters,
 // digits, _ and -.
@@ -127,13 +127,13 @@ func flatName(namespace, name string) string {
 	if namespace != "" && namespace != "functions" { // the default one
 		name = namespace + "__" + name
 	}
-	if len(name) <= 64 && !oddInName.MatchString(name) {
+	if len(name) <= 64 && !invalidNameChar.MatchString(name) {
 		return name
 	}
-	return fmt.Sprintf("%s_%.4x", oddInName.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
+	return fmt.Sprintf("%s_%.4x", invalidNameChar.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
 }
 
-func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
+func (b *toolset) choice(v gjson.Result) (model.Choice, error) {
 	if !v.IsObject() {
 		if v.Str == "required" && len(b.tools) == 0 {
 			return model.Choice{}, run.Errorf(run.CodeInvalid, "tool_choice is required, but there is no function or custom tool: add one")
@@ -148,10 +148,10 @@ func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
 
 // searchResultText tells the model which tools a tool search found. readTools has already validated
 // them.
-func found(item gjson.Result) string {
+func searchResultText(item gjson.Result) string {
 	var names []string
 	for _, tool := range item.Get("tools").Array() {
-		namespace, _, members := unpack(tool)
+		namespace, _, members := expandNamespace(tool)
 		for _, member := range members {
 			if name := member.Get("name").Str; name != "" && len(names) < maxTools {
 				names = append(names, flatName(namespace, name))

@@ -43,8 +43,8 @@ func (openAI) message(sent gjson.Result) (m run.Message, err error) {
 			b, imageErr := image(mime, data)
 			m.Blocks = append(m.Blocks, b)
 			err = cmp.Or(err, imageErr)
-		} else if said := text(part); said != "" {
-			m.Blocks = append(m.Blocks, run.Block{Type: run.BlockText, Text: said})
+		} else if content := text(part); content != "" {
+			m.Blocks = append(m.Blocks, run.Block{Type: run.BlockText, Text: content})
 		}
 	}
 	for _, call := range sent.Get("tool_calls").Array() {

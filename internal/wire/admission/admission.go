@@ -11,56 +11,56 @@ import (
 	"time"
 )
 
-const small = 64 << 10
+const maxUncounted = 64 << 10
 
 var (
-	unread  = room{size: 48 << 20}
+	unread  = evictingPool{capacity: 48 << 20}
 	copying = make(chan struct{}, runtime.GOMAXPROCS(0))
 )
 
 // evictingPool has a fixed capacity, and makes space for a new entry by evicting the oldest.
 // Stalled clients therefore cannot make other clients wait.
-type room struct {
-	size int
+type evictingPool struct {
+	capacity int
 
-	mu     sync.Mutex
-	used   int
-	guests list.List
+	mu      sync.Mutex
+	used    int
+	entries list.List
 }
 
-type guest struct {
-	size    int
-	turnOut func()
+type poolEntry struct {
+	size  int
+	evict func()
 }
 
-func (r *room) enter(size int, turnOut func()) (leave func()) {
-	g := &guest{size, turnOut}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.used += size
-	for r.used > r.size && r.guests.Len() > 0 {
-		first := r.guests.Remove(r.guests.Front()).(*guest)
-		r.used -= first.size
-		first.size = 0
-		first.turnOut()
+func (p *evictingPool) add(size int, evict func()) (remove func()) {
+	entry := &poolEntry{size, evict}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used += size
+	for p.used > p.capacity && p.entries.Len() > 0 {
+		oldest := p.entries.Remove(p.entries.Front()).(*poolEntry)
+		p.used -= oldest.size
+		oldest.size = 0
+		oldest.evict()
 	}
-	place := r.guests.PushBack(g)
+	element := p.entries.PushBack(entry)
 	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.used -= g.size
-		g.size = 0
-		r.guests.Remove(place)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.used -= entry.size
+		entry.size = 0
+		p.entries.Remove(element)
 	}
 }
 
 // Sending counts a write of size bytes until done is called. When too many bytes are unread, the
 // oldest writes have their drop called, which must not block.
 func Sending(size int, drop func()) (done func()) {
-	if size <= small {
+	if size <= maxUncounted {
 		return func() {}
 	}
-	return unread.enter(size, drop)
+	return unread.add(size, drop)
 }
 
 // Copy calls encode, which makes one client's copy of an event and must not block. A copy is

@@ -19,11 +19,11 @@ const (
 	// times its size.
 	maxIncoming = 32 << 20
 	// quotaTimeout is how long a large request waits for its share of maxIncoming.
-	turnWait    = 5 * time.Second
-	readTimeout = 2 * time.Minute
+	quotaTimeout = 5 * time.Second
+	readTimeout  = 2 * time.Minute
 	// These bound how much of a rejected body Discard reads, and for how long.
-	maxDiscarded = 64 << 20
-	discardWait  = 5 * time.Second
+	maxDiscarded   = 64 << 20
+	discardTimeout = 5 * time.Second
 )
 
 var incoming = semaphore.NewWeighted(maxIncoming)
@@ -39,10 +39,10 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 		return nil, func() {}, &http.MaxBytesError{Limit: limit}
 	}
 	from = io.LimitReader(from, limit+1)
-	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), small)+bytes.MinRead))
-	turn := int64(0)
+	body := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), maxUncounted)+bytes.MinRead))
+	acquired := int64(0)
 	// A message of unknown size doubles its share each time that it outgrows it.
-	for allowed := int64(small); ; {
+	for allowed := int64(maxUncounted); ; {
 		_, err = body.ReadFrom(io.LimitReader(from, allowed+1-int64(body.Len())))
 		if err != nil || int64(body.Len()) <= allowed || allowed >= limit {
 			break
@@ -52,14 +52,14 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 		} else {
 			allowed = min(2*allowed, limit)
 		}
-		err = await(ctx, allowed-turn)
+		err = acquireQuota(ctx, allowed-acquired)
 		if err != nil {
 			break
 		}
-		turn = allowed
+		acquired = allowed
 		body.Grow(int(allowed) - body.Len() + bytes.MinRead)
 	}
-	done = sync.OnceFunc(func() { incoming.Release(turn) })
+	done = sync.OnceFunc(func() { incoming.Release(acquired) })
 	if int64(body.Len()) > limit {
 		err = &http.MaxBytesError{Limit: limit}
 	}
@@ -70,8 +70,8 @@ func Read(ctx context.Context, from io.Reader, size, limit int64) (data []byte, 
 	return body.Bytes(), done, nil
 }
 
-func await(ctx context.Context, n int64) error {
-	ctx, cancel := context.WithTimeout(ctx, turnWait)
+func acquireQuota(ctx context.Context, n int64) error {
+	ctx, cancel := context.WithTimeout(ctx, quotaTimeout)
 	defer cancel()
 	if incoming.Acquire(ctx, n) != nil {
 		return ErrBusy
@@ -104,6 +104,6 @@ func Discard(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength > maxDiscarded || r.Header.Get("Expect") != "" {
 		return
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardWait))
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTimeout))
 	_, _ = io.CopyN(io.Discard, r.Body, maxDiscarded)
 }

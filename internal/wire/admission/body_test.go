@@ -14,9 +14,9 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-func TestReadTakesWhatFitsAndGivesItsTurnBack(t *testing.T) {
-	const limit = 5*small + 1
-	for _, n := range []int{0, small, small + 1, 2 * small, 2*small + 1, limit, limit + 1} {
+func TestReadTakesWhatFitsAndReleasesItsQuota(t *testing.T) {
+	const limit = 5*maxUncounted + 1
+	for _, n := range []int{0, maxUncounted, maxUncounted + 1, 2 * maxUncounted, 2*maxUncounted + 1, limit, limit + 1} {
 		for _, size := range []int64{-1, int64(n)} {
 			data, done, err := Read(t.Context(), bytes.NewReader(make([]byte, n)), size, limit)
 			expect.Same(t, []bool{err == nil, len(data) == n}, []bool{n <= limit, n <= limit})
@@ -44,7 +44,7 @@ func TestASlowMessageOfUnknownSizeKeepsNobodyWaiting(t *testing.T) {
 
 func TestASenderThatReadsOnlyWhenItHasSentAllGetsItsRefusal(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _, err := Body(w, r, small, errors.New("too large")); err != nil {
+		if _, _, err := Body(w, r, maxUncounted, errors.New("too large")); err != nil {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
 		}
 	}))

@@ -86,8 +86,8 @@ func OneOf(v gjson.Result, allowed ...string) string {
 }
 
 // Matching returns v's string if it matches the pattern, and otherwise "".
-func Matching(v gjson.Result, f *regexp.Regexp) string {
-	if f.MatchString(v.Str) {
+func Matching(v gjson.Result, re *regexp.Regexp) string {
+	if re.MatchString(v.Str) {
 		return v.Str
 	}
 	return ""

@@ -42,24 +42,24 @@ var ErrForged = errors.New("a frame was refused")
 
 // Conn is one side's end of a connection. One goroutine receives; any may send.
 type Conn struct {
-	ws        *websocket.Conn
-	side      Side
-	key       ed25519.PrivateKey
-	peer      ed25519.PublicKey
-	binding   string // the nonce or session id that every signature covers
-	tenant    string
-	patience  time.Duration
-	received  int64
-	acked     atomic.Int64
-	lastSent  atomic.Int64 // in Unix nanoseconds
-	sendMutex sync.Mutex
-	sent      int64
+	ws          *websocket.Conn
+	side        Side
+	key         ed25519.PrivateKey
+	peer        ed25519.PublicKey
+	binding     string // the nonce or session id that every signature covers
+	tenant      string
+	readTimeout time.Duration
+	received    int64
+	acked       atomic.Int64
+	lastSent    atomic.Int64 // in Unix nanoseconds
+	sendMutex   sync.Mutex
+	sent        int64
 }
 
 // NewConn returns a connection that is ready for the handshake.
 func NewConn(ws *websocket.Conn, side Side, key ed25519.PrivateKey) *Conn {
 	ws.SetReadLimit(MaxHello)
-	return &Conn{ws: ws, side: side, key: key, patience: helloTimeout}
+	return &Conn{ws: ws, side: side, key: key, readTimeout: helloTimeout}
 }
 
 // Bind makes signatures cover the Register's nonce, so that the answer cannot be replayed on
@@ -70,7 +70,7 @@ func (c *Conn) Bind(nonce string) { c.binding = nonce }
 func (c *Conn) Open(ready Ready, tenant string) {
 	c.binding = ready.SessionID
 	c.tenant = tenant
-	c.patience = missedBeats * ready.Limits.Heartbeat()
+	c.readTimeout = missedBeats * ready.Limits.Heartbeat()
 	c.acked.Store(ready.PeerLastSeq)
 	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
 }
@@ -78,7 +78,7 @@ func (c *Conn) Open(ready Ready, tenant string) {
 // Acknowledge sets the Ack of every frame that the gateway sends afterwards.
 func (c *Conn) Acknowledge(seq int64) { c.acked.Store(seq) }
 
-func signed(by Side, binding string, body []byte) []byte {
+func signedBytes(by Side, binding string, body []byte) []byte {
 	return append(fmt.Appendf(nil, "reins-link-%d\n%s\n%s\n", Protocol, by, binding), body...)
 }
 
@@ -94,7 +94,7 @@ func (c *Conn) Send(f Frame) {
 		f.Ack = c.acked.Load()
 	}
 	body := run.JSON(f)
-	message := base64.StdEncoding.AppendEncode(nil, ed25519.Sign(c.key, signed(c.side, c.binding, body)))
+	message := base64.StdEncoding.AppendEncode(nil, ed25519.Sign(c.key, signedBytes(c.side, c.binding, body)))
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	if c.ws.Write(ctx, websocket.MessageText, append(append(message, '\n'), body...)) != nil {
@@ -132,7 +132,7 @@ func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 	other := map[Side]Side{Gateway: Runner, Runner: Gateway}[c.side]
 	c.received++
 	switch {
-	case !ed25519.Verify(c.peer, signed(other, c.binding, body), signature):
+	case !ed25519.Verify(c.peer, signedBytes(other, c.binding, body), signature):
 		return f, fmt.Errorf("%w: its signature is wrong", ErrForged)
 	case run.Decode(body, &f) != nil:
 		return f, fmt.Errorf("%w: it is malformed", ErrForged)
@@ -149,14 +149,14 @@ func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(c.patience, func() { cancel(fmt.Errorf("nothing was heard for %s", c.patience)) })
+	watchdog := time.AfterFunc(c.readTimeout, func() { cancel(fmt.Errorf("nothing was heard for %s", c.readTimeout)) })
 	defer watchdog.Stop()
 	var message bytes.Buffer
 	_, r, err := c.ws.Reader(ctx)
 	for err == nil {
 		_, err = io.CopyN(&message, r, 32<<10)
 		if c.tenant != "" { // during the handshake, sending slowly does not extend the timeout
-			watchdog.Reset(c.patience)
+			watchdog.Reset(c.readTimeout)
 		}
 	}
 	if r == nil || err != io.EOF { //nolint:errorlint // only an unwrapped io.EOF marks the end of a message
@@ -169,7 +169,7 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 
 // Beat sends a heartbeat whenever nothing has been sent for the heartbeat interval, until ctx ends.
 func (c *Conn) Beat(ctx context.Context) {
-	every := c.patience / missedBeats
+	every := c.readTimeout / missedBeats
 	untilDue := func() time.Duration { return time.Until(time.Unix(0, c.lastSent.Load()).Add(every)) }
 	for wake.After(ctx, untilDue(), nil) == nil {
 		if untilDue() <= 0 {

@@ -50,10 +50,10 @@ type Result struct {
 }
 
 var (
-	word      = pattern.New(`[a-z][a-z0-9_]*`, 1, 40)
-	id        = pattern.New(`[A-Za-z0-9_-]+`, 1, 128)
-	modelName = pattern.New(`[\w.:/@+-]+`, 1, 200)
-	reason    = pattern.New(`[ -~]*`, 0, 300)
+	lowerName  = pattern.New(`[a-z][a-z0-9_]*`, 1, 40)
+	idPattern  = pattern.New(`[A-Za-z0-9_-]+`, 1, 128)
+	modelName  = pattern.New(`[\w.:/@+-]+`, 1, 200)
+	reasonText = pattern.New(`[ -~]*`, 0, 300)
 )
 
 // Rebuild re-encodes a report's payload with only the valid fields that its type allows. The runner
@@ -73,10 +73,10 @@ func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bo
 		return rebuild(payload, func(q *Question) bool {
 			q.Claim = q.Checked()
 			q.Summary = run.Clip(q.Summary, MaxTextBytes/8)
-			return id.Match(q.ID) && q.Action != "" && q.Hash != ""
+			return idPattern.Match(q.ID) && q.Action != "" && q.Hash != ""
 		})
 	case TypeSettled:
-		return rebuild(payload, func(s *Settled) bool { return id.Match(s.ID) })
+		return rebuild(payload, func(s *Settled) bool { return idPattern.Match(s.ID) })
 	case TypeEvent:
 		return rebuild(payload, checkEvent)
 	case TypeResult:
@@ -98,11 +98,11 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 func checkAudit(e *run.AuditEntry) bool {
 	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
 	*e = run.AuditEntry{
-		Kind: e.Kind, Decision: e.Decision, Reason: reason.Filter(e.Reason), Reported: e.Reported,
+		Kind: e.Kind, Decision: e.Decision, Reason: reasonText.Filter(e.Reason), Reported: e.Reported,
 		Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash,
 	}
 	fromGuard := slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind)
-	return word.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
+	return lowerName.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
 }
 
 func checkSpent(s *run.Spent) bool {
@@ -119,7 +119,7 @@ func checkEvent(e *Event) (ok bool) {
 	case run.StreamTool:
 		e.Data, ok = rebuild(e.Data, func(s *run.ToolStep) bool { return s.Phase == run.PhaseStart || s.Phase == run.PhaseResult })
 	case run.StreamNotice:
-		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return word.Match(string(n.Kind)) })
+		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return lowerName.Match(string(n.Kind)) })
 	}
 	return ok && len(e.Data) <= MaxTextBytes
 }
@@ -134,7 +134,7 @@ func checkResult(r *Result) bool {
 		r.ErrorCode = run.CodeCancelled
 	default:
 		r.State = run.Failed
-		r.ErrorCode = run.Code(word.Filter(string(r.ErrorCode)))
+		r.ErrorCode = run.Code(lowerName.Filter(string(r.ErrorCode)))
 		if r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
 			r.ErrorCode = run.CodeUnknown
 		}
@@ -169,7 +169,7 @@ func isValidGrade(g run.Grade) bool {
 func CheckInfo(info run.RunnerInfo) run.RunnerInfo {
 	info.Version = modelName.Filter(info.Version)
 	info.Platform = modelName.Filter(info.Platform)
-	info.Share = cmp.Or(word.Filter(info.Share), string(ShareMetadata))
-	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !id.Match(agent) })
+	info.Share = cmp.Or(lowerName.Filter(info.Share), string(ShareMetadata))
+	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !idPattern.Match(agent) })
 	return info
 }

@@ -27,7 +27,7 @@ var reports = []struct {
 	{TypeAssign, `{}`, ""},
 }
 
-func TestRebuildKeepsOnlyWhatIsInForm(t *testing.T) {
+func TestRebuildKeepsOnlyValidFields(t *testing.T) {
 	for _, r := range reports {
 		got, ok := Rebuild(r.kind, json.RawMessage(r.payload))
 		if ok != (r.want != "") || !strings.Contains(string(got), r.want) {

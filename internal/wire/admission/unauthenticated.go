@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-var strangers = room{size: 2048}
+var unauthenticated = evictingPool{capacity: 2048}
 
 // TrackUnauthenticated counts a connection as unauthenticated until untrack is called. When there
 // are too many, the oldest have their drop called, which must not block.
-func TrackUnauthenticated(drop func()) (known func()) { return strangers.enter(1, drop) }
+func TrackUnauthenticated(drop func()) (untrack func()) { return unauthenticated.add(1, drop) }
 
 // trackedConns maps each net.Conn that counts as unauthenticated to its untrack function.
-var visits sync.Map
+var trackedConns sync.Map
 
 type connKey struct{}
 
@@ -30,9 +30,9 @@ func Watch(s *http.Server) *http.Server {
 		return context.WithValue(ctx, connKey{}, conn)
 	}
 	s.ConnState = func(conn net.Conn, state http.ConnState) {
-		endVisit(conn)
+		untrackConn(conn)
 		if state != http.StateHijacked && state != http.StateClosed {
-			visits.Store(conn, TrackUnauthenticated(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
+			trackedConns.Store(conn, TrackUnauthenticated(func() { go conn.Close() })) //nolint:errcheck // it is being dropped
 		}
 	}
 	return s
@@ -42,12 +42,12 @@ func Watch(s *http.Server) *http.Server {
 // unauthenticated.
 func Known(r *http.Request) {
 	if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok {
-		endVisit(conn)
+		untrackConn(conn)
 	}
 }
 
-func endVisit(conn net.Conn) {
-	if known, ok := visits.LoadAndDelete(conn); ok {
-		known.(func())()
+func untrackConn(conn net.Conn) {
+	if untrack, ok := trackedConns.LoadAndDelete(conn); ok {
+		untrack.(func())()
 	}
 }

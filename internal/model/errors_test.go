@@ -16,15 +16,15 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-func limited(header, value string) modeltest.Turn {
+func rateLimited(header, value string) modeltest.Turn {
 	return modeltest.Turn{Status: 429, Header: http.Header{header: {value}}, Body: "slow down"}
 }
 
-func TestPassingFaultsAreRetried(t *testing.T) {
+func TestRetryableErrorsAreRetried(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		for words, turn := range map[string]modeltest.Turn{
 			"answered 529":     {Status: 529},
-			"slow down":        limited("Retry-After-Ms", "1"),
+			"slow down":        rateLimited("Retry-After-Ms", "1"),
 			"unexpected EOF":   {Text: "void", Calls: []modeltest.Call{readA}, Cut: true},
 			"format: <html>":   {Body: "<html>Sign in</html>"},
 			"format: {broken":  {Body: "data: {broken\n\n"},
@@ -35,9 +35,9 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 			"over the limit":   {Text: strings.Repeat("x", 4<<20+1)},
 			"Overloaded":       {Body: "event: error\ndata: " + `{"error":{"type":"overloaded_error","message":"Overloaded"}}` + "\n\n"},
 		} {
-			c := setUp(t, api, modeltest.Sequence(turn, modeltest.Turn{Text: "ok"})).ask(chat())
+			c := setUp(t, api, modeltest.Sequence(turn, modeltest.Turn{Text: "ok"})).mustComplete(chat())
 			expect.Contains(t, strings.Join(c.notices, "\n"), words)
-			expect.Same(t, []any{c.Text(), c.said, c.Stop}, []any{"ok", "ok", run.StopEnd})
+			expect.Same(t, []any{c.Text(), c.streamed, c.Stop}, []any{"ok", "ok", run.StopEnd})
 			if turn.Text != "" && c.charged.OutputTokens <= c.Usage.OutputTokens {
 				t.Errorf("%s: the failed attempt was not charged: %+v", words, c.charged)
 			}
@@ -85,14 +85,15 @@ func TestWhatARefusalLeadsTo(t *testing.T) {
 		{400, "This model's maximum context length is 4096 tokens.", run.CodeContextOverflow, "4096", "a", 4096},
 		{400, `{"error":{"type":"exceed_context_size_error","n_ctx":2048}}`, run.CodeContextOverflow, "2048", "a", 2048},
 	} {
-		r := setUp(t, model.OpenAI, modeltest.Sequence(modeltest.Turn{Status: c.status, Body: c.body, Header: http.Header{"Location": {"/v1/messages"}}}), fallback)
+		turn := modeltest.Turn{Status: c.status, Body: c.body, Header: http.Header{"Location": {"/v1/messages"}}}
+		r := setUp(t, model.OpenAI, modeltest.Sequence(turn), fallback)
 		r.try(chat()).failed(t, c.code, c.words)
 		expect.Same(t, []any{r.tries("a") + r.tries("b"), r.model("a").Window()}, []any{c.sent, c.window})
 	}
 }
 
 // tries repeats an alias once for each request that went to its model.
-func (r rig) tries(alias string) (marks string) {
+func (r fixture) tries(alias string) (marks string) {
 	for _, req := range r.Requests() {
 		if req.Model == "model-"+alias {
 			marks += alias
@@ -105,7 +106,7 @@ func TestOnlyTheLimitedModelCoolsDown(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, func(r modeltest.Request) modeltest.Turn {
 			if r.Model == "model-a" {
-				return limited("Retry-After", "30")
+				return rateLimited("Retry-After", "30")
 			}
 			return modeltest.Turn{Text: "ok"}
 		}, fallback)
@@ -119,13 +120,13 @@ func TestOnlyTheLimitedModelCoolsDown(t *testing.T) {
 		}
 		wg.Wait()
 		before := r.tries("a")
-		expect.Same(t, r.ask(chat()).Model.Name, "model-b")
+		expect.Same(t, r.mustComplete(chat()).Model.Name, "model-b")
 		expect.Same(t, r.tries("a"), before)
 	})
 }
 
 func TestTheCallerIsToldHowLongALimitLasts(t *testing.T) {
-	r := setUp(t, model.OpenAI, modeltest.Sequence(limited("Retry-After", "30")))
+	r := setUp(t, model.OpenAI, modeltest.Sequence(rateLimited("Retry-After", "30")))
 	for range 2 { // the second caller is told without the server being asked
 		ctx, cancel := context.WithCancel(t.Context())
 		c := r.complete(ctx, "a", chat(), &call{onRetry: cancel})
@@ -138,7 +139,7 @@ func TestTheCallerIsToldHowLongALimitLasts(t *testing.T) {
 	expect.Same(t, r.tries("a"), "a")
 
 	at := time.Now().Add(10*time.Minute + 30*time.Second).UTC().Format(http.TimeFormat)
-	setUp(t, model.OpenAI, modeltest.Sequence(limited("Retry-After", at)), fallback).try(chat()).failed(t, run.CodeRateLimited, "try again in 1")
+	setUp(t, model.OpenAI, modeltest.Sequence(rateLimited("Retry-After", at)), fallback).try(chat()).failed(t, run.CodeRateLimited, "try again in 1")
 }
 
 func TestTheKeyIsNeverShown(t *testing.T) {

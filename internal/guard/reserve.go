@@ -15,43 +15,43 @@ import (
 // Admit implements run.Guard.
 func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
 	decide := func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) }
-	hold, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
+	reservation, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
 	if err == nil {
 		g.warnIfUnpriced(ctx, call)
 	}
-	return hold, err
+	return reservation, err
 }
 
 // Allow implements run.Guard. If the runner never reports its usage, the allowance is charged to
 // the placeholder model named here.
 func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
-	hold := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
-	return g.reserve(ctx, hold, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
+	reservation := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
+	return g.reserve(ctx, reservation, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
 }
 
 // reserve stores a reservation for the usage that decide returns. While other reservations are in
 // the way it polls, because they may belong to any run.
-func (g *runGuard) reserve(ctx context.Context, hold run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
+func (g *runGuard) reserve(ctx context.Context, reservation run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
 	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	for tries := 0; ; tries++ {
-		hold.Day = run.DayOf(time.Now())
+		reservation.Day = run.DayOf(time.Now())
 		var refusal error
-		err := g.Reserve(ctx, hold.Day, func(s run.Spending) *run.Reservation {
-			hold.Usage, refusal = decide(s)
+		err := g.Reserve(ctx, reservation.Day, func(s run.Spending) *run.Reservation {
+			reservation.Usage, refusal = decide(s)
 			if refusal != nil {
 				return nil
 			}
-			return &hold
+			return &reservation
 		})
 		if err != nil || refusal == nil {
-			return hold, err
+			return reservation, err
 		}
-		if !errors.Is(refusal, budget.ErrHeld) {
+		if !errors.Is(refusal, budget.ErrReserved) {
 			auditErr := g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()})
-			return hold, cmp.Or(auditErr, refusal)
+			return reservation, cmp.Or(auditErr, refusal)
 		}
 		if err := wake.After(ctx, backoff.Delay(tries), nil); err != nil {
-			return hold, err
+			return reservation, err
 		}
 	}
 }

@@ -1,25 +1,25 @@
 package leak
 
 // gramBytes is how many leading bytes of each pattern the prefilter compares.
-const gram = 4
+const gramBytes = 4
 
 // prefilter finds the positions at which a pattern may begin, with one table lookup for each byte
 // (the shift-or algorithm). The patterns are divided into 16 buckets. A byte's entry has 16 bits
 // for each of the gramBytes positions, and a bit is set if no pattern in that bucket has that byte
 // at that position.
-type sieve [256]uint64
+type prefilter [256]uint64
 
-func newSieve(patterns []string) *sieve {
-	s := new(sieve)
+func newPrefilter(patterns []string) *prefilter {
+	s := new(prefilter)
 	buckets := map[byte]int{}
 	for c := range s {
 		s[c] = ^uint64(0)
 	}
 	for _, p := range patterns {
-		if _, dealt := buckets[p[0]]; !dealt {
+		if _, assigned := buckets[p[0]]; !assigned {
 			buckets[p[0]] = len(buckets) % 16
 		}
-		for i := range gram {
+		for i := range gramBytes {
 			for c := range s {
 				if i >= len(p) || int(p[i]) == c {
 					s[c] &^= 1 << (16*i + buckets[p[0]])
@@ -32,8 +32,8 @@ func newSieve(patterns []string) *sieve {
 
 // skip returns the number of leading bytes of text at which no pattern can begin, whatever follows
 // text.
-func skip[T string | []byte](s *sieve, text T) int {
-	const none = 0xffff << (16 * (gram - 1))
+func skip[T string | []byte](s *prefilter, text T) int {
+	const none = 0xffff << (16 * (gramBytes - 1))
 	state := ^uint64(0)
 	i := 0
 	for ; len(text)-i >= 4; i += 4 { // four at a time, with one branch
@@ -50,8 +50,8 @@ func skip[T string | []byte](s *sieve, text T) int {
 	for ; i < len(text); i++ {
 		state = state<<16 | s[text[i]]
 		if state < none {
-			return i - (gram - 1)
+			return i - (gramBytes - 1)
 		}
 	}
-	return max(0, len(text)-(gram-1))
+	return max(0, len(text)-(gramBytes-1))
 }

@@ -16,8 +16,8 @@ import (
 )
 
 // attemptError says why one request to a provider failed.
-type fault struct {
-	kind    faultKind
+type attemptError struct {
+	kind    errorKind
 	status  int    // the HTTP status, or 0 if the server sent no error status
 	message string // completes the sentence "model x …"
 	body    string // the server's whole response, in lower case
@@ -25,19 +25,19 @@ type fault struct {
 	window  int // the real context size, if the server's error states it
 }
 
-type faultKind int
+type errorKind int
 
 const (
-	retryable   faultKind = iota // may work if tried again
-	limited                      // retryable, and all callers of this model should wait
+	retryable   errorKind = iota // may work if tried again
+	rateLimited                  // retryable, and all callers of this model should wait
 	unavailable                  // no request to this model will work: wrong key, no credit or unknown name
 	rejected                     // no model is likely to take this request
 	overflow                     // the request is larger than the context
 )
 
-func (f *fault) Error() string { return f.message }
+func (f *attemptError) Error() string { return f.message }
 
-func (f *fault) mentions(words ...string) bool {
+func (f *attemptError) mentions(words ...string) bool {
 	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(f.body, w) })
 }
 
@@ -45,16 +45,16 @@ var statedWindow = regexp.MustCompile(`(?:context length (?:is|of)(?: only)? |"n
 
 // classifyError interprets a server's error: a response with an error status, or an error event in
 // a stream, for which status is 0.
-func classify(status int, header http.Header, body string) *fault {
+func classifyError(status int, header http.Header, body string) *attemptError {
 	doc := gjson.Parse(body)
 	if doc.IsArray() { // Gemini
 		doc = doc.Get("0")
 	}
-	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: min(retry.After(header), time.Hour)}
-	f.message = "reported an error: " + excerpt(said)
+	response := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
+	f := &attemptError{status: status, body: strings.ToLower(body + " " + response), wait: min(retry.After(header), time.Hour)}
+	f.message = "reported an error: " + excerpt(response)
 	if status != 0 {
-		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(said)
+		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(response)
 	} else if f.mentions("rate_limit") {
 		status = http.StatusTooManyRequests
 	} else if f.mentions("invalid_request_error") {
@@ -67,7 +67,7 @@ func classify(status int, header http.Header, body string) *fault {
 	case f.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
 		f.kind = unavailable
 	case status == http.StatusTooManyRequests:
-		f.kind = limited
+		f.kind = rateLimited
 	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
 		"context limit", "exceed_context_size", "prompt is too long", "maximum number of tokens allowed", "maximum model length"):
 		f.kind = overflow
