@@ -54,7 +54,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 	for _, model := range m.Chain() {
 		left = append(left, &candidate{Model: model})
 	}
-	var failure *run.Error // the latest
+	var failure *run.Error // the most recent failure
 	for len(left) > 0 {
 		c := m.catalog.nextCandidate(left)
 		if err := waitForRetry(ctx, c, failure, l); err != nil {

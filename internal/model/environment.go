@@ -55,7 +55,7 @@ func ollamaURL(host string) string {
 	}
 	u, err := url.Parse(host)
 	if err != nil {
-		return host // Provider.Check reports it
+		return host // Provider.Check reports the invalid URL
 	}
 	name, port := u.Hostname(), u.Port()
 	if name == "" || name == "0.0.0.0" || name == "::" {

@@ -82,7 +82,7 @@ const (
 	noTools
 	budgetThinking // a token budget in place of adaptive thinking
 	noThinking
-	needsSignatures // Gemini wants one even on another model's tool calls
+	needsSignatures // Gemini requires a thought signature even on another model's tool calls
 )
 
 // levelQuirks are learned separately for each thinking level, because a model that rejects one

@@ -25,7 +25,7 @@ type tagState int
 const (
 	beforeTags tagState = iota
 	insideTags
-	afterTags // skipping the space that follows them
+	afterTags // skipping white space after the closing tag
 	inText
 )
 

@@ -87,7 +87,7 @@ var formats = []format{
 	{kind: "stripe_key", prefixes: words("sk_live_ sk_test_ rk_live_ rk_test_"), body: alnum, length: 24},
 	{kind: "npm_token", prefixes: words("npm_"), body: alnum, length: 36},
 	{kind: "pypi_token", prefixes: words("pypi-AgE"), body: base64URL, length: 50},
-	{kind: "telegram_token", prefixes: words(":AA"), body: base64URL, length: 32}, // after the bot's id, which is public
+	{kind: "telegram_token", prefixes: words(":AA"), body: base64URL, length: 32}, // follows the bot's public id
 	{kind: "reins_token", prefixes: words("reins_"), body: hex, length: 64},
 	{kind: "webhook_secret", prefixes: words("whsec_"), body: base64Std, length: 32},
 	{kind: privateKey, prefixes: pemLines("BEGIN"), role: pemHeader},

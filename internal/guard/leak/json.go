@@ -32,7 +32,7 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 		case end-start < minSecretBytes:
 			return
 		case name.end > 0 && string(bytes.TrimSpace(doc[name.end+1:start-1])) == ":":
-			from = name.start // some keys are known only by their name
+			from = name.start // scan the field name too, since it identifies some credentials
 		case !t.mayContainFinding(doc[start:end]):
 			return
 		}

@@ -12,7 +12,7 @@ import (
 // Limits on a shell line. A line that exceeds one is unreadable.
 const (
 	maxLineBytes = 32 << 10
-	maxWords     = 4096 // counting again those that a wrapper passes on
+	maxWords     = 4096 // words that a wrapper passes on count again
 	maxParens    = 2048 // each can cost the parser kilobytes of stack
 	maxWrapping  = 8
 )
@@ -39,7 +39,7 @@ type shellLine struct {
 
 type command struct {
 	words   []word
-	wrapped bool // another command, or an assignment, stands before it
+	wrapped bool // the command is run by a wrapper, or follows an assignment
 }
 
 type redirect struct {

@@ -34,7 +34,7 @@ func isPortable(node syntax.Node, text string) bool {
 		return !slices.ContainsFunc(n.Redirs, func(r *syntax.Redirect) bool {
 			return (r.Op == syntax.RdrAll || r.Op == syntax.AppAll) && n.Cmd != nil && n.Cmd.End().After(r.Pos())
 		})
-	case *syntax.TimeClause: // to dash, a program with options of its own
+	case *syntax.TimeClause: // dash runs time as a program, which has its own options
 		return n.Stmt == nil || !strings.HasPrefix(source(n.Stmt, text), "-")
 	case *syntax.Redirect: // {name}>f sets a variable, and to dash 10>f is a word and a redirect
 		return (n.N == nil || len(n.N.Value) == 1) && (n.Hdoc == nil || isPlainHeredoc(n))

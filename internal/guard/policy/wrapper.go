@@ -195,7 +195,7 @@ func (l *shellLine) unwrapFind(args []word, depth int) {
 		case !open:
 			open = slices.Contains([]string{"-exec", "-execdir", "-ok", "-okdir"}, w.text)
 			l.changesDir = l.changesDir || open && strings.HasSuffix(w.text, "dir")
-			if !w.known { // it may hold -exec and any command
+			if !w.known { // an unknown word may expand to -exec and any command
 				l.addCommand([]word{{}}, depth)
 			}
 		case w.text == ";" || w.text == "+" && len(words) > 0 && words[len(words)-1].text == "{}":

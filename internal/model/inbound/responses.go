@@ -100,7 +100,7 @@ func (t *transcript) add(item gjson.Result) error {
 	id := item.Get("call_id").Str
 	call := run.Block{Type: run.BlockToolCall, ID: id, Name: flatName(item.Get("namespace").Str, item.Get("name").Str)}
 	switch kind := cmp.Or(item.Get("type").Str, "message"); kind {
-	case "message", "agent_message": // the second is from one of Codex's agents to another
+	case "message", "agent_message": // Codex uses agent_message between its own agents
 		return t.addMessage(item)
 	case functionCall:
 		call.Input = objectOr(gjson.Parse(item.Get("arguments").Str), "{}")

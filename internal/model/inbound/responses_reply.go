@@ -59,7 +59,7 @@ type (
 			Written int64 `json:"cache_write_tokens"`
 		} `json:"input_tokens_details"`
 		OutputDetails struct {
-			Reasoning int64 `json:"reasoning_tokens"` // Reins does not count them apart
+			Reasoning int64 `json:"reasoning_tokens"` // always 0: Reins counts reasoning as output
 		} `json:"output_tokens_details"`
 	}
 	responseEvent struct {

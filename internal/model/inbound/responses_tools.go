@@ -124,7 +124,7 @@ var invalidNameChar = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 // flatName joins a namespace and a name into a tool name that providers accept: at most 64 letters,
 // digits, _ and -.
 func flatName(namespace, name string) string {
-	if namespace != "" && namespace != "functions" { // the default one
+	if namespace != "" && namespace != "functions" { // "functions" is the default namespace
 		name = namespace + "__" + name
 	}
 	if len(name) <= 64 && !invalidNameChar.MatchString(name) {

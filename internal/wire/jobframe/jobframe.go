@@ -19,7 +19,7 @@ import (
 const (
 	// Waiting is the state of a job that needs an approval.
 	Waiting = "waiting_approval"
-	// Unknown replaces any error code that ProgressOf does not list.
+	// Unknown replaces any error code that is not in the schema.
 	Unknown = "unknown"
 )
 

@@ -26,7 +26,7 @@ const (
 const (
 	MaxHello     = 512 << 10
 	MaxToGateway = 8 << 20
-	MaxToRunner  = 48 << 20 // an assignment has its attachments
+	MaxToRunner  = 48 << 20 // an Assign includes the run's attachments
 )
 
 // MaxListed is the most runs that a Register lists, which keeps the frame within MaxHello.
