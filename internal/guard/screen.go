@@ -21,23 +21,25 @@ func (g *runGuard) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) 
 	return screen(ctx, g, body, g.Scanner.RedactJSON)
 }
 
-func screen[T any](ctx context.Context, p *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
-	if p.agent.DLP == run.DLPOff {
+func screen[T any](ctx context.Context, g *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
+	if g.agent.DLP == run.DLPOff {
 		return text, nil
 	}
 	redacted, kinds := redact(text)
-	mode := cmp.Or(p.agent.DLP, run.DLPRedact)
-	if err := p.audit(ctx, p.leaks(mode, kinds)...); err != nil {
+	mode := cmp.Or(g.agent.DLP, run.DLPRedact)
+	if err := g.audit(ctx, g.newLeakEntries(mode, kinds)...); err != nil {
 		return safe, err
 	}
 	if len(kinds) > 0 && mode == run.DLPBlock {
-		return safe, run.Errorf(run.CodeLeak, "a credential (%s) was about to be sent to the model, which dlp: block forbids: take it out, or reset the session", kinds[0])
+		return safe, run.Errorf(run.CodeLeak,
+			"a credential (%s) was about to be sent to the model, which dlp: block forbids: take it out, or reset the session", kinds[0])
 	}
 	return redacted, nil
 }
 
-// leaks returns the audit entries for the findings that are new to the run.
-func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
+// newLeakEntries returns an audit entry for each kind of credential that the run has not yet
+// audited in this mode.
+func (g *runGuard) newLeakEntries(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	var entries []run.AuditEntry
 	for _, kind := range kinds {
 		entry := run.AuditEntry{Kind: run.AuditLeak, Decision: string(mode), Reason: string(kind)}
@@ -48,30 +50,31 @@ func (g *runGuard) leaks(mode run.DLP, kinds []leak.Kind) []run.AuditEntry {
 	return entries
 }
 
-// redacting is a run.Journal that takes credentials out of what passes through.
-type redacting struct {
+// redactingJournal is a run.Journal that redacts credentials from all that passes through it.
+type redactingJournal struct {
 	*runGuard
 	mu     sync.Mutex
 	stream *leak.Stream
 }
 
-func (j *redacting) Say(delta string) {
+func (j *redactingJournal) Say(delta string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.runGuard.Say(j.stream.Write(delta))
 }
 
-// flush says the end of a message, which was held back in case it began a
-// secret. The end of one that was cut off may well be just that, and is dropped.
-func (j *redacting) flush(whole bool) {
+// flush emits the tail of a message, which the stream held back in case it began a secret. If the
+// message is incomplete, the tail may really be part of a secret and is dropped.
+func (j *redactingJournal) flush(complete bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if rest := j.stream.Flush(); whole {
+	rest := j.stream.Flush()
+	if complete {
 		j.runGuard.Say(rest)
 	}
 }
 
-func (j *redacting) Record(ctx context.Context, step run.Step) error {
+func (j *redactingJournal) Record(ctx context.Context, step run.Step) error {
 	if step.EndsMessage() {
 		j.flush(len(step.Messages) > 0)
 	}
@@ -82,15 +85,16 @@ func (j *redacting) Record(ctx context.Context, step run.Step) error {
 	for i := range step.Events {
 		step.Events[i].Data = r.json(step.Events[i].Data)
 	}
-	step.Audit = append(slices.Clip(step.Audit), j.leaks(run.DLPRedact, r.found)...)
+	step.Audit = append(slices.Clip(step.Audit), j.newLeakEntries(run.DLPRedact, r.found)...)
 	return j.runGuard.Record(ctx, step)
 }
 
-// conclude redacts how a run ended.
-func (j *redacting) conclude(ctx context.Context, result run.Result, failure error) (run.Result, error) {
+// redactResult redacts a run's result and error.
+func (j *redactingJournal) redactResult(ctx context.Context, result run.Result, failure error) (run.Result, error) {
 	j.flush(failure == nil)
 	r := redactor{scanner: j.Scanner}
-	result.Output, result.Data = r.text(result.Output), r.json(result.Data)
+	result.Output = r.text(result.Output)
+	result.Data = r.json(result.Data)
 	if result.Reply != nil {
 		r.message(result.Reply)
 	}
@@ -99,10 +103,11 @@ func (j *redacting) conclude(ctx context.Context, result run.Result, failure err
 			failure = &run.Error{Code: e.Code, Message: message}
 		}
 	}
-	return result, cmp.Or(failure, j.audit(ctx, j.leaks(run.DLPRedact, r.found)...))
+	auditErr := j.audit(ctx, j.newLeakEntries(run.DLPRedact, r.found)...)
+	return result, cmp.Or(failure, auditErr)
 }
 
-// redactor redacts several things, and keeps what it found.
+// redactor redacts several values and collects the kinds of credential that it finds.
 type redactor struct {
 	scanner *leak.Scanner
 	found   []leak.Kind
@@ -125,10 +130,12 @@ func (r *redactor) json(doc []byte) []byte {
 
 func (r *redactor) message(m *run.Message) {
 	for i := range m.Blocks {
-		b, before := &m.Blocks[i], len(r.found)
-		b.Text, b.Input = r.text(b.Text), r.json(b.Input)
+		b := &m.Blocks[i]
+		before := len(r.found)
+		b.Text = r.text(b.Text)
+		b.Input = r.json(b.Input)
 		if b.Type == run.BlockThinking && len(r.found) > before {
-			b.Opaque = nil // its signature no longer holds
+			b.Opaque = nil // the provider's signature does not match the redacted text
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const anthropicVersion = "2023-06-01"
 
-type anthropicWire struct{}
+type anthropicCodec struct{}
 
 type anthropicRequest struct {
 	Model        string             `json:"model"`
@@ -68,7 +68,7 @@ type anthropicBlock struct {
 	Text     string           `json:"text,omitempty"`
 	Source   *anthropicSource `json:"source,omitempty"`
 	Thinking *string          `json:"thinking,omitempty"` // sent even if empty
-	sealed
+	thinkingOpaque
 	ID        string          `json:"id,omitempty"`
 	Name      string          `json:"name,omitempty"`
 	Input     json.RawMessage `json:"input,omitempty"`
@@ -78,8 +78,9 @@ type anthropicBlock struct {
 	Cache     json.RawMessage `json:"cache_control,omitempty"`
 }
 
-// sealed is the Opaque of a thinking block: its signature, or its redacted form.
-type sealed struct {
+// thinkingOpaque is the content of a thinking block's Opaque: the signature, or the data of
+// redacted thinking.
+type thinkingOpaque struct {
 	Signature string `json:"signature,omitempty"`
 	Data      string `json:"data,omitempty"`
 }
@@ -90,17 +91,17 @@ type anthropicSource struct {
 	Data []byte `json:"data"`
 }
 
-const cacheHere = `{"type":"ephemeral"}`
+const cacheControl = `{"type":"ephemeral"}`
 
-func (anthropicWire) path() string { return "/messages" }
+func (anthropicCodec) path() string { return "/messages" }
 
-func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
+func (anthropicCodec) encode(req Request, t target) ([]byte, []quirkHint) {
 	out := anthropicRequest{Model: t.ref.Name, MaxTokens: t.maxOutput, Stream: true}
 	for _, tool := range req.Tools {
 		out.Tools = append(out.Tools, anthropicTool(tool))
 	}
 	if req.System != "" {
-		out.System = []anthropicBlock{{Type: "text", Text: req.System, Cache: json.RawMessage(cacheHere)}}
+		out.System = []anthropicBlock{{Type: "text", Text: req.System, Cache: json.RawMessage(cacheControl)}}
 	}
 	for _, m := range req.Messages {
 		role := run.RoleUser
@@ -114,25 +115,28 @@ func (anthropicWire) encode(req Request, t target) ([]byte, []suspect) {
 			out.Messages = append(out.Messages, anthropicMessage{Role: role, Content: blocks})
 		}
 	}
-	// The last mark writes the cache. The one before is where the previous turn
-	// wrote it, which may be further back than the server looks by itself.
-	for i, marks := len(out.Messages)-1, 0; i >= 0 && marks < 2; i-- {
+	// Mark the last two user messages for caching. The last mark writes the cache. The earlier mark
+	// is where the previous turn wrote it, which may be further back than the server searches by
+	// itself.
+	marks := 0
+	for i := len(out.Messages) - 1; i >= 0 && marks < 2; i-- {
 		if m := out.Messages[i]; m.Role == run.RoleUser {
-			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheHere)
+			m.Content[len(m.Content)-1].Cache = json.RawMessage(cacheControl)
 			marks++
 		}
 	}
-	out.tune(req)
-	suspects := out.think(req.Thinking, t)
-	return run.JSON(out), suspects
+	out.setOptions(req)
+	hints := out.setThinking(req.Thinking, t)
+	return run.JSON(out), hints
 }
 
-func (out *anthropicRequest) tune(req Request) {
-	// The API takes one of the two, and a temperature only up to 1.
+func (out *anthropicRequest) setOptions(req Request) {
 	out.Stop = req.Stop
+	// The API accepts either top_p or temperature, and no temperature above 1.
 	out.TopP = req.TopP
 	if req.Temperature != nil {
-		out.Temperature, out.TopP = new(min(*req.Temperature, 1)), nil
+		out.Temperature = new(min(*req.Temperature, 1))
+		out.TopP = nil
 	}
 	if req.Format != nil {
 		out.OutputConfig.Format = &anthropicFormat{"json_schema", req.Format}
@@ -150,31 +154,35 @@ func (out *anthropicRequest) tune(req Request) {
 	}
 }
 
-func (out *anthropicRequest) think(level run.Thinking, t target) []suspect {
-	unsupported := suspect{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
+// setThinking requests a thinking level, and returns the quirks that could make the server reject
+// the setting.
+func (out *anthropicRequest) setThinking(level run.Thinking, t target) []quirkHint {
+	unsupported := quirkHint{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
 	switch {
 	case level == "" || t.has(noThinking):
 		return nil
 	case level == run.ThinkingOff:
 		out.Thinking = &anthropicThinking{Type: "disabled"}
-		return []suspect{unsupported}
+		return []quirkHint{unsupported}
 	case !t.has(budgetThinking):
 		out.Thinking = &anthropicThinking{Type: "adaptive"}
 		out.OutputConfig.Effort = level
 		if level == run.ThinkingMinimal {
 			out.OutputConfig.Effort = run.ThinkingLow
 		}
-		return []suspect{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
+		return []quirkHint{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
 	}
 	budget := min(out.MaxTokens*3/4, map[run.Thinking]int{
 		run.ThinkingMinimal: 1024, run.ThinkingLow: 2048, run.ThinkingMedium: 6144, run.ThinkingHigh: 12288, run.ThinkingXHigh: 32768,
 	}[level])
 	// A turn that began without thinking must end without it.
-	if n := len(out.Messages); budget < 1024 || n > 1 && out.Messages[n-1].Content[0].Type == "tool_result" && !out.turnBeganThinking() {
+	n := len(out.Messages)
+	midTurn := n > 1 && out.Messages[n-1].Content[0].Type == "tool_result"
+	if budget < 1024 || midTurn && !out.turnBeganThinking() {
 		return nil
 	}
 	out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
-	return []suspect{unsupported}
+	return []quirkHint{unsupported}
 }
 
 func (out *anthropicRequest) turnBeganThinking() bool {
@@ -191,15 +199,15 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	for _, b := range m.Blocks {
 		switch b.Type {
 		case run.BlockThinking:
-			// Only the model that signed a block can take it back.
-			var seal sealed
-			if m.Model != t.ref || json.Unmarshal(b.Opaque, &seal) != nil {
+			// A thinking block is valid only for the model that signed it.
+			var opaque thinkingOpaque
+			if m.Model != t.ref || json.Unmarshal(b.Opaque, &opaque) != nil {
 				continue
 			}
-			if seal.Data != "" {
-				blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", sealed: seal})
-			} else if seal.Signature != "" {
-				blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &b.Text, sealed: seal})
+			if opaque.Data != "" {
+				blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", thinkingOpaque: opaque})
+			} else if opaque.Signature != "" {
+				blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &b.Text, thinkingOpaque: opaque})
 			}
 			continue
 		case run.BlockText:
@@ -222,11 +230,13 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
+
+func isPlainName(s string) bool { return len(s) <= 64 && plainName.MatchString(s) }
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {
-	if plainName.MatchString(id) {
+	if isPlainName(id) {
 		return id
 	}
 	return hashedID(id)
@@ -234,39 +244,44 @@ func anthropicID(id string) string {
 
 func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256([]byte(id))) }
 
-// toolName replaces a name that a model made up and that no API would take back.
+// toolName replaces an invalid tool name that a model made up, which the APIs would reject in the
+// history.
 func toolName(name string) string {
-	if plainName.MatchString(name) {
+	if isPlainName(name) {
 		return name
 	}
 	return "unknown_tool"
 }
 
-func (w anthropicWire) decode(r *reply, data gjson.Result) error {
+func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 	switch data.Get("type").Str {
 	case "message": // not streamed
-		w.meter(r, data)
+		w.readUsage(r, data)
 		for i, block := range data.Get("content").Array() {
-			if p := w.open(r, int64(i), block); p.kind == run.BlockToolCall {
+			p := w.openBlock(r, int64(i), block)
+			if p.kind == run.BlockToolCall {
 				r.write(p, block.Get("input").Raw)
 			}
 		}
-		r.stop, r.done = anthropicStop(data.Get("stop_reason").Str), true
+		r.stop = anthropicStop(data.Get("stop_reason").Str)
+		r.done = true
 	case "message_start":
-		w.meter(r, data.Get("message"))
+		w.readUsage(r, data.Get("message"))
 	case "content_block_start":
-		w.open(r, data.Get("index").Int(), data.Get("content_block"))
+		w.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
-		index, delta := data.Get("index").Int(), data.Get("delta")
+		index := data.Get("index").Int()
+		delta := data.Get("delta")
 		p := r.latest(func(p *part) bool { return p.index == index })
 		if p == nil {
 			return fmt.Errorf("it sent a piece of block %d, which it had not begun", index)
 		}
 		r.write(p, delta.Get("text").Str+delta.Get("thinking").Str+delta.Get("partial_json").Str)
 		signature := delta.Get("signature").Str
-		p.sign, r.size = p.sign+signature, r.size+len(signature)
+		p.signature += signature
+		r.size += len(signature)
 	case "message_delta":
-		w.meter(r, data)
+		w.readUsage(r, data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
 	case "message_stop":
 		r.done = true
@@ -274,34 +289,40 @@ func (w anthropicWire) decode(r *reply, data gjson.Result) error {
 	return nil
 }
 
-func (anthropicWire) open(r *reply, index int64, block gjson.Result) *part {
+func (anthropicCodec) openBlock(r *reply, index int64, block gjson.Result) *part {
 	p := r.open("", index)
 	switch block.Get("type").Str {
 	case "text":
 		p.kind = run.BlockText
 	case "thinking":
-		p.kind, p.sign = run.BlockThinking, block.Get("signature").Str
+		p.kind = run.BlockThinking
+		p.signature = block.Get("signature").Str
 	case "redacted_thinking":
-		p.kind, p.opaque = run.BlockThinking, run.JSON(sealed{Data: block.Get("data").Str})
+		p.kind = run.BlockThinking
+		p.opaque = run.JSON(thinkingOpaque{Data: block.Get("data").Str})
 	case "tool_use":
-		p.kind, p.id, p.name = run.BlockToolCall, block.Get("id").Str, block.Get("name").Str
+		p.kind = run.BlockToolCall
+		p.id = block.Get("id").Str
+		p.name = block.Get("name").Str
 	}
-	r.size += len(p.sign) + len(p.opaque) + len(p.id) + len(p.name)
+	r.size += len(p.signature) + len(p.opaque) + len(p.id) + len(p.name)
 	r.write(p, block.Get("text").Str+block.Get("thinking").Str)
 	return p
 }
 
-// meter reads counts, each of which is a running total.
-func (anthropicWire) meter(r *reply, holder gjson.Result) {
+// readUsage reads token counts, each of which is a running total.
+func (anthropicCodec) readUsage(r *reply, holder gjson.Result) {
 	usage := holder.Get("usage")
-	r.usage.InputTokens = max(r.usage.InputTokens, count(usage, "input_tokens"))
-	r.usage.OutputTokens = max(r.usage.OutputTokens, count(usage, "output_tokens"))
-	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, count(usage, "cache_read_input_tokens"))
-	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, count(usage, "cache_creation_input_tokens"))
+	r.usage.InputTokens = max(r.usage.InputTokens, tokenCount(usage, "input_tokens"))
+	r.usage.OutputTokens = max(r.usage.OutputTokens, tokenCount(usage, "output_tokens"))
+	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, tokenCount(usage, "cache_read_input_tokens"))
+	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, tokenCount(usage, "cache_creation_input_tokens"))
 }
 
-// count reads a number of tokens, and keeps nonsense out of the sums.
-func count(usage gjson.Result, path string) int64 { return min(max(usage.Get(path).Int(), 0), 1e9) }
+// tokenCount reads a number of tokens, clamped so that an absurd value cannot corrupt the totals.
+func tokenCount(usage gjson.Result, path string) int64 {
+	return min(max(usage.Get(path).Int(), 0), 1e9)
+}
 
 func anthropicStop(reason string) run.Stop {
 	switch reason {

@@ -46,7 +46,8 @@ func (m *Model) send(ctx context.Context, method, path string, body []byte, extr
 	return resp, err
 }
 
-// exchange is one request to a provider, which may not stay silent for too long.
+// exchange is one HTTP request to a provider. It is cancelled if the provider sends nothing for the
+// idle timeout.
 type exchange struct {
 	*http.Response
 	ctx      context.Context
@@ -55,13 +56,17 @@ type exchange struct {
 	watchdog *time.Timer
 }
 
-func (m *Model) newExchange(ctx context.Context, leastIdle time.Duration) *exchange {
-	x := &exchange{idle: max(leastIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
+// post starts an exchange. The caller must close the exchange, even after an error. The idle timeout is the
+// provider's, or minIdle if that is longer.
+func (m *Model) post(ctx context.Context, path string, body []byte, header http.Header, minIdle time.Duration) (*exchange, error) {
+	x := &exchange{idle: max(minIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.watchdog = time.AfterFunc(x.idle, func() {
 		x.cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(x.idle)))
 	})
-	return x
+	var err error
+	x.Response, err = m.send(x.ctx, http.MethodPost, path, body, header)
+	return x, err
 }
 
 // Read reads the response's body.
@@ -73,14 +78,32 @@ func (x *exchange) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// abandoned reports whether this side gave up, so that the provider may well
-// have gone on working and will bill for it.
+// abandoned reports whether Reins cancelled the request or timed it out. The provider may then have
+// kept working, and will bill for it.
 func (x *exchange) abandoned() bool { return x.ctx.Err() != nil }
 
+// cause describes err, or the reason for the cancellation if the exchange was cancelled.
 func (x *exchange) cause(err error) string { return cmp.Or(context.Cause(x.ctx), err).Error() }
 
-func (x *exchange) close(wentWell bool) {
-	if wentWell { // reading to the end lets the connection be used again
+// proxyCost returns the cost that a LiteLLM proxy reports, or 0. LiteLLM itself reports 0 for a stream.
+func (x *exchange) proxyCost() float64 {
+	if x.Response == nil {
+		return 0
+	}
+	cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
+	return plausible(cost)
+}
+
+// plausible returns a figure that a server reported, or 0 if the figure is out of range.
+func plausible(n float64) float64 {
+	if n > 0 && n < 1e6 {
+		return n
+	}
+	return 0
+}
+
+func (x *exchange) close(succeeded bool) {
+	if succeeded { // reading to the end lets the connection be used again
 		x.watchdog.Reset(100 * time.Millisecond)
 		_, _ = io.Copy(io.Discard, x.Body)
 	}
@@ -91,37 +114,36 @@ func (x *exchange) close(wentWell bool) {
 	x.cancel(nil)
 }
 
-// attempt makes one request. The usage counts even if it failed.
-func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *fault) {
-	x, w, r := m.newExchange(ctx, 0), wireOf(m.provider.API), &reply{onText: onText}
+// attempt makes one request. The returned usage must be charged even if the attempt failed.
+func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *attemptError) {
+	r := &reply{onText: onText}
+	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, nil, 0)
 	defer func() { x.close(f == nil) }()
-	var err error
-	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, nil)
 	if err != nil {
-		return message, m.measure(x, req.Tokens(), r, false), &fault{message: "did not answer: " + x.cause(err)}
+		return message, m.measureUsage(x, req.Tokens(), r, false), &attemptError{message: "did not answer: " + x.cause(err)}
 	}
 	if x.StatusCode != http.StatusOK {
-		said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-		return message, usage, classify(x.StatusCode, x.Header, m.withoutKey(string(said)))
+		response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+		return message, usage, classifyError(x.StatusCode, x.Header, m.redactKey(string(response)))
 	}
-	err = m.read(x, r, func(event sse.Event, _ bool) error { return m.take(r, w, event) })
+	err = m.readEvents(x, r, func(event sse.Event, _ bool) error { return m.decodeEvent(r, event) })
 	if err == nil {
-		r.leading.flush(r)
+		r.thinkTags.flush(r)
 		message, err = r.message(req.Messages)
 	}
-	f, _ = errors.AsType[*fault](err)
+	f, _ = errors.AsType[*attemptError](err)
 	if f == nil && err != nil {
-		f = &fault{message: "failed: " + x.cause(err)}
+		f = &attemptError{message: "failed: " + x.cause(err)}
 	}
-	return message, m.measure(x, req.Tokens(), r, err == nil), f
+	return message, m.measureUsage(x, req.Tokens(), r, err == nil), f
 }
 
-// read calls take for each event of a stream until the reply is done, or once
-// for the whole JSON document that comes in place of one.
-func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole bool) error) error {
+// readEvents calls handle for each event of a stream until the reply is done. If the server sends a
+// single document in place of a stream, handle is called once, with whole set.
+func (m *Model) readEvents(body io.Reader, r *reply, handle func(event sse.Event, whole bool) error) error {
 	buffered := bufio.NewReader(body)
 	first, err := buffered.Peek(1)
-	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers pad while they work
+	for err == nil && strings.ContainsRune(" \t\r\n", rune(first[0])) { // some servers send white space as a keep-alive
 		_, _ = buffered.Discard(1)
 		first, err = buffered.Peek(1)
 	}
@@ -133,10 +155,10 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 	if strings.ContainsRune("{[<", rune(first[0])) {
 		whole, err := io.ReadAll(io.LimitReader(buffered, sse.MaxEventBytes))
 		if err == nil {
-			err = take(sse.Event{Data: whole}, true)
+			err = handle(sse.Event{Data: whole}, true)
 		}
 		if err == nil && !r.done {
-			err = errors.New("its reply holds no message: " + excerpt(m.withoutKey(string(whole))))
+			err = errors.New("its reply holds no message: " + excerpt(m.redactKey(string(whole))))
 		}
 		return err
 	}
@@ -147,14 +169,15 @@ func (m *Model) read(body io.Reader, r *reply, take func(event sse.Event, whole 
 		} else if err != nil {
 			return err
 		}
-		if err := take(event, false); err != nil {
+		if err := handle(event, false); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *Model) take(r *reply, w wire, event sse.Event) error {
+// decodeEvent adds one event to the reply. An error that the provider reports in the event is an *attemptError.
+func (m *Model) decodeEvent(r *reply, event sse.Event) error {
 	text := string(bytes.TrimSpace(event.Data))
 	switch {
 	case text == "":
@@ -163,18 +186,22 @@ func (m *Model) take(r *reply, w wire, event sse.Event) error {
 		r.done = true
 		return nil
 	case !run.ValidJSON(event.Data):
-		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.withoutKey(text)))
+		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.redactKey(text)))
 	}
 	data := gjson.Parse(strings.ToValidUTF8(text, "\uFFFD"))
 	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" {
-		return classify(0, nil, m.withoutKey(text))
+		return classifyError(0, nil, m.redactKey(text))
 	}
-	return cmp.Or(w.decode(r, data), r.check())
+	err := codecFor(m.provider.API).decode(r, data)
+	if err == nil && (r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks) {
+		return fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
+	}
+	return err
 }
 
-// measure returns what the server counted, priced. What it did not count,
-// because it never does or was cut off, is estimated.
-func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
+// measureUsage returns the priced usage of an exchange. It estimates the counts that the server did
+// not report, whether because the server never does or because the reply was cut off.
+func (m *Model) measureUsage(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
 	u := r.usage
 	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {
 		u.InputTokens = int64(inputTokens)
@@ -182,17 +209,11 @@ func (m *Model) measure(x *exchange, inputTokens int, r *reply, whole bool) run.
 	if u.OutputTokens == 0 || !whole {
 		u.OutputTokens = max(u.OutputTokens, int64((r.size+BytesPerToken-1)/BytesPerToken))
 	}
-	u.CostUSD = m.settings.Price.Cost(u)
-	// LiteLLM knows the true price, except on a stream, where it says 0.
-	if x.Response != nil {
-		if cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64); cost > 0 && cost < 1e6 {
-			u.CostUSD = cost
-		}
-	}
+	u.CostUSD = cmp.Or(x.proxyCost(), m.settings.Price.Cost(u))
 	return u
 }
 
-func (m *Model) withoutKey(text string) string {
+func (m *Model) redactKey(text string) string {
 	if len(m.provider.APIKey) < 8 {
 		return text
 	}

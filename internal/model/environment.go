@@ -14,8 +14,8 @@ const DefaultAlias = "default"
 const SetupHint = "set ANTHROPIC_API_KEY, OPENAI_API_KEY (with OPENAI_BASE_URL for another server) or OLLAMA_HOST, " +
 	"and REINS_MODEL to choose the model; or name a model in reins.yaml"
 
-// FromEnvironment describes the model that the usual variables point to. The
-// Settings' Provider is empty if none of them is set.
+// FromEnvironment returns the provider and model that the variables named in SetupHint select.
+// Settings.Provider is empty if none is set.
 func FromEnvironment(getenv func(string) string) (Provider, Settings) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	var p Provider
@@ -38,7 +38,8 @@ func FromEnvironment(getenv func(string) string) (Provider, Settings) {
 		if name != s.Name {
 			s.Price = nil
 		}
-		s.Name, s.Discover = name, false
+		s.Name = name
+		s.Discover = false
 	}
 	if s.Provider == "ollama" {
 		s.Price = &Price{}
@@ -54,7 +55,7 @@ func ollamaURL(host string) string {
 	}
 	u, err := url.Parse(host)
 	if err != nil {
-		return host // Provider.Check reports it
+		return host // Provider.Check reports the invalid URL
 	}
 	name, port := u.Hostname(), u.Port()
 	if name == "" || name == "0.0.0.0" || name == "::" {

@@ -17,17 +17,18 @@ import (
 	"reins/internal/core/run"
 )
 
-// A reply that is not streamed is silent until it is complete.
-const wholeReplyWait = 10 * time.Minute
+// wholeReplyTimeout is the least idle timeout for a reply that is not streamed, because the server
+// sends nothing until it has finished.
+const wholeReplyTimeout = 10 * time.Minute
 
-// Sink takes a provider's reply on its way to a caller from outside: the whole
-// of it, or its events one by one.
+// Sink receives a provider's reply for an agent on the bridge, either as one response or event by
+// event.
 type Sink interface {
 	Whole(status int, header http.Header, body []byte) error
 	Event(sse.Event) error
 }
 
-// Failure is a provider's failure, for a caller from outside to retry or not.
+// Failure is a provider's error, for a caller that does its own retrying.
 type Failure struct {
 	Status     int
 	Message    string
@@ -36,116 +37,121 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
-func (m *Model) failure(f *fault) error {
+func (m *Model) providerError(f *attemptError) error {
 	status := f.status
 	if status < http.StatusBadRequest {
 		status = http.StatusBadGateway
 	}
-	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.withoutKey(f.message), RetryAfter: f.wait}
+	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.redactKey(f.message), RetryAfter: f.wait}
 }
 
-// Once is Complete with one try at this model alone. The provider's failure is a *Failure.
+// Once is like Complete, but without retries or fallbacks. A provider's error is returned as a
+// *Failure.
 func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	message, f, err := m.call(ctx, req, l)
 	if f != nil {
-		err = m.failure(f)
+		err = m.providerError(f)
 	}
 	return message, err
 }
 
-// Forward passes on a request that is in the provider's own API, under the
-// provider's key and model name, and passes back the reply as it comes.
+// Forward proxies a request that is already in the provider's API. It substitutes the provider's
+// key and model name, and passes the reply to sink as it arrives.
 func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
 	m.discover(ctx)
 	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
-	call := m.describe(raw.Tokens(), asked*raw.choices)
-	call.MinOutput = min(asked, raw.thinkingBudget+4*leastUsefulOutput) * raw.choices
-	hold, err := gate.Admit(ctx, call)
+	call := m.budgetCall(raw.Tokens(), asked*raw.choices)
+	call.MinOutput = min(asked, raw.thinkingBudget+4*minUsefulOutput) * raw.choices
+	reservation, err := gate.Admit(ctx, call)
 	if err != nil {
 		return err
 	}
 	var used run.Usage
-	defer func() { gate.Charge(hold, used) }()
-	body, header, err := raw.screened(ctx, gate, m, int(hold.Usage.OutputTokens)/raw.choices)
+	defer func() { gate.Charge(reservation, used) }()
+	body, header, err := raw.screen(ctx, gate, m, int(reservation.Usage.OutputTokens)/raw.choices)
 	if err != nil {
 		return err
 	}
 
-	var leastIdle time.Duration
+	var minIdle time.Duration
 	if !raw.Stream {
-		leastIdle = wholeReplyWait
+		minIdle = wholeReplyTimeout
 	}
-	x, w, r := m.newExchange(ctx, leastIdle), wireOf(m.provider.API), &reply{}
+	r := &reply{}
+	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, header, minIdle)
 	defer func() { x.close(err == nil) }()
-	x.Response, err = m.send(x.ctx, http.MethodPost, w.path(), body, header)
 	if err == nil && x.StatusCode != http.StatusOK {
-		return m.passWhole(x, sink)
+		return m.forwardWhole(x, sink)
 	}
 	if err == nil {
-		err = m.read(x, r, m.passer(x, raw, r, sink))
+		err = m.readEvents(x, r, m.eventForwarder(x, raw, r, sink))
 	}
 	if err == nil && !r.done && r.stop == "" {
 		err = errors.New("its reply was cut off")
 	}
-	used = m.measure(x, call.InputTokens, r, err == nil)
+	used = m.measureUsage(x, call.InputTokens, r, err == nil)
 	switch {
-	case err == nil, errors.Is(err, errPassedOn):
+	case err == nil, errors.Is(err, errForwarded):
 		return nil
 	case !raw.Stream && !r.done && (x.abandoned() || errors.Is(err, io.ErrUnexpectedEOF)):
-		used = hold.Usage // nothing shows how far the provider got
+		used = reservation.Usage // the provider's progress is unknown, so charge the whole reservation
 	}
-	return m.failure(&fault{message: "failed: " + x.cause(err)})
+	return m.providerError(&attemptError{message: "failed: " + x.cause(err)})
 }
 
-// errPassedOn ends a stream in which the provider itself reported an error.
-var errPassedOn = errors.New("the provider's error has been passed on")
+// errForwarded ends a stream after the provider's own error event has been sent to the sink.
+var errForwarded = errors.New("the provider's error has been passed on")
 
-// passer returns the function that counts each event of a reply and passes it on.
-func (m *Model) passer(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
+// eventForwarder returns a function that counts each event's usage in r and sends the event to
+// sink, without the API key.
+func (m *Model) eventForwarder(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
 	return func(event sse.Event, whole bool) error {
-		err := m.take(r, wireOf(m.provider.API), event)
-		if _, reported := errors.AsType[*fault](err); reported {
-			err = errPassedOn
+		err := m.decodeEvent(r, event)
+		if _, reported := errors.AsType[*attemptError](err); reported {
+			err = errForwarded
 		} else if err != nil {
 			return err
 		}
 		if key := []byte(m.provider.APIKey); len(key) > 0 && bytes.Contains(event.Data, key) {
-			event.Data = []byte(m.withoutKey(string(event.Data)))
+			event.Data = []byte(m.redactKey(string(event.Data)))
 		}
-		switch {
-		case whole:
-			return cmp.Or(sink.Whole(x.StatusCode, x.Header, event.Data), err)
-		case !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0":
-			return err // the chunk that only Reins asked for
+		// Reins always asks for OpenAI's usage chunk, but passes it on only if the caller asked too.
+		unwantedUsage := !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0"
+		var sinkErr error
+		if whole {
+			sinkErr = sink.Whole(x.StatusCode, x.Header, event.Data)
+		} else if !unwantedUsage {
+			sinkErr = sink.Event(event)
 		}
-		return cmp.Or(sink.Event(event), err)
+		return cmp.Or(sinkErr, err)
 	}
 }
 
-func (m *Model) passWhole(x *exchange, sink Sink) error {
-	said, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-	said = []byte(m.withoutKey(string(said)))
-	if x.StatusCode/100 == 3 || !json.Valid(said) {
-		return m.failure(classify(x.StatusCode, x.Header, string(said)))
+// forwardWhole sends a short JSON response to sink, without the API key. A redirect or any other
+// body becomes an error.
+func (m *Model) forwardWhole(x *exchange, sink Sink) error {
+	response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+	response = []byte(m.redactKey(string(response)))
+	if x.StatusCode/100 == 3 || !json.Valid(response) {
+		return m.providerError(classifyError(x.StatusCode, x.Header, string(response)))
 	}
-	return sink.Whole(x.StatusCode, x.Header, said)
+	return sink.Whole(x.StatusCode, x.Header, response)
 }
 
-// CountTokens answers Anthropic's count_tokens: the provider does if it speaks
-// that API, and otherwise the answer is an estimate.
+// CountTokens serves Anthropic's count_tokens. It forwards the request to an Anthropic provider,
+// and estimates the count for any other.
 func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
 	}
-	body, header, err := raw.screened(ctx, gate, m, 0)
+	body, header, err := raw.screen(ctx, gate, m, 0)
 	if err != nil {
 		return err
 	}
-	x := m.newExchange(ctx, 0)
+	x, err := m.post(ctx, "/messages/count_tokens", body, header, 0)
 	defer x.close(false)
-	x.Response, err = m.send(x.ctx, http.MethodPost, "/messages/count_tokens", body, header)
 	if err != nil {
-		return m.failure(&fault{message: "did not answer: " + x.cause(err)})
+		return m.providerError(&attemptError{message: "did not answer: " + x.cause(err)})
 	}
-	return m.passWhole(x, sink)
+	return m.forwardWhole(x, sink)
 }

@@ -18,8 +18,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const apiKey = "sk-test/0123456789"
 
-// rig is a catalog of two models, a and b, on one fake server.
-type rig struct {
+// fixture is a catalog of two models, a and b, on one fake server.
+type fixture struct {
 	*modeltest.Server
 	t       *testing.T
 	catalog *model.Catalog
@@ -36,9 +36,10 @@ func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
 	}
 }
 
-func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) rig {
+func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak) fixture {
 	server := modeltest.New(t, script)
-	p, a := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}, model.Settings{Provider: "p", Name: "model-a"}
+	p := model.Provider{API: api, BaseURL: server.URL, APIKey: apiKey}
+	a := model.Settings{Provider: "p", Name: "model-a"}
 	for _, tweak := range tweaks {
 		tweak(&p, &a)
 	}
@@ -48,22 +49,22 @@ func setUp(t *testing.T, api model.API, script modeltest.Script, tweaks ...tweak
 		Backoff:   100 * time.Microsecond,
 	})
 	t.Cleanup(catalog.Close)
-	return rig{server, t, catalog}
+	return fixture{server, t, catalog}
 }
 
-// call is one Complete: what its listener was told, and what it returned.
+// call records one call of Complete: what its listener received, and what it returned.
 type call struct {
 	run.Message
-	err     error
-	said    string // since the last retry
-	notices []string
-	charged run.Usage
-	onSay   func()
-	onRetry func()
+	err      error
+	streamed string // since the last retry
+	notices  []string
+	charged  run.Usage
+	onSay    func()
+	onRetry  func()
 }
 
 func (c *call) Say(delta string) {
-	c.said += delta
+	c.streamed += delta
 	if c.onSay != nil {
 		c.onSay()
 	}
@@ -82,14 +83,14 @@ func (c *call) Notify(_ context.Context, kind run.NoticeKind, message string) er
 	if kind != run.NoticeRetry {
 		return nil
 	}
-	c.said = ""
+	c.streamed = ""
 	if c.onRetry != nil {
 		c.onRetry()
 	}
 	return nil
 }
 
-func (r rig) model(alias string) *model.Model {
+func (r fixture) model(alias string) *model.Model {
 	m, err := r.catalog.Find(alias)
 	if err != nil {
 		panic(err)
@@ -97,15 +98,15 @@ func (r rig) model(alias string) *model.Model {
 	return m
 }
 
-func (r rig) complete(ctx context.Context, alias string, req model.Request, c *call) *call {
+func (r fixture) complete(ctx context.Context, alias string, req model.Request, c *call) *call {
 	c.Message, c.err = r.model(alias).Complete(ctx, req, c)
 	return c
 }
 
-func (r rig) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
+func (r fixture) try(req model.Request) *call { return r.complete(r.t.Context(), "a", req, &call{}) }
 
-// ask is try, for a call that must work.
-func (r rig) ask(req model.Request) *call {
+// mustComplete is try for a call that must succeed.
+func (r fixture) mustComplete(req model.Request) *call {
 	r.t.Helper()
 	c := r.try(req)
 	if c.err != nil {
@@ -114,12 +115,12 @@ func (r rig) ask(req model.Request) *call {
 	return c
 }
 
-func (r rig) last() modeltest.Request { return r.Requests()[len(r.Requests())-1] }
+func (r fixture) last() modeltest.Request { return r.Requests()[len(r.Requests())-1] }
 
 // sent returns part of the latest request's body.
-func (r rig) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
+func (r fixture) sent(path string) string { return gjson.GetBytes(r.last().Body, path).Raw }
 
-// chat is a request that begins with a greeting, and goes on with later.
+// chat returns a request with a greeting followed by the later messages.
 func chat(later ...run.Message) model.Request {
 	return model.Request{
 		Messages: append([]run.Message{user("hi")}, later...),
@@ -129,8 +130,8 @@ func chat(later ...run.Message) model.Request {
 
 func user(text string) run.Message { return run.TextMessage(run.RoleUser, text) }
 
-// answered is a message followed by a result for each of its calls.
-func answered(m run.Message) []run.Message {
+// withResults returns a message followed by a result for each of its tool calls.
+func withResults(m run.Message) []run.Message {
 	messages := []run.Message{m}
 	for _, c := range m.Calls() {
 		messages = append(messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.ID, Name: c.Name, Text: "ok"}}})

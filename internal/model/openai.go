@@ -12,7 +12,7 @@ import (
 	"reins/internal/core/run"
 )
 
-type openAIWire struct{}
+type openAICodec struct{}
 
 type openAIRequest struct {
 	Model               string          `json:"model"`
@@ -44,8 +44,8 @@ type openAIFunction struct {
 
 type openAIMessage struct {
 	Role string `json:"role"`
-	// Content is a string, or []openAIPart where there are images: many servers
-	// take only the first.
+	// Content is a []openAIPart if there are images, and otherwise a string, because many servers
+	// accept only strings.
 	Content    any          `json:"content"`
 	Reasoning  string       `json:"reasoning_content,omitempty"`
 	ToolCalls  []openAICall `json:"tool_calls,omitempty"`
@@ -73,42 +73,43 @@ type openAICall struct {
 }
 
 const (
-	// sendBack is the Opaque of reasoning that came as reasoning_content, which
-	// the servers that use that name want back along with tool calls.
-	sendBack = `"reasoning_content"`
-	// unsigned is what Gemini accepts for a call that it did not make.
-	unsigned = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
+	// echoReasoning is the Opaque of reasoning that arrived as reasoning_content. Servers that use
+	// that field expect the reasoning back with the tool calls.
+	echoReasoning = `"reasoning_content"`
+	// skipSignature is what Gemini accepts in place of a thought signature, on a tool call that
+	// another model made.
+	skipSignature = `{"google":{"thought_signature":"skip_thought_signature_validator"}}`
 )
 
-func (openAIWire) path() string { return "/chat/completions" }
+func (openAICodec) path() string { return "/chat/completions" }
 
-func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
+func (openAICodec) encode(req Request, t target) ([]byte, []quirkHint) {
 	out := openAIRequest{Model: t.ref.Name, Stream: true}
-	suspects := []suspect{{needsSignatures, []string{"thought_signature"}}}
+	hints := []quirkHint{{needsSignatures, []string{"thought_signature"}}}
 	if t.has(completionTokens) {
 		out.MaxCompletionTokens = t.maxOutput
 	} else {
 		out.MaxTokens = t.maxOutput
-		suspects = append(suspects, suspect{completionTokens, []string{"max_completion_tokens"}})
+		hints = append(hints, quirkHint{completionTokens, []string{"max_completion_tokens"}})
 	}
 	if !t.has(noStreamOptions) {
 		out.StreamOptions = json.RawMessage(`{"include_usage":true}`)
-		suspects = append(suspects, suspect{noStreamOptions, []string{"stream_options"}})
+		hints = append(hints, quirkHint{noStreamOptions, []string{"stream_options"}})
 	}
 	if req.Thinking != "" && !t.has(noThinking) {
 		out.ReasoningEffort = strings.Replace(string(req.Thinking), "off", "none", 1)
-		suspects = append(suspects, suspect{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
+		hints = append(hints, quirkHint{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
 	}
 	if len(req.Tools) > 0 && !t.has(noTools) {
 		for _, tool := range req.Tools {
 			out.Tools = append(out.Tools, openAITool{"function", openAIFunction(tool)})
 		}
-		suspects = append(suspects, suspect{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
+		hints = append(hints, quirkHint{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
 	}
 	if req.System != "" {
 		out.Messages = append(out.Messages, openAIMessage{Role: "system", Content: req.System})
 	}
-	for _, m := range tidied(req.Messages) {
+	for _, m := range normalizeMessages(req.Messages) {
 		switch m.Role {
 		case run.RoleAssistant:
 			out.Messages = append(out.Messages, openAIAssistant(m, t))
@@ -118,12 +119,14 @@ func (openAIWire) encode(req Request, t target) ([]byte, []suspect) {
 			out.Messages = append(out.Messages, openAIUser(m))
 		}
 	}
-	out.tune(req)
-	return run.JSON(out), suspects
+	out.setOptions(req)
+	return run.JSON(out), hints
 }
 
-func (out *openAIRequest) tune(req Request) {
-	out.Temperature, out.TopP, out.Stop = req.Temperature, req.TopP, req.Stop
+func (out *openAIRequest) setOptions(req Request) {
+	out.Temperature = req.Temperature
+	out.TopP = req.TopP
+	out.Stop = req.Stop
 	if req.Format != nil {
 		out.Format = fmt.Appendf(nil, `{"type":"json_schema","json_schema":{"name":"answer","schema":%s}}`, req.Format)
 	}
@@ -142,9 +145,9 @@ func (out *openAIRequest) tune(req Request) {
 	}
 }
 
-// tidied leaves out the replies that say nothing and joins the user messages
-// that then meet, since many servers refuse the one or the other.
-func tidied(messages []run.Message) []run.Message {
+// normalizeMessages drops empty assistant messages and merges consecutive user messages, because
+// many servers reject either.
+func normalizeMessages(messages []run.Message) []run.Message {
 	var out []run.Message
 	fromUser := func(m run.Message) bool { return m.Role != run.RoleAssistant && m.Role != run.RoleTool }
 	for _, m := range messages {
@@ -167,7 +170,8 @@ func openAIUser(m run.Message) openAIMessage {
 			url := "data:" + b.File.MIME + ";base64," + base64.StdEncoding.EncodeToString(b.Data)
 			parts = append(parts, openAIPart{Type: "image_url", Image: &openAIImage{url}})
 		} else if b.Text != "" {
-			texts, parts = append(texts, b.Text), append(parts, openAIPart{Type: "text", Text: b.Text})
+			texts = append(texts, b.Text)
+			parts = append(parts, openAIPart{Type: "text", Text: b.Text})
 		}
 	}
 	if len(texts) == len(parts) {
@@ -181,16 +185,17 @@ func openAIAssistant(m run.Message, t target) openAIMessage {
 	own := m.Model == t.ref
 	for i, b := range m.Calls() {
 		call := openAICall{ID: openAIID(b.ID), Type: "function"}
-		call.Function.Name, call.Function.Arguments = toolName(b.Name), string(b.Input)
+		call.Function.Name = toolName(b.Name)
+		call.Function.Arguments = string(b.Input)
 		if own {
 			call.Extra = b.Opaque
 		}
 		if call.Extra == nil && i == 0 && t.has(needsSignatures) {
-			call.Extra = json.RawMessage(unsigned)
+			call.Extra = json.RawMessage(skipSignature)
 		}
 		out.ToolCalls = append(out.ToolCalls, call)
 	}
-	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == sendBack }); i >= 0 && own && out.ToolCalls != nil {
+	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == echoReasoning }); i >= 0 && own && out.ToolCalls != nil {
 		out.Reasoning = m.Blocks[i].Text
 	}
 	return out
@@ -204,12 +209,12 @@ func openAIID(id string) string {
 	return hashedID(id)
 }
 
-func (w openAIWire) decode(r *reply, data gjson.Result) error {
+func (w openAICodec) decode(r *reply, data gjson.Result) error {
 	if usage := data.Get("usage"); usage.IsObject() {
-		prompt := count(usage, "prompt_tokens")
-		cached := min(prompt, max(count(usage, "prompt_tokens_details.cached_tokens"), count(usage, "prompt_cache_hit_tokens")))
+		prompt := tokenCount(usage, "prompt_tokens")
+		cached := min(prompt, max(tokenCount(usage, "prompt_tokens_details.cached_tokens"), tokenCount(usage, "prompt_cache_hit_tokens")))
 		// Gemini counts its thinking in the total alone.
-		output := max(count(usage, "completion_tokens"), count(usage, "total_tokens")-prompt)
+		output := max(tokenCount(usage, "completion_tokens"), tokenCount(usage, "total_tokens")-prompt)
 		r.usage = run.Usage{InputTokens: prompt - cached, CacheReadTokens: cached, OutputTokens: output}
 	}
 	choice := data.Get("choices.0")
@@ -219,12 +224,12 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 		r.done = delta.Exists()
 	}
 	if text := delta.Get("reasoning_content").Str; text != "" {
-		r.extend(run.BlockThinking, text).opaque = json.RawMessage(sendBack)
+		r.extend(run.BlockThinking, text).opaque = json.RawMessage(echoReasoning)
 	} else if text := delta.Get("reasoning").Str; text != "" {
 		r.extend(run.BlockThinking, text)
 	}
 	for _, content := range delta.Get("content").Array() { // a string, or a list of parts
-		r.leading.write(r, content.Str+content.Get("text").Str)
+		r.thinkTags.write(r, content.Str+content.Get("text").Str)
 	}
 	if refusal := delta.Get("refusal").Str; refusal != "" {
 		r.extend(run.BlockText, refusal)
@@ -246,15 +251,17 @@ func (w openAIWire) decode(r *reply, data gjson.Result) error {
 	return nil
 }
 
-// addCall takes in a piece of a tool call. Servers number calls rightly, give
-// them all index 0 (Ollama), or give no index (Gemini); some give no id, and
-// some repeat the id and name on every piece.
-func (openAIWire) addCall(r *reply, piece gjson.Result) {
-	index, id := int64(-1), piece.Get("id").Str
+// addCall adds a fragment of a tool call. Servers differ: they number calls correctly, give them
+// all index 0 (Ollama), or give no index (Gemini). Some send no id, and some repeat the id and name
+// in every fragment.
+func (openAICodec) addCall(r *reply, piece gjson.Result) {
+	index := int64(-1)
+	id := piece.Get("id").Str
 	if i := piece.Get("index"); i.Type == gjson.Number {
 		index = i.Int()
 	}
-	name, args := piece.Get("function.name").Str, piece.Get("function.arguments")
+	name := piece.Get("function.name").Str
+	args := piece.Get("function.arguments")
 	text := args.Str
 	if args.IsObject() {
 		text = args.Raw
@@ -263,22 +270,28 @@ func (openAIWire) addCall(r *reply, piece gjson.Result) {
 	p := r.latest(func(p *part) bool {
 		return p.kind == run.BlockToolCall && (index < 0 || p.index == index) && (id == "" || p.id == "" || p.id == id || name == "")
 	})
-	if p == nil || name != "" && p.name != "" && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
+	// A piece begins a new call if it names another tool, or restarts arguments that are already complete.
+	bothNamed := p != nil && name != "" && p.name != ""
+	if p == nil || bothNamed && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
 		p = r.open(run.BlockToolCall, index)
 	}
 	if p.id == "" {
-		p.id, r.size = id, r.size+len(id)
+		p.id = id
+		r.size += len(id)
 	}
 	if p.name == "" {
-		p.name, r.size = name, r.size+len(name)
+		p.name = name
+		r.size += len(name)
 	}
 	if extra := piece.Get("extra_content"); extra.IsObject() && !run.TooDeep([]byte(extra.Raw)) {
-		p.opaque, r.size = json.RawMessage(extra.Raw), r.size+len(extra.Raw)
+		p.opaque = json.RawMessage(extra.Raw)
+		r.size += len(extra.Raw)
 	}
 	r.write(p, text)
 }
 
-// extend adds text to the reply's one part of a kind.
+// extend appends text to the reply's latest part of the given kind, and starts such a part if there
+// is none.
 func (r *reply) extend(kind run.BlockType, text string) *part {
 	p := r.latest(func(p *part) bool { return p.kind == kind })
 	if p == nil {

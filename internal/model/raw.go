@@ -21,7 +21,7 @@ const (
 	maxChoices   = 16
 )
 
-// Raw is a request from outside, of which only the top-level fields are read.
+// Raw is a model request from an outside caller. Only its top-level fields are parsed.
 type Raw struct {
 	Doc    gjson.Result
 	Model  string
@@ -36,14 +36,15 @@ type Raw struct {
 }
 
 var (
-	// judged are the fields that decide what a request costs or may do.
-	judged = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
-	// rerouting are fields by which a router would take another model or server.
-	rerouting = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
+	// guardedFields determine what a request costs or may do, so they must be spelled exactly.
+	guardedFields = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
+	// routingFields would make a proxy choose another model or server.
+	routingFields = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
 )
 
-// ParseRaw reads a request. It refuses one that a provider might read otherwise
-// than Reins does, as when a field is there twice. body is kept, not copied, and must not change.
+// ParseRaw parses a request. It rejects a request that a provider might interpret differently from
+// Reins, such as one with a duplicate field. body is not copied, so the caller must not modify it
+// afterwards.
 func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	doc := gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body)))
 	if !run.ValidJSON(body) || !doc.IsObject() {
@@ -54,15 +55,15 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	for name, value := range r.Doc.ForEach {
 		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
 		switch {
-		case seen[name.Str] || slices.ContainsFunc(judged, like) && !slices.Contains(judged, name.Str):
+		case seen[name.Str] || slices.ContainsFunc(guardedFields, like) && !slices.Contains(guardedFields, name.Str):
 			return nil, run.Errorf(run.CodeInvalid, "the field %.40q is there twice, or in the wrong case", name.Str)
-		case slices.ContainsFunc(rerouting, like):
+		case slices.ContainsFunc(routingFields, like):
 			return nil, run.Errorf(run.CodeForbidden, "the field %q would choose another model or server: leave it out", name.Str)
 		case len(seen) == maxRawFields:
 			return nil, run.Errorf(run.CodeInvalid, "the body is over the limit of %d fields", maxRawFields)
 		}
 		seen[name.Str] = true
-		if err := r.read(name, value); err != nil {
+		if err := r.parseField(name, value); err != nil {
 			return nil, err
 		}
 	}
@@ -78,7 +79,7 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 	return r, nil
 }
 
-func (r *Raw) read(name, value gjson.Result) error {
+func (r *Raw) parseField(name, value gjson.Result) error {
 	count := func(into *int, most int) error {
 		if value.Type == gjson.Number && value.Num >= 1 && value.Num <= float64(most) {
 			*into = max(*into, int(value.Num))
@@ -115,9 +116,11 @@ func (r *Raw) read(name, value gjson.Result) error {
 // MaxOutput is the limit that the caller set, or 0.
 func (r *Raw) MaxOutput() int { return r.maxOutput }
 
-// Tokens estimates the request's size. An image counts as one, however long its base64.
+// Tokens estimates the request's size in tokens. Each image counts as tokensPerImage, whatever the
+// length of its base64.
 func (r *Raw) Tokens() int {
-	size, images := len(r.Doc.Raw), 0
+	size := len(r.Doc.Raw)
+	images := 0
 	var visit func(blocks gjson.Result)
 	visit = func(blocks gjson.Result) {
 		for _, b := range blocks.ForEach {
@@ -125,21 +128,22 @@ func (r *Raw) Tokens() int {
 				continue
 			}
 			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" {
-				size, images = size-len(b.Get("source.data").Raw)-len(b.Get("image_url.url").Raw), images+1
+				size = size - len(b.Get("source.data").Raw) - len(b.Get("image_url.url").Raw)
+				images++
 			} else {
 				visit(b.Get("content"))
 			}
 		}
 	}
-	// A short request is not worth reading: it can hold only tiny images.
+	// A short request can hold only tiny images, so it is not searched.
 	if size > 2*tokensPerImage*BytesPerToken && strings.Contains(r.Doc.Raw, `"image`) {
 		visit(r.Doc.Get("messages"))
 	}
 	return size/BytesPerToken + images*tokensPerImage
 }
 
-// screened returns all that would leave, as the leak check lets it.
-func (r *Raw) screened(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
+// screen returns the body and headers to send to the provider, after the leak check.
+func (r *Raw) screen(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
 	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
 	if err != nil || len(r.header) == 0 {
 		return body, nil, err
@@ -159,12 +163,14 @@ func (r *Raw) rewrite(m *Model, maxOutput int) []byte {
 	m.mu.Lock()
 	quirks := m.quirks
 	m.mu.Unlock()
-	limit, options := "max_tokens", "{}"
+	limit := "max_tokens"
+	options := "{}"
 	if quirks&completionTokens != 0 && r.maxOutput == 0 {
 		limit = "max_completion_tokens"
 	}
 	for _, field := range r.fields {
-		switch name, value := field[0], field[1]; name.Str {
+		name, value := field[0], field[1]
+		switch name.Str {
 		case "model", "metadata", "user":
 		case "max_tokens", "max_completion_tokens":
 			if value.Type != gjson.Null {

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -17,27 +16,25 @@ const (
 	maxReplyBlocks = 256
 )
 
-var errReplyTooLarge = fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
-
 // reply gathers a model's answer as it streams in.
 type reply struct {
-	onText  func(string)
-	parts   []*part
-	size    int
-	usage   run.Usage
-	stop    run.Stop
-	done    bool // the stream's last event has come
-	leading thinkTags
+	onText    func(string)
+	parts     []*part
+	size      int
+	usage     run.Usage
+	stop      run.Stop
+	done      bool // the stream's last event has come
+	thinkTags thinkTags
 }
 
 // part is a block under construction.
 type part struct {
-	kind     run.BlockType
-	index    int64 // the stream's number for it; -1 if it has none
-	id, name string
-	text     strings.Builder // text, thinking or a call's arguments
-	opaque   json.RawMessage
-	sign     string
+	kind      run.BlockType
+	index     int64 // the stream's number for it; -1 if it has none
+	id, name  string
+	text      strings.Builder // text, thinking or a call's arguments
+	opaque    json.RawMessage
+	signature string
 }
 
 func (r *reply) open(kind run.BlockType, index int64) *part {
@@ -67,15 +64,8 @@ func (r *reply) write(p *part, s string) {
 	}
 }
 
-func (r *reply) check() error {
-	if r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks {
-		return errReplyTooLarge
-	}
-	return nil
-}
-
-// message finishes the reply. Each call gets an id that is new to the history:
-// some servers count from zero on every turn, and others refuse a repeat.
+// message returns the finished reply. Each tool call gets an id that is not in the history, because
+// some servers number calls from zero on every turn and others reject a repeated id.
 func (r *reply) message(history []run.Message) (run.Message, error) {
 	if r.stop == "" && !r.done {
 		return run.Message{}, errors.New("its reply was cut off")
@@ -89,8 +79,8 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 	}
 	for _, p := range r.parts {
 		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
-		if p.sign != "" {
-			b.Opaque = run.JSON(sealed{Signature: p.sign})
+		if p.signature != "" {
+			b.Opaque = run.JSON(thinkingOpaque{Signature: p.signature})
 		}
 		switch {
 		case p.kind == run.BlockToolCall:
@@ -99,8 +89,8 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 			}
 			ids[p.id] = true
 			b.ID, b.Name = p.id, p.name
-			b.Input, b.Text = arguments(b.Text)
-			m.Stop = run.StopTools // whatever the server said
+			b.Input, b.Text = parseArguments(b.Text)
+			m.Stop = run.StopTools // overrides the server's stop reason
 		case p.kind == "" || b.Text == "" && b.Opaque == nil:
 			continue
 		}
@@ -114,9 +104,9 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 
 func newCallID() string { return "call_" + rand.Text() }
 
-// arguments returns a call's input as a JSON object. If it is none, the object
-// is empty and the text comes back as broken.
-func arguments(text string) (input json.RawMessage, broken string) {
+// parseArguments returns a tool call's input as a JSON object. If text is not an object, input is
+// {} and the text is returned as broken.
+func parseArguments(text string) (input json.RawMessage, broken string) {
 	text = strings.TrimSpace(text)
 	if v := gjson.Parse(text); v.Type == gjson.String {
 		text = strings.TrimSpace(v.Str) // encoded twice

@@ -37,7 +37,7 @@ func TestStreams(t *testing.T) {
 			if c.err != nil {
 				got = run.JSON(c.err)
 			} else {
-				expect.Same(t, c.said, c.Text())
+				expect.Same(t, c.streamed, c.Text())
 			}
 			var want bytes.Buffer
 			expect.Same(t, json.Compact(&want, read(t, strings.TrimSuffix(path, "stream")+"json")), nil)
@@ -61,17 +61,18 @@ func TestThinkTagsAreFoundHoweverTheTextIsCut(t *testing.T) {
 		var turn modeltest.Turn
 		for rest := "\n<think>a <</thin b</think>\n\n<b>{\"text\":\"c\"}<think>"; rest != ""; {
 			n := rapid.IntRange(1, len(rest)).Draw(rt, "bytes")
-			turn.Pieces, rest = append(turn.Pieces, rest[:n]), rest[n:]
+			turn.Pieces = append(turn.Pieces, rest[:n])
+			rest = rest[n:]
 		}
 		turns <- turn
-		if c := r.try(chat()); c.err != nil || c.Blocks[0].Text != "a <</thin b" || c.said != `<b>{"text":"c"}<think>` {
+		if c := r.try(chat()); c.err != nil || c.Blocks[0].Text != "a <</thin b" || c.streamed != `<b>{"text":"c"}<think>` {
 			rt.Fatalf("got %+v, %v", c.Blocks, c.err)
 		}
 	})
 }
 
-// Whatever a server sends gives a plain error, or a message that can be stored
-// and that a strict server takes back.
+// Any response must give either an error with a code, or a message that can be stored and that a
+// strict server accepts as history.
 func FuzzStreams(f *testing.F) {
 	paths, _ := filepath.Glob("testdata/*.stream")
 	for _, path := range paths {
@@ -91,6 +92,6 @@ func FuzzStreams(f *testing.F) {
 		}
 		var stored run.Message
 		expect.Same(t, json.Unmarshal(run.JSON(c.Message), &stored), nil)
-		setUp(t, api, modeltest.Say("ok")).ask(chat(append(answered(stored), user("go on"))...))
+		setUp(t, api, modeltest.Say("ok")).mustComplete(chat(append(withResults(stored), user("go on"))...))
 	})
 }

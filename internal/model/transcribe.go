@@ -9,7 +9,6 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/textproto"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,9 +21,9 @@ import (
 
 const (
 	maxTranscriptBytes = 1 << 20
-	// tokensPerSecond estimates, for the hold, a model that counts sound in tokens.
+	// tokensPerSecond sizes the budget reservation, for models that count audio in tokens.
 	tokensPerSecond = 20
-	// A person is waiting, so a transcription is tried twice, with this long between at most.
+	// A person is waiting for the transcript, so there is only one retry, after at most this long.
 	maxTranscriptionWait = 10 * time.Second
 )
 
@@ -34,7 +33,8 @@ type Transcriber struct {
 	model    *Model
 }
 
-// Transcriber returns one that shares the catalog's connections, or nil for zero settings.
+// Transcriber returns a Transcriber that shares the catalog's connections, or nil if t names no
+// model.
 func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	if t.Name == "" {
 		return nil
@@ -42,7 +42,7 @@ func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	return &Transcriber{t, &Model{settings: Settings{Provider: t.Provider}, name: t.Name, provider: p, catalog: c}}
 }
 
-// Transcribe returns what is said in a recording. Each attempt passes the gate and is charged.
+// Transcribe returns the text of a recording. Each attempt is admitted and charged by the gate.
 func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate run.ModelGate) (string, error) {
 	clip := audio.Prepare(recording)
 	call := run.Call{Model: t.model.Ref(), InputTokens: int(math.Ceil(clip.Seconds)) * tokensPerSecond}
@@ -50,18 +50,18 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		call.Cost = func(run.Usage) float64 { return t.cost(clip.Seconds) }
 	}
 	for again := true; ; again = false {
-		hold, err := gate.Admit(ctx, call)
+		reservation, err := gate.Admit(ctx, call)
 		if err != nil {
 			return "", err
 		}
 		text, usage, f := t.attempt(ctx, clip)
-		gate.Charge(hold, usage)
+		gate.Charge(reservation, usage)
 		if f == nil {
 			return text, nil
 		}
 		wait := max(f.wait, t.model.catalog.backoff.Delay(0))
-		if !again || f.kind != retryable && f.kind != limited || wait > maxTranscriptionWait {
-			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.withoutKey(f.message))
+		if !again || f.kind != retryable && f.kind != rateLimited || wait > maxTranscriptionWait {
+			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.redactKey(f.message))
 		}
 		if err := wake.After(ctx, wait, nil); err != nil {
 			return "", err
@@ -76,46 +76,39 @@ func (t *Transcriber) cost(seconds float64) float64 {
 	return math.Ceil(seconds) / 60 * *t.settings.PricePerMinute
 }
 
-func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *fault) {
-	x := t.model.newExchange(ctx, 0)
+func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *attemptError) {
+	body, header := t.encodeForm(clip)
+	x, err := t.model.post(ctx, "/audio/transcriptions", body, header, 0)
 	defer func() { x.close(f == nil) }()
-	body, header := t.form(clip)
-	var said []byte
-	var err error
-	x.Response, err = t.model.send(x.ctx, http.MethodPost, "/audio/transcriptions", body, header)
+	var response []byte
 	if err == nil {
-		said, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
+		response, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))
 	}
 	switch {
-	case err != nil && x.abandoned(): // it may still be at work
-		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &fault{kind: rejected, message: "did not answer: " + x.cause(err)}
+	case err != nil && x.abandoned(): // the provider may still be working, and will bill for the clip
+		return "", run.Usage{CostUSD: t.cost(clip.Seconds)}, &attemptError{kind: rejected, message: "did not answer: " + x.cause(err)}
 	case err != nil:
-		return "", usage, &fault{message: "did not answer: " + x.cause(err)}
+		return "", usage, &attemptError{message: "did not answer: " + x.cause(err)}
 	case x.StatusCode != http.StatusOK:
-		return "", usage, classify(x.StatusCode, x.Header, t.model.withoutKey(string(said)))
+		return "", usage, classifyError(x.StatusCode, x.Header, t.model.redactKey(string(response)))
 	}
-	doc := gjson.ParseBytes(said)
-	// What the server reports beats what is worked out here.
-	reported := func(n float64) float64 {
-		if n > 0 && n < 1e6 {
-			return n
-		}
-		return 0
-	}
-	proxied, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
-	seconds := cmp.Or(reported(doc.Get("usage.seconds").Num), reported(doc.Get("duration").Num), clip.Seconds)
+	doc := gjson.ParseBytes(response)
+	// Figures that the server reports take precedence over local estimates.
+	reported := func(path string) float64 { return plausible(doc.Get(path).Num) }
+	seconds := cmp.Or(reported("usage.seconds"), reported("duration"), clip.Seconds)
 	usage = run.Usage{
-		InputTokens: int64(reported(doc.Get("usage.input_tokens").Num)), OutputTokens: int64(reported(doc.Get("usage.output_tokens").Num)),
-		CostUSD: cmp.Or(reported(doc.Get("usage.cost").Num), reported(proxied), t.cost(seconds)),
+		InputTokens: int64(reported("usage.input_tokens")), OutputTokens: int64(reported("usage.output_tokens")),
+		CostUSD: cmp.Or(reported("usage.cost"), x.proxyCost(), t.cost(seconds)),
 	}
 	if doc.Get("text").Type != gjson.String {
-		return "", usage, &fault{kind: rejected, message: "sent no transcript: " + excerpt(t.model.withoutKey(string(said)))}
+		return "", usage, &attemptError{kind: rejected, message: "sent no transcript: " + excerpt(t.model.redactKey(string(response)))}
 	}
 	return strings.TrimSpace(strings.ToValidUTF8(doc.Get("text").Str, "\uFFFD")), usage, nil
 }
 
-// form encodes a request. Writing to memory cannot fail.
-func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
+// encodeForm encodes a request as a multipart form. Errors are ignored, because writing to memory
+// cannot fail.
+func (t *Transcriber) encodeForm(clip audio.Clip) ([]byte, http.Header) {
 	var body bytes.Buffer
 	form := multipart.NewWriter(&body)
 	_ = form.WriteField("model", t.settings.Name)
@@ -123,7 +116,8 @@ func (t *Transcriber) form(clip audio.Clip) ([]byte, http.Header) {
 	if t.settings.Language != "" {
 		_ = form.WriteField("language", t.settings.Language)
 	}
-	file, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {multipart.FileContentDisposition("file", clip.Name)}, "Content-Type": {clip.MIME}})
+	disposition := multipart.FileContentDisposition("file", clip.Name)
+	file, _ := form.CreatePart(textproto.MIMEHeader{"Content-Disposition": {disposition}, "Content-Type": {clip.MIME}})
 	_, _ = file.Write(clip.Data)
 	_ = form.Close()
 	return body.Bytes(), http.Header{"Content-Type": {form.FormDataContentType()}}

@@ -1,9 +1,9 @@
-// Package address keeps requests to URLs that others supply away from this
-// machine, its network and its cloud's metadata service.
+// Package address prevents server-side request forgery. It keeps requests to untrusted URLs from
+// reaching this machine, its private network or a cloud metadata service.
 //
-// CheckURL gives an early, readable refusal. The guarantee is Transport's: it
-// resolves a name itself and dials only an address that it has judged, so
-// neither a redirect nor a changed DNS answer gets past it.
+// CheckURL only gives an early, readable error. Transport is what enforces the rule: it resolves
+// each name itself and dials only addresses that it has checked, so neither a redirect nor a
+// changed DNS answer can bypass it.
 package address
 
 import (
@@ -21,51 +21,50 @@ import (
 
 const maxURLBytes = 2048
 
-// ErrRefused is in the chain of every refusal, whose text may be shown to
-// whoever supplied the URL. Trying again will not help.
+// ErrRefused is wrapped by every refusal. A refusal is permanent, and its text is safe to show to
+// whoever supplied the URL.
 var ErrRefused = errors.New("address refused")
 
-func refuse(format string, args ...any) error {
+func refusalf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrRefused, fmt.Sprintf(format, args...))
 }
 
-// Guard judges where a request may go. The zero value allows only public
-// addresses.
+// Guard decides which addresses a request may reach. The zero value allows only public addresses.
 type Guard struct {
 	// AllowPrivate admits loopback and private networks. Link-local, metadata
 	// and other special addresses stay refused.
 	AllowPrivate bool
-	// Switch is the config key that sets AllowPrivate, for errors to name.
+	// Switch is the name of the config key that sets AllowPrivate. Errors mention it.
 	Switch string
 	// RootCAs replaces the system's roots, if it is set.
 	RootCAs *x509.CertPool
-	// Resolve and Dial replace the system's, if they are set. Dial is given
-	// only literal addresses that have passed.
+	// Resolve and Dial, if set, replace the system's resolver and dialer. Dial receives only
+	// allowed IP addresses.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// CheckURL trims and parses an http or https URL, and judges its host as far as
-// it can with no DNS look-up. Whether plain http will do is for the caller to
-// say. Errors quote no more than the host: the rest may hold a credential.
+// CheckURL trims and parses an http or https URL, and checks its host as far as is possible without
+// DNS. The caller decides whether plain http is acceptable. Errors quote only the host, because the
+// rest of a URL may hold a credential.
 func (g Guard) CheckURL(raw string) (*url.URL, error) {
 	raw = strings.TrimSpace(raw)
 	switch {
 	case len(raw) > maxURLBytes:
-		return nil, refuse("the URL is over the limit of %d bytes", maxURLBytes)
+		return nil, refusalf("the URL is over the limit of %d bytes", maxURLBytes)
 	case !strings.HasPrefix(raw, "https://") && !strings.HasPrefix(raw, "http://"):
-		return nil, refuse("the URL must start with https:// or http://")
+		return nil, refusalf("the URL must start with https:// or http://")
 	case strings.Contains(raw, "#"):
-		return nil, refuse("the URL has a fragment: remove the # and what follows it")
+		return nil, refusalf("the URL has a fragment: remove the # and what follows it")
 	}
 	u, err := url.Parse(raw)
 	switch {
 	case err != nil:
-		return nil, refuse("the URL is malformed: check its host, port and escapes")
+		return nil, refusalf("the URL is malformed: check its host, port and escapes")
 	case u.User != nil:
-		return nil, refuse("the URL has a user name or password: remove what comes before the @")
+		return nil, refusalf("the URL has a user name or password: remove what comes before the @")
 	case u.Port() != "" && !isPort(u.Port()):
-		return nil, refuse("the URL's port must be from 1 to 65535")
+		return nil, refusalf("the URL's port must be from 1 to 65535")
 	}
 	if err := g.checkHost(u.Hostname()); err != nil {
 		return nil, err
@@ -81,28 +80,28 @@ func isPort(s string) bool {
 func (g Guard) checkHost(host string) error {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		if addr.Zone() != "" {
-			return refuse("the host has an IPv6 zone: remove the %% and what follows it")
+			return refusalf("the host has an IPv6 zone: remove the %% and what follows it")
 		}
-		return g.checkReach(host, reachOf(addr))
+		return g.checkClass(host, classify(addr))
 	}
 	name := strings.ToLower(strings.TrimSuffix(host, "."))
 	lastLabel := name[strings.LastIndex(name, ".")+1:]
 	switch {
 	case lastLabel == "":
-		return refuse("the URL has no host name: write it as https://example.com/path")
-	case strings.ContainsFunc(host, isOddInName):
+		return refusalf("the URL has no host name: write it as https://example.com/path")
+	case strings.ContainsFunc(host, isInvalidInHostName):
 		// HTTP clients map other characters to ASCII, after any check has run.
-		return refuse("the host may have only ASCII letters, digits, dots, hyphens and underscores: write an international name in its xn-- form")
+		return refusalf("the host may have only ASCII letters, digits, dots, hyphens and underscores: write an international name in its xn-- form")
 	case isNumber(lastLabel):
 		// Some resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses.
-		return refuse("the host is a number in an unusual form: write an IPv4 address as four decimal numbers")
+		return refusalf("the host is a number in an unusual form: write an IPv4 address as four decimal numbers")
 	case lastLabel == "localhost":
-		return g.checkReach(name, private)
+		return g.checkClass(name, private)
 	}
 	return nil
 }
 
-func isOddInName(r rune) bool {
+func isInvalidInHostName(r rune) bool {
 	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
 }
 
@@ -113,16 +112,16 @@ func isNumber(label string) bool {
 	return strings.Trim(label, "0123456789") == ""
 }
 
-// checkReach words the refusal of a host. It never gives the address behind a
-// name, which would map the private network for whoever asked.
-func (g Guard) checkReach(host string, r reach) error {
+// checkClass returns an error if host, whose address is of the given class, is not allowed. The
+// error never includes the resolved address, which would let the requester map the private network.
+func (g Guard) checkClass(host string, class addressClass) error {
 	switch {
-	case r == forbidden:
-		return refuse("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
-	case r == public || g.AllowPrivate:
+	case class == forbidden:
+		return refusalf("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
+	case class == public || g.AllowPrivate:
 		return nil
 	case g.Switch == "":
-		return refuse("%s is a private address: use a public one", host)
+		return refusalf("%s is a private address: use a public one", host)
 	}
-	return refuse("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
+	return refusalf("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
 }

@@ -2,19 +2,19 @@ package address
 
 import "net/netip"
 
-// reach is who may be sent to an address.
-type reach int
+// addressClass says whether requests may be sent to an address.
+type addressClass int
 
 const (
-	public    reach = iota
-	private         // only with Guard.AllowPrivate
-	forbidden       // never
+	public    addressClass = iota
+	private                // only with Guard.AllowPrivate
+	forbidden              // never
 )
 
-// ranges lists what is not public. The first match counts.
+// ranges lists the addresses that are not public. The first match wins.
 var ranges = []struct {
 	prefix netip.Prefix
-	reach  reach
+	reach  addressClass
 }{
 	{netip.MustParsePrefix("::1/128"), private},
 
@@ -23,12 +23,12 @@ var ranges = []struct {
 	{netip.MustParsePrefix("192.0.0.0/24"), forbidden},       // protocol assignments
 	{netip.MustParsePrefix("224.0.0.0/3"), forbidden},        // multicast, reserved and broadcast
 	{netip.MustParsePrefix("100.100.100.200/32"), forbidden}, // Alibaba's metadata
-	{netip.MustParsePrefix("168.63.129.16/32"), forbidden},   // Azure's
-	{netip.MustParsePrefix("fd00:ec2::254/128"), forbidden},  // Amazon's
+	{netip.MustParsePrefix("168.63.129.16/32"), forbidden},   // Azure's metadata
+	{netip.MustParsePrefix("fd00:ec2::254/128"), forbidden},  // Amazon's metadata
 	{netip.MustParsePrefix("fe80::/10"), forbidden},          // link-local
 	{netip.MustParsePrefix("ff00::/8"), forbidden},           // multicast
 
-	// These carry an IPv4 address in a form that is obsolete or differs by site.
+	// These ranges embed an IPv4 address in a format that is obsolete or differs by site.
 	{netip.MustParsePrefix("::/96"), forbidden},
 	{netip.MustParsePrefix("::ffff:0:0:0/96"), forbidden},
 	{netip.MustParsePrefix("64:ff9b:1::/48"), forbidden},
@@ -49,11 +49,11 @@ var (
 	sixToFour = netip.MustParsePrefix("2002::/16")
 )
 
-func reachOf(addr netip.Addr) reach {
+func classify(addr netip.Addr) addressClass {
 	if !addr.IsValid() || addr.Zone() != "" {
 		return forbidden
 	}
-	addr = unwrap(addr)
+	addr = unwrapIPv4(addr)
 	for _, r := range ranges {
 		if r.prefix.Contains(addr) {
 			return r.reach
@@ -62,8 +62,9 @@ func reachOf(addr netip.Addr) reach {
 	return public
 }
 
-// unwrap returns the IPv4 address that addr leads to, if it leads to one.
-func unwrap(addr netip.Addr) netip.Addr {
+// unwrapIPv4 returns the IPv4 address embedded in a NAT64, 6to4 or IPv4-mapped address. Other
+// addresses are unchanged.
+func unwrapIPv4(addr netip.Addr) netip.Addr {
 	switch b := addr.As16(); {
 	case nat64.Contains(addr):
 		return netip.AddrFrom4([4]byte(b[12:]))

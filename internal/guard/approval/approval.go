@@ -1,6 +1,5 @@
-// Package approval puts questions to people and waits for the answers. The
-// store decides what an approval's state is; this package adds the waiting, the
-// expiry, and the news of both.
+// Package approval asks people to approve actions and waits for their decisions. The store owns
+// each approval's state; this package adds waiting, expiry and notifications.
 package approval
 
 import (
@@ -24,24 +23,25 @@ const (
 	maxBacklog = 1024
 )
 
-// Service is where approvals are asked for and decided.
+// Service requests, decides and watches approvals.
 type Service struct {
 	store   *store.Store
 	timeout time.Duration
 
 	mu       sync.Mutex
-	watchers map[string][]chan *run.Approval // by approval id; "" has all
+	watchers map[string][]chan *run.Approval // by approval id; those under "" watch every approval
 }
 
-// Open makes a Desk whose approvals expire after timeout, or 10 minutes if that is 0.
+// Open returns a Service whose approvals expire after timeout, or after 10 minutes if timeout is 0.
 func Open(ctx context.Context, s *store.Store, timeout time.Duration) (*Service, error) {
-	d := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
-	s.Watch(store.ChangedApproval, d.hear)
-	return d, s.ExpireApprovals(ctx)
+	service := &Service{store: s, timeout: cmp.Or(timeout, defaultTimeout), watchers: map[string][]chan *run.Approval{}}
+	s.Watch(store.ChangedApproval, service.handleChange)
+	return service, s.ExpireApprovals(ctx)
 }
 
-// hear passes on what another node has done to an approval, or with no id, may have done to any.
-func (s *Service) hear(ctx context.Context, id string) error {
+// handleChange publishes an approval that another node changed. An empty id means that any approval
+// may have changed, so the pending and the awaited approvals are all reread.
+func (s *Service) handleChange(ctx context.Context, id string) error {
 	if id != "" {
 		a, err := s.store.Approval(ctx, id)
 		if err == nil {
@@ -58,16 +58,19 @@ func (s *Service) hear(ctx context.Context, id string) error {
 	s.mu.Unlock()
 	for _, id := range awaited {
 		if id != "" && !slices.ContainsFunc(pending, func(a run.Approval) bool { return a.ID == id }) {
-			err = errors.Join(err, s.hear(ctx, id))
+			err = errors.Join(err, s.handleChange(ctx, id))
 		}
 	}
 	return err
 }
 
-// Ask stores a question, unless its step has asked it before, and returns it
-// once it is settled. pending, if set, is called when there is a wait ahead.
-func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Approval) error) (run.Approval, error) {
-	a.ID, a.State, a.CreatedAt = cmp.Or(a.ID, run.NewID()), run.Pending, run.Now()
+// Ask stores an approval request and returns it once it is decided or has expired. If the same step
+// of the run has asked before, Ask reuses that request. onPending, if set, is called before Ask
+// starts to wait.
+func (s *Service) Ask(ctx context.Context, a run.Approval, onPending func(run.Approval) error) (run.Approval, error) {
+	a.ID = cmp.Or(a.ID, run.NewID())
+	a.State = run.Pending
+	a.CreatedAt = run.Now()
 	if latest := a.CreatedAt.Add(s.timeout); a.ExpiresAt.IsZero() || a.ExpiresAt.After(latest) {
 		a.ExpiresAt = latest
 	}
@@ -79,54 +82,56 @@ func (s *Service) Ask(ctx context.Context, a run.Approval, pending func(run.Appr
 		return a, err
 	}
 	s.publish(a)
-	news, stop := s.watch(a.ID)
+	updates, stop := s.watch(a.ID)
 	defer stop()
-	if pending != nil {
-		err = pending(a)
+	if onPending != nil {
+		err = onPending(a)
 	}
-	// Reading after the watch has begun misses no decision.
-	if now, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
-		a = now
+	// Reread the approval, which may have been decided before the watch began.
+	if current, readErr := s.store.Approval(ctx, a.ID); readErr == nil {
+		a = current
 	} else if run.CodeOf(readErr) == run.CodeStorage && a.RunID != "" {
-		return a, readErr // its run asks again
+		return a, readErr // the run retries Ask after a storage error
 	}
-	for expiry := time.After(time.Until(a.ExpiresAt)); a.State == run.Pending && err == nil; {
+	expiry := time.After(time.Until(a.ExpiresAt))
+	for a.State == run.Pending && err == nil {
 		select {
-		case settled := <-news:
+		case settled := <-updates:
 			a = *settled
 		case <-expiry:
-			return s.settle(ctx, a.ID, store.Decision{State: run.Expired})
+			a, _, err = s.settle(ctx, a.ID, store.Decision{State: run.Expired})
+			return a, err
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
 	}
-	// A run that is only pausing for a restart will wait for the same approval.
+	// Withdraw an abandoned request, unless its run is only stopping for a restart and will wait
+	// for the request again.
 	if err != nil && (a.RunID == "" || !errors.Is(err, run.ErrStopping)) {
-		_, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // the run's end does it otherwise
+		_, _, _ = s.settle(context.WithoutCancel(ctx), a.ID, store.Decision{State: run.Expired}) // on failure, ending the run expires it
 	}
 	return a, err
 }
 
-func (s *Service) settle(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
-	a, changed, err := s.store.DecideApproval(ctx, id, decision)
+// settle stores a decision and, if the approval was still pending, notifies the watchers.
+func (s *Service) settle(ctx context.Context, id string, decision store.Decision) (a run.Approval, changed bool, err error) {
+	a, changed, err = s.store.DecideApproval(ctx, id, decision)
 	if changed {
 		s.publish(a)
 	}
-	return a, err
+	return a, changed, err
 }
 
-// Decide gives a person's answer. An approval takes only one, and only in time.
+// Decide records a person's decision. It fails with CodeConflict if the approval is already decided
+// or has expired.
 func (s *Service) Decide(ctx context.Context, id string, decision store.Decision) (run.Approval, error) {
 	if decision.State != run.Approved && decision.State != run.Denied {
 		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
 	}
-	a, changed, err := s.store.DecideApproval(ctx, id, decision)
-	if changed {
-		s.publish(a)
-	}
+	a, changed, err := s.settle(ctx, id, decision)
 	switch {
 	case err != nil:
-		return a, missing(err, id)
+		return a, explainNotFound(err, id)
 	case a.State == run.Expired:
 		return a, run.Errorf(run.CodeConflict, "approval %s has expired, which counts as a denial: ask the agent to try again", id)
 	case !changed:
@@ -135,8 +140,8 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	return a, nil
 }
 
-// Standing returns the id of the approval that lets an agent do an action
-// without asking, or "".
+// Standing returns the id of the standing approval that lets an agent repeat an action without
+// asking, or "".
 func (s *Service) Standing(ctx context.Context, agent, hash string) (string, error) {
 	found, _, err := s.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
 	if len(found) == 0 {
@@ -145,16 +150,16 @@ func (s *Service) Standing(ctx context.Context, agent, hash string) (string, err
 	return found[0].ID, nil
 }
 
-// Revoke ends an approval's standing.
+// Revoke withdraws a standing approval, so that the agent must ask again.
 func (s *Service) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
 	a, err := s.store.RevokeApproval(ctx, id, by)
-	return a, missing(err, id)
+	return a, explainNotFound(err, id)
 }
 
 // Get returns an approval.
 func (s *Service) Get(ctx context.Context, id string) (run.Approval, error) {
 	a, err := s.store.Approval(ctx, id)
-	return a, missing(err, id)
+	return a, explainNotFound(err, id)
 }
 
 // List lists approvals, newest first.
@@ -165,30 +170,31 @@ func (s *Service) List(ctx context.Context, f store.ApprovalFilter, p store.Page
 	return s.store.Approvals(ctx, f, p)
 }
 
-func missing(err error, id string) error {
+func explainNotFound(err error, id string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no approval %.80q", id)
 	}
 	return err
 }
 
-// Watch sends each approval as it is asked for and as it is settled, until stop
-// is called. Watchers share what they are sent. The channel is closed if its reader falls too far behind.
-func (s *Service) Watch() (news <-chan *run.Approval, stop func()) { return s.watch("") }
+// Watch sends every approval when it is requested and again when it is settled, until stop is
+// called. Watchers share the values and must not modify them. The channel is closed if its reader
+// falls maxBacklog behind.
+func (s *Service) Watch() (updates <-chan *run.Approval, stop func()) { return s.watch("") }
 
 func (s *Service) watch(id string) (<-chan *run.Approval, func()) {
 	size := 1
 	if id == "" {
 		size = maxBacklog
 	}
-	news := make(chan *run.Approval, size)
+	updates := make(chan *run.Approval, size)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watchers[id] = append(s.watchers[id], news)
-	return news, func() {
+	s.watchers[id] = append(s.watchers[id], updates)
+	return updates, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.keep(id, func(other chan *run.Approval) bool { return other != news })
+		s.removeWatchers(id, func(other chan *run.Approval) bool { return other == updates })
 	}
 }
 
@@ -196,23 +202,24 @@ func (s *Service) publish(a run.Approval) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, id := range []string{"", a.ID} {
-		s.keep(id, func(news chan *run.Approval) bool {
-			if id != "" && (a.State == run.Pending || len(news) > 0) { // whoever asked needs only the answer
-				return true
+		s.removeWatchers(id, func(updates chan *run.Approval) bool {
+			if id != "" && (a.State == run.Pending || len(updates) > 0) { // Ask needs only the decision, and only once
+				return false
 			}
 			select {
-			case news <- &a:
-				return true
-			default:
-				close(news)
+			case updates <- &a:
 				return false
+			default:
+				close(updates)
+				return true
 			}
 		})
 	}
 }
 
-func (s *Service) keep(id string, wanted func(chan *run.Approval) bool) {
-	s.watchers[id] = slices.DeleteFunc(s.watchers[id], func(news chan *run.Approval) bool { return !wanted(news) })
+// removeWatchers drops the watchers of id for which remove returns true. The caller holds s.mu.
+func (s *Service) removeWatchers(id string, remove func(chan *run.Approval) bool) {
+	s.watchers[id] = slices.DeleteFunc(s.watchers[id], remove)
 	if len(s.watchers[id]) == 0 {
 		delete(s.watchers, id)
 	}

@@ -1,5 +1,5 @@
-// Package budget decides whether a model call fits an agent's budget. It is
-// pure: the store shows it what has been spent, and keeps the holds it makes.
+// Package budget decides whether a model call fits an agent's budget. It does no I/O: the caller
+// supplies what has been spent, and stores the reservations.
 package budget
 
 import (
@@ -12,17 +12,18 @@ import (
 	"reins/internal/core/run"
 )
 
-// ErrHeld means that a call does not fit now, but may once other calls have
-// been charged what they really cost.
-var ErrHeld = errors.New("other calls hold what is left of the budget")
+// ErrReserved means that a call does not fit now, but may fit once other calls' reservations are
+// replaced by their real cost.
+var ErrReserved = errors.New("other calls hold what is left of the budget")
 
-// rounding keeps a sum of floats from missing a limit that it meets exactly.
-const rounding = 1e-9
+// epsilon absorbs floating-point error, so that a sum that equals a limit does not exceed it.
+const epsilon = 1e-9
 
-// spare is how many times a hold for several calls must fit into what is left.
-const spare = 8
+// batchHeadroom is how many times a reservation for a batch of calls must fit into the remaining
+// budget.
+const batchHeadroom = 8
 
-// Check refuses a budget with a run.FieldError.
+// Check validates a budget. The error is a run.FieldError.
 func Check(b run.Budget) error {
 	b = b.OrDefault()
 	for field, value := range map[string]float64{"usd": *b.USD, "tokens": float64(b.Tokens), "turns": float64(b.Turns), "daily_usd": *b.DailyUSD} {
@@ -33,50 +34,53 @@ func Check(b run.Budget) error {
 	return nil
 }
 
-// Decide returns the usage to set aside for a call: the most that it can come
-// to. Where that does not fit, and nothing else is held, the call gets as much
-// output as does.
+// Decide returns the usage to reserve for a call, which is the call's worst case, or that of a
+// batch if call.Times asks for one. If the worst case does not fit, Decide lowers the output limit
+// as far as call.MinOutput. It returns ErrReserved if only other calls' reservations are in the
+// way.
 func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	if call.Cost == nil && (b.USD != nil || b.DailyUSD != nil) {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded,
 			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
 	}
 	b = b.OrDefault()
-	// A runner reports each call by itself.
+	fitsBesideReservations := func(u run.Usage) bool { return exceededLimit(b, u, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" }
+	worst := call.Worst(call.MaxOutput)
+	// A runner, which has an AllowanceUSD, reports each call separately and so never reserves a batch.
 	for n := call.Times; n > 1 && b.AllowanceUSD == nil; n /= 2 {
-		if many := times(call.Worst(call.MaxOutput), n); exceeded(b, times(many, spare), add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
-			return many, nil
+		if batch := multiply(worst, n); fitsBesideReservations(multiply(batch, batchHeadroom)) {
+			return batch, nil
 		}
 	}
-	if worst := call.Worst(call.MaxOutput); exceeded(b, worst, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" {
+	if fitsBesideReservations(worst) {
 		return worst, nil
 	}
-	if limit := exceeded(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
+	if limit := exceededLimit(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded, "the next model call does not fit %s", limit)
 	}
-	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceeded(b, call.Worst(output), s.Run, s.Day) != "" })
+	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceededLimit(b, call.Worst(output), s.Run, s.Day) != "" })
 	most := call.Worst(over - 1)
-	if exceeded(b, most, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) != "" {
-		return run.Usage{}, ErrHeld
+	if !fitsBesideReservations(most) {
+		return run.Usage{}, ErrReserved
 	}
 	return most, nil
 }
 
-// Allowance returns what may be set aside for a whole run: its limit, or what is
-// left of the day. One that the run has been given already stands.
+// Allowance returns the amount to reserve for a whole run on a runner: the run's limit or the rest
+// of the daily budget, whichever is less. A run that already has an allowance keeps it.
 func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
 	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left)
 	if s.RunHeld.USD > 0 {
 		usd = s.RunHeld.USD
-	} else if usd > 0 && usd > left-s.DayHeld.USD+rounding {
-		return run.Usage{}, ErrHeld
+	} else if usd > 0 && usd > left-s.DayHeld.USD+epsilon {
+		return run.Usage{}, ErrReserved
 	}
 	return run.Usage{CostUSD: usd}, nil
 }
 
-func times(u run.Usage, n int) run.Usage {
+func multiply(u run.Usage, n int) run.Usage {
 	return run.Usage{InputTokens: u.InputTokens * int64(n), OutputTokens: u.OutputTokens * int64(n), CostUSD: u.CostUSD * float64(n)}
 }
 
@@ -84,24 +88,25 @@ func add(a, b run.Amount) run.Amount {
 	return run.Amount{Tokens: a.Tokens + b.Tokens, USD: a.USD + b.USD}
 }
 
-// exceeded names the limit that some further usage would break, or returns "".
-// What costs nothing breaks no limit in dollars.
-func exceeded(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
+// exceededLimit describes the limit that the further usage u would exceed, or returns "". Free
+// usage never exceeds a dollar limit.
+func exceededLimit(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	switch {
 	case byRun.Tokens+u.Tokens() > b.Tokens:
 		return fmt.Sprintf("the run's %d tokens, of which %d are used: ask for less at a time, or raise budget.tokens", b.Tokens, byRun.Tokens)
 	case u.CostUSD == 0:
-	case byRun.USD+u.CostUSD > *b.USD+rounding:
-		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", plain(*b.USD), byRun.USD)
-	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+rounding:
+	case byRun.USD+u.CostUSD > *b.USD+epsilon:
+		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", formatUSD(*b.USD), byRun.USD)
+	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+epsilon:
 		return fmt.Sprintf("the $%.4f that is its share of its parent's budget: hand over less, or raise that agent's budget.usd", *b.ShareUSD)
-	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+rounding:
+	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+epsilon:
 		return fmt.Sprintf("the $%.4f that was left of the agent's day: wait until 00:00 UTC, or raise budget.daily_usd", *b.AllowanceUSD)
-	case b.AllowanceUSD != nil: // the gateway keeps the day's account
-	case byDay.USD+u.CostUSD > *b.DailyUSD+rounding:
-		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd", plain(*b.DailyUSD), byDay.USD)
+	case b.AllowanceUSD != nil: // on a runner; the gateway enforces the daily limit
+	case byDay.USD+u.CostUSD > *b.DailyUSD+epsilon:
+		return fmt.Sprintf("the agent's $%s a day, of which $%.4f is spent: wait until 00:00 UTC, or raise budget.daily_usd",
+			formatUSD(*b.DailyUSD), byDay.USD)
 	}
 	return ""
 }
 
-func plain(usd float64) string { return strconv.FormatFloat(usd, 'f', -1, 64) }
+func formatUSD(usd float64) string { return strconv.FormatFloat(usd, 'f', -1, 64) }

@@ -13,7 +13,8 @@ func TestDecide(t *testing.T) {
 	// A token of output costs a cent.
 	priced := run.Call{InputTokens: 100, MinOutput: 10, MaxOutput: 40, Cost: func(u run.Usage) float64 { return float64(u.OutputTokens) / 100 }}
 	free, unpriced := priced, priced
-	free.Cost, unpriced.Cost = func(run.Usage) float64 { return 0 }, nil
+	free.Cost = func(run.Usage) float64 { return 0 }
+	unpriced.Cost = nil
 	usd := func(n float64) run.Amount { return run.Amount{USD: n} }
 	dollar := run.Budget{USD: new(1.0), DailyUSD: new(3.0), Tokens: 1000}
 	for _, c := range []struct {
@@ -27,8 +28,8 @@ func TestDecide(t *testing.T) {
 		{dollar, priced, run.Spending{Run: usd(0.91)}, "budget.usd"},
 		{dollar, priced, run.Spending{Day: usd(2.9)}, "output 10"},
 		{dollar, priced, run.Spending{Day: usd(2.91), DayHeld: usd(0.05)}, "budget.daily_usd"},
-		{dollar, priced, run.Spending{DayHeld: usd(2.7)}, ErrHeld.Error()},
-		{dollar, priced, run.Spending{RunHeld: run.Amount{Tokens: 861}}, ErrHeld.Error()},
+		{dollar, priced, run.Spending{DayHeld: usd(2.7)}, ErrReserved.Error()},
+		{dollar, priced, run.Spending{RunHeld: run.Amount{Tokens: 861}}, ErrReserved.Error()},
 		{dollar, priced, run.Spending{Run: run.Amount{Tokens: 880}}, "output 20"},
 		{dollar, free, run.Spending{Run: run.Amount{Tokens: 891}}, "budget.tokens"},
 		{dollar, free, run.Spending{Day: usd(9)}, "output 40"},

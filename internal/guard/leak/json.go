@@ -12,32 +12,32 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxEscapeDepth is how many layers of escapes a scan sees through. A tool
-// call's arguments that hold a JSON file have three.
+// maxEscapeDepth is how many layers of escaping a scan decodes. A JSON file inside a tool call's
+// arguments has three.
 const maxEscapeDepth = 4
 
-// RedactJSON redacts every string of a JSON text, keys too, seeing through
-// escapes and through JSON nested in a string, four layers in all. Every other
-// byte stays as it is, so the result is valid JSON; a clean doc is returned
-// itself. A doc that is not valid JSON is redacted as text.
+// RedactJSON redacts every string of a JSON document, including object keys. It decodes escapes and
+// JSON nested in strings, up to four layers deep. All other bytes are kept, so the result is valid
+// JSON, and a clean doc is returned without copying. A doc that is not valid JSON is redacted as
+// text.
 func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 	var (
 		found []span
 		name  span // the last string that was scanned
 	)
-	t := s.tries.Load()
+	t := s.patterns.Load()
 	valid := run.EachString(doc, func(start, end int) {
 		from := start
 		switch {
 		case end-start < minSecretBytes:
 			return
 		case name.end > 0 && string(bytes.TrimSpace(doc[name.end+1:start-1])) == ":":
-			from = name.start // some keys are known only by their name
-		case !t.mayHold(doc[start:end]):
+			from = name.start // scan the field name too, since it identifies some credentials
+		case !t.mayContainFinding(doc[start:end]):
 			return
 		}
 		raw := doc[from:end]
-		for _, f := range locate(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
+		for _, f := range mapToRaw(raw, s.findEscaped(unescape(raw), maxEscapeDepth-1)) {
 			if from+f.end > start {
 				found = append(found, span{max(start, from+f.start), from + f.end, f.kind})
 			}
@@ -47,27 +47,29 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 	if !valid {
 		found = s.findEscaped(doc, maxEscapeDepth)
 	}
-	return redactBytes(doc, found)
+	return replace(doc, found)
 }
 
-// spellers are the only escapes that can stand for printable ASCII other than " and \,
-// whatever layer they are in.
-var spellers = []string{`\u00`, `\/`}
+// asciiEscapes begin the only escapes, in any layer, that can encode printable ASCII other than "
+// and \.
+var asciiEscapes = []string{`\u00`, `\/`}
 
-// spelledOut reports whether, but for the spellers, a pattern is the same under every layer of escapes.
-func spelledOut(pattern string) bool {
+// isEscapeFree reports whether a pattern looks the same under every layer of escaping, unless
+// asciiEscapes are used.
+func isEscapeFree(pattern string) bool {
 	return !strings.ContainsFunc(pattern, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' })
 }
 
-// mayHold is false only if no layer of raw can hold a finding. It saves unescaping most strings.
-func (t *tries) mayHold(raw []byte) bool {
-	if !t.spelledOut {
+// mayContainFinding returns false only if raw has no finding in any layer. It lets RedactJSON skip
+// unescaping most strings.
+func (p *patternSet) mayContainFinding(raw []byte) bool {
+	if !p.escapeFree {
 		return true
 	}
 	for ; len(raw) > 0; raw = raw[1:] {
-		raw = raw[skip(t.sieve, raw):]
-		if t.prefixes.begins(raw) || t.secrets.begins(raw) ||
-			slices.ContainsFunc(spellers, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
+		raw = raw[skip(p.prefilter, raw):]
+		if p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
+			slices.ContainsFunc(asciiEscapes, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
 			return true
 		}
 	}
@@ -84,7 +86,7 @@ func (s *Scanner) findEscaped(text []byte, depth int) []span {
 	if len(plain) == len(text) {
 		return found
 	}
-	found = append(found, locate(text, s.findEscaped(plain, depth-1))...)
+	found = append(found, mapToRaw(text, s.findEscaped(plain, depth-1))...)
 	slices.SortStableFunc(found, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var merged []span
 	for _, f := range found {
@@ -108,15 +110,17 @@ func unescape(raw []byte) []byte {
 		if width == 0 {
 			r, width = '\\', 1
 		}
-		plain, raw = utf8.AppendRune(append(plain, raw[:i]...), r), raw[i+width:]
+		plain = utf8.AppendRune(append(plain, raw[:i]...), r)
+		raw = raw[i+width:]
 	}
 }
 
-// locate turns findings in unescape(raw) into findings in raw that never split
+// mapToRaw converts findings in unescape(raw) to positions in raw, widened so that they never split
 // an escape.
-func locate(raw []byte, found []span) (located []span) {
+func mapToRaw(raw []byte, found []span) (located []span) {
 	at, plainAt := 0, 0
-	// seek moves to the edge of an escape that is nearest to target, on one side.
+	// seek advances to the offset in raw of the unescaped offset target. If target is inside an
+	// escape, seek stops before the escape, or after it if past is set.
 	seek := func(target int, past bool) int {
 		for plainAt < target {
 			width, size := 1, 1

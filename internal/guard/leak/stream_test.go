@@ -29,7 +29,8 @@ func TestStreamHoldsOnlyWhatCouldBeASecret(t *testing.T) {
 			t.Fatalf("Write(%.40q) = %q, want %q", step[0], got, step[1])
 		}
 	}
-	if rest, again := st.Flush(), st.Flush(); rest != "sk-" || again != "" {
+	rest := st.Flush()
+	if again := st.Flush(); rest != "sk-" || again != "" {
 		t.Errorf("Flush gave %q, then %q", rest, again)
 	}
 }
@@ -42,24 +43,27 @@ func TestStreamHoldsABoundedTail(t *testing.T) {
 	}
 }
 
-// checkProperties holds the package to its promises on one text.
+// checkProperties tests the package's guarantees on one text.
 func checkProperties(t *testing.T, text string, seed uint64) {
 	whole, _ := scanner.Redact(text)
-	if strings.Contains(whole, secret) || strings.Contains(whole, awkward) {
+	if strings.Contains(whole, secret) || strings.Contains(whole, needsEscaping) {
 		t.Fatalf("a secret survives in %q", whole)
 	}
 	if again, _ := scanner.Redact(whole); again != whole {
 		t.Fatalf("%q became %q, then %q", text, whole, again)
 	}
 
-	random, st, streamed := rand.New(rand.NewPCG(seed, 0)), scanner.Stream(), ""
+	random := rand.New(rand.NewPCG(seed, 0))
+	st := scanner.Stream()
+	streamed := ""
 	for rest := text; rest != ""; {
 		n := min(len(rest), random.IntN(2+int(seed%40)))
 		piece := st.Write(rest[:n])
 		if utf8.ValidString(text) && !utf8.ValidString(piece) {
 			t.Fatalf("%q: the piece %q splits a character", text, piece)
 		}
-		streamed, rest = streamed+piece, rest[n:]
+		streamed += piece
+		rest = rest[n:]
 	}
 	streamed += st.Flush()
 	if streamed != whole {
@@ -71,7 +75,7 @@ func checkProperties(t *testing.T, text string, seed uint64) {
 	}
 	out, _ := scanner.RedactJSON([]byte(quote(text)))
 	var decoded string
-	if err := json.Unmarshal(out, &decoded); err != nil || strings.Contains(decoded, secret) || strings.Contains(decoded, awkward) {
+	if err := json.Unmarshal(out, &decoded); err != nil || strings.Contains(decoded, secret) || strings.Contains(decoded, needsEscaping) {
 		t.Fatalf("%q in JSON became %s (%v)", text, out, err)
 	}
 }
@@ -81,13 +85,14 @@ func fragments() []string {
 	for _, c := range redactions {
 		parts = append(parts, c.text)
 	}
-	return append(parts, awkward, header, footer, line, mark, " ", "\n", `\`, `"`, "-", "é😀", `\u00`)
+	return append(parts, needsEscaping, header, footer, line, mark, " ", "\n", `\`, `"`, "-", "é😀", `\u00`)
 }
 
 func TestPropertiesOfSplicedTexts(t *testing.T) {
 	parts := fragments()
 	for seed := range uint64(5000) {
-		random, text := rand.New(rand.NewPCG(seed, 1)), ""
+		random := rand.New(rand.NewPCG(seed, 1))
+		text := ""
 		for range random.IntN(8) {
 			part := parts[random.IntN(len(parts))]
 			cut := random.IntN(len(part))
@@ -105,9 +110,13 @@ func FuzzRedact(f *testing.F) {
 	f.Fuzz(checkProperties)
 }
 
-// A secret such as awkward makes a scanner unescape every string. Passing over some must change nothing.
-func TestPassingOverStringsMissesNothing(t *testing.T) {
-	quick, thorough, parts, redacted := leak.New(secret, "abcdefghi/"), leak.New(secret, "abcdefghi/", "\x02never there"), fragments(), 0
+// A secret that needs escaping makes a scanner unescape every string. A scanner that skips strings
+// must give the same result.
+func TestSkippingStringsMissesNothing(t *testing.T) {
+	quick := leak.New(secret, "abcdefghi/")
+	thorough := leak.New(secret, "abcdefghi/", "\x02never there")
+	parts := fragments()
+	redacted := 0
 	parts = append(parts, "abcdefghi/", secret)
 	for seed := range uint64(3000) {
 		random := rand.New(rand.NewPCG(seed, 2))

@@ -9,37 +9,37 @@ import (
 	"reins/internal/core/run"
 )
 
-// Limits on a shell line. What is past them is unreadable.
+// Limits on a shell line. A line that exceeds one is unreadable.
 const (
 	maxLineBytes = 32 << 10
-	maxWords     = 4096 // counting again those that a wrapper passes on
+	maxWords     = 4096 // words that a wrapper passes on count again
 	maxParens    = 2048 // each can cost the parser kilobytes of stack
 	maxWrapping  = 8
 )
 
-// Why a part of a line is unreadable, as a verdict's reason gives it.
+// The reasons why a line can be unreadable, as they appear in a verdict.
 const (
-	tooBig      = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
-	badSyntax   = "the line does not parse"
-	oddSyntax   = "the line has syntax whose effect depends on the shell or on a variable"
-	hiddenInput = "the line runs commands that are not in its text"
+	tooBig           = "the line is over the limit of 32 KiB, 4096 words, 2048 parentheses or 8 nested wrappers"
+	badSyntax        = "the line does not parse"
+	unportableSyntax = "the line has syntax whose effect depends on the shell or on a variable"
+	hiddenInput      = "the line runs commands that are not in its text"
 )
 
-// line is all that a shell line can be seen to do.
-type line struct {
+// shellLine lists the commands and redirects that parsing found in a line.
+type shellLine struct {
 	commands   []command
 	redirects  []redirect
 	changesDir bool
 	expands    bool   // some text comes from a variable or a substitution
-	unreadable string // why there may be more; empty if there is not
+	unreadable string // why the line may do more than is listed here; empty if the lists are complete
 
-	// Wrappers could multiply the work, so it is counted.
+	// Nested wrappers could multiply the parsing work, so the totals are limited.
 	wordsRead, bytesRead int
 }
 
 type command struct {
 	words   []word
-	wrapped bool // another command, or an assignment, stands before it
+	wrapped bool // the command is run by a wrapper, or follows an assignment
 }
 
 type redirect struct {
@@ -47,52 +47,52 @@ type redirect struct {
 	file   word
 }
 
-func readLine(text string) *line {
-	l := new(line)
+func parseLine(text string) *shellLine {
+	l := new(shellLine)
 	l.addScript(text, 0)
 	return l
 }
 
-func (l *line) giveUp(why string) {
+func (l *shellLine) markUnreadable(why string) {
 	if l.unreadable == "" {
 		l.unreadable = why
 	}
 }
 
-// afford counts n more words, and reports whether they are within the limit.
-func (l *line) afford(n int) bool {
+// countWords adds n words to the total, and reports whether the total is within maxWords.
+func (l *shellLine) countWords(n int) bool {
 	l.wordsRead += n
 	if l.wordsRead > maxWords {
-		l.giveUp(tooBig)
+		l.markUnreadable(tooBig)
 	}
 	return l.wordsRead <= maxWords
 }
 
-// addScript reads shell text that is inside depth wrappers. It parses the text
-// as bash does; isPortable marks what a plainer sh would read otherwise.
-func (l *line) addScript(text string, depth int) {
+// addScript parses shell text that is nested in depth wrappers. It parses as bash does, and marks
+// the line unreadable if another sh might parse the text differently.
+func (l *shellLine) addScript(text string, depth int) {
 	l.bytesRead += len(text)
 	if len(text) > maxLineBytes || l.bytesRead > maxLineBytes*maxWrapping || strings.Count(text, "(") > maxParens {
-		l.giveUp(tooBig)
+		l.markUnreadable(tooBig)
 		return
 	}
 	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(text), "")
 	if err != nil {
-		l.giveUp(badSyntax)
+		l.markUnreadable(badSyntax)
 		return
 	}
 	if !isPlainText(text) {
-		l.giveUp(oddSyntax)
+		l.markUnreadable(unportableSyntax)
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		if !isPortable(node, text) {
-			l.giveUp(oddSyntax)
+			l.markUnreadable(unportableSyntax)
 		}
 		switch node := node.(type) {
 		case *syntax.CallExpr:
 			l.addCall(node, depth)
 		case *syntax.DeclClause:
-			words := append([]word{newWord(node.Variant.Value, true)}, readAssigns(node.Args)...)
+			words := append([]word{newWord(node.Variant.Value, true)}, parseAssigns(node.Args)...)
 			l.addCommand(words, depth)
 		case *syntax.Redirect:
 			l.addRedirect(node)
@@ -103,28 +103,29 @@ func (l *line) addScript(text string, depth int) {
 	})
 }
 
-func (l *line) addCall(call *syntax.CallExpr, depth int) {
+func (l *shellLine) addCall(call *syntax.CallExpr, depth int) {
 	var words []word
 	for _, arg := range call.Args {
-		words = append(words, readWord(arg))
+		words = append(words, parseWord(arg))
 	}
 	if len(words) > 0 && strings.Contains(words[0].text, "=") {
-		words[0].known = false // a program must not pass for an assignment
+		words[0].known = false // so that a program's name cannot match an assignment in a pattern
 	}
-	if len(words) > 0 && !words[0].known { // it may be eval or cd
-		l.giveUp(hiddenInput)
+	if len(words) > 0 && !words[0].known { // an unknown program may be eval or cd
+		l.markUnreadable(hiddenInput)
 	}
 	if len(call.Assigns) > 0 {
 		// An assignment can change what a command does, so a pattern must name it.
-		l.record(slices.Concat(readAssigns(call.Assigns), words), depth)
+		l.record(slices.Concat(parseAssigns(call.Assigns), words), depth)
 		depth++
 	}
 	l.addCommand(words, depth)
 }
 
-func readAssigns(assigns []*syntax.Assign) (words []word) {
+func parseAssigns(assigns []*syntax.Assign) (words []word) {
 	for _, a := range assigns {
-		name, value := "", word{known: true}
+		name := ""
+		value := word{known: true}
 		if a.Name != nil {
 			name = a.Name.Value
 		}
@@ -132,7 +133,7 @@ func readAssigns(assigns []*syntax.Assign) (words []word) {
 			name += "="
 		}
 		if a.Value != nil {
-			value = readWord(a.Value)
+			value = parseWord(a.Value)
 		}
 		w := newWord(name+value.text, value.known && !a.Append)
 		w.assigns = !a.Naked
@@ -141,24 +142,24 @@ func readAssigns(assigns []*syntax.Assign) (words []word) {
 	return words
 }
 
-// addCommand adds a command and those that it would start in turn.
-func (l *line) addCommand(words []word, depth int) {
+// addCommand adds a command and, if it is a wrapper, the commands that it would start.
+func (l *shellLine) addCommand(words []word, depth int) {
 	if len(words) > 0 && l.record(words, depth) {
 		l.unwrap(words[0].program(), words[1:], depth+1)
 	}
 }
 
-func (l *line) record(words []word, depth int) bool {
-	if depth > maxWrapping || !l.afford(len(words)) {
-		l.giveUp(tooBig)
+func (l *shellLine) record(words []word, depth int) bool {
+	if depth > maxWrapping || !l.countWords(len(words)) {
+		l.markUnreadable(tooBig)
 		return false
 	}
 	l.commands = append(l.commands, command{words, depth > 0})
 	return true
 }
 
-func (l *line) addRedirect(r *syntax.Redirect) {
-	file := readWord(r.Word)
+func (l *shellLine) addRedirect(r *syntax.Redirect) {
+	file := parseWord(r.Word)
 	actions := []run.Action{run.ActionApplyPatch}
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc, syntax.WordHdoc:
@@ -172,7 +173,7 @@ func (l *line) addRedirect(r *syntax.Redirect) {
 	case syntax.RdrInOut:
 		actions = append(actions, run.ActionReadFile)
 	}
-	if file.known && file.text == "/dev/null" || !l.afford(1) {
+	if file.known && file.text == "/dev/null" || !l.countWords(1) {
 		return
 	}
 	for _, action := range actions {

@@ -28,12 +28,12 @@ func matchStars(pattern, s string) bool {
 	return false
 }
 
-// fold gives one spelling to names that some file system takes for the same.
+// fold normalises case and Unicode composition, which some file systems ignore in names.
 func fold(s string) string { return strings.ToLower(strings.ToUpper(norm.NFC.String(s))) }
 
-// matchSequence matches n items against a pattern in which gap stands for any
-// number of them. fits says whether an item fits another part of the pattern;
-// an item that is elastic may stand for any number of parts.
+// matchSequence matches n items against a pattern in which the part gap matches any number of
+// items. fits reports whether an item matches any other part. An item for which elastic is true may
+// match any number of parts.
 func matchSequence(pattern []string, gap string, n int, fits func(part, item int) bool, elastic func(item int) bool) bool {
 	// reached[p] says that the items so far can match pattern[:p].
 	reached := make([]bool, len(pattern)+1)
@@ -53,20 +53,20 @@ func matchSequence(pattern []string, gap string, n int, fits func(part, item int
 	}
 }
 
-func rigid(int) bool { return false }
+func neverElastic(int) bool { return false }
 
-func fitPath(pattern, file string) fit {
+func pathMatchLevel(pattern, file string) matchLevel {
 	switch {
 	case pattern == "":
-		return exactly
+		return exactMatch
 	case file == "":
-		return misses
+		return noMatch
 	case matchPath(pattern, file):
-		return exactly
+		return exactMatch
 	case matchPath(fold(pattern), fold(file)):
-		return broadly
+		return broadMatch
 	}
-	return misses
+	return noMatch
 }
 
 func matchPath(pattern, file string) bool {
@@ -74,24 +74,24 @@ func matchPath(pattern, file string) bool {
 	return matchSequence(parts, "**", len(names), func(part, name int) bool {
 		ok, _ := path.Match(parts[part], names[name]) // Check has refused a bad pattern
 		return ok
-	}, rigid)
+	}, neverElastic)
 }
 
-func fitHost(pattern, host string) fit {
+func hostMatchLevel(pattern, host string) matchLevel {
 	switch {
 	case pattern == "":
-		return exactly
+		return exactMatch
 	case host == "":
-		return misses
-	case !isASCII(host): // an HTTP client maps it to some other name
-		return perhaps
-	case matchStars(plainHost(pattern), plainHost(host)):
-		return exactly
+		return noMatch
+	case !isASCII(host): // an HTTP client maps a non-ASCII host to a different name
+		return possibleMatch
+	case matchStars(normalizeHost(pattern), normalizeHost(host)):
+		return exactMatch
 	}
-	return misses
+	return noMatch
 }
 
-func plainHost(host string) string {
+func normalizeHost(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
@@ -101,47 +101,47 @@ func plainHost(host string) string {
 	return strings.ToLower(strings.TrimRight(host, "."))
 }
 
-func fitCommand(pattern string, words []word) fit {
+func commandMatchLevel(pattern string, words []word) matchLevel {
 	parts := strings.Fields(pattern)
 	switch {
-	case pattern == "" || matchWritten(parts, words):
-		return exactly
+	case pattern == "" || matchLiterally(parts, words):
+		return exactMatch
 	case len(words) == 0:
-		return misses
+		return noMatch
 	case matchBroadly(parts, words, false):
-		return broadly
+		return broadMatch
 	case matchBroadly(parts, words, true) || matchBroadly(parts, skipOptions(words, parts), true):
-		return perhaps
+		return possibleMatch
 	}
-	return misses
+	return noMatch
 }
 
-// matchWritten matches a command word for word, as it is written.
-func matchWritten(parts []string, words []word) bool {
+// matchLiterally matches a command word for word, as it is written.
+func matchLiterally(parts []string, words []word) bool {
 	if last := len(parts) - 1; last >= 0 && parts[last] == "*" && len(words) >= last {
 		parts, words = parts[:last], words[:last]
 	}
 	return slices.EqualFunc(parts, words, func(part string, w word) bool {
-		// "scripts/*" does not reach out of scripts.
+		// "scripts/*" must not match "scripts/../x".
 		return w.known && (part == w.text || matchStars(part, w.text) && !strings.Contains("/"+w.text+"/", "/../"))
 	})
 }
 
-// matchBroadly matches a command whatever its letter case and the path to its
-// program. If guessing, an unknown word stands for whatever words would match.
-func matchBroadly(parts []string, words []word, guessing bool) bool {
+// matchBroadly matches a command regardless of letter case and of the path to its program. With
+// assumeUnknown, an unknown word is assumed to expand to whatever words would match.
+func matchBroadly(parts []string, words []word, assumeUnknown bool) bool {
 	return matchSequence(parts, "*", len(words), func(p, i int) bool {
 		if !words[i].known {
-			return guessing && strings.Contains(parts[p], "=")
+			return assumeUnknown && strings.Contains(parts[p], "=")
 		}
 		part, text := path.Clean(fold(parts[p])), path.Clean(words[i].folded)
-		return matchStars(part, text) ||
-			i == 0 && !words[i].assigns && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
-	}, func(i int) bool { return guessing && !words[i].known && !words[i].assigns })
+		isProgram := i == 0 && !words[i].assigns
+		return matchStars(part, text) || isProgram && (matchStars(part, path.Base(text)) || path.Base(part) == path.Base(text))
+	}, func(i int) bool { return assumeUnknown && !words[i].known && !words[i].assigns })
 }
 
-// skipOptions drops the options that stand before a pattern's subcommand, so
-// that "git -C app push" might be "git push *".
+// skipOptions drops the options before a pattern's subcommand, so that "git -C app push" can match
+// "git push *".
 func skipOptions(words []word, parts []string) []word {
 	if len(parts) < 2 {
 		return words
@@ -155,9 +155,9 @@ func skipOptions(words []word, parts []string) []word {
 	return words
 }
 
-func fitTarget(pattern, target string) fit {
+func targetMatchLevel(pattern, target string) matchLevel {
 	if pattern == "" || matchStars(pattern, target) {
-		return exactly
+		return exactMatch
 	}
-	return misses
+	return noMatch
 }

@@ -18,7 +18,8 @@ import (
 type openAI struct{}
 
 func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
-	doc, req := raw.Doc, begin(raw, "stop")
+	doc := raw.Doc
+	req := parseCommon(raw, "stop")
 	if doc.Get("n").Int() > 1 {
 		return req, untranslatable("n over 1")
 	}
@@ -27,18 +28,18 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 		if !f.IsObject() {
 			return req, untranslatable("a tool of type %.40q", tool.Get("type").Str)
 		}
-		req.Tools = append(req.Tools, model.Tool{Name: f.Get("name").Str, Description: f.Get("description").Str, Schema: object(f.Get("parameters"), anyInput)})
+		req.Tools = append(req.Tools, parseTool(f, "parameters"))
 	}
 	choice := doc.Get("tool_choice")
 	req.Choice = model.Choice{
 		None: choice.Str == "none", Required: choice.Str == "required",
 		Name: choice.Get("function.name").Str, Single: doc.Get("parallel_tool_calls").Type == gjson.False,
 	}
-	req.Thinking = effort(doc.Get("reasoning_effort").Str)
+	req.Thinking = parseEffort(doc.Get("reasoning_effort").Str)
 
 	var system []string
 	for _, m := range doc.Get("messages").Array() {
-		message, err := o.message(m)
+		message, err := o.parseMessage(m)
 		if err != nil {
 			return req, err
 		}
@@ -55,30 +56,32 @@ func (o openAI) Parse(raw *model.Raw) (model.Request, error) {
 	}
 	switch format := doc.Get("response_format"); format.Get("type").Str {
 	case "json_schema":
-		req.Format = object(format.Get("json_schema.schema"), anyInput)
+		req.Format = objectOr(format.Get("json_schema.schema"), anyInput)
 	case "json_object":
 		system = append(system, onlyJSON)
 	}
 	req.System = strings.Join(system, "\n\n")
-	return finish(req, "messages")
+	return requireMessages(req, "messages")
 }
 
 const onlyJSON = "Answer with one JSON object and nothing else."
 
-// effort leaves a level that it does not know to the model.
-func effort(level string) (t run.Thinking) {
+// parseEffort converts a reasoning effort. An unknown level gives the zero value, which leaves the
+// choice to the model.
+func parseEffort(level string) (t run.Thinking) {
 	_ = t.UnmarshalText([]byte(strings.Replace(level, "none", "off", 1)))
 	return t
 }
 
-func (openAI) message(m gjson.Result) (run.Message, error) {
+func (openAI) parseMessage(m gjson.Result) (run.Message, error) {
 	message := run.Message{Role: run.RoleUser}
 	for _, part := range m.Get("content").Array() {
-		switch kind, url := part.Get("type").Str, part.Get("image_url.url").Str; {
+		url := part.Get("image_url.url").Str
+		switch kind := part.Get("type").Str; {
 		case part.Type == gjson.String || kind == "text" || kind == "refusal":
-			message.Blocks = append(message.Blocks, text(part.Str+part.Get("text").Str+part.Get("refusal").Str))
+			message.Blocks = append(message.Blocks, textBlock(part.Str+part.Get("text").Str+part.Get("refusal").Str))
 		case strings.HasPrefix(url, "data:"):
-			block, err := image(url)
+			block, err := imageBlock(url)
 			if err != nil {
 				return message, err
 			}
@@ -92,7 +95,7 @@ func (openAI) message(m gjson.Result) (run.Message, error) {
 	for _, call := range m.Get("tool_calls").Array() {
 		message.Blocks = append(message.Blocks, run.Block{
 			Type: run.BlockToolCall, ID: call.Get("id").Str, Name: call.Get("function.name").Str,
-			Input: object(gjson.Parse(call.Get("function.arguments").Str), "{}"),
+			Input: objectOr(gjson.Parse(call.Get("function.arguments").Str), "{}"),
 		})
 	}
 	return message, nil
@@ -114,10 +117,10 @@ type (
 		Finish  *string        `json:"finish_reason"`
 	}
 	openAIMessage struct {
-		Role    string       `json:"role,omitempty"`
-		Content *string      `json:"content"`
-		Calls   []openAICall `json:"tool_calls,omitempty"`
-		Aside   string       `json:"reasoning_content,omitempty"`
+		Role      string       `json:"role,omitempty"`
+		Content   *string      `json:"content"`
+		Calls     []openAICall `json:"tool_calls,omitempty"`
+		Reasoning string       `json:"reasoning_content,omitempty"`
 	}
 	openAICall struct {
 		Index    int    `json:"index"`
@@ -147,7 +150,9 @@ type (
 
 func (openAI) Error(status int, code run.Code, message string) sse.Event {
 	var e openAIError
-	e.Error.Message, e.Error.Code, e.Error.Type = message, code, "invalid_request_error"
+	e.Error.Message = message
+	e.Error.Code = code
+	e.Error.Type = "invalid_request_error"
 	switch {
 	case status == http.StatusPaymentRequired:
 		e.Error.Type = "insufficient_quota"
@@ -165,44 +170,50 @@ type ChatReply struct {
 	wantsUsage, begun bool
 }
 
-// NewChatReply starts an answer whose id and time are given.
+// NewChatReply starts an answer with the given id and creation time.
 func NewChatReply(raw *model.Raw, id string, created time.Time) *ChatReply {
 	return &ChatReply{completion: completion{ID: "chatcmpl-" + id, Created: created.Unix(), Model: raw.Model}, wantsUsage: raw.WantsUsage}
 }
 
 func (openAI) Reply(raw *model.Raw) Reply { return NewChatReply(raw, rand.Text(), time.Now()) }
 
-// ending returns a message's tool calls, why it ended, and its usage.
-func ending(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
+// finalFields returns a message's tool calls, finish reason and usage.
+func finalFields(m run.Message) (calls []openAICall, finish *string, usage *openAIUsage) {
 	for i, b := range m.Calls() {
 		call := openAICall{Index: i, ID: b.ID, Type: "function"}
-		call.Function.Name, call.Function.Arguments = b.Name, cmp.Or(b.Text, string(b.Input))
+		call.Function.Name = b.Name
+		call.Function.Arguments = cmp.Or(b.Text, string(b.Input))
 		calls = append(calls, call)
 	}
 	usage = &openAIUsage{Prompt: m.Usage.Tokens() - m.Usage.OutputTokens, Completion: m.Usage.OutputTokens, Total: m.Usage.Tokens()}
 	usage.Details.Cached = m.Usage.CacheReadTokens
 	reasons := map[run.Stop]string{run.StopTools: "tool_calls", run.StopLength: "length", run.StopRefusal: "content_filter"}
-	return calls, new(cmp.Or(reasons[stopOf(m)], "stop")), usage
+	return calls, new(cmp.Or(reasons[stopReason(m)], "stop")), usage
 }
 
 // Whole implements Reply.
 func (r *ChatReply) Whole(m run.Message) json.RawMessage {
-	calls, finish, usage := ending(m)
+	calls, finish, usage := finalFields(m)
 	message := &openAIMessage{Role: "assistant", Calls: calls}
-	if said := m.Text(); said != "" || calls == nil {
-		message.Content = &said
+	if text := m.Text(); text != "" || calls == nil {
+		message.Content = &text
 	}
 	out := r.completion
-	out.Object, out.Choices, out.Usage = "chat.completion", []choice{{Message: message, Finish: finish}}, usage
+	out.Object = "chat.completion"
+	out.Choices = []choice{{Message: message, Finish: finish}}
+	out.Usage = usage
 	return run.JSON(out)
 }
 
 func (r *ChatReply) chunk(usage *openAIUsage, choices ...choice) sse.Event {
 	if !r.begun {
-		r.begun, choices[0].Delta.Role = true, "assistant"
+		r.begun = true
+		choices[0].Delta.Role = "assistant"
 	}
 	out := r.completion
-	out.Object, out.Choices, out.Usage = "chat.completion.chunk", append([]choice{}, choices...), usage
+	out.Object = "chat.completion.chunk"
+	out.Choices = append([]choice{}, choices...)
+	out.Usage = usage
 	return sse.Event{Data: run.JSON(out)}
 }
 
@@ -211,14 +222,14 @@ func (r *ChatReply) Text(delta string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Content: &delta}})}
 }
 
-// Aside is text that is no part of the answer. Front ends show it as the model's thinking.
+// Aside streams text that is not part of the answer. Front ends show it as the model's thinking.
 func (r *ChatReply) Aside(text string) []sse.Event {
-	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Aside: text}})}
+	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Reasoning: text}})}
 }
 
 // End implements Reply.
 func (r *ChatReply) End(m run.Message) (events []sse.Event) {
-	calls, finish, usage := ending(m)
+	calls, finish, usage := finalFields(m)
 	if calls != nil {
 		events = append(events, r.chunk(nil, choice{Delta: &openAIMessage{Calls: calls}}))
 	}

@@ -10,8 +10,8 @@ import (
 	"reins/internal/model"
 )
 
-// FuzzResponses holds that a request is refused as the caller's fault, or else
-// has tools that a provider takes, and that a call to each comes back under its name.
+// FuzzResponses checks that a request is either rejected as invalid or has tool names that a
+// provider accepts, and that a call to each tool is returned under the tool's original name.
 func FuzzResponses(f *testing.F) {
 	f.Add(`{"input":"hi","instructions":"be brief","max_output_tokens":9,"text":{"format":{"type":"json_schema","schema":{}}}}`)
 	f.Add(`{"input":"hi","tools":[{"type":"web_search"},{"type":"tool_search","execution":"client"},{"type":"namespace","name":"a.é","tools":[
@@ -38,7 +38,7 @@ func FuzzResponses(f *testing.F) {
 		}
 		reply := responses{}.Reply(raw).(*responsesReply)
 		for _, tool := range req.Tools {
-			item := reply.call(run.Block{Name: tool.Name, Input: json.RawMessage("{}")})
+			item := reply.callItem(run.Block{Name: tool.Name, Input: json.RawMessage("{}")})
 			if !plain.MatchString(tool.Name) || item.Type != searchCall && flatName(item.Namespace, item.Name) != tool.Name {
 				t.Fatalf("a call to %q comes back as %+v", tool.Name, item)
 			}

@@ -14,8 +14,8 @@ import (
 	"reins/internal/model"
 )
 
-// The Responses API has several kinds of tool, and a provider has only
-// functions. This file makes a function of each, and knows the way back.
+// The Responses API has several kinds of tool, but providers have only functions. This file
+// converts each tool to a function, and records its origin so that calls can be converted back.
 
 const (
 	maxTools     = 1024
@@ -29,7 +29,7 @@ const (
 	searchTool = "tool_search"
 )
 
-// freeform is the input of the function that stands for a custom tool.
+// freeform is the input of the function that represents a custom tool.
 type freeform struct {
 	Input string `json:"input"`
 }
@@ -39,52 +39,58 @@ const (
 	freeformAdvice = `Here this tool is called with JSON, whatever is said above: put its whole raw text in the string "input".`
 )
 
-// origin is a tool as the caller knows it.
+// origin is a tool as the caller declared it: the item type of its calls, its namespace and its
+// name.
 type origin struct{ call, namespace, name string }
 
-type toolbox struct {
+type toolset struct {
 	tools   []model.Tool
 	origins map[string]origin // by the name that the model sees
-	// wantsWeb says that web search was left out. Codex offers it unasked, so a
-	// refusal would turn Codex away.
+	// wantsWeb is set if a web search tool was dropped. Codex offers one by default, so rejecting
+	// the tool would reject Codex.
 	wantsWeb bool
 }
 
 // readTools gathers a request's tools, of which some may come as items of its input.
-func readTools(doc gjson.Result) (*toolbox, error) {
-	box, tools := &toolbox{origins: map[string]origin{}}, doc.Get("tools").Array()
+func readTools(doc gjson.Result) (*toolset, error) {
+	box := &toolset{origins: map[string]origin{}}
+	tools := doc.Get("tools").Array()
 	for _, item := range doc.Get("input").Array() {
 		if kind := item.Get("type").Str; kind == "additional_tools" || kind == "tool_search_output" {
 			tools = append(tools, item.Get("tools").Array()...)
 		}
 	}
 	for _, tool := range tools {
-		namespace, about, members := unpack(tool)
+		namespace, about, members := expandNamespace(tool)
 		for _, member := range members {
 			if err := box.add(namespace, about, member); err != nil {
 				return box, err
 			}
-			about = "" // once is enough
+			about = "" // only the first member carries the namespace's description
 		}
 	}
 	return box, nil
 }
 
-// unpack opens a namespace. Any other tool is the only member of none.
-func unpack(tool gjson.Result) (namespace, about string, members []gjson.Result) {
+// expandNamespace returns a namespace's name, description and tools. Any other tool is returned
+// alone, with no namespace.
+func expandNamespace(tool gjson.Result) (namespace, about string, members []gjson.Result) {
 	if tool.Get("type").Str != "namespace" {
 		return "", "", []gjson.Result{tool}
 	}
 	return tool.Get("name").Str, tool.Get("description").Str, tool.Get("tools").Array()
 }
 
-func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
+func (b *toolset) add(namespace, about string, tool gjson.Result) error {
 	from := origin{functionCall, namespace, tool.Get("name").Str}
-	description, schema := about+"\n\n"+tool.Get("description").Str, object(tool.Get("parameters"), anyInput)
+	description := about + "\n\n" + tool.Get("description").Str
+	schema := objectOr(tool.Get("parameters"), anyInput)
 	switch kind := tool.Get("type").Str; {
 	case kind == "function":
 	case kind == "custom":
-		from.call, schema, description = customCall, json.RawMessage(freeformSchema), description+"\n\n"+freeformAdvice
+		from.call = customCall
+		schema = json.RawMessage(freeformSchema)
+		description += "\n\n" + freeformAdvice
 		if format := tool.Get("format"); format.Get("type").Str == "grammar" {
 			description += fmt.Sprintf(" That text must fit this %s grammar:\n%s", format.Get("syntax").Str, format.Get("definition").Str)
 		}
@@ -101,7 +107,7 @@ func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 	}
 	name := flatName(from.namespace, from.name)
 	switch earlier, taken := b.origins[name]; {
-	case earlier == from: // a search has found it again
+	case earlier == from: // a tool search returned a tool that is already listed
 	case taken:
 		return run.Errorf(run.CodeInvalid, "two tools would both be called %q: rename one", name)
 	case len(b.tools) == maxTools:
@@ -113,20 +119,21 @@ func (b *toolbox) add(namespace, about string, tool gjson.Result) error {
 	return nil
 }
 
-var oddInName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+var invalidNameChar = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 
-// flatName is a tool's name for a provider, which takes 64 plain characters.
+// flatName joins a namespace and a name into a tool name that providers accept: at most 64 letters,
+// digits, _ and -.
 func flatName(namespace, name string) string {
-	if namespace != "" && namespace != "functions" { // the default one
+	if namespace != "" && namespace != "functions" { // "functions" is the default namespace
 		name = namespace + "__" + name
 	}
-	if len(name) <= 64 && !oddInName.MatchString(name) {
+	if len(name) <= 64 && !invalidNameChar.MatchString(name) {
 		return name
 	}
-	return fmt.Sprintf("%s_%.4x", oddInName.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
+	return fmt.Sprintf("%s_%.4x", invalidNameChar.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
 }
 
-func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
+func (b *toolset) choice(v gjson.Result) (model.Choice, error) {
 	if !v.IsObject() {
 		if v.Str == "required" && len(b.tools) == 0 {
 			return model.Choice{}, run.Errorf(run.CodeInvalid, "tool_choice is required, but there is no function or custom tool: add one")
@@ -139,11 +146,12 @@ func (b *toolbox) choice(v gjson.Result) (model.Choice, error) {
 	return model.Choice{Name: flatName(v.Get("namespace").Str, v.Get("name").Str)}, nil
 }
 
-// found tells the model what a search has added to its tools. readTools has passed them.
-func found(item gjson.Result) string {
+// searchResultText tells the model which tools a tool search found. readTools has already validated
+// them.
+func searchResultText(item gjson.Result) string {
 	var names []string
 	for _, tool := range item.Get("tools").Array() {
-		namespace, _, members := unpack(tool)
+		namespace, _, members := expandNamespace(tool)
 		for _, member := range members {
 			if name := member.Get("name").Str; name != "" && len(names) < maxTools {
 				names = append(names, flatName(namespace, name))

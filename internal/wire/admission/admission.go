@@ -1,6 +1,6 @@
-// Package admission bounds the memory that clients can make this process hold, however
-// many they are: in what they send, in what they do not read, and before they are known.
-// What is small is not counted.
+// Package admission bounds the memory that all clients together can make this process hold: in
+// request bodies, in responses that they have not read, and in unauthenticated connections.
+// Messages of up to 64 KiB are not counted.
 package admission
 
 import (
@@ -11,67 +11,70 @@ import (
 	"time"
 )
 
-const small = 64 << 10
+const maxUncounted = 64 << 10
 
 var (
-	unread  = room{size: 48 << 20}
+	unread  = evictingPool{capacity: 48 << 20}
 	copying = make(chan struct{}, runtime.GOMAXPROCS(0))
 )
 
-// room holds so much, and makes way for more by turning out whoever came first. So
-// those who stall cannot keep anybody else waiting.
-type room struct {
-	size int
+// evictingPool has a fixed capacity, and makes space for a new entry by evicting the oldest.
+// Stalled clients therefore cannot make other clients wait.
+type evictingPool struct {
+	capacity int
 
-	mu     sync.Mutex
-	used   int
-	guests list.List
+	mu      sync.Mutex
+	used    int
+	entries list.List
 }
 
-type guest struct {
-	size    int
-	turnOut func()
+type poolEntry struct {
+	size  int
+	evict func()
 }
 
-func (r *room) enter(size int, turnOut func()) (leave func()) {
-	g := &guest{size, turnOut}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for r.used += size; r.used > r.size && r.guests.Len() > 0; {
-		first := r.guests.Remove(r.guests.Front()).(*guest)
-		r.used, first.size = r.used-first.size, 0
-		first.turnOut()
+func (p *evictingPool) add(size int, evict func()) (remove func()) {
+	entry := &poolEntry{size, evict}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used += size
+	for p.used > p.capacity && p.entries.Len() > 0 {
+		oldest := p.entries.Remove(p.entries.Front()).(*poolEntry)
+		p.used -= oldest.size
+		oldest.size = 0
+		oldest.evict()
 	}
-	place := r.guests.PushBack(g)
+	element := p.entries.PushBack(entry)
 	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.used, g.size = r.used-g.size, 0
-		r.guests.Remove(place)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.used -= entry.size
+		entry.size = 0
+		p.entries.Remove(element)
 	}
 }
 
-// Sending counts a write until done is called. If too much waits to be read, the oldest
-// writes have their drop called, which must not block.
+// Sending counts a write of size bytes until done is called. When too many bytes are unread, the
+// oldest writes have their drop called, which must not block.
 func Sending(size int, drop func()) (done func()) {
-	if size <= small {
+	if size <= maxUncounted {
 		return func() {}
 	}
-	return unread.enter(size, drop)
+	return unread.add(size, drop)
 }
 
-// Copy encodes one client's copy of an event. A copy is counted only once it is made, so
-// a crowd makes no more at a time than there are processors. encode must not block.
+// Copy calls encode, which makes one client's copy of an event and must not block. A copy is
+// counted only once it exists, so at most GOMAXPROCS calls run at a time.
 func Copy(encode func() []byte) []byte {
 	copying <- struct{}{}
 	defer func() { <-copying }()
 	return encode()
 }
 
-// writeTimeout is how long a client has to take a write.
+// writeTimeout is how long a client has to read one write.
 const writeTimeout = time.Minute
 
-// Write sends part of a response at once. It fails if the client is too slow to take it.
+// Write writes and flushes part of a response. It fails if the client reads too slowly.
 func Write(w http.ResponseWriter, data []byte) error {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))

@@ -1,6 +1,6 @@
-// Package jobframe is the closed form of what a job agent reports: a few fields,
-// each checked for type, range and form, that leave no room for content. Both the
-// job runtime and the link to a runner keep nothing else.
+// Package jobframe validates a job agent's progress and results against a fixed schema. Each field
+// is checked for type, range and format, so a report cannot carry free text such as source code.
+// The job runtime and the runner link both discard everything else.
 package jobframe
 
 import (
@@ -9,14 +9,17 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"reins/internal/wire/pattern"
 )
 
 const (
 	// Waiting is the state of a job that needs an approval.
 	Waiting = "waiting_approval"
-	// Unknown stands for any error code that is not listed.
+	// Unknown replaces any error code that is not in the schema.
 	Unknown = "unknown"
 )
 
@@ -31,13 +34,25 @@ type Progress struct {
 }
 
 var (
-	branchName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
-	commitSHA  = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
-	sha256Hex  = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	plainURL   = regexp.MustCompile(`^https://[A-Za-z0-9.:-]{1,253}/[A-Za-z0-9._~%/-]{1,256}$`)
+	branchName = pattern.New(`[A-Za-z0-9][A-Za-z0-9._/-]*`, 1, 200)
+	commitSHA  = pattern.New(`[0-9a-f]+`, 7, 64)
+	sha256Hex  = pattern.New(`[0-9a-f]+`, 64, 64)
+	urlHost    = pattern.New(`[A-Za-z0-9.:-]+`, 1, 253)
+	urlPath    = pattern.New(`[A-Za-z0-9._~%/-]+`, 1, 256)
 )
 
-// ProgressOf reads the payload of a job.event. Its State is empty if it has none.
+// filterURL returns s if it is an https URL with only a host and a path, and otherwise "".
+func filterURL(s string) string {
+	rest, isHTTPS := strings.CutPrefix(s, "https://")
+	host, path, _ := strings.Cut(rest, "/")
+	if _, err := url.Parse(s); err != nil || !isHTTPS || !urlHost.Match(host) || !urlPath.Match(path) {
+		return ""
+	}
+	return s
+}
+
+// ProgressOf parses the payload of a job.event, and drops invalid fields. State is empty if the
+// payload has no valid state.
 func ProgressOf(p gjson.Result) *Progress {
 	out := &Progress{
 		State:     OneOf(p.Get("state"), "running", Waiting, "succeeded", "failed", "cancelled"),
@@ -50,22 +65,19 @@ func ProgressOf(p gjson.Result) *Progress {
 	return out
 }
 
-// ResultOf reads the payload of a job.result. Its Outcome is empty if it has none.
+// ResultOf parses the payload of a job.result, and drops invalid fields. Outcome is empty if the
+// payload has no valid outcome.
 func ResultOf(p gjson.Result) *Result {
-	out := &Result{
+	return &Result{
 		Outcome: OneOf(p.Get("outcome"), "pr_opened", "no_change", "failed", "cancelled"),
-		PRURL:   Matching(p.Get("prUrl"), plainURL), Branch: Matching(p.Get("branch"), branchName),
-		CommitSHA: Matching(p.Get("commitSha"), commitSHA), DiffSHA256: Matching(p.Get("diffSha256"), sha256Hex),
+		PRURL:   filterURL(p.Get("prUrl").Str), Branch: branchName.Filter(p.Get("branch").Str),
+		CommitSHA: commitSHA.Filter(p.Get("commitSha").Str), DiffSHA256: sha256Hex.Filter(p.Get("diffSha256").Str),
 		FilesChanged: Count(p.Get("filesChangedCount")),
 		Tests:        Tests{Count(p.Get("tests.pass")), Count(p.Get("tests.fail")), Count(p.Get("tests.skip"))},
 	}
-	if _, err := url.Parse(out.PRURL); err != nil {
-		out.PRURL = ""
-	}
-	return out
 }
 
-// OneOf returns a value if it is one of those allowed, or else "".
+// OneOf returns v's string if it is among those allowed, and otherwise "".
 func OneOf(v gjson.Result, allowed ...string) string {
 	if i := slices.Index(allowed, v.Str); i >= 0 {
 		return allowed[i]
@@ -73,15 +85,15 @@ func OneOf(v gjson.Result, allowed ...string) string {
 	return ""
 }
 
-// Matching returns a value if it has a form, or else "".
-func Matching(v gjson.Result, f *regexp.Regexp) string {
-	if f.MatchString(v.Str) {
+// Matching returns v's string if it matches the pattern, and otherwise "".
+func Matching(v gjson.Result, re *regexp.Regexp) string {
+	if re.MatchString(v.Str) {
 		return v.Str
 	}
 	return ""
 }
 
-// Count returns a value if it is a whole number in range, or else nil.
+// Count returns v if it is a whole number from 0 to 1e9, and otherwise nil.
 func Count(v gjson.Result) *int {
 	if v.Type != gjson.Number || v.Num < 0 || v.Num > 1e9 || v.Num != math.Trunc(v.Num) {
 		return nil

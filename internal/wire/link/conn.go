@@ -31,55 +31,59 @@ const (
 const (
 	// helloTimeout is for each frame of the handshake.
 	helloTimeout = 10 * time.Second
-	writeTimeout = 10 * time.Minute // the other side's silence ends it sooner
-	// A side that misses this many heartbeats is taken for gone.
+	writeTimeout = 10 * time.Minute // the read timeout closes a dead connection sooner
+	// A peer that misses this many heartbeats is considered disconnected.
 	missedBeats = 3
 )
 
-// ErrForged is in the chain of the error for a frame that is not what the other
-// side signed for this place in this connection.
+// ErrForged is wrapped by the error for a frame that is malformed, wrongly signed, out of order or
+// for another tenant.
 var ErrForged = errors.New("a frame was refused")
 
 // Conn is one side's end of a connection. One goroutine receives; any may send.
 type Conn struct {
-	ws        *websocket.Conn
-	side      Side
-	key       ed25519.PrivateKey
-	peer      ed25519.PublicKey
-	binding   string // what signatures are good for
-	tenant    string
-	patience  time.Duration
-	received  int64
-	acked     atomic.Int64
-	lastSent  atomic.Int64 // in Unix nanoseconds
-	sendMutex sync.Mutex
-	sent      int64
+	ws          *websocket.Conn
+	side        Side
+	key         ed25519.PrivateKey
+	peer        ed25519.PublicKey
+	binding     string // the nonce or session id that every signature covers
+	tenant      string
+	readTimeout time.Duration
+	received    int64
+	acked       atomic.Int64
+	lastSent    atomic.Int64 // in Unix nanoseconds
+	sendMutex   sync.Mutex
+	sent        int64
 }
 
-// NewConn begins a handshake.
+// NewConn returns a connection that is ready for the handshake.
 func NewConn(ws *websocket.Conn, side Side, key ed25519.PrivateKey) *Conn {
 	ws.SetReadLimit(MaxHello)
-	return &Conn{ws: ws, side: side, key: key, patience: helloTimeout}
+	return &Conn{ws: ws, side: side, key: key, readTimeout: helloTimeout}
 }
 
-// Bind has the answer to a register signed for its nonce.
+// Bind makes signatures cover the Register's nonce, so that the answer cannot be replayed on
+// another connection.
 func (c *Conn) Bind(nonce string) { c.binding = nonce }
 
-// Open ends the handshake. From now on frames are signed for the session.
+// Open completes the handshake. The signatures of later frames cover the session id.
 func (c *Conn) Open(ready Ready, tenant string) {
-	c.binding, c.tenant, c.patience = ready.SessionID, tenant, missedBeats*ready.Limits.Heartbeat()
+	c.binding = ready.SessionID
+	c.tenant = tenant
+	c.readTimeout = missedBeats * ready.Limits.Heartbeat()
 	c.acked.Store(ready.PeerLastSeq)
 	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
 }
 
-// Acknowledge sets the ack that each frame from the gateway now carries.
+// Acknowledge sets the Ack of every frame that the gateway sends afterwards.
 func (c *Conn) Acknowledge(seq int64) { c.acked.Store(seq) }
 
-func signed(by Side, binding string, body []byte) []byte {
+func signedBytes(by Side, binding string, body []byte) []byte {
 	return append(fmt.Appendf(nil, "reins-link-%d\n%s\n%s\n", Protocol, by, binding), body...)
 }
 
-// Send sends a frame. If it cannot, it closes the connection, which the receiver then finds.
+// Send signs and sends a frame. On failure it closes the connection, so that Receive reports the
+// error.
 func (c *Conn) Send(f Frame) {
 	c.sendMutex.Lock()
 	defer c.sendMutex.Unlock()
@@ -90,7 +94,7 @@ func (c *Conn) Send(f Frame) {
 		f.Ack = c.acked.Load()
 	}
 	body := run.JSON(f)
-	message := base64.StdEncoding.AppendEncode(nil, ed25519.Sign(c.key, signed(c.side, c.binding, body)))
+	message := base64.StdEncoding.AppendEncode(nil, ed25519.Sign(c.key, signedBytes(c.side, c.binding, body)))
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	if c.ws.Write(ctx, websocket.MessageText, append(append(message, '\n'), body...)) != nil {
@@ -99,8 +103,8 @@ func (c *Conn) Send(f Frame) {
 	c.lastSent.Store(time.Now().UnixNano())
 }
 
-// Greeting receives the other side's first frame, which names its own key.
-// Whether that key is to be trusted is for the caller to say.
+// Greeting receives the peer's first frame, and verifies it with the public key that the frame
+// contains. The caller decides whether to trust that key.
 func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
 	signature, body, err := c.read(ctx)
 	if err != nil {
@@ -115,7 +119,7 @@ func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
 	return f, c.peer, err
 }
 
-// Receive returns the next frame. After an error the connection is of no use.
+// Receive returns the next frame. After an error, the connection is unusable.
 func (c *Conn) Receive(ctx context.Context) (Frame, error) {
 	signature, body, err := c.read(ctx)
 	if err != nil {
@@ -128,7 +132,7 @@ func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 	other := map[Side]Side{Gateway: Runner, Runner: Gateway}[c.side]
 	c.received++
 	switch {
-	case !ed25519.Verify(c.peer, signed(other, c.binding, body), signature):
+	case !ed25519.Verify(c.peer, signedBytes(other, c.binding, body), signature):
 		return f, fmt.Errorf("%w: its signature is wrong", ErrForged)
 	case run.Decode(body, &f) != nil:
 		return f, fmt.Errorf("%w: it is malformed", ErrForged)
@@ -140,21 +144,22 @@ func (c *Conn) verify(signature, body []byte) (f Frame, err error) {
 	return f, nil
 }
 
-// read gives up on silence, and not on a large frame that keeps coming.
+// read returns the next message. After the handshake its timeout applies to inactivity, so a large
+// frame may take as long as data keeps arriving.
 func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(c.patience, func() { cancel(fmt.Errorf("nothing was heard for %s", c.patience)) })
+	watchdog := time.AfterFunc(c.readTimeout, func() { cancel(fmt.Errorf("nothing was heard for %s", c.readTimeout)) })
 	defer watchdog.Stop()
 	var message bytes.Buffer
 	_, r, err := c.ws.Reader(ctx)
 	for err == nil {
 		_, err = io.CopyN(&message, r, 32<<10)
-		if c.tenant != "" { // a stranger gets no more time
-			watchdog.Reset(c.patience)
+		if c.tenant != "" { // during the handshake, sending slowly does not extend the timeout
+			watchdog.Reset(c.readTimeout)
 		}
 	}
-	if r == nil || err != io.EOF { //nolint:errorlint // only the bare one is a message's end
+	if r == nil || err != io.EOF { //nolint:errorlint // only an unwrapped io.EOF marks the end of a message
 		return nil, nil, cmp.Or(context.Cause(ctx), err)
 	}
 	encoded, body, _ := bytes.Cut(message.Bytes(), []byte("\n"))
@@ -162,14 +167,12 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	return signature, body, nil
 }
 
-// Beat sends a heartbeat whenever nothing else has been sent for a while, until ctx ends.
+// Beat sends a heartbeat whenever nothing has been sent for the heartbeat interval, until ctx ends.
 func (c *Conn) Beat(ctx context.Context) {
-	every := c.patience / missedBeats
-	for {
-		if wake.After(ctx, time.Until(time.Unix(0, c.lastSent.Load()).Add(every)), nil) != nil {
-			return
-		}
-		if time.Since(time.Unix(0, c.lastSent.Load())) >= every {
+	every := c.readTimeout / missedBeats
+	untilDue := func() time.Duration { return time.Until(time.Unix(0, c.lastSent.Load()).Add(every)) }
+	for wake.After(ctx, untilDue(), nil) == nil {
+		if untilDue() <= 0 {
 			c.Send(New(TypeHeartbeat, nil))
 		}
 	}

@@ -3,7 +3,6 @@ package link
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -12,19 +11,20 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
+	"reins/internal/wire/pattern"
 )
 
 // MaxTextBytes bounds a run's output, and each other text in a report.
 const MaxTextBytes = 1 << 20
 
-// Question asks for approval. Summary is there only with ShareFull.
+// Question asks the gateway for an approval. Summary is set only with ShareFull.
 type Question struct {
 	ID string `json:"approvalId"`
 	bridgeapi.Claim
 	Summary string `json:"summary,omitempty"`
 }
 
-// Settled says that a Question needs no answer, or no longer.
+// Settled withdraws a Question that no longer needs an answer.
 type Settled struct {
 	ID string `json:"approvalId"`
 }
@@ -35,14 +35,14 @@ type Event struct {
 	Data   json.RawMessage `json:"data"`
 }
 
-// Result is a run's last report. Output and Message are there only with ShareFull.
+// Result is a run's last report. Output and Message are set only with ShareFull.
 type Result struct {
 	State     run.State        `json:"state"`
 	ErrorCode run.Code         `json:"errorCode,omitempty"`
 	Job       *jobframe.Result `json:"job,omitempty"`
 	Compacted *run.Compacted   `json:"compacted,omitempty"`
 	Grade     *run.Grade       `json:"grade,omitempty"`
-	// Spent is the whole run's, and its latest model.
+	// Spent has the whole run's usage, and the last model that it used.
 	run.Spent
 	Shared  bool   `json:"shared,omitempty"`
 	Output  string `json:"output,omitempty"`
@@ -50,15 +50,14 @@ type Result struct {
 }
 
 var (
-	word      = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
-	id        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
-	modelName = regexp.MustCompile(`^[\w.:/@+-]{1,200}$`)
-	reason    = regexp.MustCompile(`^[ -~]{0,300}$`)
+	lowerName  = pattern.New(`[a-z][a-z0-9_]*`, 1, 40)
+	idPattern  = pattern.New(`[A-Za-z0-9_-]+`, 1, 128)
+	modelName  = pattern.New(`[\w.:/@+-]+`, 1, 200)
+	reasonText = pattern.New(`[ -~]*`, 0, 300)
 )
 
-// Rebuild makes a report's payload afresh, from the fields that its type may
-// have, each checked. A runner does that before it sends one, and the gateway
-// again before it stores it.
+// Rebuild re-encodes a report's payload with only the valid fields that its type allows. The runner
+// calls it before sending a report, and the gateway again before storing the report.
 func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bool) {
 	switch kind {
 	case TypeAccepted:
@@ -72,11 +71,12 @@ func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bo
 		return rebuild(payload, checkSpent)
 	case TypeQuestion:
 		return rebuild(payload, func(q *Question) bool {
-			q.Claim, q.Summary = q.Checked(), run.Clip(q.Summary, MaxTextBytes/8)
-			return id.MatchString(q.ID) && q.Action != "" && q.Hash != ""
+			q.Claim = q.Checked()
+			q.Summary = run.Clip(q.Summary, MaxTextBytes/8)
+			return idPattern.Match(q.ID) && q.Action != "" && q.Hash != ""
 		})
 	case TypeSettled:
-		return rebuild(payload, func(s *Settled) bool { return id.MatchString(s.ID) })
+		return rebuild(payload, func(s *Settled) bool { return idPattern.Match(s.ID) })
 	case TypeEvent:
 		return rebuild(payload, checkEvent)
 	case TypeResult:
@@ -93,15 +93,20 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 	return run.JSON(v), true
 }
 
-// checkAudit takes only the kinds of entry that a run's guard makes.
+// checkAudit clears the fields that a runner may not set, and accepts only the kinds of entry that
+// a run's guard writes.
 func checkAudit(e *run.AuditEntry) bool {
 	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
-	*e = run.AuditEntry{Kind: e.Kind, Decision: e.Decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reason: reason.FindString(e.Reason), Reported: e.Reported}
-	return word.MatchString(e.Decision) && (slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind) || e.Kind == run.AuditApproval && e.Reported)
+	*e = run.AuditEntry{
+		Kind: e.Kind, Decision: e.Decision, Reason: reasonText.Filter(e.Reason), Reported: e.Reported,
+		Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash,
+	}
+	fromGuard := slices.Contains([]run.AuditKind{run.AuditPolicy, run.AuditLeak, run.AuditBudget}, e.Kind)
+	return lowerName.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
 }
 
 func checkSpent(s *run.Spent) bool {
-	s.Model = run.ModelRef{Provider: modelName.FindString(s.Model.Provider), Name: modelName.FindString(s.Model.Name)}
+	s.Model = run.ModelRef{Provider: modelName.Filter(s.Model.Provider), Name: modelName.Filter(s.Model.Name)}
 	u := s.Usage
 	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
 	return slices.Min(counts) >= 0 && slices.Max(counts) <= 1e12 && u.CostUSD >= 0 && u.CostUSD <= 1e7
@@ -114,12 +119,13 @@ func checkEvent(e *Event) (ok bool) {
 	case run.StreamTool:
 		e.Data, ok = rebuild(e.Data, func(s *run.ToolStep) bool { return s.Phase == run.PhaseStart || s.Phase == run.PhaseResult })
 	case run.StreamNotice:
-		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return word.MatchString(string(n.Kind)) })
+		e.Data, ok = rebuild(e.Data, func(n *run.Notice) bool { return lowerName.Match(string(n.Kind)) })
 	}
 	return ok && len(e.Data) <= MaxTextBytes
 }
 
-// checkResult drops what is wrong rather than refuse it, since a run must end.
+// checkResult replaces or drops invalid fields and never rejects the result, because the run must
+// be able to end.
 func checkResult(r *Result) bool {
 	switch r.State {
 	case run.Succeeded:
@@ -128,7 +134,7 @@ func checkResult(r *Result) bool {
 		r.ErrorCode = run.CodeCancelled
 	default:
 		r.State = run.Failed
-		r.ErrorCode = run.Code(word.FindString(string(r.ErrorCode)))
+		r.ErrorCode = run.Code(lowerName.Filter(string(r.ErrorCode)))
 		if r.ErrorCode == "" || r.ErrorCode == run.CodeCancelled {
 			r.ErrorCode = run.CodeUnknown
 		}
@@ -142,21 +148,28 @@ func checkResult(r *Result) bool {
 			r.Job.LocalOnly = local
 		}
 	}
-	if g := r.Grade; g != nil && (g.Quality < 0 || g.Quality > 1000 || !slices.Contains([]run.Verifier{"", run.ByAnswer, run.ByCommand}, g.By) ||
-		!slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)) {
+	if r.Grade != nil && !isValidGrade(*r.Grade) {
 		r.Grade = nil
 	}
 	if !checkSpent(&r.Spent) {
 		r.Usage = run.Usage{}
 	}
-	r.Output, r.Message = run.Clip(r.Output, MaxTextBytes), run.Clip(r.Message, 4096)
+	r.Output = run.Clip(r.Output, MaxTextBytes)
+	r.Message = run.Clip(r.Message, 4096)
 	return true
 }
 
-// CheckInfo keeps of a runner's account of itself what is fit to be shown.
+func isValidGrade(g run.Grade) bool {
+	return g.Quality >= 0 && g.Quality <= 1000 &&
+		slices.Contains([]run.Verifier{"", run.ByAnswer, run.ByCommand}, g.By) &&
+		slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)
+}
+
+// CheckInfo returns a runner's description of itself without the values that are unsafe to display.
 func CheckInfo(info run.RunnerInfo) run.RunnerInfo {
-	info.Version, info.Platform = modelName.FindString(info.Version), modelName.FindString(info.Platform)
-	info.Share = cmp.Or(word.FindString(info.Share), string(ShareMetadata))
-	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !id.MatchString(agent) })
+	info.Version = modelName.Filter(info.Version)
+	info.Platform = modelName.Filter(info.Platform)
+	info.Share = cmp.Or(lowerName.Filter(info.Share), string(ShareMetadata))
+	info.Agents = slices.DeleteFunc(info.Agents[:min(len(info.Agents), 1000)], func(agent string) bool { return !idPattern.Match(agent) })
 	return info
 }

@@ -27,7 +27,7 @@ var reports = []struct {
 	{TypeAssign, `{}`, ""},
 }
 
-func TestRebuildKeepsOnlyWhatIsInForm(t *testing.T) {
+func TestRebuildKeepsOnlyValidFields(t *testing.T) {
 	for _, r := range reports {
 		got, ok := Rebuild(r.kind, json.RawMessage(r.payload))
 		if ok != (r.want != "") || !strings.Contains(string(got), r.want) {
@@ -36,7 +36,7 @@ func TestRebuildKeepsOnlyWhatIsInForm(t *testing.T) {
 	}
 }
 
-// What a runner has rebuilt, the gateway must take unchanged.
+// The gateway must accept unchanged any payload that a runner has rebuilt.
 func FuzzRebuild(f *testing.F) {
 	for _, r := range reports {
 		f.Add(string(r.kind), []byte(r.payload))

@@ -15,45 +15,46 @@ import (
 	"reins/internal/core/run"
 )
 
-// fault is why one attempt failed.
-type fault struct {
-	kind    faultKind
-	status  int    // the server's, or 0
-	message string // finishes the sentence "Model x …"
-	body    string // all that the server said, in lower case
+// attemptError says why one request to a provider failed.
+type attemptError struct {
+	kind    errorKind
+	status  int    // the HTTP status, or 0 if the server sent no error status
+	message string // completes the sentence "model x …"
+	body    string // the server's whole response, in lower case
 	wait    time.Duration
-	window  int // the true context size, if the server told it
+	window  int // the real context size, if the server's error states it
 }
 
-type faultKind int
+type errorKind int
 
 const (
-	retryable   faultKind = iota // may work if tried again
-	limited                      // the same, and everyone should wait
-	unavailable                  // this model will not serve anyone: key, credit, name
+	retryable   errorKind = iota // may work if tried again
+	rateLimited                  // retryable, and all callers of this model should wait
+	unavailable                  // no request to this model will work: wrong key, no credit or unknown name
 	rejected                     // no model is likely to take this request
 	overflow                     // the request is larger than the context
 )
 
-func (f *fault) Error() string { return f.message }
+func (f *attemptError) Error() string { return f.message }
 
-func (f *fault) mentions(words ...string) bool {
+func (f *attemptError) mentions(words ...string) bool {
 	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(f.body, w) })
 }
 
 var statedWindow = regexp.MustCompile(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
 
-// classify reads a server's error: a response with a bad status, or an error
-// in the middle of a stream, whose status is 0.
-func classify(status int, header http.Header, body string) *fault {
+// classifyError interprets a server's error: a response with an error status, or an error event in
+// a stream, for which status is 0.
+func classifyError(status int, header http.Header, body string) *attemptError {
 	doc := gjson.Parse(body)
 	if doc.IsArray() { // Gemini
 		doc = doc.Get("0")
 	}
-	said := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &fault{status: status, body: strings.ToLower(body + " " + said), wait: min(retry.After(header), time.Hour), message: "reported an error: " + excerpt(said)}
+	response := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
+	f := &attemptError{status: status, body: strings.ToLower(body + " " + response), wait: min(retry.After(header), time.Hour)}
+	f.message = "reported an error: " + excerpt(response)
 	if status != 0 {
-		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(said)
+		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(response)
 	} else if f.mentions("rate_limit") {
 		status = http.StatusTooManyRequests
 	} else if f.mentions("invalid_request_error") {
@@ -66,7 +67,7 @@ func classify(status int, header http.Header, body string) *fault {
 	case f.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
 		f.kind = unavailable
 	case status == http.StatusTooManyRequests:
-		f.kind = limited
+		f.kind = rateLimited
 	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
 		"context limit", "exceed_context_size", "prompt is too long", "maximum number of tokens allowed", "maximum model length"):
 		f.kind = overflow
@@ -74,9 +75,11 @@ func classify(status int, header http.Header, body string) *fault {
 			f.window, _ = strconv.Atoi(m[1])
 		}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		f.kind, f.message = unavailable, f.message+" (check the provider's api_key)"
+		f.kind = unavailable
+		f.message += " (check the provider's api_key)"
 	case status == http.StatusNotFound, status/100 == 3:
-		f.kind, f.message = unavailable, f.message+" (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
+		f.kind = unavailable
+		f.message += " (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
 	case status == http.StatusPaymentRequired:
 		f.kind = unavailable
 	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusConflict,
@@ -86,5 +89,5 @@ func classify(status int, header http.Header, body string) *fault {
 	return f
 }
 
-// oneLine makes what a server said fit to show.
+// excerpt shortens a server's message to one line for display.
 func excerpt(s string) string { return cmp.Or(run.OneLine(s, 400), "(nothing more)") }

@@ -1,0 +1,68 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"reins/internal/base/retry"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/guard/budget"
+)
+
+// Admit implements run.Guard.
+func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
+	decide := func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) }
+	reservation, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
+	if err == nil {
+		g.warnIfUnpriced(ctx, call)
+	}
+	return reservation, err
+}
+
+// Allow implements run.Guard. If the runner never reports its usage, the allowance is charged to
+// the placeholder model named here.
+func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
+	reservation := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
+	return g.reserve(ctx, reservation, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
+}
+
+// reserve stores a reservation for the usage that decide returns. While other reservations are in
+// the way it polls, because they may belong to any run.
+func (g *runGuard) reserve(ctx context.Context, reservation run.Reservation, decide func(run.Spending) (run.Usage, error)) (run.Reservation, error) {
+	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	for tries := 0; ; tries++ {
+		reservation.Day = run.DayOf(time.Now())
+		var refusal error
+		err := g.Reserve(ctx, reservation.Day, func(s run.Spending) *run.Reservation {
+			reservation.Usage, refusal = decide(s)
+			if refusal != nil {
+				return nil
+			}
+			return &reservation
+		})
+		if err != nil || refusal == nil {
+			return reservation, err
+		}
+		if !errors.Is(refusal, budget.ErrReserved) {
+			auditErr := g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()})
+			return reservation, cmp.Or(auditErr, refusal)
+		}
+		if err := wake.After(ctx, backoff.Delay(tries), nil); err != nil {
+			return reservation, err
+		}
+	}
+}
+
+func (g *runGuard) warnIfUnpriced(ctx context.Context, call run.Call) {
+	if call.Cost != nil {
+		return
+	}
+	if _, warned := g.unpriced.LoadOrStore(call.Model, nil); !warned {
+		warning := "model " + call.Model.Name + " has no known price, so only budget.tokens limits it: give it a price in the config"
+		g.Log.Warn(warning)
+		_ = g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // if this fails, so will the run's next step
+	}
+}
