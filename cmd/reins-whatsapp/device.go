@@ -24,24 +24,24 @@ import (
 
 // device is the account, by way of whatsmeow.
 type device struct {
-	life    context.Context
-	gateway *server
-	client  *whatsmeow.Client
-	store   *sqlstore.Container
-	lock    *os.File
+	lifetime context.Context
+	gateway  *server
+	client   *whatsmeow.Client
+	store    *sqlstore.Container
+	lock     *os.File
 
 	// listening says that the gateway takes messages. During a login or a logout,
 	// they are left with WhatsApp.
-	listening atomic.Bool
-	online    context.Context // ends once it is logged in
-	goOnline  context.CancelFunc
-	lost      context.Context // ends with the connection, and has the cause
-	lose      context.CancelCauseFunc
-	closing   sync.Once
+	listening        atomic.Bool
+	loggedIn         context.Context // ends once it is logged in
+	markLoggedIn     context.CancelFunc
+	disconnected     context.Context // ends with the connection, and has the cause
+	markDisconnected context.CancelCauseFunc
+	disconnectOnce   sync.Once
 }
 
-func openDevice(life context.Context, dir string, gateway *server) (_ account, err error) {
-	d := &device{life: life, gateway: gateway}
+func openDevice(lifetime context.Context, dir string, gateway *server) (_ account, err error) {
+	d := &device{lifetime: lifetime, gateway: gateway}
 	d.lock, err = lockDir(dir)
 	if err != nil {
 		return nil, err
@@ -76,17 +76,17 @@ func (d *device) open(dir string) error {
 		return err
 	}
 	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate"}
-	d.store, err = sqlstore.New(d.life, "sqlite", address.String(), logger{})
+	d.store, err = sqlstore.New(d.lifetime, "sqlite", address.String(), logger{})
 	if err != nil {
 		return err
 	}
-	keys, err := d.store.GetFirstDevice(d.life)
+	keys, err := d.store.GetFirstDevice(d.lifetime)
 	if err != nil {
 		return err
 	}
 	store.DeviceProps.Os = new("Reins") // its name on the phone
-	d.online, d.goOnline = context.WithCancel(context.Background())
-	d.lost, d.lose = context.WithCancelCause(context.Background())
+	d.loggedIn, d.markLoggedIn = context.WithCancel(context.Background())
+	d.disconnected, d.markDisconnected = context.WithCancelCause(context.Background())
 	d.client = whatsmeow.NewClient(keys, logger{})
 	d.client.EnableAutoReconnect = false
 	// A message can be decrypted only once. So its text is buffered in the store,
@@ -113,29 +113,29 @@ func (d *device) handle(event any) bool {
 	case *events.Message:
 		return d.listening.Load() && d.receive(e)
 	case *events.Connected:
-		d.goOnline()
+		d.markLoggedIn()
 	default:
-		if cause := ending(event); cause != nil {
-			d.end(cause)
+		if cause := disconnectCause(event); cause != nil {
+			d.reportDisconnect(cause)
 		}
 	}
 	return true
 }
 
 // end tells the gateway the first reason for which the connection is over.
-func (d *device) end(cause *wire.Error) {
-	d.closing.Do(func() {
-		d.lose(cause)
-		d.gateway.notify(wire.NoticeClosed, cause)
+func (d *device) reportDisconnect(cause *wire.Error) {
+	d.disconnectOnce.Do(func() {
+		d.markDisconnected(cause)
+		d.gateway.notify(wire.NotifyClosed, cause)
 	})
 }
 
 func (d *device) receive(e *events.Message) bool {
-	m, media, err := translate(d.life, d.client.Store, e)
+	m, media, err := translate(d.lifetime, d.client.Store, e)
 	switch {
 	case err != nil: // it comes again, in its place, with the next connection
 		d.listening.Store(false)
-		d.end(failure(wire.Later, "the device's store could not be read: %v", err))
+		d.reportDisconnect(newError(wire.CodeRetryable, "the device's store could not be read: %v", err))
 		return false
 	case m == nil:
 		return true
@@ -152,7 +152,7 @@ func (d *device) connect(ctx context.Context) (wire.Account, error) {
 
 func (d *device) logIn(ctx context.Context) (wire.Account, error) {
 	if d.client.Store.ID == nil {
-		return wire.Account{}, failure(wire.Unlinked, "the device's keys are gone")
+		return wire.Account{}, newError(wire.CodeUnlinked, "the device's keys are gone")
 	}
 	go d.dial()
 	return d.awaitLogin(ctx)
@@ -160,19 +160,19 @@ func (d *device) logIn(ctx context.Context) (wire.Account, error) {
 
 // dial outlives the call that asked for it, since its context is the connection's.
 func (d *device) dial() {
-	if err := d.client.ConnectContext(d.life); err != nil {
-		d.end(failure(wire.Later, "WhatsApp could not be reached: check the network, and HTTPS_PROXY if it needs one: %v", err))
+	if err := d.client.ConnectContext(d.lifetime); err != nil {
+		d.reportDisconnect(newError(wire.CodeRetryable, "WhatsApp could not be reached: check the network, and HTTPS_PROXY if it needs one: %v", err))
 	}
 }
 
 func (d *device) awaitLogin(ctx context.Context) (wire.Account, error) {
 	select {
-	case <-d.online.Done():
+	case <-d.loggedIn.Done():
 		return wire.Account{JID: d.client.Store.GetJID().ToNonAD().String(), Name: d.client.Store.PushName}, nil
-	case <-d.lost.Done():
-		return wire.Account{}, context.Cause(d.lost)
+	case <-d.disconnected.Done():
+		return wire.Account{}, context.Cause(d.disconnected)
 	case <-ctx.Done():
-		return wire.Account{}, failure(wire.Later, "WhatsApp did not log the device in within %v: check the network", patience)
+		return wire.Account{}, newError(wire.CodeRetryable, "WhatsApp did not log the device in within %v: check the network", callTimeout)
 	}
 }
 
@@ -189,7 +189,7 @@ func (d *device) link(ctx context.Context) (wire.Account, error) {
 		}
 		logIn = d.awaitLogin // whatsmeow connects again by itself after a scan
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return logIn(ctx)
 }
@@ -200,16 +200,16 @@ func (d *device) showCodes(ctx context.Context, codes <-chan whatsmeow.QRChannel
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-d.lost.Done():
-			if errors.Is(context.Cause(d.lost), errDisconnected) {
+		case <-d.disconnected.Done():
+			if errors.Is(context.Cause(d.disconnected), errDisconnected) {
 				return errNotScanned // WhatsApp hangs up after its last code
 			}
-			return context.Cause(d.lost)
+			return context.Cause(d.disconnected)
 		case item := <-codes:
 			if item.Event != whatsmeow.QRChannelEventCode {
 				return pairingOutcome(item)
 			}
-			d.gateway.notify(wire.NoticeCode, wire.Code{Code: item.Code})
+			d.gateway.notify(wire.NotifyCode, wire.QRCode{Code: item.Code})
 		}
 	}
 }

@@ -19,35 +19,35 @@ import (
 )
 
 // recipient takes only a person or a group, and so never the account's status.
-func recipient(to string) (types.JID, error) {
+func parseRecipient(to string) (types.JID, error) {
 	jid, err := types.ParseJID(to)
 	if err != nil || jid.User == "" || jid.Device != 0 || jid.Server != types.DefaultUserServer && jid.Server != types.GroupServer {
-		return jid, failure(wire.Refused, "%.80q is neither a person nor a group", to)
+		return jid, newError(wire.CodeRefused, "%.80q is neither a person nor a group", to)
 	}
 	return jid, nil
 }
 
 func (d *device) send(ctx context.Context, p wire.Post) error {
-	to, err := recipient(p.To)
+	to, err := parseRecipient(p.To)
 	if err != nil {
 		return err
 	}
 	message := &waE2E.Message{Conversation: &p.Text}
 	if p.File != nil {
-		kind, attach := attachment(*p.File)
+		kind, attach := prepareAttachment(*p.File)
 		uploaded, err := d.client.Upload(ctx, p.File.Data, kind)
 		if err != nil {
-			return failure(wire.Later, "the file could not be uploaded: %v", withoutURL(err))
+			return newError(wire.CodeRetryable, "the file could not be uploaded: %v", withoutURL(err))
 		}
 		message = attach(uploaded)
 	}
 	_, err = d.client.SendMessage(ctx, to, message, whatsmeow.SendRequestExtra{ID: p.ID})
-	return sendFailure(err)
+	return classifySendError(err)
 }
 
 // attachment says how to upload a file, and makes its message once that is done.
 // Only a JPEG or a PNG shows as a picture.
-func attachment(f wire.File) (whatsmeow.MediaType, func(whatsmeow.UploadResponse) *waE2E.Message) {
+func prepareAttachment(f wire.File) (whatsmeow.MediaType, func(whatsmeow.UploadResponse) *waE2E.Message) {
 	if size, format, err := image.DecodeConfig(bytes.NewReader(f.Data)); err == nil && (format == "jpeg" || format == "png") {
 		return whatsmeow.MediaImage, func(u whatsmeow.UploadResponse) *waE2E.Message {
 			return &waE2E.Message{ImageMessage: &waE2E.ImageMessage{
@@ -65,7 +65,7 @@ func attachment(f wire.File) (whatsmeow.MediaType, func(whatsmeow.UploadResponse
 }
 
 func (d *device) typing(ctx context.Context, to string) error {
-	jid, err := recipient(to)
+	jid, err := parseRecipient(to)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (d *device) typing(ctx context.Context, to string) error {
 }
 
 func (d *device) download(ctx context.Context, m media) ([]byte, error) {
-	data, err := d.client.Download(context.WithValue(ctx, bounded{}, true), m)
+	data, err := d.client.Download(context.WithValue(ctx, limitDownloadKey{}, true), m)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", wire.MaxFileBytes>>20)
 	}
@@ -82,14 +82,14 @@ func (d *device) download(ctx context.Context, m media) ([]byte, error) {
 
 // bounded marks the download of a file whose sender may have lied about its
 // size. The history that the phone sends comes the same way, and may be larger.
-type bounded struct{}
+type limitDownloadKey struct{}
 
 type boundedTransport struct{ http.RoundTripper }
 
 func (t boundedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	const encryption = 32 // padding and a checksum
 	resp, err := t.RoundTripper.RoundTrip(req)
-	if err == nil && req.Context().Value(bounded{}) != nil {
+	if err == nil && req.Context().Value(limitDownloadKey{}) != nil {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, wire.MaxFileBytes+encryption)
 	}
 	return resp, err

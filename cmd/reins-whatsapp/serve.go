@@ -16,7 +16,7 @@ import (
 const (
 	maxLineBytes = 16 << 20
 	// patience is less than the gateway's, which takes silence for a stuck program.
-	patience = 45 * time.Second
+	callTimeout = 45 * time.Second
 )
 
 // JSON-RPC's own error codes.
@@ -36,30 +36,30 @@ type account interface {
 	close()
 }
 
-// opener opens the account that is kept in dir. It lasts until life ends.
-type opener func(life context.Context, dir string, s *server) (account, error)
+// opener opens the account that is kept in dir. It lasts until lifetime ends.
+type opener func(lifetime context.Context, dir string, s *server) (account, error)
 
 // download fetches a message's file.
-type download func(context.Context) ([]byte, error)
+type downloadFunc func(context.Context) ([]byte, error)
 
 // server is the program's side of the protocol.
 type server struct {
-	life context.Context
-	open opener
+	lifetime context.Context
+	open     opener
 
-	writing sync.Mutex
+	writeMu sync.Mutex
 	out     *json.Encoder
 
 	mu      sync.Mutex
 	account account
 	lastSeq int64
-	offers  map[int64]offer
+	pending map[int64]pendingMessage
 }
 
 // offer is a message that the gateway has yet to acknowledge.
-type offer struct {
+type pendingMessage struct {
 	stored chan struct{}
-	file   download
+	file   downloadFunc
 }
 
 type request struct {
@@ -78,28 +78,28 @@ type frame struct {
 	Params  any             `json:"params,omitempty"`
 }
 
-func failure(code int, format string, args ...any) *wire.Error {
+func newError(code int, format string, args ...any) *wire.Error {
 	return &wire.Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // serve answers requests, several at a time, until in ends.
 func serve(in io.Reader, out io.Writer, open opener) error {
-	life, end := context.WithCancel(context.Background())
-	s := &server{life: life, open: open, out: json.NewEncoder(out), offers: map[int64]offer{}}
+	lifetime, cancel := context.WithCancel(context.Background())
+	s := &server{lifetime: lifetime, open: open, out: json.NewEncoder(out), pending: map[int64]pendingMessage{}}
 	var calls sync.WaitGroup
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		var r request
 		if err := json.Unmarshal(lines.Bytes(), &r); err != nil {
-			s.write(frame{ID: json.RawMessage("null"), Error: failure(parseError, "%v", err)})
+			s.write(frame{ID: json.RawMessage("null"), Error: newError(parseError, "%v", err)})
 		} else if r.Method == wire.MethodHello {
-			s.answer(r) // what follows needs the store
+			s.handleRequest(r) // what follows needs the store
 		} else {
-			calls.Go(func() { s.answer(r) })
+			calls.Go(func() { s.handleRequest(r) })
 		}
 	}
-	end()
+	cancel()
 	calls.Wait()
 	if s.account != nil {
 		s.account.close()
@@ -108,28 +108,28 @@ func serve(in io.Reader, out io.Writer, open opener) error {
 }
 
 func (s *server) write(f frame) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	f.Version = "2.0"
 	_ = s.out.Encode(f) // if the gateway has gone, stdin ends
 }
 
 func (s *server) notify(method string, params any) { s.write(frame{Method: method, Params: params}) }
 
-func (s *server) answer(r request) {
-	result, err := s.call(r)
+func (s *server) handleRequest(r request) {
+	result, err := s.dispatch(r)
 	switch known, ok := errors.AsType[*wire.Error](err); {
 	case r.ID == nil:
 	case ok:
 		s.write(frame{ID: r.ID, Error: known})
 	case err != nil:
-		s.write(frame{ID: r.ID, Error: failure(wire.Unsure, "%v", err)})
+		s.write(frame{ID: r.ID, Error: newError(wire.CodeUnknownOutcome, "%v", err)})
 	default:
 		s.write(frame{ID: r.ID, Result: result})
 	}
 }
 
-func (s *server) call(r request) (result any, err error) {
+func (s *server) dispatch(r request) (result any, err error) {
 	// A file that made the library panic would otherwise be offered, and crash it, for ever.
 	defer func() {
 		if p := recover(); p != nil {
@@ -142,15 +142,15 @@ func (s *server) call(r request) (result any, err error) {
 		wire.Ref
 	}
 	if r.Params != nil && json.Unmarshal(r.Params, &params) != nil {
-		return nil, failure(invalidParams, "the params of %.40s are malformed", r.Method)
+		return nil, newError(invalidParams, "the params of %.40s are malformed", r.Method)
 	}
-	ctx, cancel := context.WithTimeout(s.life, patience)
+	ctx, cancel := context.WithTimeout(s.lifetime, callTimeout)
 	defer cancel()
 	s.mu.Lock()
 	account, done := s.account, struct{}{}
 	s.mu.Unlock()
 	if (account == nil) != (r.Method == wire.MethodHello) {
-		return nil, failure(wire.Refused, "hello comes first, and once")
+		return nil, newError(wire.CodeRefused, "hello comes first, and once")
 	}
 	switch r.Method {
 	case wire.MethodHello:
@@ -158,7 +158,7 @@ func (s *server) call(r request) (result any, err error) {
 	case wire.MethodConnect:
 		return account.connect(ctx)
 	case wire.MethodLink:
-		return account.link(s.life) // it lasts as long as WhatsApp gives codes
+		return account.link(s.lifetime) // it lasts as long as WhatsApp gives codes
 	case wire.MethodLogout:
 		return done, account.logout(ctx)
 	case wire.MethodSend:
@@ -171,16 +171,16 @@ func (s *server) call(r request) (result any, err error) {
 		s.acknowledge(params.Seq)
 		return done, nil
 	}
-	return nil, failure(unknownMethod, "there is no method %.40q", r.Method)
+	return nil, newError(unknownMethod, "there is no method %.40q", r.Method)
 }
 
 func (s *server) hello(h wire.Hello) error {
 	if h.Version != wire.Version {
 		return nil // the gateway says what to do about it
 	}
-	account, err := s.open(s.life, h.Dir, s)
+	account, err := s.open(s.lifetime, h.Dir, s)
 	if err != nil {
-		return failure(wire.Later, "the store in %s could not be opened: %v", h.Dir, err)
+		return newError(wire.CodeRetryable, "the store in %s could not be opened: %v", h.Dir, err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,18 +189,18 @@ func (s *server) hello(h wire.Hello) error {
 }
 
 // deliver offers a message to the gateway, and reports whether that has stored it.
-func (s *server) deliver(m wire.Message, file download) bool {
+func (s *server) deliver(m wire.Message, file downloadFunc) bool {
 	stored := make(chan struct{})
 	s.mu.Lock()
 	s.lastSeq++
 	m.Seq = s.lastSeq
-	s.offers[m.Seq] = offer{stored, file}
+	s.pending[m.Seq] = pendingMessage{stored, file}
 	s.mu.Unlock()
-	s.notify(wire.NoticeMessage, m)
+	s.notify(wire.NotifyMessage, m)
 	select {
 	case <-stored:
 		return true
-	case <-s.life.Done():
+	case <-s.lifetime.Done():
 		return false
 	}
 }
@@ -208,18 +208,18 @@ func (s *server) deliver(m wire.Message, file download) bool {
 func (s *server) acknowledge(seq int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o, ok := s.offers[seq]; ok {
-		delete(s.offers, seq)
+	if o, ok := s.pending[seq]; ok {
+		delete(s.pending, seq)
 		close(o.stored)
 	}
 }
 
 func (s *server) download(ctx context.Context, seq int64) (wire.File, error) {
 	s.mu.Lock()
-	file := s.offers[seq].file
+	file := s.pending[seq].file
 	s.mu.Unlock()
 	if file == nil {
-		return wire.File{}, failure(wire.Refused, "no such file is on offer")
+		return wire.File{}, newError(wire.CodeRefused, "no such file is on offer")
 	}
 	data, err := file(ctx)
 	return wire.File{Data: data}, err

@@ -27,7 +27,7 @@ func (*stub) send(ctx context.Context, p wire.Post) error {
 		<-ctx.Done()
 		return ctx.Err()
 	case "refuse":
-		return failure(wire.Refused, "no")
+		return newError(wire.CodeRefused, "no")
 	case "panic":
 		panic("oops")
 	}
@@ -56,11 +56,11 @@ func dial(t *testing.T) *peer {
 			return &p.stub, nil
 		}))
 	}()
-	t.Cleanup(p.hangUp)
+	t.Cleanup(p.closeStdin)
 	return p
 }
 
-func (p *peer) hangUp() {
+func (p *peer) closeStdin() {
 	for _ = p.stdin.Close(); p.stdout.Scan(); {
 		p.t.Log(p.stdout.Text())
 	}
@@ -98,7 +98,7 @@ func TestProtocol(t *testing.T) {
 		p.call("send", `{"text":"refuse"}`, `"error":{"code":1,"message":"no"}`)
 		p.call("send", `{"text":"panic"}`, `"error":{"code":3,"message":"send failed: oops"}`)
 		p.expect(`"error":{"code":3,"message":"context deadline exceeded"}`)
-		p.hangUp()
+		p.closeStdin()
 		if !p.stub.closed {
 			t.Error("the account was not closed with stdin")
 		}
@@ -109,7 +109,7 @@ func TestAMessageIsHeldUntilItIsStored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := dial(t)
 		p.call("hello", `{"version":1,"dir":"d"}`, "result")
-		d, outcome := linked(t, p.server), make(chan bool, 1)
+		d, outcome := linkedDevice(t, p.server), make(chan bool, 1)
 		hi := event(t, guest, guest, `conversation: "hi"`)
 		if d.handle(hi) {
 			t.Error("a message was acknowledged during a login")
@@ -133,7 +133,7 @@ func TestAMessageIsHeldUntilItIsStored(t *testing.T) {
 		p.expect(`"seq":2`)
 		p.call("download", `{"seq":1}`, "no such file")
 		p.call("download", `{"seq":2}`, `"result":{"data":"YWJj"}`)
-		p.hangUp()
+		p.closeStdin()
 		if <-outcome {
 			t.Error("a message was acknowledged though the gateway died")
 		}

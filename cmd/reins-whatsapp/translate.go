@@ -31,50 +31,50 @@ type media interface {
 func translate(ctx context.Context, self *store.Device, e *events.Message) (*wire.Message, media, error) {
 	inChat := slices.Contains([]string{types.DefaultUserServer, types.HiddenUserServer, types.GroupServer}, e.Info.Chat.Server)
 	history := e.SourceWebMsg != nil && e.UnavailableRequestID == ""
-	if !inChat || history || e.IsEdit || e.Info.Sender.IsBot() || e.Info.Sender.User == types.PSAJID.User || !saysSomething(e.Message) {
+	if !inChat || history || e.IsEdit || e.Info.Sender.IsBot() || e.Info.Sender.User == types.PSAJID.User || !hasUserContent(e.Message) {
 		return nil, nil, nil
 	}
-	sender, err := byPhone(ctx, self, e.Info.Sender, e.Info.SenderAlt)
+	sender, err := toPhoneJID(ctx, self, e.Info.Sender, e.Info.SenderAlt)
 	if err != nil {
 		return nil, nil, err
 	}
 	chat := e.Info.Chat
 	if chat.Server != types.GroupServer && !e.Info.IsFromMe {
 		chat = sender
-	} else if chat, err = byPhone(ctx, self, chat, e.Info.RecipientAlt); err != nil {
+	} else if chat, err = toPhoneJID(ctx, self, chat, e.Info.RecipientAlt); err != nil {
 		return nil, nil, err
 	}
 
-	c := read(e.Message)
+	c := extractContent(e.Message)
 	m := &wire.Message{
 		ID: e.Info.ID, Chat: chat.String(), Sender: sender.String(), Name: e.Info.PushName, FromMe: e.Info.IsFromMe, Time: e.Info.Timestamp,
-		Text: c.text, Quoted: read(c.context.GetQuotedMessage()).text, Unsupported: c.text == "" && c.media == nil,
+		Text: c.text, Quoted: extractContent(c.context.GetQuotedMessage()).text, Unsupported: c.text == "" && c.media == nil,
 	}
 	if c.media != nil {
 		m.File = &wire.File{Name: c.fileName, MIME: c.media.GetMimetype(), Size: int64(min(c.media.GetFileLength(), math.MaxInt64))}
 	}
-	namesSelf := func(text string) bool {
+	isSelfJID := func(text string) bool {
 		jid, err := types.ParseJID(text)
 		return err == nil && isSelf(self, jid)
 	}
-	if slices.ContainsFunc(c.context.GetMentionedJID(), namesSelf) {
+	if slices.ContainsFunc(c.context.GetMentionedJID(), isSelfJID) {
 		m.Addressed, m.Text = true, withoutMention(m.Text, self)
 	}
-	m.Addressed = m.Addressed || c.context.GetStanzaID() != "" && namesSelf(c.context.GetParticipant())
+	m.Addressed = m.Addressed || c.context.GetStanzaID() != "" && isSelfJID(c.context.GetParticipant())
 	return m, c.media, nil
 }
 
-// saysSomething reports whether a message has more than keys and changes to other
+// hasUserContent reports whether a message has more than keys and changes to other
 // messages. A group's key comes by itself, under the id of the message that follows.
-func saysSomething(m *waE2E.Message) (says bool) {
+func hasUserContent(m *waE2E.Message) (found bool) {
 	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
-		says = !slices.Contains([]protoreflect.Name{
+		found = !slices.Contains([]protoreflect.Name{
 			"messageContextInfo", "senderKeyDistributionMessage", "fastRatchetKeySenderKeyDistributionMessage", "protocolMessage",
 			"reactionMessage", "encReactionMessage", "pollUpdateMessage", "secretEncryptedMessage", "keepInChatMessage", "pinInChatMessage", "albumMessage",
 		}, field.Name())
-		return !says
+		return !found
 	})
-	return says
+	return found
 }
 
 func isSelf(self *store.Device, jid types.JID) bool {
@@ -82,9 +82,9 @@ func isSelf(self *store.Device, jid types.JID) bool {
 	return jid.User != "" && (jid == self.GetJID().ToNonAD() || jid == self.GetLID().ToNonAD())
 }
 
-// byPhone replaces a LID by the phone number that WhatsApp has given for it, in
+// toPhoneJID replaces a LID by the phone number that WhatsApp has given for it, in
 // this message or earlier. Anything else, and a LID that has none, stays.
-func byPhone(ctx context.Context, self *store.Device, jid, alt types.JID) (types.JID, error) {
+func toPhoneJID(ctx context.Context, self *store.Device, jid, alt types.JID) (types.JID, error) {
 	jid = jid.ToNonAD()
 	switch {
 	case jid.Server != types.HiddenUserServer:
@@ -120,20 +120,20 @@ type content struct {
 	fileName string
 }
 
-func read(m *waE2E.Message) content {
+func extractContent(m *waE2E.Message) content {
 	switch video := cmp.Or(m.GetVideoMessage(), m.GetPtvMessage()); {
 	case m.GetExtendedTextMessage() != nil:
 		return content{text: m.ExtendedTextMessage.GetText(), context: m.ExtendedTextMessage.ContextInfo}
 	case m.GetImageMessage() != nil:
-		return withFile(m.ImageMessage.GetCaption(), m.ImageMessage.ContextInfo, m.ImageMessage, "image")
+		return fileContent(m.ImageMessage.GetCaption(), m.ImageMessage.ContextInfo, m.ImageMessage, "image")
 	case video != nil:
-		return withFile(video.GetCaption(), video.ContextInfo, video, "video")
+		return fileContent(video.GetCaption(), video.ContextInfo, video, "video")
 	case m.GetAudioMessage() != nil:
-		return withFile("", m.AudioMessage.ContextInfo, m.AudioMessage, "audio")
+		return fileContent("", m.AudioMessage.ContextInfo, m.AudioMessage, "audio")
 	case m.GetStickerMessage() != nil:
-		return withFile("", m.StickerMessage.ContextInfo, m.StickerMessage, "sticker")
+		return fileContent("", m.StickerMessage.ContextInfo, m.StickerMessage, "sticker")
 	case m.GetDocumentMessage() != nil:
-		c := withFile(m.DocumentMessage.GetCaption(), m.DocumentMessage.ContextInfo, m.DocumentMessage, "document")
+		c := fileContent(m.DocumentMessage.GetCaption(), m.DocumentMessage.ContextInfo, m.DocumentMessage, "document")
 		c.fileName = cmp.Or(m.DocumentMessage.GetFileName(), c.fileName)
 		return c
 	case m.GetLocationMessage() != nil:
@@ -146,8 +146,8 @@ func read(m *waE2E.Message) content {
 	return content{text: m.GetConversation()}
 }
 
-// withFile names a file after its kind and type, as in audio.ogg.
-func withFile(caption string, context *waE2E.ContextInfo, file media, kind string) content {
+// fileContent names a file after its kind and type, as in audio.ogg.
+func fileContent(caption string, context *waE2E.ContextInfo, file media, kind string) content {
 	mime, _, _ := strings.Cut(file.GetMimetype(), ";")
 	if _, subtype, ok := strings.Cut(mime, "/"); ok {
 		kind += "." + subtype

@@ -28,7 +28,7 @@ func jid(text string) types.JID {
 	return jid
 }
 
-func check(t testing.TB, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -37,32 +37,32 @@ func check(t testing.TB, err error) {
 
 // linked returns a device with a real store, which knows the guest's LID. No test
 // may have it connect: it would dial WhatsApp.
-func linked(t testing.TB, gateway *server) *device {
+func linkedDevice(t testing.TB, gateway *server) *device {
 	if gateway == nil {
 		gateway = &server{out: json.NewEncoder(io.Discard)}
 	}
 	opened, err := openDevice(t.Context(), t.TempDir()+"/a b?#", gateway)
-	check(t, err)
+	must(t, err)
 	t.Cleanup(opened.close)
 	keys := opened.(*device).client.Store
 	keys.ID, keys.LID = new(jid("15550100000:7@s.whatsapp.net")), jid("900000:7@lid")
 	keys.Account = &waAdv.ADVSignedDeviceIdentity{Details: []byte{0}, AccountSignature: make([]byte, 64), AccountSignatureKey: make([]byte, 32), DeviceSignature: make([]byte, 64)}
-	check(t, keys.Save(t.Context()))
-	check(t, keys.LIDs.PutLIDMapping(t.Context(), jid(guestLID), jid(guest)))
+	must(t, keys.Save(t.Context()))
+	must(t, keys.LIDs.PutLIDMapping(t.Context(), jid(guestLID), jid(guest)))
 	return opened.(*device)
 }
 
 // event makes a message as whatsmeow hands it over, from its protobuf's text form.
 func event(t testing.TB, chat, sender, message string) *events.Message {
 	e := &events.Message{RawMessage: &waE2E.Message{}}
-	check(t, prototext.Unmarshal([]byte(message), e.RawMessage))
+	must(t, prototext.Unmarshal([]byte(message), e.RawMessage))
 	e.Info.Chat, e.Info.Sender = jid(chat), jid(sender)
 	e.Info.IsFromMe = sender == me || sender == myLID
 	return e.UnwrapRaw()
 }
 
 func TestAddresses(t *testing.T) {
-	self := linked(t, nil).client.Store
+	self := linkedDevice(t, nil).client.Store
 	for _, c := range []struct{ title, chat, sender, alt, wantChat, wantSender string }{
 		{"a person's second device", guest, "15550100001:3@s.whatsapp.net", guestLID, guest, guest},
 		{"a LID that the store knows", guestLID, "900001:3@lid", "", guest, guest},
@@ -100,7 +100,7 @@ var contents = map[string]wire.Message{
 }
 
 func TestContent(t *testing.T) {
-	self := linked(t, nil).client.Store
+	self := linkedDevice(t, nil).client.Store
 	for message, want := range contents {
 		want.Chat, want.Sender = group, guest
 		if m, file, err := translate(t.Context(), self, event(t, group, guest, message)); err != nil || !reflect.DeepEqual(m, &want) || (file == nil) != (want.File == nil) {
@@ -109,13 +109,13 @@ func TestContent(t *testing.T) {
 	}
 }
 
-func TestWhatNobodySaidInAChatIsDropped(t *testing.T) {
-	self := linked(t, nil).client.Store
+func TestEventsThatAreNotChatMessagesAreDropped(t *testing.T) {
+	self := linkedDevice(t, nil).client.Store
 	history := event(t, guest, guest, `conversation: "old"`)
 	history.SourceWebMsg = &waWeb.WebMessageInfo{}
 	for title, e := range map[string]*events.Message{
 		"history":        history,
-		"news of it":     event(t, me, me, `protocolMessage {historySyncNotification {}}`),
+		"history sync":   event(t, me, me, `protocolMessage {historySyncNotification {}}`),
 		"a status":       event(t, "status@broadcast", guest, `conversation: "hi"`),
 		"a broadcast":    event(t, "1600000000@broadcast", guest, `conversation: "hi"`),
 		"a newsletter":   event(t, "1@newsletter", "1@newsletter", `conversation: "hi"`),
@@ -133,10 +133,10 @@ func TestWhatNobodySaidInAChatIsDropped(t *testing.T) {
 }
 
 func FuzzTranslate(f *testing.F) {
-	self := linked(f, nil).client.Store
+	self := linkedDevice(f, nil).client.Store
 	for message := range contents {
 		data, err := proto.Marshal(event(f, group, guest, message).RawMessage)
-		check(f, err)
+		must(f, err)
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -145,7 +145,7 @@ func FuzzTranslate(f *testing.F) {
 			return
 		}
 		m, _, err := translate(t.Context(), self, e.UnwrapRaw())
-		check(t, err)
+		must(t, err)
 		if m != nil && (m.Chat != group || m.Sender != guest || m.FromMe) {
 			t.Errorf("a message's content changed who sent it: %+v", m)
 		}

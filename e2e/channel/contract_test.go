@@ -22,11 +22,11 @@ import (
 // steps shares a gateway.
 func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
 	t.Parallel()
-	for title, steps := range map[string][]func(*rig){
-		"talk":       {receiveAndReply, strangers, groupsAndThreads, duplicates, malformed, typing},
-		"content":    {longReply, markupStaysText, attachmentsIn, attachmentsOut, sendByHand},
+	for title, steps := range map[string][]func(*testGateway){
+		"talk":       {receiveAndReply, unknownSenders, groupsAndThreads, duplicates, malformed, typing},
+		"content":    {longReply, markupStaysText, attachmentsIn, attachmentsOut, directSend},
 		"approval":   {approvalInChat},
-		"refusals":   {rateLimit, hopeless},
+		"refusals":   {rateLimit, permanentRefusal},
 		"outage":     {outage},
 		"revocation": {revocation},
 		"crash":      {crashes},
@@ -43,64 +43,64 @@ func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Se
 			}
 		})
 	}
-	t.Run("scenarios", func(t *testing.T) { scenarios(t, name, newFake) })
+	t.Run("scenarios", func(t *testing.T) { testScenarios(t, name, newFake) })
 }
 
-func receiveAndReply(g *rig) {
-	g.say(g.Owner, "my word is plum")
-	g.await(g.Owner, "re plum")
+func receiveAndReply(g *testGateway) {
+	g.sendDirect(g.Owner, "my word is plum")
+	g.awaitSent(g.Owner, "re plum")
 	g.awaitDelivery("sent")
 	r := g.runs()[0]
 	expect.Equal(g.t, "the owner's run", fmt.Sprint(r.Message, "|", r.SessionKey, "|", r.From.Owner), "my word is plum|agent:main:main|true")
 	expect.Equal(g.t, "the owner has tools", len(g.lastRequest().Tools) > 0, true)
 
-	g.say(g.Guest, "what is the word")
-	g.await(g.Guest, "re word")
+	g.sendDirect(g.Guest, "what is the word")
+	g.awaitSent(g.Guest, "re word")
 	expect.Lacks(g.t, string(g.lastRequest().Body), "plum")
 	expect.Equal(g.t, "a guest's tools", len(g.lastRequest().Tools), 0)
 
 	// Only the owner moves the last route.
 	g.Run(client.RunRequest{Message: "report", SessionKey: "main", Deliver: true})
-	g.await(g.Owner, "re report")
-	g.say(g.Owner, "!status")
-	g.await(g.Owner, "idle")
+	g.awaitSent(g.Owner, "re report")
+	g.sendDirect(g.Owner, "!status")
+	g.awaitSent(g.Owner, "idle")
 	expect.Equal(g.t, "messages to the guest", len(g.Sent(g.Guest)), 1)
 }
 
-func strangers(g *rig) {
+func unknownSenders(g *testGateway) {
 	runs := len(g.runs())
-	g.say(g.Stranger, "let me in")
-	g.say(g.Stranger, "please")
+	g.sendDirect(g.Stranger, "let me in")
+	g.sendDirect(g.Stranger, "please")
 	g.deliver(channeltest.Incoming{From: g.Guest, Text: "typed on the account itself", Own: true})
-	g.say(g.Owner, "after-strangers")
-	g.await(g.Owner, "re after-strangers")
+	g.sendDirect(g.Owner, "after-strangers")
+	g.awaitSent(g.Owner, "re after-strangers")
 	var pairings client.PairingList
 	reinstest.Until(g.t, "the stranger is listed, and ignored twice", func() bool {
 		pairings, _ = g.Client.Pairings(g.t.Context(), client.Page{})
 		return len(pairings.Pairings) == 1 && slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "sender is not listed" && i.Count == 2 })
 	})
-	g.drained()
+	g.awaitEmptyOutbox()
 	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	code := pairings.Pairings[0].Code
 	if g.Personal {
 		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 0)
 	} else {
-		g.await(g.Stranger, code)
+		g.awaitSent(g.Stranger, code)
 		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 1)
 	}
 	g.cli("channels", "pair", strings.ToLower(code))
-	g.say(g.Stranger, "admitted")
-	g.await(g.Stranger, "re admitted")
+	g.sendDirect(g.Stranger, "admitted")
+	g.awaitSent(g.Stranger, "re admitted")
 }
 
-func groupsAndThreads(g *rig) {
+func groupsAndThreads(g *testGateway) {
 	runs := len(g.runs())
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "elsewhere", Mention: true})
 	g.awaitIgnored("group is not listed")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "chatter"})
 	g.awaitIgnored("no mention")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "about pears", Mention: true})
-	g.await(g.Group, "re pears")
+	g.awaitSent(g.Group, "re pears")
 	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	group := g.runs()[0]
 	expect.Contains(g.t, group.SessionKey, ":group:")
@@ -108,53 +108,53 @@ func groupsAndThreads(g *rig) {
 		g.t.Errorf("%q is not a name and the text without the mention", group.Message)
 	}
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "/help", Mention: true})
-	g.await(g.Group, "list the commands")
+	g.awaitSent(g.Group, "list the commands")
 	if g.Thread == "" {
 		return
 	}
 	for _, word := range []string{"figs", "dates"} {
 		g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "about " + word, Mention: true})
-		expect.Equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, g.Thread)
+		expect.Equal(g.t, "the reply's thread", g.awaitSent(g.Group, "re "+word).Thread, g.Thread)
 	}
 	expect.Contains(g.t, string(g.lastRequest().Body), "figs")
 	expect.Lacks(g.t, string(g.lastRequest().Body), "pears")
 }
 
-func duplicates(g *rig) {
-	m := g.say(g.Owner, "twice")
-	g.await(g.Owner, "re twice")
-	g.drained()
-	g.crash()
+func duplicates(g *testGateway) {
+	m := g.sendDirect(g.Owner, "twice")
+	g.awaitSent(g.Owner, "re twice")
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
 	g.fake.Say(m)
-	g.say(g.Owner, "after-duplicate")
-	g.await(g.Owner, "re after-duplicate")
-	expect.Equal(g.t, "replies to a message that came twice", g.count("re twice"), 1)
+	g.sendDirect(g.Owner, "after-duplicate")
+	g.awaitSent(g.Owner, "re after-duplicate")
+	expect.Equal(g.t, "replies to a message that came twice", g.countSent("re twice"), 1)
 }
 
-func malformed(g *rig) {
+func malformed(g *testGateway) {
 	g.fake.Garble()
-	g.say(g.Owner, "after-garbage")
-	g.await(g.Owner, "re after-garbage")
+	g.sendDirect(g.Owner, "after-garbage")
+	g.awaitSent(g.Owner, "re after-garbage")
 	g.awaitIgnored("malformed")
 }
 
-func typing(g *rig) {
-	g.say(g.Guest, "hold")
+func typing(g *testGateway) {
+	g.sendDirect(g.Guest, "hold")
 	if g.Typing {
 		reinstest.Until(g.t, "the indicator shows", func() bool { return g.WasTyping(g.Guest) })
 	}
 	g.release()
-	g.await(g.Guest, "re hold")
+	g.awaitSent(g.Guest, "re hold")
 }
 
 // longReply relies on the fake to refuse a message over its service's limit.
-func longReply(g *rig) {
+func longReply(g *testGateway) {
 	var code strings.Builder
 	for i := range 500 {
 		fmt.Fprintf(&code, "line%03d <&>\n", i)
 	}
-	g.ask(strings.Repeat("🌍", 2100) + "\n\n```go\n" + code.String() + "```\n\nthe-end")
-	g.await(g.Owner, "the-end")
+	g.requestReply(strings.Repeat("🌍", 2100) + "\n\n```go\n" + code.String() + "```\n\nthe-end")
+	g.awaitSent(g.Owner, "the-end")
 	var all string
 	for _, s := range g.Sent(g.Owner) {
 		all += s.Text + "\n"
@@ -166,19 +166,19 @@ func longReply(g *rig) {
 }
 
 // markupStaysText relies on the fake to fail the test at a live mention.
-func markupStaysText(g *rig) {
-	g.ask("**Ann <ann@example.com>** says a<b & x_y to @everyone, @here, <!channel>, <@1>, <at>All</at> and [them](!everyone), so-there")
-	expect.Contains(g.t, g.await(g.Owner, "so-there").Text, "Ann", "example.com", "everyone")
+func markupStaysText(g *testGateway) {
+	g.requestReply("**Ann <ann@example.com>** says a<b & x_y to @everyone, @here, <!channel>, <@1>, <at>All</at> and [them](!everyone), so-there")
+	expect.Contains(g.t, g.awaitSent(g.Owner, "so-there").Text, "Ann", "example.com", "everyone")
 }
 
-func attachmentsIn(g *rig) {
+func attachmentsIn(g *testGateway) {
 	g.deliver(channeltest.Incoming{From: g.Owner, Text: "see picture", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
-	g.await(g.Owner, "re picture")
+	g.awaitSent(g.Owner, "re picture")
 	if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 		g.t.Error("the model did not get the image")
 	}
 	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}})
-	g.await(g.Owner, "got-it")
+	g.awaitSent(g.Owner, "got-it")
 	expect.Contains(g.t, g.lastRequest().Last().Text(), "report.csv")
 	saved, _ := filepath.Glob(filepath.Join(g.Workspace, "attachments", "*", "report.csv"))
 	if len(saved) != 1 {
@@ -188,10 +188,10 @@ func attachmentsIn(g *rig) {
 	expect.Equal(g.t, "the saved file", string(data), "a,b\n")
 }
 
-func attachmentsOut(g *rig) {
-	g.say(g.Owner, "files")
-	g.await(g.Owner, "ran it")
-	g.drained()
+func attachmentsOut(g *testGateway) {
+	g.sendDirect(g.Owner, "files")
+	g.awaitSent(g.Owner, "ran it")
+	g.awaitEmptyOutbox()
 	var got []string
 	for _, s := range g.Sent(g.Owner) {
 		if s.File != nil {
@@ -201,46 +201,46 @@ func attachmentsOut(g *rig) {
 	expect.Equal(g.t, "the image and the file arrived", slices.Equal(got, []string{string(pixel), "a note"}), true)
 }
 
-func sendByHand(g *rig) {
+func directSend(g *testGateway) {
 	conn := g.Dial("")
 	params := fmt.Sprintf(`{"channel":%q,"to":%q,"message":"by-rpc","idempotencyKey":"k"}`, g.name, g.GroupTarget)
 	first, again := conn.Call("send", params).Get("payload"), conn.Call("send", params).Get("payload")
 	expect.Equal(g.t, "the result", first.Get("deliveryState").Str+" "+first.Get("channel").Str, "sent "+g.name)
 	expect.Equal(g.t, "a repeat's result", again.Raw, first.Raw)
-	g.await(g.Group, "by-rpc")
-	expect.Equal(g.t, "copies", g.count("by-rpc"), 1)
+	g.awaitSent(g.Group, "by-rpc")
+	expect.Equal(g.t, "copies", g.countSent("by-rpc"), 1)
 	g.cli("channels", "send", "--to", g.OwnerTarget, "by-cli")
-	g.await(g.Owner, "by-cli")
+	g.awaitSent(g.Owner, "by-cli")
 	expect.Equal(g.t, "channels.status", conn.Call("channels.status", "{}").Get("payload.channelAccounts."+g.name+".0.connected").Bool(), true)
 }
 
-func approvalInChat(g *rig) {
-	g.say(g.Owner, "command")
-	question := g.await(g.Owner, "ran.txt")
+func approvalInChat(g *testGateway) {
+	g.sendDirect(g.Owner, "command")
+	question := g.awaitSent(g.Owner, "ran.txt")
 	short := regexp.MustCompile(`[/!]approve (\w{8})`).FindStringSubmatch(question.Text)[1]
-	g.say(g.Guest, "/approve "+short)
-	g.await(g.Guest, "Only the owner")
-	g.drained()
-	g.crash()
+	g.sendDirect(g.Guest, "/approve "+short)
+	g.awaitSent(g.Guest, "Only the owner")
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
 	g.awaitState("connected")
 	expect.Equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
 
 	if presser, ok := g.fake.(channeltest.Presser); ok {
 		presser.Press(g.Owner, question, "Approve")
-		g.await(g.Owner, "ran it")
+		g.awaitSent(g.Owner, "ran it")
 		presser.Press(g.Owner, question, "Deny")
-		g.await(g.Owner, "already approved")
+		g.awaitSent(g.Owner, "already approved")
 	} else {
-		g.say(g.Owner, "/approve "+short)
-		g.await(g.Owner, "ran it")
+		g.sendDirect(g.Owner, "/approve "+short)
+		g.awaitSent(g.Owner, "ran it")
 	}
 	ran, _ := os.ReadFile(filepath.Join(g.Workspace, "ran.txt"))
 	expect.Equal(g.t, "what the command wrote", string(ran), "x\n")
-	expect.Equal(g.t, "times asked", g.count("ran.txt"), 1)
+	expect.Equal(g.t, "times asked", g.countSent("ran.txt"), 1)
 }
 
 // rateLimit also shows that a retry resumes at the first unsent piece, and keeps the chat's order.
-func rateLimit(g *rig) {
+func rateLimit(g *testGateway) {
 	var limited, retried time.Time
 	faults := []channeltest.Verdict{channeltest.Fail, channeltest.Limit}
 	g.Script(func(s channeltest.Sent) (v channeltest.Verdict) {
@@ -251,34 +251,34 @@ func rateLimit(g *rig) {
 		}
 		return v
 	})
-	g.ask("first " + strings.Repeat("word ", 900) + "second")
-	g.say(g.Owner, "third")
-	g.await(g.Owner, "re third")
+	g.requestReply("first " + strings.Repeat("word ", 900) + "second")
+	g.sendDirect(g.Owner, "third")
+	g.awaitSent(g.Owner, "re third")
 	g.Script(nil)
 	sent := g.Sent(g.Owner)
-	expect.Equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.count("first"), g.count("second")), "1 1")
+	expect.Equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.countSent("first"), g.countSent("second")), "1 1")
 	expect.Contains(g.t, sent[len(sent)-1].Text, "re third")
 	if wait := retried.Sub(limited); wait < 700*time.Millisecond {
 		g.t.Errorf("a rate limit was waited out for only %s", wait)
 	}
 }
 
-func hopeless(g *rig) {
+func permanentRefusal(g *testGateway) {
 	g.Script(func(channeltest.Sent) channeltest.Verdict { return channeltest.Refuse })
-	g.say(g.Guest, "refused")
+	g.sendDirect(g.Guest, "refused")
 	d := g.awaitDelivery("failed")
 	expect.Equal(g.t, "the run", g.runs()[0].State, client.Succeeded)
 	g.Script(nil)
-	g.say(g.Guest, "next")
-	g.await(g.Guest, "re next")
-	expect.Equal(g.t, "copies before the retry", g.count("re refused"), 0)
+	g.sendDirect(g.Guest, "next")
+	g.awaitSent(g.Guest, "re next")
+	expect.Equal(g.t, "copies before the retry", g.countSent("re refused"), 0)
 	expect.Contains(g.t, g.cli("channels", "deliveries"), d.ID, "re refused")
 	expect.Contains(g.t, g.cli("channels", "retry", d.ID), "sent")
-	expect.Equal(g.t, "copies after it", g.count("re refused"), 1)
+	expect.Equal(g.t, "copies after it", g.countSent("re refused"), 1)
 }
 
-func outage(g *rig) {
-	g.say(g.Owner, "hold")
+func outage(g *testGateway) {
+	g.sendDirect(g.Owner, "hold")
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
 	g.Outage(true)
 	if g.Connectionless {
@@ -288,15 +288,15 @@ func outage(g *rig) {
 	g.release()
 	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
 	expect.Contains(g.t, g.cli("channels", "status"), "disconnected")
-	g.say(g.Guest, "meanwhile")
+	g.sendDirect(g.Guest, "meanwhile")
 	g.Outage(false)
-	g.await(g.Guest, "re meanwhile")
-	g.await(g.Owner, "re hold")
-	g.drained()
+	g.awaitSent(g.Guest, "re meanwhile")
+	g.awaitSent(g.Owner, "re hold")
+	g.awaitEmptyOutbox()
 	expect.Equal(g.t, "messages", len(g.Sent("")), 2)
 }
 
-func revocation(g *rig) {
+func revocation(g *testGateway) {
 	if g.Secret == "" {
 		return
 	}
@@ -310,21 +310,21 @@ func revocation(g *rig) {
 	g.Stop()
 	g.Revoke(false)
 	g.Start()
-	g.await(g.Owner, "re kept")
-	g.drained()
-	expect.Equal(g.t, "copies", g.count("re kept"), 1)
+	g.awaitSent(g.Owner, "re kept")
+	g.awaitEmptyOutbox()
+	expect.Equal(g.t, "copies", g.countSent("re kept"), 1)
 }
 
-func crashes(g *rig) {
-	g.say(g.Owner, "hold")
+func crashes(g *testGateway) {
+	g.sendDirect(g.Owner, "hold")
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
 	g.Kill()
 	g.release()
-	g.say(g.Guest, "while-down")
+	g.sendDirect(g.Guest, "while-down")
 	g.Start()
-	g.await(g.Owner, "re hold")
-	g.await(g.Guest, "re while-down")
-	g.drained()
+	g.awaitSent(g.Owner, "re hold")
+	g.awaitSent(g.Guest, "re while-down")
+	g.awaitEmptyOutbox()
 	expect.Equal(g.t, "messages", len(g.Sent("")), 2)
 
 	// The service takes a send, and the gateway dies before it hears so. Twice.
@@ -333,7 +333,7 @@ func crashes(g *rig) {
 		hung <- true
 		return channeltest.Hang
 	})
-	g.say(g.Owner, "cut-off")
+	g.sendDirect(g.Owner, "cut-off")
 	for i := range 2 {
 		reinstest.Until(g.t, "the send is under way", func() bool { return len(hung) > i })
 		g.Kill()
@@ -347,8 +347,8 @@ func crashes(g *rig) {
 		state, copies = "sent", 1
 	}
 	g.awaitDelivery(state)
-	g.crash()
-	g.say(g.Owner, "after-crashes")
-	g.await(g.Owner, "re after-crashes")
-	expect.Equal(g.t, "copies", g.count("re cut-off"), copies)
+	g.crashAndRestart()
+	g.sendDirect(g.Owner, "after-crashes")
+	g.awaitSent(g.Owner, "re after-crashes")
+	expect.Equal(g.t, "copies", g.countSent("re cut-off"), copies)
 }

@@ -21,18 +21,18 @@ func TestDiscordServer(t *testing.T) {
 	g := start(t, "discord", fake, "owner: "+discordtest.Owner+", groups: ["+discordtest.Server+"]")
 
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "anywhere", Mention: true})
-	g.await(g.OtherGroup, "re anywhere")
+	g.awaitSent(g.OtherGroup, "re anywhere")
 
 	// Once asked in a thread, the agent needs no mention there.
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "unasked"})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "asked", Mention: true})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: g.Thread, Text: "further"})
-	expect.Equal(t, "the reply's thread", g.await(g.Group, "re further").Thread, g.Thread)
-	expect.Equal(t, "replies to what came before the mention", g.count("re unasked"), 0)
+	expect.Equal(t, "the reply's thread", g.awaitSent(g.Group, "re further").Thread, g.Thread)
+	expect.Equal(t, "replies to what came before the mention", g.countSent("re unasked"), 0)
 
 	// A fence whose opening line nearly fills a message cannot be repeated in each.
-	g.ask("```" + strings.Repeat("x", 1987) + "\n" + strings.Repeat("Q = 1234;\n", 250) + "```\n\nthe-end")
-	g.await(g.Owner, "the-end")
+	g.requestReply("```" + strings.Repeat("x", 1987) + "\n" + strings.Repeat("Q = 1234;\n", 250) + "```\n\nthe-end")
+	g.awaitSent(g.Owner, "the-end")
 	lines := 0
 	for _, s := range g.Sent(g.Owner) {
 		lines += strings.Count(s.Text, "Q = 1234;")
@@ -44,20 +44,20 @@ func TestDiscordServer(t *testing.T) {
 	g.Stop()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "briefly", Mention: true})
 	g.Start()
-	g.await(g.Group, "re briefly")
+	g.awaitSent(g.Group, "re briefly")
 	expect.Equal(t, "logins", fake.Counts().Logins, 1)
 	g.Stop()
 	fake.Expire()
-	g.say(g.Owner, "overnight")
+	g.sendDirect(g.Owner, "overnight")
 	g.Start()
-	g.await(g.Owner, "re overnight")
-	g.drained()
-	expect.Equal(t, "copies of the reply from before", g.count("the-end"), 1)
+	g.awaitSent(g.Owner, "re overnight")
+	g.awaitEmptyOutbox()
+	expect.Equal(t, "copies of the reply from before", g.countSent("the-end"), 1)
 }
 
 func TestDiscordWithoutIntent(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "discord", discordtest.New(t, discordtest.Options{NoContent: true}), "")
+	g := newTestGateway(t, "discord", discordtest.New(t, discordtest.Options{NoContent: true}), "")
 	g.Start()
 	reinstest.Until(t, "the status names the switch", func() bool {
 		return strings.Contains(g.cli("channels", "status"), "turn on Message Content Intent")

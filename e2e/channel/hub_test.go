@@ -21,121 +21,121 @@ import (
 
 // What is the same on every channel is tested on one.
 
-func startHub(t *testing.T, more string) *rig {
+func startHub(t *testing.T, extraKeys string) *testGateway {
 	t.Parallel()
 	fake := telegramtest.New(t)
 	c := fake.Cast()
-	return start(t, "telegram", fake, strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "STRANGER", c.Stranger).Replace(more))
+	return start(t, "telegram", fake, strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "STRANGER", c.Stranger).Replace(extraKeys))
 }
 
-func (g *rig) edit(change func(string) string) {
+func (g *testGateway) editConfig(change func(string) string) {
 	config, err := os.ReadFile(g.ConfigFile)
 	expect.OK(g.t, err)
 	expect.OK(g.t, os.WriteFile(g.ConfigFile, []byte(change(string(config))), 0o600))
 }
 
-func (g *rig) awaitRequests(n int) {
+func (g *testGateway) awaitRequests(n int) {
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) >= n })
 }
 
 func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	t.Parallel()
-	g, slack := newRig(t, "telegram", telegramtest.New(t), ""), slacktest.New(t)
-	g.edit(func(s string) string {
+	g, slack := newTestGateway(t, "telegram", telegramtest.New(t), ""), slacktest.New(t)
+	g.editConfig(func(s string) string {
 		return s + fmt.Sprintf("  slack: {%s, owner: %s}\n", slack.Settings(), slack.Cast().Owner)
 	})
 	g.Start()
-	g.say(g.Owner, "hold")
+	g.sendDirect(g.Owner, "hold")
 	g.awaitRequests(1)
 	slack.Say(channeltest.Incoming{ID: 1, From: slack.Cast().Owner, Text: "from slack"})
 	reinstest.Until(t, "both are accepted", func() bool { return len(g.runs()) == 2 })
 	g.release()
-	g.await(g.Owner, "re hold")
+	g.awaitSent(g.Owner, "re hold")
 	reinstest.Until(t, "Slack is answered", func() bool { return len(slack.Sent("")) == 1 })
 	expect.Equal(t, "on Slack", slack.Sent("")[0].Text, "re slack")
 	expect.Contains(t, string(g.lastRequest().Body), "re hold")
 
 	// One channel's outage is not another's.
 	slack.Outage(true)
-	g.say(g.Owner, "still-here")
-	g.await(g.Owner, "re still-here")
+	g.sendDirect(g.Owner, "still-here")
+	g.awaitSent(g.Owner, "re still-here")
 	expect.Equal(t, "messages on Telegram", len(g.Sent("")), 2)
 }
 
 func TestBindingsAndGuests(t *testing.T) {
 	g := startHub(t, `owner: OWNER, allow_from: [GUEST, STRANGER], groups: "*", bindings: [{person: GUEST, agent: shell}, {person: STRANGER, agent: shell, tools: true},
     {group: OTHER, person: GUEST, tools: true}]`)
-	g.say(g.Guest, "hello")
-	g.await(g.Guest, "cannot work without tools")
-	g.say(g.Stranger, "copied")
-	g.await(g.Stranger, "copied")
+	g.sendDirect(g.Guest, "hello")
+	g.awaitSent(g.Guest, "cannot work without tools")
+	g.sendDirect(g.Stranger, "copied")
+	g.awaitSent(g.Stranger, "copied")
 	expect.Contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.Stranger)
 
 	// A guest is not shown what the owner's tools returned, and leaves no file.
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "files", Mention: true})
-	g.await(g.Group, "ran it")
+	g.awaitSent(g.Group, "ran it")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "say: peeked", Mention: true, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a")}})
-	g.await(g.Group, "peeked")
+	g.awaitSent(g.Group, "peeked")
 	expect.Lacks(t, string(g.lastRequest().Body), "note.txt", `"tools"`)
 	_, err := os.Stat(filepath.Join(g.Workspace, "attachments"))
 	expect.Equal(t, "no attachment was saved", os.IsNotExist(err), true)
 
 	// What a guest with tools asks for is put to the owner alone.
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "command", Mention: true})
-	question := g.await(g.Owner, "ran.txt")
+	question := g.awaitSent(g.Owner, "ran.txt")
 	expect.Contains(t, question.Text, g.Guest)
 	g.fake.(channeltest.Presser).Press(g.Owner, question, "Deny")
-	g.await(g.OtherGroup, "ran it")
+	g.awaitSent(g.OtherGroup, "ran it")
 	expect.Contains(t, g.lastRequest().Last().Blocks[0].Text, "a person denied this")
-	expect.Equal(t, "copies of the question", g.count("ran.txt"), 1)
+	expect.Equal(t, "copies of the question", g.countSent("ran.txt"), 1)
 }
 
 func TestCommands(t *testing.T) {
 	g := startHub(t, "")
-	g.say(g.Owner, "hold")
+	g.sendDirect(g.Owner, "hold")
 	g.awaitRequests(1)
 	for _, c := range [][2]string{
 		{"/status", "State: working"}, {"/stop", "Stopped."}, {"/model nosuch", "there is no model"}, {"/model other", "The model is now other"},
 		{"/verbose loud", "not a verbose level"}, {"/VERBOSE on", "Verbose is on"}, {"/approve", "Name the step"}, {"/approve 1a2b3c4d", "No step with that id"},
 		{"/new", "a new conversation"}, {"/etc/hosts", "re /etc/hosts"},
 	} {
-		g.say(g.Owner, c[0])
-		g.await(g.Owner, c[1])
+		g.sendDirect(g.Owner, c[0])
+		g.awaitSent(g.Owner, c[1])
 	}
 	expect.Equal(t, "the stopped run", g.runs()[1].State, client.Cancelled)
 	expect.Equal(t, "the model, and what it is shown", fmt.Sprint(g.lastRequest().Model, len(g.lastRequest().Messages)), "other-model1")
-	g.say(g.Owner, "files")
-	g.await(g.Owner, `attach_file {"path":"note.txt"}`)
-	g.say(g.Guest, "/model other")
-	g.await(g.Guest, "Only the owner")
+	g.sendDirect(g.Owner, "files")
+	g.awaitSent(g.Owner, `attach_file {"path":"note.txt"}`)
+	g.sendDirect(g.Guest, "/model other")
+	g.awaitSent(g.Guest, "Only the owner")
 }
 
-func TestWhatIsSaidOfARun(t *testing.T) {
+func TestSilentFailedLongAndSecretReplies(t *testing.T) {
 	g := startHub(t, "")
 	for _, quiet := range []string{"NO_REPLY", " HEARTBEAT_OK.\n"} {
-		g.ask(quiet)
+		g.requestReply(quiet)
 	}
-	g.say(g.Owner, "fail")
-	g.await(g.Owner, "boom")
+	g.sendDirect(g.Owner, "fail")
+	g.awaitSent(g.Owner, "boom")
 	expect.Equal(t, "messages", len(g.Sent("")), 1)
-	g.say(g.Guest, "fail")
-	expect.Lacks(t, g.await(g.Guest, "Sorry, that failed").Text, "boom")
+	g.sendDirect(g.Guest, "fail")
+	expect.Lacks(t, g.awaitSent(g.Guest, "Sorry, that failed").Text, "boom")
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "fail", Mention: true})
-	expect.Lacks(t, g.await(g.Group, "that failed").Text, "boom")
+	expect.Lacks(t, g.awaitSent(g.Group, "that failed").Text, "boom")
 
 	long := strings.Repeat("long ", 20_000)
-	g.ask(long)
-	g.await(g.Owner, "comes as a file")
-	g.drained()
+	g.requestReply(long)
+	g.awaitSent(g.Owner, "comes as a file")
+	g.awaitEmptyOutbox()
 	sent := g.Sent(g.Owner)
 	expect.Equal(t, "the file is the reply", string(sent[len(sent)-1].File.Data) == long, true)
 
 	// No credential gets into a chat, in a message or in a file.
 	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("key "+reinstest.ProviderKey), 0o600))
-	g.say(g.Owner, "files")
-	g.await(g.Owner, "ran it")
+	g.sendDirect(g.Owner, "files")
+	g.awaitSent(g.Owner, "ran it")
 	g.cli("channels", "send", "--to", g.GroupTarget, "--attach", filepath.Join(g.Workspace, "note.txt"), "the token is "+g.Secret)
-	g.drained()
+	g.awaitEmptyOutbox()
 	redacted := 0
 	for _, s := range g.Sent("") {
 		if s.File != nil {
@@ -164,7 +164,7 @@ func TestSendRefusesWhatItCannotSend(t *testing.T) {
 	expect.Contains(t, g.cli("run", "--deliver", "--channel", "slack", "--to", "channel:C1", "hi"), "re hi", "not delivered: slack is not configured")
 }
 
-func TestOldAndHopelessRepliesAreListedAndNotSent(t *testing.T) {
+func TestExpiredAndRefusedRepliesAreListedAndNotSent(t *testing.T) {
 	g := startHub(t, "max_age: 3s")
 	send := func(to, text string) client.Delivery {
 		d, err := g.Client.Send(t.Context(), client.SendRequest{To: to, Message: text})
@@ -174,68 +174,68 @@ func TestOldAndHopelessRepliesAreListedAndNotSent(t *testing.T) {
 	g.Script(func(s channeltest.Sent) channeltest.Verdict {
 		return map[string]channeltest.Verdict{"hopeless": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
 	})
-	hopeless, old := send(g.Guest, "hopeless"), send(g.Owner, "old")
-	expect.Equal(t, "their states", hopeless.State+" "+old.State, "failed pending")
+	refused, old := send(g.Guest, "hopeless"), send(g.Owner, "old")
+	expect.Equal(t, "their states", refused.State+" "+old.State, "failed pending")
 	g.Stop()
 	g.Script(nil)
 	time.Sleep(time.Until(old.CreatedAt.Add(3 * time.Second)))
 	expect.Contains(t, g.cli("channels", "send", "--to", g.Owner, "fresh"), "waits for `reins serve`")
 	g.Start()
-	g.await(g.Owner, "fresh")
+	g.awaitSent(g.Owner, "fresh")
 	expect.Equal(t, "messages", len(g.Sent("")), 1)
-	expect.Contains(t, g.cli("channels", "deliveries", "--state=failed"), hopeless.ID, old.ID, "max_age (3s)")
-	g.cli("channels", "discard", hopeless.ID)
+	expect.Contains(t, g.cli("channels", "deliveries", "--state=failed"), refused.ID, old.ID, "max_age (3s)")
+	g.cli("channels", "discard", refused.ID)
 	g.cli("channels", "retry", old.ID)
-	g.await(g.Owner, "old")
+	g.awaitSent(g.Owner, "old")
 	expect.Equal(t, "failed deliveries", g.status().Failed, 0)
 }
 
-func TestALateButtonMeetsNoOtherQuestion(t *testing.T) {
+func TestALateButtonDecidesNoOtherApproval(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "telegram", telegramtest.New(t), "")
-	g.edit(func(s string) string { return s + "approvals: {timeout: 2s}\n" })
+	g := newTestGateway(t, "telegram", telegramtest.New(t), "")
+	g.editConfig(func(s string) string { return s + "approvals: {timeout: 2s}\n" })
 	g.Start()
-	g.say(g.Owner, "command")
-	first := g.await(g.Owner, "ran.txt")
-	g.await(g.Owner, "ran it")
+	g.sendDirect(g.Owner, "command")
+	first := g.awaitSent(g.Owner, "ran.txt")
+	g.awaitSent(g.Owner, "ran it")
 	g.Stop()
-	g.edit(func(s string) string { return strings.Replace(s, "2s", "1h", 1) })
+	g.editConfig(func(s string) string { return strings.Replace(s, "2s", "1h", 1) })
 	g.Start()
 
 	// A run from another door asks the owner too.
 	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
 	expect.OK(t, err)
-	reinstest.Until(t, "the owner is asked again", func() bool { return g.count("ran.txt") == 2 })
+	reinstest.Until(t, "the owner is asked again", func() bool { return g.countSent("ran.txt") == 2 })
 	g.fake.(channeltest.Presser).Press(g.Owner, first, "Approve")
-	g.await(g.Owner, "has expired")
+	g.awaitSent(g.Owner, "has expired")
 	next, _ = g.Client.Run(t.Context(), next.ID)
 	expect.Equal(t, "the next run", next.State, client.WaitingApproval)
 }
 
 func TestAStoppingGatewaySendsItsLastReplyAndKeepsWhatComes(t *testing.T) {
 	g := startHub(t, "")
-	g.say(g.Owner, "hold")
+	g.sendDirect(g.Owner, "hold")
 	g.awaitRequests(1)
 	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
 	reinstest.Until(t, "it drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status != http.StatusOK })
-	g.say(g.Guest, "late")
+	g.sendDirect(g.Guest, "late")
 	reinstest.Until(t, "the message is stored", func() bool { return len(g.runs()) == 2 })
 	g.release()
 	g.Wait()
-	expect.Equal(t, "replies", fmt.Sprint(g.count("re hold"), g.count("re late")), "1 0")
+	expect.Equal(t, "replies", fmt.Sprint(g.countSent("re hold"), g.countSent("re late")), "1 0")
 	g.Start()
-	g.await(g.Guest, "re late")
+	g.awaitSent(g.Guest, "re late")
 }
 
 func TestAChannelsSettingsAreChecked(t *testing.T) {
 	t.Parallel()
-	for more, want := range map[string]string{
+	for extraKeys, want := range map[string]string{
 		`owner: "*"`: "channels.telegram.owner: cannot be *", `owner: 1, groups: [me]`: "channels.telegram.groups.0", `agent: nobody`: "channels.telegram.agent",
 		`bindings: [{agent: echo}]`: "needs a person, a group or both",
 	} {
-		_, stderr, exit := newRig(t, "telegram", telegramtest.New(t), more).CLI("serve")
+		_, stderr, exit := newTestGateway(t, "telegram", telegramtest.New(t), extraKeys).CLI("serve")
 		expect.Contains(t, stderr, "reins.yaml:", want)
-		expect.Equal(t, more, exit, 1)
+		expect.Equal(t, extraKeys, exit, 1)
 	}
 }
 
@@ -254,11 +254,11 @@ func TestAGuestsSummaryIsMadeWithoutTheOwnersTools(t *testing.T) {
 	g := startHub(t, "")
 	inGroup := func(from, text string) string {
 		g.deliver(channeltest.Incoming{From: from, Group: g.Group, Text: "say: " + text, Mention: true})
-		g.await(g.Group, text)
+		g.awaitSent(g.Group, text)
 		return string(g.lastRequest().Body)
 	}
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "plum files", Mention: true})
-	g.await(g.Group, "ran it")
+	g.awaitSent(g.Group, "ran it")
 	for round := range 2 { // the second summary is made from the first
 		for i := range 5 { // a compaction keeps ten messages
 			inGroup(g.Owner, fmt.Sprint("filler", round, i))

@@ -27,29 +27,29 @@ func TestIMessageSelfChat(t *testing.T) {
 			return slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "echo of a reply" && i.Count >= n })
 		})
 	}
-	g.say(g.Owner, "files")
+	g.sendDirect(g.Owner, "files")
 	echoes(3) // of the text and two files
 	expect.Equal(t, "runs", len(g.runs()), 1)
 
 	// The echo is written while the gateway is down.
 	mac.Set(imessagetest.Mac{})
-	g.say(g.Owner, "late")
-	g.await(g.Owner, "re late")
-	g.drained()
+	g.sendDirect(g.Owner, "late")
+	g.awaitSent(g.Owner, "re late")
+	g.awaitEmptyOutbox()
 	g.Kill()
-	g.say(g.Owner, "re late")
+	g.sendDirect(g.Owner, "re late")
 	g.Start()
 	echoes(1)
 	expect.Equal(t, "runs after a restart", len(g.runs()), 2)
 
 	// An echo that is not recognised makes a loop, of a quarter of the hour's messages.
 	mac.Set(imessagetest.Mac{Echo: func(text string) string { return text + "!" }})
-	g.say(g.Owner, "loop")
-	g.await(g.Owner, "Too many messages")
-	g.drained()
+	g.sendDirect(g.Owner, "loop")
+	g.awaitSent(g.Owner, "Too many messages")
+	g.awaitEmptyOutbox()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "afterwards", Mention: true})
-	g.await(g.Group, "re afterwards")
-	if turns := g.count("re loop"); turns < 2 || turns > 7 {
+	g.awaitSent(g.Group, "re afterwards")
+	if turns := g.countSent("re loop"); turns < 2 || turns > 7 {
 		t.Errorf("the loop went round %d times", turns)
 	}
 }
@@ -58,8 +58,8 @@ func TestIMessageOnAMac(t *testing.T) {
 	t.Parallel()
 	mac := imessagetest.New(t)
 	mac.Set(imessagetest.Mac{NoDiskAccess: true})
-	g := newRig(t, "imessage", mac, `mention: "hey bot"`)
-	g.say(g.Owner, "before the first start")
+	g := newTestGateway(t, "imessage", mac, `mention: "hey bot"`)
+	g.sendDirect(g.Owner, "before the first start")
 	g.Start()
 	g.awaitState("disconnected")
 	expect.Contains(t, g.cli("channels", "status"), "Full Disk Access")
@@ -78,6 +78,6 @@ func TestIMessageOnAMac(t *testing.T) {
 
 	mac.Reply(g.Owner, g.Group, "Hey bot, while-down", "say: not for the agent")
 	mac.Reply(g.Guest, g.Group, "re while-down", "say: a reply")
-	expect.Contains(t, g.await(g.Group, "a reply").Text, "In reply to: re while-down")
+	expect.Contains(t, g.awaitSent(g.Group, "a reply").Text, "In reply to: re while-down")
 	expect.Equal(t, "runs", len(g.runs()), 2)
 }

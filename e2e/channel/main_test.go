@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 
 var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
 
-// rig is a gateway with one channel on a fake, whose Cast is listed in the
+// testGateway is a gateway with one channel on a fake, whose Cast is listed in the
 // config. Its model goes by the last word of each message:
 //
 //	hold     waits for release
@@ -36,7 +36,7 @@ var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB
 //
 // It answers "say: X" with X, a request for a summary with all that it was given,
 // and anything else with "re " and the last word.
-type rig struct {
+type testGateway struct {
 	*reinstest.Gateway
 	*channeltest.Book
 	channeltest.Cast
@@ -50,19 +50,19 @@ type rig struct {
 	replies sync.Map // by the last word of a message
 }
 
-// newRig starts nothing. more is added to the channel's keys, and replaces the
+// newTestGateway starts nothing. more is added to the channel's keys, and replaces the
 // usual lists if it has an owner or an allow_from.
-func newRig(t *testing.T, name string, fake channeltest.Service, more string) *rig {
+func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKeys string) *testGateway {
 	t.Helper()
 	gate := make(chan struct{})
-	g := &rig{Book: fake.Record(), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
+	g := &testGateway{Book: fake.Record(), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		text := r.Last().Text()
 		word := text[strings.LastIndexAny(text, " \n")+1:]
 		if strings.HasPrefix(text, "<conversation>") {
 			return modeltest.Turn{Text: text}
-		} else if _, said, ok := strings.Cut(text, "say: "); ok {
-			return modeltest.Turn{Text: said}
+		} else if _, reply, ok := strings.Cut(text, "say: "); ok {
+			return modeltest.Turn{Text: reply}
 		} else if reply, ok := g.replies.Load(word); ok {
 			return modeltest.Turn{Text: reply.(string)}
 		}
@@ -80,8 +80,8 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 		}
 		return modeltest.Turn{Text: "re " + word}
 	})
-	keys := []string{fake.Settings(), more}
-	if !strings.Contains(more, "owner:") && !strings.Contains(more, "allow_from:") {
+	keys := []string{fake.Settings(), extraKeys}
+	if !strings.Contains(extraKeys, "owner:") && !strings.Contains(extraKeys, "allow_from:") {
 		keys = append(keys, fmt.Sprintf("owner: %q, allow_from: [%q], groups: [%q]", g.Owner, g.Guest, g.Group))
 	}
 	g.Gateway = reinstest.New(t, fmt.Sprintf("%s  other: {provider: fake, model: other-model}\nagents:\n  main: {model: test, workspace: ./work, sandbox: off}\n  shell: {runtime: command, command: [cat], sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
@@ -98,22 +98,22 @@ func newRig(t *testing.T, name string, fake channeltest.Service, more string) *r
 }
 
 // start returns a rig whose channel is connected.
-func start(t *testing.T, name string, fake channeltest.Service, more string) *rig {
+func start(t *testing.T, name string, fake channeltest.Service, extraKeys string) *testGateway {
 	t.Helper()
-	g := newRig(t, name, fake, more)
+	g := newTestGateway(t, name, fake, extraKeys)
 	g.Start()
 	g.awaitState("connected")
 	return g
 }
 
-func (g *rig) status() client.Channel {
+func (g *testGateway) status() client.Channel {
 	g.t.Helper()
 	list, err := g.Client.Channels(g.t.Context())
 	expect.OK(g.t, err)
 	return list.Channels[slices.IndexFunc(list.Channels, func(c client.Channel) bool { return c.Name == g.name })]
 }
 
-func (g *rig) awaitState(state string) {
+func (g *testGateway) awaitState(state string) {
 	g.t.Helper()
 	defer func() {
 		if g.t.Failed() {
@@ -124,7 +124,7 @@ func (g *rig) awaitState(state string) {
 }
 
 // awaitIgnored waits until some message has been ignored for a reason.
-func (g *rig) awaitIgnored(reason string) {
+func (g *testGateway) awaitIgnored(reason string) {
 	g.t.Helper()
 	reinstest.Until(g.t, "a message is ignored as: "+reason, func() bool {
 		return slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return strings.Contains(i.Reason, reason) })
@@ -132,27 +132,27 @@ func (g *rig) awaitIgnored(reason string) {
 }
 
 // deliver has the fake deliver a message under a new id, and returns it with that.
-func (g *rig) deliver(m channeltest.Incoming) channeltest.Incoming {
+func (g *testGateway) deliver(m channeltest.Incoming) channeltest.Incoming {
 	g.lastID++
 	m.ID = g.lastID
 	g.fake.Say(m)
 	return m
 }
 
-// say sends a direct message.
-func (g *rig) say(from, text string) channeltest.Incoming {
+// sendDirect sends a direct message.
+func (g *testGateway) sendDirect(from, text string) channeltest.Incoming {
 	return g.deliver(channeltest.Incoming{From: from, Text: text})
 }
 
-// ask has the owner ask for a reply that is too long to be asked for with "say: ".
-func (g *rig) ask(reply string) {
+// requestReply has the owner ask for a reply that is too long to be asked for with "say: ".
+func (g *testGateway) requestReply(reply string) {
 	word := fmt.Sprint("reply", g.lastID)
 	g.replies.Store(word, reply)
-	g.say(g.Owner, "give "+word)
+	g.sendDirect(g.Owner, "give "+word)
 }
 
-// await waits until a chat has been sent some text, and returns that message.
-func (g *rig) await(chat, text string) (found channeltest.Sent) {
+// awaitSent waits until a chat has been sent some text, and returns that message.
+func (g *testGateway) awaitSent(chat, text string) (found channeltest.Sent) {
 	g.t.Helper()
 	defer func() {
 		if g.t.Failed() {
@@ -170,13 +170,13 @@ func (g *rig) await(chat, text string) (found channeltest.Sent) {
 	return found
 }
 
-// count returns how many of the messages sent to anybody have some text.
-func (g *rig) count(text string) int {
+// countSent returns how many of the messages sent to anybody have some text.
+func (g *testGateway) countSent(text string) int {
 	return len(slices.DeleteFunc(g.Sent(""), func(s channeltest.Sent) bool { return !strings.Contains(s.Text, text) }))
 }
 
 // runs returns every run, the newest first.
-func (g *rig) runs() []client.Run {
+func (g *testGateway) runs() []client.Run {
 	g.t.Helper()
 	list, err := g.Client.Runs(g.t.Context(), client.RunQuery{Page: client.Page{Limit: 500}})
 	expect.OK(g.t, err)
@@ -184,7 +184,7 @@ func (g *rig) runs() []client.Run {
 }
 
 // awaitDelivery waits until the newest run's delivery is in a state.
-func (g *rig) awaitDelivery(state string) (d client.Delivery) {
+func (g *testGateway) awaitDelivery(state string) (d client.Delivery) {
 	g.t.Helper()
 	reinstest.Until(g.t, "the delivery is "+state, func() bool {
 		if runs := g.runs(); len(runs) > 0 && runs[0].Delivery != nil {
@@ -195,26 +195,26 @@ func (g *rig) awaitDelivery(state string) (d client.Delivery) {
 	return d
 }
 
-// drained waits until nothing waits in the outbox.
-func (g *rig) drained() {
+// awaitEmptyOutbox waits until nothing waits in the outbox.
+func (g *testGateway) awaitEmptyOutbox() {
 	g.t.Helper()
 	reinstest.Until(g.t, "the outbox is empty", func() bool { return g.status().Pending == 0 })
 }
 
-func (g *rig) crash() {
+func (g *testGateway) crashAndRestart() {
 	g.t.Helper()
 	g.Kill()
 	g.Start()
 }
 
 // lastRequest returns the latest request to the model.
-func (g *rig) lastRequest() modeltest.Request {
+func (g *testGateway) lastRequest() modeltest.Request {
 	requests := g.model.Requests()
 	return requests[len(requests)-1]
 }
 
 // cli runs a command that must succeed, and returns all that it printed.
-func (g *rig) cli(args ...string) string {
+func (g *testGateway) cli(args ...string) string {
 	g.t.Helper()
 	stdout, stderr, exit := g.CLI(args...)
 	if exit != 0 {

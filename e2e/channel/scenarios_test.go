@@ -11,8 +11,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// scenarios are the routes that Clawdbot's own tests ask for, seen to arrive.
-func scenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
+// testScenarios are the routes that Clawdbot's own tests ask for, seen to arrive.
+func testScenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
 	t.Parallel()
 	const last = `"provider":"last","deliver":true`
 	for _, c := range []struct{ title, channel, allowFrom, lastChannel, lastTo, params, chat string }{
@@ -32,7 +32,7 @@ func scenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.S
 		}
 		t.Run(c.title, func(t *testing.T) {
 			t.Parallel()
-			g := newRig(t, name, newFake(t), "allow_from: ["+c.allowFrom+"]")
+			g := newTestGateway(t, name, newFake(t), "allow_from: ["+c.allowFrom+"]")
 			index := fmt.Sprintf(`{"main":{"sessionId":"s","updatedAt":1700000000000,"lastProvider":%q,"lastTo":%q}}`, c.lastChannel, c.lastTo)
 			expect.OK(t, os.WriteFile(filepath.Join(g.Dir, "sessions.json"), []byte(index), 0o600))
 			g.cli("import", "sessions.json")
@@ -43,7 +43,7 @@ func scenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.S
 			expect.Equal(t, "an unknown channel is ok", agent("sms", `"provider":"sms","deliver":true`), false)
 			expect.Equal(t, "a route with no delivery is ok", agent("quiet", `"provider":"teams","to":"conversation:teams-abc"`), true)
 			expect.Equal(t, "the scenario is ok", agent("hi", c.params), true)
-			g.await(c.chat, "re hi")
+			g.awaitSent(c.chat, "re hi")
 			g.awaitDelivery("sent")
 			expect.Equal(t, "messages", len(g.Sent("")), 1)
 		})

@@ -23,31 +23,31 @@ func TestSignalIDs(t *testing.T) {
 		signaltest.Account, c.Guest, signaltest.UUID(c.Stranger), c.Group, "group:"+c.OtherGroup))
 
 	g.deliver(channeltest.Incoming{From: signaltest.Account, Own: true, Text: "note"})
-	g.await(signaltest.Account, "re note")
+	g.awaitSent(signaltest.Account, "re note")
 	expect.Equal(t, "the session of Note to Self", g.runs()[0].SessionKey, "agent:main:main")
 
 	// The fake knows a group only by its exact id, and these two differ only in case.
 	for _, group := range []string{c.Group, c.OtherGroup} {
 		g.deliver(channeltest.Incoming{From: c.Guest, Group: group, Text: "hello", Mention: true})
-		g.await(group, "re hello")
+		g.awaitSent(group, "re hello")
 	}
 	if runs := g.runs(); runs[0].SessionKey == runs[1].SessionKey {
 		t.Errorf("two groups share the session %s", runs[0].SessionKey)
 	}
 	g.cli("channels", "send", "--to", c.GroupTarget, "by-cli")
-	g.await(c.Group, "by-cli")
+	g.awaitSent(c.Group, "by-cli")
 	g.Run(client.RunRequest{Message: "by-run", Deliver: true, Channel: "signal", To: "signal:" + c.GroupTarget})
-	g.await(c.Group, "re by-run")
+	g.awaitSent(c.Group, "re by-run")
 
-	g.say(c.Stranger, "listed-by-uuid")
-	g.await(c.Stranger, "re listed-by-uuid")
-	g.say(c.Guest, "shown")
-	g.await(c.Guest, "re shown")
-	g.drained()
-	g.crash()
+	g.sendDirect(c.Stranger, "listed-by-uuid")
+	g.awaitSent(c.Stranger, "re listed-by-uuid")
+	g.sendDirect(c.Guest, "shown")
+	g.awaitSent(c.Guest, "re shown")
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
 	g.awaitState("connected")
 	fake.HideNumber(c.Guest)
-	g.say(c.Guest, "hidden")
-	g.await(c.Guest, "re hidden")
+	g.sendDirect(c.Guest, "hidden")
+	g.awaitSent(c.Guest, "re hidden")
 	expect.Equal(t, "the session once the number is hidden", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
 }

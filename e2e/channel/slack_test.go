@@ -34,54 +34,54 @@ func TestSlackChannels(t *testing.T) {
 	slackStatusShowsInThread(g, fake)
 
 	fake.Frame(`{"type":"disconnect","reason":"refresh_requested"}`)
-	g.say(g.Owner, "refreshed")
-	g.await(g.Owner, "re refreshed")
+	g.sendDirect(g.Owner, "refreshed")
+	g.awaitSent(g.Owner, "re refreshed")
 	expect.Lacks(t, g.Log(), "not connected")
 }
 
 // slackMentionRunsOnce has two mentions, whose two events come in opposite
 // orders, and then come again after a crash.
-func slackMentionRunsOnce(g *rig, fake *slacktest.Fake) {
-	var said []channeltest.Incoming
+func slackMentionRunsOnce(g *testGateway, fake *slacktest.Fake) {
+	var delivered []channeltest.Incoming
 	for _, word := range []string{"odd", "even"} {
 		m := g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "see " + word, Mention: true, File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
-		expect.Equal(g.t, "the reply's thread", g.await(g.Group, "re "+word).Thread, fake.TS(m.ID))
+		expect.Equal(g.t, "the reply's thread", g.awaitSent(g.Group, "re "+word).Thread, fake.TS(m.ID))
 		if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 			g.t.Errorf("the model did not get the %s image", word)
 		}
-		said = append(said, m)
+		delivered = append(delivered, m)
 	}
-	g.drained()
-	g.crash()
-	for _, m := range said {
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
+	for _, m := range delivered {
 		fake.Say(m)
 	}
 	reinstest.Until(g.t, "every envelope is acknowledged", func() bool { return fake.Unacknowledged() == 0 })
 	expect.Equal(g.t, "runs", len(g.runs()), 2)
 }
 
-func slackThreadIsOneSession(g *rig, fake *slacktest.Fake) {
+func slackThreadIsOneSession(g *testGateway, fake *slacktest.Fake) {
 	root := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "my word is quince", Mention: true}).ID)
-	expect.Equal(g.t, "the first reply's thread", g.await(g.Group, "re quince").Thread, root)
-	g.drained()
-	g.crash()
+	expect.Equal(g.t, "the first reply's thread", g.awaitSent(g.Group, "re quince").Thread, root)
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
 
 	aside := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "lunch at noon?"}).ID)
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Thread: aside, Text: "gladly"})
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: root, Text: "and again"})
-	expect.Equal(g.t, "the second reply's thread", g.await(g.Group, "re again").Thread, root)
+	expect.Equal(g.t, "the second reply's thread", g.awaitSent(g.Group, "re again").Thread, root)
 	expect.Contains(g.t, string(g.lastRequest().Body), "quince")
 	runs := g.runs()
 	expect.Equal(g.t, "the follow-up's session", runs[0].SessionKey, runs[1].SessionKey)
 	expect.Equal(g.t, "the run before it", runs[1].Message, "Guest: my word is quince")
 
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Thread: aside, Text: "say: booked", Mention: true})
-	expect.Equal(g.t, "the thread of a reply to a late mention", g.await(g.Group, "booked").Thread, aside)
+	expect.Equal(g.t, "the thread of a reply to a late mention", g.awaitSent(g.Group, "booked").Thread, aside)
 	expect.Contains(g.t, g.lastRequest().Last().Text(), "[In reply to: lunch at noon?]")
 	expect.Lacks(g.t, string(g.lastRequest().Body), "quince")
 }
 
-func slackStatusShowsInThread(g *rig, fake *slacktest.Fake) {
+func slackStatusShowsInThread(g *testGateway, fake *slacktest.Fake) {
 	root := fake.TS(g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "hold", Mention: true}).ID)
 	reinstest.Until(g.t, "the status shows", func() bool { return fake.Status(root) != "" })
 	// A run that is stopped from outside sends no reply that would take the status down.
@@ -90,13 +90,13 @@ func slackStatusShowsInThread(g *rig, fake *slacktest.Fake) {
 	reinstest.Until(g.t, "the status is gone", func() bool { return fake.Status(root) == "" })
 }
 
-// elsewhere is a fake whose channel is led to another server.
-type elsewhere struct {
+// redirectedFake is a fake whose channel is led to another server.
+type redirectedFake struct {
 	*slacktest.Fake
 	url string
 }
 
-func (e elsewhere) Settings() string { return strings.Replace(e.Fake.Settings(), e.URL, e.url, 1) }
+func (e redirectedFake) Settings() string { return strings.Replace(e.Fake.Settings(), e.URL, e.url, 1) }
 
 // TestSlackLibraryServer uses a server that this project did not write. It has a
 // socket but knows nothing of Socket Mode, so the test writes the hello and the envelopes.
@@ -117,7 +117,7 @@ func TestSlackLibraryServer(t *testing.T) {
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(front.Close)
-	g := newRig(t, "slack", elsewhere{slacktest.New(t), front.URL}, "")
+	g := newTestGateway(t, "slack", redirectedFake{slacktest.New(t), front.URL}, "")
 	server.SendToWebsocket(`{"type":"hello"}`)
 	g.Start()
 	g.awaitState("connected")

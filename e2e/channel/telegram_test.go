@@ -18,21 +18,21 @@ func TestTelegramGroupBecomesSupergroup(t *testing.T) {
 	fake := telegramtest.New(t)
 	g := start(t, "telegram", fake, "owner: "+fake.Cast().Owner+", groups: ["+group+"]")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: group, Text: "before", Mention: true})
-	g.await(group, "re before")
+	g.awaitSent(group, "re before")
 
 	fake.Upgrade(group, supergroup)
 	g.cli("channels", "send", "--to="+group, "**to** @the_old_id")
-	g.await(supergroup, "to @the_old_id")
+	g.awaitSent(supergroup, "to @the_old_id")
 	g.Stop()
 	g.Start()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: supergroup, Text: "after", Mention: true})
-	g.await(supergroup, "re after")
+	g.awaitSent(supergroup, "re after")
 	expect.Equal(t, "the session", g.runs()[0].SessionKey, g.runs()[1].SessionKey)
 }
 
 func TestStatusShowsTheIdsThatASetUpNeeds(t *testing.T) {
 	g := startHub(t, "")
-	g.say(g.Stranger, "hello")
+	g.sendDirect(g.Stranger, "hello")
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "hello", Mention: true})
 	g.awaitIgnored("group is not listed")
 	expect.Contains(t, g.cli("channels"), g.Stranger, g.OtherGroup)

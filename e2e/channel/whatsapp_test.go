@@ -20,7 +20,7 @@ func TestWhatsApp(t *testing.T) {
 }
 
 // scanCode runs a login, in which the code changes once before it is scanned.
-func scanCode(g *rig, phone *whatsapptest.Fake) {
+func scanCode(g *testGateway, phone *whatsapptest.Fake) {
 	g.t.Helper()
 	var out reinstest.Output
 	login := g.Command("channels", "login", "whatsapp")
@@ -40,7 +40,7 @@ func scanCode(g *rig, phone *whatsapptest.Fake) {
 func TestWhatsAppLogin(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.NewUnlinked(t)
-	g := newRig(t, "whatsapp", phone, "")
+	g := newTestGateway(t, "whatsapp", phone, "")
 	hasKeys := func() bool {
 		_, err := os.Stat(filepath.Join(g.DataDir, "channels", "whatsapp"))
 		return err == nil
@@ -51,9 +51,9 @@ func TestWhatsAppLogin(t *testing.T) {
 	expect.Equal(t, "programs started while nothing is linked", phone.Starts(), 0)
 
 	scanCode(g, phone)
-	g.say(g.Owner, "linked")
-	g.await(g.Owner, "re linked")
-	g.drained()
+	g.sendDirect(g.Owner, "linked")
+	g.awaitSent(g.Owner, "re linked")
+	g.awaitEmptyOutbox()
 
 	phone.RemoveDevice()
 	g.awaitState("unlinked")
@@ -62,14 +62,14 @@ func TestWhatsAppLogin(t *testing.T) {
 	expect.Equal(t, "keys are kept after the phone's logout", hasKeys(), false)
 	g.Run(client.RunRequest{Message: "waited", Deliver: true, Channel: "whatsapp", To: g.Owner})
 	scanCode(g, phone)
-	g.await(g.Owner, "re waited")
+	g.awaitSent(g.Owner, "re waited")
 
 	g.cli("channels", "logout", "whatsapp")
 	g.awaitState("unlinked")
 	expect.Equal(t, "the phone lists the device, or its keys are kept", phone.Linked() || hasKeys(), false)
 }
 
-func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
+func TestMessagesQueuedForOneAccountAreNotSentFromAnother(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.New(t)
 	g := start(t, "whatsapp", phone, "")
@@ -78,10 +78,10 @@ func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
 	for _, word := range []string{"first", "second"} {
 		g.Run(client.RunRequest{Message: word, Deliver: true, Channel: "whatsapp", To: g.Owner})
 	}
-	g.crash()
-	phone.Become("+15550100009")
+	g.crashAndRestart()
+	phone.SetNumber("+15550100009")
 	scanCode(g, phone)
-	g.drained()
+	g.awaitEmptyOutbox()
 	if sent := g.Sent(""); len(sent) > 0 {
 		t.Fatalf("the new account sent %+v", sent)
 	}
@@ -90,21 +90,21 @@ func TestWhatWaitedForOneAccountIsNotSentFromAnother(t *testing.T) {
 	list, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{})
 	expect.OK(t, err)
 	g.cli("channels", "retry", list.Deliveries[0].ID)
-	g.await(g.Owner, "re second")
+	g.awaitSent(g.Owner, "re second")
 }
 
 func TestWhatsAppLoginWithNoGateway(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.New(t)
-	g := newRig(t, "whatsapp", phone, "")
+	g := newTestGateway(t, "whatsapp", phone, "")
 	phone.RemoveDevice() // so the keys here are stale
-	g.say(g.Owner, "early")
+	g.sendDirect(g.Owner, "early")
 	scanCode(g, phone)
 	expect.Contains(t, g.cli("channels", "login", "whatsapp"), "whatsapp is linked")
 	expect.Equal(t, "messages that a login left with WhatsApp", phone.Unacknowledged(), 1)
 
 	g.Start()
-	g.await(g.Owner, "re early")
+	g.awaitSent(g.Owner, "re early")
 	g.Stop()
 	g.cli("channels", "logout", "whatsapp")
 	expect.Equal(t, "the phone lists the device", phone.Linked(), false)
@@ -113,18 +113,18 @@ func TestWhatsAppLoginWithNoGateway(t *testing.T) {
 func TestWhatsAppSenders(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.New(t)
-	g := newRig(t, "whatsapp", phone, fmt.Sprintf("owner: %q, allow_from: [%q]", whatsapptest.Self, phone.Cast().Guest))
+	g := newTestGateway(t, "whatsapp", phone, fmt.Sprintf("owner: %q, allow_from: [%q]", whatsapptest.Self, phone.Cast().Guest))
 	for i := range 20 {
-		g.say(fmt.Sprint("+155502000", 10+i), "from long ago")
+		g.sendDirect(fmt.Sprint("+155502000", 10+i), "from long ago")
 	}
 	g.Start()
 	g.deliver(channeltest.Incoming{From: g.Stranger, Text: "👍", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
 	lid := g.Guest[1:] + "@lid"
-	g.say(lid, "with a listed number's digits")
+	g.sendDirect(lid, "with a listed number's digits")
 	g.deliver(channeltest.Incoming{From: whatsapptest.Self, Own: true, Text: "a note to myself"})
 
-	g.await(whatsapptest.Self, "re myself")
-	g.drained()
+	g.awaitSent(whatsapptest.Self, "re myself")
+	g.awaitEmptyOutbox()
 	expect.Equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
 	expect.Equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
 	expect.Equal(t, "the stranger saw typing", g.WasTyping(g.Stranger), false)

@@ -38,14 +38,14 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	var left atomic.Bool
-	req = req.Clone(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{WroteHeaders: func() { left.Store(true) }}))
+	var headersSent atomic.Bool
+	req = req.Clone(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{WroteHeaders: func() { headersSent.Store(true) }}))
 	if req.UserAgent() == "" {
 		req.Header.Set("User-Agent", t.userAgent)
 	}
 	resp, err := t.Transport.RoundTrip(req)
 	switch {
-	case err != nil && !left.Load():
+	case err != nil && !headersSent.Load():
 		return nil, Retryable(0, "%w", err)
 	case err != nil:
 		t.CloseIdleConnections() // they may be as dead
@@ -59,9 +59,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // WithoutRedirects returns a copy of a client that follows no redirect, which
 // could take a credential elsewhere.
 func WithoutRedirects(client *http.Client) *http.Client {
-	staying := *client
-	staying.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &staying
+	copied := *client
+	copied.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &copied
 }
 
 // PostTo makes a POST request. Its error does not hold the address.
@@ -94,8 +94,8 @@ func WithoutURL(err error) error {
 
 // StatusError classifies a response that is not a success. said is the
 // service's own explanation.
-func StatusError(status int, header http.Header, said string) error {
-	text := strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, run.Clip(strings.TrimSpace(said), 300)), ": ")
+func StatusError(status int, header http.Header, explanation string) error {
+	text := strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, run.Clip(strings.TrimSpace(explanation), 300)), ": ")
 	switch {
 	case status == http.StatusGatewayTimeout: // whoever is behind the proxy may have had it
 		return errors.New(text)
@@ -128,13 +128,13 @@ func Download(ctx context.Context, client *http.Client, address string, header h
 
 // BaseURL reads the setting of a service's address, and returns it, or else
 // usual, with no slash at its end.
-func BaseURL(field, address, usual string) (string, error) {
+func BaseURL(field, address, fallback string) (string, error) {
 	address = strings.TrimRight(strings.TrimSpace(address), "/")
 	if address == "" {
-		return usual, nil
+		return fallback, nil
 	}
 	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" {
-		return "", run.BadField(field, "must be an http:// or https:// URL, like %s", usual)
+		return "", run.BadField(field, "must be an http:// or https:// URL, like %s", fallback)
 	}
 	return address, nil
 }

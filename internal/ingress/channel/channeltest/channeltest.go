@@ -112,96 +112,96 @@ const (
 type Book struct {
 	mu      sync.Mutex
 	sent    []Sent
-	typed   []string
+	typing  []string
 	script  func(Sent) Verdict
 	down    bool
 	revoked bool
-	open    map[interface{ Close() error }]bool
+	conns   map[interface{ Close() error }]bool
 }
 
 // Record implements part of Service.
-func (b *Book) Record() *Book { return b }
+func (rec *Book) Record() *Book { return rec }
 
 // Take is called by a fake with each valid send. It returns how to answer, and
 // the number, from 1, of a message that was taken.
-func (b *Book) Take(s Sent) (verdict Verdict, n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.script != nil {
-		verdict = b.script(s)
+func (rec *Book) Take(s Sent) (verdict Verdict, n int) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if rec.script != nil {
+		verdict = rec.script(s)
 	}
 	if verdict != Accept && verdict != Hang {
 		return verdict, 0
 	}
-	if i := slices.IndexFunc(b.sent, func(other Sent) bool { return s.Key != "" && other.Key == s.Key }); i >= 0 {
+	if i := slices.IndexFunc(rec.sent, func(other Sent) bool { return s.Key != "" && other.Key == s.Key }); i >= 0 {
 		return verdict, i + 1
 	}
-	b.sent = append(b.sent, s)
-	return verdict, len(b.sent)
+	rec.sent = append(rec.sent, s)
+	return verdict, len(rec.sent)
 }
 
 // Script decides each send from now on. It is called one at a time; nil accepts all.
-func (b *Book) Script(script func(Sent) Verdict) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.script = script
+func (rec *Book) Script(script func(Sent) Verdict) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.script = script
 }
 
 // Sent returns what a chat has been sent, or every chat if it is "".
-func (b *Book) Sent(chat string) []Sent {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(b.sent), func(s Sent) bool { return chat != "" && s.Chat != chat })
+func (rec *Book) Sent(chat string) []Sent {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(rec.sent), func(s Sent) bool { return chat != "" && s.Chat != chat })
 }
 
 // Typed is called by a fake when its typing indicator is set in a chat.
-func (b *Book) Typed(chat string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.typed = append(b.typed, chat)
+func (rec *Book) Typed(chat string) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.typing = append(rec.typing, chat)
 }
 
 // WasTyping reports whether the indicator has been set in a chat.
-func (b *Book) WasTyping(chat string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Contains(b.typed, chat)
+func (rec *Book) WasTyping(chat string) bool {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return slices.Contains(rec.typing, chat)
 }
 
 // Outage begins or ends a time in which the service cannot be reached.
-func (b *Book) Outage(down bool) { b.set(&b.down, down) }
+func (rec *Book) Outage(down bool) { rec.set(&rec.down, down) }
 
 // Down reports whether there is an outage.
-func (b *Book) Down() bool { return b.get(&b.down) }
+func (rec *Book) Down() bool { return rec.get(&rec.down) }
 
 // Revoke has the service refuse its credentials, or take them again.
-func (b *Book) Revoke(revoked bool) { b.set(&b.revoked, revoked) }
+func (rec *Book) Revoke(revoked bool) { rec.set(&rec.revoked, revoked) }
 
 // Revoked reports whether a fake must refuse its credentials.
-func (b *Book) Revoked() bool { return b.get(&b.revoked) }
+func (rec *Book) Revoked() bool { return rec.get(&rec.revoked) }
 
-func (b *Book) get(flag *bool) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (rec *Book) get(flag *bool) bool {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
 	return *flag
 }
 
 // set changes a mood, and drops every connection as trouble begins.
-func (b *Book) set(flag *bool, to bool) {
-	b.mu.Lock()
+func (rec *Book) set(flag *bool, to bool) {
+	rec.mu.Lock()
 	*flag = to
-	b.mu.Unlock()
+	rec.mu.Unlock()
 	if to {
-		b.Disconnect()
+		rec.Disconnect()
 	}
 }
 
 // Disconnect drops every connection.
-func (b *Book) Disconnect() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for conn := range b.open {
+func (rec *Book) Disconnect() {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	for conn := range rec.conns {
 		_ = conn.Close()
 	}
-	b.open = nil
+	rec.conns = nil
 }

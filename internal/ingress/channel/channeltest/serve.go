@@ -16,41 +16,41 @@ import (
 // listener notes each connection in a Book, so that an outage can drop it.
 type listener struct {
 	net.Listener
-	book *Book
+	recorder *Book
 }
 
 func (l listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err == nil {
-		l.book.mu.Lock()
-		defer l.book.mu.Unlock()
-		if l.book.open == nil {
-			l.book.open = map[interface{ Close() error }]bool{}
+		l.recorder.mu.Lock()
+		defer l.recorder.mu.Unlock()
+		if l.recorder.conns == nil {
+			l.recorder.conns = map[interface{ Close() error }]bool{}
 		}
-		l.book.open[conn] = true
+		l.recorder.conns[conn] = true
 	}
 	return conn, err
 }
 
-func (b *Book) listen(t testing.TB) listener {
+func (rec *Book) listen(t testing.TB) listener {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		_ = l.Close()
-		b.Disconnect()
+		rec.Disconnect()
 	})
-	return listener{l, b}
+	return listener{l, rec}
 }
 
 // Serve serves HTTP on a loopback port until the test ends, and returns its URL.
 // In an outage, every request gets a 503.
-func (b *Book) Serve(t testing.TB, h http.Handler) string {
-	l := b.listen(t)
+func (rec *Book) Serve(t testing.TB, h http.Handler) string {
+	l := rec.listen(t)
 	go func() {
 		_ = http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if b.Down() {
+			if rec.Down() {
 				http.Error(w, "<html>Service Unavailable</html>", http.StatusServiceUnavailable)
 			} else {
 				h.ServeHTTP(w, r)
@@ -66,21 +66,21 @@ const relayFlag = "-relay-stdio-to"
 // Each time that it is started, serve is called with its further arguments and
 // its stdin and stdout. It exits when serve returns, and at once in an outage.
 // The test's TestMain must call Relay.
-func (b *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
+func (rec *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
-	l := b.listen(t)
+	l := rec.listen(t)
 	serving.Go(func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 			serving.Go(func() {
 				defer func() { _ = conn.Close() }()
 				var args []string
 				stdin := bufio.NewReader(conn)
-				if line, _ := stdin.ReadBytes('\n'); json.Unmarshal(line, &args) == nil && !b.Down() {
+				if line, _ := stdin.ReadBytes('\n'); json.Unmarshal(line, &args) == nil && !rec.Down() {
 					serve(args, stdin, conn)
 				}
 			})

@@ -13,19 +13,19 @@ import (
 
 // Why a message is ignored.
 const (
-	ownMessage   = "sent by this account"
-	echoed       = "echo of a reply"
-	fromBot      = "sent by a bot"
-	stranger     = "sender is not listed"
-	otherGroup   = "group is not listed"
-	notAddressed = "no mention or reply"
-	repeated     = "already received"
-	tooMany      = "over messages_per_hour"
-	notOwner     = "command is for the owner"
+	reasonOwnMessage    = "sent by this account"
+	reasonEcho          = "echo of a reply"
+	reasonBot           = "sent by a bot"
+	reasonUnknownSender = "sender is not listed"
+	reasonUnlistedGroup = "group is not listed"
+	reasonNotAddressed  = "no mention or reply"
+	reasonDuplicate     = "already received"
+	reasonRateLimited   = "over messages_per_hour"
+	reasonNotOwner      = "command is for the owner"
 )
 
-// turn is a message from somebody who may talk.
-type turn struct {
+// inbound is a message from somebody who may talk.
+type inbound struct {
 	channel.Message
 	sender  run.Sender
 	session session.Key
@@ -34,57 +34,57 @@ type turn struct {
 	key string
 }
 
-// judge decides whether a message counts, and whose it is. It gives a reason and
+// authorize decides whether a message counts, and whose it is. It gives a reason and
 // the id that it is about, if it does not.
-func (l *link) judge(ctx context.Context, m channel.Message) (t turn, reason, about string, err error) {
-	people, binding := idsOf(m.From), l.rules.binding(m)
-	t = turn{Message: m, account: l.snapshot().Account.ID}
-	t.sender = run.Sender{ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Owner: lists(l.rules.Owner, people), InGroup: len(m.Groups) > 0}
+func (c *managedChannel) authorize(ctx context.Context, m channel.Message) (t inbound, reason, about string, err error) {
+	people, binding := idsOf(m.From), c.rules.findBinding(m)
+	t = inbound{Message: m, account: c.snapshot().Account.ID}
+	t.sender = run.Sender{ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Owner: isListed(c.rules.Owner, people), InGroup: len(m.Groups) > 0}
 	t.sender.Aliases, t.sender.Groups = m.From.Aliases, m.Groups
 	t.sender.NoTools = !t.sender.Owner && !binding.Tools
-	t.key = letterID(string(l.name), t.account, m.Chat.To, m.ID)
+	t.key = stableID(string(c.name), t.account, m.Chat.To, m.ID)
 
-	agent, group := cmp.Or(binding.Agent, l.rules.Agent), ""
+	agent, group := cmp.Or(binding.Agent, c.rules.Agent), ""
 	if t.sender.InGroup {
 		group = m.Groups[0]
 	}
-	t.session = session.Chat(agent, l.name, t.account, m.From.ID, group, m.Chat.Thread)
+	t.session = session.Chat(agent, c.name, t.account, m.From.ID, group, m.Chat.Thread)
 	if t.sender.Owner && group == "" && m.Chat.Thread == "" {
 		t.session = session.Main(agent)
 	}
 
 	switch {
 	case m.Own:
-		return t, ownMessage, m.Chat.To, nil
+		return t, reasonOwnMessage, m.Chat.To, nil
 	case m.Bot:
-		return t, fromBot, m.From.ID, nil
-	case group != "" && !lists(l.rules.Groups, m.Groups):
-		return t, otherGroup, group, nil
+		return t, reasonBot, m.From.ID, nil
+	case group != "" && !isListed(c.rules.Groups, m.Groups):
+		return t, reasonUnlistedGroup, group, nil
 	case group != "" && !m.Addressed:
-		_, err = l.hub.store.Session(ctx, t.session.String())
+		_, err = c.hub.store.Session(ctx, t.session.String())
 		if m.Follows && !errors.Is(err, store.ErrNotFound) {
 			return t, "", "", err
 		}
-		return t, notAddressed, group, nil
-	case group != "" || t.sender.Owner || lists(l.rules.AllowFrom, people):
+		return t, reasonNotAddressed, group, nil
+	case group != "" || t.sender.Owner || isListed(c.rules.AllowFrom, people):
 		return t, "", "", nil
 	}
 	for _, id := range people {
-		if p, err := l.hub.store.PairingOf(ctx, l.name, id); p.Admitted || err != nil && !errors.Is(err, store.ErrNotFound) {
+		if p, err := c.hub.store.PairingOf(ctx, c.name, id); p.Admitted || err != nil && !errors.Is(err, store.ErrNotFound) {
 			return t, "", "", err
 		}
 	}
-	return t, stranger, m.From.ID, nil
+	return t, reasonUnknownSender, m.From.ID, nil
 }
 
 // Standing returns somebody who once wrote, with the rights that the channel's lists give
 // them now. It refuses one who may no longer talk to the agent, or is no longer the owner that they were.
 func (h *Hub) Standing(ctx context.Context, name session.Channel, agent string, was run.Sender) (run.Sender, error) {
-	l, err := h.link(string(name))
+	c, err := h.findEnabled(string(name))
 	if err != nil {
 		return was, err
 	}
-	t, reason, _, err := l.judge(ctx, channel.Message{From: channel.Person{ID: was.ID, Aliases: was.Aliases, Name: was.Name}, Groups: was.Groups, Addressed: true})
+	t, reason, _, err := c.authorize(ctx, channel.Message{From: channel.Person{ID: was.ID, Aliases: was.Aliases, Name: was.Name}, Groups: was.Groups, Addressed: true})
 	if err == nil && (reason != "" || was.Owner && !t.sender.Owner) {
 		err = run.Errorf(run.CodeForbidden, "%s on %s has been taken off a list since asking for this", was.ID, name)
 	} else if err == nil && !t.sender.Owner && t.session.Agent != agent {

@@ -55,67 +55,69 @@ type Settings struct {
 
 // Hub runs the channels.
 type Hub struct {
-	opts  Options
-	store *store.Store
-	setup atomic.Pointer[setup]
+	opts    Options
+	store   *store.Store
+	current atomic.Pointer[channelSet]
 
-	// changing is held while links are started, stopped or replaced.
-	changing    sync.Mutex
-	leading     bool
-	stopReading func() // set while the hub follows runs and approvals
+	// lifecycleMu is held while links are started, stopped or replaced.
+	lifecycleMu  sync.Mutex
+	leading      bool
+	stopWatchers func() // set while the hub follows runs and approvals
 
-	mu      sync.Mutex
-	changed chan struct{} // closed when a letter is saved
+	mu          sync.Mutex
+	outboxSaved chan struct{} // closed when a letter is saved
 }
 
-type setup struct {
+type channelSet struct {
 	Settings
-	links map[session.Channel]*link // every channel, on or not
+	channels map[session.Channel]*managedChannel // every channel, on or not
 }
 
 // New makes a hub with no channel on.
 func New(opts Options) *Hub {
-	h := &Hub{opts: opts, store: opts.Store, changed: make(chan struct{})}
-	off := &setup{links: map[session.Channel]*link{}}
+	h := &Hub{opts: opts, store: opts.Store, outboxSaved: make(chan struct{})}
+	off := &channelSet{channels: map[session.Channel]*managedChannel{}}
 	for _, name := range session.Deliverable {
-		off.links[name] = newLink(h, name)
+		off.channels[name] = newManagedChannel(h, name)
 	}
-	h.setup.Store(off)
+	h.current.Store(off)
 	if h.store.Shared() {
-		h.store.Watch(store.ChangedOutbox, h.hearOfLetters)
-		h.store.Watch(store.ChangedChannel, h.hearOfStatuses)
+		h.store.Watch(store.ChangedOutbox, h.onOutboxChanged)
+		h.store.Watch(store.ChangedChannel, h.onStatusChanged)
 	}
 	return h
 }
 
-func (h *Hub) at(name session.Channel) *link { return h.setup.Load().links[name] }
+func (h *Hub) channelNamed(name session.Channel) *managedChannel {
+	return h.current.Load().channels[name]
+}
 
 // Prepare checks settings, with a run.FieldError, and returns the function that puts
 // them to use. A channel whose own are as they were is left as it is.
 func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
-	was := h.setup.Load()
-	next := &setup{Settings: settings, links: maps.Clone(was.links)}
+	previous := h.current.Load()
+	next := &channelSet{Settings: settings, channels: maps.Clone(previous.channels)}
 	for _, name := range session.Deliverable {
-		l, config := newLink(h, name), settings.Configs[name]
+		c, config := newManagedChannel(h, name), settings.Configs[name]
 		if config != nil {
-			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), State: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
-			if err := l.open(config, env, settings.Agent); err != nil {
+			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), State: stateStore{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: c.log}
+			if err := c.open(config, env, settings.Agent); err != nil {
 				return nil, run.Within(string(name), err)
 			}
 		}
-		if !reflect.DeepEqual(config, was.Configs[name]) {
-			next.links[name] = l
+		if !reflect.DeepEqual(config, previous.Configs[name]) {
+			next.channels[name] = c
 		}
 	}
 	return func() {
-		h.changing.Lock()
-		defer h.changing.Unlock()
-		for name, l := range was.links {
-			if next.links[name] != l {
-				l.close()
+		h.lifecycleMu.Lock()
+		defer h.lifecycleMu.Unlock()
+		for name, c := range previous.channels {
+			if next.channels[name] != c {
+				c.close()
 			}
 		}
-		h.setup.Store(next)
+		h.current.Store(next)
 		h.start()
 	}, nil
 }
@@ -123,8 +125,8 @@ func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
 // Lead sets the channels to work on this node. It comes before the engine runs, where
 // it can, so as to miss no news of a run.
 func (h *Hub) Lead() {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lifecycleMu.Lock()
+	defer h.lifecycleMu.Unlock()
 	h.leading = true
 	h.start()
 }
@@ -137,48 +139,48 @@ func (h *Hub) start() {
 		}
 		return
 	}
-	for _, l := range h.setup.Load().links {
-		l.start()
+	for _, c := range h.current.Load().channels {
+		c.start()
 	}
-	if h.Any() && !h.opts.Offline && h.stopReading == nil {
-		life, end := context.WithCancel(context.Background())
-		var duties sync.WaitGroup
+	if h.Any() && !h.opts.Offline && h.stopWatchers == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var watchers sync.WaitGroup
 		updates := h.opts.Engine.Subscribe("")
-		duties.Go(func() { h.showProgress(life, updates) })
-		duties.Go(func() { h.askOwners(life) })
-		h.stopReading = func() {
-			end()
-			duties.Wait()
+		watchers.Go(func() { h.showProgress(ctx, updates) })
+		watchers.Go(func() { h.forwardApprovals(ctx) })
+		h.stopWatchers = func() {
+			cancel()
+			watchers.Wait()
 		}
 	}
 }
 
 // Stop comes after the engine has stopped, so that the last replies get out.
 func (h *Hub) Stop() {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lifecycleMu.Lock()
+	defer h.lifecycleMu.Unlock()
 	h.leading = false
 	var stopping sync.WaitGroup
-	for _, l := range h.setup.Load().links {
-		stopping.Go(l.close)
+	for _, c := range h.current.Load().channels {
+		stopping.Go(c.close)
 	}
 	stopping.Wait()
-	if h.stopReading != nil {
-		h.stopReading()
+	if h.stopWatchers != nil {
+		h.stopWatchers()
 	}
 }
 
 // RunEnded has a run's reply sent. It does not block.
 func (h *Hub) RunEnded(r run.Run) {
 	if r.Delivery != nil && r.Delivery.State == session.DeliveryPending {
-		h.at(r.Route.Channel).wake()
+		h.channelNamed(r.Route.Channel).wakeOutbox()
 	}
 }
 
 // Serve hands a request for /channels/<name> to the adapter that takes them.
 func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
-	if l := h.at(session.Channel(name)); l != nil {
-		if handler, ok := l.adapter.(http.Handler); ok {
+	if c := h.channelNamed(session.Channel(name)); c != nil {
+		if handler, ok := c.adapter.(http.Handler); ok {
 			handler.ServeHTTP(w, r)
 			return
 		}
@@ -186,16 +188,16 @@ func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	http.Error(w, "no channel that takes requests is configured under this name", http.StatusNotFound)
 }
 
-// link returns a channel that is on, by any spelling of its name.
-func (h *Hub) link(name string) (*link, error) {
+// findEnabled returns a channel that is on, by any spelling of its name.
+func (h *Hub) findEnabled(name string) (*managedChannel, error) {
 	parsed, _ := session.ParseChannel(name)
-	switch l := h.at(parsed); {
-	case l == nil:
+	switch c := h.channelNamed(parsed); {
+	case c == nil:
 		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %.40s (use %s)", name, run.Choices(session.Deliverable))
-	case l.adapter == nil:
-		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %v", l.errOff())
+	case c.adapter == nil:
+		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %v", c.errNotConfigured())
 	default:
-		return l, nil
+		return c, nil
 	}
 }
 
@@ -210,16 +212,16 @@ func (h *Hub) persist(ctx context.Context, write func() error) error {
 	return h.opts.Engine.Persist(ctx, write)
 }
 
-// notes implements channel.StateStore.
-type notes struct {
+// stateStore implements channel.StateStore.
+type stateStore struct {
 	hub     *Hub
 	channel session.Channel
 }
 
-func (n notes) Get(ctx context.Context, name string) (string, error) {
-	return n.hub.store.ChannelNote(ctx, n.channel, name)
+func (s stateStore) Get(ctx context.Context, name string) (string, error) {
+	return s.hub.store.ChannelNote(ctx, s.channel, name)
 }
 
-func (n notes) Set(ctx context.Context, name, value string) error {
-	return n.hub.store.SetChannelNote(ctx, n.channel, name, value)
+func (s stateStore) Set(ctx context.Context, name, value string) error {
+	return s.hub.store.SetChannelNote(ctx, s.channel, name, value)
 }

@@ -12,7 +12,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-func TestBreaker(t *testing.T) {
+func TestRateLimiter(t *testing.T) {
 	now := time.Now()
 	for name, c := range map[string]struct {
 		minutesAgo []int
@@ -22,9 +22,9 @@ func TestBreaker(t *testing.T) {
 		"a backlog":                   {[]int{50, 40, 30, 20, 10}, 5},
 		"a backlog behind a live one": {[]int{0, 50, 40}, 3},
 	} {
-		b, allowed := breaker{perHour: 12}, 0
+		b, allowed := rateLimiter{perHour: 12}, 0
 		for _, ago := range c.minutesAgo {
-			if b.allows("chat", now.Add(time.Duration(-ago)*time.Minute)) {
+			if b.allow("chat", now.Add(time.Duration(-ago)*time.Minute)) {
 				allowed++
 			}
 		}
@@ -35,20 +35,20 @@ func TestBreaker(t *testing.T) {
 }
 
 // The outbox would otherwise write it again and again, with no pause.
-func TestAnOutagesCauseIsWrittenOnALetterOnce(t *testing.T) {
-	l := newLink(&Hub{opts: Options{Log: slog.New(slog.DiscardHandler), Scanner: leak.New()}}, session.Telegram)
-	l.adapter, l.rules.MaxAge = noAdapter{}, run.Duration(time.Hour)
-	l.enter(Disconnected, "Dienst nicht verf\xfcgbar")
+func TestAnOutagesCauseIsSavedOnAnOutboxMessageOnce(t *testing.T) {
+	c := newManagedChannel(&Hub{opts: Options{Log: slog.New(slog.DiscardHandler), Scanner: leak.New()}}, session.Telegram)
+	c.adapter, c.rules.MaxAge = noAdapter{}, run.Duration(time.Hour)
+	c.setState(Disconnected, "Dienst nicht verf\xfcgbar")
 
-	letter := run.NewOutboxMessage(l.name, "1", run.Contents{})
-	if work, _ := l.plan(letter); work == nil {
+	msg := run.NewOutboxMessage(c.name, "1", run.Contents{})
+	if work, _ := c.nextAction(msg); work == nil {
 		t.Error("the cause is not written")
 	}
-	if err := json.Unmarshal(run.JSON(run.DeliveryProgress{Error: l.snapshot().absence()}), &letter.DeliveryProgress); err != nil {
+	if err := json.Unmarshal(run.JSON(run.DeliveryProgress{Error: c.snapshot().notConnectedReason()}), &msg.DeliveryProgress); err != nil {
 		t.Fatal(err)
 	}
-	if work, _ := l.plan(letter); work != nil {
-		t.Errorf("%q is written again", letter.Error)
+	if work, _ := c.nextAction(msg); work != nil {
+		t.Errorf("%q is written again", msg.Error)
 	}
 }
 

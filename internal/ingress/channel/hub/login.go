@@ -30,83 +30,83 @@ type Login struct {
 	Error string
 }
 
-func (h *Hub) linker(name string) (*link, channel.Linker, error) {
-	l, err := h.link(name)
+func (h *Hub) findLinker(name string) (*managedChannel, channel.Linker, error) {
+	c, err := h.findEnabled(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	linker, ok := l.adapter.(channel.Linker)
+	linker, ok := c.adapter.(channel.Linker)
 	if !ok {
-		return nil, nil, run.Errorf(run.CodeInvalid, "%s has no login: its account is set in reins.yaml", l.name)
+		return nil, nil, run.Errorf(run.CodeInvalid, "%s has no login: its account is set in reins.yaml", c.name)
 	}
-	return l, linker, nil
+	return c, linker, nil
 }
 
 // Login returns how a channel's login stands.
 func (h *Hub) Login(name string) (Login, error) {
-	l, _, err := h.linker(name)
+	c, _, err := h.findLinker(name)
 	if err != nil {
 		return Login{}, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.login.State == "" {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.login.State == "" {
 		return Login{State: LoginNone}, nil
 	}
-	return l.login, nil
+	return c.login, nil
 }
 
 // StartLogin begins to link an account, unless that is under way.
 func (h *Hub) StartLogin(ctx context.Context, name string) (Login, error) {
-	l, linker, err := h.linker(name)
+	c, linker, err := h.findLinker(name)
 	if err != nil {
 		return Login{}, err
 	}
-	l.mu.Lock()
-	before, connected := l.login, l.status.State == Connected
+	c.mu.Lock()
+	before, connected := c.login, c.status.State == Connected
 	if before.State != LoginWaiting && !connected {
-		l.login = Login{State: LoginWaiting}
+		c.login = Login{State: LoginWaiting}
 	}
-	l.mu.Unlock()
+	c.mu.Unlock()
 	if connected {
-		return before, run.Errorf(run.CodeConflict, "%s is linked already: to link another account, run `reins channels logout %[1]s` first", l.name)
+		return before, run.Errorf(run.CodeConflict, "%s is linked already: to link another account, run `reins channels logout %[1]s` first", c.name)
 	} else if before.State == LoginWaiting {
 		return before, nil
 	}
 	select {
-	case l.orders <- func(ctx context.Context) { l.link(ctx, linker) }:
+	case c.accountOps <- func(ctx context.Context) { c.runLogin(ctx, linker) }:
 		return Login{State: LoginWaiting}, nil
 	case <-ctx.Done():
-		l.setLogin(before)
+		c.setLogin(before)
 		return before, context.Cause(ctx)
 	}
 }
 
-func (l *link) link(ctx context.Context, linker channel.Linker) {
+func (c *managedChannel) runLogin(ctx context.Context, linker channel.Linker) {
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
-	err := l.shielded(func() error {
-		return linker.Link(ctx, func(code string) { l.setLogin(Login{State: LoginWaiting, Code: code}) })
+	err := c.callSafely(func() error {
+		return linker.Link(ctx, func(code string) { c.setLogin(Login{State: LoginWaiting, Code: code}) })
 	})
 	switch {
 	case err == nil:
-		l.setLogin(Login{State: LoginLinked})
+		c.setLogin(Login{State: LoginLinked})
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		l.setLogin(Login{State: LoginFailed, Error: "no code was scanned in time: try again"})
+		c.setLogin(Login{State: LoginFailed, Error: "no code was scanned in time: try again"})
 	default:
-		l.setLogin(Login{State: LoginFailed, Error: l.hub.redact(err.Error())})
+		c.setLogin(Login{State: LoginFailed, Error: c.hub.redact(err.Error())})
 	}
 }
 
-func (l *link) setLogin(to Login) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.login = to
+func (c *managedChannel) setLogin(to Login) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.login = to
 }
 
 // Logout unlinks a channel's account.
 func (h *Hub) Logout(ctx context.Context, name string) error {
-	l, linker, err := h.linker(name)
+	c, linker, err := h.findLinker(name)
 	if err != nil {
 		return err
 	}
@@ -117,15 +117,15 @@ func (h *Hub) Logout(ctx context.Context, name string) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case l.orders <- func(ctx context.Context) {
+	case c.accountOps <- func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 		defer cancel()
-		l.setLogin(Login{})
-		done <- l.shielded(func() error { return linker.Unlink(ctx) })
+		c.setLogin(Login{})
+		done <- c.callSafely(func() error { return linker.Unlink(ctx) })
 	}:
 	}
 	if err := <-done; err != nil {
-		return run.Errorf(run.CodeUnavailable, "%s could not be unlinked: %s", l.name, h.redact(err.Error()))
+		return run.Errorf(run.CodeUnavailable, "%s could not be unlinked: %s", c.name, h.redact(err.Error()))
 	}
 	return nil
 }

@@ -11,135 +11,135 @@ import (
 )
 
 const (
-	// maxCouriers is how many of a channel's chats are sent to at a time.
-	maxCouriers = 8
-	// lookAhead is how many chats' letters are read at a time.
-	lookAhead = 4 * maxCouriers
+	// maxParallelChats is how many of a channel's chats are sent to at a time.
+	maxParallelChats = 8
+	// outboxBatch is how many chats' letters are read at a time.
+	outboxBatch = 4 * maxParallelChats
 )
 
 // runOutbox works through the channel's part of the outbox. It sleeps until there
 // is news or a letter is due. Once closing is closed, it returns when none is.
-func (l *link) runOutbox(ctx context.Context, closing <-chan struct{}) {
+func (c *managedChannel) runOutbox(ctx context.Context, closing <-chan struct{}) {
 	busy, done := map[string]bool{}, make(chan string) // by chat
 	for {
-		var letters []run.OutboxMessage
+		var messages []run.OutboxMessage
 		var next time.Time
-		err := l.hub.persist(ctx, func() (err error) {
-			letters, err = l.hub.store.NextOutboxMessages(ctx, l.name, lookAhead)
+		err := c.hub.persist(ctx, func() (err error) {
+			messages, err = c.hub.store.NextOutboxMessages(ctx, c.name, outboxBatch)
 			return err
 		})
 		if err != nil && ctx.Err() == nil {
-			l.log.Error("the outbox could not be read", "err", err)
+			c.log.Error("the outbox could not be read", "err", err)
 			next = time.Now().Add(time.Minute)
 		}
-		for _, letter := range letters {
-			if busy[letter.To] || len(busy) == maxCouriers {
+		for _, msg := range messages {
+			if busy[msg.To] || len(busy) == maxParallelChats {
 				continue
 			}
-			work, due := l.plan(letter)
+			work, due := c.nextAction(msg)
 			if work == nil {
 				if next.IsZero() || due.Before(next) {
 					next = due
 				}
 				continue
 			}
-			busy[letter.To] = true
+			busy[msg.To] = true
 			go func() {
 				if err := work(ctx); err != nil && ctx.Err() == nil {
-					l.log.Error("a delivery could not be recorded", "delivery", letter.ID, "err", err)
+					c.log.Error("a delivery could not be recorded", "delivery", msg.ID, "err", err)
 					time.Sleep(time.Second) // it is still due
 				}
-				done <- letter.To
+				done <- msg.To
 			}()
 		}
 		if closing == nil && len(busy) == 0 {
 			return
 		}
-		var alarm <-chan time.Time
+		var timer <-chan time.Time
 		if !next.IsZero() {
-			alarm = time.After(time.Until(next))
+			timer = time.After(time.Until(next))
 		}
 		select {
 		case chat := <-done:
 			delete(busy, chat)
 		case <-closing:
 			closing = nil
-		case <-l.wakeUp:
-		case <-alarm:
+		case <-c.outboxWake:
+		case <-timer:
 		}
 	}
 }
 
-// plan returns what is to be done about a letter now, or else when to look again.
-func (l *link) plan(letter run.OutboxMessage) (work func(context.Context) error, due time.Time) {
-	fail := func(why string) func(context.Context) error {
-		return func(ctx context.Context) error { return l.fail(ctx, letter, why) }
+// nextAction returns what is to be done about a letter now, or else when to look again.
+func (c *managedChannel) nextAction(msg run.OutboxMessage) (work func(context.Context) error, due time.Time) {
+	fail := func(reason string) func(context.Context) error {
+		return func(ctx context.Context) error { return c.markFailed(ctx, msg, reason) }
 	}
-	if l.adapter == nil {
-		return fail(l.errOff().Error()), due
+	if c.adapter == nil {
+		return fail(c.errNotConfigured().Error()), due
 	}
-	expiry := letter.CreatedAt.Add(time.Duration(l.rules.MaxAge))
+	expiry := msg.CreatedAt.Add(time.Duration(c.rules.MaxAge))
 	if time.Now().After(expiry) {
-		return fail(fmt.Sprintf("not sent within max_age (%s): %s", l.rules.MaxAge, cmp.Or(letter.Error, "the gateway was not running"))), due
+		return fail(fmt.Sprintf("not sent within max_age (%s): %s", c.rules.MaxAge, cmp.Or(msg.Error, "the gateway was not running"))), due
 	}
-	if s := l.snapshot(); s.State != Connected {
-		why := s.absence()
-		if why == "" || letter.Error == why {
+	if s := c.snapshot(); s.State != Connected {
+		reason := s.notConnectedReason()
+		if reason == "" || msg.Error == reason {
 			return nil, expiry
 		}
-		letter.Error = why
-		return func(ctx context.Context) error { return l.save(ctx, letter) }, due
+		msg.Error = reason
+		return func(ctx context.Context) error { return c.save(ctx, msg) }, due
 	}
-	if letter.DueAt.After(expiry) {
+	if msg.DueAt.After(expiry) {
 		return nil, expiry
-	} else if time.Now().Before(letter.DueAt) {
-		return nil, letter.DueAt
+	} else if time.Now().Before(msg.DueAt) {
+		return nil, msg.DueAt
 	}
-	return func(ctx context.Context) error { return l.deliver(ctx, letter) }, due
+	return func(ctx context.Context) error { return c.deliver(ctx, msg) }, due
 }
 
-// handOver gives the outbox to an account, before that may send. What waited while
+// switchAccount gives the outbox to an account, before that may send. What waited while
 // the channel was another's fails, so that nothing goes out in the wrong name.
-func (l *link) handOver(ctx context.Context, account string) error {
+func (c *managedChannel) switchAccount(ctx context.Context, account string) error {
 	const note = "outbox account"
-	was, err := l.notes.Get(ctx, note)
-	if err != nil || was == account {
+	previous, err := c.state.Get(ctx, note)
+	if err != nil || previous == account {
 		return err
 	}
-	why := fmt.Sprintf("it waited for the account %s, and the channel is now %s: `reins channels retry` sends it from that", was, account)
-	for more := was != ""; more; {
-		letters, err := l.hub.store.NextOutboxMessages(ctx, l.name, lookAhead)
+	reason := fmt.Sprintf("it waited for the account %s, and the channel is now %s: `reins channels retry` sends it from that", previous, account)
+	for more := previous != ""; more; {
+		messages, err := c.hub.store.NextOutboxMessages(ctx, c.name, outboxBatch)
 		if err != nil {
 			return err
 		}
-		for _, letter := range letters {
-			if err := l.fail(ctx, letter, why); err != nil {
+		for _, msg := range messages {
+			if err := c.markFailed(ctx, msg, reason); err != nil {
 				return err
 			}
 		}
-		more = len(letters) > 0
+		more = len(messages) > 0
 	}
-	return l.notes.Set(ctx, note, account)
+	return c.state.Set(ctx, note, account)
 }
 
-func (l *link) fail(ctx context.Context, letter run.OutboxMessage, why string) error {
-	letter.State, letter.Error = session.DeliveryFailed, why
-	l.log.Warn("a delivery failed", "delivery", letter.ID, "err", why)
-	return l.save(ctx, letter)
+func (c *managedChannel) markFailed(ctx context.Context, msg run.OutboxMessage, reason string) error {
+	msg.State, msg.Error = session.DeliveryFailed, reason
+	c.log.Warn("a delivery failed", "delivery", msg.ID, "err", reason)
+	return c.save(ctx, msg)
 }
 
 // save records what is known of a letter even as the gateway stops, since
 // otherwise a message that has arrived would be sent again.
-func (l *link) save(ctx context.Context, letter run.OutboxMessage) error {
-	h := l.hub
-	err := h.persist(ctx, func() error { return h.store.SaveOutboxMessage(context.WithoutCancel(ctx), letter) })
-	h.lettersChanged()
+func (c *managedChannel) save(ctx context.Context, msg run.OutboxMessage) error {
+	h := c.hub
+	err := h.persist(ctx, func() error { return h.store.SaveOutboxMessage(context.WithoutCancel(ctx), msg) })
+	h.notifyOutboxSaved()
 	return err
 }
 
-func (h *Hub) lettersChanged() {
+func (h *Hub) notifyOutboxSaved() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	close(h.changed)
-	h.changed = make(chan struct{})
+	close(h.outboxSaved)
+	h.outboxSaved = make(chan struct{})
 }

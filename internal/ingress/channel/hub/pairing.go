@@ -13,42 +13,42 @@ import (
 )
 
 // requestPairing lists a stranger for the owner. A bot also tells them their code, once.
-func (l *link) requestPairing(ctx context.Context, t turn) error {
-	p, err := l.hub.store.RequestPairing(ctx, store.Pairing{Code: rand.Text()[:8], Channel: l.name, Person: t.From.ID, Name: t.sender.Name, CreatedAt: run.Now()})
+func (c *managedChannel) requestPairing(ctx context.Context, t inbound) error {
+	p, err := c.hub.store.RequestPairing(ctx, store.Pairing{Code: rand.Text()[:8], Channel: c.name, Person: t.From.ID, Name: t.sender.Name, CreatedAt: run.Now()})
 	if run.CodeOf(err) == run.CodeQueueFull {
 		return nil
-	} else if err != nil || l.traits.Personal {
+	} else if err != nil || c.traits.Personal {
 		return err
 	}
 	text := fmt.Sprintf("This assistant is private. To be let in, give its owner the code `%s`. They run:\n\n%s\n\nYour id here is %s.",
 		p.Code, markup.Fenced("reins channels pair "+p.Code), markup.Literal(p.Person))
-	return l.say(ctx, letterID("pairing", p.Code), t.Chat, text)
+	return c.enqueueNotice(ctx, stableID("pairing", p.Code), t.Chat, text)
 }
 
 // Pair admits whoever asked with a code.
 func (h *Hub) Pair(ctx context.Context, code string) (store.Pairing, error) {
-	p, err := h.store.Admit(ctx, pairingCode(code))
+	p, err := h.store.Admit(ctx, normalizePairingCode(code))
 	if err != nil {
-		return p, noPairing(err, code)
+		return p, pairingNotFound(err, code)
 	}
-	if l := h.at(p.Channel); l.adapter != nil && !l.traits.Personal {
-		err = l.say(ctx, letterID("paired", p.Code), l.direct(p.Person), "You have been let in. Send your message again.")
+	if c := h.channelNamed(p.Channel); c.adapter != nil && !c.traits.Personal {
+		err = c.enqueueNotice(ctx, stableID("paired", p.Code), c.directChat(p.Person), "You have been let in. Send your message again.")
 	}
 	return p, err
 }
 
 // Unpair drops a request, or shuts out somebody who was admitted.
 func (h *Hub) Unpair(ctx context.Context, code string) (store.Pairing, error) {
-	p, err := h.store.DeletePairing(ctx, pairingCode(code))
-	return p, noPairing(err, code)
+	p, err := h.store.DeletePairing(ctx, normalizePairingCode(code))
+	return p, pairingNotFound(err, code)
 }
 
-// pairingCode reads a code as it may have been retyped. None has a 0 or a 1.
-func pairingCode(typed string) string {
+// normalizePairingCode reads a code as it may have been retyped. None has a 0 or a 1.
+func normalizePairingCode(typed string) string {
 	return strings.NewReplacer("0", "O", "1", "I").Replace(strings.ToUpper(strings.TrimSpace(typed)))
 }
 
-func noPairing(err error, code string) error {
+func pairingNotFound(err error, code string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no pairing code %.40q: a request lasts a day, and `reins channels pairings` lists them", code)
 	}

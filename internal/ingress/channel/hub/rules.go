@@ -61,15 +61,15 @@ func checkRules(given channel.Rules, traits channel.Traits, findAgent func(strin
 	return r, err
 }
 
-func lists(list channel.IDs, ids []string) bool {
+func isListed(list channel.IDs, ids []string) bool {
 	return slices.ContainsFunc(list, func(id string) bool { return id == channel.Anyone || slices.Contains(ids, id) })
 }
 
 func idsOf(p channel.Person) []string { return append([]string{p.ID}, p.Aliases...) }
 
-// binding returns the first binding that fits a message, or none. One that names
+// findBinding returns the first binding that fits a message, or none. One that names
 // no group is for direct messages alone.
-func (r rules) binding(m channel.Message) channel.Binding {
+func (r rules) findBinding(m channel.Message) channel.Binding {
 	for _, b := range r.Bindings {
 		where := slices.Contains(m.Groups, b.Group) || b.Group == "" && len(m.Groups) == 0
 		if where && (b.Person == "" || slices.Contains(idsOf(m.From), b.Person)) {

@@ -19,26 +19,26 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// sendPatience is how long Send waits to be able to say that a letter has arrived.
-const sendPatience = 10 * time.Second
+// sendWaitTimeout is how long Send waits to be able to say that a letter has arrived.
+const sendWaitTimeout = 10 * time.Second
 
-// letterID makes the same id of the same names, so that a letter is written once.
-func letterID(names ...string) string {
+// stableID makes the same id of the same names, so that a letter is written once.
+func stableID(names ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, run.JSON(names)).String()
 }
 
-// post puts a letter in the outbox, unless it has one with that id.
-func (l *link) post(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.OutboxMessage, error) {
-	contents.Text = l.hub.redact(contents.Text)
-	letter := run.NewOutboxMessage(l.name, to, contents)
-	letter.ID = id
-	defer l.wake()
-	return l.hub.store.AddOutboxMessage(ctx, letter, files)
+// enqueue puts a letter in the outbox, unless it has one with that id.
+func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.OutboxMessage, error) {
+	contents.Text = c.hub.redact(contents.Text)
+	msg := run.NewOutboxMessage(c.name, to, contents)
+	msg.ID = id
+	defer c.wakeOutbox()
+	return c.hub.store.AddOutboxMessage(ctx, msg, files)
 }
 
-// say posts the gateway's own words. They are not worth holding a message up for.
-func (l *link) say(ctx context.Context, id string, to channel.Address, text string) error {
-	_, err := l.post(ctx, id, to.To, run.Contents{Thread: to.Thread, Text: text}, nil)
+// enqueueNotice posts the gateway's own words. They are not worth holding a message up for.
+func (c *managedChannel) enqueueNotice(ctx context.Context, id string, to channel.Address, text string) error {
+	_, err := c.enqueue(ctx, id, to.To, run.Contents{Thread: to.Thread, Text: text}, nil)
 	if run.CodeOf(err) == run.CodeQueueFull {
 		return nil
 	}
@@ -63,18 +63,18 @@ type Request struct {
 func (h *Hub) Send(ctx context.Context, req Request) (run.OutboxMessage, error) {
 	id := run.NewID()
 	if req.Key != "" {
-		id = letterID("send", string(req.Source), req.Key)
+		id = stableID("send", string(req.Source), req.Key)
 	}
 	if _, err := h.store.OutboxMessage(ctx, id); errors.Is(err, store.ErrNotFound) {
-		if err := h.write(ctx, id, req); err != nil {
+		if err := h.enqueueRequest(ctx, id, req); err != nil {
 			return run.OutboxMessage{}, err
 		}
 	}
-	return h.await(ctx, id)
+	return h.waitForDelivery(ctx, id)
 }
 
-// linkOrOnly is link, but the name may be left out if only one channel is on.
-func (h *Hub) linkOrOnly(name string) (*link, error) {
+// findEnabledOrOnly is link, but the name may be left out if only one channel is on.
+func (h *Hub) findEnabledOrOnly(name string) (*managedChannel, error) {
 	var on []session.Channel
 	for _, s := range h.Configured() {
 		on = append(on, s.Name)
@@ -88,15 +88,15 @@ func (h *Hub) linkOrOnly(name string) (*link, error) {
 	default:
 		name = string(on[0])
 	}
-	return h.link(name)
+	return h.findEnabled(name)
 }
 
-func (h *Hub) write(ctx context.Context, id string, req Request) error {
-	l, err := h.linkOrOnly(req.Channel)
+func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error {
+	c, err := h.findEnabledOrOnly(req.Channel)
 	if err != nil {
 		return err
 	}
-	to, err := l.traits.Target(strings.TrimSpace(req.To))
+	to, err := c.traits.Target(strings.TrimSpace(req.To))
 	switch {
 	case err != nil:
 		return run.Errorf(run.CodeInvalid, "to: %v", err)
@@ -110,32 +110,32 @@ func (h *Hub) write(ctx context.Context, id string, req Request) error {
 	if err := errors.Join(run.CheckName("to", to, 512), run.CheckName("the thread", req.Thread, 256), run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes)); err != nil {
 		return err
 	}
-	files, err := h.filesOf(ctx, req)
+	files, err := h.loadFiles(ctx, req)
 	if err == nil {
-		_, err = l.post(ctx, id, to, run.Contents{Thread: strings.TrimSpace(req.Thread), Text: req.Text}, files)
+		_, err = c.enqueue(ctx, id, to, run.Contents{Thread: strings.TrimSpace(req.Thread), Text: req.Text}, files)
 	}
 	return err
 }
 
-// filesOf gathers a request's files, and puts them through the leak check.
-func (h *Hub) filesOf(ctx context.Context, req Request) ([]run.File, error) {
+// loadFiles gathers a request's files, and puts them through the leak check.
+func (h *Hub) loadFiles(ctx context.Context, req Request) ([]run.File, error) {
 	files, err := run.DecodeUploads(req.Uploads)
 	if err != nil {
 		return nil, err
 	}
-	room := run.MaxRequestBytes
+	remaining := run.MaxRequestBytes
 	for _, address := range req.URLs {
 		u, err := url.Parse(address)
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 			return nil, run.Errorf(run.CodeInvalid, "a media URL must start with https:// or http://: the gateway sends none of its own files")
 		}
-		f, err := fetch(ctx, channel.Attachment{Name: path.Base(u.Path), Open: func(ctx context.Context) (io.ReadCloser, error) {
-			return channel.Download(ctx, h.setup.Load().Fetch, address, nil)
-		}}, min(room, run.MaxAttachmentBytes))
+		f, err := fetchAttachment(ctx, channel.Attachment{Name: path.Base(u.Path), Open: func(ctx context.Context) (io.ReadCloser, error) {
+			return channel.Download(ctx, h.current.Load().Fetch, address, nil)
+		}}, min(remaining, run.MaxAttachmentBytes))
 		if err != nil {
 			return nil, run.Errorf(run.CodeInvalid, "the file from %.80s could not be taken: %v", u.Host, err)
 		}
-		files, room = append(files, f), room-f.Size
+		files, remaining = append(files, f), remaining-f.Size
 	}
 	for i, f := range files {
 		if safe := h.redact(string(f.Data)); safe != string(f.Data) && !utf8.Valid(f.Data) {
@@ -147,49 +147,49 @@ func (h *Hub) filesOf(ctx context.Context, req Request) ([]run.File, error) {
 	return files, nil
 }
 
-func (h *Hub) await(ctx context.Context, id string) (run.OutboxMessage, error) {
-	for patience := time.After(sendPatience); ; {
+func (h *Hub) waitForDelivery(ctx context.Context, id string) (run.OutboxMessage, error) {
+	for patience := time.After(sendWaitTimeout); ; {
 		h.mu.Lock()
-		changed := h.changed
+		changed := h.outboxSaved
 		h.mu.Unlock()
-		letter, err := h.OutboxMessage(ctx, id)
-		if err != nil || letter.State != session.DeliveryPending || h.opts.Offline {
-			return letter, err
+		msg, err := h.OutboxMessage(ctx, id)
+		if err != nil || msg.State != session.DeliveryPending || h.opts.Offline {
+			return msg, err
 		}
 		// Only the first in a chat's line has its channel's trouble written on it.
-		letter.Error = cmp.Or(letter.Error, h.at(letter.Channel).snapshot().absence())
-		if letter.Error != "" {
-			return letter, nil
+		msg.Error = cmp.Or(msg.Error, h.channelNamed(msg.Channel).snapshot().notConnectedReason())
+		if msg.Error != "" {
+			return msg, nil
 		}
 		select {
 		case <-changed:
 		case <-patience:
-			return letter, nil
+			return msg, nil
 		case <-ctx.Done():
-			return letter, context.Cause(ctx)
+			return msg, context.Cause(ctx)
 		}
 	}
 }
 
 // OutboxMessage returns a letter.
 func (h *Hub) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
-	letter, err := h.store.OutboxMessage(ctx, id)
-	return letter, noLetter(err, id)
+	msg, err := h.store.OutboxMessage(ctx, id)
+	return msg, deliveryNotFound(err, id)
 }
 
 // Retry has a letter that failed, or whose fate is unknown, sent again. It
 // returns as Send does.
 func (h *Hub) Retry(ctx context.Context, id string) (run.OutboxMessage, error) {
-	letter, err := h.store.RetryOutboxMessage(ctx, id)
+	msg, err := h.store.RetryOutboxMessage(ctx, id)
 	if err != nil {
-		return letter, noLetter(err, id)
+		return msg, deliveryNotFound(err, id)
 	}
-	l := h.at(letter.Channel)
-	if stale, err := l.isStale(ctx, letter); stale || err != nil {
-		return letter, cmp.Or[error](err, run.Errorf(run.CodeConflict, "that question no longer waits for an answer, so it was discarded"))
+	c := h.channelNamed(msg.Channel)
+	if stale, err := c.discardIfStale(ctx, msg); stale || err != nil {
+		return msg, cmp.Or[error](err, run.Errorf(run.CodeConflict, "that question no longer waits for an answer, so it was discarded"))
 	}
-	l.wake()
-	return h.await(ctx, id)
+	c.wakeOutbox()
+	return h.waitForDelivery(ctx, id)
 }
 
 // Discard takes a letter that failed, or whose fate is unknown, off the list.
@@ -198,14 +198,14 @@ func (h *Hub) Discard(ctx context.Context, id string) error {
 	if deleted || err != nil {
 		return err
 	}
-	letter, err := h.OutboxMessage(ctx, id)
+	msg, err := h.OutboxMessage(ctx, id)
 	if err != nil {
 		return err
 	}
-	return run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be discarded", id, letter.State)
+	return run.Errorf(run.CodeConflict, "delivery %s is %s: only a failed or unknown one can be discarded", id, msg.State)
 }
 
-func noLetter(err error, id string) error {
+func deliveryNotFound(err error, id string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no delivery %.80q", id)
 	}

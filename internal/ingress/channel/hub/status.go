@@ -51,7 +51,7 @@ type Ignored struct {
 func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, name := range session.Deliverable {
-		s := h.at(name).snapshot()
+		s := h.channelNamed(name).snapshot()
 		for state, count := range map[session.DeliveryState]*int{session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown} {
 			var err error
 			*count, err = h.store.CountOutboxMessages(ctx, name, state)
@@ -65,39 +65,39 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 }
 
 // Any reports whether some channel is on.
-func (h *Hub) Any() bool { return len(h.setup.Load().Configs) > 0 }
+func (h *Hub) Any() bool { return len(h.current.Load().Configs) > 0 }
 
 // Configured describes the channels that are on, less the counts of the outbox.
 func (h *Hub) Configured() []Status {
 	var on []Status
 	for _, name := range session.Deliverable {
-		if l := h.at(name); l.adapter != nil {
-			on = append(on, l.snapshot())
+		if c := h.channelNamed(name); c.adapter != nil {
+			on = append(on, c.snapshot())
 		}
 	}
 	return on
 }
 
-func (l *link) snapshot() Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.status
+func (c *managedChannel) snapshot() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.status
 	s.Ignored = maps.Clone(s.Ignored)
 	return s
 }
 
-// stamp sets one of the status's times to now.
-func (l *link) stamp(t *time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// setToNow sets one of the status's times to now.
+func (c *managedChannel) setToNow(t *time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	*t = run.Now()
 }
 
 // Ignore implements channel.Inbox.
-func (l *link) Ignore(reason, about string) {
+func (c *managedChannel) Ignore(reason, about string) {
 	about = run.OneLine(about, 200)
-	l.log.Debug("ignored a message", "reason", reason, "about", about)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.status.Ignored[reason] = Ignored{Count: l.status.Ignored[reason].Count + 1, Last: about}
+	c.log.Debug("ignored a message", "reason", reason, "about", about)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.Ignored[reason] = Ignored{Count: c.status.Ignored[reason].Count + 1, Last: about}
 }

@@ -16,31 +16,31 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 	if strings.TrimSpace(channel) == "" && r.Route.Channel != session.Webchat {
 		channel = string(r.Route.Channel)
 	}
-	l, err := h.linkOrOnly(channel)
+	c, err := h.findEnabledOrOnly(channel)
 	if err != nil {
 		return chat, false, err
 	}
 	var known []session.LastRoute
-	if to, err := l.traits.Target(r.Route.To); r.Route.Channel == l.name && err == nil {
-		known = append(known, session.LastRoute{Channel: l.name, To: to, Thread: r.Route.Thread})
+	if to, err := c.traits.Target(r.Route.To); r.Route.Channel == c.name && err == nil {
+		known = append(known, session.LastRoute{Channel: c.name, To: to, Thread: r.Route.Thread})
 	}
-	for _, owner := range l.rules.Owner {
+	for _, owner := range c.rules.Owner {
 		if r.From.ID == "" || r.From.Owner {
-			known = append(known, session.LastRoute{Channel: l.name, To: l.direct(owner).To})
+			known = append(known, session.LastRoute{Channel: c.name, To: c.directChat(owner).To})
 		}
 	}
 	to = strings.TrimSpace(to)
 	if to == "" && len(known) > 0 {
 		return known[0], true, nil
 	}
-	to, err = l.traits.Target(to)
+	to, err = c.traits.Target(to)
 	if err != nil {
 		return chat, false, run.Errorf(run.CodeInvalid, "to: %v", err)
 	}
 	if i := slices.IndexFunc(known, func(c session.LastRoute) bool { return c.To == to }); i >= 0 {
 		chat, own = known[i], true
 	}
-	return cmp.Or(chat, session.LastRoute{Channel: l.name, To: to}), own, nil
+	return cmp.Or(chat, session.LastRoute{Channel: c.name, To: to}), own, nil
 }
 
 // Tell is Send for an agent.

@@ -86,15 +86,15 @@ func TestCutsPreferParagraphsThenLinesThenWords(t *testing.T) {
 
 func TestAFenceWithALongOpeningLine(t *testing.T) {
 	text := "```" + strings.Repeat("Ж", 1990) + "\n" + strings.Repeat("ЯЯЯЯЯЯЯЯЯ\n", 250) + "```"
-	holds(t, Format{Discord, 2000}, text)
+	checkPieces(t, Format{Discord, 2000}, text)
 }
 
 // clusters are each one character to a reader.
 var clusters = []string{"👨‍👩‍👧‍👦", "👍🏽", "🇳🇴", "ж\u0301\u0308", "❤️"}
 
-// holds checks every promise about the pieces of a text. What is beyond ASCII
+// checkPieces checks every promise about the pieces of a text. What is beyond ASCII
 // stands for its content, since no markup adds or removes any of that.
-func holds(t rapid.TB, f Format, text string) []Piece {
+func checkPieces(t rapid.TB, f Format, text string) []Piece {
 	t.Helper()
 	content := func(s string) string {
 		return strings.Map(func(r rune) rune {
@@ -139,7 +139,7 @@ func TestSplittingProperties(t *testing.T) {
 		}
 		limit := rapid.IntRange(120, 400).Draw(t, "limit")
 		for name, syntax := range syntaxes {
-			all := strings.Join(texts(holds(t, Format{syntax, limit}, b.String())), "‖")
+			all := strings.Join(texts(checkPieces(t, Format{syntax, limit}, b.String())), "‖")
 			for _, c := range clusters {
 				if strings.Count(all, c) != strings.Count(b.String(), c) {
 					t.Fatalf("%s: %s was broken in %q", name, c, all)
@@ -153,7 +153,7 @@ func TestLinksOfAnyLengthSurvive(t *testing.T) {
 	for name, syntax := range syntaxes {
 		for _, n := range []int{1, 200, 249, 251, 5000} {
 			address := "https://example.com/" + strings.Repeat("Q", n)
-			pieces := holds(t, Format{syntax, 2000}, strings.Repeat("x", 1900)+" ["+strings.Repeat("Ж ", 1500)+"]("+address+")")
+			pieces := checkPieces(t, Format{syntax, 2000}, strings.Repeat("x", 1900)+" ["+strings.Repeat("Ж ", 1500)+"]("+address+")")
 			if all := fmt.Sprint(pieces); strings.Count(all, "Ж") != 1500 || strings.Count(all, "Q") < n {
 				t.Errorf("%s lost part of a link with an address of %d", name, n)
 			}
@@ -171,7 +171,7 @@ func TestLiteralAndFencedShowTextAsItIs(t *testing.T) {
 	}
 }
 
-func TestWhatWouldCostTooMuchIsShownAsItIs(t *testing.T) {
+func TestTextTooCostlyToParseIsShownVerbatim(t *testing.T) {
 	wide := strings.Repeat("a|", 100) + "\n" + strings.Repeat("-|", 100) + strings.Repeat("\na", 100)
 	for _, text := range []string{strings.Repeat("- ", 64) + "a", strings.Repeat(">", 64) + "a", strings.Repeat("[a](b)", 1001), wide} {
 		if got := texts(Format{Plain, 10_000}.Pieces(text)); !slices.Equal(got, []string{text}) {
@@ -184,7 +184,7 @@ func FuzzPieces(f *testing.F) {
 	f.Add("# é\n\n**ж** `я`\n\n```go\n語\n```\n\n| é | ж |\n|-|-|\n| я | [語](https://example.com) |\n\n> - ü")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, syntax := range syntaxes {
-			holds(t, Format{syntax, 200}, text)
+			checkPieces(t, Format{syntax, 200}, text)
 		}
 	})
 }

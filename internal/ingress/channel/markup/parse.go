@@ -17,8 +17,8 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// reader knows no HTML and no link definitions, both of which would hide text.
-var reader = sync.OnceValue(func() parser.Parser {
+// markdownParser knows no HTML and no link definitions, both of which would hide text.
+var markdownParser = sync.OnceValue(func() parser.Parser {
 	return parser.NewParser(
 		parser.WithBlockParsers(
 			util.Prioritized(parser.NewSetextHeadingParser(), 100), util.Prioritized(parser.NewThematicBreakParser(), 200),
@@ -29,7 +29,7 @@ var reader = sync.OnceValue(func() parser.Parser {
 		parser.WithInlineParsers(
 			util.Prioritized(parser.NewCodeSpanParser(), 100), util.Prioritized(parser.NewLinkParser(), 200),
 			util.Prioritized(parser.NewEmphasisParser(), 500), util.Prioritized(extension.NewStrikethroughParser(), 500)),
-		parser.WithParagraphTransformers(util.Prioritized(wholeTables{}, 200)),
+		parser.WithParagraphTransformers(util.Prioritized(losslessTables{}, 200)),
 	)
 })
 
@@ -58,14 +58,14 @@ func parse(markdown string, maxURL int) []span {
 		return []span{{text: markdown}}
 	}
 	f := flattener{source: []byte(markdown), maxURL: maxURL}
-	f.blocks(reader().Parse(text.NewReader(f.source)), span{}, "\n\n")
+	f.blocks(markdownParser().Parse(text.NewReader(f.source)), span{}, "\n\n")
 	return f.spans
 }
 
-func (f *flattener) add(as span, text string) {
-	as.text = text
+func (f *flattener) add(base span, text string) {
+	base.text = text
 	if text != "" {
-		f.spans = append(f.spans, as)
+		f.spans = append(f.spans, base)
 	}
 }
 
@@ -74,25 +74,25 @@ func (s span) with(style Style) span {
 	return s
 }
 
-func (f *flattener) blocks(parent ast.Node, as span, between string) {
+func (f *flattener) blocks(parent ast.Node, base span, separator string) {
 	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
 		if n != parent.FirstChild() {
-			f.add(as, between)
+			f.add(base, separator)
 		}
-		f.block(n, as)
+		f.block(n, base)
 	}
 }
 
-func (f *flattener) block(n ast.Node, as span) {
+func (f *flattener) block(n ast.Node, base span) {
 	switch n := n.(type) {
 	case *ast.Heading:
-		f.inlines(n, as.with(Bold))
+		f.inlines(n, base.with(Bold))
 	case *ast.ThematicBreak:
-		f.add(as, "———")
+		f.add(base, "———")
 	case *ast.Blockquote:
-		f.blocks(n, as.with(Quote), "\n\n")
+		f.blocks(n, base.with(Quote), "\n\n")
 	case *ast.List:
-		f.list(n, as)
+		f.list(n, base)
 	case *ast.FencedCodeBlock:
 		info := ""
 		if n.Info != nil {
@@ -104,77 +104,77 @@ func (f *flattener) block(n ast.Node, as span) {
 	case *east.Table:
 		f.table(n)
 	default:
-		f.inlines(n, as)
+		f.inlines(n, base)
 	}
 }
 
-func (f *flattener) list(list *ast.List, as span) {
-	between := "\n\n"
+func (f *flattener) list(list *ast.List, base span) {
+	separator := "\n\n"
 	if list.IsTight {
-		between = "\n"
+		separator = "\n"
 	}
 	indent := strings.Repeat("  ", min(f.depth, maxIndent))
 	f.depth++
 	for n, i := list.FirstChild(), list.Start; n != nil; n, i = n.NextSibling(), i+1 {
 		if n != list.FirstChild() {
-			f.add(as, between)
+			f.add(base, separator)
 		}
 		if list.IsOrdered() {
-			f.add(as, indent+strconv.Itoa(i)+". ")
+			f.add(base, indent+strconv.Itoa(i)+". ")
 		} else {
-			f.add(as, indent+"• ")
+			f.add(base, indent+"• ")
 		}
-		f.blocks(n, as, between)
+		f.blocks(n, base, separator)
 	}
 	f.depth--
 }
 
-var language = regexp.MustCompile(`^[\w+#.-]{0,20}$`)
+var languagePattern = regexp.MustCompile(`^[\w+#.-]{0,20}$`)
 
 // code adds a block. Whatever follows its fence and is no language's name is kept
 // as its first line.
 func (f *flattener) code(info, body string) {
-	if !language.MatchString(info) {
+	if !languagePattern.MatchString(info) {
 		info, body = "", info+"\n"+body
 	}
 	f.add(span{style: Block, arg: info}, strings.TrimRight(body, "\n"))
 }
 
-func (f *flattener) inlines(parent ast.Node, as span) {
+func (f *flattener) inlines(parent ast.Node, base span) {
 	for n := parent.FirstChild(); n != nil; n = n.NextSibling() {
 		switch n := n.(type) {
 		case *ast.Text:
-			f.text(n, as)
+			f.text(n, base)
 		case *ast.CodeSpan:
-			f.inlines(n, as.with(Code))
+			f.inlines(n, base.with(Code))
 		case *ast.Emphasis:
-			f.inlines(n, as.with([]Style{Italic, Bold}[n.Level-1]))
+			f.inlines(n, base.with([]Style{Italic, Bold}[n.Level-1]))
 		case *east.Strikethrough:
-			f.inlines(n, as.with(Strike))
+			f.inlines(n, base.with(Strike))
 		case *ast.Link:
-			f.link(n, n.Destination, n.Title, as)
+			f.link(n, n.Destination, n.Title, base)
 		case *ast.Image:
-			f.link(n, n.Destination, n.Title, as)
+			f.link(n, n.Destination, n.Title, base)
 		}
 	}
 }
 
-func (f *flattener) text(n *ast.Text, as span) {
-	if raw := n.Value(f.source); as.style&Code != 0 {
-		f.add(as, strings.ReplaceAll(string(raw), "\n", " "))
+func (f *flattener) text(n *ast.Text, base span) {
+	if raw := n.Value(f.source); base.style&Code != 0 {
+		f.add(base, strings.ReplaceAll(string(raw), "\n", " "))
 	} else {
-		f.add(as, unescape(raw))
+		f.add(base, unescape(raw))
 	}
 	// In a chat, a line ends where its writer ended it.
 	if n.SoftLineBreak() || n.HardLineBreak() {
-		f.add(as, "\n")
+		f.add(base, "\n")
 	}
 }
 
-var escaped = regexp.MustCompile("\\\\[!-/:-@[-`{-~]|&#?[0-9A-Za-z]{1,31};")
+var escapePattern = regexp.MustCompile("\\\\[!-/:-@[-`{-~]|&#?[0-9A-Za-z]{1,31};")
 
 func unescape(raw []byte) string {
-	return escaped.ReplaceAllStringFunc(string(raw), func(s string) string {
+	return escapePattern.ReplaceAllStringFunc(string(raw), func(s string) string {
 		if s[0] == '\\' {
 			return s[1:]
 		}
@@ -184,27 +184,27 @@ func unescape(raw []byte) string {
 
 // link adds a link if it leads to the web or to mail. Any other address is
 // written out, so that none can be a service's own way to mention somebody.
-func (f *flattener) link(n ast.Node, destination, title []byte, as span) {
+func (f *flattener) link(n ast.Node, destination, title []byte, base span) {
 	address, start := unescape(destination), len(f.spans)
 	u, err := url.Parse(address)
 	usable := err == nil && (u.Host != "" && slices.Contains([]string{"http", "https"}, u.Scheme) || u.Scheme == "mailto")
-	f.inlines(n, as)
+	f.inlines(n, base)
 	label := f.spans[start:]
-	switch text := strings.TrimSpace(join(label)); {
+	switch text := strings.TrimSpace(joinText(label)); {
 	case text == "":
-		f.add(as, address)
+		f.add(base, address)
 	case text == address || address == "":
 	case !usable || len(address) > f.maxURL || slices.ContainsFunc(label, func(s span) bool { return s.style&Link != 0 }):
-		f.add(as, " ("+address+")")
+		f.add(base, " ("+address+")")
 	default:
-		f.spans = append(f.spans[:start], span{text: join(label), style: as.style | Link, arg: address})
+		f.spans = append(f.spans[:start], span{text: joinText(label), style: base.style | Link, arg: address})
 	}
 	if len(title) > 0 {
-		f.add(as, " ("+unescape(title)+")")
+		f.add(base, " ("+unescape(title)+")")
 	}
 }
 
-func join(spans []span) string {
+func joinText(spans []span) string {
 	var b strings.Builder
 	for _, s := range spans {
 		b.WriteString(s.text)

@@ -7,25 +7,25 @@ import (
 )
 
 // render makes a piece of spans.
-func (x *Syntax) render(spans []span) Piece {
-	if x.markers == nil {
-		return x.ranged(spans)
+func (syntax *Syntax) render(spans []span) Piece {
+	if syntax.markers == nil {
+		return syntax.renderRanges(spans)
 	}
-	w := writer{Syntax: x, fresh: true}
+	w := writer{Syntax: syntax, lineEmpty: true}
 	for _, s := range spans {
 		if s.style&Block != 0 {
-			w.block(s)
+			w.writeCodeBlock(s)
 			continue
 		}
 		for line := range strings.Lines(s.text) {
 			text, ends := strings.CutSuffix(line, "\n")
-			w.words(s, text)
+			w.writeText(s, text)
 			if ends {
 				w.newline()
 			}
 		}
 	}
-	w.keepOpen(0)
+	w.closeMarkersExcept(0)
 	return Piece{Text: w.out.String()}
 }
 
@@ -33,15 +33,15 @@ func (x *Syntax) render(spans []span) Piece {
 // within one line.
 type writer struct {
 	*Syntax
-	out    strings.Builder
-	open   []Style
-	space  string // held back until it is known which markers close before it
-	fresh  bool   // the line has nothing on it
-	fenced bool   // the line ends in a fence
+	out        strings.Builder
+	open       []Style
+	space      string // held back until it is known which markers close before it
+	lineEmpty  bool   // the line has nothing on it
+	afterFence bool   // the line ends in a fence
 }
 
-// keepOpen closes markers until only wanted ones are open.
-func (w *writer) keepOpen(wanted Style) {
+// closeMarkersExcept closes markers until only wanted ones are open.
+func (w *writer) closeMarkersExcept(wanted Style) {
 	for slices.ContainsFunc(w.open, func(s Style) bool { return s&wanted == 0 }) {
 		last := len(w.open) - 1
 		w.out.WriteString(w.markers[w.open[last]])
@@ -50,26 +50,26 @@ func (w *writer) keepOpen(wanted Style) {
 }
 
 func (w *writer) newline() {
-	w.keepOpen(0)
-	if !w.fresh && !w.fenced {
+	w.closeMarkersExcept(0)
+	if !w.lineEmpty && !w.afterFence {
 		w.out.WriteString(w.lineEnd)
 	}
 	w.out.WriteByte('\n')
-	w.space, w.fresh, w.fenced = "", true, false
+	w.space, w.lineEmpty, w.afterFence = "", true, false
 }
 
-func (w *writer) words(s span, text string) {
+func (w *writer) writeText(s span, text string) {
 	rest := strings.TrimLeftFunc(text, unicode.IsSpace)
 	w.space += text[:len(text)-len(rest)]
 	text = strings.TrimRightFunc(rest, unicode.IsSpace)
 	if text == "" {
 		return
 	}
-	if w.fenced {
+	if w.afterFence {
 		w.newline()
 	}
-	w.keepOpen(s.style)
-	if w.fresh && s.style&Quote != 0 {
+	w.closeMarkersExcept(s.style)
+	if w.lineEmpty && s.style&Quote != 0 {
 		w.out.WriteString("> ")
 	}
 	w.out.WriteString(w.space)
@@ -83,47 +83,47 @@ func (w *writer) words(s span, text string) {
 	case s.style&Link != 0:
 		w.out.WriteString(w.link(w.escape(text, false), s.arg))
 	case s.style&Code != 0 && !strings.Contains(text, "`"):
-		w.out.WriteString("`" + w.verbatim(text) + "`")
+		w.out.WriteString("`" + w.escapeCode(text) + "`")
 	default:
-		w.out.WriteString(w.escape(text, w.fresh))
+		w.out.WriteString(w.escape(text, w.lineEmpty))
 	}
-	w.space, w.fresh = rest[len(text):], false
+	w.space, w.lineEmpty = rest[len(text):], false
 }
 
-func (w *writer) block(s span) {
-	if !w.fresh {
+func (w *writer) writeCodeBlock(s span) {
+	if !w.lineEmpty {
 		w.newline()
 	}
-	if !w.languages {
+	if !w.fenceLanguage {
 		s.arg = ""
 	}
-	w.out.WriteString("```" + s.arg + "\n" + w.verbatim(defuse(s.text)) + "\n```")
-	w.fresh, w.fenced = false, true
+	w.out.WriteString("```" + s.arg + "\n" + w.escapeCode(breakFences(s.text)) + "\n```")
+	w.lineEmpty, w.afterFence = false, true
 }
 
-// defuse parts backticks that would be taken for a fence with a space of no
+// breakFences parts backticks that would be taken for a fence with a space of no
 // width. These services have no longer fences, and no escapes inside one.
-func defuse(text string) string {
+func breakFences(text string) string {
 	for strings.Contains(text, "```") {
 		text = strings.ReplaceAll(text, "```", "``\u200b`")
 	}
 	return text
 }
 
-// ranged writes plain text, and says beside it where the styles are.
-func (x *Syntax) ranged(spans []span) Piece {
+// renderRanges writes plain text, and says beside it where the styles are.
+func (syntax *Syntax) renderRanges(spans []span) Piece {
 	var out strings.Builder
 	var ranges []Range
 	latest, at := map[Style]int{}, 0
 	for _, s := range spans {
-		if s.style&Quote != 0 && x.link != nil {
+		if s.style&Quote != 0 && syntax.link != nil {
 			s.text = strings.ReplaceAll(s.text, "\n", "\n> ")
 			if out.Len() == 0 || strings.HasSuffix(out.String(), "\n") {
 				s.text = "> " + s.text
 			}
 		}
-		if s.style&Link != 0 && x.link != nil {
-			s.text = x.link(s.text, s.arg)
+		if s.style&Link != 0 && syntax.link != nil {
+			s.text = syntax.link(s.text, s.arg)
 		}
 		out.WriteString(s.text)
 		length := Length(s.text)

@@ -16,7 +16,7 @@ type document struct {
 
 // split cuts spans into pieces that fit. Only white space at a cut is dropped.
 func (f Format) split(spans []span) []Piece {
-	d := document{text: join(spans), spans: spans}
+	d := document{text: joinText(spans), spans: spans}
 	end := 0
 	for _, s := range spans {
 		end += len(s.text)
@@ -24,7 +24,7 @@ func (f Format) split(spans []span) []Piece {
 	}
 	var pieces []Piece
 	for from := d.skipBlank(0); from < len(d.text); {
-		to := f.cut(d, from)
+		to := f.findCut(d, from)
 		pieces = append(pieces, f.Syntax.render(d.slice(from, to)))
 		from = d.skipBlank(to)
 	}
@@ -34,10 +34,10 @@ func (f Format) split(spans []span) []Piece {
 // skipBlank returns where the next piece begins. A line keeps its indentation,
 // unless that is too deep to be meant.
 func (d document) skipBlank(from int) int {
-	const deepest = 32
+	const maxKeptIndent = 32
 	word := len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace))
 	line := strings.LastIndexByte(d.text[:word], '\n') + 1
-	if word < len(d.text) && line >= from && word-line <= deepest {
+	if word < len(d.text) && line >= from && word-line <= maxKeptIndent {
 		return line
 	}
 	return word
@@ -60,9 +60,9 @@ func (d document) slice(from, to int) []span {
 	return spans
 }
 
-// cut returns where the piece that begins at from ends: at the last paragraph,
+// findCut returns where the piece that begins at from ends: at the last paragraph,
 // line or word that leaves it at least half full, or else the last character.
-func (f Format) cut(d document, from int) int {
+func (f Format) findCut(d document, from int) int {
 	align := func(to int) int {
 		for to < len(d.text) && !utf8.RuneStart(d.text[to]) {
 			to++
@@ -71,31 +71,31 @@ func (f Format) cut(d document, from int) int {
 	}
 	fits := func(to int) bool { return Length(f.Syntax.render(d.slice(from, to)).Text) <= f.Limit }
 	// No UTF-16 unit takes more than three bytes.
-	span := min(len(d.text)-from, 3*f.Limit)
-	if from+span == len(d.text) && fits(len(d.text)) {
+	maxBytes := min(len(d.text)-from, 3*f.Limit)
+	if from+maxBytes == len(d.text) && fits(len(d.text)) {
 		return len(d.text)
 	}
-	least := align(len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace)) + 1)
-	most := max(least, align(from+sort.Search(span, func(n int) bool { return !fits(align(from + n + 1)) })))
+	earliest := align(len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace)) + 1)
+	latest := max(earliest, align(from+sort.Search(maxBytes, func(n int) bool { return !fits(align(from + n + 1)) })))
 
-	half := from + (most-from)/2
+	half := from + (latest-from)/2
 	for _, border := range []string{"\n\n", "\n", " "} {
-		window := d.text[half:min(len(d.text), most+len(border))]
-		if i := strings.LastIndex(window, border); i >= 0 && half+i >= least && fits(half+i) {
+		window := d.text[half:min(len(d.text), latest+len(border))]
+		if i := strings.LastIndex(window, border); i >= 0 && half+i >= earliest && fits(half+i) {
 			return half + i
 		}
 	}
-	for to := most; to > max(least, half); to-- {
-		if align(to) == to && !joined(d.text[from:to], d.text[to:]) && fits(to) {
+	for to := latest; to > max(earliest, half); to-- {
+		if align(to) == to && !splitsGrapheme(d.text[from:to], d.text[to:]) && fits(to) {
 			return to
 		}
 	}
-	return most // one endless character
+	return latest // one endless character
 }
 
-// joined reports whether a cut between two texts would part what a reader sees
+// splitsGrapheme reports whether a cut between two texts would part what a reader sees
 // as one character: a letter and its accents, a flag, or emoji that are combined.
-func joined(before, after string) bool {
+func splitsGrapheme(before, after string) bool {
 	const joiner = '\u200d'
 	isFlag := func(r rune) bool { return r >= 0x1f1e6 && r <= 0x1f1ff }
 	last, _ := utf8.DecodeLastRuneInString(before)

@@ -11,12 +11,12 @@ type Syntax struct {
 	markers map[Style]string
 	// escape keeps text from being read as markup, as far as the service allows,
 	// and verbatim does so inside code.
-	escape   func(text string, startsLine bool) string
-	verbatim func(string) string
+	escape     func(text string, startsLine bool) string
+	escapeCode func(string) string
 	// link writes a link. Where it is nil, links and quotations are left to Ranges.
-	link      func(label, address string) string
-	lineEnd   string
-	languages bool // a fence may name one
+	link          func(label, address string) string
+	lineEnd       string
+	fenceLanguage bool // a fence may name one
 }
 
 var (
@@ -24,57 +24,57 @@ var (
 	Entities = &Syntax{}
 
 	// Plain is text that reads well by itself, with Ranges for a service that can use some.
-	Plain = &Syntax{link: spelledLink}
+	Plain = &Syntax{link: plainLink}
 
 	// Discord is its Markdown. The adapter must also switch mentions off.
 	Discord = &Syntax{
-		markers: map[Style]string{Bold: "**", Italic: "*", Strike: "~~"}, languages: true,
-		escape: backslashes("\\*_~`|[<@"), verbatim: same, link: markdownLink,
+		markers: map[Style]string{Bold: "**", Italic: "*", Strike: "~~"}, fenceLanguage: true,
+		escape: backslashEscaper("\\*_~`|[<@"), escapeCode: identity, link: markdownLink,
 	}
 
 	// Teams is its Markdown, in which a lone line break needs two spaces.
 	Teams = &Syntax{
 		markers: map[Style]string{Bold: "**", Italic: "*", Strike: "~~"}, lineEnd: "  ",
 		escape: func(text string, startsLine bool) string {
-			return entities.Replace(teamsBackslashes(text, startsLine))
+			return htmlEscaper.Replace(teamsEscaper(text, startsLine))
 		},
-		verbatim: same, link: markdownLink,
+		escapeCode: identity, link: markdownLink,
 	}
 
 	// Slack is mrkdwn, in which mentions and links need the brackets that are escaped.
 	Slack = &Syntax{
 		markers: map[Style]string{Bold: "*", Italic: "_", Strike: "~"},
-		escape:  func(text string, _ bool) string { return entities.Replace(defuse(text)) }, verbatim: entities.Replace,
+		escape:  func(text string, _ bool) string { return htmlEscaper.Replace(breakFences(text)) }, escapeCode: htmlEscaper.Replace,
 		link: func(label, address string) string {
-			return "<" + entities.Replace(inLink.Replace(address)) + "|" + label + ">"
+			return "<" + htmlEscaper.Replace(urlEscaper.Replace(address)) + "|" + label + ">"
 		},
 	}
 
 	// WhatsApp has markers and no escapes. Text alone mentions nobody there.
 	WhatsApp = &Syntax{
 		markers: map[Style]string{Bold: "*", Italic: "_", Strike: "~"},
-		escape:  func(text string, _ bool) string { return defuse(text) }, verbatim: same, link: spelledLink,
+		escape:  func(text string, _ bool) string { return breakFences(text) }, escapeCode: identity, link: plainLink,
 	}
 )
 
 var (
-	entities         = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
-	inLink           = strings.NewReplacer("(", "%28", ")", "%29", "<", "%3C", ">", "%3E", "|", "%7C", " ", "%20", "`", "%60", `\`, "%5C")
-	teamsBackslashes = backslashes("\\*_~`[")
+	htmlEscaper  = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+	urlEscaper   = strings.NewReplacer("(", "%28", ")", "%29", "<", "%3C", ">", "%3E", "|", "%7C", " ", "%20", "`", "%60", `\`, "%5C")
+	teamsEscaper = backslashEscaper("\\*_~`[")
 	// bareURL is an address that services link by themselves, backslashes and all.
 	bareURL = regexp.MustCompile(`https?://[\w./?=&%#:+~-]*[A-Za-z0-9/]`)
 )
 
-func same(text string) string { return text }
+func identity(text string) string { return text }
 
-func spelledLink(label, address string) string { return label + " (" + address + ")" }
+func plainLink(label, address string) string { return label + " (" + address + ")" }
 
 func markdownLink(label, address string) string {
-	return "[" + strings.ReplaceAll(label, "]", `\]`) + "](" + inLink.Replace(address) + ")"
+	return "[" + strings.ReplaceAll(label, "]", `\]`) + "](" + urlEscaper.Replace(address) + ")"
 }
 
-// backslashes makes an escape for the special characters of a Markdown.
-func backslashes(special string) func(string, bool) string {
+// backslashEscaper makes an escape for the special characters of a Markdown.
+func backslashEscaper(special string) func(string, bool) string {
 	return func(text string, startsLine bool) string {
 		var b strings.Builder
 		if startsLine && strings.ContainsAny(text[:1], "#-") || startsLine && text[0] == '>' && strings.Contains(special, "<") {

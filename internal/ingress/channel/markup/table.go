@@ -12,14 +12,14 @@ import (
 	"github.com/yuin/goldmark/text"
 )
 
-// wholeTables makes a table of a paragraph unless a row has more cells than the
+// losslessTables makes a table of a paragraph unless a row has more cells than the
 // rule under the heading. Markdown would drop those.
-type wholeTables struct{}
+type losslessTables struct{}
 
 // maxCells bounds a table, whose short rows are filled up to the widest.
 const maxCells = 2000
 
-func (wholeTables) Transform(p *ast.Paragraph, r text.Reader, c parser.Context) {
+func (losslessTables) Transform(p *ast.Paragraph, r text.Reader, c parser.Context) {
 	columns := -1
 	for _, segment := range p.Lines().Sliced(0, p.Lines().Len()) {
 		line := bytes.TrimSpace(bytes.ReplaceAll(segment.Value(r.Source()), []byte(`\|`), []byte("x")))
@@ -43,7 +43,7 @@ func (f *flattener) table(table *east.Table) {
 		for cell := row.FirstChild(); cell != nil && len(cells) < len(widths); cell = cell.NextSibling() {
 			inner := flattener{source: f.source}
 			inner.inlines(cell, span{})
-			text := join(inner.spans)
+			text := joinText(inner.spans)
 			widths[len(cells)] = min(maxWidth, max(widths[len(cells)], utf8.RuneCountInString(text)))
 			cells = append(cells, text)
 		}

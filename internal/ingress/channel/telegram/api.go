@@ -25,30 +25,30 @@ type api struct {
 	base, token string
 }
 
-// patience is how long an answer may take, beyond any wait that was asked for.
-const patience = 15 * time.Second
+// requestTimeout is how long an answer may take, beyond any wait that was asked for.
+const requestTimeout = 15 * time.Second
 
-// refusal is Telegram's own no. It wraps what that means for a send.
-type refusal struct {
+// apiError is Telegram's own no. It wraps what that means for a send.
+type apiError struct {
 	error
 	code        int
 	description string
 	movedTo     int64 // the supergroup that a group has become
 }
 
-func (r *refusal) Unwrap() error { return r.error }
+func (e *apiError) Unwrap() error { return e.error }
 
-// refusalIn returns the refusal in an error, or one with no code.
-func refusalIn(err error) refusal {
-	if r, ok := errors.AsType[*refusal](err); ok {
+// asAPIError returns the refusal in an error, or one with no code.
+func asAPIError(err error) apiError {
+	if r, ok := errors.AsType[*apiError](err); ok {
 		return *r
 	}
-	return refusal{}
+	return apiError{}
 }
 
 // call calls a method, and gives it up after a time. result may be nil.
-func (a api) call(ctx context.Context, within time.Duration, method string, params, result any) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, within, fmt.Errorf("no answer came in %s", within))
+func (a api) call(ctx context.Context, timeout time.Duration, method string, params, result any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 	defer cancel()
 	return a.post(ctx, method, "application/json", run.JSON(params), result)
 }
@@ -83,8 +83,8 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 		if seconds := answer.Parameters.RetryAfter; seconds > 0 {
 			resp.Header.Set("Retry-After", strconv.Itoa(seconds))
 		}
-		said := strings.ReplaceAll(answer.Description, a.token, "…")
-		return &refusal{classify(answer.Code, resp.Header, said), answer.Code, said, answer.Parameters.MovedTo}
+		description := strings.ReplaceAll(answer.Description, a.token, "…")
+		return &apiError{classify(answer.Code, resp.Header, description), answer.Code, description, answer.Parameters.MovedTo}
 	case resp.StatusCode >= 300:
 		return channel.ProxyError(resp, "the Bot API")
 	case err != nil:
@@ -93,15 +93,15 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 	return errors.New("the answer is not the Bot API's")
 }
 
-func classify(code int, header http.Header, said string) error {
-	if badToken(code) {
+func classify(code int, header http.Header, description string) error {
+	if isBadToken(code) {
 		return channel.Retryable(0, "Telegram refuses the token (HTTP %d): get the current one from @BotFather, and set channels.telegram.token", code)
 	}
-	return channel.StatusError(code, header, said)
+	return channel.StatusError(code, header, description)
 }
 
-// badToken counts a 404 too, which is the answer to a token that was never issued.
-func badToken(code int) bool { return code == http.StatusUnauthorized || code == http.StatusNotFound }
+// isBadToken counts a 404 too, which is the answer to a token that was never issued.
+func isBadToken(code int) bool { return code == http.StatusUnauthorized || code == http.StatusNotFound }
 
 // download opens a file that somebody has sent.
 func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {

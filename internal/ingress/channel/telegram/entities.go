@@ -15,8 +15,8 @@ import (
 const maxEntities = 100
 
 const (
-	verbatim = markup.Code | markup.Block
-	emphasis = markup.Bold | markup.Italic | markup.Strike
+	codeStyles     = markup.Code | markup.Block
+	emphasisStyles = markup.Bold | markup.Italic | markup.Strike
 )
 
 // layer is a style and its entity.
@@ -36,30 +36,30 @@ var layers = []layer{
 	{markup.Link, models.MessageEntityTypeTextLink},
 }
 
-// entities returns a piece's styles, less its emphasis if they are too many. In
+// buildEntities returns a piece's styles, less its emphasis if they are too many. In
 // a shared chat a @name is set as code, so that it notifies nobody.
-func entities(p markup.Piece, shared bool) []models.MessageEntity {
+func buildEntities(p markup.Piece, inGroup bool) []models.MessageEntity {
 	ranges := slices.Clone(p.Ranges)
-	if shared {
-		for _, name := range names(p.Text) {
+	if inGroup {
+		for _, name := range findMentions(p.Text) {
 			if !slices.ContainsFunc(p.Ranges, func(r markup.Range) bool {
-				return r.Style&(verbatim|markup.Link) != 0 && r.Offset < name.Offset+name.Length && name.Offset < r.Offset+r.Length
+				return r.Style&(codeStyles|markup.Link) != 0 && r.Offset < name.Offset+name.Length && name.Offset < r.Offset+r.Length
 			}) {
 				ranges = append(ranges, name)
 			}
 		}
 		slices.SortStableFunc(ranges, func(a, b markup.Range) int { return a.Offset - b.Offset })
 	}
-	if all := nest(nil, ranges, layers, 0, markup.Length(p.Text)); len(all) <= maxEntities {
+	if all := appendNested(nil, ranges, layers, 0, markup.Length(p.Text)); len(all) <= maxEntities {
 		return all
 	}
-	ranges = slices.DeleteFunc(ranges, func(r markup.Range) bool { return r.Style&emphasis != 0 })
-	return nest(nil, ranges, layers, 0, markup.Length(p.Text))
+	ranges = slices.DeleteFunc(ranges, func(r markup.Range) bool { return r.Style&emphasisStyles != 0 })
+	return appendNested(nil, ranges, layers, 0, markup.Length(p.Text))
 }
 
-// nest appends the entities between two offsets as Telegram wants them: of two
+// appendNested appends the entities between two offsets as Telegram wants them: of two
 // that meet, one lies within the other, and code is in no emphasis and holds none.
-func nest(out []models.MessageEntity, ranges []markup.Range, layers []layer, from, to int) []models.MessageEntity {
+func appendNested(out []models.MessageEntity, ranges []markup.Range, layers []layer, from, to int) []models.MessageEntity {
 	if len(layers) == 0 || from == to {
 		return out
 	}
@@ -74,21 +74,21 @@ func nest(out []models.MessageEntity, ranges []markup.Range, layers []layer, fro
 		} else {
 			e.Language = r.Arg
 		}
-		out = append(nest(out, ranges, layers[1:], from, start), e)
-		if r.Style&verbatim == 0 {
-			out = nest(out, ranges, layers[1:], start, end)
+		out = append(appendNested(out, ranges, layers[1:], from, start), e)
+		if r.Style&codeStyles == 0 {
+			out = appendNested(out, ranges, layers[1:], start, end)
 		}
 		from = end
 	}
-	return nest(out, ranges, layers[1:], from, to)
+	return appendNested(out, ranges, layers[1:], from, to)
 }
 
-// nameOrURL matches what Telegram takes for a mention, and an address, within which it takes nothing for one.
-var nameOrURL = regexp.MustCompile(`\B@\w{4,32}\b|https?://[^\s)]+`)
+// mentionOrURL matches what Telegram takes for a mention, and an address, within which it takes nothing for one.
+var mentionOrURL = regexp.MustCompile(`\B@\w{4,32}\b|https?://[^\s)]+`)
 
-// names finds the mentions in a text.
-func names(text string) (found []markup.Range) {
-	for _, at := range nameOrURL.FindAllStringIndex(text, -1) {
+// findMentions finds the mentions in a text.
+func findMentions(text string) (found []markup.Range) {
+	for _, at := range mentionOrURL.FindAllStringIndex(text, -1) {
 		if text[at[0]] == '@' {
 			found = append(found, markup.Range{Style: markup.Code, Offset: markup.Length(text[:at[0]]), Length: at[1] - at[0]})
 		}
@@ -96,9 +96,9 @@ func names(text string) (found []markup.Range) {
 	return found
 }
 
-// plain returns a piece as text that needs no entities: links are written out,
+// plainText returns a piece as text that needs no entities: links are written out,
 // and in a shared chat an unseen character breaks each @name.
-func plain(p markup.Piece, shared bool) string {
+func plainText(p markup.Piece, inGroup bool) string {
 	units, at := utf16.Encode([]rune(p.Text)), 0
 	var out strings.Builder
 	for _, r := range p.Ranges {
@@ -108,8 +108,8 @@ func plain(p markup.Piece, shared bool) string {
 		}
 	}
 	out.WriteString(string(utf16.Decode(units[at:])))
-	return nameOrURL.ReplaceAllStringFunc(out.String(), func(match string) string {
-		if name, is := strings.CutPrefix(match, "@"); is && shared {
+	return mentionOrURL.ReplaceAllStringFunc(out.String(), func(match string) string {
+		if name, is := strings.CutPrefix(match, "@"); is && inGroup {
 			return "@\u2060" + name
 		}
 		return match

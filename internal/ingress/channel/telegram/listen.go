@@ -18,12 +18,12 @@ import (
 const (
 	// pollSeconds is how long Telegram holds a poll for which it has nothing.
 	pollSeconds = 50
-	// minPoll paces the polls of a server that does not hold them.
-	minPoll = 250 * time.Millisecond
+	// minPollInterval paces the polls of a server that does not hold them.
+	minPollInterval = 250 * time.Millisecond
 )
 
-// poll is a getUpdates request. It confirms every update before Offset.
-type poll struct {
+// pollRequest is a getUpdates request. It confirms every update before Offset.
+type pollRequest struct {
 	Offset  int64    `json:"offset,omitempty"`
 	Timeout int      `json:"timeout"`
 	Kinds   []string `json:"allowed_updates"`
@@ -35,28 +35,28 @@ type poll struct {
 // dropped once it has been heard: after a quiet week, ids start again at random.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	l := listener{adapter: a, in: in}
-	if err := a.call(ctx, patience, "getMe", struct{}{}, &l.me); err != nil {
-		return explain(err)
+	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &l.me); err != nil {
+		return explainListenError(err)
 	}
 	if l.me.ID == 0 {
 		return errors.New("the server did not say who the bot is: check channels.telegram.api_url")
 	}
-	if err := l.upgrades.load(ctx, a.notes); err != nil {
+	if err := l.upgrades.load(ctx, a.state); err != nil {
 		return err
 	}
 	// The first poll does not wait, so that "connected" means that polling works.
-	for p := (poll{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
+	for p := (pollRequest{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
 		var updates []json.RawMessage
 		began, offset := time.Now(), p.Offset
-		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+patience, "getUpdates", p, &updates); err != nil {
-			return explain(err)
+		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+requestTimeout, "getUpdates", p, &updates); err != nil {
+			return explainListenError(err)
 		}
 		if p.Timeout == 0 {
-			in.Connected(channel.Account{ID: decimal(l.me.ID), Name: "@" + l.me.Username})
+			in.Connected(channel.Account{ID: formatID(l.me.ID), Name: "@" + l.me.Username})
 		}
 		p.Offset = 0
 		for _, raw := range updates {
-			id, err := l.take(ctx, raw)
+			id, err := l.handleUpdate(ctx, raw)
 			if err != nil {
 				return err
 			}
@@ -67,16 +67,16 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == offset) {
 			select {
 			case <-ctx.Done():
-			case <-time.After(minPoll - time.Since(began)):
+			case <-time.After(minPollInterval - time.Since(began)):
 			}
 		}
 	}
 }
 
-// explain says what to do about a failure to listen.
-func explain(err error) error {
-	switch r := refusalIn(err); {
-	case badToken(r.code):
+// explainListenError says what to do about a failure to listen.
+func explainListenError(err error) error {
+	switch r := asAPIError(err); {
+	case isBadToken(r.code):
 		return channel.Refused("%v", err)
 	case r.code == http.StatusConflict && strings.Contains(strings.ToLower(r.description), "webhook"):
 		return errors.New("the bot has a webhook, so its messages go elsewhere: remove that with the Bot API's deleteWebhook, or use another bot")
@@ -96,8 +96,8 @@ type listener struct {
 	upgrades upgrades
 }
 
-// take passes one update on, and returns its id, or 0 if it has none.
-func (l *listener) take(ctx context.Context, raw json.RawMessage) (int64, error) {
+// handleUpdate passes one update on, and returns its id, or 0 if it has none.
+func (l *listener) handleUpdate(ctx context.Context, raw json.RawMessage) (int64, error) {
 	// Read by itself, so that an update which is otherwise unreadable can be confirmed.
 	var head struct {
 		ID int64 `json:"update_id"`
@@ -105,26 +105,26 @@ func (l *listener) take(ctx context.Context, raw json.RawMessage) (int64, error)
 	var u models.Update
 	switch {
 	case json.Unmarshal(raw, &head) != nil || head.ID <= 0 || json.Unmarshal(raw, &u) != nil:
-		l.in.Ignore(channel.Malformed, decimal(head.ID))
+		l.in.Ignore(channel.Malformed, formatID(head.ID))
 	case u.Message != nil:
-		return head.ID, l.message(ctx, u.Message)
+		return head.ID, l.handleMessage(ctx, u.Message)
 	case u.CallbackQuery != nil:
-		return head.ID, l.press(ctx, u.CallbackQuery)
+		return head.ID, l.handleButtonPress(ctx, u.CallbackQuery)
 	default:
-		l.in.Ignore(channel.Unsupported, decimal(head.ID))
+		l.in.Ignore(channel.Unsupported, formatID(head.ID))
 	}
 	return head.ID, nil
 }
 
-func (l *listener) message(ctx context.Context, src *models.Message) error {
+func (l *listener) handleMessage(ctx context.Context, src *models.Message) error {
 	switch {
 	case src.Chat.ID == 0 || src.From == nil || src.From.ID == 0:
-		l.in.Ignore(channel.Malformed, decimal(src.Chat.ID))
+		l.in.Ignore(channel.Malformed, formatID(src.Chat.ID))
 		return nil
 	case src.MigrateToChatID != 0:
-		return l.upgrades.add(ctx, l.notes, src.Chat.ID, src.MigrateToChatID)
+		return l.upgrades.add(ctx, l.state, src.Chat.ID, src.MigrateToChatID)
 	case src.MigrateFromChatID != 0:
-		return l.upgrades.add(ctx, l.notes, src.MigrateFromChatID, src.Chat.ID)
+		return l.upgrades.add(ctx, l.state, src.MigrateFromChatID, src.Chat.ID)
 	}
 	m := l.translate(src)
 	if m.Text == "" && len(m.Files) == 0 && src.Text == "" { // such as somebody joining
@@ -134,16 +134,16 @@ func (l *listener) message(ctx context.Context, src *models.Message) error {
 	return l.in.Receive(ctx, m)
 }
 
-func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
+func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuery) error {
 	on := q.Message.Message
 	if old := q.Message.InaccessibleMessage; old != nil {
 		on = &models.Message{Chat: old.Chat}
 	}
 	if on == nil || on.Chat.ID == 0 || q.From.ID == 0 || q.ID == "" {
-		l.in.Ignore(channel.Malformed, decimal(q.From.ID))
+		l.in.Ignore(channel.Malformed, formatID(q.From.ID))
 		return nil
 	}
-	m := l.envelope(on, q.From)
+	m := l.baseMessage(on, q.From)
 	m.ID, m.Text, m.Addressed = "press:"+q.ID, q.Data, true
 	if err := l.in.Receive(ctx, m); err != nil {
 		return err
@@ -155,4 +155,4 @@ func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
 	return nil
 }
 
-func decimal(id int64) string { return strconv.FormatInt(id, 10) }
+func formatID(id int64) string { return strconv.FormatInt(id, 10) }

@@ -16,12 +16,12 @@ import (
 	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
-type notes map[string]string
+type memoryState map[string]string
 
-func (n notes) Get(_ context.Context, name string) (string, error) { return n[name], nil }
+func (m memoryState) Get(_ context.Context, name string) (string, error) { return m[name], nil }
 
-func (n notes) Set(_ context.Context, name, value string) error {
-	n[name] = value
+func (m memoryState) Set(_ context.Context, name, value string) error {
+	m[name] = value
 	return nil
 }
 
@@ -50,16 +50,16 @@ func (in *inbox) Receive(_ context.Context, m channel.Message) error {
 	return nil
 }
 
-func open(t testing.TB, url string) *adapter {
+func openAdapter(t testing.TB, url string) *adapter {
 	t.Helper()
-	a, err := Settings{Token: " " + telegramtest.Token + "\n", APIURL: url}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: notes{}})
+	a, err := Settings{Token: " " + telegramtest.Token + "\n", APIURL: url}.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: memoryState{}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return a.(*adapter)
 }
 
-func answering(t testing.TB, status int, body string) string {
+func serveFixedResponse(t testing.TB, status int, body string) string {
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
@@ -101,7 +101,7 @@ func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
 	fake.Press("1", channeltest.Sent{Chat: "1", Buttons: map[string]string{"Deny": "/deny x"}}, "Deny")
 	// This one is in the second batch, whose poll confirms the first.
 	in := &inbox{connected: func() { fake.Say(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
-	err := open(t, fake.URL).Listen(t.Context(), in)
+	err := openAdapter(t, fake.URL).Listen(t.Context(), in)
 	if !errors.Is(err, errStop) || len(in.got) != 3 || in.got[1].Text != "/deny x" || len(in.ignored) != 4 {
 		t.Errorf("got %v, %+v, %q", err, in.got, in.ignored)
 	}
@@ -110,12 +110,12 @@ func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
 	}
 }
 
-func TestListenSaysWhatToDo(t *testing.T) {
+func TestListenErrorsNameTheFix(t *testing.T) {
 	hooked, revoked := telegramtest.New(t), telegramtest.New(t)
 	hooked.SetWebhook()
 	revoked.Revoke(true)
-	for want, url := range map[string]string{"deleteWebhook": hooked.URL, "@BotFather": revoked.URL, "api_url": answering(t, 200, "<html>PATH")} {
-		err := open(t, url).Listen(t.Context(), &inbox{connected: func() { t.Errorf("%s: connected", want) }})
+	for want, url := range map[string]string{"deleteWebhook": hooked.URL, "@BotFather": revoked.URL, "api_url": serveFixedResponse(t, 200, "<html>PATH")} {
+		err := openAdapter(t, url).Listen(t.Context(), &inbox{connected: func() { t.Errorf("%s: connected", want) }})
 		if !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), telegramtest.Token) {
 			t.Errorf("got %q, want %q and no token", err, want)
 		}
@@ -123,7 +123,7 @@ func TestListenSaysWhatToDo(t *testing.T) {
 
 	contested, ended := telegramtest.New(t), make(chan error, 2)
 	for range 2 {
-		a := open(t, contested.URL)
+		a := openAdapter(t, contested.URL)
 		go func() { ended <- a.Listen(t.Context(), &inbox{}) }()
 	}
 	if err := <-ended; !strings.Contains(err.Error(), "another program") {
@@ -157,19 +157,19 @@ func update(fields string) []byte {
 	return []byte(`{"update_id":1,"message":{"message_id":9,"from":{"id":7},"chat":{"id":-5,"type":"supergroup"},` + fields + `}}`)
 }
 
-func take(t *testing.T, a *adapter, raw []byte) *inbox {
+func receiveUpdate(t *testing.T, a *adapter, raw []byte) *inbox {
 	in := &inbox{}
 	l := listener{adapter: a, in: in, me: models.User{ID: 42, Username: "my_bot"}, upgrades: upgrades{}}
-	if _, err := l.take(t.Context(), raw); err != nil && !errors.Is(err, errStop) {
+	if _, err := l.handleUpdate(t.Context(), raw); err != nil && !errors.Is(err, errStop) {
 		t.Fatal(err)
 	}
 	return in
 }
 
 func TestUpdates(t *testing.T) {
-	a := open(t, answering(t, 200, ""))
+	a := openAdapter(t, serveFixedResponse(t, 200, ""))
 	for fields, want := range updates {
-		in := take(t, a, update(fields))
+		in := receiveUpdate(t, a, update(fields))
 		got := in.ignored
 		for _, m := range in.got {
 			note := func(is bool, fact string) {
@@ -197,9 +197,9 @@ func FuzzUpdate(f *testing.F) {
 		f.Add(update(fields))
 	}
 	f.Add([]byte(`{"update_id":1,"callback_query":{"id":"1","from":{"id":7},"data":"/deny x","message":{"date":0,"chat":{"id":7}}}}`))
-	a := open(f, answering(f, 200, `{"ok":true}`))
+	a := openAdapter(f, serveFixedResponse(f, 200, `{"ok":true}`))
 	f.Fuzz(func(t *testing.T, raw []byte) {
-		in := take(t, a, raw)
+		in := receiveUpdate(t, a, raw)
 		if len(in.got)+len(in.ignored) > 1 || len(in.got) == 1 && (in.got[0].From.ID == "0" || in.got[0].Chat.To == "0") {
 			t.Errorf("got %+v, ignored %q", in.got, in.ignored)
 		}

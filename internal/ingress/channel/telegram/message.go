@@ -16,11 +16,11 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// envelope says where a message is, and who speaks.
-func (l *listener) envelope(src *models.Message, from models.User) channel.Message {
+// baseMessage says where a message is, and who speaks.
+func (l *listener) baseMessage(src *models.Message, from models.User) channel.Message {
 	m := channel.Message{
-		Chat: channel.Address{To: decimal(src.Chat.ID)},
-		From: channel.Person{ID: decimal(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
+		Chat: channel.Address{To: formatID(src.Chat.ID)},
+		From: channel.Person{ID: formatID(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
 		Own:  from.ID == l.me.ID, Bot: from.IsBot,
 	}
 	if src.Chat.Type != models.ChatTypePrivate {
@@ -34,23 +34,23 @@ func (l *listener) envelope(src *models.Message, from models.User) channel.Messa
 }
 
 func (l *listener) translate(src *models.Message) channel.Message {
-	m := l.envelope(src, *src.From)
-	m.ID, m.Files = strconv.Itoa(src.ID), l.files(src)
+	m := l.baseMessage(src, *src.From)
+	m.ID, m.Files = strconv.Itoa(src.ID), l.attachments(src)
 	if src.Date > 0 {
 		m.Time = time.Unix(int64(src.Date), 0)
 	}
 	// What is said in the name of a group or a channel has a stand-in for a sender.
 	m.Bot = m.Bot || src.SenderChat != nil
 
-	text, mentioned, forAnother := l.read(cmp.Or(src.Text, src.Caption), slices.Concat(src.Entities, src.CaptionEntities))
-	m.Text, m.Addressed = cmp.Or(text, describe(src)), mentioned
+	text, mentioned, forOtherBot := l.extractText(cmp.Or(src.Text, src.Caption), slices.Concat(src.Entities, src.CaptionEntities))
+	m.Text, m.Addressed = cmp.Or(text, describeContent(src)), mentioned
 	if src.ForwardOrigin != nil { // somebody else's words are no command, and call nobody
 		m.Text, m.Addressed = strings.TrimSpace("[Forwarded message]\n"+m.Text), false
 	}
 	// Whatever is said in a topic, and replies to nothing, is given as a reply to its root.
 	if to := src.ReplyToMessage; to != nil && to.ForumTopicCreated == nil {
 		m.Quoted = cmp.Or(to.Text, to.Caption)
-		m.Addressed = m.Addressed || to.From != nil && to.From.ID == l.me.ID && !forAnother
+		m.Addressed = m.Addressed || to.From != nil && to.From.ID == l.me.ID && !forOtherBot
 	}
 	if src.Quote != nil {
 		m.Quoted = src.Quote.Text
@@ -58,9 +58,9 @@ func (l *listener) translate(src *models.Message) channel.Message {
 	return m
 }
 
-// read takes the bot's name out of a text, and writes out the addresses behind
+// extractText takes the bot's name out of a text, and writes out the addresses behind
 // its links. forAnother says that it is a command for another bot.
-func (l *listener) read(text string, entities []models.MessageEntity) (_ string, mentioned, forAnother bool) {
+func (l *listener) extractText(text string, entities []models.MessageEntity) (_ string, mentioned, forOtherBot bool) {
 	units, at := utf16.Encode([]rune(text)), 0
 	part := func(from, to int) string { return string(utf16.Decode(units[from:to])) }
 	var out strings.Builder
@@ -69,17 +69,17 @@ func (l *listener) read(text string, entities []models.MessageEntity) (_ string,
 			continue
 		}
 		end := e.Offset + e.Length
-		var instead string
+		var replacement string
 		switch e.Type {
 		case models.MessageEntityTypeTextLink:
-			instead = part(e.Offset, end) + " (" + e.URL + ")"
+			replacement = part(e.Offset, end) + " (" + e.URL + ")"
 		case models.MessageEntityTypeBotCommand:
 			command, bot, named := strings.Cut(part(e.Offset, end), "@")
 			if !named || !strings.EqualFold(bot, l.me.Username) {
-				forAnother = forAnother || named && e.Offset == 0
+				forOtherBot = forOtherBot || named && e.Offset == 0
 				continue
 			}
-			instead, mentioned = command, true
+			replacement, mentioned = command, true
 		case models.MessageEntityTypeMention, models.MessageEntityTypeTextMention:
 			if e.User != nil && e.User.ID != l.me.ID || e.User == nil && !strings.EqualFold(part(e.Offset, end), "@"+l.me.Username) {
 				continue
@@ -91,14 +91,14 @@ func (l *listener) read(text string, entities []models.MessageEntity) (_ string,
 		default:
 			continue
 		}
-		out.WriteString(part(at, e.Offset) + instead)
+		out.WriteString(part(at, e.Offset) + replacement)
 		at = end
 	}
-	return strings.TrimSpace(out.String() + part(at, len(units))), mentioned, forAnother
+	return strings.TrimSpace(out.String() + part(at, len(units))), mentioned, forOtherBot
 }
 
-// describe puts into words a message that is neither text nor a file.
-func describe(src *models.Message) string {
+// describeContent puts into words a message that is neither text nor a file.
+func describeContent(src *models.Message) string {
 	switch {
 	case src.Sticker != nil:
 		return "[Sticker: " + src.Sticker.Emoji + "]"
@@ -112,25 +112,25 @@ func describe(src *models.Message) string {
 	return ""
 }
 
-func (l *listener) files(src *models.Message) []channel.Attachment {
-	one := func(id, name, mime string, size int64) []channel.Attachment {
+func (l *listener) attachments(src *models.Message) []channel.Attachment {
+	attachment := func(id, name, mime string, size int64) []channel.Attachment {
 		open := func(ctx context.Context) (io.ReadCloser, error) { return l.download(ctx, id) }
 		return []channel.Attachment{{Name: name, MIME: mime, Size: size, Open: open}}
 	}
 	switch {
 	case len(src.Photo) > 0:
 		p := slices.MaxFunc(src.Photo, func(a, b models.PhotoSize) int { return cmp.Compare(a.Width, b.Width) })
-		return one(p.FileID, "photo.jpg", "image/jpeg", int64(p.FileSize))
+		return attachment(p.FileID, "photo.jpg", "image/jpeg", int64(p.FileSize))
 	case src.Document != nil: // an animation is one too
-		return one(src.Document.FileID, src.Document.FileName, src.Document.MimeType, src.Document.FileSize)
+		return attachment(src.Document.FileID, src.Document.FileName, src.Document.MimeType, src.Document.FileSize)
 	case src.Voice != nil:
-		return one(src.Voice.FileID, "voice.ogg", src.Voice.MimeType, src.Voice.FileSize)
+		return attachment(src.Voice.FileID, "voice.ogg", src.Voice.MimeType, src.Voice.FileSize)
 	case src.Audio != nil:
-		return one(src.Audio.FileID, cmp.Or(src.Audio.FileName, "audio"), src.Audio.MimeType, src.Audio.FileSize)
+		return attachment(src.Audio.FileID, cmp.Or(src.Audio.FileName, "audio"), src.Audio.MimeType, src.Audio.FileSize)
 	case src.Video != nil:
-		return one(src.Video.FileID, cmp.Or(src.Video.FileName, "video.mp4"), src.Video.MimeType, src.Video.FileSize)
+		return attachment(src.Video.FileID, cmp.Or(src.Video.FileName, "video.mp4"), src.Video.MimeType, src.Video.FileSize)
 	case src.VideoNote != nil:
-		return one(src.VideoNote.FileID, "video.mp4", "video/mp4", int64(src.VideoNote.FileSize))
+		return attachment(src.VideoNote.FileID, "video.mp4", "video/mp4", int64(src.VideoNote.FileSize))
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 // Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
-	to, err := placeOf(p.Address)
+	to, err := parseDestination(p.Address)
 	if err != nil {
 		return "", err
 	}
@@ -26,8 +26,8 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 		send = a.sendFile
 	}
 	id, err := send(ctx, to, p)
-	if moved := refusalIn(err).movedTo; moved != 0 {
-		to.Chat = decimal(moved)
+	if moved := asAPIError(err).movedTo; moved != 0 {
+		to.Chat = formatID(moved)
 		return send(ctx, to, p)
 	}
 	return id, err
@@ -35,43 +35,43 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 
 // Typing implements channel.Adapter.
 func (a *adapter) Typing(ctx context.Context, at channel.Address) error {
-	to, err := placeOf(at)
+	to, err := parseDestination(at)
 	if err != nil {
 		return err
 	}
-	return a.call(ctx, patience, "sendChatAction", struct {
-		place
+	return a.call(ctx, requestTimeout, "sendChatAction", struct {
+		destination
 		Action models.ChatAction `json:"action"`
 	}{to, models.ChatActionTyping}, nil)
 }
 
 type textMessage struct {
-	place
+	destination
 	Text     string                       `json:"text"`
 	Entities []models.MessageEntity       `json:"entities,omitempty"`
 	Keyboard *models.InlineKeyboardMarkup `json:"reply_markup,omitempty"`
 	Preview  models.LinkPreviewOptions    `json:"link_preview_options"`
 }
 
-var aboutEntities = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
+var entityErrorPattern = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
 
 // sendText sends a piece with its styles, or else without.
-func (a *adapter) sendText(ctx context.Context, to place, p channel.Post) (string, error) {
+func (a *adapter) sendText(ctx context.Context, to destination, p channel.Post) (string, error) {
 	// For a preview, Telegram would fetch an address that a model has written.
-	m := textMessage{place: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
-	m.Entities = entities(p.Piece, to.shared())
+	m := textMessage{destination: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
+	m.Entities = buildEntities(p.Piece, to.isGroupOrChannel())
 	if len(m.Entities) <= maxEntities {
-		id, err := a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))
-		if r := refusalIn(err); r.code != http.StatusBadRequest || !aboutEntities.MatchString(r.description) {
+		id, err := a.postMessage(ctx, "sendMessage", "application/json", run.JSON(m))
+		if r := asAPIError(err); r.code != http.StatusBadRequest || !entityErrorPattern.MatchString(r.description) {
 			return id, err
 		}
 	}
-	m.Text = plain(p.Piece, to.shared())
+	m.Text = plainText(p.Piece, to.isGroupOrChannel())
 	m.Entities = nil
-	if markup.Length(m.Text) > maxText {
+	if markup.Length(m.Text) > maxTextLength {
 		return a.upload(ctx, to, "sendDocument", "document", run.NewFile("message.txt", "text/plain", []byte(m.Text)))
 	}
-	return a.deliver(ctx, "sendMessage", "application/json", run.JSON(m))
+	return a.postMessage(ctx, "sendMessage", "application/json", run.JSON(m))
 }
 
 func keyboard(buttons []channel.Button) *models.InlineKeyboardMarkup {
@@ -87,17 +87,17 @@ func keyboard(buttons []channel.Button) *models.InlineKeyboardMarkup {
 
 // sendFile sends an image as a photo, unless Telegram refuses its size or shape.
 // A GIF would stop moving as one.
-func (a *adapter) sendFile(ctx context.Context, to place, p channel.Post) (string, error) {
+func (a *adapter) sendFile(ctx context.Context, to destination, p channel.Post) (string, error) {
 	if p.File.IsImage() && p.File.MIME != "image/gif" {
 		id, err := a.upload(ctx, to, "sendPhoto", "photo", *p.File)
-		if r := refusalIn(err); r.code != http.StatusBadRequest || r.movedTo != 0 {
+		if r := asAPIError(err); r.code != http.StatusBadRequest || r.movedTo != 0 {
 			return id, err
 		}
 	}
 	return a.upload(ctx, to, "sendDocument", "document", *p.File)
 }
 
-func (a *adapter) upload(ctx context.Context, to place, method, field string, f run.File) (string, error) {
+func (a *adapter) upload(ctx context.Context, to destination, method, field string, f run.File) (string, error) {
 	var body bytes.Buffer // writing to which cannot fail
 	form := multipart.NewWriter(&body)
 	_ = form.WriteField("chat_id", to.Chat)
@@ -107,11 +107,11 @@ func (a *adapter) upload(ctx context.Context, to place, method, field string, f 
 	part, _ := form.CreateFormFile(field, f.Name)
 	_, _ = part.Write(f.Data)
 	_ = form.Close()
-	return a.deliver(ctx, method, form.FormDataContentType(), body.Bytes())
+	return a.postMessage(ctx, method, form.FormDataContentType(), body.Bytes())
 }
 
-// deliver calls a method that makes a message, and returns that message's id.
-func (a *adapter) deliver(ctx context.Context, method, contentType string, body []byte) (string, error) {
+// postMessage calls a method that makes a message, and returns that message's id.
+func (a *adapter) postMessage(ctx context.Context, method, contentType string, body []byte) (string, error) {
 	var sent models.MessageID
 	if err := a.post(ctx, method, contentType, body, &sent); err != nil {
 		return "", err

@@ -14,10 +14,10 @@ import (
 	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
-// say sends Markdown to a group, where the fake checks the nesting and the mentions.
-func say(t *testing.T, fake *telegramtest.Server, markdown string) {
+// sendMarkdown sends Markdown to a group, where the fake checks the nesting and the mentions.
+func sendMarkdown(t *testing.T, fake *telegramtest.Server, markdown string) {
 	t.Helper()
-	a := open(t, fake.URL)
+	a := openAdapter(t, fake.URL)
 	for _, piece := range a.Traits().Format.Pieces(markdown) {
 		if _, err := a.Send(t.Context(), channel.Post{Address: channel.Address{To: "-5"}, Piece: piece}); err != nil {
 			t.Fatal(err)
@@ -36,7 +36,7 @@ func TestEntities(t *testing.T) {
 		strings.Repeat("*a* ", 101) + "`b`":    "code 202+1",
 	} {
 		fake := telegramtest.New(t)
-		say(t, fake, markdown)
+		sendMarkdown(t, fake, markdown)
 		var got []string
 		for _, e := range fake.Calls()[0].Entities {
 			got = append(got, strings.TrimSpace(fmt.Sprintf("%s %d+%d %s", e.Type, e.Offset, e.Length, e.URL+e.Language)))
@@ -47,13 +47,13 @@ func TestEntities(t *testing.T) {
 	}
 }
 
-func TestRefusedEntitiesGiveWayToPlainText(t *testing.T) {
+func TestRefusedEntitiesFallBackToPlainText(t *testing.T) {
 	fake := telegramtest.New(t)
 	fake.RefuseOnce("sendMessage", "can't parse entities")
-	say(t, fake, "**Ann <ann@example.com>** says a<b & x_y")
-	say(t, fake, "🌍 [here](http://localhost/a), @some_name")
-	say(t, fake, strings.Repeat("[a](https://example.com/"+strings.Repeat("b", 400)+") ", 30))
-	say(t, fake, strings.Repeat("[a](https://example.com) ", 101))
+	sendMarkdown(t, fake, "**Ann <ann@example.com>** says a<b & x_y")
+	sendMarkdown(t, fake, "🌍 [here](http://localhost/a), @some_name")
+	sendMarkdown(t, fake, strings.Repeat("[a](https://example.com/"+strings.Repeat("b", 400)+") ", 30))
+	sendMarkdown(t, fake, strings.Repeat("[a](https://example.com) ", 101))
 
 	sent := fake.Sent("")
 	if len(sent) != 4 {
@@ -71,7 +71,7 @@ func TestRefusedEntitiesGiveWayToPlainText(t *testing.T) {
 
 func TestPhotosAndTopics(t *testing.T) {
 	fake := telegramtest.New(t)
-	a, forum := open(t, fake.URL), fake.Cast().Group
+	a, forum := openAdapter(t, fake.URL), fake.Cast().Group
 	for i, c := range []struct {
 		width         int
 		to            channel.Address
@@ -108,7 +108,7 @@ func TestSendErrors(t *testing.T) {
 		{504, "<html>", "unknown"},
 		{200, `{"ok":tr`, "unknown"},
 	} {
-		_, err := open(t, answering(t, c.status, c.body)).Send(t.Context(), channel.Post{Address: channel.Address{To: "1"}})
+		_, err := openAdapter(t, serveFixedResponse(t, c.status, c.body)).Send(t.Context(), channel.Post{Address: channel.Address{To: "1"}})
 		got := "unknown"
 		if fault, known := errors.AsType[*channel.Fault](err); known && fault.Final {
 			got = "refused"

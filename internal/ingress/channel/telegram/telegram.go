@@ -14,8 +14,8 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// maxText is the most that a message may have.
-const maxText = 4096
+// maxTextLength is the most that a message may have.
+const maxTextLength = 4096
 
 // Settings are channels.telegram in the config file.
 type Settings struct {
@@ -27,7 +27,7 @@ type Settings struct {
 // Secrets implements channel.Config.
 func (s Settings) Secrets() []string { return []string{strings.TrimSpace(s.Token)} }
 
-var tokenForm = regexp.MustCompile(`^\d+:[\w-]+$`)
+var tokenPattern = regexp.MustCompile(`^\d+:[\w-]+$`)
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
@@ -35,7 +35,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	switch {
 	case token == "":
 		return nil, run.BadField("token", "is required: send /newbot to @BotFather in Telegram to get one")
-	case !tokenForm.MatchString(token):
+	case !tokenPattern.MatchString(token):
 		return nil, run.BadField("token", "is not a bot token, which is digits, a colon and letters: copy all of it from @BotFather")
 	}
 	base, err := channel.BaseURL("api_url", s.APIURL, "https://api.telegram.org")
@@ -43,33 +43,33 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	// The token is in every URL, and a redirect would pass that on as the Referer.
-	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, notes: env.State}, nil
+	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, state: env.State}, nil
 }
 
 type adapter struct {
 	api
-	notes channel.StateStore
+	state channel.StateStore
 }
 
 // Traits implements channel.Adapter.
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
-		Label: "Telegram", Format: markup.Format{Syntax: markup.Entities, Limit: maxText},
+		Label: "Telegram", Format: markup.Format{Syntax: markup.Entities, Limit: maxTextLength},
 		Buttons: true, TypingLasts: 5 * time.Second,
-		Person: id(`[1-9]\d{0,17}`, "must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
-		Group:  id(`-[1-9]\d{0,17}`, "must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
-		Target: id(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicMark+`[1-9]\d{0,8})?`,
+		Person: idParser(`[1-9]\d{0,17}`, "must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
+		Group:  idParser(`-[1-9]\d{0,17}`, "must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
+		Target: idParser(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicSeparator+`[1-9]\d{0,8})?`,
 			"must be a chat id like 123456789 or -1001234567890, or the @name of a public group or channel"),
 		Direct: func(person string) string { return person },
 	}
 }
 
-// topicMark comes between a chat and a topic in a target.
-const topicMark = ":topic:"
+// topicSeparator comes between a chat and a topic in a target.
+const topicSeparator = ":topic:"
 
-// id makes the reader of one form of id. It allows the prefixes that OpenClaw writes.
-func id(form, hint string) func(string) (string, error) {
-	pattern := regexp.MustCompile(`^(?:telegram:|tg:)?(?:group:)?(` + form + `)$`)
+// idParser makes the reader of one form of id. It allows the prefixes that OpenClaw writes.
+func idParser(format, hint string) func(string) (string, error) {
+	pattern := regexp.MustCompile(`^(?:telegram:|tg:)?(?:group:)?(` + format + `)$`)
 	return func(text string) (string, error) {
 		if match := pattern.FindStringSubmatch(strings.ToLower(text)); match != nil {
 			return match[1], nil
@@ -78,27 +78,27 @@ func id(form, hint string) func(string) (string, error) {
 	}
 }
 
-// place is where a request is to show.
-type place struct {
+// destination is where a request is to show.
+type destination struct {
 	Chat  string `json:"chat_id"`
 	Topic int    `json:"message_thread_id,omitempty"`
 }
 
-func placeOf(to channel.Address) (p place, err error) {
-	chat, topic, _ := strings.Cut(to.To, topicMark)
-	p.Chat = chat
+func parseDestination(to channel.Address) (d destination, err error) {
+	chat, topic, _ := strings.Cut(to.To, topicSeparator)
+	d.Chat = chat
 	topic = cmp.Or(to.Thread, topic)
 	if topic != "" {
-		p.Topic, err = strconv.Atoi(topic)
-		if err != nil || p.Topic < 1 {
-			return p, channel.Refused("a Telegram topic is a number, and %.40q is not", topic)
+		d.Topic, err = strconv.Atoi(topic)
+		if err != nil || d.Topic < 1 {
+			return d, channel.Refused("a Telegram topic is a number, and %.40q is not", topic)
 		}
 	}
-	if p.Topic == 1 && p.shared() { // General, which is reached by naming no topic
-		p.Topic = 0
+	if d.Topic == 1 && d.isGroupOrChannel() { // General, which is reached by naming no topic
+		d.Topic = 0
 	}
-	return p, nil
+	return d, nil
 }
 
-// shared reports whether the chat is a group or a channel.
-func (p place) shared() bool { return strings.IndexAny(p.Chat, "-@") == 0 }
+// isGroupOrChannel reports whether the chat is a group or a channel.
+func (d destination) isGroupOrChannel() bool { return strings.IndexAny(d.Chat, "-@") == 0 }

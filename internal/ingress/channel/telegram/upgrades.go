@@ -13,32 +13,32 @@ import (
 type upgrades map[int64]int64
 
 const (
-	upgradesNote = "upgrades"
+	upgradesKey = "upgrades"
 	// maxUpgrades bounds the note, since anybody can add a bot to a group.
 	maxUpgrades = 1000
 )
 
-func (u *upgrades) load(ctx context.Context, notes channel.StateStore) error {
+func (u *upgrades) load(ctx context.Context, state channel.StateStore) error {
 	*u = upgrades{}
-	note, err := notes.Get(ctx, upgradesNote)
-	if err != nil || note == "" {
+	stored, err := state.Get(ctx, upgradesKey)
+	if err != nil || stored == "" {
 		return err
 	}
-	return json.Unmarshal([]byte(note), u)
+	return json.Unmarshal([]byte(stored), u)
 }
 
-func (u upgrades) add(ctx context.Context, notes channel.StateStore, from, to int64) error {
+func (u upgrades) add(ctx context.Context, state channel.StateStore, from, to int64) error {
 	if u[to] != 0 || len(u) >= maxUpgrades {
 		return nil
 	}
 	u[to] = from
-	return notes.Set(ctx, upgradesNote, string(run.JSON(u)))
+	return state.Set(ctx, upgradesKey, string(run.JSON(u)))
 }
 
 // ids returns a group's ids. The earliest is first, so that its session goes on.
 func (u upgrades) ids(group int64) []string {
-	if was := u[group]; was != 0 {
-		return []string{decimal(was), decimal(group)}
+	if oldID := u[group]; oldID != 0 {
+		return []string{formatID(oldID), formatID(group)}
 	}
-	return []string{decimal(group)}
+	return []string{formatID(group)}
 }

@@ -24,7 +24,7 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	}
 	err := a.listen(ctx, in)
 	if errors.Is(err, channel.ErrUnlinked) {
-		return errors.Join(err, a.forget())
+		return errors.Join(err, a.deleteKeys())
 	}
 	return err
 }
@@ -39,7 +39,7 @@ func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
 	if err := call(ctx, p, wire.MethodConnect, nil, &account); err != nil {
 		return err
 	}
-	self, err := person(account.JID)
+	self, err := parsePerson(account.JID)
 	if err != nil {
 		return fmt.Errorf("the linked account has no phone number: %w", err)
 	}
@@ -58,12 +58,12 @@ type listener struct {
 
 func (l listener) handle(ctx context.Context, n stdio.Notice) error {
 	switch n.Method {
-	case wire.NoticeMessage:
+	case wire.NotifyMessage:
 		return l.receive(ctx, n.Params)
-	case wire.NoticeClosed:
+	case wire.NotifyClosed:
 		closed := stdio.Error{Message: "the connection to WhatsApp ended"}
 		_ = json.Unmarshal(n.Params, &closed) // it has ended, whatever the reason
-		return fault(&closed)
+		return classifyError(&closed)
 	case "":
 		l.in.Ignore(channel.Malformed, "")
 	}
@@ -86,8 +86,8 @@ func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 
 // translate gives a reason if there is no message to be made.
 func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
-	chat, badChat := target(m.Chat)
-	from, badSender := person(m.Sender)
+	chat, badChat := parseTarget(m.Chat)
+	from, badSender := parsePerson(m.Sender)
 	switch {
 	case m.Unsupported:
 		return channel.Message{}, channel.Unsupported

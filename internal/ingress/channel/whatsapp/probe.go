@@ -9,7 +9,7 @@ import (
 
 // Probe implements channel.Prober. A second connection would replace a gateway's.
 func (a *adapter) Probe(context.Context) (string, error) {
-	path, err := stdio.Program{Command: []string{locate(a.command[0])}, Install: install}.Find()
+	path, err := stdio.Program{Command: []string{locateProgram(a.command[0])}, Install: installHint}.Find()
 	if err != nil {
 		return "", err
 	}

@@ -23,9 +23,9 @@ import (
 
 const (
 	programName = "reins-whatsapp"
-	install     = "in a copy of Reins's source, run `go -C cmd/reins-whatsapp install`, and put the program beside reins or on PATH"
-	// patience is for a call that the program bounds more tightly itself.
-	patience = time.Minute
+	installHint = "in a copy of Reins's source, run `go -C cmd/reins-whatsapp install`, and put the program beside reins or on PATH"
+	// callTimeout is for a call that the program bounds more tightly itself.
+	callTimeout = time.Minute
 
 	personSuffix = "@s.whatsapp.net"
 	groupSuffix  = "@g.us"
@@ -62,11 +62,11 @@ func (a *adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "WhatsApp", Format: markup.Format{Syntax: markup.WhatsApp, Limit: 4000},
 		Personal: true, Dedupes: 24 * time.Hour, TypingLasts: 10 * time.Second,
-		Person: person, Group: group, Target: target, Direct: func(person string) string { return person },
+		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return person },
 	}
 }
 
-func target(text string) (string, error) {
+func parseTarget(text string) (string, error) {
 	const maxDigits = 15 // of E.164
 	address, valid := session.WhatsAppAddress(text)
 	switch {
@@ -78,23 +78,23 @@ func target(text string) (string, error) {
 	return address, nil
 }
 
-func person(text string) (string, error) {
-	address, err := target(text)
+func parsePerson(text string) (string, error) {
+	address, err := parseTarget(text)
 	if strings.HasSuffix(address, groupSuffix) {
 		return "", fmt.Errorf("%.80q is a group: list it under groups", text)
 	}
 	return address, err
 }
 
-func group(text string) (string, error) {
-	if address, _ := target(text); strings.HasSuffix(address, groupSuffix) {
+func parseGroup(text string) (string, error) {
+	if address, _ := parseTarget(text); strings.HasSuffix(address, groupSuffix) {
 		return address, nil
 	}
 	return "", fmt.Errorf("%.80q is not a WhatsApp group id, like 120363000000000001@g.us: `reins channels status` shows that of a group which is not listed", text)
 }
 
-// jid is WhatsApp's own form of a target.
-func jid(target string) string {
+// toJID is WhatsApp's own form of a target.
+func toJID(target string) string {
 	if digits, ok := strings.CutPrefix(target, "+"); ok {
 		return digits + personSuffix
 	}
@@ -103,15 +103,15 @@ func jid(target string) string {
 
 // start returns a process that has opened its store.
 func (a *adapter) start(ctx context.Context) (*stdio.Process, error) {
-	command := append([]string{locate(a.command[0])}, a.command[1:]...)
-	p, err := stdio.Program{Command: command, Install: install}.Start(ctx)
+	command := append([]string{locateProgram(a.command[0])}, a.command[1:]...)
+	p, err := stdio.Program{Command: command, Install: installHint}.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var hello wire.Hello
 	err = call(ctx, p, wire.MethodHello, wire.Hello{Version: wire.Version, Dir: a.dir}, &hello)
 	if err == nil && hello.Version != wire.Version {
-		err = fmt.Errorf("%s speaks version %d of the protocol, and this gateway version %d: %s", programName, hello.Version, wire.Version, install)
+		err = fmt.Errorf("%s speaks version %d of the protocol, and this gateway version %d: %s", programName, hello.Version, wire.Version, installHint)
 	}
 	if err != nil {
 		p.Close()
@@ -120,8 +120,8 @@ func (a *adapter) start(ctx context.Context) (*stdio.Process, error) {
 	return p, nil
 }
 
-// locate prefers the reins-whatsapp beside the gateway to one on PATH.
-func locate(name string) string {
+// locateProgram prefers the reins-whatsapp beside the gateway to one on PATH.
+func locateProgram(name string) string {
 	if self, err := os.Executable(); err == nil && name == programName {
 		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
 			return beside
@@ -131,25 +131,25 @@ func locate(name string) string {
 }
 
 func call(ctx context.Context, p *stdio.Process, method string, params, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return fault(p.Call(ctx, method, params, result))
+	return classifyError(p.Call(ctx, method, params, result))
 }
 
-// fault puts the program's errors in the hub's terms.
-func fault(err error) error {
+// classifyError puts the program's errors in the hub's terms.
+func classifyError(err error) error {
 	e, ok := errors.AsType[*stdio.Error](err)
 	if !ok {
 		return err
 	}
 	switch e.Code {
-	case wire.Refused:
+	case wire.CodeRefused:
 		return channel.Refused("%w", e)
-	case wire.Later:
-		var wait wire.Wait
+	case wire.CodeRetryable:
+		var wait wire.RetryAfter
 		_ = json.Unmarshal(e.Data, &wait) // there may be none
 		return channel.Retryable(time.Duration(wait.Seconds)*time.Second, "%w", e)
-	case wire.Unlinked:
+	case wire.CodeUnlinked:
 		return channel.Retryable(0, "%w, so %w", e, channel.ErrUnlinked)
 	}
 	return e
@@ -157,7 +157,7 @@ func fault(err error) error {
 
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	// This is the form of the ids that WhatsApp's web client makes.
-	post := wire.Post{ID: "3EB0" + strings.ToUpper(p.Key[:18]), To: jid(p.To), Text: p.Text}
+	post := wire.Post{ID: "3EB0" + strings.ToUpper(p.Key[:18]), To: toJID(p.To), Text: p.Text}
 	if p.File != nil {
 		post.File = &wire.File{Name: p.File.Name, MIME: p.File.MIME, Data: p.File.Data}
 	}
@@ -165,5 +165,5 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 }
 
 func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
-	return call(ctx, a.connected.Load(), wire.MethodTyping, wire.Post{To: jid(to.To)}, nil)
+	return call(ctx, a.connected.Load(), wire.MethodTyping, wire.Post{To: toJID(to.To)}, nil)
 }

@@ -31,52 +31,52 @@ func TestIDs(t *testing.T) {
 		"whatsapp:+1 (555) 010-0001": {"+15550100001", ""}, "15550100001:2@s.whatsapp.net": {"+15550100001", ""}, "1-2@g.us": {"", "1-2@g.us"},
 		"15550100001@lid": {}, "status@broadcast": {}, "07700 900123": {}, "120363000000000001": {}, "": {},
 	} {
-		p, badPerson := person(text)
-		g, badGroup := group(text)
+		p, badPerson := parsePerson(text)
+		g, badGroup := parseGroup(text)
 		if [2]string{p, g} != want || (p == "") != (badPerson != nil) || (g == "") != (badGroup != nil) {
 			t.Errorf("%q: got %q, %v and %q, %v", text, p, badPerson, g, badGroup)
 		}
 	}
 }
 
-func TestFaults(t *testing.T) {
+func TestErrorClassification(t *testing.T) {
 	of := func(code int, data string) *channel.Fault {
-		f, _ := errors.AsType[*channel.Fault](fault(&stdio.Error{Code: code, Data: json.RawMessage(data)}))
+		f, _ := errors.AsType[*channel.Fault](classifyError(&stdio.Error{Code: code, Data: json.RawMessage(data)}))
 		return f
 	}
-	if f := of(wire.Unlinked, ""); f == nil || f.Final || !errors.Is(f, channel.ErrUnlinked) {
+	if f := of(wire.CodeUnlinked, ""); f == nil || f.Final || !errors.Is(f, channel.ErrUnlinked) {
 		t.Errorf("a message must wait for the next login: %+v", f)
 	}
-	if f := of(wire.Later, `{"seconds":30}`); f == nil || f.After != 30*time.Second {
+	if f := of(wire.CodeRetryable, `{"seconds":30}`); f == nil || f.After != 30*time.Second {
 		t.Errorf("a wait became %+v", f)
 	}
-	if f := of(wire.Unsure, ""); f != nil {
+	if f := of(wire.CodeUnknownOutcome, ""); f != nil {
 		t.Errorf("what may have been sent became %+v", f)
 	}
 }
 
-// linked returns an adapter that has an account, and runs a command.
-func linked(t *testing.T, command ...string) *adapter {
+// linkedAdapter returns an adapter that has an account, and runs a command.
+func linkedAdapter(t *testing.T, command ...string) *adapter {
 	a := &adapter{command: command, dir: t.TempDir()}
-	if err := os.WriteFile(a.marker(), nil, 0o600); err != nil {
+	if err := os.WriteFile(a.markerPath(), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return a
 }
 
-func TestAProgramThatWillNotDo(t *testing.T) {
+func TestAMissingOrIncompatibleProgramIsReported(t *testing.T) {
 	for want, command := range map[string][]string{
 		"is not installed":  {"no-such-program"},
 		"speaks version 99": {"sh", "-c", `read l; echo '{"id":1,"result":{"version":99}}'; read l`},
 	} {
-		if err := linked(t, command...).Listen(t.Context(), nil); !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), install) {
+		if err := linkedAdapter(t, command...).Listen(t.Context(), nil); !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), installHint) {
 			t.Errorf("got %v", err)
 		}
 	}
 }
 
-func TestUnlinkForgetsEvenIfWhatsAppIsNotTold(t *testing.T) {
-	a := linked(t, "false")
+func TestUnlinkDeletesTheKeysEvenIfLogoutFails(t *testing.T) {
+	a := linkedAdapter(t, "false")
 	if err := a.Unlink(t.Context()); err == nil || !strings.Contains(err.Error(), "remove it on the phone") {
 		t.Errorf("got %v", err)
 	}
@@ -96,7 +96,7 @@ func FuzzTranslate(f *testing.F) {
 		if reason != "" {
 			return
 		}
-		if to, _ := target(message.Chat.To); to != message.Chat.To || message.From.ID[0] != '+' || strings.Contains(m.Sender+m.Chat, "@lid") {
+		if to, _ := parseTarget(message.Chat.To); to != message.Chat.To || message.From.ID[0] != '+' || strings.Contains(m.Sender+m.Chat, "@lid") {
 			t.Errorf("got %+v", message)
 		}
 	})

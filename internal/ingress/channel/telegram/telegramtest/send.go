@@ -26,10 +26,10 @@ type Entity struct {
 	Language string `json:"language,omitempty"`
 }
 
-func (e Entity) end() int            { return e.Offset + e.Length }
-func (e Entity) meets(o Entity) bool { return e.Offset < o.end() && o.Offset < e.end() }
-func (e Entity) holds(o Entity) bool { return e.Offset <= o.Offset && o.end() <= e.end() }
-func (e Entity) isCode() bool        { return e.Type == "code" || e.Type == "pre" }
+func (e Entity) end() int               { return e.Offset + e.Length }
+func (e Entity) overlaps(o Entity) bool { return e.Offset < o.end() && o.Offset < e.end() }
+func (e Entity) contains(o Entity) bool { return e.Offset <= o.Offset && o.end() <= e.end() }
+func (e Entity) isCode() bool           { return e.Type == "code" || e.Type == "pre" }
 
 // RefuseOnce has the next call of a send method answered with a 400.
 func (s *Server) RefuseOnce(method, description string) {
@@ -47,7 +47,7 @@ func (s *Server) Calls() []Call {
 
 func (s *Server) send(r *http.Request, method string, params map[string]string) (any, *failure) {
 	sent, call := channeltest.Sent{Chat: params["chat_id"], Thread: params["message_thread_id"]}, Call{Method: method}
-	f := s.admit(method, sent)
+	f := s.checkDestination(method, sent)
 	if f == nil && method == "sendMessage" {
 		f = s.readText(params, &sent, &call)
 	} else if f == nil {
@@ -70,13 +70,13 @@ func (s *Server) send(r *http.Request, method string, params map[string]string) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls = append(s.calls, call)
-	return message(100000+n, BotID, number(sent.Chat)), nil
+	return message(100000+n, BotID, parseID(sent.Chat)), nil
 }
 
 var chatID = regexp.MustCompile(`^(-?\d+|@\w+)$`)
 
-// admit checks where a message is to go.
-func (s *Server) admit(method string, sent channeltest.Sent) *failure {
+// checkDestination checks where a message is to go.
+func (s *Server) checkDestination(method string, sent channeltest.Sent) *failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch description := s.refuse[method]; {
@@ -87,7 +87,7 @@ func (s *Server) admit(method string, sent channeltest.Sent) *failure {
 		return badRequest("chat not found")
 	case s.moved[sent.Chat] != 0:
 		return &failure{400, "Bad Request: group chat was upgraded to a supergroup chat", object{"migrate_to_chat_id": s.moved[sent.Chat]}}
-	case sent.Thread != "" && (sent.Chat != cast.Group || sent.Thread != cast.Thread):
+	case sent.Thread != "" && (sent.Chat != fixture.Group || sent.Thread != fixture.Thread):
 		return badRequest("message thread not found")
 	}
 	return nil
@@ -101,7 +101,7 @@ func (s *Server) readText(params map[string]string, sent *channeltest.Sent, call
 	switch {
 	case strings.TrimSpace(sent.Text) == "":
 		return badRequest("message text is empty")
-	case length(sent.Text) > 4096:
+	case utf16Length(sent.Text) > 4096:
 		return badRequest("message is too long")
 	case params["entities"] != "" && json.Unmarshal([]byte(params["entities"]), &call.Entities) != nil:
 		return badRequest("can't parse entities JSON object")
@@ -130,23 +130,23 @@ func (s *Server) readText(params map[string]string, sent *channeltest.Sent, call
 		}
 	}
 	// Telegram would mend or drop these without a word, so a refusal would only hide them.
-	if problem := check(sent.Text, call.Entities, number(sent.Chat) <= 0); problem != "" {
+	if problem := checkEntities(sent.Text, call.Entities, parseID(sent.Chat) <= 0); problem != "" {
 		s.t.Errorf("%s: %.200q with %+v", problem, sent.Text, call.Entities)
 	}
 	return nil
 }
 
-func length(text string) int { return len(utf16.Encode([]rune(text))) }
+func utf16Length(text string) int { return len(utf16.Encode([]rune(text))) }
 
 var mention = regexp.MustCompile(`https?://\S+|(?:^|[^\pL\pN_])(@\w{4,32})\b`)
 
-// check returns what is wrong with a text's entities, if anything is.
-func check(text string, entities []Entity, inGroup bool) string {
+// checkEntities returns what is wrong with a text's entities, if anything is.
+func checkEntities(text string, entities []Entity, inGroup bool) string {
 	if len(entities) > 100 {
 		return "entities after the hundredth are dropped"
 	}
 	for i, e := range entities {
-		if e.Offset < 0 || e.Length < 1 || e.end() > length(text) {
+		if e.Offset < 0 || e.Length < 1 || e.end() > utf16Length(text) {
 			return "an entity is outside the text"
 		}
 		if e.Type == "text_mention" || strings.HasPrefix(e.URL, "tg:") {
@@ -154,8 +154,8 @@ func check(text string, entities []Entity, inGroup bool) string {
 		}
 		for _, o := range entities[:i] {
 			switch {
-			case !e.meets(o):
-			case !e.holds(o) && !o.holds(e):
+			case !e.overlaps(o):
+			case !e.contains(o) && !o.contains(e):
 				return "two entities overlap in part"
 			case e.Type == o.Type, o.isCode(), e.isCode() && o.Type != "blockquote":
 				return "two entities cannot be nested"
@@ -166,8 +166,8 @@ func check(text string, entities []Entity, inGroup bool) string {
 		if !inGroup || at[2] < 0 {
 			continue
 		}
-		name := Entity{Offset: length(text[:at[2]]), Length: at[3] - at[2]}
-		if !slices.ContainsFunc(entities, func(e Entity) bool { return e.meets(name) && (e.isCode() || e.Type == "text_link") }) {
+		name := Entity{Offset: utf16Length(text[:at[2]]), Length: at[3] - at[2]}
+		if !slices.ContainsFunc(entities, func(e Entity) bool { return e.overlaps(name) && (e.isCode() || e.Type == "text_link") }) {
 			return "a @name notifies its owner"
 		}
 	}

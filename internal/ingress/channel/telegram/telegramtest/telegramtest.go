@@ -20,7 +20,7 @@ const (
 	Token   = "7000000001:a-fake-token_for-tests-only"
 )
 
-var cast = channeltest.Cast{
+var fixture = channeltest.Cast{
 	Owner: "5000000001", Guest: "5000000002", Stranger: "5000000003",
 	Group: "-1002000000001", OtherGroup: "-1002000000002", Thread: "77",
 	OwnerTarget: "telegram:5000000001", GroupTarget: "-1002000000001", Secret: Token, Typing: true,
@@ -68,10 +68,10 @@ func New(t testing.TB) *Server {
 func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, s.URL) }
 
 // Cast implements channeltest.Service.
-func (s *Server) Cast() channeltest.Cast { return cast }
+func (s *Server) Cast() channeltest.Cast { return fixture }
 
-// Become has the token stand for another bot from now on.
-func (s *Server) Become(bot int64) {
+// SetBotID has the token stand for another bot from now on.
+func (s *Server) SetBotID(bot int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bot = bot

@@ -69,7 +69,7 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 	s.updates = slices.DeleteFunc(s.updates, func(u update) bool { return u.id < offset })
 	s.polls++
 	s.wake()
-	for mine := s.polls; len(s.updates) == 0 && ctx.Err() == nil; {
+	for thisPoll := s.polls; len(s.updates) == 0 && ctx.Err() == nil; {
 		changed := s.changed
 		s.mu.Unlock()
 		select {
@@ -77,7 +77,7 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 		case <-ctx.Done():
 		}
 		s.mu.Lock()
-		if s.polls != mine {
+		if s.polls != thisPoll {
 			return nil, &failure{code: 409, description: "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"}
 		}
 	}
@@ -88,7 +88,7 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 	return batch, nil
 }
 
-func number(id string) int64 {
+func parseID(id string) int64 {
 	n, _ := strconv.ParseInt(id, 10, 64)
 	return n
 }
@@ -107,7 +107,7 @@ func chat(id int64) object {
 	case id > -1e12:
 		return object{"id": id, "type": "group", "title": "Group"}
 	}
-	return object{"id": id, "type": "supergroup", "title": "Group", "is_forum": id == number(cast.Group)}
+	return object{"id": id, "type": "supergroup", "title": "Group", "is_forum": id == parseID(fixture.Group)}
 }
 
 func message(id int, from, in int64) object {
@@ -119,12 +119,12 @@ func (s *Server) Say(in channeltest.Incoming) {
 	if in.Own {
 		return // a bot is never given its own messages
 	}
-	where := number(in.From)
+	where := parseID(in.From)
 	if in.Group != "" {
-		where = number(in.Group)
+		where = parseID(in.Group)
 	}
-	m := message(in.ID, number(in.From), where)
-	if topic := int(number(in.Thread)); topic != 0 {
+	m := message(in.ID, parseID(in.From), where)
+	if topic := int(parseID(in.Thread)); topic != 0 {
 		root := message(topic, BotID, where)
 		root["forum_topic_created"] = object{"name": "Topic", "icon_color": 7322096}
 		m["message_thread_id"], m["is_topic_message"], m["reply_to_message"] = topic, true, root
@@ -133,9 +133,9 @@ func (s *Server) Say(in channeltest.Incoming) {
 	if f := in.File; f != nil {
 		text, entities = "caption", "caption_entities"
 		if f.MIME == "image/png" || f.MIME == "image/jpeg" {
-			m["photo"] = []object{s.keep([]byte("a thumbnail"), object{"width": 90, "height": 90}), s.keep(f.Data, object{"width": 800, "height": 800})}
+			m["photo"] = []object{s.storeFile([]byte("a thumbnail"), object{"width": 90, "height": 90}), s.storeFile(f.Data, object{"width": 800, "height": 800})}
 		} else {
-			m["document"] = s.keep(f.Data, object{"file_name": f.Name, "mime_type": f.MIME})
+			m["document"] = s.storeFile(f.Data, object{"file_name": f.Name, "mime_type": f.MIME})
 		}
 	}
 	m[text] = in.Text
@@ -145,8 +145,8 @@ func (s *Server) Say(in channeltest.Incoming) {
 	s.push("message", m)
 }
 
-// keep stores a file, and completes its description.
-func (s *Server) keep(data []byte, file object) object {
+// storeFile stores a file, and completes its description.
+func (s *Server) storeFile(data []byte, file object) object {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := fmt.Sprint("file_", len(s.files))
@@ -170,17 +170,17 @@ func (s *Server) Press(person string, on channeltest.Sent, label string) {
 	s.presses[id] = false
 	s.mu.Unlock()
 	s.push("callback_query", object{
-		"id": id, "from": user(number(person)), "chat_instance": "1", "data": on.Buttons[label], "message": message(1, BotID, number(on.Chat)),
+		"id": id, "from": user(parseID(person)), "chat_instance": "1", "data": on.Buttons[label], "message": message(1, BotID, parseID(on.Chat)),
 	})
 }
 
 // Upgrade makes a group a supergroup, which has another id.
 func (s *Server) Upgrade(group, supergroup string) {
 	s.mu.Lock()
-	s.moved[group] = number(supergroup)
+	s.moved[group] = parseID(supergroup)
 	s.mu.Unlock()
-	last, first := message(9000, number(cast.Owner), number(group)), message(9001, number(cast.Owner), number(supergroup))
-	last["migrate_to_chat_id"], first["migrate_from_chat_id"] = number(supergroup), number(group)
+	last, first := message(9000, parseID(fixture.Owner), parseID(group)), message(9001, parseID(fixture.Owner), parseID(supergroup))
+	last["migrate_to_chat_id"], first["migrate_from_chat_id"] = parseID(supergroup), parseID(group)
 	s.push("message", first)
 	s.push("message", last)
 }

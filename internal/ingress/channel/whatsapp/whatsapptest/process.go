@@ -17,19 +17,19 @@ import (
 const keysFile = "keys"
 
 var (
-	loggedOut = failure(4, "the phone has logged this device out")
+	loggedOut = rpcError(4, "the phone has logged this device out")
 
 	messageID = regexp.MustCompile(`^3EB0[0-9A-F]{18}$`)
 	recipient = regexp.MustCompile(`^(\d+@s\.whatsapp\.net|\d+(-\d+)?@g\.us)$`)
 )
 
-func failure(code int, message string) object { return object{"code": code, "message": message} }
+func rpcError(code int, message string) object { return object{"code": code, "message": message} }
 
 // process is one run of the program. The Fake's lock guards it.
 type process struct {
 	stdout   io.Writer
 	dir      string
-	offered  int64
+	lastSent int64
 	linkCall json.RawMessage
 	codes    int
 }
@@ -56,9 +56,9 @@ func (p *process) notify(method string, params object) {
 	p.write(object{"method": method, "params": params})
 }
 
-func (p *process) answer(id json.RawMessage, result, problem object) {
-	if problem != nil {
-		p.write(object{"id": id, "error": problem})
+func (p *process) respond(id json.RawMessage, result, rpcErr object) {
+	if rpcErr != nil {
+		p.write(object{"id": id, "error": rpcErr})
 	} else if result != nil {
 		p.write(object{"id": id, "result": result})
 	}
@@ -82,15 +82,15 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 			return
 		}
 		f.mu.Lock()
-		result, problem := f.handle(p, r)
-		p.answer(r.ID, result, problem)
-		f.offerNext()
+		result, rpcErr := f.handle(p, r)
+		p.respond(r.ID, result, rpcErr)
+		f.deliverNext()
 		f.mu.Unlock()
 	}
 }
 
 // handle gives neither a result nor a problem for a call that is left waiting.
-func (f *Fake) handle(p *process, r request) (result, problem object) {
+func (f *Fake) handle(p *process, r request) (result, rpcErr object) {
 	if r.JSONRPC != "2.0" || (r.Method == "hello") != (p.dir == "") {
 		f.t.Errorf("%s is out of turn, or is not JSON-RPC 2.0", r.Method)
 	}
@@ -114,17 +114,17 @@ func (f *Fake) handle(p *process, r request) (result, problem object) {
 		return f.account(), nil
 	case "connect":
 		f.listening = p
-		f.offerNext() // what has piled up may come before the answer
+		f.deliverNext() // what has piled up may come before the answer
 		return f.account(), nil
 	case "logout":
 		f.linked = false
 	case "send":
 		return f.send(r)
 	case "typing":
-		f.Typed(name(r.Params.To))
+		f.Typed(chatName(r.Params.To))
 	case "download":
 		if len(f.queue) == 0 || f.queue[0].seq != r.Params.Seq || f.queue[0].file == nil {
-			return nil, failure(1, "no such file is on offer")
+			return nil, rpcError(1, "no such file is on offer")
 		}
 		f.downloads++
 		return object{"data": f.queue[0].file}, nil
@@ -138,25 +138,25 @@ func (f *Fake) handle(p *process, r request) (result, problem object) {
 	return object{}, nil
 }
 
-func name(jid string) string {
+func chatName(jid string) string {
 	if digits, ok := strings.CutSuffix(jid, "@s.whatsapp.net"); ok {
 		return "+" + digits
 	}
 	return jid
 }
 
-func (f *Fake) send(r request) (result, problem object) {
+func (f *Fake) send(r request) (result, rpcErr object) {
 	post := r.Params
 	if !messageID.MatchString(post.ID) || !recipient.MatchString(post.To) || (post.Text == "") == (post.File == nil) || len(utf16.Encode([]rune(post.Text))) > 4096 {
-		return nil, failure(1, "server returned error 479")
+		return nil, rpcError(1, "server returned error 479")
 	}
-	switch verdict, _ := f.Take(channeltest.Sent{Chat: name(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {
+	switch verdict, _ := f.Take(channeltest.Sent{Chat: chatName(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {
 	case channeltest.Limit:
 		return nil, object{"code": 2, "message": "server returned error 429", "data": object{"seconds": 1}}
 	case channeltest.Fail:
-		return nil, failure(2, "server returned error 500")
+		return nil, rpcError(2, "server returned error 500")
 	case channeltest.Refuse:
-		return nil, failure(1, "the number is not on WhatsApp")
+		return nil, rpcError(1, "the number is not on WhatsApp")
 	case channeltest.Hang:
 		return nil, nil
 	}

@@ -30,7 +30,7 @@ type Fake struct {
 	linked bool
 	self   string
 	// queue is what WhatsApp holds until it is acknowledged.
-	queue     []offer
+	queue     []queuedMessage
 	lastSeq   int64
 	listening *process
 	linking   *process
@@ -38,12 +38,12 @@ type Fake struct {
 	downloads int
 }
 
-// offer is a message, or else a line of noise.
-type offer struct {
-	seq     int64
-	message object
-	file    []byte
-	noise   string
+// queuedMessage is a message, or else a line of noise.
+type queuedMessage struct {
+	seq       int64
+	message   object
+	file      []byte
+	malformed string
 }
 
 // New returns a fake whose account is linked.
@@ -97,7 +97,7 @@ func jid(name string) string {
 
 // Say implements channeltest.Service. From may also be a JID.
 func (f *Fake) Say(in channeltest.Incoming) {
-	o := offer{message: object{
+	o := queuedMessage{message: object{
 		"id": fmt.Sprintf("3A%018X", in.ID), "chat": jid(in.From), "sender": jid(in.From), "name": "Somebody",
 		"time": time.Now().Truncate(time.Second), "text": in.Text, "addressed": in.Mention,
 	}}
@@ -115,11 +115,11 @@ func (f *Fake) Say(in channeltest.Incoming) {
 
 // Garble implements channeltest.Service.
 func (f *Fake) Garble() {
-	f.enqueue(offer{noise: `{"jsonrpc":"2.0","method":"mess`}, offer{noise: `[]`},
-		offer{message: object{"id": 7, "time": "noon"}}, offer{message: object{"id": "3A", "chat": "@", "text": "from nobody"}})
+	f.enqueue(queuedMessage{malformed: `{"jsonrpc":"2.0","method":"mess`}, queuedMessage{malformed: `[]`},
+		queuedMessage{message: object{"id": 7, "time": "noon"}}, queuedMessage{message: object{"id": "3A", "chat": "@", "text": "from nobody"}})
 }
 
-func (f *Fake) enqueue(offers ...offer) {
+func (f *Fake) enqueue(offers ...queuedMessage) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, o := range offers {
@@ -130,17 +130,17 @@ func (f *Fake) enqueue(offers ...offer) {
 		}
 		f.queue = append(f.queue, o)
 	}
-	f.offerNext()
+	f.deliverNext()
 }
 
-// offerNext offers one message at a time, as the real program does.
-func (f *Fake) offerNext() {
+// deliverNext offers one message at a time, as the real program does.
+func (f *Fake) deliverNext() {
 	p := f.listening
 	for ; p != nil && len(f.queue) > 0 && f.queue[0].message == nil; f.queue = f.queue[1:] {
-		p.writeLine(f.queue[0].noise)
+		p.writeLine(f.queue[0].malformed)
 	}
-	if p != nil && len(f.queue) > 0 && p.offered != f.queue[0].seq {
-		p.offered = f.queue[0].seq
+	if p != nil && len(f.queue) > 0 && p.lastSent != f.queue[0].seq {
+		p.lastSent = f.queue[0].seq
 		p.notify("message", f.queue[0].message)
 	}
 }
@@ -160,11 +160,11 @@ func (f *Fake) Scan() {
 		f.t.Error(err)
 	}
 	f.linked = true
-	f.linking.answer(f.linking.linkCall, f.account(), nil)
+	f.linking.respond(f.linking.linkCall, f.account(), nil)
 }
 
-// Become has the phone of another number scan the next code.
-func (f *Fake) Become(number string) {
+// SetNumber has the phone of another number scan the next code.
+func (f *Fake) SetNumber(number string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.self = number

@@ -28,9 +28,9 @@ const (
 
 // The notifications, with their params.
 const (
-	NoticeCode    = "code"    // Code
-	NoticeMessage = "message" // Message
-	NoticeClosed  = "closed"  // Error; the connection has ended
+	NotifyCode    = "code"    // Code
+	NotifyMessage = "message" // Message
+	NotifyClosed  = "closed"  // Error; the connection has ended
 )
 
 // Hello opens the conversation. The answer has only the program's Version, and
@@ -46,8 +46,8 @@ type Account struct {
 	Name string `json:"name"`
 }
 
-// Code is the text of a QR code, which replaces the one before.
-type Code struct {
+// QRCode is the text of a QR code, which replaces the one before.
+type QRCode struct {
 	Code string `json:"code"`
 }
 
@@ -96,22 +96,22 @@ type Post struct {
 
 // The codes of an Error.
 const (
-	Refused  = 1 // trying again will not help
-	Later    = 2 // nothing was done, and another try may work
-	Unsure   = 3 // it may have been done
-	Unlinked = 4 // the store has no account, or the phone has logged it out
+	CodeRefused        = 1 // trying again will not help
+	CodeRetryable      = 2 // nothing was done, and another try may work
+	CodeUnknownOutcome = 3 // it may have been done
+	CodeUnlinked       = 4 // the store has no account, or the phone has logged it out
 )
 
 // Error is why a call failed, or the connection ended.
 type Error struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-	Data    Wait   `json:"data,omitzero"`
+	Code    int        `json:"code"`
+	Message string     `json:"message"`
+	Data    RetryAfter `json:"data,omitzero"`
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// Wait is how long WhatsApp wants to be left alone.
-type Wait struct {
+// RetryAfter is how long WhatsApp wants to be left alone.
+type RetryAfter struct {
 	Seconds int32 `json:"seconds"`
 }

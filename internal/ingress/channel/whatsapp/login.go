@@ -15,26 +15,26 @@ import (
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
-// marker is a file beside the program's store. It tells that an account is
+// markerPath is a file beside the program's store. It tells that an account is
 // linked, with no process started to ask.
-func (a *adapter) marker() string { return filepath.Join(a.dir, "linked") }
+func (a *adapter) markerPath() string { return filepath.Join(a.dir, "linked") }
 
 func (a *adapter) isLinked() (bool, error) {
-	_, err := os.Stat(a.marker())
+	_, err := os.Stat(a.markerPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-// forget deletes the device's keys. No process may be running.
-func (a *adapter) forget() error { return os.RemoveAll(a.dir) }
+// deleteKeys deletes the device's keys. No process may be running.
+func (a *adapter) deleteKeys() error { return os.RemoveAll(a.dir) }
 
 // Link implements channel.Linker. It keeps a link that still holds.
 func (a *adapter) Link(ctx context.Context, show func(code string)) error {
 	err := a.link(ctx, show)
 	if errors.Is(err, channel.ErrUnlinked) { // the phone logged it out while nobody listened
-		err = a.forget()
+		err = a.deleteKeys()
 		if err == nil {
 			err = a.link(ctx, show)
 		}
@@ -42,7 +42,7 @@ func (a *adapter) Link(ctx context.Context, show func(code string)) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(a.marker(), nil, 0o600)
+	return os.WriteFile(a.markerPath(), nil, 0o600)
 }
 
 func (a *adapter) link(ctx context.Context, show func(code string)) error {
@@ -55,26 +55,26 @@ func (a *adapter) link(ctx context.Context, show func(code string)) error {
 	defer p.Close()
 	showing.Go(func() {
 		_ = p.Serve(func(_ context.Context, n stdio.Notice) error {
-			var qr wire.Code
-			if n.Method == wire.NoticeCode && json.Unmarshal(n.Params, &qr) == nil {
+			var qr wire.QRCode
+			if n.Method == wire.NotifyCode && json.Unmarshal(n.Params, &qr) == nil {
 				show(qr.Code)
 			}
 			return nil
 		})
 	})
-	return fault(p.Call(ctx, wire.MethodLink, nil, nil))
+	return classifyError(p.Call(ctx, wire.MethodLink, nil, nil))
 }
 
 // Unlink implements channel.Linker. The keys are deleted even if WhatsApp cannot be told.
 func (a *adapter) Unlink(ctx context.Context) error {
-	linked, untold := a.isLinked()
+	linked, logoutErr := a.isLinked()
 	if linked {
-		untold = a.logout(ctx)
+		logoutErr = a.logout(ctx)
 	}
-	if err := a.forget(); err != nil || untold == nil || errors.Is(untold, channel.ErrUnlinked) {
+	if err := a.deleteKeys(); err != nil || logoutErr == nil || errors.Is(logoutErr, channel.ErrUnlinked) {
 		return err
 	}
-	return fmt.Errorf("its keys are deleted here, but remove it on the phone too, under Linked devices, since WhatsApp was not told: %w", untold)
+	return fmt.Errorf("its keys are deleted here, but remove it on the phone too, under Linked devices, since WhatsApp was not told: %w", logoutErr)
 }
 
 func (a *adapter) logout(ctx context.Context) error {

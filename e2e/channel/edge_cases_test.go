@@ -16,9 +16,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// withoutTable has the store refuse new rows of a table while something is done,
+// withFailingInserts has the store refuse new rows of a table while something is done,
 // and until the gateway has tried twice to add one.
-func (g *rig) withoutTable(table string, do func()) {
+func (g *testGateway) withFailingInserts(table string, do func()) {
 	g.t.Helper()
 	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, datadir.Database)})
 	failures := func() int { return strings.Count(g.Log(), "the ledger is failing") }
@@ -33,47 +33,47 @@ func (g *rig) withoutTable(table string, do func()) {
 
 func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
 	g := startHub(t, "messages_per_hour: 4") // so one at once
-	g.withoutTable("runs", func() { g.say(g.Owner, "command") })
-	g.await(g.Owner, "ran.txt")
+	g.withFailingInserts("runs", func() { g.sendDirect(g.Owner, "command") })
+	g.awaitSent(g.Owner, "ran.txt")
 
 	waiting, err := g.Client.Approvals(t.Context(), client.ApprovalQuery{})
 	expect.OK(t, err)
-	g.withoutTable("outbox", func() { g.say(g.Owner, "/approve "+waiting.Approvals[0].ID) })
-	g.await(g.Owner, "Approved.")
-	g.await(g.Owner, "ran it")
+	g.withFailingInserts("outbox", func() { g.sendDirect(g.Owner, "/approve "+waiting.Approvals[0].ID) })
+	g.awaitSent(g.Owner, "Approved.")
+	g.awaitSent(g.Owner, "ran it")
 	expect.Equal(t, "reasons for ignoring", len(g.status().Ignored), 0)
 }
 
 func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
 	g := startHub(t, "")
-	m := g.say(g.Guest, "my word is plum")
-	g.await(g.Guest, "re plum")
+	m := g.sendDirect(g.Guest, "my word is plum")
+	g.awaitSent(g.Guest, "re plum")
 	g.Stop()
-	g.fake.(*telegramtest.Server).Become(telegramtest.BotID + 1)
+	g.fake.(*telegramtest.Server).SetBotID(telegramtest.BotID + 1)
 	g.Start()
 	m.Text = "what is the word" // each bot counts its messages from 1
 	g.fake.Say(m)
-	g.await(g.Guest, "re word")
+	g.awaitSent(g.Guest, "re word")
 	expect.Lacks(t, string(g.lastRequest().Body), "plum")
 }
 
 func TestAGroupSeesToolCallsOnlyIfAskedForThere(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "telegram", telegramtest.New(t), "")
-	g.edit(func(s string) string { return strings.Replace(s, "main: {", "main: {verbose: true, ", 1) })
+	g := newTestGateway(t, "telegram", telegramtest.New(t), "")
+	g.editConfig(func(s string) string { return strings.Replace(s, "main: {", "main: {verbose: true, ", 1) })
 	g.Start()
 	inGroup := func(text string) {
 		g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: text, Mention: true})
 	}
 	inGroup("files")
-	g.await(g.Group, "ran it")
-	g.say(g.Owner, "command") // calls are shown in order, so any of the group's came first
-	g.await(g.Owner, "run_command {")
-	g.drained()
-	expect.Equal(t, "calls shown in the group", g.count("attach_file"), 0)
+	g.awaitSent(g.Group, "ran it")
+	g.sendDirect(g.Owner, "command") // calls are shown in order, so any of the group's came first
+	g.awaitSent(g.Owner, "run_command {")
+	g.awaitEmptyOutbox()
+	expect.Equal(t, "calls shown in the group", g.countSent("attach_file"), 0)
 	inGroup("/verbose on")
 	inGroup("files")
-	g.await(g.Group, "attach_file")
+	g.awaitSent(g.Group, "attach_file")
 }
 
 func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
@@ -85,15 +85,15 @@ func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
 	}
 }
 
-func TestAQuestionThatHasEndedIsNotRetried(t *testing.T) {
+func TestThePromptOfAnEndedApprovalIsNotRetried(t *testing.T) {
 	g := startHub(t, "")
 	g.Script(func(s channeltest.Sent) channeltest.Verdict {
 		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[len(s.Buttons) > 0]
 	})
-	g.say(g.Owner, "command")
+	g.sendDirect(g.Owner, "command")
 	reinstest.Until(t, "the question has failed", func() bool { return g.status().Failed == 1 })
-	g.say(g.Owner, "/stop")
-	g.await(g.Owner, "Stopped.")
+	g.sendDirect(g.Owner, "/stop")
+	g.awaitSent(g.Owner, "Stopped.")
 	reinstest.Until(t, "the run has ended", func() bool { return g.runs()[0].State.Ended() })
 	failed, err := g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})
 	expect.OK(t, err)

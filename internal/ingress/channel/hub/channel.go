@@ -1,0 +1,259 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"reins/internal/base/retry"
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/ingress/channel"
+)
+
+const (
+	// A connection that has lasted this long has its earlier failures forgotten.
+	stableAfter = 30 * time.Second
+	// refusedDelay spares a service that has refused the credentials. Discord
+	// revokes a token that tries a thousand times in a day.
+	refusedDelay = 5 * time.Minute
+	// drainTimeout is how long letters that are due may still take when a link stops.
+	drainTimeout = 3 * time.Second
+)
+
+// managedChannel is one channel.
+type managedChannel struct {
+	hub  *Hub
+	name session.Channel
+	log  *slog.Logger
+
+	// adapter is nil for a channel that is off.
+	adapter channel.Adapter
+	traits  channel.Traits
+	rules   rules
+	state   channel.StateStore
+
+	shutdown                  func() // set once it has started; guarded by Hub.changing
+	outboxWake, statusChanged chan struct{}
+	// accountOps are carried out in place of listening.
+	accountOps chan func(context.Context)
+	limiter    rateLimiter
+	echoMu     sync.Mutex // held while the stored echoes are changed
+
+	mu     sync.Mutex
+	status Status
+	login  Login
+}
+
+func newManagedChannel(h *Hub, name session.Channel) *managedChannel {
+	c := &managedChannel{hub: h, name: name, log: h.opts.Log.With("channel", name), outboxWake: make(chan struct{}, 1), statusChanged: make(chan struct{}, 1), accountOps: make(chan func(context.Context))}
+	c.status = Status{Name: name, State: Off, Ignored: map[string]Ignored{}}
+	return c
+}
+
+func (c *managedChannel) open(config channel.Config, env channel.Env, agent func(string) (string, error)) (err error) {
+	c.adapter, err = config.Open(env)
+	if err != nil {
+		return err
+	}
+	c.traits, c.state = c.adapter.Traits(), env.State
+	c.rules, err = checkRules(config.Shared(), c.traits, agent)
+	if err != nil {
+		return err
+	}
+	c.limiter.perHour = float64(c.rules.MessagesPerHour)
+	_, c.status.Linkable = c.adapter.(channel.Linker)
+	c.status.Label, c.status.Agent = c.traits.Label, c.rules.Agent
+	c.setState(Connecting, "")
+	if c.hub.opts.Offline {
+		c.setState(Stopped, "the gateway is not running: start it with `reins serve`")
+	}
+	return nil
+}
+
+// start sets the link to its duties, unless it is at them.
+func (c *managedChannel) start() {
+	if c.shutdown != nil {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	closing := make(chan struct{})
+	var outbox, background sync.WaitGroup
+	if c.adapter != nil && c.hub.store.Shared() && !c.hub.opts.Offline {
+		c.setState(Connecting, "") // whatever the last leader said
+		background.Go(func() { c.publishStatus(ctx) })
+	}
+	if c.adapter != nil {
+		if err := c.hub.store.NoteOwners(ctx, c.name, c.rules.Owner); err != nil {
+			c.log.Error("a change of owner could not be stored", "err", err)
+		}
+		background.Go(func() { c.stayConnected(ctx) })
+	}
+	if !c.hub.opts.Offline {
+		outbox.Go(func() { c.runOutbox(ctx, closing) })
+	}
+	c.shutdown = sync.OnceFunc(func() {
+		close(closing)
+		defer time.AfterFunc(drainTimeout, cancel).Stop()
+		outbox.Wait()
+		cancel()
+		background.Wait()
+	})
+}
+
+func (c *managedChannel) close() {
+	if c.shutdown != nil {
+		c.shutdown()
+	}
+}
+
+func (c *managedChannel) errNotConfigured() error {
+	return fmt.Errorf("%s is not configured: add channels.%[1]s, with its keys, to reins.yaml", c.name)
+}
+
+// notConnectedReason says why nothing can be sent, if that is known.
+func (s Status) notConnectedReason() string {
+	if s.Error == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s is not connected: %s", s.Name, s.Error)
+}
+
+// stayConnected keeps the channel connected until ctx ends.
+func (c *managedChannel) stayConnected(ctx context.Context) {
+	for failures := 0; ctx.Err() == nil; failures++ {
+		var reconnect <-chan time.Time
+		if !c.hub.opts.Offline {
+			op, err := c.listen(ctx)
+			if op != nil {
+				op(ctx)
+				continue
+			}
+			if s := c.snapshot(); s.State == Connected && time.Since(s.Since) > stableAfter {
+				failures = 0
+			}
+			if ctx.Err() == nil {
+				reconnect = c.handleDisconnect(err, failures)
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-reconnect:
+		case op := <-c.accountOps:
+			op(ctx)
+			failures = 0
+		}
+	}
+}
+
+// listen listens until that fails, or an order comes.
+func (c *managedChannel) listen(ctx context.Context) (op func(context.Context), err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error)
+	go func() { ended <- c.callSafely(func() error { return c.adapter.Listen(ctx, listenInbox{c, ctx}) }) }()
+	select {
+	case err = <-ended:
+	case op = <-c.accountOps:
+		c.setState(Connecting, "")
+		cancel()
+		err = <-ended
+	}
+	return op, err
+}
+
+// handleDisconnect records why a connection ended, and returns when to make another.
+func (c *managedChannel) handleDisconnect(err error, failures int) <-chan time.Time {
+	switch {
+	case err == nil:
+		c.setState(Connecting, "")
+	case errors.Is(err, channel.ErrUnlinked):
+		c.setAccount(channel.Account{})
+		c.setState(Unlinked, fmt.Sprintf("%v: run `reins channels login %s`", err, c.name))
+		return nil
+	default:
+		c.setState(Disconnected, err.Error())
+	}
+	failure, _ := errors.AsType[*channel.Fault](err)
+	if failure != nil && failure.Final {
+		return time.After(refusedDelay)
+	}
+	return time.After(retryDelay(failures, failure))
+}
+
+// retryDelay is the wait after a failure that followed so many others: from half a
+// second to a minute, or as long as the service asked for.
+func retryDelay(failures int, failure *channel.Fault) time.Duration {
+	wait := retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}.Delay(failures)
+	if failure != nil {
+		return max(wait, failure.After)
+	}
+	return wait
+}
+
+// callSafely keeps an adapter's panic, perhaps at a malformed update, from
+// taking the gateway down.
+func (c *managedChannel) callSafely(call func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			c.log.Error("the adapter panicked", "panic", p, "stack", string(debug.Stack()))
+			err = errors.New("the adapter failed: the gateway's log has the cause")
+		}
+	}()
+	return call()
+}
+
+// setState changes the state, and logs news.
+func (c *managedChannel) setState(state State, cause string) {
+	// A cause is compared with its stored copy, which cannot hold broken UTF-8.
+	cause = run.OneLine(c.hub.redact(cause), 1000)
+	c.mu.Lock()
+	previous := c.status
+	c.status.State = state
+	c.status.Error = cause
+	if previous.State != state {
+		c.status.Since = run.Now()
+	}
+	c.mu.Unlock()
+	switch {
+	case previous.State == state && previous.Error == cause:
+		return
+	case state == Connected:
+		c.log.Info("connected", "account", cmp.Or(previous.Account.Name, previous.Account.ID))
+	case state == Disconnected || state == Unlinked:
+		c.log.Warn("not connected", "err", cause)
+	}
+	c.wakeOutbox()
+	wake.Up(c.statusChanged)
+}
+
+// listenInbox is the channel.Inbox of one call of Listen.
+type listenInbox struct {
+	*managedChannel
+	ctx context.Context
+}
+
+// Connected implements channel.Inbox.
+func (in listenInbox) Connected(account channel.Account) {
+	if err := in.hub.persist(in.ctx, func() error { return in.switchAccount(in.ctx, account.ID) }); err != nil {
+		in.setState(Disconnected, err.Error())
+		return
+	}
+	in.setAccount(account)
+	in.setState(Connected, "")
+}
+
+func (c *managedChannel) setAccount(account channel.Account) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.Account = account
+}
+
+// wakeOutbox has the outbox looked at.
+func (c *managedChannel) wakeOutbox() { wake.Up(c.outboxWake) }
