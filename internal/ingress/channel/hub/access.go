@@ -11,7 +11,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// Why a message is ignored.
+// The reasons for ignoring a message, as a channel's status shows them.
 const (
 	reasonOwnMessage    = "sent by this account"
 	reasonEcho          = "echo of a reply"
@@ -24,71 +24,74 @@ const (
 	reasonNotOwner      = "command is for the owner"
 )
 
-// inbound is a message from somebody who may talk.
+// inbound is an incoming message with its sender's rights and its session worked out.
 type inbound struct {
 	channel.Message
 	sender  run.Sender
 	session session.Key
 	account string
-	// key is the message's idempotency key.
-	key string
+	key     string // the message's idempotency key
 }
 
-// authorize decides whether a message counts, and whose it is. It gives a reason and
-// the id that it is about, if it does not.
-func (c *managedChannel) authorize(ctx context.Context, m channel.Message) (t inbound, reason, about string, err error) {
-	people, binding := idsOf(m.From), c.rules.findBinding(m)
-	t = inbound{Message: m, account: c.snapshot().Account.ID}
-	t.sender = run.Sender{ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Owner: isListed(c.rules.Owner, people), InGroup: len(m.Groups) > 0}
-	t.sender.Aliases, t.sender.Groups = m.From.Aliases, m.Groups
-	t.sender.NoTools = !t.sender.Owner && !binding.Tools
-	t.key = stableID(string(c.name), t.account, m.Chat.To, m.ID)
+// authorize applies the channel's rules to a message. If the message must be ignored, it returns
+// the reason and the id of the sender or chat concerned.
+func (c *managedChannel) authorize(ctx context.Context, m channel.Message) (in inbound, reason, about string, err error) {
+	senderIDs := idsOf(m.From)
+	binding := c.rules.findBinding(m)
+	isOwner := isListed(c.rules.Owner, senderIDs)
+	in = inbound{Message: m, account: c.snapshot().Account.ID, sender: run.Sender{
+		ID: m.From.ID, Name: run.OneLine(m.From.Name, 64), Aliases: m.From.Aliases, Groups: m.Groups,
+		Owner: isOwner, InGroup: len(m.Groups) > 0, NoTools: !isOwner && !binding.Tools,
+	}}
+	in.key = stableID(string(c.name), in.account, m.Chat.To, m.ID)
 
-	agent, group := cmp.Or(binding.Agent, c.rules.Agent), ""
-	if t.sender.InGroup {
+	agent := cmp.Or(binding.Agent, c.rules.Agent)
+	var group string
+	if in.sender.InGroup {
 		group = m.Groups[0]
 	}
-	t.session = session.Chat(agent, c.name, t.account, m.From.ID, group, m.Chat.Thread)
-	if t.sender.Owner && group == "" && m.Chat.Thread == "" {
-		t.session = session.Main(agent)
+	in.session = session.Chat(agent, c.name, in.account, m.From.ID, group, m.Chat.Thread)
+	if isOwner && group == "" && m.Chat.Thread == "" {
+		in.session = session.Main(agent)
 	}
 
 	switch {
 	case m.Own:
-		return t, reasonOwnMessage, m.Chat.To, nil
+		return in, reasonOwnMessage, m.Chat.To, nil
 	case m.Bot:
-		return t, reasonBot, m.From.ID, nil
+		return in, reasonBot, m.From.ID, nil
 	case group != "" && !isListed(c.rules.Groups, m.Groups):
-		return t, reasonUnlistedGroup, group, nil
+		return in, reasonUnlistedGroup, group, nil
 	case group != "" && !m.Addressed:
-		_, err = c.hub.store.Session(ctx, t.session.String())
+		_, err = c.hub.store.Session(ctx, in.session.String())
 		if m.Follows && !errors.Is(err, store.ErrNotFound) {
-			return t, "", "", err
+			return in, "", "", err
 		}
-		return t, reasonNotAddressed, group, nil
-	case group != "" || t.sender.Owner || isListed(c.rules.AllowFrom, people):
-		return t, "", "", nil
+		return in, reasonNotAddressed, group, nil
+	case group != "" || isOwner || isListed(c.rules.AllowFrom, senderIDs):
+		return in, "", "", nil
 	}
-	for _, id := range people {
+	for _, id := range senderIDs {
 		if p, err := c.hub.store.PairingOf(ctx, c.name, id); p.Admitted || err != nil && !errors.Is(err, store.ErrNotFound) {
-			return t, "", "", err
+			return in, "", "", err
 		}
 	}
-	return t, reasonUnknownSender, m.From.ID, nil
+	return in, reasonUnknownSender, m.From.ID, nil
 }
 
-// Standing returns somebody who once wrote, with the rights that the channel's lists give
-// them now. It refuses one who may no longer talk to the agent, or is no longer the owner that they were.
-func (h *Hub) Standing(ctx context.Context, name session.Channel, agent string, was run.Sender) (run.Sender, error) {
+// Standing returns an earlier sender with the rights that the channel's current rules give them. It
+// fails if they may no longer talk to the agent, or have stopped being an owner.
+func (h *Hub) Standing(ctx context.Context, name session.Channel, agent string, sender run.Sender) (run.Sender, error) {
 	c, err := h.findEnabled(string(name))
 	if err != nil {
-		return was, err
+		return sender, err
 	}
-	t, reason, _, err := c.authorize(ctx, channel.Message{From: channel.Person{ID: was.ID, Aliases: was.Aliases, Name: was.Name}, Groups: was.Groups, Addressed: true})
-	if err == nil && (reason != "" || was.Owner && !t.sender.Owner) {
-		err = run.Errorf(run.CodeForbidden, "%s on %s has been taken off a list since asking for this", was.ID, name)
-	} else if err == nil && !t.sender.Owner && t.session.Agent != agent {
-		err = run.Errorf(run.CodeForbidden, "%s on %s now talks to agent %s, and not to %s", was.ID, name, t.session.Agent, agent)
+	person := channel.Person{ID: sender.ID, Aliases: sender.Aliases, Name: sender.Name}
+	in, reason, _, err := c.authorize(ctx, channel.Message{From: person, Groups: sender.Groups, Addressed: true})
+	if err == nil && (reason != "" || sender.Owner && !in.sender.Owner) {
+		err = run.Errorf(run.CodeForbidden, "%s on %s has been taken off a list since asking for this", sender.ID, name)
+	} else if err == nil && !in.sender.Owner && in.session.Agent != agent {
+		err = run.Errorf(run.CodeForbidden, "%s on %s now talks to agent %s, and not to %s", sender.ID, name, in.session.Agent, agent)
 	}
-	return t.sender, err
+	return in.sender, err
 }

@@ -16,17 +16,18 @@ import (
 )
 
 const (
-	// shortIDLength is how much of an approval's id is shown, and must be typed: the end, which is random.
+	// shortIDLength is how many characters of an approval's id an owner types: the last ones, which
+	// are random.
 	shortIDLength = 8
-	// maxSummaryBytes keeps a question, with its buttons, to about one message.
+	// maxSummaryBytes keeps an approval prompt, with its buttons, to about one chat message.
 	maxSummaryBytes = 1500
 )
 
-// forwardApprovals puts each approval that a run asks for to an owner.
+// forwardApprovals sends each pending approval to an owner, until ctx ends.
 func (h *Hub) forwardApprovals(ctx context.Context) {
 	for ctx.Err() == nil {
-		news, stop := h.opts.Approvals.Watch()
-		// Those from before the watch began. None is asked twice.
+		updates, stop := h.opts.Approvals.Watch()
+		// Catch up on approvals from before the watch began. The outbox drops repeated prompts.
 		var pending []run.Approval
 		_ = h.persist(ctx, func() (err error) {
 			pending, err = h.pendingApprovals(ctx)
@@ -35,18 +36,20 @@ func (h *Hub) forwardApprovals(ctx context.Context) {
 		for _, a := range slices.Backward(pending) {
 			h.forwardApproval(ctx, a)
 		}
-		for open := true; open; {
-			select {
-			case a := <-news:
-				open = a != nil
-				if open {
-					h.forwardApproval(ctx, *a)
-				}
-			case <-ctx.Done():
-				open = false
-			}
+		for a := nextApproval(ctx, updates); a != nil; a = nextApproval(ctx, updates) {
+			h.forwardApproval(ctx, *a)
 		}
 		stop()
+	}
+}
+
+// nextApproval returns nil once ctx ends, or updates is closed because its reader fell behind.
+func nextApproval(ctx context.Context, updates <-chan *run.Approval) *run.Approval {
+	select {
+	case a := <-updates:
+		return a
+	case <-ctx.Done():
+		return nil
 	}
 }
 
@@ -76,10 +79,12 @@ func (h *Hub) forwardApproval(ctx context.Context, a run.Approval) {
 	}
 }
 
-// findApproverChat finds a chat that only an owner reads: the run's own if it is one, or
-// else the owner's on the run's channel, on the one last used, or on any.
+// findApproverChat finds a chat that only an owner reads. It prefers the run's own chat, then the
+// owner's direct chat on the run's channel, on the channel last used, or on any. The channel is nil
+// if there is none.
 func (h *Hub) findApproverChat(ctx context.Context, r run.Run) (*managedChannel, channel.Address, error) {
-	if c := h.channelNamed(r.Route.Channel); r.From.Owner && !r.From.InGroup && c != nil && c.adapter != nil && r.Route.To != "" {
+	inOwnersChat := r.From.Owner && !r.From.InGroup && r.Route.To != ""
+	if c := h.channelNamed(r.Route.Channel); inOwnersChat && c != nil && c.adapter != nil {
 		return c, channel.Address{To: r.Route.To, Thread: r.Route.Thread}, nil
 	}
 	main, err := h.store.Session(ctx, session.Main(session.DefaultAgent).String())
@@ -118,10 +123,10 @@ func approvalButtons(approval string) []channel.Button {
 	return []channel.Button{{Label: "Approve", Command: "/approve " + approval}, {Label: "Deny", Command: "/deny " + approval}}
 }
 
-// decideCommand makes the command that gives an answer. It must name its approval, so
-// that a late answer cannot meet another question.
-func decideCommand(answer run.ApprovalState) func(*managedChannel, context.Context, inbound, []string) (string, error) {
-	return func(c *managedChannel, ctx context.Context, t inbound, args []string) (string, error) {
+// decideCommand returns the handler of /approve or /deny. The command must name its approval, so
+// that a late answer cannot decide a newer one.
+func decideCommand(answer run.ApprovalState) commandHandler {
+	return func(c *managedChannel, ctx context.Context, in inbound, args []string) (string, error) {
 		if len(args) == 0 || len(args[0]) < shortIDLength || len(args) == 2 && args[1] != "always" {
 			return "Name the step with the id in its question, as in `/approve 1a2b3c4d`.", nil
 		}
@@ -134,7 +139,7 @@ func decideCommand(answer run.ApprovalState) func(*managedChannel, context.Conte
 			}
 			id = pending[0].ID
 		}
-		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + t.From.ID, Stand: len(args) == 2})
+		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Stand: len(args) == 2})
 		switch {
 		case a.Standing:
 			return "Approved, now and whenever it is the very same again.", err

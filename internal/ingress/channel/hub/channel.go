@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -18,33 +19,33 @@ import (
 )
 
 const (
-	// A connection that has lasted this long has its earlier failures forgotten.
+	// stableAfter is how long a connection must last to reset the reconnection backoff.
 	stableAfter = 30 * time.Second
-	// refusedDelay spares a service that has refused the credentials. Discord
-	// revokes a token that tries a thousand times in a day.
+	// refusedDelay is the wait after a service refuses the credentials. It is long because Discord
+	// revokes a token that connects a thousand times in a day.
 	refusedDelay = 5 * time.Minute
-	// drainTimeout is how long letters that are due may still take when a link stops.
+	// drainTimeout is how long a stopping channel may keep sending the messages that are due.
 	drainTimeout = 3 * time.Second
 )
 
-// managedChannel is one channel.
+// managedChannel is one chat channel as the hub runs it: its adapter, rules, status and background
+// loops.
 type managedChannel struct {
 	hub  *Hub
 	name session.Channel
 	log  *slog.Logger
 
-	// adapter is nil for a channel that is off.
-	adapter channel.Adapter
+	adapter channel.Adapter // nil if the channel is off
 	traits  channel.Traits
 	rules   rules
-	state   channel.StateStore
+	state   stateStore
 
-	shutdown                  func() // set once it has started; guarded by Hub.changing
-	outboxWake, statusChanged chan struct{}
-	// accountOps are carried out in place of listening.
-	accountOps chan func(context.Context)
-	limiter    rateLimiter
-	echoMu     sync.Mutex // held while the stored echoes are changed
+	shutdown      func() // set once started; guarded by Hub.lifecycleMu
+	outboxWake    chan struct{}
+	statusChanged chan struct{}
+	accountOps    chan func(context.Context) // logins and logouts, which interrupt Listen
+	limiter       rateLimiter
+	echoMu        sync.Mutex // held while the stored echoes are changed
 
 	mu     sync.Mutex
 	status Status
@@ -52,24 +53,29 @@ type managedChannel struct {
 }
 
 func newManagedChannel(h *Hub, name session.Channel) *managedChannel {
-	c := &managedChannel{hub: h, name: name, log: h.opts.Log.With("channel", name), outboxWake: make(chan struct{}, 1), statusChanged: make(chan struct{}, 1), accountOps: make(chan func(context.Context))}
-	c.status = Status{Name: name, State: Off, Ignored: map[string]Ignored{}}
-	return c
+	return &managedChannel{
+		hub: h, name: name, log: h.opts.Log.With("channel", name), state: stateStore{h, name},
+		outboxWake: make(chan struct{}, 1), statusChanged: make(chan struct{}, 1), accountOps: make(chan func(context.Context)),
+		status: Status{Name: name, State: Off, Ignored: map[string]Ignored{}}, login: Login{State: LoginNone},
+	}
 }
 
-func (c *managedChannel) open(config channel.Config, env channel.Env, agent func(string) (string, error)) (err error) {
-	c.adapter, err = config.Open(env)
+// open validates the channel's config and creates its adapter, without connecting.
+func (c *managedChannel) open(config channel.Config, findAgent func(string) (string, error)) (err error) {
+	dir := filepath.Join(c.hub.opts.Dir, string(c.name))
+	c.adapter, err = config.Open(channel.Env{HTTP: channel.NewHTTPClient(c.hub.opts.UserAgent), State: c.state, Dir: dir, Log: c.log})
 	if err != nil {
 		return err
 	}
-	c.traits, c.state = c.adapter.Traits(), env.State
-	c.rules, err = checkRules(config.Shared(), c.traits, agent)
+	c.traits = c.adapter.Traits()
+	c.rules, err = checkRules(config.Shared(), c.traits, findAgent)
 	if err != nil {
 		return err
 	}
 	c.limiter.perHour = float64(c.rules.MessagesPerHour)
 	_, c.status.Linkable = c.adapter.(channel.Linker)
-	c.status.Label, c.status.Agent = c.traits.Label, c.rules.Agent
+	c.status.Label = c.traits.Label
+	c.status.Agent = c.rules.Agent
 	c.setState(Connecting, "")
 	if c.hub.opts.Offline {
 		c.setState(Stopped, "the gateway is not running: start it with `reins serve`")
@@ -77,7 +83,7 @@ func (c *managedChannel) open(config channel.Config, env channel.Env, agent func
 	return nil
 }
 
-// start sets the link to its duties, unless it is at them.
+// start starts the channel's loops, unless they have been started.
 func (c *managedChannel) start() {
 	if c.shutdown != nil {
 		return
@@ -86,7 +92,7 @@ func (c *managedChannel) start() {
 	closing := make(chan struct{})
 	var outbox, background sync.WaitGroup
 	if c.adapter != nil && c.hub.store.Shared() && !c.hub.opts.Offline {
-		c.setState(Connecting, "") // whatever the last leader said
+		c.setState(Connecting, "") // replaces the state that the previous leader published
 		background.Go(func() { c.publishStatus(ctx) })
 	}
 	if c.adapter != nil {
@@ -117,7 +123,7 @@ func (c *managedChannel) errNotConfigured() error {
 	return fmt.Errorf("%s is not configured: add channels.%[1]s, with its keys, to reins.yaml", c.name)
 }
 
-// notConnectedReason says why nothing can be sent, if that is known.
+// notConnectedReason explains why nothing can be sent, or is "" if no cause is known.
 func (s Status) notConnectedReason() string {
 	if s.Error == "" {
 		return ""
@@ -125,7 +131,8 @@ func (s Status) notConnectedReason() string {
 	return fmt.Sprintf("%s is not connected: %s", s.Name, s.Error)
 }
 
-// stayConnected keeps the channel connected until ctx ends.
+// stayConnected reconnects the channel until ctx ends, and runs logins and logouts between
+// connections.
 func (c *managedChannel) stayConnected(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; failures++ {
 		var reconnect <-chan time.Time
@@ -152,7 +159,7 @@ func (c *managedChannel) stayConnected(ctx context.Context) {
 	}
 }
 
-// listen listens until that fails, or an order comes.
+// listen runs the adapter's Listen until it returns, or until an account operation interrupts it.
 func (c *managedChannel) listen(ctx context.Context) (op func(context.Context), err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -168,7 +175,8 @@ func (c *managedChannel) listen(ctx context.Context) (op func(context.Context), 
 	return op, err
 }
 
-// handleDisconnect records why a connection ended, and returns when to make another.
+// handleDisconnect records why a connection ended, and returns a timer for the next attempt. The
+// timer is nil if the channel must wait for a login.
 func (c *managedChannel) handleDisconnect(err error, failures int) <-chan time.Time {
 	switch {
 	case err == nil:
@@ -187,8 +195,8 @@ func (c *managedChannel) handleDisconnect(err error, failures int) <-chan time.T
 	return time.After(retryDelay(failures, failure))
 }
 
-// retryDelay is the wait after a failure that followed so many others: from half a
-// second to a minute, or as long as the service asked for.
+// retryDelay is the wait after a failure that followed the given number of others: half a second to
+// a minute, or longer if the service asked for that.
 func retryDelay(failures int, failure *channel.Fault) time.Duration {
 	wait := retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}.Delay(failures)
 	if failure != nil {
@@ -197,8 +205,7 @@ func retryDelay(failures int, failure *channel.Fault) time.Duration {
 	return wait
 }
 
-// callSafely keeps an adapter's panic, perhaps at a malformed update, from
-// taking the gateway down.
+// callSafely turns a panic, such as an adapter's on a malformed update, into an error.
 func (c *managedChannel) callSafely(call func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -209,9 +216,10 @@ func (c *managedChannel) callSafely(call func() error) (err error) {
 	return call()
 }
 
-// setState changes the state, and logs news.
+// setState updates the status. If the state or its cause changed, it logs that and wakes the loops.
 func (c *managedChannel) setState(state State, cause string) {
-	// A cause is compared with its stored copy, which cannot hold broken UTF-8.
+	// OneLine also repairs invalid UTF-8. Without that, the cause would never equal its stored
+	// copy.
 	cause = run.OneLine(c.hub.redact(cause), 1000)
 	c.mu.Lock()
 	previous := c.status
@@ -255,5 +263,4 @@ func (c *managedChannel) setAccount(account channel.Account) {
 	c.status.Account = account
 }
 
-// wakeOutbox has the outbox looked at.
 func (c *managedChannel) wakeOutbox() { wake.Up(c.outboxWake) }

@@ -5,10 +5,11 @@ import (
 	"encoding/json"
 
 	"reins/internal/core/run"
+	"reins/internal/ingress/channel"
 )
 
-// In a cluster only the leader is connected. The other nodes write letters, and know
-// how a channel stands from a note that the leader keeps.
+// statusKey names the stored status of a channel. In a cluster only the leader connects to chat
+// services. The other nodes write to the outbox, and read each channel's status from the store.
 const statusKey = "status"
 
 // sharedStatus is the part of a Status that is stored.
@@ -23,7 +24,8 @@ func (c *managedChannel) publishStatus(ctx context.Context) {
 	for {
 		_ = c.hub.persist(ctx, func() error {
 			s := c.snapshot()
-			return c.hub.store.ShareChannelStatus(ctx, c.name, statusKey, string(run.JSON(sharedStatus{s.State, s.Error, s.Account.ID, s.Account.Name})))
+			shared := sharedStatus{s.State, s.Error, s.Account.ID, s.Account.Name}
+			return c.hub.store.ShareChannelStatus(ctx, c.name, statusKey, string(run.JSON(shared)))
 		})
 		select {
 		case <-ctx.Done():
@@ -44,23 +46,26 @@ func (h *Hub) onStatusChanged(ctx context.Context, _ string) error {
 
 func (h *Hub) loadStatuses(ctx context.Context) error {
 	for name := range h.current.Load().Configs {
-		note, err := h.store.ChannelNote(ctx, name, statusKey)
+		c := h.channelNamed(name)
+		stored, err := c.state.Get(ctx, statusKey)
 		if err != nil {
 			return err
 		}
 		var s sharedStatus
-		if c := h.channelNamed(name); json.Unmarshal([]byte(note), &s) == nil {
+		if json.Unmarshal([]byte(stored), &s) == nil {
 			c.mu.Lock()
-			c.status.State, c.status.Error, c.status.Account.ID, c.status.Account.Name = s.State, s.Error, s.AccountID, s.AccountName
+			c.status.State = s.State
+			c.status.Error = s.Error
+			c.status.Account = channel.Account{ID: s.AccountID, Name: s.AccountName}
 			c.mu.Unlock()
 		}
 	}
 	return nil
 }
 
-func (h *Hub) onOutboxChanged(_ context.Context, channel string) error {
+func (h *Hub) onOutboxChanged(_ context.Context, changed string) error {
 	for name, c := range h.current.Load().channels {
-		if channel == "" || channel == string(name) {
+		if changed == "" || changed == string(name) {
 			c.wakeOutbox()
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"reins/internal/core/run"
@@ -13,12 +12,14 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// command is something that a chat can tell the gateway itself.
+type commandHandler func(c *managedChannel, ctx context.Context, in inbound, args []string) (answer string, err error)
+
+// command is a chat command, which the gateway handles itself without starting a run.
 type command struct {
 	name, usage string
 	ownerOnly   bool
-	handle      func(l *managedChannel, ctx context.Context, t inbound, args []string) (answer string, err error)
-	args        []string
+	handle      commandHandler
+	args        []string // set by parseCommand
 }
 
 func commands() []command {
@@ -34,8 +35,8 @@ func commands() []command {
 	}
 }
 
-// parseCommand reads a command. It may begin with ! too, since Slack keeps what
-// begins with / for itself. Any other text, however it begins, is for the agent.
+// parseCommand recognises a command, which begins with / or, because Slack reserves /, with !. Text
+// that names no known command is for the agent.
 func parseCommand(text string) (cmd command, ok bool) {
 	words := strings.Fields(run.Head(text, 512))
 	if len(words) == 0 || len(words) > 3 || !strings.ContainsAny(words[0][:1], "/!") {
@@ -43,16 +44,17 @@ func parseCommand(text string) (cmd command, ok bool) {
 	}
 	name := strings.ToLower(words[0][1:])
 	name = cmp.Or(map[string]string{"reset": "new", "start": "help"}[name], name)
-	all := commands()
-	i := slices.IndexFunc(all, func(cmd command) bool { return cmd.name == name })
-	if i < 0 {
-		return cmd, false
+	for _, cmd := range commands() {
+		if cmd.name == name {
+			cmd.args = words[1:]
+			return cmd, true
+		}
 	}
-	all[i].args = words[1:]
-	return all[i], true
+	return cmd, false
 }
 
-// withCommandPrefix writes the commands in the hub's own words as the service lets them be typed.
+// withCommandPrefix rewrites the commands in the hub's own text to begin with ! if the service
+// reserves /.
 func (c *managedChannel) withCommandPrefix(text string) string {
 	for _, cmd := range commands() {
 		if c.traits.KeepsSlash {
@@ -62,49 +64,49 @@ func (c *managedChannel) withCommandPrefix(text string) string {
 	return text
 }
 
-func (c *managedChannel) runCommand(ctx context.Context, t inbound, cmd command) (string, error) {
-	if cmd.ownerOnly && !t.sender.Owner {
-		c.Ignore(reasonNotOwner, t.From.ID)
+func (c *managedChannel) runCommand(ctx context.Context, in inbound, cmd command) (string, error) {
+	if cmd.ownerOnly && !in.sender.Owner {
+		c.Ignore(reasonNotOwner, in.From.ID)
 		return c.withCommandPrefix("Only the owner can use /" + cmd.name + "."), nil
 	}
-	answer, err := cmd.handle(c, ctx, t, cmd.args)
+	answer, err := cmd.handle(c, ctx, in, cmd.args)
 	return c.withCommandPrefix(answer), err
 }
 
-func (c *managedChannel) handleHelp(_ context.Context, t inbound, _ []string) (string, error) {
+func (c *managedChannel) handleHelp(_ context.Context, in inbound, _ []string) (string, error) {
 	lines := []string{"Write to me as you would to a person. There are also these commands:", ""}
 	for _, cmd := range commands() {
-		if t.sender.Owner || !cmd.ownerOnly {
+		if in.sender.Owner || !cmd.ownerOnly {
 			lines = append(lines, "- /"+cmd.name+": "+cmd.usage)
 		}
 	}
 	return strings.Join(lines, "\n"), nil
 }
 
-func (c *managedChannel) handleNew(ctx context.Context, t inbound, _ []string) (string, error) {
-	_, err := c.hub.opts.Engine.ResetSession(ctx, t.session.String())
+func (c *managedChannel) handleNew(ctx context.Context, in inbound, _ []string) (string, error) {
+	_, err := c.hub.opts.Engine.ResetSession(ctx, in.session.String())
 	return "This is a new conversation.", err
 }
 
-func (c *managedChannel) handleStop(ctx context.Context, t inbound, _ []string) (string, error) {
-	stopped, err := c.hub.opts.Engine.CancelSession(ctx, t.session.String())
+func (c *managedChannel) handleStop(ctx context.Context, in inbound, _ []string) (string, error) {
+	stopped, err := c.hub.opts.Engine.CancelSession(ctx, in.session.String())
 	if len(stopped) == 0 {
 		return "Nothing is being worked on.", err
 	}
 	return "Stopped.", err
 }
 
-// loadSession returns a turn's session, which need not have begun.
-func (c *managedChannel) loadSession(ctx context.Context, t inbound) (run.Session, error) {
-	s, err := c.hub.store.Session(ctx, t.session.String())
+// loadSession returns a message's session, or an empty one if the session has not begun.
+func (c *managedChannel) loadSession(ctx context.Context, in inbound) (run.Session, error) {
+	s, err := c.hub.store.Session(ctx, in.session.String())
 	if errors.Is(err, store.ErrNotFound) {
-		return run.NewSession(t.session), nil
+		return run.NewSession(in.session), nil
 	}
 	return s, err
 }
 
-func (c *managedChannel) handleStatus(ctx context.Context, t inbound, _ []string) (string, error) {
-	s, err := c.loadSession(ctx, t)
+func (c *managedChannel) handleStatus(ctx context.Context, in inbound, _ []string) (string, error) {
+	s, err := c.loadSession(ctx, in)
 	if err != nil {
 		return "", err
 	}
@@ -118,23 +120,25 @@ func (c *managedChannel) handleStatus(ctx context.Context, t inbound, _ []string
 	default:
 		text += fmt.Sprintf("working, with %d more in line", len(open)-1)
 	}
-	if t.sender.Owner {
+	if in.sender.Owner {
 		if name := cmp.Or(s.ModelOverride, s.Model.Name); name != "" {
 			text += "\nModel: " + markup.Literal(name)
 		}
-		text += fmt.Sprintf("\nContext: %d tokens\nSpent: %d tokens, $%.4f\nSession: %s", s.ContextTokens, s.Usage.Tokens(), s.Usage.CostUSD, markup.Literal(s.Key))
+		text += fmt.Sprintf("\nContext: %d tokens\nSpent: %d tokens, $%.4f", s.ContextTokens, s.Usage.Tokens(), s.Usage.CostUSD)
+		text += "\nSession: " + markup.Literal(s.Key)
 	}
 	return text, err
 }
 
-func (c *managedChannel) handleModel(ctx context.Context, t inbound, args []string) (string, error) {
+func (c *managedChannel) handleModel(ctx context.Context, in inbound, args []string) (string, error) {
 	if len(args) == 0 {
-		s, err := c.loadSession(ctx, t)
+		s, err := c.loadSession(ctx, in)
 		var aliases []string
 		for _, m := range c.hub.opts.Models.List() {
 			aliases = append(aliases, m.Alias)
 		}
-		return markup.Literal(fmt.Sprintf("The model is %s. Send /model with %s.", cmp.Or(s.ModelOverride, "the agent's own"), run.Choices(append(aliases, "reset")))), err
+		current := cmp.Or(s.ModelOverride, "the agent's own")
+		return markup.Literal(fmt.Sprintf("The model is %s. Send /model with %s.", current, run.Choices(append(aliases, "reset")))), err
 	}
 	name := args[0]
 	if _, err := c.hub.opts.Models.Find(name); err != nil {
@@ -143,18 +147,18 @@ func (c *managedChannel) handleModel(ctx context.Context, t inbound, args []stri
 		}
 		name = ""
 	}
-	_, err := c.hub.opts.Engine.UpdateSession(ctx, t.session.String(), func(s *run.Session) error {
+	_, err := c.hub.opts.Engine.UpdateSession(ctx, in.session.String(), func(s *run.Session) error {
 		s.ModelOverride = name
 		return nil
 	})
 	return "The model is now " + markup.Literal(cmp.Or(name, "the agent's own")) + ".", err
 }
 
-func (c *managedChannel) handleVerbose(ctx context.Context, t inbound, args []string) (string, error) {
+func (c *managedChannel) handleVerbose(ctx context.Context, in inbound, args []string) (string, error) {
 	if len(args) != 1 {
 		return "Send `/verbose on` or `/verbose off`.", nil
 	}
-	s, err := c.hub.opts.Engine.UpdateSession(ctx, t.session.String(), func(s *run.Session) error {
+	s, err := c.hub.opts.Engine.UpdateSession(ctx, in.session.String(), func(s *run.Session) error {
 		s.Verbose = strings.ToLower(args[0])
 		return nil
 	})

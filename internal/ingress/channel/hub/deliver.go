@@ -16,22 +16,22 @@ import (
 
 const (
 	sendTimeout = time.Minute
-	// maxTextBytes is the most that is sent as messages. More goes as a file.
+	// maxTextBytes is the longest text that is sent as chat messages. Longer text is sent as a
+	// file.
 	maxTextBytes = 64 << 10
 )
 
-// deliver sends what is left of a letter, up to its first trouble.
+// deliver sends the remaining posts of an outbox message, and stops at the first failure.
 //
-// "Sending" is on disk before each send, so one whose outcome nobody saw, after
-// a crash or a broken connection, is known for that. It is repeated freely while
-// the service would drop a repeat. Otherwise it is repeated once, and the letter
-// ends as unknown.
+// The Sending flag is stored before each send, so a send whose outcome was lost to a crash or a
+// broken connection can be recognised. Such a send is repeated freely while the service would drop
+// duplicates. Otherwise it is repeated once, and the delivery ends as unknown.
 func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) error {
 	if stale, err := c.discardIfStale(ctx, msg); stale || err != nil {
 		return err
 	}
 	var posts []channel.Post
-	// A letter outlives the process, so a panic here would come again at every start.
+	// The message is stored, so an uncaught panic here would crash the gateway at every start.
 	err := c.callSafely(func() (err error) {
 		posts, err = c.buildPosts(msg)
 		return err
@@ -39,23 +39,26 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 	if err != nil {
 		return c.markFailed(ctx, msg, err.Error())
 	}
-	for t := &msg.DeliveryProgress; t.Done < len(posts); *t = (run.DeliveryProgress{Done: t.Done + 1, Unsure: t.Unsure, MessageID: t.MessageID}) {
-		if t.Sending {
-			t.Doubts++
+	advance := func() {
+		msg.DeliveryProgress = run.DeliveryProgress{Done: msg.Done + 1, Unsure: msg.Unsure, MessageID: msg.MessageID}
+	}
+	for ; msg.Done < len(posts); advance() {
+		if msg.Sending {
+			msg.Doubts++
 		}
-		if t.Doubts == 0 {
-			t.Since = run.Now()
-		} else if time.Since(t.Since) >= c.traits.Dedupes {
-			t.Unsure = true
-			if t.Doubts > 1 {
+		if msg.Doubts == 0 {
+			msg.Since = run.Now()
+		} else if time.Since(msg.Since) >= c.traits.Dedupes {
+			msg.Unsure = true
+			if msg.Doubts > 1 {
 				continue
 			}
 		}
-		post, err := c.preparePost(ctx, msg, posts[t.Done])
+		post, err := c.preparePost(ctx, msg, posts[msg.Done])
 		if errors.Is(err, store.ErrNotFound) {
 			return c.markFailed(ctx, msg, "a file that was to be sent has been deleted with its session")
 		}
-		t.Sending = true
+		msg.Sending = true
 		if err == nil {
 			err = c.save(ctx, msg)
 		}
@@ -66,17 +69,19 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 		if err != nil {
 			return c.recordSendFailure(ctx, msg, err)
 		}
-		t.MessageID = run.Head(id, 256)
+		msg.MessageID = run.Head(id, 256)
 		c.setToNow(&c.status.LastOut)
 	}
 	msg.State = session.DeliverySent
 	if msg.Unsure {
-		msg.State, msg.Error = session.DeliveryUnknown, "a send was cut off and repeated, so a message may have arrived twice, or not at all"
+		msg.State = session.DeliveryUnknown
+		msg.Error = "a send was cut off and repeated, so a message may have arrived twice, or not at all"
 	}
 	return c.save(ctx, msg)
 }
 
-// discardIfStale drops the question of an approval that no longer waits for an answer.
+// discardIfStale deletes an approval prompt whose approval is no longer pending, and reports
+// whether it did.
 func (c *managedChannel) discardIfStale(ctx context.Context, msg run.OutboxMessage) (bool, error) {
 	if msg.Approval == "" {
 		return false, nil
@@ -89,7 +94,8 @@ func (c *managedChannel) discardIfStale(ctx context.Context, msg run.OutboxMessa
 	return true, err
 }
 
-// buildPosts makes a letter's messages, the same ones each time. Files are not yet loaded.
+// buildPosts splits an outbox message into posts, the same ones on every call. It does not load
+// files.
 func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post, err error) {
 	to, err := c.traits.Target(msg.To)
 	if err != nil {
@@ -113,14 +119,16 @@ func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post
 		posts = append(posts, channel.Post{File: &f})
 	}
 	for i := range posts {
-		// A retry by hand has a new time, and so is not taken for a repeat.
+		// A manual retry resets CreatedAt, which gives new keys, so the service does not drop it as
+		// a duplicate.
 		key := stableID(msg.ID, strconv.FormatInt(msg.CreatedAt.UnixMilli(), 10), strconv.Itoa(i))
-		posts[i].Address, posts[i].Key = channel.Address{To: to, Thread: msg.Thread}, strings.ReplaceAll(key, "-", "")[:24]
+		posts[i].Key = strings.ReplaceAll(key, "-", "")[:24]
+		posts[i].Address = channel.Address{To: to, Thread: msg.Thread}
 	}
 	return posts, nil
 }
 
-// preparePost loads a post's file, and has its echo expected.
+// preparePost loads a post's file, and records the post so that its echo is ignored.
 func (c *managedChannel) preparePost(ctx context.Context, msg run.OutboxMessage, p channel.Post) (_ channel.Post, err error) {
 	if p.File != nil && p.File.Data == nil {
 		p.File = &run.File{FileInfo: p.File.FileInfo}
@@ -145,10 +153,11 @@ func (c *managedChannel) sendPost(ctx context.Context, p channel.Post) (id strin
 	return id, err
 }
 
-// recordSendFailure records a send's failure.
+// recordSendFailure fails the message if the error is permanent, and otherwise schedules a retry.
 func (c *managedChannel) recordSendFailure(ctx context.Context, msg run.OutboxMessage, err error) error {
 	failure, known := errors.AsType[*channel.Fault](err)
-	msg.Sending, msg.Error = !known, run.OneLine(c.hub.redact(err.Error()), 500)
+	msg.Sending = !known // after any other error, the post may have arrived
+	msg.Error = run.OneLine(c.hub.redact(err.Error()), 500)
 	if known && failure.Final {
 		return c.markFailed(ctx, msg, msg.Error)
 	}

@@ -1,11 +1,10 @@
-// Package hub is the chat door, and the way back out. It holds all that is the
-// same for every service, so that an adapter only translates.
+// Package hub turns chat messages into runs and delivers the replies. It holds all the logic that
+// is the same for every chat service, so that an adapter only translates.
 //
-// Each channel is a link, with two duties that depend on no other channel: to
-// stay connected (link.go), and to work through its part of the outbox
-// (outbox.go). What comes in is judged (access.go), and then either obeyed
-// (commands.go) or made a run (inbox.go), before the service hears that it
-// arrived. Everything that goes out is a letter in the outbox first.
+// Each channel has two independent loops: one keeps it connected (channel.go), and one sends its
+// part of the outbox (outbox.go). An incoming message is authorized (access.go), and then handled
+// as a command (commands.go) or submitted as a run (inbox.go), before the service gets an
+// acknowledgement. Every outgoing message is stored in the outbox first.
 package hub
 
 import (
@@ -13,7 +12,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -38,18 +36,18 @@ type Options struct {
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
 	Log       *slog.Logger
-	// Offline has it connect to nothing and send nothing. It is for a gateway that
-	// lives for one command.
+	// Offline makes the hub connect to nothing and send nothing, for a gateway that runs one CLI
+	// command.
 	Offline bool
 }
 
-// Settings are what can change while a Hub runs.
+// Settings are the part of the configuration that can be reloaded while a Hub runs.
 type Settings struct {
-	// Configs has the channels that are on.
+	// Configs holds the enabled channels.
 	Configs map[session.Channel]channel.Config
-	// Agent returns an agent's id, if there is such a one.
+	// Agent returns the id of the named agent, or an error if there is none.
 	Agent func(name string) (string, error)
-	// Fetch gets the files that a caller of Send names by URL.
+	// Fetch downloads the files that a Request names by URL.
 	Fetch *http.Client
 }
 
@@ -59,21 +57,21 @@ type Hub struct {
 	store   *store.Store
 	current atomic.Pointer[channelSet]
 
-	// lifecycleMu is held while links are started, stopped or replaced.
+	// lifecycleMu is held while channels are started, stopped or replaced.
 	lifecycleMu  sync.Mutex
 	leading      bool
-	stopWatchers func() // set while the hub follows runs and approvals
+	stopWatchers func() // set once the hub watches runs and approvals
 
 	mu          sync.Mutex
-	outboxSaved chan struct{} // closed when a letter is saved
+	outboxSaved chan struct{} // closed and replaced whenever an outbox message is saved
 }
 
 type channelSet struct {
 	Settings
-	channels map[session.Channel]*managedChannel // every channel, on or not
+	channels map[session.Channel]*managedChannel // every channel, enabled or not
 }
 
-// New makes a hub with no channel on.
+// New returns a hub with no channel enabled.
 func New(opts Options) *Hub {
 	h := &Hub{opts: opts, store: opts.Store, outboxSaved: make(chan struct{})}
 	off := &channelSet{channels: map[session.Channel]*managedChannel{}}
@@ -92,16 +90,16 @@ func (h *Hub) channelNamed(name session.Channel) *managedChannel {
 	return h.current.Load().channels[name]
 }
 
-// Prepare checks settings, with a run.FieldError, and returns the function that puts
-// them to use. A channel whose own are as they were is left as it is.
+// Prepare validates settings, failing with a run.FieldError, and returns a function that applies
+// them. Channels whose configuration has not changed keep running.
 func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
 	previous := h.current.Load()
 	next := &channelSet{Settings: settings, channels: maps.Clone(previous.channels)}
 	for _, name := range session.Deliverable {
-		c, config := newManagedChannel(h, name), settings.Configs[name]
+		c := newManagedChannel(h, name)
+		config := settings.Configs[name]
 		if config != nil {
-			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), State: stateStore{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: c.log}
-			if err := c.open(config, env, settings.Agent); err != nil {
+			if err := c.open(config, settings.Agent); err != nil {
 				return nil, run.Within(string(name), err)
 			}
 		}
@@ -122,8 +120,8 @@ func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
 	}, nil
 }
 
-// Lead sets the channels to work on this node. It comes before the engine runs, where
-// it can, so as to miss no news of a run.
+// Lead starts the channels on this node. Call it before the engine runs, if possible, so that the
+// hub misses no run update.
 func (h *Hub) Lead() {
 	h.lifecycleMu.Lock()
 	defer h.lifecycleMu.Unlock()
@@ -131,11 +129,11 @@ func (h *Hub) Lead() {
 	h.start()
 }
 
-// start starts whatever should be running, and is not. The caller holds h.changing.
+// start starts every loop that should be running and is not. The caller holds h.lifecycleMu.
 func (h *Hub) start() {
 	if !h.leading {
 		if h.store.Shared() {
-			_ = h.loadStatuses(context.Background()) // they come again when they change
+			_ = h.loadStatuses(context.Background()) // they are loaded again at their next change
 		}
 		return
 	}
@@ -155,7 +153,7 @@ func (h *Hub) start() {
 	}
 }
 
-// Stop comes after the engine has stopped, so that the last replies get out.
+// Stop stops the channels. Call it after the engine has stopped, so that the last replies are sent.
 func (h *Hub) Stop() {
 	h.lifecycleMu.Lock()
 	defer h.lifecycleMu.Unlock()
@@ -170,14 +168,14 @@ func (h *Hub) Stop() {
 	}
 }
 
-// RunEnded has a run's reply sent. It does not block.
+// RunEnded wakes the outbox if the run left a reply in it. It does not block.
 func (h *Hub) RunEnded(r run.Run) {
 	if r.Delivery != nil && r.Delivery.State == session.DeliveryPending {
 		h.channelNamed(r.Route.Channel).wakeOutbox()
 	}
 }
 
-// Serve hands a request for /channels/<name> to the adapter that takes them.
+// Serve passes a request for /channels/<name> to that channel's adapter, if it is an http.Handler.
 func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	if c := h.channelNamed(session.Channel(name)); c != nil {
 		if handler, ok := c.adapter.(http.Handler); ok {
@@ -188,7 +186,7 @@ func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	http.Error(w, "no channel that takes requests is configured under this name", http.StatusNotFound)
 }
 
-// findEnabled returns a channel that is on, by any spelling of its name.
+// findEnabled returns an enabled channel by its name or an alias.
 func (h *Hub) findEnabled(name string) (*managedChannel, error) {
 	parsed, _ := session.ParseChannel(name)
 	switch c := h.channelNamed(parsed); {
@@ -201,18 +199,18 @@ func (h *Hub) findEnabled(name string) (*managedChannel, error) {
 	}
 }
 
-// redact is the leak check on what goes to a chat, or into a status.
+// redact removes credentials from text that goes to a chat or into a status.
 func (h *Hub) redact(text string) string {
 	text, _ = h.opts.Scanner.Redact(text)
 	return text
 }
 
-// persist is for a write that must not be lost to a passing fault of the store.
+// persist repeats write while it fails with a storage error, until ctx ends.
 func (h *Hub) persist(ctx context.Context, write func() error) error {
 	return h.opts.Engine.Persist(ctx, write)
 }
 
-// stateStore implements channel.StateStore.
+// stateStore implements channel.StateStore on the database.
 type stateStore struct {
 	hub     *Hub
 	channel session.Channel

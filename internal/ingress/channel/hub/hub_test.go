@@ -22,9 +22,10 @@ func TestRateLimiter(t *testing.T) {
 		"a backlog":                   {[]int{50, 40, 30, 20, 10}, 5},
 		"a backlog behind a live one": {[]int{0, 50, 40}, 3},
 	} {
-		b, allowed := rateLimiter{perHour: 12}, 0
+		limiter := rateLimiter{perHour: 12}
+		allowed := 0
 		for _, ago := range c.minutesAgo {
-			if b.allow("chat", now.Add(time.Duration(-ago)*time.Minute)) {
+			if limiter.allow("chat", now.Add(time.Duration(-ago)*time.Minute)) {
 				allowed++
 			}
 		}
@@ -34,10 +35,11 @@ func TestRateLimiter(t *testing.T) {
 	}
 }
 
-// The outbox would otherwise write it again and again, with no pause.
+// If the stored cause differed from the live one, the outbox would save it again in a busy loop.
 func TestAnOutagesCauseIsSavedOnAnOutboxMessageOnce(t *testing.T) {
 	c := newManagedChannel(&Hub{opts: Options{Log: slog.New(slog.DiscardHandler), Scanner: leak.New()}}, session.Telegram)
-	c.adapter, c.rules.MaxAge = noAdapter{}, run.Duration(time.Hour)
+	c.adapter = noAdapter{}
+	c.rules.MaxAge = run.Duration(time.Hour)
 	c.setState(Disconnected, "Dienst nicht verf\xfcgbar")
 
 	msg := run.NewOutboxMessage(c.name, "1", run.Contents{})

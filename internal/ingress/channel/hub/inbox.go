@@ -24,8 +24,8 @@ const (
 	maxQuotedBytes = 1000
 )
 
-// Receive implements channel.Inbox. While the store fails it waits, since some
-// services offer a message only once.
+// Receive implements channel.Inbox. It waits out store failures, because some services deliver a
+// message only once.
 func (c *managedChannel) Receive(ctx context.Context, m channel.Message) error {
 	ids := slices.Concat([]string{m.ID, m.Chat.To, m.From.ID}, m.Groups)
 	if slices.Contains(ids, "") || run.CheckName("", strings.Join(ids, "")+m.Chat.Thread, 1024) != nil {
@@ -33,16 +33,16 @@ func (c *managedChannel) Receive(ctx context.Context, m channel.Message) error {
 		return nil
 	}
 	m.Time = cmp.Or(m.Time, time.Now())
-	var t inbound
+	var in inbound
 	var reason, about string
 	err := c.retryStore(ctx, func(ctx context.Context) (err error) {
-		t, reason, about, err = c.authorize(ctx, m)
+		in, reason, about, err = c.authorize(ctx, m)
 		if err != nil || reason != "" && reason != reasonUnknownSender {
 			return err
 		}
-		again, err := c.duplicateReason(ctx, t)
-		if again != "" {
-			reason, about = again, m.Chat.To
+		duplicate, err := c.duplicateReason(ctx, in)
+		if duplicate != "" {
+			reason, about = duplicate, m.Chat.To
 		}
 		return err
 	})
@@ -50,44 +50,47 @@ func (c *managedChannel) Receive(ctx context.Context, m channel.Message) error {
 	case err != nil:
 		return err
 	case reason == "":
-		return c.handleMessage(ctx, t)
+		return c.handleMessage(ctx, in)
 	}
 	c.Ignore(reason, about)
 	if reason != reasonUnknownSender {
 		return nil
 	}
-	return c.retryStore(ctx, func(ctx context.Context) error { return c.requestPairing(ctx, t) })
+	return c.retryStore(ctx, func(ctx context.Context) error { return c.requestPairing(ctx, in) })
 }
 
-// retryStore repeats one step while the store fails, so that the steps before it
-// count once. A step that has begun is finished even if the connection is ending.
+// retryStore repeats a single step while the store fails, so that earlier steps, such as rate
+// limiting, happen only once. An attempt that has begun finishes even if ctx ends.
 func (c *managedChannel) retryStore(ctx context.Context, step func(context.Context) error) error {
 	return c.hub.persist(ctx, func() error { return step(context.WithoutCancel(ctx)) })
 }
 
-// handleMessage obeys a new message, or makes a run of it.
-func (c *managedChannel) handleMessage(ctx context.Context, t inbound) (err error) {
+// handleMessage runs the command in a new message, or submits the message as a run.
+func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err error) {
 	c.setToNow(&c.status.LastIn)
-	id, answer := t.key, ""
-	switch cmd, isCommand := parseCommand(t.Text); {
-	// An owner can always stop a run, or deny what it asks.
-	case (!isCommand || !t.sender.Owner) && !c.limiter.allow(t.Chat.To, t.Time):
-		c.Ignore(reasonRateLimited, t.Chat.To)
-		// Said seldom, so that saying it keeps no loop going.
-		id = stableID("breaker", string(c.name), t.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
+	id := in.key
+	var answer string
+	cmd, isCommand := parseCommand(in.Text)
+	exempt := isCommand && in.sender.Owner // an owner can always stop a run or deny an approval
+	switch {
+	case !exempt && !c.limiter.allow(in.Chat.To, in.Time):
+		c.Ignore(reasonRateLimited, in.Chat.To)
+		// The id allows one warning in ten minutes, so the warning cannot keep a loop between bots
+		// going.
+		id = stableID("breaker", string(c.name), in.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
 		answer = "Too many messages have come from this chat, so some were ignored. Wait a minute, and send them again."
 	case isCommand:
 		err = c.retryStore(ctx, func(ctx context.Context) (err error) {
-			answer, err = c.runCommand(ctx, t, cmd)
+			answer, err = c.runCommand(ctx, in, cmd)
 			return err
 		})
 	default:
-		err = c.submit(ctx, t)
+		err = c.submit(ctx, in)
 	}
 	switch code := run.CodeOf(err); {
 	case code == run.CodeUnavailable, err != nil && ctx.Err() != nil:
-		return err // the service may offer it again
-	case code == run.CodeInternal: // offered again, it would hold up every message behind it
+		return err // not acknowledged, so the service may redeliver it
+	case code == run.CodeInternal: // acknowledged, since redelivery would block every later message
 		c.log.Error("a message could not be taken", "err", err)
 		fallthrough
 	case err != nil:
@@ -95,59 +98,59 @@ func (c *managedChannel) handleMessage(ctx context.Context, t inbound) (err erro
 	case answer == "":
 		return nil
 	}
-	return c.retryStore(ctx, func(ctx context.Context) error { return c.enqueueNotice(ctx, id, t.Chat, answer) })
+	return c.retryStore(ctx, func(ctx context.Context) error { return c.enqueueNotice(ctx, id, in.Chat, answer) })
 }
 
-// duplicateReason gives a reason if a message is nothing new. Its key is a run's, or
-// else the id of the letter that answered it.
-func (c *managedChannel) duplicateReason(ctx context.Context, t inbound) (reason string, err error) {
-	_, err = c.hub.store.Earlier(ctx, t.runIdentity())
+// duplicateReason returns a reason to ignore a message that is a duplicate or an echo. If the
+// message was handled before, its key names either a run or the outbox message that answered it.
+func (c *managedChannel) duplicateReason(ctx context.Context, in inbound) (reason string, err error) {
+	_, err = c.hub.store.Earlier(ctx, in.runIdentity())
 	if errors.Is(err, store.ErrNotFound) {
-		_, err = c.hub.store.OutboxMessage(ctx, t.key)
+		_, err = c.hub.store.OutboxMessage(ctx, in.key)
 	}
 	if !errors.Is(err, store.ErrNotFound) {
 		return reasonDuplicate, err
 	}
-	if is, err := c.isEcho(ctx, t.Message); is || err != nil {
+	if is, err := c.isEcho(ctx, in.Message); is || err != nil {
 		return reasonEcho, err
 	}
 	return "", nil
 }
 
-func (t inbound) runIdentity() store.Identity {
-	return store.Identity{Source: run.SourceChat, Key: t.key}
+func (in inbound) runIdentity() store.Identity {
+	return store.Identity{Source: run.SourceChat, Key: in.key}
 }
 
-func (c *managedChannel) submit(ctx context.Context, t inbound) error {
-	files, missing := c.fetchAttachments(ctx, t.Files)
+func (c *managedChannel) submit(ctx context.Context, in inbound) error {
+	files, missing := c.fetchAttachments(ctx, in.Files)
 	if len(missing) > 0 && ctx.Err() != nil {
-		return context.Cause(ctx) // the service may offer it again, with its files
+		return context.Cause(ctx) // the service may redeliver the message, with its files
 	}
-	text := strings.TrimSpace(strings.Join(append([]string{t.Text}, missing...), "\n"))
+	text := strings.TrimSpace(strings.Join(append([]string{in.Text}, missing...), "\n"))
 	switch {
-	case text == "" && len(files) == 0 && !t.sender.InGroup:
-		c.Ignore(channel.Unsupported, t.Chat.To)
+	case text == "" && len(files) == 0 && !in.sender.InGroup:
+		c.Ignore(channel.Unsupported, in.Chat.To)
 		return nil
 	case text == "" && len(files) == 0:
 		text = "[mentions you, and says nothing more]"
 	}
-	if t.sender.InGroup {
-		text = cmp.Or(t.sender.Name, t.sender.ID) + ": " + text
+	if in.sender.InGroup {
+		text = cmp.Or(in.sender.Name, in.sender.ID) + ": " + text
 	}
-	if quoted := run.OneLine(t.Quoted, maxQuotedBytes); quoted != "" {
+	if quoted := run.OneLine(in.Quoted, maxQuotedBytes); quoted != "" {
 		text += "\n\n[In reply to: " + quoted + "]"
 	}
 	return c.retryStore(ctx, func(ctx context.Context) error {
 		_, _, err := c.hub.opts.Engine.Submit(ctx, engine.Request{
-			Identity: t.runIdentity(), SessionKey: t.session.String(), From: t.sender, Message: text, Files: files,
-			Channel: string(c.name), Wish: session.RouteRequest{To: t.Chat.To, Thread: t.Chat.Thread, Account: t.account, Deliver: true},
+			Identity: in.runIdentity(), SessionKey: in.session.String(), From: in.sender, Message: text, Files: files,
+			Channel: string(c.name), Wish: session.RouteRequest{To: in.Chat.To, Thread: in.Chat.Thread, Account: in.account, Deliver: true},
 		})
 		return err
 	})
 }
 
-// fetchAttachments fetches what a run may take of a message's files, and has a line for
-// each of the rest, so that the agent can say what it did not get.
+// fetchAttachments downloads a message's files, within a run's limits. It returns a line of text
+// for each file that is left out, so that the agent can tell the sender.
 func (c *managedChannel) fetchAttachments(ctx context.Context, attachments []channel.Attachment) (files []run.File, missing []string) {
 	remaining := run.MaxRequestBytes
 	for i, a := range attachments {
@@ -159,7 +162,8 @@ func (c *managedChannel) fetchAttachments(ctx context.Context, attachments []cha
 			missing = append(missing, fmt.Sprintf("[The file %.80q could not be taken: %s]", a.Name, run.OneLine(c.hub.redact(err.Error()), 200)))
 			continue
 		}
-		files, remaining = append(files, f), remaining-f.Size
+		files = append(files, f)
+		remaining -= f.Size
 	}
 	return files, missing
 }
@@ -176,14 +180,14 @@ func fetchAttachment(ctx context.Context, a channel.Attachment, limit int) (run.
 		return run.File{}, err
 	}
 	defer func() { _ = body.Close() }()
-	switch data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1)); {
+	data, err := io.ReadAll(io.LimitReader(body, int64(limit)+1))
+	switch {
 	case err != nil:
 		return run.File{}, err
 	case len(data) > limit:
 		return run.File{}, tooLarge
 	case len(data) == 0:
 		return run.File{}, errors.New("it is empty")
-	default:
-		return run.NewFile(a.Name, a.MIME, data), nil
 	}
+	return run.NewFile(a.Name, a.MIME, data), nil
 }

@@ -11,10 +11,10 @@ import (
 
 const loginTimeout = 5 * time.Minute
 
-// LoginState is how the linking of an account stands.
+// LoginState is the progress of linking an account by QR code.
 type LoginState string
 
-// The states.
+// The login states.
 const (
 	LoginNone    LoginState = "none"
 	LoginWaiting LoginState = "waiting"
@@ -25,7 +25,8 @@ const (
 // Login is the latest attempt to link a channel's account.
 type Login struct {
 	State LoginState
-	// Code is for a QR code. It comes a moment after the start, and changes.
+	// Code is the text of the QR code. It arrives shortly after the login starts, and changes
+	// periodically.
 	Code  string
 	Error string
 }
@@ -42,7 +43,7 @@ func (h *Hub) findLinker(name string) (*managedChannel, channel.Linker, error) {
 	return c, linker, nil
 }
 
-// Login returns how a channel's login stands.
+// Login returns a channel's latest login attempt.
 func (h *Hub) Login(name string) (Login, error) {
 	c, _, err := h.findLinker(name)
 	if err != nil {
@@ -50,20 +51,18 @@ func (h *Hub) Login(name string) (Login, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.login.State == "" {
-		return Login{State: LoginNone}, nil
-	}
 	return c.login, nil
 }
 
-// StartLogin begins to link an account, unless that is under way.
+// StartLogin begins to link an account, unless a login is already in progress.
 func (h *Hub) StartLogin(ctx context.Context, name string) (Login, error) {
 	c, linker, err := h.findLinker(name)
 	if err != nil {
 		return Login{}, err
 	}
 	c.mu.Lock()
-	before, connected := c.login, c.status.State == Connected
+	before := c.login
+	connected := c.status.State == Connected
 	if before.State != LoginWaiting && !connected {
 		c.login = Login{State: LoginWaiting}
 	}
@@ -110,19 +109,20 @@ func (h *Hub) Logout(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if now, _ := h.Login(name); now.State == LoginWaiting {
+	if login, _ := h.Login(name); login.State == LoginWaiting {
 		return run.Errorf(run.CodeConflict, "a login is under way: scan its code, or wait for it to end")
 	}
 	done := make(chan error, 1)
+	unlink := func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+		defer cancel()
+		c.setLogin(Login{State: LoginNone})
+		done <- c.callSafely(func() error { return linker.Unlink(ctx) })
+	}
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case c.accountOps <- func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-		defer cancel()
-		c.setLogin(Login{})
-		done <- c.callSafely(func() error { return linker.Unlink(ctx) })
-	}:
+	case c.accountOps <- unlink:
 	}
 	if err := <-done; err != nil {
 		return run.Errorf(run.CodeUnavailable, "%s could not be unlinked: %s", c.name, h.redact(err.Error()))

@@ -3,43 +3,44 @@ package hub
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"reins/internal/base/cache"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
 
-// Two things keep the agent from talking to itself, or to another bot, for ever.
-// An echo of what it sent is ignored, and a breaker stops whatever slips by.
+// Two mechanisms keep the agent from talking forever to itself or to another bot: echoes of its own
+// messages are ignored, and a rate limit stops any loop that remains.
 
 const (
-	// echoWindow is how far apart a send and its echo may be, by their clocks.
+	// echoWindow is the most that the timestamps of a send and its echo may differ.
 	echoWindow = time.Minute
 	maxEchoes  = 64
 )
 
-// echo is something that was sent. Echoes are stored, since one may come after a restart.
+// echo records a sent post. The records are stored, because an echo may arrive after a restart.
 type echo struct {
 	Digest string    `json:"digest"`
 	At     time.Time `json:"at"`
 }
 
-// echoDigest leaves out the chat, which may have been addressed by another of its names.
+// echoDigest hashes the text but not the chat, because an echo may name the same chat by another
+// id.
 func echoDigest(text string) string { return stableID(strings.Join(strings.Fields(text), " ")) }
 
 func (c *managedChannel) loadEchoes(ctx context.Context) (echoes []echo, err error) {
-	note, err := c.state.Get(ctx, "echoes")
-	if note != "" {
-		err = json.Unmarshal([]byte(note), &echoes)
+	stored, err := c.state.Get(ctx, "echoes")
+	if stored != "" {
+		err = json.Unmarshal([]byte(stored), &echoes)
 	}
 	return echoes, err
 }
 
-// recordEcho comes before a send.
+// recordEcho remembers a post that is about to be sent, if the service can echo it.
 func (c *managedChannel) recordEcho(ctx context.Context, p channel.Post) error {
 	if !c.traits.Echoes {
 		return nil
@@ -69,45 +70,37 @@ func (c *managedChannel) isEcho(ctx context.Context, m channel.Message) (bool, e
 	return slices.ContainsFunc(echoes, func(e echo) bool { return e.Digest == digest && m.Time.Sub(e.At).Abs() < echoWindow }), err
 }
 
-// rateLimiter limits each chat's messages. It goes by the service's clock, so that
-// what piled up during an outage is not taken for a flood.
+// rateLimiter limits each chat's messages. It uses the messages' own timestamps, so that a backlog
+// from an outage does not count as a flood.
 type rateLimiter struct {
 	perHour float64
 
-	mu    sync.Mutex
-	chats map[string]chatUsage
+	mu    sync.Mutex // held from reading a chat's usage to writing it
+	chats cache.Cache[string, chatUsage]
 }
 
-// chatUsage is one chat's account with the breaker.
 type chatUsage struct {
-	// latest keeps a message that comes out of order from setting the clock back.
-	latest time.Time
-	// paid is the time by which the messages so far are paid off.
-	paid time.Time
+	latest  time.Time // the newest timestamp seen, so that an older message cannot set the clock back
+	drained time.Time // when the messages so far will have been used up at the allowed rate
 }
 
 func (r *rateLimiter) allow(chat string, at time.Time) bool {
-	const credit, manyChats = time.Hour / 4, 4096
+	const burst = time.Hour / 4
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := time.Now(); at.After(now) {
 		at = now
 	}
-	if r.chats == nil {
-		r.chats = map[string]chatUsage{}
-	} else if len(r.chats) > manyChats {
-		maps.DeleteFunc(r.chats, func(_ string, t chatUsage) bool { return t.paid.Before(at) })
+	usage, _ := r.chats.Get(chat)
+	if at.After(usage.latest) {
+		usage.latest = at
 	}
-	t := r.chats[chat]
-	if at.After(t.latest) {
-		t.latest = at
-	}
-	if t.paid.Before(t.latest) {
-		t.paid = t.latest
-	} else if t.paid.Sub(t.latest) >= credit {
+	if usage.drained.Before(usage.latest) {
+		usage.drained = usage.latest
+	} else if usage.drained.Sub(usage.latest) >= burst {
 		return false
 	}
-	t.paid = t.paid.Add(time.Duration(float64(time.Hour) / r.perHour))
-	r.chats[chat] = t
+	usage.drained = usage.drained.Add(time.Duration(float64(time.Hour) / r.perHour))
+	r.chats.Set(chat, usage)
 	return true
 }

@@ -13,14 +13,15 @@ import (
 const (
 	// maxParallelChats is how many of a channel's chats are sent to at a time.
 	maxParallelChats = 8
-	// outboxBatch is how many chats' letters are read at a time.
+	// outboxBatch is for how many chats the next outbox message is read at a time.
 	outboxBatch = 4 * maxParallelChats
 )
 
-// runOutbox works through the channel's part of the outbox. It sleeps until there
-// is news or a letter is due. Once closing is closed, it returns when none is.
+// runOutbox sends the channel's outbox messages, one at a time for each chat. It sleeps until it is
+// woken or a message is due. Once closing is closed, it returns as soon as no message is due.
 func (c *managedChannel) runOutbox(ctx context.Context, closing <-chan struct{}) {
-	busy, done := map[string]bool{}, make(chan string) // by chat
+	busy := map[string]bool{} // the chats that have work in progress
+	done := make(chan string)
 	for {
 		var messages []run.OutboxMessage
 		var next time.Time
@@ -47,7 +48,7 @@ func (c *managedChannel) runOutbox(ctx context.Context, closing <-chan struct{})
 			go func() {
 				if err := work(ctx); err != nil && ctx.Err() == nil {
 					c.log.Error("a delivery could not be recorded", "delivery", msg.ID, "err", err)
-					time.Sleep(time.Second) // it is still due
+					time.Sleep(time.Second) // the message is still due, so avoid a busy loop
 				}
 				done <- msg.To
 			}()
@@ -70,7 +71,7 @@ func (c *managedChannel) runOutbox(ctx context.Context, closing <-chan struct{})
 	}
 }
 
-// nextAction returns what is to be done about a letter now, or else when to look again.
+// nextAction returns the work to do on an outbox message now, or else the time to check it again.
 func (c *managedChannel) nextAction(msg run.OutboxMessage) (work func(context.Context) error, due time.Time) {
 	fail := func(reason string) func(context.Context) error {
 		return func(ctx context.Context) error { return c.markFailed(ctx, msg, reason) }
@@ -98,11 +99,11 @@ func (c *managedChannel) nextAction(msg run.OutboxMessage) (work func(context.Co
 	return func(ctx context.Context) error { return c.deliver(ctx, msg) }, due
 }
 
-// switchAccount gives the outbox to an account, before that may send. What waited while
-// the channel was another's fails, so that nothing goes out in the wrong name.
+// switchAccount records the connected account before it may send. If the account has changed, all
+// pending messages fail, so that none goes out under the wrong name.
 func (c *managedChannel) switchAccount(ctx context.Context, account string) error {
-	const note = "outbox account"
-	previous, err := c.state.Get(ctx, note)
+	const key = "outbox account"
+	previous, err := c.state.Get(ctx, key)
 	if err != nil || previous == account {
 		return err
 	}
@@ -119,22 +120,21 @@ func (c *managedChannel) switchAccount(ctx context.Context, account string) erro
 		}
 		more = len(messages) > 0
 	}
-	return c.state.Set(ctx, note, account)
+	return c.state.Set(ctx, key, account)
 }
 
 func (c *managedChannel) markFailed(ctx context.Context, msg run.OutboxMessage, reason string) error {
-	msg.State, msg.Error = session.DeliveryFailed, reason
+	msg.State = session.DeliveryFailed
+	msg.Error = reason
 	c.log.Warn("a delivery failed", "delivery", msg.ID, "err", reason)
 	return c.save(ctx, msg)
 }
 
-// save records what is known of a letter even as the gateway stops, since
-// otherwise a message that has arrived would be sent again.
+// save stores a message's progress even while the gateway stops. Otherwise a post that has arrived
+// would be sent again.
 func (c *managedChannel) save(ctx context.Context, msg run.OutboxMessage) error {
-	h := c.hub
-	err := h.persist(ctx, func() error { return h.store.SaveOutboxMessage(context.WithoutCancel(ctx), msg) })
-	h.notifyOutboxSaved()
-	return err
+	defer c.hub.notifyOutboxSaved()
+	return c.hub.persist(ctx, func() error { return c.hub.store.SaveOutboxMessage(context.WithoutCancel(ctx), msg) })
 }
 
 func (h *Hub) notifyOutboxSaved() {

@@ -12,9 +12,11 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// requestPairing lists a stranger for the owner. A bot also tells them their code, once.
-func (c *managedChannel) requestPairing(ctx context.Context, t inbound) error {
-	p, err := c.hub.store.RequestPairing(ctx, store.Pairing{Code: rand.Text()[:8], Channel: c.name, Person: t.From.ID, Name: t.sender.Name, CreatedAt: run.Now()})
+// requestPairing stores a pairing request for an unknown sender. A bot account also sends them the
+// code, once.
+func (c *managedChannel) requestPairing(ctx context.Context, in inbound) error {
+	request := store.Pairing{Code: rand.Text()[:8], Channel: c.name, Person: in.From.ID, Name: in.sender.Name, CreatedAt: run.Now()}
+	p, err := c.hub.store.RequestPairing(ctx, request)
 	if run.CodeOf(err) == run.CodeQueueFull {
 		return nil
 	} else if err != nil || c.traits.Personal {
@@ -22,10 +24,10 @@ func (c *managedChannel) requestPairing(ctx context.Context, t inbound) error {
 	}
 	text := fmt.Sprintf("This assistant is private. To be let in, give its owner the code `%s`. They run:\n\n%s\n\nYour id here is %s.",
 		p.Code, markup.Fenced("reins channels pair "+p.Code), markup.Literal(p.Person))
-	return c.enqueueNotice(ctx, stableID("pairing", p.Code), t.Chat, text)
+	return c.enqueueNotice(ctx, stableID("pairing", p.Code), in.Chat, text)
 }
 
-// Pair admits whoever asked with a code.
+// Pair admits, as a guest, the sender whose pairing request has the given code.
 func (h *Hub) Pair(ctx context.Context, code string) (store.Pairing, error) {
 	p, err := h.store.Admit(ctx, normalizePairingCode(code))
 	if err != nil {
@@ -37,13 +39,14 @@ func (h *Hub) Pair(ctx context.Context, code string) (store.Pairing, error) {
 	return p, err
 }
 
-// Unpair drops a request, or shuts out somebody who was admitted.
+// Unpair deletes a pairing request, or revokes the access of a sender who was admitted.
 func (h *Hub) Unpair(ctx context.Context, code string) (store.Pairing, error) {
 	p, err := h.store.DeletePairing(ctx, normalizePairingCode(code))
 	return p, pairingNotFound(err, code)
 }
 
-// normalizePairingCode reads a code as it may have been retyped. None has a 0 or a 1.
+// normalizePairingCode corrects a retyped code. Codes are base32, so a 0 or a 1 must be an O or an
+// I.
 func normalizePairingCode(typed string) string {
 	return strings.NewReplacer("0", "O", "1", "I").Replace(strings.ToUpper(strings.TrimSpace(typed)))
 }

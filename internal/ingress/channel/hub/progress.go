@@ -15,63 +15,67 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// typingDelay spares the service a call for a reply that comes at once.
+// typingDelay postpones the typing indicator, so that a quick reply needs no extra call.
 const typingDelay = 300 * time.Millisecond
 
-// showProgress shows a chat that its run is being worked on: by the typing
-// indicator, and under /verbose by each tool call.
+// showProgress shows chats that their runs are working, with the typing indicator and, under
+// /verbose, with each tool call. It subscribes again if the engine drops it for being slow.
 func (h *Hub) showProgress(ctx context.Context, updates *engine.Subscription) {
-	typists := map[string]context.CancelFunc{} // by run id
 	var typing sync.WaitGroup
 	defer typing.Wait()
-	for err := error(nil); err == nil; {
+	for errors.Is(h.followRuns(ctx, updates, &typing), engine.ErrSlow) {
+		updates = h.opts.Engine.Subscribe("")
+	}
+}
+
+// followRuns shows progress until ctx or the subscription ends, and then stops every typing indicator.
+func (h *Hub) followRuns(ctx context.Context, updates *engine.Subscription, typing *sync.WaitGroup) error {
+	defer updates.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopTyping := map[string]context.CancelFunc{} // by run id
+	for {
 		select {
 		case <-ctx.Done():
-			updates.Close()
-			return
+			return nil
 		case <-updates.Ready():
 		}
-		var news []*engine.Update
-		news, err = updates.Take()
-		for _, u := range news {
+		batch, err := updates.Take()
+		for _, u := range batch {
 			c := h.channelNamed(u.Run.Route.Channel)
 			if u.Run.Source != run.SourceChat || c.adapter == nil {
 				continue
 			}
 			to := channel.Address{To: u.Run.Route.To, Thread: u.Run.Route.Thread}
-			switch stop, working := typists[u.Run.ID], u.Run.State == run.Running || u.Event.Stream == run.StreamApproval && isApprovalDecided(u.Event); {
+			working := u.Run.State == run.Running || isApprovalDecided(u.Event)
+			switch stop := stopTyping[u.Run.ID]; {
 			case working && stop == nil && c.traits.TypingLasts > 0:
 				ctx, stop := context.WithCancel(ctx)
-				typists[u.Run.ID] = stop
+				stopTyping[u.Run.ID] = stop
 				typing.Go(func() { c.keepTyping(ctx, to) })
 			case !working && stop != nil:
 				stop()
-				delete(typists, u.Run.ID)
+				delete(stopTyping, u.Run.ID)
 			}
 			if u.Event.Stream == run.StreamTool && u.Run.Options.Verbose && u.Run.From.Owner {
 				c.showToolCall(ctx, u, to)
 			}
 		}
 		if err != nil {
-			for _, stop := range typists {
-				stop()
-			}
-			clear(typists)
-			updates.Close()
-		}
-		if errors.Is(err, engine.ErrSlow) {
-			updates, err = h.opts.Engine.Subscribe(""), nil
+			return err
 		}
 	}
 }
 
-// isApprovalDecided reports whether an approval's event ends the wait. The run's state follows with no event of its own.
+// isApprovalDecided reports whether an event ends a wait for approval. No separate event announces
+// that the run is running again.
 func isApprovalDecided(e run.Event) bool {
 	var step run.ApprovalStep
-	return json.Unmarshal(e.Data, &step) == nil && step.State != run.Pending
+	return e.Stream == run.StreamApproval && json.Unmarshal(e.Data, &step) == nil && step.State != run.Pending
 }
 
-// keepTyping gives up at the first failure, which may be a rate limit that replies share.
+// keepTyping renews the typing indicator until ctx ends. It gives up at the first error, which may
+// come from a rate limit that replies share.
 func (c *managedChannel) keepTyping(ctx context.Context, to channel.Address) {
 	for wait := typingDelay; ; wait = c.traits.TypingLasts * 4 / 5 {
 		if wake.After(ctx, wait, nil) != nil {
@@ -92,7 +96,7 @@ func (c *managedChannel) showToolCall(ctx context.Context, u *engine.Update, to 
 	if json.Unmarshal(u.Event.Data, &step) != nil || step.Phase != run.PhaseStart {
 		return
 	}
-	if u.Run.From.InGroup { // guests read there, so the agent's own setting is not enough
+	if u.Run.From.InGroup { // guests can read a group, so /verbose must have been set in that session
 		if s, err := c.hub.store.Session(ctx, u.Run.SessionKey); err != nil || s.Verbose == "" {
 			return
 		}

@@ -12,9 +12,10 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// rules are channel.Rules with their defaults, and each id in the service's form.
+// rules are channel.Rules with defaults applied, and every id in the service's canonical format.
 type rules channel.Rules
 
+// checkRules validates and normalizes a channel's rules, and returns the first error.
 func checkRules(given channel.Rules, traits channel.Traits, findAgent func(string) (string, error)) (r rules, err error) {
 	id := func(field, text string, parse func(string) (string, error)) string {
 		id, problem := parse(strings.TrimSpace(text))
@@ -38,9 +39,11 @@ func checkRules(given channel.Rules, traits channel.Traits, findAgent func(strin
 		return r, run.BadField("owner", "cannot be *, which would give anybody your tools and your conversation: use allow_from")
 	}
 	r = rules{
-		Agent: id("agent", cmp.Or(given.Agent, session.DefaultAgent), agent),
-		Owner: ids("owner", given.Owner, traits.Person), AllowFrom: ids("allow_from", given.AllowFrom, traits.Person), Groups: ids("groups", given.Groups, traits.Group),
-		MaxAge: cmp.Or(given.MaxAge, run.Duration(12*time.Hour)), MessagesPerHour: cmp.Or(given.MessagesPerHour, 240),
+		Agent:     id("agent", cmp.Or(given.Agent, session.DefaultAgent), agent),
+		Owner:     ids("owner", given.Owner, traits.Person),
+		AllowFrom: ids("allow_from", given.AllowFrom, traits.Person),
+		Groups:    ids("groups", given.Groups, traits.Group),
+		MaxAge:    cmp.Or(given.MaxAge, run.Duration(12*time.Hour)), MessagesPerHour: cmp.Or(given.MessagesPerHour, 240),
 	}
 	for i, b := range given.Bindings {
 		field := "bindings." + strconv.Itoa(i)
@@ -67,14 +70,24 @@ func isListed(list channel.IDs, ids []string) bool {
 
 func idsOf(p channel.Person) []string { return append([]string{p.ID}, p.Aliases...) }
 
-// findBinding returns the first binding that fits a message, or none. One that names
-// no group is for direct messages alone.
+// findBinding returns the first binding that matches a message, or a zero Binding. A binding with
+// no group matches only direct messages.
 func (r rules) findBinding(m channel.Message) channel.Binding {
 	for _, b := range r.Bindings {
-		where := slices.Contains(m.Groups, b.Group) || b.Group == "" && len(m.Groups) == 0
-		if where && (b.Person == "" || slices.Contains(idsOf(m.From), b.Person)) {
+		chatMatches := slices.Contains(m.Groups, b.Group) || b.Group == "" && len(m.Groups) == 0
+		if chatMatches && (b.Person == "" || slices.Contains(idsOf(m.From), b.Person)) {
 			return b
 		}
 	}
 	return channel.Binding{}
+}
+
+// Check validates a channel's settings as Prepare does, without a hub. The adapter that it returns
+// is not connected.
+func Check(config channel.Config, env channel.Env, findAgent func(id string) (string, error)) (channel.Adapter, error) {
+	adapter, err := config.Open(env)
+	if err == nil {
+		_, err = checkRules(config.Shared(), adapter.Traits(), findAgent)
+	}
+	return adapter, err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -19,15 +20,15 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// sendWaitTimeout is how long Send waits to be able to say that a letter has arrived.
+// sendWaitTimeout is how long Send waits for a message to be delivered.
 const sendWaitTimeout = 10 * time.Second
 
-// stableID makes the same id of the same names, so that a letter is written once.
+// stableID derives an id from names. Equal names give equal ids, so a repeat is stored only once.
 func stableID(names ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, run.JSON(names)).String()
 }
 
-// enqueue puts a letter in the outbox, unless it has one with that id.
+// enqueue redacts a message and adds it to the outbox, unless a message with that id exists.
 func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.OutboxMessage, error) {
 	contents.Text = c.hub.redact(contents.Text)
 	msg := run.NewOutboxMessage(c.name, to, contents)
@@ -36,7 +37,8 @@ func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents ru
 	return c.hub.store.AddOutboxMessage(ctx, msg, files)
 }
 
-// enqueueNotice posts the gateway's own words. They are not worth holding a message up for.
+// enqueueNotice enqueues text that the gateway itself wrote. If the outbox is full it drops the
+// text, so that incoming messages are not held up.
 func (c *managedChannel) enqueueNotice(ctx context.Context, id string, to channel.Address, text string) error {
 	_, err := c.enqueue(ctx, id, to.To, run.Contents{Thread: to.Thread, Text: text}, nil)
 	if run.CodeOf(err) == run.CodeQueueFull {
@@ -45,21 +47,21 @@ func (c *managedChannel) enqueueNotice(ctx context.Context, id string, to channe
 	return err
 }
 
-// Request is a message to be sent with no run behind it.
+// Request is a message to send that is not a run's reply.
 type Request struct {
-	// Source and Key, if it is set, make a repeat of the request harmless.
+	// Key, if set, is an idempotency key within Source.
 	Source run.Source
 	Key    string
-	// Channel may be left out if only one is on.
+	// Channel may be empty if only one channel is enabled.
 	Channel    string
 	To, Thread string
 	Text       string
 	Uploads    []run.Upload
-	URLs       []string // of more files
+	URLs       []string // files to download and attach
 }
 
-// Send puts a message in the outbox. It returns once that has been sent, or has
-// met its first trouble, or after ten seconds.
+// Send adds a message to the outbox. It returns once the message is sent or first fails, or after
+// ten seconds.
 func (h *Hub) Send(ctx context.Context, req Request) (run.OutboxMessage, error) {
 	id := run.NewID()
 	if req.Key != "" {
@@ -73,22 +75,22 @@ func (h *Hub) Send(ctx context.Context, req Request) (run.OutboxMessage, error) 
 	return h.waitForDelivery(ctx, id)
 }
 
-// findEnabledOrOnly is link, but the name may be left out if only one channel is on.
+// findEnabledOrOnly is findEnabled, but the name may be empty if only one channel is enabled.
 func (h *Hub) findEnabledOrOnly(name string) (*managedChannel, error) {
-	var on []session.Channel
+	if strings.TrimSpace(name) != "" {
+		return h.findEnabled(name)
+	}
+	var enabled []session.Channel
 	for _, s := range h.Configured() {
-		on = append(on, s.Name)
+		enabled = append(enabled, s.Name)
 	}
-	switch {
-	case strings.TrimSpace(name) != "":
-	case len(on) == 0:
+	switch len(enabled) {
+	case 0:
 		return nil, run.Errorf(run.CodeInvalid, "no channel is configured: add one under channels in reins.yaml")
-	case len(on) > 1:
-		return nil, run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(on))
-	default:
-		name = string(on[0])
+	case 1:
+		return h.findEnabled(string(enabled[0]))
 	}
-	return h.findEnabled(name)
+	return nil, run.Errorf(run.CodeInvalid, "channel is required, since several are configured: use %s", run.Choices(enabled))
 }
 
 func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error {
@@ -107,7 +109,9 @@ func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error 
 	case len(req.Uploads)+len(req.URLs) > run.MaxAttachments:
 		return run.Errorf(run.CodeTooLarge, "there are more attachments than the limit of %d", run.MaxAttachments)
 	}
-	if err := errors.Join(run.CheckName("to", to, 512), run.CheckName("the thread", req.Thread, 256), run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes)); err != nil {
+	err = errors.Join(run.CheckName("to", to, 512), run.CheckName("the thread", req.Thread, 256),
+		run.CheckName("the idempotency key", req.Key, run.MaxKeyBytes))
+	if err != nil {
 		return err
 	}
 	files, err := h.loadFiles(ctx, req)
@@ -117,7 +121,7 @@ func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error 
 	return err
 }
 
-// loadFiles gathers a request's files, and puts them through the leak check.
+// loadFiles decodes and downloads a request's files, and redacts credentials in them.
 func (h *Hub) loadFiles(ctx context.Context, req Request) ([]run.File, error) {
 	files, err := run.DecodeUploads(req.Uploads)
 	if err != nil {
@@ -129,26 +133,29 @@ func (h *Hub) loadFiles(ctx context.Context, req Request) ([]run.File, error) {
 		if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 			return nil, run.Errorf(run.CodeInvalid, "a media URL must start with https:// or http://: the gateway sends none of its own files")
 		}
-		f, err := fetchAttachment(ctx, channel.Attachment{Name: path.Base(u.Path), Open: func(ctx context.Context) (io.ReadCloser, error) {
+		open := func(ctx context.Context) (io.ReadCloser, error) {
 			return channel.Download(ctx, h.current.Load().Fetch, address, nil)
-		}}, min(remaining, run.MaxAttachmentBytes))
+		}
+		f, err := fetchAttachment(ctx, channel.Attachment{Name: path.Base(u.Path), Open: open}, min(remaining, run.MaxAttachmentBytes))
 		if err != nil {
 			return nil, run.Errorf(run.CodeInvalid, "the file from %.80s could not be taken: %v", u.Host, err)
 		}
-		files, remaining = append(files, f), remaining-f.Size
+		files = append(files, f)
+		remaining -= f.Size
 	}
 	for i, f := range files {
-		if safe := h.redact(string(f.Data)); safe != string(f.Data) && !utf8.Valid(f.Data) {
+		safe := h.redact(string(f.Data))
+		if safe != string(f.Data) && !utf8.Valid(f.Data) {
 			return nil, run.Errorf(run.CodeInvalid, "%s holds a credential, and is not text from which that could be taken out", f.Name)
-		} else {
-			files[i].Data, files[i].Size = []byte(safe), len(safe)
 		}
+		files[i].Data, files[i].Size = []byte(safe), len(safe)
 	}
 	return files, nil
 }
 
 func (h *Hub) waitForDelivery(ctx context.Context, id string) (run.OutboxMessage, error) {
-	for patience := time.After(sendWaitTimeout); ; {
+	timeout := time.After(sendWaitTimeout)
+	for {
 		h.mu.Lock()
 		changed := h.outboxSaved
 		h.mu.Unlock()
@@ -156,14 +163,14 @@ func (h *Hub) waitForDelivery(ctx context.Context, id string) (run.OutboxMessage
 		if err != nil || msg.State != session.DeliveryPending || h.opts.Offline {
 			return msg, err
 		}
-		// Only the first in a chat's line has its channel's trouble written on it.
+		// A connection error is stored only on the first pending message of each chat.
 		msg.Error = cmp.Or(msg.Error, h.channelNamed(msg.Channel).snapshot().notConnectedReason())
 		if msg.Error != "" {
 			return msg, nil
 		}
 		select {
 		case <-changed:
-		case <-patience:
+		case <-timeout:
 			return msg, nil
 		case <-ctx.Done():
 			return msg, context.Cause(ctx)
@@ -171,14 +178,13 @@ func (h *Hub) waitForDelivery(ctx context.Context, id string) (run.OutboxMessage
 	}
 }
 
-// OutboxMessage returns a letter.
+// OutboxMessage returns an outbox message by its id.
 func (h *Hub) OutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
 	msg, err := h.store.OutboxMessage(ctx, id)
 	return msg, deliveryNotFound(err, id)
 }
 
-// Retry has a letter that failed, or whose fate is unknown, sent again. It
-// returns as Send does.
+// Retry sends a failed or unknown delivery again, and waits as Send does.
 func (h *Hub) Retry(ctx context.Context, id string) (run.OutboxMessage, error) {
 	msg, err := h.store.RetryOutboxMessage(ctx, id)
 	if err != nil {
@@ -192,7 +198,7 @@ func (h *Hub) Retry(ctx context.Context, id string) (run.OutboxMessage, error) {
 	return h.waitForDelivery(ctx, id)
 }
 
-// Discard takes a letter that failed, or whose fate is unknown, off the list.
+// Discard deletes a failed or unknown delivery.
 func (h *Hub) Discard(ctx context.Context, id string) error {
 	deleted, err := h.store.DeleteOutboxMessage(ctx, id, session.DeliveryFailed, session.DeliveryUnknown)
 	if deleted || err != nil {
@@ -210,4 +216,43 @@ func deliveryNotFound(err error, id string) error {
 		return run.Errorf(run.CodeNotFound, "there is no delivery %.80q", id)
 	}
 	return err
+}
+
+// Address resolves the chat that a run's agent names by a channel and a recipient, either of which
+// may be empty. own is true for the run's own chat and, unless a guest started the run, for an
+// owner's chat.
+func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error) {
+	if strings.TrimSpace(channel) == "" && r.Route.Channel != session.Webchat {
+		channel = string(r.Route.Channel)
+	}
+	c, err := h.findEnabledOrOnly(channel)
+	if err != nil {
+		return chat, false, err
+	}
+	var known []session.LastRoute // the chats that count as the run's own
+	if to, err := c.traits.Target(r.Route.To); r.Route.Channel == c.name && err == nil {
+		known = append(known, session.LastRoute{Channel: c.name, To: to, Thread: r.Route.Thread})
+	}
+	for _, owner := range c.rules.Owner {
+		if r.From.ID == "" || r.From.Owner {
+			known = append(known, session.LastRoute{Channel: c.name, To: c.directChat(owner).To})
+		}
+	}
+	to = strings.TrimSpace(to)
+	if to == "" && len(known) > 0 {
+		return known[0], true, nil
+	}
+	to, err = c.traits.Target(to)
+	if err != nil {
+		return chat, false, run.Errorf(run.CodeInvalid, "to: %v", err)
+	}
+	if i := slices.IndexFunc(known, func(c session.LastRoute) bool { return c.To == to }); i >= 0 {
+		return known[i], true, nil
+	}
+	return session.LastRoute{Channel: c.name, To: to}, false, nil
+}
+
+// Tell sends text on behalf of an agent, as Send does. key is an idempotency key.
+func (h *Hub) Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
+	return h.Send(ctx, Request{Source: run.SourceAgent, Key: key, Channel: string(chat.Channel), To: chat.To, Thread: chat.Thread, Text: text})
 }

@@ -10,21 +10,21 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// State is how a channel stands.
+// State is a channel's connection state.
 type State string
 
-// The states.
+// The connection states.
 const (
 	Off          State = "off"     // not configured
-	Stopped      State = "stopped" // the gateway lives for one command
+	Stopped      State = "stopped" // the hub is offline
 	Connecting   State = "connecting"
 	Connected    State = "connected"
 	Disconnected State = "disconnected" // and trying again
-	Unlinked     State = "unlinked"
+	Unlinked     State = "unlinked"     // waiting for a login
 )
 
-// Status describes a channel. Its times and counts begin at the gateway's start,
-// but for those of the outbox.
+// Status describes a channel. Its times and counts reset when the gateway starts, except the outbox
+// counts.
 type Status struct {
 	Name     session.Channel
 	Label    string
@@ -38,13 +38,13 @@ type Status struct {
 	LastIn, LastOut time.Time
 	Ignored         map[string]Ignored // by reason
 
-	Pending, Failed, Unknown int
+	Pending, Failed, Unknown int // outbox messages in each state
 }
 
 // Ignored counts the messages that were ignored for one reason.
 type Ignored struct {
 	Count int
-	Last  string // an id from the latest
+	Last  string // the sender, chat or message id of the latest one
 }
 
 // Statuses describes every channel.
@@ -52,7 +52,9 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, name := range session.Deliverable {
 		s := h.channelNamed(name).snapshot()
-		for state, count := range map[session.DeliveryState]*int{session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown} {
+		for state, count := range map[session.DeliveryState]*int{
+			session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown,
+		} {
 			var err error
 			*count, err = h.store.CountOutboxMessages(ctx, name, state)
 			if err != nil {
@@ -64,18 +66,18 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	return all, nil
 }
 
-// Any reports whether some channel is on.
+// Any reports whether at least one channel is enabled.
 func (h *Hub) Any() bool { return len(h.current.Load().Configs) > 0 }
 
-// Configured describes the channels that are on, less the counts of the outbox.
+// Configured describes the enabled channels, without their outbox counts.
 func (h *Hub) Configured() []Status {
-	var on []Status
+	var enabled []Status
 	for _, name := range session.Deliverable {
 		if c := h.channelNamed(name); c.adapter != nil {
-			on = append(on, c.snapshot())
+			enabled = append(enabled, c.snapshot())
 		}
 	}
-	return on
+	return enabled
 }
 
 func (c *managedChannel) snapshot() Status {
