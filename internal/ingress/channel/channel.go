@@ -1,8 +1,8 @@
-// Package channel is what the gateway and a chat service's adapter agree on.
+// Package channel defines the interface between the gateway and the adapter of a chat service.
 //
-// An adapter only translates: a service's events into Messages, and Posts into
-// its requests. Package hub has all that is the same for every service: who may
-// talk, sessions, commands, storing, ordering, retrying and reconnecting.
+// An adapter only translates: a service's events into Messages, and Posts into the service's
+// requests. Package hub handles everything that is the same for all services: access rules,
+// sessions, commands, storage, ordering, retries and reconnection.
 package channel
 
 import (
@@ -19,60 +19,64 @@ import (
 // Config is one channel's part of the config file. It embeds Rules.
 type Config interface {
 	Shared() Rules
-	// Secrets lists its credentials, for the leak check.
+	// Secrets lists the configured credentials, so that they can be redacted.
 	Secrets() []string
-	// Open checks the settings, with a run.FieldError, and makes the adapter. It
-	// connects to nothing and starts nothing.
+	// Open validates the settings, failing with a run.FieldError, and creates the adapter. It opens
+	// no connection and starts no goroutine.
 	Open(Env) (Adapter, error)
 }
 
-// Env is what an adapter is lent.
+// Env holds the resources that the hub gives an adapter.
 type Env struct {
-	// HTTP is from NewHTTPClient.
-	HTTP  *http.Client
+	HTTP  *http.Client // made by NewHTTPClient
 	State StateStore
-	// Dir is a folder of the channel's own in the data folder. It may not exist yet.
-	Dir string
-	Log *slog.Logger
+	Dir   string // the channel's own folder in the data folder; it may not exist yet
+	Log   *slog.Logger
 }
 
-// StateStore is what an adapter must still know after a restart. A note that was
-// never set is "".
+// StateStore keeps an adapter's named values across restarts. Get returns "" for a name that was
+// never set.
 type StateStore interface {
 	Get(ctx context.Context, name string) (string, error)
 	Set(ctx context.Context, name, value string) error
 }
 
-// Adapter speaks one service's protocol. It never waits to try again: it
-// returns a Fault, and the hub decides.
+// Adapter speaks one service's protocol. It never waits to retry: it returns a ServiceError, and
+// the hub decides when to try again.
 //
-// One that is also an http.Handler is given the requests to /channels/<name>,
-// which nobody has authenticated.
+// An Adapter that is also an http.Handler receives the requests to /channels/<name>, and must
+// authenticate them itself.
 type Adapter interface {
 	Traits() Traits
 
-	// Listen connects, calls Connected, and passes on what comes until ctx ends
-	// or the connection does. It is called again after a pause that grows with each
-	// failure, is long if it was Refused, and is short if it returned nil.
+	// Listen connects, calls in.Connected, and passes on incoming messages until ctx or the
+	// connection ends. The hub then calls it again: after a growing delay, or a long one if the
+	// error came from Refused.
 	Listen(ctx context.Context, in Inbox) error
 
-	// Send sends one message, and returns the service's id for it. It is called
-	// only once Listen has connected, and for several chats at a time. An error
-	// that is no Fault means that the message may or may not have arrived.
+	// Send sends one post, and returns the service's id for it. The hub calls it only after Listen
+	// has connected, and concurrently for different chats. After an error that is not a
+	// ServiceError, the post may or may not have arrived.
 	Send(ctx context.Context, p Post) (id string, err error)
 
-	// Typing shows that a reply is being written. Its context ends when the run
-	// does, or when that waits for a person.
+	// Typing shows the typing indicator. ctx ends when the run ends or starts to wait for an
+	// approval.
 	Typing(ctx context.Context, to Address) error
 }
 
-// Linker is an Adapter whose account is linked by scanning a QR code. Until it
-// is, Listen returns ErrUnlinked.
+// Prober is an Adapter whose settings can be tested without listening.
+type Prober interface {
+	// Probe describes what it found to work, or returns the error that Listen would. It consumes no
+	// message, does not use the StateStore, and does not disturb a running gateway's connection.
+	Probe(ctx context.Context) (found string, err error)
+}
+
+// Linker is an Adapter whose account is linked by QR code. Until then, Listen returns ErrUnlinked.
 type Linker interface {
-	// Link calls show with each code, and returns once one has been scanned. It is
-	// never called while Listen runs.
+	// Link calls show with each QR code, and returns once one is scanned. It never runs at the same
+	// time as Listen.
 	Link(ctx context.Context, show func(code string)) error
-	// Unlink forgets the account. It is never called while Listen or Link runs.
+	// Unlink removes the account. It never runs at the same time as Listen or Link.
 	Unlink(ctx context.Context) error
 }
 
@@ -80,112 +84,113 @@ type Linker interface {
 type Traits struct {
 	Label  string // such as "Telegram"
 	Format markup.Format
-	// Personal says that the account is a person's own, whose contacts must get no
-	// word from the gateway unasked.
+	// Personal means that the account belongs to a person, so their contacts must not get pairing
+	// messages.
 	Personal bool
-	// Echoes says that what is sent may come back looking like somebody's message.
+	// Echoes means that a sent post may come back as an incoming message.
 	Echoes  bool
 	Buttons bool
-	// KeepsSlash says that the service keeps what begins with / for itself, so that
-	// commands are shown with a !.
+	// KeepsSlash means that the service intercepts text that begins with /, so commands are shown
+	// with !.
 	KeepsSlash bool
-	// Dedupes is how long the service takes two Posts with one Key as one.
+	// Dedupes is how long the service drops a Post that repeats an earlier Key.
 	Dedupes time.Duration
-	// TypingLasts is how long one call of Typing shows. Zero means not at all.
+	// TypingLasts is how long the indicator shows after one call of Typing, or zero if there is
+	// none.
 	TypingLasts time.Duration
 
-	// Person, Group and Target bring an id, as somebody typed it, to the form that
-	// Messages have it in. Their errors say what a right one looks like.
+	// Person, ParseGroup and ParseTarget convert an id that a user typed to the format that
+	// Messages use. Their errors show what a valid id looks like.
 	Person, Group, Target func(string) (string, error)
-	// Direct returns the target that reaches a person alone.
+	// Direct returns the target of a person's direct chat.
 	Direct func(person string) string
 }
 
-// Inbox takes what an adapter hears. It is safe for concurrent use.
+// Inbox receives an adapter's incoming events. It is safe for concurrent use.
 type Inbox interface {
-	// Connected says that messages can be received and sent.
+	// Connected reports that messages can be received and sent.
 	Connected(Account)
-	// Receive returns nil once the message is stored or rightly ignored, and only
-	// then may the service be told that it arrived. Repeats do no harm. A chat's
-	// messages must be passed one at a time, in order.
+	// Receive returns nil once the message is stored or deliberately ignored. Only then may the
+	// adapter acknowledge it to the service. Duplicates are harmless. The adapter must pass each
+	// chat's messages one at a time, in order.
 	Receive(ctx context.Context, m Message) error
-	// Ignore counts something that could not be made into a Message. reason is one
-	// of a few fixed phrases; about is an id that would help to look into it.
+	// Ignore counts an event that could not be made into a Message. reason must be one of a few
+	// fixed phrases, and about is an id that helps to investigate.
 	Ignore(reason, about string)
 }
 
-// Reasons to ignore that every adapter has.
+// Reasons for Inbox.Ignore that all adapters share.
 const (
 	Malformed   = "malformed update"
 	Unsupported = "unsupported kind of message"
 )
 
-// Account is who the gateway is on a service.
+// Account is the gateway's identity on a service.
 type Account struct {
-	ID   string // lasting, since it is part of session keys
+	ID   string // must be stable, because it is part of session keys
 	Name string
 }
 
-// Address is a chat, in the form that Traits.Target gives, and a thread or topic in it.
+// Address is a chat, as Traits.ParseTarget returns it, and optionally a thread or topic in that
+// chat.
 type Address struct {
 	To, Thread string
 }
 
-// Person is somebody who writes.
+// Person is the sender of a message.
 type Person struct {
 	ID string
-	// Aliases are other ids that the service vouches are the same person's.
+	// Aliases are other ids that the service guarantees to be the same person's.
 	Aliases []string
-	Name    string // chosen by the person, and so proves nothing
+	Name    string // chosen by the person, so never used for access
 }
 
-// Message is something said to the gateway. The press of a Button is a message
-// of its Command, with the press's own ID.
+// Message is an incoming chat message. A button press is a Message whose Text is the button's
+// Command, with an ID of its own.
 type Message struct {
-	// ID is the service's, and is unique within Chat.To.
-	ID string
-	// Chat is where a reply goes.
-	Chat Address
-	// Groups is empty for a direct message. Otherwise it has the group's id, then
-	// those of what the group is part of, such as a server or a team.
+	ID   string  // the service's id, unique within Chat.To
+	Chat Address // where a reply goes
+	// Groups is empty for a direct message. Otherwise it holds the group's id, followed by the ids
+	// of whatever contains the group, such as a server or a team.
 	Groups []string
 	From   Person
 	Time   time.Time // by the service's clock
-	// Text is what was typed, less the mention of the gateway's account.
+	// Text is the message's text, without any mention of the gateway's account.
 	Text string
 	// Quoted is the text that the message replies to, if the service gives it.
 	Quoted string
 	Files  []Attachment
 
-	// Addressed says that it mentions the account or replies to it.
+	// Addressed means that the message mentions the gateway's account or replies to it.
 	Addressed bool
-	// Follows says that it is in a thread which is one conversation, so that it
-	// counts as a reply if the agent has been asked there before.
+	// Follows means that the message is in a thread that forms one conversation. It then counts as
+	// addressed if the thread already has a session.
 	Follows bool
-	// Own says that the account wrote it. A note that a person writes to their own
-	// personal account is not Own: it is from that person.
+	// Own means that the gateway's account wrote the message. It is false for a note that the owner
+	// of a personal account writes to themselves.
 	Own bool
 	Bot bool
 }
 
-// Attachment is a file that is fetched only if its sender may talk.
+// Attachment is an incoming file. The hub calls Open only if the sender is allowed to talk to the
+// agent.
 type Attachment struct {
 	Name, MIME string
 	Size       int64 // 0 if not known
 	Open       func(context.Context) (io.ReadCloser, error)
 }
 
-// Post is one message to be sent: a piece of text, or else a file.
+// Post is one outgoing chat message: either a piece of text or a file.
 type Post struct {
 	Address
-	// Key is 24 hex digits, the same each time that this post is tried.
+	// Key is an idempotency key of 24 hex digits, the same on every attempt to send this post.
 	Key string
 	markup.Piece
 	Buttons []Button
 	File    *run.File
 }
 
-// Button says a command for whoever presses it.
+// Button sends a command in the name of whoever presses it.
 type Button struct {
 	Label   string
 	Command string // at most 64 bytes of ASCII

@@ -9,11 +9,11 @@ import (
 // ErrUnlinked is returned by a Linker that has no account.
 var ErrUnlinked = errors.New("no account is linked")
 
-// Fault is a failure that is known to have had no effect.
+// Fault is a failed request that is known to have had no effect.
 type Fault struct {
-	// Final says that trying again will not help.
+	// Final means that a retry will not help.
 	Final bool
-	// After is how long the service asked to be left alone, if it did.
+	// After is the wait that the service asked for, or zero.
 	After time.Duration
 	err   error
 }
@@ -21,19 +21,19 @@ type Fault struct {
 func (f *Fault) Error() string { return f.err.Error() }
 func (f *Fault) Unwrap() error { return f.err }
 
-// Refused makes the Fault of a request that the service will never take. For a
-// send, bad credentials are not that: the message must wait until they are mended.
+// Refused returns a permanent ServiceError. Send must not use it for bad credentials, because the
+// message should stay queued until they are fixed.
 func Refused(format string, args ...any) error {
 	return &Fault{Final: true, err: fmt.Errorf(format, args...)}
 }
 
-// Retryable makes the Fault of a request that may work another time.
+// Retryable returns a ServiceError for a request that may succeed later.
 func Retryable(after time.Duration, format string, args ...any) error {
 	return &Fault{After: after, err: fmt.Errorf(format, args...)}
 }
 
-// Harmless makes a Fault of the error of a step that comes before the send
-// itself, such as getting a token, and so cannot have sent anything.
+// Harmless marks an error from a step before the send, such as getting a token, as retryable. It
+// returns nil or a ServiceError unchanged.
 func Harmless(err error) error {
 	if _, known := errors.AsType[*Fault](err); known || err == nil {
 		return err

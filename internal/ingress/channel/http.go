@@ -18,12 +18,12 @@ import (
 	"reins/internal/core/run"
 )
 
-// MaxEventBytes bounds one event or answer from a service.
+// MaxEventBytes limits the size of one event or response from a service.
 const MaxEventBytes = 16 << 20
 
-// NewHTTPClient returns a client whose error is a Fault if the request never
-// left, and whose responses end in an error at MaxEventBytes. It has no timeout
-// of its own. It speaks HTTP/1.1, where a dead connection costs one request.
+// NewHTTPClient returns a client with no overall timeout. Its error is a ServiceError if the
+// request was never sent, and its response bodies, other than streams, fail after MaxEventBytes. It
+// uses HTTP/1.1, so that a dead connection fails only one request.
 func NewHTTPClient(userAgent string) *http.Client {
 	return &http.Client{Transport: &transport{userAgent: userAgent, Transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
@@ -48,7 +48,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case err != nil && !headersSent.Load():
 		return nil, Retryable(0, "%w", err)
 	case err != nil:
-		t.CloseIdleConnections() // they may be as dead
+		t.CloseIdleConnections() // the idle connections may be dead too
 		return nil, err
 	case resp.StatusCode != http.StatusSwitchingProtocols && req.Header.Get("Accept") != "text/event-stream":
 		resp.Body = http.MaxBytesReader(nil, resp.Body, MaxEventBytes)
@@ -56,15 +56,15 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// WithoutRedirects returns a copy of a client that follows no redirect, which
-// could take a credential elsewhere.
+// WithoutRedirects returns a copy of client that follows no redirects, which could leak a
+// credential.
 func WithoutRedirects(client *http.Client) *http.Client {
 	copied := *client
 	copied.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &copied
 }
 
-// PostTo makes a POST request. Its error does not hold the address.
+// PostTo makes a POST request. Its error omits the URL, which may hold a credential.
 func PostTo(ctx context.Context, client *http.Client, address, contentType string, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
@@ -75,8 +75,8 @@ func PostTo(ctx context.Context, client *http.Client, address, contentType strin
 	return resp, WithoutURL(err)
 }
 
-// ProxyError classifies a status of 300 or more that did not come from the
-// service, and so is no verdict on a message, unless on its size.
+// ProxyError classifies a status of 300 or more that came from a proxy, not from the service. Only
+// "too large" is permanent, because a proxy can say nothing else about the message itself.
 func ProxyError(resp *http.Response, service string) error {
 	if status := resp.StatusCode; status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestEntityTooLarge {
 		return StatusError(status, resp.Header, http.StatusText(status))
@@ -84,7 +84,7 @@ func ProxyError(resp *http.Response, service string) error {
 	return Retryable(0, "HTTP %d, and not from %s", resp.StatusCode, service)
 }
 
-// WithoutURL takes the URL, which may hold a credential, out of a client's error.
+// WithoutURL strips the URL, which may hold a credential, from an HTTP client's error.
 func WithoutURL(err error) error {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return e.Err
@@ -92,12 +92,12 @@ func WithoutURL(err error) error {
 	return err
 }
 
-// StatusError classifies a response that is not a success. said is the
-// service's own explanation.
+// StatusError classifies a failed response as retryable, permanent or of unknown outcome.
+// explanation is the service's own error text.
 func StatusError(status int, header http.Header, explanation string) error {
 	text := strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, run.Clip(strings.TrimSpace(explanation), 300)), ": ")
 	switch {
-	case status == http.StatusGatewayTimeout: // whoever is behind the proxy may have had it
+	case status == http.StatusGatewayTimeout: // the service behind the proxy may have received the request
 		return errors.New(text)
 	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusUnauthorized, status == http.StatusRequestTimeout:
 		return Retryable(retry.After(header), "%s", text)
@@ -105,8 +105,8 @@ func StatusError(status int, header http.Header, explanation string) error {
 	return Refused("%s", text)
 }
 
-// Download serves as an Attachment's Open. The caller has checked that the
-// address is the service's own. header may be nil.
+// Download opens a URL, for use in Attachment.Open. The caller must have checked that the URL is
+// safe to fetch. header may be nil.
 func Download(ctx context.Context, client *http.Client, address string, header http.Header) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -126,8 +126,8 @@ func Download(ctx context.Context, client *http.Client, address string, header h
 	return resp.Body, nil
 }
 
-// BaseURL reads the setting of a service's address, and returns it, or else
-// usual, with no slash at its end.
+// BaseURL validates the setting of a service's URL, and returns it without a trailing slash, or
+// fallback if it is empty.
 func BaseURL(field, address, fallback string) (string, error) {
 	address = strings.TrimRight(strings.TrimSpace(address), "/")
 	if address == "" {

@@ -6,31 +6,31 @@ import (
 	"reins/internal/core/run"
 )
 
-// Anyone stands for every id, in AllowFrom or Groups.
+// Anyone matches every id in AllowFrom or Groups.
 const Anyone = "*"
 
 // Rules are the settings that every channel has.
 type Rules struct {
-	// Enabled can switch a channel off and keep its settings.
+	// Enabled set to false switches a channel off without removing its settings.
 	Enabled *bool `json:"enabled"`
-	// Agent answers, unless a binding names another. It is main by default.
+	// Agent is the agent that answers, unless a binding names another. The default is main.
 	Agent     string    `json:"agent"`
 	Owner     IDs       `json:"owner"`
 	AllowFrom IDs       `json:"allow_from"`
 	Groups    IDs       `json:"groups"`
 	Bindings  []Binding `json:"bindings"`
-	// MaxAge is how long a reply may wait to be sent: 12 hours by default.
+	// MaxAge is how long a reply may wait in the outbox. The default is 12 hours.
 	MaxAge run.Duration `json:"max_age"`
-	// MessagesPerHour is how many one chat may send, a quarter of them at once:
-	// 240 by default.
+	// MessagesPerHour limits each chat's incoming messages, with bursts of a quarter of that. The
+	// default is 240.
 	MessagesPerHour int `json:"messages_per_hour"`
 }
 
 // Shared implements part of Config.
 func (r Rules) Shared() Rules { return r }
 
-// Binding gives one person's direct messages, or one group, or one person in one
-// group, another agent, or the use of tools.
+// Binding assigns another agent, or allows tools, for a person's direct messages, a group, or a
+// person in a group.
 type Binding struct {
 	Person string `json:"person"`
 	Group  string `json:"group"`
@@ -38,7 +38,7 @@ type Binding struct {
 	Tools  bool   `json:"tools"`
 }
 
-// IDs is a list of ids, which may also be written as text with commas.
+// IDs is a list of ids, which may also be written as a comma-separated string.
 type IDs []string
 
 // UnmarshalText implements encoding.TextUnmarshaler.

@@ -1,31 +1,33 @@
-// Package channeltest is the part that every fake chat service shares: what it
-// has been sent, and the faults that a test has it show. A fake adds one
-// service's wire protocol and limits, and shares no code with its adapter.
+// Package channeltest holds what all fake chat services share: a record of the messages they were
+// sent, and the failures that a test injects. Each fake adds one service's wire protocol and
+// limits, and shares no code with the adapter that it tests.
 package channeltest
 
 import (
+	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
-// Service is a fake, which embeds a Book.
+// Service is a fake chat service. It embeds a Recorder.
 type Service interface {
-	// Settings returns the keys that lead a channel to the fake, as they stand
-	// between the braces of a YAML mapping.
+	// Settings returns the config keys that point a channel at the fake, as the inside of a YAML
+	// flow mapping.
 	Settings() string
 	Cast() Cast
-	// Say has the service deliver a message as the real one would. If nobody is
-	// connected, it comes once somebody is. An ID that was used before is delivered again.
+	// Say delivers a message as the real service would, waiting for a connection if there is none.
+	// Reusing an ID delivers a duplicate.
 	Say(Incoming)
-	// Garble delivers some malformed updates, in order with what is said.
+	// Garble delivers some malformed updates, in order with the other messages.
 	Garble()
-	// Record comes with the embedded Book.
+	// Record is provided by the embedded Recorder.
 	Record() *Book
 }
 
 // Presser is a Service that has buttons.
 type Presser interface {
-	// Press has a person press the button with a label, on a message that was sent.
+	// Press simulates a person pressing the button with the given label on a sent message.
 	Press(person string, on Sent, label string)
 }
 
@@ -35,27 +37,27 @@ type Installer interface {
 	Install(dir string)
 }
 
-// Caller is a Service that delivers by making requests of the gateway.
+// Caller is a Service that delivers messages by HTTP requests to the gateway.
 type Caller interface {
-	// CallAt gives it the channel's address, before anything is said.
+	// CallAt sets the channel's URL. It is called before any message is delivered.
 	CallAt(endpoint string)
 }
 
-// Cast names who and what the fake knows, as a config would.
+// Cast lists the people and chats that a fake knows, by the ids that a config would use.
 type Cast struct {
 	Owner, Guest, Stranger string
 	Group, OtherGroup      string
 	// Thread is a thread or topic of Group, or "" if the service has none.
 	Thread string
-	// OwnerTarget and GroupTarget reach Owner and Group, as the to of a send.
+	// OwnerTarget and GroupTarget are the send targets of Owner and Group.
 	OwnerTarget, GroupTarget string
-	// Secret is a credential in Settings, if there is one. Only then is Revoke heeded.
+	// Secret is a credential in Settings, if there is one. Without one, SetRevoked has no effect.
 	Secret string
 
-	Personal bool // strangers get no pairing code
-	Dedupes  bool // the service honours a key on sends
-	Typing   bool // the service has an indicator
-	// Connectionless says that nothing stays open, so that it takes a send to find an outage.
+	Personal bool // unknown senders get no pairing code
+	Dedupes  bool // the service drops sends that repeat an idempotency key
+	Typing   bool // the service has a typing indicator
+	// Connectionless means that no connection stays open, so only a send can detect an outage.
 	Connectionless bool
 }
 
@@ -68,7 +70,7 @@ type Incoming struct {
 	Text          string
 	// Mention puts a mention of the account before Text.
 	Mention bool
-	// Own has the account itself write it, in its chat with From.
+	// Own makes the gateway's account the author, in its chat with From.
 	Own  bool
 	File *File
 }
@@ -79,51 +81,51 @@ type File struct {
 	Data       []byte
 }
 
-// Sent is a message that the service has taken.
+// Sent is a message that the service has accepted.
 type Sent struct {
-	// Chat is the Cast's name for the person or group. For any other, it is the id
-	// that came over the wire.
+	// Chat is the person's or group's id in the Fixture, or else the id that came over the wire.
 	Chat, Thread string
 	Text         string // with its markup
 	File         *File
-	// Buttons has what each button carries, by its label.
+	// Buttons maps each button's label to its payload.
 	Buttons map[string]string
-	// Key is the key by which the service drops repeats, if it has one.
+	// Key is the idempotency key, if the service has them.
 	Key string
 }
 
-// Verdict is how a fake answers a send that is within the service's limits.
+// Verdict is how a fake responds to a valid send.
 type Verdict int
 
-// The verdicts.
+// The possible responses.
 const (
 	Accept Verdict = iota
-	// Limit is a rate limit, which asks for a wait of a second where it can.
+	// Limit is a rate limit error, which asks for a one-second wait if the protocol can.
 	Limit
-	// Fail is a passing failure of the service.
+	// Fail is a retryable server error.
 	Fail
-	// Refuse is a failure for good, such as an unknown chat.
+	// Refuse is a permanent error, such as an unknown chat.
 	Refuse
-	// Hang takes the message, and gives no answer for as long as the caller waits.
+	// Hang accepts the message, and never responds.
 	Hang
 )
 
-// Book is a fake's record and its mood. The zero value is ready.
+// Book records what a fake was sent, and holds the failures that a test injects. The zero value is
+// ready.
 type Book struct {
-	mu      sync.Mutex
-	sent    []Sent
-	typing  []string
-	script  func(Sent) Verdict
-	down    bool
-	revoked bool
-	conns   map[interface{ Close() error }]bool
+	down, revoked atomic.Bool
+
+	mu     sync.Mutex
+	sent   []Sent
+	typing []string
+	script func(Sent) Verdict
+	conns  []net.Conn
 }
 
 // Record implements part of Service.
 func (rec *Book) Record() *Book { return rec }
 
-// Take is called by a fake with each valid send. It returns how to answer, and
-// the number, from 1, of a message that was taken.
+// Take is called by a fake for each valid send. It returns how to respond and, if the message was
+// accepted, its number, counted from 1.
 func (rec *Book) Take(s Sent) (verdict Verdict, n int) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -140,14 +142,15 @@ func (rec *Book) Take(s Sent) (verdict Verdict, n int) {
 	return verdict, len(rec.sent)
 }
 
-// Script decides each send from now on. It is called one at a time; nil accepts all.
+// Script sets the function that decides the response to each send. Calls to it never overlap. nil
+// accepts every send.
 func (rec *Book) Script(script func(Sent) Verdict) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.script = script
 }
 
-// Sent returns what a chat has been sent, or every chat if it is "".
+// Sent returns the messages sent to a chat, or to all chats if chat is "".
 func (rec *Book) Sent(chat string) []Sent {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
@@ -168,30 +171,22 @@ func (rec *Book) WasTyping(chat string) bool {
 	return slices.Contains(rec.typing, chat)
 }
 
-// Outage begins or ends a time in which the service cannot be reached.
-func (rec *Book) Outage(down bool) { rec.set(&rec.down, down) }
+// Outage makes the service unreachable, or reachable again.
+func (rec *Book) Outage(down bool) { rec.setFailure(&rec.down, down) }
 
 // Down reports whether there is an outage.
-func (rec *Book) Down() bool { return rec.get(&rec.down) }
+func (rec *Book) Down() bool { return rec.down.Load() }
 
-// Revoke has the service refuse its credentials, or take them again.
-func (rec *Book) Revoke(revoked bool) { rec.set(&rec.revoked, revoked) }
+// Revoke makes the service refuse its credentials, or accept them again.
+func (rec *Book) Revoke(revoked bool) { rec.setFailure(&rec.revoked, revoked) }
 
 // Revoked reports whether a fake must refuse its credentials.
-func (rec *Book) Revoked() bool { return rec.get(&rec.revoked) }
+func (rec *Book) Revoked() bool { return rec.revoked.Load() }
 
-func (rec *Book) get(flag *bool) bool {
-	rec.mu.Lock()
-	defer rec.mu.Unlock()
-	return *flag
-}
-
-// set changes a mood, and drops every connection as trouble begins.
-func (rec *Book) set(flag *bool, to bool) {
-	rec.mu.Lock()
-	*flag = to
-	rec.mu.Unlock()
-	if to {
+// setFailure switches a failure on or off. Switching it on drops every connection.
+func (rec *Book) setFailure(failure *atomic.Bool, on bool) {
+	failure.Store(on)
+	if on {
 		rec.Disconnect()
 	}
 }
@@ -200,7 +195,7 @@ func (rec *Book) set(flag *bool, to bool) {
 func (rec *Book) Disconnect() {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
-	for conn := range rec.conns {
+	for _, conn := range rec.conns {
 		_ = conn.Close()
 	}
 	rec.conns = nil

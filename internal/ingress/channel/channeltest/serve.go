@@ -13,7 +13,7 @@ import (
 	"testing"
 )
 
-// listener notes each connection in a Book, so that an outage can drop it.
+// listener records each connection, so that an outage can drop it.
 type listener struct {
 	net.Listener
 	recorder *Book
@@ -24,10 +24,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err == nil {
 		l.recorder.mu.Lock()
 		defer l.recorder.mu.Unlock()
-		if l.recorder.conns == nil {
-			l.recorder.conns = map[interface{ Close() error }]bool{}
-		}
-		l.recorder.conns[conn] = true
+		l.recorder.conns = append(l.recorder.conns, conn)
 	}
 	return conn, err
 }
@@ -62,10 +59,9 @@ func (rec *Book) Serve(t testing.TB, h http.Handler) string {
 
 const relayFlag = "-relay-stdio-to"
 
-// Program returns a command, as a JSON list, that stands for a helper program.
-// Each time that it is started, serve is called with its further arguments and
-// its stdin and stdout. It exits when serve returns, and at once in an outage.
-// The test's TestMain must call Relay.
+// Program returns a command line, as a JSON list, that stands in for a helper program. Each time
+// the command starts, serve is called with its extra arguments, stdin and stdout. The command exits
+// when serve returns, or immediately during an outage. TestMain must call Relay.
 func (rec *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
 	self, err := os.Executable()
 	if err != nil {
@@ -80,7 +76,8 @@ func (rec *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader
 				defer func() { _ = conn.Close() }()
 				var args []string
 				stdin := bufio.NewReader(conn)
-				if line, _ := stdin.ReadBytes('\n'); json.Unmarshal(line, &args) == nil && !rec.Down() {
+				line, _ := stdin.ReadBytes('\n')
+				if json.Unmarshal(line, &args) == nil && !rec.Down() {
 					serve(args, stdin, conn)
 				}
 			})
@@ -90,8 +87,8 @@ func (rec *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader
 	return string(command)
 }
 
-// Relay makes this process the command that Program returned, if it was started
-// as that. Otherwise it returns.
+// Relay connects stdin and stdout to the fake and then exits, if this process was started as a
+// command from Program. Otherwise it returns immediately.
 func Relay() {
 	if len(os.Args) < 3 || os.Args[1] != relayFlag {
 		return

@@ -1,8 +1,8 @@
-// Package markup turns Markdown into messages that a chat service will take.
+// Package markup converts Markdown into messages in a chat service's format and within its size
+// limit.
 //
-// It goes in three steps. Parsing flattens the document into spans of styled
-// text. Splitting cuts the spans, not the markup. Each piece is then rendered by
-// itself, so every fence and marker that it opens, it closes.
+// It parses the document into flat spans of styled text, splits the spans into pieces, and renders
+// each piece separately. Every piece therefore closes the code fences and markers that it opens.
 package markup
 
 import (
@@ -10,7 +10,7 @@ import (
 	"unicode/utf16"
 )
 
-// Style is a set of ways in which text is shown.
+// Style is a bit set of text styles.
 type Style uint8
 
 // The styles.
@@ -19,7 +19,7 @@ const (
 	Italic
 	Strike
 	Code
-	Block // of code
+	Block // a code block
 	Quote
 	Link
 )
@@ -28,23 +28,22 @@ const (
 type span struct {
 	text  string
 	style Style
-	// arg is a Link's address, or a Block's language.
-	arg string
+	arg   string // a link's URL, or a code block's language
 }
 
-// Format is how a service wants its messages.
+// Format is a service's markup syntax and message size limit.
 type Format struct {
 	Syntax *Syntax
-	// Limit is the most that a piece's Text may have, in UTF-16 units. No service
-	// counts a character as more than that.
+	// Limit is the maximum length of a piece's Text in UTF-16 units. No service counts a character
+	// as longer than UTF-16 does.
 	Limit int
 }
 
-// Piece is one message.
+// Piece is the text of one chat message.
 type Piece struct {
 	Text string
-	// Ranges are the styles, for a Syntax that writes no markers. They are in
-	// order, and may nest and overlap.
+	// Ranges are the styles, for a Syntax that has no markers. They are sorted, and may nest and
+	// overlap.
 	Ranges []Range
 }
 
@@ -52,16 +51,15 @@ type Piece struct {
 type Range struct {
 	Style          Style
 	Offset, Length int
-	// Arg is a Link's address, or a Block's language.
-	Arg string
+	Arg            string // a link's URL, or a code block's language
 }
 
-// Pieces renders Markdown as messages. It gives none if there is nothing to see.
+// Pieces renders Markdown as one or more messages, or none if it has no visible text.
 func (f Format) Pieces(markdown string) []Piece {
 	return f.split(parse(markdown, f.Limit/8))
 }
 
-// Length counts text in UTF-16 units.
+// Length returns the length of text in UTF-16 units.
 func Length(text string) (n int) {
 	for _, r := range text {
 		n += utf16.RuneLen(r)
@@ -69,7 +67,7 @@ func Length(text string) (n int) {
 	return n
 }
 
-// Literal returns Markdown that shows one line of text as it is.
+// Literal escapes text for use in Markdown, and collapses it to one line.
 func Literal(text string) string {
 	var b strings.Builder
 	for _, r := range strings.Join(strings.Fields(text), " ") {
@@ -81,15 +79,11 @@ func Literal(text string) string {
 	return b.String()
 }
 
-// Fenced returns Markdown that shows text as it is, in a block of code.
+// Fenced returns a Markdown code block that shows text verbatim.
 func Fenced(text string) string {
-	longest, streak := 2, 0
-	for _, r := range text {
-		streak++
-		if r != '`' {
-			streak = 0
-		}
-		longest = max(longest, streak)
+	longest := 2 // the fence must be longer than any run of backticks in the text
+	for backticks := range strings.FieldsFuncSeq(text, func(r rune) bool { return r != '`' }) {
+		longest = max(longest, len(backticks))
 	}
 	fence := strings.Repeat("`", longest+1)
 	return fence + "\n" + text + "\n" + fence

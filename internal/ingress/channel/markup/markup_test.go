@@ -89,11 +89,11 @@ func TestAFenceWithALongOpeningLine(t *testing.T) {
 	checkPieces(t, Format{Discord, 2000}, text)
 }
 
-// clusters are each one character to a reader.
+// clusters are sequences of code points that a reader sees as one character.
 var clusters = []string{"👨‍👩‍👧‍👦", "👍🏽", "🇳🇴", "ж\u0301\u0308", "❤️"}
 
-// checkPieces checks every promise about the pieces of a text. What is beyond ASCII
-// stands for its content, since no markup adds or removes any of that.
+// checkPieces checks the invariants of a text's pieces. It tracks content by the non-ASCII
+// characters, which markup never adds or removes.
 func checkPieces(t rapid.TB, f Format, text string) []Piece {
 	t.Helper()
 	content := func(s string) string {
@@ -119,7 +119,8 @@ func checkPieces(t rapid.TB, f Format, text string) []Piece {
 			t.Fatalf("a fence is open or astray in %q", p.Text)
 		}
 	}
-	if got, want := content(strings.Join(texts(pieces), "")), content(text); got != want && !strings.ContainsAny(text, "&") && !strings.Contains(text, "](") {
+	got, want := content(strings.Join(texts(pieces), "")), content(text)
+	if got != want && !strings.ContainsAny(text, "&") && !strings.Contains(text, "](") {
 		t.Fatalf("text was lost or moved:\n got %q\nwant %q", got, want)
 	}
 	return pieces
@@ -176,6 +177,18 @@ func TestTextTooCostlyToParseIsShownVerbatim(t *testing.T) {
 	for _, text := range []string{strings.Repeat("- ", 64) + "a", strings.Repeat(">", 64) + "a", strings.Repeat("[a](b)", 1001), wide} {
 		if got := texts(Format{Plain, 10_000}.Pieces(text)); !slices.Equal(got, []string{text}) {
 			t.Errorf("%.40q became %.80q", text, got)
+		}
+	}
+}
+
+func TestTheLimitsOnNestingAndEntityNamesAreExact(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat(">", 63) + "a":          "> a",
+		"&#" + strings.Repeat("0", 29) + "65;": "A",
+		"&#" + strings.Repeat("0", 30) + "65;": "&#" + strings.Repeat("0", 30) + "65;",
+	} {
+		if got := texts(Format{Plain, 2000}.Pieces(text)); !slices.Equal(got, []string{want}) {
+			t.Errorf("%q became %q, want %q", text, got, want)
 		}
 	}
 }

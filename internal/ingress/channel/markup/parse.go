@@ -17,7 +17,7 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// markdownParser knows no HTML and no link definitions, both of which would hide text.
+// markdownParser leaves out HTML and link reference definitions, because both would hide text.
 var markdownParser = sync.OnceValue(func() parser.Parser {
 	return parser.NewParser(
 		parser.WithBlockParsers(
@@ -33,11 +33,24 @@ var markdownParser = sync.OnceValue(func() parser.Parser {
 	)
 })
 
-// The parser's time grows with the square of these, so beyond them a text is
-// shown as it is.
-const maxLinks = 1000
+// Parsing time is quadratic in the number of links and in the nesting depth, so text beyond these
+// limits is shown verbatim.
+const maxLinks, maxNesting = 1000, 63
 
-var deeplyNested = regexp.MustCompile(`(?m)^[ \t]*((>|[-+*][ \t]|\d{1,9}[.)][ \t])[ \t]*){64}`)
+var nestingMarker = regexp.MustCompile(`^[ \t]*(?:>|[-+*][ \t]|\d{1,9}[.)][ \t])`)
+
+// isDeeplyNested reports whether a line starts with more than maxNesting quote or list markers.
+func isDeeplyNested(markdown string) bool {
+	for line := range strings.Lines(markdown) {
+		for depth := 1; nestingMarker.MatchString(line); depth++ {
+			if depth > maxNesting {
+				return true
+			}
+			line = line[len(nestingMarker.FindString(line)):]
+		}
+	}
+	return false
+}
 
 // maxIndent keeps deep lists from filling a piece with spaces.
 const maxIndent = 6
@@ -47,14 +60,14 @@ type flattener struct {
 	source []byte
 	maxURL int
 	spans  []span
-	depth  int // of lists
+	depth  int // the current list nesting
 }
 
-// parse flattens Markdown. An address longer than maxURL is written out as text,
-// which can be split.
+// parse flattens Markdown into spans. A URL longer than maxURL becomes plain text, which can be
+// split.
 func parse(markdown string, maxURL int) []span {
 	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
-	if deeplyNested.MatchString(markdown) || strings.Count(markdown, "](") > maxLinks {
+	if isDeeplyNested(markdown) || strings.Count(markdown, "](") > maxLinks {
 		return []span{{text: markdown}}
 	}
 	f := flattener{source: []byte(markdown), maxURL: maxURL}
@@ -131,11 +144,12 @@ func (f *flattener) list(list *ast.List, base span) {
 
 var languagePattern = regexp.MustCompile(`^[\w+#.-]{0,20}$`)
 
-// code adds a block. Whatever follows its fence and is no language's name is kept
-// as its first line.
+// code adds a code block. If the text after the opening fence is not a language name, it becomes
+// the first line.
 func (f *flattener) code(info, body string) {
 	if !languagePattern.MatchString(info) {
-		info, body = "", info+"\n"+body
+		body = info + "\n" + body
+		info = ""
 	}
 	f.add(span{style: Block, arg: info}, strings.TrimRight(body, "\n"))
 }
@@ -160,32 +174,38 @@ func (f *flattener) inlines(parent ast.Node, base span) {
 }
 
 func (f *flattener) text(n *ast.Text, base span) {
-	if raw := n.Value(f.source); base.style&Code != 0 {
+	raw := n.Value(f.source)
+	if base.style&Code != 0 {
 		f.add(base, strings.ReplaceAll(string(raw), "\n", " "))
 	} else {
 		f.add(base, unescape(raw))
 	}
-	// In a chat, a line ends where its writer ended it.
+	// Unlike in Markdown, soft line breaks are kept, as chat users expect.
 	if n.SoftLineBreak() || n.HardLineBreak() {
 		f.add(base, "\n")
 	}
 }
 
-var escapePattern = regexp.MustCompile("\\\\[!-/:-@[-`{-~]|&#?[0-9A-Za-z]{1,31};")
+// escapePattern matches a backslash escape or an HTML entity.
+var escapePattern = regexp.MustCompile("\\\\[!-/:-@[-`{-~]|&#?[0-9A-Za-z]+;")
 
 func unescape(raw []byte) string {
+	const maxEntityName = 31
 	return escapePattern.ReplaceAllStringFunc(string(raw), func(s string) string {
 		if s[0] == '\\' {
 			return s[1:]
+		} else if len(strings.Trim(s, "&#;")) > maxEntityName {
+			return s
 		}
 		return html.UnescapeString(s)
 	})
 }
 
-// link adds a link if it leads to the web or to mail. Any other address is
-// written out, so that none can be a service's own way to mention somebody.
+// link adds a web or mailto link. Any other URL becomes plain text, so that a link cannot be used
+// to mention someone in the service's own syntax.
 func (f *flattener) link(n ast.Node, destination, title []byte, base span) {
-	address, start := unescape(destination), len(f.spans)
+	address := unescape(destination)
+	start := len(f.spans)
 	u, err := url.Parse(address)
 	usable := err == nil && (u.Host != "" && slices.Contains([]string{"http", "https"}, u.Scheme) || u.Scheme == "mailto")
 	f.inlines(n, base)

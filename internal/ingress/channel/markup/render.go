@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// render makes a piece of spans.
+// render turns spans into one piece.
 func (syntax *Syntax) render(spans []span) Piece {
 	if syntax.markers == nil {
 		return syntax.renderRanges(spans)
@@ -29,15 +29,15 @@ func (syntax *Syntax) render(spans []span) Piece {
 	return Piece{Text: w.out.String()}
 }
 
-// writer writes spans with markers, which services want hard against a word and
-// within one line.
+// writer renders spans with markers. Services require a marker to touch a word, and to close on the
+// same line.
 type writer struct {
 	*Syntax
 	out        strings.Builder
 	open       []Style
-	space      string // held back until it is known which markers close before it
-	lineEmpty  bool   // the line has nothing on it
-	afterFence bool   // the line ends in a fence
+	space      string // white space, held back until it is known which markers close before it
+	lineEmpty  bool
+	afterFence bool // the current line ends in a code fence
 }
 
 // closeMarkersExcept closes markers until only wanted ones are open.
@@ -55,7 +55,8 @@ func (w *writer) newline() {
 		w.out.WriteString(w.lineEnd)
 	}
 	w.out.WriteByte('\n')
-	w.space, w.lineEmpty, w.afterFence = "", true, false
+	w.space = ""
+	w.lineEmpty, w.afterFence = true, false
 }
 
 func (w *writer) writeText(s span, text string) {
@@ -87,7 +88,8 @@ func (w *writer) writeText(s span, text string) {
 	default:
 		w.out.WriteString(w.escape(text, w.lineEmpty))
 	}
-	w.space, w.lineEmpty = rest[len(text):], false
+	w.space = rest[len(text):]
+	w.lineEmpty = false
 }
 
 func (w *writer) writeCodeBlock(s span) {
@@ -101,8 +103,8 @@ func (w *writer) writeCodeBlock(s span) {
 	w.lineEmpty, w.afterFence = false, true
 }
 
-// breakFences parts backticks that would be taken for a fence with a space of no
-// width. These services have no longer fences, and no escapes inside one.
+// breakFences puts a zero-width space into backticks that would be read as a code fence. Chat
+// services have no longer fences, and no escapes inside a code block.
 func breakFences(text string) string {
 	for strings.Contains(text, "```") {
 		text = strings.ReplaceAll(text, "```", "``\u200b`")
@@ -110,11 +112,12 @@ func breakFences(text string) string {
 	return text
 }
 
-// renderRanges writes plain text, and says beside it where the styles are.
+// renderRanges renders plain text, with the styles as separate ranges.
 func (syntax *Syntax) renderRanges(spans []span) Piece {
 	var out strings.Builder
 	var ranges []Range
-	latest, at := map[Style]int{}, 0
+	latest := map[Style]int{} // the index in ranges of each style's latest range
+	at := 0
 	for _, s := range spans {
 		if s.style&Quote != 0 && syntax.link != nil {
 			s.text = strings.ReplaceAll(s.text, "\n", "\n> ")
@@ -138,7 +141,8 @@ func (syntax *Syntax) renderRanges(spans []span) Piece {
 			if i, ok := latest[style]; ok && ranges[i].Offset+ranges[i].Length == at && ranges[i].Arg == r.Arg {
 				ranges[i].Length += length
 			} else {
-				latest[style], ranges = len(ranges), append(ranges, r)
+				latest[style] = len(ranges)
+				ranges = append(ranges, r)
 			}
 		}
 		at += length

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 )
 
-// document is spans, with their text joined so that it can be cut by position.
+// document holds spans and their joined text, so that it can be cut by byte position.
 type document struct {
 	text  string
 	spans []span
@@ -31,8 +31,8 @@ func (f Format) split(spans []span) []Piece {
 	return pieces
 }
 
-// skipBlank returns where the next piece begins. A line keeps its indentation,
-// unless that is too deep to be meant.
+// skipBlank returns where the next piece begins. A line keeps its indentation, up to maxKeptIndent
+// bytes.
 func (d document) skipBlank(from int) int {
 	const maxKeptIndent = 32
 	word := len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace))
@@ -43,14 +43,16 @@ func (d document) skipBlank(from int) int {
 	return word
 }
 
-// slice returns the spans between two positions, less the white space at the end.
+// slice returns the spans between two positions, without trailing white space.
 func (d document) slice(from, to int) []span {
 	to = from + len(strings.TrimRightFunc(d.text[from:to], unicode.IsSpace))
 	var spans []span
 	for i := sort.SearchInts(d.ends, from+1); from < to; i++ {
-		s, end := d.spans[i], min(to, d.ends[i])
-		s.text, from = d.text[from:end], end
-		// One style over two spans in a row is one stretch, with one pair of markers.
+		s := d.spans[i]
+		end := min(to, d.ends[i])
+		s.text = d.text[from:end]
+		from = end
+		// Adjacent spans of one style are merged, so that they get one pair of markers.
 		if n := len(spans) - 1; n >= 0 && spans[n].style == s.style && spans[n].arg == s.arg {
 			spans[n].text = d.text[end-len(s.text)-len(spans[n].text) : end]
 		} else {
@@ -60,8 +62,8 @@ func (d document) slice(from, to int) []span {
 	return spans
 }
 
-// findCut returns where the piece that begins at from ends: at the last paragraph,
-// line or word that leaves it at least half full, or else the last character.
+// findCut returns the end of the piece that begins at from: the last paragraph, line or word
+// boundary that leaves the piece at least half full, or else the last character boundary that fits.
 func (f Format) findCut(d document, from int) int {
 	align := func(to int) int {
 		for to < len(d.text) && !utf8.RuneStart(d.text[to]) {
@@ -90,11 +92,11 @@ func (f Format) findCut(d document, from int) int {
 			return to
 		}
 	}
-	return latest // one endless character
+	return latest // a single grapheme fills the second half of the piece
 }
 
-// splitsGrapheme reports whether a cut between two texts would part what a reader sees
-// as one character: a letter and its accents, a flag, or emoji that are combined.
+// splitsGrapheme reports whether a cut between two texts would split what a reader sees as one
+// character: a letter and its accents, a flag, or a combined emoji.
 func splitsGrapheme(before, after string) bool {
 	const joiner = '\u200d'
 	isFlag := func(r rune) bool { return r >= 0x1f1e6 && r <= 0x1f1ff }
@@ -103,6 +105,8 @@ func splitsGrapheme(before, after string) bool {
 	if isFlag(next) {
 		return (len(before)-len(strings.TrimRightFunc(before, isFlag)))/4%2 == 1
 	}
-	isTone, isTag, isJamoTail := next >= 0x1f3fb && next <= 0x1f3ff, next >= 0xe0020 && next <= 0xe007f, next >= 0x1160 && next <= 0x11ff
+	isTone := next >= 0x1f3fb && next <= 0x1f3ff
+	isTag := next >= 0xe0020 && next <= 0xe007f
+	isJamoTail := next >= 0x1160 && next <= 0x11ff
 	return last == joiner || next == joiner || unicode.IsMark(next) || isTone || isTag || isJamoTail
 }

@@ -7,32 +7,33 @@ import (
 
 // Syntax is how a service shows styles.
 type Syntax struct {
-	// markers go around styled words. Without them, a piece has Ranges.
+	// markers surround styled words. If it is nil, a piece has Ranges instead.
 	markers map[Style]string
-	// escape keeps text from being read as markup, as far as the service allows,
-	// and verbatim does so inside code.
+	// escape keeps text from being read as markup, as far as the service allows. escapeCode does so
+	// inside code.
 	escape     func(text string, startsLine bool) string
 	escapeCode func(string) string
-	// link writes a link. Where it is nil, links and quotations are left to Ranges.
+	// link renders a link. If it is nil, links and quotations appear only in Ranges.
 	link          func(label, address string) string
 	lineEnd       string
-	fenceLanguage bool // a fence may name one
+	fenceLanguage bool // a code fence may name a language
 }
 
 var (
-	// Entities is text with Ranges that carry everything, as Telegram takes it.
+	// Entities is plain text with all formatting in Ranges, as Telegram wants it.
 	Entities = &Syntax{}
 
-	// Plain is text that reads well by itself, with Ranges for a service that can use some.
+	// Plain is text that is readable without formatting, plus Ranges for a service that supports
+	// some.
 	Plain = &Syntax{link: plainLink}
 
-	// Discord is its Markdown. The adapter must also switch mentions off.
+	// Discord is Discord's Markdown. The adapter must also disable mentions.
 	Discord = &Syntax{
 		markers: map[Style]string{Bold: "**", Italic: "*", Strike: "~~"}, fenceLanguage: true,
 		escape: backslashEscaper("\\*_~`|[<@"), escapeCode: identity, link: markdownLink,
 	}
 
-	// Teams is its Markdown, in which a lone line break needs two spaces.
+	// Teams is Microsoft Teams's Markdown, in which a single line break needs two trailing spaces.
 	Teams = &Syntax{
 		markers: map[Style]string{Bold: "**", Italic: "*", Strike: "~~"}, lineEnd: "  ",
 		escape: func(text string, startsLine bool) string {
@@ -41,7 +42,8 @@ var (
 		escapeCode: identity, link: markdownLink,
 	}
 
-	// Slack is mrkdwn, in which mentions and links need the brackets that are escaped.
+	// Slack is Slack's mrkdwn. Mentions and links need angle brackets, so escaping the brackets
+	// disables both.
 	Slack = &Syntax{
 		markers: map[Style]string{Bold: "*", Italic: "_", Strike: "~"},
 		escape:  func(text string, _ bool) string { return htmlEscaper.Replace(breakFences(text)) }, escapeCode: htmlEscaper.Replace,
@@ -50,7 +52,7 @@ var (
 		},
 	}
 
-	// WhatsApp has markers and no escapes. Text alone mentions nobody there.
+	// WhatsApp has markers but no escapes. Text alone cannot mention anyone on WhatsApp.
 	WhatsApp = &Syntax{
 		markers: map[Style]string{Bold: "*", Italic: "_", Strike: "~"},
 		escape:  func(text string, _ bool) string { return breakFences(text) }, escapeCode: identity, link: plainLink,
@@ -61,7 +63,8 @@ var (
 	htmlEscaper  = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	urlEscaper   = strings.NewReplacer("(", "%28", ")", "%29", "<", "%3C", ">", "%3E", "|", "%7C", " ", "%20", "`", "%60", `\`, "%5C")
 	teamsEscaper = backslashEscaper("\\*_~`[")
-	// bareURL is an address that services link by themselves, backslashes and all.
+	// bareURL matches a URL that services link automatically. A backslash would become part of the
+	// link.
 	bareURL = regexp.MustCompile(`https?://[\w./?=&%#:+~-]*[A-Za-z0-9/]`)
 )
 
@@ -73,7 +76,8 @@ func markdownLink(label, address string) string {
 	return "[" + strings.ReplaceAll(label, "]", `\]`) + "](" + urlEscaper.Replace(address) + ")"
 }
 
-// backslashEscaper makes an escape for the special characters of a Markdown.
+// backslashEscaper returns a function that escapes the given special characters, except within
+// URLs.
 func backslashEscaper(special string) func(string, bool) string {
 	return func(text string, startsLine bool) string {
 		var b strings.Builder

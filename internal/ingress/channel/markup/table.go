@@ -12,11 +12,11 @@ import (
 	"github.com/yuin/goldmark/text"
 )
 
-// losslessTables makes a table of a paragraph unless a row has more cells than the
-// rule under the heading. Markdown would drop those.
+// losslessTables parses a paragraph as a table, unless a row has more cells than the delimiter row,
+// since Markdown would drop the extra cells.
 type losslessTables struct{}
 
-// maxCells bounds a table, whose short rows are filled up to the widest.
+// maxCells limits a table's size after its short rows are padded.
 const maxCells = 2000
 
 func (losslessTables) Transform(p *ast.Paragraph, r text.Reader, c parser.Context) {
@@ -33,7 +33,7 @@ func (losslessTables) Transform(p *ast.Paragraph, r text.Reader, c parser.Contex
 	extension.NewTableParagraphTransformer().Transform(p, r, c)
 }
 
-// table lines up columns in a block of code, since no chat has tables.
+// table renders a table as aligned columns in a code block, since chat services have no tables.
 func (f *flattener) table(table *east.Table) {
 	const maxWidth = 40
 	var rows [][]string
