@@ -18,17 +18,18 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// api makes Bot API requests. Only the library's types are used: its client
-// confirms an update before it is handled, and drops the status of a proxy's answer.
+// api makes Bot API requests. It uses only the types of go-telegram/bot, because that library's
+// client acknowledges an update before it is handled, and discards the status of a proxy's
+// response.
 type api struct {
 	client      *http.Client
 	base, token string
 }
 
-// requestTimeout is how long an answer may take, beyond any wait that was asked for.
+// requestTimeout is how long a response may take, in addition to any long-poll wait.
 const requestTimeout = 15 * time.Second
 
-// apiError is Telegram's own no. It wraps what that means for a send.
+// apiError is an error response from Telegram. It wraps the error's classification for a send.
 type apiError struct {
 	error
 	code        int
@@ -38,7 +39,7 @@ type apiError struct {
 
 func (e *apiError) Unwrap() error { return e.error }
 
-// asAPIError returns the refusal in an error, or one with no code.
+// asAPIError returns the apiError in err's chain, or a zero one.
 func asAPIError(err error) apiError {
 	if r, ok := errors.AsType[*apiError](err); ok {
 		return *r
@@ -46,7 +47,7 @@ func asAPIError(err error) apiError {
 	return apiError{}
 }
 
-// call calls a method, and gives it up after a time. result may be nil.
+// call calls a Bot API method with JSON parameters. result may be nil.
 func (a api) call(ctx context.Context, timeout time.Duration, method string, params, result any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 	defer cancel()
@@ -100,16 +101,13 @@ func classify(code int, header http.Header, description string) error {
 	return channel.StatusError(code, header, description)
 }
 
-// isBadToken counts a 404 too, which is the answer to a token that was never issued.
+// isBadToken includes 404, which is Telegram's response to a token that was never issued.
 func isBadToken(code int) bool { return code == http.StatusUnauthorized || code == http.StatusNotFound }
 
-// download opens a file that somebody has sent.
+// download opens the file of an incoming message.
 func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {
 	var file models.File
-	params := struct {
-		ID string `json:"file_id"`
-	}{id}
-	switch err := a.call(ctx, time.Minute, "getFile", params, &file); {
+	switch err := a.call(ctx, time.Minute, "getFile", map[string]string{"file_id": id}, &file); {
 	case err != nil:
 		return nil, err
 	case file.FilePath == "":

@@ -11,7 +11,7 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// maxEntities is how many a message may have. Telegram drops the rest in silence.
+// maxEntities is how many formatting entities a message may have. Telegram silently drops the rest.
 const maxEntities = 100
 
 const (
@@ -19,7 +19,7 @@ const (
 	emphasisStyles = markup.Bold | markup.Italic | markup.Strike
 )
 
-// layer is a style and its entity.
+// layer maps a style to its entity type.
 type layer struct {
 	style  markup.Style
 	entity models.MessageEntityType
@@ -36,16 +36,18 @@ var layers = []layer{
 	{markup.Link, models.MessageEntityTypeTextLink},
 }
 
-// buildEntities returns a piece's styles, less its emphasis if they are too many. In
-// a shared chat a @name is set as code, so that it notifies nobody.
+// buildEntities converts a piece's styles to entities, dropping emphasis if there are too many. In
+// a group, it formats each @name as code, so that nobody is notified.
 func buildEntities(p markup.Piece, inGroup bool) []models.MessageEntity {
 	ranges := slices.Clone(p.Ranges)
 	if inGroup {
-		for _, name := range findMentions(p.Text) {
-			if !slices.ContainsFunc(p.Ranges, func(r markup.Range) bool {
-				return r.Style&(codeStyles|markup.Link) != 0 && r.Offset < name.Offset+name.Length && name.Offset < r.Offset+r.Length
-			}) {
-				ranges = append(ranges, name)
+		for _, mention := range findMentions(p.Text) {
+			disables := func(r markup.Range) bool {
+				overlaps := r.Offset < mention.Offset+mention.Length && mention.Offset < r.Offset+r.Length
+				return overlaps && r.Style&(codeStyles|markup.Link) != 0
+			}
+			if !slices.ContainsFunc(p.Ranges, disables) {
+				ranges = append(ranges, mention)
 			}
 		}
 		slices.SortStableFunc(ranges, func(a, b markup.Range) int { return a.Offset - b.Offset })
@@ -57,8 +59,9 @@ func buildEntities(p markup.Piece, inGroup bool) []models.MessageEntity {
 	return appendNested(nil, ranges, layers, 0, markup.Length(p.Text))
 }
 
-// appendNested appends the entities between two offsets as Telegram wants them: of two
-// that meet, one lies within the other, and code is in no emphasis and holds none.
+// appendNested appends the entities between two offsets, split to obey Telegram's rules: if two
+// entities overlap, one must contain the other, and code can neither contain emphasis nor be inside
+// it.
 func appendNested(out []models.MessageEntity, ranges []markup.Range, layers []layer, from, to int) []models.MessageEntity {
 	if len(layers) == 0 || from == to {
 		return out
@@ -83,34 +86,39 @@ func appendNested(out []models.MessageEntity, ranges []markup.Range, layers []la
 	return appendNested(out, ranges, layers[1:], from, to)
 }
 
-// mentionOrURL matches what Telegram takes for a mention, and an address, within which it takes nothing for one.
-var mentionOrURL = regexp.MustCompile(`\B@\w{4,32}\b|https?://[^\s)]+`)
+// mentionOrURL also matches URLs in order to skip them: Telegram sees no mention inside a URL.
+var mentionOrURL = regexp.MustCompile(`\B@\w{4,}\b|https?://[^\s)]+`)
 
-// findMentions finds the mentions in a text.
+// isMention reports whether a match of mentionOrURL is an @ and a username of a valid length.
+func isMention(match string) bool { return match[0] == '@' && len(match[1:]) <= 32 }
+
+// findMentions returns a code range for each mention in text.
 func findMentions(text string) (found []markup.Range) {
 	for _, at := range mentionOrURL.FindAllStringIndex(text, -1) {
-		if text[at[0]] == '@' {
+		if isMention(text[at[0]:at[1]]) {
 			found = append(found, markup.Range{Style: markup.Code, Offset: markup.Length(text[:at[0]]), Length: at[1] - at[0]})
 		}
 	}
 	return found
 }
 
-// plainText returns a piece as text that needs no entities: links are written out,
-// and in a shared chat an unseen character breaks each @name.
+// plainText renders a piece without entities. Links are written out, and in a group an invisible
+// character breaks each @name.
 func plainText(p markup.Piece, inGroup bool) string {
-	units, at := utf16.Encode([]rune(p.Text)), 0
+	units := utf16.Encode([]rune(p.Text))
+	at := 0
 	var out strings.Builder
 	for _, r := range p.Ranges {
-		if end := r.Offset + r.Length; r.Style == markup.Link {
+		if r.Style == markup.Link {
+			end := r.Offset + r.Length
 			out.WriteString(string(utf16.Decode(units[at:end])) + " (" + r.Arg + ")")
 			at = end
 		}
 	}
 	out.WriteString(string(utf16.Decode(units[at:])))
 	return mentionOrURL.ReplaceAllStringFunc(out.String(), func(match string) string {
-		if name, is := strings.CutPrefix(match, "@"); is && inGroup {
-			return "@\u2060" + name
+		if inGroup && isMention(match) {
+			return "@\u2060" + match[1:]
 		}
 		return match
 	})

@@ -12,42 +12,59 @@ import (
 
 	"github.com/go-telegram/bot/models"
 
+	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 )
 
 const (
-	// pollSeconds is how long Telegram holds a poll for which it has nothing.
+	// pollSeconds is how long Telegram keeps a poll open while it has no updates.
 	pollSeconds = 50
-	// minPollInterval paces the polls of a server that does not hold them.
+	// minPollInterval prevents a busy loop against a server that answers empty polls immediately.
 	minPollInterval = 250 * time.Millisecond
 )
 
-// pollRequest is a getUpdates request. It confirms every update before Offset.
+// pollRequest is a getUpdates request. It acknowledges every update before Offset.
 type pollRequest struct {
 	Offset  int64    `json:"offset,omitempty"`
 	Timeout int      `json:"timeout"`
 	Kinds   []string `json:"allowed_updates"`
 }
 
-// Listen implements channel.Adapter.
-//
-// Telegram keeps what is not confirmed, so no cursor is stored. An offset is
-// dropped once it has been heard: after a quiet week, ids start again at random.
+// Probe implements channel.Prober. It does not poll, which would cut off a running gateway's poll.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "Telegram takes the token of @" + me.Username, nil
+}
+
+func (a *adapter) getMe(ctx context.Context) (me models.User, err error) {
+	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &me); err != nil {
+		return me, explainListenError(err)
+	}
+	if me.ID == 0 {
+		return me, errors.New("the server did not say who the bot is: check channels.telegram.api_url")
+	}
+	return me, nil
+}
+
+// Listen implements channel.Adapter. Telegram keeps unacknowledged updates, so no cursor is stored.
+// Each offset is sent only once, because update ids restart at random after a week without updates.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
-	l := listener{adapter: a, in: in}
-	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &l.me); err != nil {
-		return explainListenError(err)
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return err
 	}
-	if l.me.ID == 0 {
-		return errors.New("the server did not say who the bot is: check channels.telegram.api_url")
-	}
+	l := listener{adapter: a, in: in, me: me, upgrades: upgrades{}}
 	if err := l.upgrades.load(ctx, a.state); err != nil {
 		return err
 	}
 	// The first poll does not wait, so that "connected" means that polling works.
 	for p := (pollRequest{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
 		var updates []json.RawMessage
-		began, offset := time.Now(), p.Offset
+		began := time.Now()
+		previousOffset := p.Offset
 		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+requestTimeout, "getUpdates", p, &updates); err != nil {
 			return explainListenError(err)
 		}
@@ -64,16 +81,13 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 				p.Offset = max(p.Offset, id+1)
 			}
 		}
-		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == offset) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(minPollInterval - time.Since(began)):
-			}
+		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == previousOffset) {
+			_ = wake.After(ctx, minPollInterval-time.Since(began), nil) // if ctx ended, the next poll fails
 		}
 	}
 }
 
-// explainListenError says what to do about a failure to listen.
+// explainListenError adds advice for the operator to a connection error.
 func explainListenError(err error) error {
 	switch r := asAPIError(err); {
 	case isBadToken(r.code):
@@ -96,9 +110,9 @@ type listener struct {
 	upgrades upgrades
 }
 
-// handleUpdate passes one update on, and returns its id, or 0 if it has none.
+// handleUpdate passes one update to the inbox, and returns its id, or 0 if it has none.
 func (l *listener) handleUpdate(ctx context.Context, raw json.RawMessage) (int64, error) {
-	// Read by itself, so that an update which is otherwise unreadable can be confirmed.
+	// The id is decoded separately, so that even a malformed update can be acknowledged.
 	var head struct {
 		ID int64 `json:"update_id"`
 	}
@@ -144,14 +158,14 @@ func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuer
 		return nil
 	}
 	m := l.baseMessage(on, q.From)
-	m.ID, m.Text, m.Addressed = "press:"+q.ID, q.Data, true
+	m.ID = "press:" + q.ID
+	m.Text = q.Data
+	m.Addressed = true
 	if err := l.in.Receive(ctx, m); err != nil {
 		return err
 	}
-	// This only stops the button's spinner, and is refused for a press that is old.
-	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", struct {
-		ID string `json:"callback_query_id"`
-	}{q.ID}, nil)
+	// This call only stops the button's spinner. Telegram refuses it for an old press.
+	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", map[string]string{"callback_query_id": q.ID}, nil)
 	return nil
 }
 

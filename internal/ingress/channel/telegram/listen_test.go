@@ -25,7 +25,7 @@ func (m memoryState) Set(_ context.Context, name, value string) error {
 	return nil
 }
 
-// inbox records what it is given, and fails at the text "stop".
+// inbox records what it receives, and fails on the text "stop".
 type inbox struct {
 	connected func()
 	got       []channel.Message
@@ -70,7 +70,9 @@ func serveFixedResponse(t testing.TB, status int, body string) string {
 }
 
 func TestSettings(t *testing.T) {
-	for want, s := range map[string]Settings{"/newbot": {}, "not a bot token": {Token: "hush/../x"}, "http://": {Token: "1:hush", APIURL: "example.com"}} {
+	for want, s := range map[string]Settings{
+		"/newbot": {}, "not a bot token": {Token: "hush/../x"}, "http://": {Token: "1:hush", APIURL: "example.com"},
+	} {
 		if _, err := s.Open(channel.Env{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%+v: got %v, want %q and no token", s, err, want)
 		}
@@ -99,7 +101,7 @@ func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
 	fake.Say(channeltest.Incoming{ID: 1, From: "1", Text: "first"})
 	fake.Garble()
 	fake.Press("1", channeltest.Sent{Chat: "1", Buttons: map[string]string{"Deny": "/deny x"}}, "Deny")
-	// This one is in the second batch, whose poll confirms the first.
+	// This message arrives in the second batch, whose poll acknowledges the first batch.
 	in := &inbox{connected: func() { fake.Say(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
 	err := openAdapter(t, fake.URL).Listen(t.Context(), in)
 	if !errors.Is(err, errStop) || len(in.got) != 3 || in.got[1].Text != "/deny x" || len(in.ignored) != 4 {
@@ -121,7 +123,8 @@ func TestListenErrorsNameTheFix(t *testing.T) {
 		}
 	}
 
-	contested, ended := telegramtest.New(t), make(chan error, 2)
+	contested := telegramtest.New(t)
+	ended := make(chan error, 2)
 	for range 2 {
 		a := openAdapter(t, contested.URL)
 		go func() { ended <- a.Listen(t.Context(), &inbox{}) }()
@@ -133,7 +136,7 @@ func TestListenErrorsNameTheFix(t *testing.T) {
 
 const fromBot = `"from":{"id":42,"is_bot":true}`
 
-// updates has the fields of a message in a group, and what is made of it.
+// updates maps the fields of a group message to a summary of the expected translation.
 var updates = map[string]string{
 	`"text":"🌍 ask @My_Bot now","entities":[{"type":"mention","offset":7,"length":7}]`:                      `addressed "🌍 ask now"`,
 	`"text":"@my_bot2 hi","entities":[{"type":"mention","offset":0,"length":8}]`:                            `"@my_bot2 hi"`,

@@ -16,7 +16,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// baseMessage says where a message is, and who speaks.
+// baseMessage returns a Message with only its chat and sender filled in.
 func (l *listener) baseMessage(src *models.Message, from models.User) channel.Message {
 	m := channel.Message{
 		Chat: channel.Address{To: formatID(src.Chat.ID)},
@@ -26,7 +26,7 @@ func (l *listener) baseMessage(src *models.Message, from models.User) channel.Me
 	if src.Chat.Type != models.ChatTypePrivate {
 		m.Groups = l.upgrades.ids(src.Chat.ID)
 	}
-	// A chain of replies has a thread id too, but nothing can be sent to that.
+	// A chain of replies also has a thread id, but only a forum topic's id can be sent to.
 	if src.IsTopicMessage && src.MessageThreadID != 0 {
 		m.Chat.Thread = strconv.Itoa(src.MessageThreadID)
 	}
@@ -35,22 +35,26 @@ func (l *listener) baseMessage(src *models.Message, from models.User) channel.Me
 
 func (l *listener) translate(src *models.Message) channel.Message {
 	m := l.baseMessage(src, *src.From)
-	m.ID, m.Files = strconv.Itoa(src.ID), l.attachments(src)
+	m.ID = strconv.Itoa(src.ID)
+	m.Files = l.attachments(src)
 	if src.Date > 0 {
 		m.Time = time.Unix(int64(src.Date), 0)
 	}
-	// What is said in the name of a group or a channel has a stand-in for a sender.
+	// A message sent on behalf of a chat has a placeholder sender, so it counts as a bot's.
 	m.Bot = m.Bot || src.SenderChat != nil
 
 	text, mentioned, forOtherBot := l.extractText(cmp.Or(src.Text, src.Caption), slices.Concat(src.Entities, src.CaptionEntities))
-	m.Text, m.Addressed = cmp.Or(text, describeContent(src)), mentioned
-	if src.ForwardOrigin != nil { // somebody else's words are no command, and call nobody
-		m.Text, m.Addressed = strings.TrimSpace("[Forwarded message]\n"+m.Text), false
+	m.Text = cmp.Or(text, describeContent(src))
+	if src.ForwardOrigin == nil {
+		m.Addressed = mentioned
+	} else { // forwarded text never counts as a command or a mention
+		m.Text = strings.TrimSpace("[Forwarded message]\n" + m.Text)
 	}
-	// Whatever is said in a topic, and replies to nothing, is given as a reply to its root.
+	// In a topic, Telegram marks every plain message as a reply to the topic's first message.
 	if to := src.ReplyToMessage; to != nil && to.ForumTopicCreated == nil {
 		m.Quoted = cmp.Or(to.Text, to.Caption)
-		m.Addressed = m.Addressed || to.From != nil && to.From.ID == l.me.ID && !forOtherBot
+		repliesToBot := to.From != nil && to.From.ID == l.me.ID
+		m.Addressed = m.Addressed || repliesToBot && !forOtherBot
 	}
 	if src.Quote != nil {
 		m.Quoted = src.Quote.Text
@@ -58,10 +62,11 @@ func (l *listener) translate(src *models.Message) channel.Message {
 	return m
 }
 
-// extractText takes the bot's name out of a text, and writes out the addresses behind
-// its links. forAnother says that it is a command for another bot.
+// extractText removes the bot's name from text, and writes out the URLs behind its links.
+// forOtherBot is true if the text is a command for another bot.
 func (l *listener) extractText(text string, entities []models.MessageEntity) (_ string, mentioned, forOtherBot bool) {
-	units, at := utf16.Encode([]rune(text)), 0
+	units := utf16.Encode([]rune(text))
+	at := 0
 	part := func(from, to int) string { return string(utf16.Decode(units[from:to])) }
 	var out strings.Builder
 	for _, e := range entities {
@@ -79,7 +84,8 @@ func (l *listener) extractText(text string, entities []models.MessageEntity) (_ 
 				forOtherBot = forOtherBot || named && e.Offset == 0
 				continue
 			}
-			replacement, mentioned = command, true
+			replacement = command
+			mentioned = true
 		case models.MessageEntityTypeMention, models.MessageEntityTypeTextMention:
 			if e.User != nil && e.User.ID != l.me.ID || e.User == nil && !strings.EqualFold(part(e.Offset, end), "@"+l.me.Username) {
 				continue
@@ -97,7 +103,7 @@ func (l *listener) extractText(text string, entities []models.MessageEntity) (_ 
 	return strings.TrimSpace(out.String() + part(at, len(units))), mentioned, forOtherBot
 }
 
-// describeContent puts into words a message that is neither text nor a file.
+// describeContent returns a text description of a message that has neither text nor a file.
 func describeContent(src *models.Message) string {
 	switch {
 	case src.Sticker != nil:
@@ -121,7 +127,7 @@ func (l *listener) attachments(src *models.Message) []channel.Attachment {
 	case len(src.Photo) > 0:
 		p := slices.MaxFunc(src.Photo, func(a, b models.PhotoSize) int { return cmp.Compare(a.Width, b.Width) })
 		return attachment(p.FileID, "photo.jpg", "image/jpeg", int64(p.FileSize))
-	case src.Document != nil: // an animation is one too
+	case src.Document != nil: // also set for an animation
 		return attachment(src.Document.FileID, src.Document.FileName, src.Document.MimeType, src.Document.FileSize)
 	case src.Voice != nil:
 		return attachment(src.Voice.FileID, "voice.ogg", src.Voice.MimeType, src.Voice.FileSize)

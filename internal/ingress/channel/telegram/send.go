@@ -55,9 +55,9 @@ type textMessage struct {
 
 var entityErrorPattern = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
 
-// sendText sends a piece with its styles, or else without.
+// sendText sends a piece, and falls back to plain text if Telegram refuses its formatting.
 func (a *adapter) sendText(ctx context.Context, to destination, p channel.Post) (string, error) {
-	// For a preview, Telegram would fetch an address that a model has written.
+	// Previews are off, because Telegram would fetch a URL that a model wrote.
 	m := textMessage{destination: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
 	m.Entities = buildEntities(p.Piece, to.isGroupOrChannel())
 	if len(m.Entities) <= maxEntities {
@@ -85,8 +85,8 @@ func keyboard(buttons []channel.Button) *models.InlineKeyboardMarkup {
 	return &models.InlineKeyboardMarkup{InlineKeyboard: [][]models.InlineKeyboardButton{row}}
 }
 
-// sendFile sends an image as a photo, unless Telegram refuses its size or shape.
-// A GIF would stop moving as one.
+// sendFile sends an image as a photo, unless Telegram refuses its size or shape, and anything else
+// as a document. A GIF is a document too, because a photo is not animated.
 func (a *adapter) sendFile(ctx context.Context, to destination, p channel.Post) (string, error) {
 	if p.File.IsImage() && p.File.MIME != "image/gif" {
 		id, err := a.upload(ctx, to, "sendPhoto", "photo", *p.File)
@@ -98,7 +98,7 @@ func (a *adapter) sendFile(ctx context.Context, to destination, p channel.Post) 
 }
 
 func (a *adapter) upload(ctx context.Context, to destination, method, field string, f run.File) (string, error) {
-	var body bytes.Buffer // writing to which cannot fail
+	var body bytes.Buffer // writes to a buffer cannot fail
 	form := multipart.NewWriter(&body)
 	_ = form.WriteField("chat_id", to.Chat)
 	if to.Topic != 0 {
@@ -110,7 +110,7 @@ func (a *adapter) upload(ctx context.Context, to destination, method, field stri
 	return a.postMessage(ctx, method, form.FormDataContentType(), body.Bytes())
 }
 
-// postMessage calls a method that makes a message, and returns that message's id.
+// postMessage calls a method that creates a message, and returns the message's id.
 func (a *adapter) postMessage(ctx context.Context, method, contentType string, body []byte) (string, error) {
 	var sent models.MessageID
 	if err := a.post(ctx, method, contentType, body, &sent); err != nil {

@@ -33,6 +33,8 @@ func TestEntities(t *testing.T) {
 		"```go\n@some_name\n```":               "pre 0+10 go",
 		"**to @some_name** a@example.com":      "bold 0+3, code 3+10",
 		"https://example.com/@some_name":       "",
+		"@" + strings.Repeat("a", 32):          "code 0+33",
+		"@" + strings.Repeat("a", 33):          "",
 		strings.Repeat("*a* ", 101) + "`b`":    "code 202+1",
 	} {
 		fake := telegramtest.New(t)
@@ -71,7 +73,8 @@ func TestRefusedEntitiesFallBackToPlainText(t *testing.T) {
 
 func TestPhotosAndTopics(t *testing.T) {
 	fake := telegramtest.New(t)
-	a, forum := openAdapter(t, fake.URL), fake.Cast().Group
+	a := openAdapter(t, fake.URL)
+	forum := fake.Cast().Group
 	for i, c := range []struct {
 		width         int
 		to            channel.Address

@@ -14,7 +14,7 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-// maxTextLength is the most that a message may have.
+// maxTextLength is Telegram's limit on a message, in UTF-16 units.
 const maxTextLength = 4096
 
 // Settings are channels.telegram in the config file.
@@ -42,7 +42,7 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The token is in every URL, and a redirect would pass that on as the Referer.
+	// The token is in every URL, and a redirect would leak it in the Referer header.
 	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, state: env.State}, nil
 }
 
@@ -56,8 +56,10 @@ func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Telegram", Format: markup.Format{Syntax: markup.Entities, Limit: maxTextLength},
 		Buttons: true, TypingLasts: 5 * time.Second,
-		Person: idParser(`[1-9]\d{0,17}`, "must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
-		Group:  idParser(`-[1-9]\d{0,17}`, "must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
+		Person: idParser(`[1-9]\d{0,17}`,
+			"must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
+		Group: idParser(`-[1-9]\d{0,17}`,
+			"must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
 		Target: idParser(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicSeparator+`[1-9]\d{0,8})?`,
 			"must be a chat id like 123456789 or -1001234567890, or the @name of a public group or channel"),
 		Direct: func(person string) string { return person },
@@ -67,7 +69,7 @@ func (*adapter) Traits() channel.Traits {
 // topicSeparator comes between a chat and a topic in a target.
 const topicSeparator = ":topic:"
 
-// idParser makes the reader of one form of id. It allows the prefixes that OpenClaw writes.
+// idParser returns a parser for ids that match format. It strips the prefixes that OpenClaw writes.
 func idParser(format, hint string) func(string) (string, error) {
 	pattern := regexp.MustCompile(`^(?:telegram:|tg:)?(?:group:)?(` + format + `)$`)
 	return func(text string) (string, error) {
@@ -78,7 +80,7 @@ func idParser(format, hint string) func(string) (string, error) {
 	}
 }
 
-// destination is where a request is to show.
+// destination is the chat and forum topic of a request.
 type destination struct {
 	Chat  string `json:"chat_id"`
 	Topic int    `json:"message_thread_id,omitempty"`
@@ -94,11 +96,10 @@ func parseDestination(to channel.Address) (d destination, err error) {
 			return d, channel.Refused("a Telegram topic is a number, and %.40q is not", topic)
 		}
 	}
-	if d.Topic == 1 && d.isGroupOrChannel() { // General, which is reached by naming no topic
+	if d.Topic == 1 && d.isGroupOrChannel() { // the General topic, which is addressed by omitting the topic
 		d.Topic = 0
 	}
 	return d, nil
 }
 
-// isGroupOrChannel reports whether the chat is a group or a channel.
 func (d destination) isGroupOrChannel() bool { return strings.IndexAny(d.Chat, "-@") == 0 }

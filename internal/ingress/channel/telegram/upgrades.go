@@ -8,18 +8,17 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// upgrades has, by a supergroup's id, the id that it had as a plain group.
-// Telegram upgrades a group unasked, when its settings change.
+// upgrades maps a supergroup's id to the id that it had as a plain group. Telegram upgrades a group
+// automatically when certain of its settings change.
 type upgrades map[int64]int64
 
 const (
 	upgradesKey = "upgrades"
-	// maxUpgrades bounds the note, since anybody can add a bot to a group.
+	// maxUpgrades limits the stored map, since anybody can add a bot to a group.
 	maxUpgrades = 1000
 )
 
 func (u *upgrades) load(ctx context.Context, state channel.StateStore) error {
-	*u = upgrades{}
 	stored, err := state.Get(ctx, upgradesKey)
 	if err != nil || stored == "" {
 		return err
@@ -35,7 +34,7 @@ func (u upgrades) add(ctx context.Context, state channel.StateStore, from, to in
 	return state.Set(ctx, upgradesKey, string(run.JSON(u)))
 }
 
-// ids returns a group's ids. The earliest is first, so that its session goes on.
+// ids returns a group's ids, oldest first, so that its session survives an upgrade.
 func (u upgrades) ids(group int64) []string {
 	if oldID := u[group]; oldID != 0 {
 		return []string{formatID(oldID), formatID(group)}

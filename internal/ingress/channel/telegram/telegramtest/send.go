@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"image"
-	_ "image/jpeg" // the photos that it can measure
+	_ "image/jpeg" // the photo formats that the fake can measure
 	_ "image/png"
 	"io"
 	"net/http"
@@ -31,14 +31,14 @@ func (e Entity) overlaps(o Entity) bool { return e.Offset < o.end() && o.Offset 
 func (e Entity) contains(o Entity) bool { return e.Offset <= o.Offset && o.end() <= e.end() }
 func (e Entity) isCode() bool           { return e.Type == "code" || e.Type == "pre" }
 
-// RefuseOnce has the next call of a send method answered with a 400.
+// RefuseOnce makes the next call of a send method fail with a 400.
 func (s *Server) RefuseOnce(method, description string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refuse[method] = description
 }
 
-// Calls returns the requests that made messages.
+// Calls returns the requests that created messages.
 func (s *Server) Calls() []Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -46,7 +46,8 @@ func (s *Server) Calls() []Call {
 }
 
 func (s *Server) send(r *http.Request, method string, params map[string]string) (any, *failure) {
-	sent, call := channeltest.Sent{Chat: params["chat_id"], Thread: params["message_thread_id"]}, Call{Method: method}
+	sent := channeltest.Sent{Chat: params["chat_id"], Thread: params["message_thread_id"]}
+	call := Call{Method: method}
 	f := s.checkDestination(method, sent)
 	if f == nil && method == "sendMessage" {
 		f = s.readText(params, &sent, &call)
@@ -75,7 +76,7 @@ func (s *Server) send(r *http.Request, method string, params map[string]string) 
 
 var chatID = regexp.MustCompile(`^(-?\d+|@\w+)$`)
 
-// checkDestination checks where a message is to go.
+// checkDestination validates a message's chat and topic, after applying RefuseOnce.
 func (s *Server) checkDestination(method string, sent channeltest.Sent) *failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,7 +130,8 @@ func (s *Server) readText(params map[string]string, sent *channeltest.Sent, call
 			return badRequest("ENTITIES_TOO_LONG")
 		}
 	}
-	// Telegram would mend or drop these without a word, so a refusal would only hide them.
+	// Telegram silently fixes or drops bad entities. An error response would only trigger the
+	// adapter's fallback, so fail the test.
 	if problem := checkEntities(sent.Text, call.Entities, parseID(sent.Chat) <= 0); problem != "" {
 		s.t.Errorf("%s: %.200q with %+v", problem, sent.Text, call.Entities)
 	}
@@ -140,7 +142,7 @@ func utf16Length(text string) int { return len(utf16.Encode([]rune(text))) }
 
 var mention = regexp.MustCompile(`https?://\S+|(?:^|[^\pL\pN_])(@\w{4,32})\b`)
 
-// checkEntities returns what is wrong with a text's entities, if anything is.
+// checkEntities describes the first problem with a text's entities, or returns "".
 func checkEntities(text string, entities []Entity, inGroup bool) string {
 	if len(entities) > 100 {
 		return "entities after the hundredth are dropped"

@@ -13,7 +13,7 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// The bot.
+// The fake bot's identity.
 const (
 	BotID   = 7000000001
 	BotName = "Reins_test_bot"
@@ -28,7 +28,7 @@ var fixture = channeltest.Cast{
 
 type object = map[string]any
 
-// Server is the fake. The Cast's Group is a forum.
+// Server is the fake Bot API. The fixture's Group is a forum.
 type Server struct {
 	channeltest.Book
 	URL string
@@ -48,7 +48,7 @@ type Server struct {
 	calls   []Call
 }
 
-// Call is a request that made a message.
+// Call is a request that created a message.
 type Call struct {
 	Method   string
 	Entities []Entity
@@ -70,14 +70,14 @@ func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q"
 // Cast implements channeltest.Service.
 func (s *Server) Cast() channeltest.Cast { return fixture }
 
-// SetBotID has the token stand for another bot from now on.
+// SetBotID makes the token belong to another bot.
 func (s *Server) SetBotID(bot int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bot = bot
 }
 
-// failure is an answer that is not ok.
+// failure is an error response.
 type failure struct {
 	code        int
 	description string
@@ -119,7 +119,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer)
 }
 
-// parameters reads JSON or a form. As at Telegram, each value is then text.
+// parameters reads a JSON or form body. Like Telegram, it treats every value as text.
 func parameters(r *http.Request) map[string]string {
 	params := map[string]string{}
 	if r.Header.Get("Content-Type") != "application/json" {

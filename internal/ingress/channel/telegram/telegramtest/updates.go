@@ -1,9 +1,11 @@
 package telegramtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -11,7 +13,7 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// update is one that has not been confirmed.
+// update is an update that the bot has not acknowledged.
 type update struct {
 	id   int64
 	body json.RawMessage
@@ -36,7 +38,7 @@ func (s *Server) wake() {
 	s.changed = make(chan struct{})
 }
 
-// Waiting returns how many updates are not confirmed, and how many presses not answered.
+// Waiting returns the number of unacknowledged updates and of unanswered button presses.
 func (s *Server) Waiting() (updates, presses int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -64,7 +66,7 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.webhook {
-		return nil, &failure{code: 409, description: "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first"}
+		return nil, conflict("can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first")
 	}
 	s.updates = slices.DeleteFunc(s.updates, func(u update) bool { return u.id < offset })
 	s.polls++
@@ -78,7 +80,7 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 		}
 		s.mu.Lock()
 		if s.polls != thisPoll {
-			return nil, &failure{code: 409, description: "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"}
+			return nil, conflict("terminated by other getUpdates request; make sure that only one bot instance is running")
 		}
 	}
 	batch := []json.RawMessage{}
@@ -87,6 +89,8 @@ func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any,
 	}
 	return batch, nil
 }
+
+func conflict(reason string) *failure { return &failure{code: 409, description: "Conflict: " + reason} }
 
 func parseID(id string) int64 {
 	n, _ := strconv.ParseInt(id, 10, 64)
@@ -119,39 +123,38 @@ func (s *Server) Say(in channeltest.Incoming) {
 	if in.Own {
 		return // a bot is never given its own messages
 	}
-	where := parseID(in.From)
-	if in.Group != "" {
-		where = parseID(in.Group)
-	}
+	where := parseID(cmp.Or(in.Group, in.From))
 	m := message(in.ID, parseID(in.From), where)
 	if topic := int(parseID(in.Thread)); topic != 0 {
 		root := message(topic, BotID, where)
 		root["forum_topic_created"] = object{"name": "Topic", "icon_color": 7322096}
-		m["message_thread_id"], m["is_topic_message"], m["reply_to_message"] = topic, true, root
+		maps.Copy(m, object{"message_thread_id": topic, "is_topic_message": true, "reply_to_message": root})
 	}
 	text, entities := "text", "entities"
 	if f := in.File; f != nil {
 		text, entities = "caption", "caption_entities"
 		if f.MIME == "image/png" || f.MIME == "image/jpeg" {
-			m["photo"] = []object{s.storeFile([]byte("a thumbnail"), object{"width": 90, "height": 90}), s.storeFile(f.Data, object{"width": 800, "height": 800})}
+			thumbnail := s.storeFile([]byte("a thumbnail"), object{"width": 90, "height": 90})
+			m["photo"] = []object{thumbnail, s.storeFile(f.Data, object{"width": 800, "height": 800})}
 		} else {
 			m["document"] = s.storeFile(f.Data, object{"file_name": f.Name, "mime_type": f.MIME})
 		}
 	}
 	m[text] = in.Text
 	if in.Mention {
-		m[text], m[entities] = "@"+BotName+" "+in.Text, []Entity{{Type: "mention", Length: 1 + len(BotName)}}
+		m[text] = "@" + BotName + " " + in.Text
+		m[entities] = []Entity{{Type: "mention", Length: 1 + len(BotName)}}
 	}
 	s.push("message", m)
 }
 
-// storeFile stores a file, and completes its description.
+// storeFile keeps a file for download, and adds its id and size to its description.
 func (s *Server) storeFile(data []byte, file object) object {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := fmt.Sprint("file_", len(s.files))
 	s.files[id] = data
-	file["file_id"], file["file_unique_id"], file["file_size"] = id, id, len(data)
+	maps.Copy(file, object{"file_id": id, "file_unique_id": id, "file_size": len(data)})
 	return file
 }
 
@@ -179,8 +182,10 @@ func (s *Server) Upgrade(group, supergroup string) {
 	s.mu.Lock()
 	s.moved[group] = parseID(supergroup)
 	s.mu.Unlock()
-	last, first := message(9000, parseID(fixture.Owner), parseID(group)), message(9001, parseID(fixture.Owner), parseID(supergroup))
-	last["migrate_to_chat_id"], first["migrate_from_chat_id"] = parseID(supergroup), parseID(group)
-	s.push("message", first)
-	s.push("message", last)
+	inSupergroup := message(9001, parseID(fixture.Owner), parseID(supergroup))
+	inSupergroup["migrate_from_chat_id"] = parseID(group)
+	s.push("message", inSupergroup)
+	inGroup := message(9000, parseID(fixture.Owner), parseID(group))
+	inGroup["migrate_to_chat_id"] = parseID(supergroup)
+	s.push("message", inGroup)
 }
