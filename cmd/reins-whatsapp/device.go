@@ -22,7 +22,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
-// device is the account, by way of whatsmeow.
+// device implements account with whatsmeow.
 type device struct {
 	lifetime context.Context
 	gateway  *server
@@ -30,10 +30,10 @@ type device struct {
 	store    *sqlstore.Container
 	lock     *os.File
 
-	// listening says that the gateway takes messages. During a login or a logout,
-	// they are left with WhatsApp.
+	// listening is true while the gateway accepts messages. During a login or logout, messages stay
+	// unacknowledged, so WhatsApp delivers them again later.
 	listening        atomic.Bool
-	loggedIn         context.Context // ends once it is logged in
+	loggedIn         context.Context // ends once the device is logged in
 	markLoggedIn     context.CancelFunc
 	disconnected     context.Context // ends with the connection, and has the cause
 	markDisconnected context.CancelCauseFunc
@@ -67,7 +67,7 @@ func lockDir(dir string) (*os.File, error) {
 		_ = lock.Close()
 		return nil, errors.New("another reins-whatsapp is using it")
 	}
-	return lock, nil // a file system that has no locks must do without
+	return lock, nil // other errors mean that the file system has no locks, so continue without one
 }
 
 func (d *device) open(dir string) error {
@@ -75,8 +75,9 @@ func (d *device) open(dir string) error {
 	if err != nil {
 		return err
 	}
-	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=foreign_keys(1)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate"}
-	d.store, err = sqlstore.New(d.lifetime, "sqlite", address.String(), logger{})
+	const options = "_pragma=foreign_keys(1)&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_txlock=immediate"
+	address := url.URL{Scheme: "file", Path: path, RawQuery: options}
+	d.store, err = sqlstore.New(d.lifetime, "sqlite", address.String(), logger{waLog.Noop})
 	if err != nil {
 		return err
 	}
@@ -84,14 +85,15 @@ func (d *device) open(dir string) error {
 	if err != nil {
 		return err
 	}
-	store.DeviceProps.Os = new("Reins") // its name on the phone
+	store.DeviceProps.Os = new("Reins") // the device's name on the phone
 	d.loggedIn, d.markLoggedIn = context.WithCancel(context.Background())
 	d.disconnected, d.markDisconnected = context.WithCancelCause(context.Background())
-	d.client = whatsmeow.NewClient(keys, logger{})
+	d.client = whatsmeow.NewClient(keys, logger{waLog.Noop})
 	d.client.EnableAutoReconnect = false
-	// A message can be decrypted only once. So its text is buffered in the store,
-	// and WhatsApp gets no receipt, until handle has succeeded.
-	d.client.SynchronousAck, d.client.EnableDecryptedEventBuffer = true, true
+	// A message can be decrypted only once, so whatsmeow must keep its plaintext in the store, and
+	// send WhatsApp no receipt, until handle has succeeded.
+	d.client.SynchronousAck = true
+	d.client.EnableDecryptedEventBuffer = true
 	// A recipient who could not decrypt a message may ask for it again after a restart.
 	d.client.UseRetryMessageStore = true
 	d.client.SetMediaHTTPClient(&http.Client{Transport: boundedTransport{http.DefaultTransport}})
@@ -107,7 +109,7 @@ func (d *device) close() {
 	_ = d.lock.Close()
 }
 
-// handle reports whether WhatsApp may be told that an event has arrived.
+// handle processes a whatsmeow event, and reports whether it may be acknowledged to WhatsApp.
 func (d *device) handle(event any) bool {
 	switch e := event.(type) {
 	case *events.Message:
@@ -122,7 +124,7 @@ func (d *device) handle(event any) bool {
 	return true
 }
 
-// end tells the gateway the first reason for which the connection is over.
+// reportDisconnect tells the gateway why the connection ended. Only the first call has an effect.
 func (d *device) reportDisconnect(cause *wire.Error) {
 	d.disconnectOnce.Do(func() {
 		d.markDisconnected(cause)
@@ -133,7 +135,7 @@ func (d *device) reportDisconnect(cause *wire.Error) {
 func (d *device) receive(e *events.Message) bool {
 	m, media, err := translate(d.lifetime, d.client.Store, e)
 	switch {
-	case err != nil: // it comes again, in its place, with the next connection
+	case err != nil: // stop here, so that the next connection redelivers the messages in order
 		d.listening.Store(false)
 		d.reportDisconnect(newError(wire.CodeRetryable, "the device's store could not be read: %v", err))
 		return false
@@ -158,7 +160,7 @@ func (d *device) logIn(ctx context.Context) (wire.Account, error) {
 	return d.awaitLogin(ctx)
 }
 
-// dial outlives the call that asked for it, since its context is the connection's.
+// dial uses the device's lifetime, because whatsmeow disconnects when the given context ends.
 func (d *device) dial() {
 	if err := d.client.ConnectContext(d.lifetime); err != nil {
 		d.reportDisconnect(newError(wire.CodeRetryable, "WhatsApp could not be reached: check the network, and HTTPS_PROXY if it needs one: %v", err))
@@ -202,7 +204,7 @@ func (d *device) showCodes(ctx context.Context, codes <-chan whatsmeow.QRChannel
 			return ctx.Err()
 		case <-d.disconnected.Done():
 			if errors.Is(context.Cause(d.disconnected), errDisconnected) {
-				return errNotScanned // WhatsApp hangs up after its last code
+				return errNotScanned // WhatsApp disconnects after its last code expires
 			}
 			return context.Cause(d.disconnected)
 		case item := <-codes:
@@ -221,11 +223,8 @@ func (d *device) logout(ctx context.Context) error {
 	return d.client.Logout(ctx)
 }
 
-// logger writes only errors, to stderr. The library's other lines describe messages.
-type logger struct{}
+// logger writes only errors, to stderr. Whatsmeow's other log lines describe users' messages.
+type logger struct{ waLog.Logger }
 
 func (logger) Errorf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-func (logger) Warnf(string, ...any)              {}
-func (logger) Infof(string, ...any)              {}
-func (logger) Debugf(string, ...any)             {}
 func (l logger) Sub(string) waLog.Logger         { return l }

@@ -16,10 +16,11 @@ import (
 var (
 	errDisconnected = newError(wire.CodeRetryable, "WhatsApp closed the connection")
 	errNotScanned   = newError(wire.CodeRetryable, "no code was scanned in time: try again")
-	errOutdated     = newError(wire.CodeRefused, "WhatsApp no longer accepts this version of reins-whatsapp: update go.mau.fi/whatsmeow, and build it again")
+	errOutdated     = newError(wire.CodeRefused,
+		"WhatsApp no longer accepts this version of reins-whatsapp: update go.mau.fi/whatsmeow, and build it again")
 )
 
-// disconnectCause says why an event ends the connection, or is nil if it does not.
+// disconnectCause returns why an event ends the connection, or nil if it does not.
 func disconnectCause(event any) *wire.Error {
 	switch e := event.(type) {
 	case *events.Disconnected:
@@ -46,7 +47,7 @@ func disconnectCause(event any) *wire.Error {
 	return nil
 }
 
-// pairingOutcome reads an item that is not a code. It is nil for success.
+// pairingOutcome converts the final item of a QR login to an error, or nil for success.
 func pairingOutcome(item whatsmeow.QRChannelItem) error {
 	switch item.Event {
 	case whatsmeow.QRChannelSuccess.Event:
@@ -63,7 +64,8 @@ func pairingOutcome(item whatsmeow.QRChannelItem) error {
 	return newError(wire.CodeRetryable, "the link failed (%s): update WhatsApp on the phone, and try again", item.Event)
 }
 
-// classifySendError classifies the error of SendMessage. Some have only their text to go by.
+// classifySendError classifies an error from SendMessage. Some errors can be recognised only by
+// their text.
 func classifySendError(err error) error {
 	const resourceLimit = 419
 	status := 0
@@ -81,7 +83,7 @@ func classifySendError(err error) error {
 		return newError(wire.CodeRefused, "the account is not in that group, or there is no such group")
 	case status == http.StatusTooManyRequests, status == resourceLimit:
 		limit := newError(wire.CodeRetryable, "WhatsApp is limiting the account: %v", err)
-		limit.Data.Seconds = 30 // it names no time
+		limit.Data.Seconds = 30 // WhatsApp does not say how long to wait
 		return limit
 	case status >= 500, status == http.StatusUnauthorized, status == http.StatusRequestTimeout,
 		errors.Is(err, whatsmeow.ErrNotConnected), errors.Is(err, whatsmeow.ErrNotLoggedIn):

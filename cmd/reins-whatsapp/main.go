@@ -19,7 +19,7 @@ func main() {
 		os.Exit(2)
 	}
 	syscall.Umask(0o077)           // the store holds the account's keys
-	signal.Ignore(syscall.SIGPIPE) // if the gateway dies, the end of stdin is the way out
+	signal.Ignore(syscall.SIGPIPE) // if the gateway dies, exit cleanly at the end of stdin
 	if err := serve(os.Stdin, os.Stdout, openDevice); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -18,7 +18,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
-// recipient takes only a person or a group, and so never the account's status.
+// parseRecipient accepts only a person or a group, so the account's status cannot be posted to.
 func parseRecipient(to string) (types.JID, error) {
 	jid, err := types.ParseJID(to)
 	if err != nil || jid.User == "" || jid.Device != 0 || jid.Server != types.DefaultUserServer && jid.Server != types.GroupServer {
@@ -45,8 +45,8 @@ func (d *device) send(ctx context.Context, p wire.Post) error {
 	return classifySendError(err)
 }
 
-// attachment says how to upload a file, and makes its message once that is done.
-// Only a JPEG or a PNG shows as a picture.
+// prepareAttachment returns the media type for uploading a file, and a function that builds the
+// message from the upload. Only a JPEG or PNG is sent as a picture.
 func prepareAttachment(f wire.File) (whatsmeow.MediaType, func(whatsmeow.UploadResponse) *waE2E.Message) {
 	if size, format, err := image.DecodeConfig(bytes.NewReader(f.Data)); err == nil && (format == "jpeg" || format == "png") {
 		return whatsmeow.MediaImage, func(u whatsmeow.UploadResponse) *waE2E.Message {
@@ -80,8 +80,8 @@ func (d *device) download(ctx context.Context, m media) ([]byte, error) {
 	return data, withoutURL(err)
 }
 
-// bounded marks the download of a file whose sender may have lied about its
-// size. The history that the phone sends comes the same way, and may be larger.
+// limitDownloadKey marks, in its context, a download whose size must be limited, because a sender
+// can lie about the size. History syncs use the same HTTP client, and may be larger.
 type limitDownloadKey struct{}
 
 type boundedTransport struct{ http.RoundTripper }
@@ -95,7 +95,7 @@ func (t boundedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// withoutURL drops the address of an upload or download, which holds a token.
+// withoutURL strips the URL, which holds a token, from the error of an upload or download.
 func withoutURL(err error) error {
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return e.Err

@@ -15,7 +15,8 @@ import (
 
 const (
 	maxLineBytes = 16 << 20
-	// patience is less than the gateway's, which takes silence for a stuck program.
+	// callTimeout is below the gateway's timeout, so a slow call does not look like a stuck
+	// program.
 	callTimeout = 45 * time.Second
 )
 
@@ -36,10 +37,10 @@ type account interface {
 	close()
 }
 
-// opener opens the account that is kept in dir. It lasts until lifetime ends.
+// opener opens the account whose keys are in dir. The account works until lifetime ends.
 type opener func(lifetime context.Context, dir string, s *server) (account, error)
 
-// download fetches a message's file.
+// downloadFunc fetches a message's file.
 type downloadFunc func(context.Context) ([]byte, error)
 
 // server is the program's side of the protocol.
@@ -56,7 +57,7 @@ type server struct {
 	pending map[int64]pendingMessage
 }
 
-// offer is a message that the gateway has yet to acknowledge.
+// pendingMessage is a message that the gateway has not acknowledged yet.
 type pendingMessage struct {
 	stored chan struct{}
 	file   downloadFunc
@@ -94,7 +95,7 @@ func serve(in io.Reader, out io.Writer, open opener) error {
 		if err := json.Unmarshal(lines.Bytes(), &r); err != nil {
 			s.write(frame{ID: json.RawMessage("null"), Error: newError(parseError, "%v", err)})
 		} else if r.Method == wire.MethodHello {
-			s.handleRequest(r) // what follows needs the store
+			s.handleRequest(r) // synchronously, because later requests need the store
 		} else {
 			calls.Go(func() { s.handleRequest(r) })
 		}
@@ -130,7 +131,7 @@ func (s *server) handleRequest(r request) {
 }
 
 func (s *server) dispatch(r request) (result any, err error) {
-	// A file that made the library panic would otherwise be offered, and crash it, for ever.
+	// Otherwise a file that makes whatsmeow panic would be redelivered, and crash it, forever.
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%s failed: %v", r.Method, p)
@@ -147,8 +148,9 @@ func (s *server) dispatch(r request) (result any, err error) {
 	ctx, cancel := context.WithTimeout(s.lifetime, callTimeout)
 	defer cancel()
 	s.mu.Lock()
-	account, done := s.account, struct{}{}
+	account := s.account
 	s.mu.Unlock()
+	var done struct{} // the result of a method that returns nothing
 	if (account == nil) != (r.Method == wire.MethodHello) {
 		return nil, newError(wire.CodeRefused, "hello comes first, and once")
 	}
@@ -158,7 +160,7 @@ func (s *server) dispatch(r request) (result any, err error) {
 	case wire.MethodConnect:
 		return account.connect(ctx)
 	case wire.MethodLink:
-		return account.link(s.lifetime) // it lasts as long as WhatsApp gives codes
+		return account.link(s.lifetime) // no timeout: a login lasts as long as WhatsApp issues QR codes
 	case wire.MethodLogout:
 		return done, account.logout(ctx)
 	case wire.MethodSend:
@@ -176,7 +178,7 @@ func (s *server) dispatch(r request) (result any, err error) {
 
 func (s *server) hello(h wire.Hello) error {
 	if h.Version != wire.Version {
-		return nil // the gateway says what to do about it
+		return nil // the gateway reports the mismatch
 	}
 	account, err := s.open(s.lifetime, h.Dir, s)
 	if err != nil {
@@ -188,7 +190,8 @@ func (s *server) hello(h wire.Hello) error {
 	return nil
 }
 
-// deliver offers a message to the gateway, and reports whether that has stored it.
+// deliver sends a message to the gateway, and waits for its acknowledgement. It returns false if
+// the gateway goes away first.
 func (s *server) deliver(m wire.Message, file downloadFunc) bool {
 	stored := make(chan struct{})
 	s.mu.Lock()
@@ -208,9 +211,9 @@ func (s *server) deliver(m wire.Message, file downloadFunc) bool {
 func (s *server) acknowledge(seq int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o, ok := s.pending[seq]; ok {
+	if message, ok := s.pending[seq]; ok {
 		delete(s.pending, seq)
-		close(o.stored)
+		close(message.stored)
 	}
 }
 

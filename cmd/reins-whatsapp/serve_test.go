@@ -13,7 +13,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
-// stub is an account whose sends go by their text.
+// stub is an account whose send behaves as the post's text says.
 type stub struct {
 	account
 	closed bool
@@ -61,7 +61,8 @@ func dial(t *testing.T) *peer {
 }
 
 func (p *peer) closeStdin() {
-	for _ = p.stdin.Close(); p.stdout.Scan(); {
+	_ = p.stdin.Close()
+	for p.stdout.Scan() {
 		p.t.Log(p.stdout.Text())
 	}
 }
@@ -74,7 +75,7 @@ func (p *peer) expect(want string) {
 	}
 }
 
-// call expects no answer yet if want is "".
+// call sends a request and, unless want is "", expects the next line to contain want.
 func (p *peer) call(method, params, want string) {
 	p.t.Helper()
 	_, _ = fmt.Fprintf(p.stdin, `{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`+"\n", method, params)
@@ -109,7 +110,8 @@ func TestAMessageIsHeldUntilItIsStored(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := dial(t)
 		p.call("hello", `{"version":1,"dir":"d"}`, "result")
-		d, outcome := linkedDevice(t, p.server), make(chan bool, 1)
+		d := linkedDevice(t, p.server)
+		outcome := make(chan bool, 1)
 		hi := event(t, guest, guest, `conversation: "hi"`)
 		if d.handle(hi) {
 			t.Error("a message was acknowledged during a login")

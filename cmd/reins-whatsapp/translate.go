@@ -26,22 +26,25 @@ type media interface {
 	GetFileLength() uint64
 }
 
-// translate gives no message for what nobody said in a chat: history, status
-// updates, broadcasts, newsletters, bots, edits, reactions and housekeeping.
+// translate converts an event to a message. It returns nil for anything that a person did not just
+// write in a chat: history, status updates, broadcasts, newsletters, bots, edits, reactions and
+// protocol messages.
 func translate(ctx context.Context, self *store.Device, e *events.Message) (*wire.Message, media, error) {
 	inChat := slices.Contains([]string{types.DefaultUserServer, types.HiddenUserServer, types.GroupServer}, e.Info.Chat.Server)
 	history := e.SourceWebMsg != nil && e.UnavailableRequestID == ""
-	if !inChat || history || e.IsEdit || e.Info.Sender.IsBot() || e.Info.Sender.User == types.PSAJID.User || !hasUserContent(e.Message) {
+	automated := e.Info.Sender.IsBot() || e.Info.Sender.User == types.PSAJID.User
+	if !inChat || history || automated || e.IsEdit || !hasUserContent(e.Message) {
 		return nil, nil, nil
 	}
 	sender, err := toPhoneJID(ctx, self, e.Info.Sender, e.Info.SenderAlt)
 	if err != nil {
 		return nil, nil, err
 	}
-	chat := e.Info.Chat
-	if chat.Server != types.GroupServer && !e.Info.IsFromMe {
-		chat = sender
-	} else if chat, err = toPhoneJID(ctx, self, chat, e.Info.RecipientAlt); err != nil {
+	chat := sender
+	if e.Info.Chat.Server == types.GroupServer || e.Info.IsFromMe {
+		chat, err = toPhoneJID(ctx, self, e.Info.Chat, e.Info.RecipientAlt)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 
@@ -58,14 +61,16 @@ func translate(ctx context.Context, self *store.Device, e *events.Message) (*wir
 		return err == nil && isSelf(self, jid)
 	}
 	if slices.ContainsFunc(c.context.GetMentionedJID(), isSelfJID) {
-		m.Addressed, m.Text = true, withoutMention(m.Text, self)
+		m.Addressed = true
+		m.Text = withoutMention(m.Text, self)
 	}
 	m.Addressed = m.Addressed || c.context.GetStanzaID() != "" && isSelfJID(c.context.GetParticipant())
 	return m, c.media, nil
 }
 
-// hasUserContent reports whether a message has more than keys and changes to other
-// messages. A group's key comes by itself, under the id of the message that follows.
+// hasUserContent reports whether a message holds more than encryption keys and changes to other
+// messages. A group's key arrives as a separate message, with the same id as the real message that
+// follows.
 func hasUserContent(m *waE2E.Message) (found bool) {
 	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
 		found = !slices.Contains([]protoreflect.Name{
@@ -82,8 +87,8 @@ func isSelf(self *store.Device, jid types.JID) bool {
 	return jid.User != "" && (jid == self.GetJID().ToNonAD() || jid == self.GetLID().ToNonAD())
 }
 
-// toPhoneJID replaces a LID by the phone number that WhatsApp has given for it, in
-// this message or earlier. Anything else, and a LID that has none, stays.
+// toPhoneJID replaces a LID with the phone number that WhatsApp gave for it, in this message or
+// earlier. Any other JID, and a LID with no known number, only loses its device part.
 func toPhoneJID(ctx context.Context, self *store.Device, jid, alt types.JID) (types.JID, error) {
 	jid = jid.ToNonAD()
 	switch {
@@ -146,7 +151,8 @@ func extractContent(m *waE2E.Message) content {
 	return content{text: m.GetConversation()}
 }
 
-// fileContent names a file after its kind and type, as in audio.ogg.
+// fileContent returns the content of a media message, with a file name made of its kind and MIME
+// subtype, such as audio.ogg.
 func fileContent(caption string, context *waE2E.ContextInfo, file media, kind string) content {
 	mime, _, _ := strings.Cut(file.GetMimetype(), ";")
 	if _, subtype, ok := strings.Cut(mime, "/"); ok {

@@ -35,8 +35,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// linked returns a device with a real store, which knows the guest's LID. No test
-// may have it connect: it would dial WhatsApp.
+// linkedDevice returns a device with a real store that knows the guest's LID. No test may connect
+// it, because it would dial WhatsApp.
 func linkedDevice(t testing.TB, gateway *server) *device {
 	if gateway == nil {
 		gateway = &server{out: json.NewEncoder(io.Discard)}
@@ -46,13 +46,15 @@ func linkedDevice(t testing.TB, gateway *server) *device {
 	t.Cleanup(opened.close)
 	keys := opened.(*device).client.Store
 	keys.ID, keys.LID = new(jid("15550100000:7@s.whatsapp.net")), jid("900000:7@lid")
-	keys.Account = &waAdv.ADVSignedDeviceIdentity{Details: []byte{0}, AccountSignature: make([]byte, 64), AccountSignatureKey: make([]byte, 32), DeviceSignature: make([]byte, 64)}
+	keys.Account = &waAdv.ADVSignedDeviceIdentity{
+		Details: []byte{0}, AccountSignature: make([]byte, 64), AccountSignatureKey: make([]byte, 32), DeviceSignature: make([]byte, 64),
+	}
 	must(t, keys.Save(t.Context()))
 	must(t, keys.LIDs.PutLIDMapping(t.Context(), jid(guestLID), jid(guest)))
 	return opened.(*device)
 }
 
-// event makes a message as whatsmeow hands it over, from its protobuf's text form.
+// event builds a message event as whatsmeow delivers it, from the protobuf text format.
 func event(t testing.TB, chat, sender, message string) *events.Message {
 	e := &events.Message{RawMessage: &waE2E.Message{}}
 	must(t, prototext.Unmarshal([]byte(message), e.RawMessage))
@@ -66,7 +68,8 @@ func TestAddresses(t *testing.T) {
 	for _, c := range []struct{ title, chat, sender, alt, wantChat, wantSender string }{
 		{"a person's second device", guest, "15550100001:3@s.whatsapp.net", guestLID, guest, guest},
 		{"a LID that the store knows", guestLID, "900001:3@lid", "", guest, guest},
-		{"a LID that comes with its number", "900002@lid", "900002@lid", "15550100002:1@s.whatsapp.net", "15550100002@s.whatsapp.net", "15550100002@s.whatsapp.net"},
+		{"a LID that comes with its number", "900002@lid", "900002@lid", "15550100002:1@s.whatsapp.net",
+			"15550100002@s.whatsapp.net", "15550100002@s.whatsapp.net"},
 		{"a LID with a number's digits", "15550100001@lid", "15550100001@lid", "", "15550100001@lid", "15550100001@lid"},
 		{"a LID with the account's digits", "15550100000@lid", "15550100000@lid", "", "15550100000@lid", "15550100000@lid"},
 		{"a LID in a group", group, guestLID, "", group, guest},
@@ -77,33 +80,61 @@ func TestAddresses(t *testing.T) {
 		if c.alt != "" {
 			e.Info.SenderAlt = jid(c.alt)
 		}
-		if m, _, err := translate(t.Context(), self, e); err != nil || m.Chat != c.wantChat || m.Sender != c.wantSender || m.FromMe != (c.wantSender == me) {
+		m, _, err := translate(t.Context(), self, e)
+		if err != nil || m.Chat != c.wantChat || m.Sender != c.wantSender || m.FromMe != (c.wantSender == me) {
 			t.Errorf("%s: got %+v, %v", c.title, m, err)
 		}
 	}
 }
 
 var contents = map[string]wire.Message{
-	`ephemeralMessage {message {extendedTextMessage {text: "hi"}}}`:                                                                       {Text: "hi"},
-	`senderKeyDistributionMessage {} conversation: "hi"`:                                                                                  {Text: "hi"},
-	`conversation: "@900000 typed"`:                                                                                                       {Text: "@900000 typed"},
-	`extendedTextMessage {text: "@900000 ask @9000001" contextInfo {mentionedJID: ["900000@lid", "9000001@lid"]}}`:                        {Text: "ask @9000001", Addressed: true},
-	`extendedTextMessage {text: "/new @15550100000" contextInfo {mentionedJID: "15550100000@s.whatsapp.net"}}`:                            {Text: "/new", Addressed: true},
-	`extendedTextMessage {text: "@15550100000" contextInfo {mentionedJID: "15550100000@lid"}}`:                                            {Text: "@15550100000"},
-	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900000@lid" quotedMessage {conversation: "no"}}}`:          {Text: "why", Quoted: "no", Addressed: true},
-	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900001@lid" quotedMessage {imageMessage {caption: "a"}}}}`: {Text: "why", Quoted: "a"},
-	`imageMessage {caption: "look" mimetype: "image/jpeg" fileLength: 9}`:                                                                 {Text: "look", File: &wire.File{Name: "image.jpeg", MIME: "image/jpeg", Size: 9}},
-	`audioMessage {mimetype: "audio/ogg; codecs=opus" fileLength: 18446744073709551615}`:                                                  {File: &wire.File{Name: "audio.ogg", MIME: "audio/ogg; codecs=opus", Size: 1<<63 - 1}},
-	`documentWithCaptionMessage {message {documentMessage {caption: "read" fileName: "a.csv"}}}`:                                          {Text: "read", File: &wire.File{Name: "a.csv"}},
-	`locationMessage {degreesLatitude: 1.5 degreesLongitude: -2 name: "Pier"}`:                                                            {Text: "[Location: 1.500000, -2.000000 Pier]"},
-	`pollCreationMessageV3 {name: "when"}`:                                                                                                {Unsupported: true},
+	`ephemeralMessage {message {extendedTextMessage {text: "hi"}}}`: {
+		Text: "hi",
+	},
+	`senderKeyDistributionMessage {} conversation: "hi"`: {
+		Text: "hi",
+	},
+	`conversation: "@900000 typed"`: {
+		Text: "@900000 typed",
+	},
+	`extendedTextMessage {text: "@900000 ask @9000001" contextInfo {mentionedJID: ["900000@lid", "9000001@lid"]}}`: {
+		Text: "ask @9000001", Addressed: true,
+	},
+	`extendedTextMessage {text: "/new @15550100000" contextInfo {mentionedJID: "15550100000@s.whatsapp.net"}}`: {
+		Text: "/new", Addressed: true,
+	},
+	`extendedTextMessage {text: "@15550100000" contextInfo {mentionedJID: "15550100000@lid"}}`: {
+		Text: "@15550100000",
+	},
+	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900000@lid" quotedMessage {conversation: "no"}}}`: {
+		Text: "why", Quoted: "no", Addressed: true,
+	},
+	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900001@lid" quotedMessage {imageMessage {caption: "a"}}}}`: {
+		Text: "why", Quoted: "a",
+	},
+	`imageMessage {caption: "look" mimetype: "image/jpeg" fileLength: 9}`: {
+		Text: "look", File: &wire.File{Name: "image.jpeg", MIME: "image/jpeg", Size: 9},
+	},
+	`audioMessage {mimetype: "audio/ogg; codecs=opus" fileLength: 18446744073709551615}`: {
+		File: &wire.File{Name: "audio.ogg", MIME: "audio/ogg; codecs=opus", Size: 1<<63 - 1},
+	},
+	`documentWithCaptionMessage {message {documentMessage {caption: "read" fileName: "a.csv"}}}`: {
+		Text: "read", File: &wire.File{Name: "a.csv"},
+	},
+	`locationMessage {degreesLatitude: 1.5 degreesLongitude: -2 name: "Pier"}`: {
+		Text: "[Location: 1.500000, -2.000000 Pier]",
+	},
+	`pollCreationMessageV3 {name: "when"}`: {
+		Unsupported: true,
+	},
 }
 
 func TestContent(t *testing.T) {
 	self := linkedDevice(t, nil).client.Store
 	for message, want := range contents {
 		want.Chat, want.Sender = group, guest
-		if m, file, err := translate(t.Context(), self, event(t, group, guest, message)); err != nil || !reflect.DeepEqual(m, &want) || (file == nil) != (want.File == nil) {
+		m, file, err := translate(t.Context(), self, event(t, group, guest, message))
+		if err != nil || !reflect.DeepEqual(m, &want) || (file == nil) != (want.File == nil) {
 			t.Errorf("%s: got %+v, %v", message, m, err)
 		}
 	}

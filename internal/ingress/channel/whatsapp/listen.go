@@ -16,6 +16,7 @@ import (
 
 const unmappedLID = "sender has only a LID, which is not a phone number"
 
+// Listen implements channel.Adapter. It deletes the keys if the phone has logged the device out.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	if linked, err := a.isLinked(); err != nil {
 		return err
@@ -49,7 +50,7 @@ func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
 	return p.Serve(listener{p, in, self}.handle)
 }
 
-// listener passes on what one connection hears.
+// listener passes the notifications of one connection to the inbox.
 type listener struct {
 	process *stdio.Process
 	in      channel.Inbox
@@ -62,7 +63,7 @@ func (l listener) handle(ctx context.Context, n stdio.Notice) error {
 		return l.receive(ctx, n.Params)
 	case wire.NotifyClosed:
 		closed := stdio.Error{Message: "the connection to WhatsApp ended"}
-		_ = json.Unmarshal(n.Params, &closed) // it has ended, whatever the reason
+		_ = json.Unmarshal(n.Params, &closed) // if the reason is malformed, the default stays
 		return classifyError(&closed)
 	case "":
 		l.in.Ignore(channel.Malformed, "")
@@ -70,7 +71,7 @@ func (l listener) handle(ctx context.Context, n stdio.Notice) error {
 	return nil
 }
 
-// receive acknowledges even a malformed message, or the next would never come.
+// receive acknowledges even a malformed message, because the next one is not sent until then.
 func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 	var m wire.Message
 	if json.Unmarshal(params, &m) != nil {
@@ -84,7 +85,7 @@ func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 	return call(ctx, l.process, wire.MethodAck, m.Ref, nil)
 }
 
-// translate gives a reason if there is no message to be made.
+// translate converts a message, or returns the reason to ignore it.
 func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
 	chat, badChat := parseTarget(m.Chat)
 	from, badSender := parsePerson(m.Sender)

@@ -15,8 +15,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
 
-// markerPath is a file beside the program's store. It tells that an account is
-// linked, with no process started to ask.
+// markerPath is a file that exists while an account is linked, so a check needs no process.
 func (a *adapter) markerPath() string { return filepath.Join(a.dir, "linked") }
 
 func (a *adapter) isLinked() (bool, error) {
@@ -27,13 +26,13 @@ func (a *adapter) isLinked() (bool, error) {
 	return err == nil, err
 }
 
-// deleteKeys deletes the device's keys. No process may be running.
+// deleteKeys deletes the device's keys and the marker. reins-whatsapp must not be running.
 func (a *adapter) deleteKeys() error { return os.RemoveAll(a.dir) }
 
-// Link implements channel.Linker. It keeps a link that still holds.
+// Link implements channel.Linker. If the account is still linked, it succeeds without a QR code.
 func (a *adapter) Link(ctx context.Context, show func(code string)) error {
 	err := a.link(ctx, show)
-	if errors.Is(err, channel.ErrUnlinked) { // the phone logged it out while nobody listened
+	if errors.Is(err, channel.ErrUnlinked) { // the phone logged the device out while it was not connected
 		err = a.deleteKeys()
 		if err == nil {
 			err = a.link(ctx, show)
@@ -65,7 +64,7 @@ func (a *adapter) link(ctx context.Context, show func(code string)) error {
 	return classifyError(p.Call(ctx, wire.MethodLink, nil, nil))
 }
 
-// Unlink implements channel.Linker. The keys are deleted even if WhatsApp cannot be told.
+// Unlink implements channel.Linker. It deletes the keys even if the logout fails.
 func (a *adapter) Unlink(ctx context.Context) error {
 	linked, logoutErr := a.isLinked()
 	if linked {

@@ -1,5 +1,5 @@
-// Package whatsapp is the adapter for WhatsApp. The gateway is a linked device of
-// a personal account, by way of the program reins-whatsapp; see package wire.
+// Package whatsapp is the adapter for WhatsApp. The gateway acts as a linked device of a personal
+// account through the program reins-whatsapp, whose protocol is in package wire.
 package whatsapp
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -24,7 +25,7 @@ import (
 const (
 	programName = "reins-whatsapp"
 	installHint = "in a copy of Reins's source, run `go -C cmd/reins-whatsapp install`, and put the program beside reins or on PATH"
-	// callTimeout is for a call that the program bounds more tightly itself.
+	// callTimeout catches a stuck program. The program's own timeout for a call is shorter.
 	callTimeout = time.Minute
 
 	personSuffix = "@s.whatsapp.net"
@@ -73,7 +74,8 @@ func parseTarget(text string) (string, error) {
 	case strings.HasSuffix(text, lidSuffix):
 		return "", fmt.Errorf("%.80q is a LID, whose digits are not a phone number: use the number, like +15550100001", text)
 	case !valid || address[0] == '+' && (address[1] == '0' || len(address) > 1+maxDigits):
-		return "", fmt.Errorf("%.80q is not a WhatsApp address: use a number with its country code, like +15550100001, or a group id, like 120363000000000001@g.us", text)
+		return "", fmt.Errorf("%.80q is not a WhatsApp address: use a number with its country code, like +15550100001, "+
+			"or a group id, like 120363000000000001@g.us", text)
 	}
 	return address, nil
 }
@@ -90,10 +92,11 @@ func parseGroup(text string) (string, error) {
 	if address, _ := parseTarget(text); strings.HasSuffix(address, groupSuffix) {
 		return address, nil
 	}
-	return "", fmt.Errorf("%.80q is not a WhatsApp group id, like 120363000000000001@g.us: `reins channels status` shows that of a group which is not listed", text)
+	return "", fmt.Errorf("%.80q is not a WhatsApp group id, like 120363000000000001@g.us: "+
+		"`reins channels status` shows that of a group which is not listed", text)
 }
 
-// toJID is WhatsApp's own form of a target.
+// toJID converts a target to a JID, which is WhatsApp's address format.
 func toJID(target string) string {
 	if digits, ok := strings.CutPrefix(target, "+"); ok {
 		return digits + personSuffix
@@ -101,10 +104,9 @@ func toJID(target string) string {
 	return target
 }
 
-// start returns a process that has opened its store.
+// start starts reins-whatsapp, checks its protocol version, and has it open its key store.
 func (a *adapter) start(ctx context.Context) (*stdio.Process, error) {
-	command := append([]string{locateProgram(a.command[0])}, a.command[1:]...)
-	p, err := stdio.Program{Command: command, Install: installHint}.Start(ctx)
+	p, err := a.program().Start(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -120,14 +122,15 @@ func (a *adapter) start(ctx context.Context) (*stdio.Process, error) {
 	return p, nil
 }
 
-// locateProgram prefers the reins-whatsapp beside the gateway to one on PATH.
-func locateProgram(name string) string {
-	if self, err := os.Executable(); err == nil && name == programName {
-		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
-			return beside
+// program prefers the reins-whatsapp beside the gateway's binary to one on PATH.
+func (a *adapter) program() stdio.Program {
+	command := slices.Clone(a.command)
+	if self, err := os.Executable(); err == nil && command[0] == programName {
+		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), programName)); err == nil {
+			command[0] = beside
 		}
 	}
-	return name
+	return stdio.Program{Command: command, Install: installHint}
 }
 
 func call(ctx context.Context, p *stdio.Process, method string, params, result any) error {
@@ -136,7 +139,8 @@ func call(ctx context.Context, p *stdio.Process, method string, params, result a
 	return classifyError(p.Call(ctx, method, params, result))
 }
 
-// classifyError puts the program's errors in the hub's terms.
+// classifyError converts an error from reins-whatsapp to a channel.ServiceError, unless the call's
+// outcome is unknown.
 func classifyError(err error) error {
 	e, ok := errors.AsType[*stdio.Error](err)
 	if !ok {
@@ -147,7 +151,7 @@ func classifyError(err error) error {
 		return channel.Refused("%w", e)
 	case wire.CodeRetryable:
 		var wait wire.RetryAfter
-		_ = json.Unmarshal(e.Data, &wait) // there may be none
+		_ = json.Unmarshal(e.Data, &wait) // the wait is optional
 		return channel.Retryable(time.Duration(wait.Seconds)*time.Second, "%w", e)
 	case wire.CodeUnlinked:
 		return channel.Retryable(0, "%w, so %w", e, channel.ErrUnlinked)
@@ -156,7 +160,7 @@ func classifyError(err error) error {
 }
 
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
-	// This is the form of the ids that WhatsApp's web client makes.
+	// The id has the format that WhatsApp's web client uses.
 	post := wire.Post{ID: "3EB0" + strings.ToUpper(p.Key[:18]), To: toJID(p.To), Text: p.Text}
 	if p.File != nil {
 		post.File = &wire.File{Name: p.File.Name, MIME: p.File.MIME, Data: p.File.Data}
@@ -166,4 +170,17 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 
 func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 	return call(ctx, a.connected.Load(), wire.MethodTyping, wire.Post{To: toJID(to.To)}, nil)
+}
+
+// Probe implements channel.Prober. It does not connect, which would displace a running gateway.
+func (a *adapter) Probe(context.Context) (string, error) {
+	path, err := a.program().Find()
+	if err != nil {
+		return "", err
+	}
+	linked, err := a.isLinked()
+	if err == nil && !linked {
+		err = channel.ErrUnlinked
+	}
+	return path + " is installed, and an account has been linked", err
 }

@@ -55,7 +55,7 @@ func TestErrorClassification(t *testing.T) {
 	}
 }
 
-// linkedAdapter returns an adapter that has an account, and runs a command.
+// linkedAdapter returns an adapter that has a linked account, and runs command as its program.
 func linkedAdapter(t *testing.T, command ...string) *adapter {
 	a := &adapter{command: command, dir: t.TempDir()}
 	if err := os.WriteFile(a.markerPath(), nil, 0o600); err != nil {

@@ -13,7 +13,7 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// keysFile stands for the program's store.
+// keysFile stands in for the program's key store.
 const keysFile = "keys"
 
 var (
@@ -25,7 +25,7 @@ var (
 
 func rpcError(code int, message string) object { return object{"code": code, "message": message} }
 
-// process is one run of the program. The Fake's lock guards it.
+// process is one execution of the fake program. Fake.mu guards its fields.
 type process struct {
 	stdout   io.Writer
 	dir      string
@@ -89,7 +89,7 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 	}
 }
 
-// handle gives neither a result nor a problem for a call that is left waiting.
+// handle returns neither a result nor an error for a call that stays unanswered.
 func (f *Fake) handle(p *process, r request) (result, rpcErr object) {
 	if r.JSONRPC != "2.0" || (r.Method == "hello") != (p.dir == "") {
 		f.t.Errorf("%s is out of turn, or is not JSON-RPC 2.0", r.Method)
@@ -103,7 +103,8 @@ func (f *Fake) handle(p *process, r request) (result, rpcErr object) {
 		f.starts++
 		return object{"version": 1}, nil
 	case r.Method == "link" && !p.hasKeys():
-		f.linking, p.linkCall = p, r.ID
+		f.linking = p
+		p.linkCall = r.ID
 		p.showCode()
 		return nil, nil
 	case !f.linked || !p.hasKeys():
@@ -114,7 +115,7 @@ func (f *Fake) handle(p *process, r request) (result, rpcErr object) {
 		return f.account(), nil
 	case "connect":
 		f.listening = p
-		f.deliverNext() // what has piled up may come before the answer
+		f.deliverNext() // queued messages may arrive before the response
 		return f.account(), nil
 	case "logout":
 		f.linked = false
@@ -147,7 +148,8 @@ func chatName(jid string) string {
 
 func (f *Fake) send(r request) (result, rpcErr object) {
 	post := r.Params
-	if !messageID.MatchString(post.ID) || !recipient.MatchString(post.To) || (post.Text == "") == (post.File == nil) || len(utf16.Encode([]rune(post.Text))) > 4096 {
+	badContent := (post.Text == "") == (post.File == nil) || len(utf16.Encode([]rune(post.Text))) > 4096
+	if badContent || !messageID.MatchString(post.ID) || !recipient.MatchString(post.To) {
 		return nil, rpcError(1, "server returned error 479")
 	}
 	switch verdict, _ := f.Take(channeltest.Sent{Chat: chatName(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {

@@ -1,6 +1,6 @@
-// Package whatsapptest is a fake of reins-whatsapp, with WhatsApp and a phone
-// behind it. WhatsApp's own protocol cannot be faked: its address is fixed, and
-// its handshake is signed.
+// Package whatsapptest fakes reins-whatsapp, together with WhatsApp and the phone behind it.
+// WhatsApp's own protocol cannot be faked, because its address is fixed and its handshake is
+// signed.
 package whatsapptest
 
 import (
@@ -29,7 +29,7 @@ type Fake struct {
 	mu     sync.Mutex
 	linked bool
 	self   string
-	// queue is what WhatsApp holds until it is acknowledged.
+	// queue holds the messages that the gateway has not acknowledged.
 	queue     []queuedMessage
 	lastSeq   int64
 	listening *process
@@ -38,7 +38,7 @@ type Fake struct {
 	downloads int
 }
 
-// queuedMessage is a message, or else a line of noise.
+// queuedMessage is either a message or a malformed line.
 type queuedMessage struct {
 	seq       int64
 	message   object
@@ -63,7 +63,7 @@ func NewUnlinked(t testing.TB) *Fake {
 // Settings implements channeltest.Service.
 func (f *Fake) Settings() string { return "command: " + f.command }
 
-// Install implements channeltest.Installer. It leaves what a login would have.
+// Install implements channeltest.Installer. It writes the files that a login would have left.
 func (f *Fake) Install(dir string) {
 	if !f.Linked() {
 		return
@@ -97,20 +97,22 @@ func jid(name string) string {
 
 // Say implements channeltest.Service. From may also be a JID.
 func (f *Fake) Say(in channeltest.Incoming) {
-	o := queuedMessage{message: object{
+	queued := queuedMessage{message: object{
 		"id": fmt.Sprintf("3A%018X", in.ID), "chat": jid(in.From), "sender": jid(in.From), "name": "Somebody",
 		"time": time.Now().Truncate(time.Second), "text": in.Text, "addressed": in.Mention,
 	}}
 	if in.Group != "" {
-		o.message["chat"] = in.Group
+		queued.message["chat"] = in.Group
 	}
 	if in.Own {
-		o.message["sender"], o.message["from_me"] = jid(Self), true
+		queued.message["sender"] = jid(Self)
+		queued.message["from_me"] = true
 	}
 	if in.File != nil {
-		o.message["file"], o.file = object{"name": in.File.Name, "mime": in.File.MIME, "size": len(in.File.Data)}, in.File.Data
+		queued.message["file"] = object{"name": in.File.Name, "mime": in.File.MIME, "size": len(in.File.Data)}
+		queued.file = in.File.Data
 	}
-	f.enqueue(o)
+	f.enqueue(queued)
 }
 
 // Garble implements channeltest.Service.
@@ -119,21 +121,21 @@ func (f *Fake) Garble() {
 		queuedMessage{message: object{"id": 7, "time": "noon"}}, queuedMessage{message: object{"id": "3A", "chat": "@", "text": "from nobody"}})
 }
 
-func (f *Fake) enqueue(offers ...queuedMessage) {
+func (f *Fake) enqueue(messages ...queuedMessage) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, o := range offers {
+	for _, queued := range messages {
 		f.lastSeq++
-		o.seq = f.lastSeq
-		if o.message != nil {
-			o.message["seq"] = o.seq
+		queued.seq = f.lastSeq
+		if queued.message != nil {
+			queued.message["seq"] = queued.seq
 		}
-		f.queue = append(f.queue, o)
+		f.queue = append(f.queue, queued)
 	}
 	f.deliverNext()
 }
 
-// deliverNext offers one message at a time, as the real program does.
+// deliverNext keeps one unacknowledged message in flight, as the real program does.
 func (f *Fake) deliverNext() {
 	p := f.listening
 	for ; p != nil && len(f.queue) > 0 && f.queue[0].message == nil; f.queue = f.queue[1:] {
@@ -152,7 +154,7 @@ func (f *Fake) NextCode() {
 	f.linking.showCode()
 }
 
-// Scan has the phone scan the code of the login that is under way.
+// Scan simulates the phone scanning the current QR code.
 func (f *Fake) Scan() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -163,7 +165,7 @@ func (f *Fake) Scan() {
 	f.linking.respond(f.linking.linkCall, f.account(), nil)
 }
 
-// SetNumber has the phone of another number scan the next code.
+// SetNumber sets the phone number that the next login links.
 func (f *Fake) SetNumber(number string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -172,7 +174,7 @@ func (f *Fake) SetNumber(number string) {
 
 func (f *Fake) account() object { return object{"jid": jid(f.self), "name": "Reins"} }
 
-// RemoveDevice has the phone log the device out.
+// RemoveDevice simulates the phone logging the device out.
 func (f *Fake) RemoveDevice() {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -1,40 +1,40 @@
-// Package wire is the protocol between the gateway and reins-whatsapp: JSON-RPC
-// 2.0 on the program's stdin and stdout, one object to a line. It imports only
-// the standard library, so that neither side links the other's dependencies.
+// Package wire is the protocol between the gateway and reins-whatsapp: JSON-RPC 2.0 on the
+// program's stdin and stdout, one object per line. It imports only the standard library, so that
+// neither side links the other's dependencies.
 //
-// The gateway calls hello, and then one of connect, link and logout. A process
-// makes one connection: to make another, the gateway starts another.
+// The gateway calls hello, and then one of connect, link and logout. Each process connects only
+// once, so the gateway reconnects by starting a new process.
 package wire
 
 import "time"
 
-// Version changes when one side would misread the other.
+// Version is the protocol version. It changes with every incompatible change.
 const Version = 1
 
-// MaxFileBytes is the most that a download gives.
+// MaxFileBytes is the size limit of a download.
 const MaxFileBytes = 10 << 20
 
 // The methods, with their params and results.
 const (
 	MethodHello    = "hello"    // Hello → Hello
-	MethodConnect  = "connect"  // → Account, once it is logged in
-	MethodLink     = "link"     // → Account, once a code is scanned, or if one has been
-	MethodLogout   = "logout"   // takes the device off the account
+	MethodConnect  = "connect"  // → Account, once the device is logged in
+	MethodLink     = "link"     // → Account, once a QR code is scanned, or if already linked
+	MethodLogout   = "logout"   // removes the device from the account
 	MethodSend     = "send"     // Post
 	MethodTyping   = "typing"   // Post, with only To
 	MethodDownload = "download" // Ref → File, until the message is acknowledged
-	MethodAck      = "ack"      // Ref; WhatsApp offers the message again until then
+	MethodAck      = "ack"      // Ref; WhatsApp redelivers a message that is not acknowledged
 )
 
 // The notifications, with their params.
 const (
-	NotifyCode    = "code"    // Code
+	NotifyCode    = "code"    // QRCode
 	NotifyMessage = "message" // Message
 	NotifyClosed  = "closed"  // Error; the connection has ended
 )
 
-// Hello opens the conversation. The answer has only the program's Version, and
-// it opens its store only if that is the gateway's.
+// Hello is the first request and its response. The response has only the program's Version. The
+// program opens the key store in Dir only if the two versions match.
 type Hello struct {
 	Version int    `json:"version"`
 	Dir     string `json:"dir,omitempty"`
@@ -46,7 +46,7 @@ type Account struct {
 	Name string `json:"name"`
 }
 
-// QRCode is the text of a QR code, which replaces the one before.
+// QRCode is the text of a QR code, which replaces the previous one.
 type QRCode struct {
 	Code string `json:"code"`
 }
@@ -56,8 +56,8 @@ type Ref struct {
 	Seq int64 `json:"seq"`
 }
 
-// Message is a message in a direct chat or a group. A person's JID is that of
-// their phone number wherever that is known, and otherwise their LID.
+// Message is a message in a direct chat or a group. A person is named by the JID of their phone
+// number if it is known, and otherwise by their LID, an id that hides the number.
 type Message struct {
 	Ref
 	ID     string    `json:"id"`
@@ -66,14 +66,14 @@ type Message struct {
 	Name   string    `json:"name,omitempty"`
 	FromMe bool      `json:"from_me,omitempty"`
 	Time   time.Time `json:"time"`
-	// Text is without mentions of the account.
+	// Text omits mentions of the account.
 	Text   string `json:"text,omitempty"`
 	Quoted string `json:"quoted,omitempty"`
-	// Addressed says that it mentions the account, or replies to it.
+	// Addressed means that the message mentions the account or replies to it.
 	Addressed bool `json:"addressed,omitempty"`
-	// File has no Data.
+	// File has no Data, which MethodDownload fetches.
 	File *File `json:"file,omitempty"`
-	// Unsupported marks a kind, such as a poll, that has neither text nor a file.
+	// Unsupported marks a kind of message, such as a poll, that has neither text nor a file.
 	Unsupported bool `json:"unsupported,omitempty"`
 }
 
@@ -85,9 +85,9 @@ type File struct {
 	Data []byte `json:"data,omitempty"`
 }
 
-// Post is a message to be sent: text, or else a file.
+// Post is an outgoing message: either text or a file.
 type Post struct {
-	// ID becomes WhatsApp's id for it.
+	// ID becomes the message's id on WhatsApp.
 	ID   string `json:"id,omitempty"`
 	To   string `json:"to"`
 	Text string `json:"text,omitempty"`
@@ -96,10 +96,10 @@ type Post struct {
 
 // The codes of an Error.
 const (
-	CodeRefused        = 1 // trying again will not help
-	CodeRetryable      = 2 // nothing was done, and another try may work
-	CodeUnknownOutcome = 3 // it may have been done
-	CodeUnlinked       = 4 // the store has no account, or the phone has logged it out
+	CodeRefused        = 1 // a retry will not help
+	CodeRetryable      = 2 // the call had no effect, and a retry may succeed
+	CodeUnknownOutcome = 3 // the call may have taken effect
+	CodeUnlinked       = 4 // the store has no account, or the phone has logged the device out
 )
 
 // Error is why a call failed, or the connection ended.
@@ -111,7 +111,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// RetryAfter is how long WhatsApp wants to be left alone.
+// RetryAfter is how long to wait before a retry.
 type RetryAfter struct {
 	Seconds int32 `json:"seconds"`
 }
