@@ -18,8 +18,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// contract holds one adapter to all that every adapter must do. Each group of
-// steps shares a gateway.
+// contract tests the behaviour that every adapter must have. Each group of steps shares a gateway.
 func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
 	t.Parallel()
 	for title, steps := range map[string][]func(*testGateway){
@@ -75,18 +74,19 @@ func unknownSenders(g *testGateway) {
 	g.sendDirect(g.Owner, "after-strangers")
 	g.awaitSent(g.Owner, "re after-strangers")
 	var pairings client.PairingList
-	reinstest.Until(g.t, "the stranger is listed, and ignored twice", func() bool {
+	reinstest.Until(g.t, "the unknown sender is listed, and ignored twice", func() bool {
 		pairings, _ = g.Client.Pairings(g.t.Context(), client.Page{})
-		return len(pairings.Pairings) == 1 && slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool { return i.Reason == "sender is not listed" && i.Count == 2 })
+		ignoredTwice := func(i client.Ignored) bool { return i.Reason == "sender is not listed" && i.Count == 2 }
+		return len(pairings.Pairings) == 1 && slices.ContainsFunc(g.status().Ignored, ignoredTwice)
 	})
 	g.awaitEmptyOutbox()
 	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	code := pairings.Pairings[0].Code
 	if g.Personal {
-		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 0)
+		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.Stranger)), 0)
 	} else {
 		g.awaitSent(g.Stranger, code)
-		expect.Equal(g.t, "messages to the stranger", len(g.Sent(g.Stranger)), 1)
+		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.Stranger)), 1)
 	}
 	g.cli("channels", "pair", strings.ToLower(code))
 	g.sendDirect(g.Stranger, "admitted")
@@ -177,7 +177,8 @@ func attachmentsIn(g *testGateway) {
 	if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 		g.t.Error("the model did not get the image")
 	}
-	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}})
+	report := &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}
+	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: report})
 	g.awaitSent(g.Owner, "got-it")
 	expect.Contains(g.t, g.lastRequest().Last().Text(), "report.csv")
 	saved, _ := filepath.Glob(filepath.Join(g.Workspace, "attachments", "*", "report.csv"))
@@ -204,7 +205,8 @@ func attachmentsOut(g *testGateway) {
 func directSend(g *testGateway) {
 	conn := g.Dial("")
 	params := fmt.Sprintf(`{"channel":%q,"to":%q,"message":"by-rpc","idempotencyKey":"k"}`, g.name, g.GroupTarget)
-	first, again := conn.Call("send", params).Get("payload"), conn.Call("send", params).Get("payload")
+	first := conn.Call("send", params).Get("payload")
+	again := conn.Call("send", params).Get("payload")
 	expect.Equal(g.t, "the result", first.Get("deliveryState").Str+" "+first.Get("channel").Str, "sent "+g.name)
 	expect.Equal(g.t, "a repeat's result", again.Raw, first.Raw)
 	g.awaitSent(g.Group, "by-rpc")
@@ -242,10 +244,11 @@ func approvalInChat(g *testGateway) {
 // rateLimit also shows that a retry resumes at the first unsent piece, and keeps the chat's order.
 func rateLimit(g *testGateway) {
 	var limited, retried time.Time
-	faults := []channeltest.Verdict{channeltest.Fail, channeltest.Limit}
+	failures := []channeltest.Verdict{channeltest.Fail, channeltest.Limit}
 	g.Script(func(s channeltest.Sent) (v channeltest.Verdict) {
-		if strings.Contains(s.Text, "second") && len(faults) > 0 {
-			v, faults, limited = faults[0], faults[1:], time.Now()
+		if strings.Contains(s.Text, "second") && len(failures) > 0 {
+			v, failures = failures[0], failures[1:]
+			limited = time.Now()
 		} else if retried.Before(limited) {
 			retried = time.Now()
 		}
@@ -327,7 +330,7 @@ func crashes(g *testGateway) {
 	g.awaitEmptyOutbox()
 	expect.Equal(g.t, "messages", len(g.Sent("")), 2)
 
-	// The service takes a send, and the gateway dies before it hears so. Twice.
+	// Twice, the service accepts a send and the gateway is killed before it gets the response.
 	hung := make(chan bool, 8)
 	g.Script(func(channeltest.Sent) channeltest.Verdict {
 		hung <- true

@@ -40,7 +40,8 @@ func TestDiscordServer(t *testing.T) {
 	}
 	expect.Equal(t, "lines of code", lines, 250)
 
-	// A short stop is made up for by resuming, and a long one from the chat's history.
+	// After a short stop the adapter resumes its session. After a long one it reads the chat's
+	// history.
 	g.Stop()
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "briefly", Mention: true})
 	g.Start()

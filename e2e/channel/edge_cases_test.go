@@ -16,8 +16,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// withFailingInserts has the store refuse new rows of a table while something is done,
-// and until the gateway has tried twice to add one.
+// withFailingInserts makes inserts into a table fail while do runs, and until the gateway has
+// failed twice.
 func (g *testGateway) withFailingInserts(table string, do func()) {
 	g.t.Helper()
 	db := storetest.SQL(g.t, store.Options{File: filepath.Join(g.DataDir, datadir.Database)})
@@ -32,7 +32,7 @@ func (g *testGateway) withFailingInserts(table string, do func()) {
 }
 
 func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
-	g := startHub(t, "messages_per_hour: 4") // so one at once
+	g := startHub(t, "messages_per_hour: 4") // allows a burst of one message
 	g.withFailingInserts("runs", func() { g.sendDirect(g.Owner, "command") })
 	g.awaitSent(g.Owner, "ran.txt")
 

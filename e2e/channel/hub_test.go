@@ -19,13 +19,14 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// What is the same on every channel is tested on one.
+// The hub behaves the same for every channel, so these tests use only Telegram.
 
 func startHub(t *testing.T, extraKeys string) *testGateway {
 	t.Parallel()
 	fake := telegramtest.New(t)
 	c := fake.Cast()
-	return start(t, "telegram", fake, strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "STRANGER", c.Stranger).Replace(extraKeys))
+	ids := strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "UNKNOWN", c.Stranger)
+	return start(t, "telegram", fake, ids.Replace(extraKeys))
 }
 
 func (g *testGateway) editConfig(change func(string) string) {
@@ -40,7 +41,8 @@ func (g *testGateway) awaitRequests(n int) {
 
 func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	t.Parallel()
-	g, slack := newTestGateway(t, "telegram", telegramtest.New(t), ""), slacktest.New(t)
+	g := newTestGateway(t, "telegram", telegramtest.New(t), "")
+	slack := slacktest.New(t)
 	g.editConfig(func(s string) string {
 		return s + fmt.Sprintf("  slack: {%s, owner: %s}\n", slack.Settings(), slack.Cast().Owner)
 	})
@@ -55,7 +57,7 @@ func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	expect.Equal(t, "on Slack", slack.Sent("")[0].Text, "re slack")
 	expect.Contains(t, string(g.lastRequest().Body), "re hold")
 
-	// One channel's outage is not another's.
+	// An outage of one channel does not affect another.
 	slack.Outage(true)
 	g.sendDirect(g.Owner, "still-here")
 	g.awaitSent(g.Owner, "re still-here")
@@ -63,8 +65,8 @@ func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 }
 
 func TestBindingsAndGuests(t *testing.T) {
-	g := startHub(t, `owner: OWNER, allow_from: [GUEST, STRANGER], groups: "*", bindings: [{person: GUEST, agent: shell}, {person: STRANGER, agent: shell, tools: true},
-    {group: OTHER, person: GUEST, tools: true}]`)
+	g := startHub(t, `owner: OWNER, allow_from: [GUEST, UNKNOWN], groups: "*",
+    bindings: [{person: GUEST, agent: shell}, {person: UNKNOWN, agent: shell, tools: true}, {group: OTHER, person: GUEST, tools: true}]`)
 	g.sendDirect(g.Guest, "hello")
 	g.awaitSent(g.Guest, "cannot work without tools")
 	g.sendDirect(g.Stranger, "copied")
@@ -74,13 +76,14 @@ func TestBindingsAndGuests(t *testing.T) {
 	// A guest is not shown what the owner's tools returned, and leaves no file.
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "files", Mention: true})
 	g.awaitSent(g.Group, "ran it")
-	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "say: peeked", Mention: true, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a")}})
+	file := &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a")}
+	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "say: peeked", Mention: true, File: file})
 	g.awaitSent(g.Group, "peeked")
 	expect.Lacks(t, string(g.lastRequest().Body), "note.txt", `"tools"`)
 	_, err := os.Stat(filepath.Join(g.Workspace, "attachments"))
 	expect.Equal(t, "no attachment was saved", os.IsNotExist(err), true)
 
-	// What a guest with tools asks for is put to the owner alone.
+	// The approval prompt for a guest's tool call goes only to the owner.
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "command", Mention: true})
 	question := g.awaitSent(g.Owner, "ran.txt")
 	expect.Contains(t, question.Text, g.Guest)
@@ -96,7 +99,8 @@ func TestCommands(t *testing.T) {
 	g.awaitRequests(1)
 	for _, c := range [][2]string{
 		{"/status", "State: working"}, {"/stop", "Stopped."}, {"/model nosuch", "there is no model"}, {"/model other", "The model is now other"},
-		{"/verbose loud", "not a verbose level"}, {"/VERBOSE on", "Verbose is on"}, {"/approve", "Name the step"}, {"/approve 1a2b3c4d", "No step with that id"},
+		{"/verbose loud", "not a verbose level"}, {"/VERBOSE on", "Verbose is on"},
+		{"/approve", "Name the step"}, {"/approve 1a2b3c4d", "No step with that id"},
 		{"/new", "a new conversation"}, {"/etc/hosts", "re /etc/hosts"},
 	} {
 		g.sendDirect(g.Owner, c[0])
@@ -172,9 +176,10 @@ func TestExpiredAndRefusedRepliesAreListedAndNotSent(t *testing.T) {
 		return d
 	}
 	g.Script(func(s channeltest.Sent) channeltest.Verdict {
-		return map[string]channeltest.Verdict{"hopeless": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
+		return map[string]channeltest.Verdict{"refused": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
 	})
-	refused, old := send(g.Guest, "hopeless"), send(g.Owner, "old")
+	refused := send(g.Guest, "refused")
+	old := send(g.Owner, "old")
 	expect.Equal(t, "their states", refused.State+" "+old.State, "failed pending")
 	g.Stop()
 	g.Script(nil)
@@ -202,7 +207,7 @@ func TestALateButtonDecidesNoOtherApproval(t *testing.T) {
 	g.editConfig(func(s string) string { return strings.Replace(s, "2s", "1h", 1) })
 	g.Start()
 
-	// A run from another door asks the owner too.
+	// A run that came through the REST API also prompts the owner.
 	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
 	expect.OK(t, err)
 	reinstest.Until(t, "the owner is asked again", func() bool { return g.countSent("ran.txt") == 2 })
@@ -217,7 +222,10 @@ func TestAStoppingGatewaySendsItsLastReplyAndKeepsWhatComes(t *testing.T) {
 	g.sendDirect(g.Owner, "hold")
 	g.awaitRequests(1)
 	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
-	reinstest.Until(t, "it drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status != http.StatusOK })
+	reinstest.Until(t, "it drains", func() bool {
+		status, _ := g.HTTP("GET", "/readyz", "")
+		return status != http.StatusOK
+	})
 	g.sendDirect(g.Guest, "late")
 	reinstest.Until(t, "the message is stored", func() bool { return len(g.runs()) == 2 })
 	g.release()
@@ -230,7 +238,9 @@ func TestAStoppingGatewaySendsItsLastReplyAndKeepsWhatComes(t *testing.T) {
 func TestAChannelsSettingsAreChecked(t *testing.T) {
 	t.Parallel()
 	for extraKeys, want := range map[string]string{
-		`owner: "*"`: "channels.telegram.owner: cannot be *", `owner: 1, groups: [me]`: "channels.telegram.groups.0", `agent: nobody`: "channels.telegram.agent",
+		`owner: "*"`:                "channels.telegram.owner: cannot be *",
+		`owner: 1, groups: [me]`:    "channels.telegram.groups.0",
+		`agent: nobody`:             "channels.telegram.agent",
 		`bindings: [{agent: echo}]`: "needs a person, a group or both",
 	} {
 		_, stderr, exit := newTestGateway(t, "telegram", telegramtest.New(t), extraKeys).CLI("serve")
@@ -243,7 +253,8 @@ func TestChannelCommandsSayWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	g := reinstest.New(t, "")
 	for command, want := range map[string]string{
-		"show slack": "channels.slack in reins.yaml is missing", "show sms": "imessage or msteams", "login": "add channels.whatsapp", "send --to 1 hi": "no channel is configured",
+		"show slack": "channels.slack in reins.yaml is missing", "show sms": "imessage or msteams",
+		"login": "add channels.whatsapp", "send --to 1 hi": "no channel is configured",
 	} {
 		stdout, stderr, _ := g.CLI(strings.Fields("channels " + command)...)
 		expect.Contains(t, stdout+stderr, want)

@@ -42,7 +42,8 @@ func TestIMessageSelfChat(t *testing.T) {
 	echoes(1)
 	expect.Equal(t, "runs after a restart", len(g.runs()), 2)
 
-	// An echo that is not recognised makes a loop, of a quarter of the hour's messages.
+	// An unrecognised echo starts a loop, which the rate limit ends after a quarter of the hourly
+	// allowance.
 	mac.Set(imessagetest.Mac{Echo: func(text string) string { return text + "!" }})
 	g.sendDirect(g.Owner, "loop")
 	g.awaitSent(g.Owner, "Too many messages")
@@ -64,7 +65,7 @@ func TestIMessageOnAMac(t *testing.T) {
 	g.awaitState("disconnected")
 	expect.Contains(t, g.cli("channels", "status"), "Full Disk Access")
 
-	// The cursor is kept from the first connection on, though nothing has come.
+	// The cursor is stored at the first connection, even though no message has arrived.
 	mac.Set(imessagetest.Mac{NoAutomation: true})
 	g.awaitState("connected")
 	g.Kill()

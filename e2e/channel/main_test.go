@@ -26,16 +26,16 @@ func TestMain(m *testing.M) {
 
 var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
 
-// testGateway is a gateway with one channel on a fake, whose Cast is listed in the
-// config. Its model goes by the last word of each message:
+// testGateway is a gateway with one channel, connected to a fake service whose owner, guest and
+// group are in the config. The last word of a message selects what the model does:
 //
 //	hold     waits for release
 //	command  appends to ran.txt, which needs approval, and says "ran it"
 //	files    attaches pixel.png and note.txt, and says "ran it"
-//	fail     is refused with "boom"
+//	fail     fails with "boom"
 //
-// It answers "say: X" with X, a request for a summary with all that it was given,
-// and anything else with "re " and the last word.
+// The model answers "say: X" with X, a request for a summary with its whole input, and anything
+// else with "re " and the last word.
 type testGateway struct {
 	*reinstest.Gateway
 	*channeltest.Book
@@ -50,8 +50,8 @@ type testGateway struct {
 	replies sync.Map // by the last word of a message
 }
 
-// newTestGateway starts nothing. more is added to the channel's keys, and replaces the
-// usual lists if it has an owner or an allow_from.
+// newTestGateway prepares a gateway without starting it. extraKeys is added to the channel's
+// config, and replaces the default lists if it has an owner or an allow_from.
 func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKeys string) *testGateway {
 	t.Helper()
 	gate := make(chan struct{})
@@ -74,7 +74,9 @@ func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKe
 		case word == "command":
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"echo x >> ran.txt"}`}}}
 		case word == "files":
-			return modeltest.Turn{Calls: []modeltest.Call{{Name: "attach_file", Input: `{"path":"pixel.png"}`}, {Name: "attach_file", Input: `{"path":"note.txt"}`}}}
+			return modeltest.Turn{Calls: []modeltest.Call{
+				{Name: "attach_file", Input: `{"path":"pixel.png"}`}, {Name: "attach_file", Input: `{"path":"note.txt"}`},
+			}}
 		case word == "fail":
 			return modeltest.Turn{Status: 400, Body: `{"error":{"message":"boom"}}`}
 		}
@@ -84,8 +86,14 @@ func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKe
 	if !strings.Contains(extraKeys, "owner:") && !strings.Contains(extraKeys, "allow_from:") {
 		keys = append(keys, fmt.Sprintf("owner: %q, allow_from: [%q], groups: [%q]", g.Owner, g.Guest, g.Group))
 	}
-	g.Gateway = reinstest.New(t, fmt.Sprintf("%s  other: {provider: fake, model: other-model}\nagents:\n  main: {model: test, workspace: ./work, sandbox: off}\n  shell: {runtime: command, command: [cat], sandbox: off}\nfetch: {allow_private: true}\nchannels:\n  %s: {%s}",
-		reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(slices.DeleteFunc(keys, func(s string) bool { return s == "" }), ", ")))
+	keys = slices.DeleteFunc(keys, func(s string) bool { return s == "" })
+	g.Gateway = reinstest.New(t, fmt.Sprintf(`%s  other: {provider: fake, model: other-model}
+agents:
+  main: {model: test, workspace: ./work, sandbox: off}
+  shell: {runtime: command, command: [cat], sandbox: off}
+fetch: {allow_private: true}
+channels:
+  %s: {%s}`, reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(keys, ", ")))
 	if caller, ok := fake.(channeltest.Caller); ok {
 		caller.CallAt(g.URL + "/channels/" + name)
 	}
@@ -97,7 +105,7 @@ func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKe
 	return g
 }
 
-// start returns a rig whose channel is connected.
+// start starts a testGateway, and waits until its channel is connected.
 func start(t *testing.T, name string, fake channeltest.Service, extraKeys string) *testGateway {
 	t.Helper()
 	g := newTestGateway(t, name, fake, extraKeys)
@@ -131,7 +139,7 @@ func (g *testGateway) awaitIgnored(reason string) {
 	})
 }
 
-// deliver has the fake deliver a message under a new id, and returns it with that.
+// deliver gives a message a new id, delivers it through the fake, and returns it.
 func (g *testGateway) deliver(m channeltest.Incoming) channeltest.Incoming {
 	g.lastID++
 	m.ID = g.lastID
@@ -144,7 +152,8 @@ func (g *testGateway) sendDirect(from, text string) channeltest.Incoming {
 	return g.deliver(channeltest.Incoming{From: from, Text: text})
 }
 
-// requestReply has the owner ask for a reply that is too long to be asked for with "say: ".
+// requestReply makes the model reply to the owner with a text that is too long to request with
+// "say: ".
 func (g *testGateway) requestReply(reply string) {
 	word := fmt.Sprint("reply", g.lastID)
 	g.replies.Store(word, reply)
@@ -170,7 +179,7 @@ func (g *testGateway) awaitSent(chat, text string) (found channeltest.Sent) {
 	return found
 }
 
-// countSent returns how many of the messages sent to anybody have some text.
+// countSent returns how many sent messages, in any chat, contain text.
 func (g *testGateway) countSent(text string) int {
 	return len(slices.DeleteFunc(g.Sent(""), func(s channeltest.Sent) bool { return !strings.Contains(s.Text, text) }))
 }

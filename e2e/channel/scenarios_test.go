@@ -11,7 +11,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// testScenarios are the routes that Clawdbot's own tests ask for, seen to arrive.
+// testScenarios checks that replies arrive on the routes that Clawdbot's own tests use.
 func testScenarios(t *testing.T, name string, newFake func(testing.TB) channeltest.Service) {
 	t.Parallel()
 	const last = `"provider":"last","deliver":true`

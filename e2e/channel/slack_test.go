@@ -39,12 +39,13 @@ func TestSlackChannels(t *testing.T) {
 	expect.Lacks(t, g.Log(), "not connected")
 }
 
-// slackMentionRunsOnce has two mentions, whose two events come in opposite
-// orders, and then come again after a crash.
+// slackMentionRunsOnce delivers two mentions. Slack sends two events for each, here in opposite
+// orders, and sends them again after a crash.
 func slackMentionRunsOnce(g *testGateway, fake *slacktest.Fake) {
 	var delivered []channeltest.Incoming
 	for _, word := range []string{"odd", "even"} {
-		m := g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "see " + word, Mention: true, File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
+		picture := &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}
+		m := g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "see " + word, Mention: true, File: picture})
 		expect.Equal(g.t, "the reply's thread", g.awaitSent(g.Group, "re "+word).Thread, fake.TS(m.ID))
 		if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 			g.t.Errorf("the model did not get the %s image", word)
@@ -90,7 +91,7 @@ func slackStatusShowsInThread(g *testGateway, fake *slacktest.Fake) {
 	reinstest.Until(g.t, "the status is gone", func() bool { return fake.Status(root) == "" })
 }
 
-// redirectedFake is a fake whose channel is led to another server.
+// redirectedFake is a fake whose settings point the channel at another server.
 type redirectedFake struct {
 	*slacktest.Fake
 	url string
@@ -110,7 +111,8 @@ func TestSlackLibraryServer(t *testing.T) {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.ServerAddr})
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if form, _ := url.ParseQuery(string(body)); r.URL.Path == "/chat.postMessage" {
+		if r.URL.Path == "/chat.postMessage" {
+			form, _ := url.ParseQuery(string(body))
 			posted <- form.Get("channel") + "|" + form.Get("thread_ts") + "|" + form.Get("text")
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -126,7 +128,8 @@ func TestSlackLibraryServer(t *testing.T) {
 		{`"type":"message","channel":"D024BE91L","text":"about plums"`, "about plums", "D024BE91L||re plums"},
 		{`"type":"app_mention","channel":"C0GROUP01","text":"<@W012A3CDE> about figs"`, "spengler: about figs", "C0GROUP01|10.1|re figs"},
 	} {
-		server.SendToWebsocket(fmt.Sprintf(`{"type":"events_api","envelope_id":"e%d","payload":{"event":{"user":%q,"ts":"10.%[1]d",%[3]s}}}`, i, g.Owner, c.event))
+		const envelope = `{"type":"events_api","envelope_id":"e%d","payload":{"event":{"user":%q,"ts":"10.%[1]d",%[3]s}}}`
+		server.SendToWebsocket(fmt.Sprintf(envelope, i, g.Owner, c.event))
 		var seen string
 		reinstest.Until(t, "the envelope is acknowledged", func() bool {
 			select {

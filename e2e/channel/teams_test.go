@@ -21,10 +21,11 @@ func TestTeamsAcrossARestart(t *testing.T) {
 	fake.HoldOffers()
 	g := start(t, "msteams", fake, "")
 
-	// The gateway's own token opens nothing here.
+	// The gateway's API token does not authenticate requests to the Teams endpoint.
 	status, _ := g.HTTP("POST", "/channels/msteams", "{}")
 	expect.Equal(t, "the answer to an unsigned request", status, http.StatusForbidden)
-	expect.Equal(t, "the answer to another connector", fake.Send(other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})), http.StatusForbidden)
+	foreign := other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})
+	expect.Equal(t, "the answer to another connector", fake.Send(foreign), http.StatusForbidden)
 	g.awaitIgnored("serviceUrl")
 
 	g.sendDirect(g.Owner, "files")
@@ -35,7 +36,7 @@ func TestTeamsAcrossARestart(t *testing.T) {
 	g.crashAndRestart()
 	g.awaitState("connected")
 
-	// The fake knows a chat that has written only in its region.
+	// Once a chat has written, the fake accepts sends to it only at its regional URL.
 	g.cli("channels", "send", "--to", g.GroupTarget+";messageid="+g.Thread, "to-thread")
 	expect.Equal(t, "the thread", g.awaitSent(g.Group, "to-thread").Thread, g.Thread)
 	g.cli("channels", "send", "--to", g.OwnerTarget, "to-owner")

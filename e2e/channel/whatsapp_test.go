@@ -127,7 +127,7 @@ func TestWhatsAppSenders(t *testing.T) {
 	g.awaitEmptyOutbox()
 	expect.Equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
 	expect.Equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
-	expect.Equal(t, "the stranger saw typing", g.WasTyping(g.Stranger), false)
+	expect.Equal(t, "the unknown sender saw typing", g.WasTyping(g.Stranger), false)
 	expect.Equal(t, "the LID is refused with a reason", slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool {
 		return strings.Contains(i.Reason, "not a phone number") && i.Last == lid
 	}), true)
