@@ -34,8 +34,7 @@ type Env struct {
 	Log   *slog.Logger
 }
 
-// StateStore keeps an adapter's named values across restarts. Get returns "" for a name that was
-// never set.
+// StateStore keeps an adapter's named values across restarts. An unset value is "".
 type StateStore interface {
 	Get(ctx context.Context, name string) (string, error)
 	Set(ctx context.Context, name, value string) error
@@ -59,8 +58,7 @@ type Adapter interface {
 	// ServiceError, the post may or may not have arrived.
 	Send(ctx context.Context, p Post) (id string, err error)
 
-	// Typing shows the typing indicator. ctx ends when the run ends or starts to wait for an
-	// approval.
+	// Typing shows the typing indicator. ctx ends when the run ends or waits for an approval.
 	Typing(ctx context.Context, to Address) error
 }
 
@@ -73,10 +71,9 @@ type Prober interface {
 
 // Linker is an Adapter whose account is linked by QR code. Until then, Listen returns ErrUnlinked.
 type Linker interface {
-	// Link calls show with each QR code, and returns once one is scanned. It never runs at the same
-	// time as Listen.
+	// Link calls show with each QR code, and returns once one is scanned. It never overlaps Listen.
 	Link(ctx context.Context, show func(code string)) error
-	// Unlink removes the account. It never runs at the same time as Listen or Link.
+	// Unlink removes the account. It never overlaps Listen or Link.
 	Unlink(ctx context.Context) error
 }
 
@@ -84,19 +81,16 @@ type Linker interface {
 type Traits struct {
 	Label  string // such as "Telegram"
 	Format markup.Format
-	// Personal means that the account belongs to a person, so their contacts must not get pairing
-	// messages.
+	// Personal means that the account is a person's own, so contacts get no pairing messages.
 	Personal bool
 	// Echoes means that a sent post may come back as an incoming message.
 	Echoes  bool
 	Buttons bool
-	// KeepsSlash means that the service intercepts text that begins with /, so commands are shown
-	// with !.
+	// KeepsSlash means that the service intercepts a leading /, so commands are shown with !.
 	KeepsSlash bool
 	// Dedupes is how long the service drops a Post that repeats an earlier Key.
 	Dedupes time.Duration
-	// TypingLasts is how long the indicator shows after one call of Typing, or zero if there is
-	// none.
+	// TypingLasts is how long one call of Typing shows the indicator. Zero means no indicator.
 	TypingLasts time.Duration
 
 	// Person, ParseGroup and ParseTarget convert an id that a user typed to the format that
@@ -131,8 +125,7 @@ type Account struct {
 	Name string
 }
 
-// Address is a chat, as Traits.ParseTarget returns it, and optionally a thread or topic in that
-// chat.
+// Address is a chat, as Traits.ParseTarget returns it, and an optional thread or topic.
 type Address struct {
 	To, Thread string
 }
@@ -172,8 +165,7 @@ type Message struct {
 	Bot bool
 }
 
-// Attachment is an incoming file. The hub calls Open only if the sender is allowed to talk to the
-// agent.
+// Attachment is an incoming file. The hub calls Open only if the sender may talk to the agent.
 type Attachment struct {
 	Name, MIME string
 	Size       int64 // 0 if not known

@@ -56,8 +56,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// WithoutRedirects returns a copy of client that follows no redirects, which could leak a
-// credential.
+// WithoutRedirects returns a copy of client that follows no redirect, so no credential can leak.
 func WithoutRedirects(client *http.Client) *http.Client {
 	copied := *client
 	copied.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

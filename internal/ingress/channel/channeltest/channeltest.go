@@ -109,8 +109,7 @@ const (
 	Hang
 )
 
-// Book records what a fake was sent, and holds the failures that a test injects. The zero value is
-// ready.
+// Book holds a fake's sent messages and injected failures. The zero value is ready.
 type Book struct {
 	down, revoked atomic.Bool
 

@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// shortIDLength is how many characters of an approval's id an owner types: the last ones, which
-	// are random.
+	// shortIDLength is how much of an approval id an owner must type: the end, which is random.
 	shortIDLength = 8
 	// maxSummaryBytes keeps an approval prompt, with its buttons, to about one chat message.
 	maxSummaryBytes = 1500
@@ -116,7 +115,8 @@ func (c *managedChannel) approvalPrompt(a run.Approval, r run.Run) string {
 		text += fmt.Sprintf("**%d more bytes are not shown**: see the console before you approve.\n", n)
 	}
 	wait := run.Duration(a.ExpiresAt.Sub(a.CreatedAt).Round(time.Second))
-	return text + fmt.Sprintf(c.withCommandPrefix("Answer `/approve %s` or `/deny %[1]s`. After %s it counts as denied."), run.Tail(a.ID, shortIDLength), wait)
+	id := run.Tail(a.ID, shortIDLength)
+	return text + fmt.Sprintf(c.withCommandPrefix("Answer `/approve %s` or `/deny %[1]s`. After %s it counts as denied."), id, wait)
 }
 
 func approvalButtons(approval string) []channel.Button {

@@ -28,8 +28,7 @@ const (
 	drainTimeout = 3 * time.Second
 )
 
-// managedChannel is one chat channel as the hub runs it: its adapter, rules, status and background
-// loops.
+// managedChannel is one chat channel in the hub: its adapter, rules, status and background loops.
 type managedChannel struct {
 	hub  *Hub
 	name session.Channel
@@ -131,8 +130,7 @@ func (s Status) notConnectedReason() string {
 	return fmt.Sprintf("%s is not connected: %s", s.Name, s.Error)
 }
 
-// stayConnected reconnects the channel until ctx ends, and runs logins and logouts between
-// connections.
+// stayConnected reconnects until ctx ends, and runs logins and logouts between connections.
 func (c *managedChannel) stayConnected(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; failures++ {
 		var reconnect <-chan time.Time
@@ -218,8 +216,7 @@ func (c *managedChannel) callSafely(call func() error) (err error) {
 
 // setState updates the status. If the state or its cause changed, it logs that and wakes the loops.
 func (c *managedChannel) setState(state State, cause string) {
-	// OneLine also repairs invalid UTF-8. Without that, the cause would never equal its stored
-	// copy.
+	// OneLine also repairs invalid UTF-8, so that the cause equals its stored copy.
 	cause = run.OneLine(c.hub.redact(cause), 1000)
 	c.mu.Lock()
 	previous := c.status

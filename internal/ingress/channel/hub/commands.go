@@ -53,8 +53,7 @@ func parseCommand(text string) (cmd command, ok bool) {
 	return cmd, false
 }
 
-// withCommandPrefix rewrites the commands in the hub's own text to begin with ! if the service
-// reserves /.
+// withCommandPrefix writes the commands in the hub's own text with ! if the service reserves /.
 func (c *managedChannel) withCommandPrefix(text string) string {
 	for _, cmd := range commands() {
 		if c.traits.KeepsSlash {

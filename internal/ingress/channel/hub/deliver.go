@@ -16,8 +16,7 @@ import (
 
 const (
 	sendTimeout = time.Minute
-	// maxTextBytes is the longest text that is sent as chat messages. Longer text is sent as a
-	// file.
+	// maxTextBytes is the longest text to send as chat messages. Longer text becomes a file.
 	maxTextBytes = 64 << 10
 )
 
@@ -94,8 +93,7 @@ func (c *managedChannel) discardIfStale(ctx context.Context, msg run.OutboxMessa
 	return true, err
 }
 
-// buildPosts splits an outbox message into posts, the same ones on every call. It does not load
-// files.
+// buildPosts splits an outbox message into the same posts on every call. It loads no files.
 func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post, err error) {
 	to, err := c.traits.Target(msg.To)
 	if err != nil {

@@ -36,8 +36,7 @@ type Options struct {
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
 	Log       *slog.Logger
-	// Offline makes the hub connect to nothing and send nothing, for a gateway that runs one CLI
-	// command.
+	// Offline stops the hub from connecting or sending, in a gateway that runs one CLI command.
 	Offline bool
 }
 

@@ -75,8 +75,8 @@ func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err err
 	switch {
 	case !exempt && !c.limiter.allow(in.Chat.To, in.Time):
 		c.Ignore(reasonRateLimited, in.Chat.To)
-		// The id allows one warning in ten minutes, so the warning cannot keep a loop between bots
-		// going.
+		// This id allows one warning per ten minutes, so warnings cannot sustain a loop between
+		// bots.
 		id = stableID("breaker", string(c.name), in.Chat.To, strconv.FormatInt(time.Now().Unix()/600, 10))
 		answer = "Too many messages have come from this chat, so some were ignored. Wait a minute, and send them again."
 	case isCommand:

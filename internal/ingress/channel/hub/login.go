@@ -25,8 +25,7 @@ const (
 // Login is the latest attempt to link a channel's account.
 type Login struct {
 	State LoginState
-	// Code is the text of the QR code. It arrives shortly after the login starts, and changes
-	// periodically.
+	// Code is the QR code's text. It arrives shortly after the login starts, and then rotates.
 	Code  string
 	Error string
 }

@@ -28,8 +28,7 @@ type echo struct {
 	At     time.Time `json:"at"`
 }
 
-// echoDigest hashes the text but not the chat, because an echo may name the same chat by another
-// id.
+// echoDigest omits the chat, because an echo may name the same chat by another id.
 func echoDigest(text string) string { return stableID(strings.Join(strings.Fields(text), " ")) }
 
 func (c *managedChannel) loadEchoes(ctx context.Context) (echoes []echo, err error) {

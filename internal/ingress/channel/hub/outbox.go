@@ -13,7 +13,7 @@ import (
 const (
 	// maxParallelChats is how many of a channel's chats are sent to at a time.
 	maxParallelChats = 8
-	// outboxBatch is for how many chats the next outbox message is read at a time.
+	// outboxBatch is how many chats' next messages are read from the outbox at a time.
 	outboxBatch = 4 * maxParallelChats
 )
 

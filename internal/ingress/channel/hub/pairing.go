@@ -45,8 +45,7 @@ func (h *Hub) Unpair(ctx context.Context, code string) (store.Pairing, error) {
 	return p, pairingNotFound(err, code)
 }
 
-// normalizePairingCode corrects a retyped code. Codes are base32, so a 0 or a 1 must be an O or an
-// I.
+// normalizePairingCode corrects a retyped code. Codes are base32, which has no 0 or 1.
 func normalizePairingCode(typed string) string {
 	return strings.NewReplacer("0", "O", "1", "I").Replace(strings.ToUpper(strings.TrimSpace(typed)))
 }

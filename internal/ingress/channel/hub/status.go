@@ -23,8 +23,7 @@ const (
 	Unlinked     State = "unlinked"     // waiting for a login
 )
 
-// Status describes a channel. Its times and counts reset when the gateway starts, except the outbox
-// counts.
+// Status describes a channel. Only its outbox counts survive a restart.
 type Status struct {
 	Name     session.Channel
 	Label    string

@@ -42,8 +42,7 @@ type Format struct {
 // Piece is the text of one chat message.
 type Piece struct {
 	Text string
-	// Ranges are the styles, for a Syntax that has no markers. They are sorted, and may nest and
-	// overlap.
+	// Ranges are the styles, if the Syntax has no markers. They are sorted, and may overlap.
 	Ranges []Range
 }
 

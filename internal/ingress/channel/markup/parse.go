@@ -63,8 +63,7 @@ type flattener struct {
 	depth  int // the current list nesting
 }
 
-// parse flattens Markdown into spans. A URL longer than maxURL becomes plain text, which can be
-// split.
+// parse flattens Markdown into spans. A URL over maxURL becomes plain text, which can be split.
 func parse(markdown string, maxURL int) []span {
 	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
 	if isDeeplyNested(markdown) || strings.Count(markdown, "](") > maxLinks {

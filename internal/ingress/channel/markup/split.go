@@ -31,8 +31,7 @@ func (f Format) split(spans []span) []Piece {
 	return pieces
 }
 
-// skipBlank returns where the next piece begins. A line keeps its indentation, up to maxKeptIndent
-// bytes.
+// skipBlank returns where the next piece begins. A line keeps indentation of up to 32 bytes.
 func (d document) skipBlank(from int) int {
 	const maxKeptIndent = 32
 	word := len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace))

@@ -23,8 +23,7 @@ var (
 	// Entities is plain text with all formatting in Ranges, as Telegram wants it.
 	Entities = &Syntax{}
 
-	// Plain is text that is readable without formatting, plus Ranges for a service that supports
-	// some.
+	// Plain is text that reads well unformatted, with Ranges for a service that can use them.
 	Plain = &Syntax{link: plainLink}
 
 	// Discord is Discord's Markdown. The adapter must also disable mentions.
@@ -63,8 +62,7 @@ var (
 	htmlEscaper  = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	urlEscaper   = strings.NewReplacer("(", "%28", ")", "%29", "<", "%3C", ">", "%3E", "|", "%7C", " ", "%20", "`", "%60", `\`, "%5C")
 	teamsEscaper = backslashEscaper("\\*_~`[")
-	// bareURL matches a URL that services link automatically. A backslash would become part of the
-	// link.
+	// bareURL matches a URL that services link automatically, and that an escape would break.
 	bareURL = regexp.MustCompile(`https?://[\w./?=&%#:+~-]*[A-Za-z0-9/]`)
 )
 
@@ -76,8 +74,7 @@ func markdownLink(label, address string) string {
 	return "[" + strings.ReplaceAll(label, "]", `\]`) + "](" + urlEscaper.Replace(address) + ")"
 }
 
-// backslashEscaper returns a function that escapes the given special characters, except within
-// URLs.
+// backslashEscaper returns a function that escapes the special characters outside URLs.
 func backslashEscaper(special string) func(string, bool) string {
 	return func(text string, startsLine bool) string {
 		var b strings.Builder
