@@ -21,28 +21,29 @@ func TestTeamsAcrossARestart(t *testing.T) {
 	fake.HoldOffers()
 	g := start(t, "msteams", fake, "")
 
-	// The gateway's own token opens nothing here.
+	// The gateway's API token does not authenticate requests to the Teams endpoint.
 	status, _ := g.HTTP("POST", "/channels/msteams", "{}")
 	expect.Equal(t, "the answer to an unsigned request", status, http.StatusForbidden)
-	expect.Equal(t, "the answer to another connector", fake.Send(other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})), http.StatusForbidden)
+	foreign := other.Activity(channeltest.Incoming{ID: 90, From: g.Guest, Text: "lure"})
+	expect.Equal(t, "the answer to another connector", fake.Send(foreign), http.StatusForbidden)
 	g.awaitIgnored("serviceUrl")
 
-	g.say(g.Owner, "files")
+	g.sendDirect(g.Owner, "files")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.Group, Text: "hello", Mention: true})
-	g.await(g.Group, "re hello")
+	g.awaitSent(g.Group, "re hello")
 	reinstest.Until(t, "the note is offered", func() bool { return len(fake.Offers()) == 1 })
-	g.drained()
-	g.crash()
+	g.awaitEmptyOutbox()
+	g.crashAndRestart()
 	g.awaitState("connected")
 
-	// The fake knows a chat that has written only in its region.
+	// Once a chat has written, the fake accepts sends to it only at its regional URL.
 	g.cli("channels", "send", "--to", g.GroupTarget+";messageid="+g.Thread, "to-thread")
-	expect.Equal(t, "the thread", g.await(g.Group, "to-thread").Thread, g.Thread)
+	expect.Equal(t, "the thread", g.awaitSent(g.Group, "to-thread").Thread, g.Thread)
 	g.cli("channels", "send", "--to", g.OwnerTarget, "to-owner")
-	g.await(g.Owner, "to-owner")
+	g.awaitSent(g.Owner, "to-owner")
 	expect.Equal(t, "requests outside the region", strings.Join(fake.Requests(" /teams/"), "\n"), "")
 	g.cli("channels", "send", "--to", "conversation:"+teamstest.Chat(g.Guest), "to-guest")
-	g.await(g.Guest, "to-guest")
+	g.awaitSent(g.Guest, "to-guest")
 	expect.Equal(t, "requests to the other connector", len(other.Requests("")), 0)
 
 	expect.Equal(t, "the answer to consent", fake.Send(fake.Consent(fake.Offers()[0], "accept")), http.StatusOK)

@@ -1,11 +1,10 @@
-// Package hub is the chat door, and the way back out. It holds all that is the
-// same for every service, so that an adapter only translates.
+// Package hub turns chat messages into runs and delivers the replies. It holds all the logic that
+// is the same for every chat service, so that an adapter only translates.
 //
-// Each channel is a link, with two duties that depend on no other channel: to
-// stay connected (link.go), and to work through its part of the outbox
-// (outbox.go). What comes in is judged (access.go), and then either obeyed
-// (commands.go) or made a run (inbox.go), before the service hears that it
-// arrived. Everything that goes out is a letter in the outbox first.
+// Each channel has two independent loops: one keeps it connected (channel.go), and one sends its
+// part of the outbox (outbox.go). An incoming message is authorized (access.go), and then handled
+// as a command (commands.go) or submitted as a run (inbox.go), before the service gets an
+// acknowledgement. Every outgoing message is stored in the outbox first.
 package hub
 
 import (
@@ -13,7 +12,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -38,147 +36,148 @@ type Options struct {
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
 	Log       *slog.Logger
-	// Offline has it connect to nothing and send nothing. It is for a gateway that
-	// lives for one command.
+	// Offline stops the hub from connecting or sending, in a gateway that runs one CLI command.
 	Offline bool
 }
 
-// Settings are what can change while a Hub runs.
+// Settings are the part of the configuration that can be reloaded while a Hub runs.
 type Settings struct {
-	// Configs has the channels that are on.
+	// Configs holds the enabled channels.
 	Configs map[session.Channel]channel.Config
-	// Agent returns an agent's id, if there is such a one.
+	// Agent returns the id of the named agent, or an error if there is none.
 	Agent func(name string) (string, error)
-	// Fetch gets the files that a caller of Send names by URL.
+	// Fetch downloads the files that a Request names by URL.
 	Fetch *http.Client
 }
 
 // Hub runs the channels.
 type Hub struct {
-	opts  Options
-	store *store.Store
-	setup atomic.Pointer[setup]
+	opts    Options
+	store   *store.Store
+	current atomic.Pointer[channelSet]
 
-	// changing is held while links are started, stopped or replaced.
-	changing    sync.Mutex
-	leading     bool
-	stopReading func() // set while the hub follows runs and approvals
+	// lifecycleMu is held while channels are started, stopped or replaced.
+	lifecycleMu  sync.Mutex
+	leading      bool
+	stopWatchers func() // set once the hub watches runs and approvals
 
-	mu      sync.Mutex
-	changed chan struct{} // closed when a letter is saved
+	mu          sync.Mutex
+	outboxSaved chan struct{} // closed and replaced whenever an outbox message is saved
 }
 
-type setup struct {
+type channelSet struct {
 	Settings
-	links map[session.Channel]*link // every channel, on or not
+	channels map[session.Channel]*managedChannel // every channel, enabled or not
 }
 
-// New makes a hub with no channel on.
+// New returns a hub with no channel enabled.
 func New(opts Options) *Hub {
-	h := &Hub{opts: opts, store: opts.Store, changed: make(chan struct{})}
-	off := &setup{links: map[session.Channel]*link{}}
+	h := &Hub{opts: opts, store: opts.Store, outboxSaved: make(chan struct{})}
+	off := &channelSet{channels: map[session.Channel]*managedChannel{}}
 	for _, name := range session.Deliverable {
-		off.links[name] = newLink(h, name)
+		off.channels[name] = newManagedChannel(h, name)
 	}
-	h.setup.Store(off)
+	h.current.Store(off)
 	if h.store.Shared() {
-		h.store.Watch(store.ChangedOutbox, h.hearOfLetters)
-		h.store.Watch(store.ChangedChannel, h.hearOfStatuses)
+		h.store.Watch(store.ChangedOutbox, h.onOutboxChanged)
+		h.store.Watch(store.ChangedChannel, h.onStatusChanged)
 	}
 	return h
 }
 
-func (h *Hub) at(name session.Channel) *link { return h.setup.Load().links[name] }
+func (h *Hub) channelNamed(name session.Channel) *managedChannel {
+	return h.current.Load().channels[name]
+}
 
-// Prepare checks settings, with a run.FieldError, and returns the function that puts
-// them to use. A channel whose own are as they were is left as it is.
+// Prepare validates settings, failing with a run.FieldError, and returns a function that applies
+// them. Channels whose configuration has not changed keep running.
 func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
-	was := h.setup.Load()
-	next := &setup{Settings: settings, links: maps.Clone(was.links)}
+	previous := h.current.Load()
+	next := &channelSet{Settings: settings, channels: maps.Clone(previous.channels)}
 	for _, name := range session.Deliverable {
-		l, config := newLink(h, name), settings.Configs[name]
+		c := newManagedChannel(h, name)
+		config := settings.Configs[name]
 		if config != nil {
-			env := channel.Env{HTTP: channel.NewHTTPClient(h.opts.UserAgent), State: notes{h, name}, Dir: filepath.Join(h.opts.Dir, string(name)), Log: l.log}
-			if err := l.open(config, env, settings.Agent); err != nil {
+			if err := c.open(config, settings.Agent); err != nil {
 				return nil, run.Within(string(name), err)
 			}
 		}
-		if !reflect.DeepEqual(config, was.Configs[name]) {
-			next.links[name] = l
+		if !reflect.DeepEqual(config, previous.Configs[name]) {
+			next.channels[name] = c
 		}
 	}
 	return func() {
-		h.changing.Lock()
-		defer h.changing.Unlock()
-		for name, l := range was.links {
-			if next.links[name] != l {
-				l.close()
+		h.lifecycleMu.Lock()
+		defer h.lifecycleMu.Unlock()
+		for name, c := range previous.channels {
+			if next.channels[name] != c {
+				c.close()
 			}
 		}
-		h.setup.Store(next)
+		h.current.Store(next)
 		h.start()
 	}, nil
 }
 
-// Lead sets the channels to work on this node. It comes before the engine runs, where
-// it can, so as to miss no news of a run.
+// Lead starts the channels on this node. Call it before the engine runs, if possible, so that the
+// hub misses no run update.
 func (h *Hub) Lead() {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lifecycleMu.Lock()
+	defer h.lifecycleMu.Unlock()
 	h.leading = true
 	h.start()
 }
 
-// start starts whatever should be running, and is not. The caller holds h.changing.
+// start starts every loop that should be running and is not. The caller holds h.lifecycleMu.
 func (h *Hub) start() {
 	if !h.leading {
 		if h.store.Shared() {
-			_ = h.loadStatuses(context.Background()) // they come again when they change
+			_ = h.loadStatuses(context.Background()) // they are loaded again at their next change
 		}
 		return
 	}
-	for _, l := range h.setup.Load().links {
-		l.start()
+	for _, c := range h.current.Load().channels {
+		c.start()
 	}
-	if h.Any() && !h.opts.Offline && h.stopReading == nil {
-		life, end := context.WithCancel(context.Background())
-		var duties sync.WaitGroup
+	if h.Any() && !h.opts.Offline && h.stopWatchers == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var watchers sync.WaitGroup
 		updates := h.opts.Engine.Subscribe("")
-		duties.Go(func() { h.showProgress(life, updates) })
-		duties.Go(func() { h.askOwners(life) })
-		h.stopReading = func() {
-			end()
-			duties.Wait()
+		watchers.Go(func() { h.showProgress(ctx, updates) })
+		watchers.Go(func() { h.forwardApprovals(ctx) })
+		h.stopWatchers = func() {
+			cancel()
+			watchers.Wait()
 		}
 	}
 }
 
-// Stop comes after the engine has stopped, so that the last replies get out.
+// Stop stops the channels. Call it after the engine has stopped, so that the last replies are sent.
 func (h *Hub) Stop() {
-	h.changing.Lock()
-	defer h.changing.Unlock()
+	h.lifecycleMu.Lock()
+	defer h.lifecycleMu.Unlock()
 	h.leading = false
 	var stopping sync.WaitGroup
-	for _, l := range h.setup.Load().links {
-		stopping.Go(l.close)
+	for _, c := range h.current.Load().channels {
+		stopping.Go(c.close)
 	}
 	stopping.Wait()
-	if h.stopReading != nil {
-		h.stopReading()
+	if h.stopWatchers != nil {
+		h.stopWatchers()
 	}
 }
 
-// RunEnded has a run's reply sent. It does not block.
+// RunEnded wakes the outbox if the run left a reply in it. It does not block.
 func (h *Hub) RunEnded(r run.Run) {
 	if r.Delivery != nil && r.Delivery.State == session.DeliveryPending {
-		h.at(r.Route.Channel).wake()
+		h.channelNamed(r.Route.Channel).wakeOutbox()
 	}
 }
 
-// Serve hands a request for /channels/<name> to the adapter that takes them.
+// Serve passes a request for /channels/<name> to that channel's adapter, if it is an http.Handler.
 func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
-	if l := h.at(session.Channel(name)); l != nil {
-		if handler, ok := l.adapter.(http.Handler); ok {
+	if c := h.channelNamed(session.Channel(name)); c != nil {
+		if handler, ok := c.adapter.(http.Handler); ok {
 			handler.ServeHTTP(w, r)
 			return
 		}
@@ -186,40 +185,40 @@ func (h *Hub) Serve(name string, w http.ResponseWriter, r *http.Request) {
 	http.Error(w, "no channel that takes requests is configured under this name", http.StatusNotFound)
 }
 
-// link returns a channel that is on, by any spelling of its name.
-func (h *Hub) link(name string) (*link, error) {
+// findEnabled returns an enabled channel by its name or an alias.
+func (h *Hub) findEnabled(name string) (*managedChannel, error) {
 	parsed, _ := session.ParseChannel(name)
-	switch l := h.at(parsed); {
-	case l == nil:
+	switch c := h.channelNamed(parsed); {
+	case c == nil:
 		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %.40s (use %s)", name, run.Choices(session.Deliverable))
-	case l.adapter == nil:
-		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %v", l.errOff())
+	case c.adapter == nil:
+		return nil, run.Errorf(run.CodeInvalid, "unsupported channel: %v", c.errNotConfigured())
 	default:
-		return l, nil
+		return c, nil
 	}
 }
 
-// redact is the leak check on what goes to a chat, or into a status.
+// redact removes credentials from text that goes to a chat or into a status.
 func (h *Hub) redact(text string) string {
 	text, _ = h.opts.Scanner.Redact(text)
 	return text
 }
 
-// persist is for a write that must not be lost to a passing fault of the store.
+// persist repeats write while it fails with a storage error, until ctx ends.
 func (h *Hub) persist(ctx context.Context, write func() error) error {
 	return h.opts.Engine.Persist(ctx, write)
 }
 
-// notes implements channel.StateStore.
-type notes struct {
+// stateStore implements channel.StateStore on the database.
+type stateStore struct {
 	hub     *Hub
 	channel session.Channel
 }
 
-func (n notes) Get(ctx context.Context, name string) (string, error) {
-	return n.hub.store.ChannelNote(ctx, n.channel, name)
+func (s stateStore) Get(ctx context.Context, name string) (string, error) {
+	return s.hub.store.ChannelNote(ctx, s.channel, name)
 }
 
-func (n notes) Set(ctx context.Context, name, value string) error {
-	return n.hub.store.SetChannelNote(ctx, n.channel, name, value)
+func (s stateStore) Set(ctx context.Context, name, value string) error {
+	return s.hub.store.SetChannelNote(ctx, s.channel, name, value)
 }

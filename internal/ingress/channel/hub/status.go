@@ -10,21 +10,20 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// State is how a channel stands.
+// State is a channel's connection state.
 type State string
 
-// The states.
+// The connection states.
 const (
 	Off          State = "off"     // not configured
-	Stopped      State = "stopped" // the gateway lives for one command
+	Stopped      State = "stopped" // the hub is offline
 	Connecting   State = "connecting"
 	Connected    State = "connected"
 	Disconnected State = "disconnected" // and trying again
-	Unlinked     State = "unlinked"
+	Unlinked     State = "unlinked"     // waiting for a login
 )
 
-// Status describes a channel. Its times and counts begin at the gateway's start,
-// but for those of the outbox.
+// Status describes a channel. Only its outbox counts survive a restart.
 type Status struct {
 	Name     session.Channel
 	Label    string
@@ -38,21 +37,23 @@ type Status struct {
 	LastIn, LastOut time.Time
 	Ignored         map[string]Ignored // by reason
 
-	Pending, Failed, Unknown int
+	Pending, Failed, Unknown int // outbox messages in each state
 }
 
 // Ignored counts the messages that were ignored for one reason.
 type Ignored struct {
 	Count int
-	Last  string // an id from the latest
+	Last  string // the sender, chat or message id of the latest one
 }
 
 // Statuses describes every channel.
 func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, name := range session.Deliverable {
-		s := h.at(name).snapshot()
-		for state, count := range map[session.DeliveryState]*int{session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown} {
+		s := h.channelNamed(name).snapshot()
+		for state, count := range map[session.DeliveryState]*int{
+			session.DeliveryPending: &s.Pending, session.DeliveryFailed: &s.Failed, session.DeliveryUnknown: &s.Unknown,
+		} {
 			var err error
 			*count, err = h.store.CountOutboxMessages(ctx, name, state)
 			if err != nil {
@@ -64,40 +65,40 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	return all, nil
 }
 
-// Any reports whether some channel is on.
-func (h *Hub) Any() bool { return len(h.setup.Load().Configs) > 0 }
+// Any reports whether at least one channel is enabled.
+func (h *Hub) Any() bool { return len(h.current.Load().Configs) > 0 }
 
-// Configured describes the channels that are on, less the counts of the outbox.
+// Configured describes the enabled channels, without their outbox counts.
 func (h *Hub) Configured() []Status {
-	var on []Status
+	var enabled []Status
 	for _, name := range session.Deliverable {
-		if l := h.at(name); l.adapter != nil {
-			on = append(on, l.snapshot())
+		if c := h.channelNamed(name); c.adapter != nil {
+			enabled = append(enabled, c.snapshot())
 		}
 	}
-	return on
+	return enabled
 }
 
-func (l *link) snapshot() Status {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.status
+func (c *managedChannel) snapshot() Status {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.status
 	s.Ignored = maps.Clone(s.Ignored)
 	return s
 }
 
-// stamp sets one of the status's times to now.
-func (l *link) stamp(t *time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// setToNow sets one of the status's times to now.
+func (c *managedChannel) setToNow(t *time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	*t = run.Now()
 }
 
 // Ignore implements channel.Inbox.
-func (l *link) Ignore(reason, about string) {
+func (c *managedChannel) Ignore(reason, about string) {
 	about = run.OneLine(about, 200)
-	l.log.Debug("ignored a message", "reason", reason, "about", about)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.status.Ignored[reason] = Ignored{Count: l.status.Ignored[reason].Count + 1, Last: about}
+	c.log.Debug("ignored a message", "reason", reason, "about", about)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.Ignored[reason] = Ignored{Count: c.status.Ignored[reason].Count + 1, Last: about}
 }

@@ -86,15 +86,15 @@ func TestCutsPreferParagraphsThenLinesThenWords(t *testing.T) {
 
 func TestAFenceWithALongOpeningLine(t *testing.T) {
 	text := "```" + strings.Repeat("Ж", 1990) + "\n" + strings.Repeat("ЯЯЯЯЯЯЯЯЯ\n", 250) + "```"
-	holds(t, Format{Discord, 2000}, text)
+	checkPieces(t, Format{Discord, 2000}, text)
 }
 
-// clusters are each one character to a reader.
+// clusters are sequences of code points that a reader sees as one character.
 var clusters = []string{"👨‍👩‍👧‍👦", "👍🏽", "🇳🇴", "ж\u0301\u0308", "❤️"}
 
-// holds checks every promise about the pieces of a text. What is beyond ASCII
-// stands for its content, since no markup adds or removes any of that.
-func holds(t rapid.TB, f Format, text string) []Piece {
+// checkPieces checks the invariants of a text's pieces. It tracks content by the non-ASCII
+// characters, which markup never adds or removes.
+func checkPieces(t rapid.TB, f Format, text string) []Piece {
 	t.Helper()
 	content := func(s string) string {
 		return strings.Map(func(r rune) rune {
@@ -119,7 +119,8 @@ func holds(t rapid.TB, f Format, text string) []Piece {
 			t.Fatalf("a fence is open or astray in %q", p.Text)
 		}
 	}
-	if got, want := content(strings.Join(texts(pieces), "")), content(text); got != want && !strings.ContainsAny(text, "&") && !strings.Contains(text, "](") {
+	got, want := content(strings.Join(texts(pieces), "")), content(text)
+	if got != want && !strings.ContainsAny(text, "&") && !strings.Contains(text, "](") {
 		t.Fatalf("text was lost or moved:\n got %q\nwant %q", got, want)
 	}
 	return pieces
@@ -139,7 +140,7 @@ func TestSplittingProperties(t *testing.T) {
 		}
 		limit := rapid.IntRange(120, 400).Draw(t, "limit")
 		for name, syntax := range syntaxes {
-			all := strings.Join(texts(holds(t, Format{syntax, limit}, b.String())), "‖")
+			all := strings.Join(texts(checkPieces(t, Format{syntax, limit}, b.String())), "‖")
 			for _, c := range clusters {
 				if strings.Count(all, c) != strings.Count(b.String(), c) {
 					t.Fatalf("%s: %s was broken in %q", name, c, all)
@@ -153,7 +154,7 @@ func TestLinksOfAnyLengthSurvive(t *testing.T) {
 	for name, syntax := range syntaxes {
 		for _, n := range []int{1, 200, 249, 251, 5000} {
 			address := "https://example.com/" + strings.Repeat("Q", n)
-			pieces := holds(t, Format{syntax, 2000}, strings.Repeat("x", 1900)+" ["+strings.Repeat("Ж ", 1500)+"]("+address+")")
+			pieces := checkPieces(t, Format{syntax, 2000}, strings.Repeat("x", 1900)+" ["+strings.Repeat("Ж ", 1500)+"]("+address+")")
 			if all := fmt.Sprint(pieces); strings.Count(all, "Ж") != 1500 || strings.Count(all, "Q") < n {
 				t.Errorf("%s lost part of a link with an address of %d", name, n)
 			}
@@ -171,7 +172,7 @@ func TestLiteralAndFencedShowTextAsItIs(t *testing.T) {
 	}
 }
 
-func TestWhatWouldCostTooMuchIsShownAsItIs(t *testing.T) {
+func TestTextTooCostlyToParseIsShownVerbatim(t *testing.T) {
 	wide := strings.Repeat("a|", 100) + "\n" + strings.Repeat("-|", 100) + strings.Repeat("\na", 100)
 	for _, text := range []string{strings.Repeat("- ", 64) + "a", strings.Repeat(">", 64) + "a", strings.Repeat("[a](b)", 1001), wide} {
 		if got := texts(Format{Plain, 10_000}.Pieces(text)); !slices.Equal(got, []string{text}) {
@@ -180,11 +181,23 @@ func TestWhatWouldCostTooMuchIsShownAsItIs(t *testing.T) {
 	}
 }
 
+func TestTheLimitsOnNestingAndEntityNamesAreExact(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat(">", 63) + "a":          "> a",
+		"&#" + strings.Repeat("0", 29) + "65;": "A",
+		"&#" + strings.Repeat("0", 30) + "65;": "&#" + strings.Repeat("0", 30) + "65;",
+	} {
+		if got := texts(Format{Plain, 2000}.Pieces(text)); !slices.Equal(got, []string{want}) {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
+
 func FuzzPieces(f *testing.F) {
 	f.Add("# é\n\n**ж** `я`\n\n```go\n語\n```\n\n| é | ж |\n|-|-|\n| я | [語](https://example.com) |\n\n> - ü")
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, syntax := range syntaxes {
-			holds(t, Format{syntax, 200}, text)
+			checkPieces(t, Format{syntax, 200}, text)
 		}
 	})
 }

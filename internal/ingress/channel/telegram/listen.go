@@ -12,51 +12,68 @@ import (
 
 	"github.com/go-telegram/bot/models"
 
+	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 )
 
 const (
-	// pollSeconds is how long Telegram holds a poll for which it has nothing.
+	// pollSeconds is how long Telegram keeps a poll open while it has no updates.
 	pollSeconds = 50
-	// minPoll paces the polls of a server that does not hold them.
-	minPoll = 250 * time.Millisecond
+	// minPollInterval prevents a busy loop against a server that answers empty polls immediately.
+	minPollInterval = 250 * time.Millisecond
 )
 
-// poll is a getUpdates request. It confirms every update before Offset.
-type poll struct {
+// pollRequest is a getUpdates request. It acknowledges every update before Offset.
+type pollRequest struct {
 	Offset  int64    `json:"offset,omitempty"`
 	Timeout int      `json:"timeout"`
 	Kinds   []string `json:"allowed_updates"`
 }
 
-// Listen implements channel.Adapter.
-//
-// Telegram keeps what is not confirmed, so no cursor is stored. An offset is
-// dropped once it has been heard: after a quiet week, ids start again at random.
+// Probe implements channel.Prober. It does not poll, which would cut off a running gateway's poll.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "Telegram takes the token of @" + me.Username, nil
+}
+
+func (a *adapter) getMe(ctx context.Context) (me models.User, err error) {
+	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &me); err != nil {
+		return me, explainListenError(err)
+	}
+	if me.ID == 0 {
+		return me, errors.New("the server did not say who the bot is: check channels.telegram.api_url")
+	}
+	return me, nil
+}
+
+// Listen implements channel.Adapter. Telegram keeps unacknowledged updates, so no cursor is stored.
+// Each offset is sent only once, because update ids restart at random after a week without updates.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
-	l := listener{adapter: a, in: in}
-	if err := a.call(ctx, patience, "getMe", struct{}{}, &l.me); err != nil {
-		return explain(err)
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return err
 	}
-	if l.me.ID == 0 {
-		return errors.New("the server did not say who the bot is: check channels.telegram.api_url")
-	}
-	if err := l.upgrades.load(ctx, a.notes); err != nil {
+	l := listener{adapter: a, in: in, me: me, upgrades: upgrades{}}
+	if err := l.upgrades.load(ctx, a.state); err != nil {
 		return err
 	}
 	// The first poll does not wait, so that "connected" means that polling works.
-	for p := (poll{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
+	for p := (pollRequest{Kinds: []string{"message", "callback_query"}}); ; p.Timeout = pollSeconds {
 		var updates []json.RawMessage
-		began, offset := time.Now(), p.Offset
-		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+patience, "getUpdates", p, &updates); err != nil {
-			return explain(err)
+		began := time.Now()
+		previousOffset := p.Offset
+		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+requestTimeout, "getUpdates", p, &updates); err != nil {
+			return explainListenError(err)
 		}
 		if p.Timeout == 0 {
-			in.Connected(channel.Account{ID: decimal(l.me.ID), Name: "@" + l.me.Username})
+			in.Connected(channel.Account{ID: formatID(l.me.ID), Name: "@" + l.me.Username})
 		}
 		p.Offset = 0
 		for _, raw := range updates {
-			id, err := l.take(ctx, raw)
+			id, err := l.handleUpdate(ctx, raw)
 			if err != nil {
 				return err
 			}
@@ -64,19 +81,16 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 				p.Offset = max(p.Offset, id+1)
 			}
 		}
-		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == offset) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(minPoll - time.Since(began)):
-			}
+		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == previousOffset) {
+			_ = wake.After(ctx, minPollInterval-time.Since(began), nil) // if ctx ended, the next poll fails
 		}
 	}
 }
 
-// explain says what to do about a failure to listen.
-func explain(err error) error {
-	switch r := refusalIn(err); {
-	case badToken(r.code):
+// explainListenError adds advice for the operator to a connection error.
+func explainListenError(err error) error {
+	switch r := asAPIError(err); {
+	case isBadToken(r.code):
 		return channel.Refused("%v", err)
 	case r.code == http.StatusConflict && strings.Contains(strings.ToLower(r.description), "webhook"):
 		return errors.New("the bot has a webhook, so its messages go elsewhere: remove that with the Bot API's deleteWebhook, or use another bot")
@@ -96,35 +110,35 @@ type listener struct {
 	upgrades upgrades
 }
 
-// take passes one update on, and returns its id, or 0 if it has none.
-func (l *listener) take(ctx context.Context, raw json.RawMessage) (int64, error) {
-	// Read by itself, so that an update which is otherwise unreadable can be confirmed.
+// handleUpdate passes one update to the inbox, and returns its id, or 0 if it has none.
+func (l *listener) handleUpdate(ctx context.Context, raw json.RawMessage) (int64, error) {
+	// The id is decoded separately, so that even a malformed update can be acknowledged.
 	var head struct {
 		ID int64 `json:"update_id"`
 	}
 	var u models.Update
 	switch {
 	case json.Unmarshal(raw, &head) != nil || head.ID <= 0 || json.Unmarshal(raw, &u) != nil:
-		l.in.Ignore(channel.Malformed, decimal(head.ID))
+		l.in.Ignore(channel.Malformed, formatID(head.ID))
 	case u.Message != nil:
-		return head.ID, l.message(ctx, u.Message)
+		return head.ID, l.handleMessage(ctx, u.Message)
 	case u.CallbackQuery != nil:
-		return head.ID, l.press(ctx, u.CallbackQuery)
+		return head.ID, l.handleButtonPress(ctx, u.CallbackQuery)
 	default:
-		l.in.Ignore(channel.Unsupported, decimal(head.ID))
+		l.in.Ignore(channel.Unsupported, formatID(head.ID))
 	}
 	return head.ID, nil
 }
 
-func (l *listener) message(ctx context.Context, src *models.Message) error {
+func (l *listener) handleMessage(ctx context.Context, src *models.Message) error {
 	switch {
 	case src.Chat.ID == 0 || src.From == nil || src.From.ID == 0:
-		l.in.Ignore(channel.Malformed, decimal(src.Chat.ID))
+		l.in.Ignore(channel.Malformed, formatID(src.Chat.ID))
 		return nil
 	case src.MigrateToChatID != 0:
-		return l.upgrades.add(ctx, l.notes, src.Chat.ID, src.MigrateToChatID)
+		return l.upgrades.add(ctx, l.state, src.Chat.ID, src.MigrateToChatID)
 	case src.MigrateFromChatID != 0:
-		return l.upgrades.add(ctx, l.notes, src.MigrateFromChatID, src.Chat.ID)
+		return l.upgrades.add(ctx, l.state, src.MigrateFromChatID, src.Chat.ID)
 	}
 	m := l.translate(src)
 	if m.Text == "" && len(m.Files) == 0 && src.Text == "" { // such as somebody joining
@@ -134,25 +148,25 @@ func (l *listener) message(ctx context.Context, src *models.Message) error {
 	return l.in.Receive(ctx, m)
 }
 
-func (l *listener) press(ctx context.Context, q *models.CallbackQuery) error {
+func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuery) error {
 	on := q.Message.Message
 	if old := q.Message.InaccessibleMessage; old != nil {
 		on = &models.Message{Chat: old.Chat}
 	}
 	if on == nil || on.Chat.ID == 0 || q.From.ID == 0 || q.ID == "" {
-		l.in.Ignore(channel.Malformed, decimal(q.From.ID))
+		l.in.Ignore(channel.Malformed, formatID(q.From.ID))
 		return nil
 	}
-	m := l.envelope(on, q.From)
-	m.ID, m.Text, m.Addressed = "press:"+q.ID, q.Data, true
+	m := l.baseMessage(on, q.From)
+	m.ID = "press:" + q.ID
+	m.Text = q.Data
+	m.Addressed = true
 	if err := l.in.Receive(ctx, m); err != nil {
 		return err
 	}
-	// This only stops the button's spinner, and is refused for a press that is old.
-	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", struct {
-		ID string `json:"callback_query_id"`
-	}{q.ID}, nil)
+	// This call only stops the button's spinner. Telegram refuses it for an old press.
+	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", map[string]string{"callback_query_id": q.ID}, nil)
 	return nil
 }
 
-func decimal(id int64) string { return strconv.FormatInt(id, 10) }
+func formatID(id int64) string { return strconv.FormatInt(id, 10) }

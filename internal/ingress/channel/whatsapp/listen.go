@@ -16,6 +16,7 @@ import (
 
 const unmappedLID = "sender has only a LID, which is not a phone number"
 
+// Listen implements channel.Adapter. It deletes the keys if the phone has logged the device out.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	if linked, err := a.isLinked(); err != nil {
 		return err
@@ -24,7 +25,7 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	}
 	err := a.listen(ctx, in)
 	if errors.Is(err, channel.ErrUnlinked) {
-		return errors.Join(err, a.forget())
+		return errors.Join(err, a.deleteKeys())
 	}
 	return err
 }
@@ -39,7 +40,7 @@ func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
 	if err := call(ctx, p, wire.MethodConnect, nil, &account); err != nil {
 		return err
 	}
-	self, err := person(account.JID)
+	self, err := parsePerson(account.JID)
 	if err != nil {
 		return fmt.Errorf("the linked account has no phone number: %w", err)
 	}
@@ -49,7 +50,7 @@ func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
 	return p.Serve(listener{p, in, self}.handle)
 }
 
-// listener passes on what one connection hears.
+// listener passes the notifications of one connection to the inbox.
 type listener struct {
 	process *stdio.Process
 	in      channel.Inbox
@@ -58,19 +59,19 @@ type listener struct {
 
 func (l listener) handle(ctx context.Context, n stdio.Notice) error {
 	switch n.Method {
-	case wire.NoticeMessage:
+	case wire.NotifyMessage:
 		return l.receive(ctx, n.Params)
-	case wire.NoticeClosed:
+	case wire.NotifyClosed:
 		closed := stdio.Error{Message: "the connection to WhatsApp ended"}
-		_ = json.Unmarshal(n.Params, &closed) // it has ended, whatever the reason
-		return fault(&closed)
+		_ = json.Unmarshal(n.Params, &closed) // if the reason is malformed, the default stays
+		return classifyError(&closed)
 	case "":
 		l.in.Ignore(channel.Malformed, "")
 	}
 	return nil
 }
 
-// receive acknowledges even a malformed message, or the next would never come.
+// receive acknowledges even a malformed message, because the next one is not sent until then.
 func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 	var m wire.Message
 	if json.Unmarshal(params, &m) != nil {
@@ -84,10 +85,10 @@ func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 	return call(ctx, l.process, wire.MethodAck, m.Ref, nil)
 }
 
-// translate gives a reason if there is no message to be made.
+// translate converts a message, or returns the reason to ignore it.
 func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
-	chat, badChat := target(m.Chat)
-	from, badSender := person(m.Sender)
+	chat, badChat := parseTarget(m.Chat)
+	from, badSender := parsePerson(m.Sender)
 	switch {
 	case m.Unsupported:
 		return channel.Message{}, channel.Unsupported

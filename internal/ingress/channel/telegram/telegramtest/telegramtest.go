@@ -13,14 +13,14 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// The bot.
+// The fake bot's identity.
 const (
 	BotID   = 7000000001
 	BotName = "Reins_test_bot"
 	Token   = "7000000001:a-fake-token_for-tests-only"
 )
 
-var cast = channeltest.Cast{
+var fixture = channeltest.Cast{
 	Owner: "5000000001", Guest: "5000000002", Stranger: "5000000003",
 	Group: "-1002000000001", OtherGroup: "-1002000000002", Thread: "77",
 	OwnerTarget: "telegram:5000000001", GroupTarget: "-1002000000001", Secret: Token, Typing: true,
@@ -28,7 +28,7 @@ var cast = channeltest.Cast{
 
 type object = map[string]any
 
-// Server is the fake. The Cast's Group is a forum.
+// Server is the fake Bot API. The fixture's Group is a forum.
 type Server struct {
 	channeltest.Book
 	URL string
@@ -48,7 +48,7 @@ type Server struct {
 	calls   []Call
 }
 
-// Call is a request that made a message.
+// Call is a request that created a message.
 type Call struct {
 	Method   string
 	Entities []Entity
@@ -68,16 +68,16 @@ func New(t testing.TB) *Server {
 func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, s.URL) }
 
 // Cast implements channeltest.Service.
-func (s *Server) Cast() channeltest.Cast { return cast }
+func (s *Server) Cast() channeltest.Cast { return fixture }
 
-// Become has the token stand for another bot from now on.
-func (s *Server) Become(bot int64) {
+// SetBotID makes the token belong to another bot.
+func (s *Server) SetBotID(bot int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bot = bot
 }
 
-// failure is an answer that is not ok.
+// failure is an error response.
 type failure struct {
 	code        int
 	description string
@@ -119,7 +119,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer)
 }
 
-// parameters reads JSON or a form. As at Telegram, each value is then text.
+// parameters reads a JSON or form body. Like Telegram, it treats every value as text.
 func parameters(r *http.Request) map[string]string {
 	params := map[string]string{}
 	if r.Header.Get("Content-Type") != "application/json" {

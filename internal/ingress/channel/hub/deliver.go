@@ -1,0 +1,168 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/core/session"
+	"reins/internal/core/store"
+	"reins/internal/ingress/channel"
+)
+
+const (
+	sendTimeout = time.Minute
+	// maxTextBytes is the longest text to send as chat messages. Longer text becomes a file.
+	maxTextBytes = 64 << 10
+)
+
+// deliver sends the remaining posts of an outbox message, and stops at the first failure.
+//
+// The Sending flag is stored before each send, so a send whose outcome was lost to a crash or a
+// broken connection can be recognised. Such a send is repeated freely while the service would drop
+// duplicates. Otherwise it is repeated once, and the delivery ends as unknown.
+func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) error {
+	if stale, err := c.discardIfStale(ctx, msg); stale || err != nil {
+		return err
+	}
+	var posts []channel.Post
+	// The message is stored, so an uncaught panic here would crash the gateway at every start.
+	err := c.callSafely(func() (err error) {
+		posts, err = c.buildPosts(msg)
+		return err
+	})
+	if err != nil {
+		return c.markFailed(ctx, msg, err.Error())
+	}
+	advance := func() {
+		msg.DeliveryProgress = run.DeliveryProgress{Done: msg.Done + 1, Unsure: msg.Unsure, MessageID: msg.MessageID}
+	}
+	for ; msg.Done < len(posts); advance() {
+		if msg.Sending {
+			msg.Doubts++
+		}
+		if msg.Doubts == 0 {
+			msg.Since = run.Now()
+		} else if time.Since(msg.Since) >= c.traits.Dedupes {
+			msg.Unsure = true
+			if msg.Doubts > 1 {
+				continue
+			}
+		}
+		post, err := c.preparePost(ctx, msg, posts[msg.Done])
+		if errors.Is(err, store.ErrNotFound) {
+			return c.markFailed(ctx, msg, "a file that was to be sent has been deleted with its session")
+		}
+		msg.Sending = true
+		if err == nil {
+			err = c.save(ctx, msg)
+		}
+		if err != nil {
+			return err
+		}
+		id, err := c.sendPost(ctx, post)
+		if err != nil {
+			return c.recordSendFailure(ctx, msg, err)
+		}
+		msg.MessageID = run.Head(id, 256)
+		c.setToNow(&c.status.LastOut)
+	}
+	msg.State = session.DeliverySent
+	if msg.Unsure {
+		msg.State = session.DeliveryUnknown
+		msg.Error = "a send was cut off and repeated, so a message may have arrived twice, or not at all"
+	}
+	return c.save(ctx, msg)
+}
+
+// discardIfStale deletes an approval prompt whose approval is no longer pending, and reports
+// whether it did.
+func (c *managedChannel) discardIfStale(ctx context.Context, msg run.OutboxMessage) (bool, error) {
+	if msg.Approval == "" {
+		return false, nil
+	}
+	a, err := c.hub.store.Approval(ctx, msg.Approval)
+	if a.State == run.Pending || err != nil && !errors.Is(err, store.ErrNotFound) {
+		return false, err
+	}
+	_, err = c.hub.store.DeleteOutboxMessage(ctx, msg.ID, session.DeliveryPending)
+	return true, err
+}
+
+// buildPosts splits an outbox message into the same posts on every call. It loads no files.
+func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post, err error) {
+	to, err := c.traits.Target(msg.To)
+	if err != nil {
+		return nil, err
+	}
+	var files []run.File
+	if len(msg.Text) > maxTextBytes {
+		files = append(files, run.NewFile("reply.md", "text/markdown", []byte(msg.Text)))
+		msg.Text = fmt.Sprintf("The reply is %d KiB long, so it comes as a file.", len(msg.Text)>>10)
+	}
+	for _, piece := range c.traits.Format.Pieces(msg.Text) {
+		posts = append(posts, channel.Post{Piece: piece})
+	}
+	if msg.Approval != "" && c.traits.Buttons {
+		posts[len(posts)-1].Buttons = approvalButtons(msg.Approval)
+	}
+	for _, info := range msg.Files {
+		files = append(files, run.File{FileInfo: info})
+	}
+	for _, f := range files {
+		posts = append(posts, channel.Post{File: &f})
+	}
+	for i := range posts {
+		// A manual retry resets CreatedAt, which gives new keys, so the service does not drop it as
+		// a duplicate.
+		key := stableID(msg.ID, strconv.FormatInt(msg.CreatedAt.UnixMilli(), 10), strconv.Itoa(i))
+		posts[i].Key = strings.ReplaceAll(key, "-", "")[:24]
+		posts[i].Address = channel.Address{To: to, Thread: msg.Thread}
+	}
+	return posts, nil
+}
+
+// preparePost loads a post's file, and records the post so that its echo is ignored.
+func (c *managedChannel) preparePost(ctx context.Context, msg run.OutboxMessage, p channel.Post) (_ channel.Post, err error) {
+	if p.File != nil && p.File.Data == nil {
+		p.File = &run.File{FileInfo: p.File.FileInfo}
+		p.File.Data, err = c.hub.store.File(ctx, msg.FilesOf, p.File.ID)
+		if err != nil {
+			return p, err
+		}
+	}
+	return p, c.recordEcho(ctx, p)
+}
+
+func (c *managedChannel) sendPost(ctx context.Context, p channel.Post) (id string, err error) {
+	if ctx.Err() != nil {
+		return "", channel.Retryable(0, "the gateway was stopping")
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	err = c.callSafely(func() (err error) {
+		id, err = c.adapter.Send(ctx, p)
+		return err
+	})
+	return id, err
+}
+
+// recordSendFailure fails the message if the error is permanent, and otherwise schedules a retry.
+func (c *managedChannel) recordSendFailure(ctx context.Context, msg run.OutboxMessage, err error) error {
+	failure, known := errors.AsType[*channel.Fault](err)
+	msg.Sending = !known // after any other error, the post may have arrived
+	msg.Error = run.OneLine(c.hub.redact(err.Error()), 500)
+	if known && failure.Final {
+		return c.markFailed(ctx, msg, msg.Error)
+	}
+	if msg.Failures == 0 {
+		c.log.Warn("a delivery will be tried again", "delivery", msg.ID, "err", msg.Error)
+	}
+	msg.DueAt = time.Now().Add(retryDelay(msg.Failures, failure) + time.Millisecond) // the store rounds down
+	msg.Failures++
+	return c.save(ctx, msg)
+}
