@@ -16,16 +16,16 @@ import (
 	"reins/internal/ingress/channel/signal/signaltest"
 )
 
-type notes map[string]string
+type memoryState map[string]string
 
-func (n notes) Get(_ context.Context, name string) (string, error) { return n[name], nil }
+func (s memoryState) Get(_ context.Context, name string) (string, error) { return s[name], nil }
 
-func (n notes) Set(_ context.Context, name, value string) error {
-	n[name] = value
+func (s memoryState) Set(_ context.Context, name, value string) error {
+	s[name] = value
 	return nil
 }
 
-// inbox records what it is given, and fails at the text "stop".
+// inbox records what it receives, and fails on a message with the text "stop".
 type inbox struct {
 	got     []channel.Message
 	ignored []string
@@ -44,9 +44,9 @@ func (in *inbox) Receive(_ context.Context, m channel.Message) error {
 	return nil
 }
 
-func open(t testing.TB, url string) *adapter {
+func newAdapter(t testing.TB, url string) *adapter {
 	t.Helper()
-	env := channel.Env{HTTP: channel.NewHTTPClient("test"), State: notes{}, Log: slog.New(slog.DiscardHandler)}
+	env := channel.Env{HTTP: channel.NewHTTPClient("test"), State: memoryState{}, Log: slog.New(slog.DiscardHandler)}
 	a, err := Settings{Account: signaltest.Account, APIURL: url}.Open(env)
 	if err != nil {
 		t.Fatal(err)
@@ -54,7 +54,7 @@ func open(t testing.TB, url string) *adapter {
 	return a.(*adapter)
 }
 
-func answering(t testing.TB, status int, body string) *httptest.Server {
+func serveResponse(t testing.TB, status int, body string) *httptest.Server {
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(status)
 		_, _ = w.Write([]byte(body))
@@ -72,9 +72,10 @@ func TestIDs(t *testing.T) {
 	for text, want := range map[string]string{
 		"signal:+1 (555) 010-0001": "+15550100001", "uuid:" + strings.ToUpper(someUUID): someUUID,
 		"Signal:Group:" + someGroup: "group:" + someGroup, someGroup: "group:" + someGroup,
+		someGroup[:22] + "==": "group:" + someGroup[:22] + "==", someGroup[1:]: "", someGroup[:42] + "==": "",
 		"5550100001": "", "group:family": "", "": "",
 	} {
-		if got, err := target(text); got != want || (err != nil) != (want == "") {
+		if got, err := parseTarget(text); got != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q, %v, want %q", text, got, err, want)
 		}
 	}
@@ -86,13 +87,15 @@ func TestIDs(t *testing.T) {
 }
 
 func TestListenSaysWhatToDo(t *testing.T) {
-	down := open(t, answering(t, 200, "").URL)
-	down.client.Transport = refusing{}
-	unknown, silent := open(t, signaltest.New(t).URL), open(t, signaltest.New(t).URL)
-	unknown.account, silent.silence = "+15550100009", 50*time.Millisecond
+	down := newAdapter(t, serveResponse(t, 200, "").URL)
+	down.client.Transport = refusingTransport{}
+	unknown := newAdapter(t, signaltest.New(t).URL)
+	unknown.account = "+15550100009"
+	silent := newAdapter(t, signaltest.New(t).URL)
+	silent.idleTimeout = 50 * time.Millisecond
 	for want, a := range map[string]*adapter{
-		"install it": down, "daemon --http " + strings.TrimPrefix(down.base, "http://"): down,
-		"is not signal-cli's daemon": open(t, answering(t, 200, "<html>").URL),
+		"install it": down, "daemon --http " + strings.TrimPrefix(down.baseURL, "http://"): down,
+		"is not signal-cli's daemon": newAdapter(t, serveResponse(t, 200, "<html>").URL),
 		"has no account":             unknown, "said nothing": silent,
 	} {
 		if err := a.Listen(t.Context(), &inbox{}); !strings.Contains(err.Error(), want) {
@@ -101,18 +104,19 @@ func TestListenSaysWhatToDo(t *testing.T) {
 	}
 }
 
-type refusing struct{}
+type refusingTransport struct{}
 
-func (refusing) RoundTrip(*http.Request) (*http.Response, error) {
+func (refusingTransport) RoundTrip(*http.Request) (*http.Response, error) {
 	return nil, errors.New("connection refused")
 }
 
-func TestWhatWasNotStoredIsAskedForAgain(t *testing.T) {
-	fake, in := signaltest.New(t), &inbox{}
+func TestUnstoredMessageIsRedelivered(t *testing.T) {
+	fake := signaltest.New(t)
+	in := &inbox{}
 	fake.Say(channeltest.Incoming{ID: 1, From: "+15550100001", Text: "first"})
 	fake.Say(channeltest.Incoming{ID: 2, From: "+15550100001", Text: "stop"})
-	a := open(t, fake.URL)
-	a.silence = 10 * time.Second
+	a := newAdapter(t, fake.URL)
+	a.idleTimeout = 10 * time.Second
 	for range 2 {
 		if err := a.Listen(t.Context(), in); !errors.Is(err, errStop) {
 			t.Fatal(err)
@@ -124,7 +128,7 @@ func TestWhatWasNotStoredIsAskedForAgain(t *testing.T) {
 }
 
 func TestPeopleKeepTheirIDs(t *testing.T) {
-	kept := notes{}
+	state := memoryState{}
 	for _, c := range []struct{ title, number, uuid, want string }{
 		{"with a number", "+1", "a", "+1 [a]"},
 		{"hides it", "", "a", "+1 [a]"},
@@ -133,8 +137,8 @@ func TestPeopleKeepTheirIDs(t *testing.T) {
 		{"has taken over a number", "+1", "c", "+1 [c]"},
 		{"has lost that number", "", "a", "a []"},
 	} {
-		p, _ := loadPeople(t.Context(), kept)
-		who, err := p.identify(t.Context(), kept, c.number, c.uuid, true)
+		p, _ := loadPersonIDs(t.Context(), state)
+		who, err := p.identify(t.Context(), state, c.number, c.uuid, true)
 		if got := fmt.Sprint(who.ID, " ", who.Aliases); got != c.want || err != nil {
 			t.Errorf("somebody %s: got %s, %v, want %s", c.title, got, err, c.want)
 		}
@@ -147,7 +151,8 @@ const (
 )
 
 var events = []struct{ event, want string }{
-	{fromOther + `"dataMessage":{"message":"🌍 \ufffc \ufffc hi","mentions":[{"number":"+15550100002","start":5,"length":1},{"number":"+15550100000","start":3,"length":1}]}}}`,
+	{fromOther + `"dataMessage":{"message":"🌍 \ufffc \ufffc hi",` +
+		`"mentions":[{"number":"+15550100002","start":5,"length":1},{"number":"+15550100000","start":3,"length":1}]}}}`,
 		`+15550100001 addressed "🌍 @+15550100002 hi"`},
 	{fromOther + `"dataMessage":{"message":"x","mentions":[{"start":9223372036854775807,"length":1},{"start":-1}]}}}`, `+15550100001 "x"`},
 	{fromOther + `"dataMessage":{"message":"why","groupInfo":{"groupId":"` + someGroup + `"},"quote":{"authorNumber":"+15550100000","text":"so"}}}}`,
@@ -166,10 +171,10 @@ var events = []struct{ event, want string }{
 	{fromOther + `"receiptMessage":{"isRead":true}}}`, ""},
 }
 
-func take(t *testing.T, event []byte) *inbox {
+func handleOne(t *testing.T, event []byte) *inbox {
 	in := &inbox{}
-	l := listener{adapter: &adapter{account: signaltest.Account, notes: notes{}}, in: in, people: people{}}
-	if _, err := l.take(t.Context(), event); err != nil && !errors.Is(err, errStop) {
+	l := listener{adapter: &adapter{account: signaltest.Account, state: memoryState{}}, in: in, people: personIDs{}}
+	if _, err := l.handleEvent(t.Context(), event); err != nil && !errors.Is(err, errStop) {
 		t.Fatal(err)
 	}
 	return in
@@ -177,18 +182,18 @@ func take(t *testing.T, event []byte) *inbox {
 
 func TestEvents(t *testing.T) {
 	for _, c := range events {
-		in := take(t, []byte(c.event))
+		in := handleOne(t, []byte(c.event))
 		got := in.ignored
-		note := func(is bool, fact string) {
+		addIf := func(is bool, fact string) {
 			if is {
 				got = append(got, fact)
 			}
 		}
 		for _, m := range in.got {
 			got = append(got, m.Chat.To)
-			note(m.Own, "own")
-			note(m.Addressed, "addressed")
-			note(m.Quoted != "", "quotes="+m.Quoted)
+			addIf(m.Own, "own")
+			addIf(m.Addressed, "addressed")
+			addIf(m.Quoted != "", "quotes="+m.Quoted)
 			for _, f := range m.Files {
 				got = append(got, f.Name)
 			}
@@ -205,8 +210,8 @@ func FuzzEvent(f *testing.F) {
 		f.Add([]byte(c.event))
 	}
 	f.Fuzz(func(t *testing.T, event []byte) {
-		for _, m := range take(t, event).got {
-			if to, _ := target(m.Chat.To); !m.Own && to != m.Chat.To {
+		for _, m := range handleOne(t, event).got {
+			if to, _ := parseTarget(m.Chat.To); !m.Own && to != m.Chat.To {
 				t.Errorf("no reply can go to %q", m.Chat.To)
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// Reasons to ignore that only Signal has.
+// Signal's own reasons for ignoring an event.
 const (
 	otherAccount = "for another account"
 	undecrypted  = "signal-cli could not decrypt it"
@@ -32,7 +32,7 @@ type envelope struct {
 	Number   string    `json:"sourceNumber"`
 	UUID     string    `json:"sourceUuid"`
 	Name     string    `json:"sourceName"`
-	Sent     int64     `json:"timestamp"` // by the sender's clock, and the message's id among theirs
+	Sent     int64     `json:"timestamp"` // by the sender's clock; with the sender, it identifies the message
 	Received int64     `json:"serverReceivedTimestamp"`
 	Data     *content  `json:"dataMessage"`
 	Edit     *struct{} `json:"editMessage"`
@@ -59,7 +59,8 @@ type content struct {
 	Attachments []attachment `json:"attachments"`
 }
 
-// mention is who a placeholder in a text stands for. It is placed in UTF-16 units.
+// mention names the person that a placeholder in the text stands for. Start and Length are in
+// UTF-16 units.
 type mention struct {
 	Number string `json:"number"`
 	Start  int    `json:"start"`
@@ -77,12 +78,12 @@ type attachment struct {
 type listener struct {
 	*adapter
 	in     channel.Inbox
-	people people
+	people personIDs
 }
 
-// take passes an event on, and reports whether it was a message. Receipts, typing
-// and the like are not counted as ignored.
-func (l *listener) take(ctx context.Context, data []byte) (bool, error) {
+// handleEvent passes an event to the inbox and reports whether it was a message. Receipts, typing
+// indicators and the like are dropped without being counted as ignored.
+func (l *listener) handleEvent(ctx context.Context, data []byte) (bool, error) {
 	var e event
 	switch err := json.Unmarshal(data, &e); {
 	case err != nil || e.Envelope == nil:
@@ -90,7 +91,7 @@ func (l *listener) take(ctx context.Context, data []byte) (bool, error) {
 	case e.Account != "" && e.Account != l.account:
 		l.in.Ignore(otherAccount, e.Account)
 	case e.Envelope.Data != nil || e.Envelope.Sync.Sent != nil:
-		return true, l.message(ctx, e.Envelope)
+		return true, l.receive(ctx, e.Envelope)
 	case e.Exception != nil:
 		l.in.Ignore(undecrypted, e.Envelope.sender())
 	case e.Envelope.Edit != nil:
@@ -101,18 +102,18 @@ func (l *listener) take(ctx context.Context, data []byte) (bool, error) {
 
 func (e *envelope) sender() string { return cmp.Or(e.Number, e.UUID) }
 
-// valid reports whether the ids are such as a reply can go to, and whether what
-// claims to be from another device is from the account.
-func (e *envelope) valid(c *content, account string) bool {
+// isValid reports whether the envelope's ids can be replied to, and whether a message that claims
+// to come from another of the account's devices has the account as its sender.
+func (e *envelope) isValid(c *content, account string) bool {
 	return e.Sent > 0 && e.sender() != "" && (e.Data != nil || e.Number == account) &&
-		(e.Number == "" || numberForm.MatchString(e.Number)) && (e.UUID == "" || uuidForm.MatchString(e.UUID)) &&
-		(c.Group == nil || groupForm.MatchString(c.Group.ID))
+		(e.Number == "" || phonePattern.MatchString(e.Number)) && (e.UUID == "" || uuidPattern.MatchString(e.UUID)) &&
+		(c.Group == nil || isGroupID(c.Group.ID))
 }
 
-func (l *listener) message(ctx context.Context, e *envelope) (err error) {
+func (l *listener) receive(ctx context.Context, e *envelope) (err error) {
 	c := cmp.Or(e.Data, e.Sync.Sent)
 	switch {
-	case !e.valid(c, l.account):
+	case !e.isValid(c, l.account):
 		l.in.Ignore(channel.Malformed, e.sender())
 		return nil
 	case c.ViewOnce, c.Text == "" && len(c.Attachments) == 0: // such as a reaction or a sticker
@@ -125,30 +126,34 @@ func (l *listener) message(ctx context.Context, e *envelope) (err error) {
 	}
 	switch {
 	case c.Group != nil:
-		m.Chat.To, m.Groups = groupMark+c.Group.ID, []string{c.Group.ID}
-	case e.Data != nil:
+		m.Chat.To = groupPrefix + c.Group.ID
+		m.Groups = []string{c.Group.ID}
+	case e.Data != nil: // a direct message, whose chat is its sender
 	case c.ToNumber == l.account || c.ToUUID == e.UUID && e.UUID != "": // Note to Self
 		m.Own = false
-	default:
+	default: // the account wrote to somebody from another device
 		m.Chat.To = cmp.Or(c.ToNumber, c.ToUUID)
 	}
-	m.From, err = l.people.identify(ctx, l.notes, e.Number, e.UUID, c.Group == nil)
+	m.From, err = l.people.identify(ctx, l.state, e.Number, e.UUID, c.Group == nil)
 	if err != nil {
 		return err
 	}
 	m.From.Name = e.Name
-	m.Text, m.Quoted = spell(c.Text, c.Mentions, l.account), spell(c.Quote.Text, c.Quote.Mentions, l.account)
+	m.Text = expandMentions(c.Text, c.Mentions, l.account)
+	m.Quoted = expandMentions(c.Quote.Text, c.Quote.Mentions, l.account)
 	m.Addressed = c.Quote.Author == l.account || slices.ContainsFunc(c.Mentions, func(m mention) bool { return m.Number == l.account })
 	for _, a := range c.Attachments {
-		m.Files = append(m.Files, l.file(a))
+		m.Files = append(m.Files, l.attachment(a))
 	}
 	return l.in.Receive(ctx, m)
 }
 
-// spell writes out a text's mentions, and leaves out the account's own.
-func spell(text string, mentions []mention, account string) string {
+// expandMentions replaces each mention's placeholder with the person's number, and removes mentions
+// of the account.
+func expandMentions(text string, mentions []mention, account string) string {
 	slices.SortFunc(mentions, func(a, b mention) int { return cmp.Compare(a.Start, b.Start) })
-	units, at := utf16.Encode([]rune(text)), 0
+	units := utf16.Encode([]rune(text))
+	at := 0
 	var out strings.Builder
 	for _, m := range mentions {
 		if m.Start < at || m.Length <= 0 || m.Length > len(units)-m.Start {
@@ -165,17 +170,13 @@ func spell(text string, mentions []mention, account string) string {
 	return strings.TrimSpace(out.String() + string(utf16.Decode(units[at:])))
 }
 
-// file makes an attachment that is fetched through the daemon, not from its disk.
-func (a *adapter) file(f attachment) channel.Attachment {
+// attachment returns a file that is fetched through the daemon's API, so no shared disk is needed.
+func (a *adapter) attachment(f attachment) channel.Attachment {
 	open := func(ctx context.Context) (io.ReadCloser, error) {
 		var result struct {
 			Data []byte `json:"data"`
 		}
-		err := a.call(ctx, "getAttachment", struct {
-			Account string `json:"account"`
-			ID      string `json:"id"`
-		}{a.account, f.ID}, &result)
-		if err != nil {
+		if err := a.call(ctx, "getAttachment", map[string]string{"account": a.account, "id": f.ID}, &result); err != nil {
 			return nil, err
 		}
 		return io.NopCloser(bytes.NewReader(result.Data)), nil

@@ -11,31 +11,32 @@ import (
 )
 
 const (
-	peopleNote = "people"
-	// maxPeople bounds the note. Anybody beyond it goes by what each message says.
+	peopleKey = "people"
+	// maxPeople limits the stored map. Further people are identified by whatever each message
+	// carries.
 	maxPeople = 5000
 )
 
-// people has, by UUID, the id that each person goes by: the number, or the UUID
-// for one who first wrote without. People can hide or show their number at any
-// time, and their session must not change with that.
-type people map[string]string
+// personIDs maps each person's UUID to the id that the gateway uses for them: their number, or the
+// UUID if their first message had no number. People can hide or show their number at any time, and
+// that must not change their session.
+type personIDs map[string]string
 
-func loadPeople(ctx context.Context, notes channel.StateStore) (people, error) {
-	p := people{}
-	note, err := notes.Get(ctx, peopleNote)
-	if err != nil || note == "" {
+func loadPersonIDs(ctx context.Context, state channel.StateStore) (personIDs, error) {
+	p := personIDs{}
+	stored, err := state.Get(ctx, peopleKey)
+	if err != nil || stored == "" {
 		return p, err
 	}
-	return p, json.Unmarshal([]byte(note), &p)
+	return p, json.Unmarshal([]byte(stored), &p)
 }
 
-// identify returns the person who has a number, a UUID or both. It keeps their
-// id if they have a session of their own, which hangs on it.
-func (p people) identify(ctx context.Context, notes channel.StateStore, number, uuid string, keep bool) (who channel.Person, err error) {
-	was := p[uuid]
-	who.ID = cmp.Or(number, was, uuid)
-	if was == uuid && uuid != "" {
+// identify returns the person with a number, a UUID or both. If remember is set, it stores a new
+// person's id. Direct messages need that, because their session key contains the id.
+func (p personIDs) identify(ctx context.Context, state channel.StateStore, number, uuid string, remember bool) (who channel.Person, err error) {
+	knownID := p[uuid]
+	who.ID = cmp.Or(number, knownID, uuid)
+	if knownID == uuid && uuid != "" {
 		who.ID = uuid
 	}
 	for _, id := range []string{number, uuid} {
@@ -46,15 +47,16 @@ func (p people) identify(ctx context.Context, notes channel.StateStore, number, 
 	if uuid == "" {
 		return who, nil
 	}
-	// A number that has changed hands no longer stands for its last holder.
+	// A number that has moved to another account no longer identifies its previous owner.
 	before := len(p)
 	maps.DeleteFunc(p, func(other, id string) bool { return id == number && other != uuid })
 	changed := len(p) != before
-	if was != who.ID && (was != "" || keep && len(p) < maxPeople) {
-		p[uuid], changed = who.ID, true
+	if knownID != who.ID && (knownID != "" || remember && len(p) < maxPeople) {
+		p[uuid] = who.ID
+		changed = true
 	}
 	if changed {
-		err = notes.Set(ctx, peopleNote, string(run.JSON(p)))
+		err = state.Set(ctx, peopleKey, string(run.JSON(p)))
 	}
 	return who, err
 }

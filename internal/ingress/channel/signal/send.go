@@ -3,6 +3,7 @@ package signal
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"mime"
@@ -15,20 +16,21 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
+	"reins/internal/ingress/channel/stdio"
 )
 
-// chat is the parameters that name an account's chat.
-type chat struct {
+// chatParams are the request parameters that identify a chat.
+type chatParams struct {
 	Account   string   `json:"account"`
 	Recipient []string `json:"recipient,omitempty"`
 	Group     string   `json:"groupId,omitempty"`
 }
 
-func (a *adapter) chat(to string) chat {
-	if id, is := strings.CutPrefix(to, groupMark); is {
-		return chat{Account: a.account, Group: id}
+func (a *adapter) chatParams(to string) chatParams {
+	if id, ok := strings.CutPrefix(to, groupPrefix); ok {
+		return chatParams{Account: a.account, Group: id}
 	}
-	return chat{Account: a.account, Recipient: []string{to}}
+	return chatParams{Account: a.account, Recipient: []string{to}}
 }
 
 // Typing implements channel.Adapter.
@@ -38,7 +40,7 @@ func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	return a.call(ctx, "sendTyping", a.chat(to.To), nil)
+	return a.call(ctx, "sendTyping", a.chatParams(to.To), nil)
 }
 
 var styles = map[markup.Style]string{
@@ -48,11 +50,11 @@ var styles = map[markup.Style]string{
 // Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	params := struct {
-		chat
+		chatParams
 		Message     string   `json:"message"`
 		Styles      []string `json:"textStyle,omitempty"`
 		Attachments []string `json:"attachments,omitempty"`
-	}{chat: a.chat(p.To), Message: p.Text}
+	}{chatParams: a.chatParams(p.To), Message: p.Text}
 	for _, r := range p.Ranges {
 		if name := styles[r.Style]; name != "" {
 			params.Styles = append(params.Styles, fmt.Sprintf("%d:%d:%s", r.Offset, r.Length, name))
@@ -62,27 +64,32 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 		params.Attachments = []string{dataURI(*p.File)}
 	}
 
-	var r receipt
+	var r sendResult
 	err := a.call(ctx, "send", params, &r)
-	if e, is := errors.AsType[*rpcError](err); is {
-		r = e.Data.Response
+	if e, ok := errors.AsType[*stdio.Error](err); ok {
+		var data struct{ Response sendResult }
+		if e.Data != nil && json.Unmarshal(e.Data, &data) != nil {
+			return "", err // the message may have reached some recipients
+		}
+		r = data.Response
 		if len(r.Results) == 0 {
-			return "", e.classify()
+			return "", classifySendError(e, err)
 		}
 	} else if err != nil {
 		return "", err
 	}
-	// To send again for a few of a group would give all the others a second copy.
-	failed := slices.DeleteFunc(slices.Clone(r.Results), func(o outcome) bool { return o.Type == "SUCCESS" })
+	// A partial failure in a group counts as sent, because a retry would give the other members a
+	// second copy.
+	failed := slices.DeleteFunc(slices.Clone(r.Results), func(o recipientResult) bool { return o.Type == "SUCCESS" })
 	if n := len(failed); n > 0 && n == len(r.Results) {
-		return "", fault(failed)
+		return "", classifyFailures(failed)
 	} else if n > 0 {
 		a.log.Warn("a message reached only part of a group", "to", p.To, "missed", n, "members", len(r.Results), "err", failed[0].Type)
 	}
 	return strconv.FormatInt(r.Timestamp, 10), nil
 }
 
-// dataURI puts a file into a request, so that the daemon needs no way to our disk.
+// dataURI embeds a file in the request, so that the daemon needs no access to the gateway's disk.
 func dataURI(f run.File) string {
 	kind, _, err := mime.ParseMediaType(f.MIME)
 	if err != nil || !strings.Contains(kind, "/") {
@@ -92,26 +99,31 @@ func dataURI(f run.File) string {
 	return "data:" + kind + ";filename=" + name + ";base64," + base64.StdEncoding.EncodeToString(f.Data)
 }
 
-// receipt says how a send went. It comes as a result, or within an error.
-type receipt struct {
-	Timestamp int64     `json:"timestamp"`
-	Results   []outcome `json:"results"`
+// sendResult reports how a send went. The daemon returns it as the result, or in the data of an
+// error.
+type sendResult struct {
+	Timestamp int64             `json:"timestamp"`
+	Results   []recipientResult `json:"results"`
 }
 
-// outcome is how a send went for one recipient.
-type outcome struct {
+// recipientResult reports how a send went for one recipient.
+type recipientResult struct {
 	Type       string `json:"type"`
 	RetryAfter int    `json:"retryAfterSeconds"`
 }
 
-// fault classifies a send that reached nobody. It is hopeless only if it is so for all.
-func fault(failed []outcome) error {
-	find := func(kind string) int { return slices.IndexFunc(failed, func(o outcome) bool { return o.Type == kind }) }
+// classifyFailures classifies a send that reached nobody. The error is final only if no recipient's
+// failure is retryable.
+func classifyFailures(failed []recipientResult) error {
+	find := func(kind string) int {
+		return slices.IndexFunc(failed, func(o recipientResult) bool { return o.Type == kind })
+	}
 	switch i := find("RATE_LIMIT_FAILURE"); {
 	case i >= 0:
-		return rateLimited(failed[i].RetryAfter)
+		return rateLimitError(failed[i].RetryAfter)
 	case find("NETWORK_FAILURE") >= 0:
-		// It may, rarely, have left. But to count it as sent would lose every reply made while offline.
+		// In rare cases the message was sent, but counting it as sent would lose every reply
+		// written while offline.
 		return channel.Retryable(0, "signal-cli cannot reach Signal")
 	case find("IDENTITY_FAILURE") >= 0:
 		return channel.Refused("the recipient's safety number has changed: check it, accept it with signal-cli's trust command, and retry")
@@ -121,23 +133,25 @@ func fault(failed []outcome) error {
 	return channel.Refused("signal-cli says: %.80s", failed[0].Type)
 }
 
-func rateLimited(seconds int) error {
+func rateLimitError(seconds int) error {
 	if seconds <= 0 {
 		seconds = 60
 	}
-	return channel.Retryable(time.Duration(min(seconds, 1e6))*time.Second, "Signal is limiting this account: if that lasts, see signal-cli's submitRateLimitChallenge command")
+	wait := time.Duration(min(seconds, 1e6)) * time.Second
+	return channel.Retryable(wait, "Signal is limiting this account: if that lasts, see signal-cli's submitRateLimitChallenge command")
 }
 
-// classify classifies a send that failed before it had an outcome for anybody.
-func (e *rpcError) classify() error {
+// classifySendError classifies err, which wraps e, for a send that failed with no result for any
+// recipient.
+func classifySendError(e *stdio.Error, err error) error {
 	switch {
 	case e.Code == codeRateLimit:
-		return rateLimited(0)
+		return rateLimitError(0)
 	case e.Code == codeIO, e.Code == codeWrongParams, e.Code == codeNoMethod,
 		strings.HasPrefix(e.Message, "Failed to send message:"): // an upload failed, or the device has been unlinked
-		return channel.Retryable(0, "%w", e)
+		return channel.Retryable(0, "%w", err)
 	case e.Code == codeUser, e.Code == codeBadRequest:
-		return channel.Refused("%w", e)
+		return channel.Refused("%w", err)
 	}
-	return e
+	return err
 }

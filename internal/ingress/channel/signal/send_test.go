@@ -15,7 +15,7 @@ var somebody = channel.Address{To: "+15550100001"}
 
 func TestStylesAndFiles(t *testing.T) {
 	fake := signaltest.New(t)
-	a := open(t, fake.URL)
+	a := newAdapter(t, fake.URL)
 	file := run.NewFile("a+b; c,d=é.csv", "text/csv; charset=utf-8", []byte("a,b\n"))
 	piece := a.Traits().Format.Pieces("🌍 **a** *b* ~~c~~ `d` [e](https://example.com)")[0]
 	for _, p := range []channel.Post{{Address: somebody, Piece: piece}, {Address: somebody, File: &file}} {
@@ -24,7 +24,8 @@ func TestStylesAndFiles(t *testing.T) {
 		}
 	}
 	sent := fake.Sent(somebody.To)
-	if got := fmt.Sprint(sent[0].Text, fake.Styles()); got != "🌍 a b c d e (https://example.com)[3:1:BOLD 5:1:ITALIC 7:1:STRIKETHROUGH 9:1:MONOSPACE]" {
+	got := fmt.Sprint(sent[0].Text, fake.Styles())
+	if got != "🌍 a b c d e (https://example.com)[3:1:BOLD 5:1:ITALIC 7:1:STRIKETHROUGH 9:1:MONOSPACE]" {
 		t.Errorf("got %s", got)
 	}
 	if f := sent[1].File; f.Name != file.Name || f.MIME != "text/csv" || string(f.Data) != "a,b\n" {
@@ -47,18 +48,19 @@ func TestSendErrors(t *testing.T) {
 		{200, `{"result":` + receipt(`"NETWORK_FAILURE"`, `"SUCCESS"`) + `}`, "sent"},
 		{200, `{"result":` + receipt(`"UNREGISTERED_FAILURE"`) + `}`, "refused"},
 		{200, failed(`"IDENTITY_FAILURE"`), "refused"},
-		{200, failed(`"UNREGISTERED_FAILURE"`, `"NETWORK_FAILURE"`), "later 0s"},
-		{200, failed(`"RATE_LIMIT_FAILURE","retryAfterSeconds":90`), "later 1m30s"},
-		{200, `{"error":{"code":-5,"data":null}}`, "later 1m0s"},
+		{200, failed(`"UNREGISTERED_FAILURE"`, `"NETWORK_FAILURE"`), "retry 0s"},
+		{200, failed(`"RATE_LIMIT_FAILURE","retryAfterSeconds":90`), "retry 1m30s"},
+		{200, `{"error":{"code":-5,"data":null}}`, "retry 1m0s"},
 		{200, `{"error":{"code":-1,"message":"Group not found"}}`, "refused"},
-		{200, `{"error":{"code":-32602,"message":"Specified account does not exist"}}`, "later 0s"},
-		{200, `{"error":{"code":-32603,"message":"Failed to send message: [401] Authorization failed! (AuthorizationFailedException)"}}`, "later 0s"},
+		{200, `{"error":{"code":-32602,"message":"Specified account does not exist"}}`, "retry 0s"},
+		{200, `{"error":{"code":-32603,"message":"Failed to send message: [401] Authorization failed! (AuthorizationFailedException)"}}`, "retry 0s"},
 		{200, `{"error":{"code":-32603,"message":"An internal server error has occurred."}}`, "unknown"},
+		{200, `{"error":{"code":-1,"data":{"response":7}}}`, "unknown"},
 		{200, `{}`, "unknown"},
-		{404, "<html>", "later 0s"},
+		{404, "<html>", "retry 0s"},
 		{504, "<html>", "unknown"},
 	} {
-		_, err := open(t, answering(t, c.status, c.body).URL).Send(t.Context(), channel.Post{Address: somebody})
+		_, err := newAdapter(t, serveResponse(t, c.status, c.body).URL).Send(t.Context(), channel.Post{Address: somebody})
 		got := "unknown"
 		switch fault, known := errors.AsType[*channel.Fault](err); {
 		case err == nil:
@@ -66,7 +68,7 @@ func TestSendErrors(t *testing.T) {
 		case known && fault.Final:
 			got = "refused"
 		case known:
-			got = fmt.Sprint("later ", fault.After)
+			got = fmt.Sprint("retry ", fault.After)
 		}
 		if got != c.want {
 			t.Errorf("%d %s: got %s (%v), want %s", c.status, c.body, got, err, c.want)

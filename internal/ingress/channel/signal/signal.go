@@ -1,10 +1,13 @@
-// Package signal is the adapter for Signal: a client of the daemon that
-// `signal-cli daemon --http` runs.
+// Package signal is the adapter for Signal. It is a client of the daemon that `signal-cli daemon
+// --http` runs.
 package signal
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -12,6 +15,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
+	"reins/internal/ingress/channel/stdio"
 )
 
 // Settings are channels.signal in the config file.
@@ -21,30 +25,31 @@ type Settings struct {
 	APIURL  string `json:"api_url"`
 }
 
-// Secrets implements channel.Config. The daemon has the keys.
+// Secrets implements channel.Config. Only the daemon holds the account's keys.
 func (s Settings) Secrets() []string { return nil }
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
-	account, err := person(strings.TrimSpace(s.Account))
-	if err != nil || !numberForm.MatchString(account) {
+	account, err := parsePerson(strings.TrimSpace(s.Account))
+	if err != nil || !phonePattern.MatchString(account) {
 		return nil, run.BadField("account", `must be the number that signal-cli is linked to, with its country code, like "+15551234567"`)
 	}
 	base, err := channel.BaseURL("api_url", s.APIURL, "http://127.0.0.1:8080")
 	if err != nil {
 		return nil, err
 	}
-	return &adapter{daemon: daemon{env.HTTP, base}, account: account, notes: env.State, log: env.Log, silence: time.Minute}, nil
+	return &adapter{client: env.HTTP, baseURL: base, account: account, state: env.State, log: env.Log, idleTimeout: time.Minute}, nil
 }
 
 type adapter struct {
-	daemon
+	client  *http.Client
+	baseURL string
 	account string
-	notes   channel.StateStore
+	state   channel.StateStore
 	log     *slog.Logger
-	// silence is how long the event stream may say nothing. The daemon writes to
-	// it every 15 seconds.
-	silence time.Duration
+	// idleTimeout is how long the event stream may stay silent. The daemon sends a keep-alive every
+	// 15 seconds.
+	idleTimeout time.Duration
 }
 
 // Traits implements channel.Adapter.
@@ -52,23 +57,24 @@ func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Signal", Format: markup.Format{Syntax: markup.Plain, Limit: 2000},
 		Personal: true, TypingLasts: 15 * time.Second,
-		Person: person, Group: group, Target: target,
+		Person: parsePerson, Group: parseGroup, Target: parseTarget,
 		Direct: func(person string) string { return person },
 	}
 }
 
-// groupMark begins a target that is a group.
-const groupMark = "group:"
+// groupPrefix marks a target as a group.
+const groupPrefix = "group:"
 
 var (
-	numberForm = regexp.MustCompile(`^\+[1-9]\d{6,14}$`)
-	uuidForm   = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	groupForm  = regexp.MustCompile(`^([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==)$`)
-	spacing    = strings.NewReplacer(" ", "", "-", "", "(", "", ")", "")
+	phonePattern     = regexp.MustCompile(`^\+[1-9]\d{6,14}$`)
+	uuidPattern      = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	base64Pattern    = regexp.MustCompile(`^[A-Za-z0-9+/]+==?$`)
+	phonePunctuation = strings.NewReplacer(" ", "", "-", "", "(", "", ")", "")
 )
 
-// without takes prefixes, in any case, off an id. OpenClaw writes them.
-func without(id string, prefixes ...string) string {
+// trimPrefixes removes prefixes from an id, ignoring case. OpenClaw's configs write ids with such
+// prefixes.
+func trimPrefixes(id string, prefixes ...string) string {
 	for _, prefix := range prefixes {
 		if len(id) >= len(prefix) && strings.EqualFold(id[:len(prefix)], prefix) {
 			id = id[len(prefix):]
@@ -77,31 +83,47 @@ func without(id string, prefixes ...string) string {
 	return id
 }
 
-func person(text string) (string, error) {
-	text = strings.ToLower(without(text, "signal:", "uuid:"))
-	if uuidForm.MatchString(text) {
+// isGroupID reports whether id is the base64 encoding of 32 bytes, or of 16 for an older group.
+func isGroupID(id string) bool {
+	padding := strings.Count(id, "=")
+	return base64Pattern.MatchString(id) && (len(id) == 44 && padding == 1 || len(id) == 24 && padding == 2)
+}
+
+func parsePerson(text string) (string, error) {
+	text = strings.ToLower(trimPrefixes(text, "signal:", "uuid:"))
+	if uuidPattern.MatchString(text) {
 		return text, nil
 	}
-	if number := spacing.Replace(text); numberForm.MatchString(number) {
+	if number := phonePunctuation.Replace(text); phonePattern.MatchString(number) {
 		return number, nil
 	}
 	return "", errors.New(`must be a number with its country code, like "+15551234567", or an account's UUID`)
 }
 
-// group keeps an id's case, since it is base64.
-func group(text string) (string, error) {
-	if id := without(text, "signal:", groupMark); groupForm.MatchString(id) {
+// parseGroup preserves the id's case, because the id is base64.
+func parseGroup(text string) (string, error) {
+	if id := trimPrefixes(text, "signal:", groupPrefix); isGroupID(id) {
 		return id, nil
 	}
 	return "", errors.New("must be a group's id, the 44 characters that `signal-cli listGroups` shows")
 }
 
-func target(text string) (string, error) {
-	if id, err := group(text); err == nil {
-		return groupMark + id, nil
+func parseTarget(text string) (string, error) {
+	if id, err := parseGroup(text); err == nil {
+		return groupPrefix + id, nil
 	}
-	if id, err := person(text); err == nil {
+	if id, err := parsePerson(text); err == nil {
 		return id, nil
 	}
 	return "", errors.New("must be a number like +15551234567, an account's UUID, or group: and the id that `signal-cli listGroups` shows")
+}
+
+// Probe implements channel.Prober. It does not subscribe to events, because the daemon would then
+// fetch messages that nobody stores.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	err := a.call(ctx, "version", struct{}{}, nil)
+	if _, answered := errors.AsType[*stdio.Error](err); err != nil && !answered {
+		return "", fmt.Errorf("signal-cli does not answer (%w): run %s, and set channels.signal.api_url to its address", err, a.daemonCommand())
+	}
+	return "signal-cli's daemon answers", nil
 }

@@ -1,5 +1,6 @@
-// Package stdio runs a program that speaks JSON-RPC 2.0 on its stdin and stdout,
-// one object to a line, and that exits when its stdin closes.
+// Package stdio runs an adapter's helper program and talks to it in JSON-RPC 2.0 over stdin and
+// stdout, one object per line. The program must exit when its stdin closes. The message types also
+// serve JSON-RPC over other transports.
 package stdio
 
 import (
@@ -20,67 +21,71 @@ import (
 	"reins/internal/core/run"
 )
 
-const tailBytes = 600
+const maxErrorBytes = 600
 
-// grace is how long a program has to exit once its stdin is closed.
-var grace = 3 * time.Second
+// exitTimeout is how long a program has to exit once its stdin is closed.
+var exitTimeout = 3 * time.Second
 
-// Program is a program that is not yet running.
+// Program describes how to start a helper program.
 type Program struct {
 	Command []string
-	// Install tells somebody who lacks the program how to get it.
+	// Install says how to install the program. It appears in the error if the program is missing.
 	Install string
 }
 
-// Command reads the setting of a program's command, and returns it, or else usual.
-func Command(given []string, usual ...string) ([]string, error) {
-	if len(given) == 0 {
-		return usual, nil
+// Command validates a channel's command setting and returns it, or fallback if it is not set.
+func Command(configured []string, fallback ...string) ([]string, error) {
+	if len(configured) == 0 {
+		return fallback, nil
 	}
-	if strings.TrimSpace(given[0]) == "" {
-		return nil, run.BadField("command", "must be a list that starts with a program, like [%s]", strings.Join(usual, ", "))
+	if strings.TrimSpace(configured[0]) == "" {
+		return nil, run.BadField("command", "must be a list that starts with a program, like [%s]", strings.Join(fallback, ", "))
 	}
-	return given, nil
+	return configured, nil
 }
 
 // Process is a running Program. It is safe for concurrent use.
 type Process struct {
 	name string
-	// life ends, with the cause, when the program exits or is told to.
-	life     context.Context
-	end      context.CancelCauseFunc
+	// ctx is cancelled, with the cause, when the program exits or is asked to stop.
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	exited   chan struct{}
 	requests chan []byte
-	news     chan struct{} // has a token when the backlog has grown
+	queued   chan struct{} // signals that the backlog has grown
 
 	mu           sync.Mutex
 	lastID       int64
-	calls        map[int64]chan<- frame
+	pending      map[int64]chan<- Response
 	backlog      []Notice
 	backlogBytes int
 }
 
-// Start runs the program until ctx ends or Close is called, which it must be.
-func (g Program) Start(ctx context.Context) (*Process, error) {
+// Start runs the program until ctx ends or Close is called. The caller must always call Close.
+func (prog Program) Start(ctx context.Context) (*Process, error) {
 	p := &Process{
-		name: filepath.Base(g.Command[0]), exited: make(chan struct{}),
-		requests: make(chan []byte), news: make(chan struct{}, 1), calls: map[int64]chan<- frame{},
+		name: filepath.Base(prog.Command[0]), exited: make(chan struct{}),
+		requests: make(chan []byte), queued: make(chan struct{}, 1), pending: map[int64]chan<- Response{},
 	}
-	p.life, p.end = context.WithCancelCause(ctx)
-	var stderr tail
-	cmd := exec.CommandContext(p.life, g.Command[0], g.Command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = environment(), &lines{each: p.take}, &stderr
-	// In a group of its own it gets no Ctrl-C, and so outlasts the gateway's last replies.
+	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	var stderr tailBuffer
+	cmd := exec.CommandContext(p.ctx, prog.Command[0], prog.Command[1:]...)
+	cmd.Env = safeEnv()
+	cmd.Stdout = &lineWriter{onLine: p.handleLine}
+	cmd.Stderr = &stderr
+	// A separate process group keeps Ctrl-C from the program, so it can still send the gateway's
+	// last replies.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = exitTimeout
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
-		cmd.Cancel, cmd.WaitDelay = stdin.Close, grace
+		cmd.Cancel = stdin.Close
 		err = cmd.Start()
 	}
 	if err != nil {
-		p.end(err)
+		p.cancel(err)
 		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("%s is not installed: %s", g.Command[0], g.Install)
+			return nil, prog.notInstalled()
 		}
 		return nil, fmt.Errorf("%s could not be started: %w", p.name, err)
 	}
@@ -88,8 +93,8 @@ func (g Program) Start(ctx context.Context) (*Process, error) {
 		for {
 			select {
 			case line := <-p.requests:
-				_, _ = stdin.Write(line) // if it has gone, Wait says why
-			case <-p.life.Done():
+				_, _ = stdin.Write(line) // if the program has exited, Wait reports why
+			case <-p.ctx.Done():
 				return
 			}
 		}
@@ -97,37 +102,52 @@ func (g Program) Start(ctx context.Context) (*Process, error) {
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait()
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it left behind
-		p.end(fmt.Errorf("%s ended (%v): %s", p.name, cmd.ProcessState, cmp.Or(stderr.String(), "it gave no reason")))
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // kills any children that outlived the program
+		p.cancel(fmt.Errorf("%s ended (%v): %s", p.name, cmd.ProcessState, cmp.Or(stderr.String(), "it gave no reason")))
 	}()
 	return p, nil
 }
 
-// Close ends the program, and returns once it is gone.
+// Close stops the program and waits for it to exit.
 func (p *Process) Close() {
-	p.end(fmt.Errorf("%s was stopped", p.name))
+	p.cancel(fmt.Errorf("%s was stopped", p.name))
 	<-p.exited
 }
 
-// environment is the part of the gateway's that holds none of its secrets.
-func environment() []string {
-	kept := []string{"PATH", "HOME", "TMPDIR", "LANG", "LANGUAGE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
-	env := []string{} // nil would pass everything on
+// safeEnv returns the few environment variables that a helper program needs, so that it sees none
+// of the gateway's secrets.
+func safeEnv() []string {
+	allowed := []string{"PATH", "HOME", "TMPDIR", "LANG", "LANGUAGE", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
+	env := []string{} // exec treats nil as "inherit everything"
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); slices.Contains(kept, strings.ToUpper(name)) || strings.HasPrefix(name, "LC_") {
+		name, _, _ := strings.Cut(entry, "=")
+		if slices.Contains(allowed, strings.ToUpper(name)) || strings.HasPrefix(name, "LC_") {
 			env = append(env, entry)
 		}
 	}
 	return env
 }
 
-// tail keeps the end of what is written to it.
-type tail []byte
+// tailBuffer keeps the last maxErrorBytes written to it.
+type tailBuffer []byte
 
-func (t *tail) Write(data []byte) (int, error) {
+func (t *tailBuffer) Write(data []byte) (int, error) {
 	*t = append(*t, data...)
-	*t = slices.Delete(*t, 0, max(0, len(*t)-tailBytes))
+	*t = slices.Delete(*t, 0, max(0, len(*t)-maxErrorBytes))
 	return len(data), nil
 }
 
-func (t *tail) String() string { return run.OneLine(string(*t), len(*t)) }
+func (t *tailBuffer) String() string { return run.OneLine(string(*t), len(*t)) }
+
+// Find returns the path of the executable that Start would run.
+func (prog Program) Find() (string, error) {
+	path, err := exec.LookPath(prog.Command[0])
+	if err != nil {
+		return "", prog.notInstalled()
+	}
+	return path, nil
+}
+
+func (prog Program) notInstalled() error {
+	return fmt.Errorf("%s is not installed: %s", prog.Command[0], prog.Install)
+}

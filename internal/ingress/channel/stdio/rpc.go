@@ -13,39 +13,41 @@ import (
 )
 
 const (
-	// maxBacklog bounds the notices that wait for Serve, each of which counts for
-	// noticeBytes more than its text. A program that gets further ahead is ended.
-	maxBacklog  = 2 * channel.MaxEventBytes
-	noticeBytes = 256
+	// maxBacklog limits the bytes of notifications that wait for Serve. Each counts as its text
+	// plus notificationOverhead. A program that exceeds the limit is stopped.
+	maxBacklog           = 2 * channel.MaxEventBytes
+	notificationOverhead = 256
 )
 
-// Notice is a notification. It has no Method if its line was too long, or was
-// not JSON-RPC.
+// Notice is a JSON-RPC notification. Method is empty if the line was too long or was not JSON-RPC.
 type Notice struct {
 	Method string
 	Params json.RawMessage
 }
 
-func (n Notice) size() int { return noticeBytes + len(n.Method) + len(n.Params) }
+func (n Notice) size() int { return notificationOverhead + len(n.Method) + len(n.Params) }
 
-// Error is a program's answer to a call that failed.
+// Error is the error member of a JSON-RPC response.
 type Error struct {
 	Code    int             `json:"code"`
 	Message string          `json:"message"`
 	Data    json.RawMessage `json:"data"`
 }
 
-func (e *Error) Error() string { return run.OneLine(e.Message, tailBytes) }
+func (e *Error) Error() string { return run.OneLine(e.Message, maxErrorBytes) }
 
-type request struct {
-	Version string `json:"jsonrpc"`
-	ID      int64  `json:"id"`
-	Method  string `json:"method"`
-	Params  any    `json:"params,omitempty"`
+// EncodeRequest returns a JSON-RPC request, without a line ending.
+func EncodeRequest(id int64, method string, params any) []byte {
+	return run.JSON(struct {
+		Version string `json:"jsonrpc"`
+		ID      int64  `json:"id"`
+		Method  string `json:"method"`
+		Params  any    `json:"params,omitempty"`
+	}{"2.0", id, method, params})
 }
 
-// frame is a response or a notification.
-type frame struct {
+// Response is a JSON-RPC response, or a notification if Method is set.
+type Response struct {
 	ID     int64           `json:"id"`
 	Result json.RawMessage `json:"result"`
 	Error  *Error          `json:"error"`
@@ -53,131 +55,137 @@ type frame struct {
 	Params json.RawMessage `json:"params"`
 }
 
-// Call calls a method, and decodes its result unless result is nil. The error is
-// an *Error if the program gave one, and a channel.Fault if the request never
-// left, as with a nil Process. A program that lets ctx's deadline pass is taken
-// to be stuck, and is ended.
+// Call calls a method and decodes the result into result, unless that is nil. The error is an
+// *Error if the program returned one, and a channel.Fault if the request was never sent, which
+// includes a nil Process. A program that does not respond by ctx's deadline is considered stuck and
+// is stopped.
 func (p *Process) Call(ctx context.Context, method string, params, result any) error {
 	if p == nil {
 		return channel.Retryable(0, "the channel is not connected")
 	}
-	if p.life.Err() != nil {
-		return channel.Harmless(context.Cause(p.life))
+	if p.ctx.Err() != nil {
+		return channel.Harmless(context.Cause(p.ctx))
 	}
-	answer := make(chan frame, 1)
+	reply := make(chan Response, 1)
 	p.mu.Lock()
 	p.lastID++
 	id := p.lastID
-	p.calls[id] = answer
+	p.pending[id] = reply
 	p.mu.Unlock()
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.calls, id)
+		delete(p.pending, id)
 	}()
 
 	select {
-	case p.requests <- append(run.JSON(request{"2.0", id, method, params}), '\n'):
-	case <-p.life.Done():
-		return channel.Harmless(context.Cause(p.life))
+	case p.requests <- append(EncodeRequest(id, method, params), '\n'):
+	case <-p.ctx.Done():
+		return channel.Harmless(context.Cause(p.ctx))
 	case <-ctx.Done():
-		return channel.Harmless(p.giveUp(ctx, method))
+		return channel.Harmless(p.abandonCall(ctx, method))
 	}
-	var f frame
+	var resp Response
 	select {
-	case f = <-answer:
+	case resp = <-reply:
 	case <-ctx.Done():
-		return p.giveUp(ctx, method)
-	case <-p.life.Done():
-		if len(answer) == 0 {
-			return context.Cause(p.life)
+		return p.abandonCall(ctx, method)
+	case <-p.ctx.Done():
+		if len(reply) == 0 {
+			return context.Cause(p.ctx)
 		}
-		f = <-answer
+		resp = <-reply
 	}
-	if f.Error != nil {
-		return f.Error
+	if resp.Error != nil {
+		return resp.Error
 	}
-	if result != nil && json.Unmarshal(f.Result, result) != nil {
+	if result != nil && json.Unmarshal(resp.Result, result) != nil {
 		return fmt.Errorf("%s's answer to %s is malformed", p.name, method)
 	}
 	return nil
 }
 
-func (p *Process) giveUp(ctx context.Context, method string) error {
+// abandonCall returns the error of a call whose context has ended, and stops the program if the
+// call timed out.
+func (p *Process) abandonCall(ctx context.Context, method string) error {
 	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return context.Cause(ctx)
 	}
 	err := fmt.Errorf("%s did not answer %s in time", p.name, method)
-	p.end(err)
+	p.cancel(err)
 	return err
 }
 
-// Serve hands over each notice in order, from the program's start, until handle
-// fails or the program has ended and its last notice is handled. handle may make
-// calls. Its context ends with the program.
+// Serve passes every notification since the program's start to handle, in order. It returns when
+// handle fails, or when the program has exited and the backlog is empty. handle may use Call, and
+// its context ends when the program does.
 func (p *Process) Serve(handle func(context.Context, Notice) error) error {
 	for {
-		ended := p.life.Err() != nil
-		n, ok := p.next()
+		ended := p.ctx.Err() != nil
+		n, ok := p.popBacklog()
 		switch {
-		case ok && !errors.Is(context.Cause(p.life), context.Canceled):
-			if err := handle(p.life, n); err != nil {
+		case ok && !errors.Is(context.Cause(p.ctx), context.Canceled):
+			if err := handle(p.ctx, n); err != nil {
 				return err
 			}
 		case ended:
-			return context.Cause(p.life)
+			return context.Cause(p.ctx)
 		default:
 			select {
-			case <-p.news:
-			case <-p.life.Done():
+			case <-p.queued:
+			case <-p.ctx.Done():
 			}
 		}
 	}
 }
 
-func (p *Process) next() (n Notice, ok bool) {
+func (p *Process) popBacklog() (n Notice, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.backlog) == 0 {
 		return n, false
 	}
-	n, p.backlog[0] = p.backlog[0], Notice{}
-	p.backlog, p.backlogBytes = p.backlog[1:], p.backlogBytes-n.size()
+	n = p.backlog[0]
+	p.backlog[0] = Notice{} // lets the garbage collector free the params
+	p.backlog = p.backlog[1:]
+	p.backlogBytes -= n.size()
 	return n, true
 }
 
-// take deals with a line of output. It never waits, so that no notice holds up a response.
-func (p *Process) take(line []byte) {
-	var f frame
-	if json.Unmarshal(line, &f) != nil {
-		f = frame{}
+// handleLine routes a line of output to its pending call or to the backlog. It never blocks, so an
+// unhandled notification cannot delay a response.
+func (p *Process) handleLine(line []byte) {
+	var resp Response
+	if json.Unmarshal(line, &resp) != nil {
+		resp = Response{}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch n := (Notice{f.Method, f.Params}); {
-	case f.ID != 0 && f.Method == "":
-		if answer := p.calls[f.ID]; answer != nil {
-			delete(p.calls, f.ID)
-			answer <- f
+	switch n := (Notice{resp.Method, resp.Params}); {
+	case resp.ID != 0 && resp.Method == "":
+		if reply := p.pending[resp.ID]; reply != nil {
+			delete(p.pending, resp.ID)
+			reply <- resp
 		}
-	case p.life.Err() != nil: // what follows a dropped notice must not pass it
+	case p.ctx.Err() != nil: // an earlier notification may have been dropped, so later ones are too
 	case p.backlogBytes+n.size() > maxBacklog:
-		p.end(fmt.Errorf("%s had more to say than could be taken at once", p.name))
+		p.cancel(fmt.Errorf("%s sent notifications faster than they could be handled", p.name))
 	default:
-		p.backlog, p.backlogBytes = append(p.backlog, n), p.backlogBytes+n.size()
-		wake.Up(p.news)
+		p.backlog = append(p.backlog, n)
+		p.backlogBytes += n.size()
+		wake.Up(p.queued)
 	}
 }
 
-// lines calls each with every line that is written to it and is not blank, and
-// with nil for one that is too long.
-type lines struct {
-	each    func([]byte)
+// lineWriter calls onLine with each non-blank line written to it, and with nil for a line that is
+// too long.
+type lineWriter struct {
+	onLine  func([]byte)
 	line    []byte
 	tooLong bool
 }
 
-func (l *lines) Write(data []byte) (int, error) {
+func (l *lineWriter) Write(data []byte) (int, error) {
 	for part := range bytes.Lines(data) {
 		l.tooLong = l.tooLong || len(l.line)+len(part) > channel.MaxEventBytes
 		if l.tooLong {
@@ -189,7 +197,7 @@ func (l *lines) Write(data []byte) (int, error) {
 			break
 		}
 		if l.tooLong || len(bytes.TrimSpace(l.line)) > 0 {
-			l.each(l.line)
+			l.onLine(l.line)
 		}
 		l.line, l.tooLong = nil, false
 	}

@@ -15,7 +15,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-func shell(t *testing.T, script string, args ...string) *Process {
+func startShell(t *testing.T, script string, args ...string) *Process {
 	t.Helper()
 	p, err := Program{Command: append([]string{"sh", "-c", script}, args...)}.Start(t.Context())
 	if err != nil {
@@ -25,8 +25,8 @@ func shell(t *testing.T, script string, args ...string) *Process {
 	return p
 }
 
-// heard returns the method of every notice, and why the program ended.
-func heard(p *Process) (methods []string, err error) {
+// serveAll returns the method of every notification, and why the program ended.
+func serveAll(p *Process) (methods []string, err error) {
 	err = p.Serve(func(_ context.Context, n Notice) error {
 		methods = append(methods, n.Method)
 		return nil
@@ -39,8 +39,8 @@ func isFault(err error) bool {
 	return is
 }
 
-func TestAHandlerCanCallWhileNoticesWait(t *testing.T) {
-	p := shell(t, `for m in a b c; do echo '{"method":"'$m'"}'; done
+func TestHandlerCanCallWhileNotificationsWait(t *testing.T) {
+	p := startShell(t, `for m in a b c; do echo '{"method":"'$m'"}'; done
 		read l; echo '{"id":9,"result":0}'; echo '{"id":1,"result":"one"}'
 		read l; echo '{"id":2,"error":{"code":5,"message":"two"}}'; read l`)
 	var got []string
@@ -56,12 +56,14 @@ func TestAHandlerCanCallWhileNoticesWait(t *testing.T) {
 }
 
 func TestExit(t *testing.T) {
-	p := shell(t, `read l; echo noise; echo; echo '{"method":"last"}'; seq 5000 >&2; echo the cause >&2; exit 3`)
+	p := startShell(t, `read l; echo noise; echo; echo '{"method":"last"}'; seq 5000 >&2; echo the cause >&2; exit 3`)
 	if err := p.Call(t.Context(), "send", nil, nil); err == nil || isFault(err) {
 		t.Errorf("a call that may have had an effect gave %#v", err)
 	}
-	methods, err := heard(p)
-	if text := err.Error(); !slices.Equal(methods, []string{"", "last"}) || !strings.Contains(text, "exit status 3") || !strings.HasSuffix(text, "5000 the cause") || len(text) > 700 {
+	methods, err := serveAll(p)
+	text := err.Error()
+	explained := strings.Contains(text, "exit status 3") && strings.HasSuffix(text, "5000 the cause")
+	if !slices.Equal(methods, []string{"", "last"}) || !explained || len(text) > 700 {
 		t.Errorf("got %q, %v", methods, err)
 	}
 	for _, gone := range []*Process{p, nil} {
@@ -73,7 +75,8 @@ func TestExit(t *testing.T) {
 
 func TestMissingProgram(t *testing.T) {
 	for _, name := range []string{"no-such-program", filepath.Join(t.TempDir(), "absent")} {
-		if _, err := (Program{Command: []string{name}, Install: "get it"}).Start(t.Context()); err == nil || err.Error() != name+" is not installed: get it" {
+		_, err := Program{Command: []string{name}, Install: "get it"}.Start(t.Context())
+		if err == nil || err.Error() != name+" is not installed: get it" {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -83,20 +86,20 @@ func TestEnvironment(t *testing.T) {
 	t.Setenv("ANTHROPIC_API_KEY", "secret")
 	t.Setenv("https_proxy", "proxy")
 	t.Setenv("LC_TIME", "C")
-	methods, _ := heard(shell(t, `echo "{\"method\":\"$ANTHROPIC_API_KEY,$https_proxy,$LC_TIME\"}"`))
+	methods, _ := serveAll(startShell(t, `echo "{\"method\":\"$ANTHROPIC_API_KEY,$https_proxy,$LC_TIME\"}"`))
 	if !slices.Equal(methods, []string{",proxy,C"}) {
 		t.Errorf("got %q", methods)
 	}
 }
 
 func TestAStuckProgramIsKilledWithItsChildren(t *testing.T) {
-	defer func(was time.Duration) { grace = was }(grace)
-	grace = 10 * time.Millisecond
+	defer func(was time.Duration) { exitTimeout = was }(exitTimeout)
+	exitTimeout = 10 * time.Millisecond
 	path := filepath.Join(t.TempDir(), "pipe")
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p := shell(t, `sleep 600 >"$0" & wait`, path)
+	p := startShell(t, `sleep 600 >"$0" & wait`, path)
 	held, err := os.Open(path) // returns once the child has the other end
 	if err != nil {
 		t.Fatal(err)
@@ -105,25 +108,25 @@ func TestAStuckProgramIsKilledWithItsChildren(t *testing.T) {
 	ctx, cancel := context.WithDeadline(t.Context(), time.Now())
 	defer cancel()
 	_ = p.Call(ctx, "send", nil, nil)
-	if _, err := heard(p); !strings.Contains(err.Error(), "did not answer send in time") {
+	if _, err := serveAll(p); !strings.Contains(err.Error(), "did not answer send in time") {
 		t.Errorf("got %v", err)
 	}
-	_, _ = io.ReadAll(held) // ends with the child
+	_, _ = io.ReadAll(held) // returns once the child is killed
 }
 
-func TestAProgramThatGetsTooFarAheadIsEnded(t *testing.T) {
-	p := shell(t, "read l")
-	for range maxBacklog / noticeBytes {
-		p.take([]byte(`{"method":"m"}`))
+func TestBacklogOverflowStopsTheProgram(t *testing.T) {
+	p := startShell(t, "read l")
+	for range maxBacklog / notificationOverhead {
+		p.handleLine([]byte(`{"method":"m"}`))
 	}
-	if methods, err := heard(p); len(methods) != maxBacklog/(noticeBytes+1) || !strings.Contains(err.Error(), "more to say") {
+	if methods, err := serveAll(p); len(methods) != maxBacklog/(notificationOverhead+1) || !strings.Contains(err.Error(), "faster than they could be handled") {
 		t.Errorf("got %d notices, %v", len(methods), err)
 	}
 }
 
-func TestLines(t *testing.T) {
+func TestLineWriter(t *testing.T) {
 	var got []string
-	l := lines{each: func(line []byte) { got = append(got, string(line)) }}
+	l := lineWriter{onLine: func(line []byte) { got = append(got, string(line)) }}
 	for _, part := range []string{"o", "ne\ntwo\n \n", strings.Repeat("x", channel.MaxEventBytes), "x", "x\nthree\nunfinished"} {
 		_, _ = l.Write([]byte(part))
 	}

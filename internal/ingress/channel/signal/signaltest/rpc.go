@@ -20,13 +20,13 @@ type params struct {
 	Recipient, Attachments, TextStyle, Mention []string
 }
 
-type failure struct {
+type rpcError struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
 	Data    object `json:"data"`
 }
 
-func (s *Server) rpc(w http.ResponseWriter, r *http.Request) {
+func (f *Fake) serveRPC(w http.ResponseWriter, r *http.Request) {
 	if !strings.HasPrefix(r.Header.Get("Content-Type"), "application/json") {
 		w.WriteHeader(http.StatusUnsupportedMediaType)
 		return
@@ -37,18 +37,18 @@ func (s *Server) rpc(w http.ResponseWriter, r *http.Request) {
 		Params          params
 	}
 	var result any
-	var f *failure
+	var rpcErr *rpcError
 	switch err := json.NewDecoder(r.Body).Decode(&req); {
 	case err != nil || req.JSONRPC != "2.0":
-		f = &failure{Code: -32600, Message: "invalid request"}
+		rpcErr = &rpcError{Code: -32600, Message: "invalid request"}
 	case req.Params.Account != Account:
-		f = &failure{Code: -32602, Message: "Specified account does not exist"}
+		rpcErr = &rpcError{Code: -32602, Message: "Specified account does not exist"}
 	default:
-		result, f = s.call(r, req.Method, req.Params)
+		result, rpcErr = f.call(r, req.Method, req.Params)
 	}
 	answer := object{"jsonrpc": "2.0", "id": req.ID, "result": result}
-	if f != nil {
-		answer = object{"jsonrpc": "2.0", "id": req.ID, "error": f}
+	if rpcErr != nil {
+		answer = object{"jsonrpc": "2.0", "id": req.ID, "error": rpcErr}
 	} else if req.ID == nil { // a notification
 		w.WriteHeader(http.StatusCreated)
 		return
@@ -57,113 +57,113 @@ func (s *Server) rpc(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer)
 }
 
-func (s *Server) call(r *http.Request, method string, p params) (any, *failure) {
+func (f *Fake) call(r *http.Request, method string, p params) (any, *rpcError) {
 	switch method {
 	case "getAttachment":
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if data, ok := s.files[p.ID]; ok {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if data, ok := f.files[p.ID]; ok {
 			return object{"data": data}, nil
 		}
-		return nil, &failure{Code: -1, Message: "Could not find attachment with ID: " + p.ID}
+		return nil, &rpcError{Code: -1, Message: "Could not find attachment with ID: " + p.ID}
 	case "sendTyping":
-		chat, f := chatOf(p)
-		if f == nil {
-			s.Typed(chat)
+		chat, rpcErr := chatOf(p)
+		if rpcErr == nil {
+			f.Typed(chat)
 		}
-		return object{}, f
+		return object{}, rpcErr
 	case "send":
-		return s.send(r, p)
+		return f.send(r, p)
 	}
-	return nil, &failure{Code: -32601, Message: "Method not implemented"}
+	return nil, &rpcError{Code: -32601, Message: "Method not implemented"}
 }
 
-var number = regexp.MustCompile(`^\+\d{7,15}$`)
+var phonePattern = regexp.MustCompile(`^\+\d{7,15}$`)
 
-func chatOf(p params) (string, *failure) {
+func chatOf(p params) (string, *rpcError) {
 	switch {
 	case p.GroupID == group || p.GroupID == otherGroup:
 		return p.GroupID, nil
 	case p.GroupID != "":
-		return "", &failure{Code: -1, Message: "Group not found: " + p.GroupID}
+		return "", &rpcError{Code: -1, Message: "Group not found: " + p.GroupID}
 	case len(p.Recipient) == 0:
-		return "", &failure{Code: -1, Message: "No recipients given"}
+		return "", &rpcError{Code: -1, Message: "No recipients given"}
 	}
-	if to := strings.Replace(p.Recipient[0], uuidStem, "+", 1); number.MatchString(to) {
+	if to := strings.Replace(p.Recipient[0], uuidPrefix, "+", 1); phonePattern.MatchString(to) {
 		return to, nil
 	}
-	return "", &failure{Code: -1, Message: "Invalid phone number '" + p.Recipient[0] + "'"}
+	return "", &rpcError{Code: -1, Message: "Invalid phone number '" + p.Recipient[0] + "'"}
 }
 
-// Styles returns the textStyle values of every message that was taken.
-func (s *Server) Styles() []string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.styles)
+// Styles returns the textStyle values of every accepted message.
+func (f *Fake) Styles() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.styles)
 }
 
-func (s *Server) send(r *http.Request, p params) (any, *failure) {
-	sent, f := s.read(p)
-	if f != nil {
-		return nil, f
+func (f *Fake) send(r *http.Request, p params) (any, *rpcError) {
+	sent, rpcErr := f.parseSend(p)
+	if rpcErr != nil {
+		return nil, rpcErr
 	}
 	outcome := object{"recipientAddress": object{"number": sent.Chat}, "type": "SUCCESS"}
 	receipt := object{"timestamp": time.Now().UnixMilli(), "results": []object{outcome}}
-	f = &failure{-1, "Failed to send message", object{"response": receipt}}
-	switch verdict, _ := s.Take(sent); verdict {
+	rpcErr = &rpcError{-1, "Failed to send message", object{"response": receipt}}
+	switch verdict, _ := f.Take(sent); verdict {
 	case channeltest.Limit:
-		outcome["type"], outcome["retryAfterSeconds"] = "RATE_LIMIT_FAILURE", 1
-		f.Code, f.Message = -5, "Failed to send message due to rate limiting"
-		return nil, f
+		outcome["type"] = "RATE_LIMIT_FAILURE"
+		outcome["retryAfterSeconds"] = 1
+		return nil, &rpcError{-5, "Failed to send message due to rate limiting", rpcErr.Data}
 	case channeltest.Fail:
 		outcome["type"] = "NETWORK_FAILURE"
-		return nil, f
+		return nil, rpcErr
 	case channeltest.Refuse:
 		outcome["type"] = "UNREGISTERED_FAILURE"
-		return nil, f
+		return nil, rpcErr
 	case channeltest.Hang:
 		<-r.Context().Done()
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.styles = append(s.styles, p.TextStyle...)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.styles = append(f.styles, p.TextStyle...)
 	return receipt, nil
 }
 
 var (
-	style   = regexp.MustCompile(`^(\d+):(\d+):(BOLD|ITALIC|SPOILER|STRIKETHROUGH|MONOSPACE)$`)
-	dataURI = regexp.MustCompile(`^data:([^;,/]+/[^;,]+);filename=([^;,=]+);base64,`)
+	stylePattern   = regexp.MustCompile(`^(\d+):(\d+):(BOLD|ITALIC|SPOILER|STRIKETHROUGH|MONOSPACE)$`)
+	dataURIPattern = regexp.MustCompile(`^data:([^;,/]+/[^;,]+);filename=([^;,=]+);base64,`)
 )
 
-func (s *Server) read(p params) (sent channeltest.Sent, f *failure) {
-	sent.Chat, f = chatOf(p)
-	if f != nil {
-		return sent, f
+func (f *Fake) parseSend(p params) (sent channeltest.Sent, rpcErr *rpcError) {
+	sent.Chat, rpcErr = chatOf(p)
+	if rpcErr != nil {
+		return sent, rpcErr
 	}
 	length := len(utf16.Encode([]rune(p.Message)))
 	sent.Text = p.Message
 	switch {
 	case length == 0 && len(p.Attachments) == 0:
-		return sent, &failure{Code: -1, Message: "Sending empty message is not allowed"}
+		return sent, &rpcError{Code: -1, Message: "Sending empty message is not allowed"}
 	case length > 2000:
-		s.t.Errorf("a message of %d characters would be cut, and go as an attachment", length)
+		f.t.Errorf("a message of %d characters would be cut, and go as an attachment", length)
 	case len(p.Mention) > 0:
-		s.t.Errorf("a message notifies %q", p.Mention)
+		f.t.Errorf("a message notifies %q", p.Mention)
 	}
 	for _, text := range p.TextStyle {
-		match := style.FindStringSubmatch(text)
+		match := stylePattern.FindStringSubmatch(text)
 		if match == nil {
-			return sent, &failure{Code: -1, Message: "Invalid textStyle syntax (" + text + ")"}
+			return sent, &rpcError{Code: -1, Message: "Invalid textStyle syntax (" + text + ")"}
 		}
 		start, _ := strconv.Atoi(match[1])
 		if n, _ := strconv.Atoi(match[2]); start+n > length {
-			s.t.Errorf("the style %s is outside %q", text, p.Message)
+			f.t.Errorf("the style %s is outside %q", text, p.Message)
 		}
 	}
 	for _, uri := range p.Attachments {
-		match := dataURI.FindStringSubmatch(uri)
-		if match == nil { // and so a path, on a disk that is not the gateway's
-			return sent, &failure{Code: -32603, Message: "Failed to send message: No such file or directory (AttachmentInvalidException)"}
+		match := dataURIPattern.FindStringSubmatch(uri)
+		if match == nil { // the daemon would read it as a path, on its own disk
+			return sent, &rpcError{Code: -32603, Message: "Failed to send message: No such file or directory (AttachmentInvalidException)"}
 		}
 		sent.File = &channeltest.File{MIME: match[1]}
 		sent.File.Name, _ = url.QueryUnescape(match[2])

@@ -1,10 +1,11 @@
-// Package signaltest is a fake of signal-cli's HTTP daemon, as it runs for
-// several accounts with --receive-mode manual.
+// Package signaltest is a fake of signal-cli's HTTP daemon in multi-account mode with
+// --receive-mode manual.
 package signaltest
 
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -30,58 +31,60 @@ var cast = channeltest.Cast{
 	OwnerTarget: "+15550100001", GroupTarget: "group:" + group, Personal: true, Typing: true,
 }
 
-const uuidStem = "0b5e55ed-0000-4000-8000-0"
+const uuidPrefix = "0b5e55ed-0000-4000-8000-0"
 
-// UUID returns the UUID of the account that has a number of eleven digits.
-func UUID(number string) string { return uuidStem + strings.TrimPrefix(number, "+") }
+// UUID returns the UUID of the account with the given eleven-digit number.
+func UUID(number string) string { return uuidPrefix + strings.TrimPrefix(number, "+") }
 
 type object = map[string]any
 
-// Server is the fake.
-type Server struct {
+// Fake is a channeltest.Service that imitates the daemon.
+type Fake struct {
 	channeltest.Book
 	URL string
-	// Old makes it a daemon that gives its events no ids, and decodes a query
-	// twice. Set it before anybody connects.
+	// Old imitates an older daemon, which gives events no ids and decodes the query twice. Set it
+	// before any client connects.
 	Old bool
 	t   testing.TB
 
 	mu      sync.Mutex
 	events  []string
-	taken   int           // how many events have been fetched from Signal
-	changed chan struct{} // closed when there is a new one
+	fetched int           // how many events have been fetched from Signal
+	changed chan struct{} // closed when an event is added
 	hidden  map[string]bool
 	files   map[string][]byte
 	styles  []string
 }
 
 // New starts a fake.
-func New(t testing.TB) *Server {
-	s := &Server{t: t, changed: make(chan struct{}), hidden: map[string]bool{}, files: map[string][]byte{}}
+func New(t testing.TB) *Fake {
+	s := &Fake{t: t, changed: make(chan struct{}), hidden: map[string]bool{}, files: map[string][]byte{}}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/events", s.stream)
-	mux.HandleFunc("POST /api/v1/rpc", s.rpc)
+	mux.HandleFunc("GET /api/v1/events", s.serveEvents)
+	mux.HandleFunc("POST /api/v1/rpc", s.serveRPC)
 	s.URL = s.Serve(t, mux)
 	return s
 }
 
 // Settings implements channeltest.Service.
-func (s *Server) Settings() string { return fmt.Sprintf("account: %q, api_url: %q", Account, s.URL) }
+func (f *Fake) Settings() string { return fmt.Sprintf("account: %q, api_url: %q", Account, f.URL) }
 
 // Cast implements channeltest.Service.
-func (s *Server) Cast() channeltest.Cast { return cast }
+func (f *Fake) Cast() channeltest.Cast { return cast }
 
-// stream writes each event once, read or not. Only a Last-Event-ID brings one back.
-func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
-	const idStem = "1700000000000-"
-	s.mu.Lock()
-	account, next, old := r.URL.Query().Get("account"), s.taken, s.Old
-	if last := r.Header.Get("Last-Event-ID"); old {
+// serveEvents writes each event once, whether or not the client reads it. Only a Last-Event-ID
+// header replays events.
+func (f *Fake) serveEvents(w http.ResponseWriter, r *http.Request) {
+	const idPrefix = "1700000000000-"
+	f.mu.Lock()
+	account := r.URL.Query().Get("account")
+	next := f.fetched
+	if f.Old {
 		account, _ = url.QueryUnescape(account)
-	} else if last != "" {
-		next, _ = strconv.Atoi(strings.TrimPrefix(last, idStem))
+	} else if last := r.Header.Get("Last-Event-ID"); last != "" {
+		next, _ = strconv.Atoi(strings.TrimPrefix(last, idPrefix))
 	}
-	s.mu.Unlock()
+	f.mu.Unlock()
 	if account != "" && account != Account {
 		w.WriteHeader(http.StatusBadRequest)
 		return
@@ -89,16 +92,16 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for r.Context().Err() == nil {
 		out := []byte(":\n")
-		s.mu.Lock()
-		for ; next < len(s.events); next++ {
-			if !old {
-				out = fmt.Appendf(out, "id:%s%d\n", idStem, next+1)
+		f.mu.Lock()
+		for ; next < len(f.events); next++ {
+			if !f.Old {
+				out = fmt.Appendf(out, "id:%s%d\n", idPrefix, next+1)
 			}
-			out = fmt.Appendf(out, "event:receive\ndata:%s\n\n", s.events[next])
+			out = fmt.Appendf(out, "event:receive\ndata:%s\n\n", f.events[next])
 		}
-		changed := s.changed
-		s.taken = next
-		s.mu.Unlock()
+		changed := f.changed
+		f.fetched = next
+		f.mu.Unlock()
 		_, _ = w.Write(out)
 		_ = http.NewResponseController(w).Flush()
 		select {
@@ -109,24 +112,25 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Push delivers an event, which is one line.
-func (s *Server) Push(event string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.events = append(s.events, event)
-	close(s.changed)
-	s.changed = make(chan struct{})
+// push delivers an event, which must be a single line.
+func (f *Fake) push(event string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.events = append(f.events, event)
+	close(f.changed)
+	f.changed = make(chan struct{})
 }
 
-// HideNumber has a person's messages come with their UUID alone.
-func (s *Server) HideNumber(person string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.hidden[person] = true
+// HideNumber makes a person's later messages carry only their UUID.
+func (f *Fake) HideNumber(person string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.hidden[person] = true
 }
 
-// Say implements channeltest.Service. What is Own and From the Account is a Note to Self.
-func (s *Server) Say(in channeltest.Incoming) {
+// Say implements channeltest.Service. A message with Own set and Account as its From is a Note to
+// Self.
+func (f *Fake) Say(in channeltest.Incoming) {
 	sent := 1700000000000 + in.ID
 	content := object{"timestamp": sent, "message": in.Text, "expiresInSeconds": 0, "viewOnce": false}
 	if in.Group != "" {
@@ -136,32 +140,34 @@ func (s *Server) Say(in channeltest.Incoming) {
 		content["message"] = "\uFFFC " + in.Text
 		content["mentions"] = []object{{"name": Account, "number": Account, "uuid": UUID(Account), "start": 0, "length": 1}}
 	}
-	from, kind, body := in.From, "dataMessage", content
+	from := in.From
+	envelope := object{"dataMessage": content}
 	if in.Own {
-		content["destination"], content["destinationNumber"], content["destinationUuid"] = from, from, UUID(from)
-		from, kind, body = Account, "syncMessage", object{"sentMessage": content}
+		maps.Copy(content, object{"destination": from, "destinationNumber": from, "destinationUuid": UUID(from)})
+		from = Account
+		envelope = object{"syncMessage": object{"sentMessage": content}}
 	}
-	envelope := object{
+	maps.Copy(envelope, object{
 		"source": from, "sourceNumber": from, "sourceUuid": UUID(from), "sourceName": "User " + from[len(from)-1:], "sourceDevice": 1,
-		"timestamp": sent, "serverReceivedTimestamp": time.Now().UnixMilli(), kind: body,
-	}
-	s.mu.Lock()
-	if s.hidden[from] {
+		"timestamp": sent, "serverReceivedTimestamp": time.Now().UnixMilli(),
+	})
+	f.mu.Lock()
+	if f.hidden[from] {
 		envelope["source"], envelope["sourceNumber"] = UUID(from), nil
 	}
-	if f := in.File; f != nil {
-		id := fmt.Sprint("stored", len(s.files), ".bin")
-		s.files[id] = f.Data
-		content["attachments"] = []object{{"id": id, "filename": f.Name, "contentType": f.MIME, "size": len(f.Data)}}
+	if file := in.File; file != nil {
+		id := fmt.Sprint("stored", len(f.files), ".bin")
+		f.files[id] = file.Data
+		content["attachments"] = []object{{"id": id, "filename": file.Name, "contentType": file.MIME, "size": len(file.Data)}}
 	}
-	s.mu.Unlock()
+	f.mu.Unlock()
 	event, _ := json.Marshal(object{"account": Account, "envelope": envelope})
-	s.Push(string(event))
+	f.push(string(event))
 }
 
 // Garble implements channeltest.Service.
-func (s *Server) Garble() {
+func (f *Fake) Garble() {
 	for _, event := range []string{`{"envelope":`, `[]`, `{"envelope":{"dataMessage":7}}`, `{"envelope":{"dataMessage":{"message":"from nobody"}}}`} {
-		s.Push(event)
+		f.push(event)
 	}
 }
