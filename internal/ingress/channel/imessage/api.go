@@ -15,13 +15,14 @@ import (
 )
 
 const (
-	patience      = time.Minute
-	invalidParams = -32602
+	callTimeout       = time.Minute
+	codeInvalidParams = -32602
 
 	settingsPane = "open System Settings, Privacy & Security, "
 )
 
-// imsg passes on what SQLite and AppleScript say, and has no codes for these.
+// imsg has no error codes for these failures. It passes on the text of SQLite's and AppleScript's
+// errors.
 var (
 	noDiskAccess = regexp.MustCompile(`(?i)full disk access|authorization denied|unable to open database`)
 	noAutomation = regexp.MustCompile(`(?i)\(-1743\)|not authori[sz]ed to send apple events`)
@@ -29,28 +30,28 @@ var (
 	noSuchChat   = regexp.MustCompile(`(?i)can.t get (chat|buddy|participant)|chat not found`)
 )
 
-// refusal is an error that imsg answered with.
-type refusal struct {
+// imsgError is an error that imsg returned for a call.
+type imsgError struct {
 	code int
 	text string
-	// harmless says that imsg knows that nothing was sent. Older versions never do.
-	harmless bool
+	// retrySafe means that imsg knows that nothing was sent. Older versions never set it.
+	retrySafe bool
 }
 
-func (r *refusal) Error() string { return r.text }
+func (e *imsgError) Error() string { return e.text }
 
 func call(ctx context.Context, p *stdio.Process, method string, params, result any) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err := p.Call(ctx, method, params, result)
 	if e, ok := errors.AsType[*stdio.Error](err); ok {
-		return refusalOf(e)
+		return parseError(e)
 	}
 	return err
 }
 
-// refusalOf finds the cause, which is in the error's data as text or as an object.
-func refusalOf(e *stdio.Error) *refusal {
+// parseError extracts the cause, which imsg puts in the error's data as a string or as an object.
+func parseError(e *stdio.Error) *imsgError {
 	var data struct {
 		Detail    string `json:"detail"`
 		RetrySafe bool   `json:"retry_safe"`
@@ -59,31 +60,34 @@ func refusalOf(e *stdio.Error) *refusal {
 		_ = json.Unmarshal(e.Data, &data.Detail)
 	}
 	text := strings.Join(strings.Fields("imsg: "+e.Error()+": "+data.Detail), " ")
-	return &refusal{e.Code, run.Clip(strings.TrimSuffix(text, ":"), 400), data.RetrySafe}
+	return &imsgError{e.Code, run.Clip(strings.TrimSuffix(text, ":"), 400), data.RetrySafe}
 }
 
-// explain says how to grant a permission that is missing.
-func explain(err error) error {
+// explainPermission replaces an error caused by a missing macOS permission with instructions for
+// granting it.
+func explainPermission(err error) error {
 	switch {
 	case noDiskAccess.MatchString(err.Error()):
-		return channel.Retryable(0, "imsg cannot read the database of Messages: %sFull Disk Access, add the app that starts the gateway, and start it again", settingsPane)
+		return channel.Retryable(0, "imsg cannot read the database of Messages: %sFull Disk Access, "+
+			"add the app that starts the gateway, and start it again", settingsPane)
 	case noAutomation.MatchString(err.Error()):
 		return channel.Retryable(0, "imsg may not control Messages: %sAutomation, and allow Messages for the app that starts the gateway", settingsPane)
 	}
 	return err
 }
 
-func sendFault(err error) error {
-	r, answered := errors.AsType[*refusal](err)
+// classifySendError makes a channel.Fault of an error that shows that nothing was sent.
+func classifySendError(err error) error {
+	e, answered := errors.AsType[*imsgError](err)
 	switch {
 	case !answered:
 		return err
-	case r.code == invalidParams, noSuchChat.MatchString(r.text):
-		return channel.Refused("%w", r)
-	case notRunning.MatchString(r.text):
-		return channel.Harmless(fmt.Errorf("open Messages, and check that it is signed in: %w", r))
-	case r.harmless:
-		return channel.Harmless(explain(r))
+	case e.code == codeInvalidParams, noSuchChat.MatchString(e.text):
+		return channel.Refused("%w", e)
+	case notRunning.MatchString(e.text):
+		return channel.Harmless(fmt.Errorf("open Messages, and check that it is signed in: %w", e))
+	case e.retrySafe:
+		return channel.Harmless(explainPermission(e))
 	}
-	return explain(r)
+	return explainPermission(e)
 }

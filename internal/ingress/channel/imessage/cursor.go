@@ -1,6 +1,7 @@
 package imessage
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -10,17 +11,19 @@ import (
 )
 
 const (
-	cursorNote = "cursor"
-	// beforeAll is the row before the first. To imsg, 0 means after the last.
-	beforeAll = -1
+	cursorKey = "cursor"
+	// beforeFirstRow subscribes from the start of the database. imsg reads 0 as "after the last
+	// row".
+	beforeFirstRow = -1
 )
 
-// cursor is how far the database of Messages has been read.
+// cursor records how far the Messages database has been read.
 type cursor struct {
 	Row int64 `json:"row"`
 	// Newest is the time of the latest message up to Row.
 	Newest time.Time `json:"newest"`
-	// Floor keeps out history, which iCloud may add as new rows at any time.
+	// Floor is the time before which messages are ignored. iCloud may add old messages as new rows
+	// at any time.
 	Floor time.Time `json:"floor"`
 }
 
@@ -31,67 +34,67 @@ func (c *cursor) advance(r row) {
 	}
 }
 
-// resume returns the stored cursor. The first time, that is the database's end.
-func (a *adapter) resume(ctx context.Context, p *stdio.Process) (c cursor, err error) {
+// loadCursor returns the stored cursor. On first use it stores one that points at the end of the
+// database.
+func (a *adapter) loadCursor(ctx context.Context, p *stdio.Process) (c cursor, err error) {
 	last, err := lastRow(ctx, p)
 	if err != nil {
 		return c, err
 	}
-	note, err := a.notes.Get(ctx, cursorNote)
+	stored, err := a.state.Get(ctx, cursorKey)
 	switch {
 	case err != nil:
 		return c, err
-	case json.Unmarshal([]byte(note), &c) != nil:
-		floor := time.Now().Add(-time.Minute) // a message under way is stamped by its sender
-		c = cursor{Row: beforeAll, Newest: floor, Floor: floor}
+	case json.Unmarshal([]byte(stored), &c) != nil:
+		floor := time.Now().Add(-time.Minute) // allows for a message in transit, which carries its sender's time
+		c = cursor{Row: beforeFirstRow, Newest: floor, Floor: floor}
 		c.advance(last)
 	case last.ID < c.Row && last.CreatedAt.After(c.Newest) && last.CreatedAt.Before(time.Now()):
-		// The database was made anew, and would take long to reach the old row.
-		c.Row = last.ID - 1
+		// The database was recreated, so its row ids restarted and are far below the stored one.
+		c.Row = cmp.Or(last.ID-1, beforeFirstRow)
 		c.Floor = c.Newest
-		if c.Row == 0 {
-			c.Row = beforeAll
-		}
 	default:
 		return c, nil
 	}
-	return c, a.save(ctx, c)
+	return c, a.saveCursor(ctx, c)
 }
 
-func (a *adapter) save(ctx context.Context, c cursor) error {
-	return a.notes.Set(context.WithoutCancel(ctx), cursorNote, string(run.JSON(c)))
+func (a *adapter) saveCursor(ctx context.Context, c cursor) error {
+	return a.state.Set(context.WithoutCancel(ctx), cursorKey, string(run.JSON(c)))
 }
 
-// lastRow returns the latest message of the latest chat, or else beforeAll.
+// lastRow returns the latest message of the latest chat, or a row with the id beforeFirstRow if
+// there is none.
 func lastRow(ctx context.Context, p *stdio.Process) (row, error) {
 	var list struct {
 		Chats []struct {
 			ID int64 `json:"id"`
 		} `json:"chats"`
 	}
-	if err := call(ctx, p, "chats.list", query{Limit: 1}, &list); err != nil || len(list.Chats) == 0 {
-		return row{ID: beforeAll}, err
+	if err := call(ctx, p, "chats.list", listParams{Limit: 1}, &list); err != nil || len(list.Chats) == 0 {
+		return row{ID: beforeFirstRow}, err
 	}
 	rows, err := history(ctx, p, list.Chats[0].ID, 1)
 	if len(rows) == 0 {
-		return row{ID: beforeAll}, err
+		return row{ID: beforeFirstRow}, err
 	}
 	return rows[0], nil
 }
 
-type query struct {
+type listParams struct {
 	ChatID int64 `json:"chat_id,omitempty"`
 	Limit  int   `json:"limit"`
 }
 
-// history returns a chat's latest messages, less any that are malformed.
+// history returns a chat's latest messages, skipping malformed ones.
 func history(ctx context.Context, p *stdio.Process, chatID int64, limit int) (rows []row, err error) {
 	var list struct {
 		Messages []json.RawMessage `json:"messages"`
 	}
-	err = call(ctx, p, "messages.history", query{chatID, limit}, &list)
+	err = call(ctx, p, "messages.history", listParams{chatID, limit}, &list)
 	for _, message := range list.Messages {
-		if r := (row{}); json.Unmarshal(message, &r) == nil && r.ID > 0 {
+		var r row
+		if json.Unmarshal(message, &r) == nil && r.ID > 0 {
 			rows = append(rows, r)
 		}
 	}

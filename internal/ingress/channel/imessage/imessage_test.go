@@ -16,17 +16,17 @@ import (
 	"reins/internal/ingress/channel/stdio"
 )
 
-type notes map[string]string
+type memoryState map[string]string
 
-func (n notes) Get(_ context.Context, name string) (string, error) { return n[name], nil }
+func (s memoryState) Get(_ context.Context, name string) (string, error) { return s[name], nil }
 
-func (n notes) Set(_ context.Context, name, value string) error {
-	n[name] = value
+func (s memoryState) Set(_ context.Context, name, value string) error {
+	s[name] = value
 	return nil
 }
 
-func open(t testing.TB, s Settings) *adapter {
-	a, err := s.Open(channel.Env{State: notes{}, Dir: t.TempDir()})
+func newAdapter(t testing.TB, s Settings) *adapter {
+	a, err := s.Open(channel.Env{State: memoryState{}, Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,27 +35,29 @@ func open(t testing.TB, s Settings) *adapter {
 
 func TestTargets(t *testing.T) {
 	for text, want := range map[string]string{
-		"imessage:+1 (555) 010-0001": "+15550100001", "Chat_Room@Example.com": "chat_room@example.com", "chat_room@example.com": "chat_room@example.com",
-		"chat_id:007": "chat_id:7", "chat_guid:iMessage;+;chatAb": "chat_guid:iMessage;+;chatAb", "chat_guid:any;-;a@example.com": "chat_guid:any;-;a@example.com",
-		"chat_id:0": "", "chat_id:x": "", "chat_guid:": "", "555 0100": "", "Mum": "", "": "",
+		"imessage:+1 (555) 010-0001": "+15550100001",
+		"Chat_Room@Example.com":      "chat_room@example.com", "chat_room@example.com": "chat_room@example.com",
+		"chat_id:007": "chat_id:7", "chat_guid:iMessage;+;chatAb": "chat_guid:iMessage;+;chatAb",
+		"chat_guid:any;-;a@example.com": "chat_guid:any;-;a@example.com",
+		"chat_id:0":                     "", "chat_id:x": "", "chat_guid:": "", "555 0100": "", "Mum": "", "": "",
 	} {
-		if got, err := target(text); got != want || (err != nil) != (want == "") {
+		if got, err := parseTarget(text); got != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q, %v", text, got, err)
 		}
 	}
 }
 
-func sample(guid, text string) row {
+func sampleRow(guid, text string) row {
 	return row{ID: 1, GUID: "G", ChatID: 2, ChatGUID: guid, Sender: "+15550100001", Text: text, CreatedAt: time.Now()}
 }
 
 func TestMentions(t *testing.T) {
-	a := open(t, Settings{})
+	a := newAdapter(t, Settings{})
 	for text, want := range map[string]string{
 		"@Reins: /new": "true /new", "so @reins what now": "true so what now", "well, @reins?": "true well, ?", "\uFFFC@reins": "true ",
 		"ask @reinsurer": "false ask @reinsurer", "me@reins.example": "false me@reins.example", "@reins.example": "false @reins.example",
 	} {
-		if m, _ := a.translate(sample("any;+;chat1", text)); fmt.Sprint(m.Addressed, " ", m.Text) != want {
+		if m, _ := a.translate(sampleRow("any;+;chat1", text)); fmt.Sprint(m.Addressed, " ", m.Text) != want {
 			t.Errorf("%q: got %v, %q", text, m.Addressed, m.Text)
 		}
 	}
@@ -63,42 +65,46 @@ func TestMentions(t *testing.T) {
 
 func TestTextMessagesNeedTheSetting(t *testing.T) {
 	for sms, want := range map[bool]string{false: textMessage, true: ""} {
-		if _, reason := open(t, Settings{SMS: sms}).translate(sample("SMS;-;+15550100001", "hi")); reason != want {
+		if _, reason := newAdapter(t, Settings{SMS: sms}).translate(sampleRow("SMS;-;+15550100001", "hi")); reason != want {
 			t.Errorf("with sms %v: %q", sms, reason)
 		}
 	}
 }
 
 func TestOnlyAttachmentsAreRead(t *testing.T) {
-	dir, secret := t.TempDir(), filepath.Join(t.TempDir(), "secret")
+	dir := t.TempDir()
+	secret := filepath.Join(t.TempDir(), "secret")
 	if err := errors.Join(os.WriteFile(secret, nil, 0o600), os.Symlink(secret, filepath.Join(dir, "link"))); err != nil {
 		t.Fatal(err)
 	}
-	a := open(t, Settings{AttachmentsDir: dir})
-	for path, want := range map[string]string{secret: "outside", dir + "/../x": "outside", dir + "/link": "could not be read", dir + "/x": "not been downloaded", "": "not been downloaded"} {
-		if _, err := a.open(path); err == nil || !strings.Contains(err.Error(), want) {
+	a := newAdapter(t, Settings{AttachmentsDir: dir})
+	for path, want := range map[string]string{
+		secret: "outside", dir + "/../x": "outside", dir + "/link": "could not be read",
+		dir + "/x": "not been downloaded", "": "not been downloaded",
+	} {
+		if _, err := a.openAttachment(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v", path, err)
 		}
 	}
 }
 
-func TestSendFaults(t *testing.T) {
+func TestSendErrors(t *testing.T) {
 	for answer, want := range map[string]string{
 		`{"code":-32602,"data":"unknown chat_id 9"}`:                                     "refused",
 		`{"code":-32603,"data":"Messages got an error: Can’t get buddy id \"x\"."}`:      "refused",
-		`{"code":-32603,"data":"Not authorised to send Apple events to Messages."}`:      "later",
-		`{"code":-32603,"data":"Application isn’t running. (-600)"}`:                     "later",
-		`{"code":-32603,"data":{"retry_safe":true}}`:                                     "later",
-		`{"code":-32603,"data":"AppleEvent timed out. (-1712)"}`:                         "unsure",
-		`{"code":-32001,"data":{"retry_safe":false,"disposition":"may_have_completed"}}`: "unsure",
+		`{"code":-32603,"data":"Not authorised to send Apple events to Messages."}`:      "retry",
+		`{"code":-32603,"data":"Application isn’t running. (-600)"}`:                     "retry",
+		`{"code":-32603,"data":{"retry_safe":true}}`:                                     "retry",
+		`{"code":-32603,"data":"AppleEvent timed out. (-1712)"}`:                         "unknown",
+		`{"code":-32001,"data":{"retry_safe":false,"disposition":"may_have_completed"}}`: "unknown",
 	} {
 		var e stdio.Error
 		if err := json.Unmarshal([]byte(answer), &e); err != nil {
 			t.Fatal(err)
 		}
-		got := "unsure"
-		if f, ok := errors.AsType[*channel.Fault](sendFault(refusalOf(&e))); ok {
-			got = map[bool]string{true: "refused", false: "later"}[f.Final]
+		got := "unknown"
+		if f, ok := errors.AsType[*channel.Fault](classifySendError(parseError(&e))); ok {
+			got = map[bool]string{true: "refused", false: "retry"}[f.Final]
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", answer, got, want)
@@ -106,7 +112,7 @@ func TestSendFaults(t *testing.T) {
 	}
 }
 
-func TestResume(t *testing.T) {
+func TestLoadCursor(t *testing.T) {
 	now := time.Now()
 	stored := cursor{Row: 500, Newest: now.Add(-time.Hour)}
 	for _, c := range []struct {
@@ -116,38 +122,38 @@ func TestResume(t *testing.T) {
 		want   int64
 	}{
 		{"the first time", nil, []row{{ID: 70, CreatedAt: now}}, 70},
-		{"the first time, with no messages", nil, nil, beforeAll},
+		{"the first time, with no messages", nil, nil, beforeFirstRow},
 		{"after an outage", &stored, []row{{ID: 600, CreatedAt: now}}, 500},
 		{"after the latest was deleted", &stored, []row{{ID: 490, CreatedAt: now.Add(-2 * time.Hour)}}, 500},
 		{"with one to be sent later", &stored, []row{{ID: 490, CreatedAt: now.Add(time.Hour)}}, 500},
 		{"in a new database", &stored, []row{{ID: 3, CreatedAt: now}}, 2},
 	} {
-		a := open(t, Settings{Command: []string{"sh", "-c", `read l; echo '{"id":1,"result":{"chats":[{"id":1}]}}'; read l; echo "$0"; read l`,
+		a := newAdapter(t, Settings{Command: []string{"sh", "-c", `read l; echo '{"id":1,"result":{"chats":[{"id":1}]}}'; read l; echo "$0"; read l`,
 			fmt.Sprintf(`{"id":2,"result":{"messages":%s}}`, run.JSON(c.last))}})
 		if c.stored != nil {
-			_ = a.save(t.Context(), *c.stored)
+			_ = a.saveCursor(t.Context(), *c.stored)
 		}
 		p, err := a.program.Start(t.Context())
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, err := a.resume(t.Context(), p)
+		got, err := a.loadCursor(t.Context(), p)
 		p.Close()
-		if err != nil || got.Row != c.want || a.notes.(notes)[cursorNote] != string(run.JSON(got)) {
-			t.Errorf("%s: got %+v, %v, and stored %v", c.title, got, err, a.notes)
+		if err != nil || got.Row != c.want || a.state.(memoryState)[cursorKey] != string(run.JSON(got)) {
+			t.Errorf("%s: got %+v, %v, and stored %v", c.title, got, err, a.state)
 		}
 	}
 }
 
 func FuzzTranslate(f *testing.F) {
-	f.Add([]byte(run.JSON(sample("iMessage;+;chat1", "@reins hi"))))
+	f.Add([]byte(run.JSON(sampleRow("iMessage;+;chat1", "@reins hi"))))
 	f.Add([]byte(`{"id":1,"chat_id":1,"sender":"A@example.com","created_at":"2026-01-02T03:04:05.000Z","attachments":[{"path":"/a"},{}]}`))
-	a := open(f, Settings{})
+	a := newAdapter(f, Settings{})
 	f.Fuzz(func(t *testing.T, message []byte) {
 		var r row
 		_ = json.Unmarshal(message, &r)
 		m, reason := a.translate(r)
-		if to, _ := target(m.Chat.To); reason == "" && (to == "" || to != m.Chat.To || m.From.ID == "" || m.Own != r.FromMe) {
+		if to, _ := parseTarget(m.Chat.To); reason == "" && (to == "" || to != m.Chat.To || m.From.ID == "" || m.Own != r.FromMe) {
 			t.Errorf("got %+v", m)
 		}
 	})

@@ -13,57 +13,58 @@ import (
 	"reins/internal/ingress/channel/stdio"
 )
 
-// Why a row is ignored.
+// iMessage's own reasons for ignoring a row.
 const (
 	oldHistory  = "older than the channel"
 	textMessage = "SMS or RCS, and sms is not set"
 	noHandle    = "sender is not a phone number or an e-mail address"
 )
 
-// threadDepth is how far back in a chat the start of a thread is looked for.
+// threadDepth is how many of a chat's latest messages are searched for the start of a thread.
 const threadDepth = 200
 
 var errOverflow = errors.New("imsg ended the subscription")
 
-type subscription struct {
+type subscribeParams struct {
 	Since       int64 `json:"since_rowid"`
 	Attachments bool  `json:"attachments"`
 }
 
+// Listen implements channel.Adapter.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	p, err := a.program.Start(ctx)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	w := watcher{adapter: a, process: p, in: in}
-	w.cursor, err = a.resume(ctx, p)
+	l := listener{adapter: a, process: p, in: in}
+	l.cursor, err = a.loadCursor(ctx, p)
 	if err != nil {
-		return explain(err)
+		return explainPermission(err)
 	}
-	if err := call(ctx, p, "watch.subscribe", subscription{w.cursor.Row, true}, nil); err != nil {
-		return explain(err)
+	if err := call(ctx, p, "watch.subscribe", subscribeParams{l.cursor.Row, true}, nil); err != nil {
+		return explainPermission(err)
 	}
-	_ = os.RemoveAll(a.outgoing) // what a crash left
+	_ = os.RemoveAll(a.outgoingDir) // files left behind by a crash
 	a.connected.Store(p)
 	defer a.connected.Store(nil)
 	in.Connected(channel.Account{ID: "messages", Name: "Messages"}) // imsg does not say who is signed in
-	err = p.Serve(w.handle)
+	err = p.Serve(l.handleEvent)
 	if errors.Is(err, errOverflow) {
 		return nil
 	}
-	return explain(err)
+	return explainPermission(err)
 }
 
-// watcher passes on the rows of one subscription.
-type watcher struct {
+// listener is the state of one call of Listen.
+type listener struct {
 	*adapter
 	process *stdio.Process
 	in      channel.Inbox
 	cursor  cursor
 }
 
-func (w *watcher) handle(ctx context.Context, n stdio.Notice) error {
+func (l *listener) handleEvent(ctx context.Context, n stdio.Notice) error {
 	var params struct {
 		Message row         `json:"message"`
 		Error   stdio.Error `json:"error"`
@@ -75,34 +76,35 @@ func (w *watcher) handle(ctx context.Context, n stdio.Notice) error {
 	case n.Method == "error":
 		return errors.New("imsg stopped watching Messages: " + params.Error.Error())
 	case n.Method == "", n.Method == "message" && (err != nil || r.ID <= 0):
-		w.in.Ignore(channel.Malformed, r.GUID)
+		l.in.Ignore(channel.Malformed, r.GUID)
 	case n.Method == "message":
-		if err := w.receive(ctx, r); err != nil {
+		if err := l.receive(ctx, r); err != nil {
 			return err
 		}
-		w.cursor.advance(r)
-		return w.save(ctx, w.cursor)
+		l.cursor.advance(r)
+		return l.saveCursor(ctx, l.cursor)
 	}
 	return nil
 }
 
-func (w *watcher) receive(ctx context.Context, r row) error {
-	m, reason := w.translate(r)
-	if reason == "" && r.CreatedAt.Before(w.cursor.Floor) {
+func (l *listener) receive(ctx context.Context, r row) error {
+	m, reason := l.translate(r)
+	if reason == "" && r.CreatedAt.Before(l.cursor.Floor) {
 		reason = oldHistory
 	}
 	if reason != "" {
-		w.in.Ignore(reason, cmp.Or(r.Sender, strconv.FormatInt(r.ID, 10)))
+		l.in.Ignore(reason, cmp.Or(r.Sender, strconv.FormatInt(r.ID, 10)))
 		return nil
 	}
 	if r.Thread != "" && !m.Own {
-		rows, err := history(ctx, w.process, r.ChatID, threadDepth)
+		rows, err := history(ctx, l.process, r.ChatID, threadDepth)
 		if err != nil && ctx.Err() != nil {
-			return err // any other failure costs only the quotation
+			return err // after any other failure, the message just lacks its quotation
 		}
 		if i := slices.IndexFunc(rows, func(first row) bool { return first.GUID == r.Thread }); i >= 0 {
-			m.Quoted, m.Addressed = rows[i].text(), m.Addressed || rows[i].FromMe
+			m.Quoted = rows[i].text()
+			m.Addressed = m.Addressed || rows[i].FromMe
 		}
 	}
-	return w.in.Receive(ctx, m)
+	return l.in.Receive(ctx, m)
 }

@@ -16,7 +16,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// row is a message in the database of Messages, as imsg reports it.
+// row is a message in the Messages database, as imsg reports it.
 type row struct {
 	ID         int64     `json:"id"`
 	GUID       string    `json:"guid"`
@@ -28,13 +28,14 @@ type row struct {
 	FromMe     bool      `json:"is_from_me"`
 	Text       string    `json:"text"`
 	CreatedAt  time.Time `json:"created_at"`
-	// Thread is the GUID of the first message of the thread that it replies in.
+	// Thread is the GUID of the first message of the thread, if the message is a reply.
 	Thread      string       `json:"thread_originator_guid"`
 	IsReaction  bool         `json:"is_reaction"`
 	Attachments []attachment `json:"attachments"`
 }
 
-// attachment has two names for its path: imsg's source has one, and its manual the other.
+// attachment is a received file. imsg's source calls its path original_path, and imsg's manual
+// calls it path.
 type attachment struct {
 	Name         string `json:"transfer_name"`
 	MIME         string `json:"mime_type"`
@@ -42,14 +43,14 @@ type attachment struct {
 	Path         string `json:"path"`
 }
 
-// text drops the character that stands for each attachment.
+// text returns the message's text without the placeholder characters of attachments.
 func (r row) text() string { return strings.TrimSpace(strings.ReplaceAll(r.Text, "\uFFFC", "")) }
 
-// translate gives a reason if there is no message to be made.
+// translate converts a row to a Message, or returns the reason for ignoring the row.
 func (a *adapter) translate(r row) (m channel.Message, reason string) {
 	service, _, _ := strings.Cut(r.ChatGUID, ";")
-	from, err := person(r.Sender)
-	if r.FromMe { // its sender is whom it went to, or nobody
+	from, err := parsePerson(r.Sender)
+	if r.FromMe { // Sender then holds the recipient, or nothing
 		from, err = "me", nil
 	}
 	switch {
@@ -57,40 +58,42 @@ func (a *adapter) translate(r row) (m channel.Message, reason string) {
 		return m, channel.Malformed
 	case r.IsReaction:
 		return m, channel.Unsupported
-	case !a.sms && (service == "SMS" || service == "RCS"):
+	case !a.allowSMS && (service == "SMS" || service == "RCS"):
 		return m, textMessage
 	case err != nil:
 		return m, noHandle
 	}
-	// The GUID comes first, since an id may be another chat's in a new database.
-	names := []string{byID + strconv.FormatInt(r.ChatID, 10)}
-	if chatGUID.MatchString(r.ChatGUID) {
-		names = []string{byGUID + r.ChatGUID, names[0]}
+	// Replies go to the GUID, because a recreated database may give the numeric id to another chat.
+	names := []string{chatIDPrefix + strconv.FormatInt(r.ChatID, 10)}
+	if chatGUIDPattern.MatchString(r.ChatGUID) {
+		names = []string{chatGUIDPrefix + r.ChatGUID, names[0]}
 	}
 	m = channel.Message{
 		ID: cmp.Or(r.GUID, strconv.FormatInt(r.ID, 10)), Chat: channel.Address{To: names[0]},
 		From: channel.Person{ID: from, Name: r.SenderName}, Time: r.CreatedAt, Text: r.text(), Own: r.FromMe,
 	}
 	if r.InGroup || strings.Contains(r.ChatGUID, ";+;") {
-		m.Groups, m.Addressed = names, a.mention.MatchString(m.Text)
+		m.Groups = names
+		m.Addressed = a.mention.MatchString(m.Text)
 		m.Text = strings.TrimSpace(a.mention.ReplaceAllString(m.Text, "$1$2"))
 	}
 	for _, file := range r.Attachments {
 		path := cmp.Or(file.OriginalPath, file.Path)
 		if name := cmp.Or(file.Name, filepath.Base(path)); !strings.HasSuffix(name, ".pluginPayloadAttachment") { // a link's preview
-			m.Files = append(m.Files, channel.Attachment{Name: name, MIME: file.MIME, Open: func(context.Context) (io.ReadCloser, error) { return a.open(path) }})
+			open := func(context.Context) (io.ReadCloser, error) { return a.openAttachment(path) }
+			m.Files = append(m.Files, channel.Attachment{Name: name, MIME: file.MIME, Open: open})
 		}
 	}
 	return m, ""
 }
 
-// open reads a received file, and none of the machine's others.
-func (a *adapter) open(path string) (io.ReadCloser, error) {
-	inside, err := filepath.Rel(a.incoming, path)
+// openAttachment opens a received file, and refuses any path outside attachments_dir.
+func (a *adapter) openAttachment(path string) (io.ReadCloser, error) {
+	inside, err := filepath.Rel(a.attachmentsDir, path)
 	if path != "" && (err != nil || !filepath.IsLocal(inside)) {
 		return nil, errors.New("it is outside attachments_dir")
 	}
-	file, err := os.OpenInRoot(a.incoming, inside)
+	file, err := os.OpenInRoot(a.attachmentsDir, inside)
 	switch {
 	case err == nil:
 		return file, nil

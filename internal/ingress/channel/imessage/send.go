@@ -11,8 +11,9 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// sending has one of To, ChatID and ChatGUID.
-type sending struct {
+// sendParams are the parameters of imsg's send method. Exactly one of To, ChatID and ChatGUID is
+// set.
+type sendParams struct {
 	To       string `json:"to,omitempty"`
 	Service  string `json:"service,omitempty"`
 	ChatID   int64  `json:"chat_id,omitempty"`
@@ -21,34 +22,40 @@ type sending struct {
 	File     string `json:"file,omitempty"`
 }
 
+// Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (id string, err error) {
-	s := sending{Text: p.Text}
-	if digits, ok := strings.CutPrefix(p.To, byID); ok {
-		s.ChatID, _ = strconv.ParseInt(digits, 10, 64) // target has checked it
-	} else if guid, ok := strings.CutPrefix(p.To, byGUID); ok {
-		s.ChatGUID = guid
-	} else if s.To, s.Service = p.To, "imessage"; a.sms {
-		s.Service = "auto"
+	params := sendParams{Text: p.Text}
+	if digits, ok := strings.CutPrefix(p.To, chatIDPrefix); ok {
+		params.ChatID, _ = strconv.ParseInt(digits, 10, 64) // parseTarget has validated the digits
+	} else if guid, ok := strings.CutPrefix(p.To, chatGUIDPrefix); ok {
+		params.ChatGUID = guid
+	} else {
+		params.To = p.To
+		params.Service = "imessage"
+		if a.allowSMS {
+			params.Service = "auto"
+		}
 	}
 	if p.File != nil {
-		dir := filepath.Join(a.outgoing, p.Key)
+		dir := filepath.Join(a.outgoingDir, p.Key)
 		defer func() { _ = os.RemoveAll(dir) }() // imsg gives Messages a copy
-		s.File, err = stage(dir, p.File)
+		params.File, err = stageFile(dir, p.File)
 		if err != nil {
 			return "", channel.Harmless(err)
 		}
 	}
 	var sent struct {
-		GUID string `json:"guid"` // if imsg saw the row in time
+		GUID string `json:"guid"` // empty unless imsg saw the new row in time
 	}
-	if err := call(ctx, a.connected.Load(), "send", s, &sent); err != nil {
-		return "", sendFault(err)
+	if err := call(ctx, a.connected.Load(), "send", params, &sent); err != nil {
+		return "", classifySendError(err)
 	}
 	return sent.GUID, nil
 }
 
-// stage writes a file under the name that its recipient will see.
-func stage(dir string, f *run.File) (path string, err error) {
+// stageFile writes a file into dir under the name that its recipient will see, and returns its
+// absolute path.
+func stageFile(dir string, f *run.File) (path string, err error) {
 	path, err = filepath.Abs(filepath.Join(dir, filepath.Base(f.Name)))
 	if err != nil {
 		return "", err
@@ -59,5 +66,6 @@ func stage(dir string, f *run.File) (path string, err error) {
 	return path, os.WriteFile(path, f.Data, 0o600)
 }
 
-// Typing does nothing. imsg can show it only with System Integrity Protection off.
+// Typing implements channel.Adapter. It does nothing, because imsg can show the indicator only with
+// System Integrity Protection off.
 func (a *adapter) Typing(context.Context, channel.Address) error { return nil }

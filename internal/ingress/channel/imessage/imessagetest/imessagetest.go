@@ -1,8 +1,10 @@
-// Package imessagetest is a fake of `imsg rpc`, with the database of Messages behind it.
+// Package imessagetest is a fake of `imsg rpc` and of the Messages database that it reads.
 package imessagetest
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,22 +31,22 @@ type Fake struct {
 	mac       Mac
 }
 
-// Mac is how the machine behaves.
+// Mac configures the behaviour of the fake machine.
 type Mac struct {
 	NoDiskAccess, NoAutomation bool
-	// Echo, if it is set, has each message to a person come back as theirs, as in a
-	// chat with oneself. It gives the text that comes back.
+	// Echo, if set, makes each direct message that is sent come back as a received one, as happens
+	// in a chat with oneself. It returns the text of the echo.
 	Echo func(text string) string
 }
 
 type chat struct {
 	id         int
-	guid, name string // name is the Cast's
+	guid, name string // name is the chat's name in the Cast
 }
 
 func (c chat) isGroup() bool { return strings.Contains(c.guid, ";+;") }
 
-// New returns a fake that has one message, from the owner, of a week ago.
+// New returns a fake whose database holds one week-old message from the owner.
 func New(t testing.TB) *Fake {
 	f := &Fake{t: t, dir: t.TempDir(), processes: map[*process]bool{}}
 	f.chats = []chat{{1, "iMessage;+;chat1001", f.Cast().Group}, {2, "iMessage;+;chat1002", f.Cast().OtherGroup}}
@@ -66,14 +68,14 @@ func (f *Fake) Cast() channeltest.Cast {
 	}
 }
 
-// Set changes the machine.
+// Set replaces the machine's configuration.
 func (f *Fake) Set(mac Mac) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.mac = mac
 }
 
-// chatNamed returns a group, or the chat with a person, which it makes if need be.
+// chatNamed returns a group or a person's chat, and creates the person's chat if necessary.
 func (f *Fake) chatNamed(name string) chat {
 	for _, c := range f.chats {
 		if c.name == name {
@@ -84,21 +86,19 @@ func (f *Fake) chatNamed(name string) chat {
 	return f.chats[len(f.chats)-1]
 }
 
-func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func formatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
-// insert adds a row, with the usual fields and then some.
+// insert adds a row and notifies subscribers. fields override the row's default fields.
 func (f *Fake) insert(c chat, sender, text string, fields object) {
 	id := len(f.rows) + 1
 	row := object{
 		"id": id, "guid": fmt.Sprint("ROW-", id), "chat_id": c.id, "chat_guid": c.guid, "is_group": c.isGroup(),
-		"sender": sender, "is_from_me": false, "text": text, "created_at": stamp(time.Now()), "attachments": []object{}, "reactions": []object{},
+		"sender": sender, "is_from_me": false, "text": text, "created_at": formatTime(time.Now()), "attachments": []object{}, "reactions": []object{},
 	}
-	for name, value := range fields {
-		row[name] = value
-	}
+	maps.Copy(row, fields)
 	f.rows = append(f.rows, row)
 	for p := range f.processes {
-		p.catchUp(f.rows)
+		p.notifyNewRows(f.rows)
 	}
 }
 
@@ -106,10 +106,7 @@ func (f *Fake) insert(c chat, sender, text string, fields object) {
 func (f *Fake) Say(in channeltest.Incoming) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	fields, where := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.Own}, in.From
-	if in.Group != "" {
-		where = in.Group
-	}
+	fields := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.Own}
 	if in.Mention {
 		in.Text = "@Reins " + in.Text
 	}
@@ -119,12 +116,14 @@ func (f *Fake) Say(in channeltest.Incoming) {
 			f.t.Error(err)
 		}
 		in.Text = "\uFFFC" + in.Text
-		fields["attachments"] = []object{{"transfer_name": in.File.Name, "mime_type": in.File.MIME, "total_bytes": len(in.File.Data), "original_path": path, "missing": false}}
+		fields["attachments"] = []object{{
+			"transfer_name": in.File.Name, "mime_type": in.File.MIME, "total_bytes": len(in.File.Data), "original_path": path, "missing": false,
+		}}
 	}
-	f.insert(f.chatNamed(where), in.From, in.Text, fields)
+	f.insert(f.chatNamed(cmp.Or(in.Group, in.From)), in.From, in.Text, fields)
 }
 
-// Reply has a person reply, in a group, to the latest message that has some text.
+// Reply adds a person's reply, in a group, to the latest message whose text is to.
 func (f *Fake) Reply(from, group, to, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -137,11 +136,11 @@ func (f *Fake) Reply(from, group, to, text string) {
 	f.insert(f.chatNamed(group), from, text, fields)
 }
 
-// Backfill adds a message of a week ago as a new row, as iCloud does.
+// Backfill adds a week-old message as a new row, as iCloud does.
 func (f *Fake) Backfill(from, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.insert(f.chatNamed(from), from, text, object{"created_at": stamp(time.Now().AddDate(0, 0, -7))})
+	f.insert(f.chatNamed(from), from, text, object{"created_at": formatTime(time.Now().AddDate(0, 0, -7))})
 }
 
 // Garble implements channeltest.Service.

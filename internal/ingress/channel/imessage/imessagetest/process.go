@@ -29,11 +29,11 @@ type params struct {
 	Attachments             bool
 }
 
-func invalid(why string) object {
+func invalidParams(why string) object {
 	return object{"code": -32602, "message": "Invalid params", "data": why}
 }
 
-func internal(data any) object {
+func internalError(data any) object {
 	return object{"code": -32603, "message": "Internal error", "data": data}
 }
 
@@ -42,7 +42,7 @@ func (p *process) write(frame object) {
 	_ = json.NewEncoder(p.stdout).Encode(frame)
 }
 
-func (p *process) catchUp(rows []object) {
+func (p *process) notifyNewRows(rows []object) {
 	for ; p.watching && p.cursor < len(rows); p.cursor++ {
 		p.write(object{"method": "message", "params": object{"subscription": 1, "message": rows[p.cursor]}})
 	}
@@ -50,7 +50,8 @@ func (p *process) catchUp(rows []object) {
 
 func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 	p := &process{stdout: stdout}
-	for requests := json.NewDecoder(stdin); ; {
+	requests := json.NewDecoder(stdin)
+	for {
 		var r struct {
 			ID     json.RawMessage
 			Method string
@@ -64,8 +65,8 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 			f.mu.Unlock()
 			return
 		}
-		if result, problem := f.handle(p, r.Method, r.Params); problem != nil {
-			p.write(object{"id": r.ID, "error": problem})
+		if result, rpcErr := f.handle(p, r.Method, r.Params); rpcErr != nil {
+			p.write(object{"id": r.ID, "error": rpcErr})
 		} else if result != nil {
 			p.write(object{"id": r.ID, "result": result})
 		}
@@ -73,17 +74,17 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 	}
 }
 
-// handle gives neither a result nor a problem for a call that is left waiting.
-func (f *Fake) handle(p *process, method string, in params) (result, problem object) {
+// handle answers a call. It returns two nils for a call that must hang.
+func (f *Fake) handle(p *process, method string, in params) (result, rpcErr object) {
 	if f.mac.NoDiskAccess {
-		return nil, internal("authorization denied (code: 23)")
+		return nil, internalError("authorization denied (code: 23)")
 	}
 	switch method {
 	case "chats.list":
 		return object{"chats": []object{{"id": f.latest(0)[0]["chat_id"]}}}, nil
 	case "messages.history":
 		if in.ChatID == 0 {
-			return nil, invalid("chat_id is required")
+			return nil, invalidParams("chat_id is required")
 		}
 		rows := f.latest(in.ChatID)
 		return object{"messages": rows[:min(len(rows), in.Limit)]}, nil
@@ -96,7 +97,7 @@ func (f *Fake) handle(p *process, method string, in params) (result, problem obj
 		if in.Since == 0 {
 			p.cursor = len(f.rows)
 		}
-		p.catchUp(f.rows) // imsg does not wait until it has answered
+		p.notifyNewRows(f.rows) // imsg may notify before it responds
 		return object{"subscription": 1}, nil
 	case "send":
 		return f.send(in)
@@ -112,15 +113,15 @@ func (f *Fake) latest(id int) []object {
 	return rows
 }
 
-func (f *Fake) send(in params) (result, problem object) {
+func (f *Fake) send(in params) (result, rpcErr object) {
 	c := chat{id: in.ChatID, name: fmt.Sprint(in.ChatID)}
 	switch i := slices.IndexFunc(f.chats, func(c chat) bool { return c.id == in.ChatID || c.guid == in.ChatGUID }); {
 	case (in.To == "") == (in.ChatID == 0 && in.ChatGUID == ""):
-		return nil, invalid("give a recipient or a chat, and not both")
+		return nil, invalidParams("give a recipient or a chat, and not both")
 	case in.Text == "" && in.File == "", len(utf16.Encode([]rune(in.Text))) > 4000:
-		return nil, invalid("there is nothing to send, or too much")
+		return nil, invalidParams("there is nothing to send, or too much")
 	case f.mac.NoAutomation:
-		return nil, internal("AppleScript failed: execution error: Not authorized to send Apple events to Messages. (-1743)")
+		return nil, internalError("AppleScript failed: execution error: Not authorized to send Apple events to Messages. (-1743)")
 	case in.To != "":
 		c = f.chatNamed(in.To)
 	case i >= 0:
@@ -128,21 +129,23 @@ func (f *Fake) send(in params) (result, problem object) {
 	case in.ChatGUID != "":
 		c.name = in.ChatGUID
 	}
-	sent, fields := channeltest.Sent{Chat: c.name, Text: in.Text}, object{}
+	sent := channeltest.Sent{Chat: c.name, Text: in.Text}
+	fields := object{}
 	if in.File != "" {
 		data, err := os.ReadFile(in.File)
 		if err != nil || !filepath.IsAbs(in.File) {
-			return nil, internal("AppleScript failed: there is no file at " + in.File)
+			return nil, internalError("AppleScript failed: there is no file at " + in.File)
 		}
 		sent.File = &channeltest.File{Name: filepath.Base(in.File), Data: data}
-		in.Text, fields["attachments"] = "\uFFFC", []object{{"transfer_name": sent.File.Name}}
+		in.Text = "\uFFFC"
+		fields["attachments"] = []object{{"transfer_name": sent.File.Name}}
 	}
 	verdict, _ := f.Take(sent)
 	switch verdict {
-	case channeltest.Limit, channeltest.Fail: // Messages has no rate limit that it tells of
-		return nil, internal(object{"retry_safe": true, "disposition": "not_started", "detail": "Messages is busy"})
+	case channeltest.Limit, channeltest.Fail: // Messages never reports a rate limit
+		return nil, internalError(object{"retry_safe": true, "disposition": "not_started", "detail": "Messages is busy"})
 	case channeltest.Refuse:
-		return nil, internal(`AppleScript failed: Messages got an error: Can’t get chat id "` + c.guid + `".`)
+		return nil, internalError(`AppleScript failed: Messages got an error: Can’t get chat id "` + c.guid + `".`)
 	}
 	f.insert(c, "", in.Text, object{"is_from_me": true})
 	guid := f.rows[len(f.rows)-1]["guid"]
