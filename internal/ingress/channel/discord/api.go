@@ -6,121 +6,126 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bwmarrin/discordgo"
 
 	"reins/internal/base/retry"
+	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
 
 const (
-	// userAgent is in the form that Discord demands.
+	// userAgent has the format that Discord requires.
 	userAgent = "DiscordBot (https://github.com/bwmarrin/discordgo, " + discordgo.VERSION + ") Reins"
-	// callTimeout is for any request but a send, which may be a long upload.
+	// callTimeout limits every request except a send, which may be a long upload.
 	callTimeout = 20 * time.Second
 )
 
-// api makes requests to Discord. It is also the transport of the library's client.
-type api struct {
-	base, token string
-	// client follows no redirect, which would lead past the checks of hosts.
+// apiClient makes REST requests to Discord. It is also the transport of the library's HTTP client.
+type apiClient struct {
+	baseURL, token string
+	// client follows no redirects, because a redirect would bypass the host checks.
 	client  *http.Client
 	session *discordgo.Session
-	limits  limits
+	limits  rateLimits
 }
 
-func newAPI(base, token string, lent *http.Client) *api {
-	a := &api{base: base, token: token, client: channel.WithoutRedirects(lent)}
-	a.session = &discordgo.Session{Token: "Bot " + token, UserAgent: userAgent, Client: &http.Client{Transport: a}}
-	return a
+func newAPIClient(base, token string, client *http.Client) *apiClient {
+	c := &apiClient{baseURL: base, token: token, client: channel.WithoutRedirects(client)}
+	c.session = &discordgo.Session{Token: "Bot " + token, UserAgent: userAgent, Client: &http.Client{Transport: c}}
+	return c
 }
 
-// call sends body, unless it is nil, and reads the answer into result, unless that is.
-func (a *api) call(ctx context.Context, method, endpoint string, body, result any) (err error) {
+// call sends body as JSON and decodes the response into result. Either may be nil.
+func (c *apiClient) call(ctx context.Context, method, endpoint string, body, result any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var data []byte
 	if body != nil {
-		data, err = json.Marshal(body)
-		if err != nil {
-			return err
-		}
+		data = run.JSON(body)
 	}
-	return a.request(ctx, method, endpoint, "application/json", data, result)
+	return c.request(ctx, method, endpoint, "application/json", data, result)
 }
 
-func (a *api) request(ctx context.Context, method, endpoint, contentType string, body []byte, result any) error {
-	// The library sleeps on a spent bucket, deaf to ctx, so each request gets a new one.
+func (c *apiClient) request(ctx context.Context, method, endpoint, contentType string, body []byte, result any) error {
+	// The library sleeps on an exhausted rate-limit bucket and ignores ctx, so each request gets a
+	// fresh bucket.
 	bucket := discordgo.NewRatelimiter().LockBucket("")
-	answer, err := a.session.RequestWithLockedBucket(method, endpoint, contentType, body, bucket, 0, discordgo.WithContext(ctx))
+	response, err := c.session.RequestWithLockedBucket(method, endpoint, contentType, body, bucket, 0, discordgo.WithContext(ctx))
 	if err != nil || result == nil {
 		return channel.WithoutURL(err)
 	}
-	if err := json.Unmarshal(answer, result); err != nil {
+	if err := json.Unmarshal(response, result); err != nil {
 		return fmt.Errorf("the answer is not one of Discord's: %w", err)
 	}
 	return nil
 }
 
-// RoundTrip leads a request to the configured address. It makes an error of any
-// answer but a success, so that the library has nothing to retry.
-func (a *api) RoundTrip(req *http.Request) (*http.Response, error) {
+// RoundTrip sends a request to api_url and tracks Discord's rate limits. It returns an error for
+// every unsuccessful response, so that the library never retries.
+func (c *apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	route := req.Method + " " + req.URL.Path
-	// The answer to a press has its own credential, and is outside the bot's limits.
+	// An interaction response has its own credential and is exempt from the bot's rate limits.
 	limited := !strings.Contains(route, "/interactions/")
-	if wait := a.limits.wait(route); limited && wait > 0 {
+	if wait := c.limits.remaining(route); limited && wait > 0 {
 		return nil, channel.Retryable(wait, "waiting for Discord's rate limit")
 	}
-	address, err := url.Parse(a.base + strings.TrimPrefix(req.URL.RequestURI(), "/api"))
+	address, err := url.Parse(c.baseURL + strings.TrimPrefix(req.URL.RequestURI(), "/api"))
 	if err != nil {
 		return nil, channel.Harmless(channel.WithoutURL(err))
 	}
 	req = req.Clone(req.Context())
-	req.URL, req.Host = address, ""
-	resp, err := a.client.Do(req)
+	req.URL = address
+	req.Host = ""
+	resp, err := c.client.Do(req)
 	if err != nil {
 		return nil, channel.WithoutURL(err)
 	}
 	if limited && resp.Header.Get("X-RateLimit-Remaining") == "0" {
-		a.limits.hold(route, retry.Seconds(resp.Header.Get("X-RateLimit-Reset-After")))
+		c.limits.block(route, retry.Seconds(resp.Header.Get("X-RateLimit-Reset-After")))
 	}
 	if resp.StatusCode/100 == 2 {
-		resp.Header = http.Header{} // the library fails a success whose limits it cannot read
+		resp.Header = http.Header{} // the library fails a request whose rate-limit headers it cannot parse
 		return resp, nil
 	}
 
 	defer func() { _ = resp.Body.Close() }()
-	var p problem
-	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&p) // a proxy's page leaves it empty
+	var apiErr apiError
+	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&apiErr) // a proxy's HTML page leaves the error empty
 	if resp.StatusCode != http.StatusTooManyRequests {
-		return nil, p.fault(resp)
+		return nil, apiErr.classify(resp)
 	}
-	wait := max(retry.Seconds(p.RetryAfter.String()), retry.After(resp.Header), time.Second)
-	// One that Discord did not word is a ban of this address, by the network in front of it.
-	if p.Global || p.Message == "" || resp.Header.Get("X-RateLimit-Global") != "" {
-		route = everyRoute
+	wait := max(retry.Seconds(apiErr.RetryAfter.String()), retry.After(resp.Header), time.Second)
+	// A 429 without Discord's error body comes from the network in front of Discord, which has
+	// banned this IP address.
+	if apiErr.Global || apiErr.Message == "" || resp.Header.Get("X-RateLimit-Global") != "" {
+		route = globalRoute
 	}
 	if limited {
-		a.limits.hold(route, wait)
+		c.limits.block(route, wait)
 	}
 	return nil, channel.Retryable(wait, "HTTP 429: Discord asks for a wait of %s", wait.Round(time.Second))
 }
 
-// problem is Discord's account of a failure.
-type problem struct {
+// apiError is the body of one of Discord's error responses.
+type apiError struct {
 	Code       int         `json:"code"`
 	Message    string      `json:"message"`
 	RetryAfter json.Number `json:"retry_after"`
 	Global     bool        `json:"global"`
 }
 
-// blocked is the code of a request that the network in front of Discord has stopped.
-const blocked = 40333
+// codeBlocked is the error code of a request that the network in front of Discord has blocked.
+const codeBlocked = 40333
 
+// advice says what an operator can do about an error code.
 var advice = map[int]string{
 	discordgo.ErrCodeUnknownChannel:                   "check the id, and write user:ID for a person",
 	discordgo.ErrCodeMissingAccess:                    "invite the bot to the server, and let it view the channel",
@@ -130,42 +135,148 @@ var advice = map[int]string{
 	discordgo.ErrCodeRequestEntityTooLarge:            "the file is over Discord's limit",
 }
 
-var errToken = errors.New("the token is not valid: " + newToken)
+var errToken = errors.New("the token is not valid: " + newTokenHint)
 
-func (p problem) fault(resp *http.Response) error {
-	said := p.Message
-	if p.Code != 0 {
-		said += fmt.Sprintf(" (%d)", p.Code)
+func (e apiError) classify(resp *http.Response) error {
+	text := e.Message
+	if e.Code != 0 {
+		text += fmt.Sprintf(" (%d)", e.Code)
 	}
-	if next := advice[p.Code]; next != "" {
-		said += ": " + next
+	if hint := advice[e.Code]; hint != "" {
+		text += ": " + hint
 	}
-	err := channel.StatusError(resp.StatusCode, resp.Header, said)
+	err := channel.StatusError(resp.StatusCode, resp.Header, text)
 	switch {
 	case resp.StatusCode == http.StatusUnauthorized:
 		return channel.Retryable(time.Minute, "HTTP 401: %w", errToken)
-	case p.Code == discordgo.ErrCodeOpeningDirectMessagesTooFast, p.Code == discordgo.ErrCodeSendMessagesHasBeenTemporarilyDisabled,
-		p.Code == blocked, p.Message == "" && resp.StatusCode == http.StatusForbidden:
+	case e.Code == discordgo.ErrCodeOpeningDirectMessagesTooFast, e.Code == discordgo.ErrCodeSendMessagesHasBeenTemporarilyDisabled,
+		e.Code == codeBlocked, e.Message == "" && resp.StatusCode == http.StatusForbidden:
 		return channel.Retryable(time.Minute, "%v", err)
 	}
 	return err
 }
 
-// isConfigured reports whether an address has the host of api_url, and is as well guarded.
-func (a *api) isConfigured(u *url.URL) bool {
-	base, err := url.Parse(a.base)
-	return err == nil && a.base != usualAPI && u.Host == base.Host && strings.Replace(u.Scheme, "ws", "http", 1) == base.Scheme
+// isConfiguredHost reports whether u has the host of a custom api_url, and uses TLS exactly when
+// api_url does.
+func (c *apiClient) isConfiguredHost(u *url.URL) bool {
+	base, err := url.Parse(c.baseURL)
+	return err == nil && c.baseURL != defaultAPIURL && u.Host == base.Host && strings.Replace(u.Scheme, "ws", "http", 1) == base.Scheme
 }
 
-// download fetches an attachment. Its address is signed, and needs no token.
-func (a *api) download(ctx context.Context, address string) (io.ReadCloser, error) {
+// download fetches an attachment. The URL is signed, so the token is not sent.
+func (c *apiClient) download(ctx context.Context, address string) (io.ReadCloser, error) {
 	u, err := url.Parse(address)
-	if err != nil || !isCDN(u) && !a.isConfigured(u) {
+	if err != nil || !isCDN(u) && !c.isConfiguredHost(u) {
 		return nil, errors.New("it is not on one of Discord's hosts")
 	}
-	return channel.Download(ctx, a.client, address, http.Header{"User-Agent": {userAgent}})
+	return channel.Download(ctx, c.client, address, http.Header{"User-Agent": {userAgent}})
 }
 
 func isCDN(u *url.URL) bool {
 	return u.Scheme == "https" && (u.Host == "cdn.discordapp.com" || u.Host == "media.discordapp.net")
+}
+
+// globalRoute is the key of the limit that applies to all routes.
+const globalRoute = ""
+
+// rateLimits records which routes are rate-limited, and until when. Discord bans an IP address that
+// keeps exceeding its limits.
+type rateLimits struct {
+	mu    sync.Mutex
+	until map[string]time.Time
+}
+
+// remaining returns how long a route stays limited. The result is zero or negative if the route is
+// free.
+func (l *rateLimits) remaining(route string) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(time.Until(l.until[route]), time.Until(l.until[globalRoute]))
+}
+
+func (l *rateLimits) block(route string, wait time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.until == nil {
+		l.until = map[string]time.Time{}
+	}
+	now := time.Now()
+	maps.DeleteFunc(l.until, func(_ string, end time.Time) bool { return end.Before(now) })
+	if end := now.Add(wait); end.After(l.until[route]) {
+		l.until[route] = end
+	}
+}
+
+// channelInfo describes a channel or a thread.
+type channelInfo struct {
+	ID   string                `json:"id"`
+	Type discordgo.ChannelType `json:"type"`
+	// Parent is the channel of a thread, or the category of a channel.
+	Parent string `json:"parent_id"`
+}
+
+var errNoID = errors.New("the answer from Discord lacks an id")
+
+// directChannel returns the id of the direct message channel with a user.
+func (a *adapter) directChannel(ctx context.Context, user string) (string, error) {
+	if id, known := a.directChannels.Get(user); known {
+		return id, nil
+	}
+	var info channelInfo
+	body := map[string]string{"recipient_id": user}
+	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointUserChannels("@me"), body, &info); err != nil {
+		return "", err
+	} else if !snowflakePattern.MatchString(info.ID) {
+		return "", errNoID
+	}
+	a.directChannels.Set(user, info.ID)
+	return info.ID, nil
+}
+
+// threadParent returns the channel that a thread belongs to, or "" if id is not a thread.
+func (a *adapter) threadParent(ctx context.Context, id string) (string, error) {
+	if parent, known := a.threadParents.Get(id); known {
+		return parent, nil
+	}
+	var info channelInfo
+	if err := a.api.call(ctx, http.MethodGet, discordgo.EndpointChannel(id), nil, &info); err != nil {
+		return "", err
+	}
+	if !(&discordgo.Channel{Type: info.Type}).IsThread() {
+		info.Parent = ""
+	} else if !snowflakePattern.MatchString(info.Parent) {
+		return "", errNoID
+	}
+	a.threadParents.Set(id, info.Parent)
+	return info.Parent, nil
+}
+
+type role struct {
+	ID   string `json:"id"`
+	Tags struct {
+		Bot string `json:"bot_id"`
+	} `json:"tags"`
+}
+
+// findBotRole returns the bot's own role if it is one of the mentioned roles, or else "". The role
+// has the bot's name, so people often mention it when they mean the bot.
+func (a *adapter) findBotRole(ctx context.Context, server string, mentioned []string) (string, error) {
+	var all []role
+	for _, id := range mentioned {
+		own, known := a.botRoles.Get(id)
+		if !known {
+			if all == nil {
+				all = []role{}
+				if err := a.api.call(ctx, http.MethodGet, discordgo.EndpointGuildRoles(server), nil, &all); err != nil {
+					return "", err
+				}
+			}
+			own = slices.ContainsFunc(all, func(r role) bool { return r.ID == id && r.Tags.Bot == a.cursor.Bot.ID })
+			a.botRoles.Set(id, own)
+		}
+		if own {
+			return id, nil
+		}
+	}
+	return "", nil
 }

@@ -1,15 +1,22 @@
-// Package discord is the adapter for a Discord bot.
+// Package discord is the adapter for a Discord bot. In this package, "gateway" means Discord's
+// WebSocket API.
 //
-// Requests go through discordgo, but the gateway is spoken here. The library's
-// client counts an event as received before its handler has run, cannot be given
-// a session to resume, keeps close codes to itself, and reconnects on its own.
+// REST requests go through discordgo, but the gateway client is implemented here. The library's
+// client acknowledges an event before its handler has run, cannot resume a stored session, hides
+// close codes, and reconnects on its own.
 package discord
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/bwmarrin/discordgo"
 
 	"reins/internal/base/cache"
 	"reins/internal/core/run"
@@ -18,15 +25,15 @@ import (
 )
 
 const (
-	usualAPI = "https://discord.com/api"
-	newToken = "choose Reset Token on the Bot page of the Discord Developer Portal, and put it in channels.discord.token"
+	defaultAPIURL = "https://discord.com/api"
+	newTokenHint  = "choose Reset Token on the Bot page of the Discord Developer Portal, and put it in channels.discord.token"
 )
 
 // Settings are channels.discord in the config file.
 type Settings struct {
 	channel.Rules
 	Token string `json:"token"`
-	// APIURL is the address of the REST API, less its version.
+	// APIURL is the address of the REST API, without a version.
 	APIURL string `json:"api_url"`
 }
 
@@ -38,38 +45,39 @@ func (s Settings) token() string {
 func (s Settings) Secrets() []string { return []string{s.token()} }
 
 var (
-	tokenForm = regexp.MustCompile(`^[!-~]{1,256}$`)
-	versioned = regexp.MustCompile(`/v\d+$`)
+	tokenPattern  = regexp.MustCompile(`^[!-~]+$`)
+	versionSuffix = regexp.MustCompile(`/v\d+$`)
 )
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	if s.token() == "" {
-		return nil, run.BadField("token", "is missing: %s", newToken)
-	} else if !tokenForm.MatchString(s.token()) {
-		return nil, run.BadField("token", "is not one word of ASCII, as a bot token is: %s", newToken)
+		return nil, run.BadField("token", "is missing: %s", newTokenHint)
+	} else if len(s.token()) > 256 || !tokenPattern.MatchString(s.token()) {
+		return nil, run.BadField("token", "is not one word of ASCII, as a bot token is: %s", newTokenHint)
 	}
-	base, err := channel.BaseURL("api_url", s.APIURL, usualAPI)
+	base, err := channel.BaseURL("api_url", s.APIURL, defaultAPIURL)
 	if err != nil {
 		return nil, err
-	} else if versioned.MatchString(base) {
-		return nil, run.BadField("api_url", "must not end in a version: write it like %s", usualAPI)
+	} else if versionSuffix.MatchString(base) {
+		return nil, run.BadField("api_url", "must not end in a version: write it like %s", defaultAPIURL)
 	}
-	return &adapter{env: env, api: newAPI(base, s.token(), env.HTTP)}, nil
+	return &adapter{state: env.State, log: env.Log, api: newAPIClient(base, s.token(), env.HTTP)}, nil
 }
 
 type adapter struct {
-	env channel.Env
-	api *api
+	api   *apiClient
+	state channel.StateStore
+	log   *slog.Logger
 
-	directs cache.Cache[string, string] // by user: the channel of their direct messages
-	parents cache.Cache[string, string] // by channel: its parent if it is a thread, or else ""
-	roles   cache.Cache[string, bool]   // by role: whether it is the one that Discord made for the bot
+	directChannels cache.Cache[string, string] // by user: the id of their direct message channel
+	threadParents  cache.Cache[string, string] // by channel: its parent if it is a thread, or else ""
+	botRoles       cache.Cache[string, bool]   // by role: whether Discord created it for this bot
 
-	// These are for Listen alone.
-	cursor     *cursor
-	identified time.Time
-	setbacks   int
+	// Only Listen uses the fields below, so they need no lock.
+	cursor         *cursor
+	lastLogin      time.Time
+	lookupFailures int // consecutive connections that ended in a failed lookup
 }
 
 // Traits implements channel.Adapter.
@@ -78,44 +86,61 @@ func (*adapter) Traits() channel.Traits {
 		Label: "Discord", Format: markup.Format{Syntax: markup.Discord, Limit: 2000}, Buttons: true,
 		Dedupes:     2 * time.Minute, // Discord promises "a few minutes"
 		TypingLasts: 10 * time.Second,
-		Person:      person, Group: group, Target: target,
-		Direct: func(person string) string { return toUser + person },
+		Person:      parsePerson, Group: parseGroup, Target: parseTarget,
+		Direct: func(person string) string { return userPrefix + person },
 	}
 }
 
-// The kinds of target.
+// The prefixes of targets, and the hint in errors about ids.
 const (
-	toUser    = "user:"
-	toChannel = "channel:"
-	copyID    = "turn on Developer Mode in Discord's settings, then right-click and copy the id"
+	userPrefix    = "user:"
+	channelPrefix = "channel:"
+	copyIDHint    = "turn on Developer Mode in Discord's settings, then right-click and copy the id"
 )
 
 var (
-	snowflake = regexp.MustCompile(`^\d{1,20}$`)
-	// segment is what can stand in a request's path. Whether it names anything is for Discord to say.
-	segment = regexp.MustCompile(`^[\w-]{1,64}$`)
+	snowflakePattern = regexp.MustCompile(`^\d{1,20}$`)
+	// pathSegmentPattern matches what is safe in a request's path. Discord decides whether such a
+	// channel exists.
+	pathSegmentPattern = regexp.MustCompile(`^[\w-]+$`)
 )
 
-func person(text string) (string, error) {
-	if id := strings.TrimPrefix(text, toUser); snowflake.MatchString(id) {
+func parsePerson(text string) (string, error) {
+	if id := strings.TrimPrefix(text, userPrefix); snowflakePattern.MatchString(id) {
 		return id, nil
 	}
-	return "", errors.New("must be a user's id, like 400000000000000001, and not a name: " + copyID)
+	return "", errors.New("must be a user's id, like 400000000000000001, and not a name: " + copyIDHint)
 }
 
-func group(text string) (string, error) {
-	if id := strings.TrimPrefix(text, toChannel); snowflake.MatchString(id) {
+func parseGroup(text string) (string, error) {
+	if id := strings.TrimPrefix(text, channelPrefix); snowflakePattern.MatchString(id) {
 		return id, nil
 	}
-	return "", errors.New("must be a channel's or a server's id, like 500000000000000001, and not a name: " + copyID)
+	return "", errors.New("must be a channel's or a server's id, like 500000000000000001, and not a name: " + copyIDHint)
 }
 
-func target(text string) (string, error) {
+func parseTarget(text string) (string, error) {
 	text = strings.TrimSpace(text)
-	if id, ok := strings.CutPrefix(text, toUser); ok && snowflake.MatchString(id) {
+	if id, ok := strings.CutPrefix(text, userPrefix); ok && snowflakePattern.MatchString(id) {
 		return text, nil
-	} else if id, ok := strings.CutPrefix(text, toChannel); ok && segment.MatchString(id) {
+	} else if id, ok := strings.CutPrefix(text, channelPrefix); ok && len(id) <= 64 && pathSegmentPattern.MatchString(id) {
 		return text, nil
 	}
 	return "", errors.New("a Discord target is user:ID or channel:ID, like channel:500000000000000001")
+}
+
+// Probe implements channel.Prober. It does not use up any of the daily logins.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	_, err := a.findGateway(ctx)
+	return "Discord takes the token", err
+}
+
+func (a *adapter) findGateway(ctx context.Context) (gateway discordgo.GatewayBotResponse, err error) {
+	err = a.api.call(ctx, http.MethodGet, discordgo.EndpointGatewayBot, nil, &gateway)
+	if errors.Is(err, errToken) {
+		err = channel.Refused("%v", err)
+	} else if err != nil {
+		err = fmt.Errorf("could not reach Discord (check the network, and api_url if it is set): %w", err)
+	}
+	return gateway, err
 }

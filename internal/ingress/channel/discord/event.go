@@ -20,13 +20,14 @@ const (
 	opHello          = 10
 )
 
-// maxDataBytes bounds an event that is kept. A message has at most 4000 characters.
+// maxDataBytes limits the payload of an event that is decoded. A message has at most 4000
+// characters.
 const maxDataBytes = 512 << 10
 
-// event is a frame from the gateway. It has at most one of message, press and ready.
+// event is a frame from the gateway. At most one of message, press and ready is set.
 //
-// Its parts are not the library's, which refuse a whole message for one component
-// of a kind that they do not know, even in the message that it replies to.
+// The library's types are not used, because they fail to decode a whole message if it, or the
+// message it replies to, has a component of an unknown kind.
 type event struct {
 	op   int
 	seq  int64
@@ -37,8 +38,8 @@ type event struct {
 	message         *message
 	press           *press
 	ready           *ready
-	// ignored is the reason, if it is to be counted and no more.
-	ignored string
+	// ignoreReason is set for an event that is only to be counted as ignored.
+	ignoreReason string
 }
 
 type user struct {
@@ -54,8 +55,8 @@ type member struct {
 	Nick string `json:"nick"`
 }
 
-// contents is what a message has in common with one that it forwards.
-type contents struct {
+// content holds the fields that a message shares with a forwarded message.
+type content struct {
 	Content     string `json:"content"`
 	Attachments []struct {
 		Name string `json:"filename"`
@@ -66,7 +67,7 @@ type contents struct {
 }
 
 type message struct {
-	contents
+	content
 	ID       string                `json:"id"`
 	Type     discordgo.MessageType `json:"type"`
 	Channel  string                `json:"channel_id"`
@@ -77,19 +78,19 @@ type message struct {
 	Nonce    json.RawMessage       `json:"nonce"`
 	Mentions []user                `json:"mentions"`
 	Roles    []string              `json:"mention_roles"`
-	// RepliesTo is empty if it has been deleted.
+	// RepliesTo is empty if the original message has been deleted.
 	RepliesTo struct {
 		Author  user   `json:"author"`
 		Content string `json:"content"`
 	} `json:"referenced_message"`
 	Forwards []struct {
-		Message contents `json:"message"`
+		Message content `json:"message"`
 	} `json:"message_snapshots"`
 
 	pressed bool
 }
 
-// press is an interaction.
+// press is an interaction: the press of a button.
 type press struct {
 	ID      string                    `json:"id"`
 	Type    discordgo.InteractionType `json:"type"`
@@ -118,10 +119,10 @@ type ready struct {
 	Bot     user   `json:"user"`
 }
 
-var pressToken = regexp.MustCompile(`^[\w-][\w.:=-]*$`)
+var pressTokenPattern = regexp.MustCompile(`^[\w-][\w.:=-]*$`)
 
-// parse reads a frame. One that makes no sense comes back as a dispatch to be ignored.
-func parse(frame []byte) event {
+// parseEvent decodes a frame. A malformed frame yields a dispatch event with an ignoreReason.
+func parseEvent(frame []byte) event {
 	var f struct {
 		Op   int             `json:"op"`
 		Seq  int64           `json:"s"`
@@ -129,7 +130,7 @@ func parse(frame []byte) event {
 		Data json.RawMessage `json:"d"`
 	}
 	if json.Unmarshal(frame, &f) != nil || f.Op == opDispatch && (f.Name == "" || len(f.Name) > 100) {
-		return event{ignored: channel.Malformed}
+		return event{ignoreReason: channel.Malformed}
 	}
 	e := event{op: f.Op, seq: f.Seq, name: f.Name}
 	switch {
@@ -137,17 +138,17 @@ func parse(frame []byte) event {
 		var hello struct {
 			Interval int64 `json:"heartbeat_interval"`
 		}
-		_ = json.Unmarshal(f.Data, &hello) // the interval is checked where it is used
+		_ = json.Unmarshal(f.Data, &hello) // awaitHello validates the interval
 		e.heartbeatMillis = hello.Interval
 	case f.Op == opInvalidSession:
 		e.resumable = string(f.Data) == "true"
 	case f.Op != opDispatch:
 	case f.Name == "MESSAGE_CREATE":
-		e.message, e.ignored = parseMessage(f.Data)
+		e.message, e.ignoreReason = parseMessage(f.Data)
 	case f.Name == "INTERACTION_CREATE":
-		e.press, e.ignored = parsePress(f.Data)
+		e.press, e.ignoreReason = parsePress(f.Data)
 	case f.Name == "READY":
-		if r := new(ready); decode(f.Data, r) && r.Session != "" && snowflake.MatchString(r.Bot.ID) {
+		if r := new(ready); decode(f.Data, r) && r.Session != "" && snowflakePattern.MatchString(r.Bot.ID) {
 			e.ready = r
 		}
 	}
@@ -160,7 +161,7 @@ func decode(data []byte, into any) bool {
 
 func parseMessage(data []byte) (_ *message, ignored string) {
 	m := new(message)
-	if !decode(data, m) || !m.hasIDs() {
+	if !decode(data, m) || !m.hasValidIDs() {
 		return nil, channel.Malformed
 	} else if m.Type != discordgo.MessageTypeDefault && m.Type != discordgo.MessageTypeReply {
 		return nil, channel.Unsupported
@@ -170,7 +171,7 @@ func parseMessage(data []byte) (_ *message, ignored string) {
 
 func parsePress(data []byte) (_ *press, ignored string) {
 	p := new(press)
-	if !decode(data, p) || !p.message().hasIDs() || !pressToken.MatchString(p.Token) {
+	if !decode(data, p) || !p.message().hasValidIDs() || !pressTokenPattern.MatchString(p.Token) {
 		return nil, channel.Malformed
 	} else if p.Type != discordgo.InteractionMessageComponent {
 		return nil, channel.Unsupported
@@ -178,8 +179,8 @@ func parsePress(data []byte) (_ *press, ignored string) {
 	return p, ""
 }
 
-// hasIDs vouches for the ids that become parts of paths and of session keys.
-func (m *message) hasIDs() bool {
-	return snowflake.MatchString(m.ID) && snowflake.MatchString(m.Channel) && snowflake.MatchString(m.Author.ID) &&
-		(m.Server == "" || snowflake.MatchString(m.Server))
+// hasValidIDs validates the ids that become parts of request paths and session keys.
+func (m *message) hasValidIDs() bool {
+	return snowflakePattern.MatchString(m.ID) && snowflakePattern.MatchString(m.Channel) && snowflakePattern.MatchString(m.Author.ID) &&
+		(m.Server == "" || snowflakePattern.MatchString(m.Server))
 }

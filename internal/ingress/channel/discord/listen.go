@@ -1,6 +1,7 @@
 package discord
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,9 +13,9 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// saveAfter is how long events that are not meant for the bot may go unrecorded.
-// After a crash they only come again.
-const saveAfter = 30 * time.Second
+// saveDelay is how long the cursor may stay unsaved after events that are not addressed to the bot.
+// After a crash, such events are merely delivered again.
+const saveDelay = 30 * time.Second
 
 // Listen implements channel.Adapter.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) (err error) {
@@ -30,47 +31,46 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) (err error) {
 	}
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	life, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
+	connCtx, disconnect := context.WithCancelCause(ctx)
+	defer disconnect(nil)
 	defer s.close()
 
-	tasks.Go(func() { hangUp(s.beat(life)) })
+	tasks.Go(func() { disconnect(s.heartbeatLoop(connCtx)) })
 	tasks.Go(func() {
 		defer close(s.events)
 		defer close(s.presses)
-		hangUp(s.read(life))
+		disconnect(s.readLoop(connCtx))
 	})
-	// A press is answered ahead of its turn, which may be behind a download. It is
-	// the sequence number that tells Discord of its arrival.
+	// Presses are acknowledged at once, because their turn in the queue may be behind a download.
+	// That loses nothing: only the sequence number tells Discord that an event was received.
 	tasks.Go(func() {
 		for p := range s.presses {
-			a.answer(life, p)
+			a.acknowledgePress(connCtx, p)
 		}
 	})
 
-	// What has been read is dealt with even if the connection has ended, since the
-	// session may have ended with it.
-	err = a.work(ctx, in, s.events)
+	// Events that were already read are handled even after the connection ends, because the session
+	// may have ended too.
+	err = a.handleEvents(ctx, in, s.events)
 	if err == nil {
-		err = a.explain(context.Cause(life))
+		err = a.handleDisconnect(context.Cause(connCtx))
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	saveCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if unsaved := a.cursor.save(last); err == nil {
-		return unsaved
-	}
-	return err
+	saveErr := a.cursor.save(saveCtx)
+	return cmp.Or(err, saveErr)
 }
 
-// work deals with events, in order, until there are no more.
-func (a *adapter) work(ctx context.Context, in channel.Inbox, events <-chan event) error {
-	var due <-chan time.Time
-	for connected := false; ; {
+// handleEvents handles events in order until the channel is closed.
+func (a *adapter) handleEvents(ctx context.Context, in channel.Inbox, events <-chan event) error {
+	var saveDue <-chan time.Time
+	connected := false
+	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-due:
-			due = nil
+		case <-saveDue:
+			saveDue = nil
 			if err := a.cursor.save(ctx); err != nil {
 				return err
 			}
@@ -78,32 +78,33 @@ func (a *adapter) work(ctx context.Context, in channel.Inbox, events <-chan even
 			if !open {
 				return nil
 			}
-			// A resumed session begins with what was missed, and not with a greeting.
+			// A resumed session starts with the missed events, not with READY.
 			if e.name == "READY" || !connected && e.seq > 0 && a.cursor.Session != "" {
-				if err := a.greet(ctx, in, e); err != nil {
+				if err := a.handleConnected(ctx, in, e); err != nil {
 					return err
 				}
 				connected = true
 			}
 			if !connected {
 				in.Ignore(channel.Malformed, e.name)
-			} else if err := a.handle(ctx, in, e); err != nil {
+			} else if err := a.handleEvent(ctx, in, e); err != nil {
 				return err
 			}
-			if due == nil && a.cursor.Seq != a.cursor.kept.Load() {
-				due = time.After(saveAfter)
+			if saveDue == nil && a.cursor.Seq != a.cursor.savedSeq.Load() {
+				saveDue = time.After(saveDelay)
 			}
 		}
 	}
 }
 
-// greet takes up a session at a connection's first event.
-func (a *adapter) greet(ctx context.Context, in channel.Inbox, e event) error {
+// handleConnected runs at a connection's first event. It stores a new session, reports the
+// connection, and fetches missed direct messages.
+func (a *adapter) handleConnected(ctx context.Context, in channel.Inbox, e event) error {
 	if e.name == "READY" {
 		if e.ready == nil {
 			return errors.New("the gateway named no session or no bot: check channels.discord.api_url")
 		}
-		a.cursor.begin(*e.ready, e.seq)
+		a.cursor.startSession(*e.ready, e.seq)
 		if err := a.cursor.save(ctx); err != nil {
 			return err
 		}
@@ -115,31 +116,32 @@ func (a *adapter) greet(ctx context.Context, in channel.Inbox, e event) error {
 	return nil
 }
 
-func (a *adapter) handle(ctx context.Context, in channel.Inbox, e event) (err error) {
-	var meant bool
+func (a *adapter) handleEvent(ctx context.Context, in channel.Inbox, e event) (err error) {
+	var addressed bool
 	switch {
-	case e.ignored != "":
-		in.Ignore(e.ignored, e.name)
+	case e.ignoreReason != "":
+		in.Ignore(e.ignoreReason, e.name)
 	case e.message != nil:
-		meant, err = a.receive(ctx, in, e.message)
+		addressed, err = a.receive(ctx, in, e.message)
 	case e.press != nil:
-		meant, err = a.receive(ctx, in, e.press.message())
+		addressed, err = a.receive(ctx, in, e.press.message())
 	}
 	if err != nil {
 		return err
 	}
-	a.setbacks = 0
+	a.lookupFailures = 0
 	if e.seq > 0 {
 		a.cursor.Seq = e.seq
 	}
-	if meant {
+	if addressed {
 		return a.cursor.save(ctx)
 	}
 	return nil
 }
 
-// explain says why a connection ended, and forgets a session that ended with it.
-func (a *adapter) explain(err error) error {
+// handleDisconnect turns the cause of a disconnect into Listen's result, and forgets the session if
+// it cannot be resumed.
+func (a *adapter) handleDisconnect(err error) error {
 	switch code := websocket.CloseStatus(err); {
 	case errors.Is(err, errReconnect):
 		return nil
@@ -147,13 +149,14 @@ func (a *adapter) explain(err error) error {
 		if a.cursor.Session == "" {
 			return errors.New("no session was granted: check that no other program keeps logging in with this token")
 		}
-		a.env.Log.Warn("the session cannot be resumed: what was said in servers while the bot was away is missed")
+		a.log.Warn("the session cannot be resumed: what was said in servers while the bot was away is missed")
 		a.cursor.Session = ""
 		return nil
 	case code == 4004:
 		return channel.Refused("close code 4004: %w", errToken)
 	case code == 4014:
-		return channel.Refused("close code 4014: the bot may not read messages: turn on Message Content Intent on the Bot page of the Discord Developer Portal, and restart the gateway")
+		return channel.Refused("close code 4014: the bot may not read messages: " +
+			"turn on Message Content Intent on the Bot page of the Discord Developer Portal, and restart the gateway")
 	case code == 4011:
 		return channel.Refused("close code 4011: the bot is in too many servers for one connection: give Reins a bot of its own")
 	case code == 4010, code == 4012, code == 4013:

@@ -16,130 +16,131 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 	fake "reins/internal/ingress/channel/discord/discordtest"
 	"reins/internal/testkit/expect"
+	"reins/internal/testkit/reinstest"
 )
 
-func TestAMessageComesAgainUntilItIsStored(t *testing.T) {
-	b := newBench(t, fake.Options{})
+func TestUnstoredMessageIsRedelivered(t *testing.T) {
+	h := newHarness(t, fake.Options{})
 	fail := make(chan error)
-	b.take = func(context.Context, channel.Message) error { return <-fail }
-	ended, _ := b.listen()
-	b.say(1, "one")
-	b.say(2, "two")
-	b.expect("one")
-	b.Frame(`{"op":1}`)
-	until(t, "a heartbeat comes on request", func() bool { return b.Counts().Acknowledged > 0 })
+	h.onReceive = func(context.Context, channel.Message) error { return <-fail }
+	ended, _ := h.listen()
+	h.say(1, "one")
+	h.say(2, "two")
+	h.expect("one")
+	h.Frame(`{"op":1}`)
+	reinstest.Until(t, "a heartbeat comes on request", func() bool { return h.Counts().Acknowledged > 0 })
 	fail <- errors.New("the disk is full")
-	fails(t, next(t, ended), "unsure", "the disk is full")
+	expectError(t, next(t, ended), "unknown", "the disk is full")
 
 	close(fail)
-	b.restart(fake.Token)
-	b.listen()
-	b.expect("one", "two")
-	expect.Equal(t, "logins", b.Counts().Logins, 1)
+	h.restart(fake.Token)
+	h.listen()
+	h.expect("one", "two")
+	expect.Equal(t, "logins", h.Counts().Logins, 1)
 }
 
 func TestTheConnectionLivesWhileReceiveBlocks(t *testing.T) {
-	b := newBench(t, fake.Options{Heartbeat: 400 * time.Millisecond})
+	h := newHarness(t, fake.Options{Heartbeat: 400 * time.Millisecond})
 	gate := make(chan struct{})
-	b.take = func(ctx context.Context, _ channel.Message) error {
+	h.onReceive = func(ctx context.Context, _ channel.Message) error {
 		select {
 		case <-gate:
 		case <-ctx.Done():
 		}
 		return nil
 	}
-	b.listen()
-	b.say(1, "slow")
-	b.Press(fake.Owner, channeltest.Sent{Buttons: map[string]string{"Yes": "/approve"}}, "Yes")
-	until(t, "the press is answered", func() bool { return b.Counts().Answered == 1 })
-	for i := range 2 * backlog {
-		b.say(i+2, fmt.Sprint(i))
+	h.listen()
+	h.say(1, "slow")
+	h.Press(fake.Owner, channeltest.Sent{Buttons: map[string]string{"Yes": "/approve"}}, "Yes")
+	reinstest.Until(t, "the press is answered", func() bool { return h.Counts().Answered == 1 })
+	for i := range 2 * maxBacklog {
+		h.say(i+2, fmt.Sprint(i))
 	}
-	beats := b.Counts().Heartbeats
-	until(t, "heartbeats go on with their answers unread", func() bool { return b.Counts().Heartbeats >= beats+3 })
+	beats := h.Counts().Heartbeats
+	reinstest.Until(t, "heartbeats go on with their answers unread", func() bool { return h.Counts().Heartbeats >= beats+3 })
 	close(gate)
-	b.expect("slow", "/approve")
-	for i := range 2 * backlog {
-		b.expect(fmt.Sprint(i))
+	h.expect("slow", "/approve")
+	for i := range 2 * maxBacklog {
+		h.expect(fmt.Sprint(i))
 	}
 }
 
-func TestZombie(t *testing.T) {
-	b := newBench(t, fake.Options{Heartbeat: 300 * time.Millisecond})
-	ended, _ := b.listen()
-	b.Deafen()
-	fails(t, next(t, ended), "unsure", "heartbeat")
-	b.listen()
-	expect.Equal(t, "resumes", b.Counts().Resumes, 1)
+func TestUnansweredHeartbeatEndsTheConnection(t *testing.T) {
+	h := newHarness(t, fake.Options{Heartbeat: 300 * time.Millisecond})
+	ended, _ := h.listen()
+	h.IgnoreHeartbeats()
+	expectError(t, next(t, ended), "unknown", "heartbeat")
+	h.listen()
+	expect.Equal(t, "resumes", h.Counts().Resumes, 1)
 }
 
-func TestEndings(t *testing.T) {
+func TestDisconnects(t *testing.T) {
 	for _, c := range []struct {
 		code               int
 		frame, kind, words string
 		resumes            bool
 	}{
-		{frame: `{"op":7,"d":null}`, kind: "nil", resumes: true},
-		{frame: `{"op":9,"d":true}`, kind: "nil", resumes: true},
-		{frame: `{"op":9,"d":false}`, kind: "nil"},
-		{code: 4000, kind: "unsure", words: "4000", resumes: true},
-		{code: 4004, kind: "final", words: "Reset Token", resumes: true},
-		{code: 4007, kind: "nil"},
-		{code: 4008, kind: "later", words: "pause", resumes: true},
-		{code: 4009, kind: "nil"},
-		{code: 4013, kind: "final", words: "update", resumes: true},
-		{code: 4014, kind: "final", words: "Message Content Intent", resumes: true},
+		{frame: `{"op":7,"d":null}`, kind: "ok", resumes: true},
+		{frame: `{"op":9,"d":true}`, kind: "ok", resumes: true},
+		{frame: `{"op":9,"d":false}`, kind: "ok"},
+		{code: 4000, kind: "unknown", words: "4000", resumes: true},
+		{code: 4004, kind: "refused", words: "Reset Token", resumes: true},
+		{code: 4007, kind: "ok"},
+		{code: 4008, kind: "retry", words: "pause", resumes: true},
+		{code: 4009, kind: "ok"},
+		{code: 4013, kind: "refused", words: "update", resumes: true},
+		{code: 4014, kind: "refused", words: "Message Content Intent", resumes: true},
 	} {
 		t.Run(fmt.Sprint(c.code, c.frame), func(t *testing.T) {
-			b := newBench(t, fake.Options{})
-			ended, _ := b.listen()
-			b.say(1, "last words")
+			h := newHarness(t, fake.Options{})
+			ended, _ := h.listen()
+			h.say(1, "last words")
 			if c.code != 0 {
-				b.CloseWith(c.code)
+				h.CloseWith(c.code)
 			} else {
-				b.Frame(c.frame)
+				h.Frame(c.frame)
 			}
-			fails(t, next(t, ended), c.kind, c.words)
-			b.expect("last words")
-			expect.Equal(t, "the session is kept", strings.Contains(b.note, "session-1"), c.resumes)
+			expectError(t, next(t, ended), c.kind, c.words)
+			h.expect("last words")
+			expect.Equal(t, "the session is kept", strings.Contains(h.stored, "session-1"), c.resumes)
 		})
 	}
 }
 
-func TestChatterIsNotWrittenDown(t *testing.T) {
-	b := newBench(t, fake.Options{})
-	_, stop := b.listen()
+func TestUnaddressedMessagesDoNotSaveTheCursor(t *testing.T) {
+	h := newHarness(t, fake.Options{})
+	_, stop := h.listen()
 	for i := range 20 {
-		b.Dispatch("CHANNEL_UPDATE", fake.Object{})
-		b.Say(channeltest.Incoming{ID: i, From: fake.Guest, Group: fake.Group, Text: "chatter"})
-		b.expect("chatter")
+		h.Dispatch("CHANNEL_UPDATE", fake.Object{})
+		h.Say(channeltest.Incoming{ID: i, From: fake.Guest, Group: fake.Group, Text: "chatter"})
+		h.expect("chatter")
 	}
 	stop()
-	expect.Equal(t, "writes, at the start and the end", b.writes, 2)
-	expect.Equal(t, "the token is in the note", strings.Contains(b.note, fake.Token), false)
+	expect.Equal(t, "writes, at the start and the end", h.writes, 2)
+	expect.Equal(t, "the token is in the note", strings.Contains(h.stored, fake.Token), false)
 }
 
 func TestAnotherTokenDoesNotResume(t *testing.T) {
-	b := newBench(t, fake.Options{})
-	_, stop := b.listen()
+	h := newHarness(t, fake.Options{})
+	_, stop := h.listen()
 	stop()
-	b.restart("another")
-	fails(t, b.Listen(t.Context(), b), "final", "HTTP 401")
+	h.restart("another")
+	expectError(t, h.Listen(t.Context(), h), "refused", "HTTP 401")
 }
 
-func TestResumeWhenTheSessionsHostIsNoUse(t *testing.T) {
-	b := newBench(t, fake.Options{})
-	_, stop := b.listen()
+func TestResumeFallsBackToTheGeneralGateway(t *testing.T) {
+	h := newHarness(t, fake.Options{})
+	_, stop := h.listen()
 	stop()
-	b.cursor.URL += "/gone"
-	b.say(1, "meanwhile")
-	b.listen()
-	b.expect("meanwhile")
-	expect.Equal(t, "logins", b.Counts().Logins, 1)
+	h.cursor.URL += "/gone"
+	h.say(1, "meanwhile")
+	h.listen()
+	h.expect("meanwhile")
+	expect.Equal(t, "logins", h.Counts().Logins, 1)
 }
 
-// failing answers the requests whose path has some text with a 500, while it is on.
-func failing(on *atomic.Bool, path string) fake.Options {
+// failWhile answers requests whose path contains path with status 500, for as long as on is set.
+func failWhile(on *atomic.Bool, path string) fake.Options {
 	return fake.Options{Intercept: func(w http.ResponseWriter, r *http.Request) bool {
 		fail := on.Load() && strings.Contains(r.URL.Path, path)
 		if fail {
@@ -151,60 +152,60 @@ func failing(on *atomic.Bool, path string) fake.Options {
 
 func TestCatchUp(t *testing.T) {
 	var broken atomic.Bool
-	b := newBench(t, failing(&broken, "/messages"))
-	_, stop := b.listen()
-	b.say(1, "before")
-	b.expect("before")
+	h := newHarness(t, failWhile(&broken, "/messages"))
+	_, stop := h.listen()
+	h.say(1, "before")
+	h.expect("before")
 	stop()
-	b.Expire()
-	b.say(2, "first")
-	b.Say(channeltest.Incoming{ID: 3, From: fake.Owner, Text: "a reply", Own: true})
-	b.say(4, "second")
-	fails(t, b.Listen(t.Context(), b), "nil", "")
+	h.Expire()
+	h.say(2, "first")
+	h.Say(channeltest.Incoming{ID: 3, From: fake.Owner, Text: "a reply", Own: true})
+	h.say(4, "second")
+	expectError(t, h.Listen(t.Context(), h), "ok", "")
 
-	// The gap is not forgotten over a failure and a restart.
+	// The missed messages are still fetched after a failure and a restart.
 	broken.Store(true)
-	b.restart(fake.Token)
-	ended, _ := b.listen()
-	fails(t, next(t, ended), "later", "500")
+	h.restart(fake.Token)
+	ended, _ := h.listen()
+	expectError(t, next(t, ended), "retry", "500")
 	broken.Store(false)
-	b.restart(fake.Token)
-	b.listen()
-	b.say(5, "live")
-	b.expect("first", "second", "live")
+	h.restart(fake.Token)
+	h.listen()
+	h.say(5, "live")
+	h.expect("first", "second", "live")
 }
 
-func TestAFailedLookUpIsRepeatedButNotForEver(t *testing.T) {
+func TestLookupRetriesAreLimited(t *testing.T) {
 	var broken atomic.Bool
 	broken.Store(true)
-	b := newBench(t, failing(&broken, fake.Other))
-	b.Say(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Deleted, Text: "deleted", Mention: true})
-	b.Say(channeltest.Incoming{ID: 2, From: fake.Guest, Group: fake.Other, Text: "stuck", Mention: true})
-	b.say(3, "behind")
-	for range maxSetbacks {
-		ended, _ := b.listen()
-		fails(t, next(t, ended), "later", "500")
+	h := newHarness(t, failWhile(&broken, fake.Other))
+	h.Say(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Deleted, Text: "deleted", Mention: true})
+	h.Say(channeltest.Incoming{ID: 2, From: fake.Guest, Group: fake.Other, Text: "stuck", Mention: true})
+	h.say(3, "behind")
+	for range maxLookupFailures {
+		ended, _ := h.listen()
+		expectError(t, next(t, ended), "retry", "500")
 	}
-	_, stop := b.listen()
-	b.expect("behind")
+	_, stop := h.listen()
+	h.expect("behind")
 	stop()
-	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), unreadable+"|"+unreadable)
+	expect.Equal(t, "ignored", strings.Join(h.ignored, "|"), unreadable+"|"+unreadable)
 }
 
 func TestAHugeFrameIsSkipped(t *testing.T) {
-	b := newBench(t, fake.Options{})
-	_, stop := b.listen()
-	b.Frame(strings.Repeat("x", channel.MaxEventBytes+10))
-	b.say(1, "after")
-	b.expect("after")
+	h := newHarness(t, fake.Options{})
+	_, stop := h.listen()
+	h.Frame(strings.Repeat("x", channel.MaxEventBytes+10))
+	h.say(1, "after")
+	h.expect("after")
 	stop()
-	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Malformed)
+	expect.Equal(t, "ignored", strings.Join(h.ignored, "|"), channel.Malformed)
 }
 
 func TestLoginsAreRationed(t *testing.T) {
-	b := newBench(t, fake.Options{LoginsUsed: 995})
-	fails(t, b.Listen(t.Context(), b), "later", "today's logins")
-	expect.Equal(t, "logins", b.Counts().Logins, 0)
+	h := newHarness(t, fake.Options{LoginsUsed: 995})
+	expectError(t, h.Listen(t.Context(), h), "retry", "today's logins")
+	expect.Equal(t, "logins", h.Counts().Logins, 0)
 
 	for _, c := range []struct {
 		remaining  int
@@ -212,7 +213,7 @@ func TestLoginsAreRationed(t *testing.T) {
 	}{{900, time.Second, 4 * time.Second}, {900, time.Minute, 0}, {60, time.Minute, 9 * time.Minute}} {
 		var gap time.Duration
 		limit := discordgo.SessionInformation{Total: 1000, Remaining: c.remaining, ResetAfter: 10 * 3600 * 1000}
-		if f, ok := errors.AsType[*channel.Fault](mayLogIn(limit, c.since)); ok {
+		if f, ok := errors.AsType[*channel.Fault](checkLoginLimit(limit, c.since)); ok {
 			gap = f.After
 		}
 		expect.Equal(t, fmt.Sprint("the wait with ", c.remaining, " left"), gap, c.gap)
@@ -221,12 +222,12 @@ func TestLoginsAreRationed(t *testing.T) {
 
 func TestTheTokenGoesToNoOtherGateway(t *testing.T) {
 	other := fake.New(t, fake.Options{})
-	b := newBench(t, fake.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
+	h := newHarness(t, fake.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
 		_, _ = fmt.Fprintf(w, `{"url":%q}`, strings.NewReplacer("http", "ws", "/api", "/gateway").Replace(other.URL))
 		return true
 	}})
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
-	fails(t, b.Listen(ctx, b), "final", "not given the token")
+	expectError(t, h.Listen(ctx, h), "refused", "not given the token")
 	expect.Equal(t, "logins elsewhere", other.Counts().Logins, 0)
 }

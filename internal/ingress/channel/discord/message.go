@@ -16,25 +16,25 @@ import (
 )
 
 const (
-	// maxSetbacks is how many connections in a row may end at a failed look-up,
-	// which takes some minutes. Then what needed it gives way to what waits behind.
-	maxSetbacks = 10
-	unreadable  = "its channel could not be read"
+	// maxLookupFailures is how many consecutive connections may end in a failed lookup, which takes
+	// several minutes. The event is then dropped, so that it stops blocking later ones.
+	maxLookupFailures = 10
+	unreadable        = "its channel could not be read"
 )
 
-// receive passes a message on. It reports whether that was meant for the bot.
-func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (meant bool, err error) {
+// receive passes a message to the inbox, and reports whether it was addressed to the bot.
+func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (addressed bool, err error) {
 	if m.Author.ID == a.cursor.Bot.ID && m.Nonce != nil {
-		return false, nil // Discord shows every send to its sender
+		return false, nil // Discord echoes every message that the bot sends
 	}
 	var parent, role string
-	if m.Server != "" && !m.isAutomatic() {
-		parent, err = a.parent(ctx, m.Channel)
+	if m.Server != "" && !m.isAutomated() {
+		parent, err = a.threadParent(ctx, m.Channel)
 		if err == nil {
-			role, err = a.ownRole(ctx, m.Server, m.Roles)
+			role, err = a.findBotRole(ctx, m.Server, m.Roles)
 		}
 		if err != nil {
-			return false, a.setBack(ctx, in, m.Channel, err)
+			return false, a.handleLookupError(ctx, in, m.Channel, err)
 		}
 	}
 	out := a.translate(m, parent, role)
@@ -42,52 +42,54 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (me
 		return false, err
 	}
 	if m.Server == "" {
-		a.directs.Set(m.Author.ID, m.Channel)
+		a.directChannels.Set(m.Author.ID, m.Channel)
 		if !m.pressed {
-			a.cursor.heard(m.Channel, m.ID)
+			a.cursor.recordDirect(m.Channel, m.ID)
 		}
 	}
 	return m.Server == "" || out.Addressed, nil
 }
 
-// setBack returns a look-up's error if it is worth a new connection, on which the
-// event comes again.
-func (a *adapter) setBack(ctx context.Context, in channel.Inbox, channelID string, err error) error {
+// handleLookupError returns err if the lookup should be retried: Listen then reconnects, and
+// Discord redelivers the event. Otherwise it counts the event as ignored and returns nil.
+func (a *adapter) handleLookupError(ctx context.Context, in channel.Inbox, channelID string, err error) error {
 	fault, _ := errors.AsType[*channel.Fault](err)
-	if ctx.Err() != nil || a.setbacks < maxSetbacks && (fault == nil || !fault.Final) {
-		a.setbacks++
+	if ctx.Err() != nil || a.lookupFailures < maxLookupFailures && (fault == nil || !fault.Final) {
+		a.lookupFailures++
 		return err
 	}
-	a.env.Log.Warn("a channel could not be read", "id", channelID, "err", err)
+	a.log.Warn("a channel could not be read", "id", channelID, "err", err)
 	in.Ignore(unreadable, channelID)
 	return nil
 }
 
-func (m *message) isAutomatic() bool { return m.Author.Bot || m.Author.System || m.Webhook != "" }
+func (m *message) isAutomated() bool { return m.Author.Bot || m.Author.System || m.Webhook != "" }
 
-// translate is given the message's parent channel if it is in a thread, and the
-// bot's role if it mentions that.
+// translate converts m to a Message. parent is the parent channel if m is in a thread, and role is
+// the bot's role if m mentions it.
 func (a *adapter) translate(m *message, parent, role string) channel.Message {
 	bot := a.cursor.Bot.ID
+	mentioned := slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == bot })
 	out := channel.Message{
-		ID: m.ID, Chat: channel.Address{To: toChannel + cmp.Or(parent, m.Channel)},
+		ID: m.ID, Chat: channel.Address{To: channelPrefix + cmp.Or(parent, m.Channel)},
 		From: channel.Person{ID: m.Author.ID, Name: cmp.Or(m.Member.Nick, m.Author.name())},
 		Text: m.text(bot, role), Quoted: m.RepliesTo.Content,
-		Addressed: m.pressed || role != "" || m.RepliesTo.Author.ID == bot || slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == bot }),
-		Own:       m.Author.ID == bot, Bot: m.isAutomatic(),
+		Addressed: m.pressed || role != "" || m.RepliesTo.Author.ID == bot || mentioned,
+		Own:       m.Author.ID == bot, Bot: m.isAutomated(),
 	}
 	out.Time, _ = discordgo.SnowflakeTimestamp(m.ID)
 	if m.Server != "" {
 		out.Groups = []string{cmp.Or(parent, m.Channel), m.Server}
 	} else if !out.Own {
-		out.Chat.To = toUser + m.Author.ID
+		out.Chat.To = userPrefix + m.Author.ID
 	}
 	if parent != "" {
-		out.Chat.Thread, out.Follows = m.Channel, true
+		out.Chat.Thread = m.Channel
+		out.Follows = true
 	}
 	files := m.Attachments
 	for _, f := range m.Forwards {
-		// The label also keeps somebody else's words from being taken for a command.
+		// The label also keeps forwarded text from being parsed as a command.
 		out.Text = strings.TrimSpace(out.Text + "\n[Forwarded message]\n" + f.Message.Content)
 		files = append(files, f.Message.Attachments...)
 	}
@@ -100,15 +102,18 @@ func (a *adapter) translate(m *message, parent, role string) channel.Message {
 
 func (u user) name() string { return cmp.Or(u.GlobalName, u.Username) }
 
-// text drops the mentions of the bot, and gives other people's as the writer saw them.
+// text returns the content without mentions of the bot, and with other people's mentions replaced
+// by their names.
 func (m *message) text(bot, role string) string {
 	names := map[string]string{"<@" + bot + ">": "", "<@!" + bot + ">": "", "<@&" + role + ">": ""}
 	for _, u := range m.Mentions {
-		if name := "@" + run.Head(u.name(), 128); u.ID != bot {
-			names["<@"+u.ID+">"], names["<@!"+u.ID+">"] = name, name
+		if u.ID != bot {
+			name := "@" + run.Head(u.name(), 128)
+			names["<@"+u.ID+">"] = name
+			names["<@!"+u.ID+">"] = name
 		}
 	}
-	return strings.TrimSpace(mention.ReplaceAllStringFunc(m.Content, func(code string) string {
+	return strings.TrimSpace(mentionPattern.ReplaceAllStringFunc(m.Content, func(code string) string {
 		if name, known := names[code]; known {
 			return name
 		}
@@ -116,4 +121,4 @@ func (m *message) text(bot, role string) string {
 	}))
 }
 
-var mention = regexp.MustCompile(`<@[!&]?\d+>`)
+var mentionPattern = regexp.MustCompile(`<@[!&]?\d+>`)

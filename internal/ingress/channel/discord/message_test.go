@@ -14,15 +14,15 @@ import (
 )
 
 func TestMessages(t *testing.T) {
-	b := newBench(t, fake.Options{})
-	_, stop := b.listen()
+	h := newHarness(t, fake.Options{})
+	_, stop := h.listen()
 	type o = fake.Object
 	bot := o{"id": fake.Bot, "bot": true}
 	inGroup := func(change o) channel.Message {
-		m := b.Message(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Group, Text: "hi"})
+		m := h.Message(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Group, Text: "hi"})
 		maps.Copy(m, change)
-		b.Dispatch("MESSAGE_CREATE", m)
-		return next(t, b.messages)
+		h.Dispatch("MESSAGE_CREATE", m)
+		return next(t, h.messages)
 	}
 	for _, c := range []struct {
 		change o
@@ -46,18 +46,18 @@ func TestMessages(t *testing.T) {
 	expect.Equal(t, "a channel", where(inGroup(nil)), fmt.Sprintf("{channel:%s } [%[1]s %s] false", fake.Group, fake.Server))
 	thread := fmt.Sprintf("{channel:%s %s} [%[1]s %[3]s] true", fake.Group, fake.Thread, fake.Server)
 	expect.Equal(t, "a thread", where(inGroup(o{"channel_id": fake.Thread})), thread)
-	b.Press(fake.Owner, channeltest.Sent{Chat: fake.Group, Thread: fake.Thread, Buttons: map[string]string{"No": "/deny"}}, "No")
-	m := next(t, b.messages)
+	h.Press(fake.Owner, channeltest.Sent{Chat: fake.Group, Thread: fake.Thread, Buttons: map[string]string{"No": "/deny"}}, "No")
+	m := next(t, h.messages)
 	expect.Equal(t, "a press in a thread", fmt.Sprint(where(m), m.Addressed, m.From.ID, m.Text), fmt.Sprint(thread, true, fake.Owner, "/deny"))
 
-	// The notice of a pin has an author, who has said nothing.
-	pin := b.Message(channeltest.Incoming{ID: 2, From: fake.Owner})
+	// A pin notification has an author, but is not a message from them.
+	pin := h.Message(channeltest.Incoming{ID: 2, From: fake.Owner})
 	pin["type"] = 6
-	b.Dispatch("MESSAGE_CREATE", pin)
-	b.say(3, "after")
-	b.expect("after")
+	h.Dispatch("MESSAGE_CREATE", pin)
+	h.say(3, "after")
+	h.expect("after")
 	stop()
-	expect.Equal(t, "ignored", strings.Join(b.ignored, "|"), channel.Unsupported)
+	expect.Equal(t, "ignored", strings.Join(h.ignored, "|"), channel.Unsupported)
 }
 
 func TestHosts(t *testing.T) {
@@ -67,7 +67,7 @@ func TestHosts(t *testing.T) {
 		"http://cdn.discordapp.com/attachments/1":      "false false",
 		"https://cdn.discordapp.com.example/1":         "false false",
 		"https://cdn.discordapp.com@elsewhere.example": "false false",
-		"wss://gateway-us-east1-b.discord.gg":          "false true",
+		"wss://gateway-us-east1-h.discord.gg":          "false true",
 		"ws://gateway.discord.gg":                      "false false",
 		"wss://notdiscord.gg":                          "false false",
 	} {
@@ -75,12 +75,12 @@ func TestHosts(t *testing.T) {
 		expect.Equal(t, address, fmt.Sprint(isCDN(u), isGateway(u)), want)
 	}
 
-	b := newBench(t, fake.Options{})
+	h := newHarness(t, fake.Options{})
 	elsewhere := fake.New(t, fake.Options{}).Message(channeltest.Incoming{From: fake.Owner, File: &channeltest.File{Data: []byte("x")}})
-	b.Dispatch("MESSAGE_CREATE", elsewhere)
-	b.listen()
-	_, err := next(t, b.messages).Files[0].Open(t.Context())
-	fails(t, err, "unsure", "not on one of Discord's hosts")
+	h.Dispatch("MESSAGE_CREATE", elsewhere)
+	h.listen()
+	_, err := next(t, h.messages).Files[0].Open(t.Context())
+	expectError(t, err, "unknown", "not on one of Discord's hosts")
 }
 
 func FuzzParse(f *testing.F) {
@@ -88,7 +88,8 @@ func FuzzParse(f *testing.F) {
 		`{"op":10,"d":{"heartbeat_interval":41250}}`,
 		`{"op":9,"d":true}`,
 		`{"op":0,"s":1,"t":"READY","d":{"session_id":"s","user":{"id":"1"}}}`,
-		`{"op":0,"s":2,"t":"MESSAGE_CREATE","d":{"id":"2","channel_id":"3","guild_id":"4","author":{"id":"5"},"content":"<@1> <@6>","mentions":[{"id":"6"},null],"attachments":[{"url":"x"}],"message_snapshots":[{}]}}`,
+		`{"op":0,"s":2,"t":"MESSAGE_CREATE","d":{"id":"2","channel_id":"3","guild_id":"4","author":{"id":"5"},"content":"<@1> <@6>",` +
+			`"mentions":[{"id":"6"},null],"attachments":[{"url":"x"}],"message_snapshots":[{}]}}`,
 		`{"op":0,"s":3,"t":"INTERACTION_CREATE","d":{"id":"2","type":3,"token":"t","channel_id":"3","user":{"id":"5"},"data":{"custom_id":"/deny"}}}`,
 		`{"t":"MESSAGE_CREATE","d":null}`,
 	} {
@@ -96,7 +97,7 @@ func FuzzParse(f *testing.F) {
 	}
 	a := &adapter{cursor: &cursor{ready: ready{Bot: user{ID: "1"}}}}
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		e := parse(frame)
+		e := parseEvent(frame)
 		if e.press != nil {
 			e.message = e.press.message()
 		}
@@ -104,7 +105,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		m := a.translate(e.message, "", "")
-		if _, err := target(m.Chat.To); err != nil || m.ID == "" || m.From.ID == "" || e.ignored != "" {
+		if _, err := parseTarget(m.Chat.To); err != nil || m.ID == "" || m.From.ID == "" || e.ignoreReason != "" {
 			t.Errorf("%s gave %+v", frame, m)
 		}
 	})

@@ -3,16 +3,16 @@ package discord
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 	"strings"
 
 	"github.com/bwmarrin/discordgo"
 
+	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
 
-// outgoing stands in for the library's MessageSend, which has no nonce.
+// outgoing replaces the library's MessageSend, which has no nonce.
 type outgoing struct {
 	Content         string                           `json:"content,omitempty"`
 	Nonce           string                           `json:"nonce"`
@@ -24,11 +24,11 @@ type outgoing struct {
 
 // Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
-	id, err := a.channelOf(ctx, p.Address)
+	id, err := a.resolveChannel(ctx, p.Address)
 	if err != nil {
 		return "", channel.Harmless(err)
 	}
-	contentType, body, err := encode(p)
+	contentType, body, err := encodePost(p)
 	if err != nil {
 		return "", channel.Refused("%w", err)
 	}
@@ -42,11 +42,12 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	return sent.ID, err
 }
 
-func encode(p channel.Post) (contentType string, body []byte, err error) {
+func encodePost(p channel.Post) (contentType string, body []byte, err error) {
 	m := outgoing{
 		Content: p.Text, Nonce: p.Key, EnforceNonce: true,
 		AllowedMentions: discordgo.MessageAllowedMentions{Parse: []discordgo.AllowedMentionType{}},
-		// For a preview, Discord would fetch any address that a model was talked into writing.
+		// To build a link preview, Discord would fetch any URL that a model was tricked into
+		// writing.
 		Flags: discordgo.MessageFlagsSuppressEmbeds,
 	}
 	if len(p.Buttons) > 0 {
@@ -59,36 +60,35 @@ func encode(p channel.Post) (contentType string, body []byte, err error) {
 	if f := p.File; f != nil {
 		return discordgo.MultipartBodyWithJSON(m, []*discordgo.File{{Name: f.Name, ContentType: f.MIME, Reader: bytes.NewReader(f.Data)}})
 	}
-	body, err = json.Marshal(m)
-	return "application/json", body, err
+	return "application/json", run.JSON(m), nil
 }
 
 // Typing implements channel.Adapter.
 func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
-	id, err := a.channelOf(ctx, to)
+	id, err := a.resolveChannel(ctx, to)
 	if err != nil {
 		return err
 	}
 	return a.api.call(ctx, http.MethodPost, discordgo.EndpointChannelTyping(id), nil, nil)
 }
 
-// channelOf returns the id to post to. To Discord, a thread is a channel.
-func (a *adapter) channelOf(ctx context.Context, to channel.Address) (string, error) {
-	if user, ok := strings.CutPrefix(to.To, toUser); ok {
-		return a.direct(ctx, user)
+// resolveChannel returns the id of the channel to post to. Discord treats a thread as a channel.
+func (a *adapter) resolveChannel(ctx context.Context, to channel.Address) (string, error) {
+	if user, ok := strings.CutPrefix(to.To, userPrefix); ok {
+		return a.directChannel(ctx, user)
 	} else if to.Thread == "" {
-		return strings.TrimPrefix(to.To, toChannel), nil
-	} else if !snowflake.MatchString(to.Thread) {
-		return "", channel.Refused("a Discord thread is named by its id, like 600000000000000001: %s", copyID)
+		return strings.TrimPrefix(to.To, channelPrefix), nil
+	} else if !snowflakePattern.MatchString(to.Thread) {
+		return "", channel.Refused("a Discord thread is named by its id, like 600000000000000001: %s", copyIDHint)
 	}
 	return to.Thread, nil
 }
 
-// answer keeps a press from showing as failed, which it does after three seconds.
-// It changes nothing in the chat: the hub's reply comes as a message.
-func (a *adapter) answer(ctx context.Context, p *press) {
+// acknowledgePress stops Discord from showing a button press as failed, which it does after three
+// seconds. It changes nothing in the chat: the hub replies with an ordinary message.
+func (a *adapter) acknowledgePress(ctx context.Context, p *press) {
 	body := discordgo.InteractionResponse{Type: discordgo.InteractionResponseDeferredMessageUpdate}
 	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointInteractionResponse(p.ID, p.Token), body, nil); err != nil {
-		a.env.Log.Debug("the press of a button was not answered", "err", strings.ReplaceAll(err.Error(), p.Token, "[token]"))
+		a.log.Debug("the press of a button was not answered", "err", strings.ReplaceAll(err.Error(), p.Token, "[token]"))
 	}
 }

@@ -15,8 +15,9 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// answering answers every request alike. header is names and values in turn.
-func answering(requests *atomic.Int32, status int, body string, header ...string) fake.Options {
+// respondWith gives every request the same response, or drops the connection if status is 0. header
+// alternates names and values.
+func respondWith(requests *atomic.Int32, status int, body string, header ...string) fake.Options {
 	return fake.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
 		requests.Add(1)
 		if status == 0 {
@@ -31,8 +32,8 @@ func answering(requests *atomic.Int32, status int, body string, header ...string
 	}}
 }
 
-func (b *bench) send(to, thread string) error {
-	_, err := b.Send(b.t.Context(), channel.Post{Address: channel.Address{To: to, Thread: thread}, Key: "k", Piece: markup.Piece{Text: "hi"}})
+func (h *harness) send(to, thread string) error {
+	_, err := h.Send(h.t.Context(), channel.Post{Address: channel.Address{To: to, Thread: thread}, Key: "k", Piece: markup.Piece{Text: "hi"}})
 	return err
 }
 
@@ -42,29 +43,29 @@ func TestSendErrors(t *testing.T) {
 		status            int
 		body, kind, words string
 	}{
-		"revoked":         {"channel:1", 401, `{"code":0,"message":"401: Unauthorized"}`, "later", "Reset Token"},
-		"no permission":   {"channel:1", 403, `{"code":50013,"message":"Missing Permissions"}`, "final", "Send Messages"},
-		"blocked":         {"channel:1", 403, `<html>`, "later", "403"},
-		"unknown":         {"channel:1", 404, `{"code":10003,"message":"Unknown Channel"}`, "final", "user:ID"},
-		"bad gateway":     {"channel:1", 502, ``, "later", "502"},
-		"timeout":         {"channel:1", 504, ``, "unsure", "504"},
-		"cut off":         {"channel:1", 0, ``, "unsure", ""},
-		"odd success":     {"channel:1", 200, `null`, "unsure", "id"},
-		"redirect":        {"channel:1", 307, ``, "final", "307"},
-		"cut off opening": {"user:1", 0, ``, "later", ""},
-		"opening fast":    {"user:1", 400, `{"code":40003,"message":"You are opening direct messages too fast"}`, "later", "too fast"},
+		"revoked":         {"channel:1", 401, `{"code":0,"message":"401: Unauthorized"}`, "retry", "Reset Token"},
+		"no permission":   {"channel:1", 403, `{"code":50013,"message":"Missing Permissions"}`, "refused", "Send Messages"},
+		"blocked":         {"channel:1", 403, `<html>`, "retry", "403"},
+		"unknown":         {"channel:1", 404, `{"code":10003,"message":"Unknown Channel"}`, "refused", "user:ID"},
+		"bad gateway":     {"channel:1", 502, ``, "retry", "502"},
+		"timeout":         {"channel:1", 504, ``, "unknown", "504"},
+		"cut off":         {"channel:1", 0, ``, "unknown", ""},
+		"odd success":     {"channel:1", 200, `null`, "unknown", "id"},
+		"redirect":        {"channel:1", 307, ``, "refused", "307"},
+		"cut off opening": {"user:1", 0, ``, "retry", ""},
+		"opening fast":    {"user:1", 400, `{"code":40003,"message":"You are opening direct messages too fast"}`, "retry", "too fast"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
-			b := newBench(t, answering(&requests, c.status, c.body, "Location", "/api/moved"))
-			fails(t, b.send(c.to, ""), c.kind, c.words)
+			h := newHarness(t, respondWith(&requests, c.status, c.body, "Location", "/api/moved"))
+			expectError(t, h.send(c.to, ""), c.kind, c.words)
 			expect.Equal(t, "requests", requests.Load(), 1)
 		})
 	}
 }
 
 func TestAThreadMustBeAnID(t *testing.T) {
-	fails(t, newBench(t, fake.Options{}).send("channel:1", "../2"), "final", "thread")
+	expectError(t, newHarness(t, fake.Options{}).send("channel:1", "../2"), "refused", "thread")
 }
 
 func TestRateLimits(t *testing.T) {
@@ -81,13 +82,13 @@ func TestRateLimits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var requests atomic.Int32
-			b := newBench(t, answering(&requests, c.status, c.body, strings.Fields(c.header)...))
-			expect.Equal(t, "the first is sent", b.send("channel:1", "") == nil, c.status == 200)
-			err := b.send("channel:1", "")
+			h := newHarness(t, respondWith(&requests, c.status, c.body, strings.Fields(c.header)...))
+			expect.Equal(t, "the first is sent", h.send("channel:1", "") == nil, c.status == 200)
+			err := h.send("channel:1", "")
 			if f, _ := errors.AsType[*channel.Fault](err); f == nil || f.Final || f.After < 5*time.Minute {
 				t.Errorf("the second gave %#v", err)
 			}
-			_ = b.send("channel:2", "")
+			_ = h.send("channel:2", "")
 			expect.Equal(t, "requests", requests.Load(), c.requests)
 		})
 	}

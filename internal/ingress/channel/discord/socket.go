@@ -11,53 +11,53 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 )
 
-// backlog is how many events are read ahead of the one that is being dealt with.
-const backlog = 128
+// maxBacklog is how many events are read ahead of the one being handled.
+const maxBacklog = 128
 
 var (
 	errReconnect      = errors.New("asked to reconnect")
 	errInvalidSession = errors.New("the session is not valid")
-	errZombie         = errors.New("a heartbeat was not answered")
+	errNoHeartbeatAck = errors.New("a heartbeat was not answered")
 )
 
-// socket is one connection to the gateway. It stays alive however long an event
-// takes to deal with.
+// socket is one connection to the gateway. It keeps sending heartbeats however long an event takes
+// to handle.
 type socket struct {
 	conn     *websocket.Conn
 	interval time.Duration
 	seq      *atomic.Int64 // for heartbeats
 	events   chan event
-	presses  chan *press // which are also among events
+	presses  chan *press // presses are sent on events too
 
-	// heard is set by each frame, and cleared by each heartbeat. Any frame shows
-	// life, and the heartbeat's own answer may be behind a long replay.
-	heard atomic.Bool
-	// full is set while nothing is read for want of room, when silence proves nothing.
-	full atomic.Bool
+	// alive is set by each frame and cleared by each heartbeat. Any frame counts, because the
+	// heartbeat's own acknowledgement may be queued behind a long replay.
+	alive atomic.Bool
+	// blocked is set while the backlog is full. Nothing is read then, so silence does not mean that
+	// the connection is dead.
+	blocked atomic.Bool
 }
 
 func newSocket(conn *websocket.Conn, seq *atomic.Int64) *socket {
-	conn.SetReadLimit(-1) // next has the limit
-	return &socket{conn: conn, seq: seq, events: make(chan event, backlog), presses: make(chan *press, backlog)}
+	conn.SetReadLimit(-1) // readEvent enforces the limit
+	return &socket{conn: conn, seq: seq, events: make(chan event, maxBacklog), presses: make(chan *press, maxBacklog)}
 }
 
-// close sends no close code, since the usual ones would end the session.
+// close sends no close code, because the normal codes would end the session.
 func (s *socket) close() { _ = s.conn.CloseNow() }
 
 func (s *socket) write(ctx context.Context, op int, data any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return wsjson.Write(ctx, s.conn, struct {
-		Op   int `json:"op"`
-		Data any `json:"d"`
-	}{op, data})
+	return wsjson.Write(ctx, s.conn, map[string]any{"op": op, "d": data})
 }
 
-// next skips a frame that is too large. To hang up on it would only bring it again.
-func (s *socket) next(ctx context.Context) (event, error) {
+// readEvent reads one frame. It discards the excess of an oversized frame, because after a
+// disconnect Discord would only send the frame again.
+func (s *socket) readEvent(ctx context.Context) (event, error) {
 	_, r, err := s.conn.Reader(ctx)
 	if err != nil {
 		return event{}, err
@@ -66,12 +66,12 @@ func (s *socket) next(ctx context.Context) (event, error) {
 	if err == nil && len(frame) == channel.MaxEventBytes {
 		_, err = io.Copy(io.Discard, r)
 	}
-	s.heard.Store(true)
-	return parse(frame), err
+	s.alive.Store(true)
+	return parseEvent(frame), err
 }
 
 func (s *socket) awaitHello(ctx context.Context) error {
-	e, err := s.next(ctx)
+	e, err := s.readEvent(ctx)
 	if err == nil && (e.heartbeatMillis < 50 || e.heartbeatMillis > 10*60*1000) {
 		return errors.New("its first frame has no usable heartbeat interval")
 	}
@@ -79,20 +79,20 @@ func (s *socket) awaitHello(ctx context.Context) error {
 	return err
 }
 
-// read queues events until the connection ends, and returns why it did.
-func (s *socket) read(ctx context.Context) error {
+// readLoop queues events until the connection ends, and returns the cause.
+func (s *socket) readLoop(ctx context.Context) error {
 	for {
-		e, err := s.next(ctx)
+		e, err := s.readEvent(ctx)
 		switch {
 		case err != nil:
 		case e.op == opHeartbeat:
-			s.heartbeat(ctx)
+			s.sendHeartbeat(ctx)
 		case e.op == opReconnect, e.op == opInvalidSession && e.resumable:
 			err = errReconnect
 		case e.op == opInvalidSession:
 			err = errInvalidSession
 		case e.op == opDispatch:
-			err = s.queue(ctx, e)
+			err = s.enqueue(ctx, e)
 		}
 		if err != nil {
 			return err
@@ -100,41 +100,41 @@ func (s *socket) read(ctx context.Context) error {
 	}
 }
 
-func (s *socket) queue(ctx context.Context, e event) error {
+func (s *socket) enqueue(ctx context.Context, e event) error {
 	if e.press != nil {
 		select {
 		case s.presses <- e.press:
-		default: // the answer would be too late
+		default: // the acknowledgement would be too late
 		}
 	}
-	s.full.Store(true)
-	defer s.full.Store(false)
+	s.blocked.Store(true)
+	defer s.blocked.Store(false)
 	select {
 	case s.events <- e:
-		s.heard.Store(true) // the silence so far was this side's doing
+		s.alive.Store(true) // time spent blocked here does not count as silence
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// beat sends heartbeats until the connection ends or proves dead.
-func (s *socket) beat(ctx context.Context) error {
+// heartbeatLoop sends heartbeats until the connection ends or stops responding.
+func (s *socket) heartbeatLoop(ctx context.Context) error {
 	for wait := rand.N(s.interval); ; wait = s.interval {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
+		if err := wake.After(ctx, wait, nil); err != nil {
+			return err
 		}
-		if full := s.full.Load(); !s.heard.Swap(false) && !full {
-			return errZombie
+		blocked := s.blocked.Load()
+		if alive := s.alive.Swap(false); !alive && !blocked {
+			return errNoHeartbeatAck
 		}
-		s.heartbeat(ctx)
+		s.sendHeartbeat(ctx)
 	}
 }
 
-// heartbeat leaves a failure for read to meet, which may have a close code to explain it.
-func (s *socket) heartbeat(ctx context.Context) {
+// sendHeartbeat ignores a write error. readLoop then fails too, and may have a close code that
+// explains why.
+func (s *socket) sendHeartbeat(ctx context.Context) {
 	var last *int64
 	if seq := s.seq.Load(); seq > 0 {
 		last = &seq

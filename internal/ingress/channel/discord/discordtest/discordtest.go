@@ -4,17 +4,19 @@ package discordtest
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// Who and what the fake knows.
+// The token and the ids that the fake knows.
 const (
 	Token     = "dummy-discord.bot-token.for-tests"
 	Bot       = "300000000000000001"
@@ -30,31 +32,37 @@ const (
 	Thread    = "600000000000000001"
 
 	category = "500000000000000009"
-	// directPrefix makes a user's id into that of their direct messages.
+	// directPrefix followed by a user's id is the id of their direct message channel.
 	directPrefix = "9"
 )
 
 // Object is a JSON object.
 type Object = map[string]any
 
-// Options make the fake differ from a well set-up bot on a good day.
+// Options configure the fake. The zero value is a correctly set-up bot and a healthy service.
 type Options struct {
 	Heartbeat time.Duration // 41.25 s by default
 	// NoContent says that the Message Content intent has not been turned on.
 	NoContent bool
-	// LoginsUsed is how many of the day's thousand are gone.
+	// LoginsUsed is how many of the 1000 daily logins are already used.
 	LoginsUsed int
 	// Intercept sees each REST request first, and reports whether it has answered it.
 	Intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-// Counts are what the fake has seen.
+// Counts tallies what clients have done.
 type Counts struct {
 	Logins, Resumes, Heartbeats int
 	// Acknowledged is the sequence number in the last heartbeat.
 	Acknowledged int
-	// Answered is how many presses were answered in time.
+	// Answered is how many button presses were acknowledged in time.
 	Answered int
+}
+
+// earlyEvent is an event from before the first session.
+type earlyEvent struct {
+	name string
+	data any
 }
 
 // Fake is a channeltest.Service.
@@ -63,17 +71,18 @@ type Fake struct {
 	// URL is the api_url.
 	URL string
 
-	t     testing.TB
-	opts  Options
-	root  string
-	began time.Time
+	t       testing.TB
+	opts    Options
+	root    string
+	started time.Time
+
+	ignoreHeartbeats atomic.Bool
 
 	mu        sync.Mutex
 	counts    Counts
 	session   *session
-	early     []Object // events from before the first session
+	early     []earlyEvent
 	lastLogin time.Time
-	deaf      bool
 	history   map[string][]Object // by channel
 	files     map[string][]byte   // by path
 	presses   map[string]time.Time
@@ -83,12 +92,12 @@ type Fake struct {
 // New starts a fake that lasts as long as the test.
 func New(t testing.TB, opts Options) *Fake {
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, 41250*time.Millisecond)
-	f := &Fake{t: t, opts: opts, began: time.Now(), history: map[string][]Object{}, files: map[string][]byte{}, presses: map[string]time.Time{}}
+	f := &Fake{t: t, opts: opts, started: time.Now(), history: map[string][]Object{}, files: map[string][]byte{}, presses: map[string]time.Time{}}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /gateway", f.gateway)
-	mux.HandleFunc("GET /resume", f.gateway)
-	mux.HandleFunc("GET /attachments/", f.cdn)
-	mux.Handle("/api/", f.rest())
+	mux.HandleFunc("GET /gateway", f.serveGateway)
+	mux.HandleFunc("GET /resume", f.serveGateway)
+	mux.HandleFunc("GET /attachments/", f.serveCDN)
+	mux.Handle("/api/", f.restHandler())
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.root = f.Serve(t, mux)
@@ -114,9 +123,9 @@ func (f *Fake) Counts() Counts {
 	return f.counts
 }
 
-// snowflake makes an id that bears the time at which the fake began.
+// snowflake returns the nth id whose timestamp is the fake's start time.
 func (f *Fake) snowflake(n int) string {
-	return strconv.FormatInt((f.began.UnixMilli()-1420070400000)<<22+int64(n), 10)
+	return strconv.FormatInt((f.started.UnixMilli()-1420070400000)<<22+int64(n), 10)
 }
 
 func userObject(id string) Object {
@@ -128,21 +137,25 @@ func userObject(id string) Object {
 func (f *Fake) Message(in channeltest.Incoming) Object {
 	m := Object{
 		"id": f.snowflake(in.ID), "type": 0, "channel_id": cmp.Or(in.Thread, in.Group, directPrefix+in.From),
-		"author": userObject(in.From), "content": in.Text, "timestamp": f.began.Format(time.RFC3339Nano), "edited_timestamp": nil,
+		"author": userObject(in.From), "content": in.Text, "timestamp": f.started.Format(time.RFC3339Nano), "edited_timestamp": nil,
 		"mentions": []Object{}, "mention_roles": []string{}, "attachments": []Object{}, "embeds": []Object{}, "components": []Object{},
 	}
 	if in.Own {
 		m["author"] = userObject(Bot)
 	}
 	if in.Group != "" {
-		m["guild_id"], m["member"] = Server, Object{"nick": nil, "roles": []string{}}
+		m["guild_id"] = Server
+		m["member"] = Object{"nick": nil, "roles": []string{}}
 	}
 	if in.Mention {
-		m["content"], m["mentions"] = "<@"+Bot+"> "+in.Text, []Object{userObject(Bot)}
+		m["content"] = "<@" + Bot + "> " + in.Text
+		m["mentions"] = []Object{userObject(Bot)}
 	}
 	if file := in.File; file != nil {
 		path := fmt.Sprintf("/attachments/%s/%s/file", m["channel_id"], m["id"])
-		m["attachments"] = []Object{{"id": m["id"], "filename": file.Name, "content_type": file.MIME, "size": len(file.Data), "url": f.root + path + "?hm=signed"}}
+		m["attachments"] = []Object{{
+			"id": m["id"], "filename": file.Name, "content_type": file.MIME, "size": len(file.Data), "url": f.root + path + "?hm=signed",
+		}}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.files[path] = file.Data
@@ -150,8 +163,8 @@ func (f *Fake) Message(in channeltest.Incoming) Object {
 	return m
 }
 
-// Say implements channeltest.Service. Once a session has expired, only the chat's
-// history gets what is said before the next.
+// Say implements channeltest.Service. Between an expired session and the next, the message goes
+// only into the chat's history.
 func (f *Fake) Say(in channeltest.Incoming) { f.post(f.Message(in)) }
 
 func (f *Fake) post(m Object) {
@@ -180,14 +193,14 @@ func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	f.mu.Unlock()
 	press := Object{"id": id, "type": 3, "token": "press-" + id, "version": 1, "data": Object{"component_type": 2, "custom_id": on.Buttons[label]}}
 	if on.Chat == Group || on.Chat == Other {
-		press["guild_id"], press["channel_id"], press["member"] = Server, cmp.Or(on.Thread, on.Chat), Object{"user": userObject(person)}
+		maps.Copy(press, Object{"guild_id": Server, "channel_id": cmp.Or(on.Thread, on.Chat), "member": Object{"user": userObject(person)}})
 	} else {
-		press["channel_id"], press["user"] = directPrefix+person, userObject(person)
+		maps.Copy(press, Object{"channel_id": directPrefix + person, "user": userObject(person)})
 	}
 	f.Dispatch("INTERACTION_CREATE", press)
 }
 
-// chatOf gives the Cast's names for a channel's id.
+// chatOf returns the Cast's names for a channel id.
 func chatOf(id string) (chat, thread string) {
 	if id == Thread {
 		return Group, Thread
@@ -197,7 +210,7 @@ func chatOf(id string) (chat, thread string) {
 	return id, ""
 }
 
-func (f *Fake) cdn(w http.ResponseWriter, r *http.Request) {
+func (f *Fake) serveCDN(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != "" {
 		f.t.Error("the token was sent to the CDN")
 	}

@@ -19,7 +19,7 @@ const (
 	privileged     = 1<<1 | 1<<8 // members and presences, which the bot never has
 )
 
-// session outlasts its connection, and keeps the events that no heartbeat has acknowledged.
+// session outlives its connection, and can replay the events that no heartbeat has acknowledged.
 type session struct {
 	id      string
 	intents int
@@ -49,7 +49,8 @@ func (s *session) dispatch(name string, data any) {
 			return
 		}
 		if inServer && s.intents&messageContent == 0 && !strings.Contains(string(encode(m["mentions"])), Bot) {
-			m["content"], m["attachments"] = "", []Object{}
+			m["content"] = ""
+			m["attachments"] = []Object{}
 		}
 	}
 	frame := encode(Object{"op": 0, "s": len(s.log) + 1, "t": name, "d": data})
@@ -64,7 +65,7 @@ func (f *Fake) Dispatch(name string, data any) {
 	if f.session != nil {
 		f.session.dispatch(name, data)
 	} else if f.counts.Logins == 0 {
-		f.early = append(f.early, Object{"t": name, "d": data})
+		f.early = append(f.early, earlyEvent{name, data})
 	}
 }
 
@@ -77,27 +78,24 @@ func (f *Fake) conn() *websocket.Conn {
 	return f.session.conn
 }
 
-// Frame sends text as it is to whoever is connected.
+// Frame sends text verbatim to the connected client.
 func (f *Fake) Frame(text string) { write(f.conn(), []byte(text)) }
 
 // CloseWith ends the connection with a close code.
 func (f *Fake) CloseWith(code int) { _ = f.conn().Close(websocket.StatusCode(code), "") }
 
-// Deafen has heartbeats go unanswered until the next connection.
-func (f *Fake) Deafen() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.deaf = true
-}
+// IgnoreHeartbeats leaves heartbeats unacknowledged until the next login or resume.
+func (f *Fake) IgnoreHeartbeats() { f.ignoreHeartbeats.Store(true) }
 
-// Expire has the minutes pass after which a session without a connection ends.
+// Expire ends the session, as Discord does after a few minutes without a connection.
 func (f *Fake) Expire() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.session, f.lastLogin = nil, time.Time{}
+	f.session = nil
+	f.lastLogin = time.Time{}
 }
 
-func (f *Fake) gateway(w http.ResponseWriter, r *http.Request) {
+func (f *Fake) serveGateway(w http.ResponseWriter, r *http.Request) {
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return
@@ -111,16 +109,16 @@ func (f *Fake) gateway(w http.ResponseWriter, r *http.Request) {
 	for {
 		_, frame, err := conn.Read(context.Background())
 		if err != nil {
-			f.hangUp(conn, websocket.CloseStatus(err))
+			f.handleDisconnect(conn, websocket.CloseStatus(err))
 			return
 		}
-		if code := f.obey(conn, frame); code != 0 {
+		if code := f.handleFrame(conn, frame); code != 0 {
 			_ = conn.Close(code, "")
 		}
 	}
 }
 
-func (f *Fake) hangUp(conn *websocket.Conn, code websocket.StatusCode) {
+func (f *Fake) handleDisconnect(conn *websocket.Conn, code websocket.StatusCode) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s := f.session; s != nil && s.conn == conn {
@@ -139,8 +137,8 @@ type login struct {
 	Seq        int
 }
 
-// obey acts on a client's frame, and returns a close code or 0.
-func (f *Fake) obey(conn *websocket.Conn, frame []byte) websocket.StatusCode {
+// handleFrame acts on a client's frame, and returns a close code or 0.
+func (f *Fake) handleFrame(conn *websocket.Conn, frame []byte) websocket.StatusCode {
 	var command struct {
 		Op int
 		D  json.RawMessage
@@ -162,7 +160,7 @@ func (f *Fake) obey(conn *websocket.Conn, frame []byte) websocket.StatusCode {
 		if loggedIn {
 			f.session.acked = max(f.session.acked, seq)
 		}
-		if !f.deaf {
+		if !f.ignoreHeartbeats.Load() {
 			write(conn, []byte(`{"op":11}`))
 		}
 		return 0
@@ -175,7 +173,7 @@ func (f *Fake) obey(conn *websocket.Conn, frame []byte) websocket.StatusCode {
 	case strings.TrimPrefix(l.Token, "Bot ") != Token || f.Revoked():
 		return 4004
 	}
-	f.deaf = false
+	f.ignoreHeartbeats.Store(false)
 	if command.Op == 6 {
 		return f.resume(conn, l)
 	}
@@ -201,14 +199,15 @@ func (f *Fake) identify(conn *websocket.Conn, l login) websocket.StatusCode {
 	}
 	f.counts.Logins++
 	s := &session{id: fmt.Sprint("session-", f.counts.Logins), intents: *l.Intents, conn: conn}
-	f.session, f.lastLogin = s, time.Now()
+	f.session = s
+	f.lastLogin = time.Now()
 	s.dispatch("READY", Object{
 		"v": 9, "user": userObject(Bot), "session_id": s.id, "resume_gateway_url": f.socketURL("/resume"),
 		"guilds": []Object{{"id": Server, "unavailable": true}}, "application": Object{"id": Bot, "flags": 0},
 	})
 	s.dispatch("GUILD_CREATE", Object{"id": Server, "name": "A server", "roles": roles})
 	for _, e := range f.early {
-		s.dispatch(e["t"].(string), e["d"])
+		s.dispatch(e.name, e.data)
 	}
 	f.early = nil
 	return 0
