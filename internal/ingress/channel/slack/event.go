@@ -17,12 +17,12 @@ type envelope struct {
 	Type    string          `json:"type"`
 	ID      string          `json:"envelope_id"`
 	Payload json.RawMessage `json:"payload"`
-	// Reason is a disconnect's, and Connections a hello's.
+	// Reason is set in a disconnect frame, and Connections in a hello frame.
 	Reason      string `json:"reason"`
 	Connections int    `json:"num_connections"`
 }
 
-// event is a message or an app_mention. A mention comes as both, with one TS.
+// event is a message or an app_mention. A mention arrives as both, with the same TS.
 type event struct {
 	Type     string `json:"type"`
 	Subtype  string `json:"subtype"`
@@ -41,24 +41,24 @@ type event struct {
 		IsMessage bool   `json:"is_msg_unfurl"`
 	} `json:"attachments"`
 
-	// id is TS, except for a press.
+	// id is the message's TS, or the action's timestamp for a button press.
 	id string
 }
 
-// Types of event. Slack has no press: that is what a button's payload is made into.
+// The types of event. typePress is not Slack's: parsePress gives it to a button's payload.
 const (
 	typeMessage = "message"
 	typeMention = "app_mention"
 	typePress   = "press"
 )
 
-// spoken are the subtypes in which somebody says something new. The others are
-// edits, deletions, joins and the like.
-var spoken = []string{"", "file_share", "thread_broadcast", "me_message", "bot_message"}
+// newMessageSubtypes are the subtypes that carry a new message. The others are edits, deletions,
+// joins and the like.
+var newMessageSubtypes = []string{"", "file_share", "thread_broadcast", "me_message", "bot_message"}
 
-var timestamp = regexp.MustCompile(`^\d{1,12}\.\d{1,9}$`)
+var timestampPattern = regexp.MustCompile(`^\d{1,12}\.\d{1,9}$`)
 
-// event reads what an envelope carries, or gives the reason to ignore it.
+// event parses the envelope's payload, or returns the reason for ignoring it.
 func (env envelope) event() (e event, reason string) {
 	switch env.Type {
 	case "events_api":
@@ -70,9 +70,9 @@ func (env envelope) event() (e event, reason string) {
 	default:
 		reason = channel.Unsupported
 	}
-	whole := conversationID.MatchString(e.Channel) && (userID.MatchString(e.User) || e.BotID != "") &&
-		timestamp.MatchString(e.TS) && timestamp.MatchString(cmp.Or(e.ThreadTS, e.TS)) && timestamp.MatchString(e.id)
-	if reason == "" && !whole {
+	hasIDs := isConversationID(e.Channel) && (isUserID(e.User) || e.BotID != "")
+	hasTimestamps := timestampPattern.MatchString(e.TS) && timestampPattern.MatchString(cmp.Or(e.ThreadTS, e.TS)) && timestampPattern.MatchString(e.id)
+	if reason == "" && (!hasIDs || !hasTimestamps) {
 		reason = channel.Malformed
 	}
 	return e, reason
@@ -83,14 +83,15 @@ func parseEvent(payload []byte) (event, string) {
 		Type  string `json:"type"`
 		Event event  `json:"event"`
 	}
-	// Another kind of event may have these fields in other shapes, so its kind is looked at first.
+	// Other kinds of event may use these fields with other types, so the kind is checked before the
+	// decoding error.
 	err := json.Unmarshal(payload, &p)
 	e := p.Event
 	e.id = e.TS
 	switch kind := cmp.Or(e.Type, p.Type); {
 	case kind == "" || kind == "event_callback":
 		return e, channel.Malformed
-	case kind != typeMessage && kind != typeMention || !slices.Contains(spoken, e.Subtype):
+	case kind != typeMessage && kind != typeMention || !slices.Contains(newMessageSubtypes, e.Subtype):
 		return e, channel.Unsupported
 	case err != nil:
 		return e, channel.Malformed
@@ -126,19 +127,19 @@ func parsePress(payload []byte) (event, string) {
 	}, ""
 }
 
-func (e event) direct() bool { return strings.HasPrefix(e.Channel, "D") }
+func (e event) isDirect() bool { return strings.HasPrefix(e.Channel, "D") }
 
-// inThread reports whether the message is under another. The first of a thread is not.
+// inThread reports whether the message is a reply in a thread. A thread's first message is not.
 func (e event) inThread() bool { return e.ThreadTS != "" && e.ThreadTS != e.TS }
 
-// time reads the id, which counts seconds.
+// time returns the event's time, which its id gives in Unix seconds.
 func (e event) time() time.Time {
 	seconds, _ := strconv.ParseFloat(e.id, 64)
 	return time.UnixMilli(int64(seconds * 1000))
 }
 
-// shared returns the text of a message that this one forwards or links to.
-func (e event) shared() string {
+// forwardedText returns the text of a message that this one forwards or links to.
+func (e event) forwardedText() string {
 	for _, a := range e.Attachments {
 		if a.IsShare || a.IsMessage {
 			return a.Text

@@ -15,9 +15,11 @@ import (
 
 var self = slack.AuthTestResponse{UserID: slacktest.BotUser, BotID: "B0REINS01", TeamID: slacktest.Team}
 
-// fields of an event, which replace those of the owner's plain message in the room.
+// eventFrame returns the frame of a plain message from the owner in the room, with some fields
+// overridden.
 func eventFrame(fields string) string {
-	return `{"type":"events_api","envelope_id":"e","payload":{"type":"event_callback","event":{"type":"message","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2",` + fields + `}}}`
+	return `{"type":"events_api","envelope_id":"e","payload":{"type":"event_callback",` +
+		`"event":{"type":"message","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2",` + fields + `}}}`
 }
 
 func pressFrame(conversation, message, action string) string {
@@ -68,7 +70,7 @@ func TestEvents(t *testing.T) {
 		}
 		e, got := env.event()
 		if got == "" {
-			m := (&translator{self: self}).outline(e)
+			m := (&translator{self: self}).translateHeader(e)
 			got = fmt.Sprint(m.ID, " ", m.Chat, m.Groups)
 			for i, is := range []bool{m.Addressed, m.Follows, m.Own, m.Bot} {
 				if is {
@@ -91,15 +93,15 @@ func FuzzEvent(f *testing.F) {
 		if reason != "" {
 			return
 		}
-		m := (&translator{self: self}).outline(e)
-		if to, err := target(m.Chat.To); err != nil || to != m.Chat.To || m.ID == "" || m.From.ID == "" {
+		m := (&translator{self: self}).translateHeader(e)
+		if to, err := parseTarget(m.Chat.To); err != nil || to != m.Chat.To || m.ID == "" || m.From.ID == "" {
 			t.Errorf("%+v cannot be answered: %v", m, err)
 		}
-		plain(e.Text+e.shared(), self.UserID, strings.ToLower)
+		plainText(e.Text+e.forwardedText(), self.UserID, strings.ToLower)
 	})
 }
 
-func TestPlain(t *testing.T) {
+func TestPlainText(t *testing.T) {
 	for text, want := range map[string]string{
 		"<@U0REINS01> !status":                       "!status",
 		"ask <@U0REINS01|reins> now":                 "ask now",
@@ -114,7 +116,7 @@ func TestPlain(t *testing.T) {
 		"<https://example.com|the a|b page>.":        "the a|b page (https://example.com).",
 		"<> <|> <@":                                  "<> <|> <@",
 	} {
-		expect.Equal(t, text, plain(text, self.UserID, func(id string) string { return map[string]string{guest: "Guest"}[id] }), want)
+		expect.Equal(t, text, plainText(text, self.UserID, func(id string) string { return map[string]string{guest: "Guest"}[id] }), want)
 	}
 }
 
@@ -122,14 +124,15 @@ func TestLookUpsAreOptional(t *testing.T) {
 	fake := slacktest.New(t)
 	fake.Withhold("users:read", "channels:history")
 	fake.Event(`{"type":"app_mention","channel":"C0GROUP01","user":"U0OWNER01","ts":"10.2","thread_ts":"10.1","text":"<@U0REINS01> ask <@U0GUEST01>"}`)
-	m := next(t, listen(t, open(t, fake.URL), nil).heard)
+	m := next(t, listen(t, newAdapter(t, fake.URL), nil).messages)
 	expect.Equal(t, "the text", m.Text, "ask @U0GUEST01")
 	expect.Equal(t, "the time", m.Time.UnixMilli(), 10200)
 }
 
 func TestForwardedMessageIsQuoted(t *testing.T) {
 	fake := slacktest.New(t)
-	fake.Event(`{"type":"message","channel":"D0001","user":"U0OWNER01","ts":"10.2","attachments":[{"text":"a page"},{"is_share":true,"text":"a &lt; b"}]}`)
-	m := next(t, listen(t, open(t, fake.URL), nil).heard)
+	fake.Event(`{"type":"message","channel":"D0001","user":"U0OWNER01","ts":"10.2",` +
+		`"attachments":[{"text":"a page"},{"is_share":true,"text":"a &lt; b"}]}`)
+	m := next(t, listen(t, newAdapter(t, fake.URL), nil).messages)
 	expect.Equal(t, "the message", m.From.Name+"|"+m.Text+"|"+m.Quoted, "Owner|[forwards a message]|a < b")
 }

@@ -17,14 +17,14 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// file is what a message says of one of its files.
+// file describes a file attached to a message.
 type file struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	MIME string `json:"mimetype"`
 	Size int64  `json:"size"`
 	URL  string `json:"url_private"`
-	// External says that the file is a link, whose URL its sender chose.
+	// External means that the file is a link, whose URL the sender chose.
 	External bool `json:"is_external"`
 }
 
@@ -33,14 +33,14 @@ func fileOf(f slack.File) file {
 }
 
 var (
-	errElsewhere = errors.New("it is not kept on Slack")
-	errSignIn    = errors.New("a sign-in page came in its place: give the Slack app the files:read scope, and reinstall it")
+	errExternalFile = errors.New("it is not kept on Slack")
+	errSignIn       = errors.New("a sign-in page came in its place: give the Slack app the files:read scope, and reinstall it")
 )
 
-// fileOrigins lists where files may be fetched from with the token.
+// fileOrigins lists the origins that downloads may send the token to.
 func fileOrigins(api string) []string {
 	origins := []string{"https://files.slack.com", "https://files.slack-gov.com"}
-	if u, err := url.Parse(api); err == nil && api != usualAPI {
+	if u, err := url.Parse(api); err == nil && api != defaultAPIURL {
 		origins = append(origins, origin(u))
 	}
 	return origins
@@ -53,25 +53,25 @@ func (a *adapter) attachment(f file) channel.Attachment {
 		if f.URL != "" {
 			return a.download(ctx, f)
 		}
-		// In a channel that is shared with another organisation, an event has only the id.
+		// In a channel shared with another organisation, the event has only the file's id.
 		info, _, _, err := a.api.GetFileInfoContext(ctx, f.ID, 0, 0)
 		if err != nil {
-			return nil, classify(err)
+			return nil, classifyError(err)
 		}
 		return a.download(ctx, fileOf(*info))
 	}}
 }
 
-// download opens a file. A token that may not read it gets no error from Slack,
-// but is led to a sign-in page.
+// download opens a file. If the token may not read it, Slack redirects to a sign-in page instead of
+// returning an error.
 func (a *adapter) download(ctx context.Context, f file) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, f.URL, nil)
 	if err != nil || f.External || !slices.Contains(a.fileOrigins, origin(req.URL)) {
-		return nil, errElsewhere
+		return nil, errExternalFile
 	}
 	req.Header.Set("Authorization", "Bearer "+a.token)
 	client := *a.http
-	client.CheckRedirect = a.followFile
+	client.CheckRedirect = a.checkRedirect
 	resp, err := client.Do(req)
 	switch {
 	case err != nil:
@@ -87,36 +87,38 @@ func (a *adapter) download(ctx context.Context, f file) (io.ReadCloser, error) {
 	return nil, err
 }
 
-// followFile lets Slack hand a download on to another host, which gets no token.
-func (a *adapter) followFile(next *http.Request, via []*http.Request) error {
+// checkRedirect lets Slack redirect a download to another host, but withholds the token from that
+// host.
+func (a *adapter) checkRedirect(next *http.Request, via []*http.Request) error {
 	switch {
 	case next.URL.Query().Has("redir"):
 		return errSignIn
 	case len(via) > 4 || next.URL.Scheme != via[0].URL.Scheme:
-		return errElsewhere
+		return errExternalFile
 	case !slices.Contains(a.fileOrigins, origin(next.URL)):
 		next.Header.Del("Authorization")
 	}
 	return nil
 }
 
-// upload sends a file in three steps, of which only the last shows anything.
+// upload sends a file in three steps. Only the last makes it visible, so a failure before that is
+// safe to retry.
 func (a *adapter) upload(ctx context.Context, conversation, thread string, f *run.File) (id string, err error) {
 	if len(f.Data) == 0 {
 		return "", channel.Refused("%s is empty, and Slack takes no empty file", f.Name)
 	}
-	place, err := a.api.GetUploadURLExternalContext(ctx, slack.GetUploadURLExternalParameters{FileName: f.Name, FileSize: len(f.Data)})
-	if err == nil { // the library sends the token to no host but Slack's and api_url's
-		err = a.api.UploadToURL(ctx, slack.UploadToURLParameters{UploadURL: place.UploadURL, Filename: f.Name, Reader: bytes.NewReader(f.Data)})
+	slot, err := a.api.GetUploadURLExternalContext(ctx, slack.GetUploadURLExternalParameters{FileName: f.Name, FileSize: len(f.Data)})
+	if err == nil { // the library sends the token only to Slack's hosts and to api_url's
+		err = a.api.UploadToURL(ctx, slack.UploadToURLParameters{UploadURL: slot.UploadURL, Filename: f.Name, Reader: bytes.NewReader(f.Data)})
 	}
 	if err != nil {
-		return "", channel.Harmless(classify(err))
+		return "", channel.Harmless(classifyError(err))
 	}
 	shared, err := a.api.CompleteUploadExternalContext(ctx, slack.CompleteUploadExternalParameters{
-		Files: []slack.FileSummary{{ID: place.FileID, Title: f.Name}}, Channel: conversation, ThreadTimestamp: thread,
+		Files: []slack.FileSummary{{ID: slot.FileID, Title: f.Name}}, Channel: conversation, ThreadTimestamp: thread,
 	})
 	if err == nil && !shared.Ok {
 		err = errors.New("the answer from Slack names no file")
 	}
-	return place.FileID, classify(err)
+	return slot.FileID, classifyError(err)
 }

@@ -12,8 +12,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// fetched returns a file's content, or else the error's text.
-func fetched(t *testing.T, a *adapter, f file) string {
+// fetchFile returns a file's content, or else the error's text.
+func fetchFile(t *testing.T, a *adapter, f file) string {
 	body, err := a.attachment(f).Open(t.Context())
 	if err != nil {
 		return err.Error()
@@ -34,32 +34,32 @@ func TestDownload(t *testing.T) {
 			_, _ = fmt.Fprint(w, "<html>")
 		}
 	})
-	a := open(t, own)
+	a := newAdapter(t, own)
 	for f, want := range map[file]string{
 		{URL: own, MIME: "text/html"}:                    "<html>",
 		{URL: own, MIME: "image/png"}:                    errSignIn.Error(),
 		{URL: own + "?to=/%3Fredir=", MIME: "text/html"}: errSignIn.Error(),
 		{URL: own + "?to=" + other}:                      "elsewhere with 0 tokens",
-		{URL: other}:                                     errElsewhere.Error(),
-		{URL: own, MIME: "text/html", External: true}:    errElsewhere.Error(),
-		{URL: "::"}: errElsewhere.Error(),
+		{URL: other}:                                     errExternalFile.Error(),
+		{URL: own, MIME: "text/html", External: true}:    errExternalFile.Error(),
+		{URL: "::"}: errExternalFile.Error(),
 	} {
-		expect.Equal(t, fmt.Sprint(f), fetched(t, a, f), want)
+		expect.Equal(t, fmt.Sprint(f), fetchFile(t, a, f), want)
 	}
 }
 
 func TestAPIHostServesNoFiles(t *testing.T) {
-	expect.Equal(t, "slack.com is among the origins", slices.Contains(fileOrigins(usualAPI), "https://slack.com"), false)
+	expect.Equal(t, "slack.com is among the origins", slices.Contains(fileOrigins(defaultAPIURL), "https://slack.com"), false)
 }
 
 func TestFileKnownByIDAlone(t *testing.T) {
 	fake := slacktest.New(t)
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a,b")}})
-	a := open(t, fake.URL)
-	expect.Equal(t, "the content", fetched(t, a, file{ID: "F00000001"}), "a,b")
+	a := newAdapter(t, fake.URL)
+	expect.Equal(t, "the content", fetchFile(t, a, file{ID: "F00000001"}), "a,b")
 
-	m := next(t, listen(t, a, nil).heard)
+	m := next(t, listen(t, a, nil).messages)
 	fake.Withhold("files:read")
 	_, err := m.Files[0].Open(t.Context())
-	says(t, err, "files:read")
+	expectError(t, err, "files:read")
 }

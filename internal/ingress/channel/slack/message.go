@@ -3,6 +3,8 @@ package slack
 import (
 	"cmp"
 	"context"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/slack-go/slack"
@@ -13,85 +15,87 @@ import (
 )
 
 const (
-	// callTimeout bounds what can be done without: a status, an acknowledgement, or
-	// all the look-ups for one message.
+	// callTimeout limits calls that may fail harmlessly: a status, an acknowledgement, or all the
+	// lookups for one message.
 	callTimeout = 5 * time.Second
-	// maxNames is how many people's names are looked up for one message.
-	maxNames = 8
-	slackbot = "USLACKBOT"
+	// maxNameLookups is how many people's names are looked up for one message.
+	maxNameLookups = 8
+	slackbot       = "USLACKBOT"
 )
 
-// translator makes Messages of events, for as long as one connection lasts.
+// translator converts events to Messages. It lasts for one connection.
 type translator struct {
 	*adapter
 	self  slack.AuthTestResponse
 	names cache.Cache[string, string]
 }
 
-// outline makes as much of a Message as says whose it is and where it belongs.
-func (t *translator) outline(e event) channel.Message {
+// translateHeader fills in a Message's sender, chat and addressing, which need no API calls.
+func (t *translator) translateHeader(e event) channel.Message {
 	m := channel.Message{
-		ID: e.id, Time: e.time(), Chat: channel.Address{To: toChannel + e.Channel},
+		ID: e.id, Time: e.time(), Chat: channel.Address{To: channelPrefix + e.Channel},
 		From:      channel.Person{ID: cmp.Or(e.User, e.BotID)},
 		Own:       e.User == t.self.UserID || e.BotID != "" && e.BotID == t.self.BotID,
 		Bot:       e.BotID != "" || e.User == slackbot,
 		Addressed: e.Type != typeMessage || mentions(e.Text, t.self.UserID) || e.inThread() && e.ParentUser == t.self.UserID,
 		Follows:   e.inThread(),
 	}
-	if e.inThread() || !e.direct() { // in a channel, every message begins a thread
+	if e.inThread() || !e.isDirect() { // in a channel, the reply always goes in a thread
 		m.Chat.Thread = cmp.Or(e.ThreadTS, e.TS)
 	}
-	if !e.direct() {
+	if !e.isDirect() {
 		m.Groups = []string{e.Channel}
 		if t.self.TeamID != "" {
 			m.Groups = append(m.Groups, t.self.TeamID)
 		}
 	} else if !m.Own && !m.Bot {
-		m.Chat.To = toUser + e.User
+		m.Chat.To = userPrefix + e.User
 	}
 	return m
 }
 
-// message makes the whole Message, and asks Slack for what the event leaves out.
-func (t *translator) message(ctx context.Context, e event) channel.Message {
-	m := t.outline(e)
-	if m.Own || m.Bot || !e.direct() && !m.Addressed && !m.Follows {
-		return m // nobody will read it
+// translate converts an event to a Message, and fetches from Slack what the event leaves out.
+func (t *translator) translate(ctx context.Context, e event) channel.Message {
+	m := t.translateHeader(e)
+	if m.Own || m.Bot || !e.isDirect() && !m.Addressed && !m.Follows {
+		return m // the hub will ignore it, so the lookups are skipped
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if e.direct() {
-		t.directs.Set(e.User, e.Channel)
+	if e.isDirect() {
+		t.directChannels.Set(e.User, e.Channel)
 	}
-	// An app_mention does not always list the files that its twin does, and it may come first.
+	// An app_mention may arrive before the matching message event, and does not always list the
+	// files.
 	if e.Type == typeMention && len(e.Files) == 0 {
-		for _, f := range t.lookUp(ctx, e.Channel, e.TS).Files {
+		for _, f := range t.fetchMessage(ctx, e.Channel, e.TS).Files {
 			e.Files = append(e.Files, fileOf(f))
 		}
 	}
 	for _, f := range e.Files {
 		m.Files = append(m.Files, t.attachment(f))
 	}
-	quoted := e.shared()
-	if quoted == "" && e.Type != typePress && e.inThread() && (m.Addressed || e.direct()) {
-		quoted = t.lookUp(ctx, e.Channel, e.ThreadTS).Text
+	quoted := e.forwardedText()
+	if quoted == "" && e.Type != typePress && e.inThread() && (m.Addressed || e.isDirect()) {
+		quoted = t.fetchMessage(ctx, e.Channel, e.ThreadTS).Text
 	}
-	nameOf := t.namer(ctx)
+	nameOf := t.nameResolver(ctx)
 	m.From.Name = nameOf(e.User)
-	m.Text, m.Quoted = plain(e.Text, t.self.UserID, nameOf), plain(quoted, t.self.UserID, nameOf)
-	if m.Text == "" && e.shared() != "" {
+	m.Text = plainText(e.Text, t.self.UserID, nameOf)
+	m.Quoted = plainText(quoted, t.self.UserID, nameOf)
+	if m.Text == "" && e.forwardedText() != "" {
 		m.Text = "[forwards a message]"
 	}
 	return m
 }
 
-// lookUp returns a message, or an empty one if it cannot be had.
-func (t *translator) lookUp(ctx context.Context, conversation, ts string) slack.Message {
+// fetchMessage returns the message with a timestamp, or an empty message if it cannot be fetched.
+func (t *translator) fetchMessage(ctx context.Context, conversation, ts string) slack.Message {
 	found, _, _, err := t.api.GetConversationRepliesContext(ctx, &slack.GetConversationRepliesParameters{
 		ChannelID: conversation, Timestamp: ts, Oldest: ts, Latest: ts, Inclusive: true, Limit: 2,
 	})
 	if err != nil {
-		t.log.Debug("a message could not be looked up", "err", classify(err))
+		t.log.Debug("a message could not be looked up", "err", classifyError(err))
 	}
 	for _, m := range found {
 		if m.Timestamp == ts {
@@ -101,21 +105,71 @@ func (t *translator) lookUp(ctx context.Context, conversation, ts string) slack.
 	return slack.Message{}
 }
 
-// namer returns a function that gives people's names, or "", for one message.
-func (t *translator) namer(ctx context.Context) func(id string) string {
-	asked := 0
+// nameResolver returns a function that gives a person's name, or "". The function makes at most
+// maxNameLookups calls.
+func (t *translator) nameResolver(ctx context.Context) func(id string) string {
+	lookups := 0
 	return func(id string) string {
-		if name, known := t.names.Get(id); known || asked == maxNames || !userID.MatchString(id) {
+		if name, known := t.names.Get(id); known || lookups == maxNameLookups || !isUserID(id) {
 			return name
 		}
-		asked++
+		lookups++
 		user, err := t.api.GetUserInfoContext(ctx, id)
 		if err != nil {
-			t.log.Debug("a name could not be looked up", "err", classify(err))
+			t.log.Debug("a name could not be looked up", "err", classifyError(err))
 			return ""
 		}
 		name := run.Head(cmp.Or(user.Profile.DisplayName, user.RealName, user.Name), 80)
 		t.names.Set(id, name)
 		return name
 	}
+}
+
+var (
+	// referencePattern matches a mention or a link, and captures its target, its label and a
+	// following space.
+	referencePattern = regexp.MustCompile(`<([^<>|]+)(?:\|([^<>]*))?>( ?)`)
+	unescape         = strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&")
+)
+
+// mentions reports whether a message's text mentions the user with the given id.
+func mentions(text, id string) bool {
+	return strings.Contains(text, "<@"+id+">") || strings.Contains(text, "<@"+id+"|")
+}
+
+// plainText turns Slack's markup back into what was typed, without the mentions of self. nameOf
+// returns a person's name, or "".
+func plainText(text, self string, nameOf func(id string) string) string {
+	text = referencePattern.ReplaceAllStringFunc(text, func(whole string) string {
+		parts := referencePattern.FindStringSubmatch(whole)
+		link, label := parts[1], parts[2]
+		space := parts[3]
+		switch kind, id := link[0], link[1:]; {
+		case kind == '@' && id == self:
+			return ""
+		case kind == '@':
+			return "@" + cmp.Or(nameOf(id), label, id) + space
+		case kind == '#':
+			return "#" + cmp.Or(label, id) + space
+		case kind == '!' && strings.Contains(id, "^"): // a user group, or a date
+			return cmp.Or(label, "@"+id) + space
+		case kind == '!':
+			return "@" + id + space
+		}
+		return formatLink(link, label) + space
+	})
+	return strings.TrimSpace(unescape.Replace(text))
+}
+
+// formatLink writes a link as text. A link that Slack made from a bare address becomes that address
+// again.
+func formatLink(link, label string) string {
+	_, rest, _ := strings.Cut(link, ":")
+	switch label {
+	case "", link:
+		return link
+	case strings.TrimPrefix(rest, "//"):
+		return label
+	}
+	return label + " (" + link + ")"
 }

@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	maxSection = 3000
-	// statusLasts is how long Slack shows a thread's status if no message follows.
-	statusLasts = 2 * time.Minute
+	maxSectionLength = 3000
+	// statusDuration is how long Slack shows a thread's status if no message follows.
+	statusDuration = 2 * time.Minute
 	// actionPrefix marks the gateway's own buttons.
 	actionPrefix = "reins-"
 )
 
 // Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
-	conversation, err := a.conversation(ctx, p.To)
+	conversation, err := a.resolveChannel(ctx, p.To)
 	if err != nil {
-		return "", channel.Harmless(classify(err))
+		return "", channel.Harmless(classifyError(err))
 	}
 	if p.File != nil {
 		return a.upload(ctx, conversation, p.Thread, p.File)
@@ -42,12 +42,12 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	if err == nil && ts == "" {
 		err = errors.New("the answer from Slack names no message")
 	}
-	return ts, classify(err)
+	return ts, classifyError(err)
 }
 
-// withButtons puts a post's buttons under its text. A message with blocks shows
-// only those, so the text becomes a section. One that is too long for that stays
-// the message's own, and the buttons go in an attachment.
+// withButtons puts a post's buttons under its text. A message with blocks shows only its blocks, so
+// the text becomes a section. Text that is too long for a section stays plain message text, and the
+// buttons go in an attachment.
 func withButtons(p channel.Post) slack.MsgOption {
 	var buttons []slack.BlockElement
 	for i, b := range p.Buttons {
@@ -55,21 +55,21 @@ func withButtons(p channel.Post) slack.MsgOption {
 		buttons = append(buttons, slack.NewButtonBlockElement(actionPrefix+strconv.Itoa(i), b.Command, label))
 	}
 	actions := slack.NewActionBlock("", buttons...)
-	if markup.Length(p.Text) > maxSection {
+	if markup.Length(p.Text) > maxSectionLength {
 		return slack.MsgOptionAttachments(slack.Attachment{Blocks: slack.Blocks{BlockSet: []slack.Block{actions}}})
 	}
-	// A section that is not verbatim makes a live mention of a bare @here.
+	// Without Verbatim, Slack would turn a bare @here into a real mention.
 	text := &slack.TextBlockObject{Type: slack.MarkdownType, Text: p.Text, Verbatim: true}
 	return slack.MsgOptionBlocks(slack.NewSectionBlock(text, nil, nil), actions)
 }
 
-// conversation returns the id of a target's conversation.
-func (a *adapter) conversation(ctx context.Context, to string) (string, error) {
-	person, direct := strings.CutPrefix(to, toUser)
+// resolveChannel returns the id of a target's conversation, opening a direct one if necessary.
+func (a *adapter) resolveChannel(ctx context.Context, to string) (string, error) {
+	person, direct := strings.CutPrefix(to, userPrefix)
 	if !direct {
-		return strings.TrimPrefix(to, toChannel), nil
+		return strings.TrimPrefix(to, channelPrefix), nil
 	}
-	if id, ok := a.directs.Get(person); ok {
+	if id, ok := a.directChannels.Get(person); ok {
 		return id, nil
 	}
 	opened, _, _, err := a.api.OpenConversationContext(ctx, &slack.OpenConversationParameters{Users: []string{person}})
@@ -79,12 +79,12 @@ func (a *adapter) conversation(ctx context.Context, to string) (string, error) {
 	if opened == nil || opened.ID == "" {
 		return "", errors.New("the answer from Slack names no conversation")
 	}
-	a.directs.Set(person, opened.ID)
+	a.directChannels.Set(person, opened.ID)
 	return opened.ID, nil
 }
 
-// Typing implements channel.Adapter. All that Slack offers an app is a status in
-// a thread. It is taken down when ctx ends, in case no reply comes to do so.
+// Typing implements channel.Adapter. Slack offers apps only a status line in a thread. A reply
+// clears the status, and so does the end of ctx, in case no reply is sent.
 func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 	if to.Thread == "" {
 		return nil
@@ -96,13 +96,15 @@ func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 	return err
 }
 
-// setStatus outlasts ctx, so that it is known whether a status is up.
+// setStatus ignores the cancellation of ctx, so that the caller always learns whether the status
+// was set.
 func (a *adapter) setStatus(ctx context.Context, to channel.Address, status string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
-	conversation, err := a.conversation(ctx, to.To)
+	conversation, err := a.resolveChannel(ctx, to.To)
 	if err == nil {
-		err = a.api.SetAssistantThreadsStatusContext(ctx, slack.AssistantThreadsSetStatusParameters{ChannelID: conversation, ThreadTS: to.Thread, Status: status})
+		params := slack.AssistantThreadsSetStatusParameters{ChannelID: conversation, ThreadTS: to.Thread, Status: status}
+		err = a.api.SetAssistantThreadsStatusContext(ctx, params)
 	}
-	return classify(err)
+	return classifyError(err)
 }

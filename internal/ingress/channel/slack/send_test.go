@@ -34,20 +34,20 @@ func TestSendErrors(t *testing.T) {
 	}{
 		{200, refusal("not_in_channel"), "refused", "refused"},
 		{200, refusal("a_new_code"), "refused", "refused"},
-		{200, refusal("token_revoked"), "later", "later"},
-		{200, refusal("account_inactive"), "later", "later"},
-		{200, refusal("missing_scope"), "later", "later"},
-		{200, refusal("service_unavailable"), "later", "later"},
+		{200, refusal("token_revoked"), "retry", "retry"},
+		{200, refusal("account_inactive"), "retry", "retry"},
+		{200, refusal("missing_scope"), "retry", "retry"},
+		{200, refusal("service_unavailable"), "retry", "retry"},
 		{200, refusal("ratelimited"), "after 1s", "after 1s"},
-		{200, refusal("internal_error"), "unknown", "later"},
-		{200, `{}`, "unknown", "later"},
-		{200, `<html>`, "unknown", "later"},
+		{200, refusal("internal_error"), "unknown", "retry"},
+		{200, `{}`, "unknown", "retry"},
+		{200, `<html>`, "unknown", "retry"},
 		{429, refusal("ratelimited"), "after 7s", "after 7s"},
 		{503, ``, "after 7s", "after 7s"},
-		{504, ``, "unknown", "later"},
+		{504, ``, "unknown", "retry"},
 		{307, ``, "refused", "refused"},
 	} {
-		a := open(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		a := newAdapter(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/moved" {
 				t.Error("the token followed a redirect")
 			}
@@ -56,19 +56,19 @@ func TestSendErrors(t *testing.T) {
 			w.WriteHeader(c.status)
 			_, _ = fmt.Fprint(w, c.body)
 		}))
-		for to, want := range map[string]string{toChannel + room: c.channel, toUser + owner: c.person} {
+		for to, want := range map[string]string{channelPrefix + room: c.channel, userPrefix + owner: c.person} {
 			_, err := a.Send(t.Context(), post(to, "hi"))
-			expect.Equal(t, fmt.Sprint(c.status, " ", c.body, " to ", to), fate(err), want)
+			expect.Equal(t, fmt.Sprint(c.status, " ", c.body, " to ", to), errorKind(err), want)
 		}
 	}
 }
 
 func TestButtonsFitAnyPiece(t *testing.T) {
-	for _, length := range []int{maxSection, maxSection + 1, 4000} {
+	for _, length := range []int{maxSectionLength, maxSectionLength + 1, 4000} {
 		fake := slacktest.New(t)
-		p := post(toUser+owner, "@here http://example.com "+strings.Repeat("x", length-25))
+		p := post(userPrefix+owner, "@here http://example.com "+strings.Repeat("x", length-25))
 		p.Buttons = []channel.Button{{Label: "Approve", Command: "/approve 1"}, {Label: "Deny", Command: "/deny 1"}}
-		a := open(t, fake.URL)
+		a := newAdapter(t, fake.URL)
 		if _, err := a.Send(t.Context(), p); err != nil {
 			t.Fatalf("%d characters: %v", length, err)
 		}
@@ -76,17 +76,18 @@ func TestButtonsFitAnyPiece(t *testing.T) {
 		expect.Equal(t, "the whole text shows", sent.Text == p.Text, true)
 
 		in := listen(t, a, nil)
-		expect.Equal(t, "the post comes back as the app's own", next(t, in.heard).Own, true)
+		expect.Equal(t, "the post comes back as the app's own", next(t, in.messages).Own, true)
 		fake.Press(owner, sent, "Deny")
-		m := next(t, in.heard)
+		m := next(t, in.messages)
 		expect.Equal(t, "the press", m.From.ID+" "+m.Chat.To+" "+m.Text, owner+" "+p.To+" /deny 1")
 	}
 }
 
 func TestUpload(t *testing.T) {
 	fake := slacktest.New(t)
-	a, f := open(t, fake.URL), run.NewFile("note.txt", "", []byte("a note"))
-	p := channel.Post{Address: channel.Address{To: toUser + owner, Thread: "10.1"}, File: &f}
+	a := newAdapter(t, fake.URL)
+	f := run.NewFile("note.txt", "", []byte("a note"))
+	p := channel.Post{Address: channel.Address{To: userPrefix + owner, Thread: "10.1"}, File: &f}
 	if _, err := a.Send(t.Context(), p); err != nil {
 		t.Fatal(err)
 	}
@@ -95,25 +96,27 @@ func TestUpload(t *testing.T) {
 
 	fake.Withhold("files:write")
 	_, err := a.Send(t.Context(), p)
-	says(t, err, "lacks the scope files:write")
-	expect.Equal(t, "without the scope", fate(err), "refused")
+	expectError(t, err, "lacks the scope files:write")
+	expect.Equal(t, "without the scope", errorKind(err), "refused")
 
 	fake.Withhold()
 	f.Data = nil
 	_, err = a.Send(t.Context(), p)
-	expect.Equal(t, "an empty file", fate(err), "refused")
+	expect.Equal(t, "an empty file", errorKind(err), "refused")
 }
 
-func TestUploadIsInDoubtOnlyAtItsLastStep(t *testing.T) {
-	for broken, want := range map[string]string{"/files.getUploadURLExternal": "later", "/credential": "later", "/files.completeUploadExternal": "unknown"} {
-		a := open(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+func TestUploadOutcomeIsUnknownOnlyAtItsLastStep(t *testing.T) {
+	for broken, want := range map[string]string{
+		"/files.getUploadURLExternal": "retry", "/credential": "retry", "/files.completeUploadExternal": "unknown",
+	} {
+		a := newAdapter(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == broken {
 				panic(http.ErrAbortHandler)
 			}
 			_, _ = fmt.Fprintf(w, `{"ok":true,"file_id":"F1","upload_url":"http://%s/credential"}`, r.Host)
 		}))
-		_, err := a.Send(t.Context(), channel.Post{Address: channel.Address{To: toChannel + room}, File: new(run.NewFile("a", "", []byte("a")))})
-		expect.Equal(t, broken, fate(err), want)
-		says(t, err, "")
+		_, err := a.Send(t.Context(), channel.Post{Address: channel.Address{To: channelPrefix + room}, File: new(run.NewFile("a", "", []byte("a")))})
+		expect.Equal(t, broken, errorKind(err), want)
+		expectError(t, err, "")
 	}
 }

@@ -1,7 +1,9 @@
-// Package slack is the adapter for Slack: Socket Mode in, and the Web API out.
+// Package slack is the adapter for Slack. It receives through Socket Mode and sends through the Web
+// API.
 package slack
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -17,15 +19,15 @@ import (
 	"reins/internal/ingress/channel/markup"
 )
 
-const usualAPI = "https://slack.com/api"
+const defaultAPIURL = "https://slack.com/api"
 
 // Settings are channels.slack in the config file.
 type Settings struct {
 	channel.Rules
-	// BotToken sends and fetches. AppToken only opens the socket.
+	// BotToken authorizes Web API calls and downloads. AppToken only opens the socket.
 	BotToken string `json:"bot_token"`
 	AppToken string `json:"app_token"`
-	// APIURL is what a method's name is put after.
+	// APIURL is the base URL of the Web API.
 	APIURL string `json:"api_url"`
 }
 
@@ -35,26 +37,29 @@ func (s Settings) Secrets() []string {
 }
 
 var (
-	botToken = regexp.MustCompile(`^xoxb-[!-~]+$`)
-	appToken = regexp.MustCompile(`^xapp-[!-~]+$`)
+	botTokenPattern = regexp.MustCompile(`^xoxb-[!-~]+$`)
+	appTokenPattern = regexp.MustCompile(`^xapp-[!-~]+$`)
 )
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
-	bot, app := strings.TrimSpace(s.BotToken), strings.TrimSpace(s.AppToken)
-	if !botToken.MatchString(bot) {
+	bot := strings.TrimSpace(s.BotToken)
+	app := strings.TrimSpace(s.AppToken)
+	if !botTokenPattern.MatchString(bot) {
 		return nil, run.BadField("bot_token", "must be the token that starts with xoxb-: copy it from OAuth & Permissions in the app's settings")
 	}
-	if !appToken.MatchString(app) {
-		return nil, run.BadField("app_token", "must be a token that starts with xapp-: make one with the connections:write scope under Basic Information in the app's settings")
+	if !appTokenPattern.MatchString(app) {
+		return nil, run.BadField("app_token", "must be a token that starts with xapp-: "+
+			"make one with the connections:write scope under Basic Information in the app's settings")
 	}
-	base, err := channel.BaseURL("api_url", s.APIURL, usualAPI)
+	base, err := channel.BaseURL("api_url", s.APIURL, defaultAPIURL)
 	if err != nil {
 		return nil, err
 	}
+	client := apiClient{channel.WithoutRedirects(env.HTTP)}
 	return &adapter{
-		api:  slack.New(bot, slack.OptionAppLevelToken(app), slack.OptionAPIURL(base+"/"), slack.OptionHTTPClient(apiClient{*env.HTTP})),
-		http: env.HTTP, log: env.Log, token: bot, fileOrigins: fileOrigins(base), pingEvery: 30 * time.Second,
+		api:  slack.New(bot, slack.OptionAppLevelToken(app), slack.OptionAPIURL(base+"/"), slack.OptionHTTPClient(client)),
+		http: env.HTTP, log: env.Log, token: bot, fileOrigins: fileOrigins(base), pingInterval: 30 * time.Second,
 	}, nil
 }
 
@@ -63,59 +68,81 @@ type adapter struct {
 	http *http.Client
 	log  *slog.Logger
 
-	// token is the bot's, and downloads take it only to fileOrigins.
-	token       string
-	fileOrigins []string
-	pingEvery   time.Duration
-	// directs has the conversation with each person, by the person's id.
-	directs cache.Cache[string, string]
+	// token is the bot token. Downloads send it only to fileOrigins.
+	token        string
+	fileOrigins  []string
+	pingInterval time.Duration
+	// directChannels holds the id of the direct conversation with each person, by the person's id.
+	directChannels cache.Cache[string, string]
 }
 
 // Traits implements channel.Adapter.
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
-		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, KeepsSlash: true, TypingLasts: statusLasts,
-		Person: person, Group: group, Target: target,
-		Direct: func(person string) string { return toUser + person },
+		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, KeepsSlash: true, TypingLasts: statusDuration,
+		Person: parsePerson, Group: parseGroup, Target: parseTarget,
+		Direct: func(person string) string { return userPrefix + person },
 	}
 }
 
-// What a target starts with.
+// The prefixes of targets.
 const (
-	toUser    = "user:"
-	toChannel = "channel:"
+	userPrefix    = "user:"
+	channelPrefix = "channel:"
 )
+
+const maxIDLength = 64
 
 var (
-	userID         = regexp.MustCompile(`^[UW][A-Z0-9]{2,63}$`)
-	conversationID = regexp.MustCompile(`^[CGD][A-Z0-9]{2,63}$`)
-	groupID        = regexp.MustCompile(`^[CGT][A-Z0-9]{2,63}$`)
-	// A target that names its kind leaves it to Slack to judge the id.
-	fullTarget = regexp.MustCompile(`^(user|channel):[\w-]{1,64}$`)
+	idPattern = regexp.MustCompile(`^[A-Z0-9]{3,}$`)
+	// targetPattern matches a target with a prefix. Slack decides whether such an id exists.
+	targetPattern = regexp.MustCompile(`^(user|channel):[\w-]+$`)
 )
 
-func person(text string) (string, error) {
-	if id := strings.TrimPrefix(text, toUser); userID.MatchString(id) {
+// isID reports whether id is a Slack id whose first letter, which gives its kind, is one of kinds.
+func isID(id, kinds string) bool {
+	return len(id) <= maxIDLength && idPattern.MatchString(id) && strings.Contains(kinds, id[:1])
+}
+
+func isUserID(id string) bool         { return isID(id, "UW") }
+func isConversationID(id string) bool { return isID(id, "CGD") }
+
+func parsePerson(text string) (string, error) {
+	if id := strings.TrimPrefix(text, userPrefix); isUserID(id) {
 		return id, nil
 	}
 	return "", errors.New("must be a member ID like U012AB3CD, not a name: choose Copy member ID in the person's profile")
 }
 
-func group(text string) (string, error) {
-	if id := strings.TrimPrefix(text, toChannel); groupID.MatchString(id) {
+func parseGroup(text string) (string, error) {
+	if id := strings.TrimPrefix(text, channelPrefix); isID(id, "CGT") {
 		return id, nil
 	}
 	return "", errors.New("must be a channel ID like C012AB3CD, which ends the channel's link, or a workspace ID like T012AB3CD")
 }
 
-func target(text string) (string, error) {
+func parseTarget(text string) (string, error) {
+	_, id, _ := strings.Cut(text, ":")
 	switch {
-	case fullTarget.MatchString(text):
+	case targetPattern.MatchString(text) && len(id) <= maxIDLength:
 		return text, nil
-	case userID.MatchString(text):
-		return toUser + text, nil
-	case conversationID.MatchString(text):
-		return toChannel + text, nil
+	case isUserID(text):
+		return userPrefix + text, nil
+	case isConversationID(text):
+		return channelPrefix + text, nil
 	}
 	return "", errors.New("must be channel:ID or user:ID, like channel:C012AB3CD, and not a name")
+}
+
+// Probe implements channel.Prober. It does not dial the socket, because Slack would send events to
+// it.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	self, err := a.api.AuthTestContext(ctx)
+	if err != nil {
+		return "", connectError("bot_token", err)
+	}
+	if _, _, err := a.api.StartSocketModeContext(ctx); err != nil {
+		return "", connectError("app_token", err)
+	}
+	return "Slack takes both tokens of " + self.User, nil
 }

@@ -18,7 +18,7 @@ const (
 	room  = "C0GROUP01"
 )
 
-func open(t testing.TB, api string) *adapter {
+func newAdapter(t testing.TB, api string) *adapter {
 	t.Helper()
 	settings := Settings{BotToken: " " + slacktest.BotToken + "\n", AppToken: slacktest.AppToken, APIURL: api}
 	a, err := settings.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), Log: slog.New(slog.DiscardHandler)})
@@ -28,13 +28,13 @@ func open(t testing.TB, api string) *adapter {
 	return a.(*adapter)
 }
 
-// inbox hands a test what an adapter hears.
+// inbox passes what an adapter receives to the test.
 type inbox struct {
-	heard   chan channel.Message
-	ignored chan string
-	ended   chan error
-	// receive, if it is set, decides how Receive ends.
-	receive func(context.Context, channel.Message) error
+	messages chan channel.Message
+	ignored  chan string
+	ended    chan error
+	// onReceive, if set, decides what Receive returns.
+	onReceive func(context.Context, channel.Message) error
 }
 
 func (*inbox) Connected(channel.Account) {}
@@ -42,15 +42,15 @@ func (*inbox) Connected(channel.Account) {}
 func (in *inbox) Ignore(reason, _ string) { in.ignored <- reason }
 
 func (in *inbox) Receive(ctx context.Context, m channel.Message) error {
-	in.heard <- m
-	if in.receive != nil {
-		return in.receive(ctx, m)
+	in.messages <- m
+	if in.onReceive != nil {
+		return in.onReceive(ctx, m)
 	}
 	return nil
 }
 
-func listen(t *testing.T, a *adapter, receive func(context.Context, channel.Message) error) *inbox {
-	in := &inbox{heard: make(chan channel.Message, 64), ignored: make(chan string, 64), ended: make(chan error, 1), receive: receive}
+func listen(t *testing.T, a *adapter, onReceive func(context.Context, channel.Message) error) *inbox {
+	in := &inbox{messages: make(chan channel.Message, 64), ignored: make(chan string, 64), ended: make(chan error, 1), onReceive: onReceive}
 	go func() {
 		defer close(in.ended)
 		in.ended <- a.Listen(t.Context(), in)
@@ -69,11 +69,11 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-// fate names what the hub makes of an error.
-func fate(err error) string {
+// errorKind names how the hub treats an error.
+func errorKind(err error) string {
 	switch fault, known := errors.AsType[*channel.Fault](err); {
 	case err == nil:
-		return "done"
+		return "ok"
 	case !known:
 		return "unknown"
 	case fault.Final:
@@ -81,11 +81,11 @@ func fate(err error) string {
 	case fault.After > 0:
 		return "after " + fault.After.String()
 	}
-	return "later"
+	return "retry"
 }
 
-// says checks that an error has some words, and no token.
-func says(t *testing.T, err error, words string) {
+// expectError checks that an error contains some words, and no token.
+func expectError(t *testing.T, err error, words string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "credential") {
 		t.Errorf("got the error %v, want one with %q and no token", err, words)
@@ -93,7 +93,8 @@ func says(t *testing.T, err error, words string) {
 }
 
 func TestOpenNamesTheBadKey(t *testing.T) {
-	bot, app := slacktest.BotToken, slacktest.AppToken
+	bot := slacktest.BotToken
+	app := slacktest.AppToken
 	for _, c := range []struct {
 		settings Settings
 		want     string
@@ -105,7 +106,7 @@ func TestOpenNamesTheBadKey(t *testing.T) {
 		{Settings{BotToken: bot, AppToken: app, APIURL: "slack.com"}, "https://"},
 	} {
 		_, err := c.settings.Open(channel.Env{})
-		says(t, err, c.want)
+		expectError(t, err, c.want)
 	}
 }
 
@@ -114,10 +115,11 @@ func TestIDs(t *testing.T) {
 		parse      func(string) (string, error)
 		text, want string
 	}{
-		{person, owner, owner}, {person, "user:W012AB3CD", "W012AB3CD"}, {person, "walter", ""}, {person, room, ""},
-		{group, room, room}, {group, "channel:G012AB3CD", "G012AB3CD"}, {group, "T012AB3CD", "T012AB3CD"}, {group, "#general", ""},
-		{target, owner, "user:" + owner}, {target, room, "channel:" + room}, {target, "channel:slack-123", "channel:slack-123"},
-		{target, "general", ""}, {target, "channel:", ""}, {target, "user:U1,U2", ""},
+		{parsePerson, owner, owner}, {parsePerson, "user:W012AB3CD", "W012AB3CD"}, {parsePerson, "walter", ""}, {parsePerson, room, ""},
+		{parseGroup, room, room}, {parseGroup, "channel:G012AB3CD", "G012AB3CD"}, {parseGroup, "T012AB3CD", "T012AB3CD"}, {parseGroup, "#general", ""},
+		{parseTarget, owner, "user:" + owner}, {parseTarget, room, "channel:" + room}, {parseTarget, "channel:slack-123", "channel:slack-123"},
+		{parseTarget, "user:" + strings.Repeat("x", 65), ""}, {parsePerson, strings.Repeat("U", 65), ""}, {parsePerson, "U1", ""},
+		{parseTarget, "general", ""}, {parseTarget, "channel:", ""}, {parseTarget, "user:U1,U2", ""},
 	} {
 		if got, err := c.parse(c.text); got != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("%q: got %q and %v, want %q", c.text, got, err, c.want)

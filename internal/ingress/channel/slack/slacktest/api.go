@@ -5,22 +5,24 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// refusal is an answer with "ok": false.
-func refusal(code string) object { return object{"error": code} }
+// apiError returns the body of an "ok": false response.
+func apiError(code string) object { return object{"error": code} }
 
-// call answers one of the Web API's methods. As on Slack, nearly every failure has status 200.
-func (f *Fake) call(w http.ResponseWriter, r *http.Request) {
+// serveAPI answers a Web API method. As on Slack, nearly every failure has status 200.
+func (f *Fake) serveAPI(w http.ResponseWriter, r *http.Request) {
 	method, known := map[string]struct {
 		token, scope string
 		answer       func(*http.Request) object
 	}{
 		"apps.connections.open":        {AppToken, "connections:write", f.openConnection},
-		"auth.test":                    {BotToken, "", whoAmI},
+		"auth.test":                    {BotToken, "", authTest},
 		"users.info":                   {BotToken, "users:read", userInfo},
 		"conversations.open":           {BotToken, "im:write", openConversation},
 		"conversations.replies":        {BotToken, "channels:history", f.replies},
@@ -30,32 +32,32 @@ func (f *Fake) call(w http.ResponseWriter, r *http.Request) {
 		"files.getUploadURLExternal":   {BotToken, "files:write", f.beginUpload},
 		"files.completeUploadExternal": {BotToken, "files:write", f.completeUpload},
 	}[r.PathValue("method")]
-	var answer object
+	var response object
 	switch token := cmp.Or(bearer(r), r.PostFormValue("token")); {
 	case !known:
-		answer = refusal("unknown_method")
+		response = apiError("unknown_method")
 	case token == "":
-		answer = refusal("not_authed")
+		response = apiError("not_authed")
 	case token != BotToken && token != AppToken:
-		answer = refusal("invalid_auth")
+		response = apiError("invalid_auth")
 	case f.Revoked():
-		answer = refusal("token_revoked")
+		response = apiError("token_revoked")
 	case token != method.token:
-		answer = refusal("not_allowed_token_type")
-	case f.withheld(method.scope):
-		answer = object{"error": "missing_scope", "needed": method.scope}
+		response = apiError("not_allowed_token_type")
+	case f.lacksScope(method.scope):
+		response = object{"error": "missing_scope", "needed": method.scope}
 	default:
-		answer = method.answer(r)
+		response = method.answer(r)
 	}
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	switch answer["error"] {
+	switch response["error"] {
 	case "ratelimited":
 		w.Header().Set("Retry-After", "1")
 		w.WriteHeader(http.StatusTooManyRequests)
 	case "service_unavailable":
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	_ = json.NewEncoder(w).Encode(with(answer, object{"ok": answer["error"] == nil}))
+	_ = json.NewEncoder(w).Encode(with(response, object{"ok": response["error"] == nil}))
 }
 
 func bearer(r *http.Request) string {
@@ -63,49 +65,50 @@ func bearer(r *http.Request) string {
 }
 
 var (
-	personID  = regexp.MustCompile(`^[UW][A-Z0-9]{8,}$`)
-	timestamp = regexp.MustCompile(`^\d+\.\d+$`)
-	// A conversation that the fake does not know is taken to exist.
-	conversationID = regexp.MustCompile(`^[\w-]+$`)
+	userIDPattern    = regexp.MustCompile(`^[UW][A-Z0-9]{8,}$`)
+	timestampPattern = regexp.MustCompile(`^\d+\.\d+$`)
+	// Any conversation with a well-formed id is assumed to exist.
+	conversationIDPattern = regexp.MustCompile(`^[\w-]+$`)
 )
 
-func whoAmI(*http.Request) object {
+func authTest(*http.Request) object {
 	return object{"user": names[BotUser], "user_id": BotUser, "bot_id": botID, "team": "Test", "team_id": Team}
 }
 
 func userInfo(r *http.Request) object {
 	id := r.FormValue("user")
 	if names[id] == "" {
-		return refusal("user_not_found")
+		return apiError("user_not_found")
 	}
 	return object{"user": object{"id": id, "name": strings.ToLower(names[id]), "real_name": names[id], "profile": object{"display_name": ""}}}
 }
 
 func openConversation(r *http.Request) object {
-	if !personID.MatchString(r.FormValue("users")) {
-		return refusal("user_not_found")
+	if !userIDPattern.MatchString(r.FormValue("users")) {
+		return apiError("user_not_found")
 	}
-	return object{"channel": object{"id": direct(r.FormValue("users"))}}
+	return object{"channel": object{"id": directChannel(r.FormValue("users"))}}
 }
 
-// replies gives the one message that is named, if the fake has seen it.
+// replies returns only the requested message, if it is in the history.
 func (f *Fake) replies(r *http.Request) object {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	message, ok := f.history[r.FormValue("channel")+r.FormValue("ts")]
 	if !ok {
-		return refusal("thread_not_found")
+		return apiError("thread_not_found")
 	}
 	return object{"messages": []object{message}, "has_more": false}
 }
 
 func (f *Fake) setStatus(r *http.Request) object {
-	conversation, thread := r.FormValue("channel_id"), r.FormValue("thread_ts")
+	conversation := r.FormValue("channel_id")
+	thread := r.FormValue("thread_ts")
 	switch {
-	case !conversationID.MatchString(conversation) || personID.MatchString(conversation):
-		return refusal("channel_not_found")
-	case !timestamp.MatchString(thread):
-		return refusal("invalid_thread_ts")
+	case !conversationIDPattern.MatchString(conversation) || userIDPattern.MatchString(conversation):
+		return apiError("channel_not_found")
+	case !timestampPattern.MatchString(thread):
+		return apiError("invalid_thread_ts")
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -113,16 +116,16 @@ func (f *Fake) setStatus(r *http.Request) object {
 	return object{}
 }
 
-// take has the Book judge a valid send. As on Slack, one that is taken ends its
-// thread's status and comes back to the app as an event.
-func (f *Fake) take(r *http.Request, conversation string, s channeltest.Sent, message object) object {
+// handleSend records a valid send and applies the test's scripted verdict. As on Slack, an accepted
+// message clears its thread's status and is echoed to the app as an event.
+func (f *Fake) handleSend(r *http.Request, conversation string, s channeltest.Sent, message object) object {
 	s.Chat = chatOf(conversation)
 	s.Thread = r.FormValue("thread_ts")
 	switch {
-	case !conversationID.MatchString(conversation):
-		return refusal("channel_not_found")
-	case s.Thread != "" && !timestamp.MatchString(s.Thread):
-		return refusal("invalid_thread_ts")
+	case !conversationIDPattern.MatchString(conversation):
+		return apiError("channel_not_found")
+	case s.Thread != "" && !timestampPattern.MatchString(s.Thread):
+		return apiError("invalid_thread_ts")
 	case s.Thread != "":
 		message["thread_ts"] = s.Thread
 	}
@@ -135,13 +138,115 @@ func (f *Fake) take(r *http.Request, conversation string, s channeltest.Sent, me
 	f.mu.Unlock()
 	switch verdict {
 	case channeltest.Limit:
-		return refusal("ratelimited")
+		return apiError("ratelimited")
 	case channeltest.Fail:
-		return refusal("service_unavailable")
+		return apiError("service_unavailable")
 	case channeltest.Refuse:
-		return refusal("channel_not_found")
+		return apiError("channel_not_found")
 	case channeltest.Hang:
 		<-r.Context().Done()
 	}
 	return object{"channel": conversation, "ts": f.SentTS(n)}
+}
+
+// Limits, in characters. Slack splits or truncates a message longer than maxText.
+const (
+	maxText    = 4000
+	maxSection = 3000
+	maxLabel   = 75
+	maxValue   = 2000
+)
+
+var (
+	liveMention = regexp.MustCompile(`<[@!]`)
+	bareMention = regexp.MustCompile(`(^|\W)@\w`)
+)
+
+type textObject struct {
+	Type, Text string
+	Verbatim   bool
+}
+
+type element struct {
+	Type     string
+	ActionID string `json:"action_id"`
+	Value    string
+	Text     textObject
+}
+
+type block struct {
+	Type     string
+	Text     textObject
+	Elements []element
+}
+
+func fitsLimit(text string, limit int) bool {
+	return text != "" && utf8.RuneCountInString(text) <= limit
+}
+
+func (f *Fake) postMessage(r *http.Request) object {
+	conversation := r.FormValue("channel")
+	text := r.FormValue("text")
+	if userIDPattern.MatchString(conversation) {
+		conversation = directChannel(conversation)
+	}
+	var blocks []block
+	var attachments []struct{ Blocks []block }
+	switch {
+	case json.Unmarshal([]byte(cmp.Or(r.FormValue("blocks"), "[]")), &blocks) != nil:
+		return apiError("invalid_blocks_format")
+	case json.Unmarshal([]byte(cmp.Or(r.FormValue("attachments"), "[]")), &attachments) != nil:
+		return apiError("invalid_attachments")
+	case text == "":
+		return apiError("no_text")
+	case !fitsLimit(text, maxText):
+		return apiError("msg_too_long")
+	}
+	f.checkMentions(text, slices.Contains([]string{"1", "true"}, r.FormValue("link_names")) || r.FormValue("parse") == "full")
+	if strings.Contains(text, "http") && (r.FormValue("unfurl_links") != "false" || r.FormValue("unfurl_media") != "false") {
+		f.t.Errorf("Slack would fetch the links in %.200q", text)
+	}
+
+	sent := channeltest.Sent{Text: text, Buttons: map[string]string{}}
+	buttons := map[string]element{}
+	if len(blocks) > 0 {
+		sent.Text = "" // with blocks, the text appears only in notifications
+	}
+	for _, a := range attachments {
+		blocks = append(blocks, a.Blocks...)
+	}
+	for _, b := range blocks {
+		if !isValidBlock(b) {
+			return apiError("invalid_blocks")
+		}
+		f.checkMentions(b.Text.Text, !b.Text.Verbatim)
+		sent.Text += b.Text.Text
+		for _, e := range b.Elements {
+			sent.Buttons[e.Text.Text] = e.Value
+			buttons[e.Text.Text] = e
+		}
+	}
+	return f.handleSend(r, conversation, sent, object{"text": text, "buttons": buttons})
+}
+
+// checkMentions fails the test if text would notify anybody. parsed means that Slack turns a bare
+// @name into a mention.
+func (f *Fake) checkMentions(text string, parsed bool) {
+	if liveMention.MatchString(text) || parsed && bareMention.MatchString(text) {
+		f.t.Errorf("Slack would notify somebody of %.200q", text)
+	}
+}
+
+func isValidBlock(b block) bool {
+	if b.Type == "section" {
+		return b.Text.Type == "mrkdwn" && fitsLimit(b.Text.Text, maxSection)
+	}
+	ids := map[string]bool{}
+	for _, e := range b.Elements {
+		if e.Type != "button" || e.Text.Type != "plain_text" || !fitsLimit(e.Text.Text, maxLabel) || !fitsLimit(e.Value, maxValue) || ids[e.ActionID] {
+			return false
+		}
+		ids[e.ActionID] = true
+	}
+	return b.Type == "actions" && len(ids) > 0 && len(ids) <= 25
 }

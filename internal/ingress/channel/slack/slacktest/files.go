@@ -18,8 +18,8 @@ type upload struct {
 	length int
 }
 
-// describe returns a file's object. f.mu is held.
-func (f *Fake) describe(id string) object {
+// fileObject returns a file as the API describes it. The caller holds f.mu.
+func (f *Fake) fileObject(id string) object {
 	file := f.files[id]
 	return object{"id": id, "name": file.Name, "mimetype": file.MIME, "size": len(file.Data), "mode": "hosted", "url_private": f.host + "/files-pri/" + id}
 }
@@ -28,18 +28,18 @@ func (f *Fake) fileInfo(r *http.Request) object {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.files[r.FormValue("file")] == nil {
-		return refusal("file_not_found")
+		return apiError("file_not_found")
 	}
-	return object{"file": f.describe(r.FormValue("file"))}
+	return object{"file": f.fileObject(r.FormValue("file"))}
 }
 
-// download leads whoever may not read a file to the sign-in page.
-func (f *Fake) download(w http.ResponseWriter, r *http.Request) {
+// serveFile redirects a client that may not read the file to the sign-in page.
+func (f *Fake) serveFile(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	file := f.files[r.PathValue("id")]
 	f.mu.Unlock()
 	switch {
-	case bearer(r) != BotToken || f.Revoked() || f.withheld("files:read"):
+	case bearer(r) != BotToken || f.Revoked() || f.lacksScope("files:read"):
 		http.Redirect(w, r, "/?redir="+url.QueryEscape(r.URL.Path), http.StatusFound)
 	case file == nil:
 		http.NotFound(w, r)
@@ -52,17 +52,17 @@ func (f *Fake) download(w http.ResponseWriter, r *http.Request) {
 func (f *Fake) beginUpload(r *http.Request) object {
 	length, _ := strconv.Atoi(r.FormValue("length"))
 	if length < 1 || r.FormValue("filename") == "" {
-		return refusal("invalid_arguments")
+		return apiError("invalid_arguments")
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	id := fmt.Sprintf("FUP%06d", f.next())
+	id := fmt.Sprintf("FUP%06d", f.nextSerial())
 	f.uploads[id] = &upload{File: channeltest.File{Name: r.FormValue("filename")}, length: length}
 	return object{"file_id": id, "upload_url": f.host + "/upload/" + id}
 }
 
-// takeUpload takes a file's bytes, bare or in a form.
-func (f *Fake) takeUpload(w http.ResponseWriter, r *http.Request) {
+// serveUpload accepts a file's bytes, raw or as a multipart form.
+func (f *Fake) serveUpload(w http.ResponseWriter, r *http.Request) {
 	var body io.Reader = r.Body
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
 		if part, _, err := r.FormFile("file"); err == nil {
@@ -80,23 +80,24 @@ func (f *Fake) takeUpload(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// completeUpload shares a file, once. Unlike chat.postMessage, it takes no person's id.
+// completeUpload shares a file, once. Unlike chat.postMessage, it does not accept a person's id as
+// the channel.
 func (f *Fake) completeUpload(r *http.Request) object {
 	var files []struct{ ID string }
-	if json.Unmarshal([]byte(r.FormValue("files")), &files) != nil || len(files) != 1 || personID.MatchString(r.FormValue("channel_id")) {
-		return refusal("invalid_arguments")
+	if json.Unmarshal([]byte(r.FormValue("files")), &files) != nil || len(files) != 1 || userIDPattern.MatchString(r.FormValue("channel_id")) {
+		return apiError("invalid_arguments")
 	}
 	f.mu.Lock()
 	u := f.uploads[files[0].ID]
 	delete(f.uploads, files[0].ID)
 	f.mu.Unlock()
 	if u == nil || u.Data == nil {
-		return refusal("file_not_found")
+		return apiError("file_not_found")
 	}
 	shared := object{"files": []object{{"id": files[0].ID, "title": u.Name}}}
-	answer := f.take(r, r.FormValue("channel_id"), channeltest.Sent{File: &u.File}, with(shared, object{"subtype": "file_share", "text": ""}))
-	if answer["error"] != nil {
-		return answer
+	response := f.handleSend(r, r.FormValue("channel_id"), channeltest.Sent{File: &u.File}, with(shared, object{"subtype": "file_share", "text": ""}))
+	if response["error"] != nil {
+		return response
 	}
 	return shared
 }

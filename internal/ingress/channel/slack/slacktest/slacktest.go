@@ -1,9 +1,10 @@
-// Package slacktest is a fake of Slack: Socket Mode, the Web API's methods that
-// the adapter calls, and the file host.
+// Package slacktest is a fake of Slack: Socket Mode, the Web API methods that the adapter calls,
+// and the file host.
 package slacktest
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,7 +16,7 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// What the fake knows.
+// The tokens and ids that the fake knows.
 const (
 	BotToken = "xoxb-fake-bot-credential"
 	AppToken = "xapp-fake-app-credential"
@@ -46,16 +47,16 @@ type Fake struct {
 	host  string
 	epoch int64 // the seconds of every timestamp
 
-	mu      sync.Mutex
-	serial  int
-	lacks   []string          // scopes
-	history map[string]object // messages, by conversation and timestamp
-	files   map[string]*channeltest.File
-	uploads map[string]*upload
-	status  map[string]string // by thread
-	tickets map[string]bool
-	queue   []*frame
-	line    *line
+	mu            sync.Mutex
+	serial        int
+	missingScopes []string
+	history       map[string]object // messages, by conversation and timestamp
+	files         map[string]*channeltest.File
+	uploads       map[string]*upload
+	status        map[string]string // by thread
+	tickets       map[string]bool
+	queue         []*frame
+	latest        *connection
 }
 
 // New starts a fake that lasts as long as the test.
@@ -65,10 +66,10 @@ func New(t testing.TB) *Fake {
 		uploads: map[string]*upload{}, status: map[string]string{}, tickets: map[string]bool{},
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /api/{method}", f.call)
-	mux.HandleFunc("GET /link", f.link)
-	mux.HandleFunc("GET /files-pri/{id}", f.download)
-	mux.HandleFunc("POST /upload/{id}", f.takeUpload)
+	mux.HandleFunc("POST /api/{method}", f.serveAPI)
+	mux.HandleFunc("GET /link", f.serveSocket)
+	mux.HandleFunc("GET /files-pri/{id}", f.serveFile)
+	mux.HandleFunc("POST /upload/{id}", f.serveUpload)
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprint(w, "<!DOCTYPE html><title>Sign in</title>")
 	})
@@ -85,17 +86,17 @@ func (f *Fake) Settings() string {
 // Cast implements channeltest.Service.
 func (*Fake) Cast() channeltest.Cast { return cast }
 
-// Withhold takes scopes from the bot's token, and gives back any others.
+// Withhold removes the given scopes from the app's tokens, and restores all others.
 func (f *Fake) Withhold(scopes ...string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.lacks = scopes
+	f.missingScopes = scopes
 }
 
-func (f *Fake) withheld(scope string) bool {
+func (f *Fake) lacksScope(scope string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.Contains(f.lacks, scope)
+	return slices.Contains(f.missingScopes, scope)
 }
 
 // Status returns what a thread shows in place of a typing indicator.
@@ -105,20 +106,20 @@ func (f *Fake) Status(thread string) string {
 	return f.status[thread]
 }
 
-// TS returns the timestamp of the message that was said with an ID.
+// TS returns the timestamp of the message that Say delivered with the given ID.
 func (f *Fake) TS(id int) string { return fmt.Sprintf("%d.%06d", f.epoch, id) }
 
 // SentTS returns the timestamp of the nth message that the app has sent, from 1.
 func (f *Fake) SentTS(n int) string { return f.TS(500_000 + n) }
 
-// next returns a new number. f.mu is held.
-func (f *Fake) next() int {
+// nextSerial returns an unused number. The caller holds f.mu.
+func (f *Fake) nextSerial() int {
 	f.serial++
 	return f.serial
 }
 
-// direct returns the app's conversation with a person.
-func direct(person string) string { return "D" + person }
+// directChannel returns the id of the app's conversation with a person.
+func directChannel(person string) string { return "D" + person }
 
 // chatOf returns the Cast's name for a conversation.
 func chatOf(conversation string) string {
@@ -130,39 +131,40 @@ func chatOf(conversation string) string {
 
 var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// Say implements channeltest.Service. A mention in a channel comes as two events:
-// the app_mention, which lists no files, is the first if the ID is odd.
+// Say implements channeltest.Service. A mention in a channel arrives as two events. The app_mention
+// lists no files, and comes first if the ID is odd.
 func (f *Fake) Say(m channeltest.Incoming) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	conversation := cmp.Or(m.Group, direct(m.From))
+	conversation := cmp.Or(m.Group, directChannel(m.From))
 	message := object{"user": m.From, "text": escape.Replace(m.Text), "ts": f.TS(m.ID)}
 	if m.Own {
-		message["user"], message["bot_id"] = BotUser, botID
+		message = with(message, object{"user": BotUser, "bot_id": botID})
 	}
 	if m.Mention {
 		message["text"] = "<@" + BotUser + "> " + escape.Replace(m.Text)
 	}
 	if m.Thread != "" {
-		message["thread_ts"], message["parent_user_id"] = m.Thread, cmp.Or(f.history[conversation+m.Thread]["user"], any(cast.Owner))
+		message["thread_ts"] = m.Thread
+		message["parent_user_id"] = cmp.Or(f.history[conversation+m.Thread]["user"], any(cast.Owner))
 	}
 	mention := with(message, object{"type": "app_mention", "channel": conversation})
 	if m.File != nil {
 		id := fmt.Sprintf("F%08d", m.ID)
 		f.files[id] = m.File
-		message["subtype"], message["files"] = "file_share", []object{f.describe(id)}
+		message = with(message, object{"subtype": "file_share", "files": []object{f.fileObject(id)}})
 	}
-	_, again := f.history[conversation+f.TS(m.ID)]
+	_, redelivery := f.history[conversation+f.TS(m.ID)]
 	events := []object{f.record(conversation, message)}
 	if m.Mention && m.Group != "" {
 		events = slices.Insert(events, 1-m.ID%2, mention)
 	}
 	for _, e := range events {
-		f.emit(e, again)
+		f.emit(e, redelivery)
 	}
 }
 
-// record keeps a message, and returns its event. f.mu is held.
+// record adds a message to the history and returns its event. The caller holds f.mu.
 func (f *Fake) record(conversation string, message object) object {
 	message["type"] = "message"
 	f.history[fmt.Sprint(conversation, message["ts"])] = message
@@ -170,11 +172,11 @@ func (f *Fake) record(conversation string, message object) object {
 	return with(message, object{"channel": conversation, "channel_type": kind, "event_ts": message["ts"]})
 }
 
-// Event delivers an event of the Events API that is written out as JSON.
+// Event delivers an Events API event, given as JSON.
 func (f *Fake) Event(event string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.emit(raw(event), false)
+	f.emit(json.RawMessage(event), false)
 }
 
 // Garble implements channeltest.Service.
@@ -184,7 +186,7 @@ func (f *Fake) Garble() {
 	}
 	f.Event(`null`)
 	f.Event(`{"type":"message","channel":{"id":7},"text":[],"files":[null]}`)
-	f.Event(`{"type":"message","channel":"` + direct(cast.Owner) + `","text":"from nobody"}`)
+	f.Event(`{"type":"message","channel":"` + directChannel(cast.Owner) + `","text":"from nobody"}`)
 }
 
 // Press implements channeltest.Presser.
@@ -194,15 +196,16 @@ func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	defer f.mu.Unlock()
 	conversation := on.Chat
 	if names[on.Chat] != "" {
-		conversation = direct(on.Chat)
+		conversation = directChannel(on.Chat)
 	}
 	message := f.history[conversation+f.SentTS(n)]
 	buttons, _ := message["buttons"].(map[string]element)
 	if buttons[label].ActionID == "" {
 		f.t.Errorf("the message has no button %q", label)
 	}
-	f.envelop("interactive", false, object{
-		"type": "block_actions", "team": object{"id": Team}, "user": object{"id": person}, "channel": object{"id": conversation}, "message": message,
-		"actions": []object{{"type": "button", "action_id": buttons[label].ActionID, "value": buttons[label].Value, "action_ts": f.TS(800_000 + f.next())}},
+	action := object{"type": "button", "action_id": buttons[label].ActionID, "value": buttons[label].Value, "action_ts": f.TS(800_000 + f.nextSerial())}
+	f.queueEnvelope("interactive", false, object{
+		"type": "block_actions", "team": object{"id": Team}, "user": object{"id": person}, "channel": object{"id": conversation},
+		"message": message, "actions": []object{action},
 	})
 }

@@ -11,39 +11,42 @@ import (
 	"strings"
 
 	"github.com/coder/websocket"
+
+	"reins/internal/base/wake"
 )
 
-type raw = json.RawMessage
-
+// with returns a copy of base with more fields.
 func with(base, more object) object {
 	all := maps.Clone(base)
 	maps.Copy(all, more)
 	return all
 }
 
-// frame is something to be sent over the socket: an envelope, or else bare text.
+// frame is queued for the socket. It is an envelope, or else raw text.
 type frame struct {
 	envelope object
 	text     string
 	attempts int
-	sentOn   *line
+	sentOn   *connection
 }
 
-// line is a connection. The latest gets everything.
-type line struct {
+// connection is a client's socket. Only the latest one receives frames.
+type connection struct {
 	conn *websocket.Conn
 	wake chan struct{}
 }
 
-// emit queues an event. f.mu is held.
-func (f *Fake) emit(event any, again bool) {
-	f.envelop("events_api", again, object{"type": "event_callback", "team_id": Team, "event_id": fmt.Sprint("Ev", f.next()), "event": event})
+// emit queues an event. The caller holds f.mu.
+func (f *Fake) emit(event any, redelivery bool) {
+	id := fmt.Sprint("Ev", f.nextSerial())
+	f.queueEnvelope("events_api", redelivery, object{"type": "event_callback", "team_id": Team, "event_id": id, "event": event})
 }
 
-// envelop queues a payload. f.mu is held.
-func (f *Fake) envelop(kind string, again bool, payload object) {
-	next := &frame{envelope: object{"type": kind, "envelope_id": fmt.Sprint("envelope-", f.next()), "accepts_response_payload": false, "payload": payload}}
-	if again {
+// queueEnvelope queues a payload. The caller holds f.mu.
+func (f *Fake) queueEnvelope(kind string, redelivery bool, payload object) {
+	id := fmt.Sprint("envelope-", f.nextSerial())
+	next := &frame{envelope: object{"type": kind, "envelope_id": id, "accepts_response_payload": false, "payload": payload}}
+	if redelivery {
 		next.attempts = 1
 	}
 	f.push(next)
@@ -51,22 +54,19 @@ func (f *Fake) envelop(kind string, again bool, payload object) {
 
 func (f *Fake) push(next *frame) {
 	f.queue = append(f.queue, next)
-	if f.line != nil {
-		select {
-		case f.line.wake <- struct{}{}:
-		default:
-		}
+	if f.latest != nil {
+		wake.Up(f.latest.wake)
 	}
 }
 
-// Frame sends text as it is, once, in order with what is said.
+// Frame sends text verbatim, once, in order with the messages from Say.
 func (f *Fake) Frame(text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.push(&frame{text: text})
 }
 
-// Unacknowledged counts the envelopes that the next connection would be offered.
+// Unacknowledged counts the envelopes that the next connection would receive.
 func (f *Fake) Unacknowledged() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -76,24 +76,24 @@ func (f *Fake) Unacknowledged() int {
 // Ping waits for the answer to a ping on the latest connection.
 func (f *Fake) Ping(ctx context.Context) error {
 	f.mu.Lock()
-	l := f.line
+	c := f.latest
 	f.mu.Unlock()
-	if l == nil {
+	if c == nil {
 		return errors.New("nobody has connected")
 	}
-	return l.conn.Ping(ctx)
+	return c.conn.Ping(ctx)
 }
 
 func (f *Fake) openConnection(*http.Request) object {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	ticket := fmt.Sprint("ticket-", f.next())
+	ticket := fmt.Sprint("ticket-", f.nextSerial())
 	f.tickets[ticket] = true
 	return object{"url": "ws" + strings.TrimPrefix(f.host, "http") + "/link?ticket=" + ticket}
 }
 
-// link serves a socket to whoever has an unused ticket.
-func (f *Fake) link(w http.ResponseWriter, r *http.Request) {
+// serveSocket serves a socket to a client with an unused ticket.
+func (f *Fake) serveSocket(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	valid := f.tickets[r.FormValue("ticket")]
 	delete(f.tickets, r.FormValue("ticket"))
@@ -107,40 +107,41 @@ func (f *Fake) link(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer func() { _ = conn.CloseNow() }()
-	l := &line{conn: conn, wake: make(chan struct{}, 1)}
+	c := &connection{conn: conn, wake: make(chan struct{}, 1)}
 	f.mu.Lock()
-	f.line = l
+	f.latest = c
 	f.mu.Unlock()
 
-	ctx, hangUp := context.WithCancel(r.Context())
-	defer hangUp()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
 	go func() {
-		defer hangUp()
-		f.takeAcknowledgements(ctx, conn)
+		defer cancel()
+		f.readAcknowledgements(ctx, conn)
 	}()
-	for texts := []string{`{"type":"hello","num_connections":1,"connection_info":{"app_id":"A0REINS01"}}`}; ctx.Err() == nil; texts = f.due(l) {
+	const hello = `{"type":"hello","num_connections":1,"connection_info":{"app_id":"A0REINS01"}}`
+	for texts := []string{hello}; ctx.Err() == nil; texts = f.takeUnsent(c) {
 		for _, text := range texts {
 			_ = conn.Write(ctx, websocket.MessageText, []byte(text))
 		}
 		if len(texts) == 0 {
 			select {
-			case <-l.wake:
+			case <-c.wake:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// due takes what a connection has not been sent. An event stays queued until it
-// is acknowledged. Nothing else is offered twice.
-func (f *Fake) due(l *line) (texts []string) {
+// takeUnsent returns the frames not yet sent on a connection. An event stays queued until it is
+// acknowledged. Other frames are sent only once.
+func (f *Fake) takeUnsent(c *connection) (texts []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.line != l {
+	if f.latest != c {
 		return nil
 	}
 	for _, next := range f.queue {
-		if next.sentOn == l {
+		if next.sentOn == c {
 			continue
 		}
 		if next.envelope != nil {
@@ -150,13 +151,15 @@ func (f *Fake) due(l *line) (texts []string) {
 			}
 			next.text = string(data)
 		}
-		next.sentOn, next.attempts, texts = l, next.attempts+1, append(texts, next.text)
+		next.sentOn = c
+		next.attempts++
+		texts = append(texts, next.text)
 	}
 	f.queue = slices.DeleteFunc(f.queue, func(sent *frame) bool { return sent.envelope["type"] != "events_api" })
 	return texts
 }
 
-func (f *Fake) takeAcknowledgements(ctx context.Context, conn *websocket.Conn) {
+func (f *Fake) readAcknowledgements(ctx context.Context, conn *websocket.Conn) {
 	for {
 		_, data, err := conn.Read(ctx)
 		if err != nil {

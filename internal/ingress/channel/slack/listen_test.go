@@ -25,8 +25,9 @@ func awaitUnacknowledged(t *testing.T, fake *slacktest.Fake, n int) {
 }
 
 func TestSlowChatHoldsUpOnlyItself(t *testing.T) {
-	fake, release := slacktest.New(t), make(chan struct{})
-	in := listen(t, open(t, fake.URL), func(ctx context.Context, m channel.Message) error {
+	fake := slacktest.New(t)
+	release := make(chan struct{})
+	in := listen(t, newAdapter(t, fake.URL), func(ctx context.Context, m channel.Message) error {
 		if m.Text == "slow" {
 			select {
 			case <-release:
@@ -36,48 +37,49 @@ func TestSlowChatHoldsUpOnlyItself(t *testing.T) {
 		return nil
 	})
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "slow"})
-	expect.Equal(t, "the first message", next(t, in.heard).Text, "slow")
+	expect.Equal(t, "the first message", next(t, in.messages).Text, "slow")
 	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "behind"})
 	fake.Say(channeltest.Incoming{ID: 3, From: guest, Text: "beside"})
-	expect.Equal(t, "the second", next(t, in.heard).Text, "beside")
+	expect.Equal(t, "the second", next(t, in.messages).Text, "beside")
 	awaitUnacknowledged(t, fake, 2)
 	expect.Equal(t, "a ping's error", fake.Ping(t.Context()), nil)
 
-	// What is in hand is finished before a refresh.
+	// Messages already received are finished before a reconnect.
 	fake.Frame(`{"type":"disconnect","reason":"warning"}`)
 	awaitUnacknowledged(t, fake, 2)
 	close(release)
-	expect.Equal(t, "the third", next(t, in.heard).Text, "behind")
+	expect.Equal(t, "the third", next(t, in.messages).Text, "behind")
 	expect.Equal(t, "the end", next(t, in.ended), nil)
 	awaitUnacknowledged(t, fake, 0)
 }
 
-func TestUnstoredMessageComesAgain(t *testing.T) {
-	fake, full := slacktest.New(t), errors.New("the disk is full")
-	a := open(t, fake.URL)
+func TestUnstoredMessageIsRedelivered(t *testing.T) {
+	fake := slacktest.New(t)
+	full := errors.New("the disk is full")
+	a := newAdapter(t, fake.URL)
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "first"})
 	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "second"})
 	in := listen(t, a, func(context.Context, channel.Message) error { return full })
 	expect.Equal(t, "the end", next(t, in.ended), full)
-	expect.Equal(t, "messages passed on", len(in.heard), 1)
+	expect.Equal(t, "messages passed on", len(in.messages), 1)
 
 	in = listen(t, a, nil)
-	expect.Equal(t, "on the next connection", next(t, in.heard).Text+" "+next(t, in.heard).Text, "first second")
+	expect.Equal(t, "on the next connection", next(t, in.messages).Text+" "+next(t, in.messages).Text, "first second")
 }
 
-func TestBadFramesSpareTheirNeighbours(t *testing.T) {
+func TestBadFramesDoNotAffectOthers(t *testing.T) {
 	fake := slacktest.New(t)
 	fake.Garble()
 	fake.Frame(`{"type":"disconnect"}` + strings.Repeat(" ", channel.MaxEventBytes))
 	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "panic"})
 	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "fine"})
-	in := listen(t, open(t, fake.URL), func(_ context.Context, m channel.Message) error {
+	in := listen(t, newAdapter(t, fake.URL), func(_ context.Context, m channel.Message) error {
 		if m.Text == "panic" {
 			panic("boom")
 		}
 		return nil
 	})
-	expect.Equal(t, "messages", next(t, in.heard).Text+" "+next(t, in.heard).Text, "panic fine")
+	expect.Equal(t, "messages", next(t, in.messages).Text+" "+next(t, in.messages).Text, "panic fine")
 	awaitUnacknowledged(t, fake, 0)
 	expect.Equal(t, "ignored", len(in.ignored), 9)
 	for range len(in.ignored) {
@@ -87,24 +89,24 @@ func TestBadFramesSpareTheirNeighbours(t *testing.T) {
 
 func TestListenSaysWhatToDo(t *testing.T) {
 	for _, c := range []struct {
-		trouble    func(*slacktest.Fake)
-		fate, says string
+		setUp       func(*slacktest.Fake)
+		kind, words string
 	}{
 		{func(f *slacktest.Fake) { f.Revoke(true) }, "refused", "refused bot_token (token_revoked)"},
 		{func(f *slacktest.Fake) { f.Withhold("connections:write") }, "refused", "app_token lacks the scope connections:write"},
-		{func(f *slacktest.Fake) { f.Outage(true) }, "later", "cannot reach Slack (HTTP 503"},
+		{func(f *slacktest.Fake) { f.Outage(true) }, "retry", "cannot reach Slack (HTTP 503"},
 		{func(f *slacktest.Fake) { f.Frame(`{"type":"disconnect","reason":"link_disabled"}`) }, "unknown", "switch it on"},
 		{func(f *slacktest.Fake) { f.Frame(`{"type":"disconnect","reason":"too_many_websockets"}`) }, "unknown", "stop any other program"},
 	} {
 		fake := slacktest.New(t)
-		c.trouble(fake)
-		err := next(t, listen(t, open(t, fake.URL), nil).ended)
-		says(t, err, c.says)
-		expect.Equal(t, c.says, fate(err), c.fate)
+		c.setUp(fake)
+		err := next(t, listen(t, newAdapter(t, fake.URL), nil).ended)
+		expectError(t, err, c.words)
+		expect.Equal(t, c.words, errorKind(err), c.kind)
 	}
 }
 
-// withSocket serves an API whose socket's address leads to a handler.
+// withSocket returns an adapter whose socket is served by the given handler.
 func withSocket(t *testing.T, socket http.HandlerFunc) *adapter {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/link" {
@@ -114,7 +116,7 @@ func withSocket(t *testing.T, socket http.HandlerFunc) *adapter {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return open(t, server.URL)
+	return newAdapter(t, server.URL)
 }
 
 func TestSilentConnectionIsDropped(t *testing.T) {
@@ -125,11 +127,11 @@ func TestSilentConnectionIsDropped(t *testing.T) {
 			_ = conn.CloseNow()
 		}
 	})
-	a.pingEvery = 10 * time.Millisecond
-	says(t, next(t, listen(t, a, nil).ended), "gone silent")
+	a.pingInterval = 10 * time.Millisecond
+	expectError(t, next(t, listen(t, a, nil).ended), "gone silent")
 }
 
 func TestFailedDialHidesTheTicket(t *testing.T) {
 	a := withSocket(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	says(t, next(t, listen(t, a, nil).ended), "cannot reach Slack")
+	expectError(t, next(t, listen(t, a, nil).ended), "cannot reach Slack")
 }
