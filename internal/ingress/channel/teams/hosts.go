@@ -9,15 +9,15 @@ import (
 	"strings"
 )
 
-// microsoftConnectors take tokens of the public cloud. They are named in full,
-// since anybody can have a name under trafficmanager.net.
+// microsoftConnectors accept tokens of the public cloud. They are listed in full, because anybody
+// can register a name under trafficmanager.net.
 var microsoftConnectors = []string{"https://smba.trafficmanager.net", "https://smba.infra.gcc.teams.microsoft.com"}
 
-// hosts are the configured origins. With Microsoft's, they are all that an
-// address in an activity may lead to.
-type hosts []string
+// trustedHosts are the configured origins. A URL in an activity is followed only to these or to
+// Microsoft's.
+type trustedHosts []string
 
-func newHosts(addresses []string) (h hosts) {
+func newTrustedHosts(addresses []string) (h trustedHosts) {
 	for _, address := range addresses {
 		if o := origin(strings.TrimSpace(address)); o != "" {
 			h = append(h, o)
@@ -26,21 +26,21 @@ func newHosts(addresses []string) (h hosts) {
 	return h
 }
 
-// isConnector reports whether an address may be given the bot's token.
-func (h hosts) isConnector(address string) bool {
+// isConnector reports whether the bot's token may be sent to an address.
+func (h trustedHosts) isConnector(address string) bool {
 	o := origin(address)
 	return slices.Contains(microsoftConnectors, o) || slices.Contains(h, o)
 }
 
-// isDrive reports whether an address is in a OneDrive. Those get no token.
-func (h hosts) isDrive(address string) bool {
+// isDrive reports whether an address belongs to OneDrive, which is never sent the token.
+func (h trustedHosts) isDrive(address string) bool {
 	o := origin(address)
 	return strings.HasPrefix(o, "https://") && strings.HasSuffix(o, ".sharepoint.com") || slices.Contains(h, o)
 }
 
-// checkRedirect holds each step of a download to the rules of the first.
-func (h hosts) checkRedirect(req *http.Request, via []*http.Request) error {
-	req.Header.Del("Referer") // a OneDrive address holds a credential
+// checkRedirect applies the host rules to each redirect of a download.
+func (h trustedHosts) checkRedirect(req *http.Request, via []*http.Request) error {
+	req.Header.Del("Referer") // a OneDrive URL contains a credential
 	switch address := req.URL.String(); {
 	case len(via) > 5:
 		return errors.New("it was redirected too often")
@@ -50,10 +50,10 @@ func (h hosts) checkRedirect(req *http.Request, via []*http.Request) error {
 		req.Header.Del("Authorization")
 		return nil
 	}
-	return errElsewhere
+	return errExternalFile
 }
 
-var errElsewhere = errors.New("it is kept outside Teams and OneDrive")
+var errExternalFile = errors.New("it is kept outside Teams and OneDrive")
 
 // origin returns an address's scheme, host and port, or "".
 func origin(address string) string {
@@ -64,8 +64,9 @@ func origin(address string) string {
 	return u.Scheme + "://" + strings.ToLower(u.Host)
 }
 
-// tamperproof reports whether what comes from an address is safe from others on the network.
-func tamperproof(address string) bool {
+// isSecureURL reports whether others on the network cannot alter responses from an address: it uses
+// HTTPS or loopback.
+func isSecureURL(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil {
 		return false

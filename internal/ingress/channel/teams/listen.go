@@ -11,40 +11,41 @@ import (
 	"strings"
 	"time"
 
-	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 )
 
 const (
 	loginTimeout = 20 * time.Second
-	// doubtRest is the least time between the logins that failed sends bring about.
-	doubtRest = 30 * time.Second
+	// minRecheckInterval is the shortest time between logins caused by failed sends.
+	minRecheckInterval = 30 * time.Second
 )
 
-// listener is a call of Listen, for the requests that come during it.
+// listener is the state of one call of Listen, which ServeHTTP uses for the requests that arrive
+// during it.
 type listener struct {
 	channel.Inbox
 	ctx context.Context
 }
 
-// Listen implements channel.Adapter. It keeps the token and the keys fresh, and
-// ends when it cannot. A failed send only has it log in early: Teams may not
-// offer a message again, so trouble on the way out must not close the way in.
+// Listen implements channel.Adapter. It keeps the token and the keys fresh, and returns when it
+// cannot. A failed send only makes it log in early. Teams may never redeliver a message, so a
+// failure to send must not stop the adapter from receiving.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	defer func() {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		a.listener = nil
 	}()
-	for doubted := false; ; {
-		token, lasts, err := a.login(ctx)
+	rechecking := false
+	for {
+		token, lifetime, err := a.login(ctx)
 		if err != nil {
 			return err
 		}
 		if err := a.keys.refresh(ctx); err != nil {
 			return channel.Retryable(0, "cannot get the keys that sign activities (check the network, and openid_url if it is set): %v", err)
 		}
-		a.offers.sweep()
+		a.offers.prune()
 
 		a.mu.Lock()
 		a.token = token
@@ -54,26 +55,29 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 		}
 		a.mu.Unlock()
 
-		doubted = a.rest(ctx, lasts, doubted)
+		rechecking = a.waitForRenewal(ctx, lifetime, rechecking)
 		if ctx.Err() != nil {
 			return nil
 		}
 	}
 }
 
-// rest waits until a token that lasts so long is due to be renewed, or is
-// doubted. One that doubt has brought is not doubted again at once.
-func (a *adapter) rest(ctx context.Context, lasts time.Duration, afterDoubt bool) (doubted bool) {
-	due, doubt := time.After(lasts*5/6), a.doubt
-	var rested <-chan time.Time
-	if afterDoubt {
-		doubt, rested = nil, time.After(doubtRest)
+// waitForRenewal waits until a token with the given lifetime is due for renewal, or a recheck is
+// requested, and reports whether it was a recheck. After one recheck, the next is delayed by
+// minRecheckInterval.
+func (a *adapter) waitForRenewal(ctx context.Context, lifetime time.Duration, afterRecheck bool) (rechecking bool) {
+	due := time.After(lifetime * 5 / 6)
+	recheck := a.recheck
+	var cooldown <-chan time.Time
+	if afterRecheck {
+		recheck = nil
+		cooldown = time.After(minRecheckInterval)
 	}
 	for {
 		select {
-		case <-rested:
-			doubt = a.doubt
-		case <-doubt:
+		case <-cooldown:
+			recheck = a.recheck
+		case <-recheck:
 			return true
 		case <-due:
 			return false
@@ -83,12 +87,8 @@ func (a *adapter) rest(ctx context.Context, lasts time.Duration, afterDoubt bool
 	}
 }
 
-func (a *adapter) raiseDoubt() {
-	wake.Up(a.doubt)
-}
-
 // login gets the bot's token.
-func (a *adapter) login(ctx context.Context) (token string, lasts time.Duration, err error) {
+func (a *adapter) login(ctx context.Context) (token string, lifetime time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	form := url.Values{
@@ -104,28 +104,29 @@ func (a *adapter) login(ctx context.Context) (token string, lasts time.Duration,
 	if err != nil {
 		return "", 0, fmt.Errorf("cannot reach Microsoft's sign-in service (check the network, and token_url if it is set): %w", err)
 	}
-	var answer struct {
+	var reply struct {
 		Token       string  `json:"access_token"`
 		Seconds     float64 `json:"expires_in"`
 		Error       string  `json:"error"`
 		Description string  `json:"error_description"`
 	}
-	_ = json.Unmarshal(body, &answer) // what is missing shows below
-	said, _, _ := strings.Cut(a.scrub(req, cmp.Or(answer.Description, answer.Error)), "Trace ID:")
+	_ = json.Unmarshal(body, &reply) // missing fields are detected below
+	detail, _, _ := strings.Cut(a.redact(req, cmp.Or(reply.Description, reply.Error)), "Trace ID:")
 	switch status := resp.StatusCode; {
-	case answer.Error != "" && (status == http.StatusBadRequest || status == http.StatusUnauthorized):
-		return "", 0, channel.Refused("Microsoft refuses the bot's credentials (check app_id, app_password and tenant_id; a client secret expires): %.400s", strings.TrimSpace(said))
+	case reply.Error != "" && (status == http.StatusBadRequest || status == http.StatusUnauthorized):
+		return "", 0, channel.Refused("Microsoft refuses the bot's credentials "+
+			"(check app_id, app_password and tenant_id; a client secret expires): %.400s", strings.TrimSpace(detail))
 	case status != http.StatusOK:
-		err := channel.StatusError(status, resp.Header, said)
-		return "", 0, channel.Retryable(waitOf(err), "Microsoft's sign-in service gave no token: %v", err)
-	case answer.Token == "":
+		err := channel.StatusError(status, resp.Header, detail)
+		return "", 0, channel.Retryable(retryAfter(err), "Microsoft's sign-in service gave no token: %v", err)
+	case reply.Token == "":
 		return "", 0, errors.New("the sign-in service's answer has no token: check token_url")
 	}
-	return answer.Token, time.Duration(min(max(answer.Seconds, 60), keysLast.Seconds())) * time.Second, nil
+	return reply.Token, time.Duration(min(max(reply.Seconds, 60), keysMaxAge.Seconds())) * time.Second, nil
 }
 
-// waitOf returns the wait that a failure asks for, if any.
-func waitOf(err error) time.Duration {
+// retryAfter returns the wait that an error asks for, if any.
+func retryAfter(err error) time.Duration {
 	if fault, ok := errors.AsType[*channel.Fault](err); ok {
 		return fault.After
 	}
@@ -138,14 +139,14 @@ func (a *adapter) bearer() string {
 	return "Bearer " + a.token
 }
 
-// scrub takes the credentials out of the answer to a request. The token is the
-// request's own, since the adapter may have another by now.
-func (a *adapter) scrub(req *http.Request, said string) string {
+// redact removes credentials from the text of a response. It takes the token from the request,
+// because the adapter may have renewed its own since.
+func (a *adapter) redact(req *http.Request, detail string) string {
 	token := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
 	for _, secret := range []string{a.settings.AppPassword, url.QueryEscape(a.settings.AppPassword), token} {
 		if secret != "" {
-			said = strings.ReplaceAll(said, secret, "[redacted]")
+			detail = strings.ReplaceAll(detail, secret, "[redacted]")
 		}
 	}
-	return said
+	return detail
 }

@@ -7,10 +7,11 @@ import (
 	"net/http"
 	"strings"
 
+	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
 
-// reference is how a target is reached. It is kept in the notes, under the target.
+// reference holds what is needed to send to a target. It is kept in the state store, by target.
 type reference struct {
 	// ServiceURL is the connector, with its region.
 	ServiceURL string `json:"service_url"`
@@ -22,35 +23,33 @@ type reference struct {
 	Member string `json:"member,omitempty"`
 }
 
-// noteName has the app's id, since another bot has other conversations.
-func (a *adapter) noteName(target string) string { return a.settings.AppID + "/" + target }
+// referenceKey includes the app's id, because each bot has its own conversations.
+func (a *adapter) referenceKey(target string) string { return a.settings.AppID + "/" + target }
 
-// recall returns nothing of a reference that the settings no longer allow.
-func (a *adapter) recall(ctx context.Context, target string) (ref reference, err error) {
-	note, err := a.notes.Get(ctx, a.noteName(target))
-	if err != nil || json.Unmarshal([]byte(note), &ref) != nil || !a.hosts.isConnector(ref.ServiceURL) || !a.hears(ref.Tenant) {
+// loadReference returns a target's stored reference, or a zero one if there is none or the settings
+// no longer allow its connector or tenant.
+func (a *adapter) loadReference(ctx context.Context, target string) (ref reference, err error) {
+	stored, err := a.state.Get(ctx, a.referenceKey(target))
+	if err != nil || json.Unmarshal([]byte(stored), &ref) != nil || !a.hosts.isConnector(ref.ServiceURL) || !a.acceptsTenant(ref.Tenant) {
 		return reference{}, err
 	}
 	return ref, nil
 }
 
-// keep writes only what has changed.
-func (a *adapter) keep(ctx context.Context, target string, ref reference) error {
-	if old, err := a.recall(ctx, target); err != nil || old == ref {
+// saveReference stores a target's reference if it has changed.
+func (a *adapter) saveReference(ctx context.Context, target string, ref reference) error {
+	if old, err := a.loadReference(ctx, target); err != nil || old == ref {
 		return err
 	}
-	note, err := json.Marshal(ref)
-	if err != nil {
-		return err
-	}
-	return a.notes.Set(ctx, a.noteName(target), string(note))
+	return a.state.Set(ctx, a.referenceKey(target), string(run.JSON(ref)))
 }
 
-// remember keeps the way back to an activity's conversation, and to its sender.
-func (a *adapter) remember(ctx context.Context, act activity) error {
+// recordReferences stores how to reach an activity's conversation and its sender.
+func (a *adapter) recordReferences(ctx context.Context, act activity) error {
 	ref := reference{ServiceURL: act.ServiceURL, Tenant: act.tenant(), Conversation: act.chat(), Personal: act.isPersonal()}
-	// Only a message shows whose a chat is: an installation may be from an administrator.
-	if err := a.keep(ctx, toConversation+ref.Conversation, ref); err != nil || act.Type != "message" {
+	// Only a message shows whose chat this is. An installation activity may come from an
+	// administrator.
+	if err := a.saveReference(ctx, conversationPrefix+ref.Conversation, ref); err != nil || act.Type != "message" {
 		return err
 	}
 	ref.Member = act.From.ID
@@ -59,9 +58,9 @@ func (a *adapter) remember(ctx context.Context, act activity) error {
 	}
 	from := act.sender()
 	for _, id := range append(from.Aliases, from.ID) {
-		old, err := a.recall(ctx, toUser+id)
+		old, err := a.loadReference(ctx, userPrefix+id)
 		if err == nil && (ref.Personal || old.Conversation == "") {
-			err = a.keep(ctx, toUser+id, ref)
+			err = a.saveReference(ctx, userPrefix+id, ref)
 		}
 		if err != nil {
 			return err
@@ -70,50 +69,57 @@ func (a *adapter) remember(ctx context.Context, act activity) error {
 	return nil
 }
 
-// resolve returns the reference for an address, with the thread in its Conversation.
-func (a *adapter) resolve(ctx context.Context, to channel.Address) (ref reference, err error) {
-	target, thread, _ := strings.Cut(to.To, threadMark)
-	if id, ok := strings.CutPrefix(target, toConversation); ok {
-		ref = reference{ServiceURL: a.settings.APIURL, Tenant: a.settings.TenantID, Conversation: id, Personal: strings.HasPrefix(id, personalPrefix)}
-	} else if ref, err = a.chatWith(ctx, target); err != nil {
-		return ref, err
+// resolveReference returns the reference for an address, with any thread appended to its
+// Conversation.
+func (a *adapter) resolveReference(ctx context.Context, to channel.Address) (ref reference, err error) {
+	target, thread, _ := strings.Cut(to.To, threadSeparator)
+	if id, ok := strings.CutPrefix(target, conversationPrefix); ok {
+		ref = reference{ServiceURL: a.settings.APIURL, Tenant: a.settings.TenantID, Conversation: id}
+		ref.Personal = strings.HasPrefix(id, personalChatIDPrefix)
+	} else {
+		ref, err = a.directReference(ctx, target)
+		if err != nil {
+			return ref, err
+		}
 	}
-	// The conversation's own word on its region is the latest.
-	heard, err := a.recall(ctx, toConversation+ref.Conversation)
-	ref = cmp.Or(heard, ref)
+	// The conversation's own reference, if there is one, has the most recent connector.
+	latest, err := a.loadReference(ctx, conversationPrefix+ref.Conversation)
+	ref = cmp.Or(latest, ref)
 	thread = cmp.Or(to.Thread, thread)
 	if thread != "" {
-		ref.Conversation += threadMark + thread
+		ref.Conversation += threadSeparator + thread
 	}
 	return ref, err
 }
 
-// chatWith opens a chat with a person who has none.
-func (a *adapter) chatWith(ctx context.Context, target string) (reference, error) {
-	ref, err := a.recall(ctx, target)
+// directReference returns the reference of a person's chat with the bot, and opens that chat if
+// necessary.
+func (a *adapter) directReference(ctx context.Context, target string) (reference, error) {
+	ref, err := a.loadReference(ctx, target)
 	if err != nil || ref.Conversation != "" {
 		return ref, err
 	}
-	ref.ServiceURL, ref.Tenant, ref.Personal = cmp.Or(ref.ServiceURL, a.settings.APIURL), cmp.Or(ref.Tenant, a.settings.TenantID), true
-	ref.Conversation, err = a.openChat(ctx, ref, cmp.Or(ref.Member, strings.TrimPrefix(target, toUser)))
+	ref.ServiceURL = cmp.Or(ref.ServiceURL, a.settings.APIURL)
+	ref.Tenant = cmp.Or(ref.Tenant, a.settings.TenantID)
+	ref.Personal = true
+	ref.Conversation, err = a.openChat(ctx, ref, cmp.Or(ref.Member, strings.TrimPrefix(target, userPrefix)))
 	if err != nil {
 		return ref, err
 	}
-	return ref, a.keep(ctx, target, ref)
+	return ref, a.saveReference(ctx, target, ref)
 }
 
-// openChat may be repeated: Teams has one chat for a bot and a person.
+// openChat returns the id of the bot's chat with a person. It is safe to repeat, because Teams
+// keeps one chat for each pair.
 func (a *adapter) openChat(ctx context.Context, ref reference, person string) (string, error) {
 	if ref.Tenant == "" {
 		return "", channel.Refused("a chat cannot be opened with somebody whose tenant is not known: set tenant_id, or have them write to the bot first")
 	}
-	id, err := a.call(ctx, http.MethodPost, ref.ServiceURL+"/v3/conversations", struct {
-		Bot         identified   `json:"bot"`
-		Members     []identified `json:"members"`
-		TenantID    string       `json:"tenantId"`
-		ChannelData channelData  `json:"channelData"`
-	}{identified{a.botID()}, []identified{{person}}, ref.Tenant, channelData{identified{ref.Tenant}}})
-	if err == nil && !opaque.MatchString(id) {
+	id, err := a.call(ctx, http.MethodPost, ref.ServiceURL+"/v3/conversations", object{
+		"bot": idObject{a.botID()}, "members": []idObject{{person}},
+		"tenantId": ref.Tenant, "channelData": channelData{idObject{ref.Tenant}},
+	})
+	if err == nil && !isOpaqueID(id) {
 		err = channel.Retryable(0, "the connector opened a chat, and gave no id for it")
 	}
 	return id, err

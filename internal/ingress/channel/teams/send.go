@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"image"
-	_ "image/gif" // the kinds of image that Teams shows
+	_ "image/gif" // the image formats that Teams shows
 	_ "image/jpeg"
 	_ "image/png"
 	"net/http"
@@ -20,29 +20,32 @@ const (
 	maxImageSide  = 1024
 )
 
-// outgoing is an activity for a connector. It has no entities, and so mentions nobody.
+// outgoing is an activity to send to a connector. It has no entities, so it cannot mention anybody.
 type outgoing struct {
 	Type         string            `json:"type"`
-	From         identified        `json:"from"`
-	Conversation identified        `json:"conversation"`
+	From         idObject          `json:"from"`
+	Conversation idObject          `json:"conversation"`
 	ChannelData  channelData       `json:"channelData,omitzero"`
 	Text         string            `json:"text,omitempty"`
 	TextFormat   string            `json:"textFormat,omitempty"`
 	Attachments  []attachment[any] `json:"attachments,omitempty"`
 }
 
+// object is a JSON object that is only written.
+type object = map[string]any
+
 type channelData struct {
-	Tenant identified `json:"tenant"`
+	Tenant idObject `json:"tenant"`
 }
 
-// press is what a button carries, and what comes back as a message's value.
+// press is a button's data. Teams returns it as the Value of a message.
 type press struct {
 	Command string `json:"command"`
 }
 
 // Send implements channel.Adapter.
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
-	ref, err := a.resolve(ctx, p.Address)
+	ref, err := a.resolveReference(ctx, p.Address)
 	switch {
 	case err != nil:
 		return "", channel.Harmless(err)
@@ -58,51 +61,46 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 
 // Typing implements channel.Adapter.
 func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
-	ref, err := a.resolve(ctx, to)
+	ref, err := a.resolveReference(ctx, to)
 	if err == nil {
 		_, err = a.post(ctx, ref, outgoing{Type: "typing"})
 	}
 	return err
 }
 
-// sendFile shows an image, or else offers the file. An image of too many pixels
-// may not be drawn, so it is shown only where there is no other way.
+// sendFile shows an image inline, or else offers the file. Teams may not draw an image over
+// maxImageSide, so such an image is sent inline only to a group, where files cannot be offered.
 func (a *adapter) sendFile(ctx context.Context, ref reference, key string, f *run.File) (string, error) {
 	size, format, err := image.DecodeConfig(bytes.NewReader(f.Data))
 	showable := err == nil && (format == "png" || format == "jpeg" || format == "gif") && len(f.Data) <= maxImageBytes
 	switch {
 	case showable && (max(size.Width, size.Height) <= maxImageSide || !ref.Personal):
 		kind := "image/" + format
-		return a.attach(ctx, ref, attachment[any]{ContentType: kind, Name: f.Name, ContentURL: "data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(f.Data)})
+		uri := "data:" + kind + ";base64," + base64.StdEncoding.EncodeToString(f.Data)
+		return a.postAttachment(ctx, ref, attachment[any]{ContentType: kind, Name: f.Name, ContentURL: uri})
 	case ref.Personal:
-		return a.offer(ctx, ref, key, f)
+		return a.offerFile(ctx, ref, key, f)
 	}
-	return "", channel.Refused("%q was not sent: in a channel or group chat, Teams lets a bot send only a PNG, JPEG or GIF of up to 1 MB; send it to a person instead", f.Name)
+	return "", channel.Refused("%q was not sent: in a channel or group chat, "+
+		"Teams lets a bot send only a PNG, JPEG or GIF of up to 1 MB; send it to a person instead", f.Name)
 }
 
-func (a *adapter) attach(ctx context.Context, ref reference, one attachment[any]) (string, error) {
-	return a.post(ctx, ref, outgoing{Type: "message", Attachments: []attachment[any]{one}})
+func (a *adapter) postAttachment(ctx context.Context, ref reference, item attachment[any]) (string, error) {
+	return a.post(ctx, ref, outgoing{Type: "message", Attachments: []attachment[any]{item}})
 }
 
 func (a *adapter) post(ctx context.Context, ref reference, out outgoing) (string, error) {
-	out.From.ID, out.Conversation.ID, out.ChannelData.Tenant.ID = a.botID(), ref.Conversation, ref.Tenant
-	return a.call(ctx, http.MethodPost, ref.activities(), out)
+	out.From.ID = a.botID()
+	out.Conversation.ID = ref.Conversation
+	out.ChannelData.Tenant.ID = ref.Tenant
+	return a.call(ctx, http.MethodPost, ref.activitiesURL(), out)
 }
 
 func buttonCard(buttons []channel.Button) attachment[any] {
-	type action struct {
-		Type  string `json:"type"`
-		Title string `json:"title"`
-		Data  press  `json:"data"`
-	}
-	card := struct {
-		Type    string     `json:"type"`
-		Version string     `json:"version"`
-		Body    []struct{} `json:"body"`
-		Actions []action   `json:"actions"`
-	}{Type: "AdaptiveCard", Version: "1.2", Body: []struct{}{}}
+	var actions []object
 	for _, b := range buttons {
-		card.Actions = append(card.Actions, action{"Action.Submit", b.Label, press{b.Command}})
+		actions = append(actions, object{"type": "Action.Submit", "title": b.Label, "data": press{b.Command}})
 	}
+	card := object{"type": "AdaptiveCard", "version": "1.2", "body": []object{}, "actions": actions}
 	return attachment[any]{ContentType: "application/vnd.microsoft.card.adaptive", Content: card}
 }

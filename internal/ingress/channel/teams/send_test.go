@@ -22,10 +22,10 @@ import (
 func TestSendErrors(t *testing.T) {
 	other := teamstest.New(t)
 	for status, want := range map[int]string{
-		200: "ok", 307: "refused", 400: "refused", 401: "later 3s", 403: "refused", 404: "refused", 412: "later 0s", 413: "refused",
-		429: "later 3s", 502: "later 3s", 503: "later 3s", 504: "unknown", 0: "unknown",
+		200: "ok", 307: "refused", 400: "refused", 401: "retry 3s", 403: "refused", 404: "refused", 412: "retry 0s", 413: "refused",
+		429: "retry 3s", 502: "retry 3s", 503: "retry 3s", 504: "unknown", 0: "unknown",
 	} {
-		b := listening(t, func(s *Settings) {
+		h := startHarness(t, func(s *Settings) {
 			s.APIURL = serve(t, func(w http.ResponseWriter, r *http.Request) {
 				if status == 0 {
 					panic(http.ErrAbortHandler)
@@ -35,12 +35,12 @@ func TestSendErrors(t *testing.T) {
 				http.Error(w, fmt.Sprintf(`{"error":{"code":"Code","message":%q}}`, r.Header.Get("Authorization")), status)
 			})
 		})
-		err := b.say("conversation:a:1")
-		expect.Equal(t, fmt.Sprint(status), outcome(err), want)
+		err := h.sendText("conversation:a:1")
+		expect.Equal(t, fmt.Sprint(status), errorKind(err), want)
 		if status > 200 && !strings.Contains(err.Error(), "Code: Bearer [redacted]") {
 			t.Errorf("%d: %v", status, err)
 		}
-		if err := b.say("user:" + teamstest.Owner); outcome(err) == "unknown" {
+		if err := h.sendText("user:" + teamstest.Owner); errorKind(err) == "unknown" {
 			t.Errorf("%d: a chat that was not opened may have had a message: %v", status, err)
 		}
 	}
@@ -48,62 +48,67 @@ func TestSendErrors(t *testing.T) {
 }
 
 func TestAFailedSendRenewsTheTokenAndKeepsListening(t *testing.T) {
-	b := listening(t, nil)
-	old := b.bearer()
-	b.fake.ExpireTokens()
-	expect.Equal(t, "with the old token", outcome(b.say("conversation:a:1")), "later 0s")
-	b.hear(b.hello())
-	reinstest.Until(t, "there is a new token", func() bool { return b.bearer() != old })
-	expect.Equal(t, "with the new one", outcome(b.say("conversation:a:1")), "ok")
-	expect.Equal(t, "Listen has ended", len(b.ended), 0)
+	h := startHarness(t, nil)
+	old := h.bearer()
+	h.fake.ExpireTokens()
+	expect.Equal(t, "with the old token", errorKind(h.sendText("conversation:a:1")), "retry 0s")
+	h.deliver(h.hello())
+	reinstest.Until(t, "there is a new token", func() bool { return h.bearer() != old })
+	expect.Equal(t, "with the new one", errorKind(h.sendText("conversation:a:1")), "ok")
+	expect.Equal(t, "Listen has ended", len(h.ended), 0)
 }
 
 func TestReachingPeople(t *testing.T) {
-	b := listening(t, func(s *Settings) { s.TenantID = "" })
-	expect.Equal(t, "with no tenant", outcome(b.say("user:"+teamstest.Guest)), "refused")
+	h := startHarness(t, func(s *Settings) { s.TenantID = "" })
+	expect.Equal(t, "with no tenant", errorKind(h.sendText("user:"+teamstest.Guest)), "refused")
 
-	// A message in a group tells the tenant and the region, and is no way to reach its sender alone.
-	inGroup := b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
+	// A message in a group reveals the tenant and the region, but a direct chat with its sender
+	// must still be opened.
+	inGroup := h.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
 	for range 2 {
-		b.hear(inGroup)
-		expect.Equal(t, "a send", b.say("user:"+teamstest.Guest), nil)
+		h.deliver(inGroup)
+		expect.Equal(t, "a send", h.sendText("user:"+teamstest.Guest), nil)
 	}
-	expect.Equal(t, "messages to the guest", len(b.fake.Sent(teamstest.Guest)), 2)
-	expect.Equal(t, "requests, of which one opens the chat", len(b.fake.Requests(teamstest.Region)), 3)
+	expect.Equal(t, "messages to the guest", len(h.fake.Sent(teamstest.Guest)), 2)
+	expect.Equal(t, "requests, of which one opens the chat", len(h.fake.Requests(teamstest.Region)), 3)
 
 	// The owner installs the app for somebody else.
-	b.hear(b.hello())
-	installed := b.fake.Activity(channeltest.Incoming{From: teamstest.Stranger})
-	installed["type"], installed["from"] = "installationUpdate", b.hello()["from"]
-	b.hear(installed)
-	for _, to := range []string{"user:" + teamstest.Owner, "user:" + teamstest.Member(teamstest.Owner), "conversation:" + teamstest.Chat(teamstest.Stranger)} {
-		expect.Equal(t, to, b.say(to), nil)
+	h.deliver(h.hello())
+	installed := h.fake.Activity(channeltest.Incoming{From: teamstest.Stranger})
+	installed["type"] = "installationUpdate"
+	installed["from"] = h.hello()["from"]
+	h.deliver(installed)
+	for _, to := range []string{
+		"user:" + teamstest.Owner, "user:" + teamstest.Member(teamstest.Owner), "conversation:" + teamstest.Chat(teamstest.Stranger),
+	} {
+		expect.Equal(t, to, h.sendText(to), nil)
 	}
-	expect.Equal(t, "messages to the owner", len(b.fake.Sent(teamstest.Owner)), 2)
+	expect.Equal(t, "messages to the owner", len(h.fake.Sent(teamstest.Owner)), 2)
 }
 
 func TestAConnectorThatIsNoLongerAllowed(t *testing.T) {
 	other := teamstest.New(t)
-	before, after := listening(t, func(s *Settings) { s.ServiceURLs = []string{other.URL} }), listening(t, nil)
-	to := before.hear(other.Activity(channeltest.Incoming{From: teamstest.Owner})).Chat.To
+	before := startHarness(t, func(s *Settings) { s.ServiceURLs = []string{other.URL} })
+	after := startHarness(t, nil)
+	to := before.deliver(other.Activity(channeltest.Incoming{From: teamstest.Owner})).Chat.To
 	after.stored = before.stored
-	expect.Equal(t, "the send", after.say(to), nil)
+	expect.Equal(t, "the send", after.sendText(to), nil)
 	expect.Equal(t, "requests to it", len(other.Requests("")), 0)
 }
 
-func (b *bench) sendData(to string, data []byte) error {
+func (h *harness) sendData(to string, data []byte) error {
 	f := run.NewFile("f.bin", "", data)
-	_, err := b.Send(b.t.Context(), channel.Post{Address: channel.Address{To: to}, Key: f.ID, File: &f})
+	_, err := h.Send(h.t.Context(), channel.Post{Address: channel.Address{To: to}, Key: f.ID, File: &f})
 	return err
 }
 
-func TestHowFilesGo(t *testing.T) {
+func TestFilesAreShownOfferedOrRefused(t *testing.T) {
 	picture := func(width, padding int) []byte {
 		var data bytes.Buffer
 		_ = png.Encode(&data, image.NewGray(image.Rect(0, 0, width, 1)))
 		return append(data.Bytes(), make([]byte, padding)...)
 	}
-	b := listening(t, nil)
+	h := startHarness(t, nil)
 	for name, c := range map[string]struct {
 		data []byte
 		want [2]string // to a person, and to a channel
@@ -115,10 +120,10 @@ func TestHowFilesGo(t *testing.T) {
 		"nothing":       {nil, [2]string{"refused", "refused"}},
 	} {
 		for i, to := range []string{"user:" + teamstest.Owner, "conversation:" + teamstest.Channel} {
-			offers := len(b.fake.Offers())
-			got := outcome(b.sendData(to, c.data))
-			if sent := b.fake.Sent(""); got == "ok" && bytes.Equal(sent[len(sent)-1].File.Data, c.data) {
-				got = []string{"shown", "offered"}[len(b.fake.Offers())-offers]
+			offers := len(h.fake.Offers())
+			got := errorKind(h.sendData(to, c.data))
+			if sent := h.fake.Sent(""); got == "ok" && bytes.Equal(sent[len(sent)-1].File.Data, c.data) {
+				got = []string{"shown", "offered"}[len(h.fake.Offers())-offers]
 			}
 			expect.Equal(t, name+" to "+to, got, c.want[i])
 		}
@@ -126,43 +131,46 @@ func TestHowFilesGo(t *testing.T) {
 }
 
 func TestConsent(t *testing.T) {
-	b, other := listening(t, nil), teamstest.New(t)
-	b.fake.HoldOffers()
+	h := startHarness(t, nil)
+	other := teamstest.New(t)
+	h.fake.HoldOffers()
 	for range 2 {
-		expect.Equal(t, "an offer", b.sendData("user:"+teamstest.Owner, []byte("text")), nil)
+		expect.Equal(t, "an offer", h.sendData("user:"+teamstest.Owner, []byte("text")), nil)
 	}
-	first, second := b.fake.Offers()[0], b.fake.Offers()[1]
-	answer := func(o teamstest.Offer, action string) int { return b.fake.Send(b.fake.Consent(o, action)) }
+	first, second := h.fake.Offers()[0], h.fake.Offers()[1]
+	reply := func(o teamstest.Offer, action string) int { return h.fake.Send(h.fake.Consent(o, action)) }
 
 	claimed := first
 	claimed.Person = teamstest.Guest
-	expect.Equal(t, "from another chat", answer(claimed, "accept"), http.StatusGone)
-	elsewhere := b.fake.Consent(first, "accept")
+	expect.Equal(t, "from another chat", reply(claimed, "accept"), http.StatusGone)
+	elsewhere := h.fake.Consent(first, "accept")
 	elsewhere["value"] = other.Consent(first, "accept")["value"]
-	expect.Equal(t, "to another host", b.fake.Send(elsewhere), http.StatusBadGateway)
+	expect.Equal(t, "to another host", h.fake.Send(elsewhere), http.StatusBadGateway)
 	expect.Equal(t, "requests to it", len(other.Requests("")), 0)
-	b.fake.Outage(true)
-	expect.Equal(t, "in an outage", answer(first, "accept"), http.StatusBadGateway)
-	b.fake.Outage(false)
+	h.fake.Outage(true)
+	expect.Equal(t, "in an outage", reply(first, "accept"), http.StatusBadGateway)
+	h.fake.Outage(false)
 
-	expect.Equal(t, "accepted", answer(first, "accept"), http.StatusOK)
-	expect.Equal(t, "accepted again", answer(first, "accept"), http.StatusGone)
-	expect.Equal(t, "declined", answer(second, "decline"), http.StatusOK)
-	left, _ := os.ReadDir(b.offers.dir)
-	expect.Equal(t, "uploads, cards removed and files left", fmt.Sprint(len(b.fake.Requests("PUT")), len(b.fake.Requests("DELETE")), len(left)), "1 2 0")
+	expect.Equal(t, "accepted", reply(first, "accept"), http.StatusOK)
+	expect.Equal(t, "accepted again", reply(first, "accept"), http.StatusGone)
+	expect.Equal(t, "declined", reply(second, "decline"), http.StatusOK)
+	left, _ := os.ReadDir(h.offers.dir)
+	expect.Equal(t, "uploads, cards removed and files left", fmt.Sprint(len(h.fake.Requests("PUT")), len(h.fake.Requests("DELETE")), len(left)), "1 2 0")
 }
 
-func TestSweep(t *testing.T) {
+func TestPrune(t *testing.T) {
 	for name, c := range map[string]struct {
 		age  time.Duration
 		size int64
 		kept bool
-	}{"recent": {offerLasts - time.Hour, 1, true}, "old": {offerLasts + time.Hour, 1, false}, "in the way": {time.Hour, maxOfferBytes, false}} {
-		o := offers{t.TempDir()}
-		then, path := time.Now().Add(-c.age), o.path("chat", "first")
-		for _, err := range []error{o.put("chat", "first", nil), os.Truncate(path, c.size), os.Chtimes(path, then, then), o.put("chat", "second", []byte("x"))} {
-			expect.Equal(t, "the error", err, nil)
-		}
+	}{"recent": {offerMaxAge - time.Hour, 1, true}, "old": {offerMaxAge + time.Hour, 1, false}, "in the way": {time.Hour, maxOfferBytes, false}} {
+		o := offerStore{t.TempDir()}
+		then := time.Now().Add(-c.age)
+		path := o.path("chat", "first")
+		expect.OK(t, o.put("chat", "first", nil))
+		expect.OK(t, os.Truncate(path, c.size))
+		expect.OK(t, os.Chtimes(path, then, then))
+		expect.OK(t, o.put("chat", "second", []byte("x")))
 		_, first := os.Stat(path)
 		_, second := os.Stat(o.path("chat", "second"))
 		expect.Equal(t, name, [2]bool{first == nil, second == nil}, [2]bool{c.kept, true})

@@ -13,21 +13,22 @@ import (
 )
 
 const (
-	// maxActivityBytes is ten times the longest message that Teams takes.
+	// maxActivityBytes is ten times the largest message that Teams accepts.
 	maxActivityBytes = 1 << 20
 	readTimeout      = 10 * time.Second
-	// handleTimeout is longer than Teams waits, so that a slow file does not lose its message.
+	// handleTimeout is longer than Teams waits for a response, so that a slow download does not
+	// lose the message.
 	handleTimeout = 3 * time.Minute
 )
 
-// Why a request is refused.
+// The reasons for refusing a request.
 const (
 	unverified     = "request is not signed by Teams"
 	otherConnector = "serviceUrl is not allowed"
 	otherTenant    = "tenant is not tenant_id"
 )
 
-// ServeHTTP takes an activity. Its body is read only once its token has passed.
+// ServeHTTP receives an activity. It reads the body only after verifying the token.
 func (a *adapter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout))
 	a.mu.Lock()
@@ -52,7 +53,7 @@ func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status i
 		in.Ignore(reason, about)
 		return status
 	}
-	vouched, err := a.verify(ctx, r.Header.Get("Authorization"))
+	signedURL, err := a.verify(ctx, r.Header.Get("Authorization"))
 	if err != nil {
 		return refuse(http.StatusForbidden, unverified, err.Error())
 	}
@@ -66,34 +67,34 @@ func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status i
 	switch act, err := parseActivity(data); {
 	case err != nil:
 		return refuse(http.StatusBadRequest, channel.Malformed, err.Error())
-	case act.ChannelID != channelID: // in Web Chat, for one, people choose their own ids
+	case act.ChannelID != channelID: // in other channels, such as Web Chat, people choose their own ids
 		return refuse(http.StatusForbidden, unverified, "it came through "+act.ChannelID)
-	case strings.TrimRight(vouched, "/") != act.ServiceURL:
+	case strings.TrimRight(signedURL, "/") != act.ServiceURL:
 		return refuse(http.StatusForbidden, unverified, "its token is for another serviceUrl")
 	case !a.hosts.isConnector(act.ServiceURL):
 		return refuse(http.StatusForbidden, otherConnector, act.ServiceURL)
-	case !a.hears(act.tenant()):
+	case !a.acceptsTenant(act.tenant()):
 		return refuse(http.StatusForbidden, otherTenant, act.tenant())
 	default:
-		status = http.StatusServiceUnavailable // unless the activity gets its turn in time
-		a.chats.Do(ctx, act.address().To, func() { status = a.handle(ctx, in, act) })
+		status = http.StatusServiceUnavailable // stands if ctx ends while the activity is queued
+		a.chats.Do(ctx, act.address().To, func() { status = a.handleActivity(ctx, in, act) })
 		return status
 	}
 }
 
-func (a *adapter) hears(tenant string) bool {
+func (a *adapter) acceptsTenant(tenant string) bool {
 	return a.settings.TenantID == "" || tenant == a.settings.TenantID
 }
 
-// handle acts on an activity that is known to be from Teams.
-func (a *adapter) handle(ctx context.Context, in channel.Inbox, act activity) (status int) {
-	err := a.remember(ctx, act)
+// handleActivity acts on a verified activity, and returns the response's status.
+func (a *adapter) handleActivity(ctx context.Context, in channel.Inbox, act activity) (status int) {
+	err := a.recordReferences(ctx, act)
 	switch {
 	case err != nil:
 	case act.Type == "message":
-		err = in.Receive(ctx, a.message(act))
+		err = in.Receive(ctx, a.translate(act))
 	case act.Type == "invoke" && act.Name == "fileConsent/invoke":
-		return a.settleOffer(ctx, in, act)
+		return a.handleConsent(ctx, in, act)
 	case act.Type == "invoke":
 		in.Ignore(channel.Unsupported, act.Name)
 		return http.StatusNotImplemented

@@ -17,13 +17,11 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-type object = teamstest.Object
-
 func TestTokens(t *testing.T) {
-	b := listening(t, nil)
-	body, _ := json.Marshal(b.hello())
+	h := startHarness(t, nil)
+	body, _ := json.Marshal(h.hello())
 	signed := func(key, claim string, value any) string {
-		claims := teamstest.Claims(b.fake.URL + teamstest.Region)
+		claims := teamstest.Claims(h.fake.URL + teamstest.Region)
 		claims[claim] = value
 		if value == nil {
 			delete(claims, claim)
@@ -32,7 +30,8 @@ func TestTokens(t *testing.T) {
 	}
 	with := func(claim string, value any) string { return signed(teamstest.TeamsKey, claim, value) }
 	in := func(minutes time.Duration) int64 { return time.Now().Add(minutes * time.Minute).Unix() }
-	good, other := strings.Split(with("", nil), "."), strings.Split(with("more", 1), ".")
+	good := strings.Split(with("", nil), ".")
+	other := strings.Split(with("more", 1), ".")
 	header := func(alg string) string {
 		return "Bearer " + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"alg":%q,"kid":%q}`, alg, teamstest.TeamsKey))
 	}
@@ -51,41 +50,42 @@ func TestTokens(t *testing.T) {
 		"no expiry":           with("exp", nil),
 		"early":               with("nbf", in(7)),
 		"no connector":        with("serviceurl", nil),
-		"another connector's": with("serviceurl", b.fake.URL+"/teams/"),
+		"another connector's": with("serviceurl", h.fake.URL+"/teams/"),
 	} {
-		expect.Equal(t, name, b.fake.Post(token, body), http.StatusForbidden)
+		expect.Equal(t, name, h.fake.Post(token, body), http.StatusForbidden)
 	}
-	expect.Equal(t, "messages and notes", len(b.messages)+len(b.stored), 0)
+	expect.Equal(t, "messages and stored references", len(h.messages)+len(h.stored), 0)
 	for name, token := range map[string]string{"good": with("", nil), "just expired": with("exp", in(-3)), "just early": with("nbf", in(3))} {
-		expect.Equal(t, name, b.fake.Post(token, body), http.StatusOK)
+		expect.Equal(t, name, h.fake.Post(token, body), http.StatusOK)
 	}
 }
 
 func TestUnknownKeys(t *testing.T) {
-	b := listening(t, nil)
-	body, _ := json.Marshal(b.hello())
+	h := startHarness(t, nil)
+	body, _ := json.Marshal(h.hello())
 	post := func(key string) int {
-		return b.fake.Post(teamstest.Sign(key, teamstest.Claims(b.fake.URL+teamstest.Region)), body)
+		return h.fake.Post(teamstest.Sign(key, teamstest.Claims(h.fake.URL+teamstest.Region)), body)
 	}
-	b.fake.Publish("next")
+	h.fake.Publish("next")
 	expect.Equal(t, "a new key", post("next"), http.StatusOK)
 	for i := range 20 {
 		expect.Equal(t, "an unknown key", post(fmt.Sprint(i)), http.StatusForbidden)
 	}
-	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+	expect.Equal(t, "fetches", len(h.fake.Requests("/keys")), 2)
 
 	// A fetch that fails counts too, and loses no key.
-	b.keys.sought = time.Time{}
-	b.fake.Outage(true)
+	h.keys.lastRefetch = time.Time{}
+	h.fake.Outage(true)
 	expect.Equal(t, "an unknown key in an outage", post("later"), http.StatusForbidden)
-	b.fake.Outage(false)
+	h.fake.Outage(false)
 	post("later")
-	expect.Equal(t, "fetches", len(b.fake.Requests("/keys")), 2)
+	expect.Equal(t, "fetches", len(h.fake.Requests("/keys")), 2)
 	expect.Equal(t, "a known key", post("next"), http.StatusOK)
 }
 
 func TestRefusals(t *testing.T) {
-	b, other := listening(t, nil), teamstest.New(t)
+	h := startHarness(t, nil)
+	other := teamstest.New(t)
 	for _, c := range []struct {
 		field  string
 		value  any
@@ -93,31 +93,31 @@ func TestRefusals(t *testing.T) {
 		reason string
 	}{
 		{"serviceUrl", other.URL + teamstest.Region, 403, otherConnector},
-		{"serviceUrl", b.fake.URL + "/x?", 400, channel.Malformed},
+		{"serviceUrl", h.fake.URL + "/x?", 400, channel.Malformed},
 		{"channelId", "webchat", 403, unverified},
 		{"channelData", object{"tenant": object{"id": teamstest.Guest}}, 403, otherTenant},
 		{"from", nil, 400, channel.Malformed},
 		{"text", strings.Repeat("x", maxActivityBytes), 413, channel.Malformed},
 	} {
-		act := b.hello()
+		act := h.hello()
 		act[c.field] = c.value
-		expect.Equal(t, c.field, b.fake.Send(act), c.status)
-		expect.Equal(t, c.field, b.ignored[len(b.ignored)-1], c.reason)
+		expect.Equal(t, c.field, h.fake.Send(act), c.status)
+		expect.Equal(t, c.field, h.ignored[len(h.ignored)-1], c.reason)
 	}
-	expect.Equal(t, "messages, notes and requests to the other connector", len(b.messages)+len(b.stored)+len(other.Requests("")), 0)
+	expect.Equal(t, "messages, stored references and requests to the other connector", len(h.messages)+len(h.stored)+len(other.Requests("")), 0)
 
-	resp, err := http.Get(b.endpoint)
+	resp, err := http.Get(h.endpoint)
 	if err != nil {
 		t.Fatal(err)
 	}
 	_ = resp.Body.Close()
 	expect.Equal(t, "a GET", resp.StatusCode, http.StatusMethodNotAllowed)
-	b.broken = errors.New("the disk is full")
-	expect.Equal(t, "a message that was not stored", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
+	h.receiveErr = errors.New("the disk is full")
+	expect.Equal(t, "a message that was not stored", h.fake.Send(h.hello()), http.StatusServiceUnavailable)
 }
 
 func TestMessages(t *testing.T) {
-	b := listening(t, nil)
+	h := startHarness(t, nil)
 	const self = "28:" + teamstest.AppID
 	mention := func(id, name string) object {
 		return object{"type": "mention", "text": "<at>" + name + "</at>", "mentioned": object{"id": id}}
@@ -135,9 +135,10 @@ func TestMessages(t *testing.T) {
 		{`<quoted messageId="1"/> why?`, quote(self), "true|why?|earlier"},
 		{`<quoted messageId="1"/> why?`, quote("29:ann"), "false|why?|earlier"},
 	} {
-		act := b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
-		act["text"], act["entities"] = c.text, c.entities
-		m := b.hear(act)
+		act := h.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: teamstest.GroupChat})
+		act["text"] = c.text
+		act["entities"] = c.entities
+		m := h.deliver(act)
 		expect.Equal(t, c.text, fmt.Sprintf("%t|%s|%s", m.Addressed, m.Text, m.Quoted), c.want)
 	}
 
@@ -147,16 +148,16 @@ func TestMessages(t *testing.T) {
 		teamstest.Channel:   "{conversation:19:ChAnNeL1@thread.tacv2 7} [19:ChAnNeL1@thread.tacv2 19:TeAm0001@thread.tacv2] true",
 		teamstest.Team:      "{conversation:19:TeAm0001@thread.tacv2 7} [19:TeAm0001@thread.tacv2] true",
 	} {
-		m := b.hear(b.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: group, Thread: "7"}))
+		m := h.deliver(h.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: group, Thread: "7"}))
 		expect.Equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.Follows), want)
 		expect.Equal(t, "who", m.From.ID+" "+m.From.Aliases[0], teamstest.Guest+" "+teamstest.Member(teamstest.Guest))
 		expect.Equal(t, "has no time or has files", m.Time.IsZero() || len(m.Files) > 0, false)
 	}
 
 	for id, want := range map[string]string{"29:anonymous": "false false", "28:other": "false true", self: "true true"} {
-		act := b.hello()
+		act := h.hello()
 		act["from"] = object{"id": id}
-		m := b.hear(act)
+		m := h.deliver(act)
 		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.Own, m.Bot), id+" "+want)
 	}
 }
@@ -164,21 +165,21 @@ func TestMessages(t *testing.T) {
 func TestDownloadsStayWithTheService(t *testing.T) {
 	other := teamstest.New(t)
 	redirect := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.FormValue("to"), http.StatusFound) })
-	b := listening(t, func(s *Settings) { s.ServiceURLs = []string{redirect} })
-	act := b.fake.Activity(channeltest.Incoming{From: teamstest.Owner, File: &channeltest.File{MIME: "image/png", Data: []byte("pixels")}})
+	h := startHarness(t, func(s *Settings) { s.ServiceURLs = []string{redirect} })
+	act := h.fake.Activity(channeltest.Incoming{From: teamstest.Owner, File: &channeltest.File{MIME: "image/png", Data: []byte("pixels")}})
 	image := act["attachments"].([]object)[1]["contentUrl"].(string)
 	for address, want := range map[string]string{image: "pixels", redirect + "?to=" + image: "pixels", other.URL: "", redirect + "?to=" + other.URL: ""} {
 		act["attachments"] = []object{{"contentType": "image/*", "contentUrl": address}}
 		var data []byte
-		if body, err := b.hear(act).Files[0].Open(t.Context()); err == nil {
+		if body, err := h.deliver(act).Files[0].Open(t.Context()); err == nil {
 			data, _ = io.ReadAll(body)
 			_ = body.Close()
 		}
 		expect.Equal(t, address, string(data), want)
 	}
 	act["attachments"] = []object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": object{"downloadUrl": other.URL}}}
-	_, err := b.hear(act).Files[0].Open(t.Context())
-	expect.Equal(t, "a file elsewhere", err, errElsewhere)
+	_, err := h.deliver(act).Files[0].Open(t.Context())
+	expect.Equal(t, "a file elsewhere", err, errExternalFile)
 	expect.Equal(t, "requests elsewhere", len(other.Requests("")), 0)
 }
 
@@ -187,7 +188,8 @@ func FuzzActivity(f *testing.F) {
 	for _, seed := range []string{
 		`null`, `{"type":"message"}`, head + `"value":{"command":"/deny 1"}}`,
 		head + `"text":"<at>B</at> hi","entities":[null,{"type":"mention","text":"<at>B</at>","mentioned":{"id":"28:b"}},{"type":"quotedReply"}]}`,
-		head + `"attachments":[{"contentType":"image/*","contentUrl":"x"},{"contentType":"application/vnd.microsoft.teams.file.download.info","content":7}]}`,
+		head + `"attachments":[{"contentType":"image/*","contentUrl":"x"},` +
+			`{"contentType":"application/vnd.microsoft.teams.file.download.info","content":7}]}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -197,7 +199,7 @@ func FuzzActivity(f *testing.F) {
 		if err != nil || act.Type != "message" {
 			return
 		}
-		m := a.message(act)
+		m := a.translate(act)
 		if _, err := parseTarget(m.Chat.To); err != nil || m.ID == "" || m.From.ID == "" {
 			t.Errorf("%+v cannot be answered: %v", m, err)
 		}

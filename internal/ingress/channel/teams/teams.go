@@ -1,16 +1,20 @@
-// Package teams is the adapter for Microsoft Teams, by way of the Bot Framework.
+// Package teams is the adapter for Microsoft Teams, through the Bot Framework.
 //
-// Nothing stays connected. Teams posts signed activities to the gateway
-// (serve.go, verify.go), and the gateway posts its own to the connector that
-// each conversation names (send.go, references.go), with a token that Listen
-// keeps fresh (listen.go).
+// There is no lasting connection. Teams posts signed activities to the gateway (serve.go,
+// verify.go). The gateway posts its own activities to each conversation's connector, which is a
+// regional REST endpoint (send.go, references.go), with a token that Listen keeps fresh
+// (listen.go).
 package teams
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,8 +26,8 @@ import (
 )
 
 const (
-	usualConnector = "https://smba.trafficmanager.net/teams"
-	usualMetadata  = "https://login.botframework.com/v1/.well-known/openidconfiguration"
+	defaultAPIURL    = "https://smba.trafficmanager.net/teams"
+	defaultOpenIDURL = "https://login.botframework.com/v1/.well-known/openidconfiguration"
 )
 
 // Settings are channels.msteams in the config file.
@@ -31,14 +35,15 @@ type Settings struct {
 	channel.Rules
 	AppID       string `json:"app_id"`
 	AppPassword string `json:"app_password"`
-	// TenantID is the only organisation that is heard. A single-tenant bot needs it.
+	// TenantID is the only organisation whose activities are accepted. A single-tenant bot requires
+	// it.
 	TenantID string `json:"tenant_id"`
-	// APIURL is the connector of a conversation that has not named its own.
+	// APIURL is the connector for a conversation from which no activity has been received.
 	APIURL string `json:"api_url"`
-	// ServiceURLs are connectors to be trusted, beside Microsoft's and APIURL.
+	// ServiceURLs are connectors to trust in addition to Microsoft's and APIURL.
 	ServiceURLs []string `json:"service_urls"`
 	TokenURL    string   `json:"token_url"`
-	// OpenIDURL is the metadata that leads to the keys which sign activities.
+	// OpenIDURL is the OpenID metadata document that locates the keys that sign activities.
 	OpenIDURL string `json:"openid_url"`
 }
 
@@ -47,52 +52,53 @@ func (s Settings) Secrets() []string { return []string{strings.TrimSpace(s.AppPa
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
-	if err := s.tidy(); err != nil {
+	if err := s.normalize(); err != nil {
 		return nil, err
 	}
 	a := &adapter{
-		settings: s, hosts: newHosts(append([]string{s.APIURL}, s.ServiceURLs...)), notes: env.State, log: env.Log,
-		offers: offers{dir: filepath.Join(env.Dir, "offers")}, chats: channel.NewChatQueue(), doubt: make(chan struct{}, 1),
+		settings: s, hosts: newTrustedHosts(append([]string{s.APIURL}, s.ServiceURLs...)), state: env.State, log: env.Log,
+		offers: offerStore{dir: filepath.Join(env.Dir, "offers")}, chats: channel.NewChatQueue(), recheck: make(chan struct{}, 1),
 	}
-	// A redirect would take a credential to an address that nobody has checked.
+	// A redirect could send a credential to an unchecked address.
 	a.http = channel.WithoutRedirects(env.HTTP)
 	a.downloads = &http.Client{Transport: env.HTTP.Transport, CheckRedirect: a.hosts.checkRedirect}
-	a.keys = &keyring{http: a.http, metadata: s.OpenIDURL}
+	a.keys = &keyring{http: a.http, metadataURL: s.OpenIDURL}
 	return a, nil
 }
 
-// tidy checks the settings, and fills in the defaults.
-func (s *Settings) tidy() (err error) {
-	s.AppID, s.TenantID = strings.ToLower(strings.TrimSpace(s.AppID)), strings.ToLower(strings.TrimSpace(s.TenantID))
+// normalize validates the settings and fills in the defaults.
+func (s *Settings) normalize() (err error) {
+	s.AppID = strings.ToLower(strings.TrimSpace(s.AppID))
+	s.TenantID = strings.ToLower(strings.TrimSpace(s.TenantID))
 	s.AppPassword = strings.TrimSpace(s.AppPassword)
 	switch {
-	case !guid.MatchString(s.AppID):
+	case !guidPattern.MatchString(s.AppID):
 		return run.BadField("app_id", "must be a GUID: copy the Microsoft App ID from the Configuration page of the Azure Bot")
 	case s.AppPassword == "":
 		return run.BadField("app_password", "is missing: make a client secret under Certificates & secrets of the bot's app registration")
-	case guid.MatchString(s.AppPassword):
+	case guidPattern.MatchString(s.AppPassword):
 		return run.BadField("app_password", "looks like a Secret ID: copy the client secret's Value instead")
-	case s.TenantID != "" && !guid.MatchString(s.TenantID):
+	case s.TenantID != "" && !guidPattern.MatchString(s.TenantID):
 		return run.BadField("tenant_id", "must be a GUID: copy the App Tenant ID from the Configuration page of the Azure Bot")
 	}
-	usualToken := "https://login.microsoftonline.com/" + cmp.Or(s.TenantID, "botframework.com") + "/oauth2/v2.0/token"
-	s.TokenURL, err = channel.BaseURL("token_url", s.TokenURL, usualToken)
+	defaultTokenURL := "https://login.microsoftonline.com/" + cmp.Or(s.TenantID, "botframework.com") + "/oauth2/v2.0/token"
+	s.TokenURL, err = channel.BaseURL("token_url", s.TokenURL, defaultTokenURL)
 	if err != nil {
 		return err
 	}
-	s.APIURL, err = channel.BaseURL("api_url", s.APIURL, usualConnector)
+	s.APIURL, err = channel.BaseURL("api_url", s.APIURL, defaultAPIURL)
 	if err != nil {
 		return err
 	}
-	s.OpenIDURL, err = channel.BaseURL("openid_url", s.OpenIDURL, usualMetadata)
+	s.OpenIDURL, err = channel.BaseURL("openid_url", s.OpenIDURL, defaultOpenIDURL)
 	if err != nil {
 		return err
 	}
-	if !tamperproof(s.OpenIDURL) {
+	if !isSecureURL(s.OpenIDURL) {
 		return run.BadField("openid_url", "must be https://, or on loopback: whoever can change the keys on their way can write as anybody")
 	}
 	for i, address := range s.ServiceURLs {
-		if _, err := channel.BaseURL("service_urls."+strconv.Itoa(i), address, usualConnector); err != nil {
+		if _, err := channel.BaseURL("service_urls."+strconv.Itoa(i), address, defaultAPIURL); err != nil {
 			return err
 		}
 	}
@@ -101,15 +107,16 @@ func (s *Settings) tidy() (err error) {
 
 type adapter struct {
 	settings        Settings
-	hosts           hosts
+	hosts           trustedHosts
 	http, downloads *http.Client
 	keys            *keyring
-	notes           channel.StateStore
-	offers          offers
+	state           channel.StateStore
+	offers          offerStore
 	chats           *channel.ChatQueue
 	log             *slog.Logger
-	// doubt has Listen see whether Microsoft is still there, and still takes the password.
-	doubt chan struct{}
+	// recheck asks Listen to log in early, to check that Microsoft is reachable and still accepts
+	// the password.
+	recheck chan struct{}
 
 	mu       sync.Mutex
 	token    string
@@ -120,9 +127,76 @@ type adapter struct {
 func (a *adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Microsoft Teams", Format: markup.Format{Syntax: markup.Teams, Limit: 4000}, Buttons: true, TypingLasts: 3 * time.Second,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return toUser + person },
+		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return userPrefix + person },
 	}
 }
 
-// botID is the bot's own id in a conversation.
-func (a *adapter) botID() string { return botPrefix + a.settings.AppID }
+// botID returns the bot's own id in a conversation.
+func (a *adapter) botID() string { return botIDPrefix + a.settings.AppID }
+
+// Probe implements channel.Prober.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	_, _, err := a.login(ctx)
+	return "Microsoft takes the app's password", err
+}
+
+const (
+	// The prefixes of targets.
+	conversationPrefix = "conversation:"
+	userPrefix         = "user:"
+
+	// The prefixes of Teams's own ids.
+	botIDPrefix          = "28:"
+	personIDPrefix       = "29:"
+	groupIDPrefix        = "19:"
+	personalChatIDPrefix = "a:"
+
+	// threadSeparator separates a channel's id from the id of a thread's first post.
+	threadSeparator = ";messageid="
+)
+
+var (
+	guidPattern     = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	opaqueIDPattern = regexp.MustCompile(`^[0-9A-Za-z][!-~]*$`)
+)
+
+// isOpaqueID reports whether id can be one of Teams's ids other than a GUID. Such ids are case-sensitive.
+func isOpaqueID(id string) bool { return len(id) <= 512 && opaqueIDPattern.MatchString(id) }
+
+func parsePerson(text string) (string, error) {
+	switch id := strings.TrimPrefix(text, userPrefix); {
+	case guidPattern.MatchString(id):
+		return strings.ToLower(id), nil
+	case strings.HasPrefix(id, personIDPrefix) && isOpaqueID(id):
+		return id, nil
+	}
+	return "", errors.New("a person in Teams is an Entra object id (a GUID) or an id that begins with 29:, not a name or an email address")
+}
+
+func parseGroup(text string) (string, error) {
+	id := unescapeID(strings.TrimPrefix(text, conversationPrefix))
+	if !strings.HasPrefix(id, groupIDPrefix) || !isOpaqueID(id) || strings.Contains(id, threadSeparator) {
+		return "", errors.New("a team, channel or group chat has an id like 19:…@thread.tacv2, which is in the link to it")
+	}
+	return id, nil
+}
+
+func parseTarget(text string) (string, error) {
+	id, named := strings.CutPrefix(strings.TrimSpace(text), conversationPrefix)
+	if person, err := parsePerson(id); err == nil && !named {
+		return userPrefix + person, nil
+	}
+	id = unescapeID(id)
+	if isOpaqueID(id) && (named || strings.HasPrefix(id, groupIDPrefix) || strings.HasPrefix(id, personalChatIDPrefix)) {
+		return conversationPrefix + id, nil
+	}
+	return "", errors.New("a target in Teams is conversation:ID, or user:ID with an Entra object id (a GUID)")
+}
+
+// unescapeID decodes a group's id that was copied from a link.
+func unescapeID(id string) string {
+	if plain, err := url.PathUnescape(id); err == nil && strings.HasPrefix(strings.ToLower(id), "19%3a") {
+		return plain
+	}
+	return id
+}

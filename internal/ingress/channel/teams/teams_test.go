@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/channeltest"
 	"reins/internal/ingress/channel/markup"
@@ -20,8 +21,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// bench is an adapter on a fake. It stands in for the hub.
-type bench struct {
+// harness is an adapter connected to a fake. It also serves as the adapter's Inbox and StateStore.
+type harness struct {
 	*adapter
 	t         *testing.T
 	fake      *teamstest.Fake
@@ -29,41 +30,41 @@ type bench struct {
 	connected chan struct{}
 	ended     chan error
 
-	lock     sync.Mutex
-	stored   map[string]string
-	messages []channel.Message
-	ignored  []string
-	broken   error
+	lock       sync.Mutex
+	stored     map[string]string
+	messages   []channel.Message
+	ignored    []string
+	receiveErr error
 }
 
-func newBench(t *testing.T, change func(*Settings)) *bench {
-	b := &bench{t: t, fake: teamstest.New(t), stored: map[string]string{}, connected: make(chan struct{}, 1), ended: make(chan error, 1)}
+func newHarness(t *testing.T, change func(*Settings)) *harness {
+	h := &harness{t: t, fake: teamstest.New(t), stored: map[string]string{}, connected: make(chan struct{}, 1), ended: make(chan error, 1)}
 	s := Settings{
 		AppID: teamstest.AppID, AppPassword: " " + teamstest.Password + "\n", TenantID: teamstest.Tenant,
-		APIURL: b.fake.URL + "/teams/", TokenURL: b.fake.URL + "/token", OpenIDURL: b.fake.URL + "/openid",
+		APIURL: h.fake.URL + "/teams/", TokenURL: h.fake.URL + "/token", OpenIDURL: h.fake.URL + "/openid",
 	}
 	if change != nil {
 		change(&s)
 	}
-	opened, err := s.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: b, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
+	opened, err := s.Open(channel.Env{HTTP: channel.NewHTTPClient("test"), State: h, Dir: t.TempDir(), Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	b.adapter = opened.(*adapter)
-	b.endpoint = serve(t, b.ServeHTTP)
-	b.fake.CallAt(b.endpoint)
-	return b
+	h.adapter = opened.(*adapter)
+	h.endpoint = serve(t, h.ServeHTTP)
+	h.fake.CallAt(h.endpoint)
+	return h
 }
 
-func listening(t *testing.T, change func(*Settings)) *bench {
-	b := newBench(t, change)
-	go func() { b.ended <- b.Listen(t.Context(), b) }()
+func startHarness(t *testing.T, change func(*Settings)) *harness {
+	h := newHarness(t, change)
+	go func() { h.ended <- h.Listen(t.Context(), h) }()
 	select {
-	case <-b.connected:
-	case err := <-b.ended:
+	case <-h.connected:
+	case err := <-h.ended:
 		t.Fatal(err)
 	}
-	return b
+	return h
 }
 
 func serve(t *testing.T, h http.HandlerFunc) string {
@@ -72,56 +73,56 @@ func serve(t *testing.T, h http.HandlerFunc) string {
 	return server.URL
 }
 
-func (b *bench) Connected(channel.Account) { b.connected <- struct{}{} }
+func (h *harness) Connected(channel.Account) { h.connected <- struct{}{} }
 
-func (b *bench) Receive(_ context.Context, m channel.Message) error {
-	b.lock.Lock()
-	defer b.lock.Unlock()
-	b.messages = append(b.messages, m)
-	return b.broken
+func (h *harness) Receive(_ context.Context, m channel.Message) error {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.messages = append(h.messages, m)
+	return h.receiveErr
 }
 
-func (b *bench) Ignore(reason, _ string) {
-	b.lock.Lock()
-	defer b.lock.Unlock()
-	b.ignored = append(b.ignored, reason)
+func (h *harness) Ignore(reason, _ string) {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.ignored = append(h.ignored, reason)
 }
 
-func (b *bench) Get(_ context.Context, name string) (string, error) {
-	b.lock.Lock()
-	defer b.lock.Unlock()
-	return b.stored[name], nil
+func (h *harness) Get(_ context.Context, name string) (string, error) {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	return h.stored[name], nil
 }
 
-func (b *bench) Set(_ context.Context, name, value string) error {
-	b.lock.Lock()
-	defer b.lock.Unlock()
-	b.stored[name] = value
+func (h *harness) Set(_ context.Context, name, value string) error {
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	h.stored[name] = value
 	return nil
 }
 
-func (b *bench) hello() teamstest.Object {
-	return b.fake.Activity(channeltest.Incoming{ID: 1, From: teamstest.Owner, Text: "hello"})
+func (h *harness) hello() teamstest.Object {
+	return h.fake.Activity(channeltest.Incoming{ID: 1, From: teamstest.Owner, Text: "hello"})
 }
 
-// hear requires an activity to be taken, and returns the latest message.
-func (b *bench) hear(act teamstest.Object) channel.Message {
-	b.t.Helper()
-	if status := b.fake.Send(act); status != http.StatusOK {
-		b.t.Fatalf("the activity got a %d", status)
+// deliver posts an activity, requires that it is accepted, and returns the latest message.
+func (h *harness) deliver(act teamstest.Object) channel.Message {
+	h.t.Helper()
+	if status := h.fake.Send(act); status != http.StatusOK {
+		h.t.Fatalf("the activity got a %d", status)
 	}
-	b.lock.Lock()
-	defer b.lock.Unlock()
-	return b.messages[len(b.messages)-1]
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	return h.messages[len(h.messages)-1]
 }
 
-func (b *bench) say(to string) error {
-	_, err := b.Send(b.t.Context(), channel.Post{Address: channel.Address{To: to}, Piece: markup.Piece{Text: "hi"}})
+func (h *harness) sendText(to string) error {
+	_, err := h.Send(h.t.Context(), channel.Post{Address: channel.Address{To: to}, Piece: markup.Piece{Text: "hi"}})
 	return err
 }
 
-// outcome names how the hub would take an error.
-func outcome(err error) string {
+// errorKind names how the hub treats an error.
+func errorKind(err error) string {
 	switch fault, known := errors.AsType[*channel.Fault](err); {
 	case err == nil:
 		return "ok"
@@ -130,7 +131,7 @@ func outcome(err error) string {
 	case fault.Final:
 		return "refused"
 	default:
-		return fmt.Sprint("later ", fault.After)
+		return fmt.Sprint("retry ", fault.After)
 	}
 }
 
@@ -147,13 +148,13 @@ func TestSettings(t *testing.T) {
 	} {
 		s := Settings{AppID: teamstest.AppID, AppPassword: teamstest.Password}
 		change(&s)
-		if err := s.tidy(); err == nil || !strings.Contains(err.Error(), field) || strings.Contains(err.Error(), teamstest.Password) {
+		if err := s.normalize(); err == nil || !strings.Contains(err.Error(), field) || strings.Contains(err.Error(), teamstest.Password) {
 			t.Errorf("%s: %v", field, err)
 		}
 	}
 	for tenant, want := range map[string]string{"": "botframework.com", strings.ToUpper(teamstest.Tenant): teamstest.Tenant} {
 		s := Settings{AppID: teamstest.AppID, AppPassword: teamstest.Password, TenantID: tenant}
-		expect.Equal(t, "the error", s.tidy(), nil)
+		expect.Equal(t, "the error", s.normalize(), nil)
 		expect.Equal(t, "token_url", s.TokenURL, "https://login.microsoftonline.com/"+want+"/oauth2/v2.0/token")
 	}
 }
@@ -170,6 +171,7 @@ func TestIDs(t *testing.T) {
 		"user:ann@example.com":          {},
 		"conversation:..":               {},
 		"conversation:":                 {},
+		"a:" + strings.Repeat("x", 511): {},
 		"general":                       {},
 	} {
 		var got [3]string
@@ -183,7 +185,7 @@ func TestIDs(t *testing.T) {
 }
 
 func TestHosts(t *testing.T) {
-	h := newHosts([]string{"https://proxy.example:8443/teams", " "})
+	h := newTrustedHosts([]string{"https://proxy.example:8443/teams", " "})
 	for address, want := range map[string][2]bool{ // a connector, a drive
 		"https://smba.trafficmanager.net/emea/x":          {true, false},
 		"https://smba.infra.gcc.teams.microsoft.com/gcc":  {true, false},
@@ -211,38 +213,38 @@ func TestListenSaysWhatIsWrong(t *testing.T) {
 		})
 	}
 	for _, c := range []struct {
-		change        func(*Settings)
-		outcome, says string
+		change      func(*Settings)
+		kind, words string
 	}{
 		{func(s *Settings) { s.AppPassword = "wrong" }, "refused", "AADSTS7000215"},
 		{func(s *Settings) { s.TokenURL = answering(400, `{"error":"bad `+teamstest.Password+`"}`) }, "refused", "app_password"},
-		{func(s *Settings) { s.TokenURL = answering(429, "") }, "later 7s", "429"},
-		{func(s *Settings) { s.TokenURL = answering(403, "a proxy's page") }, "later 0s", "403"},
+		{func(s *Settings) { s.TokenURL = answering(429, "") }, "retry 7s", "429"},
+		{func(s *Settings) { s.TokenURL = answering(403, "a proxy's page") }, "retry 0s", "403"},
 		{func(s *Settings) { s.TokenURL = answering(200, "{}") }, "unknown", "token_url"},
-		{func(s *Settings) { s.OpenIDURL = answering(404, "") }, "later 0s", "openid_url"},
-		{func(s *Settings) { s.OpenIDURL = answering(200, "{}") }, "later 0s", "jwks_uri"},
+		{func(s *Settings) { s.OpenIDURL = answering(404, "") }, "retry 0s", "openid_url"},
+		{func(s *Settings) { s.OpenIDURL = answering(200, "{}") }, "retry 0s", "jwks_uri"},
 	} {
-		b := newBench(t, c.change)
-		err := b.Listen(t.Context(), b)
-		if outcome(err) != c.outcome || !strings.Contains(err.Error(), c.says) || strings.Contains(err.Error(), teamstest.Password) {
-			t.Errorf("got %s: %v; want %s: %s", outcome(err), err, c.outcome, c.says)
+		h := newHarness(t, c.change)
+		err := h.Listen(t.Context(), h)
+		if errorKind(err) != c.kind || !strings.Contains(err.Error(), c.words) || strings.Contains(err.Error(), teamstest.Password) {
+			t.Errorf("got %s: %v; want %s: %s", errorKind(err), err, c.kind, c.words)
 		}
-		expect.Equal(t, "the answer meanwhile", b.fake.Send(b.hello()), http.StatusServiceUnavailable)
+		expect.Equal(t, "the answer meanwhile", h.fake.Send(h.hello()), http.StatusServiceUnavailable)
 	}
 }
 
 func TestWhenTheTokenIsRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &adapter{doubt: make(chan struct{}, 1)}
+		a := &adapter{recheck: make(chan struct{}, 1)}
 		rest := func(afterDoubt bool) string {
 			start := time.Now()
-			doubted := a.rest(t.Context(), time.Hour, afterDoubt)
-			return fmt.Sprint(time.Since(start), doubted)
+			rechecking := a.waitForRenewal(t.Context(), time.Hour, afterDoubt)
+			return fmt.Sprint(time.Since(start), rechecking)
 		}
 		expect.Equal(t, "left alone", rest(false), "50m0s false")
-		a.raiseDoubt()
-		expect.Equal(t, "in doubt", rest(false), "0s true")
-		a.raiseDoubt()
-		expect.Equal(t, "in doubt again", rest(true), "30s true")
+		wake.Up(a.recheck)
+		expect.Equal(t, "at a recheck", rest(false), "0s true")
+		wake.Up(a.recheck)
+		expect.Equal(t, "at a second recheck", rest(true), "30s true")
 	})
 }

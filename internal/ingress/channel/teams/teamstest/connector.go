@@ -22,20 +22,20 @@ const (
 	maxImageBytes   = 1 << 20
 )
 
-var code = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+var codePattern = regexp.MustCompile("(?s)```.*?```|`[^`]*`")
 
-// refusal is one of the connector's errors.
-type refusal struct {
+// apiError is an error response of the connector.
+type apiError struct {
 	status        int
 	code, message string
 }
 
-func badArgument(message string) *refusal {
-	return &refusal{http.StatusBadRequest, "BadArgument", message}
+func badArgument(message string) *apiError {
+	return &apiError{http.StatusBadRequest, "BadArgument", message}
 }
 
-func (r refusal) write(w http.ResponseWriter) {
-	answer(w, r.status, Object{"error": Object{"code": r.code, "message": r.message}})
+func (e apiError) write(w http.ResponseWriter) {
+	writeJSON(w, e.status, Object{"error": Object{"code": e.code, "message": e.message}})
 }
 
 func readJSON(r *http.Request) gjson.Result {
@@ -46,7 +46,7 @@ func readJSON(r *http.Request) gjson.Result {
 	return gjson.ParseBytes(body)
 }
 
-func (f *Fake) serveCreate(w http.ResponseWriter, r *http.Request) {
+func (f *Fake) serveCreateConversation(w http.ResponseWriter, r *http.Request) {
 	body := readJSON(r)
 	person := strings.TrimPrefix(body.Get("members.0.id").Str, Member(""))
 	switch {
@@ -55,21 +55,22 @@ func (f *Fake) serveCreate(w http.ResponseWriter, r *http.Request) {
 	case body.Get("channelData.tenant.id").Str != Tenant:
 		badArgument("The tenant is missing or unknown.").write(w)
 	case !slices.Contains([]string{Owner, Guest, Stranger}, person):
-		refusal{http.StatusForbidden, "ForbiddenOperationException", "Bot is not installed in user's personal scope"}.write(w)
+		apiError{http.StatusForbidden, "ForbiddenOperationException", "Bot is not installed in user's personal scope"}.write(w)
 	default:
-		answer(w, http.StatusCreated, Object{"id": Chat(person)})
+		writeJSON(w, http.StatusCreated, Object{"id": Chat(person)})
 	}
 }
 
 func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
 	conversation, thread, _ := strings.Cut(r.PathValue("id"), ";messageid=")
-	act, sent := readJSON(r), channeltest.Sent{Chat: strings.TrimPrefix(conversation, Chat("")), Thread: thread}
+	act := readJSON(r)
+	sent := channeltest.Sent{Chat: strings.TrimPrefix(conversation, Chat("")), Thread: thread}
 	f.mu.Lock()
 	elsewhere := f.regional[conversation] && !strings.HasPrefix(r.URL.Path, Region)
 	f.mu.Unlock()
 	switch kind := act.Get("type").Str; {
 	case elsewhere, thread != "" && !strings.HasSuffix(conversation, "@thread.tacv2"):
-		refusal{http.StatusNotFound, "ConversationNotFound", "Conversation not found."}.write(w)
+		apiError{http.StatusNotFound, "ConversationNotFound", "Conversation not found."}.write(w)
 		return
 	case kind == "typing":
 		f.Typed(sent.Chat)
@@ -79,47 +80,52 @@ func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
 		badArgument("Unknown activity type").write(w)
 		return
 	}
-	offer, problem := f.read(act, &sent, sent.Chat != conversation)
-	if problem != nil {
-		problem.write(w)
+	offer, apiErr := f.parseMessage(act, &sent, sent.Chat != conversation)
+	if apiErr != nil {
+		apiErr.write(w)
 		return
 	}
 	switch verdict, n := f.Take(sent); verdict {
 	case channeltest.Limit:
 		w.Header().Set("Retry-After", "1")
-		refusal{http.StatusTooManyRequests, "Throttled", "Too many requests."}.write(w)
+		apiError{http.StatusTooManyRequests, "Throttled", "Too many requests."}.write(w)
 	case channeltest.Fail:
-		refusal{http.StatusPreconditionFailed, "PreconditionFailed", "Precondition failed, please try again."}.write(w)
+		apiError{http.StatusPreconditionFailed, "PreconditionFailed", "Precondition failed, please try again."}.write(w)
 	case channeltest.Refuse:
-		refusal{http.StatusForbidden, "ConversationBlockedByUser", "User blocked the conversation with the bot."}.write(w)
+		apiError{http.StatusForbidden, "ConversationBlockedByUser", "User blocked the conversation with the bot."}.write(w)
 	case channeltest.Hang:
 		<-r.Context().Done()
 	default:
 		id := strconv.Itoa(1800000000000 + n)
 		if offer != nil {
-			offer.Person, offer.ID = sent.Chat, id
-			f.show(*offer)
+			offer.Person = sent.Chat
+			offer.ID = id
+			f.showOffer(*offer)
 		}
-		answer(w, http.StatusCreated, Object{"id": id})
+		writeJSON(w, http.StatusCreated, Object{"id": id})
 	}
 }
 
-// read fills in what a message says, and returns the file that it offers, if any.
-func (f *Fake) read(act gjson.Result, sent *channeltest.Sent, personal bool) (offer *Offer, _ *refusal) {
+// parseMessage validates a message and copies its content into sent. It returns the file that the
+// message offers, if any.
+func (f *Fake) parseMessage(act gjson.Result, sent *channeltest.Sent, personal bool) (offer *Offer, _ *apiError) {
 	sent.Text = act.Get("text").Str
-	if act.Get(`entities.#(type=="mention")`).Exists() || strings.Contains(code.ReplaceAllString(sent.Text, ""), "<at>") {
+	if act.Get(`entities.#(type=="mention")`).Exists() || strings.Contains(codePattern.ReplaceAllString(sent.Text, ""), "<at>") {
 		f.t.Errorf("a message has a live mention: %.500s", act.Raw)
 	}
-	attachments, size := act.Get("attachments").Array(), len(utf16.Encode([]rune(sent.Text)))
+	attachments := act.Get("attachments").Array()
+	size := len(utf16.Encode([]rune(sent.Text)))
 	if sent.Text == "" && len(attachments) == 0 {
 		return nil, badArgument("Activity must have non-empty 'text' field or at least 1 attachment")
 	}
 	if !slices.Contains([]string{"plain", "markdown", "xml"}, cmp.Or(act.Get("textFormat").Str, "markdown")) {
 		return nil, badArgument("Unknown textFormat")
 	}
-	tooBig := &refusal{http.StatusRequestEntityTooLarge, "MessageSizeTooBig", "Message size too large."}
+	tooBig := &apiError{http.StatusRequestEntityTooLarge, "MessageSizeTooBig", "Message size too large."}
 	for _, a := range attachments {
-		kind, name, content := a.Get("contentType").Str, a.Get("name").Str, a.Get("content")
+		kind := a.Get("contentType").Str
+		name := a.Get("name").Str
+		content := a.Get("content")
 		size += len(content.Raw)
 		switch {
 		case kind == "image/png", kind == "image/jpeg", kind == "image/gif":

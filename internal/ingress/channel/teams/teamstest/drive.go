@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
@@ -12,21 +13,16 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Offer is a card that asks a person to accept a file. Among what has been
-// sent, it is a message with no text. The file is there once it has been
-// uploaded, and a card points to it.
+// Offer is a card that asks a person to accept a file. Sent lists it as a message with no text. The
+// file itself is listed once it has been uploaded and a file card points to it.
 type Offer struct {
 	Person, ID, Name string
 	card             gjson.Result
 }
 
-// HoldOffers leaves offers unanswered from now on. Otherwise a person accepts
-// each as soon as it shows, which is before the bot hears that it was sent.
-func (f *Fake) HoldOffers() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.holdOffers = true
-}
+// HoldOffers leaves later offers unanswered. By default the person accepts each offer at once, even
+// before the bot's request to send it has returned.
+func (f *Fake) HoldOffers() { f.holdOffers.Store(true) }
 
 // Offers returns every offer so far.
 func (f *Fake) Offers() []Offer {
@@ -35,17 +31,16 @@ func (f *Fake) Offers() []Offer {
 	return slices.Clone(f.offers)
 }
 
-func (f *Fake) show(o Offer) {
+func (f *Fake) showOffer(o Offer) {
 	f.mu.Lock()
 	f.offers = append(f.offers, o)
-	held := f.holdOffers
 	f.mu.Unlock()
-	if !held {
+	if !f.holdOffers.Load() {
 		f.Send(f.Consent(o, "accept"))
 	}
 }
 
-// Consent returns the activity of an answer to an offer: accept or decline.
+// Consent returns the activity that answers an offer. action is "accept" or "decline".
 func (f *Fake) Consent(o Offer, action string) Object {
 	value := Object{"type": "fileUpload", "action": action, "context": json.RawMessage(o.card.Get(action + "Context").Raw)}
 	if action == "accept" {
@@ -54,15 +49,16 @@ func (f *Fake) Consent(o Offer, action string) Object {
 			"uploadUrl": f.driveURL(o.ID), "contentUrl": f.URL + "/documents/" + o.Name,
 		}
 	}
-	act := f.action(o.Person, "invoke")
-	act["name"], act["replyToId"], act["value"] = "fileConsent/invoke", o.ID, value
+	act := f.pressActivity(o.Person, "invoke")
+	maps.Copy(act, Object{"name": "fileConsent/invoke", "replyToId": o.ID, "value": value})
 	return act
 }
 
 func (f *Fake) driveURL(id string) string { return f.URL + "/drive/" + id + "?tempauth=for-" + id }
 
-// drive requires an address's own credential, and no other.
-func (f *Fake) drive(next http.HandlerFunc) http.HandlerFunc {
+// requireDriveAuth requires the credential in a OneDrive URL, and fails the test if the bot's token
+// is sent.
+func (f *Fake) requireDriveAuth(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "" {
 			f.t.Error("the bot's token was sent to OneDrive")
@@ -92,11 +88,11 @@ func (f *Fake) serveFile(w http.ResponseWriter, r *http.Request) {
 func (f *Fake) serveUpload(w http.ResponseWriter, r *http.Request) {
 	data, _ := io.ReadAll(r.Body)
 	if len(data) == 0 || r.ContentLength != int64(len(data)) || r.Header.Get("Content-Range") != fmt.Sprintf("bytes 0-%d/%d", len(data)-1, len(data)) {
-		refusal{http.StatusBadRequest, "invalidRange", "The Content-Range header is missing or malformed."}.write(w)
+		apiError{http.StatusBadRequest, "invalidRange", "The Content-Range header is missing or malformed."}.write(w)
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.files[r.PathValue("id")] = data
-	answer(w, http.StatusCreated, Object{"id": r.PathValue("id"), "size": len(data)})
+	writeJSON(w, http.StatusCreated, Object{"id": r.PathValue("id"), "size": len(data)})
 }

@@ -1,5 +1,5 @@
-// Package teamstest is a fake of what a Teams bot meets: Microsoft's sign-in
-// service, the Bot Framework's keys, a connector and OneDrive.
+// Package teamstest is a fake of the services that a Teams bot uses: Microsoft's sign-in service,
+// the Bot Framework's keys, a connector and OneDrive.
 package teamstest
 
 import (
@@ -7,19 +7,21 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// The bot, and who and what it can meet.
+// The credentials and ids that the fake knows.
 const (
 	AppID    = "0b07b07b-1111-4222-8333-444455556666"
 	Password = "Tq18Q~teams-secret.for_tests+5d1e/c7"
@@ -33,8 +35,8 @@ const (
 	Channel   = "19:ChAnNeL1@thread.tacv2" // of Team
 	GroupChat = "19:GrOuPcHaT@thread.v2"
 
-	// Region is the path of the connector that activities name. Only a chat that
-	// has sent none is served at api_url.
+	// Region is the path of the connector that activities name. api_url serves only chats from
+	// which no activity has been sent.
 	Region = "/emea/" + Tenant + "/"
 
 	bot = "28:" + AppID
@@ -48,8 +50,9 @@ type Fake struct {
 	channeltest.Book
 	URL string
 
-	t     testing.TB
-	queue chan []byte
+	t          testing.TB
+	queue      chan []byte
+	holdOffers atomic.Bool
 
 	mu           sync.Mutex
 	endpoint     string
@@ -58,7 +61,6 @@ type Fake struct {
 	regional     map[string]bool   // by conversation
 	files        map[string][]byte // by id
 	offers       []Offer
-	holdOffers   bool
 	requests     []string
 	presses      int
 }
@@ -73,13 +75,13 @@ func New(t testing.TB) *Fake {
 	mux.HandleFunc("POST /token", f.serveToken)
 	mux.HandleFunc("GET /openid", f.serveMetadata)
 	mux.HandleFunc("GET /keys", f.serveKeys)
-	mux.HandleFunc("GET /drive/{id}", f.drive(f.serveFile))
-	mux.HandleFunc("PUT /drive/{id}", f.drive(f.serveUpload))
+	mux.HandleFunc("GET /drive/{id}", f.requireDriveAuth(f.serveFile))
+	mux.HandleFunc("PUT /drive/{id}", f.requireDriveAuth(f.serveUpload))
 	for _, region := range []string{"/teams/", Region} {
-		mux.HandleFunc("POST "+region+"v3/conversations", f.guarded(f.serveCreate))
-		mux.HandleFunc("POST "+region+"v3/conversations/{id}/activities", f.guarded(f.serveActivity))
-		mux.HandleFunc("DELETE "+region+"v3/conversations/{id}/activities/{activity}", f.guarded(func(http.ResponseWriter, *http.Request) {}))
-		mux.HandleFunc("GET "+region+"v3/attachments/{id}/views/original", f.guarded(f.serveFile))
+		mux.HandleFunc("POST "+region+"v3/conversations", f.requireToken(f.serveCreateConversation))
+		mux.HandleFunc("POST "+region+"v3/conversations/{id}/activities", f.requireToken(f.serveActivity))
+		mux.HandleFunc("DELETE "+region+"v3/conversations/{id}/activities/{activity}", f.requireToken(func(http.ResponseWriter, *http.Request) {}))
+		mux.HandleFunc("GET "+region+"v3/attachments/{id}/views/original", f.requireToken(f.serveFile))
 	}
 	f.URL = f.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
@@ -114,14 +116,14 @@ func (f *Fake) CallAt(endpoint string) {
 	f.endpoint = endpoint
 }
 
-// Requests returns the method and path of each request so far that has some text in them.
+// Requests returns "METHOD path" for each request so far in which that contains text.
 func (f *Fake) Requests(text string) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(f.requests), func(r string) bool { return !strings.Contains(r, text) })
 }
 
-// Member returns a person's id in conversations.
+// Member returns a person's 29: id.
 func Member(person string) string { return "29:1Mx-" + person }
 
 // Chat returns the id of a person's chat with the bot.
@@ -130,13 +132,14 @@ func Chat(person string) string { return "a:1Cx_" + person }
 // Activity returns a message as Teams would post it.
 func (f *Fake) Activity(m channeltest.Incoming) Object {
 	id := strconv.Itoa(1700000000000 + m.ID)
-	conversation, data := Object{"id": Chat(m.From), "conversationType": "personal", "tenantId": Tenant}, Object{"tenant": Object{"id": Tenant}}
+	conversation := Object{"id": Chat(m.From), "conversationType": "personal", "tenantId": Tenant}
+	data := Object{"tenant": Object{"id": Tenant}}
 	switch {
-	case strings.HasSuffix(m.Group, "@thread.tacv2"): // where a new post begins a thread
-		conversation["id"], conversation["conversationType"], conversation["isGroup"] = m.Group+";messageid="+cmp.Or(m.Thread, id), "channel", true
-		data["team"], data["channel"] = Object{"id": Team}, Object{"id": m.Group}
+	case strings.HasSuffix(m.Group, "@thread.tacv2"): // a channel, where each new post starts a thread
+		maps.Copy(conversation, Object{"id": m.Group + ";messageid=" + cmp.Or(m.Thread, id), "conversationType": "channel", "isGroup": true})
+		maps.Copy(data, Object{"team": Object{"id": Team}, "channel": Object{"id": m.Group}})
 	case m.Group != "":
-		conversation["id"], conversation["conversationType"], conversation["isGroup"] = m.Group, "groupChat", true
+		maps.Copy(conversation, Object{"id": m.Group, "conversationType": "groupChat", "isGroup": true})
 	}
 	self := Object{"id": bot, "name": "Reins"}
 	from := Object{"id": Member(m.From), "aadObjectId": m.From, "name": "Person " + m.From[:1]}
@@ -161,13 +164,14 @@ func (f *Fake) Activity(m channeltest.Incoming) Object {
 	case m.Group == "": // a bot is not shown the files of a group
 		f.files[id] = m.File.Data
 		attachments = append(attachments, Object{
-			"contentType": "application/vnd.microsoft.teams.file.download.info", "name": m.File.Name, "contentUrl": f.URL + "/documents/" + m.File.Name,
-			"content": Object{"downloadUrl": f.driveURL(id), "uniqueId": id, "fileType": strings.TrimPrefix(path.Ext(m.File.Name), ".")},
+			"contentType": "application/vnd.microsoft.teams.file.download.info", "name": m.File.Name,
+			"contentUrl": f.URL + "/documents/" + m.File.Name,
+			"content":    Object{"downloadUrl": f.driveURL(id), "uniqueId": id, "fileType": strings.TrimPrefix(path.Ext(m.File.Name), ".")},
 		})
 	}
 	return Object{
-		"type": "message", "id": id, "timestamp": time.Now().UTC().Format("2006-01-02T15:04:05.0000000Z"), "channelId": "msteams", "serviceUrl": f.URL + Region,
-		"from": from, "recipient": self, "conversation": conversation, "channelData": data,
+		"type": "message", "id": id, "timestamp": time.Now().UTC().Format("2006-01-02T15:04:05.0000000Z"), "channelId": "msteams",
+		"serviceUrl": f.URL + Region, "from": from, "recipient": self, "conversation": conversation, "channelData": data,
 		"text": m.Text, "textFormat": "plain", "entities": entities, "attachments": attachments,
 	}
 }
@@ -184,48 +188,54 @@ func (f *Fake) Garble() {
 
 // Press implements channeltest.Presser.
 func (f *Fake) Press(person string, on channeltest.Sent, label string) {
-	act := f.action(person, "message")
+	act := f.pressActivity(person, "message")
 	act["value"] = json.RawMessage(on.Buttons[label])
 	f.queue <- marshal(act)
 }
 
-// action returns what a person's press of a button has, whichever it is.
-func (f *Fake) action(person, kind string) Object {
+// pressActivity returns the fields common to every activity caused by a button press.
+func (f *Fake) pressActivity(person, kind string) Object {
 	act := f.Activity(channeltest.Incoming{From: person})
 	delete(act, "text")
 	delete(act, "attachments")
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.presses++
-	act["type"], act["id"] = kind, fmt.Sprint("f:", f.presses)
+	act["type"] = kind
+	act["id"] = fmt.Sprint("f:", f.presses)
 	return act
 }
 
-// deliver posts what is said, in order. It tries for longer than Teams would.
+// deliver posts the queued activities in order. Unlike Teams, it retries until the test ends.
 func (f *Fake) deliver() {
-	for ctx := f.t.Context(); ; {
+	ctx := f.t.Context()
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case body := <-f.queue:
-			for ctx.Err() == nil {
-				if !f.Down() {
-					if status := f.Post(Sign(TeamsKey, Claims(f.URL+Region)), body); status != 0 && status < 500 {
-						break
-					}
-				}
+			for ctx.Err() == nil && !f.tryDeliver(body) {
 				time.Sleep(25 * time.Millisecond)
 			}
 		}
 	}
 }
 
-// Send signs an activity and posts it once. It returns the status, or 0 if there was no answer.
+// tryDeliver posts an activity once, and reports whether the gateway accepted or refused it for good.
+func (f *Fake) tryDeliver(body []byte) bool {
+	if f.Down() {
+		return false
+	}
+	status := f.Post(Sign(TeamsKey, Claims(f.URL+Region)), body)
+	return status != 0 && status < 500
+}
+
+// Send signs an activity and posts it once. It returns the status, or 0 if there was no response.
 func (f *Fake) Send(act Object) int {
 	return f.Post(Sign(TeamsKey, Claims(fmt.Sprint(act["serviceUrl"]))), marshal(act))
 }
 
-// Post is Send for any Authorization and body.
+// Post is like Send, with any Authorization header and body.
 func (f *Fake) Post(authorization string, body []byte) int {
 	f.mu.Lock()
 	req, err := http.NewRequestWithContext(f.t.Context(), http.MethodPost, f.endpoint, bytes.NewReader(body))

@@ -14,14 +14,14 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// activity is what Teams posts.
+// activity is an event that Teams posts to the gateway.
 type activity struct {
 	Type, ID, Name, Timestamp string
 	ChannelID, ServiceURL     string
 	ReplyToID                 string
 	From                      struct{ ID, Name, AADObjectID, Role string }
 	Conversation              struct{ ID, ConversationType, TenantID string }
-	ChannelData               struct{ Tenant, Team identified }
+	ChannelData               struct{ Tenant, Team idObject }
 	Text                      string
 	Entities                  []entity
 	Attachments               []attachment[json.RawMessage]
@@ -29,13 +29,13 @@ type activity struct {
 	Value json.RawMessage
 }
 
-type identified struct {
+type idObject struct {
 	ID string `json:"id"`
 }
 
 type entity struct {
 	Type, Text  string
-	Mentioned   identified
+	Mentioned   idObject
 	QuotedReply struct{ SenderID, Preview string }
 }
 
@@ -52,11 +52,11 @@ func parseActivity(data []byte) (act activity, err error) {
 	}
 	act.ServiceURL = strings.TrimRight(act.ServiceURL, "/")
 	switch {
-	case act.Type == "" || !opaque.MatchString(act.Conversation.ID):
+	case act.Type == "" || !isOpaqueID(act.Conversation.ID):
 		return act, errors.New("an activity with no type or conversation")
-	case !opaque.MatchString(act.ServiceURL) || strings.ContainsAny(act.ServiceURL, "?#"):
+	case !isOpaqueID(act.ServiceURL) || strings.ContainsAny(act.ServiceURL, "?#"):
 		return act, errors.New("an activity with no usable serviceUrl")
-	case act.Type == "message" && (act.ID == "" || !opaque.MatchString(act.From.ID)):
+	case act.Type == "message" && (act.ID == "" || !isOpaqueID(act.From.ID)):
 		return act, errors.New("a message with no id or sender")
 	}
 	return act, nil
@@ -66,26 +66,28 @@ func (act activity) tenant() string {
 	return strings.ToLower(cmp.Or(act.ChannelData.Tenant.ID, act.Conversation.TenantID))
 }
 
-// chat is the conversation's id without its thread.
+// chat returns the conversation's id without its thread.
 func (act activity) chat() string {
-	id, _, _ := strings.Cut(act.Conversation.ID, threadMark)
+	id, _, _ := strings.Cut(act.Conversation.ID, threadSeparator)
 	return id
 }
 
 func (act activity) address() channel.Address {
-	id, thread, _ := strings.Cut(act.Conversation.ID, threadMark)
-	return channel.Address{To: toConversation + id, Thread: thread}
+	id, thread, _ := strings.Cut(act.Conversation.ID, threadSeparator)
+	return channel.Address{To: conversationPrefix + id, Thread: thread}
 }
 
-// isPersonal errs towards a group, where less is told and granted.
+// isPersonal reports whether the conversation is a one-to-one chat. An unclear case counts as a
+// group, where the gateway reveals and permits less.
 func (act activity) isPersonal() bool {
 	kind := act.Conversation.ConversationType
-	return kind == "personal" || kind == "" && strings.HasPrefix(act.Conversation.ID, personalPrefix)
+	return kind == "personal" || kind == "" && strings.HasPrefix(act.Conversation.ID, personalChatIDPrefix)
 }
 
-// sender goes by the object id, which anonymous guests of a meeting lack.
+// sender identifies the person by their Entra object id, or by their Teams id if they have none, as
+// with a meeting's anonymous guests.
 func (act activity) sender() channel.Person {
-	if !guid.MatchString(act.From.AADObjectID) {
+	if !guidPattern.MatchString(act.From.AADObjectID) {
 		return channel.Person{ID: act.From.ID, Name: act.From.Name}
 	}
 	return channel.Person{ID: strings.ToLower(act.From.AADObjectID), Aliases: []string{act.From.ID}, Name: act.From.Name}
@@ -96,12 +98,14 @@ var (
 	quoteTag   = regexp.MustCompile(`<quoted messageId="[^"]*" ?/>`)
 )
 
-func (a *adapter) message(act activity) channel.Message {
-	m := channel.Message{ID: act.ID, Chat: act.address(), From: act.sender(), Text: act.Text, Files: a.files(act)}
-	m.Time, _ = time.Parse(time.RFC3339, act.Timestamp) // the hub fills in a missing one
-	m.Own, m.Bot = a.isSelf(act.From.ID), strings.HasPrefix(act.From.ID, botPrefix) || act.From.Role == "bot"
+func (a *adapter) translate(act activity) channel.Message {
+	m := channel.Message{ID: act.ID, Chat: act.address(), From: act.sender(), Text: act.Text, Files: a.attachments(act)}
+	m.Time, _ = time.Parse(time.RFC3339, act.Timestamp) // the hub fills in a missing time
+	m.Own = a.isSelf(act.From.ID)
+	m.Bot = strings.HasPrefix(act.From.ID, botIDPrefix) || act.From.Role == "bot"
 	if !act.isPersonal() {
-		m.Groups, m.Follows = []string{act.chat()}, m.Chat.Thread != ""
+		m.Groups = []string{act.chat()}
+		m.Follows = m.Chat.Thread != ""
 		// A team's first channel has the team's own id.
 		if team := act.ChannelData.Team.ID; team != "" && team != act.chat() {
 			m.Groups = append(m.Groups, team)
@@ -110,9 +114,11 @@ func (a *adapter) message(act activity) channel.Message {
 	for _, e := range act.Entities {
 		switch {
 		case e.Type == "mention" && a.isSelf(e.Mentioned.ID):
-			m.Addressed, m.Text = true, strings.Replace(m.Text, e.Text, "", 1)
+			m.Addressed = true
+			m.Text = strings.Replace(m.Text, e.Text, "", 1)
 		case e.Type == "quotedReply":
-			m.Addressed, m.Quoted = m.Addressed || a.isSelf(e.QuotedReply.SenderID), cmp.Or(m.Quoted, e.QuotedReply.Preview)
+			m.Addressed = m.Addressed || a.isSelf(e.QuotedReply.SenderID)
+			m.Quoted = cmp.Or(m.Quoted, e.QuotedReply.Preview)
 		}
 	}
 	m.Text = mentionTag.ReplaceAllString(quoteTag.ReplaceAllString(m.Text, ""), "@$1")
@@ -120,27 +126,29 @@ func (a *adapter) message(act activity) channel.Message {
 
 	var pressed press
 	if json.Unmarshal(act.Value, &pressed) == nil && pressed.Command != "" {
-		m.Addressed, m.Text = true, pressed.Command
+		m.Addressed = true
+		m.Text = pressed.Command
 	}
 	return m
 }
 
-// isSelf takes any prefix, since a quotation does not always give the bot its own.
+// isSelf reports whether id is the bot's. It accepts any prefix, because a quotation does not
+// always use the bot prefix.
 func (a *adapter) isSelf(id string) bool {
 	return strings.EqualFold(id[strings.LastIndexByte(id, ':')+1:], a.settings.AppID)
 }
 
-// files leaves out cards, and the copy of the text as HTML.
-func (a *adapter) files(act activity) (files []channel.Attachment) {
+// attachments returns an activity's files. It skips cards and the HTML copy of the text.
+func (a *adapter) attachments(act activity) (files []channel.Attachment) {
 	for _, given := range act.Attachments {
 		file := channel.Attachment{Name: given.Name}
 		switch kind := strings.ToLower(given.ContentType); {
 		case kind == "application/vnd.microsoft.teams.file.download.info":
 			var content struct{ DownloadURL string }
-			_ = json.Unmarshal(given.Content, &content) // no address is in no drive
+			_ = json.Unmarshal(given.Content, &content) // on failure the URL is empty, which isDrive refuses
 			file.Open = func(ctx context.Context) (io.ReadCloser, error) {
 				if !a.hosts.isDrive(content.DownloadURL) {
-					return nil, errElsewhere
+					return nil, errExternalFile
 				}
 				return channel.Download(ctx, a.downloads, content.DownloadURL, nil)
 			}

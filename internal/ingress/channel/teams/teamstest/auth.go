@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"reins/internal/testkit/expect"
 )
 
 // The ids of the keys that are published from the start.
@@ -19,31 +21,24 @@ const (
 	WebChatKey = "webchat-key" // not endorsed for Teams
 )
 
-// key stands behind every key id, since making one takes a while.
-var key = sync.OnceValue(func() *rsa.PrivateKey {
-	k, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		panic(err)
-	}
-	return k
-})
+// signingKey is the one key behind every key id, because generating a key is slow.
+var signingKey = sync.OnceValue(func() *rsa.PrivateKey { return expect.Must(rsa.GenerateKey(rand.Reader, 2048)) })
+
+const issuer = "https://api.botframework.com"
 
 var encode = base64.RawURLEncoding.EncodeToString
 
-// Claims returns those of a token for an activity from a connector.
+// Claims returns the claims of a valid token for an activity from the given connector.
 func Claims(serviceURL string) Object {
 	now := time.Now().Unix()
-	return Object{"iss": "https://api.botframework.com", "aud": AppID, "nbf": now, "exp": now + 3600, "serviceurl": serviceURL}
+	return Object{"iss": issuer, "aud": AppID, "nbf": now, "exp": now + 3600, "serviceurl": serviceURL}
 }
 
-// Sign returns an Authorization header.
+// Sign returns an Authorization header with a signed token.
 func Sign(keyID string, claims Object) string {
 	text := encode(marshal(Object{"alg": "RS256", "typ": "JWT", "kid": keyID})) + "." + encode(marshal(claims))
 	sum := sha256.Sum256([]byte(text))
-	signature, err := rsa.SignPKCS1v15(nil, key(), crypto.SHA256, sum[:])
-	if err != nil {
-		panic(err)
-	}
+	signature := expect.Must(rsa.SignPKCS1v15(nil, signingKey(), crypto.SHA256, sum[:]))
 	return "Bearer " + text + "." + encode(signature)
 }
 
@@ -54,7 +49,7 @@ func (f *Fake) Publish(keyID string) {
 	f.endorsements[keyID] = []string{"skype", "msteams"}
 }
 
-// ExpireTokens has the connector refuse every token that has been given out.
+// ExpireTokens makes the connector refuse every token issued so far.
 func (f *Fake) ExpireTokens() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -62,7 +57,7 @@ func (f *Fake) ExpireTokens() {
 }
 
 func (f *Fake) serveMetadata(w http.ResponseWriter, _ *http.Request) {
-	answer(w, http.StatusOK, Object{"issuer": "https://api.botframework.com", "jwks_uri": f.URL + "/keys", "id_token_signing_alg_values_supported": []string{"RS256"}})
+	writeJSON(w, http.StatusOK, Object{"issuer": issuer, "jwks_uri": f.URL + "/keys", "id_token_signing_alg_values_supported": []string{"RS256"}})
 }
 
 func (f *Fake) serveKeys(w http.ResponseWriter, _ *http.Request) {
@@ -70,14 +65,14 @@ func (f *Fake) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	defer f.mu.Unlock()
 	var keys []Object
 	for id, endorsements := range f.endorsements {
-		keys = append(keys, Object{"kty": "RSA", "use": "sig", "kid": id, "n": encode(key().N.Bytes()), "e": "AQAB", "endorsements": endorsements})
+		keys = append(keys, Object{"kty": "RSA", "use": "sig", "kid": id, "n": encode(signingKey().N.Bytes()), "e": "AQAB", "endorsements": endorsements})
 	}
-	answer(w, http.StatusOK, Object{"keys": keys})
+	writeJSON(w, http.StatusOK, Object{"keys": keys})
 }
 
 func (f *Fake) serveToken(w http.ResponseWriter, r *http.Request) {
 	refuse := func(status int, code, description string) {
-		answer(w, status, Object{"error": code, "error_description": description + " Trace ID: 0 Correlation ID: 0"})
+		writeJSON(w, status, Object{"error": code, "error_description": description + " Trace ID: 0 Correlation ID: 0"})
 	}
 	switch {
 	case r.PostFormValue("grant_type") != "client_credentials":
@@ -93,34 +88,28 @@ func (f *Fake) serveToken(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
 		f.tokens[token] = true
 		f.mu.Unlock()
-		answer(w, http.StatusOK, Object{"token_type": "Bearer", "expires_in": 3599, "access_token": token})
+		writeJSON(w, http.StatusOK, Object{"token_type": "Bearer", "expires_in": 3599, "access_token": token})
 	}
 }
 
-// guarded requires the bot's token.
-func (f *Fake) guarded(next http.HandlerFunc) http.HandlerFunc {
+// requireToken refuses requests that lack a valid bot token.
+func (f *Fake) requireToken(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		f.mu.Lock()
 		valid := isBearer && f.tokens[token]
 		f.mu.Unlock()
 		if !valid || f.Revoked() {
-			answer(w, http.StatusUnauthorized, Object{"message": "Authorization has been denied for this request."})
+			writeJSON(w, http.StatusUnauthorized, Object{"message": "Authorization has been denied for this request."})
 			return
 		}
 		next(w, r)
 	}
 }
 
-func marshal(v any) []byte {
-	data, err := json.Marshal(v)
-	if err != nil {
-		panic(err)
-	}
-	return data
-}
+func marshal(v any) []byte { return expect.Must(json.Marshal(v)) }
 
-func answer(w http.ResponseWriter, status int, body Object) {
+func writeJSON(w http.ResponseWriter, status int, body Object) {
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	w.WriteHeader(status)
 	_, _ = w.Write(marshal(body))

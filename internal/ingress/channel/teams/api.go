@@ -12,27 +12,26 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/wake"
+	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
 
 const (
-	callTimeout    = 45 * time.Second
-	maxAnswerBytes = 64 << 10
+	callTimeout      = 45 * time.Second
+	maxResponseBytes = 64 << 10
 )
 
-func (ref reference) activities() string {
+func (ref reference) activitiesURL() string {
 	return ref.ServiceURL + "/v3/conversations/" + url.PathEscape(ref.Conversation) + "/activities"
 }
 
-// call makes a request of a connector, and returns the id in its answer, if
-// there is one. The address is from a reference, and so may have the token.
+// call makes a request to a connector, and returns the id in the response, if any. It sends the
+// token, so address must come from a reference.
 func (a *adapter) call(ctx context.Context, method, address string, payload any) (id string, err error) {
 	var data []byte
 	if payload != nil {
-		data, err = json.Marshal(payload)
-		if err != nil {
-			return "", channel.Refused("%w", err)
-		}
+		data = run.JSON(payload)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -44,25 +43,25 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 	req.Header.Set("Content-Type", "application/json")
 	resp, body, err := a.do(req)
 	if err != nil || resp.StatusCode >= 500 || resp.StatusCode == http.StatusUnauthorized {
-		if ctx.Err() != context.Canceled { // as the typing indicator is, at each run's end
-			a.raiseDoubt()
+		if ctx.Err() != context.Canceled { // cancellation is routine: it ends the typing indicator after each run
+			wake.Up(a.recheck)
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	var answer struct {
+	var reply struct {
 		ID, Message string
 		Error       struct{ Code, Message string }
 	}
-	_ = json.Unmarshal(body, &answer) // the status says enough
+	_ = json.Unmarshal(body, &reply) // the status alone is enough if the body is not JSON
 	if resp.StatusCode/100 == 2 {
-		return answer.ID, nil
+		return reply.ID, nil
 	}
-	said := a.scrub(req, strings.Trim(answer.Error.Code+": "+cmp.Or(answer.Error.Message, answer.Message), ": "))
-	err = channel.StatusError(resp.StatusCode, resp.Header, said)
+	detail := a.redact(req, strings.Trim(reply.Error.Code+": "+cmp.Or(reply.Error.Message, reply.Message), ": "))
+	err = channel.StatusError(resp.StatusCode, resp.Header, detail)
 	switch resp.StatusCode {
-	case http.StatusPreconditionFailed: // it met another change to the conversation
+	case http.StatusPreconditionFailed: // the request conflicted with another change to the conversation
 		return "", channel.Retryable(0, "%v", err)
 	case http.StatusUnauthorized:
 		return "", fmt.Errorf("%w (check tenant_id, and that the Azure Bot has the Teams channel)", err)
@@ -70,13 +69,14 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 	return "", err
 }
 
-// do returns a response with the start of its body, or as much of that as came.
+// do makes a request, and returns the response with up to maxResponseBytes of its body. It ignores
+// an error in reading the body.
 func (a *adapter) do(req *http.Request) (*http.Response, []byte, error) {
 	resp, err := a.http.Do(req)
 	if err != nil {
 		return nil, nil, channel.WithoutURL(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxResponseBytes))
 	return resp, body, nil
 }
