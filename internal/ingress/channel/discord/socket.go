@@ -29,7 +29,7 @@ var (
 type socket struct {
 	conn     *websocket.Conn
 	interval time.Duration
-	seq      *atomic.Int64 // for heartbeats
+	seq      *atomic.Int64 // the sequence number that heartbeats acknowledge
 	events   chan event
 	presses  chan *press // presses are sent on events too
 

@@ -13,12 +13,12 @@ import (
 
 // The daemon's error codes.
 const (
-	codeUser        = -1
-	codeIO          = -3
-	codeRateLimit   = -5
-	codeBadRequest  = -32600
-	codeNoMethod    = -32601
-	codeWrongParams = -32602 // also returned for an unknown account
+	codeUserError      = -1
+	codeIOError        = -3
+	codeRateLimit      = -5
+	codeInvalidRequest = -32600
+	codeMethodNotFound = -32601
+	codeInvalidParams  = -32602 // also returned for an unknown account
 )
 
 // call calls one of the daemon's methods and decodes the result into result, unless that is nil.

@@ -147,10 +147,10 @@ func classifySendError(e *stdio.Error, err error) error {
 	switch {
 	case e.Code == codeRateLimit:
 		return rateLimitError(0)
-	case e.Code == codeIO, e.Code == codeWrongParams, e.Code == codeNoMethod,
+	case e.Code == codeIOError, e.Code == codeInvalidParams, e.Code == codeMethodNotFound,
 		strings.HasPrefix(e.Message, "Failed to send message:"): // an upload failed, or the device has been unlinked
 		return channel.Retryable(0, "%w", err)
-	case e.Code == codeUser, e.Code == codeBadRequest:
+	case e.Code == codeUserError, e.Code == codeInvalidRequest:
 		return channel.Refused("%w", err)
 	}
 	return err

@@ -119,7 +119,8 @@ func TestBacklogOverflowStopsTheProgram(t *testing.T) {
 	for range maxBacklog / notificationOverhead {
 		p.handleLine([]byte(`{"method":"m"}`))
 	}
-	if methods, err := serveAll(p); len(methods) != maxBacklog/(notificationOverhead+1) || !strings.Contains(err.Error(), "faster than they could be handled") {
+	methods, err := serveAll(p)
+	if len(methods) != maxBacklog/(notificationOverhead+1) || !strings.Contains(err.Error(), "faster than they could be handled") {
 		t.Errorf("got %d notices, %v", len(methods), err)
 	}
 }

@@ -21,14 +21,14 @@ const (
 	Token     = "dummy-discord.bot-token.for-tests"
 	Bot       = "300000000000000001"
 	BotRole   = "300000000000000002"
-	OtherRole = "300000000000000003" // another bot's
+	OtherRole = "300000000000000003" // another bot's role
 	Owner     = "400000000000000001"
 	Guest     = "400000000000000002"
 	Stranger  = "400000000000000003"
 	Server    = "500000000000000000"
 	Group     = "500000000000000001"
 	Other     = "500000000000000002"
-	Deleted   = "500000000000000003" // a channel
+	Deleted   = "500000000000000003" // a deleted channel
 	Thread    = "600000000000000001"
 
 	category = "500000000000000009"

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"reins/internal/testkit/expect"
 )
 
 // The intents.
@@ -28,10 +30,7 @@ type session struct {
 	conn    *websocket.Conn
 }
 
-func encode(v any) []byte {
-	data, _ := json.Marshal(v)
-	return data
-}
+func encode(v any) []byte { return expect.Must(json.Marshal(v)) }
 
 func write(conn *websocket.Conn, frame []byte) {
 	if conn != nil {
