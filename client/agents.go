@@ -34,8 +34,8 @@ type Agent struct {
 	WebhookURL       string `json:"webhook_url,omitempty"`
 	SendSecretHeader *bool  `json:"send_secret_header,omitempty"`
 
-	// Only the config file can set these. Env's values, Command's arguments
-	// and Token are not shown.
+	// Only the config file can set these fields. Responses hide Env's values, Command's arguments
+	// and Token.
 	Env          map[string]string `json:"env,omitempty"`
 	ModelMap     map[string]string `json:"model_map,omitempty"`
 	Command      []string          `json:"command,omitempty"`
@@ -50,9 +50,9 @@ type Agent struct {
 	AgentStatus
 }
 
-// MCPServer is a server whose tools an agent may call. Only the config file can set
-// one. Command's arguments, the values of Env and Headers, and all of URL but its
-// scheme and host are not shown.
+// MCPServer is a server whose tools an agent may call. Only the config file can declare a server.
+// Responses hide Command's arguments, the values of Env and Headers, and all of URL except its
+// scheme and host.
 type MCPServer struct {
 	Command      []string          `json:"command,omitempty"`
 	Env          map[string]string `json:"env,omitempty"`
@@ -64,9 +64,9 @@ type MCPServer struct {
 	Timeout      string            `json:"timeout,omitempty"`
 }
 
-// AgentStatus is what the gateway says of an agent. It is ignored in a request.
+// AgentStatus holds an agent's read-only fields. The gateway ignores them in a request.
 type AgentStatus struct {
-	// DeclaredIn is the config file that the agent belongs to, if any.
+	// DeclaredIn is the config file that declares the agent, if any.
 	DeclaredIn string    `json:"declared_in,omitempty"`
 	CreatedAt  time.Time `json:"created_at,omitzero"`
 	// Credit is nil until a run has been scored.
@@ -75,7 +75,8 @@ type AgentStatus struct {
 	Capabilities Capabilities `json:"capabilities,omitzero"`
 
 	SecretConfigured bool `json:"secret_configured,omitempty"`
-	// WebhookDisabled is set from an answer of 410 until the URL is saved again.
+	// WebhookDisabled is set when the webhook has answered 410 Gone. Saving the URL again clears
+	// it.
 	WebhookDisabled bool `json:"webhook_disabled,omitempty"`
 	// WorkerOnline is set if a pull worker has polled in the last 30 seconds.
 	WorkerOnline bool `json:"worker_online,omitempty"`
@@ -91,7 +92,8 @@ type Capabilities struct {
 	Polls bool `json:"polls,omitempty"`
 }
 
-// Budget bounds one run, and an agent's day. A field that is not set takes its default.
+// Budget limits each run of an agent, and the agent's daily spending. An unset field takes its
+// default.
 type Budget struct {
 	USD      *float64 `json:"usd,omitempty"`
 	Tokens   int64    `json:"tokens,omitempty"`
@@ -106,7 +108,8 @@ type Policy struct {
 	Rules   []Rule `json:"rules,omitempty"`
 }
 
-// Rule matches a request for its action that fits every field it sets.
+// Rule applies its Effect to a request that has its Action and matches every other field that the
+// rule sets.
 type Rule struct {
 	Action   string `json:"action"`
 	Tool     string `json:"tool,omitempty"`
@@ -152,7 +155,7 @@ func (c *Client) UpdateAgent(ctx context.Context, id string, patch json.RawMessa
 	return send[Agent](ctx, c, http.MethodPatch, "/api/agents/"+escape(id), patch)
 }
 
-// DeleteAgent removes an agent. Its runs and sessions stay.
+// DeleteAgent deletes an agent. Its runs and sessions are kept.
 func (c *Client) DeleteAgent(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/agents/"+escape(id))
 }
@@ -164,7 +167,7 @@ type Model struct {
 	ContextTokens int `json:"context_tokens"`
 }
 
-// ModelList is every model.
+// ModelList lists all configured models.
 type ModelList struct {
 	Models []Model `json:"models"`
 }

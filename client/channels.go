@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Channel is how a chat service's connection stands.
+// Channel is the status of the connection to a chat service.
 type Channel struct {
 	Name string `json:"name"`
 	// State is off, stopped, connecting, connected, disconnected or unlinked.
@@ -18,22 +18,22 @@ type Channel struct {
 	Agent       string    `json:"agent,omitempty"`
 	AccountID   string    `json:"account_id,omitempty"`
 	AccountName string    `json:"account_name,omitempty"`
-	// Linkable says that its account is linked with StartLogin.
+	// Linkable is set if the channel's account is linked with StartLogin.
 	Linkable bool `json:"linkable,omitempty"`
 
-	// These begin at the gateway's start.
+	// These fields cover the time since the gateway started.
 	LastReceivedAt time.Time `json:"last_received_at,omitzero"`
 	LastSentAt     time.Time `json:"last_sent_at,omitzero"`
 	Ignored        []Ignored `json:"ignored"`
 
-	// These count deliveries.
+	// These fields count the channel's deliveries by state.
 	Pending int `json:"pending"`
 	Failed  int `json:"failed"`
 	Unknown int `json:"unknown"`
 }
 
-// Ignored counts the messages that were ignored for one reason. Last is the id
-// of the latest one's sender, group or chat.
+// Ignored counts the incoming messages that were ignored for one reason. Last is the id of the
+// latest such message's sender, group or chat.
 type Ignored struct {
 	Reason string `json:"reason"`
 	Count  int    `json:"count"`
@@ -45,17 +45,19 @@ type ChannelList struct {
 	Channels []Channel `json:"channels"`
 }
 
-// Login is how the linking of an account stands.
+// Login is the progress of linking an account.
 type Login struct {
 	// State is none, waiting, linked or failed.
 	State string `json:"state"`
-	// Code is what is to be scanned. QR has its rows, in which 1 is dark, with no margin.
+	// Code is the text of the QR code to scan. QR has the code's rows, with 1 for a dark cell and
+	// no margin.
 	Code  string   `json:"code,omitempty"`
 	QR    []string `json:"qr,omitempty"`
 	Error string   `json:"error,omitempty"`
 }
 
-// Pairing is a stranger's request to talk, or the consent to it.
+// Pairing is an unknown sender's request to talk to an agent. Admitted is set once the request is
+// accepted.
 type Pairing struct {
 	Code      string    `json:"code"`
 	Channel   string    `json:"channel"`
@@ -79,12 +81,12 @@ type SendRequest struct {
 	Thread      string       `json:"thread,omitempty"`
 	Message     string       `json:"message,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
-	// IdempotencyKey makes a repeat of the request send nothing more. Send makes
-	// one up if it is empty.
+	// IdempotencyKey keeps a repeated request from sending a second message. Send generates a key
+	// if this is empty.
 	IdempotencyKey string `json:"-"`
 }
 
-// Delivery is the fate of a message to a chat. A Run's has only the first four fields.
+// Delivery is the status of an outgoing chat message. In a Run, only the first four fields are set.
 type Delivery struct {
 	ID string `json:"id,omitempty"`
 	// State is pending, sent, failed or unknown.
@@ -95,7 +97,7 @@ type Delivery struct {
 	Channel string `json:"channel,omitempty"`
 	Thread  string `json:"thread,omitempty"`
 	RunID   string `json:"run_id,omitempty"`
-	// Preview and Files are dropped once it has been sent.
+	// Preview and Files are empty once the message has been sent.
 	Preview   string    `json:"preview,omitempty"`
 	Files     []File    `json:"files,omitempty"`
 	MessageID string    `json:"message_id,omitempty"`
@@ -121,12 +123,12 @@ func (c *Client) Channels(ctx context.Context) (ChannelList, error) {
 
 func loginPath(channel string) string { return "/api/channels/" + escape(channel) + "/login" }
 
-// StartLogin begins to link a channel's account. Login then has each code to scan.
+// StartLogin starts linking a channel's account. Poll Login for each QR code to scan.
 func (c *Client) StartLogin(ctx context.Context, channel string) (Login, error) {
 	return call[Login](ctx, c, request{method: http.MethodPost, path: loginPath(channel)})
 }
 
-// Login returns how a channel's login stands.
+// Login returns the progress of a channel's login.
 func (c *Client) Login(ctx context.Context, channel string) (Login, error) {
 	return get[Login](ctx, c, loginPath(channel))
 }
@@ -136,23 +138,23 @@ func (c *Client) Logout(ctx context.Context, channel string) error {
 	return c.remove(ctx, loginPath(channel))
 }
 
-// Pairings lists the strangers who have asked to talk, and those who were admitted.
+// Pairings lists pairing requests, both waiting and admitted.
 func (c *Client) Pairings(ctx context.Context, p Page) (PairingList, error) {
 	return get[PairingList](ctx, c, "/api/pairings"+p.query())
 }
 
-// Pair admits whoever has a code.
+// Pair admits the sender who was given the pairing code.
 func (c *Client) Pair(ctx context.Context, code string) (Pairing, error) {
 	return call[Pairing](ctx, c, request{method: http.MethodPost, path: "/api/pairings/" + escape(code)})
 }
 
-// Unpair drops a request, or shuts out somebody who was admitted.
+// Unpair drops a pairing request, or removes a sender who was admitted.
 func (c *Client) Unpair(ctx context.Context, code string) error {
 	return c.remove(ctx, "/api/pairings/"+escape(code))
 }
 
-// Send sends a message to a chat. It returns once that has arrived or met its
-// first trouble, or after ten seconds. A pending delivery goes on by itself.
+// Send sends a message to a chat. It returns when the message is delivered or an attempt fails, or
+// after ten seconds. The gateway keeps trying to send a delivery that is still pending.
 func (c *Client) Send(ctx context.Context, r SendRequest) (Delivery, error) {
 	header := http.Header{idempotencyHeader: {cmp.Or(r.IdempotencyKey, rand.Text())}}
 	return call[Delivery](ctx, c, request{method: http.MethodPost, path: "/api/deliveries", header: header, body: r})
@@ -173,7 +175,7 @@ func (c *Client) RetryDelivery(ctx context.Context, id string) (Delivery, error)
 	return call[Delivery](ctx, c, request{method: http.MethodPost, path: "/api/deliveries/" + escape(id) + "/retry"})
 }
 
-// DiscardDelivery takes a failed or unknown delivery off the list.
+// DiscardDelivery removes a failed or unknown delivery from the outbox.
 func (c *Client) DiscardDelivery(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/deliveries/"+escape(id))
 }

@@ -31,26 +31,26 @@ type Client struct {
 	Token string
 	// HTTP is the client to use; http.DefaultClient if nil.
 	HTTP *http.Client
-	// Patience is how long a request that is safe to repeat keeps trying while
-	// the gateway is away, as in a restart. With zero it fails at once.
+	// Patience is how long the client retries while the gateway is unreachable, for example during
+	// a restart. Only requests that are safe to repeat are retried. Zero means no retries.
 	Patience time.Duration
 }
 
 // New makes a client for the gateway at a base URL.
 func New(baseURL, token string) *Client { return &Client{URL: baseURL, Token: token} }
 
-// Error is the gateway's refusal of a request, or the reason that a run failed.
+// Error is the reason why the gateway rejected a request, or why a run failed.
 type Error struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	// Status is the HTTP status of a refusal.
+	// Status is the HTTP status of a rejected request.
 	Status int `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// ErrUnreachable is in the chain of any error that means that the gateway could
-// not be reached, broke off, or is stopping.
+// ErrUnreachable is wrapped by every error that means the gateway could not be reached, dropped the
+// connection, or is stopping.
 var ErrUnreachable = errors.New("the gateway is not answering")
 
 // Page asks for part of a list. Cursor is empty, or the NextCursor of the page before.
@@ -59,7 +59,8 @@ type Page struct {
 	Cursor string
 }
 
-// query encodes the page with pairs of names and values, leaving out empty ones.
+// query returns the query string for the page and for pairs of names and values. It omits empty
+// values.
 func (p Page) query(pairs ...string) string {
 	values := url.Values{}
 	if p.Limit != 0 {
@@ -95,6 +96,8 @@ func (c *Client) remove(ctx context.Context, path string) error {
 	return err
 }
 
+// call sends a request and decodes the response. It retries a GET, or a request with an idempotency
+// key.
 func call[Out any](ctx context.Context, c *Client, r request) (out Out, err error) {
 	once := func() (bool, error) {
 		resp, err := c.open(ctx, r)
@@ -119,8 +122,8 @@ func call[Out any](ctx context.Context, c *Client, r request) (out Out, err erro
 	return out, err
 }
 
-// patiently repeats try while the gateway is unreachable. Patience starts anew
-// each time that try reports having reached it.
+// withRetries repeats try while the gateway is unreachable, for up to c.Patience. That period
+// starts again whenever try reports that it reached the gateway.
 func (c *Client) patiently(ctx context.Context, try func() (reached bool, err error)) error {
 	var since time.Time
 	for {
@@ -139,7 +142,7 @@ func (c *Client) patiently(ctx context.Context, try func() (reached bool, err er
 	}
 }
 
-// open sends a request, and returns the response if it is a success.
+// do sends a request once. It returns the response if the status is 2xx, and otherwise an error.
 func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	var body bytes.Buffer
 	if r.body != nil {
@@ -178,7 +181,8 @@ func (c *Client) unreadable(err error) error {
 	return fmt.Errorf("%s did not answer as a Reins gateway does: %w", c.URL, err)
 }
 
-// broken explains a failure of the connection, if there was one.
+// connectionError wraps a failure of the connection in ErrUnreachable. It returns nil if err is
+// nil.
 func (c *Client) broken(ctx context.Context, err error) error {
 	if err == nil {
 		return nil

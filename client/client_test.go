@@ -16,11 +16,11 @@ import (
 	"reins/client"
 )
 
-// cut ends an answer by breaking the connection.
+// dropConnection, at the end of an answer, makes the server abort the connection.
 const cut = "<cut>"
 
-// scripted returns a patient client of a server that gives each answer in turn,
-// and a function that lists the values of a header in the requests so far.
+// scriptedServer starts a server that gives each answer in turn. It returns a client that retries,
+// and a function that lists a header's values in the requests so far.
 func scripted(t *testing.T, answers ...string) (*client.Client, func(header string) []string) {
 	t.Parallel()
 	var mu sync.Mutex

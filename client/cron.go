@@ -7,14 +7,14 @@ import (
 	"time"
 )
 
-// Heartbeat has an agent look at its checklist at intervals.
+// Heartbeat makes an agent go through its checklist at intervals.
 type Heartbeat struct {
 	Every       string `json:"every"`
 	ActiveHours string `json:"active_hours,omitempty"`
 	Model       string `json:"model,omitempty"`
 }
 
-// ScheduleSettings are what a schedule is made with. It needs a Message, and one of
+// ScheduleSettings are a schedule's editable fields. A schedule needs a Message, and exactly one of
 // Cron, Every and At.
 type ScheduleSettings struct {
 	Agent       string `json:"agent,omitempty"`
@@ -23,7 +23,7 @@ type ScheduleSettings struct {
 
 	Cron  string `json:"cron,omitempty"`  // such as "0 9 * * 1-5"
 	Every string `json:"every,omitempty"` // such as "30m"
-	// At is such as "20m", "17:30" or "2027-01-31 09:00". It is given back in RFC 3339.
+	// At is a time such as "20m", "17:30" or "2027-01-31 09:00". Responses give it in RFC 3339.
 	At       string `json:"at,omitempty"`
 	Timezone string `json:"timezone,omitempty"`
 	Paused   bool   `json:"paused,omitempty"`
@@ -31,7 +31,8 @@ type ScheduleSettings struct {
 	DeleteAfterRun bool `json:"delete_after_run,omitempty"`
 
 	Message string `json:"message"`
-	// SessionKey names a session for the firings to share. Without it each has its own.
+	// SessionKey names a session that all firings share. If it is empty, each firing gets a new
+	// session.
 	SessionKey string `json:"session_key,omitempty"`
 	Model      string `json:"model,omitempty"`
 	Thinking   string `json:"thinking,omitempty"`
@@ -44,20 +45,21 @@ type ScheduleSettings struct {
 	Thread  string `json:"thread,omitempty"`
 }
 
-// Schedule is a standing order for runs.
+// Schedule starts a run at set times. Each such run is called a firing.
 type Schedule struct {
 	ID string `json:"id"`
 	ScheduleSettings
 	// When is the timing in words, and Status is active, running, paused, done or failed.
 	When   string `json:"when"`
 	Status string `json:"status"`
-	// Heartbeat marks one that follows its agent's settings.
+	// Heartbeat is set if the schedule comes from its agent's heartbeat setting.
 	Heartbeat bool `json:"heartbeat,omitempty"`
-	// MadeBy is whoever asked for it in a chat, as channel:id.
+	// MadeBy is the person who asked for the schedule in a chat, as channel:id.
 	MadeBy  string    `json:"made_by,omitempty"`
 	NextAt  time.Time `json:"next_at,omitzero"`
 	FiredAt time.Time `json:"fired_at,omitzero"`
-	// Failures counts those in a row, and Trouble says why the last firing failed or was left out.
+	// Failures counts consecutive failed firings. Trouble says why the last firing failed or was
+	// skipped.
 	Failures  int       `json:"failures,omitempty"`
 	Trouble   string    `json:"trouble,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
@@ -70,7 +72,7 @@ type ScheduleList struct {
 	NextCursor string     `json:"next_cursor,omitempty"`
 }
 
-// Schedules lists an agent's schedules, or else all.
+// Schedules lists an agent's schedules, or all schedules if agent is empty.
 func (c *Client) Schedules(ctx context.Context, agent string, p Page) (ScheduleList, error) {
 	return get[ScheduleList](ctx, c, "/api/cron"+p.query("agent", agent))
 }
@@ -85,13 +87,13 @@ func (c *Client) CreateSchedule(ctx context.Context, s ScheduleSettings) (Schedu
 	return send[Schedule](ctx, c, http.MethodPost, "/api/cron", s)
 }
 
-// UpdateSchedule applies a JSON merge patch to a schedule's settings. Any of cron, every
-// and at takes the place of the others.
+// UpdateSchedule applies a JSON merge patch to a schedule's settings. Setting one of cron, every
+// and at clears the other two.
 func (c *Client) UpdateSchedule(ctx context.Context, id string, patch json.RawMessage) (Schedule, error) {
 	return send[Schedule](ctx, c, http.MethodPatch, "/api/cron/"+escape(id), patch)
 }
 
-// DeleteSchedule removes a schedule. Its runs stay.
+// DeleteSchedule deletes a schedule. Its runs are kept.
 func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
 	return c.remove(ctx, "/api/cron/"+escape(id))
 }

@@ -29,7 +29,8 @@ const (
 	StreamCredit    Stream = "credit"    // {seq, class, q, by}
 )
 
-// Event is an entry in a run's log. Live text has no Seq.
+// Event is an entry in a run's log. Live text, which is streamed before it is stored, has a Seq of
+// zero.
 type Event struct {
 	Seq    int64           `json:"seq,omitempty"`
 	Stream Stream          `json:"stream"`
@@ -60,7 +61,7 @@ type ToolStep struct {
 	IsError bool            `json:"is_error,omitempty"`
 }
 
-// ApprovalStep reports that an approval is pending, or how it was settled.
+// ApprovalStep reports that an approval is pending, or how it was decided.
 type ApprovalStep struct {
 	ID     string `json:"id"`
 	State  string `json:"state"`
@@ -68,7 +69,7 @@ type ApprovalStep struct {
 	Tool   string `json:"tool,omitempty"`
 }
 
-// JobStep is a job agent's own word on its progress.
+// JobStep is a progress report from a job agent.
 type JobStep struct {
 	State        string `json:"state"`
 	Phase        string `json:"phase,omitempty"`
@@ -78,17 +79,17 @@ type JobStep struct {
 	ErrorCode    string `json:"errorCode,omitempty"`
 }
 
-// Notice says why a run is slow or what it changed. Its kind is retry,
-// compaction or warning. A retry voids the text of the message under way.
+// Notice explains a delay in a run, or a change that the run made. Its kind is retry, compaction,
+// plan or warning. After a retry, discard the text of the unfinished message.
 type Notice struct {
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
 }
 
-// Follow yields a run's events after the one numbered after, until the run has
-// ended or there is an error. It reconnects within Patience. Each piece of text
-// comes once: an assistant event holds only what live ones have not. A resume
-// voids the message that was under way, and the agent begins it again.
+// Follow yields a run's events whose Seq is greater than after, until the run ends or an error
+// occurs. It reconnects for up to c.Patience. No text is yielded twice: a stored assistant event is
+// trimmed to the text that live events have not carried. After a resume event, discard the
+// unfinished message, because the agent starts it again.
 func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		f := follower{seq: after}
@@ -101,7 +102,7 @@ func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[E
 			defer func() { _ = resp.Body.Close() }()
 			err = f.read(resp.Body, yield)
 			if errors.Is(err, errBadEvent) || errors.Is(err, sse.ErrTooLarge) {
-				return true, c.unreadable(err) // asking again would give the same
+				return true, c.unreadable(err) // a retry would read the same event
 			}
 			return true, c.broken(ctx, err)
 		})
@@ -113,13 +114,14 @@ func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[E
 
 var errBadEvent = errors.New("an event cannot be read")
 
+// follower remembers a position in a run's events across reconnections, so that no text is yielded twice.
 type follower struct {
-	seq   int64 // of the last stored event
+	seq   int64 // the Seq of the last stored event
 	shown int   // bytes of live text yielded since then
 }
 
-// read yields one connection's events. The gateway ends a response properly
-// only when the run has ended.
+// read yields the events of one connection. The gateway ends a response cleanly only when the run
+// has ended.
 func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
 	received := 0 // bytes of live text since the last stored event
 	for events := sse.NewReader(body); ; {
@@ -139,7 +141,9 @@ func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
 		if e.Seq == 0 {
 			f.shown = max(f.shown, received)
 		} else {
-			repeated, f.seq, f.shown, received = f.shown, e.Seq, 0, 0
+			repeated = f.shown
+			*f = follower{seq: e.Seq}
+			received = 0
 		}
 		if e.Stream == StreamAssistant && repeated > 0 {
 			e.Data, _ = json.Marshal(Text{Delta: text.Delta[min(repeated, len(text.Delta)):]}) // cannot fail

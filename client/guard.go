@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Approval is a question to a person about one exact action. Its state is
-// pending, approved, denied or expired.
+// Approval is a request for a person to allow one exact action. Its state is pending, approved,
+// denied or expired.
 type Approval struct {
 	ID          string `json:"id"`
 	RunID       string `json:"run_id"`
@@ -19,7 +19,8 @@ type Approval struct {
 	Tool        string `json:"tool"`
 	RequestHash string `json:"request_hash"`
 	Summary     string `json:"summary"`
-	// Grantable says that it can be approved with Always. It is then Standing.
+	// Grantable is set if the approval can be approved with Always, which makes it Standing until
+	// it is revoked.
 	Grantable bool      `json:"grantable"`
 	Standing  bool      `json:"standing"`
 	CreatedAt time.Time `json:"created_at"`
@@ -31,8 +32,8 @@ type Approval struct {
 // Decision answers an approval with "approved" or "denied".
 type Decision struct {
 	Decision string `json:"decision"`
-	// Always lets the agent run the very same command again without asking. It
-	// counts for this once only where the approval is not Grantable.
+	// Always lets the agent run exactly the same command again without asking. If the approval is
+	// not Grantable, only this one action is approved.
 	Always bool `json:"always,omitempty"`
 }
 
@@ -52,7 +53,11 @@ type ApprovalList struct {
 
 // Approvals lists approvals.
 func (c *Client) Approvals(ctx context.Context, q ApprovalQuery) (ApprovalList, error) {
-	return get[ApprovalList](ctx, c, "/api/approvals"+q.query("state", q.State, "run_id", q.RunID, "standing", map[bool]string{true: "true"}[q.Standing]))
+	filters := []string{"state", q.State, "run_id", q.RunID}
+	if q.Standing {
+		filters = append(filters, "standing", "true")
+	}
+	return get[ApprovalList](ctx, c, "/api/approvals"+q.query(filters...))
 }
 
 // Approval returns an approval.
@@ -84,9 +89,9 @@ type AuditEntry struct {
 	ApprovalID  string    `json:"approval_id,omitempty"`
 	Reason      string    `json:"reason,omitempty"`
 	Actor       string    `json:"actor,omitempty"`
-	// ReportedByAgent marks an outside agent's claim, which Reins did not witness.
+	// ReportedByAgent is set if an outside agent reported the action, and Reins did not observe it.
 	ReportedByAgent bool `json:"reported_by_agent,omitempty"`
-	// Hash links the entry to all those before it.
+	// Hash chains the entry to all earlier entries.
 	Hash string `json:"hash"`
 }
 
@@ -105,7 +110,7 @@ type AuditList struct {
 // AuditVerdict is the outcome of checking the audit log.
 type AuditVerdict struct {
 	OK bool `json:"ok"`
-	// Entries counts the sound ones, and Head names the last of them.
+	// Entries counts the valid entries, and Head identifies the last valid entry.
 	Entries int64  `json:"entries"`
 	Head    string `json:"head,omitempty"`
 	Problem string `json:"problem,omitempty"`
@@ -116,13 +121,13 @@ func (c *Client) Audit(ctx context.Context, q AuditQuery) (AuditList, error) {
 	return get[AuditList](ctx, c, "/api/audit"+q.query("run_id", q.RunID))
 }
 
-// VerifyAudit checks the audit log. anchor, if set, is the Head of an earlier
-// verdict, which must still be part of the log.
+// VerifyAudit checks the audit log's hash chain. anchor, if set, is the Head from an earlier check,
+// which must still be in the log.
 func (c *Client) VerifyAudit(ctx context.Context, anchor string) (AuditVerdict, error) {
 	return get[AuditVerdict](ctx, c, "/api/audit/verify"+Page{}.query("anchor", anchor))
 }
 
-// Spend is what one agent spent on one model in one day, a date in UTC.
+// Spend is what one agent spent on one model in one day. Day is a date in UTC.
 type Spend struct {
 	Day   string   `json:"day"`
 	Agent string   `json:"agent"`

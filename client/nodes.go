@@ -9,14 +9,14 @@ import (
 type Node struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	// Leads is set for the one that has the channels, schedules, runners and pull agents.
+	// Leads is set for the leader, which handles channels, schedules, runners and pull workers.
 	Leads bool `json:"leads"`
-	// Answered is set for the one that gave the list.
+	// Answered is set for the node that served this request.
 	Answered bool      `json:"answered"`
 	JoinedAt time.Time `json:"joined_at,omitzero"`
 }
 
-// NodeList is a cluster's nodes, the eldest first.
+// NodeList lists a cluster's nodes, oldest first.
 type NodeList struct {
 	Nodes []Node `json:"nodes"`
 }

@@ -11,8 +11,8 @@ type Runner struct {
 	Name string `json:"name"`
 	// State is invited, connected or away.
 	State string `json:"state"`
-	// Agents are those that the gateway has placed on it, and Offers those that its
-	// own config has. An agent must be in both.
+	// Agents lists the agents that the gateway assigns to the runner, and Offers lists the agents
+	// in the runner's own config. An agent must be in both lists to run there.
 	Agents    []string  `json:"agents,omitempty"`
 	Offers    []string  `json:"offers,omitempty"`
 	Share     string    `json:"share,omitempty"`
@@ -24,17 +24,17 @@ type Runner struct {
 	JoinBy time.Time `json:"join_by,omitzero"`
 }
 
-// RunnerList has every runner, by name.
+// RunnerList lists all runners, sorted by name.
 type RunnerList struct {
 	Runners []Runner `json:"runners"`
 }
 
-// RunnerRequest asks for a runner.
+// RunnerRequest names a runner to add.
 type RunnerRequest struct {
 	Name string `json:"name"`
 }
 
-// Invitation has the token with which a runner joins, once and within a day.
+// Invitation holds a runner's join token, which works once and expires after a day.
 type Invitation struct {
 	Name  string `json:"name"`
 	Token string `json:"token"`
@@ -45,12 +45,12 @@ func (c *Client) Runners(ctx context.Context) (RunnerList, error) {
 	return get[RunnerList](ctx, c, "/api/runners")
 }
 
-// AddRunner adds a runner, or makes a new token for one that has not joined.
+// AddRunner adds a runner. If the runner exists but has not joined, it gets a new join token.
 func (c *Client) AddRunner(ctx context.Context, r RunnerRequest) (Invitation, error) {
 	return send[Invitation](ctx, c, http.MethodPost, "/api/runners", r)
 }
 
-// RemoveRunner cuts a runner off, and fails its runs.
+// RemoveRunner disconnects and removes a runner, and fails its runs.
 func (c *Client) RemoveRunner(ctx context.Context, name string) error {
 	return c.remove(ctx, "/api/runners/"+escape(name))
 }

@@ -33,12 +33,13 @@ type RunRequest struct {
 	Message string `json:"message"`
 	// Agent is "main" by default, or the agent that SessionKey names.
 	Agent string `json:"agent,omitempty"`
-	// SessionKey names a conversation. Without one the run has its own. Label,
-	// if set, becomes the session's.
+	// SessionKey names a conversation to continue. If it is empty, the run gets a new session.
+	// Label, if set, becomes the session's label.
 	Label       string       `json:"label,omitempty"`
 	SessionKey  string       `json:"session_key,omitempty"`
 	Attachments []Attachment `json:"attachments,omitempty"`
-	// Deliver sends the reply to a chat: Channel and To, or the session's last.
+	// Deliver sends the reply to the chat that Channel and To name, or else to the session's last
+	// chat.
 	Deliver bool   `json:"deliver,omitempty"`
 	Channel string `json:"channel,omitempty"`
 	To      string `json:"to,omitempty"`
@@ -48,8 +49,8 @@ type RunRequest struct {
 	ExpectedAnswer string `json:"expected_answer,omitempty"`
 	Check          string `json:"check,omitempty"`
 
-	// IdempotencyKey makes a repeat of the request give the same run. Submit
-	// makes one up if it is empty.
+	// IdempotencyKey makes a repeated request return the same run. Submit generates a key if this
+	// is empty.
 	IdempotencyKey string `json:"-"`
 }
 
@@ -82,16 +83,16 @@ type Run struct {
 	SessionKey string `json:"session_key"`
 	SessionID  string `json:"session_id"`
 	State      State  `json:"state"`
-	Runner     string `json:"runner,omitempty"` // once it has been given to one
-	// ScheduleID is set if the run is a firing.
+	Runner     string `json:"runner,omitempty"` // set once the run is assigned to a runner
+	// ScheduleID is set if a schedule started the run.
 	ScheduleID string `json:"schedule_id,omitempty"`
-	// ParentID is that of the run that handed this one its work, if any.
+	// ParentID is the id of the run that delegated this run, if any.
 	ParentID    string    `json:"parent_id,omitempty"`
 	Message     string    `json:"message"`
 	Attachments []File    `json:"attachments,omitempty"`
 	From        Sender    `json:"from,omitzero"`
 	Output      string    `json:"output"`
-	Files       []File    `json:"files,omitempty"` // that go with the output
+	Files       []File    `json:"files,omitempty"` // files that go with the output
 	Error       *Error    `json:"error,omitempty"`
 	Route       Route     `json:"route"`
 	Delivery    *Delivery `json:"delivery,omitempty"`
@@ -99,7 +100,7 @@ type Run struct {
 	Usage       Usage     `json:"usage"`
 	// Result's shape depends on the agent's runtime.
 	Result json.RawMessage `json:"result,omitempty"`
-	// Credit is set if the run was scored, and Verdict if a person has given one.
+	// Credit is set if the run was scored. Verdict is set if a person has rated the run up or down.
 	Credit    *Credit   `json:"credit,omitempty"`
 	Verdict   string    `json:"verdict,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
@@ -162,7 +163,7 @@ func (c *Client) Submit(ctx context.Context, r RunRequest) (Run, error) {
 	return call[Run](ctx, c, request{method: http.MethodPost, path: "/api/runs", header: header, body: r})
 }
 
-// Run returns a run as it stands.
+// Run returns a run's current state.
 func (c *Client) Run(ctx context.Context, id string) (Run, error) {
 	return get[Run](ctx, c, "/api/runs/"+escape(id))
 }
@@ -185,8 +186,8 @@ func (c *Client) Runs(ctx context.Context, q RunQuery) (RunList, error) {
 	return get[RunList](ctx, c, "/api/runs"+q.query("agent", q.Agent, "state", string(q.State), "session_key", q.SessionKey))
 }
 
-// Cancel asks a run to end. One that is being worked on ends a moment later.
+// Cancel cancels a run. A run that is already working ends shortly after Cancel returns.
 func (c *Client) Cancel(ctx context.Context, id string) (Run, error) {
-	header := http.Header{idempotencyHeader: {"cancel"}} // marks it as safe to repeat
+	header := http.Header{idempotencyHeader: {"cancel"}} // any key makes call retry the request
 	return call[Run](ctx, c, request{method: http.MethodPost, path: "/api/runs/" + escape(id) + "/cancel", header: header})
 }

@@ -21,7 +21,8 @@ type Session struct {
 	UpdatedAt   time.Time `json:"updated_at"`
 }
 
-// SessionSettings are what UpdateSession can change. Empty leaves the choice to the agent.
+// SessionSettings are the fields that UpdateSession can change. An empty field means the agent's
+// setting.
 type SessionSettings struct {
 	Label      string `json:"label,omitempty"`
 	Model      string `json:"model,omitempty"`

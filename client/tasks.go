@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Credit is an agent's standing after a run was scored.
+// Credit is an agent's credit score after one of its runs was scored.
 type Credit struct {
 	// PreviousScore is nil for the agent's first scored run.
 	PreviousScore *int      `json:"previousScore"`
@@ -61,7 +61,7 @@ func (c *Client) SetVerdict(ctx context.Context, id, verdict string) (Run, error
 	return send[Run](ctx, c, http.MethodPost, "/api/runs/"+escape(id)+"/verdict", req)
 }
 
-// CreditHistory returns an agent's.
+// CreditHistory returns the latest changes to an agent's credit.
 func (c *Client) CreditHistory(ctx context.Context, agent string) (CreditHistory, error) {
 	return get[CreditHistory](ctx, c, "/api/agents/"+escape(agent)+"/credit-history")
 }
@@ -87,8 +87,8 @@ type TaskRequest struct {
 	Check          string       `json:"check,omitempty"`
 }
 
-// Task is a run in that shape. Its status is queued, running, processing,
-// completed or failed.
+// Task is a run in the format that webhook agents' tools use. Its status is queued, running,
+// processing, completed or failed.
 type Task struct {
 	ID      string      `json:"taskId"`
 	Status  string      `json:"status"`
@@ -101,12 +101,12 @@ type Task struct {
 	Late     bool          `json:"late,omitempty"`
 	Events   []TaskEvent   `json:"events"`
 	Attempts []TaskAttempt `json:"attempts"`
-	// Hint suggests why an open task hears nothing, or is the run's latest
-	// warning, such as of a check that could not be started.
+	// Hint suggests why an open task has had no callback. Otherwise it is the run's latest warning,
+	// for example that a check could not be started.
 	Hint string `json:"hint,omitempty"`
 }
 
-// TaskResult is what an agent claimed of its work, and whether that was verified.
+// TaskResult is the agent's own report of its work, and whether that report was verified.
 type TaskResult struct {
 	Success      bool     `json:"success"`
 	Plan         string   `json:"plan"`

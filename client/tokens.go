@@ -16,7 +16,7 @@ type TokenRequest struct {
 type Token struct {
 	Name   string   `json:"name"`
 	Scopes []string `json:"scopes"`
-	// Secret is given once, by CreateToken.
+	// Secret is set only in the result of CreateToken.
 	Secret    string    `json:"token,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 }
@@ -42,7 +42,7 @@ func (c *Client) RevokeToken(ctx context.Context, name string) error {
 	return c.remove(ctx, "/api/tokens/"+escape(name))
 }
 
-// Info describes the gateway, and the token that asked.
+// Info describes the gateway and the caller's token.
 type Info struct {
 	Version string   `json:"version"`
 	Name    string   `json:"token_name"`
@@ -54,16 +54,16 @@ type Info struct {
 	DefaultBudget        Budget   `json:"default_budget"`
 }
 
-// Info returns the gateway's.
+// Info returns the gateway's version and settings, and the caller's name and scopes.
 func (c *Client) Info(ctx context.Context) (Info, error) { return get[Info](ctx, c, "/api/info") }
 
-// SignInLink opens the console once, within 15 minutes, with the scopes of the
-// token that asked for it.
+// SignInLink is a link that signs a browser in to the console, with the scopes of the token that
+// requested it. The link works once, and expires after 15 minutes.
 type SignInLink struct {
 	URL string `json:"url"`
 }
 
-// SignInLink makes one.
+// SignInLink creates a sign-in link for the console.
 func (c *Client) SignInLink(ctx context.Context) (SignInLink, error) {
 	return send[SignInLink](ctx, c, http.MethodPost, "/api/signin-links", nil)
 }

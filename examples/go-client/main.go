@@ -20,7 +20,7 @@ func main() {
 		log.Fatal("usage: go-client AGENT MESSAGE")
 	}
 	c := client.New(os.Getenv("REINS_URL"), os.Getenv("REINS_TOKEN"))
-	c.Patience = 30 * time.Second // ride out a restart
+	c.Patience = 30 * time.Second // keep retrying while the gateway restarts
 	if err := ask(context.Background(), c, os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}

@@ -1,11 +1,11 @@
-// Package console serves the web console. The console is a client of the REST
-// door like any other: plain ES modules, with no build step and nothing loaded
-// from elsewhere. This package adds only its files and its way of signing in.
+// Package console serves the web console's files, and signs browsers in and out. The console is an
+// ordinary client of the REST API, written as plain ES modules with no build step and no
+// third-party resources.
 //
-// A session's credential is cut in two. One half is an HttpOnly cookie, which
-// no script can read. The other is kept by the page and sent as a header, which
-// no other site can do; nor can a server on another port of the same host, to
-// which browsers do give the cookie.
+// A session's credential is split in two. One half is an HttpOnly cookie, which scripts cannot
+// read. The page stores the other half, the proof, and sends it in a header. Other sites cannot
+// read the proof, and neither can a server on another port of the same host, although browsers do
+// send that server the cookie.
 package console
 
 import (
@@ -37,8 +37,11 @@ const (
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
-// pages are the paths at which the console opens.
-var pages = []string{"/{$}", "/signin", "/chat", "/runs", "/runs/{id}", "/approvals", "/schedules", "/schedules/{id}", "/profile", "/runners", "/channels", "/usage", "/audit", "/tokens"}
+// pages are the paths that serve index.html.
+var pages = []string{
+	"/{$}", "/signin", "/chat", "/runs", "/runs/{id}", "/approvals", "/schedules", "/schedules/{id}",
+	"/profile", "/runners", "/channels", "/usage", "/audit", "/tokens",
+}
 
 // Console serves the console's routes.
 type Console struct {
@@ -46,8 +49,8 @@ type Console struct {
 	Log  *slog.Logger
 }
 
-// Around serves the console, and passes every other request to api, with the
-// console's session as its token if it has no other.
+// Around returns a handler that serves the console, and passes every other request to api. A
+// request with no Authorization header gets its console session as the bearer token.
 func (c *Console) Around(api http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	for _, page := range pages {
@@ -100,7 +103,8 @@ func cookieNameFor(r *http.Request) string {
 func setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {
 	http.SetCookie(w, &http.Cookie{
 		Name: cookieNameFor(r), Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode,
-		// The browser says how it reached the page, which a proxy in between hides.
+		// A proxy that terminates TLS hides the scheme from the gateway, but the browser's Origin
+		// header has it.
 		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https://"),
 	})
 }
@@ -115,12 +119,13 @@ type signedIn struct {
 }
 
 func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
-	// Another site's page cannot send this type without asking, and gets no leave.
+	// A page on another site needs a CORS preflight to send this content type, and the gateway
+	// approves no preflight.
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		c.answer(w, "", run.Errorf(run.CodeInvalid, "the body must be application/json"))
 		return
 	}
-	data, _ := io.ReadAll(io.LimitReader(r.Body, 4<<10)) // what is cut short is no JSON
+	data, _ := io.ReadAll(io.LimitReader(r.Body, 4<<10)) // a truncated body fails to decode below
 	var body signInBody
 	err := run.DecodeStrict(data, &body)
 	var session string
@@ -147,7 +152,8 @@ func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Console) answer(w http.ResponseWriter, proof string, err error) {
-	body, status := signedIn{Proof: proof}, http.StatusOK
+	body := signedIn{Proof: proof}
+	status := http.StatusOK
 	if err != nil {
 		body.Error = run.Public(err)
 		switch body.Error.Code {

@@ -21,17 +21,19 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// rig is a Clock whose time the test sets, with an engine whose runs end as answer says.
+// fixture is a Scheduler with a fake clock and a real engine. It also acts as the runtime, whose
+// runs return the result of answer, and as the chat channels.
 type rig struct {
 	*Scheduler
 	t      *testing.T
 	millis atomic.Int64
 	answer atomic.Pointer[func() (string, error)]
-	told   sync.Map // texts, by key
+	told   sync.Map // the messages sent to chats, by idempotency key
 }
 
 func newRig(t *testing.T, db store.Options) *rig {
-	g, s := &rig{t: t}, storetest.Open(t, db)
+	g := &rig{t: t}
+	s := storetest.Open(t, db)
 	g.says("done", nil)
 	g.set("2027-03-13T00:00Z")
 	runtimes := registry.Runtimes{Default: "assistant", ByName: map[run.RuntimeName]run.Runtime{"assistant": g, "echo": program{g}}}
@@ -41,7 +43,9 @@ func newRig(t *testing.T, db store.Options) *rig {
 	var running sync.WaitGroup
 	running.Go(func() { e.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	g.Scheduler = New(Options{Store: s, Engine: e, Agents: agents, Roots: workspace.Roots{Default: t.TempDir()}, Post: g, Log: slog.New(slog.DiscardHandler)})
+	g.Scheduler = New(Options{
+		Store: s, Engine: e, Agents: agents, Roots: workspace.Roots{Default: t.TempDir()}, Post: g, Log: slog.New(slog.DiscardHandler),
+	})
 	g.now = func() time.Time { return time.UnixMilli(g.millis.Load()) }
 	return g
 }
@@ -50,7 +54,7 @@ func each(t *testing.T, test func(*testing.T, *rig)) {
 	storetest.Each(t, func(t *testing.T, db store.Options) { test(t, newRig(t, db)) })
 }
 
-// program is the rig as a runtime that declares nothing.
+// plainRuntime is the fixture as a runtime with no capabilities.
 type program struct{ *rig }
 
 func (program) Capabilities() run.Capabilities { return run.Capabilities{} }
@@ -98,10 +102,10 @@ func (g *rig) add(t run.Timing) string {
 
 func (g *rig) get(id string) run.Schedule { return expect.Must(g.Get(g.t.Context(), id)) }
 
-// start fires what is due, and waits for nothing.
+// fireOnly fires the schedules that are due, without waiting for their runs.
 func (g *rig) start() { expect.Must(g.tick(g.t.Context(), func(store.Alarm) {})) }
 
-// work fires what is due, and sees each firing to its end.
+// fireAndWait fires the schedules that are due, and waits for each run to end.
 func (g *rig) work() {
 	g.start()
 	expect.Must(g.tick(g.t.Context(), func(a store.Alarm) { expect.OK(g.t, g.follow(g.t.Context(), a.ID, a.Open)) }))
@@ -113,7 +117,8 @@ func (g *rig) runs() []run.Run {
 	return runs
 }
 
-// at works at a time, and then requires so many runs in all, and a schedule's next firing.
+// expectAt sets the clock and calls fireAndWait. It then checks the total number of runs and a
+// schedule's next firing.
 func (g *rig) at(now string, runs int, id, next string) {
 	g.t.Helper()
 	g.set(now)
@@ -134,13 +139,16 @@ func TestEachFiringHappensOnce(t *testing.T) {
 		g.at("2027-03-13T13:00Z", 1, id, "2027-03-14T13:00Z")
 		g.at("2027-03-13T14:00Z", 1, id, "2027-03-14T13:00Z")
 
-		// A crash comes between the run and the advance.
+		// The gateway crashes after submitting the run and before advancing the schedule.
 		before := g.get(id)
 		g.at("2027-03-14T13:00Z", 2, id, "2027-03-15T13:00Z")
-		expect.Must(g.store.UpdateSchedule(t.Context(), id, func(s *run.Schedule) error { *s = before; return nil }))
+		expect.Must(g.store.UpdateSchedule(t.Context(), id, func(s *run.Schedule) error {
+			*s = before
+			return nil
+		}))
 		g.at("2027-03-14T13:05Z", 2, id, "2027-03-15T13:00Z")
 
-		// After a week away, several nodes believe that they lead.
+		// After a week of downtime, several nodes all act as leader.
 		g.set("2027-03-21T20:00Z")
 		var leaders sync.WaitGroup
 		for range 4 {
@@ -157,8 +165,12 @@ func TestEachFiringHappensOnce(t *testing.T) {
 }
 
 func TestFiringsDoNotPileUp(t *testing.T) {
-	g, gate := newRig(t, storetest.SQLite(t)), make(chan struct{})
-	g.answer.Store(new(func() (string, error) { <-gate; return "", nil }))
+	g := newRig(t, storetest.SQLite(t))
+	gate := make(chan struct{})
+	g.answer.Store(new(func() (string, error) {
+		<-gate
+		return "", nil
+	}))
 	id := g.add(hourly)
 	for hour := range 5 {
 		g.set(fmt.Sprintf("2027-03-13T0%d:00Z", hour+1))
@@ -195,7 +207,7 @@ func TestEditsKeepOrMoveTheNextFiring(t *testing.T) {
 	expect.Equal(t, "schedules left", len(expect.Must(g.List(t.Context(), ""))), 0)
 }
 
-func TestAOneOffThatFailsIsToldAndKept(t *testing.T) {
+func TestAOneOffThatFailsIsReportedAndKept(t *testing.T) {
 	g := newRig(t, storetest.SQLite(t))
 	g.says("", run.Errorf(run.CodeModelRejected, "the key is wrong"))
 	s := expect.Must(g.Add(t.Context(), run.Schedule{
@@ -209,7 +221,8 @@ func TestAOneOffThatFailsIsToldAndKept(t *testing.T) {
 
 func (g *rig) beat(h *run.Heartbeat) {
 	expect.Must(g.opts.Agents.Update(g.t.Context(), "main", func(a run.Agent) (run.Agent, error) {
-		a.Heartbeat, a.Timezone = h, "UTC"
+		a.Heartbeat = h
+		a.Timezone = "UTC"
 		return a, nil
 	}))
 	expect.OK(g.t, g.applyHeartbeats(g.t.Context()))
@@ -222,7 +235,8 @@ func (g *rig) writeChecklist(text string) {
 
 func TestHeartbeats(t *testing.T) {
 	const id = "heartbeat-main"
-	g, settings := newRig(t, storetest.SQLite(t)), &run.Heartbeat{Every: run.Duration(time.Hour), ActiveHours: "00:00-22:00"}
+	g := newRig(t, storetest.SQLite(t))
+	settings := &run.Heartbeat{Every: run.Duration(time.Hour), ActiveHours: "00:00-22:00"}
 	g.beat(nil)
 	expect.Equal(t, "schedules that nobody asked for", len(expect.Must(g.List(t.Context(), ""))), 0)
 	g.beat(settings)
@@ -240,7 +254,10 @@ func TestHeartbeats(t *testing.T) {
 	expect.Contains(t, g.runs()[0].Message, "HEARTBEAT.md:\n- look at the disk\n", "the disk is full")
 	g.at("2027-03-13T23:00Z", 2, id, "2027-03-14T00:00Z")
 
-	_, err := g.Update(t.Context(), id, func(s *run.Schedule) error { s.Message = "other"; return nil })
+	_, err := g.Update(t.Context(), id, func(s *run.Schedule) error {
+		s.Message = "other"
+		return nil
+	})
 	expect.Contains(t, err.Error(), "agents.main.heartbeat")
 	expect.Equal(t, "a removal", run.CodeOf(g.Remove(t.Context(), id)), run.CodeConflict)
 	g.beat(nil)
@@ -249,7 +266,8 @@ func TestHeartbeats(t *testing.T) {
 
 func TestTwelveDaysOfFailureCostThreeRunsAndOneNotice(t *testing.T) {
 	const id = "heartbeat-main"
-	g, settings := newRig(t, storetest.SQLite(t)), &run.Heartbeat{Every: run.Duration(30 * time.Minute)}
+	g := newRig(t, storetest.SQLite(t))
+	settings := &run.Heartbeat{Every: run.Duration(30 * time.Minute)}
 	g.writeChecklist("- look")
 	g.beat(settings)
 	g.says("", run.Errorf(run.CodeModelRejected, "the key is wrong"))
@@ -288,7 +306,7 @@ func TestARefusedFiringCountsAsAFailure(t *testing.T) {
 	expect.Contains(t, fmt.Sprint(g.notices()), "there is no agent")
 }
 
-func TestSchedulesAreBoundedAndGoWithTheirAgent(t *testing.T) {
+func TestSchedulesAreLimitedAndDeletedWithTheirAgent(t *testing.T) {
 	each(t, func(t *testing.T, g *rig) {
 		expect.Must(g.opts.Agents.Create(t.Context(), run.Agent{ID: "other", Runtime: "echo"}))
 		add := func(from run.Sender) error {

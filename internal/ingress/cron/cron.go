@@ -1,8 +1,9 @@
-// Package cron is the door by which time puts runs in.
+// Package cron stores schedules and starts their runs when they are due.
 //
-// A firing is an ordinary run, whose idempotency key is its schedule's id and due time.
-// It is submitted first, and the schedule is advanced after. Whoever finds a schedule
-// still due, after a crash or beside another leader, therefore finds the same run.
+// Each firing is an ordinary run, whose idempotency key is the schedule's id and due time. The
+// scheduler submits the run first and advances the schedule afterwards. If it crashes in between,
+// or if two nodes both act as leader, the second submission finds the same run, so nothing fires
+// twice.
 package cron
 
 import (
@@ -23,17 +24,17 @@ import (
 	"reins/internal/model"
 )
 
-// Post is the chat channels.
+// Post is what the scheduler needs from the chat channels.
 type Post interface {
-	// Address checks a chat. With no recipient, it gives the channel's owner.
+	// Address validates a chat. With no recipient, it returns the chat of the channel's owner.
 	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
-	// Standing returns a sender with the rights that they have now, if any.
+	// Standing returns a sender with their current rights, or an error if they have lost access.
 	Standing(ctx context.Context, channel session.Channel, agent string, was run.Sender) (run.Sender, error)
-	// Tell sends once for each key.
+	// Tell sends a message to a chat, at most once for each key.
 	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
-// Options are the parts that a Clock works with.
+// Options are a Scheduler's dependencies.
 type Options struct {
 	Store  *store.Store
 	Engine *engine.Engine
@@ -44,7 +45,8 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Scheduler keeps schedules on every node, and fires them where it runs.
+// Scheduler manages schedules. Every node can read and edit them, but only a node that calls Run
+// fires them on time.
 type Scheduler struct {
 	opts   Options
 	store  *store.Store
@@ -55,14 +57,14 @@ type Scheduler struct {
 	watchers map[chan Event]bool
 }
 
-// New makes a Clock.
+// New returns a Scheduler.
 func New(opts Options) *Scheduler {
 	c := &Scheduler{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
 	c.store.WatchSchedules(c.changed)
 	return c
 }
 
-// Zone names the time zone of an agent's schedules that name none.
+// defaultZone returns the time zone for an agent's schedules that do not name one.
 func (c *Scheduler) Zone(agent string) string {
 	a, _ := c.opts.Agents.Get(agentID(agent))
 	return cmp.Or(a.Timezone, hostZone())
@@ -85,12 +87,13 @@ func missing(err error, id string) error {
 	return err
 }
 
-// List returns an agent's schedules, or else all, oldest first.
+// List returns an agent's schedules, oldest first. If agent is empty, it returns all schedules.
 func (c *Scheduler) List(ctx context.Context, agent string) ([]run.Schedule, error) {
 	return c.store.Schedules(ctx, agent)
 }
 
-// Draft returns a new schedule as Add would store it, or Add's refusal.
+// Draft returns a new schedule as Add would store it, or the error that Add would return. It stores
+// nothing.
 func (c *Scheduler) Draft(s run.Schedule) (run.Schedule, error) {
 	s.Timezone = cmp.Or(s.Timezone, c.Zone(s.Agent))
 	s, err := Prepare(s, c.now())
@@ -109,8 +112,8 @@ func (c *Scheduler) Add(ctx context.Context, s run.Schedule) (run.Schedule, erro
 	return s, err
 }
 
-// link checks the agent, model and chat that a schedule names, where they differ from
-// what it named before. One that names something that has gone can thus still be paused.
+// checkReferences validates the agent, model and chat that a schedule names. It skips those that
+// have not changed, so a schedule that names a deleted agent or model can still be paused.
 func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
 	agent, err := c.opts.Agents.Get(s.Agent)
 	if err != nil && s.Agent != was.Agent {
@@ -121,7 +124,9 @@ func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
 			return invalid("%v", err)
 		}
 	}
-	if !s.Deliver || was.Deliver && s.Chat == was.Chat || s.Chat.Channel == session.Webchat || string(s.Chat.Channel)+s.Chat.To == "" {
+	unchanged := was.Deliver && s.Chat == was.Chat
+	unnamed := s.Chat.Channel == "" && s.Chat.To == ""
+	if !s.Deliver || unchanged || unnamed || s.Chat.Channel == session.Webchat {
 		return nil
 	}
 	chat, _, err := c.opts.Post.Address(run.Run{}, string(s.Chat.Channel), s.Chat.To)
@@ -129,9 +134,11 @@ func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
 	return err
 }
 
-// Revise returns what Update would make of a schedule, or Update's refusal.
+// Revise returns a schedule as Update would store it, or the error that Update would return. It
+// stores nothing.
 func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (run.Schedule, error) {
-	s, now := was, c.now()
+	s := was
+	now := c.now()
 	if err := change(&s); err != nil {
 		return was, err
 	}
@@ -141,16 +148,17 @@ func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (
 	if err := complete(&s, now); err != nil {
 		return was, err
 	}
-	but := s
-	but.Paused = was.Paused
-	if was.Heartbeat && !same(but, was) {
+	ignoringPause := s
+	ignoringPause.Paused = was.Paused
+	if was.Heartbeat && !same(ignoringPause, was) {
 		return was, errHeartbeat(was)
 	}
 	if s.Chat != was.Chat {
-		s.Creator.Session = "" // it is no longer that chat's, and has none of its memory
+		s.Creator.Session = "" // the schedule has left the chat that created it, and loses that chat's memory
 	}
 	if was.Paused && !s.Paused {
-		s.Failures, s.Trouble = 0, ""
+		s.Failures = 0
+		s.Trouble = ""
 	}
 	if s.Paused != was.Paused || !same(s.Timing, was.Timing) {
 		if err := wind(&s, now); err != nil {
@@ -161,10 +169,11 @@ func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (
 	return s, c.link(&s, was)
 }
 
-// same compares two values as they are stored.
+// equalJSON reports whether two values have the same stored form.
 func same[T any](a, b T) bool { return string(run.JSON(a)) == string(run.JSON(b)) }
 
-// Update stores what change makes of a schedule. change may be called twice, and must not block.
+// Update applies change to a schedule and stores the result. change may be called twice, and must
+// not block.
 func (c *Scheduler) Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
 	s, err := c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) (err error) {
 		*s, err = c.Revise(*s, change)
@@ -173,7 +182,7 @@ func (c *Scheduler) Update(ctx context.Context, id string, change func(*run.Sche
 	return s, missing(err, id)
 }
 
-// Remove deletes a schedule. A firing that is under way goes on.
+// Remove deletes a schedule. A firing that has already started continues.
 func (c *Scheduler) Remove(ctx context.Context, id string) error {
 	s, err := c.Get(ctx, id)
 	if err != nil {
@@ -184,7 +193,7 @@ func (c *Scheduler) Remove(ctx context.Context, id string) error {
 	return c.store.DeleteSchedule(ctx, id)
 }
 
-// Firings returns a schedule's latest runs, newest first, but for those that retention has removed.
+// Firings returns a schedule's latest runs, newest first. It skips runs that retention has deleted.
 func (c *Scheduler) Firings(ctx context.Context, id string) ([]run.Run, error) {
 	s, err := c.Get(ctx, id)
 	var runs []run.Run

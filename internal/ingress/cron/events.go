@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 )
 
-// maxUnread is how many events may wait for a watcher, which misses any more.
+// maxUnread is the size of a watcher's buffer. A watcher whose buffer is full misses events.
 const maxUnread = 64
 
 // Event is a change to a schedule, made on any node.
@@ -19,7 +20,7 @@ type Event struct {
 	Run *run.Run
 }
 
-// Watch gives each event from now until stop is called.
+// Watch returns a channel that receives events until stop is called.
 func (c *Scheduler) Watch() (events <-chan Event, stop func()) {
 	ch := make(chan Event, maxUnread)
 	c.mu.Lock()
@@ -32,8 +33,9 @@ func (c *Scheduler) Watch() (events <-chan Event, stop func()) {
 	}
 }
 
+// handleChange wakes the loop and notifies the watchers when the store reports a change.
 func (c *Scheduler) changed(ctx context.Context, change store.ScheduleChange) {
-	c.wake()
+	wake.Up(c.wakeUp)
 	c.mu.Lock()
 	watched := len(c.watchers) > 0
 	c.mu.Unlock()

@@ -16,18 +16,20 @@ import (
 	"reins/internal/core/store"
 )
 
-// keptFirings is how many of its runs a schedule lists.
+// keptFirings is how many recent runs a schedule remembers.
 const keptFirings = 20
 
-// skip is the reason why a firing is left out.
+// skipError is the reason why a firing was skipped. It does not count as a failure.
 type skip string
 
 func (s skip) Error() string { return string(s) }
 
-// fire makes one firing of a schedule that is due, however many it has missed.
+// fireDue starts one run for a schedule that is due, however many firings were missed, and advances
+// the schedule.
 func (c *Scheduler) fire(ctx context.Context, id string) error {
 	s, err := c.store.Schedule(ctx, id)
-	due, now := s.NextAt, c.now()
+	due := s.NextAt
+	now := c.now()
 	if err != nil || due.IsZero() || due.After(now) || s.Open != "" {
 		return err
 	}
@@ -41,7 +43,7 @@ func (c *Scheduler) fire(ctx context.Context, id string) error {
 	switch code := run.CodeOf(refusal); {
 	case refusal == nil, skipped:
 	case code == run.CodeStorage, code == run.CodeQueueFull, code == run.CodeUnavailable, code == run.CodeInternal:
-		return refusal
+		return refusal // the schedule stays due, and the loop retries
 	default:
 		if err := c.report(ctx, s, key, run.Public(refusal)); err != nil {
 			return err
@@ -51,14 +53,15 @@ func (c *Scheduler) fire(ctx context.Context, id string) error {
 		if refusal == nil {
 			record(s, r, now)
 		}
-		if !s.NextAt.Equal(due) { // somebody else has moved it
+		if !s.NextAt.Equal(due) { // an edit or another node has already rescheduled it
 			return nil
 		}
 		var stuck error
 		s.NextAt, stuck = next(s.Timing, now)
 		switch {
 		case stuck != nil:
-			s.Paused, s.Trouble = true, stuck.Error()
+			s.Paused = true
+			s.Trouble = stuck.Error()
 		case skipped:
 			s.Trouble = "skipped: " + refusal.Error()
 		case refusal != nil:
@@ -70,7 +73,8 @@ func (c *Scheduler) fire(ctx context.Context, id string) error {
 	return err
 }
 
-// Fire makes a firing now, even of a paused schedule, and leaves the next where it is.
+// Fire starts a run now, even if the schedule is paused. The time of the next firing does not
+// change.
 func (c *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 	s, err := c.Get(ctx, id)
 	if err != nil {
@@ -84,7 +88,7 @@ func (c *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 			return run.Run{}, err
 		}
 	}
-	// Two who ask at once get one firing.
+	// The key names the previous run, so that two concurrent calls start only one run.
 	after := strconv.FormatInt(s.CreatedAt.UnixMilli(), 10)
 	if len(s.Runs) > 0 {
 		after = s.Runs[0]
@@ -105,10 +109,12 @@ func (c *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 func record(s *run.Schedule, r run.Run, now time.Time) {
 	if !slices.Contains(s.Runs, r.ID) {
 		s.Runs = append([]string{r.ID}, s.Runs[:min(len(s.Runs), keptFirings-1)]...)
-		s.Open, s.FiredAt = r.ID, now
+		s.Open = r.ID
+		s.FiredAt = now
 	}
 }
 
+// submit starts a firing's run, or returns the run that already has the idempotency key.
 func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceCron, Key: key}
 	r, err = c.store.Earlier(ctx, identity)
@@ -133,8 +139,9 @@ func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r r
 			return r, err
 		}
 	}
-	if agent.Capabilities.StaysSilent { // a program gets its message as it was written
-		message = fmt.Sprintf("[Schedule %q fires. It is %s. Reply with what the user is to read, or %s.]\n%s", s.Name, s.Local(c.now()), run.Silence, message)
+	if agent.Capabilities.StaysSilent { // other agents are programs, which get the message unchanged
+		const format = "[Schedule %q fires. It is %s. Reply with what the user is to read, or %s.]\n%s"
+		message = fmt.Sprintf(format, s.Name, s.Local(c.now()), run.Silence, message)
 	}
 	chat, err := c.chatOf(ctx, s)
 	if err != nil {
@@ -142,18 +149,19 @@ func (c *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r r
 	}
 	options := run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout}
 	made := run.Run{SessionKey: s.Creator.Session, Input: run.Input{From: from}}
-	if who := audience.Of(made); s.Session == "" && who != audience.Owner { // it has a new session, but the same readers
+	if who := audience.Of(made); s.Session == "" && who != audience.Owner { // a new session keeps the creator's audience
 		options.Audience = new(string(who))
 	}
 	r, _, err = c.opts.Engine.Submit(ctx, engine.Request{
 		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from, Options: options,
-		Channel: string(cmp.Or(chat.Channel, session.Webchat)), Wish: session.RouteRequest{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
+		Channel: string(cmp.Or(chat.Channel, session.Webchat)),
+		Wish:    session.RouteRequest{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
 	})
 	return r, err
 }
 
-// chatOf returns where a schedule's replies go, if anywhere: to the chat that it
-// names, or else to its session's, or else to the owner.
+// replyChat returns where a schedule's replies go: the chat that the schedule names, or else its
+// session's last chat, or else the owner's chat. The route is empty if replies are not sent.
 func (c *Scheduler) chatOf(ctx context.Context, s run.Schedule) (session.LastRoute, error) {
 	wish := s.Chat
 	switch {
@@ -163,22 +171,26 @@ func (c *Scheduler) chatOf(ctx context.Context, s run.Schedule) (session.LastRou
 		return wish, nil
 	}
 	own, _ := session.Parse(s.Session, s.Agent)
-	// Only an owner's direct messages move the route of a main session.
+	// Only the owner's direct messages update a main session's last route, so that route leads to
+	// the owner.
 	for _, key := range []session.Key{own, session.Main(s.Agent), session.Main(session.DefaultAgent)} {
 		sess, err := c.store.Session(ctx, key.String())
-		switch last := sess.Last; {
-		case err != nil && !errors.Is(err, store.ErrNotFound):
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return wish, err
-		case last.To == "" || !slices.Contains(session.Deliverable, last.Channel) || wish.Channel != "" && wish.Channel != last.Channel:
-		case wish.To == "":
-			return last, nil
-		default:
-			wish.Channel = last.Channel
-			return wish, nil
 		}
+		last := sess.Last
+		reachable := last.To != "" && slices.Contains(session.Deliverable, last.Channel)
+		if !reachable || wish.Channel != "" && wish.Channel != last.Channel {
+			continue
+		}
+		if wish.To == "" {
+			return last, nil
+		}
+		wish.Channel = last.Channel
+		return wish, nil
 	}
 	chat, _, err := c.opts.Post.Address(run.Run{}, string(wish.Channel), wish.To)
-	if err != nil && wish.Channel == "" && wish.To == "" { // there is no owner to be reached
+	if err != nil && wish.Channel == "" && wish.To == "" { // no owner can be reached, so the reply is not sent
 		return session.LastRoute{}, nil
 	}
 	chat.Thread = wish.Thread

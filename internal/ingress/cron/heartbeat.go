@@ -1,7 +1,6 @@
 package cron
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -21,8 +20,8 @@ func errHeartbeat(s run.Schedule) error {
 	return run.Errorf(run.CodeConflict, "a heartbeat can only be paused, resumed or run here: change agents.%s.heartbeat for the rest", s.Agent)
 }
 
-// applyHeartbeats gives each agent with a heartbeat a schedule that follows its
-// settings, and takes away the others.
+// syncHeartbeats creates or updates a schedule for each agent that has a heartbeat setting, and
+// deletes all other heartbeat schedules.
 func (c *Scheduler) applyHeartbeats(ctx context.Context) error {
 	stale, err := c.store.Heartbeats(ctx)
 	for _, a := range c.opts.Agents.All() {
@@ -61,14 +60,16 @@ func (c *Scheduler) applyHeartbeat(ctx context.Context, id string, a run.Agent) 
 		if same(timing, s.Timing) {
 			return nil
 		}
-		s.Timing, s.UpdatedAt = want.Timing, want.UpdatedAt
+		s.Timing = want.Timing
+		s.UpdatedAt = want.UpdatedAt
 		return wind(s, now)
 	})
 	return err
 }
 
-// heartbeatMessage has all that a heartbeat knows, since each has a new session. An
-// agent whose workspace is elsewhere reads its checklist by itself.
+// heartbeatMessage builds a heartbeat's message. Each heartbeat has a new session, so the message
+// includes the last report and the checklist. An agent whose workspace may be on another machine
+// reads the checklist itself.
 func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
 	message := s.Message
 	if s.Said != "" {
@@ -91,8 +92,11 @@ func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error
 
 func (c *Scheduler) checklist(a run.Agent) (string, error) {
 	folder, err := c.opts.Roots.Open(a)
-	path, resolveErr := folder.Resolve(checklistFile)
-	if err := cmp.Or(err, resolveErr); err != nil {
+	if err != nil {
+		return "", err
+	}
+	path, err := folder.Resolve(checklistFile)
+	if err != nil {
 		return "", err
 	}
 	data, err := folder.Read(path)

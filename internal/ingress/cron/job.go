@@ -12,7 +12,8 @@ import (
 	"reins/internal/core/session"
 )
 
-// Job is a schedule as Clawdbot and OpenClaw write it, in their files and on the wire.
+// Job is a schedule in the format of Clawdbot and OpenClaw, as used in their files and their
+// protocol.
 type Job struct {
 	ID             string          `json:"id"`
 	AgentID        string          `json:"agentId"`
@@ -43,7 +44,7 @@ type JobTiming struct {
 	Zone     string `json:"tz,omitempty"`
 }
 
-// JobPayload is what a Job does. Clawdbot has its delivery here.
+// JobPayload is what a Job does. Clawdbot also keeps the delivery settings here.
 type JobPayload struct {
 	Kind     string       `json:"kind"`
 	Text     string       `json:"text,omitempty"`
@@ -54,7 +55,7 @@ type JobPayload struct {
 
 	Deliver  *bool   `json:"deliver,omitempty"`
 	Channel  string  `json:"channel,omitempty"`
-	Provider string  `json:"provider,omitempty"` // the oldest name of Channel
+	Provider string  `json:"provider,omitempty"` // Channel's name in the oldest files
 	To       address `json:"to,omitempty"`
 
 	ToolsAllow   []string `json:"toolsAllow,omitempty"`
@@ -70,7 +71,7 @@ type JobDelivery struct {
 	Thread  address `json:"threadId,omitempty"`
 }
 
-// JobState is how far a Job has come.
+// JobState describes a Job's last and next runs.
 type JobState struct {
 	NextRunAt     int64  `json:"nextRunAtMs,omitempty"`
 	RunningAt     int64  `json:"runningAtMs,omitempty"`
@@ -81,7 +82,7 @@ type JobState struct {
 	Errors        int    `json:"consecutiveErrors,omitempty"`
 }
 
-// address is text that may be written as a number.
+// stringOrNumber is an id that JSON may hold as a string or a number.
 type address string
 
 func (a *address) UnmarshalJSON(data []byte) error {
@@ -89,7 +90,8 @@ func (a *address) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Schedule returns what the job orders, for Prepare. It refuses what Reins cannot do.
+// Schedule converts the job to a schedule, which still needs Prepare. It rejects features that
+// Reins does not support.
 func (j Job) Schedule() (s run.Schedule, err error) {
 	p := j.Payload
 	s = run.Schedule{
@@ -137,7 +139,8 @@ func (j Job) session() (string, error) {
 }
 
 func (j Job) delivery(inMain bool) (deliver bool, chat session.LastRoute, err error) {
-	p, d := j.Payload, j.Delivery
+	p := j.Payload
+	d := j.Delivery
 	if d == nil {
 		d = &JobDelivery{Mode: "none", Channel: cmp.Or(p.Channel, p.Provider), To: p.To}
 		if *cmp.Or(p.Deliver, new(inMain || p.To != "")) {
@@ -161,7 +164,8 @@ func (w JobTiming) timing() (t run.Timing, err error) {
 	case w.Kind == "cron", w.Kind == "" && w.Expr != "":
 		t.Cron = w.Expr
 	case w.Kind == "every", w.Kind == "" && w.EveryMS != 0:
-		t.Every, t.Anchor = run.Duration(min(max(w.EveryMS, 1), 1<<43))*run.Duration(time.Millisecond), fromMillis(w.AnchorMS)
+		t.Every = run.Duration(min(max(w.EveryMS, 1), 1<<43)) * run.Duration(time.Millisecond) // clamped to avoid overflow
+		t.Anchor = fromMillis(w.AnchorMS)
 	case w.Kind != "at" && w.Kind != "":
 		err = invalid("a schedule of kind %.40q is not supported: use at, every or cron", w.Kind)
 	case w.At != "":
@@ -181,22 +185,27 @@ func fromMillis(ms int64) time.Time {
 
 func toMillis(t time.Time) int64 { return max(0, t.UnixMilli()) }
 
-// JobOf writes a schedule as OpenClaw does, or else as Clawdbot does.
+// JobOf converts a schedule to OpenClaw's format, or to Clawdbot's if openClaw is false.
 func JobOf(s run.Schedule, openClaw bool) Job {
 	j := Job{
 		ID: s.ID, AgentID: s.Agent, Name: s.Name, Description: s.Description, Enabled: new(!s.Paused), DeleteAfterRun: s.DeleteAfterRun,
 		CreatedAt: toMillis(s.CreatedAt), UpdatedAt: toMillis(s.UpdatedAt), SessionTarget: "session:" + s.Session, WakeMode: "now",
 		Payload: JobPayload{Kind: "agentTurn", Message: s.Message, Model: s.Model, Thinking: s.Thinking, Timeout: time.Duration(s.Timeout).Seconds()},
-		State:   JobState{NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt), LastStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures},
+		State: JobState{
+			NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt),
+			LastStatus: JobStatus(s.Ended), LastRunStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures,
+		},
 	}
-	j.State.LastRunStatus = j.State.LastStatus
 	if s.Open != "" {
 		j.State.RunningAt = j.State.LastRunAt
 	}
-	if key, _ := session.Parse(s.Session, s.Agent); s.Session == "" {
+	if s.Session == "" {
 		j.SessionTarget = "isolated"
-	} else if key.IsMain() {
-		j.SessionTarget, j.Payload.Kind, j.Payload.Text, j.Payload.Message = "main", "systemEvent", s.Message, ""
+	} else if key, _ := session.Parse(s.Session, s.Agent); key.IsMain() {
+		j.SessionTarget = "main"
+		j.Payload.Kind = "systemEvent"
+		j.Payload.Text = s.Message
+		j.Payload.Message = ""
 	}
 	switch {
 	case s.Cron != "":
@@ -208,26 +217,33 @@ func JobOf(s run.Schedule, openClaw bool) Job {
 	default:
 		j.When = JobTiming{Kind: "at", AtMS: toMillis(s.At)}
 	}
-	d := JobDelivery{Mode: "none", Channel: cmp.Or(string(s.Chat.Channel), "last"), To: address(s.Chat.To), Account: s.Chat.Account, Thread: address(s.Chat.Thread)}
+	d := JobDelivery{
+		Mode: "none", Channel: cmp.Or(string(s.Chat.Channel), "last"),
+		To: address(s.Chat.To), Account: s.Chat.Account, Thread: address(s.Chat.Thread),
+	}
 	if s.Deliver {
 		d.Mode = "announce"
 	}
 	if openClaw {
 		j.Delivery = &d
 	} else {
-		j.Payload.Deliver, j.Payload.Channel, j.Payload.To = &s.Deliver, d.Channel, d.To
+		j.Payload.Deliver = &s.Deliver
+		j.Payload.Channel = d.Channel
+		j.Payload.To = d.To
 	}
 	return j
 }
 
-// JobStatus is the word for how a firing ended.
+// JobStatus returns the Job format's name for a run's final state.
 func JobStatus(s run.State) string {
 	return map[run.State]string{run.Succeeded: "ok", run.Failed: "error", run.Cancelled: "skipped"}[s]
 }
 
-// PatchJob changes a schedule by a patch to its Job. What a Job cannot say stays as it is.
+// PatchJob applies a JSON merge patch, written in the Job format, to a schedule. Fields that a Job
+// cannot express keep their values.
 func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
-	base, given := JobOf(*s, openClaw), gjson.ParseBytes(patch)
+	base := JobOf(*s, openClaw)
+	given := gjson.ParseBytes(patch)
 	if !given.IsObject() {
 		return invalid("patch must be an object")
 	}
@@ -237,8 +253,10 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	if given.Get("payload.text").Str+given.Get("payload.message").Str != "" {
 		base.Payload.Text, base.Payload.Message = "", ""
 	}
-	if given.Get("sessionTarget").Str == "main" && base.SessionTarget != "main" || given.Get("payload.to").String() != "" {
-		base.Delivery, base.Payload.Deliver = nil, nil // either implies delivery, unless the patch says no
+	movesToMain := given.Get("sessionTarget").Str == "main" && base.SessionTarget != "main"
+	if movesToMain || given.Get("payload.to").String() != "" { // either implies delivery, unless the patch turns it off
+		base.Delivery = nil
+		base.Payload.Deliver = nil
 	}
 	var j Job
 	if err := run.Decode(run.Merge(run.JSON(base), patch), &j); err != nil {
@@ -254,8 +272,14 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	if j.Delivery == nil && to.Chat.Channel == s.Chat.Channel && to.Chat.To == s.Chat.To {
 		to.Chat = s.Chat
 	}
-	to.ID, to.CreatedAt, to.Hours, to.Creator, to.Heartbeat, to.ScheduleState = s.ID, s.CreatedAt, s.Hours, s.Creator, s.Heartbeat, s.ScheduleState
-	to.UpdatedAt, to.Timezone = s.UpdatedAt, cmp.Or(to.Timezone, s.Timezone)
+	to.ID = s.ID
+	to.CreatedAt = s.CreatedAt
+	to.UpdatedAt = s.UpdatedAt
+	to.Hours = s.Hours
+	to.Creator = s.Creator
+	to.Heartbeat = s.Heartbeat
+	to.ScheduleState = s.ScheduleState
+	to.Timezone = cmp.Or(to.Timezone, s.Timezone)
 	*s = to
 	return nil
 }

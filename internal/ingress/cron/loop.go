@@ -13,23 +13,22 @@ import (
 )
 
 const (
-	// glance bounds a sleep, since a timer knows nothing of a clock that is set or suspended.
+	// maxSleep bounds each timer, because a timer does not notice a change of the system clock or a
+	// suspended machine.
 	glance = time.Minute
-	// retryAfter is the wait when the ledger fails or is full.
+	// retryAfter is the delay after the database fails or the run queue is full.
 	retryAfter = 5 * time.Second
-	// wrongBy is how far ahead a past firing must lie for the clock to have been wrong then.
+	// maxClockSkew is how far in the future a last firing may lie before the scheduler concludes
+	// that the clock was wrong at the time, and recomputes the next firing.
 	wrongBy = 24 * time.Hour
 )
 
-func (c *Scheduler) wake() {
-	wake.Up(c.wakeUp)
-}
-
-// Run fires schedules until ctx ends. One node at a time should run it, and more do no harm.
+// Run fires schedules until ctx ends. One node at a time should call it, but concurrent calls are
+// safe.
 func (c *Scheduler) Run(ctx context.Context) {
 	var followers sync.WaitGroup
 	defer followers.Wait()
-	var followed sync.Map // run ids
+	var followed sync.Map // ids of the runs that a goroutine is waiting for
 	follow := func(a store.Alarm) {
 		if _, already := followed.LoadOrStore(a.Open, true); already {
 			return
@@ -37,14 +36,11 @@ func (c *Scheduler) Run(ctx context.Context) {
 		followers.Go(func() {
 			defer followed.Delete(a.Open)
 			for c.troubled(ctx, c.follow(ctx, a.ID, a.Open)) {
-				select {
-				case <-ctx.Done():
-				case <-time.After(retryAfter):
-				}
+				_ = wake.After(ctx, retryAfter, nil) // the loop's condition checks ctx
 			}
 		})
 	}
-	var applied <-chan struct{} // stands for the agents' settings that the heartbeats follow
+	var applied <-chan struct{} // identifies the version of the agents' settings that the heartbeats match
 	for ctx.Err() == nil {
 		var beatErr error
 		settings := c.opts.Agents.Changed()
@@ -62,7 +58,7 @@ func (c *Scheduler) Run(ctx context.Context) {
 	}
 }
 
-// troubled logs an error that is worth another try.
+// shouldRetry logs err and returns true, unless err is nil or ctx has ended.
 func (c *Scheduler) troubled(ctx context.Context, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
@@ -71,8 +67,8 @@ func (c *Scheduler) troubled(ctx context.Context, err error) bool {
 	return true
 }
 
-// tick fires what is due, hands over the firings whose end is to be seen, and returns
-// when the next is due. What it changes wakes the clock again.
+// tick fires the schedules that are due, calls follow for each schedule with an open run, and
+// returns when the next schedule is due. Any change that it stores wakes the loop for another tick.
 func (c *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until time.Time, failure error) {
 	alarms, err := c.store.Alarms(ctx)
 	for _, a := range alarms {
@@ -84,7 +80,7 @@ func (c *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until t
 			err = c.fire(ctx, a.ID)
 		case a.FiredAt.Sub(now) > wrongBy:
 			_, err = c.store.UpdateSchedule(ctx, a.ID, func(s *run.Schedule) error {
-				s.FiredAt = (time.Time{})
+				s.FiredAt = time.Time{}
 				if s.Repeats() {
 					return wind(s, now)
 				}
@@ -100,15 +96,18 @@ func (c *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until t
 	return until, cmp.Or(err, failure)
 }
 
-// sleep returns when there is news, when until has come if it is set, or when the clock has gone back.
+// sleep waits until a schedule or an agent changes, the time until arrives, or the system clock
+// goes back. If until is zero, it waits only for a change.
 func (c *Scheduler) sleep(ctx context.Context, until time.Time, settings <-chan struct{}) {
 	for last := c.now(); ; {
 		var alarm <-chan time.Time
-		if now := c.now(); !until.IsZero() {
+		if !until.IsZero() {
+			now := c.now()
 			if !now.Before(until) || now.Before(last) {
 				return
 			}
-			last, alarm = now, time.After(min(until.Sub(now), glance))
+			last = now
+			alarm = time.After(min(until.Sub(now), glance))
 		}
 		select {
 		case <-alarm:

@@ -15,18 +15,18 @@ import (
 const (
 	// maxFailures in a row pause a schedule.
 	maxFailures = 3
-	// rest, times the square of the failures so far, is left after each, so
-	// that a short outage does not pause a schedule that fires often.
+	// After a failure, a schedule waits at least failureBackoff times the square of its failure
+	// count, so that a short outage does not pause a schedule that fires often.
 	rest = 5 * time.Minute
 )
 
-// follow waits for a firing to end, and notes how it did.
+// awaitOutcome waits for a firing's run to end, and records the outcome in the schedule.
 func (c *Scheduler) follow(ctx context.Context, id, runID string) error {
 	r, err := c.store.Run(ctx, runID)
 	if err == nil && !r.State.Ended() {
 		r, err = c.opts.Engine.Wait(ctx, runID)
 	}
-	if err != nil && !errors.Is(err, store.ErrNotFound) { // retention may have been first
+	if err != nil && !errors.Is(err, store.ErrNotFound) { // retention may have deleted the run
 		return err
 	}
 	s, err := c.store.Schedule(ctx, id)
@@ -54,7 +54,8 @@ func settle(s *run.Schedule, r run.Run, now time.Time) {
 	case run.Failed:
 		countFailure(s, r.Error, now)
 	case run.Succeeded:
-		s.Failures, s.Trouble = 0, ""
+		s.Failures = 0
+		s.Trouble = ""
 		if reply, _ := r.Reply(); s.Heartbeat && reply.Text != "" {
 			s.Said = run.Clip(fmt.Sprintf("(%s) %s", s.Local(now), reply.Text), 1000)
 		}
@@ -63,10 +64,13 @@ func settle(s *run.Schedule, r run.Run, now time.Time) {
 
 func countFailure(s *run.Schedule, cause *run.Error, now time.Time) {
 	pause := atLastChance(*s)
-	s.Failures, s.Ended, s.Trouble = s.Failures+1, run.Failed, run.OneLine(cause.Message, 500)
+	s.Failures++
+	s.Ended = run.Failed
+	s.Trouble = run.OneLine(cause.Message, 500)
 	switch rested := now.Add(rest * time.Duration(s.Failures*s.Failures)); {
 	case pause:
-		s.Paused, s.NextAt = true, time.Time{}
+		s.Paused = true
+		s.NextAt = time.Time{}
 	case s.Repeats() && !s.Paused && s.NextAt.Before(rested):
 		s.NextAt, _ = next(s.Timing, rested)
 	}
@@ -76,19 +80,24 @@ func atLastChance(s run.Schedule) bool {
 	return s.Repeats() && !s.Paused && s.Failures+1 >= maxFailures
 }
 
-// report tells of a failure that is yet to be counted, if it ends its schedule: the
-// owner of a pause, and whoever waits for a one-off. The key makes it once.
+// notifyFailure sends a chat message if a failure, which has not been counted yet, will pause a
+// repeating schedule or end a one-off. The message goes to the owner, except that a one-off made by
+// a guest or in a group reports to its own chat. At most one message is sent for each key.
 func (c *Scheduler) report(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
-	name, why := markup.Literal(s.Name), markup.Literal(run.Clip(cause.Message, 500))
-	reader, text := run.Schedule{Agent: s.Agent, Deliver: true}, fmt.Sprintf("The schedule “%s” failed: %s", name, why)
+	name := markup.Literal(s.Name)
+	why := markup.Literal(run.Clip(cause.Message, 500))
+	reader := run.Schedule{Agent: s.Agent, Deliver: true} // names no chat, so it resolves to the owner's
+	text := fmt.Sprintf("The schedule “%s” failed: %s", name, why)
 	switch {
 	case atLastChance(s):
 		c.opts.Log.Warn("a schedule is paused after failing", "schedule", s.ID, "code", cause.Code)
-		text = fmt.Sprintf("The schedule “%s” failed %d times in a row, and is paused: %s\n\n`reins cron resume %s` starts it again.", name, s.Failures+1, why, s.ID)
+		text = fmt.Sprintf("The schedule “%s” failed %d times in a row, and is paused: %s\n\n`reins cron resume %s` starts it again.",
+			name, s.Failures+1, why, s.ID)
 	case s.Repeats():
 		return nil
-	case s.Creator.ID != "" && (!s.Creator.Owner || s.Creator.InGroup): // the cause is for the owner's eyes
-		reader, text = s, fmt.Sprintf("Sorry, the schedule “%s” failed (%s).", name, strings.ReplaceAll(string(cause.Code), "_", " "))
+	case s.Creator.ID != "" && (!s.Creator.Owner || s.Creator.InGroup): // only the owner may read the error message
+		reader = s
+		text = fmt.Sprintf("Sorry, the schedule “%s” failed (%s).", name, strings.ReplaceAll(string(cause.Code), "_", " "))
 	}
 	chat, err := c.chatOf(ctx, reader)
 	if err == nil && chat.To != "" {

@@ -12,15 +12,17 @@ import (
 const (
 	maxMessage = 16 << 10
 	maxName    = 256
-	// maxYears keeps a time within what every format and subtraction can hold.
+	// maxYears keeps times within the range of time.Duration and of every stored format.
 	maxYears = 100
-	// lateness is how far past a new one-off may be, for a caller whose clock or line is slow.
+	// maxLateness is how far in the past a new one-off may be, to allow for a caller's slow clock
+	// or connection.
 	lateness = time.Minute
 )
 
-// Prepare checks a new schedule, fills in what it leaves out, and works out its first firing.
+// Prepare validates a new schedule, fills in its defaults, and computes its first firing.
 func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
-	s.ID, s.CreatedAt = cmp.Or(s.ID, run.NewID()), cmp.Or(s.CreatedAt, now).UTC()
+	s.ID = cmp.Or(s.ID, run.NewID())
+	s.CreatedAt = cmp.Or(s.CreatedAt, now).UTC()
 	s.UpdatedAt = cmp.Or(s.UpdatedAt, s.CreatedAt).UTC()
 	if err := complete(&s, now); err != nil {
 		return s, err
@@ -28,8 +30,8 @@ func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
 	return s, wind(&s, now)
 }
 
-// Retime gives a schedule the timing that a person wrote: one of a cron line, an interval and
-// a time as ParseTime reads it. With none of them, it changes only the zone, if that is named.
+// Retime sets a schedule's timing from user input: a cron line, an interval, or a time for
+// ParseTime. If all three are empty, it changes only the time zone.
 func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
 	s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent))
 	if line+every+at == "" {
@@ -40,7 +42,7 @@ func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (e
 		if err := s.Every.UnmarshalText([]byte(every)); err != nil {
 			return invalid("every: %v", err)
 		}
-		s.Every = max(s.Every, 1) // too short, rather than left out
+		s.Every = max(s.Every, 1) // so that "0s" is rejected as too short, not as missing
 	}
 	if at != "" {
 		s.At, err = ParseTime(at, s.Timezone, c.now())
@@ -50,14 +52,16 @@ func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (e
 
 func invalid(format string, args ...any) error { return run.Errorf(run.CodeInvalid, format, args...) }
 
-// complete fills in a schedule's defaults, and refuses one that is out of bounds.
+// normalize fills in a schedule's defaults, and rejects a schedule that is invalid or over a limit.
 func complete(s *run.Schedule, now time.Time) (err error) {
-	s.Agent, s.Timezone = agentID(s.Agent), cmp.Or(s.Timezone, hostZone())
+	s.Agent = agentID(s.Agent)
+	s.Timezone = cmp.Or(s.Timezone, hostZone())
 	s.Name = cmp.Or(strings.TrimSpace(s.Name), run.OneLine(s.Message, 60))
 	if s.Every > 0 {
 		s.Anchor = cmp.Or(s.Anchor, now)
 	}
-	s.At, s.Anchor = s.At.Truncate(time.Millisecond).UTC(), s.Anchor.Truncate(time.Millisecond).UTC()
+	s.At = s.At.Truncate(time.Millisecond).UTC()
+	s.Anchor = s.Anchor.Truncate(time.Millisecond).UTC()
 	s.Chat.Channel, err = session.ParseChannel(string(s.Chat.Channel))
 	if err != nil {
 		return invalid("%v", err)
@@ -69,7 +73,8 @@ func complete(s *run.Schedule, now time.Time) (err error) {
 	case strings.TrimSpace(s.Message) == "":
 		return invalid("message is empty: say what the agent is to do")
 	case len(s.Message)+len(s.Description) > maxMessage:
-		return run.Errorf(run.CodeTooLarge, "message and description are over the limit of %d KiB: put the long part in a file of the workspace", maxMessage>>10)
+		return run.Errorf(run.CodeTooLarge,
+			"message and description are over the limit of %d KiB: put the long part in a file of the workspace", maxMessage>>10)
 	case strings.ContainsAny(s.ID, "/ "):
 		return invalid("a schedule's id can have no slash or space")
 	}
@@ -87,12 +92,14 @@ func checkTiming(t run.Timing, now time.Time) error {
 			kinds++
 		}
 	}
-	switch far := now.AddDate(maxYears, 0, 0); {
+	limit := now.AddDate(maxYears, 0, 0)
+	tooLate := t.At.After(limit) || t.Anchor.After(limit) || now.Add(time.Duration(t.Every)).After(limit)
+	switch {
 	case kinds != 1:
 		return invalid("a schedule needs exactly one of cron, every and at")
 	case t.Every != 0 && time.Duration(t.Every) < run.MinInterval:
 		return invalid("every must be %s or more", run.Duration(run.MinInterval))
-	case t.At.After(far) || t.Anchor.After(far) || now.Add(time.Duration(t.Every)).After(far) || cmp.Or(t.At, t.Anchor, now).Unix() < 0:
+	case tooLate || cmp.Or(t.At, t.Anchor, now).Unix() < 0:
 		return invalid("a schedule's times must be between 1970 and %d years from now", maxYears)
 	}
 	switch at, err := next(t, now); {
@@ -104,7 +111,7 @@ func checkTiming(t run.Timing, now time.Time) error {
 	return run.CheckName("cron", strings.Join(strings.Fields(t.Cron), " "), 1024)
 }
 
-// wind sets a schedule's next firing anew.
+// reschedule recomputes a schedule's next firing.
 func wind(s *run.Schedule, now time.Time) (err error) {
 	switch {
 	case s.Paused:

@@ -15,9 +15,10 @@ import (
 	"reins/internal/core/run"
 )
 
+// everyHour is the bit set of a cron line whose hour field matches all 24 hours.
 const everyHour = 1<<24 - 1
 
-// next returns the first firing that is later than after, or zero if there is none.
+// nextFiring returns the first firing that is later than after, or zero if there is none.
 func next(t run.Timing, after time.Time) (time.Time, error) {
 	zone, err := run.Zone(t.Timezone)
 	switch {
@@ -33,9 +34,11 @@ func next(t run.Timing, after time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-// nextInterval moves a firing that falls outside the hours to when they next begin.
+// nextInterval returns the next firing of an interval. A firing outside the active hours moves to
+// their next start.
 func nextInterval(t run.Timing, after time.Time) (time.Time, error) {
-	at, every := t.Anchor.In(after.Location()), time.Duration(t.Every)
+	at := t.Anchor.In(after.Location())
+	every := time.Duration(t.Every)
 	if !at.After(after) {
 		at = after.Add(every - after.Sub(t.Anchor)%every)
 	}
@@ -61,12 +64,14 @@ func within(hours run.Hours, at time.Time) bool {
 	return err == nil && (from <= minute || minute < to)
 }
 
-// nextOfCron reads a line in the zone of after. One that names its hours goes by the
-// clock on the wall, so that a change of the clocks neither repeats it nor leaves it out.
+// nextOfCron returns the next time that matches a cron line, in the time zone of after. A line that
+// names specific hours is matched against wall-clock time, so a daylight saving change neither
+// repeats nor skips a firing.
 func nextOfCron(line string, after time.Time) (time.Time, error) {
 	spec, err := parseCron(line)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%.80q is not a cron line (%s): write minute, hour, day, month and weekday, like \"0 9 * * 1-5\"", line, run.Clip(err.Error(), 120))
+		const format = `%.80q is not a cron line (%s): write minute, hour, day, month and weekday, like "0 9 * * 1-5"`
+		return time.Time{}, fmt.Errorf(format, line, run.Clip(err.Error(), 120))
 	}
 	if spec.Hour&everyHour == everyHour {
 		return spec.Next(after).UTC(), nil
@@ -84,8 +89,8 @@ func parseCron(line string) (*crontab.SpecSchedule, error) {
 	if n := len(fields); n > 1 {
 		fields[n-1] = withSundayAsZero(fields[n-1])
 	}
-	parser := crontab.NewParser(crontab.SecondOptional | crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor)
-	parsed, err := parser.Parse(strings.Join(fields, " "))
+	const syntax = crontab.SecondOptional | crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor
+	parsed, err := crontab.NewParser(syntax).Parse(strings.Join(fields, " "))
 	spec, ok := parsed.(*crontab.SpecSchedule)
 	switch {
 	case err != nil:
@@ -98,7 +103,8 @@ func parseCron(line string) (*crontab.SpecSchedule, error) {
 	return spec, nil
 }
 
-// withSundayAsZero rewrites weekdays for the parser, which does not know 7.
+// withSundayAsZero rewrites a weekday field for the parser, which accepts Sunday as 0 but not as 7
+// or at the end of a range.
 func withSundayAsZero(field string) string {
 	days := strings.Split(field, ",")
 	for i, day := range days {
@@ -119,13 +125,13 @@ func withSundayAsZero(field string) string {
 	return strings.Join(days, ",")
 }
 
-// onWall returns what a clock shows at a time, as if that were UTC.
+// wallClock returns the local date and time of t, labelled as UTC.
 func onWall(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
-// reaches returns when a zone's clocks first show wall, or jump over it.
+// fromWallClock returns the first instant at which a zone's clocks show wall, or jump past it.
 func reaches(wall time.Time, zone *time.Location) time.Time {
 	t := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	start, end := t.ZoneBounds()
@@ -135,6 +141,7 @@ func reaches(wall time.Time, zone *time.Location) time.Time {
 	case shown.After(wall):
 		return start
 	}
+	// If the clocks went back at start, the same wall time may also have occurred before the change.
 	_, offset := start.Add(-time.Second).Zone()
 	if earlier := wall.Add(-time.Duration(offset) * time.Second); !start.IsZero() && earlier.Before(start) {
 		return earlier
@@ -142,8 +149,8 @@ func reaches(wall time.Time, zone *time.Location) time.Time {
 	return t
 }
 
-// ParseTime reads when a one-off is to fire: after a while, at the next such time of
-// day, or on a date. A time with no offset is in the named zone.
+// ParseTime parses the time of a one-off: a delay, a time of day, or a date and time. A time with
+// no offset is in the named zone.
 func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 	zone, err := run.Zone(timezone)
 	if err != nil {
@@ -169,7 +176,8 @@ func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 	return time.Time{}, run.Errorf(run.CodeInvalid, "%.60q is not a time: write one like 20m, 17:30 or 2027-01-31 09:00", text)
 }
 
-// hostZone names this machine's time zone, so that a schedule keeps it on any other.
+// hostZone returns the IANA name of this machine's time zone. Schedules store the name, so they
+// keep their zone on another machine.
 func hostZone() string {
 	name, set := os.LookupEnv("TZ")
 	name = strings.TrimPrefix(name, ":")

@@ -107,7 +107,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
-// FuzzJob requires that a job which is taken fires later, and means the same when it is written and read back.
+// FuzzJob checks that an accepted job first fires in the future, and that converting it to a Job
+// and back changes nothing.
 func FuzzJob(f *testing.F) {
 	f.Add(`{"schedule":{"kind":"cron","expr":"30 1 * * 1-7","tz":"America/New_York"},"sessionTarget":"main","payload":{"kind":"systemEvent","text":"t"}}`)
 	f.Add(`{"schedule":{"kind":"every","everyMs":60000,"anchorMs":5},"payload":{"message":"m","channel":"telegram","to":42,"timeoutSeconds":9}}`)

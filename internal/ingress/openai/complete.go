@@ -14,7 +14,9 @@ import (
 	"reins/internal/wire/admission"
 )
 
-// submit makes a run of the request. What it returns of that is without its messages.
+// submit parses the request and starts its run. The returned Raw has only the fields that the
+// response needs, so that the body can be freed while the run works. keyed reports whether the
+// request has an idempotency key.
 func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
 	body, done, err := admission.Body(c.out.w, c.Request, run.MaxRequestBytes, errTooLarge)
 	if err != nil {
@@ -26,22 +28,23 @@ func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err
 		return accepted, nil, false, err
 	}
 	req, err := d.request(c, raw)
-	if err == nil { // cut short, Submit might store a run and not say which
+	if err == nil { // a cancelled Submit might store the run without returning its id
 		accepted, _, err = d.Engine.Submit(context.WithoutCancel(c.Context()), req)
 	}
 	return accepted, &model.Raw{Model: strings.Clone(raw.Model), Stream: raw.Stream, WantsUsage: raw.WantsUsage}, req.Key != "", err
 }
 
-// complete answers with a run. A caller that goes away takes its run with it, which is
-// how a front end's stop button works, unless it has a key to come back with.
+// complete serves a chat completion. If the caller disconnects, the run is cancelled, which is how
+// a front end's stop button works. A run with an idempotency key continues, because the caller can
+// repeat the request.
 func (d *Door) complete(c call) error {
 	accepted, raw, keyed, err := d.submit(c)
 	if err != nil {
 		return err
 	}
-	ctx, lasting := c.Context(), context.WithoutCancel(c.Context())
+	ctx := c.Context()
 	c.out.w.Header().Set("X-Reins-Run-Id", accepted.ID)
-	if !keyed { // OpenAI's clients repeat a failed request, which would do the work twice
+	if !keyed { // OpenAI's SDKs retry a failed request, which would start a second run
 		c.out.w.Header().Set("X-Should-Retry", "false")
 	}
 	c.out.await(raw.Stream)
@@ -56,8 +59,8 @@ func (d *Door) complete(c call) error {
 		ended, err = d.Engine.Wait(ctx, accepted.ID)
 	}
 	switch {
-	case err != nil && !keyed && run.CodeOf(err) != run.CodeUnavailable: // a restart cancels nothing
-		if _, err := d.Engine.Cancel(lasting, accepted.ID); err != nil {
+	case err != nil && !keyed && run.CodeOf(err) != run.CodeUnavailable: // a gateway that is stopping resumes the run later
+		if _, err := d.Engine.Cancel(context.WithoutCancel(ctx), accepted.ID); err != nil {
 			d.Log.Warn("a run whose caller has gone could not be cancelled", "run", accepted.ID, "err", err)
 		}
 		return err
@@ -75,14 +78,15 @@ func (d *Door) complete(c call) error {
 	return told.end(answer)
 }
 
-// textAssembler makes one growing text of a run's events, with a blank line between its messages.
+// textAssembler turns a run's events into one stream of text, with a blank line between the agent's
+// messages.
 type textAssembler struct {
 	reply *inbound.ChatReply
 	send  func([]sse.Event) error
 
 	said strings.Builder
-	live int  // bytes sent that the next stored piece repeats
-	open bool // a message is under way
+	live int  // bytes of live text sent, which the next stored event repeats
+	open bool // a message has started and not ended
 }
 
 func (t *textAssembler) follow(e run.Event) error {
@@ -107,10 +111,12 @@ func (t *textAssembler) follow(e run.Event) error {
 		}
 	case run.StreamApproval:
 		if step := data[run.ApprovalStep](e); step.State == run.Pending {
-			return t.send(t.reply.Aside(fmt.Sprintf("Waiting for approval of %s, in the console or by `reins approvals approve %s`.\n\n", step.Action, step.ID)))
+			const format = "Waiting for approval of %s, in the console or by `reins approvals approve %s`.\n\n"
+			return t.send(t.reply.Aside(fmt.Sprintf(format, step.Action, step.ID)))
 		}
 	case run.StreamNotice, run.StreamLifecycle:
-		// What has been sent cannot be taken back.
+		// A retry or a resume discards the unfinished message. Its text cannot be unsent, so tell
+		// the reader.
 		if t.open && (data[run.Notice](e).Kind == run.NoticeRetry || data[run.Lifecycle](e).Phase == run.PhaseResume) {
 			t.open = false
 			return t.say(run.Text{Delta: "[That was cut off. Starting again.]", Start: true})
@@ -120,7 +126,7 @@ func (t *textAssembler) follow(e run.Event) error {
 }
 
 func data[T any](e run.Event) (v T) {
-	_ = json.Unmarshal(e.Data, &v) // the engine wrote it
+	_ = json.Unmarshal(e.Data, &v) // the engine encoded the data, so it is valid
 	return v
 }
 
@@ -134,7 +140,8 @@ func (t *textAssembler) say(text run.Text) error {
 	return t.send(t.reply.Text(text.Delta))
 }
 
-// end adds the run's output, if the agent said something else on the way to it.
+// end finishes the stream. It first sends the run's output, unless the streamed text already ends
+// with that output.
 func (t *textAssembler) end(answer run.Message) error {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), "") }
 	if !strings.HasSuffix(squeeze(t.said.String()), squeeze(answer.Text())) {

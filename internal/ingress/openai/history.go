@@ -7,24 +7,25 @@ import (
 	"reins/internal/core/run"
 )
 
-// Limits on what is taken of the conversation before the last message. The oldest
-// goes first: to refuse would leave a long chat with no way on.
+// Limits on the conversation before the last message. The oldest messages are dropped, because
+// rejecting the request would make a long chat impossible to continue.
 const (
 	maxHistoryMessages = 1000
 	maxHistoryBytes    = 1 << 20
 	maxEarlierImages   = 4
-	// maxRetoldBytes leaves room in a program's argument, which Linux limits to 128 KiB.
+	// maxInlineHistoryBytes keeps the prompt within one program argument, which Linux limits to 128
+	// KiB.
 	maxRetoldBytes = 64 << 10
 )
 
-// readsTranscript reports whether an agent finds earlier turns in its session. The
-// others are given one text, and a runner is sent no transcript. The echo agent
-// wants neither, and would double its answer with each turn if it were retold.
+// readsTranscript reports whether earlier turns belong in the session's transcript. Other agents,
+// including those on a runner, get them inside the message. The echo agent needs no history, and
+// would double its answer with every turn if the message held it.
 func readsTranscript(a run.Agent) bool {
 	return a.Capabilities.ReadsTranscript || a.Capabilities.Diagnostic
 }
 
-// split parts a message's words from its images, and drops the rest.
+// splitBlocks returns a message's text and its images, and drops all other blocks.
 func split(m run.Message) (text string, images []run.Block) {
 	var texts []string
 	for _, b := range m.Blocks {
@@ -39,10 +40,12 @@ func split(m run.Message) (text string, images []run.Block) {
 }
 
 func paragraphs(texts []string) string {
-	return strings.ToValidUTF8(strings.Join(slices.DeleteFunc(texts, func(s string) bool { return strings.TrimSpace(s) == "" }), "\n\n"), "\uFFFD")
+	texts = slices.DeleteFunc(texts, func(s string) bool { return strings.TrimSpace(s) == "" })
+	return strings.ToValidUTF8(strings.Join(texts, "\n\n"), "\uFFFD")
 }
 
-// latest returns the end of a conversation, without the caller's tool calls and their results.
+// recentMessages returns the end of a conversation, within the limits on bytes and images. It omits
+// the caller's tool calls and their results.
 func latest(messages []run.Message, bytes, images int) (kept []run.Message) {
 	for _, m := range slices.Backward(messages) {
 		if bytes <= 0 || len(kept) == maxHistoryMessages {
@@ -50,19 +53,23 @@ func latest(messages []run.Message, bytes, images int) (kept []run.Message) {
 		}
 		text, shown := split(m)
 		if len(shown) > 0 && (len(shown) > images || m.Role != run.RoleUser) {
-			text, shown = paragraphs([]string{text, "[An image is no longer shown.]"}), nil
+			text = paragraphs([]string{text, "[An image is no longer shown.]"})
+			shown = nil
 		}
 		if text != "" || shown != nil {
 			m = run.TextMessage(m.Role, shorten(text, bytes))
 			m.Blocks = append(m.Blocks, shown...)
-			kept, bytes, images = append(kept, m), bytes-len(text), images-len(shown)
+			kept = append(kept, m)
+			bytes -= len(text)
+			images -= len(shown)
 		}
 	}
 	slices.Reverse(kept)
 	return kept
 }
 
-// shorten cuts between words, since the leak check would not know half a credential.
+// truncateAtWord cuts text between words, because the leak check would not recognise half of a
+// credential.
 func shorten(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
@@ -70,7 +77,8 @@ func shorten(text string, bytes int) string {
 	return strings.TrimRightFunc(run.Head(text, bytes), func(r rune) bool { return '!' <= r && r <= '~' }) + "…"
 }
 
-// retell puts a conversation before its last message, for an agent that takes one text.
+// inlineHistory puts the earlier messages in front of the last message, for an agent that takes a
+// single prompt.
 func retell(earlier []run.Message, message string) string {
 	if len(earlier) == 0 {
 		return message

@@ -17,7 +17,7 @@ type (
 		Object  string `json:"object"`
 		Created int64  `json:"created"`
 		OwnedBy string `json:"owned_by"`
-		// Name is not OpenAI's, but front ends show it.
+		// Name is not in OpenAI's API, but front ends show it.
 		Name string `json:"name,omitempty"`
 	}
 	modelList struct {
@@ -30,7 +30,7 @@ func viewOf(id string, e registry.Entry) modelView {
 	return modelView{ID: id, Object: "model", Created: max(0, e.CreatedAt.Unix()), OwnedBy: "reins", Name: e.Name}
 }
 
-// listModels puts the default agent first, since front ends start with the first.
+// listModels lists the default agent first, because front ends preselect the first model.
 func (d *Door) listModels(c call) error {
 	list := modelList{Object: "list", Data: []modelView{}}
 	for _, e := range d.Agents.List() {
@@ -52,7 +52,7 @@ func (d *Door) getModel(c call) error {
 	return err
 }
 
-// agent finds an agent by its id, or by a name that OpenClaw or Clawdbot would take for it.
+// findAgent finds an agent by its id, or by a model name that OpenClaw or Clawdbot accepts for it.
 func (d *Door) agent(model string) (registry.Entry, error) {
 	id := strings.ToLower(strings.TrimSpace(model))
 	if i := strings.IndexAny(id, "/:"); i > 0 && slices.Contains([]string{"openclaw", "clawdbot", "agent"}, id[:i]) {

@@ -1,22 +1,20 @@
-// Package openai is the door for chat front ends: OpenAI's chat API, in which a
-// model is an agent and a completion is a run.
+// Package openai serves OpenAI's chat API for chat front ends. The request's model names an agent,
+// and each completion is a run.
 package openai
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"reins/internal/core/auth"
 	"reins/internal/core/engine"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
-	"reins/internal/wire/admission"
+	"reins/internal/ingress/httpapi"
 )
 
-// Door holds what the routes call.
+// Door serves the OpenAI-compatible API. Its fields are the services that the routes call.
 type Door struct {
 	Engine *engine.Engine
 	Agents *registry.Registry
@@ -24,11 +22,10 @@ type Door struct {
 	Log    *slog.Logger
 }
 
-// call is a request whose token has been checked, and the way to answer it.
+// call is an authorized request and its response.
 type call struct {
 	*http.Request
-	grant auth.Grant
-	out   *response
+	out *response
 }
 
 // Handler serves /v1/.
@@ -43,16 +40,16 @@ func (d *Door) Handler() http.Handler {
 	return mux
 }
 
-// edge checks the token, and turns a handler's error into a response.
+// wrap authorizes the request, calls serve, and turns an error into a response in OpenAI's format.
 func (d *Door) edge(scope auth.Scope, serve func(call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		out := &response{w: w}
 		defer out.close()
-		ctx, grant, err := d.admit(r, scope)
+		ctx, err := httpapi.Authorize(d.Auth, r, scope)
 		if err == nil {
-			err = serve(call{r.WithContext(ctx), grant, out})
+			err = serve(call{r.WithContext(ctx), out})
 		}
 		if err == nil || r.Context().Err() != nil {
 			return
@@ -64,23 +61,7 @@ func (d *Door) edge(scope auth.Scope, serve func(call) error) http.Handler {
 	})
 }
 
-func (d *Door) admit(r *http.Request, scope auth.Scope) (context.Context, auth.Grant, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, auth.Grant{}, auth.ErrUnauthorized
-	}
-	ctx, grant, err := d.Auth.Admit(r.Context(), strings.TrimSpace(token))
-	if err != nil {
-		return ctx, grant, err
-	}
-	admission.Known(r)
-	if !grant.Allows(scope) {
-		err = run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
-	}
-	return ctx, grant, err
-}
-
-// header reads one of the door's own headers, under any product's name.
+// header returns the header X-Reins-<name>, or else its OpenClaw or Clawdbot equivalent.
 func (c call) header(name string) string {
 	return cmp.Or(c.Header.Get("X-Reins-"+name), c.Header.Get("X-Openclaw-"+name), c.Header.Get("X-Clawdbot-"+name))
 }

@@ -71,7 +71,8 @@ func TestOnlyTheEndOfALongChatIsKept(t *testing.T) {
 	image := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockFile, File: &run.FileInfo{}}}}
 	chat := []run.Message{run.TextMessage(run.RoleUser, "lost"), run.TextMessage(run.RoleAssistant, "a secret"), image, image}
 	kept := latest(chat, 35, 1)
-	expect.Equal(t, "retold", retell(kept[:2], "now"), "The conversation so far:\n\nassistant: a …\n\nuser: [An image is no longer shown.]\n\nThe user now says:\n\nnow")
+	expect.Equal(t, "the prompt", retell(kept[:2], "now"),
+		"The conversation so far:\n\nassistant: a …\n\nuser: [An image is no longer shown.]\n\nThe user now says:\n\nnow")
 	expect.Equal(t, "the newest image", kept[2].Blocks[1].Type, run.BlockFile)
 }
 

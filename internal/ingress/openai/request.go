@@ -12,13 +12,15 @@ import (
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
 )
 
-var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
+var errTooLarge = run.Errorf(run.CodeTooLarge,
+	"the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
 
-// request makes a run's request of a completion's.
+// buildRunRequest converts a completion request, with its headers, into a request for the engine.
 func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 	name := cmp.Or(c.header("Agent-Id"), raw.Model)
 	if name == "" {
@@ -33,20 +35,22 @@ func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 		return req, err
 	}
 	req.Options.Model = c.header("Model")
-	if req.Options.Model != "" && !c.grant.Allows(auth.Admin) {
-		return req, run.Errorf(run.CodeForbidden, "token %q lacks the scope admin, which it takes to choose an agent's model", c.grant.Name)
+	grant := httpapi.Grant(c.Request)
+	if req.Options.Model != "" && !grant.Allows(auth.Admin) {
+		return req, run.Errorf(run.CodeForbidden, "token %q lacks the scope admin, which it takes to choose an agent's model", grant.Name)
 	}
 	req.Identity = store.Identity{Source: run.SourceOpenAI, Key: c.Header.Get("Idempotency-Key")}
 	if req.Key != "" {
-		// A repeat may differ in how it wants the answer.
+		// The fingerprint omits options such as stream, so a repeat may ask for the answer in
+		// another form.
 		asked := run.JSON([]string{req.Agent, req.SessionKey, req.Options.Model, raw.Doc.Get("messages|@ugly").Raw})
 		req.Fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(asked))
 	}
 	return req, run.CheckName("the model header", req.Options.Model, 256)
 }
 
-// translate takes the user's last words as the run's message. What came before them
-// is left out if a session is named, since that has a transcript of its own.
+// translate makes the trailing user messages into the run's message, and the earlier messages into
+// its history. A named session has its own transcript, so the earlier messages are then ignored.
 func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Request, error) {
 	asked, err := parse(raw)
 	if err != nil {
@@ -77,7 +81,8 @@ func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Reque
 	}
 	req.Message = paragraphs(texts)
 	switch earlier := asked.Messages[:first]; {
-	case sessionKey != "", req.Message == "" && req.Files == nil: // the engine refuses the second
+	case sessionKey != "":
+	case req.Message == "" && req.Files == nil: // leave the message empty, so that the engine rejects it
 	case readsTranscript(agent):
 		req.History = latest(earlier, maxHistoryBytes, maxEarlierImages)
 	default:
@@ -86,8 +91,8 @@ func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Reque
 	return req, nil
 }
 
-// parse refuses what an agent cannot do. Tools that are only offered are no
-// obstacle: some front ends always offer theirs, and a model need not call any.
+// parseRequest parses a completion request, and rejects what an agent cannot do. Tools that are
+// offered but not required are accepted, because some front ends always offer theirs.
 func parse(raw *model.Raw) (model.Request, error) {
 	asked, err := inbound.For(model.OpenAI).Parse(raw)
 	if u, ok := errors.AsType[inbound.Untranslatable](err); ok {
@@ -96,10 +101,12 @@ func parse(raw *model.Raw) (model.Request, error) {
 		return asked, err
 	}
 	if asked.Choice.Required || asked.Choice.Name != "" {
-		return asked, run.Errorf(run.CodeInvalid, "an agent calls its own tools, never the caller's: leave tool_choice out, and give it yours through MCP")
+		return asked, run.Errorf(run.CodeInvalid,
+			"an agent calls its own tools, never the caller's: leave tool_choice out, and give it yours through MCP")
 	}
+	roles := []string{"system", "developer", "user", "assistant", "tool"}
 	for i, m := range raw.Doc.Get("messages").Array() {
-		if roles := []string{"system", "developer", "user", "assistant", "tool"}; !slices.Contains(roles, m.Get("role").Str) {
+		if !slices.Contains(roles, m.Get("role").Str) {
 			return asked, run.Errorf(run.CodeInvalid, "messages[%d].role must be %s", i, run.Choices(roles))
 		}
 	}

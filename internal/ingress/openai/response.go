@@ -1,29 +1,27 @@
 package openai
 
 import (
+	"cmp"
 	"net/http"
 	"sync"
 	"time"
 
 	"reins/internal/base/sse"
 	"reins/internal/core/run"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
 	"reins/internal/wire/admission"
 )
 
-const (
-	// keepAlive is short enough for proxies that close a silent response.
-	keepAlive = 15 * time.Second
-	// firstPadding is later, since an answer that has been padded can no longer fail by its status.
-	firstPadding = 45 * time.Second
-	writeTimeout = time.Minute
-)
+// firstPadding is how long a response that is not streamed stays silent. It is longer than the
+// keep-alive interval, because sending padding fixes the status at 200 even if the run then fails.
+const firstPadding = 45 * time.Second
 
 var errGone = run.Errorf(run.CodeCancelled, "the caller stopped reading")
 
-// response writes one answer. It sends nothing until it must, so that an early
-// failure has a status of its own.
+// response writes one HTTP response. It delays the header for as long as it can, so that an early
+// failure still gets an error status.
 type response struct {
 	mu            sync.Mutex
 	w             http.ResponseWriter
@@ -32,29 +30,32 @@ type response struct {
 	quiet         *time.Timer
 }
 
-// await keeps the connection alive from now on, with what a reader skips: comments
-// in a stream, and white space before a JSON document.
+// startKeepAlive keeps the connection from going idle, by sending bytes that clients ignore:
+// comments in a stream, and white space before a JSON document.
 func (o *response) await(stream bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	first, filler := firstPadding, "\n"
+	delay := firstPadding
+	filler := "\n"
 	o.stream = stream
 	if stream {
-		first, filler = keepAlive, ":\n\n"
+		delay = httpapi.KeepAlive
+		filler = ":\n\n"
 	}
-	o.quiet = time.AfterFunc(first, func() {
+	o.quiet = time.AfterFunc(delay, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		_ = o.write(http.StatusOK, []byte(filler)) // the next write meets the same failure
+		_ = o.write(http.StatusOK, []byte(filler)) // if this fails, the next write fails too and reports it
 	})
 }
 
-// write is called with o.mu held. The status counts only the first time.
+// write sends data, and the status if this is the first write. The caller holds o.mu.
 func (o *response) write(status int, data []byte) error {
 	if o.closed {
 		return errGone
 	}
-	if h := o.w.Header(); !o.begun {
+	if !o.begun {
+		h := o.w.Header()
 		h.Set("Content-Type", "application/json")
 		if o.stream {
 			h.Set("Content-Type", "text/event-stream")
@@ -64,7 +65,7 @@ func (o *response) write(status int, data []byte) error {
 		o.begun = true
 	}
 	if o.quiet != nil {
-		o.quiet.Reset(keepAlive)
+		o.quiet.Reset(httpapi.KeepAlive)
 	}
 	if admission.Write(o.w, data) != nil {
 		return errGone
@@ -82,7 +83,8 @@ func (o *response) events(events []sse.Event) error {
 	return o.write(http.StatusOK, data)
 }
 
-// whole sends a JSON document. A failure to send is nobody's error.
+// sendJSON sends a complete JSON document. A failed write only means that the client has gone, so
+// it is ignored.
 func (o *response) whole(status int, body []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -99,12 +101,7 @@ func (o *response) fail(e *run.Error) {
 		_ = o.write(status, sse.Append(sse.Append(nil, event), sse.Event{Data: []byte("[DONE]")}))
 		return
 	}
-	switch status {
-	case http.StatusUnauthorized:
-		o.w.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		o.w.Header().Set("Retry-After", "1")
-	}
+	httpapi.SetErrorHeaders(o.w.Header(), status)
 	_ = o.write(status, append(event.Data, '\n'))
 }
 
@@ -117,31 +114,22 @@ func (o *response) close() {
 	}
 }
 
-// statusOf is for a refusal or a run's failure. What is not listed went wrong behind the gateway.
+// statusOf returns the HTTP status for a rejected request or a failed run. An unlisted code is a
+// failure of the model or the agent, and gets 502.
 func statusOf(code run.Code) int {
 	switch code {
-	case run.CodeInvalid, run.CodeNoModel, run.CodeModelRejected, run.CodeContextOverflow:
+	case run.CodeModelRejected, run.CodeContextOverflow:
 		return http.StatusBadRequest
-	case run.CodeUnauthorized:
-		return http.StatusUnauthorized
 	case run.CodeBudgetExceeded:
 		return http.StatusPaymentRequired
-	case run.CodeForbidden, run.CodeDenied, run.CodeLeak:
+	case run.CodeDenied, run.CodeLeak:
 		return http.StatusForbidden
-	case run.CodeNotFound:
-		return http.StatusNotFound
-	case run.CodeConflict, run.CodeCancelled:
+	case run.CodeCancelled:
 		return http.StatusConflict
-	case run.CodeTooLarge:
-		return http.StatusRequestEntityTooLarge
-	case run.CodeQueueFull, run.CodeRateLimited:
+	case run.CodeRateLimited:
 		return http.StatusTooManyRequests
-	case run.CodeInternal:
-		return http.StatusInternalServerError
-	case run.CodeUnavailable, run.CodeStorage:
-		return http.StatusServiceUnavailable
 	case run.CodeTimeout:
 		return http.StatusGatewayTimeout
 	}
-	return http.StatusBadGateway
+	return cmp.Or(httpapi.Status(code), http.StatusBadGateway)
 }

@@ -16,7 +16,7 @@ import (
 	"reins/internal/model"
 )
 
-// agent is an agent's public form: its settings as the config file names them.
+// agent is an agent's public form. Its settings have the same names as in the config file.
 type agent struct {
 	ID string `json:"id"`
 	run.Agent
@@ -30,10 +30,11 @@ type agentList struct {
 	NextCursor string  `json:"next_cursor,omitempty"`
 }
 
-// workerOnline is how long after a poll a pull worker counts as there.
+// workerOnlineWindow is how long after its last poll a pull worker counts as online.
 const workerOnline = 30 * time.Second
 
-// describe adds what the ledger knows to an agent's view, unless there is an error.
+// withStatus adds the agent's credit and webhook status to a view. If err is not nil, it only
+// returns err.
 func (a *API) describe(ctx context.Context, view agent, err error) (agent, error) {
 	if err != nil {
 		return view, err
@@ -46,7 +47,9 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 		return view, err
 	}
 	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
-	view.SecretConfigured, view.WebhookDisabled, view.WorkerOnline = endpoint.HasSecret, endpoint.Disabled, time.Since(endpoint.PolledAt) < workerOnline
+	view.SecretConfigured = endpoint.HasSecret
+	view.WebhookDisabled = endpoint.Disabled
+	view.WorkerOnline = time.Since(endpoint.PolledAt) < workerOnline
 	return view, err
 }
 
@@ -54,13 +57,18 @@ func agentView(e registry.Entry) agent {
 	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
 	c := e.Capabilities
 	view.Capabilities = client.Capabilities{NeedsModel: c.NeedsModel, Callback: c.Callback, Polls: c.Polls}
-	// Any of these may hold the value of a ${VARIABLE}.
-	view.Env, view.Command, view.MCP = hideValues(view.Env), hideArguments(view.Command), maps.Clone(view.MCP)
+	// Any of these settings may hold a secret that was expanded from a ${VARIABLE}.
+	view.Env = hideValues(view.Env)
+	view.Command = hideArguments(view.Command)
 	if view.Token != "" {
 		view.Token = hidden
 	}
+	view.MCP = maps.Clone(view.MCP)
 	for name, s := range view.MCP {
-		s.Env, s.Headers, s.Command, s.URL = hideValues(s.Env), hideValues(s.Headers), hideArguments(s.Command), hidePath(s.URL)
+		s.Env = hideValues(s.Env)
+		s.Headers = hideValues(s.Headers)
+		s.Command = hideArguments(s.Command)
+		s.URL = hidePath(s.URL)
 		view.MCP[name] = s
 	}
 	return view

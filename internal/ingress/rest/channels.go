@@ -65,7 +65,7 @@ func (a *API) logout(r *http.Request) error {
 }
 
 func (a *API) listPairings(r *http.Request) (out client.PairingList, err error) {
-	out.Pairings, out.NextCursor, err = list(r, pairingView, func(p store.Page) ([]store.Pairing, string, error) { return a.Store.Pairings(r.Context(), p) })
+	out.Pairings, out.NextCursor, err = list(r, pairingView, a.Store.Pairings)
 	return out, err
 }
 
@@ -80,12 +80,15 @@ func (a *API) unpair(r *http.Request) error {
 }
 
 func pairingView(p store.Pairing) client.Pairing {
-	return client.Pairing{Code: p.Code, Channel: string(p.Channel), Person: p.Person, Name: p.Name, Admitted: p.Admitted, CreatedAt: p.CreatedAt.UTC()}
+	return client.Pairing{
+		Code: p.Code, Channel: string(p.Channel), Person: p.Person, Name: p.Name, Admitted: p.Admitted, CreatedAt: p.CreatedAt.UTC(),
+	}
 }
 
 func (a *API) send(r *http.Request, in client.SendRequest) (client.Delivery, error) {
 	return deliveryReply(a.Channels.Send(r.Context(), hub.Request{
-		Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key"), Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
+		Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key"),
+		Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
 	}))
 }
 
@@ -102,9 +105,7 @@ func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err erro
 			return out, run.Errorf(run.CodeInvalid, "%.40q is not a state: use unsent, %s", filter.State, run.Choices(session.DeliveryStates))
 		}
 	}
-	out.Deliveries, out.NextCursor, err = list(r, deliveryView, func(p store.Page) ([]run.OutboxMessage, string, error) {
-		return a.Store.OutboxMessages(r.Context(), filter, p)
-	})
+	out.Deliveries, out.NextCursor, err = list(r, deliveryView, filtered(a.Store.OutboxMessages, filter))
 	return out, err
 }
 
@@ -125,7 +126,7 @@ func deliveryReply(l run.OutboxMessage, err error) (client.Delivery, error) {
 }
 
 func deliveryView(l run.OutboxMessage) client.Delivery {
-	if l.Approval != "" { // what is asked is for approvers to read
+	if l.Approval != "" { // only tokens with the approve scope may read the request's text
 		l.Text = "A question about approval " + l.Approval
 	}
 	return client.Delivery{

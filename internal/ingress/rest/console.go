@@ -12,14 +12,16 @@ import (
 	"reins/internal/base/sse"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/wire/admission"
 )
 
-// These routes are what the console needs beyond the rest.
-
 func (a *API) info(r *http.Request) (client.Info, error) {
-	info, grant := a.Info(), grantOf(r)
-	info.Name, info.Scopes, info.Checks = grant.Name, []string{}, append([]string{}, info.Checks...)
+	grant := httpapi.Grant(r)
+	info := a.Info()
+	info.Name = grant.Name
+	info.Checks = append([]string{}, info.Checks...) // empty lists must not encode as null
+	info.Scopes = []string{}
 	for _, scope := range auth.Scopes {
 		if grant.Allows(scope) {
 			info.Scopes = append(info.Scopes, string(scope))
@@ -30,7 +32,7 @@ func (a *API) info(r *http.Request) (client.Info, error) {
 }
 
 func (a *API) signInLink(r *http.Request) (client.SignInLink, error) {
-	code, err := a.Auth.Link(r.Context(), grantOf(r))
+	code, err := a.Auth.Link(r.Context(), httpapi.Grant(r))
 	return client.SignInLink{URL: auth.LinkURL(a.Info().BaseURL, code)}, err
 }
 
@@ -46,6 +48,7 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 		case <-a.Engine.Stopped():
 			return nil
 		case approval, keptUp := <-news:
+			// The channel is closed if this client falls too far behind.
 			if !keptUp || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
 				return nil
 			}
@@ -53,8 +56,9 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-// download sends a file of a run's session, only ever as a download: an agent
-// may have made it. An image can still be shown by a page that asks for it.
+// download sends a file of a run's session. An agent may have written the file, so the headers make
+// a browser save it and never render it as a page. An image keeps its type, so that the console can
+// display it.
 func (a *API) download(w http.ResponseWriter, r *http.Request) error {
 	found, data, err := a.Engine.File(r.Context(), r.PathValue("id"), r.PathValue("file"))
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"reins/internal/core/credit"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
+	"reins/internal/ingress/httpapi"
 )
 
 func creditView(before, after credit.State, cause credit.Class) *client.Credit {
@@ -53,7 +54,7 @@ func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.R
 			return run.Run{}, run.Errorf(run.CodeInvalid, `verdict must be "up", "down" or null`)
 		}
 	}
-	return a.Engine.SetVerdict(r.Context(), id, verdict, grantOf(r).Name)
+	return a.Engine.SetVerdict(r.Context(), id, verdict, httpapi.Grant(r).Name)
 }
 
 func (a *API) judgeRun(r *http.Request, in client.VerdictRequest) (client.Run, error) {
@@ -61,11 +62,11 @@ func (a *API) judgeRun(r *http.Request, in client.VerdictRequest) (client.Run, e
 	return runView(judged), err
 }
 
-// verifiable checks a run's expected answer and check. They can raise a score,
-// and with it what an agent may do, so they need the scope that approvals do.
+// checkVerification validates a run's expected answer and check. Passing them raises the agent's
+// credit score, which can widen what policy allows, so setting either needs the approve scope.
 func (a *API) verifiable(r *http.Request, o run.Options) error {
 	switch {
-	case o.ExpectedAnswer+o.Check != "" && !grantOf(r).Allows(auth.Approve):
+	case o.ExpectedAnswer+o.Check != "" && !httpapi.Grant(r).Allows(auth.Approve):
 		return run.Errorf(run.CodeForbidden, "expected_answer and check need a token with the scope %s", auth.Approve)
 	case o.Check != "" && !slices.Contains(a.Info().Checks, o.Check):
 		return run.Errorf(run.CodeInvalid, "there is no check %.80q: add it under checks in the config", o.Check)

@@ -15,7 +15,8 @@ import (
 
 func scheduleSettings(s run.Schedule) client.ScheduleSettings {
 	out := client.ScheduleSettings{
-		Agent: s.Agent, Name: s.Name, Description: s.Description, Cron: s.Cron, Timezone: s.Timezone, Paused: s.Paused, DeleteAfterRun: s.DeleteAfterRun,
+		Agent: s.Agent, Name: s.Name, Description: s.Description,
+		Cron: s.Cron, Timezone: s.Timezone, Paused: s.Paused, DeleteAfterRun: s.DeleteAfterRun,
 		Message: s.Message, SessionKey: s.Session, Model: s.Model, Thinking: string(s.Thinking),
 		Deliver: &s.Deliver, Channel: string(s.Chat.Channel), To: s.Chat.To, Thread: s.Chat.Thread,
 	}
@@ -34,7 +35,8 @@ func scheduleSettings(s run.Schedule) client.ScheduleSettings {
 func scheduleView(s run.Schedule) client.Schedule {
 	view := client.Schedule{
 		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.When(), Status: s.Status(), Heartbeat: s.Heartbeat,
-		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble, CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
+		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble,
+		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
 	}
 	if s.Creator.ID != "" {
 		view.MadeBy = string(s.Creator.Channel) + ":" + s.Creator.ID
@@ -42,14 +44,25 @@ func scheduleView(s run.Schedule) client.Schedule {
 	return view
 }
 
-// setSchedule gives a schedule the settings of a request.
+// applyScheduleSettings copies a request's settings into a schedule.
 func (a *API) setSchedule(s *run.Schedule, in client.ScheduleSettings) error {
-	s.Agent, s.Name, s.Description, s.Paused, s.DeleteAfterRun = in.Agent, in.Name, in.Description, in.Paused, in.DeleteAfterRun
-	s.Message, s.Session, s.Model, s.Deliver = in.Message, in.SessionKey, in.Model, in.Deliver == nil || *in.Deliver
-	if chat := (session.LastRoute{Channel: session.Channel(in.Channel), To: in.To, Account: s.Chat.Account, Thread: in.Thread}); chat != s.Chat {
-		s.Chat, s.Chat.Account = chat, ""
+	s.Agent = in.Agent
+	s.Name = in.Name
+	s.Description = in.Description
+	s.Paused = in.Paused
+	s.DeleteAfterRun = in.DeleteAfterRun
+	s.Message = in.Message
+	s.Session = in.SessionKey
+	s.Model = in.Model
+	s.Deliver = in.Deliver == nil || *in.Deliver
+	// A request cannot name an account, so the stored account is kept only while the chat stays the same.
+	if string(s.Chat.Channel) != in.Channel || s.Chat.To != in.To || s.Chat.Thread != in.Thread {
+		s.Chat = session.LastRoute{Channel: session.Channel(in.Channel), To: in.To, Thread: in.Thread}
 	}
-	if err := cmp.Or(s.Thinking.UnmarshalText([]byte(in.Thinking)), s.Timeout.UnmarshalText([]byte(cmp.Or(in.Timeout, "0s")))); err != nil {
+	if err := s.Thinking.UnmarshalText([]byte(in.Thinking)); err != nil {
+		return run.Errorf(run.CodeInvalid, "%v", err)
+	}
+	if err := s.Timeout.UnmarshalText([]byte(cmp.Or(in.Timeout, "0s"))); err != nil {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
 	s.Timing = run.Timing{Hours: s.Hours}
@@ -85,9 +98,11 @@ func (a *API) updateSchedule(r *http.Request, p patch[client.ScheduleSettings]) 
 	s, err := a.Cron.Update(r.Context(), r.PathValue("id"), func(s *run.Schedule) error {
 		was := scheduleSettings(*s)
 		if given("cron") || given("every") || given("at") {
-			was.Cron, was.Every, was.At = "", "", ""
+			was.Cron = ""
+			was.Every = ""
+			was.At = ""
 		}
-		if given("to") && gjson.GetBytes(p, "to").Str != was.To { // a thread is one chat's
+		if given("to") && gjson.GetBytes(p, "to").Str != was.To { // the old thread belongs to the old chat
 			was.Thread = ""
 		}
 		in, err := p.apply(was)

@@ -10,11 +10,9 @@ import (
 	"reins/client"
 	"reins/internal/base/sse"
 	"reins/internal/core/run"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/wire/admission"
 )
-
-// keepAlive is short enough for proxies that close a silent response.
-const keepAlive = 15 * time.Second
 
 func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 	after, err := strconv.ParseUint(cmp.Or(r.Header.Get("Last-Event-ID"), "0"), 10, 63)
@@ -37,13 +35,14 @@ func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 		}))
 	})
 	if err != nil {
-		// A response that ends properly means that the run has; this one must not.
+		// Clients take a cleanly ended response to mean that the run has ended, so abort the
+		// connection.
 		panic(http.ErrAbortHandler)
 	}
 	return nil
 }
 
-// eventStream writes server-sent events, with comments between them while it is quiet.
+// eventStream writes server-sent events, and a keep-alive comment whenever the stream is idle.
 type eventStream struct {
 	mu    sync.Mutex
 	w     http.ResponseWriter // nil once closed
@@ -55,7 +54,7 @@ func openStream(w http.ResponseWriter) *eventStream {
 	w.Header().Set("X-Accel-Buffering", "no")
 	s := &eventStream{w: w}
 	s.mu.Lock()
-	s.quiet = time.AfterFunc(keepAlive, func() { _ = s.send([]byte(":\n\n")) })
+	s.quiet = time.AfterFunc(httpapi.KeepAlive, func() { _ = s.send([]byte(":\n\n")) })
 	s.mu.Unlock()
 	_ = s.send(nil)
 	return s
@@ -67,7 +66,7 @@ func (s *eventStream) send(data []byte) error {
 	if s.w == nil {
 		return http.ErrAbortHandler
 	}
-	s.quiet.Reset(keepAlive)
+	s.quiet.Reset(httpapi.KeepAlive)
 	return admission.Write(s.w, data)
 }
 

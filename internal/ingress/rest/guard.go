@@ -8,14 +8,15 @@ import (
 	"reins/internal/core/audit"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
+	"reins/internal/ingress/httpapi"
 )
 
 func (a *API) listApprovals(r *http.Request) (out client.ApprovalList, err error) {
 	query := r.URL.Query()
-	filter := store.ApprovalFilter{State: run.ApprovalState(query.Get("state")), RunID: query.Get("run_id"), Standing: query.Get("standing") == "true"}
-	out.Approvals, out.NextCursor, err = list(r, approvalView, func(p store.Page) ([]run.Approval, string, error) {
-		return a.Approvals.List(r.Context(), filter, p)
-	})
+	filter := store.ApprovalFilter{
+		State: run.ApprovalState(query.Get("state")), RunID: query.Get("run_id"), Standing: query.Get("standing") == "true",
+	}
+	out.Approvals, out.NextCursor, err = list(r, approvalView, filtered(a.Approvals.List, filter))
 	return out, err
 }
 
@@ -25,12 +26,13 @@ func (a *API) getApproval(r *http.Request) (client.Approval, error) {
 }
 
 func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
-	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), store.Decision{State: run.ApprovalState(in.Decision), By: grantOf(r).Name, Stand: in.Always})
+	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Stand: in.Always}
+	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), decision)
 	return approvalView(decided), err
 }
 
 func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
-	revoked, err := a.Approvals.Revoke(r.Context(), r.PathValue("id"), grantOf(r).Name)
+	revoked, err := a.Approvals.Revoke(r.Context(), r.PathValue("id"), httpapi.Grant(r).Name)
 	return approvalView(revoked), err
 }
 
@@ -43,9 +45,7 @@ func approvalView(a run.Approval) client.Approval {
 }
 
 func (a *API) listAudit(r *http.Request) (out client.AuditList, err error) {
-	out.Entries, out.NextCursor, err = list(r, auditView, func(p store.Page) ([]audit.Record, string, error) {
-		return a.Store.AuditLog(r.Context(), r.URL.Query().Get("run_id"), p)
-	})
+	out.Entries, out.NextCursor, err = list(r, auditView, filtered(a.Store.AuditLog, r.URL.Query().Get("run_id")))
 	return out, err
 }
 
@@ -71,9 +71,10 @@ func (a *API) verifyAudit(r *http.Request) (client.AuditVerdict, error) {
 	return out, err
 }
 
-// changed audits a change to who may do what, if it was made.
+// auditChange records an administrative change in the audit log. If err is not nil, the change
+// failed, so it records nothing and returns err.
 func (a *API) changed(r *http.Request, what, name string, err error) error {
-	return a.Store.AuditChange(r.Context(), grantOf(r).Name, what, name, err)
+	return a.Store.AuditChange(r.Context(), httpapi.Grant(r).Name, what, name, err)
 }
 
 func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {
@@ -86,6 +87,6 @@ func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {
 	filter := store.SpendFilter{Agent: query.Get("agent"), Since: run.Day(query.Get("since")), Until: run.Day(query.Get("until"))}
 	out.Usage, out.NextCursor, err = list(r, func(s store.Spend) client.Spend {
 		return client.Spend{Day: string(s.Day), Agent: s.Agent, Model: client.ModelRef(s.Model), Calls: s.Calls, Usage: client.Usage(s.Usage)}
-	}, func(p store.Page) ([]store.Spend, string, error) { return a.Store.Spending(r.Context(), filter, p) })
+	}, filtered(a.Store.Spending, filter))
 	return out, err
 }

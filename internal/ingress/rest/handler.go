@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"net/http"
 	"reflect"
@@ -18,7 +19,8 @@ const (
 	maxPage     = 500
 )
 
-// handler is a route's code, with the types that the OpenAPI document shows.
+// handler is a route's function, with the status, media type and body types that the OpenAPI
+// document shows.
 type handler struct {
 	serve   func(http.ResponseWriter, *http.Request) error
 	status  int
@@ -26,7 +28,7 @@ type handler struct {
 	in, out reflect.Type
 }
 
-// reply makes a handler that answers with JSON.
+// jsonOut makes a handler that takes no body and responds with JSON.
 func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
 	return handler{status: status, media: "application/json", out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
 		out, err := f(r)
@@ -37,7 +39,7 @@ func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
 	}}
 }
 
-// accept is reply for a route that takes a JSON body.
+// jsonIO makes a handler that takes a JSON body and responds with JSON.
 func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
 	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
 	h.serve = func(w http.ResponseWriter, r *http.Request) error {
@@ -51,7 +53,7 @@ func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) han
 			return err
 		}
 		out, err := f(r, in)
-		done()
+		done() // let the next large request in before writing to a client that may be slow
 		if err != nil {
 			return err
 		}
@@ -60,7 +62,7 @@ func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) han
 	return h
 }
 
-// remove makes a handler that answers with nothing.
+// noContent makes a handler that responds with 204.
 func remove(f func(*http.Request) error) handler {
 	return handler{status: http.StatusNoContent, serve: func(w http.ResponseWriter, r *http.Request) error {
 		err := f(r)
@@ -76,17 +78,18 @@ func raw(media string, f func(http.ResponseWriter, *http.Request) error) handler
 	return handler{status: http.StatusOK, media: media, serve: f}
 }
 
-// stream is raw for server-sent events whose data is an Event.
+// stream makes a handler that writes server-sent events whose data has the type Event.
 func stream[Event any](f func(http.ResponseWriter, *http.Request) error) handler {
 	h := raw("text/event-stream", f)
 	h.out = reflect.TypeFor[Event]()
 	return h
 }
 
-var errTooLarge = run.Errorf(run.CodeTooLarge, "the request is over the limit of %d MiB: send fewer or smaller attachments", run.MaxRequestBytes>>20)
+var errTooLarge = run.Errorf(run.CodeTooLarge,
+	"the request is over the limit of %d MiB: send fewer or smaller attachments", run.MaxRequestBytes>>20)
 
-// write sends a response. A failure to send means that the client has gone, and
-// is nobody's error.
+// writeJSON sends a JSON response. It always returns nil, because a failed write only means that
+// the client has gone.
 func write(w http.ResponseWriter, status int, v any) error {
 	body := append(run.JSON(v), '\n')
 	w.Header().Set("Content-Type", "application/json")
@@ -96,8 +99,11 @@ func write(w http.ResponseWriter, status int, v any) error {
 	return nil
 }
 
-// list answers for one page of a list, with each item in its public form.
-func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T, string, error)) (items []V, next string, err error) {
+// pageFunc fetches one page of a list, and the cursor of the next page.
+type pageFunc[T any] = func(context.Context, store.Page) ([]T, string, error)
+
+// listPage fetches the page that the request's limit and cursor select, and converts each item with view.
+func list[T, V any](r *http.Request, view func(T) V, fetch pageFunc[T]) (items []V, next string, err error) {
 	query := r.URL.Query()
 	page := store.Page{Limit: defaultPage, Cursor: query.Get("cursor")}
 	if limit := query.Get("limit"); limit != "" {
@@ -106,13 +112,18 @@ func list[T, V any](r *http.Request, view func(T) V, fetch func(store.Page) ([]T
 			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPage)
 		}
 	}
-	found, next, err := fetch(page)
+	found, next, err := fetch(r.Context(), page)
 	return views(found, view), next, err
 }
 
-// pagesOf pages a list that is in memory.
-func pagesOf[T any](all []T) func(store.Page) ([]T, string, error) {
-	return func(p store.Page) ([]T, string, error) {
+// filtered binds a filter to a list method that takes one.
+func filtered[F, T any](fetch func(context.Context, F, store.Page) ([]T, string, error), filter F) pageFunc[T] {
+	return func(ctx context.Context, p store.Page) ([]T, string, error) { return fetch(ctx, filter, p) }
+}
+
+// paginate serves pages of a list that is in memory. The cursor is an index into the list.
+func pagesOf[T any](all []T) pageFunc[T] {
+	return func(_ context.Context, p store.Page) ([]T, string, error) {
 		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
 		if err != nil {
 			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
@@ -124,7 +135,7 @@ func pagesOf[T any](all []T) func(store.Page) ([]T, string, error) {
 	}
 }
 
-// views converts a list, and never returns nil, which JSON would show as null.
+// mapSlice converts each item of a list. It never returns nil, which JSON would encode as null.
 func views[T, V any](items []T, view func(T) V) []V {
 	out := make([]V, len(items))
 	for i, item := range items {

@@ -10,11 +10,11 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxTaskEvents is above what a webhook agent can cause. A longer run of another
-// runtime shows the start of its log.
+// maxTaskEvents bounds the events read for one task. A webhook agent cannot produce this many. For
+// a longer run of another runtime, the task shows only the start of the log.
 const maxTaskEvents = 2000
 
-// history is a run with what is needed to show it as a task.
+// taskRecord is a run, with everything else that is needed to present it as a task.
 type history struct {
 	run.Run
 	agent    run.Agent
@@ -22,7 +22,7 @@ type history struct {
 	callback *run.Callback
 }
 
-// each calls visit with the data of each event of a stream.
+// forEachEvent calls visit with the decoded data and the time of each event in one stream.
 func each[T any](h history, stream run.Stream, visit func(T, time.Time)) {
 	for _, e := range h.events {
 		var data T
@@ -32,7 +32,7 @@ func each[T any](h history, stream run.Stream, visit func(T, time.Time)) {
 	}
 }
 
-// deliveredAt is when the agent got the task, or zero.
+// deliveredAt returns when the agent received the task, or zero if it has not.
 func (h history) deliveredAt() (at time.Time) {
 	hosted := h.agent.Capabilities.Callback
 	each(h, run.StreamDispatch, func(d run.Dispatch, t time.Time) {
@@ -65,7 +65,8 @@ func (h history) task() client.Task {
 	t := client.Task{ID: h.ID, Status: h.status(), Result: h.result(), Events: h.log(), Attempts: []client.TaskAttempt{}}
 	t.Credit, t.Verdict = scoreView(h.Score)
 	if h.callback != nil {
-		t.Output, t.Late = &h.callback.Output, h.callback.Late
+		t.Output = &h.callback.Output
+		t.Late = h.callback.Late
 	} else if t.Result != nil {
 		t.Output = &h.Output
 	}
@@ -76,7 +77,9 @@ func (h history) task() client.Task {
 	}
 	each(h, run.StreamDispatch, func(d run.Dispatch, at time.Time) {
 		if d.Attempt > 0 {
-			t.Attempts = append(t.Attempts, client.TaskAttempt{Attempt: d.Attempt, Delivered: d.Delivered, Status: d.Status, Millis: d.Millis, Error: d.Error, At: at})
+			t.Attempts = append(t.Attempts, client.TaskAttempt{
+				Attempt: d.Attempt, Delivered: d.Delivered, Status: d.Status, Millis: d.Millis, Error: d.Error, At: at,
+			})
 		}
 	})
 	each(h, run.StreamNotice, func(n run.Notice, _ time.Time) {
@@ -110,7 +113,7 @@ func (h history) result() *client.TaskResult {
 	return result
 }
 
-// detail has the fields of the events that the gateway writes.
+// eventDetail is the detail field of the task events that the gateway writes itself.
 type detail struct {
 	Task    string       `json:"task,omitempty"`
 	Output  string       `json:"output,omitempty"`
@@ -120,13 +123,14 @@ type detail struct {
 	By      run.Verifier `json:"by,omitempty"`
 }
 
-// log is the task's events, oldest first. Once a delivered task has ended, it
-// starts with one TASK_STARTED and has one ending that matches the status: the
-// gateway supplies what the agent left out, and hides what contradicts it.
+// log returns the task's events, oldest first. The log of a delivered task that has ended starts
+// with one TASK_STARTED and has one final event that matches the status. The gateway adds these if
+// the agent did not report them, and drops reports that contradict the status.
 func (h history) log() []client.TaskEvent {
 	line := func(source string, r run.Report, at time.Time) client.TaskEvent {
 		return client.TaskEvent{
-			TaskID: h.ID, Source: source, Type: r.Type, Success: r.Success, Seconds: r.Seconds, Tokens: r.Tokens, Quality: r.Quality, Detail: r.Detail, CreatedAt: at.UTC(),
+			TaskID: h.ID, Source: source, Type: r.Type, Success: r.Success,
+			Seconds: r.Seconds, Tokens: r.Tokens, Quality: r.Quality, Detail: r.Detail, CreatedAt: at.UTC(),
 		}
 	}
 	own := func(kind string, success bool, data any, at time.Time) client.TaskEvent {
@@ -139,7 +143,8 @@ func (h history) log() []client.TaskEvent {
 			log = append(log, own(run.ToolExecuted, !s.IsError, detail{Tool: s.Name, Preview: run.Clip(s.Output, 200)}, at))
 		}
 	})
-	// take removes the events of a type, and returns the first, or else the gateway's.
+	// take removes all events of the fallback's type from the log. It returns the first of them, or
+	// else the fallback.
 	take := func(otherwise client.TaskEvent) client.TaskEvent {
 		same := func(e client.TaskEvent) bool { return e.Type == otherwise.Type }
 		if i := slices.IndexFunc(log, same); i >= 0 {
@@ -150,20 +155,23 @@ func (h history) log() []client.TaskEvent {
 	}
 	if at := h.deliveredAt(); !at.IsZero() {
 		first := take(own(run.TaskStarted, true, detail{Task: run.Clip(h.Message, 1000)}, at))
-		// A run is scored a moment before it ends, and the log has them the other way round.
+		// A run is scored just before it ends, but the log lists the ending first, so the ending
+		// takes the earlier time.
 		ended := h.EndedAt
 		each(h, run.StreamCredit, func(_ run.Scored, scored time.Time) {
 			if scored.Before(ended) {
 				ended = scored
 			}
 		})
-		// An agent's word that it is done counts only in its callback.
-		last, failed := take(own(run.TaskCompleted, true, detail{Output: run.Clip(h.Output, 1000)}, ended)), detail{}
+		// The run's state decides the final event, whatever the agent's progress reports said.
+		last := take(own(run.TaskCompleted, true, detail{Output: run.Clip(h.Output, 1000)}, ended))
+		var cause detail
 		if h.Error != nil {
-			failed.Error = h.Error.Message
+			cause.Error = h.Error.Message
 		}
-		if otherwise := take(own(run.TaskFailed, false, failed, ended)); h.State != run.Succeeded {
-			last = otherwise
+		failed := take(own(run.TaskFailed, false, cause, ended))
+		if h.State != run.Succeeded {
+			last = failed
 		}
 		log = slices.Insert(log, 0, first)
 		if h.State.Ended() {
@@ -171,12 +179,15 @@ func (h history) log() []client.TaskEvent {
 		}
 	}
 	each(h, run.StreamCredit, func(s run.Scored, at time.Time) {
-		// The run was read first, so its events may be ahead of it.
+		// The run was read before its events, so a credit event may be newer than the run.
 		if h.Score == nil {
 			return
 		}
-		if kind, ok := map[credit.Class]string{credit.Verified: run.VerifiedComplete, credit.FalseClaim: run.VerifiedFailed}[s.Class]; ok {
-			log = append(log, own(kind, s.Class == credit.Verified, detail{By: s.By}, at))
+		switch s.Class {
+		case credit.Verified:
+			log = append(log, own(run.VerifiedComplete, true, detail{By: s.By}, at))
+		case credit.FalseClaim:
+			log = append(log, own(run.VerifiedFailed, false, detail{By: s.By}, at))
 		}
 		s.By = ""
 		log = append(log, own(run.RunScored, true, s, at))

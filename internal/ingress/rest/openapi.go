@@ -68,9 +68,11 @@ type (
 
 func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 	doc := document{OpenAPI: "3.1.0", Paths: map[string]map[string]operation{}}
-	doc.Info.Title, doc.Info.Version = "Reins", a.Info().Version
+	doc.Info.Title = "Reins"
+	doc.Info.Version = a.Info().Version
 	doc.Components.Schemas = schemas{}
-	doc.Components.Security = json.RawMessage(`{"token":{"type":"http","scheme":"bearer"},"agentSecret":{"type":"apiKey","in":"header","name":"X-Runtime-Secret"}}`)
+	doc.Components.Security = json.RawMessage(`{"token": {"type": "http", "scheme": "bearer"},
+		"agentSecret": {"type": "apiKey", "in": "header", "name": "X-Runtime-Secret"}}`)
 	for _, rt := range append(a.routes(), openAIRoutes()...) {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		if doc.Paths[path] == nil {
@@ -81,15 +83,15 @@ func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 	return write(w, http.StatusOK, doc)
 }
 
-// openAIRoutes are described here, and served by a door of their own.
+// openAIRoutes lists the routes that package openai serves, so that the document includes them.
 func openAIRoutes() []route {
-	const shapes = " Its bodies are OpenAI's; docs/openai-api.md has what differs."
+	const shapes = " The bodies follow OpenAI's API; docs/openai-api.md lists the differences."
 	get := raw("application/json", nil)
 	post := get
 	post.in = reflect.TypeFor[json.RawMessage]()
 	return []route{
-		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, and answers whole or as a stream." + shapes, post,
-			[]param{{"X-Reins-Session-Key", "Names a lasting session."}, {"Idempotency-Key", "A repeat gives the same run's answer."}}},
+		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, with or without streaming." + shapes, post,
+			[]param{{"X-Reins-Session-Key", "Names a session to continue."}, {"Idempotency-Key", "A repeat returns the same run's answer."}}},
 		{"GET /v1/models", auth.Read, "listAgentsAsModels", "Lists agents as models." + shapes, get, nil},
 		{"GET /v1/models/{model}", auth.Read, "getAgentAsModel", "Returns an agent as a model." + shapes, get, nil},
 	}
@@ -132,12 +134,13 @@ func (rt route) describe(named schemas) operation {
 	}
 	op.Responses = map[string]body{
 		strconv.Itoa(rt.status): success,
-		"default":               {Description: "A refusal.", Content: map[string]media{"application/json": {named.of(refused)}}},
+		"default":               {Description: "An error.", Content: map[string]media{"application/json": {named.of(refused)}}},
 	}
 	return op
 }
 
-// of describes a type, adding the structs in it to the named schemas.
+// of returns the schema of a type. It adds each struct to the named schemas, and refers to the
+// struct by name.
 func (named schemas) of(t reflect.Type) *schema {
 	switch t {
 	case nil, reflect.TypeFor[json.RawMessage]():
@@ -176,7 +179,8 @@ func (named schemas) of(t reflect.Type) *schema {
 	return &schema{Type: "string"}
 }
 
-// patch describes a merge patch to a value: at any depth, a member may be absent or null.
+// patch returns the schema of a merge patch to a value: at any depth, a member may be absent or
+// null.
 func (named schemas) patch(to *schema) *schema {
 	if to.Ref != "" {
 		to = named[path.Base(to.Ref)]

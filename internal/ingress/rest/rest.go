@@ -1,13 +1,13 @@
-// Package rest is the REST and SSE door. One table lists its routes; the
-// server and the OpenAPI document are both made from it.
+// Package rest serves the REST API and its server-sent event streams. One table, in routes.go,
+// lists the routes, and both the server and the OpenAPI document are built from it. A function
+// named xView converts an internal type to its public form in package client.
 package rest
 
 import (
-	"context"
+	"cmp"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"reins/client"
@@ -19,11 +19,11 @@ import (
 	"reins/internal/guard/approval"
 	"reins/internal/ingress/channel/hub"
 	"reins/internal/ingress/cron"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/model"
-	"reins/internal/wire/admission"
 )
 
-// API holds what the routes call.
+// API serves the REST API. Its fields are the services that the routes call.
 type API struct {
 	Engine    *engine.Engine
 	Agents    *registry.Registry
@@ -38,24 +38,24 @@ type API struct {
 	Auth      *auth.Authority
 	Metrics   http.Handler
 	Log       *slog.Logger
-	// Info gives the fields that are the same for every caller.
+	// Info returns the fields of /api/info that are the same for every caller.
 	Info func() client.Info
 }
 
-// Beside the scopes of tokens, a route may need no token, any, or an agent's secret.
+// Instead of a token scope, a route may require no token, any valid token, or an agent's secret.
 const (
 	public      auth.Scope = "public"
-	anyToken    auth.Scope = "any"
+	anyToken               = httpapi.AnyToken
 	agentSecret auth.Scope = "secret"
 )
 
-// Handler serves the routes.
+// Handler returns the HTTP handler for all routes.
 func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
 	methods := map[string][]string{}
 	for _, rt := range a.routes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
-		if rt.scope == agentSecret { // it refuses other methods in its own shape
+		if rt.scope == agentSecret { // the handler rejects other methods itself, in the agents' error format
 			mux.Handle(path, a.edge(rt.scope, rt.serve))
 			continue
 		}
@@ -65,7 +65,8 @@ func (a *API) Handler() http.Handler {
 	for path, allowed := range methods {
 		mux.Handle(path, a.edge(anyToken, func(w http.ResponseWriter, _ *http.Request) error {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
-			return write(w, http.StatusMethodNotAllowed, refusal{client.Error{Code: string(run.CodeInvalid), Message: "use " + strings.Join(allowed, " or ")}})
+			e := client.Error{Code: string(run.CodeInvalid), Message: "use " + strings.Join(allowed, " or ")}
+			return write(w, http.StatusMethodNotAllowed, refusal{e})
 		}))
 	}
 	mux.Handle("/", a.edge(public, func(http.ResponseWriter, *http.Request) error {
@@ -74,13 +75,17 @@ func (a *API) Handler() http.Handler {
 	return mux
 }
 
-// edge checks the token, and turns a handler's error into a response.
+// wrap authorizes the request, calls serve, and turns an error into a JSON response.
 func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		ctx, err := a.admit(r, scope)
-		// URL.Query drops what it cannot read, and a filter with it.
+		ctx := r.Context()
+		var err error
+		if scope != public && scope != agentSecret {
+			ctx, err = httpapi.Authorize(a.Auth, r, scope)
+		}
+		// URL.Query silently drops a malformed parameter, which would turn a filter off.
 		if _, bad := url.ParseQuery(r.URL.RawQuery); err == nil && bad != nil {
 			err = run.Errorf(run.CodeInvalid, "the query is not URL-encoded: %v", bad)
 		}
@@ -91,66 +96,19 @@ func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 			return
 		}
 		e := run.Public(err)
-		status := statusOf(e.Code)
-		switch {
-		case slices.Contains([]run.Code{run.CodeInternal, run.CodeStorage}, e.Code):
+		status := cmp.Or(httpapi.Status(e.Code), http.StatusInternalServerError)
+		if e.Code == run.CodeInternal || e.Code == run.CodeStorage {
 			a.Log.Error("a request failed", "route", r.Pattern, "err", err)
-		case status == http.StatusUnauthorized:
-			w.Header().Set("WWW-Authenticate", "Bearer")
-		case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
-			w.Header().Set("Retry-After", "1")
+		} else {
+			httpapi.SetErrorHeaders(w.Header(), status)
 		}
 		_ = write(w, status, refusal{*errorView(e)})
 	})
 }
 
-func (a *API) admit(r *http.Request, scope auth.Scope) (context.Context, error) {
-	if scope == public || scope == agentSecret {
-		return r.Context(), nil
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, auth.ErrUnauthorized
-	}
-	ctx, grant, err := a.Auth.Admit(r.Context(), strings.TrimSpace(token))
-	if err != nil {
-		return nil, err
-	}
-	admission.Known(r)
-	if scope != anyToken && !grant.Allows(scope) {
-		return nil, run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
-	}
-	return context.WithValue(ctx, grantKey{}, grant), nil
-}
-
-type grantKey struct{}
-
-func grantOf(r *http.Request) auth.Grant { return r.Context().Value(grantKey{}).(auth.Grant) }
-
+// refusal is the body of an error response. Its name appears in the OpenAPI document.
 type refusal struct {
 	Error client.Error `json:"error"`
-}
-
-func statusOf(code run.Code) int {
-	switch code {
-	case run.CodeInvalid, run.CodeNoModel:
-		return http.StatusBadRequest
-	case run.CodeUnauthorized:
-		return http.StatusUnauthorized
-	case run.CodeForbidden:
-		return http.StatusForbidden
-	case run.CodeNotFound:
-		return http.StatusNotFound
-	case run.CodeConflict:
-		return http.StatusConflict
-	case run.CodeTooLarge:
-		return http.StatusRequestEntityTooLarge
-	case run.CodeQueueFull:
-		return http.StatusTooManyRequests
-	case run.CodeUnavailable, run.CodeStorage:
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusInternalServerError
 }
 
 type health struct {

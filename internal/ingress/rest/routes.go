@@ -5,7 +5,7 @@ import (
 	"reins/internal/core/auth"
 )
 
-// route is one operation.
+// route is one operation of the API. name is its operationId in the OpenAPI document.
 type route struct {
 	pattern string
 	scope   auth.Scope
@@ -23,62 +23,69 @@ func paging(more ...param) []param {
 }
 
 func (a *API) routes() []route {
-	byAgent, byRun := param{"agent", "Only this agent's."}, param{"run_id", "Only this run's."}
-	idempotent := param{"Idempotency-Key", "A repeat gives the same run; the same key with another body gives 409."}
-	const seeGuide = " docs/webhooks.md has its body, which is read leniently."
+	byAgent := param{"agent", "Filters by agent."}
+	byRun := param{"run_id", "Filters by run."}
+	idempotent := param{"Idempotency-Key", "A repeat returns the same run; the same key with another body returns 409."}
+	const seeGuide = " docs/webhooks.md describes the body, which is parsed leniently."
 	return []route{
-		{"GET /healthz", public, "health", "Answers while the process lives.", reply(200, a.health), nil},
+		{"GET /healthz", public, "health", "Answers 200 while the process is running.", reply(200, a.health), nil},
 		{"GET /readyz", public, "ready", "Answers 200 while runs are accepted.", reply(200, a.ready), nil},
 		{"GET /metrics", auth.Read, "metrics", "Prometheus metrics.", raw("text/plain", a.metrics), nil},
-		{"GET /api/openapi.json", anyToken, "openapi", "This document.", raw("application/json", a.openAPI), nil},
+		{"GET /api/openapi.json", anyToken, "openapi", "Returns the OpenAPI document.", raw("application/json", a.openAPI), nil},
 		{"GET /api/info", anyToken, "info", "Describes the gateway and the caller's token.", reply(200, a.info), nil},
-		{"POST /api/signin-links", anyToken, "signInLink", "Makes a link that opens the console once, with the caller's scopes.", reply(201, a.signInLink), nil},
+		{"POST /api/signin-links", anyToken, "signInLink", "Creates a one-time console link with the caller's scopes.", reply(201, a.signInLink), nil},
 
-		{"POST /api/runs", auth.Run, "submitRun", "Accepts a run, and answers once it is on disk.", accept(202, a.submitRun), []param{idempotent}},
+		{"POST /api/runs", auth.Run, "submitRun", "Accepts a run, and answers once it is on disk.",
+			accept(202, a.submitRun), []param{idempotent}},
 		{"GET /api/runs", auth.Read, "listRuns", "Lists runs, newest first.", reply(200, a.listRuns),
-			paging(byAgent, param{"state", "Only runs in this state."}, param{"session_key", "Only this session's."})},
+			paging(byAgent, param{"state", "Only runs in this state."}, param{"session_key", "Filters by session."})},
 		{"GET /api/runs/{id}", auth.Read, "getRun", "Returns a run.", reply(200, a.getRun),
-			[]param{{"wait", "Holds the reply until the run has ended, for at most this long, such as 10s. The limit is 10m."}}},
+			[]param{{"wait", "Delays the response until the run has ended, for at most this long, such as 10s. The limit is 10m."}}},
 		{"GET /api/runs/{id}/events", auth.Read, "followRun", "Streams a run's events until it has ended. Live text has no seq; " +
 			"the next stored assistant event repeats it.", stream[client.Event](a.followRun), []param{{"Last-Event-ID", "Starts after this seq."}}},
-		{"POST /api/runs/{id}/cancel", auth.Run, "cancelRun", "Asks a run to end.", reply(202, a.cancelRun), nil},
-		{"POST /api/runs/{id}/verdict", auth.Approve, "judgeRun", "Gives a thumb up or down to a run that claimed success.", accept(202, a.judgeRun), nil},
-		{"GET /api/runs/{id}/files/{file}", auth.Read, "getFile", "Downloads an attachment, an artifact or a saved tool result.", raw("application/octet-stream", a.download), nil},
+		{"POST /api/runs/{id}/cancel", auth.Run, "cancelRun", "Cancels a run.", reply(202, a.cancelRun), nil},
+		{"POST /api/runs/{id}/verdict", auth.Approve, "judgeRun", "Rates a run that claimed success up or down.", accept(202, a.judgeRun), nil},
+		{"GET /api/runs/{id}/files/{file}", auth.Read, "getFile", "Downloads an attachment, an artifact or a saved tool result.",
+			raw("application/octet-stream", a.download), nil},
 
 		{"GET /api/agents", auth.Read, "listAgents", "Lists agents.", reply(200, a.listAgents), paging()},
 		{"POST /api/agents", auth.Admin, "createAgent", "Creates an agent.", accept(201, a.createAgent), nil},
 		{"GET /api/agents/{id}", auth.Read, "getAgent", "Returns an agent.", reply(200, a.getAgent), nil},
-		{"PATCH /api/agents/{id}", auth.Admin, "updateAgent", "Changes an agent that the config file does not declare.", accept(200, a.updateAgent), nil},
+		{"PATCH /api/agents/{id}", auth.Admin, "updateAgent", "Changes an agent that is not in the config file.", accept(200, a.updateAgent), nil},
 		{"DELETE /api/agents/{id}", auth.Admin, "deleteAgent", "Deletes an agent.", remove(a.deleteAgent), nil},
-		{"POST /api/agents/{id}/secret", auth.Admin, "rotateSecret", "Gives an agent a new secret, and shows it this once.", reply(200, a.rotateSecret), nil},
-		{"GET /api/agents/{id}/credit-history", auth.Read, "creditHistory", "Lists the latest 100 changes to an agent's credit.", reply(200, a.creditHistory), nil},
+		{"POST /api/agents/{id}/secret", auth.Admin, "rotateSecret", "Replaces an agent's secret, and returns it only once.", reply(200, a.rotateSecret), nil},
+		{"GET /api/agents/{id}/credit-history", auth.Read, "creditHistory", "Lists the latest 100 changes to an agent's credit.",
+			reply(200, a.creditHistory), nil},
 		{"GET /api/models", auth.Read, "listModels", "Lists the configured models.", reply(200, a.listModels), nil},
 
 		{"POST /api/agents/{id}/tasks", auth.Run, "submitTask", "Accepts a run as a task.", accept(200, a.submitTask), []param{idempotent}},
 		{"GET /api/agents/{id}/tasks/{task}", auth.Read, "getTask", "Returns a run as a task.", reply(200, a.getTask), nil},
 		{"POST /api/agents/{id}/tasks/{task}/cancel", auth.Run, "cancelTask", "Ends an open task as failed.", reply(200, a.cancelTask), nil},
-		{"POST /api/agents/{id}/tasks/{task}/verdict", auth.Approve, "judgeTask", "Gives a task a thumb up or down.", accept(200, a.judgeTask), nil},
-		{"GET /api/agents/{id}/events", auth.Read, "listAgentEvents", "Lists the events of an agent's latest tasks, newest first.", reply(200, a.listAgentEvents),
-			[]param{{"limit", "50 by default, 200 at most."}}},
-		{"POST /api/runtime/callback", agentSecret, "callback", "Takes an agent's result." + seeGuide, a.hook("callback"), nil},
-		{"POST /api/runtime/progress", agentSecret, "progress", "Takes an agent's event." + seeGuide, a.hook("progress"), nil},
+		{"POST /api/agents/{id}/tasks/{task}/verdict", auth.Approve, "judgeTask", "Rates a task up or down.", accept(200, a.judgeTask), nil},
+		{"GET /api/agents/{id}/events", auth.Read, "listAgentEvents", "Lists the events of an agent's latest tasks, newest first.",
+			reply(200, a.listAgentEvents), []param{{"limit", "50 by default, 200 at most."}}},
+		{"POST /api/runtime/callback", agentSecret, "callback", "Receives an agent's result." + seeGuide, a.hook("callback"), nil},
+		{"POST /api/runtime/progress", agentSecret, "progress", "Receives an agent's event." + seeGuide, a.hook("progress"), nil},
 		{"POST /api/worker/poll", agentSecret, "poll", "Hands a pull worker its next task." + seeGuide, a.hook("poll"), nil},
 
 		{"GET /api/sessions", auth.Read, "listSessions", "Lists sessions, the most recently used first.", reply(200, a.listSessions),
-			paging(byAgent, param{"search", "Part of the key, label or id."}, param{"named", "With true, not those made for one run."})},
+			paging(byAgent, param{"search", "Part of the key, label or id."}, param{"named", "With true, omits the sessions made for a single run."})},
 		{"GET /api/sessions/{key}", auth.Read, "getSession", "Returns a session.", reply(200, a.getSession), nil},
 		{"GET /api/sessions/{key}/messages", auth.Read, "listMessages", "Lists a transcript, newest first.", reply(200, a.listMessages), paging()},
-		{"PATCH /api/sessions/{key}", auth.Admin, "updateSession", "Changes a session's settings, making it if need be.", accept(200, a.updateSession), nil},
-		{"POST /api/sessions/{key}/reset", auth.Admin, "resetSession", "Cancels a session's runs and empties its transcript.", reply(200, a.resetSession), nil},
-		{"POST /api/sessions/{key}/compact", auth.Admin, "compactSession", "Starts a run that summarises a session.", reply(202, a.compactSession), nil},
+		{"PATCH /api/sessions/{key}", auth.Admin, "updateSession", "Changes a session's settings, creating it if needed.", accept(200, a.updateSession), nil},
+		{"POST /api/sessions/{key}/reset", auth.Admin, "resetSession", "Cancels a session's runs and empties its transcript.",
+			reply(200, a.resetSession), nil},
+		{"POST /api/sessions/{key}/compact", auth.Admin, "compactSession", "Starts a run that summarises a session.",
+			reply(202, a.compactSession), nil},
 		{"DELETE /api/sessions/{key}", auth.Admin, "deleteSession", "Deletes a session and its transcript.", remove(a.deleteSession), nil},
 
 		{"GET /api/approvals", auth.Approve, "listApprovals", "Lists approvals, newest first.", reply(200, a.listApprovals),
-			paging(param{"state", "pending, approved, denied or expired."}, byRun, param{"standing", "With true, only those that stand."})},
+			paging(param{"state", "pending, approved, denied or expired."}, byRun, param{"standing", "With true, only standing approvals."})},
 		{"GET /api/approvals/{id}", auth.Approve, "getApproval", "Returns an approval.", reply(200, a.getApproval), nil},
-		{"POST /api/approvals/{id}", auth.Approve, "decideApproval", "Approves or denies; 409 if it is decided or has expired.", accept(200, a.decideApproval), nil},
-		{"POST /api/approvals/{id}/revoke", auth.Approve, "revokeApproval", "Ends a standing approval.", reply(200, a.revokeApproval), nil},
-		{"GET /api/approval-events", auth.Approve, "followApprovals", "Streams each approval as it is asked for and as it is settled.",
+		{"POST /api/approvals/{id}", auth.Approve, "decideApproval", "Approves or denies; 409 if it is already decided or has expired.",
+			accept(200, a.decideApproval), nil},
+		{"POST /api/approvals/{id}/revoke", auth.Approve, "revokeApproval", "Revokes a standing approval.", reply(200, a.revokeApproval), nil},
+		{"GET /api/approval-events", auth.Approve, "followApprovals", "Streams each approval when it is requested and when it is decided.",
 			stream[client.Approval](a.followApprovals), nil},
 		{"GET /api/audit", auth.Read, "listAudit", "Lists the audit log, newest first.", reply(200, a.listAudit), paging(byRun)},
 		{"GET /api/audit/verify", auth.Read, "verifyAudit", "Checks the audit log's hash chain.", reply(200, a.verifyAudit),
@@ -87,36 +94,36 @@ func (a *API) routes() []route {
 			paging(byAgent, param{"since", "The first day, in UTC, such as 2027-01-31."}, param{"until", "The last day."})},
 
 		{"GET /api/channels", auth.Read, "listChannels", "Describes every chat channel.", reply(200, a.listChannels), nil},
-		{"POST /api/channels/{name}/login", auth.Admin, "startLogin", "Begins to link an account by QR code.", reply(202, a.startLogin), nil},
-		{"GET /api/channels/{name}/login", auth.Admin, "getLogin", "Returns how the login stands, with its latest code.", reply(200, a.getLogin), nil},
+		{"POST /api/channels/{name}/login", auth.Admin, "startLogin", "Starts linking an account by QR code.", reply(202, a.startLogin), nil},
+		{"GET /api/channels/{name}/login", auth.Admin, "getLogin", "Returns the login's state and its latest QR code.", reply(200, a.getLogin), nil},
 		{"DELETE /api/channels/{name}/login", auth.Admin, "logout", "Unlinks the account.", remove(a.logout), nil},
-		{"GET /api/pairings", auth.Read, "listPairings", "Lists the strangers who have asked to talk, and those admitted.", reply(200, a.listPairings), paging()},
-		{"POST /api/pairings/{code}", auth.Admin, "pair", "Admits whoever has a code.", reply(200, a.pair), nil},
-		{"DELETE /api/pairings/{code}", auth.Admin, "unpair", "Drops a request, or shuts out somebody who was admitted.", remove(a.unpair), nil},
-		{"POST /api/deliveries", auth.Run, "send", "Sends a message to a chat. It answers once that has arrived or met trouble, or after 10 seconds.",
-			accept(202, a.send), []param{{"Idempotency-Key", "A repeat gives the same delivery."}}},
+		{"GET /api/pairings", auth.Read, "listPairings", "Lists unknown senders' pairing requests, admitted or not.", reply(200, a.listPairings), paging()},
+		{"POST /api/pairings/{code}", auth.Admin, "pair", "Admits the sender who was given this code.", reply(200, a.pair), nil},
+		{"DELETE /api/pairings/{code}", auth.Admin, "unpair", "Drops a pairing request, or removes an admitted sender.", remove(a.unpair), nil},
+		{"POST /api/deliveries", auth.Run, "send", "Sends a message to a chat. Answers when it is delivered or an attempt fails, or after 10 seconds.",
+			accept(202, a.send), []param{{"Idempotency-Key", "A repeat returns the same delivery."}}},
 		{"GET /api/deliveries", auth.Read, "listDeliveries", "Lists the outbox, newest first.", reply(200, a.listDeliveries),
-			paging(param{"channel", "Only this channel's."}, param{"state", "pending, sent, failed, unknown, or unsent for all but sent."})},
+			paging(param{"channel", "Filters by channel."}, param{"state", "pending, sent, failed, unknown, or unsent for all but sent."})},
 		{"GET /api/deliveries/{id}", auth.Read, "getDelivery", "Returns a delivery.", reply(200, a.getDelivery), nil},
-		{"POST /api/deliveries/{id}/retry", auth.Run, "retryDelivery", "Sends a failed or unknown delivery again.", reply(202, a.retryDelivery), nil},
-		{"DELETE /api/deliveries/{id}", auth.Admin, "discardDelivery", "Takes a failed or unknown delivery off the list.", remove(a.discardDelivery), nil},
+		{"POST /api/deliveries/{id}/retry", auth.Run, "retryDelivery", "Resends a failed or unknown delivery.", reply(202, a.retryDelivery), nil},
+		{"DELETE /api/deliveries/{id}", auth.Admin, "discardDelivery", "Discards a failed or unknown delivery.", remove(a.discardDelivery), nil},
 
 		{"GET /api/cron", auth.Read, "listSchedules", "Lists schedules, newest first.", reply(200, a.listSchedules), paging(byAgent)},
 		{"POST /api/cron", auth.Admin, "createSchedule", "Creates a schedule, with one of cron, every and at.", accept(201, a.createSchedule), nil},
 		{"GET /api/cron/{id}", auth.Read, "getSchedule", "Returns a schedule.", reply(200, a.getSchedule), nil},
 		{"PATCH /api/cron/{id}", auth.Admin, "updateSchedule", "Changes, pauses or resumes a schedule.", accept(200, a.updateSchedule), nil},
 		{"DELETE /api/cron/{id}", auth.Admin, "deleteSchedule", "Deletes a schedule.", remove(a.deleteSchedule), nil},
-		{"POST /api/cron/{id}/run", auth.Admin, "fireSchedule", "Starts a firing now; 409 while the last has not ended.", reply(202, a.fireSchedule), nil},
+		{"POST /api/cron/{id}/run", auth.Admin, "fireSchedule", "Fires a schedule now; 409 while its last run is open.", reply(202, a.fireSchedule), nil},
 		{"GET /api/cron/{id}/runs", auth.Read, "listFirings", "Lists a schedule's latest 20 runs, newest first.", reply(200, a.listFirings), nil},
 
 		{"GET /api/runners", auth.Read, "listRunners", "Lists runners.", reply(200, a.listRunners), nil},
-		{"POST /api/runners", auth.Admin, "addRunner", "Adds a runner, and shows the token that it joins with this once.", accept(201, a.addRunner), nil},
-		{"DELETE /api/runners/{name}", auth.Admin, "removeRunner", "Cuts a runner off, and fails its runs.", remove(a.removeRunner), nil},
+		{"POST /api/runners", auth.Admin, "addRunner", "Adds a runner, and returns its join token only once.", accept(201, a.addRunner), nil},
+		{"DELETE /api/runners/{name}", auth.Admin, "removeRunner", "Disconnects and removes a runner, and fails its runs.", remove(a.removeRunner), nil},
 
 		{"GET /api/nodes", auth.Read, "listNodes", "Lists the gateways that share the database.", reply(200, a.listNodes), nil},
 
 		{"GET /api/tokens", auth.Admin, "listTokens", "Lists tokens.", reply(200, a.listTokens), paging()},
-		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and shows it this once.", accept(201, a.createToken), nil},
-		{"DELETE /api/tokens/{name}", auth.Admin, "revokeToken", "Revokes a token, and ends what uses it.", remove(a.revokeToken), nil},
+		{"POST /api/tokens", auth.Admin, "createToken", "Creates a token, and returns it only once.", accept(201, a.createToken), nil},
+		{"DELETE /api/tokens/{name}", auth.Admin, "revokeToken", "Revokes a token, and closes its streams and connections.", remove(a.revokeToken), nil},
 	}
 }

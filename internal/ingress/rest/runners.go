@@ -11,7 +11,7 @@ import (
 	"reins/internal/wire/link"
 )
 
-// Runners is the gateway's runners.
+// Runners manages the gateway's runners.
 type Runners interface {
 	Connected(name string) bool
 	Add(ctx context.Context, name string) (token string, err error)
@@ -26,9 +26,11 @@ func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 			Offers: runner.Info.Agents, CreatedAt: runner.CreatedAt.UTC(), SeenAt: runner.SeenAt.UTC(),
 		}
 		if a.Runners.Connected(runner.Name) {
-			view.State, view.SeenAt = "connected", run.Now().UTC()
+			view.State = "connected"
+			view.SeenAt = run.Now().UTC()
 		} else if runner.PublicKey == "" {
-			view.State, view.JoinBy = "invited", view.CreatedAt.Add(link.TokenLife)
+			view.State = "invited"
+			view.JoinBy = view.CreatedAt.Add(link.TokenLife)
 		}
 		for _, agent := range a.Agents.Placed() {
 			if agent.Runner == runner.Name {

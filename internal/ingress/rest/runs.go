@@ -19,9 +19,10 @@ const maxWait = 10 * time.Minute
 
 func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
 	req := engine.Request{
-		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message, Attachments: uploads(in.Attachments),
-		Options: run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
-		Channel: in.Channel, Wish: session.RouteRequest{To: in.To, Deliver: in.Deliver},
+		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message,
+		Attachments: uploads(in.Attachments),
+		Options:     run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
+		Channel:     in.Channel, Wish: session.RouteRequest{To: in.To, Deliver: in.Deliver},
 	}
 	if err := a.verifiable(r, req.Options); err != nil {
 		return client.Run{}, err
@@ -30,7 +31,9 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 	return runView(accepted), err
 }
 
-// identity stores a digest of the body, so a field added to one must be omitempty.
+// requestIdentity returns the request's idempotency key and a digest of its body. The digest is
+// stored, so any new field in a request type must be omitempty, or a repeat after an upgrade would
+// no longer match.
 func identity(r *http.Request, body any) store.Identity {
 	id := store.Identity{Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key")}
 	if id.Key != "" {
@@ -51,7 +54,7 @@ func fileView(f run.FileInfo) client.File { return client.File(f) }
 func (a *API) listRuns(r *http.Request) (out client.RunList, err error) {
 	query := r.URL.Query()
 	filter := store.RunFilter{Agent: query.Get("agent"), State: run.State(query.Get("state")), SessionKey: query.Get("session_key")}
-	out.Runs, out.NextCursor, err = list(r, runView, func(p store.Page) ([]run.Run, string, error) { return a.Engine.Runs(r.Context(), filter, p) })
+	out.Runs, out.NextCursor, err = list(r, runView, filtered(a.Engine.Runs, filter))
 	return out, err
 }
 
@@ -80,8 +83,8 @@ func (a *API) cancelRun(r *http.Request) (client.Run, error) {
 
 func runView(r run.Run) client.Run {
 	view := client.Run{
-		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner, ScheduleID: r.Options.Schedule,
-		Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
+		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner,
+		ScheduleID: r.Options.Schedule, Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
 		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView),
 		From: client.Sender{ID: r.From.ID, Name: r.From.Name, Owner: r.From.Owner, NoTools: r.From.NoTools, InGroup: r.From.InGroup},
 		Route: client.Route{

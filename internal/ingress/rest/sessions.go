@@ -11,9 +11,7 @@ import (
 func (a *API) listSessions(r *http.Request) (out client.SessionList, err error) {
 	query := r.URL.Query()
 	filter := store.SessionFilter{Agent: query.Get("agent"), Search: query.Get("search"), Named: query.Get("named") == "true"}
-	out.Sessions, out.NextCursor, err = list(r, sessionView, func(p store.Page) ([]run.Session, string, error) {
-		return a.Engine.Sessions(r.Context(), filter, p)
-	})
+	out.Sessions, out.NextCursor, err = list(r, sessionView, filtered(a.Engine.Sessions, filter))
 	return out, err
 }
 
@@ -27,9 +25,7 @@ func (a *API) listMessages(r *http.Request) (out client.MessageList, err error) 
 	if err != nil {
 		return out, err
 	}
-	out.Messages, out.NextCursor, err = list(r, messageView, func(p store.Page) ([]run.Message, string, error) {
-		return a.Engine.Messages(r.Context(), s, p)
-	})
+	out.Messages, out.NextCursor, err = list(r, messageView, filtered(a.Engine.Messages, s))
 	return out, err
 }
 
@@ -42,7 +38,10 @@ func (a *API) updateSession(r *http.Request, p patch[client.SessionSettings]) (c
 		if err != nil {
 			return err
 		}
-		s.Label, s.ModelOverride, s.Verbose, s.SendPolicy = to.Label, to.Model, to.Verbose, to.SendPolicy
+		s.Label = to.Label
+		s.ModelOverride = to.Model
+		s.Verbose = to.Verbose
+		s.SendPolicy = to.SendPolicy
 		return run.Decode(run.JSON(to.Thinking), &s.Thinking)
 	})
 	return sessionView(s), err
@@ -80,7 +79,9 @@ func messageView(m run.Message) client.Message {
 	return client.Message{
 		Seq: m.Seq, RunID: m.RunID, Role: string(m.Role), Error: errorView(m.Error), CreatedAt: m.Time.UTC(),
 		Blocks: views(m.Blocks, func(b run.Block) client.Block {
-			return client.Block{Type: string(b.Type), Text: b.Text, ID: b.ID, Name: b.Name, Input: b.Input, IsError: b.IsError, File: (*client.File)(b.File)}
+			return client.Block{
+				Type: string(b.Type), Text: b.Text, ID: b.ID, Name: b.Name, Input: b.Input, IsError: b.IsError, File: (*client.File)(b.File),
+			}
 		}),
 	}
 }

@@ -17,18 +17,18 @@ import (
 	"reins/internal/core/store"
 )
 
-// A task is a run, seen through the routes that webhook agents' tools expect.
+// A task is a run in the format that the tools of webhook agents expect.
 
 const (
 	maxTaskBytes = 256 << 10
-	// maxTasksSearched bounds how far back an agent's events are looked for.
+	// maxTasksSearched bounds how many runs listAgentEvents reads.
 	maxTasksSearched = 1000
 )
 
-// Webhooks is the runtime of agents that users host themselves.
+// Webhooks is the runtime of webhook agents and pull workers, which users host themselves.
 type Webhooks interface {
-	// Serve answers the route "callback", "progress" or "poll", which have a
-	// secret and an error shape of their own.
+	// Serve returns the handler for "callback", "progress" or "poll". It checks the agent's secret
+	// and writes its own errors.
 	Serve(route string) http.HandlerFunc
 	Endpoint(ctx context.Context, agent string) (run.Endpoint, error)
 	Ready(context.Context, run.Agent) error
@@ -36,10 +36,12 @@ type Webhooks interface {
 	RefusedSince(time.Time) bool
 }
 
+// plainRefusal is the error body of the routes that agents call. Its name appears in the OpenAPI document.
 type plainRefusal struct {
 	Error string `json:"error"`
 }
 
+// agentRoute makes the handler of a route that agents call with their own secret.
 func (a *API) hook(route string) handler {
 	h := raw("application/json", func(w http.ResponseWriter, r *http.Request) error {
 		if r.Method != http.MethodPost {
@@ -79,7 +81,12 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		return taskAck{}, run.Errorf(run.CodeInvalid, "task must be from 1 byte to %d KiB of text", maxTaskBytes>>10)
 	}
 	files, err := run.DecodeUploads(req.Attachments)
-	err = cmp.Or(err, run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo })), a.verifiable(r, req.Options))
+	if err == nil {
+		err = run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo }))
+	}
+	if err == nil {
+		err = a.verifiable(r, req.Options)
+	}
 	if err == nil && e.Capabilities.Callback {
 		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
 	}
@@ -90,7 +97,7 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 	return taskAck{accepted.ID, history{Run: accepted, agent: e.Agent.Agent}.status()}, err
 }
 
-// taskOf returns the run that a request names, if it is the named agent's.
+// findTask returns the run that the path names, if that run belongs to the agent in the path.
 func (a *API) taskOf(r *http.Request) (run.Run, error) {
 	found, err := a.Engine.Get(r.Context(), r.PathValue("task"))
 	if err == nil && found.Agent != r.PathValue("id") {
@@ -99,7 +106,7 @@ func (a *API) taskOf(r *http.Request) (run.Run, error) {
 	return found, err
 }
 
-// historyOf reads all that a task's view is made of.
+// loadTask reads the agent, events and callback of a run.
 func (a *API) historyOf(ctx context.Context, r run.Run) (h history, err error) {
 	e, _ := a.Agents.Get(r.Agent) // a deleted agent's tasks can still be read
 	h = history{Run: r, agent: e.Agent.Agent}
@@ -133,7 +140,7 @@ func (a *API) cancelTask(r *http.Request) (client.Task, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	_, _ = a.Engine.Wait(ctx, found.ID) // one that is slow to stop is shown as it stands
+	_, _ = a.Engine.Wait(ctx, found.ID) // a run that is slow to stop is returned in its current state
 	return a.getTask(r)
 }
 
@@ -165,22 +172,28 @@ func (a *API) listAgentEvents(r *http.Request) (taskEvents, error) {
 		return out, run.Errorf(run.CodeInvalid, "limit must be a number from 1 to 200")
 	}
 	limit = min(limit, 200)
-	// Tasks that are queued, or were never delivered, have no events.
-	for page, seen := (store.Page{Limit: defaultPage}), 0; len(out.Events) < limit && seen < maxTasksSearched && err == nil; seen += page.Limit {
-		var runs []run.Run
-		runs, page.Cursor, err = a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
-		for i := 0; i < len(runs) && len(out.Events) < limit && err == nil; i++ {
-			var h history
-			h, err = a.historyOf(r.Context(), runs[i])
+	// Tasks that are queued, or were never delivered, have no events, so several pages may be needed.
+	page := store.Page{Limit: defaultPage}
+	for searched := 0; len(out.Events) < limit && searched < maxTasksSearched; searched += page.Limit {
+		runs, next, err := a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
+		if err != nil {
+			return out, err
+		}
+		for i := 0; i < len(runs) && len(out.Events) < limit; i++ {
+			h, err := a.historyOf(r.Context(), runs[i])
+			if err != nil {
+				return out, err
+			}
 			log := h.log()
 			slices.Reverse(log)
 			out.Events = append(out.Events, log...)
 		}
-		if page.Cursor == "" {
+		if next == "" {
 			break
 		}
+		page.Cursor = next
 	}
 	slices.SortStableFunc(out.Events, func(a, b client.TaskEvent) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	out.Events = out.Events[:min(limit, len(out.Events))]
-	return out, err
+	return out, nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func (a *API) listTokens(r *http.Request) (out client.TokenList, err error) {
-	out.Tokens, out.NextCursor, err = list(r, tokenView, func(p store.Page) ([]store.Token, string, error) { return a.Auth.List(r.Context(), p) })
+	out.Tokens, out.NextCursor, err = list(r, tokenView, a.Auth.List)
 	return out, err
 }
 

@@ -47,10 +47,13 @@ type agentAck struct {
 	AgentID    string `json:"agentId"`
 }
 
-func (r *request) agent(ctx context.Context, p agentParams) (struct{}, error) {
+// agent starts a run. The client gets an ack at once, and a final response when the run ends.
+func (r *request) agent(ctx context.Context, p agentParams) (any, error) {
 	req := engine.Request{
 		Agent: p.AgentID, SessionKey: p.SessionKey, SessionID: p.SessionID, Label: p.Label, SpawnedBy: p.SpawnedBy, Message: p.Message,
-		Options: run.Options{Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(span(p.Timeout, time.Second))},
+		Options: run.Options{
+			Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(span(p.Timeout, time.Second)),
+		},
 		Channel: cmp.Or(p.ReplyChannel, p.Channel),
 		Wish: session.RouteRequest{
 			Deliver: p.Deliver, To: string(cmp.Or(p.ReplyTo, p.To)), Account: string(cmp.Or(p.ReplyAccount, p.Account)), Thread: string(p.Thread),
@@ -63,37 +66,23 @@ func (r *request) agent(ctx context.Context, p agentParams) (struct{}, error) {
 	}
 	if req.Options.Model != "" {
 		if _, err := r.Models.Find(req.Options.Model); err != nil {
-			return struct{}{}, err
+			return nil, err
 		}
 	}
 	if strings.TrimSpace(p.SessionKey+p.SessionID) == "" && (p.AgentID != "" || p.To != "") {
 		req.SessionKey = session.Main(cmp.Or(strings.ToLower(strings.TrimSpace(p.AgentID)), session.DefaultAgent)).String()
 	}
-	return struct{}{}, r.submit(ctx, p.Key, req, p.Attachments, &answer{final: true, ack: func(r run.Run, _ bool) any {
+	return nil, r.submit(ctx, p.Key, req, p.Attachments, &answer{final: true, ack: func(r run.Run, _ bool) any {
 		return agentAck{RunID: r.ID, Status: "accepted", AcceptedAt: millis(r.CreatedAt), SessionKey: r.SessionKey, AgentID: r.Agent}
 	}})
 }
 
 type agentFinal struct {
-	RunID      string       `json:"runId"`
-	Status     string       `json:"status"`
-	Summary    string       `json:"summary"`
-	StopReason string       `json:"stopReason,omitempty"`
-	Result     *agentResult `json:"result,omitempty"`
-}
-
-type agentResult struct {
-	Payloads []agentPayload `json:"payloads"`
-	Meta     struct {
-		Duration int64 `json:"durationMs"`
-		Aborted  bool  `json:"aborted"`
-		Agent    struct {
-			SessionID string `json:"sessionId"`
-			Provider  string `json:"provider"`
-			Model     string `json:"model"`
-			Usage     usage  `json:"usage"`
-		} `json:"agentMeta"`
-	} `json:"meta"`
+	RunID      string `json:"runId"`
+	Status     string `json:"status"`
+	Summary    string `json:"summary"`
+	StopReason string `json:"stopReason,omitempty"`
+	Result     object `json:"result,omitempty"`
 }
 
 type agentPayload struct {
@@ -113,36 +102,33 @@ func usageOf(u run.Usage) usage {
 	return usage{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.Tokens()}
 }
 
-// conclude sends the final response. It is made from the stored run alone, so a
-// repeat of the key gets the same one, also after a restart.
+// sendFinal sends the final response to an agent request. The response depends only on the stored
+// run, so a request that repeats the idempotency key gets the same response, even after a restart.
 func (c *conn) conclude(a *answer, r run.Run) {
-	final := agentFinal{RunID: r.ID, Status: "error"}
 	switch {
 	case r.State == run.Cancelled:
-		final.Status, final.Summary, final.StopReason = "timeout", "aborted", stopByRequest
-		c.respond(a.id, final, nil)
-		return
+		c.respond(a.id, agentFinal{RunID: r.ID, Status: "timeout", Summary: "aborted", StopReason: stopByRequest}, nil)
 	case r.State == run.Failed:
-		final.Summary = r.Error.Message
+		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Error.Message}
+		c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
 	case r.Route.Unreachable():
-		final.Summary, final.Result = r.Delivery.Error, resultOf(r)
+		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Delivery.Error, Result: resultOf(r)}
+		c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
 	default:
-		final.Status, final.Summary, final.Result = "ok", "completed", resultOf(r)
-		c.respond(a.id, final, nil)
-		return
+		c.respond(a.id, agentFinal{RunID: r.ID, Status: "ok", Summary: "completed", Result: resultOf(r)}, nil)
 	}
-	c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
 }
 
-func resultOf(r run.Run) *agentResult {
-	result := &agentResult{Payloads: []agentPayload{}}
+func resultOf(r run.Run) object {
+	payloads := []agentPayload{}
 	if r.Output != "" {
-		result.Payloads = append(result.Payloads, agentPayload{Text: r.Output})
+		payloads = append(payloads, agentPayload{Text: r.Output})
 	}
-	result.Meta.Duration = r.EndedAt.Sub(r.StartedAt).Milliseconds()
-	agent := &result.Meta.Agent
-	agent.SessionID, agent.Provider, agent.Model, agent.Usage = r.SessionID, r.Model.Provider, r.Model.Name, usageOf(r.Usage)
-	return result
+	return object{"payloads": payloads, "meta": object{
+		"durationMs": r.EndedAt.Sub(r.StartedAt).Milliseconds(),
+		"aborted":    false,
+		"agentMeta":  object{"sessionId": r.SessionID, "provider": r.Model.Provider, "model": r.Model.Name, "usage": usageOf(r.Usage)},
+	}}
 }
 
 type waitParams struct {
@@ -164,7 +150,7 @@ func (r *request) agentWait(ctx context.Context, p waitParams) (waitResult, erro
 		return result, run.Errorf(run.CodeInvalid, "runId is required, and is at most %d bytes", run.MaxKeyBytes)
 	}
 	r.yield()
-	// Looking first gives even a wait of no time its answer.
+	// Read the run first, so that a timeout of zero still reports a run that has ended.
 	found, err := r.Engine.Get(ctx, p.RunID)
 	if !found.State.Ended() {
 		ctx, cancel := context.WithTimeout(ctx, span(*cmp.Or(p.Timeout, new(30_000.0)), time.Millisecond))
@@ -174,9 +160,10 @@ func (r *request) agentWait(ctx context.Context, p waitParams) (waitResult, erro
 			return result, nil
 		}
 	}
-	result.Status, result.StartedAt, result.EndedAt = "ok", millis(found.StartedAt), millis(found.EndedAt)
+	result = waitResult{RunID: p.RunID, Status: "ok", StartedAt: millis(found.StartedAt), EndedAt: millis(found.EndedAt)}
 	if found.Error != nil {
-		result.Status, result.Error = "error", found.Error.Message
+		result.Status = "error"
+		result.Error = found.Error.Message
 	}
 	return result, err
 }

@@ -19,29 +19,23 @@ const (
 	deny        = "deny"
 )
 
-type pendingApproval struct {
-	ID      string `json:"id"`
-	Request struct {
-		// Command is the summary, whatever the action: it is what clients show.
-		Command    string   `json:"command"`
-		Host       string   `json:"host"`
-		AgentID    string   `json:"agentId,omitempty"`
-		SessionKey string   `json:"sessionKey,omitempty"`
-		RunID      string   `json:"runId,omitempty"`
-		Decisions  []string `json:"allowedDecisions"`
-	} `json:"request"`
-	CreatedAt int64 `json:"createdAtMs"`
-	ExpiresAt int64 `json:"expiresAtMs"`
+type pendingAction struct {
+	// Command holds the approval's summary for every kind of action, because it is the field that clients show.
+	Command    string   `json:"command"`
+	Host       string   `json:"host"`
+	AgentID    string   `json:"agentId,omitempty"`
+	SessionKey string   `json:"sessionKey,omitempty"`
+	RunID      string   `json:"runId,omitempty"`
+	Decisions  []string `json:"allowedDecisions"`
 }
 
-func pendingOf(a run.Approval) pendingApproval {
-	p := pendingApproval{ID: a.ID, CreatedAt: millis(a.CreatedAt), ExpiresAt: millis(a.ExpiresAt)}
-	p.Request.Command, p.Request.Host, p.Request.AgentID, p.Request.SessionKey, p.Request.RunID = a.Summary, "gateway", a.Agent, a.SessionKey, a.RunID
-	p.Request.Decisions = []string{allowOnce, deny}
+func pendingOf(a run.Approval) object {
+	decisions := []string{allowOnce, deny}
 	if a.Grantable {
-		p.Request.Decisions = []string{allowOnce, allowAlways, deny}
+		decisions = []string{allowOnce, allowAlways, deny}
 	}
-	return p
+	action := pendingAction{Command: a.Summary, Host: "gateway", AgentID: a.Agent, SessionKey: a.SessionKey, RunID: a.RunID, Decisions: decisions}
+	return object{"id": a.ID, "request": action, "createdAtMs": millis(a.CreatedAt), "expiresAtMs": millis(a.ExpiresAt)}
 }
 
 func decisionOf(a run.Approval) string {
@@ -69,9 +63,9 @@ func (c *conn) sendApproval(a run.Approval) {
 	}
 }
 
-func (r *request) approvalList(ctx context.Context, _ struct{}) ([]pendingApproval, error) {
+func (r *request) approvalList(ctx context.Context, _ struct{}) ([]object, error) {
 	found, _, err := r.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, page(0, 1000))
-	list := []pendingApproval{}
+	list := []object{}
 	for _, a := range found {
 		list = append(list, pendingOf(a))
 	}
@@ -83,17 +77,13 @@ type decideParams struct {
 	Decision string `json:"decision"`
 }
 
-type done struct {
-	OK bool `json:"ok"`
-}
-
-func (r *request) approvalResolve(ctx context.Context, p decideParams) (done, error) {
+func (r *request) approvalResolve(ctx context.Context, p decideParams) (object, error) {
 	state := map[string]run.ApprovalState{allowOnce: run.Approved, allowAlways: run.Approved, deny: run.Denied}[p.Decision]
 	if state == "" {
-		return done{}, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
+		return nil, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
 	}
 	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Stand: p.Decision == allowAlways})
-	return done{true}, err
+	return object{"ok": true}, err
 }
 
 type askParams struct {
@@ -104,20 +94,14 @@ type askParams struct {
 	Timeout float64 `json:"timeoutMs"`
 }
 
-type askResult struct {
-	ID        string `json:"id"`
-	Decision  string `json:"decision"`
-	CreatedAt int64  `json:"createdAtMs"`
-	ExpiresAt int64  `json:"expiresAtMs"`
-}
-
-// approvalRequest asks about a command that the client would run by itself.
-func (r *request) approvalRequest(ctx context.Context, p askParams) (askResult, error) {
+// approvalRequest asks a person to approve a command that the client will run itself, and waits for
+// the decision.
+func (r *request) approvalRequest(ctx context.Context, p askParams) (object, error) {
 	if strings.TrimSpace(p.Command) == "" || len(p.Command)+len(p.Dir) > largeFrame/2 {
-		return askResult{}, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
+		return nil, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
 	}
 	if err := cmp.Or(run.CheckName("id", p.ID, run.MaxKeyBytes), run.CheckName("agentId", p.AgentID, 64)); err != nil {
-		return askResult{}, err
+		return nil, err
 	}
 	summary := p.Command
 	if p.Dir != "" {
@@ -129,5 +113,5 @@ func (r *request) approvalRequest(ctx context.Context, p askParams) (askResult, 
 		Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(summary))), Summary: summary,
 		ExpiresAt: run.Now().Add(cmp.Or(span(p.Timeout, time.Millisecond), 2*time.Minute)),
 	}, nil)
-	return askResult{a.ID, decisionOf(a), millis(a.CreatedAt), millis(a.ExpiresAt)}, err
+	return object{"id": a.ID, "decision": decisionOf(a), "createdAtMs": millis(a.CreatedAt), "expiresAtMs": millis(a.ExpiresAt)}, err
 }

@@ -27,7 +27,8 @@ type messageParams struct {
 
 type messageResult struct {
 	RunID string `json:"runId"`
-	// MessageID is the service's, or the delivery's while that is pending.
+	// MessageID is the chat service's id for the message, or the delivery's id while the message is
+	// pending.
 	MessageID string                `json:"messageId"`
 	Channel   session.Channel       `json:"channel"`
 	State     session.DeliveryState `json:"deliveryState"`
@@ -41,7 +42,8 @@ func (r *request) send(ctx context.Context, p messageParams) (messageResult, err
 		p.MediaURLs = append([]string{p.MediaURL}, p.MediaURLs...)
 	}
 	letter, err := r.Channels.Send(ctx, hub.Request{
-		Source: run.SourceRPC, Key: p.Key, Channel: cmp.Or(p.Channel, p.Provider), To: string(p.To), Thread: string(p.Thread), Text: p.Message, URLs: p.MediaURLs,
+		Source: run.SourceRPC, Key: p.Key, Channel: cmp.Or(p.Channel, p.Provider),
+		To: string(p.To), Thread: string(p.Thread), Text: p.Message, URLs: p.MediaURLs,
 	})
 	if letter.State == session.DeliveryFailed {
 		err = run.Errorf(run.CodeUndelivered, "%s", letter.Error)
@@ -62,7 +64,7 @@ type channelAccount struct {
 	LastOut    int64  `json:"lastOutboundAt,omitempty"`
 }
 
-// channelList is what health and channels.status share.
+// channelList holds the fields that the health and channels.status responses share.
 type channelList struct {
 	Order    []session.Channel                  `json:"channelOrder"`
 	Labels   map[session.Channel]string         `json:"channelLabels"`
@@ -79,33 +81,30 @@ func (r *request) channelList() channelList {
 		if s.Linkable {
 			account.Linked = new(s.State != hub.Unlinked)
 		}
-		list.Order, list.Labels[s.Name], list.Channels[s.Name] = append(list.Order, s.Name), s.Label, account
+		list.Order = append(list.Order, s.Name)
+		list.Labels[s.Name] = s.Label
+		list.Channels[s.Name] = account
 	}
 	return list
-}
-
-type channelMeta struct {
-	ID          session.Channel `json:"id"`
-	Label       string          `json:"label"`
-	DetailLabel string          `json:"detailLabel"`
 }
 
 type channelsStatus struct {
 	Time int64 `json:"ts"`
 	channelList
-	Meta     []channelMeta                        `json:"channelMeta"`
+	Meta     []object                             `json:"channelMeta"`
 	Accounts map[session.Channel][]channelAccount `json:"channelAccounts"`
 	Defaults map[session.Channel]string           `json:"channelDefaultAccountId"`
 }
 
 func (r *request) channelsStatus(context.Context, struct{}) (channelsStatus, error) {
 	s := channelsStatus{
-		Time: millis(time.Now()), channelList: r.channelList(), Meta: []channelMeta{},
+		Time: millis(time.Now()), channelList: r.channelList(), Meta: []object{},
 		Accounts: map[session.Channel][]channelAccount{}, Defaults: map[session.Channel]string{},
 	}
 	for _, name := range s.Order {
-		s.Meta = append(s.Meta, channelMeta{name, s.Labels[name], s.Labels[name]})
-		s.Accounts[name], s.Defaults[name] = []channelAccount{s.Channels[name]}, defaultAccount
+		s.Meta = append(s.Meta, object{"id": name, "label": s.Labels[name], "detailLabel": s.Labels[name]})
+		s.Accounts[name] = []channelAccount{s.Channels[name]}
+		s.Defaults[name] = defaultAccount
 	}
 	return s, nil
 }

@@ -31,18 +31,18 @@ type sendAck struct {
 	Status string `json:"status"`
 }
 
-func (r *request) chatSend(ctx context.Context, p sendParams) (abortResult, error) {
+func (r *request) chatSend(ctx context.Context, p sendParams) (any, error) {
 	if strings.EqualFold(strings.TrimSpace(p.Message), "/stop") {
 		return r.chatAbort(ctx, abortParams{})
 	}
 	if r.session == "" {
-		return abortResult{}, run.Errorf(run.CodeInvalid, "sessionKey is required")
+		return nil, run.Errorf(run.CodeInvalid, "sessionKey is required")
 	}
 	req := engine.Request{
 		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Wish: session.RouteRequest{Deliver: p.Deliver},
 		Options: run.Options{Thinking: p.Thinking, Timeout: run.Duration(span(p.Timeout, time.Millisecond))},
 	}
-	return abortResult{}, r.submit(ctx, p.Key, req, p.Attachments, &answer{ack: func(r run.Run, fresh bool) any {
+	return nil, r.submit(ctx, p.Key, req, p.Attachments, &answer{ack: func(r run.Run, fresh bool) any {
 		switch {
 		case fresh:
 			return sendAck{r.ID, "started"}
@@ -106,7 +106,9 @@ func (r *request) chatHistory(ctx context.Context, p historyParams) (history, er
 		return h, err
 	}
 	messages, next, err := r.Engine.Messages(ctx, s, page(p.Limit, 200))
-	h.SessionID, h.Thinking, h.HasMore = s.ID, cmp.Or(s.Thinking, h.Thinking), next != ""
+	h.SessionID = s.ID
+	h.Thinking = cmp.Or(s.Thinking, h.Thinking)
+	h.HasMore = next != ""
 	for _, m := range slices.Backward(messages) {
 		if m.Role != run.RoleSummary {
 			h.Messages = append(h.Messages, messageOf(m))
@@ -115,7 +117,8 @@ func (r *request) chatHistory(ctx context.Context, p historyParams) (history, er
 	return h, err
 }
 
-// page takes a limit that a client sent.
+// clampedPage returns a first page of the size that a client asked for, at most 1000. A limit under
+// 1 means the default.
 func page(limit, otherwise int) store.Page {
 	return store.Page{Limit: min(cmp.Or(max(limit, 0), otherwise), 1000)}
 }
@@ -136,7 +139,8 @@ type message struct {
 	Identity   identity `json:"__openclaw,omitzero"`
 }
 
-// identity lets OpenClaw's TUI match history with what it has already shown.
+// messageIdentity lets OpenClaw's TUI match history entries with the messages that it has already
+// shown.
 type identity struct {
 	ID    string `json:"id"`
 	Seq   int64  `json:"seq"`
@@ -154,12 +158,16 @@ type block struct {
 
 func textContent(text string) []block { return []block{{Type: "text", Text: &text}} }
 
+var stopReasons = map[run.Stop]string{
+	run.StopEnd: "stop", run.StopRefusal: "stop", run.StopTools: "toolUse",
+	run.StopLength: "length", run.StopCancelled: "aborted", run.StopError: "error",
+}
+
 func messageOf(m run.Message) message {
-	out := message{Role: string(m.Role), Content: []block{}, Time: millis(m.Time), Provider: m.Model.Provider, Model: m.Model.Name, Usage: usageOf(m.Usage)}
-	out.Identity = identity{strconv.FormatInt(m.Seq, 10), m.Seq, m.RunID}
-	out.StopReason = map[run.Stop]string{
-		run.StopEnd: "stop", run.StopRefusal: "stop", run.StopTools: "toolUse", run.StopLength: "length", run.StopCancelled: "aborted", run.StopError: "error",
-	}[m.Stop]
+	out := message{
+		Role: string(m.Role), Content: []block{}, Time: millis(m.Time), Provider: m.Model.Provider, Model: m.Model.Name,
+		Usage: usageOf(m.Usage), StopReason: stopReasons[m.Stop], Identity: identity{strconv.FormatInt(m.Seq, 10), m.Seq, m.RunID},
+	}
 	if m.Error != nil {
 		out.Error = m.Error.Message
 	}
@@ -174,7 +182,11 @@ func messageOf(m run.Message) message {
 		case run.BlockToolCall:
 			out.Content = append(out.Content, block{Type: "toolCall", ID: b.ID, Name: b.Name, Arguments: b.Input})
 		case run.BlockToolResult:
-			out.Role, out.CallID, out.ToolName, out.IsError, out.Content = "toolResult", b.ID, b.Name, b.IsError, textContent(b.Text)
+			out.Role = "toolResult"
+			out.CallID = b.ID
+			out.ToolName = b.Name
+			out.IsError = b.IsError
+			out.Content = textContent(b.Text)
 		}
 	}
 	return out

@@ -20,21 +20,20 @@ import (
 )
 
 const (
-	readTimeout  = 2 * time.Minute // for a frame that has begun
+	readTimeout  = 2 * time.Minute // from the first byte of a frame to its last
 	writeTimeout = 30 * time.Second
 	maxInFlight  = 1024
-	// No further frame is read until one larger than this has been dealt with,
-	// which bounds the memory of the requests in flight.
+	// After a frame larger than largeFrame, the connection reads nothing more until that request
+	// has taken effect. This bounds the memory of the requests in flight.
 	largeFrame = 64 << 10
 )
 
 var errAnswered = errors.New("the method answers by itself")
 
-// conn is one client.
+// conn is one client's connection.
 type conn struct {
 	*Server
-	ws      *websocket.Conn
-	methods map[string]method
+	ws *websocket.Conn
 
 	// Set by the handshake.
 	protocol   int
@@ -47,14 +46,14 @@ type conn struct {
 
 	mu       sync.Mutex
 	inFlight int
-	lanes    map[string]*request  // by session key, the latest request
-	owed     map[string][]*answer // by run id
+	lanes    map[string]*request  // the latest request in each queue, by queue key
+	owed     map[string][]*answer // the responses that are still to be sent, by run id
 }
 
 var knownMethods = sync.OnceValue(methods)
 
 func newConn(s *Server, ws *websocket.Conn) *conn {
-	return &conn{Server: s, ws: ws, methods: knownMethods(), lanes: map[string]*request{}, owed: map[string][]*answer{}}
+	return &conn{Server: s, ws: ws, lanes: map[string]*request{}, owed: map[string][]*answer{}}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -67,7 +66,8 @@ func (c *conn) serve(ctx context.Context) {
 	defer tasks.Wait()
 	defer stop()
 
-	// Subscribing first means that no run begun after the hello can be missed.
+	// Subscribe before sending the hello, so that the client misses no run that starts after the
+	// hello.
 	updates := c.Engine.Subscribe("")
 	var approvals <-chan *run.Approval
 	if c.grant.Allows(auth.Approve) {
@@ -114,33 +114,36 @@ func (c *conn) serve(ctx context.Context) {
 }
 
 func (c *conn) read(ctx context.Context) (data []byte, done func(), err error) {
-	// A read that a context ends would drop the connection without a close code.
+	// If cancelling ctx interrupted the read, the library would drop the connection without a close
+	// code.
 	_, frame, err := c.ws.Reader(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, nil, err
 	}
 	defer time.AfterFunc(readTimeout, c.drop).Stop()
-	return admission.Read(ctx, frame, -1, run.MaxRequestBytes+1) // the connection's own limit comes first
+	return admission.Read(ctx, frame, -1, run.MaxRequestBytes+1) // the WebSocket's own read limit is reached first
 }
 
-func (c *conn) drop() { go c.ws.CloseNow() } //nolint:errcheck // it is being dropped
+func (c *conn) drop() { go c.ws.CloseNow() } //nolint:errcheck // nothing can be done about a failure to close
 
-// request is one call.
+// request is one method call on a connection.
 type request struct {
 	*conn
 	id, method string
 	params     json.RawMessage
 	// session is the canonical key of the session that the params name, or "".
 	session string
-	lane    string
-	// done is closed once the request has had its effect, if it is still to wait.
+	// queueKey is shared by requests that must take effect in order. It is "" for a request with no session.
+	lane string
+	// done is closed when the request has taken effect, which may be long before it responds.
 	done     chan struct{}
 	yielding sync.Once
 }
 
-// admit checks a request, and returns the one that it must wait for, if any.
+// enqueue validates a request and counts it as in flight. It returns the earlier request for the
+// same session, if any, which must take effect first.
 func (c *conn) admit(r *request) (ahead *request, err error) {
-	m, known := c.methods[r.method]
+	m, known := knownMethods()[r.method]
 	switch {
 	case r.method == "connect":
 		return nil, invalid("connect is only valid as the first request")
@@ -159,24 +162,27 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 	}
 	c.inFlight++
 	if r.lane != "" {
-		ahead, c.lanes[r.lane] = c.lanes[r.lane], r
+		ahead = c.lanes[r.lane]
+		c.lanes[r.lane] = r
 	}
 	return ahead, nil
 }
 
-// locate finds the session that a request names, and its lane. Every method
-// reads a key beside an agentId in this one way.
+// resolveSession sets the request's session and queue key from its params, so that every method
+// interprets sessionKey and agentId in the same way.
 func (r *request) locate() error {
-	p := gjson.GetManyBytes(r.params, "sessionKey", "key", "agentId", "sessionId", "to")
-	raw, agent, id, to := strings.TrimSpace(cmp.Or(p[0].Str, p[1].Str)), p[2].Str, p[3].Str, p[4].String()
+	param := func(name string) gjson.Result { return gjson.GetBytes(r.params, name) }
+	raw := strings.TrimSpace(cmp.Or(param("sessionKey").Str, param("key").Str))
+	agent := param("agentId").Str
 	switch key, err := session.Parse(raw, agent); {
 	case raw != "" && err != nil:
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	case raw != "":
-		r.session, r.lane = key.String(), key.String()
-	case id != "":
-		r.lane = "id:" + id
-	case agent+to != "" && err == nil: // the agent's main session
+		r.session = key.String()
+		r.lane = r.session
+	case param("sessionId").Str != "":
+		r.lane = "id:" + param("sessionId").Str
+	case err == nil && (agent != "" || param("to").String() != ""): // the agent's main session
 		r.lane = key.String()
 	}
 	return nil
@@ -186,7 +192,7 @@ func (r *request) run(ctx context.Context, ahead *request) {
 	if ahead != nil {
 		<-ahead.done
 	}
-	payload, err := r.methods[r.method].serve(ctx, r)
+	payload, err := knownMethods()[r.method].serve(ctx, r)
 	r.yield()
 	r.mu.Lock()
 	r.inFlight--
@@ -204,7 +210,8 @@ func (r *request) run(ctx context.Context, ahead *request) {
 	}
 }
 
-// yield lets later requests go ahead. A method calls it before a long wait.
+// unblockQueue lets later requests for the same session proceed. A method calls it before a long
+// wait.
 func (r *request) yield() {
 	r.yielding.Do(func() {
 		r.mu.Lock()

@@ -26,7 +26,9 @@ type jobRef struct {
 func (p jobRef) id() string { return cmp.Or(p.ID, p.JobID) }
 
 func (r *request) cronAdd(ctx context.Context, j cron.Job) (cron.Job, error) {
-	j.ID, j.CreatedAt, j.UpdatedAt = "", 0, 0
+	j.ID = ""
+	j.CreatedAt = 0
+	j.UpdatedAt = 0
 	s, err := j.Schedule()
 	if err == nil {
 		s, err = r.Cron.Add(ctx, s)
@@ -36,7 +38,7 @@ func (r *request) cronAdd(ctx context.Context, j cron.Job) (cron.Job, error) {
 
 func (r *request) cronGet(ctx context.Context, p jobRef) (cron.Job, error) {
 	s, err := r.Cron.Get(ctx, p.id())
-	if run.CodeOf(err) == run.CodeNotFound { // on these words OpenClaw looks for a job of that name
+	if run.CodeOf(err) == run.CodeNotFound { // this exact message makes OpenClaw look the job up by name
 		err = invalid("cron job not found: " + run.Clip(p.id(), 256))
 	}
 	return r.jobOf(s), err
@@ -52,20 +54,15 @@ func (r *request) cronUpdate(ctx context.Context, p jobPatch) (cron.Job, error) 
 	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_changed", s.ID, err)
 }
 
-type jobRemoved struct {
-	OK      bool `json:"ok"`
-	Removed bool `json:"removed"`
-}
-
-func (r *request) cronRemove(ctx context.Context, p jobRef) (jobRemoved, error) {
+func (r *request) cronRemove(ctx context.Context, p jobRef) (object, error) {
 	err := r.Cron.Remove(ctx, p.id())
 	if run.CodeOf(err) == run.CodeNotFound {
-		return jobRemoved{OK: true}, nil
+		return object{"ok": true, "removed": false}, nil
 	}
-	return jobRemoved{true, true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
+	return object{"ok": true, "removed": true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
 }
 
-// slice asks for part of a list. With no limit, it is all the rest.
+// pageParams selects part of a list. With no limit, it selects everything after the offset.
 type slice struct {
 	Offset int `json:"offset"`
 	Limit  int `json:"limit"`
@@ -84,7 +81,8 @@ func cut[T any](all []T, s slice) ([]T, sliced) {
 	s.Limit = cmp.Or(max(s.Limit, 0), len(rest), 1)
 	out := sliced{slice: s, Total: len(all), HasMore: s.Limit < len(rest)}
 	if out.HasMore {
-		rest, out.NextOffset = rest[:s.Limit], new(s.Offset+s.Limit)
+		rest = rest[:s.Limit]
+		out.NextOffset = new(s.Offset + s.Limit)
 	}
 	return rest, out
 }
@@ -99,13 +97,14 @@ type jobFilter struct {
 type jobList struct {
 	Jobs []cron.Job `json:"jobs"`
 	sliced
-	// Revision tells a client that reads page by page when it must start again.
+	// Revision changes when the set of jobs changes, which tells a paging client to start again.
 	Revision string `json:"snapshotRevision"`
 }
 
 func (r *request) cronList(ctx context.Context, p jobFilter) (list jobList, err error) {
 	all, err := r.Cron.List(ctx, p.AgentID)
-	jobs, ids := []cron.Job{}, sha256.New()
+	jobs := []cron.Job{}
+	ids := sha256.New()
 	for _, s := range all {
 		if (p.IncludeDisabled || !s.Paused) && strings.Contains(strings.ToLower(s.ID+" "+s.Name), strings.ToLower(p.Query)) {
 			jobs = append(jobs, r.jobOf(s))
@@ -117,22 +116,15 @@ func (r *request) cronList(ctx context.Context, p jobFilter) (list jobList, err 
 	return list, err
 }
 
-type cronStatus struct {
-	Enabled  bool   `json:"enabled"`
-	Path     string `json:"storePath"`
-	Jobs     int    `json:"jobs"`
-	NextWake *int64 `json:"nextWakeAtMs"`
-}
-
-func (r *request) cronStatus(ctx context.Context, _ struct{}) (cronStatus, error) {
+func (r *request) cronStatus(ctx context.Context, _ struct{}) (object, error) {
 	all, err := r.Cron.List(ctx, "")
-	status := cronStatus{Enabled: true, Path: ledgerPath, Jobs: len(all)}
+	var nextWake *int64
 	for _, s := range all {
-		if at := millis(s.NextAt); at > 0 && (status.NextWake == nil || at < *status.NextWake) {
-			status.NextWake = &at
+		if at := millis(s.NextAt); at > 0 && (nextWake == nil || at < *nextWake) {
+			nextWake = &at
 		}
 	}
-	return status, err
+	return object{"enabled": true, "storePath": ledgerPath, "jobs": len(all), "nextWakeAtMs": nextWake}, err
 }
 
 type fireParams struct {
@@ -140,34 +132,26 @@ type fireParams struct {
 	Mode string `json:"mode"`
 }
 
-type fired struct {
-	OK       bool   `json:"ok"`
-	Ran      *bool  `json:"ran,omitempty"`
-	Reason   string `json:"reason,omitempty"`
-	Enqueued bool   `json:"enqueued,omitempty"`
-	RunID    string `json:"runId,omitempty"`
-}
-
-func (r *request) cronRun(ctx context.Context, p fireParams) (fired, error) {
+func (r *request) cronRun(ctx context.Context, p fireParams) (object, error) {
 	s, err := r.Cron.Get(ctx, p.id())
 	switch {
 	case err != nil:
-		return fired{}, err
+		return nil, err
 	case !slices.Contains([]string{"", "due", "force", "if-enabled"}, p.Mode):
-		return fired{}, invalid("mode must be due, force or if-enabled")
-	case p.Mode == "due", p.Mode == "if-enabled" && s.Paused: // the clock has what is due
-		return fired{OK: true, Ran: new(false), Reason: "not-due"}, nil
+		return nil, invalid("mode must be due, force or if-enabled")
+	case p.Mode == "due", p.Mode == "if-enabled" && s.Paused: // the scheduler itself fires whatever is due
+		return object{"ok": true, "ran": false, "reason": "not-due"}, nil
 	}
 	firing, err := r.Cron.Fire(ctx, s.ID)
 	if err != nil || r.protocol > 3 {
-		return fired{OK: true, Enqueued: true, RunID: firing.ID}, err
+		return object{"ok": true, "enqueued": true, "runId": firing.ID}, err
 	}
 	r.yield()
 	_, err = r.Engine.Wait(ctx, firing.ID)
-	return fired{OK: true, Ran: new(true), RunID: firing.ID}, err
+	return object{"ok": true, "ran": true, "runId": firing.ID}, err
 }
 
-// jobEntry is a cron event, and a line of a job's history.
+// jobEntry is the payload of a cron event, and also an entry in a job's history.
 type jobEntry struct {
 	Time       int64                `json:"ts"`
 	JobID      string               `json:"jobId"`
@@ -184,7 +168,7 @@ type jobOutcome struct {
 	Summary  string `json:"summary,omitempty"`
 	Error    string `json:"error,omitempty"`
 	Duration int64  `json:"durationMs"`
-	// Completion says whether the run succeeded. Its reply may yet be on its way.
+	// Completion says whether the run succeeded, even if its reply has not been delivered yet.
 	Completion string `json:"completionStatus"`
 	Delivered  bool   `json:"delivered,omitempty"`
 }
@@ -204,7 +188,8 @@ func jobEntryOf(action store.ScheduleAction, id string, next time.Time, r *run.R
 			Delivered: r.Delivery != nil && r.Delivery.State == session.DeliverySent,
 		}
 		if r.Error != nil {
-			e.Error, e.Completion = r.Error.Message, "failed"
+			e.Error = r.Error.Message
+			e.Completion = "failed"
 		}
 	}
 	return e
@@ -222,17 +207,19 @@ type jobHistory struct {
 	sliced
 }
 
-// cronRuns lists the newest first for OpenClaw, and last for Clawdbot.
+// cronRuns lists a job's ended runs: newest first for OpenClaw, and oldest first for Clawdbot.
 func (r *request) cronRuns(ctx context.Context, p historyFilter) (history jobHistory, err error) {
 	var runs []run.Run
 	if p.RunID == "" {
 		runs, err = r.Cron.Firings(ctx, p.id())
-	} else if one, getErr := r.Engine.Get(ctx, p.RunID); run.CodeOf(getErr) != run.CodeNotFound { // it may have outlived its job
-		runs, err = []run.Run{one}, getErr
+	} else if one, getErr := r.Engine.Get(ctx, p.RunID); run.CodeOf(getErr) != run.CodeNotFound { // the job may be deleted
+		runs = []run.Run{one}
+		err = getErr
 	}
 	entries := []jobEntry{}
 	for _, firing := range runs {
-		if firing.State.Ended() && firing.Options.Schedule == p.id() && slices.Contains([]string{"", "all", cron.JobStatus(firing.State)}, p.Status) {
+		statusMatches := p.Status == "" || p.Status == "all" || p.Status == cron.JobStatus(firing.State)
+		if firing.State.Ended() && firing.Options.Schedule == p.id() && statusMatches {
 			entries = append(entries, jobEntryOf(store.ScheduleFinished, p.id(), time.Time{}, &firing))
 		}
 	}

@@ -10,7 +10,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Clawdbot's client drops a response or an event that has any other key, or a null.
+// The protocol's frames. Clawdbot's client drops a response or an event that has any other key, or
+// a null value.
 type (
 	requestFrame struct {
 		Type   string          `json:"type"`
@@ -33,6 +34,9 @@ type (
 	}
 )
 
+// object is a JSON payload that is built in one place and never read back.
+type object = map[string]any
+
 // The protocol's error codes.
 const (
 	codeInvalid     = "INVALID_REQUEST"
@@ -40,7 +44,7 @@ const (
 	codeForbidden   = "FORBIDDEN"
 )
 
-// failure is an error in the protocol's shape.
+// protocolError is an error in the protocol's format.
 type failure struct {
 	Code      string  `json:"code"`
 	Message   string  `json:"message"`
@@ -59,7 +63,7 @@ func (f *failure) Error() string { return f.Message }
 
 func invalid(message string) *failure { return &failure{Code: codeInvalid, Message: message} }
 
-// failureOf gives an error of a method the protocol's shape.
+// toProtocolError converts a method's error to the protocol's format.
 func failureOf(method string, err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
@@ -76,7 +80,8 @@ func failureOf(method string, err error) *failure {
 	}
 }
 
-// parseRequest reads a frame. Even with an error, its ID is one to answer to.
+// parseRequest decodes a request frame. Even if it returns an error, the frame has an ID to respond
+// to.
 func parseRequest(data []byte) (requestFrame, error) {
 	var f requestFrame
 	err := run.Decode(data, &f)
@@ -96,7 +101,7 @@ func parseRequest(data []byte) (requestFrame, error) {
 	return f, nil
 }
 
-// millis is a time as the protocol writes it; 0 for none.
+// millis returns a time in Unix milliseconds, or 0 for the zero time.
 func millis(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
@@ -104,7 +109,7 @@ func millis(t time.Time) int64 {
 	return t.UnixMilli()
 }
 
-// name is an id that clients send as text or as a number.
+// stringOrNumber is an id that clients send as a string or a number.
 type name string
 
 func (n *name) UnmarshalJSON(data []byte) error {
@@ -116,7 +121,7 @@ func (n *name) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// span makes a duration of a count of units that a client sent.
+// clampedDuration converts a client's count of units to a duration between zero and one year.
 func span(count float64, unit time.Duration) time.Duration {
 	const longest = 365 * 24 * time.Hour
 	return time.Duration(min(max(count, 0)*float64(unit), float64(longest)))

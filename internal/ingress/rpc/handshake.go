@@ -26,7 +26,7 @@ const (
 	tickInterval    = 30 * time.Second
 )
 
-// scopeName is what the protocol calls a scope.
+// scopeName returns the protocol's name for a scope.
 func scopeName(s auth.Scope) string {
 	return "operator." + map[auth.Scope]string{auth.Read: "read", auth.Run: "write", auth.Approve: "approvals", auth.Admin: "admin"}[s]
 }
@@ -34,7 +34,8 @@ func scopeName(s auth.Scope) string {
 func (c *conn) missingScope(s auth.Scope) *failure {
 	f := invalid("missing scope: " + scopeName(s))
 	if c.protocol >= 4 {
-		f.Code, f.Details = codeForbidden, details{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
+		f.Code = codeForbidden
+		f.Details = details{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
 	}
 	return f
 }
@@ -54,20 +55,15 @@ type connectParams struct {
 	} `json:"client"`
 }
 
-type challenge struct {
-	Nonce string `json:"nonce"`
-	Time  int64  `json:"ts"`
-}
-
-// handshake waits for a good connect request, and returns its id with a context
-// that lasts as long as its token. Otherwise it closes the connection.
+// handshake waits for a valid connect request. It returns the request's id, and a context that is
+// cancelled if the token is revoked. On failure it closes the connection.
 func (c *conn) handshake(ctx context.Context) (admitted context.Context, id string, ok bool) {
 	defer admission.TrackUnauthenticated(c.drop)()
 	c.ws.SetReadLimit(maxConnectBytes)
 	late := time.AfterFunc(connectTimeout, func() { c.close(websocket.StatusNormalClosure, "no connect request came") })
 	defer late.Stop()
-	// Clients sign the nonce with a device key, which Reins has no use for.
-	c.write(run.JSON(eventFrame{Type: "event", Event: "connect.challenge", Payload: challenge{rand.Text(), millis(time.Now())}}))
+	// Clients expect a nonce to sign with their device key. Reins ignores the signature.
+	c.write(run.JSON(eventFrame{Type: "event", Event: "connect.challenge", Payload: object{"nonce": rand.Text(), "ts": millis(time.Now())}}))
 	_, data, err := c.ws.Read(ctx)
 	if err != nil {
 		return nil, "", false
@@ -77,7 +73,8 @@ func (c *conn) handshake(ctx context.Context) (admitted context.Context, id stri
 		admitted, err = c.connect(ctx, frame)
 	}
 	if err != nil {
-		f, code := failureOf("connect", err), websocket.StatusPolicyViolation
+		f := failureOf("connect", err)
+		code := websocket.StatusPolicyViolation
 		if f.Details.ExpectedProtocol != 0 {
 			code = websocket.StatusProtocolError
 		} else if f.Retryable {
@@ -101,21 +98,24 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	}
 	c.protocol = min(p.MaxProtocol, newestProtocol)
 	if c.protocol < max(p.MinProtocol, oldestProtocol) {
-		return nil, &failure{Code: codeInvalid, Message: "protocol mismatch: this gateway speaks 3 and 4", Details: details{ExpectedProtocol: newestProtocol}}
+		const message = "protocol mismatch: this gateway speaks 3 and 4"
+		return nil, &failure{Code: codeInvalid, Message: message, Details: details{ExpectedProtocol: newestProtocol}}
 	}
 	if cmp.Or(p.Role, "operator") != "operator" {
 		return nil, invalid("invalid connect params: only the role operator is supported")
 	}
 	ctx, grant, err := c.Auth.Admit(ctx, cmp.Or(p.Auth.Token, p.Auth.Password))
 	if errors.Is(err, auth.ErrUnauthorized) {
-		err = &failure{Code: codeInvalid, Message: "unauthorized: gateway token mismatch (" + err.Error() + ")", Details: details{Code: "AUTH_TOKEN_MISMATCH"}}
+		message := "unauthorized: gateway token mismatch (" + err.Error() + ")"
+		err = &failure{Code: codeInvalid, Message: message, Details: details{Code: "AUTH_TOKEN_MISMATCH"}}
 	}
 	if err != nil {
 		return nil, err
 	}
 	c.tui = p.Client.ID == "openclaw-tui"
-	c.grant, c.toolEvents = auth.Grant{Name: grant.Name}, slices.Contains(p.Caps, "tool-events")
-	// Asking for admin is asking for all that it includes.
+	c.grant = auth.Grant{Name: grant.Name}
+	c.toolEvents = slices.Contains(p.Caps, "tool-events")
+	// A client that asks for admin, or for nothing, gets every scope that its token has.
 	all := len(p.Scopes) == 0 || slices.Contains(p.Scopes, scopeName(auth.Admin))
 	for _, s := range auth.Scopes {
 		asked := all || slices.Contains(p.Scopes, scopeName(s)) || s == auth.Read && slices.Contains(p.Scopes, scopeName(auth.Run))
@@ -126,60 +126,38 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	return ctx, nil
 }
 
-type hello struct {
-	Type     string `json:"type"`
-	Protocol int    `json:"protocol"`
-	Server   struct {
-		Version string `json:"version"`
-		ConnID  string `json:"connId"`
-	} `json:"server"`
-	Features struct {
-		Methods []string `json:"methods"`
-		Events  []string `json:"events"`
-	} `json:"features"`
-	Snapshot struct {
-		Presence     none     `json:"presence"`
-		Health       struct{} `json:"health"`
-		StateVersion struct {
-			Presence int `json:"presence"`
-			Health   int `json:"health"`
-		} `json:"stateVersion"`
-		Uptime   int64 `json:"uptimeMs"`
-		Defaults struct {
-			Agent      string `json:"defaultAgentId"`
-			MainKey    string `json:"mainKey"`
-			SessionKey string `json:"mainSessionKey"`
-			Scope      string `json:"scope"`
-		} `json:"sessionDefaults"`
-	} `json:"snapshot"`
-	Auth struct {
-		Role   string   `json:"role"`
-		Scopes []string `json:"scopes"`
-	} `json:"auth"`
-	Policy struct {
-		MaxPayload   int   `json:"maxPayload"`
-		MaxBuffered  int   `json:"maxBufferedBytes"`
-		TickInterval int64 `json:"tickIntervalMs"`
-		Attachments  struct {
-			MaxBytes      int `json:"maxBytes"`
-			MaxImageBytes int `json:"maxImageBytes"`
-		} `json:"attachments"`
-	} `json:"policy"`
-}
-
-func (c *conn) hello() hello {
-	h := hello{Type: "hello-ok", Protocol: c.protocol}
-	h.Server.Version, h.Server.ConnID = c.Version, run.NewID()
-	h.Features.Methods = slices.Sorted(maps.Keys(c.methods))
-	h.Features.Events = []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"}
-	h.Snapshot.Uptime = time.Since(c.Started).Milliseconds()
-	d := &h.Snapshot.Defaults
-	d.Agent, d.MainKey, d.SessionKey, d.Scope = session.DefaultAgent, session.MainKey, session.Main(session.DefaultAgent).String(), sessionScope
-	h.Auth.Role, h.Auth.Scopes = "operator", []string{}
+// hello returns the response to a successful connect request.
+func (c *conn) hello() object {
+	scopes := []string{}
 	for _, s := range c.grant.Scopes {
-		h.Auth.Scopes = append(h.Auth.Scopes, scopeName(s))
+		scopes = append(scopes, scopeName(s))
 	}
-	h.Policy.MaxPayload, h.Policy.MaxBuffered, h.Policy.TickInterval = run.MaxRequestBytes, 2*run.MaxRequestBytes, tickInterval.Milliseconds()
-	h.Policy.Attachments.MaxBytes, h.Policy.Attachments.MaxImageBytes = run.MaxAttachmentBytes, run.MaxAttachmentBytes
-	return h
+	return object{
+		"type":     "hello-ok",
+		"protocol": c.protocol,
+		"server":   object{"version": c.Version, "connId": run.NewID()},
+		"auth":     object{"role": "operator", "scopes": scopes},
+		"features": object{
+			"methods": slices.Sorted(maps.Keys(knownMethods())),
+			"events":  []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"},
+		},
+		"snapshot": object{
+			"presence":     none{},
+			"health":       object{},
+			"stateVersion": object{"presence": 0, "health": 0},
+			"uptimeMs":     time.Since(c.Started).Milliseconds(),
+			"sessionDefaults": object{
+				"defaultAgentId": session.DefaultAgent,
+				"mainKey":        session.MainKey,
+				"mainSessionKey": session.Main(session.DefaultAgent).String(),
+				"scope":          sessionScope,
+			},
+		},
+		"policy": object{
+			"maxPayload":       run.MaxRequestBytes,
+			"maxBufferedBytes": 2 * run.MaxRequestBytes,
+			"tickIntervalMs":   tickInterval.Milliseconds(),
+			"attachments":      object{"maxBytes": run.MaxAttachmentBytes, "maxImageBytes": run.MaxAttachmentBytes},
+		},
+	}
 }

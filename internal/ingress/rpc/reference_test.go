@@ -11,7 +11,8 @@ import (
 )
 
 func TestTheManualHasEveryMethod(t *testing.T) {
-	text, all := expect.Row("a token with the [scope](api.md#tokens)", "may call")+expect.Row("---", "---"), methods()
+	text := expect.Row("a token with the [scope](api.md#tokens)", "may call") + expect.Row("---", "---")
+	all := methods()
 	for _, scope := range auth.Scopes {
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return all[name].scope != scope })
 		text += expect.Row("`"+string(scope)+"`", "`"+strings.Join(names, "`, `")+"`")

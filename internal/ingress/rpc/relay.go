@@ -16,16 +16,18 @@ import (
 )
 
 const (
-	// Each text event carries the whole message so far, so they are spaced out.
+	// textInterval is the least time between text events, because each event carries the whole
+	// message so far.
 	textInterval  = 150 * time.Millisecond
 	stopByRequest = "rpc"
 )
 
-// track is what a connection has been told of one run.
+// runStream records how much of one run a connection has been sent.
 type track struct {
 	run *run.Run
 	seq int64
-	// live is the message under way, of which sent bytes went out at sentAt.
+	// live is the unfinished message. Its first sent bytes have gone to the client, most recently
+	// at sentAt.
 	live   engine.Live
 	sent   int
 	sentAt time.Time
@@ -33,20 +35,13 @@ type track struct {
 
 func (t *track) behind() bool { return t.sent < len(t.live.Text) }
 
-type tick struct {
-	Time int64 `json:"ts"`
-}
-
-type shutdown struct {
-	Reason string `json:"reason"`
-}
-
-// relay sends events until the connection, its token or the engine ends.
+// relay sends events to the client until the connection closes, its token is revoked or the engine
+// stops.
 func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan *run.Approval, schedules <-chan cron.Event) {
 	tracks := map[string]*track{}
 	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
-	var catchUp <-chan time.Time // set while some track is behind
+	var catchUp <-chan time.Time // set while some run has unsent text
 	for {
 		select {
 		case <-ctx.Done():
@@ -55,7 +50,7 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 			}
 			return
 		case now := <-ticks.C:
-			c.emit("tick", tick{millis(now)})
+			c.emit("tick", object{"ts": millis(now)})
 		case a, keptUp := <-approvals:
 			if !keptUp {
 				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
@@ -82,7 +77,7 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 				c.close(websocket.StatusPolicyViolation, err.Error())
 				return
 			} else if err != nil {
-				c.emit("shutdown", shutdown{"the gateway is stopping"})
+				c.emit("shutdown", object{"reason": "the gateway is stopping"})
 				c.close(websocket.StatusServiceRestart, "service restart")
 				return
 			}
@@ -90,14 +85,15 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 	}
 }
 
-// forward tells the client of an update. It reports false if it held text back.
+// forward sends an engine update to the client. It returns false if some text was throttled and is
+// still unsent.
 func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 	if !c.grant.Allows(auth.Read) || u.Run.Options.Compact != nil {
 		return true
 	}
 	owed := c.owedFor(u.Run)
 	for _, a := range owed {
-		c.acknowledge(a, *u.Run, u.Event.Seq == 1) // after its first event, the request is a repeat
+		c.acknowledge(a, *u.Run, u.Event.Seq == 1) // a request that is first seen after the run's first event is a repeat
 	}
 	t := tracks[u.Run.ID]
 	if t == nil {
@@ -113,7 +109,7 @@ func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 		t.live = *u.Live
 		return c.pace(t)
 	}
-	if u.Event.Stream != run.StreamAssistant { // live text has covered those
+	if u.Event.Stream != run.StreamAssistant { // stored assistant events only repeat the live text
 		c.sendText(t)
 		c.sendEvent(t, u.Event)
 	}
@@ -129,7 +125,8 @@ func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 	return true
 }
 
-// pace sends a track's text if it is due, and reports whether all has been sent.
+// sendTextIfDue sends a run's new text if textInterval has passed, and reports whether all text has
+// been sent.
 func (c *conn) pace(t *track) bool {
 	if time.Since(t.sentAt) >= textInterval {
 		c.sendText(t)
@@ -160,7 +157,8 @@ type chatEvent struct {
 	ErrorMessage string   `json:"errorMessage,omitempty"`
 }
 
-// keyOf spells a run's session key as the client expects it.
+// sessionKeyOf returns a run's session key as the client expects it: on protocol 3, as the caller
+// wrote it.
 func (c *conn) keyOf(r *run.Run) string {
 	if c.protocol < 4 {
 		return cmp.Or(r.Options.CallerKey, r.SessionKey)
@@ -177,7 +175,9 @@ func (c *conn) emitAgent(t *track, stream run.Stream, at time.Time, data any) {
 }
 
 func (c *conn) emitChat(t *track, e chatEvent, text string) {
-	e.RunID, e.SessionKey, e.Seq = t.run.ID, c.keyOf(t.run), t.seq
+	e.RunID = t.run.ID
+	e.SessionKey = c.keyOf(t.run)
+	e.Seq = t.seq
 	if text != "" {
 		e.Message = &message{Role: "assistant", Content: textContent(text), Time: millis(time.Now())}
 	}
@@ -193,14 +193,18 @@ func (c *conn) sendText(t *track) {
 	if !t.behind() {
 		return
 	}
-	text, delta, now := t.live.Text, t.live.Text[t.sent:], time.Now()
+	text := t.live.Text
+	delta := text[t.sent:]
+	now := time.Now()
 	c.emitAgent(t, run.StreamAssistant, now, assistantData{Text: text, Delta: delta})
 	e := chatEvent{State: "delta"}
 	if c.protocol >= 4 {
-		e.DeltaText, e.Replace = delta, t.sent == 0 && !t.sentAt.IsZero()
+		e.DeltaText = delta
+		e.Replace = t.sent == 0 && !t.sentAt.IsZero()
 	}
 	c.emitChat(t, e, text)
-	t.sent, t.sentAt = len(text), now
+	t.sent = len(text)
+	t.sentAt = now
 }
 
 type lifecycleData struct {
@@ -218,11 +222,7 @@ type toolData struct {
 	CallID  string          `json:"toolCallId"`
 	Args    json.RawMessage `json:"args,omitempty"`
 	IsError *bool           `json:"isError,omitempty"`
-	Result  *toolResult     `json:"result,omitempty"`
-}
-
-type toolResult struct {
-	Content []block `json:"content"`
+	Result  object          `json:"result,omitempty"`
 }
 
 func (c *conn) sendEvent(t *track, e run.Event) {
@@ -233,9 +233,11 @@ func (c *conn) sendEvent(t *track, e run.Event) {
 		switch r.State {
 		case run.Succeeded:
 		case run.Cancelled:
-			data.Aborted, data.StopReason = true, stopByRequest
+			data.Aborted = true
+			data.StopReason = stopByRequest
 		case run.Failed:
-			data.Phase, data.Error = "error", r.Error.Message
+			data.Phase = "error"
+			data.Error = r.Error.Message
 		default:
 			data.Phase = "start"
 			// OpenClaw's TUI stays busy for ever if it reads a run's ack, start and
@@ -252,7 +254,8 @@ func (c *conn) sendEvent(t *track, e run.Event) {
 		}
 		data := toolData{Phase: step.Phase, Name: step.Name, CallID: step.ID, Args: step.Input}
 		if step.Phase == run.PhaseResult {
-			data.IsError, data.Result = &step.IsError, &toolResult{textContent(step.Output)}
+			data.IsError = &step.IsError
+			data.Result = object{"content": textContent(step.Output)}
 		}
 		c.emitAgent(t, e.Stream, e.Time, data)
 	case run.StreamNotice, run.StreamApproval, run.StreamJob:

@@ -1,10 +1,9 @@
-// Package rpc is the WebSocket door: the Clawdbot and OpenClaw gateway
-// protocol, versions 3 and 4.
+// Package rpc serves the WebSocket gateway protocol of Clawdbot and OpenClaw, versions 3 and 4.
 //
-// A connection has one goroutine that reads requests and one that turns the
-// engine's updates into events. Each request runs by itself, except that those
-// which name the same session take effect in the order they came. For a run, a
-// client gets the ack, then the events, then the final response.
+// Each connection has one goroutine that reads requests, and a relay goroutine that turns the
+// engine's updates into events. Requests run concurrently, except that requests for the same
+// session take effect in the order they arrived. For each run, a client gets the ack, then the
+// events, then the final response.
 package rpc
 
 import (
@@ -36,10 +35,11 @@ type Server struct {
 	Channels  *hub.Hub
 	Cron      *cron.Scheduler
 	Auth      *auth.Authority
-	// Audit notes an administrator's change, unless it has failed.
+	// Audit records an administrative change. If failure is not nil, it records nothing and returns
+	// failure.
 	Audit func(ctx context.Context, actor, what, name string, failure error) error
 	Log   *slog.Logger
-	// PublicURL is an origin that may connect, beside the gateway's own host.
+	// PublicURL is an origin that may connect, in addition to the gateway's own host.
 	PublicURL string
 	Version   string
 	Started   time.Time
@@ -47,14 +47,14 @@ type Server struct {
 	open sync.WaitGroup
 }
 
-// method is something that a client can call. It answers through its return
-// values, or returns errAnswered and answers by itself.
+// method is one RPC method. serve returns the response, or errResponseHandled if the response is
+// sent elsewhere.
 type method struct {
 	scope auth.Scope
 	serve func(context.Context, *request) (any, error)
 }
 
-// with makes a method whose params are read into a P.
+// newMethod makes a method whose params are decoded into a P.
 func with[P, R any](scope auth.Scope, f func(*request, context.Context, P) (R, error)) method {
 	return method{scope, func(ctx context.Context, r *request) (any, error) {
 		var params P
@@ -63,6 +63,11 @@ func with[P, R any](scope auth.Scope, f func(*request, context.Context, P) (R, e
 		}
 		return f(r, ctx, params)
 	}}
+}
+
+// constant makes a method that needs the read scope and always returns the same payload.
+func constant(payload any) method {
+	return with(auth.Read, func(*request, context.Context, struct{}) (any, error) { return payload, nil })
 }
 
 func methods() map[string]method {
@@ -92,9 +97,10 @@ func methods() map[string]method {
 		"exec.approval.request": with(auth.Approve, (*request).approvalRequest),
 		"exec.approval.resolve": with(auth.Approve, (*request).approvalResolve),
 
-		// OpenClaw's TUI shows an error unless these answer. Reins has neither kind.
-		"question.list":        with(auth.Read, (*request).questionList),
-		"plugin.approval.list": with(auth.Read, (*request).pluginApprovalList),
+		// OpenClaw's TUI shows an error unless these methods exist. Reins has no questions or
+		// plugin approvals.
+		"question.list":        constant(object{"questions": none{}}),
+		"plugin.approval.list": constant(none{}),
 
 		"send":            with(auth.Run, (*request).send),
 		"channels.status": with(auth.Read, (*request).channelsStatus),
@@ -115,7 +121,7 @@ func methods() map[string]method {
 	}
 }
 
-// IsUpgrade reports whether a request is for this door.
+// IsUpgrade reports whether a request opens a WebSocket for this protocol.
 func IsUpgrade(r *http.Request) bool {
 	return r.URL.Path == "/" && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 }
@@ -127,9 +133,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this origin may not connect: open the gateway at its own address, or set public_url", http.StatusForbidden)
 		return
 	}
-	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // of the origin, checked above
+	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // skips only the origin check, done above
 	if err != nil {
-		return // Accept has answered
+		return // Accept has written the error response
 	}
 	defer func() { _ = ws.CloseNow() }()
 	ctx, hangUp := context.WithCancel(r.Context())
@@ -137,8 +143,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	newConn(s, ws).serve(ctx)
 }
 
-// allows keeps other sites' pages out. Only a browser sends an Origin, and it
-// cannot leave it out, whatever the page calls itself.
+// allowsOrigin rejects pages of other sites. A browser always sends an Origin header, which a page
+// cannot forge or omit, so a request without the header comes from a program and is allowed.
 func (s *Server) allows(r *http.Request) bool {
 	if _, sent := r.Header["Origin"]; !sent {
 		return true
@@ -148,11 +154,12 @@ func (s *Server) allows(r *http.Request) bool {
 		return false
 	}
 	public, err := url.Parse(s.PublicURL)
-	return strings.EqualFold(origin.Host, r.Host) || err == nil && origin.Scheme == public.Scheme && strings.EqualFold(origin.Host, public.Host)
+	isPublic := err == nil && origin.Scheme == public.Scheme && strings.EqualFold(origin.Host, public.Host)
+	return isPublic || strings.EqualFold(origin.Host, r.Host)
 }
 
-// Wait returns when every connection has closed, which they do once the engine
-// has stopped, or when ctx ends.
+// Wait returns when ctx ends or every connection has closed. Connections close when the engine
+// stops.
 func (s *Server) Wait(ctx context.Context) {
 	ctx, closed := context.WithCancel(ctx)
 	go func() {

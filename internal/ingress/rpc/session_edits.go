@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 
@@ -9,7 +8,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// setting is a field of a patch: absent leaves the value, and null clears it.
+// patchField is a field of a patch. An absent field keeps the current value, and null clears it.
 type setting[T any] struct {
 	given bool
 	value T
@@ -47,7 +46,8 @@ type changed struct {
 }
 
 func (r *request) sessionsPatch(ctx context.Context, p patchParams) (changed, error) {
-	// These decide where replies may go, and whose session it is.
+	// These fields control where replies may go and who owns the session, so they need the admin
+	// scope.
 	if (p.SendPolicy.given || p.Elevated.given || p.GroupActivation.given || p.SpawnedBy.given) && !r.grant.Allows(auth.Admin) {
 		return changed{}, r.missingScope(auth.Admin)
 	}
@@ -83,19 +83,13 @@ type deleteParams struct {
 	Transcript *bool `json:"deleteTranscript"`
 }
 
-type deleted struct {
-	OK       bool      `json:"ok"`
-	Key      string    `json:"key"`
-	Deleted  bool      `json:"deleted"`
-	Archived [0]string `json:"archived"`
-}
-
-func (r *request) sessionsDelete(ctx context.Context, p deleteParams) (deleted, error) {
-	err := r.Engine.DeleteSession(ctx, r.session, *cmp.Or(p.Transcript, new(true)))
+func (r *request) sessionsDelete(ctx context.Context, p deleteParams) (object, error) {
+	err := r.Engine.DeleteSession(ctx, r.session, p.Transcript == nil || *p.Transcript)
+	deleted := err == nil
 	if run.CodeOf(err) == run.CodeNotFound {
-		return deleted{OK: true, Key: r.session}, nil
+		err = nil
 	}
-	return deleted{OK: true, Key: r.session, Deleted: true}, err
+	return object{"ok": true, "key": r.session, "deleted": deleted, "archived": none{}}, err
 }
 
 type compactParams struct {

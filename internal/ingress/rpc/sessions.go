@@ -12,10 +12,10 @@ import (
 	"reins/internal/core/store"
 )
 
-// ledgerPath stands where clients expect the path of a session file.
+// ledgerPath is the placeholder for fields in which clients expect the path of a session file.
 const ledgerPath = "(the Reins ledger)"
 
-// entry is a session in the protocol's shape.
+// sessionEntry is a session in the protocol's format.
 type entry struct {
 	Key             string          `json:"key"`
 	Kind            string          `json:"kind"`
@@ -50,7 +50,7 @@ type modelInfo struct {
 	ContextTokens int    `json:"contextTokens,omitempty"`
 }
 
-// modelOf describes the model that an agent would use, given a session's choice.
+// modelOf describes the model that an agent would use, given a session's model override.
 func (s *Server) modelOf(agentID, override string) modelInfo {
 	agent, _ := s.Agents.Get(agentID)
 	m, err := s.Models.Find(cmp.Or(override, agent.Model))
@@ -130,16 +130,12 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	return list, err
 }
 
-type description struct {
-	Session *entry `json:"session"`
-}
-
-func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (description, error) {
+func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (object, error) {
 	s, err := r.Engine.Session(ctx, r.session)
 	if run.CodeOf(err) == run.CodeNotFound {
-		return description{}, nil
+		return object{"session": nil}, nil
 	}
-	return description{new(r.entryOf(s))}, err
+	return object{"session": r.entryOf(s)}, err
 }
 
 type resolveParams struct {
@@ -183,11 +179,6 @@ type previewParams struct {
 	MaxChars int      `json:"maxChars"`
 }
 
-type previews struct {
-	Time     int64     `json:"ts"`
-	Previews []preview `json:"previews"`
-}
-
 type preview struct {
 	Key    string        `json:"key"`
 	Status string        `json:"status"`
@@ -199,11 +190,11 @@ type previewItem struct {
 	Text string   `json:"text"`
 }
 
-func (r *request) sessionsPreview(ctx context.Context, p previewParams) (previews, error) {
-	out := previews{Time: millis(time.Now()), Previews: []preview{}}
+func (r *request) sessionsPreview(ctx context.Context, p previewParams) (object, error) {
 	if len(p.Keys) > 64 {
-		return out, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
+		return nil, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
 	}
+	previews := []preview{}
 	for _, key := range p.Keys {
 		one := preview{Key: key, Status: "missing", Items: []previewItem{}}
 		s, err := r.Engine.Session(ctx, key)
@@ -212,11 +203,11 @@ func (r *request) sessionsPreview(ctx context.Context, p previewParams) (preview
 			one.Items, err = r.preview(ctx, s, min(cmp.Or(p.Limit, 12), 50), min(max(cmp.Or(p.MaxChars, 240), 20), 2000))
 		}
 		if err != nil && run.CodeOf(err) != run.CodeNotFound {
-			return out, err
+			return nil, err
 		}
-		out.Previews = append(out.Previews, one)
+		previews = append(previews, one)
 	}
-	return out, nil
+	return object{"ts": millis(time.Now()), "previews": previews}, nil
 }
 
 func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars int) ([]previewItem, error) {
@@ -235,8 +226,9 @@ type subscribed struct {
 	Key        string `json:"key,omitempty"`
 }
 
-// subscription answers a call that OpenClaw's TUI insists on. There is nothing
-// to change: every connection gets the agent and chat events of every session.
+// subscription makes a subscribe or unsubscribe method, which OpenClaw's TUI requires. The method
+// changes nothing, because every connection already gets the agent and chat events of every
+// session.
 func subscription(on bool) func(*request, context.Context, struct{}) (subscribed, error) {
 	return func(r *request, _ context.Context, _ struct{}) (subscribed, error) {
 		return subscribed{on, r.session}, nil

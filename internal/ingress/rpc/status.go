@@ -9,49 +9,31 @@ import (
 
 const sessionScope = "per-sender"
 
-// none is a list that Reins has nothing to put in.
+// emptyList encodes as [].
 type none [0]struct{}
-
-type agentList struct {
-	DefaultID string      `json:"defaultId"`
-	MainKey   string      `json:"mainKey"`
-	Scope     string      `json:"scope"`
-	Agents    []agentInfo `json:"agents"`
-}
 
 type agentInfo struct {
 	ID   string `json:"id"`
 	Name string `json:"name,omitempty"`
 }
 
-func (r *request) agentsList(context.Context, struct{}) (agentList, error) {
-	list := agentList{DefaultID: session.DefaultAgent, MainKey: session.MainKey, Scope: sessionScope}
+func (r *request) agentsList(context.Context, struct{}) (object, error) {
+	var agents []agentInfo
 	for _, a := range r.Agents.List() {
-		list.Agents = append(list.Agents, agentInfo{a.ID, a.Name})
+		agents = append(agents, agentInfo{a.ID, a.Name})
 	}
-	return list, nil
+	return object{"defaultId": session.DefaultAgent, "mainKey": session.MainKey, "scope": sessionScope, "agents": agents}, nil
 }
 
-type modelList struct {
-	Models []modelEntry `json:"models"`
-}
-
-type modelEntry struct {
-	ID            string `json:"id"`
-	Name          string `json:"name"`
-	Provider      string `json:"provider"`
-	ContextWindow int    `json:"contextWindow"`
-	// Reasoning says that a thinking level may be set. A model that takes none
-	// is asked again without.
-	Reasoning bool `json:"reasoning"`
-}
-
-func (r *request) modelsList(context.Context, struct{}) (modelList, error) {
-	list := modelList{Models: []modelEntry{}}
+func (r *request) modelsList(context.Context, struct{}) (object, error) {
+	models := []object{}
 	for _, m := range r.Models.List() {
-		list.Models = append(list.Models, modelEntry{m.Alias, m.Ref().Name, m.Ref().Provider, m.Window(), true})
+		// "reasoning" lets a client set a thinking level. If a model rejects the level, Reins retries without it.
+		models = append(models, object{
+			"id": m.Alias, "name": m.Ref().Name, "provider": m.Ref().Provider, "contextWindow": m.Window(), "reasoning": true,
+		})
 	}
-	return list, nil
+	return object{"models": models}, nil
 }
 
 type sessionSummary struct {
@@ -81,13 +63,6 @@ func (r *request) summarise(ctx context.Context) (sessionSummary, error) {
 	return s, err
 }
 
-// agentHealth must be sent, or the CLIs show their own local sessions instead.
-type agentHealth struct {
-	ID       string         `json:"agentId"`
-	Default  bool           `json:"isDefault"`
-	Sessions sessionSummary `json:"sessions"`
-}
-
 type health struct {
 	OK       bool  `json:"ok"`
 	Time     int64 `json:"ts"`
@@ -95,7 +70,7 @@ type health struct {
 	channelList
 	HeartbeatSeconds int            `json:"heartbeatSeconds"`
 	DefaultAgent     string         `json:"defaultAgentId"`
-	Agents           []agentHealth  `json:"agents"`
+	Agents           []object       `json:"agents"`
 	Sessions         sessionSummary `json:"sessions"`
 }
 
@@ -106,35 +81,24 @@ func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 		beat = time.Duration(a.Heartbeat.Every)
 	}
 	sessions, err := r.summarise(ctx)
+	// Without this list, the CLIs show their own local sessions instead of the gateway's.
+	agents := []object{{"agentId": session.DefaultAgent, "isDefault": true, "sessions": sessions}}
 	return health{
-		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), DefaultAgent: session.DefaultAgent, HeartbeatSeconds: int(beat.Seconds()),
-		Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions, channelList: r.channelList(),
+		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), HeartbeatSeconds: int(beat.Seconds()),
+		DefaultAgent: session.DefaultAgent, Agents: agents, Sessions: sessions, channelList: r.channelList(),
 	}, err
 }
 
-type status struct {
-	Heartbeat struct {
-		DefaultAgent string `json:"defaultAgentId"`
-		Agents       none   `json:"agents"`
-	} `json:"heartbeat"`
-	ChannelSummary []string       `json:"channelSummary"`
-	QueuedEvents   none           `json:"queuedSystemEvents"`
-	Sessions       sessionSummary `json:"sessions"`
-}
-
-func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) {
-	s.Heartbeat.DefaultAgent, s.ChannelSummary = session.DefaultAgent, []string{}
+func (r *request) status(ctx context.Context, _ struct{}) (object, error) {
+	channels := []string{}
 	for _, c := range r.Channels.Configured() {
-		s.ChannelSummary = append(s.ChannelSummary, c.Label+": "+string(c.State))
+		channels = append(channels, c.Label+": "+string(c.State))
 	}
-	s.Sessions, err = r.summarise(ctx)
-	return s, err
+	sessions, err := r.summarise(ctx)
+	return object{
+		"heartbeat":          object{"defaultAgentId": session.DefaultAgent, "agents": none{}},
+		"channelSummary":     channels,
+		"queuedSystemEvents": none{},
+		"sessions":           sessions,
+	}, err
 }
-
-type questions struct {
-	Questions none `json:"questions"`
-}
-
-func (*request) questionList(context.Context, struct{}) (questions, error) { return questions{}, nil }
-
-func (*request) pluginApprovalList(context.Context, struct{}) (none, error) { return none{}, nil }

@@ -13,9 +13,9 @@ import (
 // maxRepeats bounds the requests of one connection that wait for the same run.
 const maxRepeats = 64
 
-// answer is what a connection owes to a request that started a run. Both the
-// request's goroutine and the relay may learn first that the run exists, so
-// whichever does sends the ack.
+// pendingResponse is the response still to be sent for a request that started a run. Either the
+// request's goroutine or the relay goroutine may be first to learn that the run exists, and the
+// first one sends the ack.
 type answer struct {
 	id    string
 	ack   func(r run.Run, fresh bool) any
@@ -29,7 +29,7 @@ type attachment struct {
 	Name    string `json:"fileName"`
 }
 
-// submit hands a run to the engine. The idempotency key is the run's id.
+// submit starts a run, whose id is the idempotency key. On success it returns errResponseHandled.
 func (r *request) submit(ctx context.Context, key string, req engine.Request, files []attachment, a *answer) error {
 	req.Identity = store.Identity{Source: run.SourceRPC, Key: key, KeyIsID: true}
 	for _, f := range files {
@@ -51,7 +51,7 @@ func (r *request) submit(ctx context.Context, key string, req engine.Request, fi
 		r.acknowledge(a, accepted, fresh)
 	}
 	if err == nil && a.final && !accepted.State.Ended() {
-		return errAnswered // the relay sends the final
+		return errAnswered // the relay goroutine sends the final response
 	}
 	if r.discharge(key, a) && a.final && err == nil {
 		r.conclude(a, accepted)
@@ -66,7 +66,8 @@ func (c *conn) acknowledge(a *answer, r run.Run, fresh bool) {
 	a.acked.Do(func() { c.respond(a.id, a.ack(r, fresh), nil) })
 }
 
-// discharge takes an answer off the books, and reports whether it was on them.
+// removePending removes a pending response, and reports whether it was still pending. Only the
+// goroutine that removes it may send the final response.
 func (c *conn) discharge(runID string, a *answer) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

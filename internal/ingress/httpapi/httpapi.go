@@ -1,0 +1,70 @@
+// Package httpapi holds what the REST API and the OpenAI-compatible API share: the
+// check of a bearer token, and the HTTP status of each error code.
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"reins/internal/core/auth"
+	"reins/internal/core/run"
+	"reins/internal/wire/admission"
+)
+
+// KeepAlive is how long a stream may be silent. Proxies close a response that stays silent for much longer.
+const KeepAlive = 15 * time.Second
+
+// AnyToken stands in for the scope of a route that accepts every valid token.
+const AnyToken auth.Scope = "any"
+
+type grantKey struct{}
+
+// Authorize checks that the request's bearer token has the scope. It returns a context
+// that carries the token's grant, and that is cancelled if the token is revoked.
+func Authorize(tokens *auth.Authority, r *http.Request, scope auth.Scope) (context.Context, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return nil, auth.ErrUnauthorized
+	}
+	ctx, grant, err := tokens.Admit(r.Context(), strings.TrimSpace(token))
+	if err != nil {
+		return nil, err
+	}
+	admission.Known(r)
+	if scope != AnyToken && !grant.Allows(scope) {
+		return nil, run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
+	}
+	return context.WithValue(ctx, grantKey{}, grant), nil
+}
+
+// Grant returns the caller's name and scopes. The request must have the context that Authorize returned.
+func Grant(r *http.Request) auth.Grant { return r.Context().Value(grantKey{}).(auth.Grant) }
+
+// Status returns the HTTP status for a rejected request's error code, or 0 for any other code.
+func Status(code run.Code) int { return statuses[code] }
+
+var statuses = map[run.Code]int{
+	run.CodeInvalid:      http.StatusBadRequest,
+	run.CodeNoModel:      http.StatusBadRequest,
+	run.CodeUnauthorized: http.StatusUnauthorized,
+	run.CodeForbidden:    http.StatusForbidden,
+	run.CodeNotFound:     http.StatusNotFound,
+	run.CodeConflict:     http.StatusConflict,
+	run.CodeTooLarge:     http.StatusRequestEntityTooLarge,
+	run.CodeQueueFull:    http.StatusTooManyRequests,
+	run.CodeInternal:     http.StatusInternalServerError,
+	run.CodeUnavailable:  http.StatusServiceUnavailable,
+	run.CodeStorage:      http.StatusServiceUnavailable,
+}
+
+// SetErrorHeaders adds the headers that tell a client how to recover from an error status.
+func SetErrorHeaders(h http.Header, status int) {
+	switch status {
+	case http.StatusUnauthorized:
+		h.Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		h.Set("Retry-After", "1")
+	}
+}
