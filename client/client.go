@@ -100,22 +100,22 @@ func (c *Client) remove(ctx context.Context, path string) error {
 // key.
 func call[Out any](ctx context.Context, c *Client, r request) (out Out, err error) {
 	once := func() (bool, error) {
-		resp, err := c.open(ctx, r)
+		resp, err := c.do(ctx, r)
 		if err != nil {
 			return false, err
 		}
 		defer func() { _ = resp.Body.Close() }()
 		data, err := io.ReadAll(io.LimitReader(resp.Body, maxResponseBytes))
 		if err != nil || resp.StatusCode == http.StatusNoContent {
-			return false, c.broken(ctx, err)
+			return false, c.connectionError(ctx, err)
 		}
 		if err := json.Unmarshal(data, &out); err != nil {
-			return false, c.unreadable(err)
+			return false, c.badResponse(err)
 		}
 		return false, nil
 	}
 	if r.method == http.MethodGet || r.header.Get(idempotencyHeader) != "" {
-		err = c.patiently(ctx, once)
+		err = c.withRetries(ctx, once)
 	} else {
 		_, err = once()
 	}
@@ -124,7 +124,7 @@ func call[Out any](ctx context.Context, c *Client, r request) (out Out, err erro
 
 // withRetries repeats try while the gateway is unreachable, for up to c.Patience. That period
 // starts again whenever try reports that it reached the gateway.
-func (c *Client) patiently(ctx context.Context, try func() (reached bool, err error)) error {
+func (c *Client) withRetries(ctx context.Context, try func() (reached bool, err error)) error {
 	var since time.Time
 	for {
 		reached, err := try()
@@ -143,7 +143,7 @@ func (c *Client) patiently(ctx context.Context, try func() (reached bool, err er
 }
 
 // do sends a request once. It returns the response if the status is 2xx, and otherwise an error.
-func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 	var body bytes.Buffer
 	if r.body != nil {
 		enc := json.NewEncoder(&body)
@@ -163,27 +163,27 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(req)
 	if err != nil || resp.StatusCode/100 == 2 {
-		return resp, c.broken(ctx, err)
+		return resp, c.connectionError(ctx, err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var refusal struct{ Error *Error }
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&refusal) != nil || refusal.Error == nil {
-		refusal.Error = &Error{Code: "unavailable", Message: c.URL + " answered " + resp.Status}
+	var rejection struct{ Error *Error }
+	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&rejection) != nil || rejection.Error == nil {
+		rejection.Error = &Error{Code: "unavailable", Message: c.URL + " answered " + resp.Status}
 	}
-	refusal.Error.Status = resp.StatusCode
-	if refusal.Error.Code == "unavailable" && resp.StatusCode >= http.StatusBadGateway {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, refusal.Error)
+	rejection.Error.Status = resp.StatusCode
+	if rejection.Error.Code == "unavailable" && resp.StatusCode >= http.StatusBadGateway {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, rejection.Error)
 	}
-	return nil, refusal.Error
+	return nil, rejection.Error
 }
 
-func (c *Client) unreadable(err error) error {
+func (c *Client) badResponse(err error) error {
 	return fmt.Errorf("%s did not answer as a Reins gateway does: %w", c.URL, err)
 }
 
 // connectionError wraps a failure of the connection in ErrUnreachable. It returns nil if err is
 // nil.
-func (c *Client) broken(ctx context.Context, err error) error {
+func (c *Client) connectionError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -93,18 +93,18 @@ type Notice struct {
 func (c *Client) Follow(ctx context.Context, id string, after int64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		f := follower{seq: after}
-		err := c.patiently(ctx, func() (bool, error) {
+		err := c.withRetries(ctx, func() (bool, error) {
 			header := http.Header{"Last-Event-Id": {strconv.FormatInt(f.seq, 10)}}
-			resp, err := c.open(ctx, request{method: http.MethodGet, path: "/api/runs/" + escape(id) + "/events", header: header})
+			resp, err := c.do(ctx, request{method: http.MethodGet, path: "/api/runs/" + escape(id) + "/events", header: header})
 			if err != nil {
 				return false, err
 			}
 			defer func() { _ = resp.Body.Close() }()
 			err = f.read(resp.Body, yield)
 			if errors.Is(err, errBadEvent) || errors.Is(err, sse.ErrTooLarge) {
-				return true, c.unreadable(err) // a retry would read the same event
+				return true, c.badResponse(err) // a retry would read the same event
 			}
-			return true, c.broken(ctx, err)
+			return true, c.connectionError(ctx, err)
 		})
 		if err != nil {
 			yield(Event{}, err)
@@ -116,8 +116,8 @@ var errBadEvent = errors.New("an event cannot be read")
 
 // follower remembers a position in a run's events across reconnections, so that no text is yielded twice.
 type follower struct {
-	seq   int64 // the Seq of the last stored event
-	shown int   // bytes of live text yielded since then
+	seq     int64 // the Seq of the last stored event
+	yielded int   // bytes of live text yielded since then
 }
 
 // read yields the events of one connection. The gateway ends a response cleanly only when the run
@@ -136,12 +136,12 @@ func (f *follower) read(body io.Reader, yield func(Event, error) bool) error {
 		if json.Unmarshal(raw.Data, &e) != nil || e.Stream == StreamAssistant && json.Unmarshal(e.Data, &text) != nil {
 			return errBadEvent
 		}
-		repeated := f.shown - received
+		repeated := f.yielded - received
 		received += len(text.Delta)
 		if e.Seq == 0 {
-			f.shown = max(f.shown, received)
+			f.yielded = max(f.yielded, received)
 		} else {
-			repeated = f.shown
+			repeated = f.yielded
 			*f = follower{seq: e.Seq}
 			received = 0
 		}

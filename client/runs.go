@@ -173,7 +173,7 @@ func (c *Client) Wait(ctx context.Context, id string) (Run, error) {
 	for {
 		r, err := get[Run](ctx, c, "/api/runs/"+escape(id)+"?wait=30s")
 		if err == nil && r.State == "" {
-			err = c.unreadable(errors.New("the run has no state"))
+			err = c.badResponse(errors.New("the run has no state"))
 		}
 		if err != nil || r.State.Ended() {
 			return r, err

@@ -16,15 +16,15 @@ import (
 // These are the behaviours that Clawdbot's own tests ask of a gateway, on
 // protocol 3 and with imported sessions.
 
-// imported starts a gateway on a sessions.json, whose entries are given by key.
-func imported(t *testing.T, allowFrom string, entries map[string]string) *rig {
+// startImported starts a gateway on a sessions.json, whose entries are given by key.
+func startImported(t *testing.T, allowFrom string, entries map[string]string) *fixture {
 	t.Parallel()
-	g := newRig(t, "channels: {whatsapp: {allow_from: ["+allowFrom+"]}}")
+	g := newFixture(t, "channels: {whatsapp: {allow_from: ["+allowFrom+"]}}")
 	var index []string
 	for key, fields := range entries {
 		index = append(index, fmt.Sprintf(`%q:{"sessionId":"id-%[1]s","updatedAt":1700000000000%s}`, key, fields))
 	}
-	write(t, filepath.Join(g.Dir, "sessions.json"), "{"+strings.Join(index, ",")+"}")
+	writeFile(t, filepath.Join(g.Dir, "sessions.json"), "{"+strings.Join(index, ",")+"}")
 	if _, stderr, exit := g.CLI("import", "sessions.json"); exit != 0 {
 		t.Fatal(stderr)
 	}
@@ -50,7 +50,7 @@ func TestClawdbotRoutes(t *testing.T) {
 		{"webchat, not delivering", "", "webchat", "+1555", `"provider":"last","deliver":false`, "webchat false"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			g := imported(t, c.allowFrom, map[string]string{"main": fmt.Sprintf(`,"lastProvider":%q,"lastTo":%q`, c.lastChannel, c.lastTo)})
+			g := startImported(t, c.allowFrom, map[string]string{"main": fmt.Sprintf(`,"lastProvider":%q,"lastTo":%q`, c.lastChannel, c.lastTo)})
 			conn := g.dial(3, "")
 			for _, field := range []string{"provider", "channel"} {
 				id := conn.Send("agent", `{"message":"hi","sessionKey":"main","idempotencyKey":"`+field+`",`+strings.Replace(c.params, "provider", field, 1)+`}`)
@@ -67,12 +67,12 @@ func TestClawdbotRoutes(t *testing.T) {
 }
 
 func TestClawdbotRuns(t *testing.T) {
-	g := imported(t, "", map[string]string{"main": `,"verboseLevel":"off"`, "agent:main:subagent:abc": "", "loud": `,"verboseLevel":"on"`})
+	g := startImported(t, "", map[string]string{"main": `,"verboseLevel":"off"`, "agent:main:subagent:abc": "", "loud": `,"verboseLevel":"on"`})
 	c := g.dial(3, "")
 	agent := func(params string) gjson.Result { return c.Final(c.Send("agent", params)) }
 
-	agent(turn("sub", "agent:main:subagent:abc", "hi"))
-	want(t, g.ended("sub"), "session_id", "id-agent:main:subagent:abc", "route.channel", "webchat", "route.to", "", "delivery", "")
+	agent(turnParams("sub", "agent:main:subagent:abc", "hi"))
+	want(t, g.waitForRun("sub"), "session_id", "id-agent:main:subagent:abc", "route.channel", "webchat", "route.to", "", "delivery", "")
 	want(t, agent(`{"message":"hi","idempotencyKey":"sms","provider":"sms"}`), "ok", false, "error.code", "INVALID_REQUEST")
 
 	agent(`{"message":"what is in the image?","sessionKey":"main","idempotencyKey":"png","attachments":[{"mimeType":"image/jpeg","content":"` + onePixel + `"},{}]}`)
@@ -87,15 +87,15 @@ func TestClawdbotRuns(t *testing.T) {
 	expect.Equal(t, "images", strings.Join(images, " "), "image/png "+onePixel)
 	want(t, c.Event("chat", "runId", "png", "state", "final"), "sessionKey", "main")
 
-	agent(turn("quiet", "agent:main:main", "tool"))
-	expect.Contains(t, story(c, "quiet"), "lifecycle:start assistant")
-	agent(turn("loud", "loud", "tool"))
+	agent(turnParams("quiet", "agent:main:main", "tool"))
+	expect.Contains(t, frameSummary(c, "quiet"), "lifecycle:start assistant")
+	agent(turnParams("loud", "loud", "tool"))
 	want(t, c.Event("agent", "stream", "tool"), "runId", "loud", "sessionKey", "loud")
 
-	final := agent(turn("own", "", "hi")).Get("payload").Raw
+	final := agent(turnParams("own", "", "hi")).Get("payload").Raw
 	calls := len(g.model.Requests())
 	repeat := func(c *reinstest.RPC) {
-		expect.Equal(t, "a repeat", c.Call("agent", turn("own", "", "another")).Get("payload").Raw, final)
+		expect.Equal(t, "a repeat", c.Call("agent", turnParams("own", "", "another")).Get("payload").Raw, final)
 	}
 	repeat(c)
 	repeat(g.dial(3, ""))
@@ -111,8 +111,8 @@ func TestClawdbotWaits(t *testing.T) {
 	want(t, c.Call("agent.wait", `{"runId":"none","timeoutMs":20}`), "ok", true, "payload.status", "timeout")
 
 	good, bad := c.Send("agent.wait", `{"runId":"good"}`), c.Send("agent.wait", `{"runId":"bad"}`)
-	c.Send("agent", turn("good", "main", "hold"))
-	c.Send("agent", turn("bad", "main", "fail"))
+	c.Send("agent", turnParams("good", "main", "hold"))
+	c.Send("agent", turnParams("bad", "main", "fail"))
 	started := c.Event("agent", "data.phase", "start").Get("data.startedAt")
 	want(t, c.Call("agent.wait", `{"runId":"good","timeoutMs":0}`), "payload.status", "timeout")
 	g.release()

@@ -20,12 +20,12 @@ import (
 
 func TestRunWithNoConfig(t *testing.T) {
 	t.Parallel()
-	g := &rig{Gateway: reinstest.New(t, ""), t: t}
+	g := &fixture{Gateway: reinstest.New(t, ""), t: t}
 	expect.OK(t, os.Remove(g.ConfigFile))
 	stdout, stderr, exit := g.CLI("run", "hello", "there")
 	expect.Equal(t, "output and status", fmt.Sprint(stdout, exit), "Echo: hello there\n0")
 	expect.Contains(t, stderr, "echo agent", "ANTHROPIC_API_KEY")
-	expect.Contains(t, g.fails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
+	expect.Contains(t, g.runFails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
 
 	model, clean := modeltest.New(t, modeltest.Say("from the model")), g.Env
 	for _, variables := range [][]string{
@@ -34,9 +34,9 @@ func TestRunWithNoConfig(t *testing.T) {
 		{"OLLAMA_HOST=" + strings.TrimPrefix(model.URL, "http://")},
 	} {
 		g.Env = append(append(variables, "REINS_MODEL=chosen"), clean...)
-		want(t, g.json("run", "hi"), "agent", "main", "output", "from the model", "model.name", "chosen")
+		want(t, g.runJSON("run", "hi"), "agent", "main", "output", "from the model", "model.name", "chosen")
 	}
-	want(t, g.json("runs"), "runs.#", 5)
+	want(t, g.runJSON("runs"), "runs.#", 5)
 }
 
 func TestRunInputAndOutput(t *testing.T) {
@@ -47,8 +47,8 @@ func TestRunInputAndOutput(t *testing.T) {
 	expect.OK(t, err)
 	expect.Equal(t, "output", string(out), "Echo: two\nlines\n")
 
-	write(t, filepath.Join(g.Dir, "a,b.txt"), "text")
-	want(t, g.json("run", "--attach", "a,b.txt", "--attach", "work/note.txt", "--channel", "slack", "--to", "C1", "hi"),
+	writeFile(t, filepath.Join(g.Dir, "a,b.txt"), "text")
+	want(t, g.runJSON("run", "--attach", "a,b.txt", "--attach", "work/note.txt", "--channel", "slack", "--to", "C1", "hi"),
 		"attachments.#.name", `["a,b.txt","note.txt"]`, "attachments.0.size", 4, "route.to", "C1")
 
 	stdout, stderr, _ := g.CLI("run", "tool")
@@ -59,8 +59,8 @@ func TestRunInputAndOutput(t *testing.T) {
 	want(t, gjson.Parse(stdout), "state", "failed")
 }
 
-// holding starts a command, and returns when it has printed a held run's text.
-func (g *rig) holding(args ...string) (*exec.Cmd, *reinstest.Output) {
+// startHeldCommand starts a command, and returns when it has printed a held run's text.
+func (g *fixture) startHeldCommand(args ...string) (*exec.Cmd, *reinstest.Output) {
 	cmd, out := g.Command(args...), &reinstest.Output{}
 	cmd.Stdout, cmd.Stderr = out, out
 	expect.OK(g.t, cmd.Start())
@@ -79,20 +79,20 @@ func interrupt(t *testing.T, cmd *exec.Cmd) {
 
 func TestInterruptCancelsOnlyTheCommandsOwnRun(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "")
+	g := newFixture(t, "")
 	for _, serve := range []bool{false, true} {
 		if serve {
 			g.Start()
 		}
-		cmd, out := g.holding("run", "hold")
+		cmd, out := g.startHeldCommand("run", "hold")
 		interrupt(t, cmd)
 		expect.Contains(t, out.String(), "cancelled")
-		want(t, g.json("runs"), "runs.0.state", "cancelled")
+		want(t, g.runJSON("runs"), "runs.0.state", "cancelled")
 	}
 	id := g.submit("hold", "").ID
-	cmd, _ := g.holding("runs", "follow", id)
+	cmd, _ := g.startHeldCommand("runs", "follow", id)
 	interrupt(t, cmd)
-	want(t, g.json("runs", "show", id), "state", "running")
+	want(t, g.runJSON("runs", "show", id), "state", "running")
 }
 
 func TestInterruptWhileReadingSendsNothing(t *testing.T) {
@@ -104,31 +104,31 @@ func TestInterruptWhileReadingSendsNothing(t *testing.T) {
 	_, err = io.WriteString(stdin, strings.Repeat("x", 512<<10)) // more than a pipe holds, so it is being read
 	expect.OK(t, err)
 	interrupt(t, cmd)
-	want(t, g.json("runs"), "runs", "[]")
+	want(t, g.runJSON("runs"), "runs", "[]")
 }
 
 func TestDetachedRunWaitsForAGateway(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "")
+	g := newFixture(t, "")
 	stdout, stderr, _ := g.CLI("run", "--detach", "later")
 	expect.Contains(t, stderr, "reins serve")
-	g.ok("run", "another")
-	want(t, g.json("runs", "show", strings.TrimSpace(stdout)), "state", "queued")
+	g.runOK("run", "another")
+	want(t, g.runJSON("runs", "show", strings.TrimSpace(stdout)), "state", "queued")
 	g.Start()
-	want(t, g.ended(strings.TrimSpace(stdout)), "output", "re: later")
+	want(t, g.waitForRun(strings.TrimSpace(stdout)), "output", "re: later")
 }
 
 func TestSeveralCommandsAtOnceWithNoGateway(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "")
+	g := newFixture(t, "")
 	var commands sync.WaitGroup
 	for i := range 6 {
 		commands.Go(func() {
-			expect.Equal(t, "output", g.ok("run", "--session", "s", fmt.Sprint(i)), fmt.Sprintln("re:", i))
+			expect.Equal(t, "output", g.runOK("run", "--session", "s", fmt.Sprint(i)), fmt.Sprintln("re:", i))
 		})
-		commands.Go(func() { g.ok("tokens", "create", fmt.Sprint("t", i)) })
+		commands.Go(func() { g.runOK("tokens", "create", fmt.Sprint("t", i)) })
 	}
 	commands.Wait()
-	want(t, g.json("runs", "--state", "succeeded"), "runs.#", 6)
+	want(t, g.runJSON("runs", "--state", "succeeded"), "runs.#", 6)
 	expect.Equal(t, "model calls", len(g.model.Requests()), 6)
 }

@@ -18,17 +18,17 @@ import (
 
 func TestAcknowledgedRunsSurviveSIGKILL(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db store.Options) {
-		g := newRig(t, fmt.Sprintf("database: %q", db.URL))
+		g := newFixture(t, fmt.Sprintf("database: %q", db.URL))
 		g.Start()
-		done, running := g.Run(client.RunRequest{Message: "done", SessionKey: "s"}), g.hold("s")
+		done, running := g.Run(client.RunRequest{Message: "done", SessionKey: "s"}), g.submitHeld("s")
 		queued := g.submit("by REST", "s")
-		want(t, g.Dial("").Call("agent", turn("k", "s", "by RPC")), "payload.status", "accepted")
+		want(t, g.Dial("").Call("agent", turnParams("k", "s", "by RPC")), "payload.status", "accepted")
 		g.Kill()
 		g.release()
 		g.Start()
 
 		c := g.Dial("")
-		want(t, c.Final(c.Send("agent", turn("k", "s", "by RPC"))), "payload.result.payloads.0.text", "re: by RPC")
+		want(t, c.Final(c.Send("agent", turnParams("k", "s", "by RPC"))), "payload.result.payloads.0.text", "re: by RPC")
 		want(t, g.api(200, "GET", "/api/runs?state=succeeded", ""), "runs.#.id", fmt.Sprintf(`["k",%q,%q,%q]`, queued.ID, running.ID, done.ID))
 		want(t, g.api(200, "GET", "/api/sessions/s/messages", ""), "messages.#.blocks.0.text",
 			`["re: by RPC","by RPC","re: by REST","by REST","first second","hold","re: done","done"]`)
@@ -37,9 +37,9 @@ func TestAcknowledgedRunsSurviveSIGKILL(t *testing.T) {
 	})
 }
 
-func TestOddTextIsNoFaultOfTheDatabase(t *testing.T) {
+func TestOddTextCausesNoDatabaseError(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db store.Options) {
-		g := newRig(t, fmt.Sprintf("database: %q", db.URL))
+		g := newFixture(t, fmt.Sprintf("database: %q", db.URL))
 		g.Start()
 		expect.Equal(t, "output", g.Run(client.RunRequest{Agent: "echo", Message: "a\x00b"}).Output, "Echo: a\x00b")
 		for _, request := range []string{
@@ -59,17 +59,17 @@ func TestOddTextIsNoFaultOfTheDatabase(t *testing.T) {
 
 func TestOneProcessHasTheDataFolder(t *testing.T) {
 	g := start(t, "")
-	write(t, g.Dir+"/sessions.json", "{}")
+	writeFile(t, g.Dir+"/sessions.json", "{}")
 	for _, args := range [][]string{{"serve", "--listen", "127.0.0.1:0"}, {"import", "sessions.json"}} {
-		expect.Contains(t, g.fails(1, args...), g.DataDir, "in use by another Reins process")
+		expect.Contains(t, g.runFails(1, args...), g.DataDir, "in use by another Reins process")
 	}
-	expect.Contains(t, g.fails(1, "serve", "--data-dir", "other"), "--listen")
-	expect.Equal(t, "the first still serves", g.ok("run", "hi"), "re: hi\n")
+	expect.Contains(t, g.runFails(1, "serve", "--data-dir", "other"), "--listen")
+	expect.Equal(t, "the first still serves", g.runOK("run", "hi"), "re: hi\n")
 }
 
 func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	t.Parallel()
-	g := newRig(t, "")
+	g := newFixture(t, "")
 	expect.OK(t, os.Mkdir(g.DataDir, 0o700))
 	// The mount exists only for the gateway, and goes with it.
 	const mount = `mount -t tmpfs -o size=4m tmpfs "$0"`
@@ -81,7 +81,7 @@ func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	cmd.Dir, cmd.Env = serve.Dir, serve.Env
 	g.StartCommand(cmd)
 
-	accepted := []string{g.hold("").ID}
+	accepted := []string{g.submitHeld("").ID}
 	for {
 		status, body := g.HTTP("POST", "/api/runs", `{"agent":"echo","message":"`+strings.Repeat(rand.Text(), 500)+`"}`)
 		if status != 202 {
@@ -96,7 +96,7 @@ func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 
 	expect.OK(t, os.Remove(fmt.Sprintf("/proc/%d/root%s/ballast", g.Process().Pid, g.DataDir)))
 	for _, id := range accepted {
-		want(t, g.ended(id), "state", "succeeded")
+		want(t, g.waitForRun(id), "state", "succeeded")
 	}
 	expect.Equal(t, "a new run", g.Run(client.RunRequest{Message: "hi"}).Output, "re: hi")
 	g.Stop()

@@ -37,7 +37,7 @@ func TestEventsAreReplayed(t *testing.T) {
 
 func TestLiveTextThenRevocation(t *testing.T) {
 	g := start(t, "")
-	token, ahead, held := g.token("read"), g.hold("s"), g.submit("hold", "s")
+	token, ahead, held := g.token("read"), g.submitHeld("s"), g.submit("hold", "s")
 	resp, err := g.Open("GET", "/api/runs/"+held.ID+"/events", "", "Authorization", "Bearer "+token)
 	expect.OK(t, err)
 	defer func() { _ = resp.Body.Close() }()
@@ -61,26 +61,26 @@ func TestLiveTextThenRevocation(t *testing.T) {
 // and is given nothing that was stored twice.
 func TestFollowAcrossARestart(t *testing.T) {
 	t.Parallel()
-	for name, stop := range map[string]func(*rig){"SIGKILL": (*rig).Kill, "SIGTERM": (*rig).Stop} {
+	for name, stop := range map[string]func(*fixture){"SIGKILL": (*fixture).Kill, "SIGTERM": (*fixture).Stop} {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, "limits: {drain: 1ms}")
 			g.Client.Patience = time.Minute
-			var told string
+			var text string
 			for e, err := range g.Client.Follow(t.Context(), g.submit("hold", "").ID, 0) {
 				expect.OK(t, err)
 				var data struct{ Phase, Delta string }
 				expect.OK(t, json.Unmarshal(e.Data, &data))
-				told += data.Delta
+				text += data.Delta
 				if data.Phase != "" {
-					told += "<" + data.Phase + ">"
+					text += "<" + data.Phase + ">"
 				}
-				if told == "<start>first second" && data.Delta != "" {
+				if text == "<start>first second" && data.Delta != "" {
 					stop(g)
 					g.release()
 					g.Start()
 				}
 			}
-			expect.Equal(t, "the follower was told", told, "<start>first second<resume>first second<end>")
+			expect.Equal(t, "the follower was told", text, "<start>first second<resume>first second<end>")
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 func TestTheGoExampleWorksInAModuleOfItsOwn(t *testing.T) {
 	g := start(t, "")
 	dir := t.TempDir()
-	write(t, filepath.Join(dir, "main.go"), string(expect.Must(os.ReadFile("../examples/go-client/main.go"))))
+	writeFile(t, filepath.Join(dir, "main.go"), string(expect.Must(os.ReadFile("../examples/go-client/main.go"))))
 	do := func(program string, args ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), program, args...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "REINS_URL="+g.URL, "REINS_TOKEN="+g.Token, "GOPROXY=off")

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// rig is a gateway whose main agent has a model that does as each message says:
+// fixture is a gateway whose main agent has a model that does as each message says:
 //
 //	hold…  says "first second", and does not end its turn until release
 //	tool   reads note.txt, and says "read it"
@@ -28,14 +28,14 @@ func TestMain(m *testing.M) { reinstest.Main(m) }
 //	fail   is refused with "boom"
 //
 // To anything else it says "re: " and the message.
-type rig struct {
+type fixture struct {
 	*reinstest.Gateway
 	t       *testing.T
 	model   *modeltest.Server
 	release func()
 }
 
-func newRig(t *testing.T, yaml string) *rig {
+func newFixture(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	gate := make(chan struct{})
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
@@ -56,28 +56,28 @@ func newRig(t *testing.T, yaml string) *rig {
 		}
 	})
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+"agents:\n  main: {model: test, workspace: ./work}\n"+yaml)
-	write(t, filepath.Join(g.Workspace, "note.txt"), "a note")
-	return &rig{g, t, model, sync.OnceFunc(func() { close(gate) })}
+	writeFile(t, filepath.Join(g.Workspace, "note.txt"), "a note")
+	return &fixture{g, t, model, sync.OnceFunc(func() { close(gate) })}
 }
 
 // start marks the test as parallel, and returns a running rig.
-func start(t *testing.T, yaml string) *rig {
+func start(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	t.Parallel()
-	g := newRig(t, yaml)
+	g := newFixture(t, yaml)
 	g.Start()
 	return g
 }
 
-func (g *rig) submit(message, session string) client.Run {
+func (g *fixture) submit(message, session string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})
 	expect.OK(g.t, err)
 	return r
 }
 
-// hold starts a run, and returns when the model is holding it.
-func (g *rig) hold(session string) client.Run {
+// submitHeld starts a run, and returns when the model is holding it.
+func (g *fixture) submitHeld(session string) client.Run {
 	g.t.Helper()
 	asked := len(g.model.Requests())
 	r := g.submit("hold", session)
@@ -85,14 +85,14 @@ func (g *rig) hold(session string) client.Run {
 	return r
 }
 
-// ended returns a run's JSON when it has ended.
-func (g *rig) ended(id string) gjson.Result {
+// waitForRun returns a run's JSON when it has ended.
+func (g *fixture) waitForRun(id string) gjson.Result {
 	g.t.Helper()
 	return g.api(200, "GET", "/api/runs/"+id+"?wait=50s", "")
 }
 
 // api makes a request that must get a status, and returns the response.
-func (g *rig) api(status int, method, path, body string, header ...string) gjson.Result {
+func (g *fixture) api(status int, method, path, body string, header ...string) gjson.Result {
 	g.t.Helper()
 	got, response := g.HTTP(method, path, body, header...)
 	if got != status {
@@ -102,7 +102,7 @@ func (g *rig) api(status int, method, path, body string, header ...string) gjson
 }
 
 // token makes a token that is named for its one scope.
-func (g *rig) token(scope string) string {
+func (g *fixture) token(scope string) string {
 	g.t.Helper()
 	return g.api(201, "POST", "/api/tokens", fmt.Sprintf(`{"name":%q,"scopes":[%[1]q]}`, scope)).Get("token").Str
 }
@@ -119,7 +119,7 @@ func want(t *testing.T, doc gjson.Result, pairs ...any) {
 	}
 }
 
-func write(t *testing.T, path, content string) {
+func writeFile(t *testing.T, path, content string) {
 	t.Helper()
 	expect.OK(t, os.WriteFile(path, []byte(content), 0o600))
 }

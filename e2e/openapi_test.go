@@ -29,8 +29,8 @@ func operations(doc gjson.Result) map[string]gjson.Result {
 	return ops
 }
 
-// head is HTTP, but leaves unread a stream that never ends.
-func (g *rig) head(method, path string, header ...string) (status int, body string) {
+// requestOnce is HTTP, but leaves unread a stream that never ends.
+func (g *fixture) requestOnce(method, path string, header ...string) (status int, body string) {
 	if path != "/api/approval-events" {
 		return g.HTTP(method, path, "", header...)
 	}
@@ -56,7 +56,7 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 			t.Errorf("%s asks for too little", name)
 		}
 		for have, token := range tokens {
-			status, body := g.head(method, path, "Authorization", "Bearer "+token)
+			status, body := g.requestOnce(method, path, "Authorization", "Bearer "+token)
 			switch {
 			case secret || !public && have == "":
 				expect.Equal(t, name+" with no token", status, 401)
@@ -66,7 +66,7 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 				t.Errorf("%s with %q: %d %s", name, have, status, body)
 			}
 			if status >= 400 {
-				conform(t, doc, op.Get("responses.default.content.application/json.schema"), gjson.Parse(body), name)
+				expectConforms(t, doc, op.Get("responses.default.content.application/json.schema"), gjson.Parse(body), name)
 			}
 		}
 	}
@@ -134,7 +134,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		delete(untried, name)
 		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file, "{model}", "echo").Replace(name), " ")
 		if c[2] != "" {
-			conform(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
+			expectConforms(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
 		}
 		status, body := g.HTTP(method, path, c[2], "X-Runtime-Secret", secret)
 		response := op.Get("responses." + strconv.Itoa(status))
@@ -142,11 +142,11 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 			t.Errorf("%s: the document has no status %d: %s", name, status, body)
 		}
 		if schema := response.Get("content.application/json.schema"); schema.Exists() {
-			conform(t, doc, schema, gjson.Parse(body), name)
+			expectConforms(t, doc, schema, gjson.Parse(body), name)
 		}
 		for line := range strings.Lines(body) {
 			if data, ok := strings.CutPrefix(line, "data: "); ok {
-				conform(t, doc, response.Get("content.text/event-stream.schema"), gjson.Parse(data), name)
+				expectConforms(t, doc, response.Get("content.text/event-stream.schema"), gjson.Parse(data), name)
 			}
 		}
 	}
@@ -155,15 +155,15 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	}
 }
 
-func conform(t *testing.T, doc, schema, value gjson.Result, at string) {
+func expectConforms(t *testing.T, doc, schema, value gjson.Result, at string) {
 	t.Helper()
-	for _, fault := range faults(doc, schema, value, at) {
-		t.Error(fault)
+	for _, problem := range schemaErrors(doc, schema, value, at) {
+		t.Error(problem)
 	}
 }
 
-// faults is stricter than JSON Schema: a field that is not described is one.
-func faults(doc, schema, value gjson.Result, at string) (found []string) {
+// schemaErrors is stricter than JSON Schema: a field that is not described is one.
+func schemaErrors(doc, schema, value gjson.Result, at string) (found []string) {
 	if ref := schema.Get("$ref").Str; ref != "" {
 		schema = doc.Get(strings.ReplaceAll(strings.TrimPrefix(ref, "#/"), "/", "."))
 	}
@@ -171,7 +171,7 @@ func faults(doc, schema, value gjson.Result, at string) (found []string) {
 		return []string{at + " is not described"}
 	}
 	for _, option := range schema.Get("anyOf").Array() {
-		found = faults(doc, option, value, at)
+		found = schemaErrors(doc, option, value, at)
 		if found == nil {
 			return nil
 		}
@@ -196,7 +196,7 @@ func faults(doc, schema, value gjson.Result, at string) (found []string) {
 			if !of.Exists() {
 				of = schema.Get("[items,additionalProperties].0")
 			}
-			found = append(found, faults(doc, of, member, at+"."+key.String())...)
+			found = append(found, schemaErrors(doc, of, member, at+"."+key.String())...)
 		}
 	}
 	return found

@@ -23,17 +23,17 @@ func TestRunThroughREST(t *testing.T) {
 		"attachments":[{"name":"../dot.png","data_base64":"`+onePixel+`"}]}`)
 	want(t, accepted, "state", "queued", "agent", "main", "session_key", "agent:main:main", "ended_at", "")
 	id := accepted.Get("id").Str
-	want(t, g.ended(id), "state", "succeeded", "output", "re: héllo <b>", "session_id", accepted.Get("session_id"), "model.name", "test-model",
+	want(t, g.waitForRun(id), "state", "succeeded", "output", "re: héllo <b>", "session_id", accepted.Get("session_id"), "model.name", "test-model",
 		"usage.input_tokens", 12, "usage.output_tokens", 5, "usage.cost_usd", "0.000017", "attachments.0.name", "dot.png", "attachments.0.mime", "image/png",
 		"route.channel", "telegram", "route.to", "123", "route.mode", "explicit", "route.deliver", false)
 	want(t, g.api(202, "POST", "/api/runs/"+id+"/cancel", ""), "state", "succeeded")
-	want(t, g.ended(g.submit("fail", "").ID), "state", "failed", "error.code", "model_rejected", "error.message", "~boom")
+	want(t, g.waitForRun(g.submit("fail", "").ID), "state", "failed", "error.code", "model_rejected", "error.message", "~boom")
 
-	held, queued := g.hold("s"), g.submit("next", "s")
+	held, queued := g.submitHeld("s"), g.submit("next", "s")
 	want(t, g.api(200, "GET", "/api/runs/"+held.ID+"?wait=1ms", ""), "state", "running")
 	for _, r := range []client.Run{queued, held} {
 		g.api(202, "POST", "/api/runs/"+r.ID+"/cancel", "")
-		want(t, g.ended(r.ID), "state", "cancelled")
+		want(t, g.waitForRun(r.ID), "state", "cancelled")
 	}
 	reinstest.Until(t, "the runs are counted", func() bool {
 		_, metrics := g.HTTP("GET", "/metrics", "")
@@ -91,7 +91,7 @@ func TestIdempotencyKeyGivesOneRun(t *testing.T) {
 	}
 	posts.Wait()
 	expect.Equal(t, "distinct ids", len(slices.Compact(ids)), 1)
-	g.ended(ids[0])
+	g.waitForRun(ids[0])
 	g.Kill()
 	g.Start()
 	want(t, post(202, `{ "deliver": false, "message": "once" }`), "id", ids[0], "output", "re: once")
@@ -228,12 +228,12 @@ func TestSessionsThroughREST(t *testing.T) {
 		g.api(400, "PATCH", "/api/sessions/s", bad)
 	}
 	want(t, g.api(400, "POST", "/api/runs", `{"message":"x","session_key":"s","deliver":true}`), "error.message", "~blocked by session policy")
-	want(t, g.ended(g.api(202, "POST", "/api/sessions/s/compact", "").Get("id").Str), "state", "succeeded")
+	want(t, g.waitForRun(g.api(202, "POST", "/api/sessions/s/compact", "").Get("id").Str), "state", "succeeded")
 
-	held := g.hold("s")
+	held := g.submitHeld("s")
 	reset := g.api(200, "POST", "/api/sessions/s/reset", "")
 	expect.Equal(t, "the id is kept", reset.Get("id").Str == old, false)
-	want(t, g.ended(held.ID), "state", "cancelled")
+	want(t, g.waitForRun(held.ID), "state", "cancelled")
 	want(t, g.api(200, "GET", "/api/sessions/s/messages", ""), "messages", "[]")
 	g.api(204, "DELETE", "/api/sessions/s", "")
 	g.api(404, "GET", "/api/sessions/s", "")

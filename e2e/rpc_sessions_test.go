@@ -10,29 +10,29 @@ func TestChat(t *testing.T) {
 	g := start(t, "")
 	c := g.Dial("")
 	want(t, c.Call("chat.history", `{"sessionKey":"main"}`), "payload.messages", "[]")
-	want(t, c.Call("chat.send", turn("a", "main", "tool")), "payload.status", "started")
+	want(t, c.Call("chat.send", turnParams("a", "main", "tool")), "payload.status", "started")
 	want(t, c.Event("chat", "state", "final"), "runId", "a", "message.content.0.text", "read it")
-	want(t, c.Call("chat.send", turn("a", "main", "tool")), "payload.status", "ok")
+	want(t, c.Call("chat.send", turnParams("a", "main", "tool")), "payload.status", "ok")
 	want(t, c.Call("chat.history", `{"sessionKey":"main"}`).Get("payload"),
 		"messages.#.role", `["user","assistant","toolResult","assistant"]`, "messages.1.content.0.arguments.path", "note.txt", "messages.2.toolName", "read_file")
 	want(t, c.Call("chat.history", `{"sessionKey":"main","limit":1}`).Get("payload"), "messages.#.content.0.text", `["read it"]`, "hasMore", true)
 
-	c.Call("chat.send", turn("b", "main", "hold"))
+	c.Call("chat.send", turnParams("b", "main", "hold"))
 	c.Event("chat", "runId", "b", "message.content.0.text", "first second")
-	want(t, c.Call("chat.send", turn("b", "main", "hold")), "payload.status", "in_flight")
+	want(t, c.Call("chat.send", turnParams("b", "main", "hold")), "payload.status", "in_flight")
 	want(t, c.Call("chat.abort", `{"sessionKey":"other","runId":"b"}`), "error.code", "INVALID_REQUEST")
 	want(t, c.Call("chat.abort", `{"sessionKey":"main","runId":"b"}`), "payload.runIds", `["b"]`)
 	want(t, c.Event("chat", "state", "aborted"), "stopReason", "rpc", "message.content.0.text", "first second")
 	want(t, c.Call("chat.abort", `{"sessionKey":"main"}`), "payload.aborted", false, "payload.runIds", "[]")
 
-	id := c.Send("agent", turn("c", "main", "hold"))
-	want(t, c.Call("chat.send", turn("d", "main", " /STOP ")), "payload.runIds", `["c"]`)
+	id := c.Send("agent", turnParams("c", "main", "hold"))
+	want(t, c.Call("chat.send", turnParams("d", "main", " /STOP ")), "payload.runIds", `["c"]`)
 	want(t, c.Final(id), "ok", true, "payload.status", "timeout", "payload.summary", "aborted")
 }
 
 func TestAgentIDSelectsTheSameSessionInEveryMethod(t *testing.T) {
 	g := start(t, "")
-	c, held := g.Dial(""), g.hold("s")
+	c, held := g.Dial(""), g.submitHeld("s")
 	const echo = `{"agentId":"echo","sessionKey":"s","key":"s"`
 	c.Call("chat.send", echo+`,"idempotencyKey":"k","message":"hi"}`)
 	want(t, c.Event("chat", "state", "final"), "sessionKey", "agent:echo:s")
@@ -45,7 +45,7 @@ func TestAgentIDSelectsTheSameSessionInEveryMethod(t *testing.T) {
 	}
 	want(t, c.Call("sessions.reset", `{"agentId":"echo","key":"agent:main:s"}`), "error.message", "~does not belong")
 	g.release()
-	want(t, g.ended(held.ID), "state", "succeeded")
+	want(t, g.waitForRun(held.ID), "state", "succeeded")
 }
 
 func TestSessionMethods(t *testing.T) {

@@ -13,18 +13,18 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func (g *rig) dial(protocol int, more string) *reinstest.RPC {
+func (g *fixture) dial(protocol int, more string) *reinstest.RPC {
 	g.t.Helper()
 	return g.Dial(reinstest.Connect(protocol, g.Token, more))
 }
 
-// turn makes the params of agent or chat.send.
-func turn(key, session, message string) string {
+// turnParams makes the params of agent or chat.send.
+func turnParams(key, session, message string) string {
 	return fmt.Sprintf(`{"idempotencyKey":%q,"sessionKey":%q,"message":%q}`, key, session, message)
 }
 
-// story sums up what a connection has read of a run, leaving out repeats.
-func story(c *reinstest.RPC, runID string) string {
+// frameSummary sums up what a connection has read of a run, leaving out repeats.
+func frameSummary(c *reinstest.RPC, runID string) string {
 	var steps []string
 	for _, f := range c.Frames {
 		if p := f.Get("payload"); p.Get("runId").Str == runID && p.Get("state").Str != "delta" {
@@ -82,20 +82,20 @@ func TestRPCScopes(t *testing.T) {
 	g := start(t, "")
 	reader := g.Dial(reinstest.Connect(4, g.token("read"), `"scopes":["operator.admin"]`))
 	want(t, reader.Hello, "payload.auth.scopes", `["operator.read"]`)
-	want(t, reader.Call("agent", turn("k", "main", "hi")), "error.code", "FORBIDDEN", "error.details.missingScope", "operator.write")
+	want(t, reader.Call("agent", turnParams("k", "main", "hi")), "error.code", "FORBIDDEN", "error.details.missingScope", "operator.write")
 	want(t, reader.Call("sessions.patch", `{"key":"main"}`), "error.code", "FORBIDDEN")
 
 	writer, approver := g.dial(3, `"scopes":["operator.write"]`), g.Dial(reinstest.Connect(4, g.token("approve"), ""))
 	for _, method := range []string{"sessions.patch", "sessions.reset", "sessions.delete", "sessions.compact"} {
 		want(t, writer.Call(method, `{"key":"s","sendPolicy":"allow"}`), "error.code", "INVALID_REQUEST", "error.message", "missing scope: operator.admin")
 	}
-	want(t, writer.Final(writer.Send("agent", turn("k", "main", "hi"))), "payload.status", "ok")
+	want(t, writer.Final(writer.Send("agent", turnParams("k", "main", "hi"))), "payload.status", "ok")
 	reader.Event("chat", "runId", "k", "state", "final")
 
 	g.api(204, "DELETE", "/api/tokens/read", "")
 	g.api(204, "DELETE", "/api/tokens/approve", "")
 	expect.Equal(t, "close on revocation", [2]int{reader.Closed(), approver.Closed()}, [2]int{1008, 1008})
-	expect.Equal(t, "what a token without read heard", story(approver, "k"), "")
+	expect.Equal(t, "what a token without read heard", frameSummary(approver, "k"), "")
 }
 
 func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
@@ -115,15 +115,15 @@ func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
 			expect.Equal(t, method.Str+" with no params", code, "INVALID_REQUEST")
 		}
 	}
-	for params, says := range map[string]string{
-		`{"message":"x"}`: "idempotency key", turn("k", "main", ""): "message is empty", turn("k", "main", strings.Repeat("x", 1<<20+1)): "1 MiB",
+	for params, message := range map[string]string{
+		`{"message":"x"}`: "idempotency key", turnParams("k", "main", ""): "message is empty", turnParams("k", "main", strings.Repeat("x", 1<<20+1)): "1 MiB",
 		`{"message":"x","idempotencyKey":"k","agentId":"nobody"}`:                "nobody",
 		`{"message":"x","idempotencyKey":"k","attachments":[{"content":"a b"}]}`: "base64",
 		`{"message":"x","idempotencyKey":"k","provider":"fake","model":"none"}`:  "none",
 	} {
-		want(t, c.Call("agent", params), "error.code", "INVALID_REQUEST", "error.message", "~"+says)
+		want(t, c.Call("agent", params), "error.code", "INVALID_REQUEST", "error.message", "~"+message)
 	}
-	want(t, c.Final(c.Send("agent", turn("k", "main", "a refused key is free"))), "payload.status", "ok")
+	want(t, c.Final(c.Send("agent", turnParams("k", "main", "a refused key is free"))), "payload.status", "ok")
 	c.Write(strings.Repeat(" ", 25<<20+1))
 	expect.Equal(t, "an oversize frame", c.Closed(), 1009)
 }
@@ -132,9 +132,9 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 	g := start(t, "")
 	for protocol, spelling := range map[int]string{3: "main", 4: "agent:main:main"} {
 		c, key := g.dial(protocol, ""), fmt.Sprint("k", protocol)
-		want(t, c.Final(c.Send("agent", turn(key, "main", "hi"))).Get("payload"), "runId", key, "summary", "completed",
+		want(t, c.Final(c.Send("agent", turnParams(key, "main", "hi"))).Get("payload"), "runId", key, "summary", "completed",
 			"result.payloads", `[{"text":"re: hi","mediaUrl":null}]`, "result.meta.agentMeta.usage.total", 17)
-		expect.Equal(t, "frames", story(c, key), "accepted lifecycle:start assistant lifecycle:end final ok")
+		expect.Equal(t, "frames", frameSummary(c, key), "accepted lifecycle:start assistant lifecycle:end final ok")
 		var seq int64
 		var deltas, chatDeltas string
 		for _, f := range c.Frames[2:] {
@@ -147,18 +147,18 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 		expect.Equal(t, "deltas", deltas, "re: hi")
 		expect.Equal(t, "chat deltas", chatDeltas, map[int]string{4: "re: hi"}[protocol])
 
-		want(t, c.Final(c.Send("agent", turn(key+"f", key, "fail"))), "ok", false, "error.code", "UNAVAILABLE", "payload.summary", "~boom")
-		expect.Equal(t, "frames", story(c, key+"f"), "accepted lifecycle:start lifecycle:error error")
+		want(t, c.Final(c.Send("agent", turnParams(key+"f", key, "fail"))), "ok", false, "error.code", "UNAVAILABLE", "payload.summary", "~boom")
+		expect.Equal(t, "frames", frameSummary(c, key+"f"), "accepted lifecycle:start lifecycle:error error")
 	}
 }
 
 func TestDuplicateOfALiveRunGetsItsResult(t *testing.T) {
 	g := start(t, "")
 	first, second := g.Dial(""), g.Dial("")
-	first.Call("agent", turn("k", "main", "hold"))
+	first.Call("agent", turnParams("k", "main", "hold"))
 	first.Event("agent", "data.text", "first second")
 	first.Close()
-	ids := []string{second.Send("agent", turn("k", "main", "other")), second.Send("agent", turn("k", "main", "other"))}
+	ids := []string{second.Send("agent", turnParams("k", "main", "other")), second.Send("agent", turnParams("k", "main", "other"))}
 	for _, id := range ids {
 		want(t, second.Response(id), "payload.status", "accepted")
 	}
@@ -192,29 +192,29 @@ func TestToolEventsAreGated(t *testing.T) {
 	const without, with = "lifecycle:start assistant", "lifecycle:start tool:start tool:result assistant"
 	for level, steps := range map[string]string{"": without, "off": without, "on": with} {
 		plain.Send("sessions.patch", `{"key":"main","verboseLevel":"`+level+`"}`)
-		plain.Final(plain.Send("agent", turn("k"+level, "main", "tool")))
-		expect.Contains(t, story(plain, "k"+level), steps)
+		plain.Final(plain.Send("agent", turnParams("k"+level, "main", "tool")))
+		expect.Contains(t, frameSummary(plain, "k"+level), steps)
 		want(t, capable.Event("agent", "runId", "k"+level, "data.phase", "result"), "data.name", "read_file", "data.isError", false, "data.result.content.0.text", "~a note")
 	}
 	want(t, plain.Event("agent", "stream", "tool"), "sessionKey", "main", "data.args.path", "note.txt")
 }
 
-func TestShutdownDrainsThenSaysGoodbye(t *testing.T) {
+func TestShutdownDrainsThenClosesConnections(t *testing.T) {
 	g := start(t, "limits: {drain: 1m}")
 	c := g.Dial("")
-	id := c.Send("agent", turn("k", "main", "hold"))
+	id := c.Send("agent", turnParams("k", "main", "hold"))
 	c.Event("agent", "stream", "assistant")
 	queued := g.submit("later", "main")
 	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
 	reinstest.Until(t, "the gateway drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status == 503 })
 	g.api(200, "GET", "/healthz", "")
 	g.api(503, "POST", "/api/runs", `{"message":"x"}`)
-	want(t, c.Call("agent", turn("late", "s", "hi")), "error.code", "UNAVAILABLE", "error.retryable", true)
+	want(t, c.Call("agent", turnParams("late", "s", "hi")), "error.code", "UNAVAILABLE", "error.retryable", true)
 	g.release()
 	want(t, c.Final(id), "payload.status", "ok")
 	c.Event("shutdown")
 	expect.Equal(t, "close code", c.Closed(), 1012)
 	g.Wait()
 	g.Start()
-	want(t, g.ended(queued.ID), "output", "re: later")
+	want(t, g.waitForRun(queued.ID), "output", "re: later")
 }

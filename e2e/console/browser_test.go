@@ -21,8 +21,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-// patience bounds every wait. It is only reached when a test is about to fail.
-const patience = 30 * time.Second
+// waitTimeout bounds every wait. It is only reached when a test is about to fail.
+const waitTimeout = 30 * time.Second
 
 var shared struct {
 	sync.Mutex
@@ -85,57 +85,57 @@ type tab struct {
 	ctx    context.Context
 	origin string
 
-	mu                   sync.Mutex
-	complaints, expected []string
+	mu                 sync.Mutex
+	failures, expected []string
 }
 
 func newTab(browser context.Context, t *testing.T, origin string) *tab {
 	p := &tab{t: t, origin: origin}
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithListener(p.hear))
+	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithListener(p.handleEvent))
 	p.ctx = ctx
 	t.Cleanup(func() {
 		cancel()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for _, complaint := range p.complaints {
-			t.Errorf("the browser: %s", complaint)
+		for _, failure := range p.failures {
+			t.Errorf("the browser: %s", failure)
 		}
 	})
 	expect.Must(0, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 	return p
 }
 
-func (p *tab) hear(event any) {
+func (p *tab) handleEvent(event any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch e := event.(type) {
 	case *runtime.EventExceptionThrown:
-		p.complaints = append(p.complaints, quote(e.ExceptionDetails))
+		p.failures = append(p.failures, quote(e.ExceptionDetails))
 	case *runtime.EventConsoleAPICalled:
-		p.complaints = append(p.complaints, "console: "+quote(e.Args))
+		p.failures = append(p.failures, "console: "+quote(e.Args))
 	case *log.EventEntryAdded: // failed requests, and violations of the content policy
 		text := e.Entry.Text + " " + e.Entry.URL
 		expected := e.Entry.Source == "network" && slices.ContainsFunc(p.expected, func(part string) bool { return strings.Contains(text, part) })
 		if !expected && (e.Entry.Level == "error" || e.Entry.Source == "security") {
-			p.complaints = append(p.complaints, text)
+			p.failures = append(p.failures, text)
 		}
 	case *network.EventRequestWillBeSent:
 		if url := e.Request.URL; !strings.HasPrefix(strings.TrimPrefix(url, "blob:"), p.origin+"/") {
-			p.complaints = append(p.complaints, "a request to "+url)
+			p.failures = append(p.failures, "a request to "+url)
 		}
 	}
 }
 
 // Parts of the browser's reports of failed requests.
 const (
-	refused      = "status of 400"
+	badRequest   = "status of 400"
 	unauthorized = "status of 401"
-	gatewayAway  = "net::ERR_"
+	gatewayDown  = "net::ERR_"
 	unavailable  = "status of 503"
 )
 
-// expect allows requests to fail in some ways from now on.
-func (p *tab) expect(parts ...string) {
+// allowFailures allows requests to fail in some ways from now on.
+func (p *tab) allowFailures(parts ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.expected = append(p.expected, parts...)
@@ -143,7 +143,7 @@ func (p *tab) expect(parts ...string) {
 
 func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, waitTimeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
 		p.t.Fatal(err)
@@ -154,8 +154,8 @@ func (p *tab) open(path string) { p.t.Helper(); p.do(chromedp.Navigate(p.origin 
 func (p *tab) reload()          { p.t.Helper(); p.do(chromedp.Reload()) }
 func (p *tab) keys(keys string) { p.t.Helper(); p.do(chromedp.KeyEvent(keys)) }
 
-// vocabulary is what the tests' scripts may use. Each sees only what a person does.
-const vocabulary = `
+// scriptHelpers is what the tests' scripts may use. Each sees only what a person does.
+const scriptHelpers = `
 const all = (selector, root = document) => [...root.querySelectorAll(selector)].filter((e) => e.checkVisibility());
 const texts = (selector) => all(selector).map((e) => e.innerText.replace(/\s+/g, " ").trim());
 const nameOf = (e) => e.ariaLabel ?? (e.labels?.[0] ?? e).innerText.trim().split("\n")[0];
@@ -168,23 +168,23 @@ const spot = (e) => {
 	return !e.disabled && e.ariaBusy !== "true" && e.contains(document.elementFromPoint(x, y)) ? x + " " + y : "";
 };`
 
-// try gives a script's value as text, in which a list's items are joined by "|".
-func (p *tab) try(script string) (string, error) {
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+// evaluate gives a script's value as text, in which a list's items are joined by "|".
+func (p *tab) evaluate(script string) (string, error) {
+	ctx, cancel := context.WithTimeout(p.ctx, waitTimeout)
 	defer cancel()
-	return chromedp.Run(ctx, chromedp.Evaluate[string](`(async () => {`+vocabulary+`return [await (`+script+`)].flat().join("|")})()`, chromedp.EvalAwaitPromise))
+	return chromedp.Run(ctx, chromedp.Evaluate[string](`(async () => {`+scriptHelpers+`return [await (`+script+`)].flat().join("|")})()`, chromedp.EvalAwaitPromise))
 }
 
-// await returns a script's value once that is as wanted.
-func (p *tab) await(script, wanted string, ok func(string) bool) string {
+// waitFor returns a script's value once that is as wanted.
+func (p *tab) waitFor(script, wanted string, ok func(string) bool) string {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		got, err := p.try(script) // fails while a page is loading
+	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(20 * time.Millisecond) {
+		got, err := p.evaluate(script) // fails while a page is loading
 		if err == nil && ok(got) {
 			return got
 		}
 		if time.Now().After(deadline) {
-			page, _ := p.try("document.body.innerText")
+			page, _ := p.evaluate("document.body.innerText")
 			p.t.Fatalf("%.300s is %.1000q (%v), want %s. The page:\n%.2500s", script, got, err, wanted, page)
 		}
 	}
@@ -193,18 +193,18 @@ func (p *tab) await(script, wanted string, ok func(string) bool) string {
 // read waits for a script to have a value.
 func (p *tab) read(script string) string {
 	p.t.Helper()
-	return p.await(script, "a value", func(got string) bool { return got != "" })
+	return p.waitFor(script, "a value", func(got string) bool { return got != "" })
 }
 
-func (p *tab) until(script string, want any) {
+func (p *tab) waitEqual(script string, want any) {
 	p.t.Helper()
-	p.await(script, quote(want), func(got string) bool { return got == fmt.Sprint(want) })
+	p.waitFor(script, quote(want), func(got string) bool { return got == fmt.Sprint(want) })
 }
 
-// has waits for a script's value to hold some parts, in order.
-func (p *tab) has(script string, parts ...string) {
+// waitContains waits for a script's value to hold some parts, in order.
+func (p *tab) waitContains(script string, parts ...string) {
 	p.t.Helper()
-	p.await(script, fmt.Sprintf("%q in it", parts), func(rest string) (found bool) {
+	p.waitFor(script, fmt.Sprintf("%q in it", parts), func(rest string) (found bool) {
 		for _, part := range parts {
 			_, rest, found = strings.Cut(rest, part)
 			if !found {
@@ -215,13 +215,16 @@ func (p *tab) has(script string, parts ...string) {
 	})
 }
 
-func (p *tab) see(parts ...string) { p.t.Helper(); p.has("document.body.innerText", parts...) }
-func (p *tab) gone(text string)    { p.t.Helper(); p.until("times("+quote(text)+")", 0) }
-
-// card waits for the card with a title to hold some parts, in order.
-func (p *tab) card(title string, parts ...string) {
+func (p *tab) waitText(parts ...string) {
 	p.t.Helper()
-	p.has("card("+quote(title)+")", append([]string{title}, parts...)...)
+	p.waitContains("document.body.innerText", parts...)
+}
+func (p *tab) waitNoText(text string) { p.t.Helper(); p.waitEqual("times("+quote(text)+")", 0) }
+
+// waitCard waits for the card with a title to hold some parts, in order.
+func (p *tab) waitCard(title string, parts ...string) {
+	p.t.Helper()
+	p.waitContains("card("+quote(title)+")", append([]string{title}, parts...)...)
 }
 
 // find waits until the control with a label can be clicked, and says where.

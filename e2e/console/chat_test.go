@@ -30,11 +30,11 @@ func TestChatStreamsAndSurvivesAReload(t *testing.T) {
 	g.keys("two" + kb.Enter)
 	conversation := func(ended int) {
 		t.Helper()
-		g.until(endedRuns, ended)
-		g.until(replies, "A bold start!")
-		g.until(`texts(".prose strong")`, "bold")
-		g.until(`all(".said").map((e) => e.innerText)`, "Line one\ntwo")
-		g.until(`!control("Stop")`, ended == 1)
+		g.waitEqual(endedRuns, ended)
+		g.waitEqual(replies, "A bold start!")
+		g.waitEqual(`texts(".prose strong")`, "bold")
+		g.waitEqual(`all(".said").map((e) => e.innerText)`, "Line one\ntwo")
+		g.waitEqual(`!control("Stop")`, ended == 1)
 	}
 	conversation(0)
 	g.reload()
@@ -54,16 +54,16 @@ func TestChatSurvivesARestart(t *testing.T) {
 		}
 		return modeltest.Turn{Text: "Once upon a time,", Hold: make(chan struct{})}
 	})
-	g.expect(gatewayAway, unavailable)
+	g.allowFailures(gatewayDown, unavailable)
 	for i, stop := range []func(){g.Kill, g.Stop} {
 		finish.Store(false)
-		g.say("A story")
-		g.until(`times("Once upon a time")`, i+1)
+		g.sendChat("A story")
+		g.waitEqual(`times("Once upon a time")`, i+1)
 		stop()
 		finish.Store(true)
 		g.Start()
-		g.until(endedRuns, i+1)
-		g.until(replies, strings.Repeat("|Once upon a time, the end.", i+1)[1:])
+		g.waitEqual(endedRuns, i+1)
+		g.waitEqual(replies, strings.Repeat("|Once upon a time, the end.", i+1)[1:])
 	}
 }
 
@@ -79,10 +79,10 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	g.find("Attach files")
 	g.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{file}))
 	g.find("Remove dot.png")
-	g.say("What is this?")
-	g.until(replies, "What is this?")
-	g.until(endedRuns, 1)
-	g.until(pictures, "dot.png 31")
+	g.sendChat("What is this?")
+	g.waitEqual(replies, "What is this?")
+	g.waitEqual(endedRuns, 1)
+	g.waitEqual(pictures, "dot.png 31")
 	var sent []byte
 	for _, block := range g.model.Requests()[0].Last().Blocks {
 		sent = append(sent, block.Data...)
@@ -90,52 +90,52 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	expect.Equal(t, "the model got the image", bytes.Equal(sent, picture.Bytes()), true)
 
 	g.press("New chat")
-	g.see("What should main do?")
-	g.say("read note.txt")
+	g.waitText("What should main do?")
+	g.sendChat("read note.txt")
 	toolStep := func() {
 		t.Helper()
-		g.until(endedRuns, 1)
-		g.until(`texts(".tool.good")`, "read_file note.txt")
+		g.waitEqual(endedRuns, 1)
+		g.waitEqual(`texts(".tool.good")`, "read_file note.txt")
 		g.press("read_file")
-		g.has(`texts(".tool pre")`, `"path": "note.txt"`, "|", "buy oats")
-		g.has(replies, "Result:", "buy oats")
+		g.waitContains(`texts(".tool pre")`, `"path": "note.txt"`, "|", "buy oats")
+		g.waitContains(replies, "Result:", "buy oats")
 	}
 	toolStep()
 
-	g.until(`texts(".sessions a > span")`, "read note.txt|What is this?")
+	g.waitEqual(`texts(".sessions a > span")`, "read note.txt|What is this?")
 	g.press("What is this?")
-	g.until(pictures, "dot.png 31")
-	g.gone("buy oats")
+	g.waitEqual(pictures, "dot.png 31")
+	g.waitNoText("buy oats")
 	g.press("read note.txt")
-	g.until(`texts("h1")`, "read note.txt")
+	g.waitEqual(`texts("h1")`, "read note.txt")
 	toolStep()
 }
 
 func TestChatStopAndFailure(t *testing.T) {
 	g := start(t, "/chat", nil)
-	g.say("wait")
-	g.until(replies, "Thinking it over…")
+	g.sendChat("wait")
+	g.waitEqual(replies, "Thinking it over…")
 	g.press("Stop")
-	g.see("Stopped")
-	g.until(`!control("Stop")`, true)
+	g.waitText("Stopped")
+	g.waitEqual(`!control("Stop")`, true)
 	expect.Equal(t, "the state", g.api("GET", "/api/runs", "").Get("runs.0.state").Str, "cancelled")
 
-	g.say("refuse no such luck")
+	g.sendChat("refuse no such luck")
 	for range 2 {
-		g.until(endedRuns, 2)
-		g.has(`texts(".note.bad").at(-1)`, "no such luck")
-		g.until(`times("Stopped")`, 1)
+		g.waitEqual(endedRuns, 2)
+		g.waitContains(`texts(".note.bad").at(-1)`, "no such luck")
+		g.waitEqual(`times("Stopped")`, 1)
 		g.reload()
 	}
 
 	// What cannot be sent is kept, and can be sent later.
-	g.until(endedRuns, 2)
-	g.expect(gatewayAway, unavailable)
+	g.waitEqual(endedRuns, 2)
+	g.allowFailures(gatewayDown, unavailable)
 	g.Stop()
 	g.fill("Message", "Still there?")
 	g.press("Send")
-	g.see("The gateway is not answering")
+	g.waitText("The gateway is not answering")
 	g.Start()
 	g.press("Send")
-	g.until(replies+".at(-1)", "Still there?")
+	g.waitEqual(replies+".at(-1)", "Still there?")
 }

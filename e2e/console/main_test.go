@@ -22,56 +22,56 @@ func TestMain(m *testing.M) {
 	reinstest.Main(m)
 }
 
-// rig is a gateway, its model, and a browser tab of its own.
-type rig struct {
+// fixture is a gateway, its model, and a browser tab of its own.
+type fixture struct {
 	*reinstest.Gateway
 	*tab
 	model *modeltest.Server
 }
 
-// visit marks the test as parallel, and returns a running gateway and an empty
+// startSignedOut marks the test as parallel, and returns a running gateway and an empty
 // tab. The model follows script, or obey if that is nil. config has more lines for reins.yaml.
-func visit(t *testing.T, script modeltest.Script, config ...string) *rig {
+func startSignedOut(t *testing.T, script modeltest.Script, config ...string) *fixture {
 	t.Helper()
 	browser := shareBrowser(t)
 	t.Parallel()
 	if script == nil {
-		script = obey
+		script = commandModel
 	}
 	model := modeltest.New(t, script)
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+`limits: {drain: 50ms}
 agents:
   main: {model: test, workspace: ./work, sandbox: off}
 `+strings.Join(config, "\n")).Start()
-	return &rig{g, newTab(browser, t, g.URL), model}
+	return &fixture{g, newTab(browser, t, g.URL), model}
 }
 
 // start is visit, signed in at a path.
-func start(t *testing.T, path string, script modeltest.Script) *rig {
+func start(t *testing.T, path string, script modeltest.Script) *fixture {
 	t.Helper()
-	g := visit(t, script)
+	g := startSignedOut(t, script)
 	g.open(path)
 	g.signIn(g.Token)
 	return g
 }
 
-func (g *rig) signIn(token string) {
+func (g *fixture) signIn(token string) {
 	g.t.Helper()
 	g.fill("Token", token)
 	g.press("Sign in")
 	g.find("Sign out")
 }
 
-func (g *rig) signOut() {
+func (g *fixture) signOut() {
 	g.t.Helper()
-	g.expect(unauthorized) // the page may be in the middle of a request
+	g.allowFailures(unauthorized) // the page may be in the middle of a request
 	g.press("Sign out")
 }
 
-// obey takes "$ line" as a command to run, "read path" as a file to read,
+// commandModel takes "$ line" as a command to run, "read path" as a file to read,
 // "refuse text" as an error to give, and "wait" as never ending. It repeats
 // anything else, and a tool's result after "Result: ".
-func obey(r modeltest.Request) modeltest.Turn {
+func commandModel(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
 	var text string
 	for _, block := range last.Blocks {
@@ -93,20 +93,20 @@ func obey(r modeltest.Request) modeltest.Turn {
 	return modeltest.Turn{Text: text, InputTokens: 200_000, OutputTokens: 50_000}
 }
 
-// say sends a message in chat.
-func (g *rig) say(message string) {
+// sendChat sends a message in chat.
+func (g *fixture) sendChat(message string) {
 	g.t.Helper()
 	g.fill("Message", message)
 	g.press("Send")
-	g.until(`control("Message").value`, "")
+	g.waitEqual(`control("Message").value`, "")
 }
 
-func (g *rig) submit(message string) string {
+func (g *fixture) submit(message string) string {
 	return expect.Must(g.Client.Submit(g.t.Context(), client.RunRequest{Message: message})).ID
 }
 
 // api requires a route to answer 200.
-func (g *rig) api(method, path, body string, header ...string) gjson.Result {
+func (g *fixture) api(method, path, body string, header ...string) gjson.Result {
 	g.t.Helper()
 	status, text := g.HTTP(method, path, body, header...)
 	if status != 200 {
@@ -121,7 +121,7 @@ func asAgent(secret string) []string {
 }
 
 // openTask waits for an agent's unfinished run.
-func (g *rig) openTask(agent string) (id string) {
+func (g *fixture) openTask(agent string) (id string) {
 	g.t.Helper()
 	reinstest.Until(g.t, "a task is open", func() bool {
 		id = g.api("GET", "/api/runs?agent="+agent, "").Get(`runs.#(state!="succeeded")#|#(state!="failed").id`).Str

@@ -16,101 +16,101 @@ const firstColumn = `texts("td:first-child")`
 
 func TestRuns(t *testing.T) {
 	g := start(t, "/runs", nil)
-	g.see("No runs yet")
+	g.waitText("No runs yet")
 	g.Run(client.RunRequest{Message: "refuse this"})
 	for i := range 25 {
 		g.Run(client.RunRequest{Agent: "echo", Message: fmt.Sprint("note ", i)})
 	}
-	g.until(firstColumn+".filter((_, i) => i % 24 === 0)", "note 24|note 0")
+	g.waitEqual(firstColumn+".filter((_, i) => i % 24 === 0)", "note 24|note 0")
 	g.press("Older")
-	g.until(firstColumn, "refuse this")
-	g.until(`control("Older").disabled`, true)
+	g.waitEqual(firstColumn, "refuse this")
+	g.waitEqual(`control("Older").disabled`, true)
 	g.press("Newer")
-	g.until(firstColumn+".length", 25)
+	g.waitEqual(firstColumn+".length", 25)
 
 	// Each arrow key filters, and leaves the focus for the next.
 	id := g.submit("wait")
 	g.tabTo("Filter by agent")
 	g.keys(kb.ArrowDown)
-	g.until(firstColumn, "wait|refuse this")
-	g.until("document.activeElement.ariaLabel", "Filter by agent")
+	g.waitEqual(firstColumn, "wait|refuse this")
+	g.waitEqual("document.activeElement.ariaLabel", "Filter by agent")
 	g.keys(kb.Tab + kb.ArrowDown)
-	g.see("No run matches")
-	g.until("document.activeElement.ariaLabel", "Filter by state")
+	g.waitText("No run matches")
+	g.waitEqual("document.activeElement.ariaLabel", "Filter by state")
 	g.keys(kb.ArrowDown)
-	g.until(firstColumn, "wait")
-	g.until("location.search", "?agent=main&state=running")
+	g.waitEqual(firstColumn, "wait")
+	g.waitEqual("location.search", "?agent=main&state=running")
 
 	g.press("wait")
-	g.card("Timeline", "Started", "Thinking it over…")
+	g.waitCard("Timeline", "Started", "Thinking it over…")
 	g.press("Cancel run")
-	g.card("Timeline", "Started", "cancelled")
-	g.until(`texts(".heading .badge, .heading button")`, "cancelled")
+	g.waitCard("Timeline", "Started", "cancelled")
+	g.waitEqual(`texts(".heading .badge, .heading button")`, "cancelled")
 	expect.Equal(t, "the state", expect.Must(g.Client.Run(t.Context(), id)).State, "cancelled")
 
-	g.expect("status of 404")
+	g.allowFailures("status of 404")
 	g.open("/runs/missing")
-	g.see("This page could not be shown")
+	g.waitText("This page could not be shown")
 }
 
 func TestUsageAndAudit(t *testing.T) {
 	g := start(t, "/usage", nil)
-	g.see("Nothing has been spent")
+	g.waitText("Nothing has been spent")
 	g.Run(client.RunRequest{Message: "one"})
 	r := g.Run(client.RunRequest{Message: "two"})
 	g.reload()
-	g.has(`texts(".stat")`, "Last 30 days $0.50|Model calls 2|Tokens 500K")
-	g.card("Today against budget", "main", "of $20.00")
-	g.has(`all(".chart rect").map((e) => e.textContent)`, "main: $0.")
-	g.until(`texts("tbody tr")`, "fake / test-model 2 400,000 0 100,000 $0.50")
+	g.waitContains(`texts(".stat")`, "Last 30 days $0.50|Model calls 2|Tokens 500K")
+	g.waitCard("Today against budget", "main", "of $20.00")
+	g.waitContains(`all(".chart rect").map((e) => e.textContent)`, "main: $0.")
+	g.waitEqual(`texts("tbody tr")`, "fake / test-model 2 400,000 0 100,000 $0.50")
 	g.open("/runs/" + r.ID)
-	g.card("Usage", "test-model", "Input 200,000", "Output 50,000", "Cost $0.25")
+	g.waitCard("Usage", "test-model", "Input 200,000", "Output 50,000", "Cost $0.25")
 
 	g.Run(client.RunRequest{Message: "read note.txt"})
 	g.press("Audit")
-	g.has(`texts("tbody tr")`, "allow", "READ_FILE", "read_file", "main")
+	g.waitContains(`texts("tbody tr")`, "allow", "READ_FILE", "read_file", "main")
 	g.press("Verify the chain")
 	verdict := g.api("GET", "/api/audit/verify", "")
-	g.see("The chain is intact: "+verdict.Get("entries").Raw+" entr", verdict.Get("head").Str)
+	g.waitText("The chain is intact: "+verdict.Get("entries").Raw+" entr", verdict.Get("head").Str)
 }
 
 func TestTokens(t *testing.T) {
 	g := start(t, "/chat", nil)
 	g.press("Tokens")
 	g.press("New token")
-	g.expect(refused)
+	g.allowFailures(badRequest)
 	g.press("Create token")
-	g.has(`texts("dialog [role=alert]").join().toLowerCase()`, "name")
+	g.waitContains(`texts("dialog [role=alert]").join().toLowerCase()`, "name")
 	g.fill("Name", "ci")
 	g.keys(kb.Enter)
 	token := g.read(`control("Token ci").value`)
 	expect.Equal(t, "the scopes", g.api("GET", "/api/info", "", "Authorization", "Bearer "+token).Get("scopes").Raw, `["read","run"]`)
 	g.reload()
-	g.until(firstColumn, "ci")
-	g.until(`!control("Token ci")`, true)
+	g.waitEqual(firstColumn, "ci")
+	g.waitEqual(`!control("Token ci")`, true)
 
 	g.press("Revoke")
 	g.press("Revoke token")
-	g.see("Only the gateway's own token exists")
+	g.waitText("Only the gateway's own token exists")
 	status, _ := g.HTTP("GET", "/api/info", "", "Authorization", "Bearer "+token)
 	expect.Equal(t, "the revoked token's answer", status, 401)
 
 	// A dialog goes with its page.
 	g.press("New token")
 	g.read("(history.back(), true)")
-	g.see("What should main do?")
-	g.until(`all("dialog").length`, 0)
+	g.waitText("What should main do?")
+	g.waitEqual(`all("dialog").length`, 0)
 }
 
-// fits waits for some text, and requires that nothing scrolls sideways.
-func (g *rig) fits(parts ...string) {
+// expectFits waits for some text, and requires that nothing scrolls sideways.
+func (g *fixture) expectFits(parts ...string) {
 	g.t.Helper()
-	g.see(parts...)
-	g.until(`all("html, main, .thread, .card, dialog, nav, main > .page > * > .table").filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.tagName + "." + e.className)`, "")
+	g.waitText(parts...)
+	g.waitEqual(`all("html, main, .thread, .card, dialog, nav, main > .page > * > .table").filter((e) => e.scrollWidth > e.clientWidth + 1).map((e) => e.tagName + "." + e.className)`, "")
 }
 
 func TestEveryPageFitsAPhone(t *testing.T) {
-	g := visit(t, nil)
+	g := startSignedOut(t, nil)
 	g.do(chromedp.EmulateViewport(390, 800))
 	word, name := strings.Repeat("w", 150), strings.Repeat("m", 60)
 	const key = "agent:main:wide"
@@ -122,20 +122,20 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	expect.Must(g.Client.FireSchedule(t.Context(), schedule))
 
 	g.open("/profile")
-	g.fits("Sign in to Reins")
+	g.expectFits("Sign in to Reins")
 	g.signIn(g.Token)
-	secret := g.worker(name, name)
-	g.execute(word)
+	secret := g.newWorker(name, name)
+	g.executeTask(word)
 	g.api("POST", "/api/runtime/callback", g.poll(name, secret)+`,"success":true,"output":"`+word+`","events":[{"event_type":"`+name+`"}]}`, asAgent(secret)...)
-	g.fits("Score over time", "Task completed", "Credit update")
+	g.expectFits("Score over time", "Task completed", "Credit update")
 	g.press("Settings")
-	g.fits("Settings of")
+	g.expectFits("Settings of")
 	for _, page := range [][2]string{
 		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
 		{"/approvals", "pending"}, {"/runners", "has not joined"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
 		{"/schedules", "active"}, {"/schedules/" + schedule, "succeeded"},
 	} {
 		g.open(page[0])
-		g.fits(page[1])
+		g.expectFits(page[1])
 	}
 }

@@ -14,9 +14,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// runner runs a command line of the console's on a machine whose config has the
+// startRunner runs a command line of the console's on a machine whose config has the
 // agents coder and spare, and some more lines.
-func (g *rig) runner(line, config string) *os.Process {
+func (g *fixture) startRunner(line, config string) *os.Process {
 	g.t.Helper()
 	machine := reinstest.New(g.t, reinstest.ModelConfig("anthropic", g.model.URL)+config+`
 agents:
@@ -26,7 +26,7 @@ agents:
 	cmd := machine.Command(strings.Fields(line)[1:]...)
 	cmd.Stdout, cmd.Stderr = &log, &log
 	expect.Must(0, cmd.Start())
-	g.expect(gatewayAway) // the tab outlives the gateway while this waits
+	g.allowFailures(gatewayDown) // the tab outlives the gateway while this waits
 	g.t.Cleanup(func() {
 		_ = cmd.Wait() // it is killed as the test ends
 		if g.t.Failed() {
@@ -43,103 +43,103 @@ const (
 
 func TestRunners(t *testing.T) {
 	g := start(t, "/runners", nil)
-	g.see("No runners yet", "Add one")
+	g.waitText("No runners yet", "Add one")
 	g.tabTo("Add runner")
 	g.keys(kb.Enter)
-	g.expect(refused)
+	g.allowFailures(badRequest)
 	g.fill("Name", markup)
 	g.keys(kb.Enter)
-	g.inert("dialog [role=alert]")
+	g.expectEscaped("dialog [role=alert]")
 	g.fill("Name", "laptop")
 	g.keys(kb.Enter)
-	g.until(focused, "Command")
-	g.has(connectLine, "reins runners connect --url "+g.URL+" --token reins_join_", " --config reins.yaml")
+	g.waitEqual(focused, "Command")
+	g.waitContains(connectLine, "reins runners connect --url "+g.URL+" --token reins_join_", " --config reins.yaml")
 	first := g.read(connectLine)
-	g.card("laptop", "invited", "has not joined yet")
+	g.waitCard("laptop", "invited", "has not joined yet")
 	g.press("New token for laptop")
-	g.until(connectLine+" === "+quote(first), false)
+	g.waitEqual(connectLine+" === "+quote(first), false)
 
 	for _, id := range []string{"coder", "stray"} {
 		expect.Must(g.Client.CreateAgent(t.Context(), client.Agent{ID: id, Runner: "laptop"}))
 	}
 	g.tabTo("Remove laptop")
-	process := g.runner(g.read(connectLine), "")
-	g.card("laptop", "connected", "Version", "Platform", "Shares metadata only",
+	process := g.startRunner(g.read(connectLine), "")
+	g.waitCard("laptop", "connected", "Version", "Platform", "Shares metadata only",
 		"coder placed and offered", "stray not offered", "spare offered, not placed", "Runs of stray fail")
-	g.see("laptop has joined")
-	g.until(`!control("Command") && !control("New token for laptop")`, true)
-	g.until(focused, "Remove laptop")
+	g.waitText("laptop has joined")
+	g.waitEqual(`!control("Command") && !control("New token for laptop")`, true)
+	g.waitEqual(focused, "Remove laptop")
 
 	// Saving an agent's settings leaves it where it is.
 	g.press("coder")
-	g.card("Runtime", "On runner laptop", "connected")
-	g.gone("Webhook URL")
+	g.waitCard("Runtime", "On runner laptop", "connected")
+	g.waitNoText("Webhook URL")
 	g.press("Settings")
 	g.fill("Name (optional)", "Coder")
 	g.press("Save")
-	g.until(`texts("h1")`, "Coder")
+	g.waitEqual(`texts("h1")`, "Coder")
 	expect.Equal(t, "the agent's runner", expect.Must(g.Client.Agent(t.Context(), "coder")).Runner, "laptop")
 
 	// What stays on the runner is said to, and where.
 	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
 	g.open("/runs/" + id)
-	g.see("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
-	g.ask(g.read(asked))
+	g.waitText("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
+	g.waitForApprovals(g.read(approvalTexts))
 	g.press("Approve")
-	g.card("Timeline", "approved", "Its reply stays on runner laptop")
-	g.gone("On runner")
+	g.waitCard("Timeline", "approved", "Its reply stays on runner laptop")
+	g.waitNoText("On runner")
 	g.press("Approvals")
-	g.see("approved")
+	g.waitText("approved")
 
 	g.press("Runners")
-	g.card("laptop", "connected")
+	g.waitCard("laptop", "connected")
 	expect.Must(0, process.Signal(syscall.SIGTERM))
-	g.card("laptop", "away", "Away since")
+	g.waitCard("laptop", "away", "Away since")
 	id = expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "later"})).ID
 	g.open("/runs/" + id)
-	g.see("queued", "Runs wait until laptop connects")
+	g.waitText("queued", "Runs wait until laptop connects")
 
 	g.press("Runners")
 	g.press("Remove laptop")
-	g.has(`texts("dialog")`, "its runs fail")
+	g.waitContains(`texts("dialog")`, "its runs fail")
 	g.press("Remove runner")
-	g.card("laptop", "not added", "coder", "stray")
-	g.until(focused, "Add runner")
+	g.waitCard("laptop", "not added", "coder", "stray")
+	g.waitEqual(focused, "Add runner")
 	g.open("/runs/" + id)
-	g.see("failed", "runner_lost")
+	g.waitText("failed", "runner_lost")
 
 	g.open("/profile?agent=coder")
-	g.card("Runtime", "On runner laptop", "not added")
+	g.waitCard("Runtime", "On runner laptop", "not added")
 	g.press("Settings")
-	g.until(`control("Runner").value`, "laptop")
+	g.waitEqual(`control("Runner").value`, "laptop")
 	g.tabTo("Runner")
 	g.keys(kb.ArrowUp)
 	g.press("Save")
-	g.card("Runtime", "Webhook URL")
+	g.waitCard("Runtime", "Webhook URL")
 	expect.Equal(t, "the runner of an agent that was moved", expect.Must(g.Client.Agent(t.Context(), "coder")).Runner, "")
 }
 
 func TestARunnersTextStaysText(t *testing.T) {
-	g := visit(t, nil, "  coder: {runner: server}")
+	g := startSignedOut(t, nil, "  coder: {runner: server}")
 	g.do(chromedp.EmulateViewport(390, 800))
 	g.open("/runners")
 	g.signIn(g.Token)
 	g.press("Add server")
-	g.fits("Connect server")
-	g.runner(g.read(connectLine), "share: full")
-	g.fits("connected", "Shares everything")
+	g.expectFits("Connect server")
+	g.startRunner(g.read(connectLine), "share: full")
+	g.expectFits("connected", "Shares everything")
 
 	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo '" + markup + "'"})).ID
 	g.open("/runs/" + id)
-	g.inert(".question pre", ".tool summary")
-	g.ask("echo '" + markup + "'")
+	g.expectEscaped(".question pre", ".tool summary")
+	g.waitForApprovals("echo '" + markup + "'")
 	g.press("Approve")
-	g.inert(".prose")
+	g.expectEscaped(".prose")
 
 	// Whoever may only read is offered nothing that would be refused.
 	g.signOut()
 	g.signIn(g.token("reader", "read"))
 	g.open("/runners")
-	g.card("server", "connected")
-	g.until(`texts("main button")`, "")
+	g.waitCard("server", "connected")
+	g.waitEqual(`texts("main button")`, "")
 }

@@ -16,45 +16,45 @@ import (
 
 const sections = `texts("nav a > span:first-of-type")`
 
-func (g *rig) token(name string, scopes ...string) string {
+func (g *fixture) token(name string, scopes ...string) string {
 	return expect.Must(g.Client.CreateToken(g.t.Context(), client.TokenRequest{Name: name, Scopes: scopes})).Secret
 }
 
 func TestSigningInAndOut(t *testing.T) {
-	g := visit(t, nil)
-	g.expect(unauthorized)
+	g := startSignedOut(t, nil)
+	g.allowFailures(unauthorized)
 	g.open("/usage")
 	g.fill("Token", "not the token")
 	g.press("Sign in")
-	g.has(`texts("[role=alert]")`, "wrong or revoked")
+	g.waitContains(`texts("[role=alert]")`, "wrong or revoked")
 	g.signIn(" " + g.Token + " ")
-	g.until(`texts("h1")`, "Usage")
-	g.until(sections, "Chat|Runs|Approvals|Schedules|Agents|Runners|Channels|Usage|Audit|Tokens")
-	g.until(`document.cookie + JSON.stringify(localStorage).includes(`+quote(g.Token)+`)`, false)
+	g.waitEqual(`texts("h1")`, "Usage")
+	g.waitEqual(sections, "Chat|Runs|Approvals|Schedules|Agents|Runners|Channels|Usage|Audit|Tokens")
+	g.waitEqual(`document.cookie + JSON.stringify(localStorage).includes(`+quote(g.Token)+`)`, false)
 	g.signOut()
-	g.see("Sign in to Reins")
+	g.waitText("Sign in to Reins")
 	g.open("/tokens")
-	g.see("Sign in to Reins")
-	g.gone("Your session has ended")
+	g.waitText("Sign in to Reins")
+	g.waitNoText("Your session has ended")
 }
 
 func TestTheOneTimeLink(t *testing.T) {
-	g := visit(t, nil)
-	g.expect(unauthorized)
+	g := startSignedOut(t, nil)
+	g.allowFailures(unauthorized)
 	linkIn := regexp.MustCompile(`/signin#\w+`).FindString
 	out, _, _ := g.CLI("console")
 	link := linkIn(out)
 	g.open(link)
 	g.find("Sign out")
-	g.until("location.pathname + location.hash", "/chat")
+	g.waitEqual("location.pathname + location.hash", "/chat")
 
 	// A spent link signs nobody in, and nobody out.
 	g.open(link)
-	g.see("link has been used")
+	g.waitText("link has been used")
 	g.signOut()
-	g.see("Sign in to Reins")
+	g.waitText("Sign in to Reins")
 	g.open(link)
-	g.see("Sign in to Reins", "link has been used")
+	g.waitText("Sign in to Reins", "link has been used")
 
 	// Pasted on /signin, a link changes only the fragment, and loads no page.
 	g.open("/signin")
@@ -65,23 +65,23 @@ func TestTheOneTimeLink(t *testing.T) {
 }
 
 func TestScopesAndRevocation(t *testing.T) {
-	g := visit(t, nil)
+	g := startSignedOut(t, nil)
 	g.open("/tokens")
 	g.signIn(g.token("reader", "read"))
-	g.until(sections, "Chat|Runs|Schedules|Agents|Runners|Channels|Usage|Audit")
-	g.see("can read chats, but not send")
+	g.waitEqual(sections, "Chat|Runs|Schedules|Agents|Runners|Channels|Usage|Audit")
+	g.waitText("can read chats, but not send")
 	g.press("Agents")
-	g.see("Unrated", "Runtime")
-	g.until(`texts("main button")`, "")
+	g.waitText("Unrated", "Runtime")
+	g.waitEqual(`texts("main button")`, "")
 	g.signOut()
 
 	g.signIn(g.token("judge", "approve"))
-	g.until(sections, "Approvals")
+	g.waitEqual(sections, "Approvals")
 	g.submit("$ touch a")
-	g.until(asked, "touch a")
-	g.expect(unauthorized, gatewayAway)
+	g.waitEqual(approvalTexts, "touch a")
+	g.allowFailures(unauthorized, gatewayDown)
 	expect.Must(0, g.Client.RevokeToken(t.Context(), "judge"))
-	g.see("Sign in to Reins", "Your session has ended")
+	g.waitText("Sign in to Reins", "Your session has ended")
 }
 
 func TestASessionNeedsBothItsHalves(t *testing.T) {

@@ -14,13 +14,13 @@ const (
 	hostile = markup + ` [a](javascript:alert(3)) ![b](https://images.invalid/b.png)`
 )
 
-// inert requires the markup to be shown as text in each place, and to have made no element.
-func (g *rig) inert(selectors ...string) {
+// expectEscaped requires the markup to be shown as text in each place, and to have made no element.
+func (g *fixture) expectEscaped(selectors ...string) {
 	g.t.Helper()
 	for _, selector := range selectors {
-		g.has("texts("+quote(selector)+")", markup)
+		g.waitContains("texts("+quote(selector)+")", markup)
 	}
-	g.until(`[...document.body.querySelectorAll("script, [onerror], img:not([src='/console/icon.svg']), a:not([href^='/'], [href^='#'], [href^='https://'])")].map((e) => e.outerHTML)`, "")
+	g.waitEqual(`[...document.body.querySelectorAll("script, [onerror], img:not([src='/console/icon.svg']), a:not([href^='/'], [href^='#'], [href^='https://'])")].map((e) => e.outerHTML)`, "")
 }
 
 func TestAModelsTextStaysText(t *testing.T) {
@@ -32,34 +32,34 @@ func TestAModelsTextStaysText(t *testing.T) {
 
 	g.open("/chat?session=" + key)
 	g.press("read_file")
-	g.inert("h1", ".sessions", ".said", ".prose", ".tool pre", ".note.bad")
-	g.until(`all(".prose a").map((e) => e.href)`, "https://images.invalid/b.png")
-	g.say("$ echo '" + markup + "'")
-	g.inert(".question pre", ".tool summary")
+	g.expectEscaped("h1", ".sessions", ".said", ".prose", ".tool pre", ".note.bad")
+	g.waitEqual(`all(".prose a").map((e) => e.href)`, "https://images.invalid/b.png")
+	g.sendChat("$ echo '" + markup + "'")
+	g.expectEscaped(".question pre", ".tool summary")
 	g.press("Approvals")
-	g.inert(".question pre", "td")
+	g.expectEscaped(".question pre", "td")
 	g.press("Runs")
-	g.inert("td")
+	g.expectEscaped("td")
 	g.open("/runs/" + read.ID)
 	g.press("read_file")
-	g.inert(".prose", ".tool pre")
+	g.expectEscaped(".prose", ".tool pre")
 	g.open("/runs/" + failed.ID)
-	g.inert("h1", ".note.bad")
+	g.expectEscaped("h1", ".note.bad")
 	g.press("Audit")
-	g.see("read_file")
-	g.inert()
+	g.waitText("read_file")
+	g.expectEscaped()
 }
 
 func TestAWorkersTextStaysText(t *testing.T) {
 	g := start(t, "/profile", nil)
-	secret := g.worker("hostile", markup)
-	g.execute(hostile)
+	secret := g.newWorker("hostile", markup)
+	g.executeTask(hostile)
 	g.api("POST", "/api/runtime/callback", g.poll("hostile", secret)+`,"success":false,"output":`+quote(hostile)+`,"error":`+quote(hostile)+
 		`,"events":[{"event_type":`+quote(markup)+`,"detail":`+quote(hostile)+`}],"artifacts":[{"name":"<img onerror=alert(4)>","mime":"text/html","data_base64":"eA=="}]}`, asAgent(secret)...)
-	g.inert("h1", ".output", ".note.bad", "[role=log] b", "[role=log] span")
-	g.until(`all(".output *").length`, 0)
+	g.expectEscaped("h1", ".output", ".note.bad", "[role=log] b", "[role=log] span")
+	g.waitEqual(`all(".output *").length`, 0)
 	g.press("Open the run")
-	g.inert(".timeline code", ".note.bad")
+	g.expectEscaped(".timeline code", ".note.bad")
 }
 
 // render is a script that gives the elements of some Markdown.
@@ -68,7 +68,7 @@ func render(script string) string {
 }
 
 func TestMarkdown(t *testing.T) {
-	g := visit(t, nil)
+	g := startSignedOut(t, nil)
 	g.open("/")
 	g.find("Sign in")
 	for _, c := range [][2]string{
@@ -98,7 +98,7 @@ func TestMarkdown(t *testing.T) {
 		{"", "http://.(", ""}, {"", "> ", ""}, {"", "- ", ""}, {"", "- a\n", ""}, {"a|b\n-|-\n", "|", ""}, {"a|b\n-|-\n", "|\n", ""}, {"", "a ", ""},
 	} {
 		long := quote(c[0]) + "+" + quote(c[1]) + ".repeat(199000 / " + quote(len(c[1])) + ") +" + quote(c[2]) + `+ "\n\nend"`
-		got, err := g.try(render(long) + `.then((e) => e.textContent.endsWith("end") && e.querySelectorAll("li, tr, td").length <= 20000)`)
+		got, err := g.evaluate(render(long) + `.then((e) => e.textContent.endsWith("end") && e.querySelectorAll("li, tr, td").length <= 20000)`)
 		if got != "true" {
 			t.Fatalf("%q: got %q, %v", c, got, err)
 		}

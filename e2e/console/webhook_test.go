@@ -22,20 +22,20 @@ const (
 	badges  = `texts(".card h2 .badge")`
 )
 
-func (g *rig) newAgent(id, name string) {
+func (g *fixture) newAgent(id, name string) {
 	g.t.Helper()
 	g.press("New agent")
 	g.fill("Id", id)
 	g.fill("Name (optional)", name)
 	g.press("Create agent")
-	g.until(`texts("h1")`, name)
+	g.waitEqual(`texts("h1")`, name)
 }
 
-func (g *rig) execute(task string) {
+func (g *fixture) executeTask(task string) {
 	g.t.Helper()
 	g.fill("Task", task)
 	g.press("Execute Task")
-	g.until(`control("Running…").disabled`, true)
+	g.waitEqual(`control("Running…").disabled`, true)
 }
 
 func TestFromNothingToAWebhookTask(t *testing.T) {
@@ -56,17 +56,17 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	}
 
 	// By the default rule, http:// is refused beside the field.
-	g.expect(refused)
+	g.allowFailures(badRequest)
 	g.newAgent("first", "First try")
 	plain := strings.Replace(agent.URL, "https", "http", 1)
 	g.fill("Webhook URL", plain)
 	g.press("Use this webhook")
-	g.has(`control("Webhook URL").form.querySelector("[role=alert]").innerText`, "Webhook URL must start with https://")
-	g.until(`control("Webhook URL").value`, plain)
-	g.until(badges, "Built-in agent")
+	g.waitContains(`control("Webhook URL").form.querySelector("[role=alert]").innerText`, "Webhook URL must start with https://")
+	g.waitEqual(`control("Webhook URL").value`, plain)
+	g.waitEqual(badges, "Built-in agent")
 
 	// The session outlives a restart.
-	g.expect(gatewayAway, unavailable)
+	g.allowFailures(gatewayDown, unavailable)
 	g.Stop()
 	expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
 	expect.Must(0, os.WriteFile(g.ConfigFile, append(expect.Must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
@@ -76,85 +76,85 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.newAgent("mine", "My agent")
 	g.fill("Webhook URL", agent.URL+"/task")
 	g.press("Use this webhook")
-	g.until(badges, "Bring-your-own webhook")
+	g.waitEqual(badges, "Bring-your-own webhook")
 
 	g.press("Generate")
 	secret := g.read(`control("Secret").value`)
 	expect.Equal(t, "the secret's length", len(strings.TrimPrefix(secret, "whsec_")), 48)
 	g.find("Copy the secret")
 	g.reload()
-	g.card("Runtime", agent.URL+"/task", "Callback secret", "configured", "Rotate")
-	g.until(`(document.body.outerHTML + JSON.stringify([localStorage, sessionStorage])).includes("whsec_")`, false)
+	g.waitCard("Runtime", agent.URL+"/task", "Callback secret", "configured", "Rotate")
+	g.waitEqual(`(document.body.outerHTML + JSON.stringify([localStorage, sessionStorage])).includes("whsec_")`, false)
 	expect.Equal(t, "posts before any task", posts.Load(), 0)
 
-	g.until(`control("Execute Task").disabled`, true)
+	g.waitEqual(`control("Execute Task").disabled`, true)
 	g.fill("Task", "  ")
-	g.until(`control("Execute Task").disabled`, true)
-	g.execute("Say hello")
+	g.waitEqual(`control("Execute Task").disabled`, true)
+	g.executeTask("Say hello")
 	report := received("/task Say hello")
 	g.api("POST", "/api/runtime/progress", report+`,"event":{"event_type":"TASK_STARTED"}}`, asAgent(secret)...)
-	g.until(liveLog, "attempt 1|TASK_STARTED")
-	g.gone("Task completed")
+	g.waitEqual(liveLog, "attempt 1|TASK_STARTED")
+	g.waitNoText("Task completed")
 	g.api("POST", "/api/runtime/callback", report+`,"success":true,"output":"Hello, **you**","execution_time":1.5,"token_cost":1200,"quality_score":0.9,
 		"events":[{"event_type":"TASK_COMPLETED"}]}`, asAgent(secret)...)
-	g.card("Task completed", "1.5 s · 1,200 tokens · quality 0.9", "Hello, **you**")
-	g.until(liveLog, "attempt 1|TASK_STARTED|TASK_COMPLETED|RUN_SCORED")
+	g.waitCard("Task completed", "1.5 s · 1,200 tokens · quality 0.9", "Hello, **you**")
+	g.waitEqual(liveLog, "attempt 1|TASK_STARTED|TASK_COMPLETED|RUN_SCORED")
 	credit := func() gjson.Result { return g.api("GET", "/api/agents/mine/credit-history", "").Get("history.0") }
 	first := credit()
-	g.card("Credit update", "— → "+first.Get("score").Raw, first.Get("rating").Str, "limit", "Risk level "+first.Get("riskLevel").Str, first.Get("calculationReason").Str, "stop at 576")
-	g.card("Credit score", first.Get("score").Raw, "Completed 1", "Verified 0", "Score over time", "Breakdown")
+	g.waitCard("Credit update", "— → "+first.Get("score").Raw, first.Get("rating").Str, "limit", "Risk level "+first.Get("riskLevel").Str, first.Get("calculationReason").Str, "stop at 576")
+	g.waitCard("Credit score", first.Get("score").Raw, "Completed 1", "Verified 0", "Score over time", "Breakdown")
 
 	g.press("Thumbs up")
-	g.card("Credit score", "Verified 1")
-	g.until(`control("Thumbs up").ariaPressed`, true)
-	g.gone("stop at 576")
+	g.waitCard("Credit score", "Verified 1")
+	g.waitEqual(`control("Thumbs up").ariaPressed`, true)
+	g.waitNoText("stop at 576")
 	g.press("Thumbs down")
-	g.card("Credit score", "False claims 1")
+	g.waitCard("Credit score", "False claims 1")
 	g.press("Thumbs down")
-	g.card("Credit score", first.Get("score").Raw, "Verified 0", "False claims 0")
+	g.waitCard("Credit score", first.Get("score").Raw, "Verified 0", "False claims 0")
 
 	// A new URL keeps the secret. A failure brings no rise.
 	g.press("Edit URL")
 	g.fill("Webhook URL", agent.URL+"/moved")
 	g.press("Use this webhook")
-	g.card("Runtime", agent.URL+"/moved", "Edit URL", "configured")
-	g.execute("Fail")
+	g.waitCard("Runtime", agent.URL+"/moved", "Edit URL", "configured")
+	g.executeTask("Fail")
 	g.api("POST", "/api/runtime/callback", received("/moved Fail")+`,"success":false,"error":"Out of ideas"}`, asAgent(secret)...)
-	g.card("Task failed", "Out of ideas")
-	g.gone("Task completed")
-	g.until(`!control("Thumbs up")`, true)
+	g.waitCard("Task failed", "Out of ideas")
+	g.waitNoText("Task completed")
+	g.waitEqual(`!control("Thumbs up")`, true)
 	after := credit().Get("score")
-	g.card("Credit update", first.Get("score").Raw+" → "+after.Raw)
+	g.waitCard("Credit update", first.Get("score").Raw+" → "+after.Raw)
 	expect.Equal(t, "the score rose", after.Int() > first.Get("score").Int(), false)
 
 	// Rotating warns, and the old secret then earns a hint.
 	g.press("Rotate")
-	g.see("The old secret stops working")
+	g.waitText("The old secret stops working")
 	g.press("Rotate secret")
 	rotated := g.read(`control("Secret").value`)
-	g.execute("Once more")
+	g.executeTask("Once more")
 	done := received("/moved Once more") + `,"success":true,"output":"Done"}`
 	status, _ := g.HTTP("POST", "/api/runtime/callback", done, asAgent(secret)...)
 	expect.Equal(t, "the old secret's answer", status, 401)
-	g.card("Run a Task", "401", "secret")
+	g.waitCard("Run a Task", "401", "secret")
 	g.api("POST", "/api/runtime/callback", done, asAgent(rotated)...)
-	g.card("Task completed", "Done")
+	g.waitCard("Task completed", "Done")
 	expect.Equal(t, "posts", posts.Load(), 3)
 }
 
-// worker makes an agent that polls, and returns its secret.
-func (g *rig) worker(id, name string) string {
+// newWorker makes an agent that polls, and returns its secret.
+func (g *fixture) newWorker(id, name string) string {
 	g.t.Helper()
 	g.newAgent(id, name)
 	g.press("Use a local worker")
-	g.until(badges, "worker offline|Local worker (polling)")
+	g.waitEqual(badges, "worker offline|Local worker (polling)")
 	g.press("Generate")
 	g.find("Connect token")
 	return g.read(`control("Secret").value`)
 }
 
 // poll takes an agent's task, and returns the start of a report on it.
-func (g *rig) poll(agent, secret string) string {
+func (g *fixture) poll(agent, secret string) string {
 	g.t.Helper()
 	id := g.openTask(agent)
 	reinstest.Until(g.t, "a poll gets the task", func() bool {
@@ -165,9 +165,9 @@ func (g *rig) poll(agent, secret string) string {
 
 func TestPullMode(t *testing.T) {
 	g := start(t, "/profile", nil)
-	secret := g.worker("puller", "Puller")
-	g.execute("Say hello")
-	g.see("Waiting for the worker to poll")
+	secret := g.newWorker("puller", "Puller")
+	g.executeTask("Say hello")
+	g.waitText("Waiting for the worker to poll")
 	report := g.poll("puller", secret)
 
 	// A long log follows its newest line, and leaves the older ones alone.
@@ -177,15 +177,15 @@ func TestPullMode(t *testing.T) {
 	for range 30 {
 		progress("STEP")
 	}
-	g.until(`times("STEP")`, 30)
+	g.waitEqual(`times("STEP")`, 30)
 	g.read(`(getSelection().selectAllChildren(all("[role=log] b").at(-1)), true)`)
 	progress("NEWEST")
-	g.see("NEWEST")
-	g.until(`String(getSelection())`, "STEP")
-	g.until(`all("[role=log]").map((e) => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2)`, true)
+	g.waitText("NEWEST")
+	g.waitEqual(`String(getSelection())`, "STEP")
+	g.waitEqual(`all("[role=log]").map((e) => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2)`, true)
 
-	g.until(badges, "worker online|Local worker (polling)")
+	g.waitEqual(badges, "worker online|Local worker (polling)")
 	g.press("Cancel")
-	g.card("Task failed")
+	g.waitCard("Task failed")
 	g.find("Execute Task")
 }

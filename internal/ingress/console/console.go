@@ -33,7 +33,7 @@ const (
 	proofHeader = "X-Reins-Proof"
 
 	// Trusted types make the browser refuse any string that is used as HTML.
-	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
+	contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; " +
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 )
 
@@ -78,7 +78,7 @@ func serveFile(w http.ResponseWriter, r *http.Request, name string) {
 	h.Set("Content-Type", map[string]string{
 		".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 	}[path.Ext(name)])
-	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("Content-Security-Policy", contentSecurityPolicy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
 	h.Set("Cross-Origin-Opener-Policy", "same-origin")
@@ -100,20 +100,20 @@ func cookieNameFor(r *http.Request) string {
 	return fmt.Sprintf("%s_%.4x", cookieName, sha256.Sum256([]byte(r.Host)))
 }
 
-func setCookie(w http.ResponseWriter, r *http.Request, value string, life time.Duration) {
+func setCookie(w http.ResponseWriter, r *http.Request, value string, ttl time.Duration) {
 	http.SetCookie(w, &http.Cookie{
-		Name: cookieNameFor(r), Value: value, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: cookieNameFor(r), Value: value, Path: "/", MaxAge: int(ttl.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		// A proxy that terminates TLS hides the scheme from the gateway, but the browser's Origin
 		// header has it.
 		Secure: strings.HasPrefix(r.Header.Get("Origin"), "https://"),
 	})
 }
 
-type signInBody struct {
+type signInRequest struct {
 	Secret string `json:"secret"`
 }
 
-type signedIn struct {
+type signInResponse struct {
 	Proof string     `json:"proof,omitempty"`
 	Error *run.Error `json:"error,omitempty"`
 }
@@ -122,37 +122,37 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 	// A page on another site needs a CORS preflight to send this content type, and the gateway
 	// approves no preflight.
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
-		c.answer(w, "", run.Errorf(run.CodeInvalid, "the body must be application/json"))
+		c.respond(w, "", run.Errorf(run.CodeInvalid, "the body must be application/json"))
 		return
 	}
 	data, _ := io.ReadAll(io.LimitReader(r.Body, 4<<10)) // a truncated body fails to decode below
-	var body signInBody
+	var body signInRequest
 	err := run.DecodeStrict(data, &body)
 	var session string
 	if err == nil {
 		session, err = c.Auth.SignIn(r.Context(), strings.TrimSpace(body.Secret))
 	}
 	if err != nil {
-		c.answer(w, "", err)
+		c.respond(w, "", err)
 		return
 	}
 	secret := strings.TrimPrefix(session, auth.SessionPrefix)
 	setCookie(w, r, secret[:len(secret)/2], auth.SessionLife)
-	c.answer(w, secret[len(secret)/2:], nil)
+	c.respond(w, secret[len(secret)/2:], nil)
 }
 
 func (c *Console) signOut(w http.ResponseWriter, r *http.Request) {
 	session := sessionOf(r)
 	if session == "" {
-		c.answer(w, "", auth.ErrUnauthorized)
+		c.respond(w, "", auth.ErrUnauthorized)
 		return
 	}
 	setCookie(w, r, "", -time.Second)
-	c.answer(w, "", c.Auth.SignOut(r.Context(), session))
+	c.respond(w, "", c.Auth.SignOut(r.Context(), session))
 }
 
-func (c *Console) answer(w http.ResponseWriter, proof string, err error) {
-	body := signedIn{Proof: proof}
+func (c *Console) respond(w http.ResponseWriter, proof string, err error) {
+	body := signInResponse{Proof: proof}
 	status := http.StatusOK
 	if err != nil {
 		body.Error = run.Public(err)

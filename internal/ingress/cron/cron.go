@@ -60,13 +60,13 @@ type Scheduler struct {
 // New returns a Scheduler.
 func New(opts Options) *Scheduler {
 	c := &Scheduler{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
-	c.store.WatchSchedules(c.changed)
+	c.store.WatchSchedules(c.handleChange)
 	return c
 }
 
 // defaultZone returns the time zone for an agent's schedules that do not name one.
-func (c *Scheduler) Zone(agent string) string {
-	a, _ := c.opts.Agents.Get(agentID(agent))
+func (sch *Scheduler) defaultZone(agent string) string {
+	a, _ := sch.opts.Agents.Get(agentID(agent))
 	return cmp.Or(a.Timezone, hostZone())
 }
 
@@ -75,12 +75,12 @@ func agentID(name string) string {
 }
 
 // Get returns a schedule.
-func (c *Scheduler) Get(ctx context.Context, id string) (run.Schedule, error) {
-	s, err := c.store.Schedule(ctx, id)
-	return s, missing(err, id)
+func (sch *Scheduler) Get(ctx context.Context, id string) (run.Schedule, error) {
+	s, err := sch.store.Schedule(ctx, id)
+	return s, wrapNotFound(err, id)
 }
 
-func missing(err error, id string) error {
+func wrapNotFound(err error, id string) error {
 	if errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no schedule %.140q: `reins cron list` shows those there are", id)
 	}
@@ -88,117 +88,117 @@ func missing(err error, id string) error {
 }
 
 // List returns an agent's schedules, oldest first. If agent is empty, it returns all schedules.
-func (c *Scheduler) List(ctx context.Context, agent string) ([]run.Schedule, error) {
-	return c.store.Schedules(ctx, agent)
+func (sch *Scheduler) List(ctx context.Context, agent string) ([]run.Schedule, error) {
+	return sch.store.Schedules(ctx, agent)
 }
 
 // Draft returns a new schedule as Add would store it, or the error that Add would return. It stores
 // nothing.
-func (c *Scheduler) Draft(s run.Schedule) (run.Schedule, error) {
-	s.Timezone = cmp.Or(s.Timezone, c.Zone(s.Agent))
-	s, err := Prepare(s, c.now())
+func (sch *Scheduler) Draft(s run.Schedule) (run.Schedule, error) {
+	s.Timezone = cmp.Or(s.Timezone, sch.defaultZone(s.Agent))
+	s, err := Prepare(s, sch.now())
 	if err != nil {
 		return s, err
 	}
-	return s, c.link(&s, run.Schedule{})
+	return s, sch.checkReferences(&s, run.Schedule{})
 }
 
 // Add stores a new schedule.
-func (c *Scheduler) Add(ctx context.Context, s run.Schedule) (run.Schedule, error) {
-	s, err := c.Draft(s)
+func (sch *Scheduler) Add(ctx context.Context, s run.Schedule) (run.Schedule, error) {
+	s, err := sch.Draft(s)
 	if err == nil {
-		s, _, err = c.store.PutSchedule(ctx, s)
+		s, _, err = sch.store.PutSchedule(ctx, s)
 	}
 	return s, err
 }
 
 // checkReferences validates the agent, model and chat that a schedule names. It skips those that
 // have not changed, so a schedule that names a deleted agent or model can still be paused.
-func (c *Scheduler) link(s *run.Schedule, was run.Schedule) error {
-	agent, err := c.opts.Agents.Get(s.Agent)
-	if err != nil && s.Agent != was.Agent {
+func (sch *Scheduler) checkReferences(s *run.Schedule, old run.Schedule) error {
+	agent, err := sch.opts.Agents.Get(s.Agent)
+	if err != nil && s.Agent != old.Agent {
 		return invalid("%v", err)
 	}
-	if s.Model != was.Model && s.Model != "" && agent.Capabilities.NeedsModel {
-		if _, err := c.opts.Models.Find(s.Model); err != nil {
+	if s.Model != old.Model && s.Model != "" && agent.Capabilities.NeedsModel {
+		if _, err := sch.opts.Models.Find(s.Model); err != nil {
 			return invalid("%v", err)
 		}
 	}
-	unchanged := was.Deliver && s.Chat == was.Chat
+	unchanged := old.Deliver && s.Chat == old.Chat
 	unnamed := s.Chat.Channel == "" && s.Chat.To == ""
 	if !s.Deliver || unchanged || unnamed || s.Chat.Channel == session.Webchat {
 		return nil
 	}
-	chat, _, err := c.opts.Post.Address(run.Run{}, string(s.Chat.Channel), s.Chat.To)
+	chat, _, err := sch.opts.Post.Address(run.Run{}, string(s.Chat.Channel), s.Chat.To)
 	s.Chat.Channel = chat.Channel
 	return err
 }
 
 // Revise returns a schedule as Update would store it, or the error that Update would return. It
 // stores nothing.
-func (c *Scheduler) Revise(was run.Schedule, change func(*run.Schedule) error) (run.Schedule, error) {
-	s := was
-	now := c.now()
+func (sch *Scheduler) Revise(old run.Schedule, change func(*run.Schedule) error) (run.Schedule, error) {
+	s := old
+	now := sch.now()
 	if err := change(&s); err != nil {
-		return was, err
+		return old, err
 	}
-	if s.Every == was.Every {
-		s.Anchor = cmp.Or(s.Anchor, was.Anchor)
+	if s.Every == old.Every {
+		s.Anchor = cmp.Or(s.Anchor, old.Anchor)
 	}
-	if err := complete(&s, now); err != nil {
-		return was, err
+	if err := normalize(&s, now); err != nil {
+		return old, err
 	}
 	ignoringPause := s
-	ignoringPause.Paused = was.Paused
-	if was.Heartbeat && !same(ignoringPause, was) {
-		return was, errHeartbeat(was)
+	ignoringPause.Paused = old.Paused
+	if old.Heartbeat && !equalJSON(ignoringPause, old) {
+		return old, errHeartbeat(old)
 	}
-	if s.Chat != was.Chat {
+	if s.Chat != old.Chat {
 		s.Creator.Session = "" // the schedule has left the chat that created it, and loses that chat's memory
 	}
-	if was.Paused && !s.Paused {
+	if old.Paused && !s.Paused {
 		s.Failures = 0
 		s.Trouble = ""
 	}
-	if s.Paused != was.Paused || !same(s.Timing, was.Timing) {
-		if err := wind(&s, now); err != nil {
-			return was, err
+	if s.Paused != old.Paused || !equalJSON(s.Timing, old.Timing) {
+		if err := reschedule(&s, now); err != nil {
+			return old, err
 		}
 	}
 	s.UpdatedAt = now.UTC()
-	return s, c.link(&s, was)
+	return s, sch.checkReferences(&s, old)
 }
 
 // equalJSON reports whether two values have the same stored form.
-func same[T any](a, b T) bool { return string(run.JSON(a)) == string(run.JSON(b)) }
+func equalJSON[T any](a, b T) bool { return string(run.JSON(a)) == string(run.JSON(b)) }
 
 // Update applies change to a schedule and stores the result. change may be called twice, and must
 // not block.
-func (c *Scheduler) Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
-	s, err := c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) (err error) {
-		*s, err = c.Revise(*s, change)
+func (sch *Scheduler) Update(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
+	s, err := sch.store.UpdateSchedule(ctx, id, func(s *run.Schedule) (err error) {
+		*s, err = sch.Revise(*s, change)
 		return err
 	})
-	return s, missing(err, id)
+	return s, wrapNotFound(err, id)
 }
 
 // Remove deletes a schedule. A firing that has already started continues.
-func (c *Scheduler) Remove(ctx context.Context, id string) error {
-	s, err := c.Get(ctx, id)
+func (sch *Scheduler) Remove(ctx context.Context, id string) error {
+	s, err := sch.Get(ctx, id)
 	if err != nil {
 		return err
 	} else if s.Heartbeat {
 		return errHeartbeat(s)
 	}
-	return c.store.DeleteSchedule(ctx, id)
+	return sch.store.DeleteSchedule(ctx, id)
 }
 
 // Firings returns a schedule's latest runs, newest first. It skips runs that retention has deleted.
-func (c *Scheduler) Firings(ctx context.Context, id string) ([]run.Run, error) {
-	s, err := c.Get(ctx, id)
+func (sch *Scheduler) Firings(ctx context.Context, id string) ([]run.Run, error) {
+	s, err := sch.Get(ctx, id)
 	var runs []run.Run
 	for _, id := range s.Runs {
-		if r, err := c.store.Run(ctx, id); err == nil {
+		if r, err := sch.store.Run(ctx, id); err == nil {
 			runs = append(runs, r)
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return nil, err

@@ -21,37 +21,37 @@ type Event struct {
 }
 
 // Watch returns a channel that receives events until stop is called.
-func (c *Scheduler) Watch() (events <-chan Event, stop func()) {
+func (sch *Scheduler) Watch() (events <-chan Event, stop func()) {
 	ch := make(chan Event, maxUnread)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.watchers[ch] = true
+	sch.mu.Lock()
+	defer sch.mu.Unlock()
+	sch.watchers[ch] = true
 	return ch, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.watchers, ch)
+		sch.mu.Lock()
+		defer sch.mu.Unlock()
+		delete(sch.watchers, ch)
 	}
 }
 
 // handleChange wakes the loop and notifies the watchers when the store reports a change.
-func (c *Scheduler) changed(ctx context.Context, change store.ScheduleChange) {
-	wake.Up(c.wakeUp)
-	c.mu.Lock()
-	watched := len(c.watchers) > 0
-	c.mu.Unlock()
+func (sch *Scheduler) handleChange(ctx context.Context, change store.ScheduleChange) {
+	wake.Up(sch.wakeUp)
+	sch.mu.Lock()
+	watched := len(sch.watchers) > 0
+	sch.mu.Unlock()
 	if !watched || change.Action == "" {
 		return
 	}
 	e := Event{ScheduleChange: change}
-	if s, err := c.store.Schedule(ctx, change.ID); err == nil {
+	if s, err := sch.store.Schedule(ctx, change.ID); err == nil {
 		e.NextAt = s.NextAt
 	}
-	if r, err := c.store.Run(ctx, change.RunID); err == nil {
+	if r, err := sch.store.Run(ctx, change.RunID); err == nil {
 		e.Run = &r
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for ch := range c.watchers {
+	sch.mu.Lock()
+	defer sch.mu.Unlock()
+	for ch := range sch.watchers {
 		select {
 		case ch <- e:
 		default:

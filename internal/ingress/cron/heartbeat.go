@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	checklistFile = "HEARTBEAT.md"
-	beatMessage   = "Go through the checklist in " + checklistFile + ". If nothing needs the user's attention, reply with just " + run.Silence + "."
+	checklistFile   = "HEARTBEAT.md"
+	heartbeatPrompt = "Go through the checklist in " + checklistFile + ". If nothing needs the user's attention, reply with just " + run.Silence + "."
 )
 
 func errHeartbeat(s run.Schedule) error {
@@ -22,47 +22,47 @@ func errHeartbeat(s run.Schedule) error {
 
 // syncHeartbeats creates or updates a schedule for each agent that has a heartbeat setting, and
 // deletes all other heartbeat schedules.
-func (c *Scheduler) applyHeartbeats(ctx context.Context) error {
-	stale, err := c.store.Heartbeats(ctx)
-	for _, a := range c.opts.Agents.All() {
+func (sch *Scheduler) syncHeartbeats(ctx context.Context) error {
+	stale, err := sch.store.Heartbeats(ctx)
+	for _, a := range sch.opts.Agents.All() {
 		if a.Heartbeat != nil && err == nil {
 			id := "heartbeat-" + a.ID
 			stale = slices.DeleteFunc(stale, func(other string) bool { return other == id })
-			err = c.applyHeartbeat(ctx, id, a)
+			err = sch.syncHeartbeat(ctx, id, a)
 		}
 	}
 	for _, id := range stale {
 		if err == nil {
-			err = c.store.DeleteSchedule(ctx, id)
+			err = sch.store.DeleteSchedule(ctx, id)
 		}
 	}
 	return err
 }
 
-func (c *Scheduler) applyHeartbeat(ctx context.Context, id string, a run.Agent) error {
-	now := c.now()
+func (sch *Scheduler) syncHeartbeat(ctx context.Context, id string, a run.Agent) error {
+	now := sch.now()
 	want, err := Prepare(run.Schedule{
-		ID: id, Agent: a.ID, Name: "Heartbeat", Heartbeat: true, Message: beatMessage, Model: a.Heartbeat.Model, Deliver: true,
+		ID: id, Agent: a.ID, Name: "Heartbeat", Heartbeat: true, Message: heartbeatPrompt, Model: a.Heartbeat.Model, Deliver: true,
 		Timing: run.Timing{Every: a.Heartbeat.Every, Hours: a.Heartbeat.ActiveHours, Timezone: a.Timezone},
 	}, now)
 	if err != nil {
-		c.opts.Log.Error("an agent's heartbeat cannot be kept", "agent", a.ID, "err", err)
+		sch.opts.Log.Error("an agent's heartbeat cannot be kept", "agent", a.ID, "err", err)
 		return nil
 	}
-	if _, fresh, err := c.store.PutSchedule(ctx, want); fresh || err != nil {
+	if _, created, err := sch.store.PutSchedule(ctx, want); created || err != nil {
 		return err
 	}
-	_, err = c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
+	_, err = sch.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
 		timing := want.Timing
 		timing.Anchor = s.Anchor
 		s.Model = want.Model
 		s.Message = want.Message
-		if same(timing, s.Timing) {
+		if equalJSON(timing, s.Timing) {
 			return nil
 		}
 		s.Timing = want.Timing
 		s.UpdatedAt = want.UpdatedAt
-		return wind(s, now)
+		return reschedule(s, now)
 	})
 	return err
 }
@@ -70,7 +70,7 @@ func (c *Scheduler) applyHeartbeat(ctx context.Context, id string, a run.Agent) 
 // heartbeatMessage builds a heartbeat's message. Each heartbeat has a new session, so the message
 // includes the last report and the checklist. An agent whose workspace may be on another machine
 // reads the checklist itself.
-func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
+func (sch *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
 	message := s.Message
 	if s.Said != "" {
 		message += "\nDo not repeat what you last reported: " + s.Said
@@ -78,20 +78,20 @@ func (c *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error
 	if a.Runner != "" || a.Node != "" || a.Capabilities.Callback {
 		return message, nil
 	}
-	list, err := c.checklist(a)
+	list, err := sch.readChecklist(a)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return "", invalid("%s cannot be read: %v", checklistFile, err)
 	case len(list) > maxMessage:
 		return "", invalid("%s is over the limit of %d KiB: shorten it, since every heartbeat pays for it", checklistFile, maxMessage>>10)
 	case !hasTasks(list):
-		return "", skip(checklistFile + " in the agent's workspace is missing, or lists nothing")
+		return "", skipError(checklistFile + " in the agent's workspace is missing, or lists nothing")
 	}
 	return message + "\n\n" + checklistFile + ":\n" + list, nil
 }
 
-func (c *Scheduler) checklist(a run.Agent) (string, error) {
-	folder, err := c.opts.Roots.Open(a)
+func (sch *Scheduler) readChecklist(a run.Agent) (string, error) {
+	folder, err := sch.opts.Roots.Open(a)
 	if err != nil {
 		return "", err
 	}

@@ -53,10 +53,10 @@ type JobPayload struct {
 	Thinking run.Thinking `json:"thinking,omitempty"`
 	Timeout  float64      `json:"timeoutSeconds,omitempty"`
 
-	Deliver  *bool   `json:"deliver,omitempty"`
-	Channel  string  `json:"channel,omitempty"`
-	Provider string  `json:"provider,omitempty"` // Channel's name in the oldest files
-	To       address `json:"to,omitempty"`
+	Deliver  *bool          `json:"deliver,omitempty"`
+	Channel  string         `json:"channel,omitempty"`
+	Provider string         `json:"provider,omitempty"` // Channel's name in the oldest files
+	To       stringOrNumber `json:"to,omitempty"`
 
 	ToolsAllow   []string `json:"toolsAllow,omitempty"`
 	DefaultTools bool     `json:"toolsAllowIsDefault,omitempty"`
@@ -64,11 +64,11 @@ type JobPayload struct {
 
 // JobDelivery is where OpenClaw sends a Job's reply.
 type JobDelivery struct {
-	Mode    string  `json:"mode"`
-	Channel string  `json:"channel,omitempty"`
-	To      address `json:"to,omitempty"`
-	Account string  `json:"accountId,omitempty"`
-	Thread  address `json:"threadId,omitempty"`
+	Mode    string         `json:"mode"`
+	Channel string         `json:"channel,omitempty"`
+	To      stringOrNumber `json:"to,omitempty"`
+	Account string         `json:"accountId,omitempty"`
+	Thread  stringOrNumber `json:"threadId,omitempty"`
 }
 
 // JobState describes a Job's last and next runs.
@@ -83,10 +83,10 @@ type JobState struct {
 }
 
 // stringOrNumber is an id that JSON may hold as a string or a number.
-type address string
+type stringOrNumber string
 
-func (a *address) UnmarshalJSON(data []byte) error {
-	*a = address(strings.TrimSpace(gjson.ParseBytes(data).String()))
+func (a *stringOrNumber) UnmarshalJSON(data []byte) error {
+	*a = stringOrNumber(strings.TrimSpace(gjson.ParseBytes(data).String()))
 	return nil
 }
 
@@ -219,7 +219,7 @@ func JobOf(s run.Schedule, openClaw bool) Job {
 	}
 	d := JobDelivery{
 		Mode: "none", Channel: cmp.Or(string(s.Chat.Channel), "last"),
-		To: address(s.Chat.To), Account: s.Chat.Account, Thread: address(s.Chat.Thread),
+		To: stringOrNumber(s.Chat.To), Account: s.Chat.Account, Thread: stringOrNumber(s.Chat.Thread),
 	}
 	if s.Deliver {
 		d.Mode = "announce"
@@ -262,24 +262,24 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	if err := run.Decode(run.Merge(run.JSON(base), patch), &j); err != nil {
 		return err
 	}
-	to, err := j.Schedule()
+	patched, err := j.Schedule()
 	if err != nil {
 		return err
 	}
-	if j.SessionTarget == base.SessionTarget && agentID(to.Agent) == s.Agent {
-		to.Session = s.Session
+	if j.SessionTarget == base.SessionTarget && agentID(patched.Agent) == s.Agent {
+		patched.Session = s.Session
 	}
-	if j.Delivery == nil && to.Chat.Channel == s.Chat.Channel && to.Chat.To == s.Chat.To {
-		to.Chat = s.Chat
+	if j.Delivery == nil && patched.Chat.Channel == s.Chat.Channel && patched.Chat.To == s.Chat.To {
+		patched.Chat = s.Chat
 	}
-	to.ID = s.ID
-	to.CreatedAt = s.CreatedAt
-	to.UpdatedAt = s.UpdatedAt
-	to.Hours = s.Hours
-	to.Creator = s.Creator
-	to.Heartbeat = s.Heartbeat
-	to.ScheduleState = s.ScheduleState
-	to.Timezone = cmp.Or(to.Timezone, s.Timezone)
-	*s = to
+	patched.ID = s.ID
+	patched.CreatedAt = s.CreatedAt
+	patched.UpdatedAt = s.UpdatedAt
+	patched.Hours = s.Hours
+	patched.Creator = s.Creator
+	patched.Heartbeat = s.Heartbeat
+	patched.ScheduleState = s.ScheduleState
+	patched.Timezone = cmp.Or(patched.Timezone, s.Timezone)
+	*s = patched
 	return nil
 }

@@ -17,26 +17,26 @@ const (
 	maxFailures = 3
 	// After a failure, a schedule waits at least failureBackoff times the square of its failure
 	// count, so that a short outage does not pause a schedule that fires often.
-	rest = 5 * time.Minute
+	failureBackoff = 5 * time.Minute
 )
 
 // awaitOutcome waits for a firing's run to end, and records the outcome in the schedule.
-func (c *Scheduler) follow(ctx context.Context, id, runID string) error {
-	r, err := c.store.Run(ctx, runID)
+func (sch *Scheduler) awaitOutcome(ctx context.Context, id, runID string) error {
+	r, err := sch.store.Run(ctx, runID)
 	if err == nil && !r.State.Ended() {
-		r, err = c.opts.Engine.Wait(ctx, runID)
+		r, err = sch.opts.Engine.Wait(ctx, runID)
 	}
 	if err != nil && !errors.Is(err, store.ErrNotFound) { // retention may have deleted the run
 		return err
 	}
-	s, err := c.store.Schedule(ctx, id)
+	s, err := sch.store.Schedule(ctx, id)
 	if err == nil && s.Open == runID && r.State == run.Failed {
-		err = c.report(ctx, s, runID, r.Error)
+		err = sch.notifyFailure(ctx, s, runID, r.Error)
 	}
 	if err == nil {
-		_, err = c.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
+		_, err = sch.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
 			if s.Open == runID {
-				settle(s, r, c.now())
+				recordOutcome(s, r, sch.now())
 			}
 			return nil
 		})
@@ -47,12 +47,12 @@ func (c *Scheduler) follow(ctx context.Context, id, runID string) error {
 	return err
 }
 
-func settle(s *run.Schedule, r run.Run, now time.Time) {
+func recordOutcome(s *run.Schedule, r run.Run, now time.Time) {
 	s.Open = ""
 	s.Ended = r.State
 	switch r.State {
 	case run.Failed:
-		countFailure(s, r.Error, now)
+		recordFailure(s, r.Error, now)
 	case run.Succeeded:
 		s.Failures = 0
 		s.Trouble = ""
@@ -62,49 +62,49 @@ func settle(s *run.Schedule, r run.Run, now time.Time) {
 	}
 }
 
-func countFailure(s *run.Schedule, cause *run.Error, now time.Time) {
-	pause := atLastChance(*s)
+func recordFailure(s *run.Schedule, cause *run.Error, now time.Time) {
+	pause := nextFailurePauses(*s)
 	s.Failures++
 	s.Ended = run.Failed
 	s.Trouble = run.OneLine(cause.Message, 500)
-	switch rested := now.Add(rest * time.Duration(s.Failures*s.Failures)); {
+	switch backoffEnd := now.Add(failureBackoff * time.Duration(s.Failures*s.Failures)); {
 	case pause:
 		s.Paused = true
 		s.NextAt = time.Time{}
-	case s.Repeats() && !s.Paused && s.NextAt.Before(rested):
-		s.NextAt, _ = next(s.Timing, rested)
+	case s.Repeats() && !s.Paused && s.NextAt.Before(backoffEnd):
+		s.NextAt, _ = nextFiring(s.Timing, backoffEnd)
 	}
 }
 
-func atLastChance(s run.Schedule) bool {
+func nextFailurePauses(s run.Schedule) bool {
 	return s.Repeats() && !s.Paused && s.Failures+1 >= maxFailures
 }
 
 // notifyFailure sends a chat message if a failure, which has not been counted yet, will pause a
 // repeating schedule or end a one-off. The message goes to the owner, except that a one-off made by
 // a guest or in a group reports to its own chat. At most one message is sent for each key.
-func (c *Scheduler) report(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
+func (sch *Scheduler) notifyFailure(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
 	name := markup.Literal(s.Name)
-	why := markup.Literal(run.Clip(cause.Message, 500))
-	reader := run.Schedule{Agent: s.Agent, Deliver: true} // names no chat, so it resolves to the owner's
-	text := fmt.Sprintf("The schedule “%s” failed: %s", name, why)
+	reason := markup.Literal(run.Clip(cause.Message, 500))
+	recipient := run.Schedule{Agent: s.Agent, Deliver: true} // names no chat, so it resolves to the owner's
+	text := fmt.Sprintf("The schedule “%s” failed: %s", name, reason)
 	switch {
-	case atLastChance(s):
-		c.opts.Log.Warn("a schedule is paused after failing", "schedule", s.ID, "code", cause.Code)
+	case nextFailurePauses(s):
+		sch.opts.Log.Warn("a schedule is paused after failing", "schedule", s.ID, "code", cause.Code)
 		text = fmt.Sprintf("The schedule “%s” failed %d times in a row, and is paused: %s\n\n`reins cron resume %s` starts it again.",
-			name, s.Failures+1, why, s.ID)
+			name, s.Failures+1, reason, s.ID)
 	case s.Repeats():
 		return nil
 	case s.Creator.ID != "" && (!s.Creator.Owner || s.Creator.InGroup): // only the owner may read the error message
-		reader = s
+		recipient = s
 		text = fmt.Sprintf("Sorry, the schedule “%s” failed (%s).", name, strings.ReplaceAll(string(cause.Code), "_", " "))
 	}
-	chat, err := c.chatOf(ctx, reader)
+	chat, err := sch.replyChat(ctx, recipient)
 	if err == nil && chat.To != "" {
-		_, err = c.opts.Post.Tell(ctx, "schedule/"+key, chat, text)
+		_, err = sch.opts.Post.Tell(ctx, "schedule/"+key, chat, text)
 	}
 	if err != nil && ctx.Err() == nil && run.CodeOf(err) != run.CodeStorage {
-		c.opts.Log.Warn("nobody could be told that a schedule failed", "schedule", s.ID, "err", err)
+		sch.opts.Log.Warn("nobody could be told that a schedule failed", "schedule", s.ID, "err", err)
 		return nil
 	}
 	return err

@@ -16,7 +16,7 @@ const (
 	maxYears = 100
 	// maxLateness is how far in the past a new one-off may be, to allow for a caller's slow clock
 	// or connection.
-	lateness = time.Minute
+	maxLateness = time.Minute
 )
 
 // Prepare validates a new schedule, fills in its defaults, and computes its first firing.
@@ -24,16 +24,16 @@ func Prepare(s run.Schedule, now time.Time) (run.Schedule, error) {
 	s.ID = cmp.Or(s.ID, run.NewID())
 	s.CreatedAt = cmp.Or(s.CreatedAt, now).UTC()
 	s.UpdatedAt = cmp.Or(s.UpdatedAt, s.CreatedAt).UTC()
-	if err := complete(&s, now); err != nil {
+	if err := normalize(&s, now); err != nil {
 		return s, err
 	}
-	return s, wind(&s, now)
+	return s, reschedule(&s, now)
 }
 
 // Retime sets a schedule's timing from user input: a cron line, an interval, or a time for
 // ParseTime. If all three are empty, it changes only the time zone.
-func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
-	s.Timezone = cmp.Or(timezone, s.Timezone, c.Zone(s.Agent))
+func (sch *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (err error) {
+	s.Timezone = cmp.Or(timezone, s.Timezone, sch.defaultZone(s.Agent))
 	if line+every+at == "" {
 		return nil
 	}
@@ -45,7 +45,7 @@ func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (e
 		s.Every = max(s.Every, 1) // so that "0s" is rejected as too short, not as missing
 	}
 	if at != "" {
-		s.At, err = ParseTime(at, s.Timezone, c.now())
+		s.At, err = ParseTime(at, s.Timezone, sch.now())
 	}
 	return err
 }
@@ -53,7 +53,7 @@ func (c *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) (e
 func invalid(format string, args ...any) error { return run.Errorf(run.CodeInvalid, format, args...) }
 
 // normalize fills in a schedule's defaults, and rejects a schedule that is invalid or over a limit.
-func complete(s *run.Schedule, now time.Time) (err error) {
+func normalize(s *run.Schedule, now time.Time) (err error) {
 	s.Agent = agentID(s.Agent)
 	s.Timezone = cmp.Or(s.Timezone, hostZone())
 	s.Name = cmp.Or(strings.TrimSpace(s.Name), run.OneLine(s.Message, 60))
@@ -102,7 +102,7 @@ func checkTiming(t run.Timing, now time.Time) error {
 	case tooLate || cmp.Or(t.At, t.Anchor, now).Unix() < 0:
 		return invalid("a schedule's times must be between 1970 and %d years from now", maxYears)
 	}
-	switch at, err := next(t, now); {
+	switch at, err := nextFiring(t, now); {
 	case err != nil:
 		return invalid("%v", err)
 	case at.IsZero() && t.Repeats():
@@ -112,13 +112,13 @@ func checkTiming(t run.Timing, now time.Time) error {
 }
 
 // reschedule recomputes a schedule's next firing.
-func wind(s *run.Schedule, now time.Time) (err error) {
+func reschedule(s *run.Schedule, now time.Time) (err error) {
 	switch {
 	case s.Paused:
 		s.NextAt = time.Time{}
 	case s.Repeats():
-		s.NextAt, err = next(s.Timing, now)
-	case now.Sub(s.At) > lateness:
+		s.NextAt, err = nextFiring(s.Timing, now)
+	case now.Sub(s.At) > maxLateness:
 		return invalid("%s has passed (it is %s): give a later time", s.Local(s.At), s.Local(now))
 	default:
 		s.NextAt = s.At

@@ -19,7 +19,7 @@ import (
 const everyHour = 1<<24 - 1
 
 // nextFiring returns the first firing that is later than after, or zero if there is none.
-func next(t run.Timing, after time.Time) (time.Time, error) {
+func nextFiring(t run.Timing, after time.Time) (time.Time, error) {
 	zone, err := run.Zone(t.Timezone)
 	switch {
 	case err != nil:
@@ -42,7 +42,7 @@ func nextInterval(t run.Timing, after time.Time) (time.Time, error) {
 	if !at.After(after) {
 		at = after.Add(every - after.Sub(t.Anchor)%every)
 	}
-	if within(t.Hours, at) {
+	if withinHours(t.Hours, at) {
 		return at.UTC(), nil
 	}
 	from, _, err := t.Hours.Span()
@@ -52,7 +52,7 @@ func nextInterval(t run.Timing, after time.Time) (time.Time, error) {
 	return nextOfCron(fmt.Sprintf("%d %d * * *", from%60, from/60), at)
 }
 
-func within(hours run.Hours, at time.Time) bool {
+func withinHours(hours run.Hours, at time.Time) bool {
 	if hours == "" {
 		return true
 	}
@@ -76,8 +76,8 @@ func nextOfCron(line string, after time.Time) (time.Time, error) {
 	if spec.Hour&everyHour == everyHour {
 		return spec.Next(after).UTC(), nil
 	}
-	for wall := spec.Next(onWall(after)); !wall.IsZero(); wall = spec.Next(wall) {
-		if at := reaches(wall, after.Location()); at.After(after) {
+	for wall := spec.Next(wallClock(after)); !wall.IsZero(); wall = spec.Next(wall) {
+		if at := fromWallClock(wall, after.Location()); at.After(after) {
 			return at.UTC(), nil
 		}
 	}
@@ -126,16 +126,16 @@ func withSundayAsZero(field string) string {
 }
 
 // wallClock returns the local date and time of t, labelled as UTC.
-func onWall(t time.Time) time.Time {
+func wallClock(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
 // fromWallClock returns the first instant at which a zone's clocks show wall, or jump past it.
-func reaches(wall time.Time, zone *time.Location) time.Time {
+func fromWallClock(wall time.Time, zone *time.Location) time.Time {
 	t := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	start, end := t.ZoneBounds()
-	switch shown := onWall(t); {
+	switch shown := wallClock(t); {
 	case shown.Before(wall):
 		return end
 	case shown.After(wall):
@@ -170,7 +170,7 @@ func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 		if wall, err := time.Parse(layout, text); err == nil {
-			return reaches(wall, zone), nil
+			return fromWallClock(wall, zone), nil
 		}
 	}
 	return time.Time{}, run.Errorf(run.CodeInvalid, "%.60q is not a time: write one like 20m, 17:30 or 2027-01-31 09:00", text)

@@ -9,9 +9,9 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-const minutes = "2006-01-02T15:04Z"
+const minuteLayout = "2006-01-02T15:04Z"
 
-func utc(text string) time.Time { return expect.Must(time.Parse(minutes, text)) }
+func utc(text string) time.Time { return expect.Must(time.Parse(minuteLayout, text)) }
 
 func TestFiringsFollowTheZone(t *testing.T) {
 	in := func(zone, line string) run.Timing { return run.Timing{Cron: line, Timezone: zone} }
@@ -44,7 +44,7 @@ func TestFiringsFollowTheZone(t *testing.T) {
 	} {
 		times := strings.Fields(c.times)
 		for i, want := range times[1:] {
-			expect.Equal(t, name, expect.Must(next(c.Timing, utc(times[i]))).UTC().Format(minutes), want)
+			expect.Equal(t, name, expect.Must(nextFiring(c.Timing, utc(times[i]))).UTC().Format(minuteLayout), want)
 		}
 	}
 }
@@ -54,7 +54,7 @@ func TestParseTime(t *testing.T) {
 		"20m": "2027-03-13T15:20Z", "+2d": "2027-03-15T15:00Z", "17:30": "2027-03-13T22:30Z", "9:00": "2027-03-14T13:00Z",
 		"2027-07-01 09:00": "2027-07-01T13:00Z", "2027-07-01T09:00:00.000Z": "2027-07-01T09:00Z", "2027-07-01T09:00+02:00": "2027-07-01T07:00Z",
 	} {
-		expect.Equal(t, text, expect.Must(ParseTime(text, "America/New_York", utc("2027-03-13T15:00Z"))).UTC().Format(minutes), want)
+		expect.Equal(t, text, expect.Must(ParseTime(text, "America/New_York", utc("2027-03-13T15:00Z"))).UTC().Format(minuteLayout), want)
 	}
 }
 

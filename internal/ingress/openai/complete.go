@@ -17,7 +17,7 @@ import (
 // submit parses the request and starts its run. The returned Raw has only the fields that the
 // response needs, so that the body can be freed while the run works. keyed reports whether the
 // request has an idempotency key.
-func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
+func (a *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
 	body, done, err := admission.Body(c.out.w, c.Request, run.MaxRequestBytes, errTooLarge)
 	if err != nil {
 		return accepted, nil, false, err
@@ -27,9 +27,9 @@ func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err
 	if err != nil {
 		return accepted, nil, false, err
 	}
-	req, err := d.request(c, raw)
+	req, err := a.buildRunRequest(c, raw)
 	if err == nil { // a cancelled Submit might store the run without returning its id
-		accepted, _, err = d.Engine.Submit(context.WithoutCancel(c.Context()), req)
+		accepted, _, err = a.Engine.Submit(context.WithoutCancel(c.Context()), req)
 	}
 	return accepted, &model.Raw{Model: strings.Clone(raw.Model), Stream: raw.Stream, WantsUsage: raw.WantsUsage}, req.Key != "", err
 }
@@ -37,8 +37,8 @@ func (d *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err
 // complete serves a chat completion. If the caller disconnects, the run is cancelled, which is how
 // a front end's stop button works. A run with an idempotency key continues, because the caller can
 // repeat the request.
-func (d *Door) complete(c call) error {
-	accepted, raw, keyed, err := d.submit(c)
+func (a *Door) complete(c call) error {
+	accepted, raw, keyed, err := a.submit(c)
 	if err != nil {
 		return err
 	}
@@ -47,21 +47,21 @@ func (d *Door) complete(c call) error {
 	if !keyed { // OpenAI's SDKs retry a failed request, which would start a second run
 		c.out.w.Header().Set("X-Should-Retry", "false")
 	}
-	c.out.await(raw.Stream)
+	c.out.startKeepAlive(raw.Stream)
 
 	reply := inbound.NewChatReply(raw, accepted.ID, accepted.CreatedAt)
-	told := &textAssembler{reply: reply, send: c.out.events}
+	assembler := &textAssembler{reply: reply, send: c.out.sendEvents}
 	if raw.Stream {
-		err = d.Engine.Follow(ctx, accepted.ID, 0, told.follow)
+		err = a.Engine.Follow(ctx, accepted.ID, 0, assembler.handleEvent)
 	}
 	var ended run.Run
 	if err == nil {
-		ended, err = d.Engine.Wait(ctx, accepted.ID)
+		ended, err = a.Engine.Wait(ctx, accepted.ID)
 	}
 	switch {
 	case err != nil && !keyed && run.CodeOf(err) != run.CodeUnavailable: // a gateway that is stopping resumes the run later
-		if _, err := d.Engine.Cancel(context.WithoutCancel(ctx), accepted.ID); err != nil {
-			d.Log.Warn("a run whose caller has gone could not be cancelled", "run", accepted.ID, "err", err)
+		if _, err := a.Engine.Cancel(context.WithoutCancel(ctx), accepted.ID); err != nil {
+			a.Log.Warn("a run whose caller has gone could not be cancelled", "run", accepted.ID, "err", err)
 		}
 		return err
 	case err != nil:
@@ -72,10 +72,10 @@ func (d *Door) complete(c call) error {
 	answer := run.TextMessage(run.RoleAssistant, ended.Output)
 	answer.Usage = ended.Usage
 	if !raw.Stream {
-		c.out.whole(http.StatusOK, reply.Whole(answer))
+		c.out.sendJSON(http.StatusOK, reply.Whole(answer))
 		return nil
 	}
-	return told.end(answer)
+	return assembler.end(answer)
 }
 
 // textAssembler turns a run's events into one stream of text, with a blank line between the agent's
@@ -84,68 +84,68 @@ type textAssembler struct {
 	reply *inbound.ChatReply
 	send  func([]sse.Event) error
 
-	said strings.Builder
-	live int  // bytes of live text sent, which the next stored event repeats
-	open bool // a message has started and not ended
+	sent      strings.Builder
+	liveBytes int  // bytes of live text sent, which the next stored event repeats
+	inMessage bool // a message has started and not ended
 }
 
-func (t *textAssembler) follow(e run.Event) error {
-	live := t.live
+func (t *textAssembler) handleEvent(e run.Event) error {
+	live := t.liveBytes
 	if e.Seq > 0 {
-		t.live = 0
+		t.liveBytes = 0
 	}
 	switch e.Stream {
 	case run.StreamAssistant:
-		text := data[run.Text](e)
+		text := decodeEvent[run.Text](e)
 		if e.Seq == 0 {
-			t.live += len(text.Delta)
+			t.liveBytes += len(text.Delta)
 		} else if live > 0 {
 			text = run.Text{Delta: text.Delta[min(live, len(text.Delta)):]}
 		}
-		t.open = true
-		return t.say(text)
+		t.inMessage = true
+		return t.sendText(text)
 	case run.StreamTool:
-		t.open = false
-		if step := data[run.ToolStep](e); step.Phase == run.PhaseStart {
+		t.inMessage = false
+		if step := decodeEvent[run.ToolStep](e); step.Phase == run.PhaseStart {
 			return t.send(t.reply.Aside("Using " + step.Name + ".\n\n"))
 		}
 	case run.StreamApproval:
-		if step := data[run.ApprovalStep](e); step.State == run.Pending {
+		if step := decodeEvent[run.ApprovalStep](e); step.State == run.Pending {
 			const format = "Waiting for approval of %s, in the console or by `reins approvals approve %s`.\n\n"
 			return t.send(t.reply.Aside(fmt.Sprintf(format, step.Action, step.ID)))
 		}
 	case run.StreamNotice, run.StreamLifecycle:
 		// A retry or a resume discards the unfinished message. Its text cannot be unsent, so tell
 		// the reader.
-		if t.open && (data[run.Notice](e).Kind == run.NoticeRetry || data[run.Lifecycle](e).Phase == run.PhaseResume) {
-			t.open = false
-			return t.say(run.Text{Delta: "[That was cut off. Starting again.]", Start: true})
+		if t.inMessage && (decodeEvent[run.Notice](e).Kind == run.NoticeRetry || decodeEvent[run.Lifecycle](e).Phase == run.PhaseResume) {
+			t.inMessage = false
+			return t.sendText(run.Text{Delta: "[That was cut off. Starting again.]", Start: true})
 		}
 	}
 	return nil
 }
 
-func data[T any](e run.Event) (v T) {
+func decodeEvent[T any](e run.Event) (v T) {
 	_ = json.Unmarshal(e.Data, &v) // the engine encoded the data, so it is valid
 	return v
 }
 
-func (t *textAssembler) say(text run.Text) error {
+func (t *textAssembler) sendText(text run.Text) error {
 	if text.Delta == "" {
 		return nil
-	} else if text.Start && t.said.Len() > 0 {
+	} else if text.Start && t.sent.Len() > 0 {
 		text.Delta = "\n\n" + text.Delta
 	}
-	t.said.WriteString(text.Delta)
+	t.sent.WriteString(text.Delta)
 	return t.send(t.reply.Text(text.Delta))
 }
 
 // end finishes the stream. It first sends the run's output, unless the streamed text already ends
 // with that output.
 func (t *textAssembler) end(answer run.Message) error {
-	squeeze := func(s string) string { return strings.Join(strings.Fields(s), "") }
-	if !strings.HasSuffix(squeeze(t.said.String()), squeeze(answer.Text())) {
-		if err := t.say(run.Text{Delta: answer.Text(), Start: true}); err != nil {
+	withoutSpace := func(s string) string { return strings.Join(strings.Fields(s), "") }
+	if !strings.HasSuffix(withoutSpace(t.sent.String()), withoutSpace(answer.Text())) {
+		if err := t.sendText(run.Text{Delta: answer.Text(), Start: true}); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ const (
 	maxEarlierImages   = 4
 	// maxInlineHistoryBytes keeps the prompt within one program argument, which Linux limits to 128
 	// KiB.
-	maxRetoldBytes = 64 << 10
+	maxInlineHistoryBytes = 64 << 10
 )
 
 // readsTranscript reports whether earlier turns belong in the session's transcript. Other agents,
@@ -26,7 +26,7 @@ func readsTranscript(a run.Agent) bool {
 }
 
 // splitBlocks returns a message's text and its images, and drops all other blocks.
-func split(m run.Message) (text string, images []run.Block) {
+func splitBlocks(m run.Message) (text string, images []run.Block) {
 	var texts []string
 	for _, b := range m.Blocks {
 		switch b.Type {
@@ -36,32 +36,32 @@ func split(m run.Message) (text string, images []run.Block) {
 			images = append(images, b)
 		}
 	}
-	return paragraphs(texts), images
+	return joinParagraphs(texts), images
 }
 
-func paragraphs(texts []string) string {
+func joinParagraphs(texts []string) string {
 	texts = slices.DeleteFunc(texts, func(s string) bool { return strings.TrimSpace(s) == "" })
 	return strings.ToValidUTF8(strings.Join(texts, "\n\n"), "\uFFFD")
 }
 
 // recentMessages returns the end of a conversation, within the limits on bytes and images. It omits
 // the caller's tool calls and their results.
-func latest(messages []run.Message, bytes, images int) (kept []run.Message) {
+func recentMessages(messages []run.Message, bytes, images int) (kept []run.Message) {
 	for _, m := range slices.Backward(messages) {
 		if bytes <= 0 || len(kept) == maxHistoryMessages {
 			break
 		}
-		text, shown := split(m)
-		if len(shown) > 0 && (len(shown) > images || m.Role != run.RoleUser) {
-			text = paragraphs([]string{text, "[An image is no longer shown.]"})
-			shown = nil
+		text, attached := splitBlocks(m)
+		if len(attached) > 0 && (len(attached) > images || m.Role != run.RoleUser) {
+			text = joinParagraphs([]string{text, "[An image is no longer shown.]"})
+			attached = nil
 		}
-		if text != "" || shown != nil {
-			m = run.TextMessage(m.Role, shorten(text, bytes))
-			m.Blocks = append(m.Blocks, shown...)
+		if text != "" || attached != nil {
+			m = run.TextMessage(m.Role, truncateAtWord(text, bytes))
+			m.Blocks = append(m.Blocks, attached...)
 			kept = append(kept, m)
 			bytes -= len(text)
-			images -= len(shown)
+			images -= len(attached)
 		}
 	}
 	slices.Reverse(kept)
@@ -70,7 +70,7 @@ func latest(messages []run.Message, bytes, images int) (kept []run.Message) {
 
 // truncateAtWord cuts text between words, because the leak check would not recognise half of a
 // credential.
-func shorten(text string, bytes int) string {
+func truncateAtWord(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}
@@ -79,7 +79,7 @@ func shorten(text string, bytes int) string {
 
 // inlineHistory puts the earlier messages in front of the last message, for an agent that takes a
 // single prompt.
-func retell(earlier []run.Message, message string) string {
+func inlineHistory(earlier []run.Message, message string) string {
 	if len(earlier) == 0 {
 		return message
 	}

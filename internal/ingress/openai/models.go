@@ -31,36 +31,36 @@ func viewOf(id string, e registry.Entry) modelView {
 }
 
 // listModels lists the default agent first, because front ends preselect the first model.
-func (d *Door) listModels(c call) error {
+func (a *Door) listModels(c call) error {
 	list := modelList{Object: "list", Data: []modelView{}}
-	for _, e := range d.Agents.List() {
+	for _, e := range a.Agents.List() {
 		at := len(list.Data)
 		if e.ID == session.DefaultAgent {
 			at = 0
 		}
 		list.Data = slices.Insert(list.Data, at, viewOf(e.ID, e))
 	}
-	c.out.whole(http.StatusOK, run.JSON(list))
+	c.out.sendJSON(http.StatusOK, run.JSON(list))
 	return nil
 }
 
-func (d *Door) getModel(c call) error {
-	e, err := d.agent(c.PathValue("model"))
+func (a *Door) getModel(c call) error {
+	e, err := a.findAgent(c.PathValue("model"))
 	if err == nil {
-		c.out.whole(http.StatusOK, run.JSON(viewOf(c.PathValue("model"), e)))
+		c.out.sendJSON(http.StatusOK, run.JSON(viewOf(c.PathValue("model"), e)))
 	}
 	return err
 }
 
 // findAgent finds an agent by its id, or by a model name that OpenClaw or Clawdbot accepts for it.
-func (d *Door) agent(model string) (registry.Entry, error) {
+func (a *Door) findAgent(model string) (registry.Entry, error) {
 	id := strings.ToLower(strings.TrimSpace(model))
 	if i := strings.IndexAny(id, "/:"); i > 0 && slices.Contains([]string{"openclaw", "clawdbot", "agent"}, id[:i]) {
 		id = cmp.Or(id[i+1:], "default")
 	}
-	e, err := d.Agents.Get(id)
+	e, err := a.Agents.Get(id)
 	if err != nil && slices.Contains([]string{"default", "openclaw", "clawdbot"}, id) {
-		e, err = d.Agents.Get(session.DefaultAgent)
+		e, err = a.Agents.Get(session.DefaultAgent)
 	}
 	if err != nil {
 		return e, run.Errorf(run.CodeNotFound, "there is no agent %.80q: model names an agent, and GET /v1/models lists them", model)

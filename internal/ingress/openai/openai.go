@@ -29,25 +29,25 @@ type call struct {
 }
 
 // Handler serves /v1/.
-func (d *Door) Handler() http.Handler {
+func (a *Door) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", d.edge(auth.Run, d.complete))
-	mux.Handle("GET /v1/models", d.edge(auth.Read, d.listModels))
-	mux.Handle("GET /v1/models/{model...}", d.edge(auth.Read, d.getModel))
-	mux.Handle("/", d.edge(auth.Read, func(call) error {
+	mux.Handle("POST /v1/chat/completions", a.wrap(auth.Run, a.complete))
+	mux.Handle("GET /v1/models", a.wrap(auth.Read, a.listModels))
+	mux.Handle("GET /v1/models/{model...}", a.wrap(auth.Read, a.getModel))
+	mux.Handle("/", a.wrap(auth.Read, func(call) error {
 		return run.Errorf(run.CodeNotFound, "there is no such route: use POST /v1/chat/completions or GET /v1/models")
 	}))
 	return mux
 }
 
 // wrap authorizes the request, calls serve, and turns an error into a response in OpenAI's format.
-func (d *Door) edge(scope auth.Scope, serve func(call) error) http.Handler {
+func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		out := &response{w: w}
 		defer out.close()
-		ctx, err := httpapi.Authorize(d.Auth, r, scope)
+		ctx, err := httpapi.Authorize(a.Auth, r, scope)
 		if err == nil {
 			err = serve(call{r.WithContext(ctx), out})
 		}
@@ -55,9 +55,9 @@ func (d *Door) edge(scope auth.Scope, serve func(call) error) http.Handler {
 			return
 		}
 		if code := run.CodeOf(err); code == run.CodeInternal || code == run.CodeStorage {
-			d.Log.Error("a request failed", "route", r.Pattern, "err", err)
+			a.Log.Error("a request failed", "route", r.Pattern, "err", err)
 		}
-		out.fail(run.Public(err))
+		out.sendError(run.Public(err))
 	})
 }
 

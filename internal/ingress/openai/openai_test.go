@@ -32,9 +32,9 @@ func TestAWaitingAnswerIsKeptAlive(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			w := httptest.NewRecorder()
 			out := &response{w: w}
-			out.await(c.stream)
+			out.startKeepAlive(c.stream)
 			<-time.After(c.wait)
-			out.fail(run.Errorf(run.CodeTimeout, "late"))
+			out.sendError(run.Errorf(run.CodeTimeout, "late"))
 			out.close()
 			<-time.After(time.Hour)
 			expect.Equal(t, "status", w.Code, c.status)
@@ -43,9 +43,9 @@ func TestAWaitingAnswerIsKeptAlive(t *testing.T) {
 	}
 }
 
-func TestEventsAreToldOnce(t *testing.T) {
+func TestStreamedTextIsSentOnce(t *testing.T) {
 	var got strings.Builder
-	told := &textAssembler{reply: inbound.NewChatReply(&model.Raw{}, "", time.Time{}), send: func(events []sse.Event) error {
+	assembler := &textAssembler{reply: inbound.NewChatReply(&model.Raw{}, "", time.Time{}), send: func(events []sse.Event) error {
 		for _, e := range events {
 			got.WriteString(gjson.GetBytes(e.Data, "choices.0.delta.content").Str)
 		}
@@ -61,17 +61,17 @@ func TestEventsAreToldOnce(t *testing.T) {
 		live(run.Text{Delta: "c"}), stored(run.StreamAssistant, run.Text{Delta: "c"}), stored(run.StreamTool, run.ToolStep{}), retry,
 		stored(run.StreamAssistant, run.Text{Delta: "d", Start: true}), retry, live(run.Text{Delta: "e", Start: true}),
 	} {
-		expect.OK(t, told.follow(e))
+		expect.OK(t, assembler.handleEvent(e))
 	}
-	expect.OK(t, told.end(run.TextMessage(run.RoleAssistant, "f")))
+	expect.OK(t, assembler.end(run.TextMessage(run.RoleAssistant, "f")))
 	expect.Equal(t, "text", got.String(), "abc\n\nd\n\n[That was cut off. Starting again.]\n\ne\n\nf")
 }
 
 func TestOnlyTheEndOfALongChatIsKept(t *testing.T) {
 	image := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockFile, File: &run.FileInfo{}}}}
 	chat := []run.Message{run.TextMessage(run.RoleUser, "lost"), run.TextMessage(run.RoleAssistant, "a secret"), image, image}
-	kept := latest(chat, 35, 1)
-	expect.Equal(t, "the prompt", retell(kept[:2], "now"),
+	kept := recentMessages(chat, 35, 1)
+	expect.Equal(t, "the prompt", inlineHistory(kept[:2], "now"),
 		"The conversation so far:\n\nassistant: a …\n\nuser: [An image is no longer shown.]\n\nThe user now says:\n\nnow")
 	expect.Equal(t, "the newest image", kept[2].Blocks[1].Type, run.BlockFile)
 }

@@ -21,12 +21,12 @@ var errTooLarge = run.Errorf(run.CodeTooLarge,
 	"the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
 
 // buildRunRequest converts a completion request, with its headers, into a request for the engine.
-func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
+func (a *Door) buildRunRequest(c call, raw *model.Raw) (engine.Request, error) {
 	name := cmp.Or(c.header("Agent-Id"), raw.Model)
 	if name == "" {
 		return engine.Request{}, run.Errorf(run.CodeInvalid, "model is required: it names an agent, and GET /v1/models lists them")
 	}
-	agent, err := d.agent(name)
+	agent, err := a.findAgent(name)
 	if err != nil {
 		return engine.Request{}, err
 	}
@@ -43,8 +43,8 @@ func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 	if req.Key != "" {
 		// The fingerprint omits options such as stream, so a repeat may ask for the answer in
 		// another form.
-		asked := run.JSON([]string{req.Agent, req.SessionKey, req.Options.Model, raw.Doc.Get("messages|@ugly").Raw})
-		req.Fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(asked))
+		content := run.JSON([]string{req.Agent, req.SessionKey, req.Options.Model, raw.Doc.Get("messages|@ugly").Raw})
+		req.Fingerprint = fmt.Sprintf("%.16x", sha256.Sum256(content))
 	}
 	return req, run.CheckName("the model header", req.Options.Model, 256)
 }
@@ -52,24 +52,24 @@ func (d *Door) request(c call, raw *model.Raw) (engine.Request, error) {
 // translate makes the trailing user messages into the run's message, and the earlier messages into
 // its history. A named session has its own transcript, so the earlier messages are then ignored.
 func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Request, error) {
-	asked, err := parse(raw)
+	parsed, err := parseRequest(raw)
 	if err != nil {
 		return engine.Request{}, err
 	}
-	req := engine.Request{Agent: agent.ID, SessionKey: sessionKey, Options: run.Options{Thinking: asked.Thinking, Instructions: asked.System}}
-	if asked.Format != nil {
-		req.Options.Instructions = strings.TrimSpace(asked.System + "\n\nAnswer with nothing but JSON that fits this schema: " + string(asked.Format))
+	req := engine.Request{Agent: agent.ID, SessionKey: sessionKey, Options: run.Options{Thinking: parsed.Thinking, Instructions: parsed.System}}
+	if parsed.Format != nil {
+		req.Options.Instructions = strings.TrimSpace(parsed.System + "\n\nAnswer with nothing but JSON that fits this schema: " + string(parsed.Format))
 	}
-	first := len(asked.Messages)
-	for first > 0 && asked.Messages[first-1].Role == run.RoleUser {
+	first := len(parsed.Messages)
+	for first > 0 && parsed.Messages[first-1].Role == run.RoleUser {
 		first--
 	}
-	if first == len(asked.Messages) {
+	if first == len(parsed.Messages) {
 		return req, run.Errorf(run.CodeInvalid, "the last message must be the user's")
 	}
 	var texts []string
-	for _, m := range asked.Messages[first:] {
-		text, images := split(m)
+	for _, m := range parsed.Messages[first:] {
+		text, images := splitBlocks(m)
 		texts = append(texts, text)
 		if len(req.Files)+len(images) > run.MaxAttachments {
 			return req, run.Errorf(run.CodeTooLarge, "the message is over the limit of %d images", run.MaxAttachments)
@@ -79,36 +79,36 @@ func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Reque
 			req.Files = append(req.Files, run.File{FileInfo: *b.File, Data: b.Data})
 		}
 	}
-	req.Message = paragraphs(texts)
-	switch earlier := asked.Messages[:first]; {
+	req.Message = joinParagraphs(texts)
+	switch earlier := parsed.Messages[:first]; {
 	case sessionKey != "":
 	case req.Message == "" && req.Files == nil: // leave the message empty, so that the engine rejects it
 	case readsTranscript(agent):
-		req.History = latest(earlier, maxHistoryBytes, maxEarlierImages)
+		req.History = recentMessages(earlier, maxHistoryBytes, maxEarlierImages)
 	default:
-		req.Message = retell(latest(earlier, maxRetoldBytes, 0), req.Message)
+		req.Message = inlineHistory(recentMessages(earlier, maxInlineHistoryBytes, 0), req.Message)
 	}
 	return req, nil
 }
 
 // parseRequest parses a completion request, and rejects what an agent cannot do. Tools that are
 // offered but not required are accepted, because some front ends always offer theirs.
-func parse(raw *model.Raw) (model.Request, error) {
-	asked, err := inbound.For(model.OpenAI).Parse(raw)
+func parseRequest(raw *model.Raw) (model.Request, error) {
+	parsed, err := inbound.For(model.OpenAI).Parse(raw)
 	if u, ok := errors.AsType[inbound.Untranslatable](err); ok {
-		return asked, run.Errorf(run.CodeInvalid, "an agent cannot take %s: leave it out", u.What)
+		return parsed, run.Errorf(run.CodeInvalid, "an agent cannot take %s: leave it out", u.What)
 	} else if err != nil {
-		return asked, err
+		return parsed, err
 	}
-	if asked.Choice.Required || asked.Choice.Name != "" {
-		return asked, run.Errorf(run.CodeInvalid,
+	if parsed.Choice.Required || parsed.Choice.Name != "" {
+		return parsed, run.Errorf(run.CodeInvalid,
 			"an agent calls its own tools, never the caller's: leave tool_choice out, and give it yours through MCP")
 	}
 	roles := []string{"system", "developer", "user", "assistant", "tool"}
 	for i, m := range raw.Doc.Get("messages").Array() {
 		if !slices.Contains(roles, m.Get("role").Str) {
-			return asked, run.Errorf(run.CodeInvalid, "messages[%d].role must be %s", i, run.Choices(roles))
+			return parsed, run.Errorf(run.CodeInvalid, "messages[%d].role must be %s", i, run.Choices(roles))
 		}
 	}
-	return asked, nil
+	return parsed, nil
 }

@@ -18,21 +18,21 @@ import (
 // keep-alive interval, because sending padding fixes the status at 200 even if the run then fails.
 const firstPadding = 45 * time.Second
 
-var errGone = run.Errorf(run.CodeCancelled, "the caller stopped reading")
+var errClientGone = run.Errorf(run.CodeCancelled, "the caller stopped reading")
 
 // response writes one HTTP response. It delays the header for as long as it can, so that an early
 // failure still gets an error status.
 type response struct {
-	mu            sync.Mutex
-	w             http.ResponseWriter
-	stream        bool
-	begun, closed bool
-	quiet         *time.Timer
+	mu                 sync.Mutex
+	w                  http.ResponseWriter
+	stream             bool
+	headerSent, closed bool
+	idleTimer          *time.Timer
 }
 
 // startKeepAlive keeps the connection from going idle, by sending bytes that clients ignore:
 // comments in a stream, and white space before a JSON document.
-func (o *response) await(stream bool) {
+func (o *response) startKeepAlive(stream bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delay := firstPadding
@@ -42,7 +42,7 @@ func (o *response) await(stream bool) {
 		delay = httpapi.KeepAlive
 		filler = ":\n\n"
 	}
-	o.quiet = time.AfterFunc(delay, func() {
+	o.idleTimer = time.AfterFunc(delay, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		_ = o.write(http.StatusOK, []byte(filler)) // if this fails, the next write fails too and reports it
@@ -52,9 +52,9 @@ func (o *response) await(stream bool) {
 // write sends data, and the status if this is the first write. The caller holds o.mu.
 func (o *response) write(status int, data []byte) error {
 	if o.closed {
-		return errGone
+		return errClientGone
 	}
-	if !o.begun {
+	if !o.headerSent {
 		h := o.w.Header()
 		h.Set("Content-Type", "application/json")
 		if o.stream {
@@ -62,18 +62,18 @@ func (o *response) write(status int, data []byte) error {
 		}
 		h.Set("X-Accel-Buffering", "no")
 		o.w.WriteHeader(status)
-		o.begun = true
+		o.headerSent = true
 	}
-	if o.quiet != nil {
-		o.quiet.Reset(httpapi.KeepAlive)
+	if o.idleTimer != nil {
+		o.idleTimer.Reset(httpapi.KeepAlive)
 	}
 	if admission.Write(o.w, data) != nil {
-		return errGone
+		return errClientGone
 	}
 	return nil
 }
 
-func (o *response) events(events []sse.Event) error {
+func (o *response) sendEvents(events []sse.Event) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var data []byte
@@ -85,18 +85,18 @@ func (o *response) events(events []sse.Event) error {
 
 // sendJSON sends a complete JSON document. A failed write only means that the client has gone, so
 // it is ignored.
-func (o *response) whole(status int, body []byte) {
+func (o *response) sendJSON(status int, body []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	_ = o.write(status, append(body, '\n'))
 }
 
-func (o *response) fail(e *run.Error) {
+func (o *response) sendError(e *run.Error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	status := statusOf(e.Code)
 	event := inbound.For(model.OpenAI).Error(status, e.Code, e.Message)
-	o.stream = o.stream && o.begun
+	o.stream = o.stream && o.headerSent
 	if o.stream {
 		_ = o.write(status, sse.Append(sse.Append(nil, event), sse.Event{Data: []byte("[DONE]")}))
 		return
@@ -109,8 +109,8 @@ func (o *response) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true
-	if o.quiet != nil {
-		o.quiet.Stop()
+	if o.idleTimer != nil {
+		o.idleTimer.Stop()
 	}
 }
 

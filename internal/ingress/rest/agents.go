@@ -31,11 +31,11 @@ type agentList struct {
 }
 
 // workerOnlineWindow is how long after its last poll a pull worker counts as online.
-const workerOnline = 30 * time.Second
+const workerOnlineWindow = 30 * time.Second
 
 // withStatus adds the agent's credit and webhook status to a view. If err is not nil, it only
 // returns err.
-func (a *API) describe(ctx context.Context, view agent, err error) (agent, error) {
+func (a *API) withStatus(ctx context.Context, view agent, err error) (agent, error) {
 	if err != nil {
 		return view, err
 	}
@@ -49,7 +49,7 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
 	view.SecretConfigured = endpoint.HasSecret
 	view.WebhookDisabled = endpoint.Disabled
-	view.WorkerOnline = time.Since(endpoint.PolledAt) < workerOnline
+	view.WorkerOnline = time.Since(endpoint.PolledAt) < workerOnlineWindow
 	return view, err
 }
 
@@ -107,21 +107,21 @@ func (a agent) settings() run.Agent {
 }
 
 func (a *API) listAgents(r *http.Request) (out agentList, err error) {
-	out.Agents, out.NextCursor, err = list(r, agentView, pagesOf(a.Agents.List()))
+	out.Agents, out.NextCursor, err = listPage(r, agentView, paginate(a.Agents.List()))
 	for i := range out.Agents {
-		out.Agents[i], err = a.describe(r.Context(), out.Agents[i], err)
+		out.Agents[i], err = a.withStatus(r.Context(), out.Agents[i], err)
 	}
 	return out, err
 }
 
 func (a *API) getAgent(r *http.Request) (agent, error) {
 	e, err := a.Agents.Get(r.PathValue("id"))
-	return a.describe(r.Context(), agentView(e), err)
+	return a.withStatus(r.Context(), agentView(e), err)
 }
 
 func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
 	e, err := a.Agents.Create(r.Context(), in.settings())
-	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_created", e.ID, err))
+	return a.withStatus(r.Context(), agentView(e), a.auditChange(r, "agent_created", e.ID, err))
 }
 
 func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
@@ -135,15 +135,15 @@ func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
 	if err == nil && gjson.GetBytes(p, "webhook_url").Exists() {
 		err = a.Store.DisableWebhook(r.Context(), e.ID, false)
 	}
-	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_changed", e.ID, err))
+	return a.withStatus(r.Context(), agentView(e), a.auditChange(r, "agent_changed", e.ID, err))
 }
 
 func (a *API) deleteAgent(r *http.Request) error {
-	return a.changed(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
+	return a.auditChange(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) listModels(*http.Request) (client.ModelList, error) {
-	return client.ModelList{Models: views(a.Models.List(), func(m *model.Model) client.Model {
+	return client.ModelList{Models: mapSlice(a.Models.List(), func(m *model.Model) client.Model {
 		return client.Model{Alias: m.Alias, ModelRef: client.ModelRef(m.Ref()), ContextTokens: m.Window()}
 	})}, nil
 }

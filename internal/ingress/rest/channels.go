@@ -17,7 +17,7 @@ import (
 
 func (a *API) listChannels(r *http.Request) (client.ChannelList, error) {
 	all, err := a.Channels.Statuses(r.Context())
-	return client.ChannelList{Channels: views(all, channelView)}, err
+	return client.ChannelList{Channels: mapSlice(all, channelView)}, err
 }
 
 func channelView(s hub.Status) client.Channel {
@@ -25,21 +25,21 @@ func channelView(s hub.Status) client.Channel {
 		Name: string(s.Name), State: string(s.State), Error: s.Error, Since: s.Since.UTC(), Agent: s.Agent, Linkable: s.Linkable,
 		AccountID: s.Account.ID, AccountName: s.Account.Name, LastReceivedAt: s.LastIn.UTC(), LastSentAt: s.LastOut.UTC(),
 		Pending: s.Pending, Failed: s.Failed, Unknown: s.Unknown,
-		Ignored: views(slices.Sorted(maps.Keys(s.Ignored)), func(reason string) client.Ignored {
+		Ignored: mapSlice(slices.Sorted(maps.Keys(s.Ignored)), func(reason string) client.Ignored {
 			return client.Ignored{Reason: reason, Count: s.Ignored[reason].Count, Last: s.Ignored[reason].Last}
 		}),
 	}
 }
 
 func (a *API) startLogin(r *http.Request) (client.Login, error) {
-	return loginView(a.Channels.StartLogin(r.Context(), r.PathValue("name")))
+	return loginResponse(a.Channels.StartLogin(r.Context(), r.PathValue("name")))
 }
 
 func (a *API) getLogin(r *http.Request) (client.Login, error) {
-	return loginView(a.Channels.Login(r.PathValue("name")))
+	return loginResponse(a.Channels.Login(r.PathValue("name")))
 }
 
-func loginView(l hub.Login, err error) (client.Login, error) {
+func loginResponse(l hub.Login, err error) (client.Login, error) {
 	view := client.Login{State: string(l.State), Code: l.Code, Error: l.Error}
 	if err != nil || l.Code == "" {
 		return view, err
@@ -61,22 +61,22 @@ func loginView(l hub.Login, err error) (client.Login, error) {
 }
 
 func (a *API) logout(r *http.Request) error {
-	return a.changed(r, "channel_unlinked", r.PathValue("name"), a.Channels.Logout(r.Context(), r.PathValue("name")))
+	return a.auditChange(r, "channel_unlinked", r.PathValue("name"), a.Channels.Logout(r.Context(), r.PathValue("name")))
 }
 
 func (a *API) listPairings(r *http.Request) (out client.PairingList, err error) {
-	out.Pairings, out.NextCursor, err = list(r, pairingView, a.Store.Pairings)
+	out.Pairings, out.NextCursor, err = listPage(r, pairingView, a.Store.Pairings)
 	return out, err
 }
 
 func (a *API) pair(r *http.Request) (client.Pairing, error) {
 	p, err := a.Channels.Pair(r.Context(), r.PathValue("code"))
-	return pairingView(p), a.changed(r, "person_paired", string(p.Channel)+":"+p.Person, err)
+	return pairingView(p), a.auditChange(r, "person_paired", string(p.Channel)+":"+p.Person, err)
 }
 
 func (a *API) unpair(r *http.Request) error {
 	p, err := a.Channels.Unpair(r.Context(), r.PathValue("code"))
-	return a.changed(r, "person_unpaired", string(p.Channel)+":"+p.Person, err)
+	return a.auditChange(r, "person_unpaired", string(p.Channel)+":"+p.Person, err)
 }
 
 func pairingView(p store.Pairing) client.Pairing {
@@ -85,8 +85,8 @@ func pairingView(p store.Pairing) client.Pairing {
 	}
 }
 
-func (a *API) send(r *http.Request, in client.SendRequest) (client.Delivery, error) {
-	return deliveryReply(a.Channels.Send(r.Context(), hub.Request{
+func (a *API) sendMessage(r *http.Request, in client.SendRequest) (client.Delivery, error) {
+	return deliveryResponse(a.Channels.Send(r.Context(), hub.Request{
 		Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key"),
 		Channel: in.Channel, To: in.To, Thread: in.Thread, Text: in.Message, Uploads: uploads(in.Attachments),
 	}))
@@ -105,32 +105,32 @@ func (a *API) listDeliveries(r *http.Request) (out client.DeliveryList, err erro
 			return out, run.Errorf(run.CodeInvalid, "%.40q is not a state: use unsent, %s", filter.State, run.Choices(session.DeliveryStates))
 		}
 	}
-	out.Deliveries, out.NextCursor, err = list(r, deliveryView, filtered(a.Store.OutboxMessages, filter))
+	out.Deliveries, out.NextCursor, err = listPage(r, deliveryView, filtered(a.Store.OutboxMessages, filter))
 	return out, err
 }
 
 func (a *API) getDelivery(r *http.Request) (client.Delivery, error) {
-	return deliveryReply(a.Channels.OutboxMessage(r.Context(), r.PathValue("id")))
+	return deliveryResponse(a.Channels.OutboxMessage(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) retryDelivery(r *http.Request) (client.Delivery, error) {
-	return deliveryReply(a.Channels.Retry(r.Context(), r.PathValue("id")))
+	return deliveryResponse(a.Channels.Retry(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) discardDelivery(r *http.Request) error {
 	return a.Channels.Discard(r.Context(), r.PathValue("id"))
 }
 
-func deliveryReply(l run.OutboxMessage, err error) (client.Delivery, error) {
-	return deliveryView(l), err
+func deliveryResponse(m run.OutboxMessage, err error) (client.Delivery, error) {
+	return deliveryView(m), err
 }
 
-func deliveryView(l run.OutboxMessage) client.Delivery {
-	if l.Approval != "" { // only tokens with the approve scope may read the request's text
-		l.Text = "A question about approval " + l.Approval
+func deliveryView(m run.OutboxMessage) client.Delivery {
+	if m.Approval != "" { // only tokens with the approve scope may read the request's text
+		m.Text = "A question about approval " + m.Approval
 	}
 	return client.Delivery{
-		ID: l.ID, State: string(l.State), To: l.To, Error: l.Error, Channel: string(l.Channel), Thread: l.Thread, RunID: l.RunID,
-		Preview: run.Clip(l.Text, 200), Files: views(l.Files, fileView), MessageID: l.MessageID, CreatedAt: l.CreatedAt.UTC(),
+		ID: m.ID, State: string(m.State), To: m.To, Error: m.Error, Channel: string(m.Channel), Thread: m.Thread, RunID: m.RunID,
+		Preview: run.Clip(m.Text, 200), Files: mapSlice(m.Files, fileView), MessageID: m.MessageID, CreatedAt: m.CreatedAt.UTC(),
 	}
 }

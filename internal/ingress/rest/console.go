@@ -37,7 +37,7 @@ func (a *API) signInLink(r *http.Request) (client.SignInLink, error) {
 }
 
 func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
-	news, stop := a.Approvals.Watch()
+	approvals, stop := a.Approvals.Watch()
 	defer stop()
 	s := openStream(w)
 	defer s.close()
@@ -47,9 +47,9 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 			return nil
 		case <-a.Engine.Stopped():
 			return nil
-		case approval, keptUp := <-news:
+		case approval, open := <-approvals:
 			// The channel is closed if this client falls too far behind.
-			if !keptUp || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
+			if !open || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
 				return nil
 			}
 		}

@@ -41,12 +41,12 @@ func (a *API) creditHistory(r *http.Request) (client.CreditHistory, error) {
 		return client.CreditHistory{}, err
 	}
 	entries, err := a.Store.CreditHistory(r.Context(), e.ID, store.KeptCredit)
-	return client.CreditHistory{History: views(entries, func(e store.CreditEntry) client.CreditEntry {
+	return client.CreditHistory{History: mapSlice(entries, func(e store.CreditEntry) client.CreditEntry {
 		return client.CreditEntry{ID: e.N, RunID: e.RunID, Credit: *creditView(e.Before, e.After, e.Class), CreatedAt: e.CreatedAt.UTC()}
 	})}, err
 }
 
-func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
+func (a *API) setVerdict(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
 	var verdict run.Verdict
 	if in.Verdict != nil {
 		verdict = run.Verdict(*in.Verdict)
@@ -57,14 +57,14 @@ func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.R
 	return a.Engine.SetVerdict(r.Context(), id, verdict, httpapi.Grant(r).Name)
 }
 
-func (a *API) judgeRun(r *http.Request, in client.VerdictRequest) (client.Run, error) {
-	judged, err := a.judge(r, r.PathValue("id"), in)
+func (a *API) setRunVerdict(r *http.Request, in client.VerdictRequest) (client.Run, error) {
+	judged, err := a.setVerdict(r, r.PathValue("id"), in)
 	return runView(judged), err
 }
 
 // checkVerification validates a run's expected answer and check. Passing them raises the agent's
 // credit score, which can widen what policy allows, so setting either needs the approve scope.
-func (a *API) verifiable(r *http.Request, o run.Options) error {
+func (a *API) checkVerification(r *http.Request, o run.Options) error {
 	switch {
 	case o.ExpectedAnswer+o.Check != "" && !httpapi.Grant(r).Allows(auth.Approve):
 		return run.Errorf(run.CodeForbidden, "expected_answer and check need a token with the scope %s", auth.Approve)

@@ -44,9 +44,9 @@ func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 
 // eventStream writes server-sent events, and a keep-alive comment whenever the stream is idle.
 type eventStream struct {
-	mu    sync.Mutex
-	w     http.ResponseWriter // nil once closed
-	quiet *time.Timer
+	mu        sync.Mutex
+	w         http.ResponseWriter // nil once closed
+	idleTimer *time.Timer
 }
 
 func openStream(w http.ResponseWriter) *eventStream {
@@ -54,7 +54,7 @@ func openStream(w http.ResponseWriter) *eventStream {
 	w.Header().Set("X-Accel-Buffering", "no")
 	s := &eventStream{w: w}
 	s.mu.Lock()
-	s.quiet = time.AfterFunc(httpapi.KeepAlive, func() { _ = s.send([]byte(":\n\n")) })
+	s.idleTimer = time.AfterFunc(httpapi.KeepAlive, func() { _ = s.send([]byte(":\n\n")) })
 	s.mu.Unlock()
 	_ = s.send(nil)
 	return s
@@ -66,7 +66,7 @@ func (s *eventStream) send(data []byte) error {
 	if s.w == nil {
 		return http.ErrAbortHandler
 	}
-	s.quiet.Reset(httpapi.KeepAlive)
+	s.idleTimer.Reset(httpapi.KeepAlive)
 	return admission.Write(s.w, data)
 }
 
@@ -74,5 +74,5 @@ func (s *eventStream) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.w = nil
-	s.quiet.Stop()
+	s.idleTimer.Stop()
 }

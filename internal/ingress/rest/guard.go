@@ -16,7 +16,7 @@ func (a *API) listApprovals(r *http.Request) (out client.ApprovalList, err error
 	filter := store.ApprovalFilter{
 		State: run.ApprovalState(query.Get("state")), RunID: query.Get("run_id"), Standing: query.Get("standing") == "true",
 	}
-	out.Approvals, out.NextCursor, err = list(r, approvalView, filtered(a.Approvals.List, filter))
+	out.Approvals, out.NextCursor, err = listPage(r, approvalView, filtered(a.Approvals.List, filter))
 	return out, err
 }
 
@@ -45,7 +45,7 @@ func approvalView(a run.Approval) client.Approval {
 }
 
 func (a *API) listAudit(r *http.Request) (out client.AuditList, err error) {
-	out.Entries, out.NextCursor, err = list(r, auditView, filtered(a.Store.AuditLog, r.URL.Query().Get("run_id")))
+	out.Entries, out.NextCursor, err = listPage(r, auditView, filtered(a.Store.AuditLog, r.URL.Query().Get("run_id")))
 	return out, err
 }
 
@@ -73,7 +73,7 @@ func (a *API) verifyAudit(r *http.Request) (client.AuditVerdict, error) {
 
 // auditChange records an administrative change in the audit log. If err is not nil, the change
 // failed, so it records nothing and returns err.
-func (a *API) changed(r *http.Request, what, name string, err error) error {
+func (a *API) auditChange(r *http.Request, what, name string, err error) error {
 	return a.Store.AuditChange(r.Context(), httpapi.Grant(r).Name, what, name, err)
 }
 
@@ -85,7 +85,7 @@ func (a *API) listUsage(r *http.Request) (out client.UsageList, err error) {
 		}
 	}
 	filter := store.SpendFilter{Agent: query.Get("agent"), Since: run.Day(query.Get("since")), Until: run.Day(query.Get("until"))}
-	out.Usage, out.NextCursor, err = list(r, func(s store.Spend) client.Spend {
+	out.Usage, out.NextCursor, err = listPage(r, func(s store.Spend) client.Spend {
 		return client.Spend{Day: string(s.Day), Agent: s.Agent, Model: client.ModelRef(s.Model), Calls: s.Calls, Usage: client.Usage(s.Usage)}
 	}, filtered(a.Store.Spending, filter))
 	return out, err

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	defaultPage = 50
-	maxPage     = 500
+	defaultPageSize = 50
+	maxPageSize     = 500
 )
 
 // handler is a route's function, with the status, media type and body types that the OpenAPI
@@ -29,18 +29,18 @@ type handler struct {
 }
 
 // jsonOut makes a handler that takes no body and responds with JSON.
-func reply[Out any](status int, f func(*http.Request) (Out, error)) handler {
+func jsonOut[Out any](status int, f func(*http.Request) (Out, error)) handler {
 	return handler{status: status, media: "application/json", out: reflect.TypeFor[Out](), serve: func(w http.ResponseWriter, r *http.Request) error {
 		out, err := f(r)
 		if err != nil {
 			return err
 		}
-		return write(w, status, out)
+		return writeJSON(w, status, out)
 	}}
 }
 
 // jsonIO makes a handler that takes a JSON body and responds with JSON.
-func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
+func jsonIO[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
 	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
 	h.serve = func(w http.ResponseWriter, r *http.Request) error {
 		body, done, err := admission.Body(w, r, run.MaxRequestBytes, errTooLarge)
@@ -57,13 +57,13 @@ func accept[In, Out any](status int, f func(*http.Request, In) (Out, error)) han
 		if err != nil {
 			return err
 		}
-		return write(w, status, out)
+		return writeJSON(w, status, out)
 	}
 	return h
 }
 
 // noContent makes a handler that responds with 204.
-func remove(f func(*http.Request) error) handler {
+func noContent(f func(*http.Request) error) handler {
 	return handler{status: http.StatusNoContent, serve: func(w http.ResponseWriter, r *http.Request) error {
 		err := f(r)
 		if err == nil {
@@ -90,7 +90,7 @@ var errTooLarge = run.Errorf(run.CodeTooLarge,
 
 // writeJSON sends a JSON response. It always returns nil, because a failed write only means that
 // the client has gone.
-func write(w http.ResponseWriter, status int, v any) error {
+func writeJSON(w http.ResponseWriter, status int, v any) error {
 	body := append(run.JSON(v), '\n')
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
@@ -103,17 +103,17 @@ func write(w http.ResponseWriter, status int, v any) error {
 type pageFunc[T any] = func(context.Context, store.Page) ([]T, string, error)
 
 // listPage fetches the page that the request's limit and cursor select, and converts each item with view.
-func list[T, V any](r *http.Request, view func(T) V, fetch pageFunc[T]) (items []V, next string, err error) {
+func listPage[T, V any](r *http.Request, view func(T) V, fetch pageFunc[T]) (items []V, next string, err error) {
 	query := r.URL.Query()
-	page := store.Page{Limit: defaultPage, Cursor: query.Get("cursor")}
+	page := store.Page{Limit: defaultPageSize, Cursor: query.Get("cursor")}
 	if limit := query.Get("limit"); limit != "" {
 		page.Limit, err = strconv.Atoi(limit)
-		if err != nil || page.Limit < 1 || page.Limit > maxPage {
-			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPage)
+		if err != nil || page.Limit < 1 || page.Limit > maxPageSize {
+			return nil, "", run.Errorf(run.CodeInvalid, "limit must be a number from 1 to %d", maxPageSize)
 		}
 	}
 	found, next, err := fetch(r.Context(), page)
-	return views(found, view), next, err
+	return mapSlice(found, view), next, err
 }
 
 // filtered binds a filter to a list method that takes one.
@@ -122,7 +122,7 @@ func filtered[F, T any](fetch func(context.Context, F, store.Page) ([]T, string,
 }
 
 // paginate serves pages of a list that is in memory. The cursor is an index into the list.
-func pagesOf[T any](all []T) pageFunc[T] {
+func paginate[T any](all []T) pageFunc[T] {
 	return func(_ context.Context, p store.Page) ([]T, string, error) {
 		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
 		if err != nil {
@@ -136,7 +136,7 @@ func pagesOf[T any](all []T) pageFunc[T] {
 }
 
 // mapSlice converts each item of a list. It never returns nil, which JSON would encode as null.
-func views[T, V any](items []T, view func(T) V) []V {
+func mapSlice[T, V any](items []T, view func(T) V) []V {
 	out := make([]V, len(items))
 	for i, item := range items {
 		out[i] = view(item)

@@ -80,20 +80,20 @@ func (a *API) openAPI(w http.ResponseWriter, _ *http.Request) error {
 		}
 		doc.Paths[path][strings.ToLower(method)] = rt.describe(doc.Components.Schemas)
 	}
-	return write(w, http.StatusOK, doc)
+	return writeJSON(w, http.StatusOK, doc)
 }
 
 // openAIRoutes lists the routes that package openai serves, so that the document includes them.
 func openAIRoutes() []route {
-	const shapes = " The bodies follow OpenAI's API; docs/openai-api.md lists the differences."
+	const seeGuide = " The bodies follow OpenAI's API; docs/openai-api.md lists the differences."
 	get := raw("application/json", nil)
 	post := get
 	post.in = reflect.TypeFor[json.RawMessage]()
 	return []route{
-		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, with or without streaming." + shapes, post,
+		{"POST /v1/chat/completions", auth.Run, "chatCompletion", "Runs the agent that model names, with or without streaming." + seeGuide, post,
 			[]param{{"X-Reins-Session-Key", "Names a session to continue."}, {"Idempotency-Key", "A repeat returns the same run's answer."}}},
-		{"GET /v1/models", auth.Read, "listAgentsAsModels", "Lists agents as models." + shapes, get, nil},
-		{"GET /v1/models/{model}", auth.Read, "getAgentAsModel", "Returns an agent as a model." + shapes, get, nil},
+		{"GET /v1/models", auth.Read, "listAgentsAsModels", "Lists agents as models." + seeGuide, get, nil},
+		{"GET /v1/models/{model}", auth.Read, "getAgentAsModel", "Returns an agent as a model." + seeGuide, get, nil},
 	}
 }
 
@@ -117,7 +117,7 @@ func (rt route) describe(named schemas) operation {
 		if p.name != strings.ToLower(p.name) {
 			in = "header"
 		}
-		op.Parameters = append(op.Parameters, parameter{Name: p.name, In: in, Description: p.about, Schema: text})
+		op.Parameters = append(op.Parameters, parameter{Name: p.name, In: in, Description: p.description, Schema: text})
 	}
 	if rt.in != nil {
 		op.Body = &body{Description: "JSON.", Required: true, Content: map[string]media{"application/json": {named.of(rt.in)}}}
@@ -126,15 +126,15 @@ func (rt route) describe(named schemas) operation {
 	if rt.media != "" {
 		success.Content = map[string]media{rt.media: {named.of(rt.out)}}
 	}
-	refused := reflect.TypeFor[refusal]()
+	errorType := reflect.TypeFor[refusal]()
 	if rt.scope == agentSecret {
-		refused = reflect.TypeFor[plainRefusal]()
+		errorType = reflect.TypeFor[plainRefusal]()
 	} else if strings.Contains(rt.pattern, " /v1/") {
-		refused = nil
+		errorType = nil
 	}
 	op.Responses = map[string]body{
 		strconv.Itoa(rt.status): success,
-		"default":               {Description: "An error.", Content: map[string]media{"application/json": {named.of(refused)}}},
+		"default":               {Description: "An error.", Content: map[string]media{"application/json": {named.of(errorType)}}},
 	}
 	return op
 }

@@ -56,27 +56,27 @@ func (a *API) Handler() http.Handler {
 	for _, rt := range a.routes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
 		if rt.scope == agentSecret { // the handler rejects other methods itself, in the agents' error format
-			mux.Handle(path, a.edge(rt.scope, rt.serve))
+			mux.Handle(path, a.wrap(rt.scope, rt.serve))
 			continue
 		}
-		mux.Handle(rt.pattern, a.edge(rt.scope, rt.serve))
+		mux.Handle(rt.pattern, a.wrap(rt.scope, rt.serve))
 		methods[path] = append(methods[path], method)
 	}
 	for path, allowed := range methods {
-		mux.Handle(path, a.edge(anyToken, func(w http.ResponseWriter, _ *http.Request) error {
+		mux.Handle(path, a.wrap(anyToken, func(w http.ResponseWriter, _ *http.Request) error {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
 			e := client.Error{Code: string(run.CodeInvalid), Message: "use " + strings.Join(allowed, " or ")}
-			return write(w, http.StatusMethodNotAllowed, refusal{e})
+			return writeJSON(w, http.StatusMethodNotAllowed, refusal{e})
 		}))
 	}
-	mux.Handle("/", a.edge(public, func(http.ResponseWriter, *http.Request) error {
+	mux.Handle("/", a.wrap(public, func(http.ResponseWriter, *http.Request) error {
 		return run.Errorf(run.CodeNotFound, "there is no such route: GET /api/openapi.json lists them")
 	}))
 	return mux
 }
 
 // wrap authorizes the request, calls serve, and turns an error into a JSON response.
-func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Request) error) http.Handler {
+func (a *API) wrap(scope auth.Scope, serve func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -86,8 +86,8 @@ func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 			ctx, err = httpapi.Authorize(a.Auth, r, scope)
 		}
 		// URL.Query silently drops a malformed parameter, which would turn a filter off.
-		if _, bad := url.ParseQuery(r.URL.RawQuery); err == nil && bad != nil {
-			err = run.Errorf(run.CodeInvalid, "the query is not URL-encoded: %v", bad)
+		if _, queryErr := url.ParseQuery(r.URL.RawQuery); err == nil && queryErr != nil {
+			err = run.Errorf(run.CodeInvalid, "the query is not URL-encoded: %v", queryErr)
 		}
 		if err == nil {
 			err = serve(w, r.WithContext(ctx))
@@ -102,7 +102,7 @@ func (a *API) edge(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 		} else {
 			httpapi.SetErrorHeaders(w.Header(), status)
 		}
-		_ = write(w, status, refusal{*errorView(e)})
+		_ = writeJSON(w, status, refusal{*errorView(e)})
 	})
 }
 

@@ -20,7 +20,7 @@ type Runners interface {
 
 func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 	all, err := a.Store.Runners(r.Context())
-	return client.RunnerList{Runners: views(all, func(runner store.Runner) client.Runner {
+	return client.RunnerList{Runners: mapSlice(all, func(runner store.Runner) client.Runner {
 		view := client.Runner{
 			Name: runner.Name, State: "away", Version: runner.Info.Version, Platform: runner.Info.Platform, Share: runner.Info.Share,
 			Offers: runner.Info.Agents, CreatedAt: runner.CreatedAt.UTC(), SeenAt: runner.SeenAt.UTC(),
@@ -44,9 +44,9 @@ func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 
 func (a *API) addRunner(r *http.Request, in client.RunnerRequest) (client.Invitation, error) {
 	token, err := a.Runners.Add(r.Context(), in.Name)
-	return client.Invitation{Name: in.Name, Token: token}, a.changed(r, "runner_added", in.Name, err)
+	return client.Invitation{Name: in.Name, Token: token}, a.auditChange(r, "runner_added", in.Name, err)
 }
 
 func (a *API) removeRunner(r *http.Request) error {
-	return a.changed(r, "runner_removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
+	return a.auditChange(r, "runner_removed", r.PathValue("name"), a.Runners.Remove(r.Context(), r.PathValue("name")))
 }

@@ -19,12 +19,12 @@ const maxWait = 10 * time.Minute
 
 func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, error) {
 	req := engine.Request{
-		Identity: identity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message,
+		Identity: requestIdentity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message,
 		Attachments: uploads(in.Attachments),
 		Options:     run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
 		Channel:     in.Channel, Wish: session.RouteRequest{To: in.To, Deliver: in.Deliver},
 	}
-	if err := a.verifiable(r, req.Options); err != nil {
+	if err := a.checkVerification(r, req.Options); err != nil {
 		return client.Run{}, err
 	}
 	accepted, _, err := a.Engine.Submit(r.Context(), req)
@@ -34,7 +34,7 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 // requestIdentity returns the request's idempotency key and a digest of its body. The digest is
 // stored, so any new field in a request type must be omitempty, or a repeat after an upgrade would
 // no longer match.
-func identity(r *http.Request, body any) store.Identity {
+func requestIdentity(r *http.Request, body any) store.Identity {
 	id := store.Identity{Source: run.SourceREST, Key: r.Header.Get("Idempotency-Key")}
 	if id.Key != "" {
 		digest := sha256.Sum256(run.JSON(body))
@@ -44,7 +44,7 @@ func identity(r *http.Request, body any) store.Identity {
 }
 
 func uploads(files []client.Attachment) []run.Upload {
-	return views(files, func(f client.Attachment) run.Upload {
+	return mapSlice(files, func(f client.Attachment) run.Upload {
 		return run.Upload{Name: f.Name, MIME: f.MIME, Base64: f.DataBase64}
 	})
 }
@@ -54,7 +54,7 @@ func fileView(f run.FileInfo) client.File { return client.File(f) }
 func (a *API) listRuns(r *http.Request) (out client.RunList, err error) {
 	query := r.URL.Query()
 	filter := store.RunFilter{Agent: query.Get("agent"), State: run.State(query.Get("state")), SessionKey: query.Get("session_key")}
-	out.Runs, out.NextCursor, err = list(r, runView, filtered(a.Engine.Runs, filter))
+	out.Runs, out.NextCursor, err = listPage(r, runView, filtered(a.Engine.Runs, filter))
 	return out, err
 }
 
@@ -85,7 +85,7 @@ func runView(r run.Run) client.Run {
 	view := client.Run{
 		ID: r.ID, Agent: r.Agent, SessionKey: r.SessionKey, SessionID: r.SessionID, State: client.State(r.State), Runner: r.Runner,
 		ScheduleID: r.Options.Schedule, Message: r.Message, Output: r.Output, Error: errorView(r.Error), Result: r.Result,
-		Attachments: views(r.Attachments, fileView), Files: views(r.Files, fileView),
+		Attachments: mapSlice(r.Attachments, fileView), Files: mapSlice(r.Files, fileView),
 		From: client.Sender{ID: r.From.ID, Name: r.From.Name, Owner: r.From.Owner, NoTools: r.From.NoTools, InGroup: r.From.InGroup},
 		Route: client.Route{
 			Channel: string(r.Route.Channel), To: r.Route.To, Account: r.Route.Account, Thread: r.Route.Thread,

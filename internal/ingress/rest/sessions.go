@@ -11,7 +11,7 @@ import (
 func (a *API) listSessions(r *http.Request) (out client.SessionList, err error) {
 	query := r.URL.Query()
 	filter := store.SessionFilter{Agent: query.Get("agent"), Search: query.Get("search"), Named: query.Get("named") == "true"}
-	out.Sessions, out.NextCursor, err = list(r, sessionView, filtered(a.Engine.Sessions, filter))
+	out.Sessions, out.NextCursor, err = listPage(r, sessionView, filtered(a.Engine.Sessions, filter))
 	return out, err
 }
 
@@ -25,24 +25,24 @@ func (a *API) listMessages(r *http.Request) (out client.MessageList, err error) 
 	if err != nil {
 		return out, err
 	}
-	out.Messages, out.NextCursor, err = list(r, messageView, filtered(a.Engine.Messages, s))
+	out.Messages, out.NextCursor, err = listPage(r, messageView, filtered(a.Engine.Messages, s))
 	return out, err
 }
 
 func (a *API) updateSession(r *http.Request, p patch[client.SessionSettings]) (client.Session, error) {
 	s, err := a.Engine.UpdateSession(r.Context(), r.PathValue("key"), func(s *run.Session) error {
-		to, err := p.apply(sessionView(*s).SessionSettings)
-		if err == nil && to.Model != "" && to.Model != s.ModelOverride {
-			_, err = a.Models.Find(to.Model)
+		patched, err := p.apply(sessionView(*s).SessionSettings)
+		if err == nil && patched.Model != "" && patched.Model != s.ModelOverride {
+			_, err = a.Models.Find(patched.Model)
 		}
 		if err != nil {
 			return err
 		}
-		s.Label = to.Label
-		s.ModelOverride = to.Model
-		s.Verbose = to.Verbose
-		s.SendPolicy = to.SendPolicy
-		return run.Decode(run.JSON(to.Thinking), &s.Thinking)
+		s.Label = patched.Label
+		s.ModelOverride = patched.Model
+		s.Verbose = patched.Verbose
+		s.SendPolicy = patched.SendPolicy
+		return run.Decode(run.JSON(patched.Thinking), &s.Thinking)
 	})
 	return sessionView(s), err
 }
@@ -78,7 +78,7 @@ func sessionView(s run.Session) client.Session {
 func messageView(m run.Message) client.Message {
 	return client.Message{
 		Seq: m.Seq, RunID: m.RunID, Role: string(m.Role), Error: errorView(m.Error), CreatedAt: m.Time.UTC(),
-		Blocks: views(m.Blocks, func(b run.Block) client.Block {
+		Blocks: mapSlice(m.Blocks, func(b run.Block) client.Block {
 			return client.Block{
 				Type: string(b.Type), Text: b.Text, ID: b.ID, Name: b.Name, Input: b.Input, IsError: b.IsError, File: (*client.File)(b.File),
 			}

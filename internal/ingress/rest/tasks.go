@@ -42,11 +42,11 @@ type plainRefusal struct {
 }
 
 // agentRoute makes the handler of a route that agents call with their own secret.
-func (a *API) hook(route string) handler {
+func (a *API) agentRoute(route string) handler {
 	h := raw("application/json", func(w http.ResponseWriter, r *http.Request) error {
 		if r.Method != http.MethodPost {
 			w.Header().Set("Allow", http.MethodPost)
-			return write(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
+			return writeJSON(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
 		}
 		a.Webhooks.Serve(route)(w, r)
 		return nil
@@ -60,7 +60,7 @@ func (a *API) rotateSecret(r *http.Request) (out client.Secret, err error) {
 	if err == nil {
 		out.Secret, out.ConnectToken, err = a.Webhooks.Rotate(r.Context(), e.ID)
 	}
-	return out, a.changed(r, "secret_rotated", e.ID, err)
+	return out, a.auditChange(r, "secret_rotated", e.ID, err)
 }
 
 type taskAck struct {
@@ -74,7 +74,7 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		return taskAck{}, err
 	}
 	req := engine.Request{
-		Identity: identity(r, []any{e.ID, in}), Agent: e.ID, SessionID: in.SessionID, Message: strings.TrimSpace(in.Task),
+		Identity: requestIdentity(r, []any{e.ID, in}), Agent: e.ID, SessionID: in.SessionID, Message: strings.TrimSpace(in.Task),
 		Attachments: uploads(in.Images), Options: run.Options{ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
 	}
 	if req.Message == "" || len(req.Message) > maxTaskBytes {
@@ -82,10 +82,10 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 	}
 	files, err := run.DecodeUploads(req.Attachments)
 	if err == nil {
-		err = run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo }))
+		err = run.CheckTaskImages(mapSlice(files, func(f run.File) run.FileInfo { return f.FileInfo }))
 	}
 	if err == nil {
-		err = a.verifiable(r, req.Options)
+		err = a.checkVerification(r, req.Options)
 	}
 	if err == nil && e.Capabilities.Callback {
 		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
@@ -94,11 +94,11 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		return taskAck{}, err
 	}
 	accepted, _, err := a.Engine.Submit(r.Context(), req)
-	return taskAck{accepted.ID, history{Run: accepted, agent: e.Agent.Agent}.status()}, err
+	return taskAck{accepted.ID, taskRecord{Run: accepted, agent: e.Agent.Agent}.status()}, err
 }
 
 // findTask returns the run that the path names, if that run belongs to the agent in the path.
-func (a *API) taskOf(r *http.Request) (run.Run, error) {
+func (a *API) findTask(r *http.Request) (run.Run, error) {
 	found, err := a.Engine.Get(r.Context(), r.PathValue("task"))
 	if err == nil && found.Agent != r.PathValue("id") {
 		err = run.Errorf(run.CodeNotFound, "there is no run %.300q", r.PathValue("task"))
@@ -107,31 +107,31 @@ func (a *API) taskOf(r *http.Request) (run.Run, error) {
 }
 
 // loadTask reads the agent, events and callback of a run.
-func (a *API) historyOf(ctx context.Context, r run.Run) (h history, err error) {
+func (a *API) loadTask(ctx context.Context, r run.Run) (rec taskRecord, err error) {
 	e, _ := a.Agents.Get(r.Agent) // a deleted agent's tasks can still be read
-	h = history{Run: r, agent: e.Agent.Agent}
-	h.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents)
+	rec = taskRecord{Run: r, agent: e.Agent.Agent}
+	rec.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents)
 	if err == nil {
-		h.callback, err = a.Store.Callback(ctx, r.ID)
+		rec.callback, err = a.Store.Callback(ctx, r.ID)
 	}
-	return h, err
+	return rec, err
 }
 
 func (a *API) getTask(r *http.Request) (client.Task, error) {
-	found, err := a.taskOf(r)
+	found, err := a.findTask(r)
 	if err != nil {
 		return client.Task{}, err
 	}
-	h, err := a.historyOf(r.Context(), found)
-	task := h.task()
-	if h.agent.Capabilities.Callback && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
+	rec, err := a.loadTask(r.Context(), found)
+	task := rec.task()
+	if rec.agent.Capabilities.Callback && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
 		task.Hint = "A callback was refused with 401 while this task was open. Check that the agent has its current secret."
 	}
 	return task, err
 }
 
 func (a *API) cancelTask(r *http.Request) (client.Task, error) {
-	found, err := a.taskOf(r)
+	found, err := a.findTask(r)
 	if err == nil {
 		_, err = a.Engine.Cancel(r.Context(), found.ID)
 	}
@@ -148,10 +148,10 @@ type taskVerdict struct {
 	Credit *client.Credit `json:"credit"`
 }
 
-func (a *API) judgeTask(r *http.Request, in client.VerdictRequest) (out taskVerdict, err error) {
-	found, err := a.taskOf(r)
+func (a *API) setTaskVerdict(r *http.Request, in client.VerdictRequest) (out taskVerdict, err error) {
+	found, err := a.findTask(r)
 	if err == nil {
-		found, err = a.judge(r, found.ID, in)
+		found, err = a.setVerdict(r, found.ID, in)
 	}
 	out.Credit, _ = scoreView(found.Score)
 	return out, err
@@ -173,18 +173,18 @@ func (a *API) listAgentEvents(r *http.Request) (taskEvents, error) {
 	}
 	limit = min(limit, 200)
 	// Tasks that are queued, or were never delivered, have no events, so several pages may be needed.
-	page := store.Page{Limit: defaultPage}
+	page := store.Page{Limit: defaultPageSize}
 	for searched := 0; len(out.Events) < limit && searched < maxTasksSearched; searched += page.Limit {
 		runs, next, err := a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
 		if err != nil {
 			return out, err
 		}
 		for i := 0; i < len(runs) && len(out.Events) < limit; i++ {
-			h, err := a.historyOf(r.Context(), runs[i])
+			rec, err := a.loadTask(r.Context(), runs[i])
 			if err != nil {
 				return out, err
 			}
-			log := h.log()
+			log := rec.log()
 			slices.Reverse(log)
 			out.Events = append(out.Events, log...)
 		}

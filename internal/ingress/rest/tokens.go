@@ -8,7 +8,7 @@ import (
 )
 
 func (a *API) listTokens(r *http.Request) (out client.TokenList, err error) {
-	out.Tokens, out.NextCursor, err = list(r, tokenView, a.Auth.List)
+	out.Tokens, out.NextCursor, err = listPage(r, tokenView, a.Auth.List)
 	return out, err
 }
 
@@ -16,11 +16,11 @@ func (a *API) createToken(r *http.Request, in client.TokenRequest) (client.Token
 	t, secret, err := a.Auth.Issue(r.Context(), in.Name, in.Scopes)
 	view := tokenView(t)
 	view.Secret = secret
-	return view, a.changed(r, "token_created", t.Name, err)
+	return view, a.auditChange(r, "token_created", t.Name, err)
 }
 
 func (a *API) revokeToken(r *http.Request) error {
-	return a.changed(r, "token_revoked", r.PathValue("name"), a.Auth.Revoke(r.Context(), r.PathValue("name")))
+	return a.auditChange(r, "token_revoked", r.PathValue("name"), a.Auth.Revoke(r.Context(), r.PathValue("name")))
 }
 
 func tokenView(t store.Token) client.Token {

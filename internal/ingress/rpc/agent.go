@@ -29,14 +29,14 @@ type agentParams struct {
 	Instructions string       `json:"extraSystemPrompt"`
 	Timeout      float64      `json:"timeout"` // in seconds
 
-	Deliver      bool   `json:"deliver"`
-	Channel      string `json:"channel"`
-	To           name   `json:"to"`
-	Account      name   `json:"accountId"`
-	Thread       name   `json:"threadId"`
-	ReplyChannel string `json:"replyChannel"`
-	ReplyTo      name   `json:"replyTo"`
-	ReplyAccount name   `json:"replyAccountId"`
+	Deliver      bool           `json:"deliver"`
+	Channel      string         `json:"channel"`
+	To           stringOrNumber `json:"to"`
+	Account      stringOrNumber `json:"accountId"`
+	Thread       stringOrNumber `json:"threadId"`
+	ReplyChannel string         `json:"replyChannel"`
+	ReplyTo      stringOrNumber `json:"replyTo"`
+	ReplyAccount stringOrNumber `json:"replyAccountId"`
 }
 
 type agentAck struct {
@@ -52,7 +52,7 @@ func (r *request) agent(ctx context.Context, p agentParams) (any, error) {
 	req := engine.Request{
 		Agent: p.AgentID, SessionKey: p.SessionKey, SessionID: p.SessionID, Label: p.Label, SpawnedBy: p.SpawnedBy, Message: p.Message,
 		Options: run.Options{
-			Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(span(p.Timeout, time.Second)),
+			Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(clampedDuration(p.Timeout, time.Second)),
 		},
 		Channel: cmp.Or(p.ReplyChannel, p.Channel),
 		Wish: session.RouteRequest{
@@ -72,7 +72,7 @@ func (r *request) agent(ctx context.Context, p agentParams) (any, error) {
 	if strings.TrimSpace(p.SessionKey+p.SessionID) == "" && (p.AgentID != "" || p.To != "") {
 		req.SessionKey = session.Main(cmp.Or(strings.ToLower(strings.TrimSpace(p.AgentID)), session.DefaultAgent)).String()
 	}
-	return nil, r.submit(ctx, p.Key, req, p.Attachments, &answer{final: true, ack: func(r run.Run, _ bool) any {
+	return nil, r.submit(ctx, p.Key, req, p.Attachments, &pendingResponse{final: true, ack: func(r run.Run, _ bool) any {
 		return agentAck{RunID: r.ID, Status: "accepted", AcceptedAt: millis(r.CreatedAt), SessionKey: r.SessionKey, AgentID: r.Agent}
 	}})
 }
@@ -104,18 +104,18 @@ func usageOf(u run.Usage) usage {
 
 // sendFinal sends the final response to an agent request. The response depends only on the stored
 // run, so a request that repeats the idempotency key gets the same response, even after a restart.
-func (c *conn) conclude(a *answer, r run.Run) {
+func (c *conn) sendFinal(a *pendingResponse, r run.Run) {
 	switch {
 	case r.State == run.Cancelled:
-		c.respond(a.id, agentFinal{RunID: r.ID, Status: "timeout", Summary: "aborted", StopReason: stopByRequest}, nil)
+		c.respond(a.requestID, agentFinal{RunID: r.ID, Status: "timeout", Summary: "aborted", StopReason: stopByRequest}, nil)
 	case r.State == run.Failed:
 		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Error.Message}
-		c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
+		c.respond(a.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
 	case r.Route.Unreachable():
 		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Delivery.Error, Result: resultOf(r)}
-		c.respond(a.id, final, &failure{Code: codeUnavailable, Message: final.Summary})
+		c.respond(a.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
 	default:
-		c.respond(a.id, agentFinal{RunID: r.ID, Status: "ok", Summary: "completed", Result: resultOf(r)}, nil)
+		c.respond(a.requestID, agentFinal{RunID: r.ID, Status: "ok", Summary: "completed", Result: resultOf(r)}, nil)
 	}
 }
 
@@ -149,11 +149,11 @@ func (r *request) agentWait(ctx context.Context, p waitParams) (waitResult, erro
 	if p.RunID == "" || len(p.RunID) > run.MaxKeyBytes {
 		return result, run.Errorf(run.CodeInvalid, "runId is required, and is at most %d bytes", run.MaxKeyBytes)
 	}
-	r.yield()
+	r.unblockQueue()
 	// Read the run first, so that a timeout of zero still reports a run that has ended.
 	found, err := r.Engine.Get(ctx, p.RunID)
 	if !found.State.Ended() {
-		ctx, cancel := context.WithTimeout(ctx, span(*cmp.Or(p.Timeout, new(30_000.0)), time.Millisecond))
+		ctx, cancel := context.WithTimeout(ctx, clampedDuration(*cmp.Or(p.Timeout, new(30_000.0)), time.Millisecond))
 		defer cancel()
 		found, err = r.Engine.Wait(ctx, p.RunID)
 		if errors.Is(err, context.DeadlineExceeded) {

@@ -29,7 +29,7 @@ type pendingAction struct {
 	Decisions  []string `json:"allowedDecisions"`
 }
 
-func pendingOf(a run.Approval) object {
+func pendingApproval(a run.Approval) object {
 	decisions := []string{allowOnce, deny}
 	if a.Grantable {
 		decisions = []string{allowOnce, allowAlways, deny}
@@ -48,7 +48,7 @@ func decisionOf(a run.Approval) string {
 	return deny
 }
 
-type settledApproval struct {
+type resolvedApproval struct {
 	ID       string `json:"id"`
 	Decision string `json:"decision"`
 	By       string `json:"resolvedBy,omitempty"`
@@ -57,17 +57,17 @@ type settledApproval struct {
 
 func (c *conn) sendApproval(a run.Approval) {
 	if a.State == run.Pending {
-		c.emit("exec.approval.requested", pendingOf(a))
+		c.emit("exec.approval.requested", pendingApproval(a))
 	} else {
-		c.emit("exec.approval.resolved", settledApproval{a.ID, decisionOf(a), a.DecidedBy, millis(a.DecidedAt)})
+		c.emit("exec.approval.resolved", resolvedApproval{a.ID, decisionOf(a), a.DecidedBy, millis(a.DecidedAt)})
 	}
 }
 
 func (r *request) approvalList(ctx context.Context, _ struct{}) ([]object, error) {
-	found, _, err := r.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, page(0, 1000))
+	found, _, err := r.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, clampedPage(0, 1000))
 	list := []object{}
 	for _, a := range found {
-		list = append(list, pendingOf(a))
+		list = append(list, pendingApproval(a))
 	}
 	return list, err
 }
@@ -86,7 +86,7 @@ func (r *request) approvalResolve(ctx context.Context, p decideParams) (object, 
 	return object{"ok": true}, err
 }
 
-type askParams struct {
+type approvalRequestParams struct {
 	ID      string  `json:"id"`
 	Command string  `json:"command"`
 	Dir     string  `json:"cwd"`
@@ -96,7 +96,7 @@ type askParams struct {
 
 // approvalRequest asks a person to approve a command that the client will run itself, and waits for
 // the decision.
-func (r *request) approvalRequest(ctx context.Context, p askParams) (object, error) {
+func (r *request) approvalRequest(ctx context.Context, p approvalRequestParams) (object, error) {
 	if strings.TrimSpace(p.Command) == "" || len(p.Command)+len(p.Dir) > largeFrame/2 {
 		return nil, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
 	}
@@ -107,11 +107,11 @@ func (r *request) approvalRequest(ctx context.Context, p askParams) (object, err
 	if p.Dir != "" {
 		summary += "\n\nin " + p.Dir
 	}
-	r.yield()
+	r.unblockQueue()
 	a, err := r.Approvals.Ask(ctx, run.Approval{
 		ID: p.ID, Key: run.NewID(), Agent: p.AgentID, SessionKey: r.session, Action: run.ActionRunShell, Tool: r.method,
 		Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(summary))), Summary: summary,
-		ExpiresAt: run.Now().Add(cmp.Or(span(p.Timeout, time.Millisecond), 2*time.Minute)),
+		ExpiresAt: run.Now().Add(cmp.Or(clampedDuration(p.Timeout, time.Millisecond), 2*time.Minute)),
 	}, nil)
 	return object{"id": a.ID, "decision": decisionOf(a), "createdAtMs": millis(a.CreatedAt), "expiresAtMs": millis(a.ExpiresAt)}, err
 }

@@ -15,14 +15,14 @@ import (
 const defaultAccount = "default"
 
 type messageParams struct {
-	Key       string   `json:"idempotencyKey"`
-	Channel   string   `json:"channel"`
-	Provider  string   `json:"provider"` // the older name for channel
-	To        name     `json:"to"`
-	Thread    name     `json:"threadId"`
-	Message   string   `json:"message"`
-	MediaURL  string   `json:"mediaUrl"`
-	MediaURLs []string `json:"mediaUrls"`
+	Key       string         `json:"idempotencyKey"`
+	Channel   string         `json:"channel"`
+	Provider  string         `json:"provider"` // the older name for channel
+	To        stringOrNumber `json:"to"`
+	Thread    stringOrNumber `json:"threadId"`
+	Message   string         `json:"message"`
+	MediaURL  string         `json:"mediaUrl"`
+	MediaURLs []string       `json:"mediaUrls"`
 }
 
 type messageResult struct {
@@ -41,14 +41,14 @@ func (r *request) send(ctx context.Context, p messageParams) (messageResult, err
 	if p.MediaURL != "" && !slices.Contains(p.MediaURLs, p.MediaURL) {
 		p.MediaURLs = append([]string{p.MediaURL}, p.MediaURLs...)
 	}
-	letter, err := r.Channels.Send(ctx, hub.Request{
+	sent, err := r.Channels.Send(ctx, hub.Request{
 		Source: run.SourceRPC, Key: p.Key, Channel: cmp.Or(p.Channel, p.Provider),
 		To: string(p.To), Thread: string(p.Thread), Text: p.Message, URLs: p.MediaURLs,
 	})
-	if letter.State == session.DeliveryFailed {
-		err = run.Errorf(run.CodeUndelivered, "%s", letter.Error)
+	if sent.State == session.DeliveryFailed {
+		err = run.Errorf(run.CodeUndelivered, "%s", sent.Error)
 	}
-	return messageResult{RunID: p.Key, MessageID: cmp.Or(letter.MessageID, letter.ID), Channel: letter.Channel, State: letter.State}, err
+	return messageResult{RunID: p.Key, MessageID: cmp.Or(sent.MessageID, sent.ID), Channel: sent.Channel, State: sent.State}, err
 }
 
 type channelAccount struct {

@@ -15,7 +15,7 @@ import (
 	"reins/internal/core/store"
 )
 
-type sendParams struct {
+type chatSendParams struct {
 	SessionKey  string       `json:"sessionKey"`
 	AgentID     string       `json:"agentId"`
 	Message     string       `json:"message"`
@@ -26,12 +26,12 @@ type sendParams struct {
 	Timeout     float64      `json:"timeoutMs"`
 }
 
-type sendAck struct {
+type chatSendAck struct {
 	RunID  string `json:"runId"`
 	Status string `json:"status"`
 }
 
-func (r *request) chatSend(ctx context.Context, p sendParams) (any, error) {
+func (r *request) chatSend(ctx context.Context, p chatSendParams) (any, error) {
 	if strings.EqualFold(strings.TrimSpace(p.Message), "/stop") {
 		return r.chatAbort(ctx, abortParams{})
 	}
@@ -40,18 +40,18 @@ func (r *request) chatSend(ctx context.Context, p sendParams) (any, error) {
 	}
 	req := engine.Request{
 		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Wish: session.RouteRequest{Deliver: p.Deliver},
-		Options: run.Options{Thinking: p.Thinking, Timeout: run.Duration(span(p.Timeout, time.Millisecond))},
+		Options: run.Options{Thinking: p.Thinking, Timeout: run.Duration(clampedDuration(p.Timeout, time.Millisecond))},
 	}
-	return nil, r.submit(ctx, p.Key, req, p.Attachments, &answer{ack: func(r run.Run, fresh bool) any {
+	return nil, r.submit(ctx, p.Key, req, p.Attachments, &pendingResponse{ack: func(r run.Run, created bool) any {
 		switch {
-		case fresh:
-			return sendAck{r.ID, "started"}
+		case created:
+			return chatSendAck{r.ID, "started"}
 		case !r.State.Ended():
-			return sendAck{r.ID, "in_flight"}
+			return chatSendAck{r.ID, "in_flight"}
 		case r.State == run.Succeeded:
-			return sendAck{r.ID, "ok"}
+			return chatSendAck{r.ID, "ok"}
 		}
-		return sendAck{r.ID, "error"}
+		return chatSendAck{r.ID, "error"}
 	}})
 }
 
@@ -105,7 +105,7 @@ func (r *request) chatHistory(ctx context.Context, p historyParams) (history, er
 	} else if err != nil {
 		return h, err
 	}
-	messages, next, err := r.Engine.Messages(ctx, s, page(p.Limit, 200))
+	messages, next, err := r.Engine.Messages(ctx, s, clampedPage(p.Limit, 200))
 	h.SessionID = s.ID
 	h.Thinking = cmp.Or(s.Thinking, h.Thinking)
 	h.HasMore = next != ""
@@ -119,29 +119,29 @@ func (r *request) chatHistory(ctx context.Context, p historyParams) (history, er
 
 // clampedPage returns a first page of the size that a client asked for, at most 1000. A limit under
 // 1 means the default.
-func page(limit, otherwise int) store.Page {
-	return store.Page{Limit: min(cmp.Or(max(limit, 0), otherwise), 1000)}
+func clampedPage(limit, fallback int) store.Page {
+	return store.Page{Limit: min(cmp.Or(max(limit, 0), fallback), 1000)}
 }
 
 // message is a transcript entry in the protocol's shape.
 type message struct {
-	Role       string   `json:"role"`
-	Content    []block  `json:"content"`
-	Time       int64    `json:"timestamp"`
-	Provider   string   `json:"provider,omitempty"`
-	Model      string   `json:"model,omitempty"`
-	Usage      usage    `json:"usage,omitzero"`
-	StopReason string   `json:"stopReason,omitempty"`
-	Error      string   `json:"errorMessage,omitempty"`
-	CallID     string   `json:"toolCallId,omitempty"`
-	ToolName   string   `json:"toolName,omitempty"`
-	IsError    bool     `json:"isError,omitempty"`
-	Identity   identity `json:"__openclaw,omitzero"`
+	Role       string          `json:"role"`
+	Content    []block         `json:"content"`
+	Time       int64           `json:"timestamp"`
+	Provider   string          `json:"provider,omitempty"`
+	Model      string          `json:"model,omitempty"`
+	Usage      usage           `json:"usage,omitzero"`
+	StopReason string          `json:"stopReason,omitempty"`
+	Error      string          `json:"errorMessage,omitempty"`
+	CallID     string          `json:"toolCallId,omitempty"`
+	ToolName   string          `json:"toolName,omitempty"`
+	IsError    bool            `json:"isError,omitempty"`
+	Identity   messageIdentity `json:"__openclaw,omitzero"`
 }
 
 // messageIdentity lets OpenClaw's TUI match history entries with the messages that it has already
 // shown.
-type identity struct {
+type messageIdentity struct {
 	ID    string `json:"id"`
 	Seq   int64  `json:"seq"`
 	RunID string `json:"runId,omitempty"`
@@ -166,7 +166,7 @@ var stopReasons = map[run.Stop]string{
 func messageOf(m run.Message) message {
 	out := message{
 		Role: string(m.Role), Content: []block{}, Time: millis(m.Time), Provider: m.Model.Provider, Model: m.Model.Name,
-		Usage: usageOf(m.Usage), StopReason: stopReasons[m.Stop], Identity: identity{strconv.FormatInt(m.Seq, 10), m.Seq, m.RunID},
+		Usage: usageOf(m.Usage), StopReason: stopReasons[m.Stop], Identity: messageIdentity{strconv.FormatInt(m.Seq, 10), m.Seq, m.RunID},
 	}
 	if m.Error != nil {
 		out.Error = m.Error.Message

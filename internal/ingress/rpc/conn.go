@@ -28,7 +28,7 @@ const (
 	largeFrame = 64 << 10
 )
 
-var errAnswered = errors.New("the method answers by itself")
+var errResponseHandled = errors.New("the method answers by itself")
 
 // conn is one client's connection.
 type conn struct {
@@ -41,19 +41,19 @@ type conn struct {
 	toolEvents bool
 	tui        bool // the client is OpenClaw's TUI
 
-	writing sync.Mutex
+	writeMu sync.Mutex
 	seq     int64
 
 	mu       sync.Mutex
 	inFlight int
-	lanes    map[string]*request  // the latest request in each queue, by queue key
-	owed     map[string][]*answer // the responses that are still to be sent, by run id
+	queues   map[string]*request           // the latest request in each queue, by queue key
+	pending  map[string][]*pendingResponse // the responses that are still to be sent, by run id
 }
 
 var knownMethods = sync.OnceValue(methods)
 
 func newConn(s *Server, ws *websocket.Conn) *conn {
-	return &conn{Server: s, ws: ws, lanes: map[string]*request{}, owed: map[string][]*answer{}}
+	return &conn{Server: s, ws: ws, queues: map[string]*request{}, pending: map[string][]*pendingResponse{}}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -96,16 +96,16 @@ func (c *conn) serve(ctx context.Context) {
 		}
 		frame, err := parseRequest(data)
 		r := &request{conn: c, id: frame.ID, method: frame.Method, params: frame.Params, done: make(chan struct{})}
-		var ahead *request
+		var previous *request
 		if err == nil {
-			ahead, err = c.admit(r)
+			previous, err = c.enqueue(r)
 		}
 		if err != nil {
 			done()
-			c.respond(r.id, nil, failureOf(r.method, err))
+			c.respond(r.id, nil, toProtocolError(r.method, err))
 			continue
 		}
-		tasks.Go(func() { r.run(ctx, ahead) })
+		tasks.Go(func() { r.run(ctx, previous) })
 		if len(data) > largeFrame {
 			<-r.done
 		}
@@ -134,15 +134,15 @@ type request struct {
 	// session is the canonical key of the session that the params name, or "".
 	session string
 	// queueKey is shared by requests that must take effect in order. It is "" for a request with no session.
-	lane string
+	queueKey string
 	// done is closed when the request has taken effect, which may be long before it responds.
-	done     chan struct{}
-	yielding sync.Once
+	done        chan struct{}
+	unblockOnce sync.Once
 }
 
 // enqueue validates a request and counts it as in flight. It returns the earlier request for the
 // same session, if any, which must take effect first.
-func (c *conn) admit(r *request) (ahead *request, err error) {
+func (c *conn) enqueue(r *request) (previous *request, err error) {
 	m, known := knownMethods()[r.method]
 	switch {
 	case r.method == "connect":
@@ -152,7 +152,7 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 	case !c.grant.Allows(m.scope):
 		return nil, c.missingScope(m.scope)
 	}
-	if err := r.locate(); err != nil {
+	if err := r.resolveSession(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -161,16 +161,16 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 		return nil, run.Errorf(run.CodeQueueFull, "this connection is at its limit of %d requests in flight: wait for some answers", maxInFlight)
 	}
 	c.inFlight++
-	if r.lane != "" {
-		ahead = c.lanes[r.lane]
-		c.lanes[r.lane] = r
+	if r.queueKey != "" {
+		previous = c.queues[r.queueKey]
+		c.queues[r.queueKey] = r
 	}
-	return ahead, nil
+	return previous, nil
 }
 
 // resolveSession sets the request's session and queue key from its params, so that every method
 // interprets sessionKey and agentId in the same way.
-func (r *request) locate() error {
+func (r *request) resolveSession() error {
 	param := func(name string) gjson.Result { return gjson.GetBytes(r.params, name) }
 	raw := strings.TrimSpace(cmp.Or(param("sessionKey").Str, param("key").Str))
 	agent := param("agentId").Str
@@ -179,30 +179,30 @@ func (r *request) locate() error {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	case raw != "":
 		r.session = key.String()
-		r.lane = r.session
+		r.queueKey = r.session
 	case param("sessionId").Str != "":
-		r.lane = "id:" + param("sessionId").Str
+		r.queueKey = "id:" + param("sessionId").Str
 	case err == nil && (agent != "" || param("to").String() != ""): // the agent's main session
-		r.lane = key.String()
+		r.queueKey = key.String()
 	}
 	return nil
 }
 
-func (r *request) run(ctx context.Context, ahead *request) {
-	if ahead != nil {
-		<-ahead.done
+func (r *request) run(ctx context.Context, previous *request) {
+	if previous != nil {
+		<-previous.done
 	}
 	payload, err := knownMethods()[r.method].serve(ctx, r)
-	r.yield()
+	r.unblockQueue()
 	r.mu.Lock()
 	r.inFlight--
 	r.mu.Unlock()
 	switch {
 	case err == nil:
 		r.respond(r.id, payload, nil)
-	case errors.Is(err, errAnswered) || ctx.Err() != nil:
+	case errors.Is(err, errResponseHandled) || ctx.Err() != nil:
 	default:
-		f := failureOf(r.method, err)
+		f := toProtocolError(r.method, err)
 		if code := run.CodeOf(err); f.Code == codeUnavailable && (code == run.CodeInternal || code == run.CodeStorage) {
 			r.Log.Error("a request failed", "method", r.method, "err", err)
 		}
@@ -212,12 +212,12 @@ func (r *request) run(ctx context.Context, ahead *request) {
 
 // unblockQueue lets later requests for the same session proceed. A method calls it before a long
 // wait.
-func (r *request) yield() {
-	r.yielding.Do(func() {
+func (r *request) unblockQueue() {
+	r.unblockOnce.Do(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.lanes[r.lane] == r {
-			delete(r.lanes, r.lane)
+		if r.queues[r.queueKey] == r {
+			delete(r.queues, r.queueKey)
 		}
 		close(r.done)
 	})
@@ -232,7 +232,7 @@ func (r *request) decode(into any) error {
 	return run.Decode(params, into)
 }
 
-func (c *conn) respond(id string, payload any, f *failure) {
+func (c *conn) respond(id string, payload any, f *protocolError) {
 	c.write(run.JSON(responseFrame{Type: "res", ID: id, OK: f == nil, Payload: payload, Error: f}))
 }
 
@@ -247,8 +247,8 @@ func (c *conn) emit(event string, payload any) {
 // write sends a frame. A failure closes the connection, which ends the read loop.
 func (c *conn) write(frame []byte) {
 	defer admission.Sending(cap(frame), c.drop)()
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	if c.ws.Write(ctx, websocket.MessageText, frame) != nil {

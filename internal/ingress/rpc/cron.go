@@ -63,23 +63,23 @@ func (r *request) cronRemove(ctx context.Context, p jobRef) (object, error) {
 }
 
 // pageParams selects part of a list. With no limit, it selects everything after the offset.
-type slice struct {
+type pageParams struct {
 	Offset int `json:"offset"`
 	Limit  int `json:"limit"`
 }
 
-type sliced struct {
-	slice
+type pageInfo struct {
+	pageParams
 	Total      int  `json:"total"`
 	HasMore    bool `json:"hasMore"`
 	NextOffset *int `json:"nextOffset"`
 }
 
-func cut[T any](all []T, s slice) ([]T, sliced) {
+func paginate[T any](all []T, s pageParams) ([]T, pageInfo) {
 	s.Offset = min(max(s.Offset, 0), len(all))
 	rest := all[s.Offset:]
 	s.Limit = cmp.Or(max(s.Limit, 0), len(rest), 1)
-	out := sliced{slice: s, Total: len(all), HasMore: s.Limit < len(rest)}
+	out := pageInfo{pageParams: s, Total: len(all), HasMore: s.Limit < len(rest)}
 	if out.HasMore {
 		rest = rest[:s.Limit]
 		out.NextOffset = new(s.Offset + s.Limit)
@@ -88,7 +88,7 @@ func cut[T any](all []T, s slice) ([]T, sliced) {
 }
 
 type jobFilter struct {
-	slice
+	pageParams
 	IncludeDisabled bool   `json:"includeDisabled"`
 	AgentID         string `json:"agentId"`
 	Query           string `json:"query"`
@@ -96,7 +96,7 @@ type jobFilter struct {
 
 type jobList struct {
 	Jobs []cron.Job `json:"jobs"`
-	sliced
+	pageInfo
 	// Revision changes when the set of jobs changes, which tells a paging client to start again.
 	Revision string `json:"snapshotRevision"`
 }
@@ -111,7 +111,7 @@ func (r *request) cronList(ctx context.Context, p jobFilter) (list jobList, err 
 			ids.Write([]byte(s.ID + " "))
 		}
 	}
-	list.Jobs, list.sliced = cut(jobs, p.slice)
+	list.Jobs, list.pageInfo = paginate(jobs, p.pageParams)
 	list.Revision = fmt.Sprintf("%.8x", ids.Sum(nil))
 	return list, err
 }
@@ -146,7 +146,7 @@ func (r *request) cronRun(ctx context.Context, p fireParams) (object, error) {
 	if err != nil || r.protocol > 3 {
 		return object{"ok": true, "enqueued": true, "runId": firing.ID}, err
 	}
-	r.yield()
+	r.unblockQueue()
 	_, err = r.Engine.Wait(ctx, firing.ID)
 	return object{"ok": true, "ran": true, "runId": firing.ID}, err
 }
@@ -197,14 +197,14 @@ func jobEntryOf(action store.ScheduleAction, id string, next time.Time, r *run.R
 
 type historyFilter struct {
 	jobRef
-	slice
+	pageParams
 	RunID  string `json:"runId"`
 	Status string `json:"status"`
 }
 
 type jobHistory struct {
 	Entries []jobEntry `json:"entries"`
-	sliced
+	pageInfo
 }
 
 // cronRuns lists a job's ended runs: newest first for OpenClaw, and oldest first for Clawdbot.
@@ -223,7 +223,7 @@ func (r *request) cronRuns(ctx context.Context, p historyFilter) (history jobHis
 			entries = append(entries, jobEntryOf(store.ScheduleFinished, p.id(), time.Time{}, &firing))
 		}
 	}
-	history.Entries, history.sliced = cut(entries, p.slice)
+	history.Entries, history.pageInfo = paginate(entries, p.pageParams)
 	if r.protocol <= 3 {
 		slices.Reverse(history.Entries)
 	}

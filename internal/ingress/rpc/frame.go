@@ -20,11 +20,11 @@ type (
 		Params json.RawMessage `json:"params"`
 	}
 	responseFrame struct {
-		Type    string   `json:"type"`
-		ID      string   `json:"id"`
-		OK      bool     `json:"ok"`
-		Payload any      `json:"payload,omitempty"`
-		Error   *failure `json:"error,omitempty"`
+		Type    string         `json:"type"`
+		ID      string         `json:"id"`
+		OK      bool           `json:"ok"`
+		Payload any            `json:"payload,omitempty"`
+		Error   *protocolError `json:"error,omitempty"`
 	}
 	eventFrame struct {
 		Type    string `json:"type"`
@@ -45,27 +45,29 @@ const (
 )
 
 // protocolError is an error in the protocol's format.
-type failure struct {
-	Code      string  `json:"code"`
-	Message   string  `json:"message"`
-	Details   details `json:"details,omitzero"`
-	Retryable bool    `json:"retryable,omitempty"`
+type protocolError struct {
+	Code      string       `json:"code"`
+	Message   string       `json:"message"`
+	Details   errorDetails `json:"details,omitzero"`
+	Retryable bool         `json:"retryable,omitempty"`
 }
 
-type details struct {
+type errorDetails struct {
 	Code             string   `json:"code,omitempty"`
 	ExpectedProtocol int      `json:"expectedProtocol,omitempty"`
 	MissingScope     string   `json:"missingScope,omitempty"`
 	RequiredScopes   []string `json:"requiredScopes,omitempty"`
 }
 
-func (f *failure) Error() string { return f.Message }
+func (f *protocolError) Error() string { return f.Message }
 
-func invalid(message string) *failure { return &failure{Code: codeInvalid, Message: message} }
+func invalid(message string) *protocolError {
+	return &protocolError{Code: codeInvalid, Message: message}
+}
 
 // toProtocolError converts a method's error to the protocol's format.
-func failureOf(method string, err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
+func toProtocolError(method string, err error) *protocolError {
+	if f, ok := errors.AsType[*protocolError](err); ok {
 		return f
 	}
 	switch e := run.Public(err); e.Code {
@@ -74,9 +76,9 @@ func failureOf(method string, err error) *failure {
 	case run.CodeNotFound, run.CodeConflict:
 		return invalid(e.Message)
 	case run.CodeQueueFull, run.CodeUnavailable, run.CodeStorage:
-		return &failure{Code: codeUnavailable, Message: e.Message, Retryable: true}
+		return &protocolError{Code: codeUnavailable, Message: e.Message, Retryable: true}
 	default:
-		return &failure{Code: codeUnavailable, Message: e.Message}
+		return &protocolError{Code: codeUnavailable, Message: e.Message}
 	}
 }
 
@@ -88,14 +90,14 @@ func parseRequest(data []byte) (requestFrame, error) {
 	if err != nil {
 		f.ID = gjson.GetBytes(data, "id").Str
 	}
-	named := f.ID != "" && len(f.ID) <= run.MaxKeyBytes
-	if !named {
+	hasID := f.ID != "" && len(f.ID) <= run.MaxKeyBytes
+	if !hasID {
 		f.ID = "invalid"
 	}
 	switch {
 	case err != nil:
 		return f, invalid("invalid request frame: " + err.Error())
-	case f.Type != "req" || f.Method == "" || !named:
+	case f.Type != "req" || f.Method == "" || !hasID:
 		return f, invalid(`invalid request frame: it needs type "req", a method, and an id of 1 to 256 bytes`)
 	}
 	return f, nil
@@ -110,19 +112,19 @@ func millis(t time.Time) int64 {
 }
 
 // stringOrNumber is an id that clients send as a string or a number.
-type name string
+type stringOrNumber string
 
-func (n *name) UnmarshalJSON(data []byte) error {
+func (n *stringOrNumber) UnmarshalJSON(data []byte) error {
 	v := gjson.ParseBytes(data)
 	if v.IsObject() || v.IsArray() {
 		return errors.New("an id must be text or a number")
 	}
-	*n = name(v.String())
+	*n = stringOrNumber(v.String())
 	return nil
 }
 
 // clampedDuration converts a client's count of units to a duration between zero and one year.
-func span(count float64, unit time.Duration) time.Duration {
+func clampedDuration(count float64, unit time.Duration) time.Duration {
 	const longest = 365 * 24 * time.Hour
 	return time.Duration(min(max(count, 0)*float64(unit), float64(longest)))
 }

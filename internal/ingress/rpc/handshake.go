@@ -31,11 +31,11 @@ func scopeName(s auth.Scope) string {
 	return "operator." + map[auth.Scope]string{auth.Read: "read", auth.Run: "write", auth.Approve: "approvals", auth.Admin: "admin"}[s]
 }
 
-func (c *conn) missingScope(s auth.Scope) *failure {
+func (c *conn) missingScope(s auth.Scope) *protocolError {
 	f := invalid("missing scope: " + scopeName(s))
 	if c.protocol >= 4 {
 		f.Code = codeForbidden
-		f.Details = details{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
+		f.Details = errorDetails{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
 	}
 	return f
 }
@@ -60,8 +60,8 @@ type connectParams struct {
 func (c *conn) handshake(ctx context.Context) (admitted context.Context, id string, ok bool) {
 	defer admission.TrackUnauthenticated(c.drop)()
 	c.ws.SetReadLimit(maxConnectBytes)
-	late := time.AfterFunc(connectTimeout, func() { c.close(websocket.StatusNormalClosure, "no connect request came") })
-	defer late.Stop()
+	timeout := time.AfterFunc(connectTimeout, func() { c.close(websocket.StatusNormalClosure, "no connect request came") })
+	defer timeout.Stop()
 	// Clients expect a nonce to sign with their device key. Reins ignores the signature.
 	c.write(run.JSON(eventFrame{Type: "event", Event: "connect.challenge", Payload: object{"nonce": rand.Text(), "ts": millis(time.Now())}}))
 	_, data, err := c.ws.Read(ctx)
@@ -73,7 +73,7 @@ func (c *conn) handshake(ctx context.Context) (admitted context.Context, id stri
 		admitted, err = c.connect(ctx, frame)
 	}
 	if err != nil {
-		f := failureOf("connect", err)
+		f := toProtocolError("connect", err)
 		code := websocket.StatusPolicyViolation
 		if f.Details.ExpectedProtocol != 0 {
 			code = websocket.StatusProtocolError
@@ -99,7 +99,7 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	c.protocol = min(p.MaxProtocol, newestProtocol)
 	if c.protocol < max(p.MinProtocol, oldestProtocol) {
 		const message = "protocol mismatch: this gateway speaks 3 and 4"
-		return nil, &failure{Code: codeInvalid, Message: message, Details: details{ExpectedProtocol: newestProtocol}}
+		return nil, &protocolError{Code: codeInvalid, Message: message, Details: errorDetails{ExpectedProtocol: newestProtocol}}
 	}
 	if cmp.Or(p.Role, "operator") != "operator" {
 		return nil, invalid("invalid connect params: only the role operator is supported")
@@ -107,7 +107,7 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	ctx, grant, err := c.Auth.Admit(ctx, cmp.Or(p.Auth.Token, p.Auth.Password))
 	if errors.Is(err, auth.ErrUnauthorized) {
 		message := "unauthorized: gateway token mismatch (" + err.Error() + ")"
-		err = &failure{Code: codeInvalid, Message: message, Details: details{Code: "AUTH_TOKEN_MISMATCH"}}
+		err = &protocolError{Code: codeInvalid, Message: message, Details: errorDetails{Code: "AUTH_TOKEN_MISMATCH"}}
 	}
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func (c *conn) hello() object {
 			"events":  []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"},
 		},
 		"snapshot": object{
-			"presence":     none{},
+			"presence":     emptyList{},
 			"health":       object{},
 			"stateVersion": object{"presence": 0, "health": 0},
 			"uptimeMs":     time.Since(c.Started).Milliseconds(),

@@ -23,7 +23,7 @@ const (
 )
 
 // runStream records how much of one run a connection has been sent.
-type track struct {
+type runStream struct {
 	run *run.Run
 	seq int64
 	// live is the unfinished message. Its first sent bytes have gone to the client, most recently
@@ -33,12 +33,12 @@ type track struct {
 	sentAt time.Time
 }
 
-func (t *track) behind() bool { return t.sent < len(t.live.Text) }
+func (t *runStream) hasUnsentText() bool { return t.sent < len(t.live.Text) }
 
 // relay sends events to the client until the connection closes, its token is revoked or the engine
 // stops.
 func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan *run.Approval, schedules <-chan cron.Event) {
-	tracks := map[string]*track{}
+	streams := map[string]*runStream{}
 	ticks := time.NewTicker(tickInterval)
 	defer ticks.Stop()
 	var catchUp <-chan time.Time // set while some run has unsent text
@@ -51,8 +51,8 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 			return
 		case now := <-ticks.C:
 			c.emit("tick", object{"ts": millis(now)})
-		case a, keptUp := <-approvals:
-			if !keptUp {
+		case a, open := <-approvals:
+			if !open {
 				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
 				return
 			}
@@ -61,15 +61,15 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 			c.emit("cron", jobEntryOf(e.Action, e.ID, e.NextAt, e.Run))
 		case <-catchUp:
 			catchUp = nil
-			for _, t := range tracks {
-				if !c.pace(t) {
+			for _, t := range streams {
+				if !c.sendTextIfDue(t) {
 					catchUp = time.After(textInterval / 3)
 				}
 			}
 		case <-updates.Ready():
 			batch, err := updates.Take()
 			for _, u := range batch {
-				if !c.forward(tracks, u) && catchUp == nil {
+				if !c.forward(streams, u) && catchUp == nil {
 					catchUp = time.After(textInterval / 3)
 				}
 			}
@@ -87,18 +87,18 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 
 // forward sends an engine update to the client. It returns false if some text was throttled and is
 // still unsent.
-func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
+func (c *conn) forward(streams map[string]*runStream, u *engine.Update) bool {
 	if !c.grant.Allows(auth.Read) || u.Run.Options.Compact != nil {
 		return true
 	}
-	owed := c.owedFor(u.Run)
-	for _, a := range owed {
-		c.acknowledge(a, *u.Run, u.Event.Seq == 1) // a request that is first seen after the run's first event is a repeat
+	pending := c.pendingFor(u.Run)
+	for _, a := range pending {
+		c.sendAck(a, *u.Run, u.Event.Seq == 1) // a request that is first seen after the run's first event is a repeat
 	}
-	t := tracks[u.Run.ID]
+	t := streams[u.Run.ID]
 	if t == nil {
-		t = &track{}
-		tracks[u.Run.ID] = t
+		t = &runStream{}
+		streams[u.Run.ID] = t
 	}
 	t.run = u.Run
 	if u.Live != nil {
@@ -107,18 +107,18 @@ func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 			t.sent = 0
 		}
 		t.live = *u.Live
-		return c.pace(t)
+		return c.sendTextIfDue(t)
 	}
 	if u.Event.Stream != run.StreamAssistant { // stored assistant events only repeat the live text
 		c.sendText(t)
 		c.sendEvent(t, u.Event)
 	}
 	if u.Last {
-		delete(tracks, u.Run.ID)
+		delete(streams, u.Run.ID)
 		c.sendEnd(t)
-		for _, a := range owed {
-			if a.final && c.discharge(u.Run.ID, a) {
-				c.conclude(a, *u.Run)
+		for _, a := range pending {
+			if a.final && c.removePending(u.Run.ID, a) {
+				c.sendFinal(a, *u.Run)
 			}
 		}
 	}
@@ -127,11 +127,11 @@ func (c *conn) forward(tracks map[string]*track, u *engine.Update) bool {
 
 // sendTextIfDue sends a run's new text if textInterval has passed, and reports whether all text has
 // been sent.
-func (c *conn) pace(t *track) bool {
+func (c *conn) sendTextIfDue(t *runStream) bool {
 	if time.Since(t.sentAt) >= textInterval {
 		c.sendText(t)
 	}
-	return !t.behind()
+	return !t.hasUnsentText()
 }
 
 type agentEvent struct {
@@ -159,24 +159,24 @@ type chatEvent struct {
 
 // sessionKeyOf returns a run's session key as the client expects it: on protocol 3, as the caller
 // wrote it.
-func (c *conn) keyOf(r *run.Run) string {
+func (c *conn) sessionKeyOf(r *run.Run) string {
 	if c.protocol < 4 {
 		return cmp.Or(r.Options.CallerKey, r.SessionKey)
 	}
 	return r.SessionKey
 }
 
-func (c *conn) emitAgent(t *track, stream run.Stream, at time.Time, data any) {
+func (c *conn) emitAgent(t *runStream, stream run.Stream, at time.Time, data any) {
 	t.seq++
 	c.emit("agent", agentEvent{
 		RunID: t.run.ID, Seq: t.seq, Stream: stream, Time: millis(at), Data: data,
-		SessionKey: c.keyOf(t.run), SessionID: t.run.SessionID, AgentID: t.run.Agent,
+		SessionKey: c.sessionKeyOf(t.run), SessionID: t.run.SessionID, AgentID: t.run.Agent,
 	})
 }
 
-func (c *conn) emitChat(t *track, e chatEvent, text string) {
+func (c *conn) emitChat(t *runStream, e chatEvent, text string) {
 	e.RunID = t.run.ID
-	e.SessionKey = c.keyOf(t.run)
+	e.SessionKey = c.sessionKeyOf(t.run)
 	e.Seq = t.seq
 	if text != "" {
 		e.Message = &message{Role: "assistant", Content: textContent(text), Time: millis(time.Now())}
@@ -189,8 +189,8 @@ type assistantData struct {
 	Delta string `json:"delta"`
 }
 
-func (c *conn) sendText(t *track) {
-	if !t.behind() {
+func (c *conn) sendText(t *runStream) {
+	if !t.hasUnsentText() {
 		return
 	}
 	text := t.live.Text
@@ -225,7 +225,7 @@ type toolData struct {
 	Result  object          `json:"result,omitempty"`
 }
 
-func (c *conn) sendEvent(t *track, e run.Event) {
+func (c *conn) sendEvent(t *runStream, e run.Event) {
 	r := t.run
 	switch e.Stream {
 	case run.StreamLifecycle:
@@ -263,7 +263,7 @@ func (c *conn) sendEvent(t *track, e run.Event) {
 	}
 }
 
-func (c *conn) sendEnd(t *track) {
+func (c *conn) sendEnd(t *runStream) {
 	switch r := t.run; r.State {
 	case run.Cancelled:
 		c.emitChat(t, chatEvent{State: "aborted", StopReason: stopByRequest}, r.Output)

@@ -55,7 +55,7 @@ type method struct {
 }
 
 // newMethod makes a method whose params are decoded into a P.
-func with[P, R any](scope auth.Scope, f func(*request, context.Context, P) (R, error)) method {
+func newMethod[P, R any](scope auth.Scope, f func(*request, context.Context, P) (R, error)) method {
 	return method{scope, func(ctx context.Context, r *request) (any, error) {
 		var params P
 		if err := r.decode(&params); err != nil {
@@ -67,57 +67,57 @@ func with[P, R any](scope auth.Scope, f func(*request, context.Context, P) (R, e
 
 // constant makes a method that needs the read scope and always returns the same payload.
 func constant(payload any) method {
-	return with(auth.Read, func(*request, context.Context, struct{}) (any, error) { return payload, nil })
+	return newMethod(auth.Read, func(*request, context.Context, struct{}) (any, error) { return payload, nil })
 }
 
 func methods() map[string]method {
 	return map[string]method{
-		"agent":      with(auth.Run, (*request).agent),
-		"agent.wait": with(auth.Run, (*request).agentWait),
+		"agent":      newMethod(auth.Run, (*request).agent),
+		"agent.wait": newMethod(auth.Run, (*request).agentWait),
 
-		"chat.send":    with(auth.Run, (*request).chatSend),
-		"chat.abort":   with(auth.Run, (*request).chatAbort),
-		"chat.history": with(auth.Read, (*request).chatHistory),
+		"chat.send":    newMethod(auth.Run, (*request).chatSend),
+		"chat.abort":   newMethod(auth.Run, (*request).chatAbort),
+		"chat.history": newMethod(auth.Read, (*request).chatHistory),
 
-		"sessions.list":                 with(auth.Read, (*request).sessionsList),
-		"sessions.describe":             with(auth.Read, (*request).sessionsDescribe),
-		"sessions.resolve":              with(auth.Read, (*request).sessionsResolve),
-		"sessions.preview":              with(auth.Read, (*request).sessionsPreview),
-		"sessions.subscribe":            with(auth.Read, subscription(true)),
-		"sessions.unsubscribe":          with(auth.Read, subscription(false)),
-		"sessions.messages.subscribe":   with(auth.Read, subscription(true)),
-		"sessions.messages.unsubscribe": with(auth.Read, subscription(false)),
-		"sessions.create":               with(auth.Run, (*request).sessionsPatch),
-		"sessions.patch":                with(auth.Run, (*request).sessionsPatch),
-		"sessions.reset":                with(auth.Admin, (*request).sessionsReset),
-		"sessions.delete":               with(auth.Admin, (*request).sessionsDelete),
-		"sessions.compact":              with(auth.Admin, (*request).sessionsCompact),
+		"sessions.list":                 newMethod(auth.Read, (*request).sessionsList),
+		"sessions.describe":             newMethod(auth.Read, (*request).sessionsDescribe),
+		"sessions.resolve":              newMethod(auth.Read, (*request).sessionsResolve),
+		"sessions.preview":              newMethod(auth.Read, (*request).sessionsPreview),
+		"sessions.subscribe":            newMethod(auth.Read, subscription(true)),
+		"sessions.unsubscribe":          newMethod(auth.Read, subscription(false)),
+		"sessions.messages.subscribe":   newMethod(auth.Read, subscription(true)),
+		"sessions.messages.unsubscribe": newMethod(auth.Read, subscription(false)),
+		"sessions.create":               newMethod(auth.Run, (*request).sessionsPatch),
+		"sessions.patch":                newMethod(auth.Run, (*request).sessionsPatch),
+		"sessions.reset":                newMethod(auth.Admin, (*request).sessionsReset),
+		"sessions.delete":               newMethod(auth.Admin, (*request).sessionsDelete),
+		"sessions.compact":              newMethod(auth.Admin, (*request).sessionsCompact),
 
-		"exec.approval.list":    with(auth.Approve, (*request).approvalList),
-		"exec.approval.request": with(auth.Approve, (*request).approvalRequest),
-		"exec.approval.resolve": with(auth.Approve, (*request).approvalResolve),
+		"exec.approval.list":    newMethod(auth.Approve, (*request).approvalList),
+		"exec.approval.request": newMethod(auth.Approve, (*request).approvalRequest),
+		"exec.approval.resolve": newMethod(auth.Approve, (*request).approvalResolve),
 
 		// OpenClaw's TUI shows an error unless these methods exist. Reins has no questions or
 		// plugin approvals.
-		"question.list":        constant(object{"questions": none{}}),
-		"plugin.approval.list": constant(none{}),
+		"question.list":        constant(object{"questions": emptyList{}}),
+		"plugin.approval.list": constant(emptyList{}),
 
-		"send":            with(auth.Run, (*request).send),
-		"channels.status": with(auth.Read, (*request).channelsStatus),
+		"send":            newMethod(auth.Run, (*request).send),
+		"channels.status": newMethod(auth.Read, (*request).channelsStatus),
 
-		"cron.status": with(auth.Read, (*request).cronStatus),
-		"cron.list":   with(auth.Read, (*request).cronList),
-		"cron.get":    with(auth.Read, (*request).cronGet),
-		"cron.runs":   with(auth.Read, (*request).cronRuns),
-		"cron.add":    with(auth.Admin, (*request).cronAdd),
-		"cron.update": with(auth.Admin, (*request).cronUpdate),
-		"cron.remove": with(auth.Admin, (*request).cronRemove),
-		"cron.run":    with(auth.Admin, (*request).cronRun),
+		"cron.status": newMethod(auth.Read, (*request).cronStatus),
+		"cron.list":   newMethod(auth.Read, (*request).cronList),
+		"cron.get":    newMethod(auth.Read, (*request).cronGet),
+		"cron.runs":   newMethod(auth.Read, (*request).cronRuns),
+		"cron.add":    newMethod(auth.Admin, (*request).cronAdd),
+		"cron.update": newMethod(auth.Admin, (*request).cronUpdate),
+		"cron.remove": newMethod(auth.Admin, (*request).cronRemove),
+		"cron.run":    newMethod(auth.Admin, (*request).cronRun),
 
-		"agents.list": with(auth.Read, (*request).agentsList),
-		"models.list": with(auth.Read, (*request).modelsList),
-		"health":      with(auth.Read, (*request).health),
-		"status":      with(auth.Read, (*request).status),
+		"agents.list": newMethod(auth.Read, (*request).agentsList),
+		"models.list": newMethod(auth.Read, (*request).modelsList),
+		"health":      newMethod(auth.Read, (*request).health),
+		"status":      newMethod(auth.Read, (*request).status),
 	}
 }
 
@@ -129,7 +129,7 @@ func IsUpgrade(r *http.Request) bool {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.open.Add(1)
 	defer s.open.Done()
-	if !s.allows(r) {
+	if !s.allowsOrigin(r) {
 		http.Error(w, "this origin may not connect: open the gateway at its own address, or set public_url", http.StatusForbidden)
 		return
 	}
@@ -138,14 +138,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return // Accept has written the error response
 	}
 	defer func() { _ = ws.CloseNow() }()
-	ctx, hangUp := context.WithCancel(r.Context())
-	defer hangUp()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
 	newConn(s, ws).serve(ctx)
 }
 
 // allowsOrigin rejects pages of other sites. A browser always sends an Origin header, which a page
 // cannot forge or omit, so a request without the header comes from a program and is allowed.
-func (s *Server) allows(r *http.Request) bool {
+func (s *Server) allowsOrigin(r *http.Request) bool {
 	if _, sent := r.Header["Origin"]; !sent {
 		return true
 	}

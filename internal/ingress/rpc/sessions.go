@@ -16,7 +16,7 @@ import (
 const ledgerPath = "(the Reins ledger)"
 
 // sessionEntry is a session in the protocol's format.
-type entry struct {
+type sessionEntry struct {
 	Key             string          `json:"key"`
 	Kind            string          `json:"kind"`
 	SessionID       string          `json:"sessionId"`
@@ -60,9 +60,9 @@ func (s *Server) modelOf(agentID, override string) modelInfo {
 	return modelInfo{m.Ref().Provider, m.Ref().Name, m.Window()}
 }
 
-func (s *Server) entryOf(sess run.Session) entry {
+func (s *Server) entryOf(sess run.Session) sessionEntry {
 	key, _ := session.Parse(sess.Key, "")
-	return entry{
+	return sessionEntry{
 		Key: sess.Key, Kind: key.Kind(), SessionID: sess.ID, AgentID: sess.Agent, UpdatedAt: millis(sess.UpdatedAt),
 		Label: sess.Label, DisplayName: sess.DisplayName, SpawnedBy: sess.SpawnedBy,
 		Thinking: sess.Thinking, Verbose: sess.Verbose, Reasoning: sess.Reasoning, Elevated: sess.Elevated,
@@ -87,18 +87,18 @@ type listParams struct {
 }
 
 type sessionList struct {
-	Time     int64     `json:"ts"`
-	Path     string    `json:"path"`
-	Count    int       `json:"count"`
-	HasMore  bool      `json:"hasMore"`
-	Defaults modelInfo `json:"defaults"`
-	Sessions []entry   `json:"sessions"`
+	Time     int64          `json:"ts"`
+	Path     string         `json:"path"`
+	Count    int            `json:"count"`
+	HasMore  bool           `json:"hasMore"`
+	Defaults modelInfo      `json:"defaults"`
+	Sessions []sessionEntry `json:"sessions"`
 }
 
 func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, error) {
 	filter := store.SessionFilter{Agent: strings.ToLower(p.AgentID), Label: p.Label, SpawnedBy: p.SpawnedBy, Search: p.Search}
 	if p.ActiveMinutes > 0 {
-		filter.ActiveSince = time.Now().Add(-span(p.ActiveMinutes, time.Minute))
+		filter.ActiveSince = time.Now().Add(-clampedDuration(p.ActiveMinutes, time.Minute))
 	}
 	if !p.IncludeGlobal {
 		filter.Without = append(filter.Without, "global")
@@ -106,10 +106,10 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	if !p.IncludeUnknown {
 		filter.Without = append(filter.Without, "unknown")
 	}
-	found, next, err := r.Engine.Sessions(ctx, filter, page(p.Limit, 200))
+	found, next, err := r.Engine.Sessions(ctx, filter, clampedPage(p.Limit, 200))
 	list := sessionList{
 		Time: millis(time.Now()), Path: ledgerPath, Count: len(found), HasMore: next != "",
-		Defaults: r.modelOf(session.DefaultAgent, ""), Sessions: []entry{},
+		Defaults: r.modelOf(session.DefaultAgent, ""), Sessions: []sessionEntry{},
 	}
 	for _, s := range found {
 		e := r.entryOf(s)
@@ -146,30 +146,30 @@ type resolveParams struct {
 	SpawnedBy string `json:"spawnedBy"`
 }
 
-type resolved struct {
+type resolveResult struct {
 	OK  bool   `json:"ok"`
 	Key string `json:"key"`
 }
 
-func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolved, error) {
+func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolveResult, error) {
 	given := slices.DeleteFunc([]string{p.Key, p.SessionID, p.Label}, func(s string) bool { return s == "" })
 	if len(given) != 1 {
-		return resolved{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
+		return resolveResult{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
 	}
 	if p.Key != "" {
 		s, err := r.Engine.Session(ctx, r.session)
-		return resolved{true, s.Key}, err
+		return resolveResult{true, s.Key}, err
 	}
 	filter := store.SessionFilter{ID: p.SessionID, Label: p.Label, Agent: strings.ToLower(p.AgentID), SpawnedBy: p.SpawnedBy}
 	switch found, _, err := r.Engine.Sessions(ctx, filter, store.Page{Limit: 2}); {
 	case err != nil:
-		return resolved{}, err
+		return resolveResult{}, err
 	case len(found) == 0:
-		return resolved{}, run.Errorf(run.CodeNotFound, "no session found for %.80q", given[0])
+		return resolveResult{}, run.Errorf(run.CodeNotFound, "no session found for %.80q", given[0])
 	case len(found) > 1:
-		return resolved{}, run.Errorf(run.CodeConflict, "several sessions are labelled %.80q: name one by its key", given[0])
+		return resolveResult{}, run.Errorf(run.CodeConflict, "several sessions are labelled %.80q: name one by its key", given[0])
 	default:
-		return resolved{true, found[0].Key}, nil
+		return resolveResult{true, found[0].Key}, nil
 	}
 }
 
@@ -211,7 +211,7 @@ func (r *request) sessionsPreview(ctx context.Context, p previewParams) (object,
 }
 
 func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars int) ([]previewItem, error) {
-	messages, _, err := r.Engine.Messages(ctx, s, page(limit, 1))
+	messages, _, err := r.Engine.Messages(ctx, s, clampedPage(limit, 1))
 	items := []previewItem{}
 	for _, m := range slices.Backward(messages) {
 		if text := []rune(run.Head(m.Text(), 4*maxChars)); len(text) > 0 && m.Role != run.RoleSummary {
@@ -221,7 +221,7 @@ func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars in
 	return items, err
 }
 
-type subscribed struct {
+type subscribeResult struct {
 	Subscribed bool   `json:"subscribed"`
 	Key        string `json:"key,omitempty"`
 }
@@ -229,8 +229,8 @@ type subscribed struct {
 // subscription makes a subscribe or unsubscribe method, which OpenClaw's TUI requires. The method
 // changes nothing, because every connection already gets the agent and chat events of every
 // session.
-func subscription(on bool) func(*request, context.Context, struct{}) (subscribed, error) {
-	return func(r *request, _ context.Context, _ struct{}) (subscribed, error) {
-		return subscribed{on, r.session}, nil
+func subscription(on bool) func(*request, context.Context, struct{}) (subscribeResult, error) {
+	return func(r *request, _ context.Context, _ struct{}) (subscribeResult, error) {
+		return subscribeResult{on, r.session}, nil
 	}
 }

@@ -10,7 +10,7 @@ import (
 const sessionScope = "per-sender"
 
 // emptyList encodes as [].
-type none [0]struct{}
+type emptyList [0]struct{}
 
 type agentInfo struct {
 	ID   string `json:"id"`
@@ -45,19 +45,19 @@ type sessionSummary struct {
 }
 
 type recentEntry struct {
-	entry
-	Age   int64 `json:"age"`
-	Flags none  `json:"flags"`
+	sessionEntry
+	Age   int64     `json:"age"`
+	Flags emptyList `json:"flags"`
 }
 
-func (r *request) summarise(ctx context.Context) (sessionSummary, error) {
+func (r *request) summariseSessions(ctx context.Context) (sessionSummary, error) {
 	list, err := r.sessionsList(ctx, listParams{Limit: 5})
 	if err != nil {
 		return sessionSummary{}, err
 	}
 	s := sessionSummary{Path: ledgerPath, Paths: []string{ledgerPath}, Defaults: list.Defaults, Recent: []recentEntry{}}
 	for _, e := range list.Sessions {
-		s.Recent = append(s.Recent, recentEntry{entry: e, Age: list.Time - e.UpdatedAt})
+		s.Recent = append(s.Recent, recentEntry{sessionEntry: e, Age: list.Time - e.UpdatedAt})
 	}
 	s.Count, err = r.Engine.CountSessions(ctx)
 	return s, err
@@ -76,15 +76,15 @@ type health struct {
 
 func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 	began := time.Now()
-	var beat time.Duration
+	var heartbeat time.Duration
 	if a, _ := r.Agents.Get(session.DefaultAgent); a.Heartbeat != nil {
-		beat = time.Duration(a.Heartbeat.Every)
+		heartbeat = time.Duration(a.Heartbeat.Every)
 	}
-	sessions, err := r.summarise(ctx)
+	sessions, err := r.summariseSessions(ctx)
 	// Without this list, the CLIs show their own local sessions instead of the gateway's.
 	agents := []object{{"agentId": session.DefaultAgent, "isDefault": true, "sessions": sessions}}
 	return health{
-		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), HeartbeatSeconds: int(beat.Seconds()),
+		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), HeartbeatSeconds: int(heartbeat.Seconds()),
 		DefaultAgent: session.DefaultAgent, Agents: agents, Sessions: sessions, channelList: r.channelList(),
 	}, err
 }
@@ -94,11 +94,11 @@ func (r *request) status(ctx context.Context, _ struct{}) (object, error) {
 	for _, c := range r.Channels.Configured() {
 		channels = append(channels, c.Label+": "+string(c.State))
 	}
-	sessions, err := r.summarise(ctx)
+	sessions, err := r.summariseSessions(ctx)
 	return object{
-		"heartbeat":          object{"defaultAgentId": session.DefaultAgent, "agents": none{}},
+		"heartbeat":          object{"defaultAgentId": session.DefaultAgent, "agents": emptyList{}},
 		"channelSummary":     channels,
-		"queuedSystemEvents": none{},
+		"queuedSystemEvents": emptyList{},
 		"sessions":           sessions,
 	}, err
 }

@@ -45,7 +45,7 @@ func scheduleView(s run.Schedule) client.Schedule {
 }
 
 // applyScheduleSettings copies a request's settings into a schedule.
-func (a *API) setSchedule(s *run.Schedule, in client.ScheduleSettings) error {
+func (a *API) applyScheduleSettings(s *run.Schedule, in client.ScheduleSettings) error {
 	s.Agent = in.Agent
 	s.Name = in.Name
 	s.Description = in.Description
@@ -75,7 +75,7 @@ func (a *API) listSchedules(r *http.Request) (out client.ScheduleList, err error
 		return out, err
 	}
 	slices.Reverse(all)
-	out.Schedules, out.NextCursor, err = list(r, scheduleView, pagesOf(all))
+	out.Schedules, out.NextCursor, err = listPage(r, scheduleView, paginate(all))
 	return out, err
 }
 
@@ -86,36 +86,36 @@ func (a *API) getSchedule(r *http.Request) (client.Schedule, error) {
 
 func (a *API) createSchedule(r *http.Request, in client.ScheduleSettings) (client.Schedule, error) {
 	var s run.Schedule
-	err := a.setSchedule(&s, in)
+	err := a.applyScheduleSettings(&s, in)
 	if err == nil {
 		s, err = a.Cron.Add(r.Context(), s)
 	}
-	return scheduleView(s), a.changed(r, "schedule_created", s.ID, err)
+	return scheduleView(s), a.auditChange(r, "schedule_created", s.ID, err)
 }
 
 func (a *API) updateSchedule(r *http.Request, p patch[client.ScheduleSettings]) (client.Schedule, error) {
-	given := func(field string) bool { return gjson.GetBytes(p, field).Str != "" }
+	isSet := func(field string) bool { return gjson.GetBytes(p, field).Str != "" }
 	s, err := a.Cron.Update(r.Context(), r.PathValue("id"), func(s *run.Schedule) error {
-		was := scheduleSettings(*s)
-		if given("cron") || given("every") || given("at") {
-			was.Cron = ""
-			was.Every = ""
-			was.At = ""
+		old := scheduleSettings(*s)
+		if isSet("cron") || isSet("every") || isSet("at") {
+			old.Cron = ""
+			old.Every = ""
+			old.At = ""
 		}
-		if given("to") && gjson.GetBytes(p, "to").Str != was.To { // the old thread belongs to the old chat
-			was.Thread = ""
+		if isSet("to") && gjson.GetBytes(p, "to").Str != old.To { // the old thread belongs to the old chat
+			old.Thread = ""
 		}
-		in, err := p.apply(was)
+		in, err := p.apply(old)
 		if err != nil {
 			return err
 		}
-		return a.setSchedule(s, in)
+		return a.applyScheduleSettings(s, in)
 	})
-	return scheduleView(s), a.changed(r, "schedule_changed", s.ID, err)
+	return scheduleView(s), a.auditChange(r, "schedule_changed", s.ID, err)
 }
 
 func (a *API) deleteSchedule(r *http.Request) error {
-	return a.changed(r, "schedule_deleted", r.PathValue("id"), a.Cron.Remove(r.Context(), r.PathValue("id")))
+	return a.auditChange(r, "schedule_deleted", r.PathValue("id"), a.Cron.Remove(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) fireSchedule(r *http.Request) (client.Run, error) {
@@ -125,5 +125,5 @@ func (a *API) fireSchedule(r *http.Request) (client.Run, error) {
 
 func (a *API) listFirings(r *http.Request) (client.RunList, error) {
 	runs, err := a.Cron.Firings(r.Context(), r.PathValue("id"))
-	return client.RunList{Runs: views(runs, runView)}, err
+	return client.RunList{Runs: mapSlice(runs, runView)}, err
 }
