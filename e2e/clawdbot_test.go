@@ -13,10 +13,11 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// These are the behaviours that Clawdbot's own tests ask of a gateway, on
-// protocol 3 and with imported sessions.
+// These tests cover what Clawdbot's own tests expect of a gateway, on protocol 3 and with imported
+// sessions.
 
-// startImported starts a gateway on a sessions.json, whose entries are given by key.
+// startImported imports a sessions.json with the given entries, by session key, and starts a
+// gateway.
 func startImported(t *testing.T, allowFrom string, entries map[string]string) *fixture {
 	t.Parallel()
 	g := newFixture(t, "channels: {whatsapp: {allow_from: ["+allowFrom+"]}}")
@@ -57,7 +58,8 @@ func TestClawdbotRoutes(t *testing.T) {
 				want(t, conn.Final(id), "ok", true)
 				r, err := g.Client.Run(t.Context(), field)
 				expect.OK(t, err)
-				expect.Equal(t, field, strings.Join(strings.Fields(fmt.Sprintln(r.Route.Channel, r.Route.To, r.Route.Mode, r.Route.Deliver)), " "), c.route)
+				route := strings.Fields(fmt.Sprintln(r.Route.Channel, r.Route.To, r.Route.Mode, r.Route.Deliver))
+				expect.Equal(t, field, strings.Join(route, " "), c.route)
 				expect.Equal(t, "session", r.SessionID, "id-main")
 				expect.Equal(t, "best effort", r.Route.BestEffort, true)
 				expect.Equal(t, "there is a delivery", r.Delivery != nil, r.Route.Deliver)
@@ -75,7 +77,8 @@ func TestClawdbotRuns(t *testing.T) {
 	want(t, g.waitForRun("sub"), "session_id", "id-agent:main:subagent:abc", "route.channel", "webchat", "route.to", "", "delivery", "")
 	want(t, agent(`{"message":"hi","idempotencyKey":"sms","provider":"sms"}`), "ok", false, "error.code", "INVALID_REQUEST")
 
-	agent(`{"message":"what is in the image?","sessionKey":"main","idempotencyKey":"png","attachments":[{"mimeType":"image/jpeg","content":"` + onePixel + `"},{}]}`)
+	agent(`{"message":"what is in the image?","sessionKey":"main","idempotencyKey":"png",
+		"attachments":[{"mimeType":"image/jpeg","content":"` + onePixel + `"},{}]}`)
 	asked := g.model.Requests()[1].Last()
 	expect.Equal(t, "text", asked.Text(), "what is in the image?")
 	var images []string
@@ -110,7 +113,8 @@ func TestClawdbotWaits(t *testing.T) {
 	c := g.dial(3, "")
 	want(t, c.Call("agent.wait", `{"runId":"none","timeoutMs":20}`), "ok", true, "payload.status", "timeout")
 
-	good, bad := c.Send("agent.wait", `{"runId":"good"}`), c.Send("agent.wait", `{"runId":"bad"}`)
+	good := c.Send("agent.wait", `{"runId":"good"}`)
+	bad := c.Send("agent.wait", `{"runId":"bad"}`)
 	c.Send("agent", turnParams("good", "main", "hold"))
 	c.Send("agent", turnParams("bad", "main", "fail"))
 	started := c.Event("agent", "data.phase", "start").Get("data.startedAt")

@@ -27,7 +27,8 @@ func TestRunWithNoConfig(t *testing.T) {
 	expect.Contains(t, stderr, "echo agent", "ANTHROPIC_API_KEY")
 	expect.Contains(t, g.runFails(1, "run", "--agent", "main", "hi"), "ANTHROPIC_API_KEY")
 
-	model, clean := modeltest.New(t, modeltest.Say("from the model")), g.Env
+	model := modeltest.New(t, modeltest.Say("from the model"))
+	clean := g.Env
 	for _, variables := range [][]string{
 		{"ANTHROPIC_API_KEY=k", "ANTHROPIC_BASE_URL=" + model.URL},
 		{"OPENAI_API_KEY=k", "OPENAI_BASE_URL=" + model.URL + "/v1"},
@@ -59,9 +60,10 @@ func TestRunInputAndOutput(t *testing.T) {
 	want(t, gjson.Parse(stdout), "state", "failed")
 }
 
-// startHeldCommand starts a command, and returns when it has printed a held run's text.
+// startHeldCommand starts a command, and returns once it has printed the text of a held run.
 func (g *fixture) startHeldCommand(args ...string) (*exec.Cmd, *reinstest.Output) {
-	cmd, out := g.Command(args...), &reinstest.Output{}
+	cmd := g.Command(args...)
+	out := &reinstest.Output{}
 	cmd.Stdout, cmd.Stderr = out, out
 	expect.OK(g.t, cmd.Start())
 	g.t.Cleanup(func() { g.t.Logf("reins %q printed %q", args, out) })
@@ -101,7 +103,7 @@ func TestInterruptWhileReadingSendsNothing(t *testing.T) {
 	stdin, err := cmd.StdinPipe()
 	expect.OK(t, err)
 	expect.OK(t, cmd.Start())
-	_, err = io.WriteString(stdin, strings.Repeat("x", 512<<10)) // more than a pipe holds, so it is being read
+	_, err = io.WriteString(stdin, strings.Repeat("x", 512<<10)) // more than a pipe holds, so the command must be reading
 	expect.OK(t, err)
 	interrupt(t, cmd)
 	want(t, g.runJSON("runs"), "runs", "[]")

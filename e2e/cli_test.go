@@ -22,7 +22,7 @@ func (g *fixture) runOK(args ...string) string {
 	return stdout
 }
 
-// runJSON is ok with --json.
+// runJSON is runOK with --json.
 func (g *fixture) runJSON(args ...string) gjson.Result {
 	g.t.Helper()
 	out := g.runOK(append(args, "--json")...)
@@ -94,7 +94,8 @@ func TestManagingCommands(t *testing.T) {
 			expect.Equal(t, "cancel", g.runOK("runs", "cancel", queued), queued+" cancelled\n")
 
 			expect.Contains(t, g.runOK("agents", "create", "a", "name=2024", "budget.turns=7", "workspace=work"), `name: "2024"`, "turns: 7", g.Workspace)
-			want(t, g.runJSON("agents", "update", "a", "name=", "instructions=true", "verbose=true"), "name", "", "instructions", "true", "verbose", true, "budget.turns", 7)
+			want(t, g.runJSON("agents", "update", "a", "name=", "instructions=true", "verbose=true"),
+				"name", "", "instructions", "true", "verbose", true, "budget.turns", 7)
 			expect.Contains(t, g.runOK("agents"), "the database", g.ConfigFile)
 			expect.Contains(t, g.runOK("agents", "show", "a"), "id: a")
 			g.runOK("agents", "delete", "a")

@@ -20,7 +20,8 @@ func TestAcknowledgedRunsSurviveSIGKILL(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db store.Options) {
 		g := newFixture(t, fmt.Sprintf("database: %q", db.URL))
 		g.Start()
-		done, running := g.Run(client.RunRequest{Message: "done", SessionKey: "s"}), g.submitHeld("s")
+		done := g.Run(client.RunRequest{Message: "done", SessionKey: "s"})
+		running := g.submitHeld("s")
 		queued := g.submit("by REST", "s")
 		want(t, g.Dial("").Call("agent", turnParams("k", "s", "by RPC")), "payload.status", "accepted")
 		g.Kill()
@@ -71,14 +72,16 @@ func TestFullDiskRefusesRunsAndLosesNone(t *testing.T) {
 	t.Parallel()
 	g := newFixture(t, "")
 	expect.OK(t, os.Mkdir(g.DataDir, 0o700))
-	// The mount exists only for the gateway, and goes with it.
+	// Only the gateway sees the mount, which disappears when the gateway exits.
 	const mount = `mount -t tmpfs -o size=4m tmpfs "$0"`
 	if out, err := exec.Command("unshare", "-rm", "sh", "-c", mount, g.DataDir).CombinedOutput(); err != nil {
 		t.Skipf("no private mount namespace for a small disk: %v %s", err, out)
 	}
 	serve := g.Command("serve")
-	cmd := exec.CommandContext(t.Context(), "unshare", "-rm", "sh", "-c", mount+` && head -c 3000000 /dev/zero >"$0/ballast" && exec "$1" serve`, g.DataDir, serve.Path)
-	cmd.Dir, cmd.Env = serve.Dir, serve.Env
+	const fillAndServe = mount + ` && head -c 3000000 /dev/zero >"$0/ballast" && exec "$1" serve`
+	cmd := exec.CommandContext(t.Context(), "unshare", "-rm", "sh", "-c", fillAndServe, g.DataDir, serve.Path)
+	cmd.Dir = serve.Dir
+	cmd.Env = serve.Env
 	g.StartCommand(cmd)
 
 	accepted := []string{g.submitHeld("").ID}

@@ -37,7 +37,9 @@ func TestEventsAreReplayed(t *testing.T) {
 
 func TestLiveTextThenRevocation(t *testing.T) {
 	g := start(t, "")
-	token, ahead, held := g.token("read"), g.submitHeld("s"), g.submit("hold", "s")
+	token := g.token("read")
+	ahead := g.submitHeld("s")
+	held := g.submit("hold", "s")
 	resp, err := g.Open("GET", "/api/runs/"+held.ID+"/events", "", "Authorization", "Bearer "+token)
 	expect.OK(t, err)
 	defer func() { _ = resp.Body.Close() }()
@@ -57,8 +59,8 @@ func TestLiveTextThenRevocation(t *testing.T) {
 	expect.Equal(t, "the stream is broken off", err, io.ErrUnexpectedEOF)
 }
 
-// A restart makes the model begin its message again; a follower hears of that,
-// and is given nothing that was stored twice.
+// After a restart the model begins its message again. A follower gets a resume event, and no stored
+// event twice.
 func TestFollowAcrossARestart(t *testing.T) {
 	t.Parallel()
 	for name, stop := range map[string]func(*fixture){"SIGKILL": (*fixture).Kill, "SIGTERM": (*fixture).Stop} {

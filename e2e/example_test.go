@@ -15,7 +15,8 @@ func TestTheGoExampleWorksInAModuleOfItsOwn(t *testing.T) {
 	writeFile(t, filepath.Join(dir, "main.go"), string(expect.Must(os.ReadFile("../examples/go-client/main.go"))))
 	do := func(program string, args ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), program, args...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "REINS_URL="+g.URL, "REINS_TOKEN="+g.Token, "GOPROXY=off")
+		cmd.Dir = dir
+		cmd.Env = append(os.Environ(), "REINS_URL="+g.URL, "REINS_TOKEN="+g.Token, "GOPROXY=off")
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}

@@ -1,4 +1,4 @@
-// Package e2e tests the built binary through its doors.
+// Package e2e tests the built binary through its command line, REST API and WebSocket protocol.
 package e2e
 
 import (
@@ -20,14 +20,14 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// fixture is a gateway whose main agent has a model that does as each message says:
+// fixture is a gateway whose main agent has a fake model. The message selects what the model does:
 //
-//	hold…  says "first second", and does not end its turn until release
-//	tool   reads note.txt, and says "read it"
-//	command runs "echo hi", which needs approval
-//	fail   is refused with "boom"
+//	hold…    says "first second", and does not end its turn until release is called
+//	tool     reads note.txt, and says "read it"
+//	command  runs "echo hi", which needs approval
+//	fail     rejects the request with "boom"
 //
-// To anything else it says "re: " and the message.
+// For any other message, the model says "re: " and the message.
 type fixture struct {
 	*reinstest.Gateway
 	t       *testing.T
@@ -60,7 +60,7 @@ func newFixture(t *testing.T, yaml string) *fixture {
 	return &fixture{g, t, model, sync.OnceFunc(func() { close(gate) })}
 }
 
-// start marks the test as parallel, and returns a running rig.
+// start marks the test as parallel, and returns a running gateway.
 func start(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	t.Parallel()
@@ -76,7 +76,8 @@ func (g *fixture) submit(message, session string) client.Run {
 	return r
 }
 
-// submitHeld starts a run, and returns when the model is holding it.
+// submitHeld starts a run that the model keeps open, and returns once the model has received the
+// request.
 func (g *fixture) submitHeld(session string) client.Run {
 	g.t.Helper()
 	asked := len(g.model.Requests())
@@ -85,7 +86,7 @@ func (g *fixture) submitHeld(session string) client.Run {
 	return r
 }
 
-// waitForRun returns a run's JSON when it has ended.
+// waitForRun waits for a run to end, and returns its JSON.
 func (g *fixture) waitForRun(id string) gjson.Result {
 	g.t.Helper()
 	return g.api(200, "GET", "/api/runs/"+id+"?wait=50s", "")
@@ -107,12 +108,13 @@ func (g *fixture) token(scope string) string {
 	return g.api(201, "POST", "/api/tokens", fmt.Sprintf(`{"name":%q,"scopes":[%[1]q]}`, scope)).Get("token").Str
 }
 
-// want checks a document against pairs of a path and its value. A value of ""
-// allows absence, and one that starts with ~ need only be contained.
+// want checks a JSON document against pairs of a path and an expected value. The value "" also
+// matches a missing field, and a value that starts with ~ matches as a substring.
 func want(t *testing.T, doc gjson.Result, pairs ...any) {
 	t.Helper()
 	for ; len(pairs) > 0; pairs = pairs[2:] {
-		got, value := doc.Get(pairs[0].(string)).String(), fmt.Sprint(pairs[1])
+		got := doc.Get(pairs[0].(string)).String()
+		value := fmt.Sprint(pairs[1])
 		if part, ok := strings.CutPrefix(value, "~"); ok && !strings.Contains(got, part) || !ok && got != value {
 			t.Errorf("%s is %.200q, want %.200q, in %.600s", pairs[0], got, value, doc.Raw)
 		}

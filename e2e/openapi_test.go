@@ -29,7 +29,7 @@ func operations(doc gjson.Result) map[string]gjson.Result {
 	return ops
 }
 
-// requestOnce is HTTP, but leaves unread a stream that never ends.
+// requestOnce is like HTTP, but does not read the body of the one stream that never ends.
 func (g *fixture) requestOnce(method, path string, header ...string) (status int, body string) {
 	if path != "/api/approval-events" {
 		return g.HTTP(method, path, "", header...)
@@ -50,9 +50,11 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 	tokens := map[string]string{"": "", "read": g.token("read"), "run": g.token("run"), "approve": g.token("approve"), "admin": g.token("admin")}
 	for name, op := range operations(doc) {
 		method, path, _ := strings.Cut(strings.NewReplacer("{", "", "}", "").Replace(name), " ")
-		public, scope := op.Get("security.#").Int() == 0, op.Get("security.0.token.0").Str
+		public := op.Get("security.#").Int() == 0
+		scope := op.Get("security.0.token.0").Str
 		secret := op.Get("security.0.agentSecret").Exists()
-		if !public && !secret && method != "GET" && path != "/api/signin-links" && (scope == "" || scope == "read") || public && strings.HasPrefix(path, "/api/") {
+		writes := !public && !secret && method != "GET" && path != "/api/signin-links"
+		if writes && (scope == "" || scope == "read") || public && strings.HasPrefix(path, "/api/") {
 			t.Errorf("%s asks for too little", name)
 		}
 		for have, token := range tokens {
@@ -95,8 +97,9 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 
 	// Each call is an operation, the value of its path's parameter, and a body.
 	untried := operations(doc)
-	delete(untried, "GET /api/approval-events") // it has no end; its data is an approval
-	// These need a chat service. The channel tests call them through the client, whose types the document is made of.
+	delete(untried, "GET /api/approval-events") // this stream never ends, and its data has the Approval schema
+	// These routes need a chat service. The channel tests call them through package client, whose
+	// types define the document's schemas.
 	for _, name := range []string{
 		"POST /api/channels/{name}/login", "GET /api/channels/{name}/login", "DELETE /api/channels/{name}/login",
 		"POST /api/pairings/{code}", "DELETE /api/pairings/{code}", "POST /api/deliveries",
@@ -117,22 +120,26 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"POST /api/tokens", "", `{"name":"t","scopes":["read"]}`}, {"GET /api/tokens"}, {"DELETE /api/tokens/{name}", "t"},
 		{"POST /api/runners", "", `{"name":"r"}`}, {"GET /api/runners"}, {"GET /api/nodes"}, {"DELETE /api/runners/{name}", "r"},
 		{"POST /api/cron", "", `{"message":"hi","at":"1d","deliver":false}`}, {"PATCH /api/cron/{id}", schedule, `{"cron":"0 9 * * *","name":null}`},
-		{"POST /api/cron/{id}/run", schedule}, {"GET /api/cron/{id}/runs", schedule}, {"GET /api/cron/{id}", schedule}, {"GET /api/cron"}, {"DELETE /api/cron/{id}", schedule},
+		{"POST /api/cron/{id}/run", schedule}, {"GET /api/cron/{id}/runs", schedule},
+		{"GET /api/cron/{id}", schedule}, {"GET /api/cron"}, {"DELETE /api/cron/{id}", schedule},
 		{"GET /api/approvals"}, {"GET /api/approvals/{id}", "asked"},
 		{"POST /api/approvals/{id}", standing, `{"decision":"approved","always":true}`}, {"POST /api/approvals/{id}/revoke", standing},
 		{"GET /api/audit"}, {"GET /api/audit/verify"}, {"GET /api/usage"},
 		{"GET /api/info"}, {"POST /api/signin-links"}, {"GET /api/runs/{id}/files/{file}", withFile.ID},
 		{"POST /api/runs/{id}/verdict", id, `{"verdict":null}`}, {"POST /api/agents/{id}/tasks/{task}/verdict", "main", `{"verdict":"up"}`},
-		{"POST /api/agents/{id}/tasks", "echo", `{"task":"hi"}`}, {"GET /api/agents/{id}/tasks/{task}", "main"}, {"POST /api/agents/{id}/tasks/{task}/cancel", "main"},
+		{"POST /api/agents/{id}/tasks", "echo", `{"task":"hi"}`}, {"GET /api/agents/{id}/tasks/{task}", "main"},
+		{"POST /api/agents/{id}/tasks/{task}/cancel", "main"},
 		{"GET /api/agents/{id}/events", "main"}, {"GET /api/agents/{id}/credit-history", "main"}, {"POST /api/agents/{id}/secret", "echo"},
 		{"POST /api/runtime/callback", "", `{"task_id":"none"}`}, {"POST /api/runtime/progress", "", `{"task_id":"none","event":{"event_type":"X"}}`},
 		{"POST /api/worker/poll", "", `{"agent_id":"worker"}`},
 		{"GET /api/runs"}, {"GET /api/channels"}, {"GET /api/pairings"}, {"GET /api/deliveries"},
 		{"GET /api/deliveries/{id}", delivery}, {"POST /api/deliveries/{id}/retry", delivery}, {"DELETE /api/deliveries/{id}", delivery},
 	} {
-		name, op := c[0], untried[c[0]]
+		name := c[0]
+		op := untried[name]
 		delete(untried, name)
-		method, path, _ := strings.Cut(strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file, "{model}", "echo").Replace(name), " ")
+		params := strings.NewReplacer("{id}", c[1], "{key}", c[1], "{name}", c[1], "{task}", id, "{file}", file, "{model}", "echo")
+		method, path, _ := strings.Cut(params.Replace(name), " ")
 		if c[2] != "" {
 			expectConforms(t, doc, op.Get("requestBody.content.application/json.schema"), gjson.Parse(c[2]), name+" request")
 		}
@@ -162,7 +169,8 @@ func expectConforms(t *testing.T, doc, schema, value gjson.Result, at string) {
 	}
 }
 
-// schemaErrors is stricter than JSON Schema: a field that is not described is one.
+// schemaErrors lists how a value violates a schema. Unlike JSON Schema, it counts an undescribed
+// field as an error.
 func schemaErrors(doc, schema, value gjson.Result, at string) (found []string) {
 	if ref := schema.Get("$ref").Str; ref != "" {
 		schema = doc.Get(strings.ReplaceAll(strings.TrimPrefix(ref, "#/"), "/", "."))
@@ -178,11 +186,14 @@ func schemaErrors(doc, schema, value gjson.Result, at string) (found []string) {
 	}
 	_, timeErr := time.Parse(time.RFC3339, value.Str)
 	enum := schema.Get("enum").Array()
-	if !map[string]bool{
-		"": true, "null": value.Type == gjson.Null, "object": value.IsObject(), "array": value.IsArray(), "boolean": value.IsBool(), "string": value.Type == gjson.String,
+	typeFits := map[string]bool{
+		"": true, "null": value.Type == gjson.Null, "object": value.IsObject(), "array": value.IsArray(),
+		"boolean": value.IsBool(), "string": value.Type == gjson.String,
 		"number": value.Type == gjson.Number, "integer": value.Type == gjson.Number && value.Num == float64(value.Int()),
-	}[schema.Get("type").Str] || schema.Get("format").Str == "date-time" && timeErr != nil ||
-		len(enum) > 0 && !slices.ContainsFunc(enum, func(e gjson.Result) bool { return e.Str == value.Str }) {
+	}[schema.Get("type").Str]
+	formatFits := schema.Get("format").Str != "date-time" || timeErr == nil
+	enumFits := len(enum) == 0 || slices.ContainsFunc(enum, func(e gjson.Result) bool { return e.Str == value.Str })
+	if !typeFits || !formatFits || !enumFits {
 		return []string{fmt.Sprintf("%s: %.100s does not fit %.200s", at, value.Raw, schema.Raw)}
 	}
 	for _, name := range schema.Get("required").Array() {

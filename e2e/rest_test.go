@@ -29,7 +29,8 @@ func TestRunThroughREST(t *testing.T) {
 	want(t, g.api(202, "POST", "/api/runs/"+id+"/cancel", ""), "state", "succeeded")
 	want(t, g.waitForRun(g.submit("fail", "").ID), "state", "failed", "error.code", "model_rejected", "error.message", "~boom")
 
-	held, queued := g.submitHeld("s"), g.submit("next", "s")
+	held := g.submitHeld("s")
+	queued := g.submit("next", "s")
 	want(t, g.api(200, "GET", "/api/runs/"+held.ID+"?wait=1ms", ""), "state", "running")
 	for _, r := range []client.Run{queued, held} {
 		g.api(202, "POST", "/api/runs/"+r.ID+"/cancel", "")
@@ -39,7 +40,8 @@ func TestRunThroughREST(t *testing.T) {
 		_, metrics := g.HTTP("GET", "/metrics", "")
 		return !slices.ContainsFunc([]string{
 			`reins_runs_ended_total{agent="main",state="succeeded"} 1`, `reins_runs_ended_total{agent="main",state="failed"} 1`,
-			`reins_runs_ended_total{agent="main",state="cancelled"} 2`, `reins_runs_open{status="working"} 0`, `reins_model_tokens_total{agent="main",kind="output"}`,
+			`reins_runs_ended_total{agent="main",state="cancelled"} 2`, `reins_runs_open{status="working"} 0`,
+			`reins_model_tokens_total{agent="main",kind="output"}`,
 		}, func(line string) bool { return !strings.Contains(metrics, line) })
 	})
 }
@@ -143,7 +145,8 @@ func TestOversizeBodyIsRefused(t *testing.T) {
 	for name, length := range map[string]int64{"declared": 25<<20 + 1, "chunked": -1} {
 		req, err := http.NewRequestWithContext(t.Context(), "POST", g.URL+"/api/runs", strings.NewReader(strings.Repeat(" ", 25<<20+1)))
 		expect.OK(t, err)
-		req.ContentLength, req.Header = length, http.Header{"Authorization": {"Bearer " + g.Token}}
+		req.ContentLength = length
+		req.Header = http.Header{"Authorization": {"Bearer " + g.Token}}
 		resp, err := http.DefaultClient.Do(req)
 		expect.OK(t, err)
 		body, _ := io.ReadAll(resp.Body)

@@ -14,7 +14,8 @@ func TestChat(t *testing.T) {
 	want(t, c.Event("chat", "state", "final"), "runId", "a", "message.content.0.text", "read it")
 	want(t, c.Call("chat.send", turnParams("a", "main", "tool")), "payload.status", "ok")
 	want(t, c.Call("chat.history", `{"sessionKey":"main"}`).Get("payload"),
-		"messages.#.role", `["user","assistant","toolResult","assistant"]`, "messages.1.content.0.arguments.path", "note.txt", "messages.2.toolName", "read_file")
+		"messages.#.role", `["user","assistant","toolResult","assistant"]`,
+		"messages.1.content.0.arguments.path", "note.txt", "messages.2.toolName", "read_file")
 	want(t, c.Call("chat.history", `{"sessionKey":"main","limit":1}`).Get("payload"), "messages.#.content.0.text", `["read it"]`, "hasMore", true)
 
 	c.Call("chat.send", turnParams("b", "main", "hold"))
@@ -32,7 +33,8 @@ func TestChat(t *testing.T) {
 
 func TestAgentIDSelectsTheSameSessionInEveryMethod(t *testing.T) {
 	g := start(t, "")
-	c, held := g.Dial(""), g.submitHeld("s")
+	c := g.Dial("")
+	held := g.submitHeld("s")
 	const echo = `{"agentId":"echo","sessionKey":"s","key":"s"`
 	c.Call("chat.send", echo+`,"idempotencyKey":"k","message":"hi"}`)
 	want(t, c.Event("chat", "state", "final"), "sessionKey", "agent:echo:s")
@@ -56,7 +58,8 @@ func TestSessionMethods(t *testing.T) {
 	g.Run(client.RunRequest{Message: "hi", SessionKey: "slack:group:G"})
 	// Each step is a method, its params, and what the response must hold.
 	for _, step := range [][]any{
-		{"sessions.patch", `{"key":"S","label":"L","thinkingLevel":"high","model":"test"}`, "payload.key", "agent:main:s", "payload.entry.model", "test-model"},
+		{"sessions.patch", `{"key":"S","label":"L","thinkingLevel":"high","model":"test"}`,
+			"payload.key", "agent:main:s", "payload.entry.model", "test-model"},
 		{"sessions.patch", `{"key":"s","thinkingLevel":null}`, "payload.entry.thinkingLevel", "", "payload.entry.label", "L"},
 		{"sessions.patch", `{"key":"s","verboseLevel":"loud"}`, "error.code", "INVALID_REQUEST"},
 		{"sessions.list", `{}`, "payload.sessions.#.kind", `["direct","group"]`, "payload.defaults.model", "test-model"},

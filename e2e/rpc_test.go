@@ -23,7 +23,8 @@ func turnParams(key, session, message string) string {
 	return fmt.Sprintf(`{"idempotencyKey":%q,"sessionKey":%q,"message":%q}`, key, session, message)
 }
 
-// frameSummary sums up what a connection has read of a run, leaving out repeats.
+// frameSummary lists the kinds of frame that a connection has received for a run, without
+// consecutive duplicates.
 func frameSummary(c *reinstest.RPC, runID string) string {
 	var steps []string
 	for _, f := range c.Frames {
@@ -85,7 +86,8 @@ func TestRPCScopes(t *testing.T) {
 	want(t, reader.Call("agent", turnParams("k", "main", "hi")), "error.code", "FORBIDDEN", "error.details.missingScope", "operator.write")
 	want(t, reader.Call("sessions.patch", `{"key":"main"}`), "error.code", "FORBIDDEN")
 
-	writer, approver := g.dial(3, `"scopes":["operator.write"]`), g.Dial(reinstest.Connect(4, g.token("approve"), ""))
+	writer := g.dial(3, `"scopes":["operator.write"]`)
+	approver := g.Dial(reinstest.Connect(4, g.token("approve"), ""))
 	for _, method := range []string{"sessions.patch", "sessions.reset", "sessions.delete", "sessions.compact"} {
 		want(t, writer.Call(method, `{"key":"s","sendPolicy":"allow"}`), "error.code", "INVALID_REQUEST", "error.message", "missing scope: operator.admin")
 	}
@@ -95,7 +97,7 @@ func TestRPCScopes(t *testing.T) {
 	g.api(204, "DELETE", "/api/tokens/read", "")
 	g.api(204, "DELETE", "/api/tokens/approve", "")
 	expect.Equal(t, "close on revocation", [2]int{reader.Closed(), approver.Closed()}, [2]int{1008, 1008})
-	expect.Equal(t, "what a token without read heard", frameSummary(approver, "k"), "")
+	expect.Equal(t, "what a token without read received", frameSummary(approver, "k"), "")
 }
 
 func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
@@ -131,7 +133,8 @@ func TestBadFramesLeaveTheConnectionOpen(t *testing.T) {
 func TestAckThenEventsThenFinal(t *testing.T) {
 	g := start(t, "")
 	for protocol, spelling := range map[int]string{3: "main", 4: "agent:main:main"} {
-		c, key := g.dial(protocol, ""), fmt.Sprint("k", protocol)
+		c := g.dial(protocol, "")
+		key := fmt.Sprint("k", protocol)
 		want(t, c.Final(c.Send("agent", turnParams(key, "main", "hi"))).Get("payload"), "runId", key, "summary", "completed",
 			"result.payloads", `[{"text":"re: hi","mediaUrl":null}]`, "result.meta.agentMeta.usage.total", 17)
 		expect.Equal(t, "frames", frameSummary(c, key), "accepted lifecycle:start assistant lifecycle:end final ok")
@@ -141,7 +144,8 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 			if f.Get("type").Str == "event" {
 				seq++
 				want(t, f, "seq", seq, "payload.sessionKey", spelling)
-				deltas, chatDeltas = deltas+f.Get("payload.data.delta").Str, chatDeltas+f.Get("payload.deltaText").Str
+				deltas += f.Get("payload.data.delta").Str
+				chatDeltas += f.Get("payload.deltaText").Str
 			}
 		}
 		expect.Equal(t, "deltas", deltas, "re: hi")
@@ -154,7 +158,8 @@ func TestAckThenEventsThenFinal(t *testing.T) {
 
 func TestDuplicateOfALiveRunGetsItsResult(t *testing.T) {
 	g := start(t, "")
-	first, second := g.Dial(""), g.Dial("")
+	first := g.Dial("")
+	second := g.Dial("")
 	first.Call("agent", turnParams("k", "main", "hold"))
 	first.Event("agent", "data.text", "first second")
 	first.Close()
@@ -188,13 +193,15 @@ func TestPipelinedRunsKeepTheirOrder(t *testing.T) {
 
 func TestToolEventsAreGated(t *testing.T) {
 	g := start(t, "")
-	plain, capable := g.dial(3, ""), g.dial(4, `"caps":["tool-events"]`)
+	plain := g.dial(3, "")
+	capable := g.dial(4, `"caps":["tool-events"]`)
 	const without, with = "lifecycle:start assistant", "lifecycle:start tool:start tool:result assistant"
 	for level, steps := range map[string]string{"": without, "off": without, "on": with} {
 		plain.Send("sessions.patch", `{"key":"main","verboseLevel":"`+level+`"}`)
 		plain.Final(plain.Send("agent", turnParams("k"+level, "main", "tool")))
 		expect.Contains(t, frameSummary(plain, "k"+level), steps)
-		want(t, capable.Event("agent", "runId", "k"+level, "data.phase", "result"), "data.name", "read_file", "data.isError", false, "data.result.content.0.text", "~a note")
+		want(t, capable.Event("agent", "runId", "k"+level, "data.phase", "result"), "data.name",
+			"read_file", "data.isError", false, "data.result.content.0.text", "~a note")
 	}
 	want(t, plain.Event("agent", "stream", "tool"), "sessionKey", "main", "data.args.path", "note.txt")
 }
@@ -206,7 +213,10 @@ func TestShutdownDrainsThenClosesConnections(t *testing.T) {
 	c.Event("agent", "stream", "assistant")
 	queued := g.submit("later", "main")
 	expect.OK(t, g.Process().Signal(syscall.SIGTERM))
-	reinstest.Until(t, "the gateway drains", func() bool { status, _ := g.HTTP("GET", "/readyz", ""); return status == 503 })
+	reinstest.Until(t, "the gateway drains", func() bool {
+		status, _ := g.HTTP("GET", "/readyz", "")
+		return status == 503
+	})
 	g.api(200, "GET", "/healthz", "")
 	g.api(503, "POST", "/api/runs", `{"message":"x"}`)
 	want(t, c.Call("agent", turnParams("late", "s", "hi")), "error.code", "UNAVAILABLE", "error.retryable", true)

@@ -10,9 +10,10 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-const approvalTexts = `texts(".question pre")`
+const approvalTexts = `texts(".approval pre")`
 
-// waitForApprovals waits for the questions, and for the moment in which a new one ignores an answer.
+// waitForApprovals waits until the page shows approvals for the commands, and then for the 400 ms
+// in which a new card ignores clicks.
 func (g *fixture) waitForApprovals(commands string) {
 	g.t.Helper()
 	g.waitEqual(approvalTexts, commands)
@@ -47,7 +48,7 @@ func TestTheApprovalsPage(t *testing.T) {
 
 	g.submit("$ touch elsewhere")
 	g.waitEqual(approvalTexts, "touch elsewhere")
-	g.api("POST", "/api/approvals/"+g.read(`all(".question")[0].dataset.id`), `{"decision":"approved","always":true}`)
+	g.api("POST", "/api/approvals/"+g.read(`all(".approval")[0].dataset.id`), `{"decision":"approved","always":true}`)
 	g.waitEqual(approvalTexts, "")
 	g.waitEqual("document.title", "Approvals · Reins")
 	g.waitText("History", "touch elsewhere", "always", "touch no", "denied", "touch yes", "approved")

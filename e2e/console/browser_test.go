@@ -31,7 +31,8 @@ var shared struct {
 	close   func()
 }
 
-// shareBrowser returns the one browser, which closes with the last test that asked for it.
+// shareBrowser returns the browser that all tests share. It closes when the last of those tests
+// ends.
 func shareBrowser(t *testing.T) context.Context {
 	t.Helper()
 	shared.Lock()
@@ -40,13 +41,19 @@ func shareBrowser(t *testing.T) context.Context {
 		allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 			chromedp.ExecPath(findBrowser(t)), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 			chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-			chromedp.Flag("force-prefers-reduced-motion", true), // an animation drawn in software takes a core
-			// Or each window starts processes for an address bar that nobody sees.
-			chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,SpareRendererForSitePerProcess"),
+			chromedp.Flag("force-prefers-reduced-motion", true), // an animation without a GPU uses a whole CPU core
+			// Without this flag, each window starts extra processes for its address bar.
+			chromedp.Flag("disable-features",
+				"Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,SpareRendererForSitePerProcess"),
 			// No name resolves, so nothing that a page asks for can leave the machine.
 			chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 		browser, cancel := chromedp.NewContext(allocator)
-		shared.browser, shared.close = browser, func() { _ = chromedp.Cancel(browser); cancel(); release() }
+		shared.browser = browser
+		shared.close = func() {
+			_ = chromedp.Cancel(browser)
+			cancel()
+			release()
+		}
 		if err := chromedp.Do(browser); err != nil {
 			shared.close()
 			t.Fatalf("start the browser: %v", err)
@@ -78,8 +85,8 @@ func findBrowser(t *testing.T) string {
 	return ""
 }
 
-// tab is a page with cookies and storage of its own. Its test fails on any
-// error that it logs and that was not expected, and on a request to another origin.
+// tab is a page with its own cookies and storage. The test fails if the page logs an unexpected
+// error, or makes a request to another origin.
 type tab struct {
 	t      *testing.T
 	ctx    context.Context
@@ -134,7 +141,8 @@ const (
 	unavailable  = "status of 503"
 )
 
-// allowFailures allows requests to fail in some ways from now on.
+// allowFailures stops failed requests from failing the test, if the browser's report contains one
+// of the parts.
 func (p *tab) allowFailures(parts ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -150,11 +158,23 @@ func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-func (p *tab) open(path string) { p.t.Helper(); p.do(chromedp.Navigate(p.origin + path)) }
-func (p *tab) reload()          { p.t.Helper(); p.do(chromedp.Reload()) }
-func (p *tab) keys(keys string) { p.t.Helper(); p.do(chromedp.KeyEvent(keys)) }
+func (p *tab) open(path string) {
+	p.t.Helper()
+	p.do(chromedp.Navigate(p.origin + path))
+}
 
-// scriptHelpers is what the tests' scripts may use. Each sees only what a person does.
+func (p *tab) reload() {
+	p.t.Helper()
+	p.do(chromedp.Reload())
+}
+
+func (p *tab) keys(keys string) {
+	p.t.Helper()
+	p.do(chromedp.KeyEvent(keys))
+}
+
+// scriptHelpers defines the functions that the tests' scripts can call. They see only visible
+// elements.
 const scriptHelpers = `
 const all = (selector, root = document) => [...root.querySelectorAll(selector)].filter((e) => e.checkVisibility());
 const texts = (selector) => all(selector).map((e) => e.innerText.replace(/\s+/g, " ").trim());
@@ -168,14 +188,15 @@ const spot = (e) => {
 	return !e.disabled && e.ariaBusy !== "true" && e.contains(document.elementFromPoint(x, y)) ? x + " " + y : "";
 };`
 
-// evaluate gives a script's value as text, in which a list's items are joined by "|".
+// evaluate returns a script's value as text. The items of a list are joined with "|".
 func (p *tab) evaluate(script string) (string, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, waitTimeout)
 	defer cancel()
-	return chromedp.Run(ctx, chromedp.Evaluate[string](`(async () => {`+scriptHelpers+`return [await (`+script+`)].flat().join("|")})()`, chromedp.EvalAwaitPromise))
+	return chromedp.Run(ctx,
+		chromedp.Evaluate[string](`(async () => {`+scriptHelpers+`return [await (`+script+`)].flat().join("|")})()`, chromedp.EvalAwaitPromise))
 }
 
-// waitFor returns a script's value once that is as wanted.
+// waitFor evaluates a script until ok accepts its value, and returns that value.
 func (p *tab) waitFor(script, wanted string, ok func(string) bool) string {
 	p.t.Helper()
 	for deadline := time.Now().Add(waitTimeout); ; time.Sleep(20 * time.Millisecond) {
@@ -190,7 +211,7 @@ func (p *tab) waitFor(script, wanted string, ok func(string) bool) string {
 	}
 }
 
-// read waits for a script to have a value.
+// read waits for a script's value to be non-empty, and returns it.
 func (p *tab) read(script string) string {
 	p.t.Helper()
 	return p.waitFor(script, "a value", func(got string) bool { return got != "" })
@@ -219,7 +240,11 @@ func (p *tab) waitText(parts ...string) {
 	p.t.Helper()
 	p.waitContains("document.body.innerText", parts...)
 }
-func (p *tab) waitNoText(text string) { p.t.Helper(); p.waitEqual("times("+quote(text)+")", 0) }
+
+func (p *tab) waitNoText(text string) {
+	p.t.Helper()
+	p.waitEqual("times("+quote(text)+")", 0)
+}
 
 // waitCard waits for the card with a title to hold some parts, in order.
 func (p *tab) waitCard(title string, parts ...string) {
@@ -227,14 +252,15 @@ func (p *tab) waitCard(title string, parts ...string) {
 	p.waitContains("card("+quote(title)+")", append([]string{title}, parts...)...)
 }
 
-// find waits until the control with a label can be clicked, and says where.
+// find waits until the control with a label can be clicked, and returns its position.
 func (p *tab) find(label string) (x, y float64) {
 	p.t.Helper()
 	expect.Must(fmt.Sscan(p.read("spot(control("+quote(label)+"))"), &x, &y))
 	return x, y
 }
 
-// press clicks a control. If the page moves under the mouse, nothing gets the click and it aims again.
+// press clicks a control. If the layout shifts and the click would hit something else, press blocks
+// that click and tries again.
 func (p *tab) press(label string) {
 	p.t.Helper()
 	p.find(label)
@@ -251,7 +277,7 @@ func (p *tab) press(label string) {
 	p.t.Fatalf("%q does not keep still", label)
 }
 
-// fill replaces a field's text. All but its last key comes as one paste, which is quicker.
+// fill replaces a field's text. For speed, it pastes all but the last character, which it types.
 func (p *tab) fill(label, text string) {
 	p.t.Helper()
 	p.press(label)

@@ -17,9 +17,11 @@ import (
 )
 
 func TestChannels(t *testing.T) {
-	telegram, phone := telegramtest.New(t), whatsapptest.NewUnlinked(t)
+	telegram := telegramtest.New(t)
+	phone := whatsapptest.NewUnlinked(t)
 	cast := telegram.Cast()
-	g := startSignedOut(t, nil, "channels:", fmt.Sprintf("  telegram: {%s, owner: %s}", telegram.Settings(), cast.Owner), "  whatsapp: {"+phone.Settings()+"}")
+	g := startSignedOut(t, nil, "channels:", fmt.Sprintf("  telegram: {%s, owner: %s}", telegram.Settings(), cast.Owner),
+		"  whatsapp: {"+phone.Settings()+"}")
 	arrives := func(chat, text string) {
 		t.Helper()
 		reinstest.Until(t, chat+" is sent "+text, func() bool {
@@ -29,7 +31,9 @@ func TestChannels(t *testing.T) {
 	telegram.Script(func(s channeltest.Sent) channeltest.Verdict {
 		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[s.Chat == cast.Owner]
 	})
-	telegram.Push("message", fmt.Sprintf(`{"message_id":1,"date":1,"text":"let me in","chat":{"id":%s,"type":"private"},"from":{"id":%[1]s,"first_name":%s}}`, cast.Stranger, quote(markup)))
+	telegram.Push("message",
+		fmt.Sprintf(`{"message_id":1,"date":1,"text":"let me in","chat":{"id":%s,"type":"private"},"from":{"id":%[1]s,"first_name":%s}}`,
+			cast.Stranger, quote(markup)))
 	telegram.Say(channeltest.Incoming{ID: 2, From: cast.Owner, Group: cast.Group, Text: "anybody here?", Mention: true})
 	telegram.Say(channeltest.Incoming{ID: 3, From: cast.Owner, Text: "The train leaves at six."})
 	expect.Must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: hostile}))
@@ -57,7 +61,7 @@ func TestChannels(t *testing.T) {
 	g.waitContains(`texts(".pairings .badge")`, "admitted")
 	arrives(cast.Stranger, "You have been let in")
 	g.press("Remove")
-	g.waitText("No stranger has asked to talk")
+	g.waitText("No unknown sender has asked to talk")
 
 	// A retry that fails again says so.
 	g.press("Retry")
@@ -77,7 +81,7 @@ func TestChannels(t *testing.T) {
 	g.waitCard("Telegram", "disconnected", "HTTP 503")
 	g.expectFits("HTTP 503")
 
-	// Whoever may only read is offered nothing that would be refused.
+	// A read-only token sees no buttons.
 	expect.Must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: "kept for later"}))
 	g.signOut()
 	g.signIn(g.token("reader", "read"))

@@ -33,7 +33,7 @@ func TestChatStreamsAndSurvivesAReload(t *testing.T) {
 		g.waitEqual(endedRuns, ended)
 		g.waitEqual(replies, "A bold start!")
 		g.waitEqual(`texts(".prose strong")`, "bold")
-		g.waitEqual(`all(".said").map((e) => e.innerText)`, "Line one\ntwo")
+		g.waitEqual(`all(".user-message").map((e) => e.innerText)`, "Line one\ntwo")
 		g.waitEqual(`!control("Stop")`, ended == 1)
 	}
 	conversation(0)
@@ -74,7 +74,7 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	file := filepath.Join(g.Dir, "dot.png")
 	expect.Must(0, os.WriteFile(file, picture.Bytes(), 0o600))
 	expect.Must(0, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("buy oats"), 0o600))
-	const pictures = `all(".said img").map((e) => e.alt + " " + e.naturalWidth)`
+	const pictures = `all(".user-message img").map((e) => e.alt + " " + e.naturalWidth)`
 
 	g.find("Attach files")
 	g.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{file}))
@@ -128,7 +128,7 @@ func TestChatStopAndFailure(t *testing.T) {
 		g.reload()
 	}
 
-	// What cannot be sent is kept, and can be sent later.
+	// A message that could not be sent stays in the box, and can be sent later.
 	g.waitEqual(endedRuns, 2)
 	g.allowFailures(gatewayDown, unavailable)
 	g.Stop()

@@ -29,8 +29,8 @@ type fixture struct {
 	model *modeltest.Server
 }
 
-// startSignedOut marks the test as parallel, and returns a running gateway and an empty
-// tab. The model follows script, or obey if that is nil. config has more lines for reins.yaml.
+// startSignedOut marks the test as parallel, and returns a running gateway and an empty tab. The
+// model follows script, or commandModel if script is nil. config has more lines for reins.yaml.
 func startSignedOut(t *testing.T, script modeltest.Script, config ...string) *fixture {
 	t.Helper()
 	browser := shareBrowser(t)
@@ -46,7 +46,7 @@ agents:
 	return &fixture{g, newTab(browser, t, g.URL), model}
 }
 
-// start is visit, signed in at a path.
+// start is like startSignedOut, but opens a path and signs in.
 func start(t *testing.T, path string, script modeltest.Script) *fixture {
 	t.Helper()
 	g := startSignedOut(t, script)
@@ -68,9 +68,9 @@ func (g *fixture) signOut() {
 	g.press("Sign out")
 }
 
-// commandModel takes "$ line" as a command to run, "read path" as a file to read,
-// "refuse text" as an error to give, and "wait" as never ending. It repeats
-// anything else, and a tool's result after "Result: ".
+// commandModel is a fake model that the message controls: "$ line" runs a command, "read path"
+// reads a file, "refuse text" fails with that error, and "wait" never ends. It echoes any other
+// message, and echoes a tool's result after "Result: ".
 func commandModel(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
 	var text string
@@ -87,7 +87,7 @@ func commandModel(r modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":` + quote(rest) + `}`}}}
 	case "refuse":
 		return modeltest.Turn{Status: 400, Body: `{"type":"error","error":{"type":"invalid_request_error","message":` + quote(rest) + `}}`}
-	case "wait": // Held text ends in punctuation: a last letter might begin a secret, and be kept back.
+	case "wait": // The text ends in punctuation, because the leak check holds back a last word that might begin a secret.
 		return modeltest.Turn{Text: "Thinking it over…", Hold: make(chan struct{})}
 	}
 	return modeltest.Turn{Text: text, InputTokens: 200_000, OutputTokens: 50_000}
@@ -115,7 +115,7 @@ func (g *fixture) api(method, path, body string, header ...string) gjson.Result 
 	return gjson.Parse(text)
 }
 
-// asAgent is the headers of an agent's own requests.
+// asAgent returns the headers that authenticate a webhook agent.
 func asAgent(secret string) []string {
 	return []string{"Authorization", "", "X-Runtime-Secret", secret}
 }

@@ -28,7 +28,7 @@ func TestRuns(t *testing.T) {
 	g.press("Newer")
 	g.waitEqual(firstColumn+".length", 25)
 
-	// Each arrow key filters, and leaves the focus for the next.
+	// Each arrow key applies a filter, and the select keeps the focus for the next key.
 	id := g.submit("wait")
 	g.tabTo("Filter by agent")
 	g.keys(kb.ArrowDown)
@@ -95,7 +95,7 @@ func TestTokens(t *testing.T) {
 	status, _ := g.HTTP("GET", "/api/info", "", "Authorization", "Bearer "+token)
 	expect.Equal(t, "the revoked token's answer", status, 401)
 
-	// A dialog goes with its page.
+	// Leaving a page closes its dialog.
 	g.press("New token")
 	g.read("(history.back(), true)")
 	g.waitText("What should main do?")
@@ -112,7 +112,8 @@ func (g *fixture) expectFits(parts ...string) {
 func TestEveryPageFitsAPhone(t *testing.T) {
 	g := startSignedOut(t, nil)
 	g.do(chromedp.EmulateViewport(390, 800))
-	word, name := strings.Repeat("w", 150), strings.Repeat("m", 60)
+	word := strings.Repeat("w", 150)
+	name := strings.Repeat("m", 60)
 	const key = "agent:main:wide"
 	r := g.Run(client.RunRequest{SessionKey: key, Label: name, Message: word + "\n```\n" + word + "\n```\n|" + word + "|b|\n|-|-|\n\nThe end"})
 	g.submit("$ echo " + word)
@@ -126,13 +127,15 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	g.signIn(g.Token)
 	secret := g.newWorker(name, name)
 	g.executeTask(word)
-	g.api("POST", "/api/runtime/callback", g.poll(name, secret)+`,"success":true,"output":"`+word+`","events":[{"event_type":"`+name+`"}]}`, asAgent(secret)...)
+	g.api("POST", "/api/runtime/callback",
+		g.poll(name, secret)+`,"success":true,"output":"`+word+`","events":[{"event_type":"`+name+`"}]}`, asAgent(secret)...)
 	g.expectFits("Score over time", "Task completed", "Credit update")
 	g.press("Settings")
 	g.expectFits("Settings of")
 	for _, page := range [][2]string{
 		{"/chat?session=" + key, "Details"}, {"/chat?agent=" + name, "What should"}, {"/runs", "succeeded"}, {"/runs/" + r.ID, "Started"},
-		{"/approvals", "pending"}, {"/runners", "has not joined"}, {"/channels", "No chat is connected"}, {"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
+		{"/approvals", "pending"}, {"/runners", "has not joined"}, {"/channels", "No chat is connected"},
+		{"/usage", "Daily budget"}, {"/audit", "RUN_SHELL"}, {"/tokens", "Revoke"},
 		{"/schedules", "active"}, {"/schedules/" + schedule, "succeeded"},
 	} {
 		g.open(page[0])

@@ -14,8 +14,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// startRunner runs a command line of the console's on a machine whose config has the
-// agents coder and spare, and some more lines.
+// startRunner runs a connect command that the console showed. The runner's config has the agents
+// coder and spare, and the given lines.
 func (g *fixture) startRunner(line, config string) *os.Process {
 	g.t.Helper()
 	machine := reinstest.New(g.t, reinstest.ModelConfig("anthropic", g.model.URL)+config+`
@@ -26,7 +26,7 @@ agents:
 	cmd := machine.Command(strings.Fields(line)[1:]...)
 	cmd.Stdout, cmd.Stderr = &log, &log
 	expect.Must(0, cmd.Start())
-	g.allowFailures(gatewayDown) // the tab outlives the gateway while this waits
+	g.allowFailures(gatewayDown) // the tab is still open while the cleanup below waits
 	g.t.Cleanup(func() {
 		_ = cmd.Wait() // it is killed as the test ends
 		if g.t.Failed() {
@@ -70,7 +70,7 @@ func TestRunners(t *testing.T) {
 	g.waitEqual(`!control("Command") && !control("New token for laptop")`, true)
 	g.waitEqual(focused, "Remove laptop")
 
-	// Saving an agent's settings leaves it where it is.
+	// Saving an agent's settings keeps its runner.
 	g.press("coder")
 	g.waitCard("Runtime", "On runner laptop", "connected")
 	g.waitNoText("Webhook URL")
@@ -80,7 +80,7 @@ func TestRunners(t *testing.T) {
 	g.waitEqual(`texts("h1")`, "Coder")
 	expect.Equal(t, "the agent's runner", expect.Must(g.Client.Agent(t.Context(), "coder")).Runner, "laptop")
 
-	// What stays on the runner is said to, and where.
+	// The page says which content is not shared, and names the runner that has it.
 	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo hi"})).ID
 	g.open("/runs/" + id)
 	g.waitText("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
@@ -131,12 +131,12 @@ func TestARunnersTextStaysText(t *testing.T) {
 
 	id := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Agent: "coder", Message: "$ echo '" + markup + "'"})).ID
 	g.open("/runs/" + id)
-	g.expectEscaped(".question pre", ".tool summary")
+	g.expectEscaped(".approval pre", ".tool summary")
 	g.waitForApprovals("echo '" + markup + "'")
 	g.press("Approve")
 	g.expectEscaped(".prose")
 
-	// Whoever may only read is offered nothing that would be refused.
+	// A read-only token sees no buttons.
 	g.signOut()
 	g.signIn(g.token("reader", "read"))
 	g.open("/runners")

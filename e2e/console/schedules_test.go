@@ -40,7 +40,7 @@ func TestSchedules(t *testing.T) {
 	expect.Equal(t, "the time", s.At+s.Cron, "2099-01-31T00:00:00Z")
 	expect.Equal(t, "paused", s.Paused, true)
 
-	g.allowFailures("status of 404") // a refresh may cross the deletion
+	g.allowFailures("status of 404") // a refresh may race with the deletion
 	g.press("Delete")
 	g.press("Delete schedule")
 	g.waitText("Nothing is scheduled")

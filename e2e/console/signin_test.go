@@ -48,7 +48,7 @@ func TestTheOneTimeLink(t *testing.T) {
 	g.find("Sign out")
 	g.waitEqual("location.pathname + location.hash", "/chat")
 
-	// A spent link signs nobody in, and nobody out.
+	// A used link neither signs a browser in nor signs it out.
 	g.open(link)
 	g.waitText("link has been used")
 	g.signOut()
@@ -103,7 +103,7 @@ func TestASessionNeedsBothItsHalves(t *testing.T) {
 		expect.Equal(t, "its cookies", len(resp.Cookies()), 0)
 	}
 	resp, _ := send("OPTIONS", "/console/session", "", "Origin", "https://other.invalid", "Access-Control-Request-Method", "POST")
-	expect.Equal(t, "leave for another site", resp.Header.Get("Access-Control-Allow-Origin"), "")
+	expect.Equal(t, "CORS permission for another site", resp.Header.Get("Access-Control-Allow-Origin"), "")
 	resp, _ = send("POST", "/console/session", credentials, "Origin", "https://reins.invalid")
 	expect.Equal(t, "Secure behind TLS", resp.Cookies()[0].Secure, true)
 
@@ -111,7 +111,8 @@ func TestASessionNeedsBothItsHalves(t *testing.T) {
 	set := resp.Cookies()[0]
 	expect.Equal(t, "HttpOnly", set.HttpOnly, true)
 	expect.Equal(t, "SameSite", set.SameSite, http.SameSiteStrictMode)
-	cookie, proof := []string{"Cookie", set.Name + "=" + set.Value}, []string{"X-Reins-Proof", gjson.Get(body, "proof").Str}
+	cookie := []string{"Cookie", set.Name + "=" + set.Value}
+	proof := []string{"X-Reins-Proof", gjson.Get(body, "proof").Str}
 	for _, half := range [][]string{cookie, proof, {"Authorization", "Bearer session_" + set.Value}} {
 		expect.Equal(t, "reading with only "+half[0], status("GET", "/api/runs", half...), 401)
 		expect.Equal(t, "writing with only "+half[0], status("POST", "/api/runs", half...), 401)
@@ -125,7 +126,9 @@ func TestASessionNeedsBothItsHalves(t *testing.T) {
 	for _, path := range []string{"/", "/profile", "/runs/any", "/console/main.js"} {
 		resp, _ := send("GET", path, "")
 		policy := resp.Header.Get("Content-Security-Policy")
-		for _, rule := range []string{"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "require-trusted-types-for 'script';"} {
+		for _, rule := range []string{
+			"default-src 'none';", "script-src 'self';", "connect-src 'self';", "frame-ancestors 'none';", "require-trusted-types-for 'script';",
+		} {
 			expect.Equal(t, path+" has "+rule, strings.Contains(policy, rule), true)
 		}
 		expect.Equal(t, path+" allows something unsafe", strings.Contains(policy, "unsafe"), false)

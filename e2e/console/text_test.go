@@ -14,7 +14,8 @@ const (
 	hostile = markup + ` [a](javascript:alert(3)) ![b](https://images.invalid/b.png)`
 )
 
-// expectEscaped requires the markup to be shown as text in each place, and to have made no element.
+// expectEscaped checks that each selector shows the markup as text, and that the markup created no
+// element.
 func (g *fixture) expectEscaped(selectors ...string) {
 	g.t.Helper()
 	for _, selector := range selectors {
@@ -32,12 +33,12 @@ func TestAModelsTextStaysText(t *testing.T) {
 
 	g.open("/chat?session=" + key)
 	g.press("read_file")
-	g.expectEscaped("h1", ".sessions", ".said", ".prose", ".tool pre", ".note.bad")
+	g.expectEscaped("h1", ".sessions", ".user-message", ".prose", ".tool pre", ".note.bad")
 	g.waitEqual(`all(".prose a").map((e) => e.href)`, "https://images.invalid/b.png")
 	g.sendChat("$ echo '" + markup + "'")
-	g.expectEscaped(".question pre", ".tool summary")
+	g.expectEscaped(".approval pre", ".tool summary")
 	g.press("Approvals")
-	g.expectEscaped(".question pre", "td")
+	g.expectEscaped(".approval pre", "td")
 	g.press("Runs")
 	g.expectEscaped("td")
 	g.open("/runs/" + read.ID)
@@ -62,9 +63,9 @@ func TestAWorkersTextStaysText(t *testing.T) {
 	g.expectEscaped(".timeline code", ".note.bad")
 }
 
-// render is a script that gives the elements of some Markdown.
+// render returns a script that renders some Markdown to elements.
 func render(script string) string {
-	return `import("/console/parts/work.js").then(({prose}) => prose(` + script + `))`
+	return `import("/console/components/run-output.js").then(({markdownBlock}) => markdownBlock(` + script + `))`
 }
 
 func TestMarkdown(t *testing.T) {
@@ -80,19 +81,22 @@ func TestMarkdown(t *testing.T) {
 		{"> a\n> > b", "<blockquote><p>a</p><blockquote><p>b</p></blockquote></blockquote>"},
 		{"```make\nall:\n\techo <b>\n```\na", "<pre><code>all:\n\techo &lt;b&gt;</code></pre><p>a</p>"},
 		{"````\n```\n**not ended", "<pre><code>```\n**not ended</code></pre>"},
-		{"| a | b |\n|--|--|\n| c \\| d | e |", "<div><table><thead><tr><th>a</th><th>b</th></tr></thead><tbody><tr><td>c | d</td><td>e</td></tr></tbody></table></div>"},
+		{"| a | b |\n|--|--|\n| c \\| d | e |",
+			"<div><table><thead><tr><th>a</th><th>b</th></tr></thead><tbody><tr><td>c | d</td><td>e</td></tr></tbody></table></div>"},
 		{"See https://a.invalid/b.", `<p>See <a href="https://a.invalid/b">https://a.invalid/b</a>.</p>`},
 		{"[Go](https://a.invalid/Go_(game))", `<p><a href="https://a.invalid/Go_(game)">Go</a></p>`},
 		{"(https://a.invalid/Go_(game))", `<p>(<a href="https://a.invalid/Go_(game)">https://a.invalid/Go_(game)</a>)</p>`},
 		{"![a](https://a.invalid/a.png) [b](mailto:b@a.invalid)", `<p><a href="https://a.invalid/a.png">a</a> <a href="mailto:b@a.invalid">b</a></p>`},
-		{"[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)", "<p>[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)</p>"},
+		{"[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)",
+			"<p>[a](javascript:b) [c](data:text/html,d) [e](//a.invalid) ![f](/tokens)</p>"},
 		{`[a](https://a.invalid/"onclick="b)`, `<p><a href="https://a.invalid/&quot;onclick=&quot;b">a</a></p>`},
 		{"<b>a</b> &amp;", "<p>&lt;b&gt;a&lt;/b&gt; &amp;amp;</p>"},
 	} {
 		expect.Equal(t, c[0], g.read(render(quote(c[0]))+`.then((e) => e.innerHTML.replace(/ (class|tabindex|title|target|rel)="[^"]*"/g, ""))`), c[1])
 	}
 
-	// Each is nearly the longest text that is still taken as Markdown. One that hangs runs out of patience.
+	// Each input is nearly the longest text that is still parsed as Markdown. A pattern that
+	// backtracks on it would time out.
 	for _, c := range [][3]string{
 		{"", "~", "`"}, {"#", " ", "\u2028"}, {"#", "\t", "\ra"}, {"", "*a ", ""}, {"", "**a", ""}, {"", "`a``", ""}, {"", "[", ""}, {"", "[a](http://", ""},
 		{"", "http://.(", ""}, {"", "> ", ""}, {"", "- ", ""}, {"", "- a\n", ""}, {"a|b\n-|-\n", "|", ""}, {"a|b\n-|-\n", "|\n", ""}, {"", "a ", ""},

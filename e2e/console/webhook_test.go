@@ -49,7 +49,7 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 		w.WriteHeader(http.StatusAccepted)
 	}))
 	defer agent.Close()
-	// received waits for a post, and returns the start of a report on its task.
+	// received waits for a post, and returns the opening of a JSON callback body for its task.
 	received := func(pathAndTask string) string {
 		reinstest.Until(t, "the agent gets "+pathAndTask, func() bool { return last.Load() == pathAndTask })
 		return `{"task_id":` + quote(g.openTask("mine"))
@@ -68,8 +68,10 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	// The session outlives a restart.
 	g.allowFailures(gatewayDown, unavailable)
 	g.Stop()
-	expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
-	expect.Must(0, os.WriteFile(g.ConfigFile, append(expect.Must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
+	expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: agent.Certificate().Raw}), 0o600))
+	expect.Must(0, os.WriteFile(g.ConfigFile,
+		append(expect.Must(os.ReadFile(g.ConfigFile)), "webhooks: {allow_private: true, ca_file: ./ca.pem}\n"...), 0o600))
 	g.Start()
 	g.reload()
 
@@ -101,7 +103,8 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.waitEqual(liveLog, "attempt 1|TASK_STARTED|TASK_COMPLETED|RUN_SCORED")
 	credit := func() gjson.Result { return g.api("GET", "/api/agents/mine/credit-history", "").Get("history.0") }
 	first := credit()
-	g.waitCard("Credit update", "— → "+first.Get("score").Raw, first.Get("rating").Str, "limit", "Risk level "+first.Get("riskLevel").Str, first.Get("calculationReason").Str, "stop at 576")
+	g.waitCard("Credit update", "— → "+first.Get("score").Raw, first.Get("rating").Str, "limit",
+		"Risk level "+first.Get("riskLevel").Str, first.Get("calculationReason").Str, "stop at 576")
 	g.waitCard("Credit score", first.Get("score").Raw, "Completed 1", "Verified 0", "Score over time", "Breakdown")
 
 	g.press("Thumbs up")
@@ -113,7 +116,7 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.press("Thumbs down")
 	g.waitCard("Credit score", first.Get("score").Raw, "Verified 0", "False claims 0")
 
-	// A new URL keeps the secret. A failure brings no rise.
+	// Changing the URL keeps the secret. A failed task does not raise the score.
 	g.press("Edit URL")
 	g.fill("Webhook URL", agent.URL+"/moved")
 	g.press("Use this webhook")
@@ -127,7 +130,8 @@ func TestFromNothingToAWebhookTask(t *testing.T) {
 	g.waitCard("Credit update", first.Get("score").Raw+" → "+after.Raw)
 	expect.Equal(t, "the score rose", after.Int() > first.Get("score").Int(), false)
 
-	// Rotating warns, and the old secret then earns a hint.
+	// Rotating asks for confirmation. A callback with the old secret then makes the page show a
+	// hint.
 	g.press("Rotate")
 	g.waitText("The old secret stops working")
 	g.press("Rotate secret")
@@ -153,7 +157,7 @@ func (g *fixture) newWorker(id, name string) string {
 	return g.read(`control("Secret").value`)
 }
 
-// poll takes an agent's task, and returns the start of a report on it.
+// poll fetches an agent's task, and returns the opening of a JSON callback body for it.
 func (g *fixture) poll(agent, secret string) string {
 	g.t.Helper()
 	id := g.openTask(agent)
@@ -170,7 +174,8 @@ func TestPullMode(t *testing.T) {
 	g.waitText("Waiting for the worker to poll")
 	report := g.poll("puller", secret)
 
-	// A long log follows its newest line, and leaves the older ones alone.
+	// A long log scrolls to its newest line, and does not redraw older lines, so a selection
+	// survives.
 	progress := func(name string) {
 		g.api("POST", "/api/runtime/progress", report+`,"event":{"event_type":"`+name+`"}}`, asAgent(secret)...)
 	}

@@ -59,7 +59,9 @@ func TestParseTime(t *testing.T) {
 }
 
 func TestTheHostsZoneIsStored(t *testing.T) {
-	for value, want := range map[string]string{"Asia/Tokyo": "Asia/Tokyo", ":/usr/share/zoneinfo/Europe/Oslo": "Europe/Oslo", "": "UTC", "nonsense": "UTC"} {
+	for value, want := range map[string]string{
+		"Asia/Tokyo": "Asia/Tokyo", ":/usr/share/zoneinfo/Europe/Oslo": "Europe/Oslo", "": "UTC", "nonsense": "UTC",
+	} {
 		t.Setenv("TZ", value)
 		expect.Equal(t, value, expect.Must(Prepare(run.Schedule{Message: "m", Timing: run.Timing{Cron: "@daily"}}, run.Now())).Timezone, want)
 	}

@@ -2,8 +2,8 @@
 
 const proofKey = "reins.proof";
 
-/** The gateway's refusal, or its silence if status is 0. */
-export class Refusal extends Error {
+/** An error response from the gateway. A status of 0 means that the gateway did not answer. */
+export class ApiError extends Error {
   /** @param {number} status @param {string} message */
   constructor(status, message) {
     super(message);
@@ -11,9 +11,9 @@ export class Refusal extends Error {
   }
 }
 
-/** @param {unknown} error of a request, or of reading its response @returns {never} */
-function brokenOff(error) {
-  throw error instanceof TypeError ? new Refusal(0, "The gateway is not answering. Check that it is running, then try again.") : error;
+/** Rethrows an error from fetch, as an ApiError if it is a network failure. @param {unknown} error @returns {never} */
+function rethrowNetworkError(error) {
+  throw error instanceof TypeError ? new ApiError(0, "The gateway is not answering. Check that it is running, then try again.") : error;
 }
 
 /** @typedef {{body?: unknown, signal?: AbortSignal, headers?: Record<string, string>}} Options */
@@ -23,20 +23,20 @@ async function request(method, path, { body, signal, headers }) {
   const response = await fetch(path, {
     method, signal, body: JSON.stringify(body),
     headers: { "Content-Type": "application/json", "X-Reins-Proof": localStorage.getItem(proofKey) ?? "", ...headers },
-  }).catch(brokenOff);
+  }).catch(rethrowNetworkError);
   if (response.ok) return response;
   if (response.status === 401 && path.startsWith("/api/")) dispatchEvent(new Event("reins:signed-out"));
-  const refusal = await response.json().catch(() => undefined);
-  throw new Refusal(response.status, refusal?.error?.message ?? `The gateway answered ${response.status}.`);
+  const failure = await response.json().catch(() => undefined);
+  throw new ApiError(response.status, failure?.error?.message ?? `The gateway answered ${response.status}.`);
 }
 
 /**
- * Calls a route. The caller says what it answers.
+ * Calls a route and returns its JSON response. The caller declares the response's type.
  * @template T @param {string} method @param {string} path @param {Options} [options] @returns {Promise<T>}
  */
 export async function call(method, path, options = {}) {
   const response = await request(method, path, options);
-  return /** @type {T} */ (response.status === 204 ? undefined : await response.json().catch(brokenOff));
+  return /** @type {T} */ (response.status === 204 ? undefined : await response.json().catch(rethrowNetworkError));
 }
 
 /** @template T @param {string} path @param {AbortSignal} [signal] @returns {Promise<T>} */
@@ -46,7 +46,7 @@ export const get = (path, signal) => call("GET", path, { signal });
  * Reads every page of a list.
  * @template T @param {string} path with a query @param {string} field @param {AbortSignal} signal @returns {Promise<T[]>}
  */
-export async function all(path, field, signal) {
+export async function listAll(path, field, signal) {
   const items = [];
   for (let cursor = ""; ;) {
     /** @type {Record<string, T[]> & {next_cursor?: string}} */
@@ -57,15 +57,15 @@ export async function all(path, field, signal) {
   }
 }
 
-/** Every agent, the default one first. @param {AbortSignal} signal */
+/** Lists all agents, the default agent first. @param {AbortSignal} signal */
 export async function listAgents(signal) {
   /** @type {Agent[]} */
-  const agents = await all("/api/agents?", "agents", signal);
+  const agents = await listAll("/api/agents?", "agents", signal);
   const rank = (/** @type {Agent} */ a) => Number(a.id === "echo") - Number(a.id === "main");
   return agents.sort((a, b) => rank(a) - rank(b) || a.id.localeCompare(b.id));
 }
 
-/** A template tag that keeps each value within its part of a path or query. @param {TemplateStringsArray} parts @param {(string | number)[]} values */
+/** A template tag that URL-encodes each value. @param {TemplateStringsArray} parts @param {(string | number)[]} values */
 export const route = (parts, ...values) => String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)));
 
 /** @param {string} runId @param {string} fileId */
@@ -86,7 +86,7 @@ export async function signOut() {
 export const maybeSignedIn = () => localStorage.getItem(proofKey) !== null;
 
 /** Waits, or stops waiting when the signal is aborted. @param {number} ms @param {AbortSignal} signal @returns {Promise<void>} */
-export const pause = (ms, signal) => new Promise((resolve) => {
+export const sleep = (ms, signal) => new Promise((resolve) => {
   const done = () => {
     clearTimeout(timer);
     signal.removeEventListener("abort", done);
@@ -97,55 +97,55 @@ export const pause = (ms, signal) => new Promise((resolve) => {
 });
 
 /**
- * Calls step again and again until it returns true or the signal is aborted. It rides
- * out a gateway that is away, and rests while the tab is hidden.
+ * Calls step repeatedly until it returns true or the signal is aborted. It keeps trying
+ * while the gateway is down, and skips calls while the tab is hidden.
  * @param {number} ms between calls @param {AbortSignal} signal @param {() => Promise<boolean | void>} step
  */
-export async function repeat(ms, signal, step) {
+export async function poll(ms, signal, step) {
   for (let first = true; !signal.aborted; first = false) {
     try {
       if ((first || !document.hidden) && await step()) return;
     } catch (error) {
       if (signal.aborted) return;
-      if (!(error instanceof Refusal && (error.status === 0 || error.status >= 500))) throw error;
+      if (!(error instanceof ApiError && (error.status === 0 || error.status >= 500))) throw error;
     }
-    await pause(ms, signal);
+    await sleep(ms, signal);
   }
 }
 
 /**
- * Reads server-sent events. EventSource will not do: it cannot send the proof.
- * @template T @param {string} path @param {Options} options @param {() => void} opened @param {(data: T) => void} each
+ * Reads server-sent events. EventSource cannot be used, because it cannot send the X-Reins-Proof header.
+ * @template T @param {string} path @param {Options} options @param {() => void} onOpen @param {(data: T) => void} onEvent
  */
-export async function stream(path, options, opened, each) {
+export async function stream(path, options, onOpen, onEvent) {
   const { body } = await request("GET", path, options);
-  opened();
+  onOpen();
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; reader;) {
-    const { value, done } = await reader.read().catch(brokenOff);
+    const { value, done } = await reader.read().catch(rethrowNetworkError);
     if (done) return;
     const lines = (rest + value).split("\n");
     rest = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data:")) each(JSON.parse(line.slice(5)));
+    for (const line of lines) if (line.startsWith("data:")) onEvent(JSON.parse(line.slice(5)));
   }
 }
 
 /**
- * Gives each of a run's events until it has ended. Where the stream had to be opened
- * again, it gives an event of the stream "reopened": live text then starts over.
- * @param {string} id @param {AbortSignal} signal @param {(event: RunEvent) => void} each
+ * Calls onEvent with each of a run's events until the run ends. Each time the stream connects, it
+ * adds an event whose stream is "reopened", because the gateway then sends the live text again.
+ * @param {string} id @param {AbortSignal} signal @param {(event: RunEvent) => void} onEvent
  */
-export function follow(id, signal, each) {
+export function followRun(id, signal, onEvent) {
   let seq = 0;
-  return repeat(1000, signal, async () => {
+  return poll(1000, signal, async () => {
     const options = { signal, headers: { "Last-Event-ID": String(seq) } };
-    await stream(route`/api/runs/${id}/events`, options, () => each({ stream: "reopened", ts: "", data: {} }), (/** @type {RunEvent} */ event) => {
+    await stream(route`/api/runs/${id}/events`, options, () => onEvent({ stream: "reopened", ts: "", data: {} }), (/** @type {RunEvent} */ event) => {
       seq = event.seq ?? seq;
-      each(event);
+      onEvent(event);
     });
     return true;
   });
 }
 
 /** @param {string} state */
-export const ended = (state) => ["succeeded", "failed", "cancelled"].includes(state);
+export const hasEnded = (state) => ["succeeded", "failed", "cancelled"].includes(state);

@@ -1,34 +1,34 @@
-// Elements are made here, and only here. A string is always text, never HTML.
+// All elements are created in this file. A string always becomes text, never HTML.
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | Leaf[]} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: never) => unknown)>} Attributes */
 
 /**
- * Makes an element. An attribute named on… is a listener; one that is false or undefined is left out.
+ * Creates an element. An on… attribute adds a listener. An attribute that is false or undefined is omitted.
  * @template {keyof HTMLElementTagNameMap} K
  * @param {K} tag @param {Attributes} [attributes] @param {Child[]} children
  * @returns {HTMLElementTagNameMap[K]}
  */
-export const h = (tag, attributes, ...children) => dress(document.createElement(tag), attributes, children);
+export const h = (tag, attributes, ...children) => configure(document.createElement(tag), attributes, children);
 
 /** @param {string} tag @param {Attributes} [attributes] @param {Child[]} children */
-export const svg = (tag, attributes, ...children) => dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+export const svg = (tag, attributes, ...children) => configure(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /** @template {Element} E @param {E} element @param {Attributes | undefined} attributes @param {Child[]} children */
-function dress(element, attributes, children) {
+function configure(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (typeof value === "function") element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
     else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
   }
-  return fill(element, ...children);
+  return setChildren(element, ...children);
 }
 
 /**
  * Replaces an element's children.
  * @template {Element} E @param {E} element @param {Child[]} children
  */
-export function fill(element, ...children) {
+export function setChildren(element, ...children) {
   element.replaceChildren();
   for (const child of children.flat()) {
     if (child !== false && child !== null && child !== undefined) element.append(typeof child === "number" ? String(child) : child);
@@ -37,17 +37,18 @@ export function fill(element, ...children) {
 }
 
 /**
- * Is fill for what is drawn again and again: a child that has not changed stays, and so
- * does the focus, the selection or the click that is in it.
+ * Replaces only the children that have changed. Use it for content that is redrawn often,
+ * so that the focus, a text selection or a click in progress survives the redraw.
  * @template {Element} E @param {E} element @param {Child[]} children
  */
-export function refill(element, ...children) {
-  const had = [...element.childNodes], wanted = [...h("div", {}, ...children).childNodes];
+export function patchChildren(element, ...children) {
+  const current = [...element.childNodes];
+  const wanted = [...h("div", {}, ...children).childNodes];
   wanted.forEach((node, i) => {
-    if (!had[i]) element.append(node);
-    else if (!had[i].isEqualNode(node)) had[i].replaceWith(node);
+    if (!current[i]) element.append(node);
+    else if (!current[i].isEqualNode(node)) current[i].replaceWith(node);
   });
-  for (const node of had.slice(wanted.length)) node.remove();
+  for (const node of current.slice(wanted.length)) node.remove();
   return element;
 }
 
@@ -78,7 +79,7 @@ const icons = {
 export const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icons[name] }));
 
 /** Goes to another page of the console. @param {string} href */
-export function go(href) {
+export function navigate(href) {
   history.pushState(null, "", href);
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -3,14 +3,14 @@
 /** @param {number} n */
 export const count = (n) => n.toLocaleString("en-US");
 
-/** Small sums keep the digits that tell them from nothing. @param {number} usd */
+/** Amounts under 10 cents get four decimals, so that they do not show as $0.00. @param {number} usd */
 export const dollars = (usd) => `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: usd < 0.1 ? 4 : 2 })}`;
 
 /** @param {Usage} u */
-export const cached = (u) => (u.cache_read_tokens ?? 0) + (u.cache_write_tokens ?? 0);
+export const cachedTokens = (u) => (u.cache_read_tokens ?? 0) + (u.cache_write_tokens ?? 0);
 
 /** @param {Usage} u */
-export const tokens = (u) => u.input_tokens + u.output_tokens + cached(u);
+export const totalTokens = (u) => u.input_tokens + u.output_tokens + cachedTokens(u);
 
 /** @param {number} n */
 export function seconds(n) {
@@ -19,16 +19,16 @@ export function seconds(n) {
 }
 
 /** @param {string | undefined} from @param {string | undefined} to */
-export const between = (from, to) => (from && to ? seconds((Date.parse(to) - Date.parse(from)) / 1000) : "");
+export const elapsed = (from, to) => (from && to ? seconds((Date.parse(to) - Date.parse(from)) / 1000) : "");
 
 /** @param {string} time */
-export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hour12: false });
+export const timeOfDay = (time) => new Date(time).toLocaleTimeString(undefined, { hour12: false });
 
 /** @param {string} time */
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", hour12: false });
+export const dateTime = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", hour12: false });
 
 /** @param {string} time */
-export function ago(time) {
+export function timeAgo(time) {
   const minutes = (Date.now() - Date.parse(time)) / 60_000;
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${Math.floor(minutes)} min ago`;
@@ -37,7 +37,7 @@ export function ago(time) {
 }
 
 /** @param {string} time */
-export function ahead(time) {
+export function timeUntil(time) {
   const minutes = Math.round((Date.parse(time) - Date.now()) / 60_000);
   if (minutes < 1) return "now";
   if (minutes < 60) return `in ${minutes} min`;
@@ -45,15 +45,15 @@ export function ahead(time) {
   return new Date(time).toLocaleDateString(undefined, { month: "short", day: "numeric" });
 }
 
-/** One short line of a text, or of a value's JSON. @param {unknown} value */
-export function brief(value, most = 120) {
-  const text = (typeof value === "string" ? value : (JSON.stringify(value) ?? "")).slice(0, 4 * most).replace(/\s+/g, " ").trim();
+/** Shortens a text, or a value's JSON, to one line. @param {unknown} value */
+export function truncate(value, maxLength = 120) {
+  const text = (typeof value === "string" ? value : (JSON.stringify(value) ?? "")).slice(0, 4 * maxLength).replace(/\s+/g, " ").trim();
   const characters = [...text];
-  return characters.length > most ? `${characters.slice(0, most).join("")}…` : text;
+  return characters.length > maxLength ? `${characters.slice(0, maxLength).join("")}…` : text;
 }
 
-/** Spells out the characters that could make a command read as something it is not. @param {string} text */
-export const literal = (text) => text.replace(/[^\P{C}\n\t]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
+/** Escapes control and format characters, which could disguise a command. @param {string} text */
+export const escapeControls = (text) => text.replace(/[^\P{C}\n\t]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
 
-/** A name that nothing else has. */
-export const unique = () => Array.from(crypto.getRandomValues(new Uint8Array(8)), (b) => b.toString(16).padStart(2, "0")).join("");
+/** Returns 16 random hex digits. */
+export const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(8)), (b) => b.toString(16).padStart(2, "0")).join("");

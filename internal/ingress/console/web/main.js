@@ -1,14 +1,14 @@
-// The frame around every page, and the way from a URL to its page.
+// The frame around every page, and the router that maps a URL to its page.
 
 /** @import {Info, Page} from "./types.js" */
 /** @import {IconName} from "./dom.js" */
-import { Refusal, get, maybeSignedIn, signOut } from "./api.js";
-import { fill, go, h, icon } from "./dom.js";
+import { ApiError, get, maybeSignedIn, signOut } from "./api.js";
+import { h, icon, navigate, setChildren } from "./dom.js";
 import * as approvals from "./pages/approvals.js";
 import * as audit from "./pages/audit.js";
 import * as channels from "./pages/channels.js";
 import * as chat from "./pages/chat.js";
-import * as profile from "./pages/profile.js";
+import * as agents from "./pages/agents.js";
 import * as run from "./pages/run.js";
 import * as runners from "./pages/runners.js";
 import * as runs from "./pages/runs.js";
@@ -16,8 +16,8 @@ import * as schedules from "./pages/schedules.js";
 import { askToSignIn, followLink } from "./pages/signin.js";
 import * as tokens from "./pages/tokens.js";
 import * as usage from "./pages/usage.js";
-import { inbox } from "./parts/inbox.js";
-import { button, empty, explain, toast } from "./parts/ui.js";
+import { approvalStore } from "./components/approvals.js";
+import { button, emptyState, errorText, toast } from "./components/ui.js";
 
 /** @type {{path: string, title: string, icon: IconName, scope: string, show: (page: Page) => Promise<void>}[]} */
 const sections = [
@@ -25,7 +25,7 @@ const sections = [
   { path: "/runs", title: "Runs", icon: "runs", scope: "read", show: (page) => (page.url.pathname === "/runs" ? runs : run).show(page) },
   { path: "/approvals", title: "Approvals", icon: "approvals", scope: "approve", show: approvals.show },
   { path: "/schedules", title: "Schedules", icon: "schedules", scope: "read", show: schedules.show },
-  { path: "/profile", title: "Agents", icon: "agents", scope: "read", show: profile.show },
+  { path: "/profile", title: "Agents", icon: "agents", scope: "read", show: agents.show },
   { path: "/runners", title: "Runners", icon: "runners", scope: "read", show: runners.show },
   { path: "/channels", title: "Channels", icon: "channels", scope: "read", show: channels.show },
   { path: "/usage", title: "Usage", icon: "usage", scope: "read", show: usage.show },
@@ -38,17 +38,18 @@ theme.theme = localStorage.getItem("reins.theme") ?? "";
 
 function switchTheme() {
   const dark = theme.theme ? theme.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("reins.theme", theme.theme = dark ? "light" : "dark");
+  theme.theme = dark ? "light" : "dark";
+  localStorage.setItem("reins.theme", theme.theme);
 }
 
 /** @param {Info} info */
-function open(info) {
+function startApp(info) {
   const can = (/** @type {string} */ scope) => info.scopes.includes(scope);
   const allowed = sections.filter((s) => can(s.scope));
-  const waiting = h("span", { class: "count", hidden: true });
-  const links = allowed.map((s) => h("a", { href: s.path }, icon(s.icon), h("span", {}, s.title), s.path === "/approvals" && waiting));
+  const pendingCount = h("span", { class: "count", hidden: true });
+  const links = allowed.map((s) => h("a", { href: s.path }, icon(s.icon), h("span", {}, s.title), s.path === "/approvals" && pendingCount));
   const main = h("main", { id: "main", tabindex: -1 });
-  fill(document.body, h("div", { class: "frame" },
+  setChildren(document.body, h("div", { class: "frame" },
     h("a", { class: "skip", href: "#main" }, "Skip to the page"),
     h("a", { class: "brand", href: "/" }, h("img", { src: "/console/icon.svg", alt: "" }), "Reins"),
     h("nav", { "aria-label": "Sections" }, links),
@@ -59,28 +60,29 @@ function open(info) {
     main));
 
   let section = allowed[0];
-  const retitle = () => {
-    waiting.hidden = inbox.pending.length === 0;
-    fill(waiting, inbox.pending.length);
-    document.title = `${waiting.hidden ? "" : `(${inbox.pending.length}) `}${section.title} · Reins`;
+  const updateTitle = () => {
+    pendingCount.hidden = approvalStore.pending.length === 0;
+    setChildren(pendingCount, approvalStore.pending.length);
+    document.title = `${pendingCount.hidden ? "" : `(${approvalStore.pending.length}) `}${section.title} · Reins`;
   };
-  if (can("approve")) inbox.watch();
-  inbox.addEventListener("change", retitle);
+  if (can("approve")) approvalStore.watch();
+  approvalStore.addEventListener("change", updateTitle);
 
-  let leaving = new AbortController();
+  let pageController = new AbortController();
   function show() {
-    leaving.abort();
-    const { signal } = (leaving = new AbortController());
+    pageController.abort();
+    pageController = new AbortController();
+    const { signal } = pageController;
     const url = new URL(location.href);
     const wanted = allowed.find((s) => url.pathname.startsWith(s.path));
     if (!wanted) history.replaceState(null, "", allowed[0].path);
     section = wanted ?? allowed[0];
-    retitle();
+    updateTitle();
     links.forEach((link, i) => link.setAttribute("aria-current", allowed[i] === section ? "page" : "false"));
     for (const dialog of document.querySelectorAll("dialog")) dialog.close();
     const picker = document.activeElement instanceof HTMLSelectElement && document.activeElement.ariaLabel;
     const root = h("div", { class: "page" });
-    // A picker draws its page anew at each arrow key, and must be there for the next.
+    // Each arrow key in a select redraws the page, so restore the focus to the new select for the next key.
     if (picker) {
       const drawn = new MutationObserver(() => {
         drawn.disconnect();
@@ -88,10 +90,10 @@ function open(info) {
       });
       drawn.observe(root, { childList: true });
     }
-    fill(main, root).focus({ preventScroll: true });
+    setChildren(main, root).focus({ preventScroll: true });
     main.scrollTo(0, 0);
     section.show({ root, signal, url: new URL(location.href), info, can }).catch((error) => {
-      if (!signal.aborted) fill(root, empty("This page could not be shown", explain(error), button("Try again", show)));
+      if (!signal.aborted) setChildren(root, emptyState("This page could not be shown", errorText(error), button("Try again", show)));
     });
   }
   addEventListener("popstate", show);
@@ -99,7 +101,7 @@ function open(info) {
     const link = event.target instanceof Element && event.target.closest("a");
     if (!link || event.metaKey || event.ctrlKey || event.shiftKey) return;
     if (link.hash === "#main" && link.origin === location.origin) main.focus();
-    else if (link.getAttribute("href")?.startsWith("/")) go(link.href);
+    else if (link.getAttribute("href")?.startsWith("/")) navigate(link.href);
     else return;
     event.preventDefault();
   });
@@ -111,15 +113,15 @@ async function start() {
   let problem = await followLink();
   if (maybeSignedIn()) {
     try {
-      open(await get("/api/info"));
+      startApp(await get("/api/info"));
       if (problem) toast(problem);
       return;
     } catch (error) {
-      problem ||= error instanceof Refusal && error.status === 401 ? "Your session has ended. Sign in again." : explain(error);
+      problem ||= error instanceof ApiError && error.status === 401 ? "Your session has ended. Sign in again." : errorText(error);
     }
   }
   await askToSignIn(problem);
-  open(await get("/api/info"));
+  startApp(await get("/api/info"));
 }
 
 start();

@@ -1,4 +1,4 @@
-// The shapes of the REST API that the console reads. /api/openapi.json has them all.
+// The REST API types that the console reads. /api/openapi.json has the full definitions.
 
 /**
  * @typedef {{code: string, message: string}} Failure
@@ -21,11 +21,12 @@
  *   declared_in?: string, credit?: Credit, secret_configured?: boolean, webhook_disabled?: boolean, worker_online?: boolean}} Agent
  *
  * @typedef {{id: string, agent: string, session_key: string, state: string, message: string, attachments?: FileInfo[], output: string,
- *   from?: {id: string, name?: string, owner?: boolean}, files?: FileInfo[], error?: Failure, route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
+ *   from?: {id: string, name?: string, owner?: boolean}, files?: FileInfo[], error?: Failure,
+ *   route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
  *   usage: Usage, result?: object, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string,
  *   runner?: string}} Run
  *
- * The fields of every stream's data; each has some of them.
+ * The union of all streams' data fields. Each stream uses only some of them.
  * @typedef {{phase?: string, state?: string, error?: Failure | string, delta?: string, start?: boolean, id?: string, name?: string, input?: unknown,
  *   output?: string, is_error?: boolean, kind?: string, message?: string, action?: string, attempt?: number, delivered?: boolean,
  *   event_type?: string, detail?: unknown, class?: string}} EventData
@@ -46,20 +47,23 @@
  *   created_at: string, seen_at?: string, join_by?: string}} Runner
  *
  * @typedef {{name: string, state: string, error?: string, agent?: string, account_id?: string, account_name?: string, linkable?: boolean,
- *   last_received_at?: string, last_sent_at?: string, pending: number, failed: number, ignored: {reason: string, count: number, last?: string}[]}} Channel
+ *   last_received_at?: string, last_sent_at?: string, pending: number, failed: number,
+ *   ignored: {reason: string, count: number, last?: string}[]}} Channel
  * @typedef {{state: string, qr?: string[], error?: string}} Login
  * @typedef {{id: string, name: string, agent: string, message: string, cron?: string, every?: string, at?: string, timezone: string, when: string,
  *   status: string, paused?: boolean, heartbeat?: boolean, session_key?: string, model?: string, deliver: boolean, channel?: string, to?: string,
  *   made_by?: string, next_at?: string, failures?: number, trouble?: string}} Schedule
  * @typedef {{code: string, channel: string, person: string, name?: string, admitted: boolean, created_at: string}} Pairing
- * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[], error?: string, created_at: string}} Delivery
+ * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[],
+ *   error?: string, created_at: string}} Delivery
  *
- * @typedef {{taskId: string, status: string, output: string | null, error: string | null, credit: Credit | null, verdict?: string, late?: boolean, hint?: string,
+ * @typedef {{taskId: string, status: string, output: string | null, error: string | null, credit: Credit | null,
+ *   verdict?: string, late?: boolean, hint?: string,
  *   result: {success: boolean, qualityScore: number | null, executionTime: number, tokenCost: number, artifacts: FileInfo[]} | null,
  *   events: {event_type: string, source: string, created_at: string, detail?: unknown}[],
  *   attempts: {attempt: number, delivered: boolean, status?: number, duration_ms: number, error?: string, at: string}[]}} Task
  *
- * What a page is given. Its signal is aborted when the page is left.
+ * The argument of a page's show function. The signal is aborted when the user leaves the page.
  * @typedef {{root: HTMLElement, signal: AbortSignal, url: URL, info: Info, can: (scope: string) => boolean}} Page
  */
 export {};

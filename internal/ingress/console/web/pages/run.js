@@ -1,64 +1,71 @@
 /** @import {Agent, Page, Run, RunEvent} from "../types.js" */
 /** @import {Child} from "../dom.js" */
-import { call, ended, follow, get, route } from "../api.js";
-import { fill, h, refill } from "../dom.js";
-import { between, brief, cached, clock, count, dollars, moment } from "../format.js";
-import { questions } from "../parts/inbox.js";
-import { placement } from "../parts/placement.js";
-import { button, card, explain, facts, heading, note, state, toast } from "../parts/ui.js";
-import { attachment, fileButton, narrator, thumbs } from "../parts/work.js";
+import { call, followRun, get, hasEnded, route } from "../api.js";
+import { h, patchChildren, setChildren } from "../dom.js";
+import { cachedTokens, count, dateTime, dollars, elapsed, timeOfDay, truncate } from "../format.js";
+import { approvalCards } from "../components/approvals.js";
+import { placement } from "../components/placement.js";
+import { button, card, detailList, errorText, heading, note, stateBadge, toast } from "../components/ui.js";
+import { attachment, eventRenderer, fileButton, verdictButtons } from "../components/run-output.js";
 
 /** @type {Record<string, string | undefined>} */
-const words = {
+const eventLabels = {
   start: "Started", resume: "Went on after a restart",
   V: "Scored as a verified success", S: "Scored as a self-reported success", F: "Scored as a failure", X: "Scored as a false claim",
 };
 
-/** A line for an event that is neither speech nor a tool call. @param {RunEvent} event @returns {Child} */
+/** Returns the timeline entry for an event that is neither assistant text nor a tool call. @param {RunEvent} event @returns {Child} */
 function describe({ stream, data }) {
   switch (stream) {
-    case "lifecycle": return words[data.phase ?? ""] ?? state(data.state ?? "");
-    case "notice": return explain(data.message);
-    case "approval": return ["Approval of ", h("code", {}, data.action), " ", state(data.state ?? "")];
-    case "job": return [state(data.state ?? ""), ` ${data.phase ?? ""}`];
+    case "lifecycle": return eventLabels[data.phase ?? ""] ?? stateBadge(data.state ?? "");
+    case "notice": return errorText(data.message);
+    case "approval": return ["Approval of ", h("code", {}, data.action), " ", stateBadge(data.state ?? "")];
+    case "job": return [stateBadge(data.state ?? ""), ` ${data.phase ?? ""}`];
     case "dispatch": return data.delivered ? "Delivered to the agent" : `Attempt ${data.attempt}: ${data.error}`;
-    case "report": return [h("code", {}, data.event_type), h("small", {}, ` ${brief(data.detail)}`)];
-    case "credit": return words[data.class ?? ""];
+    case "report": return [h("code", {}, data.event_type), h("small", {}, ` ${truncate(data.detail)}`)];
+    case "credit": return eventLabels[data.class ?? ""];
   }
 }
 
 /** @param {Page} page */
 export async function show({ root, signal, url, can }) {
-  const id = decodeURIComponent(url.pathname.slice("/runs/".length)), path = route`/api/runs/${id}`;
-  const head = h("div", { class: "stack" }), side = h("div", { class: "stack" }), timeline = h("ol", { class: "timeline" });
+  const id = decodeURIComponent(url.pathname.slice("/runs/".length));
+  const path = route`/api/runs/${id}`;
+  const head = h("div", { class: "stack" });
+  const side = h("div", { class: "stack" });
+  const timeline = h("ol", { class: "timeline" });
 
-  // An agent may be moved, so where it is now says nothing of a run that has ended.
-  const place = h("div", { class: "stack" }), going = new AbortController();
+  // The agent's current runner is shown only while the run is open, because the agent may be moved afterwards.
+  const runnerBox = h("div", { class: "stack" });
+  const runController = new AbortController();
 
-  let asked = 0;
+  let latestRequest = 0;
   async function refresh() {
-    const mine = ++asked;
+    const requestId = ++latestRequest;
     /** @type {Run} */
     const r = await get(path, signal);
-    if (mine !== asked) return r;
-    if (ended(r.state)) {
-      going.abort();
-      fill(place);
+    if (requestId !== latestRequest) return r;
+    if (hasEnded(r.state)) {
+      runController.abort();
+      setChildren(runnerBox);
     }
-    refill(head, heading(brief(r.message, 80) || "Run", [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], state(r.state),
-      !ended(r.state) && can("run") && button("Cancel run", () => call("POST", `${path}/cancel`), { class: "danger" })),
-    r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", explain(r.error?.message)));
-    refill(side,
-      card("Details", facts(
+    patchChildren(head, heading(truncate(r.message, 80) || "Run",
+      [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], stateBadge(r.state),
+      !hasEnded(r.state) && can("run") && button("Cancel run", () => call("POST", `${path}/cancel`), { class: "danger" })),
+    r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", errorText(r.error?.message)));
+    patchChildren(side,
+      card("Details", detailList(
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
         ["Runner", r.runner],
-        ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, brief(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],
-        ["Created", moment(r.created_at)], ["Took", between(r.started_at, r.ended_at)],
+        ["Session", h("a", { href: route`/chat?session=${r.session_key}` }, truncate(r.session_key.replace(/^agent:[^:]+:/, ""), 22))],
+        ["Created", dateTime(r.created_at)], ["Took", elapsed(r.started_at, r.ended_at)],
         ["From", r.from && `${r.from.name ?? r.from.id} (${r.from.owner ? "owner" : "guest"})`],
-        ["Route", `${r.route.channel} ${r.route.to ?? ""}`], ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
-      card("Usage", facts(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cached(r.usage))],
+        ["Route", `${r.route.channel} ${r.route.to ?? ""}`],
+        ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
+      card("Usage", detailList(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cachedTokens(r.usage))],
         ["Output", count(r.usage.output_tokens)], ["Cost", dollars(r.usage.cost_usd)])),
-      r.credit && card(["Credit", can("approve") && (r.state === "succeeded" || r.error?.code === "check_failed") && thumbs(id, r.verdict, refresh)],
+      r.credit && card(["Credit",
+        can("approve") && (r.state === "succeeded" || r.error?.code === "check_failed") && verdictButtons(id, r.verdict, refresh)],
         h("p", {}, r.credit.calculationReason)),
       r.result && card("Result", h("pre", { tabindex: 0 }, JSON.stringify(r.result, null, 2))),
       r.files && card("Files", r.files.map((f) => fileButton(id, f))));
@@ -67,20 +74,27 @@ export async function show({ root, signal, url, can }) {
 
   const run = await refresh();
   /** @type {Agent | undefined} */
-  const agent = ended(run.state) ? undefined : await get(route`/api/agents/${run.agent}`, signal).catch(() => undefined); // it may have been deleted
-  if (agent?.runner) fill(place, card("", placement(agent, AbortSignal.any([signal, going.signal]))));
-  fill(root, head, place, questions(signal, (a) => a.run_id === id), h("div", { class: "columns" }, h("div", { class: "stack" },
-    card("Message", h("p", { class: "verbatim scroll", tabindex: 0 }, run.message), h("div", { class: "row" }, run.attachments?.map((f) => attachment(id, f)))),
+  const agent = hasEnded(run.state) ? undefined
+    : await get(route`/api/agents/${run.agent}`, signal).catch(() => undefined); // it may have been deleted
+  if (agent?.runner) setChildren(runnerBox, card("", placement(agent, AbortSignal.any([signal, runController.signal]))));
+  setChildren(root, head, runnerBox, approvalCards(signal, (a) => a.run_id === id), h("div", { class: "columns" }, h("div", { class: "stack" },
+    card("Message", h("p", { class: "verbatim scroll", tabindex: 0 }, run.message),
+      h("div", { class: "row" }, run.attachments?.map((f) => attachment(id, f)))),
     card("Timeline", timeline)), side));
 
-  const add = (/** @type {Child} */ part, /** @type {RunEvent} */ event) => timeline.append(h("li", {}, h("time", {}, clock(event.ts)), h("div", {}, part)));
-  const narrate = narrator(add);
-  // A run's state and usage are stored just after the event that tells of them.
-  let due = 0;
-  await follow(id, signal, (event) => {
-    narrate(event);
+  const add = (/** @type {Child} */ part, /** @type {RunEvent} */ event) =>
+    timeline.append(h("li", {}, h("time", {}, timeOfDay(event.ts)), h("div", {}, part)));
+  const renderEvent = eventRenderer(add);
+  // A run's state and usage are stored just after the event that reports them, so refresh after a short delay.
+  let refreshTimer = 0;
+  await followRun(id, signal, (event) => {
+    renderEvent(event);
     const line = describe(event);
     if (line) add(line, event);
-    if (event.seq && !ended(run.state)) due ||= setTimeout(() => { due = 0; refresh().catch((error) => signal.aborted || toast(error)); }, 150);
+    if (!event.seq || hasEnded(run.state)) return;
+    refreshTimer ||= setTimeout(() => {
+      refreshTimer = 0;
+      refresh().catch((error) => signal.aborted || toast(error));
+    }, 150);
   });
 }

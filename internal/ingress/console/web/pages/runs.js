@@ -1,20 +1,20 @@
 /** @import {Page, Run} from "../types.js" */
-/** @import {Column} from "../parts/ui.js" */
-import { listAgents, repeat, route } from "../api.js";
-import { fill, go, h } from "../dom.js";
-import { between, brief } from "../format.js";
-import { empty, heading, pages, select, state, when } from "../parts/ui.js";
+/** @import {Column} from "../components/ui.js" */
+import { listAgents, poll, route } from "../api.js";
+import { h, navigate, setChildren } from "../dom.js";
+import { elapsed, truncate } from "../format.js";
+import { emptyState, heading, pagedTable, relativeTime, select, stateBadge } from "../components/ui.js";
 
 const states = ["queued", "running", "waiting_approval", "succeeded", "failed", "cancelled"];
 
 /** @type {Column<Run>[]} */
 const columns = [
-  ["Message", (r) => h("a", { href: route`/runs/${r.id}` }, brief(r.message) || "(no text)"), "wide"],
-  ["State", (r) => state(r.state)],
+  ["Message", (r) => h("a", { href: route`/runs/${r.id}` }, truncate(r.message) || "(no text)"), "wide"],
+  ["State", (r) => stateBadge(r.state)],
   ["Agent", (r) => r.agent, "minor"],
-  ["Took", (r) => between(r.started_at, r.ended_at), "figure minor"],
+  ["Took", (r) => elapsed(r.started_at, r.ended_at), "figure minor"],
   ["Cost", (r) => (r.usage.cost_usd ? `$${r.usage.cost_usd.toFixed(4)}` : ""), "figure minor"],
-  ["Created", (r) => when(r.created_at), "figure"],
+  ["Created", (r) => relativeTime(r.created_at), "figure"],
 ];
 
 /** @param {Page} page */
@@ -26,14 +26,15 @@ export async function show({ root, signal, url }) {
     const options = values.map((value) => [value, value.replace("_approval", " for approval")]);
     const control = select([["", all], ...options], url.searchParams.get(name) ?? "", { "aria-label": `Filter by ${name}`, onchange() {
       url.searchParams.set(name, control.value);
-      go(url.href);
+      navigate(url.href);
     } });
     return control;
   }
-  const list = pages(`/api/runs?${url.searchParams}`, "runs", columns, () => ([...url.searchParams.values()].some(Boolean)
-    ? empty("No run matches", "Try another agent or state.", h("a", { class: "button", href: "/runs" }, "Show all runs"))
-    : empty("No runs yet", ["Send a message in chat, or try ", h("code", {}, "reins run hello"), "."], h("a", { class: "button primary", href: "/chat" }, "Open chat"))), signal);
-  fill(root, heading("Runs", "Every piece of work, whichever door it came through.",
+  const list = pagedTable(`/api/runs?${url.searchParams}`, "runs", columns, () => ([...url.searchParams.values()].some(Boolean)
+    ? emptyState("No run matches", "Try another agent or state.", h("a", { class: "button", href: "/runs" }, "Show all runs"))
+    : emptyState("No runs yet", ["Send a message in chat, or try ", h("code", {}, "reins run hello"), "."],
+      h("a", { class: "button primary", href: "/chat" }, "Open chat"))), signal);
+  setChildren(root, heading("Runs", "Every piece of work, from every source.",
     filter("agent", "All agents", agents.map((a) => a.id)), filter("state", "All states", states)), list.element);
-  await repeat(2000, signal, list.refresh);
+  await poll(2000, signal, list.refresh);
 }

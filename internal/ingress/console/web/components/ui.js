@@ -1,26 +1,26 @@
-// The pieces that every page is built of.
+// The basic components that every page uses.
 
 /** @import {Attributes, Child} from "../dom.js" */
 import { get } from "../api.js";
-import { fill, h } from "../dom.js";
-import { ago, moment, unique } from "../format.js";
+import { h, setChildren } from "../dom.js";
+import { dateTime, randomId, timeAgo } from "../format.js";
 
 /** @param {unknown} error */
-export function explain(error) {
+export function errorText(error) {
   const text = error instanceof Error ? error.message : String(error);
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** Shows a failure that has no field to stand beside. @param {unknown} error */
+/** Shows an error that does not belong to a form. @param {unknown} error */
 export function toast(error) {
   document.querySelector(".toast")?.remove();
-  const note = h("div", { class: "toast", role: "alert", onclick() { note.remove(); } }, explain(error));
+  const note = h("div", { class: "toast", role: "alert", onclick() { note.remove(); } }, errorText(error));
   document.body.append(note);
   setTimeout(() => note.remove(), 8000);
 }
 
 /**
- * A button that cannot be pressed again until what it does is done.
+ * A button that cannot be pressed again until its action has finished.
  * @param {Child} label @param {() => unknown} act @param {Attributes} [attributes]
  */
 export function button(label, act, attributes) {
@@ -34,7 +34,7 @@ export function button(label, act, attributes) {
 }
 
 /**
- * A form that shows a refusal below its fields, and keeps what was typed.
+ * A form that shows an error below its fields, and keeps what was typed.
  * @param {() => Promise<unknown>} submit @param {Child[]} children
  */
 export function form(submit, ...children) {
@@ -43,9 +43,9 @@ export function form(submit, ...children) {
     event.preventDefault();
     if (element.ariaBusy === "true") return;
     element.ariaBusy = "true";
-    fill(problem);
-    // A message may begin with the name of the field that it now stands beside.
-    await submit().catch((error) => fill(problem, explain(error.message?.replace(/^[a-z_.]+: /, "") ?? error)));
+    setChildren(problem);
+    // The gateway may prefix a message with a field's name, which is redundant next to the form.
+    await submit().catch((error) => setChildren(problem, errorText(error.message?.replace(/^[a-z_.]+: /, "") ?? error)));
     element.ariaBusy = "false";
   } }, ...children, problem);
   return element;
@@ -53,7 +53,7 @@ export function form(submit, ...children) {
 
 /** @param {string} label @param {HTMLElement} control @param {Child} [hint] */
 export function field(label, control, hint) {
-  control.id ||= `field-${unique()}`;
+  control.id ||= `field-${randomId()}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
   return h("div", { class: "field" }, h("label", { for: control.id }, label), control, hint && h("small", { id: `${control.id}-hint` }, hint));
 }
@@ -69,8 +69,8 @@ export const heading = (title, about, ...actions) =>
 /** @param {Child} title @param {Child[]} children */
 export const card = (title, ...children) => h("section", { class: "card" }, title && h("h2", {}, title), ...children);
 
-/** What is shown in place of nothing: what this is, and what to do next. @param {string} title @param {Child} text @param {Child[]} actions */
-export const empty = (title, text, ...actions) =>
+/** The placeholder for an empty list or page. @param {string} title @param {Child} text @param {Child[]} actions */
+export const emptyState = (title, text, ...actions) =>
   h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, text), h("div", { class: "row" }, ...actions));
 
 /** @typedef {"good" | "bad" | "wait" | "busy" | "plain"} Tone */
@@ -83,19 +83,21 @@ export const note = (tone, ...children) => h("p", { class: `note ${tone}` }, ...
 
 /** @type {Record<string, Tone | undefined>} */
 const tones = {
-  succeeded: "good", active: "good", approved: "good", allow: "good", up: "good", running: "busy", connected: "good", sent: "good", connecting: "busy", invited: "busy",
+  succeeded: "good", active: "good", approved: "good", allow: "good", up: "good", running: "busy",
+  connected: "good", sent: "good", connecting: "busy", invited: "busy",
   failed: "bad", denied: "bad", deny: "bad", block: "bad", down: "bad", disconnected: "bad",
-  waiting_approval: "wait", pending: "wait", paused: "wait", requested: "wait", ask: "wait", require_human: "wait", redact: "wait", unlinked: "wait", away: "wait", unknown: "wait",
+  waiting_approval: "wait", pending: "wait", paused: "wait", requested: "wait", ask: "wait",
+  require_human: "wait", redact: "wait", unlinked: "wait", away: "wait", unknown: "wait",
 };
 
-/** A state or a decision. @param {string} name */
-export const state = (name) => badge(name.replaceAll("_", " "), tones[name]);
+/** A coloured badge for a state or a decision. @param {string} name */
+export const stateBadge = (name) => badge(name.replaceAll("_", " "), tones[name]);
 
 /** @param {string} time */
-export const when = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
+export const relativeTime = (time) => h("time", { datetime: time, title: dateTime(time) }, timeAgo(time));
 
-/** Names and values, less those with no value. @param {[string, Child][]} pairs */
-export const facts = (...pairs) =>
+/** A list of names and values. Pairs with no value are omitted. @param {[string, Child][]} pairs */
+export const detailList = (...pairs) =>
   h("dl", { class: "facts" }, pairs.filter(([, value]) => value).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 
 /** @template T @typedef {[heading: string, cell: (item: T) => Child, style?: string]} Column */
@@ -106,11 +108,11 @@ export const table = (columns, items) => h("div", { class: "table" }, h("table",
   h("tbody", {}, items.map((item) => h("tr", {}, columns.map(([, cell, style]) => h("td", { class: style }, cell(item))))))));
 
 /**
- * A table of a list that the gateway gives a page at a time.
+ * A table with Newer and Older buttons, for a paged list of the REST API.
  * @template T @param {string} path with a query @param {string} name of the list @param {Column<T>[]} columns
  * @param {() => Node} whenEmpty @param {AbortSignal} signal
  */
-export function pages(path, name, columns, whenEmpty, signal) {
+export function pagedTable(path, name, columns, whenEmpty, signal) {
   const element = h("div", { class: "stack" });
   const cursors = [""];
   let shown = "";
@@ -124,8 +126,11 @@ export function pages(path, name, columns, whenEmpty, signal) {
     shown = now;
     const focusable = () => [...element.querySelectorAll("a, button")];
     const focused = focusable().indexOf(/** @type {Element} */ (document.activeElement));
-    const turn = (/** @type {() => unknown} */ change) => () => { change(); return refresh(); };
-    fill(element, page[name].length ? table(columns, page[name]) : whenEmpty(), (page.next_cursor || cursor) && h("div", { class: "row end" },
+    const turn = (/** @type {() => unknown} */ change) => () => {
+      change();
+      return refresh();
+    };
+    setChildren(element, page[name].length ? table(columns, page[name]) : whenEmpty(), (page.next_cursor || cursor) && h("div", { class: "row end" },
       button("Newer", turn(() => cursors.pop()), { disabled: !cursor }),
       button("Older", turn(() => cursors.push(page.next_cursor ?? "")), { disabled: !page.next_cursor })));
     if (focused >= 0) /** @type {HTMLElement | undefined} */ (focusable()[focused] ?? focusable().at(-1))?.focus();
@@ -133,21 +138,25 @@ export function pages(path, name, columns, whenEmpty, signal) {
   return { element, refresh };
 }
 
-/** A secret that cannot be shown again. @param {string} label @param {string} secret @param {number} [rows] for one that should be read whole */
-export function once(label, secret, rows) {
+/**
+ * Shows a secret that cannot be retrieved again, with a Copy button.
+ * @param {string} label @param {string} secret @param {number} [rows] makes the field multi-line, so that all of the secret is visible
+ */
+export function oneTimeSecret(label, secret, rows) {
   const input = h(rows ? "textarea" : "input", { class: "mono", readonly: true, rows, "aria-label": label, onfocus() { input.select(); } });
   input.value = secret;
   const copy = button("Copy", async () => {
     input.select();
     // The clipboard API is missing on plain HTTP away from localhost.
     await (navigator.clipboard?.writeText(secret) ?? document.execCommand("copy"));
-    fill(copy, "Copied");
+    setChildren(copy, "Copied");
   }, { "aria-label": `Copy the ${label.toLowerCase()}` });
-  return h("div", { class: "once" }, h("p", {}, h("strong", {}, label), " Copy it now: it is shown only this once."), h("div", { class: "row tight" }, input, copy));
+  return h("div", { class: "one-time-secret" }, h("p", {}, h("strong", {}, label), " Copy it now: it is shown only this once."),
+    h("div", { class: "row tight" }, input, copy));
 }
 
 /**
- * Asks in a dialog, which stays open until its action has worked or is given up.
+ * Opens a modal form, which stays open until its action succeeds or the user cancels.
  * @param {string} title @param {Child} body @param {string} action @param {() => Promise<unknown>} act
  */
 export function dialog(title, body, action, act, dangerous = false) {

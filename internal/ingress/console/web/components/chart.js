@@ -1,8 +1,12 @@
-// Charts are drawn at the width they get, so that their text stays the page's size.
+// Charts are redrawn at their actual width instead of being scaled, so their text stays the same size as the page's.
 
-import { fill, h, svg } from "../dom.js";
+import { h, setChildren, svg } from "../dom.js";
 
-const height = 190, top = 10, bottom = 24, left = 46, right = 10;
+const height = 190;
+const top = 10;
+const bottom = 24;
+const left = 46;
+const right = 10;
 
 /**
  * @typedef {{x: (share: number) => number, y: (value: number) => number, width: number}} Scale
@@ -13,11 +17,13 @@ const height = 190, top = 10, bottom = 24, left = 46, right = 10;
 function chart({ about, ticks, format, first, last }, marks) {
   const element = h("div", { class: "chart" });
   new ResizeObserver(() => {
-    const width = element.clientWidth - left - right, low = ticks[0], high = Math.max(...ticks);
+    const width = element.clientWidth - left - right;
+    const low = ticks[0];
+    const high = Math.max(...ticks);
     if (width <= 0) return;
     /** @type {Scale} */
     const s = { width, x: (share) => left + share * width, y: (value) => top + (height - top - bottom) * (1 - (value - low) / (high - low)) };
-    fill(element, svg("svg", { width: element.clientWidth, height, role: "img", "aria-label": about },
+    setChildren(element, svg("svg", { width: element.clientWidth, height, role: "img", "aria-label": about },
       ticks.map((tick) => svg("line", { class: "grid", x1: left, x2: s.x(1), y1: s.y(tick), y2: s.y(tick) })),
       ticks.map((tick) => svg("text", { x: left - 8, y: s.y(tick) + 4, "text-anchor": "end" }, format(tick))),
       svg("text", { x: left, y: height - 5 }, first), svg("text", { x: s.x(1), y: height - 5, "text-anchor": "end" }, last),
@@ -26,9 +32,10 @@ function chart({ about, ticks, format, first, last }, marks) {
   return element;
 }
 
-/** Round values that span a range. @param {number} low @param {number} high */
+/** Returns round axis values that cover a range. @param {number} low @param {number} high */
 function ticksFor(low, high) {
-  const rough = (high - low) / 4, power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / 4;
+  const power = 10 ** Math.floor(Math.log10(rough));
   const step = ([1, 2, 5].find((n) => n * power >= rough) ?? 10) * power;
   const from = Math.floor(low / step);
   return Array.from({ length: Math.ceil(high / step) - from + 1 }, (_, i) => Number(((from + i) * step).toPrecision(6)));
@@ -36,14 +43,16 @@ function ticksFor(low, high) {
 
 /** @param {string} about @param {{value: number, label: string, title: string}[]} points oldest first */
 export function lineChart(about, points) {
-  const values = points.map((p) => p.value), low = Math.min(...values);
+  const values = points.map((p) => p.value);
+  const low = Math.min(...values);
   const ticks = ticksFor(low, Math.max(...values, low + 40));
   return chart({ about, ticks, format: String, first: points[0].label, last: points.at(-1)?.label ?? "" }, ({ x, y }) => {
     const at = points.map((p, i) => [x(i / Math.max(1, points.length - 1)), y(p.value)]);
     return [
       svg("polygon", { class: "area", points: [[x(0), y(ticks[0])], ...at, [at[at.length - 1][0], y(ticks[0])]].join(" ") }),
       svg("polyline", { class: "line", points: at.join(" ") }),
-      ...at.map(([cx, cy], i) => svg("circle", { class: i === at.length - 1 ? "point last" : "point", cx, cy, r: 4 }, svg("title", {}, points[i].title))),
+      ...at.map(([cx, cy], i) => svg("circle", { class: i === at.length - 1 ? "point last" : "point", cx, cy, r: 4 },
+        svg("title", {}, points[i].title))),
     ];
   });
 }
@@ -70,7 +79,7 @@ export function barChart(about, bars, format, limit) {
   ]);
 }
 
-/** A labelled bar that is some share full. @param {Node | string} label @param {string} figure @param {number} share @param {string} [tone] */
+/** A labelled progress bar. share runs from 0 to 1. @param {Node | string} label @param {string} figure @param {number} share @param {string} [tone] */
 export function meter(label, figure, share, tone = "") {
   const bar = h("span");
   bar.style.width = `${Math.min(100, 100 * share)}%`;

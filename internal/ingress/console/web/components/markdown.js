@@ -1,14 +1,14 @@
-// Markdown, as models write it, straight to elements. HTML in it stays text, a link
-// leads only to the web or to mail, and an image is a link: nothing is fetched.
+// Renders a model's Markdown directly to elements. HTML stays text, links may only use
+// http, https or mailto, and an image becomes a link, so the browser fetches nothing.
 
 import { h } from "../dom.js";
 
-// Past these, text is shown as it is.
+// Text beyond these limits is shown without formatting.
 const maxLength = 200_000;
 const maxDepth = 8;
 const maxParts = 10_000; // lines and table cells
 
-// No two parts of a pattern may match the same characters, or a long line takes minutes.
+// No two parts of a pattern may match the same characters, or backtracking on a long line takes minutes.
 const fence = /^\s*(`{3,}|~{3,}(?!~))[^`]*$/;
 const title = /^(#{1,6})\s(.*)$/s;
 const rule = /^ {0,3}(?:-{3,}|\*{3,}|_{3,})\s*$/;
@@ -20,21 +20,22 @@ export const markdown = (text) =>
   (text.length > maxLength || text.split(/[\n|]/).length > maxParts ? [h("p", { class: "verbatim" }, text)] : blocks(text.split(/\r?\n/), 0));
 
 /** @param {string} line */
-const spaced = (line) => line.replace(/^\t+/, (tabs) => "    ".repeat(tabs.length));
+const expandTabs = (line) => line.replace(/^\t+/, (tabs) => "    ".repeat(tabs.length));
 
 /** @param {string[]} lines @param {number} depth @returns {Node[]} */
 function blocks(lines, depth) {
   if (depth > maxDepth) return [h("p", { class: "verbatim" }, lines.join("\n"))];
   const nodes = [];
   let i = 0;
-  /** Takes lines for as long as they fit. @param {(line: string) => unknown} fits */
+  /** Consumes lines for as long as they pass the test. @param {(line: string) => unknown} fits */
   const take = (fits) => {
     const from = i;
     while (i < lines.length && fits(lines[i])) i++;
     return lines.slice(from, i);
   };
   const atTable = () => lines[i].includes("|") && divider.test(lines[i + 1] ?? "") && /\|/.test(lines[i + 1]) && /-/.test(lines[i + 1]);
-  const opens = (/** @type {string} */ line) => fence.test(line) || title.test(line) || rule.test(line) || item.test(spaced(line)) || line.startsWith(">") || atTable();
+  const startsBlock = (/** @type {string} */ line) =>
+    fence.test(line) || title.test(line) || rule.test(line) || item.test(expandTabs(line)) || line.startsWith(">") || atTable();
 
   while (i < lines.length) {
     const line = lines[i];
@@ -44,7 +45,8 @@ function blocks(lines, depth) {
     } else if ((m = fence.exec(line))) {
       const mark = m[1];
       i++;
-      nodes.push(h("pre", { tabindex: 0 }, h("code", {}, take((l) => !l.trim().startsWith(mark) || l.trim().replaceAll(mark[0], "") !== "").join("\n"))));
+      nodes.push(h("pre", { tabindex: 0 },
+        h("code", {}, take((l) => !l.trim().startsWith(mark) || l.trim().replaceAll(mark[0], "") !== "").join("\n"))));
       i++;
     } else if ((m = title.exec(line))) {
       nodes.push(h(m[1].length < 3 ? "h3" : "h4", {}, inline(m[2].trim(), depth)));
@@ -54,22 +56,26 @@ function blocks(lines, depth) {
       i++;
     } else if (line.startsWith(">")) {
       nodes.push(h("blockquote", {}, blocks(take((l) => l.startsWith(">")).map((l) => l.replace(/^> ?/, "")), depth + 1)));
-    } else if ((m = item.exec(spaced(line)))) {
-      const indent = m[1].length, numbered = /\d/.test(m[2]);
+    } else if ((m = item.exec(expandTabs(line)))) {
+      const indent = m[1].length;
+      const numbered = /\d/.test(m[2]);
       const list = numbered ? h("ol", { start: parseInt(m[2], 10) }) : h("ul");
-      while ((m = item.exec(spaced(lines[i] ?? ""))) && m[1].length <= indent + 1 && /\d/.test(m[2]) === numbered) {
-        const width = m[0].length, first = spaced(lines[i++]).slice(width);
-        const rest = take((l) => !l.trim() || spaced(l).search(/\S/) > indent + 1).map(spaced).map((l) => l.slice(Math.min(width, Math.max(0, l.search(/\S/)))));
+      while ((m = item.exec(expandTabs(lines[i] ?? ""))) && m[1].length <= indent + 1 && /\d/.test(m[2]) === numbered) {
+        const width = m[0].length;
+        const first = expandTabs(lines[i++]).slice(width);
+        const rest = take((l) => !l.trim() || expandTabs(l).search(/\S/) > indent + 1).map(expandTabs).map((l) => l.slice(Math.min(width,
+          Math.max(0, l.search(/\S/)))));
         list.append(h("li", {}, blocks([first, ...rest], depth + 1)));
       }
       nodes.push(list);
     } else if (atTable()) {
       const [head, , ...rows] = take((l) => l.includes("|")).map((l) => l.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/));
-      const row = (/** @type {string[]} */ cells, /** @type {"th" | "td"} */ tag) => h("tr", {}, cells.map((c) => h(tag, {}, inline(c.trim(), depth))));
+      const row = (/** @type {string[]} */ cells, /** @type {"th" | "td"} */ tag) =>
+        h("tr", {}, cells.map((c) => h(tag, {}, inline(c.trim(), depth))));
       nodes.push(h("div", { class: "table" }, h("table", {}, h("thead", {}, row(head, "th")), h("tbody", {}, rows.map((r) => row(r, "td"))))));
     } else {
       i++;
-      nodes.push(h("p", { class: "verbatim" }, inline([line, ...take((l) => l.trim() && !opens(l))].join("\n"), depth)));
+      nodes.push(h("p", { class: "verbatim" }, inline([line, ...take((l) => l.trim() && !startsBlock(l))].join("\n"), depth)));
     }
   }
   return nodes;

@@ -1,8 +1,9 @@
-import { fill, h, icon } from "../dom.js";
-import { unique } from "../format.js";
+import { h, icon, setChildren } from "../dom.js";
+import { randomId } from "../format.js";
 import { button, form, toast } from "./ui.js";
 
-const maxFiles = 10, maxFileBytes = 10 << 20;
+const maxFiles = 10;
+const maxFileBytes = 10 << 20;
 
 /** @typedef {{name: string, mime: string, data_base64: string}} Upload */
 
@@ -15,22 +16,22 @@ const encode = (file) => new Promise((resolve, reject) => {
 });
 
 /**
- * The box in which a message is written. Sending the same draft again, after a
- * failure, uses the same key, so that it cannot start two runs.
+ * The chat's message box. Resending an unchanged draft after a failure reuses
+ * its idempotency key, so the draft cannot start two runs.
  * @param {string} placeholder @param {() => unknown} stop
  * @param {(message: string, attachments: Upload[], idempotencyKey: string) => Promise<void>} send
  */
 export function composer(placeholder, stop, send) {
   /** @type {File[]} */
   let files = [];
-  let key = unique();
+  let key = randomId();
   const chips = h("div", { class: "row" });
   const changed = () => {
-    key = unique();
+    key = randomId();
     submit.disabled = !text.value.trim() && !files.length;
     text.style.height = "auto";
     text.style.height = `${text.scrollHeight}px`;
-    fill(chips, files.map((file) => button(`${file.name} ×`, () => {
+    setChildren(chips, files.map((file) => button(`${file.name} ×`, () => {
       files = files.filter((other) => other !== file);
       changed();
     }, { class: "chip", "aria-label": `Remove ${file.name}` })));
@@ -53,25 +54,27 @@ export function composer(placeholder, stop, send) {
       if (!submit.disabled) element.requestSubmit();
     },
   });
-  const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange() {
-    attach(chooser.files);
-    chooser.value = "";
+  const fileInput = h("input", { type: "file", multiple: true, hidden: true, onchange() {
+    attach(fileInput.files);
+    fileInput.value = "";
   } });
   const submit = h("button", { class: "primary square", disabled: true, "aria-label": "Send" }, icon("send"));
-  const stopper = button([icon("stop"), "Stop"], stop, { hidden: true });
+  const stopButton = button([icon("stop"), "Stop"], stop, { hidden: true });
   const element = form(async () => {
-    const [message, sent] = [text.value, [...files]];
+    const message = text.value;
+    const sent = [...files];
     await send(message, await Promise.all(sent.map(encode)), key);
-    // Whatever was typed meanwhile is the next message.
+    // Keep anything that the user typed while the message was being sent.
     text.value = text.value.startsWith(message) ? text.value.slice(message.length) : text.value;
     files = files.filter((file) => !sent.includes(file));
     changed();
-  }, chips, h("div", { class: "box" }, button([icon("attach")], () => chooser.click(), { class: "quiet square", "aria-label": "Attach files" }), text, stopper, submit), chooser);
+  }, chips, h("div", { class: "box" }, button([icon("attach")], () => fileInput.click(), { class: "quiet square", "aria-label": "Attach files" }),
+    text, stopButton, submit), fileInput);
   element.className = "composer";
   element.ondragover = (event) => event.preventDefault();
   element.ondrop = (event) => {
     event.preventDefault();
     attach(event.dataTransfer?.files);
   };
-  return { element, focus: () => text.focus(), setBusy: (/** @type {boolean} */ busy) => { stopper.hidden = !busy; } };
+  return { element, focus: () => text.focus(), setBusy: (/** @type {boolean} */ busy) => { stopButton.hidden = !busy; } };
 }

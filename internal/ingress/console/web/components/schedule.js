@@ -1,24 +1,25 @@
-// The form of a schedule.
+// The dialog that creates or edits a schedule.
 
 /** @import {Agent, Schedule} from "../types.js" */
 import { call, route } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h, setChildren } from "../dom.js";
 import { dialog, field, select } from "./ui.js";
 
 /** @typedef {"cron" | "every" | "at"} Kind */
 
 /** @type {Record<Kind, {choice: string, label: string, example: string, hint: string}>} */
 const kinds = {
-  cron: { choice: "By the calendar", label: "Cron line", example: "0 9 * * 1-5", hint: "Minute, hour, day, month and weekday. 0 9 * * 1-5 is weekdays at 9:00." },
+  cron: { choice: "By the calendar", label: "Cron line", example: "0 9 * * 1-5",
+    hint: "Minute, hour, day, month and weekday. 0 9 * * 1-5 is weekdays at 9:00." },
   every: { choice: "At an interval", label: "Interval", example: "30m", hint: "Such as 30m, 2h or 7d. A minute at least." },
   at: { choice: "Once", label: "Time", example: "17:30", hint: "Such as 20m from now, 17:30, or 2027-01-31 09:00." },
 };
 
-/** A time as the gateway reads it in a zone. @param {string} time @param {string} timeZone */
+/** Formats a time as "2027-01-31 09:00" in a zone, which the gateway can parse. @param {string} time @param {string} timeZone */
 const inZone = (time, timeZone) => new Date(time).toLocaleString("sv", { timeZone, dateStyle: "short", timeStyle: "short" });
 
 /**
- * Asks for a new schedule, or for changes to one.
+ * Opens the dialog to edit the schedule old, or to create a schedule if old is undefined.
  * @param {Agent[]} agents @param {Schedule | undefined} old @param {() => Promise<unknown>} saved
  */
 export function editSchedule(agents, old, saved) {
@@ -33,12 +34,13 @@ export function editSchedule(agents, old, saved) {
     at: h("input", { value: old?.at && inZone(old.at, old.timezone) }),
   };
   const timing = h("div", {});
-  const kind = select(Object.entries(kinds).map(([value, k]) => [value, k.choice]), old?.at ? "at" : old?.every ? "every" : "cron", { onchange: showTiming });
+  const kind = select(Object.entries(kinds).map(([value, k]) => [value, k.choice]),
+    old?.at ? "at" : old?.every ? "every" : "cron", { onchange: showTiming });
   const chosen = () => /** @type {Kind} */ (kind.value);
   function showTiming() {
     const { label, example, hint } = kinds[chosen()];
     inputs[chosen()].placeholder = example;
-    fill(timing, field(label, inputs[chosen()], hint));
+    setChildren(timing, field(label, inputs[chosen()], hint));
   }
   showTiming();
 
@@ -55,9 +57,10 @@ export function editSchedule(agents, old, saved) {
     h("div", { class: "row" }, field("Fires", kind), field("Time zone", zone), zones), timing,
     h("div", { class: "row" }, field("Agent", agent), field("Replies", replies)), chat,
   ], old ? "Save" : "Create schedule", async () => {
-    const input = inputs[chosen()], named = replies.value === "chat";
+    const input = inputs[chosen()];
+    const named = replies.value === "chat";
     if (!input.value.trim()) throw new Error(`Say when it fires, such as ${input.placeholder}.`);
-    // A time that is left alone keeps its seconds, and may have passed.
+    // Send an unedited time back exactly. The field omits seconds, and a changed time is rejected if it has passed.
     const untouched = old && chosen() === "at" && input.value === input.defaultValue && zone.value === old.timezone;
     const body = {
       name: name.value, message: message.value, agent: agent.value, timezone: zone.value.trim(), [chosen()]: untouched ? old.at : input.value.trim(),

@@ -2,24 +2,24 @@
 
 /** @import {FileInfo, RunEvent} from "../types.js" */
 import { call, download, route } from "../api.js";
-import { h, icon, refill } from "../dom.js";
-import { brief, count } from "../format.js";
+import { h, icon, patchChildren } from "../dom.js";
+import { count, truncate } from "../format.js";
 import { markdown } from "./markdown.js";
 import { button } from "./ui.js";
 
 /** @param {string} text */
-export const prose = (text) => h("div", { class: "prose" }, markdown(text));
+export const markdownBlock = (text) => h("div", { class: "prose" }, markdown(text));
 
-/** A tool call that opens to show its input and, once settled, its result. @param {string} name @param {unknown} input */
+/** A tool call that expands to show its input and, once it has finished, its result. @param {string} name @param {unknown} input */
 export function toolStep(name, input) {
   const first = input && typeof input === "object" ? Object.values(input)[0] : undefined;
   const element = h("details", { class: "tool busy" },
-    h("summary", {}, h("code", {}, name), h("span", {}, brief(first ?? ""))),
+    h("summary", {}, h("code", {}, name), h("span", {}, truncate(first ?? ""))),
     input !== undefined && h("pre", {}, JSON.stringify(input, null, 2)));
   return {
     element,
     /** @param {string} output @param {boolean} failed */
-    settle(output, failed) {
+    showResult(output, failed) {
       element.className = `tool ${failed ? "bad" : "good"}`;
       element.append(h("pre", {}, output));
     },
@@ -33,19 +33,19 @@ export const fileButton = (runId, file) => button([icon("attach"), `${file.name}
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }, { class: "chip" });
 
-/** A user's own file: shown if it is an image. @param {string} runId @param {FileInfo} file */
+/** Shows a user's attachment: an image inline, and any other file as a download button. @param {string} runId @param {FileInfo} file */
 export function attachment(runId, file) {
   if (!/^image\/(png|jpeg|gif|webp)$/.test(file.mime)) return fileButton(runId, file);
   const image = h("img", { class: "attached", alt: file.name, onload() { URL.revokeObjectURL(image.src); } });
-  download(runId, file.id).then((blob) => (image.src = URL.createObjectURL(blob)), () => undefined); // its name stands for it
+  download(runId, file.id).then((blob) => (image.src = URL.createObjectURL(blob)), () => undefined); // on failure, the alt text shows
   return image;
 }
 
 /**
- * Thumbs up and down. Pressing the one that is down takes the verdict back.
+ * Thumbs up and down. Pressing the selected thumb again clears the verdict.
  * @param {string} runId @param {string | undefined} verdict @param {() => unknown} [changed]
  */
-export function thumbs(runId, verdict, changed) {
+export function verdictButtons(runId, verdict, changed) {
   const buttons = /** @type {const} */ (["up", "down"]).map((thumb) => button([icon(thumb)], async () => {
     const next = verdict === thumb ? undefined : thumb;
     await call("POST", route`/api/runs/${runId}/verdict`, { body: { verdict: next ?? null } });
@@ -57,41 +57,48 @@ export function thumbs(runId, verdict, changed) {
 }
 
 /**
- * Turns a run's events into what the agent says and does, each as an element that
- * then keeps itself up to date. It returns the function to give events to.
+ * Returns a function that renders a run's events. That function calls add with an element
+ * for each new message or tool call, and updates the element as later events arrive.
  * @param {(element: HTMLElement, event: RunEvent) => void} add
  */
-export function narrator(add) {
+export function eventRenderer(add) {
   /** @type {Map<string | undefined, ReturnType<typeof toolStep>>} */
   const steps = new Map();
-  /** The message under way. Live text is replaced by the stored event that follows it.
+  /** The unfinished message. Live text is replaced by the stored event that follows it.
    * @type {{element: HTMLElement, stored: string, live: string, due: boolean} | undefined} */
-  let speech;
-  /** A message that was cut off, until another takes its place. @type {HTMLElement | undefined} */
-  let cut;
+  let unfinished;
+  /** A message that was interrupted. It stays visible until a new message starts. @type {HTMLElement | undefined} */
+  let interrupted;
   return (/** @type {RunEvent} */ event) => {
     const { data } = event;
     if (event.stream === "assistant") {
-      if (!speech || (data.start && speech.stored)) add((speech = { element: prose(""), stored: "", live: "", due: false }).element, event);
-      cut?.classList.add("replaced");
-      const now = speech;
-      if (event.seq) [now.stored, now.live] = [now.stored + data.delta, ""];
-      else now.live += data.delta;
-      if (!now.due) setTimeout(() => { now.due = false; refill(now.element, markdown(now.stored + now.live)); }, 30);
-      now.due = true;
+      if (!unfinished || (data.start && unfinished.stored)) {
+        unfinished = { element: markdownBlock(""), stored: "", live: "", due: false };
+        add(unfinished.element, event);
+      }
+      interrupted?.classList.add("replaced");
+      const current = unfinished;
+      if (event.seq) current.stored += data.delta;
+      current.live = event.seq ? "" : current.live + data.delta;
+      const redraw = () => {
+        current.due = false;
+        patchChildren(current.element, markdown(current.stored + current.live));
+      };
+      if (!current.due) setTimeout(redraw, 30);
+      current.due = true;
     } else if (event.stream === "reopened") {
-      if (speech) speech.live = "";
+      if (unfinished) unfinished.live = "";
     } else if (event.stream === "tool" && data.phase === "start") {
       const step = toolStep(data.name ?? "", data.input);
       steps.set(data.id, step);
       add(step.element, event);
-      speech = undefined;
+      unfinished = undefined;
     } else if (event.stream === "tool") {
-      steps.get(data.id)?.settle(data.output ?? "", data.is_error ?? false);
+      steps.get(data.id)?.showResult(data.output ?? "", data.is_error ?? false);
     } else if (data.kind === "retry" || data.phase === "resume") {
-      cut = speech?.element ?? cut;
-      cut?.classList.add("void");
-      speech = undefined;
+      interrupted = unfinished?.element ?? interrupted;
+      interrupted?.classList.add("interrupted");
+      unfinished = undefined;
     } else if (data.phase === "end") {
       for (const { element } of steps.values()) element.classList.remove("busy");
     }

@@ -1,11 +1,11 @@
 /** @import {Agent, Page} from "../types.js" */
 import { call, listAgents, route } from "../api.js";
-import { fill, go, h, icon } from "../dom.js";
-import { creditCard } from "../parts/credit.js";
-import { listRunners } from "../parts/placement.js";
-import { runtimeCard } from "../parts/runtime.js";
-import { taskCards } from "../parts/task.js";
-import { button, dialog, empty, field, heading, select } from "../parts/ui.js";
+import { h, icon, navigate, setChildren } from "../dom.js";
+import { creditCard } from "../components/credit.js";
+import { listRunners } from "../components/placement.js";
+import { runtimeCard } from "../components/runtime.js";
+import { taskCards } from "../components/task.js";
+import { button, dialog, emptyState, field, heading, select } from "../components/ui.js";
 
 /** @param {Page} page */
 export async function show(page) {
@@ -13,43 +13,47 @@ export async function show(page) {
   const agents = await listAgents(signal);
   const id = url.searchParams.get("agent") ?? agents[0].id;
   const agent = agents.find((a) => a.id === id);
-  const picker = select(agents.map((a) => [a.id, a.id]), id, { "aria-label": "Agent", onchange: () => go(route`/profile?agent=${picker.value}`) });
+  const picker = select(agents.map((a) => [a.id, a.id]), id,
+    { "aria-label": "Agent", onchange: () => navigate(route`/profile?agent=${picker.value}`) });
   const create = can("admin") && button([icon("plus"), "New agent"], () => edit(signal));
   if (!agent) {
-    fill(root, empty(`There is no agent ${id}`, "It may have been deleted.", h("a", { class: "button", href: "/profile" }, "Show the agents")));
+    setChildren(root, emptyState(`There is no agent ${id}`, "It may have been deleted.",
+      h("a", { class: "button", href: "/profile" }, "Show the agents")));
     return;
   }
   const credit = creditCard(page, id);
-  fill(root,
+  setChildren(root,
     heading(agent.name ?? id, [h("a", { href: route`/chat?agent=${id}` }, "Chat"), " · ", h("a", { href: route`/runs?agent=${id}` }, "Runs"), " · ",
-      h("a", { href: route`/usage?agent=${id}` }, "Usage")], picker, can("admin") && !agent.declared_in && button("Settings", () => edit(signal, agent)), create),
+      h("a", { href: route`/usage?agent=${id}` }, "Usage")], picker,
+      can("admin") && !agent.declared_in && button("Settings", () => edit(signal, agent)), create),
     credit.element,
     h("div", { class: "columns even" }, runtimeCard(page, agent), can("run") && taskCards(page, id, credit.refresh)));
   await credit.refresh();
 }
 
-/** Edits an agent, or makes one. @param {AbortSignal} signal @param {Agent} [agent] */
+/** Opens a dialog to edit an agent, or to create an agent if none is given. @param {AbortSignal} signal @param {Agent} [agent] */
 async function edit(signal, agent) {
-  const hosted = agent?.capabilities?.callback;
-  // The agent's own runner is a choice even if it has been removed, so that saving does not move the agent.
+  const usesCallback = agent?.capabilities?.callback;
+  // List the agent's current runner even if it has been removed, so that saving does not move the agent.
   const runners = new Set([...(await listRunners(signal)).map((r) => r.name), ...(agent?.runner ? [agent.runner] : [])]);
   const runner = select([["", "None: this gateway"], ...[...runners].map((r) => /** @type {[string, string]} */ ([r, r]))], agent?.runner ?? "");
   const id = h("input", { placeholder: "my-agent", autocomplete: "off", autocapitalize: "none" });
   const name = h("input", { value: agent?.name, autocomplete: "off" });
   const instructions = h("textarea", { rows: 4 }, agent?.instructions);
   const daily = h("input", { inputmode: "decimal", value: agent?.budget?.daily_usd, placeholder: "20" });
-  const remove = () => agent && dialog(`Delete ${agent.id}?`, h("p", {}, "Its credit and its secret go with it. Its runs stay."), "Delete agent", async () => {
+  const remove = () => agent && dialog(`Delete ${agent.id}?`,
+    h("p", {}, "Its credit and its secret go with it. Its runs stay."), "Delete agent", async () => {
     await call("DELETE", route`/api/agents/${agent.id}`);
     for (const open of document.querySelectorAll("dialog")) open.close();
-    go("/profile");
+    navigate("/profile");
   }, true);
 
   dialog(agent ? `Settings of ${agent.id}` : "New agent", [
     !agent && field("Id", id, "Lower-case letters, digits, - and _. It cannot be changed."),
     field("Name (optional)", name),
     field("Instructions (optional)", instructions, "Given to the agent with every task."),
-    !hosted && runners.size > 0 && field("Runner", runner, "A runner's own config must have an agent with the same id."),
-    !hosted && field("Daily budget in dollars (optional)", daily, "For the model calls that go through Reins."),
+    !usesCallback && runners.size > 0 && field("Runner", runner, "A runner's own config must have an agent with the same id."),
+    !usesCallback && field("Daily budget in dollars (optional)", daily, "For the model calls that go through Reins."),
     agent && !["main", "echo"].includes(agent.id) && h("div", {}, button("Delete this agent", remove, { class: "danger" })),
   ], agent ? "Save" : "Create agent", async () => {
     if (Number.isNaN(Number(daily.value))) throw new Error("The daily budget must be a number, such as 5 or 0.50.");
@@ -58,7 +62,8 @@ async function edit(signal, agent) {
       budget: { daily_usd: daily.value.trim() ? Number(daily.value) : null },
     };
     /** @type {Agent} */
-    const saved = await (agent ? call("PATCH", route`/api/agents/${agent.id}`, { body: settings }) : call("POST", "/api/agents", { body: { id: id.value.trim(), ...settings } }));
-    go(route`/profile?agent=${saved.id}`);
+    const saved = await (agent ? call("PATCH", route`/api/agents/${agent.id}`, { body: settings }) : call("POST",
+      "/api/agents", { body: { id: id.value.trim(), ...settings } }));
+    navigate(route`/profile?agent=${saved.id}`);
   });
 }

@@ -1,0 +1,85 @@
+// Keeps the list of pending approvals up to date for every page that shows them.
+
+/** @import {Approval} from "../types.js" */
+import { call, get, poll, route, stream } from "../api.js";
+import { h, setChildren } from "../dom.js";
+import { escapeControls } from "../format.js";
+import { badge, button, relativeTime, toast } from "./ui.js";
+
+class ApprovalStore extends EventTarget {
+  /** The oldest first. @type {Approval[]} */
+  pending = [];
+  #latestRequest = 0;
+
+  async refresh() {
+    const requestId = ++this.#latestRequest;
+    /** @type {{approvals: Approval[]}} */
+    const { approvals } = await get("/api/approvals?state=pending&limit=500");
+    if (requestId !== this.#latestRequest) return;
+    this.pending = approvals.reverse();
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** Follows changes. Browsers limit the connections to a site, so a hidden tab closes its stream and polls instead. */
+  watch() {
+    const refresh = () => this.refresh().catch(() => undefined); // retried when the stream reconnects
+    let watching = new AbortController();
+    const start = () => {
+      watching.abort();
+      watching = new AbortController();
+      const { signal } = watching;
+      if (!document.hidden) poll(1000, signal, () => stream("/api/approval-events", { signal }, refresh, refresh)).catch(toast);
+    };
+    document.addEventListener("visibilitychange", start);
+    setInterval(() => document.hidden && refresh(), 15_000);
+    start();
+  }
+}
+
+export const approvalStore = new ApprovalStore();
+
+/** @type {Record<string, string | undefined>} */
+const actionLabels = { RUN_SHELL_FREEFORM: "run a command", APPLY_PATCH: "change a file",
+  READ_FILE: "read a file", FETCH_URL: "fetch a page", OPEN_PR: "open a pull request" };
+
+/** @param {Approval} a */
+function approvalCard(a) {
+  const shownAt = Date.now();
+  const decide = (/** @type {string} */ decision, always = false) => async () => {
+    // Ignore a click just after the card appears: the user aimed it at whatever was here before.
+    if (Date.now() - shownAt < 400) return;
+    await call("POST", route`/api/approvals/${a.id}`, { body: { decision, always } }).finally(() => approvalStore.refresh());
+  };
+  return h("section", { class: "card approval", "data-id": a.id },
+    h("div", { class: "row spread" },
+      h("h2", {}, `${a.agent || "A client"} asks to ${actionLabels[a.action] ?? a.action}${a.runner ? ` on ${a.runner}` : ""}`),
+      badge(a.action, "wait")),
+    // A command is shown at full height, so that no part of it can be scrolled out of sight.
+    h("pre", { tabindex: 0, class: a.action === "RUN_SHELL_FREEFORM" && "whole" }, escapeControls(a.summary)),
+    h("div", { class: "row spread" },
+      h("div", { class: "row" },
+        button("Approve", decide("approved"), { class: "primary" }),
+        button("Deny", decide("denied")),
+        a.grantable && button("Always allow this command", decide("approved", true), { class: "quiet" })),
+      h("small", {}, "Asked ", relativeTime(a.created_at),
+        `. Expires at ${new Date(a.expires_at).toLocaleTimeString(undefined, { timeStyle: "short" })}`,
+        a.run_id && [" · ", h("a", { href: route`/runs/${a.run_id}` }, "Run")])));
+}
+
+/**
+ * Shows the pending approvals that match, until the signal is aborted. New approvals
+ * are appended, so that the cards already on the page do not move.
+ * @param {AbortSignal} signal @param {(approval: Approval) => boolean} matches
+ */
+export function approvalCards(signal, matches) {
+  const element = h("div", { class: "stack", "aria-live": "polite" });
+  const update = () => {
+    const wanted = approvalStore.pending.filter(matches);
+    const shown = [...element.children].map((child) => child.getAttribute("data-id"));
+    if (shown.some((id) => !wanted.some((a) => a.id === id))) setChildren(element, wanted.map(approvalCard));
+    else element.append(...wanted.filter((a) => !shown.includes(a.id)).map(approvalCard));
+  };
+  approvalStore.addEventListener("change", update, { signal });
+  update();
+  return element;
+}
