@@ -24,7 +24,7 @@ function readToken(token = "") {
 
 const { agent, secret, gateway } = readToken(process.env.REINS_CONNECT_TOKEN);
 
-// Posts to Reins, and tries again while it is away. Returns its answer, or
+// Posts to Reins, and retries while it is unreachable. Returns its answer, or
 // undefined if it refused.
 async function post(path, message, tries = Infinity) {
   const headers = { "Content-Type": "application/json", "X-Runtime-Secret": secret };
@@ -42,7 +42,7 @@ async function post(path, message, tries = Infinity) {
   }
 }
 
-async function carryOut(job) {
+async function runTask(job) {
   const { task_id } = job;
   const progress = (event_type, detail) => post("/api/runtime/progress", { task_id, event: { event_type, detail } }, 1);
   const began = Date.now();
@@ -61,5 +61,5 @@ while (true) {
   // With wait, the gateway holds the poll open until there is a task.
   const answer = await post("/api/worker/poll", { agent_id: agent, wait: 25 });
   if (!answer) process.exit(1); // the secret was rotated, or the agent is not in pull mode
-  if (answer.task) await carryOut(answer.task);
+  if (answer.task) await runTask(answer.task);
 }

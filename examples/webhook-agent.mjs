@@ -29,7 +29,7 @@ function isSigned(headers, body) {
   return isFresh && signatures.split(" ").some((signature) => matches(Buffer.from(signature)));
 }
 
-// Reins may deliver a task twice, and then does so under the same id.
+// Reins may deliver a task twice. Both deliveries have the same webhook-id.
 const seen = new Set();
 function isRepeat(id) {
   if (seen.has(id)) return true;
@@ -38,7 +38,7 @@ function isRepeat(id) {
   return false;
 }
 
-// Posts to Reins, and tries again while it is away. A repeat does no harm.
+// Posts to Reins, and retries while it is unreachable. A repeat does no harm.
 async function post(url, message, tries = 1) {
   const headers = { "Content-Type": "application/json", "X-Runtime-Secret": SECRET };
   for (let n = 0; n < tries; n++) {
@@ -54,7 +54,7 @@ async function post(url, message, tries = 1) {
   }
 }
 
-async function carryOut(job) {
+async function runTask(job) {
   const { task_id } = job;
   const progress = (event_type, detail) => post(job.progress_url, { task_id, event: { event_type, detail } });
   const began = Date.now();
@@ -68,7 +68,7 @@ async function carryOut(job) {
   await post(job.callback_url, { task_id, ...result, execution_time: (Date.now() - began) / 1000 }, CALLBACK_TRIES);
 }
 
-// Returns the status to answer with. The work goes on after the answer.
+// Returns the status to answer with. The task runs in the background.
 async function receive(request) {
   if (request.method !== "POST") return 405;
   if (!request.headers["content-length"]) return 411;
@@ -78,7 +78,7 @@ async function receive(request) {
   const body = Buffer.concat(chunks);
   if (!isSigned(request.headers, body)) return 401;
   const job = JSON.parse(body);
-  if (!isRepeat(request.headers["webhook-id"])) carryOut(job).catch(console.error);
+  if (!isRepeat(request.headers["webhook-id"])) runTask(job).catch(console.error);
   return 202;
 }
 

@@ -47,7 +47,7 @@ def is_signed(headers, body):
 
 
 def is_repeat(webhook_id):
-    """Reins may deliver a task twice, and then does so under the same id."""
+    """Reins may deliver a task twice. Both deliveries have the same webhook-id."""
     with seen_lock:
         if webhook_id in seen:
             return True
@@ -58,7 +58,7 @@ def is_repeat(webhook_id):
 
 
 def post(url, message, tries=1):
-    """Posts to Reins, and tries again while it is away. A repeat does no harm."""
+    """Posts to Reins, and retries while it is unreachable. A repeat does no harm."""
     headers = {"Content-Type": "application/json", "User-Agent": "reins-agent", "X-Runtime-Secret": SECRET}
     for n in range(tries):
         if n > 0:
@@ -72,7 +72,7 @@ def post(url, message, tries=1):
                 return
 
 
-def carry_out(job):
+def run_task(job):
     def progress(event_type, detail=None):
         post(job["progress_url"], {"task_id": job["task_id"], "event": {"event_type": event_type, "detail": detail}})
 
@@ -95,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def receive(self):
-        """Returns the status to answer with. The work goes on after the answer."""
+        """Returns the status to answer with. The task runs in the background."""
         length = self.headers.get("Content-Length", "")
         if not length.isdecimal():
             return 411
@@ -106,7 +106,7 @@ class Handler(BaseHTTPRequestHandler):
             return 401
         job = json.loads(body)
         if not is_repeat(self.headers["webhook-id"]):
-            threading.Thread(target=carry_out, args=(job,), daemon=True).start()
+            threading.Thread(target=run_task, args=(job,), daemon=True).start()
         return 202
 
 
