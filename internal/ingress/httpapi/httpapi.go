@@ -1,20 +1,16 @@
 // Package httpapi holds what the REST API and the OpenAI-compatible API share: the
-// check of a bearer token, and the HTTP status of each error code.
+// check of a bearer token, the HTTP status of each error code, and a writer for slow responses.
 package httpapi
 
 import (
 	"context"
 	"net/http"
 	"strings"
-	"time"
 
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/wire/admission"
 )
-
-// KeepAlive is how long a stream may be silent. Proxies close a response that stays silent for much longer.
-const KeepAlive = 15 * time.Second
 
 // AnyToken stands in for the scope of a route that accepts every valid token.
 const AnyToken auth.Scope = "any"

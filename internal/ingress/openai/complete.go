@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"reins/internal/base/sse"
@@ -18,7 +17,7 @@ import (
 // response needs, so that the body can be freed while the run works. keyed reports whether the
 // request has an idempotency key.
 func (a *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
-	body, done, err := admission.Body(c.out.w, c.Request, run.MaxRequestBytes, errTooLarge)
+	body, done, err := admission.Body(c.out.W, c.Request, run.MaxRequestBytes, errTooLarge)
 	if err != nil {
 		return accepted, nil, false, err
 	}
@@ -43,14 +42,14 @@ func (a *Door) complete(c call) error {
 		return err
 	}
 	ctx := c.Context()
-	c.out.w.Header().Set("X-Reins-Run-Id", accepted.ID)
+	c.out.W.Header().Set("X-Reins-Run-Id", accepted.ID)
 	if !keyed { // OpenAI's SDKs retry a failed request, which would start a second run
-		c.out.w.Header().Set("X-Should-Retry", "false")
+		c.out.W.Header().Set("X-Should-Retry", "false")
 	}
-	c.out.startKeepAlive(raw.Stream)
+	c.out.StartKeepAlive(raw.Stream)
 
 	reply := inbound.NewChatReply(raw, accepted.ID, accepted.CreatedAt)
-	assembler := &textAssembler{reply: reply, send: c.out.sendEvents}
+	assembler := &textAssembler{reply: reply, send: c.out.SendEvents}
 	if raw.Stream {
 		err = a.Engine.Follow(ctx, accepted.ID, 0, assembler.handleEvent)
 	}
@@ -72,7 +71,7 @@ func (a *Door) complete(c call) error {
 	answer := run.TextMessage(run.RoleAssistant, ended.Output)
 	answer.Usage = ended.Usage
 	if !raw.Stream {
-		c.out.sendJSON(http.StatusOK, reply.Whole(answer))
+		c.sendJSON(reply.Whole(answer))
 		return nil
 	}
 	return assembler.end(answer)

@@ -2,7 +2,6 @@ package openai
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -40,14 +39,14 @@ func (a *Door) listModels(c call) error {
 		}
 		list.Data = slices.Insert(list.Data, at, viewOf(e.ID, e))
 	}
-	c.out.sendJSON(http.StatusOK, run.JSON(list))
+	c.sendJSON(run.JSON(list))
 	return nil
 }
 
 func (a *Door) getModel(c call) error {
 	e, err := a.findAgent(c.PathValue("model"))
 	if err == nil {
-		c.out.sendJSON(http.StatusOK, run.JSON(viewOf(c.PathValue("model"), e)))
+		c.sendJSON(run.JSON(viewOf(c.PathValue("model"), e)))
 	}
 	return err
 }

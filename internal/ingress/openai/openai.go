@@ -7,11 +7,14 @@ import (
 	"log/slog"
 	"net/http"
 
+	"reins/internal/base/sse"
 	"reins/internal/core/auth"
 	"reins/internal/core/engine"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
 	"reins/internal/ingress/httpapi"
+	"reins/internal/model"
+	"reins/internal/model/inbound"
 )
 
 // Door serves the OpenAI-compatible API. Its fields are the services that the routes call.
@@ -25,7 +28,7 @@ type Door struct {
 // call is an authorized request and its response.
 type call struct {
 	*http.Request
-	out *response
+	out *httpapi.Response
 }
 
 // Handler serves /v1/.
@@ -45,8 +48,8 @@ func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		out := &response{w: w}
-		defer out.close()
+		out := &httpapi.Response{W: w}
+		defer out.Close()
 		ctx, err := httpapi.Authorize(a.Auth, r, scope)
 		if err == nil {
 			err = serve(call{r.WithContext(ctx), out})
@@ -57,11 +60,40 @@ func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 		if code := run.CodeOf(err); code == run.CodeInternal || code == run.CodeStorage {
 			a.Log.Error("a request failed", "route", r.Pattern, "err", err)
 		}
-		out.sendError(run.Public(err))
+		sendError(out, run.Public(err))
 	})
 }
 
 // header returns the header X-Reins-<name>, or else its OpenClaw or Clawdbot equivalent.
 func (c call) header(name string) string {
 	return cmp.Or(c.Header.Get("X-Reins-"+name), c.Header.Get("X-Openclaw-"+name), c.Header.Get("X-Clawdbot-"+name))
+}
+
+// sendJSON sends a complete JSON document. A failed write only means that the client has gone, so it is ignored.
+func (c call) sendJSON(body []byte) { _ = c.out.Send(append(body, '\n')) }
+
+// sendError reports an error in OpenAI's format.
+func sendError(out *httpapi.Response, e *run.Error) {
+	status := statusOf(e.Code)
+	out.SendError(status, inbound.For(model.OpenAI).Error(status, e.Code, e.Message), sse.Event{Data: []byte("[DONE]")})
+}
+
+// statusOf returns the HTTP status for a rejected request or a failed run. An unlisted code is a
+// failure of the model or the agent, and gets 502.
+func statusOf(code run.Code) int {
+	switch code {
+	case run.CodeModelRejected, run.CodeContextOverflow:
+		return http.StatusBadRequest
+	case run.CodeBudgetExceeded:
+		return http.StatusPaymentRequired
+	case run.CodeDenied, run.CodeLeak:
+		return http.StatusForbidden
+	case run.CodeCancelled:
+		return http.StatusConflict
+	case run.CodeRateLimited:
+		return http.StatusTooManyRequests
+	case run.CodeTimeout:
+		return http.StatusGatewayTimeout
+	}
+	return cmp.Or(httpapi.Status(code), http.StatusBadGateway)
 }

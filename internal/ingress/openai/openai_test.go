@@ -11,6 +11,7 @@ import (
 
 	"reins/internal/base/sse"
 	"reins/internal/core/run"
+	"reins/internal/ingress/httpapi"
 	"reins/internal/model"
 	"reins/internal/model/inbound"
 	"reins/internal/testkit/expect"
@@ -31,11 +32,11 @@ func TestAWaitingAnswerIsKeptAlive(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := httptest.NewRecorder()
-			out := &response{w: w}
-			out.startKeepAlive(c.stream)
+			out := &httpapi.Response{W: w}
+			out.StartKeepAlive(c.stream)
 			<-time.After(c.wait)
-			out.sendError(run.Errorf(run.CodeTimeout, "late"))
-			out.close()
+			sendError(out, run.Errorf(run.CodeTimeout, "late"))
+			out.Close()
 			<-time.After(time.Hour)
 			expect.Equal(t, "status", w.Code, c.status)
 			expect.Equal(t, "body", w.Body.String(), c.body)

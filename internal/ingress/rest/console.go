@@ -40,7 +40,7 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 	approvals, stop := a.Approvals.Watch()
 	defer stop()
 	s := openStream(w)
-	defer s.close()
+	defer s.Close()
 	for {
 		select {
 		case <-r.Context().Done():
@@ -49,7 +49,7 @@ func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
 			return nil
 		case approval, open := <-approvals:
 			// The channel is closed if this client falls too far behind.
-			if !open || s.send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
+			if !open || s.Send(sse.Append(nil, sse.Event{Data: run.JSON(approvalView(*approval))})) != nil {
 				return nil
 			}
 		}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"strconv"
-	"sync"
-	"time"
 
 	"reins/client"
 	"reins/internal/base/sse"
@@ -24,9 +22,9 @@ func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	s := openStream(w)
-	defer s.close()
+	defer s.Close()
 	err = a.Engine.Follow(r.Context(), id, int64(after), func(e run.Event) error {
-		return s.send(admission.Copy(func() []byte {
+		return s.Send(admission.Copy(func() []byte {
 			event := sse.Event{Data: run.JSON(client.Event{Seq: e.Seq, Stream: client.Stream(e.Stream), Time: e.Time.UTC(), Data: e.Data})}
 			if e.Seq > 0 {
 				event.ID = strconv.FormatInt(e.Seq, 10)
@@ -42,37 +40,10 @@ func (a *API) followRun(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// eventStream writes server-sent events, and a keep-alive comment whenever the stream is idle.
-type eventStream struct {
-	mu        sync.Mutex
-	w         http.ResponseWriter // nil once closed
-	idleTimer *time.Timer
-}
-
-func openStream(w http.ResponseWriter) *eventStream {
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no")
-	s := &eventStream{w: w}
-	s.mu.Lock()
-	s.idleTimer = time.AfterFunc(httpapi.KeepAlive, func() { _ = s.send([]byte(":\n\n")) })
-	s.mu.Unlock()
-	_ = s.send(nil)
+// openStream starts a response of server-sent events, and sends its header at once.
+func openStream(w http.ResponseWriter) *httpapi.Response {
+	s := &httpapi.Response{W: w}
+	s.StartKeepAlive(true)
+	_ = s.Send(nil) // the next Send reports a failure
 	return s
-}
-
-func (s *eventStream) send(data []byte) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.w == nil {
-		return http.ErrAbortHandler
-	}
-	s.idleTimer.Reset(httpapi.KeepAlive)
-	return admission.Write(s.w, data)
-}
-
-func (s *eventStream) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.w = nil
-	s.idleTimer.Stop()
 }

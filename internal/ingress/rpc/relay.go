@@ -184,11 +184,6 @@ func (c *conn) emitChat(t *runStream, e chatEvent, text string) {
 	c.emit("chat", e)
 }
 
-type assistantData struct {
-	Text  string `json:"text"`
-	Delta string `json:"delta"`
-}
-
 func (c *conn) sendText(t *runStream) {
 	if !t.hasUnsentText() {
 		return
@@ -196,7 +191,7 @@ func (c *conn) sendText(t *runStream) {
 	text := t.live.Text
 	delta := text[t.sent:]
 	now := time.Now()
-	c.emitAgent(t, run.StreamAssistant, now, assistantData{Text: text, Delta: delta})
+	c.emitAgent(t, run.StreamAssistant, now, object{"text": text, "delta": delta})
 	e := chatEvent{State: "delta"}
 	if c.protocol >= 4 {
 		e.DeltaText = delta
