@@ -31,26 +31,26 @@ type Client struct {
 	Token string
 	// HTTP is the client to use; http.DefaultClient if nil.
 	HTTP *http.Client
-	// Patience is how long a request that is safe to repeat keeps trying while
-	// the gateway is away, as in a restart. With zero it fails at once.
+	// Patience is how long the client retries while the gateway is unreachable, for example during
+	// a restart. Only requests that are safe to repeat are retried. Zero means no retries.
 	Patience time.Duration
 }
 
 // New makes a client for the gateway at a base URL.
 func New(baseURL, token string) *Client { return &Client{URL: baseURL, Token: token} }
 
-// Error is the gateway's refusal of a request, or the reason that a run failed.
+// Error is the reason why the gateway rejected a request, or why a run failed.
 type Error struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	// Status is the HTTP status of a refusal.
+	// Status is the HTTP status of a rejected request.
 	Status int `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// ErrUnreachable is in the chain of any error that means that the gateway could
-// not be reached, broke off, or is stopping.
+// ErrUnreachable is wrapped by every error that means the gateway could not be reached, dropped the
+// connection, or is stopping.
 var ErrUnreachable = errors.New("the gateway is not answering")
 
 // Page asks for part of a list. Cursor is empty, or the NextCursor of the page before.
@@ -59,7 +59,8 @@ type Page struct {
 	Cursor string
 }
 
-// query encodes the page with pairs of names and values, leaving out empty ones.
+// query returns the query string for the page and for pairs of names and values. It omits empty
+// values.
 func (p Page) query(pairs ...string) string {
 	values := url.Values{}
 	if p.Limit != 0 {
@@ -95,33 +96,35 @@ func (c *Client) remove(ctx context.Context, path string) error {
 	return err
 }
 
+// call sends a request and decodes the response. It retries a GET, or a request with an idempotency
+// key.
 func call[Out any](ctx context.Context, c *Client, r request) (out Out, err error) {
 	once := func() (bool, error) {
-		resp, err := c.open(ctx, r)
+		resp, err := c.do(ctx, r)
 		if err != nil {
 			return false, err
 		}
 		defer func() { _ = resp.Body.Close() }()
 		data, err := io.ReadAll(io.LimitReader(resp.Body, maxResponseBytes))
 		if err != nil || resp.StatusCode == http.StatusNoContent {
-			return false, c.broken(ctx, err)
+			return false, c.connectionError(ctx, err)
 		}
 		if err := json.Unmarshal(data, &out); err != nil {
-			return false, c.unreadable(err)
+			return false, c.badResponse(err)
 		}
 		return false, nil
 	}
 	if r.method == http.MethodGet || r.header.Get(idempotencyHeader) != "" {
-		err = c.patiently(ctx, once)
+		err = c.withRetries(ctx, once)
 	} else {
 		_, err = once()
 	}
 	return out, err
 }
 
-// patiently repeats try while the gateway is unreachable. Patience starts anew
-// each time that try reports having reached it.
-func (c *Client) patiently(ctx context.Context, try func() (reached bool, err error)) error {
+// withRetries repeats try while the gateway is unreachable, for up to c.Patience. That period
+// starts again whenever try reports that it reached the gateway.
+func (c *Client) withRetries(ctx context.Context, try func() (reached bool, err error)) error {
 	var since time.Time
 	for {
 		reached, err := try()
@@ -139,8 +142,8 @@ func (c *Client) patiently(ctx context.Context, try func() (reached bool, err er
 	}
 }
 
-// open sends a request, and returns the response if it is a success.
-func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
+// do sends a request once. It returns the response if the status is 2xx, and otherwise an error.
+func (c *Client) do(ctx context.Context, r request) (*http.Response, error) {
 	var body bytes.Buffer
 	if r.body != nil {
 		enc := json.NewEncoder(&body)
@@ -160,26 +163,27 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(req)
 	if err != nil || resp.StatusCode/100 == 2 {
-		return resp, c.broken(ctx, err)
+		return resp, c.connectionError(ctx, err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	var refusal struct{ Error *Error }
-	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&refusal) != nil || refusal.Error == nil {
-		refusal.Error = &Error{Code: "unavailable", Message: c.URL + " answered " + resp.Status}
+	var rejection struct{ Error *Error }
+	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&rejection) != nil || rejection.Error == nil {
+		rejection.Error = &Error{Code: "unavailable", Message: c.URL + " answered " + resp.Status}
 	}
-	refusal.Error.Status = resp.StatusCode
-	if refusal.Error.Code == "unavailable" && resp.StatusCode >= http.StatusBadGateway {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, refusal.Error)
+	rejection.Error.Status = resp.StatusCode
+	if rejection.Error.Code == "unavailable" && resp.StatusCode >= http.StatusBadGateway {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, rejection.Error)
 	}
-	return nil, refusal.Error
+	return nil, rejection.Error
 }
 
-func (c *Client) unreadable(err error) error {
+func (c *Client) badResponse(err error) error {
 	return fmt.Errorf("%s did not answer as a Reins gateway does: %w", c.URL, err)
 }
 
-// broken explains a failure of the connection, if there was one.
-func (c *Client) broken(ctx context.Context, err error) error {
+// connectionError wraps a failure of the connection in ErrUnreachable. It returns nil if err is
+// nil.
+func (c *Client) connectionError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}

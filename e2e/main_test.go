@@ -1,4 +1,4 @@
-// Package e2e tests the built binary through its doors.
+// Package e2e tests the built binary through its command line, REST API and WebSocket protocol.
 package e2e
 
 import (
@@ -20,22 +20,22 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// rig is a gateway whose main agent has a model that does as each message says:
+// fixture is a gateway whose main agent has a fake model. The message selects what the model does:
 //
-//	hold…  says "first second", and does not end its turn until release
-//	tool   reads note.txt, and says "read it"
-//	command runs "echo hi", which needs approval
-//	fail   is refused with "boom"
+//	hold…    says "first second", and does not end its turn until release is called
+//	tool     reads note.txt, and says "read it"
+//	command  runs "echo hi", which needs approval
+//	fail     rejects the request with "boom"
 //
-// To anything else it says "re: " and the message.
-type rig struct {
+// For any other message, the model says "re: " and the message.
+type fixture struct {
 	*reinstest.Gateway
 	t       *testing.T
 	model   *modeltest.Server
 	release func()
 }
 
-func newRig(t *testing.T, yaml string) *rig {
+func newFixture(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	gate := make(chan struct{})
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
@@ -56,28 +56,29 @@ func newRig(t *testing.T, yaml string) *rig {
 		}
 	})
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+"agents:\n  main: {model: test, workspace: ./work}\n"+yaml)
-	write(t, filepath.Join(g.Workspace, "note.txt"), "a note")
-	return &rig{g, t, model, sync.OnceFunc(func() { close(gate) })}
+	writeFile(t, filepath.Join(g.Workspace, "note.txt"), "a note")
+	return &fixture{g, t, model, sync.OnceFunc(func() { close(gate) })}
 }
 
-// start marks the test as parallel, and returns a running rig.
-func start(t *testing.T, yaml string) *rig {
+// start marks the test as parallel, and returns a running gateway.
+func start(t *testing.T, yaml string) *fixture {
 	t.Helper()
 	t.Parallel()
-	g := newRig(t, yaml)
+	g := newFixture(t, yaml)
 	g.Start()
 	return g
 }
 
-func (g *rig) submit(message, session string) client.Run {
+func (g *fixture) submit(message, session string) client.Run {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: session})
 	expect.OK(g.t, err)
 	return r
 }
 
-// hold starts a run, and returns when the model is holding it.
-func (g *rig) hold(session string) client.Run {
+// submitHeld starts a run that the model keeps open, and returns once the model has received the
+// request.
+func (g *fixture) submitHeld(session string) client.Run {
 	g.t.Helper()
 	asked := len(g.model.Requests())
 	r := g.submit("hold", session)
@@ -85,14 +86,14 @@ func (g *rig) hold(session string) client.Run {
 	return r
 }
 
-// ended returns a run's JSON when it has ended.
-func (g *rig) ended(id string) gjson.Result {
+// waitForRun waits for a run to end, and returns its JSON.
+func (g *fixture) waitForRun(id string) gjson.Result {
 	g.t.Helper()
 	return g.api(200, "GET", "/api/runs/"+id+"?wait=50s", "")
 }
 
 // api makes a request that must get a status, and returns the response.
-func (g *rig) api(status int, method, path, body string, header ...string) gjson.Result {
+func (g *fixture) api(status int, method, path, body string, header ...string) gjson.Result {
 	g.t.Helper()
 	got, response := g.HTTP(method, path, body, header...)
 	if got != status {
@@ -102,24 +103,25 @@ func (g *rig) api(status int, method, path, body string, header ...string) gjson
 }
 
 // token makes a token that is named for its one scope.
-func (g *rig) token(scope string) string {
+func (g *fixture) token(scope string) string {
 	g.t.Helper()
 	return g.api(201, "POST", "/api/tokens", fmt.Sprintf(`{"name":%q,"scopes":[%[1]q]}`, scope)).Get("token").Str
 }
 
-// want checks a document against pairs of a path and its value. A value of ""
-// allows absence, and one that starts with ~ need only be contained.
+// want checks a JSON document against pairs of a path and an expected value. The value "" also
+// matches a missing field, and a value that starts with ~ matches as a substring.
 func want(t *testing.T, doc gjson.Result, pairs ...any) {
 	t.Helper()
 	for ; len(pairs) > 0; pairs = pairs[2:] {
-		got, value := doc.Get(pairs[0].(string)).String(), fmt.Sprint(pairs[1])
+		got := doc.Get(pairs[0].(string)).String()
+		value := fmt.Sprint(pairs[1])
 		if part, ok := strings.CutPrefix(value, "~"); ok && !strings.Contains(got, part) || !ok && got != value {
 			t.Errorf("%s is %.200q, want %.200q, in %.600s", pairs[0], got, value, doc.Raw)
 		}
 	}
 }
 
-func write(t *testing.T, path, content string) {
+func writeFile(t *testing.T, path, content string) {
 	t.Helper()
 	expect.OK(t, os.WriteFile(path, []byte(content), 0o600))
 }

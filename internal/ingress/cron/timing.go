@@ -15,10 +15,11 @@ import (
 	"reins/internal/core/run"
 )
 
+// everyHour is the bit set of a cron line whose hour field matches all 24 hours.
 const everyHour = 1<<24 - 1
 
-// next returns the first firing that is later than after, or zero if there is none.
-func next(t run.Timing, after time.Time) (time.Time, error) {
+// nextFiring returns the first firing that is later than after, or zero if there is none.
+func nextFiring(t run.Timing, after time.Time) (time.Time, error) {
 	zone, err := run.Zone(t.Timezone)
 	switch {
 	case err != nil:
@@ -33,13 +34,15 @@ func next(t run.Timing, after time.Time) (time.Time, error) {
 	return time.Time{}, nil
 }
 
-// nextInterval moves a firing that falls outside the hours to when they next begin.
+// nextInterval returns the next firing of an interval. A firing outside the active hours moves to
+// their next start.
 func nextInterval(t run.Timing, after time.Time) (time.Time, error) {
-	at, every := t.Anchor.In(after.Location()), time.Duration(t.Every)
+	at := t.Anchor.In(after.Location())
+	every := time.Duration(t.Every)
 	if !at.After(after) {
 		at = after.Add(every - after.Sub(t.Anchor)%every)
 	}
-	if within(t.Hours, at) {
+	if withinHours(t.Hours, at) {
 		return at.UTC(), nil
 	}
 	from, _, err := t.Hours.Span()
@@ -49,7 +52,7 @@ func nextInterval(t run.Timing, after time.Time) (time.Time, error) {
 	return nextOfCron(fmt.Sprintf("%d %d * * *", from%60, from/60), at)
 }
 
-func within(hours run.Hours, at time.Time) bool {
+func withinHours(hours run.Hours, at time.Time) bool {
 	if hours == "" {
 		return true
 	}
@@ -61,18 +64,20 @@ func within(hours run.Hours, at time.Time) bool {
 	return err == nil && (from <= minute || minute < to)
 }
 
-// nextOfCron reads a line in the zone of after. One that names its hours goes by the
-// clock on the wall, so that a change of the clocks neither repeats it nor leaves it out.
+// nextOfCron returns the next time that matches a cron line, in the time zone of after. A line that
+// names specific hours is matched against wall-clock time, so a daylight saving change neither
+// repeats nor skips a firing.
 func nextOfCron(line string, after time.Time) (time.Time, error) {
 	spec, err := parseCron(line)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("%.80q is not a cron line (%s): write minute, hour, day, month and weekday, like \"0 9 * * 1-5\"", line, run.Clip(err.Error(), 120))
+		const format = `%.80q is not a cron line (%s): write minute, hour, day, month and weekday, like "0 9 * * 1-5"`
+		return time.Time{}, fmt.Errorf(format, line, run.Clip(err.Error(), 120))
 	}
 	if spec.Hour&everyHour == everyHour {
 		return spec.Next(after).UTC(), nil
 	}
-	for wall := spec.Next(onWall(after)); !wall.IsZero(); wall = spec.Next(wall) {
-		if at := reaches(wall, after.Location()); at.After(after) {
+	for wall := spec.Next(wallClock(after)); !wall.IsZero(); wall = spec.Next(wall) {
+		if at := fromWallClock(wall, after.Location()); at.After(after) {
 			return at.UTC(), nil
 		}
 	}
@@ -84,8 +89,8 @@ func parseCron(line string) (*crontab.SpecSchedule, error) {
 	if n := len(fields); n > 1 {
 		fields[n-1] = withSundayAsZero(fields[n-1])
 	}
-	parser := crontab.NewParser(crontab.SecondOptional | crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor)
-	parsed, err := parser.Parse(strings.Join(fields, " "))
+	const syntax = crontab.SecondOptional | crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor
+	parsed, err := crontab.NewParser(syntax).Parse(strings.Join(fields, " "))
 	spec, ok := parsed.(*crontab.SpecSchedule)
 	switch {
 	case err != nil:
@@ -98,7 +103,8 @@ func parseCron(line string) (*crontab.SpecSchedule, error) {
 	return spec, nil
 }
 
-// withSundayAsZero rewrites weekdays for the parser, which does not know 7.
+// withSundayAsZero rewrites a weekday field for the parser, which accepts Sunday as 0 but not as 7
+// or at the end of a range.
 func withSundayAsZero(field string) string {
 	days := strings.Split(field, ",")
 	for i, day := range days {
@@ -119,22 +125,23 @@ func withSundayAsZero(field string) string {
 	return strings.Join(days, ",")
 }
 
-// onWall returns what a clock shows at a time, as if that were UTC.
-func onWall(t time.Time) time.Time {
+// wallClock returns the local date and time of t, labelled as UTC.
+func wallClock(t time.Time) time.Time {
 	_, offset := t.Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
-// reaches returns when a zone's clocks first show wall, or jump over it.
-func reaches(wall time.Time, zone *time.Location) time.Time {
+// fromWallClock returns the first instant at which a zone's clocks show wall, or jump past it.
+func fromWallClock(wall time.Time, zone *time.Location) time.Time {
 	t := time.Date(wall.Year(), wall.Month(), wall.Day(), wall.Hour(), wall.Minute(), wall.Second(), 0, zone)
 	start, end := t.ZoneBounds()
-	switch shown := onWall(t); {
+	switch shown := wallClock(t); {
 	case shown.Before(wall):
 		return end
 	case shown.After(wall):
 		return start
 	}
+	// If the clocks went back at start, the same wall time may also have occurred before the change.
 	_, offset := start.Add(-time.Second).Zone()
 	if earlier := wall.Add(-time.Duration(offset) * time.Second); !start.IsZero() && earlier.Before(start) {
 		return earlier
@@ -142,8 +149,8 @@ func reaches(wall time.Time, zone *time.Location) time.Time {
 	return t
 }
 
-// ParseTime reads when a one-off is to fire: after a while, at the next such time of
-// day, or on a date. A time with no offset is in the named zone.
+// ParseTime parses the time of a one-off: a delay, a time of day, or a date and time. A time with
+// no offset is in the named zone.
 func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 	zone, err := run.Zone(timezone)
 	if err != nil {
@@ -163,13 +170,14 @@ func ParseTime(text, timezone string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 		if wall, err := time.Parse(layout, text); err == nil {
-			return reaches(wall, zone), nil
+			return fromWallClock(wall, zone), nil
 		}
 	}
 	return time.Time{}, run.Errorf(run.CodeInvalid, "%.60q is not a time: write one like 20m, 17:30 or 2027-01-31 09:00", text)
 }
 
-// hostZone names this machine's time zone, so that a schedule keeps it on any other.
+// hostZone returns the IANA name of this machine's time zone. Schedules store the name, so they
+// keep their zone on another machine.
 func hostZone() string {
 	name, set := os.LookupEnv("TZ")
 	name = strings.TrimPrefix(name, ":")

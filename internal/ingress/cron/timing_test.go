@@ -9,9 +9,9 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-const minutes = "2006-01-02T15:04Z"
+const minuteLayout = "2006-01-02T15:04Z"
 
-func utc(text string) time.Time { return expect.Must(time.Parse(minutes, text)) }
+func utc(text string) time.Time { return expect.Must(time.Parse(minuteLayout, text)) }
 
 func TestFiringsFollowTheZone(t *testing.T) {
 	in := func(zone, line string) run.Timing { return run.Timing{Cron: line, Timezone: zone} }
@@ -44,7 +44,7 @@ func TestFiringsFollowTheZone(t *testing.T) {
 	} {
 		times := strings.Fields(c.times)
 		for i, want := range times[1:] {
-			expect.Equal(t, name, expect.Must(next(c.Timing, utc(times[i]))).UTC().Format(minutes), want)
+			expect.Equal(t, name, expect.Must(nextFiring(c.Timing, utc(times[i]))).UTC().Format(minuteLayout), want)
 		}
 	}
 }
@@ -54,12 +54,14 @@ func TestParseTime(t *testing.T) {
 		"20m": "2027-03-13T15:20Z", "+2d": "2027-03-15T15:00Z", "17:30": "2027-03-13T22:30Z", "9:00": "2027-03-14T13:00Z",
 		"2027-07-01 09:00": "2027-07-01T13:00Z", "2027-07-01T09:00:00.000Z": "2027-07-01T09:00Z", "2027-07-01T09:00+02:00": "2027-07-01T07:00Z",
 	} {
-		expect.Equal(t, text, expect.Must(ParseTime(text, "America/New_York", utc("2027-03-13T15:00Z"))).UTC().Format(minutes), want)
+		expect.Equal(t, text, expect.Must(ParseTime(text, "America/New_York", utc("2027-03-13T15:00Z"))).UTC().Format(minuteLayout), want)
 	}
 }
 
 func TestTheHostsZoneIsStored(t *testing.T) {
-	for value, want := range map[string]string{"Asia/Tokyo": "Asia/Tokyo", ":/usr/share/zoneinfo/Europe/Oslo": "Europe/Oslo", "": "UTC", "nonsense": "UTC"} {
+	for value, want := range map[string]string{
+		"Asia/Tokyo": "Asia/Tokyo", ":/usr/share/zoneinfo/Europe/Oslo": "Europe/Oslo", "": "UTC", "nonsense": "UTC",
+	} {
 		t.Setenv("TZ", value)
 		expect.Equal(t, value, expect.Must(Prepare(run.Schedule{Message: "m", Timing: run.Timing{Cron: "@daily"}}, run.Now())).Timezone, want)
 	}
@@ -107,7 +109,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	}
 }
 
-// FuzzJob requires that a job which is taken fires later, and means the same when it is written and read back.
+// FuzzJob checks that an accepted job first fires in the future, and that converting it to a Job
+// and back changes nothing.
 func FuzzJob(f *testing.F) {
 	f.Add(`{"schedule":{"kind":"cron","expr":"30 1 * * 1-7","tz":"America/New_York"},"sessionTarget":"main","payload":{"kind":"systemEvent","text":"t"}}`)
 	f.Add(`{"schedule":{"kind":"every","everyMs":60000,"anchorMs":5},"payload":{"message":"m","channel":"telegram","to":42,"timeoutSeconds":9}}`)

@@ -1,22 +1,23 @@
-// Package openai is the door for chat front ends: OpenAI's chat API, in which a
-// model is an agent and a completion is a run.
+// Package openai serves OpenAI's chat API for chat front ends. The request's model names an agent,
+// and each completion is a run.
 package openai
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"net/http"
-	"strings"
 
+	"reins/internal/base/sse"
 	"reins/internal/core/auth"
 	"reins/internal/core/engine"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
-	"reins/internal/wire/admission"
+	"reins/internal/ingress/httpapi"
+	"reins/internal/model"
+	"reins/internal/model/inbound"
 )
 
-// Door holds what the routes call.
+// Door serves the OpenAI-compatible API. Its fields are the services that the routes call.
 type Door struct {
 	Engine *engine.Engine
 	Agents *registry.Registry
@@ -24,63 +25,75 @@ type Door struct {
 	Log    *slog.Logger
 }
 
-// call is a request whose token has been checked, and the way to answer it.
+// call is an authorized request and its response.
 type call struct {
 	*http.Request
-	grant auth.Grant
-	out   *response
+	out *httpapi.Response
 }
 
 // Handler serves /v1/.
-func (d *Door) Handler() http.Handler {
+func (a *Door) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /v1/chat/completions", d.edge(auth.Run, d.complete))
-	mux.Handle("GET /v1/models", d.edge(auth.Read, d.listModels))
-	mux.Handle("GET /v1/models/{model...}", d.edge(auth.Read, d.getModel))
-	mux.Handle("/", d.edge(auth.Read, func(call) error {
+	mux.Handle("POST /v1/chat/completions", a.wrap(auth.Run, a.complete))
+	mux.Handle("GET /v1/models", a.wrap(auth.Read, a.listModels))
+	mux.Handle("GET /v1/models/{model...}", a.wrap(auth.Read, a.getModel))
+	mux.Handle("/", a.wrap(auth.Read, func(call) error {
 		return run.Errorf(run.CodeNotFound, "there is no such route: use POST /v1/chat/completions or GET /v1/models")
 	}))
 	return mux
 }
 
-// edge checks the token, and turns a handler's error into a response.
-func (d *Door) edge(scope auth.Scope, serve func(call) error) http.Handler {
+// wrap authorizes the request, calls serve, and turns an error into a response in OpenAI's format.
+func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		out := &response{w: w}
-		defer out.close()
-		ctx, grant, err := d.admit(r, scope)
+		out := &httpapi.Response{W: w}
+		defer out.Close()
+		ctx, err := httpapi.Authorize(a.Auth, r, scope)
 		if err == nil {
-			err = serve(call{r.WithContext(ctx), grant, out})
+			err = serve(call{r.WithContext(ctx), out})
 		}
 		if err == nil || r.Context().Err() != nil {
 			return
 		}
 		if code := run.CodeOf(err); code == run.CodeInternal || code == run.CodeStorage {
-			d.Log.Error("a request failed", "route", r.Pattern, "err", err)
+			a.Log.Error("a request failed", "route", r.Pattern, "err", err)
 		}
-		out.fail(run.Public(err))
+		sendError(out, run.Public(err))
 	})
 }
 
-func (d *Door) admit(r *http.Request, scope auth.Scope) (context.Context, auth.Grant, error) {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, auth.Grant{}, auth.ErrUnauthorized
-	}
-	ctx, grant, err := d.Auth.Admit(r.Context(), strings.TrimSpace(token))
-	if err != nil {
-		return ctx, grant, err
-	}
-	admission.Known(r)
-	if !grant.Allows(scope) {
-		err = run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
-	}
-	return ctx, grant, err
-}
-
-// header reads one of the door's own headers, under any product's name.
+// header returns the header X-Reins-<name>, or else its OpenClaw or Clawdbot equivalent.
 func (c call) header(name string) string {
 	return cmp.Or(c.Header.Get("X-Reins-"+name), c.Header.Get("X-Openclaw-"+name), c.Header.Get("X-Clawdbot-"+name))
+}
+
+// sendJSON sends a complete JSON document. A failed write only means that the client has gone, so it is ignored.
+func (c call) sendJSON(body []byte) { _ = c.out.Send(append(body, '\n')) }
+
+// sendError reports an error in OpenAI's format.
+func sendError(out *httpapi.Response, e *run.Error) {
+	status := statusOf(e.Code)
+	out.SendError(status, inbound.For(model.OpenAI).Error(status, e.Code, e.Message), sse.Event{Data: []byte("[DONE]")})
+}
+
+// statusOf returns the HTTP status for a rejected request or a failed run. An unlisted code is a
+// failure of the model or the agent, and gets 502.
+func statusOf(code run.Code) int {
+	switch code {
+	case run.CodeModelRejected, run.CodeContextOverflow:
+		return http.StatusBadRequest
+	case run.CodeBudgetExceeded:
+		return http.StatusPaymentRequired
+	case run.CodeDenied, run.CodeLeak:
+		return http.StatusForbidden
+	case run.CodeCancelled:
+		return http.StatusConflict
+	case run.CodeRateLimited:
+		return http.StatusTooManyRequests
+	case run.CodeTimeout:
+		return http.StatusGatewayTimeout
+	}
+	return cmp.Or(httpapi.Status(code), http.StatusBadGateway)
 }

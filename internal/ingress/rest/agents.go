@@ -16,7 +16,7 @@ import (
 	"reins/internal/model"
 )
 
-// agent is an agent's public form: its settings as the config file names them.
+// agent is an agent's public form. Its settings have the same names as in the config file.
 type agent struct {
 	ID string `json:"id"`
 	run.Agent
@@ -30,11 +30,12 @@ type agentList struct {
 	NextCursor string  `json:"next_cursor,omitempty"`
 }
 
-// workerOnline is how long after a poll a pull worker counts as there.
-const workerOnline = 30 * time.Second
+// workerOnlineWindow is how long after its last poll a pull worker counts as online.
+const workerOnlineWindow = 30 * time.Second
 
-// describe adds what the ledger knows to an agent's view, unless there is an error.
-func (a *API) describe(ctx context.Context, view agent, err error) (agent, error) {
+// withStatus adds the agent's credit and webhook status to a view. If err is not nil, it only
+// returns err.
+func (a *API) withStatus(ctx context.Context, view agent, err error) (agent, error) {
 	if err != nil {
 		return view, err
 	}
@@ -46,7 +47,9 @@ func (a *API) describe(ctx context.Context, view agent, err error) (agent, error
 		return view, err
 	}
 	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
-	view.SecretConfigured, view.WebhookDisabled, view.WorkerOnline = endpoint.HasSecret, endpoint.Disabled, time.Since(endpoint.PolledAt) < workerOnline
+	view.SecretConfigured = endpoint.HasSecret
+	view.WebhookDisabled = endpoint.Disabled
+	view.WorkerOnline = time.Since(endpoint.PolledAt) < workerOnlineWindow
 	return view, err
 }
 
@@ -54,13 +57,18 @@ func agentView(e registry.Entry) agent {
 	view := agent{ID: e.ID, Agent: e.Agent.Agent, AgentStatus: client.AgentStatus{DeclaredIn: e.File, CreatedAt: e.CreatedAt.UTC()}}
 	c := e.Capabilities
 	view.Capabilities = client.Capabilities{NeedsModel: c.NeedsModel, Callback: c.Callback, Polls: c.Polls}
-	// Any of these may hold the value of a ${VARIABLE}.
-	view.Env, view.Command, view.MCP = hideValues(view.Env), hideArguments(view.Command), maps.Clone(view.MCP)
+	// Any of these settings may hold a secret that was expanded from a ${VARIABLE}.
+	view.Env = hideValues(view.Env)
+	view.Command = hideArguments(view.Command)
 	if view.Token != "" {
 		view.Token = hidden
 	}
+	view.MCP = maps.Clone(view.MCP)
 	for name, s := range view.MCP {
-		s.Env, s.Headers, s.Command, s.URL = hideValues(s.Env), hideValues(s.Headers), hideArguments(s.Command), hidePath(s.URL)
+		s.Env = hideValues(s.Env)
+		s.Headers = hideValues(s.Headers)
+		s.Command = hideArguments(s.Command)
+		s.URL = hidePath(s.URL)
 		view.MCP[name] = s
 	}
 	return view
@@ -99,21 +107,21 @@ func (a agent) settings() run.Agent {
 }
 
 func (a *API) listAgents(r *http.Request) (out agentList, err error) {
-	out.Agents, out.NextCursor, err = list(r, agentView, pagesOf(a.Agents.List()))
+	out.Agents, out.NextCursor, err = listPage(r, agentView, paginate(a.Agents.List()))
 	for i := range out.Agents {
-		out.Agents[i], err = a.describe(r.Context(), out.Agents[i], err)
+		out.Agents[i], err = a.withStatus(r.Context(), out.Agents[i], err)
 	}
 	return out, err
 }
 
 func (a *API) getAgent(r *http.Request) (agent, error) {
 	e, err := a.Agents.Get(r.PathValue("id"))
-	return a.describe(r.Context(), agentView(e), err)
+	return a.withStatus(r.Context(), agentView(e), err)
 }
 
 func (a *API) createAgent(r *http.Request, in agent) (agent, error) {
 	e, err := a.Agents.Create(r.Context(), in.settings())
-	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_created", e.ID, err))
+	return a.withStatus(r.Context(), agentView(e), a.auditChange(r, "agent_created", e.ID, err))
 }
 
 func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
@@ -127,15 +135,15 @@ func (a *API) updateAgent(r *http.Request, p patch[agent]) (agent, error) {
 	if err == nil && gjson.GetBytes(p, "webhook_url").Exists() {
 		err = a.Store.DisableWebhook(r.Context(), e.ID, false)
 	}
-	return a.describe(r.Context(), agentView(e), a.changed(r, "agent_changed", e.ID, err))
+	return a.withStatus(r.Context(), agentView(e), a.auditChange(r, "agent_changed", e.ID, err))
 }
 
 func (a *API) deleteAgent(r *http.Request) error {
-	return a.changed(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
+	return a.auditChange(r, "agent_deleted", r.PathValue("id"), a.Agents.Delete(r.Context(), r.PathValue("id")))
 }
 
 func (a *API) listModels(*http.Request) (client.ModelList, error) {
-	return client.ModelList{Models: views(a.Models.List(), func(m *model.Model) client.Model {
+	return client.ModelList{Models: mapSlice(a.Models.List(), func(m *model.Model) client.Model {
 		return client.Model{Alias: m.Alias, ModelRef: client.ModelRef(m.Ref()), ContextTokens: m.Window()}
 	})}, nil
 }

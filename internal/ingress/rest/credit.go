@@ -9,6 +9,7 @@ import (
 	"reins/internal/core/credit"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
+	"reins/internal/ingress/httpapi"
 )
 
 func creditView(before, after credit.State, cause credit.Class) *client.Credit {
@@ -40,12 +41,12 @@ func (a *API) creditHistory(r *http.Request) (client.CreditHistory, error) {
 		return client.CreditHistory{}, err
 	}
 	entries, err := a.Store.CreditHistory(r.Context(), e.ID, store.KeptCredit)
-	return client.CreditHistory{History: views(entries, func(e store.CreditEntry) client.CreditEntry {
+	return client.CreditHistory{History: mapSlice(entries, func(e store.CreditEntry) client.CreditEntry {
 		return client.CreditEntry{ID: e.N, RunID: e.RunID, Credit: *creditView(e.Before, e.After, e.Class), CreatedAt: e.CreatedAt.UTC()}
 	})}, err
 }
 
-func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
+func (a *API) setVerdict(r *http.Request, id string, in client.VerdictRequest) (run.Run, error) {
 	var verdict run.Verdict
 	if in.Verdict != nil {
 		verdict = run.Verdict(*in.Verdict)
@@ -53,19 +54,19 @@ func (a *API) judge(r *http.Request, id string, in client.VerdictRequest) (run.R
 			return run.Run{}, run.Errorf(run.CodeInvalid, `verdict must be "up", "down" or null`)
 		}
 	}
-	return a.Engine.SetVerdict(r.Context(), id, verdict, grantOf(r).Name)
+	return a.Engine.SetVerdict(r.Context(), id, verdict, httpapi.Grant(r).Name)
 }
 
-func (a *API) judgeRun(r *http.Request, in client.VerdictRequest) (client.Run, error) {
-	judged, err := a.judge(r, r.PathValue("id"), in)
+func (a *API) setRunVerdict(r *http.Request, in client.VerdictRequest) (client.Run, error) {
+	judged, err := a.setVerdict(r, r.PathValue("id"), in)
 	return runView(judged), err
 }
 
-// verifiable checks a run's expected answer and check. They can raise a score,
-// and with it what an agent may do, so they need the scope that approvals do.
-func (a *API) verifiable(r *http.Request, o run.Options) error {
+// checkVerification validates a run's expected answer and check. Passing them raises the agent's
+// credit score, which can widen what policy allows, so setting either needs the approve scope.
+func (a *API) checkVerification(r *http.Request, o run.Options) error {
 	switch {
-	case o.ExpectedAnswer+o.Check != "" && !grantOf(r).Allows(auth.Approve):
+	case o.ExpectedAnswer+o.Check != "" && !httpapi.Grant(r).Allows(auth.Approve):
 		return run.Errorf(run.CodeForbidden, "expected_answer and check need a token with the scope %s", auth.Approve)
 	case o.Check != "" && !slices.Contains(a.Info().Checks, o.Check):
 		return run.Errorf(run.CodeInvalid, "there is no check %.80q: add it under checks in the config", o.Check)

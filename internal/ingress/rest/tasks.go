@@ -17,18 +17,18 @@ import (
 	"reins/internal/core/store"
 )
 
-// A task is a run, seen through the routes that webhook agents' tools expect.
+// A task is a run in the format that the tools of webhook agents expect.
 
 const (
 	maxTaskBytes = 256 << 10
-	// maxTasksSearched bounds how far back an agent's events are looked for.
+	// maxTasksSearched bounds how many runs listAgentEvents reads.
 	maxTasksSearched = 1000
 )
 
-// Webhooks is the runtime of agents that users host themselves.
+// Webhooks is the runtime of webhook agents and pull workers, which users host themselves.
 type Webhooks interface {
-	// Serve answers the route "callback", "progress" or "poll", which have a
-	// secret and an error shape of their own.
+	// Serve returns the handler for "callback", "progress" or "poll". It checks the agent's secret
+	// and writes its own errors.
 	Serve(route string) http.HandlerFunc
 	Endpoint(ctx context.Context, agent string) (run.Endpoint, error)
 	Ready(context.Context, run.Agent) error
@@ -36,15 +36,17 @@ type Webhooks interface {
 	RefusedSince(time.Time) bool
 }
 
+// plainRefusal is the error body of the routes that agents call. Its name appears in the OpenAPI document.
 type plainRefusal struct {
 	Error string `json:"error"`
 }
 
-func (a *API) hook(route string) handler {
+// agentRoute makes the handler of a route that agents call with their own secret.
+func (a *API) agentRoute(route string) handler {
 	h := raw("application/json", func(w http.ResponseWriter, r *http.Request) error {
 		if r.Method != http.MethodPost {
 			w.Header().Set("Allow", http.MethodPost)
-			return write(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
+			return writeJSON(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
 		}
 		a.Webhooks.Serve(route)(w, r)
 		return nil
@@ -58,7 +60,7 @@ func (a *API) rotateSecret(r *http.Request) (out client.Secret, err error) {
 	if err == nil {
 		out.Secret, out.ConnectToken, err = a.Webhooks.Rotate(r.Context(), e.ID)
 	}
-	return out, a.changed(r, "secret_rotated", e.ID, err)
+	return out, a.auditChange(r, "secret_rotated", e.ID, err)
 }
 
 type taskAck struct {
@@ -72,14 +74,19 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		return taskAck{}, err
 	}
 	req := engine.Request{
-		Identity: identity(r, []any{e.ID, in}), Agent: e.ID, SessionID: in.SessionID, Message: strings.TrimSpace(in.Task),
+		Identity: requestIdentity(r, []any{e.ID, in}), Agent: e.ID, SessionID: in.SessionID, Message: strings.TrimSpace(in.Task),
 		Attachments: uploads(in.Images), Options: run.Options{ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
 	}
 	if req.Message == "" || len(req.Message) > maxTaskBytes {
 		return taskAck{}, run.Errorf(run.CodeInvalid, "task must be from 1 byte to %d KiB of text", maxTaskBytes>>10)
 	}
 	files, err := run.DecodeUploads(req.Attachments)
-	err = cmp.Or(err, run.CheckTaskImages(views(files, func(f run.File) run.FileInfo { return f.FileInfo })), a.verifiable(r, req.Options))
+	if err == nil {
+		err = run.CheckTaskImages(mapSlice(files, func(f run.File) run.FileInfo { return f.FileInfo }))
+	}
+	if err == nil {
+		err = a.checkVerification(r, req.Options)
+	}
 	if err == nil && e.Capabilities.Callback {
 		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
 	}
@@ -87,11 +94,11 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		return taskAck{}, err
 	}
 	accepted, _, err := a.Engine.Submit(r.Context(), req)
-	return taskAck{accepted.ID, history{Run: accepted, agent: e.Agent.Agent}.status()}, err
+	return taskAck{accepted.ID, taskRecord{Run: accepted, agent: e.Agent.Agent}.status()}, err
 }
 
-// taskOf returns the run that a request names, if it is the named agent's.
-func (a *API) taskOf(r *http.Request) (run.Run, error) {
+// findTask returns the run that the path names, if that run belongs to the agent in the path.
+func (a *API) findTask(r *http.Request) (run.Run, error) {
 	found, err := a.Engine.Get(r.Context(), r.PathValue("task"))
 	if err == nil && found.Agent != r.PathValue("id") {
 		err = run.Errorf(run.CodeNotFound, "there is no run %.300q", r.PathValue("task"))
@@ -99,32 +106,32 @@ func (a *API) taskOf(r *http.Request) (run.Run, error) {
 	return found, err
 }
 
-// historyOf reads all that a task's view is made of.
-func (a *API) historyOf(ctx context.Context, r run.Run) (h history, err error) {
+// loadTask reads the agent, events and callback of a run.
+func (a *API) loadTask(ctx context.Context, r run.Run) (rec taskRecord, err error) {
 	e, _ := a.Agents.Get(r.Agent) // a deleted agent's tasks can still be read
-	h = history{Run: r, agent: e.Agent.Agent}
-	h.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents)
+	rec = taskRecord{Run: r, agent: e.Agent.Agent}
+	rec.events, err = a.Store.Events(ctx, r.ID, 0, maxTaskEvents)
 	if err == nil {
-		h.callback, err = a.Store.Callback(ctx, r.ID)
+		rec.callback, err = a.Store.Callback(ctx, r.ID)
 	}
-	return h, err
+	return rec, err
 }
 
 func (a *API) getTask(r *http.Request) (client.Task, error) {
-	found, err := a.taskOf(r)
+	found, err := a.findTask(r)
 	if err != nil {
 		return client.Task{}, err
 	}
-	h, err := a.historyOf(r.Context(), found)
-	task := h.task()
-	if h.agent.Capabilities.Callback && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
+	rec, err := a.loadTask(r.Context(), found)
+	task := rec.task()
+	if rec.agent.Capabilities.Callback && !found.State.Ended() && a.Webhooks.RefusedSince(found.CreatedAt) {
 		task.Hint = "A callback was refused with 401 while this task was open. Check that the agent has its current secret."
 	}
 	return task, err
 }
 
 func (a *API) cancelTask(r *http.Request) (client.Task, error) {
-	found, err := a.taskOf(r)
+	found, err := a.findTask(r)
 	if err == nil {
 		_, err = a.Engine.Cancel(r.Context(), found.ID)
 	}
@@ -133,7 +140,7 @@ func (a *API) cancelTask(r *http.Request) (client.Task, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 	defer cancel()
-	_, _ = a.Engine.Wait(ctx, found.ID) // one that is slow to stop is shown as it stands
+	_, _ = a.Engine.Wait(ctx, found.ID) // a run that is slow to stop is returned in its current state
 	return a.getTask(r)
 }
 
@@ -141,10 +148,10 @@ type taskVerdict struct {
 	Credit *client.Credit `json:"credit"`
 }
 
-func (a *API) judgeTask(r *http.Request, in client.VerdictRequest) (out taskVerdict, err error) {
-	found, err := a.taskOf(r)
+func (a *API) setTaskVerdict(r *http.Request, in client.VerdictRequest) (out taskVerdict, err error) {
+	found, err := a.findTask(r)
 	if err == nil {
-		found, err = a.judge(r, found.ID, in)
+		found, err = a.setVerdict(r, found.ID, in)
 	}
 	out.Credit, _ = scoreView(found.Score)
 	return out, err
@@ -165,22 +172,28 @@ func (a *API) listAgentEvents(r *http.Request) (taskEvents, error) {
 		return out, run.Errorf(run.CodeInvalid, "limit must be a number from 1 to 200")
 	}
 	limit = min(limit, 200)
-	// Tasks that are queued, or were never delivered, have no events.
-	for page, seen := (store.Page{Limit: defaultPage}), 0; len(out.Events) < limit && seen < maxTasksSearched && err == nil; seen += page.Limit {
-		var runs []run.Run
-		runs, page.Cursor, err = a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
-		for i := 0; i < len(runs) && len(out.Events) < limit && err == nil; i++ {
-			var h history
-			h, err = a.historyOf(r.Context(), runs[i])
-			log := h.log()
+	// Tasks that are queued, or were never delivered, have no events, so several pages may be needed.
+	page := store.Page{Limit: defaultPageSize}
+	for searched := 0; len(out.Events) < limit && searched < maxTasksSearched; searched += page.Limit {
+		runs, next, err := a.Engine.Runs(r.Context(), store.RunFilter{Agent: e.ID}, page)
+		if err != nil {
+			return out, err
+		}
+		for i := 0; i < len(runs) && len(out.Events) < limit; i++ {
+			rec, err := a.loadTask(r.Context(), runs[i])
+			if err != nil {
+				return out, err
+			}
+			log := rec.log()
 			slices.Reverse(log)
 			out.Events = append(out.Events, log...)
 		}
-		if page.Cursor == "" {
+		if next == "" {
 			break
 		}
+		page.Cursor = next
 	}
 	slices.SortStableFunc(out.Events, func(a, b client.TaskEvent) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	out.Events = out.Events[:min(limit, len(out.Events))]
-	return out, err
+	return out, nil
 }

@@ -20,21 +20,20 @@ import (
 )
 
 const (
-	readTimeout  = 2 * time.Minute // for a frame that has begun
+	readTimeout  = 2 * time.Minute // from the first byte of a frame to its last
 	writeTimeout = 30 * time.Second
 	maxInFlight  = 1024
-	// No further frame is read until one larger than this has been dealt with,
-	// which bounds the memory of the requests in flight.
+	// After a frame larger than largeFrame, the connection reads nothing more until that request
+	// has taken effect. This bounds the memory of the requests in flight.
 	largeFrame = 64 << 10
 )
 
-var errAnswered = errors.New("the method answers by itself")
+var errResponseHandled = errors.New("the method answers by itself")
 
-// conn is one client.
+// conn is one client's connection.
 type conn struct {
 	*Server
-	ws      *websocket.Conn
-	methods map[string]method
+	ws *websocket.Conn
 
 	// Set by the handshake.
 	protocol   int
@@ -42,19 +41,19 @@ type conn struct {
 	toolEvents bool
 	tui        bool // the client is OpenClaw's TUI
 
-	writing sync.Mutex
+	writeMu sync.Mutex
 	seq     int64
 
 	mu       sync.Mutex
 	inFlight int
-	lanes    map[string]*request  // by session key, the latest request
-	owed     map[string][]*answer // by run id
+	queues   map[string]*request           // the latest request in each queue, by queue key
+	pending  map[string][]*pendingResponse // the responses that are still to be sent, by run id
 }
 
 var knownMethods = sync.OnceValue(methods)
 
 func newConn(s *Server, ws *websocket.Conn) *conn {
-	return &conn{Server: s, ws: ws, methods: knownMethods(), lanes: map[string]*request{}, owed: map[string][]*answer{}}
+	return &conn{Server: s, ws: ws, queues: map[string]*request{}, pending: map[string][]*pendingResponse{}}
 }
 
 func (c *conn) serve(ctx context.Context) {
@@ -67,7 +66,8 @@ func (c *conn) serve(ctx context.Context) {
 	defer tasks.Wait()
 	defer stop()
 
-	// Subscribing first means that no run begun after the hello can be missed.
+	// Subscribe before sending the hello, so that the client misses no run that starts after the
+	// hello.
 	updates := c.Engine.Subscribe("")
 	var approvals <-chan *run.Approval
 	if c.grant.Allows(auth.Approve) {
@@ -96,16 +96,16 @@ func (c *conn) serve(ctx context.Context) {
 		}
 		frame, err := parseRequest(data)
 		r := &request{conn: c, id: frame.ID, method: frame.Method, params: frame.Params, done: make(chan struct{})}
-		var ahead *request
+		var previous *request
 		if err == nil {
-			ahead, err = c.admit(r)
+			previous, err = c.enqueue(r)
 		}
 		if err != nil {
 			done()
-			c.respond(r.id, nil, failureOf(r.method, err))
+			c.respond(r.id, nil, toProtocolError(r.method, err))
 			continue
 		}
-		tasks.Go(func() { r.run(ctx, ahead) })
+		tasks.Go(func() { r.run(ctx, previous) })
 		if len(data) > largeFrame {
 			<-r.done
 		}
@@ -114,33 +114,36 @@ func (c *conn) serve(ctx context.Context) {
 }
 
 func (c *conn) read(ctx context.Context) (data []byte, done func(), err error) {
-	// A read that a context ends would drop the connection without a close code.
+	// If cancelling ctx interrupted the read, the library would drop the connection without a close
+	// code.
 	_, frame, err := c.ws.Reader(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, nil, err
 	}
 	defer time.AfterFunc(readTimeout, c.drop).Stop()
-	return admission.Read(ctx, frame, -1, run.MaxRequestBytes+1) // the connection's own limit comes first
+	return admission.Read(ctx, frame, -1, run.MaxRequestBytes+1) // the WebSocket's own read limit is reached first
 }
 
-func (c *conn) drop() { go c.ws.CloseNow() } //nolint:errcheck // it is being dropped
+func (c *conn) drop() { go c.ws.CloseNow() } //nolint:errcheck // nothing can be done about a failure to close
 
-// request is one call.
+// request is one method call on a connection.
 type request struct {
 	*conn
 	id, method string
 	params     json.RawMessage
 	// session is the canonical key of the session that the params name, or "".
 	session string
-	lane    string
-	// done is closed once the request has had its effect, if it is still to wait.
-	done     chan struct{}
-	yielding sync.Once
+	// queueKey is shared by requests that must take effect in order. It is "" for a request with no session.
+	queueKey string
+	// done is closed when the request has taken effect, which may be long before it responds.
+	done        chan struct{}
+	unblockOnce sync.Once
 }
 
-// admit checks a request, and returns the one that it must wait for, if any.
-func (c *conn) admit(r *request) (ahead *request, err error) {
-	m, known := c.methods[r.method]
+// enqueue validates a request and counts it as in flight. It returns the earlier request for the
+// same session, if any, which must take effect first.
+func (c *conn) enqueue(r *request) (previous *request, err error) {
+	m, known := knownMethods()[r.method]
 	switch {
 	case r.method == "connect":
 		return nil, invalid("connect is only valid as the first request")
@@ -149,7 +152,7 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 	case !c.grant.Allows(m.scope):
 		return nil, c.missingScope(m.scope)
 	}
-	if err := r.locate(); err != nil {
+	if err := r.resolveSession(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -158,45 +161,48 @@ func (c *conn) admit(r *request) (ahead *request, err error) {
 		return nil, run.Errorf(run.CodeQueueFull, "this connection is at its limit of %d requests in flight: wait for some answers", maxInFlight)
 	}
 	c.inFlight++
-	if r.lane != "" {
-		ahead, c.lanes[r.lane] = c.lanes[r.lane], r
+	if r.queueKey != "" {
+		previous = c.queues[r.queueKey]
+		c.queues[r.queueKey] = r
 	}
-	return ahead, nil
+	return previous, nil
 }
 
-// locate finds the session that a request names, and its lane. Every method
-// reads a key beside an agentId in this one way.
-func (r *request) locate() error {
-	p := gjson.GetManyBytes(r.params, "sessionKey", "key", "agentId", "sessionId", "to")
-	raw, agent, id, to := strings.TrimSpace(cmp.Or(p[0].Str, p[1].Str)), p[2].Str, p[3].Str, p[4].String()
+// resolveSession sets the request's session and queue key from its params, so that every method
+// interprets sessionKey and agentId in the same way.
+func (r *request) resolveSession() error {
+	param := func(name string) gjson.Result { return gjson.GetBytes(r.params, name) }
+	raw := strings.TrimSpace(cmp.Or(param("sessionKey").Str, param("key").Str))
+	agent := param("agentId").Str
 	switch key, err := session.Parse(raw, agent); {
 	case raw != "" && err != nil:
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	case raw != "":
-		r.session, r.lane = key.String(), key.String()
-	case id != "":
-		r.lane = "id:" + id
-	case agent+to != "" && err == nil: // the agent's main session
-		r.lane = key.String()
+		r.session = key.String()
+		r.queueKey = r.session
+	case param("sessionId").Str != "":
+		r.queueKey = "id:" + param("sessionId").Str
+	case err == nil && (agent != "" || param("to").String() != ""): // the agent's main session
+		r.queueKey = key.String()
 	}
 	return nil
 }
 
-func (r *request) run(ctx context.Context, ahead *request) {
-	if ahead != nil {
-		<-ahead.done
+func (r *request) run(ctx context.Context, previous *request) {
+	if previous != nil {
+		<-previous.done
 	}
-	payload, err := r.methods[r.method].serve(ctx, r)
-	r.yield()
+	payload, err := knownMethods()[r.method].serve(ctx, r)
+	r.unblockQueue()
 	r.mu.Lock()
 	r.inFlight--
 	r.mu.Unlock()
 	switch {
 	case err == nil:
 		r.respond(r.id, payload, nil)
-	case errors.Is(err, errAnswered) || ctx.Err() != nil:
+	case errors.Is(err, errResponseHandled) || ctx.Err() != nil:
 	default:
-		f := failureOf(r.method, err)
+		f := toProtocolError(r.method, err)
 		if code := run.CodeOf(err); f.Code == codeUnavailable && (code == run.CodeInternal || code == run.CodeStorage) {
 			r.Log.Error("a request failed", "method", r.method, "err", err)
 		}
@@ -204,13 +210,14 @@ func (r *request) run(ctx context.Context, ahead *request) {
 	}
 }
 
-// yield lets later requests go ahead. A method calls it before a long wait.
-func (r *request) yield() {
-	r.yielding.Do(func() {
+// unblockQueue lets later requests for the same session proceed. A method calls it before a long
+// wait.
+func (r *request) unblockQueue() {
+	r.unblockOnce.Do(func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.lanes[r.lane] == r {
-			delete(r.lanes, r.lane)
+		if r.queues[r.queueKey] == r {
+			delete(r.queues, r.queueKey)
 		}
 		close(r.done)
 	})
@@ -225,7 +232,7 @@ func (r *request) decode(into any) error {
 	return run.Decode(params, into)
 }
 
-func (c *conn) respond(id string, payload any, f *failure) {
+func (c *conn) respond(id string, payload any, f *protocolError) {
 	c.write(run.JSON(responseFrame{Type: "res", ID: id, OK: f == nil, Payload: payload, Error: f}))
 }
 
@@ -240,8 +247,8 @@ func (c *conn) emit(event string, payload any) {
 // write sends a frame. A failure closes the connection, which ends the read loop.
 func (c *conn) write(frame []byte) {
 	defer admission.Sending(cap(frame), c.drop)()
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	if c.ws.Write(ctx, websocket.MessageText, frame) != nil {

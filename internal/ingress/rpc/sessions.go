@@ -12,11 +12,11 @@ import (
 	"reins/internal/core/store"
 )
 
-// ledgerPath stands where clients expect the path of a session file.
+// ledgerPath is the placeholder for fields in which clients expect the path of a session file.
 const ledgerPath = "(the Reins ledger)"
 
-// entry is a session in the protocol's shape.
-type entry struct {
+// sessionEntry is a session in the protocol's format.
+type sessionEntry struct {
 	Key             string          `json:"key"`
 	Kind            string          `json:"kind"`
 	SessionID       string          `json:"sessionId"`
@@ -50,7 +50,7 @@ type modelInfo struct {
 	ContextTokens int    `json:"contextTokens,omitempty"`
 }
 
-// modelOf describes the model that an agent would use, given a session's choice.
+// modelOf describes the model that an agent would use, given a session's model override.
 func (s *Server) modelOf(agentID, override string) modelInfo {
 	agent, _ := s.Agents.Get(agentID)
 	m, err := s.Models.Find(cmp.Or(override, agent.Model))
@@ -60,9 +60,9 @@ func (s *Server) modelOf(agentID, override string) modelInfo {
 	return modelInfo{m.Ref().Provider, m.Ref().Name, m.Window()}
 }
 
-func (s *Server) entryOf(sess run.Session) entry {
+func (s *Server) entryOf(sess run.Session) sessionEntry {
 	key, _ := session.Parse(sess.Key, "")
-	return entry{
+	return sessionEntry{
 		Key: sess.Key, Kind: key.Kind(), SessionID: sess.ID, AgentID: sess.Agent, UpdatedAt: millis(sess.UpdatedAt),
 		Label: sess.Label, DisplayName: sess.DisplayName, SpawnedBy: sess.SpawnedBy,
 		Thinking: sess.Thinking, Verbose: sess.Verbose, Reasoning: sess.Reasoning, Elevated: sess.Elevated,
@@ -87,18 +87,18 @@ type listParams struct {
 }
 
 type sessionList struct {
-	Time     int64     `json:"ts"`
-	Path     string    `json:"path"`
-	Count    int       `json:"count"`
-	HasMore  bool      `json:"hasMore"`
-	Defaults modelInfo `json:"defaults"`
-	Sessions []entry   `json:"sessions"`
+	Time     int64          `json:"ts"`
+	Path     string         `json:"path"`
+	Count    int            `json:"count"`
+	HasMore  bool           `json:"hasMore"`
+	Defaults modelInfo      `json:"defaults"`
+	Sessions []sessionEntry `json:"sessions"`
 }
 
 func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, error) {
 	filter := store.SessionFilter{Agent: strings.ToLower(p.AgentID), Label: p.Label, SpawnedBy: p.SpawnedBy, Search: p.Search}
 	if p.ActiveMinutes > 0 {
-		filter.ActiveSince = time.Now().Add(-span(p.ActiveMinutes, time.Minute))
+		filter.ActiveSince = time.Now().Add(-clampedDuration(p.ActiveMinutes, time.Minute))
 	}
 	if !p.IncludeGlobal {
 		filter.Without = append(filter.Without, "global")
@@ -106,10 +106,10 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	if !p.IncludeUnknown {
 		filter.Without = append(filter.Without, "unknown")
 	}
-	found, next, err := r.Engine.Sessions(ctx, filter, page(p.Limit, 200))
+	found, next, err := r.Engine.Sessions(ctx, filter, clampedPage(p.Limit, 200))
 	list := sessionList{
 		Time: millis(time.Now()), Path: ledgerPath, Count: len(found), HasMore: next != "",
-		Defaults: r.modelOf(session.DefaultAgent, ""), Sessions: []entry{},
+		Defaults: r.modelOf(session.DefaultAgent, ""), Sessions: []sessionEntry{},
 	}
 	for _, s := range found {
 		e := r.entryOf(s)
@@ -130,16 +130,12 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	return list, err
 }
 
-type description struct {
-	Session *entry `json:"session"`
-}
-
-func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (description, error) {
+func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (object, error) {
 	s, err := r.Engine.Session(ctx, r.session)
 	if run.CodeOf(err) == run.CodeNotFound {
-		return description{}, nil
+		return object{"session": nil}, nil
 	}
-	return description{new(r.entryOf(s))}, err
+	return object{"session": r.entryOf(s)}, err
 }
 
 type resolveParams struct {
@@ -150,30 +146,30 @@ type resolveParams struct {
 	SpawnedBy string `json:"spawnedBy"`
 }
 
-type resolved struct {
+type resolveResult struct {
 	OK  bool   `json:"ok"`
 	Key string `json:"key"`
 }
 
-func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolved, error) {
+func (r *request) sessionsResolve(ctx context.Context, p resolveParams) (resolveResult, error) {
 	given := slices.DeleteFunc([]string{p.Key, p.SessionID, p.Label}, func(s string) bool { return s == "" })
 	if len(given) != 1 {
-		return resolved{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
+		return resolveResult{}, run.Errorf(run.CodeInvalid, "give one of key, sessionId and label")
 	}
 	if p.Key != "" {
 		s, err := r.Engine.Session(ctx, r.session)
-		return resolved{true, s.Key}, err
+		return resolveResult{true, s.Key}, err
 	}
 	filter := store.SessionFilter{ID: p.SessionID, Label: p.Label, Agent: strings.ToLower(p.AgentID), SpawnedBy: p.SpawnedBy}
 	switch found, _, err := r.Engine.Sessions(ctx, filter, store.Page{Limit: 2}); {
 	case err != nil:
-		return resolved{}, err
+		return resolveResult{}, err
 	case len(found) == 0:
-		return resolved{}, run.Errorf(run.CodeNotFound, "no session found for %.80q", given[0])
+		return resolveResult{}, run.Errorf(run.CodeNotFound, "no session found for %.80q", given[0])
 	case len(found) > 1:
-		return resolved{}, run.Errorf(run.CodeConflict, "several sessions are labelled %.80q: name one by its key", given[0])
+		return resolveResult{}, run.Errorf(run.CodeConflict, "several sessions are labelled %.80q: name one by its key", given[0])
 	default:
-		return resolved{true, found[0].Key}, nil
+		return resolveResult{true, found[0].Key}, nil
 	}
 }
 
@@ -181,11 +177,6 @@ type previewParams struct {
 	Keys     []string `json:"keys"`
 	Limit    int      `json:"limit"`
 	MaxChars int      `json:"maxChars"`
-}
-
-type previews struct {
-	Time     int64     `json:"ts"`
-	Previews []preview `json:"previews"`
 }
 
 type preview struct {
@@ -199,11 +190,11 @@ type previewItem struct {
 	Text string   `json:"text"`
 }
 
-func (r *request) sessionsPreview(ctx context.Context, p previewParams) (previews, error) {
-	out := previews{Time: millis(time.Now()), Previews: []preview{}}
+func (r *request) sessionsPreview(ctx context.Context, p previewParams) (object, error) {
 	if len(p.Keys) > 64 {
-		return out, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
+		return nil, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
 	}
+	previews := []preview{}
 	for _, key := range p.Keys {
 		one := preview{Key: key, Status: "missing", Items: []previewItem{}}
 		s, err := r.Engine.Session(ctx, key)
@@ -212,15 +203,15 @@ func (r *request) sessionsPreview(ctx context.Context, p previewParams) (preview
 			one.Items, err = r.preview(ctx, s, min(cmp.Or(p.Limit, 12), 50), min(max(cmp.Or(p.MaxChars, 240), 20), 2000))
 		}
 		if err != nil && run.CodeOf(err) != run.CodeNotFound {
-			return out, err
+			return nil, err
 		}
-		out.Previews = append(out.Previews, one)
+		previews = append(previews, one)
 	}
-	return out, nil
+	return object{"ts": millis(time.Now()), "previews": previews}, nil
 }
 
 func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars int) ([]previewItem, error) {
-	messages, _, err := r.Engine.Messages(ctx, s, page(limit, 1))
+	messages, _, err := r.Engine.Messages(ctx, s, clampedPage(limit, 1))
 	items := []previewItem{}
 	for _, m := range slices.Backward(messages) {
 		if text := []rune(run.Head(m.Text(), 4*maxChars)); len(text) > 0 && m.Role != run.RoleSummary {
@@ -230,15 +221,16 @@ func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars in
 	return items, err
 }
 
-type subscribed struct {
+type subscribeResult struct {
 	Subscribed bool   `json:"subscribed"`
 	Key        string `json:"key,omitempty"`
 }
 
-// subscription answers a call that OpenClaw's TUI insists on. There is nothing
-// to change: every connection gets the agent and chat events of every session.
-func subscription(on bool) func(*request, context.Context, struct{}) (subscribed, error) {
-	return func(r *request, _ context.Context, _ struct{}) (subscribed, error) {
-		return subscribed{on, r.session}, nil
+// subscription makes a subscribe or unsubscribe method, which OpenClaw's TUI requires. The method
+// changes nothing, because every connection already gets the agent and chat events of every
+// session.
+func subscription(on bool) func(*request, context.Context, struct{}) (subscribeResult, error) {
+	return func(r *request, _ context.Context, _ struct{}) (subscribeResult, error) {
+		return subscribeResult{on, r.session}, nil
 	}
 }
