@@ -3,39 +3,46 @@ package app
 import (
 	"context"
 
-	"reins/internal/app/metrics"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"reins/internal/core/session"
 	"reins/internal/ingress/channel/hub"
 )
 
-// gauges reads how the parts stand. Those that need the database are left out while it fails.
-func (g *Gateway) gauges(ctx context.Context) []metrics.Family {
-	load, connected, unsent := g.engine.Load(), map[string]float64{}, map[string]float64{}
+// gauges adds the gateway's current state to one scrape. The channel metrics need the
+// database, so they are left out while the database fails.
+func (g *Gateway) gauges(ctx context.Context, scrape promauto.Factory) {
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return scrape.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	load := g.engine.Load()
+	open := gauge("reins_runs_open", "Runs that have not ended.", "status")
+	open.WithLabelValues("queued").Set(float64(load.Queued))
+	open.WithLabelValues("working").Set(float64(load.Working))
+	open.WithLabelValues("waiting").Set(float64(load.Waiting))
+
+	failures := scrape.NewCounter(prometheus.CounterOpts{Name: "reins_storage_failures_total", Help: "Database transactions that failed."})
+	failures.Add(float64(g.store.Failures()))
+	gauge("reins_nodes", "Nodes that share the database.").WithLabelValues().Set(float64(len(g.node.Members())))
+	gauge("reins_node_leads", "1 on the leader.").WithLabelValues().Set(boolToFloat(g.node.Leads()))
+
+	connected := gauge("reins_channel_connected", "1 while a channel is connected.", "channel")
+	unsent := gauge("reins_deliveries_unsent", "Messages in the outbox.", "channel", "state")
 	statuses, _ := g.channels.Statuses(ctx)
 	for _, s := range statuses {
 		if s.State == hub.Off {
 			continue
 		}
-		connected[metrics.Labels("channel", string(s.Name))] = bit(s.State == hub.Connected)
-		for state, n := range map[session.DeliveryState]int{session.DeliveryPending: s.Pending, session.DeliveryFailed: s.Failed, session.DeliveryUnknown: s.Unknown} {
-			unsent[metrics.Labels("channel", string(s.Name), "state", string(state))] = float64(n)
-		}
-	}
-	return []metrics.Family{
-		{Name: "reins_runs_open", Kind: metrics.Gauge, Help: "Runs that have not ended.", Values: map[string]float64{
-			metrics.Labels("status", "queued"):  float64(load.Queued),
-			metrics.Labels("status", "working"): float64(load.Working),
-			metrics.Labels("status", "waiting"): float64(load.Waiting),
-		}},
-		{Name: "reins_storage_failures_total", Kind: metrics.Counter, Help: "Transactions that the database failed.", Values: metrics.One(g.store.Failures())},
-		{Name: "reins_channel_connected", Kind: metrics.Gauge, Help: "1 while a channel is connected.", Values: connected},
-		{Name: "reins_deliveries_unsent", Kind: metrics.Gauge, Help: "Messages in the outbox.", Values: unsent},
-		{Name: "reins_nodes", Kind: metrics.Gauge, Help: "Nodes that share the database.", Values: metrics.One(len(g.node.Members()))},
-		{Name: "reins_node_leads", Kind: metrics.Gauge, Help: "1 on the leader.", Values: metrics.One(bit(g.node.Leads()))},
+		name := string(s.Name)
+		connected.WithLabelValues(name).Set(boolToFloat(s.State == hub.Connected))
+		unsent.WithLabelValues(name, string(session.DeliveryPending)).Set(float64(s.Pending))
+		unsent.WithLabelValues(name, string(session.DeliveryFailed)).Set(float64(s.Failed))
+		unsent.WithLabelValues(name, string(session.DeliveryUnknown)).Set(float64(s.Unknown))
 	}
 }
 
-func bit(b bool) float64 {
+func boolToFloat(b bool) float64 {
 	if b {
 		return 1
 	}

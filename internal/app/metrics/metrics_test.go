@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
@@ -15,13 +17,15 @@ import (
 )
 
 func TestPrometheusReadsWhatIsCounted(t *testing.T) {
-	m, now := metrics.New(), time.Now()
+	m := metrics.New()
+	now := time.Now()
+	usage := run.Usage{InputTokens: 7, OutputTokens: -1, CostUSD: 0.25} // the negative count must not panic
 	for _, took := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
-		m.RunEnded(run.Run{Agent: "main", State: run.Succeeded, CreatedAt: now, StartedAt: now, EndedAt: now.Add(took), Usage: run.Usage{InputTokens: 7, CostUSD: 0.25}})
+		m.RunEnded(run.Run{Agent: "main", State: run.Succeeded, CreatedAt: now, StartedAt: now, EndedAt: now.Add(took), Usage: usage})
 	}
 	w := httptest.NewRecorder()
-	m.Handler(func(context.Context) []metrics.Family {
-		return []metrics.Family{{Name: "more", Kind: metrics.Gauge, Help: "More.", Values: map[string]float64{metrics.Labels("a", `"b\`): 2}}}
+	m.Handler(func(_ context.Context, scrape promauto.Factory) {
+		scrape.NewGaugeVec(prometheus.GaugeOpts{Name: "more", Help: "More."}, []string{"a"}).WithLabelValues(`"b\`).Set(2)
 	}).ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
 
 	parser := expfmt.NewTextParser(model.LegacyValidation)
@@ -35,5 +39,16 @@ func TestPrometheusReadsWhatIsCounted(t *testing.T) {
 	expect.Equal(t, "count", took.GetSampleCount(), 3)
 	for i, want := range []uint64{1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3} {
 		expect.Equal(t, "bucket", took.Bucket[i].GetCumulativeCount(), want)
+	}
+	for i, want := range []float64{0.005, 0.02, 0.08, 0.32, 1.28, 5.12, 20.48, 81.92, 327.68, 1310.72} {
+		expect.Equal(t, "upper bound", took.Bucket[i].GetUpperBound(), want)
+	}
+	// docs/operations.md promises these, with these types.
+	for name, want := range map[string]string{
+		"process_cpu_seconds_total": "COUNTER", "process_start_time_seconds": "GAUGE", "process_max_fds": "GAUGE",
+		"go_goroutines": "GAUGE", "go_memstats_heap_alloc_bytes": "GAUGE", "go_gc_heap_live_bytes": "GAUGE",
+		"reins_model_tokens_total": "COUNTER", "reins_run_queue_seconds": "HISTOGRAM",
+	} {
+		expect.Equal(t, name, families[name] != nil && families[name].GetType().String() == want, true)
 	}
 }
