@@ -55,7 +55,8 @@ func TestBackupAndRestore(t *testing.T) {
 	// A scheduled backup has none of the gateway's variables.
 	edit(t, old.ConfigFile, func(s string) string { return strings.Replace(s, reinstest.ProviderKey, "${NOT_IN_THIS_SHELL}", 1) })
 	expect.Contains(t, exits(t, old, 0, "backup", file), "Runs: 2, of which 1 open", "secret_key")
-	whole, key := read(t, file), read(t, filepath.Join(old.DataDir, "secret_key"))
+	whole := read(t, file)
+	key := read(t, filepath.Join(old.DataDir, "secret_key"))
 	expect.Lacks(t, whole, strings.TrimSpace(key), old.Token, "whsec_")
 
 	expect.Contains(t, exits(t, old, 1, "backup", file), "choose another name")

@@ -13,7 +13,8 @@ import (
 
 func TestCompletionInBash(t *testing.T) {
 	t.Parallel()
-	g, bin := bare(t), t.TempDir()
+	g := bare(t)
+	bin := t.TempDir()
 	expect.OK(t, os.Symlink(reinstest.Binary(), filepath.Join(bin, "reins")), os.WriteFile(filepath.Join(g.Dir, "w 1.backup"), nil, 0o600))
 	// The words are as bash splits them.
 	cases := [][2]string{
@@ -26,13 +27,15 @@ func TestCompletionInBash(t *testing.T) {
 		{`serve --data-dir w`, "work"},
 		{`run ''`, ""},
 	}
-	script, want := `eval "$(reins completion bash)"; complete -p reins`+"\n", "complete -F _reins reins\n"
+	script := `eval "$(reins completion bash)"; complete -p reins`+"\n"
+	want := "complete -F _reins reins\n"
 	for _, c := range cases {
 		script += `COMP_WORDS=(reins ` + c[0] + `); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _reins; printf '%s\n' "${COMPREPLY[@]}" | sort | paste -sd, -` + "\n"
 		want += c[1] + "\n"
 	}
 	bash := exec.CommandContext(t.Context(), "bash", "--norc", "-c", script)
-	bash.Dir, bash.Env = g.Dir, append(g.Env, "PATH="+bin+":"+os.Getenv("PATH"))
+	bash.Dir = g.Dir
+	bash.Env = append(g.Env, "PATH="+bin+":"+os.Getenv("PATH"))
 	out, err := bash.CombinedOutput()
 	expect.OK(t, err)
 	expect.Equal(t, "the choices", string(out), want)
@@ -45,8 +48,10 @@ func TestCompletionScriptsParse(t *testing.T) {
 			if _, err := exec.LookPath(shell); err != nil {
 				t.Skip(shell + " is not installed")
 			}
-			g, parse := bare(t), exec.CommandContext(t.Context(), shell, "-n")
-			parse.Env, parse.Stdin = g.Env, strings.NewReader(exits(t, g, 0, "completion", shell))
+			g := bare(t)
+			parse := exec.CommandContext(t.Context(), shell, "-n")
+			parse.Env = g.Env
+			parse.Stdin = strings.NewReader(exits(t, g, 0, "completion", shell))
 			if out, err := parse.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, out)
 			}

@@ -13,7 +13,8 @@ import (
 
 func TestInitLeadsToARun(t *testing.T) {
 	t.Parallel()
-	g, model := bare(t), modeltest.New(t, modeltest.Say("it works"))
+	g := bare(t)
+	model := modeltest.New(t, modeltest.Say("it works"))
 	expect.Contains(t, exits(t, g, 2, "init", "--workspace", "~"), "--workspace:", "narrower folder")
 	said := exits(t, g, 0, "init", "--provider", "anthropic", "--base-url", model.URL, "--workspace", "work")
 	file := filepath.Join(g.Dir, "home", ".reins", "reins.yaml")

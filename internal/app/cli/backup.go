@@ -168,7 +168,8 @@ func (e *env) secretKey(c *config.Config) string {
 // tally says every few seconds how far a copy has come.
 func (e *env) tally(doing string) store.ProgressFunc {
 	const every = 2 * time.Second
-	rows, due := 0, time.Now().Add(every)
+	rows := 0
+	due := time.Now().Add(every)
 	return func(table string) {
 		rows++
 		if time.Now().After(due) {

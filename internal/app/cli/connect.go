@@ -96,7 +96,8 @@ func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err == nil {
 		l.lostAt = time.Time{}
 	} else if l.stopOwn == nil {
-		l.address, l.lostAt = "", cmp.Or(l.lostAt, time.Now())
+		l.address = ""
+		l.lostAt = cmp.Or(l.lostAt, time.Now())
 	}
 	return resp, err
 }

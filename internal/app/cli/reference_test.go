@@ -27,7 +27,8 @@ func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
 	}
 	text := expect.Row("command", "does") + expect.Row("---", "---") + expect.Row("any", "") + flags(root)
 	for _, command := range root.Leaves(true) {
-		usage, rows := strings.Fields(command.Path()), ""
+		usage := strings.Fields(command.Path())
+		rows := ""
 		for _, arg := range command.Positional {
 			usage = append(usage, arg.Summary())
 			if !obvious.MatchString(arg.Help) {

@@ -22,7 +22,8 @@ func (u usageCmd) Run(e *env, c *client.Client) error {
 	if u.Since == "" && u.Until == "" {
 		query.Since = time.Now().UTC().AddDate(0, 0, -30).Format(time.DateOnly)
 	}
-	rows, total := []client.Spend{}, client.Spend{Day: "total"}
+	rows := []client.Spend{}
+	total := client.Spend{Day: "total"}
 	for more := true; more; more = query.Cursor != "" {
 		page, err := c.Usage(e.ctx, query)
 		if err != nil {
@@ -32,7 +33,8 @@ func (u usageCmd) Run(e *env, c *client.Client) error {
 			key := u.group(s)
 			i := slices.IndexFunc(rows, func(row client.Spend) bool { return u.group(row) == key })
 			if i < 0 {
-				i, rows = len(rows), append(rows, key)
+				i = len(rows)
+				rows = append(rows, key)
 			}
 			addSpend(&rows[i], s)
 			addSpend(&total, s)

@@ -188,7 +188,8 @@ func read(s Source, only []string) (c *Config, err error) {
 	}
 	base := filepath.Dir(c.File)
 	if dataDir != "" {
-		c.DataDir, base = datadir.Dir(dataDir), "."
+		c.DataDir = datadir.Dir(dataDir)
+		base = "."
 	}
 	path, err := s.absolute(base, cmp.Or(string(c.DataDir), s.usualDir()))
 	if err != nil {

@@ -27,7 +27,8 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 	file, err := parser.ParseBytes([]byte(text), 0)
 	if e, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold a key.
-		line, hint := e.GetToken().Position.Line, ""
+		line := e.GetToken().Position.Line
+		hint := ""
 		switch lines := strings.Split(text, "\n"); {
 		case line < 1 || line > len(lines):
 		case strings.Contains(lines[line-1], "\u00a0"):

@@ -39,8 +39,12 @@ func page(t *testing.T, name string) string {
 // the row, and the pages that it links to. A key that begins with a dot is a sibling of the one before.
 func documented(t *testing.T) map[string]string {
 	_, reference, _ := strings.Cut(page(t, "configuration.md"), "\n## The gateway\n")
-	quoted, name, link := regexp.MustCompile("`([^`]+)`"), regexp.MustCompile(`<\w+>`), regexp.MustCompile(`\]\(([\w/-]+\.md)`)
-	keys, section, last := map[string]string{}, "", ""
+	quoted := regexp.MustCompile("`([^`]+)`")
+	name := regexp.MustCompile(`<\w+>`)
+	link := regexp.MustCompile(`\]\(([\w/-]+\.md)`)
+	keys := map[string]string{}
+	section := ""
+	last := ""
 	for line := range strings.Lines(name.ReplaceAllString(reference, "*")) {
 		if strings.HasPrefix(line, "## `") {
 			section = quoted.FindStringSubmatch(line)[1] + "."
@@ -66,10 +70,13 @@ func documented(t *testing.T) map[string]string {
 }
 
 func TestTheManualHasEveryKeyAndNoOther(t *testing.T) {
-	keys, written, used := map[string]bool{}, documented(t), map[string]bool{}
+	keys := map[string]bool{}
+	written := documented(t)
+	used := map[string]bool{}
 	keysOf(reflect.TypeFor[config.Config](), "", keys)
 	for key := range keys {
-		row, below := key, []string{}
+		row := key
+		below := []string{}
 		for written[row] == "" && row != "" {
 			i := strings.LastIndex(row, ".")
 			row, below = row[:max(i, 0)], append(below, row[i+1:])

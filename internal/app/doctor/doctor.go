@@ -83,7 +83,8 @@ func (n *Notes) fault(err error) (found bool) {
 func Run(ctx context.Context, checks []Check, offline bool, tell func(Finding)) {
 	var looking sync.WaitGroup
 	defer looking.Wait()
-	slots, results := make(chan struct{}, atOnce), make([]chan []Finding, len(checks))
+	slots := make(chan struct{}, atOnce)
+	results := make([]chan []Finding, len(checks))
 	for i, c := range checks {
 		results[i] = make(chan []Finding, 1)
 		if c.Remote && offline {

@@ -29,7 +29,8 @@ func Folder(dir datadir.Dir) Check {
 			return
 		}
 		for _, name := range []string{datadir.Database, datadir.Token, datadir.SecretKey, datadir.Variables} {
-			path, need := dir.Path(name), uint32(unix.R_OK)
+			path := dir.Path(name)
+			need := uint32(unix.R_OK)
 			if name == datadir.Database {
 				need |= unix.W_OK
 			}

@@ -65,7 +65,8 @@ func (unmetered) Admit(_ context.Context, call run.Call) (run.Reservation, error
 func Channel(name string, rules channel.Rules, adapter channel.Adapter, live client.Channel) Check {
 	working := live.State != "" && live.State != "off" && live.State != "stopped"
 	return Check{Name: "channel " + name, Remote: !working, Look: func(ctx context.Context, n *Notes) {
-		found, err := "its settings are sound", error(nil)
+		found := "its settings are sound"
+		err := error(nil)
 		switch prober, ok := adapter.(channel.Prober); {
 		case live.State == "connected":
 			found = "connected as " + cmp.Or(live.AccountName, live.AccountID)

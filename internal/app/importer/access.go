@@ -42,7 +42,8 @@ func (f *Folder) admitPeople(s *service) {
 	for _, n := range s.at("allowFrom", "dm.allowFrom").list() {
 		given = append(given, setting(n))
 	}
-	paired, policy := f.paired(s), s.at("dmPolicy", "dm.policy").text()
+	paired := f.paired(s)
+	policy := s.at("dmPolicy", "dm.policy").text()
 	switch {
 	case policy == "disabled" || s.at("dm.enabled").off():
 		f.note("%s took no direct messages, so nobody is listed there", s.name)

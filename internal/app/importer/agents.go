@@ -80,7 +80,8 @@ func (f *Folder) mapAgents(entries []entry) {
 			usual = f.model(f.usualModel(), false)
 		}
 	}
-	servers, skills := f.mapMCP(), f.sharedSkills()
+	servers := f.mapMCP()
+	skills := f.sharedSkills()
 	for _, e := range entries {
 		inherited := func(key string) *node { return cmp.Or(e.at(key), defaults.at(key)) }
 		a := run.Agent{ID: e.id, Model: usual, MCP: servers, Skills: skills, Policy: f.policy(e)}
@@ -103,7 +104,8 @@ func (f *Folder) mapAgents(entries []entry) {
 		a.Budget.Timeout = run.Duration(inherited("timeoutSeconds").number()) * run.Duration(time.Second)
 		a.Workspace = f.workspace(e, len(entries))
 		f.heartbeat(&a, e, entries)
-		f.agents[e.id], f.Agents = a, append(f.Agents, e.id)
+		f.agents[e.id] = a
+		f.Agents = append(f.Agents, e.id)
 	}
 	f.note("no permission to run commands, fetch or use other tools is taken over: agents ask first, until their policy allows it")
 }
@@ -124,7 +126,8 @@ func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
 	} else if strings.Trim(every, "0123456789.") == "" {
 		every += "m"
 	}
-	with, beat := *a, run.Heartbeat{}
+	with := *a
+	beat := run.Heartbeat{}
 	err := beat.Every.UnmarshalText([]byte(every))
 	if err == nil && beat.Every == 0 {
 		return
@@ -138,7 +141,8 @@ func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
 			}
 		}
 	}
-	beat.Model, with.Heartbeat = f.model(f.value(inherited("model")), false), &beat
+	beat.Model = f.model(f.value(inherited("model")), false)
+	with.Heartbeat = &beat
 	err = cmp.Or(err, with.CheckTimes())
 	switch {
 	case err != nil:

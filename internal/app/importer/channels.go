@@ -53,7 +53,8 @@ func traitsOf(name session.Channel) channel.Traits {
 func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 	for _, name := range session.Deliverable {
 		if s := f.findService(name); s != nil {
-			f.services[name], f.Channels = s, append(f.Channels, string(name))
+			f.services[name] = s
+			f.Channels = append(f.Channels, string(name))
 			f.admitPeople(s)
 		}
 	}
@@ -116,7 +117,8 @@ func (f *Folder) findService(name session.Channel) *service {
 			f.note("%s account %.80q is left out: a channel has one account, here %.80q", name, id, s.theirAccount)
 		}
 	}
-	s.own, s.traits = accounts.key(s.theirAccount), traitsOf(name)
+	s.own = accounts.key(s.theirAccount)
+	s.traits = traitsOf(name)
 	return s
 }
 
@@ -193,7 +195,8 @@ func (f *Folder) bind(s *service) {
 	var wide []channel.Binding
 	agent, ofAccount := f.defaultAgent, ""
 	for _, n := range slices.Backward(f.config.at("bindings").list()) {
-		match, b := n.at("match"), channel.Binding{Agent: agentID(n.at("agentId").peek())}
+		match := n.at("match")
+		b := channel.Binding{Agent: agentID(n.at("agentId").peek())}
 		account := cmp.Or(match.at("accountId").peek(), s.theirAccount)
 		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || account != channel.Anyone && account != s.theirAccount {
 			continue
@@ -228,5 +231,6 @@ func (f *Folder) bind(s *service) {
 			f.note("%s is left out: its id: %v", n.path, err)
 		}
 	}
-	s.rules.Bindings, s.rules.Agent = append(s.rules.Bindings, wide...), cmp.Or(ofAccount, agent)
+	s.rules.Bindings = append(s.rules.Bindings, wide...)
+	s.rules.Agent = cmp.Or(ofAccount, agent)
 }

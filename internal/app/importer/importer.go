@@ -144,7 +144,8 @@ func (f *Folder) file(path string) *node {
 }
 
 func (f *Folder) readConfig() (err error) {
-	f.product, f.config = products[0], &node{keys: map[string]*node{}}
+	f.product = products[0]
+	f.config = &node{keys: map[string]*node{}}
 	i := slices.IndexFunc(products, func(name string) bool { return exists(filepath.Join(f.dir, name+".json")) })
 	if i < 0 && exists(filepath.Join(f.dir, "agents")) {
 		f.note("there is no openclaw.json or clawdbot.json, so the settings are the defaults")
@@ -153,7 +154,8 @@ func (f *Folder) readConfig() (err error) {
 		return fmt.Errorf("%s has no openclaw.json, clawdbot.json or agents folder: name a state folder, such as ~/.openclaw, or one sessions.json", f.dir)
 	}
 	f.product = products[i]
-	in, path := &includer{locate: f.locate}, f.path(f.product+".json")
+	in := &includer{locate: f.locate}
+	path := f.path(f.product+".json")
 	f.config, err = in.read(path, nil)
 	if err != nil {
 		return err

@@ -212,7 +212,10 @@ func (ix *Index) put(ctx context.Context, db *store.Store, from run.Session) err
 		if !from.UpdatedAt.After(s.UpdatedAt) {
 			return errCurrent
 		}
-		s.Label, s.SpawnedBy, s.Settings, s.UpdatedAt = from.Label, from.SpawnedBy, from.Settings, from.UpdatedAt
+		s.Label = from.Label
+		s.SpawnedBy = from.SpawnedBy
+		s.Settings = from.Settings
+		s.UpdatedAt = from.UpdatedAt
 		return nil
 	})
 	if run.CodeOf(err) == run.CodeConflict {

@@ -128,7 +128,9 @@ func (f *Folder) placeAll(sessions []*indexed) {
 			f.note("%.100q: its last route is left out, since it is not known to lead to the owner", s.Key)
 			s.Last = session.LastRoute{}
 		}
-		taken[to], f.moved[s.Key], s.Last.Account = true, to, ""
+		taken[to] = true
+		f.moved[s.Key] = to
+		s.Last.Account = ""
 		s.Key = to
 	}
 }

@@ -139,7 +139,8 @@ func (f *Folder) model(name string, vital bool) string {
 	if _, taken := f.models[alias]; taken || !plainKey.MatchString(alias) {
 		alias = ref
 	}
-	f.aliases[ref], f.models[alias] = alias, m
+	f.aliases[ref] = alias
+	f.models[alias] = m
 	return alias
 }
 

@@ -45,8 +45,11 @@ const (
 
 // outlineOf reads a transcript through once, to find the branch that the conversation is on.
 func outlineOf(ctx context.Context, transcript records) (*outline, error) {
-	o, leaf := &outline{}, int32(none)
-	numbers, seed, digest := map[uint64]int32{}, maphash.MakeSeed(), sha256.New()
+	o := &outline{}
+	leaf := int32(none)
+	numbers := map[uint64]int32{}
+	seed := maphash.MakeSeed()
+	digest := sha256.New()
 	// A record that names one that is not there follows the one before it, which loses nothing.
 	find := func(id gjson.Result, otherwise int32) int32 {
 		if n, ok := numbers[maphash.String(seed, idText(id))]; ok {
@@ -55,7 +58,8 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		return otherwise
 	}
 	err := transcript(ctx, func(record []byte) error {
-		n, m := int32(len(o.marks)), mark{parent: leaf, firstKept: none}
+		n := int32(len(o.marks))
+		m := mark{parent: leaf, firstKept: none}
 		if n == maxRecords {
 			return fmt.Errorf("it is over the limit of %d records", maxRecords)
 		}

@@ -53,7 +53,8 @@ func (f *Folder) readJobs() {
 		if err == nil {
 			err = run.Decode(data, &job)
 		}
-		job.ID, job.AgentID = cmp.Or(job.ID, fmt.Sprintf("%.16x", sha256.Sum256(data))), agentID(cmp.Or(job.AgentID, f.defaultAgent))
+		job.ID = cmp.Or(job.ID, fmt.Sprintf("%.16x", sha256.Sum256(data)))
+		job.AgentID = agentID(cmp.Or(job.AgentID, f.defaultAgent))
 		switch {
 		case job.Payload.Kind == "heartbeat":
 			for _, row := range f.rows(stateDatabase, "cron_job_scratch", `SELECT content FROM cron_job_scratch WHERE job_id = ?`, job.ID) {
@@ -100,7 +101,8 @@ func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
 			s.Model = m.Alias
 		} else {
 			f.note("cron job %.80q is paused, since its model %.80q is not configured", job.Name, s.Model)
-			s.Model, s.Paused = "", true
+			s.Model = ""
+			s.Paused = true
 		}
 	}
 	s.Paused = s.Paused || !to.InForce

@@ -113,7 +113,8 @@ func (f *Folder) readVariables() {
 }
 
 func (f *Folder) listVariables() {
-	needs, file := f.needs(), f.opts.DataDir.Path(datadir.Variables)
+	needs := f.needs()
+	file := f.opts.DataDir.Path(datadir.Variables)
 	kept, _ := plaintext.Variables(file)
 	for _, name := range needs {
 		switch theirs := f.variables[name]; {

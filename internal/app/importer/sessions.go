@@ -89,7 +89,8 @@ func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexed,
 			if _, known := f.agents[s.Agent]; !known {
 				f.note("the sessions of %s are stored, but the config has no such agent", s.Agent)
 			}
-			seen[s.Key], all = true, append(all, s)
+			seen[s.Key] = true
+			all = append(all, s)
 		}
 	}
 	return all, nil
@@ -135,13 +136,15 @@ func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.step("the sessions of %s are left out; mend this and import again: %v", agent, err)
 	}
-	dir, used := filepath.Dir(index), map[string]bool{}
+	dir := filepath.Dir(index)
+	used := map[string]bool{}
 	sessions := ix.read(entries, agent, saved, models)
 	for _, s := range sessions {
 		named := strings.ReplaceAll(s.entry.Get("sessionFile").Str, `\`, "/")
 		for _, file := range []string{filepath.Join(dir, path.Base(named)), f.locate(named, dir), filepath.Join(dir, path.Base(s.ID)+".jsonl")} {
 			if s.transcript == nil && strings.HasSuffix(file, ".jsonl") && exists(file) {
-				s.transcript, used[file] = recordsInFile(file), true
+				s.transcript = recordsInFile(file)
+				used[file] = true
 			}
 		}
 	}
@@ -209,7 +212,8 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	if err != nil || to.DB == nil {
 		return err
 	}
-	f.Imported, next.Version = f.Imported+1, o.version
+	f.Imported = f.Imported+1
+	next.Version = o.version
 	return to.DB.MarkImported(ctx, name, next)
 }
 

@@ -150,7 +150,8 @@ func TestADatabaseIsReadWithItsLog(t *testing.T) {
 
 func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, opts store.Options) {
-		db, first := storetest.Open(t, opts), say("a", "null", "user", "A")
+		db := storetest.Open(t, opts)
+		first := say("a", "null", "user", "A")
 		r := newRig(t, files{
 			sessions + "sessions.json": `{"a": {"sessionId": "a", "updatedAt": 1.7e12}, "b": {"sessionId": "b", "updatedAt": 1.7e12}}`,
 			sessions + "a.jsonl":       first, sessions + "b.jsonl": first,
@@ -167,7 +168,8 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 		expect.Equal(t, "the first", counts(db), "2 2 1 4")
 		expect.Equal(t, "a repeat", counts(db), "0 0 0 0")
 
-		copied, later := filepath.Join(r.data, "workspaces", "main"), time.Now().Add(time.Hour)
+		copied := filepath.Join(r.data, "workspaces", "main")
+		later := time.Now().Add(time.Hour)
 		more := first + say("b", `"a"`, "assistant", "B")
 		r.write(files{sessions + "a.jsonl": more, sessions + "b.jsonl": more, "workspace/theirs": "2", "workspace/ours": "2"})
 		expect.OK(t, db.DeleteSession(t.Context(), "agent:main:b", true), db.DeleteSchedule(t.Context(), "j"),

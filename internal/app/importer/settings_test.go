@@ -53,7 +53,9 @@ func TestSettingsAreTakenOver(t *testing.T) {
 	r := newRig(t, besideSettings)
 	r.write(files{"openclaw.json": settings})
 	f, c := r.load()
-	main, family, local := c.Agents["main"], c.Agents["family"], c.Models["local/a/b"]
+	main := c.Agents["main"]
+	family := c.Agents["family"]
+	local := c.Models["local/a/b"]
 	for _, pair := range [][2]any{
 		{[]string{c.Listen, c.Auth.Token, c.Search.APIKey}, "[127.0.0.1:19000 hush-gateway hush-${brave}]"},
 		{[]string{c.Providers["anthropic"].APIKey, c.Providers["local"].APIKey, c.Providers["groq"].APIKey}, "[hush-anthropic hush-local hush-'groq]"},

@@ -41,7 +41,8 @@ type translator struct {
 }
 
 func (t *translator) translate(ctx context.Context, transcript records, o *outline) error {
-	n, before := none, map[int32]int{}
+	n := none
+	before := map[int32]int{}
 	err := transcript(ctx, func(record []byte) error {
 		n++
 		if n >= len(o.marks) {
@@ -81,7 +82,9 @@ func (t *translator) translate(ctx context.Context, transcript records, o *outli
 
 func (t *translator) flush() error {
 	err := t.store(t.messages, t.files)
-	t.messages, t.files, t.size = nil, nil, 0
+	t.messages = nil
+	t.files = nil
+	t.size = 0
 	return err
 }
 
@@ -95,7 +98,8 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 		t.lastMoment = at
 	}
 	m.Time = t.lastMoment
-	t.messages, t.count = append(t.messages, m), t.count+1
+	t.messages = append(t.messages, m)
+	t.count = t.count+1
 }
 
 func (t *translator) summary(text string, keeps int) run.Message {

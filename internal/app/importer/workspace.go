@@ -21,7 +21,8 @@ type workspaceCopy struct{ agent, from, to string }
 // workspace returns an agent's setting of that name. A folder inside the state
 // folder is to be copied, and any other stays where it is.
 func (f *Folder) workspace(e entry, agents int) string {
-	usual, root := filepath.Join(f.dir, "workspace"), f.value(f.config.at("agents.defaults.workspace"))
+	usual := filepath.Join(f.dir, "workspace")
+	root := f.value(f.config.at("agents.defaults.workspace"))
 	if f.product != "openclaw" && !exists(usual) {
 		usual = "~/clawd"
 	}
@@ -98,7 +99,8 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 		return err
 	}
 	defer func() { _ = root.Close() }()
-	copied, taken := false, map[string]string{}
+	copied := false
+	taken := map[string]string{}
 	maps.Copy(taken, last.Files)
 	err = filepath.WalkDir(c.from, func(path string, entry fs.DirEntry, err error) error {
 		rest, _ := filepath.Rel(c.from, path)
