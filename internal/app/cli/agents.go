@@ -25,8 +25,8 @@ type agentsCmd struct {
 
 type agentsList struct{ listFlags }
 
-func (l agentsList) Run(e *env, c *client.Client) error {
-	list, err := c.Agents(e.ctx, l.page())
+func (cmd agentsList) Run(e *env, c *client.Client) error {
+	list, err := c.Agents(e.ctx, cmd.page())
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ type agentsShow struct {
 	ID string `arg:"" help:"The agent's id."`
 }
 
-func (s agentsShow) Run(e *env, c *client.Client) error { return e.showAgent(c.Agent(e.ctx, s.ID)) }
+func (cmd agentsShow) Run(e *env, c *client.Client) error { return e.showAgent(c.Agent(e.ctx, cmd.ID)) }
 
 func (e *env) showAgent(a client.Agent, err error) error {
 	if err != nil {
@@ -60,12 +60,12 @@ type agentsCreate struct {
 	Settings []string `arg:"" optional:"" help:"Settings as in reins.yaml, such as model=small budget.turns=20." name:"key=value"`
 }
 
-func (x agentsCreate) Run(e *env, c *client.Client) error {
-	settings, err := patchOf[client.Agent](x.Settings)
+func (cmd agentsCreate) Run(e *env, c *client.Client) error {
+	settings, err := parseSettings[client.Agent](cmd.Settings)
 	if err != nil {
 		return err
 	}
-	a := client.Agent{ID: x.ID}
+	a := client.Agent{ID: cmd.ID}
 	if err := run.DecodeStrict(settings, &a); err != nil {
 		return usageError{err}
 	}
@@ -77,37 +77,37 @@ type agentsUpdate struct {
 	Settings []string `arg:"" help:"Settings as in reins.yaml, such as model=small; key= clears one." name:"key=value"`
 }
 
-func (u agentsUpdate) Run(e *env, c *client.Client) error {
-	patch, err := patchOf[client.Agent](u.Settings)
+func (cmd agentsUpdate) Run(e *env, c *client.Client) error {
+	patch, err := parseSettings[client.Agent](cmd.Settings)
 	if err != nil {
 		return err
 	}
-	return e.showAgent(c.UpdateAgent(e.ctx, u.ID, patch))
+	return e.showAgent(c.UpdateAgent(e.ctx, cmd.ID, patch))
 }
 
 type agentsDelete agentsShow
 
-func (d agentsDelete) Run(e *env, c *client.Client) error { return c.DeleteAgent(e.ctx, d.ID) }
+func (cmd agentsDelete) Run(e *env, c *client.Client) error { return c.DeleteAgent(e.ctx, cmd.ID) }
 
 type agentsSecret struct {
 	agentsShow
 	ConnectToken bool `help:"Print it as a connect token, for a pull worker."`
 }
 
-func (x agentsSecret) Run(e *env, c *client.Client) error {
-	s, err := c.RotateSecret(e.ctx, x.ID)
+func (cmd agentsSecret) Run(e *env, c *client.Client) error {
+	s, err := c.RotateSecret(e.ctx, cmd.ID)
 	if err != nil {
 		return err
 	}
 	return e.show(s, func() {
-		e.printf("%s\n", map[bool]string{false: s.Secret, true: s.ConnectToken}[x.ConnectToken])
-		e.sayf("keep this now: it cannot be shown again, and any earlier secret has stopped working")
+		e.printf("%s\n", map[bool]string{false: s.Secret, true: s.ConnectToken}[cmd.ConnectToken])
+		e.noticef("keep this now: it cannot be shown again, and any earlier secret has stopped working")
 	})
 }
 
-// patchOf makes a merge patch to a T of key=value arguments. A value is JSON if
+// parseSettings makes a merge patch to a T of key=value arguments. A value is JSON if
 // its field takes it so, and otherwise text: a name may be 2024.
-func patchOf[T any](settings []string) (patch json.RawMessage, err error) {
+func parseSettings[T any](settings []string) (patch json.RawMessage, err error) {
 	patch = json.RawMessage("{}")
 	for _, setting := range settings {
 		key, text, ok := strings.Cut(setting, "=")

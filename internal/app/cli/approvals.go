@@ -19,23 +19,23 @@ type approvalsList struct {
 	State string `help:"pending, approved, denied, expired, standing or all." default:"pending" enum:"pending,approved,denied,expired,standing,all"`
 }
 
-func (l approvalsList) Run(e *env, c *client.Client) error {
-	query := client.ApprovalQuery{Page: l.page(), Standing: l.State == "standing"}
-	if !query.Standing && l.State != "all" {
-		query.State = l.State
+func (cmd approvalsList) Run(e *env, c *client.Client) error {
+	query := client.ApprovalQuery{Page: cmd.page(), Standing: cmd.State == "standing"}
+	if !query.Standing && cmd.State != "all" {
+		query.State = cmd.State
 	}
 	list, err := c.Approvals(e.ctx, query)
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
-		table(e, list.Approvals, list.NextCursor, "no approvals are "+strings.Replace(l.State, "all", "on record", 1), "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
-			return []string{a.ID, a.Agent, stateOf(a), when(a.CreatedAt), a.Action, brief(a.Summary)}
+		table(e, list.Approvals, list.NextCursor, "no approvals are "+strings.Replace(cmd.State, "all", "on record", 1), "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
+			return []string{a.ID, a.Agent, approvalState(a), formatTime(a.CreatedAt), a.Action, preview(a.Summary)}
 		})
 	})
 }
 
-func stateOf(a client.Approval) string {
+func approvalState(a client.Approval) string {
 	if a.Standing {
 		return "standing"
 	}
@@ -46,8 +46,8 @@ type approvalsShow struct {
 	ID string `arg:"" help:"The approval's id."`
 }
 
-func (s approvalsShow) Run(e *env, c *client.Client) error {
-	return e.showApproval(c.Approval(e.ctx, s.ID))
+func (cmd approvalsShow) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.Approval(e.ctx, cmd.ID))
 }
 
 func (e *env) showApproval(a client.Approval, err error) error {
@@ -55,8 +55,8 @@ func (e *env) showApproval(a client.Approval, err error) error {
 		return err
 	}
 	return e.show(a, func() {
-		e.fields("id", a.ID, "state", stateOf(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
-			"asked", when(a.CreatedAt), "expires", when(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
+		e.printFields("id", a.ID, "state", approvalState(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
+			"asked", formatTime(a.CreatedAt), "expires", formatTime(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
 	})
 }
 
@@ -65,22 +65,22 @@ type approvalsApprove struct {
 	Always bool `help:"Let the agent run this very command again without asking."`
 }
 
-func (x approvalsApprove) Run(e *env, c *client.Client) error {
-	a, err := c.Decide(e.ctx, x.ID, client.Decision{Decision: "approved", Always: x.Always})
-	if err == nil && x.Always && !a.Standing {
-		e.sayf("approved this once: only a command whose text fixes what it runs can stand")
+func (cmd approvalsApprove) Run(e *env, c *client.Client) error {
+	a, err := c.Decide(e.ctx, cmd.ID, client.Decision{Decision: "approved", Always: cmd.Always})
+	if err == nil && cmd.Always && !a.Standing {
+		e.noticef("approved this once: only a command whose text fixes what it runs can stand")
 	}
 	return e.showApproval(a, err)
 }
 
 type approvalsDeny approvalsShow
 
-func (d approvalsDeny) Run(e *env, c *client.Client) error {
-	return e.showApproval(c.Decide(e.ctx, d.ID, client.Decision{Decision: "denied"}))
+func (cmd approvalsDeny) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.Decide(e.ctx, cmd.ID, client.Decision{Decision: "denied"}))
 }
 
 type approvalsRevoke approvalsShow
 
-func (r approvalsRevoke) Run(e *env, c *client.Client) error {
-	return e.showApproval(c.RevokeApproval(e.ctx, r.ID))
+func (cmd approvalsRevoke) Run(e *env, c *client.Client) error {
+	return e.showApproval(c.RevokeApproval(e.ctx, cmd.ID))
 }

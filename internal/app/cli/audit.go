@@ -18,8 +18,8 @@ type auditList struct {
 	RunID string `help:"Only this run's." name:"run" placeholder:"ID"`
 }
 
-func (l auditList) Run(e *env, c *client.Client) error {
-	list, err := c.Audit(e.ctx, client.AuditQuery{Page: l.page(), RunID: l.RunID})
+func (cmd auditList) Run(e *env, c *client.Client) error {
+	list, err := c.Audit(e.ctx, client.AuditQuery{Page: cmd.page(), RunID: cmd.RunID})
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func (l auditList) Run(e *env, c *client.Client) error {
 			if a.ReportedByAgent {
 				a.Actor = "(the agent's claim)"
 			}
-			return []string{strconv.FormatInt(a.Seq, 10), when(a.Time), a.Agent, a.Kind, a.Decision, strings.TrimSpace(a.Action + " " + a.Tool), a.Actor, brief(a.Reason)}
+			return []string{strconv.FormatInt(a.Seq, 10), formatTime(a.Time), a.Agent, a.Kind, a.Decision, strings.TrimSpace(a.Action + " " + a.Tool), a.Actor, preview(a.Reason)}
 		})
 	})
 }
@@ -37,14 +37,14 @@ type auditVerify struct {
 	Anchor string `help:"A head that an earlier check printed, which must still be in the log." placeholder:"HEAD"`
 }
 
-func (v auditVerify) Run(e *env, c *client.Client) error {
-	verdict, err := c.VerifyAudit(e.ctx, v.Anchor)
+func (cmd auditVerify) Run(e *env, c *client.Client) error {
+	verdict, err := c.VerifyAudit(e.ctx, cmd.Anchor)
 	if err != nil {
 		return err
 	}
 	err = e.show(verdict, func() {
 		if verdict.OK {
-			e.fields("intact", strconv.FormatInt(verdict.Entries, 10)+map[bool]string{true: " entry", false: " entries"}[verdict.Entries == 1], "head", verdict.Head)
+			e.printFields("intact", strconv.FormatInt(verdict.Entries, 10)+map[bool]string{true: " entry", false: " entries"}[verdict.Entries == 1], "head", verdict.Head)
 		}
 	})
 	if !verdict.OK {

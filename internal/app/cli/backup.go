@@ -18,15 +18,15 @@ type backupCmd struct {
 	File string `arg:"" help:"The file to write, which must not exist."`
 }
 
-func (b backupCmd) Run(e *env) error {
-	if b.File == "-" || b.File == "" {
+func (cmd backupCmd) Run(e *env) error {
+	if cmd.File == "-" || cmd.File == "" {
 		return usagef("a backup is written to a file: name one, such as reins.backup")
 	}
-	c, err := e.storage()
+	c, err := e.storageConfig()
 	if err != nil {
 		return err
 	}
-	backup, err := store.WriteBackup(e.ctx, app.Database(c), b.File, e.secretKey(c), e.tally("copying"))
+	backup, err := store.WriteBackup(e.ctx, app.Database(c), cmd.File, e.secretKey(c), e.copyProgress("copying"))
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return fmt.Errorf("%w: choose another name, since a backup replaces nothing", err)
@@ -35,10 +35,10 @@ func (b backupCmd) Run(e *env) error {
 	case err != nil:
 		return fmt.Errorf("no backup was written: %w", err)
 	}
-	report := reportOf(backup)
-	report.File = b.File
+	report := newCopyReport(backup)
+	report.File = cmd.File
 	report.Notes = []string{"It holds the database alone. Keep copies of the config, of agents' workspaces, and of the rest of " + string(c.DataDir) + ", above all secret_key."}
-	return e.showCopy(report, "Wrote "+b.File)
+	return e.showCopy(report, "Wrote "+cmd.File)
 }
 
 type restoreCmd struct {
@@ -46,31 +46,31 @@ type restoreCmd struct {
 	DryRun bool   `help:"Check that the file is whole, and change nothing."`
 }
 
-func (r restoreCmd) Run(e *env) error {
-	backup, err := store.CheckBackup(e.ctx, r.File, e.tally("checking"))
+func (cmd restoreCmd) Run(e *env) error {
+	backup, err := store.CheckBackup(e.ctx, cmd.File, e.copyProgress("checking"))
 	if err != nil {
 		return err
 	}
-	report := reportOf(backup)
-	report.File = r.File
-	if r.DryRun {
-		return e.showCopy(report, "The backup of "+when(backup.TakenAt)+" is whole")
+	report := newCopyReport(backup)
+	report.File = cmd.File
+	if cmd.DryRun {
+		return e.showCopy(report, "The backup of "+formatTime(backup.TakenAt)+" is whole")
 	}
-	c, err := e.storage()
+	c, err := e.storageConfig()
 	if err != nil {
 		return err
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, err = store.Copy(e.ctx, store.Options{File: r.File}, app.Database(c), e.tally("restoring"))
+	_, err = store.Copy(e.ctx, store.Options{File: cmd.File}, app.Database(c), e.copyProgress("restoring"))
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return fmt.Errorf("%w, and a restore replaces nothing: move %s* out of the folder, or choose another with --data-dir", err, datadir.Database)
 	case errors.Is(err, store.ErrUsed):
-		return fmt.Errorf("%w: %s", err, newDatabase)
+		return fmt.Errorf("%w: %s", err, newDatabaseHint)
 	case err != nil:
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
@@ -79,10 +79,10 @@ func (r restoreCmd) Run(e *env) error {
 			"Set it in the config, or copy the file to "+c.DataDir.Path(datadir.SecretKey)+". Without it, make each secret and add each runner again.")
 	}
 	report.Notes = append(report.Notes, "Workspaces, the token and channels' folders are not in a backup: put them back, make sure that the old gateway is stopped, and run `reins serve`.")
-	return e.showCopy(report, "Restored the backup of "+when(backup.TakenAt))
+	return e.showCopy(report, "Restored the backup of "+formatTime(backup.TakenAt))
 }
 
-const newDatabase = "make an empty database with CREATE DATABASE, and name that in the config"
+const newDatabaseHint = "make an empty database with CREATE DATABASE, and name that in the config"
 
 type databaseCmd struct {
 	Move databaseMove `cmd:"" help:"Copy the data folder's SQLite database to the PostgreSQL one that the config names, with the gateway stopped."`
@@ -91,7 +91,7 @@ type databaseCmd struct {
 type databaseMove struct{}
 
 func (databaseMove) Run(e *env) error {
-	c, err := e.storage()
+	c, err := e.storageConfig()
 	if err != nil {
 		return err
 	}
@@ -102,19 +102,19 @@ func (databaseMove) Run(e *env) error {
 	if !c.DataDir.Has(datadir.Database) {
 		return fmt.Errorf("there is no %s to move: name the gateway's --data-dir, unless it has moved already", file)
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	copied, err := store.Copy(e.ctx, store.Options{File: file}, app.Database(c), e.tally("copying"))
+	copied, err := store.Copy(e.ctx, store.Options{File: file}, app.Database(c), e.copyProgress("copying"))
 	if errors.Is(err, store.ErrUsed) {
-		return fmt.Errorf("%w: %s", err, newDatabase)
+		return fmt.Errorf("%w: %s", err, newDatabaseHint)
 	} else if err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
 	// Under its own name, a start without the config would do its open runs again.
-	report := reportOf(store.Backup{Copied: copied})
+	report := newCopyReport(store.Backup{Copied: copied})
 	report.File = file + ".moved-" + time.Now().Format("20060102-150405")
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		if err := os.Rename(file+suffix, report.File+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -128,52 +128,52 @@ func (databaseMove) Run(e *env) error {
 	return e.showCopy(report, "Moved to PostgreSQL")
 }
 
-// onThisMachine refuses what would mislead a command that goes to the files and
+// requireLocal refuses what would mislead a command that goes to the files and
 // the database itself.
-func (e *env) onThisMachine() error {
+func (e *env) requireLocal() error {
 	if e.url != "" {
 		return usagef("this command works on the gateway's own machine, and not through a URL: leave out --url, or unset REINS_URL")
 	}
 	return nil
 }
 
-// storage reads only where the data is, so that a scheduled backup needs none of
+// storageConfig reads only where the data is, so that a scheduled backup needs none of
 // the gateway's other variables.
-func (e *env) storage() (*config.Config, error) {
-	if err := e.onThisMachine(); err != nil {
+func (e *env) storageConfig() (*config.Config, error) {
+	if err := e.requireLocal(); err != nil {
 		return nil, err
 	}
-	c, err := config.Part(e.source, "database")
-	if err == nil && c.Stray {
-		err = errStray(c)
+	c, err := config.LoadKeys(e.source, "database")
+	if err == nil && c.Untrusted {
+		err = errUntrustedConfig(c)
 	}
 	return c, err
 }
 
-// errStray is for a config that could send data and keys anywhere, and that nobody chose.
-func errStray(c *config.Config) error {
+// errUntrustedConfig is for a config that could send data and keys anywhere, and that nobody chose.
+func errUntrustedConfig(c *config.Config) error {
 	return usagef("%s is read only because it is in this folder. If you trust it, add --config %s", c.File, config.FileName)
 }
 
 // secretKey returns "" if the key is not to be had in this shell.
 func (e *env) secretKey(c *config.Config) string {
-	named, err := config.Part(e.source, "secret_key")
+	named, err := config.LoadKeys(e.source, "secret_key")
 	if err != nil {
 		return ""
 	}
-	kept, _ := c.DataDir.Read(datadir.SecretKey)
-	return cmp.Or(named.SecretKey, kept)
+	stored, _ := c.DataDir.Read(datadir.SecretKey)
+	return cmp.Or(named.SecretKey, stored)
 }
 
-// tally says every few seconds how far a copy has come.
-func (e *env) tally(doing string) store.ProgressFunc {
+// copyProgress says every few seconds how far a copy has come.
+func (e *env) copyProgress(doing string) store.ProgressFunc {
 	const every = 2 * time.Second
 	rows := 0
 	due := time.Now().Add(every)
 	return func(table string) {
 		rows++
 		if time.Now().After(due) {
-			e.sayf("%s %s; %d rows so far", doing, table, rows)
+			e.noticef("%s %s; %d rows so far", doing, table, rows)
 			due = time.Now().Add(every)
 		}
 	}
@@ -187,7 +187,7 @@ type copyReport struct {
 	Notes   []string         `json:"notes"`
 }
 
-func reportOf(b store.Backup) copyReport {
+func newCopyReport(b store.Backup) copyReport {
 	return copyReport{TakenAt: b.TakenAt.UTC(), Format: b.Format, Rows: b.Rows, Notes: []string{}}
 }
 

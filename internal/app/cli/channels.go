@@ -48,7 +48,7 @@ func (channelsStatus) Run(e *env, c *client.Client) error {
 	}
 	return e.show(list, func() {
 		table(e, used, "", "no channel is configured: add one under channels in reins.yaml", "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tCAUSE", func(ch client.Channel) []string {
-			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), cause(ch)}
+			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), channelProblem(ch)}
 		})
 		if len(ignored) > 0 {
 			e.printf("\n")
@@ -57,7 +57,7 @@ func (channelsStatus) Run(e *env, c *client.Client) error {
 	})
 }
 
-func cause(ch client.Channel) string {
+func channelProblem(ch client.Channel) string {
 	if ch.State == "off" {
 		return "channels." + ch.Name + " in reins.yaml is missing, empty or not enabled"
 	}
@@ -68,8 +68,8 @@ type channelsShow struct {
 	Channel string `arg:"" help:"The channel, such as telegram."`
 }
 
-func (s channelsShow) Run(e *env, c *client.Client) error {
-	name, _ := session.ParseChannel(s.Channel)
+func (cmd channelsShow) Run(e *env, c *client.Client) error {
+	name, _ := session.ParseChannel(cmd.Channel)
 	list, err := c.Channels(e.ctx)
 	for _, ch := range list.Channels {
 		if ch.Name != string(name) {
@@ -80,27 +80,27 @@ func (s channelsShow) Run(e *env, c *client.Client) error {
 			ignored = append(ignored, fmt.Sprintf("%d: %s (latest: %s)", i.Count, i.Reason, cmp.Or(i.Last, "-")))
 		}
 		return e.show(ch, func() {
-			e.fields("channel", ch.Name, "state", ch.State, "cause", cause(ch), "since", when(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
-				"last in", when(ch.LastReceivedAt), "last out", when(ch.LastSentAt),
+			e.printFields("channel", ch.Name, "state", ch.State, "cause", channelProblem(ch), "since", formatTime(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
+				"last in", formatTime(ch.LastReceivedAt), "last out", formatTime(ch.LastSentAt),
 				"deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", ch.Pending, ch.Failed, ch.Unknown), "ignored", strings.Join(ignored, "\n"))
 		})
 	}
-	return cmp.Or(err, usagef("%.40q is not a chat service: use %s", s.Channel, run.Choices(session.Deliverable)))
+	return cmp.Or(err, usagef("%.40q is not a chat service: use %s", cmd.Channel, run.Choices(session.Deliverable)))
 }
 
 type channelsLogin struct {
 	Channel string `arg:"" default:"whatsapp" help:"The channel. Default: whatsapp."`
 }
 
-func (l channelsLogin) Run(e *env, c *client.Client) error {
-	login, err := c.StartLogin(e.ctx, l.Channel)
-	for shown := ""; err == nil && login.State == "waiting"; login, err = c.Login(e.ctx, l.Channel) {
+func (cmd channelsLogin) Run(e *env, c *client.Client) error {
+	login, err := c.StartLogin(e.ctx, cmd.Channel)
+	for shown := ""; err == nil && login.State == "waiting"; login, err = c.Login(e.ctx, cmd.Channel) {
 		if login.Code != shown {
 			shown = login.Code
 			if err := e.show(login, func() { e.printQR(login.QR) }); err != nil {
 				return err
 			}
-			e.sayf("on the phone, open Settings, Linked devices, Link a device, and scan the latest code")
+			e.noticef("on the phone, open Settings, Linked devices, Link a device, and scan the latest code")
 		}
 		select {
 		case <-e.ctx.Done():
@@ -111,7 +111,7 @@ func (l channelsLogin) Run(e *env, c *client.Client) error {
 	if err != nil || login.State != "linked" {
 		return cmp.Or(err, errors.New(cmp.Or(login.Error, "the login was given up: try again")))
 	}
-	return e.show(login, func() { e.printf("%s is linked\n", l.Channel) })
+	return e.show(login, func() { e.printf("%s is linked\n", cmd.Channel) })
 }
 
 // printQR draws two rows of a code in each line. A terminal is told to show it
@@ -139,18 +139,18 @@ func (e *env) printQR(rows []string) {
 
 type channelsLogout channelsLogin
 
-func (l channelsLogout) Run(e *env, c *client.Client) error { return c.Logout(e.ctx, l.Channel) }
+func (cmd channelsLogout) Run(e *env, c *client.Client) error { return c.Logout(e.ctx, cmd.Channel) }
 
 type channelsPairings struct{ listFlags }
 
-func (l channelsPairings) Run(e *env, c *client.Client) error {
-	list, err := c.Pairings(e.ctx, l.page())
+func (cmd channelsPairings) Run(e *env, c *client.Client) error {
+	list, err := c.Pairings(e.ctx, cmd.page())
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
 		table(e, list.Pairings, list.NextCursor, "no stranger has asked to talk", "CODE\tCHANNEL\tPERSON\tNAME\tSTATE\tASKED", func(p client.Pairing) []string {
-			return []string{p.Code, p.Channel, p.Person, p.Name, map[bool]string{false: "waiting", true: "admitted"}[p.Admitted], when(p.CreatedAt)}
+			return []string{p.Code, p.Channel, p.Person, p.Name, map[bool]string{false: "waiting", true: "admitted"}[p.Admitted], formatTime(p.CreatedAt)}
 		})
 	})
 }
@@ -159,17 +159,17 @@ type channelsPair struct {
 	Code string `arg:"" help:"The pairing code."`
 }
 
-func (x channelsPair) Run(e *env, c *client.Client) error {
-	p, err := c.Pair(e.ctx, x.Code)
+func (cmd channelsPair) Run(e *env, c *client.Client) error {
+	p, err := c.Pair(e.ctx, cmd.Code)
 	if err != nil {
 		return err
 	}
 	return e.show(p, func() {
 		e.printf("%s may now talk on %s\n", p.Person, p.Channel)
-		e.sayf("they are a guest, with no tools; if this is you, set channels.%s.owner to %q", p.Channel, p.Person)
+		e.noticef("they are a guest, with no tools; if this is you, set channels.%s.owner to %q", p.Channel, p.Person)
 	})
 }
 
 type channelsUnpair channelsPair
 
-func (x channelsUnpair) Run(e *env, c *client.Client) error { return c.Unpair(e.ctx, x.Code) }
+func (cmd channelsUnpair) Run(e *env, c *client.Client) error { return c.Unpair(e.ctx, cmd.Code) }

@@ -90,7 +90,7 @@ func Main() int {
 		args = append(args[min(1, len(args)):], "--help")
 	} else if args[0] == "--version" {
 		args = []string{"version"}
-	} else if args[0] == completeWord {
+	} else if args[0] == completeCommand {
 		for _, choice := range complete(parser.Model.Node, args[1:]) {
 			fmt.Println(choice)
 		}
@@ -108,10 +108,10 @@ func Main() int {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	stdout := &checked{Writer: forTerminal(os.Stdout)}
+	stdout := &errorRecorder{Writer: sanitizeIfTerminal(os.Stdout)}
 	e := &env{
 		ctx: ctx, source: config.Source{File: cmds.Config, DataDir: cmds.DataDir, Env: os.LookupEnv}, url: cmds.URL, json: cmds.JSON,
-		stdin: os.Stdin, stdout: stdout, stderr: forTerminal(os.Stderr),
+		stdin: os.Stdin, stdout: stdout, stderr: sanitizeIfTerminal(os.Stderr),
 	}
 	// A command that takes a client is connected first.
 	err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e))
@@ -119,16 +119,16 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	e.sayf("%v", err)
-	refusal, _ := errors.AsType[*client.Error](err)
-	if _, usage := errors.AsType[usageError](err); usage || refusal != nil && (refusal.Code == "invalid" || refusal.Code == "too_large") {
+	e.noticef("%v", err)
+	apiErr, _ := errors.AsType[*client.Error](err)
+	if _, usage := errors.AsType[usageError](err); usage || apiErr != nil && (apiErr.Code == "invalid" || apiErr.Code == "too_large") {
 		return exitUsage
 	}
 	return exitFailed
 }
 
-// sayf tells the person something, apart from the command's output.
-func (e *env) sayf(format string, args ...any) {
+// noticef tells the person something, apart from the command's output.
+func (e *env) noticef(format string, args ...any) {
 	_, _ = fmt.Fprintf(e.stderr, "reins: "+format+"\n", args...)
 }
 

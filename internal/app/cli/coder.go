@@ -14,9 +14,9 @@ type coderCmd struct {
 	ReviewPlan bool   `help:"Write a plan first, and put it to policy as FOLLOW_PLAN."`
 }
 
-func (c coderCmd) Run(e *env) error {
+func (cmd coderCmd) Run(e *env) error {
 	return coder.Serve(e.ctx, coder.Options{
-		Test: c.Test, Setup: c.Setup, Attempts: c.Attempts, ReviewPlan: c.ReviewPlan,
+		Test: cmd.Test, Setup: cmd.Setup, Attempts: cmd.Attempts, ReviewPlan: cmd.ReviewPlan,
 		Getenv: os.Getenv, UserAgent: "Reins/" + version(), Log: slog.New(slog.NewTextHandler(e.stderr, nil)),
 	})
 }

@@ -23,9 +23,9 @@ func (completionCmd) Help() string {
 // is out of date after an upgrade. The answer is wantFiles or wantFolders, or
 // else a line for each choice, with its help after a tab.
 const (
-	completeWord = "__complete"
-	wantFiles    = ":files"
-	wantFolders  = ":folders"
+	completeCommand = "__complete"
+	wantFiles       = ":files"
+	wantFolders     = ":folders"
 )
 
 const bashScript = `_reins() {
@@ -75,13 +75,13 @@ end
 complete -c reins -f -a '(__reins_complete)'
 `
 
-func (c completionCmd) Run(e *env) error {
-	e.printf("%s", map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[c.Shell])
+func (cmd completionCmd) Run(e *env) error {
+	e.printf("%s", map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[cmd.Shell])
 	return nil
 }
 
 // complete answers for the last of some words. It reads no config and asks no gateway.
-func complete(at *kong.Node, words []string) []string {
+func complete(command *kong.Node, words []string) []string {
 	words = splitValues(words)
 	word := ""
 	if len(words) > 0 {
@@ -90,21 +90,21 @@ func complete(at *kong.Node, words []string) []string {
 	var pending *kong.Value // the flag that the next word is for
 	position, literal := 0, false
 	for _, w := range words {
-		child := slices.IndexFunc(at.Children, func(n *kong.Node) bool { return n.Name == w })
+		child := slices.IndexFunc(command.Children, func(n *kong.Node) bool { return n.Name == w })
 		switch {
 		case pending != nil:
 			pending = nil
 		case w == "--":
 			literal = true
 		case !literal && strings.HasPrefix(w, "--"):
-			for _, f := range flagsOf(at) {
+			for _, f := range commandFlags(command) {
 				if "--"+f.Name == w && !f.IsBool() {
 					pending = f.Value
 				}
 			}
 		case child >= 0:
-			at = at.Children[child]
-		case w != "help" || at.Parent != nil:
+			command = command.Children[child]
+		case w != "help" || command.Parent != nil:
 			position++
 		}
 	}
@@ -112,15 +112,15 @@ func complete(at *kong.Node, words []string) []string {
 	var choices []string
 	switch {
 	case pending != nil:
-		choices = valuesOf(pending)
+		choices = valueChoices(pending)
 	case !literal && strings.HasPrefix(word, "-"):
-		for _, f := range flagsOf(at) {
+		for _, f := range commandFlags(command) {
 			choices = append(choices, "--"+f.Name+"\t"+f.Help)
 		}
-	case position < len(at.Positional):
-		choices = valuesOf(at.Positional[position])
+	case position < len(command.Positional):
+		choices = valueChoices(command.Positional[position])
 	case position == 0:
-		for _, n := range at.Children {
+		for _, n := range command.Children {
 			if !n.Hidden {
 				choices = append(choices, n.Name+"\t"+n.Help)
 			}
@@ -145,16 +145,16 @@ func splitValues(words []string) (split []string) {
 	return split
 }
 
-// flagsOf has those of the command's default verb too.
-func flagsOf(n *kong.Node) []*kong.Flag {
+// commandFlags has those of the command's default verb too.
+func commandFlags(n *kong.Node) []*kong.Flag {
 	if n.DefaultCmd != nil {
 		n = n.DefaultCmd
 	}
 	return slices.Concat(n.AllFlags(true)...)
 }
 
-// valuesOf knows a path by what the help calls it.
-func valuesOf(v *kong.Value) []string {
+// valueChoices knows a path by what the help calls it.
+func valueChoices(v *kong.Value) []string {
 	if v.Enum != "" {
 		return v.EnumSlice()
 	}

@@ -22,11 +22,11 @@ import (
 )
 
 const (
-	// patience outlasts a gateway's drain and restart.
-	patience = 30 * time.Second
-	// takeOverAfter leaves a gateway that went away the time to come back,
+	// reconnectTimeout outlasts a gateway's drain and restart.
+	reconnectTimeout = 30 * time.Second
+	// takeoverDelay leaves a gateway that went away the time to come back,
 	// before a command takes its data folder.
-	takeOverAfter = 3 * time.Second
+	takeoverDelay = 3 * time.Second
 )
 
 // connect returns a client of the gateway at --url, or else of the one on the
@@ -41,8 +41,8 @@ func (e *env) connect() (*client.Client, error) {
 		u.Scheme = strings.Replace(u.Scheme, "ws", "http", 1)
 		// This machine's token is for this machine's gateway.
 		if token == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
-			if c, err := config.Locate(e.source); err == nil {
-				token = tokenOf(c)
+			if c, err := config.LoadConnection(e.source); err == nil {
+				token = gatewayToken(c)
 			}
 		}
 		if token == "" {
@@ -51,18 +51,18 @@ func (e *env) connect() (*client.Client, error) {
 		return client.New(u.String(), strings.TrimSpace(token)), nil
 	}
 
-	c, err := config.Locate(e.source)
+	c, err := config.LoadConnection(e.source)
 	if err != nil {
 		return nil, err
 	}
 	e.local = &localGateway{env: e, dir: c.DataDir}
-	address, err := e.local.find(false)
-	return &client.Client{URL: address, Token: tokenOf(c), HTTP: &http.Client{Transport: e.local}, Patience: patience}, err
+	address, err := e.local.resolve(false)
+	return &client.Client{URL: address, Token: gatewayToken(c), HTTP: &http.Client{Transport: e.local}, Patience: reconnectTimeout}, err
 }
 
-func tokenOf(c *config.Config) string {
-	kept, _ := c.DataDir.Read(datadir.Token)
-	return cmp.Or(c.Auth.Token, kept)
+func gatewayToken(c *config.Config) string {
+	stored, _ := c.DataDir.Read(datadir.Token)
+	return cmp.Or(c.Auth.Token, stored)
 }
 
 // localGateway carries requests to whichever process has the data folder, which
@@ -71,19 +71,19 @@ type localGateway struct {
 	env *env
 	dir datadir.Dir
 
-	mu      sync.Mutex
-	address string // "" when it must be looked for
-	lostAt  time.Time
-	stopOwn func() error // set while this process is the gateway
+	mu           sync.Mutex
+	address      string // "" when it must be looked for
+	lostAt       time.Time
+	stopEmbedded func() error // set while this process is the gateway
 }
 
 func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	// The client does not repeat such a request, so its gateway must not go away.
-	once := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
-	if once {
-		defer l.hold(syscall.LOCK_SH)()
+	notRetried := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
+	if notRetried {
+		defer l.lockDir(syscall.LOCK_SH)()
 	}
-	address, err := l.find(once)
+	address, err := l.resolve(notRetried)
 	if err != nil {
 		return nil, err
 	}
@@ -95,16 +95,16 @@ func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer l.mu.Unlock()
 	if err == nil {
 		l.lostAt = time.Time{}
-	} else if l.stopOwn == nil {
+	} else if l.stopEmbedded == nil {
 		l.address = ""
 		l.lostAt = cmp.Or(l.lostAt, time.Now())
 	}
 	return resp, err
 }
 
-// hold locks the data folder's own entry. Requests share this lock, and a command
+// lockDir locks the data folder's own entry. Requests share this lock, and a command
 // takes it alone to stop its gateway. Where it cannot be had, they do without.
-func (l *localGateway) hold(how int) (release func()) {
+func (l *localGateway) lockDir(how int) (release func()) {
 	f, err := os.Open(string(l.dir))
 	if err != nil {
 		return func() {}
@@ -113,23 +113,23 @@ func (l *localGateway) hold(how int) (release func()) {
 	return func() { _ = f.Close() }
 }
 
-// find returns the gateway's address: the last one known, unless afresh is set.
-func (l *localGateway) find(afresh bool) (address string, err error) {
+// resolve returns the gateway's address: the last one known, unless afresh is set.
+func (l *localGateway) resolve(refresh bool) (address string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopOwn != nil || l.address != "" && !afresh {
+	if l.stopEmbedded != nil || l.address != "" && !refresh {
 		return l.address, nil
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(reconnectTimeout); ; time.Sleep(20 * time.Millisecond) {
 		// A folder that is busy has a gateway that is starting or stopping.
-		address, err = l.look()
+		address, err = l.resolveOnce()
 		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
 			return address, err
 		}
 	}
 }
 
-func (l *localGateway) look() (string, error) {
+func (l *localGateway) resolveOnce() (string, error) {
 	release, err := l.dir.Lock()
 	switch {
 	case errors.Is(err, datadir.ErrBusy):
@@ -138,11 +138,11 @@ func (l *localGateway) look() (string, error) {
 			err = nil
 		}
 	case err != nil:
-	case time.Since(l.lostAt) < takeOverAfter:
+	case time.Since(l.lostAt) < takeoverDelay:
 		release()
 		err = errors.New("it has stopped")
 	default:
-		err = l.start(release)
+		err = l.startEmbedded(release)
 		if err != nil {
 			release()
 		}
@@ -150,14 +150,14 @@ func (l *localGateway) look() (string, error) {
 	return l.address, err
 }
 
-func (l *localGateway) start(release func()) error {
+func (l *localGateway) startEmbedded(release func()) error {
 	c, err := config.Load(l.env.source)
 	if err != nil {
 		return err
 	}
 	// A config can start programs and send keys anywhere. `reins serve` here is a
 	// choice to use it; `reins run` here is not.
-	if c.Stray {
+	if c.Untrusted {
 		return usagef("no gateway is running for %s. If you trust that file, run `reins serve`, or add --config %s", c.File, config.FileName)
 	}
 	// It outlives an interrupt, so that the command can cancel its run.
@@ -169,7 +169,7 @@ func (l *localGateway) start(release func()) error {
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- gateway.Run(ctx) }()
-	l.address, l.stopOwn = gateway.URL, func() error {
+	l.address, l.stopEmbedded = gateway.URL, func() error {
 		defer release()
 		http.DefaultClient.CloseIdleConnections()
 		stop()
@@ -178,13 +178,13 @@ func (l *localGateway) start(release func()) error {
 	return nil
 }
 
-// isOwn reports whether the gateway lives only as long as this command.
-func (l *localGateway) isOwn() bool { return l != nil && l.stopOwn != nil }
+// isEmbedded reports whether the gateway lives only as long as this command.
+func (l *localGateway) isEmbedded() bool { return l != nil && l.stopEmbedded != nil }
 
 func (l *localGateway) stop() error {
-	if !l.isOwn() {
+	if !l.isEmbedded() {
 		return nil
 	}
-	defer l.hold(syscall.LOCK_EX)()
-	return l.stopOwn()
+	defer l.lockDir(syscall.LOCK_EX)()
+	return l.stopEmbedded()
 }

@@ -25,15 +25,15 @@ type cronList struct {
 	Agent string `help:"Only this agent's." placeholder:"ID"`
 }
 
-func (l cronList) Run(e *env, c *client.Client) error {
-	list, err := c.Schedules(e.ctx, l.Agent, l.page())
+func (cmd cronList) Run(e *env, c *client.Client) error {
+	list, err := c.Schedules(e.ctx, cmd.Agent, cmd.page())
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
 		table(e, list.Schedules, list.NextCursor, "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one", "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME",
 			func(s client.Schedule) []string {
-				return []string{s.ID, s.Agent, s.Status, when(s.NextAt), s.When, brief(s.Name)}
+				return []string{s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name)}
 			})
 	})
 }
@@ -42,7 +42,9 @@ type cronShow struct {
 	ID string `arg:"" help:"The schedule's id."`
 }
 
-func (s cronShow) Run(e *env, c *client.Client) error { return e.showSchedule(c.Schedule(e.ctx, s.ID)) }
+func (cmd cronShow) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.Schedule(e.ctx, cmd.ID))
+}
 
 func (e *env) showSchedule(s client.Schedule, err error) error {
 	if err != nil {
@@ -55,12 +57,12 @@ func (e *env) showSchedule(s client.Schedule, err error) error {
 			replies += " on " + s.Channel
 		}
 	}
-	if e.local.isOwn() && !s.NextAt.IsZero() {
-		defer e.sayf("no gateway is running, so it waits for `reins serve`")
+	if e.local.isEmbedded() && !s.NextAt.IsZero() {
+		defer e.noticef("no gateway is running, so it waits for `reins serve`")
 	}
 	return e.show(s, func() {
-		e.fields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
-			"next", when(s.NextAt), "last", when(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
+		e.printFields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
+			"next", formatTime(s.NextAt), "last", formatTime(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
 			"thinking", s.Thinking, "timeout", s.Timeout, "replies", replies, "made by", s.MadeBy, "message", s.Message)
 	})
 }
@@ -93,12 +95,12 @@ type cronAdd struct {
 	Paused bool `help:"Add it paused."`
 }
 
-func (x cronAdd) Run(e *env, c *client.Client) error {
-	if x.Cron == nil && x.Every == nil && x.At == nil {
+func (cmd cronAdd) Run(e *env, c *client.Client) error {
+	if cmd.Cron == nil && cmd.Every == nil && cmd.At == nil {
 		return usagef("say when, with one of --cron, --every and --at")
 	}
-	s := client.ScheduleSettings{Message: strings.Join(x.Message, " "), Paused: x.Paused}
-	if err := run.DecodeStrict(run.JSON(x.scheduleFlags), &s); err != nil {
+	s := client.ScheduleSettings{Message: strings.Join(cmd.Message, " "), Paused: cmd.Paused}
+	if err := run.DecodeStrict(run.JSON(cmd.scheduleFlags), &s); err != nil {
 		return err
 	}
 	return e.showSchedule(c.CreateSchedule(e.ctx, s))
@@ -110,23 +112,23 @@ type cronEdit struct {
 	scheduleFlags
 }
 
-func (x cronEdit) Run(e *env, c *client.Client) error {
-	if x == (cronEdit{ID: x.ID}) {
+func (cmd cronEdit) Run(e *env, c *client.Client) error {
+	if cmd == (cronEdit{ID: cmd.ID}) {
 		return usagef("name something to change, such as --message or --cron")
 	}
-	return e.showSchedule(c.UpdateSchedule(e.ctx, x.ID, run.JSON(x)))
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, run.JSON(cmd)))
 }
 
 type cronPause cronShow
 
-func (p cronPause) Run(e *env, c *client.Client) error {
-	return e.showSchedule(c.UpdateSchedule(e.ctx, p.ID, []byte(`{"paused":true}`)))
+func (cmd cronPause) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, []byte(`{"paused":true}`)))
 }
 
 type cronResume cronShow
 
-func (r cronResume) Run(e *env, c *client.Client) error {
-	return e.showSchedule(c.UpdateSchedule(e.ctx, r.ID, []byte(`{"paused":false}`)))
+func (cmd cronResume) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, []byte(`{"paused":false}`)))
 }
 
 type cronFire struct {
@@ -134,11 +136,11 @@ type cronFire struct {
 	Detach bool `help:"Print the run's id and do not wait."`
 }
 
-func (f cronFire) Run(e *env, c *client.Client) error {
-	r, err := c.FireSchedule(e.ctx, f.ID)
+func (cmd cronFire) Run(e *env, c *client.Client) error {
+	r, err := c.FireSchedule(e.ctx, cmd.ID)
 	if err != nil {
 		return err
-	} else if f.Detach {
+	} else if cmd.Detach {
 		return e.show(r, func() { e.printf("%s\n", r.ID) })
 	}
 	return e.follow(c, r.ID)
@@ -146,21 +148,21 @@ func (f cronFire) Run(e *env, c *client.Client) error {
 
 type cronRuns cronShow
 
-func (x cronRuns) Run(e *env, c *client.Client) error {
-	list, err := c.Firings(e.ctx, x.ID)
+func (cmd cronRuns) Run(e *env, c *client.Client) error {
+	list, err := c.Firings(e.ctx, cmd.ID)
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
-		table(e, list.Runs, "", "it has not fired: `reins cron run "+x.ID+"` fires it now", "RUN\tSTATE\tCREATED\tCOST\tREPLY", func(r client.Run) []string {
+		table(e, list.Runs, "", "it has not fired: `reins cron run "+cmd.ID+"` fires it now", "RUN\tSTATE\tCREATED\tCOST\tREPLY", func(r client.Run) []string {
 			if r.Error != nil {
 				r.Output = r.Error.Message
 			}
-			return []string{r.ID, string(r.State), when(r.CreatedAt), dollars(r.Usage.CostUSD), brief(r.Output)}
+			return []string{r.ID, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Output)}
 		})
 	})
 }
 
 type cronDelete cronShow
 
-func (d cronDelete) Run(e *env, c *client.Client) error { return c.DeleteSchedule(e.ctx, d.ID) }
+func (cmd cronDelete) Run(e *env, c *client.Client) error { return c.DeleteSchedule(e.ctx, cmd.ID) }

@@ -15,10 +15,10 @@ type channelsSend struct {
 	Thread  string `help:"A thread or topic." placeholder:"ID"`
 }
 
-func (s channelsSend) Run(e *env) error {
-	req := client.SendRequest{Channel: s.Channel, To: string(s.To), Thread: s.Thread}
+func (cmd channelsSend) Run(e *env) error {
+	req := client.SendRequest{Channel: cmd.Channel, To: string(cmd.To), Thread: cmd.Thread}
 	var err error
-	req.Message, req.Attachments, err = s.read(e)
+	req.Message, req.Attachments, err = cmd.read(e)
 	if err != nil {
 		return err
 	}
@@ -36,30 +36,30 @@ func (e *env) showDelivery(d client.Delivery, err error) error {
 	if err == nil && d.State == "failed" {
 		return fmt.Errorf("it was not delivered: %s", d.Error)
 	}
-	e.explain(d)
+	e.explainDelivery(d)
 	return err
 }
 
-// explain says why a message has not arrived.
-func (e *env) explain(d client.Delivery) {
+// explainDelivery says why a message has not arrived.
+func (e *env) explainDelivery(d client.Delivery) {
 	switch {
 	case d.State == "failed":
-		e.sayf("it was not delivered: %s", d.Error)
-	case d.State == "pending" && e.local.isOwn():
-		e.sayf("no gateway is running, so the delivery waits for `reins serve`")
+		e.noticef("it was not delivered: %s", d.Error)
+	case d.State == "pending" && e.local.isEmbedded():
+		e.noticef("no gateway is running, so the delivery waits for `reins serve`")
 	case d.State == "pending" && d.Error != "":
-		e.sayf("the delivery waits, and will be tried again: %s", d.Error)
+		e.noticef("the delivery waits, and will be tried again: %s", d.Error)
 	case d.State == "pending":
-		e.sayf("the delivery is under way: see `reins channels deliveries`")
+		e.noticef("the delivery is under way: see `reins channels deliveries`")
 	case d.State == "unknown":
-		e.sayf("%s", d.Error)
+		e.noticef("%s", d.Error)
 	}
 }
 
-// delivered waits a little for a run's reply to arrive, or to meet trouble.
-func (e *env) delivered(ctx context.Context, c *client.Client, r client.Run) (_ client.Run, err error) {
+// waitForDelivery waits a little for a run's reply to arrive, or to meet trouble.
+func (e *env) waitForDelivery(ctx context.Context, c *client.Client, r client.Run) (_ client.Run, err error) {
 	for range 100 {
-		if err != nil || r.Delivery == nil || r.Delivery.State != "pending" || r.Delivery.Error != "" || e.local.isOwn() {
+		if err != nil || r.Delivery == nil || r.Delivery.State != "pending" || r.Delivery.Error != "" || e.local.isEmbedded() {
 			break
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -74,9 +74,9 @@ type channelsDeliveries struct {
 	State   string `help:"unsent, pending, sent, failed, unknown or all." default:"unsent" enum:"unsent,pending,sent,failed,unknown,all"`
 }
 
-func (l channelsDeliveries) Run(e *env, c *client.Client) error {
-	query, none := client.DeliveryQuery{Page: l.page(), Channel: l.Channel, State: l.State}, "there are no "+l.State+" deliveries"
-	if l.State == "all" {
+func (cmd channelsDeliveries) Run(e *env, c *client.Client) error {
+	query, none := client.DeliveryQuery{Page: cmd.page(), Channel: cmd.Channel, State: cmd.State}, "there are no "+cmd.State+" deliveries"
+	if cmd.State == "all" {
 		query.State, none = "", "nothing has been sent"
 	}
 	list, err := c.Deliveries(e.ctx, query)
@@ -85,7 +85,7 @@ func (l channelsDeliveries) Run(e *env, c *client.Client) error {
 	}
 	return e.show(list, func() {
 		table(e, list.Deliveries, list.NextCursor, none, "ID\tCHANNEL\tTO\tSTATE\tWRITTEN\tTEXT\tCAUSE", func(d client.Delivery) []string {
-			return []string{d.ID, d.Channel, d.To, d.State, when(d.CreatedAt), brief(d.Preview), d.Error}
+			return []string{d.ID, d.Channel, d.To, d.State, formatTime(d.CreatedAt), preview(d.Preview), d.Error}
 		})
 	})
 }
@@ -94,10 +94,12 @@ type channelsRetry struct {
 	ID string `arg:"" help:"The delivery's id."`
 }
 
-func (r channelsRetry) Run(e *env, c *client.Client) error {
-	return e.showDelivery(c.RetryDelivery(e.ctx, r.ID))
+func (cmd channelsRetry) Run(e *env, c *client.Client) error {
+	return e.showDelivery(c.RetryDelivery(e.ctx, cmd.ID))
 }
 
 type channelsDiscard channelsRetry
 
-func (d channelsDiscard) Run(e *env, c *client.Client) error { return c.DiscardDelivery(e.ctx, d.ID) }
+func (cmd channelsDiscard) Run(e *env, c *client.Client) error {
+	return c.DiscardDelivery(e.ctx, cmd.ID)
+}

@@ -19,8 +19,8 @@ func (doctorCmd) Help() string {
 	return "It changes nothing, and works with or without a running gateway. It asks each model for up to 16 tokens. The exit status is 1 if it finds a fault."
 }
 
-func (d doctorCmd) Run(e *env) error {
-	if err := e.onThisMachine(); err != nil {
+func (cmd doctorCmd) Run(e *env) error {
+	if err := e.requireLocal(); err != nil {
 		return err
 	}
 	report := struct {
@@ -28,7 +28,7 @@ func (d doctorCmd) Run(e *env) error {
 		Findings []doctor.Finding `json:"findings"`
 	}{}
 	counts := map[doctor.Status]int{}
-	tell := func(f doctor.Finding) {
+	printFinding := func(f doctor.Finding) {
 		f.Message = oneLine(f.Message)
 		counts[f.Status]++
 		report.Findings = append(report.Findings, f)
@@ -37,15 +37,15 @@ func (d doctorCmd) Run(e *env) error {
 		}
 	}
 	c, err := config.Load(e.source)
-	if err == nil && c.Stray {
-		err = errStray(c)
+	if err == nil && c.Untrusted {
+		err = errUntrustedConfig(c)
 	} else if err == nil && c.DataDir.Has(datadir.RunnerKey) {
 		err = fmt.Errorf("%s is a runner's data folder: name a gateway's with --data-dir", c.DataDir)
 	}
 	if err != nil {
-		tell(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
+		printFinding(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
 	} else {
-		app.Exam{Config: c, Version: version(), Running: running(c), Offline: d.Offline}.Run(e.ctx, tell)
+		app.Exam{Config: c, Version: version(), Running: runningGateway(c), Offline: cmd.Offline}.Run(e.ctx, printFinding)
 	}
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)
@@ -57,10 +57,10 @@ func (d doctorCmd) Run(e *env) error {
 	return fmt.Errorf("faults to mend: %d", counts[doctor.Fault])
 }
 
-// running returns a client of the data folder's gateway, or nil.
-func running(c *config.Config) *client.Client {
-	if address := c.DataDir.Address(); address != "" && c.DataDir.Busy() {
-		return client.New(address, tokenOf(c))
+// runningGateway returns a client of the data folder's gateway, or nil.
+func runningGateway(c *config.Config) *client.Client {
+	if address := c.DataDir.Address(); address != "" && c.DataDir.IsLocked() {
+		return client.New(address, gatewayToken(c))
 	}
 	return nil
 }

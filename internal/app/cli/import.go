@@ -20,25 +20,25 @@ type importCmd struct {
 	DryRun bool   `help:"Report what would be imported, and change nothing."`
 }
 
-func (i importCmd) Run(e *env) error {
-	if info, err := os.Stat(i.Path); errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", i.Path)
+func (cmd importCmd) Run(e *env) error {
+	if info, err := os.Stat(cmd.Path); errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", cmd.Path)
 	} else if err != nil {
 		return err
 	} else if info.IsDir() {
-		return i.folder(e)
+		return cmd.importFolder(e)
 	}
 	c, err := config.Load(e.source)
 	if err != nil {
 		return err
 	}
-	index, err := importer.ReadIndex(i.Path, app.Models(c, version()))
+	index, err := importer.ReadIndex(cmd.Path, app.Models(c, version()))
 	if err != nil {
 		return err
 	}
 	report := importer.Report{Found: len(index.Sessions)}
-	if !i.DryRun {
-		if err := e.importInto(c, func(db *store.Store) (err error) {
+	if !cmd.DryRun {
+		if err := e.withStore(c, func(db *store.Store) (err error) {
 			report.Imported, err = index.Store(e.ctx, db)
 			return err
 		}); err != nil {
@@ -47,7 +47,7 @@ func (i importCmd) Run(e *env) error {
 	}
 	report.Notes = append([]string{}, index.Notes...)
 	return e.show(report, func() {
-		if i.DryRun {
+		if cmd.DryRun {
 			e.printf("Sessions found: %d. Nothing was changed.\n", report.Found)
 		} else {
 			e.printf("Sessions imported: %d. Already up to date: %d.\n", report.Imported, report.Found-report.Imported)
@@ -59,8 +59,8 @@ func (i importCmd) Run(e *env) error {
 	})
 }
 
-func (e *env) importInto(c *config.Config, fill func(*store.Store) error) error {
-	release, err := lockSoon(c.DataDir)
+func (e *env) withStore(c *config.Config, fill func(*store.Store) error) error {
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
@@ -72,28 +72,28 @@ func (e *env) importInto(c *config.Config, fill func(*store.Store) error) error 
 	return errors.Join(fill(db), db.Close())
 }
 
-func (i importCmd) folder(e *env) (err error) {
+func (cmd importCmd) importFolder(e *env) (err error) {
 	opts, err := importOptions(e.source)
 	if err != nil {
 		return err
 	}
-	f, err := importer.Read(i.Path, opts)
+	f, err := importer.Read(cmd.Path, opts)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	source := config.Source{DataDir: string(opts.DataDir), File: opts.ConfigFile, Env: f.Env}
-	c, err := loadText(source, f.YAML)
+	c, err := loadConfigText(source, f.YAML)
 	if err != nil {
 		return err
 	}
 	written := false
-	f.Config, written, err = configName(opts.ConfigFile, f.YAML)
+	f.Config, written, err = chooseConfigName(opts.ConfigFile, f.YAML)
 	if err != nil {
 		return err
 	}
-	to := importer.Target{InForce: f.Config == opts.ConfigFile}
-	if !to.InForce {
+	to := importer.Target{ConfigActive: f.Config == opts.ConfigFile}
+	if !to.ConfigActive {
 		c, err = config.Load(source)
 		if err != nil {
 			return err
@@ -101,11 +101,11 @@ func (i importCmd) folder(e *env) (err error) {
 		f.Steps = append(f.Steps, fmt.Sprintf("%s is there already and stays as it is: copy into it what you want of %s, or put that in its place", opts.ConfigFile, filepath.Base(f.Config)))
 	}
 	to.Models = app.Models(c, version())
-	if i.DryRun {
+	if cmd.DryRun {
 		err = f.Import(e.ctx, to)
 	} else {
-		err = e.importInto(c, func(db *store.Store) error {
-			if err := f.KeepVariables(); err != nil {
+		err = e.withStore(c, func(db *store.Store) error {
+			if err := f.SaveVariables(); err != nil {
 				return err
 			}
 			if !written {
@@ -120,7 +120,7 @@ func (i importCmd) folder(e *env) (err error) {
 	if err != nil {
 		return err
 	}
-	return e.show(f.Report, func() { i.print(e, f.Report) })
+	return e.show(f.Report, func() { cmd.printReport(e, f.Report) })
 }
 
 // importOptions finds the data folder, and the config that `reins serve` reads or would read.
@@ -140,7 +140,7 @@ func importOptions(source config.Source) (opts importer.Options, err error) {
 		}
 		return env(name)
 	}
-	c, err := config.Locate(source)
+	c, err := config.LoadConnection(source)
 	if err != nil {
 		return opts, err
 	}
@@ -149,8 +149,8 @@ func importOptions(source config.Source) (opts importer.Options, err error) {
 	return opts, err
 }
 
-// loadText loads a config that has not been written yet.
-func loadText(source config.Source, text string) (*config.Config, error) {
+// loadConfigText loads a config that has not been written yet.
+func loadConfigText(source config.Source, text string) (*config.Config, error) {
 	dir, err := os.MkdirTemp("", "reins-import")
 	if err != nil {
 		return nil, err
@@ -167,20 +167,20 @@ func loadText(source config.Source, text string) (*config.Config, error) {
 	return c, nil
 }
 
-// configName returns the first name, from the usual one on, that is free or has the text already.
-func configName(usual, text string) (name string, written bool, err error) {
-	stem := strings.TrimSuffix(usual, filepath.Ext(usual)) + ".imported"
+// chooseConfigName returns the first name, from the usual one on, that is free or has the text already.
+func chooseConfigName(preferred, text string) (name string, written bool, err error) {
+	stem := strings.TrimSuffix(preferred, filepath.Ext(preferred)) + ".imported"
 	for n := 0; ; n++ {
-		name = usual
+		name = preferred
 		switch {
 		case n == 1:
 			name = stem + ".yaml"
 		case n > 1:
 			name = fmt.Sprintf("%s-%d.yaml", stem, n)
 		}
-		if there, err := os.ReadFile(name); errors.Is(err, fs.ErrNotExist) {
+		if existing, err := os.ReadFile(name); errors.Is(err, fs.ErrNotExist) {
 			return name, false, nil
-		} else if err != nil || string(there) == text {
+		} else if err != nil || string(existing) == text {
 			return name, true, err
 		}
 	}
@@ -202,8 +202,8 @@ func writeNewConfig(path, text string) error {
 	return err
 }
 
-func (i importCmd) print(e *env, r importer.Report) {
-	if i.DryRun {
+func (cmd importCmd) printReport(e *env, r importer.Report) {
+	if cmd.DryRun {
 		e.printf("A dry run: nothing was changed. An import would take:\n")
 		r.Imported = r.Found
 	} else {
@@ -212,7 +212,7 @@ func (i importCmd) print(e *env, r importer.Report) {
 	names := func(list []string) string { return cmp.Or(strings.Join(list, ", "), "none") }
 	e.printf("  config:     %s\n  agents:     %s\n  models:     %s\n  channels:   %s\n", r.Config, names(r.Agents), names(r.Models), names(r.Channels))
 	e.printf("  sessions:   %d of %d, with %d messages\n  schedules:  %d\n  workspaces: %d files\n", r.Imported, r.Found, r.Messages, r.Schedules, r.Files)
-	if !i.DryRun {
+	if !cmd.DryRun {
 		serve := "reins serve"
 		if e.source.File != "" {
 			serve += " --config " + e.source.File

@@ -31,16 +31,16 @@ func (initCmd) Help() string {
 		"Secrets are never asked for: the file names the variables that hold them."
 }
 
-func (i initCmd) Run(e *env) error {
+func (cmd initCmd) Run(e *env) error {
 	plan, err := e.newPlan()
 	if err != nil {
 		return err
 	}
 	plan.Answers = setup.Answers{
-		Provider: *cmp.Or(i.Provider, new("")), BaseURL: i.BaseURL, Model: i.Model, Workspace: i.Workspace, Channel: *cmp.Or(i.Channel, new("")), Owner: i.Owner,
+		Provider: *cmp.Or(cmd.Provider, new("")), BaseURL: cmd.BaseURL, Model: cmd.Model, Workspace: cmd.Workspace, Channel: *cmp.Or(cmd.Channel, new("")), Owner: cmd.Owner,
 	}
-	if i == (initCmd{}) && !e.json && isTerminal(e.stdin) {
-		if err := e.interview(plan); err != nil {
+	if cmd == (initCmd{}) && !e.json && isTerminal(e.stdin) {
+		if err := e.askQuestions(plan); err != nil {
 			return err
 		}
 	}
@@ -54,22 +54,22 @@ func (i initCmd) Run(e *env) error {
 
 	reins := "reins"
 	if e.source.File != "" {
-		reins += " --config " + shellWord(plan.File)
+		reins += " --config " + shellQuote(plan.File)
 	} else if e.source.DataDir != "" {
-		reins += " --data-dir " + shellWord(plan.DataDir)
+		reins += " --data-dir " + shellQuote(plan.DataDir)
 	}
 	report := struct {
 		File string   `json:"file"`
 		Next []string `json:"next"`
 	}{File: plan.File}
-	kept, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.Variables))
+	stored, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.EnvFile))
 	for _, v := range unset {
-		if kept[v.Name] == "" {
-			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.From)
+		if stored[v.Name] == "" {
+			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.Hint)
 		}
 	}
 	if _, err := os.Stat(plan.Workspace); plan.Workspace != "" && err != nil {
-		report.Next = append(report.Next, "mkdir -p "+shellWord(plan.Workspace))
+		report.Next = append(report.Next, "mkdir -p "+shellQuote(plan.Workspace))
 	}
 	report.Next = append(report.Next, reins+" doctor", reins+" serve")
 	if plan.Channel == "whatsapp" {
@@ -86,12 +86,12 @@ func (e *env) newPlan() (*setup.Plan, error) {
 	if named != "" {
 		source.File = os.DevNull
 	}
-	c, err := config.Part(source)
+	c, err := config.LoadKeys(source)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was written: %w", err)
 	}
 	plan := &setup.Plan{File: cmp.Or(named, c.File, c.DataDir.Path(config.FileName)), DataDir: string(c.DataDir), Env: source.Env}
-	plan.NameDataDir = named != "" && source.DataDir != ""
+	plan.WriteDataDir = named != "" && source.DataDir != ""
 	plan.File, err = plan.Absolute(plan.File)
 	if err != nil {
 		return nil, err
@@ -106,28 +106,28 @@ func errConfigExists(file string) error {
 	return fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", file)
 }
 
-// interview asks each question until its answer will do.
-func (e *env) interview(plan *setup.Plan) error {
-	typed := make(chan string)
+// askQuestions asks each question until its answer will do.
+func (e *env) askQuestions(plan *setup.Plan) error {
+	lines := make(chan string)
 	go func() { // a read of a terminal cannot be stopped, and ends with the process
-		defer close(typed)
-		for lines := bufio.NewScanner(e.stdin); lines.Scan(); {
-			typed <- strings.TrimSpace(lines.Text())
+		defer close(lines)
+		for scanner := bufio.NewScanner(e.stdin); scanner.Scan(); {
+			lines <- strings.TrimSpace(scanner.Text())
 		}
 	}()
 	for q := range plan.Questions() {
 		for {
-			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Usual+"]", " []"))
+			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Default+"]", " []"))
 			var answered bool
 			select {
-			case *q.Answer, answered = <-typed:
+			case *q.Answer, answered = <-lines:
 			case <-e.ctx.Done():
 			}
 			if !answered {
 				_, _ = fmt.Fprintln(e.stderr)
 				return errors.New("stopped, and nothing was written")
 			}
-			*q.Answer = cmp.Or(*q.Answer, q.Usual)
+			*q.Answer = cmp.Or(*q.Answer, q.Default)
 			err := q.Check()
 			if err == nil {
 				break
@@ -156,10 +156,10 @@ func writeNew(file, text string) error {
 	return nil
 }
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+var needsNoQuotes = regexp.MustCompile(`^[\w./-]+$`)
 
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
+func shellQuote(s string) string {
+	if needsNoQuotes.MatchString(s) {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"

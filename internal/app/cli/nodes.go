@@ -11,7 +11,7 @@ func (nodesCmd) Run(e *env, c *client.Client) error {
 	}
 	return e.show(list, func() {
 		table(e, list.Nodes, "", "no nodes", "NAME\tROLE\tVERSION\tJOINED", func(n client.Node) []string {
-			return []string{n.Name, map[bool]string{true: "leader", false: "member"}[n.Leads], n.Version, when(n.JoinedAt)}
+			return []string{n.Name, map[bool]string{true: "leader", false: "member"}[n.Leads], n.Version, formatTime(n.JoinedAt)}
 		})
 	})
 }

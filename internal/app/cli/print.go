@@ -18,9 +18,9 @@ import (
 )
 
 // show prints a value as JSON, or has forPeople print it.
-func (e *env) show(v any, forPeople func()) error {
+func (e *env) show(v any, printText func()) error {
 	if !e.json {
-		forPeople()
+		printText()
 		return nil
 	}
 	enc := json.NewEncoder(e.stdout)
@@ -41,7 +41,7 @@ func (f listFlags) page() client.Page { return client.Page{Limit: f.Limit, Curso
 // to do when there are none.
 func table[T any](e *env, items []T, next, whenEmpty, headings string, row func(T) []string) {
 	if len(items) == 0 {
-		e.sayf("%s", whenEmpty)
+		e.noticef("%s", whenEmpty)
 		return
 	}
 	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
@@ -55,12 +55,12 @@ func table[T any](e *env, items []T, next, whenEmpty, headings string, row func(
 	}
 	_ = w.Flush()
 	if next != "" {
-		e.sayf("there are more: add --cursor %s", next)
+		e.noticef("there are more: add --cursor %s", next)
 	}
 }
 
-// fields prints pairs of names and values, leaving out the empty ones.
-func (e *env) fields(pairs ...string) {
+// printFields prints pairs of names and values, leaving out the empty ones.
+func (e *env) printFields(pairs ...string) {
 	for ; len(pairs) > 0; pairs = pairs[2:] {
 		if pairs[1] != "" {
 			e.printf("%-13s %s\n", pairs[0]+":", strings.ReplaceAll(pairs[1], "\n", "\n"+strings.Repeat(" ", 14)))
@@ -70,51 +70,51 @@ func (e *env) fields(pairs ...string) {
 
 func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }
 
-func brief(s string) string { return run.Clip(oneLine(run.Head(s, 1000)), 60) }
+func preview(s string) string { return run.Clip(oneLine(run.Head(s, 1000)), 60) }
 
-func when(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
 }
 
-func dollars(usd float64) string { return fmt.Sprintf("$%.4f", usd) }
+func formatUSD(usd float64) string { return fmt.Sprintf("$%.4f", usd) }
 
-func spent(u client.Usage) string {
+func formatUsage(u client.Usage) string {
 	if u == (client.Usage{}) {
 		return ""
 	}
-	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, dollars(u.CostUSD))
+	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, formatUSD(u.CostUSD))
 }
 
-// checked keeps a writer's first error, so that lost output fails the command.
-type checked struct {
+// errorRecorder keeps a writer's first error, so that lost output fails the command.
+type errorRecorder struct {
 	io.Writer
 	err error
 }
 
-func (w *checked) Write(p []byte) (int, error) {
+func (w *errorRecorder) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	w.err = cmp.Or(w.err, err)
 	return n, err
 }
 
-// forTerminal keeps what agents and users wrote from steering a terminal. A
+// sanitizeIfTerminal keeps what agents and users wrote from steering a terminal. A
 // pipe or a file gets it unchanged.
-func forTerminal(f *os.File) io.Writer {
+func sanitizeIfTerminal(f *os.File) io.Writer {
 	if isTerminal(f) {
-		return inert{f}
+		return sanitizer{f}
 	}
 	return f
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// inert shows control characters, and those that reorder text, as U+FFFD.
-type inert struct{ io.Writer }
+// sanitizer shows control characters, and those that reorder text, as U+FFFD.
+type sanitizer struct{ io.Writer }
 
-func (w inert) Write(p []byte) (int, error) {
+func (w sanitizer) Write(p []byte) (int, error) {
 	_, err := io.WriteString(w.Writer, strings.Map(func(r rune) rune {
 		if r != '\n' && r != '\t' && unicode.IsControl(r) || r >= '\u202a' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069' {
 			return unicode.ReplacementChar

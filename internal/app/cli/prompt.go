@@ -14,55 +14,55 @@ import (
 // while the run's events go on: an approval may also be decided elsewhere.
 type prompter struct {
 	*env
-	client *client.Client
-	open   map[string]context.CancelFunc // by approval id
-	asking sync.WaitGroup
+	client  *client.Client
+	cancels map[string]context.CancelFunc // by approval id
+	prompts sync.WaitGroup
 
-	turn    sync.Mutex
-	reading sync.Once
-	typed   chan string
+	terminal sync.Mutex
+	reading  sync.Once
+	typed    chan string
 }
 
 func (p *prompter) handle(step client.ApprovalStep) {
-	if withdraw, asked := p.open[step.ID]; asked && step.State != "pending" {
-		withdraw()
+	if cancel, asked := p.cancels[step.ID]; asked && step.State != "pending" {
+		cancel()
 	} else if !asked && step.State == "pending" {
 		ctx, cancel := context.WithCancel(p.ctx)
-		p.open[step.ID] = cancel
-		p.asking.Go(func() { p.ask(ctx, step) })
+		p.cancels[step.ID] = cancel
+		p.prompts.Go(func() { p.ask(ctx, step) })
 	}
 }
 
 func (p *prompter) close() {
-	for _, withdraw := range p.open {
-		withdraw()
+	for _, cancel := range p.cancels {
+		cancel()
 	}
-	p.asking.Wait()
+	p.prompts.Wait()
 }
 
 func (p *prompter) ask(ctx context.Context, step client.ApprovalStep) {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+	p.terminal.Lock()
+	defer p.terminal.Unlock()
 	a, err := p.client.Approval(ctx, step.ID)
 	if ctx.Err() != nil || err == nil && a.State != "pending" {
 		return
 	}
 	if err == nil && isTerminal(p.stdin) {
-		decision, answered := p.question(ctx, a)
+		decision, answered := p.readDecision(ctx, a)
 		if answered {
 			_, err = p.client.Decide(p.ctx, a.ID, decision)
 		}
 		if err != nil {
-			p.sayf("%v", err)
+			p.noticef("%v", err)
 		}
 		if answered || ctx.Err() != nil {
 			return
 		}
 	}
-	p.sayf("%s waits for approval: `reins approvals show %s`, then approve or deny", step.Action, step.ID)
+	p.noticef("%s waits for approval: `reins approvals show %s`, then approve or deny", step.Action, step.ID)
 }
 
-func (p *prompter) question(ctx context.Context, a client.Approval) (d client.Decision, answered bool) {
+func (p *prompter) readDecision(ctx context.Context, a client.Approval) (d client.Decision, answered bool) {
 	// What was typed before the question is no answer to it, with or without Enter.
 	if discardTyped(p.stdin) != nil {
 		return d, false

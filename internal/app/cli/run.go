@@ -26,12 +26,12 @@ type runCmd struct {
 	Detach  bool   `help:"Print the run's id and do not wait."`
 }
 
-func (r runCmd) Run(e *env) error {
+func (cmd runCmd) Run(e *env) error {
 	req := client.RunRequest{
-		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: string(r.To),
+		Agent: cmd.Agent, SessionKey: cmd.Session, Label: cmd.Label, ExpectedAnswer: cmd.Expect, Check: cmd.Check, Deliver: cmd.Deliver, Channel: cmd.Channel, To: string(cmd.To),
 	}
 	var err error
-	req.Message, req.Attachments, err = r.read(e)
+	req.Message, req.Attachments, err = cmd.read(e)
 	if err != nil {
 		return err
 	}
@@ -41,12 +41,12 @@ func (r runCmd) Run(e *env) error {
 	}
 	if req.Agent == "" && !strings.HasPrefix(strings.ToLower(req.SessionKey), "agent:") && lacksModel(e.ctx, c) {
 		req.Agent = app.EchoAgent
-		e.sayf("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
+		e.noticef("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
 	}
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)
 	}
-	if e.local.isOwn() && !r.Detach {
+	if e.local.isEmbedded() && !cmd.Detach {
 		if a, _ := c.Agent(e.ctx, cmp.Or(req.Agent, session.DefaultAgent)); a.Runner != "" {
 			return fmt.Errorf("agent %s is on runner %s, which needs a gateway to connect to: start `reins serve`", a.ID, a.Runner)
 		}
@@ -56,9 +56,9 @@ func (r runCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	if r.Detach {
-		if e.local.isOwn() {
-			e.sayf("no gateway is running, so the run waits for `reins serve` or `reins runs follow`")
+	if cmd.Detach {
+		if e.local.isEmbedded() {
+			e.noticef("no gateway is running, so the run waits for `reins serve` or `reins runs follow`")
 		}
 		return e.show(accepted, func() { e.printf("%s\n", accepted.ID) })
 	}
@@ -71,7 +71,7 @@ func (r runCmd) Run(e *env) error {
 	if _, err := c.Cancel(ctx, accepted.ID); err != nil {
 		return fmt.Errorf("run %s could not be cancelled: %w", accepted.ID, err)
 	}
-	return e.conclude(ctx, c, accepted.ID)
+	return e.reportOutcome(ctx, c, accepted.ID)
 }
 
 // lacksModel reports whether the default agent needs a model and has none. Any

@@ -32,7 +32,7 @@ func (runnersList) Run(e *env, c *client.Client) error {
 	}
 	return e.show(list, func() {
 		table(e, list.Runners, "", "no runners: `reins runners add NAME` makes one", "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", func(r client.Runner) []string {
-			return []string{r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version + " " + r.Platform, when(r.SeenAt)}
+			return []string{r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version + " " + r.Platform, formatTime(r.SeenAt)}
 		})
 	})
 }
@@ -41,26 +41,26 @@ type runnersAdd struct {
 	Name string `arg:"" help:"The name by which agents are placed on it."`
 }
 
-func (a runnersAdd) Run(e *env, c *client.Client) error {
-	invitation, err := c.AddRunner(e.ctx, client.RunnerRequest{Name: a.Name})
+func (cmd runnersAdd) Run(e *env, c *client.Client) error {
+	invitation, err := c.AddRunner(e.ctx, client.RunnerRequest{Name: cmd.Name})
 	if err != nil {
 		return err
 	}
 	return e.show(invitation, func() {
 		e.printf("%s\n", invitation.Token)
-		e.sayf("within a day, run this on that machine: reins runners connect --url GATEWAY --token TOKEN --config FILE")
+		e.noticef("within a day, run this on that machine: reins runners connect --url GATEWAY --token TOKEN --config FILE")
 	})
 }
 
 type runnersRemove runnersAdd
 
-func (r runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, r.Name) }
+func (cmd runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, cmd.Name) }
 
 type runnersConnect struct {
 	Token string `help:"From 'reins runners add'. Needed only the first time." env:"REINS_RUNNER_TOKEN" placeholder:"TOKEN"`
 }
 
-func (x runnersConnect) Run(e *env) error {
+func (cmd runnersConnect) Run(e *env) error {
 	url, err := runner.GatewayURL(e.url)
 	if err != nil {
 		return usageError{err}
@@ -70,12 +70,12 @@ func (x runnersConnect) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	r, err := app.OpenRunner(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()}, url, strings.TrimSpace(x.Token))
+	r, err := app.OpenRunner(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()}, url, strings.TrimSpace(cmd.Token))
 	if err != nil {
 		return err
 	}
@@ -84,10 +84,10 @@ func (x runnersConnect) Run(e *env) error {
 	return r.Run(e.ctx)
 }
 
-// onRunner reads a runner's ledger, whether or not the runner is running.
-func (e *env) onRunner(read func(*store.Store) error) error {
+// withRunnerStore reads a runner's ledger, whether or not the runner is running.
+func (e *env) withRunnerStore(read func(*store.Store) error) error {
 	e.source.Runner = true
-	c, err := config.Locate(e.source)
+	c, err := config.LoadConnection(e.source)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (e *env) onRunner(read func(*store.Store) error) error {
 type runnersApprovals struct{}
 
 func (runnersApprovals) Run(e *env) error {
-	return e.onRunner(func(s *store.Store) error {
+	return e.withRunnerStore(func(s *store.Store) error {
 		pending, _, err := s.Approvals(e.ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: 500})
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ func (runnersApprovals) Run(e *env) error {
 				_ = e.showApproval(a, nil)
 				e.printf("\n")
 			}
-			e.sayf("%d pending; each is decided at the gateway, where it has the same hash", len(pending))
+			e.noticef("%d pending; each is decided at the gateway, where it has the same hash", len(pending))
 		})
 	})
 }
@@ -128,8 +128,8 @@ type runnersRun struct {
 	ID string `arg:"" help:"The run's id."`
 }
 
-// keptRun is what a gateway may not have been told of a run.
-type keptRun struct {
+// localRun is what a gateway may not have been told of a run.
+type localRun struct {
 	ID      string     `json:"id"`
 	Agent   string     `json:"agent"`
 	State   run.State  `json:"state"`
@@ -138,16 +138,16 @@ type keptRun struct {
 	EndedAt time.Time  `json:"ended_at,omitzero"`
 }
 
-func (x runnersRun) Run(e *env) error {
-	return e.onRunner(func(s *store.Store) error {
-		r, err := s.Run(e.ctx, x.ID)
+func (cmd runnersRun) Run(e *env) error {
+	return e.withRunnerStore(func(s *store.Store) error {
+		r, err := s.Run(e.ctx, cmd.ID)
 		if err != nil {
-			return fmt.Errorf("run %.80q on this runner: %w", x.ID, err)
+			return fmt.Errorf("run %.80q on this runner: %w", cmd.ID, err)
 		}
-		return e.show(keptRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
-			e.fields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", when(r.EndedAt), "output", r.Output)
+		return e.show(localRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
+			e.printFields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", formatTime(r.EndedAt), "output", r.Output)
 			if r.Error != nil {
-				e.fields("error", r.Error.Message)
+				e.printFields("error", r.Error.Message)
 			}
 		})
 	})

@@ -21,14 +21,14 @@ type runsList struct {
 	Session string `help:"Only this session's." placeholder:"KEY"`
 }
 
-func (l runsList) Run(e *env, c *client.Client) error {
-	list, err := c.Runs(e.ctx, client.RunQuery{Page: l.page(), Agent: l.Agent, State: client.State(l.State), SessionKey: l.Session})
+func (cmd runsList) Run(e *env, c *client.Client) error {
+	list, err := c.Runs(e.ctx, client.RunQuery{Page: cmd.page(), Agent: cmd.Agent, State: client.State(cmd.State), SessionKey: cmd.Session})
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
 		table(e, list.Runs, list.NextCursor, "no runs: `reins run hello` makes one", "ID\tAGENT\tSTATE\tCREATED\tCOST\tMESSAGE", func(r client.Run) []string {
-			return []string{r.ID, r.Agent, string(r.State), when(r.CreatedAt), dollars(r.Usage.CostUSD), brief(r.Message)}
+			return []string{r.ID, r.Agent, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Message)}
 		})
 	})
 }
@@ -37,8 +37,8 @@ type runsShow struct {
 	ID string `arg:"" help:"The run's id."`
 }
 
-func (s runsShow) Run(e *env, c *client.Client) error {
-	r, err := c.Run(e.ctx, s.ID)
+func (cmd runsShow) Run(e *env, c *client.Client) error {
+	r, err := c.Run(e.ctx, cmd.ID)
 	if err != nil {
 		return err
 	}
@@ -50,28 +50,28 @@ func (s runsShow) Run(e *env, c *client.Client) error {
 		delivery = strings.TrimSuffix(d.State+": "+d.Error, ": ")
 	}
 	return e.show(r, func() {
-		e.fields("id", r.ID, "agent", r.Agent, "runner", r.Runner, "session", r.SessionKey, "state", string(r.State),
-			"created", when(r.CreatedAt), "started", when(r.StartedAt), "ended", when(r.EndedAt),
-			"model", r.Model.Name, "usage", spent(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To), "delivery", delivery,
-			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure, "verdict", r.Verdict, "credit", reasonOf(r.Credit))
+		e.printFields("id", r.ID, "agent", r.Agent, "runner", r.Runner, "session", r.SessionKey, "state", string(r.State),
+			"created", formatTime(r.CreatedAt), "started", formatTime(r.StartedAt), "ended", formatTime(r.EndedAt),
+			"model", r.Model.Name, "usage", formatUsage(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To), "delivery", delivery,
+			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure, "verdict", r.Verdict, "credit", creditReason(r.Credit))
 	})
 }
 
 type runsFollow runsShow
 
-func (f runsFollow) Run(e *env, c *client.Client) error {
-	if _, err := c.Run(e.ctx, f.ID); err != nil {
+func (cmd runsFollow) Run(e *env, c *client.Client) error {
+	if _, err := c.Run(e.ctx, cmd.ID); err != nil {
 		return err
 	}
-	return e.follow(c, f.ID)
+	return e.follow(c, cmd.ID)
 }
 
 type runsCancel runsShow
 
-func (x runsCancel) Run(e *env, c *client.Client) error {
-	r, err := c.Cancel(e.ctx, x.ID)
+func (cmd runsCancel) Run(e *env, c *client.Client) error {
+	r, err := c.Cancel(e.ctx, cmd.ID)
 	if err == nil {
-		r, err = c.Wait(e.ctx, x.ID)
+		r, err = c.Wait(e.ctx, cmd.ID)
 	}
 	if err != nil {
 		return err
@@ -84,15 +84,15 @@ type runsVerdict struct {
 	Verdict string `arg:"" enum:"up,down,none" help:"up, down, or none to clear it."`
 }
 
-func (v runsVerdict) Run(e *env, c *client.Client) error {
-	r, err := c.SetVerdict(e.ctx, v.ID, strings.TrimSuffix(v.Verdict, "none"))
+func (cmd runsVerdict) Run(e *env, c *client.Client) error {
+	r, err := c.SetVerdict(e.ctx, cmd.ID, strings.TrimSuffix(cmd.Verdict, "none"))
 	if err != nil {
 		return err
 	}
-	return e.show(r, func() { e.printf("%s\n", reasonOf(r.Credit)) })
+	return e.show(r, func() { e.printf("%s\n", creditReason(r.Credit)) })
 }
 
-func reasonOf(c *client.Credit) string {
+func creditReason(c *client.Credit) string {
 	if c == nil {
 		return ""
 	}

@@ -19,15 +19,15 @@ type serveCmd struct {
 	Listen string `help:"Address to listen on. Default: the config's listen, or 127.0.0.1:18789." placeholder:"ADDR"`
 }
 
-func (s serveCmd) Run(e *env) error {
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	e.source.Listen = s.Listen
+func (cmd serveCmd) Run(e *env) error {
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	e.source.Listen = cmd.Listen
 	c, err := config.Load(e.source)
 	if err != nil {
 		return err
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
@@ -61,11 +61,11 @@ func (s serveCmd) Run(e *env) error {
 	}
 	// Finding out takes a child process, which must not hold up the start.
 	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
-	return app.Serve(e.ctx, gateway, hangUps, func() (*config.Config, error) { return config.Load(e.source) })
+	return app.Serve(e.ctx, gateway, reloads, func() (*config.Config, error) { return config.Load(e.source) })
 }
 
-// lockSoon takes the data folder, allowing for a command that has it for a moment.
-func lockSoon(dir datadir.Dir) (release func(), err error) {
+// lockDataDir takes the data folder, allowing for a command that has it for a moment.
+func lockDataDir(dir datadir.Dir) (release func(), err error) {
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
 		release, err = dir.Lock()
 		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) {
@@ -77,7 +77,7 @@ func lockSoon(dir datadir.Dir) (release func(), err error) {
 type consoleCmd struct{}
 
 func (consoleCmd) Run(e *env, c *client.Client) error {
-	if e.local.isOwn() {
+	if e.local.isEmbedded() {
 		return errors.New("no gateway is running: `reins serve` starts one")
 	}
 	link, err := c.SignInLink(e.ctx)

@@ -22,15 +22,15 @@ type sessionsList struct {
 	Search string `help:"Part of the key, label or id." placeholder:"TEXT"`
 }
 
-func (l sessionsList) Run(e *env, c *client.Client) error {
-	list, err := c.Sessions(e.ctx, client.SessionQuery{Page: l.page(), Agent: l.Agent, Search: l.Search})
+func (cmd sessionsList) Run(e *env, c *client.Client) error {
+	list, err := c.Sessions(e.ctx, client.SessionQuery{Page: cmd.page(), Agent: cmd.Agent, Search: cmd.Search})
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
 		table(e, list.Sessions, list.NextCursor, "no sessions: `reins run --session main hello` starts one", "KEY\tUSED\tCOST\tLAST ROUTE\tLABEL",
 			func(s client.Session) []string {
-				return []string{s.Key, when(s.UpdatedAt), dollars(s.Usage.CostUSD), s.LastChannel + " " + s.LastTo, s.Label}
+				return []string{s.Key, formatTime(s.UpdatedAt), formatUSD(s.Usage.CostUSD), s.LastChannel + " " + s.LastTo, s.Label}
 			})
 	})
 }
@@ -44,12 +44,12 @@ type sessionsShow struct {
 	listFlags
 }
 
-func (x sessionsShow) Run(e *env, c *client.Client) error {
-	s, err := c.Session(e.ctx, x.Key)
+func (cmd sessionsShow) Run(e *env, c *client.Client) error {
+	s, err := c.Session(e.ctx, cmd.Key)
 	if err != nil {
 		return err
 	}
-	list, err := c.Messages(e.ctx, x.Key, x.page())
+	list, err := c.Messages(e.ctx, cmd.Key, cmd.page())
 	if err != nil {
 		return err
 	}
@@ -59,18 +59,18 @@ func (x sessionsShow) Run(e *env, c *client.Client) error {
 	}{s, list}, func() {
 		e.printSession(s)
 		if list.NextCursor != "" {
-			e.sayf("there are earlier messages: add --cursor %s", list.NextCursor)
+			e.noticef("there are earlier messages: add --cursor %s", list.NextCursor)
 		}
 		e.printf("\n")
 		for _, m := range slices.Backward(list.Messages) {
-			e.fields(m.Role, messageText(m))
+			e.printFields(m.Role, messageText(m))
 		}
 	})
 }
 
 func (e *env) printSession(s client.Session) {
-	e.fields("key", s.Key, "id", s.ID, "label", s.Label, "model", s.Model, "thinking", s.Thinking, "verbose", s.Verbose, "send policy", s.SendPolicy,
-		"last route", strings.TrimSpace(s.LastChannel+" "+s.LastTo), "usage", spent(s.Usage), "used", when(s.UpdatedAt))
+	e.printFields("key", s.Key, "id", s.ID, "label", s.Label, "model", s.Model, "thinking", s.Thinking, "verbose", s.Verbose, "send policy", s.SendPolicy,
+		"last route", strings.TrimSpace(s.LastChannel+" "+s.LastTo), "usage", formatUsage(s.Usage), "used", formatTime(s.UpdatedAt))
 }
 
 func messageText(m client.Message) string {
@@ -82,9 +82,9 @@ func messageText(m client.Message) string {
 		case "file":
 			lines = append(lines, "[attached: "+b.File.Name+"]")
 		case "tool_call":
-			lines = append(lines, "["+b.Name+" "+brief(string(b.Input))+"]")
+			lines = append(lines, "["+b.Name+" "+preview(string(b.Input))+"]")
 		case "tool_result":
-			lines = append(lines, brief(b.Text))
+			lines = append(lines, preview(b.Text))
 		}
 	}
 	if m.Error != nil {
@@ -105,24 +105,24 @@ type sessionsUpdate struct {
 	Settings []string `arg:"" help:"label, model, thinking, verbose or send_policy; key= clears one." name:"key=value"`
 }
 
-func (u sessionsUpdate) Run(e *env, c *client.Client) error {
-	patch, err := patchOf[client.SessionSettings](u.Settings)
+func (cmd sessionsUpdate) Run(e *env, c *client.Client) error {
+	patch, err := parseSettings[client.SessionSettings](cmd.Settings)
 	if err != nil {
 		return err
 	}
-	return e.showSession(c.UpdateSession(e.ctx, u.Key, patch))
+	return e.showSession(c.UpdateSession(e.ctx, cmd.Key, patch))
 }
 
 type sessionsReset sessionKey
 
-func (r sessionsReset) Run(e *env, c *client.Client) error {
-	return e.showSession(c.ResetSession(e.ctx, r.Key))
+func (cmd sessionsReset) Run(e *env, c *client.Client) error {
+	return e.showSession(c.ResetSession(e.ctx, cmd.Key))
 }
 
 type sessionsCompact sessionKey
 
-func (x sessionsCompact) Run(e *env, c *client.Client) error {
-	r, err := c.CompactSession(e.ctx, x.Key)
+func (cmd sessionsCompact) Run(e *env, c *client.Client) error {
+	r, err := c.CompactSession(e.ctx, cmd.Key)
 	if err != nil {
 		return err
 	}
@@ -131,4 +131,4 @@ func (x sessionsCompact) Run(e *env, c *client.Client) error {
 
 type sessionsDelete sessionKey
 
-func (d sessionsDelete) Run(e *env, c *client.Client) error { return c.DeleteSession(e.ctx, d.Key) }
+func (cmd sessionsDelete) Run(e *env, c *client.Client) error { return c.DeleteSession(e.ctx, cmd.Key) }

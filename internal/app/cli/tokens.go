@@ -14,14 +14,16 @@ type tokensCmd struct {
 
 type tokensList struct{ listFlags }
 
-func (l tokensList) Run(e *env, c *client.Client) error {
-	list, err := c.Tokens(e.ctx, l.page())
+func (cmd tokensList) Run(e *env, c *client.Client) error {
+	list, err := c.Tokens(e.ctx, cmd.page())
 	if err != nil {
 		return err
 	}
 	return e.show(list, func() {
 		table(e, list.Tokens, list.NextCursor, "no tokens but the gateway's own: `reins tokens create NAME` makes one", "NAME\tSCOPES\tCREATED",
-			func(t client.Token) []string { return []string{t.Name, strings.Join(t.Scopes, ","), when(t.CreatedAt)} })
+			func(t client.Token) []string {
+				return []string{t.Name, strings.Join(t.Scopes, ","), formatTime(t.CreatedAt)}
+			})
 	})
 }
 
@@ -30,14 +32,14 @@ type tokensCreate struct {
 	Scopes []string `help:"Any of read, run, approve and admin." default:"run" aliases:"scope"`
 }
 
-func (x tokensCreate) Run(e *env, c *client.Client) error {
-	t, err := c.CreateToken(e.ctx, client.TokenRequest{Name: x.Name, Scopes: x.Scopes})
+func (cmd tokensCreate) Run(e *env, c *client.Client) error {
+	t, err := c.CreateToken(e.ctx, client.TokenRequest{Name: cmd.Name, Scopes: cmd.Scopes})
 	if err != nil {
 		return err
 	}
 	return e.show(t, func() {
 		e.printf("%s\n", t.Secret)
-		e.sayf("keep this token now: it cannot be shown again")
+		e.noticef("keep this token now: it cannot be shown again")
 	})
 }
 
@@ -45,4 +47,4 @@ type tokensRevoke struct {
 	Name string `arg:"" help:"The token's name."`
 }
 
-func (r tokensRevoke) Run(e *env, c *client.Client) error { return c.RevokeToken(e.ctx, r.Name) }
+func (cmd tokensRevoke) Run(e *env, c *client.Client) error { return c.RevokeToken(e.ctx, cmd.Name) }

@@ -17,9 +17,9 @@ type usageCmd struct {
 	Until string   `help:"The last day." placeholder:"DATE"`
 }
 
-func (u usageCmd) Run(e *env, c *client.Client) error {
-	query := client.UsageQuery{Page: client.Page{Limit: 500}, Agent: u.Agent, Since: u.Since, Until: u.Until}
-	if u.Since == "" && u.Until == "" {
+func (cmd usageCmd) Run(e *env, c *client.Client) error {
+	query := client.UsageQuery{Page: client.Page{Limit: 500}, Agent: cmd.Agent, Since: cmd.Since, Until: cmd.Until}
+	if cmd.Since == "" && cmd.Until == "" {
 		query.Since = time.Now().UTC().AddDate(0, 0, -30).Format(time.DateOnly)
 	}
 	rows := []client.Spend{}
@@ -30,8 +30,8 @@ func (u usageCmd) Run(e *env, c *client.Client) error {
 			return err
 		}
 		for _, s := range page.Usage {
-			key := u.group(s)
-			i := slices.IndexFunc(rows, func(row client.Spend) bool { return u.group(row) == key })
+			key := cmd.groupKey(s)
+			i := slices.IndexFunc(rows, func(row client.Spend) bool { return cmd.groupKey(row) == key })
 			if i < 0 {
 				i = len(rows)
 				rows = append(rows, key)
@@ -47,20 +47,20 @@ func (u usageCmd) Run(e *env, c *client.Client) error {
 		}
 		table(e, rows, "", "nothing was spent in that time", "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", func(s client.Spend) []string {
 			count := func(n int64) string { return strconv.FormatInt(n, 10) }
-			return []string{s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), dollars(s.CostUSD)}
+			return []string{s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), formatUSD(s.CostUSD)}
 		})
 	})
 }
 
-// group returns an empty row with the columns that sums are kept by.
-func (u usageCmd) group(s client.Spend) (key client.Spend) {
-	if slices.Contains(u.By, "day") {
+// groupKey returns an empty row with the columns that sums are kept by.
+func (cmd usageCmd) groupKey(s client.Spend) (key client.Spend) {
+	if slices.Contains(cmd.By, "day") {
 		key.Day = s.Day
 	}
-	if slices.Contains(u.By, "agent") {
+	if slices.Contains(cmd.By, "agent") {
 		key.Agent = s.Agent
 	}
-	if slices.Contains(u.By, "model") {
+	if slices.Contains(cmd.By, "model") {
 		key.Model = s.Model
 	}
 	return key

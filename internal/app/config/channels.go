@@ -27,17 +27,17 @@ type Channels struct {
 
 func (c Channels) all() map[session.Channel]channel.Config {
 	all := map[session.Channel]channel.Config{}
-	add(all, session.WhatsApp, c.WhatsApp)
-	add(all, session.Telegram, c.Telegram)
-	add(all, session.Discord, c.Discord)
-	add(all, session.Slack, c.Slack)
-	add(all, session.Signal, c.Signal)
-	add(all, session.IMessage, c.IMessage)
-	add(all, session.Teams, c.Teams)
+	addIfSet(all, session.WhatsApp, c.WhatsApp)
+	addIfSet(all, session.Telegram, c.Telegram)
+	addIfSet(all, session.Discord, c.Discord)
+	addIfSet(all, session.Slack, c.Slack)
+	addIfSet(all, session.Signal, c.Signal)
+	addIfSet(all, session.IMessage, c.IMessage)
+	addIfSet(all, session.Teams, c.Teams)
 	return all
 }
 
-func add[S channel.Config](to map[session.Channel]channel.Config, name session.Channel, settings *S) {
+func addIfSet[S channel.Config](to map[session.Channel]channel.Config, name session.Channel, settings *S) {
 	if settings != nil {
 		to[name] = *settings
 	}

@@ -37,7 +37,7 @@ func (c *Config) check() error {
 	if c.SecretKey != "" && len(c.SecretKey) < 32 {
 		return run.BadField("secret_key", "must be 32 characters or more: `openssl rand -hex 32` makes one")
 	}
-	for _, name := range sorted(c.Checks) {
+	for _, name := range sortedKeys(c.Checks) {
 		if argv := c.Checks[name]; len(argv) == 0 || argv[0] == "" || strings.Contains(argv[0], "=") {
 			return run.BadField("checks."+name, "must be a program and its arguments, like [./check.sh, --strict]")
 		}
@@ -53,12 +53,12 @@ func (c *Config) check() error {
 			return run.BadField("runners."+key, "must be 50ms or more")
 		}
 	}
-	for _, name := range sorted(c.Providers) {
+	for _, name := range sortedKeys(c.Providers) {
 		if err := c.Providers[name].Check(); err != nil {
 			return run.Within("providers."+name, err)
 		}
 	}
-	for _, alias := range sorted(c.Models) {
+	for _, alias := range sortedKeys(c.Models) {
 		if err := c.checkModel(alias, c.Models[alias]); err != nil {
 			return run.Within("models."+alias, err)
 		}
@@ -66,12 +66,12 @@ func (c *Config) check() error {
 	return cmp.Or(run.Within("search", c.Search.Check()), run.Within("transcription", c.checkTranscription(c.Transcription)))
 }
 
-func (c *Config) checkServed(provider, name string) error {
+func (c *Config) checkProviderModel(provider, name string) error {
 	if provider == "" {
 		return run.BadField("provider", "is required: a name under providers")
 	}
 	if _, ok := c.Providers[provider]; !ok {
-		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, sorted(c.Providers)))
+		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, sortedKeys(c.Providers)))
 	}
 	if name == "" {
 		return run.BadField("model", "is required: the provider's name for the model")
@@ -83,7 +83,7 @@ func (c *Config) checkTranscription(t model.Transcription) error {
 	if t == (model.Transcription{}) {
 		return nil
 	}
-	if err := c.checkServed(t.Provider, t.Name); err != nil {
+	if err := c.checkProviderModel(t.Provider, t.Name); err != nil {
 		return err
 	}
 	if c.Providers[t.Provider].API != model.OpenAI {
@@ -93,7 +93,7 @@ func (c *Config) checkTranscription(t model.Transcription) error {
 }
 
 func (c *Config) checkModel(alias string, m model.Settings) error {
-	if err := c.checkServed(m.Provider, m.Name); err != nil {
+	if err := c.checkProviderModel(m.Provider, m.Name); err != nil {
 		return err
 	}
 	if m.ContextTokens > 0 && m.ContextTokens < 2048 {
@@ -102,7 +102,7 @@ func (c *Config) checkModel(alias string, m model.Settings) error {
 	for i, other := range m.Fallback {
 		field := "fallback." + strconv.Itoa(i)
 		if _, ok := c.Models[other]; !ok {
-			return run.BadField(field, "there is no model %.80q%s", other, suggest(other, sorted(c.Models)))
+			return run.BadField(field, "there is no model %.80q%s", other, suggest(other, sortedKeys(c.Models)))
 		}
 		if other == alias || slices.Contains(m.Fallback[:i], other) {
 			return run.BadField(field, "%s would be tried twice", other)
@@ -111,7 +111,7 @@ func (c *Config) checkModel(alias string, m model.Settings) error {
 	return nil
 }
 
-func sorted[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // suggest ends a sentence about an unknown name with the nearest known one, or
 // with all of them if none is near.
@@ -120,15 +120,15 @@ func suggest(name string, known []string) string {
 		return ""
 	}
 	name = strings.ToLower(run.Head(name, 64))
-	best := slices.MinFunc(known, func(a, b string) int { return distance(name, a) - distance(name, b) })
-	if distance(name, best) <= max(2, len(best)/3) {
+	best := slices.MinFunc(known, func(a, b string) int { return editDistance(name, a) - editDistance(name, b) })
+	if editDistance(name, best) <= max(2, len(best)/3) {
 		return "; did you mean " + best + "?"
 	}
 	return "; use one of " + strings.Join(known, ", ")
 }
 
-// distance counts the single-byte edits that turn a into b.
-func distance(a, b string) int {
+// editDistance counts the single-byte edits that turn a into b.
+func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

@@ -58,10 +58,10 @@ type Config struct {
 
 	// File is the file that was read, or "".
 	File string `json:"-"`
-	// Stray is set if File was read only because it lies in the current folder,
+	// Untrusted is set if File was read only because it lies in the current folder,
 	// where a cloned repository or an agent may have put it.
-	Stray bool           `json:"-"`
-	lines map[string]int // dotted key → line
+	Untrusted bool           `json:"-"`
+	lines     map[string]int // dotted key → line
 	// variables are those that the file refers to.
 	variables map[string]string
 }
@@ -134,7 +134,7 @@ type Source struct {
 	Runner bool
 }
 
-func (s Source) usualDir() string {
+func (s Source) defaultDataDir() string {
 	if s.Runner {
 		return "~/.reins-runner"
 	}
@@ -159,17 +159,17 @@ func Load(s Source) (*Config, error) {
 	return c, c.Blame("", c.check())
 }
 
-// Locate reads only what a command needs to find a running gateway, so that it
+// LoadConnection reads only what a command needs to find a running gateway, so that it
 // works in a shell that lacks the gateway's other variables.
-func Locate(s Source) (*Config, error) { return Part(s, "auth") }
+func LoadConnection(s Source) (*Config, error) { return LoadKeys(s, "auth") }
 
-// Part reads only data_dir and the given top-level keys, and checks none.
-func Part(s Source, keys ...string) (*Config, error) { return read(s, append(keys, "data_dir")) }
+// LoadKeys reads only data_dir and the given top-level keys, and checks none.
+func LoadKeys(s Source, keys ...string) (*Config, error) { return read(s, append(keys, "data_dir")) }
 
 func read(s Source, only []string) (c *Config, err error) {
 	c = &Config{Retention: Retention{Runs: run.Duration(90 * 24 * time.Hour)}, lines: map[string]int{}}
 	dataDir := cmp.Or(s.DataDir, s.getenv("REINS_DATA_DIR"))
-	c.File, err = s.find(cmp.Or(dataDir, s.usualDir()))
+	c.File, err = s.findFile(cmp.Or(dataDir, s.defaultDataDir()))
 	if err != nil {
 		return nil, err
 	}
@@ -180,8 +180,8 @@ func read(s Source, only []string) (c *Config, err error) {
 		return overridden[key] || only != nil && !slices.Contains(only, top)
 	}
 	if c.File != "" {
-		usual, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, s.usualDir()), FileName))
-		c.Stray = cmp.Or(s.File, s.getenv("REINS_CONFIG")) == "" && c.File != usual
+		defaultFile, _ := s.absolute(".", filepath.Join(cmp.Or(dataDir, s.defaultDataDir()), FileName))
+		c.Untrusted = cmp.Or(s.File, s.getenv("REINS_CONFIG")) == "" && c.File != defaultFile
 		if err := s.decodeWithVariables(c, only, skip); err != nil {
 			return nil, err
 		}
@@ -191,7 +191,7 @@ func read(s Source, only []string) (c *Config, err error) {
 		c.DataDir = datadir.Dir(dataDir)
 		base = "."
 	}
-	path, err := s.absolute(base, cmp.Or(string(c.DataDir), s.usualDir()))
+	path, err := s.absolute(base, cmp.Or(string(c.DataDir), s.defaultDataDir()))
 	if err != nil {
 		return nil, fmt.Errorf("%w: name the data folder with --data-dir", err)
 	}
@@ -199,12 +199,12 @@ func read(s Source, only []string) (c *Config, err error) {
 	c.Listen = cmp.Or(s.Listen, c.Listen, defaultListen)
 	c.Auth.Token = strings.TrimSpace(cmp.Or(s.getenv("REINS_TOKEN"), c.Auth.Token))
 
-	return c, c.anchorPaths(s)
+	return c, c.resolvePaths(s)
 }
 
-// anchorPaths makes the file's paths absolute, from its folder.
-func (c *Config) anchorPaths(s Source) (err error) {
-	anchor := func(key string, path *string) {
+// resolvePaths makes the file's paths absolute, from its folder.
+func (c *Config) resolvePaths(s Source) (err error) {
+	resolve := func(key string, path *string) {
 		var problem error
 		*path, problem = s.absolute(filepath.Dir(c.File), *path)
 		if problem != nil {
@@ -214,23 +214,23 @@ func (c *Config) anchorPaths(s Source) (err error) {
 	for id, a := range c.Agents {
 		a.ID = id
 		for _, path := range a.Paths() {
-			anchor("agents."+id, path)
+			resolve("agents."+id, path)
 		}
 		c.Agents[id] = a
 	}
 	for name, argv := range c.Checks {
 		if len(argv) > 0 && strings.Contains(argv[0], "/") {
-			anchor("checks."+name, &argv[0])
+			resolve("checks."+name, &argv[0])
 		}
 	}
 	if c.Webhooks.CAFile != "" {
-		anchor("webhooks.ca_file", &c.Webhooks.CAFile)
+		resolve("webhooks.ca_file", &c.Webhooks.CAFile)
 	}
 	return err
 }
 
-// find returns the config file's absolute path, or "" if there is none.
-func (s Source) find(dataDir string) (string, error) {
+// findFile returns the config file's absolute path, or "" if there is none.
+func (s Source) findFile(dataDir string) (string, error) {
 	if named := cmp.Or(s.File, s.getenv("REINS_CONFIG")); named != "" {
 		return s.absolute(".", named)
 	}

@@ -145,7 +145,7 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 
 func TestLocateNeedsOnlyItsOwnVariables(t *testing.T) {
 	t.Parallel()
-	c, err := config.Locate(source(t, "listen: ${UNSET}\ndatabase: ${UNSET}\ndata_dir: /d\nauth: {token: t}"))
+	c, err := config.LoadConnection(source(t, "listen: ${UNSET}\ndatabase: ${UNSET}\ndata_dir: /d\nauth: {token: t}"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,13 +24,13 @@ const maxNodes = 200_000
 // library's, it reads each scalar as it was typed and by the type of its field,
 // so +1555 keeps its plus, and it knows the line of every key.
 type decoder struct {
-	env     func(string) (string, bool)
-	skip    func(key string) bool
-	lines   map[string]int
-	anchors map[string]ast.Node
-	aliases map[*ast.AliasNode]ast.Node
-	nodes   int
-	used    map[string]string // variables
+	env       func(string) (string, bool)
+	skip      func(key string) bool
+	lines     map[string]int
+	anchors   map[string]ast.Node
+	aliases   map[*ast.AliasNode]ast.Node
+	nodes     int
+	variables map[string]string // variables
 }
 
 // Visit binds each alias to the last anchor of its name before it.
@@ -44,8 +44,8 @@ func (d *decoder) Visit(n ast.Node) ast.Visitor {
 	return d
 }
 
-// bare looks through anchors, aliases and tags.
-func (d *decoder) bare(n ast.Node) (ast.Node, error) {
+// unwrap looks through anchors, aliases and tags.
+func (d *decoder) unwrap(n ast.Node) (ast.Node, error) {
 	for ; d.nodes < maxNodes; d.nodes++ {
 		switch wrapper := n.(type) {
 		case *ast.AnchorNode:
@@ -69,7 +69,7 @@ func (d *decoder) bare(n ast.Node) (ast.Node, error) {
 }
 
 func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
-	n, err := d.bare(n)
+	n, err := d.unwrap(n)
 	if err != nil {
 		return run.BadField(key, "%v", err)
 	}
@@ -85,23 +85,23 @@ func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
 	switch n := n.(type) {
 	case *ast.MappingNode:
 		if v.Kind() == reflect.Struct || v.Kind() == reflect.Map {
-			return d.mapping(n, v, key)
+			return d.decodeMapping(n, v, key)
 		}
 	case *ast.SequenceNode:
 		if v.Kind() == reflect.Slice {
-			return d.sequence(n, v, key)
+			return d.decodeSequence(n, v, key)
 		}
 	default:
 		text, err := d.expand(textOf(n))
 		if err == nil {
-			err = set(v, text)
+			err = setScalar(v, text)
 		}
 		if err != nil {
 			return run.BadField(key, "%v", err)
 		}
 		return nil
 	}
-	return run.BadField(key, "%v", mismatch(v))
+	return run.BadField(key, "%v", typeError(v))
 }
 
 // checkBlank refuses a key that was left with no value where its absence would
@@ -122,7 +122,7 @@ func checkBlank(null *token.Token, v reflect.Value, key string) error {
 	return run.BadField(key, "has no value: give it one, or remove it")
 }
 
-func (d *decoder) sequence(n *ast.SequenceNode, v reflect.Value, key string) error {
+func (d *decoder) decodeSequence(n *ast.SequenceNode, v reflect.Value, key string) error {
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Values), len(n.Values)))
 	for i, item := range n.Values {
 		at := key + "." + strconv.Itoa(i)
@@ -137,7 +137,7 @@ func (d *decoder) sequence(n *ast.SequenceNode, v reflect.Value, key string) err
 	return nil
 }
 
-func (d *decoder) mapping(n *ast.MappingNode, v reflect.Value, key string) error {
+func (d *decoder) decodeMapping(n *ast.MappingNode, v reflect.Value, key string) error {
 	// Merged keys go first, so that the mapping's own replace them.
 	for _, pair := range n.Values {
 		if !pair.Key.IsMergeKey() {
@@ -157,22 +157,22 @@ func (d *decoder) mapping(n *ast.MappingNode, v reflect.Value, key string) error
 		name := textOf(pair.Key)
 		at := strings.TrimPrefix(key+"."+run.Clip(name, 80), ".")
 		if v.Kind() == reflect.Struct {
-			at = strings.TrimPrefix(key+"."+firstWord(name), ".")
+			at = strings.TrimPrefix(key+"."+safeName(name), ".")
 		}
 		if pair.Key.IsMergeKey() || d.skip(at) {
 			continue
 		}
-		_, again := d.lines[at]
+		_, repeated := d.lines[at]
 		d.lines[at] = lineOf(pair.Key)
-		if err := d.member(pair.Value, v, name, at, again); err != nil {
+		if err := d.decodeMember(pair.Value, v, name, at, repeated); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// member reads one key. If it comes again after a merge, it replaces the merged value whole.
-func (d *decoder) member(n ast.Node, v reflect.Value, name, key string, again bool) error {
+// decodeMember reads one key. If it comes again after a merge, it replaces the merged value whole.
+func (d *decoder) decodeMember(n ast.Node, v reflect.Value, name, key string, repeated bool) error {
 	if v.Kind() == reflect.Map {
 		if v.IsNil() {
 			v.Set(reflect.MakeMap(v.Type()))
@@ -190,7 +190,7 @@ func (d *decoder) member(n ast.Node, v reflect.Value, name, key string, again bo
 		}
 		if tag == name {
 			target := v.FieldByIndex(field.Index)
-			if again {
+			if repeated {
 				target.SetZero()
 			}
 			return d.decode(n, target, key)
@@ -203,9 +203,9 @@ func (d *decoder) member(n ast.Node, v reflect.Value, name, key string, again bo
 	return run.BadField(key, "unknown key%s", suggest(name, known))
 }
 
-// firstWord is as much of a name as an error may show: by a slip of the hand,
+// safeName is as much of a name as an error may show: by a slip of the hand,
 // its value may have become part of it.
-func firstWord(name string) string {
+func safeName(name string) string {
 	if i := strings.IndexAny(name, ":= \t"); i >= 0 {
 		name = name[:i] + "…"
 	}
@@ -222,19 +222,19 @@ func textOf(n ast.Node) string {
 	return n.GetToken().Value
 }
 
-var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
+var variablePattern = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
 // expand puts in the value of each ${NAME}. $${ stands for ${ itself.
 func (d *decoder) expand(text string) (expanded string, err error) {
-	expanded = variable.ReplaceAllStringFunc(text, func(ref string) string {
+	expanded = variablePattern.ReplaceAllStringFunc(text, func(ref string) string {
 		if strings.HasPrefix(ref, "$$") {
 			return ref[1:]
 		}
 		name := ref[2 : len(ref)-1]
 		value, _ := d.env(name)
-		d.used[name] = value
-		if firstWord(name) != name {
-			err = fmt.Errorf("${%s} is not a variable: write ${NAME}, or $${ for a plain ${", firstWord(name))
+		d.variables[name] = value
+		if safeName(name) != name {
+			err = fmt.Errorf("${%s} is not a variable: write ${NAME}, or $${ for a plain ${", safeName(name))
 		} else if value == "" {
 			err = fmt.Errorf("the variable %.80s is not set: set it, or write $${ for a plain ${", name)
 		}
@@ -243,9 +243,9 @@ func (d *decoder) expand(text string) (expanded string, err error) {
 	return expanded, err
 }
 
-// set reads a scalar. Its errors do not quote the text, which may be a secret
+// setScalar reads a scalar. Its errors do not quote the text, which may be a secret
 // in the wrong place.
-func set(v reflect.Value, text string) error {
+func setScalar(v reflect.Value, text string) error {
 	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
 		err := u.UnmarshalText([]byte(text))
 		if err != nil && text != "" {
@@ -274,10 +274,10 @@ func set(v reflect.Value, text string) error {
 			return nil
 		}
 	}
-	return mismatch(v)
+	return typeError(v)
 }
 
-func mismatch(v reflect.Value) error {
+func typeError(v reflect.Value) error {
 	switch v.Kind() {
 	case reflect.Struct, reflect.Map:
 		return errors.New("must hold keys and values")

@@ -54,7 +54,7 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 		return nil
 	}
 	c.variables = map[string]string{}
-	d := &decoder{env: env, skip: skip, used: c.variables, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
+	d := &decoder{env: env, skip: skip, variables: c.variables, lines: c.lines, anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}}
 	ast.Walk(d, root)
 	if err := d.decode(root, reflect.ValueOf(c).Elem(), ""); err != nil {
 		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {

@@ -18,9 +18,9 @@ var (
 // Secrets lists the credentials in the config, for the leak check. Of an
 // agent's env, and of the variables that the file refers to, those are the ones whose names say so.
 func (c *Config) Secrets() []string {
-	secrets := append(append(inURL(c.Database), inURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
+	secrets := append(append(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
 	for _, p := range c.Providers {
-		secrets = append(append(secrets, p.APIKey), inURL(p.BaseURL)...)
+		secrets = append(append(secrets, p.APIKey), secretsInURL(p.BaseURL)...)
 	}
 	for _, settings := range c.Channels.all() {
 		secrets = append(secrets, settings.Secrets()...)
@@ -29,9 +29,9 @@ func (c *Config) Secrets() []string {
 		secrets = append(secrets, strings.TrimSpace(f.Token))
 	}
 	for _, a := range c.Agents {
-		secrets = append(append(secrets, a.Token), inEnv(a.Env)...)
+		secrets = append(append(secrets, a.Token), secretsInEnv(a.Env)...)
 		for _, server := range a.MCP {
-			secrets = append(secrets, inServer(server)...)
+			secrets = append(secrets, secretsInServer(server)...)
 		}
 	}
 	for name, value := range c.variables {
@@ -44,9 +44,9 @@ func (c *Config) Secrets() []string {
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" || s == "postgres" || s == "password" })
 }
 
-func inEnv(env map[string]string) (secrets []string) {
+func secretsInEnv(env map[string]string) (secrets []string) {
 	for name, value := range env {
-		secrets = append(secrets, inURL(value)...)
+		secrets = append(secrets, secretsInURL(value)...)
 		if secretName.MatchString(name) && !strings.Contains(value, "{key}") {
 			secrets = append(secrets, value)
 		}
@@ -54,10 +54,10 @@ func inEnv(env map[string]string) (secrets []string) {
 	return secrets
 }
 
-// inServer returns the credentials in an MCP server's settings, wherever servers take them.
-func inServer(s run.MCPServer) []string {
-	secrets := slices.Concat(inEnv(s.Env), inURL(s.URL), inPath(s.URL))
-	named := func(name, value string) {
+// secretsInServer returns the credentials in an MCP server's settings, wherever servers take them.
+func secretsInServer(s run.MCPServer) []string {
+	secrets := slices.Concat(secretsInEnv(s.Env), secretsInURL(s.URL), secretsInPath(s.URL))
+	addIfSecret := func(name, value string) {
 		name = strings.ToLower(name)
 		// The last word leaves out a scheme, such as Bearer.
 		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie") {
@@ -65,22 +65,22 @@ func inServer(s run.MCPServer) []string {
 		}
 	}
 	for name, value := range s.Headers {
-		named(name, value)
+		addIfSecret(name, value)
 	}
 	for i, arg := range s.Command {
-		secrets = slices.Concat(secrets, inURL(arg), inPath(arg))
+		secrets = slices.Concat(secrets, secretsInURL(arg), secretsInPath(arg))
 		if at := strings.IndexAny(arg, "=:"); at >= 0 { // --token=x, or Authorization: x
-			named(arg[:at], arg[at+1:])
-			secrets = append(secrets, inURL(arg[at+1:])...)
+			addIfSecret(arg[:at], arg[at+1:])
+			secrets = append(secrets, secretsInURL(arg[at+1:])...)
 		} else if strings.HasPrefix(arg, "-") && i+1 < len(s.Command) && !strings.HasPrefix(s.Command[i+1], "-") {
-			named(arg, s.Command[i+1])
+			addIfSecret(arg, s.Command[i+1])
 		}
 	}
 	return secrets
 }
 
-// inPath returns the parts of a URL's path that look like keys: some hosted servers have no other.
-func inPath(address string) []string {
+// secretsInPath returns the parts of a URL's path that look like keys: some hosted servers have no other.
+func secretsInPath(address string) []string {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {
 		return nil
@@ -88,8 +88,8 @@ func inPath(address string) []string {
 	return slices.DeleteFunc(strings.Split(u.Path, "/"), func(part string) bool { return len(part) < 24 || !strings.ContainsAny(part, "0123456789") })
 }
 
-// inURL returns a URL's password, and the query values whose names say that they are secret.
-func inURL(address string) (secrets []string) {
+// secretsInURL returns a URL's password, and the query values whose names say that they are secret.
+func secretsInURL(address string) (secrets []string) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil

@@ -21,13 +21,13 @@ const (
 	Token     = "token"
 	NodeID    = "node_id"
 	SecretKey = "secret_key"
-	// Variables holds values for the config's ${NAME}.
-	Variables = ".env"
+	// EnvFile holds values for the config's ${NAME}.
+	EnvFile = ".env"
 	// A runner has its own key, and its gateway's public one.
-	RunnerKey  = "runner_key"
-	GatewayKey = "gateway_key"
-	address    = "address"
-	lock       = "lock"
+	RunnerKey   = "runner_key"
+	GatewayKey  = "gateway_key"
+	addressFile = "address"
+	lockFile    = "lock"
 )
 
 // ErrBusy means that another process has the folder.
@@ -60,7 +60,7 @@ func (d Dir) Lock() (release func(), err error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, fmt.Errorf("make the data folder: %w; choose another with --data-dir", err)
 	}
-	f, err := os.OpenFile(d.Path(lock), os.O_CREATE|os.O_RDWR, 0o600)
+	f, err := os.OpenFile(d.Path(lockFile), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("open the data folder: %w; choose another with --data-dir", err)
 	}
@@ -71,16 +71,16 @@ func (d Dir) Lock() (release func(), err error) {
 		}
 		return nil, fmt.Errorf("lock the data folder %s: %w", d, err)
 	}
-	d.Withdraw() // what a killed process left
+	d.removeAddress() // what a killed process left
 	return func() {
-		d.Withdraw()
+		d.removeAddress()
 		_ = f.Close()
 	}, nil
 }
 
-// Busy reports whether some process has the folder. Unlike Lock, it makes and removes nothing.
-func (d Dir) Busy() bool {
-	f, err := os.Open(d.Path(lock))
+// IsLocked reports whether some process has the folder. Unlike Lock, it makes and removes nothing.
+func (d Dir) IsLocked() bool {
+	f, err := os.Open(d.Path(lockFile))
 	if err != nil {
 		return false
 	}
@@ -89,14 +89,14 @@ func (d Dir) Busy() bool {
 }
 
 // Advertise leaves the gateway's URL for commands to find.
-func (d Dir) Advertise(url string) error { return d.Write(address, url) }
+func (d Dir) Advertise(url string) error { return d.Write(addressFile, url) }
 
-// Withdraw undoes Advertise.
-func (d Dir) Withdraw() { _ = os.Remove(d.Path(address)) }
+// removeAddress undoes Advertise.
+func (d Dir) removeAddress() { _ = os.Remove(d.Path(addressFile)) }
 
 // Address returns the advertised URL, or "". It is true only while Lock gives ErrBusy.
 func (d Dir) Address() string {
-	url, _ := d.Read(address)
+	url, _ := d.Read(addressFile)
 	return url
 }
 

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// patience bounds each check of something that must answer.
-	patience = 30 * time.Second
-	atOnce   = 16
+	// checkTimeout bounds each check of something that must answer.
+	checkTimeout  = 30 * time.Second
+	maxConcurrent = 16
 )
 
 // Status is how a check came out.
@@ -39,71 +39,71 @@ type Check struct {
 	Name string
 	// Remote says that it makes requests of another service or program.
 	Remote bool
-	// Longer is the time that it may take beyond the usual.
-	Longer time.Duration
-	Look   func(context.Context, *Notes)
+	// ExtraTimeout is the time that it may take beyond the usual.
+	ExtraTimeout time.Duration
+	Run          func(context.Context, *Recorder)
 }
 
 // Known is a check that has been made.
 func Known(name string, status Status, message string) Check {
-	return Check{Name: name, Look: func(_ context.Context, n *Notes) { n.add(status, "%s", message) }}
+	return Check{Name: name, Run: func(_ context.Context, n *Recorder) { n.add(status, "%s", message) }}
 }
 
-// Notes takes one check's findings.
-type Notes struct {
+// Recorder takes one check's findings.
+type Recorder struct {
 	check    string
 	findings []Finding
 }
 
-func (n *Notes) add(status Status, format string, args ...any) {
-	n.findings = append(n.findings, Finding{n.check, status, fmt.Sprintf(format, args...)})
+func (r *Recorder) add(status Status, format string, args ...any) {
+	r.findings = append(r.findings, Finding{r.check, status, fmt.Sprintf(format, args...)})
 }
 
 // okf says what is in order, unless something else has been said.
-func (n *Notes) okf(format string, args ...any) {
-	if len(n.findings) == 0 {
-		n.add(OK, format, args...)
+func (r *Recorder) okf(format string, args ...any) {
+	if len(r.findings) == 0 {
+		r.add(OK, format, args...)
 	}
 }
 
-func (n *Notes) warnf(format string, args ...any) { n.add(Warning, format, args...) }
+func (r *Recorder) warnf(format string, args ...any) { r.add(Warning, format, args...) }
 
-func (n *Notes) faultf(format string, args ...any) { n.add(Fault, format, args...) }
+func (r *Recorder) faultf(format string, args ...any) { r.add(Fault, format, args...) }
 
-// fault notes an error, if there is one, that says how to mend it.
-func (n *Notes) fault(err error) (found bool) {
+// faultIf notes an error, if there is one, that says how to mend it.
+func (r *Recorder) faultIf(err error) (found bool) {
 	if err != nil {
-		n.faultf("%v", err)
+		r.faultf("%v", err)
 	}
 	return err != nil
 }
 
 // Run makes several checks at a time, and tells of their findings in order, each
 // as soon as it can. If offline is set, remote checks are skipped.
-func Run(ctx context.Context, checks []Check, offline bool, tell func(Finding)) {
-	var looking sync.WaitGroup
-	defer looking.Wait()
-	slots := make(chan struct{}, atOnce)
+func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	slots := make(chan struct{}, maxConcurrent)
 	results := make([]chan []Finding, len(checks))
 	for i, c := range checks {
 		results[i] = make(chan []Finding, 1)
 		if c.Remote && offline {
 			c = Known(c.Name, Skipped, "not tried, because of --offline")
 		}
-		looking.Go(func() {
+		running.Go(func() {
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			ctx, cancel := context.WithTimeoutCause(ctx, patience+c.Longer, fmt.Errorf("no answer came in %s", patience+c.Longer))
+			ctx, cancel := context.WithTimeoutCause(ctx, checkTimeout+c.ExtraTimeout, fmt.Errorf("no answer came in %s", checkTimeout+c.ExtraTimeout))
 			defer cancel()
-			n := Notes{check: c.Name}
-			c.Look(ctx, &n)
+			n := Recorder{check: c.Name}
+			c.Run(ctx, &n)
 			results[i] <- n.findings
 		})
 	}
 	for _, result := range results {
 		for _, f := range <-result {
 			if ctx.Err() == nil {
-				tell(f)
+				report(f)
 			}
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // Model asks a model for a few tokens, which is all that shows its key, name and
 // credit to be good.
 func Model(m *model.Model, priced bool) Check {
-	return Check{Name: "model " + m.Alias, Remote: true, Look: func(ctx context.Context, n *Notes) {
+	return Check{Name: "model " + m.Alias, Remote: true, Run: func(ctx context.Context, n *Recorder) {
 		hello := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockText, Text: "Say ok."}}}
 		_, err := m.Once(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
 		failure, _ := errors.AsType[*model.Failure](err)
@@ -27,7 +27,7 @@ func Model(m *model.Model, priced bool) Check {
 		case failure.Status == http.StatusTooManyRequests || failure.Status >= http.StatusInternalServerError:
 			n.faultf("%v: check the provider's base_url, status and limits, then try again", err)
 		default:
-			n.fault(err)
+			n.faultIf(err)
 		}
 		n.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name)
 		if !priced {
@@ -38,7 +38,7 @@ func Model(m *model.Model, priced bool) Check {
 
 // Search makes one search.
 func Search(c search.Client) Check {
-	return Check{Name: "search", Remote: true, Look: func(ctx context.Context, n *Notes) {
+	return Check{Name: "search", Remote: true, Run: func(ctx context.Context, n *Recorder) {
 		_, err := c.Search(ctx, search.Query{Text: "weather", Count: 1})
 		if err != nil {
 			n.faultf("%v; its settings are under search in the config", err)
@@ -64,7 +64,7 @@ func (unmetered) Admit(_ context.Context, call run.Call) (run.Reservation, error
 // the adapter try its service. live may be the zero value.
 func Channel(name string, rules channel.Rules, adapter channel.Adapter, live client.Channel) Check {
 	working := live.State != "" && live.State != "off" && live.State != "stopped"
-	return Check{Name: "channel " + name, Remote: !working, Look: func(ctx context.Context, n *Notes) {
+	return Check{Name: "channel " + name, Remote: !working, Run: func(ctx context.Context, n *Recorder) {
 		found := "its settings are sound"
 		err := error(nil)
 		switch prober, ok := adapter.(channel.Prober); {
@@ -82,7 +82,7 @@ func Channel(name string, rules channel.Rules, adapter channel.Adapter, live cli
 		if errors.Is(err, channel.ErrUnlinked) {
 			n.warnf("%v: with the gateway running, run `reins channels login %s`", err, name)
 		} else {
-			n.fault(err)
+			n.faultIf(err)
 		}
 		n.okf("%s", found)
 		if live.State == "off" {

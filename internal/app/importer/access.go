@@ -9,8 +9,8 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// bare takes off what the source may put before an id.
-func (s *service) bare(id string) string {
+// stripPrefixes takes off what the source may put before an id.
+func (s *service) stripPrefixes(id string) string {
 	if mention, ok := strings.CutPrefix(id, "<@"); ok {
 		id = strings.Trim(mention, "!>")
 	}
@@ -26,66 +26,66 @@ func (s *service) bare(id string) string {
 	return id
 }
 
-func (s *service) person(id string) (string, error) { return s.traits.Person(s.bare(id)) }
+func (s *service) parsePerson(id string) (string, error) { return s.traits.Person(s.stripPrefixes(id)) }
 
-func (s *service) group(id string) (string, error) {
-	id = s.bare(id)
+func (s *service) parseGroup(id string) (string, error) {
+	id = s.stripPrefixes(id)
 	if s.name == session.IMessage && !strings.HasPrefix(id, "chat_") {
 		id = "chat_id:" + id
 	}
 	return s.traits.Group(id)
 }
 
-// admitPeople lists those whom the source let write directly, by name or by pairing.
-func (f *Folder) admitPeople(s *service) {
+// mapAllowList lists those whom the source let write directly, by name or by pairing.
+func (f *Folder) mapAllowList(s *service) {
 	var given []string
 	for _, n := range s.at("allowFrom", "dm.allowFrom").list() {
-		given = append(given, setting(n))
+		given = append(given, toSetting(n))
 	}
-	paired := f.paired(s)
+	paired := f.pairedSenders(s)
 	policy := s.at("dmPolicy", "dm.policy").text()
 	switch {
-	case policy == "disabled" || s.at("dm.enabled").off():
-		f.note("%s took no direct messages, so nobody is listed there", s.name)
+	case policy == "disabled" || s.at("dm.enabled").isFalse():
+		f.addNote("%s took no direct messages, so nobody is listed there", s.name)
 		return
 	case policy == "allowlist" && f.product == "openclaw" && len(paired) > 0:
-		f.note("%s: those who were paired are left out, since its dmPolicy went by allowFrom alone: %s", s.name, strings.Join(paired, ", "))
+		f.addNote("%s: those who were paired are left out, since its dmPolicy went by allowFrom alone: %s", s.name, strings.Join(paired, ", "))
 	default:
 		given = append(given, paired...)
 	}
 	for _, text := range given {
 		value, known := f.expand(text)
-		id, err := s.person(value)
+		id, err := s.parsePerson(value)
 		switch {
 		case value == channel.Anyone:
-			f.note(`%s was open to anybody, and now strangers need pairing: allow_from: ["*"] opens it again`, s.name)
+			f.addNote(`%s was open to anybody, and now strangers need pairing: allow_from: ["*"] opens it again`, s.name)
 		case !known:
-			add(&s.rules.AllowFrom, text)
+			appendUnique(&s.rules.AllowFrom, text)
 		case err != nil:
-			f.note("%s: %.80q is not admitted: %v", s.name, text, strings.ReplaceAll(err.Error(), value, text))
+			f.addNote("%s: %.80q is not admitted: %v", s.name, text, strings.ReplaceAll(err.Error(), value, text))
 		case !slices.Contains(s.people, id):
 			s.people = append(s.people, id)
 			if value == text {
 				text = id
 			}
-			add(&s.rules.AllowFrom, text)
+			appendUnique(&s.rules.AllowFrom, text)
 		}
 	}
 }
 
-func (f *Folder) paired(s *service) (ids []string) {
-	names := []string{string(s.name) + "-" + s.theirAccount}
-	if s.theirAccount == defaultAccount || f.product != "openclaw" {
+func (f *Folder) pairedSenders(s *service) (ids []string) {
+	names := []string{string(s.name) + "-" + s.sourceAccount}
+	if s.sourceAccount == defaultAccount || f.product != "openclaw" {
 		names = append(names, string(s.name))
 	}
 	for _, name := range names {
-		for _, id := range f.file(f.path("credentials", name+"-allowFrom.json")).at("allowFrom").texts() {
-			add(&ids, literal(id))
+		for _, id := range f.readOptional(f.path("credentials", name+"-allowFrom.json")).at("allowFrom").texts() {
+			appendUnique(&ids, escapeVariables(id))
 		}
 	}
-	for _, row := range f.rows(stateDatabase, "channel_pairing_allow_entries",
-		`SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ? ORDER BY sort_order`, string(s.name), s.theirAccount) {
-		add(&ids, literal(row[0]))
+	for _, row := range f.queryRows(stateDatabase, "channel_pairing_allow_entries",
+		`SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ? ORDER BY sort_order`, string(s.name), s.sourceAccount) {
+		appendUnique(&ids, escapeVariables(row[0]))
 	}
 	return ids
 }
@@ -96,13 +96,13 @@ func (f *Folder) paired(s *service) (ids []string) {
 func (f *Folder) findOwner(s *service) {
 	named := f.config.at("commands.ownerAllowFrom").list()
 	for _, n := range named {
-		text := f.value(n)
+		text := f.expandNode(n)
 		prefix, _, _ := strings.Cut(text, ":")
 		if other, _ := session.ParseChannel(prefix); other != "" && other != s.name {
 			continue
 		}
-		if id, err := s.person(text); err == nil && slices.Contains(s.people, id) {
-			add(&s.owners, id)
+		if id, err := s.parsePerson(text); err == nil && slices.Contains(s.people, id) {
+			appendUnique(&s.owners, id)
 		}
 	}
 	admitted := 0
@@ -116,74 +116,74 @@ func (f *Folder) findOwner(s *service) {
 		s.owners = []string{s.account}
 	case named == nil && len(s.people) == 1 && len(s.rules.AllowFrom) == 1 && (shared || admitted == 1):
 		s.owners = s.people
-		f.note("%s: %s is taken for the owner, being the only one admitted", s.name, s.rules.AllowFrom[0])
+		f.addNote("%s: %s is taken for the owner, being the only one admitted", s.name, s.rules.AllowFrom[0])
 	default:
-		f.step("put your own id under channels.%s.owner: until then, nobody there has tools or the main session", s.name)
+		f.addStep("put your own id under channels.%s.owner: until then, nobody there has tools or the main session", s.name)
 	}
 	s.rules.AllowFrom = slices.DeleteFunc(s.rules.AllowFrom, func(text string) bool {
 		value, _ := f.expand(text)
-		id, _ := s.person(value)
+		id, _ := s.parsePerson(value)
 		if slices.Contains(s.owners, id) {
 			s.rules.Owner = append(s.rules.Owner, text)
 		}
 		return slices.Contains(s.owners, id)
 	})
 	if guests := s.rules.AllowFrom; len(guests) > 0 && shared {
-		f.note("%s: guests have no tools, and begin conversations of their own, since the main one held other people's messages: %s", s.name, strings.Join(guests, ", "))
+		f.addNote("%s: guests have no tools, and begin conversations of their own, since the main one held other people's messages: %s", s.name, strings.Join(guests, ", "))
 	} else if len(guests) > 0 {
-		f.note("%s: guests have no tools: %s", s.name, strings.Join(guests, ", "))
+		f.addNote("%s: guests have no tools: %s", s.name, strings.Join(guests, ", "))
 	}
 }
 
-// admitGroups lists a group only if anybody in it could talk, as anybody can in Reins.
-func (f *Folder) admitGroups(s *service) {
+// mapGroups lists a group only if anybody in it could talk, as anybody can in Reins.
+func (f *Folder) mapGroups(s *service) {
 	policy := cmp.Or(s.at("groupPolicy"), f.config.at("channels.defaults.groupPolicy")).text()
 	// On Discord and Slack the policy is about places, and elsewhere about senders.
 	open := policy == "open" || s.name == session.Discord || s.name == session.Slack ||
 		slices.Contains(s.at("groupAllowFrom", "allowFrom").texts(), channel.Anyone)
-	var narrow []string
+	var restricted []string
 	var admit func(groups *node, open bool)
 	admit = func(groups *node, open bool) {
 		for name, n := range groups.members() {
-			if n.at("enabled", "allow").off() || n.off() {
-				n.settle()
+			if n.at("enabled", "allow").isFalse() || n.isFalse() {
+				n.markRead()
 				continue
 			} else if inner := n.at("channels"); inner != nil && len(inner.keys) > 0 {
-				admit(inner, open && !n.limits())
+				admit(inner, open && !n.restrictsAccess())
 				continue
 			}
-			switch id, err := s.group(name); {
+			switch id, err := s.parseGroup(name); {
 			case name == channel.Anyone:
-				f.note(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+				f.addNote(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
 			case err != nil:
-				f.note("%s: group %.80q is not admitted: %v", s.name, name, err)
-			case !open || n.limits() || groups.key(channel.Anyone).limits() || slices.ContainsFunc(n.at("topics").children(), (*node).limits):
-				narrow = append(narrow, id)
+				f.addNote("%s: group %.80q is not admitted: %v", s.name, name, err)
+			case !open || n.restrictsAccess() || groups.key(channel.Anyone).restrictsAccess() || slices.ContainsFunc(n.at("topics").children(), (*node).restrictsAccess):
+				restricted = append(restricted, id)
 			default:
-				add(&s.groups, id)
+				appendUnique(&s.groups, id)
 			}
 			if n.at("requireMention").peek() == "true" {
-				n.at("requireMention").settle()
+				n.at("requireMention").markRead()
 			}
 		}
 	}
 	if groups := s.at("groups", "guilds", "teams", "channels"); policy == "disabled" {
-		groups.settle()
+		groups.markRead()
 	} else if admit(groups, open); groups == nil && policy == "open" {
-		f.note(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+		f.addNote(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
 	}
 	s.rules.Groups = s.groups
-	if len(narrow) > 0 {
-		f.step("add these to channels.%s.groups if everybody in them may talk, since Reins cannot hear only some: %s", s.name, strings.Join(narrow, ", "))
+	if len(restricted) > 0 {
+		f.addStep("add these to channels.%s.groups if everybody in them may talk, since Reins cannot hear only some: %s", s.name, strings.Join(restricted, ", "))
 	}
 }
 
-// limits reports whether a group's settings keep out any of its people or parts.
-func (n *node) limits() bool {
+// restrictsAccess reports whether a group's settings keep out any of its people or parts.
+func (n *node) restrictsAccess() bool {
 	for _, key := range []string{"allowFrom", "users", "roles"} {
 		if ids := n.at(key).texts(); len(ids) > 0 && !slices.Contains(ids, channel.Anyone) {
 			return true
 		}
 	}
-	return n.at("enabled", "allow").off() || cmp.Or(n.at("groupPolicy").text(), "open") != "open"
+	return n.at("enabled", "allow").isFalse() || cmp.Or(n.at("groupPolicy").text(), "open") != "open"
 }

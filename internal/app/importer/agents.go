@@ -20,20 +20,20 @@ func agentID(text string) string {
 	return cmp.Or(run.Head(id, 64), session.DefaultAgent)
 }
 
-// entry is one agent's own settings, which may be nil.
-type entry struct {
+// agentEntry is one agent's own settings, which may be nil.
+type agentEntry struct {
 	id string
 	*node
 }
 
 // agentEntries lists the agents, and finds the default one.
-func (f *Folder) agentEntries() (entries []entry) {
+func (f *Folder) agentEntries() (entries []agentEntry) {
 	take := func(id string, n *node) {
 		id = agentID(id)
 		if err := session.CheckAgentID(id); err != nil {
-			f.note("%s is left out: %v", n.path, err)
-		} else if !slices.ContainsFunc(entries, func(e entry) bool { return e.id == id }) {
-			entries = append(entries, entry{id, n})
+			f.addNote("%s is left out: %v", n.path, err)
+		} else if !slices.ContainsFunc(entries, func(e agentEntry) bool { return e.id == id }) {
+			entries = append(entries, agentEntry{id, n})
 		}
 	}
 	for _, n := range f.config.at("agents.list").list() {
@@ -46,7 +46,7 @@ func (f *Folder) agentEntries() (entries []entry) {
 		take(id, n)
 	}
 	if len(entries) == 0 {
-		entries = []entry{{id: session.DefaultAgent}}
+		entries = []agentEntry{{id: session.DefaultAgent}}
 	}
 	f.defaultAgent = entries[0].id
 	for _, e := range slices.Backward(entries) {
@@ -55,7 +55,7 @@ func (f *Folder) agentEntries() (entries []entry) {
 		}
 	}
 	if f.defaultAgent != session.DefaultAgent {
-		f.note("Reins has no default agent but main: channels name %s, and `reins run` needs --agent %[1]s", f.defaultAgent)
+		f.addNote("Reins has no default agent but main: channels name %s, and `reins run` needs --agent %[1]s", f.defaultAgent)
 	}
 	return entries
 }
@@ -71,62 +71,62 @@ func (f *Folder) agentFolders() (ids []string) {
 	return ids
 }
 
-func (f *Folder) mapAgents(entries []entry) {
+func (f *Folder) mapAgents(entries []agentEntry) {
 	defaults := f.config.at("agents.defaults")
-	usual := ""
-	if slices.ContainsFunc(entries, func(e entry) bool { return e.at("model") == nil }) {
-		usual = f.choice(defaults.at("model"))
+	defaultModel := ""
+	if slices.ContainsFunc(entries, func(e agentEntry) bool { return e.at("model") == nil }) {
+		defaultModel = f.mapModelChoice(defaults.at("model"))
 		if defaults.at("model") == nil {
-			usual = f.model(f.usualModel(), false)
+			defaultModel = f.mapModel(f.sourceDefaultModel(), false)
 		}
 	}
 	servers := f.mapMCP()
 	skills := f.sharedSkills()
 	for _, e := range entries {
 		inherited := func(key string) *node { return cmp.Or(e.at(key), defaults.at(key)) }
-		a := run.Agent{ID: e.id, Model: usual, MCP: servers, Skills: skills, Policy: f.policy(e)}
+		a := run.Agent{ID: e.id, Model: defaultModel, MCP: servers, Skills: skills, Policy: f.mapPolicy(e)}
 		if e.at("model") != nil {
-			a.Model = f.choice(e.at("model"))
+			a.Model = f.mapModelChoice(e.at("model"))
 		}
 		if a.Model == "" {
-			f.step("give agent %s a model: the one that it had could not be taken over", e.id)
+			f.addStep("give agent %s a model: the one that it had could not be taken over", e.id)
 		}
 		if name := e.at("name", "identity.name"); run.CheckName("name", name.peek(), 256) == nil {
-			a.Name = setting(name)
+			a.Name = toSetting(name)
 		}
 		if level := inherited("thinkingDefault"); a.Thinking.UnmarshalText([]byte(level.peek())) == nil {
-			level.settle()
+			level.markRead()
 		}
 		if zone := inherited("userTimezone"); (run.Agent{Timezone: zone.peek()}).CheckTimes() == nil {
 			a.Timezone = zone.text()
 		}
 		a.Verbose = cmp.Or(inherited("verboseDefault").text(), "off") != "off"
 		a.Budget.Timeout = run.Duration(inherited("timeoutSeconds").number()) * run.Duration(time.Second)
-		a.Workspace = f.workspace(e, len(entries))
-		f.heartbeat(&a, e, entries)
+		a.Workspace = f.mapWorkspace(e, len(entries))
+		f.mapHeartbeat(&a, e, entries)
 		f.agents[e.id] = a
 		f.Agents = append(f.Agents, e.id)
 	}
-	f.note("no permission to run commands, fetch or use other tools is taken over: agents ask first, until their policy allows it")
+	f.addNote("no permission to run commands, fetch or use other tools is taken over: agents ask first, until their policy allows it")
 }
 
-// heartbeat gives an agent one only if the source asked for it in so many words.
-func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
+// mapHeartbeat gives an agent one only if the source asked for it in so many words.
+func (f *Folder) mapHeartbeat(a *run.Agent, e agentEntry, entries []agentEntry) {
 	shared := f.config.at("agents.defaults.heartbeat")
 	inherited := func(key string) *node { return cmp.Or(e.at("heartbeat."+key), shared.at(key)) }
 	// Once any agent has settings of its own, only such agents have a heartbeat.
 	if e.at("heartbeat") == nil && (e.id != cmp.Or(shared.at("agentId").text(), f.defaultAgent) ||
-		slices.ContainsFunc(entries, func(e entry) bool { return e.at("heartbeat") != nil })) {
+		slices.ContainsFunc(entries, func(e agentEntry) bool { return e.at("heartbeat") != nil })) {
 		return
 	}
-	every := f.value(inherited("every"))
+	every := f.expandNode(inherited("every"))
 	if every == "" {
-		f.note("agent %s has no heartbeat, since its own was on only by default: heartbeat: {every: 30m} gives it one", e.id)
+		f.addNote("agent %s has no heartbeat, since its own was on only by default: heartbeat: {every: 30m} gives it one", e.id)
 		return
 	} else if strings.Trim(every, "0123456789.") == "" {
 		every += "m"
 	}
-	with := *a
+	updated := *a
 	beat := run.Heartbeat{}
 	err := beat.Every.UnmarshalText([]byte(every))
 	if err == nil && beat.Every == 0 {
@@ -135,23 +135,23 @@ func (f *Folder) heartbeat(a *run.Agent, e entry, entries []entry) {
 	if hours := inherited("activeHours"); hours != nil {
 		beat.ActiveHours = run.Hours(hours.at("start").text() + "-" + hours.at("end").text())
 		if zone := hours.at("timezone").text(); zone != "" && zone != "user" && zone != "local" {
-			with.Timezone = cmp.Or(a.Timezone, zone)
-			if with.Timezone != zone {
-				f.note("agent %s: the heartbeat's hours are in the agent's time zone, not in %.60q", e.id, zone)
+			updated.Timezone = cmp.Or(a.Timezone, zone)
+			if updated.Timezone != zone {
+				f.addNote("agent %s: the heartbeat's hours are in the agent's time zone, not in %.60q", e.id, zone)
 			}
 		}
 	}
-	beat.Model = f.model(f.value(inherited("model")), false)
-	with.Heartbeat = &beat
-	err = cmp.Or(err, with.CheckTimes())
+	beat.Model = f.mapModel(f.expandNode(inherited("model")), false)
+	updated.Heartbeat = &beat
+	err = cmp.Or(err, updated.CheckTimes())
 	switch {
 	case err != nil:
-		f.note("agent %s has no heartbeat: %v", e.id, err)
+		f.addNote("agent %s has no heartbeat: %v", e.id, err)
 	case beat.Model == "" && inherited("model") != nil:
-		f.note("agent %s has no heartbeat, since the model for it is left out", e.id)
+		f.addNote("agent %s has no heartbeat, since the model for it is left out", e.id)
 	case inherited("target").peek() == "none":
-		f.note("agent %s has no heartbeat, since its own wrote to nobody, and one in Reins writes to the owner", e.id)
+		f.addNote("agent %s has no heartbeat, since its own wrote to nobody, and one in Reins writes to the owner", e.id)
 	default:
-		*a = with
+		*a = updated
 	}
 }

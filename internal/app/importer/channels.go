@@ -24,12 +24,12 @@ const defaultAccount = "default"
 // service is one account of a chat service.
 type service struct {
 	name session.Channel
-	// theirAccount is the source's name for it, and account the id that Reins will
+	// sourceAccount is the source's name for it, and account the id that Reins will
 	// find once it connects, or "" if that cannot be told beforehand.
-	theirAccount, account string
-	shared, own           *node // the channel's settings, and the account's
-	traits                channel.Traits
-	rules                 channel.Rules
+	sourceAccount, account string
+	shared, own            *node // the channel's settings, and the account's
+	traits                 channel.Traits
+	rules                  channel.Rules
 	// owners, people and groups have the ids in rules, with their variables filled in.
 	owners, people, groups []string
 }
@@ -55,7 +55,7 @@ func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 		if s := f.findService(name); s != nil {
 			f.services[name] = s
 			f.Channels = append(f.Channels, string(name))
-			f.admitPeople(s)
+			f.mapAllowList(s)
 		}
 	}
 	configs := map[session.Channel]channel.Config{}
@@ -65,35 +65,35 @@ func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 			continue
 		}
 		known := true
-		tried := f.connection(s, func(text string) string {
+		expanded := f.channelSettings(s, func(text string) string {
 			value, set := f.expand(text)
 			known = known && set
 			return value
 		})
-		s.account = f.accountOf(s, tried)
+		s.account = f.accountID(s, expanded)
 		f.findOwner(s)
-		f.admitGroups(s)
-		f.bind(s)
-		if s.shared.at("enabled").off() || s.own.at("enabled").off() {
+		f.mapGroups(s)
+		f.mapBindings(s)
+		if s.shared.at("enabled").isFalse() || s.own.at("enabled").isFalse() {
 			s.rules.Enabled = new(false)
-		} else if _, err := tried.Open(channel.Env{HTTP: &http.Client{}}); err != nil && known {
+		} else if _, err := expanded.Open(channel.Env{HTTP: &http.Client{}}); err != nil && known {
 			s.rules.Enabled = new(false)
-			f.step("mend channels.%s.%v; then remove its enabled: false", name, err)
+			f.addStep("mend channels.%s.%v; then remove its enabled: false", name, err)
 		} else if name == session.WhatsApp {
-			f.step("link WhatsApp again, with `reins channels login whatsapp`: a linked device's keys cannot be moved")
+			f.addStep("link WhatsApp again, with `reins channels login whatsapp`: a linked device's keys cannot be moved")
 		} else if name == session.Signal {
-			f.step("run signal-cli as a daemon with --http: Reins does not start it")
+			f.addStep("run signal-cli as a daemon with --http: Reins does not start it")
 		} else if name == session.Teams {
-			f.step("point the Teams bot's messaging endpoint at /channels/msteams")
+			f.addStep("point the Teams bot's messaging endpoint at /channels/msteams")
 		}
-		configs[name] = f.connection(s, func(text string) string { return text })
+		configs[name] = f.channelSettings(s, func(text string) string { return text })
 	}
 	return configs
 }
 
 // findService picks the one account that Reins can have of a channel, if there is any.
 func (f *Folder) findService(name session.Channel) *service {
-	s := &service{name: name, theirAccount: defaultAccount, shared: f.config.at("channels."+string(name), string(name))}
+	s := &service{name: name, sourceAccount: defaultAccount, shared: f.config.at("channels."+string(name), string(name))}
 	if s.shared == nil {
 		// The source starts these two on a variable alone.
 		if f.variables[map[session.Channel]string{session.Telegram: "TELEGRAM_BOT_TOKEN", session.Discord: "DISCORD_BOT_TOKEN"}[name]] == "" {
@@ -102,35 +102,35 @@ func (f *Folder) findService(name session.Channel) *service {
 	}
 	accounts := s.shared.at("accounts")
 	if named := s.shared.at("defaultAccount").text(); accounts.key(named) != nil {
-		s.theirAccount = named
+		s.sourceAccount = named
 	} else if accounts.key(defaultAccount) == nil && s.shared.at("botToken", "token", "tokenFile", "account", "appId") == nil {
 		for id, n := range accounts.members() {
 			if n.at("enabled").peek() != "false" {
-				s.theirAccount = id
+				s.sourceAccount = id
 				break
 			}
 		}
 	}
 	for id, n := range accounts.members() {
-		if id != s.theirAccount {
-			n.settle()
-			f.note("%s account %.80q is left out: a channel has one account, here %.80q", name, id, s.theirAccount)
+		if id != s.sourceAccount {
+			n.markRead()
+			f.addNote("%s account %.80q is left out: a channel has one account, here %.80q", name, id, s.sourceAccount)
 		}
 	}
-	s.own = accounts.key(s.theirAccount)
+	s.own = accounts.key(s.sourceAccount)
 	s.traits = traitsOf(name)
 	return s
 }
 
-// connection returns a channel's settings, with each text as fill makes it.
-func (f *Folder) connection(s *service, fill func(string) string) channel.Config {
-	plain := func(paths ...string) string { return fill(setting(s.at(paths...))) }
-	secret := func(key, usual string) string { return fill(f.secret(s.at(key), usual)) }
+// channelSettings returns a channel's settings, with each text as fill makes it.
+func (f *Folder) channelSettings(s *service, transform func(string) string) channel.Config {
+	plain := func(paths ...string) string { return transform(toSetting(s.at(paths...))) }
+	secret := func(key, usual string) string { return transform(f.mapSecret(s.at(key), usual)) }
 	switch s.name {
 	case session.Telegram:
 		token := secret("botToken", "TELEGRAM_BOT_TOKEN")
-		if file := s.at("tokenFile"); file != nil && f.textOf(file) != "" {
-			token = fill(f.keep("TELEGRAM_BOT_TOKEN", f.textOf(file)))
+		if file := s.at("tokenFile"); file != nil && f.readSecretFile(file) != "" {
+			token = transform(f.storeSecret("TELEGRAM_BOT_TOKEN", f.readSecretFile(file)))
 		}
 		return telegram.Settings{Rules: s.rules, Token: token, APIURL: plain("apiRoot")}
 	case session.Discord:
@@ -164,8 +164,8 @@ func (f *Folder) connection(s *service, fill func(string) string) channel.Config
 	return whatsapp.Settings{Rules: s.rules}
 }
 
-// accountOf works out the account's id. Slack tells a bot its own only when it connects.
-func (f *Folder) accountOf(s *service, settings channel.Config) (id string) {
+// accountID works out the account's id. Slack tells a bot its own only when it connects.
+func (f *Folder) accountID(s *service, settings channel.Config) (id string) {
 	switch c := settings.(type) {
 	case telegram.Settings:
 		bot, _, _ := strings.Cut(c.Token, ":")
@@ -181,56 +181,56 @@ func (f *Folder) accountOf(s *service, settings channel.Config) (id string) {
 	case imessage.Settings:
 		id = "messages"
 	case whatsapp.Settings:
-		dir := f.path("credentials", "whatsapp", s.theirAccount)
+		dir := f.path("credentials", "whatsapp", s.sourceAccount)
 		if named := s.at("authDir"); named != nil {
-			dir = f.locate(f.value(named), f.dir)
+			dir = f.locate(f.expandNode(named), f.dir)
 		}
-		id, _ = s.traits.Person(f.file(filepath.Join(dir, "creds.json")).at("me.id").text())
+		id, _ = s.traits.Person(f.readOptional(filepath.Join(dir, "creds.json")).at("me.id").text())
 	}
 	return id
 }
 
-// bind maps the bindings that name a channel. Those of one chat come first, as they did.
-func (f *Folder) bind(s *service) {
-	var wide []channel.Binding
-	agent, ofAccount := f.defaultAgent, ""
+// mapBindings maps the bindings that name a channel. Those of one chat come first, as they did.
+func (f *Folder) mapBindings(s *service) {
+	var serverBindings []channel.Binding
+	agent, accountAgent := f.defaultAgent, ""
 	for _, n := range slices.Backward(f.config.at("bindings").list()) {
 		match := n.at("match")
 		b := channel.Binding{Agent: agentID(n.at("agentId").peek())}
-		account := cmp.Or(match.at("accountId").peek(), s.theirAccount)
-		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || account != channel.Anyone && account != s.theirAccount {
+		account := cmp.Or(match.at("accountId").peek(), s.sourceAccount)
+		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || account != channel.Anyone && account != s.sourceAccount {
 			continue
 		}
-		n.settle()
+		n.markRead()
 		var err error
 		_, known := f.agents[b.Agent]
 		switch kind, area := match.at("peer.kind").text(), match.at("guildId", "teamId"); {
 		case !known || match.at("roles") != nil || cmp.Or(n.at("type").text(), "route") != "route":
-			f.note("%s is left out: it goes by roles, is for ACP, or names no agent of the config", n.path)
+			f.addNote("%s is left out: it goes by roles, is for ACP, or names no agent of the config", n.path)
 		case kind == "dm" || kind == "direct":
-			b.Person, err = s.person(f.value(match.at("peer.id")))
+			b.Person, err = s.parsePerson(f.expandNode(match.at("peer.id")))
 			if err == nil {
 				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
 			}
 		case match.at("peer") != nil:
-			b.Group, err = s.group(f.value(match.at("peer.id")))
+			b.Group, err = s.parseGroup(f.expandNode(match.at("peer.id")))
 			if err == nil {
 				s.rules.Bindings = slices.Insert(s.rules.Bindings, 0, b)
 			}
 		case area != nil:
-			b.Group, err = s.group(f.value(area))
+			b.Group, err = s.parseGroup(f.expandNode(area))
 			if err == nil {
-				wide = slices.Insert(wide, 0, b)
+				serverBindings = slices.Insert(serverBindings, 0, b)
 			}
 		case account == channel.Anyone:
 			agent = b.Agent
 		default:
-			ofAccount = b.Agent
+			accountAgent = b.Agent
 		}
 		if err != nil {
-			f.note("%s is left out: its id: %v", n.path, err)
+			f.addNote("%s is left out: its id: %v", n.path, err)
 		}
 	}
-	s.rules.Bindings = append(s.rules.Bindings, wide...)
-	s.rules.Agent = cmp.Or(ofAccount, agent)
+	s.rules.Bindings = append(s.rules.Bindings, serverBindings...)
+	s.rules.Agent = cmp.Or(accountAgent, agent)
 }

@@ -54,7 +54,7 @@ func (r rig) load() (*importer.Folder, *config.Config) {
 	f, err := r.open()
 	expect.OK(r.T, err)
 	r.Cleanup(func() { expect.OK(r.T, f.Close()) })
-	expect.OK(r, os.MkdirAll(r.data, 0o700), f.KeepVariables(), os.WriteFile(filepath.Join(r.data, config.FileName), []byte(f.YAML), 0o600))
+	expect.OK(r, os.MkdirAll(r.data, 0o700), f.SaveVariables(), os.WriteFile(filepath.Join(r.data, config.FileName), []byte(f.YAML), 0o600))
 	c, err := config.Load(config.Source{Env: func(name string) (string, bool) {
 		if strings.HasPrefix(name, "UNSET") {
 			return f.Env(name)
@@ -72,7 +72,7 @@ func (r rig) take(db *store.Store) *importer.Folder {
 	r.Helper()
 	before := r.snapshot()
 	f, c := r.load()
-	expect.OK(r.T, f.Import(r.Context(), importer.Target{DB: db, Models: model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models}), InForce: true}))
+	expect.OK(r.T, f.Import(r.Context(), importer.Target{DB: db, Models: model.NewCatalog(model.Options{Providers: c.Providers, Models: c.Models}), ConfigActive: true}))
 	expect.Equal(r, "the source is unchanged", maps.Equal(r.snapshot(), before), true)
 	return f
 }

@@ -53,10 +53,14 @@ type Report struct {
 	Notes []string `json:"notes"`
 }
 
-func (r *Report) note(format string, args ...any) { add(&r.Notes, fmt.Sprintf(format, args...)) }
-func (r *Report) step(format string, args ...any) { add(&r.Steps, fmt.Sprintf(format, args...)) }
+func (r *Report) addNote(format string, args ...any) {
+	appendUnique(&r.Notes, fmt.Sprintf(format, args...))
+}
+func (r *Report) addStep(format string, args ...any) {
+	appendUnique(&r.Steps, fmt.Sprintf(format, args...))
+}
 
-func add[T comparable, S ~[]T](list *S, item T) {
+func appendUnique[T comparable, S ~[]T](list *S, item T) {
 	if !slices.Contains(*list, item) {
 		*list = append(*list, item)
 	}
@@ -84,7 +88,7 @@ type Folder struct {
 	services     map[session.Channel]*service
 	copies       []*workspaceCopy
 	jobs         []cron.Job
-	moved        map[string]string // the keys that sessions have in Reins, by those that they had
+	newKeys      map[string]string // the keys that sessions have in Reins, by those that they had
 	checklists   map[string]string // for heartbeats, by agent
 }
 
@@ -93,13 +97,13 @@ func Read(dir string, opts Options) (f *Folder, err error) {
 	f = &Folder{
 		Report: Report{Notes: []string{}}, opts: opts, databases: map[string]*database{},
 		providers: map[string]model.Provider{}, models: map[string]model.Settings{}, aliases: map[string]string{},
-		agents: map[string]run.Agent{}, services: map[session.Channel]*service{}, checklists: map[string]string{}, moved: map[string]string{},
+		agents: map[string]run.Agent{}, services: map[session.Channel]*service{}, checklists: map[string]string{}, newKeys: map[string]string{},
 	}
 	f.dir, err = filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	if within(f.dir, string(opts.DataDir)) || within(f.dir, opts.ConfigFile) {
+	if isWithin(f.dir, string(opts.DataDir)) || isWithin(f.dir, opts.ConfigFile) {
 		return nil, fmt.Errorf("%s holds Reins's data folder or config, and an import never writes to its source: name the state folder itself, such as ~/.openclaw, or choose others with --data-dir and --config", dir)
 	}
 	if err := f.readConfig(); err != nil {
@@ -114,8 +118,8 @@ func Read(dir string, opts Options) (f *Folder, err error) {
 	f.readJobs()
 	f.mapAgents(entries)
 	f.mapOtherModels()
-	f.YAML = f.write()
-	f.listTheRest()
+	f.YAML = f.renderYAML()
+	f.reportUnusedSettings()
 	return f, nil
 }
 
@@ -130,15 +134,15 @@ func (f *Folder) Close() (err error) {
 // path returns the path of something in the folder, which thereby counts as read.
 func (f *Folder) path(name ...string) string {
 	path := filepath.Join(f.dir, filepath.Join(name...))
-	add(&f.opened, path)
+	appendUnique(&f.opened, path)
 	return path
 }
 
-// file reads a JSON5 file that need not be there. A fault costs only that file.
-func (f *Folder) file(path string) *node {
+// readOptional reads a JSON5 file that need not be there. A fault costs only that file.
+func (f *Folder) readOptional(path string) *node {
 	n, err := readTree(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		f.note("left out: %v", err)
+		f.addNote("left out: %v", err)
 	}
 	return n
 }
@@ -148,14 +152,14 @@ func (f *Folder) readConfig() (err error) {
 	f.config = &node{keys: map[string]*node{}}
 	i := slices.IndexFunc(products, func(name string) bool { return exists(filepath.Join(f.dir, name+".json")) })
 	if i < 0 && exists(filepath.Join(f.dir, "agents")) {
-		f.note("there is no openclaw.json or clawdbot.json, so the settings are the defaults")
+		f.addNote("there is no openclaw.json or clawdbot.json, so the settings are the defaults")
 		return nil
 	} else if i < 0 {
 		return fmt.Errorf("%s has no openclaw.json, clawdbot.json or agents folder: name a state folder, such as ~/.openclaw, or one sessions.json", f.dir)
 	}
 	f.product = products[i]
 	in := &includer{locate: f.locate}
-	path := f.path(f.product+".json")
+	path := f.path(f.product + ".json")
 	f.config, err = in.read(path, nil)
 	if err != nil {
 		return err
@@ -163,7 +167,7 @@ func (f *Folder) readConfig() (err error) {
 		return fmt.Errorf("%s must hold an object of settings", path)
 	}
 	f.opened = append(f.opened, in.files...)
-	f.config.name("")
+	f.config.setPaths("")
 	return nil
 }
 
@@ -184,22 +188,22 @@ func (f *Folder) locate(path, base string) string {
 	return filepath.Clean(path)
 }
 
-func (f *Folder) places() workspace.Roots {
+func (f *Folder) roots() workspace.Roots {
 	return workspace.Roots{Default: f.opts.DataDir.Workspaces(), Hidden: []string{string(f.opts.DataDir), f.opts.ConfigFile}}
 }
 
-// write maps what is left of the settings, and returns them all as a reins.yaml.
-func (f *Folder) write() string {
+// renderYAML maps what is left of the settings, and returns them all as a reins.yaml.
+func (f *Folder) renderYAML() string {
 	d := document{fmt.Sprintf("# Made by `reins import` from %q. It is yours to edit: Reins never rewrites it.\n"+
-		"# A variable comes from the environment, or else from %s in the data folder.\n", f.dir, datadir.Variables)}
+		"# A variable comes from the environment, or else from %s in the data folder.\n", f.dir, datadir.EnvFile)}
 	if filepath.Dir(f.opts.ConfigFile) != string(f.opts.DataDir) {
-		d.section("Where the imported sessions are.", "data_dir", literal(string(f.opts.DataDir)))
+		d.section("Where the imported sessions are.", "data_dir", escapeVariables(string(f.opts.DataDir)))
 	}
 	if port := int(f.config.at("gateway.port").number()); port > 0 {
 		d.section("Only this machine can connect. 0.0.0.0 opens it to others.", "listen", fmt.Sprint("127.0.0.1:", port))
 	}
 	if bind := f.config.at("gateway.bind").text(); bind != "" && bind != "loopback" {
-		f.note("gateway.bind: Reins listens on this machine only, until you change listen")
+		f.addNote("gateway.bind: Reins listens on this machine only, until you change listen")
 	}
 	if token := f.gatewayToken(); token != "" {
 		d.section("The same token, so that your clients still connect.", "auth", map[string]string{"token": token})
@@ -217,49 +221,49 @@ func (f *Folder) write() string {
 func (f *Folder) gatewayToken() string {
 	auth := f.config.at("gateway.auth")
 	if mode := auth.at("mode").text(); cmp.Or(mode, "token") != "token" {
-		auth.settle()
-		f.note("gateway.auth is left out: its mode is %.20q, where Reins takes tokens, so clients need the one that `reins serve` makes", mode)
+		auth.markRead()
+		f.addNote("gateway.auth is left out: its mode is %.20q, where Reins takes tokens, so clients need the one that `reins serve` makes", mode)
 		return ""
 	}
-	return f.secret(auth.at("token"), strings.ToUpper(f.product)+"_GATEWAY_TOKEN")
+	return f.mapSecret(auth.at("token"), strings.ToUpper(f.product)+"_GATEWAY_TOKEN")
 }
 
-// listTheRest notes the settings that nothing has read, and the variables that nothing sets.
-func (f *Folder) listTheRest() {
-	f.config.at("session.mainKey").settle()
-	f.config.at("session.store").settle()
-	f.listVariables()
-	f.listProfiles()
+// reportUnusedSettings notes the settings that nothing has read, and the variables that nothing sets.
+func (f *Folder) reportUnusedSettings() {
+	f.config.at("session.mainKey").markRead()
+	f.config.at("session.store").markRead()
+	f.reportVariables()
+	f.reportUnusedProfiles()
 	var whole []string
 	for _, section := range f.config.members() {
 		if paths, anyRead := section.unread(); !anyRead && len(paths) > 0 {
 			whole = append(whole, section.path)
 		} else if len(paths) > 0 {
-			f.note("settings left out: %s", strings.Join(paths, ", "))
+			f.addNote("settings left out: %s", strings.Join(paths, ", "))
 		}
 	}
 	if len(whole) > 0 {
-		f.note("sections left out: %s", strings.Join(whole, ", "))
+		f.addNote("sections left out: %s", strings.Join(whole, ", "))
 	}
 }
 
-// listUnopened notes what a folder holds that nothing has read.
-func (f *Folder) listUnopened() {
+// reportUnopenedFiles notes what a folder holds that nothing has read.
+func (f *Folder) reportUnopenedFiles() {
 	var names []string
 	for _, dir := range []string{"", "credentials"} {
 		entries, _ := os.ReadDir(f.path(dir))
 		for _, entry := range entries {
 			name := filepath.Join(dir, entry.Name())
-			if name != "credentials" && !slices.ContainsFunc(f.opened, func(opened string) bool { return within(filepath.Join(f.dir, name), opened) }) {
+			if name != "credentials" && !slices.ContainsFunc(f.opened, func(opened string) bool { return isWithin(filepath.Join(f.dir, name), opened) }) {
 				names = append(names, name)
 			}
 		}
 	}
 	if f.databases[stateDatabase] != nil {
-		f.note("left out of %s: paired devices, requests that wait, past runs, and what plugins keep", stateDatabase)
+		f.addNote("left out of %s: paired devices, requests that wait, past runs, and what plugins keep", stateDatabase)
 	}
 	if len(names) > 0 {
-		f.note("files and folders left out: %s", strings.Join(names, ", "))
+		f.addNote("files and folders left out: %s", strings.Join(names, ", "))
 	}
 }
 
@@ -268,35 +272,35 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// within reports whether a path is a folder or is inside it, once links are followed.
-func within(folder, path string) bool {
-	rest, err := filepath.Rel(follow(folder), follow(path))
+// isWithin reports whether a path is a folder or is inside it, once links are followed.
+func isWithin(folder, path string) bool {
+	rest, err := filepath.Rel(resolveLinks(folder), resolveLinks(path))
 	return err == nil && filepath.IsLocal(rest)
 }
 
-// follow follows the links in as much of a path as there is.
-func follow(path string) string {
+// resolveLinks follows the links in as much of a path as there is.
+func resolveLinks(path string) string {
 	if found, err := filepath.EvalSymlinks(path); err == nil {
 		return found
 	} else if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(follow(parent), filepath.Base(path))
+		return filepath.Join(resolveLinks(parent), filepath.Base(path))
 	}
 	return path
 }
 
-func readFile(path string, limit int) (data []byte, saved time.Time, err error) {
+func readFile(path string, limit int) (data []byte, modTime time.Time, err error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, saved, err
+		return nil, modTime, err
 	}
 	defer func() { _ = f.Close() }()
 	info, err := f.Stat()
 	if err != nil {
-		return nil, saved, err
+		return nil, modTime, err
 	}
 	data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if len(data) > limit {
-		return nil, saved, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
+		return nil, modTime, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
 	}
 	return data, info.ModTime(), err
 }

@@ -30,25 +30,25 @@ type Index struct {
 	Notes []string
 }
 
-// indexed is a session with the entry that it was made from.
-type indexed struct {
+// indexedSession is a session with the entry that it was made from.
+type indexedSession struct {
 	run.Session
 	entry      gjson.Result
-	transcript records
+	transcript recordStream
 }
 
-func (ix *Index) note(key, format string, args ...any) {
+func (ix *Index) addNote(key, format string, args ...any) {
 	ix.Notes = append(ix.Notes, fmt.Sprintf("%.100q: ", key)+fmt.Sprintf(format, args...))
 }
 
 // ReadIndex reads a sessions.json. One entry's fault costs only that entry.
 func ReadIndex(path string, models *model.Catalog) (*Index, error) {
-	entries, saved, err := readEntries(path)
+	entries, modTime, err := readEntries(path)
 	if err != nil {
 		return nil, err
 	}
 	ix := &Index{}
-	for _, s := range ix.read(entries, owner(path), saved, models) {
+	for _, s := range ix.parseEntries(entries, agentOfIndex(path), modTime, models) {
 		ix.Sessions = append(ix.Sessions, s.Session)
 	}
 	if len(ix.Sessions) == 0 && len(entries) > 0 {
@@ -57,14 +57,14 @@ func ReadIndex(path string, models *model.Catalog) (*Index, error) {
 	return ix, nil
 }
 
-func readEntries(path string) (entries map[string]json.RawMessage, saved time.Time, err error) {
-	data, saved, err := readFile(path, maxIndexBytes)
+func readEntries(path string) (entries map[string]json.RawMessage, modTime time.Time, err error) {
+	data, modTime, err := readFile(path, maxIndexBytes)
 	if err != nil {
-		return nil, saved, err
+		return nil, modTime, err
 	}
 	text, err := plaintext.Decode(path, data)
 	if err != nil {
-		return nil, saved, err
+		return nil, modTime, err
 	}
 	data = []byte(text)
 	if len(data) <= maxTreeBytes && !json.Valid(data) {
@@ -73,40 +73,40 @@ func readEntries(path string) (entries map[string]json.RawMessage, saved time.Ti
 		}
 	}
 	if err := run.Decode(data, &entries); err != nil || entries == nil {
-		return nil, saved, fmt.Errorf("%s is not a sessions.json: %w", path, cmp.Or(err, errors.New("it holds null")))
+		return nil, modTime, fmt.Errorf("%s is not a sessions.json: %w", path, cmp.Or(err, errors.New("it holds null")))
 	}
-	return entries, saved, nil
+	return entries, modTime, nil
 }
 
-// read makes sessions of an agent's entries, in the order of their keys.
-func (ix *Index) read(entries map[string]json.RawMessage, agent string, saved time.Time, models *model.Catalog) []*indexed {
-	latest := map[string]*indexed{}
+// parseEntries makes sessions of an agent's entries, in the order of their keys.
+func (ix *Index) parseEntries(entries map[string]json.RawMessage, agent string, modTime time.Time, models *model.Catalog) []*indexedSession {
+	latest := map[string]*indexedSession{}
 	for _, raw := range slices.Sorted(maps.Keys(entries)) {
 		entry := gjson.ParseBytes(entries[raw])
-		s, err := ix.session(raw, agent, entry, models)
+		s, err := ix.parseEntry(raw, agent, entry, models)
 		if err != nil {
-			ix.note(raw, "left out: %v", err)
+			ix.addNote(raw, "left out: %v", err)
 			continue
 		}
 		// A time in the future would beat every later change, at each import.
 		if now := time.Now(); s.UpdatedAt.After(now) {
-			s.UpdatedAt = time.UnixMilli(min(saved.UnixMilli(), now.UnixMilli()))
+			s.UpdatedAt = time.UnixMilli(min(modTime.UnixMilli(), now.UnixMilli()))
 		}
 		s.CreatedAt = s.UpdatedAt
 		// One session can be there under two spellings of its key.
 		if other, ok := latest[s.Key]; ok {
-			ix.note(raw, "is another spelling of %s; the one used last is kept", s.Key)
+			ix.addNote(raw, "is another spelling of %s; the one used last is kept", s.Key)
 			if other.UpdatedAt.After(s.UpdatedAt) {
 				continue
 			}
 		}
-		latest[s.Key] = &indexed{Session: s, entry: entry}
+		latest[s.Key] = &indexedSession{Session: s, entry: entry}
 	}
-	return slices.SortedFunc(maps.Values(latest), func(a, b *indexed) int { return strings.Compare(a.Key, b.Key) })
+	return slices.SortedFunc(maps.Values(latest), func(a, b *indexedSession) int { return strings.Compare(a.Key, b.Key) })
 }
 
-// owner returns the agent whose folder an index is in, or "".
-func owner(path string) string {
+// agentOfIndex returns the agent whose folder an index is in, or "".
+func agentOfIndex(path string) string {
 	path, _ = filepath.Abs(path)
 	if parts := strings.Split(path, "/"); len(parts) >= 4 && parts[len(parts)-4] == "agents" && parts[len(parts)-2] == "sessions" {
 		return parts[len(parts)-3]
@@ -114,7 +114,7 @@ func owner(path string) string {
 	return ""
 }
 
-func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Catalog) (run.Session, error) {
+func (ix *Index) parseEntry(raw, agent string, entry gjson.Result, models *model.Catalog) (run.Session, error) {
 	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(raw)), "agent:") {
 		agent = ""
 	}
@@ -155,27 +155,27 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 
 	s.UpdatedAt = time.UnixMilli(max(entry.Get("updatedAt").Int(), 1))
 	if s.UpdatedAt.Year() < 2000 {
-		ix.note(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
+		ix.addNote(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
 	}
 
 	// These change only what is shown, and are not worth losing the session for.
-	shown := func(field *string, paths ...string) {
+	setOptional := func(field *string, paths ...string) {
 		*field = first(paths...)
 		if err := s.Check(); err != nil {
 			*field = ""
-			ix.note(raw, "its %s is left out: %v", strings.Join(paths, " or "), err)
+			ix.addNote(raw, "its %s is left out: %v", strings.Join(paths, " or "), err)
 		}
 	}
-	shown(&s.Label, "label")
-	shown(&s.DisplayName, "displayName", "subject")
-	shown(&s.Verbose, "verboseLevel")
+	setOptional(&s.Label, "label")
+	setOptional(&s.DisplayName, "displayName", "subject")
+	setOptional(&s.Verbose, "verboseLevel")
 	s.Last.Channel, err = session.ParseChannel(first("lastChannel", "lastProvider", "deliveryContext.channel", "delivery.context.channel"))
 	if err != nil {
 		s.Last = session.LastRoute{}
-		ix.note(raw, "its last route is left out: %v", err)
+		ix.addNote(raw, "its last route is left out: %v", err)
 	}
 	if err := s.Thinking.UnmarshalText([]byte(first("thinkingLevel"))); err != nil {
-		ix.note(raw, "its thinking level is left out: %v", err)
+		ix.addNote(raw, "its thinking level is left out: %v", err)
 	}
 	if name := first("modelOverride"); name != "" {
 		if m, err := models.Find(strings.TrimPrefix(first("providerOverride")+"/"+name, "/")); err == nil {
@@ -183,26 +183,26 @@ func (ix *Index) session(raw, agent string, entry gjson.Result, models *model.Ca
 		} else if m, err := models.Find(name); err == nil {
 			s.ModelOverride = m.Alias
 		} else {
-			ix.note(raw, "its model %.80q is not configured, so it uses its agent's", name)
+			ix.addNote(raw, "its model %.80q is not configured, so it uses its agent's", name)
 		}
 	}
 	return s, nil
 }
 
-// errCurrent leaves a session as it is.
-var errCurrent = errors.New("the stored session is no older")
+// errUpToDate leaves a session as it is.
+var errUpToDate = errors.New("the stored session is no older")
 
 // Store stores the sessions, and returns how many were new or newer. A session
 // that Reins already has keeps its id and transcript.
-func (ix *Index) Store(ctx context.Context, db *store.Store) (taken int, err error) {
+func (ix *Index) Store(ctx context.Context, db *store.Store) (stored int, err error) {
 	for _, from := range ix.Sessions {
 		if err := ix.put(ctx, db, from); err == nil {
-			taken++
-		} else if !errors.Is(err, errCurrent) {
-			return taken, err
+			stored++
+		} else if !errors.Is(err, errUpToDate) {
+			return stored, err
 		}
 	}
-	return taken, nil
+	return stored, nil
 }
 
 func (ix *Index) put(ctx context.Context, db *store.Store, from run.Session) error {
@@ -210,7 +210,7 @@ func (ix *Index) put(ctx context.Context, db *store.Store, from run.Session) err
 	blank.UpdatedAt = time.Time{}
 	_, err := db.UpdateSession(ctx, blank, func(s *run.Session) error {
 		if !from.UpdatedAt.After(s.UpdatedAt) {
-			return errCurrent
+			return errUpToDate
 		}
 		s.Label = from.Label
 		s.SpawnedBy = from.SpawnedBy
@@ -219,7 +219,7 @@ func (ix *Index) put(ctx context.Context, db *store.Store, from run.Session) err
 		return nil
 	})
 	if run.CodeOf(err) == run.CodeConflict {
-		ix.note(from.Key, "its sessionId is taken, so it has a new one")
+		ix.addNote(from.Key, "its sessionId is taken, so it has a new one")
 		from.ID = run.NewID()
 		return ix.put(ctx, db, from)
 	}

@@ -11,8 +11,8 @@ import (
 	"reins/internal/model"
 )
 
-// builtIn returns a provider that the source knows without settings, and its key's variable.
-func builtIn(name string) (p model.Provider, variable string) {
+// builtInProvider returns a provider that the source knows without settings, and its key's variable.
+func builtInProvider(name string) (p model.Provider, variable string) {
 	variable = variableName(name) + "_API_KEY"
 	switch name {
 	case "anthropic":
@@ -36,14 +36,14 @@ func builtIn(name string) (p model.Provider, variable string) {
 	return p, variable
 }
 
-// provider maps a provider, once. One that is vital is kept though no key is found.
-func (f *Folder) provider(name string, vital bool) error {
+// mapProvider maps a provider, once. One that is vital is kept though no key is found.
+func (f *Folder) mapProvider(name string, required bool) error {
 	if _, done := f.providers[name]; done {
 		return nil
 	}
 	n := f.config.at("models.providers").key(name)
-	p, variable := builtIn(name)
-	url, api := setting(n.at("baseUrl")), n.at("api").text()
+	p, variable := builtInProvider(name)
+	url, api := toSetting(n.at("baseUrl")), n.at("api").text()
 	needsKey := url == "" && name != "ollama"
 	switch {
 	case api == "anthropic-messages":
@@ -58,7 +58,7 @@ func (f *Folder) provider(name string, vital bool) error {
 	case api == "openai-completions" || api == "openai-responses":
 		p.API, p.BaseURL = model.OpenAI, cmp.Or(url, p.BaseURL)
 		if api == "openai-responses" && name != "openai" {
-			f.note("provider %.80q is asked by OpenAI's chat API, in place of its Responses API", name)
+			f.addNote("provider %.80q is asked by OpenAI's chat API, in place of its Responses API", name)
 		}
 	default:
 		return fmt.Errorf("the API of %.80q, %.40q, is neither OpenAI's chat API nor Anthropic's", name, api)
@@ -68,24 +68,24 @@ func (f *Folder) provider(name string, vital bool) error {
 		return fmt.Errorf("provider %.80q has no baseUrl", name)
 	}
 	if key := n.at("apiKey"); key != nil {
-		p.APIKey = f.secret(key, variable)
+		p.APIKey = f.mapSecret(key, variable)
 	} else if p.APIKey = f.profileKey(name, variable); p.APIKey == "" {
-		p.APIKey = f.secret(nil, variable)
+		p.APIKey = f.mapSecret(nil, variable)
 	}
-	if p.APIKey == "" && needsKey && !vital {
+	if p.APIKey == "" && needsKey && !required {
 		return fmt.Errorf("there is no API key for %.80q", name)
 	} else if p.APIKey == "" && needsKey {
 		p.APIKey = "${" + variable + "}"
 	}
-	if err := (model.Provider{API: p.API, BaseURL: f.address(p.BaseURL), APIKey: p.APIKey}).Check(); err != nil {
+	if err := (model.Provider{API: p.API, BaseURL: f.urlForCheck(p.BaseURL), APIKey: p.APIKey}).Check(); err != nil {
 		return fmt.Errorf("provider %.80q: %w", name, err)
 	}
 	f.providers[name] = p
 	return nil
 }
 
-// ref returns a model's name as provider/model.
-func (f *Folder) ref(name string) string {
+// qualifyModel returns a model's name as provider/model.
+func (f *Folder) qualifyModel(name string) string {
 	for ref, n := range f.config.at("agents.defaults.models").members() {
 		if strings.EqualFold(n.at("alias").peek(), name) {
 			name = ref
@@ -99,40 +99,40 @@ func (f *Folder) ref(name string) string {
 			return provider + "/" + name
 		}
 	}
-	provider, _, _ := strings.Cut(f.usualModel(), "/")
+	provider, _, _ := strings.Cut(f.sourceDefaultModel(), "/")
 	return provider + "/" + name
 }
 
-// usualModel is the one that the source takes if none is named.
-func (f *Folder) usualModel() string {
+// sourceDefaultModel is the one that the source takes if none is named.
+func (f *Folder) sourceDefaultModel() string {
 	if f.product == "openclaw" {
 		return "openai/gpt-6-astra"
 	}
 	return "anthropic/claude-opus-4-5"
 }
 
-// model maps a model, once, and returns its alias. If it cannot, it notes why and returns "".
-func (f *Folder) model(name string, vital bool) string {
+// mapModel maps a model, once, and returns its alias. If it cannot, it notes why and returns "".
+func (f *Folder) mapModel(name string, required bool) string {
 	if name == "" {
 		return ""
 	}
-	ref := f.ref(name)
+	ref := f.qualifyModel(name)
 	if alias := f.aliases[ref]; alias != "" {
 		return alias
 	}
 	provider, id, _ := strings.Cut(ref, "/")
 	err := errors.New("it names no one model")
 	if id != "" && !strings.ContainsAny(ref, "*$") {
-		err = f.provider(provider, vital)
+		err = f.mapProvider(provider, required)
 	}
 	if err != nil {
-		f.note("model %.100q is left out: %v", ref, err)
+		f.addNote("model %.100q is left out: %v", ref, err)
 		return ""
 	}
 	m := model.Settings{Provider: provider, Name: id}
 	for _, n := range f.config.at("models.providers").key(provider).at("models").list() {
 		if n.at("id").peek() == id {
-			describe(&m, n)
+			mapModelDetails(&m, n)
 		}
 	}
 	alias := f.config.at("agents.defaults.models").key(ref).at("alias").text()
@@ -144,9 +144,9 @@ func (f *Folder) model(name string, vital bool) string {
 	return alias
 }
 
-func describe(m *model.Settings, n *node) {
+func mapModelDetails(m *model.Settings, n *node) {
 	for _, key := range []string{"id", "name", "input", "reasoning"} { // Reins needs none of them
-		n.at(key).settle()
+		n.at(key).markRead()
 	}
 	if tokens := int(n.at("contextTokens", "contextWindow").number()); tokens > 0 {
 		m.ContextTokens = max(tokens, 2048)
@@ -165,23 +165,23 @@ func describe(m *model.Settings, n *node) {
 	}
 }
 
-// choice maps a setting that is a model, or one with fallbacks, and returns the
+// mapModelChoice maps a setting that is a model, or one with fallbacks, and returns the
 // alias of the first that Reins can use.
-func (f *Folder) choice(n *node) string {
-	first := f.model(f.value(cmp.Or(n.at("primary"), n)), true)
+func (f *Folder) mapModelChoice(n *node) string {
+	first := f.mapModel(f.expandNode(cmp.Or(n.at("primary"), n)), true)
 	var rest []string
 	for _, fallback := range n.at("fallbacks").list() {
-		if alias := f.model(f.value(fallback), false); first == "" {
+		if alias := f.mapModel(f.expandNode(fallback), false); first == "" {
 			first = alias
 		} else if alias != "" && alias != first {
-			add(&rest, alias)
+			appendUnique(&rest, alias)
 		}
 	}
 	if m := f.models[first]; m.Fallback == nil && rest != nil {
 		m.Fallback = rest
 		f.models[first] = m
 	} else if rest != nil && !slices.Equal(m.Fallback, rest) {
-		f.note("%s: the fallbacks are left out, since in Reins they belong to the model, and %s has others", n.path, first)
+		f.addNote("%s: the fallbacks are left out, since in Reins they belong to the model, and %s has others", n.path, first)
 	}
 	return first
 }
@@ -190,21 +190,21 @@ func (f *Folder) choice(n *node) string {
 func (f *Folder) mapOtherModels() {
 	for provider, n := range f.config.at("models.providers").members() {
 		for _, m := range n.at("models").list() {
-			f.model(provider+"/"+m.at("id").peek(), false)
+			f.mapModel(provider+"/"+m.at("id").peek(), false)
 		}
 	}
 	for ref := range f.config.at("agents.defaults.models").members() {
-		f.model(ref, false)
+		f.mapModel(ref, false)
 	}
 	f.Models = slices.Sorted(maps.Keys(f.models))
 	if unpriced := slices.DeleteFunc(slices.Clone(f.Models), func(alias string) bool { return f.models[alias].Price != nil }); len(unpriced) > 0 {
-		f.note("models with no price, which budgets bound by tokens and not by dollars: %s", strings.Join(unpriced, ", "))
+		f.addNote("models with no price, which budgets bound by tokens and not by dollars: %s", strings.Join(unpriced, ", "))
 	}
 }
 
 func (f *Folder) mapTranscription() model.Transcription {
 	media := f.config.at("tools.media")
-	if media.at("audio.enabled").off() {
+	if media.at("audio.enabled").isFalse() {
 		return model.Transcription{}
 	}
 	shared := slices.DeleteFunc(slices.Clone(media.at("models").list()), func(n *node) bool {
@@ -215,10 +215,10 @@ func (f *Folder) mapTranscription() model.Transcription {
 		if !slices.Contains([]string{"openai", "groq", "mistral"}, provider) || n.at("model").peek() == "" || n.at("baseUrl") != nil {
 			continue
 		}
-		if f.provider(provider, false) == nil && f.providers[provider].API == model.OpenAI {
-			n.at("capabilities").settle()
+		if f.mapProvider(provider, false) == nil && f.providers[provider].API == model.OpenAI {
+			n.at("capabilities").markRead()
 			language := cmp.Or(n.at("language"), media.at("audio.language"))
-			return model.Transcription{Provider: n.at("provider").text(), Name: setting(n.at("model")), Language: setting(language)}
+			return model.Transcription{Provider: n.at("provider").text(), Name: toSetting(n.at("model")), Language: toSetting(language)}
 		}
 	}
 	return model.Transcription{}

@@ -13,29 +13,29 @@ import (
 // maxRecords bounds the memory that an outline takes, at some 100 MiB.
 const maxRecords = 1_000_000
 
-const none = -1
+const noRecord = -1
 
 // outline is a transcript's tree without its content. Records go by their numbers.
 type outline struct {
-	marks []mark
+	records []recordInfo
 	// version changes whenever a record does.
 	version string
 }
 
-// mark is what an outline has of one record.
-type mark struct {
+// recordInfo is what an outline has of one record.
+type recordInfo struct {
 	parent int32
 	// firstKept is where a compaction or a reset leaves the messages as they are.
 	firstKept int32
-	kind      kind
+	kind      recordKind
 	// live says that it is part of the conversation that goes on, and kept that it is a firstKept.
-	live, kept bool
+	live, keptFrom bool
 }
 
-type kind uint8
+type recordKind uint8
 
 const (
-	otherKind kind = iota // which says nothing to a model
+	otherKind recordKind = iota // which says nothing to a model
 	unreadable
 	unknownKind
 	messageKind // this and those below are the conversation
@@ -43,10 +43,10 @@ const (
 	resetKind
 )
 
-// outlineOf reads a transcript through once, to find the branch that the conversation is on.
-func outlineOf(ctx context.Context, transcript records) (*outline, error) {
+// buildOutline reads a transcript through once, to find the branch that the conversation is on.
+func buildOutline(ctx context.Context, transcript recordStream) (*outline, error) {
 	o := &outline{}
-	leaf := int32(none)
+	leaf := int32(noRecord)
 	numbers := map[uint64]int32{}
 	seed := maphash.MakeSeed()
 	digest := sha256.New()
@@ -58,14 +58,14 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		return otherwise
 	}
 	err := transcript(ctx, func(record []byte) error {
-		n := int32(len(o.marks))
-		m := mark{parent: leaf, firstKept: none}
+		n := int32(len(o.records))
+		m := recordInfo{parent: leaf, firstKept: noRecord}
 		if n == maxRecords {
 			return fmt.Errorf("it is over the limit of %d records", maxRecords)
 		}
 		digest.Write(record)
 		if !json.Valid(record) || record[0] != '{' {
-			o.marks = append(o.marks, mark{parent: none, kind: unreadable})
+			o.records = append(o.records, recordInfo{parent: noRecord, kind: unreadable})
 			return nil
 		}
 		r := gjson.ParseBytes(record)
@@ -85,18 +85,18 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		}
 		m.parent = find(parent, leaf)
 		if parent.Raw == "null" {
-			m.parent = none
+			m.parent = noRecord
 		}
 		if id := idText(r.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
-		o.marks = append(o.marks, m)
+		o.records = append(o.records, m)
 		if m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
 			leaf = n
 		}
 		return nil
 	})
-	o.follow(leaf)
+	o.markLive(leaf)
 	o.version = fmt.Sprintf("%.16x", digest.Sum(nil))
 	return o, err
 }
@@ -109,16 +109,16 @@ func idText(id gjson.Result) string {
 	return id.Str
 }
 
-// follow marks the records from a leaf back to the start, or to the latest reset.
-func (o *outline) follow(leaf int32) {
+// markLive marks the records from a leaf back to the start, or to the latest reset.
+func (o *outline) markLive(leaf int32) {
 	first, wasReset := int32(0), false
-	for n := leaf; n >= first; n = o.marks[n].parent {
-		m := &o.marks[n]
+	for n := leaf; n >= first; n = o.records[n].parent {
+		m := &o.records[n]
 		m.live = !wasReset || m.kind != compactionKind
 		if m.kind == resetKind && !wasReset {
 			first, wasReset = m.firstKept, true
 		} else if m.kind == compactionKind {
-			o.marks[m.firstKept].kept = true
+			o.records[m.firstKept].keptFrom = true
 		}
 	}
 }

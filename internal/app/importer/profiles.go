@@ -15,24 +15,24 @@ type profile struct {
 // readProfiles reads the auth profiles, the default agent's first.
 func (f *Folder) readProfiles() {
 	var stores []*node
-	inRows := func(rows [][]string) {
+	addRows := func(rows [][]string) {
 		for _, row := range rows {
 			if n, err := parseTree("the auth profiles", []byte(row[0])); err != nil {
-				f.note("left out: %v", err)
+				f.addNote("left out: %v", err)
 			} else {
 				stores = append(stores, n)
 			}
 		}
 	}
-	ofAgent := func(id string) {
-		stores = append(stores, f.file(filepath.Join(f.path("agents"), id, "agent", "auth-profiles.json")))
-		inRows(f.rows(agentDatabase(id), "auth_profile_store", `SELECT store_json FROM auth_profile_store`))
+	addAgent := func(id string) {
+		stores = append(stores, f.readOptional(filepath.Join(f.path("agents"), id, "agent", "auth-profiles.json")))
+		addRows(f.queryRows(agentDatabase(id), "auth_profile_store", `SELECT store_json FROM auth_profile_store`))
 	}
-	ofAgent(f.defaultAgent)
-	inRows(f.rows(stateDatabase, "config_machine_state", `SELECT value_json FROM config_machine_state WHERE state_key = 'authProfiles.store'`))
+	addAgent(f.defaultAgent)
+	addRows(f.queryRows(stateDatabase, "config_machine_state", `SELECT value_json FROM config_machine_state WHERE state_key = 'authProfiles.store'`))
 	for _, id := range f.agentFolders() {
 		if id != f.defaultAgent {
-			ofAgent(id)
+			addAgent(id)
 		}
 	}
 	for _, store := range stores {
@@ -46,12 +46,12 @@ func (f *Folder) readProfiles() {
 			}
 		}
 	}
-	f.config.at("auth.profiles").settle()
+	f.config.at("auth.profiles").markRead()
 }
 
 // profileKey returns the setting for the first API key that a provider has, or "".
 // With auth.order, only the profiles that are listed there count.
-func (f *Folder) profileKey(provider, usual string) string {
+func (f *Folder) profileKey(provider, defaultVariable string) string {
 	order := f.config.at("auth.order").key(provider).texts()
 	var best *profile
 	for _, p := range f.profiles {
@@ -64,19 +64,19 @@ func (f *Folder) profileKey(provider, usual string) string {
 		return ""
 	}
 	best.used = true
-	key := f.secret(best.key, usual)
+	key := f.mapSecret(best.key, defaultVariable)
 	if key != "" && !reference.MatchString(key) {
-		return f.keep(usual, key)
+		return f.storeSecret(defaultVariable, key)
 	}
 	return key
 }
 
-func (f *Folder) listProfiles() {
+func (f *Folder) reportUnusedProfiles() {
 	for _, p := range f.profiles {
 		if p.key == nil {
-			f.note("auth profile %.80q is left out: Reins takes API keys, not sign-ins or subscription tokens", p.id)
+			f.addNote("auth profile %.80q is left out: Reins takes API keys, not sign-ins or subscription tokens", p.id)
 		} else if !p.used {
-			f.note("auth profile %.80q is left out: no model uses it, and a provider has one key", p.id)
+			f.addNote("auth profile %.80q is left out: no model uses it, and a provider has one key", p.id)
 		}
 	}
 }

@@ -16,10 +16,10 @@ import (
 
 const maxRecordBytes = 64 << 20
 
-// records visits a transcript's, oldest first. Their bytes last only until the next.
-type records func(ctx context.Context, visit func(record []byte) error) error
+// recordStream visits a transcript's, oldest first. Their bytes last only until the next.
+type recordStream func(ctx context.Context, visit func(record []byte) error) error
 
-func recordsInFile(path string) records {
+func recordsInFile(path string) recordStream {
 	return func(ctx context.Context, visit func([]byte) error) error {
 		f, err := os.Open(path)
 		if err != nil {
@@ -45,25 +45,25 @@ func recordsInFile(path string) records {
 	}
 }
 
-func (db *database) records(sessionID string) records {
+func (db *database) records(sessionID string) recordStream {
 	return func(ctx context.Context, visit func([]byte) error) error {
-		packed := "NULL" // an older OpenClaw has no such column
-		_ = db.QueryRowContext(ctx, `SELECT name FROM pragma_table_info('transcript_events') WHERE name = 'event_zstd'`).Scan(&packed)
-		unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxRecordBytes))
+		compressedColumn := "NULL" // an older OpenClaw has no such column
+		_ = db.QueryRowContext(ctx, `SELECT name FROM pragma_table_info('transcript_events') WHERE name = 'event_zstd'`).Scan(&compressedColumn)
+		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxRecordBytes))
 		if err != nil {
 			return err
 		}
-		defer unpacker.Close()
-		var unpacked []byte
-		return db.each(ctx, func(row []sql.RawBytes) (err error) {
+		defer decoder.Close()
+		var decompressed []byte
+		return db.eachRow(ctx, func(row []sql.RawBytes) (err error) {
 			if len(row[1]) == 0 {
 				return visit(row[0])
 			}
-			unpacked, err = unpacker.DecodeAll(row[1], unpacked[:0])
+			decompressed, err = decoder.DecodeAll(row[1], decompressed[:0])
 			if err != nil {
 				return visit(nil) // which is counted as unreadable
 			}
-			return visit(unpacked)
-		}, `SELECT event_json, `+packed+` FROM transcript_events WHERE session_id = ? ORDER BY seq`, sessionID)
+			return visit(decompressed)
+		}, `SELECT event_json, `+compressedColumn+` FROM transcript_events WHERE session_id = ? ORDER BY seq`, sessionID)
 	}
 }

@@ -25,20 +25,20 @@ const checklistFile = "HEARTBEAT.md"
 // readJobs reads the cron jobs that somebody made, and the heartbeats' checklists.
 func (f *Folder) readJobs() {
 	var jobs []*node
-	for _, row := range f.rows(stateDatabase, "cron_jobs", `SELECT job_id, job_json FROM cron_jobs ORDER BY sort_order`) {
+	for _, row := range f.queryRows(stateDatabase, "cron_jobs", `SELECT job_id, job_json FROM cron_jobs ORDER BY sort_order`) {
 		if n, err := parseTree("cron job "+run.Clip(row[0], 80), []byte(row[1])); err != nil {
-			f.note("left out: %v", err)
+			f.addNote("left out: %v", err)
 		} else {
 			jobs = append(jobs, n)
 		}
 	}
-	path := f.locate(cmp.Or(f.value(f.config.at("cron.store")), f.path("cron", "jobs.json")), f.dir)
-	if file := f.file(path); file.at("jobs") != nil {
+	path := f.locate(cmp.Or(f.expandNode(f.config.at("cron.store")), f.path("cron", "jobs.json")), f.dir)
+	if file := f.readOptional(path); file.at("jobs") != nil {
 		jobs = append(jobs, file.at("jobs").list()...)
 	} else if file != nil {
-		f.note("%s is left out: it has no list called jobs", path)
+		f.addNote("%s is left out: it has no list called jobs", path)
 	}
-	off := f.config.at("cron.enabled").off()
+	off := f.config.at("cron.enabled").isFalse()
 	for _, n := range jobs {
 		var job cron.Job
 		if id := n.at("id", "jobId"); id != nil {
@@ -57,13 +57,13 @@ func (f *Folder) readJobs() {
 		job.AgentID = agentID(cmp.Or(job.AgentID, f.defaultAgent))
 		switch {
 		case job.Payload.Kind == "heartbeat":
-			for _, row := range f.rows(stateDatabase, "cron_job_scratch", `SELECT content FROM cron_job_scratch WHERE job_id = ?`, job.ID) {
+			for _, row := range f.queryRows(stateDatabase, "cron_job_scratch", `SELECT content FROM cron_job_scratch WHERE job_id = ?`, job.ID) {
 				f.checklists[job.AgentID] = row[0]
 			}
 		case n.at("declarationKey").text() != "":
-			f.note("cron job %.80q is left out: OpenClaw or a plugin made it, for its own upkeep", n.at("name").text())
+			f.addNote("cron job %.80q is left out: OpenClaw or a plugin made it, for its own upkeep", n.at("name").text())
 		case err != nil:
-			f.note("cron job %.80q is left out: %v", n.at("name").text(), err)
+			f.addNote("cron job %.80q is left out: %v", n.at("name").text(), err)
 		case !slices.ContainsFunc(f.jobs, func(other cron.Job) bool { return other.ID == job.ID }):
 			if off {
 				job.Enabled = new(false)
@@ -72,12 +72,12 @@ func (f *Folder) readJobs() {
 		}
 	}
 	if exists(f.path("cron", "runs")) {
-		f.note("the record of cron jobs' past runs is left out")
+		f.addNote("the record of cron jobs' past runs is left out")
 	}
 }
 
-// schedule maps a job. Unless the imported settings are the ones in force, it is paused.
-func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
+// mapSchedule maps a job. Unless the imported settings are the ones in force, it is paused.
+func (f *Folder) mapSchedule(job cron.Job, to Target) (run.Schedule, error) {
 	s, err := job.Schedule()
 	if err != nil {
 		return s, err
@@ -89,36 +89,36 @@ func (f *Folder) schedule(job cron.Job, to Target) (run.Schedule, error) {
 		if err != nil {
 			return s, err
 		}
-		s.Session = cmp.Or(f.moved[key.String()], key.String())
+		s.Session = cmp.Or(f.newKeys[key.String()], key.String())
 	}
-	if why := f.doubt(job, s.Chat); why != "" {
-		f.note("cron job %.80q is paused, since %s", job.Name, why)
+	if why := f.pauseReason(job, s.Chat); why != "" {
+		f.addNote("cron job %.80q is paused, since %s", job.Name, why)
 		s.Paused = true
 	}
 	s.Chat.Account = ""
 	if s.Model != "" {
-		if m, err := to.Models.Find(f.ref(s.Model)); err == nil {
+		if m, err := to.Models.Find(f.qualifyModel(s.Model)); err == nil {
 			s.Model = m.Alias
 		} else {
-			f.note("cron job %.80q is paused, since its model %.80q is not configured", job.Name, s.Model)
+			f.addNote("cron job %.80q is paused, since its model %.80q is not configured", job.Name, s.Model)
 			s.Model = ""
 			s.Paused = true
 		}
 	}
-	s.Paused = s.Paused || !to.InForce
+	s.Paused = s.Paused || !to.ConfigActive
 	if !s.Repeats() && s.At.Before(run.Now()) {
 		return s, errors.New("its time has passed")
 	}
 	return cron.Prepare(s, run.Now())
 }
 
-// doubt says why a job should not run until the owner has looked at it, if so.
-func (f *Folder) doubt(job cron.Job, chat session.LastRoute) string {
+// pauseReason says why a job should not run until the owner has looked at it, if so.
+func (f *Folder) pauseReason(job cron.Job, chat session.LastRoute) string {
 	switch svc := f.services[chat.Channel]; {
 	case !slices.Contains(session.Deliverable, chat.Channel):
 	case svc == nil:
 		return "its channel, " + string(chat.Channel) + ", is left out"
-	case cmp.Or(chat.Account, svc.theirAccount) != svc.theirAccount:
+	case cmp.Or(chat.Account, svc.sourceAccount) != svc.sourceAccount:
 		return "it writes from an account that is left out"
 	}
 	key, _ := session.Parse(job.SessionKey, job.AgentID)
@@ -128,7 +128,7 @@ func (f *Folder) doubt(job cron.Job, chat session.LastRoute) string {
 			return ""
 		}
 	}
-	if who != audience.Owner && f.moved[key.String()] != session.Main(job.AgentID).String() {
+	if who != audience.Owner && f.newKeys[key.String()] != session.Main(job.AgentID).String() {
 		return "it was made in a chat that is not the owner's, and would run with the owner's rights"
 	}
 	return ""
@@ -139,12 +139,12 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 	var paused []string
 	for _, job := range f.jobs {
 		name := "schedule/" + job.ID
-		if last, err := to.imported(ctx, name); err != nil {
+		if last, err := to.lastImport(ctx, name); err != nil {
 			return err
 		} else if !last.At.IsZero() {
 			continue
 		}
-		s, err := f.schedule(job, to)
+		s, err := f.mapSchedule(job, to)
 		if err == nil && to.DB != nil {
 			_, _, err = to.DB.PutSchedule(ctx, s)
 			if err == nil {
@@ -155,13 +155,13 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 			}
 		}
 		if err != nil {
-			f.note("cron job %.80q is left out: %v", cmp.Or(job.Name, job.ID), err)
-		} else if f.Schedules++; !to.InForce && *cmp.Or(job.Enabled, new(true)) {
+			f.addNote("cron job %.80q is left out: %v", cmp.Or(job.Name, job.ID), err)
+		} else if f.Schedules++; !to.ConfigActive && *cmp.Or(job.Enabled, new(true)) {
 			paused = append(paused, s.Name)
 		}
 	}
 	if len(paused) > 0 {
-		f.step("these schedules are paused, since the config in force is another; `reins cron resume` starts each: %s", strings.Join(paused, ", "))
+		f.addStep("these schedules are paused, since the config in force is another; `reins cron resume` starts each: %s", strings.Join(paused, ", "))
 	}
 	return nil
 }

@@ -20,25 +20,25 @@ import (
 var (
 	reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 	// The source knows only names in capitals.
-	theirReference = regexp.MustCompile(`^\$?\$\{[A-Z_][A-Z0-9_]*\}$`)
+	sourceReference = regexp.MustCompile(`^\$?\$\{[A-Z_][A-Z0-9_]*\}$`)
 	// A secret may also be a variable's name, with a $ or without.
 	bareReference = regexp.MustCompile(`^(?:\$([A-Z][A-Z0-9_]*)|([A-Z][A-Z0-9_]*_(?:KEY|TOKEN)))$`)
 	notInName     = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
-// standIn is given for a variable that nothing sets, so that the rest can be checked.
-const standIn = "http://unset.invalid"
+// placeholderURL is given for a variable that nothing sets, so that the rest can be checked.
+const placeholderURL = "http://unset.invalid"
 
 // variables are those that the source sets for itself, and the secrets that it
 // keeps outside its config. They stay outside Reins's too.
 type variables map[string]string
 
-func literal(text string) string { return reference.ReplaceAllString(text, "$$$0") }
+func escapeVariables(text string) string { return reference.ReplaceAllString(text, "$$$0") }
 
-// setting returns a value of the source as one of a reins.yaml.
-func setting(n *node) string {
+// toSetting returns a value of the source as one of a reins.yaml.
+func toSetting(n *node) string {
 	return reference.ReplaceAllStringFunc(n.text(), func(ref string) string {
-		if theirReference.MatchString(ref) {
+		if sourceReference.MatchString(ref) {
 			return ref
 		}
 		return "$" + ref
@@ -52,54 +52,54 @@ func (f *Folder) expand(text string) (expanded string, known bool) {
 		if strings.HasPrefix(ref, "$$") {
 			return ref[1:]
 		}
-		value := f.lookUp(ref[2 : len(ref)-1])
+		value := f.lookupVariable(ref[2 : len(ref)-1])
 		known = known && value != ""
 		return cmp.Or(value, ref)
 	})
 	return expanded, known
 }
 
-// address returns a URL's setting as it can be checked.
-func (f *Folder) address(text string) string {
+// urlForCheck returns a URL's setting as it can be checked.
+func (f *Folder) urlForCheck(text string) string {
 	if url, known := f.expand(text); known {
 		return url
 	}
-	return standIn
+	return placeholderURL
 }
 
-// value returns what a value of the source stands for.
-func (f *Folder) value(n *node) string {
-	text, _ := f.expand(setting(n))
+// expandNode returns what a value of the source stands for.
+func (f *Folder) expandNode(n *node) string {
+	text, _ := f.expand(toSetting(n))
 	return text
 }
 
-func (f *Folder) lookUp(name string) string {
+func (f *Folder) lookupVariable(name string) string {
 	value, _ := f.opts.Env(name)
 	return cmp.Or(value, f.variables[name])
 }
 
 // Env is the environment in which YAML loads, before its variables have been kept or set.
 func (f *Folder) Env(name string) (string, bool) {
-	if slices.Contains(f.needs(), name) {
-		return cmp.Or(f.lookUp(name), standIn), true
+	if slices.Contains(f.requiredVariables(), name) {
+		return cmp.Or(f.lookupVariable(name), placeholderURL), true
 	}
 	return f.opts.Env(name)
 }
 
-// needs lists the variables that YAML refers to.
-func (f *Folder) needs() (names []string) {
+// requiredVariables lists the variables that YAML refers to.
+func (f *Folder) requiredVariables() (names []string) {
 	for _, ref := range reference.FindAllString(f.YAML, -1) {
 		if !strings.HasPrefix(ref, "$$") {
-			add(&names, ref[2:len(ref)-1])
+			appendUnique(&names, ref[2:len(ref)-1])
 		}
 	}
 	return names
 }
 
 func (f *Folder) readVariables() {
-	kept, err := plaintext.Variables(f.path(".env"))
+	fromFile, err := plaintext.Variables(f.path(".env"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		f.note("left out: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		f.addNote("left out: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	f.variables = variables{}
 	for _, set := range []*node{f.config.at("env"), f.config.at("env.vars")} {
@@ -109,45 +109,45 @@ func (f *Folder) readVariables() {
 			}
 		}
 	}
-	maps.Copy(f.variables, kept)
+	maps.Copy(f.variables, fromFile)
 }
 
-func (f *Folder) listVariables() {
-	needs := f.needs()
-	file := f.opts.DataDir.Path(datadir.Variables)
-	kept, _ := plaintext.Variables(file)
+func (f *Folder) reportVariables() {
+	needs := f.requiredVariables()
+	file := f.opts.DataDir.Path(datadir.EnvFile)
+	stored, _ := plaintext.Variables(file)
 	for _, name := range needs {
-		switch theirs := f.variables[name]; {
-		case f.lookUp(name) == "" && kept[name] == "":
-			f.step("set %s, in the environment or in %s: Reins does not start without it", name, file)
-		case theirs == "" && kept[name] == "":
-			f.step("%s is set only in this shell: to start Reins elsewhere, put it in %s", name, file)
-		case theirs != "" && kept[name] != "" && theirs != kept[name]:
-			f.note("%s keeps the value that it has in %s", name, file)
+		switch source := f.variables[name]; {
+		case f.lookupVariable(name) == "" && stored[name] == "":
+			f.addStep("set %s, in the environment or in %s: Reins does not start without it", name, file)
+		case source == "" && stored[name] == "":
+			f.addStep("%s is set only in this shell: to start Reins elsewhere, put it in %s", name, file)
+		case source != "" && stored[name] != "" && source != stored[name]:
+			f.addNote("%s keeps the value that it has in %s", name, file)
 		}
 	}
 	if unused := slices.DeleteFunc(slices.Sorted(maps.Keys(f.variables)), func(name string) bool { return slices.Contains(needs, name) }); len(unused) > 0 {
-		f.note("variables left out, since no setting uses them (an agent's commands get only those under its env): %s", strings.Join(unused, ", "))
+		f.addNote("variables left out, since no setting uses them (an agent's commands get only those under its env): %s", strings.Join(unused, ", "))
 	}
 }
 
-// KeepVariables adds to the data folder those that YAML needs. It changes none that is there.
-func (f *Folder) KeepVariables() error {
-	file := f.opts.DataDir.Path(datadir.Variables)
-	kept, err := plaintext.Variables(file)
+// SaveVariables adds to the data folder those that YAML needs. It changes none that is there.
+func (f *Folder) SaveVariables() error {
+	file := f.opts.DataDir.Path(datadir.EnvFile)
+	stored, err := plaintext.Variables(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var lines []string
-	for _, name := range f.needs() {
+	for _, name := range f.requiredVariables() {
 		switch value := f.variables[name]; {
-		case value == "" || kept[name] != "":
+		case value == "" || stored[name] != "":
 		case !strings.Contains(value, "'"):
 			lines = append(lines, name+"='"+value+"'")
 		case !strings.Contains(value, `"`) && !strings.Contains(value, `\n`):
 			lines = append(lines, name+`="`+value+`"`)
 		default:
-			f.step("set %s in the environment: its value has both kinds of quote, which %s cannot hold", name, file)
+			f.addStep("set %s in the environment: its value has both kinds of quote, which %s cannot hold", name, file)
 		}
 	}
 	if len(lines) == 0 {
@@ -157,68 +157,68 @@ func (f *Folder) KeepVariables() error {
 		earlier, _ := plaintext.Decode(file, data)
 		lines = slices.Insert(lines, 0, strings.TrimRight(earlier, "\n"))
 	}
-	return f.opts.DataDir.Write(datadir.Variables, strings.Join(lines, "\n"))
+	return f.opts.DataDir.Write(datadir.EnvFile, strings.Join(lines, "\n"))
 }
 
 func variableName(text string) string {
 	return notInName.ReplaceAllString(strings.ToUpper(text), "_")
 }
 
-// keep returns a reference to a secret that the source has outside its config. The
+// storeSecret returns a reference to a secret that the source has outside its config. The
 // name is not the usual one, which a shell may set to another account's key.
-func (f *Folder) keep(usual, value string) string {
-	name := "IMPORTED_" + usual
+func (f *Folder) storeSecret(variable, value string) string {
+	name := "IMPORTED_" + variable
 	for n := 2; f.variables[name] != "" && f.variables[name] != value; n++ {
-		name = fmt.Sprint("IMPORTED_", usual, "_", n)
+		name = fmt.Sprint("IMPORTED_", variable, "_", n)
 	}
 	f.variables[name] = strings.TrimSpace(value)
 	return "${" + name + "}"
 }
 
-// secret returns the setting for a secret, which is text or a reference object. If
+// mapSecret returns the setting for a secret, which is text or a reference object. If
 // there is none, the usual variable stands for it, provided that it is set.
-func (f *Folder) secret(n *node, usual string) string {
+func (f *Folder) mapSecret(n *node, defaultVariable string) string {
 	if m := bareReference.FindStringSubmatch(n.text()); m != nil {
 		return "${" + m[1] + m[2] + "}"
 	} else if n.text() != "" {
-		return setting(n)
+		return toSetting(n)
 	}
 	source, id := n.at("source").text(), n.at("id").text()
-	n.settle()
+	n.markRead()
 	var value string
 	switch source {
 	case "":
-		if f.lookUp(usual) == "" {
+		if f.lookupVariable(defaultVariable) == "" {
 			return ""
 		}
-		return "${" + usual + "}"
+		return "${" + defaultVariable + "}"
 	case "env":
 		return "${" + variableName(id) + "}"
 	case "file":
 		value = f.secretInFile(cmp.Or(n.at("provider").text(), "default"), id)
 	case "store":
-		for _, row := range f.rows(stateDatabase, "secret_store_entries", `SELECT value FROM secret_store_entries WHERE scope_kind = 'team' AND deleted_at_ms IS NULL AND name = ?`, id) {
+		for _, row := range f.queryRows(stateDatabase, "secret_store_entries", `SELECT value FROM secret_store_entries WHERE scope_kind = 'team' AND deleted_at_ms IS NULL AND name = ?`, id) {
 			value = row[0]
 		}
 	}
 	if value == "" {
-		f.note("%s: a secret of source %.20q was not found, or takes a program to fetch, so %s stands for it", cmp.Or(n.path, "an auth profile"), source, usual)
-		return "${" + usual + "}"
+		f.addNote("%s: a secret of source %.20q was not found, or takes a program to fetch, so %s stands for it", cmp.Or(n.path, "an auth profile"), source, defaultVariable)
+		return "${" + defaultVariable + "}"
 	}
-	return f.keep(usual, value)
+	return f.storeSecret(defaultVariable, value)
 }
 
 func (f *Folder) secretInFile(provider, pointer string) string {
 	settings := f.config.at("secrets.providers").key(provider)
-	settings.settle()
+	settings.markRead()
 	if settings == nil {
 		return ""
 	} else if settings.at("mode").text() == "singleValue" {
-		return f.textOf(settings.at("path"))
+		return f.readSecretFile(settings.at("path"))
 	}
-	path := f.locate(f.value(settings.at("path")), f.dir)
-	add(&f.opened, path)
-	n := f.file(path)
+	path := f.locate(f.expandNode(settings.at("path")), f.dir)
+	appendUnique(&f.opened, path)
+	n := f.readOptional(path)
 	for key := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
 		if i, err := strconv.Atoi(key); err == nil && n != nil && i >= 0 && i < len(n.items) {
 			n = n.items[i]
@@ -229,15 +229,15 @@ func (f *Folder) secretInFile(provider, pointer string) string {
 	return n.text()
 }
 
-// textOf returns what is in the small file that a setting names.
-func (f *Folder) textOf(name *node) string {
-	path := f.locate(f.value(name), f.dir)
-	add(&f.opened, path)
+// readSecretFile returns what is in the small file that a setting names.
+func (f *Folder) readSecretFile(name *node) string {
+	path := f.locate(f.expandNode(name), f.dir)
+	appendUnique(&f.opened, path)
 	data, _, err := readFile(path, 1<<20)
 	text, problem := plaintext.Decode(path, data)
 	err = cmp.Or(err, problem)
 	if err != nil {
-		f.note("%s is left out: %v", path, err)
+		f.addNote("%s is left out: %v", path, err)
 	}
 	return strings.TrimSpace(text)
 }

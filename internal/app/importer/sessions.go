@@ -23,12 +23,12 @@ import (
 type Target struct {
 	// DB is nil for a dry run, which reads everything and writes nothing.
 	DB *store.Store
-	// Models are those of the config in force, and InForce says that this is the imported one.
-	Models  *model.Catalog
-	InForce bool
+	// Models are those of the config in force, and ConfigActive says that this is the imported one.
+	Models       *model.Catalog
+	ConfigActive bool
 }
 
-func (to Target) imported(ctx context.Context, name string) (store.Import, error) {
+func (to Target) lastImport(ctx context.Context, name string) (store.Import, error) {
 	if to.DB == nil {
 		return store.Import{}, nil
 	}
@@ -43,17 +43,17 @@ func (f *Folder) Import(ctx context.Context, to Target) error {
 	if err != nil {
 		return err
 	}
-	f.placeAll(sessions)
+	f.mapSessionKeys(sessions)
 	f.Found = len(sessions)
-	lost := map[string]int{}
+	omitted := map[string]int{}
 	for _, s := range sessions {
-		if err := f.importSession(ctx, to, ix, s, lost); err != nil {
+		if err := f.importSession(ctx, to, ix, s, omitted); err != nil {
 			return fmt.Errorf("session %.100q: %w", s.Key, err)
 		}
 	}
 	f.Notes = append(f.Notes, ix.Notes...)
-	for _, what := range slices.Sorted(maps.Keys(lost)) {
-		f.note("left out of transcripts: %s (%d)", what, lost[what])
+	for _, what := range slices.Sorted(maps.Keys(omitted)) {
+		f.addNote("left out of transcripts: %s (%d)", what, omitted[what])
 	}
 	for _, c := range f.copies {
 		if err := f.copyWorkspace(ctx, to.DB, c); err != nil {
@@ -63,18 +63,18 @@ func (f *Folder) Import(ctx context.Context, to Target) error {
 	}
 	for _, agent := range slices.Sorted(maps.Keys(f.checklists)) {
 		if f.checklists[agent] != "" {
-			f.note("the heartbeat's checklist of %s is left out, since its workspace is not copied: write it to %s there", agent, checklistFile)
+			f.addNote("the heartbeat's checklist of %s is left out, since its workspace is not copied: write it to %s there", agent, checklistFile)
 		}
 	}
 	if err := f.importSchedules(ctx, to); err != nil {
 		return err
 	}
-	f.listUnopened()
+	f.reportUnopenedFiles()
 	return nil
 }
 
 // readSessions reads every agent's. Where there are both, a database has taken the file's place.
-func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexed, err error) {
+func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexedSession, err error) {
 	seen := map[string]bool{}
 	for _, agent := range f.agentFolders() {
 		inDatabase, err := f.sessionsInDatabase(ix, agent, models)
@@ -83,11 +83,11 @@ func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexed,
 		}
 		for _, s := range append(inDatabase, f.sessionsInFiles(ix, agent, models)...) {
 			if seen[s.Key] {
-				ix.note(s.Key, "is there twice, and the database's or the first agent's is kept")
+				ix.addNote(s.Key, "is there twice, and the database's or the first agent's is kept")
 				continue
 			}
 			if _, known := f.agents[s.Agent]; !known {
-				f.note("the sessions of %s are stored, but the config has no such agent", s.Agent)
+				f.addNote("the sessions of %s are stored, but the config has no such agent", s.Agent)
 			}
 			seen[s.Key] = true
 			all = append(all, s)
@@ -96,49 +96,49 @@ func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexed,
 	return all, nil
 }
 
-func (f *Folder) sessionsInDatabase(ix *Index, agent string, models *model.Catalog) ([]*indexed, error) {
+func (f *Folder) sessionsInDatabase(ix *Index, agent string, models *model.Catalog) ([]*indexedSession, error) {
 	name := agentDatabase(agent)
 	db, err := f.database(name)
 	if db == nil {
 		return nil, err
 	}
-	if known, _ := db.has("session_nodes"); !known {
-		if some, _ := db.has("transcript_events"); some {
-			f.note("the sessions in %s are left out: it has no table session_nodes, so its OpenClaw is older or newer than Reins knows", db.path)
+	if known, _ := db.hasTable("session_nodes"); !known {
+		if some, _ := db.hasTable("transcript_events"); some {
+			f.addNote("the sessions in %s are left out: it has no table session_nodes, so its OpenClaw is older or newer than Reins knows", db.path)
 		}
 		return nil, nil
 	}
 	entries := map[string]json.RawMessage{}
-	for _, row := range f.rows(name, "session_nodes", `SELECT session_key, entry_json FROM session_nodes`) {
+	for _, row := range f.queryRows(name, "session_nodes", `SELECT session_key, entry_json FROM session_nodes`) {
 		entries[row[0]] = json.RawMessage(row[1])
 	}
 	info, err := os.Stat(db.path)
 	if err != nil {
 		return nil, err
 	}
-	sessions := ix.read(entries, agent, info.ModTime(), models)
+	sessions := ix.parseEntries(entries, agent, info.ModTime(), models)
 	for _, s := range sessions {
 		s.transcript = db.records(s.ID)
-		if f.rows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
-			ix.note(s.Key, "its transcript is left out, being in cold storage: open it in OpenClaw, and import again")
+		if f.queryRows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
+			ix.addNote(s.Key, "its transcript is left out, being in cold storage: open it in OpenClaw, and import again")
 		}
 	}
-	f.noteEarlier(agent, len(f.rows(name, "transcript_events", `SELECT DISTINCT session_id FROM transcript_events EXCEPT SELECT current_session_id FROM session_nodes`)))
+	f.noteOrphanedTranscripts(agent, len(f.queryRows(name, "transcript_events", `SELECT DISTINCT session_id FROM transcript_events EXCEPT SELECT current_session_id FROM session_nodes`)))
 	return sessions, nil
 }
 
-func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog) []*indexed {
+func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog) []*indexedSession {
 	index := filepath.Join(f.path("agents"), agent, "sessions", "sessions.json")
-	if named := f.value(f.config.at("session.store")); named != "" {
+	if named := f.expandNode(f.config.at("session.store")); named != "" {
 		index = f.locate(strings.ReplaceAll(named, "{agentId}", agent), f.dir)
 	}
-	entries, saved, err := readEntries(index)
+	entries, modTime, err := readEntries(index)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		f.step("the sessions of %s are left out; mend this and import again: %v", agent, err)
+		f.addStep("the sessions of %s are left out; mend this and import again: %v", agent, err)
 	}
 	dir := filepath.Dir(index)
 	used := map[string]bool{}
-	sessions := ix.read(entries, agent, saved, models)
+	sessions := ix.parseEntries(entries, agent, modTime, models)
 	for _, s := range sessions {
 		named := strings.ReplaceAll(s.entry.Get("sessionFile").Str, `\`, "/")
 		for _, file := range []string{filepath.Join(dir, path.Base(named)), f.locate(named, dir), filepath.Join(dir, path.Base(s.ID)+".jsonl")} {
@@ -149,42 +149,42 @@ func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog)
 		}
 	}
 	files, _ := os.ReadDir(dir)
-	f.noteEarlier(agent, len(slices.DeleteFunc(files, func(e fs.DirEntry) bool {
+	f.noteOrphanedTranscripts(agent, len(slices.DeleteFunc(files, func(e fs.DirEntry) bool {
 		return !strings.Contains(e.Name(), ".jsonl") || strings.HasSuffix(e.Name(), ".lock") || used[filepath.Join(dir, e.Name())]
 	})))
 	return sessions
 }
 
-func (f *Folder) noteEarlier(agent string, transcripts int) {
+func (f *Folder) noteOrphanedTranscripts(agent string, transcripts int) {
 	if transcripts > 0 {
-		f.note("transcripts of %s that no session has any more, after a reset or a deletion, are left out (%d)", agent, transcripts)
+		f.addNote("transcripts of %s that no session has any more, after a reset or a deletion, are left out (%d)", agent, transcripts)
 	}
 }
 
 // importSession leaves alone a session that has gone on in Reins. A transcript that
 // cannot be read costs only itself.
-func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *indexed, lost map[string]int) (err error) {
+func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *indexedSession, omitted map[string]int) (err error) {
 	name := "session/" + s.Key
-	last, err := to.imported(ctx, name)
+	last, err := to.lastImport(ctx, name)
 	if err != nil {
 		return err
 	}
-	if why, err := goneOn(ctx, to.DB, s.Key, last); why != "" || err != nil {
-		ix.note(s.Key, "is left as it is: %s", why)
+	if why, err := skipReason(ctx, to.DB, s.Key, last); why != "" || err != nil {
+		ix.addNote(s.Key, "is left as it is: %s", why)
 		return err
 	}
 	o := &outline{version: "none"}
 	if s.transcript == nil {
-		ix.note(s.Key, "has no transcript")
-	} else if o, err = outlineOf(ctx, s.transcript); err != nil {
-		ix.note(s.Key, "is left out, since its transcript cannot be read: %v", err)
+		ix.addNote(s.Key, "has no transcript")
+	} else if o, err = buildOutline(ctx, s.transcript); err != nil {
+		ix.addNote(s.Key, "is left out, since its transcript cannot be read: %v", err)
 		return ctx.Err()
 	}
-	t := translator{key: s.Key, media: f.path("media"), lost: lost, lastMoment: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
+	t := translator{key: s.Key, media: f.path("media"), omitted: omitted, lastTime: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
 	next := store.Import{At: time.Now()}
 	if to.DB != nil {
 		err := ix.put(ctx, to.DB, s.Session)
-		if err != nil && !errors.Is(err, errCurrent) {
+		if err != nil && !errors.Is(err, errUpToDate) {
 			return err
 		} else if last.Version == o.version || s.transcript == nil && last.Session != "" {
 			if err == nil {
@@ -212,13 +212,13 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	if err != nil || to.DB == nil {
 		return err
 	}
-	f.Imported = f.Imported+1
+	f.Imported = f.Imported + 1
 	next.Version = o.version
 	return to.DB.MarkImported(ctx, name, next)
 }
 
-// goneOn says why a session is no longer the import's to write, or returns "".
-func goneOn(ctx context.Context, db *store.Store, key string, last store.Import) (why string, err error) {
+// skipReason says why a session is no longer the import's to write, or returns "".
+func skipReason(ctx context.Context, db *store.Store, key string, last store.Import) (why string, err error) {
 	if db == nil {
 		return "", nil
 	}

@@ -186,9 +186,9 @@ func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
 		expect.Equal(t, "after changes", fmt.Sprint(f.Imported, f.Schedules, f.Files, shown(t, db, "agent:main:a")), "1 0 1A B")
 		expect.Contains(t, said(f), "reset or deleted in Reins", `"ours" is left out`, `"past" is left out: its time has passed`)
 		ours, _ := os.ReadFile(copied + "/ours")
-		theirs, _ := os.ReadFile(copied + "/theirs")
+		source, _ := os.ReadFile(copied + "/theirs")
 		link, _ := os.Readlink(copied + "/deep/link")
-		expect.Equal(t, "the files", string(ours)+string(theirs)+link, "mine2../theirs")
+		expect.Equal(t, "the files", string(ours)+string(source)+link, "mine2../theirs")
 	})
 }
 

@@ -22,7 +22,7 @@ func agentDatabase(agent string) string { return "agents/" + agent + "/agent/ope
 type database struct {
 	*sql.DB
 	path    string
-	scratch string // the folder of its copy, if it took one
+	tempDir string // the folder of its copy, if it took one
 }
 
 // database opens one of the folder's, once.
@@ -44,31 +44,31 @@ func (f *Folder) database(name string) (db *database, err error) {
 // log that a killed gateway left, so a database with one is read from a copy.
 func openDatabase(path string) (_ *database, err error) {
 	db := &database{path: path}
-	address := url.URL{Scheme: "file", OmitHost: true, Path: follow(path), RawQuery: "mode=ro&immutable=1"}
+	address := url.URL{Scheme: "file", OmitHost: true, Path: resolveLinks(path), RawQuery: "mode=ro&immutable=1"}
 	for _, suffix := range []string{"-wal", "-journal"} {
 		if info, err := os.Stat(address.Path + suffix); err != nil || info.Size() == 0 {
 			continue
 		}
-		db.scratch, err = os.MkdirTemp("", "reins-import")
+		db.tempDir, err = os.MkdirTemp("", "reins-import")
 		if err != nil {
 			return nil, err
 		}
-		to := filepath.Join(db.scratch, "copy")
-		if err := copyAtRest(address.Path, to, "", suffix); err != nil {
-			return nil, errors.Join(err, os.RemoveAll(db.scratch))
+		to := filepath.Join(db.tempDir, "copy")
+		if err := copyUnchanged(address.Path, to, "", suffix); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(db.tempDir))
 		}
 		address.Path, address.RawQuery = to, ""
 		break
 	}
 	db.DB, _ = sql.Open("sqlite", address.String()) // fails only for an unknown driver
-	if _, err := db.has("any"); err != nil {
+	if _, err := db.hasTable("any"); err != nil {
 		return nil, errors.Join(err, db.close())
 	}
 	return db, nil
 }
 
-// copyAtRest copies the files that have some suffixes, and fails if one changes meanwhile.
-func copyAtRest(from, to string, suffixes ...string) (err error) {
+// copyUnchanged copies the files that have some suffixes, and fails if one changes meanwhile.
+func copyUnchanged(from, to string, suffixes ...string) (err error) {
 	before := make([]fs.FileInfo, len(suffixes))
 	for i, suffix := range suffixes {
 		before[i], err = os.Stat(from + suffix)
@@ -79,24 +79,26 @@ func copyAtRest(from, to string, suffixes ...string) (err error) {
 	for _, suffix := range suffixes {
 		out, err := os.OpenFile(to+suffix, os.O_CREATE|os.O_WRONLY, 0o600)
 		if err == nil {
-			err = fill(out, from+suffix)
+			err = copyAndClose(out, from+suffix)
 		}
 		if err != nil {
 			return fmt.Errorf("%w (it is read from a copy, in the folder that TMPDIR names)", err)
 		}
 	}
 	for i, suffix := range suffixes {
-		if after, err := os.Stat(from + suffix); err != nil || !alike(before[i], after) {
+		if after, err := os.Stat(from + suffix); err != nil || !sameSizeAndTime(before[i], after) {
 			return errors.New("it is being written: stop that gateway first")
 		}
 	}
 	return nil
 }
 
-func alike(a, b fs.FileInfo) bool { return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) }
+func sameSizeAndTime(a, b fs.FileInfo) bool {
+	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
 
-// fill copies a file's content to another, and closes that.
-func fill(out *os.File, from string) error {
+// copyAndClose copies a file's content to another, and closes that.
+func copyAndClose(out *os.File, from string) error {
 	in, err := os.Open(from)
 	if err == nil {
 		_, err = io.Copy(out, in)
@@ -105,18 +107,18 @@ func fill(out *os.File, from string) error {
 	return errors.Join(err, out.Close())
 }
 
-func (db *database) close() error { return errors.Join(db.Close(), os.RemoveAll(db.scratch)) }
+func (db *database) close() error { return errors.Join(db.Close(), os.RemoveAll(db.tempDir)) }
 
-// has reports whether there is a table. Each version of OpenClaw has others.
-func (db *database) has(table string) (found bool, err error) {
+// hasTable reports whether there is a table. Each version of OpenClaw has others.
+func (db *database) hasTable(table string) (found bool, err error) {
 	if db != nil {
 		err = db.QueryRow(`SELECT count(*) > 0 FROM sqlite_schema WHERE name = ?`, table).Scan(&found)
 	}
 	return found, err
 }
 
-// each visits the rows of a query. Their bytes last only until the next.
-func (db *database) each(ctx context.Context, visit func(row []sql.RawBytes) error, query string, args ...any) error {
+// eachRow visits the rows of a query. Their bytes last only until the next.
+func (db *database) eachRow(ctx context.Context, visit func(row []sql.RawBytes) error, query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return fmt.Errorf("%s: %w", db.path, err)
@@ -140,11 +142,11 @@ func (db *database) each(ctx context.Context, visit func(row []sql.RawBytes) err
 	return nil
 }
 
-// rows returns those of a query on a table that need not be there. A fault costs only them.
-func (f *Folder) rows(name, table, query string, args ...any) (rows [][]string) {
+// queryRows returns those of a query on a table that need not be there. A fault costs only them.
+func (f *Folder) queryRows(name, table, query string, args ...any) (rows [][]string) {
 	db, err := f.database(name)
-	if found, _ := db.has(table); found {
-		err = db.each(context.Background(), func(row []sql.RawBytes) error {
+	if found, _ := db.hasTable(table); found {
+		err = db.eachRow(context.Background(), func(row []sql.RawBytes) error {
 			texts := make([]string, len(row))
 			for i, column := range row {
 				texts[i] = string(column)
@@ -154,7 +156,7 @@ func (f *Folder) rows(name, table, query string, args ...any) (rows [][]string) 
 		}, query, args...)
 	}
 	if err != nil {
-		f.note("table %s is left out: %v", table, err)
+		f.addNote("table %s is left out: %v", table, err)
 	}
 	return rows
 }

@@ -19,8 +19,8 @@ var (
 	notInToolName   = regexp.MustCompile(`[^\w*-]`)
 )
 
-// policy denies what the source did not let an agent do. It allows nothing.
-func (f *Folder) policy(e entry) (p run.Policy) {
+// mapPolicy denies what the source did not let an agent do. It allows nothing.
+func (f *Folder) mapPolicy(e agentEntry) (p run.Policy) {
 	layers := []*node{f.config.at("tools"), e.at("tools")}
 	chosen := func(keys ...string) string { return cmp.Or(layers[1].at(keys...), layers[0].at(keys...)).peek() }
 	sandbox := func(key string) string {
@@ -70,16 +70,16 @@ func (f *Folder) policy(e entry) (p run.Policy) {
 		}
 	}
 	denyTool := func(pattern string) {
-		add(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName.ReplaceAllString(pattern, "_"), Effect: run.Deny})
+		appendUnique(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName.ReplaceAllString(pattern, "_"), Effect: run.Deny})
 	}
 	for _, pattern := range append(layers[0].at("deny").texts(), layers[1].at("deny").texts()...) {
 		switch {
 		case strings.Contains(pattern, "__"):
 			denyTool(pattern)
 		case matches(pattern, memory):
-			add(&p.Rules, run.Rule{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny})
+			appendUnique(&p.Rules, run.Rule{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny})
 		case !matches(pattern, known):
-			f.note("the denial of %.80q is left out: Reins has no such tool", pattern)
+			f.addNote("the denial of %.80q is left out: Reins has no such tool", pattern)
 		}
 	}
 	for name, server := range f.config.at("mcp.servers").members() {
@@ -95,7 +95,7 @@ func (f *Folder) mapMCP() map[string]run.MCPServer {
 	servers := map[string]run.MCPServer{}
 	for given, n := range f.config.at("mcp.servers").members() {
 		name := serverName(given)
-		server, err := f.server(name, n)
+		server, err := f.mapMCPServer(name, n)
 		if _, taken := servers[name]; err == nil && taken {
 			err = errors.New("its name is another's but for its punctuation")
 		} else if err == nil {
@@ -104,13 +104,13 @@ func (f *Folder) mapMCP() map[string]run.MCPServer {
 			err = f.checkMCP(with)
 		}
 		if err != nil {
-			n.settle()
-			f.note("MCP server %.80q is left out: %v", given, err)
+			n.markRead()
+			f.addNote("MCP server %.80q is left out: %v", given, err)
 			continue
 		}
 		servers[name] = server
 		if server.Command != nil {
-			f.note("MCP servers that are programs run in the sandbox: give each the folders that it needs, under its own sandbox")
+			f.addNote("MCP servers that are programs run in the sandbox: give each the folders that it needs, under its own sandbox")
 		}
 	}
 	return servers
@@ -122,30 +122,30 @@ func serverName(given string) string {
 
 func (f *Folder) checkMCP(servers map[string]run.MCPServer) error {
 	for name, s := range servers {
-		s.URL = f.address(s.URL)
+		s.URL = f.urlForCheck(s.URL)
 		servers[name] = s
 	}
 	return run.Agent{MCP: servers}.CheckMCP()
 }
 
-func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
+func (f *Folder) mapMCPServer(name string, n *node) (s run.MCPServer, err error) {
 	values := func(n *node) map[string]string {
 		m := map[string]string{}
 		for key, value := range n.members() {
-			m[key] = setting(value)
+			m[key] = toSetting(value)
 			if value.keys != nil {
-				m[key] = f.secret(value, variableName(name+"_"+key))
+				m[key] = f.mapSecret(value, variableName(name+"_"+key))
 			}
 		}
 		return m
 	}
 	switch transport := n.at("transport", "type").text(); {
-	case n.at("enabled").off():
+	case n.at("enabled").isFalse():
 		return s, errors.New("it was switched off")
 	case n.at("command").text() != "":
-		s.Command, s.Env = []string{setting(n.at("command"))}, values(n.at("env"))
+		s.Command, s.Env = []string{toSetting(n.at("command"))}, values(n.at("env"))
 		for _, arg := range n.at("args").list() {
-			s.Command = append(s.Command, setting(arg))
+			s.Command = append(s.Command, toSetting(arg))
 		}
 	case n.at("url").text() == "":
 		return s, errors.New("it has neither command nor url")
@@ -154,10 +154,10 @@ func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
 	case n.at("auth").text() == "oauth":
 		return s, errors.New("it signs in by OAuth, where Reins sends only headers")
 	default:
-		s.URL, s.Headers = setting(n.at("url")), values(n.at("headers"))
+		s.URL, s.Headers = toSetting(n.at("url")), values(n.at("headers"))
 	}
 	for _, tool := range n.at("toolFilter.include").list() {
-		s.Tools = append(s.Tools, setting(tool))
+		s.Tools = append(s.Tools, toSetting(tool))
 	}
 	s.Timeout = run.Duration(n.at("requestTimeoutMs").number()) * run.Duration(time.Millisecond)
 	s.StartTimeout = run.Duration(n.at("connectionTimeoutMs").number()) * run.Duration(time.Millisecond)
@@ -166,24 +166,24 @@ func (f *Folder) server(name string, n *node) (s run.MCPServer, err error) {
 
 func (f *Folder) mapSearch() (s search.Settings) {
 	n := f.config.at("tools.web.search")
-	if n.at("enabled").off() {
+	if n.at("enabled").isFalse() {
 		return s
 	}
 	provider := cmp.Or(search.Provider(n.at("provider").text()), search.Brave)
 	plugin := f.config.at("plugins.entries").key(string(provider)).at("config.webSearch")
 	switch provider {
 	case search.Brave:
-		s.APIKey = f.secret(cmp.Or(plugin.at("apiKey"), n.at("apiKey")), "BRAVE_API_KEY")
-		s.BaseURL = setting(plugin.at("baseUrl"))
+		s.APIKey = f.mapSecret(cmp.Or(plugin.at("apiKey"), n.at("apiKey")), "BRAVE_API_KEY")
+		s.BaseURL = toSetting(plugin.at("baseUrl"))
 	case search.SearXNG:
-		s.BaseURL = f.secret(plugin.at("baseUrl"), "SEARXNG_BASE_URL")
+		s.BaseURL = f.mapSecret(plugin.at("baseUrl"), "SEARXNG_BASE_URL")
 	}
 	if s == (search.Settings{}) && n == nil {
 		return s
 	}
 	s.Provider = provider
-	if err := (search.Settings{Provider: provider, APIKey: s.APIKey, BaseURL: f.address(s.BaseURL)}).Check(); err != nil {
-		f.note("web search by %.40q is left out: %v", provider, err)
+	if err := (search.Settings{Provider: provider, APIKey: s.APIKey, BaseURL: f.urlForCheck(s.BaseURL)}).Check(); err != nil {
+		f.addNote("web search by %.40q is left out: %v", provider, err)
 		return search.Settings{}
 	}
 	return s

@@ -29,36 +29,36 @@ type translator struct {
 	// media is the folder of what people sent, and store takes each batch.
 	media string
 	store func([]run.Message, []run.File) error
-	// lost counts what is left out, by what it is.
-	lost map[string]int
+	// omitted counts what is left out, by what it is.
+	omitted map[string]int
 
-	messages   []run.Message
-	files      []run.File
-	size       int
-	count      int
-	usedTools  bool
-	lastMoment time.Time
+	messages  []run.Message
+	files     []run.File
+	size      int
+	count     int
+	usedTools bool
+	lastTime  time.Time
 }
 
-func (t *translator) translate(ctx context.Context, transcript records, o *outline) error {
-	n := none
+func (t *translator) translate(ctx context.Context, transcript recordStream, o *outline) error {
+	n := noRecord
 	before := map[int32]int{}
 	err := transcript(ctx, func(record []byte) error {
 		n++
-		if n >= len(o.marks) {
+		if n >= len(o.records) {
 			return nil
 		}
-		mark := o.marks[n]
-		if mark.kept {
+		mark := o.records[n]
+		if mark.keptFrom {
 			before[int32(n)] = t.count
 		}
 		switch {
 		case mark.kind == unreadable:
-			t.lost[fmt.Sprintf("lines of %.100q that are not a JSON record", t.key)]++
+			t.omitted[fmt.Sprintf("lines of %.100q that are not a JSON record", t.key)]++
 		case mark.kind == unknownKind:
-			t.lost["records of an unknown type"]++
+			t.omitted["records of an unknown type"]++
 		case mark.kind == messageKind && !mark.live:
-			t.lost["messages on other branches, or from before a reset"]++
+			t.omitted["messages on other branches, or from before a reset"]++
 		case mark.live && mark.kind == messageKind:
 			r := gjson.ParseBytes(record)
 			t.add(t.message(r), r)
@@ -93,13 +93,13 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 		return
 	}
 	if at, err := time.Parse(time.RFC3339, record.Get("timestamp").Str); err == nil {
-		t.lastMoment = at
+		t.lastTime = at
 	} else if at := time.UnixMilli(record.Get("message.timestamp").Int()); at.Year() >= 2000 && at.Year() < 3000 {
-		t.lastMoment = at
+		t.lastTime = at
 	}
-	m.Time = t.lastMoment
+	m.Time = t.lastTime
 	t.messages = append(t.messages, m)
-	t.count = t.count+1
+	t.count = t.count + 1
 }
 
 func (t *translator) summary(text string, keeps int) run.Message {
@@ -120,7 +120,7 @@ func (t *translator) message(record gjson.Result) run.Message {
 		return run.Message{Role: run.RoleUser, Blocks: t.text(nil, record.Get("summary").Str)}
 	case "custom_message":
 		if !record.Get("display").Bool() {
-			t.lost["hidden notes to the model"]++
+			t.omitted["hidden notes to the model"]++
 			return run.Message{}
 		}
 		return run.Message{Role: run.RoleUser, Blocks: t.blocks(record.Get("content"), run.RoleUser)}
@@ -148,7 +148,7 @@ func (t *translator) message(record gjson.Result) run.Message {
 			Text: t.clip(strings.Join(texts, "\n")), IsError: from.Get("isError").Bool(),
 		}}}
 	}
-	t.lost["messages of an unknown role"]++
+	t.omitted["messages of an unknown role"]++
 	return run.Message{}
 }
 
@@ -161,23 +161,23 @@ func (t *translator) blocks(content gjson.Result, role run.Role) (blocks []run.B
 		case kind == "text":
 			blocks = t.text(blocks, b.Get("text").String())
 		case kind == "thinking" || kind == "redacted_thinking":
-			t.lost["blocks of reasoning"]++
+			t.omitted["blocks of reasoning"]++
 		case kind == "toolCall" && role == run.RoleAssistant:
 			call := run.Block{Type: run.BlockToolCall, ID: idText(b.Get("id")), Name: cmp.Or(b.Get("name").Str, "unknown"), Input: json.RawMessage("{}")}
 			if input := b.Get("arguments"); input.IsObject() && len(input.Raw) <= run.MaxMessageBytes && !run.TooDeep([]byte(input.Raw)) {
 				call.Input = json.RawMessage(strings.ToValidUTF8(input.Raw, "\uFFFD"))
 			} else if input.Exists() {
-				t.lost["tool calls' arguments that are over 1 MiB or no object"]++
+				t.omitted["tool calls' arguments that are over 1 MiB or no object"]++
 			}
 			blocks = append(blocks, call)
 		case kind == "image" && role == run.RoleUser:
 			data, _ := base64.StdEncoding.DecodeString(b.Get("data").Str)
 			blocks = append(blocks, t.file("image", b.Get("mimeType").Str, data))
 		case kind == "image":
-			t.lost["images from tools"]++
+			t.omitted["images from tools"]++
 			blocks = t.text(blocks, "[An image is left out here.]")
 		default:
-			t.lost["blocks of an unknown type"]++
+			t.omitted["blocks of an unknown type"]++
 		}
 	}
 	return blocks
@@ -192,7 +192,7 @@ func (t *translator) text(blocks []run.Block, text string) []run.Block {
 
 func (t *translator) clip(text string) string {
 	if len(text) > run.MaxMessageBytes {
-		t.lost["the ends of texts over 1 MiB"]++
+		t.omitted["the ends of texts over 1 MiB"]++
 	}
 	return run.Clip(text, run.MaxMessageBytes)
 }
@@ -220,7 +220,7 @@ func (t *translator) attachments(message gjson.Result) (blocks []run.Block) {
 
 func (t *translator) file(name, mime string, data []byte) run.Block {
 	if len(data) == 0 || len(data) > run.MaxAttachmentBytes {
-		t.lost["attachments that are gone, or over the limits"]++
+		t.omitted["attachments that are gone, or over the limits"]++
 		return run.Block{Type: run.BlockText, Text: "[An attachment is left out here.]"}
 	}
 	f := run.NewFile(name, mime, data)

@@ -18,59 +18,59 @@ import (
 // workspaceCopy is a workspace inside the state folder, which an agent would change.
 type workspaceCopy struct{ agent, from, to string }
 
-// workspace returns an agent's setting of that name. A folder inside the state
+// mapWorkspace returns an agent's setting of that name. A folder inside the state
 // folder is to be copied, and any other stays where it is.
-func (f *Folder) workspace(e entry, agents int) string {
-	usual := filepath.Join(f.dir, "workspace")
-	root := f.value(f.config.at("agents.defaults.workspace"))
-	if f.product != "openclaw" && !exists(usual) {
-		usual = "~/clawd"
+func (f *Folder) mapWorkspace(e agentEntry, agents int) string {
+	defaultDir := filepath.Join(f.dir, "workspace")
+	root := f.expandNode(f.config.at("agents.defaults.workspace"))
+	if f.product != "openclaw" && !exists(defaultDir) {
+		defaultDir = "~/clawd"
 	}
 	switch first := e.id == f.defaultAgent; {
 	case root != "" && f.product == "openclaw" && agents > 1 && (!first || exists(filepath.Join(f.locate(root, f.dir), e.id))):
-		usual = root + "/" + e.id
+		defaultDir = root + "/" + e.id
 	case first:
-		usual = cmp.Or(root, usual)
+		defaultDir = cmp.Or(root, defaultDir)
 	default:
-		usual += "-" + e.id
+		defaultDir += "-" + e.id
 	}
-	from := f.locate(cmp.Or(f.value(e.at("workspace")), usual), f.dir)
+	from := f.locate(cmp.Or(f.expandNode(e.at("workspace")), defaultDir), f.dir)
 	if info, err := os.Stat(from); err != nil || !info.IsDir() {
-		f.note("agent %s begins with an empty workspace, since there is no folder %s", e.id, from)
+		f.addNote("agent %s begins with an empty workspace, since there is no folder %s", e.id, from)
 		return ""
 	}
-	add(&f.opened, from)
-	if within(from, f.dir) {
-		f.step("give agent %s a narrower workspace: %s holds the state folder, with its secrets, so it begins with an empty one", e.id, from)
+	appendUnique(&f.opened, from)
+	if isWithin(from, f.dir) {
+		f.addStep("give agent %s a narrower workspace: %s holds the state folder, with its secrets, so it begins with an empty one", e.id, from)
 		return ""
-	} else if !within(f.dir, from) {
-		if err := f.places().Check(run.Agent{ID: e.id, Workspace: from}); err != nil {
-			f.step("agent %s begins with an empty %v", e.id, err)
+	} else if !isWithin(f.dir, from) {
+		if err := f.roots().Check(run.Agent{ID: e.id, Workspace: from}); err != nil {
+			f.addStep("agent %s begins with an empty %v", e.id, err)
 			return ""
 		}
-		f.note("agent %s works in %s itself, which is not copied", e.id, from)
-		return literal(from)
+		f.addNote("agent %s works in %s itself, which is not copied", e.id, from)
+		return escapeVariables(from)
 	}
 	for _, c := range f.copies {
-		if c.from == follow(from) {
-			return literal(c.to)
+		if c.from == resolveLinks(from) {
+			return escapeVariables(c.to)
 		}
 	}
-	f.copies = append(f.copies, &workspaceCopy{e.id, follow(from), string(f.places().Of(run.Agent{ID: e.id}))})
+	f.copies = append(f.copies, &workspaceCopy{e.id, resolveLinks(from), string(f.roots().Of(run.Agent{ID: e.id}))})
 	return ""
 }
 
 // sharedSkills lists the folders of skills that all agents have. They are only read.
 func (f *Folder) sharedSkills() (folders []string) {
 	if dir := f.path("skills"); exists(dir) {
-		f.note("the shared skills are read from %s: keep that folder, or move it and change skills", dir)
-		folders = append(folders, literal(dir))
+		f.addNote("the shared skills are read from %s: keep that folder, or move it and change skills", dir)
+		folders = append(folders, escapeVariables(dir))
 	}
 	for _, n := range f.config.at("skills.load.extraDirs").list() {
-		if dir := f.locate(f.value(n), f.dir); exists(dir) {
-			folders = append(folders, literal(dir))
+		if dir := f.locate(f.expandNode(n), f.dir); exists(dir) {
+			folders = append(folders, escapeVariables(dir))
 		} else {
-			f.note("%s is left out: there is no folder %s", n.path, dir)
+			f.addNote("%s is left out: there is no folder %s", n.path, dir)
 		}
 	}
 	return folders
@@ -100,15 +100,15 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 	}
 	defer func() { _ = root.Close() }()
 	copied := false
-	taken := map[string]string{}
-	maps.Copy(taken, last.Files)
+	versions := map[string]string{}
+	maps.Copy(versions, last.Files)
 	err = filepath.WalkDir(c.from, func(path string, entry fs.DirEntry, err error) error {
 		rest, _ := filepath.Rel(c.from, path)
 		if err == nil {
-			copied, err = c.update(root, rest, entry, taken)
+			copied, err = c.update(root, rest, entry, versions)
 		}
 		if err != nil {
-			f.note("workspace of %s: %.200q is left out: %v", c.agent, rest, err)
+			f.addNote("workspace of %s: %.200q is left out: %v", c.agent, rest, err)
 		} else if copied {
 			f.Files++
 		}
@@ -124,13 +124,13 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 			}
 		}
 	}
-	return db.MarkImported(ctx, name, store.Import{At: time.Now(), Files: taken})
+	return db.MarkImported(ctx, name, store.Import{At: time.Now(), Files: versions})
 }
 
 var (
-	errOwnFile = errors.New("the one that was written in Reins stays")
-	errDeleted = errors.New("it was deleted in Reins")
-	errOddFile = errors.New("it is no file, folder or link")
+	errChanged     = errors.New("the one that was written in Reins stays")
+	errDeleted     = errors.New("it was deleted in Reins")
+	errSpecialFile = errors.New("it is no file, folder or link")
 )
 
 func versionOf(file fs.FileInfo) string {
@@ -141,53 +141,53 @@ func versionOf(file fs.FileInfo) string {
 }
 
 // update copies an entry that is not as it was when it was taken, and notes that in taken.
-func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, taken map[string]string) (copied bool, err error) {
-	theirs, err := entry.Info()
-	if err != nil || versionOf(theirs) == taken[name] {
+func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, versions map[string]string) (copied bool, err error) {
+	source, err := entry.Info()
+	if err != nil || versionOf(source) == versions[name] {
 		return false, err
 	}
-	copied, err = c.copyEntry(root, name, theirs, taken[name])
+	copied, err = c.copyEntry(root, name, source, versions[name])
 	if err == nil {
-		taken[name] = versionOf(theirs)
+		versions[name] = versionOf(source)
 	}
 	return copied, err
 }
 
 // copyEntry keeps a file's time, by which a later import knows that it is still the version taken.
-func (c *workspaceCopy) copyEntry(root *os.Root, name string, theirs fs.FileInfo, taken string) (copied bool, err error) {
+func (c *workspaceCopy) copyEntry(root *os.Root, name string, source fs.FileInfo, lastVersion string) (copied bool, err error) {
 	from := filepath.Join(c.from, name)
-	ours, absent := root.Lstat(name)
+	existing, statErr := root.Lstat(name)
 	switch {
-	case absent != nil && taken != "":
+	case statErr != nil && lastVersion != "":
 		return false, errDeleted
-	case theirs.IsDir():
+	case source.IsDir():
 		return false, root.MkdirAll(name, 0o700)
-	case theirs.Mode()&fs.ModeSymlink != 0:
+	case source.Mode()&fs.ModeSymlink != 0:
 		target, err := os.Readlink(from)
-		if err != nil || absent == nil {
+		if err != nil || statErr == nil {
 			return false, err
 		}
-		if filepath.IsAbs(target) && within(c.from, target) { // it must lead to the copy
-			target, _ = filepath.Rel(filepath.Dir(from), follow(target))
+		if filepath.IsAbs(target) && isWithin(c.from, target) { // it must lead to the copy
+			target, _ = filepath.Rel(filepath.Dir(from), resolveLinks(target))
 		}
 		return true, root.Symlink(target, name)
-	case !theirs.Mode().IsRegular():
-		return false, errOddFile
-	case absent == nil && alike(theirs, ours):
+	case !source.Mode().IsRegular():
+		return false, errSpecialFile
+	case statErr == nil && sameSizeAndTime(source, existing):
 		return false, nil
-	case absent == nil && versionOf(ours) != taken:
-		return false, errOwnFile
+	case statErr == nil && versionOf(existing) != lastVersion:
+		return false, errChanged
 	}
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return false, err
 	}
-	draft := filepath.Join(filepath.Dir(name), ".reins-"+run.NewID())
-	out, err := root.OpenFile(draft, os.O_CREATE|os.O_EXCL|os.O_WRONLY, theirs.Mode().Perm())
+	temp := filepath.Join(filepath.Dir(name), ".reins-"+run.NewID())
+	out, err := root.OpenFile(temp, os.O_CREATE|os.O_EXCL|os.O_WRONLY, source.Mode().Perm())
 	if err != nil {
 		return false, err
 	}
-	if err := cmp.Or(fill(out, from), root.Chtimes(draft, time.Time{}, theirs.ModTime())); err != nil {
-		return false, errors.Join(err, root.Remove(draft))
+	if err := cmp.Or(copyAndClose(out, from), root.Chtimes(temp, time.Time{}, source.ModTime())); err != nil {
+		return false, errors.Join(err, root.Remove(temp))
 	}
-	return true, root.Rename(draft, name)
+	return true, root.Rename(temp, name)
 }

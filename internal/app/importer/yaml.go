@@ -17,18 +17,18 @@ type document struct{ text string }
 
 // section adds a top-level key under a comment, unless its value is empty.
 func (d *document) section(comment, key string, value any) {
-	if v := reflect.ValueOf(value); !blank(v) {
-		d.text += fmt.Sprintf("\n# %s\n%s:%s", strings.ReplaceAll(comment, "\n", "\n# "), key, yamlOf(v, "  "))
+	if v := reflect.ValueOf(value); !isEmpty(v) {
+		d.text += fmt.Sprintf("\n# %s\n%s:%s", strings.ReplaceAll(comment, "\n", "\n# "), key, marshalYAML(v, "  "))
 	}
 }
 
-func blank(v reflect.Value) bool {
+func isEmpty(v reflect.Value) bool {
 	return v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
 }
 
-// yamlOf writes what follows a key's colon. As the config's reader does, it goes by
+// marshalYAML writes what follows a key's colon. As the config's reader does, it goes by
 // json tags; it leaves out the fields that are not set.
-func yamlOf(v reflect.Value, indent string) string {
+func marshalYAML(v reflect.Value, indent string) string {
 	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
@@ -37,13 +37,13 @@ func yamlOf(v reflect.Value, indent string) string {
 		if !plainKey.MatchString(key) {
 			key = strconv.Quote(key)
 		}
-		lines = append(lines, indent+key+":"+yamlOf(value, indent+"  "))
+		lines = append(lines, indent+key+":"+marshalYAML(value, indent+"  "))
 	}
 	switch v.Kind() {
 	case reflect.Struct:
 		for _, field := range reflect.VisibleFields(v.Type()) {
 			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if value := v.FieldByIndex(field.Index); tag != "" && tag != "-" && !blank(value) {
+			if value := v.FieldByIndex(field.Index); tag != "" && tag != "-" && !isEmpty(value) {
 				member(tag, value)
 			}
 		}
@@ -54,7 +54,7 @@ func yamlOf(v reflect.Value, indent string) string {
 	case reflect.Slice:
 		var items []string
 		for _, item := range v.Seq2() {
-			items = append(items, strings.TrimSpace(yamlOf(item, indent+"  ")))
+			items = append(items, strings.TrimSpace(marshalYAML(item, indent+"  ")))
 		}
 		if v.Type().Elem().Kind() != reflect.Struct {
 			return " [" + strings.Join(items, ", ") + "]\n"

@@ -35,29 +35,29 @@ type Answers struct {
 type Plan struct {
 	Answers
 	File, DataDir string
-	// NameDataDir has the file say where the data folder is.
-	NameDataDir bool
-	Env         func(name string) (string, bool)
+	// WriteDataDir has the file say where the data folder is.
+	WriteDataDir bool
+	Env          func(name string) (string, bool)
 }
 
 // Variable is one that the file refers to.
 type Variable struct {
 	key  string // of the setting
 	Name string
-	// From says where its value is to be had.
-	From string
+	// Hint says where its value is to be had.
+	Hint string
 }
 
-// service is a chat service that takes no more than tokens to set up.
-type service struct {
+// chatService is a chat service that takes no more than tokens to set up.
+type chatService struct {
 	secrets []Variable
 	// sample opens, so that the adapter can judge an owner's id.
-	sample channel.Config
-	owner  string
+	sample    channel.Config
+	ownerHint string
 }
 
-func services() map[string]service {
-	return map[string]service{
+func chatServices() map[string]chatService {
+	return map[string]chatService{
 		"telegram": {[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}}, telegram.Settings{Token: "0:0"}, "numeric Telegram id"},
 		"discord":  {[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}}, discord.Settings{Token: "0"}, "numeric Discord id"},
 		"slack": {
@@ -70,31 +70,31 @@ func services() map[string]service {
 
 // Question fills in one answer, which Check then judges.
 type Question struct {
-	Text, Usual string
-	Answer      *string
-	Check       func() error
-	flag        string
+	Text, Default string
+	Answer        *string
+	Check         func() error
+	flag          string
 }
 
 // Questions yields those that the answers so far call for.
 func (p *Plan) Questions() iter.Seq[Question] {
 	return func(yield func(Question) bool) {
 		ask := func(when bool, q Question) bool { return !when || yield(q) }
-		_ = ask(true, Question{"Models from anthropic, openai (or a server with its API), ollama or none", cmp.Or(p.found().Provider, "anthropic"), &p.Provider,
+		_ = ask(true, Question{"Models from anthropic, openai (or a server with its API), ollama or none", cmp.Or(p.detectedModel().Provider, "anthropic"), &p.Provider,
 			oneOf(&p.Provider, "anthropic", "openai", "ollama", none), "provider"}) &&
 			ask(p.Provider == "openai" || p.Provider == "ollama" || p.BaseURL != "", Question{"The server's address, or Enter for the usual one", "", &p.BaseURL, p.checkBaseURL, "base-url"}) &&
-			ask(p.Provider != none, Question{"The model", p.usualModel(), &p.Model, p.checkModel, "model"}) &&
+			ask(p.Provider != none, Question{"The model", p.defaultModel(), &p.Model, p.checkModel, "model"}) &&
 			ask(true, Question{"A folder for the agent to work in, or Enter for a new one of its own", "", &p.Workspace, p.checkWorkspace, "workspace"}) &&
 			ask(true, Question{"Chat on telegram, discord, slack, whatsapp or none", none, &p.Channel,
 				oneOf(&p.Channel, "telegram", "discord", "slack", "whatsapp", none), "channel"}) &&
-			ask(p.Channel != none, Question{"Your " + services()[p.Channel].owner + ", or Enter to add it later", "", &p.Owner, p.checkOwner, "owner"})
+			ask(p.Channel != none, Question{"Your " + chatServices()[p.Channel].ownerHint + ", or Enter to add it later", "", &p.Owner, p.checkOwner, "owner"})
 	}
 }
 
-// settle gives flags that were left out their defaults, and checks every answer.
-func (p *Plan) settle() error {
+// applyDefaults gives flags that were left out their defaults, and checks every answer.
+func (p *Plan) applyDefaults() error {
 	// A model that Reins finds by asking the environment's server is best left to that.
-	if found := p.found(); p.Provider == "" && (!found.Discover || p.Model != "") {
+	if found := p.detectedModel(); p.Provider == "" && (!found.Discover || p.Model != "") {
 		p.Provider = found.Provider
 	}
 	p.Provider = cmp.Or(p.Provider, none)
@@ -106,7 +106,7 @@ func (p *Plan) settle() error {
 		return errors.New("--owner needs a --channel")
 	}
 	for q := range p.Questions() {
-		*q.Answer = cmp.Or(strings.TrimSpace(*q.Answer), q.Usual)
+		*q.Answer = cmp.Or(strings.TrimSpace(*q.Answer), q.Default)
 		if err := q.Check(); err != nil {
 			return fmt.Errorf("--%s: %w", q.flag, err)
 		}
@@ -129,19 +129,19 @@ func (p *Plan) getenv(name string) string {
 	return strings.TrimSpace(value)
 }
 
-// found is the model that Reins would use with no config.
-func (p *Plan) found() model.Settings {
+// detectedModel is the model that Reins would use with no config.
+func (p *Plan) detectedModel() model.Settings {
 	_, settings := model.FromEnvironment(p.getenv)
 	return settings
 }
 
-// variable returns the name of one of the chosen provider's.
-func (p *Plan) variable(suffix string) string { return strings.ToUpper(p.Provider) + suffix }
+// providerVariable returns the name of one of the chosen provider's.
+func (p *Plan) providerVariable(suffix string) string { return strings.ToUpper(p.Provider) + suffix }
 
-// chosen is the model that Reins would use if the answers were its environment.
-func (p *Plan) chosen() (model.Provider, model.Settings) {
+// chosenModel is the model that Reins would use if the answers were its environment.
+func (p *Plan) chosenModel() (model.Provider, model.Settings) {
 	env := map[string]string{
-		p.variable("_API_KEY"): "-", p.variable("_BASE_URL"): cmp.Or(p.BaseURL, p.getenv(p.variable("_BASE_URL"))),
+		p.providerVariable("_API_KEY"): "-", p.providerVariable("_BASE_URL"): cmp.Or(p.BaseURL, p.getenv(p.providerVariable("_BASE_URL"))),
 		"REINS_MODEL": cmp.Or(p.Model, p.getenv("REINS_MODEL")),
 	}
 	if p.Provider == "ollama" {
@@ -150,8 +150,8 @@ func (p *Plan) chosen() (model.Provider, model.Settings) {
 	return model.FromEnvironment(func(name string) string { return env[name] })
 }
 
-func (p *Plan) usualModel() string {
-	if _, m := p.chosen(); !m.Discover || p.Provider == "ollama" {
+func (p *Plan) defaultModel() string {
+	if _, m := p.chosenModel(); !m.Discover || p.Provider == "ollama" {
 		return m.Name
 	}
 	return ""
@@ -165,19 +165,19 @@ func (p *Plan) checkModel() error {
 }
 
 func (p *Plan) checkBaseURL() error {
-	provider, _ := p.chosen()
+	provider, _ := p.chosenModel()
 	if provider.Check() != nil {
 		return errors.New("write an http:// or https:// URL, such as http://127.0.0.1:8080/v1")
 	}
-	if u, _ := url.Parse(provider.BaseURL); p.baseVariable() == "" && (u.User != nil || u.RawQuery != "") {
+	if u, _ := url.Parse(provider.BaseURL); p.baseURLVariable() == "" && (u.User != nil || u.RawQuery != "") {
 		return errors.New("a password or a query may be secret: leave it out, and put it in the file as a ${VARIABLE}")
 	}
 	return nil
 }
 
-// baseVariable names the variable that has the server's address, if one does.
-func (p *Plan) baseVariable() string {
-	if name := p.variable("_BASE_URL"); p.BaseURL == "" && p.Provider != "ollama" && p.getenv(name) != "" {
+// baseURLVariable names the variable that has the server's address, if one does.
+func (p *Plan) baseURLVariable() string {
+	if name := p.providerVariable("_BASE_URL"); p.BaseURL == "" && p.Provider != "ollama" && p.getenv(name) != "" {
 		return name
 	}
 	return ""
@@ -210,7 +210,7 @@ func (p *Plan) checkOwner() error {
 	if p.Owner == "" {
 		return nil
 	}
-	adapter, err := services()[p.Channel].sample.Open(channel.Env{HTTP: channel.NewHTTPClient("")})
+	adapter, err := chatServices()[p.Channel].sample.Open(channel.Env{HTTP: channel.NewHTTPClient("")})
 	if err == nil {
 		p.Owner, err = adapter.Traits().Person(p.Owner)
 	}

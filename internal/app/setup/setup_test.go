@@ -18,7 +18,7 @@ const secret = "a-value-that-is-secret"
 
 func plan(t *testing.T, a setup.Answers, set ...string) *setup.Plan {
 	dir := t.TempDir()
-	return &setup.Plan{Answers: a, File: filepath.Join(dir, "reins.yaml"), DataDir: filepath.Join(dir, "data"), NameDataDir: true, Env: func(name string) (string, bool) {
+	return &setup.Plan{Answers: a, File: filepath.Join(dir, "reins.yaml"), DataDir: filepath.Join(dir, "data"), WriteDataDir: true, Env: func(name string) (string, bool) {
 		for _, entry := range set {
 			if value, ok := strings.CutPrefix(entry, name+"="); ok {
 				return value, true

@@ -17,9 +17,9 @@ var (
 	directKey = regexp.MustCompile(`^(?:(\w+):(?:([^:]+):)?)?(?:dm|direct):(.+)$`)
 )
 
-// place returns the key that Reins's channels will use for a session's chat. One
+// mapSessionKey returns the key that Reins's channels will use for a session's chat. One
 // that is of no chat, or of one that Reins cannot name, keeps the key that it had.
-func (f *Folder) place(s *indexed) session.Key {
+func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 	key, _ := session.Parse(s.Key, "")
 	rest := strings.TrimPrefix(s.Key, "agent:"+key.Agent+":")
 	mainKey := strings.ToLower(cmp.Or(f.config.at("session.mainKey").peek(), session.MainKey))
@@ -27,8 +27,8 @@ func (f *Folder) place(s *indexed) session.Key {
 		return session.Main(key.Agent)
 	}
 	rest, thread, _ := strings.Cut(strings.Replace(rest, ":topic:", ":thread:", 1), ":thread:")
-	stays := func(why string) session.Key {
-		f.note("%.100q is stored, but its chat begins anew: %s", s.Key, why)
+	keepOldKey := func(why string) session.Key {
+		f.addNote("%.100q is stored, but its chat begins anew: %s", s.Key, why)
 		return key
 	}
 	name, account, peer := s.Last.Channel, "", s.Last.To
@@ -42,8 +42,8 @@ func (f *Folder) place(s *indexed) session.Key {
 		return key
 	}
 	svc := f.services[name]
-	if svc == nil || cmp.Or(account, s.Last.Account, svc.theirAccount) != svc.theirAccount {
-		return stays("its channel or account is not imported")
+	if svc == nil || cmp.Or(account, s.Last.Account, svc.sourceAccount) != svc.sourceAccount {
+		return keepOldKey("its channel or account is not imported")
 	}
 	if name == session.Telegram {
 		// A topic may come after its chat's id, and a forum's first is the group itself.
@@ -52,50 +52,50 @@ func (f *Folder) place(s *indexed) session.Key {
 			thread = ""
 		}
 	}
-	peer = respell(peer, s.entry, svc.groups)
+	peer = restoreCase(peer, s.entry, svc.groups)
 	if group != nil {
-		return f.placeGroup(svc, key, s.entry, peer, thread, stays)
+		return f.mapGroupKey(svc, key, s.entry, peer, thread, keepOldKey)
 	}
-	person, err := svc.person(peer)
+	person, err := svc.parsePerson(peer)
 	if err != nil && f.config.at("session.identityLinks") != nil && direct != nil {
-		person, err = svc.person(s.Last.To) // the key has a name for several ids
+		person, err = svc.parsePerson(s.Last.To) // the key has a name for several ids
 	}
 	switch {
 	case err != nil:
-		return stays("its key has no id that " + string(name) + " knows")
+		return keepOldKey("its key has no id that " + string(name) + " knows")
 	case thread == "" && slices.Contains(svc.owners, person):
 		return session.Main(key.Agent)
 	case direct == nil && !slices.Contains(svc.owners, person):
-		return stays("it is a thread of the main session, which is the owner's")
+		return keepOldKey("it is a thread of the main session, which is the owner's")
 	case svc.account == "":
-		return stays("Reins learns the account's id only when it connects")
+		return keepOldKey("Reins learns the account's id only when it connects")
 	}
 	return session.Chat(key.Agent, name, svc.account, person, "", thread)
 }
 
-func (f *Folder) placeGroup(svc *service, key session.Key, entry gjson.Result, peer, thread string, stays func(string) session.Key) session.Key {
+func (f *Folder) mapGroupKey(svc *service, key session.Key, entry gjson.Result, peer, thread string, keepOldKey func(string) session.Key) session.Key {
 	if svc.name == session.Discord && thread == "" {
 		// A thread has a key like a channel's, and names its channel's session as its parent.
 		if _, parent, ok := strings.Cut(entry.Get("parentSessionKey").Str, ":discord:channel:"); ok {
 			peer, thread = parent, peer
 		}
 	}
-	id, err := svc.group(peer)
+	id, err := svc.parseGroup(peer)
 	switch {
 	case err != nil:
-		return stays("its key has no id that " + string(svc.name) + " knows")
+		return keepOldKey("its key has no id that " + string(svc.name) + " knows")
 	case svc.name == session.Slack && thread == "":
-		return stays("in a Slack channel, each thread is a conversation")
+		return keepOldKey("in a Slack channel, each thread is a conversation")
 	case svc.name == session.IMessage && !strings.HasPrefix(id, "chat_guid:"):
-		return stays("Reins knows an iMessage group by its GUID")
+		return keepOldKey("Reins knows an iMessage group by its GUID")
 	case svc.name != session.Discord && svc.name != session.Teams && !slices.Contains(svc.groups, id): // there, a server or team may be listed
-		f.note("%s: group %s goes on only once it is under groups", svc.name, id)
+		f.addNote("%s: group %s goes on only once it is under groups", svc.name, id)
 	}
 	return session.Chat(key.Agent, svc.name, "", "", id, thread)
 }
 
-// respell gives an id back the capitals that the source took from it in its key.
-func respell(id string, entry gjson.Result, listed []string) string {
+// restoreCase gives an id back the capitals that the source took from it in its key.
+func restoreCase(id string, entry gjson.Result, listed []string) string {
 	texts := slices.Clone(listed)
 	for _, path := range []string{"lastTo", "deliveryContext.to", "delivery.context.to", "origin.to", "origin.from", "delivery.origin.to", "delivery.origin.from", "groupId"} {
 		texts = append(texts, entry.Get(path).Str)
@@ -108,34 +108,34 @@ func respell(id string, entry gjson.Result, listed []string) string {
 	return id
 }
 
-// placeAll gives sessions their keys in Reins. Of two that would have one key, the
+// mapSessionKeys gives sessions their keys in Reins. Of two that would have one key, the
 // one that was used last gets it.
-func (f *Folder) placeAll(sessions []*indexed) {
-	slices.SortStableFunc(sessions, func(a, b *indexed) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
+func (f *Folder) mapSessionKeys(sessions []*indexedSession) {
+	slices.SortStableFunc(sessions, func(a, b *indexedSession) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
 	taken := map[string]bool{}
 	for _, s := range sessions {
-		key := f.place(s)
+		key := f.mapSessionKey(s)
 		to := key.String()
 		if taken[to] {
 			to = s.Key
 			if taken[to] {
 				to += ":earlier"
 			}
-			f.note("%.100q is stored as %.100q, since a later conversation goes on as %s", s.Key, to, key)
+			f.addNote("%.100q is stored as %.100q, since a later conversation goes on as %s", s.Key, to, key)
 		}
 		// What is sent to the main session's last route is meant for the owner.
 		if svc := f.services[s.Last.Channel]; key.IsMain() && s.Last.To != "" && (svc == nil || !svc.isOwner(s.Last.To)) {
-			f.note("%.100q: its last route is left out, since it is not known to lead to the owner", s.Key)
+			f.addNote("%.100q: its last route is left out, since it is not known to lead to the owner", s.Key)
 			s.Last = session.LastRoute{}
 		}
 		taken[to] = true
-		f.moved[s.Key] = to
+		f.newKeys[s.Key] = to
 		s.Last.Account = ""
 		s.Key = to
 	}
 }
 
 func (s *service) isOwner(target string) bool {
-	id, err := s.person(target)
+	id, err := s.parsePerson(target)
 	return err == nil && slices.Contains(s.owners, id)
 }

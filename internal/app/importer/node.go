@@ -62,13 +62,13 @@ func parseTree(name string, data []byte) (*node, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: not valid JSON5: %w", name, err)
 	}
-	if n := grow(v); n != nil {
+	if n := newNode(v); n != nil {
 		return n, nil
 	}
 	return nil, fmt.Errorf("%s holds null", name)
 }
 
-func grow(v any) *node {
+func newNode(v any) *node {
 	switch v := v.(type) {
 	case nil:
 		return nil
@@ -78,7 +78,7 @@ func grow(v any) *node {
 		n := &node{keys: map[string]*node{}}
 		for key, member := range v {
 			if member != nil {
-				n.keys[key] = grow(member)
+				n.keys[key] = newNode(member)
 			}
 		}
 		return n
@@ -86,7 +86,7 @@ func grow(v any) *node {
 		n := &node{items: []*node{}}
 		for _, item := range v {
 			if item != nil {
-				n.items = append(n.items, grow(item))
+				n.items = append(n.items, newNode(item))
 			}
 		}
 		return n
@@ -101,9 +101,9 @@ type includer struct {
 }
 
 // read returns a file with all that it includes. within lists the files that led to it.
-func (in *includer) read(path string, within []string) (*node, error) {
+func (in *includer) read(path string, chain []string) (*node, error) {
 	in.files = append(in.files, path)
-	if slices.Contains(within, path) {
+	if slices.Contains(chain, path) {
 		return nil, fmt.Errorf("%s includes itself", path)
 	} else if len(in.files) > maxIncludes {
 		return nil, fmt.Errorf("%s: over %d files are included", path, maxIncludes)
@@ -112,36 +112,36 @@ func (in *includer) read(path string, within []string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in.expand(n, append(slices.Clip(within), path))
+	return in.expand(n, append(slices.Clip(chain), path))
 }
 
-func (in *includer) expand(n *node, within []string) (_ *node, err error) {
+func (in *includer) expand(n *node, chain []string) (_ *node, err error) {
 	for i, item := range n.items {
-		n.items[i], err = in.expand(item, within)
+		n.items[i], err = in.expand(item, chain)
 		if err != nil {
 			return nil, err
 		}
 	}
 	for key, member := range n.members() {
-		n.keys[key], err = in.expand(member, within)
+		n.keys[key], err = in.expand(member, chain)
 		if err != nil {
 			return nil, err
 		}
 	}
-	var whole *node
+	var included *node
 	for _, name := range n.keys[includeKey].list() {
-		from := within[len(within)-1]
-		part, err := in.read(in.locate(name.text(), filepath.Dir(from)), within)
+		from := chain[len(chain)-1]
+		part, err := in.read(in.locate(name.text(), filepath.Dir(from)), chain)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", from, includeKey, err)
 		}
-		whole = merge(whole, part)
+		included = merge(included, part)
 	}
 	delete(n.keys, includeKey)
-	if whole != nil && len(n.keys) == 0 {
-		return whole, nil
+	if included != nil && len(n.keys) == 0 {
+		return included, nil
 	}
-	return merge(whole, n), nil
+	return merge(included, n), nil
 }
 
 // merge joins lists, merges objects, and otherwise takes the later value.
@@ -159,14 +159,14 @@ func merge(a, b *node) *node {
 	return b
 }
 
-// name gives a node and all below it their paths.
-func (n *node) name(path string) {
+// setPaths gives a node and all below it their paths.
+func (n *node) setPaths(path string) {
 	n.path = path
 	for key, member := range n.keys {
-		member.name(strings.TrimPrefix(path+"."+run.Clip(key, 80), "."))
+		member.setPaths(strings.TrimPrefix(path+"."+run.Clip(key, 80), "."))
 	}
 	for i, item := range n.items {
-		item.name(path + "." + strconv.Itoa(i))
+		item.setPaths(path + "." + strconv.Itoa(i))
 	}
 }
 
@@ -248,14 +248,14 @@ func (n *node) number() float64 {
 	return 0
 }
 
-func (n *node) off() bool { return strings.EqualFold(n.text(), "false") }
+func (n *node) isFalse() bool { return strings.EqualFold(n.text(), "false") }
 
-// settle counts a node and all below it as read: a note says what became of it.
-func (n *node) settle() {
+// markRead counts a node and all below it as read: a note says what became of it.
+func (n *node) markRead() {
 	if n != nil {
 		n.read = true
 		for _, child := range n.children() {
-			child.settle()
+			child.markRead()
 		}
 	}
 }

@@ -22,13 +22,13 @@ const lowSpace = 500 << 20
 
 // Folder checks the data folder.
 func Folder(dir datadir.Dir) Check {
-	return Check{Name: "data", Look: func(_ context.Context, n *Notes) {
-		nearest, err := writable(string(dir))
+	return Check{Name: "data", Run: func(_ context.Context, n *Recorder) {
+		nearest, err := nearestWritable(string(dir))
 		if err != nil {
 			n.faultf("%v: mend that, run Reins as the folder's owner, or choose another with --data-dir", err)
 			return
 		}
-		for _, name := range []string{datadir.Database, datadir.Token, datadir.SecretKey, datadir.Variables} {
+		for _, name := range []string{datadir.Database, datadir.Token, datadir.SecretKey, datadir.EnvFile} {
 			path := dir.Path(name)
 			need := uint32(unix.R_OK)
 			if name == datadir.Database {
@@ -46,22 +46,22 @@ func Folder(dir datadir.Dir) Check {
 		if err := unix.Statfs(nearest, &disk); err != nil {
 			n.warnf("the free space in %s is not known: %v", nearest, err)
 		} else if free := int64(disk.Bavail) * int64(disk.Bsize); free < lowSpace { //nolint:unconvert // the types differ by system
-			n.warnf("%s has only %s free, and a full disk refuses runs: free some, or lower retention.runs", dir, size(free))
+			n.warnf("%s has only %s free, and a full disk refuses runs: free some, or lower retention.runs", dir, formatBytes(free))
 		} else if nearest != string(dir) {
-			n.okf("%s will be made at the first start; %s free", dir, size(free))
+			n.okf("%s will be made at the first start; %s free", dir, formatBytes(free))
 		} else {
-			n.okf("%s; %s free", dir, size(free))
+			n.okf("%s; %s free", dir, formatBytes(free))
 		}
 	}}
 }
 
-// writable returns a folder that this user can write in, or else the nearest one
+// nearestWritable returns a folder that this user can write in, or else the nearest one
 // above it, in which it can be made.
-func writable(dir string) (nearest string, err error) {
+func nearestWritable(dir string) (nearest string, err error) {
 	info, err := os.Stat(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir:
-		return writable(filepath.Dir(dir))
+		return nearestWritable(filepath.Dir(dir))
 	case err != nil:
 		return "", err
 	case !info.IsDir():
@@ -73,7 +73,7 @@ func writable(dir string) (nearest string, err error) {
 	return dir, nil
 }
 
-func size(bytes int64) string {
+func formatBytes(bytes int64) string {
 	if bytes >= 1<<30 {
 		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
 	}
@@ -81,17 +81,17 @@ func size(bytes int64) string {
 }
 
 // Database judges what store.Inspect returned.
-func Database(opts store.Options, in store.Inspection, err error) Check {
-	return Check{Name: "database", Look: func(_ context.Context, n *Notes) {
-		_, missing := os.Stat(opts.File)
-		leftBehind := opts.URL != "" && missing == nil
+func Database(opts store.Options, info store.Inspection, err error) Check {
+	return Check{Name: "database", Run: func(_ context.Context, n *Recorder) {
+		_, statErr := os.Stat(opts.File)
+		leftBehind := opts.URL != "" && statErr == nil
 		switch unused := errors.Is(err, store.ErrUnused); {
 		case unused && leftBehind:
 			n.warnf("PostgreSQL is empty, and the data is in %s: run `reins database move` before the gateway starts", opts.File)
 		case unused:
 			n.okf("it is empty, and will be set up at the first start")
 		case errors.Is(err, store.ErrNewer):
-			n.fault(err)
+			n.faultIf(err)
 		case err != nil && opts.URL != "":
 			n.faultf("%v: check the server, and the config's database URL", err)
 		case err != nil:
@@ -99,19 +99,19 @@ func Database(opts store.Options, in store.Inspection, err error) Check {
 		case leftBehind:
 			n.warnf("%s is not used, since the config names PostgreSQL: move it away if you no longer need it", opts.File)
 		}
-		if in.NoAutovacuum {
+		if info.NoAutovacuum {
 			n.warnf("the server's autovacuum is off, so the space of deleted runs is never reused: turn it on")
 		}
-		if in.Old {
+		if info.Old {
 			n.warnf("the next start will update its format, which an older Reins then refuses: run `reins backup` first")
 		}
-		n.okf("%s; %s", in.Name, size(in.Bytes))
+		n.okf("%s; %s", info.Name, formatBytes(info.Bytes))
 	}}
 }
 
 // Gateway checks the one that c reaches, or with no c, that one could listen.
 func Gateway(c *client.Client, listen, version string) Check {
-	return Check{Name: "gateway", Look: func(ctx context.Context, n *Notes) {
+	return Check{Name: "gateway", Run: func(ctx context.Context, n *Recorder) {
 		if c == nil {
 			if l, err := net.Listen("tcp", listen); err != nil {
 				n.faultf("%v: if Clawdbot, OpenClaw or another Reins has that port, stop it, or set listen to another", err)
@@ -122,7 +122,7 @@ func Gateway(c *client.Client, listen, version string) Check {
 			return
 		}
 		info, err := c.Info(ctx)
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		if apiErr, ok := errors.AsType[*client.Error](err); ok && apiErr.Status == http.StatusUnauthorized {
 			n.faultf("the one at %s refuses this token: restart it if the token has changed, or correct REINS_TOKEN", c.URL)
 		} else if err != nil {
 			n.faultf("%v: read its log, and restart it", err)
@@ -134,10 +134,10 @@ func Gateway(c *client.Client, listen, version string) Check {
 }
 
 // Sandbox checks what this machine enforces. confined says that some agent relies on it.
-func Sandbox(confined bool) Check {
-	return Check{Name: "sandbox", Look: func(_ context.Context, n *Notes) {
+func Sandbox(inUse bool) Check {
+	return Check{Name: "sandbox", Run: func(_ context.Context, n *Recorder) {
 		switch p := sandbox.Support(); {
-		case !confined:
+		case !inUse:
 			n.okf("no agent uses it; %s", p)
 		case !p.Files:
 			n.warnf("%s. Agents can run no command or program: mend that, or give them `sandbox: off`", p)
