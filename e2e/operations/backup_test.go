@@ -15,9 +15,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// busy starts a gateway with a run that is in a model call, and stays there until
-// another gateway takes it up.
-func busy(t *testing.T) (g *reinstest.Gateway, yaml string, open client.Run) {
+// startWithOpenRun starts a gateway with a run that blocks in its first model call, until another gateway
+// resumes the run.
+func startWithOpenRun(t *testing.T) (g *reinstest.Gateway, yaml string, open client.Run) {
 	var calls atomic.Int32
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		if calls.Add(1) == 1 {
@@ -35,7 +35,7 @@ func busy(t *testing.T) (g *reinstest.Gateway, yaml string, open client.Run) {
 	return g, yaml, open
 }
 
-func goesOn(t *testing.T, g *reinstest.Gateway, open client.Run) {
+func expectRunResumes(t *testing.T, g *reinstest.Gateway, open client.Run) {
 	t.Helper()
 	ended, err := g.Start().Client.Wait(t.Context(), open.ID)
 	expect.OK(t, err)
@@ -50,53 +50,53 @@ func goesOn(t *testing.T, g *reinstest.Gateway, open client.Run) {
 
 func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
-	old, yaml, open := busy(t)
+	old, yaml, open := startWithOpenRun(t)
 	file := filepath.Join(old.Dir, "reins.backup")
 	// A scheduled backup has none of the gateway's variables.
 	edit(t, old.ConfigFile, func(s string) string { return strings.Replace(s, reinstest.ProviderKey, "${NOT_IN_THIS_SHELL}", 1) })
-	expect.Contains(t, exits(t, old, 0, "backup", file), "Runs: 2, of which 1 open", "secret_key")
+	expect.Contains(t, expectExit(t, old, 0, "backup", file), "Runs: 2, of which 1 open", "secret_key")
 	whole := read(t, file)
 	key := read(t, filepath.Join(old.DataDir, "secret_key"))
 	expect.Lacks(t, whole, strings.TrimSpace(key), old.Token, "whsec_")
 
-	expect.Contains(t, exits(t, old, 1, "backup", file), "choose another name")
-	expect.Contains(t, exits(t, old, 1, "backup", "no/such/folder"), "cannot write in no/such")
-	expect.Contains(t, exits(t, old, 2, "backup", "x", "--url", old.URL), "own machine")
-	expect.Contains(t, exits(t, old, 1, "restore", file), "in use by another Reins process")
+	expect.Contains(t, expectExit(t, old, 1, "backup", file), "choose another name")
+	expect.Contains(t, expectExit(t, old, 1, "backup", "no/such/folder"), "cannot write in no/such")
+	expect.Contains(t, expectExit(t, old, 2, "backup", "x", "--url", old.URL), "own machine")
+	expect.Contains(t, expectExit(t, old, 1, "restore", file), "in use by another Reins process")
 	old.Kill()
-	expect.Contains(t, exits(t, old, 1, "restore", file), "a restore replaces nothing")
+	expect.Contains(t, expectExit(t, old, 1, "restore", file), "a restore replaces nothing")
 
 	g := reinstest.New(t, yaml)
-	expect.Contains(t, exits(t, g, 1, "backup", "x"), "holds nothing")
+	expect.Contains(t, expectExit(t, g, 1, "backup", "x"), "holds nothing")
 	expect.OK(t, os.WriteFile(file+".bad", []byte(strings.Replace(whole, "Echo: kept", "Echo: lost", 1)), 0o600))
-	expect.Contains(t, exits(t, g, 1, "restore", file+".bad"), "is damaged")
-	expect.Contains(t, exits(t, g, 0, "restore", "--dry-run", file), "is whole")
+	expect.Contains(t, expectExit(t, g, 1, "restore", file+".bad"), "is damaged")
+	expect.Contains(t, expectExit(t, g, 0, "restore", "--dry-run", file), "is whole")
 	_, err := os.Stat(g.DataDir)
 	expect.Equal(t, "no data folder has been made", os.IsNotExist(err), true)
 
-	expect.Contains(t, exits(t, g, 0, "restore", file), "need the secret_key")
-	expect.Contains(t, exits(t, g, 1, "doctor", "--offline"), "hook's secret cannot be read")
+	expect.Contains(t, expectExit(t, g, 0, "restore", file), "need the secret_key")
+	expect.Contains(t, expectExit(t, g, 1, "doctor", "--offline"), "hook's secret cannot be read")
 	expect.OK(t, os.WriteFile(filepath.Join(g.DataDir, "secret_key"), []byte(key), 0o600))
-	exits(t, g, 0, "doctor", "--offline")
-	goesOn(t, g, open)
+	expectExit(t, g, 0, "doctor", "--offline")
+	expectRunResumes(t, g, open)
 	expect.Equal(t, "the backup is unchanged", read(t, file) == whole, true)
 }
 
 func TestMoveToPostgres(t *testing.T) {
 	t.Parallel()
 	database := fmt.Sprintf("database: %q\n", storetest.Postgres(t).URL)
-	g, _, open := busy(t)
-	expect.Contains(t, exits(t, g, 2, "database", "move"), "put `database: postgres://")
+	g, _, open := startWithOpenRun(t)
+	expect.Contains(t, expectExit(t, g, 2, "database", "move"), "put `database: postgres://")
 	edit(t, g.ConfigFile, func(s string) string { return s + database })
-	expect.Contains(t, exits(t, g, 1, "database", "move"), "in use by another Reins process")
-	g.Kill() // so that the last commits are in the log alone
-	expect.Contains(t, exits(t, g, 0, "doctor", "--offline"), "run `reins database move`")
-	expect.Contains(t, exits(t, g, 0, "database", "move"), "Runs: 2, of which 1 open", "reins.db.moved-")
-	expect.Contains(t, exits(t, g, 1, "database", "move"), "has moved already")
-	goesOn(t, g, open)
-	expect.Lacks(t, exits(t, g, 0, "doctor", "--offline"), "reins.db")
+	expect.Contains(t, expectExit(t, g, 1, "database", "move"), "in use by another Reins process")
+	g.Kill() // so that the last commits are only in the write-ahead log
+	expect.Contains(t, expectExit(t, g, 0, "doctor", "--offline"), "run `reins database move`")
+	expect.Contains(t, expectExit(t, g, 0, "database", "move"), "Runs: 2, of which 1 open", "reins.db.moved-")
+	expect.Contains(t, expectExit(t, g, 1, "database", "move"), "has moved already")
+	expectRunResumes(t, g, open)
+	expect.Lacks(t, expectExit(t, g, 0, "doctor", "--offline"), "reins.db")
 
 	file := filepath.Join(g.Dir, "reins.backup")
-	expect.Contains(t, exits(t, g, 0, "backup", file, "--json"), `"runs": 3`)
-	expect.Contains(t, exits(t, reinstest.New(t, database), 1, "restore", file), "CREATE DATABASE")
+	expect.Contains(t, expectExit(t, g, 0, "backup", file, "--json"), `"runs": 3`)
+	expect.Contains(t, expectExit(t, reinstest.New(t, database), 1, "restore", file), "CREATE DATABASE")
 }

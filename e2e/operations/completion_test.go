@@ -13,7 +13,7 @@ import (
 
 func TestCompletionInBash(t *testing.T) {
 	t.Parallel()
-	g := bare(t)
+	g := newWithoutConfig(t)
 	bin := t.TempDir()
 	expect.OK(t, os.Symlink(reinstest.Binary(), filepath.Join(bin, "reins")), os.WriteFile(filepath.Join(g.Dir, "w 1.backup"), nil, 0o600))
 	// The words are as bash splits them.
@@ -27,7 +27,7 @@ func TestCompletionInBash(t *testing.T) {
 		{`serve --data-dir w`, "work"},
 		{`run ''`, ""},
 	}
-	script := `eval "$(reins completion bash)"; complete -p reins`+"\n"
+	script := `eval "$(reins completion bash)"; complete -p reins` + "\n"
 	want := "complete -F _reins reins\n"
 	for _, c := range cases {
 		script += `COMP_WORDS=(reins ` + c[0] + `); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _reins; printf '%s\n' "${COMPREPLY[@]}" | sort | paste -sd, -` + "\n"
@@ -48,10 +48,10 @@ func TestCompletionScriptsParse(t *testing.T) {
 			if _, err := exec.LookPath(shell); err != nil {
 				t.Skip(shell + " is not installed")
 			}
-			g := bare(t)
+			g := newWithoutConfig(t)
 			parse := exec.CommandContext(t.Context(), shell, "-n")
 			parse.Env = g.Env
-			parse.Stdin = strings.NewReader(exits(t, g, 0, "completion", shell))
+			parse.Stdin = strings.NewReader(expectExit(t, g, 0, "completion", shell))
 			if out, err := parse.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, out)
 			}

@@ -25,8 +25,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// examine returns each check's findings, as "status: message" lines.
-func examine(t *testing.T, g *reinstest.Gateway, status int, flags ...string) map[string]string {
+// runDoctor returns each check's findings, as "status: message" lines.
+func runDoctor(t *testing.T, g *reinstest.Gateway, status int, flags ...string) map[string]string {
 	t.Helper()
 	stdout, stderr, exit := g.CLI(append([]string{"doctor", "--json"}, flags...)...)
 	var report struct {
@@ -44,7 +44,8 @@ func examine(t *testing.T, g *reinstest.Gateway, status int, flags ...string) ma
 	return found
 }
 
-// contents stands for every file under a folder.
+// contents returns the paths and contents of all files under a folder, as one string for
+// comparison.
 func contents(t *testing.T, dir string) string {
 	var all strings.Builder
 	expect.OK(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
@@ -67,7 +68,8 @@ func TestDoctorChangesNothing(t *testing.T) {
 	yaml := reinstest.ModelConfig("openai", model.URL) + fmt.Sprintf("agents: {main: {mcp: {tools: {url: %q}}}}\nchannels: # a comment\n", server.URL)
 	telegram := telegramtest.New(t)
 	fakes := map[string]channeltest.Service{
-		"telegram": telegram, "slack": slacktest.New(t), "discord": discordtest.New(t, discordtest.Options{}), "msteams": teamstest.New(t), "signal": signaltest.New(t),
+		"telegram": telegram, "slack": slacktest.New(t), "discord": discordtest.New(t, discordtest.Options{}),
+		"msteams": teamstest.New(t), "signal": signaltest.New(t),
 	}
 	for name, fake := range fakes {
 		yaml += fmt.Sprintf("  %s: {%s, owner: %q}\n", name, fake.Settings(), fake.Cast().Owner)
@@ -77,7 +79,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 	telegram.Say(channeltest.Incoming{ID: 1, From: telegram.Cast().Owner, Text: "waiting"})
 
 	before := contents(t, g.Dir)
-	found := examine(t, g, 0)
+	found := runDoctor(t, g, 0)
 	expect.Equal(t, "the files are the same", contents(t, g.Dir) == before, true)
 	for name := range fakes {
 		expect.Contains(t, found["channel "+name], "ok: ")
@@ -86,7 +88,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 	expect.Contains(t, model.Requests()[0].Body, `tokens":16`)
 	waiting, _ := telegram.Waiting()
 	expect.Equal(t, "messages that still wait", waiting, 1)
-	expect.Contains(t, examine(t, g, 0, "--offline")["model test"], "skipped")
+	expect.Contains(t, runDoctor(t, g, 0, "--offline")["model test"], "skipped")
 	expect.Equal(t, "model calls", len(model.Requests()), 1)
 
 	g.Start()
@@ -94,7 +96,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 		list, _ := g.Client.Channels(t.Context())
 		return strings.Count(fmt.Sprint(list), " connected ") == len(fakes)
 	})
-	found = examine(t, g, 0)
+	found = runDoctor(t, g, 0)
 	expect.Contains(t, found["gateway"]+found["channel telegram"]+found["database"], "ok: running at "+g.URL, "ok: connected as @", "reins.db")
 	g.Stop()
 	expect.Lacks(t, g.Log(), "not connected")
@@ -103,7 +105,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 		fake.Record().Revoke(true)
 	}
 	before = contents(t, g.Dir)
-	found = examine(t, g, 1)
+	found = runDoctor(t, g, 1)
 	expect.Equal(t, "the files are the same after a run", contents(t, g.Dir) == before, true)
 	for name, fake := range fakes {
 		if secret := fake.Cast().Secret; secret != "" {
@@ -135,7 +137,7 @@ search: {provider: searxng, base_url: %[1]q}`, model.URL, telegramtest.Token))
 	edit(t, g.ConfigFile, func(s string) string {
 		return strings.Replace(s, strings.TrimPrefix(g.URL, "http://"), strings.TrimPrefix(model.URL, "http://"), 1)
 	})
-	found := examine(t, g, 1)
+	found := runDoctor(t, g, 1)
 	for check, want := range map[string][]string{
 		"data":             {"warning", "chmod 600"},
 		"gateway":          {"fault", "has that port"},
@@ -156,13 +158,13 @@ search: {provider: searxng, base_url: %[1]q}`, model.URL, telegramtest.Token))
 	}
 
 	expect.OK(t, os.WriteFile(filepath.Join(g.DataDir, "reins.db"), []byte(strings.Repeat("no database ", 100)), 0o600))
-	expect.Contains(t, examine(t, g, 1, "--offline")["database"], "fault", "reins restore")
+	expect.Contains(t, runDoctor(t, g, 1, "--offline")["database"], "fault", "reins restore")
 	edit(t, g.ConfigFile, func(s string) string { return s + "database: postgres://u:hunter2-hunter2@/d?host=" + g.Dir })
-	expect.Contains(t, examine(t, g, 1, "--offline")["database"], "fault", "check the server")
+	expect.Contains(t, runDoctor(t, g, 1, "--offline")["database"], "fault", "check the server")
 
-	// A config that merely lies in the folder is not given the environment's keys.
+	// A config that the user did not name must not be given the environment's keys.
 	calls := len(model.Requests())
 	g.Env = append(g.Env, "REINS_CONFIG=")
-	expect.Contains(t, examine(t, g, 1)["config"], "If you trust it")
+	expect.Contains(t, runDoctor(t, g, 1)["config"], "If you trust it")
 	expect.Equal(t, "model calls", len(model.Requests()), calls)
 }

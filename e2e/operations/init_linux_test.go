@@ -10,8 +10,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// typeInto runs reins init on a pseudo-terminal.
-func typeInto(t *testing.T, g *reinstest.Gateway, keys string) (shown string, exit int) {
+// initOnTerminal runs reins init on a pseudo-terminal.
+func initOnTerminal(t *testing.T, g *reinstest.Gateway, keys string) (shown string, exit int) {
 	user, program := reinstest.Terminal(t)
 	var out strings.Builder
 	cmd := g.Command("init")
@@ -23,12 +23,12 @@ func typeInto(t *testing.T, g *reinstest.Gateway, keys string) (shown string, ex
 
 func TestInitAsks(t *testing.T) {
 	t.Parallel()
-	g := bare(t)
-	shown, exit := typeInto(t, g, "ollama\n\x04")
+	g := newWithoutConfig(t)
+	shown, exit := initOnTerminal(t, g, "ollama\n\x04")
 	expect.Equal(t, "the status after Ctrl-D", exit, 1)
 	expect.Contains(t, shown, "nothing was written")
 
-	shown, exit = typeInto(t, g, "gemini\nOllama\n\nqwen3\n\ntelegram\n@me\n123456\n")
+	shown, exit = initOnTerminal(t, g, "gemini\nOllama\n\nqwen3\n\ntelegram\n@me\n123456\n")
 	expect.Equal(t, "the status", exit, 0)
 	expect.Contains(t, shown, "choose one of", "[llama3.2]", "must be a numeric user id", "export TELEGRAM_BOT_TOKEN=")
 	expect.Contains(t, read(t, filepath.Join(g.Dir, "home", ".reins", "reins.yaml")), `model: "qwen3"`, "http://127.0.0.1:11434/v1", `owner: "123456"`)

@@ -11,8 +11,8 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// exits runs a command that must end with a status, and returns all that it printed.
-func exits(t *testing.T, g *reinstest.Gateway, status int, args ...string) string {
+// expectExit runs a command, checks its exit status, and returns its standard output and standard error.
+func expectExit(t *testing.T, g *reinstest.Gateway, status int, args ...string) string {
 	t.Helper()
 	stdout, stderr, exit := g.CLI(args...)
 	if exit != status {
@@ -21,8 +21,8 @@ func exits(t *testing.T, g *reinstest.Gateway, status int, args ...string) strin
 	return stdout + stderr
 }
 
-// bare is an installation with no config, whose data folder is in its home.
-func bare(t *testing.T) *reinstest.Gateway {
+// newWithoutConfig returns an installation with no config, whose data folder is in its home folder.
+func newWithoutConfig(t *testing.T) *reinstest.Gateway {
 	g := reinstest.New(t, "")
 	expect.OK(t, os.Remove(g.ConfigFile))
 	return g

@@ -20,7 +20,7 @@ type agentsCmd struct {
 	Create agentsCreate `cmd:"" help:"Create an agent."`
 	Update agentsUpdate `cmd:"" help:"Change an agent that the config file does not declare."`
 	Delete agentsDelete `cmd:"" help:"Delete an agent."`
-	Secret agentsSecret `cmd:"" help:"Give a webhook or pull agent a new secret, and print it this once."`
+	Secret agentsSecret `cmd:"" help:"Give a webhook or pull agent a new secret, and print it once."`
 }
 
 type agentsList struct{ listFlags }
@@ -30,15 +30,15 @@ func (cmd agentsList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Agents, list.NextCursor, "no more agents", "ID\tRUNTIME\tMODEL\tCREDIT\tKEPT IN\tNAME", func(a client.Agent) []string {
-			score := "unrated"
-			if a.Credit != nil {
-				score = strconv.Itoa(a.Credit.Score) + " " + a.Credit.Rating
-			}
-			return []string{a.ID, a.Runtime, a.Model, score, cmp.Or(a.DeclaredIn, "the database"), a.Name}
-		})
-	})
+	t := table{headings: "ID\tRUNTIME\tMODEL\tCREDIT\tKEPT IN\tNAME", empty: "no more agents", next: list.NextCursor}
+	for _, a := range list.Agents {
+		score := "unrated"
+		if a.Credit != nil {
+			score = strconv.Itoa(a.Credit.Score) + " " + a.Credit.Rating
+		}
+		t.add(a.ID, a.Runtime, a.Model, score, cmp.Or(a.DeclaredIn, "the database"), a.Name)
+	}
+	return e.showTable(list, t)
 }
 
 type agentsShow struct {
@@ -52,7 +52,10 @@ func (e *env) showAgent(a client.Agent, err error) error {
 		return err
 	}
 	text, err := yaml.JSONToYAML(run.JSON(a))
-	return cmp.Or(err, e.show(a, func() { e.printf("%s", text) }))
+	if err != nil {
+		return err
+	}
+	return e.show(a, func() { e.printf("%s", text) })
 }
 
 type agentsCreate struct {
@@ -105,8 +108,8 @@ func (cmd agentsSecret) Run(e *env, c *client.Client) error {
 	})
 }
 
-// parseSettings makes a merge patch to a T of key=value arguments. A value is JSON if
-// its field takes it so, and otherwise text: a name may be 2024.
+// parseSettings turns key=value arguments into a JSON merge patch for a T. A value is taken as JSON
+// if its field accepts it, and otherwise as a string, so name=2024 stays text.
 func parseSettings[T any](settings []string) (patch json.RawMessage, err error) {
 	patch = json.RawMessage("{}")
 	for _, setting := range settings {

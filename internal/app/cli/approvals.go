@@ -28,11 +28,12 @@ func (cmd approvalsList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Approvals, list.NextCursor, "no approvals are "+strings.Replace(cmd.State, "all", "on record", 1), "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", func(a client.Approval) []string {
-			return []string{a.ID, a.Agent, approvalState(a), formatTime(a.CreatedAt), a.Action, preview(a.Summary)}
-		})
-	})
+	empty := "no approvals are " + strings.Replace(cmd.State, "all", "on record", 1)
+	t := table{headings: "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", empty: empty, next: list.NextCursor}
+	for _, a := range list.Approvals {
+		t.add(a.ID, a.Agent, approvalState(a), formatTime(a.CreatedAt), a.Action, preview(a.Summary))
+	}
+	return e.showTable(list, t)
 }
 
 func approvalState(a client.Approval) string {
@@ -55,20 +56,21 @@ func (e *env) showApproval(a client.Approval, err error) error {
 		return err
 	}
 	return e.show(a, func() {
-		e.printFields("id", a.ID, "state", approvalState(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID, "action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
+		e.printFields("id", a.ID, "state", approvalState(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID,
+			"action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
 			"asked", formatTime(a.CreatedAt), "expires", formatTime(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
 	})
 }
 
 type approvalsApprove struct {
 	approvalsShow
-	Always bool `help:"Let the agent run this very command again without asking."`
+	Always bool `help:"Let the agent run this exact command again without asking."`
 }
 
 func (cmd approvalsApprove) Run(e *env, c *client.Client) error {
 	a, err := c.Decide(e.ctx, cmd.ID, client.Decision{Decision: "approved", Always: cmd.Always})
 	if err == nil && cmd.Always && !a.Standing {
-		e.noticef("approved this once: only a command whose text fixes what it runs can stand")
+		e.noticef("approved only once: --always applies only to a command whose text fully determines what it runs")
 	}
 	return e.showApproval(a, err)
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"reins/client"
 )
@@ -23,18 +21,18 @@ func (cmd auditList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Entries, list.NextCursor, "no decisions yet", "SEQ\tTIME\tAGENT\tKIND\tDECISION\tACTION\tBY\tREASON", func(a client.AuditEntry) []string {
-			if a.ReportedByAgent {
-				a.Actor = "(the agent's claim)"
-			}
-			return []string{strconv.FormatInt(a.Seq, 10), formatTime(a.Time), a.Agent, a.Kind, a.Decision, strings.TrimSpace(a.Action + " " + a.Tool), a.Actor, preview(a.Reason)}
-		})
-	})
+	t := table{headings: "SEQ\tTIME\tAGENT\tKIND\tDECISION\tACTION\tBY\tREASON", empty: "no decisions yet", next: list.NextCursor}
+	for _, a := range list.Entries {
+		if a.ReportedByAgent {
+			a.Actor = "(the agent's claim)"
+		}
+		t.add(fmt.Sprint(a.Seq), formatTime(a.Time), a.Agent, a.Kind, a.Decision, a.Action+" "+a.Tool, a.Actor, preview(a.Reason))
+	}
+	return e.showTable(list, t)
 }
 
 type auditVerify struct {
-	Anchor string `help:"A head that an earlier check printed, which must still be in the log." placeholder:"HEAD"`
+	Anchor string `help:"A head hash that an earlier check printed, which must still be in the log." placeholder:"HEAD"`
 }
 
 func (cmd auditVerify) Run(e *env, c *client.Client) error {
@@ -44,7 +42,8 @@ func (cmd auditVerify) Run(e *env, c *client.Client) error {
 	}
 	err = e.show(verdict, func() {
 		if verdict.OK {
-			e.printFields("intact", strconv.FormatInt(verdict.Entries, 10)+map[bool]string{true: " entry", false: " entries"}[verdict.Entries == 1], "head", verdict.Head)
+			noun := map[bool]string{true: "entry", false: "entries"}[verdict.Entries == 1]
+			e.printFields("intact", fmt.Sprintf("%d %s", verdict.Entries, noun), "head", verdict.Head)
 		}
 	})
 	if !verdict.OK {

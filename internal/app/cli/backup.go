@@ -37,13 +37,14 @@ func (cmd backupCmd) Run(e *env) error {
 	}
 	report := newCopyReport(backup)
 	report.File = cmd.File
-	report.Notes = []string{"It holds the database alone. Keep copies of the config, of agents' workspaces, and of the rest of " + string(c.DataDir) + ", above all secret_key."}
+	report.Notes = []string{"The backup holds only the database. Also keep copies of the config, of agents' workspaces, and of the rest of " +
+		string(c.DataDir) + ", above all secret_key."}
 	return e.showCopy(report, "Wrote "+cmd.File)
 }
 
 type restoreCmd struct {
 	File   string `arg:"" help:"A file that reins backup wrote."`
-	DryRun bool   `help:"Check that the file is whole, and change nothing."`
+	DryRun bool   `help:"Check that the file is intact, and change nothing."`
 }
 
 func (cmd restoreCmd) Run(e *env) error {
@@ -75,10 +76,12 @@ func (cmd restoreCmd) Run(e *env) error {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
 	if backup.NeedsOtherKey(e.secretKey(c)) {
-		report.Notes = append(report.Notes, "Its webhook secrets and runners need the secret_key that it was taken under, and this installation is not known to have that. "+
-			"Set it in the config, or copy the file to "+c.DataDir.Path(datadir.SecretKey)+". Without it, make each secret and add each runner again.")
+		report.Notes = append(report.Notes, "The backup's webhook secrets and runners need the secret_key of the gateway that it came from, "+
+			"and this installation may not have that key. Set it in the config, or copy the file to "+c.DataDir.Path(datadir.SecretKey)+". "+
+			"Without it, make each secret and add each runner again.")
 	}
-	report.Notes = append(report.Notes, "Workspaces, the token and channels' folders are not in a backup: put them back, make sure that the old gateway is stopped, and run `reins serve`.")
+	report.Notes = append(report.Notes, "Workspaces, the token and channels' folders are not in a backup: "+
+		"put them back, make sure that the old gateway is stopped, and run `reins serve`.")
 	return e.showCopy(report, "Restored the backup of "+formatTime(backup.TakenAt))
 }
 
@@ -96,7 +99,8 @@ func (databaseMove) Run(e *env) error {
 		return err
 	}
 	if c.Database == "" {
-		return usagef("say where to: put `database: postgres://user:password@host/name` in %s, and do not start the gateway until the move is done", cmp.Or(c.File, c.DataDir.Path(config.FileName)))
+		return usagef("no destination is set: put `database: postgres://user:password@host/name` in %s, "+
+			"and do not start the gateway until the move is done", cmp.Or(c.File, c.DataDir.Path(config.FileName)))
 	}
 	file := c.DataDir.Path(datadir.Database)
 	if !c.DataDir.Has(datadir.Database) {
@@ -113,7 +117,8 @@ func (databaseMove) Run(e *env) error {
 	} else if err != nil {
 		return fmt.Errorf("nothing was moved: %w", err)
 	}
-	// Under its own name, a start without the config would do its open runs again.
+	// Rename the SQLite file. Otherwise a gateway that was started without the config would open it
+	// and repeat its unfinished runs.
 	report := newCopyReport(store.Backup{Copied: copied})
 	report.File = file + ".moved-" + time.Now().Format("20060102-150405")
 	for _, suffix := range []string{"", "-wal", "-shm"} {
@@ -128,8 +133,7 @@ func (databaseMove) Run(e *env) error {
 	return e.showCopy(report, "Moved to PostgreSQL")
 }
 
-// requireLocal refuses what would mislead a command that goes to the files and
-// the database itself.
+// requireLocal rejects --url, for commands that open the files and the database directly.
 func (e *env) requireLocal() error {
 	if e.url != "" {
 		return usagef("this command works on the gateway's own machine, and not through a URL: leave out --url, or unset REINS_URL")
@@ -137,8 +141,8 @@ func (e *env) requireLocal() error {
 	return nil
 }
 
-// storageConfig reads only where the data is, so that a scheduled backup needs none of
-// the gateway's other variables.
+// storageConfig loads only the settings that locate the database, so that a scheduled backup needs
+// none of the gateway's other variables.
 func (e *env) storageConfig() (*config.Config, error) {
 	if err := e.requireLocal(); err != nil {
 		return nil, err
@@ -150,12 +154,13 @@ func (e *env) storageConfig() (*config.Config, error) {
 	return c, err
 }
 
-// errUntrustedConfig is for a config that could send data and keys anywhere, and that nobody chose.
+// errUntrustedConfig refuses a config that the user did not name, since a config can send data and
+// keys anywhere.
 func errUntrustedConfig(c *config.Config) error {
 	return usagef("%s is read only because it is in this folder. If you trust it, add --config %s", c.File, config.FileName)
 }
 
-// secretKey returns "" if the key is not to be had in this shell.
+// secretKey returns the gateway's encryption key, or "" if this command cannot read it.
 func (e *env) secretKey(c *config.Config) string {
 	named, err := config.LoadKeys(e.source, "secret_key")
 	if err != nil {
@@ -165,7 +170,7 @@ func (e *env) secretKey(c *config.Config) string {
 	return cmp.Or(named.SecretKey, stored)
 }
 
-// copyProgress says every few seconds how far a copy has come.
+// copyProgress returns a callback that counts copied rows and prints the count every few seconds.
 func (e *env) copyProgress(doing string) store.ProgressFunc {
 	const every = 2 * time.Second
 	rows := 0
@@ -193,7 +198,8 @@ func newCopyReport(b store.Backup) copyReport {
 
 func (e *env) showCopy(r copyReport, done string) error {
 	return e.show(r, func() {
-		e.printf("%s. Runs: %d, of which %d open. Sessions: %d. Audit entries: %d.\n", done, r.Rows["runs"], r.Rows["queue"], r.Rows["sessions"], r.Rows["audit"])
+		e.printf("%s. Runs: %d, of which %d open. Sessions: %d. Audit entries: %d.\n",
+			done, r.Rows["runs"], r.Rows["queue"], r.Rows["sessions"], r.Rows["audit"])
 		for _, note := range r.Notes {
 			e.printf("%s\n", note)
 		}

@@ -20,13 +20,13 @@ type channelsCmd struct {
 	Show       channelsShow       `cmd:"" help:"Show one channel."`
 	Login      channelsLogin      `cmd:"" help:"Link a WhatsApp account by QR code."`
 	Logout     channelsLogout     `cmd:"" help:"Unlink the WhatsApp account."`
-	Pairings   channelsPairings   `cmd:"" help:"List the strangers who have asked to talk, and those admitted."`
+	Pairings   channelsPairings   `cmd:"" help:"List pairing requests, and the senders who were admitted."`
 	Pair       channelsPair       `cmd:"" help:"Admit whoever has a pairing code."`
-	Unpair     channelsUnpair     `cmd:"" help:"Drop a request, or shut out somebody who was admitted."`
+	Unpair     channelsUnpair     `cmd:"" help:"Drop a pairing request, or remove an admitted sender."`
 	Send       channelsSend       `cmd:"" help:"Send a message to a chat."`
 	Deliveries channelsDeliveries `cmd:"" help:"List the messages that have not arrived."`
 	Retry      channelsRetry      `cmd:"" help:"Send a failed or unknown delivery again."`
-	Discard    channelsDiscard    `cmd:"" help:"Take a failed or unknown delivery off the list."`
+	Discard    channelsDiscard    `cmd:"" help:"Remove a failed or unknown delivery from the list."`
 }
 
 type channelsStatus struct{}
@@ -36,23 +36,25 @@ func (channelsStatus) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	var used []client.Channel
-	var ignored [][]string
+	channels := table{
+		headings: "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tCAUSE",
+		empty:    "no channel is configured: add one under channels in reins.yaml",
+	}
+	ignored := table{headings: "CHANNEL\tIGNORED\tREASON\tLATEST ID"}
 	for _, ch := range list.Channels {
 		if ch.State != "off" || ch.Pending+ch.Failed+ch.Unknown > 0 {
-			used = append(used, ch)
+			channels.add(ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent,
+				strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), channelProblem(ch))
 		}
 		for _, i := range ch.Ignored {
-			ignored = append(ignored, []string{ch.Name, strconv.Itoa(i.Count), i.Reason, i.Last})
+			ignored.add(ch.Name, strconv.Itoa(i.Count), i.Reason, i.Last)
 		}
 	}
 	return e.show(list, func() {
-		table(e, used, "", "no channel is configured: add one under channels in reins.yaml", "CHANNEL\tSTATE\tACCOUNT\tAGENT\tPENDING\tFAILED\tUNKNOWN\tCAUSE", func(ch client.Channel) []string {
-			return []string{ch.Name, ch.State, cmp.Or(ch.AccountName, ch.AccountID), ch.Agent, strconv.Itoa(ch.Pending), strconv.Itoa(ch.Failed), strconv.Itoa(ch.Unknown), channelProblem(ch)}
-		})
-		if len(ignored) > 0 {
+		e.printTable(channels)
+		if len(ignored.rows) > 0 {
 			e.printf("\n")
-			table(e, ignored, "", "", "CHANNEL\tIGNORED\tREASON\tLATEST ID", func(row []string) []string { return row })
+			e.printTable(ignored)
 		}
 	})
 }
@@ -80,9 +82,11 @@ func (cmd channelsShow) Run(e *env, c *client.Client) error {
 			ignored = append(ignored, fmt.Sprintf("%d: %s (latest: %s)", i.Count, i.Reason, cmp.Or(i.Last, "-")))
 		}
 		return e.show(ch, func() {
-			e.printFields("channel", ch.Name, "state", ch.State, "cause", channelProblem(ch), "since", formatTime(ch.Since), "account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
+			e.printFields("channel", ch.Name, "state", ch.State, "cause", channelProblem(ch), "since", formatTime(ch.Since),
+				"account", oneLine(ch.AccountName+" "+ch.AccountID), "agent", ch.Agent,
 				"last in", formatTime(ch.LastReceivedAt), "last out", formatTime(ch.LastSentAt),
-				"deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", ch.Pending, ch.Failed, ch.Unknown), "ignored", strings.Join(ignored, "\n"))
+				"deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", ch.Pending, ch.Failed, ch.Unknown),
+				"ignored", strings.Join(ignored, "\n"))
 		})
 	}
 	return cmp.Or(err, usagef("%.40q is not a chat service: use %s", cmd.Channel, run.Choices(session.Deliverable)))
@@ -109,13 +113,13 @@ func (cmd channelsLogin) Run(e *env, c *client.Client) error {
 		}
 	}
 	if err != nil || login.State != "linked" {
-		return cmp.Or(err, errors.New(cmp.Or(login.Error, "the login was given up: try again")))
+		return cmp.Or(err, errors.New(cmp.Or(login.Error, "the login was abandoned: try again")))
 	}
 	return e.show(login, func() { e.printf("%s is linked\n", cmd.Channel) })
 }
 
-// printQR draws two rows of a code in each line. A terminal is told to show it
-// dark on light, as a scanner needs, whatever its own colours.
+// printQR draws a QR code with two rows in each line of text. On a terminal it forces dark on
+// light, which scanners need, and so bypasses the sanitizer.
 func (e *env) printQR(rows []string) {
 	const margin = 4
 	dark := func(x, y int) int {
@@ -124,9 +128,11 @@ func (e *env) printQR(rows []string) {
 		}
 		return 0
 	}
-	out, begin, end := e.stdout, "", ""
+	out := e.stdout
+	var begin, end string
 	if isTerminal(os.Stdout) {
-		out, begin, end = os.Stdout, "\x1b[30;107m", "\x1b[0m"
+		out = os.Stdout
+		begin, end = "\x1b[30;107m", "\x1b[0m"
 	}
 	for y := -margin; y < len(rows)+margin; y += 2 {
 		line := begin
@@ -148,11 +154,11 @@ func (cmd channelsPairings) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Pairings, list.NextCursor, "no stranger has asked to talk", "CODE\tCHANNEL\tPERSON\tNAME\tSTATE\tASKED", func(p client.Pairing) []string {
-			return []string{p.Code, p.Channel, p.Person, p.Name, map[bool]string{false: "waiting", true: "admitted"}[p.Admitted], formatTime(p.CreatedAt)}
-		})
-	})
+	t := table{headings: "CODE\tCHANNEL\tPERSON\tNAME\tSTATE\tASKED", empty: "no unknown sender has asked to talk", next: list.NextCursor}
+	for _, p := range list.Pairings {
+		t.add(p.Code, p.Channel, p.Person, p.Name, map[bool]string{false: "waiting", true: "admitted"}[p.Admitted], formatTime(p.CreatedAt))
+	}
+	return e.showTable(list, t)
 }
 
 type channelsPair struct {

@@ -1,5 +1,5 @@
-// Package cli is the reins command: it parses arguments, calls the gateway
-// through package client, and prints.
+// Package cli implements the reins command. It parses arguments, calls the gateway through package
+// client, and prints the results.
 package cli
 
 import (
@@ -21,7 +21,7 @@ import (
 	"reins/internal/app/config"
 )
 
-// The exit statuses beside 0.
+// The exit statuses other than 0, which is success.
 const (
 	exitFailed = 1
 	exitUsage  = 2
@@ -30,41 +30,41 @@ const (
 type commands struct {
 	Config  string `help:"Config file. Default: $$REINS_CONFIG, ./reins.yaml, or reins.yaml in the data folder." placeholder:"FILE"`
 	DataDir string `help:"Data folder. Default: $$REINS_DATA_DIR, the config's data_dir, or ~/.reins." placeholder:"DIR"`
-	URL     string `help:"A gateway elsewhere, with its token in $$REINS_TOKEN." env:"REINS_URL" placeholder:"URL"`
+	URL     string `help:"A remote gateway's URL. Put its token in $$REINS_TOKEN." env:"REINS_URL" placeholder:"URL"`
 	JSON    bool   `help:"Print JSON, for scripts."`
 
 	Init    initCmd    `cmd:"" group:"Start" help:"Write a first config, from a few questions or flags."`
-	Import  importCmd  `cmd:"" group:"Start" help:"Take over a Clawdbot or OpenClaw state folder, with the gateway stopped."`
-	Doctor  doctorCmd  `cmd:"" group:"Start" help:"Check the installation, and say how to mend each fault."`
+	Import  importCmd  `cmd:"" group:"Start" help:"Import a Clawdbot or OpenClaw state folder, with the gateway stopped."`
+	Doctor  doctorCmd  `cmd:"" group:"Start" help:"Check the installation, and say how to fix each problem."`
 	Serve   serveCmd   `cmd:"" group:"Start" help:"Run the gateway."`
 	Console consoleCmd `cmd:"" group:"Start" help:"Print a link that opens the web console once."`
 
 	Run       runCmd       `cmd:"" group:"Work" help:"Send a message to an agent and print the reply."`
-	Runs      runsCmd      `cmd:"" group:"Work" help:"List, show, follow, cancel and judge runs."`
+	Runs      runsCmd      `cmd:"" group:"Work" help:"List, show, follow, cancel and rate runs."`
 	Sessions  sessionsCmd  `cmd:"" group:"Work" help:"List, read and reset conversations."`
-	Approvals approvalsCmd `cmd:"" group:"Work" help:"List and decide what agents ask to do."`
+	Approvals approvalsCmd `cmd:"" group:"Work" help:"List and decide agents' requests for approval."`
 	Cron      cronCmd      `cmd:"" group:"Work" help:"List, add and run schedules."`
 
 	Agents   agentsCmd   `cmd:"" group:"Set up" help:"List and edit agents."`
 	Channels channelsCmd `cmd:"" group:"Set up" help:"Show chat channels, admit people, and send messages."`
-	Runners  runnersCmd  `cmd:"" group:"Set up" help:"Add and list the machines that host agents, or be one."`
+	Runners  runnersCmd  `cmd:"" group:"Set up" help:"Add and list the machines that host agents, or run as one."`
 	Tokens   tokensCmd   `cmd:"" group:"Set up" help:"List, create and revoke API tokens."`
 
-	Usage    usageCmd    `cmd:"" group:"Look after" help:"Show spending by day, agent and model."`
-	Audit    auditCmd    `cmd:"" group:"Look after" help:"List and verify the guard's decisions."`
-	Nodes    nodesCmd    `cmd:"" group:"Look after" help:"List the gateways that share the database."`
-	Backup   backupCmd   `cmd:"" group:"Look after" help:"Write a consistent copy of the database, even while it is in use."`
-	Restore  restoreCmd  `cmd:"" group:"Look after" help:"Fill an empty installation from a backup."`
-	Database databaseCmd `cmd:"" group:"Look after" help:"Move from SQLite to PostgreSQL."`
+	Usage    usageCmd    `cmd:"" group:"Maintain" help:"Show spending by day, agent and model."`
+	Audit    auditCmd    `cmd:"" group:"Maintain" help:"List and verify the guard's decisions."`
+	Nodes    nodesCmd    `cmd:"" group:"Maintain" help:"List the gateways that share the database."`
+	Backup   backupCmd   `cmd:"" group:"Maintain" help:"Write a consistent copy of the database, even while it is in use."`
+	Restore  restoreCmd  `cmd:"" group:"Maintain" help:"Fill an empty installation from a backup."`
+	Database databaseCmd `cmd:"" group:"Maintain" help:"Move from SQLite to PostgreSQL."`
 
-	Coder      coderCmd      `cmd:"" group:"Other" help:"Be a coding agent. The gateway starts this, as a job agent's command."`
+	Coder      coderCmd      `cmd:"" group:"Other" help:"Run the coding agent. The gateway starts this as a job agent's command."`
 	Completion completionCmd `cmd:"" group:"Other" help:"Print a script that completes commands in bash, zsh or fish."`
 	Version    versionCmd    `cmd:"" group:"Other" help:"Print the version."`
 }
 
-// env is what every command is given.
+// env holds the global flags, standard streams and context that every command receives.
 type env struct {
-	// ctx ends at the first SIGINT or SIGTERM; the second ends the process.
+	// ctx is cancelled by the first SIGINT or SIGTERM. A second signal kills the process.
 	ctx    context.Context
 	source config.Source
 	url    string
@@ -75,7 +75,7 @@ type env struct {
 	local  *localGateway
 }
 
-// usageError is a fault in how a command was called.
+// usageError marks a mistake in a command's arguments, which gives the exit status exitUsage.
 type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
@@ -113,21 +113,25 @@ func Main() int {
 		ctx: ctx, source: config.Source{File: cmds.Config, DataDir: cmds.DataDir, Env: os.LookupEnv}, url: cmds.URL, json: cmds.JSON,
 		stdin: os.Stdin, stdout: stdout, stderr: sanitizeIfTerminal(os.Stderr),
 	}
-	// A command that takes a client is connected first.
-	err = errors.Join(parsed.BindToProvider(e.connect), parsed.Run(e))
+	// kong calls e.connect only for a command whose Run method takes a *client.Client.
+	err = parsed.BindToProvider(e.connect)
+	if err == nil {
+		err = parsed.Run(e)
+	}
 	err = errors.Join(cmp.Or(err, stdout.err), e.local.stop())
 	if err == nil {
 		return 0
 	}
 	e.noticef("%v", err)
 	apiErr, _ := errors.AsType[*client.Error](err)
-	if _, usage := errors.AsType[usageError](err); usage || apiErr != nil && (apiErr.Code == "invalid" || apiErr.Code == "too_large") {
+	badRequest := apiErr != nil && (apiErr.Code == "invalid" || apiErr.Code == "too_large")
+	if _, usage := errors.AsType[usageError](err); usage || badRequest {
 		return exitUsage
 	}
 	return exitFailed
 }
 
-// noticef tells the person something, apart from the command's output.
+// noticef prints a message to standard error, apart from the command's output.
 func (e *env) noticef(format string, args ...any) {
 	_, _ = fmt.Fprintf(e.stderr, "reins: "+format+"\n", args...)
 }
@@ -145,10 +149,11 @@ func (versionCmd) Run(e *env) error {
 	return e.show(info, func() { e.printf("reins %s (%s, %s)\n", info.Version, info.Go, info.Platform) })
 }
 
-// release is set by deploy/release.
+// release is the version that deploy/release sets with the linker's -X flag.
 var release string
 
-// version is the release's, or else what the go command stamped from the repository's tags.
+// version returns the release version, or else the module version that the go command recorded, or
+// else "dev".
 func version() string {
 	if release != "" {
 		return release

@@ -8,10 +8,10 @@ import (
 )
 
 type coderCmd struct {
-	Test       string `help:"The line that runs the project's tests. Default: guessed from its files." placeholder:"LINE"`
-	Setup      string `help:"A line to run first on each new branch, such as npm ci." placeholder:"LINE"`
-	Attempts   int    `help:"How often the tests may fail before the job does." default:"3"`
-	ReviewPlan bool   `help:"Write a plan first, and put it to policy as FOLLOW_PLAN."`
+	Test       string `help:"The command that runs the project's tests. Default: guessed from its files." placeholder:"LINE"`
+	Setup      string `help:"A command to run first on each new branch, such as npm ci." placeholder:"LINE"`
+	Attempts   int    `help:"How many times the tests may fail before the job fails." default:"3"`
+	ReviewPlan bool   `help:"Write a plan first, and check it against policy as FOLLOW_PLAN."`
 }
 
 func (cmd coderCmd) Run(e *env) error {

@@ -19,9 +19,9 @@ func (completionCmd) Help() string {
     reins completion fish | source     # ~/.config/fish/config.fish`
 }
 
-// Each script hands `reins __complete` the words up to the cursor, so that none
-// is out of date after an upgrade. The answer is wantFiles or wantFolders, or
-// else a line for each choice, with its help after a tab.
+// Each script passes the words up to the cursor to `reins __complete`, so the scripts stay correct
+// after an upgrade. The command prints wantFiles, wantFolders, or one line for each choice with its
+// help after a tab.
 const (
 	completeCommand = "__complete"
 	wantFiles       = ":files"
@@ -80,14 +80,14 @@ func (cmd completionCmd) Run(e *env) error {
 	return nil
 }
 
-// complete answers for the last of some words. It reads no config and asks no gateway.
+// complete returns the completions of the last word. It reads no config and calls no gateway.
 func complete(command *kong.Node, words []string) []string {
 	words = splitValues(words)
 	word := ""
 	if len(words) > 0 {
 		words, word = words[:len(words)-1], words[len(words)-1]
 	}
-	var pending *kong.Value // the flag that the next word is for
+	var pending *kong.Value // the flag whose value is the next word
 	position, literal := 0, false
 	for _, w := range words {
 		child := slices.IndexFunc(command.Children, func(n *kong.Node) bool { return n.Name == w })
@@ -129,7 +129,8 @@ func complete(command *kong.Node, words []string) []string {
 	return slices.DeleteFunc(choices, func(c string) bool { return c != wantFiles && c != wantFolders && !strings.HasPrefix(c, word) })
 }
 
-// splitValues makes two words of --flag=value, of which bash makes three.
+// splitValues turns --flag=value into two words. It also drops the "=" that bash passes as a word
+// of its own.
 func splitValues(words []string) (split []string) {
 	for i, w := range words {
 		flag, value, joined := strings.Cut(w, "=")
@@ -145,7 +146,7 @@ func splitValues(words []string) (split []string) {
 	return split
 }
 
-// commandFlags has those of the command's default verb too.
+// commandFlags returns the flags that a command accepts, including those of its default subcommand.
 func commandFlags(n *kong.Node) []*kong.Flag {
 	if n.DefaultCmd != nil {
 		n = n.DefaultCmd
@@ -153,7 +154,8 @@ func commandFlags(n *kong.Node) []*kong.Flag {
 	return slices.Concat(n.AllFlags(true)...)
 }
 
-// valueChoices knows a path by what the help calls it.
+// valueChoices returns the completions of an argument or a flag's value. It recognises a path by
+// its placeholder in the help.
 func valueChoices(v *kong.Value) []string {
 	if v.Enum != "" {
 		return v.EnumSlice()

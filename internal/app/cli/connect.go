@@ -22,15 +22,16 @@ import (
 )
 
 const (
-	// reconnectTimeout outlasts a gateway's drain and restart.
+	// reconnectTimeout is how long a command waits for a gateway. It is longer than a drain and a
+	// restart.
 	reconnectTimeout = 30 * time.Second
-	// takeoverDelay leaves a gateway that went away the time to come back,
-	// before a command takes its data folder.
+	// takeoverDelay gives a gateway that stopped time to restart before a command locks its data
+	// folder.
 	takeoverDelay = 3 * time.Second
 )
 
-// connect returns a client of the gateway at --url, or else of the one on the
-// data folder. Where that has none, it starts one for this command.
+// connect returns a client for the gateway at --url, or else for the gateway that has locked the
+// data folder. If no gateway has, connect starts an embedded one that lasts as long as the command.
 func (e *env) connect() (*client.Client, error) {
 	token, _ := e.source.Env("REINS_TOKEN")
 	if e.url != "" {
@@ -39,7 +40,7 @@ func (e *env) connect() (*client.Client, error) {
 			return nil, usagef("%q is not a gateway's URL: write one like http://127.0.0.1:18789", e.url)
 		}
 		u.Scheme = strings.Replace(u.Scheme, "ws", "http", 1)
-		// This machine's token is for this machine's gateway.
+		// The locally stored token is sent only to a loopback address.
 		if token == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
 			if c, err := config.LoadConnection(e.source); err == nil {
 				token = gatewayToken(c)
@@ -65,20 +66,21 @@ func gatewayToken(c *config.Config) string {
 	return cmp.Or(c.Auth.Token, stored)
 }
 
-// localGateway carries requests to whichever process has the data folder, which
-// can change while a command runs, and may be this one.
+// localGateway is an http.RoundTripper that sends requests to the process that has locked the data
+// folder. That process can change while a command runs, and may be the command itself.
 type localGateway struct {
 	env *env
 	dir datadir.Dir
 
 	mu           sync.Mutex
-	address      string // "" when it must be looked for
+	address      string // "" until it is resolved, and again after a failed request
 	lostAt       time.Time
 	stopEmbedded func() error // set while this process is the gateway
 }
 
 func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
-	// The client does not repeat such a request, so its gateway must not go away.
+	// The client cannot retry a write that has no idempotency key, so another command must not stop
+	// its embedded gateway during the request.
 	notRetried := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
 	if notRetried {
 		defer l.lockDir(syscall.LOCK_SH)()
@@ -102,8 +104,9 @@ func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// lockDir locks the data folder's own entry. Requests share this lock, and a command
-// takes it alone to stop its gateway. Where it cannot be had, they do without.
+// lockDir takes a flock on the data folder itself, which is separate from the folder's lock file.
+// Requests take it shared, and a command takes it exclusively to stop its embedded gateway. If
+// locking fails, the caller continues without the lock.
 func (l *localGateway) lockDir(how int) (release func()) {
 	f, err := os.Open(string(l.dir))
 	if err != nil {
@@ -113,7 +116,7 @@ func (l *localGateway) lockDir(how int) (release func()) {
 	return func() { _ = f.Close() }
 }
 
-// resolve returns the gateway's address: the last one known, unless afresh is set.
+// resolve returns the gateway's address. It reuses the last known address unless refresh is set.
 func (l *localGateway) resolve(refresh bool) (address string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -121,7 +124,8 @@ func (l *localGateway) resolve(refresh bool) (address string, err error) {
 		return l.address, nil
 	}
 	for deadline := time.Now().Add(reconnectTimeout); ; time.Sleep(20 * time.Millisecond) {
-		// A folder that is busy has a gateway that is starting or stopping.
+		// ErrBusy means that the folder is locked but has no address: its gateway is starting or
+		// stopping.
 		address, err = l.resolveOnce()
 		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
 			return address, err
@@ -129,6 +133,8 @@ func (l *localGateway) resolve(refresh bool) (address string, err error) {
 	}
 }
 
+// resolveOnce reads the address of the gateway that has locked the data folder, or starts an
+// embedded gateway if the folder is free.
 func (l *localGateway) resolveOnce() (string, error) {
 	release, err := l.dir.Lock()
 	switch {
@@ -155,12 +161,12 @@ func (l *localGateway) startEmbedded(release func()) error {
 	if err != nil {
 		return err
 	}
-	// A config can start programs and send keys anywhere. `reins serve` here is a
-	// choice to use it; `reins run` here is not.
+	// A config can start programs and send keys anywhere. Running `reins serve` in a folder shows
+	// that the user means to use its config, but running `reins run` does not.
 	if c.Untrusted {
 		return usagef("no gateway is running for %s. If you trust that file, run `reins serve`, or add --config %s", c.File, config.FileName)
 	}
-	// It outlives an interrupt, so that the command can cancel its run.
+	// The gateway keeps running after an interrupt, so that the command can still cancel its run.
 	ctx, stop := context.WithCancel(context.WithoutCancel(l.env.ctx))
 	gateway, err := app.Open(ctx, app.Options{Config: c, LogTo: l.env.stderr, LogLevel: slog.LevelError, Version: version(), OnDemand: true})
 	if err != nil {
@@ -169,7 +175,8 @@ func (l *localGateway) startEmbedded(release func()) error {
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- gateway.Run(ctx) }()
-	l.address, l.stopEmbedded = gateway.URL, func() error {
+	l.address = gateway.URL
+	l.stopEmbedded = func() error {
 		defer release()
 		http.DefaultClient.CloseIdleConnections()
 		stop()
@@ -178,7 +185,7 @@ func (l *localGateway) startEmbedded(release func()) error {
 	return nil
 }
 
-// isEmbedded reports whether the gateway lives only as long as this command.
+// isEmbedded reports whether the gateway runs inside this process, and so stops with the command.
 func (l *localGateway) isEmbedded() bool { return l != nil && l.stopEmbedded != nil }
 
 func (l *localGateway) stop() error {

@@ -13,7 +13,7 @@ type cronCmd struct {
 	Show   cronShow   `cmd:"" help:"Show a schedule."`
 	Add    cronAdd    `cmd:"" aliases:"create" help:"Add a schedule, with one of --cron, --every and --at."`
 	Edit   cronEdit   `cmd:"" aliases:"update" help:"Change a schedule. An empty value clears a setting."`
-	Pause  cronPause  `cmd:"" aliases:"disable" help:"Keep a schedule from firing."`
+	Pause  cronPause  `cmd:"" aliases:"disable" help:"Stop a schedule from firing."`
 	Resume cronResume `cmd:"" aliases:"enable" help:"Let a schedule fire again."`
 	Fire   cronFire   `cmd:"" name:"run" help:"Fire a schedule now, and print the reply."`
 	Runs   cronRuns   `cmd:"" help:"List a schedule's latest firings."`
@@ -30,12 +30,12 @@ func (cmd cronList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Schedules, list.NextCursor, "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one", "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME",
-			func(s client.Schedule) []string {
-				return []string{s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name)}
-			})
-	})
+	const empty = "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one"
+	t := table{headings: "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME", empty: empty, next: list.NextCursor}
+	for _, s := range list.Schedules {
+		t.add(s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name))
+	}
+	return e.showTable(list, t)
 }
 
 type cronShow struct {
@@ -67,15 +67,16 @@ func (e *env) showSchedule(s client.Schedule, err error) error {
 	})
 }
 
-// scheduleFlags marshal to a patch of those that were given.
+// scheduleFlags are a schedule's settings. Their JSON form is a merge patch that holds only the
+// flags that were given.
 type scheduleFlags struct {
 	Cron     *string `json:"cron,omitempty" help:"Fire by a cron line, such as \"0 9 * * 1-5\"." placeholder:"LINE"`
 	Every    *string `json:"every,omitempty" help:"Fire at an interval, such as 30m." placeholder:"TIME"`
 	At       *string `json:"at,omitempty" help:"Fire once: in 20m, at 17:30, or at \"2027-01-31 09:00\"." placeholder:"TIME"`
 	Timezone *string `json:"timezone,omitempty" aliases:"tz" help:"Such as Europe/Berlin. Default: the agent's, or else the gateway's." placeholder:"ZONE"`
 
-	Name     *string `json:"name,omitempty" help:"A name to know it by."`
-	Agent    *string `json:"agent,omitempty" help:"The agent that is asked. Default: main."`
+	Name     *string `json:"name,omitempty" help:"A descriptive name."`
+	Agent    *string `json:"agent,omitempty" help:"The agent that gets the message. Default: main."`
 	Session  *string `json:"session_key,omitempty" help:"A conversation to continue, such as main. Default: a new one each time." placeholder:"KEY"`
 	Model    *string `json:"model,omitempty" help:"A model in place of the agent's."`
 	Thinking *string `json:"thinking,omitempty" help:"A thinking level in place of the agent's." placeholder:"LEVEL"`
@@ -83,14 +84,14 @@ type scheduleFlags struct {
 
 	Deliver *bool   `json:"deliver,omitempty" negatable:"" help:"Send each reply to a chat, which is the default."`
 	Channel *string `json:"channel,omitempty" help:"The chat service. Default: where the owner last wrote."`
-	To      *target `json:"to,omitempty" help:"The recipient there. Default: the owner."`
+	To      *target `json:"to,omitempty" help:"The recipient on that service. Default: the owner."`
 	Thread  *string `json:"thread,omitempty" help:"A thread or topic of that chat."`
 
-	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off once it has succeeded."`
+	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off schedule once it has succeeded."`
 }
 
 type cronAdd struct {
-	Message []string `arg:"" help:"What the agent is told at each firing."`
+	Message []string `arg:"" help:"The message that the agent gets at each firing."`
 	scheduleFlags
 	Paused bool `help:"Add it paused."`
 }
@@ -108,7 +109,7 @@ func (cmd cronAdd) Run(e *env, c *client.Client) error {
 
 type cronEdit struct {
 	ID      string  `json:"-" arg:"" help:"The schedule's id."`
-	Message *string `json:"message,omitempty" help:"What the agent is told at each firing."`
+	Message *string `json:"message,omitempty" help:"The message that the agent gets at each firing."`
 	scheduleFlags
 }
 
@@ -153,14 +154,14 @@ func (cmd cronRuns) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Runs, "", "it has not fired: `reins cron run "+cmd.ID+"` fires it now", "RUN\tSTATE\tCREATED\tCOST\tREPLY", func(r client.Run) []string {
-			if r.Error != nil {
-				r.Output = r.Error.Message
-			}
-			return []string{r.ID, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Output)}
-		})
-	})
+	t := table{headings: "RUN\tSTATE\tCREATED\tCOST\tREPLY", empty: "it has not fired: `reins cron run " + cmd.ID + "` fires it now"}
+	for _, r := range list.Runs {
+		if r.Error != nil {
+			r.Output = r.Error.Message
+		}
+		t.add(r.ID, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Output))
+	}
+	return e.showTable(list, t)
 }
 
 type cronDelete cronShow

@@ -11,7 +11,7 @@ import (
 type channelsSend struct {
 	messageArgs
 	Channel string `help:"The chat service. Default: the only one configured." placeholder:"NAME"`
-	To      target `help:"The recipient there." required:""`
+	To      target `help:"The recipient on that service." required:""`
 	Thread  string `help:"A thread or topic." placeholder:"ID"`
 }
 
@@ -40,7 +40,7 @@ func (e *env) showDelivery(d client.Delivery, err error) error {
 	return err
 }
 
-// explainDelivery says why a message has not arrived.
+// explainDelivery tells the user why a message has not arrived, if it has not.
 func (e *env) explainDelivery(d client.Delivery) {
 	switch {
 	case d.State == "failed":
@@ -56,7 +56,8 @@ func (e *env) explainDelivery(d client.Delivery) {
 	}
 }
 
-// waitForDelivery waits a little for a run's reply to arrive, or to meet trouble.
+// waitForDelivery polls for about five seconds, until the delivery of a run's reply ends or reports
+// an error. It does not wait on an embedded gateway, which connects to no chat.
 func (e *env) waitForDelivery(ctx context.Context, c *client.Client, r client.Run) (_ client.Run, err error) {
 	for range 100 {
 		if err != nil || r.Delivery == nil || r.Delivery.State != "pending" || r.Delivery.Error != "" || e.local.isEmbedded() {
@@ -75,19 +76,21 @@ type channelsDeliveries struct {
 }
 
 func (cmd channelsDeliveries) Run(e *env, c *client.Client) error {
-	query, none := client.DeliveryQuery{Page: cmd.page(), Channel: cmd.Channel, State: cmd.State}, "there are no "+cmd.State+" deliveries"
-	if cmd.State == "all" {
-		query.State, none = "", "nothing has been sent"
+	query := client.DeliveryQuery{Page: cmd.page(), Channel: cmd.Channel}
+	empty := "nothing has been sent"
+	if cmd.State != "all" {
+		query.State = cmd.State
+		empty = "there are no " + cmd.State + " deliveries"
 	}
 	list, err := c.Deliveries(e.ctx, query)
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Deliveries, list.NextCursor, none, "ID\tCHANNEL\tTO\tSTATE\tWRITTEN\tTEXT\tCAUSE", func(d client.Delivery) []string {
-			return []string{d.ID, d.Channel, d.To, d.State, formatTime(d.CreatedAt), preview(d.Preview), d.Error}
-		})
-	})
+	t := table{headings: "ID\tCHANNEL\tTO\tSTATE\tWRITTEN\tTEXT\tCAUSE", empty: empty, next: list.NextCursor}
+	for _, d := range list.Deliveries {
+		t.add(d.ID, d.Channel, d.To, d.State, formatTime(d.CreatedAt), preview(d.Preview), d.Error)
+	}
+	return e.showTable(list, t)
 }
 
 type channelsRetry struct {

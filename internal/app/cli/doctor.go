@@ -16,7 +16,8 @@ type doctorCmd struct {
 }
 
 func (doctorCmd) Help() string {
-	return "It changes nothing, and works with or without a running gateway. It asks each model for up to 16 tokens. The exit status is 1 if it finds a fault."
+	return "It changes nothing, and works with or without a running gateway. " +
+		"It asks each model for up to 16 tokens. The exit status is 1 if it finds a fault."
 }
 
 func (cmd doctorCmd) Run(e *env) error {
@@ -54,10 +55,11 @@ func (cmd doctorCmd) Run(e *env) error {
 	if err := e.show(report, func() {}); err != nil || report.OK {
 		return err
 	}
-	return fmt.Errorf("faults to mend: %d", counts[doctor.Fault])
+	return fmt.Errorf("faults to fix: %d", counts[doctor.Fault])
 }
 
-// runningGateway returns a client of the data folder's gateway, or nil.
+// runningGateway returns a client for the gateway that has locked the data folder, or nil if there
+// is none.
 func runningGateway(c *config.Config) *client.Client {
 	if address := c.DataDir.Address(); address != "" && c.DataDir.IsLocked() {
 		return client.New(address, gatewayToken(c))

@@ -9,7 +9,7 @@ import (
 	"reins/client"
 )
 
-// follow shows a run as it goes, and fails if the run does.
+// follow prints a run's events until the run ends, and returns an error if the run failed.
 func (e *env) follow(c *client.Client, id string) error {
 	c.Patience = reconnectTimeout
 	p := eventPrinter{env: e}
@@ -18,7 +18,7 @@ func (e *env) follow(c *client.Client, id string) error {
 	for event, err := range c.Follow(e.ctx, id, 0) {
 		if err != nil {
 			p.endLine()
-			return fmt.Errorf("%w; `reins runs follow %s` picks the run up again", err, id)
+			return fmt.Errorf("%w; `reins runs follow %s` resumes following the run", err, id)
 		}
 		if !e.json {
 			p.print(event)
@@ -31,7 +31,7 @@ func (e *env) follow(c *client.Client, id string) error {
 	return e.reportOutcome(e.ctx, c, id)
 }
 
-// reportOutcome reports how a run ended.
+// reportOutcome waits for a run to end, reports on its delivery, and returns its error, if any.
 func (e *env) reportOutcome(ctx context.Context, c *client.Client, id string) error {
 	r, err := c.Wait(ctx, id)
 	if err == nil {
@@ -49,12 +49,11 @@ func (e *env) reportOutcome(ctx context.Context, c *client.Client, id string) er
 	return err
 }
 
-// eventPrinter puts what the agent says on standard output, and all else on
-// standard error.
+// eventPrinter prints the agent's text to standard output, and all other events to standard error.
 type eventPrinter struct {
 	*env
 	midLine bool
-	lastJob string // the latest line on a job's progress
+	lastJob string // the last job status that was printed
 }
 
 func (p *eventPrinter) endLine() {
@@ -101,7 +100,7 @@ func (p *eventPrinter) print(event client.Event) {
 		p.statusf("%s", decodeData[client.Notice](event).Message)
 	case client.StreamLifecycle:
 		if decodeData[client.Lifecycle](event).Phase == "resume" {
-			p.statusf("the run goes on after a restart")
+			p.statusf("the run resumed after a restart")
 		}
 	}
 }
@@ -124,7 +123,7 @@ func (p *eventPrinter) statusf(format string, args ...any) {
 	_, _ = fmt.Fprintf(p.stderr, "· "+format+"\n", args...)
 }
 
-// decodeData reads an event's data. What cannot be read is shown as nothing.
+// decodeData decodes an event's data. Malformed data gives the zero value.
 func decodeData[T any](event client.Event) (v T) {
 	_ = json.Unmarshal(event.Data, &v)
 	return v

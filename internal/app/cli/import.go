@@ -22,7 +22,8 @@ type importCmd struct {
 
 func (cmd importCmd) Run(e *env) error {
 	if info, err := os.Stat(cmd.Path); errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", cmd.Path)
+		return fmt.Errorf("%s does not exist: name the state folder, which is ~/.openclaw or ~/.clawdbot "+
+			"unless OPENCLAW_STATE_DIR or CLAWDBOT_STATE_DIR moved it", cmd.Path)
 	} else if err != nil {
 		return err
 	} else if info.IsDir() {
@@ -59,6 +60,7 @@ func (cmd importCmd) Run(e *env) error {
 	})
 }
 
+// withStore locks the data folder, opens the database and calls fill with it.
 func (e *env) withStore(c *config.Config, fill func(*store.Store) error) error {
 	release, err := lockDataDir(c.DataDir)
 	if err != nil {
@@ -98,7 +100,8 @@ func (cmd importCmd) importFolder(e *env) (err error) {
 		if err != nil {
 			return err
 		}
-		f.Steps = append(f.Steps, fmt.Sprintf("%s is there already and stays as it is: copy into it what you want of %s, or put that in its place", opts.ConfigFile, filepath.Base(f.Config)))
+		f.Steps = append(f.Steps, fmt.Sprintf("%s already exists and was kept: copy the settings that you want from %s, or replace it with that file",
+			opts.ConfigFile, filepath.Base(f.Config)))
 	}
 	to.Models = app.Models(c, version())
 	if cmd.DryRun {
@@ -132,19 +135,11 @@ func importOptions(source config.Source) (opts importer.Options, err error) {
 			source.File = os.DevNull
 		}
 	}
-	// Only data_dir is wanted, so the token's variable need not be set yet.
-	env := source.Env
-	source.Env = func(name string) (string, bool) {
-		if name == "REINS_TOKEN" {
-			return "unused", true
-		}
-		return env(name)
-	}
-	c, err := config.LoadConnection(source)
+	c, err := config.LoadKeys(source) // only data_dir, since the other keys' variables may not be set yet
 	if err != nil {
 		return opts, err
 	}
-	opts = importer.Options{DataDir: c.DataDir, Env: env}
+	opts = importer.Options{DataDir: c.DataDir, Env: source.Env}
 	opts.ConfigFile, err = filepath.Abs(cmp.Or(named, c.File, c.DataDir.Path(config.FileName)))
 	return opts, err
 }
@@ -162,12 +157,15 @@ func loadConfigText(source config.Source, text string) (*config.Config, error) {
 	}
 	c, err := config.Load(source)
 	if err != nil {
-		return nil, fmt.Errorf("nothing was imported, since Reins would refuse a setting; mend it in the source: %s", strings.ReplaceAll(err.Error(), dir+"/", ""))
+		problem := strings.ReplaceAll(err.Error(), dir+"/", "")
+		return nil, fmt.Errorf("nothing was imported, since Reins would refuse a setting; fix it in the source: %s", problem)
 	}
 	return c, nil
 }
 
-// chooseConfigName returns the first name, from the usual one on, that is free or has the text already.
+// chooseConfigName tries preferred, then NAME.imported.yaml, NAME.imported-2.yaml and so on. It
+// returns the first file that does not exist or already holds text, and reports in written whether
+// the file holds text.
 func chooseConfigName(preferred, text string) (name string, written bool, err error) {
 	stem := strings.TrimSuffix(preferred, filepath.Ext(preferred)) + ".imported"
 	for n := 0; ; n++ {
@@ -186,6 +184,8 @@ func chooseConfigName(preferred, text string) (name string, written bool, err er
 	}
 }
 
+// writeNewConfig creates a file that only its owner can read. It fails with fs.ErrExist if the file
+// exists.
 func writeNewConfig(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -197,21 +197,23 @@ func writeNewConfig(path, text string) error {
 	_, err = f.WriteString(text)
 	err = errors.Join(err, f.Sync(), f.Close())
 	if err != nil {
-		_ = os.Remove(path) // half a config would be taken for the user's own
+		_ = os.Remove(path) // a partial file would later be mistaken for the user's own config
 	}
 	return err
 }
 
 func (cmd importCmd) printReport(e *env, r importer.Report) {
 	if cmd.DryRun {
-		e.printf("A dry run: nothing was changed. An import would take:\n")
+		e.printf("A dry run: nothing was changed. An import would include:\n")
 		r.Imported = r.Found
 	} else {
 		e.printf("Imported:\n")
 	}
 	names := func(list []string) string { return cmp.Or(strings.Join(list, ", "), "none") }
-	e.printf("  config:     %s\n  agents:     %s\n  models:     %s\n  channels:   %s\n", r.Config, names(r.Agents), names(r.Models), names(r.Channels))
-	e.printf("  sessions:   %d of %d, with %d messages\n  schedules:  %d\n  workspaces: %d files\n", r.Imported, r.Found, r.Messages, r.Schedules, r.Files)
+	e.printf("  config:     %s\n  agents:     %s\n", r.Config, names(r.Agents))
+	e.printf("  models:     %s\n  channels:   %s\n", names(r.Models), names(r.Channels))
+	e.printf("  sessions:   %d of %d, with %d messages\n", r.Imported, r.Found, r.Messages)
+	e.printf("  schedules:  %d\n  workspaces: %d files\n", r.Schedules, r.Files)
 	if !cmd.DryRun {
 		serve := "reins serve"
 		if e.source.File != "" {
@@ -222,12 +224,11 @@ func (cmd importCmd) printReport(e *env, r importer.Report) {
 		}
 		r.Steps = append(r.Steps, "stop the old gateway, and run `"+serve+"`")
 	}
-	for _, list := range []struct {
-		title string
-		lines []string
-	}{{"Left out, or not as it was", r.Notes}, {"To do", r.Steps}} {
-		if len(list.lines) > 0 {
-			e.printf("\n%s:\n  - %s\n", list.title, strings.Join(list.lines, "\n  - "))
+	printList := func(title string, lines []string) {
+		if len(lines) > 0 {
+			e.printf("\n%s:\n  - %s\n", title, strings.Join(lines, "\n  - "))
 		}
 	}
+	printList("Left out or changed", r.Notes)
+	printList("To do", r.Steps)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,7 +36,8 @@ func (cmd initCmd) Run(e *env) error {
 		return err
 	}
 	plan.Answers = setup.Answers{
-		Provider: *cmp.Or(cmd.Provider, new("")), BaseURL: cmd.BaseURL, Model: cmd.Model, Workspace: cmd.Workspace, Channel: *cmp.Or(cmd.Channel, new("")), Owner: cmd.Owner,
+		Provider: *cmp.Or(cmd.Provider, new("")), BaseURL: cmd.BaseURL, Model: cmd.Model,
+		Workspace: cmd.Workspace, Channel: *cmp.Or(cmd.Channel, new("")), Owner: cmd.Owner,
 	}
 	if cmd == (initCmd{}) && !e.json && isTerminal(e.stdin) {
 		if err := e.askQuestions(plan); err != nil {
@@ -48,8 +48,10 @@ func (cmd initCmd) Run(e *env) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := writeNew(plan.File, text); err != nil {
-		return err
+	if err := writeNewConfig(plan.File, text); errors.Is(err, fs.ErrExist) {
+		return errConfigExists(plan.File)
+	} else if err != nil {
+		return fmt.Errorf("write the config: %w; name another file with --config", err)
 	}
 
 	reins := "reins"
@@ -78,7 +80,7 @@ func (cmd initCmd) Run(e *env) error {
 	return e.show(report, func() { e.printf("Wrote %s. Next:\n  %s\n", report.File, strings.Join(report.Next, "\n  ")) })
 }
 
-// newPlan chooses the file that other commands will read, if there is none yet.
+// newPlan plans a config at the path that other commands will read. It fails if that file exists.
 func (e *env) newPlan() (*setup.Plan, error) {
 	source := e.source
 	named, _ := source.Env("REINS_CONFIG")
@@ -106,15 +108,9 @@ func errConfigExists(file string) error {
 	return fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", file)
 }
 
-// askQuestions asks each question until its answer will do.
+// askQuestions asks each of the plan's questions, and repeats a question until its answer is valid.
 func (e *env) askQuestions(plan *setup.Plan) error {
-	lines := make(chan string)
-	go func() { // a read of a terminal cannot be stopped, and ends with the process
-		defer close(lines)
-		for scanner := bufio.NewScanner(e.stdin); scanner.Scan(); {
-			lines <- strings.TrimSpace(scanner.Text())
-		}
-	}()
+	lines := readLines(e.stdin)
 	for q := range plan.Questions() {
 		for {
 			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Default+"]", " []"))
@@ -134,24 +130,6 @@ func (e *env) askQuestions(plan *setup.Plan) error {
 			}
 			_, _ = fmt.Fprintf(e.stderr, "  %v\n", err)
 		}
-	}
-	return nil
-}
-
-func writeNew(file, text string) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return fmt.Errorf("write the config: %w; name another file with --config", err)
-	}
-	f, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return errConfigExists(file)
-	} else if err != nil {
-		return fmt.Errorf("write the config: %w; name another file with --config", err)
-	}
-	_, err = f.WriteString(text)
-	err = errors.Join(err, f.Close())
-	if err != nil {
-		return errors.Join(fmt.Errorf("write the config: %w", err), os.Remove(file))
 	}
 	return nil
 }

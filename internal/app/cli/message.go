@@ -17,7 +17,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// target is the value of --to, which for a Telegram group begins with a minus.
+// target is the value of --to. It has its own decoder because a Telegram group's id begins with a
+// minus, which kong would take for a flag.
 type target string
 
 // Decode implements kong.MapperValue.
@@ -30,14 +31,14 @@ func (t *target) Decode(ctx *kong.DecodeContext) error {
 	return nil
 }
 
-// messageArgs is a message with its files.
+// messageArgs are the arguments that give a message's text and attachments.
 type messageArgs struct {
 	Message []string `arg:"" help:"What to say; - reads it from standard input."`
 	Attach  []string `help:"Attach a file; may be repeated." sep:"none" placeholder:"FILE"`
 }
 
-// read gives up when the command is interrupted. A read of a terminal or a pipe
-// cannot be stopped, and ends with the process.
+// read loads the message, and returns early if the command is interrupted. A read of a terminal or
+// a pipe cannot be cancelled, so the goroutine may last until the process ends.
 func (m messageArgs) read(e *env) (string, []client.Attachment, error) {
 	var text string
 	var files []client.Attachment

@@ -9,9 +9,9 @@ func (nodesCmd) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Nodes, "", "no nodes", "NAME\tROLE\tVERSION\tJOINED", func(n client.Node) []string {
-			return []string{n.Name, map[bool]string{true: "leader", false: "member"}[n.Leads], n.Version, formatTime(n.JoinedAt)}
-		})
-	})
+	t := table{headings: "NAME\tROLE\tVERSION\tJOINED", empty: "no nodes"}
+	for _, n := range list.Nodes {
+		t.add(n.Name, map[bool]string{true: "leader", false: "member"}[n.Leads], n.Version, formatTime(n.JoinedAt))
+	}
+	return e.showTable(list, t)
 }

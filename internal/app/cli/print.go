@@ -17,7 +17,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// show prints a value as JSON, or has forPeople print it.
+// show prints v as JSON if --json is set, and otherwise calls printText.
 func (e *env) show(v any, printText func()) error {
 	if !e.json {
 		printText()
@@ -29,37 +29,46 @@ func (e *env) show(v any, printText func()) error {
 	return enc.Encode(v)
 }
 
-// listFlags are the flags of every list.
+// listFlags are the paging flags that every list command takes.
 type listFlags struct {
 	Limit  int    `help:"How many to list." default:"20"`
-	Cursor string `help:"Go on where an earlier list ended."`
+	Cursor string `help:"Continue where an earlier list ended."`
 }
 
 func (f listFlags) page() client.Page { return client.Page{Limit: f.Limit, Cursor: f.Cursor} }
 
-// table prints a row for each item under tab-separated headings, or says what
-// to do when there are none.
-func table[T any](e *env, items []T, next, whenEmpty, headings string, row func(T) []string) {
-	if len(items) == 0 {
-		e.noticef("%s", whenEmpty)
+// table is the text output of a list command.
+type table struct {
+	headings string // separated by tabs
+	empty    string // the notice to print when there are no rows
+	next     string // the cursor of the next page, if there is one
+	rows     []string
+}
+
+func (t *table) add(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(oneLine(cell), "-")
+	}
+	t.rows = append(t.rows, strings.Join(cells, "\t"))
+}
+
+// showTable prints v as JSON if --json is set, and otherwise prints t.
+func (e *env) showTable(v any, t table) error { return e.show(v, func() { e.printTable(t) }) }
+
+func (e *env) printTable(t table) {
+	if len(t.rows) == 0 {
+		e.noticef("%s", t.empty)
 		return
 	}
 	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(w, headings)
-	for _, item := range items {
-		cells := row(item)
-		for i, cell := range cells {
-			cells[i] = cmp.Or(oneLine(cell), "-")
-		}
-		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
-	}
+	_, _ = fmt.Fprintf(w, "%s\n%s\n", t.headings, strings.Join(t.rows, "\n"))
 	_ = w.Flush()
-	if next != "" {
-		e.noticef("there are more: add --cursor %s", next)
+	if t.next != "" {
+		e.noticef("there are more: add --cursor %s", t.next)
 	}
 }
 
-// printFields prints pairs of names and values, leaving out the empty ones.
+// printFields takes alternating names and values, and prints each pair whose value is not empty.
 func (e *env) printFields(pairs ...string) {
 	for ; len(pairs) > 0; pairs = pairs[2:] {
 		if pairs[1] != "" {
@@ -88,7 +97,7 @@ func formatUsage(u client.Usage) string {
 	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, formatUSD(u.CostUSD))
 }
 
-// errorRecorder keeps a writer's first error, so that lost output fails the command.
+// errorRecorder remembers a writer's first error, so that a command whose output was lost can fail.
 type errorRecorder struct {
 	io.Writer
 	err error
@@ -100,8 +109,8 @@ func (w *errorRecorder) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// sanitizeIfTerminal keeps what agents and users wrote from steering a terminal. A
-// pipe or a file gets it unchanged.
+// sanitizeIfTerminal stops escape sequences in agents' and users' text from controlling the
+// terminal. Output to a pipe or a file is left unchanged.
 func sanitizeIfTerminal(f *os.File) io.Writer {
 	if isTerminal(f) {
 		return sanitizer{f}
@@ -111,12 +120,14 @@ func sanitizeIfTerminal(f *os.File) io.Writer {
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// sanitizer shows control characters, and those that reorder text, as U+FFFD.
+// sanitizer replaces control characters and bidirectional overrides with U+FFFD. Newlines and tabs
+// pass.
 type sanitizer struct{ io.Writer }
 
 func (w sanitizer) Write(p []byte) (int, error) {
 	_, err := io.WriteString(w.Writer, strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.IsControl(r) || r >= '\u202a' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069' {
+		reordersText := r >= '\u202a' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069'
+		if reordersText || r != '\n' && r != '\t' && unicode.IsControl(r) {
 			return unicode.ReplacementChar
 		}
 		return r

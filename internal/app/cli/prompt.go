@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -10,17 +11,34 @@ import (
 	"reins/client"
 )
 
-// prompter puts a run's approvals to whoever is at the terminal, one at a time,
-// while the run's events go on: an approval may also be decided elsewhere.
+// prompter asks the user at the terminal to decide a run's approvals, one at a time. The run's
+// events keep arriving meanwhile, and a prompt is cancelled if its approval is decided elsewhere.
 type prompter struct {
 	*env
 	client  *client.Client
 	cancels map[string]context.CancelFunc // by approval id
 	prompts sync.WaitGroup
 
-	terminal sync.Mutex
-	reading  sync.Once
-	typed    chan string
+	terminal sync.Mutex    // held while a prompt is shown
+	lines    <-chan string // nil until the first prompt; guarded by terminal
+}
+
+// readLines returns a channel of the trimmed lines that are typed at a terminal. A terminal read
+// cannot be cancelled, so the reading goroutine lasts until the input or the process ends.
+func readLines(terminal *os.File) <-chan string {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		buf := make([]byte, 4096)
+		for {
+			n, err := terminal.Read(buf) // each read of a terminal returns one line
+			if err != nil {
+				return
+			}
+			lines <- strings.TrimSpace(string(buf[:n]))
+		}
+	}()
+	return lines
 }
 
 func (p *prompter) handle(step client.ApprovalStep) {
@@ -63,27 +81,17 @@ func (p *prompter) ask(ctx context.Context, step client.ApprovalStep) {
 }
 
 func (p *prompter) readDecision(ctx context.Context, a client.Approval) (d client.Decision, answered bool) {
-	// What was typed before the question is no answer to it, with or without Enter.
+	// Input that was typed before the prompt appeared must not answer it, even an unfinished line.
 	if discardTyped(p.stdin) != nil {
 		return d, false
 	}
-	p.reading.Do(func() {
-		p.typed = make(chan string)
-		go func() { // a read of a terminal cannot be stopped, and ends with the process
-			defer close(p.typed)
-			for line := make([]byte, 4096); ; { // a terminal gives a line to each read
-				n, err := p.stdin.Read(line)
-				if err != nil {
-					return
-				}
-				p.typed <- string(line[:n])
-			}
-		}()
-	})
-	// The reader may have taken a line already.
+	if p.lines == nil {
+		p.lines = readLines(p.stdin)
+	}
+	// Discard any line that the reading goroutine took before the flush.
 	for stale := true; stale; {
 		select {
-		case _, stale = <-p.typed:
+		case _, stale = <-p.lines:
 		case <-time.After(50 * time.Millisecond):
 			stale = false
 		}
@@ -99,8 +107,8 @@ func (p *prompter) readDecision(ctx context.Context, a client.Approval) (d clien
 		case <-ctx.Done():
 			_, _ = fmt.Fprintln(p.stderr)
 			return d, false
-		case line, open := <-p.typed:
-			switch word := strings.ToLower(strings.TrimSpace(line)); {
+		case line, open := <-p.lines:
+			switch word := strings.ToLower(line); {
 			case !open:
 				return d, false
 			case word == "y" || word == "yes":

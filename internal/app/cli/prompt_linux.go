@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// discardTyped drops the input that a terminal holds, an unfinished line included.
+// discardTyped discards a terminal's pending input, including an unfinished line.
 func discardTyped(terminal *os.File) error {
 	return unix.IoctlSetInt(int(terminal.Fd()), unix.TCFLSH, unix.TCIFLUSH)
 }

@@ -18,7 +18,7 @@ func TestTheManualHasEveryCommandAndFlag(t *testing.T) {
 			if f.Help == "" {
 				t.Errorf("%s --%s has no help", n.Path(), f.Name)
 			}
-			// Every list has these, and the manual says so once.
+			// Every list command has --limit and --cursor, and the manual describes them once.
 			if !f.Hidden && f.Name != "help" && f.Name != "limit" && f.Name != "cursor" {
 				rows += expect.Row("&emsp;`"+f.String()+"`", f.Help)
 			}

@@ -22,13 +22,14 @@ type runCmd struct {
 	Check   string `help:"A check from the config that the reply must pass." placeholder:"NAME"`
 	Deliver bool   `help:"Also send the reply to a chat."`
 	Channel string `help:"The chat service to deliver to. Default: the session's last." placeholder:"NAME"`
-	To      target `help:"The recipient there."`
+	To      target `help:"The recipient on that service."`
 	Detach  bool   `help:"Print the run's id and do not wait."`
 }
 
 func (cmd runCmd) Run(e *env) error {
 	req := client.RunRequest{
-		Agent: cmd.Agent, SessionKey: cmd.Session, Label: cmd.Label, ExpectedAnswer: cmd.Expect, Check: cmd.Check, Deliver: cmd.Deliver, Channel: cmd.Channel, To: string(cmd.To),
+		Agent: cmd.Agent, SessionKey: cmd.Session, Label: cmd.Label, ExpectedAnswer: cmd.Expect, Check: cmd.Check,
+		Deliver: cmd.Deliver, Channel: cmd.Channel, To: string(cmd.To),
 	}
 	var err error
 	req.Message, req.Attachments, err = cmd.read(e)
@@ -51,7 +52,8 @@ func (cmd runCmd) Run(e *env) error {
 			return fmt.Errorf("agent %s is on runner %s, which needs a gateway to connect to: start `reins serve`", a.ID, a.Runner)
 		}
 	}
-	// An interrupt must not leave it unknown whether there is a run to cancel.
+	// The submission ignores interrupts, so that the command always learns the id of the run that
+	// it must cancel.
 	accepted, err := c.Submit(context.WithoutCancel(e.ctx), req)
 	if err != nil {
 		return err
@@ -74,8 +76,8 @@ func (cmd runCmd) Run(e *env) error {
 	return e.reportOutcome(ctx, c, accepted.ID)
 }
 
-// lacksModel reports whether the default agent needs a model and has none. Any
-// error is left for the run's own request to report.
+// lacksModel reports whether the default agent needs a model and has none. It ignores errors,
+// because submitting the run will report them.
 func lacksModel(ctx context.Context, c *client.Client) bool {
 	if list, err := c.Models(ctx); err != nil || len(list.Models) > 0 {
 		return false

@@ -17,7 +17,7 @@ import (
 type runnersCmd struct {
 	List      runnersList      `cmd:"" default:"withargs" help:"List runners."`
 	Add       runnersAdd       `cmd:"" help:"Add a runner, and print the token that it joins with."`
-	Remove    runnersRemove    `cmd:"" help:"Cut a runner off, and fail its runs."`
+	Remove    runnersRemove    `cmd:"" help:"Remove a runner, and fail its runs."`
 	Connect   runnersConnect   `cmd:"" help:"On the runner: host the config's agents for the gateway at --url."`
 	Approvals runnersApprovals `cmd:"" help:"On the runner: show what its agents ask to do."`
 	Run       runnersRun       `cmd:"" help:"On the runner: show a run's reply, or why it failed."`
@@ -30,15 +30,15 @@ func (runnersList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Runners, "", "no runners: `reins runners add NAME` makes one", "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", func(r client.Runner) []string {
-			return []string{r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version + " " + r.Platform, formatTime(r.SeenAt)}
-		})
-	})
+	t := table{headings: "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", empty: "no runners: `reins runners add NAME` makes one"}
+	for _, r := range list.Runners {
+		t.add(r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version+" "+r.Platform, formatTime(r.SeenAt))
+	}
+	return e.showTable(list, t)
 }
 
 type runnersAdd struct {
-	Name string `arg:"" help:"The name by which agents are placed on it."`
+	Name string `arg:"" help:"The name that an agent's runner setting refers to."`
 }
 
 func (cmd runnersAdd) Run(e *env, c *client.Client) error {
@@ -84,7 +84,8 @@ func (cmd runnersConnect) Run(e *env) error {
 	return r.Run(e.ctx)
 }
 
-// withRunnerStore reads a runner's ledger, whether or not the runner is running.
+// withRunnerStore calls read with this machine's runner database, whether or not the runner is
+// running.
 func (e *env) withRunnerStore(read func(*store.Store) error) error {
 	e.source.Runner = true
 	c, err := config.LoadConnection(e.source)
@@ -128,7 +129,8 @@ type runnersRun struct {
 	ID string `arg:"" help:"The run's id."`
 }
 
-// localRun is what a gateway may not have been told of a run.
+// localRun is a run as the runner stored it. The runner may have withheld its output and error from
+// the gateway.
 type localRun struct {
 	ID      string     `json:"id"`
 	Agent   string     `json:"agent"`

@@ -11,7 +11,7 @@ type runsCmd struct {
 	Show    runsShow    `cmd:"" help:"Show a run."`
 	Follow  runsFollow  `cmd:"" help:"Print a run from its start until it has ended."`
 	Cancel  runsCancel  `cmd:"" help:"Cancel a run."`
-	Verdict runsVerdict `cmd:"" help:"Give a run a thumb up or down, which moves its agent's credit."`
+	Verdict runsVerdict `cmd:"" help:"Rate a run up or down, which changes its agent's credit."`
 }
 
 type runsList struct {
@@ -26,11 +26,11 @@ func (cmd runsList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Runs, list.NextCursor, "no runs: `reins run hello` makes one", "ID\tAGENT\tSTATE\tCREATED\tCOST\tMESSAGE", func(r client.Run) []string {
-			return []string{r.ID, r.Agent, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Message)}
-		})
-	})
+	t := table{headings: "ID\tAGENT\tSTATE\tCREATED\tCOST\tMESSAGE", empty: "no runs: `reins run hello` makes one", next: list.NextCursor}
+	for _, r := range list.Runs {
+		t.add(r.ID, r.Agent, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Message))
+	}
+	return e.showTable(list, t)
 }
 
 type runsShow struct {
@@ -52,8 +52,9 @@ func (cmd runsShow) Run(e *env, c *client.Client) error {
 	return e.show(r, func() {
 		e.printFields("id", r.ID, "agent", r.Agent, "runner", r.Runner, "session", r.SessionKey, "state", string(r.State),
 			"created", formatTime(r.CreatedAt), "started", formatTime(r.StartedAt), "ended", formatTime(r.EndedAt),
-			"model", r.Model.Name, "usage", formatUsage(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To), "delivery", delivery,
-			"message", r.Message, "output", r.Output, "result", string(r.Result), "error", failure, "verdict", r.Verdict, "credit", creditReason(r.Credit))
+			"model", r.Model.Name, "usage", formatUsage(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To),
+			"delivery", delivery, "message", r.Message, "output", r.Output, "result", string(r.Result),
+			"error", failure, "verdict", r.Verdict, "credit", creditReason(r.Credit))
 	})
 }
 

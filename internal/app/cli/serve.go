@@ -37,9 +37,9 @@ func (cmd serveCmd) Run(e *env) error {
 		return err
 	}
 	e.printf("Reins %s is listening on %s\n  data:    %s\n  tenant:  %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
-	if !isTerminal(os.Stdout) { // it may be a log, and the link is a credential
+	if !isTerminal(os.Stdout) { // the output may go to a log, and the link is a credential
 		e.printf("  console: `reins console` prints a link\n")
-	} else if link, err := gateway.SignInLink(e.ctx); err == nil { // a full disk need not stop the start
+	} else if link, err := gateway.SignInLink(e.ctx); err == nil { // failing to store a link, as on a full disk, must not stop the start
 		e.printf("  console: %s\n", link)
 	}
 	if c.File != "" {
@@ -59,12 +59,13 @@ func (cmd serveCmd) Run(e *env) error {
 	if c.Webhooks.AllowPrivate {
 		gateway.Log.Warn("webhooks.allow_private is on: webhooks may use http:// and reach this machine and its network")
 	}
-	// Finding out takes a child process, which must not hold up the start.
+	// Probing the sandbox starts a child process, which must not delay the start.
 	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
 	return app.Serve(e.ctx, gateway, reloads, func() (*config.Config, error) { return config.Load(e.source) })
 }
 
-// lockDataDir takes the data folder, allowing for a command that has it for a moment.
+// lockDataDir locks the data folder. It retries for a second, because another command may hold the
+// lock briefly.
 func lockDataDir(dir datadir.Dir) (release func(), err error) {
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
 		release, err = dir.Lock()

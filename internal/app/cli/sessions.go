@@ -27,12 +27,12 @@ func (cmd sessionsList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Sessions, list.NextCursor, "no sessions: `reins run --session main hello` starts one", "KEY\tUSED\tCOST\tLAST ROUTE\tLABEL",
-			func(s client.Session) []string {
-				return []string{s.Key, formatTime(s.UpdatedAt), formatUSD(s.Usage.CostUSD), s.LastChannel + " " + s.LastTo, s.Label}
-			})
-	})
+	const empty = "no sessions: `reins run --session main hello` starts one"
+	t := table{headings: "KEY\tUSED\tCOST\tLAST ROUTE\tLABEL", empty: empty, next: list.NextCursor}
+	for _, s := range list.Sessions {
+		t.add(s.Key, formatTime(s.UpdatedAt), formatUSD(s.Usage.CostUSD), s.LastChannel+" "+s.LastTo, s.Label)
+	}
+	return e.showTable(list, t)
 }
 
 type sessionKey struct {
@@ -69,7 +69,8 @@ func (cmd sessionsShow) Run(e *env, c *client.Client) error {
 }
 
 func (e *env) printSession(s client.Session) {
-	e.printFields("key", s.Key, "id", s.ID, "label", s.Label, "model", s.Model, "thinking", s.Thinking, "verbose", s.Verbose, "send policy", s.SendPolicy,
+	e.printFields("key", s.Key, "id", s.ID, "label", s.Label, "model", s.Model,
+		"thinking", s.Thinking, "verbose", s.Verbose, "send policy", s.SendPolicy,
 		"last route", strings.TrimSpace(s.LastChannel+" "+s.LastTo), "usage", formatUsage(s.Usage), "used", formatTime(s.UpdatedAt))
 }
 

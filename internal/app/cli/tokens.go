@@ -8,7 +8,7 @@ import (
 
 type tokensCmd struct {
 	List   tokensList   `cmd:"" default:"withargs" help:"List tokens."`
-	Create tokensCreate `cmd:"" help:"Create a token, and print it this once."`
+	Create tokensCreate `cmd:"" help:"Create a token, and print it once."`
 	Revoke tokensRevoke `cmd:"" help:"Revoke a token."`
 }
 
@@ -19,16 +19,16 @@ func (cmd tokensList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Tokens, list.NextCursor, "no tokens but the gateway's own: `reins tokens create NAME` makes one", "NAME\tSCOPES\tCREATED",
-			func(t client.Token) []string {
-				return []string{t.Name, strings.Join(t.Scopes, ","), formatTime(t.CreatedAt)}
-			})
-	})
+	const empty = "no tokens but the gateway's own: `reins tokens create NAME` makes one"
+	t := table{headings: "NAME\tSCOPES\tCREATED", empty: empty, next: list.NextCursor}
+	for _, token := range list.Tokens {
+		t.add(token.Name, strings.Join(token.Scopes, ","), formatTime(token.CreatedAt))
+	}
+	return e.showTable(list, t)
 }
 
 type tokensCreate struct {
-	Name   string   `arg:"" help:"A name to know it by."`
+	Name   string   `arg:"" help:"A descriptive name."`
 	Scopes []string `help:"Any of read, run, approve and admin." default:"run" aliases:"scope"`
 }
 

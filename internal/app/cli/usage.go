@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -41,18 +41,19 @@ func (cmd usageCmd) Run(e *env, c *client.Client) error {
 		}
 		query.Cursor = page.NextCursor
 	}
-	return e.show(client.UsageList{Usage: rows}, func() {
-		if len(rows) > 1 {
-			rows = append(rows, total)
-		}
-		table(e, rows, "", "nothing was spent in that time", "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", func(s client.Spend) []string {
-			count := func(n int64) string { return strconv.FormatInt(n, 10) }
-			return []string{s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), formatUSD(s.CostUSD)}
-		})
-	})
+	list := client.UsageList{Usage: rows}
+	if len(rows) > 1 {
+		rows = append(rows, total)
+	}
+	t := table{headings: "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", empty: "nothing was spent in that time"}
+	for _, s := range rows {
+		t.add(s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), fmt.Sprint(s.Calls),
+			fmt.Sprint(s.InputTokens), fmt.Sprint(s.CacheReadTokens+s.CacheWriteTokens), fmt.Sprint(s.OutputTokens), formatUSD(s.CostUSD))
+	}
+	return e.showTable(list, t)
 }
 
-// groupKey returns an empty row with the columns that sums are kept by.
+// groupKey returns a row that has only the columns named by --by, and no amounts.
 func (cmd usageCmd) groupKey(s client.Spend) (key client.Spend) {
 	if slices.Contains(cmd.By, "day") {
 		key.Day = s.Day

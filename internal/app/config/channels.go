@@ -14,7 +14,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp"
 )
 
-// Channels holds the settings of each chat service that has any.
+// Channels holds each chat service's settings. A service that is not configured is nil.
 type Channels struct {
 	WhatsApp *whatsapp.Settings `json:"whatsapp"`
 	Telegram *telegram.Settings `json:"telegram"`
@@ -43,7 +43,7 @@ func addIfSet[S channel.Config](to map[session.Channel]channel.Config, name sess
 	}
 }
 
-// Enabled returns the channels that are on.
+// Enabled returns the settings of the channels that are configured and not disabled.
 func (c Channels) Enabled() map[session.Channel]channel.Config {
 	on := c.all()
 	for name, settings := range on {
@@ -54,8 +54,8 @@ func (c Channels) Enabled() map[session.Channel]channel.Config {
 	return on
 }
 
-// WhatsAppRecipients are the numbers that a reply may go to when no target is
-// named, the owner's first.
+// WhatsAppRecipients returns the numbers that a reply with no explicit target may go to, with the
+// owner's first.
 func (c Channels) WhatsAppRecipients() []string {
 	if c.WhatsApp == nil {
 		return nil

@@ -22,7 +22,9 @@ func (c *Config) check() error {
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
 		return run.BadField("listen", "%.80q is not a host and port: write one like %s", c.Listen, defaultListen)
 	}
-	if u, err := url.Parse(c.PublicURL); c.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+	u, err := url.Parse(c.PublicURL)
+	isHTTP := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+	if c.PublicURL != "" && !isHTTP {
 		return run.BadField("public_url", "must be an http:// or https:// URL")
 	}
 	if c.Database != "" && !strings.HasPrefix(c.Database, "postgres://") && !strings.HasPrefix(c.Database, "postgresql://") {
@@ -113,8 +115,8 @@ func (c *Config) checkModel(alias string, m model.Settings) error {
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-// suggest ends a sentence about an unknown name with the nearest known one, or
-// with all of them if none is near.
+// suggest returns a suffix for an error about an unknown name. It offers the closest known name, or
+// lists them all if none is close.
 func suggest(name string, known []string) string {
 	if len(known) == 0 {
 		return ""
@@ -127,7 +129,7 @@ func suggest(name string, known []string) string {
 	return "; use one of " + strings.Join(known, ", ")
 }
 
-// editDistance counts the single-byte edits that turn a into b.
+// editDistance returns the Levenshtein distance between a and b, counted in bytes.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -1,5 +1,5 @@
-// Package config loads reins.yaml. Every fault is reported with the file and
-// line, and the file is never written.
+// Package config loads and validates reins.yaml. Every error names the file and the line. The
+// package never writes the file.
 package config
 
 import (
@@ -51,35 +51,37 @@ type Config struct {
 	Search    search.Settings           `json:"search"`
 	Node      Node                      `json:"node"`
 	Runners   Runners                   `json:"runners"`
-	// Transcription is for the built-in agent's voice notes.
+	// Transcription chooses the model that transcribes voice notes for the built-in agent.
 	Transcription model.Transcription `json:"transcription"`
-	// Share is for a runner's own config.
+	// Share is read only on a runner. It says how much of each run the gateway is sent.
 	Share link.Share `json:"share"`
 
 	// File is the file that was read, or "".
 	File string `json:"-"`
-	// Untrusted is set if File was read only because it lies in the current folder,
-	// where a cloned repository or an agent may have put it.
+	// Untrusted is set if the user did not name File and it was found in the current folder, where
+	// a cloned repository or an agent may have put it.
 	Untrusted bool           `json:"-"`
 	lines     map[string]int // dotted key → line
-	// variables are those that the file refers to.
+	// variables holds the value of each ${NAME} in the file.
 	variables map[string]string
 }
 
-// Auth holds the gateway's own token. If it is empty, one is kept in the data folder.
+// Auth holds the gateway's own token. If Token is empty, the gateway generates one and stores it in
+// the data folder.
 type Auth struct {
 	Token string `json:"token"`
 }
 
-// Node is this gateway's place in a cluster.
+// Node configures this gateway as a member of a cluster.
 type Node struct {
-	// Name is made from the host's name and the data folder by default.
+	// Name defaults to one that is derived from the host name and the data folder.
 	Name string `json:"name"`
-	// Leads, if false, leaves channels, schedules, runners and pull agents to other nodes.
+	// Leads, if false, stops this node from becoming the leader, which runs the channels,
+	// schedules, runners and pull agents.
 	Leads *bool `json:"leads"`
 }
 
-// Limits bound the engine. Zero means the default.
+// Limits bound the number of runs and the drain at shutdown. Zero means the default.
 type Limits struct {
 	ConcurrentRuns int          `json:"concurrent_runs"`
 	QueuedRuns     int          `json:"queued_runs"`
@@ -101,12 +103,14 @@ type Fetch struct {
 	AllowPrivate bool `json:"allow_private"`
 }
 
-// Bridge fixes the bridge's address, which an agent that Reins does not start must know.
+// Bridge gives the bridge a fixed address, for agents that Reins does not start and so cannot tell
+// the address.
 type Bridge struct {
 	Listen string `json:"listen"`
 }
 
-// Webhooks is for all webhook and pull agents. Zero durations mean the defaults.
+// Webhooks holds the settings that all webhook and pull agents share. Zero durations mean the
+// defaults.
 type Webhooks struct {
 	AllowPrivate bool           `json:"allow_private"`
 	CAFile       string         `json:"ca_file"`
@@ -115,7 +119,8 @@ type Webhooks struct {
 	MaxRun       run.Duration   `json:"max_run"`
 }
 
-// Runners is for all of a gateway's runners. Zero durations mean the defaults.
+// Runners holds the settings that all of a gateway's runners share. Zero durations mean the
+// defaults.
 type Runners struct {
 	Heartbeat   run.Duration `json:"heartbeat"`
 	LostAfter   run.Duration `json:"lost_after"`
@@ -123,14 +128,14 @@ type Runners struct {
 	KeyLifetime run.Duration `json:"key_lifetime"`
 }
 
-// Source says where settings come from. Its fields are flags, which beat the
-// environment, which beats the file.
+// Source says where settings come from. File, DataDir and Listen are command-line flags, which
+// override the environment, which overrides the file.
 type Source struct {
 	File    string
 	DataDir string
 	Listen  string
 	Env     func(name string) (string, bool)
-	// Runner is set for a runner's, whose data folder is another by default.
+	// Runner is set when loading a runner's config, which has a different default data folder.
 	Runner bool
 }
 
@@ -146,8 +151,8 @@ func (s Source) getenv(name string) string {
 	return value
 }
 
-// Load reads and checks the configuration. Agents are checked later, by their
-// runtimes; Blame places those faults.
+// Load reads and validates the configuration. Each agent is validated later by its runtime, and
+// Blame adds the file and line to those errors.
 func Load(s Source) (*Config, error) {
 	c, err := read(s, nil)
 	if err != nil {
@@ -159,11 +164,12 @@ func Load(s Source) (*Config, error) {
 	return c, c.Blame("", c.check())
 }
 
-// LoadConnection reads only what a command needs to find a running gateway, so that it
+// LoadConnection reads only the settings that a command needs to reach a running gateway, so it
 // works in a shell that lacks the gateway's other variables.
 func LoadConnection(s Source) (*Config, error) { return LoadKeys(s, "auth") }
 
-// LoadKeys reads only data_dir and the given top-level keys, and checks none.
+// LoadKeys reads only data_dir and the given top-level keys. It skips the validation that Load
+// does.
 func LoadKeys(s Source, keys ...string) (*Config, error) { return read(s, append(keys, "data_dir")) }
 
 func read(s Source, only []string) (c *Config, err error) {
@@ -173,7 +179,7 @@ func read(s Source, only []string) (c *Config, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// What is overridden is not read, and so needs none of its variables.
+	// An overridden key is not decoded, so the variables that it refers to need not be set.
 	overridden := map[string]bool{"listen": s.Listen != "", "data_dir": dataDir != "", "auth.token": s.getenv("REINS_TOKEN") != ""}
 	skip := func(key string) bool {
 		top, _, _ := strings.Cut(key, ".")
@@ -202,7 +208,7 @@ func read(s Source, only []string) (c *Config, err error) {
 	return c, c.resolvePaths(s)
 }
 
-// resolvePaths makes the file's paths absolute, from its folder.
+// resolvePaths makes the config's paths absolute, relative to the config file's folder.
 func (c *Config) resolvePaths(s Source) (err error) {
 	resolve := func(key string, path *string) {
 		var problem error
@@ -239,8 +245,11 @@ func (s Source) findFile(dataDir string) (string, error) {
 		if err != nil {
 			continue
 		}
-		// sudo leaves a service's user in a working directory that it may not read.
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) && (dir != "." || !errors.Is(err, fs.ErrPermission)) {
+		// An unreadable working directory counts as having no config, because sudo can leave a
+		// service's user in one.
+		_, err = os.Stat(path)
+		absent := errors.Is(err, fs.ErrNotExist) || dir == "." && errors.Is(err, fs.ErrPermission)
+		if !absent {
 			return path, nil
 		}
 	}
@@ -261,8 +270,8 @@ func (s Source) absolute(base, path string) (string, error) {
 	return filepath.Abs(path)
 }
 
-// addEnvironmentModel gives a config with no models the one that the usual
-// variables point to.
+// addEnvironmentModel gives a config with no models a default model, from a variable such as
+// ANTHROPIC_API_KEY.
 func (c *Config) addEnvironmentModel(s Source) error {
 	provider, settings := model.FromEnvironment(s.getenv)
 	if len(c.Models) > 0 || settings.Provider == "" {
@@ -271,7 +280,7 @@ func (c *Config) addEnvironmentModel(s Source) error {
 	if err := provider.Check(); err != nil {
 		return fmt.Errorf("the environment's settings for %s: %w", settings.Provider, err)
 	}
-	// The file's own providers stay as they are, since transcription may name one.
+	// Keep the file's providers, because transcription may refer to one of them.
 	if _, taken := c.Providers[settings.Provider]; taken {
 		settings.Provider = "environment"
 	}
@@ -282,14 +291,14 @@ func (c *Config) addEnvironmentModel(s Source) error {
 	return nil
 }
 
-// Blame turns a run.FieldError of the settings at a dotted key into an error
-// with the file and line. It returns any other error as it is.
+// Blame adds the file and line to a run.FieldError, whose field is relative to the dotted key. It
+// returns any other error unchanged.
 func (c *Config) Blame(key string, err error) error {
 	e, ok := errors.AsType[*run.FieldError](run.Within(key, err))
 	if !ok {
 		return err
 	}
-	// A missing key is blamed on the nearest one above it.
+	// A key that is not in the file is reported at the line of its nearest parent.
 	for at := e.Field; at != ""; at = at[:max(0, strings.LastIndexByte(at, '.'))] {
 		if line, ok := c.lines[at]; ok {
 			return fmt.Errorf("%s:%d: %w", c.File, line, e)

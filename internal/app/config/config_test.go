@@ -38,8 +38,8 @@ func load(t *testing.T, s config.Source) *config.Config {
 	return c
 }
 
-// refused maps each bad file to the error that is expected of it.
-func refused(t testing.TB) map[string]string {
+// invalidConfigs maps the text of each invalid config to the error that it must give.
+func invalidConfigs(t testing.TB) map[string]string {
 	data, err := os.ReadFile("testdata/refused.txt")
 	if err != nil {
 		t.Fatal(err)
@@ -53,9 +53,9 @@ func refused(t testing.TB) map[string]string {
 	return cases
 }
 
-func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
+func TestErrorsNameTheirLineAndNoSecret(t *testing.T) {
 	t.Parallel()
-	for text, want := range refused(t) {
+	for text, want := range invalidConfigs(t) {
 		s := source(t, text)
 		if _, err := config.Load(s); err == nil || !strings.HasPrefix(err.Error(), s.File+want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%sgot  %v\nwant %s", text, err, want)
@@ -143,7 +143,7 @@ func TestFlagsBeatTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	expect.Same(t, load(t, s).DataDir, "/flag")
 }
 
-func TestLocateNeedsOnlyItsOwnVariables(t *testing.T) {
+func TestLoadConnectionNeedsOnlyItsOwnVariables(t *testing.T) {
 	t.Parallel()
 	c, err := config.LoadConnection(source(t, "listen: ${UNSET}\ndatabase: ${UNSET}\ndata_dir: /d\nauth: {token: t}"))
 	if err != nil {
@@ -153,10 +153,13 @@ func TestLocateNeedsOnlyItsOwnVariables(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	for _, text := range []string{sample, "auth: !!map", "auth: &a", "? auth", "? [a]\n: b", "auth: *", "agents: {? , <<: }", "listen: |", "&a a: *a\n*a : b", "agents:\n  <<: [[]]", "models: {m: {fallback: [&a , !!str ]}}"} {
+	for _, text := range []string{
+		sample, "auth: !!map", "auth: &a", "? auth", "? [a]\n: b", "auth: *", "agents: {? , <<: }", "listen: |",
+		"&a a: *a\n*a : b", "agents:\n  <<: [[]]", "models: {m: {fallback: [&a , !!str ]}}",
+	} {
 		f.Add(text)
 	}
-	for text := range refused(f) {
+	for text := range invalidConfigs(f) {
 		f.Add(text)
 	}
 	s := source(f, "")

@@ -17,12 +17,12 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxNodes bounds the work that aliases of aliases can cause.
+// maxNodes bounds the work of expanding nested aliases.
 const maxNodes = 200_000
 
-// decoder fills structs from a YAML tree, by their json tags. Unlike the
-// library's, it reads each scalar as it was typed and by the type of its field,
-// so +1555 keeps its plus, and it knows the line of every key.
+// decoder fills structs from a YAML syntax tree, matching keys to json tags. Unlike the YAML
+// library's decoder, it parses each scalar's source text according to the field's type, so +1555
+// keeps its plus. It also records the line of every key.
 type decoder struct {
 	env       func(string) (string, bool)
 	skip      func(key string) bool
@@ -30,7 +30,7 @@ type decoder struct {
 	anchors   map[string]ast.Node
 	aliases   map[*ast.AliasNode]ast.Node
 	nodes     int
-	variables map[string]string // variables
+	variables map[string]string // those that were expanded
 }
 
 // Visit binds each alias to the last anchor of its name before it.
@@ -44,7 +44,7 @@ func (d *decoder) Visit(n ast.Node) ast.Visitor {
 	return d
 }
 
-// unwrap looks through anchors, aliases and tags.
+// unwrap returns the value behind any anchors, aliases and tags.
 func (d *decoder) unwrap(n ast.Node) (ast.Node, error) {
 	for ; d.nodes < maxNodes; d.nodes++ {
 		switch wrapper := n.(type) {
@@ -104,9 +104,9 @@ func (d *decoder) decode(n ast.Node, v reflect.Value, key string) error {
 	return run.BadField(key, "%v", typeError(v))
 }
 
-// checkBlank refuses a key that was left with no value where its absence would
-// quietly do something else: switch a channel off, or widen a rule. A written null
-// is meant as absence, and a blank list or mapping is an empty one.
+// checkBlank rejects a key with no value in the sections where treating it as absent would silently
+// switch a channel off or widen a rule. An explicit null still means absent, and a blank list or
+// mapping is empty.
 func checkBlank(null *token.Token, v reflect.Value, key string) error {
 	section, _, _ := strings.Cut(key, ".")
 	switch {
@@ -171,7 +171,8 @@ func (d *decoder) decodeMapping(n *ast.MappingNode, v reflect.Value, key string)
 	return nil
 }
 
-// decodeMember reads one key. If it comes again after a merge, it replaces the merged value whole.
+// decodeMember decodes one key of a mapping. A key that repeats a merged key replaces the merged
+// value completely.
 func (d *decoder) decodeMember(n ast.Node, v reflect.Value, name, key string, repeated bool) error {
 	if v.Kind() == reflect.Map {
 		if v.IsNil() {
@@ -203,8 +204,8 @@ func (d *decoder) decodeMember(n ast.Node, v reflect.Value, name, key string, re
 	return run.BadField(key, "unknown key%s", suggest(name, known))
 }
 
-// safeName is as much of a name as an error may show: by a slip of the hand,
-// its value may have become part of it.
+// safeName returns the part of a key that an error may show. After a typo the key can include its
+// value, which may be a secret.
 func safeName(name string) string {
 	if i := strings.IndexAny(name, ":= \t"); i >= 0 {
 		name = name[:i] + "…"
@@ -224,7 +225,7 @@ func textOf(n ast.Node) string {
 
 var variablePattern = regexp.MustCompile(`\$?\$\{[^}]*\}`)
 
-// expand puts in the value of each ${NAME}. $${ stands for ${ itself.
+// expand replaces each ${NAME} with the variable's value. $${ is the escape for a literal ${.
 func (d *decoder) expand(text string) (expanded string, err error) {
 	expanded = variablePattern.ReplaceAllStringFunc(text, func(ref string) string {
 		if strings.HasPrefix(ref, "$$") {
@@ -243,8 +244,7 @@ func (d *decoder) expand(text string) (expanded string, err error) {
 	return expanded, err
 }
 
-// setScalar reads a scalar. Its errors do not quote the text, which may be a secret
-// in the wrong place.
+// setScalar parses text into v. Its errors never quote the text, which may be a misplaced secret.
 func setScalar(v reflect.Value, text string) error {
 	if u, ok := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr()); ok {
 		err := u.UnmarshalText([]byte(text))

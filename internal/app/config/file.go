@@ -18,7 +18,7 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// decodeFile fills c from c.File. It leaves out the dotted keys that skip picks.
+// decodeFile fills c from c.File, except for the dotted keys for which skip returns true.
 func decodeFile(c *Config, env func(string) (string, bool), skip func(key string) bool) error {
 	text, err := readText(c.File)
 	if err != nil {
@@ -26,7 +26,8 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 	}
 	file, err := parser.ParseBytes([]byte(text), 0)
 	if e, ok := errors.AsType[yaml.Error](err); ok {
-		// The library's own text quotes the lines around, which may hold a key.
+		// Use only the library's message. Its full error quotes the surrounding lines, which may
+		// hold a secret.
 		line := e.GetToken().Position.Line
 		hint := ""
 		switch lines := strings.Split(text, "\n"); {

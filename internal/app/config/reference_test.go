@@ -11,7 +11,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// keysOf lists the dotted keys that take a value, with * for a name of the user's.
+// keysOf collects the dotted keys that take a value, with * in place of a name that the user
+// chooses.
 func keysOf(t reflect.Type, at string, into map[string]bool) {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice:
@@ -35,8 +36,8 @@ func page(t *testing.T, name string) string {
 	return string(text)
 }
 
-// documented returns what the reference says of each key in the first column of its tables:
-// the row, and the pages that it links to. A key that begins with a dot is a sibling of the one before.
+// documented maps each key in the first column of the manual's tables to the text of its row and of
+// the pages that the row links to. A key that begins with a dot is a sibling of the key before it.
 func documented(t *testing.T) map[string]string {
 	_, reference, _ := strings.Cut(page(t, "configuration.md"), "\n## The gateway\n")
 	quoted := regexp.MustCompile("`([^`]+)`")
@@ -51,9 +52,9 @@ func documented(t *testing.T) map[string]string {
 		} else if !strings.HasPrefix(line, "| `") {
 			continue
 		}
-		first, said, isRow := strings.Cut(line[1:], "|")
-		for _, match := range link.FindAllStringSubmatch(said, -1) {
-			said += page(t, match[1])
+		first, description, isRow := strings.Cut(line[1:], "|")
+		for _, match := range link.FindAllStringSubmatch(description, -1) {
+			description += page(t, match[1])
 		}
 		for _, match := range quoted.FindAllStringSubmatch(first, -1) {
 			if strings.HasPrefix(match[1], ".") {
@@ -62,7 +63,7 @@ func documented(t *testing.T) map[string]string {
 				last = section + match[1]
 			}
 			if isRow {
-				keys[last] = said
+				keys[last] = description
 			}
 		}
 	}
@@ -83,7 +84,7 @@ func TestTheManualHasEveryKeyAndNoOther(t *testing.T) {
 		}
 		used[row] = true
 		for _, name := range below {
-			// As code: in backticks, or as a key in an example.
+			// The name must appear as code: in backticks, or as a key in an example.
 			if name != "*" && !regexp.MustCompile("[`.]"+name+"[`:.]|[ {]"+name+":[ \n]").MatchString(written[row]) {
 				t.Errorf("docs/configuration.md lacks %s, and so do the pages that it leads to", key)
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// startupKeys are the keys that are read only at start.
+// startupKeys are the top-level keys that a reload cannot change.
 var startupKeys = []string{
 	"listen", "public_url", "data_dir", "database", "secret_key", "auth", "limits", "retention",
 	"approvals", "bridge", "webhooks", "forges", "runners", "node",
@@ -19,7 +19,8 @@ func (c *Config) eachStartupKey(other *Config, visit func(key string, next, curr
 	}
 }
 
-// Unreloadable names the keys that differ from those in use, and are read only at start.
+// Unreloadable returns the startup keys whose values differ from the running config's. Those
+// changes need a restart.
 func (c *Config) Unreloadable(running *Config) (keys []string) {
 	c.eachStartupKey(running, func(key string, next, current reflect.Value) {
 		if !reflect.DeepEqual(next.Interface(), current.Interface()) {
@@ -29,7 +30,7 @@ func (c *Config) Unreloadable(running *Config) (keys []string) {
 	return keys
 }
 
-// Over returns the config with those keys as they are in use.
+// Over returns a copy of c whose startup keys have the running config's values.
 func (c Config) Over(running *Config) *Config {
 	c.eachStartupKey(running, func(_ string, next, current reflect.Value) { next.Set(current) })
 	return &c

@@ -11,14 +11,14 @@ import (
 
 var (
 	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
-	// notASecret is for such as KEY_FILE and MAX_TOKENS.
+	// notASecret matches names, such as KEY_FILE and MAX_TOKENS, that secretName matches wrongly.
 	notASecret = regexp.MustCompile(`(?i)_(file|path|dir|url|tokens)$`)
 )
 
-// Secrets lists the credentials in the config, for the leak check. Of an
-// agent's env, and of the variables that the file refers to, those are the ones whose names say so.
+// Secrets lists the credentials in the config, for the leak check. An entry of an agent's env, or a
+// ${NAME} variable, counts as a credential if its name suggests one.
 func (c *Config) Secrets() []string {
-	secrets := append(append(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
+	secrets := slices.Concat(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL), []string{c.Auth.Token, c.SecretKey, c.Search.APIKey})
 	for _, p := range c.Providers {
 		secrets = append(append(secrets, p.APIKey), secretsInURL(p.BaseURL)...)
 	}
@@ -39,8 +39,8 @@ func (c *Config) Secrets() []string {
 			secrets = append(secrets, value)
 		}
 	}
-	// A stock password hides nothing, and masking the word would keep agents from
-	// reading or writing any file that has it.
+	// Default passwords are not secret, and redacting such a common word would stop agents from
+	// reading or writing any file that contains it.
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" || s == "postgres" || s == "password" })
 }
 
@@ -54,14 +54,15 @@ func secretsInEnv(env map[string]string) (secrets []string) {
 	return secrets
 }
 
-// secretsInServer returns the credentials in an MCP server's settings, wherever servers take them.
+// secretsInServer returns the credentials in an MCP server's environment, URL, headers and
+// arguments.
 func secretsInServer(s run.MCPServer) []string {
 	secrets := slices.Concat(secretsInEnv(s.Env), secretsInURL(s.URL), secretsInPath(s.URL))
 	addIfSecret := func(name, value string) {
 		name = strings.ToLower(name)
-		// The last word leaves out a scheme, such as Bearer.
-		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie") {
-			secrets = append(secrets, words[len(words)-1])
+		isAuth := strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie"
+		if words := strings.Fields(value); len(words) > 0 && (isAuth || secretName.MatchString(name)) {
+			secrets = append(secrets, words[len(words)-1]) // without a scheme, such as Bearer
 		}
 	}
 	for name, value := range s.Headers {
@@ -79,7 +80,8 @@ func secretsInServer(s run.MCPServer) []string {
 	return secrets
 }
 
-// secretsInPath returns the parts of a URL's path that look like keys: some hosted servers have no other.
+// secretsInPath returns the segments of a URL's path that look like keys. Some hosted MCP servers
+// take their key there.
 func secretsInPath(address string) []string {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {
@@ -88,7 +90,8 @@ func secretsInPath(address string) []string {
 	return slices.DeleteFunc(strings.Split(u.Path, "/"), func(part string) bool { return len(part) < 24 || !strings.ContainsAny(part, "0123456789") })
 }
 
-// secretsInURL returns a URL's password, and the query values whose names say that they are secret.
+// secretsInURL returns a URL's password, and the values of query parameters whose names suggest a
+// secret.
 func secretsInURL(address string) (secrets []string) {
 	u, err := url.Parse(address)
 	if err != nil {

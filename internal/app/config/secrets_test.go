@@ -15,10 +15,16 @@ func TestSecretsOfMCPServers(t *testing.T) {
 	t.Parallel()
 	const inPath = "0aaaaaaaaaaaaaaaaaaaaaaaa"
 	c := Config{Agents: map[string]run.Agent{"a": {MCP: map[string]run.MCPServer{
-		"hosted": {URL: "https://mcp.example/s/" + inPath + "/mcp?api_key=1&v=2", Headers: map[string]string{"Authorization": "Bearer 2", "X-Api-Key": "3", "X-Region": "north"}},
+		"hosted": {
+			URL:     "https://mcp.example/s/" + inPath + "/mcp?api_key=1&v=2",
+			Headers: map[string]string{"Authorization": "Bearer 2", "X-Api-Key": "3", "X-Region": "north"},
+		},
 		"local": {
-			Env:     map[string]string{"API_TOKEN": "4", "MODE": "quick"},
-			Command: []string{"npx", "-y", "some-server", "--token", "5", "--api-key=6", "--header", "Authorization: Bearer 7", "postgres://me:8@db", "--db=redis://:9@cache", "--author", "me", "--no-token", "--port", "80"},
+			Env: map[string]string{"API_TOKEN": "4", "MODE": "quick"},
+			Command: []string{
+				"npx", "-y", "some-server", "--token", "5", "--api-key=6", "--header", "Authorization: Bearer 7",
+				"postgres://me:8@db", "--db=redis://:9@cache", "--author", "me", "--no-token", "--port", "80",
+			},
 		},
 	}}}}
 	if got := slices.Compact(slices.Sorted(slices.Values(c.Secrets()))); !slices.Equal(got, []string{inPath, "1", "2", "3", "4", "5", "6", "7", "8", "9"}) {

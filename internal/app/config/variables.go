@@ -10,8 +10,9 @@ import (
 	"reins/internal/base/plaintext"
 )
 
-// decodeWithVariables is decodeFile, in which a variable that the environment lacks
-// may come from the data folder. data_dir itself cannot, since it says where that is.
+// decodeWithVariables calls decodeFile, and takes any variable that the environment lacks from the
+// data folder's .env file. Variables in data_dir cannot come from that file, because data_dir
+// locates it.
 func (s Source) decodeWithVariables(c *Config, only []string, skip func(key string) bool) error {
 	dataDir := []string{"data_dir"}
 	var problem error

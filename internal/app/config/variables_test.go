@@ -19,5 +19,5 @@ func TestVariablesComeFromTheDataFolderLast(t *testing.T) {
 
 	expect.OK(t, os.WriteFile(file, []byte(text+"E='hunter2"), 0o600))
 	_, err := config.Load(s)
-	expect.Equal(t, "the fault", err.Error(), file+":8: write NAME=value, and close any quote")
+	expect.Equal(t, "the error", err.Error(), file+":8: write NAME=value, and close any quote")
 }

@@ -1,5 +1,5 @@
-// Package datadir is the data folder: what it holds, and the lock that gives
-// it to one process at a time.
+// Package datadir names the files in the data folder, and provides the lock that lets one process
+// use the folder at a time.
 package datadir
 
 import (
@@ -21,41 +21,41 @@ const (
 	Token     = "token"
 	NodeID    = "node_id"
 	SecretKey = "secret_key"
-	// EnvFile holds values for the config's ${NAME}.
+	// EnvFile holds values for the config's ${NAME} variables.
 	EnvFile = ".env"
-	// A runner has its own key, and its gateway's public one.
+	// RunnerKey is a runner's own key, and GatewayKey is its gateway's public key.
 	RunnerKey   = "runner_key"
 	GatewayKey  = "gateway_key"
 	addressFile = "address"
 	lockFile    = "lock"
 )
 
-// ErrBusy means that another process has the folder.
+// ErrBusy means that another process has locked the folder.
 var ErrBusy = errors.New("in use by another Reins process")
 
-// Path returns the path of something in the folder.
+// Path returns the path of a file in the folder.
 func (d Dir) Path(name string) string { return filepath.Join(string(d), name) }
 
-// Has reports whether the folder holds something.
+// Has reports whether a file exists in the folder.
 func (d Dir) Has(name string) bool {
 	_, err := os.Stat(d.Path(name))
 	return err == nil
 }
 
-// Workspaces is the folder of the workspaces of agents that name none.
+// Workspaces returns the folder that holds agents' default workspaces.
 func (d Dir) Workspaces() string { return d.Path("workspaces") }
 
-// Processes is the folder of the pid files of job agents.
+// Processes returns the folder that holds job agents' pid files.
 func (d Dir) Processes() string { return d.Path("processes") }
 
-// Channels is the folder of what chat channels keep outside the database.
+// Channels returns the folder where chat channels store files outside the database.
 func (d Dir) Channels() string { return d.Path("channels") }
 
-// Branches is the folder of coding agents' branches.
+// Branches returns the folder that holds coding agents' branches.
 func (d Dir) Branches() string { return d.Path("branches") }
 
-// Lock makes the folder if need be, and takes it until release is called or
-// the process ends, however it ends.
+// Lock creates the folder if necessary and locks it. The lock lasts until release is called or the
+// process ends, even by a crash.
 func (d Dir) Lock() (release func(), err error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, fmt.Errorf("make the data folder: %w; choose another with --data-dir", err)
@@ -71,14 +71,15 @@ func (d Dir) Lock() (release func(), err error) {
 		}
 		return nil, fmt.Errorf("lock the data folder %s: %w", d, err)
 	}
-	d.removeAddress() // what a killed process left
+	d.removeAddress() // a killed process leaves its address behind
 	return func() {
 		d.removeAddress()
 		_ = f.Close()
 	}, nil
 }
 
-// IsLocked reports whether some process has the folder. Unlike Lock, it makes and removes nothing.
+// IsLocked reports whether a process has locked the folder. Unlike Lock, it creates and removes no
+// files.
 func (d Dir) IsLocked() bool {
 	f, err := os.Open(d.Path(lockFile))
 	if err != nil {
@@ -88,13 +89,13 @@ func (d Dir) IsLocked() bool {
 	return errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
-// Advertise leaves the gateway's URL for commands to find.
+// Advertise stores the gateway's URL, so that commands can find the gateway.
 func (d Dir) Advertise(url string) error { return d.Write(addressFile, url) }
 
-// removeAddress undoes Advertise.
 func (d Dir) removeAddress() { _ = os.Remove(d.Path(addressFile)) }
 
-// Address returns the advertised URL, or "". It is true only while Lock gives ErrBusy.
+// Address returns the gateway's stored URL, or "". The URL is valid only while the folder is
+// locked.
 func (d Dir) Address() string {
 	url, _ := d.Read(addressFile)
 	return url
@@ -106,8 +107,8 @@ func (d Dir) Read(name string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
-// Keep returns a one-line file's content, first filling it from generate if it
-// is missing or empty. The caller holds the lock.
+// Keep returns a one-line file's content. If the file is missing or empty, it first writes the
+// result of generate. The caller must hold the lock.
 func (d Dir) Keep(name string, generate func() string) (string, error) {
 	value, err := d.Read(name)
 	if value != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -117,7 +118,7 @@ func (d Dir) Keep(name string, generate func() string) (string, error) {
 	return value, d.Write(name, value)
 }
 
-// Write replaces a file whole or not at all. Only its owner can read it.
+// Write replaces a file atomically. Only the file's owner can read it.
 func (d Dir) Write(name, value string) error {
 	f, err := os.OpenFile(d.Path(name+".new"), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {

@@ -33,7 +33,7 @@ func TestOneHolderAtATime(t *testing.T) {
 	}
 	release()
 
-	expect.OK(t, d.Advertise(url)) // as a killed process leaves it
+	expect.OK(t, d.Advertise(url)) // as if a killed process had left its address
 	release, err = d.Lock()
 	expect.OK(t, err)
 	defer release()
@@ -42,7 +42,7 @@ func TestOneHolderAtATime(t *testing.T) {
 	}
 }
 
-func TestAnUnusableFolderNamesTheWayOut(t *testing.T) {
+func TestAnUnusableFolderSuggestsTheFlag(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	expect.OK(t, os.WriteFile(file, nil, 0o600))
 	if _, err := datadir.Dir(file).Lock(); err == nil || !strings.Contains(err.Error(), "--data-dir") {

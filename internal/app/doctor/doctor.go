@@ -1,5 +1,5 @@
-// Package doctor looks an installation over, and says how to mend what is wrong.
-// No check changes anything, or gets in the way of a running gateway.
+// Package doctor holds the checks of `reins doctor`, which find problems in an installation and say
+// how to fix them. No check changes the config or the data, or disturbs a running gateway.
 package doctor
 
 import (
@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// checkTimeout bounds each check of something that must answer.
+	// checkTimeout is how long each check may take.
 	checkTimeout  = 30 * time.Second
 	maxConcurrent = 16
 )
 
-// Status is how a check came out.
+// Status is the outcome of a check.
 type Status string
 
-// The statuses. A Fault keeps something that is configured from working.
+// The statuses. Fault means that something which is configured cannot work.
 const (
 	OK      Status = "ok"
 	Warning Status = "warning"
@@ -26,30 +26,31 @@ const (
 	Skipped Status = "skipped"
 )
 
-// Finding is what a check found. Unless it is OK, its message has the next step.
+// Finding is one result of a check. Unless the status is OK, the message says what to do next.
 type Finding struct {
-	// Check is a word, then any name, such as "model smart".
+	// Check is the kind of check, followed by the subject's name if it has one, such as "model
+	// smart".
 	Check   string `json:"check"`
 	Status  Status `json:"status"`
 	Message string `json:"message"`
 }
 
-// Check looks at one thing.
+// Check tests one part of an installation.
 type Check struct {
 	Name string
-	// Remote says that it makes requests of another service or program.
+	// Remote marks a check that calls another service or program, which --offline skips.
 	Remote bool
-	// ExtraTimeout is the time that it may take beyond the usual.
+	// ExtraTimeout is added to checkTimeout.
 	ExtraTimeout time.Duration
 	Run          func(context.Context, *Recorder)
 }
 
-// Known is a check that has been made.
+// Known returns a check that only reports the given result.
 func Known(name string, status Status, message string) Check {
-	return Check{Name: name, Run: func(_ context.Context, n *Recorder) { n.add(status, "%s", message) }}
+	return Check{Name: name, Run: func(_ context.Context, r *Recorder) { r.add(status, "%s", message) }}
 }
 
-// Recorder takes one check's findings.
+// Recorder collects one check's findings.
 type Recorder struct {
 	check    string
 	findings []Finding
@@ -59,7 +60,7 @@ func (r *Recorder) add(status Status, format string, args ...any) {
 	r.findings = append(r.findings, Finding{r.check, status, fmt.Sprintf(format, args...)})
 }
 
-// okf says what is in order, unless something else has been said.
+// okf records success, unless the check already has a finding.
 func (r *Recorder) okf(format string, args ...any) {
 	if len(r.findings) == 0 {
 		r.add(OK, format, args...)
@@ -70,16 +71,15 @@ func (r *Recorder) warnf(format string, args ...any) { r.add(Warning, format, ar
 
 func (r *Recorder) faultf(format string, args ...any) { r.add(Fault, format, args...) }
 
-// faultIf notes an error, if there is one, that says how to mend it.
-func (r *Recorder) faultIf(err error) (found bool) {
+// faultIf records err as a fault unless it is nil. The error must say how to fix the problem.
+func (r *Recorder) faultIf(err error) {
 	if err != nil {
 		r.faultf("%v", err)
 	}
-	return err != nil
 }
 
-// Run makes several checks at a time, and tells of their findings in order, each
-// as soon as it can. If offline is set, remote checks are skipped.
+// Run runs checks concurrently, and reports their findings in the order of the checks, each as
+// early as that order allows. If offline is set, remote checks are skipped.
 func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -93,11 +93,12 @@ func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)
 		running.Go(func() {
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			ctx, cancel := context.WithTimeoutCause(ctx, checkTimeout+c.ExtraTimeout, fmt.Errorf("no answer came in %s", checkTimeout+c.ExtraTimeout))
+			timeout := checkTimeout + c.ExtraTimeout
+			ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 			defer cancel()
-			n := Recorder{check: c.Name}
-			c.Run(ctx, &n)
-			results[i] <- n.findings
+			r := Recorder{check: c.Name}
+			c.Run(ctx, &r)
+			results[i] <- r.findings
 		})
 	}
 	for _, result := range results {

@@ -20,12 +20,12 @@ import (
 
 const lowSpace = 500 << 20
 
-// Folder checks the data folder.
+// Folder checks the data folder's permissions and free space.
 func Folder(dir datadir.Dir) Check {
-	return Check{Name: "data", Run: func(_ context.Context, n *Recorder) {
+	return Check{Name: "data", Run: func(_ context.Context, r *Recorder) {
 		nearest, err := nearestWritable(string(dir))
 		if err != nil {
-			n.faultf("%v: mend that, run Reins as the folder's owner, or choose another with --data-dir", err)
+			r.faultf("%v: fix that, run Reins as the folder's owner, or choose another with --data-dir", err)
 			return
 		}
 		for _, name := range []string{datadir.Database, datadir.Token, datadir.SecretKey, datadir.EnvFile} {
@@ -37,26 +37,26 @@ func Folder(dir datadir.Dir) Check {
 			if info, err := os.Stat(path); err != nil {
 				continue
 			} else if err := unix.Access(path, need); err != nil {
-				n.faultf("%s: %v: give it to the user that runs Reins, with chown", path, err)
+				r.faultf("%s: %v: give it to the user that runs Reins, with chown", path, err)
 			} else if info.Mode().Perm()&0o077 != 0 {
-				n.warnf("%s is not private to its owner: run `chmod 600 %[1]s`", path)
+				r.warnf("%s is not private to its owner: run `chmod 600 %[1]s`", path)
 			}
 		}
 		var disk unix.Statfs_t
 		if err := unix.Statfs(nearest, &disk); err != nil {
-			n.warnf("the free space in %s is not known: %v", nearest, err)
+			r.warnf("the free space in %s is not known: %v", nearest, err)
 		} else if free := int64(disk.Bavail) * int64(disk.Bsize); free < lowSpace { //nolint:unconvert // the types differ by system
-			n.warnf("%s has only %s free, and a full disk refuses runs: free some, or lower retention.runs", dir, formatBytes(free))
+			r.warnf("%s has only %s free, and a full disk refuses runs: free some, or lower retention.runs", dir, formatBytes(free))
 		} else if nearest != string(dir) {
-			n.okf("%s will be made at the first start; %s free", dir, formatBytes(free))
+			r.okf("%s will be made at the first start; %s free", dir, formatBytes(free))
 		} else {
-			n.okf("%s; %s free", dir, formatBytes(free))
+			r.okf("%s; %s free", dir, formatBytes(free))
 		}
 	}}
 }
 
-// nearestWritable returns a folder that this user can write in, or else the nearest one
-// above it, in which it can be made.
+// nearestWritable returns dir, or its nearest existing parent if dir does not exist. It fails
+// unless this user can write in that folder.
 func nearestWritable(dir string) (nearest string, err error) {
 	info, err := os.Stat(dir)
 	switch {
@@ -80,71 +80,73 @@ func formatBytes(bytes int64) string {
 	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }
 
-// Database judges what store.Inspect returned.
+// Database reports on the result and the error of store.Inspect.
 func Database(opts store.Options, info store.Inspection, err error) Check {
-	return Check{Name: "database", Run: func(_ context.Context, n *Recorder) {
+	return Check{Name: "database", Run: func(_ context.Context, r *Recorder) {
 		_, statErr := os.Stat(opts.File)
 		leftBehind := opts.URL != "" && statErr == nil
 		switch unused := errors.Is(err, store.ErrUnused); {
 		case unused && leftBehind:
-			n.warnf("PostgreSQL is empty, and the data is in %s: run `reins database move` before the gateway starts", opts.File)
+			r.warnf("PostgreSQL is empty, and the data is in %s: run `reins database move` before the gateway starts", opts.File)
 		case unused:
-			n.okf("it is empty, and will be set up at the first start")
+			r.okf("it is empty, and will be set up at the first start")
 		case errors.Is(err, store.ErrNewer):
-			n.faultIf(err)
+			r.faultIf(err)
 		case err != nil && opts.URL != "":
-			n.faultf("%v: check the server, and the config's database URL", err)
+			r.faultf("%v: check the server, and the config's database URL", err)
 		case err != nil:
-			n.faultf("%v: if it is damaged, move %s* away and run `reins restore` on a backup", err, datadir.Database)
+			r.faultf("%v: if it is damaged, move %s* away and run `reins restore` on a backup", err, datadir.Database)
 		case leftBehind:
-			n.warnf("%s is not used, since the config names PostgreSQL: move it away if you no longer need it", opts.File)
+			r.warnf("%s is not used, since the config names PostgreSQL: move it away if you no longer need it", opts.File)
 		}
 		if info.NoAutovacuum {
-			n.warnf("the server's autovacuum is off, so the space of deleted runs is never reused: turn it on")
+			r.warnf("the server's autovacuum is off, so the space of deleted runs is never reused: turn it on")
 		}
 		if info.Old {
-			n.warnf("the next start will update its format, which an older Reins then refuses: run `reins backup` first")
+			r.warnf("the next start will update its format, which an older Reins then refuses: run `reins backup` first")
 		}
-		n.okf("%s; %s", info.Name, formatBytes(info.Bytes))
+		r.okf("%s; %s", info.Name, formatBytes(info.Bytes))
 	}}
 }
 
-// Gateway checks the one that c reaches, or with no c, that one could listen.
+// Gateway checks the running gateway that c connects to. If c is nil, it checks that the listen
+// address is free.
 func Gateway(c *client.Client, listen, version string) Check {
-	return Check{Name: "gateway", Run: func(ctx context.Context, n *Recorder) {
+	return Check{Name: "gateway", Run: func(ctx context.Context, r *Recorder) {
 		if c == nil {
 			if l, err := net.Listen("tcp", listen); err != nil {
-				n.faultf("%v: if Clawdbot, OpenClaw or another Reins has that port, stop it, or set listen to another", err)
+				r.faultf("%v: if Clawdbot, OpenClaw or another Reins has that port, stop it, or set listen to another", err)
 			} else {
 				_ = l.Close()
 			}
-			n.okf("not running; `reins serve` will listen on %s", listen)
+			r.okf("not running; `reins serve` will listen on %s", listen)
 			return
 		}
 		info, err := c.Info(ctx)
 		if apiErr, ok := errors.AsType[*client.Error](err); ok && apiErr.Status == http.StatusUnauthorized {
-			n.faultf("the one at %s refuses this token: restart it if the token has changed, or correct REINS_TOKEN", c.URL)
+			r.faultf("the gateway at %s refuses this token: restart it if the token has changed, or correct REINS_TOKEN", c.URL)
 		} else if err != nil {
-			n.faultf("%v: read its log, and restart it", err)
+			r.faultf("%v: read its log, and restart it", err)
 		} else if info.Version != version {
-			n.warnf("the one at %s is version %s, and this command %s: restart it", c.URL, info.Version, version)
+			r.warnf("the gateway at %s is version %s, and this command %s: restart it", c.URL, info.Version, version)
 		}
-		n.okf("running at %s", c.URL)
+		r.okf("running at %s", c.URL)
 	}}
 }
 
-// Sandbox checks what this machine enforces. confined says that some agent relies on it.
+// Sandbox reports which sandbox features this machine supports. inUse says whether any agent relies
+// on the sandbox.
 func Sandbox(inUse bool) Check {
-	return Check{Name: "sandbox", Run: func(_ context.Context, n *Recorder) {
+	return Check{Name: "sandbox", Run: func(_ context.Context, r *Recorder) {
 		switch p := sandbox.Support(); {
 		case !inUse:
-			n.okf("no agent uses it; %s", p)
+			r.okf("no agent uses it; %s", p)
 		case !p.Files:
-			n.warnf("%s. Agents can run no command or program: mend that, or give them `sandbox: off`", p)
+			r.warnf("%s. Agents can run no command or program: fix that, or give them `sandbox: off`", p)
 		case !p.Isolated:
-			n.warnf("%s. For the whole of it, let Reins use user namespaces", p)
+			r.warnf("%s. For full isolation, let Reins use user namespaces", p)
 		default:
-			n.okf("%s", p)
+			r.okf("%s", p)
 		}
 	}}
 }

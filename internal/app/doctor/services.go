@@ -13,41 +13,41 @@ import (
 	"reins/internal/model"
 )
 
-// Model asks a model for a few tokens, which is all that shows its key, name and
-// credit to be good.
+// Model asks a model for a few tokens, which is the only way to prove that its key, name and
+// account balance are good.
 func Model(m *model.Model, priced bool) Check {
-	return Check{Name: "model " + m.Alias, Remote: true, Run: func(ctx context.Context, n *Recorder) {
+	return Check{Name: "model " + m.Alias, Remote: true, Run: func(ctx context.Context, r *Recorder) {
 		hello := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockText, Text: "Say ok."}}}
 		_, err := m.Once(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
 		failure, _ := errors.AsType[*model.Failure](err)
 		switch {
 		case err == nil:
 		case failure == nil:
-			n.faultf("%v: check the provider's base_url, or try again if the server is loading the model", err)
+			r.faultf("%v: check the provider's base_url, or try again if the server is loading the model", err)
 		case failure.Status == http.StatusTooManyRequests || failure.Status >= http.StatusInternalServerError:
-			n.faultf("%v: check the provider's base_url, status and limits, then try again", err)
+			r.faultf("%v: check the provider's base_url, status and limits, then try again", err)
 		default:
-			n.faultIf(err)
+			r.faultIf(err)
 		}
-		n.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name)
+		r.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name)
 		if !priced {
-			n.warnf("it has no known price, so budgets in dollars do not hold: give it a price in the config, 0 if it is free")
+			r.warnf("it has no known price, so budgets in dollars do not apply: give it a price in the config, 0 if it is free")
 		}
 	}}
 }
 
-// Search makes one search.
+// Search checks the search service by making one query.
 func Search(c search.Client) Check {
-	return Check{Name: "search", Remote: true, Run: func(ctx context.Context, n *Recorder) {
+	return Check{Name: "search", Remote: true, Run: func(ctx context.Context, r *Recorder) {
 		_, err := c.Search(ctx, search.Query{Text: "weather", Count: 1})
 		if err != nil {
-			n.faultf("%v; its settings are under search in the config", err)
+			r.faultf("%v; its settings are under search in the config", err)
 		}
-		n.okf("%s answers", c.Provider)
+		r.okf("%s answers", c.Provider)
 	}}
 }
 
-// unmetered lets a call through that belongs to no run.
+// unmetered lets a model call that belongs to no run skip the budget and the leak check.
 type unmetered struct{}
 
 func (unmetered) Say(string)                                           {}
@@ -60,13 +60,13 @@ func (unmetered) Admit(_ context.Context, call run.Call) (run.Reservation, error
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 
-// Channel believes a gateway that is at work on the channel, and otherwise has
-// the adapter try its service. live may be the zero value.
+// Channel reports a channel's state as the running gateway sees it. If no gateway runs the channel,
+// the adapter probes the service instead. live is the zero value when no gateway is running.
 func Channel(name string, rules channel.Rules, adapter channel.Adapter, live client.Channel) Check {
 	working := live.State != "" && live.State != "off" && live.State != "stopped"
-	return Check{Name: "channel " + name, Remote: !working, Run: func(ctx context.Context, n *Recorder) {
-		found := "its settings are sound"
-		err := error(nil)
+	return Check{Name: "channel " + name, Remote: !working, Run: func(ctx context.Context, r *Recorder) {
+		found := "its settings are valid"
+		var err error
 		switch prober, ok := adapter.(channel.Prober); {
 		case live.State == "connected":
 			found = "connected as " + cmp.Or(live.AccountName, live.AccountID)
@@ -75,24 +75,24 @@ func Channel(name string, rules channel.Rules, adapter channel.Adapter, live cli
 		case working && live.Error != "":
 			err = errors.New(live.State + ": " + live.Error)
 		case working:
-			n.warnf("%s: look again in a moment", live.State)
+			r.warnf("%s: check again in a moment", live.State)
 		case ok:
 			found, err = prober.Probe(ctx)
 		}
 		if errors.Is(err, channel.ErrUnlinked) {
-			n.warnf("%v: with the gateway running, run `reins channels login %s`", err, name)
+			r.warnf("%v: with the gateway running, run `reins channels login %s`", err, name)
 		} else {
-			n.faultIf(err)
+			r.faultIf(err)
 		}
-		n.okf("%s", found)
+		r.okf("%s", found)
 		if live.State == "off" {
-			n.warnf("the running gateway does not have it: send it SIGHUP")
+			r.warnf("the running gateway does not have it: send it SIGHUP")
 		}
 		if len(rules.Owner) == 0 {
-			n.warnf("it has no owner, so nobody there can approve: put your id in channels.%s.owner", name)
+			r.warnf("it has no owner, so nobody there can approve: put your id in channels.%s.owner", name)
 		}
 		if lost := live.Failed + live.Unknown; lost > 0 {
-			n.warnf("messages that may not have arrived: %d; see `reins channels deliveries`", lost)
+			r.warnf("messages that may not have arrived: %d; see `reins channels deliveries`", lost)
 		}
 	}}
 }

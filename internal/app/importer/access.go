@@ -9,7 +9,7 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// stripPrefixes takes off what the source may put before an id.
+// stripPrefixes removes the mention syntax and the prefixes that the source allows around an id.
 func (s *service) stripPrefixes(id string) string {
 	if mention, ok := strings.CutPrefix(id, "<@"); ok {
 		id = strings.Trim(mention, "!>")
@@ -19,7 +19,7 @@ func (s *service) stripPrefixes(id string) string {
 			id = id[len(prefix):]
 		}
 	}
-	// Slack's ids are in capitals, and have a digit, which tells them from most names.
+	// Slack ids are upper case. They contain a digit, which distinguishes them from most names.
 	if s.name == session.Slack && strings.ContainsAny(id, "0123456789") {
 		id = strings.ToUpper(id)
 	}
@@ -36,7 +36,8 @@ func (s *service) parseGroup(id string) (string, error) {
 	return s.traits.Group(id)
 }
 
-// mapAllowList lists those whom the source let write directly, by name or by pairing.
+// mapAllowList admits the people who could send direct messages in the source, through its
+// allow-list or by pairing.
 func (f *Folder) mapAllowList(s *service) {
 	var given []string
 	for _, n := range s.at("allowFrom", "dm.allowFrom").list() {
@@ -46,10 +47,10 @@ func (f *Folder) mapAllowList(s *service) {
 	policy := s.at("dmPolicy", "dm.policy").text()
 	switch {
 	case policy == "disabled" || s.at("dm.enabled").isFalse():
-		f.addNote("%s took no direct messages, so nobody is listed there", s.name)
+		f.addNote("%s accepted no direct messages, so nobody is listed there", s.name)
 		return
 	case policy == "allowlist" && f.product == "openclaw" && len(paired) > 0:
-		f.addNote("%s: those who were paired are left out, since its dmPolicy went by allowFrom alone: %s", s.name, strings.Join(paired, ", "))
+		f.addNote("%s: paired senders are left out, since its dmPolicy used only allowFrom: %s", s.name, strings.Join(paired, ", "))
 	default:
 		given = append(given, paired...)
 	}
@@ -58,7 +59,7 @@ func (f *Folder) mapAllowList(s *service) {
 		id, err := s.parsePerson(value)
 		switch {
 		case value == channel.Anyone:
-			f.addNote(`%s was open to anybody, and now strangers need pairing: allow_from: ["*"] opens it again`, s.name)
+			f.addNote(`%s was open to anybody, and now unknown senders need pairing: allow_from: ["*"] opens it again`, s.name)
 		case !known:
 			appendUnique(&s.rules.AllowFrom, text)
 		case err != nil:
@@ -83,16 +84,17 @@ func (f *Folder) pairedSenders(s *service) (ids []string) {
 			appendUnique(&ids, escapeVariables(id))
 		}
 	}
-	for _, row := range f.queryRows(stateDatabase, "channel_pairing_allow_entries",
-		`SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ? ORDER BY sort_order`, string(s.name), s.sourceAccount) {
+	const query = `SELECT entry FROM channel_pairing_allow_entries WHERE channel_key = ? AND account_id = ? ORDER BY sort_order`
+	for _, row := range f.queryRows(stateDatabase, "channel_pairing_allow_entries", query, string(s.name), s.sourceAccount) {
 		appendUnique(&ids, escapeVariables(row[0]))
 	}
 	return ids
 }
 
-// findOwner picks the owner from those who are admitted. If the source names none, it
-// is the account's own person, or else the only one, provided that this shows them
-// no main session that they did not have.
+// findOwner picks a channel's owners from the admitted people. It prefers those in
+// commands.ownerAllowFrom, and then the holder of a personal account. If the source names no owner,
+// a sole admitted person becomes the owner, unless that would show them a main session that they
+// could not see before.
 func (f *Folder) findOwner(s *service) {
 	named := f.config.at("commands.ownerAllowFrom").list()
 	for _, n := range named {
@@ -116,7 +118,7 @@ func (f *Folder) findOwner(s *service) {
 		s.owners = []string{s.account}
 	case named == nil && len(s.people) == 1 && len(s.rules.AllowFrom) == 1 && (shared || admitted == 1):
 		s.owners = s.people
-		f.addNote("%s: %s is taken for the owner, being the only one admitted", s.name, s.rules.AllowFrom[0])
+		f.addNote("%s: %s is assumed to be the owner, as the only person admitted", s.name, s.rules.AllowFrom[0])
 	default:
 		f.addStep("put your own id under channels.%s.owner: until then, nobody there has tools or the main session", s.name)
 	}
@@ -129,18 +131,21 @@ func (f *Folder) findOwner(s *service) {
 		return slices.Contains(s.owners, id)
 	})
 	if guests := s.rules.AllowFrom; len(guests) > 0 && shared {
-		f.addNote("%s: guests have no tools, and begin conversations of their own, since the main one held other people's messages: %s", s.name, strings.Join(guests, ", "))
+		f.addNote("%s: guests have no tools, and begin conversations of their own, since the main one held other people's messages: %s",
+			s.name, strings.Join(guests, ", "))
 	} else if len(guests) > 0 {
 		f.addNote("%s: guests have no tools: %s", s.name, strings.Join(guests, ", "))
 	}
 }
 
-// mapGroups lists a group only if anybody in it could talk, as anybody can in Reins.
+// mapGroups admits a group only if all its members could talk to the agent in the source, because
+// Reins cannot admit part of a group.
 func (f *Folder) mapGroups(s *service) {
 	policy := cmp.Or(s.at("groupPolicy"), f.config.at("channels.defaults.groupPolicy")).text()
-	// On Discord and Slack the policy is about places, and elsewhere about senders.
+	// On Discord and Slack, groupPolicy restricts rooms. On other channels it restricts senders.
 	open := policy == "open" || s.name == session.Discord || s.name == session.Slack ||
 		slices.Contains(s.at("groupAllowFrom", "allowFrom").texts(), channel.Anyone)
+	const anyGroupNote = `%s answered in any group, and now answers only in those under groups: add "*" there to allow all again`
 	var restricted []string
 	var admit func(groups *node, open bool)
 	admit = func(groups *node, open bool) {
@@ -154,10 +159,11 @@ func (f *Folder) mapGroups(s *service) {
 			}
 			switch id, err := s.parseGroup(name); {
 			case name == channel.Anyone:
-				f.addNote(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+				f.addNote(anyGroupNote, s.name)
 			case err != nil:
 				f.addNote("%s: group %.80q is not admitted: %v", s.name, name, err)
-			case !open || n.restrictsAccess() || groups.key(channel.Anyone).restrictsAccess() || slices.ContainsFunc(n.at("topics").children(), (*node).restrictsAccess):
+			case !open, n.restrictsAccess(), groups.key(channel.Anyone).restrictsAccess(),
+				slices.ContainsFunc(n.at("topics").children(), (*node).restrictsAccess):
 				restricted = append(restricted, id)
 			default:
 				appendUnique(&s.groups, id)
@@ -167,18 +173,24 @@ func (f *Folder) mapGroups(s *service) {
 			}
 		}
 	}
-	if groups := s.at("groups", "guilds", "teams", "channels"); policy == "disabled" {
+	groups := s.at("groups", "guilds", "teams", "channels")
+	if policy == "disabled" {
 		groups.markRead()
-	} else if admit(groups, open); groups == nil && policy == "open" {
-		f.addNote(`%s answered in any group, and now does only in those under groups: "*" there opens it again`, s.name)
+	} else {
+		admit(groups, open)
+	}
+	if groups == nil && policy == "open" {
+		f.addNote(anyGroupNote, s.name)
 	}
 	s.rules.Groups = s.groups
 	if len(restricted) > 0 {
-		f.addStep("add these to channels.%s.groups if everybody in them may talk, since Reins cannot hear only some: %s", s.name, strings.Join(restricted, ", "))
+		f.addStep("add these to channels.%s.groups if all their members may talk, since Reins cannot admit only some: %s",
+			s.name, strings.Join(restricted, ", "))
 	}
 }
 
-// restrictsAccess reports whether a group's settings keep out any of its people or parts.
+// restrictsAccess reports whether the settings of a group or a topic disable it, or exclude some of
+// its members.
 func (n *node) restrictsAccess() bool {
 	for _, key := range []string{"allowFrom", "users", "roles"} {
 		if ids := n.at(key).texts(); len(ids) > 0 && !slices.Contains(ids, channel.Anyone) {

@@ -14,19 +14,19 @@ import (
 
 var notInID = regexp.MustCompile(`[^a-z0-9_-]+`)
 
-// agentID spells an id as the source does in its keys and folders.
+// agentID normalises an id as the source does in its session keys and folder names.
 func agentID(text string) string {
 	id := strings.Trim(notInID.ReplaceAllString(strings.ToLower(text), "-"), "-")
 	return cmp.Or(run.Head(id, 64), session.DefaultAgent)
 }
 
-// agentEntry is one agent's own settings, which may be nil.
+// agentEntry is an agent's id and its own settings. The node is nil if the config lists no agents.
 type agentEntry struct {
 	id string
 	*node
 }
 
-// agentEntries lists the agents, and finds the default one.
+// agentEntries lists the config's agents, and sets f.defaultAgent.
 func (f *Folder) agentEntries() (entries []agentEntry) {
 	take := func(id string, n *node) {
 		id = agentID(id)
@@ -60,7 +60,8 @@ func (f *Folder) agentEntries() (entries []agentEntry) {
 	return entries
 }
 
-// agentFolders lists the agents that have stored anything, whether or not the config has them.
+// agentFolders lists the agents that have a folder in the source, whether or not the config
+// declares them.
 func (f *Folder) agentFolders() (ids []string) {
 	entries, _ := os.ReadDir(f.path("agents"))
 	for _, e := range entries {
@@ -89,7 +90,7 @@ func (f *Folder) mapAgents(entries []agentEntry) {
 			a.Model = f.mapModelChoice(e.at("model"))
 		}
 		if a.Model == "" {
-			f.addStep("give agent %s a model: the one that it had could not be taken over", e.id)
+			f.addStep("give agent %s a model: its model could not be imported", e.id)
 		}
 		if name := e.at("name", "identity.name"); run.CheckName("name", name.peek(), 256) == nil {
 			a.Name = toSetting(name)
@@ -107,21 +108,21 @@ func (f *Folder) mapAgents(entries []agentEntry) {
 		f.agents[e.id] = a
 		f.Agents = append(f.Agents, e.id)
 	}
-	f.addNote("no permission to run commands, fetch or use other tools is taken over: agents ask first, until their policy allows it")
+	f.addNote("no permission to run commands, fetch or use other tools is imported: agents ask first, until their policy allows it")
 }
 
-// mapHeartbeat gives an agent one only if the source asked for it in so many words.
+// mapHeartbeat gives an agent a heartbeat only if the source's config sets its interval explicitly.
 func (f *Folder) mapHeartbeat(a *run.Agent, e agentEntry, entries []agentEntry) {
 	shared := f.config.at("agents.defaults.heartbeat")
 	inherited := func(key string) *node { return cmp.Or(e.at("heartbeat."+key), shared.at(key)) }
-	// Once any agent has settings of its own, only such agents have a heartbeat.
-	if e.at("heartbeat") == nil && (e.id != cmp.Or(shared.at("agentId").text(), f.defaultAgent) ||
-		slices.ContainsFunc(entries, func(e agentEntry) bool { return e.at("heartbeat") != nil })) {
+	// The shared settings apply to one agent, and only if no agent has heartbeat settings of its own.
+	anyHasOwn := slices.ContainsFunc(entries, func(e agentEntry) bool { return e.at("heartbeat") != nil })
+	if e.at("heartbeat") == nil && (e.id != cmp.Or(shared.at("agentId").text(), f.defaultAgent) || anyHasOwn) {
 		return
 	}
 	every := f.expandNode(inherited("every"))
 	if every == "" {
-		f.addNote("agent %s has no heartbeat, since its own was on only by default: heartbeat: {every: 30m} gives it one", e.id)
+		f.addNote("agent %s has no heartbeat, since it was on only by default: heartbeat: {every: 30m} gives it one", e.id)
 		return
 	} else if strings.Trim(every, "0123456789.") == "" {
 		every += "m"
@@ -150,7 +151,7 @@ func (f *Folder) mapHeartbeat(a *run.Agent, e agentEntry, entries []agentEntry) 
 	case beat.Model == "" && inherited("model") != nil:
 		f.addNote("agent %s has no heartbeat, since the model for it is left out", e.id)
 	case inherited("target").peek() == "none":
-		f.addNote("agent %s has no heartbeat, since its own wrote to nobody, and one in Reins writes to the owner", e.id)
+		f.addNote("agent %s has no heartbeat, since its target was none, and a heartbeat in Reins writes to the owner", e.id)
 	default:
 		*a = updated
 	}

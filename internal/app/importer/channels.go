@@ -21,22 +21,23 @@ import (
 
 const defaultAccount = "default"
 
-// service is one account of a chat service.
+// service is a channel that is being imported, with the one account that Reins takes from it.
 type service struct {
 	name session.Channel
-	// sourceAccount is the source's name for it, and account the id that Reins will
-	// find once it connects, or "" if that cannot be told beforehand.
+	// sourceAccount is the account's name in the source. account is the id that Reins will learn
+	// when it connects, or "" if the importer cannot predict it.
 	sourceAccount, account string
 	shared, own            *node // the channel's settings, and the account's
 	traits                 channel.Traits
 	rules                  channel.Rules
-	// owners, people and groups have the ids in rules, with their variables filled in.
+	// owners, people and groups hold the ids in rules, with variables expanded.
 	owners, people, groups []string
 }
 
 func (s *service) at(paths ...string) *node { return cmp.Or(s.own.at(paths...), s.shared.at(paths...)) }
 
-// traitsOf returns how a channel reads ids, which only an adapter can say.
+// traitsOf opens an adapter with dummy settings, to get the channel's parsers for person and group
+// ids.
 func traitsOf(name session.Channel) channel.Traits {
 	adapter, _ := map[session.Channel]channel.Config{
 		session.WhatsApp: whatsapp.Settings{},
@@ -78,7 +79,7 @@ func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 			s.rules.Enabled = new(false)
 		} else if _, err := expanded.Open(channel.Env{HTTP: &http.Client{}}); err != nil && known {
 			s.rules.Enabled = new(false)
-			f.addStep("mend channels.%s.%v; then remove its enabled: false", name, err)
+			f.addStep("fix channels.%s.%v; then remove its enabled: false", name, err)
 		} else if name == session.WhatsApp {
 			f.addStep("link WhatsApp again, with `reins channels login whatsapp`: a linked device's keys cannot be moved")
 		} else if name == session.Signal {
@@ -91,12 +92,14 @@ func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 	return configs
 }
 
-// findService picks the one account that Reins can have of a channel, if there is any.
+// findService picks the account to import for a channel, since Reins supports only one. It returns
+// nil if the source does not use the channel.
 func (f *Folder) findService(name session.Channel) *service {
 	s := &service{name: name, sourceAccount: defaultAccount, shared: f.config.at("channels."+string(name), string(name))}
 	if s.shared == nil {
-		// The source starts these two on a variable alone.
-		if f.variables[map[session.Channel]string{session.Telegram: "TELEGRAM_BOT_TOKEN", session.Discord: "DISCORD_BOT_TOKEN"}[name]] == "" {
+		// The source starts Telegram and Discord without settings if their token's variable is set.
+		tokenVariables := map[session.Channel]string{session.Telegram: "TELEGRAM_BOT_TOKEN", session.Discord: "DISCORD_BOT_TOKEN"}
+		if f.variables[tokenVariables[name]] == "" {
 			return nil
 		}
 	}
@@ -122,7 +125,7 @@ func (f *Folder) findService(name session.Channel) *service {
 	return s
 }
 
-// channelSettings returns a channel's settings, with each text as fill makes it.
+// channelSettings builds a channel's settings, and passes each string through transform.
 func (f *Folder) channelSettings(s *service, transform func(string) string) channel.Config {
 	plain := func(paths ...string) string { return transform(toSetting(s.at(paths...))) }
 	secret := func(key, usual string) string { return transform(f.mapSecret(s.at(key), usual)) }
@@ -164,7 +167,8 @@ func (f *Folder) channelSettings(s *service, transform func(string) string) chan
 	return whatsapp.Settings{Rules: s.rules}
 }
 
-// accountID works out the account's id. Slack tells a bot its own only when it connects.
+// accountID derives the account's id from its settings. It returns "" for Slack, which reveals a
+// bot's id only on connection.
 func (f *Folder) accountID(s *service, settings channel.Config) (id string) {
 	switch c := settings.(type) {
 	case telegram.Settings:
@@ -190,7 +194,8 @@ func (f *Folder) accountID(s *service, settings channel.Config) (id string) {
 	return id
 }
 
-// mapBindings maps the bindings that name a channel. Those of one chat come first, as they did.
+// mapBindings maps a channel's bindings. As in the source, a binding for one chat takes precedence
+// over one for a whole server or team.
 func (f *Folder) mapBindings(s *service) {
 	var serverBindings []channel.Binding
 	agent, accountAgent := f.defaultAgent, ""
@@ -198,7 +203,8 @@ func (f *Folder) mapBindings(s *service) {
 		match := n.at("match")
 		b := channel.Binding{Agent: agentID(n.at("agentId").peek())}
 		account := cmp.Or(match.at("accountId").peek(), s.sourceAccount)
-		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || account != channel.Anyone && account != s.sourceAccount {
+		otherAccount := account != channel.Anyone && account != s.sourceAccount
+		if name, _ := session.ParseChannel(match.at("channel").peek()); name != s.name || otherAccount {
 			continue
 		}
 		n.markRead()
@@ -206,7 +212,7 @@ func (f *Folder) mapBindings(s *service) {
 		_, known := f.agents[b.Agent]
 		switch kind, area := match.at("peer.kind").text(), match.at("guildId", "teamId"); {
 		case !known || match.at("roles") != nil || cmp.Or(n.at("type").text(), "route") != "route":
-			f.addNote("%s is left out: it goes by roles, is for ACP, or names no agent of the config", n.path)
+			f.addNote("%s is left out: it matches on roles, is for ACP, or names no agent of the config", n.path)
 		case kind == "dm" || kind == "direct":
 			b.Person, err = s.parsePerson(f.expandNode(match.at("peer.id")))
 			if err == nil {

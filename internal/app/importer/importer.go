@@ -1,6 +1,7 @@
-// Package importer reads what Clawdbot and OpenClaw have stored. It never
-// changes the source, and can be run again. Where Reins cannot do the same as
-// they did, it takes the side that allows and spends less, and notes that.
+// Package importer imports the settings, sessions, workspaces and cron jobs of a Clawdbot or
+// OpenClaw state folder, called "the source". It never changes the source, and an import can be
+// repeated. Where Reins cannot match the source's behaviour, the importer chooses the option that
+// permits and spends less, and adds a note to the report.
 package importer
 
 import (
@@ -23,10 +24,11 @@ import (
 	"reins/internal/model"
 )
 
-// products are the names of a state folder's config, the newest first.
+// products are the names that the source's program has had, newest first. Each has a config called
+// NAME.json.
 var products = []string{"openclaw", "moltbot", "clawdbot"}
 
-// Options say where a state folder is going.
+// Options describe the Reins installation that receives the import.
 type Options struct {
 	DataDir datadir.Dir
 	// ConfigFile is the reins.yaml that `reins serve` reads, or will read.
@@ -34,9 +36,10 @@ type Options struct {
 	Env        func(name string) (string, bool)
 }
 
-// Report says what was found, and what became of it.
+// Report says what an import found, and what it did with it.
 type Report struct {
-	// Found and Imported count sessions. The rest of those found were up to date, or have a note.
+	// Found and Imported count sessions. A session that was found but not imported was up to date,
+	// or is explained in a note.
 	Found    int `json:"found"`
 	Imported int `json:"imported"`
 
@@ -46,9 +49,9 @@ type Report struct {
 	Agents    []string `json:"agents,omitempty"`
 	Models    []string `json:"models,omitempty"`
 	Channels  []string `json:"channels,omitempty"`
-	// Config is the file that has the settings.
+	// Config is the path of the file that holds the imported settings.
 	Config string `json:"config,omitempty"`
-	// Steps are left for the user to take, and Notes say what could not be mapped.
+	// Steps are what the user must still do. Notes say what was left out or changed.
 	Steps []string `json:"steps,omitempty"`
 	Notes []string `json:"notes"`
 }
@@ -69,7 +72,7 @@ func appendUnique[T comparable, S ~[]T](list *S, item T) {
 // Folder is a state folder whose settings have been read. It must be closed.
 type Folder struct {
 	Report
-	// YAML is the text of a reins.yaml with those settings.
+	// YAML is the imported settings, as the text of a reins.yaml.
 	YAML string
 
 	opts         Options
@@ -88,8 +91,8 @@ type Folder struct {
 	services     map[session.Channel]*service
 	copies       []*workspaceCopy
 	jobs         []cron.Job
-	newKeys      map[string]string // the keys that sessions have in Reins, by those that they had
-	checklists   map[string]string // for heartbeats, by agent
+	newKeys      map[string]string // session keys in Reins, by their keys in the source
+	checklists   map[string]string // heartbeat checklists, by agent
 }
 
 // Read reads a state folder's settings, and changes nothing.
@@ -97,14 +100,16 @@ func Read(dir string, opts Options) (f *Folder, err error) {
 	f = &Folder{
 		Report: Report{Notes: []string{}}, opts: opts, databases: map[string]*database{},
 		providers: map[string]model.Provider{}, models: map[string]model.Settings{}, aliases: map[string]string{},
-		agents: map[string]run.Agent{}, services: map[session.Channel]*service{}, checklists: map[string]string{}, newKeys: map[string]string{},
+		agents: map[string]run.Agent{}, services: map[session.Channel]*service{},
+		checklists: map[string]string{}, newKeys: map[string]string{},
 	}
 	f.dir, err = filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
 	if isWithin(f.dir, string(opts.DataDir)) || isWithin(f.dir, opts.ConfigFile) {
-		return nil, fmt.Errorf("%s holds Reins's data folder or config, and an import never writes to its source: name the state folder itself, such as ~/.openclaw, or choose others with --data-dir and --config", dir)
+		return nil, fmt.Errorf("%s holds Reins's data folder or config, and an import never writes to its source: "+
+			"name the state folder itself, such as ~/.openclaw, or choose others with --data-dir and --config", dir)
 	}
 	if err := f.readConfig(); err != nil {
 		return nil, err
@@ -123,7 +128,7 @@ func Read(dir string, opts Options) (f *Folder, err error) {
 	return f, nil
 }
 
-// Close removes the copies that were made of databases.
+// Close closes the source's databases and removes their temporary copies.
 func (f *Folder) Close() (err error) {
 	for _, db := range f.databases {
 		err = errors.Join(err, db.close())
@@ -131,14 +136,15 @@ func (f *Folder) Close() (err error) {
 	return err
 }
 
-// path returns the path of something in the folder, which thereby counts as read.
+// path returns the path of a file in the state folder, and records the file as read.
 func (f *Folder) path(name ...string) string {
 	path := filepath.Join(f.dir, filepath.Join(name...))
 	appendUnique(&f.opened, path)
 	return path
 }
 
-// readOptional reads a JSON5 file that need not be there. A fault costs only that file.
+// readOptional reads a JSON5 file, and returns nil if the file is missing. Any other error becomes
+// a note, and the import continues.
 func (f *Folder) readOptional(path string) *node {
 	n, err := readTree(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -155,7 +161,8 @@ func (f *Folder) readConfig() (err error) {
 		f.addNote("there is no openclaw.json or clawdbot.json, so the settings are the defaults")
 		return nil
 	} else if i < 0 {
-		return fmt.Errorf("%s has no openclaw.json, clawdbot.json or agents folder: name a state folder, such as ~/.openclaw, or one sessions.json", f.dir)
+		return fmt.Errorf("%s has no openclaw.json, clawdbot.json or agents folder: "+
+			"name a state folder, such as ~/.openclaw, or one sessions.json", f.dir)
 	}
 	f.product = products[i]
 	in := &includer{locate: f.locate}
@@ -171,8 +178,9 @@ func (f *Folder) readConfig() (err error) {
 	return nil
 }
 
-// locate finds a path that the source names. One inside a state folder is looked
-// for in this one first, which may be a copy, or come from another machine.
+// locate resolves a path from the source's settings, relative to base. A path inside any state
+// folder is first looked for in this one, because this one may be a copy or come from another
+// machine.
 func (f *Folder) locate(path, base string) string {
 	path = strings.ReplaceAll(path, `\`, "/")
 	for _, product := range products {
@@ -180,7 +188,8 @@ func (f *Folder) locate(path, base string) string {
 			return filepath.Join(f.dir, rest)
 		}
 	}
-	if home, _ := f.opts.Env("HOME"); path == "~" || strings.HasPrefix(path, "~/") {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		home, _ := f.opts.Env("HOME")
 		return filepath.Join(home, path[1:])
 	} else if !filepath.IsAbs(path) {
 		return filepath.Join(base, path)
@@ -192,7 +201,7 @@ func (f *Folder) roots() workspace.Roots {
 	return workspace.Roots{Default: f.opts.DataDir.Workspaces(), Hidden: []string{string(f.opts.DataDir), f.opts.ConfigFile}}
 }
 
-// renderYAML maps what is left of the settings, and returns them all as a reins.yaml.
+// renderYAML maps the remaining settings, and returns all settings as the text of a reins.yaml.
 func (f *Folder) renderYAML() string {
 	d := document{fmt.Sprintf("# Made by `reins import` from %q. It is yours to edit: Reins never rewrites it.\n"+
 		"# A variable comes from the environment, or else from %s in the data folder.\n", f.dir, datadir.EnvFile)}
@@ -210,9 +219,12 @@ func (f *Folder) renderYAML() string {
 	}
 	transcription := f.mapTranscription()
 	d.section("The services that models come from.", "providers", f.providers)
-	d.section("A model with no price is bounded by tokens, not dollars. A price is in USD for a million\ntokens: price: {input: 3, output: 15}", "models", f.models)
-	d.section("An agent works in its workspace, and asks before it does more, unless its policy allows that.\nOne that names no workspace has workspaces/<agent> in the data folder.", "agents", f.agents)
-	d.section("The owner has the main session and the tools. Those in allow_from, and anybody in a listed\ngroup, are guests, with sessions of their own and no tools.", "channels", f.mapChannels())
+	d.section("A model with no price is bounded by tokens, not dollars. A price is in USD for a million\n"+
+		"tokens: price: {input: 3, output: 15}", "models", f.models)
+	d.section("An agent works in its workspace, and asks before it does more, unless its policy allows that.\n"+
+		"One that names no workspace has workspaces/<agent> in the data folder.", "agents", f.agents)
+	d.section("The owner has the main session and the tools. Those in allow_from, and anybody in a listed\n"+
+		"group, are guests, with sessions of their own and no tools.", "channels", f.mapChannels())
 	d.section("For web_search.", "search", f.mapSearch())
 	d.section("For voice notes.", "transcription", transcription)
 	return d.text
@@ -228,7 +240,8 @@ func (f *Folder) gatewayToken() string {
 	return f.mapSecret(auth.at("token"), strings.ToUpper(f.product)+"_GATEWAY_TOKEN")
 }
 
-// reportUnusedSettings notes the settings that nothing has read, and the variables that nothing sets.
+// reportUnusedSettings adds notes for the settings, variables and auth profiles that were not
+// imported, and steps for the variables that are not set.
 func (f *Folder) reportUnusedSettings() {
 	f.config.at("session.mainKey").markRead()
 	f.config.at("session.store").markRead()
@@ -247,20 +260,22 @@ func (f *Folder) reportUnusedSettings() {
 	}
 }
 
-// reportUnopenedFiles notes what a folder holds that nothing has read.
+// reportUnopenedFiles adds a note that lists the files in the state folder that the import did not
+// read.
 func (f *Folder) reportUnopenedFiles() {
 	var names []string
 	for _, dir := range []string{"", "credentials"} {
 		entries, _ := os.ReadDir(f.path(dir))
 		for _, entry := range entries {
 			name := filepath.Join(dir, entry.Name())
-			if name != "credentials" && !slices.ContainsFunc(f.opened, func(opened string) bool { return isWithin(filepath.Join(f.dir, name), opened) }) {
+			wasRead := slices.ContainsFunc(f.opened, func(opened string) bool { return isWithin(filepath.Join(f.dir, name), opened) })
+			if name != "credentials" && !wasRead {
 				names = append(names, name)
 			}
 		}
 	}
 	if f.databases[stateDatabase] != nil {
-		f.addNote("left out of %s: paired devices, requests that wait, past runs, and what plugins keep", stateDatabase)
+		f.addNote("left out of %s: paired devices, pending requests, past runs, and plugins' data", stateDatabase)
 	}
 	if len(names) > 0 {
 		f.addNote("files and folders left out: %s", strings.Join(names, ", "))
@@ -272,13 +287,13 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// isWithin reports whether a path is a folder or is inside it, once links are followed.
+// isWithin reports whether path is folder itself or lies inside it, after resolving symbolic links.
 func isWithin(folder, path string) bool {
 	rest, err := filepath.Rel(resolveLinks(folder), resolveLinks(path))
 	return err == nil && filepath.IsLocal(rest)
 }
 
-// resolveLinks follows the links in as much of a path as there is.
+// resolveLinks resolves the symbolic links in the part of a path that exists.
 func resolveLinks(path string) string {
 	if found, err := filepath.EvalSymlinks(path); err == nil {
 		return found

@@ -23,14 +23,15 @@ import (
 
 const maxIndexBytes = 256 << 20
 
-// Index is what a sessions.json holds, or the table that took its place.
+// Index holds the sessions of a sessions.json, or of the SQLite table that replaced that file.
 type Index struct {
 	Sessions []run.Session
 	// Notes say what could not be mapped.
 	Notes []string
 }
 
-// indexedSession is a session with the entry that it was made from.
+// indexedSession is a session with its entry in the source's index, and its transcript if it has
+// one.
 type indexedSession struct {
 	run.Session
 	entry      gjson.Result
@@ -41,7 +42,8 @@ func (ix *Index) addNote(key, format string, args ...any) {
 	ix.Notes = append(ix.Notes, fmt.Sprintf("%.100q: ", key)+fmt.Sprintf(format, args...))
 }
 
-// ReadIndex reads a sessions.json. One entry's fault costs only that entry.
+// ReadIndex reads a sessions.json. It skips an invalid entry with a note, and fails only if no
+// entry is valid.
 func ReadIndex(path string, models *model.Catalog) (*Index, error) {
 	entries, modTime, err := readEntries(path)
 	if err != nil {
@@ -68,7 +70,7 @@ func readEntries(path string) (entries map[string]json.RawMessage, modTime time.
 	}
 	data = []byte(text)
 	if len(data) <= maxTreeBytes && !json.Valid(data) {
-		if edited, err := parseTree(path, data); err == nil { // by hand, with comments
+		if edited, err := parseTree(path, data); err == nil { // a hand-edited file may be JSON5
 			data = run.JSON(edited)
 		}
 	}
@@ -78,7 +80,7 @@ func readEntries(path string) (entries map[string]json.RawMessage, modTime time.
 	return entries, modTime, nil
 }
 
-// parseEntries makes sessions of an agent's entries, in the order of their keys.
+// parseEntries converts an agent's index entries to sessions, sorted by key.
 func (ix *Index) parseEntries(entries map[string]json.RawMessage, agent string, modTime time.Time, models *model.Catalog) []*indexedSession {
 	latest := map[string]*indexedSession{}
 	for _, raw := range slices.Sorted(maps.Keys(entries)) {
@@ -88,7 +90,8 @@ func (ix *Index) parseEntries(entries map[string]json.RawMessage, agent string, 
 			ix.addNote(raw, "left out: %v", err)
 			continue
 		}
-		// A time in the future would beat every later change, at each import.
+		// Replace a future time, which would win over every later change in Reins at each repeated
+		// import.
 		if now := time.Now(); s.UpdatedAt.After(now) {
 			s.UpdatedAt = time.UnixMilli(min(modTime.UnixMilli(), now.UnixMilli()))
 		}
@@ -105,7 +108,7 @@ func (ix *Index) parseEntries(entries map[string]json.RawMessage, agent string, 
 	return slices.SortedFunc(maps.Values(latest), func(a, b *indexedSession) int { return strings.Compare(a.Key, b.Key) })
 }
 
-// agentOfIndex returns the agent whose folder an index is in, or "".
+// agentOfIndex returns the agent in a path of the form agents/<agent>/sessions/<file>, or "".
 func agentOfIndex(path string) string {
 	path, _ = filepath.Abs(path)
 	if parts := strings.Split(path, "/"); len(parts) >= 4 && parts[len(parts)-4] == "agents" && parts[len(parts)-2] == "sessions" {
@@ -122,7 +125,8 @@ func (ix *Index) parseEntry(raw, agent string, entry gjson.Result, models *model
 	if err != nil {
 		return run.Session{}, err
 	}
-	// first returns the first of a field's names, old and new, that has a value.
+	// first returns the first value that is set. A field's name differs between versions of the
+	// source.
 	first := func(paths ...string) string {
 		for _, path := range paths {
 			if v := entry.Get(path); v.Type == gjson.Number {
@@ -140,8 +144,8 @@ func (ix *Index) parseEntry(raw, agent string, entry gjson.Result, models *model
 	}
 	s.SpawnedBy = first("spawnedBy")
 	s.Settings = run.Settings{
-		SendPolicy: first("sendPolicy"),
-		Reasoning:  first("reasoningLevel"), ResponseUsage: first("responseUsage"), Elevated: first("elevatedLevel"), GroupActivation: first("groupActivation"),
+		SendPolicy: first("sendPolicy"), Reasoning: first("reasoningLevel"), ResponseUsage: first("responseUsage"),
+		Elevated: first("elevatedLevel"), GroupActivation: first("groupActivation"),
 		Last: session.LastRoute{
 			To:      first("lastTo", "deliveryContext.to", "delivery.context.to"),
 			Account: first("lastAccountId", "deliveryContext.accountId", "delivery.context.accountId"),
@@ -158,7 +162,7 @@ func (ix *Index) parseEntry(raw, agent string, entry gjson.Result, models *model
 		ix.addNote(raw, "its updatedAt is not a time in milliseconds, so it counts as very old")
 	}
 
-	// These change only what is shown, and are not worth losing the session for.
+	// These fields only affect display, so an invalid value is dropped and the session is kept.
 	setOptional := func(field *string, paths ...string) {
 		*field = first(paths...)
 		if err := s.Check(); err != nil {
@@ -189,7 +193,7 @@ func (ix *Index) parseEntry(raw, agent string, entry gjson.Result, models *model
 	return s, nil
 }
 
-// errUpToDate leaves a session as it is.
+// errUpToDate aborts the update of a session whose stored version is at least as new.
 var errUpToDate = errors.New("the stored session is no older")
 
 // Store stores the sessions, and returns how many were new or newer. A session

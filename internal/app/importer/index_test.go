@@ -15,8 +15,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// index writes a sessions.json of the agent ops, and returns its path.
-func index(t *testing.T, text string) string {
+// writeIndex writes a sessions.json of the agent ops, and returns its path.
+func writeIndex(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "agents", "ops", "sessions", "sessions.json")
 	expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -24,14 +24,14 @@ func index(t *testing.T, text string) string {
 	return path
 }
 
-func read(t *testing.T, path string) *importer.Index {
+func readIndex(t *testing.T, path string) *importer.Index {
 	t.Helper()
 	ix, err := importer.ReadIndex(path, model.NewCatalog(model.Options{}))
 	expect.OK(t, err)
 	return ix
 }
 
-func TestEachGenerationsRouteIsRead(t *testing.T) {
+func TestTheRouteIsReadInEveryFormat(t *testing.T) {
 	t.Parallel()
 	for _, fields := range []string{
 		`"lastProvider":"telegram","lastTo":-1001234567890123456`,
@@ -39,8 +39,9 @@ func TestEachGenerationsRouteIsRead(t *testing.T) {
 		`"deliveryContext":{"channel":"telegram","to":"-1001234567890123456"}`,
 		`"delivery":{"context":{"channel":"telegram","to":"-1001234567890123456"}}`,
 	} {
-		s := read(t, index(t, "\uFEFF"+`{"main":{"sessionId":"a","updatedAt":1700000000000,`+fields+`}}`)).Sessions[0]
-		if s.Key != "agent:ops:main" || s.ID != "a" || s.UpdatedAt.Unix() != 1700000000 || s.Last != (session.LastRoute{Channel: "telegram", To: "-1001234567890123456"}) {
+		s := readIndex(t, writeIndex(t, "\uFEFF"+`{"main":{"sessionId":"a","updatedAt":1700000000000,`+fields+`}}`)).Sessions[0]
+		route := session.LastRoute{Channel: "telegram", To: "-1001234567890123456"}
+		if s.Key != "agent:ops:main" || s.ID != "a" || s.UpdatedAt.Unix() != 1700000000 || s.Last != route {
 			t.Errorf("%s: got %+v", fields, s)
 		}
 	}
@@ -49,14 +50,14 @@ func TestEachGenerationsRouteIsRead(t *testing.T) {
 func TestTheLaterSpellingOfAKeyIsKept(t *testing.T) {
 	t.Parallel()
 	for _, keys := range [][2]string{{"main", "agent:ops:main"}, {"agent:ops:main", "main"}} {
-		ix := read(t, index(t, `{"`+keys[0]+`":{"sessionId":"new","updatedAt":1.2e12},"`+keys[1]+`":{"sessionId":"old","updatedAt":1.1e12}}`))
+		ix := readIndex(t, writeIndex(t, `{"`+keys[0]+`":{"sessionId":"new","updatedAt":1.2e12},"`+keys[1]+`":{"sessionId":"old","updatedAt":1.1e12}}`))
 		if len(ix.Sessions) != 1 || ix.Sessions[0].ID != "new" || len(ix.Notes) != 1 {
 			t.Errorf("got %+v", ix)
 		}
 	}
 }
 
-func TestABadFieldCostsOnlyItself(t *testing.T) {
+func TestAnInvalidFieldIsDroppedAndTheSessionKept(t *testing.T) {
 	t.Parallel()
 	for fields, note := range map[string]string{
 		`"updatedAt":1e12,"lastChannel":"irc"`:    "last route",
@@ -68,22 +69,22 @@ func TestABadFieldCostsOnlyItself(t *testing.T) {
 		`"updatedAt":1700000000`:                  "updatedAt",
 		`"updatedAt":"2026-01-11T00:00:00.00Z"`:   "updatedAt",
 	} {
-		ix := read(t, index(t, `{"s":{"sessionId":"a","sendPolicy":"deny",`+fields+`}}`))
+		ix := readIndex(t, writeIndex(t, `{"s":{"sessionId":"a","sendPolicy":"deny",`+fields+`}}`))
 		if len(ix.Sessions) != 1 || ix.Sessions[0].SendPolicy != "deny" || len(ix.Notes) != 1 || !strings.Contains(ix.Notes[0], note) {
 			t.Errorf("%s: got %+v", fields, ix)
 		}
 	}
 }
 
-func TestWhatIsNoIndexIsRefused(t *testing.T) {
+func TestAnInvalidIndexIsRefused(t *testing.T) {
 	t.Parallel()
-	for text, says := range map[string]string{
+	for text, wantErr := range map[string]string{
 		``: "empty", `{"main":{`: "ends too soon", `[]`: "must be an object", `null`: "null", `{"gateway":{"port":1}}`: "no sessionId",
 		`{"main":{"sessionId":"a","sendPolicy":"never"}}`: "send policy",
 	} {
-		path := index(t, text)
-		if _, err := importer.ReadIndex(path, nil); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), says) {
-			t.Errorf("%s: got %v, want %q", text, err, says)
+		path := writeIndex(t, text)
+		if _, err := importer.ReadIndex(path, nil); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), wantErr) {
+			t.Errorf("%s: got %v, want %q", text, err, wantErr)
 		}
 	}
 }
@@ -92,10 +93,10 @@ func TestStoringAgainChangesNothing(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t, storetest.SQLite(t))
 	// The two share an id, and one is dated by a clock that was far ahead.
-	path := index(t, `{"a":{"sessionId":"same","updatedAt":1700000000000},"b":{"sessionId":"same","updatedAt":99999999999999}}`)
+	path := writeIndex(t, `{"a":{"sessionId":"same","updatedAt":1700000000000},"b":{"sessionId":"same","updatedAt":99999999999999}}`)
 	expect.OK(t, os.Chtimes(path, time.Time{}, time.Unix(1700000001, 0)))
 	for _, want := range []int{2, 0} {
-		if taken, err := read(t, path).Store(t.Context(), db); err != nil || taken != want {
+		if taken, err := readIndex(t, path).Store(t.Context(), db); err != nil || taken != want {
 			t.Errorf("took %d, %v; want %d", taken, err, want)
 		}
 	}

@@ -11,7 +11,8 @@ import (
 	"reins/internal/model"
 )
 
-// builtInProvider returns a provider that the source knows without settings, and its key's variable.
+// builtInProvider returns the settings of a provider that the source supports without
+// configuration, and the variable that holds its API key.
 func builtInProvider(name string) (p model.Provider, variable string) {
 	variable = variableName(name) + "_API_KEY"
 	switch name {
@@ -36,7 +37,8 @@ func builtInProvider(name string) (p model.Provider, variable string) {
 	return p, variable
 }
 
-// mapProvider maps a provider, once. One that is vital is kept though no key is found.
+// mapProvider adds a provider to f.providers, unless it is there already. A required provider is
+// added even if no API key is found.
 func (f *Folder) mapProvider(name string, required bool) error {
 	if _, done := f.providers[name]; done {
 		return nil
@@ -58,19 +60,19 @@ func (f *Folder) mapProvider(name string, required bool) error {
 	case api == "openai-completions" || api == "openai-responses":
 		p.API, p.BaseURL = model.OpenAI, cmp.Or(url, p.BaseURL)
 		if api == "openai-responses" && name != "openai" {
-			f.addNote("provider %.80q is asked by OpenAI's chat API, in place of its Responses API", name)
+			f.addNote("provider %.80q is called through OpenAI's chat API, instead of its Responses API", name)
 		}
 	default:
 		return fmt.Errorf("the API of %.80q, %.40q, is neither OpenAI's chat API nor Anthropic's", name, api)
 	}
-	// With no address, its key would go to the API's own service.
+	// Without a base URL, this provider's key would be sent to OpenAI or Anthropic.
 	if p.BaseURL == "" && name != string(p.API) {
 		return fmt.Errorf("provider %.80q has no baseUrl", name)
 	}
 	if key := n.at("apiKey"); key != nil {
 		p.APIKey = f.mapSecret(key, variable)
-	} else if p.APIKey = f.profileKey(name, variable); p.APIKey == "" {
-		p.APIKey = f.mapSecret(nil, variable)
+	} else {
+		p.APIKey = cmp.Or(f.profileKey(name, variable), f.mapSecret(nil, variable))
 	}
 	if p.APIKey == "" && needsKey && !required {
 		return fmt.Errorf("there is no API key for %.80q", name)
@@ -84,7 +86,7 @@ func (f *Folder) mapProvider(name string, required bool) error {
 	return nil
 }
 
-// qualifyModel returns a model's name as provider/model.
+// qualifyModel turns an alias or a bare model name into provider/model.
 func (f *Folder) qualifyModel(name string) string {
 	for ref, n := range f.config.at("agents.defaults.models").members() {
 		if strings.EqualFold(n.at("alias").peek(), name) {
@@ -103,7 +105,7 @@ func (f *Folder) qualifyModel(name string) string {
 	return provider + "/" + name
 }
 
-// sourceDefaultModel is the one that the source takes if none is named.
+// sourceDefaultModel returns the model that the source uses when its config names none.
 func (f *Folder) sourceDefaultModel() string {
 	if f.product == "openclaw" {
 		return "openai/gpt-6-astra"
@@ -111,7 +113,8 @@ func (f *Folder) sourceDefaultModel() string {
 	return "anthropic/claude-opus-4-5"
 }
 
-// mapModel maps a model, once, and returns its alias. If it cannot, it notes why and returns "".
+// mapModel adds a model to f.models, unless it is there already, and returns its alias. If Reins
+// cannot use the model, mapModel adds a note and returns "".
 func (f *Folder) mapModel(name string, required bool) string {
 	if name == "" {
 		return ""
@@ -121,7 +124,7 @@ func (f *Folder) mapModel(name string, required bool) string {
 		return alias
 	}
 	provider, id, _ := strings.Cut(ref, "/")
-	err := errors.New("it names no one model")
+	err := errors.New("it does not name a single model")
 	if id != "" && !strings.ContainsAny(ref, "*$") {
 		err = f.mapProvider(provider, required)
 	}
@@ -165,13 +168,14 @@ func mapModelDetails(m *model.Settings, n *node) {
 	}
 }
 
-// mapModelChoice maps a setting that is a model, or one with fallbacks, and returns the
-// alias of the first that Reins can use.
+// mapModelChoice maps a setting that is either a model's name or a primary model with fallbacks. It
+// returns the alias of the first model that Reins can use.
 func (f *Folder) mapModelChoice(n *node) string {
 	first := f.mapModel(f.expandNode(cmp.Or(n.at("primary"), n)), true)
 	var rest []string
 	for _, fallback := range n.at("fallbacks").list() {
-		if alias := f.mapModel(f.expandNode(fallback), false); first == "" {
+		alias := f.mapModel(f.expandNode(fallback), false)
+		if first == "" {
 			first = alias
 		} else if alias != "" && alias != first {
 			appendUnique(&rest, alias)
@@ -186,7 +190,8 @@ func (f *Folder) mapModelChoice(n *node) string {
 	return first
 }
 
-// mapOtherModels maps those that can be chosen, though no agent begins with them.
+// mapOtherModels maps the remaining declared models, which no agent starts with but a user can
+// switch to.
 func (f *Folder) mapOtherModels() {
 	for provider, n := range f.config.at("models.providers").members() {
 		for _, m := range n.at("models").list() {
@@ -197,8 +202,9 @@ func (f *Folder) mapOtherModels() {
 		f.mapModel(ref, false)
 	}
 	f.Models = slices.Sorted(maps.Keys(f.models))
-	if unpriced := slices.DeleteFunc(slices.Clone(f.Models), func(alias string) bool { return f.models[alias].Price != nil }); len(unpriced) > 0 {
-		f.addNote("models with no price, which budgets bound by tokens and not by dollars: %s", strings.Join(unpriced, ", "))
+	unpriced := slices.DeleteFunc(slices.Clone(f.Models), func(alias string) bool { return f.models[alias].Price != nil })
+	if len(unpriced) > 0 {
+		f.addNote("models with no price, whose budgets count tokens and not dollars: %s", strings.Join(unpriced, ", "))
 	}
 }
 

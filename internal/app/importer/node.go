@@ -23,11 +23,12 @@ const (
 	includeKey   = "$include"
 )
 
-// node is a value of a JSON5 document. It knows whether it has been read, so that
-// all that has not can be listed. A nil node is one that is absent, or null.
+// node is a value in a JSON5 document. It records whether it has been read, so that the report can
+// list the settings that were not imported. A nil node is an absent or null value, and the
+// accessors accept it.
 type node struct {
 	path  string
-	value any // a string, a bool or a json5.Number, as it was typed
+	value any // a string, a bool, or a json5.Number with its original digits
 	keys  map[string]*node
 	items []*node
 	read  bool
@@ -48,7 +49,8 @@ func parseTree(name string, data []byte) (*node, error) {
 	} else if run.TooDeep([]byte(text)) {
 		return nil, fmt.Errorf("%s: brackets are nested over %d deep", name, run.MaxJSONDepth)
 	}
-	// Only Unmarshal sees what follows the value, and only a Decoder keeps a number's digits.
+	// Parse twice: only Unmarshal rejects text after the value, and only a Decoder keeps a number's
+	// digits.
 	var v any
 	err = json5.Unmarshal([]byte(text+"\n"), &v)
 	if err == nil {
@@ -94,13 +96,14 @@ func newNode(v any) *node {
 	return &node{value: v}
 }
 
-// includer puts files in the place of $include.
+// includer replaces each $include with the content of the files that it names.
 type includer struct {
 	locate func(path, base string) string
 	files  []string // all that were read
 }
 
-// read returns a file with all that it includes. within lists the files that led to it.
+// read parses a file and expands its includes. chain lists the files that included it, to detect
+// cycles.
 func (in *includer) read(path string, chain []string) (*node, error) {
 	in.files = append(in.files, path)
 	if slices.Contains(chain, path) {
@@ -159,7 +162,7 @@ func merge(a, b *node) *node {
 	return b
 }
 
-// setPaths gives a node and all below it their paths.
+// setPaths sets the dotted path of a node and of all its descendants.
 func (n *node) setPaths(path string) {
 	n.path = path
 	for key, member := range n.keys {
@@ -170,7 +173,7 @@ func (n *node) setPaths(path string) {
 	}
 }
 
-// at returns the value at the first of some dotted paths that has one.
+// at returns the value at the first of the dotted paths that exists, or nil.
 func (n *node) at(paths ...string) *node {
 	for _, path := range paths {
 		found := n
@@ -191,7 +194,7 @@ func (n *node) key(name string) *node {
 	return n.keys[name]
 }
 
-// members goes through an object in the order of its keys.
+// members iterates over an object in sorted key order.
 func (n *node) members() iter.Seq2[string, *node] {
 	return func(yield func(string, *node) bool) {
 		if n == nil {
@@ -205,7 +208,7 @@ func (n *node) members() iter.Seq2[string, *node] {
 	}
 }
 
-// list returns a list's items, and anything else as a list of one.
+// list returns a list's items. It treats any other value as a list of one item.
 func (n *node) list() []*node {
 	switch {
 	case n == nil:
@@ -216,7 +219,7 @@ func (n *node) list() []*node {
 	return []*node{n}
 }
 
-// peek is text that leaves the node unread.
+// peek is like text, but does not mark the node as read.
 func (n *node) peek() string {
 	if n == nil || n.value == nil {
 		return ""
@@ -224,7 +227,8 @@ func (n *node) peek() string {
 	return strings.TrimSpace(fmt.Sprint(n.value))
 }
 
-// text reads a string, a number or a boolean. Anything else is "", and stays unread.
+// text returns a string, number or boolean as text, and marks the node as read. Any other value
+// gives "" and stays unread.
 func (n *node) text() string {
 	if n != nil && n.value != nil {
 		n.read = true
@@ -239,7 +243,8 @@ func (n *node) texts() (texts []string) {
 	return texts
 }
 
-// number reads a number that Reins's config can hold. Anything else is 0, and stays unread.
+// number returns a number from 0 to 1e9, and marks the node as read. Any other value gives 0 and
+// stays unread.
 func (n *node) number() float64 {
 	if v, err := strconv.ParseFloat(n.peek(), 64); err == nil && v >= 0 && v <= 1e9 {
 		n.read = true
@@ -250,7 +255,8 @@ func (n *node) number() float64 {
 
 func (n *node) isFalse() bool { return strings.EqualFold(n.text(), "false") }
 
-// markRead counts a node and all below it as read: a note says what became of it.
+// markRead marks a node and its descendants as read, for settings that need no note or already have
+// one.
 func (n *node) markRead() {
 	if n != nil {
 		n.read = true
@@ -271,7 +277,8 @@ func (n *node) children() []*node {
 	return children
 }
 
-// unread lists the paths of the largest parts that hold something, none of which was read.
+// unread returns the paths of the largest non-empty subtrees in which nothing was read, and reports
+// whether anything under n was read.
 func (n *node) unread() (paths []string, anyRead bool) {
 	if n.value != nil && !n.read {
 		return []string{n.path}, false
@@ -290,7 +297,7 @@ func (n *node) unread() (paths []string, anyRead bool) {
 // MarshalJSON implements json.Marshaler.
 func (n *node) MarshalJSON() ([]byte, error) {
 	switch number, _ := n.value.(json5.Number); {
-	case json.Valid([]byte(number)): // any other, such as +15550100001, becomes text
+	case json.Valid([]byte(number)): // a number that is not valid JSON, such as +15550100001, becomes a string
 		return []byte(strings.TrimSuffix(string(number), ".0")), nil
 	case n.keys != nil:
 		return json.Marshal(n.keys)

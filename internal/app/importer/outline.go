@@ -10,47 +10,51 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxRecords bounds the memory that an outline takes, at some 100 MiB.
+// maxRecords bounds an outline's memory, at about 100 MiB.
 const maxRecords = 1_000_000
 
 const noRecord = -1
 
-// outline is a transcript's tree without its content. Records go by their numbers.
+// outline is the tree structure of a transcript, without the content. Records are identified by
+// their index.
 type outline struct {
 	records []recordInfo
-	// version changes whenever a record does.
+	// version is a digest of all the records.
 	version string
 }
 
-// recordInfo is what an outline has of one record.
+// recordInfo is one record's place in an outline.
 type recordInfo struct {
 	parent int32
-	// firstKept is where a compaction or a reset leaves the messages as they are.
+	// firstKept is set for a compaction or a reset. It is the first earlier record that stays in
+	// the conversation.
 	firstKept int32
 	kind      recordKind
-	// live says that it is part of the conversation that goes on, and kept that it is a firstKept.
+	// live marks a record of the current conversation. keptFrom marks the firstKept of a compaction
+	// on that branch.
 	live, keptFrom bool
 }
 
 type recordKind uint8
 
 const (
-	otherKind recordKind = iota // which says nothing to a model
+	otherKind recordKind = iota // metadata, which a model never sees
 	unreadable
 	unknownKind
-	messageKind // this and those below are the conversation
+	messageKind // this kind and the following kinds make up the conversation
 	compactionKind
 	resetKind
 )
 
-// buildOutline reads a transcript through once, to find the branch that the conversation is on.
+// buildOutline reads a transcript once, to find the branch that the conversation is on.
 func buildOutline(ctx context.Context, transcript recordStream) (*outline, error) {
 	o := &outline{}
 	leaf := int32(noRecord)
 	numbers := map[uint64]int32{}
 	seed := maphash.MakeSeed()
 	digest := sha256.New()
-	// A record that names one that is not there follows the one before it, which loses nothing.
+	// find returns the index of the record with an id, or otherwise if there is none. A record with
+	// a missing parent thus follows the current leaf, and no message is lost.
 	find := func(id gjson.Result, otherwise int32) int32 {
 		if n, ok := numbers[maphash.String(seed, idText(id))]; ok {
 			return n
@@ -68,17 +72,17 @@ func buildOutline(ctx context.Context, transcript recordStream) (*outline, error
 			o.records = append(o.records, recordInfo{parent: noRecord, kind: unreadable})
 			return nil
 		}
-		r := gjson.ParseBytes(record)
-		parent := r.Get("parentId")
-		switch r.Get("type").Str {
+		parsed := gjson.ParseBytes(record)
+		parent := parsed.Get("parentId")
+		switch parsed.Get("type").Str {
 		case "leaf":
-			parent = r.Get("targetId")
+			parent = parsed.Get("targetId")
 		case "message", "custom_message", "branch_summary":
 			m.kind = messageKind
 		case "compaction":
-			m.kind, m.firstKept = compactionKind, find(r.Get("firstKeptEntryId"), n)
+			m.kind, m.firstKept = compactionKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "reset":
-			m.kind, m.firstKept = resetKind, find(r.Get("firstKeptEntryId"), n)
+			m.kind, m.firstKept = resetKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "session", "session_info", "model_change", "thinking_level_change", "custom", "label":
 		default:
 			m.kind = unknownKind
@@ -87,11 +91,12 @@ func buildOutline(ctx context.Context, transcript recordStream) (*outline, error
 		if parent.Raw == "null" {
 			m.parent = noRecord
 		}
-		if id := idText(r.Get("id")); id != "" {
+		if id := idText(parsed.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
 		o.records = append(o.records, m)
-		if m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
+		extendsBranch := m.kind >= messageKind && parsed.Get("appendMode").Str != "side"
+		if extendsBranch || parsed.Get("type").Str == "leaf" {
 			leaf = n
 		}
 		return nil
@@ -109,7 +114,8 @@ func idText(id gjson.Result) string {
 	return id.Str
 }
 
-// markLive marks the records from a leaf back to the start, or to the latest reset.
+// markLive marks the records from leaf back to the start of the transcript, or to the first record
+// that the latest reset kept.
 func (o *outline) markLive(leaf int32) {
 	first, wasReset := int32(0), false
 	for n := leaf; n >= first; n = o.records[n].parent {

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// profile is a credential for a provider, from outside the config.
+// profile is an auth profile: a provider's credential that the source stores outside its config.
 type profile struct {
 	id, provider string
-	key          *node // nil for a sign-in
+	key          *node // nil unless the credential is an API key
 	used         bool
 }
 
@@ -49,14 +49,15 @@ func (f *Folder) readProfiles() {
 	f.config.at("auth.profiles").markRead()
 }
 
-// profileKey returns the setting for the first API key that a provider has, or "".
-// With auth.order, only the profiles that are listed there count.
+// profileKey returns the setting for a provider's first API key, or "". If auth.order lists
+// profiles for the provider, only those count, in that order.
 func (f *Folder) profileKey(provider, defaultVariable string) string {
 	order := f.config.at("auth.order").key(provider).texts()
 	var best *profile
 	for _, p := range f.profiles {
 		rank := slices.Index(order, p.id)
-		if p.provider == provider && p.key != nil && (order == nil || rank >= 0) && (best == nil || rank < slices.Index(order, best.id)) {
+		usable := p.provider == provider && p.key != nil && (order == nil || rank >= 0)
+		if usable && (best == nil || rank < slices.Index(order, best.id)) {
 			best = p
 		}
 	}

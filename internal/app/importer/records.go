@@ -16,7 +16,8 @@ import (
 
 const maxRecordBytes = 64 << 20
 
-// recordStream visits a transcript's, oldest first. Their bytes last only until the next.
+// recordStream calls visit for each record of a transcript, oldest first. A record's bytes are
+// valid only during that call.
 type recordStream func(ctx context.Context, visit func(record []byte) error) error
 
 func recordsInFile(path string) recordStream {
@@ -61,7 +62,7 @@ func (db *database) records(sessionID string) recordStream {
 			}
 			decompressed, err = decoder.DecodeAll(row[1], decompressed[:0])
 			if err != nil {
-				return visit(nil) // which is counted as unreadable
+				return visit(nil) // an empty record counts as unreadable
 			}
 			return visit(decompressed)
 		}, `SELECT event_json, `+compressedColumn+` FROM transcript_events WHERE session_id = ? ORDER BY seq`, sessionID)

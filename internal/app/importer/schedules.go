@@ -22,7 +22,7 @@ import (
 
 const checklistFile = "HEARTBEAT.md"
 
-// readJobs reads the cron jobs that somebody made, and the heartbeats' checklists.
+// readJobs reads the cron jobs that users created, and the heartbeat checklists.
 func (f *Folder) readJobs() {
 	var jobs []*node
 	for _, row := range f.queryRows(stateDatabase, "cron_jobs", `SELECT job_id, job_json FROM cron_jobs ORDER BY sort_order`) {
@@ -44,7 +44,8 @@ func (f *Folder) readJobs() {
 		if id := n.at("id", "jobId"); id != nil {
 			n.keys["id"] = &node{value: id.text()} // it may be a number
 		}
-		// Its past is not taken over, so a fault there must not cost the job.
+		// A job's history is not imported. Remove those fields, so that a bad value in them cannot
+		// make the job unreadable.
 		maps.DeleteFunc(n.keys, func(key string, member *node) bool {
 			_, isNumber := member.value.(json5.Number)
 			return key == "state" || strings.HasSuffix(key, "AtMs") && (!isNumber || strings.Trim(member.peek(), "0123456789") != "")
@@ -61,7 +62,7 @@ func (f *Folder) readJobs() {
 				f.checklists[job.AgentID] = row[0]
 			}
 		case n.at("declarationKey").text() != "":
-			f.addNote("cron job %.80q is left out: OpenClaw or a plugin made it, for its own upkeep", n.at("name").text())
+			f.addNote("cron job %.80q is left out: OpenClaw or a plugin made it, for its own maintenance", n.at("name").text())
 		case err != nil:
 			f.addNote("cron job %.80q is left out: %v", n.at("name").text(), err)
 		case !slices.ContainsFunc(f.jobs, func(other cron.Job) bool { return other.ID == job.ID }):
@@ -76,7 +77,8 @@ func (f *Folder) readJobs() {
 	}
 }
 
-// mapSchedule maps a job. Unless the imported settings are the ones in force, it is paused.
+// mapSchedule converts a cron job to a schedule. The schedule is paused unless the imported config
+// is the active one.
 func (f *Folder) mapSchedule(job cron.Job, to Target) (run.Schedule, error) {
 	s, err := job.Schedule()
 	if err != nil {
@@ -112,7 +114,7 @@ func (f *Folder) mapSchedule(job cron.Job, to Target) (run.Schedule, error) {
 	return cron.Prepare(s, run.Now())
 }
 
-// pauseReason says why a job should not run until the owner has looked at it, if so.
+// pauseReason says why a job must stay paused until the owner has reviewed it, or returns "".
 func (f *Folder) pauseReason(job cron.Job, chat session.LastRoute) string {
 	switch svc := f.services[chat.Channel]; {
 	case !slices.Contains(session.Deliverable, chat.Channel):
@@ -134,7 +136,8 @@ func (f *Folder) pauseReason(job cron.Job, chat session.LastRoute) string {
 	return ""
 }
 
-// importSchedules stores each once: one that was changed or deleted in Reins stays so.
+// importSchedules imports each job at most once, so a repeated import does not undo a change or a
+// deletion in Reins.
 func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 	var paused []string
 	for _, job := range f.jobs {
@@ -150,18 +153,22 @@ func (f *Folder) importSchedules(ctx context.Context, to Target) error {
 			if err == nil {
 				err = to.DB.MarkImported(ctx, name, store.Import{At: run.Now()})
 			}
-			if err != nil && run.CodeOf(err) != run.CodeConflict { // which is the limit on their number
+			if err != nil && run.CodeOf(err) != run.CodeConflict { // a conflict means that there are too many schedules
 				return err
 			}
 		}
 		if err != nil {
 			f.addNote("cron job %.80q is left out: %v", cmp.Or(job.Name, job.ID), err)
-		} else if f.Schedules++; !to.ConfigActive && *cmp.Or(job.Enabled, new(true)) {
+			continue
+		}
+		f.Schedules++
+		if !to.ConfigActive && *cmp.Or(job.Enabled, new(true)) {
 			paused = append(paused, s.Name)
 		}
 	}
 	if len(paused) > 0 {
-		f.addStep("these schedules are paused, since the config in force is another; `reins cron resume` starts each: %s", strings.Join(paused, ", "))
+		f.addStep("these schedules are paused, since the imported config is not active; `reins cron resume` starts each: %s",
+			strings.Join(paused, ", "))
 	}
 	return nil
 }

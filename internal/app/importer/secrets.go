@@ -16,26 +16,28 @@ import (
 	"reins/internal/base/plaintext"
 )
 
-// Settings are held as a reins.yaml has them: ${NAME} is a variable, and $${ a plain ${.
+// The importer holds settings in reins.yaml syntax: ${NAME} is a variable, and $${ is a literal ${.
 var (
 	reference = regexp.MustCompile(`\$?\$\{[^}]*\}`)
-	// The source knows only names in capitals.
+	// The source expands only upper-case names.
 	sourceReference = regexp.MustCompile(`^\$?\$\{[A-Z_][A-Z0-9_]*\}$`)
-	// A secret may also be a variable's name, with a $ or without.
+	// The source also accepts a variable's name as a secret, with or without a leading $.
 	bareReference = regexp.MustCompile(`^(?:\$([A-Z][A-Z0-9_]*)|([A-Z][A-Z0-9_]*_(?:KEY|TOKEN)))$`)
 	notInName     = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
-// placeholderURL is given for a variable that nothing sets, so that the rest can be checked.
+// placeholderURL stands in for an unset variable, so that the other settings can still be
+// validated.
 const placeholderURL = "http://unset.invalid"
 
-// variables are those that the source sets for itself, and the secrets that it
-// keeps outside its config. They stay outside Reins's too.
+// variables holds the source's own variables, and the secrets that it stores outside its config.
+// Their values go to the .env file, never into reins.yaml.
 type variables map[string]string
 
 func escapeVariables(text string) string { return reference.ReplaceAllString(text, "$$$0") }
 
-// toSetting returns a value of the source as one of a reins.yaml.
+// toSetting converts a source value to reins.yaml syntax. It escapes any ${...} that the source
+// would not expand.
 func toSetting(n *node) string {
 	return reference.ReplaceAllStringFunc(n.text(), func(ref string) string {
 		if sourceReference.MatchString(ref) {
@@ -45,7 +47,7 @@ func toSetting(n *node) string {
 	})
 }
 
-// expand returns what a setting stands for, and whether all its variables are set.
+// expand substitutes a setting's variables, and reports whether all of them are set.
 func (f *Folder) expand(text string) (expanded string, known bool) {
 	known = true
 	expanded = reference.ReplaceAllStringFunc(text, func(ref string) string {
@@ -59,7 +61,8 @@ func (f *Folder) expand(text string) (expanded string, known bool) {
 	return expanded, known
 }
 
-// urlForCheck returns a URL's setting as it can be checked.
+// urlForCheck expands a URL setting for validation. It returns placeholderURL if a variable is not
+// set.
 func (f *Folder) urlForCheck(text string) string {
 	if url, known := f.expand(text); known {
 		return url
@@ -67,7 +70,7 @@ func (f *Folder) urlForCheck(text string) string {
 	return placeholderURL
 }
 
-// expandNode returns what a value of the source stands for.
+// expandNode returns a source value with its variables substituted.
 func (f *Folder) expandNode(n *node) string {
 	text, _ := f.expand(toSetting(n))
 	return text
@@ -78,7 +81,8 @@ func (f *Folder) lookupVariable(name string) string {
 	return cmp.Or(value, f.variables[name])
 }
 
-// Env is the environment in which YAML loads, before its variables have been kept or set.
+// Env looks up variables for a trial load of f.YAML, before they have been saved. A required
+// variable that is not set gets a placeholder.
 func (f *Folder) Env(name string) (string, bool) {
 	if slices.Contains(f.requiredVariables(), name) {
 		return cmp.Or(f.lookupVariable(name), placeholderURL), true
@@ -86,7 +90,7 @@ func (f *Folder) Env(name string) (string, bool) {
 	return f.opts.Env(name)
 }
 
-// requiredVariables lists the variables that YAML refers to.
+// requiredVariables lists the variables that f.YAML refers to.
 func (f *Folder) requiredVariables() (names []string) {
 	for _, ref := range reference.FindAllString(f.YAML, -1) {
 		if !strings.HasPrefix(ref, "$$") {
@@ -126,12 +130,14 @@ func (f *Folder) reportVariables() {
 			f.addNote("%s keeps the value that it has in %s", name, file)
 		}
 	}
-	if unused := slices.DeleteFunc(slices.Sorted(maps.Keys(f.variables)), func(name string) bool { return slices.Contains(needs, name) }); len(unused) > 0 {
+	unused := slices.DeleteFunc(slices.Sorted(maps.Keys(f.variables)), func(name string) bool { return slices.Contains(needs, name) })
+	if len(unused) > 0 {
 		f.addNote("variables left out, since no setting uses them (an agent's commands get only those under its env): %s", strings.Join(unused, ", "))
 	}
 }
 
-// SaveVariables adds to the data folder those that YAML needs. It changes none that is there.
+// SaveVariables adds the variables that f.YAML needs to the data folder's .env file. It never
+// changes a variable that the file already sets.
 func (f *Folder) SaveVariables() error {
 	file := f.opts.DataDir.Path(datadir.EnvFile)
 	stored, err := plaintext.Variables(file)
@@ -164,8 +170,8 @@ func variableName(text string) string {
 	return notInName.ReplaceAllString(strings.ToUpper(text), "_")
 }
 
-// storeSecret returns a reference to a secret that the source has outside its config. The
-// name is not the usual one, which a shell may set to another account's key.
+// storeSecret puts a secret into a new variable, and returns a reference to that variable. The name
+// starts with IMPORTED_, because a shell may set the standard name to another account's key.
 func (f *Folder) storeSecret(variable, value string) string {
 	name := "IMPORTED_" + variable
 	for n := 2; f.variables[name] != "" && f.variables[name] != value; n++ {
@@ -175,8 +181,8 @@ func (f *Folder) storeSecret(variable, value string) string {
 	return "${" + name + "}"
 }
 
-// mapSecret returns the setting for a secret, which is text or a reference object. If
-// there is none, the usual variable stands for it, provided that it is set.
+// mapSecret converts a secret, which is a string or a reference object, to a setting. If the source
+// has no value, it refers to defaultVariable if that is set, and otherwise returns "".
 func (f *Folder) mapSecret(n *node, defaultVariable string) string {
 	if m := bareReference.FindStringSubmatch(n.text()); m != nil {
 		return "${" + m[1] + m[2] + "}"
@@ -197,12 +203,14 @@ func (f *Folder) mapSecret(n *node, defaultVariable string) string {
 	case "file":
 		value = f.secretInFile(cmp.Or(n.at("provider").text(), "default"), id)
 	case "store":
-		for _, row := range f.queryRows(stateDatabase, "secret_store_entries", `SELECT value FROM secret_store_entries WHERE scope_kind = 'team' AND deleted_at_ms IS NULL AND name = ?`, id) {
+		const query = `SELECT value FROM secret_store_entries WHERE scope_kind = 'team' AND deleted_at_ms IS NULL AND name = ?`
+		for _, row := range f.queryRows(stateDatabase, "secret_store_entries", query, id) {
 			value = row[0]
 		}
 	}
 	if value == "" {
-		f.addNote("%s: a secret of source %.20q was not found, or takes a program to fetch, so %s stands for it", cmp.Or(n.path, "an auth profile"), source, defaultVariable)
+		f.addNote("%s: a secret of source %.20q was not found, or needs a program to fetch it, so the variable %s is used instead",
+			cmp.Or(n.path, "an auth profile"), source, defaultVariable)
 		return "${" + defaultVariable + "}"
 	}
 	return f.storeSecret(defaultVariable, value)
@@ -229,7 +237,8 @@ func (f *Folder) secretInFile(provider, pointer string) string {
 	return n.text()
 }
 
-// readSecretFile returns what is in the small file that a setting names.
+// readSecretFile returns the trimmed content of the file that a setting names. An error becomes a
+// note.
 func (f *Folder) readSecretFile(name *node) string {
 	path := f.locate(f.expandNode(name), f.dir)
 	appendUnique(&f.opened, path)

@@ -11,14 +11,15 @@ import (
 	"reins/internal/core/session"
 )
 
-// The source's keys for chats, less agent:<agent>: and any thread.
+// These match the source's session keys for chats, after the agent:<agent>: prefix and any thread
+// are removed.
 var (
 	groupKey  = regexp.MustCompile(`^(\w+):(?:group|channel):(.+)$`)
 	directKey = regexp.MustCompile(`^(?:(\w+):(?:([^:]+):)?)?(?:dm|direct):(.+)$`)
 )
 
-// mapSessionKey returns the key that Reins's channels will use for a session's chat. One
-// that is of no chat, or of one that Reins cannot name, keeps the key that it had.
+// mapSessionKey returns the key that a Reins channel will use for a session's chat. A session keeps
+// its old key if it belongs to no chat, or if the chat's new key cannot be determined.
 func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 	key, _ := session.Parse(s.Key, "")
 	rest := strings.TrimPrefix(s.Key, "agent:"+key.Agent+":")
@@ -28,16 +29,18 @@ func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 	}
 	rest, thread, _ := strings.Cut(strings.Replace(rest, ":topic:", ":thread:", 1), ":thread:")
 	keepOldKey := func(why string) session.Key {
-		f.addNote("%.100q is stored, but its chat begins anew: %s", s.Key, why)
+		f.addNote("%.100q is stored, but its chat starts a new session: %s", s.Key, why)
 		return key
 	}
-	name, account, peer := s.Last.Channel, "", s.Last.To
+	name, peer := s.Last.Channel, s.Last.To
+	var account string
 	group, direct := groupKey.FindStringSubmatch(rest), directKey.FindStringSubmatch(rest)
 	switch {
 	case group != nil:
 		name, peer = session.Channel(group[1]), group[2]
 	case direct != nil:
-		name, account, peer = cmp.Or(session.Channel(direct[1]), name), direct[2], direct[3]
+		name = cmp.Or(session.Channel(direct[1]), name)
+		account, peer = direct[2], direct[3]
 	case rest != mainKey:
 		return key
 	}
@@ -46,7 +49,7 @@ func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 		return keepOldKey("its channel or account is not imported")
 	}
 	if name == session.Telegram {
-		// A topic may come after its chat's id, and a forum's first is the group itself.
+		// A topic id may be prefixed with its chat's id. Topic 1 of a forum is the group itself.
 		thread = thread[strings.LastIndexByte(thread, ':')+1:]
 		if thread == "1" {
 			thread = ""
@@ -58,7 +61,7 @@ func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 	}
 	person, err := svc.parsePerson(peer)
 	if err != nil && f.config.at("session.identityLinks") != nil && direct != nil {
-		person, err = svc.parsePerson(s.Last.To) // the key has a name for several ids
+		person, err = svc.parsePerson(s.Last.To) // the key holds a linked identity's name instead of an id
 	}
 	switch {
 	case err != nil:
@@ -75,7 +78,8 @@ func (f *Folder) mapSessionKey(s *indexedSession) session.Key {
 
 func (f *Folder) mapGroupKey(svc *service, key session.Key, entry gjson.Result, peer, thread string, keepOldKey func(string) session.Key) session.Key {
 	if svc.name == session.Discord && thread == "" {
-		// A thread has a key like a channel's, and names its channel's session as its parent.
+		// A Discord thread's key looks like a channel's. Only parentSessionKey reveals the channel
+		// that it belongs to.
 		if _, parent, ok := strings.Cut(entry.Get("parentSessionKey").Str, ":discord:channel:"); ok {
 			peer, thread = parent, peer
 		}
@@ -88,16 +92,20 @@ func (f *Folder) mapGroupKey(svc *service, key session.Key, entry gjson.Result, 
 		return keepOldKey("in a Slack channel, each thread is a conversation")
 	case svc.name == session.IMessage && !strings.HasPrefix(id, "chat_guid:"):
 		return keepOldKey("Reins knows an iMessage group by its GUID")
-	case svc.name != session.Discord && svc.name != session.Teams && !slices.Contains(svc.groups, id): // there, a server or team may be listed
-		f.addNote("%s: group %s goes on only once it is under groups", svc.name, id)
+	// Discord and Teams can list a whole server or team instead.
+	case svc.name != session.Discord && svc.name != session.Teams && !slices.Contains(svc.groups, id):
+		f.addNote("%s: group %s continues only after you list it under groups", svc.name, id)
 	}
 	return session.Chat(key.Agent, svc.name, "", "", id, thread)
 }
 
-// restoreCase gives an id back the capitals that the source took from it in its key.
+// restoreCase undoes the source's lowercasing of an id in a session key, using the listed groups
+// and the session's own fields.
 func restoreCase(id string, entry gjson.Result, listed []string) string {
 	texts := slices.Clone(listed)
-	for _, path := range []string{"lastTo", "deliveryContext.to", "delivery.context.to", "origin.to", "origin.from", "delivery.origin.to", "delivery.origin.from", "groupId"} {
+	for _, path := range []string{
+		"lastTo", "deliveryContext.to", "delivery.context.to", "origin.to", "origin.from", "delivery.origin.to", "delivery.origin.from", "groupId",
+	} {
 		texts = append(texts, entry.Get(path).Str)
 	}
 	for _, text := range texts {
@@ -108,8 +116,8 @@ func restoreCase(id string, entry gjson.Result, listed []string) string {
 	return id
 }
 
-// mapSessionKeys gives sessions their keys in Reins. Of two that would have one key, the
-// one that was used last gets it.
+// mapSessionKeys gives each session its key in Reins. If two sessions map to the same key, the more
+// recently used one gets it.
 func (f *Folder) mapSessionKeys(sessions []*indexedSession) {
 	slices.SortStableFunc(sessions, func(a, b *indexedSession) int { return b.UpdatedAt.Compare(a.UpdatedAt) })
 	taken := map[string]bool{}
@@ -121,9 +129,10 @@ func (f *Folder) mapSessionKeys(sessions []*indexedSession) {
 			if taken[to] {
 				to += ":earlier"
 			}
-			f.addNote("%.100q is stored as %.100q, since a later conversation goes on as %s", s.Key, to, key)
+			f.addNote("%.100q is stored as %.100q, since a later conversation continues as %s", s.Key, to, key)
 		}
-		// What is sent to the main session's last route is meant for the owner.
+		// Messages for the owner go to the main session's last route, so drop a route that may lead
+		// to someone else.
 		if svc := f.services[s.Last.Channel]; key.IsMain() && s.Last.To != "" && (svc == nil || !svc.isOwner(s.Last.To)) {
 			f.addNote("%.100q: its last route is left out, since it is not known to lead to the owner", s.Key)
 			s.Last = session.LastRoute{}

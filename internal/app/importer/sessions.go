@@ -19,11 +19,12 @@ import (
 	"reins/internal/model"
 )
 
-// Target is where all but the settings go.
+// Target is the installation that receives the sessions, workspaces and schedules.
 type Target struct {
 	// DB is nil for a dry run, which reads everything and writes nothing.
 	DB *store.Store
-	// Models are those of the config in force, and ConfigActive says that this is the imported one.
+	// Models are the models of the config that the gateway will read. ConfigActive says whether
+	// that is the imported config.
 	Models       *model.Catalog
 	ConfigActive bool
 }
@@ -35,8 +36,8 @@ func (to Target) lastImport(ctx context.Context, name string) (store.Import, err
 	return to.DB.Imported(ctx, name)
 }
 
-// Import brings over the sessions, the workspaces and the cron jobs. If it is cut
-// short, the next one goes on from there.
+// Import imports the sessions, workspaces and cron jobs. If it is interrupted, the next import
+// finishes the work.
 func (f *Folder) Import(ctx context.Context, to Target) error {
 	ix := &Index{}
 	sessions, err := f.readSessions(ix, to.Models)
@@ -73,7 +74,8 @@ func (f *Folder) Import(ctx context.Context, to Target) error {
 	return nil
 }
 
-// readSessions reads every agent's. Where there are both, a database has taken the file's place.
+// readSessions reads every agent's sessions. If a session is in both a database and a file, the
+// database's version is used.
 func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexedSession, err error) {
 	seen := map[string]bool{}
 	for _, agent := range f.agentFolders() {
@@ -83,7 +85,7 @@ func (f *Folder) readSessions(ix *Index, models *model.Catalog) (all []*indexedS
 		}
 		for _, s := range append(inDatabase, f.sessionsInFiles(ix, agent, models)...) {
 			if seen[s.Key] {
-				ix.addNote(s.Key, "is there twice, and the database's or the first agent's is kept")
+				ix.addNote(s.Key, "appears twice; the copy in the database, or else the first agent's, is kept")
 				continue
 			}
 			if _, known := f.agents[s.Agent]; !known {
@@ -119,11 +121,13 @@ func (f *Folder) sessionsInDatabase(ix *Index, agent string, models *model.Catal
 	sessions := ix.parseEntries(entries, agent, info.ModTime(), models)
 	for _, s := range sessions {
 		s.transcript = db.records(s.ID)
-		if f.queryRows(name, "session_transcript_cold_archives", `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`, s.ID) != nil {
+		const archived = `SELECT 1 FROM session_transcript_cold_archives WHERE session_id = ?`
+		if f.queryRows(name, "session_transcript_cold_archives", archived, s.ID) != nil {
 			ix.addNote(s.Key, "its transcript is left out, being in cold storage: open it in OpenClaw, and import again")
 		}
 	}
-	f.noteOrphanedTranscripts(agent, len(f.queryRows(name, "transcript_events", `SELECT DISTINCT session_id FROM transcript_events EXCEPT SELECT current_session_id FROM session_nodes`)))
+	const orphans = `SELECT DISTINCT session_id FROM transcript_events EXCEPT SELECT current_session_id FROM session_nodes`
+	f.noteOrphanedTranscripts(agent, len(f.queryRows(name, "transcript_events", orphans)))
 	return sessions, nil
 }
 
@@ -134,7 +138,7 @@ func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog)
 	}
 	entries, modTime, err := readEntries(index)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		f.addStep("the sessions of %s are left out; mend this and import again: %v", agent, err)
+		f.addStep("the sessions of %s are left out; fix this and import again: %v", agent, err)
 	}
 	dir := filepath.Dir(index)
 	used := map[string]bool{}
@@ -157,12 +161,12 @@ func (f *Folder) sessionsInFiles(ix *Index, agent string, models *model.Catalog)
 
 func (f *Folder) noteOrphanedTranscripts(agent string, transcripts int) {
 	if transcripts > 0 {
-		f.addNote("transcripts of %s that no session has any more, after a reset or a deletion, are left out (%d)", agent, transcripts)
+		f.addNote("transcripts of %s that belong to no session, after a reset or a deletion, are left out (%d)", agent, transcripts)
 	}
 }
 
-// importSession leaves alone a session that has gone on in Reins. A transcript that
-// cannot be read costs only itself.
+// importSession imports one session with its transcript. It skips, with a note, a session that was
+// continued in Reins or whose transcript cannot be read.
 func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *indexedSession, omitted map[string]int) (err error) {
 	name := "session/" + s.Key
 	last, err := to.lastImport(ctx, name)
@@ -176,11 +180,15 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	o := &outline{version: "none"}
 	if s.transcript == nil {
 		ix.addNote(s.Key, "has no transcript")
-	} else if o, err = buildOutline(ctx, s.transcript); err != nil {
+	} else {
+		o, err = buildOutline(ctx, s.transcript)
+	}
+	if err != nil {
 		ix.addNote(s.Key, "is left out, since its transcript cannot be read: %v", err)
 		return ctx.Err()
 	}
-	t := translator{key: s.Key, media: f.path("media"), omitted: omitted, lastTime: s.UpdatedAt, store: func([]run.Message, []run.File) error { return nil }}
+	discard := func([]run.Message, []run.File) error { return nil }
+	t := translator{key: s.Key, media: f.path("media"), omitted: omitted, lastTime: s.UpdatedAt, store: discard}
 	next := store.Import{At: time.Now()}
 	if to.DB != nil {
 		err := ix.put(ctx, to.DB, s.Session)
@@ -196,7 +204,7 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 		if err != nil {
 			return err
 		}
-		// Until it has its version, a transcript counts as one to import again.
+		// The version is stored only at the end, so an interrupted transcript is imported again.
 		next.Session = stored.ID
 		if err := to.DB.BeginImport(ctx, name, next); err != nil {
 			return err
@@ -217,7 +225,7 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	return to.DB.MarkImported(ctx, name, next)
 }
 
-// skipReason says why a session is no longer the import's to write, or returns "".
+// skipReason says why the import must not overwrite a stored session, or returns "".
 func skipReason(ctx context.Context, db *store.Store, key string, last store.Import) (why string, err error) {
 	if db == nil {
 		return "", nil

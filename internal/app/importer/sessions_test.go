@@ -26,13 +26,13 @@ const (
 		msteams: {appId: "AAAAAAAA-0000-0000-0000-000000000000", appPassword: "x"}`
 )
 
-// say makes a record of a message. Its parent is JSON.
-func say(id, parent, role, text string) string {
+// messageRecord returns a transcript line for a message. parent is a JSON value.
+func messageRecord(id, parent, role, text string) string {
 	return fmt.Sprintf(`{"type":"message","id":%q,"parentId":%s,"timestamp":"2026-01-02T03:04:05Z","message":{"role":%q,"content":%q}}`+"\n", id, parent, role, text)
 }
 
-// shown returns the texts of the part of a transcript that a model is shown.
-func shown(t *testing.T, db *store.Store, key string) string {
+// visibleText returns the texts of the part of a transcript that a model is shown.
+func visibleText(t *testing.T, db *store.Store, key string) string {
 	t.Helper()
 	s, err := db.Session(t.Context(), key)
 	expect.OK(t, err)
@@ -55,7 +55,8 @@ func TestSessionsGetTheKeysThatChannelsUse(t *testing.T) {
 		{"telegram:group:-5:topic:7", "", "telegram:group:-5:thread:7"},
 		{"telegram:group:-5:topic:1", "", "telegram:group:-5"},
 		{"discord:default:direct:400000000000000001", "", "discord:400000000000000009:direct:400000000000000001"},
-		{"discord:channel:500000000000000002", `,"parentSessionKey":"agent:main:discord:channel:500000000000000001"`, "discord:group:500000000000000001:thread:500000000000000002"},
+		{"discord:channel:500000000000000002", `,"parentSessionKey":"agent:main:discord:channel:500000000000000001"`,
+			"discord:group:500000000000000001:thread:500000000000000002"},
 		{"slack:channel:c012ab3cd:thread:1.2", "", "slack:group:C012AB3CD:thread:1.2"},
 		{"slack:direct:u012ab3cd", "", "slack:direct:u012ab3cd"},
 		{"signal:group:" + strings.ToLower(signalGroup), `,"lastTo":"group:` + signalGroup + `"`, "signal:group:" + signalGroup},
@@ -69,11 +70,13 @@ func TestSessionsGetTheKeysThatChannelsUse(t *testing.T) {
 	for i, c := range cases {
 		entries = append(entries, fmt.Sprintf(`"agent:main:%s": {"sessionId": %d%s, "updatedAt": 1700000000000}`, c.from, i, c.fields))
 	}
-	r, db := newRig(t, files{
-		"openclaw.json":            `{session: {mainKey: "home"}, commands: {ownerAllowFrom: ["telegram:1"]}, channels: {` + everyChannel + `}}`,
-		sessions + "sessions.json": "{" + strings.Join(entries, ",") + "}", "credentials/whatsapp/default/creds.json": `{"me": {"id": "15550100009:3@s.whatsapp.net"}}`,
-	}), storetest.Open(t, storetest.SQLite(t))
-	expect.Contains(t, said(r.take(db)), `"agent:main:slack:direct:u012ab3cd" is stored, but`, "a later conversation goes on as agent:main:main")
+	db := storetest.Open(t, storetest.SQLite(t))
+	fx := newFixture(t, files{
+		"openclaw.json":                           `{session: {mainKey: "home"}, commands: {ownerAllowFrom: ["telegram:1"]}, channels: {` + everyChannel + `}}`,
+		sessions + "sessions.json":                "{" + strings.Join(entries, ",") + "}",
+		"credentials/whatsapp/default/creds.json": `{"me": {"id": "15550100009:3@s.whatsapp.net"}}`,
+	})
+	expect.Contains(t, reportText(fx.runImport(db)), `"agent:main:slack:direct:u012ab3cd" is stored, but`, "a later conversation continues as agent:main:main")
 	for i, c := range cases {
 		s, _ := db.Session(t.Context(), "agent:main:"+c.to)
 		expect.Equal(t, c.from, s.ID, fmt.Sprint(i))
@@ -83,38 +86,42 @@ func TestSessionsGetTheKeysThatChannelsUse(t *testing.T) {
 	}
 }
 
-func TestTheLiveBranchIsTaken(t *testing.T) {
+func TestOnlyTheLiveBranchIsImported(t *testing.T) {
 	t.Parallel()
-	start := say("a", "null", "user", "A") + say("b", `"a"`, "assistant", "B")
+	start := messageRecord("a", "null", "user", "A") + messageRecord("b", `"a"`, "assistant", "B")
 	db := storetest.Open(t, storetest.SQLite(t))
 	for _, c := range []struct{ rest, want, note string }{
-		{say("c", `"a"`, "assistant", "C"), "A C", "other branches"},
+		{messageRecord("c", `"a"`, "assistant", "C"), "A C", "other branches"},
 		{`{"type":"message","message":{"role":"user","content":"C"}}`, "A B C", ""},
 		{`{"type":"leaf","id":"l","parentId":"b","targetId":"a"}`, "A", "other branches"},
 		{`{"type":"message","id":"c","parentId":"a","appendMode":"side","message":{"role":"user","content":"C"}}`, "A B", "other branches"},
-		{`{"type":"compaction","id":"c","parentId":"b","firstKeptEntryId":"b","summary":"S"}` + "\n" + say("d", `"c"`, "user", "D"), "B S D", ""},
-		{`{"type":"reset","id":"c","parentId":"b"}` + "\n" + say("d", `"c"`, "user", "D"), "D", "before a reset"},
+		{`{"type":"compaction","id":"c","parentId":"b","firstKeptEntryId":"b","summary":"S"}` + "\n" + messageRecord("d", `"c"`, "user", "D"), "B S D", ""},
+		{`{"type":"reset","id":"c","parentId":"b"}` + "\n" + messageRecord("d", `"c"`, "user", "D"), "D", "before a reset"},
 		{`{"type":"reset","id":"c","parentId":"b","firstKeptEntryId":"b"}`, "B", "before a reset"},
-		{"{\"type\":\"mess\r\n\r\n" + say("d", `"c"`, "user", "D"), "A B D", "not a JSON record (1)"},
-		{`{"type":"novel","id":"c"}` + "\r" + say("d", `"c"`, "user", "D"), "A B D", "unknown type (1)"},
-		{say("c", `"c"`, "user", "C") + say("d", `"c"`, "robot", "D"), "A B C", "unknown role (1)"},
+		{"{\"type\":\"mess\r\n\r\n" + messageRecord("d", `"c"`, "user", "D"), "A B D", "not a JSON record (1)"},
+		{`{"type":"novel","id":"c"}` + "\r" + messageRecord("d", `"c"`, "user", "D"), "A B D", "unknown type (1)"},
+		{messageRecord("c", `"c"`, "user", "C") + messageRecord("d", `"c"`, "robot", "D"), "A B C", "unknown role (1)"},
 	} {
-		f := newRig(t, files{sessions + "sessions.json": mainOnly, sessions + "s.jsonl": "\uFEFF" + start + c.rest}).take(db)
-		expect.Equal(t, c.rest, shown(t, db, "agent:main:main"), c.want)
-		expect.Contains(t, said(f), c.note)
+		f := newFixture(t, files{sessions + "sessions.json": mainOnly, sessions + "s.jsonl": "\uFEFF" + start + c.rest}).runImport(db)
+		expect.Equal(t, c.rest, visibleText(t, db, "agent:main:main"), c.want)
+		expect.Contains(t, reportText(f), c.note)
 	}
 }
 
 func TestADatabaseIsReadWithItsLog(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, files{"openclaw.json": `{channels: {telegram: {botToken: "77:x"}}}`, "media/inbound/a.png": "\x89PNG\r\n\x1a\n", "secret": "x", "credentials/oauth.json": "{}", "workspace/a": ""})
-	packer, _ := zstd.NewWriter(nil)
+	fx := newFixture(t, files{
+		"openclaw.json":       `{channels: {telegram: {botToken: "77:x"}}}`,
+		"media/inbound/a.png": "\x89PNG\r\n\x1a\n", "secret": "x", "credentials/oauth.json": "{}", "workspace/a": "",
+	})
+	encoder, _ := zstd.NewWriter(nil)
 	picture := `{"type":"message","id":"a","message":{"role":"user","content":"A","__openclaw":{"media":[{"url":"media://inbound/a.png"},{"url":"media://../secret"}]}}}`
 	for name, script := range map[string]string{
 		"agents/main/agent/openclaw-agent.sqlite": fmt.Sprintf(`CREATE TABLE session_nodes (session_key, current_session_id, entry_json);
 			CREATE TABLE transcript_events (session_id, seq, event_json, event_zstd);
 			INSERT INTO session_nodes VALUES ('agent:main:main', 's', '{"sessionId": "s", "updatedAt": 1700000000000}');
-			INSERT INTO transcript_events VALUES ('s', 2, NULL, x'%x'), ('s', 1, '%s', NULL)`, packer.EncodeAll([]byte(say("b", `"a"`, "assistant", "B")), nil), picture),
+			INSERT INTO transcript_events VALUES ('s', 2, NULL, x'%x'), ('s', 1, '%s', NULL)`,
+			encoder.EncodeAll([]byte(messageRecord("b", `"a"`, "assistant", "B")), nil), picture),
 		"state/openclaw.sqlite": `CREATE TABLE channel_pairing_allow_entries (channel_key, account_id, entry, sort_order);
 			CREATE TABLE cron_jobs (job_id, job_json, sort_order); CREATE TABLE cron_job_scratch (job_id, content);
 			INSERT INTO channel_pairing_allow_entries VALUES ('telegram', 'default', '5', 1), ('telegram', 'work', '6', 2);
@@ -123,68 +130,68 @@ func TestADatabaseIsReadWithItsLog(t *testing.T) {
 			('u', '{"name": "upkeep", "declarationKey": "u", "schedule": {"everyMs": 60000}, "payload": {"message": "x"}}', 2),
 			('7', '{"id": 7, "schedule": {"expr": "0 7 * * *"}, "payload": {"message": "x"}}', 3)`,
 	} {
-		// Copies of the files of an open database are what a killed gateway leaves.
+		// Copying an open database's files gives the state that a killed gateway leaves.
 		path := filepath.Join(t.TempDir(), "live")
 		live, _ := sql.Open("sqlite", path)
 		_, err := live.Exec("PRAGMA journal_mode = WAL;" + script)
 		for _, suffix := range []string{"", "-wal", "-shm"} {
 			data, problem := os.ReadFile(path + suffix)
 			expect.OK(t, err, problem)
-			r.write(files{name + suffix: string(data)})
+			fx.write(files{name + suffix: string(data)})
 		}
 		expect.OK(t, live.Close())
 	}
 	db := storetest.Open(t, storetest.SQLite(t))
-	f := r.take(db)
-	expect.Equal(t, "the transcript", shown(t, db, "agent:main:main"), "A[An attachment is left out here.] B")
+	f := fx.runImport(db)
+	expect.Equal(t, "the transcript", visibleText(t, db, "agent:main:main"), "A[An attachment is left out here.] B")
 	history, err := db.History(t.Context(), "s")
 	expect.OK(t, err)
 	image, err := db.File(t.Context(), "s", history[0].Blocks[1].File.ID)
-	list, problem := os.ReadFile(filepath.Join(r.data, "workspaces/main/HEARTBEAT.md"))
+	list, problem := os.ReadFile(filepath.Join(fx.data, "workspaces/main/HEARTBEAT.md"))
 	_, missing := db.Schedule(t.Context(), "7")
 	expect.OK(t, err, problem, missing)
 	expect.Equal(t, "the rest", fmt.Sprint(len(image), " ", f.Schedules, " ", string(list)), "8 1 - look at the mail")
 	expect.Contains(t, f.YAML, `owner: ["5"]`)
-	expect.Contains(t, said(f), `"upkeep" is left out`, "credentials/oauth.json", "paired devices")
+	expect.Contains(t, reportText(f), `"upkeep" is left out`, "credentials/oauth.json", "paired devices")
 }
 
-func TestARepeatTakesOnlyWhatIsNewInTheSource(t *testing.T) {
+func TestARepeatedImportCopiesOnlyChanges(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, opts store.Options) {
 		db := storetest.Open(t, opts)
-		first := say("a", "null", "user", "A")
-		r := newRig(t, files{
+		first := messageRecord("a", "null", "user", "A")
+		fx := newFixture(t, files{
 			sessions + "sessions.json": `{"a": {"sessionId": "a", "updatedAt": 1.7e12}, "b": {"sessionId": "b", "updatedAt": 1.7e12}}`,
 			sessions + "a.jsonl":       first, sessions + "b.jsonl": first,
 			"workspace/theirs": "1", "workspace/ours": "1", "workspace/deep/deleted": "1",
 			"cron/jobs.json": `{"jobs": [{"id": "j", "state": {"nextRunAtMs": NaN}, "schedule": {"everyMs": 60000.0}, "payload": {"message": "x"}},
 				{"name": "past", "schedule": {"atMs": 1700000000000}, "payload": {"message": "x"}}]}`,
 		})
-		expect.OK(t, os.Symlink(r.dir+"/workspace/theirs", r.dir+"/workspace/deep/link"))
+		expect.OK(t, os.Symlink(fx.dir+"/workspace/theirs", fx.dir+"/workspace/deep/link"))
 		counts := func(db *store.Store) string {
-			f := r.take(db)
+			f := fx.runImport(db)
 			return fmt.Sprint(f.Imported, f.Messages, f.Schedules, f.Files)
 		}
 		expect.Equal(t, "a dry run", counts(nil), "0 2 1 4")
 		expect.Equal(t, "the first", counts(db), "2 2 1 4")
 		expect.Equal(t, "a repeat", counts(db), "0 0 0 0")
 
-		copied := filepath.Join(r.data, "workspaces", "main")
+		copied := filepath.Join(fx.data, "workspaces", "main")
 		later := time.Now().Add(time.Hour)
-		more := first + say("b", `"a"`, "assistant", "B")
-		r.write(files{sessions + "a.jsonl": more, sessions + "b.jsonl": more, "workspace/theirs": "2", "workspace/ours": "2"})
+		more := first + messageRecord("b", `"a"`, "assistant", "B")
+		fx.write(files{sessions + "a.jsonl": more, sessions + "b.jsonl": more, "workspace/theirs": "2", "workspace/ours": "2"})
 		expect.OK(t, db.DeleteSession(t.Context(), "agent:main:b", true), db.DeleteSchedule(t.Context(), "j"),
 			os.Remove(copied+"/deep/deleted"), os.WriteFile(copied+"/ours", []byte("mine"), 0o600))
-		for _, path := range []string{copied + "/ours", r.dir + "/workspace/ours", r.dir + "/workspace/theirs"} {
+		for _, path := range []string{copied + "/ours", fx.dir + "/workspace/ours", fx.dir + "/workspace/theirs"} {
 			expect.OK(t, os.Chtimes(path, later, later))
 		}
-		f := r.take(db)
-		defer func() { // however many imports have come between
-			r.write(files{"workspace/ours": "three", "workspace/deep/deleted": "three"})
-			expect.Contains(t, said(r.take(db)), `"ours" is left out`, `"deep/deleted" is left out`)
+		f := fx.runImport(db)
+		defer func() { // the changes in Reins must survive further imports too
+			fx.write(files{"workspace/ours": "three", "workspace/deep/deleted": "three"})
+			expect.Contains(t, reportText(fx.runImport(db)), `"ours" is left out`, `"deep/deleted" is left out`)
 			expect.Equal(t, "the file written in Reins", string(expect.Must(os.ReadFile(copied+"/ours"))), "mine")
 		}()
-		expect.Equal(t, "after changes", fmt.Sprint(f.Imported, f.Schedules, f.Files, shown(t, db, "agent:main:a")), "1 0 1A B")
-		expect.Contains(t, said(f), "reset or deleted in Reins", `"ours" is left out`, `"past" is left out: its time has passed`)
+		expect.Equal(t, "after changes", fmt.Sprint(f.Imported, f.Schedules, f.Files, visibleText(t, db, "agent:main:a")), "1 0 1A B")
+		expect.Contains(t, reportText(f), "reset or deleted in Reins", `"ours" is left out`, `"past" is left out: its time has passed`)
 		ours, _ := os.ReadFile(copied + "/ours")
 		source, _ := os.ReadFile(copied + "/theirs")
 		link, _ := os.Readlink(copied + "/deep/link")
@@ -196,11 +203,11 @@ func TestALongTranscriptIsStoredWhole(t *testing.T) {
 	t.Parallel()
 	var text strings.Builder
 	for i := range 1200 {
-		text.WriteString(say(fmt.Sprint(i), fmt.Sprint(i-1), "user", fmt.Sprint(i)))
+		text.WriteString(messageRecord(fmt.Sprint(i), fmt.Sprint(i-1), "user", fmt.Sprint(i)))
 	}
 	text.WriteString(`{"type":"compaction","firstKeptEntryId":998,"summary":"S"}`)
 	db := storetest.Open(t, storetest.SQLite(t))
-	newRig(t, files{sessions + "sessions.json": mainOnly, sessions + "s.jsonl": text.String()}).take(db)
+	newFixture(t, files{sessions + "sessions.json": mainOnly, sessions + "s.jsonl": text.String()}).runImport(db)
 	history, err := db.History(t.Context(), "s")
 	expect.OK(t, err)
 	expect.Equal(t, "the first that is shown", fmt.Sprint(history[0].Text(), " ", history[0].Seq, " ", history[0].Time.UTC().Hour()), "998 999 3")

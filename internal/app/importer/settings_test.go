@@ -38,7 +38,7 @@ const settings = `// mine
   bindings: [{agentId: "Family", match: {channel: "whatsapp", peer: {kind: "direct", id: "+15550100002"}}}],
 }`
 
-var besideSettings = files{
+var supportingFiles = files{
 	"agents.json5": `{defaults: {model: {primary: "smart", fallbacks: ["local/a/b", "openai/gpt"]}, userTimezone: "Europe/Berlin",
 	    models: {"anthropic/opus": {alias: "smart"}}, heartbeat: {every: "2h", activeHours: {start: "08:00", end: "24:00"}}},
 	  list: [{id: "main"}, {id: "Family", model: "local/a/b", tools: {allow: ["read", "group:web"], deny: ["web_*"]}}]}`,
@@ -48,11 +48,11 @@ var besideSettings = files{
 	  "anthropic:b": {"type": "api_key", "provider": "anthropic", "key": "hush-anthropic"}}}`,
 }
 
-func TestSettingsAreTakenOver(t *testing.T) {
+func TestSettingsAreImported(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, besideSettings)
-	r.write(files{"openclaw.json": settings})
-	f, c := r.load()
+	fx := newFixture(t, supportingFiles)
+	fx.write(files{"openclaw.json": settings})
+	f, c := fx.load()
 	main := c.Agents["main"]
 	family := c.Agents["family"]
 	local := c.Models["local/a/b"]
@@ -66,36 +66,37 @@ func TestSettingsAreTakenOver(t *testing.T) {
 		{[]any{len(main.Policy.Rules), main.Policy.Rules[0].Tool, main.Policy.Rules[0].Effect}, "[1 my-docs__drop_* deny]"},
 		{[]any{len(family.Policy.Rules), family.Policy.Rules[0].Action}, "[9 APPLY_PATCH]"},
 		{[]any{c.Channels.Discord.Owner, c.Channels.Discord.Groups}, "[[400000000000000001] [500000000000000001]]"},
-		{[]any{c.Channels.WhatsApp.Owner, c.Channels.WhatsApp.AllowFrom, c.Channels.WhatsApp.Bindings}, "[[] [+15550100001 +15550100002] [{+15550100002  family false}]]"},
+		{[]any{c.Channels.WhatsApp.Owner, c.Channels.WhatsApp.AllowFrom, c.Channels.WhatsApp.Bindings},
+			"[[] [+15550100001 +15550100002] [{+15550100002  family false}]]"},
 	} {
 		expect.Equal(t, "settings", fmt.Sprint(pair[0]), pair[1].(string))
 	}
 	expect.Contains(t, f.YAML, `"${GATEWAY_TOKEN}"`, `"${LOCAL_KEY}"`, `"${UNSET_TOKEN}"`)
 	expect.Lacks(t, strings.ReplaceAll(f.YAML, "hush-discord", ""), "hush")
-	expect.Contains(t, said(f), "gateway.bind", "set UNSET_TOKEN", "SPARE", "models.providers.local.headers", `"aws/x"`, `"openai/gpt"`, `"anthropic:a"`,
+	expect.Contains(t, reportText(f), "gateway.bind", "set UNSET_TOKEN", "SPARE", "models.providers.local.headers", `"aws/x"`, `"openai/gpt"`, `"anthropic:a"`,
 		"tools.exec.security", `server "old"`, "channels.matrix", "500000000000000002", "channels.whatsapp.owner")
-	expect.Lacks(t, said(f), "hush")
+	expect.Lacks(t, reportText(f), "hush")
 }
 
 func TestSettingsAreReadHoweverTheyWereSaved(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, besideSettings)
-	r.write(files{"openclaw.json": settings})
-	clean, _ := r.load()
+	fx := newFixture(t, supportingFiles)
+	fx.write(files{"openclaw.json": settings})
+	clean, _ := fx.load()
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(settings)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
 	for _, text := range []string{"\uFEFF" + strings.NewReplacer("\n", "\r\n", "  ", "\t").Replace(settings), settings + " // the end", string(wide)} {
-		r.write(files{"openclaw.json": text})
-		f, _ := r.load()
+		fx.write(files{"openclaw.json": text})
+		f, _ := fx.load()
 		expect.Equal(t, "the config", f.YAML, clean.YAML)
 	}
 }
 
 func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 	t.Parallel()
-	for text, says := range map[string]string{
+	for text, wantErr := range map[string]string{
 		"{\n a: 1\n b: 2}":             "openclaw.json:3: not valid JSON5",
 		"{a: 1}}":                      "openclaw.json:1: not valid JSON5",
 		"{a: '\xe9'}":                  "openclaw.json:1: not UTF-8",
@@ -104,18 +105,18 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 		`{a: {$include: "gone.json"}}`: "gone.json: no such file",
 		strings.Repeat("[", 100):       "nested over 64",
 	} {
-		_, err := newRig(t, files{"openclaw.json": text}).open()
-		expect.Contains(t, fmt.Sprint(err), says)
+		_, err := newFixture(t, files{"openclaw.json": text}).open()
+		expect.Contains(t, fmt.Sprint(err), wantErr)
 	}
-	r := newRig(t, files{"notes.txt": ""})
-	_, err := r.open()
+	fx := newFixture(t, files{"notes.txt": ""})
+	_, err := fx.open()
 	expect.Contains(t, fmt.Sprint(err), "has no openclaw.json")
-	r.data = r.dir + "/reins"
-	_, err = r.open()
+	fx.data = fx.dir + "/reins"
+	_, err = fx.open()
 	expect.Contains(t, fmt.Sprint(err), "never writes to its source")
 }
 
-func TestNobodyIsLetInWhoWasNot(t *testing.T) {
+func TestImportAdmitsNobodyNew(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ telegram, more, want string }{
 		{`allowFrom: ["tg:1"]`, ``, "[1] [] []"},
@@ -130,38 +131,41 @@ func TestNobodyIsLetInWhoWasNot(t *testing.T) {
 		{`groupPolicy: "open", groups: {"-5": {}, "-6": {enabled: false}, "-7": {allowFrom: [1]}, "-8": {topics: {"2": {enabled: false}}}}`, ``, "[] [] [-5]"},
 		{`accounts: {work: {botToken: "9:x", allowFrom: [2]}}, allowFrom: [1]`, ``, "[1] [] []"},
 	} {
-		_, loaded := newRig(t, files{"openclaw.json": `{channels: {telegram: {botToken: "9:x", ` + c.telegram + `}}, ` + c.more + `}`}).load()
+		_, loaded := newFixture(t, files{"openclaw.json": `{channels: {telegram: {botToken: "9:x", ` + c.telegram + `}}, ` + c.more + `}`}).load()
 		got := loaded.Channels.Telegram
 		expect.Equal(t, c.telegram+c.more, fmt.Sprint(got.Owner, got.AllowFrom, got.Groups), c.want)
 	}
 }
 
-func TestEveryChannelIsTakenOverOrSwitchedOff(t *testing.T) {
+func TestEveryChannelIsImportedOrDisabled(t *testing.T) {
 	t.Parallel()
 	var blank []string
 	for _, name := range session.Deliverable {
 		blank = append(blank, string(name)+": {}")
 	}
 	for channels, on := range map[string]int{everyChannel: 7, strings.Join(blank, ","): 2} {
-		_, c := newRig(t, files{"openclaw.json": "{channels: {" + channels + "}}"}).load()
+		_, c := newFixture(t, files{"openclaw.json": "{channels: {" + channels + "}}"}).load()
 		expect.Equal(t, "the channels that are on", len(c.Channels.Enabled()), on)
 	}
 }
 
-func TestAHeartbeatMustHaveBeenAskedFor(t *testing.T) {
+func TestOnlyAnExplicitHeartbeatIsImported(t *testing.T) {
 	t.Parallel()
-	for heartbeat, want := range map[string]bool{`{every: 45}`: true, `{}`: false, `{every: "0m"}`: false, `{every: "1h", target: "none"}`: false, `{every: "1h", model: "gone/x"}`: false} {
-		_, c := newRig(t, files{"openclaw.json": `{agents: {defaults: {heartbeat: ` + heartbeat + `}}}`}).load()
+	for heartbeat, want := range map[string]bool{
+		`{every: 45}`: true, `{}`: false, `{every: "0m"}`: false, `{every: "1h", target: "none"}`: false, `{every: "1h", model: "gone/x"}`: false,
+	} {
+		_, c := newFixture(t, files{"openclaw.json": `{agents: {defaults: {heartbeat: ` + heartbeat + `}}}`}).load()
 		expect.Equal(t, heartbeat, c.Agents["main"].Heartbeat != nil, want)
 	}
 }
 
-func TestWhatWasKeptFromAnAgentOrMadeByAGuestGainsNothing(t *testing.T) {
+func TestDeniedToolsStayDeniedAndUnsafeJobsArePaused(t *testing.T) {
 	t.Parallel()
 	job := func(name, more string) string {
 		return `{"id": "` + name + `", "name": "` + name + `", "schedule": {"everyMs": 60000}, "payload": {"message": "x"}, ` + more + `}`
 	}
-	r, db := newRig(t, files{
+	db := storetest.Open(t, storetest.SQLite(t))
+	fx := newFixture(t, files{
 		"openclaw.json": `{tools: {deny: ["group:memory", "browser"]}, commands: {ownerAllowFrom: ["telegram:1"]},
 			channels: {telegram: {botToken: "1:x", allowFrom: [1, 2]}}}`,
 		"cron/jobs.json": `{"jobs": [` + strings.Join([]string{
@@ -170,11 +174,11 @@ func TestWhatWasKeptFromAnAgentOrMadeByAGuestGainsNothing(t *testing.T) {
 			job("slack", `"delivery": {"mode": "announce", "channel": "slack", "to": "U1"}`),
 			job("second", `"delivery": {"mode": "announce", "channel": "telegram", "to": "1", "accountId": "work"}`),
 		}, ",") + `]}`,
-	}), storetest.Open(t, storetest.SQLite(t))
-	expect.Contains(t, said(r.take(db)), `"browser" is left out`, `"guest" is paused`, `"slack" is paused`, `"second" is paused`)
+	})
+	expect.Contains(t, reportText(fx.runImport(db)), `"browser" is left out`, `"guest" is paused`, `"slack" is paused`, `"second" is paused`)
 	for _, id := range []string{"owner", "guest", "slack", "second"} {
 		expect.Equal(t, id+" is paused", expect.Must(db.Schedule(t.Context(), id)).Paused, id != "owner")
 	}
-	_, c := r.load()
+	_, c := fx.load()
 	expect.Same(t, c.Agents["main"].Policy.Rules, []run.Rule{{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny}})
 }

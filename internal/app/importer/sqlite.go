@@ -18,14 +18,16 @@ const stateDatabase = "state/openclaw.sqlite"
 
 func agentDatabase(agent string) string { return "agents/" + agent + "/agent/openclaw-agent.sqlite" }
 
-// database is one of OpenClaw's. A nil one is absent, and has no rows.
+// database is one of OpenClaw's SQLite databases. A nil *database stands for a missing file, and
+// has no tables.
 type database struct {
 	*sql.DB
 	path    string
-	tempDir string // the folder of its copy, if it took one
+	tempDir string // holds the copy, if the database is read from one
 }
 
-// database opens one of the folder's, once.
+// database opens a database of the state folder, and caches it. It returns nil if the file does not
+// exist.
 func (f *Folder) database(name string) (db *database, err error) {
 	path := f.path(name)
 	db = f.databases[name]
@@ -40,8 +42,8 @@ func (f *Folder) database(name string) (db *database, err error) {
 	return db, nil
 }
 
-// openDatabase makes and changes no file beside a database. SQLite would, to read a
-// log that a killed gateway left, so a database with one is read from a copy.
+// openDatabase opens a database without writing to its folder. SQLite has to write in order to
+// recover a log that a killed gateway left, so a database with a log is read from a temporary copy.
 func openDatabase(path string) (_ *database, err error) {
 	db := &database{path: path}
 	address := url.URL{Scheme: "file", OmitHost: true, Path: resolveLinks(path), RawQuery: "mode=ro&immutable=1"}
@@ -67,7 +69,8 @@ func openDatabase(path string) (_ *database, err error) {
 	return db, nil
 }
 
-// copyUnchanged copies the files that have some suffixes, and fails if one changes meanwhile.
+// copyUnchanged copies from+suffix to to+suffix for each suffix. It fails if any of the files
+// changes during the copy.
 func copyUnchanged(from, to string, suffixes ...string) (err error) {
 	before := make([]fs.FileInfo, len(suffixes))
 	for i, suffix := range suffixes {
@@ -97,7 +100,7 @@ func sameSizeAndTime(a, b fs.FileInfo) bool {
 	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }
 
-// copyAndClose copies a file's content to another, and closes that.
+// copyAndClose copies the file at from into out, and closes out.
 func copyAndClose(out *os.File, from string) error {
 	in, err := os.Open(from)
 	if err == nil {
@@ -109,7 +112,7 @@ func copyAndClose(out *os.File, from string) error {
 
 func (db *database) close() error { return errors.Join(db.Close(), os.RemoveAll(db.tempDir)) }
 
-// hasTable reports whether there is a table. Each version of OpenClaw has others.
+// hasTable reports whether a table exists. The tables differ between versions of OpenClaw.
 func (db *database) hasTable(table string) (found bool, err error) {
 	if db != nil {
 		err = db.QueryRow(`SELECT count(*) > 0 FROM sqlite_schema WHERE name = ?`, table).Scan(&found)
@@ -117,7 +120,7 @@ func (db *database) hasTable(table string) (found bool, err error) {
 	return found, err
 }
 
-// eachRow visits the rows of a query. Their bytes last only until the next.
+// eachRow calls visit for each row of a query. A row's bytes are valid only during that call.
 func (db *database) eachRow(ctx context.Context, visit func(row []sql.RawBytes) error, query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
@@ -142,7 +145,8 @@ func (db *database) eachRow(ctx context.Context, visit func(row []sql.RawBytes) 
 	return nil
 }
 
-// queryRows returns those of a query on a table that need not be there. A fault costs only them.
+// queryRows runs a query on a table of the named database, and returns no rows if either is
+// missing. An error becomes a note, and the import continues.
 func (f *Folder) queryRows(name, table, query string, args ...any) (rows [][]string) {
 	db, err := f.database(name)
 	if found, _ := db.hasTable(table); found {

@@ -19,7 +19,8 @@ var (
 	notInToolName   = regexp.MustCompile(`[^\w*-]`)
 )
 
-// mapPolicy denies what the source did not let an agent do. It allows nothing.
+// mapPolicy returns deny rules for the tools that the source withheld from an agent. It never adds
+// an allow rule.
 func (f *Folder) mapPolicy(e agentEntry) (p run.Policy) {
 	layers := []*node{f.config.at("tools"), e.at("tools")}
 	chosen := func(keys ...string) string { return cmp.Or(layers[1].at(keys...), layers[0].at(keys...)).peek() }
@@ -41,8 +42,8 @@ func (f *Folder) mapPolicy(e agentEntry) (p run.Policy) {
 	known := memory
 	for _, tool := range []struct {
 		action   run.Action
-		names    string // all that the source has for it, groups included
-		profiles string // those that have it, beside full
+		names    string // the source's tools and tool groups for this action
+		profiles string // the tool profiles that include it, besides "full"
 		off      bool
 	}{
 		{run.ActionReadFile, "read group:fs", "coding", access == "none"},
@@ -90,14 +91,14 @@ func (f *Folder) mapPolicy(e agentEntry) (p run.Policy) {
 	return p
 }
 
-// mapMCP returns the servers, which the source gives to every agent.
+// mapMCP returns the MCP servers. The source gives all of them to every agent.
 func (f *Folder) mapMCP() map[string]run.MCPServer {
 	servers := map[string]run.MCPServer{}
 	for given, n := range f.config.at("mcp.servers").members() {
 		name := serverName(given)
 		server, err := f.mapMCPServer(name, n)
 		if _, taken := servers[name]; err == nil && taken {
-			err = errors.New("its name is another's but for its punctuation")
+			err = errors.New("its name differs from another server's only in punctuation")
 		} else if err == nil {
 			with := maps.Clone(servers)
 			with[name] = server

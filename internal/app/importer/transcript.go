@@ -23,13 +23,13 @@ const (
 	batchMessages = 1000
 )
 
-// translator makes a transcript's live records into messages.
+// translator converts a transcript's live records to messages, and stores them in batches.
 type translator struct {
 	key string
-	// media is the folder of what people sent, and store takes each batch.
+	// media is the source's folder of attachments. store is called with each batch.
 	media string
 	store func([]run.Message, []run.File) error
-	// omitted counts what is left out, by what it is.
+	// omitted counts the things that were not imported, by description.
 	omitted map[string]int
 
 	messages  []run.Message
@@ -60,11 +60,11 @@ func (t *translator) translate(ctx context.Context, transcript recordStream, o *
 		case mark.kind == messageKind && !mark.live:
 			t.omitted["messages on other branches, or from before a reset"]++
 		case mark.live && mark.kind == messageKind:
-			r := gjson.ParseBytes(record)
-			t.add(t.message(r), r)
+			parsed := gjson.ParseBytes(record)
+			t.add(t.message(parsed), parsed)
 		case mark.live && mark.kind == compactionKind:
-			r := gjson.ParseBytes(record)
-			t.add(t.summary(r.Get("summary").Str, t.count-before[mark.firstKept]), r)
+			parsed := gjson.ParseBytes(record)
+			t.add(t.summary(parsed.Get("summary").Str, t.count-before[mark.firstKept]), parsed)
 		default:
 			return nil
 		}
@@ -105,13 +105,13 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 func (t *translator) summary(text string, keeps int) run.Message {
 	m := run.Message{Role: run.RoleSummary, Keeps: keeps, Blocks: t.text(nil, text)}
 	if len(m.Blocks) > 0 && !t.usedTools {
-		// Guests are shown a summary only if no tool's result can be in it.
+		// Guests may see a summary only if it cannot contain a tool's result.
 		m.Blocks[0].Opaque = run.JSON(map[string]string{"guests": m.Text()})
 	}
 	return m
 }
 
-// message returns one with no blocks for a record that a model need not see.
+// message converts a record. The result has no blocks if the record should not be imported.
 func (t *translator) message(record gjson.Result) run.Message {
 	from := record.Get("message")
 	switch record.Get("type").Str {
@@ -163,11 +163,12 @@ func (t *translator) blocks(content gjson.Result, role run.Role) (blocks []run.B
 		case kind == "thinking" || kind == "redacted_thinking":
 			t.omitted["blocks of reasoning"]++
 		case kind == "toolCall" && role == run.RoleAssistant:
-			call := run.Block{Type: run.BlockToolCall, ID: idText(b.Get("id")), Name: cmp.Or(b.Get("name").Str, "unknown"), Input: json.RawMessage("{}")}
+			name := cmp.Or(b.Get("name").Str, "unknown")
+			call := run.Block{Type: run.BlockToolCall, ID: idText(b.Get("id")), Name: name, Input: json.RawMessage("{}")}
 			if input := b.Get("arguments"); input.IsObject() && len(input.Raw) <= run.MaxMessageBytes && !run.TooDeep([]byte(input.Raw)) {
 				call.Input = json.RawMessage(strings.ToValidUTF8(input.Raw, "\uFFFD"))
 			} else if input.Exists() {
-				t.omitted["tool calls' arguments that are over 1 MiB or no object"]++
+				t.omitted["tool calls' arguments that are over 1 MiB or not an object"]++
 			}
 			blocks = append(blocks, call)
 		case kind == "image" && role == run.RoleUser:
@@ -197,8 +198,8 @@ func (t *translator) clip(text string) string {
 	return run.Clip(text, run.MaxMessageBytes)
 }
 
-// attachments returns the files that OpenClaw keeps beside a message. None comes
-// from outside its media folder, whatever the transcript says.
+// attachments loads the files that a message refers to. It never reads outside the media folder,
+// whatever path the transcript gives.
 func (t *translator) attachments(message gjson.Result) (blocks []run.Block) {
 	for i, m := range message.Get("__openclaw.media").Array() {
 		name := strings.ReplaceAll(cmp.Or(m.Get("path").Str, m.Get("url").Str), `\`, "/")

@@ -15,11 +15,12 @@ import (
 	"reins/internal/core/store"
 )
 
-// workspaceCopy is a workspace inside the state folder, which an agent would change.
+// workspaceCopy is a workspace that lies inside the state folder. It is copied, so that agents do
+// not change the source.
 type workspaceCopy struct{ agent, from, to string }
 
-// mapWorkspace returns an agent's setting of that name. A folder inside the state
-// folder is to be copied, and any other stays where it is.
+// mapWorkspace returns an agent's workspace setting, or "" for the default workspace. A folder
+// inside the state folder is queued for copying, and any other folder is used in place.
 func (f *Folder) mapWorkspace(e agentEntry, agents int) string {
 	defaultDir := filepath.Join(f.dir, "workspace")
 	root := f.expandNode(f.config.at("agents.defaults.workspace"))
@@ -60,7 +61,8 @@ func (f *Folder) mapWorkspace(e agentEntry, agents int) string {
 	return ""
 }
 
-// sharedSkills lists the folders of skills that all agents have. They are only read.
+// sharedSkills lists the skill folders that all agents share. They are used in place, because
+// agents only read them.
 func (f *Folder) sharedSkills() (folders []string) {
 	if dir := f.path("skills"); exists(dir) {
 		f.addNote("the shared skills are read from %s: keep that folder, or move it and change skills", dir)
@@ -76,8 +78,8 @@ func (f *Folder) sharedSkills() (folders []string) {
 	return folders
 }
 
-// copyWorkspace brings over what is new since the last import. It leaves alone a
-// file that was written in Reins, and does not bring back one that was deleted there.
+// copyWorkspace copies the files that changed in the source since the last import. It does not
+// overwrite a file that was changed in Reins, or restore one that was deleted there.
 func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspaceCopy) error {
 	if db == nil {
 		return filepath.WalkDir(c.from, func(_ string, entry fs.DirEntry, err error) error {
@@ -89,17 +91,20 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 	}
 	name := "workspace/" + c.agent + "/" + c.from
 	last, err := db.Imported(ctx, name)
-	err = cmp.Or(err, os.MkdirAll(c.to, 0o700))
 	if err != nil {
 		return err
 	}
-	// An agent may have left a link in the copy, which must lead no write elsewhere.
+	if err := os.MkdirAll(c.to, 0o700); err != nil {
+		return err
+	}
+	// Write through an os.Root, so that a symbolic link that an agent left in the copy cannot
+	// redirect a write.
 	root, err := os.OpenRoot(c.to)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = root.Close() }()
-	copied := false
+	var copied bool
 	versions := map[string]string{}
 	maps.Copy(versions, last.Files)
 	err = filepath.WalkDir(c.from, func(path string, entry fs.DirEntry, err error) error {
@@ -128,9 +133,9 @@ func (f *Folder) copyWorkspace(ctx context.Context, db *store.Store, c *workspac
 }
 
 var (
-	errChanged     = errors.New("the one that was written in Reins stays")
+	errChanged     = errors.New("the version that was written in Reins is kept")
 	errDeleted     = errors.New("it was deleted in Reins")
-	errSpecialFile = errors.New("it is no file, folder or link")
+	errSpecialFile = errors.New("it is not a file, folder or link")
 )
 
 func versionOf(file fs.FileInfo) string {
@@ -140,7 +145,8 @@ func versionOf(file fs.FileInfo) string {
 	return fmt.Sprint(file.Size(), "@", file.ModTime().UnixNano())
 }
 
-// update copies an entry that is not as it was when it was taken, and notes that in taken.
+// update copies an entry if its version differs from the one in versions, and then records the new
+// version there.
 func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, versions map[string]string) (copied bool, err error) {
 	source, err := entry.Info()
 	if err != nil || versionOf(source) == versions[name] {
@@ -153,7 +159,8 @@ func (c *workspaceCopy) update(root *os.Root, name string, entry fs.DirEntry, ve
 	return copied, err
 }
 
-// copyEntry keeps a file's time, by which a later import knows that it is still the version taken.
+// copyEntry copies one file, folder or link. It preserves a file's modification time, so that a
+// later import can tell whether the copy was changed.
 func (c *workspaceCopy) copyEntry(root *os.Root, name string, source fs.FileInfo, lastVersion string) (copied bool, err error) {
 	from := filepath.Join(c.from, name)
 	existing, statErr := root.Lstat(name)
@@ -167,7 +174,7 @@ func (c *workspaceCopy) copyEntry(root *os.Root, name string, source fs.FileInfo
 		if err != nil || statErr == nil {
 			return false, err
 		}
-		if filepath.IsAbs(target) && isWithin(c.from, target) { // it must lead to the copy
+		if filepath.IsAbs(target) && isWithin(c.from, target) { // point the link into the copy
 			target, _ = filepath.Rel(filepath.Dir(from), resolveLinks(target))
 		}
 		return true, root.Symlink(target, name)
@@ -186,7 +193,11 @@ func (c *workspaceCopy) copyEntry(root *os.Root, name string, source fs.FileInfo
 	if err != nil {
 		return false, err
 	}
-	if err := cmp.Or(copyAndClose(out, from), root.Chtimes(temp, time.Time{}, source.ModTime())); err != nil {
+	err = copyAndClose(out, from)
+	if err == nil {
+		err = root.Chtimes(temp, time.Time{}, source.ModTime())
+	}
+	if err != nil {
 		return false, errors.Join(err, root.Remove(temp))
 	}
 	return true, root.Rename(temp, name)

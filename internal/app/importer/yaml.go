@@ -26,8 +26,8 @@ func isEmpty(v reflect.Value) bool {
 	return v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
 }
 
-// marshalYAML writes what follows a key's colon. As the config's reader does, it goes by
-// json tags; it leaves out the fields that are not set.
+// marshalYAML returns the text that follows a key's colon. Like package config, it names fields by
+// their json tags. It omits empty fields.
 func marshalYAML(v reflect.Value, indent string) string {
 	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		v = v.Elem()

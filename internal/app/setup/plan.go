@@ -1,5 +1,5 @@
-// Package setup makes a first config file from a few answers. No secret is among
-// them: the file names the variables that hold those.
+// Package setup generates a first config file from a few answers, for `reins init`. It never asks
+// for a secret: the file refers to the variables that hold secrets.
 package setup
 
 import (
@@ -26,40 +26,47 @@ import (
 
 const none = "none"
 
-// Answers are what a person chooses. Each may be empty.
+// Answers are the user's choices. Any of them may be empty.
 type Answers struct {
 	Provider, BaseURL, Model, Workspace, Channel, Owner string
 }
 
-// Plan is a config file that is yet to be written.
+// Plan describes a config file that has not been written yet.
 type Plan struct {
 	Answers
 	File, DataDir string
-	// WriteDataDir has the file say where the data folder is.
+	// WriteDataDir adds the data_dir key to the file.
 	WriteDataDir bool
 	Env          func(name string) (string, bool)
 }
 
-// Variable is one that the file refers to.
+// Variable is an environment variable that the file refers to.
 type Variable struct {
-	key  string // of the setting
+	key  string // the setting that takes the variable's value
 	Name string
-	// Hint says where its value is to be had.
+	// Hint tells the user where to get the value.
 	Hint string
 }
 
-// chatService is a chat service that takes no more than tokens to set up.
+// chatService is a chat service that needs at most a few tokens to set up.
 type chatService struct {
 	secrets []Variable
-	// sample opens, so that the adapter can judge an owner's id.
+	// sample holds dummy settings that are enough to open an adapter, which validates the owner's
+	// id.
 	sample    channel.Config
 	ownerHint string
 }
 
 func chatServices() map[string]chatService {
 	return map[string]chatService{
-		"telegram": {[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}}, telegram.Settings{Token: "0:0"}, "numeric Telegram id"},
-		"discord":  {[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}}, discord.Settings{Token: "0"}, "numeric Discord id"},
+		"telegram": {
+			[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}},
+			telegram.Settings{Token: "0:0"}, "numeric Telegram id",
+		},
+		"discord": {
+			[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}},
+			discord.Settings{Token: "0"}, "numeric Discord id",
+		},
 		"slack": {
 			[]Variable{{"bot_token", "SLACK_BOT_TOKEN", "your app's xoxb- token"}, {"app_token", "SLACK_APP_TOKEN", "your app's xapp- token"}},
 			slack.Settings{BotToken: "xoxb-0", AppToken: "xapp-0"}, "Slack member ID",
@@ -68,7 +75,8 @@ func chatServices() map[string]chatService {
 	}
 }
 
-// Question fills in one answer, which Check then judges.
+// Question asks for one answer. The caller stores the reply in *Answer, and then calls Check, which
+// validates and may normalise it.
 type Question struct {
 	Text, Default string
 	Answer        *string
@@ -76,24 +84,35 @@ type Question struct {
 	flag          string
 }
 
-// Questions yields those that the answers so far call for.
+// Questions yields the questions in order. Each is built after the one before it has been
+// answered, because earlier answers decide whether it is needed and what its default is.
 func (p *Plan) Questions() iter.Seq[Question] {
 	return func(yield func(Question) bool) {
-		ask := func(when bool, q Question) bool { return !when || yield(q) }
-		_ = ask(true, Question{"Models from anthropic, openai (or a server with its API), ollama or none", cmp.Or(p.detectedModel().Provider, "anthropic"), &p.Provider,
-			oneOf(&p.Provider, "anthropic", "openai", "ollama", none), "provider"}) &&
-			ask(p.Provider == "openai" || p.Provider == "ollama" || p.BaseURL != "", Question{"The server's address, or Enter for the usual one", "", &p.BaseURL, p.checkBaseURL, "base-url"}) &&
-			ask(p.Provider != none, Question{"The model", p.defaultModel(), &p.Model, p.checkModel, "model"}) &&
-			ask(true, Question{"A folder for the agent to work in, or Enter for a new one of its own", "", &p.Workspace, p.checkWorkspace, "workspace"}) &&
-			ask(true, Question{"Chat on telegram, discord, slack, whatsapp or none", none, &p.Channel,
-				oneOf(&p.Channel, "telegram", "discord", "slack", "whatsapp", none), "channel"}) &&
-			ask(p.Channel != none, Question{"Your " + chatServices()[p.Channel].ownerHint + ", or Enter to add it later", "", &p.Owner, p.checkOwner, "owner"})
+		stopped := false
+		ask := func(flag, text, defaultAnswer string, answer *string, check func() error) {
+			stopped = stopped || !yield(Question{Text: text, Default: defaultAnswer, Answer: answer, Check: check, flag: flag})
+		}
+		ask("provider", "Models from anthropic, openai (or a server with its API), ollama or none",
+			cmp.Or(p.detectedModel().Provider, "anthropic"), &p.Provider, oneOf(&p.Provider, "anthropic", "openai", "ollama", none))
+		if p.Provider == "openai" || p.Provider == "ollama" || p.BaseURL != "" {
+			ask("base-url", "The server's address, or Enter for the usual one", "", &p.BaseURL, p.checkBaseURL)
+		}
+		if p.Provider != none {
+			ask("model", "The model", p.defaultModel(), &p.Model, p.checkModel)
+		}
+		ask("workspace", "A folder for the agent to work in, or Enter for a new one of its own", "", &p.Workspace, p.checkWorkspace)
+		ask("channel", "Chat on telegram, discord, slack, whatsapp or none",
+			none, &p.Channel, oneOf(&p.Channel, "telegram", "discord", "slack", "whatsapp", none))
+		if p.Channel != none {
+			ask("owner", "Your "+chatServices()[p.Channel].ownerHint+", or Enter to add it later", "", &p.Owner, p.checkOwner)
+		}
 	}
 }
 
-// applyDefaults gives flags that were left out their defaults, and checks every answer.
+// applyDefaults fills in the answers that are empty, and validates every answer.
 func (p *Plan) applyDefaults() error {
-	// A model that Reins finds by asking the environment's server is best left to that.
+	// If the gateway would discover its model by asking the environment's server, write no
+	// provider, so that discovery still happens.
 	if found := p.detectedModel(); p.Provider == "" && (!found.Discover || p.Model != "") {
 		p.Provider = found.Provider
 	}
@@ -129,16 +148,18 @@ func (p *Plan) getenv(name string) string {
 	return strings.TrimSpace(value)
 }
 
-// detectedModel is the model that Reins would use with no config.
+// detectedModel returns the model that Reins would use with no config.
 func (p *Plan) detectedModel() model.Settings {
 	_, settings := model.FromEnvironment(p.getenv)
 	return settings
 }
 
-// providerVariable returns the name of one of the chosen provider's.
+// providerVariable returns the name of one of the chosen provider's variables, such as
+// OPENAI_API_KEY.
 func (p *Plan) providerVariable(suffix string) string { return strings.ToUpper(p.Provider) + suffix }
 
-// chosenModel is the model that Reins would use if the answers were its environment.
+// chosenModel returns the model that Reins would use if the answers were given as environment
+// variables.
 func (p *Plan) chosenModel() (model.Provider, model.Settings) {
 	env := map[string]string{
 		p.providerVariable("_API_KEY"): "-", p.providerVariable("_BASE_URL"): cmp.Or(p.BaseURL, p.getenv(p.providerVariable("_BASE_URL"))),
@@ -175,7 +196,8 @@ func (p *Plan) checkBaseURL() error {
 	return nil
 }
 
-// baseURLVariable names the variable that has the server's address, if one does.
+// baseURLVariable returns the name of the variable that supplies the server's address, or "" if
+// none does.
 func (p *Plan) baseURLVariable() string {
 	if name := p.providerVariable("_BASE_URL"); p.BaseURL == "" && p.Provider != "ollama" && p.getenv(name) != "" {
 		return name
@@ -183,7 +205,7 @@ func (p *Plan) baseURLVariable() string {
 	return ""
 }
 
-// Absolute reads a path as a shell would have.
+// Absolute makes a path absolute, and expands a leading ~ as a shell would.
 func (p *Plan) Absolute(path string) (string, error) {
 	if home := p.getenv("HOME"); home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
 		path = home + path[1:]

@@ -9,7 +9,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Render returns the file, and those of its variables that are not set.
+// Render validates the answers and returns the file's text, with the variables that it refers to
+// but the environment does not set.
 func (p *Plan) Render() (text string, unset []Variable, err error) {
 	if err := p.applyDefaults(); err != nil {
 		return "", nil, err
@@ -45,7 +46,7 @@ func (p *Plan) renderModel(f *configWriter) {
 	switch key := p.providerVariable("_API_KEY"); {
 	case p.Provider == "ollama":
 	case p.Provider == "openai" && provider.BaseURL != "" && (p.BaseURL != "" || p.getenv(key) == ""):
-		// OpenAI's own key is not for another server.
+		// The user's OpenAI key must not be sent to another server.
 		f.line(`    # api_key: "${MODEL_API_KEY}"  # if the server wants one`)
 	default:
 		f.writeVariable(Variable{"api_key", key, "your key for the provider's API"})
@@ -95,6 +96,7 @@ func (p *Plan) renderChannel(f *configWriter) {
 	}
 }
 
+// configWriter builds a config's text and collects the variables that the text refers to.
 type configWriter struct {
 	strings.Builder
 	variables []Variable
@@ -109,5 +111,5 @@ func (f *configWriter) writeVariable(v Variable) {
 	f.line(`    %s: "${%s}"`, v.key, v.Name)
 }
 
-// quote writes text that the config's reader gives back unchanged.
+// quote returns a YAML string that package config reads back as s, with no variables expanded.
 func quote(s string) string { return strconv.Quote(strings.ReplaceAll(s, "${", "$${")) }

@@ -18,14 +18,15 @@ const secret = "a-value-that-is-secret"
 
 func plan(t *testing.T, a setup.Answers, set ...string) *setup.Plan {
 	dir := t.TempDir()
-	return &setup.Plan{Answers: a, File: filepath.Join(dir, "reins.yaml"), DataDir: filepath.Join(dir, "data"), WriteDataDir: true, Env: func(name string) (string, bool) {
+	env := func(name string) (string, bool) {
 		for _, entry := range set {
 			if value, ok := strings.CutPrefix(entry, name+"="); ok {
 				return value, true
 			}
 		}
 		return "", false
-	}}
+	}
+	return &setup.Plan{Answers: a, File: filepath.Join(dir, "reins.yaml"), DataDir: filepath.Join(dir, "data"), WriteDataDir: true, Env: env}
 }
 
 func load(t *testing.T, p *setup.Plan, text string) *config.Config {
@@ -48,7 +49,9 @@ func TestEveryChoiceLoads(t *testing.T) {
 	const odd = `/srv/a "b" #c: ${HOME} \é`
 	examples := regexp.MustCompile(`(?m)^( *)# ( *(?:[a-z_]+:|- ))`)
 	for _, provider := range []string{"anthropic", "openai", "ollama", "none"} {
-		for channel, owner := range map[string]string{"telegram": "123", "discord": "400000000000000001", "slack": "U012AB3CD", "whatsapp": "+15550100001", "none": ""} {
+		for channel, owner := range map[string]string{
+			"telegram": "123", "discord": "400000000000000001", "slack": "U012AB3CD", "whatsapp": "+15550100001", "none": "",
+		} {
 			p := plan(t, setup.Answers{Provider: provider, Channel: channel, Owner: owner, Workspace: odd})
 			text, _, err := p.Render()
 			expect.OK(t, err)
@@ -59,7 +62,7 @@ func TestEveryChoiceLoads(t *testing.T) {
 			for _, settings := range c.Channels.Enabled() {
 				expect.Equal(t, "the owner", strings.Join(settings.Shared().Owner, ""), owner)
 			}
-			// What is commented out works too.
+			// The commented-out examples must load too.
 			expect.Equal(t, "example rules", len(load(t, p, examples.ReplaceAllString(text, "$1$2")).Agents["main"].Policy.Rules), 1)
 		}
 	}
