@@ -184,8 +184,7 @@ func chooseConfigName(preferred, text string) (name string, written bool, err er
 	}
 }
 
-// writeNewConfig creates a file that only its owner can read. It fails with fs.ErrExist if the file
-// exists.
+// writeNewConfig creates a file that only its owner can read. It never replaces a file.
 func writeNewConfig(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

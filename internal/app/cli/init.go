@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,9 +47,7 @@ func (cmd initCmd) Run(e *env) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := writeNewConfig(plan.File, text); errors.Is(err, fs.ErrExist) {
-		return errConfigExists(plan.File)
-	} else if err != nil {
+	if err := writeNewConfig(plan.File, text); err != nil {
 		return fmt.Errorf("write the config: %w; name another file with --config", err)
 	}
 
@@ -99,13 +96,9 @@ func (e *env) newPlan() (*setup.Plan, error) {
 		return nil, err
 	}
 	if _, err := os.Lstat(plan.File); err == nil {
-		return nil, errConfigExists(plan.File)
+		return nil, fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", plan.File)
 	}
 	return plan, nil
-}
-
-func errConfigExists(file string) error {
-	return fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", file)
 }
 
 // askQuestions asks each of the plan's questions, and repeats a question until its answer is valid.

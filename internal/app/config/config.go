@@ -74,7 +74,7 @@ type Auth struct {
 
 // Node configures this gateway as a member of a cluster.
 type Node struct {
-	// Name defaults to one that is derived from the host name and the data folder.
+	// Name defaults to the host name, with a short id added if the database is shared.
 	Name string `json:"name"`
 	// Leads, if false, stops this node from becoming the leader, which runs the channels,
 	// schedules, runners and pull agents.
@@ -151,8 +151,7 @@ func (s Source) getenv(name string) string {
 	return value
 }
 
-// Load reads and validates the configuration. Each agent is validated later by its runtime, and
-// Blame adds the file and line to those errors.
+// Load reads and validates the configuration, except for agents, which their runtimes validate.
 func Load(s Source) (*Config, error) {
 	c, err := read(s, nil)
 	if err != nil {

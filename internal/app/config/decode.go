@@ -138,7 +138,7 @@ func (d *decoder) decodeSequence(n *ast.SequenceNode, v reflect.Value, key strin
 }
 
 func (d *decoder) decodeMapping(n *ast.MappingNode, v reflect.Value, key string) error {
-	// Merged keys go first, so that the mapping's own replace them.
+	// Decode merged keys (<<) first, so that the mapping's own keys override them.
 	for _, pair := range n.Values {
 		if !pair.Key.IsMergeKey() {
 			continue

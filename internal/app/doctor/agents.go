@@ -103,7 +103,7 @@ func (e Surroundings) agentCheck(a run.Agent) Check {
 			}
 			r.okf("%s; nothing was sent to it", a.Runtime)
 		case e.onOtherNode(a):
-			r.add(Skipped, "it works only on node %s: run `reins doctor` where node.name is that", a.Node)
+			r.add(Skipped, "it works only on node %s: run `reins doctor` on that node", a.Node)
 		case a.Capabilities.Workspace:
 			e.checkLocal(ctx, a, r)
 			r.okf("%s, in %s", a.Runtime, e.Roots.Of(a))

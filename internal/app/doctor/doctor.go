@@ -28,8 +28,7 @@ const (
 
 // Finding is one result of a check. Unless the status is OK, the message says what to do next.
 type Finding struct {
-	// Check is the kind of check, followed by the subject's name if it has one, such as "model
-	// smart".
+	// Check is the kind of check and any subject's name, such as "model smart".
 	Check   string `json:"check"`
 	Status  Status `json:"status"`
 	Message string `json:"message"`

@@ -96,7 +96,7 @@ func (ix *Index) parseEntries(entries map[string]json.RawMessage, agent string, 
 			s.UpdatedAt = time.UnixMilli(min(modTime.UnixMilli(), now.UnixMilli()))
 		}
 		s.CreatedAt = s.UpdatedAt
-		// One session can be there under two spellings of its key.
+		// A session can appear twice, under two spellings of its key.
 		if other, ok := latest[s.Key]; ok {
 			ix.addNote(raw, "is another spelling of %s; the one used last is kept", s.Key)
 			if other.UpdatedAt.After(s.UpdatedAt) {
