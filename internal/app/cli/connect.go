@@ -22,15 +22,16 @@ import (
 )
 
 const (
-	// patience outlasts a gateway's drain and restart.
-	patience = 30 * time.Second
-	// takeOverAfter leaves a gateway that went away the time to come back,
-	// before a command takes its data folder.
-	takeOverAfter = 3 * time.Second
+	// reconnectTimeout is how long a command waits for a gateway. It is longer than a drain and a
+	// restart.
+	reconnectTimeout = 30 * time.Second
+	// takeoverDelay gives a gateway that stopped time to restart before a command locks its data
+	// folder.
+	takeoverDelay = 3 * time.Second
 )
 
-// connect returns a client of the gateway at --url, or else of the one on the
-// data folder. Where that has none, it starts one for this command.
+// connect returns a client for the gateway at --url, or else for the gateway that has locked the
+// data folder. If no gateway has, connect starts an embedded one that lasts as long as the command.
 func (e *env) connect() (*client.Client, error) {
 	token, _ := e.source.Env("REINS_TOKEN")
 	if e.url != "" {
@@ -39,10 +40,10 @@ func (e *env) connect() (*client.Client, error) {
 			return nil, usagef("%q is not a gateway's URL: write one like http://127.0.0.1:18789", e.url)
 		}
 		u.Scheme = strings.Replace(u.Scheme, "ws", "http", 1)
-		// This machine's token is for this machine's gateway.
+		// The locally stored token is sent only to a loopback address.
 		if token == "" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()) {
-			if c, err := config.Locate(e.source); err == nil {
-				token = tokenOf(c)
+			if c, err := config.LoadConnection(e.source); err == nil {
+				token = gatewayToken(c)
 			}
 		}
 		if token == "" {
@@ -51,39 +52,40 @@ func (e *env) connect() (*client.Client, error) {
 		return client.New(u.String(), strings.TrimSpace(token)), nil
 	}
 
-	c, err := config.Locate(e.source)
+	c, err := config.LoadConnection(e.source)
 	if err != nil {
 		return nil, err
 	}
 	e.local = &localGateway{env: e, dir: c.DataDir}
-	address, err := e.local.find(false)
-	return &client.Client{URL: address, Token: tokenOf(c), HTTP: &http.Client{Transport: e.local}, Patience: patience}, err
+	address, err := e.local.resolve(false)
+	return &client.Client{URL: address, Token: gatewayToken(c), HTTP: &http.Client{Transport: e.local}, Patience: reconnectTimeout}, err
 }
 
-func tokenOf(c *config.Config) string {
-	kept, _ := c.DataDir.Read(datadir.Token)
-	return cmp.Or(c.Auth.Token, kept)
+func gatewayToken(c *config.Config) string {
+	stored, _ := c.DataDir.Read(datadir.Token)
+	return cmp.Or(c.Auth.Token, stored)
 }
 
-// localGateway carries requests to whichever process has the data folder, which
-// can change while a command runs, and may be this one.
+// localGateway is an http.RoundTripper that sends requests to the process that has locked the data
+// folder. That process can change while a command runs, and may be the command itself.
 type localGateway struct {
 	env *env
 	dir datadir.Dir
 
-	mu      sync.Mutex
-	address string // "" when it must be looked for
-	lostAt  time.Time
-	stopOwn func() error // set while this process is the gateway
+	mu           sync.Mutex
+	address      string // "" until it is resolved, and again after a failed request
+	lostAt       time.Time
+	stopEmbedded func() error // set while this process is the gateway
 }
 
 func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
-	// The client does not repeat such a request, so its gateway must not go away.
-	once := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
-	if once {
-		defer l.hold(syscall.LOCK_SH)()
+	// The client cannot retry a write that has no idempotency key, so another command must not stop
+	// its embedded gateway during the request.
+	notRetried := r.Method != http.MethodGet && r.Header.Get("Idempotency-Key") == ""
+	if notRetried {
+		defer l.lockDir(syscall.LOCK_SH)()
 	}
-	address, err := l.find(once)
+	address, err := l.resolve(notRetried)
 	if err != nil {
 		return nil, err
 	}
@@ -95,15 +97,17 @@ func (l *localGateway) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer l.mu.Unlock()
 	if err == nil {
 		l.lostAt = time.Time{}
-	} else if l.stopOwn == nil {
-		l.address, l.lostAt = "", cmp.Or(l.lostAt, time.Now())
+	} else if l.stopEmbedded == nil {
+		l.address = ""
+		l.lostAt = cmp.Or(l.lostAt, time.Now())
 	}
 	return resp, err
 }
 
-// hold locks the data folder's own entry. Requests share this lock, and a command
-// takes it alone to stop its gateway. Where it cannot be had, they do without.
-func (l *localGateway) hold(how int) (release func()) {
+// lockDir takes a flock on the data folder itself, which is separate from the folder's lock file.
+// Requests take it shared, and a command takes it exclusively to stop its embedded gateway. If
+// locking fails, the caller continues without the lock.
+func (l *localGateway) lockDir(how int) (release func()) {
 	f, err := os.Open(string(l.dir))
 	if err != nil {
 		return func() {}
@@ -112,23 +116,26 @@ func (l *localGateway) hold(how int) (release func()) {
 	return func() { _ = f.Close() }
 }
 
-// find returns the gateway's address: the last one known, unless afresh is set.
-func (l *localGateway) find(afresh bool) (address string, err error) {
+// resolve returns the gateway's address. It reuses the last known address unless refresh is set.
+func (l *localGateway) resolve(refresh bool) (address string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stopOwn != nil || l.address != "" && !afresh {
+	if l.stopEmbedded != nil || l.address != "" && !refresh {
 		return l.address, nil
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		// A folder that is busy has a gateway that is starting or stopping.
-		address, err = l.look()
+	for deadline := time.Now().Add(reconnectTimeout); ; time.Sleep(20 * time.Millisecond) {
+		// ErrBusy means that the folder is locked but has no address: its gateway is starting or
+		// stopping.
+		address, err = l.resolveOnce()
 		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) || l.env.ctx.Err() != nil {
 			return address, err
 		}
 	}
 }
 
-func (l *localGateway) look() (string, error) {
+// resolveOnce reads the address of the gateway that has locked the data folder, or starts an
+// embedded gateway if the folder is free.
+func (l *localGateway) resolveOnce() (string, error) {
 	release, err := l.dir.Lock()
 	switch {
 	case errors.Is(err, datadir.ErrBusy):
@@ -137,11 +144,11 @@ func (l *localGateway) look() (string, error) {
 			err = nil
 		}
 	case err != nil:
-	case time.Since(l.lostAt) < takeOverAfter:
+	case time.Since(l.lostAt) < takeoverDelay:
 		release()
 		err = errors.New("it has stopped")
 	default:
-		err = l.start(release)
+		err = l.startEmbedded(release)
 		if err != nil {
 			release()
 		}
@@ -149,17 +156,17 @@ func (l *localGateway) look() (string, error) {
 	return l.address, err
 }
 
-func (l *localGateway) start(release func()) error {
+func (l *localGateway) startEmbedded(release func()) error {
 	c, err := config.Load(l.env.source)
 	if err != nil {
 		return err
 	}
-	// A config can start programs and send keys anywhere. `reins serve` here is a
-	// choice to use it; `reins run` here is not.
-	if c.Stray {
+	// A config can start programs and send keys anywhere. Running `reins serve` in a folder shows
+	// that the user means to use its config, but running `reins run` does not.
+	if c.Untrusted {
 		return usagef("no gateway is running for %s. If you trust that file, run `reins serve`, or add --config %s", c.File, config.FileName)
 	}
-	// It outlives an interrupt, so that the command can cancel its run.
+	// The gateway keeps running after an interrupt, so that the command can still cancel its run.
 	ctx, stop := context.WithCancel(context.WithoutCancel(l.env.ctx))
 	gateway, err := app.Open(ctx, app.Options{Config: c, LogTo: l.env.stderr, LogLevel: slog.LevelError, Version: version(), OnDemand: true})
 	if err != nil {
@@ -168,7 +175,8 @@ func (l *localGateway) start(release func()) error {
 	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- gateway.Run(ctx) }()
-	l.address, l.stopOwn = gateway.URL, func() error {
+	l.address = gateway.URL
+	l.stopEmbedded = func() error {
 		defer release()
 		http.DefaultClient.CloseIdleConnections()
 		stop()
@@ -177,13 +185,13 @@ func (l *localGateway) start(release func()) error {
 	return nil
 }
 
-// isOwn reports whether the gateway lives only as long as this command.
-func (l *localGateway) isOwn() bool { return l != nil && l.stopOwn != nil }
+// isEmbedded reports whether the gateway runs inside this process, and so stops with the command.
+func (l *localGateway) isEmbedded() bool { return l != nil && l.stopEmbedded != nil }
 
 func (l *localGateway) stop() error {
-	if !l.isOwn() {
+	if !l.isEmbedded() {
 		return nil
 	}
-	defer l.hold(syscall.LOCK_EX)()
-	return l.stopOwn()
+	defer l.lockDir(syscall.LOCK_EX)()
+	return l.stopEmbedded()
 }

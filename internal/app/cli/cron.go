@@ -13,7 +13,7 @@ type cronCmd struct {
 	Show   cronShow   `cmd:"" help:"Show a schedule."`
 	Add    cronAdd    `cmd:"" aliases:"create" help:"Add a schedule, with one of --cron, --every and --at."`
 	Edit   cronEdit   `cmd:"" aliases:"update" help:"Change a schedule. An empty value clears a setting."`
-	Pause  cronPause  `cmd:"" aliases:"disable" help:"Keep a schedule from firing."`
+	Pause  cronPause  `cmd:"" aliases:"disable" help:"Stop a schedule from firing."`
 	Resume cronResume `cmd:"" aliases:"enable" help:"Let a schedule fire again."`
 	Fire   cronFire   `cmd:"" name:"run" help:"Fire a schedule now, and print the reply."`
 	Runs   cronRuns   `cmd:"" help:"List a schedule's latest firings."`
@@ -25,24 +25,26 @@ type cronList struct {
 	Agent string `help:"Only this agent's." placeholder:"ID"`
 }
 
-func (l cronList) Run(e *env, c *client.Client) error {
-	list, err := c.Schedules(e.ctx, l.Agent, l.page())
+func (cmd cronList) Run(e *env, c *client.Client) error {
+	list, err := c.Schedules(e.ctx, cmd.Agent, cmd.page())
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Schedules, list.NextCursor, "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one", "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME",
-			func(s client.Schedule) []string {
-				return []string{s.ID, s.Agent, s.Status, when(s.NextAt), s.When, brief(s.Name)}
-			})
-	})
+	const empty = "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one"
+	t := table{headings: "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME", empty: empty, next: list.NextCursor}
+	for _, s := range list.Schedules {
+		t.add(s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name))
+	}
+	return e.showTable(list, t)
 }
 
 type cronShow struct {
 	ID string `arg:"" help:"The schedule's id."`
 }
 
-func (s cronShow) Run(e *env, c *client.Client) error { return e.showSchedule(c.Schedule(e.ctx, s.ID)) }
+func (cmd cronShow) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.Schedule(e.ctx, cmd.ID))
+}
 
 func (e *env) showSchedule(s client.Schedule, err error) error {
 	if err != nil {
@@ -55,25 +57,26 @@ func (e *env) showSchedule(s client.Schedule, err error) error {
 			replies += " on " + s.Channel
 		}
 	}
-	if e.local.isOwn() && !s.NextAt.IsZero() {
-		defer e.sayf("no gateway is running, so it waits for `reins serve`")
+	if e.local.isEmbedded() && !s.NextAt.IsZero() {
+		defer e.noticef("no gateway is running, so it waits for `reins serve`")
 	}
 	return e.show(s, func() {
-		e.fields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
-			"next", when(s.NextAt), "last", when(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
+		e.printFields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
+			"next", formatTime(s.NextAt), "last", formatTime(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
 			"thinking", s.Thinking, "timeout", s.Timeout, "replies", replies, "made by", s.MadeBy, "message", s.Message)
 	})
 }
 
-// scheduleFlags marshal to a patch of those that were given.
+// scheduleFlags are a schedule's settings. Their JSON form is a merge patch that holds only the
+// flags that were given.
 type scheduleFlags struct {
 	Cron     *string `json:"cron,omitempty" help:"Fire by a cron line, such as \"0 9 * * 1-5\"." placeholder:"LINE"`
 	Every    *string `json:"every,omitempty" help:"Fire at an interval, such as 30m." placeholder:"TIME"`
 	At       *string `json:"at,omitempty" help:"Fire once: in 20m, at 17:30, or at \"2027-01-31 09:00\"." placeholder:"TIME"`
 	Timezone *string `json:"timezone,omitempty" aliases:"tz" help:"Such as Europe/Berlin. Default: the agent's, or else the gateway's." placeholder:"ZONE"`
 
-	Name     *string `json:"name,omitempty" help:"A name to know it by."`
-	Agent    *string `json:"agent,omitempty" help:"The agent that is asked. Default: main."`
+	Name     *string `json:"name,omitempty" help:"A descriptive name."`
+	Agent    *string `json:"agent,omitempty" help:"The agent that gets the message. Default: main."`
 	Session  *string `json:"session_key,omitempty" help:"A conversation to continue, such as main. Default: a new one each time." placeholder:"KEY"`
 	Model    *string `json:"model,omitempty" help:"A model in place of the agent's."`
 	Thinking *string `json:"thinking,omitempty" help:"A thinking level in place of the agent's." placeholder:"LEVEL"`
@@ -81,24 +84,24 @@ type scheduleFlags struct {
 
 	Deliver *bool   `json:"deliver,omitempty" negatable:"" help:"Send each reply to a chat, which is the default."`
 	Channel *string `json:"channel,omitempty" help:"The chat service. Default: where the owner last wrote."`
-	To      *target `json:"to,omitempty" help:"The recipient there. Default: the owner."`
+	To      *target `json:"to,omitempty" help:"The recipient on that service. Default: the owner."`
 	Thread  *string `json:"thread,omitempty" help:"A thread or topic of that chat."`
 
-	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off once it has succeeded."`
+	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off schedule once it has succeeded."`
 }
 
 type cronAdd struct {
-	Message []string `arg:"" help:"What the agent is told at each firing."`
+	Message []string `arg:"" help:"The message that the agent gets at each firing."`
 	scheduleFlags
 	Paused bool `help:"Add it paused."`
 }
 
-func (x cronAdd) Run(e *env, c *client.Client) error {
-	if x.Cron == nil && x.Every == nil && x.At == nil {
+func (cmd cronAdd) Run(e *env, c *client.Client) error {
+	if cmd.Cron == nil && cmd.Every == nil && cmd.At == nil {
 		return usagef("say when, with one of --cron, --every and --at")
 	}
-	s := client.ScheduleSettings{Message: strings.Join(x.Message, " "), Paused: x.Paused}
-	if err := run.DecodeStrict(run.JSON(x.scheduleFlags), &s); err != nil {
+	s := client.ScheduleSettings{Message: strings.Join(cmd.Message, " "), Paused: cmd.Paused}
+	if err := run.DecodeStrict(run.JSON(cmd.scheduleFlags), &s); err != nil {
 		return err
 	}
 	return e.showSchedule(c.CreateSchedule(e.ctx, s))
@@ -106,27 +109,27 @@ func (x cronAdd) Run(e *env, c *client.Client) error {
 
 type cronEdit struct {
 	ID      string  `json:"-" arg:"" help:"The schedule's id."`
-	Message *string `json:"message,omitempty" help:"What the agent is told at each firing."`
+	Message *string `json:"message,omitempty" help:"The message that the agent gets at each firing."`
 	scheduleFlags
 }
 
-func (x cronEdit) Run(e *env, c *client.Client) error {
-	if x == (cronEdit{ID: x.ID}) {
+func (cmd cronEdit) Run(e *env, c *client.Client) error {
+	if cmd == (cronEdit{ID: cmd.ID}) {
 		return usagef("name something to change, such as --message or --cron")
 	}
-	return e.showSchedule(c.UpdateSchedule(e.ctx, x.ID, run.JSON(x)))
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, run.JSON(cmd)))
 }
 
 type cronPause cronShow
 
-func (p cronPause) Run(e *env, c *client.Client) error {
-	return e.showSchedule(c.UpdateSchedule(e.ctx, p.ID, []byte(`{"paused":true}`)))
+func (cmd cronPause) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, []byte(`{"paused":true}`)))
 }
 
 type cronResume cronShow
 
-func (r cronResume) Run(e *env, c *client.Client) error {
-	return e.showSchedule(c.UpdateSchedule(e.ctx, r.ID, []byte(`{"paused":false}`)))
+func (cmd cronResume) Run(e *env, c *client.Client) error {
+	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, []byte(`{"paused":false}`)))
 }
 
 type cronFire struct {
@@ -134,11 +137,11 @@ type cronFire struct {
 	Detach bool `help:"Print the run's id and do not wait."`
 }
 
-func (f cronFire) Run(e *env, c *client.Client) error {
-	r, err := c.FireSchedule(e.ctx, f.ID)
+func (cmd cronFire) Run(e *env, c *client.Client) error {
+	r, err := c.FireSchedule(e.ctx, cmd.ID)
 	if err != nil {
 		return err
-	} else if f.Detach {
+	} else if cmd.Detach {
 		return e.show(r, func() { e.printf("%s\n", r.ID) })
 	}
 	return e.follow(c, r.ID)
@@ -146,21 +149,21 @@ func (f cronFire) Run(e *env, c *client.Client) error {
 
 type cronRuns cronShow
 
-func (x cronRuns) Run(e *env, c *client.Client) error {
-	list, err := c.Firings(e.ctx, x.ID)
+func (cmd cronRuns) Run(e *env, c *client.Client) error {
+	list, err := c.Firings(e.ctx, cmd.ID)
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Runs, "", "it has not fired: `reins cron run "+x.ID+"` fires it now", "RUN\tSTATE\tCREATED\tCOST\tREPLY", func(r client.Run) []string {
-			if r.Error != nil {
-				r.Output = r.Error.Message
-			}
-			return []string{r.ID, string(r.State), when(r.CreatedAt), dollars(r.Usage.CostUSD), brief(r.Output)}
-		})
-	})
+	t := table{headings: "RUN\tSTATE\tCREATED\tCOST\tREPLY", empty: "it has not fired: `reins cron run " + cmd.ID + "` fires it now"}
+	for _, r := range list.Runs {
+		if r.Error != nil {
+			r.Output = r.Error.Message
+		}
+		t.add(r.ID, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Output))
+	}
+	return e.showTable(list, t)
 }
 
 type cronDelete cronShow
 
-func (d cronDelete) Run(e *env, c *client.Client) error { return c.DeleteSchedule(e.ctx, d.ID) }
+func (cmd cronDelete) Run(e *env, c *client.Client) error { return c.DeleteSchedule(e.ctx, cmd.ID) }

@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,16 +29,17 @@ func (initCmd) Help() string {
 		"Secrets are never asked for: the file names the variables that hold them."
 }
 
-func (i initCmd) Run(e *env) error {
+func (cmd initCmd) Run(e *env) error {
 	plan, err := e.newPlan()
 	if err != nil {
 		return err
 	}
 	plan.Answers = setup.Answers{
-		Provider: *cmp.Or(i.Provider, new("")), BaseURL: i.BaseURL, Model: i.Model, Workspace: i.Workspace, Channel: *cmp.Or(i.Channel, new("")), Owner: i.Owner,
+		Provider: *cmp.Or(cmd.Provider, new("")), BaseURL: cmd.BaseURL, Model: cmd.Model,
+		Workspace: cmd.Workspace, Channel: *cmp.Or(cmd.Channel, new("")), Owner: cmd.Owner,
 	}
-	if i == (initCmd{}) && !e.json && isTerminal(e.stdin) {
-		if err := e.interview(plan); err != nil {
+	if cmd == (initCmd{}) && !e.json && isTerminal(e.stdin) {
+		if err := e.askQuestions(plan); err != nil {
 			return err
 		}
 	}
@@ -48,28 +47,28 @@ func (i initCmd) Run(e *env) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if err := writeNew(plan.File, text); err != nil {
-		return err
+	if err := writeNewConfig(plan.File, text); err != nil {
+		return fmt.Errorf("write the config: %w; name another file with --config", err)
 	}
 
 	reins := "reins"
 	if e.source.File != "" {
-		reins += " --config " + shellWord(plan.File)
+		reins += " --config " + shellQuote(plan.File)
 	} else if e.source.DataDir != "" {
-		reins += " --data-dir " + shellWord(plan.DataDir)
+		reins += " --data-dir " + shellQuote(plan.DataDir)
 	}
 	report := struct {
 		File string   `json:"file"`
 		Next []string `json:"next"`
 	}{File: plan.File}
-	kept, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.Variables))
+	stored, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.EnvFile))
 	for _, v := range unset {
-		if kept[v.Name] == "" {
-			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.From)
+		if stored[v.Name] == "" {
+			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.Hint)
 		}
 	}
 	if _, err := os.Stat(plan.Workspace); plan.Workspace != "" && err != nil {
-		report.Next = append(report.Next, "mkdir -p "+shellWord(plan.Workspace))
+		report.Next = append(report.Next, "mkdir -p "+shellQuote(plan.Workspace))
 	}
 	report.Next = append(report.Next, reins+" doctor", reins+" serve")
 	if plan.Channel == "whatsapp" {
@@ -78,7 +77,7 @@ func (i initCmd) Run(e *env) error {
 	return e.show(report, func() { e.printf("Wrote %s. Next:\n  %s\n", report.File, strings.Join(report.Next, "\n  ")) })
 }
 
-// newPlan chooses the file that other commands will read, if there is none yet.
+// newPlan plans a config at the path that other commands will read. It fails if that file exists.
 func (e *env) newPlan() (*setup.Plan, error) {
 	source := e.source
 	named, _ := source.Env("REINS_CONFIG")
@@ -86,48 +85,38 @@ func (e *env) newPlan() (*setup.Plan, error) {
 	if named != "" {
 		source.File = os.DevNull
 	}
-	c, err := config.Part(source)
+	c, err := config.LoadKeys(source)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was written: %w", err)
 	}
 	plan := &setup.Plan{File: cmp.Or(named, c.File, c.DataDir.Path(config.FileName)), DataDir: string(c.DataDir), Env: source.Env}
-	plan.NameDataDir = named != "" && source.DataDir != ""
+	plan.WriteDataDir = named != "" && source.DataDir != ""
 	plan.File, err = plan.Absolute(plan.File)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := os.Lstat(plan.File); err == nil {
-		return nil, errConfigExists(plan.File)
+		return nil, fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", plan.File)
 	}
 	return plan, nil
 }
 
-func errConfigExists(file string) error {
-	return fmt.Errorf("%s exists, and is left as it is: edit it and run `reins doctor`, or name a new file with --config", file)
-}
-
-// interview asks each question until its answer will do.
-func (e *env) interview(plan *setup.Plan) error {
-	typed := make(chan string)
-	go func() { // a read of a terminal cannot be stopped, and ends with the process
-		defer close(typed)
-		for lines := bufio.NewScanner(e.stdin); lines.Scan(); {
-			typed <- strings.TrimSpace(lines.Text())
-		}
-	}()
+// askQuestions asks each of the plan's questions, and repeats a question until its answer is valid.
+func (e *env) askQuestions(plan *setup.Plan) error {
+	lines := readLines(e.stdin)
 	for q := range plan.Questions() {
 		for {
-			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Usual+"]", " []"))
+			_, _ = fmt.Fprintf(e.stderr, "%s%s: ", q.Text, strings.TrimSuffix(" ["+q.Default+"]", " []"))
 			var answered bool
 			select {
-			case *q.Answer, answered = <-typed:
+			case *q.Answer, answered = <-lines:
 			case <-e.ctx.Done():
 			}
 			if !answered {
 				_, _ = fmt.Fprintln(e.stderr)
 				return errors.New("stopped, and nothing was written")
 			}
-			*q.Answer = cmp.Or(*q.Answer, q.Usual)
+			*q.Answer = cmp.Or(*q.Answer, q.Default)
 			err := q.Check()
 			if err == nil {
 				break
@@ -138,28 +127,10 @@ func (e *env) interview(plan *setup.Plan) error {
 	return nil
 }
 
-func writeNew(file, text string) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return fmt.Errorf("write the config: %w; name another file with --config", err)
-	}
-	f, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return errConfigExists(file)
-	} else if err != nil {
-		return fmt.Errorf("write the config: %w; name another file with --config", err)
-	}
-	_, err = f.WriteString(text)
-	err = errors.Join(err, f.Close())
-	if err != nil {
-		return errors.Join(fmt.Errorf("write the config: %w", err), os.Remove(file))
-	}
-	return nil
-}
+var needsNoQuotes = regexp.MustCompile(`^[\w./-]+$`)
 
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-func shellWord(s string) string {
-	if plainWord.MatchString(s) {
+func shellQuote(s string) string {
+	if needsNoQuotes.MatchString(s) {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"

@@ -17,10 +17,10 @@ import (
 	"reins/internal/core/run"
 )
 
-// show prints a value as JSON, or has forPeople print it.
-func (e *env) show(v any, forPeople func()) error {
+// show prints v as JSON if --json is set, and otherwise calls printText.
+func (e *env) show(v any, printText func()) error {
 	if !e.json {
-		forPeople()
+		printText()
 		return nil
 	}
 	enc := json.NewEncoder(e.stdout)
@@ -29,38 +29,47 @@ func (e *env) show(v any, forPeople func()) error {
 	return enc.Encode(v)
 }
 
-// listFlags are the flags of every list.
+// listFlags are the paging flags that every list command takes.
 type listFlags struct {
 	Limit  int    `help:"How many to list." default:"20"`
-	Cursor string `help:"Go on where an earlier list ended."`
+	Cursor string `help:"Continue where an earlier list ended."`
 }
 
 func (f listFlags) page() client.Page { return client.Page{Limit: f.Limit, Cursor: f.Cursor} }
 
-// table prints a row for each item under tab-separated headings, or says what
-// to do when there are none.
-func table[T any](e *env, items []T, next, whenEmpty, headings string, row func(T) []string) {
-	if len(items) == 0 {
-		e.sayf("%s", whenEmpty)
+// table is the text output of a list command.
+type table struct {
+	headings string // separated by tabs
+	empty    string // the notice to print when there are no rows
+	next     string // the cursor of the next page, if there is one
+	rows     []string
+}
+
+func (t *table) add(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(oneLine(cell), "-")
+	}
+	t.rows = append(t.rows, strings.Join(cells, "\t"))
+}
+
+// showTable prints v as JSON if --json is set, and otherwise prints t.
+func (e *env) showTable(v any, t table) error { return e.show(v, func() { e.printTable(t) }) }
+
+func (e *env) printTable(t table) {
+	if len(t.rows) == 0 {
+		e.noticef("%s", t.empty)
 		return
 	}
 	w := tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(w, headings)
-	for _, item := range items {
-		cells := row(item)
-		for i, cell := range cells {
-			cells[i] = cmp.Or(oneLine(cell), "-")
-		}
-		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
-	}
+	_, _ = fmt.Fprintf(w, "%s\n%s\n", t.headings, strings.Join(t.rows, "\n"))
 	_ = w.Flush()
-	if next != "" {
-		e.sayf("there are more: add --cursor %s", next)
+	if t.next != "" {
+		e.noticef("there are more: add --cursor %s", t.next)
 	}
 }
 
-// fields prints pairs of names and values, leaving out the empty ones.
-func (e *env) fields(pairs ...string) {
+// printFields takes alternating names and values, and prints each pair whose value is not empty.
+func (e *env) printFields(pairs ...string) {
 	for ; len(pairs) > 0; pairs = pairs[2:] {
 		if pairs[1] != "" {
 			e.printf("%-13s %s\n", pairs[0]+":", strings.ReplaceAll(pairs[1], "\n", "\n"+strings.Repeat(" ", 14)))
@@ -70,53 +79,55 @@ func (e *env) fields(pairs ...string) {
 
 func oneLine(s string) string { return strings.Join(strings.Fields(s), " ") }
 
-func brief(s string) string { return run.Clip(oneLine(run.Head(s, 1000)), 60) }
+func preview(s string) string { return run.Clip(oneLine(run.Head(s, 1000)), 60) }
 
-func when(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
 }
 
-func dollars(usd float64) string { return fmt.Sprintf("$%.4f", usd) }
+func formatUSD(usd float64) string { return fmt.Sprintf("$%.4f", usd) }
 
-func spent(u client.Usage) string {
+func formatUsage(u client.Usage) string {
 	if u == (client.Usage{}) {
 		return ""
 	}
-	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, dollars(u.CostUSD))
+	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, formatUSD(u.CostUSD))
 }
 
-// checked keeps a writer's first error, so that lost output fails the command.
-type checked struct {
+// errorRecorder remembers a writer's first error, so that a command whose output was lost can fail.
+type errorRecorder struct {
 	io.Writer
 	err error
 }
 
-func (w *checked) Write(p []byte) (int, error) {
+func (w *errorRecorder) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	w.err = cmp.Or(w.err, err)
 	return n, err
 }
 
-// forTerminal keeps what agents and users wrote from steering a terminal. A
-// pipe or a file gets it unchanged.
-func forTerminal(f *os.File) io.Writer {
+// sanitizeIfTerminal stops escape sequences in agents' and users' text from controlling the
+// terminal. Output to a pipe or a file is left unchanged.
+func sanitizeIfTerminal(f *os.File) io.Writer {
 	if isTerminal(f) {
-		return inert{f}
+		return sanitizer{f}
 	}
 	return f
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// inert shows control characters, and those that reorder text, as U+FFFD.
-type inert struct{ io.Writer }
+// sanitizer replaces control characters and bidirectional overrides with U+FFFD. Newlines and tabs
+// pass.
+type sanitizer struct{ io.Writer }
 
-func (w inert) Write(p []byte) (int, error) {
+func (w sanitizer) Write(p []byte) (int, error) {
 	_, err := io.WriteString(w.Writer, strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.IsControl(r) || r >= '\u202a' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069' {
+		reordersText := r >= '\u202a' && r <= '\u202e' || r >= '\u2066' && r <= '\u2069'
+		if reordersText || r != '\n' && r != '\t' && unicode.IsControl(r) {
 			return unicode.ReplacementChar
 		}
 		return r

@@ -22,16 +22,17 @@ type runCmd struct {
 	Check   string `help:"A check from the config that the reply must pass." placeholder:"NAME"`
 	Deliver bool   `help:"Also send the reply to a chat."`
 	Channel string `help:"The chat service to deliver to. Default: the session's last." placeholder:"NAME"`
-	To      target `help:"The recipient there."`
+	To      target `help:"The recipient on that service."`
 	Detach  bool   `help:"Print the run's id and do not wait."`
 }
 
-func (r runCmd) Run(e *env) error {
+func (cmd runCmd) Run(e *env) error {
 	req := client.RunRequest{
-		Agent: r.Agent, SessionKey: r.Session, Label: r.Label, ExpectedAnswer: r.Expect, Check: r.Check, Deliver: r.Deliver, Channel: r.Channel, To: string(r.To),
+		Agent: cmd.Agent, SessionKey: cmd.Session, Label: cmd.Label, ExpectedAnswer: cmd.Expect, Check: cmd.Check,
+		Deliver: cmd.Deliver, Channel: cmd.Channel, To: string(cmd.To),
 	}
 	var err error
-	req.Message, req.Attachments, err = r.read(e)
+	req.Message, req.Attachments, err = cmd.read(e)
 	if err != nil {
 		return err
 	}
@@ -41,24 +42,25 @@ func (r runCmd) Run(e *env) error {
 	}
 	if req.Agent == "" && !strings.HasPrefix(strings.ToLower(req.SessionKey), "agent:") && lacksModel(e.ctx, c) {
 		req.Agent = app.EchoAgent
-		e.sayf("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
+		e.noticef("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
 	}
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)
 	}
-	if e.local.isOwn() && !r.Detach {
+	if e.local.isEmbedded() && !cmd.Detach {
 		if a, _ := c.Agent(e.ctx, cmp.Or(req.Agent, session.DefaultAgent)); a.Runner != "" {
 			return fmt.Errorf("agent %s is on runner %s, which needs a gateway to connect to: start `reins serve`", a.ID, a.Runner)
 		}
 	}
-	// An interrupt must not leave it unknown whether there is a run to cancel.
+	// The submission ignores interrupts, so that the command always learns the id of the run that
+	// it must cancel.
 	accepted, err := c.Submit(context.WithoutCancel(e.ctx), req)
 	if err != nil {
 		return err
 	}
-	if r.Detach {
-		if e.local.isOwn() {
-			e.sayf("no gateway is running, so the run waits for `reins serve` or `reins runs follow`")
+	if cmd.Detach {
+		if e.local.isEmbedded() {
+			e.noticef("no gateway is running, so the run waits for `reins serve` or `reins runs follow`")
 		}
 		return e.show(accepted, func() { e.printf("%s\n", accepted.ID) })
 	}
@@ -71,11 +73,11 @@ func (r runCmd) Run(e *env) error {
 	if _, err := c.Cancel(ctx, accepted.ID); err != nil {
 		return fmt.Errorf("run %s could not be cancelled: %w", accepted.ID, err)
 	}
-	return e.conclude(ctx, c, accepted.ID)
+	return e.reportOutcome(ctx, c, accepted.ID)
 }
 
-// lacksModel reports whether the default agent needs a model and has none. Any
-// error is left for the run's own request to report.
+// lacksModel reports whether the default agent needs a model and has none. It ignores errors,
+// because submitting the run will report them.
 func lacksModel(ctx context.Context, c *client.Client) bool {
 	if list, err := c.Models(ctx); err != nil || len(list.Models) > 0 {
 		return false

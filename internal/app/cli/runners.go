@@ -17,7 +17,7 @@ import (
 type runnersCmd struct {
 	List      runnersList      `cmd:"" default:"withargs" help:"List runners."`
 	Add       runnersAdd       `cmd:"" help:"Add a runner, and print the token that it joins with."`
-	Remove    runnersRemove    `cmd:"" help:"Cut a runner off, and fail its runs."`
+	Remove    runnersRemove    `cmd:"" help:"Remove a runner, and fail its runs."`
 	Connect   runnersConnect   `cmd:"" help:"On the runner: host the config's agents for the gateway at --url."`
 	Approvals runnersApprovals `cmd:"" help:"On the runner: show what its agents ask to do."`
 	Run       runnersRun       `cmd:"" help:"On the runner: show a run's reply, or why it failed."`
@@ -30,37 +30,37 @@ func (runnersList) Run(e *env, c *client.Client) error {
 	if err != nil {
 		return err
 	}
-	return e.show(list, func() {
-		table(e, list.Runners, "", "no runners: `reins runners add NAME` makes one", "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", func(r client.Runner) []string {
-			return []string{r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version + " " + r.Platform, when(r.SeenAt)}
-		})
-	})
+	t := table{headings: "NAME\tSTATE\tAGENTS\tOFFERS\tSHARE\tVERSION\tSEEN", empty: "no runners: `reins runners add NAME` makes one"}
+	for _, r := range list.Runners {
+		t.add(r.Name, r.State, strings.Join(r.Agents, ","), strings.Join(r.Offers, ","), r.Share, r.Version+" "+r.Platform, formatTime(r.SeenAt))
+	}
+	return e.showTable(list, t)
 }
 
 type runnersAdd struct {
-	Name string `arg:"" help:"The name by which agents are placed on it."`
+	Name string `arg:"" help:"The name that an agent's runner setting refers to."`
 }
 
-func (a runnersAdd) Run(e *env, c *client.Client) error {
-	invitation, err := c.AddRunner(e.ctx, client.RunnerRequest{Name: a.Name})
+func (cmd runnersAdd) Run(e *env, c *client.Client) error {
+	invitation, err := c.AddRunner(e.ctx, client.RunnerRequest{Name: cmd.Name})
 	if err != nil {
 		return err
 	}
 	return e.show(invitation, func() {
 		e.printf("%s\n", invitation.Token)
-		e.sayf("within a day, run this on that machine: reins runners connect --url GATEWAY --token TOKEN --config FILE")
+		e.noticef("within a day, run this on that machine: reins runners connect --url GATEWAY --token TOKEN --config FILE")
 	})
 }
 
 type runnersRemove runnersAdd
 
-func (r runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, r.Name) }
+func (cmd runnersRemove) Run(e *env, c *client.Client) error { return c.RemoveRunner(e.ctx, cmd.Name) }
 
 type runnersConnect struct {
 	Token string `help:"From 'reins runners add'. Needed only the first time." env:"REINS_RUNNER_TOKEN" placeholder:"TOKEN"`
 }
 
-func (x runnersConnect) Run(e *env) error {
+func (cmd runnersConnect) Run(e *env) error {
 	url, err := runner.GatewayURL(e.url)
 	if err != nil {
 		return usageError{err}
@@ -70,12 +70,12 @@ func (x runnersConnect) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
 	defer release()
-	r, err := app.OpenRunner(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()}, url, strings.TrimSpace(x.Token))
+	r, err := app.OpenRunner(e.ctx, app.Options{Config: c, LogTo: e.stderr, Version: version()}, url, strings.TrimSpace(cmd.Token))
 	if err != nil {
 		return err
 	}
@@ -84,10 +84,11 @@ func (x runnersConnect) Run(e *env) error {
 	return r.Run(e.ctx)
 }
 
-// onRunner reads a runner's ledger, whether or not the runner is running.
-func (e *env) onRunner(read func(*store.Store) error) error {
+// withRunnerStore calls read with this machine's runner database, whether or not the runner is
+// running.
+func (e *env) withRunnerStore(read func(*store.Store) error) error {
 	e.source.Runner = true
-	c, err := config.Locate(e.source)
+	c, err := config.LoadConnection(e.source)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (e *env) onRunner(read func(*store.Store) error) error {
 type runnersApprovals struct{}
 
 func (runnersApprovals) Run(e *env) error {
-	return e.onRunner(func(s *store.Store) error {
+	return e.withRunnerStore(func(s *store.Store) error {
 		pending, _, err := s.Approvals(e.ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: 500})
 		if err != nil {
 			return err
@@ -119,7 +120,7 @@ func (runnersApprovals) Run(e *env) error {
 				_ = e.showApproval(a, nil)
 				e.printf("\n")
 			}
-			e.sayf("%d pending; each is decided at the gateway, where it has the same hash", len(pending))
+			e.noticef("%d pending; each is decided at the gateway, where it has the same hash", len(pending))
 		})
 	})
 }
@@ -128,8 +129,9 @@ type runnersRun struct {
 	ID string `arg:"" help:"The run's id."`
 }
 
-// keptRun is what a gateway may not have been told of a run.
-type keptRun struct {
+// localRun is a run as the runner stored it. The runner may have withheld its output and error from
+// the gateway.
+type localRun struct {
 	ID      string     `json:"id"`
 	Agent   string     `json:"agent"`
 	State   run.State  `json:"state"`
@@ -138,16 +140,16 @@ type keptRun struct {
 	EndedAt time.Time  `json:"ended_at,omitzero"`
 }
 
-func (x runnersRun) Run(e *env) error {
-	return e.onRunner(func(s *store.Store) error {
-		r, err := s.Run(e.ctx, x.ID)
+func (cmd runnersRun) Run(e *env) error {
+	return e.withRunnerStore(func(s *store.Store) error {
+		r, err := s.Run(e.ctx, cmd.ID)
 		if err != nil {
-			return fmt.Errorf("run %.80q on this runner: %w", x.ID, err)
+			return fmt.Errorf("run %.80q on this runner: %w", cmd.ID, err)
 		}
-		return e.show(keptRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
-			e.fields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", when(r.EndedAt), "output", r.Output)
+		return e.show(localRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
+			e.printFields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", formatTime(r.EndedAt), "output", r.Output)
 			if r.Error != nil {
-				e.fields("error", r.Error.Message)
+				e.printFields("error", r.Error.Message)
 			}
 		})
 	})

@@ -19,15 +19,15 @@ type serveCmd struct {
 	Listen string `help:"Address to listen on. Default: the config's listen, or 127.0.0.1:18789." placeholder:"ADDR"`
 }
 
-func (s serveCmd) Run(e *env) error {
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
-	e.source.Listen = s.Listen
+func (cmd serveCmd) Run(e *env) error {
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	e.source.Listen = cmd.Listen
 	c, err := config.Load(e.source)
 	if err != nil {
 		return err
 	}
-	release, err := lockSoon(c.DataDir)
+	release, err := lockDataDir(c.DataDir)
 	if err != nil {
 		return err
 	}
@@ -37,9 +37,9 @@ func (s serveCmd) Run(e *env) error {
 		return err
 	}
 	e.printf("Reins %s is listening on %s\n  data:    %s\n  tenant:  %s\n", version(), gateway.URL, c.DataDir, gateway.Tenant)
-	if !isTerminal(os.Stdout) { // it may be a log, and the link is a credential
+	if !isTerminal(os.Stdout) { // the output may go to a log, and the link is a credential
 		e.printf("  console: `reins console` prints a link\n")
-	} else if link, err := gateway.SignInLink(e.ctx); err == nil { // a full disk need not stop the start
+	} else if link, err := gateway.SignInLink(e.ctx); err == nil { // failing to store a link, as on a full disk, must not stop the start
 		e.printf("  console: %s\n", link)
 	}
 	if c.File != "" {
@@ -59,13 +59,14 @@ func (s serveCmd) Run(e *env) error {
 	if c.Webhooks.AllowPrivate {
 		gateway.Log.Warn("webhooks.allow_private is on: webhooks may use http:// and reach this machine and its network")
 	}
-	// Finding out takes a child process, which must not hold up the start.
+	// Probing the sandbox starts a child process, which must not delay the start.
 	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
-	return app.Serve(e.ctx, gateway, hangUps, func() (*config.Config, error) { return config.Load(e.source) })
+	return app.Serve(e.ctx, gateway, reloads, func() (*config.Config, error) { return config.Load(e.source) })
 }
 
-// lockSoon takes the data folder, allowing for a command that has it for a moment.
-func lockSoon(dir datadir.Dir) (release func(), err error) {
+// lockDataDir locks the data folder. It retries for a second, because another command may hold the
+// lock briefly.
+func lockDataDir(dir datadir.Dir) (release func(), err error) {
 	for deadline := time.Now().Add(time.Second); ; time.Sleep(25 * time.Millisecond) {
 		release, err = dir.Lock()
 		if !errors.Is(err, datadir.ErrBusy) || time.Now().After(deadline) {
@@ -77,7 +78,7 @@ func lockSoon(dir datadir.Dir) (release func(), err error) {
 type consoleCmd struct{}
 
 func (consoleCmd) Run(e *env, c *client.Client) error {
-	if e.local.isOwn() {
+	if e.local.isEmbedded() {
 		return errors.New("no gateway is running: `reins serve` starts one")
 	}
 	link, err := c.SignInLink(e.ctx)

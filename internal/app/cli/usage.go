@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,48 +17,51 @@ type usageCmd struct {
 	Until string   `help:"The last day." placeholder:"DATE"`
 }
 
-func (u usageCmd) Run(e *env, c *client.Client) error {
-	query := client.UsageQuery{Page: client.Page{Limit: 500}, Agent: u.Agent, Since: u.Since, Until: u.Until}
-	if u.Since == "" && u.Until == "" {
+func (cmd usageCmd) Run(e *env, c *client.Client) error {
+	query := client.UsageQuery{Page: client.Page{Limit: 500}, Agent: cmd.Agent, Since: cmd.Since, Until: cmd.Until}
+	if cmd.Since == "" && cmd.Until == "" {
 		query.Since = time.Now().UTC().AddDate(0, 0, -30).Format(time.DateOnly)
 	}
-	rows, total := []client.Spend{}, client.Spend{Day: "total"}
+	rows := []client.Spend{}
+	total := client.Spend{Day: "total"}
 	for more := true; more; more = query.Cursor != "" {
 		page, err := c.Usage(e.ctx, query)
 		if err != nil {
 			return err
 		}
 		for _, s := range page.Usage {
-			key := u.group(s)
-			i := slices.IndexFunc(rows, func(row client.Spend) bool { return u.group(row) == key })
+			key := cmd.groupKey(s)
+			i := slices.IndexFunc(rows, func(row client.Spend) bool { return cmd.groupKey(row) == key })
 			if i < 0 {
-				i, rows = len(rows), append(rows, key)
+				i = len(rows)
+				rows = append(rows, key)
 			}
 			addSpend(&rows[i], s)
 			addSpend(&total, s)
 		}
 		query.Cursor = page.NextCursor
 	}
-	return e.show(client.UsageList{Usage: rows}, func() {
-		if len(rows) > 1 {
-			rows = append(rows, total)
-		}
-		table(e, rows, "", "nothing was spent in that time", "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", func(s client.Spend) []string {
-			count := func(n int64) string { return strconv.FormatInt(n, 10) }
-			return []string{s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), count(s.Calls), count(s.InputTokens), count(s.CacheReadTokens + s.CacheWriteTokens), count(s.OutputTokens), dollars(s.CostUSD)}
-		})
-	})
+	list := client.UsageList{Usage: rows}
+	if len(rows) > 1 {
+		rows = append(rows, total)
+	}
+	t := table{headings: "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", empty: "nothing was spent in that time"}
+	for _, s := range rows {
+		t.add(s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), fmt.Sprint(s.Calls),
+			fmt.Sprint(s.InputTokens), fmt.Sprint(s.CacheReadTokens+s.CacheWriteTokens), fmt.Sprint(s.OutputTokens), formatUSD(s.CostUSD))
+	}
+	return e.showTable(list, t)
 }
 
-// group returns an empty row with the columns that sums are kept by.
-func (u usageCmd) group(s client.Spend) (key client.Spend) {
-	if slices.Contains(u.By, "day") {
+// groupKey returns a row that has only the columns named by --by, and no amounts.
+func (cmd usageCmd) groupKey(s client.Spend) (key client.Spend) {
+	if slices.Contains(cmd.By, "day") {
 		key.Day = s.Day
 	}
-	if slices.Contains(u.By, "agent") {
+	if slices.Contains(cmd.By, "agent") {
 		key.Agent = s.Agent
 	}
-	if slices.Contains(u.By, "model") {
+	if slices.Contains(cmd.By, "model") {
 		key.Model = s.Model
 	}
 	return key

@@ -14,7 +14,7 @@ import (
 	"reins/internal/ingress/channel/whatsapp"
 )
 
-// Channels holds the settings of each chat service that has any.
+// Channels holds each chat service's settings. A service that is not configured is nil.
 type Channels struct {
 	WhatsApp *whatsapp.Settings `json:"whatsapp"`
 	Telegram *telegram.Settings `json:"telegram"`
@@ -27,23 +27,23 @@ type Channels struct {
 
 func (c Channels) all() map[session.Channel]channel.Config {
 	all := map[session.Channel]channel.Config{}
-	add(all, session.WhatsApp, c.WhatsApp)
-	add(all, session.Telegram, c.Telegram)
-	add(all, session.Discord, c.Discord)
-	add(all, session.Slack, c.Slack)
-	add(all, session.Signal, c.Signal)
-	add(all, session.IMessage, c.IMessage)
-	add(all, session.Teams, c.Teams)
+	addIfSet(all, session.WhatsApp, c.WhatsApp)
+	addIfSet(all, session.Telegram, c.Telegram)
+	addIfSet(all, session.Discord, c.Discord)
+	addIfSet(all, session.Slack, c.Slack)
+	addIfSet(all, session.Signal, c.Signal)
+	addIfSet(all, session.IMessage, c.IMessage)
+	addIfSet(all, session.Teams, c.Teams)
 	return all
 }
 
-func add[S channel.Config](to map[session.Channel]channel.Config, name session.Channel, settings *S) {
+func addIfSet[S channel.Config](to map[session.Channel]channel.Config, name session.Channel, settings *S) {
 	if settings != nil {
 		to[name] = *settings
 	}
 }
 
-// Enabled returns the channels that are on.
+// Enabled returns the settings of the channels that are configured and not disabled.
 func (c Channels) Enabled() map[session.Channel]channel.Config {
 	on := c.all()
 	for name, settings := range on {
@@ -54,8 +54,8 @@ func (c Channels) Enabled() map[session.Channel]channel.Config {
 	return on
 }
 
-// WhatsAppRecipients are the numbers that a reply may go to when no target is
-// named, the owner's first.
+// WhatsAppRecipients returns the numbers that a reply with no explicit target may go to, with the
+// owner's first.
 func (c Channels) WhatsAppRecipients() []string {
 	if c.WhatsApp == nil {
 		return nil

@@ -11,16 +11,16 @@ import (
 
 var (
 	secretName = regexp.MustCompile(`(?i)key|token|secret|passw|credential`)
-	// notASecret is for such as KEY_FILE and MAX_TOKENS.
+	// notASecret matches names, such as KEY_FILE and MAX_TOKENS, that secretName matches wrongly.
 	notASecret = regexp.MustCompile(`(?i)_(file|path|dir|url|tokens)$`)
 )
 
-// Secrets lists the credentials in the config, for the leak check. Of an
-// agent's env, and of the variables that the file refers to, those are the ones whose names say so.
+// Secrets lists the credentials in the config, for the leak check. An entry of an agent's env, or a
+// ${NAME} variable, counts as a credential if its name suggests one.
 func (c *Config) Secrets() []string {
-	secrets := append(append(inURL(c.Database), inURL(c.Search.BaseURL)...), c.Auth.Token, c.SecretKey, c.Search.APIKey)
+	secrets := slices.Concat(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL), []string{c.Auth.Token, c.SecretKey, c.Search.APIKey})
 	for _, p := range c.Providers {
-		secrets = append(append(secrets, p.APIKey), inURL(p.BaseURL)...)
+		secrets = append(append(secrets, p.APIKey), secretsInURL(p.BaseURL)...)
 	}
 	for _, settings := range c.Channels.all() {
 		secrets = append(secrets, settings.Secrets()...)
@@ -29,9 +29,9 @@ func (c *Config) Secrets() []string {
 		secrets = append(secrets, strings.TrimSpace(f.Token))
 	}
 	for _, a := range c.Agents {
-		secrets = append(append(secrets, a.Token), inEnv(a.Env)...)
+		secrets = append(append(secrets, a.Token), secretsInEnv(a.Env)...)
 		for _, server := range a.MCP {
-			secrets = append(secrets, inServer(server)...)
+			secrets = append(secrets, secretsInServer(server)...)
 		}
 	}
 	for name, value := range c.variables {
@@ -39,14 +39,14 @@ func (c *Config) Secrets() []string {
 			secrets = append(secrets, value)
 		}
 	}
-	// A stock password hides nothing, and masking the word would keep agents from
-	// reading or writing any file that has it.
+	// Default passwords are not secret, and redacting such a common word would stop agents from
+	// reading or writing any file that contains it.
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" || s == "postgres" || s == "password" })
 }
 
-func inEnv(env map[string]string) (secrets []string) {
+func secretsInEnv(env map[string]string) (secrets []string) {
 	for name, value := range env {
-		secrets = append(secrets, inURL(value)...)
+		secrets = append(secrets, secretsInURL(value)...)
 		if secretName.MatchString(name) && !strings.Contains(value, "{key}") {
 			secrets = append(secrets, value)
 		}
@@ -54,33 +54,35 @@ func inEnv(env map[string]string) (secrets []string) {
 	return secrets
 }
 
-// inServer returns the credentials in an MCP server's settings, wherever servers take them.
-func inServer(s run.MCPServer) []string {
-	secrets := slices.Concat(inEnv(s.Env), inURL(s.URL), inPath(s.URL))
-	named := func(name, value string) {
+// secretsInServer returns the credentials in an MCP server's environment, URL, headers and
+// arguments.
+func secretsInServer(s run.MCPServer) []string {
+	secrets := slices.Concat(secretsInEnv(s.Env), secretsInURL(s.URL), secretsInPath(s.URL))
+	addIfSecret := func(name, value string) {
 		name = strings.ToLower(name)
-		// The last word leaves out a scheme, such as Bearer.
-		if words := strings.Fields(value); len(words) > 0 && (secretName.MatchString(name) || strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie") {
-			secrets = append(secrets, words[len(words)-1])
+		isAuth := strings.Contains(name, "authorization") || strings.HasSuffix(name, "auth") || name == "cookie"
+		if words := strings.Fields(value); len(words) > 0 && (isAuth || secretName.MatchString(name)) {
+			secrets = append(secrets, words[len(words)-1]) // without a scheme, such as Bearer
 		}
 	}
 	for name, value := range s.Headers {
-		named(name, value)
+		addIfSecret(name, value)
 	}
 	for i, arg := range s.Command {
-		secrets = slices.Concat(secrets, inURL(arg), inPath(arg))
+		secrets = slices.Concat(secrets, secretsInURL(arg), secretsInPath(arg))
 		if at := strings.IndexAny(arg, "=:"); at >= 0 { // --token=x, or Authorization: x
-			named(arg[:at], arg[at+1:])
-			secrets = append(secrets, inURL(arg[at+1:])...)
+			addIfSecret(arg[:at], arg[at+1:])
+			secrets = append(secrets, secretsInURL(arg[at+1:])...)
 		} else if strings.HasPrefix(arg, "-") && i+1 < len(s.Command) && !strings.HasPrefix(s.Command[i+1], "-") {
-			named(arg, s.Command[i+1])
+			addIfSecret(arg, s.Command[i+1])
 		}
 	}
 	return secrets
 }
 
-// inPath returns the parts of a URL's path that look like keys: some hosted servers have no other.
-func inPath(address string) []string {
+// secretsInPath returns the segments of a URL's path that look like keys. Some hosted MCP servers
+// take their key there.
+func secretsInPath(address string) []string {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {
 		return nil
@@ -88,8 +90,9 @@ func inPath(address string) []string {
 	return slices.DeleteFunc(strings.Split(u.Path, "/"), func(part string) bool { return len(part) < 24 || !strings.ContainsAny(part, "0123456789") })
 }
 
-// inURL returns a URL's password, and the query values whose names say that they are secret.
-func inURL(address string) (secrets []string) {
+// secretsInURL returns a URL's password, and the values of query parameters whose names suggest a
+// secret.
+func secretsInURL(address string) (secrets []string) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil

@@ -1,5 +1,5 @@
-// Package doctor looks an installation over, and says how to mend what is wrong.
-// No check changes anything, or gets in the way of a running gateway.
+// Package doctor holds the checks of `reins doctor`, which find problems in an installation and say
+// how to fix them. No check changes the config or the data, or disturbs a running gateway.
 package doctor
 
 import (
@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// patience bounds each check of something that must answer.
-	patience = 30 * time.Second
-	atOnce   = 16
+	// checkTimeout is how long each check may take.
+	checkTimeout  = 30 * time.Second
+	maxConcurrent = 16
 )
 
-// Status is how a check came out.
+// Status is the outcome of a check.
 type Status string
 
-// The statuses. A Fault keeps something that is configured from working.
+// The statuses. Fault means that something which is configured cannot work.
 const (
 	OK      Status = "ok"
 	Warning Status = "warning"
@@ -26,83 +26,84 @@ const (
 	Skipped Status = "skipped"
 )
 
-// Finding is what a check found. Unless it is OK, its message has the next step.
+// Finding is one result of a check. Unless the status is OK, the message says what to do next.
 type Finding struct {
-	// Check is a word, then any name, such as "model smart".
+	// Check is the kind of check and any subject's name, such as "model smart".
 	Check   string `json:"check"`
 	Status  Status `json:"status"`
 	Message string `json:"message"`
 }
 
-// Check looks at one thing.
+// Check tests one part of an installation.
 type Check struct {
 	Name string
-	// Remote says that it makes requests of another service or program.
+	// Remote marks a check that calls another service or program, which --offline skips.
 	Remote bool
-	// Longer is the time that it may take beyond the usual.
-	Longer time.Duration
-	Look   func(context.Context, *Notes)
+	// ExtraTimeout is added to checkTimeout.
+	ExtraTimeout time.Duration
+	Run          func(context.Context, *Recorder)
 }
 
-// Known is a check that has been made.
+// Known returns a check that only reports the given result.
 func Known(name string, status Status, message string) Check {
-	return Check{Name: name, Look: func(_ context.Context, n *Notes) { n.add(status, "%s", message) }}
+	return Check{Name: name, Run: func(_ context.Context, r *Recorder) { r.add(status, "%s", message) }}
 }
 
-// Notes takes one check's findings.
-type Notes struct {
+// Recorder collects one check's findings.
+type Recorder struct {
 	check    string
 	findings []Finding
 }
 
-func (n *Notes) add(status Status, format string, args ...any) {
-	n.findings = append(n.findings, Finding{n.check, status, fmt.Sprintf(format, args...)})
+func (r *Recorder) add(status Status, format string, args ...any) {
+	r.findings = append(r.findings, Finding{r.check, status, fmt.Sprintf(format, args...)})
 }
 
-// okf says what is in order, unless something else has been said.
-func (n *Notes) okf(format string, args ...any) {
-	if len(n.findings) == 0 {
-		n.add(OK, format, args...)
+// okf records success, unless the check already has a finding.
+func (r *Recorder) okf(format string, args ...any) {
+	if len(r.findings) == 0 {
+		r.add(OK, format, args...)
 	}
 }
 
-func (n *Notes) warnf(format string, args ...any) { n.add(Warning, format, args...) }
+func (r *Recorder) warnf(format string, args ...any) { r.add(Warning, format, args...) }
 
-func (n *Notes) faultf(format string, args ...any) { n.add(Fault, format, args...) }
+func (r *Recorder) faultf(format string, args ...any) { r.add(Fault, format, args...) }
 
-// fault notes an error, if there is one, that says how to mend it.
-func (n *Notes) fault(err error) (found bool) {
+// faultIf records err as a fault unless it is nil. The error must say how to fix the problem.
+func (r *Recorder) faultIf(err error) {
 	if err != nil {
-		n.faultf("%v", err)
+		r.faultf("%v", err)
 	}
-	return err != nil
 }
 
-// Run makes several checks at a time, and tells of their findings in order, each
-// as soon as it can. If offline is set, remote checks are skipped.
-func Run(ctx context.Context, checks []Check, offline bool, tell func(Finding)) {
-	var looking sync.WaitGroup
-	defer looking.Wait()
-	slots, results := make(chan struct{}, atOnce), make([]chan []Finding, len(checks))
+// Run runs checks concurrently, and reports their findings in the order of the checks, each as
+// early as that order allows. If offline is set, remote checks are skipped.
+func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	slots := make(chan struct{}, maxConcurrent)
+	results := make([]chan []Finding, len(checks))
 	for i, c := range checks {
 		results[i] = make(chan []Finding, 1)
 		if c.Remote && offline {
 			c = Known(c.Name, Skipped, "not tried, because of --offline")
 		}
-		looking.Go(func() {
+		running.Go(func() {
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			ctx, cancel := context.WithTimeoutCause(ctx, patience+c.Longer, fmt.Errorf("no answer came in %s", patience+c.Longer))
+			timeout := checkTimeout + c.ExtraTimeout
+			ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 			defer cancel()
-			n := Notes{check: c.Name}
-			c.Look(ctx, &n)
-			results[i] <- n.findings
+			r := Recorder{check: c.Name}
+			c.Run(ctx, &r)
+			results[i] <- r.findings
 		})
 	}
 	for _, result := range results {
 		for _, f := range <-result {
 			if ctx.Err() == nil {
-				tell(f)
+				report(f)
 			}
 		}
 	}

@@ -10,44 +10,51 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxRecords bounds the memory that an outline takes, at some 100 MiB.
+// maxRecords bounds an outline's memory, at about 100 MiB.
 const maxRecords = 1_000_000
 
-const none = -1
+const noRecord = -1
 
-// outline is a transcript's tree without its content. Records go by their numbers.
+// outline is the tree structure of a transcript, without the content. Records are identified by
+// their index.
 type outline struct {
-	marks []mark
-	// version changes whenever a record does.
+	records []recordInfo
+	// version is a digest of all the records.
 	version string
 }
 
-// mark is what an outline has of one record.
-type mark struct {
+// recordInfo is one record's place in an outline.
+type recordInfo struct {
 	parent int32
-	// firstKept is where a compaction or a reset leaves the messages as they are.
+	// firstKept is set for a compaction or a reset. It is the first earlier record that stays in
+	// the conversation.
 	firstKept int32
-	kind      kind
-	// live says that it is part of the conversation that goes on, and kept that it is a firstKept.
-	live, kept bool
+	kind      recordKind
+	// live marks a record of the current conversation. keptFrom marks the firstKept of a compaction
+	// on that branch.
+	live, keptFrom bool
 }
 
-type kind uint8
+type recordKind uint8
 
 const (
-	otherKind kind = iota // which says nothing to a model
+	otherKind recordKind = iota // metadata, which a model never sees
 	unreadable
 	unknownKind
-	messageKind // this and those below are the conversation
+	messageKind // this kind and the following kinds make up the conversation
 	compactionKind
 	resetKind
 )
 
-// outlineOf reads a transcript through once, to find the branch that the conversation is on.
-func outlineOf(ctx context.Context, transcript records) (*outline, error) {
-	o, leaf := &outline{}, int32(none)
-	numbers, seed, digest := map[uint64]int32{}, maphash.MakeSeed(), sha256.New()
-	// A record that names one that is not there follows the one before it, which loses nothing.
+// buildOutline reads a transcript once, to find the branch that the conversation is on.
+func buildOutline(ctx context.Context, transcript recordStream) (*outline, error) {
+	o := &outline{}
+	leaf := int32(noRecord)
+	numbers := map[uint64]int32{}
+	seed := maphash.MakeSeed()
+	digest := sha256.New()
+	// find returns the index of the record with an id, or otherwise if there is none. A record with
+	// a missing parent thus follows the current leaf, and no message is lost.
 	find := func(id gjson.Result, otherwise int32) int32 {
 		if n, ok := numbers[maphash.String(seed, idText(id))]; ok {
 			return n
@@ -55,44 +62,46 @@ func outlineOf(ctx context.Context, transcript records) (*outline, error) {
 		return otherwise
 	}
 	err := transcript(ctx, func(record []byte) error {
-		n, m := int32(len(o.marks)), mark{parent: leaf, firstKept: none}
+		n := int32(len(o.records))
+		m := recordInfo{parent: leaf, firstKept: noRecord}
 		if n == maxRecords {
 			return fmt.Errorf("it is over the limit of %d records", maxRecords)
 		}
 		digest.Write(record)
 		if !json.Valid(record) || record[0] != '{' {
-			o.marks = append(o.marks, mark{parent: none, kind: unreadable})
+			o.records = append(o.records, recordInfo{parent: noRecord, kind: unreadable})
 			return nil
 		}
-		r := gjson.ParseBytes(record)
-		parent := r.Get("parentId")
-		switch r.Get("type").Str {
+		parsed := gjson.ParseBytes(record)
+		parent := parsed.Get("parentId")
+		switch parsed.Get("type").Str {
 		case "leaf":
-			parent = r.Get("targetId")
+			parent = parsed.Get("targetId")
 		case "message", "custom_message", "branch_summary":
 			m.kind = messageKind
 		case "compaction":
-			m.kind, m.firstKept = compactionKind, find(r.Get("firstKeptEntryId"), n)
+			m.kind, m.firstKept = compactionKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "reset":
-			m.kind, m.firstKept = resetKind, find(r.Get("firstKeptEntryId"), n)
+			m.kind, m.firstKept = resetKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "session", "session_info", "model_change", "thinking_level_change", "custom", "label":
 		default:
 			m.kind = unknownKind
 		}
 		m.parent = find(parent, leaf)
 		if parent.Raw == "null" {
-			m.parent = none
+			m.parent = noRecord
 		}
-		if id := idText(r.Get("id")); id != "" {
+		if id := idText(parsed.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
-		o.marks = append(o.marks, m)
-		if m.kind >= messageKind && r.Get("appendMode").Str != "side" || r.Get("type").Str == "leaf" {
+		o.records = append(o.records, m)
+		extendsBranch := m.kind >= messageKind && parsed.Get("appendMode").Str != "side"
+		if extendsBranch || parsed.Get("type").Str == "leaf" {
 			leaf = n
 		}
 		return nil
 	})
-	o.follow(leaf)
+	o.markLive(leaf)
 	o.version = fmt.Sprintf("%.16x", digest.Sum(nil))
 	return o, err
 }
@@ -105,16 +114,17 @@ func idText(id gjson.Result) string {
 	return id.Str
 }
 
-// follow marks the records from a leaf back to the start, or to the latest reset.
-func (o *outline) follow(leaf int32) {
+// markLive marks the records from leaf back to the start of the transcript, or to the first record
+// that the latest reset kept.
+func (o *outline) markLive(leaf int32) {
 	first, wasReset := int32(0), false
-	for n := leaf; n >= first; n = o.marks[n].parent {
-		m := &o.marks[n]
+	for n := leaf; n >= first; n = o.records[n].parent {
+		m := &o.records[n]
 		m.live = !wasReset || m.kind != compactionKind
 		if m.kind == resetKind && !wasReset {
 			first, wasReset = m.firstKept, true
 		} else if m.kind == compactionKind {
-			o.marks[m.firstKept].kept = true
+			o.records[m.firstKept].keptFrom = true
 		}
 	}
 }

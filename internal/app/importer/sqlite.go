@@ -18,14 +18,16 @@ const stateDatabase = "state/openclaw.sqlite"
 
 func agentDatabase(agent string) string { return "agents/" + agent + "/agent/openclaw-agent.sqlite" }
 
-// database is one of OpenClaw's. A nil one is absent, and has no rows.
+// database is one of OpenClaw's SQLite databases. A nil *database stands for a missing file, and
+// has no tables.
 type database struct {
 	*sql.DB
 	path    string
-	scratch string // the folder of its copy, if it took one
+	tempDir string // holds the copy, if the database is read from one
 }
 
-// database opens one of the folder's, once.
+// database opens a database of the state folder, and caches it. It returns nil if the file does not
+// exist.
 func (f *Folder) database(name string) (db *database, err error) {
 	path := f.path(name)
 	db = f.databases[name]
@@ -40,35 +42,36 @@ func (f *Folder) database(name string) (db *database, err error) {
 	return db, nil
 }
 
-// openDatabase makes and changes no file beside a database. SQLite would, to read a
-// log that a killed gateway left, so a database with one is read from a copy.
+// openDatabase opens a database without writing to its folder. SQLite has to write in order to
+// recover a log that a killed gateway left, so a database with a log is read from a temporary copy.
 func openDatabase(path string) (_ *database, err error) {
 	db := &database{path: path}
-	address := url.URL{Scheme: "file", OmitHost: true, Path: follow(path), RawQuery: "mode=ro&immutable=1"}
+	address := url.URL{Scheme: "file", OmitHost: true, Path: resolveLinks(path), RawQuery: "mode=ro&immutable=1"}
 	for _, suffix := range []string{"-wal", "-journal"} {
 		if info, err := os.Stat(address.Path + suffix); err != nil || info.Size() == 0 {
 			continue
 		}
-		db.scratch, err = os.MkdirTemp("", "reins-import")
+		db.tempDir, err = os.MkdirTemp("", "reins-import")
 		if err != nil {
 			return nil, err
 		}
-		to := filepath.Join(db.scratch, "copy")
-		if err := copyAtRest(address.Path, to, "", suffix); err != nil {
-			return nil, errors.Join(err, os.RemoveAll(db.scratch))
+		to := filepath.Join(db.tempDir, "copy")
+		if err := copyUnchanged(address.Path, to, "", suffix); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(db.tempDir))
 		}
 		address.Path, address.RawQuery = to, ""
 		break
 	}
 	db.DB, _ = sql.Open("sqlite", address.String()) // fails only for an unknown driver
-	if _, err := db.has("any"); err != nil {
+	if _, err := db.hasTable("any"); err != nil {
 		return nil, errors.Join(err, db.close())
 	}
 	return db, nil
 }
 
-// copyAtRest copies the files that have some suffixes, and fails if one changes meanwhile.
-func copyAtRest(from, to string, suffixes ...string) (err error) {
+// copyUnchanged copies from+suffix to to+suffix for each suffix. It fails if any of the files
+// changes during the copy.
+func copyUnchanged(from, to string, suffixes ...string) (err error) {
 	before := make([]fs.FileInfo, len(suffixes))
 	for i, suffix := range suffixes {
 		before[i], err = os.Stat(from + suffix)
@@ -79,24 +82,26 @@ func copyAtRest(from, to string, suffixes ...string) (err error) {
 	for _, suffix := range suffixes {
 		out, err := os.OpenFile(to+suffix, os.O_CREATE|os.O_WRONLY, 0o600)
 		if err == nil {
-			err = fill(out, from+suffix)
+			err = copyAndClose(out, from+suffix)
 		}
 		if err != nil {
 			return fmt.Errorf("%w (it is read from a copy, in the folder that TMPDIR names)", err)
 		}
 	}
 	for i, suffix := range suffixes {
-		if after, err := os.Stat(from + suffix); err != nil || !alike(before[i], after) {
+		if after, err := os.Stat(from + suffix); err != nil || !sameSizeAndTime(before[i], after) {
 			return errors.New("it is being written: stop that gateway first")
 		}
 	}
 	return nil
 }
 
-func alike(a, b fs.FileInfo) bool { return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) }
+func sameSizeAndTime(a, b fs.FileInfo) bool {
+	return a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+}
 
-// fill copies a file's content to another, and closes that.
-func fill(out *os.File, from string) error {
+// copyAndClose copies the file at from into out, and closes out.
+func copyAndClose(out *os.File, from string) error {
 	in, err := os.Open(from)
 	if err == nil {
 		_, err = io.Copy(out, in)
@@ -105,18 +110,18 @@ func fill(out *os.File, from string) error {
 	return errors.Join(err, out.Close())
 }
 
-func (db *database) close() error { return errors.Join(db.Close(), os.RemoveAll(db.scratch)) }
+func (db *database) close() error { return errors.Join(db.Close(), os.RemoveAll(db.tempDir)) }
 
-// has reports whether there is a table. Each version of OpenClaw has others.
-func (db *database) has(table string) (found bool, err error) {
+// hasTable reports whether a table exists. The tables differ between versions of OpenClaw.
+func (db *database) hasTable(table string) (found bool, err error) {
 	if db != nil {
 		err = db.QueryRow(`SELECT count(*) > 0 FROM sqlite_schema WHERE name = ?`, table).Scan(&found)
 	}
 	return found, err
 }
 
-// each visits the rows of a query. Their bytes last only until the next.
-func (db *database) each(ctx context.Context, visit func(row []sql.RawBytes) error, query string, args ...any) error {
+// eachRow calls visit for each row of a query. A row's bytes are valid only during that call.
+func (db *database) eachRow(ctx context.Context, visit func(row []sql.RawBytes) error, query string, args ...any) error {
 	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return fmt.Errorf("%s: %w", db.path, err)
@@ -140,11 +145,12 @@ func (db *database) each(ctx context.Context, visit func(row []sql.RawBytes) err
 	return nil
 }
 
-// rows returns those of a query on a table that need not be there. A fault costs only them.
-func (f *Folder) rows(name, table, query string, args ...any) (rows [][]string) {
+// queryRows runs a query on a table of the named database, and returns no rows if either is
+// missing. An error becomes a note, and the import continues.
+func (f *Folder) queryRows(name, table, query string, args ...any) (rows [][]string) {
 	db, err := f.database(name)
-	if found, _ := db.has(table); found {
-		err = db.each(context.Background(), func(row []sql.RawBytes) error {
+	if found, _ := db.hasTable(table); found {
+		err = db.eachRow(context.Background(), func(row []sql.RawBytes) error {
 			texts := make([]string, len(row))
 			for i, column := range row {
 				texts[i] = string(column)
@@ -154,7 +160,7 @@ func (f *Folder) rows(name, table, query string, args ...any) (rows [][]string) 
 		}, query, args...)
 	}
 	if err != nil {
-		f.note("table %s is left out: %v", table, err)
+		f.addNote("table %s is left out: %v", table, err)
 	}
 	return rows
 }
