@@ -24,7 +24,7 @@ func TestApprovalIsRelayedOnce(t *testing.T) {
 		j.ask("a1", j.id)
 		j.emit("job.event", c.frame)
 		j.emit("job.event", c.frame)
-		approval := g.pending()
+		approval := g.waitForApproval()
 		want(t, approval, "run_id", id, "action", "RUN_SHELL_FREEFORM", "tool", "run_command", "request_hash", hash, "summary", summary)
 		want(t, g.get("/api/runs/"+id), "state", "waiting_approval")
 		j.change(func() { j.breaks = 1 })
@@ -32,7 +32,7 @@ func TestApprovalIsRelayedOnce(t *testing.T) {
 		expect.Equal(t, "deciding again", g.decide(approval, c.decision), 409)
 		want(t, next(t, j.decisions), "decision", c.decision, "decidedBy", g.get("/api/approvals/"+approval.Get("id").Str).Get("decided_by").Str)
 		j.finish("no_change")
-		want(t, g.ended(id), "state", "succeeded")
+		want(t, g.waitForEnd(id), "state", "succeeded")
 		expect.Equal(t, "further decisions", len(j.decisions), 0)
 		want(t, g.get("/api/approvals?run_id="+id), "approvals.#", 1)
 		expect.Lacks(t, g.events(id, "").Raw+g.get("/api/audit").Raw+g.Log(), "approvers only")
@@ -62,13 +62,13 @@ func TestApprovalEndsWithItsRun(t *testing.T) {
 		id, j := g.begin()
 		j.ask("a1", j.id)
 		j.emit("job.event", waitingA1)
-		approval := g.pending()
+		approval := g.waitForApproval()
 		if state == "cancelled" {
 			g.cancel(id)
 			next(t, j.cancels)
 		}
 		j.finish("no_change")
-		want(t, g.ended(id), "state", state)
+		want(t, g.waitForEnd(id), "state", state)
 		expect.Equal(t, "deciding", g.decide(approval, "approved"), 409)
 		expect.Equal(t, "decisions", len(j.decisions), 0)
 	}
@@ -93,7 +93,7 @@ func TestApprovalThatCannotBeRelayedFailsTheRun(t *testing.T) {
 			id, j := g.begin()
 			j.ask("a1", j.id)
 			j.emit("job.event", c.frame)
-			want(t, g.ended(id), "state", "failed", "error.code", "agent_unavailable")
+			want(t, g.waitForEnd(id), "state", "failed", "error.code", "agent_unavailable")
 		})
 	}
 }

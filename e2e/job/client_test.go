@@ -15,8 +15,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// keepsNo requires that a text is nowhere in the data folder or the log.
-func (g *rig) keepsNo(text string) {
+// wantNotStored requires that a text is nowhere in the data folder or the log.
+func (g *fixture) wantNotStored(text string) {
 	g.t.Helper()
 	expect.Lacks(g.t, g.Log(), text)
 	expect.OK(g.t, filepath.WalkDir(g.DataDir, func(path string, _ fs.DirEntry, err error) error {
@@ -39,12 +39,12 @@ func TestJobFromBodyToResult(t *testing.T) {
 	j.emit("job.note", `"text":"free text"`)
 	j.emit("audit.event", `"action":"policy_decision","decision":"deny","actionType":"APPLY_PATCH","requestHash":"`+hash+`","path":"free text"`)
 	j.emit("job.result", `"outcome":"pr_opened","prUrl":"https://example.com/pull/7","tests":{"pass":3},"summary":"free text","costUsd":9`)
-	want(t, g.ended(id), "state", "succeeded", "result", `{"outcome":"pr_opened","prUrl":"https://example.com/pull/7","tests":{"pass":3}}`,
+	want(t, g.waitForEnd(id), "state", "succeeded", "result", `{"outcome":"pr_opened","prUrl":"https://example.com/pull/7","tests":{"pass":3}}`,
 		"output", "The agent opened a pull request https://example.com/pull/7 (tests passed: 3).", "usage.cost_usd", 0, "usage.input_tokens", 0)
 	expect.Equal(t, "events", g.events(id, "job").Raw, `[{"state":"running","phase":"edit"}]`)
 	want(t, g.get("/api/audit?run_id="+id).Get(`entries.#(kind=="policy")`), "decision", "deny", "request_hash", hash, "reported_by_agent", true)
-	g.keepsNo("free text")
-	g.keepsNo(j.key)
+	g.wantNotStored("free text")
+	g.wantNotStored(j.key)
 }
 
 func TestOutcomes(t *testing.T) {
@@ -60,7 +60,7 @@ func TestOutcomes(t *testing.T) {
 		id, j := g.begin()
 		j.emit("job.event", `"state":"running","errorCode":"`+c.reported+`"`)
 		j.finish(c.outcome)
-		want(t, g.ended(id), "state", c.state, "error.code", c.code)
+		want(t, g.waitForEnd(id), "state", c.state, "error.code", c.code)
 	}
 }
 
@@ -69,7 +69,7 @@ func TestRunsQueueInOrderBehindAnApproval(t *testing.T) {
 	first, j := g.begin()
 	j.ask("a1", j.id)
 	j.emit("job.event", `"state":"waiting_approval"`)
-	approval := g.pending()
+	approval := g.waitForApproval()
 	ids := []string{g.submit("0"), g.submit("1"), g.submit("2")}
 	expect.Equal(t, "deciding", g.decide(approval, "approved"), 200)
 	next(t, j.decisions)
@@ -84,12 +84,12 @@ func TestRunsQueueInOrderBehindAnApproval(t *testing.T) {
 		j.finish("no_change")
 	}
 	for _, id := range append(ids, first) {
-		want(t, g.ended(id), "state", "succeeded")
+		want(t, g.waitForEnd(id), "state", "succeeded")
 	}
 }
 
-// beBusy makes the agent refuse jobs, and sends a signal each time it has.
-func (g *rig) beBusy() <-chan bool {
+// refuseAsBusy makes the agent refuse jobs, and sends a signal each time it has.
+func (g *fixture) refuseAsBusy() <-chan bool {
 	refused := make(chan bool, 256)
 	g.agent.override(postJob, func(w http.ResponseWriter, r *http.Request) {
 		reply(409, `{"error":"busy"}`)(w, r)
@@ -100,17 +100,17 @@ func (g *rig) beBusy() <-chan bool {
 
 func TestBusyMeansWait(t *testing.T) {
 	g := attach(t, setup{})
-	refused, id := g.beBusy(), g.submit("dropped")
+	refused, id := g.refuseAsBusy(), g.submit("dropped")
 	next(t, refused)
 	next(t, refused)
 	g.cancel(id)
-	want(t, g.ended(id), "state", "cancelled")
+	want(t, g.waitForEnd(id), "state", "cancelled")
 
-	refused, id = g.beBusy(), g.submit("kept")
+	refused, id = g.refuseAsBusy(), g.submit("kept")
 	next(t, refused)
 	g.agent.override(postJob, nil)
 	next(t, g.agent.taken).finish("no_change")
-	want(t, g.ended(id), "state", "succeeded")
+	want(t, g.waitForEnd(id), "state", "succeeded")
 }
 
 func TestRefusalsFailTheRun(t *testing.T) {
@@ -128,9 +128,9 @@ func TestRefusalsFailTheRun(t *testing.T) {
 		{500, `{"error":"free text","field":"free text"}`, "refused", "~500"},
 	} {
 		g.agent.override(postJob, reply(c.status, c.body))
-		want(t, g.ended(g.submit("go")), "state", "failed", "error.code", c.code, "error.message", c.message)
+		want(t, g.waitForEnd(g.submit("go")), "state", "failed", "error.code", c.code, "error.message", c.message)
 	}
-	g.keepsNo("free text")
+	g.wantNotStored("free text")
 }
 
 func TestBrokenStreamIsReopened(t *testing.T) {
@@ -145,7 +145,7 @@ func TestBrokenStreamIsReopened(t *testing.T) {
 		})
 	}
 	j.finish("no_change")
-	want(t, g.ended(id), "state", "succeeded")
+	want(t, g.waitForEnd(id), "state", "succeeded")
 	want(t, g.events(id, "job"), "#.state", `["running","failed","running","succeeded"]`)
 }
 
@@ -162,7 +162,7 @@ func TestLostJobIsToldToStop(t *testing.T) {
 		g.agent.override(getEvents, stream)
 		id, j := g.begin()
 		j.finish("no_change")
-		want(t, g.ended(id), "state", "failed", "error.code", "agent_crashed")
+		want(t, g.waitForEnd(id), "state", "failed", "error.code", "agent_crashed")
 		expect.Equal(t, "cancels", len(j.cancels), 1)
 		for len(j.cancels) > 0 {
 			<-j.cancels
@@ -181,7 +181,7 @@ func TestProgressIsCoalescedAndStatesAreNot(t *testing.T) {
 		j.emit("job.event", `"state":"`+state+`"`)
 	}
 	j.finish("no_change")
-	g.ended(id)
+	g.waitForEnd(id)
 	events := g.events(id, "job")
 	want(t, events, "0.iteration", 1, "@reverse.3.iteration", steps, "@reverse.[2.state,1.state,0.state]", `["failed","running","succeeded"]`)
 	if n := events.Get("#").Int(); n >= steps {
@@ -207,7 +207,7 @@ func TestCancelAndTimeout(t *testing.T) {
 			if name != "unanswered" {
 				j.finish("cancelled")
 			}
-			want(t, g.ended(id), "state", c.state, "error.code", c.reason)
+			want(t, g.waitForEnd(id), "state", c.state, "error.code", c.reason)
 		})
 	}
 }
@@ -220,10 +220,10 @@ func TestAttachedJobCutOffByARestart(t *testing.T) {
 	g.Start()
 	want(t, next(t, j.cancels), "reason", "interrupted")
 	j.finish("cancelled")
-	want(t, g.ended(id), "state", "failed", "error.code", "interrupted")
+	want(t, g.waitForEnd(id), "state", "failed", "error.code", "interrupted")
 	second := next(t, g.agent.taken)
 	want(t, second.body, "request.text", "next", "tenantId", gjson.Get(j.body.Raw, "tenantId").Str)
 	g.call("GET /v1/models", "", "X-Api-Key", j.key).want(t, 401)
 	second.finish("no_change")
-	want(t, g.ended(queued), "state", "succeeded")
+	want(t, g.waitForEnd(queued), "state", "succeeded")
 }

@@ -39,9 +39,9 @@ type setup struct {
 	yaml   string // more of the config
 }
 
-// rig is a gateway with one job agent. Its model "test" costs $1 for a million
+// fixture is a gateway with one job agent. Its model "test" costs $1 for a million
 // input tokens and $40 for a million of output.
-type rig struct {
+type fixture struct {
 	*reinstest.Gateway
 	t      *testing.T
 	model  *modeltest.Server
@@ -50,12 +50,12 @@ type rig struct {
 	http   *http.Client
 }
 
-func newRig(t *testing.T, s setup) *rig {
+func newFixture(t *testing.T, s setup) *fixture {
 	t.Helper()
 	if s.script == nil {
 		s.script = modeltest.Say("hello")
 	}
-	g := &rig{t: t, model: modeltest.New(t, s.script), http: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}}
+	g := &fixture{t: t, model: modeltest.New(t, s.script), http: &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}}
 	t.Cleanup(g.http.CloseIdleConnections)
 	g.bridge = reinstest.New(t, "").URL // a port that stays free
 	g.Gateway = reinstest.New(t, fmt.Sprintf(`providers:
@@ -72,21 +72,21 @@ agents:
 }
 
 // attach marks the test as parallel, and starts a rig whose agent the test plays.
-func attach(t *testing.T, s setup) *rig {
+func attach(t *testing.T, s setup) *fixture {
 	t.Helper()
 	t.Parallel()
 	a := newAgent(agentToken)
 	server := httptest.NewServer(a)
 	t.Cleanup(server.Close)
 	s.agent = fmt.Sprintf("url: %s, token: %s, %s", server.URL, agentToken, s.agent)
-	g := newRig(t, s)
+	g := newFixture(t, s)
 	g.agent = a
 	g.Start()
 	return g
 }
 
 // submit starts a run in a session of its own, and returns its id.
-func (g *rig) submit(message string) string {
+func (g *fixture) submit(message string) string {
 	g.t.Helper()
 	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Message: message, SessionKey: fmt.Sprint("s", time.Now().UnixNano())})
 	expect.OK(g.t, err)
@@ -94,31 +94,31 @@ func (g *rig) submit(message string) string {
 }
 
 // begin submits a run, and returns when the attached agent has its job.
-func (g *rig) begin() (string, *job) {
+func (g *fixture) begin() (string, *job) {
 	g.t.Helper()
 	return g.submit("fix it"), next(g.t, g.agent.taken)
 }
 
-func (g *rig) get(path string) gjson.Result {
+func (g *fixture) get(path string) gjson.Result {
 	g.t.Helper()
 	status, body := g.HTTP("GET", path, "")
 	expect.Equal(g.t, "GET "+path, status, 200)
 	return gjson.Parse(body)
 }
 
-func (g *rig) ended(id string) gjson.Result {
+func (g *fixture) waitForEnd(id string) gjson.Result {
 	g.t.Helper()
 	return g.get("/api/runs/" + id + "?wait=50s")
 }
 
-func (g *rig) cancel(id string) {
+func (g *fixture) cancel(id string) {
 	g.t.Helper()
 	_, err := g.Client.Cancel(g.t.Context(), id)
 	expect.OK(g.t, err)
 }
 
 // events returns the data of an ended run's events of one stream, or of all, as an array.
-func (g *rig) events(id, stream string) gjson.Result {
+func (g *fixture) events(id, stream string) gjson.Result {
 	g.t.Helper()
 	_, body := g.HTTP("GET", "/api/runs/"+id+"/events", "", "Accept", "text/event-stream")
 	var data []string
@@ -141,8 +141,8 @@ func eventsOf(stream string) gjson.Result {
 	return gjson.Parse("[" + strings.Join(events, ",") + "]")
 }
 
-// pending waits for an approval.
-func (g *rig) pending() (approval gjson.Result) {
+// waitForApproval waits for an approval.
+func (g *fixture) waitForApproval() (approval gjson.Result) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval is pending", func() bool {
 		approval = g.get("/api/approvals?state=pending").Get("approvals.0")
@@ -151,20 +151,20 @@ func (g *rig) pending() (approval gjson.Result) {
 	return approval
 }
 
-func (g *rig) decide(approval gjson.Result, decision string) int {
+func (g *fixture) decide(approval gjson.Result, decision string) int {
 	status, _ := g.HTTP("POST", "/api/approvals/"+approval.Get("id").Str, `{"decision":"`+decision+`"}`)
 	return status
 }
 
-// answer is a response of the bridge.
-type answer struct {
+// response is a response of the bridge.
+type response struct {
 	status int
 	header http.Header
 	text   string
 }
 
 // want checks the status, and then the body as the function of that name does.
-func (a answer) want(t *testing.T, status int, pairs ...any) {
+func (a response) want(t *testing.T, status int, pairs ...any) {
 	t.Helper()
 	if a.status != status {
 		t.Errorf("got %d %.400s, want %d", a.status, a.text, status)
@@ -177,7 +177,7 @@ func (a answer) want(t *testing.T, status int, pairs ...any) {
 
 // open sends a request to the bridge. route is a method and a path, and header
 // is pairs of names and values.
-func (g *rig) open(route, body string, header ...string) (*http.Response, error) {
+func (g *fixture) open(route, body string, header ...string) (*http.Response, error) {
 	method, path, _ := strings.Cut(route, " ")
 	req, err := http.NewRequestWithContext(g.t.Context(), method, g.bridge+path, strings.NewReader(body))
 	if err != nil {
@@ -190,12 +190,12 @@ func (g *rig) open(route, body string, header ...string) (*http.Response, error)
 }
 
 // call is open to the response's end. Any goroutine may call it.
-func (g *rig) call(route, body string, header ...string) answer {
+func (g *fixture) call(route, body string, header ...string) response {
 	g.t.Helper()
 	resp, err := g.open(route, body, header...)
 	if err != nil {
 		g.t.Error(err)
-		return answer{}
+		return response{}
 	}
 	defer func() { _ = resp.Body.Close() }()
 	text, err := io.ReadAll(resp.Body)
@@ -203,12 +203,12 @@ func (g *rig) call(route, body string, header ...string) answer {
 		g.t.Errorf("%s: %v", route, err)
 	}
 	expect.Lacks(g.t, fmt.Sprint(resp.Header, string(text)), reinstest.ProviderKey)
-	return answer{resp.StatusCode, resp.Header, string(text)}
+	return response{resp.StatusCode, resp.Header, string(text)}
 }
 
-// later makes a call while the test goes on.
-func later(call func() answer) <-chan answer {
-	done := make(chan answer, 1)
+// async makes a call while the test goes on.
+func async(call func() response) <-chan response {
+	done := make(chan response, 1)
 	go func() { done <- call() }()
 	return done
 }

@@ -24,18 +24,18 @@ func prompt(text string, stream bool, more ...string) string {
 	return fmt.Sprintf(`{"model":"test","max_tokens":1000,"stream":%t,"messages":[{"role":"user","content":%q}]%s}`, stream, text, strings.Join(more, ""))
 }
 
-func (g *rig) chat(j *job, api, body string) answer {
+func (g *fixture) chat(j *job, api, body string) response {
 	g.t.Helper()
 	return g.call(routes[api], body, "Authorization", "Bearer "+j.key)
 }
 
-func (g *rig) lastRequest() modeltest.Request {
+func (g *fixture) lastRequest() modeltest.Request {
 	requests := g.model.Requests()
 	return requests[len(requests)-1]
 }
 
 // eachPair runs a test, in a job of its own, for each API of a caller and of a provider.
-func eachPair(t *testing.T, s setup, test func(t *testing.T, g *rig, caller, provider string)) {
+func eachPair(t *testing.T, s setup, test func(t *testing.T, g *fixture, caller, provider string)) {
 	t.Parallel()
 	for _, provider := range apis {
 		for _, caller := range apis {
@@ -62,8 +62,8 @@ var conversations = map[string]string{
 		{"role":"tool","tool_call_id":"c1","content":"a dot"}]`,
 }
 
-// gist puts a reply in either API together: its text, its calls' ids, names and inputs, and why it ended.
-func gist(a answer, api string, stream bool) string {
+// summarizeReply puts a reply in either API together: its text, its calls' ids, names and inputs, and why it ended.
+func summarizeReply(a response, api string, stream bool) string {
 	doc, paths := gjson.Parse(a.text), map[string]string{
 		"anthropic": "content.#.text content.#.id content.#.name content.#.input stop_reason",
 		"openai":    "choices.0.message.content choices.0.message.tool_calls.#.id choices.0.message.tool_calls.#.function.name choices.0.message.tool_calls.#.function.arguments choices.0.finish_reason",
@@ -87,13 +87,13 @@ func gist(a answer, api string, stream bool) string {
 
 func TestToolsAndImagesCrossTheBridge(t *testing.T) {
 	turn := modeltest.Turn{Pieces: []string{"look ", "again"}, Calls: []modeltest.Call{{ID: "c2", Name: "look", Input: `{"at":1}`}, {ID: "c3", Name: "look", Input: `{"at":2}`}}}
-	eachPair(t, setup{script: modeltest.Sequence(turn)}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{script: modeltest.Sequence(turn)}, func(t *testing.T, g *fixture, caller, provider string) {
 		id, j := g.begin()
 		for _, stream := range []bool{false, true} {
 			a := g.chat(j, caller, fmt.Sprintf(`{"model":"test","max_tokens":50,"stream":%t,%s}`, stream, conversations[caller]))
 			a.want(t, 200)
 			stop := map[string]string{"anthropic": "tool_use", "openai": "tool_calls"}[caller]
-			expect.Equal(t, "the reply", gist(a, caller, stream), `look again | c2c3 | looklook | {"at":1}{"at":2} | `+stop)
+			expect.Equal(t, "the reply", summarizeReply(a, caller, stream), `look again | c2c3 | looklook | {"at":1}{"at":2} | `+stop)
 			if stream {
 				end := map[string]string{"anthropic": "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n", "openai": "data: [DONE]\n\n"}[caller]
 				expect.Equal(t, "the stream ends in order", strings.HasSuffix(a.text, end), true)
@@ -107,12 +107,12 @@ func TestToolsAndImagesCrossTheBridge(t *testing.T) {
 			want(t, gjson.ParseBytes(sent.Body), "max_tokens", 50)
 		}
 		j.finish("no_change")
-		want(t, g.ended(id), "usage.input_tokens", 24, "usage.output_tokens", 10, "usage.cost_usd", "0.000424")
+		want(t, g.waitForEnd(id), "usage.input_tokens", 24, "usage.output_tokens", 10, "usage.cost_usd", "0.000424")
 	})
 }
 
 func TestWhatIsRemovedAndWhatPasses(t *testing.T) {
-	eachPair(t, setup{}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{}, func(t *testing.T, g *fixture, caller, provider string) {
 		_, j := g.begin()
 		const unknown = `{"b":1.50, "a":[12345678901234567890],"cache_control":{"type":"ephemeral"}}`
 		g.call(routes[caller], prompt("hi", true, `,"metadata":{"user_id":"private"},"user":"private","novel":`+unknown),
@@ -136,13 +136,13 @@ var errorTypes = map[string]map[int]string{
 	"openai":    {400: "invalid_request_error", 402: "insufficient_quota", 403: "invalid_request_error", 429: "rate_limit_error", 502: "server_error"},
 }
 
-func (a answer) refuses(t *testing.T, api string, status int, message string) {
+func (a response) wantRefusal(t *testing.T, api string, status int, message string) {
 	t.Helper()
 	a.want(t, status, "type", map[string]string{"anthropic": "error"}[api], "error.type", errorTypes[api][status], "error.message", "~"+message)
 }
 
 func TestBadRequestsNeverGoUpstream(t *testing.T) {
-	eachPair(t, setup{}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{}, func(t *testing.T, g *fixture, caller, provider string) {
 		_, j := g.begin()
 		for _, body := range []string{
 			``, `[]`, `{"model":"test"`, prompt("hi", false) + `{}`, `{"model":"test","x":` + strings.Repeat("[", 500) + strings.Repeat("]", 500) + `}`,
@@ -150,14 +150,14 @@ func TestBadRequestsNeverGoUpstream(t *testing.T) {
 			prompt("hi", false, `,"max_tokens":9999`), prompt("hi", false, `,"max_completion_tokens":-1`), prompt("hi", false, `,"n":"9"`),
 			strings.Replace(prompt("hi", true), "true", `"true"`, 1),
 		} {
-			g.chat(j, caller, body).refuses(t, caller, 400, "")
+			g.chat(j, caller, body).wantRefusal(t, caller, 400, "")
 		}
 		for _, name := range []string{"other", "test-model", "fake/test", ""} {
-			g.chat(j, caller, strings.Replace(prompt("hi", false), "test", name, 1)).refuses(t, caller, 403, "use test or spare")
+			g.chat(j, caller, strings.Replace(prompt("hi", false), "test", name, 1)).wantRefusal(t, caller, 403, "use test or spare")
 		}
-		g.chat(j, caller, prompt("hi", false, `,"fallbacks":["other-model"]`)).refuses(t, caller, 403, "fallbacks")
+		g.chat(j, caller, prompt("hi", false, `,"fallbacks":["other-model"]`)).wantRefusal(t, caller, 403, "fallbacks")
 		if caller != provider {
-			g.chat(j, caller, prompt("hi", false, `,"tools":[{"type":"web_search"}]`)).refuses(t, caller, 400, "cannot be translated")
+			g.chat(j, caller, prompt("hi", false, `,"tools":[{"type":"web_search"}]`)).wantRefusal(t, caller, 400, "cannot be translated")
 		}
 		expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 		g.chat(j, caller, strings.Replace(prompt("hi", false), "test", "spare", 1)).want(t, 200)
@@ -166,7 +166,7 @@ func TestBadRequestsNeverGoUpstream(t *testing.T) {
 }
 
 func TestLeaksAreRedacted(t *testing.T) {
-	eachPair(t, setup{}, func(t *testing.T, g *rig, caller, _ string) {
+	eachPair(t, setup{}, func(t *testing.T, g *fixture, caller, _ string) {
 		id, j := g.begin()
 		escaped := strings.Replace(prompt("use "+g.Token+" and "+agentToken, false), "gateway-", `\u0067ateway-`, 1)
 		g.call(routes[caller], escaped, "X-Api-Key", j.key, "Anthropic-Beta", g.Token, "Openai-Beta", g.Token).want(t, 200)
@@ -180,45 +180,45 @@ func TestLeaksAreRedacted(t *testing.T) {
 }
 
 func TestLeaksAreBlocked(t *testing.T) {
-	eachPair(t, setup{agent: "dlp: block"}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{agent: "dlp: block"}, func(t *testing.T, g *fixture, caller, provider string) {
 		id, j := g.begin()
 		for _, stream := range []bool{false, true} {
-			g.chat(j, caller, prompt("use "+reinstest.ProviderKey, stream)).refuses(t, caller, 403, "credential")
+			g.chat(j, caller, prompt("use "+reinstest.ProviderKey, stream)).wantRefusal(t, caller, 403, "credential")
 		}
 		if provider == "anthropic" {
-			g.call("POST /v1/messages/count_tokens", prompt(g.Token, false), "X-Api-Key", j.key).refuses(t, "anthropic", 403, "credential")
+			g.call("POST /v1/messages/count_tokens", prompt(g.Token, false), "X-Api-Key", j.key).wantRefusal(t, "anthropic", 403, "credential")
 		}
 		expect.Equal(t, "requests upstream", len(g.model.Requests()), 0)
 		j.finish("failed")
-		want(t, g.ended(id), "usage.cost_usd", 0, "error.message", "~dlp: block")
+		want(t, g.waitForEnd(id), "usage.cost_usd", 0, "error.message", "~dlp: block")
 	})
 }
 
 func TestProviderErrors(t *testing.T) {
-	said := `{"type":"error","error":{"type":"rate_limit_error","message":"slow down, ` + reinstest.ProviderKey + `"}}`
+	text := `{"type":"error","error":{"type":"rate_limit_error","message":"slow down, ` + reinstest.ProviderKey + `"}}`
 	script := func(r modeltest.Request) modeltest.Turn {
 		return map[string]modeltest.Turn{
-			"limit":     {Status: 429, Body: said, Header: http.Header{"Retry-After": {"7"}, "X-Key": {reinstest.ProviderKey}}},
+			"limit":     {Status: 429, Body: text, Header: http.Header{"Retry-After": {"7"}, "X-Key": {reinstest.ProviderKey}}},
 			"page":      {Status: 502, Body: "<html>" + reinstest.ProviderKey},
-			"in stream": {Body: "event: error\ndata: " + said + "\n\n"},
+			"in stream": {Body: "event: error\ndata: " + text + "\n\n"},
 		}[r.Last().Text()]
 	}
-	eachPair(t, setup{script: script}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{script: script}, func(t *testing.T, g *fixture, caller, provider string) {
 		id, j := g.begin()
 		for _, stream := range []bool{false, true} {
 			a := g.chat(j, caller, prompt("limit", stream))
 			a.want(t, 429, "error.type", "rate_limit_error", "error.message", "~slow down")
 			expect.Equal(t, "Retry-After", a.header.Get("Retry-After"), "7")
-			g.chat(j, caller, prompt("page", stream)).refuses(t, caller, 502, "<html>")
+			g.chat(j, caller, prompt("page", stream)).wantRefusal(t, caller, 502, "<html>")
 		}
 		if a := g.chat(j, caller, prompt("in stream", true)); caller == provider {
 			a.want(t, 200, "0.error.message", "~slow down")
 		} else {
-			a.refuses(t, caller, 502, "slow down")
+			a.wantRefusal(t, caller, 502, "slow down")
 		}
 		expect.Equal(t, "requests upstream", len(g.model.Requests()), 5) // trying again is the caller's business
 		j.finish("failed")
-		want(t, g.ended(id), "usage.cost_usd", 0)
+		want(t, g.waitForEnd(id), "usage.cost_usd", 0)
 	})
 }
 
@@ -248,7 +248,7 @@ func TestProviderCountsTokensIfItCan(t *testing.T) {
 	g.call("POST /v1/messages/count_tokens", `{"model":"test","user":"private","messages":[]}`, "X-Api-Key", j.key).want(t, 200, "input_tokens", 12)
 	expect.Equal(t, "the request", string(g.lastRequest().Body), `{"model":"test-model","messages":[]}`)
 	j.finish("no_change")
-	want(t, g.ended(id), "usage.input_tokens", 0)
+	want(t, g.waitForEnd(id), "usage.input_tokens", 0)
 }
 
 func TestConnectionOutlivesARunThatEndedInMidCall(t *testing.T) {
@@ -261,11 +261,11 @@ func TestConnectionOutlivesARunThatEndedInMidCall(t *testing.T) {
 		return modeltest.Turn{Text: "hello"}
 	}})
 	id, j := g.begin()
-	cut := later(func() answer { return g.chat(j, "anthropic", prompt("hold", false)) })
+	cut := async(func() response { return g.chat(j, "anthropic", prompt("hold", false)) })
 	next(t, asked)
 	j.finish("no_change")
 	next(t, cut).want(t, 401)
-	g.ended(id)
+	g.waitForEnd(id)
 	_, j = g.begin()
 	g.chat(j, "anthropic", prompt("hi", false)).want(t, 200)
 }

@@ -11,13 +11,13 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-func (g *rig) respond(j *job, stream bool, fields string) answer {
+func (g *fixture) respond(j *job, stream bool, fields string) response {
 	g.t.Helper()
 	return g.call("POST /v1/responses", fmt.Sprintf(`{"model":"test","stream":%t,%s}`, stream, fields), "Authorization", "Bearer "+j.key)
 }
 
-// final returns a response: the whole body, or that in a stream's last event.
-func final(a answer) gjson.Result {
+// finalResponse returns a response: the whole body, or that in a stream's last event.
+func finalResponse(a response) gjson.Result {
 	if a.header.Get("Content-Type") == "text/event-stream" {
 		return eventsOf(a.text).Get("@reverse.0.response")
 	}
@@ -50,23 +50,23 @@ func TestResponsesAreTranslated(t *testing.T) {
 			id, j := g.begin()
 			for _, stream := range []bool{false, true} {
 				a := g.respond(j, stream, everyItem)
-				want(t, final(a), "status", "completed", "usage.total_tokens", 17, "output.0.content.0.text", "A dot.",
+				want(t, finalResponse(a), "status", "completed", "usage.total_tokens", 17, "output.0.content.0.text", "A dot.",
 					"output.#.type", `["message","function_call","custom_tool_call","tool_search_call"]`,
 					"output.1.call_id", "c3", "output.1.namespace", "eyes", "output.1.name", "look", "output.1.arguments", `{"at":1}`,
 					"output.2.input", "+\"b\"\n", "output.3.arguments.query", "ears")
 				if stream {
 					a.want(t, 200, "0.type", "response.created", "#.delta", `["A ","dot.","{\"at\":1}","+\"b\"\n"]`,
-						`#(type=="response.output_item.done")#.item`, final(a).Get("output").Raw)
+						`#(type=="response.output_item.done")#.item`, finalResponse(a).Get("output").Raw)
 				}
 			}
-			sent, said := g.lastRequest(), ""
+			sent, text := g.lastRequest(), ""
 			for _, m := range sent.Messages {
-				said += "\n" + string(m.Role)
+				text += "\n" + string(m.Role)
 				for _, b := range m.Blocks {
-					said += fmt.Sprintf(" [%s %s%s%s]", b.Type, b.Name, b.Input, b.Text)
+					text += fmt.Sprintf(" [%s %s%s%s]", b.Type, b.Name, b.Input, b.Text)
 				}
 			}
-			expect.Equal(t, "the conversation", said, `
+			expect.Equal(t, "the conversation", text, `
 user [text what is this?]
 assistant [text I will look.] [tool_call eyes__look{"at":0}] [tool_call patch{"input":"+a"}]
 tool [tool_result eyes__lookThe image follows.]
@@ -76,7 +76,7 @@ user [file ] [text hurry]`)
 			expect.Equal(t, "the tools", strings.Join(sent.Tools, " "), "tool_search patch eyes__look")
 			want(t, gjson.ParseBytes(sent.Body), "model", "test-model", "max_tokens", 2000, "tools.1", "~start: HUNK")
 			j.finish("no_change")
-			want(t, g.ended(id), "usage.input_tokens", 24, "usage.output_tokens", 10)
+			want(t, g.waitForEnd(id), "usage.input_tokens", 24, "usage.output_tokens", 10)
 		})
 	}
 }

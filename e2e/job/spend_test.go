@@ -12,7 +12,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func near(t *testing.T, what string, got, want float64) {
+func wantNear(t *testing.T, what string, got, want float64) {
 	t.Helper()
 	if math.Abs(got-want) > 1e-9 {
 		t.Errorf("%s: got %g, want %g", what, got, want)
@@ -33,7 +33,7 @@ func TestUsageComesFromTheReply(t *testing.T) {
 			"priced": {Body: replies[r.API], Header: http.Header{"X-Litellm-Response-Cost": {"0.25"}}},
 		}[r.Last().Text()]
 	}
-	eachPair(t, setup{script: script}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{script: script}, func(t *testing.T, g *fixture, caller, provider string) {
 		cost, written := 0.001, 0
 		if provider == "anthropic" {
 			cost, written = 0.0011, 50
@@ -43,10 +43,10 @@ func TestUsageComesFromTheReply(t *testing.T) {
 			cached := map[string]string{"anthropic": "usage.cache_read_input_tokens", "openai": "usage.prompt_tokens_details.cached_tokens"}[caller]
 			g.chat(j, caller, prompt(text, false)).want(t, 200, cached, 1000)
 			j.finish("no_change")
-			usage := g.ended(id).Get("usage")
+			usage := g.waitForEnd(id).Get("usage")
 			want(t, usage, "input_tokens", 100, "output_tokens", 10, "cache_read_tokens", 1000)
 			expect.Equal(t, "cache writes", usage.Get("cache_write_tokens").Int(), int64(written))
-			near(t, text, usage.Get("cost_usd").Num, cost)
+			wantNear(t, text, usage.Get("cost_usd").Num, cost)
 		}
 	})
 }
@@ -59,11 +59,11 @@ func TestUnfinishedRepliesAreCharged(t *testing.T) {
 		}
 		return turn
 	}
-	eachPair(t, setup{script: script}, func(t *testing.T, g *rig, caller, provider string) {
+	eachPair(t, setup{script: script}, func(t *testing.T, g *fixture, caller, provider string) {
 		charged := func(id string, j *job, output int) {
 			t.Helper()
 			j.finish("no_change")
-			usage := g.ended(id).Get("usage")
+			usage := g.waitForEnd(id).Get("usage")
 			want(t, usage, "output_tokens", output)
 			expect.Equal(t, "input is charged", usage.Get("input_tokens").Int() > 0, true)
 			expect.Equal(t, "both are priced", usage.Get("cost_usd").Num > 40*float64(output)/1e6, true)
@@ -74,7 +74,7 @@ func TestUnfinishedRepliesAreCharged(t *testing.T) {
 
 		// Of a whole reply that breaks off, nothing shows how long it was.
 		id, j = g.begin()
-		g.chat(j, caller, prompt("cut", false)).refuses(t, caller, 502, "failed")
+		g.chat(j, caller, prompt("cut", false)).wantRefusal(t, caller, 502, "failed")
 		charged(id, j, map[bool]int{true: 1000, false: 100}[caller == provider])
 
 		id, j = g.begin()
@@ -96,9 +96,9 @@ func TestParallelCallsCannotOverrunTheBudget(t *testing.T) {
 			// With its 1000 tokens of output, each call costs just over $0.04.
 			g := attach(t, setup{agent: "budget: {usd: 0.10}", script: modeltest.Sequence(modeltest.Turn{Text: "hi", OutputTokens: 1000, Hold: release})})
 			id, j := g.begin()
-			var calls []<-chan answer
+			var calls []<-chan response
 			for i := range 20 {
-				calls = append(calls, later(func() answer { return g.chat(j, caller, prompt("hi", i%2 == 0)) }))
+				calls = append(calls, async(func() response { return g.chat(j, caller, prompt("hi", i%2 == 0)) }))
 			}
 			reinstest.Until(t, "two calls are in flight", func() bool { return len(g.model.Requests()) >= 2 })
 			close(release)
@@ -107,16 +107,16 @@ func TestParallelCallsCannotOverrunTheBudget(t *testing.T) {
 				if a := next(t, call); a.status == 200 {
 					served++
 				} else {
-					a.refuses(t, caller, 402, "budget.usd")
+					a.wantRefusal(t, caller, 402, "budget.usd")
 				}
 			}
 			expect.Equal(t, "calls served", served, 2)
 			expect.Equal(t, "requests upstream", len(g.model.Requests()), 2)
 			j.finish("failed")
-			near(t, "the run's cost", g.ended(id).Get("usage.cost_usd").Num, 0.080024)
+			wantNear(t, "the run's cost", g.waitForEnd(id).Get("usage.cost_usd").Num, 0.080024)
 			spend := g.get("/api/usage")
 			want(t, spend, "usage.#", 1, "usage.0.agent", "main", "usage.0.calls", 2)
-			near(t, "the day's cost", spend.Get("usage.0.cost_usd").Num, 0.080024)
+			wantNear(t, "the day's cost", spend.Get("usage.0.cost_usd").Num, 0.080024)
 		})
 	}
 }

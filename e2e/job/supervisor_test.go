@@ -17,20 +17,20 @@ import (
 )
 
 // supervise marks the test as parallel, and starts a rig whose agent is a child.
-func supervise(t *testing.T, mode, settings string) *rig {
+func supervise(t *testing.T, mode, settings string) *fixture {
 	t.Helper()
 	t.Parallel()
 	needSandbox(t)
 	self, err := os.Executable()
 	expect.OK(t, err)
-	g := newRig(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings), yaml: "limits: {drain: 100ms}"})
+	g := newFixture(t, setup{agent: fmt.Sprintf("command: [%q, %s, %s], %s", self, childFlag, mode, settings), yaml: "limits: {drain: 100ms}"})
 	g.Env = append(g.Env, "LC_TIME=C", "TZ=UTC", "GATEWAY_ONLY=1")
 	g.Start()
 	return g
 }
 
-// seen waits for the child's account of a job, and takes it away.
-func (g *rig) seen() gjson.Result {
+// takeSeenFile waits for the child's account of a job, and takes it away.
+func (g *fixture) takeSeenFile() gjson.Result {
 	g.t.Helper()
 	var data []byte
 	file := filepath.Join(g.Workspace, "seen.json")
@@ -39,14 +39,14 @@ func (g *rig) seen() gjson.Result {
 	return gjson.ParseBytes(data)
 }
 
-func (g *rig) treeLives() bool {
+func (g *fixture) treeAlive() bool {
 	lock, err := os.Open(filepath.Join(g.Workspace, "tree.lock"))
 	expect.OK(g.t, err)
 	defer func() { _ = lock.Close() }()
 	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
 }
 
-func (g *rig) logs(text string) {
+func (g *fixture) waitForLog(text string) {
 	g.t.Helper()
 	reinstest.Until(g.t, "the log has "+text, func() bool { return strings.Contains(g.Log(), text) })
 }
@@ -57,8 +57,8 @@ func TestChildIsConfinedAndKept(t *testing.T) {
 	expect.OK(t, os.WriteFile(inside, nil, 0o600))
 	stored, _ := filepath.Glob(filepath.Join(g.DataDir, "*.db"))
 	expect.Equal(t, "databases", len(stored), 1)
-	want(t, g.ended(g.submit("read "+inside+" "+g.ConfigFile+" "+stored[0])), "state", "succeeded")
-	first := g.seen()
+	want(t, g.waitForEnd(g.submit("read "+inside+" "+g.ConfigFile+" "+stored[0])), "state", "succeeded")
+	first := g.takeSeenFile()
 	want(t, first, "read", "[true,false,false]", "bridge", 200, "env.OWN", "mine", "env.LC_TIME", "C", "env.TZ", "UTC",
 		"env.AGENT2_LLM_BASE_URL", g.bridge+"/v1", "env.AGENT2_LA_CALLBACK_URL", g.bridge, "env.AGENT2_LA_WORKSPACE_URL", g.bridge,
 		"env.AGENT2_LOCAL_TENANT_ID", first.Get("job.tenantId").Str)
@@ -69,8 +69,8 @@ func TestChildIsConfinedAndKept(t *testing.T) {
 	expect.Lacks(t, first.Raw, reinstest.ProviderKey)
 	expect.Lacks(t, first.Raw, g.Token)
 
-	want(t, g.ended(g.submit("again")), "state", "succeeded")
-	second := g.seen()
+	want(t, g.waitForEnd(g.submit("again")), "state", "succeeded")
+	second := g.takeSeenFile()
 	want(t, second, "instance", first.Get("instance").Str, "bridge", 200)
 	expect.Lacks(t, second.Raw, first.Get("job.llm.key").Str)
 }
@@ -79,19 +79,19 @@ func TestExitAtStartAndBackoff(t *testing.T) {
 	g := supervise(t, "exit", "")
 	began := time.Now()
 	for range 3 {
-		r := g.ended(g.submit("go"))
+		r := g.waitForEnd(g.submit("go"))
 		want(t, r, "state", "failed", "error.code", "agent_unavailable", "error.message", "~status 3")
 		expect.Lacks(t, r.Raw, "last words")
 	}
 	if took := time.Since(began); took < 1125*time.Millisecond { // half a second, then one, each less up to a quarter
 		t.Errorf("three starts within %s", took)
 	}
-	g.logs("last words")
+	g.waitForLog("last words")
 }
 
 func TestNoHealthInTime(t *testing.T) {
 	g := supervise(t, "mute", "start_timeout: 300ms")
-	want(t, g.ended(g.submit("go")), "state", "failed", "error.code", "agent_unavailable", "error.message", "~start_timeout")
+	want(t, g.waitForEnd(g.submit("go")), "state", "failed", "error.code", "agent_unavailable", "error.message", "~start_timeout")
 	left, _ := filepath.Glob(filepath.Join(g.DataDir, "*", "*.pid"))
 	expect.Equal(t, "processes left", len(left), 0)
 }
@@ -99,15 +99,15 @@ func TestNoHealthInTime(t *testing.T) {
 func TestDeathInAJob(t *testing.T) {
 	g := supervise(t, "tree", "")
 	id := g.submit("crash")
-	r := g.ended(id)
+	r := g.waitForEnd(id)
 	want(t, r, "state", "failed", "error.code", "agent_crashed", "error.message", "~status 4")
 	expect.Lacks(t, r.Raw+g.events(id, "").Raw, "last words")
-	g.logs("last words")
-	expect.Equal(t, "the tree lives", g.treeLives(), false)
+	g.waitForLog("last words")
+	expect.Equal(t, "the tree lives", g.treeAlive(), false)
 
-	first := g.seen()
-	want(t, g.ended(g.submit("go")), "state", "succeeded")
-	expect.Lacks(t, g.seen().Raw, first.Get("instance").Str)
+	first := g.takeSeenFile()
+	want(t, g.waitForEnd(g.submit("go")), "state", "succeeded")
+	expect.Lacks(t, g.takeSeenFile().Raw, first.Get("instance").Str)
 }
 
 func TestWholeTreeEnds(t *testing.T) {
@@ -116,35 +116,35 @@ func TestWholeTreeEnds(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			g := supervise(t, "tree", "cancel_grace: 200ms")
 			id := g.submit("hold")
-			seen, queued := g.seen(), g.submit("go")
-			doors := func(status int) {
+			seen, queued := g.takeSeenFile(), g.submit("go")
+			wantModelsStatus := func(status int) {
 				g.call("GET /v1/models", "", "X-Api-Key", seen.Get("job.llm.key").Str).want(t, status)
 			}
-			doors(200)
-			expect.Equal(t, "the tree lives", g.treeLives(), true)
+			wantModelsStatus(200)
+			expect.Equal(t, "the tree lives", g.treeAlive(), true)
 			if how == "cancel" {
 				g.cancel(queued)
 				g.cancel(id)
-				want(t, g.ended(id), "state", "cancelled")
-				expect.Equal(t, "the tree lives", g.treeLives(), false)
-				doors(401)
+				want(t, g.waitForEnd(id), "state", "cancelled")
+				expect.Equal(t, "the tree lives", g.treeAlive(), false)
+				wantModelsStatus(401)
 				return
 			}
 			map[string]func(){"SIGTERM": g.Stop, "SIGKILL": g.Kill}[how]()
-			reinstest.Until(t, "the tree has ended", func() bool { return !g.treeLives() })
+			reinstest.Until(t, "the tree has ended", func() bool { return !g.treeAlive() })
 			g.http.CloseIdleConnections()
 			g.Start()
-			want(t, g.ended(id), "state", "failed", "error.code", "interrupted")
-			want(t, g.ended(queued), "state", "succeeded")
-			doors(401)
+			want(t, g.waitForEnd(id), "state", "failed", "error.code", "interrupted")
+			want(t, g.waitForEnd(queued), "state", "succeeded")
+			wantModelsStatus(401)
 		})
 	}
 }
 
-func TestTokensOpenOneDoorDuringTheRun(t *testing.T) {
+func TestEachTokenOpensOneRouteDuringTheRun(t *testing.T) {
 	g := supervise(t, "serve", "cancel_grace: 1ms")
 	id := g.submit("hold")
-	seen := g.seen()
+	seen := g.takeSeenFile()
 	routes := []string{"GET /v1/models", "POST /agent2/cp-request", "GET /workspace/list-files"}
 	tokens := []string{
 		seen.Get("job.llm.key").Str, seen.Get("env.AGENT2_LA_CALLBACK_TOKEN").Str, seen.Get("env.AGENT2_LA_WORKSPACE_TOKEN").Str,
@@ -160,6 +160,6 @@ func TestTokensOpenOneDoorDuringTheRun(t *testing.T) {
 	}
 	try(true)
 	g.cancel(id)
-	g.ended(id)
+	g.waitForEnd(id)
 	try(false)
 }

@@ -21,7 +21,7 @@ func TestPolicyCheck(t *testing.T) {
 	id, j := g.begin()
 	const repo = `{"provider":"github","org":"acme","repo":"app"}`
 	good := fmt.Sprintf(`{"type":"policy.check","payload":{"actionType":"APPLY_PATCH","toolName":"edit","requestHash":%q,"jobId":%q,"repoRefs":[%s],"path":"free text"}}`, hash, j.id, repo)
-	ask := func(old, with string) answer {
+	ask := func(old, with string) response {
 		return g.call("POST /agent2/cp-request", strings.Replace(good, old, with, 1), "Authorization", "Bearer "+agentToken)
 	}
 	for action, decision := range map[string]string{"APPLY_PATCH": "allow", "GIT_PUSH": "deny", "NEW_THING": "require_human"} {
@@ -38,16 +38,16 @@ func TestPolicyCheck(t *testing.T) {
 	ask(j.id, "another").want(t, 403)
 	ask("acme", "another").want(t, 403)
 	want(t, g.get("/api/audit?run_id="+id), "entries.#", 3)
-	g.keepsNo("free text")
+	g.wantNotStored("free text")
 }
 
-// work calls a route of the workspace.
-func (g *rig) work(route, body string) answer {
+// callWorkspace calls a route of the workspace.
+func (g *fixture) callWorkspace(route, body string) response {
 	g.t.Helper()
 	return g.call(strings.Replace(route, " ", " /workspace/", 1), body, "X-Agent-Token", agentToken, "X-Workspace-Root", g.Dir)
 }
 
-func (g *rig) file(name string) string {
+func (g *fixture) file(name string) string {
 	data, _ := os.ReadFile(filepath.Join(g.Workspace, name))
 	return string(data)
 }
@@ -58,16 +58,16 @@ func TestWorkspaceFiles(t *testing.T) {
 	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "private/b.txt"), []byte("needle two"), 0o600))
 	expect.OK(t, os.Symlink("private", filepath.Join(g.Workspace, "alias")))
 	g.begin()
-	g.work("POST write-file", `{"path":"src/a.txt","content":"needle one"}`).want(t, 200, "ok", true, "written", 10)
+	g.callWorkspace("POST write-file", `{"path":"src/a.txt","content":"needle one"}`).want(t, 200, "ok", true, "written", 10)
 	expect.Equal(t, "the file", g.file("src/a.txt"), "needle one")
-	g.work("GET file-content?path=src/a.txt", "").want(t, 200, "ok", true, "content", "needle one")
-	g.work("GET list-files?path=src", "").want(t, 200, "entries.#", 1, "entries", "~a.txt")
-	g.work("GET search?pattern=needle", "").want(t, 200, "matches.#", 1, "matches", "~needle one")
-	g.work("GET search?pattern=(", "").want(t, 400)
-	g.work("POST delete-file", `{"path":"src/a.txt"}`).want(t, 200, "ok", true)
-	g.work("GET file-content?path=src/a.txt", "").want(t, 404, "ok", false)
+	g.callWorkspace("GET file-content?path=src/a.txt", "").want(t, 200, "ok", true, "content", "needle one")
+	g.callWorkspace("GET list-files?path=src", "").want(t, 200, "entries.#", 1, "entries", "~a.txt")
+	g.callWorkspace("GET search?pattern=needle", "").want(t, 200, "matches.#", 1, "matches", "~needle one")
+	g.callWorkspace("GET search?pattern=(", "").want(t, 400)
+	g.callWorkspace("POST delete-file", `{"path":"src/a.txt"}`).want(t, 200, "ok", true)
+	g.callWorkspace("GET file-content?path=src/a.txt", "").want(t, 404, "ok", false)
 	for _, body := range []string{``, `{"path":"a"}`, `{"content":""}`, `{"path":"a","content":1}`} {
-		g.work("POST write-file", body).want(t, 400)
+		g.callWorkspace("POST write-file", body).want(t, 400)
 	}
 
 	outside := filepath.Join(g.Dir, "outside.txt")
@@ -76,14 +76,14 @@ func TestWorkspaceFiles(t *testing.T) {
 	expect.OK(t, os.Symlink(filepath.Join(g.Dir, "new.txt"), filepath.Join(g.Workspace, "dangling")))
 	for _, path := range []string{"private/b.txt", "alias/b.txt", "src/../private/b.txt", "../outside.txt", outside, "up/outside.txt", "dangling"} {
 		for _, route := range []string{"GET file-content", "GET list-files", "GET search", "POST write-file", "POST delete-file"} {
-			a := g.work(route+"?pattern=needle&path="+url.QueryEscape(path), fmt.Sprintf(`{"path":%q,"content":"changed"}`, path))
+			a := g.callWorkspace(route+"?pattern=needle&path="+url.QueryEscape(path), fmt.Sprintf(`{"path":%q,"content":"changed"}`, path))
 			if route != "POST delete-file" || path != "dangling" { // that removes the link itself
 				expect.Equal(t, route+" "+path, a.status, 403)
 			}
 		}
 	}
 	expect.OK(t, os.Symlink(outside, filepath.Join(g.Workspace, "link")))
-	g.work("POST delete-file", `{"path":"link"}`).want(t, 200, "ok", true)
+	g.callWorkspace("POST delete-file", `{"path":"link"}`).want(t, 200, "ok", true)
 	expect.Equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
 }
 
@@ -95,8 +95,8 @@ func TestWorkspaceAsksAPerson(t *testing.T) {
 		decision, file string
 		status         int
 	}{{"denied", "", 403}, {"approved", "new", 200}, {"denied", "new", 403}} {
-		call := later(func() answer { return g.work("POST write-file", `{"path":"ask.txt","content":"new"}`) })
-		approval := g.pending()
+		call := async(func() response { return g.callWorkspace("POST write-file", `{"path":"ask.txt","content":"new"}`) })
+		approval := g.waitForApproval()
 		want(t, approval, "action", "APPLY_PATCH", "tool", "write_file", "summary", "write_file ask.txt\n\nnew")
 		g.decide(approval, c.decision)
 		next(t, call).want(t, c.status)
@@ -108,19 +108,21 @@ func TestWorkspaceCommands(t *testing.T) {
 	needSandbox(t)
 	g := attach(t, setup{agent: rules})
 	id, j := g.begin()
-	run := func(command string) answer { return g.work("POST run-command", fmt.Sprintf(`{"command":%q}`, command)) }
-	call := later(func() answer { return run("printf made > made.txt; exit 3") })
-	g.decide(g.pending(), "approved")
+	run := func(command string) response {
+		return g.callWorkspace("POST run-command", fmt.Sprintf(`{"command":%q}`, command))
+	}
+	call := async(func() response { return run("printf made > made.txt; exit 3") })
+	g.decide(g.waitForApproval(), "approved")
 	next(t, call).want(t, 200, "exit_code", 3)
 	run("cat made.txt").want(t, 200, "output", "made", "exit_code", 0)
 	run("cat "+g.ConfigFile).want(t, 200, "exit_code", 1)
 	run("cat made.txt; rm made.txt").want(t, 403, "error", "policy_denied")
 	run("").want(t, 400)
 
-	call = later(func() answer { return run("printf late > made.txt") })
-	g.pending()
+	call = async(func() response { return run("printf late > made.txt") })
+	g.waitForApproval()
 	j.finish("no_change")
 	next(t, call).want(t, 401)
-	want(t, g.ended(id), "state", "succeeded")
+	want(t, g.waitForEnd(id), "state", "succeeded")
 	expect.Equal(t, "the file", g.file("made.txt"), "made")
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// agents are what the test binary plays, by its one argument.
-var agents = map[string]func(){"--job": serveJobs, "--acp": serveACP}
+// fakeAgents are what the test binary plays, by its one argument.
+var fakeAgents = map[string]func(){"--job": serveJobs, "--acp": serveACP}
 
 const (
 	// marker stands for whatever must not leave a runner. It is fit for any name.
@@ -58,7 +58,7 @@ func serveJobs() {
 }
 
 func work(w http.ResponseWriter, job gjson.Result) {
-	id, text, seq, heard := job.Get("jobId").Str, job.Get("request.text").Str, 0, ""
+	id, text, seq, response := job.Get("jobId").Str, job.Get("request.text").Str, 0, ""
 	emit := func(kind, fields string) {
 		seq++
 		_, _ = fmt.Fprintf(w, "event: frame\n"+`data: {"seq":%d,"type":%q,"tenantId":%s,"workspaceId":%s,"note":%[5]q,"payload":{"jobId":%[6]q,"path":%[5]q,%[7]s}}`+"\n\n",
@@ -80,12 +80,12 @@ func work(w http.ResponseWriter, job gjson.Result) {
 	}
 	switch strings.Fields(text)[0] {
 	case "ask":
-		heard = post(os.Getenv("AGENT2_LA_WORKSPACE_URL")+"/workspace/run-command", os.Getenv("AGENT2_LA_WORKSPACE_TOKEN"), `{"command":"echo `+marker+` `+text+` >> commands.log"}`)
+		response = post(os.Getenv("AGENT2_LA_WORKSPACE_URL")+"/workspace/run-command", os.Getenv("AGENT2_LA_WORKSPACE_TOKEN"), `{"command":"echo `+marker+` `+text+` >> commands.log"}`)
 	case "check":
-		heard = post(os.Getenv("AGENT2_LA_CALLBACK_URL")+"/agent2/cp-request", os.Getenv("AGENT2_LA_CALLBACK_TOKEN"),
+		response = post(os.Getenv("AGENT2_LA_CALLBACK_URL")+"/agent2/cp-request", os.Getenv("AGENT2_LA_CALLBACK_TOKEN"),
 			fmt.Sprintf(`{"type":"policy.check","payload":{"actionType":"DEPLOY","requestHash":%q,"jobId":%q,"repoRefs":[%s],"path":%q}}`, numbered(99), id, job.Get("repoRef").Raw, marker))
 	}
-	note("heard.log", heard)
+	note("heard.log", response)
 	emit("job.result", `"outcome":"no_change","summary":"`+marker+`","tests":{"pass":3}`)
 }
 

@@ -27,29 +27,29 @@ var (
 	seed = flag.Uint64("seed", 1, "what decides the fault test's faults")
 )
 
-// weather decides the faults, and counts them.
-type weather struct {
+// faultInjector decides the faults, and counts them.
+type faultInjector struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	seen   map[string]int
 }
 
-func (w *weather) roll(n int) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.random.IntN(n)
+func (f *faultInjector) roll(n int) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.random.IntN(n)
 }
 
-func (w *weather) count(fault string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.seen[fault]++
+func (f *faultInjector) count(fault string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.seen[fault]++
 }
 
-func (w *weather) meddle(_ bool, message []byte) [][]byte {
+func (f *faultInjector) intercept(_ bool, message []byte) [][]byte {
 	var fault string
 	passed := [][]byte{message}
-	switch n := w.roll(1000); {
+	switch n := f.roll(1000); {
 	case n < 2:
 		fault, passed = "cut", [][]byte{nil}
 	case n < 4:
@@ -65,11 +65,11 @@ func (w *weather) meddle(_ bool, message []byte) [][]byte {
 		fault, passed = "ack lost", nil
 	case n < 30:
 		fault = "delayed"
-		time.Sleep(time.Duration(w.roll(40)) * time.Millisecond)
+		time.Sleep(time.Duration(f.roll(40)) * time.Millisecond)
 	default:
 		return passed
 	}
-	w.count(fault)
+	f.count(fault)
 	return passed
 }
 
@@ -77,18 +77,18 @@ func (w *weather) meddle(_ bool, message []byte) [][]byte {
 // side is killed. The runner's own ledger then says what the gateway's must.
 func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	const lanes = 4
-	there, here := "runners: {heartbeat: 250ms}\nagents:\n", reinstest.ModelConfig("anthropic", modeltest.New(t, obedient).URL)+"share: full\nagents:\n"
+	gatewayConfig, runnerConfig := "runners: {heartbeat: 250ms}\nagents:\n", reinstest.ModelConfig("anthropic", modeltest.New(t, toolCallingModel).URL)+"share: full\nagents:\n"
 	for i := range lanes {
-		runtime, keys, atOnce := "job", playing("job"), 1
+		runtime, keys, atOnce := "job", fakeAgentKeys("job"), 1
 		if i == 0 {
-			runtime, keys, atOnce = "builtin", local(), 8
+			runtime, keys, atOnce = "builtin", workspaceKeys(), 8
 		}
-		there += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}}\n", i, runtime, atOnce)
-		here += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
+		gatewayConfig += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}}\n", i, runtime, atOnce)
+		runnerConfig += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
 	}
-	g, w := newGateway(t, there), &weather{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}
-	m := g.add("box", here)
-	m.through(w.meddle)
+	g, faults := newGateway(t, gatewayConfig), &faultInjector{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}
+	m := g.add("box", runnerConfig)
+	m.useProxy(faults.intercept)
 	m.start()
 
 	ids := make([]string, *jobs)
@@ -99,7 +99,7 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 		}
 		ids[i] = g.submit(fmt.Sprint("a", i%lanes), message)
 	}
-	for ended, nextKill := 0, 1+w.roll(10); ended < len(ids); {
+	for ended, nextKill := 0, 1+faults.roll(10); ended < len(ids); {
 		reinstest.Until(t, "a run ends", func() bool {
 			pending, _ := g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})
 			for _, a := range pending.Approvals {
@@ -111,14 +111,14 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 		if ended < nextKill {
 			continue
 		}
-		time.Sleep(time.Duration(w.roll(30)) * time.Millisecond)
-		nextKill += 1 + w.roll(20)
-		if w.roll(2) == 0 {
-			w.count("gateway killed")
+		time.Sleep(time.Duration(faults.roll(30)) * time.Millisecond)
+		nextKill += 1 + faults.roll(20)
+		if faults.roll(2) == 0 {
+			faults.count("gateway killed")
 			g.Kill()
 			g.Start()
 		} else {
-			w.count("runner killed")
+			faults.count("runner killed")
 			m.kill()
 			m.start()
 		}
@@ -129,7 +129,7 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	gateways, runners := ledger(t, g.DataDir), ledger(t, m.DataDir)
 	ends, began, commands := map[string]int{}, m.read("jobs.log"), m.read("commands.log")
 	for i, id := range ids {
-		got, want := storyOf(t, gateways, id), storyOf(t, runners, id)
+		got, want := runHistory(t, gateways, id), runHistory(t, runners, id)
 		if !slices.Equal(got, want) {
 			t.Errorf("run %d has\n%s\nand on the runner\n%s", i, strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
@@ -147,9 +147,9 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	lines := strings.Split(commands, "\n")
 	slices.Sort(lines)
 	expect.Equal(t, "commands, less repeats", len(slices.Compact(slices.Clone(lines))), len(lines))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t.Logf("%d jobs, seed %d: %v; faults: %v", len(ids), *seed, ends, w.seen)
+	faults.mu.Lock()
+	defer faults.mu.Unlock()
+	t.Logf("%d jobs, seed %d: %v; faults: %v", len(ids), *seed, ends, faults.seen)
 }
 
 func tag(job int) string { return fmt.Sprintf(" job%d.", job) }
@@ -162,8 +162,8 @@ func ledger(t *testing.T, dir string) *store.Store {
 	return s
 }
 
-// storyOf returns what both ledgers must agree on: a run's end, and then its events and audit entries in order.
-func storyOf(t *testing.T, s *store.Store, id string) []string {
+// runHistory returns what both ledgers must agree on: a run's end, and then its events and audit entries in order.
+func runHistory(t *testing.T, s *store.Store, id string) []string {
 	t.Helper()
 	r, err := s.Run(t.Context(), id)
 	expect.OK(t, err)
@@ -171,23 +171,23 @@ func storyOf(t *testing.T, s *store.Store, id string) []string {
 	if r.Error != nil {
 		code = r.Error.Code
 	}
-	story := []string{fmt.Sprintf("%s %s, %d tokens, $%v, %q, %s", r.State, code, r.Usage.OutputTokens, math.Round(r.Usage.CostUSD*1e9), r.Output, r.Result)}
+	history := []string{fmt.Sprintf("%s %s, %d tokens, $%v, %q, %s", r.State, code, r.Usage.OutputTokens, math.Round(r.Usage.CostUSD*1e9), r.Output, r.Result)}
 	events, err := s.Events(t.Context(), id, 0, 1000)
 	expect.OK(t, err)
 	for _, e := range events {
 		if e.Stream == run.StreamJob || e.Stream == run.StreamTool {
-			story = append(story, string(e.Data))
+			history = append(history, string(e.Data))
 		} else if e.Stream == run.StreamLifecycle && gjson.GetBytes(e.Data, "phase").Str == "end" {
-			story = append(story, "the end")
+			history = append(history, "the end")
 		}
 	}
-	expect.Equal(t, id+" ended", strings.Count(strings.Join(story[1:], "\n"), "the end"), 1)
+	expect.Equal(t, id+" ended", strings.Count(strings.Join(history[1:], "\n"), "the end"), 1)
 	records, _, err := s.AuditLog(t.Context(), id, store.Page{Limit: 500})
 	expect.OK(t, err)
 	for _, record := range slices.Backward(records) {
 		if e := record.Entry(); e.Kind == run.AuditPolicy {
-			story = append(story, fmt.Sprint(e.Decision, e.Action, e.Hash))
+			history = append(history, fmt.Sprint(e.Decision, e.Action, e.Hash))
 		}
 	}
-	return story
+	return history
 }

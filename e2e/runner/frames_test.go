@@ -31,7 +31,7 @@ type peer struct {
 	side, binding, tenant string
 	n, seq                int
 	hello                 gjson.Result // the other side's register
-	more                  bool         // its own says that it has more runs than it lists
+	moreRuns              bool         // its own says that it has more runs than it lists
 }
 
 func newKey() ed25519.PrivateKey {
@@ -78,16 +78,16 @@ func (g *gateway) dial(key ed25519.PrivateKey) *peer {
 
 func (p *peer) register(token string, protocol int) []byte {
 	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1,"moreRuns":%t}`,
-		protocol, p.publicKey(), rand.Text(), token, p.more))
+		protocol, p.publicKey(), rand.Text(), token, p.moreRuns))
 }
 
 // join plays a runner through the handshake.
 func (g *gateway) join(key ed25519.PrivateKey, token string) *peer {
 	g.t.Helper()
-	return g.dial(key).shake(token)
+	return g.dial(key).handshake(token)
 }
 
-func (p *peer) shake(token string) *peer {
+func (p *peer) handshake(token string) *peer {
 	p.t.Helper()
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
@@ -111,7 +111,7 @@ const done = `{"state":"succeeded","shared":true,"output":"done"}`
 
 func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	t.Parallel()
-	model := modeltest.New(t, silent)
+	model := modeltest.New(t, hangingModel)
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: one}, second: {runner: two}, here: {model: test}}")
 	one, two := g.join(newKey(), g.invite("one")), g.join(newKey(), g.invite("two"))
 	mine, theirs, local := g.submit("main", "hello"), g.submit("second", "hello"), g.submit("here", "hello")
@@ -133,15 +133,15 @@ func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	one.seq--
 	expect.Equal(t, "a repeat", one.report("main", mine, "job.event", `{"state":"running","phase":"plan"}`), "")
 	expect.Equal(t, "its own result", one.report("main", mine, "job.result", done), "")
-	expect.Equal(t, "outcome", outcome(g.ended(mine)), "succeeded: done")
+	expect.Equal(t, "outcome", outcome(g.waitForEnd(mine)), "succeeded: done")
 	expect.Equal(t, "a second result", one.report("main", mine, "job.result", `{"state":"failed"}`), "not_assigned")
 	expect.Equal(t, "events", strings.Count(g.events(mine), `"plan"`), 1)
 	expect.Equal(t, "the others", fmt.Sprint(g.get(theirs).State, g.get(local).State), fmt.Sprint(client.Running, client.Running))
 	expect.Lacks(t, onDisk(t, g.Dir), marker)
 }
 
-// spoilers make a bad message of one that the peer could have sent next.
-var spoilers = map[string]func(p *peer, kind, fields string) []byte{
+// corruptions make a bad message of one that the peer could have sent next.
+var corruptions = map[string]func(p *peer, kind, fields string) []byte{
 	"unsigned":        func(p *peer, kind, fields string) []byte { return p.frame(kind, fields)[89:] },
 	"altered":         func(p *peer, kind, fields string) []byte { return append(p.frame(kind, fields), ' ') },
 	"another key":     func(p *peer, kind, fields string) []byte { p.key = newKey(); return p.frame(kind, fields) },
@@ -164,10 +164,10 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
 	g.join(key, g.invite("box"))
 	id := g.submit("main", "hello")
-	for name, spoil := range spoilers {
+	for name, corrupt := range corruptions {
 		p := g.join(key, "")
 		p.expect("assign")
-		p.write(spoil(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
+		p.write(corrupt(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
 		expect.Equal(t, name+" is answered", p.expect("ack").Exists(), false)
 	}
 	p := g.join(key, "")
@@ -184,18 +184,18 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	recorded.write(recorded.frame("heartbeat", `"payload":{}`))
 	expect.Equal(t, "a recording is given the run", recorded.expect("assign").Exists(), false)
 
-	old, stranger := g.dial(key), g.dial(newKey())
+	old, unknown := g.dial(key), g.dial(newKey())
 	old.write(old.register("", 1))
 	expect.Contains(t, old.expect("refused").Raw, "update the runner")
-	stranger.write(stranger.register("", 2))
-	expect.Contains(t, stranger.expect("refused").Raw, "does not know this runner")
+	unknown.write(unknown.register("", 2))
+	expect.Contains(t, unknown.expect("refused").Raw, "does not know this runner")
 
 	expect.Equal(t, "a good result", p.report("main", id, "job.result", done), "")
-	expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+	expect.Equal(t, "outcome", outcome(g.waitForEnd(id)), "succeeded: done")
 }
 
-// playGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
-func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
+// fakeGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
+func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
 	t.Helper()
 	key, dialled := newKey(), make(chan *websocket.Conn, 100)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -205,7 +205,7 @@ func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	welcome = func() *peer {
+	accept = func() *peer {
 		p := &peer{t: t, key: key, side: "gateway", tenant: "tenant"}
 		for p.binding == "" {
 			p.ws = next(t, dialled)
@@ -218,7 +218,7 @@ func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
 		p.binding = session
 		return p
 	}
-	return newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), yaml).start(), welcome
+	return newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), yaml).start(), accept
 }
 
 func assign(id string) string {
@@ -229,20 +229,20 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
 	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { calls.Add(1); return modeltest.Turn{Text: "hello"} })
-	m, welcome := playGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
+	m, accept := fakeGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
 	tried := 0
-	for name, spoil := range spoilers {
+	for name, corrupt := range corruptions {
 		tried++
 		if tried%4 == 0 { // it waits longer after each
 			m.kill()
 			m.start()
 		}
-		p := welcome()
-		p.write(spoil(p, "assign", assign("bad")))
+		p := accept()
+		p.write(corrupt(p, "assign", assign("bad")))
 		expect.Equal(t, name+" is accepted", p.expect("accepted").Exists(), false)
 	}
 
-	p := welcome()
+	p := accept()
 	for _, kind := range []string{"approval.decision", "policy.decision", "model.key", "cancel", "news"} {
 		p.write(p.frame(kind, `"runId":"none","payload":[1]`))
 	}
@@ -250,11 +250,11 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	p.write(p.frame("assign", assign("good")))
 	p.write(p.frame("assign", assign("good")))
 	expect.Equal(t, "accepted", p.expect("accepted").Get("[runId,seq]").Raw, `["good",1]`)
-	m.keeps("good", "succeeded")
+	m.waitForRecord("good", "succeeded")
 	// With a window of two, only two reports have been sent, and neither is the result.
 	p.write([]byte("enough"))
 	expect.Equal(t, "a result beyond the window", p.expect("job.result").Exists(), false)
-	p = welcome()
+	p = accept()
 	expect.Equal(t, "sent again", p.expect("accepted").Get("seq").Int(), 1)
 	p.write(p.frame("heartbeat", `"ack":2`))
 	expect.Contains(t, p.expect("job.result").Raw, `"output":"hello"`)

@@ -12,7 +12,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func silent(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }
+func hangingModel(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }
 
 func TestATokenJoinsOneRunner(t *testing.T) {
 	t.Parallel()
@@ -20,9 +20,9 @@ func TestATokenJoinsOneRunner(t *testing.T) {
 	token, _, status := g.CLI("runners", "add", "box")
 	expect.Equal(t, "status", status, 0)
 	token = strings.TrimSpace(token)
-	expect.Equal(t, "it has a deadline", g.reaches("box", "invited").JoinBy.IsZero(), false)
+	expect.Equal(t, "it has a deadline", g.waitForRunner("box", "invited").JoinBy.IsZero(), false)
 	first := newMachine(t, g.URL, token, "agents: {main: {}}").start()
-	g.reaches("box", "connected")
+	g.waitForRunner("box", "connected")
 	listed, _, _ := g.CLI("runners")
 	expect.Contains(t, listed, "box", "connected", "metadata")
 
@@ -33,10 +33,10 @@ func TestATokenJoinsOneRunner(t *testing.T) {
 	expect.Contains(t, refusal, "has joined already")
 
 	first.stop()
-	g.reaches("box", "away")
+	g.waitForRunner("box", "away")
 	first.token = ""
 	first.start()
-	g.reaches("box", "connected")
+	g.waitForRunner("box", "connected")
 	secret, _, _ := strings.Cut(token, ".")
 	expect.Lacks(t, onDisk(t, g.Dir)+onDisk(t, first.Dir)+g.Log()+first.log.String(), secret)
 }
@@ -45,10 +45,10 @@ func TestARunnerTrustsOnlyItsGateway(t *testing.T) {
 	t.Parallel()
 	own, other := newGateway(t, ""), newGateway(t, "")
 	m := own.add("box", "agents: {main: {}}").start()
-	m.logs("connected")
+	m.waitForLog("connected")
 	m.stop()
 	m.url, m.token = other.URL, ""
-	m.start().logs("does not have the gateway's key")
+	m.start().waitForLog("does not have the gateway's key")
 }
 
 func TestConnectSaysWhatIsWrong(t *testing.T) {
@@ -67,22 +67,22 @@ func TestConnectSaysWhatIsWrong(t *testing.T) {
 		"has none":               {"--url", g.URL, "--token", token, "--config", empty},
 		"a gateway's data":       {"--url", g.URL, "--token", token, "--data-dir", g.DataDir},
 	} {
-		_, said, status := m.CLI(append([]string{"runners", "connect"}, args...)...)
-		expect.Contains(t, said, want)
+		_, stderr, status := m.CLI(append([]string{"runners", "connect"}, args...)...)
+		expect.Contains(t, stderr, want)
 		expect.Equal(t, want+" is a failure", status > 0, true)
 	}
 }
 
 func TestRemovingARunnerEndsItAndItsRuns(t *testing.T) {
-	g, m, model := pair(t, silent, "", local(), "metadata")
+	g, m, model := newPair(t, hangingModel, "", workspaceKeys(), "metadata")
 	m.start()
 	id := g.submit("main", "hello")
 	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
 	_, _, status := g.CLI("runners", "remove", "box")
 	expect.Equal(t, "status", status, 0)
-	expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "removed")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "failed runner_lost", "removed")
 	expect.Equal(t, "the runner's exit status", m.exit(), 1)
-	m.keeps(id, "cancelled")
+	m.waitForRecord(id, "cancelled")
 	expect.Equal(t, "and again", m.start().exit(), 1)
 
 	// The same machine can join anew.
@@ -94,12 +94,12 @@ func TestRemovingARunnerEndsItAndItsRuns(t *testing.T) {
 
 func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
 	t.Parallel()
-	model := modeltest.New(t, silent)
+	model := modeltest.New(t, hangingModel)
 	g := newGateway(t, "runners: {heartbeat: 300ms, lost_after: 2s}\nagents: {main: {runner: box}}")
 	m := g.add("box", reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
-	p := m.through(nil)
+	p := m.useProxy(nil)
 	m.start()
-	g.reaches("box", "connected")
+	g.waitForRunner("box", "connected")
 	begun := g.submit("main", "hello")
 	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
 	p.set(func(_ bool, message []byte) (passed [][]byte) {
@@ -108,29 +108,29 @@ func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
 		}
 		return nil // as when a laptop is shut: no socket closes
 	})
-	g.reaches("box", "away")
+	g.waitForRunner("box", "away")
 	for _, id := range []string{begun, g.submit("main", "hello")} {
-		expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "runners.lost_after")
+		expect.Contains(t, outcome(g.waitForEnd(id)), "failed runner_lost", "runners.lost_after")
 	}
 	// If it does return, it drops that work, and the run stays as it ended.
 	p.set(nil)
-	m.keeps(begun, "cancelled")
+	m.waitForRecord(begun, "cancelled")
 	expect.Equal(t, "state", g.get(begun).State, client.Failed)
 }
 
 func TestARunnerRestoredFromABackupGoesOn(t *testing.T) {
-	g, m, _ := pair(t, obedient, "", local(), "full")
-	m.start().logs("connected")
+	g, m, _ := newPair(t, toolCallingModel, "", workspaceKeys(), "full")
+	m.start().waitForLog("connected")
 	m.stop()
 	backup := filepath.Join(m.Dir, "backup")
 	expect.OK(t, os.CopyFS(backup, os.DirFS(m.DataDir)))
 	m.start()
 	id := g.submit("main", touch)
-	g.pending(id)
+	g.waitForApproval(id)
 	m.kill()
 	expect.OK(t, os.RemoveAll(m.DataDir))
 	expect.OK(t, os.Rename(backup, m.DataDir))
 	m.start()
-	expect.Contains(t, outcome(g.ended(id)), "runner_lost", "no longer knows")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "runner_lost", "no longer knows")
 	expect.Contains(t, outcome(g.run("hello")), "succeeded: got hello")
 }

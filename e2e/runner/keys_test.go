@@ -19,8 +19,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// borrowing starts a gateway with a model at an https address, and makes a runner that has none.
-func borrowing(t *testing.T, script modeltest.Script, yaml string) (*gateway, *machine) {
+// newPairWithSentKeys starts a gateway with a model at an https address, and makes a runner that has none.
+func newPairWithSentKeys(t *testing.T, script modeltest.Script, yaml string) (*gateway, *machine) {
 	t.Helper()
 	t.Parallel()
 	if runtime.GOOS != "linux" {
@@ -35,7 +35,7 @@ func borrowing(t *testing.T, script modeltest.Script, yaml string) (*gateway, *m
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+yaml)
 	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "rover", Runner: "box", Model: "test"})
 	expect.OK(t, err)
-	m := g.add("box", "share: full\nagents:\n  rover: {"+local()+"}")
+	m := g.add("box", "share: full\nagents:\n  rover: {"+workspaceKeys()+"}")
 	roots := filepath.Join(m.Dir, "roots.pem")
 	expect.OK(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: model.Certificate().Raw}), 0o600))
 	m.Env = append(m.Env, "SSL_CERT_FILE="+roots) // the gateway could not call the model
@@ -43,19 +43,19 @@ func borrowing(t *testing.T, script modeltest.Script, yaml string) (*gateway, *m
 }
 
 func TestASentKeyIsUsedAndNeverWritten(t *testing.T) {
-	g, m := borrowing(t, modeltest.Say("the key is "+reinstest.ProviderKey), "")
+	g, m := newPairWithSentKeys(t, modeltest.Say("the key is "+reinstest.ProviderKey), "")
 	m.start()
-	r := g.ended(g.submit("rover", "hello"))
+	r := g.waitForEnd(g.submit("rover", "hello"))
 	expect.Contains(t, outcome(r), "succeeded: the key is [REDACTED")
 	expect.Equal(t, "priced", r.Usage.CostUSD > 0, true)
 	m.kill()
 	expect.Lacks(t, onDisk(t, m.Dir)+m.log.String(), reinstest.ProviderKey)
 	m.start()
-	expect.Equal(t, "after a restart", g.ended(g.submit("rover", "hello")).State, client.Succeeded)
+	expect.Equal(t, "after a restart", g.waitForEnd(g.submit("rover", "hello")).State, client.Succeeded)
 }
 
-// restless keeps its agent calling the model.
-func restless(calls *atomic.Int64) modeltest.Script {
+// loopingModel keeps its agent calling the model.
+func loopingModel(calls *atomic.Int64) modeltest.Script {
 	return func(modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Calls: []modeltest.Call{{Name: "write_file", Input: fmt.Sprintf(`{"path":"n","content":"%d"}`, calls.Add(1))}}}
 	}
@@ -65,10 +65,10 @@ func TestASentKeyEndsInTheMiddleOfARun(t *testing.T) {
 	for _, by := range []string{"expiry", "revocation"} {
 		t.Run(by, func(t *testing.T) {
 			var calls atomic.Int64
-			g, m := borrowing(t, restless(&calls), map[string]string{"expiry": "runners: {key_lifetime: 1500ms}"}[by])
+			g, m := newPairWithSentKeys(t, loopingModel(&calls), map[string]string{"expiry": "runners: {key_lifetime: 1500ms}"}[by])
 			_, err := g.Client.UpdateAgent(t.Context(), "rover", json.RawMessage(`{"budget":{"turns":1000000,"tokens":1000000000}}`))
 			expect.OK(t, err)
-			p := m.through(nil)
+			p := m.useProxy(nil)
 			m.start()
 			id := g.submit("rover", "go on")
 			reinstest.Until(t, "the model is called", func() bool { return calls.Load() > 0 })
@@ -78,9 +78,9 @@ func TestASentKeyEndsInTheMiddleOfARun(t *testing.T) {
 				_, err = g.Client.UpdateAgent(t.Context(), "rover", json.RawMessage(`{"runner":"elsewhere"}`))
 				expect.OK(t, err)
 			}
-			m.keeps(id, "failed")
+			m.waitForRecord(id, "failed")
 			p.set(nil)
-			expect.Contains(t, outcome(g.ended(id)), "failed", "key")
+			expect.Contains(t, outcome(g.waitForEnd(id)), "failed", "key")
 		})
 	}
 }
@@ -92,7 +92,7 @@ func TestARunnerWithNoKeyIsToldWhy(t *testing.T) {
 			model := modeltest.New(t, modeltest.Say("hello"))
 			g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: box, model: test}}\n"+more)
 			m := g.add("box", "agents: {main: {}}")
-			m.through(func(_ bool, message []byte) [][]byte {
+			m.useProxy(func(_ bool, message []byte) [][]byte {
 				expect.Equal(t, "a key is sent", strings.Contains(string(message), reinstest.ProviderKey), false)
 				return [][]byte{message}
 			})

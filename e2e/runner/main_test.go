@@ -20,8 +20,8 @@ import (
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
-	if len(os.Args) == 2 && agents[os.Args[1]] != nil {
-		agents[os.Args[1]]()
+	if len(os.Args) == 2 && fakeAgents[os.Args[1]] != nil {
+		fakeAgents[os.Args[1]]()
 		return
 	}
 	reinstest.Main(m)
@@ -106,13 +106,13 @@ func (m *machine) exit() int {
 	return m.process.ProcessState.ExitCode()
 }
 
-func (m *machine) logs(text string) {
+func (m *machine) waitForLog(text string) {
 	m.t.Helper()
 	reinstest.Until(m.t, "the runner logs "+text, func() bool { return strings.Contains(m.log.String(), text) })
 }
 
-// keeps waits until the runner's own record of a run has some text.
-func (m *machine) keeps(id, text string) {
+// waitForRecord waits until the runner's own record of a run has some text.
+func (m *machine) waitForRecord(id, text string) {
 	m.t.Helper()
 	reinstest.Until(m.t, "the runner's record has "+text, func() bool {
 		out, _, _ := m.CLI("runners", "run", id)
@@ -125,30 +125,30 @@ func (m *machine) read(name string) string {
 	return string(data)
 }
 
-// local is the keys of an agent on a runner that starts programs, this one among them.
-func local() string {
+// workspaceKeys is the keys of an agent on a runner that starts programs, this one among them.
+func workspaceKeys() string {
 	if (sandbox.Profile{Workspace: os.TempDir()}).Check() != nil {
 		return "workspace: ./work, sandbox: off"
 	}
 	return "workspace: ./work"
 }
 
-func playing(runtime string) string {
+func fakeAgentKeys(runtime string) string {
 	self, _ := os.Executable()
-	return fmt.Sprintf("runtime: %s, command: [%q, --%[1]s], %[3]s", runtime, self, local())
+	return fmt.Sprintf("runtime: %s, command: [%q, --%[1]s], %[3]s", runtime, self, workspaceKeys())
 }
 
-// pair starts a gateway whose agent main is on the runner "box", which it does not start.
+// newPair starts a gateway whose agent main is on the runner "box", which it does not start.
 // there and here are more of the agent's keys on the gateway and on the runner.
-func pair(t *testing.T, script modeltest.Script, there, here, share string) (*gateway, *machine, *modeltest.Server) {
+func newPair(t *testing.T, script modeltest.Script, gatewayKeys, runnerKeys, share string) (*gateway, *machine, *modeltest.Server) {
 	t.Helper()
 	t.Parallel()
 	model := modeltest.New(t, script)
-	g := newGateway(t, fmt.Sprintf("agents:\n  main: {runner: box, %s}", there))
-	return g, g.add("box", fmt.Sprintf("share: %s\n%sagents:\n  main: {model: test, %s}", share, reinstest.ModelConfig("anthropic", model.URL), here)), model
+	g := newGateway(t, fmt.Sprintf("agents:\n  main: {runner: box, %s}", gatewayKeys))
+	return g, g.add("box", fmt.Sprintf("share: %s\n%sagents:\n  main: {model: test, %s}", share, reinstest.ModelConfig("anthropic", model.URL), runnerKeys)), model
 }
 
-func (g *gateway) reaches(name, state string) (found client.Runner) {
+func (g *gateway) waitForRunner(name, state string) (found client.Runner) {
 	g.t.Helper()
 	reinstest.Until(g.t, name+" is "+state, func() bool {
 		list, _ := g.Client.Runners(g.t.Context())
@@ -176,7 +176,7 @@ func (g *gateway) get(id string) client.Run {
 	return r
 }
 
-func (g *gateway) ended(id string) (r client.Run) {
+func (g *gateway) waitForEnd(id string) (r client.Run) {
 	g.t.Helper()
 	reinstest.Until(g.t, "run "+id+" ends", func() bool { r = g.get(id); return r.State.Ended() })
 	return r
@@ -184,7 +184,7 @@ func (g *gateway) ended(id string) (r client.Run) {
 
 func (g *gateway) run(message string) client.Run {
 	g.t.Helper()
-	return g.ended(g.submit("main", message))
+	return g.waitForEnd(g.submit("main", message))
 }
 
 func (g *gateway) events(id string) string {
@@ -192,8 +192,8 @@ func (g *gateway) events(id string) string {
 	return body
 }
 
-// pending waits for a run's question.
-func (g *gateway) pending(id string) (a client.Approval) {
+// waitForApproval waits for a run's question.
+func (g *gateway) waitForApproval(id string) (a client.Approval) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval waits", func() bool {
 		if r := g.get(id); r.State.Ended() {
@@ -224,8 +224,8 @@ func (g *gateway) spent() (usd float64) {
 	return usd
 }
 
-// obedient calls the tool that the message names, with the input that follows, and then repeats its result.
-func obedient(r modeltest.Request) modeltest.Turn {
+// toolCallingModel calls the tool that the message names, with the input that follows, and then repeats its result.
+func toolCallingModel(r modeltest.Request) modeltest.Turn {
 	last := r.Last()
 	if name, input, ok := strings.Cut(last.Text(), " {"); ok && last.Role == "user" {
 		return modeltest.Turn{Text: "Working.", Calls: []modeltest.Call{{Name: name, Input: "{" + input}}}

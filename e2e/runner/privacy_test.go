@@ -14,9 +14,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// spill runs every kind of agent on files, paths, commands and model output that
+// runWithMarkers runs every kind of agent on files, paths, commands and model output that
 // are full of markers. It returns what the runner sent, and all that the gateway has.
-func spill(t *testing.T, share string) (sent, kept string) {
+func runWithMarkers(t *testing.T, share string) (sent, kept string) {
 	t.Helper()
 	t.Parallel()
 	call := func(name, input string) modeltest.Call {
@@ -51,12 +51,12 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
   acp: {model: test, %s}
   coder: {model: test, runtime: job, command: [reins, coder], %[3]s}
   command: {model: test, runtime: command, command: [sh, -c, "echo %[4]s; echo %[4]s >&2; exit 3"], %[3]s}`,
-		share, reinstest.ModelConfig("anthropic", model.URL), local(), marker, playing("job"), playing("acp")))
+		share, reinstest.ModelConfig("anthropic", model.URL), workspaceKeys(), marker, fakeAgentKeys("job"), fakeAgentKeys("acp")))
 	expect.OK(t, os.WriteFile(filepath.Join(m.Workspace, marker+".txt"), []byte(marker+" sk-ant-api03-"+strings.Repeat("Ab1", 30)), 0o600))
 	git := exec.Command("sh", "-c", "echo "+marker+" > a && git init -qb "+marker+" && git add a && git -c user.name=t -c user.email=t@example.com commit -qm "+marker)
 	git.Dir = m.Workspace
 	expect.OK(t, git.Run())
-	p := m.through(nil)
+	p := m.useProxy(nil)
 	m.start()
 
 	for _, c := range []struct {
@@ -83,7 +83,7 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
 		expect.Equal(t, c.agent+" asks", asks, c.asks)
 		expect.Equal(t, c.agent+": "+outcome(r), r.State, c.want)
 		if c.agent != "job" && c.agent != "coder" {
-			m.keeps(id, marker)
+			m.waitForRecord(id, marker)
 		} else if c.agent == "coder" {
 			expect.Contains(t, string(r.Result), "pr_opened")
 		}
@@ -94,7 +94,7 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
 }
 
 func TestWithShareMetadataNoContentLeavesTheRunner(t *testing.T) {
-	sent, kept := spill(t, "metadata")
+	sent, kept := runWithMarkers(t, "metadata")
 	expect.Contains(t, sent, `"job.result"`, `"audit.event"`, `"approval.request"`, `"policy.check"`, `"usage"`)
 	expect.Contains(t, kept, "reins runners run")
 	expect.Lacks(t, strings.ToLower(sent), marker, reinstest.ProviderKey, "/work", "closed/")
@@ -103,7 +103,7 @@ func TestWithShareMetadataNoContentLeavesTheRunner(t *testing.T) {
 
 // This also shows that the test above would find a marker.
 func TestWithShareFullContentLeavesButNoKey(t *testing.T) {
-	sent, kept := spill(t, "full")
+	sent, kept := runWithMarkers(t, "full")
 	for _, text := range []string{sent, kept} {
 		expect.Contains(t, text, marker+" heard yes", "cat "+marker+".txt")
 		expect.Lacks(t, text, reinstest.ProviderKey, "Ab1Ab1")
@@ -112,8 +112,8 @@ func TestWithShareFullContentLeavesButNoKey(t *testing.T) {
 
 func TestWhatWaitsIsWithheldIfShareIsNarrowed(t *testing.T) {
 	release := make(chan struct{})
-	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: marker, Hold: release} }, "", local(), "full")
-	m.through(func(fromRunner bool, message []byte) [][]byte {
+	g, m, model := newPair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: marker, Hold: release} }, "", workspaceKeys(), "full")
+	m.useProxy(func(fromRunner bool, message []byte) [][]byte {
 		if fromRunner && strings.Contains(string(message), `"seq":`) {
 			return [][]byte{nil}
 		}
@@ -123,14 +123,14 @@ func TestWhatWaitsIsWithheldIfShareIsNarrowed(t *testing.T) {
 	id := g.submit("main", "hello")
 	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
 	close(release)
-	m.keeps(id, "succeeded")
+	m.waitForRecord(id, "succeeded")
 	m.stop()
 	config, err := os.ReadFile(m.ConfigFile)
 	expect.OK(t, err)
 	expect.OK(t, os.WriteFile(m.ConfigFile, []byte(strings.Replace(string(config), "share: full", "share: metadata", 1)), 0o600))
 	m.url = g.URL
-	p := m.through(nil)
+	p := m.useProxy(nil)
 	m.start()
-	expect.Contains(t, outcome(g.ended(id)), "succeeded", "stays on runner box")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "succeeded", "stays on runner box")
 	expect.Lacks(t, p.sent.String(), marker)
 }

@@ -13,9 +13,9 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// meddler returns what is passed on in place of a message. It may take its time. A nil
+// interceptor returns what is passed on in place of a message. It may take its time. A nil
 // message among them is begun, and the connection is then dropped.
-type meddler func(fromRunner bool, message []byte) [][]byte
+type interceptor func(fromRunner bool, message []byte) [][]byte
 
 // proxy stands between a runner and its gateway.
 type proxy struct {
@@ -23,25 +23,25 @@ type proxy struct {
 	// sent is all that runners have sent, unmasked.
 	sent reinstest.Output
 
-	mu     sync.Mutex
-	meddle meddler
+	mu        sync.Mutex
+	intercept interceptor
 }
 
-func (p *proxy) set(m meddler) {
+func (p *proxy) set(m interceptor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.meddle = m
+	p.intercept = m
 }
 
-// through has the machine dial a proxy.
-func (m *machine) through(meddle meddler) *proxy {
-	p := newProxy(m.t, m.url, meddle)
+// useProxy has the machine dial a proxy.
+func (m *machine) useProxy(intercept interceptor) *proxy {
+	p := newProxy(m.t, m.url, intercept)
 	m.url = p.URL
 	return p
 }
 
-func newProxy(t *testing.T, gateway string, meddle meddler) *proxy {
-	p := &proxy{meddle: meddle}
+func newProxy(t *testing.T, gateway string, intercept interceptor) *proxy {
+	p := &proxy{intercept: intercept}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		request, _ := httputil.DumpRequest(r, true)
 		_, _ = p.sent.Write(request)
@@ -76,10 +76,10 @@ func (p *proxy) pass(ctx context.Context, from, to *websocket.Conn, fromRunner b
 			_, _ = p.sent.Write(message)
 		}
 		p.mu.Lock()
-		meddle, passed := p.meddle, [][]byte{message}
+		intercept, passed := p.intercept, [][]byte{message}
 		p.mu.Unlock()
-		if meddle != nil {
-			passed = meddle(fromRunner, message)
+		if intercept != nil {
+			passed = intercept(fromRunner, message)
 		}
 		for _, m := range passed {
 			if m == nil {

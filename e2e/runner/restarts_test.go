@@ -16,15 +16,15 @@ import (
 
 func TestARunThatWasQueuedOnTheRunnerWaitsForItsKey(t *testing.T) {
 	release := make(chan struct{})
-	g, m := borrowing(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", Hold: release} }, "")
+	g, m := newPairWithSentKeys(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", Hold: release} }, "")
 	config, err := os.ReadFile(m.ConfigFile)
 	expect.OK(t, err)
 	expect.OK(t, os.WriteFile(m.ConfigFile, append(config, "limits: {concurrent_runs: 1}"...), 0o600))
 	m.start()
 	first := g.submit("rover", "a")
-	m.keeps(first, "running")
+	m.waitForRecord(first, "running")
 	second := g.submit("rover", "b")
-	m.keeps(second, "queued")
+	m.waitForRecord(second, "queued")
 	g.Kill()
 	m.kill()
 	close(release)
@@ -35,43 +35,43 @@ func TestARunThatWasQueuedOnTheRunnerWaitsForItsKey(t *testing.T) {
 		return !strings.Contains(out, "queued")
 	})
 	g.Start()
-	expect.Equal(t, "outcomes", outcome(g.ended(first))+", "+outcome(g.ended(second)), "succeeded: ok, succeeded: ok")
+	expect.Equal(t, "outcomes", outcome(g.waitForEnd(first))+", "+outcome(g.waitForEnd(second)), "succeeded: ok, succeeded: ok")
 }
 
 func TestARunnerThatIsLentNoKeyDoesNotWaitForOne(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, "agents: {main: {runner: box, runtime: command}}")
-	m := g.add("box", "agents: {main: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], "+local()+"}}").start()
+	m := g.add("box", "agents: {main: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], "+workspaceKeys()+"}}").start()
 	id := g.submit("main", "hello")
 	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
 	m.kill()
 	m.start()
-	expect.Contains(t, outcome(g.ended(id)), "failed interrupted")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "failed interrupted")
 }
 
 func TestARunEndsThatARestoredGatewayAssignsAgain(t *testing.T) {
-	g, m, model := pair(t, modeltest.Say("ok"), "", local(), "metadata")
+	g, m, model := newPair(t, modeltest.Say("ok"), "", workspaceKeys(), "metadata")
 	id := g.submit("main", "hello")
 	g.Stop()
 	restore := backUp(t, g.DataDir)
 	g.Start()
 	m.start()
-	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.waitForEnd(id).State, client.Succeeded)
 	m.stop()
 	g.Stop()
 	restore()
 	g.Start()
 	m.start()
-	expect.Contains(t, outcome(g.ended(id)), "failed runner_lost", "already ended")
+	expect.Contains(t, outcome(g.waitForEnd(id)), "failed runner_lost", "already ended")
 	expect.Equal(t, "model calls", len(model.Requests()), 1)
 }
 
 func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, "agents: {main: {runner: box, runtime: command}, slow: {runner: box, runtime: command}}")
-	m := g.add("box", reinstest.ModelConfig("anthropic", modeltest.New(t, silent).URL)+fmt.Sprintf(`agents:
+	m := g.add("box", reinstest.ModelConfig("anthropic", modeltest.New(t, hangingModel).URL)+fmt.Sprintf(`agents:
   main: {runtime: command, command: [cat], %s}
-  slow: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], %[1]s}`, local())).start()
+  slow: {runtime: command, command: [sh, -c, 'echo yes > began; sleep 30'], %[1]s}`, workspaceKeys())).start()
 	id := g.submit("slow", "hello")
 	reinstest.Until(t, "the command begins", func() bool { return m.read("began") != "" })
 	expect.OK(t, m.process.Process.Signal(syscall.SIGSTOP))
@@ -83,9 +83,9 @@ func TestARunEndsWhoseResultARestoredRunnerNumbersTooLow(t *testing.T) {
 	m.kill()
 	restore()
 	m.start()
-	m.keeps(id, "failed")
+	m.waitForRecord(id, "failed")
 	g.Start()
-	expect.Equal(t, "state", g.ended(id).State, client.Failed)
+	expect.Equal(t, "state", g.waitForEnd(id).State, client.Failed)
 }
 
 // backUp copies a data folder that nothing is writing to.
@@ -100,13 +100,13 @@ func backUp(t *testing.T, dir string) (restore func()) {
 
 func TestARunnerListsOnlySoManyRuns(t *testing.T) {
 	t.Parallel()
-	_, welcome := playGateway(t, "agents: {other: {}}")
-	p := welcome()
+	_, accept := fakeGateway(t, "agents: {other: {}}")
+	p := accept()
 	for i := range 501 {
 		p.write(p.frame("assign", assign(fmt.Sprint("run", i))))
 	}
 	p.write([]byte("enough"))
-	expect.Equal(t, "runs", welcome().hello.Get("[runs.#,moreRuns]").Raw, "[500,true]")
+	expect.Equal(t, "runs", accept().hello.Get("[runs.#,moreRuns]").Raw, "[500,true]")
 }
 
 func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
@@ -118,28 +118,28 @@ func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
 		p.expect("assign")
 		p.report("main", id, "accepted", "{}")
 		p = g.dial(key)
-		p.more = more
-		p.shake("")
+		p.moreRuns = more
+		p.handshake("")
 		if !more {
-			expect.Contains(t, outcome(g.ended(id)), "failed runner_lost")
+			expect.Contains(t, outcome(g.waitForEnd(id)), "failed runner_lost")
 			break
 		}
 		p.report("main", id, "approval.request", fmt.Sprintf(`{"approvalId":"a","actionType":"DEPLOY","requestHash":%q}`, numbered(1)))
-		g.decide(g.pending(id), "approved")
+		g.decide(g.waitForApproval(id), "approved")
 		expect.Equal(t, "a decision comes", p.expect("approval.decision").Exists(), true)
 		p.report("main", id, "job.result", done)
-		expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+		expect.Equal(t, "outcome", outcome(g.waitForEnd(id)), "succeeded: done")
 	}
 }
 
 func TestAConversationIsCompactedOnItsRunner(t *testing.T) {
-	g, m, model := pair(t, modeltest.Say(marker), "", local(), "metadata")
+	g, m, model := newPair(t, modeltest.Say(marker), "", workspaceKeys(), "metadata")
 	m.start()
 	for i := range 7 {
 		g.Run(client.RunRequest{Message: fmt.Sprint("message ", i), SessionKey: "talk"})
 	}
-	out, said, status := g.CLI("sessions", "compact", "agent:main:talk")
-	expect.Equal(t, out+said, status, 0)
+	out, stderr, status := g.CLI("sessions", "compact", "agent:main:talk")
+	expect.Equal(t, out+stderr, status, 0)
 	g.Run(client.RunRequest{Message: "and now?", SessionKey: "talk"})
 	expect.Lacks(t, string(model.Requests()[8].Body), "message 0")
 	expect.Lacks(t, onDisk(t, g.Dir), marker)

@@ -18,13 +18,13 @@ import (
 const touch = `run_command {"command":"echo once >> ran.log"}`
 
 func TestTheBuiltInAgentWorksOnTheRunnersFiles(t *testing.T) {
-	g, m, model := pair(t, obedient, "instructions: Be brief.", local(), "full")
+	g, m, model := newPair(t, toolCallingModel, "instructions: Be brief.", workspaceKeys(), "full")
 	expect.OK(t, os.WriteFile(filepath.Join(m.Workspace, "notes"), []byte("only here"), 0o600))
 	first, err := g.Client.Submit(t.Context(), client.RunRequest{Message: `read_file {"path":"notes"}`, SessionKey: "talk", ExpectedAnswer: "7"})
 	expect.OK(t, err)
 	expect.Equal(t, "with no runner", g.get(first.ID).State, client.Queued)
 	m.start()
-	r := g.ended(first.ID)
+	r := g.waitForEnd(first.ID)
 	expect.Contains(t, outcome(r), "succeeded: got ", "only here")
 	expect.Contains(t, g.events(r.ID), "Working.", `"read_file"`)
 	expect.Contains(t, model.Requests()[0].System, "Be brief.")
@@ -45,48 +45,48 @@ func TestTheBuiltInAgentWorksOnTheRunnersFiles(t *testing.T) {
 }
 
 func TestTheRunnerSaysWhatRunsAndWhere(t *testing.T) {
-	g, m, _ := pair(t, obedient, "runtime: command, command: [touch, gateways], env: {WHO: gateway}",
-		`runtime: command, command: [sh, -c, 'echo "$WHO heard $(cat)"'], env: {WHO: runner}, `+local(), "full")
+	g, m, _ := newPair(t, toolCallingModel, "runtime: command, command: [touch, gateways], env: {WHO: gateway}",
+		`runtime: command, command: [sh, -c, 'echo "$WHO heard $(cat)"'], env: {WHO: runner}, `+workspaceKeys(), "full")
 	m.start()
 	expect.Contains(t, outcome(g.run("hello")), "succeeded: runner heard hello")
 	expect.Lacks(t, onDisk(t, m.Workspace)+onDisk(t, g.Workspace), "gateways")
 
 	_, err := g.Client.CreateAgent(t.Context(), client.Agent{ID: "other", Runner: "box"})
 	expect.OK(t, err)
-	expect.Contains(t, outcome(g.ended(g.submit("other", "hello"))), `agent_unavailable: the runner's config has no agent "other"`)
-	seen := g.reaches("box", "connected")
+	expect.Contains(t, outcome(g.waitForEnd(g.submit("other", "hello"))), `agent_unavailable: the runner's config has no agent "other"`)
+	seen := g.waitForRunner("box", "connected")
 	expect.Equal(t, "agents", fmt.Sprint(seen.Agents, seen.Offers, seen.Share), "[main other] [main]full")
 }
 
 func TestAnApprovalOutlivesBothSidesAndRunsOnce(t *testing.T) {
-	g, m, _ := pair(t, obedient, "", local(), "full")
+	g, m, _ := newPair(t, toolCallingModel, "", workspaceKeys(), "full")
 	m.start()
 	id := g.submit("main", touch)
-	asked := g.pending(id)
+	asked := g.waitForApproval(id)
 	expect.Contains(t, asked.Summary, "echo once")
 	expect.Equal(t, "runner", asked.Runner, "box")
 	expect.Equal(t, "state", g.get(id).State, client.WaitingApproval)
 	g.Kill()
 	m.kill()
 	g.Start()
-	expect.Equal(t, "the approval", g.pending(id).ID, asked.ID)
+	expect.Equal(t, "the approval", g.waitForApproval(id).ID, asked.ID)
 	g.decide(asked, "approved")
 	g.Kill()
 	m.start()
 	g.Start()
-	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.waitForEnd(id).State, client.Succeeded)
 
 	id = g.submit("main", touch)
-	g.decide(g.pending(id), "denied")
-	expect.Contains(t, g.ended(id).Output, "denied")
+	g.decide(g.waitForApproval(id), "denied")
+	expect.Contains(t, g.waitForEnd(id).Output, "denied")
 	expect.Equal(t, "commands run", m.read("ran.log"), "once\n")
 	verdict, _, status := g.CLI("audit", "verify")
 	expect.Equal(t, verdict, status, 0)
 }
 
 func TestTheGatewaysPolicyDecidesAndTheRunnersCanOnlyTighten(t *testing.T) {
-	g, m, _ := pair(t, obedient, `policy: {default: deny, rules: [{action: RUN_SHELL_FREEFORM, command: "touch *", effect: allow}]}`,
-		local()+`, policy: {default: allow, rules: [{action: RUN_SHELL_FREEFORM, command: "touch kept", effect: deny}]}`, "full")
+	g, m, _ := newPair(t, toolCallingModel, `policy: {default: deny, rules: [{action: RUN_SHELL_FREEFORM, command: "touch *", effect: allow}]}`,
+		workspaceKeys()+`, policy: {default: allow, rules: [{action: RUN_SHELL_FREEFORM, command: "touch kept", effect: deny}]}`, "full")
 	m.start()
 	for _, command := range []string{"touch allowed", "mkdir refused", "touch kept"} {
 		g.run(`run_command {"command":"` + command + `"}`)
@@ -98,9 +98,9 @@ func TestTheGatewaysPolicyDecidesAndTheRunnersCanOnlyTighten(t *testing.T) {
 func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t, "agents:\n  main: {runner: box, runtime: job, policy: {rules: [{action: DEPLOY, effect: allow}]}}")
-	m := g.add("box", fmt.Sprintf("approvals: {timeout: 3s}\n%sagents:\n  main: {model: test, %s}", reinstest.ModelConfig("anthropic", modeltest.New(t, obedient).URL), playing("job")))
+	m := g.add("box", fmt.Sprintf("approvals: {timeout: 3s}\n%sagents:\n  main: {model: test, %s}", reinstest.ModelConfig("anthropic", modeltest.New(t, toolCallingModel).URL), fakeAgentKeys("job")))
 	lost := 0
-	p := m.through(func(_ bool, message []byte) [][]byte {
+	p := m.useProxy(func(_ bool, message []byte) [][]byte {
 		if strings.Contains(string(message), `{"type":"policy.check"`) {
 			lost++
 			if lost != 2 {
@@ -115,14 +115,14 @@ func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 	id := g.submit("main", "check")
 	reinstest.Until(t, "the agent is refused", func() bool { return strings.Contains(m.read("heard.log"), `"decision":"deny"`) })
 	p.set(nil)
-	expect.Equal(t, "state", g.ended(id).State, client.Succeeded)
+	expect.Equal(t, "state", g.waitForEnd(id).State, client.Succeeded)
 }
 
 func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
-	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn {
+	g, m, model := newPair(t, func(modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Text: "thinking", Hold: make(chan struct{})}
-	}, "budget: {usd: 0.5}", local(), "metadata")
-	p := m.through(nil)
+	}, "budget: {usd: 0.5}", workspaceKeys(), "metadata")
+	p := m.useProxy(nil)
 	m.start()
 	for i, linked := range []bool{true, false} {
 		id := g.submit("main", "hello")
@@ -132,17 +132,17 @@ func TestACancelReachesTheRunnerNowOrLater(t *testing.T) {
 		}
 		_, err := g.Client.Cancel(t.Context(), id)
 		expect.OK(t, err)
-		expect.Equal(t, "state", g.ended(id).State, client.Cancelled)
+		expect.Equal(t, "state", g.waitForEnd(id).State, client.Cancelled)
 		p.set(nil)
 		next(t, model.Requests()[i].Context.Done())
-		m.keeps(id, "cancelled")
+		m.waitForRecord(id, "cancelled")
 		// What the runner could not report is charged in full.
 		expect.Equal(t, fmt.Sprint("a whole allowance is in ", g.spent()), g.spent() >= 0.5, !linked)
 	}
 }
 
 func TestARunTimesOutOnTheRunner(t *testing.T) {
-	g, m, _ := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }, "budget: {timeout: 300ms}", local(), "metadata")
+	g, m, _ := newPair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Hold: make(chan struct{})} }, "budget: {timeout: 300ms}", workspaceKeys(), "metadata")
 	m.start()
 	expect.Contains(t, outcome(g.run("hello")), "failed timeout")
 }
@@ -162,7 +162,7 @@ func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
 		_, err := g.Client.UpdateAgent(t.Context(), "rover", fmt.Appendf(nil, `{"runner":%q}`, runner))
 		expect.OK(t, err)
 		for _, id := range []string{g.submit("rover", "a"), g.submit("rover", "b"), g.submit("rover", "c"), g.submit("rover", "d")} {
-			end, _, _ := strings.Cut(outcome(g.ended(id)), ":")
+			end, _, _ := strings.Cut(outcome(g.waitForEnd(id)), ":")
 			ends[end]++
 		}
 	}
@@ -173,17 +173,17 @@ func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
 
 func TestAReplyWaitsOnTheRunnersDisk(t *testing.T) {
 	release := make(chan struct{})
-	g, m, model := pair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "late", Hold: release} }, "", local(), "full")
+	g, m, model := newPair(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "late", Hold: release} }, "", workspaceKeys(), "full")
 	m.start()
 	id := g.submit("main", "hello")
 	reinstest.Until(t, "the model is called", func() bool { return len(model.Requests()) == 1 })
 	g.Stop()
 	close(release)
-	m.keeps(id, "late")
+	m.waitForRecord(id, "late")
 	m.stop()
 	g.Start()
 	m.token = ""
 	m.start()
-	expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: late")
+	expect.Equal(t, "outcome", outcome(g.waitForEnd(id)), "succeeded: late")
 	expect.Equal(t, "model calls", len(model.Requests()), 1)
 }

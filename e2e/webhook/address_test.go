@@ -12,7 +12,7 @@ import (
 // These URLs are only saved, which sends nothing. No task is made for them.
 func TestSavingAURL(t *testing.T) {
 	loose := start(t, "")
-	strict := &rig{reinstest.New(t, "").Start(), t}
+	strict := &fixture{reinstest.New(t, "").Start(), t}
 	const announcement = "webhooks.allow_private is on"
 	expect.Contains(t, loose.Log(), announcement)
 	expect.Equal(t, "announced by default", strings.Contains(strict.Log(), announcement), false)
@@ -20,7 +20,7 @@ func TestSavingAURL(t *testing.T) {
 	hosts := func(words string) []string {
 		return strings.Fields("https://" + strings.Join(strings.Fields(words), " https://"))
 	}
-	strictAgent, looseAgent := strict.puller("a"), loose.puller("a")
+	strictAgent, looseAgent := strict.pullAgent("a"), loose.pullAgent("a")
 	for _, c := range []struct {
 		urls          []string
 		strict, loose int
@@ -41,18 +41,18 @@ func TestSavingAURL(t *testing.T) {
 			expect.Equal(t, url+" with the switch", looseAgent.api("PATCH", "", patch).status, c.loose)
 		}
 	}
-	strictAgent.api("GET", "", "").is(t, 200, "webhook_url", "https://agent.example:8443")
+	strictAgent.api("GET", "", "").want(t, 200, "webhook_url", "https://agent.example:8443")
 }
 
-func (g *rig) restartWith(old, replacement string) {
+func (g *fixture) restartWith(old, replacement string) {
 	g.Stop()
 	expect.Must(0, os.WriteFile(g.ConfigFile, []byte(strings.Replace(string(expect.Must(os.ReadFile(g.ConfigFile))), old, replacement, 1)), 0o600))
 	g.Start()
 }
 
-func TestASavedURLMeetsTheRuleOfTheDay(t *testing.T) {
-	a := start(t, quickRetries).hook("a", statuses(202))
+func TestASavedURLIsCheckedAgainstTheCurrentRule(t *testing.T) {
+	a := start(t, quickRetries).pushAgent("a", statuses(202))
 	a.restartWith("allow_private: true", "allow_private: false")
-	a.ended(a.submit("x"), "status", "failed", "error", "~must start with https://", "attempts.#", 1, "credit", nil)
+	a.waitForEnd(a.submit("x"), "status", "failed", "error", "~must start with https://", "attempts.#", 1, "credit", nil)
 	expect.Equal(t, "posts", len(a.posts), 0)
 }

@@ -14,7 +14,7 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-func (a *agent) verdict(id, verdict string, header ...string) answer {
+func (a *agent) verdict(id, verdict string, header ...string) response {
 	a.t.Helper()
 	return a.api("POST", "/tasks/"+id+"/verdict", `{"verdict":`+verdict+`}`, header...)
 }
@@ -38,46 +38,46 @@ func withModel(t *testing.T, settings string) (*agent, *modeltest.Server) {
 		return modeltest.Turn{Text: "FINAL_ANSWER: 42"}
 	})
 	g := start(t, "", reinstest.ModelConfig("anthropic", model.URL), "agents: {main: {model: test, workspace: ./work, "+settings+"}}")
-	return &agent{rig: g, id: "main"}, model
+	return &agent{fixture: g, id: "main"}, model
 }
 
 func TestEveryRuntimeIsScored(t *testing.T) {
 	a, model := withModel(t, "")
-	echo := &agent{rig: a.rig, id: "echo"}
-	echo.api("GET", "", "").is(t, 200, "credit", "")
-	echo.ended(echo.submit("x"), "output", "Echo: x", "credit.score", 320, "credit.breakdown.avgQuality", 0.5, types, list("TASK_STARTED TASK_COMPLETED RUN_SCORED"))
+	echo := &agent{fixture: a.fixture, id: "echo"}
+	echo.api("GET", "", "").want(t, 200, "credit", "")
+	echo.waitForEnd(echo.submit("x"), "output", "Echo: x", "credit.score", 320, "credit.breakdown.avgQuality", 0.5, types, list("TASK_STARTED TASK_COMPLETED RUN_SCORED"))
 
 	hanging := a.submit("hang")
 	reinstest.Until(t, "the model is asked", func() bool { return len(model.Requests()) > 0 })
-	a.api("POST", "/tasks/"+hanging+"/cancel", "").is(t, 200)
-	a.ended(hanging, "error", "cancelled", "credit", nil)
-	a.ended(a.submit("outage"), "status", "failed", "error", "~503", "credit", nil)
-	a.ended(a.submit("x", `"expected_answer":"42"`), "credit.previousScore", nil, "credit.score", 399, "result.verified", true)
-	a.api("GET", "", "").is(t, 200, "credit.score", 399)
+	a.api("POST", "/tasks/"+hanging+"/cancel", "").want(t, 200)
+	a.waitForEnd(hanging, "error", "cancelled", "credit", nil)
+	a.waitForEnd(a.submit("outage"), "status", "failed", "error", "~503", "credit", nil)
+	a.waitForEnd(a.submit("x", `"expected_answer":"42"`), "credit.previousScore", nil, "credit.score", 399, "result.verified", true)
+	a.api("GET", "", "").want(t, 200, "credit.score", 399)
 }
 
 func TestAutonomyIsEarnedAndLost(t *testing.T) {
 	a, _ := withModel(t, "policy: {default: deny, rules: [{action: APPLY_PATCH, min_score: 400, effect: allow}]}")
 	mayWrite := func() bool {
-		a.ended(a.submit("write"))
+		a.waitForEnd(a.submit("write"))
 		return os.Remove(filepath.Join(a.Workspace, "earned")) == nil
 	}
 	expect.Equal(t, "unrated", mayWrite(), false)
 	expect.Equal(t, "on its own word", mayWrite(), false)
 	id := a.submit("x", `"expected_answer":"42"`)
-	a.ended(id, class, "V")
+	a.waitForEnd(id, class, "V")
 	expect.Equal(t, "once verified", mayWrite(), true)
-	a.verdict(id, `"down"`).is(t, 200)
+	a.verdict(id, `"down"`).want(t, 200)
 	expect.Equal(t, "after a false claim", mayWrite(), false)
 }
 
 func TestExpectedAnswers(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
+	a := start(t, "").pushAgent("a", statuses(202))
 	for output, right := range map[string]bool{
 		"FINAL_ANSWER: Paris": true, "FINAL_ANSWER: Rome\nNo. FINAL_ANSWER:\tParis \r\nBye": true,
 		"Paris": false, "FINAL_ANSWER: paris": false, "FINAL_ANSWER:\nParis": false, "FINAL_ANSWER: Paris\nFINAL_ANSWER: Rome": false,
 	} {
-		task := a.finish(a.delivered("x", `"expected_answer":" Paris "`), success, `"output":`+quote(output), events("TASK_COMPLETED"))
+		task := a.finish(a.submitDelivered("x", `"expected_answer":" Paris "`), success, `"output":`+quote(output), events("TASK_COMPLETED"))
 		want(t, task, "result.success", true, "result.verified", right, "output", output, "events.2.detail", `{"by":"answer"}`)
 		if right {
 			want(t, task, "status", "completed", class, "V", types, list("TASK_STARTED TASK_COMPLETED VERIFIED_TASK_COMPLETED RUN_SCORED"))
@@ -86,11 +86,11 @@ func TestExpectedAnswers(t *testing.T) {
 			expect.Equal(t, "the error gives the answer away", strings.Contains(task.Get("error").Str, "Paris"), false)
 		}
 	}
-	want(t, a.finish(a.delivered("x", `"expected_answer":"Paris"`), `"output":"FINAL_ANSWER: Paris"`), class, "F", "result.verified", nil)
+	want(t, a.finish(a.submitDelivered("x", `"expected_answer":"Paris"`), `"output":"FINAL_ANSWER: Paris"`), class, "F", "result.verified", nil)
 }
 
 func TestCheckCommands(t *testing.T) {
-	a := start(t, "", "checks: {hello: [grep, -q, hello], missing: [./missing.sh]}").hook("a", statuses(202))
+	a := start(t, "", "checks: {hello: [grep, -q, hello], missing: [./missing.sh]}").pushAgent("a", statuses(202))
 	for _, c := range []struct{ request, callback, class, status string }{
 		{`"check":"hello"`, success + `,"output":"hello"`, "V", "completed"},
 		{`"check":"hello"`, success + `,"output":"bye"`, "X", "failed"},
@@ -98,62 +98,62 @@ func TestCheckCommands(t *testing.T) {
 		{`"check":"hello","expected_answer":"1"`, success + `,"output":"FINAL_ANSWER: 1"`, "X", "failed"},
 		{`"check":"missing","expected_answer":"1"`, success + `,"output":"FINAL_ANSWER: 1"`, "V", "completed"},
 	} {
-		want(t, a.finish(a.delivered("x", c.request), c.callback), class, c.class, "status", c.status)
+		want(t, a.finish(a.submitDelivered("x", c.request), c.callback), class, c.class, "status", c.status)
 	}
-	want(t, a.finish(a.delivered("x", `"check":"missing"`), success), class, "S", "result.verified", nil, "hint", "~check missing could not be started")
+	want(t, a.finish(a.submitDelivered("x", `"check":"missing"`), success), class, "S", "result.verified", nil, "hint", "~check missing could not be started")
 }
 
 func TestACheckOutlivesACrash(t *testing.T) {
 	dir := t.TempDir()
 	script := `echo >> "$0/starts"; until [ -e "$0/go" ]; do sleep 0.02; done; grep -q hello`
-	a := start(t, "", fmt.Sprintf("checks: {slow: [sh, -c, %q, %q]}", script, dir)).hook("a", statuses(202))
-	id := a.delivered("x", `"check":"slow"`)
-	a.callback(id, success, `"output":"hello"`, events("NOTE")).is(t, 200, "status", "ok")
+	a := start(t, "", fmt.Sprintf("checks: {slow: [sh, -c, %q, %q]}", script, dir)).pushAgent("a", statuses(202))
+	id := a.submitDelivered("x", `"check":"slow"`)
+	a.callback(id, success, `"output":"hello"`, events("NOTE")).want(t, 200, "status", "ok")
 	checking := func(starts int) {
 		reinstest.Until(t, "the check starts", func() bool {
 			lines, _ := os.ReadFile(filepath.Join(dir, "starts"))
 			return len(lines) == starts
 		})
 		want(t, a.task(id), "status", "processing", "output", "hello", "credit", nil, types, list("TASK_STARTED NOTE"))
-		a.callback(id).is(t, 200, "reason", "duplicate")
-		a.verdict(id, `"up"`).is(t, 409)
+		a.callback(id).want(t, 200, "reason", "duplicate")
+		a.verdict(id, `"up"`).want(t, 409)
 	}
 	checking(1)
 	a.Kill()
 	a.Start()
 	checking(2)
 	expect.Must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
-	a.ended(id, "status", "completed", "credit.score", 399, "events.3.detail", `{"by":"command"}`)
+	a.waitForEnd(id, "status", "completed", "credit.score", 399, "events.3.detail", `{"by":"command"}`)
 	expect.Equal(t, "dispatches", len(a.posts), 1)
 }
 
 func TestVerdicts(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
-	id := a.delivered("x")
-	a.verdict(id, `"up"`).is(t, 409)
+	a := start(t, "").pushAgent("a", statuses(202))
+	id := a.submitDelivered("x")
+	a.verdict(id, `"up"`).want(t, 409)
 	a.finish(id, success, `"quality_score":1`)
-	a.verdict(id, `"sideways"`).is(t, 400)
+	a.verdict(id, `"sideways"`).want(t, 400)
 	for range 2 {
-		a.verdict(id, `"up"`).is(t, 200, "credit.calculationReason", "Score 325 → 399; verified success; 1 verified, 0 self-reported, 0 failed, 0 false claims")
+		a.verdict(id, `"up"`).want(t, 200, "credit.calculationReason", "Score 325 → 399; verified success; 1 verified, 0 self-reported, 0 failed, 0 false claims")
 	}
-	a.verdict(id, `"down"`).is(t, 200, "credit.score", 300)
+	a.verdict(id, `"down"`).want(t, 200, "credit.score", 300)
 	want(t, a.task(id), "status", "completed", "verdict", "down", "result.verified", false, "events.3.detail", `{"by":"operator"}`)
-	a.verdict(id, `null`).is(t, 200, "credit.score", 325)
+	a.verdict(id, `null`).want(t, 200, "credit.score", 325)
 	want(t, a.task(id), `events.#(event_type=="RUN_SCORED")#.detail.class`, list("S V X S"), `events.#(event_type=="RUN_SCORED")#.detail.seq`, "[1,1,1,1]")
-	a.api("GET", "/credit-history", "").is(t, 200, "history.#.score", "[325,300,399,325]", "history.#.id", "[4,3,2,1]", "history.0.createdAt", "~Z")
+	a.api("GET", "/credit-history", "").want(t, 200, "history.#.score", "[325,300,399,325]", "history.#.id", "[4,3,2,1]", "history.0.createdAt", "~Z")
 
-	failed, refuted := a.delivered("x"), a.delivered("x", `"expected_answer":"1"`)
+	failed, refuted := a.submitDelivered("x"), a.submitDelivered("x", `"expected_answer":"1"`)
 	a.finish(failed)
-	a.verdict(failed, `"up"`).is(t, 409)
+	a.verdict(failed, `"up"`).want(t, 409)
 	a.finish(refuted, success)
-	a.verdict(refuted, `"up"`).is(t, 200, "credit.breakdown.falseClaims", 0, "credit.breakdown.verifiedTasks", 1)
+	a.verdict(refuted, `"up"`).want(t, 200, "credit.breakdown.falseClaims", 0, "credit.breakdown.verifiedTasks", 1)
 	want(t, a.task(refuted), "status", "failed")
 }
 
 func TestWhatRaisesAScoreNeedsTheScopeApprove(t *testing.T) {
-	a := &agent{rig: start(t, "", "checks: {fine: ['true']}"), id: "echo"}
+	a := &agent{fixture: start(t, "", "checks: {fine: ['true']}"), id: "echo"}
 	id := a.submit("x")
-	a.ended(id)
+	a.waitForEnd(id)
 	for scopes, allowed := range map[string]bool{"read run": false, "run approve": true} {
 		token := expect.Must(a.Client.CreateToken(t.Context(), client.TokenRequest{Name: fmt.Sprint(allowed), Scopes: strings.Fields(scopes)}))
 		for path, body := range map[string]string{
@@ -163,21 +163,21 @@ func TestWhatRaisesAScoreNeedsTheScopeApprove(t *testing.T) {
 			status := a.call("POST", path, body, "Authorization", "Bearer "+token.Secret).status
 			expect.Equal(t, fmt.Sprint(scopes, " got ", status, " from ", path), allowed && status/100 == 2 || !allowed && status == 403, true)
 		}
-		a.api("POST", "/secret", "", "Authorization", "Bearer "+token.Secret).is(t, 403)
+		a.api("POST", "/secret", "", "Authorization", "Bearer "+token.Secret).want(t, 403)
 	}
 }
 
 func TestFalseClaimsEarnNothing(t *testing.T) {
-	a := start(t, "", "checks: {strict: ['false']}").hook("a", statuses(202))
+	a := start(t, "", "checks: {strict: ['false']}").pushAgent("a", statuses(202))
 	var ids []string
 	for range 50 {
 		ids = append(ids, a.submit("x", `"check":"strict"`))
-		a.callback(a.next().Get("task_id").Str, success, `"quality_score":1`).is(t, 200, "status", "ok")
+		a.callback(a.next().Get("task_id").Str, success, `"quality_score":1`).want(t, 200, "status", "ok")
 	}
 	for _, id := range ids {
-		a.ended(id, "status", "failed", "result.success", true, "result.qualityScore", 1, "credit.score", 300)
+		a.waitForEnd(id, "status", "failed", "result.success", true, "result.qualityScore", 1, "credit.score", 300)
 	}
-	a.api("GET", "", "").is(t, 200, "credit.breakdown.falseClaims", 50, "credit.breakdown.completedTasks", 0)
+	a.api("GET", "", "").want(t, 200, "credit.breakdown.falseClaims", 50, "credit.breakdown.completedTasks", 0)
 }
 
 func TestCreditOnTheCommandLine(t *testing.T) {

@@ -30,8 +30,8 @@ func images(n int, data string) string {
 
 func TestDispatchOnTheWire(t *testing.T) {
 	g := start(t, "", "public_url: https://gateway.example/", "checks: {fine: ['true']}")
-	a := g.hook("a", statuses(202))
-	id := a.api("POST", "/tasks", object(`"task":" é <🌍>\n","expected_answer":"42","check":"fine"`, images(1, png))).is(t, 200, "status", "running").Get("taskId").Str
+	a := g.pushAgent("a", statuses(202))
+	id := a.api("POST", "/tasks", object(`"task":" é <🌍>\n","expected_answer":"42","check":"fine"`, images(1, png))).want(t, 200, "status", "running").Get("taskId").Str
 	d := a.next()
 	stored := expect.Must(g.Client.Run(t.Context(), id))
 	expect.Equal(t, "the state", stored.State, client.Running)
@@ -49,7 +49,7 @@ func TestDispatchOnTheWire(t *testing.T) {
 	expect.Equal(t, "signed", d.signedWith(a.secret), true)
 	want(t, a.task(id), "status", "running", "output", nil, "result", nil, "credit", nil, "error", nil)
 
-	a.api("PATCH", "", `{"instructions":"Be brief.","send_secret_header":false}`).is(t, 200)
+	a.api("PATCH", "", `{"instructions":"Be brief.","send_secret_header":false}`).want(t, 200)
 	a.submit("again")
 	second := a.next()
 	want(t, second.Result, "task", "Be brief.\n\n---\n\nTask: again", "@keys", list("agent_id task_id task callback_url progress_url session_id"))
@@ -60,7 +60,7 @@ func TestDispatchOnTheWire(t *testing.T) {
 }
 
 func TestAConversationKeepsItsSessionAndOrder(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
+	a := start(t, "").pushAgent("a", statuses(202))
 	first, second := a.submit("one", `"session_id":"chat"`), a.submit("two", `"session_id":"chat"`)
 	d := a.next()
 	want(t, d.Result, "task_id", first, "callback_url", a.URL+callbackPath)
@@ -70,37 +70,37 @@ func TestAConversationKeepsItsSessionAndOrder(t *testing.T) {
 
 func TestTaskRefusals(t *testing.T) {
 	g := start(t, "")
-	a := g.hook("a", statuses(202))
+	a := g.pushAgent("a", statuses(202))
 	for _, body := range []string{
 		`{}`, `{"task":" \n"}`, `{"task":"` + strings.Repeat("x", 256<<10+1) + `"}`, `{"task":"x","check":"unknown"}`,
 		object(`"task":"x"`, images(5, png)), object(`"task":"x"`, images(1, "text")), object(`"task":"x"`, images(1, png+strings.Repeat("x", 5<<20))),
 	} {
-		a.api("POST", "/tasks", body).is(t, 400)
+		a.api("POST", "/tasks", body).want(t, 400)
 	}
-	a.api("POST", "/tasks", `{"task":"x"}`, "Authorization", "", "X-Runtime-Secret", a.secret).is(t, 401)
-	g.call("POST", "/api/agents/nobody/tasks", `{"task":"x"}`).is(t, 404)
+	a.api("POST", "/tasks", `{"task":"x"}`, "Authorization", "", "X-Runtime-Secret", a.secret).want(t, 401)
+	g.call("POST", "/api/agents/nobody/tasks", `{"task":"x"}`).want(t, 404)
 	expect.Must(g.Client.CreateAgent(t.Context(), client.Agent{ID: "new", Runtime: "webhook", WebhookURL: a.url}))
-	g.call("POST", "/api/agents/new/tasks", `{"task":"x"}`).is(t, 409, "error.message", "~no secret yet")
+	g.call("POST", "/api/agents/new/tasks", `{"task":"x"}`).want(t, 409, "error.message", "~no secret yet")
 	expect.Equal(t, "through another door", g.Run(client.RunRequest{Agent: "new", Message: "x"}).Error.Code, "agent_unavailable")
 
-	id := a.delivered(strings.Repeat("x", 256<<10))
-	g.call("GET", "/api/agents/new/tasks/"+id, "").is(t, 404)
-	g.call("POST", "/api/agents/new/tasks/"+id+"/cancel", "").is(t, 404)
-	g.call("POST", "/api/agents/new/tasks/"+id+"/verdict", `{"verdict":"up"}`).is(t, 404)
-	a.api("POST", "/tasks/"+id+"/cancel", "").is(t, 200, "status", "failed", "error", "cancelled", "credit", nil, types, list("TASK_STARTED TASK_FAILED"))
+	id := a.submitDelivered(strings.Repeat("x", 256<<10))
+	g.call("GET", "/api/agents/new/tasks/"+id, "").want(t, 404)
+	g.call("POST", "/api/agents/new/tasks/"+id+"/cancel", "").want(t, 404)
+	g.call("POST", "/api/agents/new/tasks/"+id+"/verdict", `{"verdict":"up"}`).want(t, 404)
+	a.api("POST", "/tasks/"+id+"/cancel", "").want(t, 200, "status", "failed", "error", "cancelled", "credit", nil, types, list("TASK_STARTED TASK_FAILED"))
 	expect.Equal(t, "posts to the agent", len(a.posts), 1)
 }
 
 func TestRetries(t *testing.T) {
 	g := start(t, quickRetries)
-	a := g.hook("a", func(w http.ResponseWriter, d dispatch) {
+	a := g.pushAgent("a", func(w http.ResponseWriter, d dispatch) {
 		if d.n == 1 {
 			panic(http.ErrAbortHandler)
 		}
 		statuses(0, 408, 429, 500, 202)(w, d)
 		_, _ = io.WriteString(w, `{"success":true,"output":"not a result"}`)
 	})
-	id, first := a.delivered("é"), a.next()
+	id, first := a.submitDelivered("é"), a.next()
 	for range 4 {
 		d := a.next()
 		expect.Equal(t, "the body", d.Raw, first.Raw)
@@ -108,15 +108,15 @@ func TestRetries(t *testing.T) {
 	}
 	want(t, a.task(id), "status", "running", "attempts.#.attempt", "[1,2,3,4,5]", "attempts.#.status", "[408,429,500,202]", "attempts.0.error", "~EOF")
 
-	down := g.hook("down", statuses(503))
-	down.ended(down.submit("x"), "status", "failed", "error", "~503", "attempts.#", 5, "credit", nil, "events", "[]")
+	down := g.pushAgent("down", statuses(503))
+	down.waitForEnd(down.submit("x"), "status", "failed", "error", "~503", "attempts.#", 5, "credit", nil, "events", "[]")
 	expect.Equal(t, "posts", len(down.posts), 5)
 }
 
 func TestRetryAfterLengthensTheWait(t *testing.T) {
 	g := start(t, quickRetries)
 	limited := func(id string, header func(dispatch) string) *agent {
-		a := g.hook(id, func(w http.ResponseWriter, d dispatch) {
+		a := g.pushAgent(id, func(w http.ResponseWriter, d dispatch) {
 			w.Header().Set("Retry-After", header(d))
 			statuses(429, 202)(w, d)
 		})
@@ -140,29 +140,29 @@ func TestRepliesThatFailAtOnce(t *testing.T) {
 		status   int
 		location string
 	}{{301, elsewhere}, {307, elsewhere}, {302, "http://[unreadable"}, {400, ""}, {404, ""}} {
-		a := g.hook(fmt.Sprint("a", i), func(w http.ResponseWriter, _ dispatch) {
+		a := g.pushAgent(fmt.Sprint("a", i), func(w http.ResponseWriter, _ dispatch) {
 			w.Header().Set("Location", c.location)
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, strings.Repeat("é", 5000))
 		})
-		a.ended(a.submit("x"), "status", "failed", "credit", nil, "attempts.#", 1,
+		a.waitForEnd(a.submit("x"), "status", "failed", "credit", nil, "attempts.#", 1,
 			"error", fmt.Sprintf("the task was not delivered (attempt 1): the webhook answered %d: %s", c.status, strings.Repeat("é", 300)))
 	}
 	expect.Equal(t, "redirects followed", len(followed), 0)
 }
 
 func TestGoneDisablesUntilTheURLIsSavedAgain(t *testing.T) {
-	a := start(t, quickRetries).hook("a", statuses(410, 202))
-	a.ended(a.submit("x"), "status", "failed", "error", "~410", "attempts.#", 1, "credit", nil)
+	a := start(t, quickRetries).pushAgent("a", statuses(410, 202))
+	a.waitForEnd(a.submit("x"), "status", "failed", "error", "~410", "attempts.#", 1, "credit", nil)
 	a.rotate()
-	a.api("PATCH", "", `{"name":"Renamed"}`).is(t, 200, "webhook_disabled", true)
-	a.api("POST", "/tasks", `{"task":"x"}`).is(t, 409, "error.message", "~save its URL again")
-	a.api("PATCH", "", object(`"webhook_url":`+quote(a.url))).is(t, 200, "webhook_disabled", "", "secret_configured", true)
-	a.delivered("x")
+	a.api("PATCH", "", `{"name":"Renamed"}`).want(t, 200, "webhook_disabled", true)
+	a.api("POST", "/tasks", `{"task":"x"}`).want(t, 409, "error.message", "~save its URL again")
+	a.api("PATCH", "", object(`"webhook_url":`+quote(a.url))).want(t, 200, "webhook_disabled", "", "secret_configured", true)
+	a.submitDelivered("x")
 }
 
-// held answers its first request with a status once release is closed, and later ones with 202.
-func held(t *testing.T, status int) (_ reply, release chan struct{}) {
+// heldReply answers its first request with a status once release is closed, and later ones with 202.
+func heldReply(t *testing.T, status int) (_ reply, release chan struct{}) {
 	release = make(chan struct{})
 	return func(w http.ResponseWriter, d dispatch) {
 		if d.n == 1 {
@@ -178,46 +178,46 @@ func held(t *testing.T, status int) (_ reply, release chan struct{}) {
 func TestAnOldURLIsLeftBehind(t *testing.T) {
 	g := start(t, quickRetries)
 	for _, status := range []int{503, 410} {
-		answer, release := held(t, status)
-		a := g.hook(fmt.Sprint("a", status), answer)
+		answer, release := heldReply(t, status)
+		a := g.pushAgent(fmt.Sprint("a", status), answer)
 		id := a.submit("x")
 		a.next()
 		moved, posts := serve(t, statuses(202))
-		a.api("PATCH", "", object(`"webhook_url":`+quote(moved))).is(t, 200)
+		a.api("PATCH", "", object(`"webhook_url":`+quote(moved))).want(t, 200)
 		a.rotate()
 		close(release)
 		if status == 410 {
-			a.ended(id, "error", "~410")
+			a.waitForEnd(id, "error", "~410")
 		} else {
-			a.until(id, "attempts.#", "2")
+			a.waitForField(id, "attempts.#", "2")
 			expect.Equal(t, "the retry went to the new URL with the new secret", len(posts) == 1 && (<-posts).signedWith(a.secret), true)
 		}
 		expect.Equal(t, "further posts to the old URL", len(a.posts), 0)
-		a.api("GET", "", "").is(t, 200, "webhook_disabled", "")
+		a.api("GET", "", "").want(t, 200, "webhook_disabled", "")
 	}
 }
 
 func TestADispatchOutlivesACrash(t *testing.T) {
 	g := start(t, quickRetries)
-	a := g.hook("a", func(w http.ResponseWriter, d dispatch) {
+	a := g.pushAgent("a", func(w http.ResponseWriter, d dispatch) {
 		if d.n == 2 {
 			<-t.Context().Done()
 		}
 		statuses(500, 500, 202)(w, d)
 	})
-	a.api("PATCH", "", `{"instructions":"Old."}`).is(t, 200)
+	a.api("PATCH", "", `{"instructions":"Old."}`).want(t, 200)
 	id, first, _ := a.submit("é", images(1, png)), a.next(), a.next()
-	a.api("PATCH", "", `{"instructions":"New."}`).is(t, 200)
+	a.api("PATCH", "", `{"instructions":"New."}`).want(t, 200)
 	g.Kill()
 	g.Start()
 	again := a.next()
 	expect.Equal(t, "the body", again.Raw, first.Raw)
 	expect.Equal(t, "the id", again.header.Get("Webhook-Id"), first.header.Get("Webhook-Id"))
-	a.until(id, "attempts.#.status", "[500,202]")
+	a.waitForField(id, "attempts.#.status", "[500,202]")
 
 	g.Stop()
 	g.Start()
-	a.progress(id, "PLAN_CREATED").is(t, 200, "status", "ok")
+	a.progress(id, "PLAN_CREATED").want(t, 200, "status", "ok")
 	want(t, a.finish(id, success), "status", "completed", types, list("TASK_STARTED PLAN_CREATED TASK_COMPLETED RUN_SCORED"))
 	expect.Equal(t, "posts after delivery", len(a.posts), 0)
 }
@@ -229,21 +229,21 @@ func TestCertificates(t *testing.T) {
 	s.StartTLS()
 	settings := client.Agent{ID: "a", Runtime: "webhook", WebhookURL: s.URL}
 	a := start(t, quickRetries).create(settings)
-	a.ended(a.submit("x"), "status", "failed", "error", "~certificate", "attempts.#", 1, "credit", nil)
+	a.waitForEnd(a.submit("x"), "status", "failed", "error", "~certificate", "attempts.#", 1, "credit", nil)
 	expect.Equal(t, "posts", len(posts), 0)
 
-	g := &rig{reinstest.New(t, "webhooks: {allow_private: true, ca_file: ca.pem}"), t}
+	g := &fixture{reinstest.New(t, "webhooks: {allow_private: true, ca_file: ca.pem}"), t}
 	for _, content := range [][]byte{nil, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})} {
 		_, stderr, exit := g.CLI("serve") // the file is missing, and then empty
 		expect.Equal(t, stderr, exit != 0 && strings.Contains(stderr, "ca_file"), true)
 		expect.Must(0, os.WriteFile(filepath.Join(g.Dir, "ca.pem"), content, 0o600))
 	}
 	g.Start()
-	g.create(settings).delivered("x")
+	g.create(settings).submitDelivered("x")
 }
 
 func TestAWebhookAgentAnswersOnTheWebSocket(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
+	a := start(t, "").pushAgent("a", statuses(202))
 	c := a.Dial("")
 	request := c.Send("agent", `{"idempotencyKey":"turn-1","sessionKey":"agent:a:main","message":"hello"}`)
 	want(t, a.next().Result, "task_id", "turn-1", "task", "hello")

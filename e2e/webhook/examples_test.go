@@ -49,7 +49,7 @@ func eachExampleAgent(t *testing.T, test func(t *testing.T, file string)) {
 	}
 }
 
-func listening(t *testing.T, file, secret string) (url string) {
+func startExampleServer(t *testing.T, file, secret string) (url string) {
 	_, line, _ := example(t, file, "REINS_SECRET="+secret, "PORT=0")
 	expect.Contains(t, line, "Listening on http://127.0.0.1:")
 	return strings.TrimPrefix(line, "Listening on ")
@@ -57,14 +57,14 @@ func listening(t *testing.T, file, secret string) (url string) {
 
 func TestExampleAgentsAnswer(t *testing.T) {
 	eachExampleAgent(t, func(t *testing.T, file string) {
-		a := start(t, "").puller("a")
-		a.api("PATCH", "", object(`"runtime":"webhook","send_secret_header":false,"webhook_url":`+quote(listening(t, file, a.secret)))).is(t, 200)
+		a := start(t, "").pullAgent("a")
+		a.api("PATCH", "", object(`"runtime":"webhook","send_secret_header":false,"webhook_url":`+quote(startExampleServer(t, file, a.secret)))).want(t, 200)
 		task := strings.Repeat("héllo 🌍", 20_000)
-		a.ended(a.submit(task), "status", "completed", "output", "You said: "+task, "attempts.#.status", "[202]",
+		a.waitForEnd(a.submit(task), "status", "completed", "output", "You said: "+task, "attempts.#.status", "[202]",
 			types, list("TASK_STARTED TASK_COMPLETED RUN_SCORED"), "events.0.source", "agent")
 
 		a.rotate()
-		a.ended(a.submit("signed with another secret"), "status", "failed", "error", "~answered 401")
+		a.waitForEnd(a.submit("signed with another secret"), "status", "failed", "error", "~answered 401")
 	})
 }
 
@@ -72,7 +72,7 @@ func TestExampleAgentsRefuseDropAndRetry(t *testing.T) {
 	eachExampleAgent(t, func(t *testing.T, file string) {
 		t.Parallel()
 		secret := "whsec_" + b64("a secret for this test only")
-		url := listening(t, file, secret)
+		url := startExampleServer(t, file, secret)
 		progressURL, started := serve(t, statuses(200))
 		callbackURL, callbacks := serve(t, func(w http.ResponseWriter, d dispatch) {
 			if d.n == 1 {
@@ -115,15 +115,15 @@ func TestExampleAgentsRefuseDropAndRetry(t *testing.T) {
 }
 
 func TestExampleWorker(t *testing.T) {
-	a := start(t, "").puller("a")
+	a := start(t, "").pullAgent("a")
 	before := a.submit("before")
 	worker, line, stderr := example(t, "pull-worker.mjs", "REINS_CONNECT_TOKEN="+a.token)
 	expect.Equal(t, "its greeting", line, "Polling "+a.URL+" as a")
-	a.ended(before, "status", "completed", "output", "You said: before", "events.0.source", "agent")
+	a.waitForEnd(before, "status", "completed", "output", "You said: before", "events.0.source", "agent")
 
 	a.Kill()
 	a.Start()
-	a.ended(a.submit("après 🌍"), "output", "You said: après 🌍")
+	a.waitForEnd(a.submit("après 🌍"), "output", "You said: après 🌍")
 
 	a.rotate()
 	reinstest.Until(t, "the worker is refused", func() bool { return strings.Contains(stderr.String(), "answered 401") })

@@ -26,33 +26,33 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-type rig struct {
+type fixture struct {
 	*reinstest.Gateway
 	t *testing.T
 }
 
 // start marks the test as parallel, and returns a running gateway that may reach
 // loopback. webhooks is more members of that mapping.
-func start(t *testing.T, webhooks string, yaml ...string) *rig {
+func start(t *testing.T, webhooks string, yaml ...string) *fixture {
 	t.Helper()
 	t.Parallel()
-	return &rig{reinstest.New(t, "webhooks: {allow_private: true, "+webhooks+"}\n"+strings.Join(yaml, "\n")).Start(), t}
+	return &fixture{reinstest.New(t, "webhooks: {allow_private: true, "+webhooks+"}\n"+strings.Join(yaml, "\n")).Start(), t}
 }
 
-// answer is a response, with its status.
-type answer struct {
+// response is a response, with its status.
+type response struct {
 	gjson.Result
 	status int
 }
 
-func (g *rig) call(method, path, body string, header ...string) answer {
+func (g *fixture) call(method, path, body string, header ...string) response {
 	g.t.Helper()
 	status, text := g.HTTP(method, path, body, header...)
-	return answer{gjson.Parse(text), status}
+	return response{gjson.Parse(text), status}
 }
 
-// is requires a status, and then is want.
-func (a answer) is(t *testing.T, status int, pairs ...any) gjson.Result {
+// want requires a status, and then is want.
+func (a response) want(t *testing.T, status int, pairs ...any) gjson.Result {
 	t.Helper()
 	if a.status != status {
 		t.Fatalf("got %d %.600s, want %d", a.status, a.Raw, status)
@@ -63,7 +63,7 @@ func (a answer) is(t *testing.T, status int, pairs ...any) gjson.Result {
 
 // agent is one of a gateway's agents, played by the test.
 type agent struct {
-	*rig
+	*fixture
 	id, url, secret, token string
 	posts                  chan dispatch
 }
@@ -103,22 +103,24 @@ func serve(t *testing.T, answer reply) (url string, posts chan dispatch) {
 	return s.URL, posts
 }
 
-func (g *rig) create(settings client.Agent) *agent {
+func (g *fixture) create(settings client.Agent) *agent {
 	expect.Must(g.Client.CreateAgent(g.t.Context(), settings))
-	a := &agent{rig: g, id: settings.ID, url: settings.WebhookURL}
+	a := &agent{fixture: g, id: settings.ID, url: settings.WebhookURL}
 	a.rotate()
 	return a
 }
 
-// hook makes a webhook agent with a server of its own.
-func (g *rig) hook(id string, answer reply) *agent {
+// pushAgent makes a webhook agent with a server of its own.
+func (g *fixture) pushAgent(id string, answer reply) *agent {
 	url, posts := serve(g.t, answer)
 	a := g.create(client.Agent{ID: id, Runtime: "webhook", WebhookURL: url})
 	a.posts = posts
 	return a
 }
 
-func (g *rig) puller(id string) *agent { return g.create(client.Agent{ID: id, Runtime: "local"}) }
+func (g *fixture) pullAgent(id string) *agent {
+	return g.create(client.Agent{ID: id, Runtime: "local"})
+}
 
 func (a *agent) rotate() {
 	s := expect.Must(a.Client.RotateSecret(a.t.Context(), a.id))
@@ -126,7 +128,7 @@ func (a *agent) rotate() {
 }
 
 // api calls one of the operator's routes for the agent.
-func (a *agent) api(method, path, body string, header ...string) answer {
+func (a *agent) api(method, path, body string, header ...string) response {
 	a.t.Helper()
 	return a.call(method, "/api/agents/"+a.id+path, body, header...)
 }
@@ -134,14 +136,14 @@ func (a *agent) api(method, path, body string, header ...string) answer {
 // submit returns the id of a new task. more is further members of the request.
 func (a *agent) submit(task string, more ...string) string {
 	a.t.Helper()
-	return a.api("POST", "/tasks", object(`"task":`+quote(task), more...)).is(a.t, 200).Get("taskId").Str
+	return a.api("POST", "/tasks", object(`"task":`+quote(task), more...)).want(a.t, 200).Get("taskId").Str
 }
 
-// delivered is submit, and waits until the gateway knows that the agent has the task.
-func (a *agent) delivered(task string, more ...string) string {
+// submitDelivered is submit, and waits until the gateway knows that the agent has the task.
+func (a *agent) submitDelivered(task string, more ...string) string {
 	a.t.Helper()
 	id := a.submit(task, more...)
-	a.until(id, "attempts.#(delivered==true).status", "202")
+	a.waitForField(id, "attempts.#(delivered==true).status", "202")
 	return id
 }
 
@@ -162,16 +164,16 @@ func receive[T any](t *testing.T, c <-chan T) (v T) {
 
 func (a *agent) task(id string) gjson.Result {
 	a.t.Helper()
-	return a.api("GET", "/tasks/"+id, "").is(a.t, 200)
+	return a.api("GET", "/tasks/"+id, "").want(a.t, 200)
 }
 
-func (a *agent) until(id, path, value string) {
+func (a *agent) waitForField(id, path, value string) {
 	a.t.Helper()
 	reinstest.Until(a.t, path+" is "+value, func() bool { return a.task(id).Get(path).String() == value })
 }
 
-// ended waits for a task's end, and then is want.
-func (a *agent) ended(id string, pairs ...any) gjson.Result {
+// waitForEnd waits for a task's end, and then is want.
+func (a *agent) waitForEnd(id string, pairs ...any) gjson.Result {
 	a.t.Helper()
 	expect.Must(a.Client.Wait(a.t.Context(), id))
 	task := a.task(id)
@@ -180,7 +182,7 @@ func (a *agent) ended(id string, pairs ...any) gjson.Result {
 }
 
 // send posts as the agent does: with its secret, and no token.
-func (a *agent) send(path, body string) answer {
+func (a *agent) send(path, body string) response {
 	a.t.Helper()
 	return a.call("POST", path, body, "Authorization", "", "X-Runtime-Secret", a.secret)
 }
@@ -195,12 +197,12 @@ const (
 	types = "events.#.event_type"
 )
 
-func (a *agent) callback(id string, members ...string) answer {
+func (a *agent) callback(id string, members ...string) response {
 	a.t.Helper()
 	return a.send(callbackPath, object(`"task_id":`+quote(id), members...))
 }
 
-func (a *agent) progress(id, kind string, members ...string) answer {
+func (a *agent) progress(id, kind string, members ...string) response {
 	a.t.Helper()
 	return a.send(progressPath, object(`"task_id":`+quote(id), `"event":`+object(`"event_type":`+quote(kind), members...)))
 }
@@ -208,12 +210,12 @@ func (a *agent) progress(id, kind string, members ...string) answer {
 // finish calls back, and returns the task when it has ended.
 func (a *agent) finish(id string, members ...string) gjson.Result {
 	a.t.Helper()
-	a.callback(id, members...).is(a.t, 200, "status", "ok")
-	return a.ended(id)
+	a.callback(id, members...).want(a.t, 200, "status", "ok")
+	return a.waitForEnd(id)
 }
 
 // cli runs a command that must exit with a status, and returns what it printed.
-func (g *rig) cli(status int, args ...string) (stdout, stderr string) {
+func (g *fixture) cli(status int, args ...string) (stdout, stderr string) {
 	g.t.Helper()
 	stdout, stderr, exit := g.CLI(args...)
 	if exit != status {

@@ -15,19 +15,19 @@ import (
 
 func TestTheSecretIsShownOnce(t *testing.T) {
 	g := start(t, "")
-	a := g.hook("a", func(w http.ResponseWriter, d dispatch) {
+	a := g.pushAgent("a", func(w http.ResponseWriter, d dispatch) {
 		statuses(400, 202)(w, d)
 		_, _ = fmt.Fprint(w, "I got ", d.header.Get("X-Runtime-Secret"))
 	})
 	stdout, _ := g.cli(0, "agents", "secret", "a")
-	a.callback("x").is(t, 401)
+	a.callback("x").want(t, 401)
 	a.secret = strings.TrimSpace(stdout)
 	expect.Equal(t, stdout, regexp.MustCompile(`^whsec_[A-Za-z0-9]{48}\n$`).MatchString(stdout), true)
 
 	// Even an agent that repeats it does not get it stored.
-	refused := a.ended(a.submit("x"), "error", "~I got")
-	id := a.delivered("x")
-	a.progress(id, "NOTE", `"detail":`+quote(a.secret)).is(t, 200)
+	refused := a.waitForEnd(a.submit("x"), "error", "~I got")
+	id := a.submitDelivered("x")
+	a.progress(id, "NOTE", `"detail":`+quote(a.secret)).want(t, 200)
 	task := a.finish(id, `"output":`+quote(a.secret), `"error":`+quote(a.secret), `"plan":`+quote(a.secret))
 	places := map[string]string{"a task": refused.Raw + task.Raw, "the agent": a.api("GET", "", "").Raw, "the audit log": g.call("GET", "/api/audit", "").Raw}
 	g.Kill()
@@ -45,46 +45,46 @@ func TestTheSecretIsShownOnce(t *testing.T) {
 }
 
 func TestRotationDuringARun(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
-	id, old := a.delivered("x"), *a
+	a := start(t, "").pushAgent("a", statuses(202))
+	id, old := a.submitDelivered("x"), *a
 	a.rotate()
-	old.progress(id, "NOTE").is(t, 401)
-	old.callback(id, success).is(t, 401)
+	old.progress(id, "NOTE").want(t, 401)
+	old.callback(id, success).want(t, 401)
 	want(t, a.finish(id, success), "status", "completed")
 }
 
 func TestSilenceAfterARotationIsNotScored(t *testing.T) {
 	g := start(t, quickRetries+", idle_timeout: 100ms")
 	for _, status := range []int{202, 503} { // after the delivery, and before it
-		answer, release := held(t, status)
-		a := g.hook(fmt.Sprint("a", status), answer)
+		answer, release := heldReply(t, status)
+		a := g.pushAgent(fmt.Sprint("a", status), answer)
 		id := a.submit("x")
 		a.next()
 		a.rotate()
 		close(release)
-		a.ended(id, "error", "~idle_timeout", "credit", nil)
+		a.waitForEnd(id, "error", "~idle_timeout", "credit", nil)
 	}
 }
 
 func TestAChangedSecretKeyFailsClosed(t *testing.T) {
 	const key = "secret_key: the-first-key-of-32-characters-or-more"
-	a := start(t, "idle_timeout: 1h", key).hook("a", statuses(202))
-	id := a.delivered("x")
+	a := start(t, "idle_timeout: 1h", key).pushAgent("a", statuses(202))
+	id := a.submitDelivered("x")
 	a.restartWith("1h}\n"+key, "100ms}\n"+key+"-changed")
-	a.callback(id, success).is(t, 401)
-	a.api("POST", "/tasks", `{"task":"x"}`).is(t, 409, "error.message", "~secret_key")
-	a.api("GET", "", "").is(t, 200, "secret_configured", "")
-	a.ended(id, "error", "~idle_timeout", "credit", nil)
+	a.callback(id, success).want(t, 401)
+	a.api("POST", "/tasks", `{"task":"x"}`).want(t, 409, "error.message", "~secret_key")
+	a.api("GET", "", "").want(t, 200, "secret_configured", "")
+	a.waitForEnd(id, "error", "~idle_timeout", "credit", nil)
 	a.rotate()
-	a.delivered("x")
+	a.submitDelivered("x")
 }
 
 func TestASecretAndCreditEndWithTheirAgent(t *testing.T) {
-	a := start(t, "").hook("a", statuses(202))
-	id := a.delivered("x")
+	a := start(t, "").pushAgent("a", statuses(202))
+	id := a.submitDelivered("x")
 	a.finish(id, success)
-	a.api("DELETE", "", "").is(t, 204)
-	a.call("POST", "/api/agents", `{"id":"a","runtime":"local"}`).is(t, 201, "credit", "", "secret_configured", "")
-	a.callback(id).is(t, 401)
-	a.api("POST", "/tasks/"+id+"/verdict", `{"verdict":"up"}`).is(t, 409)
+	a.api("DELETE", "", "").want(t, 204)
+	a.call("POST", "/api/agents", `{"id":"a","runtime":"local"}`).want(t, 201, "credit", "", "secret_configured", "")
+	a.callback(id).want(t, 401)
+	a.api("POST", "/tasks/"+id+"/verdict", `{"verdict":"up"}`).want(t, 409)
 }

@@ -30,7 +30,7 @@ const (
 	// The mirror's branches, of which trees are made.
 	baseBranch  = "reins/work"
 	checkBranch = "reins/check"
-	heads       = "refs/heads/"
+	headsPrefix = "refs/heads/"
 )
 
 // Manager begins branches. An agent has one at a time.
@@ -65,94 +65,94 @@ type Work struct {
 	forge                  *forge.Forge // or nil
 	checkout, tree, mirror git
 	dir                    string // holds the tree, the mirror, and a note of each published commit
-	// onto is the branch that the pull request is into.
-	onto   string
-	change change
+	// targetBranch is the branch that the pull request is into.
+	targetBranch string
+	change       change
 	// verified is the commit that has passed the agent's check.
 	verified string
 }
 
 // Begin makes a tree of the commit that the agent's workspace is at. What is not
 // committed there is not in it.
-func (o *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
-	dir := filepath.Join(o.Dir, task.Agent.ID)
-	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: o.Forges[repo.Provider], checkout: git{o.Roots.Shell(task.Agent)}}
+func (m *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
+	dir := filepath.Join(m.Dir, task.Agent.ID)
+	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: m.Forges[repo.Provider], checkout: git{m.Roots.Shell(task.Agent)}}
 	w.Agent.Workspace = filepath.Join(dir, "tree")
-	w.tree, w.mirror = git{o.Roots.Shell(w.Agent)}, trusted(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
+	w.tree, w.mirror = git{m.Roots.Shell(w.Agent)}, unsandboxedGit(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
 
 	shallow, err := w.readCheckout(ctx)
 	if err == nil {
-		w.Branch, err = w.name(ctx)
+		w.Branch, err = w.branchName(ctx)
 	}
 	if err == nil {
 		err = w.updateMirror(ctx, shallow)
 	}
 	if err == nil && w.forge != nil {
-		_, _, err = w.readForge(ctx) // before anything is spent
+		_, _, err = w.readRemoteHeads(ctx) // before anything is spent
 	}
 	if err == nil {
-		err = w.plant(ctx, baseBranch)
+		err = w.cloneTree(ctx, baseBranch)
 	}
 	if err == nil {
-		err = w.spareLineEnds(ctx)
+		err = w.preserveCRLF(ctx)
 	}
 	if err != nil {
 		w.Close()
-		return nil, failed(ctx, err)
+		return nil, publicError(ctx, err)
 	}
 	return w, nil
 }
 
-// failed makes git's or a forge's error one that may be shown.
-func failed(ctx context.Context, err error) error {
+// publicError makes git's or a forge's error one that may be shown.
+func publicError(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil || run.CodeOf(err) != run.CodeInternal {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return run.Errorf(run.CodeGitFailed, "%v", err)
 }
 
-var word = regexp.MustCompile(`[a-z0-9]+`)
+var wordPattern = regexp.MustCompile(`[a-z0-9]+`)
 
-// name is the same for the same incident, or the same request on the same commit.
+// branchName is the same for the same incident, or the same request on the same commit.
 // That is what keeps a retry to one pull request.
-func (w *Work) name(ctx context.Context) (string, error) {
+func (w *Work) branchName(ctx context.Context) (string, error) {
 	r := w.task.Run
-	about, identity := r.Message, []string{r.Agent, r.Message, w.Base}
+	description, identity := r.Message, []string{r.Agent, r.Message, w.Base}
 	if id := r.Options.Job.IncidentID; id != "" {
-		about, identity = id, []string{r.Agent, id}
+		description, identity = id, []string{r.Agent, id}
 	}
-	about, err := w.task.Guard.Screen(ctx, about)
-	words := strings.TrimRight(run.Head(strings.Join(word.FindAllString(strings.ToLower(about), 6), "-"), 40), "-")
+	description, err := w.task.Guard.Screen(ctx, description)
+	words := strings.TrimRight(run.Head(strings.Join(wordPattern.FindAllString(strings.ToLower(description), 6), "-"), 40), "-")
 	digest := sha256.Sum256(run.JSON(identity))
 	return fmt.Sprintf("reins/%s-%x", cmp.Or(words, "change"), digest[:5]), err
 }
 
-// plant makes the tree anew, of one of the mirror's branches.
-func (w *Work) plant(ctx context.Context, branch string) error {
+// cloneTree makes the tree anew, of one of the mirror's branches.
+func (w *Work) cloneTree(ctx context.Context, branch string) error {
 	if err := sandbox.RemoveAll(w.Agent.Workspace); err != nil {
 		return err
 	}
-	return trusted(w.dir, nil).do(ctx, "clone", "--quiet", "--no-local", "--template=", "--depth", treeDepth, "--branch", branch, "mirror", "tree")
+	return unsandboxedGit(w.dir, nil).exec(ctx, "clone", "--quiet", "--no-local", "--template=", "--depth", treeDepth, "--branch", branch, "mirror", "tree")
 }
 
-// pattern escapes a path for a quoted pattern in an attributes file.
-var pattern = strings.NewReplacer(`\`, `\\\\`, `*`, `\\*`, `?`, `\\?`, `[`, `\\[`, `"`, `\"`, "\n", `\n`)
+// attributeEscaper escapes a path for a quoted pattern in an attributes file.
+var attributeEscaper = strings.NewReplacer(`\`, `\\\\`, `*`, `\\*`, `?`, `\\?`, `[`, `\\[`, `"`, `\"`, "\n", `\n`)
 
-// spareLineEnds leaves alone the files that were committed with CRLF against the
+// preserveCRLF leaves alone the files that were committed with CRLF against the
 // project's attributes. Git would otherwise add them to every change, rewritten.
-func (w *Work) spareLineEnds(ctx context.Context) error {
+func (w *Work) preserveCRLF(ctx context.Context) error {
 	listed, err := w.tree.text(ctx, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:eol=lf)", ":(attr:eol=crlf)")
-	var spared []byte
+	var attributes []byte
 	for entry := range strings.SplitSeq(listed, "\x00") {
-		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, "i/crlf") || strings.HasPrefix(about, "i/mixed w/mixed") {
-			spared = fmt.Appendf(spared, "\"/%s\" -text\n", pattern.Replace(path))
+		if endings, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(endings, "i/crlf") || strings.HasPrefix(endings, "i/mixed w/mixed") {
+			attributes = fmt.Appendf(attributes, "\"/%s\" -text\n", attributeEscaper.Replace(path))
 		}
 	}
-	if err != nil || spared == nil {
+	if err != nil || attributes == nil {
 		return err
 	}
 	info := filepath.Join(w.Agent.Workspace, ".git", "info") // no agent has been in the tree yet
-	return cmp.Or(os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "attributes"), spared, 0o600))
+	return cmp.Or(os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "attributes"), attributes, 0o600))
 }
 
 // Close removes the tree.

@@ -14,8 +14,8 @@ import (
 // readCheckout learns the commit and the branch that the checkout is on.
 func (w *Work) readCheckout(ctx context.Context) (shallow bool, err error) {
 	dir := w.checkout.Profile.Workspace
-	said, err := w.checkout.text(ctx, "rev-parse", "--is-shallow-repository", "--show-prefix", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
-	lines := strings.Split(said, "\n")
+	out, err := w.checkout.text(ctx, "rev-parse", "--is-shallow-repository", "--show-prefix", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
+	lines := strings.Split(out, "\n")
 	dotGit, _ := os.Lstat(filepath.Join(dir, ".git"))
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
@@ -24,22 +24,22 @@ func (w *Work) readCheckout(ctx context.Context) (shallow bool, err error) {
 		// The link is not followed for the user: an agent could have written it.
 		return false, fmt.Errorf("the workspace, %s, keeps its repository elsewhere, as a linked worktree does: "+
 			"add the folder that `git rev-parse --git-common-dir` names to the agent's sandbox.read, or use a clone (%w)", dir, err)
-	case err == nil && (len(lines) != 4 || lines[1] != "" || !objectID.MatchString(lines[2])):
+	case err == nil && (len(lines) != 4 || lines[1] != "" || !objectIDPattern.MatchString(lines[2])):
 		err = errors.New("it is a folder inside one")
 	}
 	if err != nil {
 		return false, fmt.Errorf("the workspace, %s, must be the top of a git repository that has a commit (%w)", dir, err)
 	}
 	w.Base = lines[2]
-	if branch, ok := strings.CutPrefix(lines[3], heads); ok {
-		w.onto = branch
+	if branch, ok := strings.CutPrefix(lines[3], headsPrefix); ok {
+		w.targetBranch = branch
 	}
 	return lines[0] == "true", nil
 }
 
 // updateMirror copies in what the checkout has gained since the last run.
 func (w *Work) updateMirror(ctx context.Context, shallow bool) error {
-	dir, roots, known := w.mirror.Profile.Workspace, "", ""
+	dir, roots, mirrored := w.mirror.Profile.Workspace, "", ""
 	if shallow {
 		out, err := w.checkout.output(ctx, "", "rev-list", "--max-parents=0", w.Base)
 		roots = string(out)
@@ -48,58 +48,58 @@ func (w *Work) updateMirror(ctx context.Context, shallow bool) error {
 		}
 	}
 	if _, err := os.Stat(dir); err == nil {
-		if had, _ := os.ReadFile(filepath.Join(dir, "shallow")); string(had) == roots {
-			known = w.mirror.lookUp(ctx, heads+baseBranch)
+		if oldRoots, _ := os.ReadFile(filepath.Join(dir, "shallow")); string(oldRoots) == roots {
+			mirrored = w.mirror.resolveCommit(ctx, headsPrefix+baseBranch)
 		}
 	}
-	if known == w.Base {
+	if mirrored == w.Base {
 		return nil
 	}
-	if known == "" || w.checkout.lookUp(ctx, known) == "" {
-		known = ""
-		if err := w.makeMirror(ctx, roots); err != nil {
+	if mirrored == "" || w.checkout.resolveCommit(ctx, mirrored) == "" {
+		mirrored = ""
+		if err := w.initMirror(ctx, roots); err != nil {
 			return err
 		}
 	}
-	if err := w.checkout.copyTo(ctx, w.mirror, w.Base, known); err != nil {
+	if err := w.checkout.copyObjects(ctx, w.mirror, w.Base, mirrored); err != nil {
 		if strings.Contains(err.Error(), "promisor remote") {
 			return errors.New("the workspace is a partial clone, which lacks part of its history: use a full or a shallow one")
 		}
 		return err
 	}
-	if err := w.mirror.do(ctx, "update-ref", heads+baseBranch, w.Base); err != nil || known == "" {
+	if err := w.mirror.exec(ctx, "update-ref", headsPrefix+baseBranch, w.Base); err != nil || mirrored == "" {
 		return err
 	}
-	return w.mirror.do(ctx, "gc", "--auto", "--quiet")
+	return w.mirror.exec(ctx, "gc", "--auto", "--quiet")
 }
 
-// makeMirror begins an empty one. roots are the commits at which a shallow history ends.
-func (w *Work) makeMirror(ctx context.Context, roots string) error {
+// initMirror begins an empty one. roots are the commits at which a shallow history ends.
+func (w *Work) initMirror(ctx context.Context, roots string) error {
 	dir, format := w.mirror.Profile.Workspace, map[int]string{40: "sha1", 64: "sha256"}[len(w.Base)]
-	if err := cmp.Or(os.RemoveAll(dir), w.mirror.do(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format)); err != nil || roots == "" {
+	if err := cmp.Or(os.RemoveAll(dir), w.mirror.exec(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format)); err != nil || roots == "" {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "shallow"), []byte(roots), 0o600)
 }
 
-// keep gives the checkout the branch, and changes nothing else there.
-func (w *Work) keep(ctx context.Context) error {
-	ref := heads + w.Branch
-	said, err := w.checkout.text(ctx, "for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
+// saveLocalBranch gives the checkout the branch, and changes nothing else there.
+func (w *Work) saveLocalBranch(ctx context.Context) error {
+	ref := headsPrefix + w.Branch
+	out, err := w.checkout.text(ctx, "for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
 	if err != nil {
 		return err
 	}
-	old, where, _ := strings.Cut(said, " ")
-	if where != "" {
-		return fmt.Errorf("the branch %s is checked out in %s: switch to another, and try again", w.Branch, where)
+	old, worktree, _ := strings.Cut(out, " ")
+	if worktree != "" {
+		return fmt.Errorf("the branch %s is checked out in %s: switch to another, and try again", w.Branch, worktree)
 	}
-	if err := w.replaces(old); err != nil {
+	if err := w.claimBranch(old); err != nil {
 		return err
 	}
-	if err := w.mirror.copyTo(ctx, w.checkout, w.CommitSHA, w.Base); err != nil {
+	if err := w.mirror.copyObjects(ctx, w.checkout, w.CommitSHA, w.Base); err != nil {
 		return err
 	}
-	err = w.checkout.do(ctx, "update-ref", ref, w.CommitSHA, old)
+	err = w.checkout.exec(ctx, "update-ref", ref, w.CommitSHA, old)
 	w.Local = err == nil
 	return err
 }

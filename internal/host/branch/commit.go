@@ -32,26 +32,26 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 		return run.Errorf(run.CodeConflict, "the branch has been published, and takes no more commits")
 	}
 	var c change
-	c.title, err = w.words(ctx, strings.Join(strings.Fields(title), " "), maxTitleBytes)
+	c.title, err = w.sanitizeText(ctx, strings.Join(strings.Fields(title), " "), maxTitleBytes)
 	if err != nil {
 		return err
 	} else if c.title == "" {
 		return run.Errorf(run.CodeInvalid, "a commit needs a title")
 	}
-	c.body, err = w.words(ctx, strings.TrimSpace(body), maxBodyBytes)
+	c.body, err = w.sanitizeText(ctx, strings.TrimSpace(body), maxBodyBytes)
 	if err != nil {
 		return err
 	}
-	commit, err := w.take(ctx, c.title+"\n\n"+c.body)
+	commit, err := w.commitTree(ctx, c.title+"\n\n"+c.body)
 	if err != nil {
-		return failed(ctx, err)
+		return publicError(ctx, err)
 	}
 	names, err := w.mirror.output(ctx, "", "diff", "--name-only", "--no-renames", "-z", w.Base, commit)
 	if err == nil && len(names) > 0 {
 		c.diff, err = w.mirror.output(ctx, "", "diff", "--binary", "--full-index", w.Base, commit)
 	}
 	if err != nil {
-		return failed(ctx, err)
+		return publicError(ctx, err)
 	}
 	c.files = strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
 	w.change = c
@@ -62,23 +62,23 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 	return nil
 }
 
-// words makes an agent's text fit to be published.
-func (w *Work) words(ctx context.Context, text string, maxBytes int) (string, error) {
+// sanitizeText makes an agent's text fit to be published.
+func (w *Work) sanitizeText(ctx context.Context, text string, maxBytes int) (string, error) {
 	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
 	return run.Clip(forge.Inert(text), maxBytes), err
 }
 
-// take copies the tree's content to the mirror, and commits it there. Of what
+// commitTree copies the tree's content to the mirror, and commits it there. Of what
 // the tree's git says, only that content is believed.
-func (w *Work) take(ctx context.Context, message string) (commit string, err error) {
-	if err := w.tree.do(ctx, "add", "--all"); err != nil {
+func (w *Work) commitTree(ctx context.Context, message string) (commit string, err error) {
+	if err := w.tree.exec(ctx, "add", "--all"); err != nil {
 		return "", err
 	}
-	content, err := w.tree.id(ctx, "write-tree")
+	content, err := w.tree.objectID(ctx, "write-tree")
 	if err != nil {
 		return "", err
 	}
-	if err := w.tree.copyTo(ctx, w.mirror, content, w.Base+"^{tree}", "--strict", fmt.Sprint("--max-input-size=", maxPackBytes)); err != nil {
+	if err := w.tree.copyObjects(ctx, w.mirror, content, w.Base+"^{tree}", "--strict", fmt.Sprint("--max-input-size=", maxPackBytes)); err != nil {
 		return "", err
 	}
 	author := w.mirror
@@ -97,12 +97,12 @@ func (w *Work) Verify(ctx context.Context) error {
 	if w.Agent.Check == "" || w.verified == commit {
 		return nil
 	}
-	err := w.mirror.do(ctx, "update-ref", heads+checkBranch, commit)
+	err := w.mirror.exec(ctx, "update-ref", headsPrefix+checkBranch, commit)
 	if err == nil {
-		err = w.plant(ctx, checkBranch)
+		err = w.cloneTree(ctx, checkBranch)
 	}
 	if err != nil {
-		return failed(ctx, err)
+		return publicError(ctx, err)
 	}
 	if err := w.task.Verify(ctx, w.Agent); err != nil {
 		return err

@@ -22,9 +22,9 @@ const maxGitOutput = 16 << 20
 // git runs git in one repository.
 type git struct{ workspace.Shell }
 
-// trusted is git outside the sandbox. It is only for a folder that no agent can
+// unsandboxedGit is git outside the sandbox. It is only for a folder that no agent can
 // have written, and reads no settings but that folder's.
-func trusted(dir string, env map[string]string) git {
+func unsandboxedGit(dir string, env map[string]string) git {
 	g := git{workspace.Shell{Profile: sandbox.Profile{Off: true, Workspace: dir}, Env: map[string]string{"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}}}
 	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "GIT_SSL_CAINFO"} {
 		if value := os.Getenv(name); value != "" {
@@ -45,25 +45,25 @@ func (g git) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 	return err
 }
 
-// bounded keeps up to maxGitOutput bytes.
-type bounded struct {
-	bytes []byte
-	over  bool
+// limitedBuffer keeps up to maxGitOutput bytes.
+type limitedBuffer struct {
+	bytes      []byte
+	overflowed bool
 }
 
-func (b *bounded) Write(p []byte) (int, error) {
-	b.over = b.over || len(b.bytes)+len(p) > maxGitOutput
-	if !b.over {
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	b.overflowed = b.overflowed || len(b.bytes)+len(p) > maxGitOutput
+	if !b.overflowed {
 		b.bytes = append(b.bytes, p...)
 	}
 	return len(p), nil
 }
 
 func (g git) output(ctx context.Context, stdin string, args ...string) ([]byte, error) {
-	var out bounded
+	var out limitedBuffer
 	if err := g.run(ctx, strings.NewReader(stdin), &out, args...); err != nil {
 		return nil, err
-	} else if out.over {
+	} else if out.overflowed {
 		return nil, fmt.Errorf("the change is over the limit of %d MiB: leave out generated files, and push your own commits first", maxGitOutput>>20)
 	}
 	return out.bytes, nil
@@ -74,31 +74,31 @@ func (g git) text(ctx context.Context, args ...string) (string, error) {
 	return string(bytes.TrimSpace(out)), err
 }
 
-func (g git) do(ctx context.Context, args ...string) error { return g.run(ctx, nil, nil, args...) }
+func (g git) exec(ctx context.Context, args ...string) error { return g.run(ctx, nil, nil, args...) }
 
-var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var objectIDPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// id is text for a command that prints an object's id, and may not be honest.
-func (g git) id(ctx context.Context, args ...string) (string, error) {
+// objectIDPattern is text for a command that prints an object's id, and may not be honest.
+func (g git) objectID(ctx context.Context, args ...string) (string, error) {
 	id, err := g.text(ctx, args...)
-	if err == nil && !objectID.MatchString(id) {
+	if err == nil && !objectIDPattern.MatchString(id) {
 		return "", fmt.Errorf("git %s gave no object's id", args[0])
 	}
 	return id, err
 }
 
-// lookUp returns the commit that a name stands for, or "".
-func (g git) lookUp(ctx context.Context, name string) string {
-	id, _ := g.id(ctx, "rev-parse", "--verify", "--quiet", name+"^{commit}")
+// resolveCommit returns the commit that a name stands for, or "".
+func (g git) resolveCommit(ctx context.Context, name string) string {
+	id, _ := g.objectID(ctx, "rev-parse", "--verify", "--quiet", name+"^{commit}")
 	return id
 }
 
-// copyTo copies the objects of a commit or a tree, less those of one that is there. They go
+// copyObjects copies the objects of a commit or a tree, less those of one that is there. They go
 // as a pack, which is data and nothing else: neither side reads the other's folder.
-func (g git) copyTo(ctx context.Context, to git, id, there string, checks ...string) error {
+func (g git) copyObjects(ctx context.Context, to git, id, exclude string, indexArgs ...string) error {
 	wanted := id + "\n"
-	if there != "" {
-		wanted += "^" + there + "\n"
+	if exclude != "" {
+		wanted += "^" + exclude + "\n"
 	}
 	r, w := io.Pipe()
 	packed := make(chan error, 1)
@@ -106,7 +106,7 @@ func (g git) copyTo(ctx context.Context, to git, id, there string, checks ...str
 		packed <- g.run(ctx, strings.NewReader(wanted), w, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet")
 		_ = w.Close()
 	}()
-	err := to.run(ctx, r, nil, append([]string{"index-pack", "--stdin"}, checks...)...)
+	err := to.run(ctx, r, nil, append([]string{"index-pack", "--stdin"}, indexArgs...)...)
 	_ = r.Close()
 	return errors.Join(err, <-packed)
 }

@@ -22,7 +22,7 @@ func (w *Work) Publish(ctx context.Context) error {
 	} else if w.URL != "" || w.Local && w.forge == nil {
 		return nil
 	}
-	insist, err := w.inspect(ctx)
+	needsApproval, err := w.checkChange(ctx)
 	if err == nil {
 		err = w.Verify(ctx)
 	}
@@ -30,18 +30,18 @@ func (w *Work) Publish(ctx context.Context) error {
 		return err
 	}
 	if w.forge == nil {
-		return failed(ctx, w.keep(ctx))
+		return publicError(ctx, w.saveLocalBranch(ctx))
 	}
-	err = failed(ctx, w.propose(ctx, insist))
-	if err != nil && ctx.Err() == nil && w.keep(ctx) == nil {
+	err = publicError(ctx, w.openPullRequest(ctx, needsApproval))
+	if err != nil && ctx.Err() == nil && w.saveLocalBranch(ctx) == nil {
 		return run.Errorf(run.CodeOf(err), "no pull request was opened: %v; the change is on the local branch %s", run.Public(err), w.Branch)
 	}
 	return err
 }
 
-// inspect holds the change itself to the leak check and to policy's path rules,
+// checkChange holds the change itself to the leak check and to policy's path rules,
 // since a command can write what no tool may. insist is set if a rule asks about a file.
-func (w *Work) inspect(ctx context.Context) (insist bool, err error) {
+func (w *Work) checkChange(ctx context.Context) (needsApproval bool, err error) {
 	guard := w.task.Guard
 	for _, file := range w.change.files {
 		if guard.Covers(run.Intent{Action: run.ActionApplyPatch, Path: "."}, file) {
@@ -53,15 +53,15 @@ func (w *Work) inspect(ctx context.Context) (insist bool, err error) {
 		case effect == run.Deny:
 			return false, run.Errorf(run.CodeDenied, "the change touches a file that policy denies (%s)", reason)
 		case effect == run.Ask:
-			insist = true
+			needsApproval = true
 		}
 	}
-	return insist, failed(ctx, w.refuseCredentials(ctx, "the change", "diff", w.Base, w.CommitSHA))
+	return needsApproval, publicError(ctx, w.refuseCredentials(ctx, "the change", "diff", w.Base, w.CommitSHA))
 }
 
 // refuseCredentials holds the lines that a git command shows as added to the leak check.
-func (w *Work) refuseCredentials(ctx context.Context, what string, show ...string) error {
-	diff, err := w.mirror.output(ctx, "", append(show, "--text", "--unified=0")...)
+func (w *Work) refuseCredentials(ctx context.Context, what string, gitArgs ...string) error {
+	diff, err := w.mirror.output(ctx, "", append(gitArgs, "--text", "--unified=0")...)
 	if err != nil {
 		return err
 	}
@@ -78,33 +78,33 @@ func (w *Work) refuseCredentials(ctx context.Context, what string, show ...strin
 	return err
 }
 
-func (w *Work) propose(ctx context.Context, insist bool) error {
-	onto, old, err := w.readForge(ctx)
+func (w *Work) openPullRequest(ctx context.Context, needsApproval bool) error {
+	targetCommit, old, err := w.readRemoteHeads(ctx)
 	if err == nil {
-		err = w.replaces(old)
+		err = w.claimBranch(old)
 	}
 	if err != nil {
 		return err
 	}
-	unpushed, err := w.unpushed(ctx, onto)
+	unpushed, err := w.unpushedPatches(ctx, targetCommit)
 	if err != nil {
 		return err
 	}
-	req := forge.Request{Head: w.Branch, Base: w.onto, Title: w.change.title, Body: w.change.body}
+	req := forge.Request{Head: w.Branch, Base: w.targetBranch, Title: w.change.title, Body: w.change.body}
 	if w.verified != "" {
 		req.Body = strings.TrimSpace(fmt.Sprintf("%s\n\nReins ran the check `%s` on %s, and it passed.", req.Body, w.Agent.Check, w.verified))
 	}
-	about := fmt.Sprintf("Push %s to %s on %s, and open a pull request into %s.\nCommit %s (files changed: %d).",
+	description := fmt.Sprintf("Push %s to %s on %s, and open a pull request into %s.\nCommit %s (files changed: %d).",
 		req.Head, w.repo.Path(), w.repo.Provider, req.Base, w.CommitSHA, w.FilesChanged)
 	if unpushed != "" {
-		about += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
+		description += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
 	}
-	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join([]string{about, req.Title, req.Body, string(w.change.diff), unpushed}, "\n\n")))
+	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join([]string{description, req.Title, req.Body, string(w.change.diff), unpushed}, "\n\n")))
 	if err != nil {
 		return err
 	}
 	intent := run.Intent{Action: run.ActionOpenPR, Summary: summary}
-	if insist || unpushed != "" {
+	if needsApproval || unpushed != "" {
 		_, err = w.task.Guard.Ask(ctx, w.CommitSHA, intent)
 	} else {
 		err = w.task.Guard.Permit(ctx, w.CommitSHA, intent)
@@ -118,13 +118,13 @@ func (w *Work) propose(ctx context.Context, insist bool) error {
 	return err
 }
 
-// replaces refuses to move a branch off a commit that somebody else has put there,
+// claimBranch refuses to move a branch off a commit that somebody else has put there,
 // and notes the new one as the agent's. The notes outlast the mirror, which is made
 // anew when the checkout's history is.
-func (w *Work) replaces(old string) error {
-	made := filepath.Join(w.dir, "made")
-	if _, err := os.Stat(filepath.Join(made, old)); old != "" && (err != nil || !objectID.MatchString(old)) {
+func (w *Work) claimBranch(old string) error {
+	markers := filepath.Join(w.dir, "made")
+	if _, err := os.Stat(filepath.Join(markers, old)); old != "" && (err != nil || !objectIDPattern.MatchString(old)) {
 		return fmt.Errorf("the branch %s has a commit that is not this agent's: merge or delete it, or word the request anew", w.Branch)
 	}
-	return cmp.Or(os.MkdirAll(made, 0o700), os.WriteFile(filepath.Join(made, w.CommitSHA), nil, 0o600))
+	return cmp.Or(os.MkdirAll(markers, 0o700), os.WriteFile(filepath.Join(markers, w.CommitSHA), nil, 0o600))
 }

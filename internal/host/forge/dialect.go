@@ -9,18 +9,18 @@ import (
 
 // dialect is all that differs between the forges.
 type dialect struct {
-	usualAPI  string
-	apiSuffix string // of a server of one's own
-	gitUser   string
-	project   func(Repo) string
-	// requests follows the project's path.
-	requests string
-	// find is the query for the open request from a branch.
-	find   func(r Repo, head string) url.Values
-	body   func(Request) any
-	update string // the method that rewrites a request
+	defaultAPIURL string
+	apiSuffix     string // of a server of one's own
+	gitUser       string
+	projectPath   func(Repo) string
+	// requestsPath follows the project's path.
+	requestsPath string
+	// findQuery is the query for the open request from a branch.
+	findQuery    func(r Repo, head string) url.Values
+	body         func(Request) any
+	updateMethod string // the method that rewrites a request
 	// These are a request's fields for its page, and for its number in the project.
-	webURL, number string
+	urlField, numberField string
 }
 
 type gitHubRequest struct {
@@ -31,10 +31,10 @@ type gitHubRequest struct {
 }
 
 var gitHub = dialect{
-	usualAPI: "https://api.github.com", apiSuffix: "/api/v3", gitUser: "x-access-token", requests: "/pulls",
-	update: http.MethodPatch, webURL: "html_url", number: "number",
-	project: func(r Repo) string { return "/repos/" + r.Path() },
-	find: func(r Repo, head string) url.Values {
+	defaultAPIURL: "https://api.github.com", apiSuffix: "/api/v3", gitUser: "x-access-token", requestsPath: "/pulls",
+	updateMethod: http.MethodPatch, urlField: "html_url", numberField: "number",
+	projectPath: func(r Repo) string { return "/repos/" + r.Path() },
+	findQuery: func(r Repo, head string) url.Values {
 		return url.Values{"state": {"open"}, "head": {r.Org + ":" + head}}
 	},
 	body: func(r Request) any { return gitHubRequest(r) },
@@ -48,23 +48,23 @@ type gitLabRequest struct {
 }
 
 var gitLab = dialect{
-	usualAPI: "https://gitlab.com/api/v4", apiSuffix: "/api/v4", gitUser: "oauth2", requests: "/merge_requests",
-	update: http.MethodPut, webURL: "web_url", number: "iid",
-	project: func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
-	find:    func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
-	body:    func(r Request) any { return gitLabRequest(r) },
+	defaultAPIURL: "https://gitlab.com/api/v4", apiSuffix: "/api/v4", gitUser: "oauth2", requestsPath: "/merge_requests",
+	updateMethod: http.MethodPut, urlField: "web_url", numberField: "iid",
+	projectPath: func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
+	findQuery:   func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
+	body:        func(r Request) any { return gitLabRequest(r) },
 }
 
 var (
-	mention = regexp.MustCompile(`(^|[^\w])@\w`)
-	order   = regexp.MustCompile(`(?m)^[ \t]*/\w`)
+	mentionPattern      = regexp.MustCompile(`(^|[^\w])@\w`)
+	slashCommandPattern = regexp.MustCompile(`(?m)^[ \t]*/\w`)
 )
 
 // Inert keeps an agent's words from acting with the token's rights. GitLab obeys
 // a line such as /merge, as do many bots, and an @ calls on people.
 func Inert(text string) string {
-	const noWidth = "\u200b"
+	const zeroWidthSpace = "\u200b"
 	text = strings.ReplaceAll(text, "\r", "") // as GitLab does before it looks for orders
-	text = mention.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+noWidth) })
-	return order.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", noWidth+"/", 1) })
+	text = mentionPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+zeroWidthSpace) })
+	return slashCommandPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", zeroWidthSpace+"/", 1) })
 }

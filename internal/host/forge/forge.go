@@ -48,11 +48,11 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoName = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
+var repoPattern = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
 
 // ParseRepo reads provider/org/name.
 func ParseRepo(text string) (Repo, bool) {
-	parts := repoName.FindStringSubmatch(text)
+	parts := repoPattern.FindStringSubmatch(text)
 	if parts == nil || strings.Contains(text, "..") {
 		return Repo{}, false
 	}
@@ -85,9 +85,9 @@ func New(name string, s Settings, userAgent string) (*Forge, error) {
 	if f.Token == "" || run.CheckName("", f.Token, 4096) != nil {
 		return nil, run.BadField("token", "must be a token that may push branches and open pull requests")
 	}
-	f.APIURL = strings.TrimRight(cmp.Or(s.APIURL, f.usualAPI), "/")
-	beside := strings.Replace(strings.TrimSuffix(f.APIURL, f.apiSuffix), "://api.", "://", 1)
-	f.GitURL = strings.TrimRight(cmp.Or(s.GitURL, beside), "/")
+	f.APIURL = strings.TrimRight(cmp.Or(s.APIURL, f.defaultAPIURL), "/")
+	defaultGitURL := strings.Replace(strings.TrimSuffix(f.APIURL, f.apiSuffix), "://api.", "://", 1)
+	f.GitURL = strings.TrimRight(cmp.Or(s.GitURL, defaultGitURL), "/")
 	for _, setting := range [][2]string{{"api_url", f.APIURL}, {"git_url", f.GitURL}} {
 		if u, err := url.Parse(setting[1]); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.User != nil {
 			return nil, run.BadField(setting[0], "must be an https:// or http:// URL, with no user name")
@@ -106,27 +106,27 @@ type Request struct {
 	Head, Base, Title, Body string
 }
 
-// tries bounds the attempts at opening one request.
-const tries = 4
+// maxAttempts bounds the attempts at opening one request.
+const maxAttempts = 4
 
 var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
 
 // Open opens the pull request for a branch or, if one is open, rewrites it, and
 // returns its address.
 func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
-	for try := 0; ; try++ {
-		doc, err := f.put(ctx, r, req)
-		address := doc.Get(f.webURL).Str
+	for attempt := 0; ; attempt++ {
+		doc, err := f.createOrUpdate(ctx, r, req)
+		address := doc.Get(f.urlField).Str
 		if err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
 			return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
 		}
-		refused, ok := errors.AsType[*refusal](err)
-		if err == nil || try == tries-1 || ok && !refused.passing() {
+		apiErr, ok := errors.AsType[*apiError](err)
+		if err == nil || attempt == maxAttempts-1 || ok && !apiErr.retryable() {
 			return address, err
 		}
-		wait := backoff.Delay(try)
+		wait := backoff.Delay(attempt)
 		if ok {
-			wait = max(wait, min(refused.wait, backoff.Max))
+			wait = max(wait, min(apiErr.retryAfter, backoff.Max))
 		}
 		if err := wake.After(ctx, wait, nil); err != nil {
 			return "", err
@@ -134,10 +134,10 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 	}
 }
 
-// put is one attempt. It looks first, so that a request whose answer was lost is not made again.
-func (f *Forge) put(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
-	path := f.project(r) + f.requests
-	list, err := f.call(ctx, http.MethodGet, path+"?"+f.find(r, req.Head).Encode(), nil)
+// createOrUpdate is one attempt. It looks first, so that a request whose answer was lost is not made again.
+func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
+	path := f.projectPath(r) + f.requestsPath
+	list, err := f.call(ctx, http.MethodGet, path+"?"+f.findQuery(r, req.Head).Encode(), nil)
 	if err != nil {
 		return list, err
 	}
@@ -145,28 +145,28 @@ func (f *Forge) put(ctx context.Context, r Repo, req Request) (gjson.Result, err
 		// GitLab also lists the requests from forks' branches of that name.
 		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
 			req.Head = ""
-			return f.call(ctx, f.update, fmt.Sprint(path, "/", open.Get(f.number).Int()), f.body(req))
+			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), f.body(req))
 		}
 	}
 	return f.call(ctx, http.MethodPost, path, f.body(req))
 }
 
-type refusal struct {
-	forge, said string
-	status      int
-	wait        time.Duration
+type apiError struct {
+	forge, message string
+	status         int
+	retryAfter     time.Duration
 }
 
-func (r *refusal) Error() string {
-	text := fmt.Sprintf("%s answered %d: %s", r.forge, r.status, r.said)
-	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden || r.status == http.StatusNotFound {
-		text += fmt.Sprintf(" (check the agent's repo, and what forges.%s.token may do)", r.forge)
+func (e *apiError) Error() string {
+	text := fmt.Sprintf("%s answered %d: %s", e.forge, e.status, e.message)
+	if e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusNotFound {
+		text += fmt.Sprintf(" (check the agent's repo, and what forges.%s.token may do)", e.forge)
 	}
 	return text
 }
 
-func (r *refusal) passing() bool {
-	return r.status >= 500 || r.status == http.StatusTooManyRequests || r.wait > 0 || strings.Contains(r.said, "already exists")
+func (e *apiError) retryable() bool {
+	return e.status >= 500 || e.status == http.StatusTooManyRequests || e.retryAfter > 0 || strings.Contains(e.message, "already exists")
 }
 
 // The client follows no redirect, which could take the token elsewhere.
@@ -192,6 +192,6 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	if resp.StatusCode/100 == 2 {
 		return doc, err
 	}
-	said := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
-	return gjson.Result{}, &refusal{forge: f.name, said: run.Clip(said, 300), status: resp.StatusCode, wait: retry.After(resp.Header)}
+	message := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
+	return gjson.Result{}, &apiError{forge: f.name, message: run.Clip(message, 300), status: resp.StatusCode, retryAfter: retry.After(resp.Header)}
 }

@@ -34,7 +34,7 @@ type Command struct {
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
 func (c Command) environment(home string) map[string]string {
-	env := map[string]string{"PATH": defaultPath, "HOME": home, "TMPDIR": filepath.Join(home, tempName)}
+	env := map[string]string{"PATH": defaultPath, "HOME": home, "TMPDIR": filepath.Join(home, tempDirName)}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
@@ -45,9 +45,9 @@ func (c Command) environment(home string) map[string]string {
 	return env
 }
 
-// program finds the file to run. Relative folders on the search path are
+// findProgram finds the file to run. Relative folders on the search path are
 // passed over, since a child could have put anything there.
-func (c Command) program(workspace, searchPath string) (string, error) {
+func (c Command) findProgram(workspace, searchPath string) (string, error) {
 	if len(c.Argv) == 0 || c.Argv[0] == "" {
 		return "", errors.New("there is no program to run: set the command")
 	}
@@ -89,7 +89,7 @@ func newPlan(c Command, p Profile, home string, isolated bool) (plan, error) {
 		pl.Env = append(pl.Env, name+"="+env[name])
 	}
 	var err error
-	pl.Program, err = c.program(pl.Dir, env["PATH"])
+	pl.Program, err = c.findProgram(pl.Dir, env["PATH"])
 	if err != nil {
 		return plan{}, err
 	}

@@ -15,9 +15,9 @@ func TestEnvironmentIsAnAllowlist(t *testing.T) {
 	t.Setenv("PROVIDER_KEY", "secret")
 	t.Setenv("LC_TIME", "C")
 	t.Setenv("TZ", "UTC")
-	each(t, allModes, func(b *box) {
+	forEachMode(t, allModes, func(b *fixture) {
 		b.env = map[string]string{"EXTRA": "a=b", "LANG": "C"}
-		got := strings.Split(b.can([]string{"env"}), "\n")
+		got := strings.Split(b.wantSuccess([]string{"env"}), "\n")
 		for _, entry := range got {
 			name, _, _ := strings.Cut(entry, "=")
 			if !slices.Contains([]string{"PATH", "HOME", "TMPDIR", "LANG", "TZ", "EXTRA"}, name) && !strings.HasPrefix(name, "LC_") {
@@ -33,8 +33,8 @@ func TestEnvironmentIsAnAllowlist(t *testing.T) {
 }
 
 func TestHomeIsPrivateAndRemoved(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		home := b.can(sh(`cd; mkdir -p mod/a "$TMPDIR/b"; touch mod/a/f; chmod 555 mod/a; chmod 0 mod; chmod 500 .; echo "$HOME"`))
+	forEachMode(t, allModes, func(b *fixture) {
+		home := b.wantSuccess(sh(`cd; mkdir -p mod/a "$TMPDIR/b"; touch mod/a/f; chmod 555 mod/a; chmod 0 mod; chmod 500 .; echo "$HOME"`))
 		if home == os.Getenv("HOME") {
 			b.Fatal("the child has the user's home")
 		}
@@ -43,7 +43,7 @@ func TestHomeIsPrivateAndRemoved(t *testing.T) {
 }
 
 func TestStreamsAndExitCodes(t *testing.T) {
-	each(t, allModes, func(b *box) {
+	forEachMode(t, allModes, func(b *fixture) {
 		var out, errs bytes.Buffer
 		p := b.start(sandbox.Command{Argv: sh("cat; echo e >/dev/stderr; exit 7"), Stdin: strings.NewReader("in"), Stdout: &out, Stderr: &errs})
 		if code := b.wait(p); code != 7 || out.String() != "in" || errs.String() != "e\n" {
@@ -58,16 +58,16 @@ func TestStreamsAndExitCodes(t *testing.T) {
 }
 
 func TestAProgramRunsWhereverItIs(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		put(b.T, b.Workspace, "local", "#!/bin/sh")
-		b.can([]string{"./local"})
-		b.can([]string{put(b.T, b.TempDir(), "agent", "#!/bin/sh")})
+	forEachMode(t, allModes, func(b *fixture) {
+		writeFile(b.T, b.Workspace, "local", "#!/bin/sh")
+		b.wantSuccess([]string{"./local"})
+		b.wantSuccess([]string{writeFile(b.T, b.TempDir(), "agent", "#!/bin/sh")})
 	})
 }
 
 func TestAFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		orphan, data, temp := put(b.T, b.TempDir(), "orphan", "#!/no/such/shell"), b.TempDir(), b.TempDir()
+	forEachMode(t, allModes, func(b *fixture) {
+		orphan, data, temp := writeFile(b.T, b.TempDir(), "orphan", "#!/no/such/shell"), b.TempDir(), b.TempDir()
 		b.Setenv("TMPDIR", temp)
 		b.Hidden = []string{data}
 		cases := map[string]sandbox.Command{
@@ -75,10 +75,10 @@ func TestAFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 			"cannot run no-such-program": {Argv: []string{"no-such-program"}},
 			"cannot run /no/such":        {Argv: []string{"/no/such"}},
 			"cannot run " + orphan:       {Argv: []string{orphan}},
-			"record the child's pid":     {Argv: act("stubborn"), PIDFile: data + "/no/pid"},
+			"record the child's pid":     {Argv: helperCommand("stubborn"), PIDFile: data + "/no/pid"},
 		}
 		if !b.Off {
-			cases["out of the data folder"] = sandbox.Command{Argv: []string{put(b.T, data, "agent", "#!/bin/sh")}}
+			cases["out of the data folder"] = sandbox.Command{Argv: []string{writeFile(b.T, data, "agent", "#!/bin/sh")}}
 		}
 		for want, c := range cases {
 			_, err := b.tryStart(c)

@@ -11,7 +11,7 @@ func checkMachine() error { return Support().check() }
 
 func confine(plan) error { return errors.ErrUnsupported }
 
-func raiseLoopback() error { return errors.ErrUnsupported }
+func bringUpLoopback() error { return errors.ErrUnsupported }
 
 func keeperAttr(plan) *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 

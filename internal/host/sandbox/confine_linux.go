@@ -14,7 +14,7 @@ var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/d
 // confine binds the calling thread, and whatever it executes, to the plan.
 func confine(pl plan) error {
 	if pl.Isolated {
-		if err := enterView(pl); err != nil {
+		if err := enterMountView(pl); err != nil {
 			return fmt.Errorf("make its view of the files: %w", err)
 		}
 	}
@@ -25,7 +25,7 @@ func confine(pl plan) error {
 	if err := applyLandlock(pl, abi); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
-	return applySeccomp(refusals(pl, abi))
+	return applySeccomp(seccompRules(pl, abi))
 }
 
 // dropPrivileges gives up all capabilities, and the descriptors that Reins
@@ -41,9 +41,9 @@ func dropPrivileges() error {
 	return os.NewSyscallError("close_range", unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
 }
 
-// pin opens a path in name only. It follows no link, so a link made since the
+// openPath opens a path in name only. It follows no link, so a link made since the
 // path was resolved cannot redirect a grant.
-func pin(path string) (fd int, isDir bool, err error) {
+func openPath(path string) (fd int, isDir bool, err error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	fd, err = unix.Openat2(unix.AT_FDCWD, path, &how)
 	if err != nil {

@@ -2,5 +2,5 @@ package sandbox
 
 // Find returns the file that Start would run in a workspace.
 func (c Command) Find(workspace string) (string, error) {
-	return c.program(workspace, c.environment("")["PATH"])
+	return c.findProgram(workspace, c.environment("")["PATH"])
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// system is what every program may need to read.
-var system = []string{
+// systemPaths is what every program may need to read.
+var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/opt", "/nix/store", "/etc",
 	"/etc/resolv.conf", // often a link into /run
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
@@ -18,7 +18,7 @@ var system = []string{
 
 // grant opens a path, and all beneath it, to the child.
 type grant struct {
-	route
+	resolvedPath
 	Write  bool
 	Except []string // paths beneath it that stay closed
 }
@@ -28,24 +28,24 @@ type grant struct {
 func (p Profile) grants(home, program, searchPath string) (all []grant) {
 	writable := append(p.writable(), resolve(home))
 	for _, r := range writable {
-		all = append(all, grant{route: r, Write: true})
+		all = append(all, grant{resolvedPath: r, Write: true})
 	}
 	for _, r := range resolveAll(p.Read) {
-		all = append(all, grant{route: r})
+		all = append(all, grant{resolvedPath: r})
 	}
 
 	hidden := resolveAll(p.Hidden)
-	closed := append(private("/etc"), userHome())
+	closed := append(privatePaths("/etc"), userHome())
 	for _, h := range hidden {
 		closed = append(closed, h.Path)
 	}
-	for _, r := range resolveAll(slices.Concat(system, installation(program), toolchains(searchPath))) {
+	for _, r := range resolveAll(slices.Concat(systemPaths, installation(program), toolchains(searchPath))) {
 		// A child must not widen the next one's view by planting a link.
-		if _, planted := r.linkIn(writable); planted || r.in(hidden) || r.Path == "/" {
+		if _, planted := r.linkIn(writable); planted || r.isInAny(hidden) || r.Path == "/" {
 			continue
 		}
-		if except := beneath(r.Path, closed); !slices.Contains(except, r.Path) {
-			all = append(all, grant{route: r, Except: except})
+		if except := pathsWithin(r.Path, closed); !slices.Contains(except, r.Path) {
+			all = append(all, grant{resolvedPath: r, Except: except})
 		}
 	}
 	return slices.DeleteFunc(all, func(g grant) bool { return !exists(g.Path) })
@@ -54,8 +54,8 @@ func (p Profile) grants(home, program, searchPath string) (all []grant) {
 // toolchains returns the folders of a search path, with what their programs need.
 func toolchains(searchPath string) (paths []string) {
 	for _, dir := range filepath.SplitList(searchPath) {
-		if filepath.IsAbs(dir) && !within(userHome(), resolve(dir).Path) {
-			paths = append(append(paths, dir), prefix(dir)...)
+		if filepath.IsAbs(dir) && !isWithin(userHome(), resolve(dir).Path) {
+			paths = append(append(paths, dir), installPrefix(dir)...)
 		}
 	}
 	return paths
@@ -67,29 +67,29 @@ func installation(program string) []string {
 	if project, _, ok := strings.Cut(path, "/node_modules/"); ok {
 		return []string{program, project + "/node_modules"}
 	}
-	return append(prefix(filepath.Dir(path)), program)
+	return append(installPrefix(filepath.Dir(path)), program)
 }
 
-// prefix returns the installation that a folder of programs belongs to, such as
+// installPrefix returns the installation that a folder of programs belongs to, such as
 // /usr/local/go for its bin. One is known by its libraries, which keeps out the
 // likes of ~/.cargo and ~/.docker, where credentials lie beside bin. Of a folder
 // that also holds the user's own files, only the libraries are returned.
-func prefix(bin string) []string {
+func installPrefix(bin string) []string {
 	bin = resolve(bin).Path
 	if !slices.Contains([]string{"bin", "sbin", "shims"}, filepath.Base(bin)) {
 		return nil
 	}
 	root := filepath.Dir(bin)
 	libraries := []string{filepath.Join(root, "lib"), filepath.Join(root, "libexec")}
-	if within(userHome(), root) || filepath.Base(root) == ".local" || !slices.ContainsFunc(libraries, exists) {
+	if isWithin(userHome(), root) || filepath.Base(root) == ".local" || !slices.ContainsFunc(libraries, exists) {
 		return libraries
 	}
 	return []string{root}
 }
 
-// private lists what in a folder is not for everyone to read. A child of root
+// privatePaths lists what in a folder is not for everyone to read. A child of root
 // would otherwise read it as its owner.
-func private(folder string) (paths []string) {
+func privatePaths(folder string) (paths []string) {
 	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return nil
@@ -106,9 +106,9 @@ func private(folder string) (paths []string) {
 	return paths
 }
 
-// beneath returns those of the paths that are within folder.
-func beneath(folder string, paths []string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !within(path, folder) })
+// pathsWithin returns those of the paths that are within folder.
+func pathsWithin(folder string, paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isWithin(path, folder) })
 }
 
 // userHome is the home folder of the user that Reins runs as, or "/" if it has none.

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestPrivateFindsWhatOthersCannotRead(t *testing.T) {
+func TestPrivatePathsFindsWhatOthersCannotRead(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, entry := range []struct {
 		name string
@@ -18,7 +18,7 @@ func TestPrivateFindsWhatOthersCannotRead(t *testing.T) {
 		}
 		_ = os.Chmod(entry.name, entry.mode) // whatever the umask
 	}
-	if got, want := private("etc"), []string{"etc/keys", "etc/ssl/private"}; !slices.Equal(got, want) {
+	if got, want := privatePaths("etc"), []string{"etc/keys", "etc/ssl/private"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

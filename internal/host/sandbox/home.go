@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	homePrefix = "reins-home-"
-	tempName   = "tmp" // TMPDIR, within the home
+	homePrefix  = "reins-home-"
+	tempDirName = "tmp" // TMPDIR, within the home
 )
 
 // makeHome makes a child's private home.
 func makeHome() (string, error) {
 	home, err := os.MkdirTemp(resolve(os.TempDir()).Path, homePrefix)
 	if err == nil {
-		err = os.Mkdir(filepath.Join(home, tempName), 0o700)
+		err = os.Mkdir(filepath.Join(home, tempDirName), 0o700)
 	}
 	if err != nil {
 		removeHome(home)

@@ -12,25 +12,25 @@ import (
 )
 
 const (
-	// sweepEvery is how often a dying tree is searched for late forks.
-	sweepEvery = 10 * time.Millisecond
-	// sweepLimit ends the wait for a process that cannot be killed, such as one
+	// killInterval is how often a dying tree is searched for late forks.
+	killInterval = 10 * time.Millisecond
+	// killTimeout ends the wait for a process that cannot be killed, such as one
 	// stuck in a device or started by sudo.
-	sweepLimit = 5 * time.Second
+	killTimeout = 5 * time.Second
 )
 
 // keeper watches over one program's tree.
 type keeper struct {
 	child    int // the program's pid and process group
 	isolated bool
-	code     int // the program's exit code, once exited is closed
+	exitCode int // the program's exit code, once exited is closed
 	exited   chan struct{}
 	empty    chan struct{} // closed when the keeper has no child left
 }
 
-// keep is the keeper's life. SIGTERM asks it to pass that on to the tree; the
+// runKeeper is the keeper's life. SIGTERM asks it to pass that on to the tree; the
 // end of the line, to kill the tree. It returns the program's exit code.
-func keep(pl plan, line *net.UnixConn) int {
+func runKeeper(pl plan, control *net.UnixConn) int {
 	defer removeHome(pl.Home)
 	term := make(chan os.Signal, 1)
 	signal.Notify(term, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
@@ -39,32 +39,32 @@ func keep(pl plan, line *net.UnixConn) int {
 	defer relayAll(hostListeners(pl))()
 	listeners, err := k.start(pl)
 	if err != nil {
-		report{Error: err.Error()}.send(line, nil)
+		startReport{Error: err.Error()}.send(control, nil)
 		return exitFailed
 	}
-	started := report{Child: identify(k.child)} // before collect can free the pid
-	go k.collect()
-	started.send(line, listeners)
+	started := startReport{Child: identify(k.child)} // before collect can free the pid
+	go k.waitForChildren()
+	started.send(control, listeners)
 
-	cut := make(chan struct{})
+	disconnected := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, line)
-		close(cut)
+		_, _ = io.Copy(io.Discard, control)
+		close(disconnected)
 	}()
 	select {
 	case <-k.exited:
-	case <-cut:
+	case <-disconnected:
 	case <-term:
 		k.signal(syscall.SIGTERM)
 		select {
 		case <-k.empty:
-		case <-cut:
+		case <-disconnected:
 		}
 	}
-	k.sweep()
+	k.killTree()
 	select {
 	case <-k.exited:
-		return k.code
+		return k.exitCode
 	default:
 		return 128 + int(syscall.SIGKILL)
 	}
@@ -77,7 +77,7 @@ func hostListeners(pl plan) (files []*os.File) {
 		return nil
 	}
 	for i := range pl.Listen {
-		fd := lineFD + 1 + i
+		fd := controlFD + 1 + i
 		syscall.CloseOnExec(fd)
 		files = append(files, os.NewFile(uintptr(fd), "listener"))
 	}
@@ -91,7 +91,7 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 		return nil, err
 	}
 	if pl.Isolated && !pl.Network {
-		if err := raiseLoopback(); err != nil {
+		if err := bringUpLoopback(); err != nil {
 			return nil, fmt.Errorf("bring up the child's loopback: %w", err)
 		}
 		listeners, err = listenAll(pl.Connect)
@@ -101,12 +101,12 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	}
 	cmd := reexec(launcherRole, launcherAttr(pl))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	line, err := spawn(cmd, pl)
+	control, err := spawn(cmd, pl)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = line.Close() }()
-	if reason, err := io.ReadAll(line); err != nil || len(reason) > 0 {
+	defer func() { _ = control.Close() }()
+	if reason, err := io.ReadAll(control); err != nil || len(reason) > 0 {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		return nil, errors.Join(errors.New(string(reason)), err)
@@ -115,8 +115,8 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	return listeners, nil
 }
 
-// collect waits for the program and for every orphan that the keeper adopts.
-func (k *keeper) collect() {
+// waitForChildren waits for the program and for every orphan that the keeper adopts.
+func (k *keeper) waitForChildren() {
 	defer close(k.empty)
 	for running := true; ; {
 		var status syscall.WaitStatus
@@ -125,15 +125,15 @@ func (k *keeper) collect() {
 			return
 		}
 		if running && pid == k.child {
-			running, k.code = false, exitCode(status)
+			running, k.exitCode = false, exitCode(status)
 			close(k.exited)
 		}
 	}
 }
 
-// sweep kills the tree and waits for it to be gone.
-func (k *keeper) sweep() {
-	limit := time.After(sweepLimit)
+// killTree kills the tree and waits for it to be gone.
+func (k *keeper) killTree() {
+	limit := time.After(killTimeout)
 	for {
 		k.signal(syscall.SIGKILL)
 		select {
@@ -141,7 +141,7 @@ func (k *keeper) sweep() {
 			return
 		case <-limit:
 			return
-		case <-time.After(sweepEvery):
+		case <-time.After(killInterval):
 		}
 	}
 }

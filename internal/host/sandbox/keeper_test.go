@@ -25,7 +25,7 @@ type output struct {
 
 func newOutput(t *testing.T) output {
 	r, w := pipe(t)
-	expect.OK(t, r.SetDeadline(time.Now().Add(patience)))
+	expect.OK(t, r.SetDeadline(time.Now().Add(testTimeout)))
 	return output{t, bufio.NewReader(r), w}
 }
 
@@ -40,9 +40,9 @@ func pipe(t *testing.T) (r, w *os.File) {
 func (o output) line() string {
 	o.t.Helper()
 	_ = o.w.Close()
-	line, err := o.r.ReadString('\n')
+	control, err := o.r.ReadString('\n')
 	expect.OK(o.t, err)
-	return strings.TrimSpace(line)
+	return strings.TrimSpace(control)
 }
 
 func (o output) wantEnd() {
@@ -52,27 +52,27 @@ func (o output) wantEnd() {
 	}
 }
 
-// family is a child with a grandchild that ignores SIGTERM and, on Linux, has
+// testTree is a child with a grandchild that ignores SIGTERM and, on Linux, has
 // left the session. The child exits when input is closed.
-type family struct {
+type testTree struct {
 	output
 	input         *os.File
 	home, pidFile string
 }
 
-func (b *box) startFamily() (*sandbox.Process, family) {
+func (b *fixture) startTree() (*sandbox.Process, testTree) {
 	stdin, input := pipe(b.T)
-	f := family{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
-	p := b.start(sandbox.Command{Argv: act("family"), Stdin: stdin, Stdout: f.w, PIDFile: f.pidFile})
+	f := testTree{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
+	p := b.start(sandbox.Command{Argv: helperCommand("family"), Stdin: stdin, Stdout: f.w, PIDFile: f.pidFile})
 	f.home = f.line()
 	return p, f
 }
 
 // startGateway starts a family from a process that the test can kill.
-func (b *box) startGateway() (gateway *exec.Cmd, keeper int, f family) {
+func (b *fixture) startGateway() (gateway *exec.Cmd, keeper int, f testTree) {
 	stdin, input := pipe(b.T)
-	f = family{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
-	argv, log := act("gateway", string(b.mode), b.Workspace, f.pidFile), newOutput(b.T)
+	f = testTree{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
+	argv, log := helperCommand("gateway", string(b.mode), b.Workspace, f.pidFile), newOutput(b.T)
 	gateway = exec.Command(argv[0], argv[1:]...)
 	gateway.Stdin, gateway.Stdout, gateway.Stderr = stdin, f.w, log.w
 	expect.OK(b.T, gateway.Start())
@@ -88,7 +88,7 @@ func kill(cmd *exec.Cmd) {
 	_ = cmd.Wait()
 }
 
-func (f family) wantCleared() {
+func (f testTree) wantCleanedUp() {
 	f.t.Helper()
 	f.wantEnd()
 	wantGone(f.t, f.home)
@@ -96,33 +96,33 @@ func (f family) wantCleared() {
 }
 
 func TestTreeEndsWithTheProgram(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		p, f := b.startFamily()
+	forEachMode(t, allModes, func(b *fixture) {
+		p, f := b.startTree()
 		expect.OK(b.T, f.input.Close())
 		if code := b.wait(p); code != 0 {
 			b.Errorf("exit %d", code)
 		}
-		f.wantCleared()
+		f.wantCleanedUp()
 	})
 }
 
-func TestStopKillsWhatOutstaysTheGrace(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		p, f := b.startFamily()
+func TestStopKillsAfterTheGracePeriod(t *testing.T) {
+	forEachMode(t, allModes, func(b *fixture) {
+		p, f := b.startTree()
 		p.Stop(50 * time.Millisecond)
-		f.wantCleared()
+		f.wantCleanedUp()
 	})
 }
 
 func TestStopLetsTheProgramEndInOrder(t *testing.T) {
-	each(t, allModes, func(b *box) {
+	forEachMode(t, allModes, func(b *fixture) {
 		stdin, _ := pipe(b.T)
 		out := newOutput(b.T)
 		// The inner shell hears of SIGTERM only if the whole tree does.
 		script := `trap 'exit 3' TERM; sh -c 'echo ready; exec cat' || :`
 		p := b.start(sandbox.Command{Argv: sh(script), Stdin: stdin, Stdout: out.w})
 		out.line()
-		p.Stop(patience)
+		p.Stop(testTimeout)
 		if p.ExitCode() != 3 {
 			b.Errorf("exit %d, want 3", p.ExitCode())
 		}
@@ -130,7 +130,7 @@ func TestStopLetsTheProgramEndInOrder(t *testing.T) {
 }
 
 func TestTreeEndsWhenReinsIsKilled(t *testing.T) {
-	each(t, allModes, func(b *box) {
+	forEachMode(t, allModes, func(b *fixture) {
 		gateway, _, f := b.startGateway()
 		kill(gateway)
 		f.wantEnd()
@@ -139,16 +139,16 @@ func TestTreeEndsWhenReinsIsKilled(t *testing.T) {
 }
 
 func TestTreeEndsWhenTheKeeperIsKilled(t *testing.T) {
-	each(t, allModes, func(b *box) {
-		p, f := b.startFamily()
+	forEachMode(t, allModes, func(b *fixture) {
+		p, f := b.startTree()
 		expect.OK(b.T, syscall.Kill(p.KeeperPID(), syscall.SIGKILL))
 		b.wait(p)
-		f.wantCleared()
+		f.wantCleanedUp()
 	})
 }
 
 func TestReapClearsUpWhenBothWereKilled(t *testing.T) {
-	each(t, allModes, func(b *box) {
+	forEachMode(t, allModes, func(b *fixture) {
 		gateway, keeper, f := b.startGateway()
 		// Stopped first, the keeper cannot act on the gateway's end.
 		expect.OK(b.T, syscall.Kill(keeper, syscall.SIGSTOP))
@@ -157,30 +157,30 @@ func TestReapClearsUpWhenBothWereKilled(t *testing.T) {
 			expect.OK(b.T, syscall.Kill(keeper, syscall.SIGKILL))
 		}
 		sandbox.Reap(f.pidFile)
-		f.wantCleared()
+		f.wantCleanedUp()
 	})
 }
 
-func TestReapSparesWhatItCannotProve(t *testing.T) {
-	stranger := exec.Command("cat")
-	stranger.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	input, err := stranger.StdinPipe()
+func TestReapLeavesUnidentifiedProcessesAlone(t *testing.T) {
+	unrelated := exec.Command("cat")
+	unrelated.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	input, err := unrelated.StdinPipe()
 	expect.OK(t, err)
-	expect.OK(t, stranger.Start())
-	dir, pid := t.TempDir(), stranger.Process.Pid
+	expect.OK(t, unrelated.Start())
+	dir, pid := t.TempDir(), unrelated.Process.Pid
 	for _, content := range []string{
 		fmt.Sprintf(`{"pid":%d,"born":"earlier","home":%q}`, pid, dir),
 		fmt.Sprintf(`{"pid":%d}`, pid),
 		strconv.Itoa(pid),
 		"",
 	} {
-		pidFile := put(t, dir, "pid", content)
+		pidFile := writeFile(t, dir, "pid", content)
 		sandbox.Reap(pidFile)
 		wantGone(t, pidFile)
 	}
 	sandbox.Reap(dir + "/missing")
 	expect.OK(t, input.Close())
-	expect.OK(t, stranger.Wait())
+	expect.OK(t, unrelated.Wait())
 	_, err = os.Stat(dir)
 	expect.OK(t, err)
 }

@@ -21,9 +21,9 @@ const (
 
 // Sets of rights to files.
 const (
-	rightsFirst = ll.AccessFSRefer - 1 // all that the first version knows
+	rightsV1    = ll.AccessFSRefer - 1 // all that the first version knows
 	rightsRead  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
-	rightsWrite = (rightsFirst | ll.AccessFSRefer | ll.AccessFSTruncate) &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
+	rightsWrite = (rightsV1 | ll.AccessFSRefer | ll.AccessFSTruncate) &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
 	rightsFile  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate // those that a plain file can have
 )
 
@@ -43,7 +43,7 @@ type ruleset struct {
 }
 
 func applyLandlock(pl plan, abi int) (err error) {
-	r := ruleset{handled: handled(pl, abi)}
+	r := ruleset{handled: handledAccess(pl, abi)}
 	r.fd, err = ll.LandlockCreateRuleset(&r.handled, 0)
 	if err != nil {
 		return err
@@ -74,8 +74,8 @@ func applyLandlock(pl plan, abi int) (err error) {
 	return ll.LandlockRestrictSelf(r.fd, 0)
 }
 
-func handled(pl plan, abi int) ll.RulesetAttr {
-	attr := ll.RulesetAttr{HandledAccessFS: rightsFirst}
+func handledAccess(pl plan, abi int) ll.RulesetAttr {
+	attr := ll.RulesetAttr{HandledAccessFS: rightsV1}
 	if abi >= abiRefer {
 		attr.HandledAccessFS |= ll.AccessFSRefer
 	}
@@ -95,7 +95,7 @@ func handled(pl plan, abi int) ll.RulesetAttr {
 // allow, so a folder that holds an exception is opened entry by entry: it
 // cannot be listed, and what is later put in it stays closed.
 func (r ruleset) allow(path string, rights uint64, except []string) error {
-	except = beneath(path, except)
+	except = pathsWithin(path, except)
 	if len(except) == 0 {
 		return r.allowWhole(path, rights)
 	}
@@ -115,7 +115,7 @@ func (r ruleset) allow(path string, rights uint64, except []string) error {
 }
 
 func (r ruleset) allowWhole(path string, rights uint64) error {
-	fd, isDir, err := pin(path)
+	fd, isDir, err := openPath(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil // out of reach, with or without a rule
 	} else if err != nil {

@@ -9,17 +9,17 @@ import (
 	"syscall"
 )
 
-// launch is the launcher's life. It tells the keeper why it could not become
+// runLauncher is the launcher's life. It tells the keeper why it could not become
 // the program; on success the line closes with nothing said.
-func launch(pl plan, line *net.UnixConn) int {
-	if err := become(pl); err != nil {
-		_, _ = io.WriteString(line, err.Error())
+func runLauncher(pl plan, control *net.UnixConn) int {
+	if err := execProgram(pl); err != nil {
+		_, _ = io.WriteString(control, err.Error())
 		return exitFailed
 	}
 	return 0
 }
 
-func become(pl plan) error {
+func execProgram(pl plan) error {
 	// Confinement binds one thread, and exec keeps only the one that calls it.
 	runtime.LockOSThread()
 	if !pl.Off {

@@ -16,13 +16,13 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = 2 * time.Minute
+// testTimeout is how long a test waits for what should happen at once.
+const testTimeout = 2 * time.Minute
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
 	if len(os.Args) > 2 && os.Args[1] == "act" {
-		if err := acts[os.Args[2]](os.Args[3:]); err != nil {
+		if err := helperCommands[os.Args[2]](os.Args[3:]); err != nil {
 			fmt.Println(err)
 			syscall.Exit(1)
 		}
@@ -35,39 +35,39 @@ func TestMain(m *testing.M) {
 type mode string
 
 const (
-	isolated mode = "isolated"
-	bare     mode = "no-namespaces"
-	off      mode = "off"
+	isolated     mode = "isolated"
+	noNamespaces mode = "no-namespaces"
+	off          mode = "off"
 )
 
 var (
-	confined = []mode{isolated, bare}
-	allModes = []mode{isolated, bare, off}
+	confined = []mode{isolated, noNamespaces}
+	allModes = []mode{isolated, noNamespaces, off}
 )
 
-// box is a profile under test, with a fresh workspace.
-type box struct {
+// fixture is a profile under test, with a fresh workspace.
+type fixture struct {
 	*testing.T
 	sandbox.Profile
 	mode mode
 	env  map[string]string
 }
 
-func each(t *testing.T, modes []mode, test func(b *box)) {
+func forEachMode(t *testing.T, modes []mode, test func(b *fixture)) {
 	for _, m := range modes {
 		t.Run(string(m), func(t *testing.T) {
 			if m != off && runtime.GOOS != "linux" {
 				t.Skip("only Linux can confine")
 			}
 			s := sandbox.Support()
-			need(t, m == off || s.Files && (m == bare || s.Isolated), s.String())
-			test(&box{T: t, mode: m, Profile: sandbox.Profile{Off: m == off, Workspace: t.TempDir()}})
+			skipUnless(t, m == off || s.Files && (m == noNamespaces || s.Isolated), s.String())
+			test(&fixture{T: t, mode: m, Profile: sandbox.Profile{Off: m == off, Workspace: t.TempDir()}})
 		})
 	}
 }
 
-// need skips a test that this machine cannot run, except in CI.
-func need(t *testing.T, ok bool, reason string) {
+// skipUnless skips a test that this machine cannot run, except in CI.
+func skipUnless(t *testing.T, ok bool, reason string) {
 	t.Helper()
 	if !ok && os.Getenv("CI") != "" {
 		t.Fatal(reason)
@@ -76,13 +76,13 @@ func need(t *testing.T, ok bool, reason string) {
 	}
 }
 
-func (b *box) needProgram(name string) {
+func (b *fixture) requireProgram(name string) {
 	b.Helper()
 	_, err := exec.LookPath(name)
-	need(b.T, err == nil, name+" is not installed")
+	skipUnless(b.T, err == nil, name+" is not installed")
 }
 
-func (b *box) tryStart(c sandbox.Command) (*sandbox.Process, error) {
+func (b *fixture) tryStart(c sandbox.Command) (*sandbox.Process, error) {
 	if err := b.Check(); err != nil {
 		return nil, err
 	}
@@ -94,32 +94,32 @@ func (b *box) tryStart(c sandbox.Command) (*sandbox.Process, error) {
 	return p, err
 }
 
-func (b *box) start(c sandbox.Command) *sandbox.Process {
+func (b *fixture) start(c sandbox.Command) *sandbox.Process {
 	b.Helper()
 	p, err := b.tryStart(c)
 	expect.OK(b.T, err)
 	return p
 }
 
-func (b *box) wait(p *sandbox.Process) int {
+func (b *fixture) wait(p *sandbox.Process) int {
 	b.Helper()
 	select {
 	case <-p.Done():
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		b.Fatal("the child did not end")
 	}
 	return p.ExitCode()
 }
 
-func (b *box) run(argv []string) (output string, code int) {
+func (b *fixture) run(argv []string) (output string, code int) {
 	b.Helper()
 	var out bytes.Buffer
 	code = b.wait(b.start(sandbox.Command{Argv: argv, Stdout: &out, Stderr: &out}))
 	return strings.TrimSpace(out.String()), code
 }
 
-// can requires a command to succeed, and returns its output.
-func (b *box) can(argv []string) string {
+// wantSuccess requires a command to succeed, and returns its output.
+func (b *fixture) wantSuccess(argv []string) string {
 	b.Helper()
 	out, code := b.run(argv)
 	if code != 0 {
@@ -128,8 +128,8 @@ func (b *box) can(argv []string) string {
 	return out
 }
 
-// cannot requires a command to fail by being refused, and not some other way.
-func (b *box) cannot(argv []string) {
+// wantDenied requires a command to fail by being refused, and not some other way.
+func (b *fixture) wantDenied(argv []string) {
 	b.Helper()
 	out, code := b.run(argv)
 	for _, refusal := range []string{"denied", "not permitted", "no such", "nonexistent", "read-only", "refused", "cross-device"} {
@@ -144,14 +144,14 @@ func sh(script string, args ...string) []string {
 	return append([]string{"sh", "-ec", script, "sh"}, args...)
 }
 
-// act runs one of the acts in this test binary.
-func act(name string, args ...string) []string {
+// helperCommand runs one of the acts in this test binary.
+func helperCommand(name string, args ...string) []string {
 	self, _ := os.Executable()
 	return append([]string{self, "act", name}, args...)
 }
 
-// put writes a file that anyone may read and run, and returns its path.
-func put(t *testing.T, dir, name, content string) string {
+// writeFile writes a file that anyone may read and run, and returns its path.
+func writeFile(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
 	expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o755))

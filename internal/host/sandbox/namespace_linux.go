@@ -34,8 +34,8 @@ func launcherAttr(pl plan) *syscall.SysProcAttr {
 	return attr
 }
 
-// raiseLoopback brings up the one interface of the keeper's private network.
-func raiseLoopback() error {
+// bringUpLoopback brings up the one interface of the keeper's private network.
+func bringUpLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// answer serves on the host, replying to each greeting.
-func answer(t *testing.T, network, address string) net.Addr {
+// echoServer serves on the host, replying to each greeting.
+func echoServer(t *testing.T, network, address string) net.Addr {
 	l, err := net.Listen(network, address)
 	expect.OK(t, err)
 	t.Cleanup(func() { _ = l.Close() })
@@ -25,7 +25,7 @@ func answer(t *testing.T, network, address string) net.Addr {
 	return l.Addr()
 }
 
-func answerUDP(t *testing.T) net.Addr {
+func echoServerUDP(t *testing.T) net.Addr {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	expect.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -38,56 +38,56 @@ func answerUDP(t *testing.T) net.Addr {
 	return conn.LocalAddr()
 }
 
-func send(to net.Addr) []string { return act("send", to.Network(), to.String()) }
+func send(to net.Addr) []string { return helperCommand("send", to.Network(), to.String()) }
 
 func port(a net.Addr) int { return a.(*net.TCPAddr).Port }
 
 func TestOnlyConnectPortsAreReached(t *testing.T) {
-	each(t, confined, func(b *box) {
-		bridge, other, udp := answer(b.T, "tcp", "127.0.0.1:0"), answer(b.T, "tcp", "127.0.0.1:0"), answerUDP(b.T)
-		b.cannot(send(bridge))
-		b.cannot(send(udp))
+	forEachMode(t, confined, func(b *fixture) {
+		bridge, other, udp := echoServer(b.T, "tcp", "127.0.0.1:0"), echoServer(b.T, "tcp", "127.0.0.1:0"), echoServerUDP(b.T)
+		b.wantDenied(send(bridge))
+		b.wantDenied(send(udp))
 
 		b.Connect = []int{port(bridge)}
-		b.can(send(bridge))
-		b.cannot(send(udp))
-		need(b.T, b.mode == isolated || sandbox.LimitsTCP(), "Landlock cannot limit TCP before Linux 6.7")
-		b.cannot(send(other))
+		b.wantSuccess(send(bridge))
+		b.wantDenied(send(udp))
+		skipUnless(b.T, b.mode == isolated || sandbox.LimitsTCP(), "Landlock cannot limit TCP before Linux 6.7")
+		b.wantDenied(send(other))
 	})
 }
 
 func TestAnIsolatedChildHasOnlyItsOwnLoopback(t *testing.T) {
-	each(t, []mode{isolated}, func(b *box) {
-		elsewhere := answer(b.T, "tcp", "127.0.0.2:0")
+	forEachMode(t, []mode{isolated}, func(b *fixture) {
+		elsewhere := echoServer(b.T, "tcp", "127.0.0.2:0")
 		b.Connect = []int{port(elsewhere)}
-		b.cannot(send(elsewhere))
-		if got := b.can(act("routes")); got != "" {
+		b.wantDenied(send(elsewhere))
+		if got := b.wantSuccess(helperCommand("routes")); got != "" {
 			b.Errorf("the child has the addresses %s", got)
 		}
 	})
 }
 
 func TestNetworkOpensTCPAndUDP(t *testing.T) {
-	each(t, confined, func(b *box) {
+	forEachMode(t, confined, func(b *fixture) {
 		b.Network = true
-		b.can(send(answer(b.T, "tcp", "127.0.0.1:0")))
-		b.can(send(answerUDP(b.T)))
+		b.wantSuccess(send(echoServer(b.T, "tcp", "127.0.0.1:0")))
+		b.wantSuccess(send(echoServerUDP(b.T)))
 	})
 }
 
 func TestTheHostsUnixSocketsAreClosed(t *testing.T) {
-	each(t, confined, func(b *box) {
-		named := answer(b.T, "unix", b.TempDir()+"/s")
-		abstract := answer(b.T, "unix", "@reins-test-"+strconv.Itoa(os.Getpid()))
+	forEachMode(t, confined, func(b *fixture) {
+		named := echoServer(b.T, "unix", b.TempDir()+"/s")
+		abstract := echoServer(b.T, "unix", "@reins-test-"+strconv.Itoa(os.Getpid()))
 		for _, b.Network = range []bool{false, true} {
-			b.cannot(send(named))
-			b.cannot(send(abstract))
+			b.wantDenied(send(named))
+			b.wantDenied(send(abstract))
 		}
 	})
 }
 
 func TestTheHostReachesAListenPort(t *testing.T) {
-	each(t, confined, func(b *box) {
+	forEachMode(t, confined, func(b *fixture) {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		expect.OK(b.T, err)
 		b.Listen = []int{port(l.Addr())}
@@ -99,7 +99,7 @@ func TestTheHostReachesAListenPort(t *testing.T) {
 
 		const size = 8 << 20 // so that some is still on its way when the child exits
 		out := newOutput(b.T)
-		p := b.start(sandbox.Command{Argv: act("serve", l.Addr().String(), strconv.Itoa(size)), Stdout: out.w})
+		p := b.start(sandbox.Command{Argv: helperCommand("serve", l.Addr().String(), strconv.Itoa(size)), Stdout: out.w})
 		out.line()
 		conn, err := net.Dial("tcp", l.Addr().String())
 		expect.OK(b.T, err)

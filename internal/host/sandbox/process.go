@@ -9,15 +9,15 @@ import (
 	"time"
 )
 
-// outputLimit ends the wait for output once the keeper is gone, since a
+// outputTimeout ends the wait for output once the keeper is gone, since a
 // process that got away from it could hold the pipes open for good.
-const outputLimit = 10 * time.Second
+const outputTimeout = 10 * time.Second
 
 // Process is a running child, with all its descendants.
 type Process struct {
-	keeper *exec.Cmd
-	line   *net.UnixConn
-	done   chan struct{}
+	keeper  *exec.Cmd
+	control *net.UnixConn
+	done    chan struct{}
 }
 
 // Start returns once the program is running under the profile.
@@ -51,15 +51,15 @@ func startPlan(c Command, pl plan) (*Process, error) {
 		removeHome(pl.Home)
 		return nil, err
 	}
-	child, listeners, err := receiveReport(p.line)
+	child, listeners, err := receiveReport(p.control)
 	if pl.Isolated {
 		child = identify(p.keeper.Process.Pid) // its end is the whole namespace's
 	}
-	t := trace{identity: child, Home: pl.Home}
+	record := pidRecord{processID: child, Home: pl.Home}
 	if err == nil {
-		err = t.save(c.PIDFile)
+		err = record.save(c.PIDFile)
 	}
-	go p.watch(t, c.PIDFile, listeners)
+	go p.watch(record, c.PIDFile, listeners)
 	if err != nil {
 		p.Stop(0)
 		return nil, err
@@ -69,7 +69,7 @@ func startPlan(c Command, pl plan) (*Process, error) {
 
 func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	p.keeper = reexec(keeperRole, keeperAttr(pl))
-	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputLimit
+	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputTimeout
 	if pl.Isolated {
 		p.keeper.ExtraFiles, err = listenAll(pl.Listen)
 		if err != nil {
@@ -87,7 +87,7 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 			return err
 		}
 	}
-	p.line, err = spawn(p.keeper, pl)
+	p.control, err = spawn(p.keeper, pl)
 	if err == nil && input != nil {
 		go func() {
 			_, _ = io.Copy(input, c.Stdin)
@@ -98,17 +98,17 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 }
 
 // watch relays the Connect ports until the keeper ends, then clears up.
-func (p *Process) watch(t trace, pidFile string, listeners []*os.File) {
+func (p *Process) watch(record pidRecord, pidFile string, listeners []*os.File) {
 	defer close(p.done)
 	stopRelays := relayAll(listeners)
-	_, _ = io.Copy(io.Discard, p.line)
-	_ = p.line.Close()
-	if t.PID != p.keeper.Process.Pid {
-		t.kill() // finds the program only if the keeper was killed
+	_, _ = io.Copy(io.Discard, p.control)
+	_ = p.control.Close()
+	if record.PID != p.keeper.Process.Pid {
+		record.kill() // finds the program only if the keeper was killed
 	}
 	_ = p.keeper.Wait()
 	stopRelays()
-	removeHome(t.Home)
+	removeHome(record.Home)
 	if pidFile != "" {
 		_ = os.Remove(pidFile)
 	}
@@ -132,7 +132,7 @@ func (p *Process) Stop(grace time.Duration) {
 	select {
 	case <-p.done:
 	case <-time.After(grace):
-		_ = p.line.CloseWrite()
+		_ = p.control.CloseWrite()
 		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have stopped it
 		<-p.done
 	}

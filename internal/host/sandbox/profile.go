@@ -39,14 +39,14 @@ func (p Profile) checkPaths() error {
 	workspace, hidden, writable := resolve(p.Workspace), resolveAll(p.Hidden), p.writable()
 	for _, r := range slices.Concat(writable, resolveAll(p.Read)) {
 		for _, h := range hidden {
-			if within(h.Path, r.Path) {
+			if isWithin(h.Path, r.Path) {
 				return fmt.Errorf("%s contains %s, which agents must not reach: give the agent a narrower folder, or move that out of it", r.name, h.name)
 			}
-			if within(r.Path, h.Path) && !within(r.Path, workspace.Path) {
+			if isWithin(r.Path, h.Path) && !isWithin(r.Path, workspace.Path) {
 				return fmt.Errorf("%s is inside %s, which agents must not reach: move it elsewhere", r.name, h.name)
 			}
 		}
-		if link, ok := r.linkIn(writable); ok && !r.in(writable) {
+		if link, ok := r.linkIn(writable); ok && !r.isInAny(writable) {
 			return fmt.Errorf("%s leads through the link %s, which the agent could change: name its target instead", r.name, link)
 		}
 	}
@@ -58,6 +58,6 @@ func (p Profile) checkPaths() error {
 	return nil
 }
 
-func (p Profile) writable() []route {
+func (p Profile) writable() []resolvedPath {
 	return resolveAll(append([]string{p.Workspace}, p.Write...))
 }

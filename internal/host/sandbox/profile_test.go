@@ -11,8 +11,8 @@ import (
 
 func TestCheck(t *testing.T) {
 	t.Chdir(t.TempDir())
-	put(t, ".", "state/data/token", "")
-	put(t, ".", "work/file", "")
+	writeFile(t, ".", "state/data/token", "")
+	writeFile(t, ".", "work/file", "")
 	for name, target := range map[string]string{
 		"alias": "state", "dangling": "later", "loop": "loop", "work/out": "../elsewhere", "work/reins.yaml": "../real.yaml",
 	} {
@@ -56,7 +56,7 @@ func TestStartsConfinedOrNotAtAll(t *testing.T) {
 	if runtime.GOOS != "linux" && s.Files {
 		t.Fatal("a sandbox is claimed where there is none")
 	}
-	secret := put(t, t.TempDir(), "token", "secret")
+	secret := writeFile(t, t.TempDir(), "token", "secret")
 	p, err := sandbox.Start(sandbox.Command{Argv: []string{"cat", secret}}, sandbox.Profile{Workspace: t.TempDir()})
 	if !s.Files {
 		wantError(t, err, "`sandbox: off`")

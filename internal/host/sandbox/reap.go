@@ -7,32 +7,32 @@ import (
 	"syscall"
 )
 
-// identity names one process for all time, as a pid alone does not.
-type identity struct {
-	PID  int    `json:"pid"`
-	Born string `json:"born"`
+// processID names one process for all time, as a pid alone does not.
+type processID struct {
+	PID       int    `json:"pid"`
+	StartTime string `json:"born"`
 }
 
-func identify(pid int) identity { return identity{pid, birth(pid)} }
+func identify(pid int) processID { return processID{pid, startTime(pid)} }
 
 // kill ends the process, its group and its descendants, if the pid is still its own.
-func (id identity) kill() {
-	if id.PID > 1 && id.Born != "" && id == identify(id.PID) {
+func (id processID) kill() {
+	if id.PID > 1 && id.StartTime != "" && id == identify(id.PID) {
 		signalTree(id.PID, id.PID, syscall.SIGKILL)
 	}
 }
 
-// trace is what a pid file holds: enough to clear up when the keeper could not.
-type trace struct {
-	identity
+// pidRecord is what a pid file holds: enough to clear up when the keeper could not.
+type pidRecord struct {
+	processID
 	Home string `json:"home"`
 }
 
-func (t trace) save(pidFile string) error {
+func (r pidRecord) save(pidFile string) error {
 	if pidFile == "" {
 		return nil
 	}
-	text, _ := json.Marshal(t)
+	text, _ := json.Marshal(r)
 	if err := os.WriteFile(pidFile, append(text, '\n'), 0o600); err != nil {
 		return fmt.Errorf("record the child's pid: %w; check that the folder exists and is writable", err)
 	}
@@ -47,10 +47,10 @@ func Reap(pidFile string) {
 	if err != nil {
 		return
 	}
-	var t trace
-	if json.Unmarshal(text, &t) == nil {
-		t.kill()
-		removeHome(t.Home)
+	var record pidRecord
+	if json.Unmarshal(text, &record) == nil {
+		record.kill()
+		removeHome(record.Home)
 	}
 	_ = os.Remove(pidFile)
 }

@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// maxRelayed bounds the connections of one port, and so the descriptors that
+	// maxRelayedConns bounds the connections of one port, and so the descriptors that
 	// a child can make Reins hold. Further ones wait to be accepted.
-	maxRelayed = 128
-	// acceptPause is the wait after a failed accept, as when descriptors run out.
-	acceptPause = 100 * time.Millisecond
-	// drainLimit is how long a connection stays open for a child's last words.
-	drainLimit = time.Second
+	maxRelayedConns = 128
+	// acceptRetryDelay is the wait after a failed accept, as when descriptors run out.
+	acceptRetryDelay = 100 * time.Millisecond
+	// drainTimeout is how long a connection stays open for a child's last words.
+	drainTimeout = time.Second
 )
 
 // listenAll listens on ports of 127.0.0.1, for another process to relay.
@@ -65,9 +65,9 @@ func relay(ctx context.Context, file *os.File) {
 		return
 	}
 	context.AfterFunc(ctx, func() { _ = l.Close() })
-	var joined sync.WaitGroup
-	defer joined.Wait()
-	slots := make(chan struct{}, maxRelayed)
+	var conns sync.WaitGroup
+	defer conns.Wait()
+	slots := make(chan struct{}, maxRelayedConns)
 	for ctx.Err() == nil {
 		slots <- struct{}{}
 		conn, err := l.Accept()
@@ -75,18 +75,18 @@ func relay(ctx context.Context, file *os.File) {
 			<-slots
 			select {
 			case <-ctx.Done():
-			case <-time.After(acceptPause):
+			case <-time.After(acceptRetryDelay):
 			}
 			continue
 		}
-		joined.Go(func() {
-			join(ctx, conn, l.Addr().String())
+		conns.Go(func() {
+			proxyConn(ctx, conn, l.Addr().String())
 			<-slots
 		})
 	}
 }
 
-func join(ctx context.Context, caller net.Conn, address string) {
+func proxyConn(ctx context.Context, caller net.Conn, address string) {
 	defer func() { _ = caller.Close() }()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp4", address)
 	if err != nil {
@@ -94,17 +94,17 @@ func join(ctx context.Context, caller net.Conn, address string) {
 	}
 	defer func() { _ = server.Close() }()
 	defer context.AfterFunc(ctx, func() {
-		_ = caller.SetDeadline(time.Now().Add(drainLimit))
-		_ = server.SetDeadline(time.Now().Add(drainLimit))
+		_ = caller.SetDeadline(time.Now().Add(drainTimeout))
+		_ = server.SetDeadline(time.Now().Add(drainTimeout))
 	})()
 	var back sync.WaitGroup
-	back.Go(func() { pour(caller, server) })
-	pour(server, caller)
+	back.Go(func() { copyAndCloseWrite(caller, server) })
+	copyAndCloseWrite(server, caller)
 	back.Wait()
 }
 
-// pour copies one direction, and passes its end on.
-func pour(to, from net.Conn) {
+// copyAndCloseWrite copies one direction, and passes its end on.
+func copyAndCloseWrite(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err != nil {
 		_ = to.Close()
 	}

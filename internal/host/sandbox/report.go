@@ -12,19 +12,19 @@ import (
 // Bounds on a report: room for an error that quotes paths, and for as many
 // descriptors as Linux passes at once.
 const (
-	maxReport = 16 << 10
-	maxFiles  = 253
+	maxReportBytes = 16 << 10
+	maxReportFiles = 253
 )
 
-// report is the keeper's one message to Reins.
-type report struct {
+// startReport is the keeper's one message to Reins.
+type startReport struct {
 	Error string
-	Child identity // meaningless outside the keeper's PID namespace
+	Child processID // meaningless outside the keeper's PID namespace
 }
 
 // send gives the files away with the report. If Reins is gone, the keeper
 // learns that from the line.
-func (r report) send(line *net.UnixConn, files []*os.File) {
+func (r startReport) send(control *net.UnixConn, files []*os.File) {
 	defer closeAll(files)
 	var fds []int
 	for _, f := range files {
@@ -35,23 +35,23 @@ func (r report) send(line *net.UnixConn, files []*os.File) {
 		rights = syscall.UnixRights(fds...)
 	}
 	text, _ := json.Marshal(r)
-	if _, _, err := line.WriteMsgUnix(text, rights, nil); err != nil {
-		_ = line.Close()
+	if _, _, err := control.WriteMsgUnix(text, rights, nil); err != nil {
+		_ = control.Close()
 	}
 }
 
-func receiveReport(line *net.UnixConn) (child identity, files []*os.File, err error) {
-	var r report
-	text, rights := make([]byte, maxReport), make([]byte, syscall.CmsgSpace(4*maxFiles))
-	n, m, _, _, err := line.ReadMsgUnix(text, rights)
+func receiveReport(control *net.UnixConn) (child processID, files []*os.File, err error) {
+	var r startReport
+	text, rights := make([]byte, maxReportBytes), make([]byte, syscall.CmsgSpace(4*maxReportFiles))
+	n, m, _, _, err := control.ReadMsgUnix(text, rights)
 	if err == nil {
 		err = json.Unmarshal(text[:n], &r)
 	}
 	if err != nil {
-		return identity{}, nil, fmt.Errorf("the keeper ended before it started the child: %w", err)
+		return processID{}, nil, fmt.Errorf("the keeper ended before it started the child: %w", err)
 	}
 	if r.Error != "" {
-		return identity{}, nil, errors.New(r.Error)
+		return processID{}, nil, errors.New(r.Error)
 	}
 	messages, _ := syscall.ParseSocketControlMessage(rights[:m])
 	for _, message := range messages {

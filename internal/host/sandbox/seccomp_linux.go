@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// refusal fails a system call, unless the masked value of one argument is among
+// seccompRule fails a system call, unless the masked value of one argument is among
 // those allowed.
-type refusal struct {
+type seccompRule struct {
 	call    uint32
 	errno   unix.Errno
 	arg     uint32
@@ -19,22 +19,22 @@ type refusal struct {
 	allowed []uint32
 }
 
-// absent makes a call look unimplemented, so that programs do without it.
-func absent(call uint32) refusal { return refusal{call: call, errno: unix.ENOSYS} }
+// unimplemented makes a call look unimplemented, so that programs do without it.
+func unimplemented(call uint32) seccompRule { return seccompRule{call: call, errno: unix.ENOSYS} }
 
-func only(call, arg, mask uint32, allowed ...uint32) refusal {
-	return refusal{call, unix.EACCES, arg, mask, allowed}
+func allowOnly(call, arg, mask uint32, allowed ...uint32) seccompRule {
+	return seccompRule{call, unix.EACCES, arg, mask, allowed}
 }
 
-// refusals closes what Landlock and the namespaces leave open under a plan.
-func refusals(pl plan, abi int) []refusal {
+// seccompRules closes what Landlock and the namespaces leave open under a plan.
+func seccompRules(pl plan, abi int) []seccompRule {
 	const (
 		whole      = math.MaxUint32
 		socketType = 0xf // without the flags
 	)
-	all := []refusal{
-		absent(unix.SYS_IO_URING_SETUP), // its operations pass no filter
-		absent(unix.SYS_KEYCTL), absent(unix.SYS_ADD_KEY), absent(unix.SYS_REQUEST_KEY),
+	all := []seccompRule{
+		unimplemented(unix.SYS_IO_URING_SETUP), // its operations pass no filter
+		unimplemented(unix.SYS_KEYCTL), unimplemented(unix.SYS_ADD_KEY), unimplemented(unix.SYS_REQUEST_KEY),
 	}
 	var families []uint32
 	if pl.Isolated || pl.Network || len(pl.Connect)+len(pl.Listen) > 0 {
@@ -45,13 +45,13 @@ func refusals(pl plan, abi int) []refusal {
 	} else {
 		// Landlock governs only plain TCP, and only through bind and connect.
 		all = append(all,
-			only(unix.SYS_SOCKET, 1, socketType, unix.SOCK_STREAM),
-			only(unix.SYS_SOCKET, 2, whole, 0, unix.IPPROTO_TCP),
-			only(unix.SYS_SENDTO, 3, unix.MSG_FASTOPEN, 0),
-			only(unix.SYS_SENDMSG, 2, unix.MSG_FASTOPEN, 0),
-			only(unix.SYS_SENDMMSG, 3, unix.MSG_FASTOPEN, 0))
+			allowOnly(unix.SYS_SOCKET, 1, socketType, unix.SOCK_STREAM),
+			allowOnly(unix.SYS_SOCKET, 2, whole, 0, unix.IPPROTO_TCP),
+			allowOnly(unix.SYS_SENDTO, 3, unix.MSG_FASTOPEN, 0),
+			allowOnly(unix.SYS_SENDMSG, 2, unix.MSG_FASTOPEN, 0),
+			allowOnly(unix.SYS_SENDMMSG, 3, unix.MSG_FASTOPEN, 0))
 		if len(pl.Listen) == 0 {
-			all = append(all, refusal{call: unix.SYS_LISTEN, errno: unix.EACCES})
+			all = append(all, seccompRule{call: unix.SYS_LISTEN, errno: unix.EACCES})
 		}
 	}
 	// The view hides the host's named Unix sockets; a private network, or
@@ -60,9 +60,9 @@ func refusals(pl plan, abi int) []refusal {
 		families = append(families, unix.AF_UNIX)
 	} else {
 		// One of a datagram pair could be pointed elsewhere.
-		all = append(all, only(unix.SYS_SOCKETPAIR, 1, socketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
+		all = append(all, allowOnly(unix.SYS_SOCKETPAIR, 1, socketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
 	}
-	return append(all, only(unix.SYS_SOCKET, 0, whole, families...), only(unix.SYS_SOCKETPAIR, 0, whole, unix.AF_UNIX))
+	return append(all, allowOnly(unix.SYS_SOCKET, 0, whole, families...), allowOnly(unix.SYS_SOCKETPAIR, 0, whole, unix.AF_UNIX))
 }
 
 // auditArch is how seccomp names this architecture, or 0 if the filter was not
@@ -86,9 +86,9 @@ const (
 	firstX32Call = 0x40000000
 )
 
-// compile makes a filter of the refusals. It kills a program that calls the
+// compileFilter makes a filter of the refusals. It kills a program that calls the
 // kernel by a 32-bit convention, whose calls have other numbers.
-func compile(refusals []refusal) []unix.SockFilter {
+func compileFilter(rules []seccompRule) []unix.SockFilter {
 	filter := []unix.SockFilter{
 		{Code: opLoad, K: atArch},
 		{Code: opEqual, K: auditArch(), Jf: 2},
@@ -96,7 +96,7 @@ func compile(refusals []refusal) []unix.SockFilter {
 		{Code: opAtLeast, K: firstX32Call, Jf: 1},
 		{Code: opReturn, K: unix.SECCOMP_RET_KILL_PROCESS},
 	}
-	for _, r := range refusals {
+	for _, r := range rules {
 		n := uint8(len(r.allowed))
 		filter = append(filter,
 			unix.SockFilter{Code: opLoad, K: atCall},
@@ -111,8 +111,8 @@ func compile(refusals []refusal) []unix.SockFilter {
 	return append(filter, unix.SockFilter{Code: opReturn, K: unix.SECCOMP_RET_ALLOW})
 }
 
-func applySeccomp(refusals []refusal) error {
-	filter := compile(refusals)
+func applySeccomp(rules []seccompRule) error {
+	filter := compileFilter(rules)
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return os.NewSyscallError("seccomp", errno)

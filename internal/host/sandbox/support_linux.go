@@ -39,7 +39,7 @@ func tryNamespaces() error {
 	if err != nil {
 		return err
 	}
-	grants := []grant{{route: resolve(home), Write: true}}
+	grants := []grant{{resolvedPath: resolve(home), Write: true}}
 	p, err := startPlan(Command{}, plan{Dir: home, Home: home, Isolated: true, Grants: grants})
 	if err != nil {
 		return err

@@ -2,14 +2,14 @@ package sandbox
 
 import "syscall"
 
-// kin is a process's place among the others.
-type kin struct{ pid, parent, group int }
+// processInfo is a process's place among the others.
+type processInfo struct{ pid, parent, group int }
 
 // signalTree signals, once each, the members of a process group, their
 // descendants, and the descendants of root.
 func signalTree(root, group int, sig syscall.Signal) {
-	children := map[int][]kin{}
-	queue := []kin{{pid: root, group: group}}
+	children := map[int][]processInfo{}
+	queue := []processInfo{{pid: root, group: group}}
 	for _, p := range processes() {
 		if p.group == group {
 			queue = append(queue, p)

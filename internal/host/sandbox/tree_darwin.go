@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func self() string {
+func selfPath() string {
 	path, _ := os.Executable()
 	return path
 }
@@ -15,16 +15,16 @@ func self() string {
 // adoptOrphans does nothing: on macOS they all go to launchd.
 func adoptOrphans() error { return nil }
 
-func processes() (all []kin) {
+func processes() (all []processInfo) {
 	list, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	for _, p := range list {
-		all = append(all, kin{int(p.Proc.P_pid), int(p.Eproc.Ppid), int(p.Eproc.Pgid)})
+		all = append(all, processInfo{int(p.Proc.P_pid), int(p.Eproc.Ppid), int(p.Eproc.Pgid)})
 	}
 	return all
 }
 
-// birth says when a process started, or is empty if there is none.
-func birth(pid int) string {
+// startTime says when a process started, or is empty if there is none.
+func startTime(pid int) string {
 	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil || int(p.Proc.P_pid) != pid {
 		return ""

@@ -16,15 +16,15 @@ const (
 	statStart  = 19
 )
 
-// self names this program even after an upgrade has replaced its file.
-func self() string { return "/proc/self/exe" }
+// selfPath names this program even after an upgrade has replaced its file.
+func selfPath() string { return "/proc/self/exe" }
 
 // adoptOrphans keeps every descendant in the tree when its parent ends.
 func adoptOrphans() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-func processes() (all []kin) {
+func processes() (all []processInfo) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -34,14 +34,14 @@ func processes() (all []kin) {
 		if fields := stat(pid); fields != nil {
 			parent, _ := strconv.Atoi(fields[statParent])
 			group, _ := strconv.Atoi(fields[statGroup])
-			all = append(all, kin{pid, parent, group})
+			all = append(all, processInfo{pid, parent, group})
 		}
 	}
 	return all
 }
 
-// birth says when a process started, or is empty if there is none.
-func birth(pid int) string {
+// startTime says when a process started, or is empty if there is none.
+func startTime(pid int) string {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	fields := stat(pid)
 	if err != nil || fields == nil {

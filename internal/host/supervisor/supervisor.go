@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	defaultIdle = 10 * time.Minute
-	stderrTail  = 4 << 10
+	defaultIdleTimeout = 10 * time.Minute
+	maxStderrBytes     = 4 << 10
 	// StopGrace is how long a program has between SIGTERM and SIGKILL.
 	StopGrace = 2 * time.Second
 )
@@ -35,17 +35,17 @@ type Supervisor struct {
 	// PIDDir holds a file for each process, by which Reap clears up after a crash.
 	PIDDir string
 	Log    *slog.Logger
-	// Idle is how long a child is kept without a run; 10 minutes by default.
-	Idle time.Duration
+	// IdleTimeout is how long a child is kept without a run; 10 minutes by default.
+	IdleTimeout time.Duration
 
 	mu       sync.Mutex
-	resting  map[string]*Child // by agent id
-	failures map[string]failures
-	retiring sync.WaitGroup
+	idle     map[string]*Child // by agent id
+	failures map[string]failureStreak
+	stopping sync.WaitGroup
 }
 
-// failures is an agent's run of bad luck.
-type failures struct {
+// failureStreak is an agent's run of bad luck.
+type failureStreak struct {
 	count int
 	last  time.Time
 }
@@ -65,17 +65,17 @@ type Launch struct {
 // Child is an agent's program, with all that it has started.
 type Child struct {
 	*sandbox.Process
-	// Kept is what its runtime needs in order to use it again.
-	Kept any
+	// State is what its runtime needs in order to use it again.
+	State any
 
-	agent, launch string
-	stderr        *workspace.HeadTailBuffer
-	retire        *time.Timer
-	dismissed     bool // it was Reins that chose to end it
+	agent, fingerprint string
+	stderr             *workspace.HeadTailBuffer
+	idleTimer          *time.Timer
+	dismissed          bool // it was Reins that chose to end it
 }
 
-// Gone reports whether the child has ended.
-func (c *Child) Gone() bool {
+// Exited reports whether the child has ended.
+func (c *Child) Exited() bool {
 	select {
 	case <-c.Done():
 		return true
@@ -86,7 +86,7 @@ func (c *Child) Gone() bool {
 
 // Dismiss ends a child that has done nothing wrong. Any other end counts as a failure.
 func (c *Child) Dismiss(grace time.Duration) {
-	c.dismissed = c.dismissed || !c.Gone()
+	c.dismissed = c.dismissed || !c.Exited()
 	c.Stop(grace)
 }
 
@@ -101,26 +101,26 @@ func (s *Supervisor) Reap() {
 	}
 }
 
-// launch is what a child has of its agent's settings.
-func launch(a run.Agent) string {
+// fingerprint is what a child has of its agent's settings.
+func fingerprint(a run.Agent) string {
 	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
 }
 
-// Wake returns an agent's resting child, or nil if it has none with its present
+// TakeIdle returns an agent's resting child, or nil if it has none with its present
 // settings. The caller must Release it.
-func (s *Supervisor) Wake(a run.Agent) *Child {
+func (s *Supervisor) TakeIdle(a run.Agent) *Child {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.resting[a.ID]; c != nil && c.launch != launch(a) {
-		s.retire(c)
+	if c := s.idle[a.ID]; c != nil && c.fingerprint != fingerprint(a) {
+		s.stopIdle(c)
 	}
-	c := s.resting[a.ID]
-	delete(s.resting, a.ID)
+	c := s.idle[a.ID]
+	delete(s.idle, a.ID)
 	if c == nil {
 		return nil
 	}
-	c.retire.Stop()
-	if c.Gone() {
+	c.idleTimer.Stop()
+	if c.Exited() {
 		return nil
 	}
 	return c
@@ -169,7 +169,7 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 			return nil, err
 		}
 	}
-	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.HeadTailBuffer{Limit: stderrTail}}
+	c = &Child{agent: a.ID, fingerprint: fingerprint(a), stderr: &workspace.HeadTailBuffer{Limit: maxStderrBytes}}
 	c.Process, err = sandbox.Start(sandbox.Command{
 		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
 	}, shell.Profile)
@@ -180,40 +180,40 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 func (s *Supervisor) Release(c *Child) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.resting == nil {
-		s.resting, s.failures = map[string]*Child{}, map[string]failures{}
+	if s.idle == nil {
+		s.idle, s.failures = map[string]*Child{}, map[string]failureStreak{}
 	}
 	switch {
 	case c.dismissed:
-	case c.Gone():
-		s.failures[c.agent] = failures{s.failures[c.agent].count + 1, time.Now()}
+	case c.Exited():
+		s.failures[c.agent] = failureStreak{s.failures[c.agent].count + 1, time.Now()}
 		s.Log.Error("an agent's program has failed", "agent", c.agent, "status", c.ExitCode(), "stderr", c.Stderr())
 	default:
 		delete(s.failures, c.agent)
-		s.resting[c.agent] = c
-		c.retire = time.AfterFunc(cmp.Or(s.Idle, defaultIdle), func() {
+		s.idle[c.agent] = c
+		c.idleTimer = time.AfterFunc(cmp.Or(s.IdleTimeout, defaultIdleTimeout), func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.retire(c)
+			s.stopIdle(c)
 		})
 	}
 }
 
-// retire ends a child that is still resting. The caller holds s.mu.
-func (s *Supervisor) retire(c *Child) {
-	if s.resting[c.agent] == c {
-		delete(s.resting, c.agent)
-		c.retire.Stop()
-		s.retiring.Go(func() { c.Dismiss(StopGrace) })
+// stopIdle ends a child that is still resting. The caller holds s.mu.
+func (s *Supervisor) stopIdle(c *Child) {
+	if s.idle[c.agent] == c {
+		delete(s.idle, c.agent)
+		c.idleTimer.Stop()
+		s.stopping.Go(func() { c.Dismiss(StopGrace) })
 	}
 }
 
 // Close ends every child. No run is under way.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
-	for _, c := range s.resting {
-		s.retire(c)
+	for _, c := range s.idle {
+		s.stopIdle(c)
 	}
 	s.mu.Unlock()
-	s.retiring.Wait()
+	s.stopping.Wait()
 }

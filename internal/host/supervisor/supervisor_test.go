@@ -52,10 +52,10 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	}
 	// Without confinement no namespace helps to end the tree.
 	settings := run.Agent{ID: "main", Workspace: t.TempDir(), Command: []string{self, childFlag}, Sandbox: run.Sandbox{Off: true}}
-	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), Idle: time.Hour}
+	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), IdleTimeout: time.Hour}
 	defer s.Close()
 	acquire := func() *Child {
-		if kept := s.Wake(settings); kept != nil {
+		if kept := s.TakeIdle(settings); kept != nil {
 			return kept
 		}
 		ready, stdout := io.Pipe()
@@ -82,7 +82,7 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	if acquire() != first || !treeLives() {
 		t.Error("the agent was not kept between jobs")
 	}
-	s.Idle = time.Millisecond
+	s.IdleTimeout = time.Millisecond
 	s.Release(first)
 	select {
 	case <-first.Done():

@@ -12,13 +12,13 @@ import (
 	"reins/internal/base/wake"
 )
 
-// lockPatience bounds the wait for a lock, which any program could be holding.
-const lockPatience = 30 * time.Second
+// lockTimeout bounds the wait for a lock, which any program could be holding.
+const lockTimeout = 30 * time.Second
 
 // Append adds to a file what more makes in view of its content, and makes the file and
 // its folders if need be. Appends take turns, even those of several processes.
-func (w Workspace) Append(ctx context.Context, p Path, more func(content []byte) ([]byte, error)) error {
-	return w.within(p, func(root *os.Root) error {
+func (w Workspace) Append(ctx context.Context, p Path, build func(content []byte) ([]byte, error)) error {
+	return w.withRoot(p, func(root *os.Root) error {
 		if err := root.MkdirAll(path.Dir(string(p)), 0o755); err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func (w Workspace) Append(ctx context.Context, p Path, more func(content []byte)
 		if err != nil {
 			return err
 		}
-		data, err := more(content)
+		data, err := build(content)
 		if err != nil {
 			return err
 		} else if len(content)+len(data) > MaxFileBytes {
@@ -49,7 +49,7 @@ func (w Workspace) Append(ctx context.Context, p Path, more func(content []byte)
 
 // lock holds a file until it is closed. Where a file system has no locks, O_APPEND has to do.
 func lock(ctx context.Context, f *os.File) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, errors.New("another program keeps it locked"))
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another program keeps it locked"))
 	defer cancel()
 	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 		if err := wake.After(ctx, 5*time.Millisecond, nil); err != nil {

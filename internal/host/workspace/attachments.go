@@ -15,13 +15,13 @@ func AttachmentPath(f run.FileInfo) string {
 
 // SaveAttachments puts some of a task's files where its agent can reach them. It
 // returns a line for each, to follow the message.
-func (p Roots) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
+func (r Roots) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
 	for _, f := range files {
 		data, err := task.File(ctx, f.ID)
 		if err != nil {
 			return "", err
 		}
-		w, err := p.Open(task.Agent)
+		w, err := r.Open(task.Agent)
 		var at Path
 		if err == nil {
 			at, err = w.Resolve(AttachmentPath(f))

@@ -18,7 +18,7 @@ const MaxFileBytes = 10 << 20
 
 // Read returns a file's content.
 func (w Workspace) Read(p Path) (data []byte, err error) {
-	err = w.within(p, func(root *os.Root) error {
+	err = w.withRoot(p, func(root *os.Root) error {
 		data, err = read(root, p)
 		return err
 	})
@@ -64,7 +64,7 @@ func (w Workspace) Write(p Path, data []byte) error {
 	if len(data) > MaxFileBytes {
 		return fmt.Errorf("the content is over the limit of %d MiB", MaxFileBytes>>20)
 	}
-	return w.within(p, func(root *os.Root) error {
+	return w.withRoot(p, func(root *os.Root) error {
 		old, err := root.Stat(string(p))
 		if err == nil && !old.Mode().IsRegular() {
 			return fmt.Errorf("%s exists and is not an ordinary file", p)
@@ -85,21 +85,21 @@ func (w Workspace) Write(p Path, data []byte) error {
 	})
 }
 
-func create(root *os.Root, name string, data []byte, like fs.FileInfo) error {
+func create(root *os.Root, name string, data []byte, replaced fs.FileInfo) error {
 	f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
 	}
 	_, err = f.Write(data)
-	if err == nil && like != nil {
-		err = f.Chmod(like.Mode().Perm())
+	if err == nil && replaced != nil {
+		err = f.Chmod(replaced.Mode().Perm())
 	}
 	return errors.Join(err, f.Sync(), f.Close())
 }
 
 // Delete removes a file, a link or an empty folder.
 func (w Workspace) Delete(p Path) error {
-	return w.within(Path(path.Dir(string(p))), func(root *os.Root) error {
+	return w.withRoot(Path(path.Dir(string(p))), func(root *os.Root) error {
 		if err := root.Remove(string(p)); err != nil {
 			return fmt.Errorf("%s: %w", p, errors.Unwrap(err))
 		}

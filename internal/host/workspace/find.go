@@ -112,8 +112,8 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 
 // walk visits what is below start until visit returns false. It follows no
 // link, and enters neither .git nor node_modules unless it starts there.
-func (w Workspace) walk(ctx context.Context, start Path, deep bool, visit func(*os.Root, Path, fs.DirEntry) bool) (cut bool, err error) {
-	err = w.within(start, func(root *os.Root) error {
+func (w Workspace) walk(ctx context.Context, start Path, recursive bool, visit func(*os.Root, Path, fs.DirEntry) bool) (truncated bool, err error) {
+	err = w.withRoot(start, func(root *os.Root) error {
 		visited := 0
 		return fs.WalkDir(root.FS(), string(start), func(name string, d fs.DirEntry, err error) error {
 			switch {
@@ -126,14 +126,14 @@ func (w Workspace) walk(ctx context.Context, start Path, deep bool, visit func(*
 			}
 			visited++
 			if visited > maxVisited || !visit(root, Path(name), d) {
-				cut = true
+				truncated = true
 				return fs.SkipAll
 			}
-			if d.IsDir() && (!deep || d.Name() == ".git" || d.Name() == "node_modules") {
+			if d.IsDir() && (!recursive || d.Name() == ".git" || d.Name() == "node_modules") {
 				return fs.SkipDir
 			}
 			return nil
 		})
 	})
-	return cut, err
+	return truncated, err
 }

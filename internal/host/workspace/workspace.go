@@ -25,7 +25,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if len(name) > 4096 || strings.ContainsRune(name, 0) {
 		return "", errors.New("that is not a usable path")
 	}
-	root, err := follow(string(w))
+	root, err := followLinks(string(w))
 	if err != nil {
 		return "", err
 	}
@@ -33,7 +33,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		full = root + "/" + name
 	}
-	full, err = follow(full)
+	full, err = followLinks(full)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
@@ -54,10 +54,10 @@ func (w Workspace) ResolveEntry(name string) (Path, error) {
 	return Path(filepath.Join(string(p), entry)), err
 }
 
-// follow follows the links in an absolute path as the kernel would. Unlike
+// followLinks follows the links in an absolute path as the kernel would. Unlike
 // filepath.EvalSymlinks it goes on past what does not exist, and follows a link
 // to nothing, since a write would.
-func follow(path string) (string, error) {
+func followLinks(path string) (string, error) {
 	done, links := "/", 0
 	for todo := path; todo != ""; {
 		var part string
@@ -88,9 +88,9 @@ func (w Workspace) Make() error {
 	return nil
 }
 
-// within calls do with the folder open, if the path still leads where it did
+// withRoot calls do with the folder open, if the path still leads where it did
 // when it was judged. A link that changes even later still cannot lead outside.
-func (w Workspace) within(p Path, do func(*os.Root) error) error {
+func (w Workspace) withRoot(p Path, do func(*os.Root) error) error {
 	if err := w.Make(); err != nil {
 		return err
 	}

@@ -10,15 +10,15 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-func refused(t *testing.T, err error, words string) {
+func wantError(t *testing.T, err error, words string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v, want …%s…", err, words)
 	}
 }
 
-// maze is a workspace full of links, beside a folder that is outside it.
-func maze(t *testing.T) (w Workspace, outside string) {
+// linkedWorkspace is a workspace full of links, beside a folder that is outside it.
+func linkedWorkspace(t *testing.T) (w Workspace, outside string) {
 	t.Parallel()
 	dir := t.TempDir()
 	w, outside = Workspace(dir+"/work"), dir+"/work-other"
@@ -33,7 +33,7 @@ func maze(t *testing.T) (w Workspace, outside string) {
 }
 
 func TestResolve(t *testing.T) {
-	w, outside := maze(t)
+	w, outside := linkedWorkspace(t)
 	for name, want := range map[string]Path{
 		"": ".", "sub//deep/./a": "sub/deep/a", "in/a": "sub/deep/a", "in/..": "sub", "absolute/x": "sub/x", "unborn": "sub/new",
 		string(w) + "/x": "x", "../work/x": "x", "..x": "..x",
@@ -44,21 +44,21 @@ func TestResolve(t *testing.T) {
 	}
 	for _, name := range []string{"..", "../work-other/b", "sub/../../x", outside, "out/b", "out/..", "file", "dangling", "hop/new/x", "none/../out"} {
 		_, err := w.Resolve(name)
-		refused(t, err, name+" is outside the workspace")
+		wantError(t, err, name+" is outside the workspace")
 	}
 	for name, words := range map[string]string{"loop": "too many", "a\x00": "not a usable path", strings.Repeat("a/", 3000): "not a usable path"} {
 		_, err := w.Resolve(name)
-		refused(t, err, words)
+		wantError(t, err, words)
 	}
 }
 
 func TestPathThatBecameALinkIsRefused(t *testing.T) {
-	w, outside := maze(t)
+	w, outside := linkedWorkspace(t)
 	for _, p := range []Path{"out/b", "file", "dangling", "in/a", "../work-other/b"} {
 		_, readErr := w.Read(p)
 		_, _, listErr := w.List(t.Context(), p, true)
 		for _, err := range []error{readErr, listErr, w.Write(p, nil), w.Delete(p + "/x")} {
-			refused(t, err, "has become a link")
+			wantError(t, err, "has become a link")
 		}
 	}
 	if entries, _, _ := Workspace(outside).List(t.Context(), ".", true); len(entries) != 1 || entries[0].Size != 7 {
@@ -67,11 +67,11 @@ func TestPathThatBecameALinkIsRefused(t *testing.T) {
 }
 
 func TestOnlyOrdinaryFilesAreOpened(t *testing.T) {
-	w, _ := maze(t)
+	w, _ := linkedWorkspace(t)
 	_, err := w.Read("pipe")
-	refused(t, err, "not an ordinary file")
+	wantError(t, err, "not an ordinary file")
 	for _, p := range []Path{"pipe", "sub", "."} {
-		refused(t, w.Write(p, nil), "not an ordinary file")
+		wantError(t, w.Write(p, nil), "not an ordinary file")
 	}
 	matches, _, err := w.Search(t.Context(), ".", Query{Pattern: "side", Readable: func(Path) bool { return true }})
 	if err != nil || len(matches) != 1 || matches[0] != (Match{"sub/deep/a", 1, "inside"}) {
@@ -80,7 +80,7 @@ func TestOnlyOrdinaryFilesAreOpened(t *testing.T) {
 }
 
 func TestWriteKeepsTheModeAndSparesHardLinks(t *testing.T) {
-	w, outside := maze(t)
+	w, outside := linkedWorkspace(t)
 	script := string(w) + "/script"
 	expect.OK(t, os.Link(outside+"/b", script), os.Chmod(script, 0o750), w.Write("script", []byte("new")))
 	info, err := os.Stat(script)
@@ -92,11 +92,11 @@ func TestWriteKeepsTheModeAndSparesHardLinks(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	w, _ := maze(t)
-	refused(t, w.Write("big", make([]byte, MaxFileBytes+1)), "10 MiB")
+	w, _ := linkedWorkspace(t)
+	wantError(t, w.Write("big", make([]byte, MaxFileBytes+1)), "10 MiB")
 	expect.OK(t, w.Write("big", nil), os.Truncate(string(w)+"/big", MaxFileBytes+1), w.Write("many", []byte(strings.Repeat("x\n", 300))))
 	_, err := w.Read("big")
-	refused(t, err, "10 MiB")
+	wantError(t, err, "10 MiB")
 	matches, more, err := w.Search(t.Context(), ".", Query{Pattern: "x", Readable: func(Path) bool { return true }})
 	if len(matches) != maxMatches || !more || err != nil {
 		t.Errorf("got %d matches, more %v, %v", len(matches), more, err)

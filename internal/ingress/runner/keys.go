@@ -20,9 +20,9 @@ const maxKeys = 64
 type keyring struct {
 	catalog *model.Catalog // nil if the runner has models of its own
 	learn   func(...string)
-	// brought is closed, by complete, once the gateway has sent all that it has to lend.
-	brought  chan struct{}
-	complete func()
+	// synced is closed, by complete, once the gateway has sent all that it has to lend.
+	synced     chan struct{}
+	markSynced func()
 
 	mu   sync.Mutex
 	keys map[string]heldKey
@@ -33,7 +33,7 @@ type heldKey struct {
 	expiry *time.Timer
 }
 
-func (k *keyring) take(key link.Key) error {
+func (k *keyring) apply(key link.Key) error {
 	provider := model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -82,7 +82,7 @@ func (k *keyring) drop(id string) {
 func (k *keyring) publish() {
 	providers, models := map[string]model.Provider{}, map[string]model.Settings{}
 	for id, key := range k.keys {
-		providers[key.Provider] = model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key.Key, Valid: func() bool { return k.holds(id) }}
+		providers[key.Provider] = model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key.Key, Valid: func() bool { return k.isValid(id) }}
 		for alias, settings := range key.Models {
 			settings.Provider = key.Provider
 			models[alias] = settings
@@ -91,8 +91,8 @@ func (k *keyring) publish() {
 	k.catalog.Replace(providers, models)
 }
 
-// holds goes by the wall clock, which unlike a timer runs while a laptop sleeps.
-func (k *keyring) holds(id string) bool {
+// isValid goes by the wall clock, which unlike a timer runs while a laptop sleeps.
+func (k *keyring) isValid(id string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return time.Now().Before(k.keys[id].ExpiresAt)
@@ -106,19 +106,19 @@ func (k *keyring) ids() []string {
 
 func (k *keyring) clear() {
 	for _, id := range k.ids() {
-		_ = k.take(link.Key{Op: link.KeyRevoke, ID: id})
+		_ = k.apply(link.Key{Op: link.KeyRevoke, ID: id})
 	}
 }
 
-// await waits a while, if the runner depends on the gateway's keys, for the first
+// waitForSync waits a while, if the runner depends on the gateway's keys, for the first
 // connection to bring them. They do not outlive the process, as runs do.
-func (k *keyring) await(ctx context.Context, patience time.Duration) error {
+func (k *keyring) waitForSync(ctx context.Context, timeout time.Duration) error {
 	if k.catalog != nil {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-k.brought:
-		case <-time.After(patience):
+		case <-k.synced:
+		case <-time.After(timeout):
 		}
 	}
 	return nil

@@ -25,9 +25,9 @@ const (
 
 func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.ShareFull) }
 
-// withhold takes the content out of a report, unless all is shared. That is done
+// stripContent takes the content out of a report, unless all is shared. That is done
 // as it is stored and again as it is sent, since share may have changed between.
-func (r *Runner) withhold(f link.Frame) link.Frame {
+func (r *Runner) stripContent(f link.Frame) link.Frame {
 	var q link.Question
 	var result link.Result
 	switch {
@@ -45,60 +45,60 @@ func (r *Runner) withhold(f link.Frame) link.Frame {
 }
 
 // report puts frames in the outbox, rebuilt, unless the run has been reported that far.
-func (r *Runner) report(ctx context.Context, to store.Reporting, frames ...link.Frame) error {
+func (r *Runner) report(ctx context.Context, cursor store.Reporting, frames ...link.Frame) error {
 	var bodies []json.RawMessage
 	for _, f := range frames {
 		var ok bool
 		f.Payload, ok = link.Rebuild(f.Type, f.Payload)
 		if ok {
-			bodies = append(bodies, run.JSON(r.withhold(f)))
+			bodies = append(bodies, run.JSON(r.stripContent(f)))
 		}
 	}
 	defer r.wake()
-	return r.Engine.Persist(ctx, func() error { return r.Store.AddReports(ctx, to, bodies...) })
+	return r.Engine.Persist(ctx, func() error { return r.Store.AddReports(ctx, cursor, bodies...) })
 }
 
 // follow reports a run's events from some point to its end.
-func (r *Runner) follow(at store.Reporting) {
+func (r *Runner) follow(cursor store.Reporting) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.followed[at.RunID] {
+	if r.followed[cursor.RunID] {
 		return
 	}
-	r.followed[at.RunID] = true
+	r.followed[cursor.RunID] = true
 	r.reporting.Go(func() {
-		ctx, err := r.life, engine.ErrSlow
+		ctx, err := r.ctx, engine.ErrSlow
 		for errors.Is(err, engine.ErrSlow) {
 			err = r.Engine.Persist(ctx, func() error {
-				return r.Engine.Follow(ctx, at.RunID, at.Event, func(e run.Event) error { return r.reportEvent(ctx, &at, e) })
+				return r.Engine.Follow(ctx, cursor.RunID, cursor.Event, func(e run.Event) error { return r.reportEvent(ctx, &cursor, e) })
 			})
 		}
 		if run.CodeOf(err) == run.CodeNotFound { // retention has taken it, long after the gateway gave up
-			err = r.report(ctx, store.Reporting{RunID: at.RunID, Event: at.Event + 1, Done: true})
+			err = r.report(ctx, store.Reporting{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true})
 		}
 		if err != nil && ctx.Err() == nil && !errors.Is(err, run.ErrStopping) {
-			r.opts.Log.Error("a run could not be reported", "run", at.RunID, "err", err)
+			r.opts.Log.Error("a run could not be reported", "run", cursor.RunID, "err", err)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		delete(r.followed, at.RunID)
+		delete(r.followed, cursor.RunID)
 	})
 }
 
-func (r *Runner) reportEvent(ctx context.Context, at *store.Reporting, e run.Event) error {
+func (r *Runner) reportEvent(ctx context.Context, cursor *store.Reporting, e run.Event) error {
 	if e.Seq == 0 { // live text, which a stored event will repeat
 		return nil
 	}
-	kind, payload, err := r.translate(ctx, at.RunID, e)
+	kind, payload, err := r.translate(ctx, cursor.RunID, e)
 	if err == nil && kind != "" {
 		var about run.Run
-		about, err = r.Engine.Get(ctx, at.RunID)
+		about, err = r.Engine.Get(ctx, cursor.RunID)
 		if err == nil {
-			err = r.report(ctx, store.Reporting{RunID: at.RunID, Event: e.Seq, Done: kind == link.TypeResult}, link.About(about, kind, payload))
+			err = r.report(ctx, store.Reporting{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}, link.About(about, kind, payload))
 		}
 	}
 	if err == nil {
-		at.Event = e.Seq
+		cursor.Event = e.Seq
 	}
 	return err
 }

@@ -67,22 +67,22 @@ type Runner struct {
 	opts Options
 	keys keyring
 
-	life      context.Context
-	reporting sync.WaitGroup
-	wakeUp    chan struct{} // the outbox has more
+	ctx           context.Context
+	reporting     sync.WaitGroup
+	outboxChanged chan struct{} // the outbox has more
 
 	mu       sync.Mutex
-	followed map[string]bool   // the runs that are being reported
-	checks   map[string]*check // by the id of their frame
-	session  *session          // nil while the link is down
+	followed map[string]bool         // the runs that are being reported
+	checks   map[string]*policyCheck // by the id of their frame
+	conn     *conn                   // nil while the link is down
 }
 
 // New makes a Runner, which is given its Links before it runs.
 func New(opts Options) *Runner {
-	brought := make(chan struct{})
+	synced := make(chan struct{})
 	return &Runner{
-		opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn, brought: brought, complete: sync.OnceFunc(func() { close(brought) })},
-		wakeUp: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*check{},
+		opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
+		outboxChanged: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*policyCheck{},
 	}
 }
 
@@ -110,66 +110,66 @@ func (r *Runner) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer r.reporting.Wait()
 	defer stop()
-	r.life = ctx
+	r.ctx = ctx
 	unreported, err := r.Store.Unreported(ctx)
 	if err != nil {
 		return err
 	}
-	for _, at := range unreported {
-		r.follow(at)
+	for _, cursor := range unreported {
+		r.follow(cursor)
 	}
-	var pause time.Duration
-	var said string
+	var delay time.Duration
+	var lastError string
 	for failures := 0; ; failures++ {
-		if wake.After(ctx, pause, nil) != nil {
+		if wake.After(ctx, delay, nil) != nil {
 			return nil
 		}
 		began := time.Now()
-		s, err := r.connect(ctx)
-		wasUp := s != nil
-		if refused, ok := errors.AsType[refusal](err); ok {
+		c, err := r.connect(ctx)
+		wasUp := c != nil
+		if refused, ok := errors.AsType[refusedError](err); ok {
 			return r.giveUp(ctx, refused)
 		}
-		if ctx.Err() == nil && (wasUp || err.Error() != said) {
+		if ctx.Err() == nil && (wasUp || err.Error() != lastError) {
 			r.opts.Log.Warn("the link is down; work goes on, and the runner keeps trying", "err", err)
 		}
 		// A poor link that carries something is not made poorer by waiting.
-		said = err.Error()
-		if wasUp && (time.Since(began) > pause || s.acked.Load() > s.PeerLastSeq) {
+		lastError = err.Error()
+		if wasUp && (time.Since(began) > delay || c.acked.Load() > c.PeerLastSeq) {
 			failures = 0
 		}
-		pause = dialBackoff.Delay(failures)
+		delay = dialBackoff.Delay(failures)
 	}
 }
 
-// refusal is a failure that dialling again will not mend.
-type refusal struct{ error }
+// refusedError is a failure that dialling again will not mend.
+type refusedError struct{ error }
 
-func (r *Runner) giveUp(ctx context.Context, why refusal) error {
+func (r *Runner) giveUp(ctx context.Context, reason refusedError) error {
 	r.keys.clear()
 	unreported, _ := r.Store.Unreported(ctx)
-	for _, at := range unreported {
-		_, _ = r.Engine.Cancel(ctx, at.RunID) // or it ends with the process
+	for _, cursor := range unreported {
+		_, _ = r.Engine.Cancel(ctx, cursor.RunID) // or it ends with the process
 	}
-	return why.error
+	return reason.error
 }
 
 // Flush waits a while, if the link is up, for the gateway to have every report.
 // The engine has stopped.
-func (r *Runner) Flush(patience time.Duration) {
-	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+func (r *Runner) Flush(timeout time.Duration) {
+	for end := time.Now().Add(timeout); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		r.mu.Lock()
-		s, following := r.session, len(r.followed)
+		c, following := r.conn, len(r.followed)
 		r.mu.Unlock()
-		if s == nil {
+		if c == nil {
 			return
 		}
-		if unsent, err := r.Store.ReportsAfter(context.Background(), s.acked.Load(), 1); err != nil || len(unsent)+following == 0 {
+		if unsent, err := r.Store.ReportsAfter(context.Background(), c.acked.Load(), 1); err != nil || len(unsent)+following == 0 {
 			return
 		}
 	}
 }
 
 func (r *Runner) wake() {
-	wake.Up(r.wakeUp)
+	wake.Up(r.outboxChanged)
 }

@@ -68,17 +68,17 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	ctx, lease := r.Bridge.Lend(ctx, task, p.key)
 	defer func() { result.Model, _ = lease.End() }()
 
-	session, preface, err := p.open(ctx, task, string(r.Bridge.Roots.Of(task.Agent)))
+	session, preface, err := p.openSession(ctx, task, string(r.Bridge.Roots.Of(task.Agent)))
 	if err != nil {
-		return result, p.failure(ctx, err)
+		return result, p.runError(ctx, err)
 	}
-	prompt, err := r.prompt(ctx, task, p, preface)
+	prompt, err := r.buildPrompt(ctx, task, p, preface)
 	if err != nil {
 		return result, err
 	}
 	t := newTurn(ctx, task, r.Bridge.Roots, session)
 	p.turn.Store(t)
-	stop, err = p.converse(t, prompt)
+	stop, err = p.sendPrompt(t, prompt)
 	p.turn.Store(nil)
 	text := t.end()
 
@@ -93,16 +93,16 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 		return result, run.Errorf(run.CodeAgentFailed, "the agent stopped at a limit of its own (%s): ask for less at a time", stop)
 	}
 	reply := run.TextMessage(run.RoleAssistant, text)
-	reply.Stop, reply.Blocks[0].Opaque = run.StopEnd, run.JSON(bookmark{session})
+	reply.Stop, reply.Blocks[0].Opaque = run.StopEnd, run.JSON(sessionRef{session})
 	return run.Result{Output: text, Reply: &reply}, nil
 }
 
-// prompt has the images that the agent can take, and names all other files.
-func (r Runtime) prompt(ctx context.Context, task run.Task, p *process, preface string) ([]sdk.ContentBlock, error) {
+// buildPrompt has the images that the agent can take, and names all other files.
+func (r Runtime) buildPrompt(ctx context.Context, task run.Task, p *process, preface string) ([]sdk.ContentBlock, error) {
 	var images []sdk.ContentBlock
 	files := slices.Clone(task.Run.Attachments)
 	for i, f := range slices.Backward(files) {
-		if !f.IsImage() || !p.can.PromptCapabilities.Image {
+		if !f.IsImage() || !p.capabilities.PromptCapabilities.Image {
 			continue
 		}
 		data, err := task.File(ctx, f.ID)
@@ -115,13 +115,13 @@ func (r Runtime) prompt(ctx context.Context, task run.Task, p *process, preface 
 	if err != nil {
 		return nil, err
 	}
-	text, err := supervisor.Hand(ctx, task, run.WithInstructions(preface+"\n\n"+task.Run.Options.Instructions, task.Run.Message)+attached)
+	text, err := supervisor.MarkSubmitted(ctx, task, run.WithInstructions(preface+"\n\n"+task.Run.Options.Instructions, task.Run.Message)+attached)
 	return append([]sdk.ContentBlock{sdk.TextBlock(text)}, images...), err
 }
 
-// converse sees a prompt to its end. If it must end early, the agent is asked to
+// sendPrompt sees a prompt to its end. If it must end early, the agent is asked to
 // stop, and then made to.
-func (p *process) converse(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, error) {
+func (p *process) sendPrompt(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, error) {
 	var answer sdk.PromptResponse
 	var err error
 	answered := make(chan struct{})
@@ -131,7 +131,7 @@ func (p *process) converse(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, 
 	}()
 	select {
 	case <-answered:
-		return answer.StopReason, p.failure(t.ctx, err)
+		return answer.StopReason, p.runError(t.ctx, err)
 	case <-t.ctx.Done():
 	}
 	grace := supervisor.CancelGrace(t.task.Agent)

@@ -11,17 +11,17 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// reach returns the place that a name leads to, if the guard lets the agent at it.
-func (t *turn) reach(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
-	return t.places.Reach(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
-		return t.allow(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
+// authorizePath returns the place that a name leads to, if the guard lets the agent at it.
+func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
+	return t.roots.Reach(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
+		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
 	})
 }
 
 // ReadTextFile implements sdk.Client.
 func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest) (sdk.ReadTextFileResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.ReadTextFileResponse, _ error) {
-		w, path, err := t.reach(ctx, req.Path, run.ActionReadFile, "read_file", "")
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.ReadTextFileResponse, _ error) {
+		w, path, err := t.authorizePath(ctx, req.Path, run.ActionReadFile, "read_file", "")
 		if err != nil {
 			return answer, err
 		}
@@ -41,8 +41,8 @@ func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest)
 
 // WriteTextFile implements sdk.Client.
 func (p *process) WriteTextFile(ctx context.Context, req sdk.WriteTextFileRequest) (sdk.WriteTextFileResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (none sdk.WriteTextFileResponse, _ error) {
-		w, path, err := t.reach(ctx, req.Path, run.ActionApplyPatch, "write_file", req.Content)
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (none sdk.WriteTextFileResponse, _ error) {
+		w, path, err := t.authorizePath(ctx, req.Path, run.ActionApplyPatch, "write_file", req.Content)
 		if err != nil {
 			return none, err
 		}

@@ -24,9 +24,9 @@ var actions = map[sdk.ToolKind]run.Action{
 // RequestPermission implements sdk.Client. It never picks "always", after which
 // the agent would stop asking.
 func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.RequestPermissionResponse, _ error) {
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.RequestPermissionResponse, _ error) {
 		var wanted []sdk.PermissionOptionKind
-		switch err := t.permit(ctx, req.ToolCall); {
+		switch err := t.handlePermission(ctx, req.ToolCall); {
 		case err == nil:
 			wanted = []sdk.PermissionOptionKind{sdk.PermissionOptionKindAllowOnce}
 		case run.CodeOf(err) == run.CodeDenied:
@@ -43,28 +43,28 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 	})
 }
 
-// permit puts a call to the guard, and keeps the answer.
-func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
+// handlePermission puts a call to the guard, and keeps the answer.
+func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error {
 	t.mu.Lock()
-	call := t.merge(u, true)
-	t.questions++
-	if t.questions > maxQuestions {
-		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxQuestions))
+	call := t.mergeToolCall(u, true)
+	t.permissionRequests++
+	if t.permissionRequests > maxPermissionRequests {
+		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxPermissionRequests))
 	}
 	t.mu.Unlock()
 	intents, err := t.intents(ctx, call)
 	if err != nil {
 		return err
 	}
-	err = t.ask(ctx, intents)
+	err = t.authorizeIntents(ctx, intents)
 	if err == nil || run.CodeOf(err) == run.CodeDenied {
 		t.remember(u.ToolCallId, intents, err)
 	}
 	return err
 }
 
-// ask makes one question of a call, after policy has seen each file of it.
-func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
+// authorizeIntents makes one question of a call, after policy has seen each file of it.
+func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error {
 	question := intents[0]
 	if len(intents) == 1 {
 		return t.task.Guard.Permit(ctx, run.NewID(), question)
@@ -86,7 +86,7 @@ func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
 	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Doubtful: true}
-	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.shown(), string(call.input))))
+	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.contentText(), string(call.input))))
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 			}
 		}
 		for _, name := range names {
-			path, err := t.places.Of(t.task.Agent).Resolve(name)
+			path, err := t.roots.Of(t.task.Agent).Resolve(name)
 			if err != nil {
 				return nil, run.Errorf(run.CodeDenied, "%v", err)
 			}
@@ -154,11 +154,11 @@ func commandOf(v gjson.Result) string {
 	for _, arg := range v.Array() {
 		argv = append(argv, arg.String())
 	}
-	return lineOf(argv)
+	return shellLine(argv)
 }
 
-// lineOf writes arguments as a shell line. Of a shell with a line, it is that line.
-func lineOf(argv []string) string {
+// shellLine writes arguments as a shell line. Of a shell with a line, it is that line.
+func shellLine(argv []string) string {
 	if len(argv) == 3 && slices.Contains([]string{"-c", "-lc"}, argv[1]) && slices.Contains([]string{"sh", "bash"}, strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr"), "/bin/")) {
 		return argv[2]
 	}

@@ -25,11 +25,11 @@ const maxSessions = 8
 // process is an agent's program and the connection to it. It is also the
 // protocol's client, which passes each call on to the turn under way.
 type process struct {
-	agent string
-	child *supervisor.Child
-	conn  *sdk.ClientSideConnection
-	wire  *wire
-	can   sdk.AgentCapabilities
+	agent        string
+	child        *supervisor.Child
+	conn         *sdk.ClientSideConnection
+	transport    *transport
+	capabilities sdk.AgentCapabilities
 	// key opens the bridge, but only during a run.
 	key      string
 	sessions map[string]sdk.SessionId // by the id of Reins's own
@@ -37,8 +37,8 @@ type process struct {
 }
 
 func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
-	if child := r.Supervisor.Wake(task.Agent); child != nil {
-		if p := child.Kept.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
+	if child := r.Supervisor.TakeIdle(task.Agent); child != nil {
+		if p := child.State.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
 			return p, nil
 		}
 		child.Dismiss(supervisor.StopGrace)
@@ -47,7 +47,7 @@ func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = p.greet(ctx, task.Agent, r.Version)
+	err = p.initialize(ctx, task.Agent, r.Version)
 	if err != nil {
 		if ctx.Err() != nil { // it was only the run that did not wait
 			p.child.Dismiss(0)
@@ -66,16 +66,16 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 	}
 	stdin, toAgent := io.Pipe()
 	fromAgent, stdout := io.Pipe()
-	rest, toConn := io.Pipe()
+	connInput, toConn := io.Pipe()
 	launch.Stdin, launch.Stdout = stdin, stdout
-	p.wire = &wire{toAgent: toAgent}
-	go p.wire.read(fromAgent, toConn, p)
+	p.transport = &transport{toAgent: toAgent}
+	go p.transport.read(fromAgent, toConn, p)
 	p.child, err = r.Supervisor.Start(ctx, a, launch)
 	if err != nil {
 		_ = stdout.Close()
 		return nil, err
 	}
-	p.child.Kept, p.conn = p, sdk.NewClientSideConnection(p, p.wire, rest)
+	p.child.State, p.conn = p, sdk.NewClientSideConnection(p, p.transport, connInput)
 	p.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would log what the agent wrote
 	go func() {
 		select {
@@ -84,66 +84,66 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 			<-p.conn.Done() // it has the last that the agent wrote
 		case <-p.conn.Done():
 		}
-		_ = rest.Close()
+		_ = connInput.Close()
 		p.child.Stop(0)
 		_, _ = stdin.Close(), stdout.Close()
 	}()
 	return p, nil
 }
 
-func (p *process) greet(ctx context.Context, a run.Agent, version string) error {
-	ctx, cancel := supervisor.Starting(ctx, a)
+func (p *process) initialize(ctx context.Context, a run.Agent, version string) error {
+	ctx, cancel := supervisor.WithStartTimeout(ctx, a)
 	defer cancel()
 	hello, err := p.conn.Initialize(ctx, sdk.InitializeRequest{
 		ProtocolVersion: sdk.ProtocolVersionNumber, ClientInfo: &sdk.Implementation{Name: "reins", Version: version},
 		ClientCapabilities: sdk.ClientCapabilities{Terminal: true, Fs: sdk.FileSystemCapabilities{ReadTextFile: true, WriteTextFile: true}},
 	})
-	p.can = hello.AgentCapabilities
+	p.capabilities = hello.AgentCapabilities
 	switch {
-	case err != nil && ctx.Err() == nil && p.wire.fault.Load() == nil && p.hasLeft():
-		return p.child.Stillborn()
+	case err != nil && ctx.Err() == nil && p.transport.violation.Load() == nil && p.hasExited():
+		return p.child.StartupError()
 	case err == nil && hello.ProtocolVersion != sdk.ProtocolVersionNumber:
 		return run.Errorf(run.CodeAgentUnavailable, "agent %s speaks version %d of the protocol, and Reins speaks %d", a.ID, hello.ProtocolVersion, sdk.ProtocolVersionNumber)
 	}
-	return p.failure(ctx, err)
+	return p.runError(ctx, err)
 }
 
-// hasLeft follows a failed call, which may be the first sign that the process is ending.
-func (p *process) hasLeft() bool {
+// hasExited follows a failed call, which may be the first sign that the process is ending.
+func (p *process) hasExited() bool {
 	select {
 	case <-p.conn.Done():
 		<-p.child.Done()
 	case <-p.child.Done():
 	case <-time.After(50 * time.Millisecond):
 	}
-	return p.child.Gone()
+	return p.child.Exited()
 }
 
-// failure makes a call's error the run's.
-func (p *process) failure(ctx context.Context, err error) error {
+// runError makes a call's error the run's.
+func (p *process) runError(ctx context.Context, err error) error {
 	const authRequired = -32000
-	refusal, refused := errors.AsType[*sdk.RequestError](err)
+	rpcErr, isRPCErr := errors.AsType[*sdk.RequestError](err)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return context.Cause(ctx)
 	case run.CodeOf(err) != run.CodeInternal:
 		return err
-	case p.wire.fault.Load() != nil:
-		return run.Errorf(run.CodeAgentFailed, "agent %s was stopped: %s", p.agent, *p.wire.fault.Load())
-	case p.hasLeft():
-		return p.child.Crashed()
-	case !refused:
+	case p.transport.violation.Load() != nil:
+		return run.Errorf(run.CodeAgentFailed, "agent %s was stopped: %s", p.agent, *p.transport.violation.Load())
+	case p.hasExited():
+		return p.child.CrashError()
+	case !isRPCErr:
 		return run.Errorf(run.CodeAgentFailed, "agent %s gave an answer that cannot be read", p.agent)
 	}
-	said := workspace.Excerpt(strings.Join(strings.Fields(refusal.Message+" "+string(refusal.Data)), " "), 500)
-	if refusal.Code == authRequired {
-		return run.Errorf(run.CodeAgentUnavailable, "agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, said)
+	message := workspace.Excerpt(strings.Join(strings.Fields(rpcErr.Message+" "+string(rpcErr.Data)), " "), 500)
+	if rpcErr.Code == authRequired {
+		return run.Errorf(run.CodeAgentUnavailable, "agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, message)
 	}
-	return run.Errorf(run.CodeAgentFailed, "agent %s failed: %s", p.agent, said)
+	return run.Errorf(run.CodeAgentFailed, "agent %s failed: %s", p.agent, message)
 }
 
-// during serves a call from the agent, if it is about the turn under way.
-func during[Out any](ctx context.Context, p *process, session sdk.SessionId, serve func(*turn, context.Context) (Out, error)) (none Out, _ error) {
+// withTurn serves a call from the agent, if it is about the turn under way.
+func withTurn[Out any](ctx context.Context, p *process, session sdk.SessionId, serve func(*turn, context.Context) (Out, error)) (none Out, _ error) {
 	t := p.turn.Load()
 	if t == nil || t.session != session || !t.enter() {
 		return none, &sdk.RequestError{Code: -32600, Message: "that session has no turn under way, or too many calls"}

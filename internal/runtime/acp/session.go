@@ -16,15 +16,15 @@ import (
 // maxRecapBytes bounds how much of a conversation a new session is told.
 const maxRecapBytes = 64 << 10
 
-// bookmark is stored with each reply, and names the agent's own session.
-type bookmark struct {
+// sessionRef is stored with each reply, and names the agent's own session.
+type sessionRef struct {
 	Session sdk.SessionId `json:"acp_session"`
 }
 
-// open returns the agent's session for a run's. One that this process does not
+// openSession returns the agent's session for a run's. One that this process does not
 // have is loaded, if the agent has kept it. Otherwise there is a new one, and a
 // preface for its first prompt: the instructions, and the conversation so far.
-func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
+func (p *process) openSession(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
 	id = p.sessions[task.Run.SessionID]
 	if id != "" {
 		return id, "", nil
@@ -33,15 +33,15 @@ func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.S
 	if err != nil {
 		return "", "", err
 	}
-	ctx, cancel := supervisor.Starting(ctx, task.Agent)
+	ctx, cancel := supervisor.WithStartTimeout(ctx, task.Agent)
 	defer cancel()
 	id = lastSession(history)
-	if id == "" || !p.can.LoadSession || p.load(ctx, id, dir) != nil {
-		made, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
+	if id == "" || !p.capabilities.LoadSession || p.load(ctx, id, dir) != nil {
+		created, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
 		if err != nil {
-			return "", "", p.failure(ctx, err)
+			return "", "", p.runError(ctx, err)
 		}
-		id, preface = made.SessionId, task.Agent.Instructions+recap(history, task.Run.ID)
+		id, preface = created.SessionId, task.Agent.Instructions+recap(history, task.Run.ID)
 	}
 	p.sessions[task.Run.SessionID] = id
 	return id, preface, nil
@@ -55,9 +55,9 @@ func (p *process) load(ctx context.Context, id sdk.SessionId, dir string) error 
 
 func lastSession(history []run.Message) sdk.SessionId {
 	for _, m := range slices.Backward(history) {
-		var mark bookmark
-		if len(m.Blocks) > 0 && json.Unmarshal(m.Blocks[0].Opaque, &mark) == nil && mark.Session != "" {
-			return mark.Session
+		var ref sessionRef
+		if len(m.Blocks) > 0 && json.Unmarshal(m.Blocks[0].Opaque, &ref) == nil && ref.Session != "" {
+			return ref.Session
 		}
 	}
 	return ""

@@ -26,18 +26,18 @@ type terminal struct {
 
 // CreateTerminal implements sdk.Client.
 func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequest) (sdk.CreateTerminalResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.CreateTerminalResponse, err error) {
-		shell, line := t.places.Shell(t.task.Agent), req.Command
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.CreateTerminalResponse, err error) {
+		shell, line := t.roots.Shell(t.task.Agent), req.Command
 		if len(req.Args) > 0 {
-			line = lineOf(append([]string{req.Command}, req.Args...))
+			line = shellLine(append([]string{req.Command}, req.Args...))
 		}
 		intent := run.Intent{Action: run.ActionRunShell, Tool: "terminal", Command: line, Summary: line}
-		dir, err := t.places.Of(t.task.Agent).Resolve(*cmp.Or(req.Cwd, new(".")))
+		dir, err := t.roots.Of(t.task.Agent).Resolve(*cmp.Or(req.Cwd, new(".")))
 		if err != nil {
 			return answer, err
 		} else if dir != "." {
 			// Its redirects start there, which policy must know.
-			intent.Dir, line = string(dir), lineOf([]string{"cd", "./" + string(dir)})+" || exit\n"+line
+			intent.Dir, line = string(dir), shellLine([]string{"cd", "./" + string(dir)})+" || exit\n"+line
 			intent.Summary = line
 		}
 		for _, v := range req.Env {
@@ -48,15 +48,15 @@ func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequ
 		if err := cmp.Or(shell.Check(line), ctx.Err()); err != nil {
 			return answer, err
 		}
-		if err := t.allow(ctx, intent); err != nil {
+		if err := t.authorize(ctx, intent); err != nil {
 			return answer, err
 		}
 		answer.TerminalId = sdk.TerminalId(run.NewID())
-		return answer, t.launch(answer.TerminalId, shell, line, int(min(max(*cmp.Or(req.OutputByteLimit, new(int64(workspace.MaxOutputBytes))), 0), workspace.MaxOutputBytes)))
+		return answer, t.startTerminal(answer.TerminalId, shell, line, int(min(max(*cmp.Or(req.OutputByteLimit, new(int64(workspace.MaxOutputBytes))), 0), workspace.MaxOutputBytes)))
 	})
 }
 
-func (t *turn) launch(id sdk.TerminalId, shell workspace.Shell, line string, limit int) error {
+func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line string, limit int) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.terminals) == maxTerminals {
@@ -77,9 +77,9 @@ func (t *turn) launch(id sdk.TerminalId, shell workspace.Shell, line string, lim
 	return nil
 }
 
-// atTerminal is during, for a call about a terminal.
-func atTerminal[Out any](ctx context.Context, p *process, session sdk.SessionId, id sdk.TerminalId, serve func(context.Context, *turn, *terminal) (Out, error)) (Out, error) {
-	return during(ctx, p, session, func(t *turn, ctx context.Context) (none Out, _ error) {
+// withTerminal is during, for a call about a terminal.
+func withTerminal[Out any](ctx context.Context, p *process, session sdk.SessionId, id sdk.TerminalId, serve func(context.Context, *turn, *terminal) (Out, error)) (Out, error) {
+	return withTurn(ctx, p, session, func(t *turn, ctx context.Context) (none Out, _ error) {
 		t.mu.Lock()
 		term := t.terminals[id]
 		t.mu.Unlock()
@@ -92,7 +92,7 @@ func atTerminal[Out any](ctx context.Context, p *process, session sdk.SessionId,
 
 // TerminalOutput implements sdk.Client.
 func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequest) (sdk.TerminalOutputResponse, error) {
-	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (answer sdk.TerminalOutputResponse, _ error) {
+	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (answer sdk.TerminalOutputResponse, _ error) {
 		select {
 		case <-term.done:
 			answer.ExitStatus = &sdk.TerminalExitStatus{ExitCode: &term.status}
@@ -106,7 +106,7 @@ func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequ
 
 // WaitForTerminalExit implements sdk.Client.
 func (p *process) WaitForTerminalExit(ctx context.Context, req sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
-	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(ctx context.Context, _ *turn, term *terminal) (answer sdk.WaitForTerminalExitResponse, _ error) {
+	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(ctx context.Context, _ *turn, term *terminal) (answer sdk.WaitForTerminalExitResponse, _ error) {
 		select {
 		case <-term.done:
 			return sdk.WaitForTerminalExitResponse{ExitCode: &term.status}, nil
@@ -118,7 +118,7 @@ func (p *process) WaitForTerminalExit(ctx context.Context, req sdk.WaitForTermin
 
 // KillTerminal implements sdk.Client.
 func (p *process) KillTerminal(ctx context.Context, req sdk.KillTerminalRequest) (sdk.KillTerminalResponse, error) {
-	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (none sdk.KillTerminalResponse, _ error) {
+	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (none sdk.KillTerminalResponse, _ error) {
 		term.kill()
 		<-term.done
 		return none, nil
@@ -127,7 +127,7 @@ func (p *process) KillTerminal(ctx context.Context, req sdk.KillTerminalRequest)
 
 // ReleaseTerminal implements sdk.Client.
 func (p *process) ReleaseTerminal(ctx context.Context, req sdk.ReleaseTerminalRequest) (sdk.ReleaseTerminalResponse, error) {
-	return atTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, t *turn, term *terminal) (none sdk.ReleaseTerminalResponse, _ error) {
+	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, t *turn, term *terminal) (none sdk.ReleaseTerminalResponse, _ error) {
 		term.kill()
 		<-term.done
 		t.mu.Lock()

@@ -14,12 +14,12 @@ import (
 
 // Limits on one turn.
 const (
-	maxInFlight  = 64
-	maxToolCalls = 5000
-	maxTextBytes = 1 << 20 // of one message
-	maxStepBytes = 8 << 10 // of a call's input or output
-	maxQuestions = 256
-	maxPaths     = 256 // of one question
+	maxInFlight           = 64
+	maxToolCalls          = 5000
+	maxTextBytes          = 1 << 20 // of one message
+	maxStepBytes          = 8 << 10 // of a call's input or output
+	maxPermissionRequests = 256
+	maxPaths              = 256 // of one question
 )
 
 // turn is one prompt: a run's time with the agent.
@@ -27,26 +27,26 @@ type turn struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	task    run.Task
-	places  workspace.Roots
+	roots   workspace.Roots
 	session sdk.SessionId
 	active  sync.WaitGroup // calls and terminals
 
-	mu        sync.Mutex
-	over      bool
-	inFlight  int
-	questions int
-	text      strings.Builder // the message under way
-	last      string          // the latest message before it
-	calls     map[sdk.ToolCallId]*toolCall
-	steps     int
-	terminals map[sdk.TerminalId]*terminal
-	rulings   map[permissionKey]ruling
+	mu                 sync.Mutex
+	ended              bool
+	inFlight           int
+	permissionRequests int
+	text               strings.Builder // the message under way
+	lastText           string          // the latest message before it
+	calls              map[sdk.ToolCallId]*toolCall
+	steps              int
+	terminals          map[sdk.TerminalId]*terminal
+	permissions        map[permissionKey]permission
 }
 
-func newTurn(ctx context.Context, task run.Task, places workspace.Roots, session sdk.SessionId) *turn {
+func newTurn(ctx context.Context, task run.Task, roots workspace.Roots, session sdk.SessionId) *turn {
 	t := &turn{
-		task: task, places: places, session: session,
-		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, rulings: map[permissionKey]ruling{},
+		task: task, roots: roots, session: session,
+		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, permissions: map[permissionKey]permission{},
 	}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	return t
@@ -55,7 +55,7 @@ func newTurn(ctx context.Context, task run.Task, places workspace.Roots, session
 func (t *turn) enter() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.over || t.inFlight == maxInFlight {
+	if t.ended || t.inFlight == maxInFlight {
 		return false
 	}
 	t.inFlight++
@@ -73,9 +73,9 @@ func (t *turn) leave() {
 // end stops what the agent has left running, and returns the last that it said.
 func (t *turn) end() string {
 	t.mu.Lock()
-	t.over = true
+	t.ended = true
 	t.mu.Unlock()
 	t.fail(nil)
 	t.active.Wait()
-	return cmp.Or(strings.TrimSpace(t.text.String()), t.last)
+	return cmp.Or(strings.TrimSpace(t.text.String()), t.lastText)
 }

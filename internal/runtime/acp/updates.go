@@ -27,7 +27,7 @@ type toolCall struct {
 	started   bool // its start has been recorded
 }
 
-func set[T any](field *T, p sdk.Patch[T]) {
+func applyPatch[T any](field *T, p sdk.Patch[T]) {
 	if value, ok := p.Value(); ok {
 		*field = value
 	}
@@ -38,7 +38,7 @@ func (p *process) SessionUpdate(_ context.Context, n sdk.SessionNotification) er
 	if t := p.turn.Load(); t != nil && t.session == n.SessionId {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if !t.over {
+		if !t.ended {
 			t.update(n.Update)
 		}
 	}
@@ -58,13 +58,13 @@ func (t *turn) update(u sdk.SessionUpdate) {
 		t.task.Say(delta)
 	case u.ToolCall != nil:
 		c := u.ToolCall
-		t.merge(sdk.ToolCallUpdate{
+		t.mergeToolCall(sdk.ToolCallUpdate{
 			ToolCallId: c.ToolCallId, Title: sdk.PatchSet(c.Title), Kind: sdk.PatchSet(c.Kind), Status: sdk.PatchSet(c.Status),
 			RawInput: sdk.PatchSet(c.RawInput), RawOutput: sdk.PatchSet(c.RawOutput), Content: sdk.PatchSet(c.Content), Locations: sdk.PatchSet(c.Locations),
 		}, false)
 	case u.ToolCallUpdate != nil:
 		c := u.ToolCallUpdate
-		t.merge(sdk.ToolCallUpdate{
+		t.mergeToolCall(sdk.ToolCallUpdate{
 			ToolCallId: c.ToolCallId, Title: c.Title, Kind: c.Kind, Status: c.Status, RawInput: c.RawInput, RawOutput: c.RawOutput, Content: c.Content, Locations: c.Locations,
 		}, false)
 	case u.Plan != nil:
@@ -79,17 +79,17 @@ func (t *turn) update(u sdk.SessionUpdate) {
 func (t *turn) record(step run.Step) {
 	t.steps++
 	if t.steps > 2*maxToolCalls {
-		t.fail(errRunaway)
+		t.fail(errTooManyToolCalls)
 	} else if err := t.task.Record(t.ctx, step); err != nil {
 		t.fail(err)
 	}
 }
 
-var errRunaway = run.Errorf(run.CodeLoop, "the agent made over %d tool calls in one turn", maxToolCalls)
+var errTooManyToolCalls = run.Errorf(run.CodeLoop, "the agent made over %d tool calls in one turn", maxToolCalls)
 
-// merge adds news of a call. Its start is recorded once its input is known, which
+// mergeToolCall adds news of a call. Its start is recorded once its input is known, which
 // for many agents is not at first, or once it must be.
-func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
+func (t *turn) mergeToolCall(u sdk.ToolCallUpdate, forceStart bool) toolCall {
 	c := t.calls[u.ToolCallId]
 	if c == nil {
 		c = (&toolCall{id: "call_" + run.Tail(run.NewID(), 12)})
@@ -97,22 +97,22 @@ func (t *turn) merge(u sdk.ToolCallUpdate, must bool) toolCall {
 			t.calls[u.ToolCallId] = c
 		}
 	}
-	set(&c.title, u.Title)
-	set(&c.kind, u.Kind)
-	set(&c.status, u.Status)
-	set(&c.input, u.RawInput)
-	set(&c.output, u.RawOutput)
-	set(&c.content, u.Content)
-	set(&c.locations, u.Locations)
+	applyPatch(&c.title, u.Title)
+	applyPatch(&c.kind, u.Kind)
+	applyPatch(&c.status, u.Status)
+	applyPatch(&c.input, u.RawInput)
+	applyPatch(&c.output, u.RawOutput)
+	applyPatch(&c.content, u.Content)
+	applyPatch(&c.locations, u.Locations)
 	ended := c.status == sdk.ToolCallStatusCompleted || c.status == sdk.ToolCallStatusFailed
-	if !c.started && (must || ended || len(c.input) > len("{}") || c.status == sdk.ToolCallStatusInProgress) {
+	if !c.started && (forceStart || ended || len(c.input) > len("{}") || c.status == sdk.ToolCallStatusInProgress) {
 		c.started = true
-		t.record(t.start(c))
+		t.record(t.startStep(c))
 	}
 	if ended {
 		delete(t.calls, u.ToolCallId)
-		maps.DeleteFunc(t.rulings, func(_ permissionKey, r ruling) bool { return r.call == u.ToolCallId && r.denial == nil })
-		t.record(c.result())
+		maps.DeleteFunc(t.permissions, func(_ permissionKey, r permission) bool { return r.call == u.ToolCallId && r.denial == nil })
+		t.record(c.resultStep())
 	}
 	return *c
 }
@@ -125,20 +125,20 @@ func (c *toolCall) name() string {
 	return "other"
 }
 
-type shownInput struct {
+type recordedInput struct {
 	Title string          `json:"title"`
 	Input json.RawMessage `json:"input,omitempty"`
 }
 
-// start also ends the message that led up to the call.
-func (t *turn) start(c *toolCall) run.Step {
-	input := shownInput{Title: workspace.Excerpt(c.title, 500)}
+// startStep also ends the message that led up to the call.
+func (t *turn) startStep(c *toolCall) run.Step {
+	input := recordedInput{Title: workspace.Excerpt(c.title, 500)}
 	if len(c.input) <= maxStepBytes {
 		input.Input = c.input
 	}
 	m := run.Message{Role: run.RoleAssistant, Stop: run.StopTools}
 	if text := strings.TrimSpace(t.text.String()); text != "" {
-		m.Blocks, t.last = []run.Block{{Type: run.BlockText, Text: text}}, text
+		m.Blocks, t.lastText = []run.Block{{Type: run.BlockText, Text: text}}, text
 	}
 	t.text.Reset()
 	m.Blocks = append(m.Blocks, run.Block{Type: run.BlockToolCall, ID: c.id, Name: c.name(), Input: run.JSON(input)})
@@ -147,16 +147,16 @@ func (t *turn) start(c *toolCall) run.Step {
 	}}
 }
 
-func (c *toolCall) result() run.Step {
-	text, failed := workspace.Excerpt(cmp.Or(c.shown(), gjson.ParseBytes(c.output).String()), maxStepBytes), c.status == sdk.ToolCallStatusFailed
+func (c *toolCall) resultStep() run.Step {
+	text, failed := workspace.Excerpt(cmp.Or(c.contentText(), gjson.ParseBytes(c.output).String()), maxStepBytes), c.status == sdk.ToolCallStatusFailed
 	return run.Step{
 		Messages: []run.Message{{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.id, Name: c.name(), Text: text, IsError: failed}}}},
 		Events:   []run.Event{run.NewEvent(run.StreamTool, run.ToolStep{Phase: run.PhaseResult, ID: c.id, Name: c.name(), Output: text, IsError: failed})},
 	}
 }
 
-// shown writes out the call's text and diffs.
-func (c *toolCall) shown() string {
+// contentText writes out the call's text and diffs.
+func (c *toolCall) contentText() string {
 	var parts []string
 	for _, part := range c.content {
 		switch {

@@ -78,7 +78,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	message, err := supervisor.Hand(ctx, task, task.Instructed()+attached)
+	message, err := supervisor.MarkSubmitted(ctx, task, task.Instructed()+attached)
 	if err != nil {
 		return result, err
 	}
@@ -87,14 +87,14 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	if err := give(message, task.Agent, &launch); err != nil {
+	if err := passMessage(message, task.Agent, &launch); err != nil {
 		return result, err
 	}
 	ctx, lease := r.Bridge.Lend(ctx, task, key)
 	defer func() { result.Model, _ = lease.End() }()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	out := &output{say: task.Say, stop: stop}
+	out := &outputWriter{stream: task.Say, stop: stop}
 	launch.Stdout = out
 	child, err := r.Supervisor.Start(ctx, task.Agent, launch)
 	if err != nil {
@@ -109,32 +109,32 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
 		// Some programs print their errors with the rest.
 		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]
-		said := endFirst(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
-		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, said), ": "))
+		text := summarizeStderr(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
+		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, text), ": "))
 	}
 	return result, context.Cause(ctx)
 }
 
-// endFirst puts a program's complaints on one line, with their last words first:
+// summarizeStderr puts a program's complaints on one line, with their last words first:
 // the cause is usually there, and whoever shortens an error keeps its start.
-func endFirst(said string) string {
-	said, _ = leak.New().Redact(said) // a key of several lines is not known once it is parted
-	said = strings.Join(strings.Fields(said), " ")
-	if len(said) <= causeBytes {
-		return said
+func summarizeStderr(text string) string {
+	text, _ = leak.New().Redact(text) // a key of several lines is not known once it is parted
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) <= causeBytes {
+		return text
 	}
-	from := len(said) - causeBytes
-	cut := strings.LastIndexByte(said, ' ')
-	if i := strings.IndexByte(said[from:], ' '); i >= 0 {
+	from := len(text) - causeBytes
+	cut := strings.LastIndexByte(text, ' ')
+	if i := strings.IndexByte(text[from:], ' '); i >= 0 {
 		cut = from + i
 	} else if cut < 0 {
-		return said
+		return text
 	}
-	return "…" + said[cut+1:] + " (before that: " + said[:cut] + ")"
+	return "…" + text[cut+1:] + " (before that: " + text[:cut] + ")"
 }
 
-// give arranges for the program to get the message.
-func give(message string, a run.Agent, l *supervisor.Launch) error {
+// passMessage arranges for the program to get the message.
+func passMessage(message string, a run.Agent, l *supervisor.Launch) error {
 	if !slices.Contains(a.Command, messageArg) {
 		l.Stdin = strings.NewReader(message)
 		return nil
@@ -149,15 +149,15 @@ func give(message string, a run.Agent, l *supervisor.Launch) error {
 	return nil
 }
 
-// output says what a program prints, in whole characters.
-type output struct {
-	say     func(string)
+// outputWriter says what a program prints, in whole characters.
+type outputWriter struct {
+	stream  func(string)
 	stop    context.CancelCauseFunc
 	text    strings.Builder
 	partial []byte
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *outputWriter) Write(p []byte) (int, error) {
 	if o.text.Len()+len(p) > maxOutputBytes {
 		o.stop(run.Errorf(run.CodeAgentFailed, "the agent printed more than the limit of %d MiB: have it write long results to a file", maxOutputBytes>>20))
 		return len(p), nil
@@ -177,13 +177,13 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (o *output) add(p []byte) {
+func (o *outputWriter) add(p []byte) {
 	text := strings.ToValidUTF8(string(p), "\uFFFD")
 	o.text.WriteString(text)
-	o.say(text)
+	o.stream(text)
 }
 
-func (o *output) end() string {
+func (o *outputWriter) end() string {
 	o.add(o.partial)
 	return strings.TrimSpace(o.text.String())
 }

@@ -14,7 +14,7 @@ import (
 
 // agent is a job agent that can be called.
 type agent struct {
-	api
+	client
 	callbackToken, workspaceToken string
 	// child is nil for an agent that Reins did not start.
 	child *supervisor.Child
@@ -22,36 +22,36 @@ type agent struct {
 
 // attach reaches an agent that is already running. Its token opens the bridge too.
 func attach(a run.Agent) *agent {
-	return &agent{api: api{a.URL, a.Token}, callbackToken: a.Token, workspaceToken: a.Token}
+	return &agent{client: client{a.URL, a.Token}, callbackToken: a.Token, workspaceToken: a.Token}
 }
 
-// gone is closed when the agent's process has ended.
-func (a *agent) gone() <-chan struct{} {
+// done is closed when the agent's process has ended.
+func (a *agent) done() <-chan struct{} {
 	if a.child == nil {
 		return nil
 	}
 	return a.child.Done()
 }
 
-func (a *agent) isGone() bool { return a.child != nil && a.child.Gone() }
+func (a *agent) hasExited() bool { return a.child != nil && a.child.Exited() }
 
 // acquire returns an agent that is ready for a job.
 func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (ready *agent, err error) {
-	if child := r.Supervisor.Wake(a); child != nil {
-		if kept := child.Kept.(*agent); kept.healthy(ctx) {
+	if child := r.Supervisor.TakeIdle(a); child != nil {
+		if kept := child.State.(*agent); kept.healthy(ctx) {
 			return kept, nil
 		}
 		child.Dismiss(0)
 	}
 	if a.URL != "" {
 		ready = attach(a)
-		return ready, ready.await(ctx, a)
+		return ready, ready.waitHealthy(ctx, a)
 	}
 	ready, err = r.start(ctx, a, bridge)
 	if err != nil {
 		return nil, err
 	}
-	err = ready.await(ctx, a)
+	err = ready.waitHealthy(ctx, a)
 	if err != nil {
 		if ctx.Err() != nil { // it was only the run that did not wait
 			ready.child.Dismiss(0)
@@ -67,7 +67,7 @@ func (r Runtime) start(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (*
 	if err != nil {
 		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be given a port: %v", a.ID, err)
 	}
-	started := &agent{api: api{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}, callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
+	started := &agent{client: client{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}, callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
 	base := "http://" + bridge.String()
 	started.child, err = r.Supervisor.Start(ctx, a, supervisor.Launch{Listen: []int{port}, Connect: []int{bridge.Port}, Env: map[string]string{
 		"AGENT2_LOCAL_PORT": strconv.Itoa(port), "AGENT2_LOCAL_API_TOKEN": started.token, "AGENT2_LOCAL_TENANT_ID": r.Tenant(),
@@ -76,7 +76,7 @@ func (r Runtime) start(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (*
 		"AGENT2_LA_WORKSPACE_URL": base, "AGENT2_LA_WORKSPACE_TOKEN": started.workspaceToken,
 	}})
 	if err == nil {
-		started.child.Kept = started
+		started.child.State = started
 	}
 	return started, err
 }
@@ -89,16 +89,16 @@ func freePort() (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
-// await returns once the agent is healthy.
-func (a *agent) await(ctx context.Context, settings run.Agent) error {
-	ctx, cancel := supervisor.Starting(ctx, settings)
+// waitHealthy returns once the agent is healthy.
+func (a *agent) waitHealthy(ctx context.Context, settings run.Agent) error {
+	ctx, cancel := supervisor.WithStartTimeout(ctx, settings)
 	defer cancel()
 	for delay := 10 * time.Millisecond; !a.healthy(ctx); delay = min(delay*3/2, 500*time.Millisecond) {
-		if err := wake.After(ctx, delay, a.gone()); err != nil {
+		if err := wake.After(ctx, delay, a.done()); err != nil {
 			return err
 		}
-		if a.isGone() {
-			return a.child.Stillborn()
+		if a.hasExited() {
+			return a.child.StartupError()
 		}
 	}
 	return nil

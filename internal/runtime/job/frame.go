@@ -25,19 +25,19 @@ type frame struct {
 	seq      int64
 	progress *jobframe.Progress
 	result   *jobframe.Result
-	report   *run.AuditEntry
-	// approvalID is only ever sent back to the agent.
+	audit    *run.AuditEntry
+	// approvalIDPattern is only ever sent back to the agent.
 	approvalID string
 }
 
 var (
-	approvalID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
+	approvalIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 )
 
-// rebuild makes a frame afresh from the fields that it may have, each checked
+// parseFrame makes a frame afresh from the fields that it may have, each checked
 // for type, range and form. A field that fails is left out. A frame that is
 // another's, or of no known type, or lacks its main field, is dropped.
-func (s scope) rebuild(data []byte) (f frame, keep bool) {
+func (s scope) parseFrame(data []byte) (f frame, keep bool) {
 	if len(data) > maxFrameBytes || !json.Valid(data) {
 		return f, false
 	}
@@ -51,19 +51,19 @@ func (s scope) rebuild(data []byte) (f frame, keep bool) {
 	f.seq = int64(*seq)
 	switch kind {
 	case "job.event":
-		f.progress, f.approvalID = jobframe.ProgressOf(p), jobframe.Matching(p.Get("approvalId"), approvalID)
+		f.progress, f.approvalID = jobframe.ProgressOf(p), jobframe.Matching(p.Get("approvalId"), approvalIDPattern)
 		return f, f.progress.State != ""
 	case "job.result":
 		f.result = jobframe.ResultOf(p)
 		return f, f.result.Outcome != ""
 	case "audit.event":
-		f.report = reportOf(p)
-		return f, f.report != nil
+		f.audit = parseAuditEntry(p)
+		return f, f.audit != nil
 	}
 	return f, false
 }
 
-func reportOf(p gjson.Result) *run.AuditEntry {
+func parseAuditEntry(p gjson.Result) *run.AuditEntry {
 	kind := map[string]run.AuditKind{"approval_requested": run.AuditApproval, "policy_decision": run.AuditPolicy}[p.Get("action").Str]
 	decision := jobframe.OneOf(p.Get("decision"), "allow", "deny", "require_human")
 	if kind == "" || decision == "" {

@@ -22,7 +22,7 @@ func framed(kind, fields string) string {
 
 // kept returns all that would be stored of a frame, or "" if it is dropped.
 func kept(data string) string {
-	switch f, keep := ours.rebuild([]byte(data)); {
+	switch f, keep := ours.parseFrame([]byte(data)); {
 	case !keep:
 		return ""
 	case f.progress != nil:
@@ -30,7 +30,7 @@ func kept(data string) string {
 	case f.result != nil:
 		return string(run.JSON(f.result))
 	default:
-		return strings.Replace(string(run.JSON(f.report)), `"seq":0,"time":"0001-01-01T00:00:00Z",`, "", 1)
+		return strings.Replace(string(run.JSON(f.audit)), `"seq":0,"time":"0001-01-01T00:00:00Z",`, "", 1)
 	}
 }
 
@@ -72,7 +72,7 @@ func frameCases() [][2]string {
 	}
 }
 
-func TestRebuild(t *testing.T) {
+func TestParseFrame(t *testing.T) {
 	for _, c := range frameCases() {
 		if got := kept(c[0]); got != c[1] {
 			t.Errorf("of %.300s\n got %s\nwant %s", c[0], got, c[1])
@@ -80,10 +80,10 @@ func TestRebuild(t *testing.T) {
 	}
 }
 
-func FuzzRebuild(f *testing.F) {
+func FuzzParseFrame(f *testing.F) {
 	const number = `\d{1,10}`
-	forms := map[string]*regexp.Regexp{}
-	for name, form := range map[string]string{
+	patterns := map[string]*regexp.Regexp{}
+	for name, pattern := range map[string]string{
 		"state": `"(running|waiting_approval|succeeded|failed|cancelled)"`, "phase": `"(context|plan|edit|validate|done)"`,
 		"iteration": number, "filesRead": number, "filesChanged": number, "filesChangedCount": number,
 		"errorCode": `"(none|tests_failed|policy_denied|cancelled|llm_error|budget_exceeded|unknown)"`,
@@ -92,7 +92,7 @@ func FuzzRebuild(f *testing.F) {
 		"kind": `"(policy|approval)"`, "decision": `"(allow|deny|require_human)"`, "action": `"[A-Z][A-Z0-9_]{0,63}"`,
 		"tool": `"[\w.-]{1,64}"`, "request_hash": `"[0-9a-fA-F]{64}"`, "reported_by_agent": "true",
 	} {
-		forms[name] = regexp.MustCompile("^" + form + "$")
+		patterns[name] = regexp.MustCompile("^" + pattern + "$")
 	}
 	for _, c := range frameCases() {
 		f.Add(run.Head(c[0], 1024))
@@ -103,7 +103,7 @@ func FuzzRebuild(f *testing.F) {
 			t.Errorf("kept another tenant's frame: %s", out)
 		}
 		for name, value := range gjson.Parse(out).Map() {
-			if form := forms[name]; form == nil || !form.MatchString(value.Raw) {
+			if pattern := patterns[name]; pattern == nil || !pattern.MatchString(value.Raw) {
 				t.Errorf("kept %s: %s", name, value.Raw)
 			}
 		}

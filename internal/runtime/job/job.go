@@ -85,8 +85,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	j := &job{task: task, scope: scope{
 		Tenant:    r.Tenant(),
-		Workspace: r.derive("workspace", task.Agent.ID),
-		Job:       r.derive("job", task.Run.ID, task.Run.CreatedAt.UTC().Format(time.RFC3339Nano)),
+		Workspace: r.deriveUUID("workspace", task.Agent.ID),
+		Job:       r.deriveUUID("job", task.Run.ID, task.Run.CreatedAt.UTC().Format(time.RFC3339Nano)),
 	}}
 	if task.Checkpoint != nil {
 		if task.Agent.URL != "" { // that agent has outlived the restart, but its key has not
@@ -120,7 +120,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias, body.LLM.Key = m.Alias, auth.NewToken()
-	body.Request.Text, err = supervisor.Hand(ctx, task, task.Instructed())
+	body.Request.Text, err = supervisor.MarkSubmitted(ctx, task, task.Instructed())
 	if err != nil {
 		return run.Result{}, err
 	}
@@ -128,30 +128,30 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	lease := r.Bridge.Open(ctx, task, bridge.Access{
 		ModelKey: body.LLM.Key, CallbackToken: j.agent.callbackToken, WorkspaceToken: j.agent.workspaceToken, JobID: j.Job, Repo: body.Repo,
 	})
-	claim, err := j.see(ctx, body)
+	reported, err := j.execute(ctx, body)
 	used, refusal := lease.End()
 	if refusal != nil && ctx.Err() == nil && err != nil {
-		err = explain(run.Public(err), run.Public(refusal))
+		err = withRefusal(run.Public(err), run.Public(refusal))
 	}
 	if work := lease.Work(); work != nil {
 		defer work.Close()
-		if claim != nil {
-			correct(claim, work.Status)
+		if reported != nil {
+			overrideWithBranch(reported, work.Status)
 		}
-		if err == nil && claim.Outcome == "failed" {
+		if err == nil && reported.Outcome == "failed" {
 			err = run.Errorf(run.CodeAgentFailed, "the agent reported a pull request, but had opened none")
 		} else if err == nil {
 			err = work.Verify(ctx)
 		}
 	}
-	if claim == nil {
+	if reported == nil {
 		return run.Result{Model: used}, err
 	}
-	return run.Result{Output: claim.Sentence(), Data: run.JSON(claim), Model: used}, err
+	return run.Result{Output: reported.Sentence(), Data: run.JSON(reported), Model: used}, err
 }
 
-// correct puts what Reins knows of a branch in place of what the agent says of it.
-func correct(r *jobframe.Result, known branch.Status) {
+// overrideWithBranch puts what Reins knows of a branch in place of what the agent says of it.
+func overrideWithBranch(r *jobframe.Result, known branch.Status) {
 	published := known.URL != "" || known.Local
 	*r = jobframe.Result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL, LocalOnly: known.Local && known.URL == ""}
 	if published {
@@ -161,16 +161,16 @@ func correct(r *jobframe.Result, known branch.Status) {
 	}
 }
 
-// explain adds what Reins refused an agent to its failure. A failure that the agent
+// withRefusal adds what Reins refused an agent to its failure. A failure that the agent
 // had no code for says nothing, so the refusal stands alone.
-func explain(failure, refusal *run.Error) error {
+func withRefusal(failure, refusal *run.Error) error {
 	if failure.Code == run.CodeUnknown {
 		return refusal
 	}
 	return run.Errorf(failure.Code, "%v: %v", failure, refusal)
 }
 
-// derive makes a UUID that is the same whenever it is made of the same names.
-func (r Runtime) derive(names ...string) string {
+// deriveUUID makes a UUID that is the same whenever it is made of the same names.
+func (r Runtime) deriveUUID(names ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(r.Tenant()+"\n"+strings.Join(names, "\n"))).String()
 }

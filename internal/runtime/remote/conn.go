@@ -24,8 +24,8 @@ import (
 
 const (
 	window = 64
-	// maxReported bounds the bytes of one run's reports, but for its usage and its result.
-	maxReported = 64 << 20
+	// maxReportedBytes bounds the bytes of one run's reports, but for its usage and its result.
+	maxReportedBytes = 64 << 20
 )
 
 var (
@@ -36,21 +36,21 @@ var (
 // conn is one connection of a runner.
 type conn struct {
 	*link.Conn
-	fleet  *Fleet
-	runner store.Runner // as of the handshake
-	hello  link.Register
-	hangUp context.CancelCauseFunc
-	// last is the latest report that has been dealt with.
-	last int64
+	fleet      *Fleet
+	runner     store.Runner // as of the handshake
+	hello      link.Register
+	disconnect context.CancelCauseFunc
+	// lastSeq is the latest report that has been dealt with.
+	lastSeq int64
 
-	lending sync.Mutex
-	lent    map[string]sentKey // by key id
+	keysMu   sync.Mutex
+	sentKeys map[string]sentKey // by key id
 }
 
 // ServeHTTP takes a runner's connection. Nobody has been authenticated.
 func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
-	open := f.life.Err() == nil
+	open := f.ctx.Err() == nil
 	if open {
 		f.serving.Add(1)
 		defer f.serving.Done()
@@ -64,28 +64,28 @@ func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // Accept has answered
 	}
-	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signer()), fleet: f, lent: map[string]sentKey{}}
+	c := &conn{Conn: link.NewConn(ws, link.Gateway, f.signingKey()), fleet: f, sentKeys: map[string]sentKey{}}
 	defer c.Close()
-	known := admission.TrackUnauthenticated(func() { go c.Close() })
-	err = c.greet(f.life)
-	known()
+	untrack := admission.TrackUnauthenticated(func() { go c.Close() })
+	err = c.handshake(f.ctx)
+	untrack()
 	if err == nil {
 		f.opts.Log.Info("a runner has connected", "runner", c.runner.Name)
 		err = c.serve()
 	}
-	if c.runner.Name != "" && f.life.Err() == nil {
+	if c.runner.Name != "" && f.ctx.Err() == nil {
 		f.opts.Log.Warn("a runner's connection has ended", "runner", c.runner.Name, "err", err)
 	}
 }
 
-func (c *conn) refuse(why *run.Error) error {
-	c.Send(link.New(link.TypeRefused, link.Refused{PublicKey: c.fleet.publicKey(), Error: *why}))
-	return why
+func (c *conn) refuse(reason *run.Error) error {
+	c.Send(link.New(link.TypeRefused, link.Refused{PublicKey: c.fleet.publicKey(), Error: *reason}))
+	return reason
 }
 
-// greet takes a runner through the handshake. A register could be a recording, so
+// handshake takes a runner through the handshake. A register could be a recording, so
 // the connection counts only once a frame has been signed for this session.
-func (c *conn) greet(ctx context.Context) error {
+func (c *conn) handshake(ctx context.Context) error {
 	first, key, err := c.Greeting(ctx)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (c *conn) greet(ctx context.Context) error {
 		return errors.New("it did not register")
 	}
 	c.Bind(c.hello.Nonce)
-	if c.hello.Protocol != link.Protocol || !c.can(link.CapContract) {
+	if c.hello.Protocol != link.Protocol || !c.supports(link.CapContract) {
 		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway", link.Protocol, link.CapContract))
 	}
 	f := c.fleet
@@ -104,12 +104,12 @@ func (c *conn) greet(ctx context.Context) error {
 		return err
 	}
 	// What the runner no longer has, because this ledger was restored or is new to it, will not come.
-	c.last = max(c.runner.LastSeq, c.hello.FirstSeq-1)
-	c.runner.LastSeq, c.runner.Info = c.last, link.CheckInfo(c.hello.RunnerInfo)
+	c.lastSeq = max(c.runner.LastSeq, c.hello.FirstSeq-1)
+	c.runner.LastSeq, c.runner.Info = c.lastSeq, link.CheckInfo(c.hello.RunnerInfo)
 	ready := link.Ready{
-		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(), Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.last,
+		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(), Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.lastSeq,
 		Limits:       link.Limits{Window: window, MaxFrameBytes: link.MaxToGateway, HeartbeatMS: f.opts.Heartbeat.Milliseconds()},
-		Capabilities: slices.DeleteFunc([]link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}, func(want link.Capability) bool { return !c.can(want) }),
+		Capabilities: slices.DeleteFunc([]link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}, func(want link.Capability) bool { return !c.supports(want) }),
 	}
 	answer := link.New(link.TypeReady, ready)
 	answer.Tenant = f.Tenant
@@ -121,21 +121,21 @@ func (c *conn) greet(ctx context.Context) error {
 	return f.Store.SeeRunner(ctx, c.runner)
 }
 
-func (c *conn) can(want link.Capability) bool {
+func (c *conn) supports(want link.Capability) bool {
 	return slices.Contains(c.hello.Capabilities, want) && (want != link.CapModelKeys || !c.fleet.opts.KeepKeys)
 }
 
 // serve makes this the runner's connection, until it fails.
 func (c *conn) serve() error {
 	f, name := c.fleet, c.runner.Name
-	ctx, hangUp := context.WithCancelCause(f.life)
-	c.hangUp = hangUp
+	ctx, disconnect := context.WithCancelCause(f.ctx)
+	c.disconnect = disconnect
 	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
-	var duties sync.WaitGroup
-	defer duties.Wait()
-	defer hangUp(nil)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer disconnect(nil)
 	defer stopReading()
-	duties.Go(func() {
+	tasks.Go(func() {
 		<-ctx.Done()
 		defer time.AfterFunc(time.Second, c.Close).Stop() // it may be reading nothing
 		if errors.Is(context.Cause(ctx), errRemoved) {
@@ -143,28 +143,28 @@ func (c *conn) serve() error {
 		}
 		c.Close()
 	})
-	c.lend()
+	c.syncKeys()
 	c.Send(link.New(link.TypeHeartbeat, nil)) // which says that those were all the keys
 	if err := c.takeOver(ctx); err != nil {
-		hangUp(err)
+		disconnect(err)
 		return err
 	}
 	defer func() {
 		f.mu.Lock()
 		if r := f.runners[name]; r != nil && r.conn == c {
-			f.place(name, nil)
+			f.setConn(name, nil)
 		}
 		f.mu.Unlock()
-		f.stir()
+		f.notifyAll()
 		_ = f.Store.SeeRunner(context.WithoutCancel(ctx), c.runner) // it is only for show
 	}()
-	duties.Go(func() { c.Beat(ctx) })
-	duties.Go(func() { c.keepLending(ctx) })
-	duties.Go(func() { c.cancelStrays(ctx) })
+	tasks.Go(func() { c.Beat(ctx) })
+	tasks.Go(func() { c.renewKeys(ctx) })
+	tasks.Go(func() { c.cancelEndedRuns(ctx) })
 	for {
 		frame, err := c.Receive(reading)
 		if err == nil {
-			err = c.take(ctx, frame)
+			err = c.handleFrame(ctx, frame)
 		}
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -175,25 +175,25 @@ func (c *conn) serve() error {
 // takeOver puts this connection in place of any earlier one.
 func (c *conn) takeOver(ctx context.Context) error {
 	f := c.fleet
-	f.editing.Lock()
-	defer f.editing.Unlock()
+	f.registryMu.Lock()
+	defer f.registryMu.Unlock()
 	if _, err := f.Store.JoinRunner(ctx, c.runner.PublicKey, "", time.Now()); errors.Is(err, store.ErrNotFound) {
 		return errRemoved // in the meantime
 	} else if err != nil {
 		return err
 	}
-	defer f.stir()
+	defer f.notifyAll()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if old := f.runners[c.runner.Name].conn; old != nil {
-		old.hangUp(errReplaced)
+		old.disconnect(errReplaced)
 	}
-	f.place(c.runner.Name, c)
+	f.setConn(c.runner.Name, c)
 	return nil
 }
 
-// cancelStrays stops what the runner is working on that has ended here.
-func (c *conn) cancelStrays(ctx context.Context) {
+// cancelEndedRuns stops what the runner is working on that has ended here.
+func (c *conn) cancelEndedRuns(ctx context.Context) {
 	for _, id := range c.hello.Runs {
 		if _, err := c.fleet.Store.Assignment(ctx, id, c.runner.Name); errors.Is(err, store.ErrNotFound) {
 			c.Send(link.About(run.Run{ID: id}, link.TypeCancel, nil))
@@ -201,14 +201,14 @@ func (c *conn) cancelStrays(ctx context.Context) {
 	}
 }
 
-func (c *conn) take(ctx context.Context, frame link.Frame) error {
+func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	switch {
 	case frame.Seq == 0 && frame.Type == link.TypeCheck:
-		return c.rule(ctx, frame)
+		return c.handlePolicyCheck(ctx, frame)
 	case frame.Seq == 0: // a heartbeat, or something newer
 		return nil
-	case frame.Seq > c.last+1:
-		return fmt.Errorf("report %d came after %d", frame.Seq, c.last)
+	case frame.Seq > c.lastSeq+1:
+		return fmt.Errorf("report %d came after %d", frame.Seq, c.lastSeq)
 	}
 	var ack link.Ack
 	payload, valid := link.Rebuild(frame.Type, frame.Payload)
@@ -220,7 +220,7 @@ func (c *conn) take(ctx context.Context, frame link.Frame) error {
 			ack.Rejected = link.RejectNotAssigned
 		case !valid:
 			ack.Rejected = link.RejectInvalid
-		case a.Reported > 2*maxReported && frame.Type != link.TypeResult, a.Reported > maxReported && frame.Type != link.TypeResult && frame.Type != link.TypeUsage:
+		case a.Reported > 2*maxReportedBytes && frame.Type != link.TypeResult, a.Reported > maxReportedBytes && frame.Type != link.TypeResult && frame.Type != link.TypeUsage:
 			ack.Rejected = link.RejectTooMuch
 		}
 		return ack.Rejected == ""
@@ -228,19 +228,19 @@ func (c *conn) take(ctx context.Context, frame link.Frame) error {
 	if err != nil {
 		return err
 	}
-	c.last = max(c.last, frame.Seq)
-	c.Acknowledge(c.last)
+	c.lastSeq = max(c.lastSeq, frame.Seq)
+	c.Acknowledge(c.lastSeq)
 	c.fleet.mu.Lock()
-	c.fleet.nudge(frame.Run)
+	c.fleet.notifyWorker(frame.Run)
 	c.fleet.mu.Unlock()
 	c.Send(link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeAck, ack))
 	return nil
 }
 
-// rule answers a policy check by the agent's rules and score as they are now. The
+// handlePolicyCheck answers a policy check by the agent's rules and score as they are now. The
 // runner's guard audits what it makes of that.
-func (c *conn) rule(ctx context.Context, frame link.Frame) error {
-	ruling := run.PolicyDecision{Effect: run.Deny, Reason: "the run is not this runner's"}
+func (c *conn) handlePolicyCheck(ctx context.Context, frame link.Frame) error {
+	decision := run.PolicyDecision{Effect: run.Deny, Reason: "the run is not this runner's"}
 	var claim bridgeapi.Claim
 	assigned, err := c.fleet.Store.Assignment(ctx, frame.Run, c.runner.Name)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -250,15 +250,15 @@ func (c *conn) rule(ctx context.Context, frame link.Frame) error {
 		if err != nil || a.ID != assigned.Agent || run.Decode(frame.Payload, &claim) != nil {
 			continue
 		}
-		ruling.Score, err = c.fleet.Store.Score(ctx, a.ID)
+		decision.Score, err = c.fleet.Store.Score(ctx, a.ID)
 		if err != nil {
 			return err
 		}
 		claim = claim.Checked()
-		v := policy.Judge(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: ruling.Score})
-		ruling.Effect, ruling.Reason = v.Effect, v.Reason
+		v := policy.Judge(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: decision.Score})
+		decision.Effect, decision.Reason = v.Effect, v.Reason
 	}
-	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypePolicyDecision, ruling)
+	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypePolicyDecision, decision)
 	answer.MsgID = frame.MsgID
 	c.Send(answer)
 	return nil

@@ -60,11 +60,11 @@ type Fleet struct {
 	opts Options
 	key  ed25519.PrivateKey
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	serving sync.WaitGroup
-	// editing is held while a runner is added or removed, in the store and here.
-	editing sync.Mutex
+	// registryMu is held while a runner is added or removed, in the store and here.
+	registryMu sync.Mutex
 
 	mu      sync.Mutex
 	runners map[string]*runner
@@ -75,15 +75,15 @@ type Fleet struct {
 type runner struct {
 	conn *conn // nil while it is away
 	// since is when it connected, or went away, or else when this gateway came to know it.
-	since time.Time
-	alarm *time.Timer // rings when it is lost
+	since     time.Time
+	lostTimer *time.Timer // rings when it is lost
 }
 
 // New makes a Fleet, which is of use once it has been started.
 func New(opts Options) *Fleet {
 	opts.Heartbeat, opts.LostAfter, opts.KeyLife = cmp.Or(opts.Heartbeat, 15*time.Second), cmp.Or(opts.LostAfter, time.Hour), cmp.Or(opts.KeyLife, time.Hour)
 	f := &Fleet{opts: opts, runners: map[string]*runner{}, workers: map[string]chan struct{}{}}
-	f.life, f.end = context.WithCancel(context.Background())
+	f.ctx, f.cancel = context.WithCancel(context.Background())
 	return f
 }
 
@@ -94,7 +94,7 @@ func (f *Fleet) Start(ctx context.Context) error {
 	defer f.mu.Unlock()
 	for _, r := range known {
 		f.runners[r.Name] = &runner{}
-		f.place(r.Name, nil)
+		f.setConn(r.Name, nil)
 	}
 	return err
 }
@@ -102,13 +102,13 @@ func (f *Fleet) Start(ctx context.Context) error {
 // Close drops every connection.
 func (f *Fleet) Close() {
 	f.mu.Lock()
-	f.end()
+	f.cancel()
 	f.mu.Unlock()
 	f.serving.Wait()
 }
 
-// signer is made on first use, which most gateways never come to.
-func (f *Fleet) signer() ed25519.PrivateKey {
+// signingKey is made on first use, which most gateways never come to.
+func (f *Fleet) signingKey() ed25519.PrivateKey {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.key == nil {
@@ -118,33 +118,33 @@ func (f *Fleet) signer() ed25519.PrivateKey {
 	return f.key
 }
 
-func (f *Fleet) publicKey() ed25519.PublicKey { return f.signer().Public().(ed25519.PublicKey) }
+func (f *Fleet) publicKey() ed25519.PublicKey { return f.signingKey().Public().(ed25519.PublicKey) }
 
-// place sets a runner's connection, or its absence. The caller holds f.mu.
-func (f *Fleet) place(name string, c *conn) {
+// setConn sets a runner's connection, or its absence. The caller holds f.mu.
+func (f *Fleet) setConn(name string, c *conn) {
 	r := f.runners[name]
 	r.conn = c
 	r.since = time.Now()
-	if r.alarm != nil {
-		r.alarm.Stop()
+	if r.lostTimer != nil {
+		r.lostTimer.Stop()
 	}
 	if c == nil {
-		r.alarm = time.AfterFunc(f.opts.LostAfter, f.stir)
+		r.lostTimer = time.AfterFunc(f.opts.LostAfter, f.notifyAll)
 	}
 }
 
-// stir tells the engine and every worker that a runner has come or gone.
-func (f *Fleet) stir() {
+// notifyAll tells the engine and every worker that a runner has come or gone.
+func (f *Fleet) notifyAll() {
 	f.mu.Lock()
 	for id := range f.workers {
-		f.nudge(id)
+		f.notifyWorker(id)
 	}
 	f.mu.Unlock()
 	f.Wake()
 }
 
-// nudge tells one worker of news. The caller holds f.mu.
-func (f *Fleet) nudge(runID string) {
+// notifyWorker tells one worker of news. The caller holds f.mu.
+func (f *Fleet) notifyWorker(runID string) {
 	wake.Up(f.workers[runID])
 }
 
@@ -173,8 +173,8 @@ func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) 
 	if session.CheckAgentID(name) != nil {
 		return "", run.Errorf(run.CodeInvalid, "%.80q is not a runner's name: use up to 64 of a-z, 0-9, _ and -", name)
 	}
-	f.editing.Lock()
-	defer f.editing.Unlock()
+	f.registryMu.Lock()
+	defer f.registryMu.Unlock()
 	if len(f.runners) >= maxRunners {
 		return "", run.Errorf(run.CodeConflict, "there are %d runners, which is the limit: remove one", maxRunners)
 	}
@@ -185,7 +185,7 @@ func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.runners[name] = cmp.Or(f.runners[name], &runner{})
-	f.place(name, nil)
+	f.setConn(name, nil)
 	return token, nil
 }
 
@@ -197,8 +197,8 @@ func (f *Fleet) Connected(name string) bool {
 
 // Remove cuts a runner off, and fails its runs.
 func (f *Fleet) Remove(ctx context.Context, name string) error {
-	f.editing.Lock()
-	defer f.editing.Unlock()
+	f.registryMu.Lock()
+	defer f.registryMu.Unlock()
 	r := f.runners[name]
 	if r == nil {
 		return run.Errorf(run.CodeNotFound, "there is no runner %.80q", name)
@@ -209,9 +209,9 @@ func (f *Fleet) Remove(ctx context.Context, name string) error {
 	f.mu.Lock()
 	delete(f.runners, name)
 	if r.conn != nil {
-		r.conn.hangUp(errRemoved)
+		r.conn.disconnect(errRemoved)
 	}
 	f.mu.Unlock()
-	f.stir()
+	f.notifyAll()
 	return nil
 }

@@ -20,8 +20,8 @@ type sentKey struct {
 	at     time.Time
 }
 
-// wanted returns the keys of the models that a runner's agents use, by id.
-func (f *Fleet) wanted(runner string) map[string]link.Key {
+// keysFor returns the keys of the models that a runner's agents use, by id.
+func (f *Fleet) keysFor(runner string) map[string]link.Key {
 	keys := map[string]link.Key{}
 	for _, a := range f.Agents() {
 		if a.Runner != runner {
@@ -51,54 +51,54 @@ func (f *Fleet) wanted(runner string) map[string]link.Key {
 	return keys
 }
 
-// lend brings the runner's keys up to date: it sends those that are new, changed
+// syncKeys brings the runner's keys up to date: it sends those that are new, changed
 // or a third through their life, and revokes those that no agent there uses. It returns those that stand.
-func (c *conn) lend() map[string]link.Key {
-	c.lending.Lock()
-	defer c.lending.Unlock()
+func (c *conn) syncKeys() map[string]link.Key {
+	c.keysMu.Lock()
+	defer c.keysMu.Unlock()
 	wanted := map[string]link.Key{}
-	if c.can(link.CapModelKeys) {
-		wanted = c.fleet.wanted(c.runner.Name)
+	if c.supports(link.CapModelKeys) {
+		wanted = c.fleet.keysFor(c.runner.Name)
 	}
-	for _, id := range slices.Concat(c.hello.Keys, slices.Collect(maps.Keys(c.lent))) {
+	for _, id := range slices.Concat(c.hello.Keys, slices.Collect(maps.Keys(c.sentKeys))) {
 		if _, still := wanted[id]; !still {
-			delete(c.lent, id)
+			delete(c.sentKeys, id)
 			c.Send(link.New(link.TypeKey, link.Key{Op: link.KeyRevoke, ID: id}))
 		}
 	}
 	c.hello.Keys = nil
 	for id, key := range wanted {
 		now := sentKey{link.Digest(string(run.JSON(key))), time.Now()}
-		if before := c.lent[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
-			c.lent[id], key.ExpiresAt = now, now.at.Add(c.fleet.opts.KeyLife).UTC()
+		if before := c.sentKeys[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
+			c.sentKeys[id], key.ExpiresAt = now, now.at.Add(c.fleet.opts.KeyLife).UTC()
 			c.Send(link.New(link.TypeKey, key))
 		}
 	}
 	return wanted
 }
 
-// keyless says why a runner that depends on the gateway's keys has been sent none for a model, if so.
-func (c *conn) keyless(alias string, lent map[string]link.Key) string {
+// missingKeyReason says why a runner that depends on the gateway's keys has been sent none for a model, if so.
+func (c *conn) missingKeyReason(alias string, sent map[string]link.Key) string {
 	if !slices.Contains(c.hello.Capabilities, link.CapModelKeys) {
 		return ""
 	}
-	why := "it has no such model, or that is not at an https:// address"
-	if !c.can(link.CapModelKeys) {
-		why = "runners.send_keys is off"
+	reason := "it has no such model, or that is not at an https:// address"
+	if !c.supports(link.CapModelKeys) {
+		reason = "runners.send_keys is off"
 	} else {
-		for _, key := range lent {
+		for _, key := range sent {
 			if _, sent := key.Models[alias]; sent {
 				return ""
 			}
 		}
 	}
-	return fmt.Sprintf("runner %s has no models, and the gateway sends no key for the agent's: %s. Put providers and models in the runner's config", c.runner.Name, why)
+	return fmt.Sprintf("runner %s has no models, and the gateway sends no key for the agent's: %s. Put providers and models in the runner's config", c.runner.Name, reason)
 }
 
-func (c *conn) keepLending(ctx context.Context) {
+func (c *conn) renewKeys(ctx context.Context) {
 	for {
 		changed := c.fleet.Changed()
-		c.lend()
+		c.syncKeys()
 		select {
 		case <-ctx.Done():
 			return

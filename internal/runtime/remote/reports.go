@@ -10,15 +10,15 @@ import (
 	"reins/internal/wire/link"
 )
 
-// maxOpen bounds the questions that one run may have waiting.
-const maxOpen = 64
+// maxOpenApprovals bounds the questions that one run may have waiting.
+const maxOpenApprovals = 64
 
-// catchUp applies the reports that are stored.
-func (w *worker) catchUp(ctx, asks context.Context) error {
+// applyStoredReports applies the reports that are stored.
+func (w *worker) applyStoredReports(ctx, approvalCtx context.Context) error {
 	for w.result == nil {
 		var reports []store.Report
 		err := w.task.Persist(ctx, func() (err error) {
-			reports, err = w.fleet.Store.ReportsOf(ctx, w.task.Run.ID, w.at.After)
+			reports, err = w.fleet.Store.ReportsOf(ctx, w.task.Run.ID, w.state.After)
 			return err
 		})
 		if err != nil || len(reports) == 0 {
@@ -28,7 +28,7 @@ func (w *worker) catchUp(ctx, asks context.Context) error {
 			if w.result != nil {
 				break
 			}
-			if err := w.apply(ctx, asks, r); err != nil {
+			if err := w.apply(ctx, approvalCtx, r); err != nil {
 				return err
 			}
 		}
@@ -36,43 +36,43 @@ func (w *worker) catchUp(ctx, asks context.Context) error {
 	return nil
 }
 
-// payload reads what link.Rebuild has made.
-func payload[T any](data json.RawMessage) (v T) {
+// decodePayload reads what link.Rebuild has made.
+func decodePayload[T any](data json.RawMessage) (v T) {
 	_ = json.Unmarshal(data, &v)
 	return v
 }
 
 // apply stores what a report adds to the run, together with its number.
-func (w *worker) apply(ctx, asks context.Context, r store.Report) error {
-	f, step, before, then := payload[link.Frame](r.Body), run.Step{}, w.at, func() {}
-	w.at.After = r.Seq
-	if w.at.Accepted == 0 {
-		w.at.Accepted = r.Seq
+func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
+	f, step, before, then := decodePayload[link.Frame](r.Body), run.Step{}, w.state, func() {}
+	w.state.After = r.Seq
+	if w.state.Accepted == 0 {
+		w.state.Accepted = r.Seq
 	}
 	switch f.Type {
 	case link.TypeProgress:
 		step.Events = []run.Event{run.NewEvent(run.StreamJob, f.Payload)}
 	case link.TypeAudit:
-		step.Audit = []run.AuditEntry{payload[run.AuditEntry](f.Payload)}
-		step.Audit[0].Actor = "runner " + w.at.Runner
+		step.Audit = []run.AuditEntry{decodePayload[run.AuditEntry](f.Payload)}
+		step.Audit[0].Actor = "runner " + w.state.Runner
 	case link.TypeUsage:
-		step.Spent = []run.Spent{payload[run.Spent](f.Payload)}
+		step.Spent = []run.Spent{decodePayload[run.Spent](f.Payload)}
 	case link.TypeQuestion:
-		if q := payload[link.Question](f.Payload); len(w.at.Open) < maxOpen && !slices.ContainsFunc(w.at.Open, func(open link.Question) bool { return open.ID == q.ID }) {
-			w.at.Open, then = append(slices.Clip(w.at.Open), q), func() { w.ask(asks, q) }
+		if q := decodePayload[link.Question](f.Payload); len(w.state.Open) < maxOpenApprovals && !slices.ContainsFunc(w.state.Open, func(open link.Question) bool { return open.ID == q.ID }) {
+			w.state.Open, then = append(slices.Clip(w.state.Open), q), func() { w.requestApproval(approvalCtx, q) }
 		}
 	case link.TypeSettled:
-		id := payload[link.Settled](f.Payload).ID
-		w.at.Open, then = slices.DeleteFunc(slices.Clone(w.at.Open), func(q link.Question) bool { return q.ID == id }), func() { w.withdraw(id) }
+		id := decodePayload[link.Settled](f.Payload).ID
+		w.state.Open, then = slices.DeleteFunc(slices.Clone(w.state.Open), func(q link.Question) bool { return q.ID == id }), func() { w.withdraw(id) }
 	case link.TypeEvent:
-		if err := w.relay(ctx, payload[link.Event](f.Payload), &step); err != nil {
-			w.at = before
+		if err := w.relayEvent(ctx, decodePayload[link.Event](f.Payload), &step); err != nil {
+			w.state = before
 			return err
 		}
 	case link.TypeResult:
 		// It is applied again after a restart, when nothing more is owed.
-		result := payload[link.Result](f.Payload)
-		w.at, then = before, func() { w.result = &result }
+		result := decodePayload[link.Result](f.Payload)
+		w.state, then = before, func() { w.result = &result }
 		if owed := result.Usage.Beyond(w.spent); owed != (run.Usage{}) {
 			step.Spent = []run.Spent{{Model: result.Model, Usage: owed}}
 		} else {
@@ -81,7 +81,7 @@ func (w *worker) apply(ctx, asks context.Context, r store.Report) error {
 		}
 	}
 	if err := w.record(ctx, step); err != nil {
-		w.at = before
+		w.state = before
 		return err
 	}
 	for _, s := range step.Spent {
@@ -91,24 +91,24 @@ func (w *worker) apply(ctx, asks context.Context, r store.Report) error {
 	return nil
 }
 
-// relay makes one of the runner's events the run's own.
-func (w *worker) relay(ctx context.Context, e link.Event, step *run.Step) error {
-	text := payload[run.Text](e.Data)
-	if ends := e.Stream == run.StreamTool || text.Start; ends && w.said != "" {
-		m := run.TextMessage(run.RoleAssistant, w.said)
+// relayEvent makes one of the runner's events the run's own.
+func (w *worker) relayEvent(ctx context.Context, e link.Event, step *run.Step) error {
+	text := decodePayload[run.Text](e.Data)
+	if ends := e.Stream == run.StreamTool || text.Start; ends && w.text != "" {
+		m := run.TextMessage(run.RoleAssistant, w.text)
 		m.Stop = run.StopEnd
 		if err := w.task.Record(ctx, run.Step{Messages: []run.Message{m}}); err != nil {
 			return err
 		}
-		w.said = ""
+		w.text = ""
 	}
 	if e.Stream != run.StreamAssistant {
 		step.Events = []run.Event{run.NewEvent(e.Stream, e.Data)}
 		if step.EndsMessage() {
-			w.said = ""
+			w.text = ""
 		}
-	} else if len(w.said) < link.MaxTextBytes {
-		w.said += text.Delta
+	} else if len(w.text) < link.MaxTextBytes {
+		w.text += text.Delta
 		w.task.Say(text.Delta)
 	}
 	return nil

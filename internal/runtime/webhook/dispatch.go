@@ -48,12 +48,12 @@ type image struct {
 }
 
 func (t *task) body() (_ []byte, err error) {
-	at := t.current()
+	state := t.current()
 	b := dispatchBody{
 		AgentID: t.Agent.ID, TaskID: t.Run.ID, SessionID: t.Run.SessionID,
-		CallbackURL: at.BaseURL + "/api/runtime/callback", ProgressURL: at.BaseURL + "/api/runtime/progress",
+		CallbackURL: state.BaseURL + "/api/runtime/callback", ProgressURL: state.BaseURL + "/api/runtime/progress",
 	}
-	b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(at.Instructions, strings.TrimSpace(t.Run.Message)))
+	b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(state.Instructions, strings.TrimSpace(t.Run.Message)))
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +67,12 @@ func (t *task) body() (_ []byte, err error) {
 		}
 		b.Images = append(b.Images, image{f.MIME, data})
 	}
-	return ascii(run.JSON(b)), nil
+	return escapeNonASCII(run.JSON(b)), nil
 }
 
-// ascii escapes every other character. Simple agents decode each network chunk
+// escapeNonASCII escapes every other character. Simple agents decode each network chunk
 // by itself, which breaks one that is split between two.
-func ascii(doc []byte) []byte {
+func escapeNonASCII(doc []byte) []byte {
 	out := make([]byte, 0, len(doc))
 	for _, r := range string(doc) {
 		if r < utf8.RuneSelf {
@@ -104,7 +104,7 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 			return nil
 		case <-time.After(time.Until(t.current().RetryAt)):
 		}
-		if has, err := t.agentHasIt(); has || err != nil {
+		if delivered, err := t.isDelivered(); delivered || err != nil {
 			return err
 		}
 		// The body is made anew each time, so that a run that waits holds no images.
@@ -120,13 +120,13 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 		if ctx.Err() != nil && a.Status == 0 {
 			a.Error, a.final = "the run ended before the reply came", true
 		}
-		err = t.step(func(at *checkpoint) []run.Event {
-			at.Attempts++
-			a.Attempt, a.final = at.Attempts, a.final || at.Attempts > len(delays)
-			at.Delivered = at.Delivered || a.Delivered
+		err = t.step(func(state *checkpoint) []run.Event {
+			state.Attempts++
+			a.Attempt, a.final = state.Attempts, a.final || state.Attempts > len(delays)
+			state.Delivered = state.Delivered || a.Delivered
 			if !a.final {
-				jittered := time.Duration(float64(delays[at.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
-				at.RetryAt = time.Now().Add(max(jittered, min(a.retryAfter, maxRetryAfter)))
+				jittered := time.Duration(float64(delays[state.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
+				state.RetryAt = time.Now().Add(max(jittered, min(a.retryAfter, maxRetryAfter)))
 			}
 			event := run.NewEvent(run.StreamDispatch, a.Dispatch)
 			event.Time = a.began
@@ -148,20 +148,20 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 // shown that it has the task, or has been given another URL.
 func (t *task) disable(url string) error {
 	agent, _ := t.service.Agent(t.ctx, t.Agent.ID)
-	if has, err := t.agentHasIt(); has || err != nil || agent.WebhookURL != url {
+	if delivered, err := t.isDelivered(); delivered || err != nil || agent.WebhookURL != url {
 		return err
 	}
 	return t.service.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
 }
 
-// agentHasIt asks the store too, which has a callback before the run hears of it.
-func (t *task) agentHasIt() (bool, error) {
-	var answer *run.Callback
+// isDelivered asks the store too, which has a callback before the run hears of it.
+func (t *task) isDelivered() (bool, error) {
+	var callback *run.Callback
 	err := t.Persist(t.ctx, func() (err error) {
-		answer, err = t.service.Store.Callback(t.ctx, t.Run.ID)
+		callback, err = t.service.Store.Callback(t.ctx, t.Run.ID)
 		return err
 	})
-	return answer != nil || t.current().Delivered, err
+	return callback != nil || t.current().Delivered, err
 }
 
 // attempt is one post, and what to do after it.
@@ -193,8 +193,8 @@ func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 		a.Delivered, a.final = true, true
 		return a
 	}
-	said, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
-	clean, _ := t.service.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(said), s.text, "[the secret]")), " "))
+	reply, _ := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	clean, _ := t.service.opts.Scanner.Redact(strings.Join(strings.Fields(strings.ReplaceAll(string(reply), s.text, "[the secret]")), " "))
 	a.Error = strings.TrimSuffix(fmt.Sprintf("the webhook answered %d: %.300s", a.Status, clean), ": ")
 	a.final = a.Status != http.StatusRequestTimeout && a.Status != http.StatusTooManyRequests && a.Status < http.StatusInternalServerError
 	a.retryAfter = retry.After(resp.Header)

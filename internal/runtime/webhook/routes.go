@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	maxCallbackBytes = 12 << 20
-	maxProgressBytes = 64 << 10
-	maxProgressRate  = 50              // a second, for one run
-	pollNoted        = 4 * time.Second // how often other nodes learn that a worker polls
-	maxPollWait      = 25 * time.Second
-	// settling is how long a request waits for a run's worker: to end the run
+	maxCallbackBytes   = 12 << 20
+	maxProgressBytes   = 64 << 10
+	maxProgressRate    = 50              // a second, for one run
+	pollRecordInterval = 4 * time.Second // how often other nodes learn that a worker polls
+	maxPollWait        = 25 * time.Second
+	// workerTimeout is how long a request waits for a run's worker: to end the run
 	// after its callback, or to have it again after a restart.
-	settling = 2 * time.Second
+	workerTimeout = 2 * time.Second
 )
 
 var (
@@ -35,16 +35,16 @@ var (
 	errTooLarge     = run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB", maxCallbackBytes>>20, maxProgressBytes>>10)
 )
 
-type status struct {
+type statusResponse struct {
 	Status string        `json:"status"`
 	Reason store.Receipt `json:"reason,omitempty"`
 }
 
-func statusOf(receipt store.Receipt) status {
+func statusOf(receipt store.Receipt) statusResponse {
 	if receipt == store.Accepted {
-		return status{Status: "ok"}
+		return statusResponse{Status: "ok"}
 	}
-	return status{"ignored", receipt}
+	return statusResponse{"ignored", receipt}
 }
 
 // request is an agent's request that has shown its secret.
@@ -58,30 +58,30 @@ type request struct {
 }
 
 // Serve answers one of the routes that agents call: "callback", "progress" or "poll".
-func (r *Service) Serve(route string) http.HandlerFunc {
-	serve, limit := r.callback, int64(maxCallbackBytes)
+func (s *Service) Serve(route string) http.HandlerFunc {
+	serve, limit := s.handleCallback, int64(maxCallbackBytes)
 	switch route {
 	case "progress":
-		serve, limit = r.progress, maxProgressBytes
+		serve, limit = s.handleProgress, maxProgressBytes
 	case "poll":
-		serve, limit = r.poll, maxProgressBytes
+		serve, limit = s.handlePoll, maxProgressBytes
 	}
-	return func(w http.ResponseWriter, hr *http.Request) {
-		req, done, err := r.admit(w, hr, limit)
+	return func(w http.ResponseWriter, r *http.Request) {
+		req, done, err := s.readRequest(w, r, limit)
 		defer done()
-		var answer any
+		var response any
 		if err == nil {
-			answer, err = serve(req)
+			response, err = serve(req)
 		}
-		if elsewhere, ok := answer.(http.Handler); ok {
-			hr.Body, hr.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
-			elsewhere.ServeHTTP(w, hr)
+		if elsewhere, ok := response.(http.Handler); ok {
+			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
+			elsewhere.ServeHTTP(w, r)
 			return
 		}
 		code := http.StatusOK
 		if err != nil {
 			e := run.Public(err)
-			answer, code = struct {
+			response, code = struct {
 				Error string `json:"error"`
 			}{e.Message}, cmp.Or(map[run.Code]int{
 				run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeNotFound: http.StatusNotFound,
@@ -91,26 +91,26 @@ func (r *Service) Serve(route string) http.HandlerFunc {
 		}
 		switch {
 		case code == http.StatusUnauthorized && route != "poll":
-			r.refusedAt.Store(time.Now().UnixMilli())
+			s.refusedAt.Store(time.Now().UnixMilli())
 		case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 			w.Header().Set("Retry-After", "1")
-		case code == http.StatusInternalServerError && hr.Context().Err() == nil:
-			r.opts.Log.Error("an agent's request failed", "route", route, "err", err)
+		case code == http.StatusInternalServerError && r.Context().Err() == nil:
+			s.opts.Log.Error("an agent's request failed", "route", route, "err", err)
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(code)
-		_ = admission.Write(w, ascii(run.JSON(answer)))
+		_ = admission.Write(w, escapeNonASCII(run.JSON(response)))
 	}
 }
 
-// admit checks the secret, and only then reads the body.
-func (r *Service) admit(w http.ResponseWriter, hr *http.Request, limit int64) (req request, done func(), err error) {
-	req.ctx, req.secret = hr.Context(), hr.Header.Get("X-Runtime-Secret")
-	if err := r.recognise(&req); err != nil {
+// readRequest checks the secret, and only then reads the body.
+func (s *Service) readRequest(w http.ResponseWriter, r *http.Request, limit int64) (req request, done func(), err error) {
+	req.ctx, req.secret = r.Context(), r.Header.Get("X-Runtime-Secret")
+	if err := s.authenticate(&req); err != nil {
 		return req, func() {}, err
 	}
-	admission.Known(hr)
-	req.body, done, err = admission.Body(w, hr, limit, errTooLarge)
+	admission.Known(r)
+	req.body, done, err = admission.Body(w, r, limit, errTooLarge)
 	if err != nil {
 		return req, done, err
 	}
@@ -121,14 +121,14 @@ func (r *Service) admit(w http.ResponseWriter, hr *http.Request, limit int64) (r
 	return req, done, err
 }
 
-// recognise finds the agent whose secret a request has.
-func (r *Service) recognise(req *request) error {
-	r.mu.Lock()
-	req.rotations = r.rotations
-	r.mu.Unlock()
-	id, err := r.identify(req.ctx, req.secret)
+// authenticate finds the agent whose secret a request has.
+func (s *Service) authenticate(req *request) error {
+	s.mu.Lock()
+	req.rotations = s.rotations
+	s.mu.Unlock()
+	id, err := s.identify(req.ctx, req.secret)
 	if id != "" {
-		req.agent, err = r.Agent(req.ctx, id)
+		req.agent, err = s.Agent(req.ctx, id)
 	}
 	if id == "" && err == nil || run.CodeOf(err) == run.CodeNotFound {
 		return errUnauthorized
@@ -138,74 +138,74 @@ func (r *Service) recognise(req *request) error {
 
 const unknownTask store.Receipt = "unknown_task"
 
-// find returns the run that a request is about, or a reason to ignore the request.
-func (r *Service) find(req request) (found run.Run, ignored store.Receipt, err error) {
+// findRun returns the run that a request is about, or a reason to ignore the request.
+func (s *Service) findRun(req request) (found run.Run, ignored store.Receipt, err error) {
 	id := req.doc.Get("task_id").Str
 	if id == "" {
 		return found, "", run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
 	}
-	found, err = r.Store.Run(req.ctx, id)
+	found, err = s.Store.Run(req.ctx, id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return found, unknownTask, nil
 	case err == nil && found.Agent != req.agent.ID:
 		return found, "", errUnauthorized
 	case err != nil || found.State.Ended():
-	case !req.agent.Capabilities.Callback && !r.has(id):
+	case !req.agent.Capabilities.Callback && !s.has(id):
 		return found, unknownTask, nil // another runtime has it
 	case req.agent.Capabilities.Polls:
 		// Its state cannot tell: a run is running for a moment before it is put on offer.
-		if claimed, err := r.Store.Dispatched(req.ctx, id); !claimed {
+		if claimed, err := s.Store.Dispatched(req.ctx, id); !claimed {
 			return found, store.NotClaimed, err
 		}
 	}
 	return found, "", err
 }
 
-func (r *Service) callback(req request) (any, error) {
-	c, artifacts, err := readCallback(req.doc)
+func (s *Service) handleCallback(req request) (any, error) {
+	c, artifacts, err := parseCallback(req.doc)
 	if err != nil {
 		return nil, err
 	}
-	found, ignored, err := r.find(req)
+	found, ignored, err := s.findRun(req)
 	if err != nil || ignored != "" {
 		return statusOf(ignored), err
 	}
 	if req.agent.DLP != run.DLPOff {
-		if clean, kinds := r.opts.Scanner.RedactJSON(run.JSON(c)); kinds != nil {
+		if clean, kinds := s.opts.Scanner.RedactJSON(run.JSON(c)); kinds != nil {
 			c = run.Callback{}
 			_ = json.Unmarshal(clean, &c) // redacting keeps JSON valid
 		}
 	}
-	receipt, err := r.Store.PutCallback(req.ctx, found.ID, c, artifacts)
+	receipt, err := s.Store.PutCallback(req.ctx, found.ID, c, artifacts)
 	if err != nil {
 		return nil, err
 	}
 	// Whoever looks at the run after this answer should find it ended.
 	if receipt == store.Accepted && found.Options.Check == "" {
-		ctx, cancel := context.WithTimeout(req.ctx, settling)
+		ctx, cancel := context.WithTimeout(req.ctx, workerTimeout)
 		defer cancel()
-		_, _ = r.Wait(ctx, found.ID)
+		_, _ = s.Wait(ctx, found.ID)
 	}
 	return statusOf(receipt), nil
 }
 
-func (r *Service) progress(req request) (any, error) {
-	report, keep := readReport(req.doc.Get("event"))
+func (s *Service) handleProgress(req request) (any, error) {
+	report, keep := parseReport(req.doc.Get("event"))
 	if report.Type == "" {
 		return nil, run.Errorf(run.CodeInvalid, "event.event_type is required")
 	}
-	found, ignored, err := r.find(req)
+	found, ignored, err := s.findRun(req)
 	if err != nil || ignored != "" {
 		return statusOf(ignored), err
 	}
-	if receipt, err := r.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
+	if receipt, err := s.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
 		return statusOf(receipt), err
 	}
-	if elsewhere := r.Holder(req.ctx, found.ID); elsewhere != nil {
+	if elsewhere := s.Holder(req.ctx, found.ID); elsewhere != nil {
 		return elsewhere, nil
 	}
-	t := r.lockTask(req.ctx, found.ID)
+	t := s.lockTask(req.ctx, found.ID)
 	if t == nil {
 		return nil, run.Errorf(run.CodeUnavailable, "the run is not being worked on just now: send it again")
 	}
@@ -214,29 +214,29 @@ func (r *Service) progress(req request) (any, error) {
 		return statusOf(store.Late), nil
 	}
 	now := time.Now()
-	t.recent = slices.DeleteFunc(t.recent, func(at time.Time) bool { return now.Sub(at) >= time.Second })
-	if len(t.recent) >= maxProgressRate {
+	t.recentPosts = slices.DeleteFunc(t.recentPosts, func(state time.Time) bool { return now.Sub(state) >= time.Second })
+	if len(t.recentPosts) >= maxProgressRate {
 		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
 	}
-	t.recent = append(t.recent, now)
+	t.recentPosts = append(t.recentPosts, now)
 	defer wake.Up(t.progressed)
-	if t.at.Delivered && (!keep || t.at.reported() == maxReports) {
+	if t.state.Delivered && (!keep || t.state.reportCount() == maxReports) {
 		return statusOf(store.Accepted), nil
 	}
-	return statusOf(store.Accepted), t.stepLocked(func(at *checkpoint) []run.Event {
-		events := at.deliver()
+	return statusOf(store.Accepted), t.stepLocked(func(state *checkpoint) []run.Event {
+		events := state.markDelivered()
 		if keep {
-			events = append(events, at.report(report)...)
+			events = append(events, state.addReport(report)...)
 		}
 		return events
 	})
 }
 
-type polled struct {
+type pollResponse struct {
 	Task json.RawMessage `json:"task"`
 }
 
-func (r *Service) poll(req request) (any, error) {
+func (s *Service) handlePoll(req request) (any, error) {
 	id := req.doc.Get("agent_id").Str
 	switch {
 	case id == "":
@@ -246,36 +246,36 @@ func (r *Service) poll(req request) (any, error) {
 	case !req.agent.Capabilities.Polls:
 		return nil, run.Errorf(run.CodeNotFound, "agent %s is not in pull mode: set its runtime to local", id)
 	}
-	if r.Store.Shared() {
-		if s, err := r.secret(req.ctx, id); err == nil && time.Since(s.polledAt) > pollNoted {
-			_ = r.Store.NotePoll(req.ctx, id) // it is only for show
+	if s.Store.Shared() {
+		if stored, err := s.secret(req.ctx, id); err == nil && time.Since(stored.polledAt) > pollRecordInterval {
+			_ = s.Store.NotePoll(req.ctx, id) // it is only for show
 		}
 	}
-	wait := time.Duration(min(amount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
+	wait := time.Duration(min(parseAmount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
 	for deadline := time.Now().Add(wait); ; {
 		var t *task
-		var doubt bool
-		r.await(req.ctx, time.Until(deadline), func() bool {
+		var rotated bool
+		s.waitUntil(req.ctx, time.Until(deadline), func() bool {
 			// A poll that was held must not outlast its secret or its caller.
-			doubt = r.rotations != req.rotations
-			if doubt {
+			rotated = s.rotations != req.rotations
+			if rotated {
 				return true
-			} else if r.polled[id] = time.Now(); len(r.offered[id]) > 0 && req.ctx.Err() == nil {
-				t, r.offered[id] = r.offered[id][0], r.offered[id][1:]
+			} else if s.lastPoll[id] = time.Now(); len(s.offered[id]) > 0 && req.ctx.Err() == nil {
+				t, s.offered[id] = s.offered[id][0], s.offered[id][1:]
 			}
 			return t != nil
 		})
-		if doubt {
-			if err := r.recognise(&req); err != nil {
+		if rotated {
+			if err := s.authenticate(&req); err != nil {
 				return nil, err
 			}
 			continue
 		} else if t == nil {
-			return polled{}, nil
+			return pollResponse{}, nil
 		}
 		wake.Up(t.claimed)
-		if body, ok := <-t.handed; ok {
-			return polled{body}, nil
+		if body, ok := <-t.payload; ok {
+			return pollResponse{body}, nil
 		}
 	}
 }

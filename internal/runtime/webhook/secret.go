@@ -27,7 +27,7 @@ type secret struct {
 	polledAt            time.Time
 }
 
-func (s secret) refusal(a run.Agent) error {
+func (s secret) check(a run.Agent) error {
 	switch {
 	case s.text == "" && s.digest != "":
 		return run.Errorf(run.CodeConflict, "agent %s's secret cannot be read, as after a change of secret_key: generate a new one", a.ID)
@@ -41,50 +41,50 @@ func (s secret) refusal(a run.Agent) error {
 
 func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-func (r *Service) sealer() cipher.AEAD {
-	return encrypt.With(r.opts.SecretKey, "reins webhook secrets")
+func (s *Service) aead() cipher.AEAD {
+	return encrypt.With(s.opts.SecretKey, "reins webhook secrets")
 }
 
-func (r *Service) unseal(w store.Webhook, err error) (secret, error) {
+func (s *Service) decrypt(stored store.Webhook, err error) (secret, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return secret{}, nil
 	}
-	text, _ := r.sealer().Open(nil, nil, w.Sealed, []byte(w.Agent)) // what cannot be read is no secret
-	return secret{agent: w.Agent, text: string(text), digest: w.Digest, disabled: w.Disabled, polledAt: w.PolledAt}, err
+	text, _ := s.aead().Open(nil, nil, stored.Sealed, []byte(stored.Agent)) // what cannot be read is no secret
+	return secret{agent: stored.Agent, text: string(text), digest: stored.Digest, disabled: stored.Disabled, polledAt: stored.PolledAt}, err
 }
 
-func (r *Service) secret(ctx context.Context, agent string) (secret, error) {
-	return r.unseal(r.Store.Webhook(ctx, agent))
+func (s *Service) secret(ctx context.Context, agent string) (secret, error) {
+	return s.decrypt(s.Store.Webhook(ctx, agent))
 }
 
 // identify returns the id of the agent whose secret was presented, or "".
-func (r *Service) identify(ctx context.Context, presented string) (string, error) {
+func (s *Service) identify(ctx context.Context, presented string) (string, error) {
 	digest := digestOf(strings.TrimSpace(presented))
-	s, err := r.unseal(r.Store.WebhookByDigest(ctx, digest))
-	if s.text == "" || subtle.ConstantTimeCompare([]byte(digestOf(s.text)), []byte(digest)) != 1 {
+	stored, err := s.decrypt(s.Store.WebhookByDigest(ctx, digest))
+	if stored.text == "" || subtle.ConstantTimeCompare([]byte(digestOf(stored.text)), []byte(digest)) != 1 {
 		return "", err
 	}
-	return s.agent, err
+	return stored.agent, err
 }
 
 // Rotate gives an agent a new secret, and ends the old one at once. It also
 // returns a token that holds all that a pull worker needs.
-func (r *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
-	text = secretPrefix + alphanumerics(48)
+func (s *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
+	text = secretPrefix + randomAlphanumerics(48)
 	connect := struct {
 		Agent  string `json:"a"`
 		Secret string `json:"s"`
 		URL    string `json:"u"`
-	}{agent, text, r.BaseURL}
-	err = r.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: r.sealer().Seal(nil, nil, []byte(text), []byte(agent))})
+	}{agent, text, s.BaseURL}
+	err = s.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: s.aead().Seal(nil, nil, []byte(text), []byte(agent))})
 	if err != nil {
 		return "", "", err
 	}
-	r.update(func() { r.rotations++ })
+	s.update(func() { s.rotations++ })
 	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), nil
 }
 
-func alphanumerics(n int) string {
+func randomAlphanumerics(n int) string {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 	text := make([]byte, n)
 	for i := range text {

@@ -47,38 +47,38 @@ type task struct {
 	// claimed is told that a poll has taken the task off offer, and handed then
 	// gives that poll the task's body, or is closed if it cannot.
 	claimed chan struct{}
-	handed  chan []byte
-	listed  bool // it is, or has been, on offer; guarded by Runtime.mu
-	// heardAt is when the idle clock started, and zero until delivery.
-	heardAt time.Time
+	payload chan []byte
+	offered bool // it is, or has been, on offer; guarded by Runtime.mu
+	// lastActivity is when the idle clock started, and zero until delivery.
+	lastActivity time.Time
 
-	mu     sync.Mutex // held across a step, which keeps checkpoints in order
-	at     checkpoint
-	closed bool
-	slept  bool        // the run goes on, as another task
-	recent []time.Time // of the last second's progress posts
+	mu          sync.Mutex // held across a step, which keeps checkpoints in order
+	state       checkpoint
+	closed      bool
+	slept       bool        // the run goes on, as another task
+	recentPosts []time.Time // of the last second's progress posts
 }
 
 // run carries out a run. deliver gets the task to the agent, and returns nil once there is a callback.
-func (r *Service) run(ctx context.Context, rt run.Task, deliver func(*task) error) (run.Result, error) {
+func (s *Service) run(ctx context.Context, rt run.Task, deliver func(*task) error) (run.Result, error) {
 	if rt.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	t := &task{Task: rt, service: r, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
-	t.claimed, t.handed = make(chan struct{}, 1), make(chan []byte, 1)
+	t := &task{Task: rt, service: s, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
+	t.claimed, t.payload = make(chan struct{}, 1), make(chan []byte, 1)
 	if err := t.begin(); err != nil {
 		return run.Result{}, err
 	}
-	r.update(func() {
-		r.open[rt.Run.ID], t.heardAt = t, r.asleep[rt.Run.ID].heardAt
-		delete(r.asleep, rt.Run.ID)
+	s.update(func() {
+		s.active[rt.Run.ID], t.lastActivity = t, s.asleep[rt.Run.ID].lastActivity
+		delete(s.asleep, rt.Run.ID)
 	})
-	defer r.update(func() { delete(r.open, rt.Run.ID) })
+	defer s.update(func() { delete(s.active, rt.Run.ID) })
 
 	// Before a restart, or while it slept, it may have been answered or given up.
 	var next store.Receipt
 	failure := rt.Persist(ctx, func() (err error) {
-		next, err = r.Store.Receipt(ctx, rt.Run)
+		next, err = s.Store.Receipt(ctx, rt.Run)
 		return err
 	})
 	if next != store.Accepted {
@@ -101,26 +101,26 @@ func (r *Service) run(ctx context.Context, rt run.Task, deliver func(*task) erro
 		return run.Result{}, context.Cause(ctx)
 	}
 	// A callback that has been accepted beats whatever else has happened.
-	var answer *run.Callback
+	var callback *run.Callback
 	err := rt.Persist(ctx, func() (err error) {
-		answer, err = r.Store.CloseCallback(ctx, rt.Run.ID)
+		callback, err = s.Store.CloseCallback(ctx, rt.Run.ID)
 		return err
 	})
 	switch {
 	case err != nil:
 		return run.Result{}, err
-	case answer != nil:
-		return t.conclude(*answer)
+	case callback != nil:
+		return t.buildResult(*callback)
 	}
 	// An agent cannot answer with a secret that was changed under it, or cannot be read.
-	now, err := r.secret(ctx, rt.Agent.ID)
-	return run.Result{Blameless: !t.at.Delivered || err != nil || now.text == "" || now.digest != t.at.Secret},
+	now, err := s.secret(ctx, rt.Agent.ID)
+	return run.Result{Blameless: !t.state.Delivered || err != nil || now.text == "" || now.digest != t.state.Secret},
 		cmp.Or(failure, error(run.Errorf(run.CodeTimeout, "the agent did not call back in time")))
 }
 
 func (t *task) begin() error {
 	// A checkpoint with no id is that of the runtime which the agent had before.
-	if json.Unmarshal(t.Checkpoint, &t.at) == nil && t.at.ID != "" {
+	if json.Unmarshal(t.Checkpoint, &t.state) == nil && t.state.ID != "" {
 		return nil
 	}
 	s, err := t.secret()
@@ -128,8 +128,8 @@ func (t *task) begin() error {
 	if err != nil {
 		return err
 	}
-	t.at = checkpoint{
-		ID: "msg_" + alphanumerics(22), BaseURL: t.service.BaseURL, Secret: s.digest,
+	t.state = checkpoint{
+		ID: "msg_" + randomAlphanumerics(22), BaseURL: t.service.BaseURL, Secret: s.digest,
 		Instructions: strings.TrimSpace(t.Agent.Instructions + "\n\n" + t.Run.Options.Instructions),
 	}
 	return t.step(func(*checkpoint) []run.Event { return nil })
@@ -141,7 +141,7 @@ func (t *task) secret() (s secret, err error) {
 		s, err = t.service.secret(t.ctx, t.Agent.ID)
 		return err
 	})
-	if refusal := s.refusal(t.Agent); err == nil && refusal != nil {
+	if refusal := s.check(t.Agent); err == nil && refusal != nil {
 		err = run.Errorf(run.CodeAgentUnavailable, "%v", refusal)
 	}
 	return s, err
@@ -155,12 +155,12 @@ func (t *task) step(change func(*checkpoint) []run.Event) error {
 }
 
 func (t *task) stepLocked(change func(*checkpoint) []run.Event) error {
-	next := t.at
+	next := t.state
 	next.Reports = maps.Clone(next.Reports)
 	events := change(&next)
 	err := t.Record(t.ctx, run.Step{Events: events, Checkpoint: run.JSON(next)})
 	if err == nil {
-		t.at = next
+		t.state = next
 	}
 	return err
 }
@@ -168,7 +168,7 @@ func (t *task) stepLocked(change func(*checkpoint) []run.Event) error {
 func (t *task) current() checkpoint {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.at
+	return t.state
 }
 
 // pull shows the run as queued until the agent's worker takes it.
@@ -184,38 +184,38 @@ func (t *task) push() error {
 		sending.Go(func() { dispatched <- t.dispatch(ctx, stop) })
 		err := t.wait(dispatched)
 		close(stop)
-		defer time.AfterFunc(lingering, cancel).Stop()
+		defer time.AfterFunc(lastAttemptGrace, cancel).Stop()
 		sending.Wait()
 		cancel()
 		return err
 	})
 }
 
-// lingering is how long a run that is over waits for its last attempt's reply.
-const lingering = 100 * time.Millisecond
+// lastAttemptGrace is how long a run that is over waits for its last attempt's reply.
+const lastAttemptGrace = 100 * time.Millisecond
 
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {
-	r, agent := t.service, t.Agent.ID
+	s, agent := t.service, t.Agent.ID
 	// Runs that start together, as all do after a restart, go on offer oldest first.
 	var ahead string
 	err := t.Persist(t.ctx, func() (err error) {
-		ahead, err = r.Store.UndispatchedBefore(t.ctx, t.Run)
+		ahead, err = s.Store.UndispatchedBefore(t.ctx, t.Run)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	r.await(t.ctx, settling, func() bool { return ahead == "" || r.open[ahead] != nil && r.open[ahead].listed })
-	r.update(func() {
-		i, _ := slices.BinarySearchFunc(r.offered[agent], t, func(a, b *task) int {
+	s.waitUntil(t.ctx, workerTimeout, func() bool { return ahead == "" || s.active[ahead] != nil && s.active[ahead].offered })
+	s.update(func() {
+		i, _ := slices.BinarySearchFunc(s.offered[agent], t, func(a, b *task) int {
 			return cmp.Or(a.Run.CreatedAt.Compare(b.Run.CreatedAt), strings.Compare(a.Run.ID, b.Run.ID))
 		})
-		r.offered[agent], t.listed = slices.Insert(r.offered[agent], i, t), true
+		s.offered[agent], t.offered = slices.Insert(s.offered[agent], i, t), true
 	})
-	defer close(t.handed)
-	defer r.update(func() {
-		r.offered[agent] = slices.DeleteFunc(r.offered[agent], func(other *task) bool { return other == t })
+	defer close(t.payload)
+	defer s.update(func() {
+		s.offered[agent] = slices.DeleteFunc(s.offered[agent], func(other *task) bool { return other == t })
 	})
 	select {
 	case <-t.claimed:
@@ -223,68 +223,68 @@ func (t *task) offer() error {
 		return nil
 	case <-t.ctx.Done():
 		return context.Cause(t.ctx)
-	case <-time.After(time.Until(t.Run.StartedAt.Add(r.opts.IdleTimeout))):
-		return run.Errorf(run.CodeUndelivered, "no worker asked for the task within %s: start the agent's worker", run.Duration(r.opts.IdleTimeout))
+	case <-time.After(time.Until(t.Run.StartedAt.Add(s.opts.IdleTimeout))):
+		return run.Errorf(run.CodeUndelivered, "no worker asked for the task within %s: start the agent's worker", run.Duration(s.opts.IdleTimeout))
 	}
 	return t.Idle(t.ctx, run.Running, func() error {
 		body, err := t.body()
 		if err != nil {
 			return err
 		}
-		if err := t.step((*checkpoint).deliver); err != nil {
+		if err := t.step((*checkpoint).markDelivered); err != nil {
 			return err
 		}
-		t.handed <- body
+		t.payload <- body
 		return t.wait(nil)
 	})
 }
 
-// deliver notes that the agent has the task, and returns the event, if that is news.
-func (at *checkpoint) deliver() []run.Event {
-	if at.Delivered {
+// markDelivered notes that the agent has the task, and returns the event, if that is news.
+func (c *checkpoint) markDelivered() []run.Event {
+	if c.Delivered {
 		return nil
 	}
-	at.Delivered = true
+	c.Delivered = true
 	return []run.Event{run.NewEvent(run.StreamDispatch, run.Dispatch{Delivered: true})}
 }
 
-func (at *checkpoint) reported() (n int) {
-	for _, count := range at.Reports {
+func (c *checkpoint) reportCount() (n int) {
+	for _, count := range c.Reports {
 		n += count
 	}
 	return n
 }
 
-// report counts an agent's event, and returns it unless the run has had its fill.
-func (at *checkpoint) report(r run.Report) []run.Event {
-	if at.reported() == maxReports {
+// addReport counts an agent's event, and returns it unless the run has had its fill.
+func (c *checkpoint) addReport(r run.Report) []run.Event {
+	if c.reportCount() == maxReports {
 		return nil
 	}
-	if at.Reports == nil {
-		at.Reports = map[string]int{}
+	if c.Reports == nil {
+		c.Reports = map[string]int{}
 	}
-	at.Reports[r.Type]++
+	c.Reports[r.Type]++
 	return []run.Event{run.NewEvent(run.StreamReport, r)}
 }
 
-// conclude adds a callback's events to the log, and makes the run's result of it.
-func (t *task) conclude(c run.Callback) (run.Result, error) {
+// buildResult adds a callback's events to the log, and makes the run's result of it.
+func (t *task) buildResult(c run.Callback) (run.Result, error) {
 	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim), Files: c.Artifacts}
 	if c.Quality != nil {
 		result.Quality = new(int(math.Round(*c.Quality * 1000)))
 	}
-	if !t.at.Answered {
-		err := t.step(func(at *checkpoint) []run.Event {
-			events, told := at.deliver(), maps.Clone(at.Reports)
+	if !t.state.Answered {
+		err := t.step(func(state *checkpoint) []run.Event {
+			events, alreadyPosted := state.markDelivered(), maps.Clone(state.Reports)
 			// The k-th of a type is one that progress has told, if that told k of them.
 			for _, r := range c.Reports {
-				if told[r.Type] > 0 {
-					told[r.Type]--
+				if alreadyPosted[r.Type] > 0 {
+					alreadyPosted[r.Type]--
 				} else {
-					events = append(events, at.report(r)...)
+					events = append(events, state.addReport(r)...)
 				}
 			}
-			at.Answered = true
+			state.Answered = true
 			return events
 		})
 		if err != nil {

@@ -7,6 +7,6 @@ import (
 
 // Usable returns why an agent's runs would be refused, given what is stored of its secret.
 func Usable(a run.Agent, stored store.Webhook, secretKey string) error {
-	s, _ := (&Service{opts: Options{SecretKey: secretKey}}).unseal(stored, nil)
-	return s.refusal(a)
+	s, _ := (&Service{opts: Options{SecretKey: secretKey}}).decrypt(stored, nil)
+	return s.check(a)
 }

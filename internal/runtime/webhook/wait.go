@@ -10,31 +10,31 @@ import (
 	"reins/internal/core/run"
 )
 
-// drowse is how long a delivered task stays awake for a quick callback.
-const drowse = 100 * time.Millisecond
+// sleepAfter is how long a delivered task stays awake for a quick callback.
+const sleepAfter = 100 * time.Millisecond
 
-// sleeper is all that is kept of a task that has nothing to do.
-type sleeper struct {
-	rouse   context.CancelFunc
-	heardAt time.Time
+// sleepingTask is all that is kept of a task that has nothing to do.
+type sleepingTask struct {
+	wake         context.CancelFunc
+	lastActivity time.Time
 }
 
 // wait returns nil when there is a callback, and a run.Sleep if none comes soon.
 // dispatched is nil unless the task is being sent. The idle clock starts at delivery.
 func (t *task) wait(dispatched <-chan error) error {
 	opts := t.service.opts
-	for awake := drowse; ; {
-		if t.heardAt.IsZero() && t.current().Delivered {
-			t.heardAt = time.Now()
+	for awake := sleepAfter; ; {
+		if t.lastActivity.IsZero() && t.current().Delivered {
+			t.lastActivity = time.Now()
 		}
 		deadline := t.Run.StartedAt.Add(opts.MaxRun)
-		why, limit := "did not call back within %s (webhooks.max_run)", opts.MaxRun
-		if silence := t.heardAt.Add(opts.IdleTimeout); !t.heardAt.IsZero() && silence.Before(deadline) {
-			deadline, why, limit = silence, "sent neither progress nor a callback for %s (webhooks.idle_timeout)", opts.IdleTimeout
+		message, limit := "did not call back within %s (webhooks.max_run)", opts.MaxRun
+		if idleDeadline := t.lastActivity.Add(opts.IdleTimeout); !t.lastActivity.IsZero() && idleDeadline.Before(deadline) {
+			deadline, message, limit = idleDeadline, "sent neither progress nor a callback for %s (webhooks.idle_timeout)", opts.IdleTimeout
 		}
-		var drowsy <-chan time.Time
+		var sleepTimer <-chan time.Time
 		if dispatched == nil {
-			drowsy = time.After(awake)
+			sleepTimer = time.After(awake)
 		}
 		select {
 		case <-t.ctx.Done():
@@ -42,15 +42,15 @@ func (t *task) wait(dispatched <-chan error) error {
 		case <-t.answered:
 			return nil
 		case <-t.progressed:
-			t.heardAt, awake = time.Time{}, time.Second // for which its rate is counted
+			t.lastActivity, awake = time.Time{}, time.Second // for which its rate is counted
 		case err := <-dispatched:
 			dispatched = nil
 			if err != nil && !t.current().Delivered {
 				return err
 			}
 		case <-time.After(time.Until(deadline)):
-			return run.Errorf(run.CodeTimeout, "the agent "+why, run.Duration(limit))
-		case <-drowsy:
+			return run.Errorf(run.CodeTimeout, "the agent "+message, run.Duration(limit))
+		case <-sleepTimer:
 			if sleep := t.sleep(deadline); sleep != nil {
 				return sleep
 			}
@@ -60,39 +60,39 @@ func (t *task) wait(dispatched <-chan error) error {
 
 // sleep leaves a sleeper in the task's place, unless news has just come.
 func (t *task) sleep(deadline time.Time) error {
-	r := t.service
+	s := t.service
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(t.answered)+len(t.progressed) > 0 {
 		return nil
 	}
-	until, rouse := context.WithDeadline(t.ctx, deadline)
-	t.slept, r.asleep[t.Run.ID] = true, sleeper{rouse, t.heardAt}
-	delete(r.open, t.Run.ID)
+	until, cancel := context.WithDeadline(t.ctx, deadline)
+	t.slept, s.asleep[t.Run.ID] = true, sleepingTask{cancel, t.lastActivity}
+	delete(s.active, t.Run.ID)
 	return run.Sleep{Until: until}
 }
 
-// task returns a run's task, or else wakes the run if it is asleep. The caller holds r.mu.
-func (r *Service) task(id string) *task {
-	if s, ok := r.asleep[id]; ok {
-		s.rouse()
+// wakeTask returns a run's task, or else wakes the run if it is asleep. The caller holds r.mu.
+func (s *Service) wakeTask(id string) *task {
+	if sleeping, ok := s.asleep[id]; ok {
+		sleeping.wake()
 	}
-	return r.open[id]
+	return s.active[id]
 }
 
-func (r *Service) has(id string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.open[id] != nil || r.asleep[id].rouse != nil
+func (s *Service) has(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.active[id] != nil || s.asleep[id].wake != nil
 }
 
 // lockTask returns a run's task, awake and locked, or nil if it does not turn up soon.
-func (r *Service) lockTask(ctx context.Context, id string) (t *task) {
+func (s *Service) lockTask(ctx context.Context, id string) (t *task) {
 	for {
-		r.await(ctx, settling, func() bool {
-			t = r.task(id)
+		s.waitUntil(ctx, workerTimeout, func() bool {
+			t = s.wakeTask(id)
 			return t != nil
 		})
 		if t == nil {
@@ -106,23 +106,23 @@ func (r *Service) lockTask(ctx context.Context, id string) (t *task) {
 	}
 }
 
-// answer tells a run that its callback has come, or with no id, each run whose has.
-func (r *Service) answer(ctx context.Context, id string) error {
-	r.mu.Lock()
+// notifyCallback tells a run that its callback has come, or with no id, each run whose has.
+func (s *Service) notifyCallback(ctx context.Context, id string) error {
+	s.mu.Lock()
 	if id != "" {
-		defer r.mu.Unlock()
-		if t := r.task(id); t != nil {
+		defer s.mu.Unlock()
+		if t := s.wakeTask(id); t != nil {
 			wake.Up(t.answered)
 		}
 		return nil
 	}
-	ids := slices.AppendSeq(slices.Collect(maps.Keys(r.open)), maps.Keys(r.asleep))
-	r.mu.Unlock()
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(s.active)), maps.Keys(s.asleep))
+	s.mu.Unlock()
 	for _, id := range ids {
-		if c, err := r.Store.Callback(ctx, id); err != nil {
+		if c, err := s.Store.Callback(ctx, id); err != nil {
 			return err
 		} else if c != nil {
-			_ = r.answer(ctx, id)
+			_ = s.notifyCallback(ctx, id)
 		}
 	}
 	return nil

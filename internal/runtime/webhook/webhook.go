@@ -59,12 +59,12 @@ type Service struct {
 	refusedAt atomic.Int64
 
 	mu        sync.Mutex
-	open      map[string]*task     // by run id
-	asleep    map[string]sleeper   // by run id
-	offered   map[string][]*task   // by agent, the tasks that wait for a poll
-	polled    map[string]time.Time // by agent
-	rotations int                  // counts the changes to any secret
-	changed   chan struct{}        // closed, and replaced, when a task opens or is offered, or a secret is rotated
+	active    map[string]*task        // by run id
+	asleep    map[string]sleepingTask // by run id
+	offered   map[string][]*task      // by agent, the tasks that wait for a poll
+	lastPoll  map[string]time.Time    // by agent
+	rotations int                     // counts the changes to any secret
+	changed   chan struct{}           // closed, and replaced, when a task opens or is offered, or a secret is rotated
 }
 
 // New makes a Runtime. It can check agents at once, and run them once it is started.
@@ -75,58 +75,58 @@ func New(opts Options) *Service {
 	}
 	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
 	return &Service{
-		opts: opts, open: map[string]*task{}, asleep: map[string]sleeper{}, offered: map[string][]*task{},
-		polled: map[string]time.Time{}, changed: make(chan struct{}),
+		opts: opts, active: map[string]*task{}, asleep: map[string]sleepingTask{}, offered: map[string][]*task{},
+		lastPoll: map[string]time.Time{}, changed: make(chan struct{}),
 		transport: opts.Addresses.Transport(),
 	}
 }
 
 // Start gives the runtime its Links.
-func (r *Service) Start(links Links) {
-	r.Links = links
-	r.Store.Watch(store.ChangedCallback, r.answer)
-	r.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
-		r.update(func() { r.rotations++ })
+func (s *Service) Start(links Links) {
+	s.Links = links
+	s.Store.Watch(store.ChangedCallback, s.notifyCallback)
+	s.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
+		s.update(func() { s.rotations++ })
 		return nil
 	})
 }
 
 // Close drops idle connections.
-func (r *Service) Close() { r.transport.CloseIdleConnections() }
+func (s *Service) Close() { s.transport.CloseIdleConnections() }
 
 // Endpoint says how things stand with an agent.
-func (r *Service) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
-	s, err := r.secret(ctx, agent)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return run.Endpoint{HasSecret: s.text != "", Disabled: s.disabled, PolledAt: slices.MaxFunc([]time.Time{r.polled[agent], s.polledAt}, time.Time.Compare)}, err
+func (s *Service) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
+	stored, err := s.secret(ctx, agent)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return run.Endpoint{HasSecret: stored.text != "", Disabled: stored.disabled, PolledAt: slices.MaxFunc([]time.Time{s.lastPoll[agent], stored.polledAt}, time.Time.Compare)}, err
 }
 
 // Ready refuses an agent that could not be given a task now.
-func (r *Service) Ready(ctx context.Context, a run.Agent) error {
-	s, err := r.secret(ctx, a.ID)
-	return cmp.Or(err, s.refusal(a))
+func (s *Service) Ready(ctx context.Context, a run.Agent) error {
+	stored, err := s.secret(ctx, a.ID)
+	return cmp.Or(err, stored.check(a))
 }
 
 // RefusedSince reports whether a callback has had the wrong secret since a time.
-func (r *Service) RefusedSince(t time.Time) bool { return r.refusedAt.Load() >= t.UnixMilli() }
+func (s *Service) RefusedSince(t time.Time) bool { return s.refusedAt.Load() >= t.UnixMilli() }
 
 // update changes the runtime's tables, and wakes whoever waits for them.
-func (r *Service) update(change func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (s *Service) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	change()
-	close(r.changed)
-	r.changed = make(chan struct{})
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
-// await calls look, with the tables locked, until it is content or time is up.
-func (r *Service) await(ctx context.Context, patience time.Duration, look func() bool) {
-	for timeout := time.After(patience); ; {
-		r.mu.Lock()
-		content, changed := look(), r.changed
-		r.mu.Unlock()
-		if content {
+// waitUntil calls look, with the tables locked, until it is content or time is up.
+func (s *Service) waitUntil(ctx context.Context, limit time.Duration, condition func() bool) {
+	for timeout := time.After(limit); ; {
+		s.mu.Lock()
+		satisfied, changed := condition(), s.changed
+		s.mu.Unlock()
+		if satisfied {
 			return
 		}
 		select {

@@ -22,12 +22,12 @@ const (
 	maxArtifactBytes = 2 << 20
 )
 
-func readCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err error) {
+func parseCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err error) {
 	c = run.Callback{
-		Output: text(doc.Get("output")), Error: note(doc.Get("error")),
+		Output: parseText(doc.Get("output")), Error: parseNote(doc.Get("error")),
 		Claim: run.Claim{
-			Success: truth(doc.Get("success")), Plan: note(doc.Get("plan")), Evaluation: note(doc.Get("evaluation")),
-			Quality: quality(doc.Get("quality_score")), Seconds: amount(doc.Get("execution_time")), Tokens: amount(doc.Get("token_cost")),
+			Success: parseBool(doc.Get("success")), Plan: parseNote(doc.Get("plan")), Evaluation: parseNote(doc.Get("evaluation")),
+			Quality: parseQuality(doc.Get("quality_score")), Seconds: parseAmount(doc.Get("execution_time")), Tokens: parseAmount(doc.Get("token_cost")),
 			Artifacts: []run.FileInfo{},
 		},
 	}
@@ -37,19 +37,19 @@ func readCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err e
 	if events := doc.Get("events"); events.IsArray() {
 		for _, event := range events.ForEach {
 			// Progress may have told 500 of them, and the run keeps 500.
-			if r, keep := readReport(event); keep && len(c.Reports) < maxReports {
+			if r, keep := parseReport(event); keep && len(c.Reports) < maxReports {
 				c.Reports = append(c.Reports, r)
 			}
 		}
 	}
-	artifacts, err = readArtifacts(doc.Get("artifacts"))
+	artifacts, err = parseArtifacts(doc.Get("artifacts"))
 	for _, f := range artifacts {
 		c.Artifacts = append(c.Artifacts, f.FileInfo)
 	}
 	return c, artifacts, err
 }
 
-func readArtifacts(list gjson.Result) ([]run.File, error) {
+func parseArtifacts(list gjson.Result) ([]run.File, error) {
 	if list.Type == gjson.Null {
 		return nil, nil
 	}
@@ -76,17 +76,17 @@ func readArtifacts(list gjson.Result) ([]run.File, error) {
 	return files, nil
 }
 
-// readReport reads an agent's event. One with no type, or a type that only the
+// parseReport reads an agent's event. One with no type, or a type that only the
 // gateway may write, is not kept.
-func readReport(event gjson.Result) (r run.Report, keep bool) {
-	name := []rune(run.Head(strings.TrimSpace(valid(event.Get("event_type").Str)), 256))
+func parseReport(event gjson.Result) (r run.Report, keep bool) {
+	name := []rune(run.Head(strings.TrimSpace(validUTF8(event.Get("event_type").Str)), 256))
 	success := event.Get("success")
 	r = run.Report{
-		Type: string(name[:min(len(name), 64)]), Success: success.Type == gjson.Null || truth(success),
-		Seconds: amount(event.Get("execution_time")), Tokens: amount(event.Get("token_cost")), Quality: quality(event.Get("quality_score")),
+		Type: string(name[:min(len(name), 64)]), Success: success.Type == gjson.Null || parseBool(success),
+		Seconds: parseAmount(event.Get("execution_time")), Tokens: parseAmount(event.Get("token_cost")), Quality: parseQuality(event.Get("quality_score")),
 	}
 	if detail := event.Get("detail"); detail.Type != gjson.Null {
-		r.Detail = json.RawMessage(compact(detail))
+		r.Detail = json.RawMessage(compactJSON(detail))
 		if len(r.Detail) > maxNoteBytes {
 			r.Detail = json.RawMessage(`{"truncated":true}`)
 		}
@@ -95,24 +95,24 @@ func readReport(event gjson.Result) (r run.Report, keep bool) {
 	return r, r.Type != "" && !slices.ContainsFunc([]string{run.VerifiedComplete, run.VerifiedFailed, run.RunScored}, reserved)
 }
 
-func valid(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+func validUTF8(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
-func compact(v gjson.Result) string { return valid(string(run.JSON(json.RawMessage(v.Raw)))) }
+func compactJSON(v gjson.Result) string { return validUTF8(string(run.JSON(json.RawMessage(v.Raw)))) }
 
-func text(v gjson.Result) string {
+func parseText(v gjson.Result) string {
 	if v.Type == gjson.String || v.Type == gjson.Null {
-		return valid(v.Str)
+		return validUTF8(v.Str)
 	}
-	return compact(v)
+	return compactJSON(v)
 }
 
-func note(v gjson.Result) string { return run.Head(text(v), maxNoteBytes) }
+func parseNote(v gjson.Result) string { return run.Head(parseText(v), maxNoteBytes) }
 
-func truth(v gjson.Result) bool {
+func parseBool(v gjson.Result) bool {
 	return v.Type == gjson.True || v.Type == gjson.Number && v.Num == 1 || v.Str == "1" || strings.EqualFold(v.Str, "true")
 }
 
-func number(v gjson.Result) (float64, bool) {
+func parseNumber(v gjson.Result) (float64, bool) {
 	n, err := v.Num, error(nil)
 	if v.Type != gjson.Number {
 		n, err = strconv.ParseFloat(strings.TrimSpace(v.Str), 64)
@@ -120,15 +120,15 @@ func number(v gjson.Result) (float64, bool) {
 	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
 }
 
-func amount(v gjson.Result) float64 {
-	if n, ok := number(v); ok {
+func parseAmount(v gjson.Result) float64 {
+	if n, ok := parseNumber(v); ok {
 		return max(n, 0)
 	}
 	return 0
 }
 
-func quality(v gjson.Result) *float64 {
-	if n, ok := number(v); ok {
+func parseQuality(v gjson.Result) *float64 {
+	if n, ok := parseNumber(v); ok {
 		return new(math.Round(min(max(n, 0), 1)*1000) / 1000)
 	}
 	return nil

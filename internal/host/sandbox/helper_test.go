@@ -15,8 +15,8 @@ import (
 	"reins/internal/host/sandbox"
 )
 
-// acts are what the test binary can do as a child.
-var acts = map[string]func(args []string) error{
+// helperCommands are what the test binary can do as a child.
+var helperCommands = map[string]func(args []string) error{
 	// send writes a greeting to a network and address.
 	"send": func(args []string) error {
 		conn, err := net.Dial(args[0], args[1])
@@ -57,7 +57,7 @@ var acts = map[string]func(args []string) error{
 	"truncate": func(args []string) error { return os.Truncate(args[0], 0) },
 	// family starts a stubborn child, and exits when its input ends.
 	"family": func([]string) error {
-		argv := act("stubborn")
+		argv := helperCommand("stubborn")
 		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Stdout = os.Stdout
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: runtime.GOOS == "linux"}
@@ -71,12 +71,12 @@ var acts = map[string]func(args []string) error{
 	"stubborn": func([]string) error {
 		signal.Ignore(syscall.SIGTERM, syscall.SIGHUP)
 		fmt.Println(os.Getenv("HOME"))
-		time.Sleep(2 * patience)
+		time.Sleep(2 * testTimeout)
 		return nil
 	},
 	// gateway stands for Reins: it keeps a family in a mode, workspace and pid file.
 	"gateway": func(args []string) error {
-		c := sandbox.Command{Argv: act("family"), Stdin: os.Stdin, Stdout: os.Stdout, PIDFile: args[2]}
+		c := sandbox.Command{Argv: helperCommand("family"), Stdin: os.Stdin, Stdout: os.Stdout, PIDFile: args[2]}
 		p, err := sandbox.StartAs(c, sandbox.Profile{Off: mode(args[0]) == off, Workspace: args[1]}, mode(args[0]) == isolated)
 		if err != nil {
 			return err

@@ -19,9 +19,9 @@ import (
 
 const (
 	// Progress within one state is stored at most this often.
-	coalesce = 100 * time.Millisecond
-	// maxKept bounds the events and the audit entries that one job can cause.
-	maxKept = 10_000
+	coalesceInterval = 100 * time.Millisecond
+	// maxStored bounds the events and the audit entries that one job can cause.
+	maxStored = 10_000
 	// maxRereads bounds the tries at the stream of a finished job that bring nothing new.
 	maxRereads = 5
 )
@@ -33,32 +33,32 @@ type job struct {
 	agent *agent
 }
 
-// see hands the job over and sees it to its end. If it must end early, the
+// execute hands the job over and sees it to its end. If it must end early, the
 // agent is asked to stop, and then made to.
-func (j *job) see(ctx context.Context, body jobBody) (*jobframe.Result, error) {
+func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, error) {
 	// The stream outlives ctx, since the answer to a cancel comes on it.
-	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
-	ctx, giveUp := context.WithCancelCause(ctx)
+	streamCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, abort := context.WithCancelCause(ctx)
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer stop()
-	defer giveUp(nil)
+	defer abort(nil)
 
 	if err := j.submit(ctx, body); err != nil && (ctx.Err() == nil || statusOf(err) != 0) {
-		if r, refused := errors.AsType[*refusal](err); refused {
-			return nil, run.Errorf(failedWith(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
+		if r, refused := errors.AsType[*apiError](err); refused {
+			return nil, run.Errorf(failureCode(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
 		}
-		return nil, j.lose(ctx, err)
+		return nil, j.abandon(ctx, err)
 	}
 	frames := make(chan frame)
-	var lost error
+	var streamErr error
 	tasks.Go(func() {
 		defer close(frames)
-		lost = j.listen(listening, frames)
+		streamErr = j.readFrames(streamCtx, frames)
 	})
 
 	log := progressLog{task: j.task}
-	relay := relay{job: j, tasks: &tasks, fail: giveUp}
+	relay := approvalRelay{job: j, tasks: &tasks, fail: abort}
 	for ctx.Err() == nil {
 		var err error
 		select {
@@ -68,9 +68,9 @@ func (j *job) see(ctx context.Context, body jobBody) (*jobframe.Result, error) {
 		case f, open := <-frames:
 			switch {
 			case !open:
-				return nil, cmp.Or(log.flush(ctx), j.lose(listening, lost))
+				return nil, cmp.Or(log.flush(ctx), j.abandon(streamCtx, streamErr))
 			case f.result != nil:
-				return f.result, cmp.Or(log.flush(ctx), failure(f.result, log.errorCode))
+				return f.result, cmp.Or(log.flush(ctx), resultError(f.result, log.errorCode))
 			}
 			err = log.add(ctx, f)
 			if f.progress != nil && f.progress.State == jobframe.Waiting {
@@ -78,35 +78,35 @@ func (j *job) see(ctx context.Context, body jobBody) (*jobframe.Result, error) {
 			}
 		}
 		if err != nil {
-			giveUp(err)
+			abort(err)
 		}
 	}
-	j.halt(listening, context.Cause(ctx), frames)
+	j.stop(streamCtx, context.Cause(ctx), frames)
 	return nil, context.Cause(ctx)
 }
 
-// failure is the error, if any, that a result ends its run with.
-func failure(r *jobframe.Result, lastCode string) error {
+// resultError is the error, if any, that a result ends its run with.
+func resultError(r *jobframe.Result, lastCode string) error {
 	switch r.Outcome {
 	case "failed":
 		code := cmp.Or(lastCode, jobframe.Unknown)
-		return run.Errorf(failedWith(code), "the agent reported that the job failed (%s)", code)
+		return run.Errorf(failureCode(code), "the agent reported that the job failed (%s)", code)
 	case "cancelled":
 		return run.Errorf(run.CodeCancelled, "the agent cancelled the job")
 	}
 	return nil
 }
 
-// failedWith gives an agent's error code as that of a failed run, which
+// failureCode gives an agent's error code as that of a failed run, which
 // CodeCancelled cannot be.
-func failedWith(code string) run.Code {
+func failureCode(code string) run.Code {
 	if run.Code(code) == run.CodeCancelled {
 		return "agent_cancelled"
 	}
 	return run.Code(code)
 }
 
-func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
+func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 	if errors.Is(cause, run.ErrStopping) && j.agent.child != nil {
 		j.agent.child.Dismiss(supervisor.StopGrace)
 		return
@@ -135,7 +135,7 @@ func (j *job) halt(ctx context.Context, cause error, frames <-chan frame) {
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
 		err := j.retry(ctx, func() error { return j.agent.submit(ctx, body) })
-		if statusOf(err) != http.StatusConflict || wake.After(ctx, 500*time.Millisecond, j.agent.gone()) != nil {
+		if statusOf(err) != http.StatusConflict || wake.After(ctx, 500*time.Millisecond, j.agent.done()) != nil {
 			return err
 		}
 	}
@@ -151,7 +151,7 @@ func (j *job) retry(ctx context.Context, call func() error) error {
 		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) {
 			return err
 		}
-		if wake.After(ctx, backoff.Delay(failures), j.agent.gone()) != nil || j.agent.isGone() {
+		if wake.After(ctx, backoff.Delay(failures), j.agent.done()) != nil || j.agent.hasExited() {
 			return err
 		}
 	}
@@ -159,13 +159,13 @@ func (j *job) retry(ctx context.Context, call func() error) error {
 
 var errNoResult = errors.New("it finished the job without a result that can be read")
 
-// listen sends on each new frame until the result, opening the stream again
+// readFrames sends on each new frame until the result, opening the stream again
 // whenever it breaks.
-func (j *job) listen(ctx context.Context, frames chan<- frame) error {
+func (j *job) readFrames(ctx context.Context, frames chan<- frame) error {
 	for seen, rereads := int64(-1), 0; ; {
 		// Asked first, so that a stream read afterwards is known to be complete.
 		finished := seen >= 0 && j.agent.finished(ctx, j.Job)
-		done, whole := false, false
+		done, reachedEOF := false, false
 		err := j.retry(ctx, func() error {
 			stream, err := j.agent.frames(ctx, j.Job)
 			if err != nil {
@@ -176,10 +176,10 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 			for events := sse.NewReader(stream); !done; {
 				event, err := events.Next()
 				if err != nil {
-					whole = errors.Is(err, io.EOF)
+					reachedEOF = errors.Is(err, io.EOF)
 					break
 				}
-				if f, keep := j.rebuild(event.Data); keep && f.seq >= seen {
+				if f, keep := j.parseFrame(event.Data); keep && f.seq >= seen {
 					seen, done, rereads = f.seq+1, f.result != nil, 0
 					select {
 					case frames <- f:
@@ -194,22 +194,22 @@ func (j *job) listen(ctx context.Context, frames chan<- frame) error {
 			return err
 		case finished:
 			rereads++
-			if whole || rereads == maxRereads {
+			if reachedEOF || rereads == maxRereads {
 				return errNoResult
 			}
 		}
-		if err := wake.After(ctx, coalesce, j.agent.gone()); err != nil {
+		if err := wake.After(ctx, coalesceInterval, j.agent.done()); err != nil {
 			return err
 		}
 	}
 }
 
-// lose gives up a job that cannot be followed, and returns the run's error. Its
+// abandon gives up a job that cannot be followed, and returns the run's error. Its
 // agent is not kept for another job or, if it is attached, is told to stop.
-func (j *job) lose(ctx context.Context, err error) error {
+func (j *job) abandon(ctx context.Context, err error) error {
 	id := j.task.Agent.ID
-	if j.agent.isGone() {
-		return j.agent.child.Crashed()
+	if j.agent.hasExited() {
+		return j.agent.child.CrashError()
 	}
 	if j.agent.child == nil {
 		_ = j.agent.cancel(ctx, j.Job, string(run.CodeAgentCrashed))
@@ -227,9 +227,9 @@ type progressLog struct {
 	task run.Task
 	step run.Step         // not yet stored
 	due  <-chan time.Time // set while step has anything
-	// state is that of the last progress, and errorCode the last real one.
+	// state is that of the last progress, and errorCodePattern the last real one.
 	state, errorCode string
-	kept             int
+	stored           int
 }
 
 func (l *progressLog) add(ctx context.Context, f frame) error {
@@ -237,21 +237,21 @@ func (l *progressLog) add(ctx context.Context, f frame) error {
 		l.errorCode = f.progress.ErrorCode
 	}
 	switch {
-	case l.kept == maxKept:
+	case l.stored == maxStored:
 		return nil
-	case f.report != nil:
-		l.step.Audit = append(l.step.Audit, *f.report)
+	case f.audit != nil:
+		l.step.Audit = append(l.step.Audit, *f.audit)
 	case f.progress.State != l.state:
-		l.kept++
+		l.stored++
 		l.state, l.step.Events = f.progress.State, append(l.step.Events, run.NewEvent(run.StreamJob, f.progress))
 		return l.flush(ctx)
 	default:
-		l.kept -= len(l.step.Events)
+		l.stored -= len(l.step.Events)
 		l.step.Events = []run.Event{run.NewEvent(run.StreamJob, f.progress)}
 	}
-	l.kept++
+	l.stored++
 	if l.due == nil {
-		l.due = time.After(coalesce)
+		l.due = time.After(coalesceInterval)
 	}
 	return nil
 }

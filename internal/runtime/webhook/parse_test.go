@@ -11,9 +11,9 @@ import (
 	"reins/internal/core/run"
 )
 
-// readings has, for a member of a callback and a path in what is stored, the
+// parseCases has, for a member of a callback and a path in what is stored, the
 // JSON that may be sent and what is made of it.
-var readings = []struct {
+var parseCases = []struct {
 	member, path string
 	values       map[string]string
 }{
@@ -40,9 +40,9 @@ var readings = []struct {
 }
 
 func TestCallbacksAreReadLeniently(t *testing.T) {
-	for _, r := range readings {
+	for _, r := range parseCases {
 		for sent, want := range r.values {
-			c, _, err := readCallback(gjson.Parse(`{"` + r.member + `":` + sent + `}`))
+			c, _, err := parseCallback(gjson.Parse(`{"` + r.member + `":` + sent + `}`))
 			if got := gjson.GetBytes(run.JSON(c), r.path).Raw; got != want || err != nil {
 				t.Errorf("%s %.100s: got %.100s, %v; want %.100s", r.member, sent, got, err, want)
 			}
@@ -51,8 +51,8 @@ func TestCallbacksAreReadLeniently(t *testing.T) {
 }
 
 // Whatever is admitted is refused in words or can be stored, within the limits.
-func FuzzReadCallback(f *testing.F) {
-	for _, r := range readings {
+func FuzzParseCallback(f *testing.F) {
+	for _, r := range parseCases {
 		for sent := range r.values {
 			if len(sent) < 1000 {
 				f.Add([]byte(`{"` + r.member + `":` + sent + `}`))
@@ -64,13 +64,13 @@ func FuzzReadCallback(f *testing.F) {
 		if run.TooDeep(body) || !json.Valid(body) || !doc.IsObject() {
 			return
 		}
-		c, files, err := readCallback(doc)
+		c, files, err := parseCallback(doc)
 		if code := run.CodeOf(err); code == run.CodeInvalid || code == run.CodeTooLarge {
 			return
 		}
 		var back run.Callback
 		stored := run.JSON(c)
-		if err != nil || !utf8.Valid(stored) || json.Unmarshal(ascii(stored), &back) != nil || back.Output != c.Output {
+		if err != nil || !utf8.Valid(stored) || json.Unmarshal(escapeNonASCII(stored), &back) != nil || back.Output != c.Output {
 			t.Fatalf("%v: %s does not survive being stored", err, stored)
 		}
 		if len(files) > maxArtifacts || len(c.Plan) > maxNoteBytes || c.Seconds < 0 || c.Tokens < 0 || c.Quality != nil && (*c.Quality < 0 || *c.Quality > 1) {

@@ -20,11 +20,11 @@ const (
 	maxUnanswered = 4 * maxInFlight
 )
 
-// wire stands between an agent and the connection, and holds the agent to limits.
-type wire struct {
+// transport stands between an agent and the connection, and holds the agent to limits.
+type transport struct {
 	toAgent    io.Writer
 	unanswered atomic.Int64
-	fault      atomic.Pointer[string] // why it hung up, if it did
+	violation  atomic.Pointer[string] // why it hung up, if it did
 }
 
 // envelope tells the kinds of message apart, as the connection does.
@@ -35,18 +35,18 @@ type envelope struct {
 }
 
 // Write takes one whole message from the connection.
-func (w *wire) Write(message []byte) (int, error) {
+func (t *transport) Write(message []byte) (int, error) {
 	if e := (envelope{}); json.Unmarshal(message, &e) == nil && e.Method == "" {
-		w.unanswered.Add(-1)
+		t.unanswered.Add(-1)
 	}
-	return w.toAgent.Write(message)
+	return t.toAgent.Write(message)
 }
 
 // read gives the agent's updates to the client itself, and leaves the rest to the
 // connection. An agent that is faster than the ledger is thus made to wait, where
 // the connection's own queue would overflow and hang up.
-func (w *wire) read(from *io.PipeReader, rest *io.PipeWriter, client sdk.Client) {
-	defer func() { _, _ = from.Close(), rest.Close() }()
+func (t *transport) read(from *io.PipeReader, toConn *io.PipeWriter, client sdk.Client) {
+	defer func() { _, _ = from.Close(), toConn.Close() }()
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
@@ -57,14 +57,14 @@ func (w *wire) read(from *io.PipeReader, rest *io.PipeWriter, client sdk.Client)
 			if n := (sdk.SessionNotification{}); json.Unmarshal(e.Params, &n) == nil {
 				_ = client.SessionUpdate(context.Background(), n)
 			}
-		case e.Method != "" && e.ID != nil && w.unanswered.Add(1) > maxUnanswered:
-			w.fault.Store(new(fmt.Sprintf("it sent over %d requests without waiting for their answers", maxUnanswered)))
+		case e.Method != "" && e.ID != nil && t.unanswered.Add(1) > maxUnanswered:
+			t.violation.Store(new(fmt.Sprintf("it sent over %d requests without waiting for their answers", maxUnanswered)))
 			return
 		default:
-			_, _ = rest.Write(append(slices.Clip(lines.Bytes()), '\n'))
+			_, _ = toConn.Write(append(slices.Clip(lines.Bytes()), '\n'))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		w.fault.Store(new(fmt.Sprintf("it sent a message over the limit of %d MiB", maxLineBytes>>20)))
+		t.violation.Store(new(fmt.Sprintf("it sent a message over the limit of %d MiB", maxLineBytes>>20)))
 	}
 }

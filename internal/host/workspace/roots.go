@@ -20,20 +20,20 @@ type Roots struct {
 }
 
 // Of returns an agent's workspace.
-func (p Roots) Of(a run.Agent) Workspace {
-	return Workspace(cmp.Or(a.Workspace, filepath.Join(p.Default, a.ID)))
+func (r Roots) Of(a run.Agent) Workspace {
+	return Workspace(cmp.Or(a.Workspace, filepath.Join(r.Default, a.ID)))
 }
 
 // Open is Of for each use of the files. It checks the folder again: a stored
 // agent may be older than the config, and another agent may have moved a link.
-func (p Roots) Open(a run.Agent) (Workspace, error) {
-	return p.Of(a), sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}.Check()
+func (r Roots) Open(a run.Agent) (Workspace, error) {
+	return r.Of(a), sandbox.Profile{Off: true, Workspace: string(r.Of(a)), Hidden: r.Hidden}.Check()
 }
 
 // Reach returns the place that a name leads to in an agent's workspace, if permit
 // allows it. A name that leads nowhere there is refused as forbidden.
-func (p Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
-	w, err = p.Open(a)
+func (r Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
+	w, err = r.Open(a)
 	if err == nil {
 		at, err = resolve(w, name)
 	}
@@ -41,7 +41,7 @@ func (p Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (
 		if err := permit(at); err != nil {
 			return w, at, err
 		}
-		_, err = p.Open(a) // a person may have taken minutes
+		_, err = r.Open(a) // a person may have taken minutes
 	}
 	if err != nil {
 		return w, at, run.Errorf(run.CodeForbidden, "%v", err)
@@ -50,13 +50,13 @@ func (p Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (
 }
 
 // Shell returns how an agent's processes are started.
-func (p Roots) Shell(a run.Agent) Shell {
+func (r Roots) Shell(a run.Agent) Shell {
 	// A private home has no Git identity, and a commit needs one.
 	name, email := "Reins agent "+a.ID, a.ID+"@reins.invalid"
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 	maps.Copy(env, a.Env)
 	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
-		Off: a.Sandbox.Off, Workspace: string(p.Of(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: p.Hidden,
+		Off: a.Sandbox.Off, Workspace: string(r.Of(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: r.Hidden,
 	}}
 }
 
@@ -64,15 +64,15 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check refuses paths through which an agent could read the gateway's token and
 // approve itself. Whether this machine has a sandbox shows when a child starts.
-func (p Roots) Check(a run.Agent) error { return cmp.Or(p.check(a), p.checkServers(a)) }
+func (r Roots) Check(a run.Agent) error { return cmp.Or(r.checkAgent(a), r.checkServers(a)) }
 
-func (p Roots) check(a run.Agent) error {
+func (r Roots) checkAgent(a run.Agent) error {
 	for name := range a.Env {
 		if !variableName.MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
 	}
-	profile := sandbox.Profile{Off: true, Workspace: string(p.Of(a)), Hidden: p.Hidden}
+	profile := sandbox.Profile{Off: true, Workspace: string(r.Of(a)), Hidden: r.Hidden}
 	if !filepath.IsAbs(profile.Workspace) {
 		return run.BadField("workspace", "must be an absolute path")
 	}

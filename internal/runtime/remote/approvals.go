@@ -9,22 +9,22 @@ import (
 	"reins/internal/wire/link"
 )
 
-// question is a runner's request for approval, while the runner waits on it.
-type question struct {
+// pendingApproval is a runner's request for approval, while the runner waits on it.
+type pendingApproval struct {
 	withdraw context.CancelFunc
 	decision *link.Decision // once there is one
 }
 
-// ask opens an approval of the gateway's own. After a restart it finds the same one.
-func (w *worker) ask(ctx context.Context, q link.Question) {
+// requestApproval opens an approval of the gateway's own. After a restart it finds the same one.
+func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Judged: true}
-	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.at.Runner, q.ID))
+	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.state.Runner, q.ID))
 	asking, withdraw := context.WithCancel(ctx)
-	open := &question{withdraw: withdraw}
+	open := &pendingApproval{withdraw: withdraw}
 	w.mu.Lock()
-	w.questions[q.ID] = open
+	w.approvals[q.ID] = open
 	w.mu.Unlock()
-	w.asking.Go(func() {
+	w.approvalTasks.Go(func() {
 		defer withdraw()
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
 		var err error
@@ -38,7 +38,7 @@ func (w *worker) ask(ctx context.Context, q link.Question) {
 		w.mu.Lock()
 		open.decision = &d
 		waiting := false
-		for _, other := range w.questions {
+		for _, other := range w.approvals {
 			waiting = waiting || other.decision == nil
 		}
 		if !waiting { // the run as a whole is still waiting, so its state does not change back by itself
@@ -47,7 +47,7 @@ func (w *worker) ask(ctx context.Context, q link.Question) {
 		w.mu.Unlock()
 		w.fleet.mu.Lock()
 		defer w.fleet.mu.Unlock()
-		w.fleet.nudge(w.task.Run.ID)
+		w.fleet.notifyWorker(w.task.Run.ID)
 	})
 }
 
@@ -55,18 +55,18 @@ func (w *worker) ask(ctx context.Context, q link.Question) {
 func (w *worker) withdraw(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if q := w.questions[id]; q != nil {
+	if q := w.approvals[id]; q != nil {
 		q.withdraw()
 	}
-	delete(w.questions, id)
-	delete(w.told, "decision "+id)
+	delete(w.approvals, id)
+	delete(w.sentOn, "decision "+id)
 }
 
 // decisions returns the answers that the runner has not confirmed.
 func (w *worker) decisions() (all []link.Decision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, q := range w.questions {
+	for _, q := range w.approvals {
 		if q.decision != nil {
 			all = append(all, *q.decision)
 		}

@@ -21,57 +21,57 @@ import (
 
 var errStale = errors.New("the gateway is ahead of this runner's list of runs, so the runner registers again")
 
-// session is one connection.
-type session struct {
+// conn is one connection.
+type conn struct {
 	*link.Conn
 	link.Ready
 	// acked is the last report that the gateway has.
 	acked atomic.Int64
 }
 
-func (s *session) can(want link.Capability) bool { return slices.Contains(s.Capabilities, want) }
+func (c *conn) supports(want link.Capability) bool { return slices.Contains(c.Capabilities, want) }
 
 // connect makes a connection, and serves it until it fails. It returns the session, if there was one.
-func (r *Runner) connect(ctx context.Context) (*session, error) {
+func (r *Runner) connect(ctx context.Context) (*conn, error) {
 	dialling, cancel := context.WithTimeout(ctx, 10*time.Second)
 	ws, _, err := websocket.Dial(dialling, r.opts.URL, nil)
 	cancel()
 	if err != nil {
 		return nil, err
 	}
-	s := &session{Conn: link.NewConn(ws, link.Runner, r.opts.Key)}
-	defer s.Close()
-	if err := r.greet(ctx, s); err != nil {
+	c := &conn{Conn: link.NewConn(ws, link.Runner, r.opts.Key)}
+	defer c.Close()
+	if err := r.handshake(ctx, c); err != nil {
 		return nil, err
 	}
-	r.opts.Log.Info("connected", "runner", s.Name, "share", r.opts.Info.Share)
+	r.opts.Log.Info("connected", "runner", c.Name, "share", r.opts.Info.Share)
 
-	ctx, hangUp := context.WithCancelCause(ctx)
-	var duties sync.WaitGroup
-	defer duties.Wait()
-	defer s.Close()
-	defer hangUp(nil)
-	duties.Go(func() { s.Beat(ctx) })
-	duties.Go(func() { hangUp(r.send(ctx, s)) })
-	checks := r.adopt(s)
-	defer r.adopt(nil)
-	duties.Go(func() {
+	ctx, disconnect := context.WithCancelCause(ctx)
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer c.Close()
+	defer disconnect(nil)
+	tasks.Go(func() { c.Beat(ctx) })
+	tasks.Go(func() { disconnect(r.sendReports(ctx, c)) })
+	checks := r.setConn(c)
+	defer r.setConn(nil)
+	tasks.Go(func() {
 		for _, f := range checks {
-			s.Send(f)
+			c.Send(f)
 		}
 	})
 	for {
-		f, err := s.Receive(ctx)
+		f, err := c.Receive(ctx)
 		if err == nil {
-			err = r.obey(ctx, s, f)
+			err = r.handleFrame(ctx, c, f)
 		}
 		if err != nil {
-			return s, err
+			return c, err
 		}
 	}
 }
 
-func (r *Runner) greet(ctx context.Context, s *session) (err error) {
+func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	hello := link.Register{
 		Protocol: link.Protocol, PublicKey: r.opts.Key.Public().(ed25519.PublicKey), Nonce: auth.Random(), Token: r.opts.Token,
 		Capabilities: []link.Capability{link.CapContract, link.CapPolicyCheck}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
@@ -85,18 +85,18 @@ func (r *Runner) greet(ctx context.Context, s *session) (err error) {
 	} else if len(hello.Runs) > link.MaxListed {
 		hello.Runs, hello.MoreRuns = hello.Runs[:link.MaxListed], true
 	}
-	s.Send(link.New(link.TypeRegister, hello))
-	s.Bind(hello.Nonce)
-	answer, key, err := s.Greeting(ctx)
+	c.Send(link.New(link.TypeRegister, hello))
+	c.Bind(hello.Nonce)
+	answer, key, err := c.Greeting(ctx)
 	switch {
 	case err != nil:
 		return err
 	case !key.Equal(r.opts.Gateway):
 		return errors.New("whoever answered does not have the gateway's key: check --url; if the gateway's secret_key has changed, remove the runner there, add it again, and use the new token")
 	case answer.Type == link.TypeRefused:
-		return refused(answer)
-	case answer.Type != link.TypeReady || run.Decode(answer.Payload, &s.Ready) != nil || s.Protocol != link.Protocol ||
-		s.SessionID == "" || answer.Tenant == "" || s.Limits.Window < 1 || s.Limits.HeartbeatMS < 1:
+		return parseRefusal(answer)
+	case answer.Type != link.TypeReady || run.Decode(answer.Payload, &c.Ready) != nil || c.Protocol != link.Protocol ||
+		c.SessionID == "" || answer.Tenant == "" || c.Limits.Window < 1 || c.Limits.HeartbeatMS < 1:
 		return errors.New("the gateway's answer cannot be read: update the runner")
 	}
 	if r.opts.Joined != nil {
@@ -105,32 +105,32 @@ func (r *Runner) greet(ctx context.Context, s *session) (err error) {
 		}
 		r.opts.Joined, r.opts.Token = nil, ""
 	}
-	if err := r.Store.DropReports(ctx, s.PeerLastSeq); err != nil {
+	if err := r.Store.DropReports(ctx, c.PeerLastSeq); err != nil {
 		return err
 	}
 	// If this ledger was restored, the gateway has not had what was dropped, and would wait for a run that was listed.
 	if _, left, err := r.Store.Backlog(ctx); err != nil || slices.ContainsFunc(hello.Runs, func(id string) bool { return !slices.Contains(left, id) }) {
 		return cmp.Or(err, errStale)
 	}
-	s.Open(s.Ready, answer.Tenant)
-	s.acked.Store(s.PeerLastSeq)
-	s.Send(link.New(link.TypeHeartbeat, nil))
+	c.Open(c.Ready, answer.Tenant)
+	c.acked.Store(c.PeerLastSeq)
+	c.Send(link.New(link.TypeHeartbeat, nil))
 	return nil
 }
 
-func refused(f link.Frame) error {
-	var why link.Refused
-	_ = json.Unmarshal(f.Payload, &why) // it is a refusal whatever it says
-	return refusal{fmt.Errorf("%s", run.Clip(why.Message, 500))}
+func parseRefusal(f link.Frame) error {
+	var reason link.Refused
+	_ = json.Unmarshal(f.Payload, &reason) // it is a refusal whatever it says
+	return refusedError{fmt.Errorf("%s", run.Clip(reason.Message, 500))}
 }
 
-// send sends the outbox from the gateway's last report on, within the window,
+// sendReports sends the outbox from the gateway's last report on, within the window,
 // and clears away what is acknowledged.
-func (r *Runner) send(ctx context.Context, s *session) error {
-	sent, dropped := s.PeerLastSeq, s.PeerLastSeq
+func (r *Runner) sendReports(ctx context.Context, c *conn) error {
+	sent, dropped := c.PeerLastSeq, c.PeerLastSeq
 	for {
-		acked := s.acked.Load()
-		if room := s.Limits.Window - int(sent-acked); room > 0 {
+		acked := c.acked.Load()
+		if room := c.Limits.Window - int(sent-acked); room > 0 {
 			reports, err := r.Store.ReportsAfter(ctx, max(sent, acked), room)
 			if err != nil {
 				return err
@@ -141,7 +141,7 @@ func (r *Runner) send(ctx context.Context, s *session) error {
 					return err
 				}
 				f.Seq, sent = report.Seq, report.Seq
-				s.Send(r.withhold(f))
+				c.Send(r.stripContent(f))
 			}
 			if len(reports) > 0 {
 				continue
@@ -156,7 +156,7 @@ func (r *Runner) send(ctx context.Context, s *session) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-r.wakeUp:
+		case <-r.outboxChanged:
 		}
 	}
 }

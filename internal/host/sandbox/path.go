@@ -10,8 +10,8 @@ import (
 // maxLinks is where Linux, too, takes a chain of links for a loop.
 const maxLinks = 40
 
-// route is where a name leads, and by which symbolic links.
-type route struct {
+// resolvedPath is where a name leads, and by which symbolic links.
+type resolvedPath struct {
 	name  string
 	Path  string // absolute and free of links
 	Links []link
@@ -20,8 +20,8 @@ type route struct {
 type link struct{ Path, Target string }
 
 // resolve follows a name as the kernel would. What does not exist is taken as written.
-func resolve(name string) route {
-	r := route{name: name, Path: "/"}
+func resolve(name string) resolvedPath {
+	r := resolvedPath{name: name, Path: "/"}
 	if !filepath.IsAbs(name) {
 		dir, _ := os.Getwd()
 		name = dir + "/" + name
@@ -44,7 +44,7 @@ func resolve(name string) route {
 }
 
 // resolveAll passes over empty names.
-func resolveAll(names []string) (routes []route) {
+func resolveAll(names []string) (routes []resolvedPath) {
 	for _, name := range names {
 		if name != "" {
 			routes = append(routes, resolve(name))
@@ -53,23 +53,23 @@ func resolveAll(names []string) (routes []route) {
 	return routes
 }
 
-// in reports whether r ends at or beneath one of the folders.
-func (r route) in(folders []route) bool {
-	return slices.ContainsFunc(folders, func(f route) bool { return within(r.Path, f.Path) })
+// isInAny reports whether r ends at or beneath one of the folders.
+func (r resolvedPath) isInAny(folders []resolvedPath) bool {
+	return slices.ContainsFunc(folders, func(f resolvedPath) bool { return isWithin(r.Path, f.Path) })
 }
 
 // linkIn finds a link of r that lies in one of the folders.
-func (r route) linkIn(folders []route) (path string, ok bool) {
+func (r resolvedPath) linkIn(folders []resolvedPath) (path string, ok bool) {
 	for _, l := range r.Links {
-		if (route{Path: l.Path}).in(folders) {
+		if (resolvedPath{Path: l.Path}).isInAny(folders) {
 			return l.Path, true
 		}
 	}
 	return "", false
 }
 
-// within reports whether path is folder or lies beneath it. Both are clean.
-func within(path, folder string) bool {
+// isWithin reports whether path is folder or lies beneath it. Both are clean.
+func isWithin(path, folder string) bool {
 	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 

@@ -30,10 +30,10 @@ type mount struct {
 	write bool
 }
 
-// enterView replaces the root with one that holds only what was granted, each
+// enterMountView replaces the root with one that holds only what was granted, each
 // at its own path. The new root is assembled on top of the home, which is safe
 // to cover once it has been copied.
-func enterView(pl plan) error {
+func enterMountView(pl plan) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
@@ -45,7 +45,7 @@ func enterView(pl plan) error {
 	if err := mountNew("tmpfs", root, 0); err != nil {
 		return err
 	}
-	if err := layOut(root, pl.Grants, mounts); err != nil {
+	if err := makeMountPoints(root, pl.Grants, mounts); err != nil {
 		return err
 	}
 	if err := mountNew("tmpfs", root+sharedMemory, 0); err != nil {
@@ -59,7 +59,7 @@ func enterView(pl plan) error {
 	if err := mountNew("proc", root+"/proc", unix.MS_RDONLY|unix.MS_NOEXEC); err != nil {
 		return err
 	}
-	return pivot(root)
+	return pivotRoot(root)
 }
 
 // copyMounts copies the grants and devices, outermost first, but for those that
@@ -67,11 +67,11 @@ func enterView(pl plan) error {
 func copyMounts(grants []grant) (mounts []mount, err error) {
 	grants = slices.Clone(grants)
 	for _, device := range slices.DeleteFunc(slices.Clone(devices), func(d string) bool { return !exists(d) }) {
-		grants = append(grants, grant{route: route{Path: device}}) // a read-only mount still lets a device be written
+		grants = append(grants, grant{resolvedPath: resolvedPath{Path: device}}) // a read-only mount still lets a device be written
 	}
 	slices.SortStableFunc(grants, func(a, b grant) int { return cmp.Compare(a.Path, b.Path) })
 	for _, g := range grants {
-		if slices.ContainsFunc(mounts, func(m mount) bool { return within(g.Path, m.path) && (m.write || !g.Write) }) {
+		if slices.ContainsFunc(mounts, func(m mount) bool { return isWithin(g.Path, m.path) && (m.write || !g.Write) }) {
 			continue
 		}
 		m, err := copyMount(g)
@@ -84,7 +84,7 @@ func copyMounts(grants []grant) (mounts []mount, err error) {
 }
 
 func copyMount(g grant) (mount, error) {
-	source, isDir, err := pin(g.Path)
+	source, isDir, err := openPath(g.Path)
 	if err != nil {
 		return mount{}, err
 	}
@@ -97,9 +97,9 @@ func copyMount(g grant) (mount, error) {
 	return mount{g.Path, fd, isDir, g.Write}, err
 }
 
-// layOut makes the mount points, and the links by which the grants were named.
+// makeMountPoints makes the mount points, and the links by which the grants were named.
 // Nothing is mounted yet, so none of this can touch the host's files.
-func layOut(root string, grants []grant, mounts []mount) error {
+func makeMountPoints(root string, grants []grant, mounts []mount) error {
 	for _, m := range mounts {
 		if err := makeMountPoint(root+m.path, m.isDir); err != nil {
 			return err
@@ -140,8 +140,8 @@ func mountNew(kind, path string, flags uintptr) error {
 	return nil
 }
 
-// pivot makes root the root, read-only, and lets go of the old one.
-func pivot(root string) error {
+// pivotRoot makes root the root, read-only, and lets go of the old one.
+func pivotRoot(root string) error {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}

@@ -15,19 +15,19 @@ import (
 	"reins/internal/wire/link"
 )
 
-// obey does what a frame from the gateway says. One that makes no sense is
+// handleFrame does what a frame from the gateway says. One that makes no sense is
 // dropped. An error ends the connection, after which the gateway says it again.
-func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
-	if f.Ack > s.acked.Load() {
-		s.acked.Store(f.Ack)
+func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
+	if f.Ack > c.acked.Load() {
+		c.acked.Store(f.Ack)
 		r.wake()
 	}
 	if f.Type != link.TypeKey { // a connection begins with those
-		r.keys.complete()
+		r.keys.markSynced()
 	}
 	switch f.Type {
 	case link.TypeRefused:
-		return refused(f)
+		return parseRefusal(f)
 	case link.TypeAck:
 		var ack link.Ack
 		_ = run.Decode(f.Payload, &ack)
@@ -37,23 +37,23 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 			r.opts.Log.Warn("the gateway did not take a report", "run", f.Run, "why", ack.Rejected)
 		}
 	case link.TypeAssign:
-		return r.accept(ctx, f)
+		return r.handleAssign(ctx, f)
 	case link.TypeCancel:
 		if err := r.cancel(ctx, f.Run); err != nil {
 			return err
 		}
 		if _, err := r.Store.ReportingOf(ctx, f.Run); errors.Is(err, store.ErrNotFound) && f.Agent != "" {
-			return r.turnDown(ctx, f, run.Errorf(run.CodeCancelled, "the run was cancelled")) // it was never accepted
+			return r.reject(ctx, f, run.Errorf(run.CodeCancelled, "the run was cancelled")) // it was never accepted
 		}
 	case link.TypeDecision:
-		return r.decide(ctx, f)
+		return r.handleApprovalDecision(ctx, f)
 	case link.TypePolicyDecision:
-		r.answer(f)
+		r.handlePolicyDecision(f)
 	case link.TypeKey:
 		var key link.Key
 		err := run.Decode(f.Payload, &key)
 		if err == nil {
-			err = r.keys.take(key)
+			err = r.keys.apply(key)
 		}
 		if err != nil {
 			r.opts.Log.Warn("a model key was not taken", "err", err)
@@ -62,8 +62,8 @@ func (r *Runner) obey(ctx context.Context, s *session, f link.Frame) error {
 	return nil
 }
 
-// passing keeps of an error only what another try could mend.
-func passing(err error) error {
+// retryableOnly keeps of an error only what another try could mend.
+func retryableOnly(err error) error {
 	if code := run.CodeOf(err); code == run.CodeStorage || code == run.CodeInternal {
 		return err
 	}
@@ -72,10 +72,10 @@ func passing(err error) error {
 
 func (r *Runner) cancel(ctx context.Context, id string) error {
 	_, err := r.Engine.Cancel(ctx, id)
-	return passing(err)
+	return retryableOnly(err)
 }
 
-func (r *Runner) decide(ctx context.Context, f link.Frame) error {
+func (r *Runner) handleApprovalDecision(ctx context.Context, f link.Frame) error {
 	var d link.Decision
 	if run.Decode(f.Payload, &d) != nil {
 		return nil
@@ -84,27 +84,27 @@ func (r *Runner) decide(ctx context.Context, f link.Frame) error {
 	if err == nil && a.RunID == f.Run {
 		_, err = r.Approvals.Decide(ctx, d.ID, store.Decision{State: d.Decision, By: run.Clip(d.By, 256)})
 	}
-	return passing(err)
+	return retryableOnly(err)
 }
 
-// accept submits a run, once, and begins to report it.
-func (r *Runner) accept(ctx context.Context, f link.Frame) error {
+// handleAssign submits a run, once, and begins to report it.
+func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	if run.CheckName("", f.Run, run.MaxKeyBytes) != nil || f.Run == "" {
 		return nil
 	}
-	if at, err := r.Store.ReportingOf(ctx, f.Run); at.Done {
+	if cursor, err := r.Store.ReportingOf(ctx, f.Run); cursor.Done {
 		// A gateway that has the first result ignores this one. One that was restored from a backup waits for it.
-		return r.turnDown(ctx, f, run.Errorf(run.CodeRunnerLost, "the runner has already ended a run with this id, as after a restore from a backup: `reins runners run %s` there shows it", f.Run))
+		return r.reject(ctx, f, run.Errorf(run.CodeRunnerLost, "the runner has already ended a run with this id, as after a restore from a backup: `reins runners run %s` there shows it", f.Run))
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	var a link.Assign
 	if err := run.Decode(f.Payload, &a); err != nil || a.Options.RemoteSettings == nil {
-		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner could not read the assignment: update it"))
+		return r.reject(ctx, f, run.Errorf(run.CodeInvalid, "the runner could not read the assignment: update it"))
 	} else if !slices.Contains(r.opts.Info.Agents, f.Agent) {
-		return r.turnDown(ctx, f, run.Errorf(run.CodeAgentUnavailable, "the runner's config has no agent %.80q: add it there", f.Agent))
+		return r.reject(ctx, f, run.Errorf(run.CodeAgentUnavailable, "the runner's config has no agent %.80q: add it there", f.Agent))
 	} else if name := a.Options.Check; name != "" && !slices.Contains(r.opts.Checks, name) {
-		return r.turnDown(ctx, f, run.Errorf(run.CodeInvalid, "the runner's config has no check %.80q: add it there", name))
+		return r.reject(ctx, f, run.Errorf(run.CodeInvalid, "the runner's config has no check %.80q: add it there", name))
 	}
 	limit := a.Options.RemoteSettings.Budget.OrDefault().Timeout
 	a.Options.Timeout = min(limit, cmp.Or(a.Options.Timeout, limit))
@@ -119,25 +119,25 @@ func (r *Runner) accept(ctx context.Context, f link.Frame) error {
 	switch {
 	case errors.Is(err, run.ErrStopping):
 		return nil // it is assigned again after the restart
-	case passing(err) != nil:
+	case retryableOnly(err) != nil:
 		return err
 	case err != nil:
-		return r.turnDown(ctx, f, run.Public(err))
+		return r.reject(ctx, f, run.Public(err))
 	}
 	// Were this cut off by the connection's end, nothing would report a run that is under way.
-	at := store.Reporting{RunID: accepted.ID}
-	if err := r.report(r.life, at, link.About(accepted, link.TypeAccepted, nil)); err != nil {
+	cursor := store.Reporting{RunID: accepted.ID}
+	if err := r.report(r.ctx, cursor, link.About(accepted, link.TypeAccepted, nil)); err != nil {
 		return err
 	}
-	r.follow(at)
+	r.follow(cursor)
 	return nil
 }
 
-// turnDown ends a run that never began. The reason is made of what the gateway
+// reject ends a run that never began. The reason is made of what the gateway
 // sent, and so may go back to it.
-func (r *Runner) turnDown(ctx context.Context, f link.Frame, why *run.Error) error {
-	result := link.Result{State: run.Failed, ErrorCode: why.Code, Message: fmt.Sprint(why)}
-	if why.Code == run.CodeCancelled {
+func (r *Runner) reject(ctx context.Context, f link.Frame, reason *run.Error) error {
+	result := link.Result{State: run.Failed, ErrorCode: reason.Code, Message: fmt.Sprint(reason)}
+	if reason.Code == run.CodeCancelled {
 		result.State = run.Cancelled
 	}
 	return r.report(ctx, store.Reporting{RunID: f.Run, Done: true}, link.About(run.Run{ID: f.Run, Agent: f.Agent}, link.TypeResult, result))

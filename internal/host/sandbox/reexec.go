@@ -16,7 +16,7 @@ import (
 const (
 	keeperRole   = "reins-keeper"
 	launcherRole = "reins-launcher"
-	lineFD       = 3
+	controlFD    = 3
 )
 
 // exitFailed is the status of a keeper or launcher that ran no program.
@@ -29,28 +29,28 @@ var mainCalled atomic.Bool
 // starts a child. In a process re-executed by this package it never returns.
 func Main() {
 	mainCalled.Store(true)
-	var play func(plan, *net.UnixConn) int
+	var runRole func(plan, *net.UnixConn) int
 	switch os.Args[0] {
 	case keeperRole:
-		play = keep
+		runRole = runKeeper
 	case launcherRole:
-		play = launch
+		runRole = runLauncher
 	default:
 		return
 	}
 	var pl plan
-	line, err := asLine(os.NewFile(lineFD, "line"))
-	if err != nil || json.NewDecoder(line).Decode(&pl) != nil {
+	control, err := fileToConn(os.NewFile(controlFD, "line"))
+	if err != nil || json.NewDecoder(control).Decode(&pl) != nil {
 		syscall.Exit(exitFailed)
 	}
 	// Unlike os.Exit, this runs no hook that might add to the child's output.
-	syscall.Exit(play(pl, line))
+	syscall.Exit(runRole(pl, control))
 }
 
 // reexec prepares this program to play a role. Its environment is empty, so
 // that neither Reins's secrets nor the child's settings reach it.
 func reexec(role string, attr *syscall.SysProcAttr) *exec.Cmd {
-	return &exec.Cmd{Path: self(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
+	return &exec.Cmd{Path: selfPath(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
 }
 
 // spawn starts what reexec prepared, and returns the line to it.
@@ -62,7 +62,7 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	line, err := asLine(near)
+	control, err := fileToConn(near)
 	if err != nil {
 		_ = far.Close()
 		return nil, err
@@ -71,13 +71,13 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	err = cmd.Start()
 	_ = far.Close()
 	if err != nil {
-		_ = line.Close()
+		_ = control.Close()
 		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], err)
 	}
 	// A process that does not take its plan has ended, which the next read shows.
 	text, _ := json.Marshal(pl)
-	_, _ = line.Write(text)
-	return line, nil
+	_, _ = control.Write(text)
+	return control, nil
 }
 
 func socketPair() (near, far *os.File, err error) {
@@ -93,8 +93,8 @@ func socketPair() (near, far *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line"), nil
 }
 
-// asLine trades a file for a connection that closes on exec.
-func asLine(f *os.File) (*net.UnixConn, error) {
+// fileToConn trades a file for a connection that closes on exec.
+func fileToConn(f *os.File) (*net.UnixConn, error) {
 	defer func() { _ = f.Close() }()
 	conn, err := net.FileConn(f)
 	if err != nil {

@@ -12,58 +12,58 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxQuestions bounds how often one job can call on people.
-const maxQuestions = 256
+// maxApprovals bounds how often one job can call on people.
+const maxApprovals = 256
 
-// relay turns an agent's requests for approval into approvals of Reins's own,
+// approvalRelay turns an agent's requests for approval into approvals of Reins's own,
 // and passes each decision back once.
-type relay struct {
+type approvalRelay struct {
 	*job
 	tasks *sync.WaitGroup
 	fail  func(error) // ends the job
-	taken map[string]bool
+	seen  map[string]bool
 }
 
 // start deals with the request that a frame names, or else with all that the agent lists.
-func (r *relay) start(ctx context.Context, id string) {
-	listed := []question{{ID: id}}
+func (r *approvalRelay) start(ctx context.Context, id string) {
+	listed := []approvalRequest{{ID: id}}
 	if id == "" {
 		err := r.retry(ctx, func() (err error) {
-			listed, err = r.agent.questions(ctx, r.Job)
+			listed, err = r.agent.approvals(ctx, r.Job)
 			return err
 		})
 		if statusOf(err) != 0 {
 			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval that it neither names nor lists (%v): update the agent", err))
 		}
 	}
-	if r.taken == nil {
-		r.taken = map[string]bool{}
+	if r.seen == nil {
+		r.seen = map[string]bool{}
 	}
 	for _, q := range listed {
-		if !approvalID.MatchString(q.ID) {
-			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval whose id does not match %s: update the agent", approvalID))
+		if !approvalIDPattern.MatchString(q.ID) {
+			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval whose id does not match %s: update the agent", approvalIDPattern))
 			return
 		}
-		if r.taken[q.ID] {
+		if r.seen[q.ID] {
 			continue
 		}
-		r.taken[q.ID] = true
-		if len(r.taken) > maxQuestions {
-			r.fail(run.Errorf(run.CodeLoop, "the agent asked for approval over %d times", maxQuestions))
+		r.seen[q.ID] = true
+		if len(r.seen) > maxApprovals {
+			r.fail(run.Errorf(run.CodeLoop, "the agent asked for approval over %d times", maxApprovals))
 			return
 		}
 		r.tasks.Go(func() {
-			if err := r.ask(ctx, q.ID); err != nil {
+			if err := r.relay(ctx, q.ID); err != nil {
 				r.fail(err)
 			}
 		})
 	}
 }
 
-// ask returns no error for an agent that has gone: its stream shows that.
-func (r *relay) ask(ctx context.Context, id string) error {
-	var q question
-	err := r.retry(ctx, func() (err error) { q, err = r.agent.question(ctx, id); return err })
+// relay returns no error for an agent that has gone: its stream shows that.
+func (r *approvalRelay) relay(ctx context.Context, id string) error {
+	var q approvalRequest
+	err := r.retry(ctx, func() (err error) { q, err = r.agent.approval(ctx, id); return err })
 	if status := statusOf(err); status != 0 && status != http.StatusNotFound {
 		return run.Errorf(run.CodeAgentUnavailable, "the agent did not show the approval that it waits for: %v", err)
 	} else if err != nil {

@@ -46,37 +46,37 @@ type checkpoint struct {
 
 // worker sees one run through.
 type worker struct {
-	fleet *Fleet
-	task  run.Task
-	at    checkpoint
-	news  chan struct{}
+	fleet  *Fleet
+	task   run.Task
+	state  checkpoint
+	notify chan struct{}
 	// spent is the usage that has been recorded, and said the message under way.
 	spent run.Usage
-	said  string
+	text  string
 	// offered is set once the runner may have been given the run.
 	offered bool
-	// keyless is the likely cause, should the runner find that the agent cannot start.
-	keyless string
-	// told has the connection on which each thing was last said.
-	told   map[string]*conn
+	// missingKeyReason is the likely cause, should the runner find that the agent cannot start.
+	missingKeyReason string
+	// sentOn has the connection on which each thing was last said.
+	sentOn map[string]*conn
 	result *link.Result
 
-	asking    sync.WaitGroup
-	mu        sync.Mutex
-	questions map[string]*question
+	approvalTasks sync.WaitGroup
+	mu            sync.Mutex
+	approvals     map[string]*pendingApproval
 }
 
 // Run implements run.Runtime.
 func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
-	w := &worker{fleet: f, task: task, news: make(chan struct{}, 1), spent: task.Run.Usage, told: map[string]*conn{}, questions: map[string]*question{}}
+	w := &worker{fleet: f, task: task, notify: make(chan struct{}, 1), spent: task.Run.Usage, sentOn: map[string]*conn{}, approvals: map[string]*pendingApproval{}}
 	if task.Checkpoint != nil {
-		if err := json.Unmarshal(task.Checkpoint, &w.at); err != nil {
+		if err := json.Unmarshal(task.Checkpoint, &w.state); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
 		}
 		w.offered = true
 	}
 	f.mu.Lock()
-	f.workers[task.Run.ID] = w.news
+	f.workers[task.Run.ID] = w.notify
 	f.mu.Unlock()
 	defer func() {
 		f.mu.Lock()
@@ -86,16 +86,16 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 
 	// The runner keeps the run's time, so here it is all waiting.
 	err = task.Idle(ctx, run.Running, func() error {
-		asks, stopAsking := context.WithCancelCause(ctx)
-		defer w.asking.Wait()
-		defer func() { stopAsking(context.Cause(ctx)) }()
+		approvalCtx, cancelApprovals := context.WithCancelCause(ctx)
+		defer w.approvalTasks.Wait()
+		defer func() { cancelApprovals(context.Cause(ctx)) }()
 		if err := w.begin(ctx); err != nil {
 			return err
 		}
-		for _, q := range w.at.Open {
-			w.ask(asks, q)
+		for _, q := range w.state.Open {
+			w.requestApproval(approvalCtx, q)
 		}
-		return w.follow(ctx, asks, false)
+		return w.follow(ctx, approvalCtx, false)
 	})
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -103,7 +103,7 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 	if errors.Is(err, run.ErrStopping) {
 		return result, err
 	} else if run.CodeOf(err) == run.CodeCancelled && w.offered && w.result == nil {
-		w.recall(ctx)
+		w.cancelOnRunner(ctx)
 	}
 	// Unless the runner has said what the run cost, the whole allowance is charged.
 	if w.result != nil || !w.offered {
@@ -112,24 +112,24 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 	if w.result == nil {
 		return run.Result{}, err
 	}
-	return w.conclude()
+	return w.buildResult()
 }
 
 // begin sets the run's money aside and makes it the runner's.
 func (w *worker) begin(ctx context.Context) (err error) {
-	if w.at.Runner != "" {
+	if w.state.Runner != "" {
 		return nil
 	}
-	w.at.Runner, w.offered = w.task.Agent.Runner, false
-	if _, err := w.fleet.find(w.at.Runner); err != nil {
+	w.state.Runner, w.offered = w.task.Agent.Runner, false
+	if _, err := w.fleet.find(w.state.Runner); err != nil {
 		return err
 	}
-	hold, err := w.task.Guard.Allow(ctx)
-	w.at.AllowanceUSD = hold.Usage.CostUSD
+	reservation, err := w.task.Guard.Allow(ctx)
+	w.state.AllowanceUSD = reservation.Usage.CostUSD
 	if err != nil {
 		return err
 	}
-	if err := w.task.Persist(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.at.Runner) }); err != nil {
+	if err := w.task.Persist(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.state.Runner) }); err != nil {
 		return err
 	}
 	return w.record(ctx, run.Step{})
@@ -138,16 +138,16 @@ func (w *worker) begin(ctx context.Context) (err error) {
 func (w *worker) hold() run.Reservation { return run.Reservation{ID: run.AllowanceID(w.task.Run.ID)} }
 
 func (w *worker) record(ctx context.Context, step run.Step) error {
-	step.Checkpoint = run.JSON(w.at)
+	step.Checkpoint = run.JSON(w.state)
 	return w.task.Record(ctx, step)
 }
 
 // follow applies reports until the last, and keeps the runner told of what it must know.
-func (w *worker) follow(ctx, asks context.Context, cancelled bool) error {
+func (w *worker) follow(ctx, approvalCtx context.Context, cancelled bool) error {
 	for {
 		// Found first, so that every report from before this connection is then read.
-		c, lost := w.fleet.find(w.at.Runner)
-		if err := w.catchUp(ctx, asks); err != nil || w.result != nil {
+		c, lost := w.fleet.find(w.state.Runner)
+		if err := w.applyStoredReports(ctx, approvalCtx); err != nil || w.result != nil {
 			return err
 		}
 		switch {
@@ -156,60 +156,60 @@ func (w *worker) follow(ctx, asks context.Context, cancelled bool) error {
 		case c == nil && cancelled:
 			return nil // it is told when it comes back
 		case c == nil:
-		case w.at.Accepted > 0 && w.at.Accepted <= c.runner.LastSeq && !c.hello.MoreRuns && !slices.Contains(c.hello.Runs, w.task.Run.ID):
-			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again", w.at.Runner)
+		case w.state.Accepted > 0 && w.state.Accepted <= c.runner.LastSeq && !c.hello.MoreRuns && !slices.Contains(c.hello.Runs, w.task.Run.ID):
+			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again", w.state.Runner)
 		default:
-			if err := w.tell(ctx, c, cancelled); err != nil {
+			if err := w.sendCommands(ctx, c, cancelled); err != nil {
 				return err
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-w.news:
+		case <-w.notify:
 		}
 	}
 }
 
-// tell says whatever this connection has not yet heard.
-func (w *worker) tell(ctx context.Context, c *conn, cancelled bool) error {
-	fresh := func(what string) bool {
-		before := w.told[what]
-		w.told[what] = c
+// sendCommands says whatever this connection has not yet heard.
+func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) error {
+	firstTime := func(what string) bool {
+		before := w.sentOn[what]
+		w.sentOn[what] = c
 		return before != c
 	}
-	if fresh("anything") {
-		if err := w.task.Persist(ctx, func() error { return w.stillOurs(ctx) }); err != nil {
+	if firstTime("anything") {
+		if err := w.task.Persist(ctx, func() error { return w.checkAssigned(ctx) }); err != nil {
 			return err
 		}
 	}
 	if cancelled {
-		if fresh("cancel") {
+		if firstTime("cancel") {
 			c.Send(link.About(w.task.Run, link.TypeCancel, nil))
 		}
 		return nil
 	}
-	if w.at.Accepted == 0 && fresh("assign") && !slices.Contains(c.hello.Runs, w.task.Run.ID) {
+	if w.state.Accepted == 0 && firstTime("assign") && !slices.Contains(c.hello.Runs, w.task.Run.ID) {
 		assign, err := w.assignment(ctx)
 		if err != nil {
 			return err
 		}
-		w.offered, w.keyless = true, c.keyless(assign.Options.RemoteSettings.Model, c.lend())
+		w.offered, w.missingKeyReason = true, c.missingKeyReason(assign.Options.RemoteSettings.Model, c.syncKeys())
 		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {
-		if fresh("decision " + d.ID) {
+		if firstTime("decision " + d.ID) {
 			c.Send(link.About(w.task.Run, link.TypeDecision, d))
 		}
 	}
 	return nil
 }
 
-// stillOurs fails if the runner has been removed, and another has its name.
-func (w *worker) stillOurs(ctx context.Context) error {
-	_, err := w.fleet.Store.Assignment(ctx, w.task.Run.ID, w.at.Runner)
+// checkAssigned fails if the runner has been removed, and another has its name.
+func (w *worker) checkAssigned(ctx context.Context) error {
+	_, err := w.fleet.Store.Assignment(ctx, w.task.Run.ID, w.state.Runner)
 	if errors.Is(err, store.ErrNotFound) {
-		return run.Errorf(run.CodeRunnerLost, "runner %s has been removed: submit the run again", w.at.Runner)
+		return run.Errorf(run.CodeRunnerLost, "runner %s has been removed: submit the run again", w.state.Runner)
 	}
 	return err
 }
@@ -219,7 +219,7 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	a = link.Assign{Session: link.Digest(r.SessionID)[:32], CreatedAt: r.CreatedAt.UTC(), From: r.From, Options: r.Options}
 	a.Options.CallerKey, a.Options.RemoteSettings = "", &run.RemoteSettings{
 		Instructions: agent.Instructions, Model: agent.Model, ModelMap: agent.ModelMap, Thinking: agent.Thinking,
-		Budget: agent.Budget, AllowanceUSD: w.at.AllowanceUSD, Policy: agent.Policy, DLP: agent.DLP,
+		Budget: agent.Budget, AllowanceUSD: w.state.AllowanceUSD, Policy: agent.Policy, DLP: agent.DLP,
 	}
 	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
 		a.Options.RemoteSettings.Model = m.Alias
@@ -238,26 +238,26 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	return a, nil
 }
 
-// recall has the runner stop a run that has been cancelled, and waits a while to
+// cancelOnRunner has the runner stop a run that has been cancelled, and waits a while to
 // hear what it cost.
-func (w *worker) recall(cancelled context.Context) {
+func (w *worker) cancelOnRunner(cancelled context.Context) {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(cancelled), supervisor.CancelGrace(w.task.Agent)+5*time.Second)
 	defer stop()
 	_ = w.follow(ctx, cancelled, true) // without a result, it is charged in full
-	w.asking.Wait()
+	w.approvalTasks.Wait()
 }
 
-func (w *worker) conclude() (run.Result, error) {
+func (w *worker) buildResult() (run.Result, error) {
 	r := w.result
 	result := run.Result{Output: r.Output, Model: r.Model, Grade: r.Grade}
 	if r.Compacted != nil {
 		result.Data = run.JSON(r.Compacted)
 	}
-	kept := fmt.Sprintf("stays on runner %s, where `reins runners run %s` shows it", w.at.Runner, w.task.Run.ID)
+	location := fmt.Sprintf("stays on runner %s, where `reins runners run %s` shows it", w.state.Runner, w.task.Run.ID)
 	if r.Job != nil {
 		result.Output, result.Data = r.Job.Sentence(), run.JSON(r.Job)
 	} else if !r.Shared && r.State == run.Succeeded && r.Compacted == nil {
-		result.Output = "The agent has finished. Its reply " + kept + "."
+		result.Output = "The agent has finished. Its reply " + location + "."
 	}
 	switch r.State {
 	case run.Succeeded:
@@ -265,8 +265,8 @@ func (w *worker) conclude() (run.Result, error) {
 	case run.Cancelled:
 		return result, run.Errorf(run.CodeCancelled, "the run was cancelled")
 	}
-	if r.ErrorCode == run.CodeAgentUnavailable && w.keyless != "" {
-		r.Message = strings.TrimPrefix(r.Message+"; "+w.keyless, "; ")
+	if r.ErrorCode == run.CodeAgentUnavailable && w.missingKeyReason != "" {
+		r.Message = strings.TrimPrefix(r.Message+"; "+w.missingKeyReason, "; ")
 	}
-	return result, run.Errorf(r.ErrorCode, "%s", cmp.Or(r.Message, fmt.Sprintf("the run failed (%s); the cause %s", r.ErrorCode, kept)))
+	return result, run.Errorf(r.ErrorCode, "%s", cmp.Or(r.Message, fmt.Sprintf("the run failed (%s); the cause %s", r.ErrorCode, location)))
 }

@@ -15,11 +15,11 @@ type permissionKey struct {
 	path, command string
 }
 
-func deedOf(i run.Intent) permissionKey { return permissionKey{i.Action, i.Path, i.Command} }
+func permissionKeyOf(i run.Intent) permissionKey { return permissionKey{i.Action, i.Path, i.Command} }
 
-// ruling is the latest answer about a deed. A permission serves once, while its
+// permission is the latest answer about a deed. A permission serves once, while its
 // tool call is under way. A denial holds for the turn.
-type ruling struct {
+type permission struct {
 	call   sdk.ToolCallId
 	denial error
 }
@@ -28,17 +28,17 @@ func (t *turn) remember(call sdk.ToolCallId, intents []run.Intent, denial error)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, i := range intents {
-		t.rulings[deedOf(i)] = ruling{call, denial}
+		t.permissions[permissionKeyOf(i)] = permission{call, denial}
 	}
 }
 
-// allow is Permit for a call to the client. What was just answered is not put to
+// authorize is Permit for a call to the client. What was just answered is not put to
 // a person twice, but policy can still deny it.
-func (t *turn) allow(ctx context.Context, i run.Intent) error {
+func (t *turn) authorize(ctx context.Context, i run.Intent) error {
 	t.mu.Lock()
-	r, answered := t.rulings[deedOf(i)]
+	r, answered := t.permissions[permissionKeyOf(i)]
 	if r.denial == nil {
-		delete(t.rulings, deedOf(i))
+		delete(t.permissions, permissionKeyOf(i))
 	}
 	t.mu.Unlock()
 	if r.denial != nil {

@@ -10,20 +10,20 @@ import (
 )
 
 func TestGitCommit(t *testing.T) {
-	each(t, confined, func(b *box) {
-		b.needProgram("git")
-		b.can(sh(`git init -q; git config --global user.name A; git config --global user.email a@example.com
+	forEachMode(t, confined, func(b *fixture) {
+		b.requireProgram("git")
+		b.wantSuccess(sh(`git init -q; git config --global user.name A; git config --global user.email a@example.com
 			echo x >file; git add file; git commit -qm first; git gc -q; git log`))
 	})
 }
 
 func TestNpmTest(t *testing.T) {
-	each(t, confined, func(b *box) {
-		b.needProgram("npm")
+	forEachMode(t, confined, func(b *fixture) {
+		b.requireProgram("npm")
 		b.env = map[string]string{"npm_config_update_notifier": "false"}
-		put(b.T, b.Workspace, "package.json", `{"scripts": {"test": "node --test"}}`)
-		put(b.T, b.Workspace, "a.test.js", `require("node:test")("a", () => { require("fs").writeFileSync("ran", "") })`)
-		b.can([]string{"npm", "test"})
+		writeFile(b.T, b.Workspace, "package.json", `{"scripts": {"test": "node --test"}}`)
+		writeFile(b.T, b.Workspace, "a.test.js", `require("node:test")("a", () => { require("fs").writeFileSync("ran", "") })`)
+		b.wantSuccess([]string{"npm", "test"})
 		_, err := os.Stat(filepath.Join(b.Workspace, "ran"))
 		expect.OK(b.T, err)
 	})
@@ -54,13 +54,13 @@ func TestGoTest(t *testing.T) {
 		t.Skip("builds part of the standard library")
 	}
 	cache := t.TempDir()
-	each(t, confined, func(b *box) {
-		b.needProgram("go")
+	forEachMode(t, confined, func(b *fixture) {
+		b.requireProgram("go")
 		b.Write, b.env = []string{cache}, map[string]string{"GOCACHE": cache, "CGO_ENABLED": "0"}
-		put(b.T, b.Workspace, "go.mod", "module a\n\ngo 1.22\n")
-		put(b.T, b.Workspace, "a_test.go", goTest)
-		tests := map[mode]string{isolated: "Plain|Server", bare: "Plain"}[b.mode]
-		if out := b.can([]string{"go", "test", "-vet=off", "-run", tests}); !strings.Contains(out, "PASS") {
+		writeFile(b.T, b.Workspace, "go.mod", "module a\n\ngo 1.22\n")
+		writeFile(b.T, b.Workspace, "a_test.go", goTest)
+		tests := map[mode]string{isolated: "Plain|Server", noNamespaces: "Plain"}[b.mode]
+		if out := b.wantSuccess([]string{"go", "test", "-vet=off", "-run", tests}); !strings.Contains(out, "PASS") {
 			b.Error(out)
 		}
 	})

@@ -27,33 +27,33 @@ type HeadTailBuffer struct {
 	total      int
 }
 
-func (e *HeadTailBuffer) Write(p []byte) (int, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.total += len(p)
-	n := min(len(p), e.Limit/2-len(e.head))
-	e.head, e.tail = append(e.head, p[:n]...), append(e.tail, p[n:]...)
-	if len(e.tail) > e.Limit {
-		e.tail = e.tail[:copy(e.tail, e.tail[len(e.tail)-e.Limit/2:])]
+func (b *HeadTailBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total += len(p)
+	n := min(len(p), b.Limit/2-len(b.head))
+	b.head, b.tail = append(b.head, p[:n]...), append(b.tail, p[n:]...)
+	if len(b.tail) > b.Limit {
+		b.tail = b.tail[:copy(b.tail, b.tail[len(b.tail)-b.Limit/2:])]
 	}
 	return len(p), nil
 }
 
-func (e *HeadTailBuffer) String() string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.total <= e.Limit {
-		return strings.ToValidUTF8(string(e.head)+string(e.tail), "\uFFFD")
+func (b *HeadTailBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.total <= b.Limit {
+		return strings.ToValidUTF8(string(b.head)+string(b.tail), "\uFFFD")
 	}
 	// Cutting between words leaves no half of a credential for the leak check to miss.
-	head, tail := string(e.head), string(e.tail[len(e.tail)-e.Limit/2:])
+	head, tail := string(b.head), string(b.tail[len(b.tail)-b.Limit/2:])
 	head, tail = head[:strings.LastIndexAny(head, " \n")+1], tail[strings.IndexAny(tail, " \n")+1:]
-	return strings.ToValidUTF8(fmt.Sprintf("%s\n[%d bytes of output are left out]\n%s", head, e.total-len(head)-len(tail), tail), "\uFFFD")
+	return strings.ToValidUTF8(fmt.Sprintf("%s\n[%d bytes of output are left out]\n%s", head, b.total-len(head)-len(tail), tail), "\uFFFD")
 }
 
 // Cut reports whether String leaves anything out.
-func (e *HeadTailBuffer) Cut() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.total > e.Limit
+func (b *HeadTailBuffer) Cut() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.total > b.Limit
 }

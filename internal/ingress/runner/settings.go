@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"reins/internal/core/run"
+)
+
+// Around has a runtime, with its guard, work under the gateway's terms, and leave
+// an event for all that must be reported.
+func (r *Runner) Around(inner run.Runtime) run.Runtime { return remoteRuntime{inner, r} }
+
+type remoteRuntime struct {
+	run.Runtime
+	runner *Runner
+}
+
+func (r remoteRuntime) Run(ctx context.Context, task run.Task) (run.Result, error) {
+	settings := task.Run.Options.RemoteSettings
+	if settings == nil {
+		return run.Result{}, run.Errorf(run.CodeInvalid, "the run is no gateway's: give the runner a data folder of its own")
+	}
+	task.Agent, task.Journal = r.runner.applySettings(*settings, task.Agent), reportingJournal{task.Journal, context.WithoutCancel(ctx)}
+	if err := r.runner.keys.waitForSync(ctx, r.runner.opts.Patience); err != nil {
+		return run.Result{}, err
+	}
+	if err := r.Check(task.Agent); err != nil {
+		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "the gateway's settings for agent %s do not suit the runner's: %v", task.Agent.ID, err)
+	}
+	return r.Runtime.Run(ctx, task)
+}
+
+// applySettings puts the gateway's settings in an agent. What it runs, where, and what
+// that can reach stay the runner's, and the runner's own policy and dlp can only
+// make the gateway's stricter.
+func (r *Runner) applySettings(settings run.RemoteSettings, a run.Agent) run.Agent {
+	a.Instructions, a.Thinking = cmp.Or(settings.Instructions, a.Instructions), cmp.Or(settings.Thinking, a.Thinking)
+	if r.opts.Borrower != nil {
+		a.Model, a.ModelMap = settings.Model, maps.Clone(settings.ModelMap)
+	}
+	a.Budget = settings.Budget
+	a.Budget.AllowanceUSD = &settings.AllowanceUSD
+	a.Floor, a.Policy = a.Policy, settings.Policy
+	strictness := []run.DLP{run.DLPOff, "", run.DLPRedact, run.DLPBlock}
+	if slices.Index(strictness, settings.DLP) > slices.Index(strictness, a.DLP) {
+		a.DLP = settings.DLP
+	}
+	return a
+}
+
+// reportingJournal adds the events of the runner's own streams.
+type reportingJournal struct {
+	run.Journal
+	ctx context.Context
+}
+
+func (j reportingJournal) Record(ctx context.Context, step run.Step) error {
+	step.Events = slices.Clip(step.Events)
+	for _, entry := range step.Audit {
+		step.Events = append(step.Events, run.NewEvent(streamAudit, entry))
+	}
+	return j.Journal.Record(ctx, step)
+}
+
+// Charge has the gateway told at once. If that is not stored, the run's result makes up for it.
+func (j reportingJournal) Charge(reservation run.Reservation, used run.Usage) {
+	j.Journal.Charge(reservation, used)
+	if used != (run.Usage{}) {
+		ctx, cancel := context.WithTimeout(j.ctx, time.Second)
+		defer cancel()
+		_ = j.Journal.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(streamUsage, run.Spent{Model: reservation.Model, Usage: used})}})
+	}
+}

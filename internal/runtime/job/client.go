@@ -1,0 +1,180 @@
+package job
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"reins/internal/core/run"
+	"reins/internal/host/forge"
+	"reins/internal/wire/bridgeapi"
+)
+
+const (
+	callTimeout      = 10 * time.Second
+	maxResponseBytes = 1 << 20
+)
+
+// The client follows no redirect and knows no proxy: an agent cannot send it elsewhere.
+var httpClient = &http.Client{
+	Transport:     &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// client is the client of one agent's API.
+type client struct {
+	base, token string
+}
+
+// apiError is an agent's answer to a call that it did not accept.
+type apiError struct {
+	status int
+	Code   string `json:"error"`
+	Field  string `json:"field"`
+}
+
+func (e *apiError) Error() string {
+	if e.Field != "" {
+		return fmt.Sprintf("%d %s, in %s", e.status, e.Code, e.Field)
+	}
+	return fmt.Sprintf("%d %s", e.status, e.Code)
+}
+
+// statusOf returns the status of a refusal, and 0 for any other outcome.
+func statusOf(err error) int {
+	if r, ok := errors.AsType[*apiError](err); ok {
+		return r.status
+	}
+	return 0
+}
+
+var (
+	errorCodePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
+	fieldNamePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
+)
+
+func (c client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	var payload []byte
+	if body != nil {
+		payload = run.JSON(body)
+	}
+	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.base, "/")+"/local/v1"+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := httpClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode/100 == 2 {
+		return resp.Body, nil
+	}
+	defer func() { _ = resp.Body.Close() }()
+	r := &apiError{status: resp.StatusCode}
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(r)
+	if !errorCodePattern.MatchString(r.Code) {
+		r.Code = "refused"
+	}
+	if !fieldNamePattern.MatchString(r.Field) {
+		r.Field = ""
+	}
+	return nil, r
+}
+
+func (c client) call(ctx context.Context, method, path string, body, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	answer, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = answer.Close() }()
+	data, err := io.ReadAll(io.LimitReader(answer, maxResponseBytes))
+	if err == nil && into != nil && run.Decode(data, into) != nil {
+		return &apiError{status: http.StatusBadGateway, Code: "unreadable_answer"}
+	}
+	return err
+}
+
+func (c client) healthy(ctx context.Context) bool {
+	var health struct{ Status string }
+	return c.call(ctx, http.MethodGet, "/health", nil, &health) == nil && health.Status == "up"
+}
+
+type jobBody struct {
+	JobID       string     `json:"jobId"`
+	TenantID    string     `json:"tenantId"`
+	WorkspaceID string     `json:"workspaceId"`
+	Kind        string     `json:"kind"`
+	Repo        forge.Repo `json:"repoRef"`
+	LLM         struct {
+		Alias string `json:"alias"`
+		Key   string `json:"key"`
+	} `json:"llm"`
+	Options    json.RawMessage `json:"options,omitempty"`
+	IncidentID string          `json:"incidentId,omitempty"`
+	Request    struct {
+		Text string `json:"text"`
+	} `json:"request"`
+	WorkspacePath string `json:"workspacePath"`
+}
+
+func (c client) submit(ctx context.Context, body jobBody) error {
+	return c.call(ctx, http.MethodPost, "/jobs", body, nil)
+}
+
+func (c client) finished(ctx context.Context, id string) bool {
+	var status struct{ State string }
+	return c.call(ctx, http.MethodGet, "/jobs/"+id, nil, &status) == nil && status.State == "finished"
+}
+
+func (c client) frames(ctx context.Context, id string) (io.ReadCloser, error) {
+	return c.open(ctx, http.MethodGet, "/jobs/"+id+"/events", nil)
+}
+
+type cancelBody struct {
+	Reason string `json:"reason"`
+}
+
+func (c client) cancel(ctx context.Context, id, reason string) error {
+	return c.call(ctx, http.MethodPost, "/jobs/"+id+"/cancel", cancelBody{reason}, nil)
+}
+
+// approvalRequest is an agent's request for approval.
+type approvalRequest struct {
+	bridgeapi.Claim
+	ID        string          `json:"approvalId"`
+	JobID     string          `json:"jobId"`
+	Summary   string          `json:"summary"`
+	ExpiresAt json.RawMessage `json:"expiresAt"`
+}
+
+func (c client) approvals(ctx context.Context, jobID string) ([]approvalRequest, error) {
+	var list struct{ Approvals []approvalRequest }
+	err := c.call(ctx, http.MethodGet, "/approvals?jobId="+jobID, nil, &list)
+	return list.Approvals, err
+}
+
+func (c client) approval(ctx context.Context, id string) (q approvalRequest, err error) {
+	err = c.call(ctx, http.MethodGet, "/approvals/"+url.PathEscape(id), nil, &q)
+	return q, err
+}
+
+type decisionBody struct {
+	Decision run.ApprovalState `json:"decision"`
+	By       string            `json:"decidedBy"`
+}
+
+func (c client) decide(ctx context.Context, id string, decision decisionBody) error {
+	return c.call(ctx, http.MethodPost, "/approvals/"+url.PathEscape(id), decision, nil)
+}
