@@ -1,11 +1,15 @@
-// Package branch gives a coding agent a branch to work on, and makes a pull
-// request of what it did there.
+// Package branch gives a coding agent a git branch to work on, and turns the agent's changes into a
+// pull request.
 //
-// There are three repositories. The checkout is the user's, and the tree is the
-// agent's own, made for one run. An agent may have written hooks or settings in
-// either, so git runs there only inside the sandbox. The mirror is Reins's, out
-// of every agent's reach. Objects are copied into it, and it alone is used to
-// make the commit, to learn the facts about it, and to push with the forge's token.
+// Three repositories are involved:
+//
+//   - The checkout is the user's repository, which is the agent's configured workspace.
+//   - The tree is a clone that is made for one run. The agent edits files there.
+//   - The mirror is a bare repository that belongs to Reins. No agent can reach it.
+//
+// An agent may have written hooks or git settings in the checkout or the tree, so git runs in those
+// two only inside the sandbox. Reins copies objects into the mirror, and uses only the mirror to
+// make the commit, compute its diff, and push with the forge's token.
 package branch
 
 import (
@@ -25,23 +29,23 @@ import (
 )
 
 const (
-	// treeDepth is how much history the agent sees.
+	// treeDepth is how many commits of history the agent sees.
 	treeDepth = "50"
-	// The mirror's branches, of which trees are made.
+	// Trees are cloned from these two branches of the mirror.
 	baseBranch  = "reins/work"
 	checkBranch = "reins/check"
 	headsPrefix = "refs/heads/"
 )
 
-// Manager begins branches. An agent has one at a time.
+// Manager creates a Work for each run. An agent may have only one Work at a time.
 type Manager struct {
-	// Dir, which is hidden from agents, holds a folder for each.
+	// Dir holds one folder per agent. It must be hidden from agents.
 	Dir    string
 	Roots  workspace.Roots
 	Forges map[string]*forge.Forge // by name
 }
 
-// Status are what Reins itself knows of a branch.
+// Status describes a branch as the mirror has it, so it does not depend on the agent's claims.
 type Status struct {
 	Branch string `json:"branch"`
 	Base   string `json:"base"`
@@ -49,36 +53,37 @@ type Status struct {
 	CommitSHA    string `json:"commit,omitempty"`
 	FilesChanged int    `json:"files_changed"`
 	DiffSHA256   string `json:"diff_sha256,omitempty"`
-	// URL is the pull request's. Local is set if the checkout has been given the branch.
+	// URL is the pull request's address. Local is set once the branch is saved in the checkout.
 	URL   string `json:"url,omitempty"`
 	Local bool   `json:"local,omitempty"`
 }
 
-// Work is one run's branch. Its methods are called one at a time.
+// Work is one run's branch. It is not safe for concurrent use.
 type Work struct {
 	Status
-	// Agent is the run's, with the tree as its workspace.
+	// Agent is the run's agent, with the tree as its workspace.
 	Agent run.Agent
 
 	task                   run.Task
 	repo                   forge.Repo
-	forge                  *forge.Forge // or nil
+	forge                  *forge.Forge // nil if none is configured for the repo
 	checkout, tree, mirror git
-	dir                    string // holds the tree, the mirror, and a note of each published commit
-	// targetBranch is the branch that the pull request is into.
+	dir                    string // holds the tree, the mirror, and a marker file per published commit
+	// targetBranch is the branch that the pull request asks to merge into.
 	targetBranch string
 	change       change
 	// verified is the commit that has passed the agent's check.
 	verified string
 }
 
-// Begin makes a tree of the commit that the agent's workspace is at. What is not
-// committed there is not in it.
+// Begin clones a tree at the commit that the agent's workspace has checked out. Uncommitted changes
+// in the workspace are left out.
 func (m *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*Work, error) {
 	dir := filepath.Join(m.Dir, task.Agent.ID)
 	w := &Work{Agent: task.Agent, task: task, dir: dir, repo: repo, forge: m.Forges[repo.Provider], checkout: git{m.Roots.Shell(task.Agent)}}
 	w.Agent.Workspace = filepath.Join(dir, "tree")
-	w.tree, w.mirror = git{m.Roots.Shell(w.Agent)}, unsandboxedGit(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
+	w.tree = git{m.Roots.Shell(w.Agent)}
+	w.mirror = unsandboxedGit(filepath.Join(dir, "mirror"), map[string]string{"GIT_DIR": "."})
 
 	shallow, err := w.readCheckout(ctx)
 	if err == nil {
@@ -88,7 +93,7 @@ func (m *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*W
 		err = w.updateMirror(ctx, shallow)
 	}
 	if err == nil && w.forge != nil {
-		_, _, err = w.readRemoteHeads(ctx) // before anything is spent
+		_, _, err = w.readRemoteHeads(ctx) // a bad token or repo should fail before the agent spends money
 	}
 	if err == nil {
 		err = w.cloneTree(ctx, baseBranch)
@@ -103,7 +108,7 @@ func (m *Manager) Begin(ctx context.Context, task run.Task, repo forge.Repo) (*W
 	return w, nil
 }
 
-// publicError makes git's or a forge's error one that may be shown.
+// publicError gives an error from git or a forge a code, so that its text is shown to the caller.
 func publicError(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil || run.CodeOf(err) != run.CodeInternal {
 		return cmp.Or(context.Cause(ctx), err)
@@ -113,21 +118,22 @@ func publicError(ctx context.Context, err error) error {
 
 var wordPattern = regexp.MustCompile(`[a-z0-9]+`)
 
-// branchName is the same for the same incident, or the same request on the same commit.
-// That is what keeps a retry to one pull request.
+// branchName returns the same name for the same incident, or for the same message on the same
+// commit. A retried run therefore updates its pull request and does not open a second one.
 func (w *Work) branchName(ctx context.Context) (string, error) {
 	r := w.task.Run
-	description, identity := r.Message, []string{r.Agent, r.Message, w.Base}
-	if id := r.Options.Job.IncidentID; id != "" {
-		description, identity = id, []string{r.Agent, id}
+	incident := r.Options.Job.IncidentID
+	identity := []string{r.Agent, r.Message, w.Base}
+	if incident != "" {
+		identity = []string{r.Agent, incident}
 	}
-	description, err := w.task.Guard.Screen(ctx, description)
+	description, err := w.task.Guard.Screen(ctx, cmp.Or(incident, r.Message))
 	words := strings.TrimRight(run.Head(strings.Join(wordPattern.FindAllString(strings.ToLower(description), 6), "-"), 40), "-")
 	digest := sha256.Sum256(run.JSON(identity))
 	return fmt.Sprintf("reins/%s-%x", cmp.Or(words, "change"), digest[:5]), err
 }
 
-// cloneTree makes the tree anew, of one of the mirror's branches.
+// cloneTree replaces the tree with a fresh clone of one of the mirror's branches.
 func (w *Work) cloneTree(ctx context.Context, branch string) error {
 	if err := sandbox.RemoveAll(w.Agent.Workspace); err != nil {
 		return err
@@ -138,8 +144,9 @@ func (w *Work) cloneTree(ctx context.Context, branch string) error {
 // attributeEscaper escapes a path for a quoted pattern in an attributes file.
 var attributeEscaper = strings.NewReplacer(`\`, `\\\\`, `*`, `\\*`, `?`, `\\?`, `[`, `\\[`, `"`, `\"`, "\n", `\n`)
 
-// preserveCRLF leaves alone the files that were committed with CRLF against the
-// project's attributes. Git would otherwise add them to every change, rewritten.
+// preserveCRLF turns off line-ending conversion for files that were committed with CRLF although
+// the project's attributes ask for conversion. Git would otherwise rewrite those files in every
+// commit.
 func (w *Work) preserveCRLF(ctx context.Context) error {
 	listed, err := w.tree.text(ctx, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:eol=lf)", ":(attr:eol=crlf)")
 	var attributes []byte
@@ -151,9 +158,17 @@ func (w *Work) preserveCRLF(ctx context.Context) error {
 	if err != nil || attributes == nil {
 		return err
 	}
-	info := filepath.Join(w.Agent.Workspace, ".git", "info") // no agent has been in the tree yet
-	return cmp.Or(os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "attributes"), attributes, 0o600))
+	// Writing here outside the sandbox is safe, because no agent has touched the tree yet.
+	return writeFile(filepath.Join(w.Agent.Workspace, ".git", "info", "attributes"), attributes)
 }
 
-// Close removes the tree.
-func (w *Work) Close() { _ = sandbox.RemoveAll(w.Agent.Workspace) } // or the next run does
+// writeFile writes a private file, and creates its folder if needed.
+func writeFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// Close removes the tree. If that fails, the agent's next run removes it.
+func (w *Work) Close() { _ = sandbox.RemoveAll(w.Agent.Workspace) }

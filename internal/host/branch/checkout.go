@@ -1,7 +1,6 @@
 package branch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,7 @@ import (
 	"strings"
 )
 
-// readCheckout learns the commit and the branch that the checkout is on.
+// readCheckout sets w.Base and w.targetBranch to the commit and the branch that the checkout is on.
 func (w *Work) readCheckout(ctx context.Context) (shallow bool, err error) {
 	dir := w.checkout.Profile.Workspace
 	out, err := w.checkout.text(ctx, "rev-parse", "--is-shallow-repository", "--show-prefix", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
@@ -21,10 +20,11 @@ func (w *Work) readCheckout(ctx context.Context) (shallow bool, err error) {
 	case errors.Is(err, exec.ErrNotFound):
 		return false, errors.New("git is not on the gateway's PATH: install it")
 	case err != nil && dotGit != nil && !dotGit.IsDir():
-		// The link is not followed for the user: an agent could have written it.
+		// Reins does not grant access to the folder that .git points to, because an agent could
+		// have written that file.
 		return false, fmt.Errorf("the workspace, %s, keeps its repository elsewhere, as a linked worktree does: "+
 			"add the folder that `git rev-parse --git-common-dir` names to the agent's sandbox.read, or use a clone (%w)", dir, err)
-	case err == nil && (len(lines) != 4 || lines[1] != "" || !objectIDPattern.MatchString(lines[2])):
+	case err == nil && (len(lines) != 4 || lines[1] != "" || !isObjectID(lines[2])):
 		err = errors.New("it is a folder inside one")
 	}
 	if err != nil {
@@ -37,9 +37,11 @@ func (w *Work) readCheckout(ctx context.Context) (shallow bool, err error) {
 	return lines[0] == "true", nil
 }
 
-// updateMirror copies in what the checkout has gained since the last run.
+// updateMirror copies the checkout's new commits into the mirror. It recreates the mirror if the
+// two no longer share a history.
 func (w *Work) updateMirror(ctx context.Context, shallow bool) error {
-	dir, roots, mirrored := w.mirror.Profile.Workspace, "", ""
+	dir := w.mirror.Profile.Workspace
+	var roots, mirrored string
 	if shallow {
 		out, err := w.checkout.output(ctx, "", "rev-list", "--max-parents=0", w.Base)
 		roots = string(out)
@@ -73,16 +75,21 @@ func (w *Work) updateMirror(ctx context.Context, shallow bool) error {
 	return w.mirror.exec(ctx, "gc", "--auto", "--quiet")
 }
 
-// initMirror begins an empty one. roots are the commits at which a shallow history ends.
+// initMirror replaces the mirror with an empty one. roots lists the commits at which a shallow
+// history ends.
 func (w *Work) initMirror(ctx context.Context, roots string) error {
-	dir, format := w.mirror.Profile.Workspace, map[int]string{40: "sha1", 64: "sha256"}[len(w.Base)]
-	if err := cmp.Or(os.RemoveAll(dir), w.mirror.exec(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format)); err != nil || roots == "" {
+	dir := w.mirror.Profile.Workspace
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	format := map[int]string{40: "sha1", 64: "sha256"}[len(w.Base)]
+	if err := w.mirror.exec(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format); err != nil || roots == "" {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "shallow"), []byte(roots), 0o600)
 }
 
-// saveLocalBranch gives the checkout the branch, and changes nothing else there.
+// saveLocalBranch creates or moves the branch in the checkout, and changes nothing else there.
 func (w *Work) saveLocalBranch(ctx context.Context) error {
 	ref := headsPrefix + w.Branch
 	out, err := w.checkout.text(ctx, "for-each-ref", "--format=%(objectname) %(worktreepath)", ref)

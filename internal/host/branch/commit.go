@@ -25,8 +25,8 @@ type change struct {
 	diff        []byte
 }
 
-// Commit makes all that the tree now holds, less what git ignores, one commit on
-// top of the base. It replaces the one before.
+// Commit records the tree's current content, except files that git ignores, as one commit on top of
+// the base. Each call replaces the previous commit.
 func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 	if w.URL != "" || w.Local {
 		return run.Errorf(run.CodeConflict, "the branch has been published, and takes no more commits")
@@ -55,21 +55,23 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 	}
 	c.files = strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
 	w.change = c
-	w.Status = (Status{Branch: w.Branch, Base: w.Base})
+	w.Status = Status{Branch: w.Branch, Base: w.Base, FilesChanged: len(c.files)}
 	if len(c.files) > 0 {
-		w.CommitSHA, w.FilesChanged, w.DiffSHA256 = commit, len(c.files), fmt.Sprintf("%x", sha256.Sum256(c.diff))
+		w.CommitSHA = commit
+		w.DiffSHA256 = fmt.Sprintf("%x", sha256.Sum256(c.diff))
 	}
 	return nil
 }
 
-// sanitizeText makes an agent's text fit to be published.
+// sanitizeText prepares an agent's text for publishing: it applies the leak check, disables
+// mentions and slash commands, and cuts the text to maxBytes.
 func (w *Work) sanitizeText(ctx context.Context, text string, maxBytes int) (string, error) {
 	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
 	return run.Clip(forge.Inert(text), maxBytes), err
 }
 
-// commitTree copies the tree's content to the mirror, and commits it there. Of what
-// the tree's git says, only that content is believed.
+// commitTree copies the tree's files to the mirror and commits them there. The agent controls the
+// tree's repository, so its history and settings are ignored.
 func (w *Work) commitTree(ctx context.Context, message string) (commit string, err error) {
 	if err := w.tree.exec(ctx, "add", "--all"); err != nil {
 		return "", err
@@ -90,8 +92,8 @@ func (w *Work) commitTree(ctx context.Context, message string) (commit string, e
 	return strings.TrimSpace(string(id)), err
 }
 
-// Verify runs the agent's check, if it has one, on a new tree of exactly the
-// latest commit, or of the base if nothing has changed.
+// Verify runs the agent's check, if it has one, on a fresh clone of the latest commit, or of the
+// base if nothing has changed.
 func (w *Work) Verify(ctx context.Context) error {
 	commit := cmp.Or(w.CommitSHA, w.Base)
 	if w.Agent.Check == "" || w.verified == commit {

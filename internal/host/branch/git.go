@@ -9,23 +9,23 @@ import (
 	"io"
 	"maps"
 	"os"
-	"regexp"
 	"strings"
 
 	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
 )
 
-// maxGitOutput bounds what is read from git, and so the size of a change.
+// maxGitOutput limits the output of one git command, and therefore the size of a change.
 const maxGitOutput = 16 << 20
 
 // git runs git in one repository.
 type git struct{ workspace.Shell }
 
-// unsandboxedGit is git outside the sandbox. It is only for a folder that no agent can
-// have written, and reads no settings but that folder's.
+// unsandboxedGit returns a git that runs outside the sandbox and ignores system and user settings.
+// Use it only for a folder that no agent can have written to.
 func unsandboxedGit(dir string, env map[string]string) git {
-	g := git{workspace.Shell{Profile: sandbox.Profile{Off: true, Workspace: dir}, Env: map[string]string{"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}}}
+	g := git{workspace.Shell{Profile: sandbox.Profile{Off: true, Workspace: dir}}}
+	g.Env = map[string]string{"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
 	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "GIT_SSL_CAINFO"} {
 		if value := os.Getenv(name); value != "" {
 			g.Env[name] = value
@@ -45,7 +45,7 @@ func (g git) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 	return err
 }
 
-// limitedBuffer keeps up to maxGitOutput bytes.
+// limitedBuffer keeps up to maxGitOutput bytes, and discards the rest.
 type limitedBuffer struct {
 	bytes      []byte
 	overflowed bool
@@ -76,25 +76,29 @@ func (g git) text(ctx context.Context, args ...string) (string, error) {
 
 func (g git) exec(ctx context.Context, args ...string) error { return g.run(ctx, nil, nil, args...) }
 
-var objectIDPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+// isObjectID reports whether s is a full SHA-1 or SHA-256 object id.
+func isObjectID(s string) bool {
+	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
+}
 
-// objectIDPattern is text for a command that prints an object's id, and may not be honest.
+// objectID runs a command that prints an object id. It validates the output, which an agent may
+// control.
 func (g git) objectID(ctx context.Context, args ...string) (string, error) {
 	id, err := g.text(ctx, args...)
-	if err == nil && !objectIDPattern.MatchString(id) {
+	if err == nil && !isObjectID(id) {
 		return "", fmt.Errorf("git %s gave no object's id", args[0])
 	}
 	return id, err
 }
 
-// resolveCommit returns the commit that a name stands for, or "".
+// resolveCommit returns the commit that a name refers to, or "" if there is none.
 func (g git) resolveCommit(ctx context.Context, name string) string {
 	id, _ := g.objectID(ctx, "rev-parse", "--verify", "--quiet", name+"^{commit}")
 	return id
 }
 
-// copyObjects copies the objects of a commit or a tree, less those of one that is there. They go
-// as a pack, which is data and nothing else: neither side reads the other's folder.
+// copyObjects copies the objects reachable from id, except those reachable from exclude, to another
+// repository. The objects are piped as a pack, so neither git process reads the other's folder.
 func (g git) copyObjects(ctx context.Context, to git, id, exclude string, indexArgs ...string) error {
 	wanted := id + "\n"
 	if exclude != "" {

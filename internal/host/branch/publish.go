@@ -1,7 +1,6 @@
 package branch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,10 +11,9 @@ import (
 	"reins/internal/host/forge"
 )
 
-// Publish pushes the latest commit and opens its pull request, if the guard and
-// the agent's check let it. With no forge, it gives the checkout the branch
-// instead. It does that too if the pull request is denied or fails, so that work
-// which has been paid for is not lost.
+// Publish pushes the latest commit and opens its pull request, provided that the guard allows it
+// and the agent's check passes. If no forge is configured, Publish saves the branch in the
+// checkout. It also does so when the pull request is denied or fails, so that the work is not lost.
 func (w *Work) Publish(ctx context.Context) error {
 	if w.CommitSHA == "" {
 		return run.Errorf(run.CodeInvalid, "nothing has changed, or nothing has been committed")
@@ -39,8 +37,9 @@ func (w *Work) Publish(ctx context.Context) error {
 	return err
 }
 
-// checkChange holds the change itself to the leak check and to policy's path rules,
-// since a command can write what no tool may. insist is set if a rule asks about a file.
+// checkChange applies the leak check and the policy's path rules to the commit itself, because a
+// shell command can write files that the file tools would refuse. needsApproval is set if a rule
+// says "ask" for any file.
 func (w *Work) checkChange(ctx context.Context) (needsApproval bool, err error) {
 	guard := w.task.Guard
 	for _, file := range w.change.files {
@@ -59,7 +58,8 @@ func (w *Work) checkChange(ctx context.Context) (needsApproval bool, err error) 
 	return needsApproval, publicError(ctx, w.refuseCredentials(ctx, "the change", "diff", w.Base, w.CommitSHA))
 }
 
-// refuseCredentials holds the lines that a git command shows as added to the leak check.
+// refuseCredentials fails if the patch that git prints for gitArgs adds a line that contains a
+// credential.
 func (w *Work) refuseCredentials(ctx context.Context, what string, gitArgs ...string) error {
 	diff, err := w.mirror.output(ctx, "", append(gitArgs, "--text", "--unified=0")...)
 	if err != nil {
@@ -99,7 +99,8 @@ func (w *Work) openPullRequest(ctx context.Context, needsApproval bool) error {
 	if unpushed != "" {
 		description += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
 	}
-	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join([]string{description, req.Title, req.Body, string(w.change.diff), unpushed}, "\n\n")))
+	sections := []string{description, req.Title, req.Body, string(w.change.diff), unpushed}
+	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join(sections, "\n\n")))
 	if err != nil {
 		return err
 	}
@@ -118,13 +119,13 @@ func (w *Work) openPullRequest(ctx context.Context, needsApproval bool) error {
 	return err
 }
 
-// claimBranch refuses to move a branch off a commit that somebody else has put there,
-// and notes the new one as the agent's. The notes outlast the mirror, which is made
-// anew when the checkout's history is.
+// claimBranch fails if the branch is at a commit, old, that this agent did not publish. Otherwise
+// it records the new commit as this agent's. The marker files are outside the mirror, because the
+// mirror is recreated when the checkout's history is rewritten.
 func (w *Work) claimBranch(old string) error {
 	markers := filepath.Join(w.dir, "made")
-	if _, err := os.Stat(filepath.Join(markers, old)); old != "" && (err != nil || !objectIDPattern.MatchString(old)) {
+	if _, err := os.Stat(filepath.Join(markers, old)); old != "" && (err != nil || !isObjectID(old)) {
 		return fmt.Errorf("the branch %s has a commit that is not this agent's: merge or delete it, or word the request anew", w.Branch)
 	}
-	return cmp.Or(os.MkdirAll(markers, 0o700), os.WriteFile(filepath.Join(markers, w.CommitSHA), nil, 0o600))
+	return writeFile(filepath.Join(markers, w.CommitSHA), nil)
 }

@@ -6,18 +6,19 @@ import (
 	"strings"
 )
 
-// remote returns the repository's address on the forge, and a git that may use it.
+// remote returns the repository's address on the forge, and a git that authenticates to it.
 func (w *Work) remote() (g git, address string) {
 	address, header := w.forge.Remote(w.repo)
-	// In the environment, the token is not in the list of processes.
+	// The token goes in the environment, because arguments are visible in the process list.
 	return unsandboxedGit(w.mirror.Profile.Workspace, map[string]string{
 		"GIT_DIR": ".", "GIT_CONFIG_COUNT": "2", "GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "60",
 		"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header, "GIT_CONFIG_KEY_1": "http.followRedirects", "GIT_CONFIG_VALUE_1": "false",
 	}), address
 }
 
-// readRemoteHeads returns the forge's commits for the branch that the request is into, and
-// for the run's own, if it has that. A checkout on no branch is given the default one.
+// readRemoteHeads returns the commits that the forge has for the target branch and, if it exists
+// there, the run's branch. If the checkout's HEAD is detached, the forge's default branch becomes
+// the target.
 func (w *Work) readRemoteHeads(ctx context.Context) (targetCommit, branchCommit string, err error) {
 	g, address := w.remote()
 	target := "HEAD"
@@ -43,14 +44,16 @@ func (w *Work) readRemoteHeads(ctx context.Context) (targetCommit, branchCommit 
 	}
 	if w.targetBranch == "" {
 		return "", "", fmt.Errorf("%s on %s has no default branch: put the checkout on a branch that it has", w.repo.Path(), w.repo.Provider)
-	} else if !objectIDPattern.MatchString(targetCommit) {
-		return "", "", fmt.Errorf("the checkout is on the branch %.200s, which %s on %s lacks: push it, or switch to one that is there", w.targetBranch, w.repo.Path(), w.repo.Provider)
+	} else if !isObjectID(targetCommit) {
+		return "", "", fmt.Errorf("the checkout is on the branch %.200s, which %s on %s lacks: push it, or switch to one that is there",
+			w.targetBranch, w.repo.Path(), w.repo.Provider)
 	}
 	return targetCommit, branchCommit, nil
 }
 
-// unpushedPatches shows the checkout's commits that the forge's branch, which is at onto,
-// lacks. They would go with the change, and an agent may have made them.
+// unpushedPatches returns the patches of the checkout's commits that the forge's target branch
+// lacks. An approver must see them, because they are pushed along with the change and an agent may
+// have made them.
 func (w *Work) unpushedPatches(ctx context.Context, targetCommit string) (string, error) {
 	if targetCommit == w.Base {
 		return "", nil
@@ -68,7 +71,7 @@ func (w *Work) unpushedPatches(ctx context.Context, targetCommit string) (string
 	return patches, w.refuseCredentials(ctx, "a commit of the checkout's that the forge lacks", log...)
 }
 
-// push moves the forge's branch, if it is still at old.
+// push moves the branch on the forge to the latest commit, provided that it is still at old.
 func (w *Work) push(ctx context.Context, old string) error {
 	g, address := w.remote()
 	ref := headsPrefix + w.Branch

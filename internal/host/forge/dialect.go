@@ -7,19 +7,19 @@ import (
 	"strings"
 )
 
-// dialect is all that differs between the forges.
+// dialect holds the differences between the GitHub and GitLab APIs.
 type dialect struct {
 	defaultAPIURL string
-	apiSuffix     string // of a server of one's own
+	apiSuffix     string // the API's path on a self-hosted server
 	gitUser       string
 	projectPath   func(Repo) string
-	// requestsPath follows the project's path.
+	// requestsPath is appended to the project's path to reach its pull requests.
 	requestsPath string
-	// findQuery is the query for the open request from a branch.
+	// findQuery selects the open pull request whose source branch is head.
 	findQuery    func(r Repo, head string) url.Values
 	body         func(Request) any
-	updateMethod string // the method that rewrites a request
-	// These are a request's fields for its page, and for its number in the project.
+	updateMethod string // the HTTP method that edits a pull request
+	// urlField and numberField name the JSON fields that hold a pull request's web page and number.
 	urlField, numberField string
 }
 
@@ -60,11 +60,12 @@ var (
 	slashCommandPattern = regexp.MustCompile(`(?m)^[ \t]*/\w`)
 )
 
-// Inert keeps an agent's words from acting with the token's rights. GitLab obeys
-// a line such as /merge, as do many bots, and an @ calls on people.
+// Inert disables mentions and slash commands in an agent's text by inserting zero-width spaces. The
+// text is posted with the token's rights: GitLab and many bots obey a line such as /merge, and an
+// @name notifies people.
 func Inert(text string) string {
 	const zeroWidthSpace = "\u200b"
-	text = strings.ReplaceAll(text, "\r", "") // as GitLab does before it looks for orders
+	text = strings.ReplaceAll(text, "\r", "") // GitLab also does this before it looks for commands
 	text = mentionPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+zeroWidthSpace) })
 	return slashCommandPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", zeroWidthSpace+"/", 1) })
 }

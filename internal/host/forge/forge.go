@@ -25,7 +25,7 @@ import (
 // API is a kind of forge.
 type API string
 
-// The kinds.
+// The supported kinds of forge.
 const (
 	GitHub API = "github"
 	GitLab API = "gitlab"
@@ -37,7 +37,7 @@ type Settings struct {
 	API    API    `json:"api"`
 	Token  string `json:"token"`
 	APIURL string `json:"api_url"`
-	// GitURL is what repositories' paths follow. By default it goes with APIURL.
+	// GitURL is the base URL of the repositories. By default it is derived from APIURL.
 	GitURL string `json:"git_url"`
 }
 
@@ -48,12 +48,12 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoPattern = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
+var repoPattern = regexp.MustCompile(`^([\w.-]+)/([\w./-]+)/([\w.-]+)$`)
 
-// ParseRepo reads provider/org/name.
+// ParseRepo parses provider/org/name. The org may contain slashes, as GitLab's subgroups do.
 func ParseRepo(text string) (Repo, bool) {
 	parts := repoPattern.FindStringSubmatch(text)
-	if parts == nil || strings.Contains(text, "..") {
+	if parts == nil || len(parts[1]) > 64 || len(parts[2]) > 256 || len(parts[3]) > 128 || strings.Contains(text, "..") {
 		return Repo{}, false
 	}
 	return Repo{Provider: parts[1], Org: parts[2], Repo: parts[3]}, true
@@ -62,14 +62,14 @@ func ParseRepo(text string) (Repo, bool) {
 // Path is the repository's path on its forge.
 func (r Repo) Path() string { return r.Org + "/" + r.Repo }
 
-// Forge is a forge that can be called.
+// Forge is a client for one GitHub or GitLab server.
 type Forge struct {
 	Settings
 	dialect
 	name, userAgent string
 }
 
-// New checks a forge's settings, with a run.FieldError. It contacts nothing.
+// New returns a client, or a run.FieldError if the settings are invalid. It makes no request.
 func New(name string, s Settings, userAgent string) (*Forge, error) {
 	f := &Forge{Settings: s, name: name, userAgent: userAgent}
 	f.API = cmp.Or(s.API, API(name))
@@ -96,7 +96,7 @@ func New(name string, s Settings, userAgent string) (*Forge, error) {
 	return f, nil
 }
 
-// Remote returns where a repository is pushed to, and the header that lets that in.
+// Remote returns a repository's git URL, and the HTTP header that authenticates to it.
 func (f *Forge) Remote(r Repo) (address, header string) {
 	return f.GitURL + "/" + r.Path() + ".git", "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(f.gitUser+":"+f.Token))
 }
@@ -106,13 +106,12 @@ type Request struct {
 	Head, Base, Title, Body string
 }
 
-// maxAttempts bounds the attempts at opening one request.
 const maxAttempts = 4
 
 var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
 
-// Open opens the pull request for a branch or, if one is open, rewrites it, and
-// returns its address.
+// Open opens a pull request for a branch, or updates the one that is already open, and returns its
+// address. It retries temporary failures.
 func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 	for attempt := 0; ; attempt++ {
 		doc, err := f.createOrUpdate(ctx, r, req)
@@ -134,7 +133,8 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 	}
 }
 
-// createOrUpdate is one attempt. It looks first, so that a request whose answer was lost is not made again.
+// createOrUpdate makes one attempt. It looks for an open pull request first, so that a retry after
+// a lost response does not create a duplicate.
 func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
 	path := f.projectPath(r) + f.requestsPath
 	list, err := f.call(ctx, http.MethodGet, path+"?"+f.findQuery(r, req.Head).Encode(), nil)
@@ -142,7 +142,7 @@ func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.
 		return list, err
 	}
 	for _, open := range list.Array() {
-		// GitLab also lists the requests from forks' branches of that name.
+		// GitLab also lists merge requests from forks that have a branch of the same name.
 		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
 			req.Head = ""
 			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), f.body(req))
@@ -151,6 +151,7 @@ func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.
 	return f.call(ctx, http.MethodPost, path, f.body(req))
 }
 
+// apiError is a response from a forge with a status other than 2xx.
 type apiError struct {
 	forge, message string
 	status         int
@@ -169,8 +170,11 @@ func (e *apiError) retryable() bool {
 	return e.status >= 500 || e.status == http.StatusTooManyRequests || e.retryAfter > 0 || strings.Contains(e.message, "already exists")
 }
 
-// The client follows no redirect, which could take the token elsewhere.
-var client = &http.Client{Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// The client follows no redirects, because a redirect could send the token to another host.
+var client = &http.Client{
+	Timeout:       30 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gjson.Result, err error) {
 	var payload []byte
@@ -181,7 +185,8 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	if err != nil {
 		return doc, err
 	}
-	req.Header = http.Header{"Authorization": {"Bearer " + f.Token}, "Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {f.userAgent}}
+	req.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {f.userAgent}}
+	req.Header.Set("Authorization", "Bearer "+f.Token)
 	resp, err := client.Do(req)
 	if err != nil {
 		return doc, err

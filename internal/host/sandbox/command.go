@@ -14,23 +14,24 @@ import (
 
 // Command is a program to start.
 type Command struct {
-	// Argv[0] is looked up on the child's PATH or, if it has a slash, from the
-	// workspace. The program can be run wherever it is installed; a script that
-	// is only an argument must be readable under the profile.
+	// Argv[0] is looked up on the child's PATH or, if it contains a slash, relative to the
+	// workspace. The program may be installed anywhere, but a script that is passed as an argument
+	// must be readable under the profile.
 	Argv []string
 	// Env adds to, and overrides, PATH, HOME, LANG, LC_*, TZ and TMPDIR.
 	// Nothing else is inherited.
 	Env map[string]string
-	// Stdin is not waited for: a Read that blocks past Done is the caller's to end.
+	// Process.Done does not wait for Stdin. If a Read is still blocked then, the caller must
+	// unblock it.
 	Stdin io.Reader
-	// Stdout and Stderr are waited for, so they must not block for good.
+	// Process.Done waits for writes to Stdout and Stderr, so they must not block forever.
 	Stdout, Stderr io.Writer
-	// PIDFile, if set, exists while the child does, for Reap. No child may be
-	// able to write it.
+	// PIDFile, if set, is a file that exists while the child runs, for use by Reap. It must be in a
+	// folder that no child can write.
 	PIDFile string
 }
 
-// defaultPath serves when Reins itself was given no PATH.
+// defaultPath is used when Reins itself has no PATH.
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
 func (c Command) environment(home string) map[string]string {
@@ -45,8 +46,13 @@ func (c Command) environment(home string) map[string]string {
 	return env
 }
 
-// findProgram finds the file to run. Relative folders on the search path are
-// passed over, since a child could have put anything there.
+// Find returns the file that Start would run in a workspace.
+func (c Command) Find(workspace string) (string, error) {
+	return c.findProgram(workspace, c.environment("")["PATH"])
+}
+
+// findProgram returns the file to run. It skips relative folders on the search path, because a child
+// could have put anything there.
 func (c Command) findProgram(workspace, searchPath string) (string, error) {
 	if len(c.Argv) == 0 || c.Argv[0] == "" {
 		return "", errors.New("there is no program to run: set the command")
@@ -69,9 +75,9 @@ func (c Command) findProgram(workspace, searchPath string) (string, error) {
 	return "", fmt.Errorf("cannot run %s: %w; install it, or give its full path", name, exec.ErrNotFound)
 }
 
-// plan is all that the keeper and the launcher are told.
+// plan is everything that the keeper and the launcher need. It is sent to them as JSON.
 type plan struct {
-	Program   string // empty to try the confinement and run nothing
+	Program   string // if empty, the launcher only tests that confinement works
 	Argv, Env []string
 	Dir, Home string
 

@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// devices are the only ones that a child can open.
+// devices are the only device files that a child can open.
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 
-// confine binds the calling thread, and whatever it executes, to the plan.
+// confine applies the plan's restrictions to the calling thread, and to any program that it execs.
 func confine(pl plan) error {
 	if pl.Isolated {
 		if err := enterMountView(pl); err != nil {
@@ -28,8 +28,8 @@ func confine(pl plan) error {
 	return applySeccomp(seccompRules(pl, abi))
 }
 
-// dropPrivileges gives up all capabilities, and the descriptors that Reins
-// inherited. With no_new_privs, not even root gets capabilities back on exec.
+// dropPrivileges drops all capabilities, and marks inherited descriptors close-on-exec. With
+// no_new_privs set, not even root regains capabilities on exec.
 func dropPrivileges() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
@@ -41,7 +41,7 @@ func dropPrivileges() error {
 	return os.NewSyscallError("close_range", unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
 }
 
-// openPath opens a path in name only. It follows no link, so a link made since the
+// openPath opens a path with O_PATH. It refuses symbolic links, so that a link created since the
 // path was resolved cannot redirect a grant.
 func openPath(path string) (fd int, isDir bool, err error) {
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}

@@ -15,7 +15,7 @@ func cat(path string) []string { return []string{"cat", path} }
 
 func TestDataAndConfigAreHidden(t *testing.T) {
 	forEachMode(t, confined, func(b *fixture) {
-		// All of it lies in a toolchain, which is otherwise readable as /opt is.
+		// Everything is inside a toolchain folder, which the child can otherwise read, like /opt.
 		root := b.TempDir()
 		writeFile(b.T, root, "bin/tool", "")
 		b.env = map[string]string{"PATH": root + "/bin:" + os.Getenv("PATH")}

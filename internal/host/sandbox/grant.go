@@ -9,22 +9,22 @@ import (
 	"strings"
 )
 
-// systemPaths is what every program may need to read.
+// systemPaths are readable by every child.
 var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/opt", "/nix/store", "/etc",
 	"/etc/resolv.conf", // often a link into /run
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 }
 
-// grant opens a path, and all beneath it, to the child.
+// grant gives the child access to a path and everything beneath it.
 type grant struct {
 	resolvedPath
 	Write  bool
-	Except []string // paths beneath it that stay closed
+	Except []string // paths beneath it that stay denied
 }
 
-// grants lists all that a child may open: what its profile names, and what it
-// takes to run the program and those on the search path.
+// grants lists everything that a child may open: the paths in its profile, and the files needed to
+// run its program and the programs on the search path.
 func (p Profile) grants(home, program, searchPath string) (all []grant) {
 	writable := append(p.writable(), resolve(home))
 	for _, r := range writable {
@@ -40,7 +40,8 @@ func (p Profile) grants(home, program, searchPath string) (all []grant) {
 		closed = append(closed, h.Path)
 	}
 	for _, r := range resolveAll(slices.Concat(systemPaths, installation(program), toolchains(searchPath))) {
-		// A child must not widen the next one's view by planting a link.
+		// Skip a path that goes through a link in a writable folder. A child could have planted
+		// that link to widen the next child's access.
 		if _, planted := r.linkIn(writable); planted || r.isInAny(hidden) || r.Path == "/" {
 			continue
 		}
@@ -51,7 +52,7 @@ func (p Profile) grants(home, program, searchPath string) (all []grant) {
 	return slices.DeleteFunc(all, func(g grant) bool { return !exists(g.Path) })
 }
 
-// toolchains returns the folders of a search path, with what their programs need.
+// toolchains returns the folders of a search path, and the installations that they belong to.
 func toolchains(searchPath string) (paths []string) {
 	for _, dir := range filepath.SplitList(searchPath) {
 		if filepath.IsAbs(dir) && !isWithin(userHome(), resolve(dir).Path) {
@@ -61,7 +62,7 @@ func toolchains(searchPath string) (paths []string) {
 	return paths
 }
 
-// installation returns a program, with what was installed along with it.
+// installation returns a program's path, and the folders that were installed with it.
 func installation(program string) []string {
 	path := resolve(program).Path
 	if project, _, ok := strings.Cut(path, "/node_modules/"); ok {
@@ -70,10 +71,10 @@ func installation(program string) []string {
 	return append(installPrefix(filepath.Dir(path)), program)
 }
 
-// installPrefix returns the installation that a folder of programs belongs to, such as
-// /usr/local/go for its bin. One is known by its libraries, which keeps out the
-// likes of ~/.cargo and ~/.docker, where credentials lie beside bin. Of a folder
-// that also holds the user's own files, only the libraries are returned.
+// installPrefix returns the installation that a bin folder belongs to, such as /usr/local/go for
+// /usr/local/go/bin. The parent of bin counts as an installation only if it has lib or libexec.
+// That rule excludes folders such as ~/.cargo and ~/.docker, which keep credentials beside bin. If
+// the parent also holds the user's own files, only its library folders are returned.
 func installPrefix(bin string) []string {
 	bin = resolve(bin).Path
 	if !slices.Contains([]string{"bin", "sbin", "shims"}, filepath.Base(bin)) {
@@ -87,8 +88,8 @@ func installPrefix(bin string) []string {
 	return []string{root}
 }
 
-// privatePaths lists what in a folder is not for everyone to read. A child of root
-// would otherwise read it as its owner.
+// privatePaths lists the entries beneath a folder that are not world-readable. A child of root owns
+// them, and could read them unless they are excluded.
 func privatePaths(folder string) (paths []string) {
 	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
@@ -106,7 +107,7 @@ func privatePaths(folder string) (paths []string) {
 	return paths
 }
 
-// pathsWithin returns those of the paths that are within folder.
+// pathsWithin returns the paths that are at or beneath folder.
 func pathsWithin(folder string, paths []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isWithin(path, folder) })
 }

@@ -15,7 +15,7 @@ import (
 	"reins/internal/host/sandbox"
 )
 
-// helperCommands are what the test binary can do as a child.
+// helperCommands are the commands that the test binary can run as a child.
 var helperCommands = map[string]func(args []string) error{
 	// send writes a greeting to a network and address.
 	"send": func(args []string) error {
@@ -30,7 +30,7 @@ var helperCommands = map[string]func(args []string) error{
 		_, err = conn.Read(make([]byte, 1))
 		return err
 	},
-	// serve gives its first caller a number of bytes, and exits at once.
+	// serve sends its first client a given number of bytes, and exits at once.
 	"serve": func(args []string) error {
 		l, err := net.Listen("tcp", args[0])
 		if err != nil {
@@ -55,7 +55,7 @@ var helperCommands = map[string]func(args []string) error{
 		return err
 	},
 	"truncate": func(args []string) error { return os.Truncate(args[0], 0) },
-	// family starts a stubborn child, and exits when its input ends.
+	// family starts the command stubborn as its child, and exits when its input ends.
 	"family": func([]string) error {
 		argv := helperCommand("stubborn")
 		cmd := exec.Command(argv[0], argv[1:]...)
@@ -67,14 +67,15 @@ var helperCommands = map[string]func(args []string) error{
 		_, err := io.Copy(io.Discard, os.Stdin)
 		return err
 	},
-	// stubborn says where its home is, and ignores SIGTERM.
+	// stubborn prints its home, and ignores SIGTERM.
 	"stubborn": func([]string) error {
 		signal.Ignore(syscall.SIGTERM, syscall.SIGHUP)
 		fmt.Println(os.Getenv("HOME"))
 		time.Sleep(2 * testTimeout)
 		return nil
 	},
-	// gateway stands for Reins: it keeps a family in a mode, workspace and pid file.
+	// gateway plays Reins: it starts the command family with the given mode, workspace and pid
+	// file.
 	"gateway": func(args []string) error {
 		c := sandbox.Command{Argv: helperCommand("family"), Stdin: os.Stdin, Stdout: os.Stdout, PIDFile: args[2]}
 		p, err := sandbox.StartAs(c, sandbox.Profile{Off: mode(args[0]) == off, Workspace: args[1]}, mode(args[0]) == isolated)

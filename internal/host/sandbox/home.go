@@ -13,7 +13,7 @@ const (
 	tempDirName = "tmp" // TMPDIR, within the home
 )
 
-// makeHome makes a child's private home.
+// makeHome creates a child's temporary home.
 func makeHome() (string, error) {
 	home, err := os.MkdirTemp(resolve(os.TempDir()).Path, homePrefix)
 	if err == nil {
@@ -26,15 +26,16 @@ func makeHome() (string, error) {
 	return home, nil
 }
 
-// removeHome removes what makeHome made and nothing else.
+// removeHome removes a folder if makeHome created it. The name is checked because it may come from
+// a pid file.
 func removeHome(home string) {
 	if strings.HasPrefix(filepath.Base(home), homePrefix) {
 		_ = RemoveAll(home)
 	}
 }
 
-// RemoveAll removes a folder that a child has written, with read-only folders
-// such as Go's module cache.
+// RemoveAll is like os.RemoveAll, but also removes read-only folders, such as those in Go's module
+// cache.
 func RemoveAll(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil

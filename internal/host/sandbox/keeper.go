@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// killInterval is how often a dying tree is searched for late forks.
+	// killInterval is how often SIGKILL is repeated, to catch processes that were forked meanwhile.
 	killInterval = 10 * time.Millisecond
-	// killTimeout ends the wait for a process that cannot be killed, such as one
-	// stuck in a device or started by sudo.
+	// killTimeout limits the wait for a process that cannot be killed, such as one that is stuck in
+	// a driver or was started by sudo.
 	killTimeout = 5 * time.Second
 )
 
-// keeper watches over one program's tree.
+// keeper supervises one program's process tree.
 type keeper struct {
 	child    int // the program's pid and process group
 	isolated bool
@@ -28,8 +28,8 @@ type keeper struct {
 	empty    chan struct{} // closed when the keeper has no child left
 }
 
-// runKeeper is the keeper's life. SIGTERM asks it to pass that on to the tree; the
-// end of the line, to kill the tree. It returns the program's exit code.
+// runKeeper is the keeper's main function, and returns the program's exit code. The keeper forwards
+// SIGTERM to the tree, and kills the tree when the control socket closes.
 func runKeeper(pl plan, control *net.UnixConn) int {
 	defer removeHome(pl.Home)
 	term := make(chan os.Signal, 1)
@@ -42,7 +42,7 @@ func runKeeper(pl plan, control *net.UnixConn) int {
 		startReport{Error: err.Error()}.send(control, nil)
 		return exitFailed
 	}
-	started := startReport{Child: identify(k.child)} // before collect can free the pid
+	started := startReport{Child: identify(k.child)} // before waitForChildren can free the pid
 	go k.waitForChildren()
 	started.send(control, listeners)
 
@@ -70,8 +70,8 @@ func runKeeper(pl plan, control *net.UnixConn) int {
 	}
 }
 
-// hostListeners returns those that Reins made on the Listen ports. They follow
-// the line among an isolated keeper's descriptors.
+// hostListeners returns the listeners that Reins opened on the host for the Listen ports. An
+// isolated keeper inherits them as the descriptors after controlFD.
 func hostListeners(pl plan) (files []*os.File) {
 	if !pl.Isolated {
 		return nil
@@ -84,8 +84,8 @@ func hostListeners(pl plan) (files []*os.File) {
 	return files
 }
 
-// start returns once the program runs, with listeners on the Connect ports for
-// Reins to relay.
+// start runs the launcher, and returns once the program is running. It returns listeners on the
+// Connect ports of the private network, for Reins to relay.
 func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	if err := adoptOrphans(); err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
 	return listeners, nil
 }
 
-// waitForChildren waits for the program and for every orphan that the keeper adopts.
+// waitForChildren reaps the program and every orphan that the keeper adopts.
 func (k *keeper) waitForChildren() {
 	defer close(k.empty)
 	for running := true; ; {
@@ -125,7 +125,8 @@ func (k *keeper) waitForChildren() {
 			return
 		}
 		if running && pid == k.child {
-			running, k.exitCode = false, exitCode(status)
+			running = false
+			k.exitCode = exitCode(status)
 			close(k.exited)
 		}
 	}
@@ -148,7 +149,7 @@ func (k *keeper) killTree() {
 
 func (k *keeper) signal(sig syscall.Signal) {
 	if k.isolated && os.Getpid() == 1 {
-		_ = syscall.Kill(-1, sig) // all others in the keeper's own PID namespace
+		_ = syscall.Kill(-1, sig) // every other process in the keeper's PID namespace
 		return
 	}
 	signalTree(os.Getpid(), k.child, sig)

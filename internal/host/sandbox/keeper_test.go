@@ -16,7 +16,7 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// output is a pipe that a whole tree holds open, so its end shows theirs.
+// output is a pipe that every process of a tree holds open, so EOF shows that they have all exited.
 type output struct {
 	t *testing.T
 	r *bufio.Reader
@@ -36,7 +36,7 @@ func pipe(t *testing.T) (r, w *os.File) {
 	return r, w
 }
 
-// line is to be called once the child has started.
+// line reads one line. Call it only after the child has started, because it closes the write end.
 func (o output) line() string {
 	o.t.Helper()
 	_ = o.w.Close()
@@ -68,7 +68,7 @@ func (b *fixture) startTree() (*sandbox.Process, testTree) {
 	return p, f
 }
 
-// startGateway starts a family from a process that the test can kill.
+// startGateway starts a testTree from a process that the test can kill.
 func (b *fixture) startGateway() (gateway *exec.Cmd, keeper int, f testTree) {
 	stdin, input := pipe(b.T)
 	f = testTree{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
@@ -118,7 +118,7 @@ func TestStopLetsTheProgramEndInOrder(t *testing.T) {
 	forEachMode(t, allModes, func(b *fixture) {
 		stdin, _ := pipe(b.T)
 		out := newOutput(b.T)
-		// The inner shell hears of SIGTERM only if the whole tree does.
+		// The inner shell gets SIGTERM only if it is sent to the whole tree.
 		script := `trap 'exit 3' TERM; sh -c 'echo ready; exec cat' || :`
 		p := b.start(sandbox.Command{Argv: sh(script), Stdin: stdin, Stdout: out.w})
 		out.line()
@@ -150,7 +150,7 @@ func TestTreeEndsWhenTheKeeperIsKilled(t *testing.T) {
 func TestReapClearsUpWhenBothWereKilled(t *testing.T) {
 	forEachMode(t, allModes, func(b *fixture) {
 		gateway, keeper, f := b.startGateway()
-		// Stopped first, the keeper cannot act on the gateway's end.
+		// Stop the keeper first, so that it cannot clean up when the gateway dies.
 		expect.OK(b.T, syscall.Kill(keeper, syscall.SIGSTOP))
 		kill(gateway)
 		if b.mode != isolated {

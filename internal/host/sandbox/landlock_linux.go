@@ -11,20 +11,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The versions of Landlock that brought what is used here.
+// The Landlock ABI versions that introduced the features used here.
 const (
-	abiRefer    = 2 // Linux 5.19; before it, no file can be moved between folders
+	abiRefer    = 2 // Linux 5.19; before that, no file can be moved between folders
 	abiTruncate = 3 // Linux 6.2
 	abiTCP      = 4 // Linux 6.7
 	abiScope    = 6 // Linux 6.12: signals and abstract Unix sockets
 )
 
-// Sets of rights to files.
+// Sets of file access rights.
 const (
-	rightsV1    = ll.AccessFSRefer - 1 // all that the first version knows
+	rightsV1    = ll.AccessFSRefer - 1 // every right in ABI version 1
 	rightsRead  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
 	rightsWrite = (rightsV1 | ll.AccessFSRefer | ll.AccessFSTruncate) &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock)
-	rightsFile  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate // those that a plain file can have
+	rightsFile  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate // the rights that apply to a file
 )
 
 // landlockABI is the kernel's version of Landlock, or 0 for none.
@@ -36,7 +36,7 @@ func landlockABI() int {
 	return abi
 }
 
-// ruleset refuses all that it handles, but for what is then allowed.
+// ruleset is a Landlock ruleset. It denies every handled access that no rule allows.
 type ruleset struct {
 	fd      int
 	handled ll.RulesetAttr
@@ -91,9 +91,9 @@ func handledAccess(pl plan, abi int) ll.RulesetAttr {
 	return attr
 }
 
-// allow opens a path but for the exceptions beneath it. Landlock can only
-// allow, so a folder that holds an exception is opened entry by entry: it
-// cannot be listed, and what is later put in it stays closed.
+// allow grants rights to a path, except for the given paths beneath it. Landlock has no deny rules,
+// so a folder that contains an exception is granted entry by entry. The child cannot list such a
+// folder, or open entries that are added later.
 func (r ruleset) allow(path string, rights uint64, except []string) error {
 	except = pathsWithin(path, except)
 	if len(except) == 0 {
@@ -102,10 +102,10 @@ func (r ruleset) allow(path string, rights uint64, except []string) error {
 	if slices.Contains(except, path) {
 		return nil
 	}
-	entries, _ := os.ReadDir(path) // what cannot be listed stays closed
+	entries, _ := os.ReadDir(path) // a folder that cannot be listed stays denied
 	for _, entry := range entries {
 		if entry.Type() == fs.ModeSymlink {
-			continue // judged by where it leads
+			continue // Landlock checks a link's target
 		}
 		if err := r.allow(filepath.Join(path, entry.Name()), rights, except); err != nil {
 			return err
@@ -117,7 +117,7 @@ func (r ruleset) allow(path string, rights uint64, except []string) error {
 func (r ruleset) allowWhole(path string, rights uint64) error {
 	fd, isDir, err := openPath(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return nil // out of reach, with or without a rule
+		return nil // the child could not open it even with a rule
 	} else if err != nil {
 		return err
 	}

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// runLauncher is the launcher's life. It tells the keeper why it could not become
-// the program; on success the line closes with nothing said.
+// runLauncher is the launcher's main function. If it cannot exec the program, it writes the reason
+// to the control socket. On success the socket closes with nothing written.
 func runLauncher(pl plan, control *net.UnixConn) int {
 	if err := execProgram(pl); err != nil {
 		_, _ = io.WriteString(control, err.Error())
@@ -20,7 +20,7 @@ func runLauncher(pl plan, control *net.UnixConn) int {
 }
 
 func execProgram(pl plan) error {
-	// Confinement binds one thread, and exec keeps only the one that calls it.
+	// Confinement applies to a single thread, so the same thread must call exec.
 	runtime.LockOSThread()
 	if !pl.Off {
 		if err := confine(pl); err != nil {

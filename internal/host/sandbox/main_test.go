@@ -128,7 +128,7 @@ func (b *fixture) wantSuccess(argv []string) string {
 	return out
 }
 
-// wantDenied requires a command to fail by being refused, and not some other way.
+// wantDenied requires a command to fail because access was denied, and not for another reason.
 func (b *fixture) wantDenied(argv []string) {
 	b.Helper()
 	out, code := b.run(argv)
@@ -144,7 +144,7 @@ func sh(script string, args ...string) []string {
 	return append([]string{"sh", "-ec", script, "sh"}, args...)
 }
 
-// helperCommand runs one of the acts in this test binary.
+// helperCommand returns the arguments that run one of helperCommands in this test binary.
 func helperCommand(name string, args ...string) []string {
 	self, _ := os.Executable()
 	return append([]string{self, "act", name}, args...)

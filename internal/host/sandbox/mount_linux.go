@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sharedMemory is private to an isolated child, and closed to any other.
+// sharedMemory is a private tmpfs for an isolated child. Any other child is denied access to it.
 const sharedMemory = "/dev/shm"
 
 var streamLinks = []link{
@@ -22,7 +22,7 @@ var streamLinks = []link{
 	{"/dev/stderr", "/proc/self/fd/2"},
 }
 
-// mount is a detached copy of the files beneath a path.
+// mount is a detached bind mount of a path.
 type mount struct {
 	path  string
 	fd    int
@@ -30,9 +30,9 @@ type mount struct {
 	write bool
 }
 
-// enterMountView replaces the root with one that holds only what was granted, each
-// at its own path. The new root is assembled on top of the home, which is safe
-// to cover once it has been copied.
+// enterMountView switches to a new root that contains only the granted paths, each at its usual
+// location. The new root is built on a tmpfs over the child's home, which is safe to cover once
+// copyMounts has bound it.
 func enterMountView(pl plan) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return os.NewSyscallError("mount", err)
@@ -62,8 +62,8 @@ func enterMountView(pl plan) error {
 	return pivotRoot(root)
 }
 
-// copyMounts copies the grants and devices, outermost first, but for those that
-// an outer one already provides.
+// copyMounts makes a detached bind mount of each grant and device, outermost first. It skips paths
+// that an outer mount already provides.
 func copyMounts(grants []grant) (mounts []mount, err error) {
 	grants = slices.Clone(grants)
 	for _, device := range slices.DeleteFunc(slices.Clone(devices), func(d string) bool { return !exists(d) }) {
@@ -97,8 +97,8 @@ func copyMount(g grant) (mount, error) {
 	return mount{g.Path, fd, isDir, g.Write}, err
 }
 
-// makeMountPoints makes the mount points, and the links by which the grants were named.
-// Nothing is mounted yet, so none of this can touch the host's files.
+// makeMountPoints creates the mount points under root, and the symbolic links that the grants'
+// names go through. Nothing is mounted there yet, so it cannot touch the host's files.
 func makeMountPoints(root string, grants []grant, mounts []mount) error {
 	for _, m := range mounts {
 		if err := makeMountPoint(root+m.path, m.isDir); err != nil {
@@ -140,7 +140,7 @@ func mountNew(kind, path string, flags uintptr) error {
 	return nil
 }
 
-// pivotRoot makes root the root, read-only, and lets go of the old one.
+// pivotRoot makes root the read-only root of the file system, and detaches the old root.
 func pivotRoot(root string) error {
 	if err := os.Chdir(root); err != nil {
 		return err

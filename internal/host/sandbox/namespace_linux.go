@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// keeperAttr gives the keeper a session with no terminal and, if isolated, all
-// of the child's namespaces but that of mounts: it must still be able to remove
-// the home. The user keeps its own ids there.
+// keeperAttr puts the keeper in a new session, without a terminal. An isolated keeper also gets all
+// of the child's namespaces except the mount namespace, because it must be able to remove the home.
+// The user and group ids are mapped to themselves.
 func keeperAttr(pl plan) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setsid: true}
 	if !pl.Isolated {
@@ -34,7 +34,7 @@ func launcherAttr(pl plan) *syscall.SysProcAttr {
 	return attr
 }
 
-// bringUpLoopback brings up the one interface of the keeper's private network.
+// bringUpLoopback enables the loopback interface of the keeper's network namespace.
 func bringUpLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"reins/internal/testkit/expect"
 )
 
-// echoServer serves on the host, replying to each greeting.
+// echoServer listens on the host, and echoes each greeting.
 func echoServer(t *testing.T, network, address string) net.Addr {
 	l, err := net.Listen(network, address)
 	expect.OK(t, err)

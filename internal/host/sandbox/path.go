@@ -1,25 +1,37 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// maxLinks is where Linux, too, takes a chain of links for a loop.
+// maxLinks is the number of symbolic links after which Linux assumes a loop.
 const maxLinks = 40
 
-// resolvedPath is where a name leads, and by which symbolic links.
+// resolvedPath is the path that a name leads to, with the symbolic links that were followed.
 type resolvedPath struct {
 	name  string
 	Path  string // absolute and free of links
 	Links []link
+	loops bool // there were more than maxLinks, so Path still contains one
 }
 
 type link struct{ Path, Target string }
 
-// resolve follows a name as the kernel would. What does not exist is taken as written.
+// FollowLinks returns the absolute path that a name leads to. Unlike filepath.EvalSymlinks, it accepts
+// elements that do not exist, and follows a dangling link, as a write would.
+func FollowLinks(name string) (string, error) {
+	r := resolve(name)
+	if r.loops {
+		return "", errors.New("too many symbolic links")
+	}
+	return r.Path, nil
+}
+
+// resolve follows symbolic links as the kernel would. Elements that do not exist are kept as written.
 func resolve(name string) resolvedPath {
 	r := resolvedPath{name: name, Path: "/"}
 	if !filepath.IsAbs(name) {
@@ -32,6 +44,7 @@ func resolve(name string) resolvedPath {
 		target, err := os.Readlink(next)
 		if err != nil || len(r.Links) == maxLinks {
 			r.Path = next
+			r.loops = r.loops || err == nil
 			continue
 		}
 		r.Links = append(r.Links, link{next, target})
@@ -43,7 +56,7 @@ func resolve(name string) resolvedPath {
 	return r
 }
 
-// resolveAll passes over empty names.
+// resolveAll resolves each name that is not empty.
 func resolveAll(names []string) (routes []resolvedPath) {
 	for _, name := range names {
 		if name != "" {
@@ -58,7 +71,7 @@ func (r resolvedPath) isInAny(folders []resolvedPath) bool {
 	return slices.ContainsFunc(folders, func(f resolvedPath) bool { return isWithin(r.Path, f.Path) })
 }
 
-// linkIn finds a link of r that lies in one of the folders.
+// linkIn returns the first of r's symbolic links that is inside one of the folders.
 func (r resolvedPath) linkIn(folders []resolvedPath) (path string, ok bool) {
 	for _, l := range r.Links {
 		if (resolvedPath{Path: l.Path}).isInAny(folders) {
@@ -68,7 +81,7 @@ func (r resolvedPath) linkIn(folders []resolvedPath) (path string, ok bool) {
 	return "", false
 }
 
-// isWithin reports whether path is folder or lies beneath it. Both are clean.
+// isWithin reports whether path is folder or is beneath it. Both paths must be clean.
 func isWithin(path, folder string) bool {
 	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// outputTimeout ends the wait for output once the keeper is gone, since a
-// process that got away from it could hold the pipes open for good.
+// outputTimeout limits the wait for output after the keeper has exited. A process that escaped the
+// keeper could hold the pipes open forever.
 const outputTimeout = 10 * time.Second
 
 // Process is a running child, with all its descendants.
@@ -22,8 +22,8 @@ type Process struct {
 
 // Start returns once the program is running under the profile.
 //
-// A Listen port may accept connections before the program serves on it, and
-// then closes them: only an answer shows that the program is ready.
+// A Listen port may accept connections, and close them, before the program listens on it. Only a
+// response shows that the program is ready.
 func Start(c Command, p Profile) (*Process, error) {
 	if err := p.Check(); err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func start(c Command, p Profile, isolated bool) (*Process, error) {
 	return startPlan(c, pl)
 }
 
-// startPlan takes charge of the plan's home, even when it fails.
+// startPlan starts the keeper. It is responsible for removing the plan's home, even if it fails.
 func startPlan(c Command, pl plan) (*Process, error) {
 	p := &Process{done: make(chan struct{})}
 	if err := p.startKeeper(c, pl); err != nil {
@@ -53,7 +53,7 @@ func startPlan(c Command, pl plan) (*Process, error) {
 	}
 	child, listeners, err := receiveReport(p.control)
 	if pl.Isolated {
-		child = identify(p.keeper.Process.Pid) // its end is the whole namespace's
+		child = identify(p.keeper.Process.Pid) // killing the keeper ends its whole PID namespace
 	}
 	record := pidRecord{processID: child, Home: pl.Home}
 	if err == nil {
@@ -69,7 +69,8 @@ func startPlan(c Command, pl plan) (*Process, error) {
 
 func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	p.keeper = reexec(keeperRole, keeperAttr(pl))
-	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputTimeout
+	p.keeper.Stdout, p.keeper.Stderr = c.Stdout, c.Stderr
+	p.keeper.WaitDelay = outputTimeout
 	if pl.Isolated {
 		p.keeper.ExtraFiles, err = listenAll(pl.Listen)
 		if err != nil {
@@ -77,7 +78,7 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 		}
 		defer closeAll(p.keeper.ExtraFiles)
 	}
-	// Given a plain reader, exec.Cmd would wait for it to end.
+	// Copy Stdin by hand unless it is a file, because Cmd.Wait would wait for the reader to end.
 	var input io.WriteCloser
 	if file, ok := c.Stdin.(*os.File); ok {
 		p.keeper.Stdin = file
@@ -97,7 +98,7 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	return err
 }
 
-// watch relays the Connect ports until the keeper ends, then clears up.
+// watch relays the Connect ports until the keeper exits, and then cleans up.
 func (p *Process) watch(record pidRecord, pidFile string, listeners []*os.File) {
 	defer close(p.done)
 	stopRelays := relayAll(listeners)
@@ -114,8 +115,8 @@ func (p *Process) watch(record pidRecord, pidFile string, listeners []*os.File) 
 	}
 }
 
-// Done is closed when the whole tree has ended, its output is copied and its
-// private home is removed.
+// Done returns a channel that is closed when the whole tree has exited, its output has been copied
+// and its temporary home has been removed.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // ExitCode waits for Done, and returns the program's exit status, or 128 plus
@@ -133,7 +134,7 @@ func (p *Process) Stop(grace time.Duration) {
 	case <-p.done:
 	case <-time.After(grace):
 		_ = p.control.CloseWrite()
-		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have stopped it
+		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
 		<-p.done
 	}
 }

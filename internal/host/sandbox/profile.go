@@ -6,20 +6,20 @@ import (
 	"slices"
 )
 
-// Profile is what a child may reach.
+// Profile lists the files and the network that a child may use.
 type Profile struct {
 	Off       bool     // no confinement; the keeper and the environment allowlist still apply
-	Workspace string   // the child's directory; readable and writable; made if missing
-	Read      []string // further readable paths; a missing one is passed over
-	Write     []string // further writable paths; a missing one is made as a folder
-	Network   bool     // any network
-	Connect   []int    // without Network: TCP ports of the host's 127.0.0.1 that it may connect to
-	Listen    []int    // without Network: TCP ports of 127.0.0.1 on which it may serve the host
-	Hidden    []string // never readable or writable, but for a workspace inside one
+	Workspace string   // the child's directory; readable and writable; created if missing
+	Read      []string // further readable paths; a missing one is skipped
+	Write     []string // further writable paths; a missing one is created as a folder
+	Network   bool     // allows all network access
+	Connect   []int    // without Network: TCP ports of the host's 127.0.0.1 that the child may connect to
+	Listen    []int    // without Network: TCP ports of 127.0.0.1 on which the child may serve the host
+	Hidden    []string // never readable or writable, except for a workspace inside one
 }
 
-// Check refuses a profile that would expose a hidden path and, unless it is
-// Off, one that this machine cannot enforce. Its paths need not exist yet.
+// Check refuses a profile that would expose a hidden path. Unless the profile is Off, Check also
+// fails if this machine cannot enforce it. The paths need not exist yet.
 func (p Profile) Check() error {
 	if p.Workspace == "" {
 		return errors.New("the sandbox has no workspace: set the agent's workspace")
@@ -36,7 +36,9 @@ func (p Profile) Check() error {
 }
 
 func (p Profile) checkPaths() error {
-	workspace, hidden, writable := resolve(p.Workspace), resolveAll(p.Hidden), p.writable()
+	workspace := resolve(p.Workspace)
+	hidden := resolveAll(p.Hidden)
+	writable := p.writable()
 	for _, r := range slices.Concat(writable, resolveAll(p.Read)) {
 		for _, h := range hidden {
 			if isWithin(h.Path, r.Path) {

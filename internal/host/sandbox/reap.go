@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// processID names one process for all time, as a pid alone does not.
+// processID identifies a process even if its pid is later reused.
 type processID struct {
 	PID       int    `json:"pid"`
 	StartTime string `json:"born"`
@@ -15,14 +15,14 @@ type processID struct {
 
 func identify(pid int) processID { return processID{pid, startTime(pid)} }
 
-// kill ends the process, its group and its descendants, if the pid is still its own.
+// kill kills the process, its group and its descendants, unless its pid has been reused.
 func (id processID) kill() {
 	if id.PID > 1 && id.StartTime != "" && id == identify(id.PID) {
 		signalTree(id.PID, id.PID, syscall.SIGKILL)
 	}
 }
 
-// pidRecord is what a pid file holds: enough to clear up when the keeper could not.
+// pidRecord is the content of a pid file. It is enough to clean up if the keeper could not.
 type pidRecord struct {
 	processID
 	Home string `json:"home"`
@@ -39,9 +39,9 @@ func (r pidRecord) save(pidFile string) error {
 	return nil
 }
 
-// Reap clears up after a child of an earlier Reins, and removes its pid file.
-// It kills only if the pid still belongs to the process that the file was
-// written for, going by when that was started. A missing file is no fault.
+// Reap kills a child that an earlier Reins process left behind, and removes its home and its pid
+// file. It compares start times, so it never kills another process that has reused the pid. Reap
+// does nothing if the file is missing.
 func Reap(pidFile string) {
 	text, err := os.ReadFile(pidFile)
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 	"syscall"
 )
 
-// A re-executed Reins learns its role from its argv[0]. Its first extra
-// descriptor is the line to its parent, on which its plan arrives.
+// A re-executed Reins reads its role from argv[0]. Its first extra descriptor is the control
+// socket, on which its parent sends the plan.
 const (
 	keeperRole   = "reins-keeper"
 	launcherRole = "reins-launcher"
@@ -22,7 +22,7 @@ const (
 // exitFailed is the status of a keeper or launcher that ran no program.
 const exitFailed = 125
 
-// mainCalled keeps a binary that lacks Main from starting itself without end.
+// mainCalled prevents a binary that does not call Main from re-executing itself endlessly.
 var mainCalled atomic.Bool
 
 // Main must be the first call in main, and in the TestMain of any test that
@@ -39,21 +39,21 @@ func Main() {
 		return
 	}
 	var pl plan
-	control, err := fileToConn(os.NewFile(controlFD, "line"))
+	control, err := fileToConn(os.NewFile(controlFD, "control"))
 	if err != nil || json.NewDecoder(control).Decode(&pl) != nil {
 		syscall.Exit(exitFailed)
 	}
-	// Unlike os.Exit, this runs no hook that might add to the child's output.
+	// Unlike os.Exit, syscall.Exit runs no exit hooks, which could write to the child's output.
 	syscall.Exit(runRole(pl, control))
 }
 
-// reexec prepares this program to play a role. Its environment is empty, so
-// that neither Reins's secrets nor the child's settings reach it.
+// reexec returns a command that runs this binary in a role. The environment is empty, so that
+// neither Reins's secrets nor the child's variables reach the process.
 func reexec(role string, attr *syscall.SysProcAttr) *exec.Cmd {
 	return &exec.Cmd{Path: selfPath(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
 }
 
-// spawn starts what reexec prepared, and returns the line to it.
+// spawn starts a command from reexec, sends it the plan, and returns the control socket.
 func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	if !mainCalled.Load() {
 		return nil, errors.New("sandbox.Main was not called: call it first in main or TestMain")
@@ -74,7 +74,7 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 		_ = control.Close()
 		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], err)
 	}
-	// A process that does not take its plan has ended, which the next read shows.
+	// The write fails only if the process has exited, which the next read reports.
 	text, _ := json.Marshal(pl)
 	_, _ = control.Write(text)
 	return control, nil
@@ -90,10 +90,10 @@ func socketPair() (near, far *os.File, err error) {
 	}
 	syscall.CloseOnExec(fds[0])
 	syscall.CloseOnExec(fds[1])
-	return os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line"), nil
+	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
 }
 
-// fileToConn trades a file for a connection that closes on exec.
+// fileToConn closes f, and returns a close-on-exec connection to the same socket.
 func fileToConn(f *os.File) (*net.UnixConn, error) {
 	defer func() { _ = f.Close() }()
 	conn, err := net.FileConn(f)

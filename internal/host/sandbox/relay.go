@@ -8,15 +8,18 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"reins/internal/base/wake"
 )
 
 const (
-	// maxRelayedConns bounds the connections of one port, and so the descriptors that
-	// a child can make Reins hold. Further ones wait to be accepted.
+	// maxRelayedConns limits the connections of one port, and therefore the descriptors that a
+	// child can make Reins hold. Further connections wait to be accepted.
 	maxRelayedConns = 128
 	// acceptRetryDelay is the wait after a failed accept, as when descriptors run out.
 	acceptRetryDelay = 100 * time.Millisecond
-	// drainTimeout is how long a connection stays open for a child's last words.
+	// drainTimeout is how long a connection stays open after the child exits, to deliver buffered
+	// data.
 	drainTimeout = time.Second
 )
 
@@ -56,8 +59,8 @@ func relayAll(listeners []*os.File) (stop func()) {
 	}
 }
 
-// relay takes a listener that was made in another network namespace, and joins
-// each of its connections to the same address in this one, until ctx ends.
+// relay accepts connections on a listener from another network namespace, and proxies each one to
+// the same address in this namespace, until ctx ends.
 func relay(ctx context.Context, file *os.File) {
 	l, err := net.FileListener(file)
 	_ = file.Close()
@@ -73,10 +76,7 @@ func relay(ctx context.Context, file *os.File) {
 		conn, err := l.Accept()
 		if err != nil {
 			<-slots
-			select {
-			case <-ctx.Done():
-			case <-time.After(acceptRetryDelay):
-			}
+			_ = wake.After(ctx, acceptRetryDelay, nil)
 			continue
 		}
 		conns.Go(func() {
@@ -103,7 +103,7 @@ func proxyConn(ctx context.Context, caller net.Conn, address string) {
 	back.Wait()
 }
 
-// copyAndCloseWrite copies one direction, and passes its end on.
+// copyAndCloseWrite copies one direction of a proxied connection, and passes on its EOF.
 func copyAndCloseWrite(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err != nil {
 		_ = to.Close()

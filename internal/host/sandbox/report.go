@@ -9,21 +9,22 @@ import (
 	"syscall"
 )
 
-// Bounds on a report: room for an error that quotes paths, and for as many
-// descriptors as Linux passes at once.
+// A report has room for an error that quotes paths, and for as many descriptors as Linux passes in
+// one message.
 const (
 	maxReportBytes = 16 << 10
 	maxReportFiles = 253
 )
 
-// startReport is the keeper's one message to Reins.
+// startReport is the only message that the keeper sends to Reins. It says whether the program
+// started.
 type startReport struct {
 	Error string
 	Child processID // meaningless outside the keeper's PID namespace
 }
 
-// send gives the files away with the report. If Reins is gone, the keeper
-// learns that from the line.
+// send sends the report with the files attached, and closes the files. If Reins has exited, the
+// keeper finds out when it reads the control socket.
 func (r startReport) send(control *net.UnixConn, files []*os.File) {
 	defer closeAll(files)
 	var fds []int
@@ -42,7 +43,8 @@ func (r startReport) send(control *net.UnixConn, files []*os.File) {
 
 func receiveReport(control *net.UnixConn) (child processID, files []*os.File, err error) {
 	var r startReport
-	text, rights := make([]byte, maxReportBytes), make([]byte, syscall.CmsgSpace(4*maxReportFiles))
+	text := make([]byte, maxReportBytes)
+	rights := make([]byte, syscall.CmsgSpace(4*maxReportFiles))
 	n, m, _, _, err := control.ReadMsgUnix(text, rights)
 	if err == nil {
 		err = json.Unmarshal(text[:n], &r)

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// seccompRule fails a system call, unless the masked value of one argument is among
-// those allowed.
+// seccompRule makes a system call fail with errno, unless the masked value of one argument is in
+// allowed.
 type seccompRule struct {
 	call    uint32
 	errno   unix.Errno
@@ -19,21 +19,22 @@ type seccompRule struct {
 	allowed []uint32
 }
 
-// unimplemented makes a call look unimplemented, so that programs do without it.
+// unimplemented makes a system call fail with ENOSYS, so that programs fall back to something else.
 func unimplemented(call uint32) seccompRule { return seccompRule{call: call, errno: unix.ENOSYS} }
 
 func allowOnly(call, arg, mask uint32, allowed ...uint32) seccompRule {
 	return seccompRule{call, unix.EACCES, arg, mask, allowed}
 }
 
-// seccompRules closes what Landlock and the namespaces leave open under a plan.
+// seccompRules returns the rules that deny what Landlock and the namespaces leave open under a
+// plan.
 func seccompRules(pl plan, abi int) []seccompRule {
 	const (
 		whole      = math.MaxUint32
 		socketType = 0xf // without the flags
 	)
 	all := []seccompRule{
-		unimplemented(unix.SYS_IO_URING_SETUP), // its operations pass no filter
+		unimplemented(unix.SYS_IO_URING_SETUP), // io_uring operations bypass seccomp
 		unimplemented(unix.SYS_KEYCTL), unimplemented(unix.SYS_ADD_KEY), unimplemented(unix.SYS_REQUEST_KEY),
 	}
 	var families []uint32
@@ -54,24 +55,23 @@ func seccompRules(pl plan, abi int) []seccompRule {
 			all = append(all, seccompRule{call: unix.SYS_LISTEN, errno: unix.EACCES})
 		}
 	}
-	// The view hides the host's named Unix sockets; a private network, or
-	// Landlock's scope, hides its abstract ones.
+	// The mount namespace hides the host's named Unix sockets. A network namespace, or Landlock's
+	// scoping, hides the abstract ones.
 	if pl.Isolated && (!pl.Network || abi >= abiScope) {
 		families = append(families, unix.AF_UNIX)
 	} else {
-		// One of a datagram pair could be pointed elsewhere.
+		// A socket of a datagram pair could be reconnected to one of the host's sockets.
 		all = append(all, allowOnly(unix.SYS_SOCKETPAIR, 1, socketType, unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
 	}
 	return append(all, allowOnly(unix.SYS_SOCKET, 0, whole, families...), allowOnly(unix.SYS_SOCKETPAIR, 0, whole, unix.AF_UNIX))
 }
 
-// auditArch is how seccomp names this architecture, or 0 if the filter was not
-// written for it.
+// auditArch returns seccomp's id for this architecture, or 0 if the filter does not support it.
 func auditArch() uint32 {
 	return map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 }
 
-// Instructions of classic BPF, and where they find things in struct seccomp_data.
+// Classic BPF instructions, and offsets into struct seccomp_data.
 const (
 	opLoad    = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
 	opAnd     = unix.BPF_ALU | unix.BPF_AND | unix.BPF_K
@@ -86,8 +86,8 @@ const (
 	firstX32Call = 0x40000000
 )
 
-// compileFilter makes a filter of the refusals. It kills a program that calls the
-// kernel by a 32-bit convention, whose calls have other numbers.
+// compileFilter turns the rules into a BPF program. The program kills a process that uses a 32-bit
+// system call convention, because those calls have other numbers and would bypass the rules.
 func compileFilter(rules []seccompRule) []unix.SockFilter {
 	filter := []unix.SockFilter{
 		{Code: opLoad, K: atArch},

@@ -5,16 +5,17 @@ import (
 	"sync"
 )
 
-// adviceOff ends an error that only a weaker setting, or another machine, can mend.
+// adviceOff is appended to errors that can be fixed only by turning the sandbox off or changing the
+// machine.
 const adviceOff = "to run the agent unconfined, set `sandbox: off`"
 
-// Protections is what a machine enforces on a child that is not Off.
+// Protections describes what this machine enforces on a child whose profile is not Off.
 type Protections struct {
-	Files        bool   // it opens only what it was granted; without this, no such child starts
-	TCP          bool   // it uses only its ports
-	OtherNetwork bool   // it has no UDP, and no Unix socket of the host
-	Processes    bool   // it can neither read nor signal other processes
-	Isolated     bool   // it has its own view of files, processes and the network
+	Files        bool   // the child opens only granted paths; if false, Start refuses to run it
+	TCP          bool   // the child uses only its Connect and Listen ports
+	OtherNetwork bool   // the child cannot use UDP or the host's Unix sockets
+	Processes    bool   // the child can neither read nor signal other processes
+	Isolated     bool   // the child has its own mount, PID and network namespaces
 	Reason       string // why Files or Isolated is false
 }
 
@@ -24,7 +25,7 @@ func Support() Protections { return support() }
 
 var support = sync.OnceValue(probe)
 
-// String is one line for a log.
+// String returns a one-line summary for the log.
 func (p Protections) String() string {
 	if !p.Files {
 		return "no sandbox: " + p.Reason

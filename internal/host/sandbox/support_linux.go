@@ -24,7 +24,8 @@ func probe() Protections {
 	return Protections{Files: true, TCP: abi >= abiTCP, OtherNetwork: true, Processes: abi >= abiScope, Reason: cause}
 }
 
-// checkMachine starts no child when the answer does not depend on one.
+// checkMachine fails if this machine has no sandbox. It avoids the cost of Support if Landlock
+// alone is enough.
 func checkMachine() error {
 	if auditArch() != 0 && landlockABI() >= abiTruncate {
 		return nil
@@ -32,8 +33,8 @@ func checkMachine() error {
 	return Support().check()
 }
 
-// tryNamespaces goes through an isolated start, since some systems let a
-// namespace be made and then refuse what is done in it.
+// tryNamespaces performs a whole isolated start, because some systems allow creating a namespace
+// and then refuse operations inside it.
 func tryNamespaces() error {
 	home, err := makeHome()
 	if err != nil {

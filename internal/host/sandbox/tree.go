@@ -2,7 +2,7 @@ package sandbox
 
 import "syscall"
 
-// processInfo is a process's place among the others.
+// processInfo is a process's pid, parent pid and process group.
 type processInfo struct{ pid, parent, group int }
 
 // signalTree signals, once each, the members of a process group, their

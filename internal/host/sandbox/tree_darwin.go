@@ -12,7 +12,7 @@ func selfPath() string {
 	return path
 }
 
-// adoptOrphans does nothing: on macOS they all go to launchd.
+// adoptOrphans does nothing, because launchd adopts every orphan on macOS.
 func adoptOrphans() error { return nil }
 
 func processes() (all []processInfo) {
@@ -23,7 +23,7 @@ func processes() (all []processInfo) {
 	return all
 }
 
-// startTime says when a process started, or is empty if there is none.
+// startTime returns a token for when a process started, or "" if there is no such process.
 func startTime(pid int) string {
 	p, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil || int(p.Proc.P_pid) != pid {

@@ -16,10 +16,12 @@ const (
 	statStart  = 19
 )
 
-// selfPath names this program even after an upgrade has replaced its file.
+// selfPath returns a path to the running binary that works even after an upgrade has replaced its
+// file.
 func selfPath() string { return "/proc/self/exe" }
 
-// adoptOrphans keeps every descendant in the tree when its parent ends.
+// adoptOrphans makes this process the parent of orphaned descendants, so that they stay in the
+// tree.
 func adoptOrphans() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
@@ -40,7 +42,7 @@ func processes() (all []processInfo) {
 	return all
 }
 
-// startTime says when a process started, or is empty if there is none.
+// startTime returns a token for when a process started, or "" if there is no such process.
 func startTime(pid int) string {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	fields := stat(pid)
@@ -52,7 +54,7 @@ func startTime(pid int) string {
 
 func stat(pid int) []string {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name is in parentheses and may hold anything, more of them included.
+	// The command name is in parentheses, and may itself contain spaces and parentheses.
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 	if len(fields) <= statStart {
 		return nil

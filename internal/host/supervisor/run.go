@@ -9,12 +9,13 @@ import (
 	"reins/internal/core/run"
 )
 
-// ErrInterrupted ends a run that was handed to a program before a restart, since
-// the program went down too.
+// ErrInterrupted ends a run that a program was working on when the gateway stopped. The program
+// stopped with the gateway, so the run cannot be resumed.
 var ErrInterrupted error = run.Errorf(run.CodeInterrupted, "the gateway stopped while the agent was at work: check the workspace, then submit it again")
 
-// MarkSubmitted returns the text that a program is to be given, and records that it has
-// been. A task with a checkpoint is therefore one for ErrInterrupted.
+// MarkSubmitted applies the leak check to the text for a program, and stores a checkpoint. A
+// runtime that finds this checkpoint after a restart must return ErrInterrupted, so that the work
+// is not done twice.
 func MarkSubmitted(ctx context.Context, task run.Task, text string) (string, error) {
 	text, err := task.Guard.Screen(ctx, text)
 	if err != nil {
@@ -23,28 +24,28 @@ func MarkSubmitted(ctx context.Context, task run.Task, text string) (string, err
 	return text, task.Record(ctx, run.Step{Checkpoint: json.RawMessage(`{"submitted":true}`)})
 }
 
-// WithStartTimeout bounds the wait for a new child's first answer.
+// WithStartTimeout returns a context that ends when the agent's start timeout has passed.
 func WithStartTimeout(ctx context.Context, a run.Agent) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, StartTimeout(a), run.Errorf(run.CodeAgentUnavailable,
 		"agent %s did not answer within %s: see the gateway's log, or raise start_timeout", a.ID, run.Duration(StartTimeout(a))))
 }
 
-// StartTimeout is the agent's, or its default.
+// StartTimeout returns the agent's start_timeout, or the default.
 func StartTimeout(a run.Agent) time.Duration {
 	return cmp.Or(time.Duration(a.StartTimeout), 30*time.Second)
 }
 
-// CancelGrace is the agent's, or its default.
+// CancelGrace returns the agent's cancel_grace, or the default.
 func CancelGrace(a run.Agent) time.Duration {
 	return cmp.Or(time.Duration(a.CancelGrace), 10*time.Second)
 }
 
-// StartupError is the error of a child that ended before its first answer.
+// StartupError returns the run's error for a child that exited before its first response.
 func (c *Child) StartupError() error {
 	return run.Errorf(run.CodeAgentUnavailable, "agent %s exited with status %d as it started: the gateway's log has what it said", c.agent, c.ExitCode())
 }
 
-// CrashError is the error of a child that ended in the middle of a run.
+// CrashError returns the run's error for a child that exited in the middle of a run.
 func (c *Child) CrashError() error {
 	return run.Errorf(run.CodeAgentCrashed, "agent %s exited with status %d during the job: the gateway's log has what it said", c.agent, c.ExitCode())
 }

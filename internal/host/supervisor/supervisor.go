@@ -1,5 +1,5 @@
-// Package supervisor starts the programs of agents in the sandbox, and keeps
-// those that can take another run until they have been idle for a while.
+// Package supervisor starts agents' programs in the sandbox. It keeps a program running between
+// runs so that it can be reused, and stops it after an idle timeout.
 package supervisor
 
 import (
@@ -29,10 +29,10 @@ const (
 	StopGrace = 2 * time.Second
 )
 
-// Supervisor keeps at most one resting child for each agent.
+// Supervisor starts child processes, and keeps at most one idle child per agent.
 type Supervisor struct {
 	Roots workspace.Roots
-	// PIDDir holds a file for each process, by which Reap clears up after a crash.
+	// PIDDir holds a pid file per child, which Reap uses to clean up after a crash.
 	PIDDir string
 	Log    *slog.Logger
 	// IdleTimeout is how long a child is kept without a run; 10 minutes by default.
@@ -44,7 +44,7 @@ type Supervisor struct {
 	stopping sync.WaitGroup
 }
 
-// failureStreak is an agent's run of bad luck.
+// failureStreak counts an agent's consecutive failed children, for the restart backoff.
 type failureStreak struct {
 	count int
 	last  time.Time
@@ -52,9 +52,9 @@ type failureStreak struct {
 
 // Launch is what a runtime adds to an agent's command.
 type Launch struct {
-	// Env gives way to the agent's own.
+	// Env adds variables. The agent's own env overrides them.
 	Env map[string]string
-	// Fill has the text that stands for each {name} in the command and in the agent's env.
+	// Fill gives the text that replaces each {name} in the agent's command and env.
 	Fill   map[string]string
 	Stdin  io.Reader
 	Stdout io.Writer
@@ -62,16 +62,16 @@ type Launch struct {
 	Connect, Listen []int
 }
 
-// Child is an agent's program, with all that it has started.
+// Child is an agent's running program, including its descendants.
 type Child struct {
 	*sandbox.Process
-	// State is what its runtime needs in order to use it again.
+	// State is whatever the runtime needs in order to reuse the child, such as its connection.
 	State any
 
 	agent, fingerprint string
 	stderr             *workspace.HeadTailBuffer
 	idleTimer          *time.Timer
-	dismissed          bool // it was Reins that chose to end it
+	dismissed          bool // Reins chose to stop it, so its exit is not a failure
 }
 
 // Exited reports whether the child has ended.
@@ -84,16 +84,16 @@ func (c *Child) Exited() bool {
 	}
 }
 
-// Dismiss ends a child that has done nothing wrong. Any other end counts as a failure.
+// Dismiss stops a child without counting a failure. Release counts any other exit as one.
 func (c *Child) Dismiss(grace time.Duration) {
 	c.dismissed = c.dismissed || !c.Exited()
 	c.Stop(grace)
 }
 
-// Stderr returns the start and the end of what the child has complained of.
+// Stderr returns the start and the end of the child's standard error.
 func (c *Child) Stderr() string { return strings.TrimSpace(c.stderr.String()) }
 
-// Reap ends what an earlier process left running.
+// Reap kills the children that an earlier Reins process left running.
 func (s *Supervisor) Reap() {
 	files, _ := filepath.Glob(filepath.Join(s.PIDDir, "*.pid"))
 	for _, file := range files {
@@ -101,13 +101,14 @@ func (s *Supervisor) Reap() {
 	}
 }
 
-// fingerprint is what a child has of its agent's settings.
+// fingerprint summarises the settings that a child is started with. If they change, the child
+// cannot be reused.
 func fingerprint(a run.Agent) string {
 	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
 }
 
-// TakeIdle returns an agent's resting child, or nil if it has none with its present
-// settings. The caller must Release it.
+// TakeIdle returns the agent's idle child, or nil if it has none that was started with its current
+// settings. The caller must Release the child.
 func (s *Supervisor) TakeIdle(a run.Agent) *Child {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,7 +130,7 @@ func (s *Supervisor) TakeIdle(a run.Agent) *Child {
 // Settings lists the keys that every supervised agent may set.
 func Settings() []string { return []string{"command", "model_map", "start_timeout", "cancel_grace"} }
 
-// Start starts an agent's command, after a pause if its last children failed.
+// Start starts an agent's command. If the agent's latest children failed, Start backs off first.
 func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, error) {
 	s.mu.Lock()
 	failed := s.failures[a.ID]
@@ -153,17 +154,19 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 	for name, text := range l.Fill {
 		pairs = append(pairs, "{"+name+"}", text)
 	}
-	fill, shell := strings.NewReplacer(pairs...).Replace, s.Roots.Shell(a)
+	fill := strings.NewReplacer(pairs...).Replace
+	shell := s.Roots.Shell(a)
 	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
-	argv, env := slices.Clone(a.Command), map[string]string{}
+	argv := slices.Clone(a.Command)
 	for i := range argv {
 		argv[i] = fill(argv[i])
 	}
+	env := map[string]string{}
 	maps.Copy(env, l.Env)
 	for name, value := range shell.Env {
 		env[name] = fill(value)
 	}
-	if argv[0] == "reins" { // this very one, wherever it is
+	if argv[0] == "reins" { // means the running binary, which need not be on PATH
 		argv[0], err = os.Executable()
 		if err != nil {
 			return nil, err
@@ -176,12 +179,23 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 	return c, err
 }
 
-// Release takes a child back after a run.
+// AbortStart stops and releases a new child that did not become ready. That counts as a failure,
+// unless the run's context ended first.
+func (s *Supervisor) AbortStart(ctx context.Context, c *Child) {
+	if ctx.Err() != nil {
+		c.Dismiss(0)
+	}
+	c.Stop(0)
+	s.Release(c)
+}
+
+// Release takes a child back after a run. A child that is still running is kept for the next run.
 func (s *Supervisor) Release(c *Child) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.idle == nil {
-		s.idle, s.failures = map[string]*Child{}, map[string]failureStreak{}
+		s.idle = map[string]*Child{}
+		s.failures = map[string]failureStreak{}
 	}
 	switch {
 	case c.dismissed:
@@ -199,7 +213,7 @@ func (s *Supervisor) Release(c *Child) {
 	}
 }
 
-// stopIdle ends a child that is still resting. The caller holds s.mu.
+// stopIdle stops c in the background, unless a run has taken it meanwhile. The caller holds s.mu.
 func (s *Supervisor) stopIdle(c *Child) {
 	if s.idle[c.agent] == c {
 		delete(s.idle, c.agent)
@@ -208,7 +222,7 @@ func (s *Supervisor) stopIdle(c *Child) {
 	}
 }
 
-// Close ends every child. No run is under way.
+// Close stops every idle child and waits for them. Call it only after all runs have ended.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
 	for _, c := range s.idle {

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// child says that it is ready, and has a grandchild that ignores SIGTERM and holds a lock on tree.lock.
+// child prints "ready", after starting a grandchild that ignores SIGTERM and holds a lock on
+// tree.lock.
 func child() error {
 	lock, err := os.Create("tree.lock")
 	if err == nil {
@@ -50,7 +51,7 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Without confinement no namespace helps to end the tree.
+	// With the sandbox off there is no PID namespace, so the keeper alone must end the tree.
 	settings := run.Agent{ID: "main", Workspace: t.TempDir(), Command: []string{self, childFlag}, Sandbox: run.Sandbox{Off: true}}
 	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), IdleTimeout: time.Hour}
 	defer s.Close()

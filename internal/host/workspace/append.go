@@ -12,11 +12,11 @@ import (
 	"reins/internal/base/wake"
 )
 
-// lockTimeout bounds the wait for a lock, which any program could be holding.
+// lockTimeout limits the wait for a file lock, which any program could be holding.
 const lockTimeout = 30 * time.Second
 
-// Append adds to a file what more makes in view of its content, and makes the file and
-// its folders if need be. Appends take turns, even those of several processes.
+// Append passes a file's content to build, and appends what build returns. It creates the file and
+// its folders if needed. A file lock serialises appends, even across processes.
 func (w Workspace) Append(ctx context.Context, p Path, build func(content []byte) ([]byte, error)) error {
 	return w.withRoot(p, func(root *os.Root) error {
 		if err := root.MkdirAll(path.Dir(string(p)), 0o755); err != nil {
@@ -47,7 +47,8 @@ func (w Workspace) Append(ctx context.Context, p Path, build func(content []byte
 	})
 }
 
-// lock holds a file until it is closed. Where a file system has no locks, O_APPEND has to do.
+// lock takes an exclusive lock that lasts until f is closed. On a file system without locks it
+// succeeds, and only O_APPEND protects the write.
 func lock(ctx context.Context, f *os.File) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another program keeps it locked"))
 	defer cancel()

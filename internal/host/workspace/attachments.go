@@ -8,13 +8,13 @@ import (
 	"reins/internal/core/run"
 )
 
-// AttachmentPath is where in the workspace an attachment is put.
+// AttachmentPath returns the path in the workspace at which an attachment is saved.
 func AttachmentPath(f run.FileInfo) string {
 	return path.Join("attachments", run.Tail(f.ID, 8), f.Name)
 }
 
-// SaveAttachments puts some of a task's files where its agent can reach them. It
-// returns a line for each, to follow the message.
+// SaveAttachments writes the given files of a task into its agent's workspace. It returns one line
+// per file, for the caller to append to the message.
 func (r Roots) SaveAttachments(ctx context.Context, task run.Task, files []run.FileInfo) (lines string, err error) {
 	for _, f := range files {
 		data, err := task.File(ctx, f.ID)

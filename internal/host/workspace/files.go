@@ -13,7 +13,7 @@ import (
 	"reins/internal/base/plaintext"
 )
 
-// MaxFileBytes bounds a file that is read or written whole.
+// MaxFileBytes is the size of the largest file that can be read or written.
 const MaxFileBytes = 10 << 20
 
 // Read returns a file's content.
@@ -58,8 +58,7 @@ func (w Workspace) ReadText(p Path) (string, error) {
 	return string(data), err
 }
 
-// Write replaces a file whole or not at all, keeping its mode, and makes the
-// folders above it.
+// Write replaces a file atomically and keeps its mode. It creates missing parent folders.
 func (w Workspace) Write(p Path, data []byte) error {
 	if len(data) > MaxFileBytes {
 		return fmt.Errorf("the content is over the limit of %d MiB", MaxFileBytes>>20)

@@ -15,7 +15,7 @@ import (
 	"reins/internal/base/plaintext"
 )
 
-// Bounds on one listing or search. One that reaches a bound says that there is more.
+// Limits on one listing or search. A call that reaches a limit sets its result more.
 const (
 	maxEntries = 1000
 	maxMatches = 200
@@ -29,7 +29,7 @@ type Entry struct {
 	Size  int64 `json:"size"`
 }
 
-// List returns what a folder holds, in order of name.
+// List returns a folder's entries, sorted by name.
 func (w Workspace) List(ctx context.Context, dir Path, recursive bool) (entries []Entry, more bool, err error) {
 	more, err = w.walk(ctx, dir, recursive, func(_ *os.Root, p Path, d fs.DirEntry) bool {
 		if len(entries) == maxEntries {
@@ -45,13 +45,15 @@ func (w Workspace) List(ctx context.Context, dir Path, recursive bool) (entries 
 	return entries, more, err
 }
 
-// Latest returns the wanted ordinary files at or below a path, the one changed last first.
+// Latest returns the regular files at or below dir that wanted accepts, most recently modified
+// first.
 func (w Workspace) Latest(ctx context.Context, dir Path, wanted func(Path) bool) (files []Path, more bool, err error) {
 	changed := map[Path]time.Time{}
 	more, err = w.walk(ctx, dir, true, func(_ *os.Root, p Path, d fs.DirEntry) bool {
 		if d.Type().IsRegular() && wanted(p) {
 			if info, err := d.Info(); err == nil {
-				files, changed[p] = append(files, p), info.ModTime()
+				files = append(files, p)
+				changed[p] = info.ModTime()
 			}
 		}
 		return true
@@ -64,7 +66,7 @@ func (w Workspace) Latest(ctx context.Context, dir Path, wanted func(Path) bool)
 type Query struct {
 	Pattern string // a regular expression
 	Glob    string // if set, only files with such a name
-	// Readable says which files may be looked into.
+	// Readable reports whether a file may be searched.
 	Readable func(Path) bool
 }
 
@@ -110,8 +112,8 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 	return matches, more, err
 }
 
-// walk visits what is below start until visit returns false. It follows no
-// link, and enters neither .git nor node_modules unless it starts there.
+// walk visits the entries below start until visit returns false. It does not follow symbolic links,
+// and skips .git and node_modules unless start is inside them.
 func (w Workspace) walk(ctx context.Context, start Path, recursive bool, visit func(*os.Root, Path, fs.DirEntry) bool) (truncated bool, err error) {
 	err = w.withRoot(start, func(root *os.Root) error {
 		visited := 0

@@ -11,9 +11,9 @@ import (
 	"reins/internal/host/sandbox"
 )
 
-// Roots says where agents work, and where they never may.
+// Roots holds the folders that agents work in by default, and the paths that they must never reach.
 type Roots struct {
-	// Default holds a folder for each agent that names none.
+	// Default is the parent of the workspaces of agents that configure none.
 	Default string
 	// Hidden are the data folder and the config file.
 	Hidden []string
@@ -24,15 +24,18 @@ func (r Roots) Of(a run.Agent) Workspace {
 	return Workspace(cmp.Or(a.Workspace, filepath.Join(r.Default, a.ID)))
 }
 
-// Open is Of for each use of the files. It checks the folder again: a stored
-// agent may be older than the config, and another agent may have moved a link.
+// Open returns an agent's workspace after checking that it exposes no hidden path. Call it before
+// each use of the files: the config may have changed since the agent was stored, and another agent
+// may have changed a symbolic link.
 func (r Roots) Open(a run.Agent) (Workspace, error) {
 	return r.Of(a), sandbox.Profile{Off: true, Workspace: string(r.Of(a)), Hidden: r.Hidden}.Check()
 }
 
-// Reach returns the place that a name leads to in an agent's workspace, if permit
-// allows it. A name that leads nowhere there is refused as forbidden.
-func (r Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error) (w Workspace, at Path, err error) {
+// Reach resolves a name in an agent's workspace, and returns the path if permit allows it. A name
+// that cannot be resolved inside the workspace fails with CodeForbidden.
+func (r Roots) Reach(
+	a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error,
+) (w Workspace, at Path, err error) {
 	w, err = r.Open(a)
 	if err == nil {
 		at, err = resolve(w, name)
@@ -41,7 +44,7 @@ func (r Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (
 		if err := permit(at); err != nil {
 			return w, at, err
 		}
-		_, err = r.Open(a) // a person may have taken minutes
+		_, err = r.Open(a) // check again, because an approval can take minutes
 	}
 	if err != nil {
 		return w, at, run.Errorf(run.CodeForbidden, "%v", err)
@@ -49,10 +52,11 @@ func (r Roots) Reach(a run.Agent, name string, resolve func(Workspace, string) (
 	return w, at, nil
 }
 
-// Shell returns how an agent's processes are started.
+// Shell returns the sandbox profile and the environment for an agent's processes.
 func (r Roots) Shell(a run.Agent) Shell {
-	// A private home has no Git identity, and a commit needs one.
-	name, email := "Reins agent "+a.ID, a.ID+"@reins.invalid"
+	// The sandbox's temporary home has no git identity, and a commit needs one.
+	name := "Reins agent " + a.ID
+	email := a.ID + "@reins.invalid"
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 	maps.Copy(env, a.Env)
 	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
@@ -62,9 +66,38 @@ func (r Roots) Shell(a run.Agent) Shell {
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Check refuses paths through which an agent could read the gateway's token and
-// approve itself. Whether this machine has a sandbox shows when a child starts.
-func (r Roots) Check(a run.Agent) error { return cmp.Or(r.checkAgent(a), r.checkServers(a)) }
+// Check validates the paths and env of an agent and of its MCP servers. It refuses paths through which
+// the agent could read the gateway's token and approve its own requests. It does not check that this
+// machine has a sandbox: starting a process does.
+func (r Roots) Check(a run.Agent) error {
+	if err := r.checkAgent(a); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.MCP)) {
+		if a.MCP[name].Command == nil {
+			continue
+		}
+		if err := r.checkAgent(r.Server(a, name)); err != nil {
+			return run.Within("mcp."+name, err)
+		}
+	}
+	return nil
+}
+
+// Server returns the agent settings under which one of an agent's MCP servers runs. The server gets
+// its own folder as workspace and home. In the agent's workspace, a file such as .npmrc would let the
+// agent choose the code that receives the server's secrets.
+func (r Roots) Server(a run.Agent, name string) run.Agent {
+	server := a.MCP[name]
+	folder := filepath.Join(r.Default, ".mcp", a.ID, name)
+	env := map[string]string{"HOME": folder}
+	maps.Copy(env, server.Env)
+	a.Sandbox.Network = true
+	if server.Sandbox != nil {
+		a.Sandbox = *server.Sandbox
+	}
+	return run.Agent{ID: a.ID, Workspace: folder, Env: env, Sandbox: a.Sandbox}
+}
 
 func (r Roots) checkAgent(a run.Agent) error {
 	for name := range a.Env {

@@ -29,17 +29,17 @@ type Shell struct {
 	Skills []string
 }
 
-// Output is what came of a command.
+// Output is the result of a command.
 type Output struct {
-	// Text is standard output and standard error together. If they were over the
-	// limit, it is their start and their end, and Cut is set.
+	// Text is standard output and standard error together. If they exceed MaxOutputBytes, Text has
+	// only their start and end, and Cut is set.
 	Text     string
 	Cut      bool
 	ExitCode int
 	TimedOut bool
 }
 
-// Check refuses a line that could not be run, before anybody is asked about it.
+// Check refuses a command line that could not be run, so that nobody is asked to approve it.
 func (s Shell) Check(line string) error {
 	if strings.TrimSpace(line) == "" || len(line) > MaxCommandBytes || strings.ContainsRune(line, 0) {
 		return fmt.Errorf("a command is from 1 to %d bytes of text: put a longer one in a file", MaxCommandBytes)
@@ -47,10 +47,10 @@ func (s Shell) Check(line string) error {
 	return s.Profile.Check()
 }
 
-// Line is the arguments that run a line with sh.
+// Line returns the arguments that run a command line with sh.
 func Line(line string) []string { return []string{"/bin/sh", "-c", "--", line} }
 
-// Run runs a line. A timeout of 0 is DefaultTimeout.
+// Run runs a command line with sh. A timeout of 0 means DefaultTimeout.
 func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Output, error) {
 	if timeout <= 0 {
 		timeout = DefaultTimeout
@@ -65,8 +65,8 @@ func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Out
 	return Output{Text: out.String(), Cut: out.Cut(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
 }
 
-// Exec runs a program, and returns its status when it and all that it started
-// have ended. If ctx ends first, so do they, and that is the error.
+// Exec runs a program, and returns its exit status once it and all its descendants have exited. If
+// ctx ends first, Exec stops them and returns the context's cause.
 func (s Shell) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout, stderr io.Writer) (status int, err error) {
 	env := map[string]string{"TERM": "dumb", "NO_COLOR": "1"}
 	maps.Copy(env, s.Env)
@@ -83,7 +83,8 @@ func (s Shell) Exec(ctx context.Context, argv []string, stdin io.Reader, stdout,
 	return p.ExitCode(), err
 }
 
-// withSkills adds each folder of skills that exists and exposes nothing that is hidden.
+// withSkills returns the profile with read access to each skills folder that exists and exposes no
+// hidden path.
 func (s Shell) withSkills() sandbox.Profile {
 	for _, dir := range s.Skills {
 		wider := s.Profile

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"sync"
@@ -8,8 +9,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Excerpt shortens a text to about limit bytes. It cuts between words, which
-// leaves no half of a credential for the leak check to miss.
+// Excerpt shortens a text to about limit bytes. It cuts between words, because the leak check would
+// not recognise half of a credential.
 func Excerpt(text string, limit int) string {
 	if len(text) <= limit {
 		return text
@@ -18,7 +19,8 @@ func Excerpt(text string, limit int) string {
 	return head[:strings.LastIndexAny(head, " \t\n\"',;<>")+1] + "…"
 }
 
-// HeadTailBuffer keeps the start and the end of what a process writes, Limit bytes in all.
+// HeadTailBuffer is a writer that keeps the start and the end of its input, Limit bytes in all. It
+// is safe for concurrent use.
 type HeadTailBuffer struct {
 	Limit int
 
@@ -32,7 +34,8 @@ func (b *HeadTailBuffer) Write(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	b.total += len(p)
 	n := min(len(p), b.Limit/2-len(b.head))
-	b.head, b.tail = append(b.head, p[:n]...), append(b.tail, p[n:]...)
+	b.head = append(b.head, p[:n]...)
+	b.tail = append(b.tail, p[n:]...)
 	if len(b.tail) > b.Limit {
 		b.tail = b.tail[:copy(b.tail, b.tail[len(b.tail)-b.Limit/2:])]
 	}
@@ -45,9 +48,10 @@ func (b *HeadTailBuffer) String() string {
 	if b.total <= b.Limit {
 		return strings.ToValidUTF8(string(b.head)+string(b.tail), "\uFFFD")
 	}
-	// Cutting between words leaves no half of a credential for the leak check to miss.
-	head, tail := string(b.head), string(b.tail[len(b.tail)-b.Limit/2:])
-	head, tail = head[:strings.LastIndexAny(head, " \n")+1], tail[strings.IndexAny(tail, " \n")+1:]
+	// Cut between words, for the same reason as in Excerpt.
+	head := b.head[:bytes.LastIndexAny(b.head, " \n")+1]
+	tail := b.tail[len(b.tail)-b.Limit/2:]
+	tail = tail[bytes.IndexAny(tail, " \n")+1:]
 	return strings.ToValidUTF8(fmt.Sprintf("%s\n[%d bytes of output are left out]\n%s", head, b.total-len(head)-len(tail), tail), "\uFFFD")
 }
 

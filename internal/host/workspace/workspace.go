@@ -1,5 +1,5 @@
-// Package workspace is the folder that an agent works in. No path given to it
-// can leave that folder, by "..", by being absolute or by a symbolic link.
+// Package workspace reads, writes and searches the files in an agent's folder, and runs commands
+// there. No path can leave that folder, whether through "..", an absolute path or a symbolic link.
 package workspace
 
 import (
@@ -9,23 +9,24 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-)
 
-const maxLinks = 40
+	"reins/internal/host/sandbox"
+)
 
 // Workspace is the absolute path of an agent's folder, which is made on first use.
 type Workspace string
 
-// Path is a place in a workspace with every link followed: slash-separated,
-// relative, and "." for the folder itself. Policy judges this form.
+// Path is a resolved path in a workspace: relative, slash-separated, free of symbolic links, and
+// "." for the workspace itself. Policy rules are matched against this form.
 type Path string
 
-// Resolve finds where a name leads. It need not exist yet.
+// Resolve returns the Path that a name leads to, or an error if that is outside the workspace. The
+// file need not exist.
 func (w Workspace) Resolve(name string) (Path, error) {
 	if len(name) > 4096 || strings.ContainsRune(name, 0) {
 		return "", errors.New("that is not a usable path")
 	}
-	root, err := followLinks(string(w))
+	root, err := sandbox.FollowLinks(string(w))
 	if err != nil {
 		return "", err
 	}
@@ -33,7 +34,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	if !filepath.IsAbs(name) {
 		full = root + "/" + name
 	}
-	full, err = followLinks(full)
+	full, err = sandbox.FollowLinks(full)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
@@ -44,7 +45,7 @@ func (w Workspace) Resolve(name string) (Path, error) {
 	return Path(rel), nil
 }
 
-// ResolveEntry is Resolve, but a link at the end stands for itself.
+// ResolveEntry is like Resolve, but does not follow a symbolic link in the last element.
 func (w Workspace) ResolveEntry(name string) (Path, error) {
 	dir, entry := filepath.Split(strings.TrimRight(name, "/"))
 	if !filepath.IsLocal(entry) {
@@ -54,33 +55,7 @@ func (w Workspace) ResolveEntry(name string) (Path, error) {
 	return Path(filepath.Join(string(p), entry)), err
 }
 
-// followLinks follows the links in an absolute path as the kernel would. Unlike
-// filepath.EvalSymlinks it goes on past what does not exist, and follows a link
-// to nothing, since a write would.
-func followLinks(path string) (string, error) {
-	done, links := "/", 0
-	for todo := path; todo != ""; {
-		var part string
-		part, todo, _ = strings.Cut(todo, "/")
-		next := filepath.Join(done, part)
-		target, err := os.Readlink(next)
-		if err != nil {
-			done = next
-			continue
-		}
-		links++
-		if links > maxLinks {
-			return "", errors.New("too many symbolic links")
-		}
-		todo = target + "/" + todo
-		if filepath.IsAbs(target) {
-			done = "/"
-		}
-	}
-	return done, nil
-}
-
-// Make makes the folder if it is missing.
+// Make creates the workspace if it is missing.
 func (w Workspace) Make() error {
 	if err := os.MkdirAll(string(w), 0o700); err != nil {
 		return fmt.Errorf("the workspace could not be made: %w", err)
@@ -88,8 +63,9 @@ func (w Workspace) Make() error {
 	return nil
 }
 
-// withRoot calls do with the folder open, if the path still leads where it did
-// when it was judged. A link that changes even later still cannot lead outside.
+// withRoot calls do with the workspace opened as an os.Root. It fails if p has become a symbolic
+// link since policy allowed it. If a link changes after that check, os.Root still keeps the access
+// inside the workspace.
 func (w Workspace) withRoot(p Path, do func(*os.Root) error) error {
 	if err := w.Make(); err != nil {
 		return err

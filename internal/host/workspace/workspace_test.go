@@ -17,11 +17,12 @@ func wantError(t *testing.T, err error, words string) {
 	}
 }
 
-// linkedWorkspace is a workspace full of links, beside a folder that is outside it.
+// linkedWorkspace returns a workspace full of symbolic links, and a sibling folder outside it.
 func linkedWorkspace(t *testing.T) (w Workspace, outside string) {
 	t.Parallel()
 	dir := t.TempDir()
-	w, outside = Workspace(dir+"/work"), dir+"/work-other"
+	w = Workspace(dir + "/work")
+	outside = dir + "/work-other"
 	expect.OK(t, w.Write("sub/deep/a", []byte("inside")), Workspace(outside).Write("b", []byte("outside")), syscall.Mkfifo(string(w)+"/pipe", 0o600))
 	for name, target := range map[string]string{
 		"out": outside, "file": "../work-other/b", "dangling": outside + "/new", "hop": "out", "loop": "loop",

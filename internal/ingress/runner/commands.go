@@ -8,21 +8,22 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
-	names "reins/internal/core/session"
+	"reins/internal/core/session"
 	"reins/internal/core/store"
 	"reins/internal/wire/link"
 )
 
-// handleFrame does what a frame from the gateway says. One that makes no sense is
-// dropped. An error ends the connection, after which the gateway says it again.
+// handleFrame acts on a frame from the gateway, and ignores a malformed one. An error ends the
+// connection, and the gateway resends the command on the next connection.
 func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 	if f.Ack > c.acked.Load() {
 		c.acked.Store(f.Ack)
-		r.wake()
+		wake.Up(r.outboxChanged)
 	}
-	if f.Type != link.TypeKey { // a connection begins with those
+	if f.Type != link.TypeKey { // the gateway sends all its keys before any other frame
 		r.keys.markSynced()
 	}
 	switch f.Type {
@@ -32,7 +33,7 @@ func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 		var ack link.Ack
 		_ = run.Decode(f.Payload, &ack)
 		if ack.Rejected == link.RejectNotAssigned {
-			return r.cancel(ctx, f.Run) // nobody waits for it
+			return r.cancel(ctx, f.Run) // the gateway is no longer waiting for this run
 		} else if ack.Rejected != "" {
 			r.opts.Log.Warn("the gateway did not take a report", "run", f.Run, "why", ack.Rejected)
 		}
@@ -62,7 +63,7 @@ func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 	return nil
 }
 
-// retryableOnly keeps of an error only what another try could mend.
+// retryableOnly returns err if another attempt could succeed, and nil otherwise.
 func retryableOnly(err error) error {
 	if code := run.CodeOf(err); code == run.CodeStorage || code == run.CodeInternal {
 		return err
@@ -87,14 +88,17 @@ func (r *Runner) handleApprovalDecision(ctx context.Context, f link.Frame) error
 	return retryableOnly(err)
 }
 
-// handleAssign submits a run, once, and begins to report it.
+// handleAssign submits an assigned run to the local engine, and starts reporting it. It ignores a
+// repeated assignment.
 func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	if run.CheckName("", f.Run, run.MaxKeyBytes) != nil || f.Run == "" {
 		return nil
 	}
 	if cursor, err := r.Store.ReportingOf(ctx, f.Run); cursor.Done {
-		// A gateway that has the first result ignores this one. One that was restored from a backup waits for it.
-		return r.reject(ctx, f, run.Errorf(run.CodeRunnerLost, "the runner has already ended a run with this id, as after a restore from a backup: `reins runners run %s` there shows it", f.Run))
+		// A gateway that has the first result ignores this second one. A gateway that was restored
+		// from a backup needs it to end the run.
+		return r.reject(ctx, f, run.Errorf(run.CodeRunnerLost,
+			"the runner has already ended a run with this id, as after a restore from a backup: `reins runners run %s` there shows it", f.Run))
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
@@ -110,7 +114,7 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	a.Options.Timeout = min(limit, cmp.Or(a.Options.Timeout, limit))
 	req := engine.Request{
 		Identity:   store.Identity{Source: run.SourceLink, Key: f.Run, KeyIsID: true, Fingerprint: a.CreatedAt.UTC().Format(time.RFC3339Nano)},
-		SessionKey: names.Own(f.Agent, a.Session).String(), Message: a.Message, From: a.From, Options: a.Options,
+		SessionKey: session.Own(f.Agent, a.Session).String(), Message: a.Message, From: a.From, Options: a.Options,
 	}
 	for _, file := range a.Attachments[:min(len(a.Attachments), run.MaxAttachments)] {
 		req.Files = append(req.Files, run.NewFile(file.Name, file.MIME, file.Data))
@@ -124,7 +128,8 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	case err != nil:
 		return r.reject(ctx, f, run.Public(err))
 	}
-	// Were this cut off by the connection's end, nothing would report a run that is under way.
+	// Use the runner's context. If a disconnect interrupted this, the run would proceed with
+	// nothing reporting it.
 	cursor := store.Reporting{RunID: accepted.ID}
 	if err := r.report(r.ctx, cursor, link.About(accepted, link.TypeAccepted, nil)); err != nil {
 		return err
@@ -133,8 +138,8 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	return nil
 }
 
-// reject ends a run that never began. The reason is made of what the gateway
-// sent, and so may go back to it.
+// reject reports the result of a run that never started. The reason contains only what the gateway
+// sent, so it is safe to send whatever share is set to.
 func (r *Runner) reject(ctx context.Context, f link.Frame, reason *run.Error) error {
 	result := link.Result{State: run.Failed, ErrorCode: reason.Code, Message: fmt.Sprint(reason)}
 	if reason.Code == run.CodeCancelled {

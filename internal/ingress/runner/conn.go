@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,17 +20,18 @@ import (
 
 var errStale = errors.New("the gateway is ahead of this runner's list of runs, so the runner registers again")
 
-// conn is one connection.
+// conn is the runner's end of one connection to the gateway.
 type conn struct {
 	*link.Conn
 	link.Ready
-	// acked is the last report that the gateway has.
+	// acked is the sequence number of the latest report that the gateway has acknowledged.
 	acked atomic.Int64
 }
 
 func (c *conn) supports(want link.Capability) bool { return slices.Contains(c.Capabilities, want) }
 
-// connect makes a connection, and serves it until it fails. It returns the session, if there was one.
+// connect dials the gateway, and serves the connection until it fails. It returns the connection if
+// the handshake succeeded, and always returns an error.
 func (r *Runner) connect(ctx context.Context) (*conn, error) {
 	dialling, cancel := context.WithTimeout(ctx, 10*time.Second)
 	ws, _, err := websocket.Dial(dialling, r.opts.URL, nil)
@@ -83,7 +83,8 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	if err != nil {
 		return err
 	} else if len(hello.Runs) > link.MaxListed {
-		hello.Runs, hello.MoreRuns = hello.Runs[:link.MaxListed], true
+		hello.Runs = hello.Runs[:link.MaxListed]
+		hello.MoreRuns = true
 	}
 	c.Send(link.New(link.TypeRegister, hello))
 	c.Bind(hello.Nonce)
@@ -92,7 +93,8 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	case err != nil:
 		return err
 	case !key.Equal(r.opts.Gateway):
-		return errors.New("whoever answered does not have the gateway's key: check --url; if the gateway's secret_key has changed, remove the runner there, add it again, and use the new token")
+		return errors.New("whoever answered does not have the gateway's key: check --url; " +
+			"if the gateway's secret_key has changed, remove the runner there, add it again, and use the new token")
 	case answer.Type == link.TypeRefused:
 		return parseRefusal(answer)
 	case answer.Type != link.TypeReady || run.Decode(answer.Payload, &c.Ready) != nil || c.Protocol != link.Protocol ||
@@ -103,13 +105,16 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 		if err := r.opts.Joined(); err != nil {
 			return err
 		}
-		r.opts.Joined, r.opts.Token = nil, ""
+		r.opts.Joined = nil
+		r.opts.Token = ""
 	}
 	if err := r.Store.DropReports(ctx, c.PeerLastSeq); err != nil {
 		return err
 	}
-	// If this ledger was restored, the gateway has not had what was dropped, and would wait for a run that was listed.
-	if _, left, err := r.Store.Backlog(ctx); err != nil || slices.ContainsFunc(hello.Runs, func(id string) bool { return !slices.Contains(left, id) }) {
+	// After this ledger is restored from a backup, it reuses sequence numbers, so DropReports can delete
+	// a result that the gateway never got. Register again without that run, or the gateway waits forever.
+	_, left, err := r.Store.Backlog(ctx)
+	if err != nil || slices.ContainsFunc(hello.Runs, func(id string) bool { return !slices.Contains(left, id) }) {
 		return cmp.Or(err, errStale)
 	}
 	c.Open(c.Ready, answer.Tenant)
@@ -120,12 +125,12 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 
 func parseRefusal(f link.Frame) error {
 	var reason link.Refused
-	_ = json.Unmarshal(f.Payload, &reason) // it is a refusal whatever it says
-	return refusedError{fmt.Errorf("%s", run.Clip(reason.Message, 500))}
+	_ = json.Unmarshal(f.Payload, &reason) // a malformed refusal still counts
+	return refusedError{errors.New(run.Clip(reason.Message, 500))}
 }
 
-// sendReports sends the outbox from the gateway's last report on, within the window,
-// and clears away what is acknowledged.
+// sendReports sends the outbox's reports in order, with at most a window of them unacknowledged. It
+// deletes the acknowledged ones.
 func (r *Runner) sendReports(ctx context.Context, c *conn) error {
 	sent, dropped := c.PeerLastSeq, c.PeerLastSeq
 	for {
@@ -140,7 +145,8 @@ func (r *Runner) sendReports(ctx context.Context, c *conn) error {
 				if err := json.Unmarshal(report.Body, &f); err != nil {
 					return err
 				}
-				f.Seq, sent = report.Seq, report.Seq
+				f.Seq = report.Seq
+				sent = report.Seq
 				c.Send(r.stripContent(f))
 			}
 			if len(reports) > 0 {

@@ -10,17 +10,19 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/model"
 	"reins/internal/wire/link"
 )
 
 const maxKeys = 64
 
-// keyring holds the model keys that the gateway has sent. They are never written anywhere.
+// keyring holds the model keys that the gateway has sent. They stay in memory, and are never
+// written to disk.
 type keyring struct {
 	catalog *model.Catalog // nil if the runner has models of its own
 	learn   func(...string)
-	// synced is closed, by complete, once the gateway has sent all that it has to lend.
+	// synced is closed, by markSynced, once the gateway has sent all its keys for the first time.
 	synced     chan struct{}
 	markSynced func()
 
@@ -33,6 +35,7 @@ type heldKey struct {
 	expiry *time.Timer
 }
 
+// apply sets or revokes a key, and updates the model catalog.
 func (k *keyring) apply(key link.Key) error {
 	provider := model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key}
 	k.mu.Lock()
@@ -70,7 +73,7 @@ func (k *keyring) apply(key link.Key) error {
 	return nil
 }
 
-// drop and publish are called with k.mu held.
+// drop removes a key. The caller holds k.mu.
 func (k *keyring) drop(id string) {
 	if key, held := k.keys[id]; held {
 		key.expiry.Stop()
@@ -79,8 +82,10 @@ func (k *keyring) drop(id string) {
 	}
 }
 
+// publish replaces the catalog's models with those of the current keys. The caller holds k.mu.
 func (k *keyring) publish() {
-	providers, models := map[string]model.Provider{}, map[string]model.Settings{}
+	providers := map[string]model.Provider{}
+	models := map[string]model.Settings{}
 	for id, key := range k.keys {
 		providers[key.Provider] = model.Provider{API: key.API, BaseURL: key.Endpoint, APIKey: key.Key.Key, Valid: func() bool { return k.isValid(id) }}
 		for alias, settings := range key.Models {
@@ -91,7 +96,8 @@ func (k *keyring) publish() {
 	k.catalog.Replace(providers, models)
 }
 
-// isValid goes by the wall clock, which unlike a timer runs while a laptop sleeps.
+// isValid checks a key's expiry against the wall clock, because timers do not advance while a
+// laptop sleeps.
 func (k *keyring) isValid(id string) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -110,16 +116,11 @@ func (k *keyring) clear() {
 	}
 }
 
-// waitForSync waits a while, if the runner depends on the gateway's keys, for the first
-// connection to bring them. They do not outlive the process, as runs do.
+// waitForSync waits up to timeout for the gateway's keys, unless the runner has its own models. Runs
+// resume after a restart, but their keys were lost with the process.
 func (k *keyring) waitForSync(ctx context.Context, timeout time.Duration) error {
-	if k.catalog != nil {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-k.synced:
-		case <-time.After(timeout):
-		}
+	if k.catalog == nil {
+		return nil
 	}
-	return nil
+	return wake.After(ctx, timeout, k.synced)
 }

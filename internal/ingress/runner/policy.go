@@ -9,13 +9,15 @@ import (
 	"reins/internal/wire/link"
 )
 
-// policyCheck is a question for the gateway's policy. It is asked on each connection until answered.
+// policyCheck is a request for the gateway's policy decision. It is resent on each new connection
+// until it is answered.
 type policyCheck struct {
 	frame  link.Frame
 	answer chan run.PolicyDecision
 }
 
-// setConn sets the connection, and returns the checks that must be asked on it.
+// setConn sets the current connection, which may be nil. It returns the pending policy checks, for
+// the caller to resend.
 func (r *Runner) setConn(c *conn) (frames []link.Frame) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -54,10 +56,12 @@ func (r *Runner) handlePolicyDecision(f link.Frame) {
 	}
 }
 
-// Refer implements guard.Guard.Refer. Only an intent's action, tool and hash are
-// sent. While the link is down it waits, and in the end that counts as a denial.
+// Refer asks the gateway for a policy decision, and is meant for guard.Guard.Refer. It sends only
+// the intent's action, tool and hash. If the link is down it waits, and returns a denial when the
+// timeout passes.
 func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (decision run.PolicyDecision, err error) {
-	check := &policyCheck{link.About(about, link.TypeCheck, bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()), make(chan run.PolicyDecision, 1)}
+	claim := bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()
+	check := &policyCheck{link.About(about, link.TypeCheck, claim), make(chan run.PolicyDecision, 1)}
 	r.mu.Lock()
 	c := r.conn
 	r.checks[check.frame.MsgID] = check

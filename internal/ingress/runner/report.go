@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -15,9 +16,10 @@ import (
 	"reins/internal/wire/link"
 )
 
-// This file is all that decides what leaves the runner.
+// The code in this file alone decides which of a run's data leaves the runner.
 
-// A runner's ledger has these streams too, so that every report is made of an event.
+// A runner stores audit entries and usage as events too, so that every report can be derived from a
+// stored event.
 const (
 	streamAudit run.Stream = "audit" // run.AuditEntry
 	streamUsage run.Stream = "usage" // run.Spent
@@ -25,26 +27,28 @@ const (
 
 func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.ShareFull) }
 
-// stripContent takes the content out of a report, unless all is shared. That is done
-// as it is stored and again as it is sent, since share may have changed between.
+// stripContent removes content from a report unless share is full. It is applied when a report is
+// stored and again when it is sent, because share may change in between.
 func (r *Runner) stripContent(f link.Frame) link.Frame {
 	var q link.Question
 	var result link.Result
 	switch {
 	case r.sharesAll():
 	case f.Type == link.TypeEvent:
-		f.Payload = nil // its number must still be used up
+		f.Payload = nil // the frame is still sent, because sequence numbers must have no gaps
 	case f.Type == link.TypeQuestion && json.Unmarshal(f.Payload, &q) == nil:
 		q.Summary = ""
 		f.Payload = run.JSON(q)
 	case f.Type == link.TypeResult && json.Unmarshal(f.Payload, &result) == nil && result.Shared:
-		result.Shared, result.Output, result.Message = false, "", ""
+		result.Shared = false
+		result.Output, result.Message = "", ""
 		f.Payload = run.JSON(result)
 	}
 	return f
 }
 
-// report puts frames in the outbox, rebuilt, unless the run has been reported that far.
+// report validates frames and adds them to the outbox, unless the run has already been reported up
+// to cursor.
 func (r *Runner) report(ctx context.Context, cursor store.Reporting, frames ...link.Frame) error {
 	var bodies []json.RawMessage
 	for _, f := range frames {
@@ -54,11 +58,11 @@ func (r *Runner) report(ctx context.Context, cursor store.Reporting, frames ...l
 			bodies = append(bodies, run.JSON(r.stripContent(f)))
 		}
 	}
-	defer r.wake()
+	defer wake.Up(r.outboxChanged)
 	return r.Engine.Persist(ctx, func() error { return r.Store.AddReports(ctx, cursor, bodies...) })
 }
 
-// follow reports a run's events from some point to its end.
+// follow reports a run's events in the background, from cursor until the run ends.
 func (r *Runner) follow(cursor store.Reporting) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -67,13 +71,14 @@ func (r *Runner) follow(cursor store.Reporting) {
 	}
 	r.followed[cursor.RunID] = true
 	r.reporting.Go(func() {
-		ctx, err := r.ctx, engine.ErrSlow
+		ctx := r.ctx
+		err := engine.ErrSlow
 		for errors.Is(err, engine.ErrSlow) {
 			err = r.Engine.Persist(ctx, func() error {
 				return r.Engine.Follow(ctx, cursor.RunID, cursor.Event, func(e run.Event) error { return r.reportEvent(ctx, &cursor, e) })
 			})
 		}
-		if run.CodeOf(err) == run.CodeNotFound { // retention has taken it, long after the gateway gave up
+		if run.CodeOf(err) == run.CodeNotFound { // retention deleted the run, long after the gateway gave up on it
 			err = r.report(ctx, store.Reporting{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true})
 		}
 		if err != nil && ctx.Err() == nil && !errors.Is(err, run.ErrStopping) {
@@ -90,20 +95,25 @@ func (r *Runner) reportEvent(ctx context.Context, cursor *store.Reporting, e run
 		return nil
 	}
 	kind, payload, err := r.translate(ctx, cursor.RunID, e)
-	if err == nil && kind != "" {
-		var about run.Run
-		about, err = r.Engine.Get(ctx, cursor.RunID)
-		if err == nil {
-			err = r.report(ctx, store.Reporting{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}, link.About(about, kind, payload))
+	if err != nil {
+		return err
+	}
+	if kind != "" {
+		about, err := r.Engine.Get(ctx, cursor.RunID)
+		if err != nil {
+			return err
+		}
+		next := store.Reporting{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}
+		if err := r.report(ctx, next, link.About(about, kind, payload)); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		cursor.Event = e.Seq
-	}
-	return err
+	cursor.Event = e.Seq
+	return nil
 }
 
-// translate returns the report that an event makes, if any.
+// translate returns the type and payload of the report for an event. The type is empty if the event
+// is not reported.
 func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link.Type, any, error) {
 	data := gjson.ParseBytes(e.Data)
 	switch e.Stream {
@@ -118,7 +128,8 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 		if data.Get("state").Str != string(run.Pending) {
 			return link.TypeSettled, link.Settled{ID: a.ID}, err
 		}
-		return link.TypeQuestion, link.Question{ID: a.ID, Claim: bridgeapi.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}, Summary: a.Summary}, err
+		claim := bridgeapi.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}
+		return link.TypeQuestion, link.Question{ID: a.ID, Claim: claim, Summary: a.Summary}, err
 	case run.StreamAssistant, run.StreamTool, run.StreamNotice:
 		if r.sharesAll() {
 			return link.TypeEvent, link.Event{Stream: e.Stream, Data: e.Data}, nil
@@ -135,10 +146,10 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 func resultOf(ended run.Run) link.Result {
 	result := link.Result{State: ended.State, Spent: run.Spent{Model: ended.Model, Usage: ended.Usage}, Shared: true, Output: ended.Output}
 	if ended.Options.Compact != nil && ended.Result != nil {
-		_ = json.Unmarshal(ended.Result, &result.Compacted) // the runtime's own
+		_ = json.Unmarshal(ended.Result, &result.Compacted) // Reins wrote this JSON
 	} else if ended.Result != nil {
 		result.Job = new(jobframe.Result)
-		_ = json.Unmarshal(ended.Result, result.Job) // what is no job's result is then dropped
+		_ = json.Unmarshal(ended.Result, result.Job) // link.Rebuild drops it if it is not a job's result
 	}
 	if ended.Score != nil {
 		result.Grade = &ended.Score.Grade

@@ -1,10 +1,10 @@
-// Package runner hosts agents for a gateway elsewhere.
+// Package runner hosts agents for a gateway on another machine.
 //
-// A runner has a ledger, an engine, a guard and runtimes of its own, the same as a
-// gateway's. This package is its only door. It submits the runs that the gateway
-// assigns (orders.go), under the gateway's terms (terms.go), and turns their stored
-// events into reports (report.go), which wait in an outbox until the gateway has
-// them (session.go). Work therefore goes on while the link is down.
+// A runner has its own ledger, engine, guard and runtimes, like a gateway, and this package is its
+// only ingress. The package submits the runs that the gateway assigns (commands.go), and applies
+// the gateway's settings to them (settings.go). It turns their stored events into reports
+// (report.go), which stay in an outbox until the gateway acknowledges them (conn.go). Work
+// therefore continues while the link is down.
 package runner
 
 import (
@@ -33,28 +33,29 @@ var dialBackoff = retry.Backoff{Min: 50 * time.Millisecond, Max: 4 * time.Second
 
 // Options configure a Runner.
 type Options struct {
-	// URL is from GatewayURL.
+	// URL is the link's address, as GatewayURL returns it.
 	URL string
 	// Token is needed until the runner has joined.
 	Token string
 	Key   ed25519.PrivateKey
-	// Gateway is the key that the gateway must have. Joined is called when that has first let the runner in.
+	// Gateway is the public key that the gateway must sign with. Joined, if set, is called after
+	// the first successful handshake.
 	Gateway ed25519.PublicKey
 	Joined  func() error
-	// Info's Agents are the only ones that the gateway can use.
+	// Info describes the runner to the gateway, which can assign runs only to Info.Agents.
 	Info run.RunnerInfo
 	// Checks are the names of the runner's check commands.
 	Checks []string
-	// Borrower, if set, is given the models whose keys the gateway sends.
+	// Borrower, if set, is the catalog that receives the models whose keys the gateway sends.
 	Borrower *model.Catalog
-	// Learn tells the leak check of such a key.
+	// Learn adds those keys to the leak check.
 	Learn func(secrets ...string)
-	// Patience is how long a question for the gateway waits before it counts as refused.
+	// Patience limits the wait for the gateway's policy decisions and model keys.
 	Patience time.Duration
 	Log      *slog.Logger
 }
 
-// Links are the parts that are opened after the runtimes.
+// Links are the dependencies that are opened after the runtimes. Set them before calling Run.
 type Links struct {
 	Engine    *engine.Engine
 	Store     *store.Store
@@ -69,24 +70,24 @@ type Runner struct {
 
 	ctx           context.Context
 	reporting     sync.WaitGroup
-	outboxChanged chan struct{} // the outbox has more
+	outboxChanged chan struct{} // signalled when a report is added or acknowledged
 
 	mu       sync.Mutex
 	followed map[string]bool         // the runs that are being reported
-	checks   map[string]*policyCheck // by the id of their frame
+	checks   map[string]*policyCheck // unanswered, by their frame's MsgID
 	conn     *conn                   // nil while the link is down
 }
 
-// New makes a Runner, which is given its Links before it runs.
+// New returns a Runner that is not yet connected.
 func New(opts Options) *Runner {
 	synced := make(chan struct{})
 	return &Runner{
-		opts: opts, keys: keyring{catalog: opts.Borrower, learn: opts.Learn, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
-		outboxChanged: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*policyCheck{},
+		opts: opts, outboxChanged: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*policyCheck{},
+		keys: keyring{catalog: opts.Borrower, learn: opts.Learn, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
 	}
 }
 
-// GatewayURL returns where the link of a gateway with some address is.
+// GatewayURL converts a gateway's address to the WebSocket URL of its link.
 func GatewayURL(address string) (string, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || u.Host == "" || u.User != nil {
@@ -104,8 +105,8 @@ func GatewayURL(address string) (string, error) {
 	return u.String(), nil
 }
 
-// Run stays connected until ctx ends, or the gateway refuses the runner for good.
-// It then has cancelled the runner's runs, and that is the error.
+// Run keeps the runner connected until ctx ends or the gateway refuses it. After a refusal, Run
+// cancels the runner's runs and returns the gateway's reason.
 func (r *Runner) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer r.reporting.Wait()
@@ -133,8 +134,8 @@ func (r *Runner) Run(ctx context.Context) error {
 		if ctx.Err() == nil && (wasUp || err.Error() != lastError) {
 			r.opts.Log.Warn("the link is down; work goes on, and the runner keeps trying", "err", err)
 		}
-		// A poor link that carries something is not made poorer by waiting.
 		lastError = err.Error()
+		// Reset the backoff if the connection lasted or delivered a report, so that a flaky link still makes progress.
 		if wasUp && (time.Since(began) > delay || c.acked.Load() > c.PeerLastSeq) {
 			failures = 0
 		}
@@ -142,24 +143,25 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 }
 
-// refusedError is a failure that dialling again will not mend.
+// refusedError is the gateway's refusal of this runner. Reconnecting would not help.
 type refusedError struct{ error }
 
 func (r *Runner) giveUp(ctx context.Context, reason refusedError) error {
 	r.keys.clear()
 	unreported, _ := r.Store.Unreported(ctx)
 	for _, cursor := range unreported {
-		_, _ = r.Engine.Cancel(ctx, cursor.RunID) // or it ends with the process
+		_, _ = r.Engine.Cancel(ctx, cursor.RunID) // if this fails, the run stops when the process exits
 	}
 	return reason.error
 }
 
-// Flush waits a while, if the link is up, for the gateway to have every report.
-// The engine has stopped.
+// Flush waits up to timeout for the gateway to acknowledge every report. It returns at once if the
+// link is down. Call it after the engine has stopped.
 func (r *Runner) Flush(timeout time.Duration) {
 	for end := time.Now().Add(timeout); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		r.mu.Lock()
-		c, following := r.conn, len(r.followed)
+		c := r.conn
+		following := len(r.followed)
 		r.mu.Unlock()
 		if c == nil {
 			return
@@ -168,8 +170,4 @@ func (r *Runner) Flush(timeout time.Duration) {
 			return
 		}
 	}
-}
-
-func (r *Runner) wake() {
-	wake.Up(r.outboxChanged)
 }

@@ -10,8 +10,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Around has a runtime, with its guard, work under the gateway's terms, and leave
-// an event for all that must be reported.
+// Around wraps a guarded runtime, so that its runs use the gateway's settings and store an event
+// for everything that must be reported.
 func (r *Runner) Around(inner run.Runtime) run.Runtime { return remoteRuntime{inner, r} }
 
 type remoteRuntime struct {
@@ -24,27 +24,31 @@ func (r remoteRuntime) Run(ctx context.Context, task run.Task) (run.Result, erro
 	if settings == nil {
 		return run.Result{}, run.Errorf(run.CodeInvalid, "the run is no gateway's: give the runner a data folder of its own")
 	}
-	task.Agent, task.Journal = r.runner.applySettings(*settings, task.Agent), reportingJournal{task.Journal, context.WithoutCancel(ctx)}
+	task.Agent = r.runner.applySettings(*settings, task.Agent)
+	task.Journal = reportingJournal{task.Journal, context.WithoutCancel(ctx)}
 	if err := r.runner.keys.waitForSync(ctx, r.runner.opts.Patience); err != nil {
 		return run.Result{}, err
 	}
 	if err := r.Check(task.Agent); err != nil {
-		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "the gateway's settings for agent %s do not suit the runner's: %v", task.Agent.ID, err)
+		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "the gateway's settings for agent %s do not suit the runner's: %v",
+			task.Agent.ID, err)
 	}
 	return r.Runtime.Run(ctx, task)
 }
 
-// applySettings puts the gateway's settings in an agent. What it runs, where, and what
-// that can reach stay the runner's, and the runner's own policy and dlp can only
-// make the gateway's stricter.
+// applySettings merges the gateway's settings into the runner's agent. The runner alone decides the
+// command, the workspace and the sandbox. Its own policy and dlp can only make the gateway's
+// stricter.
 func (r *Runner) applySettings(settings run.RemoteSettings, a run.Agent) run.Agent {
-	a.Instructions, a.Thinking = cmp.Or(settings.Instructions, a.Instructions), cmp.Or(settings.Thinking, a.Thinking)
+	a.Instructions = cmp.Or(settings.Instructions, a.Instructions)
+	a.Thinking = cmp.Or(settings.Thinking, a.Thinking)
 	if r.opts.Borrower != nil {
 		a.Model, a.ModelMap = settings.Model, maps.Clone(settings.ModelMap)
 	}
 	a.Budget = settings.Budget
 	a.Budget.AllowanceUSD = &settings.AllowanceUSD
-	a.Floor, a.Policy = a.Policy, settings.Policy
+	a.Floor = a.Policy
+	a.Policy = settings.Policy
 	strictness := []run.DLP{run.DLPOff, "", run.DLPRedact, run.DLPBlock}
 	if slices.Index(strictness, settings.DLP) > slices.Index(strictness, a.DLP) {
 		a.DLP = settings.DLP
@@ -52,7 +56,7 @@ func (r *Runner) applySettings(settings run.RemoteSettings, a run.Agent) run.Age
 	return a
 }
 
-// reportingJournal adds the events of the runner's own streams.
+// reportingJournal also stores audit entries and usage as events, from which reports are derived.
 type reportingJournal struct {
 	run.Journal
 	ctx context.Context
@@ -66,7 +70,8 @@ func (j reportingJournal) Record(ctx context.Context, step run.Step) error {
 	return j.Journal.Record(ctx, step)
 }
 
-// Charge has the gateway told at once. If that is not stored, the run's result makes up for it.
+// Charge also stores a usage event, so that the gateway learns the cost at once. If that fails, the
+// run's result still carries the total.
 func (j reportingJournal) Charge(reservation run.Reservation, used run.Usage) {
 	j.Journal.Charge(reservation, used)
 	if used != (run.Usage{}) {

@@ -1,17 +1,14 @@
-// Package acp is the runtime of agents that speak the Agent Client Protocol.
+// Package acp is the runtime for agents that speak the Agent Client Protocol (ACP).
 //
-// An agent has one process, which holds one protocol session for each of Reins's
-// and is kept for as long as its turns end well. What it tells the client becomes the
-// run's events (updates.go), and what it asks of the client goes through the guard
-// (permission.go, files.go, terminal.go).
+// Each agent has one process, which holds one ACP session per Reins session. The process is reused
+// as long as its turns end normally. The agent's session updates become the run's events
+// (updates.go), and its requests go through the guard (permission.go, files.go, terminal.go).
 package acp
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
-	"slices"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -42,7 +39,10 @@ func (r Runtime) Check(a run.Agent) error {
 	if len(a.Command) == 0 {
 		return run.BadField("command", "is required: a program that speaks the Agent Client Protocol on its standard input and output")
 	}
-	return cmp.Or(r.Bridge.CheckModels(a), r.Bridge.Roots.Check(a))
+	if err := r.Bridge.CheckModels(a); err != nil {
+		return err
+	}
+	return r.Bridge.Roots.Check(a)
 }
 
 // Run implements run.Runtime.
@@ -58,8 +58,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	}
 	var stop sdk.StopReason
 	defer func() {
-		// After any other end, the agent may still be at work, or have lost the
-		// session, or take what is left of this turn for the end of the next.
+		// Keep the process only after a normal end of turn. Otherwise the agent may still be
+		// working, may have lost the session, or may mix the rest of this turn into the next.
 		if err != nil || stop != sdk.StopReasonEndTurn {
 			p.child.Dismiss(supervisor.StopGrace)
 		}
@@ -93,23 +93,26 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 		return result, run.Errorf(run.CodeAgentFailed, "the agent stopped at a limit of its own (%s): ask for less at a time", stop)
 	}
 	reply := run.TextMessage(run.RoleAssistant, text)
-	reply.Stop, reply.Blocks[0].Opaque = run.StopEnd, run.JSON(sessionRef{session})
+	reply.Stop = run.StopEnd
+	reply.Blocks[0].Opaque = run.JSON(sessionRef{session})
 	return run.Result{Output: text, Reply: &reply}, nil
 }
 
-// buildPrompt has the images that the agent can take, and names all other files.
+// buildPrompt includes images in the prompt if the agent accepts them. It saves all other
+// attachments in the workspace, and names them in the text.
 func (r Runtime) buildPrompt(ctx context.Context, task run.Task, p *process, preface string) ([]sdk.ContentBlock, error) {
 	var images []sdk.ContentBlock
-	files := slices.Clone(task.Run.Attachments)
-	for i, f := range slices.Backward(files) {
+	var files []run.FileInfo
+	for _, f := range task.Run.Attachments {
 		if !f.IsImage() || !p.capabilities.PromptCapabilities.Image {
+			files = append(files, f)
 			continue
 		}
 		data, err := task.File(ctx, f.ID)
 		if err != nil {
 			return nil, err
 		}
-		files, images = slices.Delete(files, i, i+1), slices.Insert(images, 0, sdk.ImageBlock(base64.StdEncoding.EncodeToString(data), f.MIME))
+		images = append(images, sdk.ImageBlock(base64.StdEncoding.EncodeToString(data), f.MIME))
 	}
 	attached, err := r.Bridge.Roots.SaveAttachments(ctx, task, files)
 	if err != nil {
@@ -119,8 +122,8 @@ func (r Runtime) buildPrompt(ctx context.Context, task run.Task, p *process, pre
 	return append([]sdk.ContentBlock{sdk.TextBlock(text)}, images...), err
 }
 
-// sendPrompt sees a prompt to its end. If it must end early, the agent is asked to
-// stop, and then made to.
+// sendPrompt sends a prompt and waits for the turn to end. If the turn's context ends first,
+// sendPrompt asks the agent to cancel, and kills it after cancel_grace.
 func (p *process) sendPrompt(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason, error) {
 	var answer sdk.PromptResponse
 	var err error
@@ -138,7 +141,7 @@ func (p *process) sendPrompt(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason
 	if errors.Is(context.Cause(t.ctx), run.ErrStopping) {
 		grace = 0
 	}
-	// An agent that reads nothing would block this, until it is dismissed.
+	// Cancel blocks if the agent is not reading its input, so it runs in the background.
 	go func() { _ = p.conn.Cancel(context.WithoutCancel(t.ctx), sdk.CancelNotification{SessionId: t.session}) }()
 	select {
 	case <-answered:

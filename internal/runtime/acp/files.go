@@ -11,12 +11,17 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// authorizePath returns the place that a name leads to, if the guard lets the agent at it.
+// authorizePath resolves a name in the workspace, and returns it if the guard allows the action on
+// it.
 func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
 	return t.roots.Reach(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
-		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
+		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
+		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
 }
+
+// valueOr returns the value of an optional request field, or fallback if the field is absent.
+func valueOr[T any](field *T, fallback T) T { return *cmp.Or(field, &fallback) }
 
 // ReadTextFile implements sdk.Client.
 func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest) (sdk.ReadTextFileResponse, error) {
@@ -27,7 +32,8 @@ func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest)
 		}
 		text, err := w.ReadText(path)
 		var part strings.Builder
-		n, first := int64(0), max(1, *cmp.Or(req.Line, new(int64(1))))
+		var n int64
+		first := max(1, valueOr(req.Line, 1))
 		for line := range strings.Lines(text) {
 			n++
 			if n >= first && (req.Limit == nil || n-first < *req.Limit) {

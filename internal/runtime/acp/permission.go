@@ -14,15 +14,15 @@ import (
 	"reins/internal/core/run"
 )
 
-// actions says what policy takes each kind of call for. Any other is CALL_TOOL.
+// actions maps each kind of tool call to a policy action. Any other kind is CALL_TOOL.
 var actions = map[sdk.ToolKind]run.Action{
 	sdk.ToolKindRead: run.ActionReadFile, sdk.ToolKindSearch: run.ActionReadFile,
 	sdk.ToolKindEdit: run.ActionApplyPatch, sdk.ToolKindDelete: run.ActionApplyPatch, sdk.ToolKindMove: run.ActionApplyPatch,
 	sdk.ToolKindExecute: run.ActionRunShell, sdk.ToolKindFetch: run.ActionFetchURL,
 }
 
-// RequestPermission implements sdk.Client. It never picks "always", after which
-// the agent would stop asking.
+// RequestPermission implements sdk.Client. It never selects "allow always", because the agent would
+// then stop asking.
 func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
 	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.RequestPermissionResponse, _ error) {
 		var wanted []sdk.PermissionOptionKind
@@ -43,7 +43,7 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 	})
 }
 
-// handlePermission puts a call to the guard, and keeps the answer.
+// handlePermission asks the guard about a tool call, and remembers the decision.
 func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error {
 	t.mu.Lock()
 	call := t.mergeToolCall(u, true)
@@ -63,7 +63,8 @@ func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error
 	return err
 }
 
-// authorizeIntents makes one question of a call, after policy has seen each file of it.
+// authorizeIntents makes one decision for a tool call that may touch several files. It denies the
+// call if policy denies any file, and asks for approval once if policy says "ask" for any.
 func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error {
 	question := intents[0]
 	if len(intents) == 1 {
@@ -82,7 +83,7 @@ func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error
 	return t.task.Guard.Permit(ctx, run.NewID(), question)
 }
 
-// intents reads a call as policy sees it, with one intent for each file.
+// intents translates a tool call for the policy. A call that names files gives one intent per file.
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
 	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Doubtful: true}
@@ -104,7 +105,7 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 		names := call.paths()
 		if len(names) > maxPaths {
 			return nil, run.Errorf(run.CodeDenied, "the call names over %d files", maxPaths)
-		} else if len(names) > 1 { // one answer serves them all
+		} else if len(names) > 1 { // one approval covers all the files, so the approver must see them all
 			i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary)
 			if err != nil {
 				return nil, err
@@ -125,7 +126,8 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 	return intents, err
 }
 
-// paths also looks in the input, since an agent need not give locations.
+// paths returns the files that a call names. It also looks in the raw input, because locations are
+// optional.
 func (c *toolCall) paths() []string {
 	var paths []string
 	for _, v := range gjson.GetManyBytes(c.input, "path", "file_path", "filePath") {
@@ -145,7 +147,8 @@ func (c *toolCall) paths() []string {
 	return slices.Compact(paths)
 }
 
-// commandOf reads a command that is a shell line, or a program with its arguments.
+// commandOf returns the shell line for a command that is given as a string or as a list of
+// arguments.
 func commandOf(v gjson.Result) string {
 	if !v.IsArray() {
 		return v.Str
@@ -157,10 +160,13 @@ func commandOf(v gjson.Result) string {
 	return shellLine(argv)
 }
 
-// shellLine writes arguments as a shell line. Of a shell with a line, it is that line.
+// shellLine quotes arguments as a shell line. For [sh, -c, LINE] it returns LINE, so that policy
+// rules match the real command.
 func shellLine(argv []string) string {
-	if len(argv) == 3 && slices.Contains([]string{"-c", "-lc"}, argv[1]) && slices.Contains([]string{"sh", "bash"}, strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr"), "/bin/")) {
-		return argv[2]
+	if len(argv) == 3 && (argv[1] == "-c" || argv[1] == "-lc") {
+		if program := strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr"), "/bin/"); program == "sh" || program == "bash" {
+			return argv[2]
+		}
 	}
 	words := make([]string, len(argv))
 	for i, arg := range argv {

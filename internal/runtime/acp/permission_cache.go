@@ -8,8 +8,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// permissionKey is the part of an intent that a request for permission shares with the
-// call to the client which then does it.
+// permissionKey identifies an action. It matches a permission request to the later fs or terminal
+// request that performs the action.
 type permissionKey struct {
 	action        run.Action
 	path, command string
@@ -17,8 +17,8 @@ type permissionKey struct {
 
 func permissionKeyOf(i run.Intent) permissionKey { return permissionKey{i.Action, i.Path, i.Command} }
 
-// permission is the latest answer about a deed. A permission serves once, while its
-// tool call is under way. A denial holds for the turn.
+// permission is the latest decision on an action. A grant can be used once, while its tool call is
+// in progress. A denial lasts for the rest of the turn.
 type permission struct {
 	call   sdk.ToolCallId
 	denial error
@@ -32,8 +32,8 @@ func (t *turn) remember(call sdk.ToolCallId, intents []run.Intent, denial error)
 	}
 }
 
-// authorize is Permit for a call to the client. What was just answered is not put to
-// a person twice, but policy can still deny it.
+// authorize asks the guard about an fs or terminal request. If the action has just been granted,
+// nobody is asked again, but policy can still deny it.
 func (t *turn) authorize(ctx context.Context, i run.Intent) error {
 	t.mu.Lock()
 	r, answered := t.permissions[permissionKeyOf(i)]

@@ -18,24 +18,26 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxSessions is how many a process is given before it is replaced. Some agents
-// keep a further process for each.
+// maxSessions is how many sessions a process serves before it is replaced. Some agents keep a
+// subprocess per session.
 const maxSessions = 8
 
-// process is an agent's program and the connection to it. It is also the
-// protocol's client, which passes each call on to the turn under way.
+// process is an agent's program and the connection to it. It implements sdk.Client by passing each
+// request to the current turn.
 type process struct {
 	agent        string
 	child        *supervisor.Child
 	conn         *sdk.ClientSideConnection
 	transport    *transport
 	capabilities sdk.AgentCapabilities
-	// key opens the bridge, but only during a run.
+	// key is the program's API key for the bridge. It is valid only during a run.
 	key      string
-	sessions map[string]sdk.SessionId // by the id of Reins's own
+	sessions map[string]sdk.SessionId // by Reins session id
 	turn     atomic.Pointer[turn]
 }
 
+// acquire returns the agent's idle process if that can take the run, and otherwise starts a new
+// one.
 func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 	if child := r.Supervisor.TakeIdle(task.Agent); child != nil {
 		if p := child.State.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
@@ -49,11 +51,7 @@ func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 	}
 	err = p.initialize(ctx, task.Agent, r.Version)
 	if err != nil {
-		if ctx.Err() != nil { // it was only the run that did not wait
-			p.child.Dismiss(0)
-		}
-		p.child.Stop(0)
-		r.Supervisor.Release(p.child)
+		r.Supervisor.AbortStart(ctx, p.child)
 	}
 	return p, err
 }
@@ -75,18 +73,20 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 		_ = stdout.Close()
 		return nil, err
 	}
-	p.child.State, p.conn = p, sdk.NewClientSideConnection(p, p.transport, connInput)
-	p.conn.SetLogger(slog.New(slog.DiscardHandler)) // it would log what the agent wrote
+	p.child.State = p
+	p.conn = sdk.NewClientSideConnection(p, p.transport, connInput)
+	p.conn.SetLogger(slog.New(slog.DiscardHandler)) // the SDK would log the agent's output
 	go func() {
 		select {
 		case <-p.child.Done():
 			_ = stdout.Close()
-			<-p.conn.Done() // it has the last that the agent wrote
+			<-p.conn.Done() // let the connection read the agent's last output
 		case <-p.conn.Done():
 		}
 		_ = connInput.Close()
 		p.child.Stop(0)
-		_, _ = stdin.Close(), stdout.Close()
+		_ = stdin.Close()
+		_ = stdout.Close()
 	}()
 	return p, nil
 }
@@ -103,12 +103,14 @@ func (p *process) initialize(ctx context.Context, a run.Agent, version string) e
 	case err != nil && ctx.Err() == nil && p.transport.violation.Load() == nil && p.hasExited():
 		return p.child.StartupError()
 	case err == nil && hello.ProtocolVersion != sdk.ProtocolVersionNumber:
-		return run.Errorf(run.CodeAgentUnavailable, "agent %s speaks version %d of the protocol, and Reins speaks %d", a.ID, hello.ProtocolVersion, sdk.ProtocolVersionNumber)
+		return run.Errorf(run.CodeAgentUnavailable, "agent %s speaks version %d of the protocol, and Reins speaks %d",
+			a.ID, hello.ProtocolVersion, sdk.ProtocolVersionNumber)
 	}
 	return p.runError(ctx, err)
 }
 
-// hasExited follows a failed call, which may be the first sign that the process is ending.
+// hasExited reports whether the process has exited. It waits briefly, because a call can fail just
+// before the exit is seen.
 func (p *process) hasExited() bool {
 	select {
 	case <-p.conn.Done():
@@ -119,7 +121,7 @@ func (p *process) hasExited() bool {
 	return p.child.Exited()
 }
 
-// runError makes a call's error the run's.
+// runError converts the error of a call to the agent into the run's error.
 func (p *process) runError(ctx context.Context, err error) error {
 	const authRequired = -32000
 	rpcErr, isRPCErr := errors.AsType[*sdk.RequestError](err)
@@ -137,12 +139,14 @@ func (p *process) runError(ctx context.Context, err error) error {
 	}
 	message := workspace.Excerpt(strings.Join(strings.Fields(rpcErr.Message+" "+string(rpcErr.Data)), " "), 500)
 	if rpcErr.Code == authRequired {
-		return run.Errorf(run.CodeAgentUnavailable, "agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, message)
+		return run.Errorf(run.CodeAgentUnavailable,
+			"agent %s wants a login (%s): set it up to use ANTHROPIC_API_KEY or OPENAI_API_KEY, which hold its key to the bridge", p.agent, message)
 	}
 	return run.Errorf(run.CodeAgentFailed, "agent %s failed: %s", p.agent, message)
 }
 
-// withTurn serves a call from the agent, if it is about the turn under way.
+// withTurn serves a request from the agent within the current turn, and converts errors to JSON-RPC
+// errors. It refuses a request for any other session.
 func withTurn[Out any](ctx context.Context, p *process, session sdk.SessionId, serve func(*turn, context.Context) (Out, error)) (none Out, _ error) {
 	t := p.turn.Load()
 	if t == nil || t.session != session || !t.enter() {

@@ -13,17 +13,17 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxRecapBytes bounds how much of a conversation a new session is told.
+// maxRecapBytes limits how much of the earlier conversation is given to a new ACP session.
 const maxRecapBytes = 64 << 10
 
-// sessionRef is stored with each reply, and names the agent's own session.
+// sessionRef is stored with each reply, so that a later process can load the same ACP session.
 type sessionRef struct {
 	Session sdk.SessionId `json:"acp_session"`
 }
 
-// openSession returns the agent's session for a run's. One that this process does not
-// have is loaded, if the agent has kept it. Otherwise there is a new one, and a
-// preface for its first prompt: the instructions, and the conversation so far.
+// openSession returns the ACP session for a run's session. If this process does not have one, it
+// tries to load the session that the last reply names. Failing that, it creates a session, and
+// returns a preface for the first prompt: the agent's instructions and the conversation so far.
 func (p *process) openSession(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
 	id = p.sessions[task.Run.SessionID]
 	if id != "" {
@@ -41,13 +41,15 @@ func (p *process) openSession(ctx context.Context, task run.Task, dir string) (i
 		if err != nil {
 			return "", "", p.runError(ctx, err)
 		}
-		id, preface = created.SessionId, task.Agent.Instructions+recap(history, task.Run.ID)
+		id = created.SessionId
+		preface = task.Agent.Instructions + recap(history, task.Run.ID)
 	}
 	p.sessions[task.Run.SessionID] = id
 	return id, preface, nil
 }
 
-// load has the agent take a session up again. It repeats it as updates, which no turn takes.
+// load asks the agent to resume a session. The agent replays the session as updates, which are
+// ignored because no turn has begun.
 func (p *process) load(ctx context.Context, id sdk.SessionId, dir string) error {
 	_, err := p.conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: dir, McpServers: []sdk.McpServer{}})
 	return err
@@ -63,7 +65,7 @@ func lastSession(history []run.Message) sdk.SessionId {
 	return ""
 }
 
-// recap writes out the latest of what was said before a run, in whole messages.
+// recap formats the most recent messages from before a run, up to maxRecapBytes.
 func recap(history []run.Message, runID string) string {
 	var lines []string
 	room := maxRecapBytes

@@ -15,29 +15,30 @@ import (
 
 const maxTerminals = 16
 
-// terminal is a command that runs in a sandbox of its own, until the turn's end at most.
+// terminal is a command that runs in its own sandbox. It is killed when the turn ends.
 type terminal struct {
 	output workspace.HeadTailBuffer
 	limit  int
 	kill   context.CancelFunc
 	done   chan struct{}
-	status int64 // once done
+	status int64 // valid once done is closed
 }
 
 // CreateTerminal implements sdk.Client.
 func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequest) (sdk.CreateTerminalResponse, error) {
 	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.CreateTerminalResponse, err error) {
-		shell, line := t.roots.Shell(t.task.Agent), req.Command
+		shell := t.roots.Shell(t.task.Agent)
+		line := req.Command
 		if len(req.Args) > 0 {
 			line = shellLine(append([]string{req.Command}, req.Args...))
 		}
 		intent := run.Intent{Action: run.ActionRunShell, Tool: "terminal", Command: line, Summary: line}
-		dir, err := t.roots.Of(t.task.Agent).Resolve(*cmp.Or(req.Cwd, new(".")))
+		dir, err := t.roots.Of(t.task.Agent).Resolve(valueOr(req.Cwd, "."))
 		if err != nil {
 			return answer, err
 		} else if dir != "." {
-			// Its redirects start there, which policy must know.
-			intent.Dir, line = string(dir), shellLine([]string{"cd", "./" + string(dir)})+" || exit\n"+line
+			intent.Dir = string(dir) // policy resolves the command's redirects against it
+			line = shellLine([]string{"cd", "./" + string(dir)}) + " || exit\n" + line
 			intent.Summary = line
 		}
 		for _, v := range req.Env {
@@ -52,7 +53,8 @@ func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequ
 			return answer, err
 		}
 		answer.TerminalId = sdk.TerminalId(run.NewID())
-		return answer, t.startTerminal(answer.TerminalId, shell, line, int(min(max(*cmp.Or(req.OutputByteLimit, new(int64(workspace.MaxOutputBytes))), 0), workspace.MaxOutputBytes)))
+		limit := min(max(valueOr(req.OutputByteLimit, workspace.MaxOutputBytes), 0), workspace.MaxOutputBytes)
+		return answer, t.startTerminal(answer.TerminalId, shell, line, int(limit))
 	})
 }
 
@@ -77,8 +79,10 @@ func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line stri
 	return nil
 }
 
-// withTerminal is during, for a call about a terminal.
-func withTerminal[Out any](ctx context.Context, p *process, session sdk.SessionId, id sdk.TerminalId, serve func(context.Context, *turn, *terminal) (Out, error)) (Out, error) {
+// withTerminal is like withTurn, but also looks up the terminal that the request names.
+func withTerminal[Out any](
+	ctx context.Context, p *process, session sdk.SessionId, id sdk.TerminalId, serve func(context.Context, *turn, *terminal) (Out, error),
+) (Out, error) {
 	return withTurn(ctx, p, session, func(t *turn, ctx context.Context) (none Out, _ error) {
 		t.mu.Lock()
 		term := t.terminals[id]
@@ -99,7 +103,8 @@ func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequ
 		default:
 		}
 		all := term.output.String()
-		answer.Output, answer.Truncated = run.Tail(all, term.limit), len(all) > term.limit
+		answer.Output = run.Tail(all, term.limit)
+		answer.Truncated = len(all) > term.limit
 		return answer, nil
 	})
 }

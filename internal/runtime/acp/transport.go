@@ -15,26 +15,27 @@ import (
 
 const (
 	maxLineBytes = 10 << 20
-	// maxUnanswered bounds the agent's requests whose answers it has yet to take.
-	// The connection keeps a goroutine for each.
+	// maxUnanswered limits the agent's requests that have no response yet. The SDK keeps a
+	// goroutine for each.
 	maxUnanswered = 4 * maxInFlight
 )
 
-// transport stands between an agent and the connection, and holds the agent to limits.
+// transport sits between the agent's pipes and the SDK's connection, and enforces limits on the
+// agent's messages.
 type transport struct {
 	toAgent    io.Writer
 	unanswered atomic.Int64
-	violation  atomic.Pointer[string] // why it hung up, if it did
+	violation  atomic.Pointer[string] // the limit that the agent broke, if any
 }
 
-// envelope tells the kinds of message apart, as the connection does.
+// envelope has the fields that distinguish JSON-RPC requests, notifications and responses.
 type envelope struct {
 	ID     *json.RawMessage `json:"id"`
 	Method string           `json:"method"`
 	Params json.RawMessage  `json:"params"`
 }
 
-// Write takes one whole message from the connection.
+// Write passes a message to the agent. The SDK writes one whole message per call.
 func (t *transport) Write(message []byte) (int, error) {
 	if e := (envelope{}); json.Unmarshal(message, &e) == nil && e.Method == "" {
 		t.unanswered.Add(-1)
@@ -42,11 +43,12 @@ func (t *transport) Write(message []byte) (int, error) {
 	return t.toAgent.Write(message)
 }
 
-// read gives the agent's updates to the client itself, and leaves the rest to the
-// connection. An agent that is faster than the ledger is thus made to wait, where
-// the connection's own queue would overflow and hang up.
+// read delivers session updates directly to the client, and passes all other messages to the SDK.
+// This applies backpressure to an agent that is faster than the store. The SDK's own queue would
+// overflow and close the connection.
 func (t *transport) read(from *io.PipeReader, toConn *io.PipeWriter, client sdk.Client) {
-	defer func() { _, _ = from.Close(), toConn.Close() }()
+	defer func() { _ = from.Close() }()
+	defer func() { _ = toConn.Close() }()
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {

@@ -19,24 +19,24 @@ const (
 	maxTextBytes          = 1 << 20 // of one message
 	maxStepBytes          = 8 << 10 // of a call's input or output
 	maxPermissionRequests = 256
-	maxPaths              = 256 // of one question
+	maxPaths              = 256 // of one permission request
 )
 
-// turn is one prompt: a run's time with the agent.
+// turn is the state of one prompt, from when it is sent until the agent responds.
 type turn struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	task    run.Task
 	roots   workspace.Roots
 	session sdk.SessionId
-	active  sync.WaitGroup // calls and terminals
+	active  sync.WaitGroup // requests in flight, and running terminals
 
 	mu                 sync.Mutex
 	ended              bool
 	inFlight           int
 	permissionRequests int
-	text               strings.Builder // the message under way
-	lastText           string          // the latest message before it
+	text               strings.Builder // the message being streamed
+	lastText           string          // the previous message
 	calls              map[sdk.ToolCallId]*toolCall
 	steps              int
 	terminals          map[sdk.TerminalId]*terminal
@@ -52,6 +52,8 @@ func newTurn(ctx context.Context, task run.Task, roots workspace.Roots, session 
 	return t
 }
 
+// enter registers a request from the agent. It returns false if the turn has ended or has too many
+// requests in flight.
 func (t *turn) enter() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -70,7 +72,8 @@ func (t *turn) leave() {
 	t.active.Done()
 }
 
-// end stops what the agent has left running, and returns the last that it said.
+// end cancels the turn's requests and terminals, waits for them, and returns the agent's last
+// message.
 func (t *turn) end() string {
 	t.mu.Lock()
 	t.ended = true

@@ -14,7 +14,7 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// toolCall is what the agent has said so far of one of its own tool calls.
+// toolCall accumulates the agent's updates about one of its tool calls.
 type toolCall struct {
 	id        string
 	title     string
@@ -45,7 +45,7 @@ func (p *process) SessionUpdate(_ context.Context, n sdk.SessionNotification) er
 	return nil
 }
 
-// update and what it calls hold t.mu.
+// update applies one session update. The caller holds t.mu.
 func (t *turn) update(u sdk.SessionUpdate) {
 	switch {
 	case u.AgentMessageChunk != nil && u.AgentMessageChunk.Content.Text != nil:
@@ -60,12 +60,14 @@ func (t *turn) update(u sdk.SessionUpdate) {
 		c := u.ToolCall
 		t.mergeToolCall(sdk.ToolCallUpdate{
 			ToolCallId: c.ToolCallId, Title: sdk.PatchSet(c.Title), Kind: sdk.PatchSet(c.Kind), Status: sdk.PatchSet(c.Status),
-			RawInput: sdk.PatchSet(c.RawInput), RawOutput: sdk.PatchSet(c.RawOutput), Content: sdk.PatchSet(c.Content), Locations: sdk.PatchSet(c.Locations),
+			RawInput: sdk.PatchSet(c.RawInput), RawOutput: sdk.PatchSet(c.RawOutput),
+			Content: sdk.PatchSet(c.Content), Locations: sdk.PatchSet(c.Locations),
 		}, false)
 	case u.ToolCallUpdate != nil:
 		c := u.ToolCallUpdate
 		t.mergeToolCall(sdk.ToolCallUpdate{
-			ToolCallId: c.ToolCallId, Title: c.Title, Kind: c.Kind, Status: c.Status, RawInput: c.RawInput, RawOutput: c.RawOutput, Content: c.Content, Locations: c.Locations,
+			ToolCallId: c.ToolCallId, Title: c.Title, Kind: c.Kind, Status: c.Status,
+			RawInput: c.RawInput, RawOutput: c.RawOutput, Content: c.Content, Locations: c.Locations,
 		}, false)
 	case u.Plan != nil:
 		var lines []string
@@ -87,12 +89,13 @@ func (t *turn) record(step run.Step) {
 
 var errTooManyToolCalls = run.Errorf(run.CodeLoop, "the agent made over %d tool calls in one turn", maxToolCalls)
 
-// mergeToolCall adds news of a call. Its start is recorded once its input is known, which
-// for many agents is not at first, or once it must be.
+// mergeToolCall applies an update to a tool call. Many agents announce a call before its input is
+// known, so the start is recorded only once there is input, the call is running or has ended, or
+// forceStart is set. The caller holds t.mu.
 func (t *turn) mergeToolCall(u sdk.ToolCallUpdate, forceStart bool) toolCall {
 	c := t.calls[u.ToolCallId]
 	if c == nil {
-		c = (&toolCall{id: "call_" + run.Tail(run.NewID(), 12)})
+		c = &toolCall{id: "call_" + run.Tail(run.NewID(), 12)}
 		if len(t.calls) < maxInFlight {
 			t.calls[u.ToolCallId] = c
 		}
@@ -117,7 +120,8 @@ func (t *turn) mergeToolCall(u sdk.ToolCallUpdate, forceStart bool) toolCall {
 	return *c
 }
 
-// name is the call's kind, which unlike its title is one of a few words.
+// name returns the tool name for events and policy. It uses the call's kind, because the title is
+// free text.
 func (c *toolCall) name() string {
 	if _, known := actions[c.kind]; known {
 		return string(c.kind)
@@ -130,7 +134,8 @@ type recordedInput struct {
 	Input json.RawMessage `json:"input,omitempty"`
 }
 
-// startStep also ends the message that led up to the call.
+// startStep returns the step that records a call's start, together with the text that preceded the
+// call.
 func (t *turn) startStep(c *toolCall) run.Step {
 	input := recordedInput{Title: workspace.Excerpt(c.title, 500)}
 	if len(c.input) <= maxStepBytes {
@@ -138,7 +143,8 @@ func (t *turn) startStep(c *toolCall) run.Step {
 	}
 	m := run.Message{Role: run.RoleAssistant, Stop: run.StopTools}
 	if text := strings.TrimSpace(t.text.String()); text != "" {
-		m.Blocks, t.lastText = []run.Block{{Type: run.BlockText, Text: text}}, text
+		m.Blocks = []run.Block{{Type: run.BlockText, Text: text}}
+		t.lastText = text
 	}
 	t.text.Reset()
 	m.Blocks = append(m.Blocks, run.Block{Type: run.BlockToolCall, ID: c.id, Name: c.name(), Input: run.JSON(input)})
@@ -148,14 +154,14 @@ func (t *turn) startStep(c *toolCall) run.Step {
 }
 
 func (c *toolCall) resultStep() run.Step {
-	text, failed := workspace.Excerpt(cmp.Or(c.contentText(), gjson.ParseBytes(c.output).String()), maxStepBytes), c.status == sdk.ToolCallStatusFailed
-	return run.Step{
-		Messages: []run.Message{{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: c.id, Name: c.name(), Text: text, IsError: failed}}}},
-		Events:   []run.Event{run.NewEvent(run.StreamTool, run.ToolStep{Phase: run.PhaseResult, ID: c.id, Name: c.name(), Output: text, IsError: failed})},
-	}
+	text := workspace.Excerpt(cmp.Or(c.contentText(), gjson.ParseBytes(c.output).String()), maxStepBytes)
+	failed := c.status == sdk.ToolCallStatusFailed
+	block := run.Block{Type: run.BlockToolResult, ID: c.id, Name: c.name(), Text: text, IsError: failed}
+	event := run.NewEvent(run.StreamTool, run.ToolStep{Phase: run.PhaseResult, ID: c.id, Name: c.name(), Output: text, IsError: failed})
+	return run.Step{Messages: []run.Message{{Role: run.RoleTool, Blocks: []run.Block{block}}}, Events: []run.Event{event}}
 }
 
-// contentText writes out the call's text and diffs.
+// contentText formats the call's text and diffs.
 func (c *toolCall) contentText() string {
 	var parts []string
 	for _, part := range c.content {

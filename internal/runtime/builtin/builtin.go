@@ -1,5 +1,5 @@
-// Package builtin is the runtime of Reins's own agent: it gives the loop in
-// package agent a model, instructions and the tools of a workspace.
+// Package builtin is the runtime for Reins's own agent. It runs the loop in package agent with the
+// agent's model, instructions and tools.
 package builtin
 
 import (
@@ -34,13 +34,13 @@ const groupInstructions = "This is a group chat. Each message begins with the na
 type Runtime struct {
 	Models *model.Catalog
 	Roots  workspace.Roots
-	// Addresses says where fetch_url may go.
+	// Addresses restricts the addresses that fetch_url may connect to.
 	Addresses address.Guard
 	UserAgent string
-	// Search and Transcriber may be zero.
+	// Search and Transcriber are optional.
 	Search      search.Settings
 	Transcriber *model.Transcriber
-	// Toolsets add the other features.
+	// Toolsets supply further tools and instructions for each run.
 	Toolsets []tool.ToolsetFunc
 }
 
@@ -52,8 +52,8 @@ func (Runtime) Capabilities() run.Capabilities {
 	}
 }
 
-// Check refuses a model that is not configured, and an unsafe workspace. An
-// agent that names no model is accepted: its runs say what to set.
+// Check refuses an unknown model and an unsafe workspace. An agent with no model is accepted, and
+// its runs fail with a message that says what to set.
 func (r Runtime) Check(a run.Agent) error {
 	if a.Model != "" {
 		if _, err := r.Models.Find(a.Model); err != nil {
@@ -76,7 +76,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		if err != nil {
 			return run.Result{}, err
 		}
-		toolset.Instructions, toolset.Tools = strings.TrimSpace(toolset.Instructions+"\n\n"+more.Instructions), append(toolset.Tools, more.Tools...)
+		toolset.Instructions = strings.TrimSpace(toolset.Instructions + "\n\n" + more.Instructions)
+		toolset.Tools = append(toolset.Tools, more.Tools...)
 	}
 	zone := time.Local
 	if named, err := run.Zone(task.Agent.Timezone); err == nil && task.Agent.Timezone != "" {
@@ -91,8 +92,9 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		a.Attached = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
 		return a.Run(ctx, loop)
 	}
-	if task.Checkpoint == nil { // a model is shown the images
-		if _, err := r.Roots.SaveAttachments(ctx, task, slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage)); err != nil {
+	if task.Checkpoint == nil {
+		files := slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage) // images go directly to the model
+		if _, err := r.Roots.SaveAttachments(ctx, task, files); err != nil {
 			return run.Result{}, err
 		}
 	}
@@ -119,7 +121,7 @@ func systemPrompt(task run.Task, added string, now time.Time) string {
 	if task.Run.From.InGroup {
 		parts = append(parts, groupInstructions)
 	}
-	// The date alone, so that the prompt stays cached all day.
+	// The prompt has the date but not the time, so that the provider can cache it all day.
 	parts = append(parts, task.Run.Options.Instructions, "Today is "+now.Format("Monday, 2 January 2006")+".")
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "\n\n")
 }

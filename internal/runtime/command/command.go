@@ -1,6 +1,5 @@
-// Package command is the runtime of one-shot programs. Each run starts the
-// agent's command in the sandbox, gives it the message, and takes what it prints
-// as the reply.
+// Package command is the runtime for one-shot programs. Each run starts the agent's command in the
+// sandbox, passes it the message, and takes its standard output as the reply.
 package command
 
 import (
@@ -20,13 +19,14 @@ import (
 )
 
 const (
-	// messageArg, as an argument, stands for the message. Without it, the message
-	// is standard input.
+	// messageArg is the argument that is replaced by the message. A command without it gets the
+	// message on standard input.
 	messageArg = "{message}"
-	// maxArgBytes is a little under what Linux lets one argument be.
+	// maxArgBytes is a little under Linux's limit on one argument.
 	maxArgBytes    = 120 << 10
 	maxOutputBytes = 1 << 20
-	// causeBytes, with the words before it, fits in what a chat is told of a failure.
+	// causeBytes is how much of the end of stderr an error quotes first. It is sized to fit in the
+	// failure message that a chat receives.
 	causeBytes = 350
 )
 
@@ -58,7 +58,8 @@ func (r Runtime) Check(a run.Agent) error {
 	for i, arg := range a.Command {
 		shellLine := i > 1 && a.Command[i-1] == "-c" && strings.HasSuffix(a.Command[i-2], "sh")
 		if strings.Contains(arg, messageArg) && (arg != messageArg || i == 0 || shellLine) {
-			return run.BadField("command", `%s must be an argument by itself, so that it stays text: for a shell, write [sh, -c, 'tool "$1"', sh, "%[1]s"]`, messageArg)
+			return run.BadField("command",
+				`%s must be an argument by itself, so that it stays text: for a shell, write [sh, -c, 'tool "$1"', sh, "%[1]s"]`, messageArg)
 		}
 	}
 	if err := r.Bridge.CheckModels(a); err != nil {
@@ -107,18 +108,19 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	}
 	result.Output = out.end()
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
-		// Some programs print their errors with the rest.
+		// Some programs print their errors on standard output, so its last line is the fallback.
 		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]
-		text := summarizeStderr(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
-		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, text), ": "))
+		cause := summarizeStderr(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
+		text := fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, cause)
+		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(text, ": "))
 	}
 	return result, context.Cause(ctx)
 }
 
-// summarizeStderr puts a program's complaints on one line, with their last words first:
-// the cause is usually there, and whoever shortens an error keeps its start.
+// summarizeStderr puts a program's error output on one line, with its end first. The cause is
+// usually at the end, and code that truncates an error keeps the start.
 func summarizeStderr(text string) string {
-	text, _ = leak.New().Redact(text) // a key of several lines is not known once it is parted
+	text, _ = leak.New().Redact(text) // first, because a multi-line key is not recognised once it is split
 	text = strings.Join(strings.Fields(text), " ")
 	if len(text) <= causeBytes {
 		return text
@@ -133,14 +135,15 @@ func summarizeStderr(text string) string {
 	return "…" + text[cut+1:] + " (before that: " + text[:cut] + ")"
 }
 
-// passMessage arranges for the program to get the message.
+// passMessage sets up l to pass the message as an argument or on standard input.
 func passMessage(message string, a run.Agent, l *supervisor.Launch) error {
 	if !slices.Contains(a.Command, messageArg) {
 		l.Stdin = strings.NewReader(message)
 		return nil
 	}
 	if len(message) > maxArgBytes || strings.ContainsRune(message, 0) {
-		return run.Errorf(run.CodeTooLarge, "agent %s takes its message as an argument, which is text of at most %d KiB: attach the long part", a.ID, maxArgBytes>>10)
+		return run.Errorf(run.CodeTooLarge, "agent %s takes its message as an argument, which is text of at most %d KiB: attach the long part",
+			a.ID, maxArgBytes>>10)
 	}
 	if strings.HasPrefix(message, "-") { // it would be read as an option
 		message = " " + message
@@ -149,7 +152,8 @@ func passMessage(message string, a run.Agent, l *supervisor.Launch) error {
 	return nil
 }
 
-// outputWriter says what a program prints, in whole characters.
+// outputWriter collects and streams a program's standard output. It holds back an incomplete UTF-8
+// sequence until the rest arrives.
 type outputWriter struct {
 	stream  func(string)
 	stop    context.CancelCauseFunc

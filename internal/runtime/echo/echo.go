@@ -1,5 +1,5 @@
-// Package echo is a diagnostic runtime: it answers with the message it was
-// given. It shows that doors, ledger and delivery work, with no model.
+// Package echo is a diagnostic runtime that replies with the message it was given. It tests
+// ingress, the ledger and delivery without a model.
 package echo
 
 import (

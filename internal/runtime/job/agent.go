@@ -6,13 +6,14 @@ import (
 	"strconv"
 	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/host/supervisor"
 )
 
-// agent is a job agent that can be called.
+// agent is a running job agent.
 type agent struct {
 	client
 	callbackToken, workspaceToken string
@@ -20,12 +21,13 @@ type agent struct {
 	child *supervisor.Child
 }
 
-// attach reaches an agent that is already running. Its token opens the bridge too.
+// attach returns an agent that Reins did not start. Its API token is also its token for the bridge.
 func attach(a run.Agent) *agent {
 	return &agent{client: client{a.URL, a.Token}, callbackToken: a.Token, workspaceToken: a.Token}
 }
 
-// done is closed when the agent's process has ended.
+// done returns a channel that is closed when the agent's process exits, or nil for an attached
+// agent.
 func (a *agent) done() <-chan struct{} {
 	if a.child == nil {
 		return nil
@@ -53,11 +55,7 @@ func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) 
 	}
 	err = ready.waitHealthy(ctx, a)
 	if err != nil {
-		if ctx.Err() != nil { // it was only the run that did not wait
-			ready.child.Dismiss(0)
-		}
-		ready.child.Stop(0)
-		r.Supervisor.Release(ready.child)
+		r.Supervisor.AbortStart(ctx, ready.child)
 	}
 	return ready, err
 }
@@ -67,7 +65,8 @@ func (r Runtime) start(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (*
 	if err != nil {
 		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be given a port: %v", a.ID, err)
 	}
-	started := &agent{client: client{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}, callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
+	started := &agent{callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
+	started.client = client{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}
 	base := "http://" + bridge.String()
 	started.child, err = r.Supervisor.Start(ctx, a, supervisor.Launch{Listen: []int{port}, Connect: []int{bridge.Port}, Env: map[string]string{
 		"AGENT2_LOCAL_PORT": strconv.Itoa(port), "AGENT2_LOCAL_API_TOKEN": started.token, "AGENT2_LOCAL_TENANT_ID": r.Tenant(),
@@ -89,12 +88,13 @@ func freePort() (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
-// waitHealthy returns once the agent is healthy.
+// waitHealthy polls the agent until it is healthy, it exits, or its start timeout passes.
 func (a *agent) waitHealthy(ctx context.Context, settings run.Agent) error {
 	ctx, cancel := supervisor.WithStartTimeout(ctx, settings)
 	defer cancel()
-	for delay := 10 * time.Millisecond; !a.healthy(ctx); delay = min(delay*3/2, 500*time.Millisecond) {
-		if err := wake.After(ctx, delay, a.done()); err != nil {
+	backoff := retry.Backoff{Min: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+	for failures := 0; !a.healthy(ctx); failures++ {
+		if err := wake.After(ctx, backoff.Delay(failures), a.done()); err != nil {
 			return err
 		}
 		if a.hasExited() {

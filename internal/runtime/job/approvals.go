@@ -12,11 +12,11 @@ import (
 	"reins/internal/core/run"
 )
 
-// maxApprovals bounds how often one job can call on people.
+// maxApprovals limits how many approvals one job can request.
 const maxApprovals = 256
 
-// approvalRelay turns an agent's requests for approval into approvals of Reins's own,
-// and passes each decision back once.
+// approvalRelay opens a Reins approval for each of an agent's approval requests, and sends each
+// decision back once.
 type approvalRelay struct {
 	*job
 	tasks *sync.WaitGroup
@@ -24,7 +24,8 @@ type approvalRelay struct {
 	seen  map[string]bool
 }
 
-// start deals with the request that a frame names, or else with all that the agent lists.
+// start relays the request with the given id in the background. If id is empty, it relays every
+// request that the agent lists.
 func (r *approvalRelay) start(ctx context.Context, id string) {
 	listed := []approvalRequest{{ID: id}}
 	if id == "" {
@@ -36,12 +37,10 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval that it neither names nor lists (%v): update the agent", err))
 		}
 	}
-	if r.seen == nil {
-		r.seen = map[string]bool{}
-	}
 	for _, q := range listed {
-		if !approvalIDPattern.MatchString(q.ID) {
-			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval whose id does not match %s: update the agent", approvalIDPattern))
+		if !isApprovalID(q.ID) {
+			r.fail(run.Errorf(run.CodeAgentUnavailable,
+				"the agent waits for an approval whose id does not match ^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$: update the agent"))
 			return
 		}
 		if r.seen[q.ID] {
@@ -60,20 +59,24 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 	}
 }
 
-// relay returns no error for an agent that has gone: its stream shows that.
+// relay fetches one request, asks the guard, and sends the decision. It returns nil if the agent is
+// unreachable, because readFrames detects that.
 func (r *approvalRelay) relay(ctx context.Context, id string) error {
 	var q approvalRequest
-	err := r.retry(ctx, func() (err error) { q, err = r.agent.approval(ctx, id); return err })
+	err := r.retry(ctx, func() (err error) {
+		q, err = r.agent.approval(ctx, id)
+		return err
+	})
 	if status := statusOf(err); status != 0 && status != http.StatusNotFound {
 		return run.Errorf(run.CodeAgentUnavailable, "the agent did not show the approval that it waits for: %v", err)
 	} else if err != nil {
-		return nil // or it is no longer open
+		return nil // the agent is unreachable, or has withdrawn the request
 	}
-	// A request that is malformed, or another job's, is denied unasked.
+	// A request that is malformed, or belongs to another job, is denied without asking anyone.
 	decision := decisionBody{Decision: run.Denied, By: "reins"}
 	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
 		intent.Summary = q.Summary
-		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // without one, the gateway's stands
+		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // if absent, approvals.timeout applies
 		by, err := r.task.Guard.Ask(ctx, id, intent)
 		decision.By = cmp.Or(by, decision.By)
 		if err == nil {

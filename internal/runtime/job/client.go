@@ -21,20 +21,22 @@ import (
 const (
 	callTimeout      = 10 * time.Second
 	maxResponseBytes = 1 << 20
+	maxNameBytes     = 40 // of an error's code or field
 )
 
-// The client follows no redirect and knows no proxy: an agent cannot send it elsewhere.
+// httpClient follows no redirects and uses no proxy, so an agent cannot send its requests to
+// another host.
 var httpClient = &http.Client{
 	Transport:     &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// client is the client of one agent's API.
+// client calls one agent's HTTP API.
 type client struct {
 	base, token string
 }
 
-// apiError is an agent's answer to a call that it did not accept.
+// apiError is an agent's response to a request that it did not accept.
 type apiError struct {
 	status int
 	Code   string `json:"error"`
@@ -48,7 +50,7 @@ func (e *apiError) Error() string {
 	return fmt.Sprintf("%d %s", e.status, e.Code)
 }
 
-// statusOf returns the status of a refusal, and 0 for any other outcome.
+// statusOf returns the HTTP status of an apiError, and 0 for nil or any other error.
 func statusOf(err error) int {
 	if r, ok := errors.AsType[*apiError](err); ok {
 		return r.status
@@ -56,9 +58,11 @@ func statusOf(err error) int {
 	return 0
 }
 
+// An apiError's fields are kept only if they look like identifiers, so that no free text from the
+// agent reaches the run's error.
 var (
-	errorCodePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
-	fieldNamePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]{0,39}$`)
+	errorCodePattern = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+	fieldNamePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
 )
 
 func (c client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
@@ -82,10 +86,10 @@ func (c client) open(ctx context.Context, method, path string, body any) (io.Rea
 	defer func() { _ = resp.Body.Close() }()
 	r := &apiError{status: resp.StatusCode}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(r)
-	if !errorCodePattern.MatchString(r.Code) {
+	if len(r.Code) > maxNameBytes || !errorCodePattern.MatchString(r.Code) {
 		r.Code = "refused"
 	}
-	if !fieldNamePattern.MatchString(r.Field) {
+	if len(r.Field) > maxNameBytes || !fieldNamePattern.MatchString(r.Field) {
 		r.Field = ""
 	}
 	return nil, r
@@ -142,12 +146,8 @@ func (c client) frames(ctx context.Context, id string) (io.ReadCloser, error) {
 	return c.open(ctx, http.MethodGet, "/jobs/"+id+"/events", nil)
 }
 
-type cancelBody struct {
-	Reason string `json:"reason"`
-}
-
 func (c client) cancel(ctx context.Context, id, reason string) error {
-	return c.call(ctx, http.MethodPost, "/jobs/"+id+"/cancel", cancelBody{reason}, nil)
+	return c.call(ctx, http.MethodPost, "/jobs/"+id+"/cancel", map[string]string{"reason": reason}, nil)
 }
 
 // approvalRequest is an agent's request for approval.

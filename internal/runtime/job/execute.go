@@ -18,25 +18,25 @@ import (
 )
 
 const (
-	// Progress within one state is stored at most this often.
+	// coalesceInterval is the least time between stored progress events of the same state.
 	coalesceInterval = 100 * time.Millisecond
-	// maxStored bounds the events and the audit entries that one job can cause.
+	// maxStored limits the events and audit entries that one job can add.
 	maxStored = 10_000
-	// maxRereads bounds the tries at the stream of a finished job that bring nothing new.
+	// maxRereads limits how often a finished job's stream is reopened without yielding a new frame.
 	maxRereads = 5
 )
 
-// job is one run at one agent.
+// job is one run, as submitted to an agent.
 type job struct {
 	scope
 	task  run.Task
 	agent *agent
 }
 
-// execute hands the job over and sees it to its end. If it must end early, the
-// agent is asked to stop, and then made to.
+// execute submits the job and waits for its result. If ctx ends first, execute asks the agent to
+// cancel, and kills it after cancel_grace.
 func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, error) {
-	// The stream outlives ctx, since the answer to a cancel comes on it.
+	// The stream must outlive ctx, because the agent confirms a cancel by sending a result on it.
 	streamCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, abort := context.WithCancelCause(ctx)
 	var tasks sync.WaitGroup
@@ -58,7 +58,7 @@ func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, erro
 	})
 
 	log := progressLog{task: j.task}
-	relay := approvalRelay{job: j, tasks: &tasks, fail: abort}
+	relay := approvalRelay{job: j, tasks: &tasks, fail: abort, seen: map[string]bool{}}
 	for ctx.Err() == nil {
 		var err error
 		select {
@@ -66,11 +66,14 @@ func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, erro
 		case <-log.due:
 			err = log.flush(ctx)
 		case f, open := <-frames:
-			switch {
-			case !open:
-				return nil, cmp.Or(log.flush(ctx), j.abandon(streamCtx, streamErr))
-			case f.result != nil:
-				return f.result, cmp.Or(log.flush(ctx), resultError(f.result, log.errorCode))
+			if !open || f.result != nil {
+				flushErr := log.flush(ctx)
+				if open {
+					err = resultError(f.result, log.errorCode)
+				} else {
+					err = j.abandon(streamCtx, streamErr)
+				}
+				return f.result, cmp.Or(flushErr, err)
 			}
 			err = log.add(ctx, f)
 			if f.progress != nil && f.progress.State == jobframe.Waiting {
@@ -85,7 +88,7 @@ func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, erro
 	return nil, context.Cause(ctx)
 }
 
-// resultError is the error, if any, that a result ends its run with.
+// resultError returns the run's error for a result, or nil if the job succeeded.
 func resultError(r *jobframe.Result, lastCode string) error {
 	switch r.Outcome {
 	case "failed":
@@ -97,8 +100,8 @@ func resultError(r *jobframe.Result, lastCode string) error {
 	return nil
 }
 
-// failureCode gives an agent's error code as that of a failed run, which
-// CodeCancelled cannot be.
+// failureCode converts an agent's error code for a failed run. It renames "cancelled", which would
+// mark the run as cancelled.
 func failureCode(code string) run.Code {
 	if run.Code(code) == run.CodeCancelled {
 		return "agent_cancelled"
@@ -106,6 +109,7 @@ func failureCode(code string) run.Code {
 	return run.Code(code)
 }
 
+// stop asks the agent to cancel the job, and kills a supervised agent that sends no result in time.
 func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 	if errors.Is(cause, run.ErrStopping) && j.agent.child != nil {
 		j.agent.child.Dismiss(supervisor.StopGrace)
@@ -113,7 +117,7 @@ func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, supervisor.CancelGrace(j.task.Agent))
 	defer cancel()
-	_ = j.agent.cancel(ctx, j.Job, string(run.CodeOf(cause))) // what counts is whether a result follows
+	_ = j.agent.cancel(ctx, j.Job, string(run.CodeOf(cause))) // only the result that follows matters
 	for {
 		select {
 		case f, open := <-frames:
@@ -131,7 +135,7 @@ func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 	}
 }
 
-// submit offers the job until the agent is free to take it. A repeat is harmless.
+// submit posts the job, and repeats that while the agent is busy. The agent ignores a duplicate.
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
 		err := j.retry(ctx, func() error { return j.agent.submit(ctx, body) })
@@ -141,8 +145,8 @@ func (j *job) submit(ctx context.Context, body jobBody) error {
 	}
 }
 
-// retry repeats a call that does not get through, while the agent's process
-// lives and for at most its start_timeout. Any answer ends it.
+// retry repeats a call that gets no HTTP response, until the agent's process exits or its
+// start_timeout passes.
 func (j *job) retry(ctx context.Context, call func() error) error {
 	deadline := time.Now().Add(supervisor.StartTimeout(j.task.Agent))
 	backoff := retry.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
@@ -159,28 +163,31 @@ func (j *job) retry(ctx context.Context, call func() error) error {
 
 var errNoResult = errors.New("it finished the job without a result that can be read")
 
-// readFrames sends on each new frame until the result, opening the stream again
-// whenever it breaks.
+// readFrames sends each new frame to frames, up to the result. It reopens the stream whenever that
+// breaks.
 func (j *job) readFrames(ctx context.Context, frames chan<- frame) error {
-	for seen, rereads := int64(-1), 0; ; {
-		// Asked first, so that a stream read afterwards is known to be complete.
-		finished := seen >= 0 && j.agent.finished(ctx, j.Job)
-		done, reachedEOF := false, false
+	nextSeq := int64(-1) // until the stream has been opened
+	for rereads := 0; ; {
+		// Check before reading: if the job has already finished, the stream must contain its result.
+		finished := nextSeq >= 0 && j.agent.finished(ctx, j.Job)
+		var done, reachedEOF bool
 		err := j.retry(ctx, func() error {
 			stream, err := j.agent.frames(ctx, j.Job)
 			if err != nil {
 				return err
 			}
 			defer func() { _ = stream.Close() }()
-			seen = max(seen, 0)
+			nextSeq = max(nextSeq, 0)
 			for events := sse.NewReader(stream); !done; {
 				event, err := events.Next()
 				if err != nil {
 					reachedEOF = errors.Is(err, io.EOF)
 					break
 				}
-				if f, keep := j.parseFrame(event.Data); keep && f.seq >= seen {
-					seen, done, rereads = f.seq+1, f.result != nil, 0
+				if f, keep := j.parseFrame(event.Data); keep && f.seq >= nextSeq {
+					nextSeq = f.seq + 1
+					done = f.result != nil
+					rereads = 0
 					select {
 					case frames <- f:
 					case <-ctx.Done():
@@ -204,10 +211,9 @@ func (j *job) readFrames(ctx context.Context, frames chan<- frame) error {
 	}
 }
 
-// abandon gives up a job that cannot be followed, and returns the run's error. Its
-// agent is not kept for another job or, if it is attached, is told to stop.
+// abandon gives up on a job whose agent cannot be followed, and returns the run's error. It kills a
+// supervised agent, and asks an attached agent to cancel.
 func (j *job) abandon(ctx context.Context, err error) error {
-	id := j.task.Agent.ID
 	if j.agent.hasExited() {
 		return j.agent.child.CrashError()
 	}
@@ -219,15 +225,16 @@ func (j *job) abandon(ctx context.Context, err error) error {
 	if statusOf(err) == 0 && !errors.Is(err, errNoResult) {
 		err = errors.New("it stopped answering")
 	}
-	return run.Errorf(run.CodeAgentCrashed, "agent %s lost the job: %v", id, err)
+	return run.Errorf(run.CodeAgentCrashed, "agent %s lost the job: %v", j.task.Agent.ID, err)
 }
 
-// progressLog stores what an agent reports.
+// progressLog stores an agent's progress and audit frames in batches. A change of state is stored
+// at once. Within one state, only the latest progress of each batch is stored.
 type progressLog struct {
 	task run.Task
 	step run.Step         // not yet stored
 	due  <-chan time.Time // set while step has anything
-	// state is that of the last progress, and errorCodePattern the last real one.
+	// state is the latest progress's state, and errorCode the latest code other than "none".
 	state, errorCode string
 	stored           int
 }
@@ -243,7 +250,8 @@ func (l *progressLog) add(ctx context.Context, f frame) error {
 		l.step.Audit = append(l.step.Audit, *f.audit)
 	case f.progress.State != l.state:
 		l.stored++
-		l.state, l.step.Events = f.progress.State, append(l.step.Events, run.NewEvent(run.StreamJob, f.progress))
+		l.state = f.progress.State
+		l.step.Events = append(l.step.Events, run.NewEvent(run.StreamJob, f.progress))
 		return l.flush(ctx)
 	default:
 		l.stored -= len(l.step.Events)
@@ -258,7 +266,7 @@ func (l *progressLog) add(ctx context.Context, f frame) error {
 
 func (l *progressLog) flush(ctx context.Context) error {
 	step := l.step
-	l.step = (run.Step{})
+	l.step = run.Step{}
 	l.due = nil
 	if step.Events == nil && step.Audit == nil {
 		return nil

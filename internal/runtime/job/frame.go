@@ -11,47 +11,48 @@ import (
 	"reins/internal/wire/jobframe"
 )
 
-const (
-	maxFrameBytes = 64 << 10
-)
+const maxFrameBytes = 64 << 10
 
-// scope says whose frames are wanted.
+// scope identifies a job. Frames with other ids are dropped.
 type scope struct {
 	Tenant, Workspace, Job string
 }
 
-// frame is what is kept of a frame. One of its three parts is set.
+// frame is the validated content of a frame. Exactly one of progress, result and audit is set.
 type frame struct {
 	seq      int64
 	progress *jobframe.Progress
 	result   *jobframe.Result
 	audit    *run.AuditEntry
-	// approvalIDPattern is only ever sent back to the agent.
+	// approvalID is never stored. It is only sent back to the agent.
 	approvalID string
 }
 
-var (
-	approvalIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
-)
+var approvalIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
-// parseFrame makes a frame afresh from the fields that it may have, each checked
-// for type, range and form. A field that fails is left out. A frame that is
-// another's, or of no known type, or lacks its main field, is dropped.
+func isApprovalID(id string) bool { return len(id) <= 128 && approvalIDPattern.MatchString(id) }
+
+// parseFrame copies the known fields of a frame, and leaves out any with the wrong type, range or
+// format. It drops a frame that belongs to another job, has an unknown type, or lacks its main field.
 func (s scope) parseFrame(data []byte) (f frame, keep bool) {
 	if len(data) > maxFrameBytes || !json.Valid(data) {
 		return f, false
 	}
 	doc := gjson.ParseBytes(data)
-	p, kind, seq := doc.Get("payload"), doc.Get("type").Str, jobframe.Count(doc.Get("seq"))
-	job := p.Get("jobId")
-	if seq == nil || doc.Get("tenantId").Str != s.Tenant || doc.Get("workspaceId").Str != s.Workspace ||
-		job.Str != s.Job && (job.Exists() || kind != "audit.event") {
+	p := doc.Get("payload")
+	kind := doc.Get("type").Str
+	seq := jobframe.Count(doc.Get("seq"))
+	sameJob := p.Get("jobId").Str == s.Job || kind == "audit.event" && !p.Get("jobId").Exists()
+	if seq == nil || !sameJob || doc.Get("tenantId").Str != s.Tenant || doc.Get("workspaceId").Str != s.Workspace {
 		return f, false
 	}
 	f.seq = int64(*seq)
 	switch kind {
 	case "job.event":
-		f.progress, f.approvalID = jobframe.ProgressOf(p), jobframe.Matching(p.Get("approvalId"), approvalIDPattern)
+		f.progress = jobframe.ProgressOf(p)
+		if id := p.Get("approvalId").Str; isApprovalID(id) {
+			f.approvalID = id
+		}
 		return f, f.progress.State != ""
 	case "job.result":
 		f.result = jobframe.ResultOf(p)

@@ -20,7 +20,7 @@ func framed(kind, fields string) string {
 	return fmt.Sprintf(`{"seq":1,"type":%q,"tenantId":"t","workspaceId":"w","payload":{"jobId":"j",%s}}`, kind, fields)
 }
 
-// kept returns all that would be stored of a frame, or "" if it is dropped.
+// kept returns the JSON that would be stored for a frame, or "" if the frame is dropped.
 func kept(data string) string {
 	switch f, keep := ours.parseFrame([]byte(data)); {
 	case !keep:

@@ -1,7 +1,7 @@
-// Package job is the runtime of job agents: separate programs, usually coding
-// agents, that take work over a small HTTP API on loopback. It starts them in
-// the sandbox, is their only way to a model, and believes nothing they say: of
-// each frame that they send, only a few checked fields are kept.
+// Package job is the runtime for job agents: separate programs, usually coding agents, that accept
+// work over a small HTTP API on loopback. Reins starts them in the sandbox, where the bridge is
+// their only access to a model. Their output is untrusted, so only a few validated fields of each
+// frame are kept.
 package job
 
 import (
@@ -27,7 +27,7 @@ import (
 type Runtime struct {
 	Bridge     *bridge.Bridge
 	Supervisor *supervisor.Supervisor
-	// Tenant returns the id by which agents know the gateway.
+	// Tenant returns the gateway's tenant id, which agents must put in their frames.
 	Tenant func() string
 }
 
@@ -46,7 +46,8 @@ func (r Runtime) Check(a run.Agent) error {
 	if a.URL != "" && r.Bridge.Listen == "" {
 		return run.BadField("url", "an agent that is already running must know where the bridge is: set bridge.listen, such as 127.0.0.1:18790")
 	}
-	// Every job names a model. A runner that borrows the gateway's has none until it connects.
+	// Every job needs a model. A runner that borrows the gateway's models has none until it
+	// connects.
 	if _, err := r.Bridge.Models.Find(a.Model); err != nil && !r.Bridge.Models.Borrows {
 		return run.BadField("model", "%v", err)
 	}
@@ -80,7 +81,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if task.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	if err := task.Agent.CheckInput(task.Run.Input); err != nil { // it may have had another runtime then
+	if err := task.Agent.CheckInput(task.Run.Input); err != nil { // the agent's runtime may have changed since the run was accepted
 		return run.Result{}, err
 	}
 	j := &job{task: task, scope: scope{
@@ -89,7 +90,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		Job:       r.deriveUUID("job", task.Run.ID, task.Run.CreatedAt.UTC().Format(time.RFC3339Nano)),
 	}}
 	if task.Checkpoint != nil {
-		if task.Agent.URL != "" { // that agent has outlived the restart, but its key has not
+		if task.Agent.URL != "" { // an attached agent may still be working, though its model key no longer works
 			_ = attach(task.Agent).cancel(ctx, j.Job, "interrupted")
 		}
 		return run.Result{}, supervisor.ErrInterrupted
@@ -97,7 +98,6 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err := ctx.Err(); err != nil {
 		return run.Result{}, err
 	}
-
 	m, err := r.Bridge.Models.Find(task.Agent.Model)
 	if err != nil {
 		return run.Result{}, err
@@ -119,7 +119,8 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		Kind: cmp.Or(task.Run.Options.Job.Kind, "fix"), IncidentID: task.Run.Options.Job.IncidentID, Options: task.Run.Options.Job.Options,
 	}
 	body.Repo, _ = repoOf(task.Agent)
-	body.LLM.Alias, body.LLM.Key = m.Alias, auth.NewToken()
+	body.LLM.Alias = m.Alias
+	body.LLM.Key = auth.NewToken()
 	body.Request.Text, err = supervisor.MarkSubmitted(ctx, task, task.Instructed())
 	if err != nil {
 		return run.Result{}, err
@@ -150,19 +151,21 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	return run.Result{Output: reported.Sentence(), Data: run.JSON(reported), Model: used}, err
 }
 
-// overrideWithBranch puts what Reins knows of a branch in place of what the agent says of it.
+// overrideWithBranch replaces the agent's claims about its branch with the branch's real status.
 func overrideWithBranch(r *jobframe.Result, known branch.Status) {
-	published := known.URL != "" || known.Local
-	*r = jobframe.Result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL, LocalOnly: known.Local && known.URL == ""}
-	if published {
-		r.Branch, r.CommitSHA, r.DiffSHA256 = known.Branch, known.CommitSHA, known.DiffSHA256
+	*r = jobframe.Result{Outcome: r.Outcome, Tests: r.Tests, FilesChanged: &known.FilesChanged, PRURL: known.URL}
+	if known.URL != "" || known.Local {
+		r.LocalOnly = known.URL == ""
+		r.Branch = known.Branch
+		r.CommitSHA = known.CommitSHA
+		r.DiffSHA256 = known.DiffSHA256
 	} else if r.Outcome == "pr_opened" {
 		r.Outcome = "failed"
 	}
 }
 
-// withRefusal adds what Reins refused an agent to its failure. A failure that the agent
-// had no code for says nothing, so the refusal stands alone.
+// withRefusal appends the bridge's refusal, which is the likely cause, to an agent's failure. If
+// the agent gave no error code, the refusal replaces the failure.
 func withRefusal(failure, refusal *run.Error) error {
 	if failure.Code == run.CodeUnknown {
 		return refusal
@@ -170,7 +173,7 @@ func withRefusal(failure, refusal *run.Error) error {
 	return run.Errorf(failure.Code, "%v: %v", failure, refusal)
 }
 
-// deriveUUID makes a UUID that is the same whenever it is made of the same names.
+// deriveUUID returns a UUID that depends only on the tenant and the names.
 func (r Runtime) deriveUUID(names ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(r.Tenant()+"\n"+strings.Join(names, "\n"))).String()
 }

@@ -9,13 +9,14 @@ import (
 	"reins/internal/wire/link"
 )
 
-// pendingApproval is a runner's request for approval, while the runner waits on it.
+// pendingApproval is an approval request that the runner has not yet closed.
 type pendingApproval struct {
 	withdraw context.CancelFunc
-	decision *link.Decision // once there is one
+	decision *link.Decision // nil until decided
 }
 
-// requestApproval opens an approval of the gateway's own. After a restart it finds the same one.
+// requestApproval opens an approval at the gateway, and waits for its decision in the background.
+// After a restart it finds the existing approval by the request's id.
 func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Judged: true}
 	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.state.Runner, q.ID))
@@ -41,17 +42,16 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 		for _, other := range w.approvals {
 			waiting = waiting || other.decision == nil
 		}
-		if !waiting { // the run as a whole is still waiting, so its state does not change back by itself
+		// The whole run is inside Idle, so its state would otherwise stay waiting_approval.
+		if !waiting {
 			_ = w.task.Idle(ctx, run.Running, func() error { return nil })
 		}
 		w.mu.Unlock()
-		w.fleet.mu.Lock()
-		defer w.fleet.mu.Unlock()
 		w.fleet.notifyWorker(w.task.Run.ID)
 	})
 }
 
-// withdraw ends a question that the runner no longer waits on.
+// withdraw cancels and forgets an approval request that the runner has closed.
 func (w *worker) withdraw(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -62,7 +62,7 @@ func (w *worker) withdraw(id string) {
 	delete(w.sentOn, "decision "+id)
 }
 
-// decisions returns the answers that the runner has not confirmed.
+// decisions returns the decisions that the runner has not yet confirmed.
 func (w *worker) decisions() (all []link.Decision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -23,31 +23,35 @@ import (
 )
 
 const (
+	// window is how many unacknowledged reports a runner may send.
 	window = 64
-	// maxReportedBytes bounds the bytes of one run's reports, but for its usage and its result.
+	// maxReportedBytes limits the total size of one run's reports. Usage reports are accepted up to
+	// twice this total, and the result always is.
 	maxReportedBytes = 64 << 20
 )
 
 var (
-	errRemoved  = run.Errorf(run.CodeUnauthorized, "the gateway does not know this runner: it has been removed, or its token is wrong, used or over a day old. Make a new one with `reins runners add`")
+	errRemoved = run.Errorf(run.CodeUnauthorized, "the gateway does not know this runner: "+
+		"it has been removed, or its token is wrong, used or over a day old. Make a new one with `reins runners add`")
 	errReplaced = errors.New("it has connected anew")
 )
 
-// conn is one connection of a runner.
+// conn is the gateway's end of one connection to a runner.
 type conn struct {
 	*link.Conn
 	fleet      *Fleet
 	runner     store.Runner // as of the handshake
 	hello      link.Register
 	disconnect context.CancelCauseFunc
-	// lastSeq is the latest report that has been dealt with.
+	// lastSeq is the sequence number of the latest report that has been stored or rejected.
 	lastSeq int64
 
 	keysMu   sync.Mutex
 	sentKeys map[string]sentKey // by key id
 }
 
-// ServeHTTP takes a runner's connection. Nobody has been authenticated.
+// ServeHTTP accepts a runner's WebSocket. The request is unauthenticated until the handshake
+// succeeds.
 func (f *Fleet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	open := f.ctx.Err() == nil
@@ -83,8 +87,8 @@ func (c *conn) refuse(reason *run.Error) error {
 	return reason
 }
 
-// handshake takes a runner through the handshake. A register could be a recording, so
-// the connection counts only once a frame has been signed for this session.
+// handshake authenticates the runner. A register frame could be a replay, so the handshake succeeds
+// only once the runner has signed a frame for the new session id.
 func (c *conn) handshake(ctx context.Context) error {
 	first, key, err := c.Greeting(ctx)
 	if err != nil {
@@ -94,7 +98,8 @@ func (c *conn) handshake(ctx context.Context) error {
 	}
 	c.Bind(c.hello.Nonce)
 	if c.hello.Protocol != link.Protocol || !c.supports(link.CapContract) {
-		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway", link.Protocol, link.CapContract))
+		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway",
+			link.Protocol, link.CapContract))
 	}
 	f := c.fleet
 	c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLife))
@@ -103,13 +108,17 @@ func (c *conn) handshake(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	// What the runner no longer has, because this ledger was restored or is new to it, will not come.
+	// Skip reports that the runner has already deleted. There are some if the gateway's ledger was
+	// restored from a backup, or is new to the runner.
 	c.lastSeq = max(c.runner.LastSeq, c.hello.FirstSeq-1)
-	c.runner.LastSeq, c.runner.Info = c.lastSeq, link.CheckInfo(c.hello.RunnerInfo)
+	c.runner.LastSeq = c.lastSeq
+	c.runner.Info = link.CheckInfo(c.hello.RunnerInfo)
+	known := []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}
 	ready := link.Ready{
-		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(), Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.lastSeq,
+		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(),
+		Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.lastSeq,
 		Limits:       link.Limits{Window: window, MaxFrameBytes: link.MaxToGateway, HeartbeatMS: f.opts.Heartbeat.Milliseconds()},
-		Capabilities: slices.DeleteFunc([]link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}, func(want link.Capability) bool { return !c.supports(want) }),
+		Capabilities: slices.DeleteFunc(known, func(want link.Capability) bool { return !c.supports(want) }),
 	}
 	answer := link.New(link.TypeReady, ready)
 	answer.Tenant = f.Tenant
@@ -125,9 +134,9 @@ func (c *conn) supports(want link.Capability) bool {
 	return slices.Contains(c.hello.Capabilities, want) && (want != link.CapModelKeys || !c.fleet.opts.KeepKeys)
 }
 
-// serve makes this the runner's connection, until it fails.
+// serve registers c as the runner's connection, and handles its frames until the connection fails.
 func (c *conn) serve() error {
-	f, name := c.fleet, c.runner.Name
+	f := c.fleet
 	ctx, disconnect := context.WithCancelCause(f.ctx)
 	c.disconnect = disconnect
 	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
@@ -137,26 +146,26 @@ func (c *conn) serve() error {
 	defer stopReading()
 	tasks.Go(func() {
 		<-ctx.Done()
-		defer time.AfterFunc(time.Second, c.Close).Stop() // it may be reading nothing
+		defer time.AfterFunc(time.Second, c.Close).Stop() // refuse blocks if the runner is not reading
 		if errors.Is(context.Cause(ctx), errRemoved) {
 			_ = c.refuse(errRemoved)
 		}
 		c.Close()
 	})
 	c.syncKeys()
-	c.Send(link.New(link.TypeHeartbeat, nil)) // which says that those were all the keys
+	c.Send(link.New(link.TypeHeartbeat, nil)) // tells the runner that all keys have been sent
 	if err := c.takeOver(ctx); err != nil {
 		disconnect(err)
 		return err
 	}
 	defer func() {
 		f.mu.Lock()
-		if r := f.runners[name]; r != nil && r.conn == c {
-			f.setConn(name, nil)
+		if r := f.runners[c.runner.Name]; r != nil && r.conn == c {
+			f.setConn(c.runner.Name, nil)
 		}
 		f.mu.Unlock()
 		f.notifyAll()
-		_ = f.Store.SeeRunner(context.WithoutCancel(ctx), c.runner) // it is only for show
+		_ = f.Store.SeeRunner(context.WithoutCancel(ctx), c.runner) // the time is only displayed
 	}()
 	tasks.Go(func() { c.Beat(ctx) })
 	tasks.Go(func() { c.renewKeys(ctx) })
@@ -172,13 +181,13 @@ func (c *conn) serve() error {
 	}
 }
 
-// takeOver puts this connection in place of any earlier one.
+// takeOver makes c the runner's connection, and disconnects any earlier one.
 func (c *conn) takeOver(ctx context.Context) error {
 	f := c.fleet
 	f.registryMu.Lock()
 	defer f.registryMu.Unlock()
 	if _, err := f.Store.JoinRunner(ctx, c.runner.PublicKey, "", time.Now()); errors.Is(err, store.ErrNotFound) {
-		return errRemoved // in the meantime
+		return errRemoved // since the handshake
 	} else if err != nil {
 		return err
 	}
@@ -192,7 +201,8 @@ func (c *conn) takeOver(ctx context.Context) error {
 	return nil
 }
 
-// cancelEndedRuns stops what the runner is working on that has ended here.
+// cancelEndedRuns cancels the runs that the runner listed but that have already ended at the
+// gateway.
 func (c *conn) cancelEndedRuns(ctx context.Context) {
 	for _, id := range c.hello.Runs {
 		if _, err := c.fleet.Store.Assignment(ctx, id, c.runner.Name); errors.Is(err, store.ErrNotFound) {
@@ -201,11 +211,13 @@ func (c *conn) cancelEndedRuns(ctx context.Context) {
 	}
 }
 
+// handleFrame answers a policy check, or stores a report and acknowledges it. An error ends the
+// connection.
 func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	switch {
 	case frame.Seq == 0 && frame.Type == link.TypeCheck:
 		return c.handlePolicyCheck(ctx, frame)
-	case frame.Seq == 0: // a heartbeat, or something newer
+	case frame.Seq == 0: // a heartbeat, or a type from a later version
 		return nil
 	case frame.Seq > c.lastSeq+1:
 		return fmt.Errorf("report %d came after %d", frame.Seq, c.lastSeq)
@@ -214,13 +226,14 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	payload, valid := link.Rebuild(frame.Type, frame.Payload)
 	report := store.Report{Seq: frame.Seq, RunID: frame.Run, Body: run.JSON(link.Frame{Type: frame.Type, Payload: payload})}
 	err := c.fleet.Store.TakeReport(ctx, c.runner, report, func(a *store.Assignment) bool {
-		ack.Rejected = ""
+		ack.Rejected = "" // the store may call this function again
 		switch {
 		case a == nil || a.Agent != frame.Agent:
 			ack.Rejected = link.RejectNotAssigned
 		case !valid:
 			ack.Rejected = link.RejectInvalid
-		case a.Reported > 2*maxReportedBytes && frame.Type != link.TypeResult, a.Reported > maxReportedBytes && frame.Type != link.TypeResult && frame.Type != link.TypeUsage:
+		case frame.Type == link.TypeResult: // exempt from the limit
+		case a.Reported > 2*maxReportedBytes, a.Reported > maxReportedBytes && frame.Type != link.TypeUsage:
 			ack.Rejected = link.RejectTooMuch
 		}
 		return ack.Rejected == ""
@@ -230,15 +243,13 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	}
 	c.lastSeq = max(c.lastSeq, frame.Seq)
 	c.Acknowledge(c.lastSeq)
-	c.fleet.mu.Lock()
 	c.fleet.notifyWorker(frame.Run)
-	c.fleet.mu.Unlock()
 	c.Send(link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeAck, ack))
 	return nil
 }
 
-// handlePolicyCheck answers a policy check by the agent's rules and score as they are now. The
-// runner's guard audits what it makes of that.
+// handlePolicyCheck evaluates a policy check against the agent's current rules and score. The
+// runner's guard writes the audit entry.
 func (c *conn) handlePolicyCheck(ctx context.Context, frame link.Frame) error {
 	decision := run.PolicyDecision{Effect: run.Deny, Reason: "the run is not this runner's"}
 	var claim bridgeapi.Claim

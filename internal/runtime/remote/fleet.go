@@ -1,10 +1,10 @@
-// Package remote is the runtime of agents that are on a runner, and the gateway's
-// end of the link to each.
+// Package remote is the runtime for agents that are on a runner. It also implements the gateway's
+// end of the link.
 //
-// The two halves meet only in the store. A connection (conn.go) checks each report,
-// commits it and acknowledges it. A run's worker (run.go) reads that run's reports
-// and applies each once, together with its place among them. Either can therefore
-// be cut off at any point.
+// Reports from a runner pass through the store. A connection (conn.go) validates each report,
+// stores it and acknowledges it. A run's worker (worker.go) reads the run's stored reports, and
+// applies each one in the same transaction that advances its checkpoint. Each report is therefore
+// applied exactly once, wherever the connection or the worker is interrupted.
 package remote
 
 import (
@@ -29,65 +29,74 @@ const maxRunners = 1000
 
 // Options configure a Fleet. Zero durations take their defaults.
 type Options struct {
-	// SecretKey is what the gateway's signing key is made from.
+	// SecretKey is the secret from which the gateway's signing key is derived.
 	SecretKey string
 	Heartbeat time.Duration // 15 s
-	// LostAfter is how long a runner may be away before its runs fail: an hour.
+	// LostAfter is how long a runner may be offline before its runs fail. The default is an hour.
 	LostAfter time.Duration
-	// KeyLife is how long a model key that was sent stays good: an hour. With
-	// KeepKeys, none is sent.
+	// KeyLife is how long a model key stays valid on a runner. The default is an hour. If KeepKeys
+	// is set, no keys are sent.
 	KeyLife  time.Duration
 	KeepKeys bool
 	Catalog  *model.Catalog
 	Log      *slog.Logger
 }
 
-// Links are the parts of the gateway that are opened after the runtimes.
+// Links are the dependencies that are opened after the runtimes. Set them before calling Start.
 type Links struct {
 	Store  *store.Store
 	Tenant string
-	// Agents returns the agents that have a runner, and Changed a channel that is
-	// closed when they change.
+	// Agents returns the agents that are on runners. Changed returns a channel that is closed when
+	// they change.
 	Agents  func() []run.Agent
 	Changed func() <-chan struct{}
-	// Wake has the engine look again at what Away says.
+	// Wake tells the engine that a runner has connected or disconnected, so that it rechecks queued
+	// runs.
 	Wake func()
 }
 
-// Fleet is the runners. It implements run.Runtime, and serves link.Path.
+// Fleet manages the gateway's runners and their connections. It implements run.Runtime, and serves
+// link.Path.
 type Fleet struct {
 	Links
 	opts Options
-	key  ed25519.PrivateKey
+	// signingKey derives the key on first use, because most gateways have no runners.
+	signingKey func() ed25519.PrivateKey
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
-	// registryMu is held while a runner is added or removed, in the store and here.
+	// registryMu is held while a runner is added or removed, so that the store and the runners map
+	// agree.
 	registryMu sync.Mutex
 
 	mu      sync.Mutex
 	runners map[string]*runner
-	workers map[string]chan struct{} // by run id; told of any news
+	workers map[string]chan struct{} // each worker's notify channel, by run id
 }
 
-// runner is how one stands. Its fields are guarded by Fleet.mu.
+// runner is a runner's connection state. Its fields are guarded by Fleet.mu.
 type runner struct {
-	conn *conn // nil while it is away
-	// since is when it connected, or went away, or else when this gateway came to know it.
-	since     time.Time
-	lostTimer *time.Timer // rings when it is lost
+	conn      *conn       // nil while the runner is offline
+	since     time.Time   // when conn was last set
+	lostTimer *time.Timer // fires when the runner has been offline for LostAfter
 }
 
-// New makes a Fleet, which is of use once it has been started.
+// New returns a Fleet. It can check agents at once, and run them after Start.
 func New(opts Options) *Fleet {
-	opts.Heartbeat, opts.LostAfter, opts.KeyLife = cmp.Or(opts.Heartbeat, 15*time.Second), cmp.Or(opts.LostAfter, time.Hour), cmp.Or(opts.KeyLife, time.Hour)
+	opts.Heartbeat = cmp.Or(opts.Heartbeat, 15*time.Second)
+	opts.LostAfter = cmp.Or(opts.LostAfter, time.Hour)
+	opts.KeyLife = cmp.Or(opts.KeyLife, time.Hour)
 	f := &Fleet{opts: opts, runners: map[string]*runner{}, workers: map[string]chan struct{}{}}
+	f.signingKey = sync.OnceValue(func() ed25519.PrivateKey {
+		seed, _ := hkdf.Key(sha256.New, []byte(opts.SecretKey), nil, "reins runner link", ed25519.SeedSize) // fails only for a huge length
+		return ed25519.NewKeyFromSeed(seed)
+	})
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	return f
 }
 
-// Start reads the runners, once the Fleet has its Links and this node leads.
+// Start loads the registered runners. Call it when this node becomes the leader.
 func (f *Fleet) Start(ctx context.Context) error {
 	known, err := f.Store.Runners(ctx)
 	f.mu.Lock()
@@ -107,20 +116,10 @@ func (f *Fleet) Close() {
 	f.serving.Wait()
 }
 
-// signingKey is made on first use, which most gateways never come to.
-func (f *Fleet) signingKey() ed25519.PrivateKey {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.key == nil {
-		seed, _ := hkdf.Key(sha256.New, []byte(f.opts.SecretKey), nil, "reins runner link", ed25519.SeedSize) // fails only for a far longer one
-		f.key = ed25519.NewKeyFromSeed(seed)
-	}
-	return f.key
-}
-
 func (f *Fleet) publicKey() ed25519.PublicKey { return f.signingKey().Public().(ed25519.PublicKey) }
 
-// setConn sets a runner's connection, or its absence. The caller holds f.mu.
+// setConn sets a runner's connection, or marks the runner offline if c is nil. The caller holds
+// f.mu.
 func (f *Fleet) setConn(name string, c *conn) {
 	r := f.runners[name]
 	r.conn = c
@@ -133,22 +132,25 @@ func (f *Fleet) setConn(name string, c *conn) {
 	}
 }
 
-// notifyAll tells the engine and every worker that a runner has come or gone.
+// notifyAll tells the engine and every worker that a runner's state has changed.
 func (f *Fleet) notifyAll() {
 	f.mu.Lock()
-	for id := range f.workers {
-		f.notifyWorker(id)
+	for _, notify := range f.workers {
+		wake.Up(notify)
 	}
 	f.mu.Unlock()
 	f.Wake()
 }
 
-// notifyWorker tells one worker of news. The caller holds f.mu.
+// notifyWorker wakes a run's worker, if the run has one.
 func (f *Fleet) notifyWorker(runID string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	wake.Up(f.workers[runID])
 }
 
-// find returns a runner's connection. With none, it fails if there is no use in waiting for one.
+// find returns a runner's connection, or nil if the runner is offline. It fails if the runner does
+// not exist, or has been offline for LostAfter.
 func (f *Fleet) find(name string) (*conn, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -156,19 +158,21 @@ func (f *Fleet) find(name string) (*conn, error) {
 	case r == nil:
 		return nil, run.Errorf(run.CodeRunnerLost, "there is no runner %q, or it has been removed: add it with `reins runners add %[1]s`", name)
 	case r.conn == nil && time.Since(r.since) >= f.opts.LostAfter:
-		return nil, run.Errorf(run.CodeRunnerLost, "runner %s has been away for over %s (runners.lost_after): start `reins runners connect` there, then submit the run again", name, run.Duration(f.opts.LostAfter))
+		return nil, run.Errorf(run.CodeRunnerLost, "runner %s has been away for over %s (runners.lost_after): "+
+			"start `reins runners connect` there, then submit the run again", name, run.Duration(f.opts.LostAfter))
 	default:
 		return r.conn, nil
 	}
 }
 
-// Away reports whether the runs of a runner's agents should stay queued.
+// Away reports whether a runner is offline but may still return, in which case its runs should stay
+// queued.
 func (f *Fleet) Away(name string) bool {
 	c, err := f.find(name)
 	return c == nil && err == nil
 }
 
-// Add makes a runner, and returns the token with which it joins.
+// Add registers a runner, and returns its join token.
 func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) {
 	if session.CheckAgentID(name) != nil {
 		return "", run.Errorf(run.CodeInvalid, "%.80q is not a runner's name: use up to 64 of a-z, 0-9, _ and -", name)
@@ -189,13 +193,13 @@ func (f *Fleet) Add(ctx context.Context, name string) (token string, err error) 
 	return token, nil
 }
 
-// Connected reports whether a runner is.
+// Connected reports whether a runner is connected.
 func (f *Fleet) Connected(name string) bool {
 	c, _ := f.find(name)
 	return c != nil
 }
 
-// Remove cuts a runner off, and fails its runs.
+// Remove deletes a runner, disconnects it, and fails its runs.
 func (f *Fleet) Remove(ctx context.Context, name string) error {
 	f.registryMu.Lock()
 	defer f.registryMu.Unlock()

@@ -9,18 +9,19 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/model"
 	"reins/internal/wire/link"
 )
 
-// sentKey is a key as it was last sent.
+// sentKey records when a model key was last sent, and with which settings.
 type sentKey struct {
-	digest string // of all but its expiry
+	digest string // of every field except the expiry
 	at     time.Time
 }
 
-// keysFor returns the keys of the models that a runner's agents use, by id.
+// keysFor returns the provider keys for the models that a runner's agents use, by key id.
 func (f *Fleet) keysFor(runner string) map[string]link.Key {
 	keys := map[string]link.Key{}
 	for _, a := range f.Agents() {
@@ -38,12 +39,15 @@ func (f *Fleet) keysFor(runner string) map[string]link.Key {
 				key, ok := keys[link.Digest(p.APIKey)]
 				if !ok {
 					key = link.Key{
-						Op: link.KeySet, ID: link.Digest(p.APIKey), Provider: settings.Provider, API: p.API, Endpoint: endpoint, Key: p.APIKey, Models: map[string]model.Settings{},
+						Op: link.KeySet, ID: link.Digest(p.APIKey), Key: p.APIKey,
+						Provider: settings.Provider, API: p.API, Endpoint: endpoint, Models: map[string]model.Settings{},
 					}
 				}
-				// Any other address is the gateway's own network's, or would show the key to the runner's.
+				// Send keys only for HTTPS endpoints. A plain HTTP endpoint is either on the
+				// gateway's own network, or would expose the key on the runner's.
 				if strings.HasPrefix(endpoint, "https://") && key.Endpoint == endpoint && key.API == p.API {
-					key.Models[m.Alias], keys[key.ID] = settings, key
+					key.Models[m.Alias] = settings
+					keys[key.ID] = key
 				}
 			}
 		}
@@ -51,8 +55,8 @@ func (f *Fleet) keysFor(runner string) map[string]link.Key {
 	return keys
 }
 
-// syncKeys brings the runner's keys up to date: it sends those that are new, changed
-// or a third through their life, and revokes those that no agent there uses. It returns those that stand.
+// syncKeys sends the keys that are new, have changed, or are a third of the way to expiry, and
+// revokes the keys that no agent on the runner uses. It returns the keys that the runner now has.
 func (c *conn) syncKeys() map[string]link.Key {
 	c.keysMu.Lock()
 	defer c.keysMu.Unlock()
@@ -70,40 +74,40 @@ func (c *conn) syncKeys() map[string]link.Key {
 	for id, key := range wanted {
 		now := sentKey{link.Digest(string(run.JSON(key))), time.Now()}
 		if before := c.sentKeys[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
-			c.sentKeys[id], key.ExpiresAt = now, now.at.Add(c.fleet.opts.KeyLife).UTC()
+			c.sentKeys[id] = now
+			key.ExpiresAt = now.at.Add(c.fleet.opts.KeyLife).UTC()
 			c.Send(link.New(link.TypeKey, key))
 		}
 	}
 	return wanted
 }
 
-// missingKeyReason says why a runner that depends on the gateway's keys has been sent none for a model, if so.
+// missingKeyReason explains why the runner was sent no key for a model. It returns "" if a key was
+// sent, or if the runner has its own models.
 func (c *conn) missingKeyReason(alias string, sent map[string]link.Key) string {
 	if !slices.Contains(c.hello.Capabilities, link.CapModelKeys) {
 		return ""
 	}
+	for _, key := range sent {
+		if _, ok := key.Models[alias]; ok {
+			return ""
+		}
+	}
 	reason := "it has no such model, or that is not at an https:// address"
 	if !c.supports(link.CapModelKeys) {
 		reason = "runners.send_keys is off"
-	} else {
-		for _, key := range sent {
-			if _, sent := key.Models[alias]; sent {
-				return ""
-			}
-		}
 	}
-	return fmt.Sprintf("runner %s has no models, and the gateway sends no key for the agent's: %s. Put providers and models in the runner's config", c.runner.Name, reason)
+	return fmt.Sprintf("runner %s has no models, and the gateway sends no key for the agent's: %s. "+
+		"Put providers and models in the runner's config", c.runner.Name, reason)
 }
 
+// renewKeys calls syncKeys whenever the agents change, and before the keys expire.
 func (c *conn) renewKeys(ctx context.Context) {
 	for {
 		changed := c.fleet.Changed()
 		c.syncKeys()
-		select {
-		case <-ctx.Done():
+		if wake.After(ctx, c.fleet.opts.KeyLife/3, changed) != nil {
 			return
-		case <-changed:
-		case <-time.After(c.fleet.opts.KeyLife / 3):
 		}
 	}
 }

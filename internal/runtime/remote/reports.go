@@ -10,10 +10,11 @@ import (
 	"reins/internal/wire/link"
 )
 
-// maxOpenApprovals bounds the questions that one run may have waiting.
+// maxOpenApprovals limits one run's open approval requests.
 const maxOpenApprovals = 64
 
-// applyStoredReports applies the reports that are stored.
+// applyStoredReports applies the run's stored reports that are past the checkpoint, up to the
+// result.
 func (w *worker) applyStoredReports(ctx, approvalCtx context.Context) error {
 	for w.result == nil {
 		var reports []store.Report
@@ -36,15 +37,18 @@ func (w *worker) applyStoredReports(ctx, approvalCtx context.Context) error {
 	return nil
 }
 
-// decodePayload reads what link.Rebuild has made.
+// decodePayload decodes JSON that link.Rebuild has already validated.
 func decodePayload[T any](data json.RawMessage) (v T) {
 	_ = json.Unmarshal(data, &v)
 	return v
 }
 
-// apply stores what a report adds to the run, together with its number.
+// apply records a report's effect on the run, and advances the checkpoint in the same transaction.
 func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
-	f, step, before, then := decodePayload[link.Frame](r.Body), run.Step{}, w.state, func() {}
+	f := decodePayload[link.Frame](r.Body)
+	var step run.Step
+	afterRecord := func() {}
+	before := w.state
 	w.state.After = r.Seq
 	if w.state.Accepted == 0 {
 		w.state.Accepted = r.Seq
@@ -58,27 +62,33 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 	case link.TypeUsage:
 		step.Spent = []run.Spent{decodePayload[run.Spent](f.Payload)}
 	case link.TypeQuestion:
-		if q := decodePayload[link.Question](f.Payload); len(w.state.Open) < maxOpenApprovals && !slices.ContainsFunc(w.state.Open, func(open link.Question) bool { return open.ID == q.ID }) {
-			w.state.Open, then = append(slices.Clip(w.state.Open), q), func() { w.requestApproval(approvalCtx, q) }
+		q := decodePayload[link.Question](f.Payload)
+		duplicate := slices.ContainsFunc(w.state.Open, func(open link.Question) bool { return open.ID == q.ID })
+		if !duplicate && len(w.state.Open) < maxOpenApprovals {
+			w.state.Open = append(slices.Clip(w.state.Open), q)
+			afterRecord = func() { w.requestApproval(approvalCtx, q) }
 		}
 	case link.TypeSettled:
 		id := decodePayload[link.Settled](f.Payload).ID
-		w.state.Open, then = slices.DeleteFunc(slices.Clone(w.state.Open), func(q link.Question) bool { return q.ID == id }), func() { w.withdraw(id) }
+		w.state.Open = slices.DeleteFunc(slices.Clone(w.state.Open), func(q link.Question) bool { return q.ID == id })
+		afterRecord = func() { w.withdraw(id) }
 	case link.TypeEvent:
 		if err := w.relayEvent(ctx, decodePayload[link.Event](f.Payload), &step); err != nil {
 			w.state = before
 			return err
 		}
 	case link.TypeResult:
-		// It is applied again after a restart, when nothing more is owed.
+		// The checkpoint stays before the result, so that a restart reads the result again. Its usage
+		// is not charged twice, because w.spent then includes it.
+		w.state = before
 		result := decodePayload[link.Result](f.Payload)
-		w.state, then = before, func() { w.result = &result }
-		if owed := result.Usage.Beyond(w.spent); owed != (run.Usage{}) {
-			step.Spent = []run.Spent{{Model: result.Model, Usage: owed}}
-		} else {
-			then()
+		unreported := result.Usage.Beyond(w.spent)
+		if unreported == (run.Usage{}) {
+			w.result = &result
 			return nil
 		}
+		step.Spent = []run.Spent{{Model: result.Model, Usage: unreported}}
+		afterRecord = func() { w.result = &result }
 	}
 	if err := w.record(ctx, step); err != nil {
 		w.state = before
@@ -87,11 +97,12 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 	for _, s := range step.Spent {
 		w.spent = w.spent.Add(s.Usage)
 	}
-	then()
+	afterRecord()
 	return nil
 }
 
-// relayEvent makes one of the runner's events the run's own.
+// relayEvent copies one of the runner's events into the run. It streams assistant text, and stores
+// the text so far as a message when a tool call or a new message begins.
 func (w *worker) relayEvent(ctx context.Context, e link.Event, step *run.Step) error {
 	text := decodePayload[run.Text](e.Data)
 	if ends := e.Stream == run.StreamTool || text.Start; ends && w.text != "" {

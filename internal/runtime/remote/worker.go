@@ -21,7 +21,7 @@ import (
 // Capabilities implements run.Runtime. Runners connect to the leader, and are sent no transcript.
 func (f *Fleet) Capabilities() run.Capabilities { return run.Capabilities{LeaderOnly: true} }
 
-// Check implements run.Runtime. What the agent is, and where it works, only its runner knows.
+// Check implements run.Runtime. Only the runner can check the agent's command and workspace.
 func (f *Fleet) Check(a run.Agent) error {
 	switch {
 	case session.CheckAgentID(a.Runner) != nil:
@@ -32,32 +32,33 @@ func (f *Fleet) Check(a run.Agent) error {
 	return nil
 }
 
-// checkpoint is how far a run has come. It is stored.
+// checkpoint is a remote run's stored progress.
 type checkpoint struct {
 	Runner       string  `json:"runner"`
 	AllowanceUSD float64 `json:"allowance_usd"`
-	// Accepted is the number of the runner's first report of the run, and After that
-	// of the latest that has been applied.
+	// Accepted is the sequence number of the run's first report, and After is that of the latest
+	// applied report.
 	Accepted int64 `json:"accepted,omitempty"`
 	After    int64 `json:"after,omitempty"`
-	// Open are the questions that the runner waits on.
+	// Open lists the approval requests that the runner is waiting on.
 	Open []link.Question `json:"open,omitempty"`
 }
 
-// worker sees one run through.
+// worker follows one run on its runner, from assignment to result.
 type worker struct {
 	fleet  *Fleet
 	task   run.Task
 	state  checkpoint
 	notify chan struct{}
-	// spent is the usage that has been recorded, and said the message under way.
+	// spent is the usage recorded so far, and text is the assistant message being streamed.
 	spent run.Usage
 	text  string
 	// offered is set once the runner may have been given the run.
 	offered bool
-	// missingKeyReason is the likely cause, should the runner find that the agent cannot start.
+	// missingKeyReason is added to the error if the runner reports that the agent is unavailable.
 	missingKeyReason string
-	// sentOn has the connection on which each thing was last said.
+	// sentOn maps each command to the connection that it was last sent on, so that it is sent once
+	// per connection.
 	sentOn map[string]*conn
 	result *link.Result
 
@@ -68,7 +69,10 @@ type worker struct {
 
 // Run implements run.Runtime.
 func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err error) {
-	w := &worker{fleet: f, task: task, notify: make(chan struct{}, 1), spent: task.Run.Usage, sentOn: map[string]*conn{}, approvals: map[string]*pendingApproval{}}
+	w := &worker{
+		fleet: f, task: task, notify: make(chan struct{}, 1), spent: task.Run.Usage,
+		sentOn: map[string]*conn{}, approvals: map[string]*pendingApproval{},
+	}
 	if task.Checkpoint != nil {
 		if err := json.Unmarshal(task.Checkpoint, &w.state); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
@@ -84,7 +88,7 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 		delete(f.workers, task.Run.ID)
 	}()
 
-	// The runner keeps the run's time, so here it is all waiting.
+	// The runner enforces the timeout, so the run is idle at the gateway and holds no worker slot.
 	err = task.Idle(ctx, run.Running, func() error {
 		approvalCtx, cancelApprovals := context.WithCancelCause(ctx)
 		defer w.approvalTasks.Wait()
@@ -105,9 +109,10 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 	} else if run.CodeOf(err) == run.CodeCancelled && w.offered && w.result == nil {
 		w.cancelOnRunner(ctx)
 	}
-	// Unless the runner has said what the run cost, the whole allowance is charged.
+	// Release the unused allowance only if the cost is known. Otherwise the whole allowance is
+	// charged.
 	if w.result != nil || !w.offered {
-		task.Charge(w.hold(), run.Usage{})
+		task.Charge(run.Reservation{ID: run.AllowanceID(task.Run.ID)}, run.Usage{})
 	}
 	if w.result == nil {
 		return run.Result{}, err
@@ -115,12 +120,14 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 	return w.buildResult()
 }
 
-// begin sets the run's money aside and makes it the runner's.
+// begin reserves the run's allowance and assigns the run to its runner in the store, unless that
+// was done before a restart.
 func (w *worker) begin(ctx context.Context) (err error) {
 	if w.state.Runner != "" {
 		return nil
 	}
-	w.state.Runner, w.offered = w.task.Agent.Runner, false
+	w.state.Runner = w.task.Agent.Runner
+	w.offered = false
 	if _, err := w.fleet.find(w.state.Runner); err != nil {
 		return err
 	}
@@ -135,17 +142,16 @@ func (w *worker) begin(ctx context.Context) (err error) {
 	return w.record(ctx, run.Step{})
 }
 
-func (w *worker) hold() run.Reservation { return run.Reservation{ID: run.AllowanceID(w.task.Run.ID)} }
-
 func (w *worker) record(ctx context.Context, step run.Step) error {
 	step.Checkpoint = run.JSON(w.state)
 	return w.task.Record(ctx, step)
 }
 
-// follow applies reports until the last, and keeps the runner told of what it must know.
+// follow applies reports until the result arrives, and sends the runner its commands.
 func (w *worker) follow(ctx, approvalCtx context.Context, cancelled bool) error {
 	for {
-		// Found first, so that every report from before this connection is then read.
+		// Look up the connection before reading, so that every report from earlier connections has
+		// been applied when c.hello is examined.
 		c, lost := w.fleet.find(w.state.Runner)
 		if err := w.applyStoredReports(ctx, approvalCtx); err != nil || w.result != nil {
 			return err
@@ -154,10 +160,11 @@ func (w *worker) follow(ctx, approvalCtx context.Context, cancelled bool) error 
 		case lost != nil:
 			return lost
 		case c == nil && cancelled:
-			return nil // it is told when it comes back
+			return nil // cancelEndedRuns tells the runner when it reconnects
 		case c == nil:
-		case w.state.Accepted > 0 && w.state.Accepted <= c.runner.LastSeq && !c.hello.MoreRuns && !slices.Contains(c.hello.Runs, w.task.Run.ID):
-			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again", w.state.Runner)
+		case w.isForgottenBy(c):
+			return run.Errorf(run.CodeRunnerLost, "runner %s no longer knows of the run, as after a restore from a backup: submit it again",
+				w.state.Runner)
 		default:
 			if err := w.sendCommands(ctx, c, cancelled); err != nil {
 				return err
@@ -171,7 +178,14 @@ func (w *worker) follow(ctx, approvalCtx context.Context, cancelled bool) error 
 	}
 }
 
-// sendCommands says whatever this connection has not yet heard.
+// isForgottenBy reports whether the runner accepted the run before c began, and yet left the run out
+// of a complete list of its runs.
+func (w *worker) isForgottenBy(c *conn) bool {
+	acceptedEarlier := w.state.Accepted > 0 && w.state.Accepted <= c.runner.LastSeq
+	return acceptedEarlier && !c.hello.MoreRuns && !slices.Contains(c.hello.Runs, w.task.Run.ID)
+}
+
+// sendCommands sends the assignment, the cancel and the approval decisions that c has not yet carried.
 func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) error {
 	firstTime := func(what string) bool {
 		before := w.sentOn[what]
@@ -194,7 +208,9 @@ func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) erro
 		if err != nil {
 			return err
 		}
-		w.offered, w.missingKeyReason = true, c.missingKeyReason(assign.Options.RemoteSettings.Model, c.syncKeys())
+		w.offered = true
+		keys := c.syncKeys()
+		w.missingKeyReason = c.missingKeyReason(assign.Options.RemoteSettings.Model, keys)
 		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {
@@ -205,7 +221,7 @@ func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) erro
 	return nil
 }
 
-// checkAssigned fails if the runner has been removed, and another has its name.
+// checkAssigned fails if the run's runner was removed, and a new runner has taken its name.
 func (w *worker) checkAssigned(ctx context.Context) error {
 	_, err := w.fleet.Store.Assignment(ctx, w.task.Run.ID, w.state.Runner)
 	if errors.Is(err, store.ErrNotFound) {
@@ -217,7 +233,8 @@ func (w *worker) checkAssigned(ctx context.Context) error {
 func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	r, agent := w.task.Run, w.task.Agent
 	a = link.Assign{Session: link.Digest(r.SessionID)[:32], CreatedAt: r.CreatedAt.UTC(), From: r.From, Options: r.Options}
-	a.Options.CallerKey, a.Options.RemoteSettings = "", &run.RemoteSettings{
+	a.Options.CallerKey = ""
+	a.Options.RemoteSettings = &run.RemoteSettings{
 		Instructions: agent.Instructions, Model: agent.Model, ModelMap: agent.ModelMap, Thinking: agent.Thinking,
 		Budget: agent.Budget, AllowanceUSD: w.state.AllowanceUSD, Policy: agent.Policy, DLP: agent.DLP,
 	}
@@ -238,12 +255,12 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	return a, nil
 }
 
-// cancelOnRunner has the runner stop a run that has been cancelled, and waits a while to
-// hear what it cost.
+// cancelOnRunner sends the cancel to the runner, and waits a limited time for the result, which has
+// the run's cost.
 func (w *worker) cancelOnRunner(cancelled context.Context) {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(cancelled), supervisor.CancelGrace(w.task.Agent)+5*time.Second)
 	defer stop()
-	_ = w.follow(ctx, cancelled, true) // without a result, it is charged in full
+	_ = w.follow(ctx, cancelled, true) // without a result, the whole allowance is charged
 	w.approvalTasks.Wait()
 }
 
@@ -255,7 +272,8 @@ func (w *worker) buildResult() (run.Result, error) {
 	}
 	location := fmt.Sprintf("stays on runner %s, where `reins runners run %s` shows it", w.state.Runner, w.task.Run.ID)
 	if r.Job != nil {
-		result.Output, result.Data = r.Job.Sentence(), run.JSON(r.Job)
+		result.Output = r.Job.Sentence()
+		result.Data = run.JSON(r.Job)
 	} else if !r.Shared && r.State == run.Succeeded && r.Compacted == nil {
 		result.Output = "The agent has finished. Its reply " + location + "."
 	}

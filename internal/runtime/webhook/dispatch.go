@@ -30,7 +30,7 @@ const (
 	maxReplyBytes  = 4 << 10
 )
 
-// dispatchBody has its fields in the order in which they are sent.
+// dispatchBody is the JSON that an agent receives. The order of its fields is part of the format.
 type dispatchBody struct {
 	AgentID     string  `json:"agent_id"`
 	TaskID      string  `json:"task_id"`
@@ -70,8 +70,8 @@ func (t *task) body() (_ []byte, err error) {
 	return escapeNonASCII(run.JSON(b)), nil
 }
 
-// escapeNonASCII escapes every other character. Simple agents decode each network chunk
-// by itself, which breaks one that is split between two.
+// escapeNonASCII replaces non-ASCII characters in JSON with \u escapes. Simple agents decode each
+// network chunk separately, which corrupts a multi-byte character that spans two chunks.
 func escapeNonASCII(doc []byte) []byte {
 	out := make([]byte, 0, len(doc))
 	for _, r := range string(doc) {
@@ -88,14 +88,15 @@ func escapeNonASCII(doc []byte) []byte {
 
 // sign makes a Standard Webhooks signature.
 func sign(secret, id, timestamp string, body []byte) string {
-	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, secretPrefix)) // Reins made it
+	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, secretPrefix)) // Reins generated the secret, so it is valid
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(id + "." + timestamp + "."))
 	mac.Write(body)
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// dispatch posts the task until the agent has it, it is hopeless, or stop is closed.
+// dispatch posts the task, with retries, until it is delivered, it fails permanently, or stop is
+// closed.
 func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 	delays := t.service.opts.RetryDelays
 	for {
@@ -107,7 +108,7 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 		if delivered, err := t.isDelivered(); delivered || err != nil {
 			return err
 		}
-		// The body is made anew each time, so that a run that waits holds no images.
+		// The body is rebuilt for each attempt, so that a waiting run keeps no images in memory.
 		body, err := t.body()
 		if err != nil {
 			return err
@@ -118,11 +119,13 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 		}
 		a := t.attempt(ctx, s, body)
 		if ctx.Err() != nil && a.Status == 0 {
-			a.Error, a.final = "the run ended before the reply came", true
+			a.Error = "the run ended before the reply came"
+			a.final = true
 		}
 		err = t.step(func(state *checkpoint) []run.Event {
 			state.Attempts++
-			a.Attempt, a.final = state.Attempts, a.final || state.Attempts > len(delays)
+			a.Attempt = state.Attempts
+			a.final = a.final || state.Attempts > len(delays)
 			state.Delivered = state.Delivered || a.Delivered
 			if !a.final {
 				jittered := time.Duration(float64(delays[state.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
@@ -144,8 +147,8 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
-// disable ends dispatches to a URL that is gone, unless the agent has meanwhile
-// shown that it has the task, or has been given another URL.
+// disable stops dispatches to a URL that answered 410 Gone. It does nothing if the agent has since
+// shown that it has the task, or if the agent's URL has changed.
 func (t *task) disable(url string) error {
 	agent, _ := t.service.Agent(t.ctx, t.Agent.ID)
 	if delivered, err := t.isDelivered(); delivered || err != nil || agent.WebhookURL != url {
@@ -154,17 +157,14 @@ func (t *task) disable(url string) error {
 	return t.service.Store.DisableWebhook(t.ctx, t.Agent.ID, true)
 }
 
-// isDelivered asks the store too, which has a callback before the run hears of it.
+// isDelivered reports whether the agent has the task. It also checks the store, because a callback is
+// stored before the run is notified.
 func (t *task) isDelivered() (bool, error) {
-	var callback *run.Callback
-	err := t.Persist(t.ctx, func() (err error) {
-		callback, err = t.service.Store.Callback(t.ctx, t.Run.ID)
-		return err
-	})
+	callback, err := query(t, t.service.Store.Callback, t.Run.ID)
 	return callback != nil || t.current().Delivered, err
 }
 
-// attempt is one post, and what to do after it.
+// attempt is the outcome of one POST. If final is set, there is no retry.
 type attempt struct {
 	run.Dispatch
 	url        string
@@ -176,15 +176,17 @@ type attempt struct {
 func (t *task) attempt(ctx context.Context, s secret, body []byte) (a attempt) {
 	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, fmt.Errorf("the webhook did not answer within %s", attemptTimeout))
 	defer cancel()
-	// The settings are today's, like the secret: a URL that was given up must not learn a new one.
+	// Read the agent's current URL, to match the current secret. A URL that the owner has replaced
+	// must never receive a new secret.
 	agent, _ := t.service.Agent(t.ctx, t.Agent.ID)
-	a.url, a.began = agent.WebhookURL, run.Now()
+	a = attempt{url: agent.WebhookURL, began: run.Now()}
 	defer func() { a.Millis = time.Since(a.began).Milliseconds() }()
 	resp, err := t.post(ctx, agent, s, body)
 	if err != nil {
 		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 		_, badURL := errors.AsType[*run.FieldError](err)
-		a.Error, a.final = cmp.Or(context.Cause(ctx), err).Error(), badCertificate || badURL || errors.Is(err, address.ErrRefused)
+		a.Error = cmp.Or(context.Cause(ctx), err).Error()
+		a.final = badCertificate || badURL || errors.Is(err, address.ErrRefused)
 		return a
 	}
 	defer func() { _ = resp.Body.Close() }()
@@ -205,7 +207,7 @@ func (t *task) post(ctx context.Context, agent run.Agent, s secret, body []byte)
 	if !agent.Capabilities.Callback || agent.Capabilities.Polls {
 		return nil, run.BadField("runtime", "is no longer webhook")
 	}
-	// The rule may have been looser when the URL was saved.
+	// Check the URL again, because the address rules may have tightened since it was saved.
 	if err := (Push{t.service}).Check(agent); err != nil {
 		return nil, err
 	}
@@ -213,7 +215,8 @@ func (t *task) post(ctx context.Context, agent run.Agent, s secret, body []byte)
 	if err != nil {
 		return nil, err
 	}
-	id, now := t.current().ID, strconv.FormatInt(time.Now().Unix(), 10)
+	id := t.current().ID
+	now := strconv.FormatInt(time.Now().Unix(), 10)
 	req.Header = http.Header{
 		"Content-Type": {"application/json"}, "User-Agent": {t.service.opts.UserAgent},
 		"Webhook-Id": {id}, "Webhook-Timestamp": {now}, "Webhook-Signature": {sign(s.text, id, now, body)},

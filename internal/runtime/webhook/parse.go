@@ -12,8 +12,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// Agents are written in a hurry and in many languages, so this file reads what
-// they send leniently. Only what cannot be kept whole is refused.
+// Agents are written in many languages, often quickly, so this file parses their requests
+// leniently. It refuses only output and artifacts that cannot be stored whole.
 
 const (
 	maxOutputBytes   = 256 << 10
@@ -36,7 +36,7 @@ func parseCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err 
 	}
 	if events := doc.Get("events"); events.IsArray() {
 		for _, event := range events.ForEach {
-			// Progress may have told 500 of them, and the run keeps 500.
+			// A run stores at most maxReports events, so any more would be dropped anyway.
 			if r, keep := parseReport(event); keep && len(c.Reports) < maxReports {
 				c.Reports = append(c.Reports, r)
 			}
@@ -56,7 +56,7 @@ func parseArtifacts(list gjson.Result) ([]run.File, error) {
 	var uploads []run.Upload
 	for _, a := range list.ForEach {
 		u := run.Upload{Name: a.Get("name").Str, MIME: a.Get("mime").Str, Base64: a.Get("data_base64").Str}
-		// One that is too large is refused as that, whatever else is wrong.
+		// An oversized artifact is reported in preference to any other error.
 		if len(u.Base64) > maxArtifactBytes {
 			if one, err := run.DecodeUploads([]run.Upload{u}); err == nil && one[0].Size > maxArtifactBytes {
 				return nil, run.Errorf(run.CodeTooLarge, "an artifact is over the limit of %d MiB", maxArtifactBytes>>20)
@@ -76,8 +76,8 @@ func parseArtifacts(list gjson.Result) ([]run.File, error) {
 	return files, nil
 }
 
-// parseReport reads an agent's event. One with no type, or a type that only the
-// gateway may write, is not kept.
+// parseReport parses an agent's event. keep is false if the event has no type, or a type that only
+// the gateway may write.
 func parseReport(event gjson.Result) (r run.Report, keep bool) {
 	name := []rune(run.Head(strings.TrimSpace(validUTF8(event.Get("event_type").Str)), 256))
 	success := event.Get("success")
@@ -113,9 +113,9 @@ func parseBool(v gjson.Result) bool {
 }
 
 func parseNumber(v gjson.Result) (float64, bool) {
-	n, err := v.Num, error(nil)
-	if v.Type != gjson.Number {
-		n, err = strconv.ParseFloat(strings.TrimSpace(v.Str), 64)
+	n, err := strconv.ParseFloat(strings.TrimSpace(v.Str), 64)
+	if v.Type == gjson.Number {
+		n, err = v.Num, nil
 	}
 	return n, err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
 }

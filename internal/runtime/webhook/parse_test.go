@@ -11,8 +11,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// parseCases has, for a member of a callback and a path in what is stored, the
-// JSON that may be sent and what is made of it.
+// parseCases maps JSON values of one callback member to the expected value at a path in the stored
+// callback.
 var parseCases = []struct {
 	member, path string
 	values       map[string]string
@@ -50,7 +50,8 @@ func TestCallbacksAreReadLeniently(t *testing.T) {
 	}
 }
 
-// Whatever is admitted is refused in words or can be stored, within the limits.
+// Any JSON object is either refused with a client error, or gives a callback that is within the
+// limits and can be stored.
 func FuzzParseCallback(f *testing.F) {
 	for _, r := range parseCases {
 		for sent := range r.values {

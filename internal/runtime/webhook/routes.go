@@ -22,18 +22,26 @@ import (
 const (
 	maxCallbackBytes   = 12 << 20
 	maxProgressBytes   = 64 << 10
-	maxProgressRate    = 50              // a second, for one run
-	pollRecordInterval = 4 * time.Second // how often other nodes learn that a worker polls
+	maxProgressRate    = 50              // posts per second, for one run
+	pollRecordInterval = 4 * time.Second // how often a poll is stored, for other nodes to see
 	maxPollWait        = 25 * time.Second
-	// workerTimeout is how long a request waits for a run's worker: to end the run
-	// after its callback, or to have it again after a restart.
+	// workerTimeout is how long a request waits for a run's worker to end the run after a callback,
+	// or to resume the run after a restart.
 	workerTimeout = 2 * time.Second
 )
 
 var (
 	errUnauthorized = &run.Error{Code: run.CodeUnauthorized, Message: "Unauthorized"}
-	errTooLarge     = run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB", maxCallbackBytes>>20, maxProgressBytes>>10)
+	errTooLarge     = run.Errorf(run.CodeTooLarge, "the body is over the limit: %d MiB for a callback, and otherwise %d KiB",
+		maxCallbackBytes>>20, maxProgressBytes>>10)
 )
+
+// httpStatus maps error codes to statuses. Any other code is a 500.
+var httpStatus = map[run.Code]int{
+	run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeNotFound: http.StatusNotFound,
+	run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeRateLimited: http.StatusTooManyRequests,
+	run.CodeUnavailable: http.StatusServiceUnavailable,
+}
 
 type statusResponse struct {
 	Status string        `json:"status"`
@@ -47,17 +55,18 @@ func statusOf(receipt store.Receipt) statusResponse {
 	return statusResponse{"ignored", receipt}
 }
 
-// request is an agent's request that has shown its secret.
+// request is an authenticated request from an agent.
 type request struct {
 	ctx       context.Context
 	secret    string
-	rotations int // as of before the secret was checked
+	rotations int // Service.rotations just before the secret was checked
 	agent     run.Agent
 	body      []byte
 	doc       gjson.Result
 }
 
-// Serve answers one of the routes that agents call: "callback", "progress" or "poll".
+// Serve returns the handler for one of the routes that agents call: "callback", "progress" or
+// "poll".
 func (s *Service) Serve(route string) http.HandlerFunc {
 	serve, limit := s.handleCallback, int64(maxCallbackBytes)
 	switch route {
@@ -73,21 +82,17 @@ func (s *Service) Serve(route string) http.HandlerFunc {
 		if err == nil {
 			response, err = serve(req)
 		}
-		if elsewhere, ok := response.(http.Handler); ok {
-			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
-			elsewhere.ServeHTTP(w, r)
+		if proxy, ok := response.(http.Handler); ok { // another node has the run
+			r.Body = io.NopCloser(bytes.NewReader(req.body))
+			r.ContentLength = int64(len(req.body))
+			proxy.ServeHTTP(w, r)
 			return
 		}
 		code := http.StatusOK
 		if err != nil {
 			e := run.Public(err)
-			response, code = struct {
-				Error string `json:"error"`
-			}{e.Message}, cmp.Or(map[run.Code]int{
-				run.CodeInvalid: http.StatusBadRequest, run.CodeUnauthorized: http.StatusUnauthorized, run.CodeNotFound: http.StatusNotFound,
-				run.CodeTooLarge: http.StatusRequestEntityTooLarge, run.CodeRateLimited: http.StatusTooManyRequests,
-				run.CodeUnavailable: http.StatusServiceUnavailable,
-			}[e.Code], http.StatusInternalServerError)
+			response = map[string]string{"error": e.Message}
+			code = cmp.Or(httpStatus[e.Code], http.StatusInternalServerError)
 		}
 		switch {
 		case code == http.StatusUnauthorized && route != "poll":
@@ -105,7 +110,7 @@ func (s *Service) Serve(route string) http.HandlerFunc {
 
 // readRequest checks the secret, and only then reads the body.
 func (s *Service) readRequest(w http.ResponseWriter, r *http.Request, limit int64) (req request, done func(), err error) {
-	req.ctx, req.secret = r.Context(), r.Header.Get("X-Runtime-Secret")
+	req = request{ctx: r.Context(), secret: r.Header.Get("X-Runtime-Secret")}
 	if err := s.authenticate(&req); err != nil {
 		return req, func() {}, err
 	}
@@ -121,7 +126,7 @@ func (s *Service) readRequest(w http.ResponseWriter, r *http.Request, limit int6
 	return req, done, err
 }
 
-// authenticate finds the agent whose secret a request has.
+// authenticate sets req.agent to the agent that owns the request's secret.
 func (s *Service) authenticate(req *request) error {
 	s.mu.Lock()
 	req.rotations = s.rotations
@@ -152,9 +157,10 @@ func (s *Service) findRun(req request) (found run.Run, ignored store.Receipt, er
 		return found, "", errUnauthorized
 	case err != nil || found.State.Ended():
 	case !req.agent.Capabilities.Callback && !s.has(id):
-		return found, unknownTask, nil // another runtime has it
+		return found, unknownTask, nil // the run belongs to another runtime
 	case req.agent.Capabilities.Polls:
-		// Its state cannot tell: a run is running for a moment before it is put on offer.
+		// The run's state does not show whether it was claimed, because a run is briefly running
+		// before it is offered.
 		if claimed, err := s.Store.Dispatched(req.ctx, id); !claimed {
 			return found, store.NotClaimed, err
 		}
@@ -181,7 +187,8 @@ func (s *Service) handleCallback(req request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Whoever looks at the run after this answer should find it ended.
+	// Wait for the run to end, so that a client that reads it after this response sees its result.
+	// A check can take too long for that.
 	if receipt == store.Accepted && found.Options.Check == "" {
 		ctx, cancel := context.WithTimeout(req.ctx, workerTimeout)
 		defer cancel()
@@ -202,8 +209,8 @@ func (s *Service) handleProgress(req request) (any, error) {
 	if receipt, err := s.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
 		return statusOf(receipt), err
 	}
-	if elsewhere := s.Holder(req.ctx, found.ID); elsewhere != nil {
-		return elsewhere, nil
+	if proxy := s.Holder(req.ctx, found.ID); proxy != nil {
+		return proxy, nil
 	}
 	t := s.lockTask(req.ctx, found.ID)
 	if t == nil {
@@ -214,7 +221,7 @@ func (s *Service) handleProgress(req request) (any, error) {
 		return statusOf(store.Late), nil
 	}
 	now := time.Now()
-	t.recentPosts = slices.DeleteFunc(t.recentPosts, func(state time.Time) bool { return now.Sub(state) >= time.Second })
+	t.recentPosts = slices.DeleteFunc(t.recentPosts, func(at time.Time) bool { return now.Sub(at) >= time.Second })
 	if len(t.recentPosts) >= maxProgressRate {
 		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
 	}
@@ -248,7 +255,7 @@ func (s *Service) handlePoll(req request) (any, error) {
 	}
 	if s.Store.Shared() {
 		if stored, err := s.secret(req.ctx, id); err == nil && time.Since(stored.polledAt) > pollRecordInterval {
-			_ = s.Store.NotePoll(req.ctx, id) // it is only for show
+			_ = s.Store.NotePoll(req.ctx, id) // the time is only displayed
 		}
 	}
 	wait := time.Duration(min(parseAmount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
@@ -256,11 +263,13 @@ func (s *Service) handlePoll(req request) (any, error) {
 		var t *task
 		var rotated bool
 		s.waitUntil(req.ctx, time.Until(deadline), func() bool {
-			// A poll that was held must not outlast its secret or its caller.
+			// A long poll must not take a task after its secret was rotated or its client has left.
 			rotated = s.rotations != req.rotations
 			if rotated {
 				return true
-			} else if s.lastPoll[id] = time.Now(); len(s.offered[id]) > 0 && req.ctx.Err() == nil {
+			}
+			s.lastPoll[id] = time.Now()
+			if len(s.offered[id]) > 0 && req.ctx.Err() == nil {
 				t, s.offered[id] = s.offered[id][0], s.offered[id][1:]
 			}
 			return t != nil

@@ -7,8 +7,8 @@ import (
 	"reins/internal/core/run"
 )
 
-// capabilities are those that Push and Pull share. Pull ignores webhook_url, and accepts it so that
-// an agent can switch between the two and keep its URL.
+// capabilities are shared by Push and Pull. Pull ignores webhook_url, but accepts it so that an
+// agent can switch between the two runtimes and keep its URL.
 var capabilities = run.Capabilities{
 	Settings:    []string{"webhook_url"},
 	Attachments: run.TaskImages,

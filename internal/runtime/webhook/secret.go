@@ -20,13 +20,15 @@ import (
 
 const secretPrefix = "whsec_"
 
-// secret is an agent's secret. Its text is empty if there is none that can be read.
+// secret is an agent's decrypted secret. Its text is empty if the agent has none, or if it cannot
+// be decrypted.
 type secret struct {
 	agent, text, digest string
 	disabled            bool
 	polledAt            time.Time
 }
 
+// check returns an error if the agent cannot be given tasks with this secret.
 func (s secret) check(a run.Agent) error {
 	switch {
 	case s.text == "" && s.digest != "":
@@ -39,49 +41,52 @@ func (s secret) check(a run.Agent) error {
 	return nil
 }
 
-func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
-
-func (s *Service) aead() cipher.AEAD {
-	return encrypt.With(s.opts.SecretKey, "reins webhook secrets")
+// Usable returns the error that an agent's runs would fail with, given its stored secret, or nil.
+func Usable(a run.Agent, stored store.Webhook, secretKey string) error {
+	return decrypt(stored, secretKey).check(a)
 }
 
-func (s *Service) decrypt(stored store.Webhook, err error) (secret, error) {
+func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
+func newAEAD(secretKey string) cipher.AEAD { return encrypt.With(secretKey, "reins webhook secrets") }
+
+func decrypt(stored store.Webhook, secretKey string) secret {
+	text, _ := newAEAD(secretKey).Open(nil, nil, stored.Sealed, []byte(stored.Agent)) // check reports an empty text
+	return secret{agent: stored.Agent, text: string(text), digest: stored.Digest, disabled: stored.Disabled, polledAt: stored.PolledAt}
+}
+
+// secretFrom decrypts the result of a store lookup. A missing row gives the zero secret.
+func (s *Service) secretFrom(stored store.Webhook, err error) (secret, error) {
 	if errors.Is(err, store.ErrNotFound) {
 		return secret{}, nil
 	}
-	text, _ := s.aead().Open(nil, nil, stored.Sealed, []byte(stored.Agent)) // what cannot be read is no secret
-	return secret{agent: stored.Agent, text: string(text), digest: stored.Digest, disabled: stored.Disabled, polledAt: stored.PolledAt}, err
+	return decrypt(stored, s.opts.SecretKey), err
 }
 
 func (s *Service) secret(ctx context.Context, agent string) (secret, error) {
-	return s.decrypt(s.Store.Webhook(ctx, agent))
+	return s.secretFrom(s.Store.Webhook(ctx, agent))
 }
 
 // identify returns the id of the agent whose secret was presented, or "".
 func (s *Service) identify(ctx context.Context, presented string) (string, error) {
 	digest := digestOf(strings.TrimSpace(presented))
-	stored, err := s.decrypt(s.Store.WebhookByDigest(ctx, digest))
+	stored, err := s.secretFrom(s.Store.WebhookByDigest(ctx, digest))
 	if stored.text == "" || subtle.ConstantTimeCompare([]byte(digestOf(stored.text)), []byte(digest)) != 1 {
 		return "", err
 	}
 	return stored.agent, err
 }
 
-// Rotate gives an agent a new secret, and ends the old one at once. It also
-// returns a token that holds all that a pull worker needs.
+// Rotate gives an agent a new secret, and revokes the old one at once. It also returns a connect
+// token, which gives a pull worker the agent's id, the secret and the gateway's URL.
 func (s *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
 	text = secretPrefix + randomAlphanumerics(48)
-	connect := struct {
-		Agent  string `json:"a"`
-		Secret string `json:"s"`
-		URL    string `json:"u"`
-	}{agent, text, s.BaseURL}
-	err = s.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: s.aead().Seal(nil, nil, []byte(text), []byte(agent))})
-	if err != nil {
+	encrypted := newAEAD(s.opts.SecretKey).Seal(nil, nil, []byte(text), []byte(agent))
+	if err := s.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: encrypted}); err != nil {
 		return "", "", err
 	}
 	s.update(func() { s.rotations++ })
-	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connect)), nil
+	return text, base64.RawURLEncoding.EncodeToString(run.JSON(map[string]string{"a": agent, "s": text, "u": s.BaseURL})), nil
 }
 
 func randomAlphanumerics(n int) string {

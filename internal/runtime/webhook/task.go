@@ -19,76 +19,86 @@ import (
 
 const maxReports = 500
 
-// checkpoint is a run in flight. It is stored.
+// checkpoint is the stored state of a run in flight.
 type checkpoint struct {
-	// These keep every attempt's id and body the same.
+	// These three keep the id and the body identical across attempts, even if the settings change.
 	ID           string `json:"id"`
 	BaseURL      string `json:"base_url"`
 	Instructions string `json:"instructions,omitempty"`
-	// Secret is the digest of the agent's when the run began.
+	// Secret is the digest of the agent's secret when the run began.
 	Secret string `json:"secret"`
 
 	Attempts  int       `json:"attempts,omitempty"`
 	RetryAt   time.Time `json:"retry_at,omitzero"`
 	Delivered bool      `json:"delivered,omitempty"`
-	// Reports counts the agent's events by type, and Answered is set once those
-	// of its callback are among them.
+	// Reports counts the agent's stored events by type. Answered is set once the callback's events
+	// are stored.
 	Reports  map[string]int `json:"reports,omitempty"`
 	Answered bool           `json:"answered,omitempty"`
 }
 
-// task is one run, while this process has it.
+// task is the in-memory state of a run that this process is working on.
 type task struct {
 	run.Task
 	service *Service
 	ctx     context.Context
-	// answered and progressed are told of a callback and of a sign of life.
+	// answered is signalled by a callback, and progressed by a progress post.
 	answered, progressed chan struct{}
-	// claimed is told that a poll has taken the task off offer, and handed then
-	// gives that poll the task's body, or is closed if it cannot.
+	// claimed is signalled by the poll that takes the task. payload then gives that poll the task's
+	// body, or is closed if the task cannot be delivered.
 	claimed chan struct{}
 	payload chan []byte
-	offered bool // it is, or has been, on offer; guarded by Runtime.mu
-	// lastActivity is when the idle clock started, and zero until delivery.
+	offered bool // the task has been offered to polls; guarded by Service.mu
+	// lastActivity is when the idle timeout started. It is zero until delivery.
 	lastActivity time.Time
 
-	mu          sync.Mutex // held across a step, which keeps checkpoints in order
+	mu          sync.Mutex // held while a step is recorded, to keep checkpoints in order
 	state       checkpoint
-	closed      bool
-	slept       bool        // the run goes on, as another task
-	recentPosts []time.Time // of the last second's progress posts
+	closed      bool        // the run is ending, and takes no more progress
+	slept       bool        // the run is asleep, and gets a new task when it wakes
+	recentPosts []time.Time // the last second's progress posts, for the rate limit
 }
 
-// run carries out a run. deliver gets the task to the agent, and returns nil once there is a callback.
+// query calls a store method, and retries while the store fails.
+func query[In, Out any](t *task, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	err = t.Persist(t.ctx, func() (err error) {
+		out, err = method(t.ctx, in)
+		return err
+	})
+	return out, err
+}
+
+// run implements Run for both runtimes. deliver gets the task to the agent, and returns nil once a
+// callback has arrived.
 func (s *Service) run(ctx context.Context, rt run.Task, deliver func(*task) error) (run.Result, error) {
 	if rt.Run.Options.Compact != nil {
 		return run.Result{}, nil
 	}
-	t := &task{Task: rt, service: s, ctx: ctx, answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1)}
-	t.claimed, t.payload = make(chan struct{}, 1), make(chan []byte, 1)
+	t := &task{
+		Task: rt, service: s, ctx: ctx,
+		answered: make(chan struct{}, 1), progressed: make(chan struct{}, 1), claimed: make(chan struct{}, 1), payload: make(chan []byte, 1),
+	}
 	if err := t.begin(); err != nil {
 		return run.Result{}, err
 	}
 	s.update(func() {
-		s.active[rt.Run.ID], t.lastActivity = t, s.asleep[rt.Run.ID].lastActivity
+		s.active[rt.Run.ID] = t
+		t.lastActivity = s.asleep[rt.Run.ID].lastActivity
 		delete(s.asleep, rt.Run.ID)
 	})
 	defer s.update(func() { delete(s.active, rt.Run.ID) })
 
-	// Before a restart, or while it slept, it may have been answered or given up.
-	var next store.Receipt
-	failure := rt.Persist(ctx, func() (err error) {
-		next, err = s.Store.Receipt(ctx, rt.Run)
-		return err
-	})
-	if next != store.Accepted {
+	// The callback may have arrived, or been closed, before a restart or while the run was asleep.
+	receipt, failure := query(t, s.Store.Receipt, rt.Run)
+	awaitingCallback := receipt == store.Accepted
+	if !awaitingCallback {
 		wake.Up(t.answered)
 	}
 	switch {
 	case failure != nil:
 	case t.current().Delivered:
 		failure = t.Idle(ctx, run.Running, func() error { return t.wait(nil) })
-	case next == store.Accepted:
+	case awaitingCallback:
 		failure = deliver(t)
 	}
 	if _, asleep := errors.AsType[run.Sleep](failure); asleep {
@@ -100,26 +110,24 @@ func (s *Service) run(ctx context.Context, rt run.Task, deliver func(*task) erro
 	if ctx.Err() != nil {
 		return run.Result{}, context.Cause(ctx)
 	}
-	// A callback that has been accepted beats whatever else has happened.
-	var callback *run.Callback
-	err := rt.Persist(ctx, func() (err error) {
-		callback, err = s.Store.CloseCallback(ctx, rt.Run.ID)
-		return err
-	})
+	// An accepted callback takes precedence over a timeout or a failed delivery.
+	callback, err := query(t, s.Store.CloseCallback, rt.Run.ID)
 	switch {
 	case err != nil:
 		return run.Result{}, err
 	case callback != nil:
 		return t.buildResult(*callback)
 	}
-	// An agent cannot answer with a secret that was changed under it, or cannot be read.
-	now, err := s.secret(ctx, rt.Agent.ID)
-	return run.Result{Blameless: !t.state.Delivered || err != nil || now.text == "" || now.digest != t.state.Secret},
-		cmp.Or(failure, error(run.Errorf(run.CodeTimeout, "the agent did not call back in time")))
+	// The agent is not to blame if it never got the task, or if its secret no longer works.
+	current, err := s.secret(ctx, rt.Agent.ID)
+	secretWorks := err == nil && current.text != "" && current.digest == t.state.Secret
+	failure = cmp.Or(failure, error(run.Errorf(run.CodeTimeout, "the agent did not call back in time")))
+	return run.Result{Blameless: !t.state.Delivered || !secretWorks}, failure
 }
 
+// begin loads the run's checkpoint, or stores its first one.
 func (t *task) begin() error {
-	// A checkpoint with no id is that of the runtime which the agent had before.
+	// A checkpoint with no id was written by the agent's previous runtime.
 	if json.Unmarshal(t.Checkpoint, &t.state) == nil && t.state.ID != "" {
 		return nil
 	}
@@ -135,12 +143,9 @@ func (t *task) begin() error {
 	return t.step(func(*checkpoint) []run.Event { return nil })
 }
 
-// secret returns the agent's, or the reason that it cannot be given the task.
-func (t *task) secret() (s secret, err error) {
-	err = t.Persist(t.ctx, func() (err error) {
-		s, err = t.service.secret(t.ctx, t.Agent.ID)
-		return err
-	})
+// secret returns the agent's secret, or an error if the agent cannot be given the task.
+func (t *task) secret() (secret, error) {
+	s, err := query(t, t.service.secret, t.Agent.ID)
 	if refusal := s.check(t.Agent); err == nil && refusal != nil {
 		err = run.Errorf(run.CodeAgentUnavailable, "%v", refusal)
 	}
@@ -174,10 +179,12 @@ func (t *task) current() checkpoint {
 // pull shows the run as queued until the agent's worker takes it.
 func (t *task) pull() error { return t.Idle(t.ctx, run.Queued, t.offer) }
 
-// push posts the task while it waits for the callback, which may come before the post is answered.
+// push posts the task and waits for the callback concurrently, because the callback may arrive
+// before the POST's response.
 func (t *task) push() error {
 	return t.Idle(t.ctx, run.Running, func() error {
-		// An attempt under way is left to finish: the agent may be working inside it.
+		// Closing stop prevents further attempts but lets the current one finish, because the agent
+		// may be doing its work inside that request.
 		stop, dispatched := make(chan struct{}), make(chan error, 1)
 		ctx, cancel := context.WithCancel(t.ctx)
 		var sending sync.WaitGroup
@@ -191,18 +198,15 @@ func (t *task) push() error {
 	})
 }
 
-// lastAttemptGrace is how long a run that is over waits for its last attempt's reply.
+// lastAttemptGrace is how long a finished run waits for the response to its last attempt.
 const lastAttemptGrace = 100 * time.Millisecond
 
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {
 	s, agent := t.service, t.Agent.ID
-	// Runs that start together, as all do after a restart, go on offer oldest first.
-	var ahead string
-	err := t.Persist(t.ctx, func() (err error) {
-		ahead, err = s.Store.UndispatchedBefore(t.ctx, t.Run)
-		return err
-	})
+	// Wait for the next older run to be offered first. Runs start concurrently after a restart, and
+	// polls must get them oldest first.
+	ahead, err := query(t, s.Store.UndispatchedBefore, t.Run)
 	if err != nil {
 		return err
 	}
@@ -211,7 +215,8 @@ func (t *task) offer() error {
 		i, _ := slices.BinarySearchFunc(s.offered[agent], t, func(a, b *task) int {
 			return cmp.Or(a.Run.CreatedAt.Compare(b.Run.CreatedAt), strings.Compare(a.Run.ID, b.Run.ID))
 		})
-		s.offered[agent], t.offered = slices.Insert(s.offered[agent], i, t), true
+		s.offered[agent] = slices.Insert(s.offered[agent], i, t)
+		t.offered = true
 	})
 	defer close(t.payload)
 	defer s.update(func() {
@@ -239,7 +244,7 @@ func (t *task) offer() error {
 	})
 }
 
-// markDelivered notes that the agent has the task, and returns the event, if that is news.
+// markDelivered records that the agent has the task. It returns the dispatch event the first time.
 func (c *checkpoint) markDelivered() []run.Event {
 	if c.Delivered {
 		return nil
@@ -255,7 +260,8 @@ func (c *checkpoint) reportCount() (n int) {
 	return n
 }
 
-// addReport counts an agent's event, and returns it unless the run has had its fill.
+// addReport counts an agent's event and returns it, or returns nil if the run already has
+// maxReports.
 func (c *checkpoint) addReport(r run.Report) []run.Event {
 	if c.reportCount() == maxReports {
 		return nil
@@ -267,7 +273,7 @@ func (c *checkpoint) addReport(r run.Report) []run.Event {
 	return []run.Event{run.NewEvent(run.StreamReport, r)}
 }
 
-// buildResult adds a callback's events to the log, and makes the run's result of it.
+// buildResult stores a callback's events, and converts the callback to the run's result.
 func (t *task) buildResult(c run.Callback) (run.Result, error) {
 	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim), Files: c.Artifacts}
 	if c.Quality != nil {
@@ -275,8 +281,10 @@ func (t *task) buildResult(c run.Callback) (run.Result, error) {
 	}
 	if !t.state.Answered {
 		err := t.step(func(state *checkpoint) []run.Event {
-			events, alreadyPosted := state.markDelivered(), maps.Clone(state.Reports)
-			// The k-th of a type is one that progress has told, if that told k of them.
+			events := state.markDelivered()
+			// Agents repeat their progress events in the callback. If progress posts brought k events
+			// of a type, skip the callback's first k of that type.
+			alreadyPosted := maps.Clone(state.Reports)
 			for _, r := range c.Reports {
 				if alreadyPosted[r.Type] > 0 {
 					alreadyPosted[r.Type]--

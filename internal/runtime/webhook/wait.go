@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,17 +11,19 @@ import (
 	"reins/internal/core/run"
 )
 
-// sleepAfter is how long a delivered task stays awake for a quick callback.
+// sleepAfter is how long a delivered task waits for a quick callback before it gives up its
+// goroutine.
 const sleepAfter = 100 * time.Millisecond
 
-// sleepingTask is all that is kept of a task that has nothing to do.
+// sleepingTask is all that stays in memory for a run that is waiting for its callback.
 type sleepingTask struct {
 	wake         context.CancelFunc
 	lastActivity time.Time
 }
 
-// wait returns nil when there is a callback, and a run.Sleep if none comes soon.
-// dispatched is nil unless the task is being sent. The idle clock starts at delivery.
+// wait returns nil when the callback arrives, or a run.Sleep if it does not arrive soon. dispatched
+// gives the outcome of a dispatch in progress, and is nil if there is none. The idle timeout starts
+// at delivery.
 func (t *task) wait(dispatched <-chan error) error {
 	opts := t.service.opts
 	for awake := sleepAfter; ; {
@@ -28,9 +31,10 @@ func (t *task) wait(dispatched <-chan error) error {
 			t.lastActivity = time.Now()
 		}
 		deadline := t.Run.StartedAt.Add(opts.MaxRun)
-		message, limit := "did not call back within %s (webhooks.max_run)", opts.MaxRun
+		reason := fmt.Sprintf("did not call back within %s (webhooks.max_run)", run.Duration(opts.MaxRun))
 		if idleDeadline := t.lastActivity.Add(opts.IdleTimeout); !t.lastActivity.IsZero() && idleDeadline.Before(deadline) {
-			deadline, message, limit = idleDeadline, "sent neither progress nor a callback for %s (webhooks.idle_timeout)", opts.IdleTimeout
+			deadline = idleDeadline
+			reason = fmt.Sprintf("sent neither progress nor a callback for %s (webhooks.idle_timeout)", run.Duration(opts.IdleTimeout))
 		}
 		var sleepTimer <-chan time.Time
 		if dispatched == nil {
@@ -42,14 +46,15 @@ func (t *task) wait(dispatched <-chan error) error {
 		case <-t.answered:
 			return nil
 		case <-t.progressed:
-			t.lastActivity, awake = time.Time{}, time.Second // for which its rate is counted
+			t.lastActivity = time.Time{}
+			awake = time.Second // sleeping sooner would lose recentPosts, and defeat the rate limit
 		case err := <-dispatched:
 			dispatched = nil
 			if err != nil && !t.current().Delivered {
 				return err
 			}
 		case <-time.After(time.Until(deadline)):
-			return run.Errorf(run.CodeTimeout, "the agent "+message, run.Duration(limit))
+			return run.Errorf(run.CodeTimeout, "the agent %s", reason)
 		case <-sleepTimer:
 			if sleep := t.sleep(deadline); sleep != nil {
 				return sleep
@@ -58,7 +63,8 @@ func (t *task) wait(dispatched <-chan error) error {
 	}
 }
 
-// sleep leaves a sleeper in the task's place, unless news has just come.
+// sleep replaces the task with a sleepingTask, and returns a run.Sleep. It returns nil if a
+// callback or a progress post has just arrived.
 func (t *task) sleep(deadline time.Time) error {
 	s := t.service
 	t.mu.Lock()
@@ -69,12 +75,14 @@ func (t *task) sleep(deadline time.Time) error {
 		return nil
 	}
 	until, cancel := context.WithDeadline(t.ctx, deadline)
-	t.slept, s.asleep[t.Run.ID] = true, sleepingTask{cancel, t.lastActivity}
+	t.slept = true
+	s.asleep[t.Run.ID] = sleepingTask{cancel, t.lastActivity}
 	delete(s.active, t.Run.ID)
 	return run.Sleep{Until: until}
 }
 
-// wakeTask returns a run's task, or else wakes the run if it is asleep. The caller holds r.mu.
+// wakeTask returns a run's active task. If the run is asleep, wakeTask wakes it and returns nil.
+// The caller holds s.mu.
 func (s *Service) wakeTask(id string) *task {
 	if sleeping, ok := s.asleep[id]; ok {
 		sleeping.wake()
@@ -88,7 +96,8 @@ func (s *Service) has(id string) bool {
 	return s.active[id] != nil || s.asleep[id].wake != nil
 }
 
-// lockTask returns a run's task, awake and locked, or nil if it does not turn up soon.
+// lockTask returns a run's task with its mutex held, and wakes the run if needed. It returns nil if
+// the run is not active within workerTimeout.
 func (s *Service) lockTask(ctx context.Context, id string) (t *task) {
 	for {
 		s.waitUntil(ctx, workerTimeout, func() bool {
@@ -106,7 +115,8 @@ func (s *Service) lockTask(ctx context.Context, id string) (t *task) {
 	}
 }
 
-// notifyCallback tells a run that its callback has come, or with no id, each run whose has.
+// notifyCallback tells a run that its callback is stored. An empty id means that notifications may
+// have been lost, so every run is checked.
 func (s *Service) notifyCallback(ctx context.Context, id string) error {
 	s.mu.Lock()
 	if id != "" {

@@ -1,11 +1,10 @@
-// Package webhook is the runtime of agents that users host themselves. A run is
-// posted to the agent's URL, or handed to its worker when that polls; the agent
-// reports back with a callback.
+// Package webhook has the runtimes for agents that run on their owners' servers. Push posts each
+// run to the agent's URL, and Pull holds it until the agent's worker polls. Either way, the agent
+// sends its result in a callback.
 //
-// A callback is stored by the request that brings it, and only then is the run
-// told. So it is safe once it has been answered, even while the run is between
-// one start of the gateway and the next. All else about a run in flight is in
-// its checkpoint.
+// The HTTP handler stores a callback before it notifies the run. An acknowledged callback is
+// therefore never lost, even if the gateway restarts or the run has not resumed yet. All other
+// state of a run in flight is in its checkpoint.
 package webhook
 
 import (
@@ -24,7 +23,7 @@ import (
 	"reins/internal/guard/leak"
 )
 
-// Options configure a Runtime. Zero durations take their defaults.
+// Options configure a Service. Zero durations take their defaults.
 type Options struct {
 	Addresses   address.Guard
 	RetryDelays []run.Duration // 1, 5, 15 and 60 seconds
@@ -36,13 +35,13 @@ type Options struct {
 	Log         *slog.Logger
 }
 
-// Links are the parts of a gateway that exist only once it has started.
+// Links are the dependencies that exist only once the gateway has started.
 type Links struct {
 	Store *store.Store
 	// BaseURL is where agents reach the gateway.
 	BaseURL string
 	Agent   func(ctx context.Context, id string) (run.Agent, error)
-	// Holder returns the way to the node that works on a run, if that is another.
+	// Holder returns a proxy to the node that is working on a run, or nil if no other node is.
 	Holder func(ctx context.Context, runID string) http.Handler
 	// Wait returns a run once it has ended.
 	Wait func(ctx context.Context, id string) (run.Run, error)
@@ -53,7 +52,7 @@ type Links struct {
 type Service struct {
 	Links
 	opts Options
-	// transport is used without a client, so that a redirect is a reply like any other.
+	// transport is used without an http.Client, so that redirects are not followed.
 	transport *http.Transport
 	// refusedAt is when a callback last had the wrong secret, in Unix milliseconds.
 	refusedAt atomic.Int64
@@ -64,16 +63,17 @@ type Service struct {
 	offered   map[string][]*task      // by agent, the tasks that wait for a poll
 	lastPoll  map[string]time.Time    // by agent
 	rotations int                     // counts the changes to any secret
-	changed   chan struct{}           // closed, and replaced, when a task opens or is offered, or a secret is rotated
+	changed   chan struct{}           // closed and replaced by each update
 }
 
-// New makes a Runtime. It can check agents at once, and run them once it is started.
+// New returns a Service. Its runtimes can check agents at once, and run them after Start.
 func New(opts Options) *Service {
 	if opts.RetryDelays == nil {
 		const second = run.Duration(time.Second)
 		opts.RetryDelays = []run.Duration{1 * second, 5 * second, 15 * second, 60 * second}
 	}
-	opts.IdleTimeout, opts.MaxRun = cmp.Or(opts.IdleTimeout, 30*time.Minute), cmp.Or(opts.MaxRun, 24*time.Hour)
+	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 30*time.Minute)
+	opts.MaxRun = cmp.Or(opts.MaxRun, 24*time.Hour)
 	return &Service{
 		opts: opts, active: map[string]*task{}, asleep: map[string]sleepingTask{}, offered: map[string][]*task{},
 		lastPoll: map[string]time.Time{}, changed: make(chan struct{}),
@@ -81,7 +81,7 @@ func New(opts Options) *Service {
 	}
 }
 
-// Start gives the runtime its Links.
+// Start sets the service's dependencies, and subscribes to stored callbacks and secret changes.
 func (s *Service) Start(links Links) {
 	s.Links = links
 	s.Store.Watch(store.ChangedCallback, s.notifyCallback)
@@ -94,24 +94,26 @@ func (s *Service) Start(links Links) {
 // Close drops idle connections.
 func (s *Service) Close() { s.transport.CloseIdleConnections() }
 
-// Endpoint says how things stand with an agent.
+// Endpoint returns whether an agent has a secret, whether its URL is disabled, and when it last
+// polled.
 func (s *Service) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
 	stored, err := s.secret(ctx, agent)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return run.Endpoint{HasSecret: stored.text != "", Disabled: stored.disabled, PolledAt: slices.MaxFunc([]time.Time{s.lastPoll[agent], stored.polledAt}, time.Time.Compare)}, err
+	polledAt := slices.MaxFunc([]time.Time{s.lastPoll[agent], stored.polledAt}, time.Time.Compare)
+	return run.Endpoint{HasSecret: stored.text != "", Disabled: stored.disabled, PolledAt: polledAt}, err
 }
 
-// Ready refuses an agent that could not be given a task now.
+// Ready returns an error if an agent cannot be given a task now.
 func (s *Service) Ready(ctx context.Context, a run.Agent) error {
 	stored, err := s.secret(ctx, a.ID)
 	return cmp.Or(err, stored.check(a))
 }
 
-// RefusedSince reports whether a callback has had the wrong secret since a time.
+// RefusedSince reports whether any callback or progress post has been refused with 401 since t.
 func (s *Service) RefusedSince(t time.Time) bool { return s.refusedAt.Load() >= t.UnixMilli() }
 
-// update changes the runtime's tables, and wakes whoever waits for them.
+// update calls change with s.mu held, and wakes every waitUntil.
 func (s *Service) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -120,11 +122,13 @@ func (s *Service) update(change func()) {
 	s.changed = make(chan struct{})
 }
 
-// waitUntil calls look, with the tables locked, until it is content or time is up.
+// waitUntil calls condition with s.mu held, again after each update, until it returns true, limit
+// passes or ctx ends.
 func (s *Service) waitUntil(ctx context.Context, limit time.Duration, condition func() bool) {
 	for timeout := time.After(limit); ; {
 		s.mu.Lock()
-		satisfied, changed := condition(), s.changed
+		satisfied := condition()
+		changed := s.changed
 		s.mu.Unlock()
 		if satisfied {
 			return
