@@ -11,12 +11,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// agent serves a job agent's API. Whoever reads taken does the work.
+// agent is a fake job agent. The test receives each job from taken, and emits its frames.
 type agent struct {
 	token string
 	mux   *http.ServeMux
 	taken chan *job
-	// cancels and decisions have the body of each such call.
+	// cancels and decisions receive the body of each cancel request and each approval decision.
 	cancels, decisions chan gjson.Result
 
 	mu        sync.Mutex
@@ -145,7 +145,10 @@ func (a *agent) stream(w http.ResponseWriter, r *http.Request) {
 	}
 	for sent := 0; r.Context().Err() == nil; {
 		a.mu.Lock()
-		frames, done, changed, broken := j.frames[sent:], j.done, j.changed, j.breaks > 0
+		frames := j.frames[sent:]
+		done := j.done
+		changed := j.changed
+		broken := j.breaks > 0
 		j.breaks = max(0, j.breaks-1)
 		a.mu.Unlock()
 		for _, frame := range frames {
@@ -173,7 +176,7 @@ func (j *job) change(do func()) {
 	j.changed = make(chan struct{})
 }
 
-// emit adds a frame of the job's, whose payload has some more fields.
+// emit appends a frame to the job's stream. fields are further members of its payload.
 func (j *job) emit(kind, fields string) {
 	j.change(func() {
 		j.frames = append(j.frames, fmt.Sprintf(`{"seq":%d,"type":%q,"tenantId":%s,"workspaceId":%s,"payload":{"jobId":%q,%s}}`,
@@ -189,7 +192,7 @@ const (
 	summary = "rm -r build # for approvers only"
 )
 
-// ask opens a request for approval in the name of a job.
+// ask opens an approval request that claims to belong to jobID.
 func (j *job) ask(id, jobID string) {
 	j.change(func() {
 		j.approvals[id] = fmt.Sprintf(`{"approvalId":%q,"jobId":%q,"actionType":"RUN_SHELL_FREEFORM","toolName":"run_command","requestHash":%q,"summary":%q}`,

@@ -38,10 +38,13 @@ func child(mode string) {
 	case "tree":
 		must(startGrandchild())
 	}
-	a, instance := newAgent(os.Getenv("AGENT2_LOCAL_API_TOKEN")), rand.Text()
+	a := newAgent(os.Getenv("AGENT2_LOCAL_API_TOKEN"))
+	instance := rand.Text()
 	go func() { must(http.ListenAndServe("127.0.0.1:"+os.Getenv("AGENT2_LOCAL_PORT"), a)) }()
 	for j := range a.taken {
-		words, env, read := strings.Fields(j.body.Get("request.text").Str), map[string]string{}, []bool{}
+		words := strings.Fields(j.body.Get("request.text").Str)
+		env := map[string]string{}
+		read := []bool{}
 		for _, entry := range os.Environ() {
 			name, value, _ := strings.Cut(entry, "=")
 			env[name] = value

@@ -28,7 +28,8 @@ func (g *fixture) wantNotStored(text string) {
 
 func TestJobFromBodyToResult(t *testing.T) {
 	g := attach(t, setup{})
-	id, j := g.submit("fix it with "+reinstest.ProviderKey), next(t, g.agent.taken)
+	id := g.submit("fix it with " + reinstest.ProviderKey)
+	j := next(t, g.agent.taken)
 	want(t, j.body, "kind", "fix", "repoRef", `{"provider":"github","org":"acme","repo":"app"}`, "llm.alias", "test",
 		"request.text", "~fix it with ", "workspacePath", g.Workspace)
 	expect.Lacks(t, j.body.Raw, reinstest.ProviderKey)
@@ -100,13 +101,15 @@ func (g *fixture) refuseAsBusy() <-chan bool {
 
 func TestBusyMeansWait(t *testing.T) {
 	g := attach(t, setup{})
-	refused, id := g.refuseAsBusy(), g.submit("dropped")
+	refused := g.refuseAsBusy()
+	id := g.submit("dropped")
 	next(t, refused)
 	next(t, refused)
 	g.cancel(id)
 	want(t, g.waitForEnd(id), "state", "cancelled")
 
-	refused, id = g.refuseAsBusy(), g.submit("kept")
+	refused = g.refuseAsBusy()
+	id = g.submit("kept")
 	next(t, refused)
 	g.agent.override(postJob, nil)
 	next(t, g.agent.taken).finish("no_change")

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 
 const agentToken = "token-of-the-attached-agent"
 
-// setup is what a test chooses of its rig.
+// setup holds a test's options for its fixture.
 type setup struct {
 	api    string // the provider's; anthropic by default
 	script modeltest.Script
@@ -71,7 +71,8 @@ agents:
 	return g
 }
 
-// attach marks the test as parallel, and starts a rig whose agent the test plays.
+// attach marks the test as parallel, and starts a fixture with an attached agent that the test
+// controls.
 func attach(t *testing.T, s setup) *fixture {
 	t.Helper()
 	t.Parallel()
@@ -117,7 +118,8 @@ func (g *fixture) cancel(id string) {
 	expect.OK(g.t, err)
 }
 
-// events returns the data of an ended run's events of one stream, or of all, as an array.
+// events returns the data of an ended run's events as an array. An empty stream selects every
+// stream.
 func (g *fixture) events(id, stream string) gjson.Result {
 	g.t.Helper()
 	_, body := g.HTTP("GET", "/api/runs/"+id+"/events", "", "Accept", "text/event-stream")
@@ -141,7 +143,7 @@ func eventsOf(stream string) gjson.Result {
 	return gjson.Parse("[" + strings.Join(events, ",") + "]")
 }
 
-// waitForApproval waits for an approval.
+// waitForApproval returns the first pending approval, once there is one.
 func (g *fixture) waitForApproval() (approval gjson.Result) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval is pending", func() bool {
@@ -156,14 +158,14 @@ func (g *fixture) decide(approval gjson.Result, decision string) int {
 	return status
 }
 
-// response is a response of the bridge.
+// response is an HTTP response from the bridge.
 type response struct {
 	status int
 	header http.Header
 	text   string
 }
 
-// want checks the status, and then the body as the function of that name does.
+// want checks the status, and then checks the body with the function want.
 func (a response) want(t *testing.T, status int, pairs ...any) {
 	t.Helper()
 	if a.status != status {
@@ -189,7 +191,7 @@ func (g *fixture) open(route, body string, header ...string) (*http.Response, er
 	return g.http.Do(req)
 }
 
-// call is open to the response's end. Any goroutine may call it.
+// call is like open, but reads the whole response. Any goroutine may call it.
 func (g *fixture) call(route, body string, header ...string) response {
 	g.t.Helper()
 	resp, err := g.open(route, body, header...)
@@ -223,8 +225,8 @@ func next[T any](t *testing.T, from <-chan T) (v T) {
 	return v
 }
 
-// want checks a document against pairs of a path and its value. A value of ""
-// allows absence, and one that starts with ~ need only be contained.
+// want checks a document against pairs of a path and its value. A value of "" also matches a
+// missing field, and a value that starts with ~ matches a substring.
 func want(t *testing.T, doc gjson.Result, pairs ...any) {
 	t.Helper()
 	for ; len(pairs) > 0; pairs = pairs[2:] {

@@ -34,7 +34,8 @@ func (g *fixture) lastRequest() modeltest.Request {
 	return requests[len(requests)-1]
 }
 
-// eachPair runs a test, in a job of its own, for each API of a caller and of a provider.
+// eachPair runs a test on a new fixture for each combination of the caller's API and the provider's
+// API.
 func eachPair(t *testing.T, s setup, test func(t *testing.T, g *fixture, caller, provider string)) {
 	t.Parallel()
 	for _, provider := range apis {
@@ -50,7 +51,7 @@ func eachPair(t *testing.T, s setup, test func(t *testing.T, g *fixture, caller,
 
 const onePixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
-// conversations has the same one in each API: an image, a tool call and its result.
+// conversations holds the same conversation in each API: an image, a tool call and its result.
 var conversations = map[string]string{
 	"anthropic": `"system":"be brief","tools":[{"name":"look","input_schema":{"type":"object"}}],"messages":[
 		{"role":"user","content":[{"type":"text","text":"what is this?"},{"type":"image","source":{"type":"base64","media_type":"image/png","data":"` + onePixel + `"}}]},
@@ -62,16 +63,19 @@ var conversations = map[string]string{
 		{"role":"tool","tool_call_id":"c1","content":"a dot"}]`,
 }
 
-// summarizeReply puts a reply in either API together: its text, its calls' ids, names and inputs, and why it ended.
+// summarizeReply joins the parts of a reply in either API: its text, its calls' ids, names and
+// inputs, and its stop reason.
 func summarizeReply(a response, api string, stream bool) string {
 	doc, paths := gjson.Parse(a.text), map[string]string{
 		"anthropic": "content.#.text content.#.id content.#.name content.#.input stop_reason",
-		"openai":    "choices.0.message.content choices.0.message.tool_calls.#.id choices.0.message.tool_calls.#.function.name choices.0.message.tool_calls.#.function.arguments choices.0.finish_reason",
+		"openai": "choices.0.message.content choices.0.message.tool_calls.#.id choices.0.message.tool_calls.#.function.name " +
+			"choices.0.message.tool_calls.#.function.arguments choices.0.finish_reason",
 	}
 	if stream {
 		doc, paths = eventsOf(a.text), map[string]string{
 			"anthropic": "#.delta.text #.content_block.id #.content_block.name #.delta.partial_json #.delta.stop_reason",
-			"openai":    "#.choices.0.delta.content #.choices.0.delta.tool_calls.#.id #.choices.0.delta.tool_calls.#.function.name #.choices.0.delta.tool_calls.#.function.arguments #.choices.0.finish_reason",
+			"openai": "#.choices.0.delta.content #.choices.0.delta.tool_calls.#.id #.choices.0.delta.tool_calls.#.function.name " +
+				"#.choices.0.delta.tool_calls.#.function.arguments #.choices.0.finish_reason",
 		}
 	}
 	var parts []string
@@ -97,7 +101,7 @@ func TestToolsAndImagesCrossTheBridge(t *testing.T) {
 			if stream {
 				end := map[string]string{"anthropic": "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n", "openai": "data: [DONE]\n\n"}[caller]
 				expect.Equal(t, "the stream ends in order", strings.HasSuffix(a.text, end), true)
-				expect.Lacks(t, a.text, "prompt_tokens") // it did not ask
+				expect.Lacks(t, a.text, "prompt_tokens") // the caller did not ask for usage
 			}
 			sent := g.lastRequest()
 			expect.Equal(t, "the request", fmt.Sprint(sent.API, sent.Tools, sent.Model, " ", sent.System, " ", len(sent.Messages)), provider+"[look]test-model be brief 3")
@@ -170,7 +174,8 @@ func TestLeaksAreRedacted(t *testing.T) {
 		id, j := g.begin()
 		escaped := strings.Replace(prompt("use "+g.Token+" and "+agentToken, false), "gateway-", `\u0067ateway-`, 1)
 		g.call(routes[caller], escaped, "X-Api-Key", j.key, "Anthropic-Beta", g.Token, "Openai-Beta", g.Token).want(t, 200)
-		sent, audit := g.lastRequest(), g.get("/api/audit?run_id="+id)
+		sent := g.lastRequest()
+		audit := g.get("/api/audit?run_id=" + id)
 		want(t, gjson.ParseBytes(sent.Body), "messages", "~use [")
 		want(t, audit, "entries.0.kind", "leak", "entries.0.decision", "redact")
 		for _, secret := range []string{g.Token, agentToken} {
@@ -211,12 +216,13 @@ func TestProviderErrors(t *testing.T) {
 			expect.Equal(t, "Retry-After", a.header.Get("Retry-After"), "7")
 			g.chat(j, caller, prompt("page", stream)).wantRefusal(t, caller, 502, "<html>")
 		}
-		if a := g.chat(j, caller, prompt("in stream", true)); caller == provider {
+		a := g.chat(j, caller, prompt("in stream", true))
+		if caller == provider {
 			a.want(t, 200, "0.error.message", "~slow down")
 		} else {
 			a.wantRefusal(t, caller, 502, "slow down")
 		}
-		expect.Equal(t, "requests upstream", len(g.model.Requests()), 5) // trying again is the caller's business
+		expect.Equal(t, "requests upstream", len(g.model.Requests()), 5) // the bridge does not retry
 		j.finish("failed")
 		want(t, g.waitForEnd(id), "usage.cost_usd", 0)
 	})

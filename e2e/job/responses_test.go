@@ -16,7 +16,8 @@ func (g *fixture) respond(j *job, stream bool, fields string) response {
 	return g.call("POST /v1/responses", fmt.Sprintf(`{"model":"test","stream":%t,%s}`, stream, fields), "Authorization", "Bearer "+j.key)
 }
 
-// finalResponse returns a response: the whole body, or that in a stream's last event.
+// finalResponse returns the response object, which is the whole body or is in a stream's last
+// event.
 func finalResponse(a response) gjson.Result {
 	if a.header.Get("Content-Type") == "text/event-stream" {
 		return eventsOf(a.text).Get("@reverse.0.response")
@@ -59,7 +60,8 @@ func TestResponsesAreTranslated(t *testing.T) {
 						`#(type=="response.output_item.done")#.item`, finalResponse(a).Get("output").Raw)
 				}
 			}
-			sent, text := g.lastRequest(), ""
+			sent := g.lastRequest()
+			text := ""
 			for _, m := range sent.Messages {
 				text += "\n" + string(m.Role)
 				for _, b := range m.Blocks {

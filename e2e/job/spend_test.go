@@ -72,7 +72,8 @@ func TestUnfinishedRepliesAreCharged(t *testing.T) {
 		g.chat(j, caller, prompt("cut", true)).want(t, 200, "@reverse.0.error.type", errorTypes[caller][502])
 		charged(id, j, 100)
 
-		// Of a whole reply that breaks off, nothing shows how long it was.
+		// If a non-streaming reply breaks off, its length is unknown, so a passed-through call is
+		// charged its output limit.
 		id, j = g.begin()
 		g.chat(j, caller, prompt("cut", false)).wantRefusal(t, caller, 502, "failed")
 		charged(id, j, map[bool]int{true: 1000, false: 100}[caller == provider])

@@ -16,7 +16,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// supervise marks the test as parallel, and starts a rig whose agent is a child.
+// supervise marks the test as parallel, and starts a fixture whose agent is this test binary, run
+// as a child.
 func supervise(t *testing.T, mode, settings string) *fixture {
 	t.Helper()
 	t.Parallel()
@@ -29,12 +30,16 @@ func supervise(t *testing.T, mode, settings string) *fixture {
 	return g
 }
 
-// takeSeenFile waits for the child's account of a job, and takes it away.
+// takeSeenFile waits for the seen.json that the child writes for a job, removes it, and returns its
+// content.
 func (g *fixture) takeSeenFile() gjson.Result {
 	g.t.Helper()
 	var data []byte
 	file := filepath.Join(g.Workspace, "seen.json")
-	reinstest.Until(g.t, "the agent has a job", func() bool { data, _ = os.ReadFile(file); return data != nil })
+	reinstest.Until(g.t, "the agent has a job", func() bool {
+		data, _ = os.ReadFile(file)
+		return data != nil
+	})
 	expect.OK(g.t, os.Remove(file))
 	return gjson.ParseBytes(data)
 }
@@ -83,7 +88,7 @@ func TestExitAtStartAndBackoff(t *testing.T) {
 		want(t, r, "state", "failed", "error.code", "agent_unavailable", "error.message", "~status 3")
 		expect.Lacks(t, r.Raw, "last words")
 	}
-	if took := time.Since(began); took < 1125*time.Millisecond { // half a second, then one, each less up to a quarter
+	if took := time.Since(began); took < 1125*time.Millisecond { // backoffs of 0.5 s and 1 s, each shortened by up to 25%
 		t.Errorf("three starts within %s", took)
 	}
 	g.waitForLog("last words")
@@ -116,7 +121,8 @@ func TestWholeTreeEnds(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			g := supervise(t, "tree", "cancel_grace: 200ms")
 			id := g.submit("hold")
-			seen, queued := g.takeSeenFile(), g.submit("go")
+			seen := g.takeSeenFile()
+			queued := g.submit("go")
 			wantModelsStatus := func(status int) {
 				g.call("GET /v1/models", "", "X-Api-Key", seen.Get("job.llm.key").Str).want(t, status)
 			}

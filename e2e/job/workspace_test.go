@@ -90,7 +90,7 @@ func TestWorkspaceFiles(t *testing.T) {
 func TestWorkspaceAsksAPerson(t *testing.T) {
 	g := attach(t, setup{agent: rules})
 	g.begin()
-	// An approval is good for one call: the same again asks again.
+	// An approval covers one call, so an identical call needs a new approval.
 	for _, c := range []struct {
 		decision, file string
 		status         int

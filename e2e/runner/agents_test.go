@@ -13,11 +13,12 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// fakeAgents are what the test binary plays, by its one argument.
+// fakeAgents are the agents that the test binary can run as, selected by its only argument.
 var fakeAgents = map[string]func(){"--job": serveJobs, "--acp": serveACP}
 
 const (
-	// marker stands for whatever must not leave a runner. It is fit for any name.
+	// marker stands for content that must not leave a runner. It is also valid as a file, branch or
+	// tool name.
 	marker = "zq7marker"
 	// framesPerJob is how many numbered frames a job makes.
 	framesPerJob = 8
@@ -58,7 +59,10 @@ func serveJobs() {
 }
 
 func work(w http.ResponseWriter, job gjson.Result) {
-	id, text, seq, response := job.Get("jobId").Str, job.Get("request.text").Str, 0, ""
+	id := job.Get("jobId").Str
+	text := job.Get("request.text").Str
+	seq := 0
+	response := ""
 	emit := func(kind, fields string) {
 		seq++
 		_, _ = fmt.Fprintf(w, "event: frame\n"+`data: {"seq":%d,"type":%q,"tenantId":%s,"workspaceId":%s,"note":%[5]q,"payload":{"jobId":%[6]q,"path":%[5]q,%[7]s}}`+"\n\n",
@@ -85,7 +89,7 @@ func work(w http.ResponseWriter, job gjson.Result) {
 		response = post(os.Getenv("AGENT2_LA_CALLBACK_URL")+"/agent2/cp-request", os.Getenv("AGENT2_LA_CALLBACK_TOKEN"),
 			fmt.Sprintf(`{"type":"policy.check","payload":{"actionType":"DEPLOY","requestHash":%q,"jobId":%q,"repoRefs":[%s],"path":%q}}`, numbered(99), id, job.Get("repoRef").Raw, marker))
 	}
-	note("heard.log", response)
+	note("responses.log", response)
 	emit("job.result", `"outcome":"no_change","summary":"`+marker+`","tests":{"pass":3}`)
 }
 

@@ -73,20 +73,26 @@ func (f *faultInjector) intercept(_ bool, message []byte) [][]byte {
 	return passed
 }
 
-// TestNothingIsLostDoubledOrReordered runs jobs while the link fails and either
-// side is killed. The runner's own ledger then says what the gateway's must.
+// TestNothingIsLostDoubledOrReordered runs jobs while the link fails and either side is killed. It
+// then checks that the gateway's ledger matches the runner's.
 func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	const lanes = 4
-	gatewayConfig, runnerConfig := "runners: {heartbeat: 250ms}\nagents:\n", reinstest.ModelConfig("anthropic", modeltest.New(t, toolCallingModel).URL)+"share: full\nagents:\n"
+	gatewayConfig := "runners: {heartbeat: 250ms}\nagents:\n"
+	runnerConfig := reinstest.ModelConfig("anthropic", modeltest.New(t, toolCallingModel).URL) + "share: full\nagents:\n"
 	for i := range lanes {
-		runtime, keys, atOnce := "job", fakeAgentKeys("job"), 1
+		runtime := "job"
+		keys := fakeAgentKeys("job")
+		atOnce := 1
 		if i == 0 {
-			runtime, keys, atOnce = "builtin", workspaceKeys(), 8
+			runtime = "builtin"
+			keys = workspaceKeys()
+			atOnce = 8
 		}
 		gatewayConfig += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}}\n", i, runtime, atOnce)
 		runnerConfig += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
 	}
-	g, faults := newGateway(t, gatewayConfig), &faultInjector{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}
+	g := newGateway(t, gatewayConfig)
+	faults := &faultInjector{random: rand.New(rand.NewPCG(*seed, 0)), seen: map[string]int{}}
 	m := g.add("box", runnerConfig)
 	m.useProxy(faults.intercept)
 	m.start()
@@ -127,7 +133,9 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 	g.Stop()
 
 	gateways, runners := ledger(t, g.DataDir), ledger(t, m.DataDir)
-	ends, began, commands := map[string]int{}, m.read("jobs.log"), m.read("commands.log")
+	ends := map[string]int{}
+	began := m.read("jobs.log")
+	commands := m.read("commands.log")
 	for i, id := range ids {
 		got, want := runHistory(t, gateways, id), runHistory(t, runners, id)
 		if !slices.Equal(got, want) {

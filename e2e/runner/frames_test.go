@@ -30,8 +30,8 @@ type peer struct {
 	key                   ed25519.PrivateKey
 	side, binding, tenant string
 	n, seq                int
-	hello                 gjson.Result // the other side's register
-	moreRuns              bool         // its own says that it has more runs than it lists
+	hello                 gjson.Result // the payload of the other side's register frame
+	moreRuns              bool         // the moreRuns field of this side's register
 }
 
 func newKey() ed25519.PrivateKey {
@@ -46,7 +46,7 @@ func (p *peer) sign(body string) []byte {
 	return []byte(base64.StdEncoding.EncodeToString(signature) + "\n" + body)
 }
 
-// frame makes the next one, with more fields.
+// frame returns the peer's next signed frame, with the given fields.
 func (p *peer) frame(kind, fields string) []byte {
 	p.n++
 	return p.sign(fmt.Sprintf(`{"type":%q,"n":%d,"msgId":"m%[2]d","tenantId":%[3]q,%[4]s}`, kind, p.n, p.tenant, fields))
@@ -81,7 +81,7 @@ func (p *peer) register(token string, protocol int) []byte {
 		protocol, p.publicKey(), rand.Text(), token, p.moreRuns))
 }
 
-// join plays a runner through the handshake.
+// join connects as a runner, and completes the handshake.
 func (g *gateway) join(key ed25519.PrivateKey, token string) *peer {
 	g.t.Helper()
 	return g.dial(key).handshake(token)
@@ -92,12 +92,14 @@ func (p *peer) handshake(token string) *peer {
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
 	expect.Equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
-	p.binding, p.tenant, p.seq = ready.Get("payload.sessionId").Str, ready.Get("tenantId").Str, int(ready.Get("payload.peerLastSeq").Int())
+	p.binding = ready.Get("payload.sessionId").Str
+	p.tenant = ready.Get("tenantId").Str
+	p.seq = int(ready.Get("payload.peerLastSeq").Int())
 	p.write(p.frame("heartbeat", `"payload":{}`))
 	return p
 }
 
-// report makes the next one, and returns why it was rejected, if it was.
+// report sends the next report, and returns the reason if the gateway rejects it.
 func (p *peer) report(agent, id, kind, payload string) string {
 	p.t.Helper()
 	p.seq++
@@ -114,7 +116,9 @@ func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	model := modeltest.New(t, hangingModel)
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: one}, second: {runner: two}, here: {model: test}}")
 	one, two := g.join(newKey(), g.invite("one")), g.join(newKey(), g.invite("two"))
-	mine, theirs, local := g.submit("main", "hello"), g.submit("second", "hello"), g.submit("here", "hello")
+	mine := g.submit("main", "hello")
+	theirs := g.submit("second", "hello")
+	local := g.submit("here", "hello")
 	expect.Equal(t, "the assignment", one.expect("assign").Get("[runId,workspaceId,payload.message]").Raw, fmt.Sprintf(`[%q,"main","hello"]`, mine))
 	two.expect("assign")
 
@@ -140,28 +144,34 @@ func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	expect.Lacks(t, onDisk(t, g.Dir), marker)
 }
 
-// corruptions make a bad message of one that the peer could have sent next.
+// corruptions each return an invalid version of the peer's next frame.
 var corruptions = map[string]func(p *peer, kind, fields string) []byte{
 	"unsigned":        func(p *peer, kind, fields string) []byte { return p.frame(kind, fields)[89:] },
 	"altered":         func(p *peer, kind, fields string) []byte { return append(p.frame(kind, fields), ' ') },
-	"another key":     func(p *peer, kind, fields string) []byte { p.key = newKey(); return p.frame(kind, fields) },
-	"another session": func(p *peer, kind, fields string) []byte { p.binding += "x"; return p.frame(kind, fields) },
-	"another tenant":  func(p *peer, kind, fields string) []byte { p.tenant += "x"; return p.frame(kind, fields) },
-	"replayed":        func(p *peer, kind, fields string) []byte { p.n--; return p.frame(kind, fields) },
-	"early":           func(p *peer, kind, fields string) []byte { p.n++; return p.frame(kind, fields) },
+	"another key":     frameAfter(func(p *peer) { p.key = newKey() }),
+	"another session": frameAfter(func(p *peer) { p.binding += "x" }),
+	"another tenant":  frameAfter(func(p *peer) { p.tenant += "x" }),
+	"replayed":        frameAfter(func(p *peer) { p.n-- }),
+	"early":           frameAfter(func(p *peer) { p.n++ }),
 	"malformed":       func(p *peer, kind, fields string) []byte { return p.frame(kind, fields+",") },
-	"reflected": func(p *peer, kind, fields string) []byte {
-		p.side = map[string]string{"runner": "gateway", "gateway": "runner"}[p.side]
-		return p.frame(kind, fields)
-	},
+	"reflected":       frameAfter(func(p *peer) { p.side = map[string]string{"runner": "gateway", "gateway": "runner"}[p.side] }),
 	"oversize": func(p *peer, kind, fields string) []byte {
 		return p.frame(kind, fields+`,"pad":"`+strings.Repeat("x", map[string]int{"runner": 8 << 20, "gateway": 48 << 20}[p.side])+`"`)
 	},
 }
 
+// frameAfter returns a corruption that changes the peer's state, and then makes an ordinary frame.
+func frameAfter(change func(*peer)) func(p *peer, kind, fields string) []byte {
+	return func(p *peer, kind, fields string) []byte {
+		change(p)
+		return p.frame(kind, fields)
+	}
+}
+
 func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	t.Parallel()
-	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
+	g := newGateway(t, "agents: {main: {runner: box}}")
+	key := newKey()
 	g.join(key, g.invite("box"))
 	id := g.submit("main", "hello")
 	for name, corrupt := range corruptions {
@@ -174,7 +184,7 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	p.write(p.frame("job.result", fmt.Sprintf(`"seq":2,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
 	expect.Equal(t, "a report after a gap is answered", p.expect("ack").Exists(), false)
 
-	// Whoever has recorded a register cannot take the runner's place with it.
+	// Replaying a recorded register frame does not take over the runner's connection.
 	p = g.join(key, "")
 	p.expect("assign")
 	recorded := g.dial(key)
@@ -194,10 +204,12 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	expect.Equal(t, "outcome", outcome(g.waitForEnd(id)), "succeeded: done")
 }
 
-// fakeGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
+// fakeGateway starts a runner against a fake gateway. accept completes the handshake of the
+// runner's next connection, with a window of two.
 func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
 	t.Helper()
-	key, dialled := newKey(), make(chan *websocket.Conn, 100)
+	key := newKey()
+	dialled := make(chan *websocket.Conn, 100)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ws, err := websocket.Accept(w, r, nil); err == nil {
 			ws.SetReadLimit(512 << 10)
@@ -228,12 +240,15 @@ func assign(id string) string {
 func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
-	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { calls.Add(1); return modeltest.Turn{Text: "hello"} })
+	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn {
+		calls.Add(1)
+		return modeltest.Turn{Text: "hello"}
+	})
 	m, accept := fakeGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
 	tried := 0
 	for name, corrupt := range corruptions {
 		tried++
-		if tried%4 == 0 { // it waits longer after each
+		if tried%4 == 0 { // restart the runner to reset its reconnect backoff
 			m.kill()
 			m.start()
 		}

@@ -47,7 +47,8 @@ func TestARunnerTrustsOnlyItsGateway(t *testing.T) {
 	m := own.add("box", "agents: {main: {}}").start()
 	m.waitForLog("connected")
 	m.stop()
-	m.url, m.token = other.URL, ""
+	m.url = other.URL
+	m.token = ""
 	m.start().waitForLog("does not have the gateway's key")
 }
 
@@ -112,7 +113,7 @@ func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
 	for _, id := range []string{begun, g.submit("main", "hello")} {
 		expect.Contains(t, outcome(g.waitForEnd(id)), "failed runner_lost", "runners.lost_after")
 	}
-	// If it does return, it drops that work, and the run stays as it ended.
+	// If the runner returns, it cancels that work, and the run stays failed at the gateway.
 	p.set(nil)
 	m.waitForRecord(begun, "cancelled")
 	expect.Equal(t, "state", g.get(begun).State, client.Failed)

@@ -38,7 +38,7 @@ func newPairWithSentKeys(t *testing.T, script modeltest.Script, yaml string) (*g
 	m := g.add("box", "share: full\nagents:\n  rover: {"+workspaceKeys()+"}")
 	roots := filepath.Join(m.Dir, "roots.pem")
 	expect.OK(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: model.Certificate().Raw}), 0o600))
-	m.Env = append(m.Env, "SSL_CERT_FILE="+roots) // the gateway could not call the model
+	m.Env = append(m.Env, "SSL_CERT_FILE="+roots) // only the runner trusts the model's certificate
 	return g, m
 }
 

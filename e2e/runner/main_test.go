@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	reinstest.Main(m)
 }
 
-// gateway is the one under test.
+// gateway is the gateway under test.
 type gateway struct {
 	*reinstest.Gateway
 	t *testing.T
@@ -38,7 +38,8 @@ func newGateway(t *testing.T, yaml string) *gateway {
 	return &gateway{reinstest.New(t, yaml).Start(), t}
 }
 
-// machine is a runner's. Of the installation it uses the folders, the config and the CLI.
+// machine is a runner's host. It embeds a Gateway only for its folders, config and CLI, and never
+// starts that.
 type machine struct {
 	*reinstest.Gateway
 	t          *testing.T
@@ -76,10 +77,12 @@ func (g *gateway) add(name, yaml string) *machine {
 
 func (m *machine) start() *machine {
 	m.t.Helper()
-	cmd, exited := m.Command("runners", "connect", "--url", m.url, "--token", m.token), make(chan struct{})
+	cmd := m.Command("runners", "connect", "--url", m.url, "--token", m.token)
+	exited := make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &m.log, &m.log
 	expect.OK(m.t, cmd.Start())
-	m.process, m.exited = cmd, exited
+	m.process = cmd
+	m.exited = exited
 	go func() {
 		_ = cmd.Wait()
 		close(exited)
@@ -125,7 +128,8 @@ func (m *machine) read(name string) string {
 	return string(data)
 }
 
-// workspaceKeys is the keys of an agent on a runner that starts programs, this one among them.
+// workspaceKeys returns the config keys that an agent needs in order to start programs on this
+// machine.
 func workspaceKeys() string {
 	if (sandbox.Profile{Workspace: os.TempDir()}).Check() != nil {
 		return "workspace: ./work, sandbox: off"
@@ -138,8 +142,8 @@ func fakeAgentKeys(runtime string) string {
 	return fmt.Sprintf("runtime: %s, command: [%q, --%[1]s], %[3]s", runtime, self, workspaceKeys())
 }
 
-// newPair starts a gateway whose agent main is on the runner "box", which it does not start.
-// there and here are more of the agent's keys on the gateway and on the runner.
+// newPair starts a gateway whose agent main is on the runner "box", and returns that runner
+// unstarted. gatewayKeys and runnerKeys are further settings of the agent on each side.
 func newPair(t *testing.T, script modeltest.Script, gatewayKeys, runnerKeys, share string) (*gateway, *machine, *modeltest.Server) {
 	t.Helper()
 	t.Parallel()
@@ -178,7 +182,10 @@ func (g *gateway) get(id string) client.Run {
 
 func (g *gateway) waitForEnd(id string) (r client.Run) {
 	g.t.Helper()
-	reinstest.Until(g.t, "run "+id+" ends", func() bool { r = g.get(id); return r.State.Ended() })
+	reinstest.Until(g.t, "run "+id+" ends", func() bool {
+		r = g.get(id)
+		return r.State.Ended()
+	})
 	return r
 }
 
@@ -192,7 +199,7 @@ func (g *gateway) events(id string) string {
 	return body
 }
 
-// waitForApproval waits for a run's question.
+// waitForApproval returns a run's pending approval, once there is one.
 func (g *gateway) waitForApproval(id string) (a client.Approval) {
 	g.t.Helper()
 	reinstest.Until(g.t, "an approval waits", func() bool {

@@ -89,7 +89,7 @@ checks: {tests: [sh, -c, "echo `+marker+`; exit 1"]}
 		}
 		kept += outcome(r) + g.events(id)
 	}
-	g.Kill() // so that its log of writes is there too
+	g.Kill() // a kill leaves the write-ahead log on disk, to be searched too
 	return p.sent.String(), kept + g.Log() + onDisk(t, g.Dir)
 }
 

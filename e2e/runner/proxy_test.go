@@ -13,8 +13,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// interceptor returns what is passed on in place of a message. It may take its time. A nil
-// message among them is begun, and the connection is then dropped.
+// interceptor returns the messages to forward in place of one message, and may block. A nil entry
+// makes the proxy send a partial message and drop the connection.
 type interceptor func(fromRunner bool, message []byte) [][]byte
 
 // proxy stands between a runner and its gateway.
@@ -76,7 +76,8 @@ func (p *proxy) pass(ctx context.Context, from, to *websocket.Conn, fromRunner b
 			_, _ = p.sent.Write(message)
 		}
 		p.mu.Lock()
-		intercept, passed := p.intercept, [][]byte{message}
+		intercept := p.intercept
+		passed := [][]byte{message}
 		p.mu.Unlock()
 		if intercept != nil {
 			passed = intercept(fromRunner, message)

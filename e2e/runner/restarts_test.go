@@ -111,7 +111,8 @@ func TestARunnerListsOnlySoManyRuns(t *testing.T) {
 
 func TestARunIsLostOnlyIfAWholeListLacksIt(t *testing.T) {
 	t.Parallel()
-	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
+	g := newGateway(t, "agents: {main: {runner: box}}")
+	key := newKey()
 	p := g.join(key, g.invite("box"))
 	for _, more := range []bool{true, false} {
 		id := g.submit("main", "hello")

@@ -111,9 +111,9 @@ func TestAPolicyCheckWaitsForTheLinkAndThenFailsClosed(t *testing.T) {
 	})
 	m.start()
 	g.run("check")
-	expect.Contains(t, m.read("heard.log"), `"decision":"allow"`)
+	expect.Contains(t, m.read("responses.log"), `"decision":"allow"`)
 	id := g.submit("main", "check")
-	reinstest.Until(t, "the agent is refused", func() bool { return strings.Contains(m.read("heard.log"), `"decision":"deny"`) })
+	reinstest.Until(t, "the agent is refused", func() bool { return strings.Contains(m.read("responses.log"), `"decision":"deny"`) })
 	p.set(nil)
 	expect.Equal(t, "state", g.waitForEnd(id).State, client.Succeeded)
 }
@@ -149,7 +149,7 @@ func TestARunTimesOutOnTheRunner(t *testing.T) {
 
 func TestADailyBudgetHoldsAcrossRunners(t *testing.T) {
 	t.Parallel()
-	// Each call costs a cent, of which the day has five.
+	// Each call costs a cent, and the daily budget covers five.
 	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { return modeltest.Turn{Text: "ok", OutputTokens: 1000} })
 	g := newGateway(t, "")
 	config := strings.Replace(reinstest.ModelConfig("anthropic", model.URL), "{input: 1, output: 1}", "{input: 0, output: 10}", 1) + "agents:\n  rover: {model: test}"

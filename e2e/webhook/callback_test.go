@@ -63,8 +63,10 @@ func artifacts(contents ...string) string {
 
 func TestRefusalsComeInOrder(t *testing.T) {
 	g := start(t, "")
-	a, other := g.pushAgent("a", statuses(202)), g.pullAgent("other")
-	id, filler := a.submitDelivered("x"), func(n int) string { return strings.Repeat("x", n) }
+	a := g.pushAgent("a", statuses(202))
+	other := g.pullAgent("other")
+	id := a.submitDelivered("x")
+	filler := func(n int) string { return strings.Repeat("x", n) }
 	const unauthorized = `{"error":"Unauthorized"}`
 	want(t, a.task(id), "hint", "")
 	for _, path := range []string{callbackPath, progressPath} {
@@ -97,7 +99,8 @@ func TestRefusalsComeInOrder(t *testing.T) {
 func TestAFailedCallbackCanBeSentAgain(t *testing.T) {
 	opts := storetest.Postgres(t)
 	a := start(t, "", "database: "+quote(opts.URL)).pushAgent("a", statuses(202))
-	id, db := a.submitDelivered("x"), storetest.SQL(t, opts)
+	id := a.submitDelivered("x")
+	db := storetest.SQL(t, opts)
 	expect.Must(db.Exec(`ALTER TABLE callbacks ADD CONSTRAINT broken CHECK (late < 0)`))
 	a.callback(id, success, artifacts("a")).want(t, 500)
 	want(t, a.task(id), "status", "running", "result", nil)
@@ -107,7 +110,8 @@ func TestAFailedCallbackCanBeSentAgain(t *testing.T) {
 
 func TestOneOfManyCallbacksWins(t *testing.T) {
 	a := start(t, "").pushAgent("a", statuses(202))
-	id, winners := a.submitDelivered("x"), make(chan int, 16)
+	id := a.submitDelivered("x")
+	winners := make(chan int, 16)
 	var calling sync.WaitGroup
 	for i := range cap(winners) {
 		calling.Go(func() {
@@ -181,7 +185,7 @@ func TestSilence(t *testing.T) {
 func TestProgressDefersSilenceButNotMaxRun(t *testing.T) {
 	a := start(t, "idle_timeout: 2s, max_run: 2500ms").pushAgent("a", statuses(202))
 	id := a.submitDelivered("x")
-	// Even an event that is dropped is a sign of life.
+	// Even an event that is dropped resets the idle timeout.
 	for pace := time.Tick(50 * time.Millisecond); a.progress(id, "RUN_SCORED").Get("status").Str == "ok"; {
 		<-pace
 	}

@@ -21,8 +21,8 @@ func (a *agent) verdict(id, verdict string, header ...string) response {
 
 const class = `events.#(event_type=="RUN_SCORED").detail.class`
 
-// withModel returns the agent main of a gateway with a fake model. It writes a
-// file when told to, and has an outage, or hangs, when told to.
+// withModel returns the agent main of a gateway with a fake model. The messages "write", "outage"
+// and "hang" make the model write a file, fail with 503, and never answer.
 func withModel(t *testing.T, settings string) (*agent, *modeltest.Server) {
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		if r.Last().Role == run.RoleUser {
@@ -142,7 +142,8 @@ func TestVerdicts(t *testing.T) {
 	want(t, a.task(id), `events.#(event_type=="RUN_SCORED")#.detail.class`, list("S V X S"), `events.#(event_type=="RUN_SCORED")#.detail.seq`, "[1,1,1,1]")
 	a.api("GET", "/credit-history", "").want(t, 200, "history.#.score", "[325,300,399,325]", "history.#.id", "[4,3,2,1]", "history.0.createdAt", "~Z")
 
-	failed, refuted := a.submitDelivered("x"), a.submitDelivered("x", `"expected_answer":"1"`)
+	failed := a.submitDelivered("x")
+	refuted := a.submitDelivered("x", `"expected_answer":"1"`)
 	a.finish(failed)
 	a.verdict(failed, `"up"`).want(t, 409)
 	a.finish(refuted, success)

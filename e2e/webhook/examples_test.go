@@ -27,9 +27,11 @@ func example(t *testing.T, file string, env ...string) (cmd *exec.Cmd, line stri
 		t.Skip(err)
 	}
 	path := filepath.Join("..", "..", "examples", file)
-	expect.Must(os.ReadFile(path)) // go test does not reuse a result once what it read has changed
-	cmd, stderr = exec.CommandContext(t.Context(), program, path), &reinstest.Output{}
-	cmd.Env, cmd.Stderr = append(env, "PATH="+os.Getenv("PATH"), "HOME="+os.Getenv("HOME")), stderr
+	expect.Must(os.ReadFile(path)) // makes a change to the example invalidate the test cache
+	cmd = exec.CommandContext(t.Context(), program, path)
+	stderr = &reinstest.Output{}
+	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+os.Getenv("HOME"))
+	cmd.Stderr = stderr
 	stdout := expect.Must(cmd.StdoutPipe())
 	expect.Must(0, cmd.Start())
 	t.Cleanup(func() {
@@ -82,7 +84,8 @@ func TestExampleAgentsRefuseDropAndRetry(t *testing.T) {
 		})
 		post := func(id, signer string, age time.Duration) int {
 			body := fmt.Sprintf(`{"task_id":%q,"task":"hi","callback_url":%q,"progress_url":%q}`, id, callbackURL, progressURL)
-			req, at := expect.Must(http.NewRequest("POST", url, strings.NewReader(body))), fmt.Sprint(time.Now().Add(-age).Unix())
+			req := expect.Must(http.NewRequest("POST", url, strings.NewReader(body)))
+			at := fmt.Sprint(time.Now().Add(-age).Unix())
 			req.Header = http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {at}, "X-Runtime-Secret": {secret}}
 			if signer != "" {
 				req.Header.Set("Webhook-Signature", "v1,short "+signature(signer, id, at, body))

@@ -47,7 +47,8 @@ func TestARunKeeps500Events(t *testing.T) {
 
 func TestProgressIsThrottledAndCallbacksAreNot(t *testing.T) {
 	a := start(t, "").pushAgent("a", statuses(202))
-	id, other := a.submitDelivered("x"), a.submitDelivered("y")
+	id := a.submitDelivered("x")
+	other := a.submitDelivered("y")
 	var accepted, throttled atomic.Int64
 	reinstest.Until(t, "progress is throttled", func() bool {
 		var posting sync.WaitGroup

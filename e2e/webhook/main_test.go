@@ -31,15 +31,15 @@ type fixture struct {
 	t *testing.T
 }
 
-// start marks the test as parallel, and returns a running gateway that may reach
-// loopback. webhooks is more members of that mapping.
+// start marks the test as parallel, and returns a running gateway that may post to loopback.
+// webhooks holds further members of the config's webhooks mapping.
 func start(t *testing.T, webhooks string, yaml ...string) *fixture {
 	t.Helper()
 	t.Parallel()
 	return &fixture{reinstest.New(t, "webhooks: {allow_private: true, "+webhooks+"}\n"+strings.Join(yaml, "\n")).Start(), t}
 }
 
-// response is a response, with its status.
+// response is a JSON response and its HTTP status.
 type response struct {
 	gjson.Result
 	status int
@@ -51,7 +51,7 @@ func (g *fixture) call(method, path, body string, header ...string) response {
 	return response{gjson.Parse(text), status}
 }
 
-// want requires a status, and then is want.
+// want requires a status, and then checks the body with the function want.
 func (a response) want(t *testing.T, status int, pairs ...any) gjson.Result {
 	t.Helper()
 	if a.status != status {
@@ -78,12 +78,12 @@ type dispatch struct {
 
 type reply func(http.ResponseWriter, dispatch)
 
-// statuses answers with each in turn, and then repeats the last.
+// statuses replies with each status code in turn, and then repeats the last.
 func statuses(codes ...int) reply {
 	return func(w http.ResponseWriter, d dispatch) { w.WriteHeader(codes[min(d.n, len(codes))-1]) }
 }
 
-// server makes a server, not yet started, that keeps what it gets in posts.
+// server returns an unstarted server that sends each request it receives to posts.
 func server(t *testing.T, posts chan dispatch, answer reply) *httptest.Server {
 	var count atomic.Int64
 	s := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -139,7 +139,7 @@ func (a *agent) submit(task string, more ...string) string {
 	return a.api("POST", "/tasks", object(`"task":`+quote(task), more...)).want(a.t, 200).Get("taskId").Str
 }
 
-// submitDelivered is submit, and waits until the gateway knows that the agent has the task.
+// submitDelivered submits a task, and waits until the gateway has recorded its delivery.
 func (a *agent) submitDelivered(task string, more ...string) string {
 	a.t.Helper()
 	id := a.submit(task, more...)
@@ -172,7 +172,7 @@ func (a *agent) waitForField(id, path, value string) {
 	reinstest.Until(a.t, path+" is "+value, func() bool { return a.task(id).Get(path).String() == value })
 }
 
-// waitForEnd waits for a task's end, and then is want.
+// waitForEnd waits for a task to end, and then checks it with want.
 func (a *agent) waitForEnd(id string, pairs ...any) gjson.Result {
 	a.t.Helper()
 	expect.Must(a.Client.Wait(a.t.Context(), id))
@@ -240,13 +240,13 @@ func object(first string, more ...string) string {
 
 func quote(text string) string { return string(run.JSON(text)) }
 
-// list is the JSON of the words of a text.
+// list returns the words of a text as a JSON array.
 func list(words string) string { return string(run.JSON(strings.Fields(words))) }
 
 func b64(data string) string { return base64.StdEncoding.EncodeToString([]byte(data)) }
 
-// want checks pairs of a path and its value. nil asks for null, and a value that
-// starts with ~ for a part.
+// want checks a document against pairs of a path and its value. nil matches null, and a value that
+// starts with ~ matches a substring.
 func want(t *testing.T, doc gjson.Result, pairs ...any) {
 	t.Helper()
 	for pair := range slices.Chunk(pairs, 2) {

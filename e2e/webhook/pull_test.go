@@ -22,7 +22,8 @@ func (a *agent) poll(wait float64) gjson.Result {
 
 // startLongPoll starts the agent's first poll, and returns once the gateway has it.
 func (a *agent) startLongPoll() <-chan response {
-	held, caller := make(chan response, 1), *a
+	held := make(chan response, 1)
+	caller := *a
 	go func() { held <- caller.send(pollPath, object(`"wait":25,"agent_id":`+quote(a.id))) }()
 	reinstest.Until(a.t, "the worker is online", func() bool { return a.api("GET", "", "").Get("worker_online").Bool() })
 	return held
@@ -30,7 +31,8 @@ func (a *agent) startLongPoll() <-chan response {
 
 func TestPolling(t *testing.T) {
 	g := start(t, "")
-	a, hooked := g.pullAgent("a"), g.pushAgent("hooked", statuses(202))
+	a := g.pullAgent("a")
+	hooked := g.pushAgent("hooked", statuses(202))
 	g.call("POST", pollPath, `{}`).want(t, 401)
 	a.send(pollPath, `{}`).want(t, 400)
 	hooked.send(pollPath, `{"agent_id":"a"}`).want(t, 401)

@@ -24,7 +24,7 @@ func TestTheSecretIsShownOnce(t *testing.T) {
 	a.secret = strings.TrimSpace(stdout)
 	expect.Equal(t, stdout, regexp.MustCompile(`^whsec_[A-Za-z0-9]{48}\n$`).MatchString(stdout), true)
 
-	// Even an agent that repeats it does not get it stored.
+	// The secret is not stored even if the agent echoes it.
 	refused := a.waitForEnd(a.submit("x"), "error", "~I got")
 	id := a.submitDelivered("x")
 	a.progress(id, "NOTE", `"detail":`+quote(a.secret)).want(t, 200)
@@ -46,7 +46,8 @@ func TestTheSecretIsShownOnce(t *testing.T) {
 
 func TestRotationDuringARun(t *testing.T) {
 	a := start(t, "").pushAgent("a", statuses(202))
-	id, old := a.submitDelivered("x"), *a
+	id := a.submitDelivered("x")
+	old := *a
 	a.rotate()
 	old.progress(id, "NOTE").want(t, 401)
 	old.callback(id, success).want(t, 401)

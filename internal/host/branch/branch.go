@@ -151,7 +151,8 @@ func (w *Work) preserveCRLF(ctx context.Context) error {
 	listed, err := w.tree.text(ctx, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:eol=lf)", ":(attr:eol=crlf)")
 	var attributes []byte
 	for entry := range strings.SplitSeq(listed, "\x00") {
-		if endings, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(endings, "i/crlf") || strings.HasPrefix(endings, "i/mixed w/mixed") {
+		endings, path, _ := strings.Cut(entry, "\t")
+		if strings.HasPrefix(endings, "i/crlf") || strings.HasPrefix(endings, "i/mixed w/mixed") {
 			attributes = fmt.Appendf(attributes, "\"/%s\" -text\n", attributeEscaper.Replace(path))
 		}
 	}

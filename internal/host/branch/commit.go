@@ -67,7 +67,7 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 // mentions and slash commands, and cuts the text to maxBytes.
 func (w *Work) sanitizeText(ctx context.Context, text string, maxBytes int) (string, error) {
 	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
-	return run.Clip(forge.Inert(text), maxBytes), err
+	return run.Clip(forge.EscapeCommands(text), maxBytes), err
 }
 
 // commitTree copies the tree's files to the mirror and commits them there. The agent controls the

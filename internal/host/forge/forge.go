@@ -141,14 +141,15 @@ func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.
 	if err != nil {
 		return list, err
 	}
+	body := map[string]string{"title": req.Title, f.bodyField: req.Body, f.baseField: req.Base}
 	for _, open := range list.Array() {
 		// GitLab also lists merge requests from forks that have a branch of the same name.
 		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
-			req.Head = ""
-			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), f.body(req))
+			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), body)
 		}
 	}
-	return f.call(ctx, http.MethodPost, path, f.body(req))
+	body[f.headField] = req.Head
+	return f.call(ctx, http.MethodPost, path, body)
 }
 
 // apiError is a response from a forge with a status other than 2xx.

@@ -67,7 +67,9 @@ func TestAProgramRunsWhereverItIs(t *testing.T) {
 
 func TestAFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 	forEachMode(t, allModes, func(b *fixture) {
-		orphan, data, temp := writeFile(b.T, b.TempDir(), "orphan", "#!/no/such/shell"), b.TempDir(), b.TempDir()
+		orphan := writeFile(b.T, b.TempDir(), "orphan", "#!/no/such/shell")
+		data := b.TempDir()
+		temp := b.TempDir()
 		b.Setenv("TMPDIR", temp)
 		b.Hidden = []string{data}
 		cases := map[string]sandbox.Command{

@@ -19,9 +19,12 @@ func TestDataAndConfigAreHidden(t *testing.T) {
 		root := b.TempDir()
 		writeFile(b.T, root, "bin/tool", "")
 		b.env = map[string]string{"PATH": root + "/bin:" + os.Getenv("PATH")}
-		library, config := writeFile(b.T, root, "lib/library", ""), writeFile(b.T, root, "reins.yaml", "secret")
-		token, neighbour := writeFile(b.T, root, "data/token", "secret"), writeFile(b.T, root, "data/workspaces/other/notes", "secret")
-		b.Workspace, b.Hidden = root+"/data/workspaces/mine", []string{root + "/data", config}
+		library := writeFile(b.T, root, "lib/library", "")
+		config := writeFile(b.T, root, "reins.yaml", "secret")
+		token := writeFile(b.T, root, "data/token", "secret")
+		neighbour := writeFile(b.T, root, "data/workspaces/other/notes", "secret")
+		b.Workspace = root + "/data/workspaces/mine"
+		b.Hidden = []string{root + "/data", config}
 
 		b.wantSuccess(cat(library))
 		b.wantSuccess(sh("echo a >file; cat file; ls; pwd -P"))
@@ -37,8 +40,11 @@ func TestDataAndConfigAreHidden(t *testing.T) {
 
 func TestWritesOnlyWhereGranted(t *testing.T) {
 	forEachMode(t, confined, func(b *fixture) {
-		readable, outside, writable := b.TempDir(), b.TempDir(), b.TempDir()+"/new"
-		b.Read, b.Write = []string{readable, outside + "/missing"}, []string{writable}
+		readable := b.TempDir()
+		outside := b.TempDir()
+		writable := b.TempDir() + "/new"
+		b.Read = []string{readable, outside + "/missing"}
+		b.Write = []string{writable}
 		b.wantSuccess(sh(`for d in . "$HOME" "$TMPDIR" "$1"; do mkdir "$d/a"; echo x >"$d/a/f"; mv "$d/a/f" "$d/f"; done >/dev/null`, writable))
 		for _, dir := range []string{readable, outside} {
 			file := writeFile(b.T, dir, "file", "kept")
@@ -63,7 +69,8 @@ func TestPathsWorkByTheNamesGiven(t *testing.T) {
 		links := b.TempDir()
 		expect.OK(b.T, os.Symlink(b.Workspace, links+"/work"))
 		expect.OK(b.T, os.Symlink(writeFile(b.T, b.TempDir(), "file", ""), links+"/file"))
-		b.Workspace, b.Read = links+"/work", []string{links + "/file"}
+		b.Workspace = links + "/work"
+		b.Read = []string{links + "/file"}
 		b.wantSuccess(sh(`cat "$1/file" >"$1/work/copy"`, links))
 	})
 }

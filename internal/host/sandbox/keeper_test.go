@@ -32,7 +32,8 @@ func newOutput(t *testing.T) output {
 func pipe(t *testing.T) (r, w *os.File) {
 	r, w, err := os.Pipe()
 	expect.OK(t, err)
-	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
+	t.Cleanup(func() { _ = r.Close() })
+	t.Cleanup(func() { _ = w.Close() })
 	return r, w
 }
 
@@ -72,7 +73,8 @@ func (b *fixture) startTree() (*sandbox.Process, testTree) {
 func (b *fixture) startGateway() (gateway *exec.Cmd, keeper int, f testTree) {
 	stdin, input := pipe(b.T)
 	f = testTree{output: newOutput(b.T), input: input, pidFile: b.TempDir() + "/pid"}
-	argv, log := helperCommand("gateway", string(b.mode), b.Workspace, f.pidFile), newOutput(b.T)
+	argv := helperCommand("gateway", string(b.mode), b.Workspace, f.pidFile)
+	log := newOutput(b.T)
 	gateway = exec.Command(argv[0], argv[1:]...)
 	gateway.Stdin, gateway.Stdout, gateway.Stderr = stdin, f.w, log.w
 	expect.OK(b.T, gateway.Start())
@@ -167,7 +169,8 @@ func TestReapLeavesUnidentifiedProcessesAlone(t *testing.T) {
 	input, err := unrelated.StdinPipe()
 	expect.OK(t, err)
 	expect.OK(t, unrelated.Start())
-	dir, pid := t.TempDir(), unrelated.Process.Pid
+	dir := t.TempDir()
+	pid := unrelated.Process.Pid
 	for _, content := range []string{
 		fmt.Sprintf(`{"pid":%d,"born":"earlier","home":%q}`, pid, dir),
 		fmt.Sprintf(`{"pid":%d}`, pid),

@@ -44,7 +44,9 @@ func port(a net.Addr) int { return a.(*net.TCPAddr).Port }
 
 func TestOnlyConnectPortsAreReached(t *testing.T) {
 	forEachMode(t, confined, func(b *fixture) {
-		bridge, other, udp := echoServer(b.T, "tcp", "127.0.0.1:0"), echoServer(b.T, "tcp", "127.0.0.1:0"), echoServerUDP(b.T)
+		bridge := echoServer(b.T, "tcp", "127.0.0.1:0")
+		other := echoServer(b.T, "tcp", "127.0.0.1:0")
+		udp := echoServerUDP(b.T)
 		b.wantDenied(send(bridge))
 		b.wantDenied(send(udp))
 

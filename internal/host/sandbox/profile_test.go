@@ -40,7 +40,8 @@ func TestCheck(t *testing.T) {
 		"no such port":             {sandbox.Profile{Workspace: "work", Connect: []int{0}}, "port 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c.Off, c.Hidden = true, append(c.Hidden, "state/data", "")
+			c.Off = true
+			c.Hidden = append(c.Hidden, "state/data", "")
 			if c.want == "" {
 				expect.OK(t, c.Check())
 			} else {

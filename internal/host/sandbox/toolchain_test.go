@@ -56,7 +56,8 @@ func TestGoTest(t *testing.T) {
 	cache := t.TempDir()
 	forEachMode(t, confined, func(b *fixture) {
 		b.requireProgram("go")
-		b.Write, b.env = []string{cache}, map[string]string{"GOCACHE": cache, "CGO_ENABLED": "0"}
+		b.Write = []string{cache}
+		b.env = map[string]string{"GOCACHE": cache, "CGO_ENABLED": "0"}
 		writeFile(b.T, b.Workspace, "go.mod", "module a\n\ngo 1.22\n")
 		writeFile(b.T, b.Workspace, "a_test.go", goTest)
 		tests := map[mode]string{isolated: "Plain|Server", noNamespaces: "Plain"}[b.mode]

@@ -32,7 +32,7 @@ type Shell struct {
 // Output is the result of a command.
 type Output struct {
 	// Text is standard output and standard error together. If they exceed MaxOutputBytes, Text has
-	// only their start and end, and Cut is set.
+	// only their start and end, and the next field is set.
 	Text     string
 	Cut      bool
 	ExitCode int
@@ -62,7 +62,7 @@ func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Out
 	if err != nil && limited.Err() == nil {
 		return Output{}, err
 	}
-	return Output{Text: out.String(), Cut: out.Cut(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
+	return Output{Text: out.String(), Cut: out.Truncated(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
 }
 
 // Exec runs a program, and returns its exit status once it and all its descendants have exited. If

@@ -55,8 +55,8 @@ func (b *HeadTailBuffer) String() string {
 	return strings.ToValidUTF8(fmt.Sprintf("%s\n[%d bytes of output are left out]\n%s", head, b.total-len(head)-len(tail), tail), "\uFFFD")
 }
 
-// Cut reports whether String leaves anything out.
-func (b *HeadTailBuffer) Cut() bool {
+// Truncated reports whether String leaves anything out.
+func (b *HeadTailBuffer) Truncated() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.total > b.Limit

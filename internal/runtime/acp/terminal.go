@@ -111,10 +111,11 @@ func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequ
 
 // WaitForTerminalExit implements sdk.Client.
 func (p *process) WaitForTerminalExit(ctx context.Context, req sdk.WaitForTerminalExitRequest) (sdk.WaitForTerminalExitResponse, error) {
-	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(ctx context.Context, _ *turn, term *terminal) (answer sdk.WaitForTerminalExitResponse, _ error) {
+	type response = sdk.WaitForTerminalExitResponse
+	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(ctx context.Context, _ *turn, term *terminal) (answer response, _ error) {
 		select {
 		case <-term.done:
-			return sdk.WaitForTerminalExitResponse{ExitCode: &term.status}, nil
+			return response{ExitCode: &term.status}, nil
 		case <-ctx.Done():
 			return answer, ctx.Err()
 		}

@@ -34,10 +34,9 @@ type Options struct {
 	Heartbeat time.Duration // 15 s
 	// LostAfter is how long a runner may be offline before its runs fail. The default is an hour.
 	LostAfter time.Duration
-	// KeyLife is how long a model key stays valid on a runner. The default is an hour. If KeepKeys
-	// is set, no keys are sent.
+	// KeyLife is how long a model key stays valid on a runner. The default is an hour.
 	KeyLife  time.Duration
-	KeepKeys bool
+	KeepKeys bool // send no model keys to runners
 	Catalog  *model.Catalog
 	Log      *slog.Logger
 }

@@ -231,7 +231,8 @@ func (w *worker) checkAssigned(ctx context.Context) error {
 }
 
 func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
-	r, agent := w.task.Run, w.task.Agent
+	r := w.task.Run
+	agent := w.task.Agent
 	a = link.Assign{Session: link.Digest(r.SessionID)[:32], CreatedAt: r.CreatedAt.UTC(), From: r.From, Options: r.Options}
 	a.Options.CallerKey = ""
 	a.Options.RemoteSettings = &run.RemoteSettings{

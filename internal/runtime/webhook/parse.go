@@ -27,8 +27,8 @@ func parseCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err 
 		Output: parseText(doc.Get("output")), Error: parseNote(doc.Get("error")),
 		Claim: run.Claim{
 			Success: parseBool(doc.Get("success")), Plan: parseNote(doc.Get("plan")), Evaluation: parseNote(doc.Get("evaluation")),
-			Quality: parseQuality(doc.Get("quality_score")), Seconds: parseAmount(doc.Get("execution_time")), Tokens: parseAmount(doc.Get("token_cost")),
-			Artifacts: []run.FileInfo{},
+			Seconds: parseAmount(doc.Get("execution_time")), Tokens: parseAmount(doc.Get("token_cost")),
+			Quality: parseQuality(doc.Get("quality_score")), Artifacts: []run.FileInfo{},
 		},
 	}
 	if len(c.Output) > maxOutputBytes {
@@ -83,7 +83,8 @@ func parseReport(event gjson.Result) (r run.Report, keep bool) {
 	success := event.Get("success")
 	r = run.Report{
 		Type: string(name[:min(len(name), 64)]), Success: success.Type == gjson.Null || parseBool(success),
-		Seconds: parseAmount(event.Get("execution_time")), Tokens: parseAmount(event.Get("token_cost")), Quality: parseQuality(event.Get("quality_score")),
+		Seconds: parseAmount(event.Get("execution_time")), Tokens: parseAmount(event.Get("token_cost")),
+		Quality: parseQuality(event.Get("quality_score")),
 	}
 	if detail := event.Get("detail"); detail.Type != gjson.Null {
 		r.Detail = json.RawMessage(compactJSON(detail))

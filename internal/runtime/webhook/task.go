@@ -185,7 +185,8 @@ func (t *task) push() error {
 	return t.Idle(t.ctx, run.Running, func() error {
 		// Closing stop prevents further attempts but lets the current one finish, because the agent
 		// may be doing its work inside that request.
-		stop, dispatched := make(chan struct{}), make(chan error, 1)
+		stop := make(chan struct{})
+		dispatched := make(chan error, 1)
 		ctx, cancel := context.WithCancel(t.ctx)
 		var sending sync.WaitGroup
 		sending.Go(func() { dispatched <- t.dispatch(ctx, stop) })
@@ -203,7 +204,8 @@ const lastAttemptGrace = 100 * time.Millisecond
 
 // offer waits for the agent's worker to poll, and then for its callback.
 func (t *task) offer() error {
-	s, agent := t.service, t.Agent.ID
+	s := t.service
+	agent := t.Agent.ID
 	// Wait for the next older run to be offered first. Runs start concurrently after a restart, and
 	// polls must get them oldest first.
 	ahead, err := query(t, s.Store.UndispatchedBefore, t.Run)
