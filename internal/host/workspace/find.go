@@ -15,7 +15,7 @@ import (
 	"reins/internal/base/plaintext"
 )
 
-// Limits on one listing or search. A call that reaches a limit sets its result more.
+// Limits on one listing or search. A call that reaches a limit returns more = true.
 const (
 	maxEntries = 1000
 	maxMatches = 200

@@ -32,7 +32,7 @@ type Shell struct {
 // Output is the result of a command.
 type Output struct {
 	// Text is standard output and standard error together. If they exceed MaxOutputBytes, Text has
-	// only their start and end, and the next field is set.
+	// only their start and end.
 	Text     string
 	Cut      bool
 	ExitCode int

@@ -84,15 +84,15 @@ func (c client) open(ctx context.Context, method, path string, body any) (io.Rea
 		return resp.Body, nil
 	}
 	defer func() { _ = resp.Body.Close() }()
-	r := &apiError{status: resp.StatusCode}
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(r)
-	if len(r.Code) > maxNameBytes || !errorCodePattern.MatchString(r.Code) {
-		r.Code = "refused"
+	e := &apiError{status: resp.StatusCode}
+	_ = json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(e)
+	if len(e.Code) > maxNameBytes || !errorCodePattern.MatchString(e.Code) {
+		e.Code = "refused"
 	}
-	if len(r.Field) > maxNameBytes || !fieldNamePattern.MatchString(r.Field) {
-		r.Field = ""
+	if len(e.Field) > maxNameBytes || !fieldNamePattern.MatchString(e.Field) {
+		e.Field = ""
 	}
-	return nil, r
+	return nil, e
 }
 
 func (c client) call(ctx context.Context, method, path string, body, into any) error {
