@@ -30,8 +30,8 @@ type peer struct {
 	key                   ed25519.PrivateKey
 	side, binding, tenant string
 	n, seq                int
-	hello                 gjson.Result // the other side's register
-	more                  bool         // its own says that it has more runs than it lists
+	hello                 gjson.Result // the payload of the other side's register frame
+	moreRuns              bool         // the moreRuns field of this side's register
 }
 
 func newKey() ed25519.PrivateKey {
@@ -46,7 +46,7 @@ func (p *peer) sign(body string) []byte {
 	return []byte(base64.StdEncoding.EncodeToString(signature) + "\n" + body)
 }
 
-// frame makes the next one, with more fields.
+// frame returns the peer's next signed frame, with the given fields.
 func (p *peer) frame(kind, fields string) []byte {
 	p.n++
 	return p.sign(fmt.Sprintf(`{"type":%q,"n":%d,"msgId":"m%[2]d","tenantId":%[3]q,%[4]s}`, kind, p.n, p.tenant, fields))
@@ -78,26 +78,28 @@ func (g *gateway) dial(key ed25519.PrivateKey) *peer {
 
 func (p *peer) register(token string, protocol int) []byte {
 	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1,"moreRuns":%t}`,
-		protocol, p.publicKey(), rand.Text(), token, p.more))
+		protocol, p.publicKey(), rand.Text(), token, p.moreRuns))
 }
 
-// join plays a runner through the handshake.
+// join connects as a runner, and completes the handshake.
 func (g *gateway) join(key ed25519.PrivateKey, token string) *peer {
 	g.t.Helper()
-	return g.dial(key).shake(token)
+	return g.dial(key).handshake(token)
 }
 
-func (p *peer) shake(token string) *peer {
+func (p *peer) handshake(token string) *peer {
 	p.t.Helper()
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
 	expect.Equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
-	p.binding, p.tenant, p.seq = ready.Get("payload.sessionId").Str, ready.Get("tenantId").Str, int(ready.Get("payload.peerLastSeq").Int())
+	p.binding = ready.Get("payload.sessionId").Str
+	p.tenant = ready.Get("tenantId").Str
+	p.seq = int(ready.Get("payload.peerLastSeq").Int())
 	p.write(p.frame("heartbeat", `"payload":{}`))
 	return p
 }
 
-// report makes the next one, and returns why it was rejected, if it was.
+// report sends the next report, and returns the reason if the gateway rejects it.
 func (p *peer) report(agent, id, kind, payload string) string {
 	p.t.Helper()
 	p.seq++
@@ -111,10 +113,12 @@ const done = `{"state":"succeeded","shared":true,"output":"done"}`
 
 func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	t.Parallel()
-	model := modeltest.New(t, silent)
+	model := modeltest.New(t, hangingModel)
 	g := newGateway(t, reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {runner: one}, second: {runner: two}, here: {model: test}}")
 	one, two := g.join(newKey(), g.invite("one")), g.join(newKey(), g.invite("two"))
-	mine, theirs, local := g.submit("main", "hello"), g.submit("second", "hello"), g.submit("here", "hello")
+	mine := g.submit("main", "hello")
+	theirs := g.submit("second", "hello")
+	local := g.submit("here", "hello")
 	expect.Equal(t, "the assignment", one.expect("assign").Get("[runId,workspaceId,payload.message]").Raw, fmt.Sprintf(`[%q,"main","hello"]`, mine))
 	two.expect("assign")
 
@@ -133,48 +137,54 @@ func TestARunnerSpeaksOnlyForItsOwnRuns(t *testing.T) {
 	one.seq--
 	expect.Equal(t, "a repeat", one.report("main", mine, "job.event", `{"state":"running","phase":"plan"}`), "")
 	expect.Equal(t, "its own result", one.report("main", mine, "job.result", done), "")
-	expect.Equal(t, "outcome", outcome(g.ended(mine)), "succeeded: done")
+	expect.Equal(t, "outcome", outcome(g.waitForEnd(mine)), "succeeded: done")
 	expect.Equal(t, "a second result", one.report("main", mine, "job.result", `{"state":"failed"}`), "not_assigned")
 	expect.Equal(t, "events", strings.Count(g.events(mine), `"plan"`), 1)
 	expect.Equal(t, "the others", fmt.Sprint(g.get(theirs).State, g.get(local).State), fmt.Sprint(client.Running, client.Running))
 	expect.Lacks(t, onDisk(t, g.Dir), marker)
 }
 
-// spoilers make a bad message of one that the peer could have sent next.
-var spoilers = map[string]func(p *peer, kind, fields string) []byte{
+// corruptions each return an invalid version of the peer's next frame.
+var corruptions = map[string]func(p *peer, kind, fields string) []byte{
 	"unsigned":        func(p *peer, kind, fields string) []byte { return p.frame(kind, fields)[89:] },
 	"altered":         func(p *peer, kind, fields string) []byte { return append(p.frame(kind, fields), ' ') },
-	"another key":     func(p *peer, kind, fields string) []byte { p.key = newKey(); return p.frame(kind, fields) },
-	"another session": func(p *peer, kind, fields string) []byte { p.binding += "x"; return p.frame(kind, fields) },
-	"another tenant":  func(p *peer, kind, fields string) []byte { p.tenant += "x"; return p.frame(kind, fields) },
-	"replayed":        func(p *peer, kind, fields string) []byte { p.n--; return p.frame(kind, fields) },
-	"early":           func(p *peer, kind, fields string) []byte { p.n++; return p.frame(kind, fields) },
+	"another key":     frameAfter(func(p *peer) { p.key = newKey() }),
+	"another session": frameAfter(func(p *peer) { p.binding += "x" }),
+	"another tenant":  frameAfter(func(p *peer) { p.tenant += "x" }),
+	"replayed":        frameAfter(func(p *peer) { p.n-- }),
+	"early":           frameAfter(func(p *peer) { p.n++ }),
 	"malformed":       func(p *peer, kind, fields string) []byte { return p.frame(kind, fields+",") },
-	"reflected": func(p *peer, kind, fields string) []byte {
-		p.side = map[string]string{"runner": "gateway", "gateway": "runner"}[p.side]
-		return p.frame(kind, fields)
-	},
+	"reflected":       frameAfter(func(p *peer) { p.side = map[string]string{"runner": "gateway", "gateway": "runner"}[p.side] }),
 	"oversize": func(p *peer, kind, fields string) []byte {
 		return p.frame(kind, fields+`,"pad":"`+strings.Repeat("x", map[string]int{"runner": 8 << 20, "gateway": 48 << 20}[p.side])+`"`)
 	},
 }
 
+// frameAfter returns a corruption that changes the peer's state, and then makes an ordinary frame.
+func frameAfter(change func(*peer)) func(p *peer, kind, fields string) []byte {
+	return func(p *peer, kind, fields string) []byte {
+		change(p)
+		return p.frame(kind, fields)
+	}
+}
+
 func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	t.Parallel()
-	g, key := newGateway(t, "agents: {main: {runner: box}}"), newKey()
+	g := newGateway(t, "agents: {main: {runner: box}}")
+	key := newKey()
 	g.join(key, g.invite("box"))
 	id := g.submit("main", "hello")
-	for name, spoil := range spoilers {
+	for name, corrupt := range corruptions {
 		p := g.join(key, "")
 		p.expect("assign")
-		p.write(spoil(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
+		p.write(corrupt(p, "job.result", fmt.Sprintf(`"seq":1,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
 		expect.Equal(t, name+" is answered", p.expect("ack").Exists(), false)
 	}
 	p := g.join(key, "")
 	p.write(p.frame("job.result", fmt.Sprintf(`"seq":2,"workspaceId":"main","runId":%q,"payload":{"state":"failed"}`, id)))
 	expect.Equal(t, "a report after a gap is answered", p.expect("ack").Exists(), false)
 
-	// Whoever has recorded a register cannot take the runner's place with it.
+	// Replaying a recorded register frame does not take over the runner's connection.
 	p = g.join(key, "")
 	p.expect("assign")
 	recorded := g.dial(key)
@@ -184,20 +194,22 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	recorded.write(recorded.frame("heartbeat", `"payload":{}`))
 	expect.Equal(t, "a recording is given the run", recorded.expect("assign").Exists(), false)
 
-	old, stranger := g.dial(key), g.dial(newKey())
+	old, unknown := g.dial(key), g.dial(newKey())
 	old.write(old.register("", 1))
 	expect.Contains(t, old.expect("refused").Raw, "update the runner")
-	stranger.write(stranger.register("", 2))
-	expect.Contains(t, stranger.expect("refused").Raw, "does not know this runner")
+	unknown.write(unknown.register("", 2))
+	expect.Contains(t, unknown.expect("refused").Raw, "does not know this runner")
 
 	expect.Equal(t, "a good result", p.report("main", id, "job.result", done), "")
-	expect.Equal(t, "outcome", outcome(g.ended(id)), "succeeded: done")
+	expect.Equal(t, "outcome", outcome(g.waitForEnd(id)), "succeeded: done")
 }
 
-// playGateway starts a runner. welcome takes its next connection through the handshake, with a window of two.
-func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
+// fakeGateway starts a runner against a fake gateway. accept completes the handshake of the
+// runner's next connection, with a window of two.
+func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
 	t.Helper()
-	key, dialled := newKey(), make(chan *websocket.Conn, 100)
+	key := newKey()
+	dialled := make(chan *websocket.Conn, 100)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ws, err := websocket.Accept(w, r, nil); err == nil {
 			ws.SetReadLimit(512 << 10)
@@ -205,7 +217,7 @@ func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	welcome = func() *peer {
+	accept = func() *peer {
 		p := &peer{t: t, key: key, side: "gateway", tenant: "tenant"}
 		for p.binding == "" {
 			p.ws = next(t, dialled)
@@ -218,7 +230,7 @@ func playGateway(t *testing.T, yaml string) (m *machine, welcome func() *peer) {
 		p.binding = session
 		return p
 	}
-	return newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), yaml).start(), welcome
+	return newMachine(t, server.URL, "reins_join_x."+base64.RawURLEncoding.EncodeToString(key[32:]), yaml).start(), accept
 }
 
 func assign(id string) string {
@@ -228,21 +240,24 @@ func assign(id string) string {
 func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
-	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn { calls.Add(1); return modeltest.Turn{Text: "hello"} })
-	m, welcome := playGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
+	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn {
+		calls.Add(1)
+		return modeltest.Turn{Text: "hello"}
+	})
+	m, accept := fakeGateway(t, "share: full\n"+reinstest.ModelConfig("anthropic", model.URL)+"agents: {main: {model: test}}")
 	tried := 0
-	for name, spoil := range spoilers {
+	for name, corrupt := range corruptions {
 		tried++
-		if tried%4 == 0 { // it waits longer after each
+		if tried%4 == 0 { // restart the runner to reset its reconnect backoff
 			m.kill()
 			m.start()
 		}
-		p := welcome()
-		p.write(spoil(p, "assign", assign("bad")))
+		p := accept()
+		p.write(corrupt(p, "assign", assign("bad")))
 		expect.Equal(t, name+" is accepted", p.expect("accepted").Exists(), false)
 	}
 
-	p := welcome()
+	p := accept()
 	for _, kind := range []string{"approval.decision", "policy.decision", "model.key", "cancel", "news"} {
 		p.write(p.frame(kind, `"runId":"none","payload":[1]`))
 	}
@@ -250,11 +265,11 @@ func TestTheRunnerRefusesABadFrame(t *testing.T) {
 	p.write(p.frame("assign", assign("good")))
 	p.write(p.frame("assign", assign("good")))
 	expect.Equal(t, "accepted", p.expect("accepted").Get("[runId,seq]").Raw, `["good",1]`)
-	m.keeps("good", "succeeded")
+	m.waitForRecord("good", "succeeded")
 	// With a window of two, only two reports have been sent, and neither is the result.
 	p.write([]byte("enough"))
 	expect.Equal(t, "a result beyond the window", p.expect("job.result").Exists(), false)
-	p = welcome()
+	p = accept()
 	expect.Equal(t, "sent again", p.expect("accepted").Get("seq").Int(), 1)
 	p.write(p.frame("heartbeat", `"ack":2`))
 	expect.Contains(t, p.expect("job.result").Raw, `"output":"hello"`)

@@ -7,64 +7,50 @@ import (
 	"strings"
 )
 
-// dialect is all that differs between the forges.
+// dialect holds the differences between the GitHub and GitLab APIs.
 type dialect struct {
-	usualAPI  string
-	apiSuffix string // of a server of one's own
-	gitUser   string
-	project   func(Repo) string
-	// requests follows the project's path.
-	requests string
-	// find is the query for the open request from a branch.
-	find   func(r Repo, head string) url.Values
-	body   func(Request) any
-	update string // the method that rewrites a request
-	// These are a request's fields for its page, and for its number in the project.
-	webURL, number string
-}
-
-type gitHubRequest struct {
-	Head  string `json:"head,omitempty"`
-	Base  string `json:"base"`
-	Title string `json:"title"`
-	Body  string `json:"body"`
+	defaultAPIURL string
+	apiSuffix     string // the API's path on a self-hosted server
+	gitUser       string
+	projectPath   func(Repo) string
+	// requestsPath is appended to the project's path to reach its pull requests.
+	requestsPath string
+	// findQuery selects the open pull request whose source branch is head.
+	findQuery    func(r Repo, head string) url.Values
+	updateMethod string // the HTTP method that edits a pull request
+	// These name the JSON fields of a pull request.
+	headField, baseField, bodyField, urlField, numberField string
 }
 
 var gitHub = dialect{
-	usualAPI: "https://api.github.com", apiSuffix: "/api/v3", gitUser: "x-access-token", requests: "/pulls",
-	update: http.MethodPatch, webURL: "html_url", number: "number",
-	project: func(r Repo) string { return "/repos/" + r.Path() },
-	find: func(r Repo, head string) url.Values {
+	defaultAPIURL: "https://api.github.com", apiSuffix: "/api/v3", gitUser: "x-access-token", requestsPath: "/pulls",
+	headField: "head", baseField: "base", bodyField: "body", urlField: "html_url", numberField: "number",
+	updateMethod: http.MethodPatch,
+	projectPath:  func(r Repo) string { return "/repos/" + r.Path() },
+	findQuery: func(r Repo, head string) url.Values {
 		return url.Values{"state": {"open"}, "head": {r.Org + ":" + head}}
 	},
-	body: func(r Request) any { return gitHubRequest(r) },
-}
-
-type gitLabRequest struct {
-	Head  string `json:"source_branch,omitempty"`
-	Base  string `json:"target_branch"`
-	Title string `json:"title"`
-	Body  string `json:"description"`
 }
 
 var gitLab = dialect{
-	usualAPI: "https://gitlab.com/api/v4", apiSuffix: "/api/v4", gitUser: "oauth2", requests: "/merge_requests",
-	update: http.MethodPut, webURL: "web_url", number: "iid",
-	project: func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
-	find:    func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
-	body:    func(r Request) any { return gitLabRequest(r) },
+	defaultAPIURL: "https://gitlab.com/api/v4", apiSuffix: "/api/v4", gitUser: "oauth2", requestsPath: "/merge_requests",
+	headField: "source_branch", baseField: "target_branch", bodyField: "description", urlField: "web_url", numberField: "iid",
+	updateMethod: http.MethodPut,
+	projectPath:  func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
+	findQuery:    func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
 }
 
 var (
-	mention = regexp.MustCompile(`(^|[^\w])@\w`)
-	order   = regexp.MustCompile(`(?m)^[ \t]*/\w`)
+	mentionPattern      = regexp.MustCompile(`(^|[^\w])@\w`)
+	slashCommandPattern = regexp.MustCompile(`(?m)^[ \t]*/\w`)
 )
 
-// Inert keeps an agent's words from acting with the token's rights. GitLab obeys
-// a line such as /merge, as do many bots, and an @ calls on people.
-func Inert(text string) string {
-	const noWidth = "\u200b"
-	text = strings.ReplaceAll(text, "\r", "") // as GitLab does before it looks for orders
-	text = mention.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+noWidth) })
-	return order.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", noWidth+"/", 1) })
+// EscapeCommands disables mentions and slash commands in an agent's text by inserting zero-width
+// spaces. The text is posted with the token's rights: GitLab and many bots obey a line such as
+// /merge, and an @name notifies people.
+func EscapeCommands(text string) string {
+	const zeroWidthSpace = "\u200b"
+	text = strings.ReplaceAll(text, "\r", "") // GitLab also does this before it looks for commands
+	text = mentionPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+zeroWidthSpace) })
+	return slashCommandPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", zeroWidthSpace+"/", 1) })
 }

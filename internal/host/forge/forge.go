@@ -25,7 +25,7 @@ import (
 // API is a kind of forge.
 type API string
 
-// The kinds.
+// The supported kinds of forge.
 const (
 	GitHub API = "github"
 	GitLab API = "gitlab"
@@ -37,7 +37,7 @@ type Settings struct {
 	API    API    `json:"api"`
 	Token  string `json:"token"`
 	APIURL string `json:"api_url"`
-	// GitURL is what repositories' paths follow. By default it goes with APIURL.
+	// GitURL is the base URL of the repositories. By default it is derived from APIURL.
 	GitURL string `json:"git_url"`
 }
 
@@ -48,12 +48,12 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoName = regexp.MustCompile(`^([\w.-]{1,64})/([\w./-]{1,256})/([\w.-]{1,128})$`)
+var repoPattern = regexp.MustCompile(`^([\w.-]+)/([\w./-]+)/([\w.-]+)$`)
 
-// ParseRepo reads provider/org/name.
+// ParseRepo parses provider/org/name. The org may contain slashes, as GitLab's subgroups do.
 func ParseRepo(text string) (Repo, bool) {
-	parts := repoName.FindStringSubmatch(text)
-	if parts == nil || strings.Contains(text, "..") {
+	parts := repoPattern.FindStringSubmatch(text)
+	if parts == nil || len(parts[1]) > 64 || len(parts[2]) > 256 || len(parts[3]) > 128 || strings.Contains(text, "..") {
 		return Repo{}, false
 	}
 	return Repo{Provider: parts[1], Org: parts[2], Repo: parts[3]}, true
@@ -62,14 +62,14 @@ func ParseRepo(text string) (Repo, bool) {
 // Path is the repository's path on its forge.
 func (r Repo) Path() string { return r.Org + "/" + r.Repo }
 
-// Forge is a forge that can be called.
+// Forge is a client for one GitHub or GitLab server.
 type Forge struct {
 	Settings
 	dialect
 	name, userAgent string
 }
 
-// New checks a forge's settings, with a run.FieldError. It contacts nothing.
+// New returns a client, or a run.FieldError if the settings are invalid. It makes no request.
 func New(name string, s Settings, userAgent string) (*Forge, error) {
 	f := &Forge{Settings: s, name: name, userAgent: userAgent}
 	f.API = cmp.Or(s.API, API(name))
@@ -85,9 +85,9 @@ func New(name string, s Settings, userAgent string) (*Forge, error) {
 	if f.Token == "" || run.CheckName("", f.Token, 4096) != nil {
 		return nil, run.BadField("token", "must be a token that may push branches and open pull requests")
 	}
-	f.APIURL = strings.TrimRight(cmp.Or(s.APIURL, f.usualAPI), "/")
-	beside := strings.Replace(strings.TrimSuffix(f.APIURL, f.apiSuffix), "://api.", "://", 1)
-	f.GitURL = strings.TrimRight(cmp.Or(s.GitURL, beside), "/")
+	f.APIURL = strings.TrimRight(cmp.Or(s.APIURL, f.defaultAPIURL), "/")
+	defaultGitURL := strings.Replace(strings.TrimSuffix(f.APIURL, f.apiSuffix), "://api.", "://", 1)
+	f.GitURL = strings.TrimRight(cmp.Or(s.GitURL, defaultGitURL), "/")
 	for _, setting := range [][2]string{{"api_url", f.APIURL}, {"git_url", f.GitURL}} {
 		if u, err := url.Parse(setting[1]); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.User != nil {
 			return nil, run.BadField(setting[0], "must be an https:// or http:// URL, with no user name")
@@ -96,7 +96,7 @@ func New(name string, s Settings, userAgent string) (*Forge, error) {
 	return f, nil
 }
 
-// Remote returns where a repository is pushed to, and the header that lets that in.
+// Remote returns a repository's git URL, and the HTTP header that authenticates to it.
 func (f *Forge) Remote(r Repo) (address, header string) {
 	return f.GitURL + "/" + r.Path() + ".git", "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(f.gitUser+":"+f.Token))
 }
@@ -106,27 +106,26 @@ type Request struct {
 	Head, Base, Title, Body string
 }
 
-// tries bounds the attempts at opening one request.
-const tries = 4
+const maxAttempts = 4
 
 var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
 
-// Open opens the pull request for a branch or, if one is open, rewrites it, and
-// returns its address.
+// Open opens a pull request for a branch, or updates the one that is already open, and returns its
+// address. It retries temporary failures.
 func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
-	for try := 0; ; try++ {
-		doc, err := f.put(ctx, r, req)
-		address := doc.Get(f.webURL).Str
+	for attempt := 0; ; attempt++ {
+		doc, err := f.createOrUpdate(ctx, r, req)
+		address := doc.Get(f.urlField).Str
 		if err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
 			return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
 		}
-		refused, ok := errors.AsType[*refusal](err)
-		if err == nil || try == tries-1 || ok && !refused.passing() {
+		apiErr, ok := errors.AsType[*apiError](err)
+		if err == nil || attempt == maxAttempts-1 || ok && !apiErr.retryable() {
 			return address, err
 		}
-		wait := backoff.Delay(try)
+		wait := backoff.Delay(attempt)
 		if ok {
-			wait = max(wait, min(refused.wait, backoff.Max))
+			wait = max(wait, min(apiErr.retryAfter, backoff.Max))
 		}
 		if err := wake.After(ctx, wait, nil); err != nil {
 			return "", err
@@ -134,43 +133,49 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 	}
 }
 
-// put is one attempt. It looks first, so that a request whose answer was lost is not made again.
-func (f *Forge) put(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
-	path := f.project(r) + f.requests
-	list, err := f.call(ctx, http.MethodGet, path+"?"+f.find(r, req.Head).Encode(), nil)
+// createOrUpdate makes one attempt. It looks for an open pull request first, so that a retry after
+// a lost response does not create a duplicate.
+func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.Result, error) {
+	path := f.projectPath(r) + f.requestsPath
+	list, err := f.call(ctx, http.MethodGet, path+"?"+f.findQuery(r, req.Head).Encode(), nil)
 	if err != nil {
 		return list, err
 	}
+	body := map[string]string{"title": req.Title, f.bodyField: req.Body, f.baseField: req.Base}
 	for _, open := range list.Array() {
-		// GitLab also lists the requests from forks' branches of that name.
+		// GitLab also lists merge requests from forks that have a branch of the same name.
 		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
-			req.Head = ""
-			return f.call(ctx, f.update, fmt.Sprint(path, "/", open.Get(f.number).Int()), f.body(req))
+			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), body)
 		}
 	}
-	return f.call(ctx, http.MethodPost, path, f.body(req))
+	body[f.headField] = req.Head
+	return f.call(ctx, http.MethodPost, path, body)
 }
 
-type refusal struct {
-	forge, said string
-	status      int
-	wait        time.Duration
+// apiError is a response from a forge with a status other than 2xx.
+type apiError struct {
+	forge, message string
+	status         int
+	retryAfter     time.Duration
 }
 
-func (r *refusal) Error() string {
-	text := fmt.Sprintf("%s answered %d: %s", r.forge, r.status, r.said)
-	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden || r.status == http.StatusNotFound {
-		text += fmt.Sprintf(" (check the agent's repo, and what forges.%s.token may do)", r.forge)
+func (e *apiError) Error() string {
+	text := fmt.Sprintf("%s answered %d: %s", e.forge, e.status, e.message)
+	if e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusNotFound {
+		text += fmt.Sprintf(" (check the agent's repo, and what forges.%s.token may do)", e.forge)
 	}
 	return text
 }
 
-func (r *refusal) passing() bool {
-	return r.status >= 500 || r.status == http.StatusTooManyRequests || r.wait > 0 || strings.Contains(r.said, "already exists")
+func (e *apiError) retryable() bool {
+	return e.status >= 500 || e.status == http.StatusTooManyRequests || e.retryAfter > 0 || strings.Contains(e.message, "already exists")
 }
 
-// The client follows no redirect, which could take the token elsewhere.
-var client = &http.Client{Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// The client follows no redirects, because a redirect could send the token to another host.
+var client = &http.Client{
+	Timeout:       30 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gjson.Result, err error) {
 	var payload []byte
@@ -181,7 +186,8 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	if err != nil {
 		return doc, err
 	}
-	req.Header = http.Header{"Authorization": {"Bearer " + f.Token}, "Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {f.userAgent}}
+	req.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {f.userAgent}}
+	req.Header.Set("Authorization", "Bearer "+f.Token)
 	resp, err := client.Do(req)
 	if err != nil {
 		return doc, err
@@ -192,6 +198,6 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	if resp.StatusCode/100 == 2 {
 		return doc, err
 	}
-	said := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
-	return gjson.Result{}, &refusal{forge: f.name, said: run.Clip(said, 300), status: resp.StatusCode, wait: retry.After(resp.Header)}
+	message := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
+	return gjson.Result{}, &apiError{forge: f.name, message: run.Clip(message, 300), status: resp.StatusCode, retryAfter: retry.After(resp.Header)}
 }

@@ -9,87 +9,88 @@ import (
 	"strings"
 )
 
-// system is what every program may need to read.
-var system = []string{
+// systemPaths are readable by every child.
+var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/opt", "/nix/store", "/etc",
 	"/etc/resolv.conf", // often a link into /run
 	"/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm/transparent_hugepage",
 }
 
-// grant opens a path, and all beneath it, to the child.
+// grant gives the child access to a path and everything beneath it.
 type grant struct {
-	route
+	resolvedPath
 	Write  bool
-	Except []string // paths beneath it that stay closed
+	Except []string // paths beneath it that stay denied
 }
 
-// grants lists all that a child may open: what its profile names, and what it
-// takes to run the program and those on the search path.
+// grants lists everything that a child may open: the paths in its profile, and the files needed to
+// run its program and the programs on the search path.
 func (p Profile) grants(home, program, searchPath string) (all []grant) {
 	writable := append(p.writable(), resolve(home))
 	for _, r := range writable {
-		all = append(all, grant{route: r, Write: true})
+		all = append(all, grant{resolvedPath: r, Write: true})
 	}
 	for _, r := range resolveAll(p.Read) {
-		all = append(all, grant{route: r})
+		all = append(all, grant{resolvedPath: r})
 	}
 
 	hidden := resolveAll(p.Hidden)
-	closed := append(private("/etc"), userHome())
+	closed := append(privatePaths("/etc"), userHome())
 	for _, h := range hidden {
 		closed = append(closed, h.Path)
 	}
-	for _, r := range resolveAll(slices.Concat(system, installation(program), toolchains(searchPath))) {
-		// A child must not widen the next one's view by planting a link.
-		if _, planted := r.linkIn(writable); planted || r.in(hidden) || r.Path == "/" {
+	for _, r := range resolveAll(slices.Concat(systemPaths, installation(program), toolchains(searchPath))) {
+		// Skip a path that goes through a link in a writable folder. A child could have planted
+		// that link to widen the next child's access.
+		if _, planted := r.linkIn(writable); planted || r.isInAny(hidden) || r.Path == "/" {
 			continue
 		}
-		if except := beneath(r.Path, closed); !slices.Contains(except, r.Path) {
-			all = append(all, grant{route: r, Except: except})
+		if except := pathsWithin(r.Path, closed); !slices.Contains(except, r.Path) {
+			all = append(all, grant{resolvedPath: r, Except: except})
 		}
 	}
 	return slices.DeleteFunc(all, func(g grant) bool { return !exists(g.Path) })
 }
 
-// toolchains returns the folders of a search path, with what their programs need.
+// toolchains returns the folders of a search path, and the installations that they belong to.
 func toolchains(searchPath string) (paths []string) {
 	for _, dir := range filepath.SplitList(searchPath) {
-		if filepath.IsAbs(dir) && !within(userHome(), resolve(dir).Path) {
-			paths = append(append(paths, dir), prefix(dir)...)
+		if filepath.IsAbs(dir) && !isWithin(userHome(), resolve(dir).Path) {
+			paths = append(append(paths, dir), installPrefix(dir)...)
 		}
 	}
 	return paths
 }
 
-// installation returns a program, with what was installed along with it.
+// installation returns a program's path, and the folders that were installed with it.
 func installation(program string) []string {
 	path := resolve(program).Path
 	if project, _, ok := strings.Cut(path, "/node_modules/"); ok {
 		return []string{program, project + "/node_modules"}
 	}
-	return append(prefix(filepath.Dir(path)), program)
+	return append(installPrefix(filepath.Dir(path)), program)
 }
 
-// prefix returns the installation that a folder of programs belongs to, such as
-// /usr/local/go for its bin. One is known by its libraries, which keeps out the
-// likes of ~/.cargo and ~/.docker, where credentials lie beside bin. Of a folder
-// that also holds the user's own files, only the libraries are returned.
-func prefix(bin string) []string {
+// installPrefix returns the installation that a bin folder belongs to, such as /usr/local/go for
+// /usr/local/go/bin. The parent of bin counts as an installation only if it has lib or libexec.
+// That rule excludes folders such as ~/.cargo and ~/.docker, which keep credentials beside bin. If
+// the parent also holds the user's own files, only its library folders are returned.
+func installPrefix(bin string) []string {
 	bin = resolve(bin).Path
 	if !slices.Contains([]string{"bin", "sbin", "shims"}, filepath.Base(bin)) {
 		return nil
 	}
 	root := filepath.Dir(bin)
 	libraries := []string{filepath.Join(root, "lib"), filepath.Join(root, "libexec")}
-	if within(userHome(), root) || filepath.Base(root) == ".local" || !slices.ContainsFunc(libraries, exists) {
+	if isWithin(userHome(), root) || filepath.Base(root) == ".local" || !slices.ContainsFunc(libraries, exists) {
 		return libraries
 	}
 	return []string{root}
 }
 
-// private lists what in a folder is not for everyone to read. A child of root
-// would otherwise read it as its owner.
-func private(folder string) (paths []string) {
+// privatePaths lists the entries beneath a folder that are not world-readable. A child of root owns
+// them, and could read them unless they are excluded.
+func privatePaths(folder string) (paths []string) {
 	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return nil
@@ -106,9 +107,9 @@ func private(folder string) (paths []string) {
 	return paths
 }
 
-// beneath returns those of the paths that are within folder.
-func beneath(folder string, paths []string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !within(path, folder) })
+// pathsWithin returns the paths that are at or beneath folder.
+func pathsWithin(folder string, paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !isWithin(path, folder) })
 }
 
 // userHome is the home folder of the user that Reins runs as, or "/" if it has none.

@@ -9,21 +9,21 @@ import (
 	"time"
 )
 
-// outputLimit ends the wait for output once the keeper is gone, since a
-// process that got away from it could hold the pipes open for good.
-const outputLimit = 10 * time.Second
+// outputTimeout limits the wait for output after the keeper has exited. A process that escaped the
+// keeper could hold the pipes open forever.
+const outputTimeout = 10 * time.Second
 
 // Process is a running child, with all its descendants.
 type Process struct {
-	keeper *exec.Cmd
-	line   *net.UnixConn
-	done   chan struct{}
+	keeper  *exec.Cmd
+	control *net.UnixConn
+	done    chan struct{}
 }
 
 // Start returns once the program is running under the profile.
 //
-// A Listen port may accept connections before the program serves on it, and
-// then closes them: only an answer shows that the program is ready.
+// A Listen port may accept connections, and close them, before the program listens on it. Only a
+// response shows that the program is ready.
 func Start(c Command, p Profile) (*Process, error) {
 	if err := p.Check(); err != nil {
 		return nil, err
@@ -44,22 +44,22 @@ func start(c Command, p Profile, isolated bool) (*Process, error) {
 	return startPlan(c, pl)
 }
 
-// startPlan takes charge of the plan's home, even when it fails.
+// startPlan starts the keeper. It is responsible for removing the plan's home, even if it fails.
 func startPlan(c Command, pl plan) (*Process, error) {
 	p := &Process{done: make(chan struct{})}
 	if err := p.startKeeper(c, pl); err != nil {
 		removeHome(pl.Home)
 		return nil, err
 	}
-	child, listeners, err := receiveReport(p.line)
+	child, listeners, err := receiveReport(p.control)
 	if pl.Isolated {
-		child = identify(p.keeper.Process.Pid) // its end is the whole namespace's
+		child = identify(p.keeper.Process.Pid) // killing the keeper ends its whole PID namespace
 	}
-	t := trace{identity: child, Home: pl.Home}
+	record := pidRecord{processID: child, Home: pl.Home}
 	if err == nil {
-		err = t.save(c.PIDFile)
+		err = record.save(c.PIDFile)
 	}
-	go p.watch(t, c.PIDFile, listeners)
+	go p.watch(record, c.PIDFile, listeners)
 	if err != nil {
 		p.Stop(0)
 		return nil, err
@@ -69,7 +69,8 @@ func startPlan(c Command, pl plan) (*Process, error) {
 
 func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	p.keeper = reexec(keeperRole, keeperAttr(pl))
-	p.keeper.Stdout, p.keeper.Stderr, p.keeper.WaitDelay = c.Stdout, c.Stderr, outputLimit
+	p.keeper.Stdout, p.keeper.Stderr = c.Stdout, c.Stderr
+	p.keeper.WaitDelay = outputTimeout
 	if pl.Isolated {
 		p.keeper.ExtraFiles, err = listenAll(pl.Listen)
 		if err != nil {
@@ -77,7 +78,7 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 		}
 		defer closeAll(p.keeper.ExtraFiles)
 	}
-	// Given a plain reader, exec.Cmd would wait for it to end.
+	// Copy Stdin by hand unless it is a file, because Cmd.Wait would wait for the reader to end.
 	var input io.WriteCloser
 	if file, ok := c.Stdin.(*os.File); ok {
 		p.keeper.Stdin = file
@@ -87,7 +88,7 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 			return err
 		}
 	}
-	p.line, err = spawn(p.keeper, pl)
+	p.control, err = spawn(p.keeper, pl)
 	if err == nil && input != nil {
 		go func() {
 			_, _ = io.Copy(input, c.Stdin)
@@ -97,25 +98,25 @@ func (p *Process) startKeeper(c Command, pl plan) (err error) {
 	return err
 }
 
-// watch relays the Connect ports until the keeper ends, then clears up.
-func (p *Process) watch(t trace, pidFile string, listeners []*os.File) {
+// watch relays the Connect ports until the keeper exits, and then cleans up.
+func (p *Process) watch(record pidRecord, pidFile string, listeners []*os.File) {
 	defer close(p.done)
 	stopRelays := relayAll(listeners)
-	_, _ = io.Copy(io.Discard, p.line)
-	_ = p.line.Close()
-	if t.PID != p.keeper.Process.Pid {
-		t.kill() // finds the program only if the keeper was killed
+	_, _ = io.Copy(io.Discard, p.control)
+	_ = p.control.Close()
+	if record.PID != p.keeper.Process.Pid {
+		record.kill() // finds the program only if the keeper was killed
 	}
 	_ = p.keeper.Wait()
 	stopRelays()
-	removeHome(t.Home)
+	removeHome(record.Home)
 	if pidFile != "" {
 		_ = os.Remove(pidFile)
 	}
 }
 
-// Done is closed when the whole tree has ended, its output is copied and its
-// private home is removed.
+// Done returns a channel that is closed when the whole tree has exited, its output has been copied
+// and its temporary home has been removed.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // ExitCode waits for Done, and returns the program's exit status, or 128 plus
@@ -132,8 +133,8 @@ func (p *Process) Stop(grace time.Duration) {
 	select {
 	case <-p.done:
 	case <-time.After(grace):
-		_ = p.line.CloseWrite()
-		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have stopped it
+		_ = p.control.CloseWrite()
+		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
 		<-p.done
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 func TestCheck(t *testing.T) {
 	t.Chdir(t.TempDir())
-	put(t, ".", "state/data/token", "")
-	put(t, ".", "work/file", "")
+	writeFile(t, ".", "state/data/token", "")
+	writeFile(t, ".", "work/file", "")
 	for name, target := range map[string]string{
 		"alias": "state", "dangling": "later", "loop": "loop", "work/out": "../elsewhere", "work/reins.yaml": "../real.yaml",
 	} {
@@ -40,7 +40,8 @@ func TestCheck(t *testing.T) {
 		"no such port":             {sandbox.Profile{Workspace: "work", Connect: []int{0}}, "port 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c.Off, c.Hidden = true, append(c.Hidden, "state/data", "")
+			c.Off = true
+			c.Hidden = append(c.Hidden, "state/data", "")
 			if c.want == "" {
 				expect.OK(t, c.Check())
 			} else {
@@ -56,7 +57,7 @@ func TestStartsConfinedOrNotAtAll(t *testing.T) {
 	if runtime.GOOS != "linux" && s.Files {
 		t.Fatal("a sandbox is claimed where there is none")
 	}
-	secret := put(t, t.TempDir(), "token", "secret")
+	secret := writeFile(t, t.TempDir(), "token", "secret")
 	p, err := sandbox.Start(sandbox.Command{Argv: []string{"cat", secret}}, sandbox.Profile{Workspace: t.TempDir()})
 	if !s.Files {
 		wantError(t, err, "`sandbox: off`")

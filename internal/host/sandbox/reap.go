@@ -7,50 +7,50 @@ import (
 	"syscall"
 )
 
-// identity names one process for all time, as a pid alone does not.
-type identity struct {
-	PID  int    `json:"pid"`
-	Born string `json:"born"`
+// processID identifies a process even if its pid is later reused.
+type processID struct {
+	PID       int    `json:"pid"`
+	StartTime string `json:"born"`
 }
 
-func identify(pid int) identity { return identity{pid, birth(pid)} }
+func identify(pid int) processID { return processID{pid, startTime(pid)} }
 
-// kill ends the process, its group and its descendants, if the pid is still its own.
-func (id identity) kill() {
-	if id.PID > 1 && id.Born != "" && id == identify(id.PID) {
+// kill kills the process, its group and its descendants, unless its pid has been reused.
+func (id processID) kill() {
+	if id.PID > 1 && id.StartTime != "" && id == identify(id.PID) {
 		signalTree(id.PID, id.PID, syscall.SIGKILL)
 	}
 }
 
-// trace is what a pid file holds: enough to clear up when the keeper could not.
-type trace struct {
-	identity
+// pidRecord is the content of a pid file. It is enough to clean up if the keeper could not.
+type pidRecord struct {
+	processID
 	Home string `json:"home"`
 }
 
-func (t trace) save(pidFile string) error {
+func (r pidRecord) save(pidFile string) error {
 	if pidFile == "" {
 		return nil
 	}
-	text, _ := json.Marshal(t)
+	text, _ := json.Marshal(r)
 	if err := os.WriteFile(pidFile, append(text, '\n'), 0o600); err != nil {
 		return fmt.Errorf("record the child's pid: %w; check that the folder exists and is writable", err)
 	}
 	return nil
 }
 
-// Reap clears up after a child of an earlier Reins, and removes its pid file.
-// It kills only if the pid still belongs to the process that the file was
-// written for, going by when that was started. A missing file is no fault.
+// Reap kills a child that an earlier Reins process left behind, and removes its home and its pid
+// file. It compares start times, so it never kills another process that has reused the pid. Reap
+// does nothing if the file is missing.
 func Reap(pidFile string) {
 	text, err := os.ReadFile(pidFile)
 	if err != nil {
 		return
 	}
-	var t trace
-	if json.Unmarshal(text, &t) == nil {
-		t.kill()
-		removeHome(t.Home)
+	var record pidRecord
+	if json.Unmarshal(text, &record) == nil {
+		record.kill()
+		removeHome(record.Home)
 	}
 	_ = os.Remove(pidFile)
 }

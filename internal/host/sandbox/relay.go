@@ -8,16 +8,19 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"reins/internal/base/wake"
 )
 
 const (
-	// maxRelayed bounds the connections of one port, and so the descriptors that
-	// a child can make Reins hold. Further ones wait to be accepted.
-	maxRelayed = 128
-	// acceptPause is the wait after a failed accept, as when descriptors run out.
-	acceptPause = 100 * time.Millisecond
-	// drainLimit is how long a connection stays open for a child's last words.
-	drainLimit = time.Second
+	// maxRelayedConns limits the connections of one port, and therefore the descriptors that a
+	// child can make Reins hold. Further connections wait to be accepted.
+	maxRelayedConns = 128
+	// acceptRetryDelay is the wait after a failed accept, as when descriptors run out.
+	acceptRetryDelay = 100 * time.Millisecond
+	// drainTimeout is how long a connection stays open after the child exits, to deliver buffered
+	// data.
+	drainTimeout = time.Second
 )
 
 // listenAll listens on ports of 127.0.0.1, for another process to relay.
@@ -56,8 +59,8 @@ func relayAll(listeners []*os.File) (stop func()) {
 	}
 }
 
-// relay takes a listener that was made in another network namespace, and joins
-// each of its connections to the same address in this one, until ctx ends.
+// relay accepts connections on a listener from another network namespace, and proxies each one to
+// the same address in this namespace, until ctx ends.
 func relay(ctx context.Context, file *os.File) {
 	l, err := net.FileListener(file)
 	_ = file.Close()
@@ -65,28 +68,25 @@ func relay(ctx context.Context, file *os.File) {
 		return
 	}
 	context.AfterFunc(ctx, func() { _ = l.Close() })
-	var joined sync.WaitGroup
-	defer joined.Wait()
-	slots := make(chan struct{}, maxRelayed)
+	var conns sync.WaitGroup
+	defer conns.Wait()
+	slots := make(chan struct{}, maxRelayedConns)
 	for ctx.Err() == nil {
 		slots <- struct{}{}
 		conn, err := l.Accept()
 		if err != nil {
 			<-slots
-			select {
-			case <-ctx.Done():
-			case <-time.After(acceptPause):
-			}
+			_ = wake.After(ctx, acceptRetryDelay, nil)
 			continue
 		}
-		joined.Go(func() {
-			join(ctx, conn, l.Addr().String())
+		conns.Go(func() {
+			proxyConn(ctx, conn, l.Addr().String())
 			<-slots
 		})
 	}
 }
 
-func join(ctx context.Context, caller net.Conn, address string) {
+func proxyConn(ctx context.Context, caller net.Conn, address string) {
 	defer func() { _ = caller.Close() }()
 	server, err := new(net.Dialer).DialContext(ctx, "tcp4", address)
 	if err != nil {
@@ -94,17 +94,17 @@ func join(ctx context.Context, caller net.Conn, address string) {
 	}
 	defer func() { _ = server.Close() }()
 	defer context.AfterFunc(ctx, func() {
-		_ = caller.SetDeadline(time.Now().Add(drainLimit))
-		_ = server.SetDeadline(time.Now().Add(drainLimit))
+		_ = caller.SetDeadline(time.Now().Add(drainTimeout))
+		_ = server.SetDeadline(time.Now().Add(drainTimeout))
 	})()
 	var back sync.WaitGroup
-	back.Go(func() { pour(caller, server) })
-	pour(server, caller)
+	back.Go(func() { copyAndCloseWrite(caller, server) })
+	copyAndCloseWrite(server, caller)
 	back.Wait()
 }
 
-// pour copies one direction, and passes its end on.
-func pour(to, from net.Conn) {
+// copyAndCloseWrite copies one direction of a proxied connection, and passes on its EOF.
+func copyAndCloseWrite(to, from net.Conn) {
 	if _, err := io.Copy(to, from); err != nil {
 		_ = to.Close()
 	}

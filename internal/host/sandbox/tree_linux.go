@@ -16,15 +16,17 @@ const (
 	statStart  = 19
 )
 
-// self names this program even after an upgrade has replaced its file.
-func self() string { return "/proc/self/exe" }
+// selfPath returns a path to the running binary that works even after an upgrade has replaced its
+// file.
+func selfPath() string { return "/proc/self/exe" }
 
-// adoptOrphans keeps every descendant in the tree when its parent ends.
+// adoptOrphans makes this process the parent of orphaned descendants, so that they stay in the
+// tree.
 func adoptOrphans() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-func processes() (all []kin) {
+func processes() (all []processInfo) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -34,14 +36,14 @@ func processes() (all []kin) {
 		if fields := stat(pid); fields != nil {
 			parent, _ := strconv.Atoi(fields[statParent])
 			group, _ := strconv.Atoi(fields[statGroup])
-			all = append(all, kin{pid, parent, group})
+			all = append(all, processInfo{pid, parent, group})
 		}
 	}
 	return all
 }
 
-// birth says when a process started, or is empty if there is none.
-func birth(pid int) string {
+// startTime returns a token for when a process started, or "" if there is no such process.
+func startTime(pid int) string {
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	fields := stat(pid)
 	if err != nil || fields == nil {
@@ -52,7 +54,7 @@ func birth(pid int) string {
 
 func stat(pid int) []string {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	// The name is in parentheses and may hold anything, more of them included.
+	// The command name is in parentheses, and may itself contain spaces and parentheses.
 	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
 	if len(fields) <= statStart {
 		return nil

@@ -1,5 +1,5 @@
-// Package supervisor starts the programs of agents in the sandbox, and keeps
-// those that can take another run until they have been idle for a while.
+// Package supervisor starts agents' programs in the sandbox. It keeps a program running between
+// runs so that it can be reused, and stops it after an idle timeout.
 package supervisor
 
 import (
@@ -23,38 +23,38 @@ import (
 )
 
 const (
-	defaultIdle = 10 * time.Minute
-	stderrTail  = 4 << 10
+	defaultIdleTimeout = 10 * time.Minute
+	maxStderrBytes     = 4 << 10
 	// StopGrace is how long a program has between SIGTERM and SIGKILL.
 	StopGrace = 2 * time.Second
 )
 
-// Supervisor keeps at most one resting child for each agent.
+// Supervisor starts child processes, and keeps at most one idle child per agent.
 type Supervisor struct {
 	Roots workspace.Roots
-	// PIDDir holds a file for each process, by which Reap clears up after a crash.
+	// PIDDir holds a pid file per child, which Reap uses to clean up after a crash.
 	PIDDir string
 	Log    *slog.Logger
-	// Idle is how long a child is kept without a run; 10 minutes by default.
-	Idle time.Duration
+	// IdleTimeout is how long a child is kept without a run; 10 minutes by default.
+	IdleTimeout time.Duration
 
 	mu       sync.Mutex
-	resting  map[string]*Child // by agent id
-	failures map[string]failures
-	retiring sync.WaitGroup
+	idle     map[string]*Child // by agent id
+	failures map[string]failureStreak
+	stopping sync.WaitGroup
 }
 
-// failures is an agent's run of bad luck.
-type failures struct {
+// failureStreak counts an agent's consecutive failed children, for the restart backoff.
+type failureStreak struct {
 	count int
 	last  time.Time
 }
 
 // Launch is what a runtime adds to an agent's command.
 type Launch struct {
-	// Env gives way to the agent's own.
+	// Env adds variables. The agent's own env overrides them.
 	Env map[string]string
-	// Fill has the text that stands for each {name} in the command and in the agent's env.
+	// Fill gives the text that replaces each {name} in the agent's command and env.
 	Fill   map[string]string
 	Stdin  io.Reader
 	Stdout io.Writer
@@ -62,20 +62,20 @@ type Launch struct {
 	Connect, Listen []int
 }
 
-// Child is an agent's program, with all that it has started.
+// Child is an agent's running program, including its descendants.
 type Child struct {
 	*sandbox.Process
-	// Kept is what its runtime needs in order to use it again.
-	Kept any
+	// State is whatever the runtime needs in order to reuse the child, such as its connection.
+	State any
 
-	agent, launch string
-	stderr        *workspace.HeadTailBuffer
-	retire        *time.Timer
-	dismissed     bool // it was Reins that chose to end it
+	agent, fingerprint string
+	stderr             *workspace.HeadTailBuffer
+	idleTimer          *time.Timer
+	dismissed          bool // Reins chose to stop it, so its exit is not a failure
 }
 
-// Gone reports whether the child has ended.
-func (c *Child) Gone() bool {
+// Exited reports whether the child has ended.
+func (c *Child) Exited() bool {
 	select {
 	case <-c.Done():
 		return true
@@ -84,16 +84,16 @@ func (c *Child) Gone() bool {
 	}
 }
 
-// Dismiss ends a child that has done nothing wrong. Any other end counts as a failure.
+// Dismiss stops a child without counting a failure. Release counts any other exit as one.
 func (c *Child) Dismiss(grace time.Duration) {
-	c.dismissed = c.dismissed || !c.Gone()
+	c.dismissed = c.dismissed || !c.Exited()
 	c.Stop(grace)
 }
 
-// Stderr returns the start and the end of what the child has complained of.
+// Stderr returns the start and the end of the child's standard error.
 func (c *Child) Stderr() string { return strings.TrimSpace(c.stderr.String()) }
 
-// Reap ends what an earlier process left running.
+// Reap kills the children that an earlier Reins process left running.
 func (s *Supervisor) Reap() {
 	files, _ := filepath.Glob(filepath.Join(s.PIDDir, "*.pid"))
 	for _, file := range files {
@@ -101,26 +101,27 @@ func (s *Supervisor) Reap() {
 	}
 }
 
-// launch is what a child has of its agent's settings.
-func launch(a run.Agent) string {
+// fingerprint summarises the settings that a child is started with. If they change, the child
+// cannot be reused.
+func fingerprint(a run.Agent) string {
 	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
 }
 
-// Wake returns an agent's resting child, or nil if it has none with its present
-// settings. The caller must Release it.
-func (s *Supervisor) Wake(a run.Agent) *Child {
+// TakeIdle returns the agent's idle child, or nil if it has none that was started with its current
+// settings. The caller must Release the child.
+func (s *Supervisor) TakeIdle(a run.Agent) *Child {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.resting[a.ID]; c != nil && c.launch != launch(a) {
-		s.retire(c)
+	if c := s.idle[a.ID]; c != nil && c.fingerprint != fingerprint(a) {
+		s.stopIdle(c)
 	}
-	c := s.resting[a.ID]
-	delete(s.resting, a.ID)
+	c := s.idle[a.ID]
+	delete(s.idle, a.ID)
 	if c == nil {
 		return nil
 	}
-	c.retire.Stop()
-	if c.Gone() {
+	c.idleTimer.Stop()
+	if c.Exited() {
 		return nil
 	}
 	return c
@@ -129,7 +130,7 @@ func (s *Supervisor) Wake(a run.Agent) *Child {
 // Settings lists the keys that every supervised agent may set.
 func Settings() []string { return []string{"command", "model_map", "start_timeout", "cancel_grace"} }
 
-// Start starts an agent's command, after a pause if its last children failed.
+// Start starts an agent's command. If the agent's latest children failed, Start backs off first.
 func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, error) {
 	s.mu.Lock()
 	failed := s.failures[a.ID]
@@ -153,67 +154,80 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 	for name, text := range l.Fill {
 		pairs = append(pairs, "{"+name+"}", text)
 	}
-	fill, shell := strings.NewReplacer(pairs...).Replace, s.Roots.Shell(a)
+	fill := strings.NewReplacer(pairs...).Replace
+	shell := s.Roots.Shell(a)
 	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
-	argv, env := slices.Clone(a.Command), map[string]string{}
+	argv := slices.Clone(a.Command)
 	for i := range argv {
 		argv[i] = fill(argv[i])
 	}
+	env := map[string]string{}
 	maps.Copy(env, l.Env)
 	for name, value := range shell.Env {
 		env[name] = fill(value)
 	}
-	if argv[0] == "reins" { // this very one, wherever it is
+	if argv[0] == "reins" { // means the running binary, which need not be on PATH
 		argv[0], err = os.Executable()
 		if err != nil {
 			return nil, err
 		}
 	}
-	c = &Child{agent: a.ID, launch: launch(a), stderr: &workspace.HeadTailBuffer{Limit: stderrTail}}
+	c = &Child{agent: a.ID, fingerprint: fingerprint(a), stderr: &workspace.HeadTailBuffer{Limit: maxStderrBytes}}
 	c.Process, err = sandbox.Start(sandbox.Command{
 		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
 	}, shell.Profile)
 	return c, err
 }
 
-// Release takes a child back after a run.
+// AbortStart stops and releases a new child that did not become ready. That counts as a failure,
+// unless the run's context ended first.
+func (s *Supervisor) AbortStart(ctx context.Context, c *Child) {
+	if ctx.Err() != nil {
+		c.Dismiss(0)
+	}
+	c.Stop(0)
+	s.Release(c)
+}
+
+// Release takes a child back after a run. A child that is still running is kept for the next run.
 func (s *Supervisor) Release(c *Child) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.resting == nil {
-		s.resting, s.failures = map[string]*Child{}, map[string]failures{}
+	if s.idle == nil {
+		s.idle = map[string]*Child{}
+		s.failures = map[string]failureStreak{}
 	}
 	switch {
 	case c.dismissed:
-	case c.Gone():
-		s.failures[c.agent] = failures{s.failures[c.agent].count + 1, time.Now()}
+	case c.Exited():
+		s.failures[c.agent] = failureStreak{s.failures[c.agent].count + 1, time.Now()}
 		s.Log.Error("an agent's program has failed", "agent", c.agent, "status", c.ExitCode(), "stderr", c.Stderr())
 	default:
 		delete(s.failures, c.agent)
-		s.resting[c.agent] = c
-		c.retire = time.AfterFunc(cmp.Or(s.Idle, defaultIdle), func() {
+		s.idle[c.agent] = c
+		c.idleTimer = time.AfterFunc(cmp.Or(s.IdleTimeout, defaultIdleTimeout), func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.retire(c)
+			s.stopIdle(c)
 		})
 	}
 }
 
-// retire ends a child that is still resting. The caller holds s.mu.
-func (s *Supervisor) retire(c *Child) {
-	if s.resting[c.agent] == c {
-		delete(s.resting, c.agent)
-		c.retire.Stop()
-		s.retiring.Go(func() { c.Dismiss(StopGrace) })
+// stopIdle stops c in the background, unless a run has taken it meanwhile. The caller holds s.mu.
+func (s *Supervisor) stopIdle(c *Child) {
+	if s.idle[c.agent] == c {
+		delete(s.idle, c.agent)
+		c.idleTimer.Stop()
+		s.stopping.Go(func() { c.Dismiss(StopGrace) })
 	}
 }
 
-// Close ends every child. No run is under way.
+// Close stops every idle child and waits for them. Call it only after all runs have ended.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
-	for _, c := range s.resting {
-		s.retire(c)
+	for _, c := range s.idle {
+		s.stopIdle(c)
 	}
 	s.mu.Unlock()
-	s.retiring.Wait()
+	s.stopping.Wait()
 }

@@ -11,23 +11,29 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// reach returns the place that a name leads to, if the guard lets the agent at it.
-func (t *turn) reach(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
-	return t.places.Reach(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
-		return t.allow(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)})
+// authorizePath resolves a name in the workspace, and returns it if the guard allows the action on
+// it.
+func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
+	return t.roots.Reach(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
+		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
+		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
 }
 
+// valueOr returns the value of an optional request field, or fallback if the field is absent.
+func valueOr[T any](field *T, fallback T) T { return *cmp.Or(field, &fallback) }
+
 // ReadTextFile implements sdk.Client.
 func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest) (sdk.ReadTextFileResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.ReadTextFileResponse, _ error) {
-		w, path, err := t.reach(ctx, req.Path, run.ActionReadFile, "read_file", "")
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.ReadTextFileResponse, _ error) {
+		w, path, err := t.authorizePath(ctx, req.Path, run.ActionReadFile, "read_file", "")
 		if err != nil {
 			return answer, err
 		}
 		text, err := w.ReadText(path)
 		var part strings.Builder
-		n, first := int64(0), max(1, *cmp.Or(req.Line, new(int64(1))))
+		var n int64
+		first := max(1, valueOr(req.Line, 1))
 		for line := range strings.Lines(text) {
 			n++
 			if n >= first && (req.Limit == nil || n-first < *req.Limit) {
@@ -41,8 +47,8 @@ func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest)
 
 // WriteTextFile implements sdk.Client.
 func (p *process) WriteTextFile(ctx context.Context, req sdk.WriteTextFileRequest) (sdk.WriteTextFileResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (none sdk.WriteTextFileResponse, _ error) {
-		w, path, err := t.reach(ctx, req.Path, run.ActionApplyPatch, "write_file", req.Content)
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (none sdk.WriteTextFileResponse, _ error) {
+		w, path, err := t.authorizePath(ctx, req.Path, run.ActionApplyPatch, "write_file", req.Content)
 		if err != nil {
 			return none, err
 		}

@@ -14,19 +14,19 @@ import (
 	"reins/internal/core/run"
 )
 
-// actions says what policy takes each kind of call for. Any other is CALL_TOOL.
+// actions maps each kind of tool call to a policy action. Any other kind is CALL_TOOL.
 var actions = map[sdk.ToolKind]run.Action{
 	sdk.ToolKindRead: run.ActionReadFile, sdk.ToolKindSearch: run.ActionReadFile,
 	sdk.ToolKindEdit: run.ActionApplyPatch, sdk.ToolKindDelete: run.ActionApplyPatch, sdk.ToolKindMove: run.ActionApplyPatch,
 	sdk.ToolKindExecute: run.ActionRunShell, sdk.ToolKindFetch: run.ActionFetchURL,
 }
 
-// RequestPermission implements sdk.Client. It never picks "always", after which
-// the agent would stop asking.
+// RequestPermission implements sdk.Client. It never selects "allow always", because the agent would
+// then stop asking.
 func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissionRequest) (sdk.RequestPermissionResponse, error) {
-	return during(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.RequestPermissionResponse, _ error) {
+	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.RequestPermissionResponse, _ error) {
 		var wanted []sdk.PermissionOptionKind
-		switch err := t.permit(ctx, req.ToolCall); {
+		switch err := t.handlePermission(ctx, req.ToolCall); {
 		case err == nil:
 			wanted = []sdk.PermissionOptionKind{sdk.PermissionOptionKindAllowOnce}
 		case run.CodeOf(err) == run.CodeDenied:
@@ -43,28 +43,29 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 	})
 }
 
-// permit puts a call to the guard, and keeps the answer.
-func (t *turn) permit(ctx context.Context, u sdk.ToolCallUpdate) error {
+// handlePermission asks the guard about a tool call, and remembers the decision.
+func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error {
 	t.mu.Lock()
-	call := t.merge(u, true)
-	t.questions++
-	if t.questions > maxQuestions {
-		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxQuestions))
+	call := t.mergeToolCall(u, true)
+	t.permissionRequests++
+	if t.permissionRequests > maxPermissionRequests {
+		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxPermissionRequests))
 	}
 	t.mu.Unlock()
 	intents, err := t.intents(ctx, call)
 	if err != nil {
 		return err
 	}
-	err = t.ask(ctx, intents)
+	err = t.authorizeIntents(ctx, intents)
 	if err == nil || run.CodeOf(err) == run.CodeDenied {
 		t.remember(u.ToolCallId, intents, err)
 	}
 	return err
 }
 
-// ask makes one question of a call, after policy has seen each file of it.
-func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
+// authorizeIntents makes one decision for a tool call that may touch several files. It denies the
+// call if policy denies any file, and asks for approval once if policy says "ask" for any.
+func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error {
 	question := intents[0]
 	if len(intents) == 1 {
 		return t.task.Guard.Permit(ctx, run.NewID(), question)
@@ -82,11 +83,11 @@ func (t *turn) ask(ctx context.Context, intents []run.Intent) error {
 	return t.task.Guard.Permit(ctx, run.NewID(), question)
 }
 
-// intents reads a call as policy sees it, with one intent for each file.
+// intents translates a tool call for the policy. A call that names files gives one intent per file.
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
 	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Doubtful: true}
-	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.shown(), string(call.input))))
+	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.contentText(), string(call.input))))
 	if err != nil {
 		return nil, err
 	}
@@ -104,14 +105,14 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 		names := call.paths()
 		if len(names) > maxPaths {
 			return nil, run.Errorf(run.CodeDenied, "the call names over %d files", maxPaths)
-		} else if len(names) > 1 { // one answer serves them all
+		} else if len(names) > 1 { // one approval covers all the files, so the approver must see them all
 			i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary)
 			if err != nil {
 				return nil, err
 			}
 		}
 		for _, name := range names {
-			path, err := t.places.Of(t.task.Agent).Resolve(name)
+			path, err := t.roots.Of(t.task.Agent).Resolve(name)
 			if err != nil {
 				return nil, run.Errorf(run.CodeDenied, "%v", err)
 			}
@@ -125,7 +126,8 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 	return intents, err
 }
 
-// paths also looks in the input, since an agent need not give locations.
+// paths returns the files that a call names. It also looks in the raw input, because locations are
+// optional.
 func (c *toolCall) paths() []string {
 	var paths []string
 	for _, v := range gjson.GetManyBytes(c.input, "path", "file_path", "filePath") {
@@ -145,7 +147,8 @@ func (c *toolCall) paths() []string {
 	return slices.Compact(paths)
 }
 
-// commandOf reads a command that is a shell line, or a program with its arguments.
+// commandOf returns the shell line for a command that is given as a string or as a list of
+// arguments.
 func commandOf(v gjson.Result) string {
 	if !v.IsArray() {
 		return v.Str
@@ -154,13 +157,16 @@ func commandOf(v gjson.Result) string {
 	for _, arg := range v.Array() {
 		argv = append(argv, arg.String())
 	}
-	return lineOf(argv)
+	return shellLine(argv)
 }
 
-// lineOf writes arguments as a shell line. Of a shell with a line, it is that line.
-func lineOf(argv []string) string {
-	if len(argv) == 3 && slices.Contains([]string{"-c", "-lc"}, argv[1]) && slices.Contains([]string{"sh", "bash"}, strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr"), "/bin/")) {
-		return argv[2]
+// shellLine quotes arguments as a shell line. For [sh, -c, LINE] it returns LINE, so that policy
+// rules match the real command.
+func shellLine(argv []string) string {
+	if len(argv) == 3 && (argv[1] == "-c" || argv[1] == "-lc") {
+		if program := strings.TrimPrefix(strings.TrimPrefix(argv[0], "/usr"), "/bin/"); program == "sh" || program == "bash" {
+			return argv[2]
+		}
 	}
 	words := make([]string, len(argv))
 	for i, arg := range argv {

@@ -13,18 +13,18 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxRecapBytes bounds how much of a conversation a new session is told.
+// maxRecapBytes limits how much of the earlier conversation is given to a new ACP session.
 const maxRecapBytes = 64 << 10
 
-// bookmark is stored with each reply, and names the agent's own session.
-type bookmark struct {
+// sessionRef is stored with each reply, so that a later process can load the same ACP session.
+type sessionRef struct {
 	Session sdk.SessionId `json:"acp_session"`
 }
 
-// open returns the agent's session for a run's. One that this process does not
-// have is loaded, if the agent has kept it. Otherwise there is a new one, and a
-// preface for its first prompt: the instructions, and the conversation so far.
-func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
+// openSession returns the ACP session for a run's session. If this process does not have one, it
+// tries to load the session that the last reply names. Failing that, it creates a session, and
+// returns a preface for the first prompt: the agent's instructions and the conversation so far.
+func (p *process) openSession(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
 	id = p.sessions[task.Run.SessionID]
 	if id != "" {
 		return id, "", nil
@@ -33,21 +33,23 @@ func (p *process) open(ctx context.Context, task run.Task, dir string) (id sdk.S
 	if err != nil {
 		return "", "", err
 	}
-	ctx, cancel := supervisor.Starting(ctx, task.Agent)
+	ctx, cancel := supervisor.WithStartTimeout(ctx, task.Agent)
 	defer cancel()
 	id = lastSession(history)
-	if id == "" || !p.can.LoadSession || p.load(ctx, id, dir) != nil {
-		made, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
+	if id == "" || !p.capabilities.LoadSession || p.load(ctx, id, dir) != nil {
+		created, err := p.conn.NewSession(ctx, sdk.NewSessionRequest{Cwd: dir, McpServers: []sdk.McpServer{}})
 		if err != nil {
-			return "", "", p.failure(ctx, err)
+			return "", "", p.runError(ctx, err)
 		}
-		id, preface = made.SessionId, task.Agent.Instructions+recap(history, task.Run.ID)
+		id = created.SessionId
+		preface = task.Agent.Instructions + recap(history, task.Run.ID)
 	}
 	p.sessions[task.Run.SessionID] = id
 	return id, preface, nil
 }
 
-// load has the agent take a session up again. It repeats it as updates, which no turn takes.
+// load asks the agent to resume a session. The agent replays the session as updates, which are
+// ignored because no turn has begun.
 func (p *process) load(ctx context.Context, id sdk.SessionId, dir string) error {
 	_, err := p.conn.LoadSession(ctx, sdk.LoadSessionRequest{SessionId: id, Cwd: dir, McpServers: []sdk.McpServer{}})
 	return err
@@ -55,15 +57,15 @@ func (p *process) load(ctx context.Context, id sdk.SessionId, dir string) error 
 
 func lastSession(history []run.Message) sdk.SessionId {
 	for _, m := range slices.Backward(history) {
-		var mark bookmark
-		if len(m.Blocks) > 0 && json.Unmarshal(m.Blocks[0].Opaque, &mark) == nil && mark.Session != "" {
-			return mark.Session
+		var ref sessionRef
+		if len(m.Blocks) > 0 && json.Unmarshal(m.Blocks[0].Opaque, &ref) == nil && ref.Session != "" {
+			return ref.Session
 		}
 	}
 	return ""
 }
 
-// recap writes out the latest of what was said before a run, in whole messages.
+// recap formats the most recent messages from before a run, up to maxRecapBytes.
 func recap(history []run.Message, runID string) string {
 	var lines []string
 	room := maxRecapBytes

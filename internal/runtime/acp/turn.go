@@ -14,48 +14,50 @@ import (
 
 // Limits on one turn.
 const (
-	maxInFlight  = 64
-	maxToolCalls = 5000
-	maxTextBytes = 1 << 20 // of one message
-	maxStepBytes = 8 << 10 // of a call's input or output
-	maxQuestions = 256
-	maxPaths     = 256 // of one question
+	maxInFlight           = 64
+	maxToolCalls          = 5000
+	maxTextBytes          = 1 << 20 // of one message
+	maxStepBytes          = 8 << 10 // of a call's input or output
+	maxPermissionRequests = 256
+	maxPaths              = 256 // of one permission request
 )
 
-// turn is one prompt: a run's time with the agent.
+// turn is the state of one prompt, from when it is sent until the agent responds.
 type turn struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	task    run.Task
-	places  workspace.Roots
+	roots   workspace.Roots
 	session sdk.SessionId
-	active  sync.WaitGroup // calls and terminals
+	active  sync.WaitGroup // requests in flight, and running terminals
 
-	mu        sync.Mutex
-	over      bool
-	inFlight  int
-	questions int
-	text      strings.Builder // the message under way
-	last      string          // the latest message before it
-	calls     map[sdk.ToolCallId]*toolCall
-	steps     int
-	terminals map[sdk.TerminalId]*terminal
-	rulings   map[permissionKey]ruling
+	mu                 sync.Mutex
+	ended              bool
+	inFlight           int
+	permissionRequests int
+	text               strings.Builder // the message being streamed
+	lastText           string          // the previous message
+	calls              map[sdk.ToolCallId]*toolCall
+	steps              int
+	terminals          map[sdk.TerminalId]*terminal
+	permissions        map[permissionKey]permission
 }
 
-func newTurn(ctx context.Context, task run.Task, places workspace.Roots, session sdk.SessionId) *turn {
+func newTurn(ctx context.Context, task run.Task, roots workspace.Roots, session sdk.SessionId) *turn {
 	t := &turn{
-		task: task, places: places, session: session,
-		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, rulings: map[permissionKey]ruling{},
+		task: task, roots: roots, session: session,
+		calls: map[sdk.ToolCallId]*toolCall{}, terminals: map[sdk.TerminalId]*terminal{}, permissions: map[permissionKey]permission{},
 	}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	return t
 }
 
+// enter registers a request from the agent. It returns false if the turn has ended or has too many
+// requests in flight.
 func (t *turn) enter() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.over || t.inFlight == maxInFlight {
+	if t.ended || t.inFlight == maxInFlight {
 		return false
 	}
 	t.inFlight++
@@ -70,12 +72,13 @@ func (t *turn) leave() {
 	t.active.Done()
 }
 
-// end stops what the agent has left running, and returns the last that it said.
+// end cancels the turn's requests and terminals, waits for them, and returns the agent's last
+// message.
 func (t *turn) end() string {
 	t.mu.Lock()
-	t.over = true
+	t.ended = true
 	t.mu.Unlock()
 	t.fail(nil)
 	t.active.Wait()
-	return cmp.Or(strings.TrimSpace(t.text.String()), t.last)
+	return cmp.Or(strings.TrimSpace(t.text.String()), t.lastText)
 }

@@ -1,6 +1,5 @@
-// Package command is the runtime of one-shot programs. Each run starts the
-// agent's command in the sandbox, gives it the message, and takes what it prints
-// as the reply.
+// Package command is the runtime for one-shot programs. Each run starts the agent's command in the
+// sandbox, passes it the message, and takes its standard output as the reply.
 package command
 
 import (
@@ -20,13 +19,14 @@ import (
 )
 
 const (
-	// messageArg, as an argument, stands for the message. Without it, the message
-	// is standard input.
+	// messageArg is the argument that is replaced by the message. A command without it gets the
+	// message on standard input.
 	messageArg = "{message}"
-	// maxArgBytes is a little under what Linux lets one argument be.
+	// maxArgBytes is a little under Linux's limit on one argument.
 	maxArgBytes    = 120 << 10
 	maxOutputBytes = 1 << 20
-	// causeBytes, with the words before it, fits in what a chat is told of a failure.
+	// causeBytes is how much of the end of stderr an error quotes first. It is sized to fit in the
+	// failure message that a chat receives.
 	causeBytes = 350
 )
 
@@ -58,7 +58,8 @@ func (r Runtime) Check(a run.Agent) error {
 	for i, arg := range a.Command {
 		shellLine := i > 1 && a.Command[i-1] == "-c" && strings.HasSuffix(a.Command[i-2], "sh")
 		if strings.Contains(arg, messageArg) && (arg != messageArg || i == 0 || shellLine) {
-			return run.BadField("command", `%s must be an argument by itself, so that it stays text: for a shell, write [sh, -c, 'tool "$1"', sh, "%[1]s"]`, messageArg)
+			return run.BadField("command",
+				`%s must be an argument by itself, so that it stays text: for a shell, write [sh, -c, 'tool "$1"', sh, "%[1]s"]`, messageArg)
 		}
 	}
 	if err := r.Bridge.CheckModels(a); err != nil {
@@ -78,7 +79,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	message, err := supervisor.Hand(ctx, task, task.Instructed()+attached)
+	message, err := supervisor.MarkSubmitted(ctx, task, task.Instructed()+attached)
 	if err != nil {
 		return result, err
 	}
@@ -87,14 +88,14 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	if err := give(message, task.Agent, &launch); err != nil {
+	if err := passMessage(message, task.Agent, &launch); err != nil {
 		return result, err
 	}
 	ctx, lease := r.Bridge.Lend(ctx, task, key)
 	defer func() { result.Model, _ = lease.End() }()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	out := &output{say: task.Say, stop: stop}
+	out := &outputWriter{stream: task.Say, stop: stop}
 	launch.Stdout = out
 	child, err := r.Supervisor.Start(ctx, task.Agent, launch)
 	if err != nil {
@@ -107,40 +108,42 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	}
 	result.Output = out.end()
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
-		// Some programs print their errors with the rest.
+		// Some programs print their errors on standard output, so its last line is the fallback.
 		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]
-		said := endFirst(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
-		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, said), ": "))
+		cause := summarizeStderr(cmp.Or(child.Stderr(), workspace.Excerpt(last, 500)))
+		text := fmt.Sprintf("agent %s exited with status %d: %s", task.Agent.ID, status, cause)
+		return result, run.Errorf(run.CodeAgentFailed, "%s", strings.TrimSuffix(text, ": "))
 	}
 	return result, context.Cause(ctx)
 }
 
-// endFirst puts a program's complaints on one line, with their last words first:
-// the cause is usually there, and whoever shortens an error keeps its start.
-func endFirst(said string) string {
-	said, _ = leak.New().Redact(said) // a key of several lines is not known once it is parted
-	said = strings.Join(strings.Fields(said), " ")
-	if len(said) <= causeBytes {
-		return said
+// summarizeStderr puts a program's error output on one line, with its end first. The cause is
+// usually at the end, and code that truncates an error keeps the start.
+func summarizeStderr(text string) string {
+	text, _ = leak.New().Redact(text) // first, because a multi-line key is not recognised once it is split
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) <= causeBytes {
+		return text
 	}
-	from := len(said) - causeBytes
-	cut := strings.LastIndexByte(said, ' ')
-	if i := strings.IndexByte(said[from:], ' '); i >= 0 {
+	from := len(text) - causeBytes
+	cut := strings.LastIndexByte(text, ' ')
+	if i := strings.IndexByte(text[from:], ' '); i >= 0 {
 		cut = from + i
 	} else if cut < 0 {
-		return said
+		return text
 	}
-	return "…" + said[cut+1:] + " (before that: " + said[:cut] + ")"
+	return "…" + text[cut+1:] + " (before that: " + text[:cut] + ")"
 }
 
-// give arranges for the program to get the message.
-func give(message string, a run.Agent, l *supervisor.Launch) error {
+// passMessage sets up l to pass the message as an argument or on standard input.
+func passMessage(message string, a run.Agent, l *supervisor.Launch) error {
 	if !slices.Contains(a.Command, messageArg) {
 		l.Stdin = strings.NewReader(message)
 		return nil
 	}
 	if len(message) > maxArgBytes || strings.ContainsRune(message, 0) {
-		return run.Errorf(run.CodeTooLarge, "agent %s takes its message as an argument, which is text of at most %d KiB: attach the long part", a.ID, maxArgBytes>>10)
+		return run.Errorf(run.CodeTooLarge, "agent %s takes its message as an argument, which is text of at most %d KiB: attach the long part",
+			a.ID, maxArgBytes>>10)
 	}
 	if strings.HasPrefix(message, "-") { // it would be read as an option
 		message = " " + message
@@ -149,15 +152,16 @@ func give(message string, a run.Agent, l *supervisor.Launch) error {
 	return nil
 }
 
-// output says what a program prints, in whole characters.
-type output struct {
-	say     func(string)
+// outputWriter collects and streams a program's standard output. It holds back an incomplete UTF-8
+// sequence until the rest arrives.
+type outputWriter struct {
+	stream  func(string)
 	stop    context.CancelCauseFunc
 	text    strings.Builder
 	partial []byte
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *outputWriter) Write(p []byte) (int, error) {
 	if o.text.Len()+len(p) > maxOutputBytes {
 		o.stop(run.Errorf(run.CodeAgentFailed, "the agent printed more than the limit of %d MiB: have it write long results to a file", maxOutputBytes>>20))
 		return len(p), nil
@@ -177,13 +181,13 @@ func (o *output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (o *output) add(p []byte) {
+func (o *outputWriter) add(p []byte) {
 	text := strings.ToValidUTF8(string(p), "\uFFFD")
 	o.text.WriteString(text)
-	o.say(text)
+	o.stream(text)
 }
 
-func (o *output) end() string {
+func (o *outputWriter) end() string {
 	o.add(o.partial)
 	return strings.TrimSpace(o.text.String())
 }

@@ -11,49 +11,49 @@ import (
 	"syscall"
 )
 
-// A re-executed Reins learns its role from its argv[0]. Its first extra
-// descriptor is the line to its parent, on which its plan arrives.
+// A re-executed Reins reads its role from argv[0]. Its first extra descriptor is the control
+// socket, on which its parent sends the plan.
 const (
 	keeperRole   = "reins-keeper"
 	launcherRole = "reins-launcher"
-	lineFD       = 3
+	controlFD    = 3
 )
 
 // exitFailed is the status of a keeper or launcher that ran no program.
 const exitFailed = 125
 
-// mainCalled keeps a binary that lacks Main from starting itself without end.
+// mainCalled prevents a binary that does not call Main from re-executing itself endlessly.
 var mainCalled atomic.Bool
 
 // Main must be the first call in main, and in the TestMain of any test that
 // starts a child. In a process re-executed by this package it never returns.
 func Main() {
 	mainCalled.Store(true)
-	var play func(plan, *net.UnixConn) int
+	var runRole func(plan, *net.UnixConn) int
 	switch os.Args[0] {
 	case keeperRole:
-		play = keep
+		runRole = runKeeper
 	case launcherRole:
-		play = launch
+		runRole = runLauncher
 	default:
 		return
 	}
 	var pl plan
-	line, err := asLine(os.NewFile(lineFD, "line"))
-	if err != nil || json.NewDecoder(line).Decode(&pl) != nil {
+	control, err := fileToConn(os.NewFile(controlFD, "control"))
+	if err != nil || json.NewDecoder(control).Decode(&pl) != nil {
 		syscall.Exit(exitFailed)
 	}
-	// Unlike os.Exit, this runs no hook that might add to the child's output.
-	syscall.Exit(play(pl, line))
+	// Unlike os.Exit, syscall.Exit runs no exit hooks, which could write to the child's output.
+	syscall.Exit(runRole(pl, control))
 }
 
-// reexec prepares this program to play a role. Its environment is empty, so
-// that neither Reins's secrets nor the child's settings reach it.
+// reexec returns a command that runs this binary in a role. The environment is empty, so that
+// neither Reins's secrets nor the child's variables reach the process.
 func reexec(role string, attr *syscall.SysProcAttr) *exec.Cmd {
-	return &exec.Cmd{Path: self(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
+	return &exec.Cmd{Path: selfPath(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
 }
 
-// spawn starts what reexec prepared, and returns the line to it.
+// spawn starts a command from reexec, sends it the plan, and returns the control socket.
 func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	if !mainCalled.Load() {
 		return nil, errors.New("sandbox.Main was not called: call it first in main or TestMain")
@@ -62,7 +62,7 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	line, err := asLine(near)
+	control, err := fileToConn(near)
 	if err != nil {
 		_ = far.Close()
 		return nil, err
@@ -71,13 +71,13 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 	err = cmd.Start()
 	_ = far.Close()
 	if err != nil {
-		_ = line.Close()
+		_ = control.Close()
 		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], err)
 	}
-	// A process that does not take its plan has ended, which the next read shows.
+	// The write fails only if the process has exited, which the next read reports.
 	text, _ := json.Marshal(pl)
-	_, _ = line.Write(text)
-	return line, nil
+	_, _ = control.Write(text)
+	return control, nil
 }
 
 func socketPair() (near, far *os.File, err error) {
@@ -90,11 +90,11 @@ func socketPair() (near, far *os.File, err error) {
 	}
 	syscall.CloseOnExec(fds[0])
 	syscall.CloseOnExec(fds[1])
-	return os.NewFile(uintptr(fds[0]), "line"), os.NewFile(uintptr(fds[1]), "line"), nil
+	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
 }
 
-// asLine trades a file for a connection that closes on exec.
-func asLine(f *os.File) (*net.UnixConn, error) {
+// fileToConn closes f, and returns a close-on-exec connection to the same socket.
+func fileToConn(f *os.File) (*net.UnixConn, error) {
 	defer func() { _ = f.Close() }()
 	conn, err := net.FileConn(f)
 	if err != nil {
